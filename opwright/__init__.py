@@ -1,0 +1,1 @@
+"""Ops written once in YAML, run as typed Python classes and vectorised C kernels."""

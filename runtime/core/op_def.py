@@ -1,0 +1,124 @@
+"""What the runtime knows about an op. Generated modules build these records."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
+
+if TYPE_CHECKING:
+    from .registry import Pack
+
+# A size, the name of one, or "..." (first only) for any number of leading axes. A name that is
+# also an int attribute or a scalar integer input takes its value.
+Dim: TypeAlias = int | str
+
+
+class ArgDef(NamedTuple):
+    """An input or an output."""
+
+    name: str
+    type: str  # the name of a type attribute if the op has one so named, else of a dtype
+    shape: tuple[Dim, ...] | None = None  # None: not declared
+    is_ref: bool = False  # an input: updated in place; an output: the first such input itself
+    length_attr: str | None = None  # set on lists
+    shape_function: str | None = None  # outputs: "module:function"
+    shape_of: str | None = None  # outputs: the input whose shape it has
+
+
+class AttrDef(NamedTuple):
+    """An attribute: inferred from the inputs, required, or optional with a default."""
+
+    name: str
+    kind: str  # bool, int, float, string, type, shape, tensor, or list(one of those)
+    role: Literal["inferred", "required", "option"]
+    default: Any = None  # a type is given by name, a list as a tuple
+    choices: tuple[Any, ...] | None = None
+
+
+class Kernel(NamedTuple):
+    """Generated loops, run by the drivers.
+
+    The call iterates over `axes`. A declared operand lacks some of them, and repeats along
+    those; an undeclared one is aligned to the right. Operands broadcast unless some are refs.
+    """
+
+    symbol: str
+    type_attrs: tuple[str, ...]  # their compute dtypes complete the entry's name
+    scalars: tuple[str, ...]  # inputs, attributes and dimensions, as the prologue reads them
+    operands: tuple[str, ...]  # inputs and outputs, as the loop reads them
+    axes: tuple[Dim, ...] = ("...",)
+    whole_rows: bool = False  # the last axis is never split, nor merged with another
+    row_operands: tuple[str, ...] = ()  # those with one value per row
+    indices: str | None = None  # sparse updates: the input that selects along axis 0
+    overwrites: tuple[str, ...] = ()  # refs that are wholly written and never read
+    scratch_rows: int = 0
+    cost: int = 1  # rough arithmetic per element, an addition being 1
+    faults: tuple[str, ...] = ()  # what each bit of the precheck's result means
+
+
+class CBody(NamedTuple):
+    """A function written in C in the spec, which sees every tensor contiguous."""
+
+    symbol: str
+    type_attrs: tuple[str, ...]  # their storage dtypes complete the entry's name
+    scalars: tuple[str, ...]  # attributes and dimensions
+    allocates: tuple[str, ...] = ()  # outputs whose size the body decides
+
+
+class PythonBody(NamedTuple):
+    """A host function, called with the input arrays and, by keyword, what is not inferred."""
+
+    target: str  # "module:function"
+
+
+class Intrinsic(NamedTuple):
+    """An op that the executor implements."""
+
+    kind: Literal["constant", "placeholder", "variable", "read", "is_initialized", "no_op"]
+
+
+class Condition(NamedTuple):
+    """One line of `requires`."""
+
+    text: str
+    names: tuple[str, ...]  # the scalars that it mentions, for the error message
+    each: str | None = None  # the integer input whose every element it covers
+
+
+class Requires(NamedTuple):
+    """A generated check that runs before the body. It sees each `Condition.each` contiguous."""
+
+    symbol: str
+    type_attrs: tuple[str, ...]  # their compute dtypes complete the entry's name
+    scalars: tuple[str, ...]
+    conditions: tuple[Condition, ...]
+
+
+Body: TypeAlias = Kernel | CBody | PythonBody | Intrinsic
+
+
+class OpDef:
+    """One op of one pack. Equal by identity: two packs may use the same name."""
+
+    def __init__(
+        self,
+        pack: Pack,
+        name: str,
+        *,
+        class_name: str,
+        inputs: tuple[ArgDef, ...] = (),
+        outputs: tuple[ArgDef, ...] = (),
+        attrs: tuple[AttrDef, ...] = (),
+        body: Body | None = None,
+        requires: Requires | None = None,
+    ) -> None:
+        self.pack = pack
+        self.name = name
+        self.class_name = class_name
+        self.inputs = inputs
+        self.outputs = outputs
+        self.attrs = attrs
+        self.body = body  # None: bindings only
+        self.requires = requires
+
+    def __repr__(self) -> str:
+        return f"<OpDef {self.name} of {self.pack.name}>"

@@ -1,0 +1,20 @@
+"""From C to shared libraries: the built-in extension modules, and users' packs.
+
+Wheels are built with this package, so it needs only the standard library, cffi and NumPy, and
+knows the runtime by its paths alone.
+"""
+
+from .compiler import BuildError, Compiler
+from .isa import INSTRUCTION_SETS, InstructionSet
+from .targets import EXTENSION_MODULES, build_library, build_pack, check_warnings
+
+__all__ = [
+    "EXTENSION_MODULES",
+    "INSTRUCTION_SETS",
+    "BuildError",
+    "Compiler",
+    "InstructionSet",
+    "build_library",
+    "build_pack",
+    "check_warnings",
+]

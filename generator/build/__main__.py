@@ -1,0 +1,37 @@
+"""Compile the runtime and the generated kernels of a source checkout, in place."""
+
+import argparse
+import sys
+import time
+from pathlib import Path
+
+from . import BuildError, build_library, check_warnings
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        prog="python -m opwright.generator.build",
+        description=__doc__,
+        epilog="CC, CFLAGS and LDFLAGS are honoured.",
+    )
+    parser.add_argument(
+        "--strict",
+        nargs="*",
+        type=Path,
+        metavar="FILE",
+        help="link nothing, and hold the library and each FILE to -Wall -Wextra -Werror",
+    )
+    arguments = parser.parse_args()
+    start = time.perf_counter()
+    try:
+        if arguments.strict is not None:
+            check_warnings(arguments.strict)
+        elif compiled := build_library():
+            units = compiled[0] if len(compiled) == 1 else f"{len(compiled)} units"
+            print(f"Compiled {units} in {time.perf_counter() - start:.1f} s.")
+    except BuildError as error:
+        sys.exit(f"error: {error}")
+
+
+if __name__ == "__main__":
+    main()

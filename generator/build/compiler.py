@@ -1,0 +1,126 @@
+"""Finding gcc or clang, and spelling its command lines."""
+
+from __future__ import annotations
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from ..errors import OpwrightError
+from .isa import INSTRUCTION_SETS, InstructionSet
+
+_FLAGS = (
+    "-std=c11",
+    "-O3",
+    "-pipe",
+    "-fPIC",
+    "-fvisibility=hidden",
+    # Without these two, loops that hold a sqrt or a comparison do not vectorise.
+    "-fno-math-errno",
+    "-fno-trapping-math",
+    # A fused `ms - mg * mg` can go negative where the plain one is zero.
+    "-ffp-contract=off",
+    "-fwrapv",
+)
+# gcc would vectorise each loop a second time for its tail, which is slow to compile.
+_GCC_FLAGS = ("--param", "vect-epilogues-nomask=0")
+
+
+class BuildError(OpwrightError):
+    """C could not be compiled or linked."""
+
+
+class Compiler(NamedTuple):
+    """A C compiler, with the flags that every compilation and every link gets."""
+
+    command: tuple[str, ...]
+    version: str
+    target: str
+    compile_flags: tuple[str, ...]
+    link_flags: tuple[str, ...]
+
+    @classmethod
+    def find(cls) -> Compiler:
+        """The compiler that CC names, else the system's. CFLAGS and LDFLAGS override our flags."""
+        command = _find_command()
+        version = _run([*command, "-v"], f"asking {command[0]} for its version")
+        target = re.search(r"^Target: (\S+)", version, re.MULTILINE)
+        if target is None:
+            raise BuildError(f"{shlex.join(command)} is neither gcc nor clang: set CC to one.")
+        tuning = () if "clang version" in version else _GCC_FLAGS
+        cflags = _words_of("CFLAGS")
+        return cls(
+            command=command,
+            version=version,
+            target=target[1],
+            compile_flags=(*_FLAGS, *tuning, *cflags),
+            link_flags=(*cflags, *_words_of("LDFLAGS")),  # sanitizers need theirs at both steps
+        )
+
+    @property
+    def instruction_sets(self) -> tuple[InstructionSet, ...]:
+        """Those that exist on the machine that this compiler builds for."""
+        return tuple(isa for isa in INSTRUCTION_SETS if self.target.startswith(isa.machine or ""))
+
+    def compile(self, source: Path, output: Path, flags: Sequence[str]) -> str:
+        """Compile one file, and return the warnings."""
+        arguments = [*flags, *self.compile_flags, "-c", str(source), "-o", str(output)]
+        return _run([*self.command, *arguments], f"compiling {source}")
+
+    def link(self, objects: Sequence[Path], output: Path, *, is_extension: bool) -> None:
+        """Link a shared library. Only an extension module may leave symbols to its host."""
+        if "apple" in self.target:
+            kind = ["-bundle", "-undefined", "dynamic_lookup"] if is_extension else ["-dynamiclib"]
+        else:
+            kind = ["-shared"] if is_extension else ["-shared", "-Wl,-Bsymbolic"]
+        libraries = ["-lm", "-pthread"] if is_extension else ["-lm"]
+        arguments = [*kind, *map(str, objects), *self.link_flags, *libraries, "-o", str(output)]
+        _run([*self.command, *arguments], "linking")
+
+
+def _words_of(variable: str) -> tuple[str, ...]:
+    text = os.environ.get(variable, "")
+    try:
+        return tuple(shlex.split(text))
+    except ValueError as error:
+        raise BuildError(f"{variable}={text!r} cannot be split into words: {error}.") from None
+
+
+def _find_command() -> tuple[str, ...]:
+    remedy = (
+        "run `xcode-select --install`"
+        if sys.platform == "darwin"
+        else "install gcc or clang (`apt install gcc` on Debian and Ubuntu)"
+    )
+    if command := _words_of("CC"):
+        if shutil.which(command[0]) is None:
+            raise BuildError(f"CC names {command[0]!r}, which was not found: unset CC or {remedy}.")
+        return command
+    for name in ("cc", "gcc", "clang"):
+        if shutil.which(name):
+            return (name,)
+    raise BuildError(f"Compiling kernels needs a C compiler and none is on PATH: {remedy}.")
+
+
+def _run(command: Sequence[str], doing: str) -> str:
+    try:
+        result = subprocess.run(
+            command,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            encoding="utf-8",
+            errors="replace",
+            env={**os.environ, "LC_ALL": "C"},  # `-v` is parsed, so it must not be translated
+            check=False,
+        )
+    except OSError as error:
+        raise BuildError(f"{doing} failed: {error}") from None
+    if result.returncode != 0:
+        raise BuildError(f"{doing} failed:\n{result.stdout.rstrip()}")
+    return result.stdout

@@ -1,0 +1,156 @@
+"""What is built, and from which files."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib.util
+import io
+import sysconfig
+import tempfile
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from .cache import BuildCache, Unit, open_cache
+from .compiler import BuildError, Compiler
+from .isa import InstructionSet
+
+EXTENSION_MODULES = ("opwright.runtime.native._native", "opwright.runtime.native._dispatch")
+_CFFI_MODULE, _DISPATCH_MODULE = EXTENSION_MODULES
+
+# Spelled through opwright/, which is all that an sdist or a wheel has.
+_PACKAGE = Path(__file__).parents[2]
+_NATIVE = (_PACKAGE / "runtime" / "native").resolve()
+_KERNELS = (_PACKAGE / "ops" / "kernels").resolve()
+_CACHE = _PACKAGE.resolve().parent / "build" / "native"
+
+_PUBLIC_HEADERS = f"-I{_NATIVE / 'include'}"
+_WARNINGS = ("-Wall", "-Wextra")
+
+
+def build_library(output: Path = _NATIVE, cache_folder: Path = _CACHE) -> list[str]:
+    """Bring the extension modules in `output` up to date, and name the units that this compiled."""
+    compiler = Compiler.find()
+    with open_cache(cache_folder, compiler) as cache:
+        modules = _library_units(cache, compiler.instruction_sets)
+        objects = cache.compile([unit for units in modules.values() for unit in units])
+        for module, units in modules.items():
+            library = output / f"{module.rpartition('.')[2]}.abi3.so"
+            cache.link([objects[unit] for unit in units], library, is_extension=True)
+        cache.prune()
+        return [unit.name for unit in cache.compiled]
+
+
+def check_warnings(other_sources: Sequence[Path] = ()) -> None:
+    """Hold the library and `other_sources` to -Wall -Wextra -Werror.
+
+    The library is always compiled with those warnings on, so after a build this is nearly free.
+    """
+    compiler = Compiler.find()
+    isas = compiler.instruction_sets
+    with open_cache(_CACHE, compiler) as cache:
+        units = [unit for units in _library_units(cache, isas).values() for unit in units]
+        units += _once_per_isa(other_sources, isas, _library_flags(isas))
+        cache.compile(units, strict=True)
+
+
+def build_pack(package_folder: Path, isas: Sequence[str]) -> Path:
+    """Compile a generated package's kernels for the named instruction sets into `_kernels.so`."""
+    compiler = Compiler.find()
+    known = {isa.name: isa for isa in compiler.instruction_sets}
+    if not isas or not set(isas) <= known.keys():
+        raise BuildError(
+            f"isas must name one or more of {list(known)} on {compiler.target}, got {isas!r}."
+        )
+    chosen = [isa for name, isa in known.items() if name in isas]
+    sources = _kernel_sources(package_folder / "kernels")
+    units = _once_per_isa(sources, chosen, (_PUBLIC_HEADERS, *_announce(chosen)))
+    library = package_folder / "_kernels.so"
+    with tempfile.TemporaryDirectory() as folder, open_cache(Path(folder), compiler) as cache:
+        cache.link(list(cache.compile(units).values()), library, is_extension=False)
+    return library
+
+
+def _library_units(cache: BuildCache, isas: Sequence[InstructionSet]) -> dict[str, list[Unit]]:
+    """The units of each extension module."""
+    sources = set(_NATIVE.glob("*.c"))
+    if not sources:
+        raise BuildError(f"{_NATIVE} has no C files: the library is built from a source checkout.")
+    dispatch = set(_NATIVE.glob("dispatch*.c"))
+    per_isa = set(_NATIVE.glob("*_isa.c"))
+    flags = _library_flags(isas)
+    python_flags = (*flags, "-DPy_LIMITED_API=0x030B0000", f"-I{_python_headers()}")
+    # cffi's __init__.py holds its version.
+    binding_inputs = [_NATIVE / "cdef.h", _package_folder("cffi") / "__init__.py"]
+    binding = cache.derive("binding.c", binding_inputs, _write_binding)
+    return {
+        _CFFI_MODULE: [
+            Unit("binding", binding, python_flags),
+            *_once(sources - dispatch - per_isa, flags),
+            *_once_per_isa([*per_isa, *_kernel_sources(_KERNELS)], isas, flags),
+        ],
+        _DISPATCH_MODULE: _once(dispatch, (*python_flags, f"-I{_numpy_headers()}")),
+    }
+
+
+def _library_flags(isas: Sequence[InstructionSet]) -> tuple[str, ...]:
+    return (*_WARNINGS, _PUBLIC_HEADERS, f"-I{_NATIVE}", *_announce(isas))
+
+
+def _announce(isas: Sequence[InstructionSet]) -> list[str]:
+    return [f"-DOW_HAVE_{isa.name.upper()}" for isa in isas]
+
+
+def _once(sources: Iterable[Path], flags: tuple[str, ...], suffix: str = "") -> list[Unit]:
+    return [
+        Unit(f"{source.parent.name}.{source.stem}{suffix}", source.resolve(), flags)
+        for source in sorted(sources)
+    ]
+
+
+def _once_per_isa(
+    sources: Sequence[Path], isas: Sequence[InstructionSet], flags: tuple[str, ...]
+) -> list[Unit]:
+    return [
+        unit
+        for isa in isas
+        for unit in _once(sources, (*flags, f"-DOW_ISA={isa.name}", *isa.flags), f".{isa.name}")
+    ]
+
+
+def _kernel_sources(folder: Path) -> list[Path]:
+    if sources := list(folder.glob("*.c")):
+        return sources
+    raise BuildError(f"{folder} has no C files: generate them from the specs first.")
+
+
+def _write_binding(output: Path) -> None:
+    import cffi  # slow to import, and most builds do not need it
+
+    ffi = cffi.FFI()
+    ffi.cdef((_NATIVE / "cdef.h").read_text(encoding="utf-8"))
+    ffi.set_source(_CFFI_MODULE, '#include "native.h"')
+    with contextlib.redirect_stdout(io.StringIO()):
+        ffi.emit_c_code(str(output))
+
+
+def _python_headers() -> Path:
+    folder = Path(sysconfig.get_path("include"))
+    if not (folder / "Python.h").exists():
+        raise BuildError(
+            f"Python.h is not in {folder}: install Python's headers "
+            "(`apt install python3-dev` on Debian and Ubuntu)."
+        )
+    return folder
+
+
+def _numpy_headers() -> Path:
+    """numpy.get_include(), but importing NumPy would double the time of an idle build."""
+    numpy = _package_folder("numpy")
+    return numpy / "_core/include" if (numpy / "_core/include").exists() else numpy / "core/include"
+
+
+def _package_folder(name: str) -> Path:
+    spec = importlib.util.find_spec(name)
+    if spec is None or spec.origin is None:
+        raise BuildError(f"Building the library needs {name}: run `pip install {name}`.")
+    return Path(spec.origin).parent

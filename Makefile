@@ -1,0 +1,66 @@
+# Every target works alone: it first creates .venv and installs what it needs.
+PYTHON ?= python3
+BIN := .venv/bin
+DEV := .venv/.dev-installed
+PEERS := .venv/.peers-installed
+
+PIP_INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+GENERATE := $(BIN)/python -m opwright generate opdefs -o generated
+COMPILE := $(BIN)/python -m opwright.generator.build
+PYTEST := $(BIN)/python -m pytest
+
+.PHONY: help generate compile check test test-peers test-install lint format bench clean
+.NOTPARALLEL:
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-13s %s\n", $$1, $$2 }' Makefile
+
+generate: $(DEV) ## Render opdefs/ into generated/, and compile it
+	$(GENERATE)
+	$(COMPILE)
+
+compile: $(DEV) ## Compile generated/ as it stands (honours CC, CFLAGS and LDFLAGS)
+	$(COMPILE)
+
+check: $(DEV) ## Fail if generated/ is out of date
+	$(GENERATE) --check
+
+test: compile ## Run the tests that need no peer (ARGS goes to pytest)
+	$(PYTEST) $(ARGS)
+
+test-peers: $(PEERS) compile ## Install the peers, and compare results with theirs
+	$(PYTEST) tests/peers $(ARGS)
+
+test-install: $(DEV) ## Install from a wheel and from a git URL, and run an op
+	$(PYTEST) tests/project/test_install.py $(ARGS)
+
+lint: $(DEV) ## Run black, ruff and mypy, and compile all C with warnings as errors
+	$(BIN)/black --check --quiet --diff .
+	$(BIN)/ruff check --quiet .
+	$(BIN)/mypy -p opwright
+	$(BIN)/mypy benchmarks setup.py
+	$(COMPILE) --strict $(wildcard benchmarks/*.c tests/*/*.c)
+
+format: $(DEV) ## Apply ruff's fixes and black to all but generated/
+	$(BIN)/ruff check --quiet --fix-only --extend-exclude generated .
+	$(BIN)/black --quiet --extend-exclude '^/generated/' .
+
+bench: $(PEERS) compile ## Install the peers, and time opwright against them (takes ARGS)
+	$(BIN)/python -m benchmarks $(ARGS)
+
+clean: ## Delete what was compiled or cached, but keep .venv and generated/
+	rm -rf build dist *.egg-info runtime/native/*.so .hypothesis .mypy_cache .pytest_cache .ruff_cache
+	find . -name '.venv*' -prune -o \( -name __pycache__ -o -name .opwright-cache \) -prune -exec rm -rf {} +
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("opwright needs Python 3.11 or later: name one, as in make PYTHON=python3.12")'
+	$(PYTHON) -m venv .venv
+
+$(DEV): requirements-dev.txt pyproject.toml | $(BIN)/pip
+	$(PIP_INSTALL) -r requirements-dev.txt
+	OPWRIGHT_SKIP_BUILD=1 $(PIP_INSTALL) --no-build-isolation --no-deps -e .
+	@touch $@
+
+$(PEERS): requirements-peers.txt $(DEV)
+	$(PIP_INSTALL) -r requirements-peers.txt
+	@touch $@

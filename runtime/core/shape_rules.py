@@ -1,0 +1,290 @@
+"""Checks input shapes against an op's spec and derives the rest. Any size may be unknown."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import zip_longest
+from operator import index
+from typing import Any, NamedTuple, TypeAlias
+
+from .dtypes import Array, DType
+from .errors import InvalidArgumentError, ShapeMismatchError
+from .op_def import ArgDef, Dim, Kernel, OpDef
+
+Sizes: TypeAlias = tuple[int | None, ...]
+Shape: TypeAlias = Sizes | None  # None: even the rank is unknown
+
+
+class TensorInfo:
+    """What is known of a tensor before the op that takes it runs."""
+
+    __slots__ = ("_value", "dtype", "shape", "value_was_read")
+
+    def __init__(self, dtype: DType, shape: Shape, value: Array | None = None) -> None:
+        self.dtype = dtype
+        self.shape = shape
+        self._value = value
+        self.value_was_read = False
+
+    @property
+    def value(self) -> Array | None:
+        """The elements, if known. Shapes that depend on them cannot be cached by signature."""
+        self.value_was_read = True
+        return self._value
+
+    def __repr__(self) -> str:
+        return f"TensorInfo({self.dtype}, {self.shape})"
+
+
+InputInfos: TypeAlias = Sequence[TensorInfo | tuple[TensorInfo, ...]]
+
+
+class Shapes(NamedTuple):
+    """What follows from the inputs of one call."""
+
+    outputs: tuple[Shape, ...]  # flattened
+    dims: dict[str, int]  # the named dimensions that are known
+    iteration: Shape  # the sizes of `Kernel.axes`; a sparse update's axis 0 counts its ids
+
+
+def infer_shapes(op_def: OpDef, inputs: InputInfos, attrs: Mapping[str, Any]) -> Shapes:
+    """Check `inputs`, one entry per `ArgDef`, and work out the shapes that they imply."""
+    return _Inference(op_def, inputs, attrs).run()
+
+
+def is_compatible(first: Shape, second: Shape) -> bool:
+    """Whether one tensor could have both shapes."""
+    if first is None or second is None:
+        return True
+    return len(first) == len(second) and all(
+        a is None or b is None or a == b for a, b in zip(first, second, strict=True)
+    )
+
+
+class _Tensor(NamedTuple):
+    arg: ArgDef
+    label: str
+    shape: Shape
+
+    def __str__(self) -> str:
+        return f"{self.label} has shape {self.shape}"
+
+
+class _Inference:
+    """Binds "..." and each named dimension, remembering which input did so for the messages."""
+
+    def __init__(self, op_def: OpDef, inputs: InputInfos, attrs: Mapping[str, Any]) -> None:
+        self.op_def = op_def
+        self.inputs = dict(zip((arg.name for arg in op_def.inputs), inputs, strict=True))
+        self.attrs = attrs
+        self.kernel = op_def.body if isinstance(op_def.body, Kernel) else None
+        self.broadcasts = self.kernel is not None and not any(a.is_ref for a in op_def.inputs)
+        self.dims: dict[str, int] = {}
+        self.dim_sources: dict[str, object] = {}
+        self.leading: Shape = () if self.broadcasts else None
+        self.leading_sources: list[tuple[_Tensor, Sizes]] = []
+        self.has_unknown_rank = False  # among operands that broadcast
+        self.id_count: int | None = None
+
+    def run(self) -> Shapes:
+        self.bind_dims_from_values()
+        tensors = list(self.tensors())
+        if self.kernel is None:
+            for tensor in tensors:
+                if tensor.arg.shape is not None:
+                    self.match(tensor, tensor.arg.shape)
+        elif self.broadcasts:
+            self.match_map(tensors, self.kernel)
+        else:
+            self.match_update(tensors, self.kernel)
+        outputs = [shape for arg in self.op_def.outputs for shape in self.output_shapes(arg)]
+        return Shapes(tuple(outputs), self.dims, self.iteration())
+
+    def tensors(self) -> Iterator[_Tensor]:
+        for arg in self.op_def.inputs:
+            given = self.inputs[arg.name]
+            if isinstance(given, TensorInfo):
+                yield _Tensor(arg, arg.name, given.shape)
+            else:
+                for position, info in enumerate(given):
+                    yield _Tensor(arg, f"{arg.name}[{position}]", info.shape)
+
+    def bind_dims_from_values(self) -> None:
+        declared = [arg.shape or () for arg in self.op_def.inputs + self.op_def.outputs]
+        declared.append(self.kernel.axes if self.kernel else ())
+        for name in dict.fromkeys(dim for dims in declared for dim in dims if isinstance(dim, str)):
+            size = self.attrs.get(name)
+            info = self.inputs.get(name)
+            if isinstance(info, TensorInfo) and info.shape == () and info.dtype.kind in "iu":
+                size = None if info.value is None else int(info.value)
+            if not isinstance(size, int):
+                continue
+            if size < 0:
+                raise InvalidArgumentError(
+                    f"{self.op_def.name}: {name} is a size and must be at least 0, but is {size}"
+                )
+            self.dims[name] = size
+            self.dim_sources[name] = f"{name} was given as {size}"
+
+    def match_map(self, tensors: list[_Tensor], kernel: Kernel) -> None:
+        # Declared inputs fix the named axes, so they go first; the others may only repeat.
+        for tensor in tensors:
+            if tensor.arg.shape is not None:
+                self.match(tensor, tensor.arg.shape)
+        for tensor in tensors:
+            if tensor.arg.shape is None:
+                self.match(tensor, kernel.axes, may_repeat=True)
+
+    def match_update(self, tensors: list[_Tensor], kernel: Kernel) -> None:
+        ids = next((tensor for tensor in tensors if tensor.arg.name == kernel.indices), None)
+        if ids is not None and ids.shape is not None:
+            if len(ids.shape) != 1:
+                raise self.mismatch(f"{ids}, but must have rank 1")
+            self.id_count = ids.shape[0]
+        # The state goes first, so that it is the other input that a message blames.
+        for tensor in sorted(tensors, key=lambda tensor: not tensor.arg.is_ref):
+            if tensor is ids:
+                continue
+            dims = kernel.axes if tensor.arg.shape is None else tensor.arg.shape
+            if ids is not None and tensor.shape is not None and dims[:1] == kernel.axes[:1]:
+                self.match_sparse(tensor, tensor.shape, dims, ids)
+            else:
+                self.match(tensor, dims)
+
+    def match_sparse(
+        self, tensor: _Tensor, shape: Sizes, dims: tuple[Dim, ...], ids: _Tensor
+    ) -> None:
+        if len(shape) < len(dims):
+            raise self.mismatch(
+                f"{tensor}, but must have at least rank {len(dims)} to be indexed by {ids.label}"
+            )
+        if tensor.arg.is_ref:
+            self.match(tensor, dims)
+            return
+        if not is_compatible(shape[:1], (self.id_count,)):
+            raise self.mismatch(f"{tensor}, but needs one row per index, and {ids}")
+        if self.id_count is None:
+            self.id_count = shape[0]
+        self.match(tensor, dims, shape=(None, *shape[1:]))
+
+    def match(
+        self,
+        tensor: _Tensor,
+        dims: tuple[Dim, ...],
+        *,
+        shape: Shape = None,
+        may_repeat: bool = False,
+    ) -> None:
+        """Bind `dims` to the tensor's shape, or to `shape` where that stands in for it."""
+        shape = shape or tensor.shape
+        has_leading = dims[:1] == ("...",)
+        named = dims[1:] if has_leading else dims
+        if shape is None:
+            self.has_unknown_rank |= has_leading and self.broadcasts
+            return
+        if may_repeat:
+            shape = (1,) * (len(named) - len(shape)) + shape
+        split = len(shape) - len(named)
+        if split < 0 or (split > 0 and not has_leading):
+            raise self.mismatch(f"{tensor}, but must {_describe(dims)}")
+        for dim, size in zip(named, shape[split:], strict=True):
+            if size is None or (may_repeat and size == 1):
+                continue
+            if isinstance(dim, str):
+                self.bind_dim(dim, size, tensor)
+            elif size != dim:
+                raise self.mismatch(f"{tensor}, but must {_describe(dims)}")
+        if has_leading:
+            self.bind_leading(shape[:split], tensor)
+
+    def bind_dim(self, name: str, size: int, tensor: _Tensor) -> None:
+        bound = self.dims.setdefault(name, size)
+        source = self.dim_sources.setdefault(name, tensor)
+        if bound != size:
+            raise self.mismatch(f"{tensor}, but {source}: {name} cannot be both {size} and {bound}")
+
+    def bind_leading(self, sizes: Sizes, tensor: _Tensor) -> None:
+        combine = _broadcast if self.broadcasts else _unify
+        combined = sizes if self.leading is None else combine(self.leading, sizes)
+        if combined is None:
+            other = next(t for t, bound in self.leading_sources if combine(bound, sizes) is None)
+            if self.broadcasts:
+                raise self.mismatch(f"{tensor} and {other}, which do not broadcast")
+            raise self.mismatch(f"{tensor}, but {other}")
+        self.leading = combined
+        self.leading_sources.append((tensor, sizes))
+
+    def resolve(self, dims: tuple[Dim, ...]) -> Shape:
+        if dims[:1] != ("...",):
+            return tuple(self.dims.get(dim) if isinstance(dim, str) else dim for dim in dims)
+        if self.leading is None or self.has_unknown_rank:
+            return None
+        return self.leading + (self.resolve(dims[1:]) or ())
+
+    def iteration(self) -> Shape:
+        if self.kernel is None:
+            return None
+        shape = self.resolve(self.kernel.axes)
+        if self.kernel.indices is None or shape is None:
+            return shape
+        return (self.id_count, *shape[1:])
+
+    def output_shapes(self, arg: ArgDef) -> list[Shape]:
+        count = self.attrs[arg.length_attr] if arg.length_attr else 1
+        if arg.shape_function is not None:
+            shapes = self.call_shape_function(arg, arg.shape_function)
+        elif arg.is_ref or arg.shape_of is not None:
+            name = arg.shape_of or next(a.name for a in self.op_def.inputs if a.is_ref)
+            given = self.inputs[name]
+            if isinstance(given, TensorInfo):
+                shapes = [given.shape] * count
+            else:
+                shapes = [info.shape for info in given]
+        else:
+            shapes = [self.iteration() if arg.shape is None else self.resolve(arg.shape)] * count
+        if len(shapes) != count:
+            raise self.mismatch(f"{arg.name} has {count} tensors, but {len(shapes)} shapes")
+        return shapes
+
+    def call_shape_function(self, arg: ArgDef, target: str) -> list[Shape]:
+        given = {a.name: self.attrs[a.name] for a in self.op_def.attrs if a.role != "inferred"}
+        result = self.op_def.pack.resolve(target)(*self.inputs.values(), **given)
+        try:
+            return [as_shape(shape) for shape in (result if arg.length_attr else [result])]
+        except (TypeError, ValueError):
+            raise self.mismatch(f"{target} gave {result!r} as the shape of {arg.name}") from None
+
+    def mismatch(self, problem: str) -> ShapeMismatchError:
+        return ShapeMismatchError(f"{self.op_def.name}: {problem}")
+
+
+def as_shape(value: Any) -> Shape:
+    """`value` as a tuple of sizes. Raises `TypeError` or `ValueError` if it is no shape."""
+    if value is None:
+        return None
+    shape = tuple(None if size is None else index(size) for size in value)
+    if any(size is not None and size < 0 for size in shape):
+        raise ValueError(f"{shape} has a negative size")
+    return shape
+
+
+def _describe(dims: tuple[Dim, ...]) -> str:
+    return f"have shape [{', '.join(map(str, dims))}]" if dims else "be a scalar, of shape ()"
+
+
+def _unify(first: Sizes, second: Sizes) -> Sizes | None:
+    if not is_compatible(first, second):
+        return None
+    return tuple(b if a is None else a for a, b in zip(first, second, strict=True))
+
+
+def _broadcast(first: Sizes, second: Sizes) -> Sizes | None:
+    sizes = []
+    for a, b in zip_longest(reversed(first), reversed(second), fillvalue=1):
+        if a == 1 or (a is None and b != 1):
+            sizes.append(b)
+        elif b in (1, None, a):
+            sizes.append(a)
+        else:
+            return None
+    return tuple(reversed(sizes))

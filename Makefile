@@ -58,7 +58,7 @@ $(BIN)/pip:
 
 $(DEV): requirements-dev.txt pyproject.toml | $(BIN)/pip
 	$(PIP_INSTALL) -r requirements-dev.txt
-	OPWRIGHT_SKIP_BUILD=1 $(PIP_INSTALL) --no-build-isolation --no-deps -e .
+	OPWRIGHT_SKIP_BUILD=1 $(PIP_INSTALL) --quiet --no-build-isolation --no-deps -e .
 	@touch $@
 
 $(PEERS): requirements-peers.txt $(DEV)

@@ -1,0 +1,141 @@
+"""Fits the vector math's polynomials and prints runtime/native/include/ow_math_fits.h."""
+
+from collections.abc import Callable, Sequence
+from itertools import groupby
+from typing import Any, NamedTuple
+
+import mpmath as mp  # type: ignore[import-untyped, unused-ignore]
+
+mp.mp.dps = 80
+Function = Callable[[Any], Any]
+GRID_POINTS = 600
+
+
+def remez(target: Function, scale: Function, low: Any, high: Any, degree: int) -> tuple[Any, Any]:
+    """Returns the p that minimises max |p(x) - target(x)| / scale(x), and that maximum."""
+    # Chebyshev nodes avoid the ends and the middle, where targets have removable singularities.
+    angles = [mp.pi * (i + 0.5) / GRID_POINTS for i in range(GRID_POINTS)]
+    nodes = [(low + high) / 2 - (high - low) / 2 * mp.cos(angle) for angle in angles]
+    grid = [(x, target(x), scale(x)) for x in nodes]
+    chosen = [GRID_POINTS * (2 * i + 1) // (2 * degree + 4) for i in range(degree + 2)]
+    while True:
+        points = [grid[i] for i in chosen]
+        rows = [
+            [x**k for k in range(degree + 1)] + [(-1) ** i * size]
+            for i, (x, _, size) in enumerate(points)
+        ]
+        *coefficients, level = mp.lu_solve(rows, [y for _, y, _ in points])
+        errors = [(mp.polyval(coefficients[::-1], x) - y) / size for x, y, size in grid]
+        worst = max(map(abs, errors))
+        if worst < 1.001 * abs(level):
+            return coefficients, worst
+        runs = groupby(range(GRID_POINTS), key=lambda i: errors[i] > 0)
+        chosen = [max(run, key=lambda i: abs(errors[i])) for _, run in runs]
+        while len(chosen) > degree + 2:
+            chosen.pop(0 if abs(errors[chosen[0]]) < abs(errors[chosen[-1]]) else -1)
+
+
+class Fit(NamedTuple):
+    """One polynomial P, with `scale` the change in P that changes the final result by 100%."""
+
+    name: str
+    identity: str
+    target: Function
+    scale: Function
+    interval: tuple[Any, Any]
+    degrees: dict[str, int]
+
+
+def of_square(function: Function) -> Function:
+    return lambda z: function(mp.sqrt(z))
+
+
+# Intervals are a little wide because the argument reductions round.
+EXP_RANGE = mp.mpf("0.3467")
+TRIG_RANGE = mp.mpf("0.79")
+ATANH_RANGE = mp.mpf("0.1716")
+
+# fmt: off
+FITS = (
+    Fit("exp", "exp(r) = 1 + r P(r)",
+        lambda r: mp.expm1(r) / r, lambda r: mp.exp(r) / abs(r),
+        (-EXP_RANGE, EXP_RANGE), {"f32": 4, "f64": 10}),
+    Fit("expm1", "expm1(r) = r + r^2 P(r)",
+        lambda r: (mp.expm1(r) - r) / r**2, lambda r: abs(mp.expm1(r)) / r**2,
+        (-EXP_RANGE, EXP_RANGE), {"f32": 4, "f64": 10}),
+    Fit("coth", "r coth(r) = 1 + r^2 P(r^2)",
+        of_square(lambda r: (r * mp.coth(r) - 1) / r**2), lambda z: 1 / z,
+        (0, EXP_RANGE**2 / 4), {"f32": 1, "f64": 4}),
+    Fit("atanh", "2 atanh(s) = 2 s + s^3 P(s^2)",
+        of_square(lambda s: 2 * (mp.atanh(s) - s) / s**3), lambda z: 2 / z,
+        (0, ATANH_RANGE**2), {"f32": 2, "f64": 6}),
+    Fit("atanh_wide", "2 atanh(s) = 2 s + s^3 P(s^2)",
+        of_square(lambda s: 2 * (mp.atanh(s) - s) / s**3), lambda z: 2 / z,
+        (0, mp.mpf(1) / 9), {"f32": 3, "f64": 9}),
+    Fit("erf", "erf(x) = x + x P(x^2)",
+        of_square(lambda x: mp.erf(x) / x - 1), of_square(lambda x: mp.erf(x) / x),
+        (0, mp.mpf(1)), {"f32": 5, "f64": 11}),
+    Fit("erfc_root", "erf(1 + t) = 1 - P(t)^4",
+        lambda t: mp.erfc(1 + t) ** 0.25, lambda t: mp.erfc(1 + t) ** -0.75 / 4,
+        (0, mp.mpf(3)), {"f32": 7}),
+    Fit("erfc_root", "erf(1 + t) = 1 - P(t)^8",
+        lambda t: mp.erfc(1 + t) ** 0.125, lambda t: mp.erfc(1 + t) ** -0.875 / 8,
+        (0, mp.mpf(5)), {"f64": 18}),
+    Fit("sin", "sin(r) = r + r^3 P(r^2)",
+        of_square(lambda r: (mp.sin(r) - r) / r**3), of_square(lambda r: mp.sin(r) / r**3),
+        (0, TRIG_RANGE**2), {"f32": 2, "f64": 5}),
+    Fit("cos", "cos(r) = 1 + r^2 P(r^2)",
+        of_square(lambda r: (mp.cos(r) - 1) / r**2), of_square(lambda r: mp.cos(r) / r**2),
+        (0, TRIG_RANGE**2), {"f32": 2, "f64": 6}),
+    # pow works above its own precision: in float64 for float32, in pairs of float64 for float64.
+    Fit("pow_log2", "log2((1 + s) / (1 - s)) = s P(s^2)",
+        of_square(lambda s: 2 * mp.atanh(s) / s / mp.ln2), lambda z: 2 / mp.ln2,
+        (0, ATANH_RANGE**2), {"f64": 4}),
+    Fit("pow_exp2", "2^r = 1 + r P(r)",
+        lambda r: (2**r - 1) / r, lambda r: 2**r / abs(r),
+        (-mp.mpf(0.5), mp.mpf(0.5)), {"f64": 5}),
+    Fit("pow_atanh", "2 atanh(s) = 2 s + 2/3 s^3 + s^5 P(s^2)",
+        of_square(lambda s: 2 * (mp.atanh(s) - s - s**3 / 3) / s**5), lambda z: 2 / z**2,
+        (0, ATANH_RANGE**2), {"f64": 6}),
+)
+# fmt: on
+
+PREAMBLE = """\
+/* Minimax polynomials of the vector math. Written by tools/fit_math.py: do not edit.
+ * Errors are relative to the identity's value, before the coefficients are rounded. */
+#ifndef OW_MATH_FITS_H
+#define OW_MATH_FITS_H
+"""
+
+
+def definition(name: str, suffix: str, coefficients: Sequence[Any]) -> str:
+    """Returns the C function that evaluates the polynomial at x.
+
+    High terms are paired and summed in x^2, which halves the dependency chain. The low terms
+    decide the rounding error, so they follow Horner's rule.
+    """
+    real, fma = {"f32": "float", "f64": "double"}[suffix], f"owm_fma_{suffix}"
+    terms = [f"{float(c):.9e}f" if suffix == "f32" else f"{float(c):.17e}" for c in coefficients]
+    lines = [f"{real} p = {terms.pop()};"]
+    lines.append(f"p = {fma}(p, x, {terms.pop()});")
+    while len(terms) > 2:
+        lines.append(f"p = {fma}(p, x * x, {fma}({terms.pop()}, x, {terms.pop()}));")
+    lines += [f"p = {fma}(p, x, {term});" for term in reversed(terms)]
+    head = f"OWM_INLINE {real} owm_{name}_fit_{suffix}({real} x) {{"
+    return "\n  ".join([head, *lines, "return p;"]) + "\n}"
+
+
+def main() -> None:
+    print(PREAMBLE)
+    for fit in FITS:
+        for suffix, degree in fit.degrees.items():
+            low, high = fit.interval
+            coefficients, error = remez(fit.target, fit.scale, low, high, degree)
+            span = f"[{float(low):.4g}, {float(high):.4g}]"
+            print(f"/* {fit.identity}; P on {span}, error 2^{float(mp.log(error, 2)):.1f}. */")
+            print(definition(fit.name, suffix, coefficients), end="\n\n")
+    print("#endif")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,144 @@
+/* All that Python sees of the drivers. Both cffi and the compiler (through native.h) read this
+ * file, so it includes nothing, and the types of ow_abi.h appear here as `int` and `void *`. */
+
+#define OW_MAX_RANK 64
+#define OW_MAX_THREADS 256
+
+/* ---- The description of a call ---- */
+
+typedef enum {
+  OW_INPUT,
+  OW_STATE,        /* an input that is updated in place */
+  OW_OUTPUT,       /* contiguous, and allocated by the caller */
+  OW_STATE_OUTPUT, /* the first state itself */
+  OW_SIZED_OUTPUT  /* allocated by the body: its data pointer is that of an ow_sized_output */
+} ow_role;
+
+/* The layout of one tensor. */
+typedef struct {
+  ow_role role;
+  int dtype; /* an ow_dtype, or -1 for strings */
+  int64_t itemsize, rank, size;
+  const int64_t *shape;
+  int64_t low, high; /* it lies within these byte offsets from its data pointer */
+} ow_slot;
+
+typedef enum {
+  OW_SCALAR_INPUT, /* `integer` is the slot to read */
+  OW_SCALAR_BOOL,
+  OW_SCALAR_INT,
+  OW_SCALAR_FLOAT,
+  OW_SCALAR_STRING,
+  OW_SCALAR_INTS, /* `integer` counts the items */
+  OW_SCALAR_FLOATS
+} ow_scalar_kind;
+
+/* Where one ow_value comes from. */
+typedef struct {
+  ow_scalar_kind kind;
+  int64_t integer;
+  double real;
+  const void *items;
+} ow_scalar;
+
+/* A generated function and the scalars that it reads. */
+typedef struct {
+  const void *entry; /* an ow_entry, or NULL for none */
+  int scalar_count;
+  const ow_scalar *scalars;
+} ow_function;
+
+typedef struct ow_walk ow_walk;
+
+/* All that is known about a call before its data is. It never changes, so threads may share it. */
+typedef struct {
+  int input_count, slot_count; /* inputs come first, and lists are flattened */
+  const ow_slot *slots;
+  const int64_t *starts; /* as in ow_frame */
+  ow_function check;     /* `requires` */
+  ow_function body;      /* none for a Python body, which the caller runs after the checks */
+  const ow_walk *walk;   /* NULL unless the body is a kernel */
+  bool has_state;
+  bool use_locking;
+  bool allows_overlap; /* the caller knows that no byte is shared where extents overlap */
+  bool is_brief;       /* over in microseconds, and never waits */
+} ow_call;
+
+/* ---- Planning a kernel's walk ---- */
+
+typedef struct {
+  int slot;
+  bool is_read, is_per_row;
+  const int64_t *strides; /* in bytes, along each axis of the iteration; 0 where it repeats */
+} ow_operand;
+
+typedef struct {
+  int isa;
+  int rank, operand_count;
+  const int64_t *shape;
+  const ow_operand *operands;
+  bool whole_rows;
+  int64_t scratch_rows, cost;
+  int ids_slot;      /* sparse updates, else -1 */
+  int64_t row_count; /* the bound on those ids */
+} ow_iteration;
+
+/* The result is for `free`. NULL when memory has run out. */
+ow_walk *ow_plan_walk(const ow_slot *slots, const ow_iteration *iteration);
+bool ow_walk_is_brief(const ow_walk *walk);
+void free(void *);
+
+/* ---- Running ---- */
+
+typedef enum {
+  OW_OK,
+  OW_CONDITION_FALSE, /* `index` is the condition, `position` the element */
+  OW_ID_OUT_OF_RANGE, /* at `position` */
+  OW_EXTENTS_OVERLAP,
+  OW_KERNEL_FAULT, /* `index` holds the precheck's bits */
+  OW_BODY_REFUSED, /* with `message` */
+  OW_OUTPUT_UNSET, /* `index` is the slot that the body gave no storage */
+  OW_NO_MEMORY
+} ow_status;
+
+typedef struct {
+  ow_status status;
+  int64_t index, position;
+  char message[512];
+} ow_error;
+
+/* After a call that succeeded, `data` is the caller's to `free`. */
+typedef struct {
+  void *data;
+  int64_t rank, shape[OW_MAX_RANK];
+} ow_sized_output;
+
+/* Checks and runs a call, given one pointer per slot. Unless it returns OW_OK, nothing was
+ * written and `error` says why. */
+ow_status ow_run(const ow_call *call, char *const *data, ow_error *error);
+
+/* A hold on the bytes of all the state of a call. ow_run takes its own. */
+typedef struct ow_lock {
+  const ow_call *call;
+  char *const *data;
+  struct ow_lock *next;
+} ow_lock;
+
+void ow_acquire(ow_lock *lock);
+void ow_release(ow_lock *lock); /* does nothing to a lock that is not held */
+
+/* ---- Threads, instruction sets and tables ---- */
+
+void ow_set_thread_count(int count);
+int ow_thread_count(void);
+
+/* Instruction sets are numbered from 0, slowest first. NULL past the last that can run here. */
+const char *ow_isa_name(int isa);
+const void *ow_builtin_table(int isa);
+int64_t ow_abi_version(void);
+int64_t ow_table_version(const void *table);
+const void *ow_find_entry(const void *table, const char *name);
+
+void *dlopen(const char *path, int flags);
+void *dlsym(void *library, const char *name);
+char *dlerror(void);

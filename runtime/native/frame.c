@@ -1,0 +1,152 @@
+/* Runs `requires` checks and `c` bodies: the frame that they see, and the services behind it. */
+#include <stdalign.h>
+#include <string.h>
+
+#include "pool.h"
+#include "run.h"
+
+#define FEW_TENSORS 32
+
+_Static_assert(sizeof((ow_error *)0)->message == OW_MESSAGE_BYTES, "cdef.h disagrees with the ABI");
+
+typedef struct scratch_block {
+  struct scratch_block *next;
+  alignas(OW_CACHE_LINE) char bytes[];
+} scratch_block;
+
+/* A frame with the parts that only the services see. */
+typedef struct {
+  ow_frame frame; /* first, so that its address is this struct's */
+  const ow_call *call;
+  char *const *data;
+  scratch_block *scratch;
+  ow_value scalars[OW_MAX_SCALARS];
+  ow_tensor few_tensors[FEW_TENSORS];
+} activation;
+
+typedef struct {
+  const ow_frame *frame;
+  ow_range range;
+  void *shared;
+} range_job;
+
+static void range_task(void *context, ow_share *share) {
+  const range_job *job = context;
+  for (int64_t begin, end; ow_take(share, &begin, &end);)
+    job->range(job->frame, job->shared, begin, end);
+}
+
+static void parallel(const ow_frame *frame, ow_range range, void *shared, int64_t count,
+                     int64_t cost) {
+  const double work = (double)count * (double)cost * 2 * OW_WORK_PER_ACCESS;
+  ow_parallel(ow_threads_for(count, work), count, range_task, &(range_job){frame, range, shared});
+}
+
+static void *scratch(ow_frame *frame, int64_t bytes) {
+  activation *self = (activation *)frame;
+  if (bytes < 0) return NULL;
+  const size_t lines = (size_t)ow_divide_up(bytes, OW_CACHE_LINE);
+  scratch_block *block = aligned_alloc(OW_CACHE_LINE, sizeof *block + lines * OW_CACHE_LINE);
+  if (!block) return NULL;
+  block->next = self->scratch;
+  self->scratch = block;
+  return block->bytes;
+}
+
+/* A second call for the same output resizes it, and keeps its leading bytes. */
+static int allocate(ow_frame *frame, ow_tensor *output, int64_t rank, const int64_t *shape) {
+  const activation *self = (activation *)frame;
+  const ow_slot *slot = &self->call->slots[output - frame->tensors];
+  if (slot->role != OW_SIZED_OUTPUT || rank < 0 || rank > OW_MAX_RANK) return 1;
+  int64_t bytes = slot->itemsize;
+  for (int64_t axis = 0; axis < rank; axis++)
+    if (shape[axis] < 0 || __builtin_mul_overflow(bytes, shape[axis], &bytes)) return 1;
+  ow_sized_output *result = (ow_sized_output *)self->data[output - frame->tensors];
+  void *storage = realloc(result->data, (size_t)ow_larger(1, bytes));
+  if (!storage) return 1;
+  result->data = storage;
+  result->rank = rank;
+  for (int64_t axis = 0; axis < rank; axis++) result->shape[axis] = shape[axis];
+  *output = (ow_tensor){storage, result->shape, rank, bytes / slot->itemsize, output->dtype};
+  return 0;
+}
+
+static const ow_services services = {parallel, scratch, allocate};
+
+static bool enter(activation *self, const ow_call *call, const ow_function *function,
+                  char *const *data) {
+  ow_tensor *tensors = self->few_tensors;
+  if (call->slot_count > FEW_TENSORS) tensors = malloc(call->slot_count * sizeof *tensors);
+  if (!tensors) return false;
+  for (int i = 0; i < call->slot_count; i++) {
+    const ow_slot *slot = &call->slots[i];
+    void *storage = slot->role == OW_SIZED_OUTPUT ? NULL : data[i];
+    tensors[i] = (ow_tensor){storage, slot->shape, slot->rank, slot->size, (ow_dtype)slot->dtype};
+  }
+  ow_read_scalars(call, function, data, self->scalars);
+  self->call = call;
+  self->data = data;
+  self->scratch = NULL;
+  self->frame.scalars = self->scalars;
+  self->frame.tensors = tensors;
+  self->frame.starts = call->starts;
+  self->frame.services = &services;
+  self->frame.position = 0;
+  self->frame.message[0] = '\0';
+  return true;
+}
+
+static void leave(activation *self) {
+  while (self->scratch) {
+    scratch_block *next = self->scratch->next;
+    free(self->scratch);
+    self->scratch = next;
+  }
+  if (self->frame.tensors != self->few_tensors) free(self->frame.tensors);
+}
+
+ow_status ow_run_check(const ow_call *call, char *const *data, ow_error *error) {
+  activation self;
+  if (!enter(&self, call, &call->check, data)) return OW_NO_MEMORY;
+  const int result = ((const ow_entry *)call->check.entry)->body(&self.frame);
+  leave(&self);
+  error->index = result - 1;
+  error->position = self.frame.position;
+  return result ? OW_CONDITION_FALSE : OW_OK;
+}
+
+static ow_sized_output *sized_output(const activation *self, int slot) {
+  const bool is_sized = self->call->slots[slot].role == OW_SIZED_OUTPUT;
+  return is_sized ? (ow_sized_output *)self->data[slot] : NULL;
+}
+
+static ow_status outcome(const activation *self, int result, ow_error *error) {
+  if (result == OW_BODY_NO_MEMORY) return OW_NO_MEMORY;
+  if (result != OW_BODY_OK) {
+    memcpy(error->message, self->frame.message, OW_MESSAGE_BYTES);
+    return OW_BODY_REFUSED;
+  }
+  for (int i = self->call->input_count; i < self->call->slot_count; i++) {
+    error->index = i;
+    if (sized_output(self, i) && !sized_output(self, i)->data) return OW_OUTPUT_UNSET;
+  }
+  return OW_OK;
+}
+
+ow_status ow_run_body(const ow_call *call, char *const *data, ow_error *error) {
+  activation self;
+  if (!enter(&self, call, &call->body, data)) return OW_NO_MEMORY;
+  for (int i = call->input_count; i < call->slot_count; i++)
+    if (sized_output(&self, i)) sized_output(&self, i)->data = NULL;
+
+  ow_lock lock = {.call = call, .data = data};
+  if (call->use_locking) ow_acquire(&lock);
+  const int result = ((const ow_entry *)call->body.entry)->body(&self.frame);
+  if (call->use_locking) ow_release(&lock);
+
+  const ow_status status = outcome(&self, result, error);
+  for (int i = call->input_count; status != OW_OK && i < call->slot_count; i++)
+    if (sized_output(&self, i)) free(sized_output(&self, i)->data);
+  leave(&self);
+  return status;
+}

@@ -1,0 +1,118 @@
+/* ow_run: every check, then the kernel or the body. */
+#include "run.h"
+
+#include <stdalign.h>
+#include <string.h>
+
+#include "fp_mode.h"
+#include "include/ow_half.h"
+#include "walk.h"
+
+static void read_input(const ow_slot *slot, const char *data, ow_value *value) {
+  switch (slot->dtype) {
+    case OW_BOOL: value->as_bool = *data != 0; break;
+    case OW_FLOAT16: value->as_float32 = ow_float16_to_float(*(const ow_float16 *)data); break;
+    case OW_BFLOAT16: value->as_float32 = ow_bfloat16_to_float(*(const ow_bfloat16 *)data); break;
+    case OW_FLOAT32: value->as_float32 = *(const float *)data; break;
+    case OW_FLOAT64: value->as_float64 = *(const double *)data; break;
+    default: memcpy(value, data, (size_t)slot->itemsize);
+  }
+}
+
+void ow_read_scalars(const ow_call *call, const ow_function *function, char *const *data,
+                     ow_value *values) {
+  for (int i = 0; i < function->scalar_count; i++) {
+    const ow_scalar *source = &function->scalars[i];
+    const int64_t integer = source->integer;
+    ow_value *value = &values[i];
+    switch (source->kind) {
+      case OW_SCALAR_INPUT: read_input(&call->slots[integer], data[integer], value); break;
+      case OW_SCALAR_BOOL: value->as_bool = (uint8_t)integer; break;
+      case OW_SCALAR_INT: value->as_int64 = integer; break;
+      case OW_SCALAR_FLOAT: value->as_float64 = source->real; break;
+      case OW_SCALAR_STRING: value->as_string = source->items; break;
+      case OW_SCALAR_INTS: value->as_ints = (ow_int_list){source->items, integer}; break;
+      case OW_SCALAR_FLOATS: value->as_floats = (ow_float_list){source->items, integer}; break;
+    }
+  }
+}
+
+static bool state_may_overlap(const ow_call *call, char *const *data) {
+  const ow_slot *slots = call->slots;
+  for (int i = 0; i < call->input_count; i++) {
+    if (slots[i].role != OW_STATE) continue;
+    for (int j = 0; j < call->input_count; j++)
+      if (j != i && ow_extents_overlap(&slots[i], data[i], &slots[j], data[j])) return true;
+  }
+  return false;
+}
+
+static ow_status run_passes(const ow_call *call, ow_pass *pass, ow_error *error) {
+  void (*const traverse)(ow_pass *) = call->walk->is_sparse ? ow_sparse_pass : ow_dense_pass;
+  if (pass->entry->precheck) {
+    pass->is_precheck = true;
+    traverse(pass);
+    pass->is_precheck = false;
+    error->index = pass->faults;
+    if (error->index) return OW_KERNEL_FAULT;
+  }
+  ow_lock lock = {.call = call, .data = pass->data};
+  if (call->use_locking) ow_acquire(&lock);
+  traverse(pass);
+  if (call->use_locking) ow_release(&lock);
+  return OW_OK;
+}
+
+/* Every thread's workspace is allocated here, so that none can fail after another has written. */
+static char *allocate_workspace(const ow_walk *walk, int threads) {
+  size_t bytes;
+  if (__builtin_mul_overflow(walk->workspace_bytes, threads, &bytes)) return NULL;
+  return aligned_alloc(OW_CACHE_LINE, bytes);
+}
+
+static ow_status run_kernel(const ow_call *call, char *const *data, ow_error *error) {
+  const ow_walk *walk = call->walk;
+  if (walk->tile_count == 0) return OW_OK;
+  ow_value scalars[OW_MAX_SCALARS];
+  alignas(OW_CACHE_LINE) char params[OW_PARAMS_BYTES];
+  static char no_workspace;
+  ow_pass pass = {
+      .walk = walk,
+      .entry = call->body.entry,
+      .data = data,
+      .params = params,
+      .threads = ow_threads_for(walk->is_sparse ? walk->id_count : walk->tile_count, walk->work),
+  };
+  pass.workspace = walk->workspace_bytes ? allocate_workspace(walk, pass.threads) : &no_workspace;
+  if (!pass.workspace) return OW_NO_MEMORY;
+  ow_read_scalars(call, &call->body, data, scalars);
+
+  /* Decaying state ends up denormal, where arithmetic can be a hundred times slower. */
+  const ow_fp_mode callers_mode = call->has_state ? ow_get_fp_mode() : 0;
+  if (call->has_state) ow_set_fp_mode(callers_mode | OW_FLUSH_DENORMALS);
+  if (pass.entry->prologue) pass.entry->prologue(scalars, params);
+  const ow_status status = run_passes(call, &pass, error);
+  if (call->has_state) ow_set_fp_mode(callers_mode);
+
+  if (walk->workspace_bytes) free(pass.workspace);
+  return status;
+}
+
+static ow_status check_and_run(const ow_call *call, char *const *data, ow_error *error) {
+  if (call->check.entry) {
+    const ow_status status = ow_run_check(call, data, error);
+    if (status != OW_OK) return status;
+  }
+  if (call->walk && call->walk->is_sparse) {
+    error->position = ow_find_bad_id(call->walk, data);
+    if (error->position >= 0) return OW_ID_OUT_OF_RANGE;
+  }
+  if (call->has_state && !call->allows_overlap && state_may_overlap(call, data))
+    return OW_EXTENTS_OVERLAP;
+  if (call->walk) return run_kernel(call, data, error);
+  return call->body.entry ? ow_run_body(call, data, error) : OW_OK;
+}
+
+ow_status ow_run(const ow_call *call, char *const *data, ow_error *error) {
+  return error->status = check_and_run(call, data, error);
+}

@@ -1,0 +1,13 @@
+/* The steps of ow_run. Each returns a status, and fills in the rest of `error` on failure. */
+#ifndef OW_RUN_H
+#define OW_RUN_H
+
+#include "native.h"
+
+void ow_read_scalars(const ow_call *call, const ow_function *function, char *const *data,
+                     ow_value *values);
+
+ow_status ow_run_check(const ow_call *call, char *const *data, ow_error *error);
+ow_status ow_run_body(const ow_call *call, char *const *data, ow_error *error);
+
+#endif

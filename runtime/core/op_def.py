@@ -119,6 +119,7 @@ class OpDef:
         self.attrs = attrs
         self.body = body  # None: bindings only
         self.requires = requires
+        self.calls: dict[bytes, object] = {}  # prepared calls by signature: see calls/cache.py
 
     def __repr__(self) -> str:
         return f"<OpDef {self.name} of {self.pack.name}>"

@@ -1,0 +1,133 @@
+"""The compiled code: loading it, its settings, and finding a pack's entries in it."""
+
+from __future__ import annotations
+
+import os
+from functools import cache, lru_cache
+from importlib import import_module
+from itertools import count, takewhile
+from numbers import Integral
+from typing import Any
+
+from ..errors import FailedPreconditionError, InvalidArgumentError
+from ..registry import Pack
+from .cpus import usable_cpus
+
+
+class Library:
+    """The two extension modules, set up from the environment."""
+
+    def __init__(self) -> None:
+        try:
+            from ...native import _dispatch, _native
+        except ImportError as error:
+            raise FailedPreconditionError(
+                f"opwright's kernels are not compiled ({error}); run `make generate`"
+            ) from error
+        self.dispatch = _dispatch
+        self.ffi, self.lib = _native.ffi, _native.lib
+        names = takewhile(bool, map(self.lib.ow_isa_name, count()))
+        self.isas: tuple[str, ...] = tuple(self.ffi.string(name).decode() for name in names)
+        self.isa = self.isa_number(os.environ.get("OPWRIGHT_ISA") or self.isas[-1], "OPWRIGHT_ISA")
+        threads = os.environ.get("OPWRIGHT_NUM_THREADS", "").strip()
+        if threads:
+            self.set_threads(
+                int(threads) if threads.isdecimal() else threads, "OPWRIGHT_NUM_THREADS"
+            )
+        else:
+            self.lib.ow_set_thread_count(min(usable_cpus(), self.lib.OW_MAX_THREADS))
+        _dispatch.bind(self.address(self.ffi.addressof(self.lib, "ow_run")))
+
+    def address(self, pointer: Any) -> int:
+        return int(self.ffi.cast("uintptr_t", pointer))
+
+    def isa_number(self, name: str, label: str) -> int:
+        if name not in self.isas:
+            raise InvalidArgumentError(
+                f"{label} is {name!r}, but must be one that runs here: {', '.join(self.isas)}"
+            )
+        return self.isas.index(name)
+
+    def set_threads(self, threads: object, label: str) -> None:
+        most = self.lib.OW_MAX_THREADS
+        is_integer = isinstance(threads, Integral) and not isinstance(threads, bool)
+        if not is_integer or threads not in range(1, most + 1):
+            raise InvalidArgumentError(
+                f"{label} is {threads!r}, but must be an integer from 1 to {most}"
+            )
+        self.lib.ow_set_thread_count(threads)
+
+
+@cache
+def library() -> Library:
+    """The compiled code, loaded on first use."""
+    return Library()
+
+
+def set_num_threads(threads: int) -> None:
+    """Set how many threads one op may use, the caller's included. Results do not depend on it."""
+    library().set_threads(threads, "the number of threads")
+
+
+def get_num_threads() -> int:
+    """How many threads one op may use. The default is the number of usable processors."""
+    return int(library().lib.ow_thread_count())
+
+
+def available_isas() -> tuple[str, ...]:
+    """The instruction sets that are built and that this processor runs, slowest first."""
+    return library().isas
+
+
+def get_isa() -> str:
+    """The instruction set in use."""
+    return library().isas[library().isa]
+
+
+def set_isa(name: str) -> None:
+    """Use one of `available_isas()` from now on. A pack built for just one keeps to it."""
+    native = library()
+    native.isa = native.isa_number(name, "the instruction set")
+    native.dispatch.retire_keys()
+
+
+@lru_cache(maxsize=4096)
+def find_entry(pack: Pack, isa: int, name: str) -> Any:
+    """The `ow_entry` called `name`."""
+    lib = library().lib
+    table = lib.ow_builtin_table(isa) if pack.is_builtin else _open_table(pack, isa)
+    version, ours = lib.ow_table_version(table), lib.ow_abi_version()
+    if version != ours:
+        raise FailedPreconditionError(
+            f"the kernels of {pack.name} were built for ABI version {version}, but this opwright "
+            f"has version {ours}; {_remedy(pack)}"
+        )
+    entry = lib.ow_find_entry(table, name.encode())
+    if not entry:
+        raise FailedPreconditionError(
+            f"the compiled kernels of {pack.name} lack {name}; {_remedy(pack)}"
+        )
+    return entry
+
+
+def _open_table(pack: Pack, isa: int) -> Any:
+    native = library()
+    ffi, lib = native.ffi, native.lib
+    path = os.path.join(import_module(pack.package).__path__[0], "_kernels.so")
+    # Never closed: prepared calls point into it.
+    handle = lib.dlopen(os.fsencode(path), ffi.RTLD_NOW | ffi.RTLD_LOCAL)
+    if not handle:
+        reason = os.fsdecode(ffi.string(lib.dlerror()))
+        raise FailedPreconditionError(
+            f"the kernels of {pack.name} cannot be opened ({reason}); {_remedy(pack)}"
+        )
+    for name in (native.isas[isa], *reversed(native.isas)):
+        if table := lib.dlsym(handle, f"ow_table_{name}".encode()):
+            return table
+    raise FailedPreconditionError(
+        f"{path} has no kernels for this processor ({', '.join(native.isas)}); {_remedy(pack)}"
+    )
+
+
+def _remedy(pack: Pack) -> str:
+    return "run `make generate`" if pack.is_builtin else "generate and build the pack again"

@@ -1,0 +1,108 @@
+"""Calls a `python` body, and holds its results to what the spec declares."""
+
+from __future__ import annotations
+
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from ..dtypes import STRING, Array
+from ..errors import InvalidDataTypeError, ShapeMismatchError
+from ..op_def import PythonBody
+from ..shape_rules import is_compatible
+from .signature import Arrays, Signature, Slot
+
+
+class PythonCall:
+    """The function returns its one output, or a sequence with one entry per output.
+
+    An entry for a list is itself a sequence. A `ref` output is not among them.
+    """
+
+    def __init__(self, signature: Signature, body: PythonBody) -> None:
+        op_def = signature.op_def
+        self._signature = signature
+        self._function = op_def.pack.resolve(body.target)
+        self._subject = f"{op_def.name}: {body.target}"
+        self._keywords = {
+            attr.name: signature.attrs[attr.name]
+            for attr in op_def.attrs
+            if attr.role != "inferred"
+        }
+        spans = [slice(*bounds) for bounds in pairwise(signature.starts)]
+        self._inputs = list(zip(op_def.inputs, spans, strict=False))
+        outputs = zip(op_def.outputs, spans[len(op_def.inputs) :], strict=True)
+        self._returned = [(arg, signature.slots[span]) for arg, span in outputs if not arg.is_ref]
+
+    def run(self, arrays: Arrays) -> Arrays:
+        signature = self._signature
+        lent = tuple(
+            array if slot.arg.is_ref else _read_only(array)
+            for slot, array in zip(signature.slots, arrays, strict=False)
+        )
+        arguments = [lent[at] if arg.length_attr else lent[at.start] for arg, at in self._inputs]
+        results = iter(self._flatten(self._function(*arguments, **self._keywords)))
+        outputs: list[Array] = []
+        for slot in signature.slots[signature.input_count :]:
+            if slot.arg.is_ref:
+                outputs.append(arrays[signature.state_slots[0]])
+            else:
+                outputs.append(_unshared(self._checked(slot, next(results)), [*arrays, *outputs]))
+        return tuple(outputs)
+
+    def _flatten(self, returned: Any) -> list[Any]:
+        if not self._returned:
+            return []
+        count = len(self._returned)
+        entries = [returned] if count == 1 else self._counted(returned, count, "outputs")
+        results = []
+        for (arg, slots), entry in zip(self._returned, entries, strict=True):
+            if arg.length_attr:
+                results += self._counted(entry, len(slots), f"tensors for {arg.name}")
+            else:
+                results.append(entry)
+        return results
+
+    def _counted(self, values: Any, count: int, what: str) -> list[Any]:
+        is_sequence = isinstance(values, tuple | list)
+        if not is_sequence or len(values) != count:
+            found = len(values) if is_sequence else f"one {type(values).__name__}"
+            raise ShapeMismatchError(
+                f"{self._subject} must return {count} {what}, but gave {found}"
+            )
+        return list(values)
+
+    def _checked(self, slot: Slot, result: Any) -> Array:
+        if not isinstance(result, np.ndarray | np.generic | str):
+            raise InvalidDataTypeError(
+                f"{self._subject} must return an array for {slot.label}, "
+                f"but gave {type(result).__name__}"
+            )
+        array = np.asarray(result)
+        if slot.dtype == STRING and array.dtype.kind in "UT":
+            array = np.asarray(result, dtype=STRING)
+        if array.dtype != slot.dtype:
+            raise InvalidDataTypeError(
+                f"{self._subject} must return {slot.dtype} for {slot.label}, but gave {array.dtype}"
+            )
+        if not is_compatible(array.shape, slot.shape):
+            raise ShapeMismatchError(
+                f"{self._subject} must return shape {slot.shape} for {slot.label}, "
+                f"but gave {array.shape}"
+            )
+        return array
+
+
+def _read_only(array: Array) -> Array:
+    view = array.view(np.ndarray)
+    view.setflags(write=False)
+    return view
+
+
+def _unshared(array: Array, others: list[Array]) -> Array:
+    """`array`, or a copy where writing to it would fail or would change one of `others`."""
+    if not array.flags.writeable or any(np.may_share_memory(array, other) for other in others):
+        return array.copy()
+    # A view, so that freezing the output leaves the function's own array as it was.
+    return array.view()

@@ -1,0 +1,196 @@
+"""Writes a signature down as the `ow_call` that C runs."""
+
+from __future__ import annotations
+
+import sys
+from math import prod
+from typing import Any, cast
+
+from ..dtypes import Array, compute_dtype, dtype_name
+from ..op_def import CBody, Dim, Kernel, PythonBody, Requires
+from .library import find_entry, library
+from .signature import Arrays, Signature, Slot
+
+_DTYPES = (
+    *("bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"),
+    *("float16", "bfloat16", "float32", "float64"),
+)  # in the order of ow_dtype
+_DTYPE_CODES = {name: code for code, name in enumerate(_DTYPES)} | {"string": -1}
+_BRIEF_CHECK_SIZE = 4096
+
+Sizes = tuple[int, ...]
+
+
+class Record:
+    """Owns an `ow_call` for inputs laid out as `arrays` are, and all that it points to."""
+
+    def __init__(self, signature: Signature, arrays: Arrays) -> None:
+        native = library()
+        self._signature = signature
+        self._ffi, self._lib, self._isa = native.ffi, native.lib, native.isa
+        self._owned: list[Any] = []
+        body, requires = signature.op_def.body, signature.op_def.requires
+        # C only checks the inputs of a Python body.
+        slots = signature.slots[: len(arrays)] if isinstance(body, PythonBody) else signature.slots
+        self.dtypes = tuple(slot.dtype for slot in slots)
+        layouts = [self._input(slot, array) for slot, array in zip(slots, arrays, strict=False)]
+        layouts += [self._output(slot) for slot in slots[len(arrays) :]]
+
+        self.call = call = self._ffi.new("ow_call *")
+        call.input_count, call.slot_count = len(arrays), len(slots)
+        call.slots = self._new("ow_slot[]", layouts)
+        call.starts = self._new("int64_t[]", signature.starts)
+        call.has_state = bool(signature.state_slots)
+        call.use_locking = call.has_state and signature.attrs.get("use_locking") is True
+        if requires is not None:
+            call.check = self._function(requires)
+        if isinstance(body, Kernel | CBody):
+            call.body = self._function(body)
+        if isinstance(body, Kernel):
+            call.walk = self._walk(body, arrays)
+            call.is_brief = not call.use_locking and self._is_brief(arrays)
+        self.address = native.address(call)
+
+    def allowing_overlap(self) -> Any:
+        """A copy of the call that skips the test of extents. It lives no longer than `self`."""
+        call = self._ffi.new("ow_call *", self.call[0])
+        call.allows_overlap = True
+        return call
+
+    def _new(self, ctype: str, value: Any) -> Any:
+        self._owned.append(memory := self._ffi.new(ctype, value))
+        return memory
+
+    def _slot(self, role: int, slot: Slot, shape: Sizes, low: int, high: int) -> tuple[Any, ...]:
+        sizes = self._new("int64_t[]", shape) if shape else self._ffi.NULL
+        code = _DTYPE_CODES[dtype_name(slot.dtype)]
+        return (role, code, slot.dtype.itemsize, len(shape), prod(shape), sizes, low, high)
+
+    def _input(self, slot: Slot, array: Array) -> tuple[Any, ...]:
+        low, high = 0, array.nbytes
+        if not array.flags.c_contiguous:
+            spans = [(n - 1) * stride for n, stride in zip(array.shape, array.strides, strict=True)]
+            low = sum(span for span in spans if span < 0)
+            high = sum(span for span in spans if span > 0) + array.itemsize
+        role = self._lib.OW_STATE if slot.arg.is_ref else self._lib.OW_INPUT
+        return self._slot(role, slot, array.shape, low, high)
+
+    def _output(self, slot: Slot) -> tuple[Any, ...]:
+        op_def = self._signature.op_def
+        if isinstance(op_def.body, CBody) and slot.arg.name in op_def.body.allocates:
+            return self._slot(self._lib.OW_SIZED_OUTPUT, slot, (0,), 0, 0)
+        shape = self._known(slot.shape, f"the shape of {slot.label}")
+        if prod(filter(None, shape)) * slot.dtype.itemsize > sys.maxsize:
+            raise MemoryError(f"{op_def.name}: {slot.label} would have shape {shape}")
+        role = self._lib.OW_STATE_OUTPUT if slot.arg.is_ref else self._lib.OW_OUTPUT
+        return self._slot(role, slot, shape, 0, 0)
+
+    def _known(self, shape: tuple[int | None, ...] | None, what: str) -> Sizes:
+        if shape is None or None in shape:
+            raise self._signature.invalid(f"{what} does not follow from the inputs: it is {shape}")
+        if len(shape) > self._lib.OW_MAX_RANK:
+            raise self._signature.invalid(
+                f"{what} has rank {len(shape)}, but the limit is {self._lib.OW_MAX_RANK}"
+            )
+        return cast(Sizes, shape)
+
+    def _function(self, code: Kernel | CBody | Requires) -> tuple[Any, ...]:
+        dtypes = [self._signature.attrs[name] for name in code.type_attrs]
+        if not isinstance(code, CBody):
+            dtypes = [compute_dtype(dtype) for dtype in dtypes]
+        name = "/".join([code.symbol, *map(dtype_name, dtypes)])
+        entry = find_entry(self._signature.op_def.pack, self._isa, name)
+        inputs = {} if isinstance(code, CBody) else self._signature.first_slots
+        scalars = [
+            (self._lib.OW_SCALAR_INPUT, inputs[name]) if name in inputs else self._constant(name)
+            for name in code.scalars
+        ]
+        return (entry, len(scalars), self._new("ow_scalar[]", scalars))
+
+    def _constant(self, name: str) -> tuple[Any, ...]:
+        signature, lib = self._signature, self._lib
+        kind = next((attr.kind for attr in signature.op_def.attrs if attr.name == name), None)
+        if kind is None:
+            (size,) = self._known((signature.shapes.dims.get(name),), f"the size {name}")
+            return (lib.OW_SCALAR_INT, self._int64(name, size))
+        value = signature.attrs[name]
+        match kind:
+            case "bool":
+                return (lib.OW_SCALAR_BOOL, value)
+            case "int":
+                return (lib.OW_SCALAR_INT, self._int64(name, value))
+            case "float":
+                return (lib.OW_SCALAR_FLOAT, 0, value)
+            case "string":
+                return (lib.OW_SCALAR_STRING, 0, 0.0, self._new("char[]", value.encode()))
+            case "list(float)":
+                return (lib.OW_SCALAR_FLOATS, len(value), 0.0, self._new("double[]", value))
+            case _:
+                items = [-1 if item is None else self._int64(name, item) for item in value or ()]
+                return (lib.OW_SCALAR_INTS, len(items), 0.0, self._new("int64_t[]", items))
+
+    def _int64(self, name: str, value: int) -> int:
+        if not -(2**63) <= value < 2**63:
+            raise self._signature.invalid(f"{name} has the value {value}, which is beyond int64")
+        return value
+
+    def _walk(self, kernel: Kernel, arrays: Arrays) -> Any:
+        signature = self._signature
+        shape = self._known(signature.shapes.iteration, "the shape to iterate over")
+        slot_numbers = {slot.arg.name: i for i, slot in enumerate(signature.slots)}
+        slot_numbers |= signature.first_slots
+        operands, strides = [], []
+        for name in kernel.operands:
+            i = slot_numbers[name]
+            slot = signature.slots[i]
+            is_input = i < len(arrays)
+            layout = arrays[i].strides if is_input else _contiguous_strides(slot)
+            strides.append(self._ffi.new("int64_t[]", _spread(slot, layout, kernel, len(shape))))
+            is_read = is_input and name not in kernel.overwrites
+            operands.append((i, is_read, name in kernel.row_operands, strides[-1]))
+        is_sparse = kernel.indices is not None
+        iteration = {
+            "isa": self._isa,
+            "rank": len(shape),
+            "shape": self._ffi.new("int64_t[]", shape),
+            "operand_count": len(operands),
+            "operands": self._ffi.new("ow_operand[]", operands),
+            "whole_rows": kernel.whole_rows,
+            "scratch_rows": kernel.scratch_rows,
+            "cost": kernel.cost,
+            "ids_slot": -1 if kernel.indices is None else signature.first_slots[kernel.indices],
+            "row_count": len(arrays[signature.state_slots[0]]) if is_sparse else 0,
+        }
+        walk = self._lib.ow_plan_walk(self.call.slots, self._ffi.new("ow_iteration *", iteration))
+        if not walk:
+            raise MemoryError(f"{signature.op_def.name}: no memory to prepare the call")
+        self._owned.append(self._ffi.gc(walk, self._lib.free))
+        return walk
+
+    def _is_brief(self, arrays: Arrays) -> bool:
+        if self.call.check.entry and any(array.size > _BRIEF_CHECK_SIZE for array in arrays):
+            return False
+        return bool(self._lib.ow_walk_is_brief(self.call.walk))
+
+
+def _contiguous_strides(slot: Slot) -> Sizes:
+    shape = cast(Sizes, slot.shape)
+    return tuple(prod(shape[axis + 1 :]) * slot.dtype.itemsize for axis in range(len(shape)))
+
+
+def _spread(slot: Slot, strides: Sizes, kernel: Kernel, rank: int) -> list[int]:
+    """A tensor's strides along the iteration's `rank` axes: 0 on those that it repeats along."""
+    own = [0 if n == 1 else stride for n, stride in zip(slot.shape or (), strides, strict=True)]
+    dims = slot.arg.shape
+    if dims is None or dims == kernel.axes:
+        return [0] * (rank - len(own)) + own
+    # From the right, each named axis takes the tensor's last remaining one if that has its name.
+    remaining: list[Dim] = list(dims)
+    named = []
+    for axis in reversed(kernel.axes):
+        if axis != "..." and remaining[-1:] == [axis]:
+            remaining.pop()
+            named.append(own.pop())
+        elif axis != "...":
+            named.append(0)
+    return [0] * (rank - len(named) - len(own)) + own + named[::-1]

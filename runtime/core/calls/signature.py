@@ -1,0 +1,120 @@
+"""What one signature of an op implies: its flattened tensors, their shapes, and their layouts."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+from ..dtypes import Array, DType, as_dtype
+from ..errors import InvalidArgumentError
+from ..op_def import ArgDef, CBody, Kernel, OpDef
+from ..shape_rules import Shape, TensorInfo, infer_shapes
+
+Inputs: TypeAlias = Sequence[Array | tuple[Array, ...]]
+Arrays: TypeAlias = tuple[Array, ...]
+
+
+class Slot(NamedTuple):
+    """One tensor of a call."""
+
+    arg: ArgDef
+    label: str  # for messages: `x`, or `xs[2]`
+    dtype: DType
+    shape: Shape
+
+
+def flatten(inputs: Sequence[Any]) -> tuple[Any, ...]:
+    return tuple(
+        item
+        for given in inputs
+        for item in (given if isinstance(given, tuple | list) else (given,))
+    )
+
+
+class Signature:
+    """Checks the shapes and the state's layout. It keeps none of the arrays."""
+
+    def __init__(self, op_def: OpDef, inputs: Inputs, attrs: Mapping[str, Any]) -> None:
+        self.op_def = op_def
+        self.attrs = attrs
+        infos = [
+            tuple(map(_info, given)) if isinstance(given, tuple) else _info(given)
+            for given in inputs
+        ]
+        self.shapes = infer_shapes(op_def, infos, attrs)
+        self.value_slots = [i for i, info in enumerate(flatten(infos)) if info.value_was_read]
+
+        self.slots: list[Slot] = []  # inputs, then outputs
+        self.first_slots: dict[str, int] = {}  # of each input
+        self.starts = [0]
+        for arg, given in zip(op_def.inputs, inputs, strict=True):
+            self.first_slots[arg.name] = len(self.slots)
+            arrays = given if isinstance(given, tuple) else (given,)
+            self._add(arg, [(array.dtype, array.shape) for array in arrays])
+        self.input_count = len(self.slots)
+        shapes = iter(self.shapes.outputs)
+        for arg in op_def.outputs:
+            dtype = attrs[arg.type] if arg.type in attrs else as_dtype(arg.type)
+            length = attrs[arg.length_attr] if arg.length_attr else 1
+            self._add(arg, [(dtype, next(shapes)) for _ in range(length)])
+
+        self.state_slots = [i for i in range(self.input_count) if self.slots[i].arg.is_ref]
+        arrays = flatten(inputs)
+        for i in self.state_slots:
+            self._check_state(self.slots[i], arrays[i])
+
+    def _add(self, arg: ArgDef, tensors: list[tuple[DType, Shape]]) -> None:
+        for position, (dtype, shape) in enumerate(tensors):
+            label = f"{arg.name}[{position}]" if arg.length_attr else arg.name
+            self.slots.append(Slot(arg, label, dtype, shape))
+        self.starts.append(len(self.slots))
+
+    def slots_to_copy(self, arrays: Arrays) -> list[int]:
+        """The read inputs that C cannot use as they lie."""
+        return [
+            i
+            for i, (slot, array) in enumerate(zip(self.slots, arrays, strict=False))
+            if not array.flags.aligned
+            or (not array.flags.c_contiguous and self._must_be_contiguous(slot.arg))
+        ]
+
+    def _must_be_contiguous(self, arg: ArgDef) -> bool:
+        body, requires = self.op_def.body, self.op_def.requires
+        if isinstance(body, CBody) or (isinstance(body, Kernel) and arg.name == body.indices):
+            return True
+        return requires is not None and any(c.each == arg.name for c in requires.conditions)
+
+    def _check_state(self, slot: Slot, array: Array) -> None:
+        flags = array.flags
+        if not flags.writeable:
+            problem = "is read-only"
+        elif not flags.aligned:
+            problem = (
+                f"is not aligned to the {array.dtype.alignment} bytes that {array.dtype} needs"
+            )
+        elif flags.c_contiguous:
+            return
+        elif _may_overlap_itself(array):
+            problem = f"overlaps itself: shape {array.shape}, strides {array.strides}"
+        elif self._must_be_contiguous(slot.arg):
+            problem = f"is not contiguous: shape {array.shape}, strides {array.strides}"
+        else:
+            return
+        raise self.invalid(f"{slot.label} is updated in place, but {problem}")
+
+    def invalid(self, problem: str) -> InvalidArgumentError:
+        return InvalidArgumentError(f"{self.op_def.name}: {problem}")
+
+
+def _info(array: Array) -> TensorInfo:
+    return TensorInfo(array.dtype, array.shape, array)
+
+
+def _may_overlap_itself(array: Array) -> bool:
+    """False if each axis steps over all the finer ones, as in any slice or transpose."""
+    covered = array.itemsize
+    for stride, size in sorted(zip(map(abs, array.strides), array.shape, strict=True)):
+        if size > 1 and stride < covered:
+            return True
+        covered += stride * (size - 1)
+    return False

@@ -18,6 +18,7 @@
 #define NO_IMPORT_ARRAY
 #endif
 #include <numpy/arrayobject.h>
+#include <string.h>
 
 #include "native.h"
 

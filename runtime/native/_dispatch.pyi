@@ -1,10 +1,11 @@
 """Runs prepared calls on Python objects. It is private, and trusts the addresses it is given."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
+
+_Arrays: TypeAlias = tuple[np.ndarray[Any, np.dtype[Any]], ...]
 
 def bind(address: int, /) -> None:
     """Set the address of `ow_run`."""
@@ -23,12 +24,10 @@ def retire_keys() -> None:
 def find(op_def: object, inputs: Sequence[object], attrs: Mapping[str, Any], /) -> Any:
     """What `op_def.calls` holds for these checked arrays, or None."""
 
-def run(
-    address: int, dtypes: tuple[np.dtype[Any], ...], arrays: tuple[NDArray[Any], ...], /
-) -> tuple[NDArray[Any], ...] | bytes:
+def run(address: int, dtypes: tuple[np.dtype[Any], ...], arrays: _Arrays, /) -> _Arrays | bytes:
     """Run the `ow_call` at `address`. Returns its outputs, or the bytes of an `ow_error`."""
 
 def run_known(
     op_def: object, inputs: Sequence[object], attrs: Mapping[str, Any] | None, env: object, /
-) -> tuple[Mapping[str, Any], tuple[NDArray[Any], ...]] | None:
+) -> tuple[Mapping[str, Any], _Arrays] | None:
     """Run a remembered call on raw arguments. None if it is unknown or fails its checks."""

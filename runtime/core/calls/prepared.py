@@ -17,7 +17,8 @@ from .python_body import PythonCall
 from .record import Record
 from .signature import Arrays, Inputs, Signature, flatten
 
-_OVERLAP_EFFORT = 1_000_000  # the exact test can take exponential time
+# The exact test can take exponential time. `Any`, since NumPy's stubs allow only 0 and -1.
+_OVERLAP_EFFORT: Any = 1_000_000
 
 
 class PreparedCall:
@@ -47,7 +48,7 @@ class PreparedCall:
 
     def _run(self, record: Record, address: int, arrays: Arrays) -> Arrays:
         native = library()
-        result = native.dispatch.run(address, record.dtypes, arrays)
+        result: Arrays | bytes = native.dispatch.run(address, record.dtypes, arrays)
         if isinstance(result, bytes):
             error = native.ffi.from_buffer("ow_error *", result)
             if error.status == native.lib.OW_EXTENTS_OVERLAP:

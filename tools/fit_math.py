@@ -75,8 +75,9 @@ FITS = (
     Fit("erf", "erf(x) = x + x P(x^2)",
         of_square(lambda x: mp.erf(x) / x - 1), of_square(lambda x: mp.erf(x) / x),
         (0, mp.mpf(1)), {"f32": 5, "f64": 11}),
+    # The 1e-7 tightens the far end, where the result must round to exactly 1.
     Fit("erfc_root", "erf(1 + t) = 1 - P(t)^4",
-        lambda t: mp.erfc(1 + t) ** 0.25, lambda t: mp.erfc(1 + t) ** -0.75 / 4,
+        lambda t: mp.erfc(1 + t) ** 0.25, lambda t: (mp.erfc(1 + t) + 1e-7) ** -0.75 / 4,
         (0, mp.mpf(3)), {"f32": 7}),
     Fit("erfc_root", "erf(1 + t) = 1 - P(t)^8",
         lambda t: mp.erfc(1 + t) ** 0.125, lambda t: mp.erfc(1 + t) ** -0.875 / 8,

@@ -123,14 +123,14 @@ OWM_INLINE double owm_erf_fit_f64(double x) {
   return p;
 }
 
-/* erf(1 + t) = 1 - P(t)^4; P on [0, 3], error 2^-25.3. */
+/* erf(1 + t) = 1 - P(t)^4; P on [0, 3], error 2^-25.1. */
 OWM_INLINE float owm_erfc_root_fit_f32(float x) {
-  float p = -1.570968320e-04f;
-  p = owm_fma_f32(p, x, 1.828311374e-03f);
-  p = owm_fma_f32(p, x * x, owm_fma_f32(-6.191352291e-03f, x, -3.209319663e-03f));
-  p = owm_fma_f32(p, x * x, owm_fma_f32(5.060881151e-02f, x, 4.361150183e-03f));
-  p = owm_fma_f32(p, x, -4.154879662e-01f);
-  p = owm_fma_f32(p, x, 6.297695376e-01f);
+  float p = -1.645128642e-04f;
+  p = owm_fma_f32(p, x, 1.866733018e-03f);
+  p = owm_fma_f32(p, x * x, owm_fma_f32(-6.265756268e-03f, x, -3.141667346e-03f));
+  p = owm_fma_f32(p, x * x, owm_fma_f32(5.057908258e-02f, x, 4.366966451e-03f));
+  p = owm_fma_f32(p, x, -4.154883617e-01f);
+  p = owm_fma_f32(p, x, 6.297695416e-01f);
   return p;
 }
 

@@ -11,7 +11,8 @@ OWM_INLINE OWM(factored) OWM(factor_normal)(owm_real x) {
   const owm_uint shifted = OWM(bits)(x) + (OWM(bits)(1) - root_half);
   const owm_uint fraction = shifted & (((owm_uint)1 << OWM_MANTISSA) - 1);
   const owm_real exponent = OWM(from_bits)(shifted >> OWM_MANTISSA | OWM(bits)(OWM_INTEGRAL));
-  return (OWM(factored)){exponent - (OWM_INTEGRAL + OWM_BIAS), OWM(from_bits)(fraction + root_half)};
+  const owm_real k = exponent - (OWM_INTEGRAL + OWM_BIAS);
+  return (OWM(factored)){k, OWM(from_bits)(fraction + root_half)};
 }
 
 /* For a positive finite x. */

@@ -73,8 +73,8 @@ OWM_INLINE double owm_pow_positive_f64(double base, double y) {
   const owm_pair logarithm = owm_log_pair(base);
   const owm_pair product = owm_exact_product(y, owm_log_limits_f64(base, logarithm.hi));
   const double hi = owm_exp_clamp_f64(product.hi);
-  const double lo =
-      owm_keep_f64(owm_mask_f64(hi == product.hi), owm_fma_f64(y, logarithm.lo, product.lo));
+  const uint64_t moderate = owm_mask_f64(owm_abs_f64(product.hi) < 1000); /* else lo may be NaN */
+  const double lo = owm_keep_f64(moderate, owm_fma_f64(y, logarithm.lo, product.lo));
 
   const owm_rounded_f64 k = owm_round_product_f64(hi, OWM_LOG2E, 2 * OWM_BIAS);
   const double r_hi = owm_fma_f64(k.n, -OWM_LN2_HI, hi), r_lo = owm_fma_f64(k.n, -OWM_LN2_LO, lo);
@@ -86,18 +86,23 @@ OWM_INLINE double owm_pow_positive_f64(double base, double y) {
 
 #endif
 
+OWM_OPAQUE owm_real OWM(unit_base) = 1;
+
+/* Masks are applied one at a time: gcc cannot combine them for SSE2 doubles. */
 OWM_INLINE owm_real OWM_PUBLIC(pow)(owm_real x, owm_real y) {
   const owm_real base = OWM(abs)(x), size = OWM(abs)(y);
-  const owm_uint is_one = OWM(mask)(base == 1) | OWM(mask)(y == 0);
-  const owm_real magnitude = OWM(select)(is_one, 1, OWM(pow_positive)(base, y));
+  /* 1^y and x^0 are 1 even when the other argument is infinite or NaN. */
+  const owm_real exponent = OWM(keep)(OWM(mask)(base != OWM(unit_base)), y);
+  const owm_real magnitude = OWM(select)(OWM(mask)(exponent == 0), 1, OWM(pow_positive)(base, y));
 
   /* Round y so that its last bit is its parity. Larger numbers, infinity too, are all even. */
-  const owm_real rounder = OWM(keep)(OWM(mask)(size < OWM_INTEGRAL), OWM_INTEGRAL);
-  const owm_real shifted = size + rounder;
-  const owm_uint fractional = OWM(mask)(shifted - rounder != size);
-  const owm_uint has_parity = OWM(mask)(size < 2 * OWM_INTEGRAL) & ~fractional;
-  const owm_uint odd = OWM(bits)(shifted) << (OWM_WIDTH - 1) & has_parity;
+  const owm_real small = OWM(select)(OWM(mask)(size >= 2 * OWM_INTEGRAL), 0, size);
+  const owm_real rounder = OWM(keep)(OWM(mask)(small < OWM_INTEGRAL), OWM_INTEGRAL);
+  const owm_real shifted = small + rounder;
+  const owm_uint fractional = OWM(mask)(shifted - rounder != small);
+  const owm_uint odd = OWM(bits)(shifted) << (OWM_WIDTH - 1) & ~fractional;
 
-  const owm_uint finite_negative = OWM(mask)(x < 0) & OWM(mask)(base < OWM_INFINITY);
-  return OWM(nan_if)(finite_negative & fractional, OWM(add_sign)(magnitude, OWM(keep)(odd, x)));
+  /* A finite negative x has no fractional power. x - x is NaN unless x is finite. */
+  const owm_uint undefined = OWM(mask)(OWM(keep)(fractional, x + (x - x)) < 0);
+  return OWM(nan_if)(undefined, OWM(add_sign)(magnitude, OWM(keep)(odd, x)));
 }

@@ -55,8 +55,8 @@ OWM_INLINE owm_real OWM(add_sign)(owm_real x, owm_real sign) {
 OWM_INLINE owm_real OWM(at_most)(owm_real x, owm_real limit) { return limit < x ? limit : x; }
 OWM_INLINE owm_real OWM(at_least)(owm_real x, owm_real limit) { return limit > x ? limit : x; }
 
-/* All ones if the comparison holds. Cases are combined as masks, never with `?:` or `&&`, which
- * gcc threads into more branches than it can turn back into vector code. */
+/* All ones if the comparison holds. Cases are chosen by masks, never by `?:` or `&&`, which gcc
+ * threads into more branches than it can turn back into vector code. */
 #if OWM_WIDTH == 64 && defined(__SSE2__) && !defined(__SSE4_2__)
 /* gcc can use an SSE2 comparison of doubles only to choose between doubles. */
 OWM_OPAQUE owm_pun_f64 owm_all_ones = {.bits = UINT64_MAX}, owm_all_zeros = {.bits = 0};

@@ -1,0 +1,58 @@
+"""Element types, and the named sets that a type variable ranges over."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class DType:
+    """An element type. A weak one belongs to a plain number, and yields to what it meets."""
+
+    name: str
+    kind: Literal["bool", "int", "float", "string"]
+    bits: int = 0
+    signed: bool = True
+    weak: bool = False
+
+    @property
+    def compute(self) -> DType:
+        """The type that arithmetic uses: the 16-bit floats are storage only."""
+        return FLOAT32 if self.kind == "float" and self.bits == 16 else self
+
+    @property
+    def limits(self) -> tuple[int, int]:
+        """The least and greatest value of an integer type."""
+        if self.signed:
+            return -(2 ** (self.bits - 1)), 2 ** (self.bits - 1) - 1
+        return 0, 2**self.bits - 1
+
+
+BOOL = DType("bool", "bool", 8)
+STRING = DType("string", "string")
+FLOAT32 = DType("float32", "float", 32)
+FLOAT64 = DType("float64", "float", 64)
+INT64 = DType("int64", "int", 64)
+WEAK_FLOAT = DType("float64", "float", 64, weak=True)
+WEAK_INT = DType("int64", "int", 64, weak=True)
+
+# The first member of a set is the one that plain Python numbers get, for a type checker too.
+_FLOATS = (FLOAT32, FLOAT64, DType("float16", "float", 16), DType("bfloat16", "float", 16))
+_INTS = (
+    *(DType(f"int{bits}", "int", bits) for bits in (32, 64, 8, 16)),
+    *(DType(f"uint{bits}", "int", bits, signed=False) for bits in (8, 16, 32, 64)),
+)
+
+DTYPES = {dtype.name: dtype for dtype in (*_FLOATS, *_INTS, BOOL, STRING)}
+
+DTYPE_SETS = {
+    name: tuple(dtype.name for dtype in members)
+    for name, members in {
+        "float": _FLOATS,
+        "int": _INTS,
+        "index": _INTS[:2],
+        "number": (*_FLOATS, *_INTS),
+        "any": (*_FLOATS, *_INTS, BOOL),
+    }.items()
+}

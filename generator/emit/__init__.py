@@ -1,0 +1,1 @@
+"""One module per kind of output. Each decides what a template then lays out."""

@@ -1,0 +1,156 @@
+"""The C around a `c` body: its types and its named arguments, for each instance."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from ..diagnostics import mistake
+from ..dtypes import DTYPES, DType
+from ..ir.program import MAX_SCALARS
+from ..names import c_name
+from ..spec.model import LEADING, Arg, CBody, CText, Rule, Signature
+from .c_spelling import stored_type
+from .page import safe_file_name
+
+# How each kind of attribute reaches the body: its C type, and its member of ow_value.
+_ATTRIBUTES = {
+    "bool": ("bool", "as_bool"),
+    "int": ("int64_t", "as_int64"),
+    "float": ("double", "as_float64"),
+    "string": ("char *const", "as_string"),
+    "shape": ("ow_int_list", "as_ints"),
+    "list(int)": ("ow_int_list", "as_ints"),
+    "list(bool)": ("ow_int_list", "as_ints"),
+    "list(float)": ("ow_float_list", "as_floats"),
+}
+
+
+@dataclass(frozen=True)
+class Part:
+    """Code from the spec, placed so that the compiler's messages point into the spec."""
+
+    file: str
+    line: int
+    text: str
+
+
+@dataclass(frozen=True)
+class TypeView:
+    name: str
+    stored: str
+    computed: str
+    load: str
+    store: str
+
+
+@dataclass(frozen=True)
+class BodyInstance:
+    prefix: str
+    dtypes: tuple[str, ...]
+    types: tuple[TypeView, ...]
+
+
+@dataclass(frozen=True)
+class BodyView:
+    declarations: tuple[str, ...]
+    main: Part
+    parallel: Part | None
+    helpers: Part | None
+    instances: tuple[BodyInstance, ...]
+
+
+def body_scalars(signature: Signature) -> tuple[str, ...]:
+    attrs = [attr.name for attr in signature.attrs if attr.kind in _ATTRIBUTES]
+    return (*attrs, *(dim for dim in signature.dims if dim not in signature.free_dims))
+
+
+def shape_source(output: Arg, signature: Signature) -> str | None:
+    """An output of a `c` body that says nothing of its shape has that of the first such input."""
+    if output.shape is not None or output.shape_function or output.is_ref:
+        return None
+    bare = (arg for arg in signature.inputs if arg.shape is None and not arg.length_attr)
+    return next((arg.name for arg in bare), None)
+
+
+def allocated_outputs(signature: Signature) -> tuple[str, ...]:
+    """The outputs whose shape neither the spec nor a shape function gives."""
+    has_leading = any(LEADING in (arg.shape or ()) for arg in signature.inputs)
+    unknown = {*signature.free_dims, *(() if has_leading else (LEADING,))}
+    return tuple(
+        arg.name
+        for arg in signature.outputs
+        if not arg.shape_function
+        and (
+            unknown.intersection(arg.shape)
+            if arg.shape is not None
+            else not shape_source(arg, signature)
+        )
+    )
+
+
+def body_view(
+    rule: Rule, body: CBody, stem: str, instances: tuple[Mapping[str, DType], ...]
+) -> BodyView:
+    if len(body_scalars(rule.signature)) > MAX_SCALARS:
+        raise mistake(rule.span, f"a 'c' body has at most {MAX_SCALARS} attributes and dimensions")
+    return BodyView(
+        _declarations(rule),
+        _part(body.main),
+        body.parallel and _part(body.parallel),
+        body.helpers and _part(body.helpers),
+        tuple(
+            BodyInstance(
+                "_".join([stem, *(dtype.name for dtype in types.values())]),
+                tuple(dtype.name for dtype in types.values()),
+                tuple(_type_view(c_name(name), dtype) for name, dtype in types.items()),
+            )
+            for types in instances
+        ),
+    )
+
+
+def _part(code: CText) -> Part:
+    first_line = code.text.partition("\n")[0]
+    indent = " " * max(0, code.span.column - 1 - (len(first_line) - len(first_line.lstrip())))
+    text = "\n".join(indent + line if line else line for line in code.text.split("\n"))
+    return Part(safe_file_name(code.span.source.name), code.span.line, text)
+
+
+def _type_view(name: str, dtype: DType) -> TypeView:
+    load, store = "OW_SAME", "OW_SAME"
+    if dtype.compute != dtype:
+        load, store = f"ow_{dtype.name}_to_float", f"ow_float_to_{dtype.name}"
+    return TypeView(name, stored_type(dtype), stored_type(dtype.compute), load, store)
+
+
+def _declarations(rule: Rule) -> tuple[str, ...]:
+    signature = rule.signature
+    declared: dict[str, str] = {}
+    spans = {item.name: item.span for item in (*signature.args, *signature.attrs)}
+
+    def declare(c_declaration: str, name: str, value: str) -> None:
+        if name in declared:
+            message = f"the 'c' body would see two things named '{name}'; rename one"
+            raise mistake(spans.get(name, rule.span), message)
+        declared[name] = f"{c_declaration}{name} OW_UNUSED = {value};"
+
+    kinds = {attr.name: attr.kind for attr in signature.attrs}
+    for position, name in enumerate(body_scalars(signature)):
+        spelled, member = _ATTRIBUTES[kinds.get(name, "int")]
+        declare(f"const {spelled} ", c_name(name), f"ow_call->scalars[{position}].{member}")
+    for position, arg in enumerate(signature.args):
+        name, tensor = c_name(arg.name), f"OW_TENSOR({position})"
+        const = "const " if arg in signature.inputs and not arg.is_ref else ""
+        if arg.length_attr:
+            declare(f"{const}ow_tensor *const ", name, tensor)
+            declare("const int64_t ", f"{name}_count", f"OW_LENGTH({position})")
+            continue
+        is_variable = arg.type in signature.type_attrs
+        element = c_name(arg.type) if is_variable else stored_type(DTYPES[arg.type])
+        declare(f"{const}ow_tensor *const ", f"{name}_tensor", tensor)
+        declare(f"{const}{element} *", name, f"{name}_tensor->data")
+        declare("const int64_t *", f"{name}_shape", f"{name}_tensor->shape")
+        declare("int64_t ", f"{name}_rank", f"{name}_tensor->rank")
+        declare("int64_t ", f"{name}_size", f"{name}_tensor->size")
+    return tuple(declared.values())

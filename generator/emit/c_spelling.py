@@ -1,0 +1,210 @@
+"""Nodes as C: types, literals, expressions and the statements that name them."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from enum import IntEnum
+from typing import NamedTuple
+
+import numpy as np
+
+from ..dtypes import BOOL, FLOAT32, STRING, DType
+from ..ir.nodes import ARANGE, CONST, CONVERT, READ, SELECT, Node, reachable
+from ..ir.primitives import PRIMITIVES
+from ..ir.statements import Label
+from ..names import c_name
+
+_LONGEST_INLINED = 56
+
+
+def c_type(dtype: DType) -> str:
+    if dtype.kind == "int":
+        return f"{dtype.name}_t"
+    plain = {"bool": "bool", "string": "char *", "float32": "float", "float64": "double"}
+    return plain.get(dtype.name, f"ow_{dtype.name}")
+
+
+def stored_type(dtype: DType) -> str:
+    """NumPy's bool is any byte, which C's is not."""
+    return "uint8_t" if dtype is BOOL else c_type(dtype)
+
+
+def suffix(dtype: DType) -> str:
+    return f"{dtype.name[0]}{dtype.bits}" if dtype.kind in ("int", "float") else dtype.name
+
+
+def string_literal(text: str) -> str:
+    plain = (chr(b) if 32 <= b < 127 and b not in b'"\\?' else f"\\{b:03o}" for b in text.encode())
+    return f'"{"".join(plain)}"'
+
+
+def comment(text: str) -> str:
+    line = " ".join(text.split()).encode("ascii", "backslashreplace").decode()
+    return "/* " + line.replace("*/", "* /").replace("/*", "/ *").replace("??", "? ?") + " */"
+
+
+def literal(node: Node) -> str:
+    value, dtype = node.value, node.type
+    if dtype is STRING:
+        return string_literal(value)
+    if dtype is BOOL:
+        return "true" if value else "false"
+    if dtype.kind == "int":
+        if value == dtype.limits[0] and dtype.signed:
+            return f"{dtype.name.upper()}_MIN"
+        is_int = dtype.bits < 32 or dtype.name == "int32"
+        return str(value) if is_int else f"{dtype.name.upper()}_C({value})"
+    if not math.isfinite(value):
+        word = "NAN" if math.isnan(value) else "INFINITY" if value > 0 else "-INFINITY"
+        return word if dtype is FLOAT32 else f"(double){word}"
+    if dtype is FLOAT32:
+        # The fewest digits that single out the float32, in Python's notation.
+        return f"{float(np.format_float_scientific(np.float32(value)))!r}f"
+    return repr(value)
+
+
+class Names:
+    """Hands out the identifiers of one C function."""
+
+    def __init__(self, *taken: str) -> None:
+        self._taken = {"i", "n", "p", "params", "scalars", "start", "end", "faults", "huge", *taken}
+
+    def fresh(self, wanted: str) -> str:
+        usable = wanted.isascii() and wanted[0].isalpha()
+        stem = c_name(wanted.lower()) if usable else "t"
+        name, number = stem, 0
+        while name in self._taken:
+            name, number = f"{stem.rstrip('_')}_{number}", number + 1
+        self._taken.add(name)
+        return name
+
+    @contextmanager
+    def scope(self) -> Iterator[None]:
+        """Names handed out inside are free again afterwards."""
+        outer = set(self._taken)
+        yield
+        self._taken = outer
+
+
+class _Binding(IntEnum):
+    LOOSE = 0
+    SUM = 1
+    PRODUCT = 2
+    PREFIX = 3
+    ATOM = 4
+
+
+class _Text(NamedTuple):
+    text: str
+    binding: _Binding
+
+    def within(self, binding: int) -> str:
+        return self.text if self.binding >= binding else f"({self.text})"
+
+
+class Block:
+    """The statements of one C scope. Values that are already `known` are used by name."""
+
+    def __init__(
+        self,
+        names: Names,
+        labels: Mapping[Node, Label],
+        known: Mapping[Node, str],
+        read: Callable[[Node], str],
+        *,
+        near: bool = False,
+    ) -> None:
+        self.names = names
+        self.labels = labels
+        self.known = dict(known)
+        self.read = read
+        self.near = near
+        self.lines: list[str] = []
+        self._commented: set[str] = set()
+
+    def inner(self, *, near: bool = False) -> Block:
+        return Block(self.names, self.labels, self.known, self.read, near=near)
+
+    def take_lines(self) -> tuple[str, ...]:
+        lines, self.lines = self.lines, []
+        return tuple(lines)
+
+    def compute(self, roots: Iterable[Node]) -> list[str]:
+        """Adds the statements that `roots` need, and gives the name or literal of each."""
+        roots = list(roots)
+        nodes = [n for n in reachable(roots, self.known.__contains__) if n not in self.known]
+        uses = Counter(arg for node in nodes for arg in node.args)
+        texts = {node: _Text(name, _Binding.ATOM) for node, name in self.known.items()}
+        for node in nodes:
+            text = self._expression(node, [texts[arg] for arg in node.args])
+            is_short = len(text.text) <= _LONGEST_INLINED
+            # A load inside `?:` would be conditional, which stops the vectoriser.
+            is_plain = node.op != READ and (node.type is not BOOL or text.binding < _Binding.ATOM)
+            is_passing = uses[node] == 1 and node not in roots and node not in self.labels
+            if node.op in (CONST, ARANGE) or (is_passing and is_plain and is_short):
+                texts[node] = text
+            else:
+                texts[node] = _Text(self.define(node, text.text), _Binding.ATOM)
+        return [texts[root].text for root in roots]
+
+    def define(self, node: Node, expression: str) -> str:
+        label = self.labels.get(node)
+        name = self.names.fresh(node.value if node.op == READ else label.name if label else "t")
+        line = f"const {c_type(node.type)} {name} = {expression};"
+        if label and label.statement not in self._commented:
+            self._commented.add(label.statement)
+            self.lines.append(comment(label.statement))
+        self.lines.append(line)
+        self.known[node] = name
+        return name
+
+    def _expression(self, node: Node, args: Sequence[_Text]) -> _Text:
+        if node.op == CONST:
+            text = literal(node)
+            return _Text(text, _Binding.PREFIX if text[0] in "-(" else _Binding.ATOM)
+        if node.op == READ:
+            return _Text(self.read(node) + (" != 0" if node.type is BOOL else ""), _Binding.LOOSE)
+        if node.op == ARANGE:
+            return _Text("i", _Binding.ATOM)
+        if node.op == CONVERT:
+            return _conversion(node.args[0].type, node.type, args[0])
+        if node.op == SELECT:
+            test, a, b = (arg.within(_Binding.SUM) for arg in args)
+            return _Text(f"{test} ? {a} : {b}", _Binding.LOOSE)
+        primitive = PRIMITIVES[node.op]
+        if primitive.infix:
+            text = _operation(primitive.infix, args)
+            # C computes narrow integers as int, where they would not wrap around.
+            is_narrow = node.type.kind == "int" and node.type.bits < 32
+            return (
+                _Text(f"({c_type(node.type)})({text.text})", _Binding.PREFIX) if is_narrow else text
+            )
+        form = "_near" if self.near and primitive.has_near_form else ""
+        listed = ", ".join(arg.text for arg in args)
+        return _Text(f"ow_{node.op}{form}_{suffix(node.args[0].type)}({listed})", _Binding.ATOM)
+
+
+def _conversion(source: DType, target: DType, value: _Text) -> _Text:
+    if source.name == target.name:
+        return value
+    if source.kind == "float" and target.kind == "int":
+        return _Text(f"ow_{suffix(source)}_to_{suffix(target)}({value.text})", _Binding.ATOM)
+    return _Text(f"({c_type(target)}){value.within(_Binding.ATOM)}", _Binding.PREFIX)
+
+
+def _operation(symbol: str, args: Sequence[_Text]) -> _Text:
+    if len(args) == 1:
+        binding = _Binding.PREFIX if symbol == "-" else _Binding.LOOSE
+        return _Text(symbol + args[0].within(_Binding.ATOM), binding)
+    binding = (
+        _Binding.SUM if symbol in "+-" else _Binding.PRODUCT if symbol in "*/" else _Binding.LOOSE
+    )
+    left, right = args[0].within(max(binding, _Binding.SUM)), args[1].within(binding + 1)
+    return _Text(f"{left} {symbol} {right}", binding)
+
+
+def scalar_reader(scalars: Sequence[str], array: str = "scalars") -> Callable[[Node], str]:
+    return lambda node: f"{array}[{scalars.index(node.value)}].as_{node.type.name}"

@@ -1,0 +1,105 @@
+"""One C file for each rule, and the table that lists them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from ..analysis import Family
+from ..ir.nodes import reachable
+from ..ir.primitives import PRIMITIVES
+from ..ir.program import Program
+from ..names import avoiding, snake_case
+from ..spec.model import CBody
+from .c_body import body_view
+from .c_check import CheckView, check_views
+from .c_kernel import InstanceView, kernel_views
+from .page import Page, digest, notice
+
+
+@dataclass(frozen=True)
+class Entry:
+    name: str
+    members: str
+
+
+@dataclass
+class Unit:
+    """The native code of a family. A symbol ends in a digest of its code, so that Python never
+    calls a library that was compiled from other specs."""
+
+    stem: str
+    notice: str
+    includes: list[str] = field(default_factory=list)
+    kernels: list[InstanceView] = field(default_factory=list)
+    checks: dict[str, tuple[CheckView, ...]] = field(default_factory=dict)
+    body: object = None
+    entries: list[Entry] = field(default_factory=list)
+    symbols: dict[str, str] = field(default_factory=dict)  # of the kernels and the body, by name
+    scratch_rows: dict[str, int] = field(default_factory=dict)  # of the kernels, by name
+    check_symbols: dict[str, str] = field(default_factory=dict)  # by op type
+
+    def add_kernel(self, program: Program, *, sparse: bool) -> None:
+        stem = snake_case(program.name)
+        views = kernel_views(program, stem, sparse=sparse)
+        symbol = self.symbols[program.name] = _symbol(stem, views)
+        self.scratch_rows[program.name] = max(view.scratch_rows for view in views)
+        self.kernels += views
+        for view in views:
+            members = [f".prologue = {view.prefix}_prologue"] if view.fields else []
+            members += [f".{f.name.rpartition('_')[2]} = {f.name}" for f in view.functions]
+            self.entries.append(Entry("/".join([symbol, *view.dtypes]), ", ".join(members)))
+        self.include_for(node.op for each in program.instances for node in each.nodes)
+
+    def add_check(self, op_type: str, views: tuple[CheckView, ...]) -> None:
+        twin = next((name for name, others in self.checks.items() if others == views), None)
+        name = twin or f"{snake_case(op_type)}_requires"
+        symbol = self.check_symbols[op_type] = _symbol(name, views)
+        if not twin:
+            self.checks[name] = views
+            self.entries += [
+                Entry("/".join([symbol, *view.dtypes]), f".body = {name}{view.suffix}")
+                for view in views
+            ]
+
+    def include_for(self, operations: Iterable[str]) -> None:
+        headers = {PRIMITIVES[op].header for op in operations if op in PRIMITIVES}
+        self.includes = sorted({*self.includes, *headers} - {"ow_scalar.h"})
+
+
+def unit_of(family: Family) -> Unit:
+    rule = family.rule
+    # Every op type is unique in its pack; the name of a rule with named variants need not be.
+    stem = avoiding(
+        {"table"}, snake_case(min(family.ops, key=lambda op: (len(op.name), op.name)).name)
+    )
+    unit = Unit(stem, notice(rule.span.source.name))
+    if family.program:
+        unit.add_kernel(family.program, sparse=any(op.form.is_sparse for op in family.ops))
+    if isinstance(rule.body, CBody):
+        body = unit.body = body_view(rule, rule.body, stem, family.body_types)
+        symbol = unit.symbols[rule.name] = _symbol(stem, body)
+        unit.includes.append("ow_body.h")
+        unit.entries += [
+            Entry("/".join([symbol, *each.dtypes]), f".body = {each.prefix}_body")
+            for each in body.instances
+        ]
+    for op in family.ops:
+        if check := family.checks.get(op.name):
+            unit.add_check(op.name, check_views(check, op.signature))
+            unit.include_for(n.op for each in check.instances for n in reachable(each.tests))
+    return unit
+
+
+def c_pages(units: list[Unit]) -> list[Page]:
+    units = [unit for unit in units if unit.entries]
+    pages = [Page(f"kernels/{unit.stem}.c", "c/unit.c.j2", unit) for unit in units]
+    pages += [
+        Page(f"kernels/{unit.stem}.inc", "c/body.inc.j2", unit) for unit in units if unit.body
+    ]
+    table = {"notice": notice(), "stems": sorted(unit.stem for unit in units)}
+    return [*pages, Page("kernels/table.c", "c/table.c.j2", table)]
+
+
+def _symbol(name: str, code: object) -> str:
+    return f"{name}@{digest(code)[:8]}"

@@ -1,0 +1,22 @@
+"""Every file of a pack."""
+
+from __future__ import annotations
+
+from ..analysis import Family
+from ..diagnostics import Report
+from .c_unit import c_pages, unit_of
+from .page import Page
+from .py_class import class_view
+from .py_package import python_pages
+
+
+def pack_pages(families: list[Family]) -> list[Page]:
+    """Raises `SpecError` where a spec passes a limit of the generated code."""
+    report = Report()
+    units, classes = [], []
+    for family in families:
+        with report.recover():
+            units.append(unit_of(family))
+            classes += [class_view(op, family, units[-1]) for op in family.ops]
+    report.raise_if_any()
+    return [*python_pages(classes), *c_pages(units)]

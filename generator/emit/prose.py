@@ -1,0 +1,41 @@
+"""What is said about an op wherever it is documented."""
+
+from __future__ import annotations
+
+from ..spec.code import Rename
+from ..spec.model import Attr, KernelBody, Op
+
+
+def formula(op: Op) -> str:
+    """The kernel and its functions, in this op's own names."""
+    if not isinstance(op.rule.body, KernelBody):
+        return ""
+    rename = Rename(dict(op.renames))
+    functions = [
+        f"def {function.name}({', '.join(map(op.own_name, function.parameters))}): "
+        f"return {' '.join(function.body.rewritten(rename).text.split())}"
+        for function in op.rule.functions
+    ]
+    return "\n".join([*functions, op.rule.body.code.rewritten(rename).text])
+
+
+def requirements(op: Op) -> list[str]:
+    """The conditions that still mention something once inputs are bound."""
+    return [" ".join(code.text.split()) for code in op.requires if code.names]
+
+
+def form_note(op: Op) -> str:
+    if not op.signature.refs:
+        return ""
+    names = [f"`{ref.name}`" for ref in op.signature.refs]
+    state = " and ".join(filter(None, (", ".join(names[:-1]), names[-1])))
+    where = f"the rows `indices` of {state}" if op.form.is_sparse else state
+    result = "has no output" if op.form.is_resource else f"returns {names[0]}"
+    return f"Updates {where} in place, and {result}."
+
+
+def attr_doc(attr: Attr) -> str:
+    if attr.role != "option":
+        return attr.doc
+    default = list(attr.default) if isinstance(attr.default, tuple) else attr.default
+    return f"{attr.doc} Default: {default!r}.".strip()

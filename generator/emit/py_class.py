@@ -1,0 +1,215 @@
+"""The Python module of one op: its class, and the function that builds it."""
+
+from __future__ import annotations
+
+import re
+import textwrap
+from collections.abc import Container
+from dataclasses import dataclass
+
+from .. import names
+from ..analysis import Family
+from ..spec.model import Attr, IntrinsicBody, Op
+from . import prose
+from .c_unit import Unit
+from .page import notice
+from .py_definition import definition
+from .py_spelling import Source, docstring, fill, literal, paragraphs, section
+from .py_types import Annotations, TypeVariable
+
+
+@dataclass(frozen=True)
+class Member:
+    name: str
+    annotation: str
+    key: str  # its name in the OpDef
+    doc: str = ""
+    value: str = ""
+
+
+@dataclass(frozen=True)
+class Option:
+    name: str
+    annotation: str
+    setter: str  # on the Options class
+    static_setter: str  # on the op's class
+    doc: str
+
+
+@dataclass(frozen=True)
+class Call:
+    """The signature of `create`, which the function and the `Ops` method repeat."""
+
+    function: str
+    parameters: tuple[str, ...]  # with {cls} for the class, as the caller must spell it
+    returns: str
+    arguments: tuple[str, ...]
+    operands: tuple[str, ...]
+    doc: str
+    variables: tuple[TypeVariable, ...]
+
+
+@dataclass(frozen=True)
+class ClassView:
+    notice: str
+    op_type: str
+    name: str
+    group: str | None
+    module: str
+    definition: str
+    bases: tuple[str, ...]
+    doc: str
+    call: Call
+    has_function: bool
+    inputs: str
+    required_attrs: tuple[tuple[str, str], ...]
+    options: tuple[Option, ...]
+    outputs: tuple[Member, ...]
+    is_operand: bool
+    iterates_over: str | None
+    inputs_bases: tuple[str, ...]
+    inputs_fields: tuple[Member, ...]
+    variables: tuple[TypeVariable, ...]
+
+
+def class_view(op: Op, family: Family, unit: Unit) -> ClassView:
+    signature = op.signature
+    types, nested = Annotations(signature), Annotations(signature, "U")
+    viewed = nested.parameters(signature.args)
+    variables = (*types.variables.values(), *nested.variables.values())
+    name = names.avoiding(
+        {*names.CLASSES, *(variable.name for variable in variables)}, op.class_name
+    )
+    options = tuple(_option(attr, types) for attr in signature.options)
+    outputs = _outputs(op, types, {*names.OP_MEMBERS, *(each.static_setter for each in options)})
+    only = signature.outputs[0] if len(signature.outputs) == 1 else None
+    is_operand = bool(only and not only.length_attr)
+    generic = types.parameters(signature.outputs)
+    if only and is_operand:
+        bases = ["core.RawOp", f"core.Operand[{types.element(only.type)}]"]
+    else:
+        bases = ["core.RawOp", *([_applied("typing.Generic", generic)] if generic else [])]
+    wrapper = _applied(name, nested.parameters(signature.outputs))
+    return ClassView(
+        notice=notice(op.span.source.name),
+        op_type=op.name,
+        name=name,
+        group=op.group,
+        module="_" + names.snake_case(op.class_name),
+        definition=definition(op, family, unit, name),
+        bases=tuple(bases),
+        doc=_class_doc(op),
+        call=_call(op, types),
+        # The runtime's own `constant`, `variable` and so on build intrinsics.
+        has_function=not isinstance(op.rule.body, IntrinsicBody),
+        inputs=literal(tuple(Source(arg.name) for arg in signature.inputs)),
+        required_attrs=tuple((attr.name, _parameter(op, attr)) for attr in _required(op)),
+        options=options,
+        outputs=outputs,
+        is_operand=is_operand,
+        iterates_over=(
+            f"core.Output[{types.element(only.type)}]" if only and not is_operand else None
+        ),
+        inputs_bases=(
+            f'core.RawOpInputs["{wrapper}"]',
+            *([_applied("typing.Generic", viewed)] if viewed else []),
+        ),
+        inputs_fields=_inputs_fields(op, nested),
+        variables=tuple(sorted(set(variables))),
+    )
+
+
+def imports(code: str, variables: tuple[TypeVariable, ...]) -> dict[str, object]:
+    """What `code` needs imported. Its docstrings do not count."""
+    words = set(re.findall(r"(?<![\w.\"'])\w+", re.sub(r'(?s)""".*?(?<!\\)"""', "", code)))
+    return {
+        "typing": "typing" in words,
+        "numpy": "np" in words,
+        "core": "core" in words,
+        "abc": sorted(words & {"Iterator", "Sequence"}),
+        "variables": sorted({variable.name for variable in variables} & words),
+    }
+
+
+def _applied(generic: str, parameters: list[str]) -> str:
+    return f"{generic}[{', '.join(parameters)}]" if parameters else generic
+
+
+def _required(op: Op) -> list[Attr]:
+    return [attr for attr in op.signature.attrs if attr.role == "required"]
+
+
+def _parameter(op: Op, attr: Attr) -> str:
+    """A type variable keeps its capitals as an attribute, but not as a parameter."""
+    others = {item.name for item in (*op.signature.inputs, *op.signature.attrs) if item is not attr}
+    return names.avoiding(others, names.python_name(attr.name))
+
+
+def _option(attr: Attr, types: Annotations) -> Option:
+    return Option(
+        attr.name,
+        types.given_attr(attr, generic=False),
+        names.avoiding(names.OPTIONS_MEMBERS, attr.name),
+        names.avoiding(names.OP_MEMBERS, attr.name),
+        docstring(fill(prose.attr_doc(attr), 12)),
+    )
+
+
+def _outputs(op: Op, types: Annotations, taken: Container[str]) -> tuple[Member, ...]:
+    has_lists = any(arg.length_attr for arg in op.signature.outputs)
+    members = []
+    for position, arg in enumerate(op.signature.outputs):
+        value = f"self.operation.output({position})"
+        if has_lists:
+            value = f'self._output{"_list" if arg.length_attr else ""}("{arg.name}")'
+        doc = docstring(fill(arg.doc, 8)) if arg.doc else ""
+        name = names.avoiding(taken, arg.name)
+        members.append(Member(name, types.held_tensor(arg), arg.name, doc, value))
+    return tuple(members)
+
+
+def _inputs_fields(op: Op, types: Annotations) -> tuple[Member, ...]:
+    held = [(arg.name, types.held_tensor(arg)) for arg in op.signature.inputs]
+    held += [(attr.name, types.held_attr(attr)) for attr in op.signature.attrs]
+    return tuple(
+        Member(names.avoiding(names.INPUTS_MEMBERS, key), annotation, key)
+        for key, annotation in held
+    )
+
+
+def _class_doc(op: Op) -> str:
+    formula, conditions = prose.formula(op), prose.requirements(op)
+    return docstring(
+        fill(op.summary, 4),
+        *paragraphs(op.description, 4),
+        fill(prose.form_note(op), 4),
+        formula and f"The {'rule' if op.signature.refs else 'formula'}::",
+        textwrap.indent(formula, "    "),
+        fill(f"Requires {', '.join(f'`{text}`' for text in conditions)}.", 4) if conditions else "",
+    )
+
+
+def _call(op: Op, types: Annotations) -> Call:
+    signature = op.signature
+    given = [(arg.name, types.given_input(arg), arg.doc) for arg in signature.inputs]
+    given += [(_parameter(op, attr), types.given_attr(attr), attr.doc) for attr in _required(op)]
+    parameters = [f"{name}: {annotation}" for name, annotation, _ in given]
+    arguments = [name for name, _, _ in given]
+    docs = [(name, doc) for name, _, doc in given]
+    if signature.options:
+        parameters.append("*options: {cls}.Options")
+        arguments.append("*options")
+        docs.append(("*options", "Applied left to right, and before the keywords below."))
+    for attr in signature.options:
+        parameters.append(f"{attr.name}: {types.given_attr(attr)} | None = None")
+        arguments.append(f"{attr.name}={attr.name}")
+        docs.append((attr.name, prose.attr_doc(attr)))
+    return Call(
+        names.avoiding(names.ACCESSOR_MEMBERS, names.snake_case(op.class_name)),
+        tuple(parameters),
+        _applied("{cls}", types.parameters(signature.outputs)),
+        tuple(arguments),
+        tuple(arg.name for arg in signature.inputs),
+        docstring(fill(op.summary, 8), fill(prose.form_note(op), 8), section("Args", docs, 8)),
+        tuple(types.variables.values()),
+    )

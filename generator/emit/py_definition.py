@@ -1,0 +1,110 @@
+"""The `OpDef` record of an op, as Python source."""
+
+from __future__ import annotations
+
+from typing import assert_never
+
+from ..analysis import Family
+from ..ir.checks import Check
+from ..ir.nodes import Level
+from ..ir.program import Program
+from ..spec.model import Arg, Attr, CBody, IntrinsicBody, KernelBody, Op, PythonBody
+from .c_body import allocated_outputs, body_scalars, shape_source
+from .c_unit import Unit
+from .py_spelling import Source, always, call
+
+
+def definition(op: Op, family: Family, unit: Unit, class_name: str) -> str:
+    signature, has_c = op.signature, isinstance(op.rule.body, CBody)
+    check = family.checks.get(op.name)
+    return call(
+        "core.OpDef",
+        Source("PACK"),
+        op.name,
+        class_name=class_name,
+        inputs=tuple(_arg(arg) for arg in signature.inputs),
+        outputs=tuple(
+            _arg(arg, shape_source(arg, signature) if has_c else None) for arg in signature.outputs
+        ),
+        attrs=tuple(map(_attr, signature.attrs)),
+        body=_body(op, family, unit),
+        requires=check and _requires(check, unit.check_symbols[op.name]),
+    )
+
+
+def _arg(arg: Arg, shape_of: str | None = None) -> Source:
+    return call(
+        "core.ArgDef",
+        arg.name,
+        arg.type,
+        shape=None if arg.shape is None else always(arg.shape),
+        is_ref=arg.is_ref,
+        length_attr=arg.length_attr,
+        shape_function=arg.shape_function,
+        shape_of=shape_of,
+    )
+
+
+def _attr(attr: Attr) -> Source:
+    default = always(attr.default) if attr.role == "option" else None
+    return call(
+        "core.AttrDef", attr.name, attr.kind, attr.role, default=default, choices=attr.choices
+    )
+
+
+def _body(op: Op, family: Family, unit: Unit) -> Source | None:
+    match body := op.rule.body:
+        case KernelBody():
+            assert family.program
+            return _kernel(op, family.program, unit)
+        case CBody():
+            return call(
+                "core.CBody",
+                unit.symbols[op.rule.name],
+                tuple(family.body_types[0]),
+                body_scalars(op.rule.signature),
+                allocates=allocated_outputs(op.rule.signature),
+            )
+        case PythonBody():
+            return call("core.PythonBody", body.target)
+        case IntrinsicBody():
+            return call("core.Intrinsic", body.kind)
+        case None:
+            return None
+        case _:
+            assert_never(body)
+
+
+def _kernel(op: Op, program: Program, unit: Unit) -> Source:
+    def own(names: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(map(op.own_name, names))
+
+    axes, levels = program.layout.axes, program.layout.levels
+    return call(
+        "core.Kernel",
+        unit.symbols[program.name],
+        type_attrs=always(tuple(program.instances[0].context.types)),
+        scalars=always(own(program.scalars)),
+        operands=own(program.operands),
+        axes=None if axes == ("...",) else always(axes),
+        whole_rows=program.whole_rows,
+        row_operands=own(tuple(name for name in program.operands if levels[name] is Level.ROW)),
+        indices="indices" if op.form.is_sparse else None,
+        overwrites=own(program.overwrites),
+        scratch_rows=unit.scratch_rows[program.name],
+        cost=program.cost,
+        faults=program.faults,
+    )
+
+
+def _requires(check: Check, symbol: str) -> Source:
+    return call(
+        "core.Requires",
+        symbol,
+        type_attrs=always(tuple(check.instances[0].types)),
+        scalars=always(check.scalars),
+        conditions=tuple(
+            call("core.Condition", each.text, each.scalars, each=each.each)
+            for each in check.conditions
+        ),
+    )

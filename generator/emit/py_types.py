@@ -1,0 +1,101 @@
+"""The annotations of an op's inputs, outputs and attributes."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any
+
+from ..dtypes import DTYPE_SETS, DTYPES
+from ..spec.model import Arg, Attr, Signature
+
+_SCALAR_TYPES = {"bool": "np.bool_", "bfloat16": "core.BFloat16", "string": "np.object_"}
+_GIVEN = {"string": "str", "shape": "core.ShapeLike", "tensor": "np.typing.ArrayLike"}
+_HELD = {"string": "str", "shape": "core.Shape", "tensor": "np.typing.NDArray[typing.Any]"}
+
+
+@dataclass(frozen=True, order=True)
+class TypeVariable:
+    name: str
+    dtypes: tuple[str, ...]
+
+    @property
+    def definition(self) -> str:
+        """Constrained, not bound: a bound would let float32 and float64 meet as their base."""
+        types = ", ".join(map(scalar_type, self.dtypes))
+        return f'TypeVar("{self.name}", {"bound=" * (len(self.dtypes) == 1)}{types})'
+
+
+def scalar_type(dtype: str) -> str:
+    return _SCALAR_TYPES.get(dtype, f"np.{dtype}")
+
+
+class Annotations:
+    """`letter` ends the names of the type variables: a nested class cannot reuse its owner's."""
+
+    def __init__(self, signature: Signature, letter: str = "T") -> None:
+        self.signature = signature
+        self.variables: dict[str, TypeVariable] = {}
+        seen: Counter[str] = Counter()
+        used = {arg.type for arg in signature.args}
+        given = {arg.type for arg in signature.inputs}
+        for attr in signature.type_attrs.values():
+            # A type that only an option decides cannot be known to a type checker.
+            if attr.name in (given if attr.role == "option" else used):
+                dtypes = attr.choices or ()
+                stem = _set_name(dtypes)
+                seen[stem] += 1
+                name = f"{stem}{letter}{seen[stem] if seen[stem] > 1 else ''}"
+                self.variables[attr.name] = TypeVariable(name, dtypes)
+
+    def parameters(self, args: tuple[Arg, ...]) -> list[str]:
+        """The type variables that `args` mention."""
+        mentioned = dict.fromkeys(arg.type for arg in args if arg.type in self.variables)
+        return [self.variables[name].name for name in mentioned]
+
+    def element(self, type_name: str) -> str:
+        if type_name in self.variables:
+            return self.variables[type_name].name
+        return "typing.Any" if type_name in self.signature.type_attrs else scalar_type(type_name)
+
+    def given_input(self, arg: Arg) -> str:
+        kinds = {DTYPES[name].kind for name in self.signature.dtypes_of(arg)}
+        if arg.is_ref:
+            one = f"core.RefLike[{self.element(arg.type)}]"
+        elif arg.type in ("bool", "string"):
+            one = f"core.{arg.type.title()}Like"
+        else:
+            one = f"core.{'Tensor' if 'float' in kinds else 'Int'}Like[{self.element(arg.type)}]"
+            one += " | core.StringLike" * ("string" in kinds)
+        return f"Sequence[{one}]" if arg.length_attr else one
+
+    def held_tensor(self, arg: Arg) -> str:
+        one = f"core.Output[{self.element(arg.type)}]"
+        return f"tuple[{one}, ...]" if arg.length_attr else one
+
+    def given_attr(self, attr: Attr, *, generic: bool = True) -> str:
+        item = attr.kind.removeprefix("list(").removesuffix(")")
+        one = _GIVEN.get(item, item)
+        if item == "type":
+            known = generic and attr.name in self.variables
+            one = f"core.DTypeLike[{self.element(attr.name) if known else 'typing.Any'}]"
+        elif item == "string" and attr.choices:
+            one = f"typing.Literal[{', '.join(map(repr, attr.choices))}]"
+        return one if item == attr.kind else f"Sequence[{one}]"
+
+    def held_attr(self, attr: Attr) -> str:
+        item = attr.kind.removeprefix("list(").removesuffix(")")
+        one = _HELD.get(item, item)
+        if item == "type":
+            one = f"np.dtype[{self.element(attr.name) if item == attr.kind else 'typing.Any'}]"
+        return one if item == attr.kind else f"tuple[{one}, ...]"
+
+
+def _set_name(dtypes: tuple[Any, ...]) -> str:
+    """`Float` for the floats, `FloatOrInt32` for those and int32."""
+    rest, words = set(dtypes), []
+    for name, members in sorted(DTYPE_SETS.items(), key=lambda item: -len(item[1])):
+        if rest.issuperset(members):
+            rest.difference_update(members)
+            words.append(name)
+    return "Or".join(word.title() for word in (*words, *(d for d in dtypes if d in rest)))

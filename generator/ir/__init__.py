@@ -1,0 +1,1 @@
+"""The typed expression IR: lowering, simplification, derivatives, scheduling, evaluation."""

@@ -1,0 +1,173 @@
+"""Making typed nodes: promotion, and the simplifications that hold for every input."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from ..dtypes import BOOL, DTYPES, INT64, STRING, WEAK_FLOAT, WEAK_INT, DType
+from .nodes import ARANGE, CONST, CONVERT, READ, SELECT, Level, Node
+from .primitives import PRIMITIVES, Typing
+
+MAX_STEPS = 20_000
+
+# Correctly rounded everywhere, so folding them cannot make output depend on the machine.
+_FOLDED = frozenset("add sub mul div neg sqrt abs min max lt le gt ge eq ne not same_text".split())
+
+
+class Invalid(Exception):
+    """An expression without a meaning. Whoever knows its place turns this into a diagnostic."""
+
+
+class Builder:
+    def __init__(self) -> None:
+        self._nodes: dict[tuple[Any, ...], Node] = {}
+        self._steps = 0
+
+    @property
+    def is_exhausted(self) -> bool:
+        return self._steps > MAX_STEPS
+
+    def step(self) -> None:
+        """Counts work, as functions that call each other twice grow exponentially."""
+        self._steps += 1
+        if self.is_exhausted:
+            raise Invalid(f"the code takes more than {MAX_STEPS:,} steps with functions inlined")
+
+    def const(self, value: bool | int | float | str, dtype: DType | None = None) -> Node:
+        dtype = dtype or {bool: BOOL, int: WEAK_INT, float: WEAK_FLOAT, str: STRING}[type(value)]
+        if dtype.kind == "int" and not dtype.limits[0] <= int(value) <= dtype.limits[1]:
+            raise Invalid(f"{value} does not fit {dtype.name}")
+        if dtype is not STRING:
+            with np.errstate(all="ignore"):
+                value = np.array(value, dtype.name).item()
+        return self._node(CONST, (), dtype, Level.CALL, value)
+
+    def read(self, name: str, dtype: DType, level: Level) -> Node:
+        return self._node(READ, (), dtype, level, name)
+
+    def arange(self) -> Node:
+        return self._node(ARANGE, (), INT64, Level.ELEMENT)
+
+    def convert(self, node: Node, dtype: DType) -> Node:
+        if node.type == dtype:
+            return node
+        if node.type is STRING:
+            raise Invalid("text can only be compared with == or !=")
+        if dtype is BOOL:
+            return self.apply("ne", node, self.const(0))
+        if node.op == CONST and not (node.type.kind == "float" and dtype.kind == "int"):
+            return self.const(node.value, dtype)
+        if node.op == SELECT and node.type.weak:
+            # Choosing between plain numbers must not drag a loop into double precision.
+            condition, *arms = node.args
+            return self.select(condition, *(self.convert(arm, dtype) for arm in arms))
+        return self._node(CONVERT, (node,), dtype, node.level)
+
+    def select(self, condition: Node, if_true: Node, if_false: Node) -> Node:
+        require_bool(condition)
+        dtype = _common(if_true.type, if_false.type)
+        if_true, if_false = self.convert(if_true, dtype), self.convert(if_false, dtype)
+        if condition.op == CONST or if_true is if_false:
+            return if_true if condition.value else if_false
+        if condition.op == "not":
+            condition, if_true, if_false = condition.args[0], if_false, if_true
+        args = (condition, if_true, if_false)
+        return self._node(SELECT, args, dtype, max(arg.level for arg in args))
+
+    def apply(self, name: str, *args: Node) -> Node:
+        primitive = PRIMITIVES[name]
+        if name in ("eq", "ne") and all(arg.type is STRING for arg in args):
+            same = self._node("same_text", args, BOOL, Level.CALL)
+            return same if name == "eq" else self.apply("not", same)
+        dtype = _argument_type(name, args)
+        args = tuple(self.convert(arg, dtype) for arg in args)
+        if primitive.typing is Typing.REDUCTION:
+            return self._node(name, args, dtype, Level.ROW)
+        result = dtype if primitive.typing in (Typing.NUMBER, Typing.FLOAT) else BOOL
+        if name in _FOLDED and all(arg.op == CONST for arg in args):
+            with np.errstate(all="ignore"):
+                folded = primitive.reference(*(np.array(arg.value, dtype.name) for arg in args))
+            return self.const(folded.item(), result)
+        level = max(arg.level for arg in args)
+        return self._simplified(name, args) or self._node(name, args, result, level)
+
+    def _simplified(self, name: str, args: tuple[Node, ...]) -> Node | None:
+        a, b = args[0], args[-1]
+        if name in ("mul", "div") and b.is_const(1):
+            return a
+        if name == "mul" and a.is_const(1):
+            return b
+        if name in ("neg", "not") and a.op == name:
+            return a.args[0]
+        if name in ("floor", "ceil", "round") and a.type.kind == "int":
+            return a
+        if name == "pow" and b.op == CONST and b.value in (0, 1, 2, 3, 4):
+            return self._small_power(a, int(b.value))
+        if name in ("and", "or"):
+            return self._simplified_logic(name == "or", a, b)
+        return None
+
+    def _small_power(self, base: Node, exponent: int) -> Node:
+        if exponent < 2:
+            return base if exponent else self.const(1, base.type)
+        half = exponent // 2
+        return self.apply("mul", *(self._small_power(base, k) for k in (exponent - half, half)))
+
+    def _simplified_logic(self, deciding: bool, a: Node, b: Node) -> Node | None:
+        for one, other in ((a, b), (b, a)):
+            if one.is_const(deciding) or (one.op == "not" and one.args[0] is other):
+                return self.const(deciding)
+            if one.is_const(not deciding) or one is other:
+                return other
+        return None
+
+    def _node(
+        self, op: str, args: tuple[Node, ...], dtype: DType, level: Level, value: Any = None
+    ) -> Node:
+        key = (op, args, dtype, repr(value))  # repr tells -0.0 from 0.0, and equates NaNs
+        if key not in self._nodes:
+            self._nodes[key] = Node(op, args, dtype, level, value, len(self._nodes))
+        return self._nodes[key]
+
+
+def require_bool(node: Node) -> None:
+    if node.type is not BOOL:
+        raise Invalid(f"a condition is true or false, but this is {node.type.name}; compare it")
+
+
+def _argument_type(name: str, args: tuple[Node, ...]) -> DType:
+    typing = PRIMITIVES[name].typing
+    if typing is Typing.LOGIC:
+        for arg in args:
+            require_bool(arg)
+        return BOOL
+    dtype = _common(args[0].type, args[-1].type)
+    if typing is Typing.COMPARISON:
+        # A plain integer beyond the range of what it is compared with must not wrap around.
+        narrow = dtype.kind == "int" and dtype.bits < 64
+        return INT64 if narrow and not all(_fits(arg, dtype) for arg in args) else dtype
+    if typing in (Typing.FLOAT, Typing.PREDICATE):
+        return dtype if dtype.kind == "float" else WEAK_FLOAT
+    if name == "sum" and dtype.kind != "float" and dtype.bits < 64:
+        return INT64
+    return WEAK_INT if dtype is BOOL and typing is Typing.NUMBER else dtype
+
+
+def _fits(node: Node, dtype: DType) -> bool:
+    low, high = dtype.limits
+    return not node.type.weak or (node.op == CONST and low <= node.value <= high)
+
+
+def _common(a: DType, b: DType) -> DType:
+    if STRING in (a, b):
+        raise Invalid("text can only be compared with other text, by == or !=")
+    if a.kind != b.kind:
+        return max(a, b, key=lambda dtype: ("bool", "int", "float").index(dtype.kind))
+    if a == b or a.weak or b.weak:
+        return b if a.weak else a
+    common = DTYPES[np.promote_types(a.name, b.name).name]
+    if common.kind != a.kind:
+        raise Invalid(f"no integer type holds both {a.name} and {b.name}; cast one")
+    return common

@@ -1,0 +1,117 @@
+"""An op's `requires`, lowered once for each combination of the types that it mentions."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from ..diagnostics import Report, SpecError, mistake
+from ..dtypes import DTYPES, DType
+from ..spec.code import Code, Rename
+from ..spec.model import Function, Op
+from .expressions import Expressions, Unusable
+from .instances import start, type_combinations
+from .nodes import READ, Level, Node, reachable
+from .program import MAX_SCALARS, scalar_names
+
+
+@dataclass(frozen=True)
+class Condition:
+    text: str
+    scalars: tuple[str, ...]
+    each: str | None  # the integer input whose every element it covers
+
+
+@dataclass(frozen=True)
+class CheckInstance:
+    types: Mapping[str, DType]
+    tests: tuple[Node, ...]  # one for each condition
+
+
+@dataclass(frozen=True)
+class Check:
+    conditions: tuple[Condition, ...]
+    scalars: tuple[str, ...]
+    instances: tuple[CheckInstance, ...]
+
+
+def lower_requires(op: Op, report: Report) -> Check | None:
+    """None if nothing is left to check at run time."""
+    rename = Rename(dict(op.renames))
+    functions = tuple(
+        replace(f, parameters=tuple(map(op.own_name, f.parameters)), body=f.body.rewritten(rename))
+        for f in op.rule.functions
+    )
+    mentioned = {
+        name for code in (*op.requires, *(f.body for f in functions)) for name in code.names
+    }
+    used = mentioned | {arg.type for arg in op.signature.inputs if arg.name in mentioned}
+    instances = [
+        _lower_instance(op, types, mentioned, functions, report)
+        for types in type_combinations(op.signature, used, computed=True)
+    ]
+    kept = [
+        position
+        for position in range(len(op.requires))
+        if not all(instance.tests[position].is_const(True) for instance in instances)
+    ]
+    conditions = tuple(
+        _describe(op, op.requires[position], [each.tests[position] for each in instances])
+        for position in kept
+    )
+    read = {name for condition in conditions for name in condition.scalars}
+    if len(read) > MAX_SCALARS:
+        raise mistake(op.span, f"'requires' mentions at most {MAX_SCALARS} scalars")
+    scalars = tuple(name for name in scalar_names(op.signature) if name in read)
+    instances = [replace(each, tests=tuple(each.tests[k] for k in kept)) for each in instances]
+    return Check(conditions, scalars, tuple(instances)) if kept else None
+
+
+def _lower_instance(
+    op: Op,
+    types: dict[str, DType],
+    mentioned: set[str],
+    functions: tuple[Function, ...],
+    report: Report,
+) -> CheckInstance:
+    levels, refused = {}, {}
+    for arg in op.signature.inputs:
+        kinds = {DTYPES[name].kind for name in op.signature.dtypes_of(arg)}
+        if (
+            arg.is_ref
+            or arg.length_attr
+            or "string" in kinds
+            or not (arg.is_scalar or kinds == {"int"})
+        ):
+            refused[arg.name] = Unusable(
+                f"'requires' covers scalars, options, dimensions and integer inputs, not '{arg.name}'"
+            )
+        elif arg.name in mentioned:
+            levels[arg.name] = Level.CALL if arg.is_scalar else Level.ELEMENT
+    context, names = start(op.signature, types, levels, functions)
+    tests = []
+    for code in op.requires:
+        with report.recover():
+            here = Expressions(context, code, {**names, **refused}, context.builder.const(True))
+            test = here.condition(code.expression)
+            if test.is_const(False):
+                raise mistake(code.origin.span, "this condition can never hold")
+            # A condition that divides by zero does not hold.
+            for fault in context.faults.values():
+                test = context.builder.apply("and", test, context.builder.apply("not", fault))
+            context.faults.clear()
+            tests.append(test)
+    if len(tests) < len(op.requires):
+        raise SpecError()
+    return CheckInstance(types, tuple(tests))
+
+
+def _describe(op: Op, code: Code, tests: list[Node]) -> Condition:
+    reads = [node for test in tests for node in reachable([test]) if node.op == READ]
+    tensors = sorted({node.value for node in reads if node.level is Level.ELEMENT})
+    if len(tensors) > 1:
+        message = f"a condition covers one tensor, not both '{tensors[0]}' and '{tensors[1]}'"
+        raise mistake(code.origin.span, message)
+    read = {node.value for node in reads if node.level is Level.CALL}
+    scalars = tuple(name for name in scalar_names(op.signature) if name in read)
+    return Condition(" ".join(code.text.split()), scalars, tensors[0] if tensors else None)

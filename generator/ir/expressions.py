@@ -1,0 +1,260 @@
+"""From a Python expression to a node."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cache, reduce
+
+from ..diagnostics import SpecError, mistake, unknown
+from ..dtypes import DTYPES, STRING, DType
+from ..spec.code import Code
+from ..spec.model import Function
+from .builder import Builder, Invalid, require_bool
+from .nodes import CONST, READ, Node
+from .primitives import COMPOSITES, CONSTANTS, PRIMITIVES, is_reduction
+
+OPERATORS: dict[type[ast.AST], str] = {
+    ast.Add: "add",
+    ast.Sub: "sub",
+    ast.Mult: "mul",
+    ast.Div: "div",
+    ast.FloorDiv: "floordiv",
+    ast.Mod: "mod",
+    ast.Pow: "pow",
+    ast.USub: "neg",
+    ast.Not: "not",
+    ast.And: "and",
+    ast.Or: "or",
+    ast.Lt: "lt",
+    ast.LtE: "le",
+    ast.Gt: "gt",
+    ast.GtE: "ge",
+    ast.Eq: "eq",
+    ast.NotEq: "ne",
+}
+BUILTINS = (*(p.name for p in PRIMITIVES.values() if p.public), *COMPOSITES, "cast", "arange")
+
+_MAX_CALL_DEPTH = 8
+_OPERATOR_HINTS: dict[type[ast.AST], str] = {
+    ast.BitXor: "write a power as '**'",
+    ast.BitAnd: "use 'and'",
+    ast.BitOr: "use 'or'",
+    ast.Invert: "use 'not'",
+    ast.MatMult: "compose with the MatMul op",
+}
+_SYNTAX_HINTS: dict[type[ast.AST], str] = {
+    ast.Subscript: "subscripts are outside 'kernel'; compose ops, or write a 'c' or 'python' body",
+    ast.Attribute: "'.' is outside 'kernel'; call functions by their bare names, as in exp(x)",
+}
+
+
+@dataclass(frozen=True)
+class Unusable:
+    """A name that exists but cannot be read here. No reason: its mistake is already reported."""
+
+    reason: str | None = None
+
+
+@dataclass
+class Context:
+    """What stays the same throughout one instance of an op."""
+
+    builder: Builder
+    types: Mapping[str, DType]
+    functions: Mapping[str, Function] = field(default_factory=dict)
+    row_length: Node | None = None
+    choices: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    faults: dict[str, Node] = field(default_factory=dict)  # by message: when it happens
+
+
+@dataclass(frozen=True)
+class Expressions:
+    """Lowers expressions at one point of a program."""
+
+    context: Context
+    code: Code | None  # None for the table of primitives, whose text has no place in a spec
+    names: Mapping[str, Node | Unusable]
+    path: Node  # true where this point is reached
+    callers: tuple[str, ...] = ()
+
+    def lower(self, expr: ast.expr) -> Node:
+        try:
+            self.context.builder.step()
+            return self._lower(expr)
+        except Invalid as error:
+            if self.code is None:
+                raise
+            raise mistake(self.code.span(expr), str(error)) from None
+
+    def condition(self, expr: ast.expr) -> Node:
+        node = self.lower(expr)
+        try:
+            require_bool(node)
+        except Invalid as error:
+            raise mistake(self.code.span(expr), str(error)) if self.code else error from None
+        return node
+
+    def where(self, condition: Node, *, holds: bool = True) -> Expressions:
+        builder = self.context.builder
+        condition = condition if holds else builder.apply("not", condition)
+        return replace(self, path=builder.apply("and", self.path, condition))
+
+    def apply(self, name: str, *args: Node) -> Node:
+        builder = self.context.builder
+        if is_reduction(name) and self.context.row_length is None:
+            raise Invalid("a reduction needs a declared last axis, as in T[..., n]")
+        node = builder.apply(name, *args)
+        fault = PRIMITIVES[name].integer_fault
+        if fault and node.type.kind == "int":
+            happens = self._builtin(fault[0], dict(zip("ab", args, strict=False)))
+            if happens.is_const(True):
+                raise Invalid(fault[1])
+            happens = builder.apply("and", self.path, happens)
+            if not happens.is_const(False):
+                faults = self.context.faults
+                faults[fault[1]] = builder.apply("or", faults.get(fault[1], happens), happens)
+        return node
+
+    def _lower(self, expr: ast.expr) -> Node:
+        builder = self.context.builder
+        match expr:
+            case ast.Constant(value=bool() | int() | float() | str() as value):
+                return builder.const(value)
+            case ast.Name(id=name):
+                return self._name(name)
+            case ast.UnaryOp(op=ast.UAdd()):
+                return self.lower(expr.operand)
+            case ast.UnaryOp():
+                return self.apply(operator_name(expr.op), self.lower(expr.operand))
+            case ast.BinOp():
+                return self.apply(operator_name(expr.op), *self._each([expr.left, expr.right]))
+            case ast.BoolOp():
+                result = self.condition(expr.values[0])
+                for operand in expr.values[1:]:
+                    rest = self.where(result, holds=isinstance(expr.op, ast.And))
+                    result = builder.apply(operator_name(expr.op), result, rest.condition(operand))
+                return result
+            case ast.Compare():
+                return self._comparison(expr)
+            case ast.IfExp():
+                test = self.condition(expr.test)
+                if_true = self.where(test).lower(expr.body)
+                return builder.select(
+                    test, if_true, self.where(test, holds=False).lower(expr.orelse)
+                )
+            case ast.Call(func=ast.Name() as callee):
+                if expr.keywords:
+                    raise Invalid(f"'{callee.id}' takes no keyword arguments")
+                return self._call(callee, expr.args)
+            case ast.Call():
+                self.lower(expr.func)
+        raise Invalid(_SYNTAX_HINTS.get(type(expr), "this syntax is outside the kernel language"))
+
+    def _each(self, exprs: list[ast.expr]) -> list[Node]:
+        """Lowers all of `exprs`, so that a mistake in one does not hide a mistake in the next."""
+        nodes, errors = [], []
+        for expr in exprs:
+            try:
+                nodes.append(self.lower(expr))
+            except SpecError as error:
+                if self.context.builder.is_exhausted:
+                    raise
+                errors.append(error)
+        if errors:
+            raise SpecError(*dict.fromkeys(found for each in errors for found in each.diagnostics))
+        return nodes
+
+    def _name(self, name: str) -> Node:
+        found = self.names.get(name)
+        if isinstance(found, Unusable):
+            raise Invalid(found.reason) if found.reason else SpecError()
+        if found is not None:
+            return found
+        if name in CONSTANTS:
+            return self.context.builder.const(CONSTANTS[name])
+        if name in ("true", "false"):
+            return self.context.builder.const(name == "true")
+        raise Invalid(unknown("name", name, [*self.names, *CONSTANTS]))
+
+    def _comparison(self, expr: ast.Compare) -> Node:
+        operands = self._each([expr.left, *expr.comparators])
+        tests = []
+        for op, left, right in zip(expr.ops, operands, operands[1:], strict=False):
+            for option, text in ((left, right), (right, left)):
+                choices = self.context.choices.get(option.value) if option.op == READ else None
+                if choices and text.op == CONST and text.type is STRING:
+                    if text.value not in choices:
+                        raise Invalid(unknown("choice", text.value, choices))
+            tests.append(self.apply(operator_name(op), left, right))
+        return reduce(lambda a, b: self.apply("and", a, b), tests)
+
+    def _call(self, callee: ast.Name, args: list[ast.expr]) -> Node:
+        context, name = self.context, callee.id
+        if self.code and name in context.functions:
+            function = context.functions[name]
+            if name in self.callers:
+                raise Invalid(f"'{name}' calls itself; functions are inlined, so cannot recurse")
+            if len(self.callers) == _MAX_CALL_DEPTH:
+                raise Invalid(f"functions call each other more than {_MAX_CALL_DEPTH} deep")
+            values = self._arguments(name, function.parameters, args)
+            inner = Expressions(
+                context, function.body, {**self.names, **values}, self.path, (*self.callers, name)
+            )
+            return inner.lower(function.body.expression)
+        if name == "cast":
+            return self._cast(args)
+        if name == "arange":
+            if self._arguments(name, ("n",), args)["n"] is not context.row_length:
+                raise Invalid("'arange' takes the name of the declared last axis")
+            return context.builder.arange()
+        if name in COMPOSITES:
+            parameters, text = COMPOSITES[name]
+            return self._builtin(text, self._arguments(name, parameters, args))
+        if name in BUILTINS:
+            parameters = ("a", "b")[: PRIMITIVES[name].arity]
+            return self.apply(name, *self._arguments(name, parameters, args).values())
+        message = unknown("function", name, [*BUILTINS, *context.functions])
+        raise mistake(self.code.span(callee), message) if self.code else Invalid(message)
+
+    def _arguments(
+        self, name: str, parameters: tuple[str, ...], args: list[ast.expr]
+    ) -> dict[str, Node]:
+        if len(args) != len(parameters):
+            plural = "" if len(parameters) == 1 else "s"
+            hint = (
+                f"; over a row, use 'a{name}'" if name in ("min", "max") and len(args) == 1 else ""
+            )
+            raise Invalid(
+                f"'{name}' takes {len(parameters)} argument{plural}, not {len(args)}{hint}"
+            )
+        return dict(zip(parameters, self._each(args), strict=True))
+
+    def _cast(self, args: list[ast.expr]) -> Node:
+        if len(args) != 2 or not isinstance(args[1], ast.Name):
+            raise Invalid("'cast' takes a value and a type, as in cast(x, T)")
+        types = {**DTYPES, **self.context.types}
+        del types["string"]
+        if args[1].id not in types:
+            raise Invalid(unknown("type", args[1].id, types))
+        return self.context.builder.convert(self.lower(args[0]), types[args[1].id].compute)
+
+    def _builtin(self, text: str, names: dict[str, Node]) -> Node:
+        if self.context.row_length:
+            names = {"n": self.context.row_length, **names}
+        return Expressions(self.context, None, names, self.path).lower(parse_builtin(text))
+
+
+@cache
+def parse_builtin(text: str) -> ast.expr:
+    return ast.parse(text, mode="eval").body
+
+
+def operator_name(op: ast.AST) -> str:
+    if type(op) not in OPERATORS:
+        hint = _OPERATOR_HINTS.get(type(op))
+        raise Invalid(
+            "this operator is outside the kernel language" + (f"; {hint}" if hint else "")
+        )
+    return OPERATORS[type(op)]

@@ -1,0 +1,79 @@
+"""The dtype combinations that an op is compiled for, and the values that its code starts from."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Mapping
+from itertools import product
+
+from ..diagnostics import mistake
+from ..dtypes import BOOL, DTYPES, STRING, WEAK_FLOAT, WEAK_INT, DType
+from ..spec.model import Arg, Dim, Function, Signature
+from .builder import Builder
+from .expressions import Context, Unusable
+from .nodes import Level, Node
+
+MAX_INSTANCES = 256
+
+ATTR_TYPES = {"bool": BOOL, "int": WEAK_INT, "float": WEAK_FLOAT, "string": STRING}
+
+
+def type_combinations(
+    signature: Signature, used: Collection[str], *, computed: bool
+) -> list[dict[str, DType]]:
+    """Every binding of the type attributes in `used`, to compute types or to storage types."""
+    attrs = [attr for attr in signature.type_attrs.values() if attr.name in used]
+    choices = [
+        dict.fromkeys(
+            DTYPES[name].compute if computed else DTYPES[name] for name in attr.choices or ()
+        )
+        for attr in attrs
+    ]
+    count = math.prod(map(len, choices))
+    if count > MAX_INSTANCES:
+        message = f"the type variables have {count:,} combinations; the limit is {MAX_INSTANCES}"
+        raise mistake(attrs[-1].span, message)
+    names = [attr.name for attr in attrs]
+    return [dict(zip(names, dtypes, strict=True)) for dtypes in product(*choices)]
+
+
+def dtype_of(arg: Arg, types: Mapping[str, DType]) -> DType:
+    return types.get(arg.type) or DTYPES[arg.type]
+
+
+def start(
+    signature: Signature,
+    types: Mapping[str, DType],
+    levels: Mapping[str, Level],
+    functions: tuple[Function, ...],
+    row_axis: Dim | None = None,
+) -> tuple[Context, dict[str, Node | Unusable]]:
+    """A fresh instance, and its names: the inputs in `levels`, attributes and dimensions."""
+    builder = Builder()
+    names: dict[str, Node | Unusable] = {}
+    for arg in signature.inputs:
+        if arg.name in levels:
+            names[arg.name] = builder.read(arg.name, dtype_of(arg, types).compute, levels[arg.name])
+    for attr in signature.attrs:
+        if attr.kind in ATTR_TYPES:
+            names[attr.name] = builder.read(attr.name, ATTR_TYPES[attr.kind], Level.CALL)
+        else:
+            names[attr.name] = Unusable(
+                f"'{attr.name}' is a {attr.kind}, not a value to compute with"
+            )
+    for dim in signature.dims:
+        if dim not in signature.free_dims:
+            names[dim] = builder.read(dim, WEAK_INT, Level.CALL)
+    row_length = builder.const(row_axis) if isinstance(row_axis, int) else names.get(row_axis or "")
+    context = Context(
+        builder,
+        types,
+        {function.name: function for function in functions},
+        row_length if isinstance(row_length, Node) else None,
+        {
+            attr.name: attr.choices
+            for attr in signature.attrs
+            if attr.kind == "string" and attr.choices
+        },
+    )
+    return context, names

@@ -1,0 +1,74 @@
+"""Which axes a kernel iterates over, and how often each of its tensors changes along them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from ..diagnostics import mistake
+from ..spec.model import LEADING, Arg, Dim, Signature
+from .nodes import Level
+
+
+@dataclass(frozen=True)
+class Layout:
+    axes: tuple[Dim, ...]
+    levels: Mapping[str, Level]
+
+    @property
+    def row_axis(self) -> Dim | None:
+        """The declared last axis, which reductions run over."""
+        return self.axes[-1] if self.axes and self.axes[-1] != LEADING else None
+
+
+def layout_of(signature: Signature) -> Layout:
+    for arg in signature.args:
+        if arg.length_attr or arg.shape_function or "string" in signature.dtypes_of(arg):
+            what = (
+                "lists"
+                if arg.length_attr
+                else "shape functions" if arg.shape_function else "strings"
+            )
+            raise mistake(arg.span, f"{what} are outside 'kernel'; write a 'c' or 'python' body")
+        if arg.shape and len(set(arg.shape)) < len(arg.shape):
+            raise mistake(arg.span, "in a kernel op, each axis of a tensor has its own name")
+    axes = _axes(signature)
+    levels = {}
+    for arg in signature.args:
+        is_written = arg.is_ref or arg in signature.outputs
+        levels[arg.name] = _written_level(arg, axes) if is_written else _read_level(arg, axes)
+        for dim in set(arg.shape or ()) & set(signature.free_dims):
+            raise mistake(arg.span, f"no input has the dimension '{dim}', so its size is unknown")
+    return Layout(axes, levels)
+
+
+def _axes(signature: Signature) -> tuple[Dim, ...]:
+    def named(arg: Arg) -> tuple[Dim, ...]:
+        return tuple(dim for dim in arg.shape or () if dim != LEADING)
+
+    widest = max(signature.args, key=lambda arg: len(named(arg)))
+    for arg in signature.args:
+        if named(arg) != tuple(dim for dim in named(widest) if dim in named(arg)):
+            message = f"a kernel runs over one set of axes, and '{arg.name}' has others"
+            raise mistake(arg.span, message, (widest.span, f"'{widest.name}' sets them"))
+    leading = any(arg.shape is None or LEADING in arg.shape for arg in signature.args)
+    return (LEADING, *named(widest)) if leading else named(widest)
+
+
+def _read_level(arg: Arg, axes: tuple[Dim, ...]) -> Level:
+    if arg.shape == ():
+        return Level.CALL
+    return Level.ELEMENT if arg.shape is None or arg.shape[-1] == axes[-1] else Level.ROW
+
+
+def _written_level(arg: Arg, axes: tuple[Dim, ...]) -> Level:
+    if arg.shape is None or arg.shape == axes:
+        return Level.ELEMENT
+    if arg.shape == axes[:-1] and axes[-1] != LEADING:
+        return Level.ROW
+    whole = ", ".join(map(str, axes))
+    raise mistake(
+        arg.span,
+        f"'{arg.name}' is written, so it needs a value per element, [{whole}], or per row; "
+        "a kernel reduces the last axis only",
+    )

@@ -1,0 +1,138 @@
+"""A rule's kernel, lowered once for each combination of compute types."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+from ..diagnostics import Report, Span, SpecError, mistake
+from ..dtypes import DType
+from ..spec.code import Code
+from ..spec.model import Rule, Signature
+from .expressions import BUILTINS, Context, Unusable
+from .instances import dtype_of, start, type_combinations
+from .layout import Layout, layout_of
+from .nodes import ARANGE, READ, Level, Node, reachable
+from .primitives import cost_of
+from .statements import Label, Statements, Target
+
+# These repeat the limits in ow_abi.h, so that passing one is a diagnostic.
+MAX_OPERANDS = 32
+MAX_SCALARS = 64
+
+
+@dataclass(frozen=True)
+class Instance:
+    context: Context
+    results: Mapping[str, Node]  # the outputs, and the refs that change
+    names: Mapping[str, Node | Unusable]  # as they stand at the end
+    labels: Mapping[Node, Label]
+
+    @property
+    def nodes(self) -> list[Node]:
+        return reachable([*self.results.values(), *self.context.faults.values()])
+
+
+@dataclass(frozen=True)
+class Program:
+    """What the runtime needs to know is derived from the math, never declared."""
+
+    name: str
+    span: Span
+    signature: Signature
+    layout: Layout
+    instances: tuple[Instance, ...]
+    scalars: tuple[str, ...]
+    operands: tuple[str, ...]
+    overwrites: tuple[str, ...]
+    faults: tuple[str, ...]
+    whole_rows: bool
+    cost: int
+
+
+def lower_kernel(rule: Rule, code: Code, report: Report) -> Program:
+    signature = rule.signature
+    if not signature.refs and not signature.outputs:
+        raise mistake(rule.span, "a kernel op needs an output or a 'ref' input")
+    for function in rule.functions:
+        if function.name in BUILTINS:
+            report.add(function.body.origin.span, f"'{function.name}' is a built-in function")
+    layout = layout_of(signature)
+    used = {arg.type for arg in signature.args}.union(code.names, names_in_functions(rule))
+    instances = [
+        _lower_instance(rule, code, layout, types, report)
+        for types in type_combinations(signature, used, computed=True)
+    ]
+    return assemble(rule.name, rule.span, signature, layout, instances)
+
+
+def names_in_functions(rule: Rule) -> set[str]:
+    return {name for f in rule.functions for name in f.body.names if name not in f.parameters}
+
+
+def _lower_instance(
+    rule: Rule, code: Code, layout: Layout, types: dict[str, DType], report: Report
+) -> Instance:
+    signature = rule.signature
+    context, declared = start(signature, types, layout.levels, rule.functions, layout.row_axis)
+    written = signature.refs + signature.outputs
+    targets = {a.name: Target(dtype_of(a, types).compute, layout.levels[a.name]) for a in written}
+    statements = Statements(context, code, targets, report)
+    before = report.count
+    names = statements.run(declared)
+    results = {}
+    for arg in written:
+        value = names.get(arg.name, Unusable(f"the kernel never assigns '{arg.name}'"))
+        if isinstance(value, Unusable):
+            if value.reason:
+                report.add(arg.span, value.reason)
+        elif value is not declared.get(arg.name):
+            results[arg.name] = value
+    if report.count > before:
+        raise SpecError()
+    return Instance(context, results, names, statements.labels)
+
+
+def assemble(
+    name: str, span: Span, signature: Signature, layout: Layout, instances: Iterable[Instance]
+) -> Program:
+    instances = tuple(instances)
+    nodes = [node for instance in instances for node in instance.nodes]
+    read = {node.value for node in nodes if node.op == READ}
+    operands = tuple(
+        arg.name
+        for arg in signature.args
+        if arg.is_ref
+        or arg in signature.outputs
+        or (arg.name in read and layout.levels[arg.name] > Level.CALL)
+    )
+    scalars = tuple(n for n in scalar_names(signature) if n in read and n not in operands)
+    if len(operands) > MAX_OPERANDS or len(scalars) > MAX_SCALARS:
+        raise mistake(
+            span, f"a kernel has at most {MAX_OPERANDS} tensors and {MAX_SCALARS} scalars"
+        )
+    per_element = [node for node in instances[0].nodes if node.level is Level.ELEMENT]
+    return Program(
+        name,
+        span,
+        signature,
+        layout,
+        instances,
+        scalars,
+        operands,
+        overwrites=tuple(
+            ref.name
+            for ref in signature.refs
+            if ref.name not in read and all(ref.name in each.results for each in instances)
+        ),
+        faults=tuple(dict.fromkeys(fault for each in instances for fault in each.context.faults)),
+        whole_rows=any(node.level is Level.ROW or node.op == ARANGE for node in nodes)
+        or any(layout.levels[operand] is Level.ROW for operand in operands),
+        cost=max(1, sum(cost_of(node.op) for node in per_element if node.op != READ)),
+    )
+
+
+def scalar_names(signature: Signature) -> list[str]:
+    """All that could be a scalar, in the order in which C receives them."""
+    attrs = [attr.name for attr in signature.attrs]
+    return [*(arg.name for arg in signature.inputs), *attrs, *signature.dims]

@@ -1,0 +1,99 @@
+"""When each value is computed: once a call, once a row, or in which pass over the row."""
+
+from __future__ import annotations
+
+from collections.abc import Container, Sequence
+from dataclasses import dataclass
+
+from .nodes import CONST, SELECT, Level, Node, reachable
+from .primitives import cost_of, is_reduction
+
+MAX_BRANCHES = 3  # each one doubles the loops; further ones are tested inside them
+_WORTH_KEEPING = 8  # cheaper values are computed again, rather than stored for a later pass
+
+
+@dataclass(frozen=True)
+class Pass:
+    """One loop over a row."""
+
+    before: tuple[Node, ...]  # per-row values that it is the first to need
+    reductions: tuple[Node, ...]  # empty in the last pass, which stores the results
+    reloaded: frozenset[Node]
+    kept: tuple[Node, ...]
+
+
+@dataclass(frozen=True)
+class Schedule:
+    passes: tuple[Pass, ...]
+    scratch: tuple[Node, ...]  # the values kept from one pass for another
+
+
+def call_values(roots: Sequence[Node]) -> list[Node]:
+    """The per-call values that finer ones use, which a prologue hands to the loop."""
+    nodes = reachable(roots, stop=lambda node: node.level is Level.CALL)
+    return [node for node in nodes if node.level is Level.CALL and node.op != CONST]
+
+
+def branches(roots: Sequence[Node]) -> list[Node]:
+    """The per-call conditions that pick a loop, those with the most at stake first."""
+    stakes: dict[Node, int] = {}
+    for node in reachable(roots):
+        if node.op == SELECT and node.level is Level.ELEMENT and node.args[0].level is Level.CALL:
+            one, other = (set(per_element([arm])) for arm in node.args[1:])
+            stake = sum(cost_of(differing.op) for differing in one ^ other)
+            stakes[node.args[0]] = stakes.get(node.args[0], 0) + stake
+    chosen = sorted(stakes, key=lambda condition: -stakes[condition])[:MAX_BRANCHES]
+    return sorted(chosen, key=lambda condition: condition.index)
+
+
+def schedule(element_results: Sequence[Node], row_results: Sequence[Node]) -> Schedule:
+    """The passes that compute the given results."""
+    nodes = reachable([*element_results, *row_results])
+    passes_before: dict[Node, int] = {}
+    for node in nodes:
+        needed = max((passes_before[arg] for arg in node.args), default=0)
+        passes_before[node] = needed + is_reduction(node.op)
+    row_nodes = [node for node in nodes if node.level is Level.ROW]
+    count = max(passes_before.values(), default=0) + 1
+    reductions = [
+        tuple(node for node in row_nodes if is_reduction(node.op) and passes_before[node] == k + 1)
+        for k in range(count)
+    ]
+
+    first_computed: dict[Node, int] = {}
+    scratch: set[Node] = set()
+    reloads = []
+    for k in range(count):
+        roots = [node.args[0] for node in reductions[k]] or element_results
+        worth_it = {node for node in first_computed if _cost(node, scratch) >= _WORTH_KEEPING}
+        body = per_element(roots, worth_it | scratch)
+        reloads.append(frozenset(body) & (worth_it | scratch))
+        scratch |= reloads[k]
+        for node in body:
+            first_computed.setdefault(node, k)
+
+    kept = sorted(scratch, key=lambda node: node.index)
+    passes = (
+        Pass(
+            tuple(n for n in row_nodes if passes_before[n] == k and not is_reduction(n.op)),
+            reductions[k],
+            reloads[k],
+            tuple(node for node in kept if first_computed[node] == k),
+        )
+        for k in range(count)
+    )
+    return Schedule(tuple(passes), tuple(kept))
+
+
+def per_element(roots: Sequence[Node], given: Container[Node] = ()) -> list[Node]:
+    """The per-element values that `roots` need, when those `given` need no computing."""
+
+    def is_given(node: Node) -> bool:
+        return node.level < Level.ELEMENT or node in given
+
+    return [node for node in reachable(roots, is_given) if node.level is Level.ELEMENT]
+
+
+def _cost(node: Node, scratch: set[Node]) -> int:
+    needed = per_element([node], scratch)
+    return sum(cost_of(each.op) for each in needed if each.args and each not in scratch)

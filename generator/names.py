@@ -1,0 +1,65 @@
+"""The one renaming rule: snake_case, then a trailing underscore where the name is taken."""
+
+from __future__ import annotations
+
+import keyword
+import re
+from collections.abc import Container
+
+
+def _words(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+# What generated signatures, bodies and annotations need for themselves.
+PYTHON = frozenset(keyword.kwlist) | _words("self scope options attrs core np typing final")
+_ANNOTATIONS = _words("bool int float str tuple property staticmethod")
+OP_MEMBERS = _ANNOTATIONS | _words(
+    "op env operation create as_output as_tensor numpy dtype shape rank size"
+)
+OPTIONS_MEMBERS = _ANNOTATIONS | _words("merge to_dict")
+INPUTS_MEMBERS = _ANNOTATIONS | _words(
+    "op env operation outputs attribute_names attribute_value attribute_values"
+)
+ACCESSOR_MEMBERS = (PYTHON | _ANNOTATIONS) | _words(
+    "ops env create constant variable placeholder kernels ungrouped annotations cached_property "
+    "with_sub_scope with_name with_name_as_sub_scope with_control_dependencies with_init_scope "
+    "with_device colocate_with"
+)
+CLASSES = PYTHON | _words("Ops Options Inputs Generic Iterator Sequence PACK TYPE_CHECKING")
+C = _words(
+    "auto break case char const continue default do double else enum extern float for goto if "
+    "inline int long register restrict return short signed sizeof static struct switch typedef "
+    "union unsigned void volatile while asm typeof bool true false errno assert alignas alignof "
+    "offsetof linux unix stdin stdout stderr math_errhandling static_assert"
+)
+
+
+def snake_case(name: str) -> str:
+    """`useLocking` and `ApplyRMSProp` give `use_locking` and `apply_rms_prop`."""
+    return re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", "_", name).lower()
+
+
+def camel_case(name: str) -> str:
+    return re.sub(r"_([a-z0-9])", lambda match: match[1].upper(), name)
+
+
+def pascal_case(name: str) -> str:
+    return camel_case("_" + name).strip("_")
+
+
+def avoiding(taken: Container[str], name: str) -> str:
+    while name in taken:
+        name += "_"
+    return name
+
+
+def python_name(spelled: str) -> str:
+    """The name of an input, output, option or dimension everywhere outside the spec."""
+    return avoiding(PYTHON, snake_case(spelled))
+
+
+def c_name(name: str) -> str:
+    """That name in C, whose headers and ours also claim `..._t` and `ow_...`."""
+    claimed = name.endswith("_t") or name.startswith(("ow_", "owm_"))
+    return name + "_" if claimed else avoiding(C, name)

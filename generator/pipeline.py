@@ -1,0 +1,102 @@
+"""Specs in, a generated package out, doing no work that an earlier run has done."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from importlib import metadata
+from pathlib import Path
+
+from .diagnostics import Report, Source
+from .emit.page import Page, digest
+from .output import MANIFEST, Changes, OutputFolder, checksum
+from .spec.files import read_sources
+
+MEMO = ".opwright-cache"
+
+_PAGES_WORTH_PROCESSES = 24
+
+
+def generate(specs: Path, folder: Path, *, jobs: int = 1) -> Changes:
+    """Brings `folder` up to date. If a spec has a mistake, raises `SpecError` and writes nothing."""
+    report = Report()
+    sources = read_sources(specs, report)
+    output = OutputFolder(folder)
+    tools = generator_digest()
+    inputs = digest(tools, [(source.name, source.text) for source in sources])
+    memo = _Memo(output)
+    if not report.count and memo.inputs == inputs and memo.is_intact():
+        return Changes()
+
+    pages = _pages(sources, report)
+    keys = {page.path: digest(tools, page) for page in pages}
+    files = {path: data for path, key in keys.items() if (data := memo.reusable(path, key))}
+    files |= _rendered([page for page in pages if page.path not in files], jobs)
+    changes = output.update(files)
+    memo.save(inputs, keys)
+    return changes
+
+
+def outdated(specs: Path, folder: Path, *, jobs: int = 1) -> Changes:
+    """What `generate` would change, found by rendering everything."""
+    report = Report()
+    pages = _pages(read_sources(specs, report), report)
+    return OutputFolder(folder).changes(_rendered(pages, jobs))
+
+
+def generator_digest() -> str:
+    """Changes whenever the same specs could give other text."""
+    package = Path(__file__).absolute().parents[1]
+    files = [*(package / "generator").rglob("*.py"), *(package / "templates").rglob("*.j2")]
+    return digest(
+        metadata.version("black"), [checksum(file.read_bytes()) for file in sorted(files)]
+    )
+
+
+def _pages(sources: Sequence[Source], report: Report) -> list[Page]:
+    # Imported late: a run with nothing to do needs neither NumPy, PyYAML nor Jinja.
+    from .analysis import analyse
+    from .emit.pages import pack_pages
+
+    return pack_pages(analyse(sources, report))
+
+
+def _rendered(pages: Sequence[Page], jobs: int) -> dict[str, bytes]:
+    from .emit.render import render
+
+    if jobs > 1 and len(pages) > _PAGES_WORTH_PROCESSES:
+        from concurrent.futures import ProcessPoolExecutor
+
+        with ProcessPoolExecutor(jobs) as pool:
+            texts = list(pool.map(render, pages, chunksize=4))
+    else:
+        texts = [render(page) for page in pages]
+    return {page.path: text.encode() for page, text in zip(pages, texts, strict=True)}
+
+
+class _Memo:
+    """What the last run was given and what it wrote. A damaged memo is an empty one."""
+
+    def __init__(self, output: OutputFolder) -> None:
+        self.output = output
+        try:
+            saved = json.loads(output.read(MEMO) or b"")
+            self.inputs: str | None = saved["inputs"]
+            self.keys: dict[str, str] = dict(saved["keys"])
+            self.checksums: dict[str, str] = dict(saved["checksums"])
+        except (ValueError, KeyError, TypeError):
+            self.inputs, self.keys, self.checksums = None, {}, {}
+
+    def is_intact(self) -> bool:
+        return all(
+            checksum(self.output.read(path)) == sum_ for path, sum_ in self.checksums.items()
+        )
+
+    def reusable(self, path: str, key: str) -> bytes | None:
+        data = self.output.read(path) if self.keys.get(path) == key else None
+        return data if checksum(data) == self.checksums.get(path) else None
+
+    def save(self, inputs: str, keys: dict[str, str]) -> None:
+        checksums = {path: checksum(self.output.read(path)) for path in (*keys, MANIFEST)}
+        text = json.dumps({"inputs": inputs, "keys": keys, "checksums": checksums}, sort_keys=True)
+        (self.output.root / MEMO).write_text(text)

@@ -1,0 +1,1 @@
+"""YAML in, a checked and frozen model out."""

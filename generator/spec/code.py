@@ -1,0 +1,123 @@
+"""The Python subset inside a spec: parsed with `ast`, never evaluated, traceable to its place."""
+
+from __future__ import annotations
+
+import ast
+import copy
+import keyword
+import re
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+from ..diagnostics import Span, mistake
+from .tree import Scalar
+from .yaml_mistakes import NEEDS_BAR, NEEDS_QUOTES
+
+MAX_CODE_DEPTH = 100
+
+_LANGUAGE_KEYWORDS = frozenset({"if", "elif", "else", "and", "or", "not", "pass", "True", "False"})
+
+
+@dataclass(frozen=True)
+class Code:
+    """Statements, or one expression. Declared names in `tree` have their final spelling."""
+
+    text: str
+    tree: ast.Module = field(repr=False)
+    origin: Scalar = field(repr=False)
+
+    @property
+    def expression(self) -> ast.expr:
+        statement = self.tree.body[0]
+        assert isinstance(statement, ast.Expr)
+        return statement.value
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The names that it reads or writes, called ones aside, as they first appear."""
+        nodes = list(ast.walk(self.tree))
+        called = [node.func for node in nodes if isinstance(node, ast.Call)]
+        names = [node for node in nodes if isinstance(node, ast.Name) and node not in called]
+        names.sort(key=lambda name: (name.lineno, name.col_offset))
+        return tuple(dict.fromkeys(name.id for name in names))
+
+    def span(self, node: ast.expr | ast.stmt | ast.keyword) -> Span:
+        start = _offset(self.origin.text, node.lineno, node.col_offset)
+        end = _offset(self.origin.text, node.end_lineno or node.lineno, node.end_col_offset or 0)
+        return self.origin.span_of(start, end)
+
+    def rewritten(self, transformer: ast.NodeTransformer) -> Code:
+        tree = transformer.visit(copy.deepcopy(self.tree))
+        unchanged = ast.dump(tree) == ast.dump(self.tree)
+        return self if unchanged else replace(self, text=ast.unparse(tree), tree=tree)
+
+
+class Rename(ast.NodeTransformer):
+    """Respells values. Called names are primitives or functions, and stay."""
+
+    def __init__(self, spellings: Mapping[str, str]) -> None:
+        self.spellings = spellings
+
+    def visit_Name(self, node: ast.Name) -> ast.Name:
+        node.id = self.spellings.get(node.id, node.id)
+        return node
+
+    def visit_Call(self, node: ast.Call) -> ast.Call:
+        node.args = [self.visit(argument) for argument in node.args]
+        node.keywords = [self.visit(argument) for argument in node.keywords]
+        return node
+
+
+def parse_statements(scalar: Scalar, spellings: Mapping[str, str]) -> Code:
+    """Parses `scalar`; `spellings` maps each way to write a declared name to the name."""
+    # An input may be called `lambda`. In capitals it parses, and no column moves.
+    hidden = sorted(set(filter(keyword.iskeyword, spellings)) - _LANGUAGE_KEYWORDS)
+    text = scalar.text
+    for word in hidden:
+        text = re.sub(rf"(?<![\w'\"]){word}(?![\w'\"])", word.upper(), text)
+    spellings = {**spellings, **{word.upper(): spellings[word] for word in hidden}}
+    return Code(scalar.text.strip(), _parse(scalar, text), scalar).rewritten(Rename(spellings))
+
+
+def parse_expression(scalar: Scalar, spellings: Mapping[str, str]) -> Code:
+    code = parse_statements(scalar, spellings)
+    if len(code.tree.body) != 1 or not isinstance(code.tree.body[0], ast.Expr):
+        raise mistake(scalar.span, "expected one expression")
+    return code
+
+
+def _parse(scalar: Scalar, text: str) -> ast.Module:
+    too_deep = mistake(scalar.span, f"the code nests more than {MAX_CODE_DEPTH} levels deep")
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            tree = ast.parse(text)
+    except (RecursionError, MemoryError):
+        raise too_deep from None
+    except (SyntaxError, ValueError) as error:
+        raise mistake(*_explain(scalar, error)) from None
+    level: list[ast.AST] = [tree]
+    for _ in range(MAX_CODE_DEPTH):
+        level = [child for node in level for child in ast.iter_child_nodes(node)]
+    if level:
+        raise too_deep
+    return tree
+
+
+def _explain(scalar: Scalar, error: SyntaxError | ValueError) -> tuple[Span, str]:
+    raw = scalar.span.source.text[scalar.span.start : scalar.span.end]
+    if scalar.in_brackets and not scalar.style and raw.count("(") != raw.count(")"):
+        return scalar.span, f'{NEEDS_QUOTES}, as in "max(a, b)"'
+    if scalar.style != "|" and raw.strip().count("\n") > (scalar.style == ">"):
+        return scalar.span, NEEDS_BAR
+    if not isinstance(error, SyntaxError):
+        return scalar.span, str(error)
+    lines = scalar.text.split("\n")[: (error.lineno or 1) - 1]
+    start = sum(len(line) + 1 for line in lines) + max((error.offset or 1) - 1, 0)
+    return scalar.span_of(start, start + 1), error.msg
+
+
+def _offset(text: str, line: int, utf8_column: int) -> int:
+    lines = text.split("\n")
+    column = len(lines[min(line, len(lines)) - 1].encode()[:utf8_column].decode(errors="ignore"))
+    return sum(len(before) + 1 for before in lines[: line - 1]) + column

@@ -1,0 +1,48 @@
+"""From the sources of a pack to its ops."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from ..diagnostics import Report, Source
+from ..names import snake_case
+from . import fields
+from .model import Op
+from .record import read_record
+from .tree import parse_documents
+
+
+def load_ops(sources: Iterable[Source], report: Report) -> list[Op]:
+    """The ops that could be read, sorted by name. Mistakes go to `report`."""
+    ops = []
+    for source in sources:
+        with report.recover():
+            for document in parse_documents(source, report):
+                for record in fields.items(document):
+                    with report.recover():
+                        ops += read_record(record, report)
+    _check_collisions(ops, report)
+    return sorted(ops, key=lambda op: op.name)
+
+
+def _check_collisions(ops: list[Op], report: Report) -> None:
+    """Names become files and functions, so those that differ in case alone collide too."""
+    groups = {op.group: op for op in ops}
+    seen: dict[tuple[str | None, str], Op] = {}
+    for op in ops:
+        first = seen.setdefault(("op type", _folded(op.name)), op)
+        if first is not op:
+            message = f"the op '{op.name}' collides with '{first.name}'"
+            report.add(op.span, message, (first.span, "defined here"))
+        first = seen.setdefault((op.group, _folded(op.class_name)), op)
+        if first is not op:
+            message = f"the class '{op.class_name}' collides with '{first.class_name}'"
+            report.add(op.span, message, (first.span, "defined here"))
+        function = snake_case(op.class_name)
+        if op.group is None and function in groups:
+            message = f"the function '{function}' collides with the group of that name"
+            report.add(op.span, message, (groups[function].span, "which this op is in"))
+
+
+def _folded(name: str) -> str:
+    return name.replace("_", "").lower()

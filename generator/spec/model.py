@@ -1,0 +1,191 @@
+"""The checked meaning of a spec: frozen, and free of any target language's spelling."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from enum import Enum
+from typing import Any, Literal, TypeAlias
+
+from ..diagnostics import Span
+from .code import Code
+
+Dim: TypeAlias = int | str
+LEADING = "..."  # as a Dim: any number of leading axes
+INTRINSICS = ("constant", "placeholder", "variable", "read", "is_initialized", "no_op")
+
+
+@dataclass(frozen=True)
+class Arg:
+    """An input or an output."""
+
+    name: str
+    type: str  # a type attribute or a dtype
+    span: Span
+    shape: tuple[Dim, ...] | None = None
+    is_ref: bool = False
+    length_attr: str | None = None  # set on lists
+    shape_function: str | None = None
+    doc: str = ""
+
+    @property
+    def is_scalar(self) -> bool:
+        return self.shape == () and not self.length_attr
+
+
+@dataclass(frozen=True)
+class Attr:
+    """An attribute. The `choices` of a type are dtype names."""
+
+    name: str
+    kind: str
+    role: Literal["inferred", "required", "option"]
+    span: Span
+    default: Any = None
+    choices: tuple[Any, ...] | None = None
+    doc: str = ""
+
+
+@dataclass(frozen=True)
+class Signature:
+    inputs: tuple[Arg, ...]
+    outputs: tuple[Arg, ...]
+    attrs: tuple[Attr, ...]
+
+    @property
+    def args(self) -> tuple[Arg, ...]:
+        return self.inputs + self.outputs
+
+    @property
+    def refs(self) -> tuple[Arg, ...]:
+        return tuple(arg for arg in self.inputs if arg.is_ref)
+
+    @property
+    def options(self) -> tuple[Attr, ...]:
+        return tuple(attr for attr in self.attrs if attr.role == "option")
+
+    @property
+    def type_attrs(self) -> dict[str, Attr]:
+        return {attr.name: attr for attr in self.attrs if attr.kind == "type"}
+
+    @property
+    def dims(self) -> tuple[str, ...]:
+        """The named dimensions that are not also an attribute or an input."""
+        taken = {LEADING, *(item.name for item in self.inputs), *(a.name for a in self.attrs)}
+        dims = (dim for arg in self.args for dim in arg.shape or () if isinstance(dim, str))
+        return tuple(dict.fromkeys(dim for dim in dims if dim not in taken))
+
+    @property
+    def free_dims(self) -> tuple[str, ...]:
+        """Those that no input has, so that only a body can decide them."""
+        bound = {dim for arg in self.inputs for dim in arg.shape or ()}
+        return tuple(dim for dim in self.dims if dim not in bound)
+
+    def dtypes_of(self, arg: Arg) -> tuple[str, ...]:
+        attr = self.type_attrs.get(arg.type)
+        return attr.choices or () if attr else (arg.type,)
+
+
+@dataclass(frozen=True)
+class Function:
+    name: str
+    parameters: tuple[str, ...]
+    body: Code
+
+
+@dataclass(frozen=True)
+class KernelBody:
+    code: Code
+
+
+@dataclass(frozen=True)
+class CText:
+    text: str
+    span: Span  # of its first character
+
+
+@dataclass(frozen=True)
+class CBody:
+    main: CText
+    parallel: CText | None = None
+    helpers: CText | None = None
+
+
+@dataclass(frozen=True)
+class PythonBody:
+    target: str
+
+
+@dataclass(frozen=True)
+class IntrinsicBody:
+    kind: str
+
+
+Body: TypeAlias = KernelBody | CBody | PythonBody | IntrinsicBody
+
+
+@dataclass(frozen=True)
+class Gradient:
+    """What a spec says about one input: an expression, a host function, or (neither) `none`."""
+
+    input: str
+    span: Span
+    expression: Code | None = None
+    target: str | None = None
+
+
+@dataclass(frozen=True)
+class Example:
+    """Literal values by name. The outputs of an update are its state afterwards."""
+
+    inputs: tuple[tuple[str, Any], ...]
+    attrs: tuple[tuple[str, Any], ...]
+    outputs: tuple[tuple[str, Any], ...]
+    span: Span
+
+
+@dataclass(frozen=True)
+class Rule:
+    """What the ops of one record share. Variants that bind inputs have a rule of their own."""
+
+    name: str
+    span: Span
+    signature: Signature
+    body: Body | None
+    functions: tuple[Function, ...] = ()
+    gradients: tuple[Gradient, ...] = ()
+
+
+class Form(Enum):
+    PLAIN = "plain"
+    RESOURCE = "resource"
+    SPARSE = "sparse"
+    RESOURCE_SPARSE = "resource_sparse"
+
+    @property
+    def is_sparse(self) -> bool:
+        return self in (Form.SPARSE, Form.RESOURCE_SPARSE)
+
+    @property
+    def is_resource(self) -> bool:
+        return self in (Form.RESOURCE, Form.RESOURCE_SPARSE)
+
+
+@dataclass(frozen=True)
+class Op:
+    """One op type: a rule in one form, under its own names."""
+
+    name: str
+    span: Span
+    class_name: str
+    group: str | None
+    summary: str
+    description: str
+    signature: Signature
+    rule: Rule
+    form: Form = Form.PLAIN
+    renames: tuple[tuple[str, str], ...] = ()  # from the rule's names to this op's
+    requires: tuple[Code, ...] = ()
+    examples: tuple[Example, ...] = ()
+
+    def own_name(self, name_in_rule: str) -> str:
+        return dict(self.renames).get(name_in_rule, name_in_rule)

@@ -1,0 +1,186 @@
+"""Reading an op's inputs, outputs and attributes, and checking them against each other."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import replace
+from typing import Literal
+
+from ..diagnostics import Report, Span, mistake, unknown
+from ..dtypes import DTYPES
+from ..names import PYTHON, avoiding, camel_case, python_name, snake_case
+from . import fields
+from .attrs import read_attr
+from .model import LEADING, Arg, Attr, Dim, Signature
+from .tree import Mapping, Node, Scalar
+
+INPUT_KEYS = ("type", "doc", "length")
+OUTPUT_KEYS = (*INPUT_KEYS, "shape")
+
+_TYPE = re.compile(
+    r"(?P<ref>ref\s+)?(?P<list>list\(\s*)?"
+    r"(?P<type>\w+)\s*(\[(?P<dims>[^\[\]]*)\])?(?(list)\s*\))"
+)
+_ATTR_SECTIONS: dict[str, Literal["required", "option"]] = {
+    "attrs": "required",
+    "options": "option",
+}
+_DEFAULT_LENGTH = "N"
+_USE_LOCKING_DOC = (
+    "Whether to hold the lock of every updated buffer during the call, so that concurrent "
+    "updates that also lock cannot interleave."
+)
+
+
+class SignatureReader:
+    """Reads one op's signature, and learns the ways in which its names may be spelled."""
+
+    def __init__(self, report: Report) -> None:
+        self.report = report
+        self.spellings: dict[str, str] = {}
+        self.attrs: dict[str, Attr] = {}
+        self._declared: dict[str, Scalar] = {}
+
+    def read(self, given: dict[str, Node]) -> Signature:
+        self._read_attrs(given)
+        inputs = self._read_args(given.get("inputs"), "input")
+        outputs = self._read_args(given.get("outputs"), "output")
+        for arg in inputs:
+            for name in (arg.type, arg.length_attr):
+                if name in self.attrs and self.attrs[name].role == "required":
+                    self.attrs[name] = replace(self.attrs[name], role="inferred")
+        if refs := [arg for arg in inputs if arg.is_ref]:
+            self._complete_update(refs[0], outputs)
+            outputs = ()
+        signature = Signature(inputs, outputs, tuple(self.attrs.values()))
+        for arg in signature.args:
+            with self.report.recover():
+                _check_dims(arg, signature)
+        return signature
+
+    def _read_attrs(self, given: dict[str, Node]) -> None:
+        for section, role in _ATTR_SECTIONS.items():
+            for key, node in fields.pairs(given.get(section), "a mapping from names to types"):
+                with self.report.recover():
+                    attr = read_attr(key, node, role, self.report)
+                    if attr.kind == "type" and attr.name in DTYPES:
+                        raise mistake(key.span, f"'{attr.name}' is a dtype; name the variable 'T'")
+                    # `T` and `N` keep their capitals, and so never meet an input `t` or `n`.
+                    as_spelled = section == "attrs" and attr.kind == "type"
+                    name = self._declare(key, as_spelled=as_spelled or attr.name == _DEFAULT_LENGTH)
+                    self.attrs[name] = replace(attr, name=name)
+
+    def _read_args(self, section: Node | None, what: str) -> tuple[Arg, ...]:
+        args = []
+        for key, node in fields.pairs(section, f"a mapping from {what} names to types"):
+            with self.report.recover():
+                fields.name(key, f"an {what}")
+                args.append(self._read_arg(self._declare(key), key.span, node, what))
+        return tuple(args)
+
+    def _read_arg(self, name: str, span: Span, node: Node, what: str) -> Arg:
+        given: dict[str, Node] = {"type": node}
+        if isinstance(node, Mapping):
+            keys = INPUT_KEYS if what == "input" else OUTPUT_KEYS
+            given = fields.record(node, f"'{name}'", keys, self.report)
+        text = fields.scalar(fields.required(given, "type", f"'{name}'", span), "a type")
+        match = _TYPE.fullmatch(text.text)
+        if not match:
+            raise mistake(text.span, "expected a type such as T, T[], T[..., n], ref T or list(T)")
+        if match["ref"] and (what == "output" or match["list"]):
+            raise mistake(text.span, "only an input that is not a list can be 'ref'")
+        if "length" in given and not match["list"]:
+            raise mistake(given["length"].span, "only a list has a 'length'")
+        return Arg(
+            name,
+            self._element_type(match["type"], text.span_of(*match.span("type"))),
+            span,
+            shape=None if match["dims"] is None else self._dims(text, match),
+            is_ref=bool(match["ref"]),
+            length_attr=self._length(given.get("length"), span) if match["list"] else None,
+            shape_function=fields.target(given["shape"]) if "shape" in given else None,
+            doc=fields.prose(given.get("doc")),
+        )
+
+    def _element_type(self, spelled: str, span: Span) -> str:
+        types = [attr.name for attr in self.attrs.values() if attr.kind == "type"]
+        name = self.spellings.get(spelled, spelled)
+        if name in types or spelled in DTYPES:
+            return name if name in types else spelled
+        if spelled in ("float", "int"):
+            raise mistake(
+                span, f"'{spelled}' is a set; use {spelled}32, or 'T: {spelled}' in attrs"
+            )
+        if not types and spelled[0].isupper():
+            raise mistake(
+                span, f"unknown type '{spelled}'; declare it: attrs: {{{spelled}: float}}"
+            )
+        raise mistake(span, unknown("type", spelled, [*types, *DTYPES]))
+
+    def _dims(self, text: Scalar, match: re.Match[str]) -> tuple[Dim, ...]:
+        dims: list[Dim] = []
+        start = match.start("dims")
+        for part in match["dims"].split(",") if match["dims"].strip() else ():
+            span, word = text.span_of(start, start + len(part)), part.strip()
+            start += len(part) + 1
+            if word == LEADING and dims:
+                raise mistake(span, "'...' stands for the leading axes, so it comes first")
+            if re.fullmatch(r"[A-Za-z]\w*", word, re.ASCII):
+                dims.append(self.spellings.setdefault(word, python_name(word)))
+            elif word == LEADING or re.fullmatch(r"[0-9]{1,18}", word):
+                dims.append(word if word == LEADING else int(word))
+            else:
+                raise mistake(span, "a dimension is a name, a size or '...'")
+        return tuple(dims)
+
+    def _length(self, node: Node | None, span: Span) -> str:
+        spelled = _DEFAULT_LENGTH if node is None else fields.name(node, "a length")
+        name = self.spellings.setdefault(spelled, spelled)
+        attr = Attr(name, "int", "required", span, doc="The number of tensors in the list.")
+        if self.attrs.setdefault(name, attr).kind != "int":
+            raise mistake(node.span if node else span, f"the length '{name}' must be an int")
+        return name
+
+    def _declare(self, key: Scalar, *, as_spelled: bool = False) -> str:
+        name = avoiding(PYTHON, key.text) if as_spelled else python_name(key.text)
+        # `x` and `x_` may both end up as `x_`, where `x` is taken in Python or in C.
+        identity = name.rstrip("_")
+        earlier = self._declared.setdefault(identity, key)
+        if earlier is not key:
+            raise mistake(
+                key.span,
+                f"'{key.text}' collides with '{earlier.text}'",
+                (earlier.span, "declared here"),
+            )
+        for spelling in () if as_spelled else (snake_case(key.text), camel_case(name)):
+            self.spellings.setdefault(spelling, name)
+        self.spellings[key.text] = self.spellings[name] = name
+        return name
+
+    def _complete_update(self, first_ref: Arg, outputs: tuple[Arg, ...]) -> None:
+        for output in outputs:
+            message = f"an update declares no outputs: it returns '{first_ref.name}' as 'out'"
+            self.report.add(output.span, message)
+        locking = Attr("use_locking", "bool", "option", first_ref.span, False, doc=_USE_LOCKING_DOC)
+        if "use_locking" not in self._declared:
+            self.attrs = {"use_locking": locking, **self.attrs}
+        elif "use_locking" not in self.attrs or self.attrs["use_locking"].kind != "bool":
+            message = "in an update, 'use_locking' is a bool option"
+            self.report.add(self._declared["use_locking"].span, message)
+
+
+def _check_dims(arg: Arg, signature: Signature) -> None:
+    """A dimension may share its name only with an integer that gives its size."""
+    for dim in arg.shape or ():
+        for attr in signature.attrs:
+            if attr.name == dim and attr.kind != "int":
+                raise mistake(arg.span, f"the dimension '{dim}' is also a {attr.kind} attribute")
+        for other in signature.args:
+            is_size = other in signature.inputs and other.is_scalar
+            kinds = {DTYPES[name].kind for name in signature.dtypes_of(other)}
+            if other.name == dim and not (is_size and kinds == {"int"}):
+                raise mistake(
+                    arg.span,
+                    f"the dimension '{dim}' is also a tensor, and not a scalar integer input",
+                    (other.span, "declared here"),
+                )

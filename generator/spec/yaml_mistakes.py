@@ -1,0 +1,58 @@
+"""PyYAML's syntax errors, reworded to name the likely cause."""
+
+from __future__ import annotations
+
+import re
+
+import yaml
+
+from ..diagnostics import Source, Span, SpecError, mistake
+
+NEEDS_BAR = "code of several lines needs '|' after its key, as in 'kernel: |'"
+NEEDS_QUOTES = "inside {} or [], text with brackets or commas needs quotes"
+
+_CODE_WITHOUT_BAR = re.compile(r"(?P<indent>[ -]*)(kernel|c):(?! *\|)")
+
+
+def explain_yaml_error(source: Source, error: yaml.YAMLError) -> SpecError:
+    if isinstance(error, yaml.reader.ReaderError):
+        span = Span(source, error.position, error.position + 1)
+        return mistake(span, f"the character U+{error.character:04X} is not allowed in YAML")
+    assert isinstance(error, yaml.MarkedYAMLError)
+    mark = error.problem_mark or error.context_mark
+    index = mark.index if mark else 0
+    span = Span(source, index, index + 1)
+    char = source.text[index : index + 1]
+    problem, context = error.problem or "", error.context or ""
+    if char == "\t":
+        return mistake(span, "YAML does not allow a tab here; use spaces")
+    if "flow" in context and char == "[":
+        return mistake(span, f'{NEEDS_QUOTES}, as in "T[n]"')
+    if key := _enclosing_code_key(span):
+        return mistake(key, NEEDS_BAR)
+    if problem.startswith("mapping values are not allowed"):
+        return mistake(span, "unexpected ':'; quote text that holds ': ', or check the indentation")
+    if "unknown escape" in problem:
+        return mistake(span, "inside double quotes a backslash starts an escape; use single quotes")
+    note = None
+    if error.context_mark and error.context_mark.index != index:
+        note = (Span(source, error.context_mark.index, error.context_mark.index + 1), context)
+    return mistake(span, f"invalid YAML: {problem}", note)
+
+
+def _enclosing_code_key(span: Span) -> Span | None:
+    """The `kernel:` or `c:` without a bar whose value holds `span`, if there is one."""
+    text = span.source.text
+    start = span.start - span.column + 1
+    indent = None
+    while True:
+        line = text[start:].partition("\n")[0]
+        if line.strip():
+            match = _CODE_WITHOUT_BAR.match(line)
+            if match and (indent is None or len(match["indent"]) < indent):
+                return Span(span.source, start + match.end("indent"), start + match.end())
+            own = len(line) - len(line.lstrip(" -"))
+            indent = own if indent is None else min(indent, own)
+        if start == 0:
+            return None
+        start = text.rfind("\n", 0, start - 1) + 1

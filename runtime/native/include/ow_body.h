@@ -1,0 +1,56 @@
+/* What a `c` body may use. docs/spec.md describes each macro. */
+#ifndef OW_BODY_H
+#define OW_BODY_H
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "ow_half.h"
+#include "ow_loop.h"
+
+#define OW_TENSOR(argument) (&ow_call->tensors[ow_call->starts[argument]])
+#define OW_LENGTH(argument) (ow_call->starts[(argument) + 1] - ow_call->starts[argument])
+
+#define FAIL(...)                                                \
+  do {                                                           \
+    snprintf(ow_call->message, OW_MESSAGE_BYTES, __VA_ARGS__);   \
+    return OW_BODY_FAILED;                                       \
+  } while (0)
+
+/* Declares `name`, an array that lasts until the body returns. */
+#define SCRATCH(type, name, count)                                                    \
+  type *const name = ow_call->services->scratch(ow_call, ow_bytes(count, sizeof(type))); \
+  if (!name) return OW_BODY_NO_MEMORY
+
+/* Gives the output `name` the shape that follows. */
+#define ALLOCATE(name, ...)                                                              \
+  do {                                                                                   \
+    const int64_t ow_shape[] = {__VA_ARGS__};                                            \
+    ALLOCATE_SHAPE(name, (int64_t)(sizeof ow_shape / sizeof *ow_shape), ow_shape);       \
+  } while (0)
+
+#define ALLOCATE_SHAPE(name, new_rank, new_shape)                               \
+  do {                                                                          \
+    if (ow_call->services->allocate(ow_call, name##_tensor, new_rank, new_shape)) \
+      return OW_BODY_NO_MEMORY;                                                 \
+    name = name##_tensor->data;                                                 \
+    name##_shape = name##_tensor->shape;                                        \
+    name##_rank = name##_tensor->rank;                                          \
+    name##_size = name##_tensor->size;                                          \
+  } while (0)
+
+/* Runs the spec's `parallel` part over [0, count), with `shared` as its SHARED. */
+#define PARALLEL(count, cost, shared) \
+  ow_call->services->parallel(ow_call, ow_parallel_part, shared, count, cost)
+
+OW_INLINE int64_t ow_bytes(int64_t count, int64_t each) {
+  int64_t bytes;
+  return count < 0 || __builtin_mul_overflow(count, each, &bytes) ? INT64_MAX : bytes;
+}
+
+/* T_load(stored) and T_store(computed) cross between a storage type and T_compute. */
+#define OW_SAME(value) (value)
+
+#endif

@@ -1,0 +1,96 @@
+/* Reductions of a row. A loop hands over its terms a chunk at a time; they are folded in lanes
+ * and the lanes combined in a fixed order, so every instruction set gives the same bits. */
+#ifndef OW_FOLD_H
+#define OW_FOLD_H
+
+#include "ow_scalar.h"
+
+#define OW_CHUNK 512
+#define OW_FOLD static inline __attribute__((unused))
+
+typedef float ow_lanes_f32 __attribute__((vector_size(32), aligned(4), may_alias));
+typedef double ow_lanes_f64 __attribute__((vector_size(32), aligned(8), may_alias));
+
+/* The chunks' sums are added with their rounding errors kept, so a sum's error does not grow
+ * with its length. */
+typedef struct {
+  double total, lost;
+} ow_sum_f32, ow_sum_f64;
+
+OW_INLINE void ow_add_exactly(ow_sum_f64 *sum, double term) {
+  const double total = sum->total + term, moved = total - sum->total;
+  sum->lost += (sum->total - (total - moved)) + (term - moved);
+  sum->total = total;
+}
+
+#define OW_FLOAT_SUM(T, S)                                                              \
+  OW_INLINE ow_sum_##S ow_sum_start_##S(void) { return (ow_sum_##S){0, 0}; }            \
+  OW_FOLD void ow_sum_fold_##S(ow_sum_##S *sum, const T *terms, int64_t count) {        \
+    enum { WIDTH = 32 / sizeof(T) };                                                    \
+    const ow_lanes_##S *vectors = (const ow_lanes_##S *)terms;                          \
+    const int64_t whole = count / WIDTH;                                                \
+    ow_lanes_##S a = {0}, b = {0}, c = {0}, d = {0};                                    \
+    int64_t k = 0;                                                                      \
+    for (; k + 4 <= whole; k += 4)                                                      \
+      a += vectors[k], b += vectors[k + 1], c += vectors[k + 2], d += vectors[k + 3];   \
+    for (; k < whole; k++) a += vectors[k];                                             \
+    a = (a + b) + (c + d);                                                              \
+    T total = (a[0] + a[1]) + (a[2] + a[3]);                                            \
+    if (WIDTH == 8) total += (a[4 % WIDTH] + a[5 % WIDTH]) + (a[6 % WIDTH] + a[7 % WIDTH]); \
+    for (int64_t i = 0; i < count % WIDTH; i++) total += terms[whole * WIDTH + i];      \
+    ow_add_exactly(sum, total);                                                         \
+  }                                                                                     \
+  OW_INLINE T ow_sum_end_##S(ow_sum_##S sum) {                                          \
+    return (T)(ow_isfinite_f64(sum.total) ? sum.total + sum.lost : sum.total);          \
+  }
+OW_FLOAT_SUM(float, f32)
+OW_FLOAT_SUM(double, f64)
+
+/* Integer folds give the same result in any order, so the compiler finds its own lanes. */
+#define OW_PLAIN_FOLD(NAME, T, S, START, COMBINED)                                 \
+  typedef T ow_##NAME##_##S;                                                       \
+  OW_INLINE T ow_##NAME##_start_##S(void) { return START; }                        \
+  OW_FOLD void ow_##NAME##_fold_##S(T *result, const T *terms, int64_t count) {    \
+    T a = *result;                                                                 \
+    for (int64_t i = 0; i < count; i++) {                                          \
+      const T b = terms[i];                                                        \
+      a = (T)(COMBINED);                                                           \
+    }                                                                              \
+    *result = a;                                                                   \
+  }                                                                                \
+  OW_INLINE T ow_##NAME##_end_##S(T result) { return result; }
+
+#define OW_INTEGER_EXTREMES(T, S, LOW, HIGH, ...) \
+  OW_PLAIN_FOLD(amax, T, S, LOW, a > b ? a : b)   \
+  OW_PLAIN_FOLD(amin, T, S, HIGH, a < b ? a : b)
+OW_EACH_SIGNED(OW_INTEGER_EXTREMES, )
+OW_EACH_UNSIGNED(OW_INTEGER_EXTREMES, )
+OW_INTEGER_EXTREMES(uint8_t, bool, 0, 1, )
+OW_PLAIN_FOLD(sum, int64_t, i64, 0, a + b)
+OW_PLAIN_FOLD(sum, uint64_t, u64, 0, a + b)
+
+/* Floats are compared as integers, for the same reason. With the magnitude of a negative one
+ * inverted, their bits sort as they do, and a NaN lies beyond the infinity of its sign. */
+#define OW_FLOAT_EXTREME(NAME, T, S, I, I_MAX, START, PICKED)                    \
+  typedef T ow_##NAME##_##S;                                                     \
+  OW_INLINE T ow_##NAME##_start_##S(void) { return START; }                      \
+  OW_FOLD void ow_##NAME##_fold_##S(T *result, const T *terms, int64_t count) {  \
+    typedef union { T value; I bits; } word;                                     \
+    enum { SIGN = sizeof(I) * 8 - 1 };                                           \
+    I low = I_MAX, high = -I_MAX - 1;                                            \
+    for (int64_t i = 0; i < count; i++) {                                        \
+      const I bits = (word){terms[i]}.bits, key = bits ^ (bits >> SIGN & I_MAX); \
+      low = key < low ? key : low;                                               \
+      high = key > high ? key : high;                                            \
+    }                                                                            \
+    const T least = (word){.bits = low ^ (low >> SIGN & I_MAX)}.value;           \
+    const T greatest = (word){.bits = high ^ (high >> SIGN & I_MAX)}.value;      \
+    *result = ow_##PICKED##_##S(*result, ow_##PICKED##_##S(least, greatest));    \
+  }                                                                              \
+  OW_INLINE T ow_##NAME##_end_##S(T result) { return result; }
+OW_FLOAT_EXTREME(amax, float, f32, int32_t, INT32_MAX, -INFINITY, max)
+OW_FLOAT_EXTREME(amin, float, f32, int32_t, INT32_MAX, INFINITY, min)
+OW_FLOAT_EXTREME(amax, double, f64, int64_t, INT64_MAX, -INFINITY, max)
+OW_FLOAT_EXTREME(amin, double, f64, int64_t, INT64_MAX, INFINITY, min)
+
+#endif

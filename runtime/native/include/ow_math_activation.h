@@ -14,7 +14,7 @@ OWM_INLINE owm_real OWM_PUBLIC(tanh)(owm_real x) {
   const owm_real scale = OWM(power_of_two)(k.biased);
   const owm_real offset = OWM(fma)(scale, (owm_real)0.5, (owm_real)-0.5);
   const owm_real top = OWM(fma)(offset, w, OWM(fma)(scale, r, offset));
-  return OWM(add_sign)(top / (top + w + 1), x);
+  return OWM(add_sign)(top / (top + (1 + w)), x);
 }
 
 OWM_INLINE owm_real OWM_PUBLIC(sigmoid)(owm_real x) {

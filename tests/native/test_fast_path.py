@@ -1,0 +1,147 @@
+"""A remembered call behaves exactly as a first one does."""
+
+import sys
+
+import numpy as np
+import pytest
+from native_helpers import FLOATS, HALVES
+
+import opwright as ow
+from opwright import ops
+from opwright.runtime.core import calls
+from opwright.runtime.core.calls import cache
+
+
+@pytest.fixture
+def slow_calls(monkeypatch):
+    """Grows by one for each call that does not take the fast path."""
+    seen, flatten = [], cache.flatten
+    monkeypatch.setattr(cache, "flatten", lambda inputs: seen.append(1) or flatten(inputs))
+    return seen
+
+
+def outcome(function, *arguments, **options):
+    try:
+        result = function(*arguments, **options).numpy()
+    except Exception as error:
+        return type(error), str(error)
+    return result.dtype, result.shape, result.tobytes()
+
+
+def assert_paths_agree(op, function, warm_up, *arguments):
+    op.DEFINITION.calls.clear()
+    cold = outcome(function, *arguments)
+    function(*warm_up)
+    assert outcome(function, *arguments) == cold
+    return cold
+
+
+def test_arrays_operands_and_numbers_all_take_it(slow_calls):
+    tf = ow.Ops.create()
+    var, grad = tf.variable(np.zeros(4, np.float32)), tf.constant(np.ones(4, np.float32))
+    for delta in (grad, np.ones(8, np.float32)[::2]):
+        for alpha in (1, 1.0, np.float32(1), np.ones((), np.float32)):
+            tf.train.apply_gradient_descent(var, alpha, delta)
+            slow_calls.clear()
+            tf.train.apply_gradient_descent(var, alpha, delta)
+            assert not slow_calls
+    assert var.numpy().tolist() == [-16] * 4
+
+
+def test_an_operand_of_another_environment_is_still_refused():
+    tf, other = ow.Ops.create(ow.EagerSession()), ow.Ops.create(ow.EagerSession())
+    var = tf.variable(np.zeros(2))
+    tf.assign_add(var, tf.constant(np.ones(2)))
+    with pytest.raises(ow.OpwrightError):
+        tf.assign_add(var, other.constant(np.ones(2)))
+    assert var.numpy().tolist() == [1, 1]
+
+
+TIES = [1 + 2.0**-bits + nudge for bits in (8, 11) for nudge in (0, 2.0**-40, -(2.0**-40))]
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("dtype", [np.float32, *HALVES, np.int8, np.uint64])
+@pytest.mark.parametrize(
+    "number",
+    [0.1, -0.0, 1e-7, 7e4, 1e39, np.inf, *TIES, True, -1, 127, 128, 2**31, 2**53 + 1, 2**63, 2**70],
+)
+def test_numbers_convert_alike(pack, dtype, number):
+    x = np.zeros(2, dtype)
+    known = 1.0 if isinstance(number, float) and dtype in FLOATS else 1
+    assert_paths_agree(pack.Plus, pack.plus, (x, known), x, number)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"lr": -0.1},
+        {"lr": float("nan")},
+        {"indices": np.array([0, 3])},
+        {"indices": np.array([0.0, 1.0])},
+        {"grad": np.ones((2, 2))},
+        {"grad": np.ones((2, 3), np.float32)},
+        {"grad": np.ones((2, 2), np.dtype(np.float32).newbyteorder())},
+        {"use_locking": 1},
+    ],
+)
+def test_errors_are_alike_and_change_nothing(change):
+    def update(change):
+        state = np.ones((3, 3, 2), np.float32)
+        arguments = {"grad": np.ones((2, 2), np.float32), "indices": np.array([0, 1]), "lr": 0.1}
+        arguments |= {"l1": 0.0, "l2": 0.0, "lr_power": -0.5, "use_locking": True}
+        try:
+            return ops.train.sparse_apply_ftrl_v1(*state, **arguments | change)
+        except ow.OpwrightError:
+            assert (state == 1).all()
+            raise
+
+    error, message = assert_paths_agree(ops.train.SparseApplyFtrlV1, update, ({},), change)
+    assert issubclass(error, ow.OpwrightError)
+    assert next(iter(change)) in message
+
+
+def test_attributes_that_python_holds_equal_are_told_apart(pack):
+    x = np.float32([1])
+    for by in (0.0, -0.0, 0.0, -0.0):
+        assert pack.scale(x, by=by).numpy().tobytes() == np.float32(by).tobytes()
+
+
+def test_a_shape_that_depends_on_a_value_follows_it(pack, slow_calls):
+    for _ in range(2):
+        slow_calls.clear()
+        for n in (3, 5, 0, np.int32(4), np.array(2, np.int32), np.array(6, np.int32)):
+            assert pack.count(n).numpy().tolist() == list(range(n))
+    assert not slow_calls
+
+
+def test_changing_the_instruction_set_retires_prepared_calls(set_isa, slow_calls):
+    state = np.zeros(3)
+    ops.assign(state, np.ones(3))
+    slow_calls.clear()
+    set_isa(calls.available_isas()[0])
+    ops.assign(state, np.ones(3))
+    assert slow_calls
+
+
+def test_the_cache_is_bounded_and_holds_no_arrays():
+    state = np.zeros(2000)
+    references = sys.getrefcount(state)
+    for size in range(2000):
+        for _ in range(2):
+            ops.assign_add(state[:size], np.ones(size))
+    assert len(ops.AssignAdd.DEFINITION.calls) < 1000
+    assert sys.getrefcount(state) == references
+    np.testing.assert_array_equal(state, 2 * np.arange(2000)[::-1])
+
+
+def test_large_outputs_are_aligned_and_reused_only_once_freed(pack):
+    x = np.ones(100_000, np.float32)
+    kept = np.asarray(pack.scale(x, by=2.0))[10:]
+    freed = np.asarray(pack.scale(x, by=3.0)).ctypes.data
+    bystander = np.empty_like(x)
+    again = np.asarray(pack.scale(x[5:], by=4.0))
+    assert again.ctypes.data == freed != bystander.ctypes.data
+    assert freed % 64 == 0
+    assert not again.flags.writeable
+    assert (kept == 2).all()

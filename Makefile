@@ -4,7 +4,7 @@ BIN := .venv/bin
 DEV := .venv/.dev-installed
 PEERS := .venv/.peers-installed
 
-PIP_INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+PIP_INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile
 GENERATE := $(BIN)/python -m opwright generate opdefs -o generated
 COMPILE := $(BIN)/python -m opwright.generator.build
 PYTEST := $(BIN)/python -m pytest

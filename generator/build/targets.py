@@ -102,7 +102,7 @@ def _announce(isas: Sequence[InstructionSet]) -> list[str]:
 
 def _once(sources: Iterable[Path], flags: tuple[str, ...], suffix: str = "") -> list[Unit]:
     return [
-        Unit(f"{source.parent.name}.{source.stem}{suffix}", source.resolve(), flags)
+        Unit(f"{source.parent.name}.{source.stem}{suffix}", source.absolute(), flags)
         for source in sorted(sources)
     ]
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from .errors import InvalidDataTypeError
 
-Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
+Array: TypeAlias = np.ndarray[tuple[Any, ...], np.dtype[Any]]
 DType: TypeAlias = np.dtype[Any]
 
 if TYPE_CHECKING:
@@ -66,7 +66,7 @@ def _numpy_dtype(value: Any) -> DType:
     if value is BFloat16 or (isinstance(value, str) and value == "bfloat16"):
         import ml_dtypes
 
-        return np.dtype(ml_dtypes.bfloat16)
+        value = ml_dtypes.bfloat16
     if isinstance(value, str | type):
         try:
             dtype: DType = np.dtype(value)

@@ -1,0 +1,90 @@
+"""Operands, scopes and the two executors: all that generated code stands on."""
+
+from ..lazy import lazy_exports
+from .aliases import BoolLike, DTypeLike, IntLike, RefLike, ShapeLike, StringLike, TensorLike
+from .builder import OperationBuilder
+from .calls import get_num_threads, set_num_threads
+from .dtypes import BFloat16
+from .eager import EagerSession, scope_of
+from .environment import ExecutionEnvironment
+from .errors import (
+    FailedPreconditionError,
+    InvalidArgumentError,
+    InvalidDataTypeError,
+    NotFoundError,
+    OpwrightError,
+    ShapeMismatchError,
+)
+from .graph import Graph
+from .op_def import (
+    ArgDef,
+    AttrDef,
+    CBody,
+    Condition,
+    Intrinsic,
+    Kernel,
+    OpDef,
+    PythonBody,
+    Requires,
+)
+from .operand import Op, Operand, Output, Shaped
+from .operation import Operation
+from .ops_base import OpGroup, OpsBase
+from .raw_op import Field, OpOptions, RawOp, RawOpInputs
+from .registry import Pack, op_class
+from .scope import Scope
+from .session import Session
+from .shape_rules import Shape, TensorInfo
+from .variable import Variable
+
+__all__ = [
+    "ArgDef",
+    "AttrDef",
+    "BFloat16",
+    "BoolLike",
+    "CBody",
+    "Condition",
+    "DTypeLike",
+    "EagerSession",
+    "ExecutionEnvironment",
+    "FailedPreconditionError",
+    "Field",
+    "Graph",
+    "IntLike",
+    "Intrinsic",
+    "InvalidArgumentError",
+    "InvalidDataTypeError",
+    "Kernel",
+    "NotFoundError",
+    "Op",
+    "OpDef",
+    "OpGroup",
+    "OpOptions",
+    "Operand",
+    "Operation",
+    "OperationBuilder",
+    "OpsBase",
+    "OpwrightError",
+    "Output",
+    "Pack",
+    "PythonBody",
+    "RawOp",
+    "RawOpInputs",
+    "RefLike",
+    "Requires",
+    "Scope",
+    "Session",
+    "Shape",
+    "ShapeLike",
+    "ShapeMismatchError",
+    "Shaped",
+    "StringLike",
+    "TensorInfo",
+    "TensorLike",
+    "Variable",
+    "get_num_threads",
+    "lazy_exports",
+    "op_class",
+    "scope_of",
+    "set_num_threads",
+]

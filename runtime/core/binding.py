@@ -1,0 +1,155 @@
+"""Binds a call's arguments to an op's definition: every check that needs no shape or element."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
+from reprlib import repr as brief
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+
+from .attributes import check_attrs, check_type
+from .conversion import Literal, check_dtype, choose_dtype, interpret, view_of
+from .dtypes import Array, DType, as_dtype, compute_dtype
+from .errors import InvalidArgumentError
+from .op_def import ArgDef, AttrDef, Kernel, OpDef
+from .operand import Op, Operand, Output
+from .operation import intrinsic_kind
+
+if TYPE_CHECKING:
+    from .environment import ExecutionEnvironment
+
+Tensor: TypeAlias = Output[Any] | Array
+
+
+class Binding(NamedTuple):
+    """A call whose dtypes are settled."""
+
+    inputs: tuple[Tensor | tuple[Tensor, ...], ...]  # one entry per ArgDef
+    attrs: dict[str, Any]  # complete, in the spec's order
+    depends_on_values: bool  # the same Python types might bind differently another time
+
+    def tensors(self, op_def: OpDef) -> Iterator[tuple[ArgDef, Tensor]]:
+        """The flattened inputs, each with its definition."""
+        for arg, group in zip(op_def.inputs, self.inputs, strict=True):
+            for tensor in group if isinstance(group, tuple) else (group,):
+                yield arg, tensor
+
+
+class _Given(NamedTuple):
+    arg: ArgDef
+    label: str
+    value: Tensor | Literal
+
+
+def bind(
+    env: ExecutionEnvironment, op_def: OpDef, inputs: Sequence[Any], attrs: Mapping[str, Any]
+) -> Binding:
+    """Convert `inputs`, infer the type and length attributes, and fill in the defaults."""
+    return _Binder(env, op_def, attrs).bind(inputs)
+
+
+def takes_reference(op_def: OpDef, arg: ArgDef) -> bool:
+    """Whether this input is a variable's storage rather than a value."""
+    return arg.is_ref or intrinsic_kind(op_def) is not None
+
+
+def dtype_of(arg: ArgDef, attrs: Mapping[str, Any]) -> DType:
+    """The dtype of an input or output, once `attrs` is complete."""
+    dtype: DType = attrs[arg.type] if arg.type in attrs else as_dtype(arg.type)
+    return dtype
+
+
+class _Binder:
+    def __init__(self, env: ExecutionEnvironment, op_def: OpDef, attrs: Mapping[str, Any]) -> None:
+        self.env = env
+        self.op_def = op_def
+        self.attrs = check_attrs(op_def, attrs)
+        self.sources: dict[str, str] = {}  # attribute -> the input that it was inferred from
+        self.depends_on_values = False
+
+    def bind(self, inputs: Sequence[Any]) -> Binding:
+        args = self.op_def.inputs
+        if len(inputs) != len(args):
+            raise InvalidArgumentError(
+                f"{self.op_def.name} takes the {len(args)} inputs {[arg.name for arg in args]},"
+                f" but got {len(inputs)}"
+            )
+        given = [item for pair in zip(args, inputs, strict=True) for item in self.expand(*pair)]
+        for attr in self.op_def.attrs:
+            if attr.name not in self.attrs:
+                self.infer_type(attr, [item for item in given if item.arg.type == attr.name])
+        tensors = map(self.settle, given)
+        grouped = tuple(
+            (
+                tuple(islice(tensors, self.attrs[arg.length_attr]))
+                if arg.length_attr
+                else next(tensors)
+            )
+            for arg in args
+        )
+        complete = {attr.name: self.attrs[attr.name] for attr in self.op_def.attrs}
+        return Binding(grouped, complete, self.depends_on_values)
+
+    def expand(self, arg: ArgDef, value: Any) -> list[_Given]:
+        if arg.length_attr is None:
+            return [self.interpret(arg, arg.name, value)]
+        is_list_output = isinstance(value, Op) and hasattr(value, "__iter__")
+        if not isinstance(value, list | tuple) and not is_list_output:
+            raise InvalidArgumentError(
+                f"{self.where(arg.name)} must be a list of tensors, but is {brief(value)}"
+            )
+        items = [self.interpret(arg, f"{arg.name}[{i}]", item) for i, item in enumerate(value)]
+        length = self.attrs.setdefault(arg.length_attr, len(items))
+        if length != len(items):
+            raise InvalidArgumentError(
+                f"{self.where(arg.name)} has {len(items)} tensors,"
+                f" but {arg.length_attr} is {length}"
+            )
+        return items
+
+    def interpret(self, arg: ArgDef, label: str, value: Any) -> _Given:
+        where = self.where(label)
+        found: Tensor | Literal | None = None
+        if isinstance(value, Operand):
+            found = value.as_output()
+            if found.env is not self.env:
+                raise InvalidArgumentError(
+                    f"{where} is {found.name!r} of {found.env!r}, not of {self.env!r}"
+                )
+        if not takes_reference(self.op_def, arg):
+            return _Given(arg, label, interpret(value, where) if found is None else found)
+        if found is None and self.env.is_eager:
+            found = view_of(value, where)
+        if found is None or (isinstance(found, Output) and not found.is_reference):
+            expected = "a Variable or a writable array" if self.env.is_eager else "a Variable"
+            shown = brief(value) if found is None else repr(found)
+            raise InvalidArgumentError(f"{where} is state, so must be {expected}, but is {shown}")
+        return _Given(arg, label, found)
+
+    def infer_type(self, attr: AttrDef, bound: list[_Given]) -> None:
+        if not bound:
+            raise InvalidArgumentError(f"{self.where(attr.name)} has no input to be inferred from")
+        literals = [item.value for item in bound if isinstance(item.value, Literal)]
+        source = next((item for item in bound if not isinstance(item.value, Literal)), bound[0])
+        if isinstance(source.value, Literal):
+            dtype = choose_dtype(literals, attr.choices)
+            self.depends_on_values |= any(item.default_dtype() == "int64" for item in literals)
+        else:
+            dtype = source.value.dtype
+        where = self.where(f"the dtype of {source.label}")
+        self.attrs[attr.name] = check_type(dtype, attr.choices, where)
+        self.sources[attr.name] = source.label
+
+    def settle(self, given: _Given) -> Tensor:
+        arg, label, value = given
+        dtype = dtype_of(arg, self.attrs)
+        if isinstance(value, Literal):
+            # A hyper-parameter keeps the precision of the arithmetic, not that of the storage.
+            keeps_precision = arg.shape == () and isinstance(self.op_def.body, Kernel)
+            return value.adapt(compute_dtype(dtype) if keeps_precision else dtype)
+        reason = f" like {self.sources[arg.type]}" if arg.type in self.sources else ""
+        check_dtype(value.dtype, dtype, self.where(label), reason)
+        return value
+
+    def where(self, label: str) -> str:
+        return f"{self.op_def.name}: {label}"

@@ -1,0 +1,158 @@
+"""The records of eager calls. Every call makes one, so it holds as little as it can."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .conversion import read_only
+from .errors import FailedPreconditionError
+from .intrinsics import read_of
+from .operation import Operation, next_sequence
+
+if TYPE_CHECKING:
+    from .dtypes import Array, DType
+    from .environment import ExecutionEnvironment
+    from .op_def import OpDef
+    from .operand import Output
+    from .scope import Scope
+    from .shape_rules import Shape
+
+
+class EagerOperation(Operation):
+    """A call that has run. It keeps its outputs, but not its inputs."""
+
+    __slots__ = ("_values",)
+
+    def __init__(
+        self, scope: Scope, op_def: OpDef, attrs: Mapping[str, Any], values: tuple[Array, ...]
+    ) -> None:
+        self._scope = scope
+        self._op_def = op_def
+        self._attrs = attrs
+        self._values = values
+        self._sequence = next_sequence()
+
+    @property
+    def name(self) -> str:
+        return self._scope._full_name or self._scope._base_name(self._op_def.class_name)
+
+    @property
+    def inputs(self) -> tuple[Output[Any], ...]:
+        if not self.is_recorded:
+            raise FailedPreconditionError(
+                f"{self} did not keep its inputs; run it inside `with env.record():`"
+            )
+        return ()
+
+    @property
+    def is_recorded(self) -> bool:
+        return not self._op_def.inputs
+
+    @property
+    def num_outputs(self) -> int:
+        return len(self._values)
+
+    def _dtype(self, index: int) -> DType:
+        return self._values[index].dtype
+
+    def _shape(self, index: int) -> Shape:
+        return self._values[index].shape
+
+    def _array(self, index: int) -> Array:
+        return self._values[index]
+
+    def _hold(self, index: int) -> tuple[ExecutionEnvironment, Array] | None:
+        return self._scope.env, self._values[index]
+
+
+class RecordedOperation(EagerOperation):
+    """A call made inside `record()`."""
+
+    __slots__ = ("_inputs",)
+
+    def __init__(
+        self,
+        scope: Scope,
+        op_def: OpDef,
+        attrs: Mapping[str, Any],
+        values: tuple[Array, ...],
+        inputs: tuple[Output[Any], ...],
+    ) -> None:
+        super().__init__(scope, op_def, attrs, values)
+        self._inputs = inputs
+
+    @property
+    def inputs(self) -> tuple[Output[Any], ...]:
+        return self._inputs
+
+    @property
+    def is_recorded(self) -> bool:
+        return True
+
+
+class BorrowedRead(RecordedOperation):
+    """A recorded read that shares the variable's memory, and so lasts until the next update."""
+
+    __slots__ = ("_lease",)
+
+    def __init__(self, scope: Scope, reference: Output[Any]) -> None:
+        storage = reference._live_array()
+        super().__init__(scope, *read_of(storage.dtype), (read_only(storage),), (reference,))
+        self._lease = _Lease.on(storage)
+
+    @property
+    def is_stale(self) -> bool:
+        return self._lease.has_ended
+
+    def _array(self, index: int) -> Array:
+        if self.is_stale:
+            raise FailedPreconditionError(
+                f"{self._inputs[0].op.name!r} was updated after it was read, and the old value is"
+                " gone; read() keeps a copy"
+            )
+        return self._values[index]
+
+    def _snapshot(self, index: int) -> Array:
+        return self._array(index).copy()
+
+    def _hold(self, index: int) -> tuple[ExecutionEnvironment, Array] | None:
+        return None if self.is_stale else super()._hold(index)
+
+
+# By the id of the array that owns the memory. Empty unless some borrowed read is alive and fresh.
+leases: dict[int, weakref.ref[_Lease]] = {}
+
+
+class _Lease:
+    """Shared by the borrowed reads of one buffer since its last update."""
+
+    has_ended = False
+
+    @staticmethod
+    def on(storage: Array) -> _Lease:
+        key = _buffer_key(storage)
+        current = leases.get(key)
+        lease = current() if current else None
+        if lease is None:
+            lease = _Lease()
+            # A reference that has left the table is dead, so its callback never fires.
+            leases[key] = weakref.ref(lease, lambda _: leases.pop(key, None))
+        return lease
+
+
+def end_lease(state: Array) -> None:
+    """Mark as stale the borrowed reads of the buffer that `state` lies in."""
+    reference = leases.pop(_buffer_key(state), None)
+    lease = reference() if reference else None
+    if lease is not None:
+        lease.has_ended = True
+
+
+def _buffer_key(array: Array) -> int:
+    while isinstance(array.base, np.ndarray):
+        array = array.base
+    return id(array)

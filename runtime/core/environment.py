@@ -1,0 +1,120 @@
+"""What eager sessions and graphs have in common."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from reprlib import repr as brief
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+from .builder import OperationBuilder
+from .errors import FailedPreconditionError, InvalidArgumentError, NotFoundError
+from .names import NameTable, check_name
+from .op_def import OpDef
+from .operand import Op
+from .operation import intrinsic_kind
+from .registry import op_class
+from .scope import Scope, entered_scopes
+
+if TYPE_CHECKING:
+    from .dtypes import Array
+    from .operand import Output
+    from .operation import Operation
+
+
+class ExecutionEnvironment(ABC):
+    """Where operations live. Tensors never cross from one environment to another."""
+
+    is_eager: ClassVar[bool]
+
+    def __init__(self) -> None:
+        self._is_closed = False
+        self._names = NameTable()
+        self._base_scope = Scope(self, self._names)
+
+    @property
+    def is_graph(self) -> bool:
+        return not self.is_eager
+
+    @property
+    def base_scope(self) -> Scope:
+        return self._base_scope
+
+    @property
+    def current_scope(self) -> Scope:
+        """The scope of the innermost `with` block if it is of this environment, else the base."""
+        entered = entered_scopes.get()
+        return entered[-1] if entered and entered[-1].env is self else self._base_scope
+
+    def op_builder(self, op_type: str | OpDef, name: str, scope: Scope) -> OperationBuilder:
+        """A builder of an operation with exactly this full name. A bare type is a built-in op."""
+        op_def = self._enabled_op_def(op_type)
+        if scope.env is not self:
+            raise InvalidArgumentError(f"the scope of {name!r} is of {scope.env!r}, not {self!r}")
+        return OperationBuilder(op_def, check_name(name, allow_slashes=True), scope)
+
+    def is_op_enabled(self, op_type: str | OpDef) -> bool:
+        """Whether ops of this type exist and can be built here."""
+        try:
+            self._enabled_op_def(op_type)
+        except InvalidArgumentError:
+            return False
+        return True
+
+    def is_initializer(self, op: Op) -> bool:
+        """Whether `op` was built here, through an init scope."""
+        return op.env is self and op.op._scope.is_init
+
+    def check_input(self, op: Op) -> None:
+        """Refuse an op of another environment."""
+        self._check_open()
+        if not isinstance(op, Op):
+            raise InvalidArgumentError(f"expected an op or an operand, but got {brief(op)}")
+        if op.env is not self:
+            raise InvalidArgumentError(f"{op.op} is of {op.env!r}, not of {self!r}")
+
+    def close(self) -> None:
+        """Refuse further use. Values that were computed stay readable."""
+        self._is_closed = True
+
+    def __enter__(self) -> Self:
+        self._check_open()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} at {id(self):#x}>"
+
+    @abstractmethod
+    def _apply(
+        self, scope: Scope, op_def: OpDef, inputs: Sequence[Any], attrs: Mapping[str, Any]
+    ) -> Operation:
+        """Carry out `Scope.apply`."""
+
+    @abstractmethod
+    def _add_variable(
+        self, scope: Scope, base_name: str, initial: Output[Any] | Array, *, copy: bool
+    ) -> tuple[Operation, Operation]:
+        """Make a variable through an init scope. Returns its handle and its initializer."""
+
+    def _check_open(self) -> None:
+        if self._is_closed:
+            raise FailedPreconditionError(f"{self!r} is closed")
+
+    def _enabled_op_def(self, op_type: str | OpDef) -> OpDef:
+        self._check_open()
+        try:
+            op_def = op_type if isinstance(op_type, OpDef) else op_class(op_type).DEFINITION
+        except NotFoundError as error:
+            raise InvalidArgumentError(str(error)) from None
+        if self.is_eager and intrinsic_kind(op_def) == "placeholder":
+            raise InvalidArgumentError(f"{op_def.name} needs a Graph: nothing feeds an eager op")
+        return op_def
+
+    def _operations_of(self, ops: Op | Iterable[Op]) -> list[Operation]:
+        listed = [ops] if isinstance(ops, Op) else list(ops)
+        for op in listed:
+            self.check_input(op)
+        return [op.op for op in listed]

@@ -1,0 +1,223 @@
+"""The environment that only records ops, as nodes for a `Session` to run."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, NoReturn
+
+from .binding import Binding, Tensor, bind, dtype_of, takes_reference
+from .conversion import read_only
+from .dtypes import Array, DType
+from .environment import ExecutionEnvironment
+from .errors import FailedPreconditionError, InvalidArgumentError, NotFoundError
+from .intrinsics import constant_of, handle_of, intrinsic_outputs, read_of, variable_shape
+from .op_def import OpDef
+from .operand import Output
+from .operation import Operation, intrinsic_kind, map_tensors, next_sequence, spans
+from .registry import op_class
+from .scope import Scope
+from .shape_rules import Shape, TensorInfo, infer_shapes
+
+
+class Node(Operation):
+    """An operation of a graph."""
+
+    __slots__ = ("_name", "_inputs", "_infos", "_variable")
+
+    def __init__(
+        self,
+        scope: Scope,
+        name: str,
+        op_def: OpDef,
+        attrs: Mapping[str, Any],
+        inputs: tuple[Output[Any], ...],
+        infos: tuple[TensorInfo, ...],
+    ) -> None:
+        self._scope = scope
+        self._name = name
+        self._op_def = op_def
+        self._attrs = attrs
+        self._inputs = inputs
+        self._infos = infos
+        self._sequence = next_sequence()
+        # The handle that a reference output leads back to, however many updates lie between.
+        self._variable: Operation = next(map(variable_of, self.state_inputs()), self)
+
+    @property
+    def name(self) -> str:
+        return self._name
+
+    @property
+    def inputs(self) -> tuple[Output[Any], ...]:
+        return self._inputs
+
+    @property
+    def num_outputs(self) -> int:
+        return len(self._infos)
+
+    def state_inputs(self) -> list[Output[Any]]:
+        """The references that this node updates."""
+        args = spans(self._op_def.inputs, self._attrs)
+        return [self._inputs[index] for arg, span in args if arg.is_ref for index in span]
+
+    def _dtype(self, index: int) -> DType:
+        return self._infos[index].dtype
+
+    def _shape(self, index: int) -> Shape:
+        return self._infos[index].shape
+
+    def _array(self, index: int) -> NoReturn:
+        raise FailedPreconditionError(
+            f"'{self._name}:{index}' is in a graph and has no value; fetch it with Session.run"
+        )
+
+
+def node_of(output: Output[Any]) -> Node:
+    """The node that produces an output of a graph."""
+    node = output.op
+    assert isinstance(node, Node)
+    return node
+
+
+def variable_of(reference: Output[Any]) -> Operation:
+    """The VarHandleOp whose storage a reference stands for."""
+    return node_of(reference)._variable
+
+
+class Graph(ExecutionEnvironment):
+    """An append-only list of nodes. It holds no variable's value: each `Session` has its own."""
+
+    is_eager = False
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._nodes: dict[str, Node] = {}
+        self._initializers: list[Node] = []
+        self._is_frozen = False
+        self._lock = threading.RLock()
+
+    @property
+    def operations(self) -> tuple[Operation, ...]:
+        """Every node, in creation order."""
+        self._check_open()
+        return tuple(self._nodes.values())
+
+    @property
+    def initializers(self) -> tuple[Operation, ...]:
+        """The nodes built through an init scope, in creation order."""
+        self._check_open()
+        return tuple(self._initializers)
+
+    def operation(self, name: str) -> Operation:
+        self._check_open()
+        if name not in self._nodes:
+            raise NotFoundError(f"{self!r} has no operation named {name!r}")
+        return self._nodes[name]
+
+    def output(self, name: str) -> Output[Any]:
+        """The output named `node:index`. Without an index it is the node's first."""
+        node_name, colon, index = name.partition(":")
+        node = self.operation(node_name)
+        position = index if colon else "0"
+        if not position.isdecimal() or int(position) >= node.num_outputs:
+            raise NotFoundError(f"{node} has {node.num_outputs} outputs, so none named {name!r}")
+        return node.output(int(position))
+
+    @property
+    def is_frozen(self) -> bool:
+        return self._is_frozen
+
+    def freeze(self) -> None:
+        """Refuse new nodes, which catches a loop that builds at every step."""
+        self._check_open()
+        self._is_frozen = True
+
+    def unfreeze(self) -> None:
+        self._check_open()
+        self._is_frozen = False
+
+    def _check_writable(self, addition: str) -> None:
+        self._check_open()
+        if self._is_frozen:
+            raise FailedPreconditionError(f"{self!r} is frozen, so cannot take {addition}")
+
+    def _apply(
+        self, scope: Scope, op_def: OpDef, inputs: Sequence[Any], attrs: Mapping[str, Any]
+    ) -> Operation:
+        self._check_writable(f"a new {op_def.name}")
+        binding = bind(self, op_def, inputs, attrs)
+        infos = _output_infos(op_def, binding)
+        with self._lock:
+            if scope._full_name in self._nodes:
+                raise InvalidArgumentError(
+                    f"{self!r} has a node named {scope._full_name!r} already"
+                )
+            # Nothing fails from here on, so a failed build has left no trace.
+            name = scope._full_name or self._names.reserve(scope._base_name(op_def.class_name))
+            self._names.claim(name)
+            outputs = tuple(
+                self._as_input(scope, f"{name}/{arg.name}", tensor, takes_reference(op_def, arg))
+                for arg, tensor in binding.tensors(op_def)
+            )
+            return self._add(Node(scope, name, op_def, binding.attrs, outputs, infos))
+
+    def _as_input(self, scope: Scope, name: str, tensor: Tensor, is_state: bool) -> Output[Any]:
+        if not isinstance(tensor, Output):
+            return self._add_constant(scope, name, tensor.copy())
+        if is_state or intrinsic_kind(tensor.op.op_def) != "variable":
+            return tensor
+        return self._add_intrinsic(scope, name, *read_of(tensor.dtype), tensor)
+
+    def _add_constant(self, scope: Scope, name: str, value: Array) -> Output[Any]:
+        unordered = replace(scope, control_inputs=()) if scope.control_inputs else scope
+        return self._add_intrinsic(unordered, name, *constant_of(read_only(value)))
+
+    def _add_intrinsic(
+        self, scope: Scope, name: str, op_def: OpDef, attrs: dict[str, Any], *inputs: Output[Any]
+    ) -> Output[Any]:
+        infos = _output_infos(op_def, Binding(inputs, attrs, False))
+        node = Node(scope, self._names.reserve(name), op_def, attrs, inputs, infos)
+        return self._add(node).output(0)
+
+    def _add(self, node: Node) -> Node:
+        self._nodes[node.name] = node
+        if self.is_initializer(node):
+            self._initializers.append(node)
+        return node
+
+    def _add_variable(
+        self, scope: Scope, base_name: str, initial: Tensor, *, copy: bool
+    ) -> tuple[Operation, Operation]:
+        self._check_writable(f"the variable {base_name!r}")
+        op_def, attrs = handle_of(_info_of(initial))
+        variable_shape(attrs)
+        assign = op_class("AssignVariableOp").DEFINITION
+        with self._lock:
+            handle = self._add_intrinsic(scope, base_name, op_def, attrs)
+            name = handle.op.name
+            if not isinstance(initial, Output):
+                value = initial.copy() if copy else initial
+                initial = self._add_constant(scope, f"{name}/initial_value", value)
+            named = scope._named(self._names.reserve(f"{name}/Assign"))
+            return handle.op, named.apply(assign, (handle, initial), {})
+
+
+def _info_of(tensor: Tensor) -> TensorInfo:
+    if isinstance(tensor, Output):
+        return node_of(tensor)._infos[tensor.index]
+    return TensorInfo(tensor.dtype, tensor.shape, tensor)
+
+
+def _output_infos(op_def: OpDef, binding: Binding) -> tuple[TensorInfo, ...]:
+    inputs = map_tensors(_info_of, binding.inputs)
+    kind = intrinsic_kind(op_def)
+    if kind is not None:
+        return intrinsic_outputs(kind, inputs, binding.attrs)
+    shapes = infer_shapes(op_def, inputs, binding.attrs).outputs
+    return tuple(
+        TensorInfo(dtype_of(arg, binding.attrs), shapes[index])
+        for arg, span in spans(op_def.outputs, binding.attrs)
+        for index in span
+    )

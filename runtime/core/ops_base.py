@@ -1,0 +1,139 @@
+"""The hand-written part of the generated `Ops` accessors."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, overload
+
+from .conversion import to_array
+from .eager import EagerSession
+from .environment import ExecutionEnvironment
+from .errors import InvalidArgumentError
+from .operand import Op, Operand, T, build_operand
+from .variable import Variable, create_variable
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from .aliases import DTypeLike, RefLike, ShapeLike
+    from .scope import Scope
+
+_Ops = TypeVar("_Ops", bound="OpsBase", covariant=True)
+
+
+class OpsBase:
+    """Builds ops through one scope. Each `with_*` mirrors `Scope`'s and returns a new accessor."""
+
+    def __init__(self, scope: Scope) -> None:
+        self.scope = scope
+
+    @classmethod
+    def create(cls, env: ExecutionEnvironment | None = None) -> Self:
+        """The accessor of `env`, or of the default eager environment."""
+        if env is None:
+            env = EagerSession.default()
+        if not isinstance(env, ExecutionEnvironment):
+            raise InvalidArgumentError(f"env must be a Graph or an EagerSession, but is {env!r}")
+        env._check_open()
+        return cls(env.base_scope)
+
+    def with_sub_scope(self, name: str) -> Self:
+        return type(self)(self.scope.with_sub_scope(name))
+
+    def with_name(self, name: str) -> Self:
+        return type(self)(self.scope.with_name(name))
+
+    def with_name_as_sub_scope(self, default_name: str) -> Self:
+        return type(self)(self.scope.with_name_as_sub_scope(default_name))
+
+    def with_control_dependencies(self, ops: Iterable[Op] | None) -> Self:
+        return type(self)(self.scope.with_control_dependencies(ops))
+
+    def with_init_scope(self) -> Self:
+        return type(self)(self.scope.with_init_scope())
+
+    def with_device(self, spec: str) -> Self:
+        return type(self)(self.scope.with_device(spec))
+
+    def colocate_with(self, ops: Iterable[Op], *, ignore_existing: bool = False) -> Self:
+        return type(self)(self.scope.colocate_with(ops, ignore_existing=ignore_existing))
+
+    def __enter__(self) -> Self:
+        self.scope.__enter__()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.scope.__exit__(*exception)
+
+    @overload
+    def constant(self, value: object, dtype: type[T] | np.dtype[T]) -> Operand[T]: ...
+    @overload
+    def constant(self, value: RefLike[T] | T, dtype: None = None) -> Operand[T]: ...
+    @overload
+    def constant(self, value: object, dtype: str | None = None) -> Operand[Any]: ...
+    def constant(self, value: object, dtype: DTypeLike[Any] | None = None) -> Operand[Any]:
+        """A copy of `value`. Python numbers and lists adapt to `dtype`; an array must have it."""
+        if isinstance(value, Operand):
+            self.scope.env.check_input(value)
+        if dtype is None:
+            value = to_array(value, None, "Const: value", copy=False)
+            dtype = value.dtype
+        return build_operand(self.scope, "Const", value=value, dtype=dtype)
+
+    @overload
+    def variable(
+        self,
+        initial_value: object,
+        dtype: type[T] | np.dtype[T],
+        *,
+        name: str | None = None,
+        copy: bool = True,
+    ) -> Variable[T]: ...
+    @overload
+    def variable(
+        self,
+        initial_value: RefLike[T] | T,
+        dtype: None = None,
+        *,
+        name: str | None = None,
+        copy: bool = True,
+    ) -> Variable[T]: ...
+    @overload
+    def variable(
+        self,
+        initial_value: object,
+        dtype: str | None = None,
+        *,
+        name: str | None = None,
+        copy: bool = True,
+    ) -> Variable[Any]: ...
+    def variable(
+        self,
+        initial_value: object,
+        dtype: DTypeLike[Any] | None = None,
+        *,
+        name: str | None = None,
+        copy: bool = True,
+    ) -> Variable[Any]:
+        """A variable that starts as a copy of `initial_value`.
+
+        With `copy=False` an eager variable adopts the array as its storage. A graph keeps the
+        array as the initial value, and each `Session` still has storage of its own.
+        """
+        return create_variable(self.scope, initial_value, dtype, name, copy=copy)
+
+    @overload
+    def placeholder(self, dtype: type[T] | np.dtype[T], shape: ShapeLike = None) -> Operand[T]: ...
+    @overload
+    def placeholder(self, dtype: str, shape: ShapeLike = None) -> Operand[Any]: ...
+    def placeholder(self, dtype: DTypeLike[Any], shape: ShapeLike = None) -> Operand[Any]:
+        """A graph input that each run must feed. `None` is an unknown size, or rank."""
+        return build_operand(self.scope, "Placeholder", dtype=dtype, shape=shape)
+
+
+class OpGroup(Generic[_Ops]):
+    """The ops of one group, such as `tf.train`."""
+
+    def __init__(self, ops: _Ops) -> None:
+        self.ops = ops
+        self.scope = ops.scope

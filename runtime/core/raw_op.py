@@ -1,0 +1,166 @@
+"""The base classes of generated code."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, NoReturn, Self, TypeVar, overload
+
+from .errors import InvalidArgumentError, InvalidDataTypeError
+from .op_def import OpDef
+from .operand import Op, Operand, Output
+
+if TYPE_CHECKING:
+    from .operation import Operation
+
+_Wrapper = TypeVar("_Wrapper", bound="RawOp", covariant=True)
+_Value = TypeVar("_Value", covariant=True)
+
+
+class RawOp(Op):
+    """A typed wrapper of one operation. Wrappers of the same operation are equal."""
+
+    __slots__ = ("_operation",)
+
+    OP_NAME: ClassVar[str]
+    DEFINITION: ClassVar[OpDef]
+
+    def __init_subclass__(cls, **keywords: Any) -> None:
+        super().__init_subclass__(**keywords)
+        if issubclass(cls, Operand) and "DEFINITION" in vars(cls):
+            # Passing one op's result to the next should not have to make an Output.
+            cls._held = property(lambda self: self._operation._hold(0))  # type: ignore[assignment]
+
+    def __init__(self, operation: Operation) -> None:
+        """Wrap an existing operation of this type. Builds nothing."""
+        try:
+            if operation._op_def is self.DEFINITION:
+                self._operation = operation
+                return
+        except AttributeError:
+            pass
+        self._refuse(operation)
+
+    def _refuse(self, operation: object) -> NoReturn:
+        expected, given = self.DEFINITION, getattr(operation, "op_def", None)
+        origin = f" of {given.pack.name}" if given else ""
+        raise InvalidArgumentError(
+            f"{type(self).__name__} wraps an Operation of type {expected.name} of"
+            f" {expected.pack.name}, but got the {type(operation).__name__} {operation!r}{origin}"
+        )
+
+    @property
+    def operation(self) -> Operation:
+        return self._operation
+
+    @property
+    def op(self) -> Operation:
+        return self._operation
+
+    def _output(self, name: str) -> Output[Any]:
+        return self._output_list(name)[0]
+
+    def _output_list(self, name: str) -> tuple[Output[Any], ...]:
+        span = self._operation._span(self.DEFINITION.outputs, name)
+        return self._operation.output_list(span.start, len(span))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, RawOp) and other._operation is self._operation
+
+    def __hash__(self) -> int:
+        return hash(self._operation)
+
+    def __repr__(self) -> str:
+        return repr(self._operation)
+
+
+class OpOptions:
+    """The optional attributes of one op. `None` means unset."""
+
+    __slots__ = ("_values",)
+
+    def __init__(self, values: dict[str, Any]) -> None:
+        self._values = values
+
+    def _set(self, name: str, value: object) -> Self:
+        self._values[name] = value
+        return self
+
+    def to_dict(self) -> dict[str, Any]:
+        """The attributes that are set."""
+        return {name: value for name, value in self._values.items() if value is not None}
+
+    @classmethod
+    def merge(cls, options: tuple[Self, ...], keywords: dict[str, Any]) -> dict[str, Any]:
+        """Apply `options` from left to right and then `keywords`. Unset never overrides."""
+        if not options:
+            return keywords
+        merged = dict(keywords)
+        for option in options:
+            if not isinstance(option, cls):
+                raise InvalidDataTypeError(
+                    f"arguments after the inputs must be {cls.__qualname__}, but got {option!r}"
+                )
+            for name, value in option._values.items():
+                if value is not None and keywords.get(name) is None:
+                    merged[name] = value
+        return merged
+
+    def __repr__(self) -> str:
+        settings = ", ".join(f"{name}={value!r}" for name, value in self.to_dict().items())
+        return f"{type(self).__qualname__}({settings})"
+
+
+class RawOpInputs(Generic[_Wrapper]):
+    """A read-only view of an operation's inputs and attributes, for gradient functions."""
+
+    def __init__(self, outputs: _Wrapper) -> None:
+        operation = outputs.operation
+        names = [arg.name for arg in operation.op_def.inputs]
+        self._fields = dict(zip(names, operation._grouped_inputs(), strict=True), **operation.attrs)
+        self._outputs = outputs
+
+    @property
+    def outputs(self) -> _Wrapper:
+        """The operation's wrapper."""
+        return self._outputs
+
+    @property
+    def attribute_names(self) -> tuple[str, ...]:
+        return tuple(attr.name for attr in self._outputs.DEFINITION.attrs)
+
+    @property
+    def attribute_values(self) -> Mapping[str, Any]:
+        return self._outputs.operation.attrs
+
+    def attribute_value(self, name: str) -> Any:
+        if name not in self.attribute_names:
+            raise InvalidArgumentError(
+                f"{self._outputs} has the attributes {self.attribute_names}, but no {name!r}"
+            )
+        return self.attribute_values[name]
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, RawOpInputs) and other._outputs == self._outputs
+
+    def __hash__(self) -> int:
+        return hash(self._outputs)
+
+    def __repr__(self) -> str:
+        return f"Inputs of {self._outputs!r}"
+
+
+class Field(Generic[_Value]):
+    """The input (a tuple for a list) or attribute of a `RawOpInputs` that has this name."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    @overload
+    def __get__(self, view: None, owner: type) -> Self: ...
+    @overload
+    def __get__(self, view: RawOpInputs[Any], owner: type) -> _Value: ...
+    def __get__(self, view: RawOpInputs[Any] | None, owner: type) -> object:
+        return self if view is None else view._fields[self._name]
+
+    def __set__(self, view: RawOpInputs[Any], value: NoReturn) -> None:
+        raise AttributeError(f"{self._name} of {view!r} is read-only")

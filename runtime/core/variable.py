@@ -1,0 +1,149 @@
+"""State that updates change in place."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .attributes import check_type
+from .conversion import check_dtype, to_array, view_of
+from .dtypes import dtype_name
+from .errors import InvalidArgumentError
+from .names import check_name
+from .operand import Op, Operand, Output, T
+
+if TYPE_CHECKING:
+    from .aliases import IntLike, TensorLike
+    from .binding import Tensor
+    from .dtypes import Array
+    from .environment import ExecutionEnvironment
+    from .operation import Operation
+    from .scope import Scope
+
+
+class Variable(Operand[T]):
+    """Its storage at a ref or resource input, and a read of it anywhere else. Equal by handle.
+
+    Make one with `Ops.variable`. Its methods build ops in the current scope of its environment.
+    """
+
+    __slots__ = ("_handle", "_initializer", "_env", "_held")
+
+    _held: tuple[ExecutionEnvironment, Array] | None  # a slot: every update looks here
+
+    def __init__(self, handle: Operation, initializer: Op) -> None:
+        self._handle: Output[T] = handle.output(0)
+        self._initializer = initializer
+        self._env = handle.env
+        self._held = handle._hold(0)
+
+    def as_output(self) -> Output[T]:
+        return self._handle
+
+    @property
+    def env(self) -> ExecutionEnvironment:
+        return self._env
+
+    @property
+    def name(self) -> str:
+        return self._handle.op.name
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        shape: tuple[int, ...] = self._handle.op.attrs["shape"]
+        return shape
+
+    @property
+    def handle(self) -> Output[T]:
+        """The reference to the storage."""
+        return self._handle
+
+    @property
+    def initializer(self) -> Op:
+        """The op that gives this its first value. An eager one has run already."""
+        return self._initializer
+
+    @property
+    def is_initialized(self) -> Operand[np.bool_]:
+        return self._apply("VarIsInitializedOp", self)
+
+    @property
+    def value(self) -> Operand[T]:
+        """The same as `read()`."""
+        return self.read()
+
+    def read(self) -> Operand[T]:
+        """The value at this point, which later updates leave alone."""
+        return self._apply("ReadVariableOp", self)
+
+    def gather(self, indices: IntLike[Any]) -> Operand[T]:
+        """The rows at `indices`, read in place."""
+        return self._apply("GatherV2", self, indices, 0)
+
+    def assign(self, value: TensorLike[T]) -> Operand[T]:
+        """Replace the value. Like every update, this returns a reference to the variable."""
+        return self._apply("Assign", self, value)
+
+    def assign_add(self, value: TensorLike[T]) -> Operand[T]:
+        return self._apply("AssignAdd", self, value)
+
+    def assign_sub(self, value: TensorLike[T]) -> Operand[T]:
+        return self._apply("AssignSub", self, value)
+
+    def assign_scatter(self, indices: IntLike[Any], updates: TensorLike[T]) -> Operand[T]:
+        """Replace the rows at `indices`. Here and below, a repeated index applies in order."""
+        return self._apply("ScatterUpdate", self, indices, updates)
+
+    def assign_scatter_add(self, indices: IntLike[Any], updates: TensorLike[T]) -> Operand[T]:
+        return self._apply("ScatterAdd", self, indices, updates)
+
+    def assign_scatter_sub(self, indices: IntLike[Any], updates: TensorLike[T]) -> Operand[T]:
+        return self._apply("ScatterSub", self, indices, updates)
+
+    def assign_scatter_mul(self, indices: IntLike[Any], updates: TensorLike[T]) -> Operand[T]:
+        return self._apply("ScatterMul", self, indices, updates)
+
+    def assign_scatter_min(self, indices: IntLike[Any], updates: TensorLike[T]) -> Operand[T]:
+        return self._apply("ScatterMin", self, indices, updates)
+
+    def assign_scatter_max(self, indices: IntLike[Any], updates: TensorLike[T]) -> Operand[T]:
+        return self._apply("ScatterMax", self, indices, updates)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Variable) and other._handle == self._handle
+
+    def __hash__(self) -> int:
+        return hash(self._handle)
+
+    def __repr__(self) -> str:
+        return f"<Variable {self.name!r} shape={self.shape} dtype={dtype_name(self.dtype)}>"
+
+
+def create_variable(
+    scope: Scope, initial_value: object, dtype: object, name: str | None, *, copy: bool
+) -> Variable[Any]:
+    """Carry out `Ops.variable`."""
+    if name is None:
+        base_name = scope._base_name("Variable")
+    else:
+        base_name = scope.prefix + check_name(name, allow_slashes=True)
+    where = f"variable {base_name!r}: initial_value"
+    expected = None if dtype is None else check_type(dtype, None, f"variable {base_name!r}")
+    initial: Tensor | None
+    if isinstance(initial_value, Operand):
+        scope.env.check_input(initial_value)
+        initial = initial_value.as_output() if copy else None
+    elif copy:
+        initial = to_array(initial_value, expected, where, copy=False)
+    else:
+        initial = view_of(initial_value, where)
+    if initial is None:
+        raise InvalidArgumentError(
+            f"{where} must be an array for copy=False, but is a {type(initial_value).__name__}"
+        )
+    if expected is not None:
+        check_dtype(initial.dtype, expected, where)
+    return Variable(
+        *scope.env._add_variable(scope.with_init_scope(), base_name, initial, copy=copy)
+    )

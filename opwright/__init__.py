@@ -3,6 +3,7 @@
 Every name here loads on first use, so the generator runs before anything has been generated.
 """
 
+from importlib import import_module as _import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -64,16 +65,22 @@ __all__ = [
     "set_num_threads",
 ]
 
-if not TYPE_CHECKING:
-    from .runtime.lazy import lazy_exports
+# The rest are the core's. Its `lazy_exports` cannot serve here, since the core imports NumPy.
+_MODULES = {
+    "Ops": ".ops",
+    "OpwrightError": ".generator.errors",
+    "SpecError": ".generator.diagnostics",
+    "ops": ".ops",
+}
 
-    __getattr__, __dir__ = lazy_exports(
-        __name__,
-        dict.fromkeys(__all__, ".runtime.core")
-        | {
-            "Ops": ".ops",
-            "OpwrightError": ".generator.errors",
-            "SpecError": ".generator.diagnostics",
-            "ops": ".ops",
-        },
-    )
+if not TYPE_CHECKING:
+
+    def __getattr__(name):
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        module = _import_module(_MODULES.get(name, ".runtime.core"), __name__)
+        globals()[name] = module if name == "ops" else getattr(module, name)
+        return globals()[name]
+
+    def __dir__():
+        return sorted({*globals(), *__all__})

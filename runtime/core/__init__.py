@@ -1,6 +1,5 @@
 """Operands, scopes and the two executors: all that generated code stands on."""
 
-from ..lazy import lazy_exports
 from .aliases import BoolLike, DTypeLike, IntLike, RefLike, ShapeLike, StringLike, TensorLike
 from .builder import OperationBuilder
 from .calls import get_num_threads, set_num_threads
@@ -16,6 +15,7 @@ from .errors import (
     ShapeMismatchError,
 )
 from .graph import Graph
+from .lazy import lazy_exports
 from .op_def import (
     ArgDef,
     AttrDef,

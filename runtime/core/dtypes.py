@@ -8,7 +8,7 @@ import numpy as np
 
 from .errors import InvalidDataTypeError
 
-Array: TypeAlias = np.ndarray[tuple[Any, ...], np.dtype[Any]]
+Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 DType: TypeAlias = np.dtype[Any]
 
 if TYPE_CHECKING:

@@ -60,7 +60,7 @@ class EagerOperation(Operation):
         return self._values[index].dtype
 
     def _shape(self, index: int) -> Shape:
-        return self._values[index].shape
+        return tuple(self._values[index].shape)
 
     def _array(self, index: int) -> Array:
         return self._values[index]

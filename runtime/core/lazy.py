@@ -1,4 +1,4 @@
-"""Packages whose names load on first use. Outside `core`, because that imports NumPy."""
+"""Packages whose names load on first use."""
 
 import sys
 from collections.abc import Callable, Mapping

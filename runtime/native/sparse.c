@@ -5,9 +5,12 @@
 #include "walk.h"
 
 #define BATCH 512
+#define GROUP 16 /* ids between two bursts of prefetches */
 #define PREFETCH_DISTANCE 8
-#define PREFETCH_LINES 4 /* of one row; the hardware follows longer ones */
+#define PREFETCH_BYTES 256
 #define FIBONACCI 0x9e3779b9u
+
+_Static_assert(GROUP <= OW_LOOKAHEAD, "a burst reads one group ahead");
 
 /* The ids of one part that have been found and not yet applied. */
 typedef struct {
@@ -72,38 +75,52 @@ static char *row_of(const ow_pass *pass, int k, const batch *found, int64_t i) {
   return pass->data[operand->slot] + row * operand->id_stride;
 }
 
-static void prefetch_state(const ow_pass *pass, const batch *found, int64_t i) {
+static void prefetch(const char *address) {
+  __builtin_prefetch(address);
+  __asm__ volatile(""); /* or gcc deletes, as having no effect, a function that only prefetches */
+}
+
+/* A miss in the TLB holds up even a prefetch. Only in a tight burst like this one are enough of
+ * them in flight at once; spread among the math of wide rows, they took half as long again. */
+static void prefetch_row_starts(const ow_pass *pass, const batch *found, int64_t begin) {
+  for (int k = 0; k < pass->walk->operand_count; k++) {
+    if (!pass->walk->operands[k].is_state) continue;
+    for (int64_t i = begin; i < begin + GROUP; i++) prefetch(row_of(pass, k, found, i));
+  }
+}
+
+/* The hardware follows a row that is long, once it has been started. */
+static void prefetch_row_rest(const ow_pass *pass, const batch *found, int64_t i) {
   const ow_walk *walk = pass->walk;
   const int along = walk->rank - 1;
   for (int k = 0; k < walk->operand_count; k++) {
     const ow_walk_operand *operand = &walk->operands[k];
-    if (!operand->is_state) continue;
+    if (!operand->is_state || operand->is_per_row) continue;
     const char *row = row_of(pass, k, found, i);
-    const int64_t bytes = operand->is_per_row ? 0 : walk->shape[along] * operand->strides[along];
-    const int64_t last = ow_smaller(bytes, PREFETCH_LINES * OW_CACHE_LINE) - 1;
-    for (int64_t offset = 0; offset < last; offset += OW_CACHE_LINE)
-      __builtin_prefetch(row + offset, 1);
-    __builtin_prefetch(row + ow_larger(0, last), 1);
+    const int64_t bytes = ow_smaller(walk->shape[along] * operand->strides[along], PREFETCH_BYTES);
+    const int64_t next_line = OW_CACHE_LINE - (int64_t)((uintptr_t)row % OW_CACHE_LINE);
+    for (int64_t at = next_line; at < bytes; at += OW_CACHE_LINE) prefetch(row + at);
   }
 }
 
-static void apply_through_walker(ow_walker *walker, const batch *found, int64_t count) {
+static void apply_through_walker(ow_walker *walker, const batch *found, int64_t begin,
+                                 int64_t end) {
   const ow_pass *pass = walker->pass;
   char *origins[OW_MAX_OPERANDS];
-  for (int64_t i = 0; i < count; i++) {
-    prefetch_state(pass, found, i + PREFETCH_DISTANCE);
+  for (int64_t i = begin; i < end; i++) {
+    prefetch_row_rest(pass, found, i + PREFETCH_DISTANCE);
     for (int k = 0; k < pass->walk->operand_count; k++) origins[k] = row_of(pass, k, found, i);
     ow_walk_tiles(walker, origins, 0, pass->walk->tile_count);
   }
 }
 
-static void apply_in_place(ow_walker *walker, const batch *found, int64_t count) {
+static void apply_in_place(ow_walker *walker, const batch *found, int64_t begin, int64_t end) {
   const ow_walk *walk = walker->pass->walk;
   ow_block *block = &walker->block;
-  block->rows = count;
+  block->rows = end - begin;
   block->n = walk->tile_n;
-  block->ids = found->ids;
-  block->positions = found->positions;
+  block->ids = found->ids + begin;
+  block->positions = found->positions + begin;
   for (int k = 0; k < walk->operand_count; k++) {
     block->data[k] = walker->pass->data[walk->operands[k].slot];
     block->step[k] = walk->operands[k].id_stride;
@@ -113,10 +130,16 @@ static void apply_in_place(ow_walker *walker, const batch *found, int64_t count)
 
 static void apply(ow_walker *walker, const batch *found, int64_t count) {
   const ow_walk *walk = walker->pass->walk;
-  if (walk->tile_count == 1 && walk->tile_rows == 1 && !walk->is_staged)
-    apply_in_place(walker, found, count);
-  else
-    apply_through_walker(walker, found, count);
+  const bool in_place = walk->tile_count == 1 && walk->tile_rows == 1 && !walk->is_staged;
+  if (in_place && walk->tile_n == 1) { /* that loop is tight enough by itself */
+    apply_in_place(walker, found, 0, count);
+    return;
+  }
+  for (int64_t begin = 0; begin < count; begin += GROUP) {
+    const int64_t end = ow_smaller(begin + GROUP, count);
+    prefetch_row_starts(walker->pass, found, end);
+    (in_place ? apply_in_place : apply_through_walker)(walker, found, begin, end);
+  }
 }
 
 static void apply_part(ow_walker *walker, part mine) {

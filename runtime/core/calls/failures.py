@@ -25,7 +25,7 @@ def explain(error: Any, signature: Signature, arrays: Arrays) -> Exception:
         case lib.OW_BODY_REFUSED:
             problem = ffi.string(error.message).decode(errors="replace")
         case lib.OW_OUTPUT_UNSET:
-            problem = f"the body never allocated its output {signature.slots[error.index].label}"
+            problem = f"the body never allocated its output {signature.slots[error.index].arg.name}"
         case _:
             return MemoryError(f"{signature.op_def.name}: not enough memory to run")
     return signature.invalid(problem)
@@ -56,5 +56,5 @@ def _bad_id(signature: Signature, arrays: Arrays, position: int) -> str:
     rows = len(arrays[state])
     return (
         f"{name}[{position}] is {bad_id}, which is not in [0, {rows}): "
-        f"{signature.slots[state].label} has {rows} rows"
+        f"{signature.slots[state].arg.name} has {rows} rows"
     )

@@ -71,7 +71,7 @@ class PreparedCall:
                     continue
                 if other in states:
                     raise self.signature.invalid(
-                        f"{slots[state].label} and {slots[other].label} are both updated in place, "
+                        f"{slots[state].arg.name} and {slots[other].arg.name} are both updated in place, "
                         "but overlap in memory"
                     )
                 stale.add(other)

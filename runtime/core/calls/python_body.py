@@ -76,7 +76,7 @@ class PythonCall:
     def _checked(self, slot: Slot, result: Any) -> Array:
         if not isinstance(result, np.ndarray | np.generic | str):
             raise InvalidDataTypeError(
-                f"{self._subject} must return an array for {slot.label}, "
+                f"{self._subject} must return an array for {slot.arg.name}, "
                 f"but gave {type(result).__name__}"
             )
         array = np.asarray(result)
@@ -84,11 +84,11 @@ class PythonCall:
             array = np.asarray(result, dtype=STRING)
         if array.dtype != slot.dtype:
             raise InvalidDataTypeError(
-                f"{self._subject} must return {slot.dtype} for {slot.label}, but gave {array.dtype}"
+                f"{self._subject} must return {slot.dtype} for {slot.arg.name}, but gave {array.dtype}"
             )
         if not is_compatible(array.shape, slot.shape):
             raise ShapeMismatchError(
-                f"{self._subject} must return shape {slot.shape} for {slot.label}, "
+                f"{self._subject} must return shape {slot.shape} for {slot.arg.name}, "
                 f"but gave {array.shape}"
             )
         return array

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import sys
+from functools import cache
 from math import prod
 from typing import Any, cast
 
-from ..dtypes import Array, compute_dtype, dtype_name
+from ..dtypes import Array, DType, compute_dtype, dtype_name
 from ..op_def import CBody, Dim, Kernel, PythonBody, Requires
 from .library import find_entry, library
 from .signature import Arrays, Signature, Slot
@@ -15,7 +16,6 @@ _DTYPES = (
     *("bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"),
     *("float16", "bfloat16", "float32", "float64"),
 )  # in the order of ow_dtype
-_DTYPE_CODES = {name: code for code, name in enumerate(_DTYPES)} | {"string": -1}
 _BRIEF_CHECK_SIZE = 4096
 
 Sizes = tuple[int, ...]
@@ -61,29 +61,24 @@ class Record:
         self._owned.append(memory := self._ffi.new(ctype, value))
         return memory
 
-    def _slot(self, role: int, slot: Slot, shape: Sizes, low: int, high: int) -> tuple[Any, ...]:
-        sizes = self._new("int64_t[]", shape) if shape else self._ffi.NULL
-        code = _DTYPE_CODES[dtype_name(slot.dtype)]
-        return (role, code, slot.dtype.itemsize, len(shape), prod(shape), sizes, low, high)
-
     def _input(self, slot: Slot, array: Array) -> tuple[Any, ...]:
-        low, high = 0, array.nbytes
-        if not array.flags.c_contiguous:
-            spans = [(n - 1) * stride for n, stride in zip(array.shape, array.strides, strict=True)]
-            low = sum(span for span in spans if span < 0)
-            high = sum(span for span in spans if span > 0) + array.itemsize
         role = self._lib.OW_STATE if slot.arg.is_ref else self._lib.OW_INPUT
-        return self._slot(role, slot, array.shape, low, high)
+        extent = (0, array.nbytes) if array.flags.c_contiguous else _strided_extent(array)
+        return self._slot(role, slot.dtype, array.shape) + extent
+
+    def _slot(self, role: int, dtype: DType, shape: Sizes) -> tuple[Any, ...]:
+        sizes = self._new("int64_t[]", shape) if shape else self._ffi.NULL
+        return (role, _dtype_code(dtype), dtype.itemsize, len(shape), prod(shape), sizes)
 
     def _output(self, slot: Slot) -> tuple[Any, ...]:
         op_def = self._signature.op_def
         if isinstance(op_def.body, CBody) and slot.arg.name in op_def.body.allocates:
-            return self._slot(self._lib.OW_SIZED_OUTPUT, slot, (0,), 0, 0)
-        shape = self._known(slot.shape, f"the shape of {slot.label}")
+            return self._slot(self._lib.OW_SIZED_OUTPUT, slot.dtype, (0,))
+        shape = self._known(slot.shape, f"the shape of {slot.arg.name}")
         if prod(filter(None, shape)) * slot.dtype.itemsize > sys.maxsize:
-            raise MemoryError(f"{op_def.name}: {slot.label} would have shape {shape}")
+            raise MemoryError(f"{op_def.name}: {slot.arg.name} would have shape {shape}")
         role = self._lib.OW_STATE_OUTPUT if slot.arg.is_ref else self._lib.OW_OUTPUT
-        return self._slot(role, slot, shape, 0, 0)
+        return self._slot(role, slot.dtype, shape)
 
     def _known(self, shape: tuple[int | None, ...] | None, what: str) -> Sizes:
         if shape is None or None in shape:
@@ -138,7 +133,6 @@ class Record:
         signature = self._signature
         shape = self._known(signature.shapes.iteration, "the shape to iterate over")
         slot_numbers = {slot.arg.name: i for i, slot in enumerate(signature.slots)}
-        slot_numbers |= signature.first_slots
         operands, strides = [], []
         for name in kernel.operands:
             i = slot_numbers[name]
@@ -171,6 +165,17 @@ class Record:
         if self.call.check.entry and any(array.size > _BRIEF_CHECK_SIZE for array in arrays):
             return False
         return bool(self._lib.ow_walk_is_brief(self.call.walk))
+
+
+@cache
+def _dtype_code(dtype: DType) -> int:
+    name = dtype_name(dtype)
+    return _DTYPES.index(name) if name in _DTYPES else -1
+
+
+def _strided_extent(array: Array) -> tuple[int, int]:
+    spans = [(n - 1) * stride for n, stride in zip(array.shape, array.strides, strict=True)]
+    return sum(min(span, 0) for span in spans), sum(max(span, 0) for span in spans) + array.itemsize
 
 
 def _contiguous_strides(slot: Slot) -> Sizes:

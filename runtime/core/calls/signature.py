@@ -18,17 +18,18 @@ class Slot(NamedTuple):
     """One tensor of a call."""
 
     arg: ArgDef
-    label: str  # for messages: `x`, or `xs[2]`
     dtype: DType
     shape: Shape
 
 
 def flatten(inputs: Sequence[Any]) -> tuple[Any, ...]:
-    return tuple(
-        item
-        for given in inputs
-        for item in (given if isinstance(given, tuple | list) else (given,))
-    )
+    flat: list[Any] = []
+    for given in inputs:
+        if isinstance(given, tuple):
+            flat += given
+        else:
+            flat.append(given)
+    return tuple(flat)
 
 
 class Signature:
@@ -44,30 +45,26 @@ class Signature:
         self.shapes = infer_shapes(op_def, infos, attrs)
         self.value_slots = [i for i, info in enumerate(flatten(infos)) if info.value_was_read]
 
-        self.slots: list[Slot] = []  # inputs, then outputs
+        slots: list[Slot] = []  # inputs, then outputs
+        self.slots = slots
         self.first_slots: dict[str, int] = {}  # of each input
+        self.state_slots: list[int] = []
         self.starts = [0]
         for arg, given in zip(op_def.inputs, inputs, strict=True):
-            self.first_slots[arg.name] = len(self.slots)
-            arrays = given if isinstance(given, tuple) else (given,)
-            self._add(arg, [(array.dtype, array.shape) for array in arrays])
-        self.input_count = len(self.slots)
+            self.first_slots[arg.name] = len(slots)
+            for array in given if isinstance(given, tuple) else (given,):
+                slots.append(Slot(arg, array.dtype, array.shape))
+                if arg.is_ref:
+                    self.state_slots.append(len(slots) - 1)
+                    self._check_state(arg, array)
+            self.starts.append(len(slots))
+        self.input_count = len(slots)
         shapes = iter(self.shapes.outputs)
         for arg in op_def.outputs:
             dtype = attrs[arg.type] if arg.type in attrs else as_dtype(arg.type)
             length = attrs[arg.length_attr] if arg.length_attr else 1
-            self._add(arg, [(dtype, next(shapes)) for _ in range(length)])
-
-        self.state_slots = [i for i in range(self.input_count) if self.slots[i].arg.is_ref]
-        arrays = flatten(inputs)
-        for i in self.state_slots:
-            self._check_state(self.slots[i], arrays[i])
-
-    def _add(self, arg: ArgDef, tensors: list[tuple[DType, Shape]]) -> None:
-        for position, (dtype, shape) in enumerate(tensors):
-            label = f"{arg.name}[{position}]" if arg.length_attr else arg.name
-            self.slots.append(Slot(arg, label, dtype, shape))
-        self.starts.append(len(self.slots))
+            slots += [Slot(arg, dtype, next(shapes)) for _ in range(length)]
+            self.starts.append(len(slots))
 
     def slots_to_copy(self, arrays: Arrays) -> list[int]:
         """The read inputs that C cannot use as they lie."""
@@ -84,7 +81,7 @@ class Signature:
             return True
         return requires is not None and any(c.each == arg.name for c in requires.conditions)
 
-    def _check_state(self, slot: Slot, array: Array) -> None:
+    def _check_state(self, arg: ArgDef, array: Array) -> None:
         flags = array.flags
         if not flags.writeable:
             problem = "is read-only"
@@ -96,11 +93,11 @@ class Signature:
             return
         elif _may_overlap_itself(array):
             problem = f"overlaps itself: shape {array.shape}, strides {array.strides}"
-        elif self._must_be_contiguous(slot.arg):
+        elif self._must_be_contiguous(arg):
             problem = f"is not contiguous: shape {array.shape}, strides {array.strides}"
         else:
             return
-        raise self.invalid(f"{slot.label} is updated in place, but {problem}")
+        raise self.invalid(f"{arg.name} is updated in place, but {problem}")
 
     def invalid(self, problem: str) -> InvalidArgumentError:
         return InvalidArgumentError(f"{self.op_def.name}: {problem}")

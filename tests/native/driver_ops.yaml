@@ -28,6 +28,12 @@
     total = sum(x * gain) + shift
     y = x - total
 
+- op: Total
+  summary: Whole rows, with nothing written per element.
+  inputs: {x: "float32[..., n]"}
+  outputs: {y: "float32[...]"}
+  kernel: y = sum(x)
+
 - op: ApplyTally
   summary: An update with state per row.
   attrs: {T: [float16, float32]}

@@ -56,10 +56,12 @@ def test_sparse_updates_of_state_per_row(pack, threads, row_shape, dtype):
     np.testing.assert_array_equal(tally, expected.sum(-1))
 
 
-def test_a_row_too_long_to_stage_changes_nothing(pack):
+def test_a_row_or_an_output_too_large_is_a_memory_error(pack):
     huge = np.broadcast_to(np.float32(1), (2**50,))
+    with pytest.raises(MemoryError, match="Total"):
+        pack.total(huge)
     with pytest.raises(MemoryError):
-        pack.weigh(huge, huge, 0.0)
+        pack.scale(huge)
 
 
 def test_the_precheck_sees_every_block(pack, threads):

@@ -2,16 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
+from typing import TypeAlias
 
 from .diagnostics import Report, Source, mistake
 from .dtypes import DType
+from .ir.backward import Backward, can_be_float, lower_backward
 from .ir.checks import Check, lower_requires
+from .ir.composite import Step, calls_ops, lower_composite
 from .ir.instances import type_combinations
 from .ir.program import Program, lower_kernel
 from .spec.load import load_ops
 from .spec.model import CBody, KernelBody, Op, Rule
+
+# A fused kernel, calls of other ops, a host function's "module:function", or None for no gradient.
+Gradient: TypeAlias = Backward | Step | str | None
+OpTypes: TypeAlias = Callable[[], Collection[str]]
 
 
 @dataclass(frozen=True)
@@ -21,37 +28,79 @@ class Family:
     rule: Rule
     ops: tuple[Op, ...]
     checks: dict[str, Check]  # by op type
-    program: Program | None = None  # of a `kernel`
-    body_types: tuple[dict[str, DType], ...] = ()  # the instances of a `c` body
+    program: Program | None  # of a `kernel`
+    body_types: tuple[dict[str, DType], ...]  # the instances of a `c` body
+    gradients: dict[str, Gradient]  # by input; that of any other is not available
 
 
-def analyse(sources: Iterable[Source], report: Report) -> list[Family]:
-    """Raises `SpecError` with every mistake, those already in `report` included."""
+def analyse(
+    sources: Iterable[Source], report: Report, builtin_ops: OpTypes = tuple
+) -> list[Family]:
+    """Raises `SpecError` with every mistake, those already in `report` included.
+
+    `builtin_ops` gives the op types that gradients may call besides the pack's own.
+    """
+    ops = load_ops(sources, report)
+    own = {op.name for op in ops}
+    is_complete = not report.count
+
+    def op_types(wanted: str) -> Collection[str]:
+        # An op whose record has a mistake is missing, but is not unknown.
+        return {wanted} if wanted in own or not is_complete else own.union(builtin_ops())
+
     by_rule: dict[int, list[Op]] = {}
-    for op in load_ops(sources, report):
+    for op in ops:
         by_rule.setdefault(id(op.rule), []).append(op)
     families = []
-    for ops in by_rule.values():
+    for forms in by_rule.values():
         with report.recover():
-            families.append(_family(ops, report))
+            families.append(_family(forms, op_types, report))
     report.raise_if_any()
     return families
 
 
-def _family(ops: list[Op], report: Report) -> Family:
+def _family(ops: list[Op], op_types: Callable[[str], Collection[str]], report: Report) -> Family:
     rule = ops[0].rule
     checks = {}
     for op in ops:
         with report.recover():
             if op.requires and (check := lower_requires(op, report)):
                 checks[op.name] = check
+    program = None
     if isinstance(rule.body, KernelBody):
-        return Family(rule, tuple(ops), checks, lower_kernel(rule, rule.body.code, report))
-    if isinstance(rule.body, CBody):
-        signature = rule.signature
-        for arg in signature.args:
-            if "string" in signature.dtypes_of(arg):
-                raise mistake(arg.span, "strings are outside 'c'; write a 'python' body")
-        types = type_combinations(signature, signature.type_attrs, computed=False)
-        return Family(rule, tuple(ops), checks, body_types=tuple(types))
-    return Family(rule, tuple(ops), checks)
+        program = lower_kernel(rule, rule.body.code, report)
+    gradients = _gradients(rule, program, op_types, report)
+    return Family(rule, tuple(ops), checks, program, _body_types(rule), gradients)
+
+
+def _body_types(rule: Rule) -> tuple[dict[str, DType], ...]:
+    if not isinstance(rule.body, CBody):
+        return ()
+    signature = rule.signature
+    for arg in signature.args:
+        if "string" in signature.dtypes_of(arg):
+            raise mistake(arg.span, "strings are outside 'c'; write a 'python' body")
+    return tuple(type_combinations(signature, signature.type_attrs, computed=False))
+
+
+def _gradients(
+    rule: Rule, program: Program | None, op_types: Callable[[str], Collection[str]], report: Report
+) -> dict[str, Gradient]:
+    signature = rule.signature
+    has_float_output = any(can_be_float(signature, arg) for arg in signature.outputs)
+    written = {given.input: given for given in rule.gradients}
+    gradients: dict[str, Gradient] = {}
+    for arg in signature.inputs:
+        given = written.get(arg.name)
+        code = given.expression if given else None
+        with report.recover():
+            if not has_float_output or not can_be_float(signature, arg):
+                if given and (code or given.target):
+                    raise mistake(given.span, "gradients lead from float outputs to float inputs")
+            elif given and not code:
+                gradients[arg.name] = given.target
+            elif code and (not program or calls_ops(code, rule)):
+                gradients[arg.name] = lower_composite(code, rule, op_types)
+            elif program:
+                gradients[arg.name] = lower_backward(program, arg, code)
+    return gradients

@@ -6,18 +6,22 @@ import json
 from collections.abc import Sequence
 from importlib import metadata
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from .diagnostics import Report, Source
 from .emit.page import Page, digest
 from .output import MANIFEST, Changes, OutputFolder, checksum
 from .spec.files import read_sources
 
+if TYPE_CHECKING:
+    from .analysis import OpTypes
+
 MEMO = ".opwright-cache"
 
 _PAGES_WORTH_PROCESSES = 24
 
 
-def generate(specs: Path, folder: Path, *, jobs: int = 1) -> Changes:
+def generate(specs: Path, folder: Path, *, jobs: int = 1, builtin_ops: OpTypes = tuple) -> Changes:
     """Brings `folder` up to date. If a spec has a mistake, raises `SpecError` and writes nothing."""
     report = Report()
     sources = read_sources(specs, report)
@@ -28,7 +32,7 @@ def generate(specs: Path, folder: Path, *, jobs: int = 1) -> Changes:
     if not report.count and memo.inputs == inputs and memo.is_intact():
         return Changes()
 
-    pages = _pages(sources, report)
+    pages = _pages(sources, report, builtin_ops)
     keys = {page.path: digest(tools, page) for page in pages}
     files = {path: data for path, key in keys.items() if (data := memo.reusable(path, key))}
     files |= _rendered([page for page in pages if page.path not in files], jobs)
@@ -37,10 +41,10 @@ def generate(specs: Path, folder: Path, *, jobs: int = 1) -> Changes:
     return changes
 
 
-def outdated(specs: Path, folder: Path, *, jobs: int = 1) -> Changes:
+def outdated(specs: Path, folder: Path, *, jobs: int = 1, builtin_ops: OpTypes = tuple) -> Changes:
     """What `generate` would change, found by rendering everything."""
     report = Report()
-    pages = _pages(read_sources(specs, report), report)
+    pages = _pages(read_sources(specs, report), report, builtin_ops)
     return OutputFolder(folder).changes(_rendered(pages, jobs))
 
 
@@ -53,12 +57,12 @@ def generator_digest() -> str:
     )
 
 
-def _pages(sources: Sequence[Source], report: Report) -> list[Page]:
+def _pages(sources: Sequence[Source], report: Report, builtin_ops: OpTypes) -> list[Page]:
     # Imported late: a run with nothing to do needs neither NumPy, PyYAML nor Jinja.
     from .analysis import analyse
     from .emit.pages import pack_pages
 
-    return pack_pages(analyse(sources, report))
+    return pack_pages(analyse(sources, report, builtin_ops))
 
 
 def _rendered(pages: Sequence[Page], jobs: int) -> dict[str, bytes]:

@@ -3,7 +3,6 @@ from __future__ import annotations
 
 import typing
 
-
 from opwright.runtime import core
 
 from .._pack import PACK

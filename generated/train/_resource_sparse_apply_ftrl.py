@@ -3,7 +3,6 @@ from __future__ import annotations
 
 import typing
 
-
 import numpy as np
 
 from opwright.runtime import core
@@ -84,8 +83,13 @@ class ResourceSparseApplyFtrl(core.RawOp):
             limit, scale = l1, after / lr + 2 * l2
         var = 0 if abs(linear) <= limit else (limit * sign(linear) - linear) / scale
 
-    Requires `lr >= 0 if multiply_linear_by_lr else lr > 0`, `l1 >= 0`, `l2 >= 0`, `l2_shrinkage
-    >= 0`, `lr_power <= 0`.
+    Requires::
+
+        lr >= 0 if multiply_linear_by_lr else lr > 0
+        l1 >= 0
+        l2 >= 0
+        l2_shrinkage >= 0
+        lr_power <= 0
     """
 
     OP_NAME = "ResourceSparseApplyFtrlV2"

@@ -3,7 +3,6 @@ from __future__ import annotations
 
 import typing
 
-
 import numpy as np
 
 from opwright.runtime import core
@@ -68,7 +67,11 @@ class ResourceSparseApplyProximalAdagrad(core.RawOp):
         rate = lr * rsqrt(accum)
         var = soft(var - grad * rate, rate * l1) / (1 + l2 * rate)
 
-    Requires `lr > 0`, `l1 >= 0`, `l2 >= 0`.
+    Requires::
+
+        lr > 0
+        l1 >= 0
+        l2 >= 0
     """
 
     OP_NAME = "ResourceSparseApplyProximalAdagrad"

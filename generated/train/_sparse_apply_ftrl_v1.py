@@ -3,7 +3,6 @@ from __future__ import annotations
 
 import typing
 
-
 import numpy as np
 
 from opwright.runtime import core
@@ -83,8 +82,12 @@ class SparseApplyFtrlV1(core.RawOp, core.Operand[FloatT]):
             limit, scale = (l1, after / lr + 2 * l2)
         var = 0 if abs(linear) <= limit else (limit * sign(linear) - linear) / scale
 
-    Requires `lr >= 0 if multiply_linear_by_lr else lr > 0`, `l1 >= 0`, `l2 >= 0`, `lr_power <=
-    0`.
+    Requires::
+
+        lr >= 0 if multiply_linear_by_lr else lr > 0
+        l1 >= 0
+        l2 >= 0
+        lr_power <= 0
     """
 
     OP_NAME = "SparseApplyFtrl"

@@ -97,8 +97,8 @@ def body_view(
     return BodyView(
         _declarations(rule),
         _part(body.main),
-        body.parallel and _part(body.parallel),
-        body.helpers and _part(body.helpers),
+        _part(body.parallel) if body.parallel else None,
+        _part(body.helpers) if body.helpers else None,
         tuple(
             BodyInstance(
                 "_".join([stem, *(dtype.name for dtype in types.values())]),
@@ -127,7 +127,7 @@ def _type_view(name: str, dtype: DType) -> TypeView:
 def _declarations(rule: Rule) -> tuple[str, ...]:
     signature = rule.signature
     declared: dict[str, str] = {}
-    spans = {item.name: item.span for item in (*signature.args, *signature.attrs)}
+    spans = {item.name: item.span for item in signature.declarations}
 
     def declare(c_declaration: str, name: str, value: str) -> None:
         if name in declared:

@@ -163,8 +163,8 @@ class Block:
 
     def _expression(self, node: Node, args: Sequence[_Text]) -> _Text:
         if node.op == CONST:
-            text = literal(node)
-            return _Text(text, _Binding.PREFIX if text[0] in "-(" else _Binding.ATOM)
+            number = literal(node)
+            return _Text(number, _Binding.PREFIX if number[0] in "-(" else _Binding.ATOM)
         if node.op == READ:
             return _Text(self.read(node) + (" != 0" if node.type is BOOL else ""), _Binding.LOOSE)
         if node.op == ARANGE:

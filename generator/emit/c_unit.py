@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from ..analysis import Family
+from ..ir.backward import Backward
 from ..ir.nodes import reachable
 from ..ir.primitives import PRIMITIVES
 from ..ir.program import Program
@@ -76,6 +77,9 @@ def unit_of(family: Family) -> Unit:
     unit = Unit(stem, notice(rule.span.source.name))
     if family.program:
         unit.add_kernel(family.program, sparse=any(op.form.is_sparse for op in family.ops))
+    for gradient in family.gradients.values():
+        if isinstance(gradient, Backward) and not gradient.passes_through:
+            unit.add_kernel(gradient.program, sparse=False)
     if isinstance(rule.body, CBody):
         body = unit.body = body_view(rule, rule.body, stem, family.body_types)
         symbol = unit.symbols[rule.name] = _symbol(stem, body)

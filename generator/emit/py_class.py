@@ -14,6 +14,7 @@ from . import prose
 from .c_unit import Unit
 from .page import notice
 from .py_definition import definition
+from .py_gradient import GradientView, gradient_views
 from .py_spelling import Source, docstring, fill, literal, paragraphs, section
 from .py_types import Annotations, TypeVariable
 
@@ -56,6 +57,7 @@ class ClassView:
     name: str
     group: str | None
     module: str
+    gradients: tuple[GradientView, ...]
     definition: str
     bases: tuple[str, ...]
     doc: str
@@ -90,13 +92,15 @@ def class_view(op: Op, family: Family, unit: Unit) -> ClassView:
     else:
         bases = ["core.RawOp", *([_applied("typing.Generic", generic)] if generic else [])]
     wrapper = _applied(name, nested.parameters(signature.outputs))
+    gradients, gradient_table = gradient_views(family, unit)
     return ClassView(
         notice=notice(op.span.source.name),
         op_type=op.name,
         name=name,
         group=op.group,
         module="_" + names.snake_case(op.class_name),
-        definition=definition(op, family, unit, name),
+        gradients=gradients,
+        definition=definition(op, family, unit, name, gradient_table),
         bases=tuple(bases),
         doc=_class_doc(op),
         call=_call(op, types),
@@ -141,7 +145,7 @@ def _required(op: Op) -> list[Attr]:
 
 def _parameter(op: Op, attr: Attr) -> str:
     """A type variable keeps its capitals as an attribute, but not as a parameter."""
-    others = {item.name for item in (*op.signature.inputs, *op.signature.attrs) if item is not attr}
+    others = {item.name for item in op.signature.declarations if item is not attr}
     return names.avoiding(others, names.python_name(attr.name))
 
 
@@ -185,7 +189,8 @@ def _class_doc(op: Op) -> str:
         fill(prose.form_note(op), 4),
         formula and f"The {'rule' if op.signature.refs else 'formula'}::",
         textwrap.indent(formula, "    "),
-        fill(f"Requires {', '.join(f'`{text}`' for text in conditions)}.", 4) if conditions else "",
+        "Requires::" if conditions else "",
+        textwrap.indent("\n".join(conditions), "    "),
     )
 
 

@@ -14,7 +14,9 @@ from .c_unit import Unit
 from .py_spelling import Source, always, call
 
 
-def definition(op: Op, family: Family, unit: Unit, class_name: str) -> str:
+def definition(
+    op: Op, family: Family, unit: Unit, class_name: str, gradients: Source | None
+) -> str:
     signature, has_c = op.signature, isinstance(op.rule.body, CBody)
     check = family.checks.get(op.name)
     return call(
@@ -29,6 +31,21 @@ def definition(op: Op, family: Family, unit: Unit, class_name: str) -> str:
         attrs=tuple(map(_attr, signature.attrs)),
         body=_body(op, family, unit),
         requires=check and _requires(check, unit.check_symbols[op.name]),
+        gradients=gradients,
+    )
+
+
+def backward_definition(program: Program, unit: Unit) -> str:
+    signature = program.signature
+    return call(
+        "core.OpDef",
+        Source("PACK"),
+        program.name,
+        class_name=program.name,
+        inputs=tuple(_arg(arg) for arg in signature.inputs),
+        outputs=tuple(_arg(arg) for arg in signature.outputs),
+        attrs=tuple(map(_attr, signature.attrs)),
+        body=_kernel(program, unit),
     )
 
 
@@ -56,7 +73,7 @@ def _body(op: Op, family: Family, unit: Unit) -> Source | None:
     match body := op.rule.body:
         case KernelBody():
             assert family.program
-            return _kernel(op, family.program, unit)
+            return _kernel(family.program, unit, op)
         case CBody():
             return call(
                 "core.CBody",
@@ -75,9 +92,9 @@ def _body(op: Op, family: Family, unit: Unit) -> Source | None:
             assert_never(body)
 
 
-def _kernel(op: Op, program: Program, unit: Unit) -> Source:
+def _kernel(program: Program, unit: Unit, op: Op | None = None) -> Source:
     def own(names: tuple[str, ...]) -> tuple[str, ...]:
-        return tuple(map(op.own_name, names))
+        return tuple(map(op.own_name, names)) if op else names
 
     axes, levels = program.layout.axes, program.layout.levels
     return call(
@@ -89,7 +106,7 @@ def _kernel(op: Op, program: Program, unit: Unit) -> Source:
         axes=None if axes == ("...",) else always(axes),
         whole_rows=program.whole_rows,
         row_operands=own(tuple(name for name in program.operands if levels[name] is Level.ROW)),
-        indices="indices" if op.form.is_sparse else None,
+        indices="indices" if op and op.form.is_sparse else None,
         overwrites=own(program.overwrites),
         scratch_rows=unit.scratch_rows[program.name],
         cost=program.cost,

@@ -19,7 +19,7 @@ def render(page: Page) -> str:
     if page.path.endswith(".py"):
         import black  # slow to import, and not needed while only C changes
 
-        mode = black.Mode({black.TargetVersion.PY311}, line_length=LINE_LENGTH)
+        mode = black.Mode({black.mode.TargetVersion.PY311}, line_length=LINE_LENGTH)
         return black.format_str(text, mode=mode)
     return text
 

@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from ..dtypes import BOOL, DTYPES, INT64, STRING, WEAK_FLOAT, WEAK_INT, DType
 from .nodes import ARANGE, CONST, CONVERT, READ, SELECT, Level, Node
-from .primitives import PRIMITIVES, Typing
+from .primitives import PRIMITIVES, Typing, is_reduction
 
 MAX_STEPS = 20_000
 
 # Correctly rounded everywhere, so folding them cannot make output depend on the machine.
-_FOLDED = frozenset("add sub mul div neg sqrt abs min max lt le gt ge eq ne not same_text".split())
+_FOLDED = {"add", "sub", "mul", "div", "neg", "sqrt", "abs", "min", "max", "not"}
+_FOLDED |= {"lt", "le", "gt", "ge", "eq", "ne"}
 
 
 class Invalid(Exception):
@@ -93,6 +95,13 @@ class Builder:
         level = max(arg.level for arg in args)
         return self._simplified(name, args) or self._node(name, args, result, level)
 
+    def with_args(self, node: Node, args: Sequence[Node]) -> Node:
+        """The same operation on other arguments of the same types."""
+        if not args:
+            return node
+        level = Level.ROW if is_reduction(node.op) else max(arg.level for arg in args)
+        return self._node(node.op, tuple(args), node.type, level)
+
     def _simplified(self, name: str, args: tuple[Node, ...]) -> Node | None:
         a, b = args[0], args[-1]
         if name in ("mul", "div") and b.is_const(1):
@@ -105,6 +114,10 @@ class Builder:
             return a
         if name == "pow" and b.op == CONST and b.value in (0, 1, 2, 3, 4):
             return self._small_power(a, int(b.value))
+        if name in ("lt", "ge") and not a.type.signed and b.is_const(0):
+            return self.const(name == "ge")
+        if name in ("gt", "le") and not b.type.signed and a.is_const(0):
+            return self.const(name == "le")
         if name in ("and", "or"):
             return self._simplified_logic(name == "or", a, b)
         return None

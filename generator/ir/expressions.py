@@ -36,7 +36,7 @@ OPERATORS: dict[type[ast.AST], str] = {
 }
 BUILTINS = (*(p.name for p in PRIMITIVES.values() if p.public), *COMPOSITES, "cast", "arange")
 
-_MAX_CALL_DEPTH = 8
+MAX_CALL_DEPTH = 8
 _OPERATOR_HINTS: dict[type[ast.AST], str] = {
     ast.BitXor: "write a power as '**'",
     ast.BitAnd: "use 'and'",
@@ -184,9 +184,9 @@ class Expressions:
         for op, left, right in zip(expr.ops, operands, operands[1:], strict=False):
             for option, text in ((left, right), (right, left)):
                 choices = self.context.choices.get(option.value) if option.op == READ else None
-                if choices and text.op == CONST and text.type is STRING:
-                    if text.value not in choices:
-                        raise Invalid(unknown("choice", text.value, choices))
+                is_text = text.op == CONST and text.type is STRING
+                if choices and is_text and text.value not in choices:
+                    raise Invalid(unknown("choice", text.value, choices))
             tests.append(self.apply(operator_name(op), left, right))
         return reduce(lambda a, b: self.apply("and", a, b), tests)
 
@@ -196,8 +196,8 @@ class Expressions:
             function = context.functions[name]
             if name in self.callers:
                 raise Invalid(f"'{name}' calls itself; functions are inlined, so cannot recurse")
-            if len(self.callers) == _MAX_CALL_DEPTH:
-                raise Invalid(f"functions call each other more than {_MAX_CALL_DEPTH} deep")
+            if len(self.callers) == MAX_CALL_DEPTH:
+                raise Invalid(f"functions call each other more than {MAX_CALL_DEPTH} deep")
             values = self._arguments(name, function.parameters, args)
             inner = Expressions(
                 context, function.body, {**self.names, **values}, self.path, (*self.callers, name)

@@ -36,7 +36,7 @@ def layout_of(signature: Signature) -> Layout:
     levels = {}
     for arg in signature.args:
         is_written = arg.is_ref or arg in signature.outputs
-        levels[arg.name] = _written_level(arg, axes) if is_written else _read_level(arg, axes)
+        levels[arg.name] = _written_level(arg, axes) if is_written else read_level(arg, axes)
         for dim in set(arg.shape or ()) & set(signature.free_dims):
             raise mistake(arg.span, f"no input has the dimension '{dim}', so its size is unknown")
     return Layout(axes, levels)
@@ -55,7 +55,7 @@ def _axes(signature: Signature) -> tuple[Dim, ...]:
     return (LEADING, *named(widest)) if leading else named(widest)
 
 
-def _read_level(arg: Arg, axes: tuple[Dim, ...]) -> Level:
+def read_level(arg: Arg, axes: tuple[Dim, ...]) -> Level:
     if arg.shape == ():
         return Level.CALL
     return Level.ELEMENT if arg.shape is None or arg.shape[-1] == axes[-1] else Level.ROW

@@ -25,6 +25,16 @@ _VECTOR_MATH = (
 )
 
 
+# fmt: off
+_OP_TYPES = {
+    "add": "AddV2", "div": "RealDiv", "floordiv": "FloorDiv", "mod": "FloorMod", "lt": "Less",
+    "le": "LessEqual", "gt": "Greater", "ge": "GreaterEqual", "eq": "Equal", "ne": "NotEqual",
+    "and": "LogicalAnd", "or": "LogicalOr", "not": "LogicalNot", "min": "Minimum", "max": "Maximum",
+    "isnan": "IsNan", "isfinite": "IsFinite", "log1p": "Log1p", "amax": "Max", "amin": "Min",
+}
+# fmt: on
+
+
 class Typing(Enum):
     NUMBER = auto()  # numbers to their common type
     FLOAT = auto()  # the same, but integers become floats
@@ -58,6 +68,11 @@ class Primitive:
         if self.typing is Typing.REDUCTION:
             return "ow_fold.h"
         return "ow_math.h" if self.name in _VECTOR_MATH else "ow_scalar.h"
+
+    @property
+    def op_type(self) -> str:
+        """The built-in op that does the same, for gradients that are made of ops."""
+        return _OP_TYPES.get(self.name, self.name.title())
 
     @property
     def arity(self) -> int:

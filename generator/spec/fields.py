@@ -30,7 +30,9 @@ def describe(node: Node) -> str:
 
 def scalar(node: Node, expected: str) -> Scalar:
     if not isinstance(node, Scalar) or not node.text.strip():
-        hint = "; quote text that holds ': '" if isinstance(node, Mapping) else ""
+        hint = (
+            "; quote text that holds ': ' or starts with '{'" if isinstance(node, Mapping) else ""
+        )
         raise mistake(node.span, f"expected {expected}, found {describe(node)}{hint}")
     if found := _UNPRINTABLE.search(node.text):
         raise mistake(

@@ -56,6 +56,10 @@ class Signature:
         return self.inputs + self.outputs
 
     @property
+    def declarations(self) -> tuple[Arg | Attr, ...]:
+        return (*self.args, *self.attrs)
+
+    @property
     def refs(self) -> tuple[Arg, ...]:
         return tuple(arg for arg in self.inputs if arg.is_ref)
 

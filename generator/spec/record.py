@@ -14,6 +14,7 @@ from .code import Code, parse_expression, parse_statements
 from .model import Example, Function, Gradient, Op, Rule, Signature
 from .signature import SignatureReader
 from .variants import expand
+from .yaml_mistakes import NEEDS_BAR
 
 BODY_KEYS = ("kernel", "c", "python", "intrinsic")
 RECORD_KEYS = (
@@ -111,7 +112,9 @@ class _Record:
         if len(keys) > 1:
             raise mistake(given[keys[1]].span, f"an op has '{keys[0]}' or '{keys[1]}', not both")
         if "kernel" in given:
-            code = fields.scalar(given["kernel"], "code, after '|' if it has several lines")
+            if isinstance(given["kernel"], tree.Mapping):
+                raise mistake(given["kernel"].span, NEEDS_BAR)
+            code = fields.scalar(given["kernel"], "code")
             return model.KernelBody(parse_statements(code, self.spellings))
         if "c" in given:
             return self.c_body(given["c"])

@@ -162,8 +162,7 @@ def _in_form(op: Op, form: Form) -> Op:
 
 
 def _with_indices(signature: Signature, span: Span) -> Signature:
-    declared: list[Arg | Attr] = [*signature.inputs, *signature.attrs]
-    for item in declared:
+    for item in signature.declarations:
         if item.name in (INDICES, INDEX_TYPE):
             note = (item.span, "declared here")
             raise mistake(span, f"a sparse variant adds '{item.name}', which the op has", note)
@@ -192,7 +191,7 @@ def _with_indices(signature: Signature, span: Span) -> Signature:
 def _renamed(op: Op, node: tree.Node | None, spellings: Mapping[str, str]) -> Op:
     signature = op.signature
     renames: dict[str, str] = {}
-    taken = {*(arg.name for arg in signature.args), *(attr.name for attr in signature.attrs)}
+    taken = {item.name for item in signature.declarations}
     known = [arg.name for arg in signature.args if arg.name != INDICES or not op.form.is_sparse]
     for key, value in fields.pairs(node, "a mapping from old names to new ones"):
         old, new = spellings.get(key.text, key.text), python_name(fields.name(value, "an input"))

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, TypeAlias
 
 if TYPE_CHECKING:
     from .registry import Pack
@@ -96,6 +97,29 @@ class Requires(NamedTuple):
 Body: TypeAlias = Kernel | CBody | PythonBody | Intrinsic
 
 
+class Backward(Protocol):
+    """One operation, as the functions that build its gradients see it."""
+
+    def __getitem__(self, name: str) -> Any:
+        """An input, an output or an attribute. A list is a tuple."""
+
+    def grad(self, output: str) -> Any:
+        """The dense gradient of an output: zeros if nothing depends on it."""
+
+    def call(self, op_type: str, /, *arguments: Any, **keywords: Any) -> Any:
+        """Build an op of the same pack, or else a built-in one, as its `create` would."""
+
+    def fused(self, op_def: OpDef, *inputs: Any) -> Any:
+        """Build a backward kernel, with the operation's own attributes."""
+
+    def sum_like(self, gradient: Any, name: str, axes: tuple[int, ...] = ()) -> Any:
+        """Sum `axes` away, and then the axes along which the input `name` was broadcast."""
+
+
+# A function, the "module:function" of one, or None where no gradient flows.
+Gradient: TypeAlias = Callable[[Backward], object] | str | None
+
+
 class OpDef:
     """One op of one pack. Equal by identity: two packs may use the same name."""
 
@@ -110,6 +134,7 @@ class OpDef:
         attrs: tuple[AttrDef, ...] = (),
         body: Body | None = None,
         requires: Requires | None = None,
+        gradients: Mapping[str, Gradient] | None = None,
     ) -> None:
         self.pack = pack
         self.name = name
@@ -119,6 +144,7 @@ class OpDef:
         self.attrs = attrs
         self.body = body  # None: bindings only
         self.requires = requires
+        self.gradients = gradients or {}  # by input; that of any other is not available
         self.calls: dict[bytes, object] = {}  # prepared calls by signature: see calls/cache.py
 
     def __repr__(self) -> str:

@@ -12,9 +12,11 @@
 
 #define OW_UNUSED __attribute__((unused))
 
-/* gcc can lose `restrict` when it inlines, and would then test for overlap at run time. */
+/* gcc can lose `restrict` when it inlines, and would then test for overlap at run time. clang
+ * underrates the vector math, and warns where a loop that was asked to vectorise cannot. */
 #ifdef __clang__
-#define OW_INDEPENDENT
+#pragma clang diagnostic ignored "-Wpass-failed"
+#define OW_INDEPENDENT _Pragma("clang loop vectorize(enable)")
 #else
 #define OW_INDEPENDENT _Pragma("GCC ivdep")
 #endif

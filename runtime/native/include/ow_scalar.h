@@ -24,8 +24,8 @@
 #define OW_FLOAT_PRIMITIVES(T, S, f)                                                  \
   OW_INLINE T ow_abs_##S(T a) { return fabs##f(a); }                                  \
   OW_INLINE T ow_sign_##S(T a) { return fabs##f(a) > 0 ? copysign##f(1, a) : fabs##f(a); } \
-  OW_INLINE T ow_min_##S(T a, T b) { return (a < b) | (a != a) ? a : b; }             \
-  OW_INLINE T ow_max_##S(T a, T b) { return (a > b) | (a != a) ? a : b; }             \
+  OW_INLINE T ow_min_##S(T a, T b) { return ((a < b) | (a != a)) ? a : b; }             \
+  OW_INLINE T ow_max_##S(T a, T b) { return ((a > b) | (a != a)) ? a : b; }             \
   OW_INLINE T ow_floor_##S(T a) { return floor##f(a); }                               \
   OW_INLINE T ow_ceil_##S(T a) { return ceil##f(a); }                                 \
   OW_INLINE T ow_round_##S(T a) { return rint##f(a); }                                \
@@ -75,7 +75,7 @@ OW_EACH_UNSIGNED(OW_UNSIGNED_PRIMITIVES, )
 /* The greatest integer may round up as a float, so the last one below it is found by `<`. */
 #define OW_SATURATE(T, S, LOW, HIGH, F, FS)                                 \
   OW_INLINE T ow_##FS##_to_##S(F a) {                                       \
-    const T inside = (T)((a > (F)LOW) & (a < (F)HIGH) ? a : 0);             \
+    const T inside = (T)(((a > (F)LOW) & (a < (F)HIGH)) ? a : 0);             \
     const T above = a >= (F)HIGH ? HIGH : 0, below = a <= (F)LOW ? LOW : 0; \
     return (T)(inside | above | below);                                     \
   }

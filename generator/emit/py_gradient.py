@@ -1,0 +1,112 @@
+"""The Python functions that build an op's gradients."""
+
+from __future__ import annotations
+
+import ast
+from dataclasses import dataclass
+from typing import assert_never
+
+from ..analysis import Family
+from ..ir.backward import Backward
+from ..ir.composite import Step
+from ..ir.expressions import OPERATORS
+from ..ir.primitives import PRIMITIVES
+from ..spec.model import KernelBody
+from .c_unit import Unit
+from .py_definition import backward_definition
+from .py_spelling import Source, always, call, literal
+
+_SYNTAX = {name: syntax for syntax, name in OPERATORS.items()}
+
+
+@dataclass(frozen=True)
+class GradientView:
+    function: str
+    expression: str
+    constant: str | None = None  # the name of its backward op, which `definition` defines
+    definition: str | None = None
+
+
+def gradient_views(family: Family, unit: Unit) -> tuple[tuple[GradientView, ...], Source | None]:
+    """The functions, and the mapping from inputs to them that the `OpDef` takes."""
+    views, table = [], {}
+    for name, gradient in family.gradients.items():
+        if isinstance(gradient, Backward | Step):
+            views.append(_view(name, gradient, family, unit))
+            table[name] = views[-1].function
+        else:
+            table[name] = literal(gradient)
+    entries = ", ".join(f"{name!r}: {value}" for name, value in table.items())
+    return tuple(views), Source(f"{{{entries}}}") if table else None
+
+
+def _view(name: str, gradient: Backward | Step, family: Family, unit: Unit) -> GradientView:
+    function = f"_gradient_of_{name}"
+    if isinstance(gradient, Step):
+        return GradientView(function, _summed(_step(gradient), name, (), family))
+    if output := gradient.passes_through:
+        return GradientView(function, _summed(call("op.grad", output), name, (), family))
+    constant = f"_GRADIENT_OF_{name.upper()}"
+    inputs = (
+        (
+            call("op.grad", gradient.seeds[arg.name])
+            if arg.name in gradient.seeds
+            else _value(arg.name)
+        )
+        for arg in gradient.program.signature.inputs
+    )
+    fused = call("op.fused", Source(constant), *inputs)
+    expression = _summed(fused, name, gradient.summed_axes, family)
+    return GradientView(function, expression, constant, backward_definition(gradient.program, unit))
+
+
+def _summed(gradient: Source, name: str, axes: tuple[int, ...], family: Family) -> Source:
+    """Only a kernel broadcasts, and only an input that has another beside it."""
+    if not isinstance(family.rule.body, KernelBody):
+        return gradient
+    others = [arg for arg in family.rule.signature.inputs if arg.name != name]
+    if axes or any(not arg.is_scalar for arg in others):
+        return call("op.sum_like", gradient, name, axes=axes)
+    return gradient
+
+
+def _value(name: str) -> Source:
+    return Source(f"op[{name!r}]")
+
+
+def _step(step: Step) -> Source:
+    args = [_step(arg) for arg in step.args]
+    match step.kind:
+        case "tensor" | "attr":
+            return _value(step.name)
+        case "seed":
+            return call("op.grad", step.name)
+        case "op":
+            return call("op.call", step.name, *args, **{k: _step(v) for k, v in step.keywords})
+        case "constant":
+            return always(step.name)
+        case "list":
+            return Source(f"[{', '.join(args)}]")
+        case "choice":
+            return Source(f"({args[1]} if {args[0]} else {args[2]})")
+        case "primitive":
+            return _of_attributes(step.name, args)
+        case _:
+            assert_never(step.kind)
+
+
+def _of_attributes(primitive: str, args: list[Source]) -> Source:
+    if primitive not in _SYNTAX:
+        return Source(f"{call(f'np.{PRIMITIVES[primitive].reference.__name__}', *args)}.item()")
+    operator, operands = _SYNTAX[primitive](), [ast.parse(arg, mode="eval").body for arg in args]
+    match operator:
+        case ast.unaryop():
+            node: ast.expr = ast.UnaryOp(operator, operands[0])
+        case ast.boolop():
+            node = ast.BoolOp(operator, operands)
+        case ast.cmpop():
+            node = ast.Compare(operands[0], [operator], operands[1:])
+        case _:
+            assert isinstance(operator, ast.operator)
+            node = ast.BinOp(operands[0], operator, operands[1])
+    return Source(ast.unparse(node))

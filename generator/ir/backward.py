@@ -1,0 +1,168 @@
+"""The fused kernel that gives the gradient of one input of a kernel op."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from ..diagnostics import mistake
+from ..dtypes import DTYPES
+from ..names import avoiding, pascal_case
+from ..spec.code import Code
+from ..spec.model import LEADING, Arg, Signature
+from .builder import Builder, Invalid
+from .derive import Seed, derive, gradient_level
+from .expressions import Expressions
+from .instances import dtype_of
+from .layout import Layout, read_level
+from .nodes import READ, Level, Node, reachable
+from .primitives import cost_of
+from .program import Instance, Program, assemble
+from .statements import Label
+
+_WORTH_READING = 4  # an output that costs less is computed again, not read from memory
+
+
+@dataclass(frozen=True)
+class Backward:
+    """Its inputs are forward inputs and outputs by name, and the gradients in `seeds`."""
+
+    program: Program
+    seeds: Mapping[str, str]  # the name of each gradient that it takes, and of its output
+    summed_axes: tuple[int, ...]  # named axes of its result that the input lacks, from the end
+
+    @property
+    def passes_through(self) -> str | None:
+        """The output whose gradient is the result as it stands, so that no kernel is needed."""
+        results = [node for each in self.program.instances for node in each.results.values()]
+        signature = self.program.signature
+        if len(signature.inputs) == 1 and all(node.op == READ for node in results):
+            (seed,), (result,) = signature.inputs, signature.outputs
+            if (seed.type, seed.shape) == (result.type, result.shape):
+                return self.seeds.get(seed.name)
+        return None
+
+
+def can_be_float(signature: Signature, arg: Arg) -> bool:
+    return any(DTYPES[name].kind == "float" for name in signature.dtypes_of(arg))
+
+
+def lower_backward(forward: Program, target: Arg, written: Code | None) -> Backward:
+    """Derives the gradient of `target`, unless the spec has `written` it."""
+    signature, axes = forward.signature, forward.layout.axes
+    taken = {item.name for item in signature.declarations}.union(signature.dims)
+    outputs = [arg for arg in signature.outputs if can_be_float(signature, arg)]
+    seeds = {arg.name: replace(arg, name=avoiding(taken, f"grad_{arg.name}")) for arg in outputs}
+    level = gradient_level(forward.instances[0].context, forward.layout.levels[target.name])
+    result = replace(
+        target,
+        name=avoiding(taken | {seed.name for seed in seeds.values()}, f"grad_{target.name}"),
+        shape=axes[:-1] if level is Level.ROW else None if axes == (LEADING,) else axes,
+    )
+    available = [*signature.inputs, *outputs, *seeds.values()]
+    levels = {**{arg.name: read_level(arg, axes) for arg in available}, result.name: level}
+
+    floats = {arg.type for arg in (target, *outputs)}
+    try:
+        instances = [
+            _instance(forward, instance, target, seeds, levels, result, written)
+            for instance in forward.instances
+            if all(
+                dtype.kind == "float" for k, dtype in instance.context.types.items() if k in floats
+            )
+        ]
+    except Invalid as error:
+        raise mistake(
+            target.span, f"the gradient of '{target.name}' cannot be derived: {error}"
+        ) from None
+
+    read = {node.value for each in instances for node in each.nodes if node.op == READ}
+    inputs = _with_shape_sources(read, available, signature, seeds[outputs[0].name])
+    dims = {dim for arg in (*inputs, result) for dim in arg.shape or ()}
+    attrs = tuple(
+        replace(attr, role="required", default=None)
+        for attr in signature.attrs
+        if attr.name in read or attr.name in dims or attr.name in instances[0].context.types
+    )
+    program = assemble(
+        f"{forward.name}Grad{pascal_case(target.name)}",
+        forward.span,
+        Signature(inputs, (result,), attrs),
+        Layout(axes, levels),
+        instances,
+    )
+    kept = result.shape or ()
+    lacking = [k - len(kept) for k, dim in enumerate(kept) if dim not in (target.shape or kept)]
+    return Backward(
+        program,
+        {seed.name: output for output, seed in seeds.items()},
+        tuple(axis for axis in lacking if kept[axis] != LEADING),
+    )
+
+
+def _instance(
+    forward: Program,
+    instance: Instance,
+    target: Arg,
+    seeds: Mapping[str, Arg],
+    levels: Mapping[str, Level],
+    result: Arg,
+    written: Code | None,
+) -> Instance:
+    context = replace(instance.context, faults={})
+    builder = context.builder
+
+    def read(arg: Arg) -> Node:
+        return builder.read(arg.name, dtype_of(arg, context.types).compute, levels[arg.name])
+
+    if written:
+        names = {**instance.names, **{seed.name: read(seed) for seed in seeds.values()}}
+        here = Expressions(context, written, names, builder.const(True))
+        gradient = builder.convert(here.lower(written.expression), read(target).type)
+        if gradient.level > levels[result.name]:
+            gradient = builder.apply("sum", gradient)
+    else:
+        sources = (
+            Seed(instance.results[name], forward.layout.levels[name], read(seed))
+            for name, seed in seeds.items()
+        )
+        gradient = derive(context, sources, read(target))
+
+    saved = {
+        instance.results[arg.name]: read(arg)
+        for arg in forward.signature.outputs
+        if arg.name in seeds
+        and instance.results[arg.name].level is forward.layout.levels[arg.name]
+        and _cost(instance.results[arg.name]) >= _WORTH_READING
+    }
+    twins = _substituted(builder, gradient, saved)
+    labels = {twins[node]: label for node, label in instance.labels.items() if node in twins}
+    labels[twins[gradient]] = Label(result.name, f"the gradient of {target.name}")
+    labels = {node: label for node, label in labels.items() if node.op != READ}
+    return Instance(context, {result.name: twins[gradient]}, {}, labels)
+
+
+def _cost(node: Node) -> int:
+    return sum(cost_of(each.op) for each in reachable([node]) if each.args)
+
+
+def _substituted(builder: Builder, root: Node, saved: Mapping[Node, Node]) -> dict[Node, Node]:
+    twins: dict[Node, Node] = {}
+    for node in reachable([root], saved.__contains__):
+        twins[node] = saved.get(node) or builder.with_args(node, [twins[arg] for arg in node.args])
+    return twins
+
+
+def _with_shape_sources(
+    read: set[str], available: list[Arg], forward: Signature, seed: Arg
+) -> tuple[Arg, ...]:
+    """The tensors that are read, and enough others to give every axis its size."""
+    chosen = {arg.name for arg in available if arg.name in read}
+    if not any(arg.name in chosen and arg not in forward.inputs for arg in available):
+        chosen.add(seed.name)
+    for dim in dict.fromkeys(dim for arg in forward.args for dim in arg.shape or ()):
+        sources = [arg for arg in available if arg.name == dim]
+        sources = sources or [arg for arg in available if dim in (arg.shape or ())]
+        if dim != LEADING and not any(arg.name in chosen for arg in sources):
+            chosen.add(sources[0].name)
+    return tuple(arg for arg in available if arg.name in chosen)

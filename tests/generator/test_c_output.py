@@ -1,0 +1,79 @@
+"""A few lines of spec beside the C that they must give."""
+
+import re
+
+import pytest
+from spec_helpers import ROOT, UPDATE, families, rendered, spec
+
+from opwright.generator import names
+from opwright.generator.emit.prose import formula
+from opwright.generator.ir import program
+from opwright.runtime import core
+
+F32 = "{T: [float32]}"
+
+
+def function(text, name):
+    c = rendered(text, "kernels/foo.c")
+    return " ".join(re.search(rf"{name}\(.*?\n}}\n", c, re.S)[0].split())
+
+
+def test_scalar_work_leaves_the_loop():
+    text = spec(UPDATE, attrs=F32, kernel=["rate = sqrt(lr) / 2", "w -= rate * g"])
+    assert "const float rate = ow_sqrt_f32(lr) / 2.0f;" in function(text, "foo_f32_prologue")
+    assert "/* w -= rate * g */ const float w_1 = w_0 - p.rate * g_0; w[i] = w_1; }" in function(
+        text, "foo_f32_loop_row"
+    )
+
+
+def test_a_branch_on_scalars_picks_a_loop():
+    text = spec(UPDATE, attrs=F32, kernel="w = sqrt(g) if lr == 0.5 else pow(g, lr)")
+    calls = re.findall(r"foo_f32_loop_row\(p, (\w+),", function(text, "void foo_f32_loop"))
+    assert calls == ["true", "false"]
+
+
+def test_the_order_of_operations_is_kept():
+    text = spec(attrs=F32, kernel="y = x - (x - 1) / (x * 3) + -(x + 0.1)")
+    assert "x_0 - (x_0 - 1.0f) / (x_0 * 3.0f) + -(x_0 + 0.1f);" in function(
+        text, "foo_f32_loop_row"
+    )
+
+
+def test_a_costly_value_is_computed_in_one_pass_only():
+    rows = {"inputs": '{x: "T[..., n]"}', "outputs": '{y: "T[..., n]"}'}
+    text = spec(attrs=F32, kernel=["e = exp(x - amax(x))", "y = e / sum(e)"], **rows)
+    assert function(text, "foo_f32_loop_row").count("ow_exp_f32") == 1
+
+
+@pytest.mark.parametrize(
+    ("written", "bound"),
+    [
+        ("w -= g + 2 * lr * w", "w -= g"),
+        ("w = lr * w - g", "w = -g"),
+        ("w += -lr / g", "pass"),
+        ("w = 0 * g + exp(lr)", "w = 0 * g + exp(0)"),
+    ],
+)
+def test_a_bound_zero_drops_its_terms(written, bound):
+    (family,) = families(spec(UPDATE, kernel=written, variants="{Foo: {bind: {lr: 0}}}"))
+    assert formula(family.ops[0]) == bound
+    assert [arg.name for arg in family.ops[0].signature.inputs] == ["w", "g"]
+
+
+def test_limits_are_those_of_the_abi():
+    header = (ROOT / "runtime/native/include/ow_abi.h").read_text()
+    assert f"OW_MAX_OPERANDS {program.MAX_OPERANDS} " in header
+    assert f"OW_MAX_SCALARS {program.MAX_SCALARS} " in header
+
+
+@pytest.mark.parametrize(
+    ("bases", "reserved"),
+    [
+        ((core.RawOp, core.Operand), names.OP_MEMBERS),
+        ((core.OpOptions,), names.OPTIONS_MEMBERS),
+        ((core.RawOpInputs,), names.INPUTS_MEMBERS),
+        ((core.OpsBase, core.OpGroup), names.ACCESSOR_MEMBERS),
+    ],
+)
+def test_inherited_members_are_reserved(bases, reserved):
+    assert {name for base in bases for name in dir(base) if name[0] != "_"} <= reserved

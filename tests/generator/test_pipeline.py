@@ -172,5 +172,5 @@ def test_unreadable_files(specs, tmp_path, data, message):
 def test_missing_specs(tmp_path):
     with pytest.raises(OpwrightError, match="no such file or folder"):
         generate(tmp_path / "absent", tmp_path / "out")
-    with pytest.raises(OpwrightError, match="holds no .yaml or .yml file"):
+    with pytest.raises(OpwrightError, match=r"holds no \.yaml or \.yml file"):
         generate(tmp_path, tmp_path / "out")

@@ -1,0 +1,1 @@
+"""The Python functions that built-in specs name: bodies, shape rules and gradients."""

@@ -19,6 +19,7 @@ from .lazy import lazy_exports
 from .op_def import (
     ArgDef,
     AttrDef,
+    Backward,
     CBody,
     Condition,
     Intrinsic,
@@ -41,6 +42,7 @@ __all__ = [
     "ArgDef",
     "AttrDef",
     "BFloat16",
+    "Backward",
     "BoolLike",
     "CBody",
     "Condition",

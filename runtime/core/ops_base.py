@@ -10,6 +10,7 @@ from .eager import EagerSession
 from .environment import ExecutionEnvironment
 from .errors import InvalidArgumentError
 from .operand import Op, Operand, T, build_operand
+from .registry import op_class
 from .variable import Variable, create_variable
 
 if TYPE_CHECKING:
@@ -129,6 +130,11 @@ class OpsBase:
     def placeholder(self, dtype: DTypeLike[Any], shape: ShapeLike = None) -> Operand[Any]:
         """A graph input that each run must feed. `None` is an unknown size, or rank."""
         return build_operand(self.scope, "Placeholder", dtype=dtype, shape=shape)
+
+    def no_op(self) -> Op:
+        """An op that does nothing, and so runs the scope's control inputs as one target."""
+        cls = op_class("NoOp")
+        return cls(self.scope.apply(cls.DEFINITION, (), {}))
 
 
 class OpGroup(Generic[_Ops]):

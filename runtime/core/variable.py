@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from .operation import Operation
     from .scope import Scope
 
+    _Indices = IntLike[np.int32] | IntLike[np.int64]
+
 
 class Variable(Operand[T]):
     """Its storage at a ref or resource input, and a read of it anywhere else. Equal by handle.
@@ -77,7 +79,7 @@ class Variable(Operand[T]):
         """The value at this point, which later updates leave alone."""
         return self._apply("ReadVariableOp", self)
 
-    def gather(self, indices: IntLike[Any]) -> Operand[T]:
+    def gather(self, indices: _Indices) -> Operand[T]:
         """The rows at `indices`, read in place."""
         return self._apply("GatherV2", self, indices, 0)
 
@@ -91,23 +93,23 @@ class Variable(Operand[T]):
     def assign_sub(self, value: TensorLike[T]) -> Operand[T]:
         return self._apply("AssignSub", self, value)
 
-    def assign_scatter(self, indices: IntLike[Any], updates: TensorLike[T]) -> Operand[T]:
+    def assign_scatter(self, indices: _Indices, updates: TensorLike[T]) -> Operand[T]:
         """Replace the rows at `indices`. Here and below, a repeated index applies in order."""
         return self._apply("ScatterUpdate", self, indices, updates)
 
-    def assign_scatter_add(self, indices: IntLike[Any], updates: TensorLike[T]) -> Operand[T]:
+    def assign_scatter_add(self, indices: _Indices, updates: TensorLike[T]) -> Operand[T]:
         return self._apply("ScatterAdd", self, indices, updates)
 
-    def assign_scatter_sub(self, indices: IntLike[Any], updates: TensorLike[T]) -> Operand[T]:
+    def assign_scatter_sub(self, indices: _Indices, updates: TensorLike[T]) -> Operand[T]:
         return self._apply("ScatterSub", self, indices, updates)
 
-    def assign_scatter_mul(self, indices: IntLike[Any], updates: TensorLike[T]) -> Operand[T]:
+    def assign_scatter_mul(self, indices: _Indices, updates: TensorLike[T]) -> Operand[T]:
         return self._apply("ScatterMul", self, indices, updates)
 
-    def assign_scatter_min(self, indices: IntLike[Any], updates: TensorLike[T]) -> Operand[T]:
+    def assign_scatter_min(self, indices: _Indices, updates: TensorLike[T]) -> Operand[T]:
         return self._apply("ScatterMin", self, indices, updates)
 
-    def assign_scatter_max(self, indices: IntLike[Any], updates: TensorLike[T]) -> Operand[T]:
+    def assign_scatter_max(self, indices: _Indices, updates: TensorLike[T]) -> Operand[T]:
         return self._apply("ScatterMax", self, indices, updates)
 
     def __eq__(self, other: object) -> bool:

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from .generator.diagnostics import SpecError
     from .generator.errors import OpwrightError
     from .ops import Ops
+    from .runtime.autodiff import IndexedSlices
     from .runtime.core import (
         BFloat16,
         EagerSession,
@@ -42,6 +43,7 @@ __all__ = [
     "ExecutionEnvironment",
     "FailedPreconditionError",
     "Graph",
+    "IndexedSlices",
     "InvalidArgumentError",
     "InvalidDataTypeError",
     "NotFoundError",
@@ -67,6 +69,7 @@ __all__ = [
 
 # The rest are the core's. Its `lazy_exports` cannot serve here, since the core imports NumPy.
 _MODULES = {
+    "IndexedSlices": ".runtime.autodiff",
     "Ops": ".ops",
     "OpwrightError": ".generator.errors",
     "SpecError": ".generator.diagnostics",

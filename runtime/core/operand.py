@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from math import prod
 from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
 
@@ -59,6 +60,14 @@ class Op:
     @property
     def env(self) -> ExecutionEnvironment:
         return self.op.env
+
+
+class Composite(ABC):
+    """A value made of several operands, which `Session.run` fetches together."""
+
+    @abstractmethod
+    def _map_operands(self, function: Callable[[Any], Any]) -> Composite:
+        """A copy that has `function(operand)` in place of each operand."""
 
 
 class Operand(Op, Shaped, ABC, Generic[T]):

@@ -13,7 +13,7 @@ from .dtypes import Array
 from .errors import FailedPreconditionError, InvalidArgumentError, ShapeMismatchError
 from .graph import Graph
 from .interpreter import run_schedule
-from .operand import Op, Operand, Output, T
+from .operand import Composite, Op, Operand, Output, T
 from .operation import Operation, intrinsic_kind
 from .schedule import make_schedule
 from .shape_rules import is_compatible
@@ -160,6 +160,8 @@ def _is_placeholder(node: Operation) -> bool:
 
 
 def _map_nested(function: Callable[[Any], object], nest: Any) -> Any:
+    if isinstance(nest, Composite):
+        return nest._map_operands(function)
     if isinstance(nest, Mapping):
         return {key: _map_nested(function, item) for key, item in nest.items()}
     if not isinstance(nest, list | tuple):

@@ -5,7 +5,7 @@ DEV := .venv/.dev-installed
 PEERS := .venv/.peers-installed
 
 PIP_INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile
-GENERATE := $(BIN)/python -m opwright generate opdefs -o generated
+GENERATE := $(BIN)/python -m opwright generate opdefs -o generated --docs docs/ops
 COMPILE := $(BIN)/python -m opwright.generator.build
 PYTEST := $(BIN)/python -m pytest
 

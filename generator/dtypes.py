@@ -22,6 +22,11 @@ class DType:
         return FLOAT32 if self.kind == "float" and self.bits == 16 else self
 
     @property
+    def precision(self) -> int:
+        """The significant bits of a float type."""
+        return {"bfloat16": 8, "float16": 11, "float32": 24, "float64": 53}[self.name]
+
+    @property
     def limits(self) -> tuple[int, int]:
         """The least and greatest value of an integer type."""
         if self.signed:

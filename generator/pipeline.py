@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Sequence
+import os
+from collections.abc import Iterator, Mapping, Sequence
 from importlib import metadata
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from .diagnostics import Report, Source
 from .emit.page import Page, digest
+from .errors import OpwrightError
 from .output import MANIFEST, Changes, OutputFolder, checksum
 from .spec.files import read_sources
 
@@ -21,31 +23,56 @@ MEMO = ".opwright-cache"
 _PAGES_WORTH_PROCESSES = 24
 
 
-def generate(specs: Path, folder: Path, *, jobs: int = 1, builtin_ops: OpTypes = tuple) -> Changes:
-    """Brings `folder` up to date. If a spec has a mistake, raises `SpecError` and writes nothing."""
+def generate(
+    specs: Path,
+    folder: Path,
+    *,
+    docs: Path | None = None,
+    jobs: int = 1,
+    builtin_ops: OpTypes = tuple,
+) -> Changes:
+    """Brings `folder` up to date, and the reference in `docs`. The changes are relative to `folder`.
+
+    If a spec has a mistake, raises `SpecError` and writes nothing.
+    """
     report = Report()
     sources = read_sources(specs, report)
-    output = OutputFolder(folder)
+    outputs = _outputs(folder, docs)
     tools = generator_digest()
     inputs = digest(tools, [(source.name, source.text) for source in sources])
-    memo = _Memo(output)
-    if not report.count and memo.inputs == inputs and memo.is_intact():
+    memos = [_Memo(output) for output in outputs]
+    if not report.count and all(memo.inputs == inputs and memo.is_intact() for memo in memos):
         return Changes()
 
-    pages = _pages(sources, report, builtin_ops)
-    keys = {page.path: digest(tools, page) for page in pages}
-    files = {path: data for path, key in keys.items() if (data := memo.reusable(path, key))}
-    files |= _rendered([page for page in pages if page.path not in files], jobs)
-    changes = output.update(files)
-    memo.save(inputs, keys)
-    return changes
+    updates = []
+    for memo, pages in zip(memos, _pages(sources, report, builtin_ops), strict=False):
+        keys = {page.path: digest(tools, page) for page in pages}
+        files = {path: data for path, key in keys.items() if (data := memo.reusable(path, key))}
+        files |= _rendered([page for page in pages if page.path not in files], jobs)
+        updates.append((memo, keys, files))
+    changes = {}
+    for memo, keys, files in updates:
+        changes[memo.output.root] = memo.output.update(files)
+        memo.save(inputs, keys)
+    return _seen_from(folder, changes)
 
 
-def outdated(specs: Path, folder: Path, *, jobs: int = 1, builtin_ops: OpTypes = tuple) -> Changes:
+def outdated(
+    specs: Path,
+    folder: Path,
+    *,
+    docs: Path | None = None,
+    jobs: int = 1,
+    builtin_ops: OpTypes = tuple,
+) -> Changes:
     """What `generate` would change, found by rendering everything."""
     report = Report()
-    pages = _pages(read_sources(specs, report), report, builtin_ops)
-    return OutputFolder(folder).changes(_rendered(pages, jobs))
+    wanted = _pages(read_sources(specs, report), report, builtin_ops)
+    changes = {
+        output.root: output.changes(_rendered(pages, jobs))
+        for output, pages in zip(_outputs(folder, docs), wanted, strict=False)
+    }
+    return _seen_from(folder, changes)
 
 
 def generator_digest() -> str:
@@ -57,12 +84,30 @@ def generator_digest() -> str:
     )
 
 
-def _pages(sources: Sequence[Source], report: Report, builtin_ops: OpTypes) -> list[Page]:
+def _outputs(folder: Path, docs: Path | None) -> list[OutputFolder]:
+    if docs and docs.resolve() == folder.resolve():
+        raise OpwrightError(f"{docs}: the reference needs a folder other than the package's")
+    return [OutputFolder(root) for root in (folder, docs) if root]
+
+
+def _seen_from(folder: Path, changes: Mapping[Path, Changes]) -> Changes:
+    found = [(Path(os.path.relpath(root, folder)), each) for root, each in changes.items()]
+    return Changes(
+        tuple((root / path).as_posix() for root, each in found for path in each.written),
+        tuple((root / path).as_posix() for root, each in found for path in each.removed),
+    )
+
+
+def _pages(sources: Sequence[Source], report: Report, builtin_ops: OpTypes) -> Iterator[list[Page]]:
+    """The package's pages and then, if they are asked for, the reference's."""
     # Imported late: a run with nothing to do needs neither NumPy, PyYAML nor Jinja.
     from .analysis import analyse
     from .emit.pages import pack_pages
+    from .emit.reference import reference_pages
 
-    return pack_pages(analyse(sources, report, builtin_ops))
+    families = analyse(sources, report, builtin_ops)
+    yield pack_pages(families)
+    yield reference_pages(families)
 
 
 def _rendered(pages: Sequence[Page], jobs: int) -> dict[str, bytes]:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 import textwrap
-from collections.abc import Container
 from dataclasses import dataclass
 
 from .. import names
@@ -83,7 +82,7 @@ def class_view(op: Op, family: Family, unit: Unit) -> ClassView:
         {*names.CLASSES, *(variable.name for variable in variables)}, op.class_name
     )
     options = tuple(_option(attr, types) for attr in signature.options)
-    outputs = _outputs(op, types, {*names.OP_MEMBERS, *(each.static_setter for each in options)})
+    outputs = _outputs(op, types)
     only = signature.outputs[0] if len(signature.outputs) == 1 else None
     is_operand = bool(only and not only.length_attr)
     generic = types.parameters(signature.outputs)
@@ -107,7 +106,7 @@ def class_view(op: Op, family: Family, unit: Unit) -> ClassView:
         # The runtime's own `constant`, `variable` and so on build intrinsics.
         has_function=not isinstance(op.rule.body, IntrinsicBody),
         inputs=literal(tuple(Source(arg.name) for arg in signature.inputs)),
-        required_attrs=tuple((attr.name, _parameter(op, attr)) for attr in _required(op)),
+        required_attrs=tuple((attr.name, parameter_name(op, attr)) for attr in _required(op)),
         options=options,
         outputs=outputs,
         is_operand=is_operand,
@@ -143,7 +142,16 @@ def _required(op: Op) -> list[Attr]:
     return [attr for attr in op.signature.attrs if attr.role == "required"]
 
 
-def _parameter(op: Op, attr: Attr) -> str:
+def function_name(op: Op) -> str:
+    return names.avoiding(names.ACCESSOR_MEMBERS, names.snake_case(op.class_name))
+
+
+def output_member(op: Op, output: str) -> str:
+    setters = (names.avoiding(names.OP_MEMBERS, attr.name) for attr in op.signature.options)
+    return names.avoiding({*names.OP_MEMBERS, *setters}, output)
+
+
+def parameter_name(op: Op, attr: Attr) -> str:
     """A type variable keeps its capitals as an attribute, but not as a parameter."""
     others = {item.name for item in op.signature.declarations if item is not attr}
     return names.avoiding(others, names.python_name(attr.name))
@@ -159,7 +167,7 @@ def _option(attr: Attr, types: Annotations) -> Option:
     )
 
 
-def _outputs(op: Op, types: Annotations, taken: Container[str]) -> tuple[Member, ...]:
+def _outputs(op: Op, types: Annotations) -> tuple[Member, ...]:
     has_lists = any(arg.length_attr for arg in op.signature.outputs)
     members = []
     for position, arg in enumerate(op.signature.outputs):
@@ -167,7 +175,7 @@ def _outputs(op: Op, types: Annotations, taken: Container[str]) -> tuple[Member,
         if has_lists:
             value = f'self._output{"_list" if arg.length_attr else ""}("{arg.name}")'
         doc = docstring(fill(arg.doc, 8)) if arg.doc else ""
-        name = names.avoiding(taken, arg.name)
+        name = output_member(op, arg.name)
         members.append(Member(name, types.held_tensor(arg), arg.name, doc, value))
     return tuple(members)
 
@@ -197,7 +205,9 @@ def _class_doc(op: Op) -> str:
 def _call(op: Op, types: Annotations) -> Call:
     signature = op.signature
     given = [(arg.name, types.given_input(arg), arg.doc) for arg in signature.inputs]
-    given += [(_parameter(op, attr), types.given_attr(attr), attr.doc) for attr in _required(op)]
+    given += [
+        (parameter_name(op, attr), types.given_attr(attr), attr.doc) for attr in _required(op)
+    ]
     parameters = [f"{name}: {annotation}" for name, annotation, _ in given]
     arguments = [name for name, _, _ in given]
     docs = [(name, doc) for name, _, doc in given]
@@ -210,7 +220,7 @@ def _call(op: Op, types: Annotations) -> Call:
         arguments.append(f"{attr.name}={attr.name}")
         docs.append((attr.name, prose.attr_doc(attr)))
     return Call(
-        names.avoiding(names.ACCESSOR_MEMBERS, names.snake_case(op.class_name)),
+        function_name(op),
         tuple(parameters),
         _applied("{cls}", types.parameters(signature.outputs)),
         tuple(arguments),

@@ -1,5 +1,7 @@
 """Operands, scopes and the two executors: all that generated code stands on."""
 
+from typing import TYPE_CHECKING
+
 from .aliases import BoolLike, DTypeLike, IntLike, RefLike, ShapeLike, StringLike, TensorLike
 from .builder import OperationBuilder
 from .calls import get_num_threads, set_num_threads
@@ -14,7 +16,6 @@ from .errors import (
     OpwrightError,
     ShapeMismatchError,
 )
-from .graph import Graph
 from .lazy import lazy_exports
 from .op_def import (
     ArgDef,
@@ -34,9 +35,14 @@ from .ops_base import OpGroup, OpsBase
 from .raw_op import Field, OpOptions, RawOp, RawOpInputs
 from .registry import Pack, op_class
 from .scope import Scope
-from .session import Session
 from .shape_rules import Shape, TensorInfo
 from .variable import Variable
+
+if TYPE_CHECKING:
+    from .graph import Graph
+    from .session import Session
+else:  # an eager program never needs these
+    __getattr__, __dir__ = lazy_exports(__name__, {"Graph": ".graph", "Session": ".session"})
 
 __all__ = [
     "ArgDef",

@@ -103,11 +103,15 @@ def interpret(value: Any, where: str) -> Array | Literal:
     view = view_of(value, where)
     if view is not None:
         return view
-    if hasattr(value, "__array__"):
-        return _supported(np.asarray(value), where)
-    raise InvalidDataTypeError(
-        f"{where} must be an operand, an array, a number or a list, but is {brief(value)}"
-    )
+    if not hasattr(value, "__array__"):
+        raise InvalidDataTypeError(
+            f"{where} must be an operand, an array, a number or a list, but is {brief(value)}"
+        )
+    try:
+        array = np.asarray(value)
+    except (RuntimeError, TypeError, ValueError) as error:
+        raise InvalidArgumentError(f"{where} cannot be read as an array: {error}") from error
+    return _supported(array, where)
 
 
 def view_of(value: Any, where: str) -> Array | None:

@@ -140,6 +140,11 @@ def test_arrays_pass_without_a_copy(eager, extra, watchers, wrap):
     assert np.shares_memory(seen[0], array)
 
 
+def test_an_object_that_gives_no_array_is_named(tf):
+    with pytest.raises(InvalidArgumentError, match="Assign: value cannot be read as an array"):
+        tf.variable(1.0).assign(OnlyArray(None))
+
+
 def test_state_must_be_memory_that_an_update_would_reach(eager):
     class Tensor:
         def __dlpack__(self, **options):

@@ -115,7 +115,7 @@ class Report:
 
     def raise_if_any(self) -> None:
         if self._found:
-            raise SpecError(*(self._found[place] for place in sorted(self._found)))
+            raise SpecError(*(self._found[place] for place in sorted(self._found))) from None
 
 
 def unknown(what: str, name: str, known: Iterable[str]) -> str:

@@ -4,7 +4,8 @@ Wheels are built with this package, so it needs only the standard library, cffi 
 knows the runtime by its paths alone.
 """
 
-from .compiler import BuildError, Compiler
+from ..toolchain import BuildError
+from .compiler import Compiler
 from .isa import INSTRUCTION_SETS, InstructionSet
 from .targets import EXTENSION_MODULES, build_library, build_pack, check_warnings
 

@@ -5,14 +5,12 @@ from __future__ import annotations
 import os
 import re
 import shlex
-import shutil
 import subprocess
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from ..errors import OpwrightError
+from ..toolchain import BuildError, find_command, words_of
 from .isa import INSTRUCTION_SETS, InstructionSet
 
 _FLAGS = (
@@ -27,13 +25,11 @@ _FLAGS = (
     # A fused `ms - mg * mg` can go negative where the plain one is zero.
     "-ffp-contract=off",
     "-fwrapv",
+    # Or a misspelt function in a `c` body would surface only when its library is opened.
+    "-Werror=implicit-function-declaration",
 )
 # gcc would vectorise each loop a second time for its tail, which is slow to compile.
 _GCC_FLAGS = ("--param", "vect-epilogues-nomask=0")
-
-
-class BuildError(OpwrightError):
-    """C could not be compiled or linked."""
 
 
 class Compiler(NamedTuple):
@@ -48,19 +44,19 @@ class Compiler(NamedTuple):
     @classmethod
     def find(cls) -> Compiler:
         """The compiler that CC names, else the system's. CFLAGS and LDFLAGS override our flags."""
-        command = _find_command()
+        command = find_command()
         version = _run([*command, "-v"], f"asking {command[0]} for its version")
         target = re.search(r"^Target: (\S+)", version, re.MULTILINE)
         if target is None:
             raise BuildError(f"{shlex.join(command)} is neither gcc nor clang: set CC to one.")
         tuning = () if "clang version" in version else _GCC_FLAGS
-        cflags = _words_of("CFLAGS")
+        cflags = words_of("CFLAGS")
         return cls(
             command=command,
             version=version,
             target=target[1],
             compile_flags=(*_FLAGS, *tuning, *cflags),
-            link_flags=(*cflags, *_words_of("LDFLAGS")),  # sanitizers need theirs at both steps
+            link_flags=(*cflags, *words_of("LDFLAGS")),  # sanitizers need theirs at both steps
         )
 
     @property
@@ -84,30 +80,6 @@ class Compiler(NamedTuple):
         _run([*self.command, *arguments], "linking")
 
 
-def _words_of(variable: str) -> tuple[str, ...]:
-    text = os.environ.get(variable, "")
-    try:
-        return tuple(shlex.split(text))
-    except ValueError as error:
-        raise BuildError(f"{variable}={text!r} cannot be split into words: {error}.") from None
-
-
-def _find_command() -> tuple[str, ...]:
-    remedy = (
-        "run `xcode-select --install`"
-        if sys.platform == "darwin"
-        else "install gcc or clang (`apt install gcc` on Debian and Ubuntu)"
-    )
-    if command := _words_of("CC"):
-        if shutil.which(command[0]) is None:
-            raise BuildError(f"CC names {command[0]!r}, which was not found: unset CC or {remedy}.")
-        return command
-    for name in ("cc", "gcc", "clang"):
-        if shutil.which(name):
-            return (name,)
-    raise BuildError(f"Compiling kernels needs a C compiler and none is on PATH: {remedy}.")
-
-
 def _run(command: Sequence[str], doing: str) -> str:
     try:
         result = subprocess.run(
@@ -122,5 +94,5 @@ def _run(command: Sequence[str], doing: str) -> str:
     except OSError as error:
         raise BuildError(f"{doing} failed: {error}") from None
     if result.returncode != 0:
-        raise BuildError(f"{doing} failed:\n{result.stdout.rstrip()}")
+        raise BuildError(f"{doing} failed:", result.stdout)
     return result.stdout

@@ -10,8 +10,9 @@ import tempfile
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from ..toolchain import BuildError
 from .cache import BuildCache, Unit, open_cache
-from .compiler import BuildError, Compiler
+from .compiler import Compiler
 from .isa import InstructionSet
 
 EXTENSION_MODULES = ("opwright.runtime.native._native", "opwright.runtime.native._dispatch")

@@ -1,0 +1,51 @@
+"""Which C compiler to use. Kept apart from `build`, which a cached pack need not import."""
+
+from __future__ import annotations
+
+import os
+import shlex
+import shutil
+import sys
+
+from .errors import OpwrightError
+
+
+class BuildError(OpwrightError):
+    """C could not be compiled or linked. `output` is what the compiler printed."""
+
+    def __init__(self, message: str, output: str = "") -> None:
+        super().__init__(f"{message}\n{output.rstrip()}" if output else message)
+        self.output = output
+
+
+def words_of(variable: str) -> tuple[str, ...]:
+    text = os.environ.get(variable, "")
+    try:
+        return tuple(shlex.split(text))
+    except ValueError as error:
+        raise BuildError(f"{variable}={text!r} cannot be split into words: {error}.") from None
+
+
+def find_command() -> tuple[str, ...]:
+    """The compiler that CC names, else the system's."""
+    remedy = (
+        "run `xcode-select --install`"
+        if sys.platform == "darwin"
+        else "install gcc or clang (`apt install gcc` on Debian and Ubuntu)"
+    )
+    if command := words_of("CC"):
+        if shutil.which(command[0]) is None:
+            raise BuildError(f"CC names {command[0]!r}, which was not found: unset CC or {remedy}.")
+        return command
+    for name in ("cc", "gcc", "clang"):
+        if shutil.which(name):
+            return (name,)
+    raise BuildError(f"Compiling kernels needs a C compiler and none is on PATH: {remedy}.")
+
+
+def compiler_identity() -> tuple[object, ...]:
+    """Changes with the compiler or its flags, and is found without running it."""
+    command = find_command()
+    programs = (os.path.realpath(found) for found in map(shutil.which, command) if found)
+    files = [(path, os.stat(path).st_size, os.stat(path).st_mtime_ns) for path in programs]
+    return command, files, words_of("CFLAGS"), words_of("LDFLAGS")

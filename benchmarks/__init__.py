@@ -1,0 +1,1 @@
+"""Times opwright against its peers: `python -m benchmarks [filter ...]`."""

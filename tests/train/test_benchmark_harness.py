@@ -1,0 +1,72 @@
+"""The benchmark harness's bookkeeping. Nothing here depends on how long a call takes."""
+
+from contextlib import nullcontext
+
+import numpy as np
+import pytest
+
+from benchmarks import harness, report, stream
+from benchmarks.harness import OURS, Case, Comparison, Side
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    """The harness's time, as a list of the seconds that calls claim to have taken."""
+    spent = []
+    monkeypatch.setattr(harness.time, "perf_counter", lambda: sum(spent))
+    monkeypatch.setattr(harness, "PAUSE_SECONDS", 0)
+    return spent
+
+
+def compare(sides, **targets):
+    return harness.compare(Case("work", lambda: nullcontext(sides), targets))
+
+
+def test_each_peer_counts_in_its_fastest_form_and_arguments_are_fresh_and_untimed(clock):
+    seen = []
+
+    def arguments(number):
+        clock.append(100)
+        seen.append(number)
+        return ()
+
+    def side(name, seconds, **keywords):
+        return Side(name, lambda: clock.append(seconds), lambda: [1.0], **keywords)
+
+    sides = [
+        side(OURS, 2, arguments=arguments),
+        side("peer", 8, form="a"),
+        side("peer", 6, form="b"),
+    ]
+    assert compare(sides, peer=4) == [Comparison("work", "peer", "b", 2, 6, 4)]
+    assert len(set(seen)) == len(seen) > harness.ROUNDS
+
+
+@pytest.mark.parametrize("result", [1.01, np.nan, [1.0, 1.0]])
+def test_sides_that_disagree_are_not_timed(result):
+    with pytest.raises(ValueError, match="peer"):
+        compare([Side(OURS, list, lambda: [1.0]), Side("peer", list, lambda: [result])])
+
+
+def test_a_target_needs_its_peer():
+    with pytest.raises(ValueError, match="peer"):
+        compare([Side(OURS, list, None)], peer=2)
+
+
+def test_a_near_miss_is_marked():
+    row = report.result_row(Comparison("work", "peer", "eager", 1e-3, 2.999e-3, 3))
+    assert row == "| work | peer (eager) | 1 ms | 3 ms | 2.99x | 3x | **missed** |"
+    assert report.result_row(Comparison("work", "peer", "", 0.25, 0.75, 3)).endswith("| met |")
+
+
+def test_only_marked_tables_are_rewritten():
+    page = "a\n<!-- begin x -->\n\nold\n\n<!-- end x -->\nold\n"
+    assert report.with_tables(page, {"x": "new"}) == page.replace("old", "new", 1)
+    with pytest.raises(ValueError, match="begin y"):
+        report.with_tables(page, {"y": "new"})
+
+
+def test_the_bare_loop_covers_every_element():
+    arrays = [np.full(1001, value, "float32") for value in (1, 2, 3, np.inf)]
+    stream.bare_loop(arrays, reads_var=True).call()
+    assert np.isnan(arrays[:3]).all()

@@ -2,23 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from .diagnostics import Report, Source, mistake
+from .diagnostics import Report, mistake
 from .dtypes import DType
 from .ir.backward import Backward, can_be_float, lower_backward
 from .ir.checks import Check, lower_requires
 from .ir.composite import Step, calls_ops, lower_composite
 from .ir.instances import type_combinations
 from .ir.program import Program, lower_kernel
+from .spec.files import Specs
 from .spec.load import load_ops
 from .spec.model import CBody, KernelBody, Op, Rule
 
 # A fused kernel, calls of other ops, a host function's "module:function", or None for no gradient.
 Gradient: TypeAlias = Backward | Step | str | None
-OpTypes: TypeAlias = Callable[[], Collection[str]]
 
 
 @dataclass(frozen=True)
@@ -33,14 +33,15 @@ class Family:
     gradients: dict[str, Gradient]  # by input; that of any other is not available
 
 
-def analyse(
-    sources: Iterable[Source], report: Report, builtin_ops: OpTypes = tuple
-) -> list[Family]:
-    """Raises `SpecError` with every mistake, those already in `report` included.
+def analyse(specs: Specs, builtin_ops: Callable[[], Collection[str]] = tuple) -> list[Family]:
+    """Raises `SpecError` with every mistake.
 
     `builtin_ops` gives the op types that gradients may call besides the pack's own.
     """
-    ops = load_ops(sources, report)
+    report = Report()
+    for found in specs.unreadable:
+        report.add(found.span, found.message)
+    ops = load_ops(specs.sources, report)
     own = {op.name for op in ops}
     is_complete = not report.count
 

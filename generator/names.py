@@ -22,7 +22,7 @@ INPUTS_MEMBERS = _ANNOTATIONS | _words(
     "op env operation outputs attribute_names attribute_value attribute_values"
 )
 ACCESSOR_MEMBERS = (PYTHON | _ANNOTATIONS) | _words(
-    "ops env create constant variable placeholder kernels ungrouped annotations cached_property "
+    "ops env create constant variable placeholder no_op host kernels ungrouped annotations cached_property "
     "with_sub_scope with_name with_name_as_sub_scope with_control_dependencies with_init_scope "
     "with_device colocate_with"
 )

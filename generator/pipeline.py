@@ -4,51 +4,47 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Iterator, Mapping, Sequence
-from importlib import metadata
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import NamedTuple
 
-from .diagnostics import Report, Source
 from .emit.page import Page, digest
 from .errors import OpwrightError
 from .output import MANIFEST, Changes, OutputFolder, checksum
-from .spec.files import read_sources
-
-if TYPE_CHECKING:
-    from .analysis import OpTypes
+from .spec.files import Specs
 
 MEMO = ".opwright-cache"
 
+_PACKAGE = Path(__file__).absolute().parents[1]
 _PAGES_WORTH_PROCESSES = 24
 
 
-def generate(
-    specs: Path,
-    folder: Path,
-    *,
-    docs: Path | None = None,
-    jobs: int = 1,
-    builtin_ops: OpTypes = tuple,
-) -> Changes:
-    """Brings `folder` up to date, and the reference in `docs`. The changes are relative to `folder`.
+class Settings(NamedTuple):
+    docs: Path | None = None  # where the Markdown reference goes
+    templates: Path | None = None  # a folder that overrides templates, or adds to them
+    jobs: int = 1
+    builtin_ops: Callable[[], Collection[str]] = tuple  # what gradients may call
 
-    If a spec has a mistake, raises `SpecError` and writes nothing.
-    """
-    report = Report()
-    sources = read_sources(specs, report)
-    outputs = _outputs(folder, docs)
-    tools = generator_digest()
-    inputs = digest(tools, [(source.name, source.text) for source in sources])
-    memos = [_Memo(output) for output in outputs]
-    if not report.count and all(memo.inputs == inputs and memo.is_intact() for memo in memos):
+
+_DEFAULTS = Settings()
+
+
+def generate(specs: Specs, folder: Path, settings: Settings = _DEFAULTS) -> Changes:
+    """Brings `folder` up to date. If a spec has a mistake, raises `SpecError` and writes nothing."""
+    from importlib import metadata  # slow to import, and a cached pack does without
+
+    tools = digest(generator_digest(settings.templates), metadata.version("black"))
+    inputs = digest(tools, specs.fingerprint)
+    memos = [_Memo(output) for output in _outputs(folder, settings)]
+    if not specs.unreadable and all(memo.inputs == inputs and memo.is_intact() for memo in memos):
         return Changes()
 
     updates = []
-    for memo, pages in zip(memos, _pages(sources, report, builtin_ops), strict=False):
+    for memo, pages in zip(memos, _pages(specs, settings), strict=False):
         keys = {page.path: digest(tools, page) for page in pages}
         files = {path: data for path, key in keys.items() if (data := memo.reusable(path, key))}
-        files |= _rendered([page for page in pages if page.path not in files], jobs)
+        files |= _rendered([page for page in pages if page.path not in files], settings)
         updates.append((memo, keys, files))
     changes = {}
     for memo, keys, files in updates:
@@ -57,37 +53,33 @@ def generate(
     return _seen_from(folder, changes)
 
 
-def outdated(
-    specs: Path,
-    folder: Path,
-    *,
-    docs: Path | None = None,
-    jobs: int = 1,
-    builtin_ops: OpTypes = tuple,
-) -> Changes:
+def outdated(specs: Specs, folder: Path, settings: Settings = _DEFAULTS) -> Changes:
     """What `generate` would change, found by rendering everything."""
-    report = Report()
-    wanted = _pages(read_sources(specs, report), report, builtin_ops)
     changes = {
-        output.root: output.changes(_rendered(pages, jobs))
-        for output, pages in zip(_outputs(folder, docs), wanted, strict=False)
+        output.root: output.changes(_rendered(pages, settings))
+        for output, pages in zip(_outputs(folder, settings), _pages(specs, settings), strict=False)
     }
     return _seen_from(folder, changes)
 
 
-def generator_digest() -> str:
-    """Changes whenever the same specs could give other text."""
-    package = Path(__file__).absolute().parents[1]
-    files = [*(package / "generator").rglob("*.py"), *(package / "templates").rglob("*.j2")]
-    return digest(
-        metadata.version("black"), [checksum(file.read_bytes()) for file in sorted(files)]
-    )
+def generator_digest(templates: Path | None = None) -> str:
+    """Changes with the generator, its templates, and the headers that its C includes."""
+    if templates and not templates.is_dir():
+        raise OpwrightError(f"{templates}: no such folder of templates")
+    folders = [_PACKAGE / name for name in ("generator", "templates", "runtime/native/include")]
+    contents = []
+    for root in filter(None, [*folders, templates]):
+        for folder, subfolders, names in os.walk(root):
+            subfolders[:] = sorted(set(subfolders) - {"__pycache__"})
+            files = (Path(folder, name) for name in sorted(names))
+            contents += [(file.name, checksum(file.read_bytes())) for file in files]
+    return digest(contents)
 
 
-def _outputs(folder: Path, docs: Path | None) -> list[OutputFolder]:
-    if docs and docs.resolve() == folder.resolve():
-        raise OpwrightError(f"{docs}: the reference needs a folder other than the package's")
-    return [OutputFolder(root) for root in (folder, docs) if root]
+def _outputs(folder: Path, settings: Settings) -> list[OutputFolder]:
+    if settings.docs and settings.docs.resolve() == folder.resolve():
+        raise OpwrightError(f"{folder}: the reference needs a folder other than the package's")
+    return [OutputFolder(root) for root in (folder, settings.docs) if root]
 
 
 def _seen_from(folder: Path, changes: Mapping[Path, Changes]) -> Changes:
@@ -98,28 +90,30 @@ def _seen_from(folder: Path, changes: Mapping[Path, Changes]) -> Changes:
     )
 
 
-def _pages(sources: Sequence[Source], report: Report, builtin_ops: OpTypes) -> Iterator[list[Page]]:
+def _pages(specs: Specs, settings: Settings) -> Iterator[list[Page]]:
     """The package's pages and then, if they are asked for, the reference's."""
     # Imported late: a run with nothing to do needs neither NumPy, PyYAML nor Jinja.
     from .analysis import analyse
+    from .emit.added import with_added_pages
     from .emit.pages import pack_pages
     from .emit.reference import reference_pages
 
-    families = analyse(sources, report, builtin_ops)
-    yield pack_pages(families)
+    families = analyse(specs, settings.builtin_ops)
+    yield with_added_pages(pack_pages(families), families, settings.templates)
     yield reference_pages(families)
 
 
-def _rendered(pages: Sequence[Page], jobs: int) -> dict[str, bytes]:
+def _rendered(pages: Sequence[Page], settings: Settings) -> dict[str, bytes]:
     from .emit.render import render
 
-    if jobs > 1 and len(pages) > _PAGES_WORTH_PROCESSES:
+    render_one = partial(render, templates=settings.templates)
+    if settings.jobs > 1 and len(pages) > _PAGES_WORTH_PROCESSES:
         from concurrent.futures import ProcessPoolExecutor
 
-        with ProcessPoolExecutor(jobs) as pool:
-            texts = list(pool.map(render, pages, chunksize=4))
+        with ProcessPoolExecutor(settings.jobs) as pool:
+            texts = list(pool.map(render_one, pages, chunksize=4))
     else:
-        texts = [render(page) for page in pages]
+        texts = [render_one(page) for page in pages]
     return {page.path: text.encode() for page, text in zip(pages, texts, strict=True)}
 
 

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from .generator.diagnostics import SpecError
     from .generator.errors import OpwrightError
     from .ops import Ops
+    from .packs.loading import load
     from .runtime.autodiff import IndexedSlices
     from .runtime.core import (
         BFloat16,
@@ -62,6 +63,7 @@ __all__ = [
     "SpecError",
     "Variable",
     "get_num_threads",
+    "load",
     "op_class",
     "ops",
     "set_num_threads",
@@ -73,6 +75,7 @@ _MODULES = {
     "Ops": ".ops",
     "OpwrightError": ".generator.errors",
     "SpecError": ".generator.diagnostics",
+    "load": ".packs.loading",
     "ops": ".ops",
 }
 

@@ -10,7 +10,8 @@ from pathlib import Path
 
 from .generator.diagnostics import SpecError
 from .generator.errors import OpwrightError
-from .generator.pipeline import generate, outdated
+from .generator.pipeline import Settings, generate, outdated
+from .generator.spec.files import read_specs
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -32,7 +33,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _generate(specs: Path, folder: Path, docs: Path | None, *, check: bool) -> int:
-    changes = (outdated if check else generate)(specs, folder, docs=docs, jobs=os.cpu_count() or 1)
+    changes = (outdated if check else generate)(
+        read_specs(specs), folder, Settings(docs, jobs=os.cpu_count() or 1)
+    )
     if not changes.written and not changes.removed:
         print(f"{folder} is up to date")
     elif check:

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from ..abi import MAX_SCALARS
 from ..diagnostics import mistake
 from ..dtypes import DTYPES, DType
-from ..ir.program import MAX_SCALARS
 from ..names import c_name
 from ..spec.model import LEADING, Arg, CBody, CText, Rule, Signature
 from .c_spelling import stored_type

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
 
+from ..abi import MAX_PARAMS
 from ..diagnostics import mistake
 from ..ir.instances import dtype_of
 from ..ir.nodes import READ, Level, Node, reachable
@@ -13,8 +14,6 @@ from ..ir.primitives import PRIMITIVES
 from ..ir.program import Instance, Program
 from ..ir.schedule import Pass, Schedule, branches, call_values, per_element, schedule
 from .c_spelling import Block, Names, c_type, scalar_reader, stored_type, suffix
-
-_MAX_PARAMS = 256  # OW_PARAMS_BYTES in ow_abi.h, at eight bytes each
 
 
 @dataclass(frozen=True)
@@ -71,8 +70,8 @@ def _instance(program: Program, instance: Instance, stem: str, sparse: bool) -> 
     prefix = "_".join([stem, *map(suffix, types)])
     faults = instance.context.faults
     values = call_values([*instance.results.values(), *faults.values()])
-    if len(values) > _MAX_PARAMS:
-        raise mistake(program.span, f"a kernel has at most {_MAX_PARAMS} values per call")
+    if len(values) > MAX_PARAMS:
+        raise mistake(program.span, f"a kernel has at most {MAX_PARAMS} values per call")
     prologue = Block(Names(), instance.labels, {}, scalar_reader(program.scalars))
     fields = dict(zip(values, prologue.compute(values), strict=True))
     prologue.lines += [f"p->{name} = {name};" for name in fields.values()]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from .. import abi
 from ..names import pascal_case
 from .page import Page, notice
 from .py_class import Call, ClassView
@@ -25,6 +26,7 @@ class PackageView:
     doc: str
     groups: tuple[str, ...]
     exports: tuple[Export, ...]
+    is_root: bool = False
 
 
 @dataclass(frozen=True)
@@ -67,6 +69,7 @@ def python_pages(classes: list[ClassView]) -> list[Page]:
         "A class and a function for each op, loaded on first use.",
         groups,
         (Export("_ops", ("Ops",)), *_exports(ungrouped, f"{_UNGROUPED}.")),
+        is_root=True,
     )
     variables = tuple(sorted({variable for view in classes for variable in view.variables}))
     accessors = AccessorView(
@@ -84,7 +87,11 @@ def python_pages(classes: list[ClassView]) -> list[Page]:
         *pages,
         Page("__init__.py", "python/package.py.j2", root),
         Page("_ops.py", "python/accessors.py.j2", accessors),
-        Page("_pack.py", "python/pack.py.j2", {"notice": notice(), "paths": paths}),
+        Page(
+            "_pack.py",
+            "python/pack.py.j2",
+            {"notice": notice(), "paths": paths, "abi": abi.VERSION},
+        ),
         Page("_types.py", "python/types.py.j2", {"notice": notice(), "variables": variables}),
     ]
 

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import traceback
 from functools import cache
 from pathlib import Path
 
 import jinja2
 
+from ..errors import OpwrightError
 from .page import Page
 from .py_class import imports
 from .py_spelling import LINE_LENGTH
@@ -14,20 +16,34 @@ from .py_spelling import LINE_LENGTH
 TEMPLATES = Path(__file__).absolute().parents[2] / "templates"
 
 
-def render(page: Page) -> str:
-    text = _environment().get_template(page.template).render(view=page.view)
-    if page.path.endswith(".py"):
-        import black  # slow to import, and not needed while only C changes
+def render(page: Page, templates: Path | None = None) -> str:
+    """`templates` is a folder of the user's, whose files come before ours."""
+    try:
+        text = _environment(templates).get_template(page.template).render(view=page.view)
+        return _formatted(text) if page.path.endswith(".py") else text
+    except Exception as error:
+        if templates is None:
+            raise
+        frames = [
+            f for f in traceback.extract_tb(error.__traceback__) if f.filename.endswith(".j2")
+        ]
+        place = f"{frames[-1].filename}:{frames[-1].lineno}" if frames else page.template
+        raise OpwrightError(f"{place}: cannot render {page.path}: {error}") from None
 
-        mode = black.Mode({black.mode.TargetVersion.PY311}, line_length=LINE_LENGTH)
-        return black.format_str(text, mode=mode)
-    return text
+
+def _formatted(code: str) -> str:
+    import black  # slow to import, and not needed while only C changes
+
+    mode = black.Mode({black.mode.TargetVersion.PY311}, line_length=LINE_LENGTH)
+    return black.format_str(code, mode=mode)
 
 
 @cache
-def _environment() -> jinja2.Environment:
+def _environment(templates: Path | None) -> jinja2.Environment:
+    ours = jinja2.FileSystemLoader(TEMPLATES)
+    loaders = [ours, jinja2.PrefixLoader({"opwright": ours})]
     environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(TEMPLATES),
+        loader=jinja2.ChoiceLoader([jinja2.FileSystemLoader(templates or []), *loaders]),
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,

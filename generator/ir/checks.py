@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
+from ..abi import MAX_SCALARS
 from ..diagnostics import Report, SpecError, mistake
 from ..dtypes import DTYPES, DType
 from ..spec.code import Code, Rename
@@ -12,7 +13,7 @@ from ..spec.model import Function, Op
 from .expressions import Expressions, Unusable
 from .instances import start, type_combinations
 from .nodes import READ, Level, Node, reachable
-from .program import MAX_SCALARS, scalar_names
+from .program import scalar_names
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
+from ..abi import MAX_OPERANDS, MAX_SCALARS
 from ..diagnostics import Report, Span, SpecError, mistake
 from ..dtypes import DType
 from ..spec.code import Code
@@ -15,10 +16,6 @@ from .layout import Layout, layout_of
 from .nodes import ARANGE, READ, Level, Node, reachable
 from .primitives import cost_of
 from .statements import Label, Statements, Target
-
-# These repeat the limits in ow_abi.h, so that passing one is a diagnostic.
-MAX_OPERANDS = 32
-MAX_SCALARS = 64
 
 
 @dataclass(frozen=True)

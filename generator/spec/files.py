@@ -3,15 +3,28 @@
 from __future__ import annotations
 
 from pathlib import Path
+from typing import NamedTuple
 
-from ..diagnostics import Report, Source, Span
+from ..diagnostics import Diagnostic, Source, Span
 from ..errors import OpwrightError
 
 MAX_FILE_BYTES = 1 << 20
 SUFFIXES = (".yaml", ".yml")
 
 
-def spec_files(path: Path) -> dict[str, Path]:
+class Specs(NamedTuple):
+    """The files of a pack."""
+
+    sources: tuple[Source, ...]
+    unreadable: tuple[Diagnostic, ...] = ()
+
+    @property
+    def fingerprint(self) -> object:
+        """All that output depends on, which does not include where the pack lies."""
+        return [(source.name, source.text) for source in self.sources], len(self.unreadable)
+
+
+def _spec_files(path: Path) -> dict[str, Path]:
     """The spec file at `path`, or those under it, sorted by their names within the pack."""
     if path.is_file():
         return {path.name: path}
@@ -29,23 +42,27 @@ def spec_files(path: Path) -> dict[str, Path]:
     return dict(sorted(found.items()))
 
 
-def read_sources(path: Path, report: Report) -> list[Source]:
-    sources = []
-    for name, file in spec_files(path).items():
-        with file.open("rb") as stream:
-            data = stream.read(MAX_FILE_BYTES + 1)
-        problem = None
+def read_specs(path: Path) -> Specs:
+    sources, unreadable = [], []
+    for name, file in _spec_files(path).items():
         try:
-            text = data.decode("utf-8-sig")
+            with file.open("rb") as stream:
+                data = stream.read(MAX_FILE_BYTES + 1)
+        except OSError as error:
+            raise OpwrightError(f"{file}: {error.strerror}") from None
+        try:
+            text, is_utf8 = data.decode("utf-8-sig"), True
         except UnicodeDecodeError as error:
-            text = error.object[: error.start].decode()
-            problem = "the file is not UTF-8 from here on; save it as UTF-8"
+            text, is_utf8 = error.object[: error.start].decode(), False
         source = Source(str(file), name, text.replace("\r\n", "\n").replace("\r", "\n"))
         if len(data) > MAX_FILE_BYTES:
             message = f"the file is larger than {MAX_FILE_BYTES >> 20} MiB; split it"
-            report.add(Span(source, 0, 1), message)
-        elif problem:
-            report.add(Span(source, len(source.text), len(source.text) + 1), problem)
+            unreadable.append(Diagnostic(Span(source, 0, 1), message))
+        elif not is_utf8:
+            end = Span(source, len(source.text), len(source.text) + 1)
+            unreadable.append(
+                Diagnostic(end, "the file is not UTF-8 from here on; save it as UTF-8")
+            )
         else:
             sources.append(source)
-    return sources
+    return Specs(tuple(sources), tuple(unreadable))

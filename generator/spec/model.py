@@ -28,6 +28,14 @@ class Arg:
     doc: str = ""
 
     @property
+    def spelled_type(self) -> str:
+        """As a spec writes it."""
+        text = (
+            self.type if self.shape is None else f"{self.type}[{', '.join(map(str, self.shape))}]"
+        )
+        return f"list({text})" if self.length_attr else f"ref {text}" if self.is_ref else text
+
+    @property
     def is_scalar(self) -> bool:
         return self.shape == () and not self.length_attr
 

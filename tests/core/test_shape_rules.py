@@ -5,7 +5,7 @@ from opwright import InvalidArgumentError, ShapeMismatchError
 from opwright.runtime.core import ArgDef, AttrDef, Kernel, OpDef, Pack, TensorInfo
 from opwright.runtime.core.shape_rules import infer_shapes
 
-PACK = Pack("rules", __name__, {})
+PACK = Pack(__name__, {})
 ROW = ("...", "n")
 
 

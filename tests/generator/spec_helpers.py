@@ -6,9 +6,10 @@ from pathlib import Path
 import pytest
 
 from opwright.generator.analysis import analyse
-from opwright.generator.diagnostics import Report, Source, SpecError
+from opwright.generator.diagnostics import Source, SpecError
 from opwright.generator.emit.pages import pack_pages
 from opwright.generator.emit.render import render
+from opwright.generator.spec.files import Specs
 
 ROOT = Path(__file__).parents[2]
 
@@ -34,7 +35,7 @@ def spec(base=MAP, **keys):
 
 
 def families(text):
-    return analyse([Source("ops.yaml", "ops.yaml", text)], Report(), lambda: ["Mul", "MatMul"])
+    return analyse(Specs((Source("ops.yaml", "ops.yaml", text),)), lambda: ["Mul", "MatMul"])
 
 
 def rendered(text, path):

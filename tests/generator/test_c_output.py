@@ -5,9 +5,8 @@ import re
 import pytest
 from spec_helpers import ROOT, UPDATE, families, rendered, spec
 
-from opwright.generator import names
+from opwright.generator import abi, names
 from opwright.generator.emit.prose import formula
-from opwright.generator.ir import program
 from opwright.runtime import core
 
 F32 = "{T: [float32]}"
@@ -62,8 +61,11 @@ def test_a_bound_zero_drops_its_terms(written, bound):
 
 def test_limits_are_those_of_the_abi():
     header = (ROOT / "runtime/native/include/ow_abi.h").read_text()
-    assert f"OW_MAX_OPERANDS {program.MAX_OPERANDS} " in header
-    assert f"OW_MAX_SCALARS {program.MAX_SCALARS} " in header
+    assert f"OW_MAX_OPERANDS {abi.MAX_OPERANDS} " in header
+    assert f"OW_MAX_SCALARS {abi.MAX_SCALARS} " in header
+    assert f"OW_PARAMS_BYTES {abi.MAX_PARAMS * 8} " in header
+    assert f"OW_ABI_VERSION {abi.VERSION}\n" in header
+    assert core.registry.ABI_VERSION == abi.VERSION
 
 
 @pytest.mark.parametrize(

@@ -9,10 +9,20 @@ import pytest
 from spec_helpers import ROOT, UPDATE, spec
 
 from opwright.cli import main
+from opwright.generator import pipeline
 from opwright.generator.diagnostics import SpecError
 from opwright.generator.emit import render
 from opwright.generator.errors import OpwrightError
-from opwright.generator.pipeline import MEMO, generate, outdated
+from opwright.generator.pipeline import MEMO
+from opwright.generator.spec.files import read_specs
+
+
+def generate(specs, folder):
+    return pipeline.generate(read_specs(specs), folder)
+
+
+def outdated(specs, folder):
+    return pipeline.outdated(read_specs(specs), folder)
 
 
 def contents(folder):
@@ -42,7 +52,9 @@ def out(specs, tmp_path):
 @pytest.fixture
 def rendered_paths(monkeypatch):
     paths, real = [], render.render
-    monkeypatch.setattr(render, "render", lambda page: paths.append(page.path) or real(page))
+    monkeypatch.setattr(
+        render, "render", lambda page, templates: paths.append(page.path) or real(page)
+    )
     return paths
 
 

@@ -155,6 +155,6 @@ def test_an_unusable_library_is_refused(tmp_path, monkeypatch, version, message)
         build_pack(folder, ["baseline"])
     monkeypatch.syspath_prepend(tmp_path)
     body = core.CBody("missing", (), ())
-    op_def = core.OpDef(core.Pack("old", folder.name, {}), "Old", class_name="Old", body=body)
+    op_def = core.OpDef(core.Pack(folder.name, {}), "Old", class_name="Old", body=body)
     with pytest.raises(ow.OpwrightError, match=f"old .*{message}"):
         calls.run_op(op_def, (), {})

@@ -18,7 +18,7 @@ PATIENCE = 60  # seconds; reached only when a test fails
 LARGE = 1 << 20
 
 HOLD = core.OpDef(
-    core.Pack("locks", __name__, {}),
+    core.Pack(__name__, {}),
     "Hold",
     class_name="Hold",
     inputs=(core.ArgDef("state", "float64", is_ref=True),),

@@ -1,12 +1,20 @@
 """Runs an op's body on arrays. Each signature is checked and prepared once, then cached."""
 
 from .cache import remember, run_known, run_op
-from .library import available_isas, get_isa, get_num_threads, set_isa, set_num_threads
+from .library import (
+    available_isas,
+    get_isa,
+    get_num_threads,
+    open_library,
+    set_isa,
+    set_num_threads,
+)
 
 __all__ = [
     "available_isas",
     "get_isa",
     "get_num_threads",
+    "open_library",
     "remember",
     "run_known",
     "run_op",

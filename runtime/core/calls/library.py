@@ -91,9 +91,13 @@ def set_isa(name: str) -> None:
     native.dispatch.retire_keys()
 
 
-@lru_cache(maxsize=4096)
-def find_entry(pack: Pack, isa: int, name: str) -> Any:
-    """The `ow_entry` called `name`."""
+def open_library(pack: Pack) -> None:
+    """Load a pack's compiled code now, and not at its first call."""
+    _table(pack, library().isa)
+
+
+@cache
+def _table(pack: Pack, isa: int) -> Any:
     lib = library().lib
     table = lib.ow_builtin_table(isa) if pack.is_builtin else _open_table(pack, isa)
     version, ours = lib.ow_table_version(table), lib.ow_abi_version()
@@ -102,7 +106,13 @@ def find_entry(pack: Pack, isa: int, name: str) -> Any:
             f"the kernels of {pack.name} were built for ABI version {version}, but this opwright "
             f"has version {ours}; {_remedy(pack)}"
         )
-    entry = lib.ow_find_entry(table, name.encode())
+    return table
+
+
+@lru_cache(maxsize=4096)
+def find_entry(pack: Pack, isa: int, name: str) -> Any:
+    """The `ow_entry` called `name`."""
+    entry = library().lib.ow_find_entry(_table(pack, isa), name.encode())
     if not entry:
         raise FailedPreconditionError(
             f"the compiled kernels of {pack.name} lack {name}; {_remedy(pack)}"

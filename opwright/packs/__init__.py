@@ -1,0 +1,1 @@
+"""Users' own ops: loading specs at run time, and building them into wheels."""

@@ -1,0 +1,213 @@
+/* Copying and summing the rows that ids select. */
+#ifndef OW_ROWS_H
+#define OW_ROWS_H
+
+#include "ow_ids.h"
+
+#define OW_IDS_AHEAD 24
+#define OW_COLUMNS_PER_PART 64 /* threads share a sum by columns, so each keeps the rows' order */
+
+/* Float32 rows are added in explicit vectors: they are too short for a compiler's loop. */
+#ifdef __AVX__
+#define OW_FLOATS_PER_VECTOR 8
+#else
+#define OW_FLOATS_PER_VECTOR 4
+#endif
+typedef float ow_floats
+    __attribute__((vector_size(OW_FLOATS_PER_VECTOR * 4), aligned(4), may_alias));
+
+OW_INLINE int64_t ow_element_bytes(ow_dtype dtype) {
+  static const int8_t sizes[] = {1, 1, 2, 4, 8, 1, 2, 4, 8, 2, 2, 4, 8};
+  return sizes[dtype];
+}
+
+OW_INLINE void ow_prefetch_row(const void *row, int64_t bytes) {
+  bytes = ow_min_i64(bytes, OW_PREFETCHED_BYTES);
+  for (int64_t at = 0; at < bytes; at += OW_CACHE_LINE) __builtin_prefetch((const char *)row + at);
+  if (bytes > 8) __builtin_prefetch((const char *)row + bytes - 1);
+}
+
+/* ---- Gathering ---- */
+
+/* From each of several tables of `rows` rows, the rows that `ids` lists. */
+typedef struct {
+  char *output;
+  const char *tables;
+  const int64_t *ids;
+  int64_t count, rows, row_bytes;
+} ow_gather;
+
+OW_INLINE void ow_copy_rows(char *output, const char *table, const int64_t *ids, int64_t count,
+                            int64_t bytes) {
+  for (int64_t i = 0; i < count; i++) {
+    if (i + OW_IDS_AHEAD < count) ow_prefetch_row(table + ids[i + OW_IDS_AHEAD] * bytes, bytes);
+    memcpy(output + i * bytes, table + ids[i] * bytes, (size_t)bytes);
+  }
+}
+
+OW_ROUTINE void ow_gather_range(const ow_frame *frame OW_UNUSED, void *shared, int64_t begin,
+                                int64_t end) {
+  const ow_gather job = *(const ow_gather *)shared;
+  for (int64_t count; begin < end; begin += count) {
+    const int64_t first = begin % job.count, *ids = job.ids + first;
+    const char *table = job.tables + begin / job.count * job.rows * job.row_bytes;
+    char *output = job.output + begin * job.row_bytes;
+    count = ow_min_i64(end - begin, job.count - first);
+    switch (job.row_bytes) {
+      case 2: ow_copy_rows(output, table, ids, count, 2); break;
+      case 4: ow_copy_rows(output, table, ids, count, 4); break;
+      case 8: ow_copy_rows(output, table, ids, count, 8); break;
+      case 32: ow_copy_rows(output, table, ids, count, 32); break;
+      case 64: ow_copy_rows(output, table, ids, count, 64); break;
+      case 128: ow_copy_rows(output, table, ids, count, 128); break;
+      default: ow_copy_rows(output, table, ids, count, job.row_bytes);
+    }
+  }
+}
+
+/* `axis`, which may count from the end, and `indices` are checked here. */
+OW_ROUTINE int ow_gather_along(ow_frame *ow_call, const ow_tensor *output, const ow_tensor *params,
+                               const ow_tensor *indices, int64_t axis) {
+  if (axis < -params->rank || axis >= params->rank)
+    FAIL("axis is %" PRId64 ", but params has rank %" PRId64, axis, params->rank);
+  if (axis < 0) axis += params->rank;
+  const int64_t width = ow_product(params->shape, axis + 1, params->rank);
+  ow_gather job = {output->data,  params->data,        NULL,
+                   indices->size, params->shape[axis], width * ow_element_bytes(params->dtype)};
+  OW_TRY(ow_read_ids(ow_call, "indices", indices, 0, job.rows, &job.ids));
+  if (output->size)
+    ow_call->services->parallel(ow_call, ow_gather_range, &job, output->size / width, width + 16);
+  return OW_BODY_OK;
+}
+
+/* ---- Summing ---- */
+
+/* sum += scale * row, where `sum` has the compute type. Integers wrap, and take no scale. */
+typedef void (*ow_row_adder)(void *sum, const void *row, double scale, int64_t width);
+
+#define OW_DEFINE_ROW_ADDER(name, stored, computed, term)                                     \
+  OW_ROUTINE void name(void *to, const void *from, double scale OW_UNUSED, int64_t width) {   \
+    computed *restrict sum = to;                                                              \
+    const stored *restrict row = from;                                                        \
+    for (int64_t j = 0; j < width; j++) sum[j] += term;                                       \
+  }
+OW_DEFINE_ROW_ADDER(ow_add_float16, ow_float16, float, (float)scale * ow_float16_to_float(row[j]))
+OW_DEFINE_ROW_ADDER(ow_add_bfloat16, ow_bfloat16, float, (float)scale * ow_bfloat16_to_float(row[j]))
+OW_DEFINE_ROW_ADDER(ow_add_float32, float, float, (float)scale * row[j])
+OW_DEFINE_ROW_ADDER(ow_add_float64, double, double, scale * row[j])
+OW_DEFINE_ROW_ADDER(ow_add_uint8, uint8_t, uint8_t, row[j])
+OW_DEFINE_ROW_ADDER(ow_add_uint16, uint16_t, uint16_t, row[j])
+OW_DEFINE_ROW_ADDER(ow_add_uint32, uint32_t, uint32_t, row[j])
+OW_DEFINE_ROW_ADDER(ow_add_uint64, uint64_t, uint64_t, row[j])
+
+OW_INLINE ow_row_adder ow_float_adder(ow_dtype dtype) {
+  if (dtype == OW_FLOAT16) return ow_add_float16;
+  if (dtype == OW_BFLOAT16) return ow_add_bfloat16;
+  return dtype == OW_FLOAT32 ? ow_add_float32 : ow_add_float64;
+}
+
+OW_INLINE ow_row_adder ow_adder(ow_dtype dtype) {
+  if (dtype >= OW_FLOAT16) return ow_float_adder(dtype);
+  const int64_t bytes = ow_element_bytes(dtype);
+  if (bytes <= 2) return bytes == 1 ? ow_add_uint8 : ow_add_uint16;
+  return bytes == 4 ? ow_add_uint32 : ow_add_uint64;
+}
+
+OW_INLINE bool ow_is_half(ow_dtype dtype) { return dtype == OW_FLOAT16 || dtype == OW_BFLOAT16; }
+
+OW_INLINE int64_t ow_sum_bytes(ow_dtype dtype) {
+  return ow_is_half(dtype) ? 4 : ow_element_bytes(dtype);
+}
+
+/* Where the sums for `output` are built: in itself, unless it is too narrow. */
+OW_INLINE int ow_open_sums(ow_frame *ow_call, const ow_tensor *output, char **sums) {
+  *sums = output->data;
+  if (!ow_is_half(output->dtype)) return OW_BODY_OK;
+  SCRATCH(float, wide, output->size);
+  *sums = (char *)wide;
+  return OW_BODY_OK;
+}
+
+OW_ROUTINE void ow_close_sums(const ow_tensor *output, const void *sums) {
+  const float *wide = sums;
+  const int64_t size = output->size;
+  if (output->dtype == OW_FLOAT16)
+    for (int64_t i = 0; i < size; i++) ((ow_float16 *)output->data)[i] = ow_float_to_float16(wide[i]);
+  if (output->dtype == OW_BFLOAT16)
+    for (int64_t i = 0; i < size; i++)
+      ((ow_bfloat16 *)output->data)[i] = ow_float_to_bfloat16(wide[i]);
+}
+
+/* Row i of `rows` is added to row targets[i] of `sums`, unless that is negative. */
+typedef struct {
+  char *sums;
+  const char *rows;
+  const int64_t *targets;
+  int64_t count, width;
+  ow_dtype dtype;
+} ow_scatter;
+
+/* `columns` is 1 or a multiple of 8. */
+OW_INLINE void ow_add_floats(float *sum, const float *row, float scale, int64_t columns) {
+  if (columns == 1) *sum += scale * *row;
+  for (int64_t j = 0; j < columns / OW_FLOATS_PER_VECTOR; j++)
+    ((ow_floats *)sum)[j] += scale * ((const ow_floats *)row)[j];
+}
+
+OW_INLINE void ow_scatter_floats(ow_scatter job, int64_t first, int64_t columns, int64_t width) {
+  float *sums = (float *)job.sums + first;
+  const float *rows = (const float *)job.rows + first;
+  for (int64_t i = 0; i < job.count; i++)
+    if (job.targets[i] >= 0)
+      ow_add_floats(sums + job.targets[i] * width, rows + i * width, 1, columns);
+}
+
+/* The last part also takes the columns that are left over. */
+OW_INLINE int64_t ow_part_count(int64_t width) { return ow_max_i64(1, width / OW_COLUMNS_PER_PART); }
+
+OW_INLINE int64_t ow_part_start(int64_t part, int64_t width) {
+  return part == ow_part_count(width) ? width : part * OW_COLUMNS_PER_PART;
+}
+
+OW_ROUTINE void ow_scatter_range(const ow_frame *frame OW_UNUSED, void *shared, int64_t begin,
+                                 int64_t end) {
+  const ow_scatter job = *(const ow_scatter *)shared;
+  const int64_t width = job.width, first = ow_part_start(begin, width);
+  const int64_t columns = ow_part_start(end, width) - first;
+  if (job.dtype == OW_FLOAT32 && width == 1) {
+    ow_scatter_floats(job, 0, 1, 1);
+  } else if (job.dtype == OW_FLOAT32 && width == 16) {
+    ow_scatter_floats(job, 0, 16, 16);
+  } else if (job.dtype == OW_FLOAT32 && width % 8 == 0) {
+    ow_scatter_floats(job, first, columns, width);
+  } else {
+    const ow_row_adder add = ow_adder(job.dtype);
+    const int64_t stored = ow_element_bytes(job.dtype), computed = ow_sum_bytes(job.dtype);
+    for (int64_t i = 0; i < job.count; i++)
+      if (job.targets[i] >= 0)
+        add(job.sums + (job.targets[i] * width + first) * computed,
+            job.rows + (i * width + first) * stored, 1, columns);
+  }
+}
+
+/* The reverse of a gather: along `axis` of `output`, each row is the sum, in order, of the rows of
+ * `data` that target it. */
+OW_ROUTINE int ow_sum_rows(ow_frame *ow_call, const ow_tensor *output, int64_t axis,
+                           const ow_tensor *data, const int64_t *targets, int64_t count) {
+  if (!output->size) return OW_BODY_OK;
+  const int64_t width = ow_product(output->shape, axis + 1, output->rank);
+  const int64_t parts = ow_part_count(width), computed = ow_sum_bytes(data->dtype);
+  char *sums;
+  OW_TRY(ow_open_sums(ow_call, output, &sums));
+  memset(sums, 0, (size_t)(output->size * computed));
+  ow_scatter job = {sums, data->data, targets, count, width, data->dtype};
+  for (int64_t tables = ow_product(output->shape, 0, axis); tables > 0; tables--) {
+    ow_call->services->parallel(ow_call, ow_scatter_range, &job, parts, count * (width / parts));
+    job.sums += output->shape[axis] * width * computed;
+    job.rows += count * width * ow_element_bytes(data->dtype);
+  }
+  ow_close_sums(output, sums);
+  return OW_BODY_OK;
+}
+
+#endif

@@ -38,7 +38,7 @@ lint: $(DEV) ## Run black, ruff and mypy, and compile all C with warnings as err
 	$(BIN)/black --check --quiet --diff .
 	$(BIN)/ruff check --quiet .
 	$(BIN)/mypy -p opwright
-	$(BIN)/mypy benchmarks setup.py
+	$(BIN)/mypy benchmarks tools setup.py
 	$(COMPILE) --strict $(wildcard benchmarks/*.c tests/*/*.c)
 
 format: $(DEV) ## Apply ruff's fixes and black to all but generated/

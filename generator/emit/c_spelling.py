@@ -192,6 +192,9 @@ def _conversion(source: DType, target: DType, value: _Text) -> _Text:
         return value
     if source.kind == "float" and target.kind == "int":
         return _Text(f"ow_{suffix(source)}_to_{suffix(target)}({value.text})", _Binding.ATOM)
+    if source is BOOL and target.kind == "float":  # gcc vectorises this choice, but not a cast
+        f = "f" if target is FLOAT32 else ""
+        return _Text(f"{value.within(_Binding.SUM)} ? 1.0{f} : 0.0{f}", _Binding.LOOSE)
     return _Text(f"({c_type(target)}){value.within(_Binding.ATOM)}", _Binding.PREFIX)
 
 

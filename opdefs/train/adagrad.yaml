@@ -35,7 +35,9 @@
     var: *var
     accum: *accum
     lr: *lr
-    epsilon: {type: "T[]", doc: Added to the root of `accum` so that the divisor is never zero.}
+    epsilon: &epsilon
+      type: T[]
+      doc: Added to the root of `accum` so that the divisor is never zero.
     grad: *grad
   options: *options
   variants:
@@ -76,3 +78,29 @@
   examples:
     - inputs: {var: [4.0, 2.25], accum: [16.0, 9.0], lr: 2.5, l1: 1.0, l2: 2.0, grad: [3.0, 4.0]}
       outputs: {var: [1.0, 0.0], accum: [25.0, 25.0]}
+
+- op: ApplyRowwiseAdagrad
+  group: train
+  summary: Take an Adagrad step with one accumulator for each row.
+  description: >
+    A row is a run along the last axis, such as one embedding. Sharing its accumulator leaves a
+    table with almost no optimizer state. This is the rule of FBGEMM's row-wise Adagrad.
+  attrs: {T: float}
+  inputs:
+    var: {type: "ref T[..., n]", doc: The weights being trained.}
+    accum: {type: "ref T[...]", doc: The sum of each row's mean squared gradients so far.}
+    lr: *lr
+    epsilon: *epsilon
+    grad: {type: "T[..., n]", doc: The gradient of the loss with respect to the weights.}
+  variants: [resource, sparse, resource_sparse]
+  kernel: |
+    accum += mean(grad * grad)
+    var -= lr / (sqrt(accum) + epsilon) * grad
+  examples:
+    - inputs:
+        var: [[1.0, 2.0], [3.0, 4.0]]
+        accum: [0.0, 5.0]
+        lr: 0.6
+        epsilon: 1.0
+        grad: [[1.0, -7.0], [2.0, 2.0]]
+      outputs: {var: [[0.9, 2.7], [2.7, 3.7]], accum: [25.0, 9.0]}

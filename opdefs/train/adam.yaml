@@ -3,9 +3,10 @@
   summary: Step against the mean of recent gradients, divided by their root mean square.
   description: &powers >
     The op keeps no count of steps. The caller advances the powers, which undo the bias of averages
-    that start at zero.
+    that start at zero. The sparse forms are lazy: in a row that is not listed, the averages do not
+    decay and the weights do not move.
   attrs: {T: float}
-  inputs:
+  inputs: &adam_inputs
     var: &var {type: ref T, doc: The weights being trained.}
     m: &m {type: ref T, doc: The moving average of the gradient. Starts at zero.}
     v: &v {type: ref T, doc: The moving average of the squared gradient. Starts at zero.}
@@ -20,12 +21,12 @@
     beta2: &beta2 {type: "T[]", doc: The share of `v` that survives each step.}
     epsilon: &epsilon {type: "T[]", doc: Added to the divisor so that it is never zero.}
     grad: &grad {type: T, doc: The gradient of the loss with respect to the weights.}
-  options:
+  options: &nesterov
     use_nesterov:
       type: bool
       default: false
       doc: Look one step ahead along the updated `m`, as in Nesterov's method.
-  variants: [resource]
+  variants: [resource, sparse, resource_sparse]
   kernel: |
     rate = lr * sqrt(1 - beta2_power) / (1 - beta1_power)
     m += (grad - m) * (1 - beta1)
@@ -63,8 +64,7 @@
     beta2: *beta2
     epsilon: *epsilon
     grad: *grad
-  variants:
-    ResourceApplyAdamWithAmsgrad: {form: resource}
+  variants: [resource, sparse, resource_sparse]
   kernel: |
     rate = lr * sqrt(1 - beta2_power) / (1 - beta1_power)
     m += (grad - m) * (1 - beta1)
@@ -109,3 +109,98 @@
         epsilon: 1.0
         grad: [2.0, -7.0]
       outputs: {var: [0.75, 2.4375], m: [1.0, -3.5], v: [3.0, 7.0]}
+
+- op: ApplyAdamW
+  group: train
+  summary: Shrink the weights, then take an Adam step (decoupled weight decay).
+  description: >
+    This is the rule of `torch.optim.AdamW`. It adds `epsilon` after undoing the bias of `v`, where
+    `ApplyAdam` adds it before, so the two differ even with no decay. The caller advances the powers.
+    The sparse forms are lazy: a row that is not listed is left alone, and does not shrink.
+  attrs: {T: float}
+  inputs:
+    var: *var
+    m: *m
+    v: *v
+    beta1_power: *beta1_power
+    beta2_power: *beta2_power
+    lr: *lr
+    beta1: *beta1
+    beta2: *beta2
+    epsilon: *epsilon
+    weight_decay: {type: "T[]", doc: Each step removes `lr` times this share of every weight.}
+    grad: *grad
+  variants: [resource, sparse, resource_sparse]
+  kernel: |
+    var *= 1 - lr * weight_decay
+    m += (grad - m) * (1 - beta1)
+    v += (grad * grad - v) * (1 - beta2)
+    var -= lr / (1 - beta1_power) * m / (sqrt(v) * rsqrt(1 - beta2_power) + epsilon)
+  examples:
+    - inputs: {<<: *first_step, epsilon: 2.0, weight_decay: 0.5}
+      outputs: {var: [0.5, 1.875], m: [1.0, -3.0], v: [1.0, 9.0]}
+
+- op: ApplyNadam
+  group: train
+  summary: Take an Adam step with Nesterov momentum that follows a schedule (Dozat's Nadam).
+  description: >
+    The op keeps no count of steps: the caller supplies the schedule. The usual momentum for step
+    `t`, counting from 1, is `beta1 * (1 - 0.5 * 0.96 ** (0.004 * t))`. The sparse forms are lazy: a
+    row that is not listed is left alone.
+  attrs: {T: float}
+  inputs:
+    var: *var
+    m: *m
+    v: *v
+    momentum: {type: "T[]", doc: The schedule's momentum for this step.}
+    next_momentum: {type: "T[]", doc: The schedule's momentum for the next step.}
+    momentum_product:
+      type: T[]
+      doc: The product of the momenta of all steps so far, this one included.
+    beta2_power: *beta2_power
+    lr: *lr
+    beta1: *beta1
+    beta2: *beta2
+    epsilon: *epsilon
+    grad: *grad
+  variants: [resource, sparse, resource_sparse]
+  kernel: |
+    grad_rate = lr * (1 - momentum) / (1 - momentum_product)
+    m_rate = lr * next_momentum / (1 - momentum_product * next_momentum)
+    m += (grad - m) * (1 - beta1)
+    v += (grad * grad - v) * (1 - beta2)
+    var -= (grad_rate * grad + m_rate * m) / (sqrt(v) * rsqrt(1 - beta2_power) + epsilon)
+  examples:
+    - inputs:
+        var: [1.0, 2.0]
+        m: [0.0, 0.0]
+        v: [0.0, 0.0]
+        momentum: 0.4
+        next_momentum: 0.5
+        momentum_product: 0.4
+        beta2_power: 0.75
+        lr: 0.8
+        beta1: 0.5
+        beta2: 0.75
+        epsilon: 2.0
+        grad: [2.0, -6.0]
+      outputs: {var: [0.475, 2.7875], m: [1.0, -3.0], v: [1.0, 9.0]}
+
+- op: ApplyYogi
+  group: train
+  summary: Take an Adam step whose divisor changes by no more than the new gradient allows (Yogi).
+  description: *powers
+  attrs: {T: float}
+  inputs: *adam_inputs
+  options: *nesterov
+  variants: [resource, sparse, resource_sparse]
+  kernel: |
+    rate = lr * sqrt(1 - beta2_power) / (1 - beta1_power)
+    square = grad * grad
+    m += (grad - m) * (1 - beta1)
+    v += (1 - beta2) * square * sign(square - v)
+    direction = grad * (1 - beta1) + beta1 * m if use_nesterov else m
+    var -= direction * rate / (sqrt(v) + epsilon)
+  examples:
+    - inputs: {<<: *first_step, v: [10.0, 0.0]}
+      outputs: {var: [0.875, 2.375], m: [1.0, -3.0], v: [9.0, 9.0]}

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from .generator.errors import OpwrightError
     from .ops import Ops
     from .packs.loading import load
-    from .runtime.autodiff import IndexedSlices
+    from .runtime.autodiff import Aggregation, Gating, IndexedSlices, gradients
     from .runtime.core import (
         BFloat16,
         EagerSession,
@@ -39,10 +39,12 @@ if TYPE_CHECKING:
     )
 
 __all__ = [
+    "Aggregation",
     "BFloat16",
     "EagerSession",
     "ExecutionEnvironment",
     "FailedPreconditionError",
+    "Gating",
     "Graph",
     "IndexedSlices",
     "InvalidArgumentError",
@@ -64,6 +66,7 @@ __all__ = [
     "Variable",
     "get_num_threads",
     "load",
+    "gradients",
     "op_class",
     "ops",
     "set_num_threads",
@@ -71,11 +74,14 @@ __all__ = [
 
 # The rest are the core's. Its `lazy_exports` cannot serve here, since the core imports NumPy.
 _MODULES = {
+    "Aggregation": ".runtime.autodiff",
+    "Gating": ".runtime.autodiff",
     "IndexedSlices": ".runtime.autodiff",
     "Ops": ".ops",
     "OpwrightError": ".generator.errors",
     "SpecError": ".generator.diagnostics",
     "load": ".packs.loading",
+    "gradients": ".runtime.autodiff",
     "ops": ".ops",
 }
 

@@ -64,7 +64,7 @@ class EagerSession(ExecutionEnvironment):
         )
         if leases:
             _end_leases(op_def, inputs)
-        return EagerOperation(scope, op_def, complete, values)
+        return EagerOperation(scope, op_def, complete, values, inputs)
 
     def _apply_recorded(
         self, scope: Scope, op_def: OpDef, inputs: Sequence[Any], attrs: Mapping[str, Any]
@@ -79,7 +79,7 @@ class EagerSession(ExecutionEnvironment):
             op_def, inputs, attrs, binding
         )
         _end_leases(op_def, inputs)
-        return RecordedOperation(scope, op_def, complete, values, recorded)
+        return RecordedOperation(scope, op_def, complete, values, recorded, inputs)
 
     def _record_input(self, tensor: Tensor, is_state: bool) -> Output[Any]:
         scope = self._base_scope

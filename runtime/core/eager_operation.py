@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,6 +11,8 @@ import numpy as np
 from .conversion import read_only
 from .errors import FailedPreconditionError
 from .intrinsics import read_of
+from .lineage import Lineage
+from .operand import Op
 from .operation import Operation, next_sequence
 
 if TYPE_CHECKING:
@@ -25,16 +27,24 @@ if TYPE_CHECKING:
 class EagerOperation(Operation):
     """A call that has run. It keeps its outputs, but not its inputs."""
 
-    __slots__ = ("_values",)
+    __slots__ = ("_lineage", "_sources", "_values")
 
     def __init__(
-        self, scope: Scope, op_def: OpDef, attrs: Mapping[str, Any], values: tuple[Array, ...]
+        self,
+        scope: Scope,
+        op_def: OpDef,
+        attrs: Mapping[str, Any],
+        values: tuple[Array, ...],
+        given: Sequence[Any] = (),
     ) -> None:
+        """`given` is the call's inputs, with one entry per `ArgDef`."""
         self._scope = scope
         self._op_def = op_def
         self._attrs = attrs
         self._values = values
         self._sequence = next_sequence()
+        self._lineage: Lineage | None = None  # made when another call takes an output
+        self._sources = _sources_of(op_def, given, values) if op_def.traced_inputs else ()
 
     @property
     def name(self) -> str:
@@ -69,6 +79,23 @@ class EagerOperation(Operation):
         return self._scope.env, self._values[index]
 
 
+def _sources_of(
+    op_def: OpDef, given: Sequence[Any], values: tuple[Array, ...]
+) -> Sequence[Lineage]:
+    if not values or (len(values) == 1 and values[0].dtype.kind in "biuO"):
+        return ()  # no gradient comes back through it
+    sources = []
+    for position in op_def.traced_inputs:
+        group = given[position]
+        for tensor in group if op_def.inputs[position].length_attr else (group,):
+            if isinstance(tensor, Op):
+                source: Any = tensor.op
+                if source._lineage is None:
+                    source._lineage = Lineage(source._values[0], source._sources)
+                sources.append(source._lineage)
+    return sources
+
+
 class RecordedOperation(EagerOperation):
     """A call made inside `record()`."""
 
@@ -81,8 +108,9 @@ class RecordedOperation(EagerOperation):
         attrs: Mapping[str, Any],
         values: tuple[Array, ...],
         inputs: tuple[Output[Any], ...],
+        given: Sequence[Any],
     ) -> None:
-        super().__init__(scope, op_def, attrs, values)
+        super().__init__(scope, op_def, attrs, values, given)
         self._inputs = inputs
 
     @property
@@ -101,7 +129,8 @@ class BorrowedRead(RecordedOperation):
 
     def __init__(self, scope: Scope, reference: Output[Any]) -> None:
         storage = reference._live_array()
-        super().__init__(scope, *read_of(storage.dtype), (read_only(storage),), (reference,))
+        inputs = (reference,)
+        super().__init__(scope, *read_of(storage.dtype), (read_only(storage),), inputs, inputs)
         self._lease = _Lease.on(storage)
 
     @property

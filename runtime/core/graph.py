@@ -166,7 +166,7 @@ class Graph(ExecutionEnvironment):
     def _as_input(self, scope: Scope, name: str, tensor: Tensor, is_state: bool) -> Output[Any]:
         if not isinstance(tensor, Output):
             return self._add_constant(scope, name, tensor.copy())
-        if is_state or intrinsic_kind(tensor.op.op_def) != "variable":
+        if is_state or not tensor.is_reference:
             return tensor
         return self._add_intrinsic(scope, name, *read_of(tensor.dtype), tensor)
 

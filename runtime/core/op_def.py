@@ -63,6 +63,7 @@ class CBody(NamedTuple):
     type_attrs: tuple[str, ...]  # their storage dtypes complete the entry's name
     scalars: tuple[str, ...]  # attributes and dimensions
     allocates: tuple[str, ...] = ()  # outputs whose size the body decides
+    shape_only: tuple[str, ...] = ()  # inputs whose elements the body cannot see
 
 
 class PythonBody(NamedTuple):
@@ -109,6 +110,9 @@ class Backward(Protocol):
     def call(self, op_type: str, /, *arguments: Any, **keywords: Any) -> Any:
         """Build an op of the same pack, or else a built-in one, as its `create` would."""
 
+    def builtin(self, op_type: str, /, *arguments: Any, **keywords: Any) -> Any:
+        """The same for a built-in op, even if the pack has one of that name."""
+
     def fused(self, op_def: OpDef, *inputs: Any) -> Any:
         """Build a backward kernel, with the operation's own attributes."""
 
@@ -146,6 +150,16 @@ class OpDef:
         self.requires = requires
         self.gradients = gradients or {}  # by input; that of any other is not available
         self.calls: dict[bytes, object] = {}  # prepared calls by signature: see calls/cache.py
+        # The positions of the inputs that an eager result's lineage follows. An update's has none.
+        self.traced_inputs = (
+            ()
+            if all(arg.is_ref for arg in outputs)
+            else tuple(i for i, arg in enumerate(inputs) if self.lets_gradient_flow(arg))
+        )
+
+    def lets_gradient_flow(self, arg: ArgDef) -> bool:
+        """False for an input whose gradient the spec gives as `none`."""
+        return arg.name not in self.gradients or self.gradients[arg.name] is not None
 
     def __repr__(self) -> str:
         return f"<OpDef {self.name} of {self.pack.name}>"

@@ -1,0 +1,194 @@
+"""Runs the gradient functions of one operation, and checks what they give."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from reprlib import repr as brief
+from typing import Any
+
+import numpy as np
+
+from ..core import (
+    ArgDef,
+    InvalidArgumentError,
+    InvalidDataTypeError,
+    Kernel,
+    NotFoundError,
+    OpDef,
+    Operand,
+    Operation,
+    OpwrightError,
+    Output,
+    RawOp,
+    Scope,
+    Shape,
+    ShapeMismatchError,
+    op_class,
+)
+from ..core.binding import dtype_of
+from ..core.conversion import check_dtype
+from ..core.operand import build_operand
+from ..core.shape_rules import is_compatible
+from .broadcast import broadcast_axes
+from .slices import IndexedSlices
+from .sums import Gradient
+
+# The position of the input that a built-in op takes only for its shape.
+_SHAPE_INPUTS = {"Shape": 0, "Size": 0, "Rank": 0, "ZerosLike": 0, "OnesLike": 0, "SumLike": 1}
+
+
+class BackwardView:
+    """Implements `core.Backward`. `incoming` has the gradients of the outputs that got one."""
+
+    def __init__(
+        self, scope: Scope, operation: Operation, incoming: Mapping[Output[Any], Gradient]
+    ) -> None:
+        self._scope = scope
+        self._operation = operation
+        self._incoming = dict(incoming)
+        self._inputs: dict[str, Any] = {}
+        # A Python number for a 16-bit `T[]` input became a float32 constant, and must again.
+        self._numbers: dict[str, float] = {}
+        for arg, given in zip(operation.op_def.inputs, operation._grouped_inputs(), strict=True):
+            self._inputs[arg.name] = given
+            if isinstance(given, Output) and given.dtype != dtype_of(arg, operation.attrs):
+                self._numbers[arg.name] = given.op.attrs["value"].item()
+
+    def __getitem__(self, name: str) -> Any:
+        operation = self._operation
+        if name in self._numbers:
+            arg = next(arg for arg in operation.op_def.inputs if arg.name == name)
+            dtype = dtype_of(arg, operation.attrs)
+            return build_operand(self._scope, "Cast", self._inputs[name], DstT=dtype)
+        if name in self._inputs:
+            return self._inputs[name]
+        return operation.attrs[name] if name in operation.attrs else self._output(name)
+
+    def grad(self, output: str) -> Any:
+        found = self._output(output)
+        return tuple(map(self._dense, found)) if isinstance(found, tuple) else self._dense(found)
+
+    def call(self, op_type: str, /, *arguments: Any, **keywords: Any) -> Any:
+        pack = self._operation.op_def.pack
+        cls = pack.op_class(op_type) if op_type in pack.ops else op_class(op_type)
+        return self._create(cls, arguments, keywords)
+
+    def builtin(self, op_type: str, /, *arguments: Any, **keywords: Any) -> Any:
+        return self._create(op_class(op_type), arguments, keywords)
+
+    def fused(self, op_def: OpDef, *inputs: Any) -> Output[Any]:
+        kernel = op_def.body
+        assert isinstance(kernel, Kernel)
+        read = (*kernel.operands, *kernel.scalars)
+        given = [
+            self._numbers.get(arg.name, tensor if arg.name in read else _for_shape(tensor))
+            for arg, tensor in zip(op_def.inputs, inputs, strict=True)
+        ]
+        attrs = {attr.name: self._operation.attrs[attr.name] for attr in op_def.attrs}
+        return self._scope.apply(op_def, given, attrs).output(0)
+
+    def sum_like(self, gradient: Any, name: str, axes: tuple[int, ...] = ()) -> Any:
+        if not isinstance(gradient, Operand):
+            return gradient  # nothing to sum, or something that the check of the result refuses
+        if axes:
+            gradient = self.builtin("Sum", gradient, np.array(axes, np.int32))
+        like = self._inputs[name]
+        summed = broadcast_axes(self._operation, name, like.shape, gradient.shape)
+        if summed == []:
+            return gradient
+        added = summed and gradient.rank - like.rank
+        if summed and added in (0, len(summed)):
+            return self.builtin("Sum", gradient, np.array(summed, np.int32), keep_dims=not added)
+        return self.builtin("SumLike", gradient, like)
+
+    def gradients_of(self, arg: ArgDef) -> tuple[Gradient | None, ...]:
+        """One gradient for each tensor of the input `arg`."""
+        op_def = self._operation.op_def
+        where = f"the gradient of {self._operation} for its input {arg.name!r}"
+        function = op_def.gradients[arg.name]
+        assert function is not None
+        try:
+            if isinstance(function, str):
+                function = op_def.pack.resolve(function)
+            with self._scope:  # for the operators that a host function uses
+                found: Any = function(self)
+        except OpwrightError as error:
+            error.args = (f"{error} (in {where})",)
+            raise
+        except Exception as error:
+            error.add_note(f"in {where}")
+            raise
+        tensors = self._inputs[arg.name]
+        if not arg.length_attr:
+            return (checked(found, tensors, where),)
+        if found is None:
+            return (None,) * len(tensors)
+        results = list(found) if isinstance(found, Iterable) else None
+        if results is None or len(results) != len(tensors):
+            raise InvalidArgumentError(
+                f"{where} must be a sequence of {len(tensors)}, but is {brief(found)}"
+            )
+        return tuple(checked(*pair, where) for pair in zip(results, tensors, strict=True))
+
+    def _output(self, name: str) -> Output[Any] | tuple[Output[Any], ...]:
+        operation = self._operation
+        arg = next((arg for arg in operation.op_def.outputs if arg.name == name), None)
+        if arg is None:
+            raise NotFoundError(f"{operation} has no input, output or attribute {name!r} to give")
+        span = operation._span(operation.op_def.outputs, name)
+        outputs = operation.output_list(span.start, len(span))
+        return outputs if arg.length_attr else outputs[0]
+
+    def _dense(self, output: Output[Any]) -> Operand[Any]:
+        gradient = self._incoming.get(output)
+        if gradient is None:
+            gradient = build_operand(self._scope, "ZerosLike", output)
+        elif isinstance(gradient, IndexedSlices):
+            gradient = gradient.to_dense(self._scope)
+        self._incoming[output] = gradient
+        return gradient
+
+    def _create(self, cls: type[RawOp], arguments: tuple[Any, ...], keywords: Any) -> Any:
+        unread = _SHAPE_INPUTS.get(cls.OP_NAME) if cls.DEFINITION.pack.is_builtin else None
+        given = [_for_shape(each) if i == unread else each for i, each in enumerate(arguments)]
+        return cls.create(self._scope, *given, **keywords)  # type: ignore[attr-defined]
+
+
+def checked(gradient: object, tensor: Output[Any], where: str) -> Gradient | None:
+    """`gradient`, which must be None or fit `tensor`."""
+    if gradient is None:
+        return None
+    parts = (gradient.values, gradient.indices) if isinstance(gradient, IndexedSlices) else ()
+    for part in parts or (gradient,):
+        if not isinstance(part, Operand):
+            raise InvalidDataTypeError(
+                f"{where} must be an operand or IndexedSlices of operands, but has {brief(part)}"
+            )
+        tensor.env.check_input(part)
+    assert isinstance(gradient, Operand | IndexedSlices)
+    check_dtype(gradient.dtype, tensor.dtype, where)
+    check_shape(gradient.shape, tensor, where)
+    if isinstance(gradient, IndexedSlices):
+        _check_slices(gradient, where)
+    return gradient
+
+
+def check_shape(shape: Shape, tensor: Output[Any], where: str) -> None:
+    if not is_compatible(shape, tensor.shape):
+        raise ShapeMismatchError(f"{where} has shape {shape}, but must have shape {tensor.shape}")
+
+
+def _check_slices(slices: IndexedSlices[Any], where: str) -> None:
+    values, indices, dense = slices.values.shape, slices.indices.shape, slices.shape
+    count = indices[0] if indices else None
+    expected = None if dense is None else (count, *dense[1:])
+    if not is_compatible(indices, (count,)) or not is_compatible(values, expected):
+        raise ShapeMismatchError(
+            f"{where} needs a vector of indices and one row of {dense} for each, but its indices"
+            f" have shape {indices} and its values {values}"
+        )
+
+
+def _for_shape(tensor: Any) -> Any:
+    """A stale read has lost its value, but its variable still has the shape."""
+    return tensor.op.inputs[0] if isinstance(tensor, Output) and tensor.op.is_stale else tensor

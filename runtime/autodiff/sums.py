@@ -1,0 +1,59 @@
+"""Adds up the gradients that reach one tensor."""
+
+from __future__ import annotations
+
+from enum import Enum
+from typing import Any, TypeAlias
+
+from ..core import Operand, Scope
+from ..core.operand import build_operand
+from .slices import IndexedSlices
+
+Gradient: TypeAlias = Operand[Any] | IndexedSlices[Any]
+
+
+class Aggregation(Enum):
+    """How the dense gradients of a tensor that is used several times are added."""
+
+    ADD = "add"  # one n-ary sum
+    ACCUMULATE = "accumulate"  # a running sum, which frees each term early
+
+
+class GradientSum:
+    """The terms of one tensor's gradient. The total is sparse if all of them are."""
+
+    def __init__(self, aggregation: Aggregation) -> None:
+        self._accumulates = aggregation is Aggregation.ACCUMULATE
+        self._dense: list[Operand[Any]] = []
+        self._sparse: list[IndexedSlices[Any]] = []
+
+    def add(self, scope: Scope, term: Gradient) -> None:
+        if isinstance(term, IndexedSlices):
+            self._sparse.append(term)
+        elif self._dense and self._accumulates:
+            self._dense = [build_operand(scope, "AddV2", self._dense[0], term)]
+        else:
+            self._dense.append(term)
+
+    def total(self, scope: Scope) -> Gradient:
+        if self._sparse:
+            slices = _concatenated(scope, self._sparse)
+            if not self._dense:
+                return slices
+            self.add(scope, slices.to_dense(scope))
+        if len(self._dense) == 1:
+            return self._dense[0]
+        return build_operand(scope, "AddN", self._dense)
+
+
+def _concatenated(scope: Scope, terms: list[IndexedSlices[Any]]) -> IndexedSlices[Any]:
+    if len(terms) == 1:
+        return terms[0]
+    indices = [term.indices for term in terms]
+    if len({each.dtype for each in indices}) > 1:
+        indices = [build_operand(scope, "Cast", each, DstT="int64") for each in indices]
+    return IndexedSlices(
+        build_operand(scope, "ConcatV2", [term.values for term in terms], 0),
+        build_operand(scope, "ConcatV2", indices, 0),
+        terms[0].dense_shape,
+    )

@@ -1,0 +1,232 @@
+"""Carries gradients from `ys` back to `xs`, one operation at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import replace
+from enum import Enum
+from reprlib import repr as brief
+from typing import Any, TypeVar, overload
+
+from ..core import (
+    InvalidArgumentError,
+    InvalidDataTypeError,
+    Operand,
+    Operation,
+    Output,
+    Scope,
+    op_class,
+)
+from ..core.conversion import to_array
+from ..core.dtypes import dtype_name
+from ..core.operand import T, build_operand
+from ..core.operation import intrinsic_kind
+from .backward import BackwardView, check_shape, checked
+from .paths import Edge, find_paths, is_float, key_of
+from .slices import IndexedSlices
+from .sums import Aggregation, Gradient, GradientSum
+
+_Choice = TypeVar("_Choice", bound=Enum)
+Operands = Operand[Any] | Iterable[Operand[Any]]
+
+
+class Gating(Enum):
+    """What a gradient in a graph waits for before anything may use it."""
+
+    NONE = "none"
+    OP = "op"  # the other input gradients of the same operation
+    GRAPH = "graph"  # the gradients of all of `xs`
+
+
+@overload
+def gradients(
+    ys: Operands,
+    xs: Operand[T],
+    *,
+    output_gradients: object = None,
+    gating: Gating = Gating.NONE,
+    aggregation: Aggregation = Aggregation.ADD,
+    colocate: bool = False,
+) -> Operand[T] | IndexedSlices[T] | None: ...
+@overload
+def gradients(
+    ys: Operands,
+    xs: Iterable[Operand[Any]],
+    *,
+    output_gradients: object = None,
+    gating: Gating = Gating.NONE,
+    aggregation: Aggregation = Aggregation.ADD,
+    colocate: bool = False,
+) -> Sequence[Gradient | None]: ...
+def gradients(
+    ys: Operands,
+    xs: Operands,
+    *,
+    output_gradients: object = None,
+    gating: Gating = Gating.NONE,
+    aggregation: Aggregation = Aggregation.ADD,
+    colocate: bool = False,
+) -> object:
+    """The gradient of the sum of `ys` for each of `xs`: None where they are unconnected.
+
+    `output_gradients` is laid out as `ys` and weights their elements; `None` stands for ones.
+    `colocate` puts each gradient op with its forward op. Eager `ys` must have been computed
+    inside `with env.record():`.
+    """
+    y_list, x_list = _float_outputs(ys, "ys"), _float_outputs(xs, "xs")
+    if not y_list:
+        raise InvalidArgumentError("gradients: ys is empty")
+    env = y_list[0].env
+    for tensor in (*y_list, *x_list):
+        env.check_input(tensor)
+    seeds = _seeds([output_gradients] if isinstance(ys, Operand) else output_gradients, y_list)
+    gating, aggregation = _member(Gating, gating), _member(Aggregation, aggregation)
+    steps = find_paths(y_list, x_list)
+
+    scope = env.current_scope.with_name_as_sub_scope("gradients")
+    traversal = _Traversal(scope, x_list, gating, aggregation, colocate)
+    results = traversal.run(zip(y_list, seeds, strict=True), steps)
+    if isinstance(xs, Operand):
+        return results[0]
+    return tuple(results) if isinstance(xs, tuple) else results
+
+
+class _Traversal:
+    def __init__(
+        self,
+        scope: Scope,
+        xs: list[Output[Any]],
+        gating: Gating,
+        aggregation: Aggregation,
+        colocate: bool,
+    ) -> None:
+        self.scope = scope
+        self.xs = xs
+        self.gating = gating if scope.env.is_graph else Gating.NONE
+        self.aggregation = aggregation
+        self.colocate = colocate
+        self.sums: dict[Hashable, GradientSum] = {}
+        self.results: dict[Hashable, Gradient | None] = dict.fromkeys(map(key_of, xs))
+
+    def run(
+        self, seeds: Iterable[tuple[Output[Any], Any]], steps: list[tuple[Operation, list[Edge]]]
+    ) -> list[Gradient | None]:
+        on_paths = {operation for operation, _ in steps}
+        for y, seed in seeds:
+            if y.op in on_paths or key_of(y) in self.results:
+                scope = self.placed(self.scope, y.op)
+                self.credit(scope, y, _built_seed(scope, y, seed))
+        for operation, edges in steps:
+            self.differentiate(operation, edges)
+        for x in self.xs:
+            self.take(self.placed(self.scope, x.op), x)
+        results = [self.results[key_of(x)] for x in self.xs]
+        return _gated(self.scope, results) if self.gating is Gating.GRAPH else results
+
+    def differentiate(self, operation: Operation, edges: list[Edge]) -> None:
+        scope = self.placed(self.scope, operation)
+        if scope.env.is_graph:
+            scope = scope.with_sub_scope(f"{operation.name.rpartition('/')[2]}_grad")
+        totals = ((output, self.take(scope, output)) for output in operation.outputs)
+        incoming = {output: total for output, total in totals if total is not None}
+        if not incoming:
+            return
+        terms: Sequence[Gradient | None]
+        if intrinsic_kind(operation.op_def) == "read":
+            terms = list(incoming.values())
+        else:
+            view = BackwardView(scope, operation, incoming)
+            by_arg = {arg: view.gradients_of(arg) for arg in dict.fromkeys(e.arg for e in edges)}
+            terms = [by_arg[edge.arg][edge.position] for edge in edges]
+        if self.gating is Gating.OP:
+            terms = _gated(scope, terms)
+        for edge, term in zip(edges, terms, strict=True):
+            if term is not None:
+                self.credit(scope, edge.tensor, term)
+
+    def credit(self, scope: Scope, tensor: Output[Any], term: Gradient) -> None:
+        self.sums.setdefault(key_of(tensor), GradientSum(self.aggregation)).add(scope, term)
+
+    def take(self, scope: Scope, tensor: Output[Any]) -> Gradient | None:
+        """The total of a tensor that has all its terms. They are let go, to free their memory."""
+        key = key_of(tensor)
+        if key not in self.sums:
+            return None
+        total = self.sums.pop(key).total(scope)
+        if key in self.results:
+            self.results[key] = total
+        return total
+
+    def placed(self, scope: Scope, operation: Operation) -> Scope:
+        return scope.colocate_with([operation]) if self.colocate else scope
+
+
+def _gated(scope: Scope, terms: Sequence[Gradient | None]) -> list[Gradient | None]:
+    """`terms`, of which none is ready before all are."""
+    dense = [term.values if isinstance(term, IndexedSlices) else term for term in terms]
+    producers = list(dict.fromkeys(each.op for each in dense if each is not None))
+    if len(producers) < 2:
+        return list(terms)
+    barrier = scope.with_control_dependencies(producers).with_name("gate")
+    after = scope.with_control_dependencies([barrier.apply(op_class("NoOp").DEFINITION, (), {})])
+
+    def release(term: Gradient) -> Gradient:
+        if isinstance(term, IndexedSlices):
+            return replace(term, values=build_operand(after, "Identity", term.values))
+        return build_operand(after, "Identity", term)
+
+    return [None if term is None else release(term) for term in terms]
+
+
+def _float_outputs(given: Any, name: str) -> list[Output[Any]]:
+    is_sequence = isinstance(given, Iterable) and not hasattr(given, "__array__")
+    outputs = []
+    for operand in given if is_sequence else [given]:
+        if not isinstance(operand, Operand):
+            raise InvalidArgumentError(f"gradients: {name} takes operands, not {brief(operand)}")
+        outputs.append(operand.as_output())
+        if not is_float(outputs[-1]):
+            raise InvalidDataTypeError(
+                f"gradients: {name} must be floats, but {outputs[-1].name!r} has dtype"
+                f" {dtype_name(operand.dtype)}"
+            )
+    return outputs
+
+
+def _member(choices: type[_Choice], given: object) -> _Choice:
+    if not isinstance(given, choices):
+        names = ", ".join(map(str, choices))
+        raise InvalidArgumentError(
+            f"gradients: {choices.__name__.lower()} must be one of {names}, but is {brief(given)}"
+        )
+    return given
+
+
+def _seeds(given: object, ys: list[Output[Any]]) -> list[Any]:
+    """For each of `ys` a checked gradient, an array or None. Builds nothing."""
+    if given is None:
+        return [None] * len(ys)
+    if not isinstance(given, list | tuple) or len(given) != len(ys):
+        raise InvalidArgumentError(
+            f"gradients: output_gradients needs an entry for each of the {len(ys)} ys,"
+            f" but is {brief(given)}"
+        )
+    seeds: list[Any] = []
+    for seed, y in zip(given, ys, strict=True):
+        where = f"gradients: the output gradient of {y.name!r}"
+        if seed is None or isinstance(seed, Operand | IndexedSlices):
+            seeds.append(checked(seed, y, where))
+        else:
+            seeds.append(to_array(seed, y.dtype, where, copy=False))
+            check_shape(seeds[-1].shape, y, where)
+    return seeds
+
+
+def _built_seed(scope: Scope, y: Output[Any], seed: Any) -> Gradient:
+    if isinstance(seed, Operand) and seed.as_output().is_reference:
+        return build_operand(scope, "ReadVariableOp", seed)
+    if isinstance(seed, Operand | IndexedSlices):
+        return seed
+    if seed is None and y.shape != ():
+        return build_operand(scope, "OnesLike", y)
+    return build_operand(scope, "Const", value=1 if seed is None else seed, dtype=y.dtype)

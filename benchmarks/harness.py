@@ -79,6 +79,14 @@ def compare(case: Case) -> list[Comparison]:
     ]
 
 
+def geometric_mean(results: Sequence[Comparison], target: float) -> Comparison:
+    """Sum up comparisons with one peer. Its speed-up is the geometric mean of theirs."""
+    (peer,) = {result.peer for result in results}
+    ours = statistics.geometric_mean(result.ours for result in results)
+    theirs = statistics.geometric_mean(result.theirs for result in results)
+    return Comparison("Geometric mean", peer, "", ours, theirs, target)
+
+
 def _check_agreement(case: Case, sides: Sequence[Side]) -> None:
     first = None
     for side in sides:

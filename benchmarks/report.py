@@ -16,7 +16,7 @@ from opwright.runtime.core.calls import get_isa
 from .harness import THREADS, Comparison
 
 PAGE = Path(__file__).parent.parent / "docs" / "performance.md"
-PACKAGES = ("opwright", "numpy", "tensorflow-cpu")
+PACKAGES = ("opwright", "numpy", "tensorflow-cpu", "torch", "jax")
 RESULTS_HEADER = (
     "| Work | Peer | opwright | Peer's time | Speed-up | Target | Result |\n"
     "|---|---|--:|--:|--:|--:|---|"

@@ -53,6 +53,12 @@ def test_a_target_needs_its_peer():
         compare([Side(OURS, list, None)], peer=2)
 
 
+def test_the_mean_speed_up_is_geometric():
+    results = [Comparison("a", "peer", "x", 1, 8, 1), Comparison("b", "peer", "y", 100, 50, 1)]
+    mean = harness.geometric_mean(results, 1.5)
+    assert (mean.peer, mean.speed_up, mean.target) == ("peer", pytest.approx(2), 1.5)
+
+
 def test_a_near_miss_is_marked():
     row = report.result_row(Comparison("work", "peer", "eager", 1e-3, 2.999e-3, 3))
     assert row == "| work | peer (eager) | 1 ms | 3 ms | 2.99x | 3x | **missed** |"

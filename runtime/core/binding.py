@@ -26,7 +26,6 @@ class Binding(NamedTuple):
 
     inputs: tuple[Tensor | tuple[Tensor, ...], ...]  # one entry per ArgDef
     attrs: dict[str, Any]  # complete, in the spec's order
-    depends_on_values: bool  # the same Python types might bind differently another time
 
     def tensors(self, op_def: OpDef) -> Iterator[tuple[ArgDef, Tensor]]:
         """The flattened inputs, each with its definition."""
@@ -65,7 +64,6 @@ class _Binder:
         self.op_def = op_def
         self.attrs = check_attrs(op_def, attrs)
         self.sources: dict[str, str] = {}  # attribute -> the input that it was inferred from
-        self.depends_on_values = False
 
     def bind(self, inputs: Sequence[Any]) -> Binding:
         args = self.op_def.inputs
@@ -88,7 +86,7 @@ class _Binder:
             for arg in args
         )
         complete = {attr.name: self.attrs[attr.name] for attr in self.op_def.attrs}
-        return Binding(grouped, complete, self.depends_on_values)
+        return Binding(grouped, complete)
 
     def expand(self, arg: ArgDef, value: Any) -> list[_Given]:
         if arg.length_attr is None:
@@ -133,7 +131,6 @@ class _Binder:
         source = next((item for item in bound if not isinstance(item.value, Literal)), bound[0])
         if isinstance(source.value, Literal):
             dtype = choose_dtype(literals, attr.choices)
-            self.depends_on_values |= any(item.default_dtype() == "int64" for item in literals)
         else:
             dtype = source.value.dtype
         where = self.where(f"the dtype of {source.label}")

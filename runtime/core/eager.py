@@ -104,8 +104,7 @@ class EagerSession(ExecutionEnvironment):
             if not arg.is_ref:
                 for value in values[span.start : span.stop]:
                     value.flags.writeable = False
-        if not binding.depends_on_values:
-            remember(op_def, inputs, attrs, arrays, binding.attrs, self)
+        remember(op_def, inputs, attrs, arrays, binding.attrs, self)
         return binding.attrs, values
 
     def _add_variable(

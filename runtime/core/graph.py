@@ -177,7 +177,7 @@ class Graph(ExecutionEnvironment):
     def _add_intrinsic(
         self, scope: Scope, name: str, op_def: OpDef, attrs: dict[str, Any], *inputs: Output[Any]
     ) -> Output[Any]:
-        infos = _output_infos(op_def, Binding(inputs, attrs, False))
+        infos = _output_infos(op_def, Binding(inputs, attrs))
         node = Node(scope, self._names.reserve(name), op_def, attrs, inputs, infos)
         return self._add(node).output(0)
 

@@ -115,32 +115,52 @@ static PyObject *run_directly(const ow_call *call, PyObject *dtypes, PyObject *c
   return execute(call, dtypes, inputs, data, &error);
 }
 
-static PyObject *input_as_array(PyObject *input, const ow_slot *slot, PyObject *dtype) {
-  if (PyArray_Check(input)) return Py_NewRef(input);
-  PyObject *array = ow_new_array(dtype, slot->itemsize, 0, NULL);
-  if (array && !ow_store_number(input, slot->dtype, PyArray_DATA(as_array(array)))) Py_CLEAR(array);
-  return array;
+/* Replaces the numbers that make up input `i`, or its empty list, by one array. */
+static bool pack_numbers(ow_signature *signature, int i, const ow_slot *slot, PyObject *dtype) {
+  PyObject **numbers = &signature->inputs[i];
+  PyObject *array = ow_new_array(dtype, slot->itemsize, slot->rank, slot->shape);
+  for (int64_t k = 0; array && k < slot->size; k++) {
+    char *element = PyArray_BYTES(as_array(array)) + k * slot->itemsize;
+    if (!ow_store_number(numbers[k], slot->dtype, element)) Py_CLEAR(array);
+  }
+  if (!array) return false;
+  const int count = (int)ow_larger(1, slot->size);
+  for (int k = 0; k < count; k++) Py_DECREF(numbers[k]);
+  numbers[0] = array;
+  signature->input_count -= count - 1;
+  memmove(numbers + 1, numbers + count, (signature->input_count - i - 1) * sizeof *numbers);
+  return true;
+}
+
+/* Leaves one input for each slot: an array, or with `keeps_scalars` perhaps a number. */
+static bool pack_inputs(ow_signature *signature, const ow_call *call, PyObject *dtypes,
+                        bool keeps_scalars) {
+  for (int i = 0; i < call->input_count; i++) {
+    const ow_slot *slot = &call->slots[i];
+    if ((keeps_scalars && slot->rank == 0) || PyArray_Check(signature->inputs[i])) continue;
+    if (!pack_numbers(signature, i, slot, PyTuple_GetItem(dtypes, i))) return false;
+  }
+  return true;
 }
 
 /* Exceptions pass through: a Python body with side effects must not get a second try. */
-static PyObject *run_detour(PyObject *detour, const ow_call *call, PyObject *dtypes,
-                            PyObject *const *inputs) {
+static PyObject *run_detour(PyObject *detour, const ow_call *call, PyObject *const *inputs) {
   PyObject *arrays = PyTuple_New(call->input_count);
-  for (int i = 0; arrays && i < call->input_count; i++) {
-    PyObject *array = input_as_array(inputs[i], &call->slots[i], PyTuple_GetItem(dtypes, i));
-    if (!array || PyTuple_SetItem(arrays, i, array) != 0) Py_CLEAR(arrays);
-  }
-  PyObject *outputs = arrays ? PyObject_CallFunctionObjArgs(detour, arrays, NULL) : NULL;
-  Py_XDECREF(arrays);
+  if (!arrays) return NULL;
+  for (int i = 0; i < call->input_count; i++) PyTuple_SetItem(arrays, i, Py_NewRef(inputs[i]));
+  PyObject *outputs = PyObject_CallFunctionObjArgs(detour, arrays, NULL);
+  Py_DECREF(arrays);
   return outputs;
 }
 
-static PyObject *take_shortcut(PyObject *shortcut, PyObject *const *inputs) {
+static PyObject *take_shortcut(PyObject *shortcut, ow_signature *signature) {
   const ow_call *call = PyLong_AsVoidPtr(PyTuple_GetItem(shortcut, SHORTCUT_ADDRESS));
   PyObject *dtypes = PyTuple_GetItem(shortcut, SHORTCUT_DTYPES);
   PyObject *detour = PyTuple_GetItem(shortcut, SHORTCUT_DETOUR);
-  PyObject *outputs = detour == Py_None ? run_directly(call, dtypes, inputs)
-                                        : run_detour(detour, call, dtypes, inputs);
+  if (!pack_inputs(signature, call, dtypes, detour == Py_None)) return NULL;
+  PyObject *const *inputs = signature->inputs;
+  PyObject *outputs =
+      detour == Py_None ? run_directly(call, dtypes, inputs) : run_detour(detour, call, inputs);
   if (!outputs) return NULL;
   for (Py_ssize_t i = 0, count = PyTuple_Size(outputs); i < count; i++) {
     PyObject *output = PyTuple_GetItem(outputs, i);
@@ -183,7 +203,7 @@ static PyObject *run_known(PyObject *Py_UNUSED(module), PyObject *const *argumen
   if (env == Py_None) Py_RETURN_NONE;
   ow_signature signature;
   PyObject *shortcut = ow_sign(&signature, inputs, attrs, env) ? look_up(op_def, &signature) : NULL;
-  if (shortcut) result = take_shortcut(shortcut, signature.inputs);
+  if (shortcut) result = take_shortcut(shortcut, &signature);
   Py_XDECREF(shortcut);
   ow_clear_signature(&signature);
   return or_none(result);

@@ -23,13 +23,13 @@
 #include "native.h"
 
 /* Calls that exceed either have no signature, and are prepared afresh each time. */
-#define OW_KEY_WORDS 512
-#define OW_KEYED_TENSORS 64
+#define OW_KEY_WORDS 2048
+#define OW_KEYED_TENSORS 256
 
 /* All that a prepared call depends on, and the inputs that were found on the way. */
 typedef struct {
   int length, input_count;
-  PyObject *inputs[OW_KEYED_TENSORS]; /* owned: arrays and Python numbers, flattened */
+  PyObject *inputs[OW_KEYED_TENSORS]; /* owned: arrays, Python numbers and empty lists */
   uint64_t words[OW_KEY_WORDS];
 } ow_signature;
 

@@ -152,6 +152,14 @@ static bool put_numpy_scalar(ow_signature *signature, PyObject *scalar) {
   return fits;
 }
 
+/* An np.float64 adapts as a Python float does, but left to itself stays a float64. */
+static bool put_numpy_float(ow_signature *signature, PyObject *scalar) {
+  PyObject *number = PyFloat_FromDouble(PyFloat_AsDouble(scalar));
+  const bool fits = number && put_tag(signature, TAG_FLOAT, 1) && keep_input(signature, number);
+  Py_XDECREF(number);
+  return fits;
+}
+
 /* Left to itself an int becomes an int32 if it fits, so that much of its value is in the key. */
 static bool put_python_int(ow_signature *signature, PyObject *number) {
   int overflow;
@@ -161,13 +169,19 @@ static bool put_python_int(ow_signature *signature, PyObject *number) {
 
 static bool put_input(ow_signature *signature, PyObject *input, PyObject *env) {
   if (PyArray_CheckExact(input)) return put_array(signature, input, TAG_ARRAY);
-  if (is_sequence(input)) return put_sequence(signature, input, put_input, env);
+  if (is_sequence(input)) {
+    /* An empty list has no number to keep its place among the inputs. */
+    if (env != Py_None && PySequence_Size(input) == 0 && !keep_input(signature, input))
+      return false;
+    return put_sequence(signature, input, put_input, env);
+  }
   if (env == Py_None) return PyArray_Check(input) && put_array(signature, input, TAG_ARRAY);
   if (PyFloat_CheckExact(input))
     return put_tag(signature, TAG_FLOAT, 0) && keep_input(signature, input);
   if (PyLong_CheckExact(input))
     return put_python_int(signature, input) && keep_input(signature, input);
   if (PyBool_Check(input)) return put_tag(signature, TAG_BOOL, 0) && keep_input(signature, input);
+  if (Py_TYPE(input) == &PyDoubleArrType_Type) return put_numpy_float(signature, input);
   if (PyArray_IsScalar(input, Generic)) return put_numpy_scalar(signature, input);
   return put_operand(signature, input, env);
 }

@@ -82,3 +82,13 @@
   inputs: {x: "float32[n]"}
   outputs: {a: "float32[n]", b: "float32[n]"}
   python: native_helpers:host
+
+- op: Spread
+  summary: A `c` body with a list of tensors, and a shape that is the value of a later input.
+  inputs: {xs: list(float32), sizes: int64}
+  outputs: {y: {type: float32, shape: "native_helpers:shape_from_sizes"}}
+  c: |
+    float total = 0;
+    for (int64_t k = 0; k < xs_count; k++)
+      for (int64_t i = 0; i < xs[k].size; i++) total += ((const float *)xs[k].data)[i];
+    for (int64_t i = 0; i < y_size; i++) y[i] = total;

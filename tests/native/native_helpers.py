@@ -66,6 +66,10 @@ def shape_of_ids(table, ids):
     return ids.shape
 
 
+def shape_from_sizes(xs, sizes):
+    return tuple(sizes.value)
+
+
 host_behaviours = []
 
 

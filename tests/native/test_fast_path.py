@@ -4,7 +4,7 @@ import sys
 
 import numpy as np
 import pytest
-from native_helpers import FLOATS, HALVES
+from native_helpers import FLOATS, HALVES, host_behaviours
 
 import opwright as ow
 from opwright import ops
@@ -39,13 +39,13 @@ def assert_paths_agree(op, function, warm_up, *arguments):
 def test_arrays_operands_and_numbers_all_take_it(slow_calls):
     tf = ow.Ops.create()
     var, grad = tf.variable(np.zeros(4, np.float32)), tf.constant(np.ones(4, np.float32))
-    for delta in (grad, np.ones(8, np.float32)[::2]):
-        for alpha in (1, 1.0, np.float32(1), np.ones((), np.float32)):
+    for delta in (grad, np.ones(8, np.float32)[::2], [1, 1.0, True, np.float64(1)]):
+        for alpha in (1, 1.0, np.float32(1), np.float64(1), np.ones((), np.float32)):
             tf.train.apply_gradient_descent(var, alpha, delta)
             slow_calls.clear()
             tf.train.apply_gradient_descent(var, alpha, delta)
             assert not slow_calls
-    assert var.numpy().tolist() == [-16] * 4
+    assert var.numpy().tolist() == [-30] * 4
 
 
 def test_an_operand_of_another_environment_is_still_refused():
@@ -70,6 +70,15 @@ def test_numbers_convert_alike(pack, dtype, number):
     x = np.zeros(2, dtype)
     known = 1.0 if isinstance(number, float) and dtype in FLOATS else 1
     assert_paths_agree(pack.Plus, pack.plus, (x, known), x, number)
+    assert_paths_agree(pack.Plus, pack.plus, (x, [1, known]), x, [1, number])
+
+
+def test_numbers_that_nothing_fixes_keep_their_own_dtypes():
+    for _ in range(2):
+        assert ops.identity([1, 2**31]).dtype == ops.identity(2**31).dtype == np.int64
+        assert ops.identity([1, 2]).dtype == ops.identity(2).dtype == np.int32
+        assert ops.identity(0.1).dtype == ops.identity([0.1]).dtype == np.float32
+        assert ops.identity(np.float64(0.1)).numpy() == 0.1
 
 
 @pytest.mark.parametrize(
@@ -113,6 +122,38 @@ def test_a_shape_that_depends_on_a_value_follows_it(pack, slow_calls):
         for n in (3, 5, 0, np.int32(4), np.array(2, np.int32), np.array(6, np.int32)):
             assert pack.count(n).numpy().tolist() == list(range(n))
     assert not slow_calls
+
+
+def test_lists_of_numbers_and_of_tensors_take_it_and_follow_their_values(pack, slow_calls):
+    array, operand = np.float32([1, 2]), ow.Ops.create().constant(4.0)
+    for step in (0, 8):
+        slow_calls.clear()
+        for sizes in ([2, 3], [3, 2], (2, 1), [4], []):
+            for xs in ([array, operand, step], ([[1, 2], [4.0, step]],), [[7], [], [step]]):
+                np.testing.assert_array_equal(
+                    pack.spread(xs, sizes).numpy(),
+                    np.full(sizes, 7 + step, np.float32),
+                    strict=True,
+                )
+    assert not slow_calls
+
+
+def test_lists_that_it_cannot_read_still_work(pack):
+    for step in (0, 8):
+        for xs in (
+            [[[], []], step],
+            [[np.float32(step), 0]],
+            [[0] * 300 + [step]],
+            [range(step, step + 1)],
+        ):
+            assert pack.spread(xs, [2]).numpy().tolist() == [step, step]
+        assert pack.spread([], [step]).numpy().tolist() == [0] * step
+
+
+def test_a_list_reaches_a_python_body(pack):
+    for first in (1.0, 5.0):
+        host_behaviours.append(lambda x: (x, -x))
+        assert pack.host_([first, 2.0]).b.numpy().tolist() == [-first, -2]
 
 
 def test_changing_the_instruction_set_retires_prepared_calls(set_isa, slow_calls):

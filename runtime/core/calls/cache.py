@@ -69,23 +69,30 @@ def remember(
     call: PreparedCall | None = library().dispatch.find(op_def, inputs, dict(attrs))
     if call is None:
         return
+    spans = []  # of each tensor among the inputs that C finds, where every number is one
+    start = 0
     for arg, raw, given in zip(op_def.inputs, raw_inputs, inputs, strict=True):
-        if not _stands_for(raw, given, arg.is_ref):
+        items = raw if arg.length_attr else (raw,)
+        if not isinstance(items, tuple | list) or not items:
             return
+        for item, array in zip(items, flatten([given]), strict=True):
+            if not _stands_for(item, array, arg.is_ref):
+                return
+            count = array.size if isinstance(item, tuple | list) else 1
+            spans.append(range(start, start + count))
+            start += max(count, 1)  # an empty list takes a place, but has no value
+    positions = [at for slot in call.signature.value_slots for at in spans[slot]]
     detour = call.run if call.needs_python else None
     shortcut = Shortcut(attrs, call.record.address, call.record.dtypes, detour, call)
-    _store(op_def, raw_inputs, raw_attrs, env, call.signature.value_slots, shortcut)
+    _store(op_def, raw_inputs, raw_attrs, env, positions, shortcut)
 
 
-def _stands_for(raw: object, given: Array | tuple[Array, ...], is_state: bool) -> bool:
+def _stands_for(raw: object, given: Array, is_state: bool) -> bool:
     """Whether C, by itself, would make of `raw` what the slow path made."""
-    if isinstance(given, tuple):
-        return isinstance(raw, tuple | list) and all(
-            _stands_for(item, array, is_state) for item, array in zip(raw, given, strict=True)
-        )
-    if isinstance(raw, np.generic | int | float):
-        is_cast = isinstance(raw, np.generic) and raw.dtype != given.dtype
-        return given.ndim == 0 and not is_cast and not is_state
+    if _holds_only_numbers(raw) or (isinstance(raw, tuple | list) and not raw):
+        return True
+    if isinstance(raw, np.generic):
+        return raw.dtype == given.dtype
     if isinstance(raw, np.ndarray) and given.dtype == STRING:
         return False  # its elements need checking on every call
     held = getattr(raw, "_held", None)
@@ -93,6 +100,12 @@ def _stands_for(raw: object, given: Array | tuple[Array, ...], is_state: bool) -
     return array is given or (
         isinstance(array, np.ndarray) and not is_state and _layout(array) == _layout(given)
     )
+
+
+def _holds_only_numbers(raw: object) -> bool:
+    if isinstance(raw, tuple | list):
+        return bool(raw) and all(map(_holds_only_numbers, raw))
+    return type(raw) in (bool, int, float, np.float64)
 
 
 def _layout(array: Array) -> tuple[object, ...]:

@@ -109,7 +109,7 @@ def test_python_results_never_share_memory_with_an_input(pack):
     x = np.float32([1, 2])
     for _ in range(2):
         host_behaviours.append(lambda x: (x, x[::-1]))
-        result = pack.host(x)
+        result = pack.host_(x)
         expected = x.tolist()
         x += 1
         assert result.a.numpy().tolist() == result.b.numpy().tolist()[::-1] == expected
@@ -129,9 +129,9 @@ def test_python_results_never_share_memory_with_an_input(pack):
 def test_a_python_body_is_held_to_its_spec_and_runs_once(pack, behaviour, error, message):
     x = np.float32([1, 2])
     host_behaviours[:] = [behaviour, lambda x: (x, x)]
-    pack.host(x)
+    pack.host_(x)
     with pytest.raises(error, match=message):
-        pack.host(x)
+        pack.host_(x)
 
 
 @pytest.mark.parametrize(
@@ -156,5 +156,5 @@ def test_an_unusable_library_is_refused(tmp_path, monkeypatch, version, message)
     monkeypatch.syspath_prepend(tmp_path)
     body = core.CBody("missing", (), ())
     op_def = core.OpDef(core.Pack(folder.name, {}), "Old", class_name="Old", body=body)
-    with pytest.raises(ow.OpwrightError, match=f"old .*{message}"):
+    with pytest.raises(ow.OpwrightError, match=f"{folder.name} .*{message}"):
         calls.run_op(op_def, (), {})

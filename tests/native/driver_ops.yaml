@@ -92,3 +92,10 @@
     for (int64_t k = 0; k < xs_count; k++)
       for (int64_t i = 0; i < xs[k].size; i++) total += ((const float *)xs[k].data)[i];
     for (int64_t i = 0; i < y_size; i++) y[i] = total;
+
+- op: Survey
+  summary: Reductions of bools, and a string option.
+  inputs: {x: "float32[..., n]"}
+  options: {rows: {type: string, default: any}}
+  outputs: {y: "bool[...]"}
+  kernel: y = amax(x > 0) if rows == "any" else amin(x > 0)

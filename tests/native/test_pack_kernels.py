@@ -158,3 +158,9 @@ def test_an_unusable_library_is_refused(tmp_path, monkeypatch, version, message)
     op_def = core.OpDef(core.Pack(folder.name, {}), "Old", class_name="Old", body=body)
     with pytest.raises(ow.OpwrightError, match=f"{folder.name} .*{message}"):
         calls.run_op(op_def, (), {})
+
+
+def test_the_extremes_of_bools_are_any_and_all(pack):
+    x = np.float32([[0, 0], [0, 1], [1, 1]])
+    assert pack.survey(x).numpy().tolist() == [False, True, True]
+    assert pack.survey(x, rows="all").numpy().tolist() == [False, False, True]

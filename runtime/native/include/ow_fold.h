@@ -65,7 +65,9 @@ OW_FLOAT_SUM(double, f64)
   OW_PLAIN_FOLD(amin, T, S, HIGH, a < b ? a : b)
 OW_EACH_SIGNED(OW_INTEGER_EXTREMES, )
 OW_EACH_UNSIGNED(OW_INTEGER_EXTREMES, )
-OW_INTEGER_EXTREMES(uint8_t, bool, 0, 1, )
+/* Not through OW_INTEGER_EXTREMES, which would expand the macro `bool` before pasting it. */
+OW_PLAIN_FOLD(amax, uint8_t, bool, 0, a | b)
+OW_PLAIN_FOLD(amin, uint8_t, bool, 1, a & b)
 OW_PLAIN_FOLD(sum, int64_t, i64, 0, a + b)
 OW_PLAIN_FOLD(sum, uint64_t, u64, 0, a + b)
 

@@ -164,3 +164,8 @@ def test_the_extremes_of_bools_are_any_and_all(pack):
     x = np.float32([[0, 0], [0, 1], [1, 1]])
     assert pack.survey(x).numpy().tolist() == [False, True, True]
     assert pack.survey(x, rows="all").numpy().tolist() == [False, False, True]
+
+
+def test_a_string_option_is_never_cut_short(pack):
+    with pytest.raises(ow.InvalidArgumentError, match=r"Survey: rows is .* null character"):
+        pack.survey([[1.0]], rows="any\0more")

@@ -117,12 +117,17 @@ class Record:
             case "float":
                 return (lib.OW_SCALAR_FLOAT, 0, value)
             case "string":
-                return (lib.OW_SCALAR_STRING, 0, 0.0, self._new("char[]", value.encode()))
+                return (lib.OW_SCALAR_STRING, 0, 0.0, self._new("char[]", self._text(name, value)))
             case "list(float)":
                 return (lib.OW_SCALAR_FLOATS, len(value), 0.0, self._new("double[]", value))
             case _:
                 items = [-1 if item is None else self._int64(name, item) for item in value or ()]
                 return (lib.OW_SCALAR_INTS, len(items), 0.0, self._new("int64_t[]", items))
+
+    def _text(self, name: str, value: str) -> bytes:
+        if "\0" in value:  # C would see only what comes before it
+            raise self._signature.invalid(f"{name} is {value!r}, but cannot hold a null character")
+        return value.encode(errors="surrogatepass")
 
     def _int64(self, name: str, value: int) -> int:
         if not -(2**63) <= value < 2**63:

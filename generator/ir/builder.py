@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,6 +17,7 @@ MAX_STEPS = 20_000
 # Correctly rounded everywhere, so folding them cannot make output depend on the machine.
 _FOLDED = {"add", "sub", "mul", "div", "neg", "sqrt", "abs", "min", "max", "not"}
 _FOLDED |= {"lt", "le", "gt", "ge", "eq", "ne"}
+_CAN_OVERFLOW = {"add": operator.add, "sub": operator.sub, "mul": operator.mul, "pow": operator.pow}
 
 
 class Invalid(Exception):
@@ -88,6 +90,8 @@ class Builder:
         if primitive.typing is Typing.REDUCTION:
             return self._node(name, args, dtype, Level.ROW)
         result = dtype if primitive.typing in (Typing.NUMBER, Typing.FLOAT) else BOOL
+        if name in _CAN_OVERFLOW and dtype is WEAK_INT and all(arg.op == CONST for arg in args):
+            return self._plain_integer(name, *(arg.value for arg in args))
         if name in _FOLDED and all(arg.op == CONST for arg in args):
             with np.errstate(all="ignore"):
                 folded = primitive.reference(*(np.array(arg.value, dtype.name) for arg in args))
@@ -101,6 +105,16 @@ class Builder:
             return node
         level = Level.ROW if is_reduction(node.op) else max(arg.level for arg in args)
         return self._node(node.op, tuple(args), node.type, level)
+
+    def _plain_integer(self, name: str, a: int, b: int) -> Node:
+        """Tensors wrap around, but whoever writes `10**20` means that number."""
+        if name == "pow" and b < 0:
+            raise Invalid(f"{a} is an integer, so cannot have the power {b}; write {a}.0")
+        is_vast = name == "pow" and abs(a) > 1 and b > WEAK_INT.bits
+        low, high = WEAK_INT.limits
+        if is_vast or not low <= (value := _CAN_OVERFLOW[name](a, b)) <= high:
+            raise Invalid("this integer does not fit int64; write it as a float, such as 1e20")
+        return self.const(value)
 
     def _simplified(self, name: str, args: tuple[Node, ...]) -> Node | None:
         a, b = args[0], args[-1]

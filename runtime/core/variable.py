@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
@@ -111,6 +111,14 @@ class Variable(Operand[T]):
 
     def assign_scatter_max(self, indices: _Indices, updates: TensorLike[T]) -> Operand[T]:
         return self._apply("ScatterMax", self, indices, updates)
+
+    def _refuse_augmented(self, other: object) -> NoReturn:
+        # Python would rebind the name to a new tensor, and leave the variable as it was.
+        raise InvalidArgumentError(
+            f"{self!r} does not take += and the like; use assign, assign_add or assign_sub"
+        )
+
+    __iadd__ = __isub__ = __imul__ = __itruediv__ = __ipow__ = __imatmul__ = _refuse_augmented
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Variable) and other._handle == self._handle

@@ -17,6 +17,12 @@ def test_a_variable_describes_itself(tf, evaluate):
     assert variable != tf.variable([[1, 2]], np.int64)
 
 
+def test_an_augmented_assignment_cannot_pass_for_an_update(tf):
+    variable = tf.variable([1.0])
+    with pytest.raises(ow.InvalidArgumentError, match=r"'Variable'.*assign_sub"):
+        variable -= 1.0
+
+
 def test_names_are_unique(tf):
     made = tf.variable(0), tf.variable(0), tf.with_name("w").variable(0), tf.variable(0, name="w")
     assert [variable.name for variable in made] == ["Variable", "Variable_1", "w", "w_1"]

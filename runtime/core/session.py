@@ -139,6 +139,10 @@ class Session:
         return resolved
 
     def _check_feeds(self, feeds: Feeds | None) -> dict[Output[Any], Array]:
+        if feeds is not None and not isinstance(feeds, Mapping):
+            raise InvalidArgumentError(
+                f"feeds must map operands to values, but is a {type(feeds).__name__}"
+            )
         fed: dict[Output[Any], Array] = {}
         for key, value in (feeds or {}).items():
             output = self._resolve(key)

@@ -47,6 +47,7 @@ def test_a_run_that_cannot_start_changes_nothing(lazy, session):
         (steps, {x: [[1]]}, ow.ShapeMismatchError, r"\(1, 1\), but must have shape \(None,\)"),
         (steps, {x: [1], "x:0": [1]}, InvalidArgumentError, "given twice"),
         (steps, {x: [1], variable: [1]}, InvalidArgumentError, "only a value can be fed"),
+        (steps, [(x, [1])], InvalidArgumentError, "must map operands to values, but is a list"),
         (steps, {foreign: [1]}, InvalidArgumentError, "not of"),
         ([steps[0], foreign], {}, InvalidArgumentError, "not of"),
         ([steps[0], 3], {}, InvalidArgumentError, "but got 3"),

@@ -56,12 +56,17 @@
   kernel: |
     x = features
     if approximate:
-        # Equal to (1 + tanh(u / 2)) / 2, which would cancel for negative x.
-        u = x * (sqrt(8 / pi) + sqrt(8 / pi) * 0.044715 * (x * x))
-        gate = sigmoid(u)
+        # Half of 1 + tanh(u) is sigmoid(2 * u), which does not cancel for negative x.
+        linear, cubic = sqrt(8 / pi), sqrt(8 / pi) * 0.044715
+        gate = sigmoid(x * (linear + cubic * (x * x)))
+        density = gate * (1 - gate) * (linear + 3 * cubic * (x * x))
     else:
         gate = 0.5 + 0.5 * erf(x * sqrt(0.5))
+        density = sqrt(0.5 / pi) * exp(-0.5 * x * x)
     activations = (x if x > 0 else 0) if abs(x) > 40 else x * gate
+  # Cheaper than the derived one. Only this reads `density`, the gate's slope.
+  gradient:
+    features: grad_activations * ((1 if x > 0 else 0) if abs(x) > 40 else gate + x * density)
   examples:
     - {inputs: {features: [-1.0, 2.0]}, outputs: {activations: [-0.158655254, 1.95449974]}}
     - inputs: {features: [-1.0, 2.0]}

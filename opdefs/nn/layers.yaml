@@ -25,7 +25,10 @@
     gain: &gain {type: "T[n]", doc: The factor for each column.}
     bias: *bias
   options:
-    epsilon: {type: float, default: 1e-5, doc: Added to the variance to keep the divisor above zero.}
+    epsilon:
+      type: float
+      default: 1e-5
+      doc: Added to the variance to keep the divisor above zero.
   outputs: &normalised
     y: {type: "T[..., n]", doc: The normalised rows.}
   requires: [epsilon >= 0]

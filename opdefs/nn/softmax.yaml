@@ -76,15 +76,16 @@
   outputs:
     loss: *loss
     backprop: {type: "T[..., n]", doc: "The softmax, less 1 at the true class."}
-  requires: [0 <= labels < n]
+  requires: [0 <= labels < n, n <= 2147483647]
   functions: *through_softmax
   kernel: |
-    is_label = arange(n) == labels
+    # 32-bit positions vectorise on every instruction set.
+    is_label = cast(arange(n), int32) == cast(labels, int32)
     shifted = features - amax(features)
     weight = exp(shifted)
     total = sum(weight)
     loss = log(total) - sum(shifted if is_label else 0)
-    target = cast(1 if is_label else 0, T)
+    target = cast(is_label, T)
     backprop = weight * (1 / total) - target
   gradient:
     features: grad_loss * backprop + through_softmax(backprop + target, grad_backprop)

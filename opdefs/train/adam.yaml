@@ -115,8 +115,8 @@
   summary: Shrink the weights, then take an Adam step (decoupled weight decay).
   description: >
     This is the rule of `torch.optim.AdamW`. It adds `epsilon` after undoing the bias of `v`, where
-    `ApplyAdam` adds it before, so the two differ even with no decay. The caller advances the powers.
-    The sparse forms are lazy: a row that is not listed is left alone, and does not shrink.
+    `ApplyAdam` adds it before, so the two differ even with no decay. The caller advances the
+    powers. The sparse forms are lazy: a row that is not listed is left alone, and does not shrink.
   attrs: {T: float}
   inputs:
     var: *var

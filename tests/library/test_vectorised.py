@@ -1,0 +1,82 @@
+"""The compiler's own report must say that the generated float32 loops became vector code."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+import opwright as ow
+from opwright.generator.build import Compiler
+from opwright.runtime.core.calls import available_isas
+
+PACKAGE = Path(ow.__file__).parent
+KERNELS = PACKAGE / "ops" / "kernels"
+# One unit for each kind of loop. Backward kernels share their op's unit.
+UNITS = [
+    "apply_adam_w",
+    "apply_rowwise_adagrad",
+    "apply_yogi",
+    "div_no_nan",
+    "elu",
+    "gelu",
+    "is_finite",
+    "layer_norm",
+    "log1p",
+    "mish",
+    "pow",
+    "select_v2",
+    "sigmoid_cross_entropy_with_logits",
+    "softmax",
+    "sparse_softmax_cross_entropy_with_logits",
+    "tanh",
+]
+
+
+@pytest.fixture(scope="module")
+def compiler():
+    return Compiler.find()
+
+
+def element_loops(source):
+    """The function and the lines of each loop over elements, its pragma included."""
+    lines = source.read_text("utf-8").splitlines()
+    for number, line in enumerate(lines, 1):
+        if header := re.match(r"OW_INLINE \w+ (\w+)_loop_row\(", line):
+            function = header[1]
+        elif line.strip() == "OW_INDEPENDENT":
+            end = lines.index(line.replace("OW_INDEPENDENT", "}"), number)
+            yield function, range(number, end + 2)
+
+
+def scalar_loops(compiler, source, instances, folder):
+    """Of the loops whose function matches `instances`, those that were not vectorised."""
+    (best,) = (isa for isa in compiler.instruction_sets if isa.name == available_isas()[-1])
+    is_clang = "clang version" in compiler.version
+    flags = [
+        *best.flags,
+        f"-DOW_ISA={best.name}",
+        f"-I{PACKAGE / 'runtime' / 'native' / 'include'}",
+        "-Rpass=loop-vectorize" if is_clang else "-fopt-info-vec-optimized",
+    ]
+    report = compiler.compile(source, folder / "unit.o", flags)
+    remark = (
+        rf"{re.escape(source.name)}:(\d+):\d+: (?:optimized: loop vectorized|remark: vectorized)"
+    )
+    vectorised = set(map(int, re.findall(remark, report)))
+    loops = [loop for loop in element_loops(source) if re.search(instances, loop[0])]
+    assert loops, f"{source.name} has no loop that matches {instances}"
+    return [f"{name}:{lines[0]}" for name, lines in loops if vectorised.isdisjoint(lines)]
+
+
+@pytest.mark.parametrize("unit", UNITS)
+def test_float32_loops_vectorise(compiler, unit, tmp_path):
+    assert scalar_loops(compiler, KERNELS / f"{unit}.c", "_f32", tmp_path) == []
+
+
+def test_bools_become_floats_in_vector_code(compiler, tmp_path):
+    assert scalar_loops(compiler, KERNELS / "cast.c", "_bool_f32", tmp_path) == []
+
+
+def test_a_scalar_loop_is_noticed(compiler, tmp_path):
+    unoptimised = compiler._replace(compile_flags=(*compiler.compile_flags, "-O0"))
+    assert len(scalar_loops(unoptimised, KERNELS / "tanh.c", "_f32", tmp_path)) == 2

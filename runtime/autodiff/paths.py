@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from ..core import ArgDef, FailedPreconditionError, NotFoundError, OpDef, Operation, Output
+from ..core import ArgDef, FailedPreconditionError, NotFoundError, Operation, Output
 from ..core.dtypes import dtype_name
 from ..core.eager_operation import EagerOperation
 from ..core.graph import variable_of
@@ -82,17 +82,13 @@ def _check_available(operation: Operation, live: list[Edge]) -> None:
     op_def = operation.op_def
     if intrinsic_kind(op_def) != "read":
         for edge in live:
-            if _is_update(op_def) or edge.arg.name not in op_def.gradients:
+            if op_def.is_update or edge.arg.name not in op_def.gradients:
                 raise _not_available(operation, f"its input {edge.arg.name!r}")
-
-
-def _is_update(op_def: OpDef) -> bool:
-    return any(arg.is_ref for arg in op_def.inputs)
 
 
 def _not_available(operation: Operation, inputs: str) -> NotFoundError:
     op_def = operation.op_def
-    if _is_update(op_def):
+    if op_def.is_update:
         reason = "an update has none"
     elif op_def.name not in op_def.pack.ops:
         reason = "it is a backward kernel, which has no second-order gradient"

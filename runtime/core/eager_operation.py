@@ -44,7 +44,15 @@ class EagerOperation(Operation):
         self._values = values
         self._sequence = next_sequence()
         self._lineage: Lineage | None = None  # made when another call takes an output
-        self._sources = _sources_of(op_def, given, values) if op_def.traced_inputs else ()
+        self._sources: tuple[Lineage, ...] = ()
+        for position in op_def.traced_inputs:
+            tensor = given[position]
+            if isinstance(tensor, Op):
+                source: Any = tensor.op
+                self._sources += (source._lineage or source._traced(),)
+            elif op_def.inputs[position].length_attr:
+                items: list[Any] = [item.op for item in tensor if isinstance(item, Op)]
+                self._sources += tuple(each._lineage or each._traced() for each in items)
 
     @property
     def name(self) -> str:
@@ -78,22 +86,11 @@ class EagerOperation(Operation):
     def _hold(self, index: int) -> tuple[ExecutionEnvironment, Array] | None:
         return self._scope.env, self._values[index]
 
-
-def _sources_of(
-    op_def: OpDef, given: Sequence[Any], values: tuple[Array, ...]
-) -> Sequence[Lineage]:
-    if not values or (len(values) == 1 and values[0].dtype.kind in "biuO"):
-        return ()  # no gradient comes back through it
-    sources = []
-    for position in op_def.traced_inputs:
-        group = given[position]
-        for tensor in group if op_def.inputs[position].length_attr else (group,):
-            if isinstance(tensor, Op):
-                source: Any = tensor.op
-                if source._lineage is None:
-                    source._lineage = Lineage(source._values[0], source._sources)
-                sources.append(source._lineage)
-    return sources
+    def _traced(self) -> Lineage:
+        values = self._values
+        stops_gradients = len(values) == 1 and values[0].dtype.kind in "biuO"
+        self._lineage = Lineage(values[0], () if stops_gradients else self._sources)
+        return self._lineage
 
 
 class RecordedOperation(EagerOperation):

@@ -149,6 +149,7 @@ class OpDef:
         self.body = body  # None: bindings only
         self.requires = requires
         self.gradients = gradients or {}  # by input; that of any other is not available
+        self.is_update = any(arg.is_ref for arg in inputs)
         self.calls: dict[bytes, object] = {}  # prepared calls by signature: see calls/cache.py
         # The positions of the inputs that an eager result's lineage follows. An update's has none.
         self.traced_inputs = (

@@ -133,7 +133,9 @@ class Operation(Op):
         ]
 
     def _is_reference(self, index: int) -> bool:
-        return intrinsic_kind(self._op_def) == "variable" or any(
+        if not self._op_def.is_update:
+            return intrinsic_kind(self._op_def) == "variable"
+        return any(
             arg.is_ref and index in span for arg, span in spans(self._op_def.outputs, self._attrs)
         )
 

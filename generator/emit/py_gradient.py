@@ -11,7 +11,7 @@ from ..ir.backward import Backward
 from ..ir.composite import Step
 from ..ir.expressions import OPERATORS
 from ..ir.primitives import PRIMITIVES
-from ..spec.model import KernelBody
+from ..spec.model import LEADING
 from .c_unit import Unit
 from .py_definition import backward_definition
 from .py_spelling import Source, always, call, literal
@@ -45,7 +45,8 @@ def _view(name: str, gradient: Backward | Step, family: Family, unit: Unit) -> G
     if isinstance(gradient, Step):
         return GradientView(function, _summed(_step(gradient), name, (), family))
     if output := gradient.passes_through:
-        return GradientView(function, _summed(call("op.grad", output), name, (), family))
+        seed = call("op.grad", output)
+        return GradientView(function, _summed(seed, name, gradient.summed_axes, family))
     constant = f"_GRADIENT_OF_{name.upper()}"
     inputs = (
         (
@@ -61,11 +62,13 @@ def _view(name: str, gradient: Backward | Step, family: Family, unit: Unit) -> G
 
 
 def _summed(gradient: Source, name: str, axes: tuple[int, ...], family: Family) -> Source:
-    """Only a kernel broadcasts, and only an input that has another beside it."""
-    if not isinstance(family.rule.body, KernelBody):
+    """Only a kernel broadcasts, and not an input that alone gives it all its axes."""
+    if family.program is None:
         return gradient
-    others = [arg for arg in family.rule.signature.inputs if arg.name != name]
-    if axes or any(not arg.is_scalar for arg in others):
+    inputs = {arg.name: arg for arg in family.rule.signature.inputs}
+    shape = inputs.pop(name).shape
+    has_every_axis = family.program.layout.axes == ((LEADING,) if shape is None else shape)
+    if not has_every_axis or any(not arg.is_scalar for arg in inputs.values()):
         return call("op.sum_like", gradient, name, axes=axes)
     return gradient
 
@@ -81,8 +84,9 @@ def _step(step: Step) -> Source:
             return _value(step.name)
         case "seed":
             return call("op.grad", step.name)
-        case "op":
-            return call("op.call", step.name, *args, **{k: _step(v) for k, v in step.keywords})
+        case "op" | "builtin":
+            method = "op.call" if step.kind == "op" else "op.builtin"
+            return call(method, step.name, *args, **{k: _step(v) for k, v in step.keywords})
         case "constant":
             return always(step.name)
         case "list":

@@ -15,7 +15,7 @@ from .derive import Seed, derive, gradient_level
 from .expressions import Expressions
 from .instances import dtype_of
 from .layout import Layout, read_level
-from .nodes import READ, Level, Node, reachable
+from .nodes import CONST, READ, Level, Node, reachable
 from .primitives import cost_of
 from .program import Instance, Program, assemble
 from .statements import Label
@@ -62,14 +62,11 @@ def lower_backward(forward: Program, target: Arg, written: Code | None) -> Backw
     available = [*signature.inputs, *outputs, *seeds.values()]
     levels = {**{arg.name: read_level(arg, axes) for arg in available}, result.name: level}
 
-    floats = {arg.type for arg in (target, *outputs)}
     try:
         instances = [
             _instance(forward, instance, target, seeds, levels, result, written)
             for instance in forward.instances
-            if all(
-                dtype.kind == "float" for k, dtype in instance.context.types.items() if k in floats
-            )
+            if _is_float(target, instance) and any(_is_float(arg, instance) for arg in outputs)
         ]
     except Invalid as error:
         raise mistake(
@@ -100,6 +97,10 @@ def lower_backward(forward: Program, target: Arg, written: Code | None) -> Backw
     )
 
 
+def _is_float(arg: Arg, instance: Instance) -> bool:
+    return dtype_of(arg, instance.context.types).kind == "float"
+
+
 def _instance(
     forward: Program,
     instance: Instance,
@@ -128,10 +129,13 @@ def _instance(
         )
         gradient = derive(context, sources, read(target))
 
+    # A stored output may have been rounded to 16 bits, and would then miss the element it equals.
+    exact = set(reachable(filter(_finds_ties, reachable([gradient]))))
     saved = {
         instance.results[arg.name]: read(arg)
         for arg in forward.signature.outputs
         if arg.name in seeds
+        and instance.results[arg.name] not in exact
         and instance.results[arg.name].level is forward.layout.levels[arg.name]
         and _cost(instance.results[arg.name]) >= _WORTH_READING
     }
@@ -140,6 +144,10 @@ def _instance(
     labels[twins[gradient]] = Label(result.name, f"the gradient of {target.name}")
     labels = {node: label for node, label in labels.items() if node.op != READ}
     return Instance(context, {result.name: twins[gradient]}, {}, labels)
+
+
+def _finds_ties(node: Node) -> bool:
+    return node.op in ("eq", "ne") and all(arg.op != CONST for arg in node.args)
 
 
 def _cost(node: Node) -> int:

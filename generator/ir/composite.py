@@ -19,18 +19,22 @@ from .primitives import COMPOSITES, CONSTANTS, PRIMITIVES, Typing
 
 @dataclass(frozen=True)
 class Step:
-    """`tensor`, `seed` and `attr` name a value of the forward op. `op` builds the op `name`.
+    """`tensor`, `seed` and `attr` name a value of the forward op. `op` builds the op `name`,
+    and `builtin` the built-in one that an operator or function stands for, whatever the pack has.
     The other kinds need no tensor: a `constant`, a `list`, a `primitive` of attributes, and a
     `choice` by an attribute, which builds only the side that it takes."""
 
-    kind: Literal["tensor", "seed", "attr", "op", "constant", "list", "primitive", "choice"]
+    kind: Literal[
+        "tensor", "seed", "attr", "op", "builtin", "constant", "list", "primitive", "choice"
+    ]
     name: Any = None
     args: tuple[Step, ...] = ()
     keywords: tuple[tuple[str, Step], ...] = ()
 
     @property
     def is_tensor(self) -> bool:
-        return self.kind in ("tensor", "seed", "op") or any(arg.is_tensor for arg in self.args)
+        is_built = self.kind in ("tensor", "seed", "op", "builtin")
+        return is_built or any(arg.is_tensor for arg in self.args)
 
 
 def calls_ops(code: Code, rule: Rule) -> bool:
@@ -82,6 +86,8 @@ class _Composer:
                 return _named(name, names)
             case ast.List() | ast.Tuple():
                 return Step("list", args=each(*expr.elts))
+            case ast.UnaryOp(op=ast.UAdd()):
+                return self.lower(code, expr.operand, names, depth)
             case ast.UnaryOp():
                 return _applied(operator_name(expr.op), *each(expr.operand))
             case ast.BinOp():
@@ -94,9 +100,9 @@ class _Composer:
                 return _chained("and", tuple(_applied(*pair) for pair in pairs))
             case ast.IfExp():
                 args = each(expr.test, expr.body, expr.orelse)
-                return (
-                    Step("op", "SelectV2", args) if args[0].is_tensor else Step("choice", args=args)
-                )
+                if args[0].is_tensor:
+                    return Step("builtin", "SelectV2", args)
+                return Step("choice", args=args)
             case ast.Call(func=ast.Name(id=name)) if all(k.arg for k in expr.keywords):
                 values = each(*(keyword.value for keyword in expr.keywords))
                 keys = (python_name(keyword.arg or "") for keyword in expr.keywords)
@@ -139,7 +145,7 @@ class _Composer:
             return _applied("min", _applied("max", *args[:2]), args[2])
         if name == "mean":
             return _over_rows("Mean", args[0])
-        return Step("op", "Cast", args) if name == "cast" else _applied(name, *args)
+        return Step("builtin", "Cast", args) if name == "cast" else _applied(name, *args)
 
 
 def _named(name: str, names: Mapping[str, Step]) -> Step:
@@ -160,13 +166,12 @@ def _applied(primitive: str, *args: Step) -> Step:
         return Step("primitive", primitive, args)
     if row.typing is Typing.REDUCTION:
         return _over_rows(row.op_type, args[0])
-    return Step("op", row.op_type, args)
+    return Step("builtin", row.op_type, args)
 
 
 def _over_rows(op_type: str, value: Step) -> Step:
-    return Step(
-        "op", op_type, (value, Step("constant", -1)), (("keep_dims", Step("constant", True)),)
-    )
+    keywords = (("keep_dims", Step("constant", True)),)
+    return Step("builtin", op_type, (value, Step("constant", -1)), keywords)
 
 
 def _chained(primitive: str, steps: tuple[Step, ...]) -> Step:

@@ -53,7 +53,10 @@ class _Differentiator:
             if node.type.kind == "float" and any(arg in self.terms for arg in node.args):
                 self.terms[node] = []
         for seed in seeds:
-            self.send(_Term(self.always, seed.gradient), seed.level, seed.result)
+            # An output that nothing uses gets zeros, and must not leak NaN into the others.
+            is_used = self.builder.apply("ne", seed.gradient, self.builder.const(0))
+            guard = is_used if len(seeds) > 1 else self.always
+            self.send(_Term(guard, seed.gradient), seed.level, seed.result)
         for node in reversed(nodes):
             if node is not self.target and self.terms.get(node):
                 level = Level.ELEMENT if is_reduction(node.op) else node.level

@@ -39,7 +39,7 @@ lint: $(DEV) ## Run black, ruff and mypy, and compile all C with warnings as err
 	$(BIN)/ruff check --quiet .
 	$(BIN)/mypy -p opwright
 	$(BIN)/mypy benchmarks tools setup.py
-	$(COMPILE) --strict $(wildcard benchmarks/*.c tests/*/*.c)
+	$(COMPILE) --strict $(wildcard benchmarks/*.c)
 
 format: $(DEV) ## Apply ruff's fixes and black to all but generated/
 	$(BIN)/ruff check --quiet --fix-only --extend-exclude generated .

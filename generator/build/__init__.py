@@ -7,7 +7,7 @@ knows the runtime by its paths alone.
 from ..toolchain import BuildError
 from .compiler import Compiler
 from .isa import INSTRUCTION_SETS, InstructionSet
-from .targets import EXTENSION_MODULES, build_library, build_pack, check_warnings
+from .targets import EXTENSION_MODULES, build_library, build_pack, check_syntax, check_warnings
 
 __all__ = [
     "EXTENSION_MODULES",
@@ -17,5 +17,6 @@ __all__ = [
     "InstructionSet",
     "build_library",
     "build_pack",
+    "check_syntax",
     "check_warnings",
 ]

@@ -69,6 +69,11 @@ class Compiler(NamedTuple):
         arguments = [*flags, *self.compile_flags, "-c", str(source), "-o", str(output)]
         return _run([*self.command, *arguments], f"compiling {source}")
 
+    def read(self, sources: Sequence[Path], flags: Sequence[str]) -> None:
+        """Parse and type-check files, and make nothing."""
+        arguments = [*flags, *self.compile_flags, "-fsyntax-only", *map(str, sources)]
+        _run([*self.command, *arguments], "checking the C")
+
     def link(self, objects: Sequence[Path], output: Path, *, is_extension: bool) -> None:
         """Link a shared library. Only an extension module may leave symbols to its host."""
         if "apple" in self.target:

@@ -71,6 +71,11 @@ def build_pack(package_folder: Path, isas: Sequence[str]) -> Path:
     return library
 
 
+def check_syntax(compiler: Compiler, sources: Sequence[Path]) -> None:
+    """Raise `BuildError` with what the compiler says of all the kernel files that have errors."""
+    compiler.read(sources, (_PUBLIC_HEADERS, "-DOW_ISA=baseline"))
+
+
 def _library_units(cache: BuildCache, isas: Sequence[InstructionSet]) -> dict[str, list[Unit]]:
     """The units of each extension module."""
     sources = set(_NATIVE.glob("*.c"))
@@ -79,7 +84,9 @@ def _library_units(cache: BuildCache, isas: Sequence[InstructionSet]) -> dict[st
     dispatch = set(_NATIVE.glob("dispatch*.c"))
     per_isa = set(_NATIVE.glob("*_isa.c"))
     flags = _library_flags(isas)
-    python_flags = (*flags, "-DPy_LIMITED_API=0x030B0000", f"-I{_python_headers()}")
+    python_flags = (*flags, f"-I{_python_headers()}")
+    # The binding asks for the limited API itself, at a level that suits its version of cffi.
+    dispatch_flags = (*python_flags, "-DPy_LIMITED_API=0x030B0000", f"-I{_numpy_headers()}")
     # cffi's __init__.py holds its version.
     binding_inputs = [_NATIVE / "cdef.h", _package_folder("cffi") / "__init__.py"]
     binding = cache.derive("binding.c", binding_inputs, _write_binding)
@@ -89,7 +96,7 @@ def _library_units(cache: BuildCache, isas: Sequence[InstructionSet]) -> dict[st
             *_once(sources - dispatch - per_isa, flags),
             *_once_per_isa([*per_isa, *_kernel_sources(_KERNELS)], isas, flags),
         ],
-        _DISPATCH_MODULE: _once(dispatch, (*python_flags, f"-I{_numpy_headers()}")),
+        _DISPATCH_MODULE: _once(dispatch, dispatch_flags),
     }
 
 

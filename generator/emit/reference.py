@@ -73,10 +73,10 @@ def _section(family: Family) -> Section:
     parts = {
         "Rule" if first.signature.refs else "Formula": formula and markdown.fenced(formula),
         "Requires": _requirements(family),
-        "Gradients": _gradients(family),
+        "Gradients": "\n".join(f"- `{k}`: {v}" for k, v in gradient_notes(family).items()),
         "Example": "\n\n".join(map(markdown.fenced, examples)),
     }
-    signatures = "\n".join(_signature(op) for op in family.ops if _has_function(op))
+    signatures = "\n".join(call_signature(op) for op in family.ops if _has_function(op))
     return Section(
         first.class_name,
         markdown.text(first.summary),
@@ -95,7 +95,7 @@ def _callee(op: Op) -> str:
     return ".".join(filter(None, ("ops", op.group, function_name(op))))
 
 
-def _signature(op: Op) -> str:
+def call_signature(op: Op) -> str:
     signature = op.signature
     parameters = [arg.name for arg in signature.inputs]
     parameters += [parameter_name(op, a) for a in signature.attrs if a.role == "required"]
@@ -120,7 +120,7 @@ def _tables(family: Family) -> list[Table]:
     """What several forms declare alike is listed once."""
     ops = family.ops
     attrs = [(op, attr) for op in ops for attr in op.signature.attrs]
-    rows = {
+    rows: dict[tuple[str, ...], list[tuple[str, ...]]] = {
         ("Class", "Op type", "Runs as"): [
             (f"`{op.class_name}`", f"`{op.name}`", _body_note(op, ops[0])) for op in ops
         ],
@@ -167,9 +167,7 @@ def _body_note(op: Op, first: Op) -> str:
 
 
 def _arg_row(arg: Arg) -> tuple[str, ...]:
-    spelled = arg.type if arg.shape is None else f"{arg.type}[{', '.join(map(str, arg.shape))}]"
-    spelled = f"list({spelled})" if arg.length_attr else spelled
-    return f"`{arg.name}`", f"`{'ref ' * arg.is_ref}{spelled}`", arg.doc
+    return f"`{arg.name}`", f"`{arg.spelled_type}`", arg.doc
 
 
 def _values(attr: Attr) -> str:
@@ -197,14 +195,15 @@ def _requirements(family: Family) -> str:
     )
 
 
-def _gradients(family: Family) -> str:
+def gradient_notes(family: Family) -> dict[str, str]:
+    """What can be said of the gradient of each float input."""
     signature = family.rule.signature
     if not _has_function(family.ops[0]) or signature.refs:
-        return ""
+        return {}
     if not any(can_be_float(signature, arg) for arg in signature.outputs):
-        return ""
+        return {}
     written = {given.input: given.expression for given in family.rule.gradients}
-    lines = []
+    notes = {}
     for arg in (arg for arg in signature.inputs if can_be_float(signature, arg)):
         if arg.name not in family.gradients:
             note = "not available; asking for it is an error"
@@ -214,8 +213,8 @@ def _gradients(family: Family) -> str:
             note = markdown.code(" ".join(expression.text.split()))
         else:
             note = "derived from the formula" if isinstance(gradient, Backward) else "available"
-        lines.append(f"- `{arg.name}`: {note}")
-    return "\n".join(lines)
+        notes[arg.name] = note
+    return notes
 
 
 def _example(op: Op, example: Example) -> str:

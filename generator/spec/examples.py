@@ -21,14 +21,13 @@ _FLOAT_RANGES = {
 def example_dtypes(op: Op, example: Example) -> dict[str, tuple[str, ...]]:
     """For each type variable, the dtypes that hold the example's values as they are written."""
     values, attrs = dict(example.inputs + example.outputs), dict(example.attrs)
-    found = {}
+    found: dict[str, tuple[str, ...]] = {}
     for name, attr in op.signature.type_attrs.items():
         if name in attrs or attr.role == "option":
             found[name] = (attrs.get(name, attr.default),)
             continue
         tensors = [values.get(arg.name, ()) for arg in op.signature.args if arg.type == name]
         items = list(leaves(tensors))
-        # Where a variable has both, 2.0 asks for a float: integers may well behave otherwise.
         found[name] = tuple(
             dtype for dtype in attr.choices or () if all(holds(DTYPES[dtype], x) for x in items)
         )
@@ -44,7 +43,10 @@ def leaves(value: Any) -> Iterator[Any]:
 
 
 def holds(dtype: DType, value: object) -> bool:
-    """Floats may round a value, but not to zero or infinity, and whole numbers stay exact."""
+    """A float may round a value, but not to zero or infinity, nor if it is written as an integer.
+
+    `2.0` asks for a float, since integers may well behave otherwise.
+    """
     if isinstance(value, bool):
         return dtype.kind == "bool"
     if not isinstance(value, int | float):
@@ -55,5 +57,5 @@ def holds(dtype: DType, value: object) -> bool:
         return False
     largest, least = _FLOAT_RANGES[dtype.name]
     if isinstance(value, int):
-        return abs(value) <= 2**dtype.precision
+        return abs(value) <= 1 << dtype.precision
     return value == 0 or not math.isfinite(value) or least <= abs(value) <= largest

@@ -18,6 +18,7 @@ FOLDERS = {
 GENERATOR, ERRORS = "opwright.generator", "opwright.generator.errors"
 CORE, NATIVE = "opwright.runtime.core", "opwright.runtime.native"
 OPS, RUNTIME, TOP = "opwright.ops", "opwright.runtime", "opwright"
+SPEC_TESTS = "opwright.runtime.spec_tests"
 MAY_IMPORT = {
     ERRORS: set(),
     GENERATOR: {ERRORS},
@@ -25,7 +26,8 @@ MAY_IMPORT = {
     CORE: {ERRORS, NATIVE},
     OPS: {CORE},
     RUNTIME: {ERRORS, NATIVE, CORE, OPS},
-    TOP: {ERRORS, GENERATOR, NATIVE, CORE, OPS, RUNTIME},
+    SPEC_TESTS: {ERRORS, GENERATOR, CORE, RUNTIME},
+    TOP: {ERRORS, GENERATOR, NATIVE, CORE, OPS, RUNTIME, SPEC_TESTS},
 }
 
 

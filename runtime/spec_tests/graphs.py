@@ -1,0 +1,115 @@
+"""An op in a graph against the same op run eagerly, and its static shapes against real ones."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from ...generator.ir.evaluate import Array
+from .. import core
+from ..core.shape_rules import is_compatible
+from .calls import Accessor, Call, Subject, Tensors
+from .examples import example_call, widest_types
+from .inputs import Inputs, Scenario, generator_for
+
+_SCENARIOS = (Scenario((2, 3), "positive"), Scenario((2, 1, 5), "positive", broadcasts=True))
+# For a body without examples. A short vector may also be a shape, a seed or a list of ids.
+_GUESSES = (Scenario((2,), "positive"), *_SCENARIOS)
+
+# What a placeholder tells of the shape that it will be fed. None: the input is a constant.
+_KNOWLEDGE: dict[str, Callable[[tuple[int, ...]], core.Shape] | None] = {
+    "constants": None,
+    "placeholders": lambda shape: shape,
+    "placeholders of unknown first size": lambda shape: (None, *shape[1:]) if shape else (),
+    "placeholders of unknown sizes": lambda shape: (None,) * len(shape),
+    "placeholders of unknown rank": lambda _: None,
+}
+
+
+def check_graph(subject: Subject) -> int:
+    compared = 0
+    for call in _calls(subject):
+        with call.succeeding():
+            try:
+                eager = call.run()
+            except (core.InvalidArgumentError, core.ShapeMismatchError):
+                continue  # a guess, or an example, whose own case reports it
+            is_repeatable = all(_same(eager[k], v).all() for k, v in call.run().items())
+        for knowledge in _KNOWLEDGE:
+            with call.succeeding(f"a graph of {knowledge}"):
+                results = _run_in_graph(call, knowledge, eager)
+            for label, expected in eager.items():
+                got = results[label]
+                call.check_form(f"in a graph, {label}", got, expected.dtype, expected.shape)
+                if is_repeatable:
+                    is_same, source = _same(got, expected), f"eager execution, with {knowledge}"
+                    call.check_elements(label, got, is_same, source, _wording(expected))
+                compared += max(1, got.size) if is_repeatable else 1
+    return compared
+
+
+def _wording(expected: Array) -> Callable[[Any], str]:
+    return lambda index: str(expected[index])
+
+
+def _calls(subject: Subject) -> Iterator[Call]:
+    examples = subject.op.examples
+    typed = [(example, widest_types(subject, example)) for example in examples]
+    calls = [example_call(subject, each, types) for each, types in typed if types is not None]
+    yield from calls
+    if subject.family.program or not examples:
+        inputs = Inputs(subject, generator_for(subject.op.name, "graph"))
+        types = {
+            name: attr.default or (attr.choices or ("float32",))[0]
+            for name, attr in subject.op.signature.type_attrs.items()
+        }
+        for scenario in _SCENARIOS[bool(calls) :] if subject.family.program else _GUESSES:
+            yield inputs.draw(types, scenario)
+    elif calls:
+        # No formula says what a body does with nothing, but it must refuse or keep to its shapes.
+        call, first = calls[0], list(calls[0].tensors)[:1]
+        yield call.each_tensor(_emptied)
+        yield call.mapped(lambda label, array: _emptied(array) if label in first else array)
+
+
+def _emptied(array: Array) -> Array:
+    return array[:0] if array.ndim else array
+
+
+def _run_in_graph(call: Call, knowledge: str, eager: Tensors) -> Tensors:
+    graph = core.Graph()
+    ops, known_shape = Accessor.create(graph), _KNOWLEDGE[knowledge]
+    feeds = {}
+
+    def as_input(_: str, value: Any) -> Any:
+        if not isinstance(value, np.ndarray):
+            return value
+        if known_shape is None:
+            return ops.constant(value)
+        placeholder = ops.placeholder(value.dtype, known_shape(value.shape))
+        feeds[placeholder] = value
+        return placeholder
+
+    built, outputs = call.with_variables(ops).mapped(as_input).build(ops)
+    for label, output in outputs.items():
+        real = eager[label]
+        must_be_known = known_shape is None and call.subject.family.program is not None
+        fits = (
+            output.shape == real.shape if must_be_known else is_compatible(output.shape, real.shape)
+        )
+        if output.dtype != real.dtype or not fits:
+            raise call.failure(
+                f"in a graph of {knowledge}, {label} is said to be {output.dtype} of shape "
+                f"{output.shape}, but is {real.dtype} of shape {real.shape}"
+            )
+    with core.Session(graph) as session:
+        results: Tensors = session.run(outputs, feeds, [built])
+        return {label: np.array(value) for label, value in results.items()}
+
+
+def _same(a: Array, b: Array) -> Array:
+    if a.shape != b.shape:
+        return np.array(False)
+    return np.asarray((a == b) | ((a != a) & (b != b)))

@@ -1,0 +1,247 @@
+"""Arguments made from a signature alone. They are random, but the same in every run."""
+
+from __future__ import annotations
+
+import math
+import zlib
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import product
+from typing import Any, Literal
+
+import numpy as np
+
+from ...generator.dtypes import DTYPES
+from ...generator.ir.evaluate import Array, conditions, numpy_dtype
+from ...generator.ir.nodes import CONST, Node, reachable
+from ...generator.spec.examples import holds
+from ...generator.spec.model import LEADING, Arg, Attr, Dim
+from ...generator.spec.variants import INDICES
+from .calls import Call, Subject
+
+_ATTEMPTS = 60  # to satisfy `requires`
+_FRACTIONS = (0.1, 0.25, 0.5, 0.7, 0.9)
+_SCALARS = (*_FRACTIONS, 0, 1, 2, 3, 5, 10, -1, -2, -0.5, -0.3)
+_SPECIAL = (
+    *(0.0, -0.0, math.inf, -math.inf, math.nan, 1.0, -1.0, 0.5, -2.5, 3.0),
+    *(20.0, -20.0, 100.0, -100.0, 800.0, -800.0, 3e9, -1e19, 1e-7, -1e-20),
+)
+_EXTREMES = {  # the least denormal, a small normal and a huge number
+    "float16": (6e-8, 7e-5, 6e4),
+    "bfloat16": (1e-40, 2e-38, 3e38),
+    "float32": (1e-45, 2e-38, 3e38),
+    "float64": (5e-324, 3e-308, 1e308),
+}
+
+
+def _stepped(array: Array) -> Array:
+    wide = np.zeros([2 * size for size in array.shape], array.dtype)
+    every_other: Any = (*[slice(None, None, 2)] * array.ndim, ...)
+    view: Array = wide[every_other]
+    view[...] = array
+    return view
+
+
+LAYOUTS: dict[str, Callable[[Array], Array]] = {
+    "contiguous": lambda array: array,
+    "stepped": _stepped,
+    "reversed": lambda array: np.flip(np.flip(array).copy()) if array.ndim else array,
+    "transposed": lambda array: array.copy(order="F"),
+}
+
+
+@dataclass(frozen=True)
+class Scenario:
+    shape: tuple[int, ...]  # the last size is a row's, and the others lead
+    values: Literal["mixed", "positive", "fractions", "special"] = "mixed"
+    layout: str = "contiguous"
+    broadcasts: bool = False
+    meets_requires: bool = True
+
+    @property
+    def is_positive(self) -> bool:
+        return self.values in ("positive", "fractions")
+
+
+def generator_for(*names: str) -> np.random.Generator:
+    return np.random.default_rng(zlib.crc32(" ".join(names).encode()))
+
+
+def combinations(
+    choices: Mapping[str, Sequence[Any]], limit: int, random: np.random.Generator
+) -> list[dict[str, Any]]:
+    """All of them, or else about `limit` among which every single choice occurs."""
+    pools = list(choices.values())
+    found: Iterable[Sequence[Any]] = product(*pools)
+    if math.prod(map(len, pools)) > limit:
+        count = max(limit, *map(len, pools))
+        orders = [random.permutation(count) for _ in pools]
+        found = dict.fromkeys(
+            tuple(pool[order[k] % len(pool)] for pool, order in zip(pools, orders, strict=True))
+            for k in range(count)
+        )
+    return [dict(zip(choices, each, strict=True)) for each in found]
+
+
+def option_choices(subject: Subject) -> dict[str, Sequence[Any]]:
+    """The attributes with so few values that each can be tried."""
+    return {
+        attr.name: attr.choices or (False, True)
+        for attr in subject.op.signature.attrs
+        if attr.role != "inferred" and attr.kind != "type" and attr.name != "use_locking"
+        if attr.choices or attr.kind == "bool"
+    }
+
+
+class Inputs:
+    """Draws calls of one op."""
+
+    def __init__(self, subject: Subject, random: np.random.Generator) -> None:
+        self.subject, self.random = subject, random
+        self.signature = subject.op.signature
+        family = subject.family
+        self.axes: tuple[Dim, ...] = family.program.layout.axes if family.program else (LEADING,)
+        nodes: list[Node] = family.program.instances[0].nodes if family.program else []
+        if check := family.checks.get(subject.op.name):
+            nodes += reachable(check.instances[0].tests)
+        # Behaviour changes at the numbers and words that the code mentions.
+        self.landmarks = list(dict.fromkeys(node.value for node in nodes if node.op == CONST))
+
+    def draw(self, fixed: Mapping[str, Any], scenario: Scenario) -> Call:
+        """A call with the types and attributes in `fixed`. It meets `requires` if one was found."""
+        signature = self.signature
+        sizes = self.sizes(fixed, scenario)
+        attrs = {
+            attr.name: fixed[attr.name] if attr.name in fixed else self.attr(attr, sizes)
+            for attr in signature.attrs
+            if attr.role != "inferred"
+        }
+        inputs: dict[str, Any] = {}
+        shapes = self.shapes(sizes, scenario)
+        for arg in signature.inputs:
+            dtype = fixed.get(arg.type, arg.type)
+            if arg.name in sizes:
+                inputs[arg.name] = np.array(min(sizes[arg.name], DTYPES[dtype].limits[1]), dtype)
+            elif arg.name == INDICES and self.subject.op.form.is_sparse:
+                rows = shapes[signature.refs[0].name][0] + (not scenario.meets_requires)
+                inputs[arg.name] = self.random.integers(0, rows, shapes[arg.name]).astype(dtype)
+            elif arg.length_attr:
+                inputs[arg.name] = [self.tensor(dtype, shapes[arg.name], scenario) for _ in "ab"]
+            elif arg.is_scalar and not arg.is_ref:
+                inputs[arg.name] = self.scalar(dtype, is_plain=scenario.is_positive)
+            else:
+                inputs[arg.name] = self.tensor(dtype, shapes[arg.name], scenario)
+        if scenario.meets_requires:
+            self.repair(inputs, attrs, {*fixed, *sizes})
+        return Call(self.subject, inputs, attrs).each_tensor(LAYOUTS[scenario.layout])
+
+    def pick(self, pool: Sequence[Any]) -> Any:
+        return pool[int(self.random.integers(len(pool)))]
+
+    def sizes(self, fixed: Mapping[str, Any], scenario: Scenario) -> dict[Dim, int]:
+        dims = dict.fromkeys(d for a in self.signature.args for d in a.shape or () if d != LEADING)
+        narrow = {a.name for a in self.signature.inputs if "int8" in fixed.get(a.type, a.type)}
+        sizes = {}
+        for position, dim in enumerate(dims):
+            size = (scenario.shape or (1,))[-1] if dim == self.axes[-1] else 2 + position
+            size = min(size, 127) if dim in narrow else size
+            sizes[dim] = dim if isinstance(dim, int) else fixed.get(dim, size)
+        return sizes
+
+    def shapes(self, sizes: Mapping[Dim, int], scenario: Scenario) -> dict[str, tuple[int, ...]]:
+        op = self.subject.op
+        leading = scenario.shape if self.axes == (LEADING,) else scenario.shape[:-1]
+        if op.form.is_sparse:
+            leading = leading or (5,)
+
+        def shape_of(arg: Arg) -> tuple[int, ...]:
+            own = leading
+            if op.form.is_sparse and arg.is_ref:  # fewer rows than ids, so that some repeat
+                own = (2 * own[0] // 3 + 1, *own[1:])
+            elif op.form.is_sparse and arg.name == INDICES:
+                return own[:1]
+            dims = self.axes if arg.shape is None else arg.shape
+            named = tuple(sizes[dim] for dim in dims if dim != LEADING)
+            if LEADING not in dims:
+                return named
+            if not scenario.broadcasts or op.signature.refs or not self.subject.family.program:
+                return own + named
+            if arg.shape is None:
+                own, named = own + named, ()
+            kept = tuple(size if self.random.random() < 0.6 else 1 for size in own)
+            return kept[self.random.integers(2) :] + named
+
+        return {arg.name: shape_of(arg) for arg in op.signature.inputs}
+
+    def attr(self, attr: Attr, sizes: Mapping[Dim, int]) -> Any:
+        if attr.name in sizes:
+            return sizes[attr.name]
+        if attr.kind == "bool" or attr.choices:
+            return self.pick(attr.choices or (False, True))
+        is_free = self.subject.family.program and attr.kind in ("int", "float", "string")
+        if attr.role == "option" and (not is_free or self.random.random() < 0.5):
+            return attr.default
+        if attr.kind == "string":
+            return self.pick(["other", *(word for word in self.landmarks if isinstance(word, str))])
+        if attr.kind in ("int", "float"):
+            return self.scalar(f"{attr.kind}64", is_plain=not is_free).item()
+        return (2, 3) if attr.kind in ("shape", "list(int)", "list(float)") else ()
+
+    def scalar(self, dtype: str, *, is_plain: bool = False) -> Array:
+        kind = DTYPES[dtype].kind
+        pool: Sequence[Any] = (*_SCALARS, *self.landmarks, False, True, "word")
+        if is_plain and kind in ("int", "float"):
+            pool = _FRACTIONS if kind == "float" else (1, 2, 3)
+        return np.array(self.pick([x for x in pool if holds(DTYPES[dtype], x)]), numpy_dtype(dtype))
+
+    def tensor(self, dtype: str, shape: tuple[int, ...], scenario: Scenario) -> Array:
+        element, random = DTYPES[dtype], self.random
+        values: Any
+        special: list[Any]
+        if element.kind == "bool":
+            return np.asarray(random.random(shape) < 0.5)
+        if element.kind == "string":
+            return np.array(random.integers(0, 100, shape).astype(str), object)
+        if element.kind == "int":
+            least = 1 if scenario.is_positive else max(-9, element.limits[0])
+            values = np.asarray(random.integers(least, 10, shape)).astype(dtype)
+            low, high = element.limits
+            special = [low, low + 1, high, high - 1, high // 2 + 1, 0, 1, max(low, -1)]
+        else:
+            values = random.normal(0, 2, shape)
+            if scenario.is_positive:
+                values = random.uniform(0.1, 0.9 if scenario.values == "fractions" else 2, shape)
+            special = [*_SPECIAL, *(sign * x for x in _EXTREMES[dtype] for sign in (1, -1))]
+        if scenario.values == "special":
+            special += [x for x in self.landmarks if holds(element, x)]
+            chosen = random.choice(np.array(special, np.asarray(values).dtype), shape)
+            # One special value can decide a whole row, so some rows have few and some none.
+            share = np.resize([0.7, 0.7, 0.03, 0], (*shape[:-1], 1)) if len(shape) > 1 else 0.7
+            values = np.where(random.random(shape) < share, chosen, values)
+        with np.errstate(over="ignore"):
+            return np.asarray(values).astype(numpy_dtype(dtype))
+
+    def repair(self, inputs: dict[str, Any], attrs: dict[str, Any], fixed: set[Dim]) -> None:
+        """Draws again whatever a failing condition mentions, and only the elements that fail."""
+        subject = self.subject
+        by_name = {attr.name: attr for attr in self.signature.attrs}
+        for attempt in range(_ATTEMPTS):
+            found = conditions(subject.family, subject.op, inputs, attrs)
+            failing = [(condition, ok) for condition, ok in found if not ok.all()]
+            if not failing:
+                return
+            for condition, ok in failing:
+                if condition.each:
+                    old = inputs[condition.each]
+                    new = self.random.integers(-1, 2 + attempt % 10, old.shape).astype(old.dtype)
+                    good = old[np.broadcast_to(ok, old.shape)]
+                    if good.size and attempt > 2:
+                        new = self.random.choice(good, old.shape)
+                    inputs[condition.each] = np.where(ok, old, new)
+                    if good.size:
+                        continue
+                for name in (name for name in condition.scalars if name not in fixed):
+                    if name in inputs:
+                        inputs[name] = self.scalar(inputs[name].dtype.name)
+                    elif name in attrs:
+                        attrs[name] = self.attr(by_name[name], {})

@@ -1,0 +1,113 @@
+"""A compiled kernel against the evaluator."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import cycle
+
+import numpy as np
+
+from ...generator.ir.evaluate import Array, RefusedError, evaluate
+from ...generator.spec.variants import INDICES
+from .. import core
+from .bounds import Bounds, admits, count_informative
+from .calls import Call, Subject
+from .inputs import Inputs, Scenario, combinations, generator_for, option_choices
+
+_MAX_TYPES = 200
+_MAX_OPTIONS = 8
+
+# Every instance meets this one. No vector width divides its rows, so each has a tail.
+_SPECIAL = Scenario((4, 67), "special")
+# The instances take turns at these, since the drivers that they exercise serve all alike.
+_SCENARIOS = (
+    Scenario((2, 33), "positive"),
+    Scenario((3, 2, 9), broadcasts=True),
+    Scenario((0,)),
+    Scenario((3, 17), "positive", "stepped"),
+    Scenario((), "positive"),
+    Scenario((5, 7), layout="transposed"),
+    Scenario((2, 1031), "positive"),
+    Scenario((0, 3)),
+    Scenario((3, 15), layout="reversed", broadcasts=True),
+    Scenario((4, 1), meets_requires=False),
+    Scenario((3, 0)),
+    Scenario((2, 3, 31), "positive", "stepped", broadcasts=True),
+    Scenario((2, 16)),
+)
+
+
+def check_kernel(subject: Subject) -> int:
+    random = generator_for(subject.op.name, "kernel")
+    inputs = Inputs(subject, random)
+    type_attrs = subject.op.signature.type_attrs
+    types = combinations({k: a.choices or () for k, a in type_attrs.items()}, _MAX_TYPES, random)
+    options = combinations(option_choices(subject), _MAX_OPTIONS, random)
+    pairs = combinations({"t": range(len(types)), "o": range(len(options))}, _MAX_TYPES, random)
+    settings = [types[pair["t"]] | options[pair["o"]] for pair in pairs]
+    trials = [(setting, _SPECIAL) for setting in settings]
+    turns = range(max(len(settings), len(_SCENARIOS)))
+    trials += [(a, b) for _, a, b in zip(turns, cycle(settings), cycle(_SCENARIOS))]
+    compared = 0
+    for setting, scenario in trials:
+        for call in _ever_tamer(inputs.draw(setting, scenario)):
+            if (count := check_against_evaluator(call)) is not None:
+                compared += count
+                break
+    return compared
+
+
+def _ever_tamer(call: Call) -> Iterator[Call]:
+    """The call, and in case that faults, the same without zeros and then without negatives."""
+    yield call
+    program = call.subject.family.program
+    if program and program.faults:
+        yield _with_ones_where(np.equal, call)
+        yield _with_ones_where(np.less_equal, call)
+
+
+def _with_ones_where(compares_with_zero: np.ufunc, call: Call) -> Call:
+    op = call.subject.op
+    kept = {INDICES, *(dim for arg in op.signature.args for dim in arg.shape or ())}
+
+    def tamed(label: str, array: Array) -> Array:
+        is_tamed = label not in kept and array.dtype.kind in "iu"
+        return np.where(compares_with_zero(array, 0), 1, array) if is_tamed else array
+
+    return call.mapped(tamed)
+
+
+def check_against_evaluator(call: Call) -> int | None:
+    """How many values were compared, or None if the spec and the kernel both refuse the call."""
+    subject = call.subject
+    try:
+        expected = evaluate(subject.family, subject.op, call.inputs, call.attrs, Bounds())
+    except RefusedError as refusal:
+        for _ in call.subject.each_isa():
+            _check_refused(call, refusal)
+        return None
+    for _ in call.subject.each_isa():
+        with call.succeeding():
+            results = call.run()
+        for label, bounds in expected.items():
+            _check_within(call, label, results[label], bounds)
+    return sum(map(count_informative, expected.values()))
+
+
+def _check_refused(call: Call, refusal: RefusedError) -> None:
+    with call.succeeding():
+        try:
+            results = call.run()
+        except core.InvalidArgumentError:
+            return
+    shown = {f"got {label}": value for label, value in results.items()}
+    raise call.failure(f"the call succeeded, but should be an error ({refusal})", **shown)
+
+
+def _check_within(call: Call, label: str, got: Array, bounds: Array) -> None:
+    def expected(index: tuple[int, ...]) -> str:
+        low, high = (str(bounds[end][index]) for end in ("low", "high"))
+        return low if low == high else f"{low} to {high}"
+
+    call.check_form(label, got, bounds.dtype["low"], bounds.shape)
+    call.check_elements(label, got, admits(bounds, got), "the formula", expected)

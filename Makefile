@@ -15,7 +15,7 @@ PYTEST := $(BIN)/python -m pytest
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-13s %s\n", $$1, $$2 }' Makefile
 
-generate: $(DEV) ## Render opdefs/ into generated/, and compile it
+generate: $(DEV) docs/spec.schema.json ## Render opdefs/ into generated/, and compile it
 	$(GENERATE)
 	$(COMPILE)
 
@@ -26,7 +26,7 @@ check: $(DEV) ## Fail if generated/ is out of date
 	$(GENERATE) --check
 
 test: compile ## Run the tests that need no peer (ARGS goes to pytest)
-	$(PYTEST) $(ARGS)
+	$(PYTEST) --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)
 
 test-peers: $(PEERS) compile ## Install the peers, and compare results with theirs
 	$(PYTEST) tests/peers $(ARGS)
@@ -51,6 +51,10 @@ bench: $(PEERS) compile ## Install the peers, and time opwright against them (ta
 clean: ## Delete what was compiled or cached, but keep .venv and generated/
 	rm -rf build dist *.egg-info runtime/native/*.so .hypothesis .mypy_cache .pytest_cache .ruff_cache
 	find . -name '.venv*' -prune -o \( -name __pycache__ -o -name .opwright-cache \) -prune -exec rm -rf {} +
+
+docs/spec.schema.json: generator/emit/schema.py generator/dtypes.py $(wildcard generator/spec/*.py) | $(DEV)
+	$(BIN)/python -m opwright schema > $@.tmp
+	@mv $@.tmp $@
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("opwright needs Python 3.11 or later: name one, as in make PYTHON=python3.12")'

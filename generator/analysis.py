@@ -12,6 +12,7 @@ from .ir.backward import Backward, can_be_float, lower_backward
 from .ir.checks import Check, lower_requires
 from .ir.composite import Step, calls_ops, lower_composite
 from .ir.instances import type_combinations
+from .ir.nodes import READ, reachable
 from .ir.program import Program, lower_kernel
 from .spec.files import Specs
 from .spec.load import load_ops
@@ -39,9 +40,7 @@ def analyse(specs: Specs, builtin_ops: Callable[[], Collection[str]] = tuple) ->
     `builtin_ops` gives the op types that gradients may call besides the pack's own.
     """
     report = Report()
-    for found in specs.unreadable:
-        report.add(found.span, found.message)
-    ops = load_ops(specs.sources, report)
+    ops = load_ops(specs, report)
     own = {op.name for op in ops}
     is_complete = not report.count
 
@@ -70,8 +69,23 @@ def _family(ops: list[Op], op_types: Callable[[str], Collection[str]], report: R
     program = None
     if isinstance(rule.body, KernelBody):
         program = lower_kernel(rule, rule.body.code, report)
+        _refuse_unforeseeable_faults(ops, program)
     gradients = _gradients(rule, program, op_types, report)
     return Family(rule, tuple(ops), checks, program, _body_types(rule), gradients)
+
+
+def _refuse_unforeseeable_faults(ops: list[Op], program: Program) -> None:
+    """Faults are sought before the first write, but a repeated id meets state that has changed."""
+    sparse = next((op for op in ops if op.form.is_sparse), None)
+    for instance in program.instances:
+        for fault, condition in instance.context.faults.items():
+            read = {node.value for node in reachable([condition]) if node.op == READ}
+            if sparse and (changing := sorted(read & instance.results.keys())):
+                raise mistake(
+                    sparse.span,
+                    f"a sparse variant cannot foresee {fault} that depends on '{changing[0]}', "
+                    "which a repeated row changes; guard it, as in a // b if b != 0 else 0",
+                )
 
 
 def _body_types(rule: Rule) -> tuple[dict[str, DType], ...]:

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 
 from .diagnostics import Report, Source, Span
-from .emit.page import safe_file_name
+from .emit.page import Page, safe_file_name
+from .spec.files import Specs
 from .toolchain import BuildError
 
 _MESSAGE = re.compile(r"^(.+?):(\d+):(\d+): (?:fatal )?(error|note): (.*)$", re.MULTILINE)
@@ -39,3 +42,23 @@ def _span(source: Source, line: int, column: int) -> Span:
     start += min(column - 1, len(lines[line - 1]))
     word = re.match(r"\w+", source.text[start:])
     return Span(source, start, start + (word.end() if word else 1))
+
+
+def check_c_bodies(specs: Specs, pages: Sequence[Page]) -> bool:
+    """Has the compiler read the `c` bodies, without building them. False if there is none."""
+    from .build import Compiler, check_syntax
+    from .emit.render import render
+
+    stems = [page.path.removesuffix(".inc") for page in pages if page.path.endswith(".inc")]
+    if not stems:
+        return True
+    try:
+        compiler = Compiler.find()
+    except BuildError:
+        return False
+    with tempfile.TemporaryDirectory() as folder, blaming(specs.sources):
+        for page in pages:
+            if page.path.rpartition(".")[0] in stems:
+                Path(folder, Path(page.path).name).write_text(render(page), encoding="utf-8")
+        check_syntax(compiler, sorted(Path(folder).glob("*.c")))
+    return True

@@ -45,3 +45,11 @@ def threads(request, set_num_threads):
     """Run the test with 1, 2 and 8 threads."""
     set_num_threads(request.param)
     return request.param
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _private_pack_cache(tmp_path_factory):
+    """Tests neither read nor fill the cache of whoever runs them."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("OPWRIGHT_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        yield

@@ -134,6 +134,11 @@ class _RowWriter:
     def function(self, prefix: str) -> RowFunction:
         name = f"{prefix}_{'precheck' if self.faults else 'loop'}"
         known = {node: f"p.{field}" for node, field in self.fields.items()} | self.flags
+        known |= {
+            node: f"(!{self.flags[node.args[0]]})"
+            for node in self.fields
+            if node.op == "not" and node.args[0] in self.flags
+        }
         row = Block(self.names, self.instance.labels, known, self._read)
         passes = tuple(self._pass(row, each) for each in self.schedule.passes)
         values = row.compute(self.per_row.values())
@@ -142,8 +147,9 @@ class _RowWriter:
         ]
 
         needed = call_values(self.roots)
+        uses_p = any(known[node].startswith("p.") for node in needed)
         # Each parameter, with what the loop passes for it.
-        passed = {f"const {prefix}_params p": "p"} if set(needed) - self.flags.keys() else {}
+        passed = {f"const {prefix}_params p": "p"} if uses_p else {}
         passed |= {f"const bool {flag}": f"{{{k}}}" for k, flag in enumerate(self.flags.values())}
         passed |= self._pointer_parameters()
         passed["const int64_t n OW_UNUSED" if not passes[-1].body else "const int64_t n"] = "n"

@@ -9,14 +9,12 @@ from typing import assert_never
 from ..analysis import Family
 from ..ir.backward import Backward
 from ..ir.composite import Step
-from ..ir.expressions import OPERATORS
+from ..ir.expressions import operator_syntax
 from ..ir.primitives import PRIMITIVES
 from ..spec.model import LEADING
 from .c_unit import Unit
 from .py_definition import backward_definition
 from .py_spelling import Source, always, call, literal
-
-_SYNTAX = {name: syntax for syntax, name in OPERATORS.items()}
 
 
 @dataclass(frozen=True)
@@ -100,17 +98,6 @@ def _step(step: Step) -> Source:
 
 
 def _of_attributes(primitive: str, args: list[Source]) -> Source:
-    if primitive not in _SYNTAX:
-        return Source(f"{call(f'np.{PRIMITIVES[primitive].reference.__name__}', *args)}.item()")
-    operator, operands = _SYNTAX[primitive](), [ast.parse(arg, mode="eval").body for arg in args]
-    match operator:
-        case ast.unaryop():
-            node: ast.expr = ast.UnaryOp(operator, operands[0])
-        case ast.boolop():
-            node = ast.BoolOp(operator, operands)
-        case ast.cmpop():
-            node = ast.Compare(operands[0], [operator], operands[1:])
-        case _:
-            assert isinstance(operator, ast.operator)
-            node = ast.BinOp(operands[0], operator, operands[1])
-    return Source(ast.unparse(node))
+    if syntax := operator_syntax(primitive, [ast.parse(arg, mode="eval").body for arg in args]):
+        return Source(ast.unparse(syntax))
+    return Source(f"{call(f'np.{PRIMITIVES[primitive].reference.__name__}', *args)}.item()")

@@ -37,6 +37,7 @@ OPERATORS: dict[type[ast.AST], str] = {
 BUILTINS = (*(p.name for p in PRIMITIVES.values() if p.public), *COMPOSITES, "cast", "arange")
 
 MAX_CALL_DEPTH = 8
+_EXCLUSIVE = {("eq", "ne"), ("eq", "gt"), ("eq", "lt"), ("lt", "ge"), ("lt", "gt")}
 _OPERATOR_HINTS: dict[type[ast.AST], str] = {
     ast.BitXor: "write a power as '**'",
     ast.BitAnd: "use 'and'",
@@ -111,6 +112,8 @@ class Expressions:
             happens = self._builtin(fault[0], dict(zip("ab", args, strict=False)))
             if happens.is_const(True):
                 raise Invalid(fault[1])
+            if _rules_out(self.path, happens):
+                return node
             happens = builder.apply("and", self.path, happens)
             if not happens.is_const(False):
                 faults = self.context.faults
@@ -258,3 +261,33 @@ def operator_name(op: ast.AST) -> str:
             "this operator is outside the kernel language" + (f"; {hint}" if hint else "")
         )
     return OPERATORS[type(op)]
+
+
+def _rules_out(path: Node, test: Node) -> bool:
+    """Whether one of the conditions that lead here contradicts the comparison `test`."""
+    pending = [path]
+    seen: set[Node] = set()
+    while pending:
+        step = pending.pop()
+        if step.op == "and":
+            pending += set(step.args) - seen
+            seen.update(step.args)
+        elif (step.op, step.args) == ("not", (test,)) or (
+            step.args == test.args and (test.op, step.op) in _EXCLUSIVE
+        ):
+            return True
+    return False
+
+
+def operator_syntax(name: str, operands: list[ast.expr]) -> ast.expr | None:
+    """The inverse of `operator_name`, applied. None for a primitive that is called by name."""
+    match next((syntax() for syntax, known in OPERATORS.items() if known == name), None):
+        case ast.unaryop() as op:
+            return ast.UnaryOp(op, operands[0])
+        case ast.boolop() as op:
+            return ast.BoolOp(op, operands)
+        case ast.cmpop() as op:
+            return ast.Compare(operands[0], [op], operands[1:])
+        case ast.operator() as op:
+            return ast.BinOp(operands[0], op, operands[1])
+    return None

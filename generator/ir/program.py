@@ -7,13 +7,13 @@ from dataclasses import dataclass
 
 from ..abi import MAX_OPERANDS, MAX_SCALARS
 from ..diagnostics import Report, Span, SpecError, mistake
-from ..dtypes import DType
+from ..dtypes import INT64, WEAK_INT, DType
 from ..spec.code import Code
 from ..spec.model import Rule, Signature
 from .expressions import BUILTINS, Context, Unusable
 from .instances import dtype_of, start, type_combinations
 from .layout import Layout, layout_of
-from .nodes import ARANGE, READ, Level, Node, reachable
+from .nodes import ARANGE, CONVERT, READ, Level, Node, reachable
 from .primitives import cost_of
 from .statements import Label, Statements, Target
 
@@ -87,7 +87,25 @@ def _lower_instance(
             results[arg.name] = value
     if report.count > before:
         raise SpecError()
+    _refuse_overflowing_options(context, results.values())
     return Instance(context, results, names, statements.labels)
+
+
+def _refuse_overflowing_options(context: Context, results: Iterable[Node]) -> None:
+    """An int option or a dimension adapts to the integers that it meets, but must not wrap."""
+    builder = context.builder
+    for node in reachable(results):
+        if node.op == CONVERT and node.level is Level.CALL and node.type.kind == "int":
+            plain = node.args[0]
+            if plain.type is WEAK_INT and node.type is not INT64:
+                low, high = node.type.limits
+                below = builder.apply("lt", plain, builder.const(low))
+                above = builder.apply("gt", plain, builder.const(min(high, INT64.limits[1])))
+                message = f"an option or a dimension does not fit {node.type.name}"
+                known = context.faults.get(message, below)
+                context.faults[message] = builder.apply(
+                    "or", builder.apply("or", known, below), above
+                )
 
 
 def assemble(

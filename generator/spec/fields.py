@@ -13,8 +13,8 @@ from .yaml_mistakes import NEEDS_QUOTES
 
 MAX_NAME_LENGTH = 100
 
-_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]*")
-_TARGET = re.compile(r"[A-Za-z_][\w.]*:[A-Za-z_]\w*", re.ASCII)
+NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]*")
+TARGET = re.compile(r"[A-Za-z_][\w.]*:[A-Za-z_]\w*", re.ASCII)
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f\ud800-\udfff]")
 
 
@@ -49,7 +49,7 @@ def prose(node: Node | None) -> str:
 
 def name(node: Node, what: str) -> str:
     text = scalar(node, f"the name of {what}").text
-    if not _NAME.fullmatch(text):
+    if not NAME.fullmatch(text):
         raise mistake(
             node.span,
             f"{text[:40]!r} cannot name {what}: "
@@ -77,7 +77,7 @@ def word(node: Node, what: str, known: Collection[str]) -> str:
 
 
 def is_target(node: Node) -> bool:
-    return isinstance(node, Scalar) and bool(_TARGET.fullmatch(node.text))
+    return isinstance(node, Scalar) and bool(TARGET.fullmatch(node.text))
 
 
 def target(node: Node) -> str:

@@ -2,20 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-
-from ..diagnostics import Report, Source
+from ..diagnostics import Report
 from ..names import snake_case
 from . import fields
+from .files import Specs
 from .model import Op
 from .record import read_record
 from .tree import parse_documents
 
 
-def load_ops(sources: Iterable[Source], report: Report) -> list[Op]:
+def load_checked_ops(specs: Specs) -> list[Op]:
+    """The ops, whose code is parsed but not yet lowered. Raises `SpecError`."""
+    report = Report()
+    ops = load_ops(specs, report)
+    report.raise_if_any()
+    return ops
+
+
+def load_ops(specs: Specs, report: Report) -> list[Op]:
     """The ops that could be read, sorted by name. Mistakes go to `report`."""
     ops = []
-    for source in sources:
+    for found in specs.unreadable:
+        report.add(found.span, found.message)
+    for source in specs.sources:
         with report.recover():
             for document in parse_documents(source, report):
                 for record in fields.items(document):

@@ -69,7 +69,7 @@ def _named_variant(
         requires=base.requires + added,
     )
     if values := _bound_values(given.get("bind"), base, spellings):
-        op = _bound(op, values)
+        op = bound(op, values)
         op = replace(op, rule=rules.setdefault(repr(values), op.rule))
     form = FORMS[fields.word(given["form"], "form", FORMS)] if "form" in given else Form.PLAIN
     op = _renamed(_in_form(op, form), given.get("rename"), spellings)
@@ -103,7 +103,8 @@ def _bound_values(node: tree.Node | None, op: Op, spellings: Mapping[str, str]) 
     return dict(sorted(values.items()))
 
 
-def _bound(op: Op, values: dict[str, Any]) -> Op:
+def bound(op: Op, values: dict[str, Any]) -> Op:
+    """The op with these scalar inputs and options fixed, and dropped from its signature."""
     rule, bind = op.rule, Bind(values)
     assert isinstance(rule.body, KernelBody)
     signature = replace(

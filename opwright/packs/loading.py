@@ -6,7 +6,6 @@ import importlib.util
 import os
 import sys
 import threading
-from collections.abc import Collection
 from functools import cache
 from importlib import import_module
 from pathlib import Path
@@ -19,6 +18,7 @@ from ..generator.toolchain import compiler_identity
 from ..runtime.core import Pack, calls
 from ..runtime.core.registry import HOST_PACKAGE
 from . import cache as pack_cache
+from .builtin import builtin_ops
 
 _importing = threading.RLock()
 
@@ -36,7 +36,7 @@ def load(path: str | os.PathLike[str]) -> ModuleType:
     key = digest(tools, specs.fingerprint)[:32]
 
     folder = (path if path.is_dir() else path.parent).resolve()
-    hosts = [(file.name, file.read_bytes()) for file in host_files(folder, specs)]
+    hosts = [(file.name, file.read_bytes()) for file in _host_files(folder, specs)]
     name = f"opwright_pack_{digest(key, str(folder), hosts)[:16]}"
     if name not in sys.modules:
         entry = pack_cache.entry(key, lambda target: _build(specs, target, isa))
@@ -46,16 +46,7 @@ def load(path: str | os.PathLike[str]) -> ModuleType:
         return sys.modules[name]
 
 
-def builtin_ops() -> Collection[str]:
-    """The built-in op types; none while they are being generated for the first time."""
-    try:
-        pack: Pack = import_module("opwright.ops._pack").PACK
-    except ImportError:
-        return ()
-    return pack.ops
-
-
-def host_files(folder: Path, specs: Specs) -> list[Path]:
+def _host_files(folder: Path, specs: Specs) -> list[Path]:
     """The Python modules beside the specs that these may name."""
     return [
         file

@@ -21,6 +21,7 @@ from .operand import Operand
 _SEQUENCES = (list, tuple, range)
 _MAX_RANK = 64  # NumPy's
 _CACHE_LINE = 64
+_PAGE = 4096
 
 
 class Literal:
@@ -157,8 +158,10 @@ def new_storage(shape: tuple[int, ...], dtype: DType) -> Array:
     NumPy allocates it, and so advises the kernel to back large tables with huge pages.
     """
     size = prod(shape) * dtype.itemsize
-    memory = np.zeros(size + _CACHE_LINE, np.uint8)
-    start = -memory.__array_interface__["data"][0] % _CACHE_LINE
+    # Arrays that lie a few lines apart within a page stall each other's loads: Adam lost 15%.
+    alignment = _PAGE if size >= 16 * _PAGE else _CACHE_LINE
+    memory = np.zeros(size + alignment, np.uint8)
+    start = -memory.__array_interface__["data"][0] % alignment
     return memory[start : start + size].view(dtype).reshape(shape)
 
 

@@ -60,7 +60,7 @@ RECORDS = [
     (spec(intrinsic="konstant"), "konstant", "did you mean 'constant'?"),
     (spec(c="{parallel: x;}"), "{", "'c' needs 'main'"),
     (spec(c="x;", attrs="{T: [string]}", outputs=None), "x", "strings are outside 'c'"),
-    (spec(c="x;", inputs="{x: T, x_size: T}"), "x_size", "two things named 'x_size'"),
+    (spec(c="x; x_size;", inputs="{x: T, x_size: T}"), "x_size", "two things named 'x_size'"),
     (spec() + "---\n" + spec(op="FOO", group="g"), "FOO", "the op 'FOO' collides with 'Foo'"),
     (spec() + "---\n" + spec(op="Bar", class_="Foo"), "Bar", "class 'Foo' collides with 'Foo'"),
     (spec() + "---\n" + spec(op="Bar", group="foo"), "Foo", "collides with the group"),

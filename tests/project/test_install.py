@@ -8,6 +8,7 @@ import zipfile
 from pathlib import Path
 
 import pytest
+from doc_blocks import run_blocks
 
 ROOT = Path(__file__).resolve().parents[2]
 RUN_AN_OP = """
@@ -95,27 +96,11 @@ def test_the_wheel_runs_an_op_without_a_compiler(wheel_venv):
     assert run_without_a_compiler(wheel_venv, "python", "-c", RUN_AN_OP) == UPDATED
 
 
-def test_the_wheels_command_generates_a_pack_that_its_headers_compile(wheel_venv):
-    specs = wheel_venv / "specs"
-    specs.mkdir()
-    (specs / "decay.yaml").write_text(
-        "op: ApplyDecay\n"
-        "summary: Shrink a variable.\n"
-        "attrs: {T: float}\n"
-        "inputs: {var: ref T, rate: 'T[]'}\n"
-        "kernel: var -= rate * var\n"
-    )
-    run_without_a_compiler(wheel_venv, "opwright", "generate", "specs", "-o", "mine")
-    code = (
-        "import pathlib, numpy as np\n"
-        "from opwright.generator.build import build_pack\n"
-        "build_pack(pathlib.Path('mine'), ['baseline'])\n"
-        "import mine\n"
-        "var = np.full(2, 8.0)\n"
-        "mine.apply_decay(var, 0.25)\n"
-        "print(var.tolist())"
-    )
-    assert run(wheel_venv / "bin/python", "-c", code, cwd=wheel_venv) == "[6.0, 6.0]\n"
+def test_the_tutorial_works_word_for_word_and_its_wheel_needs_no_compiler(wheel_venv, tmp_path):
+    run(wheel_venv / "bin/python", "-m", "ensurepip", cwd=tmp_path)
+    assert run_blocks((ROOT / "docs/tutorial.md").read_text(), tmp_path, wheel_venv / "bin") == 4
+    code = "import numpy as np, my_ops; print(float(my_ops.squareplus(np.float64(1.5))))"
+    assert run_without_a_compiler(wheel_venv, "python", "-c", code) == "2.0\n"
 
 
 def test_an_install_from_a_git_url_runs_an_op(repository, tmp_path):

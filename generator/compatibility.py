@@ -1,0 +1,233 @@
+"""The changes between two sets of specs, and which of them could break a caller."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from .analysis import Family
+from .diagnostics import Report, SpecError
+from .emit import prose
+from .emit.page import digest
+from .ir.backward import Backward
+from .ir.checks import Check
+from .ir.nodes import READ, Node, reachable
+from .ir.program import Instance, Program, lower_kernel
+from .spec.model import Arg, Attr, CBody, KernelBody, Op
+from .spec.variants import bound
+
+_COMMUTATIVE = ("add", "mul", "and", "or", "eq", "ne")
+_MIRRORED = {"gt": "lt", "ge": "le"}
+_C_TOKEN = re.compile(r'/\*.*?\*/|//[^\n]*|("(?:\\.|[^"\\])*"|\w+|\S)', re.DOTALL)
+
+_Finding: TypeAlias = tuple[bool, str]  # whether it breaks, and what it is
+
+
+@dataclass(frozen=True)
+class Change:
+    op_type: str
+    breaks: bool
+    text: str
+
+
+def compare(old: Iterable[Family], new: Iterable[Family]) -> list[Change]:
+    before, after = (
+        {op.name: (f, op) for f in families for op in f.ops} for families in (old, new)
+    )
+    changes = []
+    for name in sorted(before.keys() | after.keys()):
+        if name not in before or name not in after:
+            changes.append(Change(name, name in before, "removed" if name in before else "added"))
+        else:
+            changes += [Change(name, *found) for found in _findings(*before[name], *after[name])]
+    return changes
+
+
+def _findings(old_family: Family, old: Op, new_family: Family, new: Op) -> Iterator[_Finding]:
+    if old.class_name != new.class_name:
+        yield True, f"the class was {old.class_name}, and is {new.class_name}"
+    if old.group != new.group:
+        yield True, f"the group was {old.group}, and is {new.group}"
+    dims = dict(zip(new.signature.dims, old.signature.dims, strict=False))
+    yield from _tensors("input", old.signature.inputs, new.signature.inputs, dims)
+    yield from _tensors("output", old.signature.outputs, new.signature.outputs, dims)
+    yield from _attrs(old.signature.attrs, new.signature.attrs)
+    old_conditions = _conditions(old_family.checks.get(old.name), {})
+    new_conditions = _conditions(new_family.checks.get(new.name), dims)
+    added = {attr.name: attr.default for attr in new.signature.options}
+    added = {k: v for k, v in added.items() if k not in {a.name for a in old.signature.attrs}}
+    for text, (prints, names) in new_conditions.items():
+        # A condition on new options alone binds only those who use them.
+        if not any(prints & known for known, _ in old_conditions.values()):
+            yield not (names and names <= added.keys()), f"now requires {text}"
+    for text, (prints, _) in old_conditions.items():
+        if not any(prints & known for known, _ in new_conditions.values()):
+            yield False, f"no longer requires {text}"
+    body = list(_body(old_family, old, new_family, new, dims, added))
+    yield from body
+    yield from _gradients(old_family, new_family, dims, math_changed=bool(body))
+
+
+def _tensors(
+    what: str, old: tuple[Arg, ...], new: tuple[Arg, ...], dims: Mapping[str, str]
+) -> Iterator[_Finding]:
+    names = [", ".join(arg.name for arg in args) for args in (old, new)]
+    if names[0] != names[1]:
+        yield True, f"the {what}s were ({names[0]}), and are ({names[1]})"
+    for a, b in ((a, b) for a in old for b in new if a.name == b.name):
+        shape = b.shape and tuple(
+            dims.get(dim, dim) if isinstance(dim, str) else dim for dim in b.shape
+        )
+        if (a.type, a.shape, a.is_ref, a.length_attr) != (b.type, shape, b.is_ref, b.length_attr):
+            yield True, f"the {what} '{a.name}' was {a.spelled_type}, and is {b.spelled_type}"
+
+
+def _attrs(old: tuple[Attr, ...], new: tuple[Attr, ...]) -> Iterator[_Finding]:
+    before, after = ({attr.name: attr for attr in attrs} for attrs in (old, new))
+    for name, attr in (before | after).items():
+        label = f"the {'option' if attr.role == 'option' else 'attribute'} '{name}'"
+        if name not in after:
+            yield True, f"{label} was removed"
+        elif name not in before:
+            yield attr.role == "required", f"{label} was added"
+        else:
+            yield from _attr(label, before[name], attr)
+    required = [[a.name for a in attrs if a.role == "required"] for attrs in (old, new)]
+    if sorted(required[0]) == sorted(required[1]) and required[0] != required[1]:
+        yield True, f"the attributes were ({', '.join(required[0])}), and are ({', '.join(required[1])})"
+
+
+def _attr(label: str, old: Attr, new: Attr) -> Iterator[_Finding]:
+    if (old.kind, old.role) != (new.kind, new.role):
+        yield True, f"{label} was {old.kind} ({old.role}), and is {new.kind} ({new.role})"
+        return
+    if repr(old.default) != repr(new.default):
+        yield True, f"the default of {label} was {old.default!r}, and is {new.default!r}"
+    if old.choices is None or new.choices is None:
+        if old.choices != new.choices:
+            yield bool(
+                new.choices
+            ), f"{label} {'now has' if new.choices else 'no longer has'} choices"
+        return
+    if lost := [str(choice) for choice in old.choices if choice not in new.choices]:
+        yield True, f"{label} no longer takes {', '.join(lost)}"
+    if gained := [str(choice) for choice in new.choices if choice not in old.choices]:
+        yield False, f"{label} now also takes {', '.join(gained)}"
+
+
+def _conditions(
+    check: Check | None, dims: Mapping[str, str]
+) -> dict[str, tuple[set[str], set[str]]]:
+    """By its text: what each condition computes in each dtype, and the names that it reads."""
+    return {
+        condition.text: (
+            {_fingerprint(instance.tests[k], dims) for instance in check.instances},
+            {*condition.scalars, *filter(None, [condition.each])},
+        )
+        for check in filter(None, [check])
+        for k, condition in enumerate(check.conditions)
+    }
+
+
+def _body(
+    old_family: Family,
+    old: Op,
+    new_family: Family,
+    new: Op,
+    dims: Mapping[str, str],
+    added: dict[str, Any],
+) -> Iterator[_Finding]:
+    a, b = old.rule.body, new.rule.body
+    if old_family.program and new_family.program:
+        program = _at_defaults(new_family.program, new, added)
+        if not _same_math(
+            old_family.program, dict(old.renames), program, {**dims, **dict(new.renames)}
+        ):
+            yield True, "the math changed" + _changed_lines(prose.formula(old), prose.formula(new))
+    elif type(a) is not type(b):
+        yield a is not None, "the body is of another kind" if a else "it now has a body"
+    elif isinstance(a, CBody) and isinstance(b, CBody):
+        if _c_tokens(a) != _c_tokens(b):
+            yield True, "the 'c' body changed, and its results may have too"
+    elif a != b:
+        yield True, "the body names another function, whose results may differ"
+
+
+def _at_defaults(program: Program, op: Op, added: dict[str, Any]) -> Program:
+    """The kernel as it is for callers who do not know of the `added` options."""
+    values = {k: v for k, v in added.items() if k in program.scalars}
+    if values:
+        with suppress(SpecError):
+            rule = bound(op, values).rule
+            assert isinstance(rule.body, KernelBody)
+            return lower_kernel(rule, rule.body.code, Report())
+    return program
+
+
+def _same_math(
+    old: Program, old_names: Mapping[str, str], new: Program, new_names: Mapping[str, str]
+) -> bool:
+    """In each dtype that both have. Names of intermediate values, comments and layout are free."""
+
+    def results(instance: Instance, names: Mapping[str, str]) -> dict[str, str]:
+        return {names.get(k, k): _fingerprint(node, names) for k, node in instance.results.items()}
+
+    twins = {tuple(each.context.types.values()): each for each in new.instances}
+    return all(
+        results(instance, old_names) == results(twins[types], new_names)
+        for instance in old.instances
+        if (types := tuple(instance.context.types.values())) in twins
+    )
+
+
+def _fingerprint(root: Node, names: Mapping[str, str]) -> str:
+    prints: dict[Node, str] = {}
+    for node in reachable([root]):
+        op, args = node.op, [prints[arg] for arg in node.args]
+        if op in _MIRRORED:
+            op, args = _MIRRORED[op], args[::-1]
+        value = names.get(node.value, node.value) if op == READ else node.value
+        prints[node] = digest(
+            op, node.type.name, value, sorted(args) if op in _COMMUTATIVE else args
+        )
+    return prints[root]
+
+
+def _changed_lines(old: str, new: str) -> str:
+    before, after = ([line.strip() for line in text.splitlines()] for text in (old, new))
+    removed = (f"\n  - {line}" for line in before if line not in after)
+    return "".join([*removed, *(f"\n  + {line}" for line in after if line not in before)])
+
+
+def _c_tokens(body: CBody) -> list[list[str]]:
+    parts = (part.text if part else "" for part in (body.main, body.parallel, body.helpers))
+    return [list(filter(None, _C_TOKEN.findall(text))) for text in parts]
+
+
+def _gradients(
+    old: Family, new: Family, dims: Mapping[str, str], *, math_changed: bool
+) -> Iterator[_Finding]:
+    def written(family: Family, name: str) -> object:
+        given = next((each for each in family.rule.gradients if each.input == name), None)
+        return given and (
+            ast.dump(given.expression.tree) if given.expression else given.target or "none"
+        )
+
+    inputs = {arg.name for arg in old.rule.signature.inputs} & {
+        a.name for a in new.rule.signature.inputs
+    }
+    for name in sorted(inputs & (old.gradients.keys() | new.gradients.keys())):
+        a, b = old.gradients.get(name), new.gradients.get(name)
+        if name not in old.gradients or name not in new.gradients:
+            is_lost = name in old.gradients
+            yield is_lost, f"the gradient of '{name}' is {'no longer' if is_lost else 'now'} available"
+        elif not math_changed and (written(old, name) or written(new, name)):
+            is_same = written(old, name) == written(new, name)
+            if isinstance(a, Backward) and isinstance(b, Backward):
+                is_same = _same_math(a.program, {}, b.program, dims)
+            if not is_same:
+                yield True, f"the gradient of '{name}' changed"

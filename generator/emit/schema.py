@@ -1,0 +1,133 @@
+"""The JSON Schema of spec files. Its keys and words are the reader's own, so cannot drift."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable
+from typing import Any, TypeAlias
+
+from ..dtypes import DTYPE_SETS, DTYPES
+from ..spec.attrs import ATTR_KEYS, KINDS, OPTION_KEYS
+from ..spec.fields import NAME, TARGET
+from ..spec.model import INTRINSICS
+from ..spec.record import BODY_KEYS, C_KEYS, EXAMPLE_KEYS, RECORD_KEYS
+from ..spec.signature import INPUT_KEYS, OUTPUT_KEYS
+from ..spec.variants import FORMS, VARIANT_KEYS
+
+Schema: TypeAlias = dict[str, Any]
+
+_TEXT: Schema = {"type": "string"}
+_CODE: Schema = {"type": ["string", "number", "boolean"]}
+_NAME: Schema = {"type": "string", "pattern": f"^{NAME.pattern}$"}
+_CAPITALISED: Schema = {"type": "string", "pattern": "^[A-Z][A-Za-z0-9_]*$"}
+_TARGET: Schema = {"type": "string", "pattern": f"^{TARGET.pattern}$"}
+_TYPE: Schema = {
+    "type": "string",
+    "pattern": r"^(ref\s+)?(list\(\s*)?\w+\s*(\[[^\[\]]*\])?(\s*\))?$",
+    "examples": ["T", "T[]", "T[..., n]", "ref T", "list(T)"],
+}
+
+
+def schema_text() -> str:
+    record = {"$ref": "#/definitions/op"}
+    schema = {
+        "$schema": "http://json-schema.org/draft-07/schema#",
+        "title": "An opwright spec: one op, or a list of them",
+        **_one_or_list(record),
+        "definitions": {"op": _op()},
+    }
+    return json.dumps(schema, indent=2) + "\n"
+
+
+def _record(keys: Iterable[str], fields: dict[str, tuple[Schema, str]], *required: str) -> Schema:
+    return {
+        "type": "object",
+        "properties": {key: {"description": fields[key][1], **fields[key][0]} for key in keys},
+        "additionalProperties": False,
+        **({"required": list(required)} if required else {}),
+    }
+
+
+def _mapping(values: Schema, names: Schema = _NAME) -> Schema:
+    return {"type": ["object", "null"], "propertyNames": names, "additionalProperties": values}
+
+
+def _one_or_list(item: Schema) -> Schema:
+    return {"if": {"type": "array"}, "then": {"items": item}, "else": item}
+
+
+def _short_or_long(short: Schema, long: Schema) -> Schema:
+    return {"if": {"type": "object"}, "then": long, "else": short}
+
+
+def _op() -> Schema:
+    attr = {
+        "type": ({"enum": list(KINDS)}, "The kind of value."),
+        "default": ({}, "The value when none is given."),
+        "doc": (_TEXT, "What it means."),
+        "choices": ({}, "The values that are allowed."),
+    }
+    tensor = {
+        "type": (_TYPE, "A type variable or a dtype, and perhaps a shape."),
+        "doc": (_TEXT, "What it holds."),
+        "length": (_NAME, "The int attribute that counts a list's tensors."),
+        "shape": (_TARGET, "The host function that gives the shape."),
+    }
+    c_parts = {
+        "main": (_TEXT, "The body."),
+        "parallel": (_TEXT, "The part that PARALLEL runs, from BEGIN up to END."),
+        "helpers": (_TEXT, "Includes and functions, for the top of the file."),
+    }
+    example = {
+        "inputs": (_mapping({}), "A value for each input."),
+        "options": (_mapping({}), "Values of attributes and options."),
+        "outputs": (_mapping({}), "The results; for an update, its state afterwards."),
+    }
+    shared = {
+        "class": (_CAPITALISED, "The class name, where it is not the op type."),
+        "summary": (_TEXT, "What the op does, in one sentence."),
+        "requires": (_one_or_list(_CODE), "Conditions, checked before anything is written."),
+    }
+    variant = shared | {
+        "form": ({"enum": list(FORMS)}, "Which rows it updates, and what it returns."),
+        "bind": (_mapping(_CODE), "Scalar inputs and options that are fixed and dropped."),
+        "rename": (_mapping(_NAME), "New names for inputs."),
+        "order": ({"type": "array", "items": _NAME}, "The inputs, in another order."),
+    }
+    dtypes = _one_or_list({"enum": [*DTYPE_SETS, *DTYPES]})
+    listed_forms = _one_or_list({"enum": [form for form in FORMS if form != "plain"]})
+    named_forms = _mapping(_record(VARIANT_KEYS, variant), _CAPITALISED)
+    fields = shared | {
+        "op": (_CAPITALISED, "The op type."),
+        "group": ({**_NAME, "type": ["string", "null"]}, "The sub-package and `Ops` attribute."),
+        "description": (_TEXT, "Further prose."),
+        "attrs": (
+            _mapping(_short_or_long(dtypes, _record(ATTR_KEYS, attr, "type"))),
+            "Type variables and required attributes.",
+        ),
+        "inputs": (
+            _mapping(_short_or_long(_TYPE, _record(INPUT_KEYS, tensor, "type"))),
+            "The tensors that it takes, in order.",
+        ),
+        "outputs": (
+            _mapping(_short_or_long(_TYPE, _record(OUTPUT_KEYS, tensor, "type"))),
+            "The tensors that it gives, in order.",
+        ),
+        "options": (
+            _mapping(_record(OPTION_KEYS, attr, "type", "default")),
+            "Optional attributes.",
+        ),
+        "variants": (_short_or_long(listed_forms, named_forms), "Further ops from this rule."),
+        "functions": (_mapping(_CODE, _TEXT), "Expressions to inline: `name(a, b): expression`."),
+        "kernel": (_TEXT, "The math, in a subset of Python."),
+        "c": (_short_or_long(_TEXT, _record(C_KEYS, c_parts, "main")), "A body in C."),
+        "python": (_TARGET, "A host function, as module:function."),
+        "intrinsic": ({"enum": list(INTRINSICS)}, "An op that the executor implements."),
+        "gradient": (_mapping(_CODE), "By input: an expression, module:function, or none."),
+        "examples": (
+            _one_or_list(_record(EXAMPLE_KEYS, example, "outputs")),
+            "Worked calls, which become tests and documentation.",
+        ),
+    }
+    two_bodies = [{"required": [a, b]} for k, a in enumerate(BODY_KEYS) for b in BODY_KEYS[k + 1 :]]
+    return {**_record(RECORD_KEYS, fields, "op", "summary"), "not": {"anyOf": two_bodies}}

@@ -1,0 +1,118 @@
+"""The `opwright` command. A command's module is imported only when it runs."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from ..generator.diagnostics import SpecError
+from ..generator.errors import OpwrightError
+
+_EXIT_CODES = """exit codes:
+  0  success
+  1  a mistake in a spec, a failed test, stale output, a breaking change, or another error
+  2  a mistake in the command line"""
+_SPECS = "a spec file, or a folder of them"
+BUILT_IN = Path(__file__).absolute().parents[1] / "opdefs"
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = vars(_parser().parse_args(arguments))
+    module, _, function = options.pop("run").partition(":")
+    try:
+        succeeded: bool = getattr(import_module(module, __name__), function)(**options)
+        sys.stdout.flush()
+        return 0 if succeeded else 1
+    except SpecError as error:
+        print(error, file=sys.stderr)
+    except BrokenPipeError:  # the reader, such as `head`, has had enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except (OpwrightError, OSError) as error:
+        print(f"opwright: error: {error}", file=sys.stderr)
+    except KeyboardInterrupt:
+        return 130
+    return 1
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="opwright",
+        description="Turn ops written in YAML into typed Python classes and vectorised C kernels.",
+        epilog=_EXIT_CODES,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+
+    def command(name: str, run: str, summary: str) -> argparse.ArgumentParser:
+        added = commands.add_parser(
+            name, help=summary, description=f"{summary[0].upper()}{summary[1:]}."
+        )
+        added.set_defaults(run=run)
+        return added
+
+    def specs(added: argparse.ArgumentParser, *, optional: bool = False) -> None:
+        if optional:
+            note = f"{_SPECS} (default: the built-in ops)"
+            added.add_argument(
+                "path", metavar="PATH", type=Path, nargs="?", default=BUILT_IN, help=note
+            )
+        else:
+            added.add_argument("path", metavar="PATH", type=Path, help=_SPECS)
+
+    def one_op(added: argparse.ArgumentParser) -> None:
+        added.add_argument("name", metavar="OP", help="an op type, a class or a function")
+        specs(added, optional=True)
+        added.add_argument("--dtype", help="a dtype of the op's (default: float32 if it has that)")
+
+    new = command("new", ".new:new", "create an installable project with an example op and tests")
+    new.add_argument("folder", metavar="NAME", type=Path, help="the folder, and so the package")
+
+    generate = command("generate", ".specs:generate", "render specs into a Python package and C")
+    specs(generate)
+    folder: dict[str, Any] = {"type": Path, "metavar": "DIR"}
+    generate.add_argument("-o", "--output", required=True, help="the package's folder", **folder)
+    generate.add_argument("--docs", help="also write a Markdown reference there", **folder)
+    generate.add_argument("--templates", help="templates that override or add to ours", **folder)
+    generate.add_argument("--check", action="store_true", help="write nothing; fail if out of date")
+
+    specs(
+        command("check", ".specs:check", "report the mistakes in specs, running none of their code")
+    )
+
+    test = command("test", ".running:test", "run the tests that follow from specs")
+    specs(test)
+    test.add_argument("-k", dest="keyword", metavar="TEXT", default="", help="only cases so named")
+
+    specs(command("list", ".specs:list_ops", "list ops with their summaries"), optional=True)
+    one_op(
+        command("explain", ".explain:explain", "show an op's signature, formula, gradient and C")
+    )
+
+    bench = command(
+        "bench", ".running:bench", "time an op beside NumPy's evaluation of its formula"
+    )
+    one_op(bench)
+    bench.add_argument(
+        "--shape", type=_shape, default=(1024, 1024), help="of the tensors (default: 1024,1024)"
+    )
+
+    diff = command(
+        "diff", ".specs:diff", "list the changes between two sets of specs; fail if any breaks"
+    )
+    diff.add_argument("old", metavar="OLD", type=Path, help=_SPECS)
+    diff.add_argument("new", metavar="NEW", type=Path, help=_SPECS)
+
+    command("schema", ".specs:schema", "print the JSON Schema of spec files, for editors")
+    return parser
+
+
+def _shape(text: str) -> tuple[int, ...]:
+    sizes = text.replace("x", ",").split(",")
+    if not all(size.strip().isdecimal() and int(size) > 0 for size in sizes):
+        raise argparse.ArgumentTypeError(f"expected sizes such as 1024,64, found {text!r}")
+    return tuple(map(int, sizes))

@@ -1,0 +1,43 @@
+"""Finding the op and the dtypes that a command line means."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from ..generator.analysis import Family, analyse
+from ..generator.diagnostics import unknown
+from ..generator.emit.py_class import function_name
+from ..generator.errors import OpwrightError
+from ..generator.spec.files import Specs, read_specs
+from ..generator.spec.load import load_checked_ops
+from ..generator.spec.model import Op
+from ..packs.builtin import builtin_ops
+
+
+def find_op(name: str, path: Path) -> tuple[Family, Op]:
+    """An op type comes before a class of the same name."""
+    ops = load_checked_ops(read_specs(path))
+    known = {function_name(op): op for op in ops}
+    known |= {f"{op.group}.{function_name(op)}": op for op in ops if op.group}
+    known |= {op.class_name: op for op in ops} | {op.name: op for op in ops}
+    if name not in known:
+        raise OpwrightError(
+            unknown("op", name, [op.name for op in ops] if name[:1].isupper() else known)
+        )
+    # Lowering the other files would take most of the time, and show nothing.
+    alone = Specs((known[name].span.source,))
+    families = analyse(alone, lambda: {*builtin_ops(), *(op.name for op in ops)})
+    return next((each, op) for each in families for op in each.ops if op.name == known[name].name)
+
+
+def chosen_types(op: Op, dtype: str | None) -> dict[str, str]:
+    """`dtype` for each type variable that has it; for the others, their first."""
+    choices = {name: attr.choices or () for name, attr in op.signature.type_attrs.items()}
+    if dtype and not any(dtype in names for names in choices.values()):
+        every = dict.fromkeys(name for names in choices.values() for name in names)
+        raise OpwrightError(
+            f"{op.name} has no dtype {dtype!r}; it has {', '.join(every) or 'none to choose'}"
+        )
+    return {
+        name: dtype if dtype and dtype in names else names[0] for name, names in choices.items()
+    }

@@ -1,0 +1,80 @@
+"""The commands that read specs and run none of their code."""
+
+from __future__ import annotations
+
+import os
+import sys
+from pathlib import Path
+
+from ..generator import pipeline
+from ..generator.spec.files import read_specs
+from ..packs.builtin import builtin_ops
+
+
+def generate(
+    path: Path, output: Path, docs: Path | None, templates: Path | None, check: bool
+) -> bool:
+    settings = pipeline.Settings(docs, templates, os.cpu_count() or 1, builtin_ops)
+    changes = (pipeline.outdated if check else pipeline.generate)(
+        read_specs(path), output, settings
+    )
+    if not changes.written and not changes.removed:
+        print(f"{output} is up to date")
+    elif check:
+        for files, state in (
+            (changes.written, "out of date"),
+            (changes.removed, "no longer generated"),
+        ):
+            for file in files:
+                print(f"{os.path.normpath(output / file)}: {state}", file=sys.stderr)
+        return False
+    else:
+        print(f"{output}: wrote {len(changes.written)} files, removed {len(changes.removed)}")
+    return True
+
+
+def check(path: Path) -> bool:
+    from ..generator.analysis import analyse
+    from ..generator.c_errors import check_c_bodies
+    from ..generator.emit.pages import pack_pages
+
+    specs = read_specs(path)
+    families = analyse(specs, builtin_ops)
+    if not check_c_bodies(specs, pack_pages(families)):
+        print("opwright: warning: with no C compiler, 'c' bodies went unchecked", file=sys.stderr)
+    count = sum(len(family.ops) for family in families)
+    print(f"{path}: no mistakes in {count} op{'s' * (count != 1)}")
+    return True
+
+
+def list_ops(path: Path) -> bool:
+    from ..generator.emit.py_class import function_name
+    from ..generator.spec.load import load_checked_ops
+
+    ops = sorted(load_checked_ops(read_specs(path)), key=lambda op: (op.group or "", op.class_name))
+    rows = [
+        (op.name, ".".join(filter(None, (op.group, function_name(op)))), op.summary) for op in ops
+    ]
+    widths = [max((len(row[column]) for row in rows), default=0) for column in (0, 1)]
+    for op_type, function, summary in rows:
+        print(f"{op_type:{widths[0]}}  {function:{widths[1]}}  {summary}")
+    return True
+
+
+def diff(old: Path, new: Path) -> bool:
+    from ..generator.analysis import analyse
+    from ..generator.compatibility import compare
+
+    changes = compare(*(analyse(read_specs(path), builtin_ops) for path in (old, new)))
+    for change in changes:
+        print(f"{'breaking' if change.breaks else 'compatible'}: {change.op_type}: {change.text}")
+    breaking = sum(change.breaks for change in changes)
+    print(f"{breaking or 'no'} breaking change{'s' * (breaking != 1)}")
+    return not breaking
+
+
+def schema() -> bool:
+    from ..generator.emit.schema import schema_text
+
+    print(schema_text(), end="")
+    return True

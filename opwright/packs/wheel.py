@@ -1,0 +1,52 @@
+"""Building a pack into a wheel, with setuptools."""
+
+from __future__ import annotations
+
+import shutil
+from pathlib import Path
+from typing import Any
+
+from setuptools import Extension
+from setuptools.command.build_ext import build_ext
+
+from ..generator.build import Compiler, build_pack
+from ..generator.c_errors import blaming
+from ..generator.errors import OpwrightError
+from ..generator.pipeline import MEMO, Settings, generate
+from ..generator.spec.files import read_specs
+from ..runtime.core.registry import HOST_PACKAGE
+from .builtin import builtin_ops
+
+
+def pack_options(package: str, specs: str) -> dict[str, Any]:
+    """The arguments of `setup` that make `package` from the folder `specs`."""
+
+    class BuildPack(build_ext):
+        def run(self) -> None:
+            root = Path() if self.inplace or self.editable_mode else Path(self.build_lib)
+            try:
+                _build(Path(specs), root.joinpath(*package.split(".")))
+            except OpwrightError as error:
+                raise SystemExit(str(error)) from None
+
+    return {
+        "packages": [],
+        # It is no extension module, but this is what makes the wheel specific to its platform.
+        "ext_modules": [Extension(f"{package}._kernels", [], py_limited_api=True)],
+        "cmdclass": {"build_ext": BuildPack},
+        "options": {"bdist_wheel": {"py_limited_api": "cp311"}},
+    }
+
+
+def _build(folder: Path, package: Path) -> None:
+    specs = read_specs(folder)
+    generate(specs, package, Settings(builtin_ops=builtin_ops))
+    (package / MEMO).unlink()
+    (package / "py.typed").touch()
+    with blaming(specs.sources):
+        build_pack(package, [isa.name for isa in Compiler.find().instruction_sets])
+    shutil.rmtree(package / HOST_PACKAGE, ignore_errors=True)
+    for module in folder.rglob("*.py"):
+        copy = package / HOST_PACKAGE / module.relative_to(folder)
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(module, copy)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -24,6 +25,8 @@ _ATTRIBUTES = {
     "list(bool)": ("ow_int_list", "as_ints"),
     "list(float)": ("ow_float_list", "as_floats"),
 }
+_ALLOCATION = re.compile(r"\bALLOCATE(?:_SHAPE|_ITEM)?\s*\(\s*(\w+)")
+_PROSE = re.compile(r"""/\*.*?\*/|//[^\n]*|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'""", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -73,19 +76,38 @@ def shape_source(output: Arg, signature: Signature) -> str | None:
     return next((arg.name for arg in bare), None)
 
 
-def allocated_outputs(signature: Signature) -> tuple[str, ...]:
-    """The outputs whose shape neither the spec nor a shape function gives."""
+def allocated_outputs(signature: Signature, body: CBody) -> tuple[str, ...]:
+    """Those whose shape the spec leaves open, or a shape function gives only in part."""
+    named = _ALLOCATION.findall(body.main.text)
     has_leading = any(LEADING in (arg.shape or ()) for arg in signature.inputs)
     unknown = {*signature.free_dims, *(() if has_leading else (LEADING,))}
     return tuple(
         arg.name
         for arg in signature.outputs
-        if not arg.shape_function
-        and (
-            unknown.intersection(arg.shape)
-            if arg.shape is not None
-            else not shape_source(arg, signature)
+        if (
+            c_name(arg.name) in named
+            if arg.shape_function
+            else (
+                unknown.intersection(arg.shape)
+                if arg.shape is not None
+                else not shape_source(arg, signature)
+            )
         )
+    )
+
+
+def shape_only_inputs(signature: Signature, body: CBody) -> tuple[str, ...]:
+    """The inputs whose elements the code never names. It is not given them, so cannot err."""
+    # Only a macro among the helpers can see the body's names.
+    helpers = body.helpers if body.helpers and "define" in body.helpers.text else None
+    code = " ".join(part.text for part in (body.main, body.parallel, helpers) if part)
+    words = set(re.findall(r"\w+", _PROSE.sub(" ", code)))
+    return tuple(
+        arg.name
+        for arg in signature.inputs
+        if not arg.is_ref
+        and arg.name not in signature.dims
+        and words.isdisjoint({c_name(arg.name), f"{c_name(arg.name)}_tensor"})
     )
 
 
@@ -95,7 +117,7 @@ def body_view(
     if len(body_scalars(rule.signature)) > MAX_SCALARS:
         raise mistake(rule.span, f"a 'c' body has at most {MAX_SCALARS} attributes and dimensions")
     return BodyView(
-        _declarations(rule),
+        _declarations(rule, shape_only_inputs(rule.signature, body)),
         _part(body.main),
         _part(body.parallel) if body.parallel else None,
         _part(body.helpers) if body.helpers else None,
@@ -124,7 +146,7 @@ def _type_view(name: str, dtype: DType) -> TypeView:
     return TypeView(name, stored_type(dtype), stored_type(dtype.compute), load, store)
 
 
-def _declarations(rule: Rule) -> tuple[str, ...]:
+def _declarations(rule: Rule, shape_only: tuple[str, ...]) -> tuple[str, ...]:
     signature = rule.signature
     declared: dict[str, str] = {}
     spans = {item.name: item.span for item in signature.declarations}
@@ -143,14 +165,16 @@ def _declarations(rule: Rule) -> tuple[str, ...]:
         name, tensor = c_name(arg.name), f"OW_TENSOR({position})"
         const = "const " if arg in signature.inputs and not arg.is_ref else ""
         if arg.length_attr:
-            declare(f"{const}ow_tensor *const ", name, tensor)
+            if arg.name not in shape_only:
+                declare(f"{const}ow_tensor *const ", name, tensor)
             declare("const int64_t ", f"{name}_count", f"OW_LENGTH({position})")
             continue
         is_variable = arg.type in signature.type_attrs
         element = c_name(arg.type) if is_variable else stored_type(DTYPES[arg.type])
-        declare(f"{const}ow_tensor *const ", f"{name}_tensor", tensor)
-        declare(f"{const}{element} *", name, f"{name}_tensor->data")
-        declare("const int64_t *", f"{name}_shape", f"{name}_tensor->shape")
-        declare("int64_t ", f"{name}_rank", f"{name}_tensor->rank")
-        declare("int64_t ", f"{name}_size", f"{name}_tensor->size")
+        if arg.name not in shape_only:
+            declare(f"{const}ow_tensor *const ", f"{name}_tensor", tensor)
+            declare(f"{const}{element} *", name, f"{tensor}->data")
+        declare("const int64_t *", f"{name}_shape", f"{tensor}->shape")
+        declare("int64_t ", f"{name}_rank", f"{tensor}->rank")
+        declare("int64_t ", f"{name}_size", f"{tensor}->size")
     return tuple(declared.values())

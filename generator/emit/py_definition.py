@@ -9,7 +9,7 @@ from ..ir.checks import Check
 from ..ir.nodes import Level
 from ..ir.program import Program
 from ..spec.model import Arg, Attr, CBody, IntrinsicBody, KernelBody, Op, PythonBody
-from .c_body import allocated_outputs, body_scalars, shape_source
+from .c_body import allocated_outputs, body_scalars, shape_only_inputs, shape_source
 from .c_unit import Unit
 from .py_spelling import Source, always, call
 
@@ -80,7 +80,8 @@ def _body(op: Op, family: Family, unit: Unit) -> Source | None:
                 unit.symbols[op.rule.name],
                 tuple(family.body_types[0]),
                 body_scalars(op.rule.signature),
-                allocates=allocated_outputs(op.rule.signature),
+                allocates=allocated_outputs(op.rule.signature, body),
+                shape_only=shape_only_inputs(op.rule.signature, body),
             )
         case PythonBody():
             return call("core.PythonBody", body.target)

@@ -10,6 +10,7 @@ import numpy as np
 
 from ..core import (
     ArgDef,
+    CBody,
     InvalidArgumentError,
     InvalidDataTypeError,
     Kernel,
@@ -32,9 +33,6 @@ from ..core.shape_rules import is_compatible
 from .broadcast import broadcast_axes
 from .slices import IndexedSlices
 from .sums import Gradient
-
-# The position of the input that a built-in op takes only for its shape.
-_SHAPE_INPUTS = {"Shape": 0, "Size": 0, "Rank": 0, "ZerosLike": 0, "OnesLike": 0, "SumLike": 1}
 
 
 class BackwardView:
@@ -149,8 +147,9 @@ class BackwardView:
         return gradient
 
     def _create(self, cls: type[RawOp], arguments: tuple[Any, ...], keywords: Any) -> Any:
-        unread = _SHAPE_INPUTS.get(cls.OP_NAME) if cls.DEFINITION.pack.is_builtin else None
-        given = [_for_shape(each) if i == unread else each for i, each in enumerate(arguments)]
+        op_def = cls.DEFINITION
+        unread = [i for i, arg in enumerate(op_def.inputs) if _gives_only_shape(op_def, arg)]
+        given = [_for_shape(each) if i in unread else each for i, each in enumerate(arguments)]
         return cls.create(self._scope, *given, **keywords)  # type: ignore[attr-defined]
 
 
@@ -189,6 +188,19 @@ def _check_slices(slices: IndexedSlices[Any], where: str) -> None:
         )
 
 
+def _gives_only_shape(op_def: OpDef, arg: ArgDef) -> bool:
+    """Scalars and integers never count, since shape rules and `requires` may read them."""
+    dtypes = next((attr.choices for attr in op_def.attrs if attr.name == arg.type), (arg.type,))
+    if arg.shape == () or not any("float" in name for name in dtypes or ()):
+        return False
+    body = op_def.body
+    if isinstance(body, Kernel):
+        return arg.name not in body.operands
+    return isinstance(body, CBody) and arg.name in body.shape_only
+
+
 def _for_shape(tensor: Any) -> Any:
     """A stale read has lost its value, but its variable still has the shape."""
+    if isinstance(tensor, tuple):
+        return tuple(map(_for_shape, tensor))
     return tensor.op.inputs[0] if isinstance(tensor, Output) and tensor.op.is_stale else tensor

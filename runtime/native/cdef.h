@@ -58,6 +58,7 @@ typedef struct {
   ow_function check;     /* `requires` */
   ow_function body;      /* none for a Python body, which the caller runs after the checks */
   const ow_walk *walk;   /* NULL unless the body is a kernel */
+  int isa;               /* of the drivers that a body calls */
   bool has_state;
   bool use_locking;
   bool allows_overlap; /* the caller knows that no byte is shared where extents overlap */

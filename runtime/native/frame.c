@@ -2,6 +2,8 @@
 #include <stdalign.h>
 #include <string.h>
 
+#include "copy.h"
+#include "isa.h"
 #include "pool.h"
 #include "run.h"
 
@@ -71,7 +73,13 @@ static int allocate(ow_frame *frame, ow_tensor *output, int64_t rank, const int6
   return 0;
 }
 
-static const ow_services services = {parallel, scratch, allocate};
+static int reduce(ow_frame *frame, ow_reduction reduction, const ow_tensor *input, uint64_t axes,
+                  const ow_tensor *output) {
+  const ow_routines *routines = ow_isa_routines(((activation *)frame)->call->isa);
+  return ow_reduce(routines->reducers, frame, reduction, input, axes, output);
+}
+
+static const ow_services services = {parallel, scratch, allocate, reduce, ow_copy};
 
 static bool enter(activation *self, const ow_call *call, const ow_function *function,
                   char *const *data) {

@@ -3,6 +3,7 @@
 #define OW_ISA_H
 
 #include "native.h"
+#include "reduce.h"
 
 /* A tile of an operand, as it is stored and as a loop wants it. Distances are in bytes. */
 typedef struct {
@@ -20,6 +21,7 @@ typedef struct {
 
 typedef struct {
   const ow_stager *stagers; /* by ow_dtype */
+  const ow_reducer *reducers; /* likewise */
   bool (*ids_in_range)(const void *ids, ow_dtype dtype, int64_t count, int64_t row_count);
 } ow_routines;
 

@@ -1,5 +1,6 @@
 /* Staging and the check of ids: plain loops, which the compiler vectorises for each OW_ISA. */
 #include "include/ow_half.h"
+#include "include/ow_loop.h"
 #include "isa.h"
 
 #ifdef __F16C__
@@ -119,7 +120,6 @@ static bool ids_in_range(const void *ids, ow_dtype dtype, int64_t count, int64_t
   return signs >> 63 == 0;
 }
 
-#define JOIN(prefix, isa) prefix##isa
-#define ROUTINES(isa) JOIN(ow_routines_, isa)
+extern const ow_reducer OW_PER_ISA(ow_reducers)[];
 
-const ow_routines ROUTINES(OW_ISA) = {stagers, ids_in_range};
+const ow_routines OW_PER_ISA(ow_routines) = {stagers, OW_PER_ISA(ow_reducers), ids_in_range};

@@ -40,6 +40,7 @@ class Record:
         call.input_count, call.slot_count = len(arrays), len(slots)
         call.slots = self._new("ow_slot[]", layouts)
         call.starts = self._new("int64_t[]", signature.starts)
+        call.isa = self._isa
         call.has_state = bool(signature.state_slots)
         call.use_locking = call.has_state and signature.attrs.get("use_locking") is True
         if requires is not None:

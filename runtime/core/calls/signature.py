@@ -77,7 +77,9 @@ class Signature:
 
     def _must_be_contiguous(self, arg: ArgDef) -> bool:
         body, requires = self.op_def.body, self.op_def.requires
-        if isinstance(body, CBody) or (isinstance(body, Kernel) and arg.name == body.indices):
+        if isinstance(body, CBody) and arg.name not in body.shape_only:
+            return True
+        if isinstance(body, Kernel) and arg.name == body.indices:
             return True
         return requires is not None and any(c.each == arg.name for c in requires.conditions)
 

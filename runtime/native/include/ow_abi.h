@@ -9,6 +9,7 @@
 #include <stdint.h>
 
 #define OW_ABI_VERSION 1
+#define OW_MAX_RANK 64
 #define OW_MAX_OPERANDS 32   /* tensors that one loop sees */
 #define OW_MAX_SCALARS 64    /* values that one entry reads from `scalars` */
 #define OW_PARAMS_BYTES 2048 /* room for what a prologue computes */
@@ -82,6 +83,20 @@ typedef struct {
   ow_dtype dtype;
 } ow_tensor;
 
+static inline int64_t ow_itemsize(ow_dtype dtype) {
+  static const int8_t bytes[] = {1, 1, 2, 4, 8, 1, 2, 4, 8, 2, 2, 4, 8};
+  return bytes[dtype];
+}
+
+/* Some elements of a tensor. The offset and the strides count elements, and are not negative. */
+typedef struct {
+  const ow_tensor *tensor;
+  int64_t offset;
+  const int64_t *strides;
+} ow_view;
+
+typedef enum { OW_SUM, OW_MEAN, OW_PROD, OW_MAX, OW_MIN } ow_reduction;
+
 typedef struct ow_frame ow_frame;
 typedef void (*ow_range)(const ow_frame *frame, void *shared, int64_t begin, int64_t end);
 
@@ -95,6 +110,11 @@ typedef struct {
   void *(*scratch)(ow_frame *frame, int64_t bytes);
   /* Gives storage to an output whose size depends on the data. Nonzero when there is none. */
   int (*allocate)(ow_frame *frame, ow_tensor *output, int64_t rank, const int64_t *shape);
+  /* Reduces axis i of `input` if `axes` has bit i. Returns OW_BODY_*. */
+  int (*reduce)(ow_frame *frame, ow_reduction reduction, const ow_tensor *input, uint64_t axes,
+                const ow_tensor *output);
+  /* Copies between views of one shape and dtype that do not overlap. Returns OW_BODY_*. */
+  int (*copy)(ow_frame *frame, int64_t rank, const int64_t *shape, ow_view to, ow_view from);
 } ow_services;
 
 /* One call as a `c` body or a `requires` check sees it. Argument a (inputs, then outputs) is

@@ -45,6 +45,19 @@
 #define PARALLEL(count, cost, shared) \
   ow_call->services->parallel(ow_call, ow_parallel_part, shared, count, cost)
 
+/* Passes on the failure of a function that returns OW_BODY_*. */
+#define TRY(call)                                  \
+  do {                                             \
+    const int ow_result = (call);                  \
+    if (ow_result != OW_BODY_OK) return ow_result; \
+  } while (0)
+
+#define REDUCE(reduction, input, axes, output) \
+  TRY(ow_call->services->reduce(ow_call, reduction, input, axes, output))
+
+#define VIEW(tensor, offset, strides) ((ow_view){tensor, offset, strides})
+#define COPY(rank, shape, to, from) TRY(ow_call->services->copy(ow_call, rank, shape, to, from))
+
 OW_INLINE int64_t ow_bytes(int64_t count, int64_t each) {
   int64_t bytes;
   return count < 0 || __builtin_mul_overflow(count, each, &bytes) ? INT64_MAX : bytes;

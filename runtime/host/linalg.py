@@ -1,0 +1,84 @@
+"""Matrix products, on NumPy's BLAS."""
+
+from __future__ import annotations
+
+from itertools import zip_longest
+from typing import Any
+
+import numpy as np
+
+from ..core import Backward, Shape, ShapeMismatchError, TensorInfo
+from ..core.dtypes import FLOAT32, Array
+from ..core.shape_rules import Sizes
+
+
+@np.errstate(all="ignore")
+def _product(a: Array, b: Array, transpose_a: bool, transpose_b: bool) -> Array:
+    dtype = a.dtype
+    if dtype.itemsize == 2 and dtype.kind not in "iu":
+        a, b = a.astype(FLOAT32), b.astype(FLOAT32)
+    # BLAS reads a transposed view where it lies.
+    product: Array = np.matmul(a.mT if transpose_a else a, b.mT if transpose_b else b, order="C")
+    return product.astype(dtype, copy=False)
+
+
+def mat_mul(a: Array, b: Array, *, transpose_a: bool, transpose_b: bool) -> Array:
+    return _product(a, b, transpose_a, transpose_b)
+
+
+def batch_mat_mul(x: Array, y: Array, *, adj_x: bool, adj_y: bool) -> Array:
+    return _product(x, y, adj_x, adj_y)
+
+
+def _matrix(op: str, name: str, shape: Shape, is_transposed: bool, is_batched: bool) -> Sizes:
+    if shape is None:
+        return (None, None)
+    if len(shape) < 2 or (len(shape) > 2 and not is_batched):
+        rank = "at least rank 2" if is_batched else "rank 2"
+        raise ShapeMismatchError(f"{op}: {name} has shape {shape}, but must have {rank}")
+    return (shape[-1], shape[-2]) if is_transposed else shape[-2:]
+
+
+def _product_sizes(left: Sizes, right: Sizes, factors: str) -> Sizes:
+    if None not in (left[1], right[0]) and left[1] != right[0]:
+        raise ShapeMismatchError(f"{factors}, so {left[1]} columns meet {right[0]} rows")
+    return (left[0], right[1])
+
+
+def mat_mul_shape(a: TensorInfo, b: TensorInfo, transpose_a: bool, transpose_b: bool) -> Shape:
+    return _product_sizes(
+        _matrix("MatMul", "a", a.shape, transpose_a, False),
+        _matrix("MatMul", "b", b.shape, transpose_b, False),
+        f"MatMul: a has shape {a.shape} and b has shape {b.shape}",
+    )
+
+
+def batch_mat_mul_shape(x: TensorInfo, y: TensorInfo, adj_x: bool, adj_y: bool) -> Shape:
+    factors = f"BatchMatMulV2: x has shape {x.shape} and y has shape {y.shape}"
+    shape = _product_sizes(
+        _matrix("BatchMatMulV2", "x", x.shape, adj_x, True),
+        _matrix("BatchMatMulV2", "y", y.shape, adj_y, True),
+        factors,
+    )
+    if x.shape is None or y.shape is None:
+        return None
+    for pair in zip_longest(x.shape[-3::-1], y.shape[-3::-1], fillvalue=1):
+        fixed = set(pair) - {1, None}
+        if len(fixed) > 1:
+            raise ShapeMismatchError(f"{factors}, whose batch axes do not broadcast")
+        shape = (fixed.pop() if fixed else None if None in pair else 1, *shape)
+    return shape
+
+
+def batch_mat_mul_gradient_of_x(op: Backward) -> Any:
+    grad, y, adj_y = op.grad("output"), op["y"], op["adj_y"]
+    if op["adj_x"]:
+        return op.sum_like(op.call("BatchMatMulV2", y, grad, adj_x=adj_y, adj_y=True), "x")
+    return op.sum_like(op.call("BatchMatMulV2", grad, y, adj_y=not adj_y), "x")
+
+
+def batch_mat_mul_gradient_of_y(op: Backward) -> Any:
+    grad, x, adj_x = op.grad("output"), op["x"], op["adj_x"]
+    if op["adj_y"]:
+        return op.sum_like(op.call("BatchMatMulV2", grad, x, adj_x=True, adj_y=adj_x), "y")
+    return op.sum_like(op.call("BatchMatMulV2", x, grad, adj_x=not adj_x), "y")

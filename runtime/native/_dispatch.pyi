@@ -8,7 +8,7 @@ import numpy as np
 _Arrays: TypeAlias = tuple[np.ndarray[Any, np.dtype[Any]], ...]
 
 def bind(address: int, /) -> None:
-    """Set the address of `ow_run`."""
+    """Set the address of the `ow_exports`."""
 
 def make_key(
     inputs: Sequence[object], attrs: Mapping[str, Any] | None, env: object, slots: list[int], /

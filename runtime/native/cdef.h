@@ -14,7 +14,7 @@ typedef enum {
   OW_SIZED_OUTPUT  /* allocated by the body: its data pointer is that of an ow_sized_output */
 } ow_role;
 
-/* The layout of one tensor. */
+/* The layout of one tensor. A sized output has -1 for a rank or size that is left open. */
 typedef struct {
   ow_role role;
   int dtype; /* an ow_dtype, or -1 for strings */
@@ -99,6 +99,7 @@ typedef enum {
   OW_KERNEL_FAULT, /* `index` holds the precheck's bits */
   OW_BODY_REFUSED, /* with `message` */
   OW_OUTPUT_UNSET, /* `index` is the slot that the body gave no storage */
+  OW_OUTPUT_MISSHAPEN, /* `index` is the slot, and `message` says what the body gave it */
   OW_NO_MEMORY
 } ow_status;
 
@@ -108,15 +109,18 @@ typedef struct {
   char message[512];
 } ow_error;
 
-/* After a call that succeeded, `data` is the caller's to `free`. */
+/* After a call that succeeded, `data` is a buffer that is the caller's to release. */
 typedef struct {
   void *data;
-  int64_t rank, shape[OW_MAX_RANK];
+  int64_t bytes, rank, shape[OW_MAX_RANK];
 } ow_sized_output;
 
 /* Checks and runs a call, given one pointer per slot. Unless it returns OW_OK, nothing was
  * written and `error` says why. */
 ow_status ow_run(const ow_call *call, char *const *data, ow_error *error);
+
+/* The ow_exports that `_dispatch.bind` takes. */
+const void *ow_get_exports(void);
 
 /* A hold on the bytes of all the state of a call. ow_run takes its own. */
 typedef struct ow_lock {

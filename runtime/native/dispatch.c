@@ -5,7 +5,7 @@
 /* The members of a `Shortcut`, in runtime/core/calls/cache.py. */
 enum { SHORTCUT_ATTRS, SHORTCUT_ADDRESS, SHORTCUT_DTYPES, SHORTCUT_DETOUR };
 
-static ow_status (*run_call)(const ow_call *, char *const *, ow_error *);
+const ow_exports *ow_native;
 static PyObject *calls_name;
 
 static PyArrayObject *as_array(PyObject *object) { return (PyArrayObject *)object; }
@@ -50,13 +50,10 @@ static bool finish_outputs(const ow_call *call, PyObject *dtypes, PyObject *outp
   for (int i = 0, slot = call->input_count; slot < call->slot_count; i++, slot++) {
     if (call->slots[slot].role != OW_SIZED_OUTPUT) continue;
     if (succeeded) {
-      PyObject *array = ow_new_array(PyTuple_GetItem(dtypes, slot), call->slots[slot].itemsize,
-                                     sized[i].rank, sized[i].shape);
+      PyObject *array = ow_adopt_output(PyTuple_GetItem(dtypes, slot), &sized[i]);
       succeeded = array && PyTuple_SetItem(outputs, i, array) == 0;
-      if (succeeded)
-        memcpy(PyArray_DATA(as_array(array)), sized[i].data, PyArray_NBYTES(as_array(array)));
     }
-    free(sized[i].data);
+    ow_native->release_buffer(sized[i].data, (size_t)sized[i].bytes);
   }
   return succeeded;
 }
@@ -69,7 +66,7 @@ static PyObject *execute(const ow_call *call, PyObject *dtypes, PyObject *const 
   if (outputs) {
     /* Winning the GIL back from a busy thread takes milliseconds. */
     PyThreadState *thread = call->is_brief ? NULL : PyEval_SaveThread();
-    const ow_status status = run_call(call, data, error);
+    const ow_status status = ow_native->run(call, data, error);
     if (thread) PyEval_RestoreThread(thread);
     if (status != OW_OK || (sized && !finish_outputs(call, dtypes, outputs, sized)))
       Py_CLEAR(outputs);
@@ -230,7 +227,7 @@ static PyObject *make_key(PyObject *Py_UNUSED(module), PyObject *arguments) {
 }
 
 static PyObject *bind(PyObject *Py_UNUSED(module), PyObject *address) {
-  run_call = (ow_status(*)(const ow_call *, char *const *, ow_error *))PyLong_AsSize_t(address);
+  ow_native = PyLong_AsVoidPtr(address);
   return or_none(NULL);
 }
 

@@ -47,9 +47,14 @@ void ow_clear_signature(ow_signature *signature);
 /* Writes a Python number as `dtype`. False wherever NumPy might refuse or round differently. */
 bool ow_store_number(PyObject *number, ow_dtype dtype, void *destination);
 
+extern const ow_exports *ow_native;
+
 bool ow_init_outputs(void);
 
 /* A fresh, contiguous and uninitialised array. */
 PyObject *ow_new_array(PyObject *dtype, int64_t itemsize, int64_t rank, const int64_t *shape);
+
+/* An array of what a body wrote. If it takes over the buffer, `output->data` becomes NULL. */
+PyObject *ow_adopt_output(PyObject *dtype, ow_sized_output *output);
 
 #endif

@@ -1,80 +1,30 @@
-/* Allocates outputs. Touching fresh pages costs more than most kernels do, so large buffers come
- * from a NumPy memory handler that keeps a few freed ones. The GIL guards it. */
+/* Allocates outputs. Large ones come from buffers.c, through a NumPy memory handler. */
 #include "dispatch.h"
-
-#include <sys/mman.h>
-#include <unistd.h>
-
-#define LARGE_BYTES (64 << 10)
-#define HUGE_PAGE_WORTHY_BYTES (4 << 20)
-#define SPARE_COUNT 16
-#define SPARE_BYTES (128 << 20)
-#define SIZES_PER_DOUBLING 8
 
 _Static_assert(sizeof(npy_intp) == sizeof(int64_t), "sizes are 64-bit");
 
-typedef struct {
-  void *data;
-  size_t capacity;
-} buffer;
-
-static buffer spares[SPARE_COUNT]; /* oldest first */
-static int spare_count;
-static size_t spare_bytes;
 static PyObject *handler_capsule;
+static _Thread_local ow_sized_output *adoptee; /* supplies the next allocation */
 
-/* Sizes are rounded up, so that a buffer also serves batches that differ a little. */
-static size_t capacity_for(size_t bytes) {
-  size_t unit = OW_CACHE_LINE;
-  while (bytes / unit >= 2 * SIZES_PER_DOUBLING) unit *= 2;
-  return (size_t)ow_larger(1, ow_divide_up((int64_t)bytes, (int64_t)unit)) * unit;
-}
-
-static void *take_spare(int i) {
-  const buffer taken = spares[i];
-  memmove(&spares[i], &spares[i + 1], (size_t)(--spare_count - i) * sizeof *spares);
-  spare_bytes -= taken.capacity;
-  return taken.data;
-}
-
-static void *allocate_fresh(size_t capacity) {
-  void *data;
-  if (posix_memalign(&data, OW_CACHE_LINE, capacity) != 0) return NULL;
-#ifdef MADV_HUGEPAGE
-  if (capacity >= HUGE_PAGE_WORTHY_BYTES) {
-    const size_t to_next_page = -(uintptr_t)data % (size_t)sysconf(_SC_PAGESIZE);
-    madvise((char *)data + to_next_page, capacity - to_next_page, MADV_HUGEPAGE);
-  }
-#endif
+static void *allocate(void *Py_UNUSED(context), size_t bytes) {
+  if (!adoptee || !adoptee->data || (size_t)adoptee->bytes != bytes)
+    return ow_native->take_buffer(bytes);
+  void *data = adoptee->data;
+  adoptee->data = NULL;
   return data;
 }
 
-static void *allocate(void *Py_UNUSED(context), size_t bytes) {
-  const size_t capacity = capacity_for(bytes);
-  for (int i = spare_count - 1; i >= 0; i--) /* the newest is the likeliest to be in cache */
-    if (spares[i].capacity == capacity) return take_spare(i);
-  return allocate_fresh(capacity);
-}
-
-static void *allocate_zeros(void *context, size_t count, size_t itemsize) {
-  void *data = allocate(context, count * itemsize);
+static void *allocate_zeros(void *Py_UNUSED(context), size_t count, size_t itemsize) {
+  void *data = ow_native->take_buffer(count * itemsize);
   return data ? memset(data, 0, count * itemsize) : NULL;
 }
 
 static void *reallocate(void *Py_UNUSED(context), void *data, size_t bytes) {
-  return realloc(data, capacity_for(bytes));
+  return ow_native->resize_buffer(data, bytes);
 }
 
 static void release(void *Py_UNUSED(context), void *data, size_t bytes) {
-  const size_t capacity = capacity_for(bytes);
-  /* An array that was resized may have become small, or lost its alignment. */
-  if (capacity < LARGE_BYTES || capacity > SPARE_BYTES || (uintptr_t)data % OW_CACHE_LINE) {
-    free(data);
-    return;
-  }
-  while (spare_count == SPARE_COUNT || spare_bytes + capacity > SPARE_BYTES) free(take_spare(0));
-  spares[spare_count++] = (buffer){data, capacity};
-  spare_bytes += capacity;
+  ow_native->release_buffer(data, bytes);
 }
 
 static PyDataMem_Handler handler = {
@@ -89,18 +39,33 @@ static PyObject *new_array(PyObject *dtype, int64_t rank, const int64_t *shape) 
                               (const npy_intp *)shape, NULL, NULL, 0, NULL);
 }
 
-PyObject *ow_new_array(PyObject *dtype, int64_t itemsize, int64_t rank, const int64_t *shape) {
-  double bytes = (double)itemsize;
-  for (int64_t axis = 0; axis < rank; axis++) bytes *= (double)shape[axis];
-  if (bytes < LARGE_BYTES) return new_array(dtype, rank, shape);
-
+static PyObject *new_large_array(PyObject *dtype, int64_t rank, const int64_t *shape,
+                                 ow_sized_output *contents) {
   PyObject *usual = PyDataMem_SetHandler(handler_capsule);
   if (!usual) return NULL;
+  adoptee = contents;
   PyObject *array = new_array(dtype, rank, shape);
+  adoptee = NULL;
   PyObject *type, *value, *traceback;
   PyErr_Fetch(&type, &value, &traceback);
   Py_XDECREF(PyDataMem_SetHandler(usual));
   PyErr_Restore(type, value, traceback);
   Py_DECREF(usual);
+  return array;
+}
+
+PyObject *ow_new_array(PyObject *dtype, int64_t itemsize, int64_t rank, const int64_t *shape) {
+  double bytes = (double)itemsize;
+  for (int64_t axis = 0; axis < rank; axis++) bytes *= (double)shape[axis];
+  if (bytes < OW_LARGE_BYTES) return new_array(dtype, rank, shape);
+  return new_large_array(dtype, rank, shape, NULL);
+}
+
+PyObject *ow_adopt_output(PyObject *dtype, ow_sized_output *output) {
+  PyObject *array = output->bytes < OW_LARGE_BYTES
+                        ? new_array(dtype, output->rank, output->shape)
+                        : new_large_array(dtype, output->rank, output->shape, output);
+  if (array && output->data)
+    memcpy(PyArray_DATA((PyArrayObject *)array), output->data, (size_t)output->bytes);
   return array;
 }

@@ -1,5 +1,6 @@
 /* Runs `requires` checks and `c` bodies: the frame that they see, and the services behind it. */
 #include <stdalign.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "copy.h"
@@ -13,6 +14,7 @@ _Static_assert(sizeof((ow_error *)0)->message == OW_MESSAGE_BYTES, "cdef.h disag
 
 typedef struct scratch_block {
   struct scratch_block *next;
+  size_t size; /* with this header */
   alignas(OW_CACHE_LINE) char bytes[];
 } scratch_block;
 
@@ -47,9 +49,10 @@ static void parallel(const ow_frame *frame, ow_range range, void *shared, int64_
 static void *scratch(ow_frame *frame, int64_t bytes) {
   activation *self = (activation *)frame;
   if (bytes < 0) return NULL;
-  const size_t lines = (size_t)ow_divide_up(bytes, OW_CACHE_LINE);
-  scratch_block *block = aligned_alloc(OW_CACHE_LINE, sizeof *block + lines * OW_CACHE_LINE);
+  const size_t size = sizeof(scratch_block) + (size_t)bytes;
+  scratch_block *block = ow_take_buffer(size);
   if (!block) return NULL;
+  block->size = size;
   block->next = self->scratch;
   self->scratch = block;
   return block->bytes;
@@ -64,9 +67,11 @@ static int allocate(ow_frame *frame, ow_tensor *output, int64_t rank, const int6
   for (int64_t axis = 0; axis < rank; axis++)
     if (shape[axis] < 0 || __builtin_mul_overflow(bytes, shape[axis], &bytes)) return 1;
   ow_sized_output *result = (ow_sized_output *)self->data[output - frame->tensors];
-  void *storage = realloc(result->data, (size_t)ow_larger(1, bytes));
+  void *storage =
+      result->data ? ow_resize_buffer(result->data, (size_t)bytes) : ow_take_buffer((size_t)bytes);
   if (!storage) return 1;
   result->data = storage;
+  result->bytes = bytes;
   result->rank = rank;
   for (int64_t axis = 0; axis < rank; axis++) result->shape[axis] = shape[axis];
   *output = (ow_tensor){storage, result->shape, rank, bytes / slot->itemsize, output->dtype};
@@ -88,8 +93,8 @@ static bool enter(activation *self, const ow_call *call, const ow_function *func
   if (!tensors) return false;
   for (int i = 0; i < call->slot_count; i++) {
     const ow_slot *slot = &call->slots[i];
-    void *storage = slot->role == OW_SIZED_OUTPUT ? NULL : data[i];
-    tensors[i] = (ow_tensor){storage, slot->shape, slot->rank, slot->size, (ow_dtype)slot->dtype};
+    tensors[i] = (ow_tensor){data[i], slot->shape, slot->rank, slot->size, (ow_dtype)slot->dtype};
+    if (slot->role == OW_SIZED_OUTPUT) tensors[i] = (ow_tensor){.dtype = tensors[i].dtype};
   }
   ow_read_scalars(call, function, data, self->scalars);
   self->call = call;
@@ -107,7 +112,7 @@ static bool enter(activation *self, const ow_call *call, const ow_function *func
 static void leave(activation *self) {
   while (self->scratch) {
     scratch_block *next = self->scratch->next;
-    free(self->scratch);
+    ow_release_buffer(self->scratch, self->scratch->size);
     self->scratch = next;
   }
   if (self->frame.tensors != self->few_tensors) free(self->frame.tensors);
@@ -128,6 +133,22 @@ static ow_sized_output *sized_output(const activation *self, int slot) {
   return is_sized ? (ow_sized_output *)self->data[slot] : NULL;
 }
 
+/* Later ops were checked against the shape that the spec promised. */
+static bool keeps_promise(const ow_sized_output *output, const ow_slot *slot, char *message) {
+  if (slot->rank >= 0 && output->rank != slot->rank) {
+    snprintf(message, OW_MESSAGE_BYTES, "rank %d, but the spec says %d", (int)output->rank,
+             (int)slot->rank);
+    return false;
+  }
+  for (int axis = 0; axis < slot->rank; axis++)
+    if (slot->shape[axis] >= 0 && output->shape[axis] != slot->shape[axis]) {
+      snprintf(message, OW_MESSAGE_BYTES, "size %lld on axis %d, but the spec says %lld",
+               (long long)output->shape[axis], axis, (long long)slot->shape[axis]);
+      return false;
+    }
+  return true;
+}
+
 static ow_status outcome(const activation *self, int result, ow_error *error) {
   if (result == OW_BODY_NO_MEMORY) return OW_NO_MEMORY;
   if (result != OW_BODY_OK) {
@@ -135,8 +156,11 @@ static ow_status outcome(const activation *self, int result, ow_error *error) {
     return OW_BODY_REFUSED;
   }
   for (int i = self->call->input_count; i < self->call->slot_count; i++) {
+    const ow_sized_output *output = sized_output(self, i);
+    if (!output) continue;
     error->index = i;
-    if (sized_output(self, i) && !sized_output(self, i)->data) return OW_OUTPUT_UNSET;
+    if (!output->data) return OW_OUTPUT_UNSET;
+    if (!keeps_promise(output, &self->call->slots[i], error->message)) return OW_OUTPUT_MISSHAPEN;
   }
   return OW_OK;
 }
@@ -145,7 +169,7 @@ ow_status ow_run_body(const ow_call *call, char *const *data, ow_error *error) {
   activation self;
   if (!enter(&self, call, &call->body, data)) return OW_NO_MEMORY;
   for (int i = call->input_count; i < call->slot_count; i++)
-    if (sized_output(&self, i)) sized_output(&self, i)->data = NULL;
+    if (sized_output(&self, i)) *sized_output(&self, i) = (ow_sized_output){0};
 
   ow_lock lock = {.call = call, .data = data};
   if (call->use_locking) ow_acquire(&lock);
@@ -154,7 +178,8 @@ ow_status ow_run_body(const ow_call *call, char *const *data, ow_error *error) {
 
   const ow_status status = outcome(&self, result, error);
   for (int i = call->input_count; status != OW_OK && i < call->slot_count; i++)
-    if (sized_output(&self, i)) free(sized_output(&self, i)->data);
+    if (sized_output(&self, i))
+      ow_release_buffer(sized_output(&self, i)->data, (size_t)sized_output(&self, i)->bytes);
   leave(&self);
   return status;
 }

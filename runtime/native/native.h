@@ -12,6 +12,20 @@
 #include "cdef.h"
 
 #define OW_CACHE_LINE 64
+#define OW_LARGE_BYTES (64 << 10) /* smaller buffers are left to the usual allocators */
+
+/* Buffers start on a cache line. One is released with the size that it was last given. */
+void *ow_take_buffer(size_t bytes);
+void *ow_resize_buffer(void *data, size_t bytes);
+void ow_release_buffer(void *data, size_t bytes);
+
+/* What `_dispatch`, which is a separate library, calls in this one. */
+typedef struct {
+  ow_status (*run)(const ow_call *call, char *const *data, ow_error *error);
+  void *(*take_buffer)(size_t bytes);
+  void *(*resize_buffer)(void *data, size_t bytes);
+  void (*release_buffer)(void *data, size_t bytes);
+} ow_exports;
 
 static inline int64_t ow_smaller(int64_t a, int64_t b) { return a < b ? a : b; }
 static inline int64_t ow_larger(int64_t a, int64_t b) { return a > b ? a : b; }

@@ -116,3 +116,8 @@ static ow_status check_and_run(const ow_call *call, char *const *data, ow_error 
 ow_status ow_run(const ow_call *call, char *const *data, ow_error *error) {
   return error->status = check_and_run(call, data, error);
 }
+
+const void *ow_get_exports(void) {
+  static const ow_exports exports = {ow_run, ow_take_buffer, ow_resize_buffer, ow_release_buffer};
+  return &exports;
+}

@@ -66,6 +66,14 @@
     if (count == 0) FAIL("none of %" PRId64 " is positive", x_size);
     memcpy(y, found, count * sizeof *y);
 
+- op: Misshapen
+  summary: A `c` body that may break the spec's word about its output.
+  inputs: {sizes: "int64[rank]"}
+  outputs: {y: "int8[m, 2]"}
+  c: |
+    ALLOCATE_SHAPE(y, rank, sizes);
+    memset(y, 1, y_size);
+
 - op: Count
   summary: A `c` body whose shape is the value of an input.
   inputs: {n: "int32[]"}

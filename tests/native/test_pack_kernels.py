@@ -97,6 +97,22 @@ def test_a_body_sizes_its_output_or_fails(pack):
         pack.positives(np.float32([1]), spare=2**60)
 
 
+def test_a_sized_output_must_have_the_shape_that_the_spec_gives(pack):
+    assert pack.misshapen(np.int64([3, 2])).shape == (3, 2)
+    with pytest.raises(core.InvalidArgumentError, match="output y rank 1, but the spec says 2"):
+        pack.misshapen(np.int64([3]))
+    with pytest.raises(core.InvalidArgumentError, match="size 5 on axis 1, but the spec says 2"):
+        pack.misshapen(np.int64([3, 5]))
+
+
+def test_large_sized_outputs_own_their_memory(pack):
+    inputs = [np.full(50_000, value, np.float32) for value in (1, 2, 3)]
+    results = [pack.positives(x).numpy() for x in inputs]
+    for x, result in zip(inputs, results, strict=True):
+        assert result.flags.owndata
+        np.testing.assert_array_equal(result, x)
+
+
 def test_a_body_refuses_strided_state(pack):
     state = np.ones(6, np.float32)
     with pytest.raises(ow.OpwrightError, match=r"Clear: state .* not contiguous"):

@@ -26,6 +26,9 @@ def explain(error: Any, signature: Signature, arrays: Arrays) -> Exception:
             problem = ffi.string(error.message).decode(errors="replace")
         case lib.OW_OUTPUT_UNSET:
             problem = f"the body never allocated its output {signature.slots[error.index].arg.name}"
+        case lib.OW_OUTPUT_MISSHAPEN:
+            name = signature.slots[error.index].arg.name
+            problem = f"the body gave its output {name} {ffi.string(error.message).decode()}"
         case _:
             return MemoryError(f"{signature.op_def.name}: not enough memory to run")
     return signature.invalid(problem)

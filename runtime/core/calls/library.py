@@ -36,7 +36,7 @@ class Library:
             )
         else:
             self.lib.ow_set_thread_count(min(usable_cpus(), self.lib.OW_MAX_THREADS))
-        _dispatch.bind(self.address(self.ffi.addressof(self.lib, "ow_run")))
+        _dispatch.bind(self.address(self.lib.ow_get_exports()))
 
     def address(self, pointer: Any) -> int:
         return int(self.ffi.cast("uintptr_t", pointer))

@@ -74,12 +74,18 @@ class Record:
     def _output(self, slot: Slot) -> tuple[Any, ...]:
         op_def = self._signature.op_def
         if isinstance(op_def.body, CBody) and slot.arg.name in op_def.body.allocates:
-            return self._slot(self._lib.OW_SIZED_OUTPUT, slot.dtype, (0,))
+            return self._sized_output(slot)
         shape = self._known(slot.shape, f"the shape of {slot.arg.name}")
         if prod(filter(None, shape)) * slot.dtype.itemsize > sys.maxsize:
             raise MemoryError(f"{op_def.name}: {slot.arg.name} would have shape {shape}")
         role = self._lib.OW_STATE_OUTPUT if slot.arg.is_ref else self._lib.OW_OUTPUT
         return self._slot(role, slot.dtype, shape)
+
+    def _sized_output(self, slot: Slot) -> tuple[Any, ...]:
+        promised = [-1 if size is None else size for size in slot.shape or ()]
+        rank = -1 if slot.shape is None else len(promised)
+        role, sizes = self._lib.OW_SIZED_OUTPUT, self._new("int64_t[]", promised)
+        return (role, _dtype_code(slot.dtype), slot.dtype.itemsize, rank, 0, sizes)
 
     def _known(self, shape: tuple[int | None, ...] | None, what: str) -> Sizes:
         if shape is None or None in shape:

@@ -41,6 +41,13 @@
     name##_size = name##_tensor->size;                                          \
   } while (0)
 
+/* The same for one tensor of a list. */
+#define ALLOCATE_ITEM(name, position, new_rank, new_shape)                            \
+  do {                                                                                \
+    if (ow_call->services->allocate(ow_call, &name[position], new_rank, new_shape))   \
+      return OW_BODY_NO_MEMORY;                                                       \
+  } while (0)
+
 /* Runs the spec's `parallel` part over [0, count), with `shared` as its SHARED. */
 #define PARALLEL(count, cost, shared) \
   ow_call->services->parallel(ow_call, ow_parallel_part, shared, count, cost)

@@ -1,0 +1,86 @@
+/* Memory for outputs and scratch. Touching fresh pages costs more than most kernels do, so a few
+ * large buffers are kept when they are freed. */
+#ifndef _DEFAULT_SOURCE
+#define _DEFAULT_SOURCE /* for madvise */
+#endif
+
+#include <stdatomic.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "native.h"
+
+#define HUGE_PAGE_WORTHY_BYTES (4 << 20)
+#define SPARE_COUNT 32
+#define SPARE_BYTES (128 << 20)
+#define SIZES_PER_DOUBLING 8
+
+typedef struct {
+  void *data;
+  size_t capacity;
+} buffer;
+
+/* A thread that finds the spares in use goes to the C library, so nobody waits, even after fork. */
+static atomic_bool is_in_use;
+static buffer spares[SPARE_COUNT]; /* oldest first */
+static int spare_count;
+static size_t spare_bytes;
+
+/* Sizes are rounded up, so that a buffer also serves batches that differ a little. */
+static size_t capacity_for(size_t bytes) {
+  size_t unit = OW_CACHE_LINE;
+  while (bytes / unit >= 2 * SIZES_PER_DOUBLING) unit *= 2;
+  return (size_t)ow_larger(1, ow_divide_up((int64_t)bytes, (int64_t)unit)) * unit;
+}
+
+static bool is_worth_keeping(size_t capacity) {
+  return capacity >= OW_LARGE_BYTES && capacity <= SPARE_BYTES;
+}
+
+static void *take_spare(int i) {
+  const buffer taken = spares[i];
+  memmove(&spares[i], &spares[i + 1], (size_t)(--spare_count - i) * sizeof *spares);
+  spare_bytes -= taken.capacity;
+  return taken.data;
+}
+
+static void *allocate_fresh(size_t capacity) {
+  void *data;
+  if (posix_memalign(&data, OW_CACHE_LINE, capacity) != 0) return NULL;
+#ifdef MADV_HUGEPAGE
+  if (capacity >= HUGE_PAGE_WORTHY_BYTES) {
+    const size_t to_next_page = -(uintptr_t)data % (size_t)sysconf(_SC_PAGESIZE);
+    madvise((char *)data + to_next_page, capacity - to_next_page, MADV_HUGEPAGE);
+  }
+#endif
+  return data;
+}
+
+void *ow_take_buffer(size_t bytes) {
+  if (bytes > INT64_MAX / 2) return NULL;
+  const size_t capacity = capacity_for(bytes);
+  void *data = NULL;
+  if (is_worth_keeping(capacity) && !atomic_exchange(&is_in_use, true)) {
+    for (int i = spare_count - 1; i >= 0 && !data; i--) /* the newest is likeliest to be in cache */
+      if (spares[i].capacity == capacity) data = take_spare(i);
+    is_in_use = false;
+  }
+  return data ? data : allocate_fresh(capacity);
+}
+
+void *ow_resize_buffer(void *data, size_t bytes) { return realloc(data, capacity_for(bytes)); }
+
+void ow_release_buffer(void *data, size_t bytes) {
+  const size_t capacity = capacity_for(bytes);
+  /* A buffer that was resized may have lost its alignment. */
+  const bool is_reusable = data && is_worth_keeping(capacity) && !((uintptr_t)data % OW_CACHE_LINE);
+  if (!is_reusable || atomic_exchange(&is_in_use, true)) {
+    free(data);
+    return;
+  }
+  while (spare_count == SPARE_COUNT || spare_bytes + capacity > SPARE_BYTES) free(take_spare(0));
+  spares[spare_count++] = (buffer){data, capacity};
+  spare_bytes += capacity;
+  is_in_use = false;
+}

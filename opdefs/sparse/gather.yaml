@@ -43,7 +43,7 @@
     main: |
       if (*axis < -rank || *axis >= rank) FAIL("axis is out of range for rank %" PRId64, rank);
       const int64_t along = *axis < 0 ? *axis + rank : *axis, *ids;
-      OW_TRY(ow_read_ids(ow_call, "indices", indices_tensor, 0, output_shape[along], &ids));
+      TRY(ow_read_ids(ow_call, "indices", indices_tensor, 0, output_shape[along], &ids));
       return ow_sum_rows(ow_call, output_tensor, along, grad_tensor, ids, indices_size);
   gradient: {grad: "GatherV2(grad_output, indices, axis)"}
   examples:

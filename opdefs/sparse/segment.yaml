@@ -1,3 +1,43 @@
+- op: SegmentSum
+  group: math
+  summary: Sum the runs of rows that share a segment id.
+  description: >
+    The last id decides how many segments there are, and one with no rows gives zeros. Rows are
+    added in order, 16-bit floats in float32.
+  attrs: {T: number, Tindices: index}
+  inputs:
+    data: {type: T, doc: The rows.}
+    segment_ids: {type: "Tindices[n]", doc: "The segment of each row: sorted, and not negative."}
+  outputs:
+    output:
+      type: T
+      shape: opwright.runtime.host.sparse:segment_sum_shape
+      doc: One sum for each segment.
+  c:
+    helpers: |
+      #include "ow_rows.h"
+
+      OW_ROUTINE int read_sorted(ow_frame *ow_call, const ow_tensor *tensor,
+                                 const int64_t **result) {
+        TRY(ow_read_ids(ow_call, "segment_ids", tensor, 0, INT64_MAX, result));
+        const int64_t *ids = *result;
+        for (int64_t i = 1; i < tensor->size; i++)
+          if (ids[i] < ids[i - 1])
+            FAIL("segment_ids must be sorted, but segment_ids[%" PRId64 "] is %" PRId64
+                 " and the one before is %" PRId64, i, ids[i], ids[i - 1]);
+        return OW_BODY_OK;
+      }
+    main: |
+      const int64_t *ids;
+      TRY(read_sorted(ow_call, segment_ids_tensor, &ids));
+      const ow_rows_shape shape = ow_shape_of_rows(n ? ids[n - 1] + 1 : 0, data_tensor, 1);
+      ALLOCATE_SHAPE(output, shape.rank, shape.sizes);
+      return ow_sum_rows(ow_call, output_tensor, 0, data_tensor, ids, n);
+  gradient: {data: "UnsortedSegmentSumGrad(grad_output, segment_ids)"}
+  examples:
+    - inputs: {data: [[1, 2], [3, 4], [5, 6]], segment_ids: [0, 0, 2]}
+      outputs: {output: [[4, 6], [0, 0], [5, 6]]}
+
 - op: UnsortedSegmentSum
   group: math
   summary: Sum the rows that share a segment id.
@@ -19,7 +59,8 @@
     helpers: '#include "ow_rows.h"'
     main: |
       const int64_t *ids;
-      OW_TRY(ow_read_ids(ow_call, "segment_ids", segment_ids_tensor, INT64_MIN, *output_shape, &ids));
+      TRY(ow_read_ids(ow_call, "segment_ids", segment_ids_tensor, INT64_MIN, *output_shape,
+                      &ids));
       return ow_sum_rows(ow_call, output_tensor, 0, data_tensor, ids, segment_ids_size);
   gradient: {data: "UnsortedSegmentSumGrad(grad_output, segment_ids)"}
   examples:
@@ -48,8 +89,8 @@
           ids[i] < 0 ? memset(output, 0, bytes) : memcpy(output, grad + ids[i] * bytes, bytes);
       }
     main: |
-      const int64_t *ids, bytes = ow_product(grad_shape, 1, grad_rank) * (int64_t)sizeof(T);
-      OW_TRY(ow_read_ids(ow_call, "segment_ids", segment_ids_tensor, INT64_MIN, *grad_shape, &ids));
+      const int64_t *ids, bytes = ow_row_bytes(grad_tensor, 1);
+      TRY(ow_read_ids(ow_call, "segment_ids", segment_ids_tensor, INT64_MIN, *grad_shape, &ids));
       spread((char *)output, (const char *)grad, ids, segment_ids_size, bytes);
   gradient: {grad: "opwright.runtime.host.sparse_gradients:unsorted_segment_sum_grad"}
   examples:

@@ -16,7 +16,8 @@
       #include "ow_rows.h"
 
       OW_INLINE uint64_t bits_at(const void *data, int64_t bytes, int64_t i) {
-        if (bytes <= 2) return bytes == 1 ? ((const uint8_t *)data)[i] : ((const uint16_t *)data)[i];
+        if (bytes <= 2)
+          return bytes == 1 ? ((const uint8_t *)data)[i] : ((const uint16_t *)data)[i];
         return bytes == 4 ? ((const uint32_t *)data)[i] : ((const uint64_t *)data)[i];
       }
 
@@ -32,7 +33,8 @@
         for (int64_t i = 0; i < x->size; i++) {
           uint64_t bits = bits_at(x->data, bytes, i);
           if (infinity && bits == sign) bits = 0;
-          if (infinity && (bits & ~sign) > infinity) bits = infinities[OW_FLOAT64] + 1 + (uint64_t)i;
+          if (infinity && (bits & ~sign) > infinity)
+            bits = infinities[OW_FLOAT64] + 1 + (uint64_t)i;
           keys[i] = (int64_t)bits;
         }
         *result = keys;
@@ -50,8 +52,8 @@
     main: |
       const int64_t *keys;
       ow_numbering found;
-      OW_TRY(read_keys(ow_call, x_tensor, &keys));
-      OW_TRY(ow_number_keys(ow_call, keys, n, &found));
+      TRY(read_keys(ow_call, x_tensor, &keys));
+      TRY(ow_number_keys(ow_call, keys, n, &found));
       ALLOCATE(y, found.distinct);
       ow_write_ids(idx_tensor, found.numbers);
       return copy_firsts(ow_call, y_tensor, x_tensor, found.numbers);

@@ -58,6 +58,17 @@
   variants: {ScatterMul: *scatter}
   kernel: ref *= value
 
+- op: ScatterDiv
+  summary: Divide rows of a variable.
+  attrs: {T: float}
+  inputs:
+    ref: *variable
+    value: {type: T, doc: The divisors.}
+  variants: {ScatterDiv: *scatter}
+  kernel: ref /= value
+  examples:
+    - {inputs: {ref: [3, 5], value: [4, 2]}, outputs: {ref: [0.75, 2.5]}}
+
 - op: ScatterMin
   summary: Lower rows of a variable to given limits.
   attrs: {T: number}

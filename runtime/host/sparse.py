@@ -1,9 +1,12 @@
-"""Shapes and gradients of the ops that move rows by id."""
+"""Shapes of the ops that move rows by id."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from ..core import InvalidArgumentError, Shape, ShapeMismatchError, TensorInfo
 from ..core.shape_rules import is_compatible
+from ._shapes import common_shape, settle_axis, sizes
 
 
 def gather_shape(params: TensorInfo, indices: TensorInfo, axis: TensorInfo) -> Shape:
@@ -13,7 +16,7 @@ def gather_shape(params: TensorInfo, indices: TensorInfo, axis: TensorInfo) -> S
 def gather_grad_shape(
     grad: TensorInfo, indices: TensorInfo, axis: TensorInfo, params_shape: TensorInfo
 ) -> Shape:
-    shape = given_shape("GatherGrad", "params_shape", params_shape)
+    shape = sizes("GatherGrad", "params_shape", params_shape)
     expected = _gathered("GatherGrad", shape, indices.shape, axis)
     if not is_compatible(grad.shape, expected):
         raise ShapeMismatchError(
@@ -28,10 +31,7 @@ def _gathered(op_type: str, params: Shape, indices: Shape, axis: TensorInfo) -> 
     row_shape(op_type, "params", params)
     if axis.value is None:
         return None if indices is None else (None,) * (len(params) - 1 + len(indices))
-    along = int(axis.value)
-    if not -len(params) <= along < len(params):
-        raise InvalidArgumentError(f"{op_type}: axis is {along}, but params has shape {params}")
-    along %= len(params)
+    along = settle_axis(op_type, "axis", int(axis.value), len(params))
     return None if indices is None else params[:along] + indices + params[along + 1 :]
 
 
@@ -48,19 +48,47 @@ def unsorted_segment_sum_shape(
 
 
 def unsorted_segment_sum_grad_shape(grad: TensorInfo, segment_ids: TensorInfo) -> Shape:
-    row = row_shape("UnsortedSegmentSumGrad", "grad", grad.shape)
-    return None if row is None or segment_ids.shape is None else segment_ids.shape + row
+    return _per_id(segment_ids, row_shape("UnsortedSegmentSumGrad", "grad", grad.shape))
 
 
-def given_shape(op_type: str, name: str, sizes: TensorInfo) -> Shape:
-    """The shape that a vector holds."""
-    if sizes.value is None:
-        rank = sizes.shape[0] if sizes.shape else None
-        return None if rank is None else (None,) * rank
-    shape = tuple(sizes.value.tolist())
-    if any(size < 0 for size in shape):
-        raise InvalidArgumentError(f"{op_type}: {name} is {shape}, which has a negative size")
-    return shape
+def segment_sum_shape(data: TensorInfo, segment_ids: TensorInfo) -> Shape:
+    _beyond_ids("SegmentSum", "data", data, "segment_ids", segment_ids)
+    return stacked(None, row_shape("SegmentSum", "data", data.shape))
+
+
+def merge_slices_shape(indices: TensorInfo, values: TensorInfo) -> Shape:
+    _beyond_ids("MergeSlices", "values", values, "indices", indices)
+    return stacked(None, row_shape("MergeSlices", "values", values.shape))
+
+
+def dynamic_partition_shapes(
+    data: TensorInfo, partitions: TensorInfo, *, num_partitions: int
+) -> list[Shape]:
+    if num_partitions < 1:
+        raise InvalidArgumentError(
+            f"DynamicPartition: num_partitions must be at least 1, but is {num_partitions}"
+        )
+    row = _beyond_ids("DynamicPartition", "data", data, "partitions", partitions)
+    return [stacked(None, row)] * num_partitions
+
+
+def dynamic_partition_grad_shape(parts: Sequence[TensorInfo], partitions: TensorInfo) -> Shape:
+    op_type = "DynamicPartitionGrad"
+    rows = [row_shape(op_type, f"parts[{k}]", part.shape) for k, part in enumerate(parts)]
+    return _per_id(partitions, _common_row(op_type, "parts", parts, rows))
+
+
+def dynamic_stitch_shape(indices: Sequence[TensorInfo], data: Sequence[TensorInfo]) -> Shape:
+    rows = [
+        _beyond_ids("DynamicStitch", f"data[{k}]", part, f"indices[{k}]", ids)
+        for k, (ids, part) in enumerate(zip(indices, data, strict=True))
+    ]
+    return stacked(None, _common_row("DynamicStitch", "data", data, rows))
+
+
+def dynamic_stitch_grad_shapes(grad: TensorInfo, indices: Sequence[TensorInfo]) -> list[Shape]:
+    row = row_shape("DynamicStitchGrad", "grad", grad.shape)
+    return [_per_id(ids, row) for ids in indices]
 
 
 def row_shape(op_type: str, name: str, shape: Shape) -> Shape:
@@ -72,6 +100,15 @@ def row_shape(op_type: str, name: str, shape: Shape) -> Shape:
 
 def stacked(count: int | None, row: Shape) -> Shape:
     return None if row is None else (count, *row)
+
+
+def _common_row(op_type: str, name: str, parts: Sequence[TensorInfo], rows: list[Shape]) -> Shape:
+    infos = [TensorInfo(part.dtype, row) for part, row in zip(parts, rows, strict=True)]
+    return common_shape(op_type, f"a row of {name}", infos)
+
+
+def _per_id(ids: TensorInfo, row: Shape) -> Shape:
+    return None if row is None or ids.shape is None else ids.shape + row
 
 
 def _beyond_ids(op_type: str, name: str, data: TensorInfo, ids_name: str, ids: TensorInfo) -> Shape:

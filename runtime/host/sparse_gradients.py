@@ -34,6 +34,34 @@ def unsorted_segment_sum_grad(op: Backward) -> object:
     return op.call("UnsortedSegmentSum", op.grad("output"), op["segment_ids"], count)
 
 
+def merge_slices(op: Backward) -> object:
+    numbers = op.call("Unique", op["indices"]).idx
+    return op.call("UnsortedSegmentSumGrad", op.grad("merged_values"), numbers)
+
+
+def dynamic_partition_grad(op: Backward) -> object:
+    return list(op.call("DynamicPartition", op.grad("output"), op["partitions"], len(op["parts"])))
+
+
+def dynamic_stitch(op: Backward) -> object:
+    return list(op.call("DynamicStitchGrad", op.grad("merged"), op["indices"]))
+
+
+def embedding_bag(op: Backward) -> object:
+    return _table_gradient(op, np.empty(0, op["table"].dtype))
+
+
+def weighted_embedding_bag(op: Backward) -> object:
+    return _table_gradient(op, op["weights"])
+
+
+def _table_gradient(op: Backward, weights: object) -> IndexedSlices[Any]:
+    options = {name: op[name] for name in ("mode", "include_last_offset")}
+    bags = (op["ids"], op["offsets"], weights)
+    rows = op.call("EmbeddingBagGrad", op.grad("output"), *bags, **options)
+    return IndexedSlices(rows.values, rows.indices, _dense_shape(op, op["table"]), is_merged=True)
+
+
 def _known_integer(scalar: Operand[Any]) -> int | None:
     if scalar.env.is_eager:
         return int(scalar)

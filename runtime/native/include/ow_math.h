@@ -26,7 +26,8 @@
 #define OWM_OPAQUE static __attribute__((used))
 #endif
 
-#if defined(__FMA__) || defined(__aarch64__)
+/* A file that defines OW_MATH_WITHOUT_FMA gets the same bits on every instruction set. */
+#if (defined(__FMA__) || defined(__aarch64__)) && !defined(OW_MATH_WITHOUT_FMA)
 #define OWM_HAVE_FMA 1
 OWM_INLINE float owm_fma_f32(float a, float b, float c) { return __builtin_fmaf(a, b, c); }
 OWM_INLINE double owm_fma_f64(double a, double b, double c) { return __builtin_fma(a, b, c); }

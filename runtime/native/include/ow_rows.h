@@ -21,6 +21,29 @@ OW_INLINE int64_t ow_element_bytes(ow_dtype dtype) {
   return sizes[dtype];
 }
 
+/* The shape of `count` rows, each shaped as `like` is from `axis` on. */
+#define OW_SHAPE_ROOM 65 /* one more than the highest rank */
+typedef struct {
+  int64_t rank, sizes[OW_SHAPE_ROOM];
+} ow_rows_shape;
+
+OW_ROUTINE ow_rows_shape ow_shape_of_rows(int64_t count, const ow_tensor *like, int64_t axis) {
+  ow_rows_shape shape = {1, {count}};
+  while (axis < like->rank) shape.sizes[shape.rank++] = like->shape[axis++];
+  return shape;
+}
+
+OW_INLINE int64_t ow_row_bytes(const ow_tensor *tensor, int64_t axis) {
+  return ow_product(tensor->shape, axis, tensor->rank) * ow_element_bytes(tensor->dtype);
+}
+
+/* A call of memcpy would cost more than routing an id does. */
+OW_INLINE void ow_copy_row(void *to, const void *from, int64_t bytes) {
+  if (bytes == 4) memcpy(to, from, 4);
+  else if (bytes == 8) memcpy(to, from, 8);
+  else memcpy(to, from, (size_t)bytes);
+}
+
 OW_INLINE void ow_prefetch_row(const void *row, int64_t bytes) {
   bytes = ow_min_i64(bytes, OW_PREFETCHED_BYTES);
   for (int64_t at = 0; at < bytes; at += OW_CACHE_LINE) __builtin_prefetch((const char *)row + at);
@@ -74,7 +97,7 @@ OW_ROUTINE int ow_gather_along(ow_frame *ow_call, const ow_tensor *output, const
   const int64_t width = ow_product(params->shape, axis + 1, params->rank);
   ow_gather job = {output->data,  params->data,        NULL,
                    indices->size, params->shape[axis], width * ow_element_bytes(params->dtype)};
-  OW_TRY(ow_read_ids(ow_call, "indices", indices, 0, job.rows, &job.ids));
+  TRY(ow_read_ids(ow_call, "indices", indices, 0, job.rows, &job.ids));
   if (output->size)
     ow_call->services->parallel(ow_call, ow_gather_range, &job, output->size / width, width + 16);
   return OW_BODY_OK;
@@ -92,7 +115,8 @@ typedef void (*ow_row_adder)(void *sum, const void *row, double scale, int64_t w
     for (int64_t j = 0; j < width; j++) sum[j] += term;                                       \
   }
 OW_DEFINE_ROW_ADDER(ow_add_float16, ow_float16, float, (float)scale * ow_float16_to_float(row[j]))
-OW_DEFINE_ROW_ADDER(ow_add_bfloat16, ow_bfloat16, float, (float)scale * ow_bfloat16_to_float(row[j]))
+OW_DEFINE_ROW_ADDER(ow_add_bfloat16, ow_bfloat16, float,
+                    (float)scale * ow_bfloat16_to_float(row[j]))
 OW_DEFINE_ROW_ADDER(ow_add_float32, float, float, (float)scale * row[j])
 OW_DEFINE_ROW_ADDER(ow_add_float64, double, double, scale * row[j])
 OW_DEFINE_ROW_ADDER(ow_add_uint8, uint8_t, uint8_t, row[j])
@@ -132,7 +156,8 @@ OW_ROUTINE void ow_close_sums(const ow_tensor *output, const void *sums) {
   const float *wide = sums;
   const int64_t size = output->size;
   if (output->dtype == OW_FLOAT16)
-    for (int64_t i = 0; i < size; i++) ((ow_float16 *)output->data)[i] = ow_float_to_float16(wide[i]);
+    for (int64_t i = 0; i < size; i++)
+      ((ow_float16 *)output->data)[i] = ow_float_to_float16(wide[i]);
   if (output->dtype == OW_BFLOAT16)
     for (int64_t i = 0; i < size; i++)
       ((ow_bfloat16 *)output->data)[i] = ow_float_to_bfloat16(wide[i]);
@@ -163,7 +188,9 @@ OW_INLINE void ow_scatter_floats(ow_scatter job, int64_t first, int64_t columns,
 }
 
 /* The last part also takes the columns that are left over. */
-OW_INLINE int64_t ow_part_count(int64_t width) { return ow_max_i64(1, width / OW_COLUMNS_PER_PART); }
+OW_INLINE int64_t ow_part_count(int64_t width) {
+  return ow_max_i64(1, width / OW_COLUMNS_PER_PART);
+}
 
 OW_INLINE int64_t ow_part_start(int64_t part, int64_t width) {
   return part == ow_part_count(width) ? width : part * OW_COLUMNS_PER_PART;
@@ -198,7 +225,7 @@ OW_ROUTINE int ow_sum_rows(ow_frame *ow_call, const ow_tensor *output, int64_t a
   const int64_t width = ow_product(output->shape, axis + 1, output->rank);
   const int64_t parts = ow_part_count(width), computed = ow_sum_bytes(data->dtype);
   char *sums;
-  OW_TRY(ow_open_sums(ow_call, output, &sums));
+  TRY(ow_open_sums(ow_call, output, &sums));
   memset(sums, 0, (size_t)(output->size * computed));
   ow_scatter job = {sums, data->data, targets, count, width, data->dtype};
   for (int64_t tables = ow_product(output->shape, 0, axis); tables > 0; tables--) {

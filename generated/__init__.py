@@ -5,8 +5,10 @@ import typing
 
 from opwright.runtime import core
 
+from . import _pack  # noqa: F401 (refuses a runtime of another ABI version)
+
 if typing.TYPE_CHECKING:
-    from . import train
+    from . import dtypes, linalg, math, nn, random, sparse, train
     from ._ops import Ops
     from ._ungrouped._assign import Assign, assign
     from ._ungrouped._assign_add import AssignAdd, assign_add
@@ -14,22 +16,72 @@ if typing.TYPE_CHECKING:
     from ._ungrouped._assign_sub import AssignSub, assign_sub
     from ._ungrouped._assign_sub_variable_op import AssignSubVariableOp, assign_sub_variable_op
     from ._ungrouped._assign_variable_op import AssignVariableOp, assign_variable_op
+    from ._ungrouped._broadcast_like import BroadcastLike, broadcast_like
+    from ._ungrouped._broadcast_to import BroadcastTo, broadcast_to
+    from ._ungrouped._clip_by_value import ClipByValue, clip_by_value
+    from ._ungrouped._concat import Concat, concat
     from ._ungrouped._constant import Constant
+    from ._ungrouped._dynamic_partition import DynamicPartition, dynamic_partition
+    from ._ungrouped._dynamic_partition_grad import DynamicPartitionGrad, dynamic_partition_grad
+    from ._ungrouped._dynamic_stitch import DynamicStitch, dynamic_stitch
+    from ._ungrouped._dynamic_stitch_grad import DynamicStitchGrad, dynamic_stitch_grad
+    from ._ungrouped._expand_dims import ExpandDims, expand_dims
+    from ._ungrouped._fill import Fill, fill
+    from ._ungrouped._gather import Gather, gather
+    from ._ungrouped._gather_grad import GatherGrad, gather_grad
+    from ._ungrouped._identity import Identity, identity
+    from ._ungrouped._max import Max, max
+    from ._ungrouped._min import Min, min
     from ._ungrouped._no_op import NoOp
+    from ._ungrouped._one_hot import OneHot, one_hot
+    from ._ungrouped._ones_like import OnesLike, ones_like
+    from ._ungrouped._pad import Pad, pad
+    from ._ungrouped._pad_like import PadLike, pad_like
     from ._ungrouped._placeholder import Placeholder
+    from ._ungrouped._prod import Prod, prod
+    from ._ungrouped._prod_of_others import ProdOfOthers, prod_of_others
+    from ._ungrouped._range import Range, range
     from ._ungrouped._read_variable_op import ReadVariableOp
+    from ._ungrouped._reshape import Reshape, reshape
+    from ._ungrouped._reshape_like import ReshapeLike, reshape_like
     from ._ungrouped._scatter_add import ScatterAdd, scatter_add
+    from ._ungrouped._scatter_div import ScatterDiv, scatter_div
     from ._ungrouped._scatter_max import ScatterMax, scatter_max
     from ._ungrouped._scatter_min import ScatterMin, scatter_min
     from ._ungrouped._scatter_mul import ScatterMul, scatter_mul
     from ._ungrouped._scatter_sub import ScatterSub, scatter_sub
     from ._ungrouped._scatter_update import ScatterUpdate, scatter_update
+    from ._ungrouped._select import Select, select
+    from ._ungrouped._shape import Shape, shape
+    from ._ungrouped._size import Size, size
+    from ._ungrouped._slice import Slice, slice
+    from ._ungrouped._slice_like import SliceLike, slice_like
+    from ._ungrouped._split import Split, split
+    from ._ungrouped._split_like import SplitLike, split_like
+    from ._ungrouped._split_v import SplitV, split_v
+    from ._ungrouped._spread_like import SpreadLike, spread_like
+    from ._ungrouped._squeeze import Squeeze, squeeze
+    from ._ungrouped._stack import Stack, stack
+    from ._ungrouped._stop_gradient import StopGradient, stop_gradient
+    from ._ungrouped._sum import Sum, sum
+    from ._ungrouped._sum_like import SumLike, sum_like
+    from ._ungrouped._sum_tiles import SumTiles, sum_tiles
+    from ._ungrouped._tile import Tile, tile
+    from ._ungrouped._unique import Unique, unique
+    from ._ungrouped._unstack import Unstack, unstack
     from ._ungrouped._var_handle_op import VarHandleOp
     from ._ungrouped._var_is_initialized_op import VarIsInitializedOp
+    from ._ungrouped._zeros_like import ZerosLike, zeros_like
 else:
     __getattr__, __dir__ = core.lazy_exports(
         __name__,
         {
+            "dtypes": ".dtypes",
+            "linalg": ".linalg",
+            "math": ".math",
+            "nn": ".nn",
+            "random": ".random",
+            "sparse": ".sparse",
             "train": ".train",
             "Ops": "._ops",
             "Assign": "._ungrouped._assign",
@@ -44,12 +96,62 @@ else:
             "assign_sub_variable_op": "._ungrouped._assign_sub_variable_op",
             "AssignVariableOp": "._ungrouped._assign_variable_op",
             "assign_variable_op": "._ungrouped._assign_variable_op",
+            "BroadcastLike": "._ungrouped._broadcast_like",
+            "broadcast_like": "._ungrouped._broadcast_like",
+            "BroadcastTo": "._ungrouped._broadcast_to",
+            "broadcast_to": "._ungrouped._broadcast_to",
+            "ClipByValue": "._ungrouped._clip_by_value",
+            "clip_by_value": "._ungrouped._clip_by_value",
+            "Concat": "._ungrouped._concat",
+            "concat": "._ungrouped._concat",
             "Constant": "._ungrouped._constant",
+            "DynamicPartition": "._ungrouped._dynamic_partition",
+            "dynamic_partition": "._ungrouped._dynamic_partition",
+            "DynamicPartitionGrad": "._ungrouped._dynamic_partition_grad",
+            "dynamic_partition_grad": "._ungrouped._dynamic_partition_grad",
+            "DynamicStitch": "._ungrouped._dynamic_stitch",
+            "dynamic_stitch": "._ungrouped._dynamic_stitch",
+            "DynamicStitchGrad": "._ungrouped._dynamic_stitch_grad",
+            "dynamic_stitch_grad": "._ungrouped._dynamic_stitch_grad",
+            "ExpandDims": "._ungrouped._expand_dims",
+            "expand_dims": "._ungrouped._expand_dims",
+            "Fill": "._ungrouped._fill",
+            "fill": "._ungrouped._fill",
+            "Gather": "._ungrouped._gather",
+            "gather": "._ungrouped._gather",
+            "GatherGrad": "._ungrouped._gather_grad",
+            "gather_grad": "._ungrouped._gather_grad",
+            "Identity": "._ungrouped._identity",
+            "identity": "._ungrouped._identity",
+            "Max": "._ungrouped._max",
+            "max": "._ungrouped._max",
+            "Min": "._ungrouped._min",
+            "min": "._ungrouped._min",
             "NoOp": "._ungrouped._no_op",
+            "OneHot": "._ungrouped._one_hot",
+            "one_hot": "._ungrouped._one_hot",
+            "OnesLike": "._ungrouped._ones_like",
+            "ones_like": "._ungrouped._ones_like",
+            "Pad": "._ungrouped._pad",
+            "pad": "._ungrouped._pad",
+            "PadLike": "._ungrouped._pad_like",
+            "pad_like": "._ungrouped._pad_like",
             "Placeholder": "._ungrouped._placeholder",
+            "Prod": "._ungrouped._prod",
+            "prod": "._ungrouped._prod",
+            "ProdOfOthers": "._ungrouped._prod_of_others",
+            "prod_of_others": "._ungrouped._prod_of_others",
+            "Range": "._ungrouped._range",
+            "range": "._ungrouped._range",
             "ReadVariableOp": "._ungrouped._read_variable_op",
+            "Reshape": "._ungrouped._reshape",
+            "reshape": "._ungrouped._reshape",
+            "ReshapeLike": "._ungrouped._reshape_like",
+            "reshape_like": "._ungrouped._reshape_like",
             "ScatterAdd": "._ungrouped._scatter_add",
             "scatter_add": "._ungrouped._scatter_add",
+            "ScatterDiv": "._ungrouped._scatter_div",
+            "scatter_div": "._ungrouped._scatter_div",
             "ScatterMax": "._ungrouped._scatter_max",
             "scatter_max": "._ungrouped._scatter_max",
             "ScatterMin": "._ungrouped._scatter_min",
@@ -60,12 +162,56 @@ else:
             "scatter_sub": "._ungrouped._scatter_sub",
             "ScatterUpdate": "._ungrouped._scatter_update",
             "scatter_update": "._ungrouped._scatter_update",
+            "Select": "._ungrouped._select",
+            "select": "._ungrouped._select",
+            "Shape": "._ungrouped._shape",
+            "shape": "._ungrouped._shape",
+            "Size": "._ungrouped._size",
+            "size": "._ungrouped._size",
+            "Slice": "._ungrouped._slice",
+            "slice": "._ungrouped._slice",
+            "SliceLike": "._ungrouped._slice_like",
+            "slice_like": "._ungrouped._slice_like",
+            "Split": "._ungrouped._split",
+            "split": "._ungrouped._split",
+            "SplitLike": "._ungrouped._split_like",
+            "split_like": "._ungrouped._split_like",
+            "SplitV": "._ungrouped._split_v",
+            "split_v": "._ungrouped._split_v",
+            "SpreadLike": "._ungrouped._spread_like",
+            "spread_like": "._ungrouped._spread_like",
+            "Squeeze": "._ungrouped._squeeze",
+            "squeeze": "._ungrouped._squeeze",
+            "Stack": "._ungrouped._stack",
+            "stack": "._ungrouped._stack",
+            "StopGradient": "._ungrouped._stop_gradient",
+            "stop_gradient": "._ungrouped._stop_gradient",
+            "Sum": "._ungrouped._sum",
+            "sum": "._ungrouped._sum",
+            "SumLike": "._ungrouped._sum_like",
+            "sum_like": "._ungrouped._sum_like",
+            "SumTiles": "._ungrouped._sum_tiles",
+            "sum_tiles": "._ungrouped._sum_tiles",
+            "Tile": "._ungrouped._tile",
+            "tile": "._ungrouped._tile",
+            "Unique": "._ungrouped._unique",
+            "unique": "._ungrouped._unique",
+            "Unstack": "._ungrouped._unstack",
+            "unstack": "._ungrouped._unstack",
             "VarHandleOp": "._ungrouped._var_handle_op",
             "VarIsInitializedOp": "._ungrouped._var_is_initialized_op",
+            "ZerosLike": "._ungrouped._zeros_like",
+            "zeros_like": "._ungrouped._zeros_like",
         },
     )
 
 __all__ = [
+    "dtypes",
+    "linalg",
+    "math",
+    "nn",
+    "random",
+    "sparse",
     "train",
     "Ops",
     "Assign",
@@ -80,12 +226,62 @@ __all__ = [
     "assign_sub_variable_op",
     "AssignVariableOp",
     "assign_variable_op",
+    "BroadcastLike",
+    "broadcast_like",
+    "BroadcastTo",
+    "broadcast_to",
+    "ClipByValue",
+    "clip_by_value",
+    "Concat",
+    "concat",
     "Constant",
+    "DynamicPartition",
+    "dynamic_partition",
+    "DynamicPartitionGrad",
+    "dynamic_partition_grad",
+    "DynamicStitch",
+    "dynamic_stitch",
+    "DynamicStitchGrad",
+    "dynamic_stitch_grad",
+    "ExpandDims",
+    "expand_dims",
+    "Fill",
+    "fill",
+    "Gather",
+    "gather",
+    "GatherGrad",
+    "gather_grad",
+    "Identity",
+    "identity",
+    "Max",
+    "max",
+    "Min",
+    "min",
     "NoOp",
+    "OneHot",
+    "one_hot",
+    "OnesLike",
+    "ones_like",
+    "Pad",
+    "pad",
+    "PadLike",
+    "pad_like",
     "Placeholder",
+    "Prod",
+    "prod",
+    "ProdOfOthers",
+    "prod_of_others",
+    "Range",
+    "range",
     "ReadVariableOp",
+    "Reshape",
+    "reshape",
+    "ReshapeLike",
+    "reshape_like",
     "ScatterAdd",
     "scatter_add",
+    "ScatterDiv",
+    "scatter_div",
     "ScatterMax",
     "scatter_max",
     "ScatterMin",
@@ -96,6 +292,44 @@ __all__ = [
     "scatter_sub",
     "ScatterUpdate",
     "scatter_update",
+    "Select",
+    "select",
+    "Shape",
+    "shape",
+    "Size",
+    "size",
+    "Slice",
+    "slice",
+    "SliceLike",
+    "slice_like",
+    "Split",
+    "split",
+    "SplitLike",
+    "split_like",
+    "SplitV",
+    "split_v",
+    "SpreadLike",
+    "spread_like",
+    "Squeeze",
+    "squeeze",
+    "Stack",
+    "stack",
+    "StopGradient",
+    "stop_gradient",
+    "Sum",
+    "sum",
+    "SumLike",
+    "sum_like",
+    "SumTiles",
+    "sum_tiles",
+    "Tile",
+    "tile",
+    "Unique",
+    "unique",
+    "Unstack",
+    "unstack",
     "VarHandleOp",
     "VarIsInitializedOp",
+    "ZerosLike",
+    "zeros_like",
 ]

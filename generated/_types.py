@@ -55,6 +55,22 @@ AnyT = typing.TypeVar(
     np.uint64,
     np.bool_,
 )
+AnyT2 = typing.TypeVar(
+    "AnyT2",
+    np.float32,
+    np.float64,
+    np.float16,
+    core.BFloat16,
+    np.int32,
+    np.int64,
+    np.int8,
+    np.int16,
+    np.uint8,
+    np.uint16,
+    np.uint32,
+    np.uint64,
+    np.bool_,
+)
 AnyU = typing.TypeVar(
     "AnyU",
     np.float32,
@@ -71,10 +87,38 @@ AnyU = typing.TypeVar(
     np.uint64,
     np.bool_,
 )
+AnyU2 = typing.TypeVar(
+    "AnyU2",
+    np.float32,
+    np.float64,
+    np.float16,
+    core.BFloat16,
+    np.int32,
+    np.int64,
+    np.int8,
+    np.int16,
+    np.uint8,
+    np.uint16,
+    np.uint32,
+    np.uint64,
+    np.bool_,
+)
+FloatOrIndexT = typing.TypeVar(
+    "FloatOrIndexT", np.float32, np.float64, np.float16, core.BFloat16, np.int32, np.int64
+)
+FloatOrIndexU = typing.TypeVar(
+    "FloatOrIndexU", np.float32, np.float64, np.float16, core.BFloat16, np.int32, np.int64
+)
 FloatT = typing.TypeVar("FloatT", np.float32, np.float64, np.float16, core.BFloat16)
 FloatU = typing.TypeVar("FloatU", np.float32, np.float64, np.float16, core.BFloat16)
+IndexOrInt8OrUint8T = typing.TypeVar("IndexOrInt8OrUint8T", np.int32, np.int64, np.int8, np.uint8)
+IndexOrInt8OrUint8U = typing.TypeVar("IndexOrInt8OrUint8U", np.int32, np.int64, np.int8, np.uint8)
 IndexT = typing.TypeVar("IndexT", np.int32, np.int64)
+IndexT2 = typing.TypeVar("IndexT2", np.int32, np.int64)
+IndexT3 = typing.TypeVar("IndexT3", np.int32, np.int64)
 IndexU = typing.TypeVar("IndexU", np.int32, np.int64)
+IndexU2 = typing.TypeVar("IndexU2", np.int32, np.int64)
+IndexU3 = typing.TypeVar("IndexU3", np.int32, np.int64)
 NumberT = typing.TypeVar(
     "NumberT",
     np.float32,

@@ -12,18 +12,62 @@ if typing.TYPE_CHECKING:
     from ._assign_sub import AssignSub, assign_sub
     from ._assign_sub_variable_op import AssignSubVariableOp, assign_sub_variable_op
     from ._assign_variable_op import AssignVariableOp, assign_variable_op
+    from ._broadcast_like import BroadcastLike, broadcast_like
+    from ._broadcast_to import BroadcastTo, broadcast_to
+    from ._clip_by_value import ClipByValue, clip_by_value
+    from ._concat import Concat, concat
     from ._constant import Constant
+    from ._dynamic_partition import DynamicPartition, dynamic_partition
+    from ._dynamic_partition_grad import DynamicPartitionGrad, dynamic_partition_grad
+    from ._dynamic_stitch import DynamicStitch, dynamic_stitch
+    from ._dynamic_stitch_grad import DynamicStitchGrad, dynamic_stitch_grad
+    from ._expand_dims import ExpandDims, expand_dims
+    from ._fill import Fill, fill
+    from ._gather import Gather, gather
+    from ._gather_grad import GatherGrad, gather_grad
+    from ._identity import Identity, identity
+    from ._max import Max, max
+    from ._min import Min, min
     from ._no_op import NoOp
+    from ._one_hot import OneHot, one_hot
+    from ._ones_like import OnesLike, ones_like
+    from ._pad import Pad, pad
+    from ._pad_like import PadLike, pad_like
     from ._placeholder import Placeholder
+    from ._prod import Prod, prod
+    from ._prod_of_others import ProdOfOthers, prod_of_others
+    from ._range import Range, range
     from ._read_variable_op import ReadVariableOp
+    from ._reshape import Reshape, reshape
+    from ._reshape_like import ReshapeLike, reshape_like
     from ._scatter_add import ScatterAdd, scatter_add
+    from ._scatter_div import ScatterDiv, scatter_div
     from ._scatter_max import ScatterMax, scatter_max
     from ._scatter_min import ScatterMin, scatter_min
     from ._scatter_mul import ScatterMul, scatter_mul
     from ._scatter_sub import ScatterSub, scatter_sub
     from ._scatter_update import ScatterUpdate, scatter_update
+    from ._select import Select, select
+    from ._shape import Shape, shape
+    from ._size import Size, size
+    from ._slice import Slice, slice
+    from ._slice_like import SliceLike, slice_like
+    from ._split import Split, split
+    from ._split_like import SplitLike, split_like
+    from ._split_v import SplitV, split_v
+    from ._spread_like import SpreadLike, spread_like
+    from ._squeeze import Squeeze, squeeze
+    from ._stack import Stack, stack
+    from ._stop_gradient import StopGradient, stop_gradient
+    from ._sum import Sum, sum
+    from ._sum_like import SumLike, sum_like
+    from ._sum_tiles import SumTiles, sum_tiles
+    from ._tile import Tile, tile
+    from ._unique import Unique, unique
+    from ._unstack import Unstack, unstack
     from ._var_handle_op import VarHandleOp
     from ._var_is_initialized_op import VarIsInitializedOp
+    from ._zeros_like import ZerosLike, zeros_like
 else:
     __getattr__, __dir__ = core.lazy_exports(
         __name__,
@@ -40,12 +84,62 @@ else:
             "assign_sub_variable_op": "._assign_sub_variable_op",
             "AssignVariableOp": "._assign_variable_op",
             "assign_variable_op": "._assign_variable_op",
+            "BroadcastLike": "._broadcast_like",
+            "broadcast_like": "._broadcast_like",
+            "BroadcastTo": "._broadcast_to",
+            "broadcast_to": "._broadcast_to",
+            "ClipByValue": "._clip_by_value",
+            "clip_by_value": "._clip_by_value",
+            "Concat": "._concat",
+            "concat": "._concat",
             "Constant": "._constant",
+            "DynamicPartition": "._dynamic_partition",
+            "dynamic_partition": "._dynamic_partition",
+            "DynamicPartitionGrad": "._dynamic_partition_grad",
+            "dynamic_partition_grad": "._dynamic_partition_grad",
+            "DynamicStitch": "._dynamic_stitch",
+            "dynamic_stitch": "._dynamic_stitch",
+            "DynamicStitchGrad": "._dynamic_stitch_grad",
+            "dynamic_stitch_grad": "._dynamic_stitch_grad",
+            "ExpandDims": "._expand_dims",
+            "expand_dims": "._expand_dims",
+            "Fill": "._fill",
+            "fill": "._fill",
+            "Gather": "._gather",
+            "gather": "._gather",
+            "GatherGrad": "._gather_grad",
+            "gather_grad": "._gather_grad",
+            "Identity": "._identity",
+            "identity": "._identity",
+            "Max": "._max",
+            "max": "._max",
+            "Min": "._min",
+            "min": "._min",
             "NoOp": "._no_op",
+            "OneHot": "._one_hot",
+            "one_hot": "._one_hot",
+            "OnesLike": "._ones_like",
+            "ones_like": "._ones_like",
+            "Pad": "._pad",
+            "pad": "._pad",
+            "PadLike": "._pad_like",
+            "pad_like": "._pad_like",
             "Placeholder": "._placeholder",
+            "Prod": "._prod",
+            "prod": "._prod",
+            "ProdOfOthers": "._prod_of_others",
+            "prod_of_others": "._prod_of_others",
+            "Range": "._range",
+            "range": "._range",
             "ReadVariableOp": "._read_variable_op",
+            "Reshape": "._reshape",
+            "reshape": "._reshape",
+            "ReshapeLike": "._reshape_like",
+            "reshape_like": "._reshape_like",
             "ScatterAdd": "._scatter_add",
             "scatter_add": "._scatter_add",
+            "ScatterDiv": "._scatter_div",
+            "scatter_div": "._scatter_div",
             "ScatterMax": "._scatter_max",
             "scatter_max": "._scatter_max",
             "ScatterMin": "._scatter_min",
@@ -56,8 +150,46 @@ else:
             "scatter_sub": "._scatter_sub",
             "ScatterUpdate": "._scatter_update",
             "scatter_update": "._scatter_update",
+            "Select": "._select",
+            "select": "._select",
+            "Shape": "._shape",
+            "shape": "._shape",
+            "Size": "._size",
+            "size": "._size",
+            "Slice": "._slice",
+            "slice": "._slice",
+            "SliceLike": "._slice_like",
+            "slice_like": "._slice_like",
+            "Split": "._split",
+            "split": "._split",
+            "SplitLike": "._split_like",
+            "split_like": "._split_like",
+            "SplitV": "._split_v",
+            "split_v": "._split_v",
+            "SpreadLike": "._spread_like",
+            "spread_like": "._spread_like",
+            "Squeeze": "._squeeze",
+            "squeeze": "._squeeze",
+            "Stack": "._stack",
+            "stack": "._stack",
+            "StopGradient": "._stop_gradient",
+            "stop_gradient": "._stop_gradient",
+            "Sum": "._sum",
+            "sum": "._sum",
+            "SumLike": "._sum_like",
+            "sum_like": "._sum_like",
+            "SumTiles": "._sum_tiles",
+            "sum_tiles": "._sum_tiles",
+            "Tile": "._tile",
+            "tile": "._tile",
+            "Unique": "._unique",
+            "unique": "._unique",
+            "Unstack": "._unstack",
+            "unstack": "._unstack",
             "VarHandleOp": "._var_handle_op",
             "VarIsInitializedOp": "._var_is_initialized_op",
+            "ZerosLike": "._zeros_like",
+            "zeros_like": "._zeros_like",
         },
     )
 
@@ -74,12 +206,62 @@ __all__ = [
     "assign_sub_variable_op",
     "AssignVariableOp",
     "assign_variable_op",
+    "BroadcastLike",
+    "broadcast_like",
+    "BroadcastTo",
+    "broadcast_to",
+    "ClipByValue",
+    "clip_by_value",
+    "Concat",
+    "concat",
     "Constant",
+    "DynamicPartition",
+    "dynamic_partition",
+    "DynamicPartitionGrad",
+    "dynamic_partition_grad",
+    "DynamicStitch",
+    "dynamic_stitch",
+    "DynamicStitchGrad",
+    "dynamic_stitch_grad",
+    "ExpandDims",
+    "expand_dims",
+    "Fill",
+    "fill",
+    "Gather",
+    "gather",
+    "GatherGrad",
+    "gather_grad",
+    "Identity",
+    "identity",
+    "Max",
+    "max",
+    "Min",
+    "min",
     "NoOp",
+    "OneHot",
+    "one_hot",
+    "OnesLike",
+    "ones_like",
+    "Pad",
+    "pad",
+    "PadLike",
+    "pad_like",
     "Placeholder",
+    "Prod",
+    "prod",
+    "ProdOfOthers",
+    "prod_of_others",
+    "Range",
+    "range",
     "ReadVariableOp",
+    "Reshape",
+    "reshape",
+    "ReshapeLike",
+    "reshape_like",
     "ScatterAdd",
     "scatter_add",
+    "ScatterDiv",
+    "scatter_div",
     "ScatterMax",
     "scatter_max",
     "ScatterMin",
@@ -90,6 +272,44 @@ __all__ = [
     "scatter_sub",
     "ScatterUpdate",
     "scatter_update",
+    "Select",
+    "select",
+    "Shape",
+    "shape",
+    "Size",
+    "size",
+    "Slice",
+    "slice",
+    "SliceLike",
+    "slice_like",
+    "Split",
+    "split",
+    "SplitLike",
+    "split_like",
+    "SplitV",
+    "split_v",
+    "SpreadLike",
+    "spread_like",
+    "Squeeze",
+    "squeeze",
+    "Stack",
+    "stack",
+    "StopGradient",
+    "stop_gradient",
+    "Sum",
+    "sum",
+    "SumLike",
+    "sum_like",
+    "SumTiles",
+    "sum_tiles",
+    "Tile",
+    "tile",
+    "Unique",
+    "unique",
+    "Unstack",
+    "unstack",
     "VarHandleOp",
     "VarIsInitializedOp",
+    "ZerosLike",
+    "zeros_like",
 ]

@@ -62,9 +62,9 @@ OW_INLINE void apply_adam_f32_loop_row(
 static void apply_adam_f32_loop(const ow_block *block) {
   const apply_adam_f32_params p = *(const apply_adam_f32_params *)block->params;
   if (p.use_nesterov)
-    OW_EACH_ROW(4, apply_adam_f32_loop_row(p, true, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
+    OW_EACH_ID(4, 0x7, apply_adam_f32_loop_row(p, true, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
   if (!p.use_nesterov)
-    OW_EACH_ROW(4, apply_adam_f32_loop_row(p, false, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
+    OW_EACH_ID(4, 0x7, apply_adam_f32_loop_row(p, false, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
 }
 
 typedef struct {
@@ -128,13 +128,13 @@ OW_INLINE void apply_adam_f64_loop_row(
 static void apply_adam_f64_loop(const ow_block *block) {
   const apply_adam_f64_params p = *(const apply_adam_f64_params *)block->params;
   if (p.use_nesterov)
-    OW_EACH_ROW(4, apply_adam_f64_loop_row(p, true, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
+    OW_EACH_ID(4, 0x7, apply_adam_f64_loop_row(p, true, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
   if (!p.use_nesterov)
-    OW_EACH_ROW(4, apply_adam_f64_loop_row(p, false, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
+    OW_EACH_ID(4, 0x7, apply_adam_f64_loop_row(p, false, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
 }
 
 const ow_entry OW_PER_ISA(ow_unit_apply_adam)[] = {
-    {"apply_adam@648bac4e/float32", .prologue = apply_adam_f32_prologue, .loop = apply_adam_f32_loop},
-    {"apply_adam@648bac4e/float64", .prologue = apply_adam_f64_prologue, .loop = apply_adam_f64_loop},
+    {"apply_adam@e826ad05/float32", .prologue = apply_adam_f32_prologue, .loop = apply_adam_f32_loop},
+    {"apply_adam@e826ad05/float64", .prologue = apply_adam_f64_prologue, .loop = apply_adam_f64_loop},
     {.name = NULL},
 };

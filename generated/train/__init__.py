@@ -12,12 +12,16 @@ if typing.TYPE_CHECKING:
     from ._apply_adagrad_da import ApplyAdagradDa, apply_adagrad_da
     from ._apply_adagrad_v2 import ApplyAdagradV2, apply_adagrad_v2
     from ._apply_adam import ApplyAdam, apply_adam
+    from ._apply_adam_w import ApplyAdamW, apply_adam_w
+    from ._apply_adam_with_amsgrad import ApplyAdamWithAmsgrad, apply_adam_with_amsgrad
     from ._apply_add_sign import ApplyAddSign, apply_add_sign
     from ._apply_centered_rms_prop import ApplyCenteredRmsProp, apply_centered_rms_prop
     from ._apply_ftrl import ApplyFtrl, apply_ftrl
     from ._apply_ftrl_v1 import ApplyFtrlV1, apply_ftrl_v1
     from ._apply_gradient_descent import ApplyGradientDescent, apply_gradient_descent
+    from ._apply_lion import ApplyLion, apply_lion
     from ._apply_momentum import ApplyMomentum, apply_momentum
+    from ._apply_nadam import ApplyNadam, apply_nadam
     from ._apply_power_sign import ApplyPowerSign, apply_power_sign
     from ._apply_proximal_adagrad import ApplyProximalAdagrad, apply_proximal_adagrad
     from ._apply_proximal_gradient_descent import (
@@ -25,12 +29,16 @@ if typing.TYPE_CHECKING:
         apply_proximal_gradient_descent,
     )
     from ._apply_rms_prop import ApplyRmsProp, apply_rms_prop
+    from ._apply_rowwise_adagrad import ApplyRowwiseAdagrad, apply_rowwise_adagrad
+    from ._apply_yogi import ApplyYogi, apply_yogi
+    from ._batch_mat_mul import BatchMatMul, batch_mat_mul
     from ._resource_apply_ada_max import ResourceApplyAdaMax, resource_apply_ada_max
     from ._resource_apply_adadelta import ResourceApplyAdadelta, resource_apply_adadelta
     from ._resource_apply_adagrad import ResourceApplyAdagrad, resource_apply_adagrad
     from ._resource_apply_adagrad_da import ResourceApplyAdagradDa, resource_apply_adagrad_da
     from ._resource_apply_adagrad_v1 import ResourceApplyAdagradV1, resource_apply_adagrad_v1
     from ._resource_apply_adam import ResourceApplyAdam, resource_apply_adam
+    from ._resource_apply_adam_w import ResourceApplyAdamW, resource_apply_adam_w
     from ._resource_apply_adam_with_amsgrad import (
         ResourceApplyAdamWithAmsgrad,
         resource_apply_adam_with_amsgrad,
@@ -50,7 +58,9 @@ if typing.TYPE_CHECKING:
         ResourceApplyKerasMomentum,
         resource_apply_keras_momentum,
     )
+    from ._resource_apply_lion import ResourceApplyLion, resource_apply_lion
     from ._resource_apply_momentum import ResourceApplyMomentum, resource_apply_momentum
+    from ._resource_apply_nadam import ResourceApplyNadam, resource_apply_nadam
     from ._resource_apply_power_sign import ResourceApplyPowerSign, resource_apply_power_sign
     from ._resource_apply_proximal_adagrad import (
         ResourceApplyProximalAdagrad,
@@ -61,6 +71,11 @@ if typing.TYPE_CHECKING:
         resource_apply_proximal_gradient_descent,
     )
     from ._resource_apply_rms_prop import ResourceApplyRmsProp, resource_apply_rms_prop
+    from ._resource_apply_rowwise_adagrad import (
+        ResourceApplyRowwiseAdagrad,
+        resource_apply_rowwise_adagrad,
+    )
+    from ._resource_apply_yogi import ResourceApplyYogi, resource_apply_yogi
     from ._resource_sparse_apply_adadelta import (
         ResourceSparseApplyAdadelta,
         resource_sparse_apply_adadelta,
@@ -77,6 +92,15 @@ if typing.TYPE_CHECKING:
         ResourceSparseApplyAdagradV2,
         resource_sparse_apply_adagrad_v2,
     )
+    from ._resource_sparse_apply_adam import ResourceSparseApplyAdam, resource_sparse_apply_adam
+    from ._resource_sparse_apply_adam_w import (
+        ResourceSparseApplyAdamW,
+        resource_sparse_apply_adam_w,
+    )
+    from ._resource_sparse_apply_adam_with_amsgrad import (
+        ResourceSparseApplyAdamWithAmsgrad,
+        resource_sparse_apply_adam_with_amsgrad,
+    )
     from ._resource_sparse_apply_centered_rms_prop import (
         ResourceSparseApplyCenteredRmsProp,
         resource_sparse_apply_centered_rms_prop,
@@ -90,10 +114,12 @@ if typing.TYPE_CHECKING:
         ResourceSparseApplyKerasMomentum,
         resource_sparse_apply_keras_momentum,
     )
+    from ._resource_sparse_apply_lion import ResourceSparseApplyLion, resource_sparse_apply_lion
     from ._resource_sparse_apply_momentum import (
         ResourceSparseApplyMomentum,
         resource_sparse_apply_momentum,
     )
+    from ._resource_sparse_apply_nadam import ResourceSparseApplyNadam, resource_sparse_apply_nadam
     from ._resource_sparse_apply_proximal_adagrad import (
         ResourceSparseApplyProximalAdagrad,
         resource_sparse_apply_proximal_adagrad,
@@ -106,17 +132,30 @@ if typing.TYPE_CHECKING:
         ResourceSparseApplyRmsProp,
         resource_sparse_apply_rms_prop,
     )
+    from ._resource_sparse_apply_rowwise_adagrad import (
+        ResourceSparseApplyRowwiseAdagrad,
+        resource_sparse_apply_rowwise_adagrad,
+    )
+    from ._resource_sparse_apply_yogi import ResourceSparseApplyYogi, resource_sparse_apply_yogi
     from ._sparse_apply_adadelta import SparseApplyAdadelta, sparse_apply_adadelta
     from ._sparse_apply_adagrad import SparseApplyAdagrad, sparse_apply_adagrad
     from ._sparse_apply_adagrad_da import SparseApplyAdagradDa, sparse_apply_adagrad_da
     from ._sparse_apply_adagrad_v1 import SparseApplyAdagradV1, sparse_apply_adagrad_v1
+    from ._sparse_apply_adam import SparseApplyAdam, sparse_apply_adam
+    from ._sparse_apply_adam_w import SparseApplyAdamW, sparse_apply_adam_w
+    from ._sparse_apply_adam_with_amsgrad import (
+        SparseApplyAdamWithAmsgrad,
+        sparse_apply_adam_with_amsgrad,
+    )
     from ._sparse_apply_centered_rms_prop import (
         SparseApplyCenteredRmsProp,
         sparse_apply_centered_rms_prop,
     )
     from ._sparse_apply_ftrl import SparseApplyFtrl, sparse_apply_ftrl
     from ._sparse_apply_ftrl_v1 import SparseApplyFtrlV1, sparse_apply_ftrl_v1
+    from ._sparse_apply_lion import SparseApplyLion, sparse_apply_lion
     from ._sparse_apply_momentum import SparseApplyMomentum, sparse_apply_momentum
+    from ._sparse_apply_nadam import SparseApplyNadam, sparse_apply_nadam
     from ._sparse_apply_proximal_adagrad import (
         SparseApplyProximalAdagrad,
         sparse_apply_proximal_adagrad,
@@ -126,6 +165,11 @@ if typing.TYPE_CHECKING:
         sparse_apply_proximal_gradient_descent,
     )
     from ._sparse_apply_rms_prop import SparseApplyRmsProp, sparse_apply_rms_prop
+    from ._sparse_apply_rowwise_adagrad import (
+        SparseApplyRowwiseAdagrad,
+        sparse_apply_rowwise_adagrad,
+    )
+    from ._sparse_apply_yogi import SparseApplyYogi, sparse_apply_yogi
 else:
     __getattr__, __dir__ = core.lazy_exports(
         __name__,
@@ -142,6 +186,10 @@ else:
             "apply_adagrad_v2": "._apply_adagrad_v2",
             "ApplyAdam": "._apply_adam",
             "apply_adam": "._apply_adam",
+            "ApplyAdamW": "._apply_adam_w",
+            "apply_adam_w": "._apply_adam_w",
+            "ApplyAdamWithAmsgrad": "._apply_adam_with_amsgrad",
+            "apply_adam_with_amsgrad": "._apply_adam_with_amsgrad",
             "ApplyAddSign": "._apply_add_sign",
             "apply_add_sign": "._apply_add_sign",
             "ApplyCenteredRmsProp": "._apply_centered_rms_prop",
@@ -152,8 +200,12 @@ else:
             "apply_ftrl_v1": "._apply_ftrl_v1",
             "ApplyGradientDescent": "._apply_gradient_descent",
             "apply_gradient_descent": "._apply_gradient_descent",
+            "ApplyLion": "._apply_lion",
+            "apply_lion": "._apply_lion",
             "ApplyMomentum": "._apply_momentum",
             "apply_momentum": "._apply_momentum",
+            "ApplyNadam": "._apply_nadam",
+            "apply_nadam": "._apply_nadam",
             "ApplyPowerSign": "._apply_power_sign",
             "apply_power_sign": "._apply_power_sign",
             "ApplyProximalAdagrad": "._apply_proximal_adagrad",
@@ -162,6 +214,12 @@ else:
             "apply_proximal_gradient_descent": "._apply_proximal_gradient_descent",
             "ApplyRmsProp": "._apply_rms_prop",
             "apply_rms_prop": "._apply_rms_prop",
+            "ApplyRowwiseAdagrad": "._apply_rowwise_adagrad",
+            "apply_rowwise_adagrad": "._apply_rowwise_adagrad",
+            "ApplyYogi": "._apply_yogi",
+            "apply_yogi": "._apply_yogi",
+            "BatchMatMul": "._batch_mat_mul",
+            "batch_mat_mul": "._batch_mat_mul",
             "ResourceApplyAdaMax": "._resource_apply_ada_max",
             "resource_apply_ada_max": "._resource_apply_ada_max",
             "ResourceApplyAdadelta": "._resource_apply_adadelta",
@@ -174,6 +232,8 @@ else:
             "resource_apply_adagrad_v1": "._resource_apply_adagrad_v1",
             "ResourceApplyAdam": "._resource_apply_adam",
             "resource_apply_adam": "._resource_apply_adam",
+            "ResourceApplyAdamW": "._resource_apply_adam_w",
+            "resource_apply_adam_w": "._resource_apply_adam_w",
             "ResourceApplyAdamWithAmsgrad": "._resource_apply_adam_with_amsgrad",
             "resource_apply_adam_with_amsgrad": "._resource_apply_adam_with_amsgrad",
             "ResourceApplyAddSign": "._resource_apply_add_sign",
@@ -188,8 +248,12 @@ else:
             "resource_apply_gradient_descent": "._resource_apply_gradient_descent",
             "ResourceApplyKerasMomentum": "._resource_apply_keras_momentum",
             "resource_apply_keras_momentum": "._resource_apply_keras_momentum",
+            "ResourceApplyLion": "._resource_apply_lion",
+            "resource_apply_lion": "._resource_apply_lion",
             "ResourceApplyMomentum": "._resource_apply_momentum",
             "resource_apply_momentum": "._resource_apply_momentum",
+            "ResourceApplyNadam": "._resource_apply_nadam",
+            "resource_apply_nadam": "._resource_apply_nadam",
             "ResourceApplyPowerSign": "._resource_apply_power_sign",
             "resource_apply_power_sign": "._resource_apply_power_sign",
             "ResourceApplyProximalAdagrad": "._resource_apply_proximal_adagrad",
@@ -198,6 +262,10 @@ else:
             "resource_apply_proximal_gradient_descent": "._resource_apply_proximal_gradient_descent",
             "ResourceApplyRmsProp": "._resource_apply_rms_prop",
             "resource_apply_rms_prop": "._resource_apply_rms_prop",
+            "ResourceApplyRowwiseAdagrad": "._resource_apply_rowwise_adagrad",
+            "resource_apply_rowwise_adagrad": "._resource_apply_rowwise_adagrad",
+            "ResourceApplyYogi": "._resource_apply_yogi",
+            "resource_apply_yogi": "._resource_apply_yogi",
             "ResourceSparseApplyAdadelta": "._resource_sparse_apply_adadelta",
             "resource_sparse_apply_adadelta": "._resource_sparse_apply_adadelta",
             "ResourceSparseApplyAdagrad": "._resource_sparse_apply_adagrad",
@@ -206,6 +274,12 @@ else:
             "resource_sparse_apply_adagrad_da": "._resource_sparse_apply_adagrad_da",
             "ResourceSparseApplyAdagradV2": "._resource_sparse_apply_adagrad_v2",
             "resource_sparse_apply_adagrad_v2": "._resource_sparse_apply_adagrad_v2",
+            "ResourceSparseApplyAdam": "._resource_sparse_apply_adam",
+            "resource_sparse_apply_adam": "._resource_sparse_apply_adam",
+            "ResourceSparseApplyAdamW": "._resource_sparse_apply_adam_w",
+            "resource_sparse_apply_adam_w": "._resource_sparse_apply_adam_w",
+            "ResourceSparseApplyAdamWithAmsgrad": "._resource_sparse_apply_adam_with_amsgrad",
+            "resource_sparse_apply_adam_with_amsgrad": "._resource_sparse_apply_adam_with_amsgrad",
             "ResourceSparseApplyCenteredRmsProp": "._resource_sparse_apply_centered_rms_prop",
             "resource_sparse_apply_centered_rms_prop": "._resource_sparse_apply_centered_rms_prop",
             "ResourceSparseApplyFtrl": "._resource_sparse_apply_ftrl",
@@ -214,14 +288,22 @@ else:
             "resource_sparse_apply_ftrl_v1": "._resource_sparse_apply_ftrl_v1",
             "ResourceSparseApplyKerasMomentum": "._resource_sparse_apply_keras_momentum",
             "resource_sparse_apply_keras_momentum": "._resource_sparse_apply_keras_momentum",
+            "ResourceSparseApplyLion": "._resource_sparse_apply_lion",
+            "resource_sparse_apply_lion": "._resource_sparse_apply_lion",
             "ResourceSparseApplyMomentum": "._resource_sparse_apply_momentum",
             "resource_sparse_apply_momentum": "._resource_sparse_apply_momentum",
+            "ResourceSparseApplyNadam": "._resource_sparse_apply_nadam",
+            "resource_sparse_apply_nadam": "._resource_sparse_apply_nadam",
             "ResourceSparseApplyProximalAdagrad": "._resource_sparse_apply_proximal_adagrad",
             "resource_sparse_apply_proximal_adagrad": "._resource_sparse_apply_proximal_adagrad",
             "ResourceSparseApplyProximalGradientDescent": "._resource_sparse_apply_proximal_gradient_descent",
             "resource_sparse_apply_proximal_gradient_descent": "._resource_sparse_apply_proximal_gradient_descent",
             "ResourceSparseApplyRmsProp": "._resource_sparse_apply_rms_prop",
             "resource_sparse_apply_rms_prop": "._resource_sparse_apply_rms_prop",
+            "ResourceSparseApplyRowwiseAdagrad": "._resource_sparse_apply_rowwise_adagrad",
+            "resource_sparse_apply_rowwise_adagrad": "._resource_sparse_apply_rowwise_adagrad",
+            "ResourceSparseApplyYogi": "._resource_sparse_apply_yogi",
+            "resource_sparse_apply_yogi": "._resource_sparse_apply_yogi",
             "SparseApplyAdadelta": "._sparse_apply_adadelta",
             "sparse_apply_adadelta": "._sparse_apply_adadelta",
             "SparseApplyAdagrad": "._sparse_apply_adagrad",
@@ -230,20 +312,34 @@ else:
             "sparse_apply_adagrad_da": "._sparse_apply_adagrad_da",
             "SparseApplyAdagradV1": "._sparse_apply_adagrad_v1",
             "sparse_apply_adagrad_v1": "._sparse_apply_adagrad_v1",
+            "SparseApplyAdam": "._sparse_apply_adam",
+            "sparse_apply_adam": "._sparse_apply_adam",
+            "SparseApplyAdamW": "._sparse_apply_adam_w",
+            "sparse_apply_adam_w": "._sparse_apply_adam_w",
+            "SparseApplyAdamWithAmsgrad": "._sparse_apply_adam_with_amsgrad",
+            "sparse_apply_adam_with_amsgrad": "._sparse_apply_adam_with_amsgrad",
             "SparseApplyCenteredRmsProp": "._sparse_apply_centered_rms_prop",
             "sparse_apply_centered_rms_prop": "._sparse_apply_centered_rms_prop",
             "SparseApplyFtrl": "._sparse_apply_ftrl",
             "sparse_apply_ftrl": "._sparse_apply_ftrl",
             "SparseApplyFtrlV1": "._sparse_apply_ftrl_v1",
             "sparse_apply_ftrl_v1": "._sparse_apply_ftrl_v1",
+            "SparseApplyLion": "._sparse_apply_lion",
+            "sparse_apply_lion": "._sparse_apply_lion",
             "SparseApplyMomentum": "._sparse_apply_momentum",
             "sparse_apply_momentum": "._sparse_apply_momentum",
+            "SparseApplyNadam": "._sparse_apply_nadam",
+            "sparse_apply_nadam": "._sparse_apply_nadam",
             "SparseApplyProximalAdagrad": "._sparse_apply_proximal_adagrad",
             "sparse_apply_proximal_adagrad": "._sparse_apply_proximal_adagrad",
             "SparseApplyProximalGradientDescent": "._sparse_apply_proximal_gradient_descent",
             "sparse_apply_proximal_gradient_descent": "._sparse_apply_proximal_gradient_descent",
             "SparseApplyRmsProp": "._sparse_apply_rms_prop",
             "sparse_apply_rms_prop": "._sparse_apply_rms_prop",
+            "SparseApplyRowwiseAdagrad": "._sparse_apply_rowwise_adagrad",
+            "sparse_apply_rowwise_adagrad": "._sparse_apply_rowwise_adagrad",
+            "SparseApplyYogi": "._sparse_apply_yogi",
+            "sparse_apply_yogi": "._sparse_apply_yogi",
         },
     )
 
@@ -260,6 +356,10 @@ __all__ = [
     "apply_adagrad_v2",
     "ApplyAdam",
     "apply_adam",
+    "ApplyAdamW",
+    "apply_adam_w",
+    "ApplyAdamWithAmsgrad",
+    "apply_adam_with_amsgrad",
     "ApplyAddSign",
     "apply_add_sign",
     "ApplyCenteredRmsProp",
@@ -270,8 +370,12 @@ __all__ = [
     "apply_ftrl_v1",
     "ApplyGradientDescent",
     "apply_gradient_descent",
+    "ApplyLion",
+    "apply_lion",
     "ApplyMomentum",
     "apply_momentum",
+    "ApplyNadam",
+    "apply_nadam",
     "ApplyPowerSign",
     "apply_power_sign",
     "ApplyProximalAdagrad",
@@ -280,6 +384,12 @@ __all__ = [
     "apply_proximal_gradient_descent",
     "ApplyRmsProp",
     "apply_rms_prop",
+    "ApplyRowwiseAdagrad",
+    "apply_rowwise_adagrad",
+    "ApplyYogi",
+    "apply_yogi",
+    "BatchMatMul",
+    "batch_mat_mul",
     "ResourceApplyAdaMax",
     "resource_apply_ada_max",
     "ResourceApplyAdadelta",
@@ -292,6 +402,8 @@ __all__ = [
     "resource_apply_adagrad_v1",
     "ResourceApplyAdam",
     "resource_apply_adam",
+    "ResourceApplyAdamW",
+    "resource_apply_adam_w",
     "ResourceApplyAdamWithAmsgrad",
     "resource_apply_adam_with_amsgrad",
     "ResourceApplyAddSign",
@@ -306,8 +418,12 @@ __all__ = [
     "resource_apply_gradient_descent",
     "ResourceApplyKerasMomentum",
     "resource_apply_keras_momentum",
+    "ResourceApplyLion",
+    "resource_apply_lion",
     "ResourceApplyMomentum",
     "resource_apply_momentum",
+    "ResourceApplyNadam",
+    "resource_apply_nadam",
     "ResourceApplyPowerSign",
     "resource_apply_power_sign",
     "ResourceApplyProximalAdagrad",
@@ -316,6 +432,10 @@ __all__ = [
     "resource_apply_proximal_gradient_descent",
     "ResourceApplyRmsProp",
     "resource_apply_rms_prop",
+    "ResourceApplyRowwiseAdagrad",
+    "resource_apply_rowwise_adagrad",
+    "ResourceApplyYogi",
+    "resource_apply_yogi",
     "ResourceSparseApplyAdadelta",
     "resource_sparse_apply_adadelta",
     "ResourceSparseApplyAdagrad",
@@ -324,6 +444,12 @@ __all__ = [
     "resource_sparse_apply_adagrad_da",
     "ResourceSparseApplyAdagradV2",
     "resource_sparse_apply_adagrad_v2",
+    "ResourceSparseApplyAdam",
+    "resource_sparse_apply_adam",
+    "ResourceSparseApplyAdamW",
+    "resource_sparse_apply_adam_w",
+    "ResourceSparseApplyAdamWithAmsgrad",
+    "resource_sparse_apply_adam_with_amsgrad",
     "ResourceSparseApplyCenteredRmsProp",
     "resource_sparse_apply_centered_rms_prop",
     "ResourceSparseApplyFtrl",
@@ -332,14 +458,22 @@ __all__ = [
     "resource_sparse_apply_ftrl_v1",
     "ResourceSparseApplyKerasMomentum",
     "resource_sparse_apply_keras_momentum",
+    "ResourceSparseApplyLion",
+    "resource_sparse_apply_lion",
     "ResourceSparseApplyMomentum",
     "resource_sparse_apply_momentum",
+    "ResourceSparseApplyNadam",
+    "resource_sparse_apply_nadam",
     "ResourceSparseApplyProximalAdagrad",
     "resource_sparse_apply_proximal_adagrad",
     "ResourceSparseApplyProximalGradientDescent",
     "resource_sparse_apply_proximal_gradient_descent",
     "ResourceSparseApplyRmsProp",
     "resource_sparse_apply_rms_prop",
+    "ResourceSparseApplyRowwiseAdagrad",
+    "resource_sparse_apply_rowwise_adagrad",
+    "ResourceSparseApplyYogi",
+    "resource_sparse_apply_yogi",
     "SparseApplyAdadelta",
     "sparse_apply_adadelta",
     "SparseApplyAdagrad",
@@ -348,18 +482,32 @@ __all__ = [
     "sparse_apply_adagrad_da",
     "SparseApplyAdagradV1",
     "sparse_apply_adagrad_v1",
+    "SparseApplyAdam",
+    "sparse_apply_adam",
+    "SparseApplyAdamW",
+    "sparse_apply_adam_w",
+    "SparseApplyAdamWithAmsgrad",
+    "sparse_apply_adam_with_amsgrad",
     "SparseApplyCenteredRmsProp",
     "sparse_apply_centered_rms_prop",
     "SparseApplyFtrl",
     "sparse_apply_ftrl",
     "SparseApplyFtrlV1",
     "sparse_apply_ftrl_v1",
+    "SparseApplyLion",
+    "sparse_apply_lion",
     "SparseApplyMomentum",
     "sparse_apply_momentum",
+    "SparseApplyNadam",
+    "sparse_apply_nadam",
     "SparseApplyProximalAdagrad",
     "sparse_apply_proximal_adagrad",
     "SparseApplyProximalGradientDescent",
     "sparse_apply_proximal_gradient_descent",
     "SparseApplyRmsProp",
     "sparse_apply_rms_prop",
+    "SparseApplyRowwiseAdagrad",
+    "sparse_apply_rowwise_adagrad",
+    "SparseApplyYogi",
+    "sparse_apply_yogi",
 ]

@@ -34,7 +34,7 @@ _DEFINITION = core.OpDef(
         core.AttrDef("use_nesterov", "bool", "option", default=False),
     ),
     body=core.Kernel(
-        "apply_adam@648bac4e",
+        "apply_adam@e826ad05",
         type_attrs=("T",),
         scalars=("beta1_power", "beta2_power", "lr", "beta1", "beta2", "epsilon", "use_nesterov"),
         operands=("var", "m", "v", "grad"),
@@ -48,7 +48,8 @@ class ResourceApplyAdam(core.RawOp):
     """Step against the mean of recent gradients, divided by their root mean square.
 
     The op keeps no count of steps. The caller advances the powers, which undo the bias of
-    averages that start at zero.
+    averages that start at zero. The sparse forms are lazy: in a row that is not listed, the
+    averages do not decay and the weights do not move.
 
     Updates `var`, `m` and `v` in place, and has no output.
 

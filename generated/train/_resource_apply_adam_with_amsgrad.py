@@ -34,7 +34,7 @@ _DEFINITION = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "apply_adam_with_amsgrad@58077802",
+        "apply_adam_with_amsgrad@e980f677",
         type_attrs=("T",),
         scalars=("beta1_power", "beta2_power", "lr", "beta1", "beta2", "epsilon"),
         operands=("var", "m", "v", "vhat", "grad"),
@@ -48,7 +48,8 @@ class ResourceApplyAdamWithAmsgrad(core.RawOp):
     """Take an Adam step whose divisor never falls (AMSGrad).
 
     The op keeps no count of steps. The caller advances the powers, which undo the bias of
-    averages that start at zero.
+    averages that start at zero. The sparse forms are lazy: in a row that is not listed, the
+    averages do not decay and the weights do not move.
 
     Updates `var`, `m`, `v` and `vhat` in place, and has no output.
 

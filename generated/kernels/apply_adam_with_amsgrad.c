@@ -58,7 +58,7 @@ OW_INLINE void apply_adam_with_amsgrad_f32_loop_row(
 
 static void apply_adam_with_amsgrad_f32_loop(const ow_block *block) {
   const apply_adam_with_amsgrad_f32_params p = *(const apply_adam_with_amsgrad_f32_params *)block->params;
-  OW_EACH_ROW(5, apply_adam_with_amsgrad_f32_loop_row(p, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_STATE(3), OW_OPERAND(4), n));
+  OW_EACH_ID(5, 0xf, apply_adam_with_amsgrad_f32_loop_row(p, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_STATE(3), OW_OPERAND(4), n));
 }
 
 typedef struct {
@@ -118,11 +118,11 @@ OW_INLINE void apply_adam_with_amsgrad_f64_loop_row(
 
 static void apply_adam_with_amsgrad_f64_loop(const ow_block *block) {
   const apply_adam_with_amsgrad_f64_params p = *(const apply_adam_with_amsgrad_f64_params *)block->params;
-  OW_EACH_ROW(5, apply_adam_with_amsgrad_f64_loop_row(p, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_STATE(3), OW_OPERAND(4), n));
+  OW_EACH_ID(5, 0xf, apply_adam_with_amsgrad_f64_loop_row(p, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_STATE(3), OW_OPERAND(4), n));
 }
 
-const ow_entry OW_PER_ISA(ow_unit_resource_apply_adam_with_amsgrad)[] = {
-    {"apply_adam_with_amsgrad@58077802/float32", .prologue = apply_adam_with_amsgrad_f32_prologue, .loop = apply_adam_with_amsgrad_f32_loop},
-    {"apply_adam_with_amsgrad@58077802/float64", .prologue = apply_adam_with_amsgrad_f64_prologue, .loop = apply_adam_with_amsgrad_f64_loop},
+const ow_entry OW_PER_ISA(ow_unit_apply_adam_with_amsgrad)[] = {
+    {"apply_adam_with_amsgrad@e980f677/float32", .prologue = apply_adam_with_amsgrad_f32_prologue, .loop = apply_adam_with_amsgrad_f32_loop},
+    {"apply_adam_with_amsgrad@e980f677/float64", .prologue = apply_adam_with_amsgrad_f64_prologue, .loop = apply_adam_with_amsgrad_f64_loop},
     {.name = NULL},
 };

@@ -4,9 +4,11 @@ BIN := .venv/bin
 DEV := .venv/.dev-installed
 PEERS := .venv/.peers-installed
 
-PIP_INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile
+PIP_INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 GENERATE := $(BIN)/python -m opwright generate opdefs -o generated --docs docs/ops
 COMPILE := $(BIN)/python -m opwright.generator.build
+# As an install would, so that start-up is quick even where Python may not write bytecode.
+BYTECODE := $(BIN)/python -m compileall -q generator runtime generated opwright
 PYTEST := $(BIN)/python -m pytest
 
 .PHONY: help generate compile check test test-peers test-install lint format bench clean
@@ -18,9 +20,11 @@ help: ## List the targets
 generate: $(DEV) docs/spec.schema.json ## Render opdefs/ into generated/, and compile it
 	$(GENERATE)
 	$(COMPILE)
+	$(BYTECODE)
 
 compile: $(DEV) ## Compile generated/ as it stands (honours CC, CFLAGS and LDFLAGS)
 	$(COMPILE)
+	$(BYTECODE)
 
 check: $(DEV) ## Fail if generated/ is out of date
 	$(GENERATE) --check

@@ -11,8 +11,8 @@ from typing import Any, TypeAlias
 
 from .analysis import Family
 from .diagnostics import Report, SpecError
+from .digests import digest
 from .emit import prose
-from .emit.page import digest
 from .ir.backward import Backward
 from .ir.checks import Check
 from .ir.nodes import READ, Node, reachable

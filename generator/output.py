@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import os
 import uuid
 from collections.abc import Mapping
@@ -20,10 +19,6 @@ _MANIFEST_HEADER = f"# {MARKER}: the files that it wrote here, and may therefore
 class Changes:
     written: tuple[str, ...] = ()
     removed: tuple[str, ...] = ()
-
-
-def checksum(data: bytes | None) -> str | None:
-    return None if data is None else hashlib.sha256(data).hexdigest()
 
 
 class OutputFolder:

@@ -6,17 +6,18 @@ import json
 import os
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import partial
+from importlib import metadata
 from pathlib import Path
 from typing import NamedTuple
 
-from .emit.page import Page, digest
+from .digests import checksum, digest, generator_digest
+from .emit.page import Page
 from .errors import OpwrightError
-from .output import MANIFEST, Changes, OutputFolder, checksum
+from .output import MANIFEST, Changes, OutputFolder
 from .spec.files import Specs
 
 MEMO = ".opwright-cache"
 
-_PACKAGE = Path(__file__).absolute().parents[1]
 _PAGES_WORTH_PROCESSES = 24
 
 
@@ -32,8 +33,6 @@ _DEFAULTS = Settings()
 
 def generate(specs: Specs, folder: Path, settings: Settings = _DEFAULTS) -> Changes:
     """Brings `folder` up to date. If a spec has a mistake, raises `SpecError` and writes nothing."""
-    from importlib import metadata  # slow to import, and a cached pack does without
-
     tools = digest(generator_digest(settings.templates), metadata.version("black"))
     inputs = digest(tools, specs.fingerprint)
     memos = [_Memo(output) for output in _outputs(folder, settings)]
@@ -60,20 +59,6 @@ def outdated(specs: Specs, folder: Path, settings: Settings = _DEFAULTS) -> Chan
         for output, pages in zip(_outputs(folder, settings), _pages(specs, settings), strict=False)
     }
     return _seen_from(folder, changes)
-
-
-def generator_digest(templates: Path | None = None) -> str:
-    """Changes with the generator, its templates, and the headers that its C includes."""
-    if templates and not templates.is_dir():
-        raise OpwrightError(f"{templates}: no such folder of templates")
-    folders = [_PACKAGE / name for name in ("generator", "templates", "runtime/native/include")]
-    contents = []
-    for root in filter(None, [*folders, templates]):
-        for folder, subfolders, names in os.walk(root):
-            subfolders[:] = sorted(set(subfolders) - {"__pycache__"})
-            files = (Path(folder, name) for name in sorted(names))
-            contents += [(file.name, checksum(file.read_bytes())) for file in files]
-    return digest(contents)
 
 
 def _outputs(folder: Path, settings: Settings) -> list[OutputFolder]:

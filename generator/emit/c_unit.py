@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from ..analysis import Family
+from ..digests import digest
 from ..ir.backward import Backward
 from ..ir.nodes import reachable
 from ..ir.primitives import PRIMITIVES
@@ -15,7 +16,7 @@ from ..spec.model import CBody
 from .c_body import body_view
 from .c_check import CheckView, check_views
 from .c_kernel import InstanceView, kernel_views
-from .page import Page, digest, notice
+from .page import Page, notice
 
 
 @dataclass(frozen=True)

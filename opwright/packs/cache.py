@@ -7,7 +7,6 @@ checksums are verified before each use, and a damaged one is built again.
 from __future__ import annotations
 
 import fcntl
-import hashlib
 import os
 import shutil
 import stat
@@ -17,6 +16,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from ..generator.digests import checksum
 from ..runtime.core import FailedPreconditionError
 
 _CHECKSUMS = "CHECKSUMS"
@@ -90,11 +90,11 @@ def _is_whole(folder: Path) -> bool:
 
 def _sealed(listing: str) -> str:
     """Under its own checksum, or a truncated list would vouch for the files that it still names."""
-    return f"{hashlib.sha256(listing.encode()).hexdigest()}\n{listing}"
+    return f"{checksum(listing.encode())}\n{listing}"
 
 
-def _checksum(path: Path) -> str:
-    return hashlib.sha256(path.read_bytes()).hexdigest()
+def _checksum(path: Path) -> str | None:
+    return checksum(path.read_bytes())
 
 
 @contextmanager

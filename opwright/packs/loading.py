@@ -11,8 +11,7 @@ from importlib import import_module
 from pathlib import Path
 from types import ModuleType
 
-from ..generator.emit.page import digest
-from ..generator.pipeline import Settings, generate, generator_digest
+from ..generator.digests import digest, generator_digest
 from ..generator.spec.files import Specs, read_specs
 from ..generator.toolchain import compiler_identity
 from ..runtime.core import Pack, calls
@@ -64,6 +63,7 @@ def _build(specs: Specs, target: Path, isa: str) -> None:
 
     from ..generator.build import build_pack
     from ..generator.c_errors import blaming
+    from ..generator.pipeline import Settings, generate
 
     generate(specs, target, Settings(builtin_ops=builtin_ops))
     with blaming(specs.sources):

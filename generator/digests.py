@@ -1,0 +1,33 @@
+"""The hashes that say whether earlier work still holds."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+from pathlib import Path
+
+from .errors import OpwrightError
+
+_PACKAGE = Path(__file__).absolute().parents[1]
+
+
+def checksum(data: bytes | None) -> str | None:
+    return None if data is None else hashlib.sha256(data).hexdigest()
+
+
+def digest(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode(errors="backslashreplace")).hexdigest()
+
+
+def generator_digest(templates: Path | None = None) -> str:
+    """Changes with the generator, its templates, and the headers that its C includes."""
+    if templates and not templates.is_dir():
+        raise OpwrightError(f"{templates}: no such folder of templates")
+    folders = [_PACKAGE / name for name in ("generator", "templates", "runtime/native/include")]
+    contents = []
+    for root in filter(None, [*folders, templates]):
+        for folder, subfolders, names in os.walk(root):
+            subfolders[:] = sorted(set(subfolders) - {"__pycache__"})
+            files = (Path(folder, name) for name in sorted(names))
+            contents += [(file.name, checksum(file.read_bytes())) for file in files]
+    return digest(contents)

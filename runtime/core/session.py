@@ -81,6 +81,12 @@ class Session:
         results = (next(values) if isinstance(item, Output) else None for item in wanted)
         return _map_nested(lambda _: next(results), fetches)
 
+    def make_callable(
+        self, fetches: object, feeds: Sequence[object] = (), targets: Targets = ()
+    ) -> Callable[..., Any]:
+        """`run` as a function of the values of `feeds`, which resolves its arguments only once."""
+        return lambda *values: self.run(fetches, dict(zip(feeds, values, strict=True)), targets)
+
     def initialize(self, feeds: Feeds | None = None) -> None:
         """Run the initializers that have not run yet, in creation order."""
         self._check_open()

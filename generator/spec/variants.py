@@ -152,6 +152,7 @@ def _in_form(op: Op, form: Form) -> Op:
         return op
     first = signature.refs[0]
     if not form.is_resource:
+        _refuse_taken(signature, "out", f"a '{form.value}' update", op.span)
         doc = f"`{first.name}` itself, after the update."
         signature = replace(signature, outputs=(replace(first, name="out", doc=doc),))
     if not form.is_sparse:
@@ -162,11 +163,16 @@ def _in_form(op: Op, form: Form) -> Op:
     return replace(op, form=form, signature=_with_indices(signature, op.span), examples=())
 
 
-def _with_indices(signature: Signature, span: Span) -> Signature:
+def _refuse_taken(signature: Signature, name: str, adder: str, span: Span) -> None:
     for item in signature.declarations:
-        if item.name in (INDICES, INDEX_TYPE):
-            note = (item.span, "declared here")
-            raise mistake(span, f"a sparse variant adds '{item.name}', which the op has", note)
+        if item.name == name or (isinstance(item, Arg) and name in (item.shape or ())):
+            message = f"{adder} adds '{name}', which the op has; rename that"
+            raise mistake(span, message, (item.span, "declared here"))
+
+
+def _with_indices(signature: Signature, span: Span) -> Signature:
+    for name in (INDICES, INDEX_TYPE):
+        _refuse_taken(signature, name, "a sparse variant", span)
     for ref in signature.refs:
         if ref.shape is not None and ref.shape[:1] != (LEADING,):
             message = f"a sparse variant needs '{ref.name}' to be T, T[...] or T[..., n]"

@@ -34,13 +34,16 @@ class Code:
         return statement.value
 
     @property
-    def names(self) -> tuple[str, ...]:
-        """The names that it reads or writes, called ones aside, as they first appear."""
+    def name_nodes(self) -> list[ast.Name]:
+        """The names that it reads or writes, called ones aside, in order."""
         nodes = list(ast.walk(self.tree))
-        called = [node.func for node in nodes if isinstance(node, ast.Call)]
+        called = {node.func for node in nodes if isinstance(node, ast.Call)}
         names = [node for node in nodes if isinstance(node, ast.Name) and node not in called]
-        names.sort(key=lambda name: (name.lineno, name.col_offset))
-        return tuple(dict.fromkeys(name.id for name in names))
+        return sorted(names, key=lambda name: (name.lineno, name.col_offset))
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(name.id for name in self.name_nodes))
 
     def span(self, node: ast.expr | ast.stmt | ast.keyword) -> Span:
         start = _offset(self.origin.text, node.lineno, node.col_offset)
@@ -77,7 +80,22 @@ def parse_statements(scalar: Scalar, spellings: Mapping[str, str]) -> Code:
     for word in hidden:
         text = re.sub(rf"(?<![\w'\"]){word}(?![\w'\"])", word.upper(), text)
     spellings = {**spellings, **{word.upper(): spellings[word] for word in hidden}}
-    return Code(scalar.text.strip(), _parse(scalar, text), scalar).rewritten(Rename(spellings))
+    code = Code(scalar.text.strip(), _parse(scalar, text), scalar)
+    _refuse_mixed_case(code, spellings)
+    return code.rewritten(Rename(spellings))
+
+
+def _refuse_mixed_case(code: Code, spellings: Mapping[str, str]) -> None:
+    """Whoever writes both `Y` and `y` means two values, and would silently get one."""
+    seen: dict[tuple[str, str], str] = {}
+    for node in code.name_nodes:
+        first = seen.setdefault((spellings.get(node.id, node.id), node.id.lower()), node.id)
+        if first != node.id:
+            raise mistake(code.span(node), same_name(node.id, first))
+
+
+def same_name(one: str, other: str) -> str:
+    return f"'{one}' and '{other}' are one name, since they differ only in case; rename one"
 
 
 def parse_expression(scalar: Scalar, spellings: Mapping[str, str]) -> Code:

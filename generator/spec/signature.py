@@ -11,6 +11,7 @@ from ..dtypes import DTYPES
 from ..names import PYTHON, avoiding, camel_case, python_name, snake_case
 from . import fields
 from .attrs import read_attr
+from .code import same_name
 from .model import LEADING, Arg, Attr, Dim, Signature
 from .tree import Mapping, Node, Scalar
 
@@ -40,6 +41,7 @@ class SignatureReader:
         self.spellings: dict[str, str] = {}
         self.attrs: dict[str, Attr] = {}
         self._declared: dict[str, Scalar] = {}
+        self._dim_words: dict[tuple[str, str], str] = {}
 
     def read(self, given: dict[str, Node]) -> Signature:
         self._read_attrs(given)
@@ -126,7 +128,11 @@ class SignatureReader:
             if word == LEADING and dims:
                 raise mistake(span, "'...' stands for the leading axes, so it comes first")
             if re.fullmatch(r"[A-Za-z]\w*", word, re.ASCII):
-                dims.append(self.spellings.setdefault(word, python_name(word)))
+                name = self.spellings.setdefault(word, python_name(word))
+                first = self._dim_words.setdefault((name, word.lower()), word)
+                if first != word:
+                    raise mistake(span, same_name(word, first))
+                dims.append(name)
             elif word == LEADING or re.fullmatch(r"[0-9]{1,18}", word):
                 dims.append(word if word == LEADING else int(word))
             else:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ..diagnostics import Report
-from ..names import snake_case
+from ..names import ACCESSOR_MEMBERS, avoiding, snake_case
 from . import fields
 from .files import Specs
 from .model import Op
@@ -47,7 +47,11 @@ def _check_collisions(ops: list[Op], report: Report) -> None:
         if first is not op:
             message = f"the class '{op.class_name}' collides with '{first.class_name}'"
             report.add(op.span, message, (first.span, "defined here"))
-        function = snake_case(op.class_name)
+        first = seen.setdefault(("group name", _folded(op.group or "")), op)
+        if first.group != op.group:
+            message = f"the group '{op.group}' collides with '{first.group}'"
+            report.add(op.span, message, (first.span, "which this op is in"))
+        function = avoiding(ACCESSOR_MEMBERS, snake_case(op.class_name))
         if op.group is None and function in groups:
             message = f"the function '{function}' collides with the group of that name"
             report.add(op.span, message, (groups[function].span, "which this op is in"))

@@ -149,9 +149,8 @@ class SignatureReader:
 
     def _declare(self, key: Scalar, *, as_spelled: bool = False) -> str:
         name = avoiding(PYTHON, key.text) if as_spelled else python_name(key.text)
-        # `x` and `x_` may both end up as `x_`, where `x` is taken in Python or in C.
-        identity = name.rstrip("_")
-        earlier = self._declared.setdefault(identity, key)
+        # Underscores come and go: `x` may end up as `x_`, and `x_1` as the `X1` of a gradient.
+        earlier = self._declared.setdefault(name.replace("_", ""), key)
         if earlier is not key:
             raise mistake(
                 key.span,
@@ -168,11 +167,12 @@ class SignatureReader:
             message = f"an update declares no outputs: it returns '{first_ref.name}' as 'out'"
             self.report.add(output.span, message)
         locking = Attr("use_locking", "bool", "option", first_ref.span, False, doc=_USE_LOCKING_DOC)
-        if "use_locking" not in self._declared:
+        declared = self._declared.get("uselocking")
+        if not declared:
             self.attrs = {"use_locking": locking, **self.attrs}
         elif "use_locking" not in self.attrs or self.attrs["use_locking"].kind != "bool":
             message = "in an update, 'use_locking' is a bool option"
-            self.report.add(self._declared["use_locking"].span, message)
+            self.report.add(declared.span, message)
 
 
 def _check_dims(arg: Arg, signature: Signature) -> None:

@@ -63,6 +63,8 @@ RECORDS = [
     (spec(c="x; x_size;", inputs="{x: T, x_size: T}"), "x_size", "two things named 'x_size'"),
     (spec() + "---\n" + spec(op="FOO", group="g"), "FOO", "the op 'FOO' collides with 'Foo'"),
     (spec() + "---\n" + spec(op="Bar", class_="Foo"), "Bar", "class 'Foo' collides with 'Foo'"),
+    (spec(op="Host") + "---\n" + spec(group="host"), "Host", "collides with the group"),
+    (spec(group="a1") + "---\n" + spec(op="Bar", group="a_1"), "Bar", "'a_1' collides with 'a1'"),
     (spec() + "---\n" + spec(op="Bar", group="foo"), "Foo", "collides with the group"),
 ]
 SIGNATURES = [
@@ -84,6 +86,7 @@ SIGNATURES = [
     (spec(inputs='{x: "T[K]", z: "T[k]"}'), "k", "'k' and 'K' are one name"),
     (spec(inputs="{x: T, X: T}"), "X", "'X' collides with 'x'"),
     (spec(inputs="{aB: T, a_b: T}"), "a_b", "'a_b' collides with 'aB'"),
+    (spec(inputs="{x1: T, x_1: T}"), "x_1", "'x_1' collides with 'x1'"),
     (spec(inputs="{lambda: T, lambda_: T}"), "lambda_", "collides with 'lambda'"),
     (option("3"), "3", "an option is written {type"),
     (option("{type: float}"), "a", "option 'a' needs 'default'"),

@@ -164,7 +164,12 @@ class _Record:
             for spelled, output in self.spellings.items()
             if output in outputs
         }
-        return Gradient(name, key.span, parse_expression(text, {**seeds, **self.spellings}))
+        code = parse_expression(text, {**seeds, **self.spellings})
+        for used in code.name_nodes:
+            if used.id in seeds.values() and used.id in self.spellings:
+                message = f"'{used.id}' is both declared and an output's gradient; rename it"
+                raise mistake(code.span(used), message)
+        return Gradient(name, key.span, code)
 
     def example(self, node: tree.Node) -> Example:
         given = fields.record(node, "an example", EXAMPLE_KEYS, self.report)

@@ -190,6 +190,8 @@ GRADIENTS_AND_EXAMPLES = [
     (kernel("y = x", gradient="{x: grad_z}"), "grad_z", "did you mean 'grad_y'?"),
     (kernel("y = x", gradient="{x: grad_y}", **INTS), "x", "from float outputs to float inputs"),
     (spec(gradient="{x: Matmul(grad_y)}"), "Matmul(grad_y)", "did you mean 'MatMul'?"),
+    (kernel("y = x", inputs="{x: T, grad_y: T}", gradient="{x: 2 * grad_y}"),
+     "grad_y", "both declared and an output's gradient"),
     (spec(gradient="{x: 2}"), "2", "a gradient is a tensor"),
     (spec(gradient='{x: "grad_y[0]"}'), "grad_y[0]", "outside the gradient language"),
     (spec(gradient="{x: exp() * x}"), "exp()", "takes 1 positional argument"),

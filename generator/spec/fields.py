@@ -22,6 +22,13 @@ def is_empty(node: Node | None) -> bool:
     return node is None or (isinstance(node, Scalar) and node.value is None)
 
 
+def has_nothing(node: Node | None) -> bool:
+    """Where several things may be listed, `[]` and `{}` both say that there are none."""
+    if isinstance(node, Sequence):
+        return not node.items
+    return not node.pairs if isinstance(node, Mapping) else is_empty(node)
+
+
 def describe(node: Node) -> str:
     if isinstance(node, Scalar):
         return "nothing" if is_empty(node) else repr(node.text[:40])
@@ -89,13 +96,13 @@ def target(node: Node) -> str:
 
 def items(node: Node | None) -> tuple[Node, ...]:
     """The items of a list, where a lone item needs no brackets."""
-    if node is None or is_empty(node):
+    if node is None or has_nothing(node):
         return ()
     return node.items if isinstance(node, Sequence) else (node,)
 
 
 def pairs(node: Node | None, expected: str) -> tuple[tuple[Scalar, Node], ...]:
-    if node is None or is_empty(node):
+    if node is None or has_nothing(node):
         return ()
     if not isinstance(node, Mapping):
         raise mistake(node.span, f"expected {expected}, found {describe(node)}")

@@ -25,7 +25,7 @@ def expand(
     base: Op, variants: tree.Node | None, spellings: Mapping[str, str], report: Report
 ) -> list[Op]:
     """The ops that `variants` asks for. `base` is the record as written."""
-    if variants is None or fields.is_empty(variants):
+    if variants is None or fields.has_nothing(variants):
         return [_in_form(base, Form.PLAIN)]
     ops = []
     if isinstance(variants, tree.Mapping):

@@ -1,7 +1,7 @@
 """One case for each message: the spec, the text that the carets mark, and the message."""
 
 import pytest
-from spec_helpers import UPDATE, mistakes, spec
+from spec_helpers import UPDATE, families, mistakes, spec
 
 ROWS = {"inputs": '{x: "T[..., n]"}', "outputs": '{y: "T[...]"}'}
 INTS = {"attrs": "{T: [int8]}"}
@@ -240,3 +240,10 @@ def test_functions_that_multiply_are_refused():
     functions = "".join(f"\n  f{k}(a): " + "+".join([f"f{k + 1}(a)"] * 9) for k in range(7))
     (found,) = mistakes(kernel("y = f0(x)", functions=functions + "\n  f7(a): a"))
     assert "more than 20,000 steps" in found.message
+
+
+@pytest.mark.parametrize("nothing", ["", "[]", "{}"])
+@pytest.mark.parametrize("key", ["variants", "options", "requires", "gradient", "examples"])
+def test_an_empty_section_is_no_mistake(key, nothing):
+    (family,) = families(kernel("y = x", **{key: nothing}))
+    assert [op.name for op in family.ops] == ["Foo"]

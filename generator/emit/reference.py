@@ -213,7 +213,8 @@ def gradient_notes(family: Family) -> dict[str, str]:
             note = markdown.code(" ".join(expression.text.split()))
         else:
             note = "derived from the formula" if isinstance(gradient, Backward) else "available"
-        notes[arg.name] = note
+        is_surrogate = arg.name in family.rule.surrogates
+        notes[arg.name] = note + " (a surrogate, not the slope)" * is_surrogate
     return notes
 
 

@@ -10,7 +10,7 @@ from ..dtypes import DTYPE_SETS, DTYPES
 from ..spec.attrs import ATTR_KEYS, KINDS, OPTION_KEYS
 from ..spec.fields import NAME, TARGET
 from ..spec.model import INTRINSICS
-from ..spec.record import BODY_KEYS, C_KEYS, EXAMPLE_KEYS, RECORD_KEYS
+from ..spec.record import BODY_KEYS, C_KEYS, EXAMPLE_KEYS, GRADIENT_KEYS, RECORD_KEYS
 from ..spec.signature import INPUT_KEYS, OUTPUT_KEYS
 from ..spec.variants import FORMS, VARIANT_KEYS
 
@@ -94,6 +94,7 @@ def _op() -> Schema:
         "rename": (_mapping(_NAME), "New names for inputs."),
         "order": ({"type": "array", "items": _NAME}, "The inputs, in another order."),
     }
+    gradient = {"surrogate": (_CODE, "A gradient that is meant to differ from the slope.")}
     dtypes = _one_or_list({"enum": [*DTYPE_SETS, *DTYPES]})
     listed_forms = _one_or_list({"enum": [form for form in FORMS if form != "plain"]})
     named_forms = _mapping(_record(VARIANT_KEYS, variant), _CAPITALISED)
@@ -123,7 +124,10 @@ def _op() -> Schema:
         "c": (_short_or_long(_TEXT, _record(C_KEYS, c_parts, "main")), "A body in C."),
         "python": (_TARGET, "A host function, as module:function."),
         "intrinsic": ({"enum": list(INTRINSICS)}, "An op that the executor implements."),
-        "gradient": (_mapping(_CODE), "By input: an expression, module:function, or none."),
+        "gradient": (
+            _mapping(_short_or_long(_CODE, _record(GRADIENT_KEYS, gradient, "surrogate"))),
+            "By input: an expression, module:function, or none.",
+        ),
         "examples": (
             _one_or_list(_record(EXAMPLE_KEYS, example, "outputs")),
             "Worked calls, which become tests and documentation.",

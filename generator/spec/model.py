@@ -143,6 +143,7 @@ class Gradient:
     span: Span
     expression: Code | None = None
     target: str | None = None
+    is_surrogate: bool = False  # meant to differ from the slope
 
 
 @dataclass(frozen=True)
@@ -165,6 +166,10 @@ class Rule:
     body: Body | None
     functions: tuple[Function, ...] = ()
     gradients: tuple[Gradient, ...] = ()
+
+    @property
+    def surrogates(self) -> set[str]:
+        return {given.input for given in self.gradients if given.is_surrogate}
 
 
 class Form(Enum):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from typing import Any, TypeVar
 
 from ..diagnostics import Report, mistake, unknown
@@ -22,6 +23,7 @@ RECORD_KEYS = (
     *("requires", "variants", "functions", *BODY_KEYS, "gradient", "examples"),
 )
 C_KEYS = ("main", "parallel", "helpers")
+GRADIENT_KEYS = ("surrogate",)
 EXAMPLE_KEYS = ("inputs", "options", "outputs")
 
 _Result = TypeVar("_Result")
@@ -150,6 +152,13 @@ class _Record:
         return Function(head.func.id, parameters, body)
 
     def gradient(self, key: tree.Scalar, node: tree.Node) -> Gradient:
+        if not isinstance(node, tree.Mapping):
+            return self.plain_gradient(key, node)
+        given = fields.record(node, "a gradient", GRADIENT_KEYS, self.report)
+        value = fields.required(given, "surrogate", "a gradient's long form", node.span)
+        return replace(self.plain_gradient(key, value), is_surrogate=True)
+
+    def plain_gradient(self, key: tree.Scalar, node: tree.Node) -> Gradient:
         name = self.declared(key, "input", [arg.name for arg in self.signature.inputs])
         if self.signature.refs:
             raise mistake(key.span, "an update has no gradient")

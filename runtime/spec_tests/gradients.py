@@ -24,7 +24,10 @@ _SCENARIOS = (
 
 
 def check_gradient(subject: Subject, name: str) -> int:
-    """Counts the slopes compared. Those at kinks, jumps and the edge of a domain are not."""
+    """Counts the slopes compared. Those at kinks, jumps and the edge of a domain are not.
+
+    A surrogate has no slope to meet, so it is held only to its dtype and shape.
+    """
     random = generator_for(subject.op.name, name, "gradient")
     compared = 0
     for call in _calls(subject, random):
@@ -33,12 +36,23 @@ def check_gradient(subject: Subject, name: str) -> int:
         if not labels or not outputs or not all(np.isfinite(v).all() for v in outputs.values()):
             continue
         seeds = {k: np.array(random.uniform(0.5, 2, v.shape), v.dtype) for k, v in outputs.items()}
+        if name in subject.family.rule.surrogates:
+            compared += _check_surrogate(call, labels, seeds, check_graph=not compared)
+            continue
         slopes = {label: _slopes(call, label, seeds, random) for label in labels}
         for place, gradients in _gradients(call, labels, seeds, check_graph=not compared):
             for label in labels:
                 _compare(call, label, gradients.get(label), slopes[label], place, seeds)
         compared += sum(int(np.isfinite(tolerance).sum()) for _, tolerance in slopes.values())
     return compared
+
+
+def _check_surrogate(call: Call, labels: list[str], seeds: Tensors, *, check_graph: bool) -> int:
+    for _, gradients in _gradients(call, labels, seeds, check_graph=check_graph):
+        for label, got in gradients.items():
+            array = call.tensors[label]
+            call.check_form(f"the gradient of {label}", got, array.dtype, array.shape)
+    return sum(call.tensors[label].size for label in labels)
 
 
 def _calls(subject: Subject, random: np.random.Generator) -> Iterator[Call]:

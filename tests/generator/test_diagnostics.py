@@ -192,6 +192,7 @@ GRADIENTS_AND_EXAMPLES = [
     (spec(gradient="{x: Matmul(grad_y)}"), "Matmul(grad_y)", "did you mean 'MatMul'?"),
     (kernel("y = x", inputs="{x: T, grad_y: T}", gradient="{x: 2 * grad_y}"),
      "grad_y", "both declared and an output's gradient"),
+    (spec(gradient="{x: {}}"), "{", "a gradient's long form needs 'surrogate'"),
     (spec(gradient="{x: 2}"), "2", "a gradient is a tensor"),
     (spec(gradient='{x: "grad_y[0]"}'), "grad_y[0]", "outside the gradient language"),
     (spec(gradient="{x: exp() * x}"), "exp()", "takes 1 positional argument"),

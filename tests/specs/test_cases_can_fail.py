@@ -32,6 +32,7 @@ FAILURES = {
     "WrongExample: example 4": r"got y\[0\] = 3.97\d*e-31, expected 0.0001",
     "WrongGradient: gradient of x": r"the gradient of x\[.*finite differences(.|\n)*grad_y = ",
     "WrongBodyGradient: gradient of x": r"the gradient of x\[1\]",
+    "WrongSurrogate: gradient of x": r"shape \(\)",
     "WrongStaticShape: graph": r"unknown first size, y is said to be float32 of shape \(1,\)",
 }
 EMPTY = {

@@ -27,6 +27,14 @@
   gradient: {x: grad_y * x}
   examples: [{inputs: {x: [0.0, 3.0]}, outputs: {y: [0.0, 9.0]}}]
 
+- op: WrongSurrogate
+  summary: Even a surrogate has the shape of its input.
+  inputs: {x: float64}
+  outputs: {y: float64}
+  python: wrong_hosts:copy
+  gradient: {x: {surrogate: "Sum(grad_y, 0)"}}
+  examples: [{inputs: {x: [1.0, 2.0]}, outputs: {y: [1.0, 2.0]}}]
+
 - op: WrongStaticShape
   summary: The shape function guesses where it does not know.
   inputs: {x: float32}
@@ -67,6 +75,13 @@
   inputs: {value: ref int32, by: int32}
   variants: [sparse]
   kernel: value = value // 2 + by
+
+- op: StraightThrough
+  summary: The slope is 0, and the gradient is meant to differ.
+  inputs: {x: float64}
+  outputs: {y: float64}
+  kernel: y = round(x)
+  gradient: {x: {surrogate: grad_y if abs(x) <= 1 else 0}}
 
 - op: Unbuilt
   summary: Bindings only.

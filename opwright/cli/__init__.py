@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import math
 import os
 import sys
 from collections.abc import Sequence
@@ -18,6 +19,7 @@ _EXIT_CODES = """exit codes:
   1  a mistake in a spec, a failed test, stale output, a breaking change, or another error
   2  a mistake in the command line"""
 _SPECS = "a spec file, or a folder of them"
+_MAX_RANK, _MAX_ELEMENTS = 8, 1 << 32  # of a benchmark's tensors
 BUILT_IN = Path(__file__).absolute().parents[1] / "opdefs"
 
 
@@ -32,11 +34,19 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print(error, file=sys.stderr)
     except BrokenPipeError:  # the reader, such as `head`, has had enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    except (OpwrightError, OSError) as error:
+    except (OpwrightError, OSError, MemoryError) as error:
         print(f"opwright: error: {error}", file=sys.stderr)
     except KeyboardInterrupt:
         return 130
     return 1
+
+
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
+        from importlib import metadata  # too slow to import for every command
+
+        print(f"opwright {metadata.version('opwright')}")
+        parser.exit()
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -45,6 +55,13 @@ def _parser() -> argparse.ArgumentParser:
         description="Turn ops written in YAML into typed Python classes and vectorised C kernels.",
         epilog=_EXIT_CODES,
         formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument(
+        "--version",
+        action=_Version,
+        nargs=0,
+        default=argparse.SUPPRESS,
+        help="show the version and exit",
     )
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
 
@@ -115,4 +132,7 @@ def _shape(text: str) -> tuple[int, ...]:
     sizes = text.replace("x", ",").split(",")
     if not all(size.strip().isdecimal() and int(size) > 0 for size in sizes):
         raise argparse.ArgumentTypeError(f"expected sizes such as 1024,64, found {text!r}")
-    return tuple(map(int, sizes))
+    shape = tuple(map(int, sizes))
+    if len(shape) > _MAX_RANK or math.prod(shape) > _MAX_ELEMENTS:
+        raise argparse.ArgumentTypeError(f"at most {_MAX_RANK} axes and {_MAX_ELEMENTS:,} elements")
+    return shape

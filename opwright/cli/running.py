@@ -30,7 +30,8 @@ _SECONDS_A_TURN = 0.04
 
 def test(path: Path, keyword: str) -> bool:
     families = analyse(read_specs(path), builtin_ops)
-    cases = [case for case in spec_cases(families, _package(path)) if keyword in case.name]
+    every = spec_cases(families, _package(path))
+    cases = [case for case in every if keyword.lower() in case.name.lower()]
     if not cases:
         why = f"no case has {keyword!r} in its name" if keyword else "no op there has a body"
         raise OpwrightError(f"{path}: nothing to test: {why}")

@@ -27,7 +27,14 @@ def run(capsys):
 
 
 @pytest.mark.parametrize(
-    "arguments", [[], ["frobnicate"], ["generate", "x"], ["bench", "X", "--shape", "0"]]
+    "arguments",
+    [
+        [],
+        ["frobnicate"],
+        ["generate", "x"],
+        ["bench", "X", "--shape", "0"],
+        ["bench", "X", "--shape", "999999,999999"],
+    ],
 )
 def test_a_wrong_command_line_exits_with_2(arguments):
     with pytest.raises(SystemExit, match="2"):
@@ -45,6 +52,12 @@ def test_check_reports_without_running_or_writing(run, tmp_path):
         scale(kernel=None, c="y[0] = z;") + "---\n" + scale(name="B", kernel=None, c="oops();"),
     )
     assert re.findall(r"ops.yaml:(\d+:\d+): error", run("check", bad, code=1)) == ["6:11", "13:4"]
+
+
+def test_version(capsys):
+    with pytest.raises(SystemExit, match="0"):
+        main(["--version"])
+    assert re.match(r"opwright \d+\.\d+", capsys.readouterr().out)
 
 
 def test_list(run, tmp_path):
@@ -77,6 +90,7 @@ def test_test_fails_on_a_wrong_example_and_on_no_case(run, tmp_path):
     assert "FAIL  Scale: example 1" in text
     assert text.endswith("3 passed, 1 failed\n")
     assert run("test", spec, "-k", "gradient").endswith("1 passed, 0 failed\n")
+    assert run("test", spec, "-k", "scale: k").endswith("1 passed, 0 failed\n")
     assert "nothing to test" in run("test", spec, "-k", "absent", code=1)
 
 

@@ -12,7 +12,9 @@ if TYPE_CHECKING:
     from .generator.errors import OpwrightError
     from .ops import Ops
     from .packs.loading import load
+    from .runtime import collections
     from .runtime.autodiff import Aggregation, Gating, IndexedSlices, gradients
+    from .runtime.collections import Keys, get_or_create_counter, set_random_seed, total_loss
     from .runtime.core import (
         BFloat16,
         EagerSession,
@@ -37,6 +39,21 @@ if TYPE_CHECKING:
         op_class,
         set_num_threads,
     )
+    from .runtime.tracing import function
+    from .runtime.variables import (
+        PartitionedVariable,
+        Reuse,
+        VariableScope,
+        VariableStore,
+        get_partitioned_variable,
+        get_variable,
+        initializers,
+        local_variable,
+        partitioners,
+        random,
+        regularizers,
+        variable_scope,
+    )
 
 __all__ = [
     "Aggregation",
@@ -49,6 +66,7 @@ __all__ = [
     "IndexedSlices",
     "InvalidArgumentError",
     "InvalidDataTypeError",
+    "Keys",
     "NotFoundError",
     "Op",
     "Operand",
@@ -57,19 +75,36 @@ __all__ = [
     "Ops",
     "OpwrightError",
     "Output",
+    "PartitionedVariable",
     "RawOp",
+    "Reuse",
     "Scope",
     "Session",
     "ShapeMismatchError",
     "Shaped",
     "SpecError",
     "Variable",
+    "VariableScope",
+    "VariableStore",
+    "collections",
+    "function",
     "get_num_threads",
-    "load",
+    "get_or_create_counter",
+    "get_partitioned_variable",
+    "get_variable",
     "gradients",
+    "initializers",
+    "load",
+    "local_variable",
     "op_class",
     "ops",
+    "partitioners",
+    "random",
+    "regularizers",
     "set_num_threads",
+    "set_random_seed",
+    "total_loss",
+    "variable_scope",
 ]
 
 # The rest are the core's. Its `lazy_exports` cannot serve here, since the core imports NumPy.
@@ -80,9 +115,27 @@ _MODULES = {
     "Ops": ".ops",
     "OpwrightError": ".generator.errors",
     "SpecError": ".generator.diagnostics",
+    "function": ".runtime.tracing",
     "load": ".packs.loading",
     "gradients": ".runtime.autodiff",
     "ops": ".ops",
+    "collections": ".runtime.collections",
+    "Keys": ".runtime.collections",
+    "get_or_create_counter": ".runtime.collections",
+    "set_random_seed": ".runtime.collections",
+    "total_loss": ".runtime.collections",
+    "PartitionedVariable": ".runtime.variables",
+    "Reuse": ".runtime.variables",
+    "VariableScope": ".runtime.variables",
+    "VariableStore": ".runtime.variables",
+    "get_partitioned_variable": ".runtime.variables",
+    "get_variable": ".runtime.variables",
+    "initializers": ".runtime.variables",
+    "local_variable": ".runtime.variables",
+    "partitioners": ".runtime.variables",
+    "random": ".runtime.variables",
+    "regularizers": ".runtime.variables",
+    "variable_scope": ".runtime.variables",
 }
 
 if not TYPE_CHECKING:
@@ -91,7 +144,7 @@ if not TYPE_CHECKING:
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         module = _import_module(_MODULES.get(name, ".runtime.core"), __name__)
-        globals()[name] = module if name == "ops" else getattr(module, name)
+        globals()[name] = module if module.__name__.endswith(f".{name}") else getattr(module, name)
         return globals()[name]
 
     def __dir__():

@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
 from enum import Enum
 from reprlib import repr as brief
-from typing import Any, TypeVar, overload
+from typing import Any, Protocol, TypeVar, overload
 
 from ..core import (
     InvalidArgumentError,
@@ -19,7 +19,7 @@ from ..core import (
 )
 from ..core.conversion import to_array
 from ..core.dtypes import dtype_name
-from ..core.operand import T, build_operand
+from ..core.operand import Composite, T, build_operand
 from ..core.operation import intrinsic_kind
 from .backward import BackwardView, check_shape, checked
 from .paths import Edge, find_paths, is_float, key_of
@@ -38,6 +38,21 @@ class Gating(Enum):
     GRAPH = "graph"  # the gradients of all of `xs`
 
 
+class _Partitioned(Protocol):
+    @property
+    def partitions(self) -> tuple[int, ...]: ...
+
+
+@overload
+def gradients(  # type: ignore[overload-overlap]
+    ys: Operands,
+    xs: _Partitioned,
+    *,
+    output_gradients: object = None,
+    gating: Gating = Gating.NONE,
+    aggregation: Aggregation = Aggregation.ADD,
+    colocate: bool = False,
+) -> Sequence[Gradient | None]: ...
 @overload
 def gradients(
     ys: Operands,
@@ -60,7 +75,7 @@ def gradients(
 ) -> Sequence[Gradient | None]: ...
 def gradients(
     ys: Operands,
-    xs: Operands,
+    xs: Operands | _Partitioned,
     *,
     output_gradients: object = None,
     gating: Gating = Gating.NONE,
@@ -71,9 +86,11 @@ def gradients(
 
     `output_gradients` is laid out as `ys` and weights their elements; `None` stands for ones.
     `colocate` puts each gradient op with its forward op. Eager `ys` must have been computed
-    inside `with env.record():`.
+    inside `with env.record():`. A partitioned variable gets a list, with an entry for each part.
     """
-    y_list, x_list = _float_outputs(ys, "ys"), _float_outputs(xs, "xs")
+    wanted = _listed(xs)
+    parts = [part for x in wanted for part in (x if _is_partitioned(x) else [x])]
+    y_list, x_list = _float_outputs(_listed(ys), "ys"), _float_outputs(parts, "xs")
     if not y_list:
         raise InvalidArgumentError("gradients: ys is empty")
     env = y_list[0].env
@@ -85,7 +102,8 @@ def gradients(
 
     scope = env.current_scope.with_name_as_sub_scope("gradients")
     traversal = _Traversal(scope, x_list, gating, aggregation, colocate)
-    results = traversal.run(zip(y_list, seeds, strict=True), steps)
+    flat = iter(traversal.run(zip(y_list, seeds, strict=True), steps))
+    results = [[next(flat) for _ in x] if _is_partitioned(x) else next(flat) for x in wanted]
     if isinstance(xs, Operand):
         return results[0]
     return tuple(results) if isinstance(xs, tuple) else results
@@ -178,10 +196,18 @@ def _gated(scope: Scope, terms: Sequence[Gradient | None]) -> list[Gradient | No
     return [None if term is None else release(term) for term in terms]
 
 
-def _float_outputs(given: Any, name: str) -> list[Output[Any]]:
+def _listed(given: Any) -> list[Any]:
     is_sequence = isinstance(given, Iterable) and not hasattr(given, "__array__")
+    return list(given) if is_sequence else [given]
+
+
+def _is_partitioned(x: object) -> bool:
+    return isinstance(x, Operand) and isinstance(x, Composite)
+
+
+def _float_outputs(given: list[Any], name: str) -> list[Output[Any]]:
     outputs = []
-    for operand in given if is_sequence else [given]:
+    for operand in given:
         if not isinstance(operand, Operand):
             raise InvalidArgumentError(f"gradients: {name} takes operands, not {brief(operand)}")
         outputs.append(operand.as_output())

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from .aliases import BoolLike, DTypeLike, IntLike, RefLike, ShapeLike, StringLike, TensorLike
 from .builder import OperationBuilder
 from .calls import get_num_threads, set_num_threads
+from .collection import Key
 from .dtypes import BFloat16
 from .eager import EagerSession, scope_of
 from .environment import ExecutionEnvironment
@@ -32,6 +33,7 @@ from .op_def import (
 from .operand import Op, Operand, Output, Shaped
 from .operation import Operation
 from .ops_base import OpGroup, OpsBase
+from .partition_info import PartitionInfo
 from .raw_op import Field, OpOptions, RawOp, RawOpInputs
 from .registry import Pack, op_class
 from .scope import Scope
@@ -63,6 +65,7 @@ __all__ = [
     "InvalidArgumentError",
     "InvalidDataTypeError",
     "Kernel",
+    "Key",
     "NotFoundError",
     "Op",
     "OpDef",
@@ -75,6 +78,7 @@ __all__ = [
     "OpwrightError",
     "Output",
     "Pack",
+    "PartitionInfo",
     "PythonBody",
     "RawOp",
     "RawOpInputs",

@@ -158,11 +158,16 @@ def new_storage(shape: tuple[int, ...], dtype: DType) -> Array:
     NumPy allocates it, and so advises the kernel to back large tables with huge pages.
     """
     size = prod(shape) * dtype.itemsize
-    # Arrays that lie a few lines apart within a page stall each other's loads: Adam lost 15%.
-    alignment = _PAGE if size >= 16 * _PAGE else _CACHE_LINE
+    alignment = storage_alignment(size)
     memory = np.zeros(size + alignment, np.uint8)
     start = -memory.__array_interface__["data"][0] % alignment
     return memory[start : start + size].view(dtype).reshape(shape)
+
+
+def storage_alignment(size: int) -> int:
+    """What the address of a variable of `size` bytes is a multiple of."""
+    # Arrays that lie a few lines apart within a page stall each other's loads: Adam lost 15%.
+    return _PAGE if size >= 16 * _PAGE else _CACHE_LINE
 
 
 def _supported(array: Array, where: str) -> Array:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from contextvars import ContextVar
 from typing import Any, Self
 
 import numpy as np
@@ -12,6 +11,7 @@ import numpy as np
 from .binding import Binding, Tensor, bind, takes_reference
 from .calls import remember, run_known, run_op
 from .conversion import new_storage, read_only
+from .diversion import active_tracer, recording
 from .dtypes import Array
 from .eager_operation import BorrowedRead, EagerOperation, RecordedOperation, end_lease, leases
 from .environment import ExecutionEnvironment
@@ -21,8 +21,7 @@ from .op_def import OpDef
 from .operand import Op, Operand, Output
 from .operation import Operation, intrinsic_kind, map_tensors, spans
 from .scope import Scope, entered_scopes
-
-_recording: ContextVar[tuple[EagerSession, ...]] = ContextVar("recording", default=())
+from .shape_rules import Shape, TensorInfo
 
 
 class EagerSession(ExecutionEnvironment):
@@ -44,20 +43,20 @@ class EagerSession(ExecutionEnvironment):
     def record(self) -> Iterator[Self]:
         """Make the ops that this thread or task runs inside the block keep their inputs."""
         self._check_open()
-        token = _recording.set((*_recording.get(), self))
+        token = recording.set(recording.get() + (self,))
         try:
             yield self
         finally:
-            _recording.reset(token)
+            recording.reset(token)
 
     @property
     def is_recording(self) -> bool:
-        return self in _recording.get()
+        return self in recording.get()
 
     def _apply(
         self, scope: Scope, op_def: OpDef, inputs: Sequence[Any], attrs: Mapping[str, Any]
     ) -> Operation:
-        if self._is_closed or self in _recording.get():
+        if self._is_closed or self in recording.get():
             return self._apply_recorded(scope, op_def, inputs, attrs)
         complete, values = run_known(op_def, inputs, attrs, self) or self._run(
             op_def, inputs, attrs, bind(self, op_def, inputs, attrs)
@@ -70,6 +69,8 @@ class EagerSession(ExecutionEnvironment):
         self, scope: Scope, op_def: OpDef, inputs: Sequence[Any], attrs: Mapping[str, Any]
     ) -> Operation:
         self._check_open()
+        if (tracer := active_tracer.get()) is not None:
+            return tracer.apply(scope, op_def, inputs, attrs)
         binding = bind(self, op_def, inputs, attrs)
         recorded = tuple(
             self._record_input(tensor, takes_reference(op_def, arg))
@@ -108,21 +109,22 @@ class EagerSession(ExecutionEnvironment):
         return binding.attrs, values
 
     def _add_variable(
-        self, scope: Scope, base_name: str, initial: Tensor, *, copy: bool
+        self, scope: Scope, base_name: str, initial: Tensor, shape: Shape, *, copy: bool
     ) -> tuple[Operation, Operation]:
         self._check_open()
         value = _array_of(initial)
-        op_def, attrs = handle_of(value)
-        shape = variable_shape(attrs)
+        op_def, attrs = handle_of(TensorInfo(value.dtype, shape))
+        sizes = variable_shape(attrs)
         if copy:
-            storage = new_storage(shape, value.dtype)
+            storage = new_storage(sizes, value.dtype)
             storage[...] = value
         elif value.flags.writeable:
             storage = value.view()
         else:
             raise InvalidArgumentError(f"variable {base_name!r} cannot adopt a read-only array")
-        named = scope._named(self._names.reserve(base_name))
-        handle = EagerOperation(named, op_def, attrs, (storage,))
+        name = scope._full_name or self._names.reserve(base_name)
+        self._names.claim(name)
+        handle = EagerOperation(scope._named(name), op_def, attrs, (storage,))
         return handle, handle
 
 

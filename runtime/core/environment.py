@@ -2,16 +2,25 @@
 
 from __future__ import annotations
 
+import threading
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from reprlib import repr as brief
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
+from weakref import WeakValueDictionary
 
 from .builder import OperationBuilder
-from .errors import FailedPreconditionError, InvalidArgumentError, NotFoundError
+from .collection import Collections, Element, Given, Key
+from .errors import (
+    FailedPreconditionError,
+    InvalidArgumentError,
+    InvalidDataTypeError,
+    NotFoundError,
+)
 from .names import NameTable, check_name
 from .op_def import OpDef
-from .operand import Op
+from .operand import Composite, Op
 from .operation import intrinsic_kind
 from .registry import op_class
 from .scope import Scope, entered_scopes
@@ -20,6 +29,10 @@ if TYPE_CHECKING:
     from .dtypes import Array
     from .operand import Output
     from .operation import Operation
+    from .shape_rules import Shape
+    from .variable import Variable
+
+_State = TypeVar("_State")
 
 
 class ExecutionEnvironment(ABC):
@@ -31,6 +44,10 @@ class ExecutionEnvironment(ABC):
         self._is_closed = False
         self._names = NameTable()
         self._base_scope = Scope(self, self._names)
+        self._lock = threading.RLock()
+        self._collections = Collections()
+        self._variables: WeakValueDictionary[str, Variable[Any]] = WeakValueDictionary()  # by name
+        self._attached: dict[Callable[[], Any], Any] = {}
 
     @property
     def is_graph(self) -> bool:
@@ -71,7 +88,28 @@ class ExecutionEnvironment(ABC):
         if not isinstance(op, Op):
             raise InvalidArgumentError(f"expected an op or an operand, but got {brief(op)}")
         if op.env is not self:
-            raise InvalidArgumentError(f"{op.op} is of {op.env!r}, not of {self!r}")
+            raise InvalidArgumentError(
+                f"{op if isinstance(op, Composite) else op.op} is of {op.env!r}, not of {self!r}"
+            )
+
+    def add_to_collection(self, key: Key[Any, Given], value: Given) -> None:
+        """Append `value` to the collection, unless it is there already."""
+        self._check_writable(f"a change to the collection {_name_of(key)!r}")
+        self._collections.add(key.name, key._element(value, self))
+
+    def get_collection(self, key: Key[Element, Any]) -> list[Element]:
+        """A copy of the collection, in the order added."""
+        self._check_open()
+        return self._collections.get(_name_of(key))
+
+    def clear_collection(self, key: Key[Any, Any]) -> None:
+        self._check_writable(f"a change to the collection {_name_of(key)!r}")
+        self._collections.clear(key.name)
+
+    @property
+    def collection_names(self) -> list[str]:
+        """Those of the collections that are not empty. `Keys.from_name` gives their keys."""
+        return self._collections.names()
 
     def close(self) -> None:
         """Refuse further use. Values that were computed stay readable."""
@@ -95,9 +133,36 @@ class ExecutionEnvironment(ABC):
 
     @abstractmethod
     def _add_variable(
-        self, scope: Scope, base_name: str, initial: Output[Any] | Array, *, copy: bool
+        self,
+        scope: Scope,
+        base_name: str,
+        initial: Output[Any] | Array,
+        shape: Shape,
+        *,
+        copy: bool,
     ) -> tuple[Operation, Operation]:
-        """Make a variable through an init scope. Returns its handle and its initializer."""
+        """Make a variable through an init scope. Returns its handle and its initializer.
+
+        The scope's full name, if it has one, is used in place of a numbered `base_name`.
+        """
+
+    def _is_name_free(self, name: str) -> bool:
+        """Whether a new variable can have exactly this name. A sub scope is no obstacle."""
+        return name not in self._variables
+
+    def _all_or_nothing(self) -> AbstractContextManager[object]:
+        """A block that excludes other builders, and whose nodes are dropped if it fails."""
+        return self._lock
+
+    def _attachment(self, factory: Callable[[], _State]) -> _State:
+        """This environment's one result of `factory`, for the layers above to keep state in."""
+        if factory not in self._attached:
+            self._attached.setdefault(factory, factory())
+        state: _State = self._attached[factory]
+        return state
+
+    def _check_writable(self, addition: str) -> None:
+        self._check_open()
 
     def _check_open(self) -> None:
         if self._is_closed:
@@ -118,3 +183,9 @@ class ExecutionEnvironment(ABC):
         for op in listed:
             self.check_input(op)
         return [op.op for op in listed]
+
+
+def _name_of(key: object) -> str:
+    if not isinstance(key, Key):
+        raise InvalidDataTypeError(f"expected a collection key, as in Keys, but got {brief(key)}")
+    return key.name

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, NoReturn
 
 from .binding import Binding, Tensor, bind, dtype_of, takes_reference
 from .conversion import read_only
+from .dot import to_dot
 from .dtypes import Array, DType
 from .environment import ExecutionEnvironment
 from .errors import FailedPreconditionError, InvalidArgumentError, NotFoundError
@@ -96,7 +97,6 @@ class Graph(ExecutionEnvironment):
         self._nodes: dict[str, Node] = {}
         self._initializers: list[Node] = []
         self._is_frozen = False
-        self._lock = threading.RLock()
 
     @property
     def operations(self) -> tuple[Operation, ...]:
@@ -125,6 +125,10 @@ class Graph(ExecutionEnvironment):
             raise NotFoundError(f"{node} has {node.num_outputs} outputs, so none named {name!r}")
         return node.output(int(position))
 
+    def to_dot(self) -> str:
+        """The graph in Graphviz's DOT language."""
+        return to_dot(self.operations)
+
     @property
     def is_frozen(self) -> bool:
         return self._is_frozen
@@ -142,6 +146,23 @@ class Graph(ExecutionEnvironment):
         self._check_open()
         if self._is_frozen:
             raise FailedPreconditionError(f"{self!r} is frozen, so cannot take {addition}")
+
+    def _is_name_free(self, name: str) -> bool:
+        return name not in self._nodes
+
+    @contextmanager
+    def _all_or_nothing(self) -> Iterator[None]:
+        with self._lock:
+            node_count, initializer_count = len(self._nodes), len(self._initializers)
+            write_count = self._collections.write_count
+            try:
+                yield
+            except BaseException:
+                if write_count == self._collections.write_count:  # else a collection may list one
+                    while len(self._nodes) > node_count:
+                        self._nodes.popitem()
+                    del self._initializers[initializer_count:]
+                raise
 
     def _apply(
         self, scope: Scope, op_def: OpDef, inputs: Sequence[Any], attrs: Mapping[str, Any]
@@ -188,15 +209,15 @@ class Graph(ExecutionEnvironment):
         return node
 
     def _add_variable(
-        self, scope: Scope, base_name: str, initial: Tensor, *, copy: bool
+        self, scope: Scope, base_name: str, initial: Tensor, shape: Shape, *, copy: bool
     ) -> tuple[Operation, Operation]:
         self._check_writable(f"the variable {base_name!r}")
-        op_def, attrs = handle_of(_info_of(initial))
+        op_def, attrs = handle_of(TensorInfo(initial.dtype, shape))
         variable_shape(attrs)
         assign = op_class("AssignVariableOp").DEFINITION
         with self._lock:
-            handle = self._add_intrinsic(scope, base_name, op_def, attrs)
-            name = handle.op.name
+            name = scope._full_name or self._names.reserve(base_name)
+            handle = scope._named(name).apply(op_def, (), attrs).output(0)
             if not isinstance(initial, Output):
                 value = initial.copy() if copy else initial
                 initial = self._add_constant(scope, f"{name}/initial_value", value)

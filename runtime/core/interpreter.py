@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from .adoption import adopted
 from .calls import run_op
 from .conversion import new_storage
 from .dtypes import Array
@@ -44,6 +45,8 @@ def run_schedule(
 def _run_step(step: Step, slots: list[Any], variables: dict[Operation, Array]) -> None:
     outputs: tuple[Array, ...] = ()
     match step.kind:
+        case None if _adopts_value(step, slots, variables):
+            pass
         case None:
             outputs = _run_body(step, slots, variables)
         case "constant":
@@ -56,6 +59,19 @@ def _run_step(step: Step, slots: list[Any], variables: dict[Operation, Array]) -
         slots[slot] = outputs[index].copy() if copy else outputs[index]
     for slot in step.frees:
         slots[slot] = None
+
+
+def _adopts_value(step: Step, slots: list[Any], variables: dict[Operation, Array]) -> bool:
+    """Carry out a variable's first assignment by taking over the value, if nothing else has it."""
+    op_def = step.node._op_def
+    if op_def.name != "AssignVariableOp" or not op_def.pack.is_builtin:
+        return False
+    handle, slot = step.inputs
+    assert isinstance(handle, Operation) and isinstance(slot, int)
+    if handle in variables or slot not in step.frees or slots[slot].shape != handle.attrs["shape"]:
+        return False
+    storage = adopted(slots, slot)
+    return storage is not None and variables.setdefault(handle, storage) is storage
 
 
 def _run_body(step: Step, slots: list[Any], variables: dict[Operation, Array]) -> tuple[Array, ...]:
@@ -88,8 +104,13 @@ def _load(source: Source | Any, slots: list[Any], variables: Mapping[Operation, 
     if isinstance(source, int):
         array: Array = slots[source]
         return array
-    if source not in variables:
+    return stored(source, variables)
+
+
+def stored(handle: Operation, variables: Mapping[Operation, Array]) -> Array:
+    """The memory of a variable, which must be initialised."""
+    if handle not in variables:
         raise FailedPreconditionError(
-            f"variable {source.name!r} is not initialised; run its initializer first"
+            f"variable {handle.name!r} is not initialised; run its initializer first"
         )
-    return variables[source]
+    return variables[handle]

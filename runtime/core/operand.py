@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
 
 import numpy as np
 
+from .diversion import active_tracer
 from .dtypes import Array, as_dtype, dtype_name
 from .errors import InvalidArgumentError, InvalidDataTypeError
 from .registry import op_class
@@ -66,8 +67,8 @@ class Composite(ABC):
     """A value made of several operands, which `Session.run` fetches together."""
 
     @abstractmethod
-    def _map_operands(self, function: Callable[[Any], Any]) -> Composite:
-        """A copy that has `function(operand)` in place of each operand."""
+    def _map_operands(self, function: Callable[[Any], Any]) -> object:
+        """This value with `function(operand)` in place of each operand."""
 
 
 class Operand(Op, Shaped, ABC, Generic[T]):
@@ -96,7 +97,7 @@ class Operand(Op, Shaped, ABC, Generic[T]):
 
     def as_tensor(self) -> np.ndarray[Any, np.dtype[T]]:
         """The eager value, which never changes: a result itself, read-only, or a copy of state."""
-        output = self.as_output()
+        output = self._readable_output()
         return output.op._snapshot(output.index)
 
     def numpy(self) -> np.ndarray[Any, np.dtype[T]]:
@@ -113,12 +114,19 @@ class Operand(Op, Shaped, ABC, Generic[T]):
         output = self.as_output()
         return output.op._array(output.index)
 
+    def _readable_output(self) -> Output[T]:
+        """The output, for Python to read. A trace would keep one value of a variable for ever."""
+        output = self.as_output()
+        if (tracer := active_tracer.get()) is not None and output.is_reference:
+            tracer.check_read(output)
+        return output
+
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         # A view, so that reshaping it in place cannot reshape a variable.
-        return np.array(self._live_array().view(), dtype=dtype, copy=copy)
+        return np.array(self._readable_output()._live_array().view(), dtype=dtype, copy=copy)
 
     def __dlpack__(self, **options: Any) -> Any:
-        array = self._live_array()
+        array = self._readable_output()._live_array()
         # Before version 1, DLPack cannot mark memory as read-only.
         is_unversioned = options.get("max_version") is None
         if is_unversioned and not array.flags.writeable and options.get("copy") is not False:
@@ -138,7 +146,7 @@ class Operand(Op, Shaped, ABC, Generic[T]):
         return bool(self._only_element())
 
     def _only_element(self) -> Any:
-        array = self._live_array()
+        array = self._readable_output()._live_array()
         if array.size != 1:
             raise InvalidArgumentError(
                 f"only one element converts to a Python scalar, but {self.as_output().name!r}"

@@ -76,6 +76,7 @@ class OpsBase:
         """A copy of `value`. Python numbers and lists adapt to `dtype`; an array must have it."""
         if isinstance(value, Operand):
             self.scope.env.check_input(value)
+            value = value if self.scope.is_init else value._readable_output()
         if dtype is None:
             value = to_array(value, None, "Const: value", copy=False)
             dtype = value.dtype
@@ -89,6 +90,7 @@ class OpsBase:
         *,
         name: str | None = None,
         copy: bool = True,
+        trainable: bool = True,
     ) -> Variable[T]: ...
     @overload
     def variable(
@@ -98,6 +100,7 @@ class OpsBase:
         *,
         name: str | None = None,
         copy: bool = True,
+        trainable: bool = True,
     ) -> Variable[T]: ...
     @overload
     def variable(
@@ -107,6 +110,7 @@ class OpsBase:
         *,
         name: str | None = None,
         copy: bool = True,
+        trainable: bool = True,
     ) -> Variable[Any]: ...
     def variable(
         self,
@@ -115,13 +119,19 @@ class OpsBase:
         *,
         name: str | None = None,
         copy: bool = True,
+        trainable: bool = True,
     ) -> Variable[Any]:
         """A variable that starts as a copy of `initial_value`.
 
         With `copy=False` an eager variable adopts the array as its storage. A graph keeps the
         array as the initial value, and each `Session` still has storage of its own.
+
+        It joins the global variables, and the trainable ones if `trainable`. An eager variable
+        leaves them when its last reference goes.
         """
-        return create_variable(self.scope, initial_value, dtype, name, copy=copy)
+        return create_variable(
+            self.scope, initial_value, dtype, name, copy=copy, trainable=trainable
+        )
 
     @overload
     def placeholder(self, dtype: type[T] | np.dtype[T], shape: ShapeLike = None) -> Operand[T]: ...

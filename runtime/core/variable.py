@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
@@ -19,26 +20,57 @@ if TYPE_CHECKING:
     from .dtypes import Array
     from .environment import ExecutionEnvironment
     from .operation import Operation
+    from .partition_info import PartitionInfo
     from .scope import Scope
 
     _Indices = IntLike[np.int32] | IntLike[np.int64]
+
+# The names of the collections that a variable joins unasked.
+GLOBAL, LOCAL, TRAINABLE = "variables", "local_variables", "trainable_variables"
+
+
+def refuse_augmented(variable: object, other: object) -> NoReturn:
+    # Python would rebind the name to a new tensor, and leave the variable as it was.
+    raise InvalidArgumentError(
+        f"{variable!r} does not take += and the like; use assign, assign_add or assign_sub"
+    )
 
 
 class Variable(Operand[T]):
     """Its storage at a ref or resource input, and a read of it anywhere else. Equal by handle.
 
-    Make one with `Ops.variable`. Its methods build ops in the current scope of its environment.
+    Make one with `Ops.variable` or `get_variable`. Its methods build ops in the current scope of
+    its environment.
     """
 
-    __slots__ = ("_handle", "_initializer", "_env", "_held")
+    __slots__ = (
+        "_handle",
+        "_initializer",
+        "_env",
+        "_held",
+        "_trainable",
+        "_partition_info",
+        "_cached_read",
+        "__weakref__",
+    )
 
     _held: tuple[ExecutionEnvironment, Array] | None  # a slot: every update looks here
 
-    def __init__(self, handle: Operation, initializer: Op) -> None:
+    def __init__(
+        self,
+        handle: Operation,
+        initializer: Op,
+        *,
+        trainable: bool = True,
+        partition_info: PartitionInfo | None = None,
+    ) -> None:
         self._handle: Output[T] = handle.output(0)
         self._initializer = initializer
         self._env = handle.env
         self._held = handle._hold(0)
+        self._trainable = trainable
+        self._partition_info = partition_info
+        self._cached_read: Output[T] | None = None
 
     def as_output(self) -> Output[T]:
         return self._handle
@@ -67,13 +99,22 @@ class Variable(Operand[T]):
         return self._initializer
 
     @property
+    def trainable(self) -> bool:
+        return self._trainable
+
+    @property
+    def partition_info(self) -> PartitionInfo | None:
+        """Where this lies in a partitioned variable, if it is a part of one."""
+        return self._partition_info
+
+    @property
     def is_initialized(self) -> Operand[np.bool_]:
         return self._apply("VarIsInitializedOp", self)
 
     @property
     def value(self) -> Operand[T]:
-        """The same as `read()`."""
-        return self.read()
+        """The one read on the caching device, if there is one. Otherwise `read()`."""
+        return self.read() if self._cached_read is None else self._cached_read
 
     def read(self) -> Operand[T]:
         """The value at this point, which later updates leave alone."""
@@ -112,13 +153,7 @@ class Variable(Operand[T]):
     def assign_scatter_max(self, indices: _Indices, updates: TensorLike[T]) -> Operand[T]:
         return self._apply("ScatterMax", self, indices, updates)
 
-    def _refuse_augmented(self, other: object) -> NoReturn:
-        # Python would rebind the name to a new tensor, and leave the variable as it was.
-        raise InvalidArgumentError(
-            f"{self!r} does not take += and the like; use assign, assign_add or assign_sub"
-        )
-
-    __iadd__ = __isub__ = __imul__ = __itruediv__ = __ipow__ = __imatmul__ = _refuse_augmented
+    __iadd__ = __isub__ = __imul__ = __itruediv__ = __ipow__ = __imatmul__ = refuse_augmented
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Variable) and other._handle == self._handle
@@ -131,7 +166,13 @@ class Variable(Operand[T]):
 
 
 def create_variable(
-    scope: Scope, initial_value: object, dtype: object, name: str | None, *, copy: bool
+    scope: Scope,
+    initial_value: object,
+    dtype: object,
+    name: str | None,
+    *,
+    copy: bool,
+    trainable: bool,
 ) -> Variable[Any]:
     """Carry out `Ops.variable`."""
     if name is None:
@@ -154,6 +195,25 @@ def create_variable(
         )
     if expected is not None:
         check_dtype(initial.dtype, expected, where)
-    return Variable(
-        *scope.env._add_variable(scope.with_init_scope(), base_name, initial, copy=copy)
+    operations = scope.env._add_variable(
+        scope.with_init_scope(), base_name, initial, initial.shape, copy=copy
     )
+    variable: Variable[Any] = Variable(*operations, trainable=trainable)
+    enlist(variable)
+    return variable
+
+
+def enlist(variable: Variable[Any], names: Iterable[str] = ()) -> None:
+    """Put a new variable in the collections `names`, and in those that it joins unasked.
+
+    Eagerly the latter do not keep it alive.
+    """
+    env, asked = variable.env, list(names)
+    env._variables[variable.name] = variable
+    for name in asked:
+        env._collections.add(name, variable)
+    add = env._collections.add_weakly if env.is_eager else env._collections.add
+    if LOCAL not in asked:
+        add(GLOBAL, variable)
+    if variable.trainable:
+        add(TRAINABLE, variable)

@@ -1,0 +1,78 @@
+"""An environment's named lists of values. The kinds of key are in `runtime.collections`."""
+
+from __future__ import annotations
+
+import weakref
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+from .variable import Variable
+
+if TYPE_CHECKING:
+    from .environment import ExecutionEnvironment
+    from .graph import Graph
+
+Element = TypeVar("Element")
+Given = TypeVar("Given", contravariant=True)
+
+
+@dataclass(frozen=True)
+class Key(ABC, Generic[Element, Given]):
+    """Names a collection, which holds each `Given` that is added as an `Element`."""
+
+    name: str
+
+    @abstractmethod
+    def _element(self, value: Given, env: ExecutionEnvironment) -> Element:
+        """What `env` holds for `value`. Refuses another kind of value, or another environment's."""
+
+    @abstractmethod
+    def create_collection_def(
+        self, values: Sequence[Element], export_scope: str | None = None
+    ) -> dict[str, Any]:
+        """As data for JSON, those of `values` under `export_scope`, with that prefix stripped."""
+
+    @abstractmethod
+    def parse_collection_def(
+        self, data: Mapping[str, Any], graph: Graph, import_scope: str | None = None
+    ) -> list[Element]:
+        """Add to `graph`'s collection the values that `data` names there, and return them."""
+
+
+class Collections:
+    """Distinct values in the order added, by the names of their keys."""
+
+    def __init__(self) -> None:
+        # Each value stands behind a function, which gives None for one that is gone.
+        self._lists: dict[str, dict[Hashable, Callable[[], Any]]] = {}
+        self.write_count = 0
+
+    def names(self) -> list[str]:
+        return [name for name, entries in self._lists.copy().items() if entries]
+
+    def get(self, name: str) -> list[Any]:
+        values = (load() for load in self._lists.get(name, {}).copy().values())
+        return [value for value in values if value is not None]
+
+    def add(self, name: str, value: Hashable) -> None:
+        identity = weakref.ref(value) if isinstance(value, Variable) else value
+        self._entries(name)[identity] = lambda: value
+
+    def add_weakly(self, name: str, variable: Variable[Any]) -> None:
+        """List a variable for as long as something else keeps it."""
+        entries = self._entries(name)
+        reference = weakref.ref(variable, lambda dead: entries.pop(dead, None))
+        entries.setdefault(reference, reference)
+
+    def add_computed(self, name: str, compute: Callable[[], Any]) -> None:
+        """List what `compute` gives each time that the collection is read."""
+        self._entries(name)[compute] = compute
+
+    def clear(self, name: str) -> None:
+        self._entries(name).clear()
+
+    def _entries(self, name: str) -> dict[Hashable, Callable[[], Any]]:
+        self.write_count += 1
+        return self._lists.setdefault(name, {})

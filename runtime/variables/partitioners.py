@@ -1,0 +1,74 @@
+"""Choose how many parts a variable has: `(dtype, shape)` gives a count for each axis."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from math import prod
+from typing import TypeAlias
+
+from ..collections.kinds import as_int64
+from ..core import InvalidArgumentError
+from ..core.dtypes import DType, as_dtype
+
+__all__ = [
+    "Partitioner",
+    "fixed_size_partitioner",
+    "min_max_variable_partitioner",
+    "variable_axis_size_partitioner",
+]
+
+Partitioner: TypeAlias = Callable[[DType, tuple[int, ...]], Sequence[int]]
+
+
+def fixed_size_partitioner(num_shards: int, axis: int = 0) -> Partitioner:
+    _check_positive(num_shards=num_shards)
+    return _along(axis, lambda length, slice_bytes: num_shards)
+
+
+def variable_axis_size_partitioner(
+    max_shard_bytes: int, max_shards: int | None = None, axis: int = 0
+) -> Partitioner:
+    """As many whole slices in each part as fit in `max_shard_bytes`, and at least one."""
+    _check_positive(max_shard_bytes=max_shard_bytes)
+    if max_shards is not None:
+        _check_positive(max_shards=max_shards)
+
+    def count(length: int, slice_bytes: int) -> int:
+        slices_per_part = max(1, max_shard_bytes // max(1, slice_bytes))
+        return min(-(-length // slices_per_part), max_shards or length)
+
+    return _along(axis, count)
+
+
+def min_max_variable_partitioner(
+    max_partitions: int = 1, min_slice_size: int = 256 << 10, axis: int = 0
+) -> Partitioner:
+    """A part for each `min_slice_size` bytes, rounded up, and at most `max_partitions`."""
+    _check_positive(max_partitions=max_partitions, min_slice_size=min_slice_size)
+
+    def count(length: int, slice_bytes: int) -> int:
+        return min(-(-length * slice_bytes // min_slice_size), max_partitions)
+
+    return _along(axis, count)
+
+
+def _along(axis: int, count: Callable[[int, int], int]) -> Partitioner:
+    """Splits `axis` into `count(its length, the bytes of a slice)` parts, if it has that many."""
+    as_int64(axis, "a partitioner's axis")
+
+    def partitioner(dtype: DType, shape: tuple[int, ...]) -> list[int]:
+        if not -len(shape) <= axis < len(shape):
+            raise InvalidArgumentError(f"cannot partition axis {axis} of the shape {shape}")
+        others = list(shape)
+        length = others.pop(axis)
+        counts = [1] * len(shape)
+        counts[axis] = max(1, min(length, count(length, prod(others) * as_dtype(dtype).itemsize)))
+        return counts
+
+    return partitioner
+
+
+def _check_positive(**arguments: int) -> None:
+    for name, value in arguments.items():
+        if as_int64(value, f"a partitioner's {name}") < 1:
+            raise InvalidArgumentError(f"a partitioner's {name} must be at least 1, but is {value}")

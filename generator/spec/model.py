@@ -11,7 +11,15 @@ from .code import Code
 
 Dim: TypeAlias = int | str
 LEADING = "..."  # as a Dim: any number of leading axes
-INTRINSICS = ("constant", "placeholder", "variable", "read", "is_initialized", "no_op")
+# What the executor expects of each: the numbers of inputs and outputs, and the attributes.
+INTRINSICS = {
+    "constant": (0, 1, ("value", "dtype")),
+    "placeholder": (0, 1, ("dtype", "shape")),
+    "variable": (0, 1, ("dtype", "shape")),
+    "read": (1, 1, ()),
+    "is_initialized": (1, 1, ()),
+    "no_op": (0, 0, ()),
+}
 
 
 @dataclass(frozen=True)

@@ -123,9 +123,18 @@ class _Record:
         if "python" in given:
             return model.PythonBody(fields.target(given["python"]))
         if "intrinsic" in given:
-            kind = fields.word(given["intrinsic"], "intrinsic", model.INTRINSICS)
-            return model.IntrinsicBody(kind)
+            return self.intrinsic(given["intrinsic"])
         return None
+
+    def intrinsic(self, node: tree.Node) -> model.IntrinsicBody:
+        kind = fields.word(node, "intrinsic", model.INTRINSICS)
+        inputs, outputs, attrs = model.INTRINSICS[kind]
+        signature = self.signature
+        if (len(signature.inputs), len(signature.outputs)) != (inputs, outputs):
+            raise mistake(node.span, f"a '{kind}' has {inputs} input(s) and {outputs} output(s)")
+        if not {attr.name for attr in signature.attrs}.issuperset(attrs):
+            raise mistake(node.span, f"a '{kind}' has the attributes {', '.join(attrs)}")
+        return model.IntrinsicBody(kind)
 
     def c_body(self, node: tree.Node) -> model.CBody:
         parts: dict[str, tree.Node] = {"main": node}

@@ -58,6 +58,8 @@ RECORDS = [
     (spec(kernel="y = x", python="a:b"), "a:b", "has 'kernel' or 'python', not both"),
     (spec(python="numpy.exp"), "numpy.exp", "expected 'module:function'"),
     (spec(intrinsic="konstant"), "konstant", "did you mean 'constant'?"),
+    (spec(intrinsic="constant"), "constant", "has 0 input(s) and 1 output(s)"),
+    (spec(intrinsic="constant", inputs=None), "constant", "has the attributes value, dtype"),
     (spec(c="{parallel: x;}"), "{", "'c' needs 'main'"),
     (spec(c="x;", attrs="{T: [string]}", outputs=None), "x", "strings are outside 'c'"),
     (spec(c="x; x_size;", inputs="{x: T, x_size: T}"), "x_size", "two things named 'x_size'"),

@@ -12,7 +12,7 @@ def _words(text: str) -> frozenset[str]:
 
 
 # What generated signatures, bodies and annotations need for themselves.
-PYTHON = frozenset(keyword.kwlist) | _words("self scope options attrs core np typing final")
+PYTHON = frozenset(keyword.kwlist) | _words("self scope options attrs core np typing final super")
 _ANNOTATIONS = _words("bool int float str tuple property staticmethod")
 OP_MEMBERS = _ANNOTATIONS | _words(
     "op env operation create as_output as_tensor numpy dtype shape rank size"
@@ -24,7 +24,7 @@ INPUTS_MEMBERS = _ANNOTATIONS | _words(
 ACCESSOR_MEMBERS = (PYTHON | _ANNOTATIONS) | _words(
     "ops env create constant variable placeholder no_op host kernels ungrouped annotations cached_property "
     "with_sub_scope with_name with_name_as_sub_scope with_control_dependencies with_init_scope "
-    "with_device colocate_with"
+    "with_device colocate_with iter"
 )
 CLASSES = PYTHON | _words("Ops Options Inputs Generic Iterator Sequence PACK TYPE_CHECKING")
 C = _words(

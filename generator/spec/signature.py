@@ -67,6 +67,8 @@ class SignatureReader:
                     attr = read_attr(key, node, role, self.report)
                     if attr.kind == "type" and attr.name in DTYPES:
                         raise mistake(key.span, f"'{attr.name}' is a dtype; name the variable 'T'")
+                    if attr.kind == "type":  # as parameters, they lose their capitals
+                        self._claim(f"type {python_name(key.text)}", key)
                     # `T` and `N` keep their capitals, and so never meet an input `t` or `n`.
                     as_spelled = section == "attrs" and attr.kind == "type"
                     name = self._declare(key, as_spelled=as_spelled or attr.name == _DEFAULT_LENGTH)
@@ -141,7 +143,12 @@ class SignatureReader:
 
     def _length(self, node: Node | None, span: Span) -> str:
         spelled = _DEFAULT_LENGTH if node is None else fields.name(node, "a length")
-        name = self.spellings.setdefault(spelled, spelled)
+        if isinstance(node, Scalar) and spelled not in self.spellings:
+            name = self._declare(node, as_spelled=True)
+        else:
+            name = self.spellings.setdefault(spelled, spelled)
+            if name not in self.attrs and name.replace("_", "") in self._declared:
+                raise mistake(node.span if node else span, f"the length '{spelled}' is a tensor")
         attr = Attr(name, "int", "required", span, doc="The number of tensors in the list.")
         if self.attrs.setdefault(name, attr).kind != "int":
             raise mistake(node.span if node else span, f"the length '{name}' must be an int")
@@ -150,17 +157,17 @@ class SignatureReader:
     def _declare(self, key: Scalar, *, as_spelled: bool = False) -> str:
         name = avoiding(PYTHON, key.text) if as_spelled else python_name(key.text)
         # Underscores come and go: `x` may end up as `x_`, and `x_1` as the `X1` of a gradient.
-        earlier = self._declared.setdefault(name.replace("_", ""), key)
-        if earlier is not key:
-            raise mistake(
-                key.span,
-                f"'{key.text}' collides with '{earlier.text}'",
-                (earlier.span, "declared here"),
-            )
+        self._claim(name.replace("_", ""), key)
         for spelling in () if as_spelled else (snake_case(key.text), camel_case(name)):
             self.spellings.setdefault(spelling, name)
         self.spellings[key.text] = self.spellings[name] = name
         return name
+
+    def _claim(self, identity: str, key: Scalar) -> None:
+        earlier = self._declared.setdefault(identity, key)
+        if earlier is not key:
+            message = f"'{key.text}' collides with '{earlier.text}'"
+            raise mistake(key.span, message, (earlier.span, "declared here"))
 
     def _complete_update(self, first_ref: Arg, outputs: tuple[Arg, ...]) -> None:
         for output in outputs:

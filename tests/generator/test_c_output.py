@@ -1,5 +1,6 @@
 """A few lines of spec beside the C that they must give."""
 
+import ast
 import re
 
 import pytest
@@ -79,3 +80,16 @@ def test_limits_are_those_of_the_abi():
 )
 def test_inherited_members_are_reserved(bases, reserved):
     assert {name for base in bases for name in dir(base) if name[0] != "_"} <= reserved
+
+
+def test_names_do_not_hide_the_python_that_a_class_uses():
+    text = spec(
+        op="Iter",
+        outputs="{y: {type: list(T), length: lambda}}",
+        options="{super: {type: int, default: 0}}",
+    )
+    tree = ast.parse(rendered(text, "_ungrouped/_iter.py"))
+    bound = {node.arg for node in ast.walk(tree) if isinstance(node, ast.arg)}
+    bound |= {node.name for node in tree.body if isinstance(node, ast.FunctionDef)}
+    assert {"iter_", "super_", "lambda_"} <= bound
+    assert 'core.Field("lambda_")' in ast.unparse(tree).replace("'", '"')

@@ -11,6 +11,7 @@ from ..diagnostics import Source, Span, SpecError, mistake
 NEEDS_BAR = "code of several lines needs '|' after its key, as in 'kernel: |'"
 NEEDS_QUOTES = "inside {} or [], text with brackets or commas needs quotes"
 
+_PASTED_SPACE = re.compile(r"(?m)(^[ -]*|\w:)[\xa0\u3000]")
 _CODE_WITHOUT_BAR = re.compile(r"(?P<indent>[ -]*)(kernel|c):(?! *\|)")
 
 
@@ -26,6 +27,12 @@ def explain_yaml_error(source: Source, error: yaml.YAMLError) -> SpecError:
     problem, context = error.problem or "", error.context or ""
     if char == "\t":
         return mistake(span, "YAML does not allow a tab here; use spaces")
+    two_lines = source.text.rfind("\n", 0, max(0, index - span.column)) + 1
+    if pasted := _PASTED_SPACE.search(source.text, two_lines, index + 1):
+        place = Span(source, pasted.end() - 1, pasted.end())
+        return mistake(
+            place, f"U+{ord(pasted[0][-1]):04X} is not a space to YAML; type a plain one"
+        )
     if "flow" in context and char == "[":
         return mistake(span, f'{NEEDS_QUOTES}, as in "T[n]"')
     if key := _enclosing_code_key(span):

@@ -29,6 +29,7 @@ YAML = [
     (kernel("\n  z = x\n  y = z"), "z = x", "needs '|' after its key"),
     (kernel("\n  if x > 0:\n    y = x\n  else:\n    y = 0"), "", "needs '|' after its key"),
     (kernel("y = 1\n  if x > 0:\n    y = x"), "kernel:", "needs '|' after its key"),
+    ("op:\xa0Foo\nsummary: S.\n", "\xa0", "U+00A0 is not a space"),
     (spec(summary="Note: this"), ":", "quote text that holds ': '"),
     (spec(summary='"a \\gamma"'), "g", "use single quotes"),
     (spec(summary='"\\beta"'), '"\\beta"', "control character U+0008"),

@@ -2,6 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 DEV := .venv/.dev-installed
+EXAMPLE := .venv/.example-installed
 PEERS := .venv/.peers-installed
 
 PIP_INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
@@ -11,7 +12,7 @@ COMPILE := $(BIN)/python -m opwright.generator.build
 BYTECODE := $(BIN)/python -m compileall -q generator runtime generated opwright
 PYTEST := $(BIN)/python -m pytest
 
-.PHONY: help generate compile check test test-peers test-install lint format bench clean
+.PHONY: help generate compile check test test-peers test-install lint format example bench clean
 .NOTPARALLEL:
 
 help: ## List the targets
@@ -42,12 +43,15 @@ lint: $(DEV) ## Run black, ruff and mypy, and compile all C with warnings as err
 	$(BIN)/black --check --quiet --diff .
 	$(BIN)/ruff check --quiet .
 	$(BIN)/mypy -p opwright
-	$(BIN)/mypy benchmarks tools setup.py
+	$(BIN)/mypy benchmarks examples tools setup.py
 	$(COMPILE) --strict $(wildcard benchmarks/*.c)
 
 format: $(DEV) ## Apply ruff's fixes and black to all but generated/
 	$(BIN)/ruff check --quiet --fix-only --extend-exclude generated .
 	$(BIN)/black --quiet --extend-exclude '^/generated/' .
+
+example: $(EXAMPLE) compile ## Train a small network on scikit-learn's digits, and plot it
+	$(BIN)/python examples/digits.py $(ARGS)
 
 bench: $(PEERS) compile ## Install the peers, and time opwright against them (takes ARGS)
 	$(BIN)/python -m benchmarks $(ARGS)
@@ -69,6 +73,10 @@ $(DEV): requirements-dev.txt pyproject.toml | $(BIN)/pip
 	OPWRIGHT_SKIP_BUILD=1 $(PIP_INSTALL) --quiet --no-build-isolation --no-deps -e .
 	@touch $@
 
-$(PEERS): requirements-peers.txt $(DEV)
+$(EXAMPLE): requirements-example.txt $(DEV)
+	$(PIP_INSTALL) -r requirements-example.txt
+	@touch $@
+
+$(PEERS): requirements-peers.txt $(EXAMPLE)
 	$(PIP_INSTALL) -r requirements-peers.txt
 	@touch $@

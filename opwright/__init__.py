@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from .ops import Ops
     from .packs.loading import load
     from .runtime import collections
+    from .runtime import training
     from .runtime.autodiff import Aggregation, Gating, IndexedSlices, gradients
     from .runtime.collections import Keys, get_or_create_counter, set_random_seed, total_loss
     from .runtime.core import (
@@ -39,6 +40,7 @@ if TYPE_CHECKING:
         op_class,
         set_num_threads,
     )
+    from .runtime.saving import Saver, export_graph, import_graph, latest_checkpoint
     from .runtime.tracing import function
     from .runtime.variables import (
         PartitionedVariable,
@@ -78,6 +80,7 @@ __all__ = [
     "PartitionedVariable",
     "RawOp",
     "Reuse",
+    "Saver",
     "Scope",
     "Session",
     "ShapeMismatchError",
@@ -88,12 +91,15 @@ __all__ = [
     "VariableStore",
     "collections",
     "function",
+    "export_graph",
     "get_num_threads",
     "get_or_create_counter",
     "get_partitioned_variable",
     "get_variable",
     "gradients",
     "initializers",
+    "import_graph",
+    "latest_checkpoint",
     "load",
     "local_variable",
     "op_class",
@@ -102,6 +108,7 @@ __all__ = [
     "random",
     "regularizers",
     "set_num_threads",
+    "training",
     "set_random_seed",
     "total_loss",
     "variable_scope",
@@ -119,6 +126,11 @@ _MODULES = {
     "load": ".packs.loading",
     "gradients": ".runtime.autodiff",
     "ops": ".ops",
+    "training": ".runtime.training",
+    "Saver": ".runtime.saving",
+    "export_graph": ".runtime.saving",
+    "import_graph": ".runtime.saving",
+    "latest_checkpoint": ".runtime.saving",
     "collections": ".runtime.collections",
     "Keys": ".runtime.collections",
     "get_or_create_counter": ".runtime.collections",

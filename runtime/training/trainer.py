@@ -1,0 +1,324 @@
+"""The training and evaluation loops."""
+
+from __future__ import annotations
+
+import math
+import os
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
+from itertools import islice
+from numbers import Integral
+from pathlib import Path
+from reprlib import repr as brief
+from typing import Any, Literal, NamedTuple, Self
+
+import numpy as np
+from tqdm import tqdm
+
+from ..collections import Keys, get_or_create_counter
+from ..core import (
+    EagerSession,
+    ExecutionEnvironment,
+    FailedPreconditionError,
+    Graph,
+    InvalidArgumentError,
+    Operand,
+    Session,
+    scope_of,
+)
+from ..core.session import Feeds
+from .checkpoints import Checkpoints, diverged
+from .counters import get_counters
+from .interrupts import DeferredInterrupt
+from .runners import EagerRunner, GraphRunner, Runner
+from .writer import SummaryWriter
+
+Batches = Iterable[Any] | Callable[[int], Iterable[Any]]
+Metrics = Mapping[str, Operand[Any]] | Callable[[Any], Mapping[str, Any]]
+Reason = Literal["epochs", "max_steps", "target_loss", "interrupted"]
+
+_END = object()
+
+
+class Result(NamedTuple):
+    """Why and where training stopped."""
+
+    reason: Reason
+    step: int
+    epoch: int
+    loss: float | None  # that of the last step, if this call took one
+    checkpoint: str | None  # the newest
+
+
+class Trainer:
+    """Initialises a model, or restores it from `checkpoint_dir`, and then trains and evaluates it.
+
+    `model` is a `Graph`, whose `TRAIN_OP` is run with each batch as its feeds; `loss` then joins
+    `LOSSES`, whose sum is the loss. Or it is a function that takes one eager step on a batch in
+    the current environment, and returns the loss, or a dict of scalars that has "loss". Either way
+    each step must advance `global_step()`. The progress bar shows by default on a terminal.
+    """
+
+    def __init__(
+        self,
+        model: Graph | Callable[[Any], Any],
+        *,
+        loss: Operand[Any] | None = None,
+        init_feeds: Feeds | None = None,
+        checkpoint_dir: str | os.PathLike[str] | None = None,
+        checkpoint_steps: int | None = None,
+        checkpoint_seconds: float | None = 600,
+        summary_dir: str | os.PathLike[str] | None = None,
+        summary_steps: int = 100,
+        progress: bool | None = None,
+    ) -> None:
+        _check_counts(1, checkpoint_steps=checkpoint_steps, summary_steps=summary_steps)
+        if checkpoint_steps and checkpoint_dir is None:
+            raise InvalidArgumentError("checkpoint_steps needs a checkpoint_dir")
+        env = model if isinstance(model, Graph) else scope_of().env
+        self._runner = runner = _runner_of(model, env, loss, init_feeds)
+        counters = get_counters(env)
+        eval_step = get_or_create_counter(Keys.EVAL_STEP, local=True, env=env)
+        self._read_counters = runner.repeatable(lambda _: counters._asdict())
+        self._set_epoch = runner.setter(counters.epoch)
+        self._set_batch = runner.setter(counters.batch)
+        self._set_eval_step = runner.setter(eval_step)
+        self._checkpoints = None
+        if checkpoint_dir is not None:
+            self._checkpoints = Checkpoints(
+                runner, checkpoint_dir, checkpoint_steps, checkpoint_seconds
+            )
+        runner.start(self.checkpoint)
+        self._load_position()
+
+        self._progress = progress
+        self._summary_dir = summary_dir
+        self._summary_steps = summary_steps
+        self._writers: dict[str, SummaryWriter] = {}
+        if summary_dir is not None:
+            self._writer("train")
+        self._stream: Iterator[Any] | None = None  # the last pass's, where it was left
+        self._has_stepped = self._is_unsaved = self._is_closed = False
+
+    @property
+    def session(self) -> Session:
+        """The session that holds a graph's variables."""
+        if not isinstance(self._runner, GraphRunner):
+            raise FailedPreconditionError("an eager Trainer has no Session")
+        return self._runner.session
+
+    @property
+    def checkpoint(self) -> str | None:
+        """The prefix that was last saved or restored."""
+        return self._checkpoints.latest if self._checkpoints else None
+
+    def train(
+        self,
+        batches: Batches,
+        *,
+        epochs: int | None = None,
+        max_steps: int | None = None,
+        target_loss: float | None = None,
+    ) -> Result:
+        """Take steps until a rule or Ctrl-C stops them, and then save. With no rule, make one pass.
+
+        `epochs` and `max_steps` are totals, which count earlier calls and runs. `batches` is one
+        pass over the data, or a function from the epoch to that. A pass that was left unfinished
+        resumes after the batches that it had done, so it must yield them in the same order.
+        """
+        self._check_open()
+        _check_counts(0, epochs=epochs, max_steps=max_steps)
+        self._load_position()
+        if epochs is None and max_steps is None and target_loss is None:
+            epochs = self._epoch + 1
+        self._loss: float | None = None
+        self._summarised = self._step, time.monotonic()
+
+        def stop_reason() -> Reason | None:
+            if interrupt.is_pending:
+                return "interrupted"
+            if max_steps is not None and self._step >= max_steps:
+                return "max_steps"
+            if epochs is not None and self._epoch >= epochs:
+                return "epochs"
+            if target_loss is not None and self._loss is not None and self._loss <= target_loss:
+                return "target_loss"
+            return None
+
+        with (
+            DeferredInterrupt() as interrupt,
+            self._progress_bar(batches, epochs, max_steps) as bar,
+        ):
+            try:
+                remaining = None
+                while not (reason := stop_reason()):
+                    if remaining is None:
+                        remaining = self._rest_of_pass(batches, interrupt)
+                    batch = next(remaining, _END)
+                    if batch is not _END:
+                        self._take_step(batch, bar)
+                    elif not interrupt.is_pending:  # Ctrl-C may have ended what fed the data
+                        self._end_pass()
+                        remaining = None
+            finally:
+                self._show(bar)
+                self._set_batch(self._batch)
+            self._save()
+        reason = "interrupted" if interrupt.is_pending else reason
+        return Result(reason, self._step, self._epoch, self._loss, self.checkpoint)
+
+    def evaluate(
+        self,
+        metrics: Metrics,
+        batches: Iterable[Any],
+        *,
+        max_steps: int | None = None,
+        name: str = "eval",
+    ) -> dict[str, float]:
+        """The mean of all the elements of each metric over `batches`, which `EVAL_STEP` counts.
+
+        `metrics` maps names to a graph's operands, or is a function from a batch to such a mapping.
+        A metric with an element for each example is exact even if the batches differ in size.
+        The means are written as summaries of the run `name`.
+        """
+        self._check_open()
+        _check_counts(1, max_steps=max_steps)
+        sums: dict[str, float] = {}
+        sizes: Counter[str] = Counter()
+        self._set_eval_step(0)
+        for count, batch in enumerate(islice(batches, max_steps), 1):
+            for metric, value in self._runner.measure(metrics, batch).items():
+                array = np.asarray(value)
+                sums[metric] = sums.get(metric, 0.0) + float(array.sum(dtype=float))
+                sizes[metric] += array.size
+            self._set_eval_step(count)
+        if not sums or not all(sizes.values()):
+            raise InvalidArgumentError(
+                "there is nothing to evaluate: no batch gave a metric a value"
+            )
+        means = {metric: sums[metric] / sizes[metric] for metric in sums}
+        if self._summary_dir is not None:
+            self._writer(name).add_scalars(means, self._step)
+        return means
+
+    def close(self) -> None:
+        """Close the summary files, and a graph's session."""
+        self._is_closed = True
+        for writer in self._writers.values():
+            writer.close()
+        self._runner.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def _check_open(self) -> None:
+        if self._is_closed:
+            raise FailedPreconditionError("this Trainer is closed")
+
+    def _load_position(self) -> None:
+        self._step, self._epoch, self._batch = map(int, self._read_counters().values())
+
+    def _rest_of_pass(self, batches: Batches, interrupt: DeferredInterrupt) -> Iterator[Any]:
+        stream = iter(batches(self._epoch) if callable(batches) else batches)
+        if stream is not self._stream:
+            for skipped in range(self._batch):
+                is_short = next(stream, _END) is _END
+                if interrupt.is_pending:
+                    return iter(())
+                if is_short:
+                    raise InvalidArgumentError(
+                        f"epoch {self._epoch} was left after {self._batch} batches,"
+                        f" but now has only {skipped}"
+                    )
+            self._stream = stream
+        return stream
+
+    def _end_pass(self) -> None:
+        if not self._batch:
+            self._save()
+            raise InvalidArgumentError(
+                f"epoch {self._epoch} has no batches; an iterator lasts for one pass,"
+                " so for more give a list, or a function of the epoch"
+            )
+        self._epoch, self._batch = self._epoch + 1, 0
+        self._set_epoch(self._epoch)
+        # Before its first step an eager model may lack variables that its checkpoint has.
+        self._is_unsaved = self._has_stepped
+
+    def _take_step(self, batch: object, bar: tqdm[Any]) -> None:
+        before, every = self._step, self._summary_steps
+        summarise = bool(self._writers) and (before + 1) // every > self._summarised[0] // every
+        loss, step, scalars = self._runner.step(batch, summarise)
+        self._step, self._batch, self._loss = step, self._batch + 1, loss
+        self._has_stepped = self._is_unsaved = True
+        if not math.isfinite(loss):
+            self._is_unsaved = False
+            raise diverged(f"the loss is {loss}", step, self.checkpoint)
+        if step <= before:
+            raise FailedPreconditionError(
+                f"a step took the global step from {before} to {step};"
+                " give the optimizer iteration=ow.training.global_step()"
+            )
+        if summarise:
+            self._summarise(scalars, loss)
+        if self._checkpoints and self._checkpoints.is_due(before, step):
+            self._save()
+        if bar.update(step - before):
+            self._show(bar)
+
+    def _save(self) -> None:
+        if self._checkpoints and self._is_unsaved:
+            self._set_batch(self._batch)
+            self._checkpoints.save(self._step)
+            self._is_unsaved = False
+
+    def _summarise(self, scalars: Mapping[str, Any], loss: float) -> None:
+        (step, then), now = self._summarised, time.monotonic()
+        self._summarised = self._step, now
+        own = {"loss": loss, "steps_per_second": (self._step - step) / (now - then)}
+        self._writer("train").add_scalars({**own, **scalars}, self._step)
+
+    def _writer(self, name: str) -> SummaryWriter:
+        assert self._summary_dir is not None
+        if name not in self._writers:
+            self._writers[name] = SummaryWriter(Path(self._summary_dir, name))
+            self._writers[name].discard_from(self._step + 1)
+        return self._writers[name]
+
+    def _progress_bar(self, batches: Batches, epochs: int | None, total: int | None) -> tqdm[Any]:
+        if epochs is not None and isinstance(batches, Sized):
+            last = self._step + max(0, (epochs - self._epoch) * len(batches) - self._batch)
+            total = last if total is None else min(total, last)
+        is_hidden = None if self._progress is None else not self._progress
+        return tqdm(total=total, initial=self._step, unit="step", disable=is_hidden)
+
+    def _show(self, bar: tqdm[Any]) -> None:
+        if self._loss is not None:
+            bar.set_postfix_str(f"epoch={self._epoch}, loss={self._loss:.4g}", refresh=False)
+
+
+def _runner_of(
+    model: object, env: ExecutionEnvironment, loss: Operand[Any] | None, init_feeds: Feeds | None
+) -> Runner:
+    if isinstance(model, Graph):
+        if loss is not None:
+            model.add_to_collection(Keys.LOSSES, loss)
+        return GraphRunner(model, get_counters(model).step, init_feeds)
+    if not callable(model) or not isinstance(env, EagerSession):
+        raise InvalidArgumentError(
+            "a Trainer takes a Graph, or a step function where the environment is eager,"
+            f" but got {brief(model)} in {env!r}"
+        )
+    if loss is not None or init_feeds is not None:
+        raise InvalidArgumentError("loss and init_feeds are for a Graph, not for a step function")
+    return EagerRunner(env, get_counters(env).step, model)
+
+
+def _check_counts(least: int, **counts: object) -> None:
+    for name, count in counts.items():
+        if count is not None and not (isinstance(count, Integral) and int(count) >= least):
+            raise InvalidArgumentError(f"{name} must be an integer from {least}, but is {count!r}")

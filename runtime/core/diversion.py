@@ -1,0 +1,52 @@
+"""Where the eager calls of this thread or task go, if they do not simply run."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, Any, Protocol
+
+if TYPE_CHECKING:
+    from .op_def import OpDef
+    from .operand import Output
+    from .operation import Operation
+    from .scope import Scope
+
+
+class Tracer(Protocol):
+    """Takes the calls that every `EagerSession` would have run."""
+
+    def apply(
+        self, scope: Scope, op_def: OpDef, inputs: Sequence[Any], attrs: Mapping[str, Any]
+    ) -> Operation:
+        """Carry out `Scope.apply`."""
+
+    def check_read(self, reference: Output[Any]) -> None:
+        """Raise, unless Python may read this variable now."""
+
+
+class _EverySession(tuple[Any, ...]):
+    """A tracer records them all, so an ordinary call has one question to ask and not two."""
+
+    def __contains__(self, session: object) -> bool:
+        return True
+
+    def __add__(self, sessions: Any) -> _EverySession:
+        return self
+
+
+recording: ContextVar[tuple[object, ...]] = ContextVar("recording", default=())
+active_tracer: ContextVar[Tracer | None] = ContextVar("active_tracer", default=None)
+
+
+@contextmanager
+def diverted_to(tracer: Tracer | None) -> Iterator[None]:
+    """Send eager calls to `tracer`. With None they run, unrecorded."""
+    recording_token = recording.set(() if tracer is None else _EverySession([tracer]))
+    tracer_token = active_tracer.set(tracer)
+    try:
+        yield
+    finally:
+        active_tracer.reset(tracer_token)
+        recording.reset(recording_token)

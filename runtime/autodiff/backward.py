@@ -83,7 +83,9 @@ class BackwardView:
             for arg, tensor in zip(op_def.inputs, inputs, strict=True)
         ]
         attrs = {attr.name: self._operation.attrs[attr.name] for attr in op_def.attrs}
-        return self._scope.apply(op_def, given, attrs).output(0)
+        backward = self._scope.apply(op_def, given, attrs)
+        self._scope.env._note_backward(backward, self._operation)
+        return backward.output(0)
 
     def sum_like(self, gradient: Any, name: str, axes: tuple[int, ...] = ()) -> Any:
         if not isinstance(gradient, Operand):

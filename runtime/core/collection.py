@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import weakref
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
@@ -72,6 +73,16 @@ class Collections:
 
     def clear(self, name: str) -> None:
         self._entries(name).clear()
+
+    @contextmanager
+    def restored_on_failure(self) -> Iterator[None]:
+        """A block whose changes are undone if it fails."""
+        before = {name: entries.copy() for name, entries in self._lists.items()}, self.write_count
+        try:
+            yield
+        except BaseException:
+            self._lists, self.write_count = before
+            raise
 
     def _entries(self, name: str) -> dict[Hashable, Callable[[], Any]]:
         self.write_count += 1

@@ -164,6 +164,9 @@ class ExecutionEnvironment(ABC):
     def _check_writable(self, addition: str) -> None:
         self._check_open()
 
+    def _note_backward(self, backward: Operation, forward: Operation) -> None:  # noqa: B027
+        """Hear that a backward kernel was built for `forward`. A graph exports this."""
+
     def _check_open(self) -> None:
         if self._is_closed:
             raise FailedPreconditionError(f"{self!r} is closed")

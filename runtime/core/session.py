@@ -8,15 +8,16 @@ from functools import lru_cache
 from typing import Any, Self, overload
 
 from .aliases import ArrayOf
-from .conversion import to_array
+from .conversion import new_storage, to_array
 from .dtypes import Array
 from .errors import FailedPreconditionError, InvalidArgumentError, ShapeMismatchError
 from .graph import Graph
-from .interpreter import run_schedule
+from .interpreter import run_schedule, stored
 from .operand import Composite, Op, Operand, Output, T
 from .operation import Operation, intrinsic_kind
 from .schedule import make_schedule
 from .shape_rules import is_compatible
+from .variable import Variable
 
 _CACHED_SCHEDULES = 64
 
@@ -133,6 +134,32 @@ class Session:
         targets = [node for node in nodes if not _is_placeholder(node)]
         schedule = make_schedule((), targets, tuple(fed), skipped)
         run_schedule(schedule, list(fed.values()), self._variables, self._finished)
+
+    def _storage(self, variables: Sequence[Variable[Any]]) -> list[Array]:
+        """The variables' own memory, as a run would find it."""
+        if any(variable.op not in self._variables for variable in variables):
+            self.run()
+        return [stored(variable.op, self._variables) for variable in variables]
+
+    def _storage_to_restore(self, variable: Variable[Any]) -> Array:
+        """The variable's own memory, or else new memory for `_adopt_restored`."""
+        storage = self._variables.get(variable.op)
+        return new_storage(variable.shape, variable.dtype) if storage is None else storage
+
+    def _adopt(self, handle: Operation, array: Array) -> None:
+        """Make `array` itself the storage of this VarHandleOp."""
+        self._variables[handle] = array
+
+    def _adopt_restored(self, arrays: Mapping[Variable[Any], Array]) -> None:
+        """Count these variables as initialised, and their initial values as not needed."""
+        with self._init_lock:
+            self._variables.update((variable.op, array) for variable, array in arrays.items())
+            pending = [variable.initializer.op for variable in arrays]
+            while pending:
+                node = pending.pop()
+                if node._scope.is_init and node not in self._finished:
+                    self._finished.add(node)  # it still runs for whatever else needs its value
+                    pending += (each.op for each in node.inputs if not each.op.op_def.is_update)
 
     def _resolve(self, item: Any) -> Output[Any] | Operation:
         if isinstance(item, str):

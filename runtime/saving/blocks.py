@@ -1,0 +1,109 @@
+"""Rectangular blocks of a tensor."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+
+from ..core.dtypes import Array
+
+
+class Block(NamedTuple):
+    """The elements from `offsets` up to `offsets + shape`."""
+
+    offsets: tuple[int, ...]
+    shape: tuple[int, ...]
+
+    @staticmethod
+    def whole(shape: tuple[int, ...]) -> Block:
+        return Block((0,) * len(shape), shape)
+
+    @property
+    def size(self) -> int:
+        return prod(self.shape)
+
+    @property
+    def stops(self) -> tuple[int, ...]:
+        return tuple(map(sum, zip(self.offsets, self.shape, strict=True)))
+
+    def lies_in(self, shape: tuple[int, ...]) -> bool:
+        return len(self.offsets) == len(self.shape) == len(shape) and all(
+            0 <= start <= stop <= size
+            for start, stop, size in zip(self.offsets, self.stops, shape, strict=True)
+        )
+
+    def overlap(self, other: Block) -> Block | None:
+        starts = tuple(map(max, self.offsets, other.offsets))
+        shape = _minus(tuple(map(min, self.stops, other.stops)), starts)
+        return Block(starts, shape) if all(size > 0 for size in shape) else None
+
+    def within(self, outer: Block) -> Block:
+        """The same elements, counted from the corner of `outer`."""
+        return Block(_minus(self.offsets, outer.offsets), self.shape)
+
+    def view(self, array: Array) -> Array:
+        return array[(*map(slice, self.offsets, self.stops), ...)]
+
+    def __str__(self) -> str:
+        return f"[{','.join(map('{}:{}'.format, self.offsets, self.stops))}]"
+
+
+def any_overlap(blocks: Iterable[Block]) -> bool:
+    """A sweep in order of offsets, so linear for the parts of one axis."""
+    listed = sorted(block for block in blocks if block.size)
+    if len(listed) < 2 or listed[0].offsets == listed[-1].offsets:
+        return len(listed) > 1
+    axis = next(k for k, start in enumerate(listed[0].offsets) if start != listed[-1].offsets[k])
+    unfinished: list[Block] = []
+    for block in listed:
+        unfinished = [each for each in unfinished if each.stops[axis] > block.offsets[axis]]
+        if any(map(block.overlap, unfinished)):
+            return True
+        unfinished.append(block)
+    return False
+
+
+def reshaped(
+    array: Array, block: Block, shape: tuple[int, ...], new_shape: tuple[int, ...]
+) -> Iterator[tuple[Array, Block]]:
+    """Cut `array`, a block of a tensor of `shape`, into views that are blocks in `new_shape`."""
+    if shape == new_shape:
+        yield array, block
+    elif array.ndim < 2 or (array.flags.c_contiguous and block.shape[1:] == shape[1:]):
+        yield from _run(array.reshape(-1), _flat_position(block.offsets, shape), new_shape)
+    else:
+        for row in range(len(array)):
+            inner = Block(block.offsets[1:], block.shape[1:])
+            start = (block.offsets[0] + row) * shape[1] + inner.offsets[0]
+            merged = Block((start, *inner.offsets[1:]), inner.shape)
+            yield from reshaped(array[row], merged, (shape[0] * shape[1], *shape[2:]), new_shape)
+
+
+def _run(flat: Array, start: int, shape: tuple[int, ...]) -> Iterator[tuple[Array, Block]]:
+    """Consecutive elements as blocks, each as large as its starting point allows."""
+    if not shape:
+        yield flat.reshape(()), Block.whole(())
+        return
+    while len(flat):
+        offsets = tuple(map(int, np.unravel_index(start, shape)))
+        strides = (prod(shape[axis + 1 :]) for axis in range(len(shape)))
+        axis, stride = next(
+            (axis, stride)
+            for axis, stride in enumerate(strides)
+            if start % stride == 0 and stride <= len(flat)
+        )
+        count = min(len(flat) // stride, shape[axis] - offsets[axis])
+        block = Block(offsets, (*[1] * axis, count, *shape[axis + 1 :]))
+        yield flat[: block.size].reshape(block.shape), block
+        flat, start = flat[block.size :], start + block.size
+
+
+def _flat_position(offsets: tuple[int, ...], shape: tuple[int, ...]) -> int:
+    return sum(offset * prod(shape[axis + 1 :]) for axis, offset in enumerate(offsets))
+
+
+def _minus(left: tuple[int, ...], right: tuple[int, ...]) -> tuple[int, ...]:
+    return tuple(a - b for a, b in zip(left, right, strict=True))

@@ -1,0 +1,116 @@
+"""What an exported graph says of each op, and the search for that very op on import."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterable, Iterator
+from importlib import import_module
+from types import ModuleType
+from typing import Any
+
+from ..core import ArgDef, InvalidArgumentError, NotFoundError, OpDef, Pack, PythonBody, op_class
+
+OP_SCHEMA = {
+    "type": str,
+    "pack": (str, type(None)),
+    "gradient_of": [str],
+    "inputs": {str: str},
+    "outputs": {str: str},
+    "attrs": {str: str},
+    "math": str,
+}
+_BACKWARD = "_GRADIENT_OF_"  # and an input's name in capitals: a constant of the op's module
+
+
+def describe(op_def: OpDef) -> dict[str, Any]:
+    """`pack` is None for a built-in op, and `gradient_of` is a backward kernel's op and input."""
+    pack = op_def.pack
+    is_listed = op_def.name in pack.ops and pack.op_class(op_def.name).DEFINITION is op_def
+    return {
+        "type": op_def.name,
+        "pack": None if pack.is_builtin else pack.name,
+        "gradient_of": [] if is_listed else _origin(op_def),
+        **_signature(op_def),
+        "math": op_def.math,
+    }
+
+
+def as_packs(modules: Iterable[ModuleType]) -> list[Pack]:
+    """The records of packages that `load` returned, or that were imported."""
+    packs = []
+    for module in modules if isinstance(modules, Iterable) else [modules]:
+        try:
+            packs.append(import_module(f"{module.__name__}._pack").PACK)
+        except (ImportError, AttributeError):
+            raise InvalidArgumentError(f"packs: {module!r} is not a pack of ops") from None
+    return packs
+
+
+def find(record: dict[str, Any], packs: list[Pack]) -> OpDef:
+    """The op that `record` describes. A user's is never a built-in one, nor the reverse."""
+    if len(record["gradient_of"]) not in (0, 2):
+        raise InvalidArgumentError(f"{record['type']} is the gradient of {record['gradient_of']}")
+    op_type, *target = record["gradient_of"] or [record["type"]]
+    if record["pack"] is None:
+        candidates = [op_class(op_type).DEFINITION.pack]
+    else:
+        candidates = [pack for pack in packs if op_type in pack.ops and not pack.is_builtin]
+    label = f"the op {op_type} of the pack {record['pack'] or 'opwright'!r}"
+    if not candidates:
+        raise NotFoundError(f"it needs {label}; pass that pack in `packs`")
+    reasons = []
+    for pack in sorted(candidates, key=lambda pack: pack.name != record["pack"]):
+        op_def = _backward(pack, op_type, *target) if target else pack.op_class(op_type).DEFINITION
+        reason = next(_differences(record, op_def), None) if op_def else "it has no kernel now"
+        if op_def and reason is None:
+            return op_def
+        reasons.append(f"in {pack.name!r} {reason}")
+    what = f"the gradient for {target[0]!r} of {label}" if target else label
+    raise InvalidArgumentError(f"it needs {what} as it was exported, but {'; '.join(reasons)}")
+
+
+def _differences(record: dict[str, Any], op_def: OpDef) -> Iterator[str]:
+    """Built-in math may be improved, and a backward kernel may come to read other tensors."""
+    now = _signature(op_def)
+    if not record["gradient_of"]:
+        for side in ("inputs", "outputs"):
+            shown = dict.keys if op_def.pack.is_builtin else dict.items
+            if list(shown(now[side])) != list(shown(record[side])):
+                yield f"its {side} are {now[side]}, and were {record[side]}"
+        for name, kind in record["attrs"].items():
+            if now["attrs"].get(name) != kind:
+                yield f"it has no attribute {name} of kind {kind}"
+    if not op_def.pack.is_builtin:
+        if op_def.math != record["math"]:
+            yield "its math is different"
+        # The digest covers only the name of a host function, which means little in another pack.
+        if isinstance(op_def.body, PythonBody | None) and op_def.pack.name != record["pack"]:
+            yield "its body is that pack's own"
+
+
+def _signature(op_def: OpDef) -> dict[str, dict[str, str]]:
+    return {
+        "inputs": {arg.name: _spelled(arg) for arg in op_def.inputs},
+        "outputs": {arg.name: _spelled(arg) for arg in op_def.outputs},
+        "attrs": {attr.name: attr.kind for attr in op_def.attrs},
+    }
+
+
+def _spelled(arg: ArgDef) -> str:
+    text = arg.type if arg.shape is None else f"{arg.type}[{', '.join(map(str, arg.shape))}]"
+    return f"list({text})" if arg.length_attr else f"ref {text}" if arg.is_ref else text
+
+
+def _backward(pack: Pack, op_type: str, name: str) -> OpDef | None:
+    module = sys.modules[pack.op_class(op_type).__module__]
+    found: OpDef | None = getattr(module, _BACKWARD + name.upper(), None)
+    return found
+
+
+def _origin(op_def: OpDef) -> list[str]:
+    pack = op_def.pack
+    for op_type in filter(op_def.name.startswith, pack.ops):
+        for arg in pack.op_class(op_type).DEFINITION.inputs:
+            if _backward(pack, op_type, arg.name) is op_def:
+                return [op_type, arg.name]
+    raise InvalidArgumentError(f"{op_def!r} is not among its pack's ops, so cannot be exported")

@@ -1,0 +1,28 @@
+"""Decides which checkpoints of one folder stay."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+
+class Retention(NamedTuple):
+    """`recent` maps the names of prefixes to when they were saved, the newest last."""
+
+    recent: Mapping[str, float]
+    last_spared: float  # when the last one that stays for good was saved, else when saving began
+
+    def adding(self, name: str, saved_at: float) -> Retention:
+        others = {key: value for key, value in self.recent.items() if key != name}
+        return self._replace(recent={**others, name: saved_at})
+
+    def pruned(self, max_to_keep: int | None, every_n_hours: float) -> tuple[Retention, list[str]]:
+        """What remains to be pruned later, and the names to delete now."""
+        listed, last_spared, doomed = list(self.recent.items()), self.last_spared, []
+        excess = max(len(listed) - max_to_keep, 0) if max_to_keep else 0
+        for name, saved_at in listed[:excess]:
+            if saved_at - last_spared >= every_n_hours * 3600:
+                last_spared = saved_at
+            else:
+                doomed.append(name)
+        return Retention(dict(listed[excess:]), last_spared), doomed

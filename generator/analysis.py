@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from .diagnostics import Report, mistake
-from .dtypes import DType
+from .dtypes import DTYPES, DType
 from .ir.backward import Backward, can_be_float, lower_backward
 from .ir.checks import Check, lower_requires
 from .ir.composite import Step, calls_ops, lower_composite
@@ -16,7 +16,7 @@ from .ir.nodes import READ, reachable
 from .ir.program import Program, lower_kernel
 from .spec.files import Specs
 from .spec.load import load_ops
-from .spec.model import CBody, KernelBody, Op, Rule
+from .spec.model import Arg, CBody, KernelBody, Op, Rule
 
 # A fused kernel, calls of other ops, a host function's "module:function", or None for no gradient.
 Gradient: TypeAlias = Backward | Step | str | None
@@ -61,6 +61,8 @@ def analyse(specs: Specs, builtin_ops: Callable[[], Collection[str]] = tuple) ->
 
 def _family(ops: list[Op], op_types: Callable[[str], Collection[str]], report: Report) -> Family:
     rule = ops[0].rule
+    if rule.body is not None or any(op.requires for op in ops):
+        _refuse_foreign_types(rule)
     checks = {}
     for op in ops:
         with report.recover():
@@ -86,6 +88,16 @@ def _refuse_unforeseeable_faults(ops: list[Op], program: Program) -> None:
                     f"a sparse variant cannot foresee {fault} that depends on '{changing[0]}', "
                     "which a repeated row changes; guard it, as in a // b if b != 0 else 0",
                 )
+
+
+def _refuse_foreign_types(rule: Rule) -> None:
+    signature = rule.signature
+    named = [(arg, signature.dtypes_of(arg)) for arg in signature.args]
+    for item, dtypes in (*named, *((a, a.choices or ()) for a in signature.type_attrs.values())):
+        foreign = [name for name in dtypes if DTYPES[name].kind == "foreign"]
+        if foreign or (isinstance(item, Arg) and item.length_attr == item.type):
+            what = foreign[0] if foreign else "a list of types"
+            raise mistake(item.span, f"only an op without a body or 'requires' can take {what}")
 
 
 def _body_types(rule: Rule) -> tuple[dict[str, DType], ...]:

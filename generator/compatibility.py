@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -13,6 +12,7 @@ from .analysis import Family
 from .diagnostics import Report, SpecError
 from .digests import digest
 from .emit import prose
+from .identity import c_tokens
 from .ir.backward import Backward
 from .ir.checks import Check
 from .ir.nodes import READ, Node, reachable
@@ -22,7 +22,6 @@ from .spec.variants import bound
 
 _COMMUTATIVE = ("add", "mul", "and", "or", "eq", "ne")
 _MIRRORED = {"gt": "lt", "ge": "le"}
-_C_TOKEN = re.compile(r'/\*.*?\*/|//[^\n]*|("(?:\\.|[^"\\])*"|\w+|\S)', re.DOTALL)
 
 _Finding: TypeAlias = tuple[bool, str]  # whether it breaks, and what it is
 
@@ -107,6 +106,9 @@ def _attr(label: str, old: Attr, new: Attr) -> Iterator[_Finding]:
         return
     if repr(old.default) != repr(new.default):
         yield True, f"the default of {label} was {old.default!r}, and is {new.default!r}"
+    if old.minimum != new.minimum:
+        is_tighter = new.minimum is not None and (old.minimum is None or new.minimum > old.minimum)
+        yield is_tighter, f"the minimum of {label} was {old.minimum}, and is {new.minimum}"
     if old.choices is None or new.choices is None:
         if old.choices != new.choices:
             yield bool(
@@ -151,7 +153,7 @@ def _body(
     elif type(a) is not type(b):
         yield a is not None, "the body is of another kind" if a else "it now has a body"
     elif isinstance(a, CBody) and isinstance(b, CBody):
-        if _c_tokens(a) != _c_tokens(b):
+        if c_tokens(a) != c_tokens(b):
             yield True, "the 'c' body changed, and its results may have too"
     elif a != b:
         yield True, "the body names another function, whose results may differ"
@@ -201,11 +203,6 @@ def _changed_lines(old: str, new: str) -> str:
     before, after = ([line.strip() for line in text.splitlines()] for text in (old, new))
     removed = (f"\n  - {line}" for line in before if line not in after)
     return "".join([*removed, *(f"\n  + {line}" for line in after if line not in before)])
-
-
-def _c_tokens(body: CBody) -> list[list[str]]:
-    parts = (part.text if part else "" for part in (body.main, body.parallel, body.helpers))
-    return [list(filter(None, _C_TOKEN.findall(text))) for text in parts]
 
 
 def _gradients(

@@ -11,7 +11,7 @@ class DType:
     """An element type. A weak one belongs to a plain number, and yields to what it meets."""
 
     name: str
-    kind: Literal["bool", "int", "float", "string"]
+    kind: Literal["bool", "int", "float", "string", "foreign"]
     bits: int = 0
     signed: bool = True
     weak: bool = False
@@ -49,7 +49,16 @@ _INTS = (
     *(DType(f"uint{bits}", "int", bits, signed=False) for bits in (8, 16, 32, 64)),
 )
 
-DTYPES = {dtype.name: dtype for dtype in (*_FLOATS, *_INTS, BOOL, STRING)}
+# Other runtimes have these. Only a bindings-only op can name one, and no array holds one here.
+# fmt: off
+_FOREIGN = tuple(DType(name, "foreign") for name in (
+    "complex64", "complex128", "qint8", "quint8", "qint16", "quint16", "qint32", "int2", "uint2",
+    "int4", "uint4", "float4_e2m1fn", "float8_e4m3fn", "float8_e4m3fnuz", "float8_e4m3b11fnuz",
+    "float8_e5m2", "float8_e5m2fnuz", "resource", "variant",
+))
+# fmt: on
+
+DTYPES = {dtype.name: dtype for dtype in (*_FLOATS, *_INTS, BOOL, STRING, *_FOREIGN)}
 
 DTYPE_SETS = {
     name: tuple(dtype.name for dtype in members)
@@ -59,5 +68,6 @@ DTYPE_SETS = {
         "index": _INTS[:2],
         "number": (*_FLOATS, *_INTS),
         "any": (*_FLOATS, *_INTS, BOOL),
+        "all": tuple(DTYPES.values()),
     }.items()
 }

@@ -5,6 +5,8 @@ from __future__ import annotations
 from typing import assert_never
 
 from ..analysis import Family
+from ..dtypes import DTYPE_SETS
+from ..identity import math_of
 from ..ir.checks import Check
 from ..ir.nodes import Level
 from ..ir.program import Program
@@ -32,10 +34,11 @@ def definition(
         body=_body(op, family, unit),
         requires=check and _requires(check, unit.check_symbols[op.name]),
         gradients=gradients,
+        math=math_of(op),
     )
 
 
-def backward_definition(program: Program, unit: Unit) -> str:
+def backward_definition(program: Program, unit: Unit, math: str) -> str:
     signature = program.signature
     return call(
         "core.OpDef",
@@ -46,6 +49,7 @@ def backward_definition(program: Program, unit: Unit) -> str:
         outputs=tuple(_arg(arg) for arg in signature.outputs),
         attrs=tuple(map(_attr, signature.attrs)),
         body=_kernel(program, unit),
+        math=math,
     )
 
 
@@ -63,9 +67,16 @@ def _arg(arg: Arg, shape_of: str | None = None) -> Source:
 
 
 def _attr(attr: Attr) -> Source:
-    default = always(attr.default) if attr.role == "option" else None
+    choices = None if attr.choices == DTYPE_SETS["all"] else attr.choices
     return call(
-        "core.AttrDef", attr.name, attr.kind, attr.role, default=default, choices=attr.choices
+        "core.AttrDef",
+        attr.name,
+        attr.kind,
+        attr.role,
+        default=always(attr.default) if attr.role == "option" else None,
+        choices=choices,
+        minimum=None if attr.minimum is None else always(attr.minimum),
+        spelled=attr.spelled if attr.spelled != attr.name else None,
     )
 
 

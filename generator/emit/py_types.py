@@ -10,8 +10,22 @@ from ..dtypes import DTYPE_SETS, DTYPES
 from ..spec.model import Arg, Attr, Signature
 
 _SCALAR_TYPES = {"bool": "np.bool_", "bfloat16": "core.BFloat16", "string": "np.object_"}
-_GIVEN = {"string": "str", "shape": "core.ShapeLike", "tensor": "np.typing.ArrayLike"}
-_HELD = {"string": "str", "shape": "core.Shape", "tensor": "np.typing.NDArray[typing.Any]"}
+_GIVEN = {
+    "string": "str",
+    "function": "str",
+    "shape": "core.ShapeLike",
+    "tensor": "np.typing.ArrayLike",
+}
+_HELD = {
+    "string": "str",
+    "function": "str",
+    "shape": "core.Shape",
+    "tensor": "np.typing.NDArray[typing.Any]",
+}
+# A type checker checks a function once for each combination of its type variables' constraints.
+# Past this many, or for dtypes that NumPy has no class for, a variable is left open.
+_MAX_COMBINATIONS = 256
+_OPEN = "generic"
 
 
 @dataclass(frozen=True, order=True)
@@ -27,7 +41,8 @@ class TypeVariable:
 
 
 def scalar_type(dtype: str) -> str:
-    return _SCALAR_TYPES.get(dtype, f"np.{dtype}")
+    is_foreign = dtype == _OPEN or DTYPES[dtype].kind == "foreign"
+    return "np.generic" if is_foreign else _SCALAR_TYPES.get(dtype, f"np.{dtype}")
 
 
 class Annotations:
@@ -37,12 +52,17 @@ class Annotations:
         self.signature = signature
         self.variables: dict[str, TypeVariable] = {}
         seen: Counter[str] = Counter()
+        combinations = 1
         used = {arg.type for arg in signature.args}
         given = {arg.type for arg in signature.inputs}
         for attr in signature.type_attrs.values():
             # A type that only an option decides cannot be known to a type checker.
             if attr.name in (given if attr.role == "option" else used):
                 dtypes = attr.choices or ()
+                combinations *= len(dtypes)
+                has_foreign = any(DTYPES[name].kind == "foreign" for name in dtypes)
+                if has_foreign or combinations > _MAX_COMBINATIONS:
+                    dtypes, combinations = (_OPEN,), combinations // len(dtypes)
                 stem = _set_name(dtypes)
                 seen[stem] += 1
                 name = f"{stem}{letter}{seen[stem] if seen[stem] > 1 else ''}"
@@ -56,7 +76,12 @@ class Annotations:
     def element(self, type_name: str) -> str:
         if type_name in self.variables:
             return self.variables[type_name].name
-        return "typing.Any" if type_name in self.signature.type_attrs else scalar_type(type_name)
+        is_attr = any(
+            attr.name == type_name and "type" in attr.kind for attr in self.signature.attrs
+        )
+        if is_attr or DTYPES[type_name].kind == "foreign":
+            return "typing.Any"
+        return scalar_type(type_name)
 
     def given_input(self, arg: Arg) -> str:
         kinds = {DTYPES[name].kind for name in self.signature.dtypes_of(arg)}
@@ -65,7 +90,7 @@ class Annotations:
         elif arg.type in ("bool", "string"):
             one = f"core.{arg.type.title()}Like"
         else:
-            one = f"core.{'Tensor' if 'float' in kinds else 'Int'}Like[{self.element(arg.type)}]"
+            one = f"core.{'Tensor' if kinds & {'float', 'foreign'} else 'Int'}Like[{self.element(arg.type)}]"
             one += " | core.StringLike" * ("string" in kinds)
         return f"Sequence[{one}]" if arg.length_attr else one
 

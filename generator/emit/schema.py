@@ -66,6 +66,7 @@ def _op() -> Schema:
         "default": ({}, "The value when none is given."),
         "doc": (_TEXT, "What it means."),
         "choices": ({}, "The values that are allowed."),
+        "minimum": ({"type": "integer"}, "The least value of an int, or length of a list."),
     }
     tensor = {
         "type": (_TYPE, "A type variable or a dtype, and perhaps a shape."),
@@ -90,7 +91,7 @@ def _op() -> Schema:
     }
     variant = shared | {
         "form": ({"enum": list(FORMS)}, "Which rows it updates, and what it returns."),
-        "bind": (_mapping(_CODE), "Scalar inputs and options that are fixed and dropped."),
+        "bind": (_mapping(_CODE), "Inputs and options that are fixed and dropped."),
         "rename": (_mapping(_NAME), "New names for inputs."),
         "order": ({"type": "array", "items": _NAME}, "The inputs, in another order."),
     }

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from functools import cache, reduce
 
 from ..diagnostics import SpecError, mistake, unknown
-from ..dtypes import DTYPES, STRING, DType
+from ..dtypes import DTYPE_SETS, DTYPES, STRING, DType
 from ..spec.code import Code
 from ..spec.model import Function
 from .builder import Builder, Invalid, require_bool
@@ -237,8 +237,7 @@ class Expressions:
     def _cast(self, args: list[ast.expr]) -> Node:
         if len(args) != 2 or not isinstance(args[1], ast.Name):
             raise Invalid("'cast' takes a value and a type, as in cast(x, T)")
-        types = {**DTYPES, **self.context.types}
-        del types["string"]
+        types = {**{name: DTYPES[name] for name in DTYPE_SETS["any"]}, **self.context.types}
         if args[1].id not in types:
             raise Invalid(unknown("type", args[1].id, types))
         return self.context.builder.convert(self.lower(args[0]), types[args[1].id].compute)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any, Literal
 
 from ..diagnostics import Report, mistake, unknown
@@ -10,16 +11,17 @@ from . import fields
 from .model import Attr
 from .tree import Mapping, Node, Scalar, Sequence
 
-_ITEM_KINDS = ("bool", "int", "float", "string", "type", "shape", "tensor")
+_ITEM_KINDS = ("bool", "int", "float", "string", "type", "shape", "tensor", "function")
 KINDS = (*_ITEM_KINDS, *(f"list({kind})" for kind in _ITEM_KINDS))
-ATTR_KEYS = ("type", "doc", "choices")
-OPTION_KEYS = ("type", "default", "doc", "choices")
+ATTR_KEYS = ("type", "doc", "choices", "minimum")
+OPTION_KEYS = ("type", "default", "doc", "choices", "minimum")
 
 _EXPECTED = {
     "bool": "true or false",
     "int": "a 64-bit integer",
     "float": "a number",
     "string": "text",
+    "function": "the name of a function",
     "shape": "a list of sizes",
     "tensor": "a number or a nested list of numbers",
 }
@@ -35,21 +37,29 @@ def read_attr(key: Scalar, node: Node, role: Literal["required", "option"], repo
     keys = OPTION_KEYS if role == "option" else ATTR_KEYS
     given = fields.record(node, f"'{name}'", keys, report)
     kind = fields.word(fields.required(given, "type", f"'{name}'", key.span), "type", KINDS)
-    choices: tuple[Any, ...] | None = DTYPE_SETS["any"] if kind == "type" else None
+    choices: tuple[Any, ...] | None = DTYPE_SETS["any"] if "type" in kind else None
     if "choices" in given:
-        choices = _choices(given["choices"], kind)
-    attr = Attr(name, kind, role, key.span, None, choices, fields.prose(given.get("doc")))
+        choices = _choices(given["choices"], kind.removeprefix("list(").removesuffix(")"))
+    minimum = _value(given["minimum"], "int") if "minimum" in given else None
+    if minimum is not None and kind != "int" and not kind.startswith("list("):
+        raise mistake(given["minimum"].span, "only an int or a list has a 'minimum'")
+    attr = Attr(name, kind, role, key.span, None, choices, fields.prose(given.get("doc")), minimum)
     if role == "required":
         return attr
     default = attr_value(fields.required(given, "default", f"option '{name}'", key.span), attr)
-    return Attr(name, kind, role, key.span, default, choices, attr.doc)
+    return replace(attr, default=default)
 
 
 def attr_value(node: Node, attr: Attr) -> Any:
     value = _value(node, attr.kind)
-    if attr.choices is not None and value not in attr.choices:
-        choices = ", ".join(map(str, attr.choices))
-        raise mistake(node.span, f"{value!r} is not among the choices of '{attr.name}': {choices}")
+    is_list = attr.kind.startswith("list(")
+    for item in value if is_list else (value,):
+        if attr.choices is not None and item not in attr.choices:
+            choices = ", ".join(map(str, attr.choices))
+            message = f"{item!r} is not among the choices of '{attr.name}': {choices}"
+            raise mistake(node.span, message)
+    if attr.minimum is not None and (len(value) if is_list else value) < attr.minimum:
+        raise mistake(node.span, f"this is below the minimum of '{attr.name}', {attr.minimum}")
     return value
 
 
@@ -82,8 +92,8 @@ def _value(node: Node, kind: str) -> Any:
         return tuple(_value(item, kind[5:-1]) for item in node.items)
     if kind == "type":
         return fields.word(node, "dtype", DTYPES)
-    if kind == "string" and isinstance(node, Scalar):
-        return node.text and fields.scalar(node, "text").text
+    if kind in ("string", "function") and isinstance(node, Scalar):
+        return fields.scalar(node, "text").text if node.text.strip() else node.text
     value = fields.literal(node)
     if kind == "float" and _is_int64(value):
         return float(value)

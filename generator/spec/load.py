@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..diagnostics import Report
+from ..diagnostics import Report, Span
 from ..names import ACCESSOR_MEMBERS, avoiding, snake_case
 from . import fields
 from .files import Specs
@@ -30,6 +30,8 @@ def load_ops(specs: Specs, report: Report) -> list[Op]:
                 for record in fields.items(document):
                     with report.recover():
                         ops += read_record(record, report)
+    if not ops and not report.count:
+        report.add(Span(specs.sources[0], 0, 1), "no op is defined here")
     _check_collisions(ops, report)
     return sorted(ops, key=lambda op: op.name)
 

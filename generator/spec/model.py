@@ -31,7 +31,7 @@ class Arg:
     span: Span
     shape: tuple[Dim, ...] | None = None
     is_ref: bool = False
-    length_attr: str | None = None  # set on lists
+    length_attr: str | None = None  # set on lists: an int attribute, or `type` if that is a list
     shape_function: str | None = None
     doc: str = ""
 
@@ -41,7 +41,8 @@ class Arg:
         text = (
             self.type if self.shape is None else f"{self.type}[{', '.join(map(str, self.shape))}]"
         )
-        return f"list({text})" if self.length_attr else f"ref {text}" if self.is_ref else text
+        is_list = self.length_attr not in (None, self.type)
+        return f"list({text})" if is_list else f"ref {text}" if self.is_ref else text
 
     @property
     def is_scalar(self) -> bool:
@@ -59,6 +60,8 @@ class Attr:
     default: Any = None
     choices: tuple[Any, ...] | None = None
     doc: str = ""
+    minimum: int | None = None  # of an int, or of a list's length
+    spelled: str | None = None  # its name as the spec writes it
 
 
 @dataclass(frozen=True)
@@ -101,7 +104,7 @@ class Signature:
         return tuple(dim for dim in self.dims if dim not in bound)
 
     def dtypes_of(self, arg: Arg) -> tuple[str, ...]:
-        attr = self.type_attrs.get(arg.type)
+        attr = next((a for a in self.attrs if a.name == arg.type and "type" in a.kind), None)
         return attr.choices or () if attr else (arg.type,)
 
 
@@ -174,6 +177,8 @@ class Rule:
     body: Body | None
     functions: tuple[Function, ...] = ()
     gradients: tuple[Gradient, ...] = ()
+    unbound: Rule | None = None  # the rule as written, if this is it with `bindings`
+    bindings: tuple[tuple[str, Any], ...] = ()
 
     @property
     def surrogates(self) -> set[str]:

@@ -65,14 +65,14 @@ class SignatureReader:
             for key, node in fields.pairs(given.get(section), "a mapping from names to types"):
                 with self.report.recover():
                     attr = read_attr(key, node, role, self.report)
-                    if attr.kind == "type" and attr.name in DTYPES:
+                    if "type" in attr.kind and attr.name in DTYPES:
                         raise mistake(key.span, f"'{attr.name}' is a dtype; name the variable 'T'")
                     if attr.kind == "type":  # as parameters, they lose their capitals
                         self._claim(f"type {python_name(key.text)}", key)
                     # `T` and `N` keep their capitals, and so never meet an input `t` or `n`.
-                    as_spelled = section == "attrs" and attr.kind == "type"
+                    as_spelled = section == "attrs" and "type" in attr.kind
                     name = self._declare(key, as_spelled=as_spelled or attr.name == _DEFAULT_LENGTH)
-                    self.attrs[name] = replace(attr, name=name)
+                    self.attrs[name] = replace(attr, name=name, spelled=key.text)
 
     def _read_args(self, section: Node | None, what: str) -> tuple[Arg, ...]:
         args = []
@@ -95,9 +95,14 @@ class SignatureReader:
             raise mistake(text.span, "only an input that is not a list can be 'ref'")
         if "length" in given and not match["list"]:
             raise mistake(given["length"].span, "only a list has a 'length'")
+        element = self._element_type(match["type"], text.span_of(*match.span("type")))
+        if element in self.attrs and self.attrs[element].kind == "list(type)":
+            if match["ref"] or match["list"] or match["dims"] is not None:
+                raise mistake(text.span, f"'{element}' is a list of types, and stands alone")
+            return Arg(name, element, span, length_attr=element, doc=fields.prose(given.get("doc")))
         return Arg(
             name,
-            self._element_type(match["type"], text.span_of(*match.span("type"))),
+            element,
             span,
             shape=None if match["dims"] is None else self._dims(text, match),
             is_ref=bool(match["ref"]),
@@ -107,7 +112,7 @@ class SignatureReader:
         )
 
     def _element_type(self, spelled: str, span: Span) -> str:
-        types = [attr.name for attr in self.attrs.values() if attr.kind == "type"]
+        types = [attr.name for attr in self.attrs.values() if "type" in attr.kind]
         name = self.spellings.get(spelled, spelled)
         if name in types or spelled in DTYPES:
             return name if name in types else spelled

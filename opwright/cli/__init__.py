@@ -13,14 +13,14 @@ from typing import Any
 
 from ..generator.diagnostics import SpecError
 from ..generator.errors import OpwrightError
+from ..packs.builtin import SPECS
 
 _EXIT_CODES = """exit codes:
   0  success
   1  a mistake in a spec, a failed test, stale output, a breaking change, or another error
   2  a mistake in the command line"""
-_SPECS = "a spec file, or a folder of them"
+_PACK_HELP = "a spec file, or a folder of them"
 _MAX_RANK, _MAX_ELEMENTS = 8, 1 << 32  # of a benchmark's tensors
-BUILT_IN = Path(__file__).absolute().parents[1] / "opdefs"
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -74,12 +74,12 @@ def _parser() -> argparse.ArgumentParser:
 
     def specs(added: argparse.ArgumentParser, *, optional: bool = False) -> None:
         if optional:
-            note = f"{_SPECS} (default: the built-in ops)"
+            note = f"{_PACK_HELP} (default: the built-in ops)"
             added.add_argument(
-                "path", metavar="PATH", type=Path, nargs="?", default=BUILT_IN, help=note
+                "path", metavar="PATH", type=Path, nargs="?", default=SPECS, help=note
             )
         else:
-            added.add_argument("path", metavar="PATH", type=Path, help=_SPECS)
+            added.add_argument("path", metavar="PATH", type=Path, help=_PACK_HELP)
 
     def one_op(added: argparse.ArgumentParser) -> None:
         added.add_argument("name", metavar="OP", help="an op type, a class or a function")
@@ -121,8 +121,14 @@ def _parser() -> argparse.ArgumentParser:
     diff = command(
         "diff", ".specs:diff", "list the changes between two sets of specs; fail if any breaks"
     )
-    diff.add_argument("old", metavar="OLD", type=Path, help=_SPECS)
-    diff.add_argument("new", metavar="NEW", type=Path, help=_SPECS)
+    diff.add_argument("old", metavar="OLD", type=Path, help=_PACK_HELP)
+    diff.add_argument("new", metavar="NEW", type=Path, help=_PACK_HELP)
+
+    imported = command("import", ".importing:import_ops", "turn a TensorFlow OpList into specs")
+    imported.add_argument(
+        "file", metavar="FILE", type=Path, help="ops.pbtxt, or the same as binary"
+    )
+    imported.add_argument("-o", "--output", required=True, help="the specs' folder", **folder)
 
     command("schema", ".specs:schema", "print the JSON Schema of spec files, for editors")
     return parser

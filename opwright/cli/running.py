@@ -15,13 +15,12 @@ from ..generator.analysis import analyse
 from ..generator.errors import OpwrightError
 from ..generator.ir.evaluate import evaluate
 from ..generator.spec.files import read_specs
-from ..packs.builtin import builtin_ops
+from ..packs.builtin import SPECS, builtin_ops
 from ..packs.loading import load
 from ..runtime.core import calls
 from ..runtime.spec_tests import spec_cases
 from ..runtime.spec_tests.calls import Accessor, Call, Subject
 from ..runtime.spec_tests.inputs import Inputs, Scenario, generator_for
-from . import BUILT_IN
 from .lookup import chosen_types, find_op
 
 _ROUNDS = 7
@@ -80,7 +79,7 @@ def bench(name: str, path: Path, dtype: str | None, shape: tuple[int, ...]) -> b
 
 
 def _package(path: Path) -> ModuleType:
-    is_built_in = path.resolve() == BUILT_IN.resolve()
+    is_built_in = path.resolve() == SPECS.resolve()
     return import_module("opwright.ops") if is_built_in else load(path)
 
 

@@ -1,11 +1,24 @@
-"""The built-in ops, as the generator may know them."""
+"""Where specs lie, and the built-in ops as the generator may know them."""
 
 from __future__ import annotations
 
 from collections.abc import Collection
 from importlib import import_module
+from pathlib import Path
 
 from ..generator.errors import OpwrightError
+from ..generator.spec.files import Specs
+
+SPECS = Path(__file__).absolute().parents[1] / "opdefs"
+SPECS_IN_PACK = "_specs"
+
+
+def keep_specs(specs: Specs, package: Path) -> None:
+    """Copies them into a built pack, where exporting to TensorFlow finds its formulas."""
+    for source in specs.sources:
+        copy = package / SPECS_IN_PACK / Path(source.name).with_suffix(".yaml")
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        copy.write_text(source.text, encoding="utf-8")
 
 
 def builtin_ops() -> Collection[str]:

@@ -17,7 +17,7 @@ from ..generator.toolchain import compiler_identity
 from ..runtime.core import Pack, calls
 from ..runtime.core.registry import HOST_PACKAGE
 from . import cache as pack_cache
-from .builtin import builtin_ops
+from .builtin import builtin_ops, keep_specs
 
 _importing = threading.RLock()
 
@@ -66,6 +66,7 @@ def _build(specs: Specs, target: Path, isa: str) -> None:
     from ..generator.pipeline import Settings, generate
 
     generate(specs, target, Settings(builtin_ops=builtin_ops))
+    keep_specs(specs, target)
     with blaming(specs.sources):
         build_pack(target, [isa])
     # Bytecode that Python wrote later would escape the entry's checksums.

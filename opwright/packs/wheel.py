@@ -15,7 +15,7 @@ from ..generator.errors import OpwrightError
 from ..generator.pipeline import MEMO, Settings, generate
 from ..generator.spec.files import read_specs
 from ..runtime.core.registry import HOST_PACKAGE
-from .builtin import builtin_ops
+from .builtin import SPECS_IN_PACK, builtin_ops, keep_specs
 
 
 def pack_options(package: str, specs: str) -> dict[str, Any]:
@@ -45,7 +45,9 @@ def _build(folder: Path, package: Path) -> None:
     (package / "py.typed").touch()
     with blaming(specs.sources):
         build_pack(package, [isa.name for isa in Compiler.find().instruction_sets])
-    shutil.rmtree(package / HOST_PACKAGE, ignore_errors=True)
+    for copied in (HOST_PACKAGE, SPECS_IN_PACK):
+        shutil.rmtree(package / copied, ignore_errors=True)
+    keep_specs(specs, package)
     for module in folder.rglob("*.py"):
         copy = package / HOST_PACKAGE / module.relative_to(folder)
         copy.parent.mkdir(parents=True, exist_ok=True)

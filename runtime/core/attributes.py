@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from .conversion import read_only, to_array
-from .dtypes import DType, as_dtype, dtype_name
+from .dtypes import DType, as_any_dtype, dtype_name
 from .errors import InvalidArgumentError, InvalidDataTypeError
 from .op_def import AttrDef, OpDef
 from .operation import intrinsic_kind
@@ -36,6 +36,18 @@ def check_attrs(op_def: OpDef, given: Mapping[str, Any]) -> dict[str, Any]:
         where = f"{op_def.name}: {attr.name}"
         attrs[attr.name] = None if value is None else _normalise(attr, value, dtype, where)
     return attrs
+
+
+def check_minimums(op_def: OpDef, attrs: Mapping[str, Any]) -> None:
+    for attr in op_def.attrs:
+        if attr.minimum is not None:
+            value = attrs[attr.name]
+            size, what = (len(value), "length of ") if isinstance(value, tuple) else (value, "")
+            if size < attr.minimum:
+                raise InvalidArgumentError(
+                    f"{op_def.name}: the {what}attribute {attr.name} is {size},"
+                    f" but must be at least {attr.minimum}"
+                )
 
 
 def _normalise(attr: AttrDef, value: Any, dtype: DType | None, where: str) -> Any:
@@ -72,7 +84,7 @@ def _normalise_one(
 def check_type(value: object, choices: tuple[str, ...] | None, where: str) -> DType:
     """`value` as a dtype, which must be among `choices` if there are any."""
     try:
-        dtype = as_dtype(value)
+        dtype = as_any_dtype(value)
     except InvalidDataTypeError as error:
         raise InvalidDataTypeError(f"{where}: {error}") from None
     if choices is not None and dtype_name(dtype) not in choices:
@@ -111,5 +123,6 @@ _CONVERTERS: dict[str, tuple[str, Callable[[Any], Any]]] = {
     "int": ("a 64-bit integer", _as_int),
     "float": ("a number", _as_float),
     "string": ("a string", _as_string),
+    "function": ("the name of a function", _as_string),
     "shape": ("a sequence of sizes, each at least 0 or None", as_shape),
 }

@@ -7,9 +7,9 @@ from itertools import islice
 from reprlib import repr as brief
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
-from .attributes import check_attrs, check_type
+from .attributes import check_attrs, check_minimums, check_type
 from .conversion import Literal, check_dtype, choose_dtype, interpret, view_of
-from .dtypes import Array, DType, as_dtype, compute_dtype
+from .dtypes import Array, DType, as_any_dtype, compute_dtype
 from .errors import InvalidArgumentError
 from .op_def import ArgDef, AttrDef, Kernel, OpDef
 from .operand import Op, Operand, Output
@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from .environment import ExecutionEnvironment
 
 Tensor: TypeAlias = Output[Any] | Array
+
+_RESOURCE = "resource"  # the foreign dtype of handles, for which a Variable may stand
 
 
 class Binding(NamedTuple):
@@ -38,6 +40,7 @@ class _Given(NamedTuple):
     arg: ArgDef
     label: str
     value: Tensor | Literal
+    position: int = 0  # within a list
 
 
 def bind(
@@ -49,12 +52,13 @@ def bind(
 
 def takes_reference(op_def: OpDef, arg: ArgDef) -> bool:
     """Whether this input is a variable's storage rather than a value."""
-    return arg.is_ref or intrinsic_kind(op_def) is not None
+    return arg.is_ref or arg.type == _RESOURCE or intrinsic_kind(op_def) is not None
 
 
-def dtype_of(arg: ArgDef, attrs: Mapping[str, Any]) -> DType:
-    """The dtype of an input or output, once `attrs` is complete."""
-    dtype: DType = attrs[arg.type] if arg.type in attrs else as_dtype(arg.type)
+def dtype_of(arg: ArgDef, attrs: Mapping[str, Any], position: int = 0) -> DType:
+    """The dtype of an input or output, once `attrs` is complete. `position` is within a list."""
+    found: Any = attrs[arg.type] if arg.type in attrs else as_any_dtype(arg.type)
+    dtype: DType = found[position] if isinstance(found, tuple) else found
     return dtype
 
 
@@ -76,13 +80,10 @@ class _Binder:
         for attr in self.op_def.attrs:
             if attr.name not in self.attrs:
                 self.infer_type(attr, [item for item in given if item.arg.type == attr.name])
+        check_minimums(self.op_def, self.attrs)
         tensors = map(self.settle, given)
         grouped = tuple(
-            (
-                tuple(islice(tensors, self.attrs[arg.length_attr]))
-                if arg.length_attr
-                else next(tensors)
-            )
+            (tuple(islice(tensors, arg.length(self.attrs))) if arg.length_attr else next(tensors))
             for arg in args
         )
         complete = {attr.name: self.attrs[attr.name] for attr in self.op_def.attrs}
@@ -97,13 +98,16 @@ class _Binder:
                 f"{self.where(arg.name)} must be a list of tensors, but is {brief(value)}"
             )
         items = [self.interpret(arg, f"{arg.name}[{i}]", item) for i, item in enumerate(value)]
-        length = self.attrs.setdefault(arg.length_attr, len(items))
+        if arg.length_attr == arg.type:
+            self.infer_type_list(arg, items)
+        self.attrs.setdefault(arg.length_attr, len(items))
+        length = arg.length(self.attrs)
         if length != len(items):
             raise InvalidArgumentError(
                 f"{self.where(arg.name)} has {len(items)} tensors,"
                 f" but {arg.length_attr} is {length}"
             )
-        return items
+        return [item._replace(position=position) for position, item in enumerate(items)]
 
     def interpret(self, arg: ArgDef, label: str, value: Any) -> _Given:
         where = self.where(label)
@@ -114,7 +118,7 @@ class _Binder:
                 raise InvalidArgumentError(
                     f"{where} is {found.name!r} of {found.env!r}, not of {self.env!r}"
                 )
-        if not takes_reference(self.op_def, arg):
+        if arg.type == _RESOURCE or not takes_reference(self.op_def, arg):
             return _Given(arg, label, interpret(value, where) if found is None else found)
         if found is None and self.env.is_eager:
             found = view_of(value, where)
@@ -128,7 +132,8 @@ class _Binder:
         if not bound:
             raise InvalidArgumentError(f"{self.where(attr.name)} has no input to be inferred from")
         literals = [item.value for item in bound if isinstance(item.value, Literal)]
-        source = next((item for item in bound if not isinstance(item.value, Literal)), bound[0])
+        typed = [item for item in bound if not isinstance(item.value, Literal)]
+        source = min(typed, key=lambda item: self.is_hyperparameter(item.arg), default=bound[0])
         if isinstance(source.value, Literal):
             dtype = choose_dtype(literals, attr.choices)
         else:
@@ -137,16 +142,35 @@ class _Binder:
         self.attrs[attr.name] = check_type(dtype, attr.choices, where)
         self.sources[attr.name] = source.label
 
+    def infer_type_list(self, arg: ArgDef, items: list[_Given]) -> None:
+        choices = next(attr.choices for attr in self.op_def.attrs if attr.name == arg.type)
+        dtypes = (
+            check_type(
+                choose_dtype([value], choices) if isinstance(value, Literal) else value.dtype,
+                choices,
+                self.where(f"the dtype of {label}"),
+            )
+            for _, label, value, _ in items
+        )
+        self.attrs.setdefault(arg.type, tuple(dtypes))
+
     def settle(self, given: _Given) -> Tensor:
-        arg, label, value = given
-        dtype = dtype_of(arg, self.attrs)
+        arg, label, value, position = given
+        dtype = dtype_of(arg, self.attrs, position)
+        if arg.type == _RESOURCE and isinstance(value, Output) and value.is_reference:
+            return value
+        # A hyper-parameter keeps the precision of the arithmetic, not that of the storage.
+        precise = compute_dtype(dtype) if self.is_hyperparameter(arg) else dtype
         if isinstance(value, Literal):
-            # A hyper-parameter keeps the precision of the arithmetic, not that of the storage.
-            keeps_precision = arg.shape == () and isinstance(self.op_def.body, Kernel)
-            return value.adapt(compute_dtype(dtype) if keeps_precision else dtype)
+            return value.adapt(precise)
+        if value.dtype == precise:
+            return value
         reason = f" like {self.sources[arg.type]}" if arg.type in self.sources else ""
         check_dtype(value.dtype, dtype, self.where(label), reason)
         return value
+
+    def is_hyperparameter(self, arg: ArgDef) -> bool:
+        return arg.shape == () and not arg.is_ref and isinstance(self.op_def.body, Kernel)
 
     def where(self, label: str) -> str:
         return f"{self.op_def.name}: {label}"

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from .dtypes import FLOAT32, STRING, Array, DType, as_dtype, dtype_name
+from .dtypes import FLOAT32, FOREIGN, STRING, Array, DType, as_dtype, dtype_name
 from .errors import InvalidArgumentError, InvalidDataTypeError, ShapeMismatchError
 from .operand import Operand
 
@@ -76,8 +76,8 @@ class Literal:
 def can_hold(name: str, default: str | None) -> bool:
     """Whether a literal whose default dtype is named `default` may adapt to the dtype `name`."""
     if default is None or default == name:
-        return True
-    if default == "string" or name in ("string", "bool"):
+        return name not in FOREIGN
+    if default == "string" or name in ("string", "bool") or name in FOREIGN:
         return False
     return "float" in name or "float" not in default
 

@@ -31,6 +31,27 @@ _BY_NAME: dict[str, DType] = {name: np.dtype(name) for name in _NUMPY_NAMES} | {
 _NAMES: dict[DType, str] = {dtype: name for name, dtype in _BY_NAME.items()}
 
 
+# Other runtimes have these. They are the dtypes of bindings-only ops' outputs, never of arrays.
+# fmt: off
+FOREIGN = frozenset({
+    "complex64", "complex128", "qint8", "quint8", "qint16", "quint16", "qint32", "int2", "uint2",
+    "int4", "uint4", "float4_e2m1fn", "float8_e4m3fn", "float8_e4m3fnuz", "float8_e4m3b11fnuz",
+    "float8_e5m2", "float8_e5m2fnuz", "resource", "variant",
+})
+# fmt: on
+
+
+def as_any_dtype(value: object) -> DType:
+    """As `as_dtype`, but a foreign dtype is accepted too, as a record with one field of its name."""
+    if isinstance(value, str) and value in FOREIGN:
+        return np.dtype([(value, np.uint8)])
+    return value if isinstance(value, np.dtype) and _foreign_name(value) else as_dtype(value)
+
+
+def _foreign_name(dtype: DType) -> str | None:
+    return dtype.names[0] if dtype.names and dtype.names[0] in FOREIGN else None
+
+
 def as_dtype(value: object) -> DType:
     """The supported dtype that `value` spells: a name, a scalar type or a NumPy dtype."""
     if isinstance(value, str) and value in _BY_NAME:
@@ -52,7 +73,7 @@ def as_dtype(value: object) -> DType:
 
 def dtype_name(dtype: DType) -> str:
     """The name that specs use for `dtype`."""
-    return _NAMES.get(dtype) or _NAMES[as_dtype(dtype)]
+    return _NAMES.get(dtype) or _foreign_name(dtype) or _NAMES[as_dtype(dtype)]
 
 
 def compute_dtype(dtype: DType) -> DType:

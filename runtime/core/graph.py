@@ -96,6 +96,7 @@ class Graph(ExecutionEnvironment):
         super().__init__()
         self._nodes: dict[str, Node] = {}
         self._initializers: list[Node] = []
+        self._forward_of: dict[Operation, Operation] = {}  # what each backward kernel came from
         self._is_frozen = False
 
     @property
@@ -202,6 +203,9 @@ class Graph(ExecutionEnvironment):
         node = Node(scope, self._names.reserve(name), op_def, attrs, inputs, infos)
         return self._add(node).output(0)
 
+    def _note_backward(self, backward: Operation, forward: Operation) -> None:
+        self._forward_of[backward] = forward
+
     def _add(self, node: Node) -> Node:
         self._nodes[node.name] = node
         if self.is_initializer(node):
@@ -238,7 +242,7 @@ def _output_infos(op_def: OpDef, binding: Binding) -> tuple[TensorInfo, ...]:
         return intrinsic_outputs(kind, inputs, binding.attrs)
     shapes = infer_shapes(op_def, inputs, binding.attrs).outputs
     return tuple(
-        TensorInfo(dtype_of(arg, binding.attrs), shapes[index])
+        TensorInfo(dtype_of(arg, binding.attrs, index - span.start), shapes[index])
         for arg, span in spans(op_def.outputs, binding.attrs)
         for index in span
     )

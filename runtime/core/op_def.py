@@ -20,19 +20,26 @@ class ArgDef(NamedTuple):
     type: str  # the name of a type attribute if the op has one so named, else of a dtype
     shape: tuple[Dim, ...] | None = None  # None: not declared
     is_ref: bool = False  # an input: updated in place; an output: the first such input itself
-    length_attr: str | None = None  # set on lists
+    length_attr: str | None = None  # set on lists: an int attribute, or `type` if that is a list
     shape_function: str | None = None  # outputs: "module:function"
     shape_of: str | None = None  # outputs: the input whose shape it has
+
+    def length(self, attrs: Mapping[str, Any]) -> int:
+        """How many tensors this stands for."""
+        length = attrs[self.length_attr] if self.length_attr else 1
+        return len(length) if isinstance(length, tuple) else int(length)
 
 
 class AttrDef(NamedTuple):
     """An attribute: inferred from the inputs, required, or optional with a default."""
 
     name: str
-    kind: str  # bool, int, float, string, type, shape, tensor, or list(one of those)
+    kind: str  # bool, int, float, string, type, shape, tensor, function, or list(one of those)
     role: Literal["inferred", "required", "option"]
     default: Any = None  # a type is given by name, a list as a tuple
     choices: tuple[Any, ...] | None = None
+    minimum: int | None = None  # of an int, or of a list's length
+    spelled: str | None = None  # the name in the spec, where that is another
 
 
 class Kernel(NamedTuple):
@@ -139,6 +146,7 @@ class OpDef:
         body: Body | None = None,
         requires: Requires | None = None,
         gradients: Mapping[str, Gradient] | None = None,
+        math: str = "",
     ) -> None:
         self.pack = pack
         self.name = name
@@ -149,6 +157,7 @@ class OpDef:
         self.body = body  # None: bindings only
         self.requires = requires
         self.gradients = gradients or {}  # by input; that of any other is not available
+        self.math = math  # a digest of the spec's body, the same in every release
         self.is_update = any(arg.is_ref for arg in inputs)
         self.calls: dict[bytes, object] = {}  # prepared calls by signature: see calls/cache.py
         # The positions of the inputs that an eager result's lineage follows. An update's has none.

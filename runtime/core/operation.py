@@ -172,7 +172,7 @@ def spans(args: tuple[ArgDef, ...], attrs: Mapping[str, Any]) -> Iterator[tuple[
     """Each argument with its positions among the flattened tensors."""
     start = 0
     for arg in args:
-        stop = start + (attrs[arg.length_attr] if arg.length_attr else 1)
+        stop = start + arg.length(attrs)
         yield arg, range(start, stop)
         start = stop
 

@@ -230,7 +230,7 @@ class _Inference:
         return (self.id_count, *shape[1:])
 
     def output_shapes(self, arg: ArgDef) -> list[Shape]:
-        count = self.attrs[arg.length_attr] if arg.length_attr else 1
+        count = arg.length(self.attrs)
         if arg.shape_function is not None:
             shapes = self.call_shape_function(arg, arg.shape_function)
         elif arg.is_ref or arg.shape_of is not None:

@@ -46,6 +46,11 @@ YAML = [
      "*a14", "more than 200,000 values"),
 ]
 RECORDS = [
+    ("# op: Foo\n", "#", "no op is defined here"),
+    (spec(kernel="y = x", attrs="{T: all}"), "x", "only an op without a body or 'requires' can take complex64"),
+    (spec(attrs="{T: {type: list(type)}}", outputs=None, inputs="{x: list(T)}"), "list(T)", "stands alone"),
+    (option("{type: float, default: 1, minimum: 0}"), "0", "only an int or a list has a 'minimum'"),
+    (option("{type: int, default: 1, minimum: 2}"), "1", "below the minimum of 'a', 2"),
     ("- 3\n", "3", "expected a mapping for an op, found '3'"),
     (spec(op=None), "", "a record needs 'op'"),
     (spec(summary=None), "Foo", "Foo needs 'summary'"),

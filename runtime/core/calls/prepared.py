@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from ..dtypes import Array
 from ..errors import FailedPreconditionError
 from ..op_def import Intrinsic, OpDef, PythonBody
+from ..operation import map_tensors
+from ..shape_rules import TensorInfo
 from .failures import explain
 from .library import library
 from .python_body import PythonCall
@@ -28,13 +30,16 @@ class PreparedCall:
         body = op_def.body
         if body is None or isinstance(body, Intrinsic):
             raise FailedPreconditionError(
-                f"{op_def.name} has no kernel: its spec gives no `kernel`, `c` or `python` body"
+                f"{op_def.name} has no kernel: it is bindings only. To run it here, copy its spec "
+                "into a pack of your own and add a `kernel`, `c` or `python` body"
             )
-        self.signature = Signature(op_def, inputs, attrs)
+        self.signature = Signature(op_def, map_tensors(_info, inputs), attrs)
         arrays = flatten(inputs)
+        self.signature.check_state(arrays)
         self._copied = self.signature.slots_to_copy(arrays)
         self.record = Record(self.signature, _with_copies(arrays, self._copied))
-        self._python = PythonCall(self.signature, body) if isinstance(body, PythonBody) else None
+        is_python = isinstance(body, PythonBody) and not self.record.has_body
+        self._python = PythonCall(self.signature, cast(PythonBody, body)) if is_python else None
 
     @property
     def needs_python(self) -> bool:
@@ -79,6 +84,10 @@ class PreparedCall:
         record = Record(self.signature, arrays) if stale else self.record
         call = record.allowing_overlap()
         return self._run(record, library().address(call), arrays)
+
+
+def _info(array: Array) -> TensorInfo:
+    return TensorInfo(array.dtype, array.shape, array)
 
 
 def _with_copies(arrays: Arrays, slots: list[int]) -> Arrays:

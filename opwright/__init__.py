@@ -12,8 +12,8 @@ if TYPE_CHECKING:
     from .generator.errors import OpwrightError
     from .ops import Ops
     from .packs.loading import load
-    from .runtime import collections
-    from .runtime import training
+    from .runtime import optimizers
+    from .runtime import collections, training
     from .runtime.autodiff import Aggregation, Gating, IndexedSlices, gradients
     from .runtime.collections import Keys, get_or_create_counter, set_random_seed, total_loss
     from .runtime.core import (
@@ -104,6 +104,7 @@ __all__ = [
     "local_variable",
     "op_class",
     "ops",
+    "optimizers",
     "partitioners",
     "random",
     "regularizers",
@@ -126,6 +127,7 @@ _MODULES = {
     "load": ".packs.loading",
     "gradients": ".runtime.autodiff",
     "ops": ".ops",
+    "optimizers": ".runtime.optimizers",
     "training": ".runtime.training",
     "Saver": ".runtime.saving",
     "export_graph": ".runtime.saving",

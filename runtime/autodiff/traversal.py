@@ -44,7 +44,7 @@ class _Partitioned(Protocol):
 
 
 @overload
-def gradients(  # type: ignore[overload-overlap]
+def gradients(
     ys: Operands,
     xs: _Partitioned,
     *,

@@ -50,14 +50,15 @@ class Resource:
     is_initialized: Operand[np.bool_]
 
     def __post_init__(self) -> None:
-        # Unwrapped, so that two records of the same ops are equal.
         for name, kind in (("handle", Operand), ("initialize_op", Op), ("is_initialized", Operand)):
-            value = getattr(self, name)
-            if not isinstance(value, kind):
+            if not isinstance(value := getattr(self, name), kind):
                 raise InvalidDataTypeError(
                     f"a resource's {name} must be an {kind.__name__}, but is {brief(value)}"
                 )
-            object.__setattr__(self, name, value.op if kind is Op else value.as_output())
+        # Unwrapped, so that two records of the same ops are equal.
+        object.__setattr__(self, "handle", self.handle.as_output())
+        object.__setattr__(self, "initialize_op", self.initialize_op.op)
+        object.__setattr__(self, "is_initialized", self.is_initialized.as_output())
 
 
 @dataclass(frozen=True)

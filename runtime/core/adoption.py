@@ -11,7 +11,7 @@ from .conversion import storage_alignment
 from .dtypes import Array
 
 
-def adopted(holder: list[Any], index: int = 0) -> Array | None:
+def adopted(holder: list[Any] | dict[int, Any], index: int = 0) -> Array | None:
     """`holder[index]` as storage, if it is laid out as such and only `holder` leads to its memory.
 
     As NumPy does for its temporaries, this goes by reference counts.

@@ -63,7 +63,7 @@ class VariableStore(Mapping[str, _Stored]):
     Each environment has one. Another is a separate sharing space.
     """
 
-    __eq__, __hash__ = object.__eq__, object.__hash__  # type: ignore[assignment]
+    __eq__, __hash__ = object.__eq__, object.__hash__  # a store is not its contents
 
     def __init__(self) -> None:
         self._entries: dict[str, _Stored] = {}

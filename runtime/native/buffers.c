@@ -45,14 +45,14 @@ static void *take_spare(int i) {
   return taken.data;
 }
 
+/* Huge buffers start on a page, as variables do, so that a variable can adopt one. */
 static void *allocate_fresh(size_t capacity) {
+  const bool is_huge = capacity >= HUGE_PAGE_WORTHY_BYTES;
   void *data;
-  if (posix_memalign(&data, OW_CACHE_LINE, capacity) != 0) return NULL;
+  if (posix_memalign(&data, is_huge ? (size_t)sysconf(_SC_PAGESIZE) : OW_CACHE_LINE, capacity) != 0)
+    return NULL;
 #ifdef MADV_HUGEPAGE
-  if (capacity >= HUGE_PAGE_WORTHY_BYTES) {
-    const size_t to_next_page = -(uintptr_t)data % (size_t)sysconf(_SC_PAGESIZE);
-    madvise((char *)data + to_next_page, capacity - to_next_page, MADV_HUGEPAGE);
-  }
+  if (is_huge) madvise(data, capacity, MADV_HUGEPAGE);
 #endif
   return data;
 }

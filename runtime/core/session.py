@@ -4,22 +4,22 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import lru_cache
-from typing import Any, Self, overload
+from functools import lru_cache, partial
+from typing import Any, Self, TextIO, overload
+
+import numpy as np
 
 from .aliases import ArrayOf
 from .conversion import new_storage, to_array
-from .dtypes import Array
-from .errors import FailedPreconditionError, InvalidArgumentError, ShapeMismatchError
+from .dtypes import STRING, Array
+from .errors import FailedPreconditionError, InvalidArgumentError
 from .graph import Graph
-from .interpreter import run_schedule, stored
 from .operand import Composite, Op, Operand, Output, T
 from .operation import Operation, intrinsic_kind
-from .schedule import make_schedule
-from .shape_rules import is_compatible
+from .plans import Plan, Profile, State, describe
 from .variable import Variable
 
-_CACHED_SCHEDULES = 64
+_CACHED_PLANS = 64
 
 Feeds = Mapping[Any, object]  # the keys are operands or their names
 Targets = Op | str | Iterable[Op | str]
@@ -28,21 +28,21 @@ Targets = Op | str | Iterable[Op | str]
 class Session:
     """One set of values for a graph's variables. Several threads may run it at once.
 
-    With `auto_init`, each run first executes the initializers that have not run yet.
+    With `auto_init`, each run first executes the initializers that have not run yet. With `fuse`,
+    chains of element-wise ops make one pass over memory; results are the same either way.
     """
 
-    def __init__(self, graph: Graph, *, auto_init: bool = True) -> None:
+    def __init__(self, graph: Graph, *, auto_init: bool = True, fuse: bool = True) -> None:
         if not isinstance(graph, Graph):
             raise InvalidArgumentError(f"a Session runs a Graph, but got {graph!r}")
         graph._check_open()
         self._graph = graph
         self._auto_init = auto_init
         self._is_closed = False
-        self._variables: dict[Operation, Array] = {}
-        self._finished: set[Operation] = set()  # the initializers that have run
+        self._state = State()
         self._initialized_count = 0  # all of the graph's first so many have
         self._init_lock = threading.RLock()
-        self._schedule = lru_cache(_CACHED_SCHEDULES)(make_schedule)
+        self._plan = lru_cache(_CACHED_PLANS)(partial(Plan, fuse=fuse))
 
     @property
     def graph(self) -> Graph:
@@ -62,31 +62,45 @@ class Session:
         A fetch is an operand or a name, or lists, tuples and dicts of them. An op that is no
         operand runs as a target and gives `None`. A fetched `Variable` is read last.
         """
-        self._check_open()
-        wanted: list[Output[Any] | Operation] = []
-        _map_nested(lambda fetch: wanted.append(self._resolve(fetch)), fetches)
-        listed = [targets] if isinstance(targets, Op | str) else targets
-        fed = self._check_feeds(feeds)
-        schedule = self._schedule(
-            tuple(item for item in wanted if isinstance(item, Output)),
-            (
-                *(item for item in wanted if isinstance(item, Operation)),
-                *(self._resolve(target).op for target in listed),
-            ),
-            tuple(fed),
-        )
-        if self._auto_init and self._initialized_count < len(self._graph._initializers):
-            # Feeding anything else overrides it for this run, which must not reach the state.
-            self._initialize({key: value for key, value in fed.items() if _is_placeholder(key.op)})
-        values = iter(run_schedule(schedule, list(fed.values()), self._variables, self._finished))
-        results = (next(values) if isinstance(item, Output) else None for item in wanted)
-        return _map_nested(lambda _: next(results), fetches)
+        keys, values = _split(feeds)
+        return _Request(self, fetches, keys, targets)(*values)
 
     def make_callable(
         self, fetches: object, feeds: Sequence[object] = (), targets: Targets = ()
     ) -> Callable[..., Any]:
         """`run` as a function of the values of `feeds`, which resolves its arguments only once."""
-        return lambda *values: self.run(fetches, dict(zip(feeds, values, strict=True)), targets)
+        # A copy of the nesting, since the caller may go on to change a list.
+        return _Request(self, _map_nested(lambda fetch: fetch, fetches), feeds, targets)
+
+    def explain(
+        self,
+        fetches: object = (),
+        feeds: Feeds | None = None,
+        targets: Targets = (),
+        *,
+        file: TextIO | None = None,
+    ) -> None:
+        """Print the plan that `run` would follow once the variables are initialised."""
+        keys, values = _split(feeds)
+        request = _Request(self, fetches, keys, targets)
+        print(describe(request.plan().table(self._state, request.arrays(values))), file=file)
+
+    def profile(
+        self,
+        fetches: object = (),
+        feeds: Feeds | None = None,
+        targets: Targets = (),
+        *,
+        runs: int = 1,
+    ) -> Profile:
+        """Really `run`, so many times, and time each step."""
+        if not isinstance(runs, int) or runs < 1:
+            raise InvalidArgumentError(f"runs is {runs!r}, but must be an integer of at least 1")
+        keys, values = _split(feeds)
+        request, profile = _Request(self, fetches, keys, targets), Profile()
+        for _ in range(runs):
+            request.run(values, profile)
+        return profile
 
     def initialize(self, feeds: Feeds | None = None) -> None:
         """Run the initializers that have not run yet, in creation order."""
@@ -103,8 +117,8 @@ class Session:
     def close(self) -> None:
         """Free the variables, and refuse further runs."""
         self._is_closed = True
-        self._variables = {}
-        self._schedule.cache_clear()
+        self._state = State()
+        self._plan.cache_clear()
 
     def __enter__(self) -> Self:
         self._check_open()
@@ -121,8 +135,8 @@ class Session:
     def _initialize(self, fed: dict[Output[Any], Array]) -> None:
         with self._init_lock:
             added = self._graph._initializers[self._initialized_count :]
-            pending = [node for node in added if node not in self._finished]
-            self._run_initializers(pending, fed, self._finished)
+            pending = [node for node in added if node not in self._state.finished]
+            self._run_initializers(pending, fed, self._state.finished)
             self._initialized_count += len(added)
 
     def _run_initializers(
@@ -132,33 +146,34 @@ class Session:
         skipped: set[Operation] | frozenset[Operation],
     ) -> None:
         targets = [node for node in nodes if not _is_placeholder(node)]
-        schedule = make_schedule((), targets, tuple(fed), skipped)
-        run_schedule(schedule, list(fed.values()), self._variables, self._finished)
+        Plan((), targets, tuple(fed), finished=skipped).run_carefully(self._state, [*fed.values()])
 
     def _storage(self, variables: Sequence[Variable[Any]]) -> list[Array]:
         """The variables' own memory, as a run would find it."""
-        if any(variable.op not in self._variables for variable in variables):
+        if any(variable.op not in self._state.variables for variable in variables):
             self.run()
-        return [stored(variable.op, self._variables) for variable in variables]
+        return [self._state.storage(variable.op) for variable in variables]
 
     def _storage_to_restore(self, variable: Variable[Any]) -> Array:
         """The variable's own memory, or else new memory for `_adopt_restored`."""
-        storage = self._variables.get(variable.op)
+        storage = self._state.variables.get(variable.op)
         return new_storage(variable.shape, variable.dtype) if storage is None else storage
 
     def _adopt(self, handle: Operation, array: Array) -> None:
         """Make `array` itself the storage of this VarHandleOp."""
-        self._variables[handle] = array
+        self._state.variables[handle] = array
 
     def _adopt_restored(self, arrays: Mapping[Variable[Any], Array]) -> None:
         """Count these variables as initialised, and their initial values as not needed."""
         with self._init_lock:
-            self._variables.update((variable.op, array) for variable, array in arrays.items())
+            self._state.variables.update((variable.op, array) for variable, array in arrays.items())
             pending = [variable.initializer.op for variable in arrays]
             while pending:
                 node = pending.pop()
-                if node._scope.is_init and node not in self._finished:
-                    self._finished.add(node)  # it still runs for whatever else needs its value
+                if node._scope.is_init and node not in self._state.finished:
+                    self._state.finished.add(
+                        node
+                    )  # it still runs for whatever else needs its value
                     pending += (each.op for each in node.inputs if not each.op.op_def.is_update)
 
     def _resolve(self, item: Any) -> Output[Any] | Operation:
@@ -171,25 +186,95 @@ class Session:
         )
         return resolved
 
-    def _check_feeds(self, feeds: Feeds | None) -> dict[Output[Any], Array]:
-        if feeds is not None and not isinstance(feeds, Mapping):
-            raise InvalidArgumentError(
-                f"feeds must map operands to values, but is a {type(feeds).__name__}"
-            )
-        fed: dict[Output[Any], Array] = {}
-        for key, value in (feeds or {}).items():
+    def _resolve_feeds(self, keys: Iterable[object]) -> tuple[Output[Any], ...]:
+        fed: dict[Output[Any], None] = {}
+        for key in keys:
             output = self._resolve(key)
             if not isinstance(output, Output) or output.is_reference:
                 raise InvalidArgumentError(f"only a value can be fed, and {output!r} is not one")
-            where = f"the feed for {output.name!r}"
             if output in fed:
-                raise InvalidArgumentError(f"{where} is given twice")
-            fed[output] = array = to_array(value, output.dtype, where, copy=False)
-            if not is_compatible(array.shape, output.shape):
-                raise ShapeMismatchError(
-                    f"{where} has shape {array.shape}, but must have shape {output.shape}"
-                )
-        return fed
+                raise InvalidArgumentError(f"the feed for {output.name!r} is given twice")
+            fed[output] = None
+        return tuple(fed)
+
+    def _check_feeds(self, feeds: Feeds | None) -> dict[Output[Any], Array]:
+        keys, values = _split(feeds)
+        request = _Request(self, (), keys, ())
+        return dict(zip(request.feeds, request.arrays(values), strict=True))
+
+
+class _Request:
+    """The arguments of a run but for the fed values, resolved."""
+
+    def __init__(
+        self, session: Session, fetches: object, feeds: Sequence[object], targets: Targets
+    ) -> None:
+        session._check_open()
+        resolve = session._resolve
+        wanted: list[Output[Any] | Operation] = []
+        _map_nested(lambda fetch: wanted.append(resolve(fetch)), fetches)
+        self._nest = fetches
+        self._is_single = isinstance(fetches, str | Op) and not isinstance(fetches, Composite)
+        self._is_value = [isinstance(item, Output) for item in wanted]
+        listed = [targets] if isinstance(targets, str | Op) else targets
+        self._fetches = tuple([item for item in wanted if isinstance(item, Output)])
+        self._targets = (
+            *[item for item in wanted if not isinstance(item, Output)],
+            *[resolve(target).op for target in listed],
+        )
+        self.feeds = session._resolve_feeds(feeds)
+        self._dtypes = [feed.dtype for feed in self.feeds]
+        self._session = session
+        self._plan: Plan | None = None
+
+    def plan(self) -> Plan:
+        if self._plan is None:
+            self._plan = self._session._plan(self._fetches, self._targets, self.feeds)
+        return self._plan
+
+    def arrays(self, values: Sequence[Any]) -> list[Array]:
+        """The fed values as arrays of the right dtypes. The plan checks their shapes."""
+        if len(values) != len(self.feeds):
+            raise InvalidArgumentError(
+                f"expected a value for each of {len(self.feeds)} feeds, but got {len(values)}"
+            )
+        return [
+            (
+                value
+                if type(value) is np.ndarray and value.dtype is dtype and dtype is not STRING
+                else to_array(value, dtype, f"the feed for {feed.name!r}", copy=False)
+            )
+            for value, dtype, feed in zip(values, self._dtypes, self.feeds, strict=False)
+        ]
+
+    def run(self, values: Sequence[Any], profile: Profile | None = None) -> list[Array]:
+        session = self._session
+        session._check_open()
+        arrays, plan = self.arrays(values), self._plan or self.plan()
+        if session._auto_init and session._initialized_count < len(session._graph._initializers):
+            plan.check_shapes(arrays)
+            # Feeding anything else overrides it for this run, which must not reach the state.
+            fed = zip(self.feeds, arrays, strict=True)
+            session._initialize({key: value for key, value in fed if _is_placeholder(key.op)})
+        return plan.run(session._state, arrays, profile)
+
+    def __call__(self, *values: object) -> Any:
+        arrays = self.run(values)
+        if self._is_single:
+            return arrays[0] if arrays else None
+        fetched = iter(arrays)
+        results = iter([next(fetched) if is_value else None for is_value in self._is_value])
+        return _map_nested(lambda _: next(results), self._nest)
+
+
+def _split(feeds: Feeds | None) -> tuple[list[object], list[object]]:
+    if feeds is None:
+        return [], []
+    if not isinstance(feeds, dict | Mapping):
+        raise InvalidArgumentError(
+            f"feeds must map operands to values, but is a {type(feeds).__name__}"
+        )
+    return list(feeds), list(feeds.values())
 
 
 def _is_placeholder(node: Operation) -> bool:

@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 
 from ..core import Backward, Shape, ShapeMismatchError, TensorInfo
+from ..core.calls.stand_in import with_stand_in
 from ..core.dtypes import FLOAT32, Array
 from ..core.shape_rules import Sizes
+from . import _blas
 
 
 @np.errstate(all="ignore")
@@ -22,6 +24,7 @@ def _product(a: Array, b: Array, transpose_a: bool, transpose_b: bool) -> Array:
     return product.astype(dtype, copy=False)
 
 
+@with_stand_in(_blas.product)
 def mat_mul(a: Array, b: Array, *, transpose_a: bool, transpose_b: bool) -> Array:
     return _product(a, b, transpose_a, transpose_b)
 

@@ -31,3 +31,29 @@ def run_known(
     op_def: object, inputs: Sequence[object], attrs: Mapping[str, Any] | None, env: object, /
 ) -> tuple[Mapping[str, Any], _Arrays] | None:
     """Run a remembered call on raw arguments. None if it is unknown or fails its checks."""
+
+# A run of the `ow_plan` at the address `plan` keeps its cells at the address `cells`.
+
+def find_awkward(arrays: Sequence[object], first_state: int, /) -> tuple[int, ...]:
+    """The positions of arrays that are strided or unaligned, or else read-only state."""
+
+def start_plan(plan: int, cells: int, arrays: Sequence[object], /) -> None:
+    """Set up the cells, and lend `arrays` to the first of them."""
+
+def run_steps(plan: int, cells: int, position: int, times: int, /) -> int:
+    """Run steps from `position` on, up to the end or to one that Python must run. Returns which.
+
+    Signals are handled on the way. `times` is 0, or the address of two int64 for each step.
+    """
+
+def put(cells: int, cell: int, array: object, /) -> None:
+    """Lend an array to a cell."""
+
+def take(cells: int, cell: int, dtype: np.dtype[Any], shape: tuple[int | None, ...], /) -> Any:
+    """An array of what C wrote in a cell, to which it is then lent. None is the cell's length."""
+
+def release(cells: int, first: int, count: int, /) -> None:
+    """Free the buffers that these cells own."""
+
+def nanoseconds() -> int:
+    """The clock that times the steps."""

@@ -30,7 +30,8 @@ typedef enum {
   OW_SCALAR_FLOAT,
   OW_SCALAR_STRING,
   OW_SCALAR_INTS, /* `integer` counts the items */
-  OW_SCALAR_FLOATS
+  OW_SCALAR_FLOATS,
+  OW_SCALAR_LENGTH /* the size of axis 0 of slot `integer` */
 } ow_scalar_kind;
 
 /* Where one ow_value comes from. */
@@ -82,6 +83,7 @@ typedef struct {
   int64_t scratch_rows, cost;
   int ids_slot;      /* sparse updates, else -1 */
   int64_t row_count; /* the bound on those ids */
+  int64_t temporary_bytes; /* fused loops: the scratch that each element of a tile needs */
 } ow_iteration;
 
 /* The result is for `free`. NULL when memory has run out. */
@@ -131,6 +133,59 @@ typedef struct ow_lock {
 
 void ow_acquire(ow_lock *lock);
 void ow_release(ow_lock *lock); /* does nothing to a lock that is not held */
+
+/* ---- Plans ---- */
+
+#define OW_MAX_OPERANDS 32
+#define OW_MAX_MEMBERS 24
+
+/* Where a fused kernel finds an operand: among the walk's, or else in a temporary. */
+typedef struct {
+  int operand;    /* of the walk, or -1 */
+  int64_t offset; /* of the temporary, in bytes for each element of the tile */
+  int64_t compute_size;
+  int rounds_to; /* the 16-bit ow_dtype of a result that later members read, or -1 */
+} ow_port;
+
+/* One kernel of a fused group. */
+typedef struct {
+  const ow_call *call; /* as it would run alone */
+  const int *slots;    /* for each of its inputs, the group's slot, or -1 for a member's result */
+  int port_count;
+  const ow_port *ports;
+} ow_member;
+
+/* Makes a call that was prepared for one leading size serve any. */
+typedef struct {
+  const bool *is_open;           /* by slot: axis 0 has that size */
+  const ow_iteration *iteration; /* of a kernel, whose axis 0 has it too */
+} ow_resizing;
+
+typedef struct {
+  const ow_call *call;         /* NULL for a step that only Python can run */
+  const ow_resizing *resizing; /* NULL if all its sizes are fixed */
+  const ow_member *members;    /* a fused step runs these in place of the call's body */
+  int member_count, release_count;
+  const int *cells; /* one for each slot of the call, then those that nothing later needs */
+} ow_step;
+
+/* Where one tensor of a run is. An output whose `data` is NULL gets a buffer from its step. */
+typedef struct {
+  char *data;
+  int64_t length; /* of axis 0, where the plan leaves that open */
+  int64_t bytes;  /* of a buffer that is the run's to release, else -1 */
+} ow_cell;
+
+/* It never changes. A run keeps its cells at the start of its arena. */
+typedef struct {
+  int64_t step_count, cell_count, most_slots;
+  const ow_step *steps;
+  const char *const *constants; /* by cell, or NULL */
+  const int64_t *offsets;       /* by cell: its place in the arena, or 0 for none */
+} ow_plan;
+
+/* The ow_entry of a matrix product. blas.c lists its scalars. */
+const void *ow_product_entry(void);
 
 /* ---- Threads, instruction sets and tables ---- */
 

@@ -253,5 +253,7 @@ PyMODINIT_FUNC PyInit__dispatch(void) {
   import_array();
   calls_name = PyUnicode_InternFromString("calls");
   if (!calls_name || !ow_init_signatures() || !ow_init_outputs()) return NULL;
-  return PyModule_Create(&definition);
+  PyObject *module = PyModule_Create(&definition);
+  if (module && PyModule_AddFunctions(module, ow_plan_methods) < 0) Py_CLEAR(module);
+  return module;
 }

@@ -54,6 +54,9 @@ bool ow_init_outputs(void);
 /* A fresh, contiguous and uninitialised array. */
 PyObject *ow_new_array(PyObject *dtype, int64_t itemsize, int64_t rank, const int64_t *shape);
 
+/* The module's functions that run plans. */
+extern PyMethodDef ow_plan_methods[];
+
 /* An array of what a body wrote. If it takes over the buffer, `output->data` becomes NULL. */
 PyObject *ow_adopt_output(PyObject *dtype, ow_sized_output *output);
 

@@ -19,12 +19,26 @@ void *ow_take_buffer(size_t bytes);
 void *ow_resize_buffer(void *data, size_t bytes);
 void ow_release_buffer(void *data, size_t bytes);
 
+void ow_start_plan(const ow_plan *plan, ow_cell *cells);
+
+/* Runs steps from `*position`, and leaves it at the first that has not run. True means that this
+ * step is the caller's to run; false that the plan has ended, or paused so that signals can be
+ * handled. `times`, unless NULL, takes the start and the end of each step, in nanoseconds. */
+bool ow_run_steps(const ow_plan *plan, ow_cell *cells, int64_t *position, int64_t *times);
+
+void ow_release_cell(ow_cell *cell);
+int64_t ow_nanoseconds(void);
+
 /* What `_dispatch`, which is a separate library, calls in this one. */
 typedef struct {
   ow_status (*run)(const ow_call *call, char *const *data, ow_error *error);
   void *(*take_buffer)(size_t bytes);
   void *(*resize_buffer)(void *data, size_t bytes);
   void (*release_buffer)(void *data, size_t bytes);
+  void (*start_plan)(const ow_plan *plan, ow_cell *cells);
+  bool (*run_steps)(const ow_plan *plan, ow_cell *cells, int64_t *position, int64_t *times);
+  void (*release_cell)(ow_cell *cell);
+  int64_t (*nanoseconds)(void);
 } ow_exports;
 
 static inline int64_t ow_smaller(int64_t a, int64_t b) { return a < b ? a : b; }

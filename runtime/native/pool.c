@@ -85,7 +85,7 @@ static void spin(unsigned turn) {
 #endif
 }
 
-static int64_t nanoseconds(void) {
+int64_t ow_nanoseconds(void) {
   struct timespec now;
   clock_gettime(CLOCK_MONOTONIC, &now);
   return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
@@ -100,10 +100,10 @@ static void sleep_until_invited(worker *self) {
 }
 
 static void await_invitation(worker *self) {
-  const int64_t deadline = nanoseconds() + SPIN_NANOSECONDS;
+  const int64_t deadline = ow_nanoseconds() + SPIN_NANOSECONDS;
   for (unsigned turn = 1; !self->is_invited; turn++) {
     spin(turn);
-    if (turn % SPINS_PER_YIELD == 0 && nanoseconds() > deadline) sleep_until_invited(self);
+    if (turn % SPINS_PER_YIELD == 0 && ow_nanoseconds() > deadline) sleep_until_invited(self);
   }
   self->is_invited = false;
 }

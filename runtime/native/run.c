@@ -33,6 +33,7 @@ void ow_read_scalars(const ow_call *call, const ow_function *function, char *con
       case OW_SCALAR_STRING: value->as_string = source->items; break;
       case OW_SCALAR_INTS: value->as_ints = (ow_int_list){source->items, integer}; break;
       case OW_SCALAR_FLOATS: value->as_floats = (ow_float_list){source->items, integer}; break;
+      case OW_SCALAR_LENGTH: value->as_int64 = call->slots[integer].shape[0]; break;
     }
   }
 }
@@ -64,7 +65,7 @@ static ow_status run_passes(const ow_call *call, ow_pass *pass, ow_error *error)
 }
 
 /* Every thread's workspace is allocated here, so that none can fail after another has written. */
-static char *allocate_workspace(const ow_walk *walk, int threads) {
+char *ow_allocate_workspace(const ow_walk *walk, int threads) {
   size_t bytes;
   if (__builtin_mul_overflow(walk->workspace_bytes, threads, &bytes)) return NULL;
   return aligned_alloc(OW_CACHE_LINE, bytes);
@@ -83,7 +84,8 @@ static ow_status run_kernel(const ow_call *call, char *const *data, ow_error *er
       .params = params,
       .threads = ow_threads_for(walk->is_sparse ? walk->id_count : walk->tile_count, walk->work),
   };
-  pass.workspace = walk->workspace_bytes ? allocate_workspace(walk, pass.threads) : &no_workspace;
+  pass.workspace =
+      walk->workspace_bytes ? ow_allocate_workspace(walk, pass.threads) : &no_workspace;
   if (!pass.workspace) return OW_NO_MEMORY;
   ow_read_scalars(call, &call->body, data, scalars);
 
@@ -118,6 +120,9 @@ ow_status ow_run(const ow_call *call, char *const *data, ow_error *error) {
 }
 
 const void *ow_get_exports(void) {
-  static const ow_exports exports = {ow_run, ow_take_buffer, ow_resize_buffer, ow_release_buffer};
+  static const ow_exports exports = {
+      ow_run,        ow_take_buffer, ow_resize_buffer, ow_release_buffer,
+      ow_start_plan, ow_run_steps,   ow_release_cell,  ow_nanoseconds,
+  };
   return &exports;
 }

@@ -10,4 +10,10 @@ void ow_read_scalars(const ow_call *call, const ow_function *function, char *con
 ow_status ow_run_check(const ow_call *call, char *const *data, ow_error *error);
 ow_status ow_run_body(const ow_call *call, char *const *data, ow_error *error);
 
+/* For `free`. NULL when memory has run out. */
+char *ow_allocate_workspace(const ow_walk *walk, int threads);
+
+/* Runs a fused step's members on the walk of `call`. After a failure nothing was written. */
+bool ow_run_fused(const ow_step *step, const ow_call *call, char *const *data);
+
 #endif

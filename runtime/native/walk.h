@@ -40,6 +40,11 @@ struct ow_walk {
   ow_walk_operand operands[];
 };
 
+/* The elements of a tile, rounded up so that buffers of that many are whole cache lines. */
+static inline int64_t ow_tile_capacity(const ow_walk *walk) {
+  return ow_divide_up(walk->tile_rows * walk->tile_n, OW_CACHE_LINE) * OW_CACHE_LINE;
+}
+
 /* One traversal of the operands, by the precheck or by the loop. Its threads share this. */
 typedef struct {
   const ow_walk *walk;

@@ -158,7 +158,7 @@ static int64_t reserve(ow_walk *walk, int64_t bytes) {
   return offset;
 }
 
-static void lay_out_workspace(ow_walk *walk, int64_t scratch_rows) {
+static void lay_out_workspace(ow_walk *walk, const ow_iteration *iteration) {
   const int64_t n = ow_smaller(walk->tile_n, UNALLOCATABLE);
   FOR_EACH_OPERAND(operand, walk) {
     if (!operand->is_staged) continue;
@@ -168,7 +168,8 @@ static void lay_out_workspace(ow_walk *walk, int64_t scratch_rows) {
     operand->offset = reserve(walk, one_row ? row_bytes : row_bytes * walk->tile_rows);
   }
   const int64_t longest_row = walk->joins_rows ? n * walk->tile_rows : n;
-  walk->scratch_offset = reserve(walk, scratch_rows * longest_row * 8);
+  walk->scratch_offset = reserve(walk, iteration->scratch_rows * longest_row * 8 +
+                                           iteration->temporary_bytes * ow_tile_capacity(walk));
 }
 
 static double estimate_work(ow_walk *walk, int64_t work_per_element) {
@@ -198,9 +199,10 @@ ow_walk *ow_plan_walk(const ow_slot *slots, const ow_iteration *iteration) {
   const int64_t work_per_element =
       ow_larger(1, iteration->cost) + walk->operand_count * OW_WORK_PER_ACCESS + staged_bytes;
   int64_t elements = TILE_WORK / work_per_element;
-  if (walk->is_staged) elements = ow_smaller(elements, STAGING_BYTES / staged_bytes);
+  const int64_t buffered_bytes = staged_bytes + iteration->temporary_bytes;
+  if (buffered_bytes) elements = ow_smaller(elements, STAGING_BYTES / buffered_bytes);
   choose_tiles(walk, iteration->whole_rows, elements);
-  lay_out_workspace(walk, iteration->scratch_rows);
+  lay_out_workspace(walk, iteration);
   walk->work = estimate_work(walk, work_per_element);
   return walk;
 }

@@ -122,10 +122,10 @@ def test_a_long_chain_needs_no_recursion(lazy, session):
     assert session.run(link) == 100_000
 
 
-def test_the_cache_of_schedules_is_bounded(lazy, session):
+def test_the_cache_of_plans_is_bounded(lazy, session):
     constants = [lazy.constant(number) for number in range(100)]
     assert [session.run(x) for x in constants + constants[-1:]] == [*range(100), 99]
-    cache = session._schedule.cache_info()
+    cache = session._plan.cache_info()
     assert cache.currsize < 100 and cache.hits == 1
 
 

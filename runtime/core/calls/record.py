@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Mapping
 from functools import cache
 from math import prod
 from typing import Any, cast
 
 from ..dtypes import Array, DType, compute_dtype, dtype_name
-from ..op_def import CBody, Dim, Kernel, PythonBody, Requires
+from ..op_def import CBody, Dim, Kernel, Requires
 from .library import find_entry, library
 from .signature import Arrays, Signature, Slot
+from .stand_in import find_stand_in
 
 _DTYPES = (
     *("bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"),
@@ -22,22 +24,37 @@ Sizes = tuple[int, ...]
 
 
 class Record:
-    """Owns an `ow_call` for inputs laid out as `arrays` are, and all that it points to."""
+    """Owns an `ow_call` for inputs laid out as `arrays` are, and all that it points to.
 
-    def __init__(self, signature: Signature, arrays: Arrays) -> None:
+    Without `arrays` the inputs are contiguous. Each dimension in `lengths` is read, at every call,
+    from axis 0 of that slot.
+    """
+
+    def __init__(
+        self, signature: Signature, arrays: Arrays = (), lengths: Mapping[str, int] | None = None
+    ) -> None:
         native = library()
         self._signature = signature
         self._ffi, self._lib, self._isa = native.ffi, native.lib, native.isa
         self._owned: list[Any] = []
         body, requires = signature.op_def.body, signature.op_def.requires
+        self._lengths = lengths or {}
+        self._strided = {i: array for i, array in enumerate(arrays) if not array.flags.c_contiguous}
+        self.reads_length = False  # some scalar is one of `lengths`
+        self.iteration = self._ffi.NULL  # a kernel's `ow_iteration`
+        self.shape: Sizes = ()  # what that iterates over
+        self.operands: list[tuple[int, Sizes]] = []  # the slot of each, and its strides there
+        stand_in = None if self._strided else find_stand_in(signature)
+        self.has_body = isinstance(body, Kernel | CBody) or stand_in is not None
         # C only checks the inputs of a Python body.
-        slots = signature.slots[: len(arrays)] if isinstance(body, PythonBody) else signature.slots
+        count = signature.input_count
+        slots = signature.slots if self.has_body else signature.slots[:count]
         self.dtypes = tuple(slot.dtype for slot in slots)
-        layouts = [self._input(slot, array) for slot, array in zip(slots, arrays, strict=False)]
-        layouts += [self._output(slot) for slot in slots[len(arrays) :]]
+        layouts = [self._input(slot, self._strided.get(i)) for i, slot in enumerate(slots[:count])]
+        layouts += [self._output(slot) for slot in slots[count:]]
 
         self.call = call = self._ffi.new("ow_call *")
-        call.input_count, call.slot_count = len(arrays), len(slots)
+        call.input_count, call.slot_count = count, len(slots)
         call.slots = self._new("ow_slot[]", layouts)
         call.starts = self._new("int64_t[]", signature.starts)
         call.isa = self._isa
@@ -47,9 +64,12 @@ class Record:
             call.check = self._function(requires)
         if isinstance(body, Kernel | CBody):
             call.body = self._function(body)
+        elif stand_in is not None:
+            scalars = [(self._lib.OW_SCALAR_INT, integer) for integer in stand_in.integers]
+            call.body = (stand_in.entry, len(scalars), self._new("ow_scalar[]", scalars))
         if isinstance(body, Kernel):
-            call.walk = self._walk(body, arrays)
-            call.is_brief = not call.use_locking and self._is_brief(arrays)
+            call.walk = self._walk(body)
+            call.is_brief = not call.use_locking and self._is_brief()
         self.address = native.address(call)
 
     def allowing_overlap(self) -> Any:
@@ -62,10 +82,12 @@ class Record:
         self._owned.append(memory := self._ffi.new(ctype, value))
         return memory
 
-    def _input(self, slot: Slot, array: Array) -> tuple[Any, ...]:
+    def _input(self, slot: Slot, strided: Array | None) -> tuple[Any, ...]:
         role = self._lib.OW_STATE if slot.arg.is_ref else self._lib.OW_INPUT
-        extent = (0, array.nbytes) if array.flags.c_contiguous else _strided_extent(array)
-        return self._slot(role, slot.dtype, array.shape) + extent
+        shape = cast(Sizes, slot.shape)
+        size = prod(shape) * slot.dtype.itemsize
+        extent = (0, size) if strided is None else _strided_extent(strided)
+        return self._slot(role, slot.dtype, shape) + extent
 
     def _slot(self, role: int, dtype: DType, shape: Sizes) -> tuple[Any, ...]:
         sizes = self._new("int64_t[]", shape) if shape else self._ffi.NULL
@@ -112,6 +134,9 @@ class Record:
     def _constant(self, name: str) -> tuple[Any, ...]:
         signature, lib = self._signature, self._lib
         kind = next((attr.kind for attr in signature.op_def.attrs if attr.name == name), None)
+        if name in self._lengths:
+            self.reads_length = True
+            return (lib.OW_SCALAR_LENGTH, self._lengths[name])
         if kind is None:
             (size,) = self._known((signature.shapes.dims.get(name),), f"the size {name}")
             return (lib.OW_SCALAR_INT, self._int64(name, size))
@@ -141,42 +166,52 @@ class Record:
             raise self._signature.invalid(f"{name} has the value {value}, which is beyond int64")
         return value
 
-    def _walk(self, kernel: Kernel, arrays: Arrays) -> Any:
+    def _walk(self, kernel: Kernel) -> Any:
         signature = self._signature
-        shape = self._known(signature.shapes.iteration, "the shape to iterate over")
+        self.shape = shape = self._known(signature.shapes.iteration, "the shape to iterate over")
         slot_numbers = {slot.arg.name: i for i, slot in enumerate(signature.slots)}
-        operands, strides = [], []
+        operands = []
         for name in kernel.operands:
             i = slot_numbers[name]
             slot = signature.slots[i]
-            is_input = i < len(arrays)
-            layout = arrays[i].strides if is_input else _contiguous_strides(slot)
-            strides.append(self._ffi.new("int64_t[]", _spread(slot, layout, kernel, len(shape))))
-            is_read = is_input and name not in kernel.overwrites
-            operands.append((i, is_read, name in kernel.row_operands, strides[-1]))
-        is_sparse = kernel.indices is not None
+            layout = self._strided[i].strides if i in self._strided else _contiguous_strides(slot)
+            strides = tuple(_spread(slot, layout, kernel, len(shape)))
+            self.operands.append((i, strides))
+            is_read = i < signature.input_count and name not in kernel.overwrites
+            is_per_row = name in kernel.row_operands
+            operands.append((i, is_read, is_per_row, self._new("int64_t[]", strides)))
         iteration = {
             "isa": self._isa,
             "rank": len(shape),
-            "shape": self._ffi.new("int64_t[]", shape),
+            "shape": self._new("int64_t[]", shape),
             "operand_count": len(operands),
-            "operands": self._ffi.new("ow_operand[]", operands),
+            "operands": self._new("ow_operand[]", operands),
             "whole_rows": kernel.whole_rows,
             "scratch_rows": kernel.scratch_rows,
             "cost": kernel.cost,
-            "ids_slot": -1 if kernel.indices is None else signature.first_slots[kernel.indices],
-            "row_count": len(arrays[signature.state_slots[0]]) if is_sparse else 0,
+            "ids_slot": -1,
         }
-        walk = self._lib.ow_plan_walk(self.call.slots, self._ffi.new("ow_iteration *", iteration))
-        if not walk:
-            raise MemoryError(f"{signature.op_def.name}: no memory to prepare the call")
-        self._owned.append(self._ffi.gc(walk, self._lib.free))
+        if kernel.indices is not None:
+            iteration["ids_slot"] = signature.first_slots[kernel.indices]
+            iteration["row_count"] = self.call.slots[signature.state_slots[0]].shape[0]
+        self.iteration = self._ffi.new("ow_iteration *", iteration)
+        self._owned.append(walk := plan_walk(self.call.slots, self.iteration))
         return walk
 
-    def _is_brief(self, arrays: Arrays) -> bool:
-        if self.call.check.entry and any(array.size > _BRIEF_CHECK_SIZE for array in arrays):
+    def _is_brief(self) -> bool:
+        inputs = self.call.slots[0 : self.call.input_count]
+        if self.call.check.entry and any(slot.size > _BRIEF_CHECK_SIZE for slot in inputs):
             return False
         return bool(self._lib.ow_walk_is_brief(self.call.walk))
+
+
+def plan_walk(slots: Any, iteration: Any) -> Any:
+    """An `ow_walk` that is freed with the result."""
+    native = library()
+    walk = native.lib.ow_plan_walk(slots, iteration)
+    if not walk:
+        raise MemoryError("no memory to prepare a call")
+    return native.ffi.gc(walk, native.lib.free)
 
 
 @cache

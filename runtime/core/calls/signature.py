@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeAlias
 from ..dtypes import Array, DType, as_dtype
 from ..errors import InvalidArgumentError
 from ..op_def import ArgDef, CBody, Kernel, OpDef
-from ..shape_rules import Shape, TensorInfo, infer_shapes
+from ..shape_rules import InputInfos, Shape, infer_shapes
 
 Inputs: TypeAlias = Sequence[Array | tuple[Array, ...]]
 Arrays: TypeAlias = tuple[Array, ...]
@@ -33,15 +33,11 @@ def flatten(inputs: Sequence[Any]) -> tuple[Any, ...]:
 
 
 class Signature:
-    """Checks the shapes and the state's layout. It keeps none of the arrays."""
+    """Checks the shapes. It keeps none of the inputs' values."""
 
-    def __init__(self, op_def: OpDef, inputs: Inputs, attrs: Mapping[str, Any]) -> None:
+    def __init__(self, op_def: OpDef, infos: InputInfos, attrs: Mapping[str, Any]) -> None:
         self.op_def = op_def
         self.attrs = attrs
-        infos = [
-            tuple(map(_info, given)) if isinstance(given, tuple) else _info(given)
-            for given in inputs
-        ]
         self.shapes = infer_shapes(op_def, infos, attrs)
         self.value_slots = [i for i, info in enumerate(flatten(infos)) if info.value_was_read]
 
@@ -50,13 +46,12 @@ class Signature:
         self.first_slots: dict[str, int] = {}  # of each input
         self.state_slots: list[int] = []
         self.starts = [0]
-        for arg, given in zip(op_def.inputs, inputs, strict=True):
+        for arg, given in zip(op_def.inputs, infos, strict=True):
             self.first_slots[arg.name] = len(slots)
-            for array in given if isinstance(given, tuple) else (given,):
-                slots.append(Slot(arg, array.dtype, array.shape))
+            for info in flatten([given]):
+                slots.append(Slot(arg, info.dtype, info.shape))
                 if arg.is_ref:
                     self.state_slots.append(len(slots) - 1)
-                    self._check_state(arg, array)
             self.starts.append(len(slots))
         self.input_count = len(slots)
         shapes = iter(self.shapes.outputs)
@@ -65,6 +60,11 @@ class Signature:
             length = attrs[arg.length_attr] if arg.length_attr else 1
             slots += [Slot(arg, dtype, next(shapes)) for _ in range(length)]
             self.starts.append(len(slots))
+
+    def check_state(self, arrays: Arrays) -> None:
+        """Refuse state that cannot be updated where it lies."""
+        for slot in self.state_slots:
+            self._check_state(self.slots[slot].arg, arrays[slot])
 
     def slots_to_copy(self, arrays: Arrays) -> list[int]:
         """The read inputs that C cannot use as they lie."""
@@ -103,10 +103,6 @@ class Signature:
 
     def invalid(self, problem: str) -> InvalidArgumentError:
         return InvalidArgumentError(f"{self.op_def.name}: {problem}")
-
-
-def _info(array: Array) -> TensorInfo:
-    return TensorInfo(array.dtype, array.shape, array)
 
 
 def _may_overlap_itself(array: Array) -> bool:

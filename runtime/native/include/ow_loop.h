@@ -31,7 +31,7 @@
   struct {                                               \
     char *data[operands];                                \
     int64_t step[operands];                              \
-  } rows;                                                \
+  } rows OW_UNUSED;                                      \
   for (int k = 0; k < (operands); k++) {                 \
     rows.data[k] = block->data[k];                       \
     rows.step[k] = block->step[k];                       \

@@ -1,0 +1,146 @@
+"""One (fetches, targets, feeds), and a table for each set of feed shapes that it has met."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Container, Sequence
+from functools import cached_property
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from ..calls.library import library
+from ..dtypes import Array
+from ..errors import ShapeMismatchError
+from ..operand import Output
+from ..operation import Operation
+from ..shape_rules import Shape, is_compatible
+from .binding import Binding
+from .prepare import Preparer
+from .program import Program
+from .report import Profile
+from .run import Run, State
+from .table import Table
+
+_CAPACITY = 32  # tables
+_SETTLED = 4  # with more tables than this, sizes are taken to keep changing
+
+# The feeds' shapes, the awkward feeds and variables, and the instruction set.
+_Key: TypeAlias = tuple[tuple[Shape, ...], tuple[int, ...], int]
+
+
+class Plan:
+    """Several threads may run it at once."""
+
+    def __init__(
+        self,
+        fetches: Sequence[Output[Any]],
+        targets: Sequence[Operation],
+        feeds: Sequence[Output[Any]],
+        *,
+        fuse: bool = False,
+        finished: Container[Operation] = (),
+    ) -> None:
+        self._program = program = Program(fetches, targets, feeds, finished)
+        self._fuse = fuse
+        self._native = library()
+        self._preparer = Preparer()
+        self._tables: dict[_Key, Table] = {}
+        self._lock = threading.Lock()
+        self._last_shapes: tuple[Shape, ...] = ()  # that had no table
+        self._python_steps = 0  # of the last table for exact shapes
+        self._is_ready = False  # its initializers have all run
+        # Such a plan seldom runs twice, and must leave no arena of its variables' size behind.
+        self._initializes = any(node.op_def.is_update for node in program.initializers)
+
+    def run(self, state: State, feeds: list[Array], profile: Profile | None = None) -> list[Array]:
+        """The fetched values, given feeds of the right dtypes."""
+        arrays = self._with_variables(state, feeds)
+        if arrays is None:
+            return self.run_carefully(state, feeds, profile)
+        table = self._table(feeds, arrays)
+        return Run(table, state, arrays).execute(profile and profile._start_run(table))
+
+    def table(self, state: State, feeds: list[Array]) -> Table:
+        """What a run would execute once the variables are initialised."""
+        stand_in = np.empty(0)
+        stored = [state.variables.get(handle, stand_in) for handle in self._program.variables]
+        return self._table(feeds, feeds + stored)
+
+    def check_shapes(self, feeds: Sequence[Array]) -> None:
+        for output, array in zip(self._program.feeds, feeds, strict=True):
+            if not is_compatible(array.shape, output.shape):
+                raise ShapeMismatchError(
+                    f"the feed for {output.name!r} has shape {array.shape}, "
+                    f"but must have shape {output.shape}"
+                )
+
+    def _with_variables(self, state: State, feeds: list[Array]) -> list[Array] | None:
+        """The feeds and then the variables, or None if the run may initialise something."""
+        if not self._is_ready:
+            if self._initializes or not state.finished.issuperset(self._program.initializers):
+                return None
+            self._is_ready = True
+        try:
+            return [*feeds, *map(state.variables.__getitem__, self._program.variables)]
+        except KeyError:
+            return None
+
+    def run_carefully(
+        self, state: State, feeds: list[Array], profile: Profile | None = None
+    ) -> list[Array]:
+        """Have Python run every node in its turn, and note which initializers have finished."""
+        self.check_shapes(feeds)
+        table, initializers = self._careful_table, self._program.initializers
+        run = Run(table, state, feeds)
+        try:
+            results = run.execute(profile and profile._start_run(table))
+        except BaseException:
+            for step in table.steps[run.position : run.position + 1]:
+                failed = step.calls[0].instruction.node
+                state.finished.update(n for n in initializers if n.sequence < failed.sequence)
+            raise
+        state.finished.update(initializers)
+        return results
+
+    @cached_property
+    def _careful_table(self) -> Table:
+        unknown = [None] * len(self._program.feeds)
+        return Table(Binding(self._program, unknown, (), None), is_fused=False)
+
+    def _table(self, feeds: list[Array], arrays: list[Array]) -> Table:
+        awkward = self._native.dispatch.find_awkward(arrays, len(feeds))
+        key = (tuple([feed.shape for feed in feeds]), awkward, self._native.isa)
+        table = self._tables.get(key)
+        if table is None:
+            self.check_shapes(feeds)
+            with self._lock:
+                table = self._open_table(key) or self._exact_table(key)
+        return table
+
+    def _exact_table(self, key: _Key) -> Table:
+        table = self._bound(key)
+        self._python_steps = table.python_steps
+        return table
+
+    def _open_table(self, key: _Key) -> Table | None:
+        """A table for any length of the feeds whose length has just changed, if it is as good."""
+        shapes = key[0]
+        earlier, self._last_shapes = self._last_shapes, shapes
+        if len(self._tables) < _SETTLED:
+            return None
+        changed = {i: shape for i, shape in enumerate(shapes) if shape and shape != earlier[i]}
+        if len({shape[0] for shape in changed.values()}) != 1:
+            return None
+        opened = [(None, *changed[i][1:]) if i in changed else s for i, s in enumerate(shapes)]
+        table = self._bound((tuple(opened), key[1], key[2]))
+        return table if table.python_steps <= self._python_steps else None
+
+    def _bound(self, key: _Key) -> Table:
+        if key not in self._tables:
+            shapes, awkward, _ = key
+            binding = Binding(self._program, shapes, awkward, self._preparer)
+            if len(self._tables) >= _CAPACITY:
+                del self._tables[next(iter(self._tables))]
+            self._tables[key] = Table(binding, is_fused=self._fuse)
+        return self._tables[key]

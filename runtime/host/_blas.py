@@ -1,0 +1,39 @@
+"""Finds the BLAS that NumPy has loaded, so that C can multiply matrices without Python."""
+
+from __future__ import annotations
+
+import os
+import sys
+from functools import cache
+
+from ..core.calls.library import library
+from ..core.calls.signature import Signature
+from ..core.calls.stand_in import StandIn
+
+# OpenBLAS in NumPy's wheels, OpenBLAS elsewhere, and Accelerate. These names all promise 64-bit
+# integers, where a plain cblas_sgemm could take either width.
+_SPELLINGS = ("scipy_cblas_{}64_", "cblas_{}64_", "cblas_{}$NEWLAPACK$ILP64")
+_PREFIXES = {"float32": "s", "float64": "d"}
+
+
+@cache
+def _address(function: str) -> int:
+    """0 if there is none. A library's handle also finds the symbols of those that it links to."""
+    native = library()
+    path = getattr(sys.modules.get("numpy._core._multiarray_umath"), "__file__", None)
+    handle = path and native.lib.dlopen(os.fsencode(path), native.ffi.RTLD_LAZY)
+    if not handle:
+        return 0
+    symbols = (native.lib.dlsym(handle, name.format(function).encode()) for name in _SPELLINGS)
+    return next((native.address(symbol) for symbol in symbols if symbol), 0)
+
+
+def product(signature: Signature) -> StandIn | None:
+    """The stand-in for a MatMul."""
+    attrs = signature.attrs
+    prefix = _PREFIXES.get(attrs["T"].name)
+    if prefix is None:
+        return None
+    functions = _address(f"{prefix}gemm"), _address(f"{prefix}gemv")
+    integers = (*functions, attrs["transpose_a"], attrs["transpose_b"])
+    return StandIn(library().lib.ow_product_entry(), integers) if all(functions) else None

@@ -32,9 +32,6 @@ class _EverySession(tuple[Any, ...]):
     def __contains__(self, session: object) -> bool:
         return True
 
-    def __add__(self, sessions: Any) -> _EverySession:
-        return self
-
 
 recording: ContextVar[tuple[object, ...]] = ContextVar("recording", default=())
 active_tracer: ContextVar[Tracer | None] = ContextVar("active_tracer", default=None)

@@ -43,7 +43,8 @@ class EagerSession(ExecutionEnvironment):
     def record(self) -> Iterator[Self]:
         """Make the ops that this thread or task runs inside the block keep their inputs."""
         self._check_open()
-        token = recording.set(recording.get() + (self,))
+        sessions = recording.get()
+        token = recording.set(sessions if self in sessions else (*sessions, self))
         try:
             yield self
         finally:

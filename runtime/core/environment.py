@@ -87,7 +87,7 @@ class ExecutionEnvironment(ABC):
         self._check_open()
         if not isinstance(op, Op):
             raise InvalidArgumentError(f"expected an op or an operand, but got {brief(op)}")
-        if op.env is not self:
+        if op.env is not self and (isinstance(op, Composite) or not op.op._move_to(self)):
             raise InvalidArgumentError(
                 f"{op if isinstance(op, Composite) else op.op} is of {op.env!r}, not of {self!r}"
             )

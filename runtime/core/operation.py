@@ -156,6 +156,10 @@ class Operation(Op):
         array = self._array(index)
         return array.copy() if self._is_reference(index) else array
 
+    def _move_to(self, env: ExecutionEnvironment) -> bool:
+        """Become an operation of `env` if possible, as one traced from arrays alone can."""
+        return False
+
     def _hold(self, index: int) -> tuple[ExecutionEnvironment, Array] | None:
         return None
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Iterable
 from reprlib import repr as brief
 from typing import Any, NamedTuple
 
@@ -74,7 +74,7 @@ class Arguments:
 
     def __init__(self, name: str, items: Iterable[object]) -> None:
         self.name = name
-        self.key: list[Hashable] = []
+        self.key: list[object] = []
         self.shapes: list[Shape] = []
         self.arrays: list[Array] = []
         self.operands: dict[int, Operand[Any]] = {}  # by position in `arrays`
@@ -89,7 +89,9 @@ class Arguments:
                 key += (item.dtype, item.ndim)
                 self.shapes.append(item.shape)
                 self.arrays.append(item)
-            elif isinstance(item, list | tuple):
+            elif (kind is Output or isinstance(item, RawOp)) and self._add_result(item):
+                pass
+            elif isinstance(item, (list, tuple)):
                 key += (kind, len(item))
                 self._add(item)
             elif isinstance(item, dict):
@@ -99,12 +101,25 @@ class Arguments:
                 key += (kind, item.hex())  # tells the zeros apart, and makes NaN equal itself
             elif is_tensor(item):
                 self._add_tensor(item)
-            elif isinstance(item, Composite):
+            elif isinstance(item, Composite) and not isinstance(item, Operand):
                 self._add_composite(item)
             else:
                 if isinstance(item, Op):
                     self._add_env(item.env)
                 key += (kind, item)
+
+    def _add_result(self, item: Any) -> bool:
+        """The short way for the usual operand, an eager result. False for any other."""
+        env, array = getattr(item, "_held", None) or (None, None)
+        if env is None or array is None or array.flags.writeable:
+            return False
+        if env is not self.env:
+            self._add_env(env)
+        self.operands[len(self.arrays)] = item
+        self.key += (array.dtype, array.ndim)
+        self.shapes.append(array.shape)
+        self.arrays.append(array)
+        return True
 
     def _add_tensor(self, item: Any) -> None:
         tensor = item.tensor if isinstance(item, Checked) else item

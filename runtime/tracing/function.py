@@ -192,7 +192,7 @@ class Function(Generic[P, R]):
                 f"{self._name} takes tensors, hashable values, and tuples, lists and dicts of"
                 f" those, but got an {error}"
             ) from None
-        replay = family and family.find(shapes)
+        replay = None if family is None else family.find(shapes)
         if replay is not None:
             return replay
         with cache.lock:

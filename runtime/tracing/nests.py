@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from ..core.operand import Composite
+from ..core.operand import Composite, Operand
 
 
 def map_leaves(function: Callable[[Any], object], nest: Any) -> Any:
@@ -18,6 +18,6 @@ def map_leaves(function: Callable[[Any], object], nest: Any) -> Any:
         for name, item in nest.items():
             copy[name] = map_leaves(function, item)
         return copy
-    if isinstance(nest, Composite):
+    if isinstance(nest, Composite) and not isinstance(nest, Operand):
         return nest._map_operands(function)
     return function(nest)

@@ -12,6 +12,7 @@ from ..core.dtypes import Array
 from ..core.eager_operation import EagerOperation, end_lease, leases
 from ..core.graph import Node, variable_of
 from ..core.lineage import Lineage
+from ..core.operand import Composite
 from ..core.operation import spans
 from ..core.session import Session
 from .arguments import Arguments
@@ -62,8 +63,9 @@ class _Results:
         self.feed_count = len(feeds)
         self.origins = _origins(trace.graph.operations, self.leaves)
 
-    def maker(self, leaf: object) -> _Maker:
-        if not isinstance(leaf, Op) or not isinstance(leaf.op, TracedOperation):
+    def maker(self, leaf: Any) -> _Maker:
+        is_op = isinstance(leaf, Op) and not isinstance(leaf, Composite)
+        if not is_op or not isinstance(leaf.op, TracedOperation):
             return lambda *_: leaf
         node = self.trace.node_behind(leaf.op)
         if isinstance(leaf, Operand):
@@ -116,7 +118,7 @@ class _Result(EagerOperation):
         sources: tuple[Lineage, ...],
     ) -> None:
         for value in values:
-            value.setflags(False)
+            value.setflags(write=False)
         super().__init__(scope, op_def, attrs, values, _NO_OPERANDS)
         self._sources = sources
 

@@ -61,11 +61,12 @@ class Trace:
             with diverted_to(None):
                 return scope.apply(op_def, given, attrs)
         if scope.env is not self.env:
-            self._settle_env(scope.env, op_def.name)
+            self._check_env(scope.env, op_def.name)
         named = replace(self.graph.base_scope, prefix=scope.prefix, op_name=scope.op_name)
         node = named.apply(op_def, _map_operands(self.in_graph, op_def, inputs), attrs)
         assert isinstance(node, Node)
-        if any(each.op in self._varying or _is_read(each) for each in node.inputs):
+        is_source = not (node.inputs or kind)  # such as a seed from the operating system
+        if is_source or any(each.op in self._varying or _is_read(each) for each in node.inputs):
             self._varying.add(node)
         if op_def.is_update or not (op_def.outputs or kind):
             self.effects.append(node)
@@ -87,7 +88,7 @@ class Trace:
             raise InvalidArgumentError(
                 f"{self.name} runs in {self.env!r}, but uses {output!r} of {output.env!r}"
             )
-        self._settle_env(output.env, repr(output))
+        self._check_env(output.env, repr(output))
         array = output._live_array()
         key = id(array) if output.is_reference else output
         if key not in self._captures:
@@ -111,14 +112,20 @@ class Trace:
             return self.captured[variable_of(output)]._live_array()
         if output.op in self._varying or _is_read(output):
             raise FailedPreconditionError(
-                f"{output.name!r} has no value while {self.name} is traced, since it depends on an"
-                " argument or a variable; return it, or choose between values with `select`"
+                f"{output.name!r} has no value while {self.name} is traced, since it can differ"
+                " from call to call; return it, or choose between values with `select`"
             )
         known = node_of(output)._infos[output.index].value
         if known is None:
             with Session(self.graph) as session:
                 known = read_only(session.run(output))
         return known
+
+    def settles_in(self, env: ExecutionEnvironment) -> bool:
+        """Whether `env` is the trace's environment, which it becomes if that was still a guess."""
+        if not self._is_env_certain:
+            self.env, self._is_env_certain = env, True
+        return env is self.env
 
     def _capture(self, output: Output[Any], array: Array) -> Output[Any]:
         definition = handle_of(array) if output.is_reference else constant_of(array)
@@ -133,12 +140,11 @@ class Trace:
             self._twins[node] = TracedOperation(self, node)
         return self._twins[node]
 
-    def _settle_env(self, env: ExecutionEnvironment, user: str) -> None:
-        if self._is_env_certain and env is not self.env:
+    def _check_env(self, env: ExecutionEnvironment, user: str) -> None:
+        if not self.settles_in(env):
             raise InvalidArgumentError(
                 f"{self.name} runs in {self.env!r}, but {user} is of {env!r}"
             )
-        self.env, self._is_env_certain = env, True
 
 
 class TracedOperation(Operation):
@@ -175,6 +181,9 @@ class TracedOperation(Operation):
             f"{self} was made while {self.trace.name} was traced, and has no value outside that"
             " trace; return it from the function, or assign it to a variable"
         )
+
+    def _move_to(self, env: ExecutionEnvironment) -> bool:
+        return env.is_eager and self.trace.settles_in(env)
 
     def _dtype(self, index: int) -> DType:
         return self.node._dtype(index)

@@ -10,9 +10,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from doc_blocks import run_blocks
 
 import opwright as ow
-from doc_blocks import run_blocks
 from opwright.runtime.tracing.function import EXACT_TRACES, MAX_TRACES
 
 
@@ -123,6 +123,18 @@ def test_variables_are_arguments_by_identity(tf):
     assert (listed(first), listed(second), add.trace_count) == ([2], [11], 2)
 
 
+def test_a_partitioned_variable_is_never_joined(tf):
+    halves = ow.partitioners.fixed_size_partitioner(2)
+    with tf:
+        table = ow.get_partitioned_variable("t", shape=[4, 2], partitioner=halves)
+    look_up = ow.function(lambda table, ids: (table, table.gather(ids)))
+    for ids in ([3, 0], [1, 2]):
+        same, rows = look_up(table, np.array(ids))
+        assert same is table
+        assert listed(rows) == table.numpy()[ids].tolist()
+    assert look_up.trace_count == 1
+
+
 def test_init_scope_work_runs_once_and_for_real(tf):
     state = []
 
@@ -148,6 +160,44 @@ def test_gradients_inside_reach_variables_arguments_and_constants(env, tf):
     rows, dx, dscale = differentiate(np.array([2, 2]), floats(1, 10))
     assert isinstance(rows, ow.IndexedSlices)
     assert (listed(rows.to_dense()), listed(dx), listed(dscale)) == ([0, 0, 22], [6, 6], 33)
+
+
+@pytest.mark.parametrize("name", ["GradientDescent", "AdaGrad", "Adam", "Ftrl", "Adafactor"])
+def test_an_optimizer_steps_as_it_does_eagerly(env, tf, name):
+    def train(wrap):
+        table, bias = tf.variable(np.ones((5, 2), "float32")), tf.variable(floats(1, 2))
+        iteration = tf.variable(0)
+        optimizer = getattr(ow.optimizers, name)(0.1)
+
+        @wrap
+        def step(ids):
+            with env.record():
+                loss = tf.math.square(table.gather(ids) + bias)
+            optimizer.minimize(loss, variables=[table, bias], iteration=iteration)
+
+        for count in range(1, 8):
+            step(np.arange(count) % 4)
+        return listed(table), listed(bias), int(iteration)
+
+    assert train(ow.function) == train(lambda step: step)
+
+
+def test_array_arguments_join_the_session_of_the_closure(tf):
+    v, optimizer = tf.variable(floats(1)), ow.optimizers.GradientDescent(1.0)
+    ow.function(lambda x: optimizer.apply_gradients([(x * 2, v)]))(floats(3))
+    assert listed(v) == [-5]
+
+
+def test_random_ops_and_variable_scopes_work_as_they_do_eagerly(tf):
+    @ow.function
+    def draw():
+        with tf, ow.variable_scope("layer", reuse=ow.Reuse.REUSE_OR_CREATE_NEW):
+            weights = ow.get_variable("w", shape=[8])
+        return weights * 1, tf.random.random_seed()
+
+    (weights, seed), (same_weights, other_seed) = draw(), draw()
+    assert listed(weights) == listed(same_weights) != [0] * 8
+    assert listed(seed) != listed(other_seed)
 
 
 def test_a_changing_batch_stops_retracing(tf):

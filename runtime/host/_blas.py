@@ -28,12 +28,12 @@ def _address(function: str) -> int:
     return next((native.address(symbol) for symbol in symbols if symbol), 0)
 
 
-def product(signature: Signature) -> StandIn | None:
-    """The stand-in for a MatMul."""
+def product(signature: Signature, transposes: tuple[str, str]) -> StandIn | None:
+    """The stand-in for a product of two matrices, given the names of its two options."""
     attrs = signature.attrs
     prefix = _PREFIXES.get(attrs["T"].name)
-    if prefix is None:
+    if prefix is None or len(signature.slots[-1].shape or ()) != 2:
         return None
     functions = _address(f"{prefix}gemm"), _address(f"{prefix}gemv")
-    integers = (*functions, attrs["transpose_a"], attrs["transpose_b"])
+    integers = (*functions, *(attrs[name] for name in transposes))
     return StandIn(library().lib.ow_product_entry(), integers) if all(functions) else None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from itertools import zip_longest
 from typing import Any
 
@@ -24,11 +25,12 @@ def _product(a: Array, b: Array, transpose_a: bool, transpose_b: bool) -> Array:
     return product.astype(dtype, copy=False)
 
 
-@with_stand_in(_blas.product)
+@with_stand_in(partial(_blas.product, transposes=("transpose_a", "transpose_b")))
 def mat_mul(a: Array, b: Array, *, transpose_a: bool, transpose_b: bool) -> Array:
     return _product(a, b, transpose_a, transpose_b)
 
 
+@with_stand_in(partial(_blas.product, transposes=("adj_x", "adj_y")))
 def batch_mat_mul(x: Array, y: Array, *, adj_x: bool, adj_y: bool) -> Array:
     return _product(x, y, adj_x, adj_y)
 

@@ -9,17 +9,20 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from ..calls import run_op
-from ..dtypes import Array
+from ..dtypes import Array, DType, as_dtype, compute_dtype
 from ..graph import Node
 from ..intrinsics import variable_shape
+from ..registry import op_class
 from ..shape_rules import Shape
 from .prepare import Prepared, Preparer, Tensor, is_fixed, is_open
 from .program import SMALL_BYTES, Instruction, Program
 
 # Where the result of one of these has as many elements as its first input, it has the same ones.
-_VIEWS = frozenset(
-    ["BroadcastLike", "BroadcastTo", "ExpandDims", "Identity", "Reshape", "ReshapeLike", "Squeeze", "StopGradient", "SumLike"]
+_VIEWS = (
+    *("Reshape", "ReshapeLike", "ExpandDims", "Squeeze", "Identity", "StopGradient"),
+    *("BroadcastTo", "BroadcastLike", "SumLike"),
 )
+_MOST_SPLIT_TERMS = 8
 _FED = -1  # the origin of the length of open feeds
 
 
@@ -30,6 +33,12 @@ class Call(NamedTuple):
     inputs: tuple[Tensor, ...]
     outputs: tuple[Tensor, ...]
     prepared: Prepared
+
+    @property
+    def type(self) -> str:
+        form = self.instruction.form
+        is_copy = form.is_builtin("ReshapeLike") and form.op_def is not self.instruction.node.op_def
+        return "(copy)" if is_copy else form.op_def.name
 
 
 class Binding:
@@ -52,8 +61,8 @@ class Binding:
         self.views: list[Node] = []
         self._fetched = set(program.results)
         self._tensors: dict[int, Tensor] = {}
-        self._blank_cell = len(program.dtypes)  # stands for inputs that are never read
-        self.cell_count = self._blank_cell + 1
+        self._dtypes = list(program.dtypes)  # by cell
+        self._blank_cell = self._new_cell(as_dtype("bool"))  # for inputs that are never read
 
         stored = [variable_shape(handle.attrs) for handle in program.variables]
         for value, shape in enumerate([*shapes, *stored]):
@@ -63,22 +72,31 @@ class Binding:
         for value, array in program.constants.items():
             self._set_constant(value, array)
         for instruction in program.instructions:
-            inputs = tuple([self._tensors[value] for value in instruction.inputs])
             if preparer is None:
-                self._add_call(instruction, inputs, Prepared((None,) * len(instruction.outputs)))
+                unknown = Prepared((None,) * len(instruction.outputs))
+                self._add_call(instruction, self._inputs(instruction), unknown)
             else:
-                self._bind(instruction, inputs, preparer)
+                self._bind(instruction, preparer)
         self.results = [self._tensors[value] for value in program.results]
+        self.cell_count = len(self._dtypes)
 
-    def _bind(
-        self, instruction: Instruction, inputs: tuple[Tensor, ...], preparer: Preparer
-    ) -> None:
-        form, outputs = instruction.form, instruction.outputs
+    def _new_cell(self, dtype: DType) -> int:
+        self._dtypes.append(dtype)
+        return len(self._dtypes) - 1
+
+    def _inputs(self, instruction: Instruction) -> tuple[Tensor, ...]:
+        return tuple([self._tensors[value] for value in instruction.inputs])
+
+    def _bind(self, instruction: Instruction, preparer: Preparer) -> None:
+        form, inputs, outputs = instruction.form, self._inputs(instruction), instruction.outputs
         if form.kind == "read":
             self._tensors[outputs[0]] = inputs[0]
             return
         if form.kind == "is_initialized":
             self._set_constant(outputs[0], np.array(True))
+            return
+        if form.is_builtin("AddN") and _is_sum_of_pairs(inputs):
+            self._bind_in_pairs(instruction, preparer)
             return
         prepared = preparer.prepare(form, inputs, len(outputs))
         if prepared.unread_slots:
@@ -88,12 +106,19 @@ class Binding:
             )
         if any(tensor.is_awkward for tensor in inputs):
             prepared = Prepared(prepared.shapes)
-        if prepared.record and form.is_pure:
-            if self._fold(instruction, inputs, prepared) or self._view(
-                instruction, inputs, prepared
-            ):
-                return
-        self._add_call(instruction, inputs, prepared)
+        call = (instruction, inputs, prepared)
+        if not (prepared.record and form.is_pure and (self._fold(*call) or self._view(*call))):
+            self._add_call(*call)
+
+    def _bind_in_pairs(self, instruction: Instruction, preparer: Preparer) -> None:
+        """Gradients are summed by AddN, which is no kernel and so would end a fused group."""
+        total, *terms = instruction.inputs
+        dtype = self._dtypes[total]
+        add = self.program.form(op_class("AddV2").DEFINITION, {"T": dtype})
+        sums = [*(self._new_cell(dtype) for _ in terms[1:]), *instruction.outputs]
+        for term, result in zip(terms, sums, strict=True):
+            self._bind(Instruction(instruction.node, add, (total, term), (result,)), preparer)
+            total = result
 
     def _set_constant(self, value: int, array: Array) -> None:
         is_awkward = not (array.flags.c_contiguous and array.flags.aligned)
@@ -111,10 +136,7 @@ class Binding:
         if any(tensor.value is None for tensor in inputs):
             return False
         for value, shape in zip(instruction.outputs, prepared.shapes, strict=True):
-            if (
-                not is_fixed(shape)
-                or size_of(shape) * self.program.dtypes[value].itemsize > SMALL_BYTES
-            ):
+            if not is_fixed(shape) or size_of(shape) * self._dtypes[value].itemsize > SMALL_BYTES:
                 return False
         form = instruction.form
         try:
@@ -127,8 +149,7 @@ class Binding:
         return True
 
     def _view(self, instruction: Instruction, inputs: Sequence[Tensor], prepared: Prepared) -> bool:
-        op_def = instruction.form.op_def
-        if op_def.name not in _VIEWS or not op_def.pack.is_builtin:
+        if not instruction.form.is_builtin(*_VIEWS):
             return False
         source, (value,), (shape,) = inputs[0], instruction.outputs, prepared.shapes
         # A variable may change while the view is in use.
@@ -158,7 +179,7 @@ class Binding:
                 origin = _origin(inputs)
             if origin is None and is_open(shape):
                 origin = value
-            self._tensors[value] = Tensor(value, self.program.dtypes[value], shape, None, origin)
+            self._tensors[value] = Tensor(value, self._dtypes[value], shape, None, origin)
         outputs = tuple([self._tensors[value] for value in instruction.outputs])
         self.calls.append(Call(instruction, inputs, outputs, prepared))
 
@@ -166,6 +187,17 @@ class Binding:
 def size_of(shape: Shape) -> int:
     """The elements of a tensor whose shape is fixed."""
     return prod(cast("tuple[int, ...]", shape))
+
+
+def _is_sum_of_pairs(terms: Sequence[Tensor]) -> bool:
+    """Whether adding them two at a time gives what AddN does, which neither broadcasts nor rounds."""
+    first = terms[0]
+    most = _MOST_SPLIT_TERMS if compute_dtype(first.dtype) == first.dtype else 2
+    return (
+        2 <= len(terms) <= most
+        and (is_fixed(first.shape) or is_open(first.shape))
+        and all((term.shape, term.origin) == (first.shape, first.origin) for term in terms)
+    )
 
 
 def _origin(tensors: Sequence[Tensor]) -> int | None:

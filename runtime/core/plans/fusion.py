@@ -98,7 +98,7 @@ def _groups(calls: Sequence[Call]) -> Iterator[list[Call]]:
 class Fused:
     """Owns the `ow_call` and the `ow_member`s of a group.
 
-    Its walk covers what the members take from outside, and the results that are `used` outside.
+    Its walk covers what the members take from outside, and the results that have `uses` outside.
     """
 
     def __init__(self, calls: Sequence[Call], uses: Counter[int]) -> None:
@@ -106,21 +106,8 @@ class Fused:
         self._calls = calls
         self._owned: list[Any] = []
         self._reads_left = Counter(tensor.cell for call in calls for tensor in call.inputs)
-        made = {tensor.cell for call in calls for tensor in call.outputs}
-        inputs, outputs = {}, {}  # the tensor and the `ow_slot` of each, by cell and shape
-        for call in calls:
-            for tensor, slot in zip(call.inputs + call.outputs, _slots(call), strict=True):
-                if tensor.cell not in made:
-                    inputs[tensor.cell, tensor.shape] = (tensor, slot)
-                elif slot.role == library().lib.OW_OUTPUT:
-                    if uses[tensor.cell] > self._reads_left[tensor.cell]:
-                        outputs[tensor.cell, tensor.shape] = (tensor, slot)
-        tensors, slots = (
-            zip(*(inputs | outputs).values(), strict=True) if inputs | outputs else ((), ())
-        )
-        self._tensors: tuple[Tensor, ...] = tensors
-        self._slots = {key: number for number, key in enumerate(inputs | outputs)}
-        self._input_count = len(inputs)
+        self.inputs, self.outputs = _boundary(calls, uses)
+        self._slots = {(t.cell, t.shape): i for i, t in enumerate(self.inputs + self.outputs)}
         self._operands: dict[tuple[int, Sizes], int] = {}  # of the walk, by slot and strides
         self._temporaries: dict[int, int] = {}  # offsets, by cell
         self._free: defaultdict[int, list[int]] = defaultdict(list)  # offsets, by size
@@ -128,18 +115,23 @@ class Fused:
 
         self.members = ffi.new("ow_member[]", [self._member(call) for call in calls])
         self.call = ffi.new("ow_call *")
-        self.call.input_count, self.call.slot_count = len(inputs), len(slots)
-        self.call.slots = self._new("ow_slot[]", slots)
+        self.call.input_count, self.call.slot_count = len(self.inputs), len(self._slots)
+        self.call.slots = self._layouts()
         self.iteration = self._iteration()
         self._owned.append(walk := plan_walk(self.call.slots, self.iteration))
         self.call.walk = walk
 
     def step(self) -> Step:
-        tensors, split = self._tensors, self._input_count
-        is_open = tuple(tensor.origin is not None for tensor in tensors)
-        return Step(
-            self._calls, tensors[:split], tensors[split:], self, is_open if any(is_open) else None
-        )
+        is_open = tuple(tensor.origin is not None for tensor in self.inputs + self.outputs)
+        return Step(self._calls, self.inputs, self.outputs, self, is_open if any(is_open) else None)
+
+    def _layouts(self) -> Any:
+        """Each `ow_slot` as the first member to touch it has it: a result is written first."""
+        layouts: dict[Hashable, Any] = {}
+        for call in self._calls:
+            for number, tensor in enumerate(call.inputs + call.outputs):
+                layouts.setdefault((tensor.cell, tensor.shape), _record(call).call.slots[number])
+        return self._new("ow_slot[]", [layouts[key] for key in self._slots])
 
     def _new(self, ctype: str, value: Any) -> Any:
         self._owned.append(memory := library().ffi.new(ctype, value))
@@ -179,7 +171,7 @@ class Fused:
     def _iteration(self) -> Any:
         records = [_record(call) for call in self._calls]
         operands = [
-            (slot, slot < self._input_count, False, self._new("int64_t[]", strides))
+            (slot, slot < len(self.inputs), False, self._new("int64_t[]", strides))
             for slot, strides in self._operands
         ]
         iteration = self._new("ow_iteration *", records[0].iteration[0])
@@ -194,6 +186,10 @@ def _record(call: Call) -> Record:
     return cast(Record, call.prepared.record)
 
 
-def _slots(call: Call) -> Any:
-    native = _record(call).call
-    return native.slots[0 : native.slot_count]
+def _boundary(calls: Sequence[Call], uses: Counter[int]) -> tuple[list[Tensor], list[Tensor]]:
+    """What a group takes from other steps, and what it leaves for them."""
+    made = {tensor.cell: tensor for call in calls for tensor in call.outputs}
+    read = [tensor for call in calls for tensor in call.inputs]
+    inner_uses = Counter(tensor.cell for tensor in read)
+    taken = {(tensor.cell, tensor.shape): tensor for tensor in read if tensor.cell not in made}
+    return [*taken.values()], [made[cell] for cell in made if uses[cell] > inner_uses[cell]]

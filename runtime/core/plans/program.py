@@ -32,6 +32,9 @@ class Form:
     kind: str | None  # that of an intrinsic
     is_pure: bool  # its outputs depend on its inputs alone, and it does nothing else
 
+    def is_builtin(self, *op_types: str) -> bool:
+        return self.op_def.name in op_types and self.op_def.pack.is_builtin
+
     def grouped(self, inputs: Sequence[Any]) -> list[Any]:
         """Flattened inputs with one entry per `ArgDef`."""
         return [
@@ -74,7 +77,16 @@ class Program:
         self.constants: dict[int, Array] = {}
         self.instructions: list[Instruction] = []
         self.shared: list[tuple[Node, Node]] = []  # a node that is left out, and its twin
+        self._forms: dict[Hashable, Form] = {}
         self.results = _Translation(self).translate(nodes, fetches)
+
+    def form(self, op_def: OpDef, attrs: Mapping[str, Any]) -> Form:
+        key = (op_def, *[(name, _frozen(value)) for name, value in attrs.items()])
+        if key not in self._forms:
+            is_compiled = isinstance(op_def.body, Kernel | CBody) or has_stand_in(op_def)
+            is_pure = is_compiled and bool(op_def.outputs) and not op_def.is_update
+            self._forms[key] = Form(op_def, attrs, intrinsic_kind(op_def), is_pure)
+        return self._forms[key]
 
     def variable_at(self, value: int) -> Operation | None:
         """The VarHandleOp that a value is the storage of, if any."""
@@ -117,7 +129,7 @@ class _Translation:
         self.program = program
         self.values = {feed: value for value, feed in enumerate(program.feeds)}
         self.storage = {handle: len(self.values) + i for i, handle in enumerate(program.variables)}
-        self.forms: dict[Hashable, Form] = {}
+        self.form = program.form
         self.equal_constants: dict[Hashable, int] = {}
         self.expressions: dict[Hashable, Instruction] = {}
         self.updates: defaultdict[int, list[int]] = defaultdict(list)  # positions, by variable
@@ -207,14 +219,6 @@ class _Translation:
             self.equal_constants[key] = value = self.new_value(array.dtype)
             self.program.constants[value] = array
         return self.equal_constants[key]
-
-    def form(self, op_def: OpDef, attrs: Mapping[str, Any]) -> Form:
-        key = (op_def, *((name, _frozen(value)) for name, value in attrs.items()))
-        if key not in self.forms:
-            is_compiled = isinstance(op_def.body, Kernel | CBody) or has_stand_in(op_def)
-            is_pure = is_compiled and bool(op_def.outputs) and not op_def.is_update
-            self.forms[key] = Form(op_def, attrs, intrinsic_kind(op_def), is_pure)
-        return self.forms[key]
 
 
 def _frozen(value: object) -> Hashable:

@@ -40,9 +40,8 @@ def _step_rows(table: Table) -> Iterator[tuple[str, ...]]:
         lead = (str(position), _executor(step))
         for call in step.calls:
             node = call.instruction.node
-            is_copy = call.instruction.form.op_def is not node.op_def
             results = [_result(table, tensor) for tensor in call.outputs]
-            yield (*lead, "(copy)" if is_copy else node.type, node.name, ", ".join(results))
+            yield (*lead, call.type, node.name, ", ".join(results))
             lead = ("", "")
 
 

@@ -174,9 +174,8 @@ class Run:
         return None if handle in self._state.variables else handle
 
     def _adopts_value(self, call: Call) -> bool:
-        """Carry out a variable's first assignment by taking over the value, if nothing else has it."""
-        op_def = call.instruction.form.op_def
-        if op_def.name != "AssignVariableOp" or not op_def.pack.is_builtin:
+        """Make a variable's first assignment by taking over a value that nothing else has."""
+        if not call.instruction.form.is_builtin("AssignVariableOp"):
             return False
         handle, cell = self._unset_variable(call.inputs[0]), call.inputs[1].cell
         if handle is None or cell not in self._held:

@@ -25,7 +25,7 @@ class Step(NamedTuple):
 
     @property
     def type(self) -> str:
-        return "+".join(call.instruction.node.type for call in self.calls)
+        return "+".join(call.type for call in self.calls)
 
 
 def step_of(call: Call) -> Step:

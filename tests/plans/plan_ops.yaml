@@ -1,0 +1,30 @@
+- op: Note
+  summary: Pass a tensor on, and keep it in a list.
+  attrs: {T: any}
+  inputs:
+    x: {type: T, doc: Any tensor.}
+  outputs:
+    y: {type: T, doc: The same values., shape: "plan_helpers:note_shape"}
+  python: plan_helpers:note
+
+- op: ScaledSplit
+  summary: Scale a tensor, and split it by sign.
+  attrs: {T: [float16, float32]}
+  inputs:
+    x: {type: T, doc: Any tensor.}
+    scale: {type: "T[]", doc: A positive factor.}
+  outputs:
+    above: {type: T, doc: The part above zero.}
+    below: {type: T, doc: The part below zero.}
+  requires: [scale > 0]
+  kernel: |
+    above = max(x * scale, 0)
+    below = min(x * scale, 0)
+
+- op: Share
+  summary: Divide a vector by its length.
+  inputs:
+    x: {type: "float32[n]", doc: Any vector.}
+  outputs:
+    y: {type: "float32[n]", doc: The quotients.}
+  kernel: y = x / n

@@ -1,0 +1,100 @@
+"""Sizes that change from run to run."""
+
+import numpy as np
+import pytest
+from plan_helpers import assert_same_bits, explained, normal
+
+import opwright as ow
+
+
+def merged_step(tf, table, ids, rows):
+    merged = tf.sparse.merge_slices(ids, rows)
+    values = tf.math.tanh(merged.merged_values) * 2
+    norm = tf.sum(values * values, [0, 1])
+    return [values, norm], table.assign_scatter_add(merged.merged_indices, values / norm)
+
+
+def test_data_sized_results_stay_in_c(tf, session, python_work):
+    eager = ow.Ops.create(ow.EagerSession())
+    tables = [each.variable(normal(3000, 4)) for each in (tf, eager)]
+    ids, rows = tf.placeholder("int64"), normal(3000, 4, seed=1)
+    fetches, update = merged_step(tf, tables[0], ids, rows)
+    for number, distinct in enumerate([5, 2, 3000, 1, 77, 1500]):
+        batch = np.arange(3000) % distinct
+        python_work.clear()
+        results = session.run(fetches, {ids: batch}, update)
+        assert python_work == [] or number == 0 or distinct == 1
+        assert_same_bits(results, merged_step(eager, tables[1], batch, rows)[0])
+    assert_same_bits([session.run(tables[0])], tables[1:])
+
+
+def test_no_ids_at_all(tf, session):
+    table, ids, rows = tf.variable(normal(3, 4)), tf.placeholder("int64"), tf.placeholder("float32")
+    fetches, update = merged_step(tf, table, ids, rows)
+    values, norm = session.run(fetches, {ids: np.arange(0), rows: normal(0, 4)}, update)
+    assert (values.shape, norm) == ((0, 4), 0)
+
+
+def test_a_dimension_follows_the_length(tf, session, mine):
+    x = tf.placeholder("float32")
+    y = -mine.share(-tf.unique(x).y)
+    assert session.run(y, {x: [2, 4, 4, 4]}).tolist() == [1, 2]
+    assert session.run(y, {x: [2, 4, 8, 12]}).tolist() == [0.5, 1, 2, 3]
+
+
+def test_unrelated_lengths_broadcast_or_are_refused(tf, session):
+    x, y = tf.placeholder("int32"), tf.placeholder("int32")
+    total = -(tf.unique(x).y + tf.unique(y).y)
+    assert session.run(total, {x: [1, 2, 3], y: [4, 5, 6]}).tolist() == [-5, -7, -9]
+    assert session.run(total, {x: [1, 1, 1], y: [4, 5, 6]}).tolist() == [-5, -6, -7]
+    with pytest.raises(ow.ShapeMismatchError, match="node 'Add'"):
+        session.run(total, {x: [1, 1, 2], y: [4, 5, 6]})
+
+
+def test_shapes_that_are_not_just_the_length_are_left_to_python(tf, session):
+    x, shape = tf.placeholder("int32"), tf.placeholder("int32")
+    distinct = tf.unique(x).y
+    fetches = [-tf.concat([distinct, distinct], 0), tf.slice(distinct, [1], [2])]
+    fetches.append(-tf.reshape(x, shape))
+    twice, part, matrix = session.run(fetches, {x: [1, 2, 3, 3], shape: [2, 2]})
+    assert (twice.tolist(), part.tolist()) == ([-1, -2, -3] * 2, [2, 3])
+    assert matrix.tolist() == [[-1, -2], [-3, -3]]
+    assert session.run(fetches, {x: [1, 2, 3, 3], shape: [4, 1]})[2].shape == (4, 1)
+    with pytest.raises(ow.OpwrightError, match="node 'Slice'"):
+        session.run(fetches, {x: [1, 2, 2, 2], shape: [2, 2]})
+
+
+def test_a_changing_batch_is_soon_bound_once_for_all(tf, session, python_work):
+    def model(tf, x):
+        return [tf.math.mean(tf.nn.softmax(tf.nn.relu(x @ normal(8, 5) + 1)), 0)]
+
+    eager, x = ow.Ops.create(ow.EagerSession()), tf.placeholder("float32", [None, 8])
+    run = session.make_callable(model(tf, x), [x])
+    for size in range(2, 40):
+        python_work.clear()
+        results = run(batch := normal(size, 8))
+        assert python_work == [] or size < 10
+        assert_same_bits(results, model(eager, eager.constant(batch)))
+    with pytest.raises(ow.ShapeMismatchError, match=r"must have shape \(None, 8\)"):
+        run(normal(50, 7))
+
+
+def test_the_tables_of_a_plan_are_bounded(tf, session):
+    x = tf.placeholder("float32")
+    run = session.make_callable(tf.size(-x), [x])
+    assert [run(normal(2, size)) for size in range(100)] == list(range(0, 200, 2))
+    assert len(run.plan()._tables) <= 32
+
+
+@pytest.mark.parametrize("optimizer", [ow.optimizers.AdaGrad, ow.optimizers.Ftrl])
+def test_a_pooled_step_builds_no_row_for_each_id(tf, session, optimizer, python_work):
+    table, ids = tf.variable(normal(500, 16)), tf.placeholder("int64", [None])
+    pooled = tf.nn.embedding_bag(table, ids, np.arange(0, 4000, 40))
+    step = optimizer(0.1).minimize(tf.sum(pooled * pooled, [0, 1]))
+    feeds = {ids: np.arange(4000) % 300}
+    plan = explained(session, feeds=feeds, targets=step)
+    assert "[4000" not in plan and "(copy)" not in plan and "float32[?, 16]" in plan
+    session.run(feeds=feeds, targets=step)
+    python_work.clear()
+    session.run(feeds={ids: np.arange(4000) % 77}, targets=step)
+    assert python_work == []

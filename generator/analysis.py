@@ -16,7 +16,7 @@ from .ir.nodes import READ, reachable
 from .ir.program import Program, lower_kernel
 from .spec.files import Specs
 from .spec.load import load_ops
-from .spec.model import Arg, CBody, KernelBody, Op, Rule
+from .spec.model import Arg, Attr, CBody, KernelBody, Op, Rule
 
 # A fused kernel, calls of other ops, a host function's "module:function", or None for no gradient.
 Gradient: TypeAlias = Backward | Step | str | None
@@ -92,9 +92,12 @@ def _refuse_unforeseeable_faults(ops: list[Op], program: Program) -> None:
 
 def _refuse_foreign_types(rule: Rule) -> None:
     signature = rule.signature
-    named = [(arg, signature.dtypes_of(arg)) for arg in signature.args]
-    for item, dtypes in (*named, *((a, a.choices or ()) for a in signature.type_attrs.values())):
-        foreign = [name for name in dtypes if DTYPES[name].kind == "foreign"]
+    for item in signature.declarations:
+        is_type = isinstance(item, Attr) and "type" in item.kind
+        dtypes = (
+            signature.dtypes_of(item) if isinstance(item, Arg) else item.choices if is_type else ()
+        )
+        foreign = [name for name in dtypes or () if DTYPES[name].kind == "foreign"]
         if foreign or (isinstance(item, Arg) and item.length_attr == item.type):
             what = foreign[0] if foreign else "a list of types"
             raise mistake(item.span, f"only an op without a body or 'requires' can take {what}")

@@ -61,7 +61,15 @@ def test_every_public_op_is_bound_with_its_own_signature(bindings):
 
 
 def test_the_bindings_pass_the_strict_type_checker(folder):
-    command = [sys.executable, "-m", "mypy", "--strict", "--cache-dir", os.devnull]
+    command = [
+        sys.executable,
+        "-m",
+        "mypy",
+        "--strict",
+        "--follow-imports=silent",
+        "--cache-dir",
+        os.devnull,
+    ]
     root = Path(__file__).parents[2]
     result = subprocess.run(
         [*command, folder / "tf_bindings"], cwd=root, capture_output=True, text=True

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import assert_never
 
 from ..analysis import Family
+from ..identity import backward_math_of
 from ..ir.backward import Backward
 from ..ir.composite import Step
 from ..ir.expressions import operator_syntax
@@ -45,7 +46,7 @@ def _view(name: str, gradient: Backward | Step, family: Family, unit: Unit) -> G
     if output := gradient.passes_through:
         seed = call("op.grad", output)
         return GradientView(function, _summed(seed, name, gradient.summed_axes, family))
-    constant = f"_GRADIENT_OF_{name.upper()}"
+    constant = f"_GRADIENT_OF_{name.upper()}"  # runtime/saving/op_records.py looks for this name
     inputs = (
         (
             call("op.grad", gradient.seeds[arg.name])
@@ -56,7 +57,8 @@ def _view(name: str, gradient: Backward | Step, family: Family, unit: Unit) -> G
     )
     fused = call("op.fused", Source(constant), *inputs)
     expression = _summed(fused, name, gradient.summed_axes, family)
-    return GradientView(function, expression, constant, backward_definition(gradient.program, unit))
+    definition = backward_definition(gradient.program, unit, backward_math_of(family.rule, name))
+    return GradientView(function, expression, constant, definition)
 
 
 def _summed(gradient: Source, name: str, axes: tuple[int, ...], family: Family) -> Source:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from math import prod
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -45,7 +45,9 @@ class Block(NamedTuple):
         return Block(_minus(self.offsets, outer.offsets), self.shape)
 
     def view(self, array: Array) -> Array:
-        return array[(*map(slice, self.offsets, self.stops), ...)]
+        index: Any = (*map(slice, self.offsets, self.stops), ...)  # a view even of a scalar
+        view: Array = array[index]
+        return view
 
     def __str__(self) -> str:
         return f"[{','.join(map('{}:{}'.format, self.offsets, self.stops))}]"

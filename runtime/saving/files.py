@@ -110,4 +110,4 @@ def as_target(path: PathLike, what: str) -> Path:
 
 def is_plain_name(name: str) -> bool:
     """Whether `folder / name` lies directly in `folder`."""
-    return name not in ("", ".", "..") and not {"/", "\\", "\0"} & set(name) and name.isprintable()
+    return name not in ("", ".", "..") and not {"/", "\\", "\0"} & set(name)

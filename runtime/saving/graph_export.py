@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-import shutil
 from collections.abc import Callable
 from reprlib import repr as brief
 from typing import Any, TypeAlias
@@ -16,7 +15,8 @@ from ..core.names import check_name
 from ..core.operation import map_tensors
 from .attr_values import encode_attr
 from .document import Format
-from .files import Draft, PathLike, as_target, storage_errors
+from .files import Draft, PathLike, as_target, locked, storage_errors
+from .folder import tidy
 from .index import DataFile
 from .op_records import OP_SCHEMA, describe
 
@@ -56,12 +56,11 @@ def export_graph(
     """
     target = as_target(path, "export_graph: path")
     data = _encode(graph, as_scope(export_scope), keys)
-    draft = Draft(target)
-    try:
-        with storage_errors(f"write {str(target)!r}"):
-            draft.write(target, data)
-    finally:
-        shutil.rmtree(draft.scratch, ignore_errors=True)
+    with storage_errors(f"write {str(target)!r}"), locked(target.parent):
+        try:
+            Draft(target).write(target, data)
+        finally:
+            tidy(target.parent, [target.name])
 
 
 def write_graph_file(draft: Draft, graph: Graph) -> DataFile:

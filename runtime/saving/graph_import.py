@@ -17,7 +17,6 @@ from ..core import (
     ArgDef,
     Graph,
     InvalidArgumentError,
-    Kernel,
     NotFoundError,
     Op,
     OpDef,
@@ -30,11 +29,10 @@ from ..core import (
 )
 from ..core.binding import Binding, bind, takes_reference
 from ..core.conversion import check_dtype
-from ..core.dtypes import FLOAT32, dtype_name
+from ..core.dtypes import dtype_name
 from ..core.graph import Node, _output_infos
 from ..core.intrinsics import read_of
 from ..core.names import check_name
-from ..core.operation import intrinsic_kind, spans
 from ..core.shape_rules import is_compatible
 from .attr_values import decode_attr
 from .document import check
@@ -172,13 +170,8 @@ class _Importer:
                 f" was exported with {list(record['inputs'])}"
             )
         groups = [self._read(scope, name, op_def, arg, inputs[arg.name]) for arg in op_def.inputs]
-        checked = [
-            _as_given(op_def, *pair, attrs) for pair in zip(op_def.inputs, groups, strict=True)
-        ]
-        binding = Binding(tuple(groups), bind(self.graph, op_def, checked, attrs).attrs)
-        if sum(len(span) for _, span in spans(op_def.outputs, binding.attrs)) != len(
-            record["outputs"]
-        ):
+        binding = bind(self.graph, op_def, groups, attrs)
+        if sum(arg.length(binding.attrs) for arg in op_def.outputs) != len(record["outputs"]):
             raise InvalidArgumentError(f"{op_def.name} does not give {record['outputs']}")
         node = self._add(scope, name, op_def, binding)
         if (dtypes := [dtype_name(each.dtype) for each in node.outputs]) != record["outputs"]:
@@ -261,19 +254,6 @@ def _sources(record: dict[str, Any]) -> list[str]:
     names = [*(name for group in groups for name in group), *record["control_inputs"]]
     check(names, [str], f"the inputs of {record['name']!r}")
     return names
-
-
-def _as_given(op_def: OpDef, arg: ArgDef, tensor: Any, attrs: dict[str, Any]) -> Any:
-    """A number for a scalar of a 16-bit kernel became a float32 constant, and only a number may."""
-    if isinstance(tensor, tuple) != bool(arg.length_attr):
-        raise InvalidArgumentError(
-            f"{op_def.name}: {arg.name} must be {'a list' if arg.length_attr else 'one tensor'}"
-        )
-    is_scalar = isinstance(op_def.body, Kernel) and arg.shape == () and not arg.is_ref
-    if is_scalar and tensor.dtype == FLOAT32 and intrinsic_kind(tensor.op.op_def) == "constant":
-        is_16_bit = str(attrs.get(arg.type, arg.type)) in ("float16", "bfloat16")
-        return 0.0 if is_16_bit else tensor
-    return tensor
 
 
 def _for_this_release(

@@ -72,7 +72,7 @@ class Shard(NamedTuple):
 
 @dataclass(frozen=True)
 class Index:
-    """`graph` names the exported graph, which is a file that is all header."""
+    """`graph` names the file of the exported graph, if there is one. It counts as all header."""
 
     files: tuple[DataFile, ...]
     slices: tuple[Slice, ...]

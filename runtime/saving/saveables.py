@@ -97,5 +97,6 @@ def _saveable(variable: Variable[Any], name: str) -> Saveable:
     info = variable.partition_info
     if info is None:
         return Saveable(name, variable.shape, Block.whole(variable.shape), variable)
-    name = info.full_name if name == variable.name else name
+    if f"{name}/".startswith(f"{variable.name}/"):  # its own name, or that of its slot or average
+        name = info.full_name + name.removeprefix(variable.name)
     return Saveable(name, info.full_shape, Block(info.offsets, variable.shape), variable)

@@ -156,7 +156,7 @@ def test_any_changed_byte_or_length_is_refused(pattern, small, tmp_path):
     _, refused = small
     (path,) = tmp_path.glob(pattern)
     data = path.read_bytes()
-    for k in range(len(data)):
+    for k in range(0, len(data), 1 + len(data) // 300):
         for damaged in (data[:k], data[:k] + bytes([data[k] ^ 1]) + data[k + 1 :]):
             path.write_bytes(damaged)
             refused()

@@ -126,7 +126,16 @@ def bound(op: Op, values: dict[str, Any]) -> Op:
     return replace(
         op,
         signature=signature,
-        rule=Rule(op.name, op.span, signature, body, tuple(functions), gradients),
+        rule=Rule(
+            op.name,
+            op.span,
+            signature,
+            body,
+            tuple(functions),
+            gradients,
+            unbound=rule.unbound or rule,
+            bindings=(*rule.bindings, *values.items()),
+        ),
         requires=tuple(code.rewritten(bind) for code in op.requires),
         examples=tuple(
             _without(example, values)

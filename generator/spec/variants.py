@@ -77,7 +77,13 @@ def _named_variant(
 
 
 def _bound_values(node: tree.Node | None, op: Op, spellings: Mapping[str, str]) -> dict[str, Any]:
-    scalars = {arg.name: arg for arg in op.signature.inputs if arg.is_scalar and not arg.is_ref}
+    # The state of an update still gives the type and the shape of an input that is like it.
+    like_state = {(ref.type, ref.shape) for ref in op.signature.refs}
+    inputs = {
+        arg.name: arg
+        for arg in op.signature.inputs
+        if not arg.is_ref and (arg.is_scalar or (arg.type, arg.shape) in like_state)
+    }
     attrs = {
         attr.name: attr
         for attr in op.signature.attrs
@@ -90,8 +96,8 @@ def _bound_values(node: tree.Node | None, op: Op, spellings: Mapping[str, str]) 
             raise mistake(key.span, "'bind' needs an op with a 'kernel'")
         if any(name in (arg.shape or ()) for arg in op.signature.args):
             raise mistake(key.span, f"'{name}' is a dimension, and cannot be bound")
-        if name in scalars:
-            kind = DTYPES[op.signature.dtypes_of(scalars[name])[0]].kind
+        if name in inputs:
+            kind = DTYPES[op.signature.dtypes_of(inputs[name])[0]].kind
             whole = kind == "float" and type(fields.literal(value)) is int
             values[name] = attr_value(
                 value, Attr(name, "int" if whole else kind, "option", key.span)
@@ -99,12 +105,12 @@ def _bound_values(node: tree.Node | None, op: Op, spellings: Mapping[str, str]) 
         elif name in attrs:
             values[name] = attr_value(value, attrs[name])
         else:
-            raise mistake(key.span, unknown("scalar input or option", name, [*scalars, *attrs]))
+            raise mistake(key.span, unknown("input or option to bind", name, [*inputs, *attrs]))
     return dict(sorted(values.items()))
 
 
 def bound(op: Op, values: dict[str, Any]) -> Op:
-    """The op with these scalar inputs and options fixed, and dropped from its signature."""
+    """The op with these inputs and options fixed, and dropped from its signature."""
     rule, bind = op.rule, Bind(values)
     assert isinstance(rule.body, KernelBody)
     signature = replace(

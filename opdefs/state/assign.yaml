@@ -49,14 +49,20 @@
   examples:
     - {inputs: {ref: [3, 5], value: [4, 1]}, outputs: {ref: [-1, 4]}}
 
-- op: ScatterMul
-  summary: Multiply rows of a variable.
+- op: AssignMul
+  summary: Multiply a variable.
   attrs: {T: number}
   inputs:
     ref: *variable
     value: {type: T, doc: The factors.}
-  variants: {ScatterMul: *scatter}
+  variants:
+    AssignMul: *dense
+    ScatterMul:
+      summary: Multiply rows of a variable.
+      <<: *scatter
   kernel: ref *= value
+  examples:
+    - {inputs: {ref: [3, 5], value: [4, 1]}, outputs: {ref: [12, 5]}}
 
 - op: ScatterDiv
   summary: Divide rows of a variable.

@@ -26,7 +26,15 @@
       type: bool
       default: false
       doc: Look one step ahead along the updated `m`, as in Nesterov's method.
-  variants: [resource, sparse, resource_sparse]
+  variants:
+    ApplyAdam: {form: plain}
+    ResourceApplyAdam: {form: resource}
+    SparseApplyAdam: {form: sparse}
+    ResourceSparseApplyAdam: {form: resource_sparse}
+    IdleApplyAdam: &idle
+      form: resource
+      summary: Take the step of a zero gradient, as the rows that a sparse gradient omits do.
+      bind: {grad: 0}
   kernel: |
     rate = lr * sqrt(1 - beta2_power) / (1 - beta1_power)
     m += (grad - m) * (1 - beta1)
@@ -64,7 +72,12 @@
     beta2: *beta2
     epsilon: *epsilon
     grad: *grad
-  variants: [resource, sparse, resource_sparse]
+  variants:
+    ApplyAdamWithAmsgrad: {form: plain}
+    ResourceApplyAdamWithAmsgrad: {form: resource}
+    SparseApplyAdamWithAmsgrad: {form: sparse}
+    ResourceSparseApplyAdamWithAmsgrad: {form: resource_sparse}
+    IdleApplyAdamWithAmsgrad: *idle
   kernel: |
     rate = lr * sqrt(1 - beta2_power) / (1 - beta1_power)
     m += (grad - m) * (1 - beta1)
@@ -92,7 +105,12 @@
     beta2: *beta2
     epsilon: *epsilon
     grad: *grad
-  variants: [resource]
+  variants:
+    ApplyAdaMax: {form: plain}
+    ResourceApplyAdaMax: {form: resource}
+    SparseApplyAdaMax: {form: sparse}
+    ResourceSparseApplyAdaMax: {form: resource_sparse}
+    IdleApplyAdaMax: *idle
   kernel: |
     m += (grad - m) * (1 - beta1)
     v = max(beta2 * v, abs(grad))
@@ -130,7 +148,12 @@
     epsilon: *epsilon
     weight_decay: {type: "T[]", doc: Each step removes `lr` times this share of every weight.}
     grad: *grad
-  variants: [resource, sparse, resource_sparse]
+  variants:
+    ApplyAdamW: {form: plain}
+    ResourceApplyAdamW: {form: resource}
+    SparseApplyAdamW: {form: sparse}
+    ResourceSparseApplyAdamW: {form: resource_sparse}
+    IdleApplyAdamW: *idle
   kernel: |
     var *= 1 - lr * weight_decay
     m += (grad - m) * (1 - beta1)
@@ -163,7 +186,12 @@
     beta2: *beta2
     epsilon: *epsilon
     grad: *grad
-  variants: [resource, sparse, resource_sparse]
+  variants:
+    ApplyNadam: {form: plain}
+    ResourceApplyNadam: {form: resource}
+    SparseApplyNadam: {form: sparse}
+    ResourceSparseApplyNadam: {form: resource_sparse}
+    IdleApplyNadam: *idle
   kernel: |
     grad_rate = lr * (1 - momentum) / (1 - momentum_product)
     m_rate = lr * next_momentum / (1 - momentum_product * next_momentum)
@@ -193,7 +221,12 @@
   attrs: {T: float}
   inputs: *adam_inputs
   options: *nesterov
-  variants: [resource, sparse, resource_sparse]
+  variants:
+    ApplyYogi: {form: plain}
+    ResourceApplyYogi: {form: resource}
+    SparseApplyYogi: {form: sparse}
+    ResourceSparseApplyYogi: {form: resource_sparse}
+    IdleApplyYogi: *idle
   kernel: |
     rate = lr * sqrt(1 - beta2_power) / (1 - beta1_power)
     square = grad * grad

@@ -6,7 +6,7 @@
     var: &var {type: ref T, doc: The weights being trained.}
     alpha: &alpha {type: "T[]", doc: The learning rate.}
     delta: &delta {type: T, doc: The gradient of the loss with respect to the weights.}
-  variants: [resource]
+  variants: [resource, sparse, resource_sparse]
   kernel: var -= delta * alpha
   examples:
     - inputs: {var: [1.0, 2.0], alpha: 0.5, delta: [1.0, -2.0]}

@@ -184,7 +184,7 @@ UPDATES = [
     (update(inputs="{w: ref T, out: T}", kernel="w += out"), "Foo", "adds 'out', which the op has"),
     (update(inputs='{w: "ref T[n]"}', kernel="w = 0", variants="[sparse]"),
      "sparse", "needs 'w' to be T, T[...] or T[..., n]"),
-    (update(variants="{A: {bind: {g: 0}}}"), "g", "unknown scalar input or option 'g'"),
+    (update(variants="{A: {bind: {w: 0}}}"), "w", "unknown input or option to bind 'w'"),
     (update(kernel=None, variants="{A: {bind: {lr: 0}}}"), "lr", "'bind' needs an op with"),
     (update(inputs='{w: "ref T[k]", k: "int32[]"}', kernel="w = k", variants="{A: {bind: {k: 1}}}"),
      "k", "'k' is a dimension"),

@@ -1,0 +1,44 @@
+- op: ApplyMovingAverage
+  group: train
+  summary: Move an average part of the way towards a value.
+  attrs: {T: float}
+  inputs:
+    average: {type: ref T, doc: The exponential moving average.}
+    value: &value {type: T, doc: The latest value.}
+    decay: &decay {type: "T[]", doc: The share of the average that survives each step.}
+  kernel: average -= (1 - decay) * (average - value)
+  examples:
+    - inputs: {average: [4.0, 0.0], value: [8.0, -4.0], decay: 0.75}
+      outputs: {average: [5.0, -1.0]}
+
+- op: ApplyDebiasedMovingAverage
+  group: train
+  summary: Update a moving average that starts at zero, and undo its bias towards zero.
+  attrs: {T: float}
+  inputs:
+    average: {type: ref T, doc: The average without the bias. It is overwritten.}
+    biased: {type: ref T, doc: The exponential moving average. Starts at zero.}
+    value: *value
+    decay: *decay
+    step: {type: "int64[]", doc: "The number of updates, this one included."}
+  requires: [step > 0]
+  kernel: |
+    biased -= (1 - decay) * (biased - value)
+    average = biased / (1 - pow(decay, step))
+  examples:
+    - inputs: {average: [4.0], biased: [2.0], value: [1.0], decay: 0.5, step: 2}
+      outputs: {average: [2.0], biased: [1.5]}
+
+- op: MovingAverageDecay
+  group: train
+  summary: Lower a moving average's decay while it has had few updates.
+  inputs:
+    decay: {type: float64, doc: The decay in the long run.}
+    num_updates: {type: float64, doc: The number of updates so far.}
+  outputs:
+    ramped: {type: float64, doc: The decay for this update.}
+  kernel: ramped = min(decay, (1 + num_updates) / (10 + num_updates))
+  gradient: {decay: none, num_updates: none}
+  examples:
+    - inputs: {decay: 0.9, num_updates: [0.0, 8.0, 1000.0]}
+      outputs: {ramped: [0.1, 0.5, 0.9]}

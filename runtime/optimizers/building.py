@@ -1,0 +1,106 @@
+"""Small steps that every optimizer builds with."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from numbers import Real
+from reprlib import repr as brief
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from ..autodiff import IndexedSlices
+from ..core import (
+    InvalidArgumentError,
+    InvalidDataTypeError,
+    Op,
+    Operand,
+    Scope,
+    ShapeMismatchError,
+    op_class,
+)
+from ..core.dtypes import DType
+from ..core.names import check_name
+from ..core.operand import build_operand
+
+Gradient: TypeAlias = Operand[Any] | IndexedSlices[Any]
+Scalar: TypeAlias = float | Operand[Any]
+
+FLOAT64: DType = np.dtype(np.float64)
+
+
+def build(scope: Scope, op_type: str, *inputs: object, **attrs: object) -> Any:
+    """Build a built-in op with any number of outputs, and wrap it in its class."""
+    cls = op_class(op_type)
+    return cls(scope.apply(cls.DEFINITION, inputs, attrs))
+
+
+def sub_scope(scope: Scope, path: str, beside: Op | None = None) -> Scope:
+    """The scope for one part of a step. An eager step leaves no nodes to be named or placed."""
+    if scope.env.is_eager:
+        return scope
+    for segment in check_name(path, allow_slashes=True).split("/"):
+        scope = scope.with_sub_scope(segment)
+    return scope if beside is None else scope.colocate_with([beside])
+
+
+def after(scope: Scope, ops: Iterable[Op]) -> Scope:
+    """`scope`, waiting for `ops`. Eager ones have run already."""
+    return scope if scope.env.is_eager else scope.with_control_dependencies(ops)
+
+
+def group(scope: Scope, ops: Iterable[Op], name: str) -> Op:
+    """One op that runs all of `ops`."""
+    grouped: Op = build(after(scope, ops).with_name(name), "NoOp")
+    return grouped
+
+
+def cast(scope: Scope, value: Any, dtype: DType) -> Any:
+    """A tensor as `dtype`. A Python number is left to adapt."""
+    if isinstance(value, int | float) or value.dtype == dtype:
+        return value
+    return build_operand(scope, "Cast", value, DstT=dtype)
+
+
+def merged(scope: Scope, slices: IndexedSlices[Any]) -> IndexedSlices[Any]:
+    """`slices` with the rows of equal indices summed, in the order first seen."""
+    if slices.is_merged:
+        return slices
+    indices, values = build(scope, "MergeSlices", slices.indices, slices.values).op.outputs
+    return IndexedSlices(values, indices, slices.dense_shape, is_merged=True)
+
+
+def checked_scalar(value: object, where: str) -> Scalar:
+    """A hyper-parameter as a Python number or a scalar operand."""
+    if isinstance(value, Operand | np.ndarray):
+        if value.shape not in ((), None):
+            raise ShapeMismatchError(f"{where} must be a scalar, but has shape {value.shape}")
+        if isinstance(value, Operand):
+            return value
+        value = value.item()
+    if not isinstance(value, Real) or isinstance(value, bool):
+        raise InvalidDataTypeError(f"{where} must be a number or an operand, but is {brief(value)}")
+    if np.isnan(float(value)):
+        raise InvalidArgumentError(f"{where} must be a number, but is NaN")
+    return int(value) if isinstance(value, int | np.integer) else float(value)
+
+
+_RANGES = {
+    "at least 0": lambda value: value >= 0,
+    "above 0": lambda value: value > 0,
+    "at most 0": lambda value: value <= 0,
+    "from 0 to 1": lambda value: 0 <= value <= 1,
+    "at least 0 and below 1": lambda value: 0 <= value < 1,
+}
+
+
+def require(owner: str, bounds: str, **values: object) -> None:
+    """Refuse hyper-parameters outside `bounds`. An operand's value is not known, and passes."""
+    for name, given in values.items():
+        value = checked_scalar(given, f"{owner}: {name}")
+        if not isinstance(value, Operand) and not _RANGES[bounds](value):
+            raise InvalidArgumentError(f"{owner}: {name} must be {bounds}, but is {value}")
+
+
+def may_be_nonzero(value: Scalar) -> bool:
+    return isinstance(value, Operand) or value != 0

@@ -1,0 +1,67 @@
+"""Limits on the size of gradients. A sparse one stays sparse, and None stays None."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any, TypeVar
+
+import numpy as np
+
+from ..autodiff import IndexedSlices
+from ..core import Operand, Scope, scope_of
+from ..core.operand import build_operand
+from .building import FLOAT64, Gradient, Scalar, cast, checked_scalar, merged, require, sub_scope
+
+_Given = TypeVar("_Given", bound=Gradient | None)
+
+
+def global_norm(gradients: Iterable[Gradient | None]) -> Operand[np.float64]:
+    """The Euclidean norm of all the gradients together."""
+    return _norm(*_merged(gradients, "GlobalNorm"))
+
+
+def clip_by_global_norm(
+    gradients: Iterable[_Given], max_norm: Scalar
+) -> tuple[list[_Given], Operand[np.float64]]:
+    """Shrink all by one factor, to a joint norm of at most `max_norm`. Also gives the old norm."""
+    return _clipped(gradients, max_norm, "ClipByGlobalNorm")
+
+
+def clip_by_norm(gradient: _Given, max_norm: Scalar) -> _Given:
+    """Shrink `gradient` to a norm of at most `max_norm`."""
+    return gradient if gradient is None else _clipped([gradient], max_norm, "ClipByNorm")[0][0]
+
+
+def _clipped(
+    gradients: Iterable[Any], max_norm: Scalar, name: str
+) -> tuple[list[Any], Operand[np.float64]]:
+    require(name, "at least 0", max_norm=max_norm)
+    scope, listed = _merged(gradients, name)
+    norm = _norm(scope, listed)
+    limit = cast(scope, checked_scalar(max_norm, name), FLOAT64)
+
+    def clip(gradient: Gradient) -> Gradient:
+        values = build_operand(scope, "LimitNorm", _values(gradient), norm, limit)
+        return replace(gradient, values=values) if isinstance(gradient, IndexedSlices) else values
+
+    return [None if each is None else clip(each) for each in listed], norm
+
+
+def _merged(gradients: Iterable[Gradient | None], name: str) -> tuple[Scope, list[Any]]:
+    """The norm of rows that share an index is that of their sum."""
+    listed = list(gradients)
+    scope = sub_scope(scope_of([_values(each) for each in listed]), name)
+    return scope, [merged(scope, g) if isinstance(g, IndexedSlices) else g for g in listed]
+
+
+def _norm(scope: Scope, gradients: list[Any]) -> Operand[np.float64]:
+    squares = [build_operand(scope, "SquaredNorm", _values(g)) for g in gradients if g is not None]
+    total = (
+        squares[0] if len(squares) == 1 else build_operand(scope, "AddN", squares or [np.zeros(())])
+    )
+    return build_operand(scope, "Sqrt", total)
+
+
+def _values(gradient: Gradient | None) -> Operand[Any] | None:
+    return gradient.values if isinstance(gradient, IndexedSlices) else gradient

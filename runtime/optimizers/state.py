@@ -1,0 +1,140 @@
+"""The variables that an optimizer keeps for itself."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+from ..collections import Keys
+from ..core import (
+    ExecutionEnvironment,
+    NotFoundError,
+    Op,
+    Operand,
+    Scope,
+    ShapeLike,
+    Variable,
+    scope_of,
+)
+from ..core.conversion import to_array
+from ..core.names import NameTable, check_name
+from ..variables import create_variable
+from ..variables.initializers import Initializer, Zeros
+
+
+class _OptimizerNames(NameTable):
+    """Apart from the names of ops, so that the names in a checkpoint do not depend on those."""
+
+
+class StateOwner:
+    """Slots, which belong to one trained variable each, and variables that all of them share."""
+
+    def __init__(self, name: str) -> None:
+        self.name = check_name(name)
+        self._slots: dict[str, dict[Variable[Any], Variable[Any]]] = {}
+        self._non_slot_variables: dict[tuple[str, ExecutionEnvironment], Variable[Any]] = {}
+        self._unique_names: dict[ExecutionEnvironment, str] = {}
+
+    @property
+    def state(self) -> list[Variable[Any]]:
+        """The slots and the non-slot variables of the current environment, sorted by name."""
+        slots = [slot for by_variable in self._slots.values() for slot in by_variable.values()]
+        env = scope_of().env
+        found = [each for each in slots + self._get_non_slot_variables() if each.env is env]
+        return sorted(found, key=lambda variable: variable.name)
+
+    @property
+    def _slot_names(self) -> set[str]:
+        return set(self._slots)
+
+    def _get_slot(self, name: str, variable: Variable[Any]) -> Variable[Any] | None:
+        return self._slots.get(name, {}).get(variable)
+
+    def _get_or_create_slot(
+        self,
+        name: str,
+        variable: Variable[Any],
+        dtype: object,
+        initializer: Initializer,
+        shape: ShapeLike,
+        variable_scope: str,
+    ) -> Variable[Any]:
+        """The slot `<variable>/<variable_scope>/<name>`. The scope is normally `self.name`."""
+        slot = self._get_slot(name, variable)
+        if slot is None:
+            is_own = variable_scope == self.name
+            path = f"{self._name_in(variable.env) if is_own else variable_scope}/{name}"
+            slot = create_companion(variable, path, dtype, shape, initializer)
+            self._slots.setdefault(name, {})[variable] = slot
+        return slot
+
+    def _zeros_slot(self, name: str, variable: Variable[Any], variable_scope: str) -> Variable[Any]:
+        return self._get_or_create_slot(
+            name, variable, variable.dtype, Zeros(), variable.shape, variable_scope
+        )
+
+    def _get_or_create_non_slot_variable(
+        self,
+        name: str,
+        initial_value: object,
+        colocation_ops: Iterable[Op] = (),
+        ignore_existing: bool = False,
+    ) -> Variable[Any]:
+        """The variable `<optimizer>/<name>`. `ignore_existing` drops the scope's own colocation."""
+        beside = list(colocation_ops)
+        scope = scope_of(beside)
+        if (name, scope.env) not in self._non_slot_variables:
+            value: Any = initial_value
+            if not isinstance(value, Operand):
+                value = to_array(value, None, f"{self.name}: {name}", copy=False)
+            self._non_slot_variables[name, scope.env] = create_variable(
+                scope.colocate_with(beside, ignore_existing=ignore_existing),
+                f"{self._name_in(scope.env)}/{name}",
+                dtype=value.dtype,
+                shape=value.shape,
+                initializer=lambda *_: value,
+            )
+        return self._non_slot_variables[name, scope.env]
+
+    def _get_non_slot_variable(
+        self, name: str, graph: ExecutionEnvironment | None = None
+    ) -> Variable[Any]:
+        env = graph or scope_of().env
+        if (name, env) not in self._non_slot_variables:
+            raise NotFoundError(f"{self.name} has no non-slot variable {name!r} in {env!r}")
+        return self._non_slot_variables[name, env]
+
+    def _get_non_slot_variables(self) -> list[Variable[Any]]:
+        return list(self._non_slot_variables.values())
+
+    def _name_in(self, env: ExecutionEnvironment) -> str:
+        """`name`, numbered if another optimizer has state under it, as an imported one may."""
+        if env not in self._unique_names:
+            names = env._attachment(_OptimizerNames)
+            existing = env.get_collection(Keys.GLOBAL_VARIABLES)
+            owners = {v.name.split("/")[-2] for v in existing if "/" in v.name and not v.trainable}
+            name = names.reserve(self.name)
+            while name in owners:
+                name = names.reserve(self.name)
+            self._unique_names[env] = name
+        return self._unique_names[env]
+
+
+def create_companion(
+    primary: Variable[Any], path: str, dtype: object, shape: ShapeLike, initializer: Initializer
+) -> Variable[Any]:
+    """The variable `<primary>/<path>`, beside it. If their shapes agree it is partitioned alike."""
+    info = primary.partition_info
+    if info is not None:
+        is_alike = shape is not None and tuple(shape) == primary.shape
+        info = replace(info, full_name=f"{info.full_name}/{path}") if is_alike else None
+    scope: Scope = primary.env.current_scope.colocate_with([primary])
+    return create_variable(
+        scope,
+        f"{primary.name}/{path}",
+        dtype=dtype,
+        shape=shape,
+        initializer=initializer,
+        partition_info=info,
+    )

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import threading
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import lru_cache, partial
 from typing import Any, Self, TextIO, overload
 
@@ -14,6 +13,7 @@ from .conversion import new_storage, to_array
 from .dtypes import STRING, Array
 from .errors import FailedPreconditionError, InvalidArgumentError
 from .graph import Graph
+from .locks import new_lock
 from .operand import Composite, Op, Operand, Output, T
 from .operation import Operation, intrinsic_kind
 from .plans import Plan, Profile, State, describe
@@ -41,8 +41,9 @@ class Session:
         self._is_closed = False
         self._state = State()
         self._initialized_count = 0  # all of the graph's first so many have
-        self._init_lock = threading.RLock()
+        self._init_lock = new_lock()
         self._plan = lru_cache(_CACHED_PLANS)(partial(Plan, fuse=fuse))
+        self._requests: dict[Hashable, tuple[_Request, object]] = {}
 
     @property
     def graph(self) -> Graph:
@@ -63,14 +64,13 @@ class Session:
         operand runs as a target and gives `None`. A fetched `Variable` is read last.
         """
         keys, values = _split(feeds)
-        return _Request(self, fetches, keys, targets)(*values)
+        return self._request(fetches, keys, targets)(*values)
 
     def make_callable(
         self, fetches: object, feeds: Sequence[object] = (), targets: Targets = ()
     ) -> Callable[..., Any]:
         """`run` as a function of the values of `feeds`, which resolves its arguments only once."""
-        # A copy of the nesting, since the caller may go on to change a list.
-        return _Request(self, _map_nested(lambda fetch: fetch, fetches), feeds, targets)
+        return _Request(self, fetches, feeds, targets)
 
     def explain(
         self,
@@ -119,6 +119,7 @@ class Session:
         self._is_closed = True
         self._state = State()
         self._plan.cache_clear()
+        self._requests.clear()
 
     def __enter__(self) -> Self:
         self._check_open()
@@ -131,6 +132,20 @@ class Session:
         if self._is_closed:
             raise FailedPreconditionError("this Session is closed")
         self._graph._check_open()
+
+    def _request(self, fetches: Any, feeds: list[object], targets: Any) -> _Request:
+        """Resolving takes as long as a small step, so flat arguments are known by identity."""
+        fetched, targeted = _items(fetches), _items(targets)
+        arguments = (*fetched, *feeds, *targeted)
+        key = (type(fetches), len(fetched), len(feeds), *map(id, arguments))
+        if known := self._requests.get(key):
+            return known[0]
+        request = _Request(self, fetches, feeds, targets)
+        if all(map(_is_leaf, arguments)):
+            if len(self._requests) >= _CACHED_PLANS:
+                self._requests.clear()
+            self._requests[key] = (request, arguments)  # so that no id is reused
+        return request
 
     def _initialize(self, fed: dict[Output[Any], Array]) -> None:
         with self._init_lock:
@@ -212,9 +227,14 @@ class _Request:
         session._check_open()
         resolve = session._resolve
         wanted: list[Output[Any] | Operation] = []
-        _map_nested(lambda fetch: wanted.append(resolve(fetch)), fetches)
-        self._nest = fetches
-        self._is_single = isinstance(fetches, str | Op) and not isinstance(fetches, Composite)
+
+        def note(fetch: object) -> object:
+            wanted.append(resolve(fetch))
+            return fetch
+
+        self._nest = _map_nested(note, fetches)  # a copy, which the caller cannot change
+        self._is_flat = all(map(_is_leaf, _items(fetches)))
+        self._is_single = _is_leaf(fetches)
         self._is_value = [isinstance(item, Output) for item in wanted]
         listed = [targets] if isinstance(targets, str | Op) else targets
         self._fetches = tuple([item for item in wanted if isinstance(item, Output)])
@@ -262,15 +282,25 @@ class _Request:
         arrays = self.run(values)
         if self._is_single:
             return arrays[0] if arrays else None
+        if self._is_flat and len(arrays) == len(self._is_value):
+            return type(self._nest)(arrays)
         fetched = iter(arrays)
         results = iter([next(fetched) if is_value else None for is_value in self._is_value])
         return _map_nested(lambda _: next(results), self._nest)
 
 
+def _is_leaf(fetch: object) -> bool:
+    return isinstance(fetch, str | Op) and not isinstance(fetch, Composite)
+
+
+def _items(argument: Any) -> Sequence[object]:
+    return argument if type(argument) in (list, tuple) else (argument,)
+
+
 def _split(feeds: Feeds | None) -> tuple[list[object], list[object]]:
     if feeds is None:
         return [], []
-    if not isinstance(feeds, dict | Mapping):
+    if type(feeds) is not dict and not isinstance(feeds, Mapping):
         raise InvalidArgumentError(
             f"feeds must map operands to values, but is a {type(feeds).__name__}"
         )

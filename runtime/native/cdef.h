@@ -21,6 +21,7 @@ typedef struct {
   int64_t itemsize, rank, size;
   const int64_t *shape;
   int64_t low, high; /* it lies within these byte offsets from its data pointer */
+  int64_t period, run; /* and, unless `period` is 0, in the first `run` bytes of each period */
 } ow_slot;
 
 typedef enum {
@@ -191,6 +192,15 @@ const void *ow_product_entry(void);
 
 void ow_set_thread_count(int count);
 int ow_thread_count(void);
+
+/* An OpenMP runtime's GOMP_parallel and omp_get_thread_num. */
+typedef struct {
+  void (*parallel)(void (*member)(void *), void *argument, unsigned threads, unsigned flags);
+  int (*thread_number)(void);
+} ow_team;
+
+/* Until it is called with NULL, this thread's jobs run on `team` and not on the pool. */
+void ow_borrow_team(const ow_team *team);
 
 /* Instruction sets are numbered from 0, slowest first. NULL past the last that can run here. */
 const char *ow_isa_name(int isa);

@@ -13,6 +13,7 @@ typedef struct {
   const ow_step *step;
   const ow_walk *walk;
   int64_t tile_capacity;
+  int64_t prefetched; /* the elements of the next tile that each member fetches */
 } group;
 
 /* A 16-bit result reaches the next member as if it had been stored and loaded. */
@@ -28,34 +29,69 @@ static void round_rows(const ow_stager *stager, const ow_block *block, int k) {
     }
 }
 
-static void run_member(const group *self, int number, const ow_block *tile, ow_block *block) {
+static void aim_block(const group *self, int number, const ow_block *tile, ow_block *block) {
   const ow_member *member = &self->step->members[number];
-  for (int k = 0; k < member->port_count; k++) {
-    const ow_port *port = &member->ports[k];
-    if (port->operand >= 0) {
-      block->data[k] = tile->data[port->operand];
-      block->step[k] = tile->step[port->operand];
-    } else {
-      block->data[k] = tile->scratch + port->offset * self->tile_capacity;
-      block->step[k] = tile->n * port->compute_size;
-    }
-  }
+  const int64_t capacity = self->tile_capacity, n = tile->n;
   block->params = self->params[number];
-  ((const ow_entry *)member->call->body.entry)->loop(block);
-  for (int k = 0; k < member->port_count; k++)
-    if (member->ports[k].rounds_to >= 0)
-      round_rows(&self->walk->routines->stagers[member->ports[k].rounds_to], block, k);
+  block->rows = tile->rows;
+  block->n = n;
+  block->ids = block->positions = NULL;
+  block->scratch = NULL;
+  for (int k = 0; k < member->port_count; k++) {
+    const ow_port port = member->ports[k];
+    const bool is_temporary = port.operand < 0;
+    block->data[k] = is_temporary ? tile->scratch + port.offset * capacity : tile->data[port.operand];
+    block->step[k] = is_temporary ? n * port.compute_size : tile->step[port.operand];
+  }
 }
 
+/* The operands that stream through memory, and where the next tile of each is likely to start. */
+typedef struct {
+  int count;
+  struct {
+    uintptr_t next;
+    int64_t share; /* the bytes to fetch for each member */
+  } of[OW_MAX_OPERANDS];
+} streams;
+
+static void find_streams(const group *self, const ow_block *tile, streams *found) {
+  const ow_walk *walk = self->walk;
+  found->count = 0;
+  for (int k = 0; walk->tile_count > 1 && k < walk->operand_count; k++) {
+    if (walk->operands[k].is_staged || (tile->rows > 1 && tile->step[k] == 0)) continue;
+    const int64_t bytes = tile->rows * tile->n * walk->operands[k].itemsize;
+    found->of[found->count].next = (uintptr_t)tile->data[k] + (uintptr_t)bytes;
+    found->of[found->count++].share = self->prefetched * walk->operands[k].itemsize;
+  }
+}
+
+/* Only the first and last members touch memory, which would otherwise idle during the others. */
+static void prefetch_share(streams *ahead) {
+  for (int k = 0; k < ahead->count; k++) {
+    uintptr_t line = ahead->of[k].next;
+    for (const uintptr_t end = line + (uintptr_t)ahead->of[k].share; line < end; line += OW_CACHE_LINE)
+      __builtin_prefetch((const void *)line, 0, 2);
+    ahead->of[k].next = line;
+  }
+}
+
+/* The blocks are all written first: a loop that reads one just written waits for every store. */
 static void run_members(const ow_block *tile) {
   const group *self = tile->params;
-  ow_block block;
-  block.rows = tile->rows;
-  block.n = tile->n;
-  block.ids = block.positions = NULL;
-  block.scratch = NULL;
-  for (int number = 0; number < self->step->member_count; number++)
-    run_member(self, number, tile, &block);
+  const int count = self->step->member_count;
+  ow_block blocks[OW_MAX_MEMBERS];
+  streams ahead;
+  find_streams(self, tile, &ahead);
+  for (int number = 0; number < count; number++) aim_block(self, number, tile, &blocks[number]);
+  for (int number = 0; number < count; number++) {
+    const ow_member *member = &self->step->members[number];
+    prefetch_share(&ahead);
+    ((const ow_entry *)member->call->body.entry)->loop(&blocks[number]);
+    for (int k = 0; k < member->port_count; k++) {
+      const int dtype = member->ports[k].rounds_to;
+      if (dtype >= 0) round_rows(&self->walk->routines->stagers[dtype], &blocks[number], k);
+    }
+  }
 }
 
 /* Checks a member's `requires`, which mention only scalars, and runs its prologue. */
@@ -80,6 +116,7 @@ bool ow_run_fused(const ow_step *step, const ow_call *call, char *const *data) {
   self.step = step;
   self.walk = walk;
   self.tile_capacity = ow_tile_capacity(walk);
+  self.prefetched = self.tile_capacity / step->member_count;
   for (int number = 0; number < step->member_count; number++)
     if (!start_member(&step->members[number], data, self.params[number])) return false;
   ow_pass pass = {

@@ -38,12 +38,22 @@ void ow_read_scalars(const ow_call *call, const ow_function *function, char *con
   }
 }
 
+/* As s[:, 0] and s[:, 1] do: their extents overlap, but they take turns within a period. */
+static bool interleave(const ow_slot *a, const char *a_data, const ow_slot *b, const char *b_data) {
+  const int64_t period = a->period;
+  if (period == 0 || b->period != period) return false;
+  const int64_t gap = ((int64_t)((uintptr_t)b_data - (uintptr_t)a_data) % period + period) % period;
+  return a->run <= gap && gap + b->run <= period;
+}
+
 static bool state_may_overlap(const ow_call *call, char *const *data) {
   const ow_slot *slots = call->slots;
   for (int i = 0; i < call->input_count; i++) {
     if (slots[i].role != OW_STATE) continue;
     for (int j = 0; j < call->input_count; j++)
-      if (j != i && ow_extents_overlap(&slots[i], data[i], &slots[j], data[j])) return true;
+      if (j != i && ow_extents_overlap(&slots[i], data[i], &slots[j], data[j]) &&
+          !interleave(&slots[i], data[i], &slots[j], data[j]))
+        return true;
   }
   return false;
 }
@@ -71,6 +81,25 @@ char *ow_allocate_workspace(const ow_walk *walk, int threads) {
   return aligned_alloc(OW_CACHE_LINE, bytes);
 }
 
+/* Decaying state ends up denormal, where arithmetic can be a hundred times slower. */
+static ow_fp_mode enter_fp_mode(const ow_call *call) {
+  if (!call->has_state) return 0;
+  const ow_fp_mode callers_mode = ow_get_fp_mode();
+  ow_set_fp_mode(callers_mode | OW_FLUSH_DENORMALS);
+  return callers_mode;
+}
+
+static void leave_fp_mode(const ow_call *call, ow_fp_mode callers_mode) {
+  if (call->has_state) ow_set_fp_mode(callers_mode);
+}
+
+static ow_status run_body(const ow_call *call, char *const *data, ow_error *error) {
+  const ow_fp_mode callers_mode = enter_fp_mode(call);
+  const ow_status status = ow_run_body(call, data, error);
+  leave_fp_mode(call, callers_mode);
+  return status;
+}
+
 static ow_status run_kernel(const ow_call *call, char *const *data, ow_error *error) {
   const ow_walk *walk = call->walk;
   if (walk->tile_count == 0) return OW_OK;
@@ -89,12 +118,10 @@ static ow_status run_kernel(const ow_call *call, char *const *data, ow_error *er
   if (!pass.workspace) return OW_NO_MEMORY;
   ow_read_scalars(call, &call->body, data, scalars);
 
-  /* Decaying state ends up denormal, where arithmetic can be a hundred times slower. */
-  const ow_fp_mode callers_mode = call->has_state ? ow_get_fp_mode() : 0;
-  if (call->has_state) ow_set_fp_mode(callers_mode | OW_FLUSH_DENORMALS);
+  const ow_fp_mode callers_mode = enter_fp_mode(call);
   if (pass.entry->prologue) pass.entry->prologue(scalars, params);
   const ow_status status = run_passes(call, &pass, error);
-  if (call->has_state) ow_set_fp_mode(callers_mode);
+  leave_fp_mode(call, callers_mode);
 
   if (walk->workspace_bytes) free(pass.workspace);
   return status;
@@ -112,7 +139,7 @@ static ow_status check_and_run(const ow_call *call, char *const *data, ow_error 
   if (call->has_state && !call->allows_overlap && state_may_overlap(call, data))
     return OW_EXTENTS_OVERLAP;
   if (call->walk) return run_kernel(call, data, error);
-  return call->body.entry ? ow_run_body(call, data, error) : OW_OK;
+  return call->body.entry ? run_body(call, data, error) : OW_OK;
 }
 
 ow_status ow_run(const ow_call *call, char *const *data, ow_error *error) {

@@ -126,7 +126,18 @@ def test_the_cache_of_plans_is_bounded(lazy, session):
     constants = [lazy.constant(number) for number in range(100)]
     assert [session.run(x) for x in constants + constants[-1:]] == [*range(100), 99]
     cache = session._plan.cache_info()
-    assert cache.currsize < 100 and cache.hits == 1
+    assert cache.currsize < 100 and cache.misses == 100 and len(session._requests) < 100
+
+
+def test_a_list_of_fetches_may_change_between_runs(lazy, session):
+    one, two = lazy.constant(1), lazy.constant(2)
+    fetches = [one]
+    fixed = session.make_callable(fetches)
+    assert [session.run(fetches), session.run((one,)), session.run(one)] == [[1], (1,), 1]
+    fetches.append(inner := [two])
+    assert session.run(fetches) == [1, [2]]
+    inner.append(one)
+    assert [session.run(fetches), session.run([one]), fixed()] == [[1, [2, 1]], [1], [1]]
 
 
 def test_threads_share_a_session(lazy, session):

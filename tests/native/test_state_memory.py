@@ -29,6 +29,19 @@ def test_interleaved_states_are_updated():
     assert (memory == [4 - 3 - 2.5, 2.5]).all()
 
 
+@pytest.mark.parametrize("start", range(6))
+def test_c_tells_interleaved_columns_from_overlapping_ones(start, monkeypatch):
+    memory = np.zeros((10, 8))
+    var, accum = memory[:, 2:4], memory[:, start : start + 2]
+    if np.shares_memory(var, accum):
+        with pytest.raises(ow.OpwrightError, match="overlap"):
+            momentum(var, accum)
+    else:
+        monkeypatch.delattr(np, "shares_memory")
+        momentum(var, accum)
+        assert memory.sum(0).tolist().count(0) == 4
+
+
 @pytest.mark.parametrize("value", [slice(0, -1), slice(1, None), slice(None, 0, -1)])
 def test_an_input_that_overlaps_state_is_read_first(threads, value):
     memory = np.arange(300_000.0)

@@ -1,6 +1,7 @@
 """What a plan leaves out, and what it must not."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -50,7 +51,7 @@ def test_a_constant_error_waits_for_its_turn(tf, session):
     before, bad, after = count.assign_add(1), tf.math.floor_div(1, 0), count.assign_add(10)
     session.explain(bad)
     for _ in range(2):
-        with pytest.raises(ow.InvalidArgumentError, match="zero.*node 'FloorDiv'"):
+        with pytest.raises(ow.InvalidArgumentError, match=r"zero.*node 'FloorDiv'"):
             session.run([before, bad, after])
     assert session.run(count) == 2
 
@@ -118,3 +119,9 @@ def test_a_profile_is_a_table_and_a_trace(tf, session, mine, tmp_path):
     assert [event["ts"] for event in events] == sorted(event["ts"] for event in events)
     with pytest.raises(ow.InvalidArgumentError, match="runs is 0"):
         session.profile(x, {x: 1}, runs=0)
+
+
+def test_the_guide_shows_what_its_example_prints(capsys):
+    code, shown = (Path(__file__).parents[2] / "docs/plans.md").read_text().split("```")[1:4:2]
+    exec(code.removeprefix("python"), {})
+    assert capsys.readouterr().out.startswith(shown.removeprefix("text\n"))

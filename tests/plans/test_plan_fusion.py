@@ -98,7 +98,7 @@ def test_a_members_error_names_its_node(tf, session, mine):
     x, scale, n = tf.placeholder("float32"), tf.placeholder("float32"), tf.placeholder("int32")
     y = -mine.scaled_split(-x, scale).above
     assert steps(session, y, {x: [1, -2], scale: 2}) == ["Neg+ScaledSplit+Neg"]
-    with pytest.raises(ow.InvalidArgumentError, match="scale is -2.*node 'ScaledSplit'"):
+    with pytest.raises(ow.InvalidArgumentError, match=r"scale is -2.*node 'ScaledSplit'"):
         session.run(y, {x: [1, -2], scale: -2})
-    with pytest.raises(ow.InvalidArgumentError, match="zero.*node 'FloorDiv'"):
+    with pytest.raises(ow.InvalidArgumentError, match=r"zero.*node 'FloorDiv'"):
         session.run(tf.math.floor_div(n + 1, n - 1) + 1, {n: [3, 1]})

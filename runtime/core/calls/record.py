@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Mapping
 from functools import cache
-from math import prod
+from math import gcd, prod
 from typing import Any, cast
 
 from ..dtypes import Array, DType, compute_dtype, dtype_name
@@ -86,7 +86,7 @@ class Record:
         role = self._lib.OW_STATE if slot.arg.is_ref else self._lib.OW_INPUT
         shape = cast(Sizes, slot.shape)
         size = prod(shape) * slot.dtype.itemsize
-        extent = (0, size) if strided is None else _strided_extent(strided)
+        extent = (0, size) if strided is None else _strided_extent(strided) + _period(strided)
         return self._slot(role, slot.dtype, shape) + extent
 
     def _slot(self, role: int, dtype: DType, shape: Sizes) -> tuple[Any, ...]:
@@ -223,6 +223,17 @@ def _dtype_code(dtype: DType) -> int:
 def _strided_extent(array: Array) -> tuple[int, int]:
     spans = [(n - 1) * stride for n, stride in zip(array.shape, array.strides, strict=True)]
     return sum(min(span, 0) for span in spans), sum(max(span, 0) for span in spans) + array.itemsize
+
+
+def _period(array: Array) -> tuple[int, int]:
+    """A distance that all its contiguous runs start at multiples of, and their length."""
+    run, others = array.itemsize, []
+    for stride, size in sorted(zip(array.strides, array.shape, strict=True)):
+        if stride == run:
+            run *= size
+        elif size > 1:
+            others.append(stride)
+    return gcd(*others), run
 
 
 def _contiguous_strides(slot: Slot) -> Sizes:

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Container, Sequence
-from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -12,6 +10,7 @@ import numpy as np
 from ..calls.library import library
 from ..dtypes import Array
 from ..errors import ShapeMismatchError
+from ..locks import cached_property, new_lock
 from ..operand import Output
 from ..operation import Operation
 from ..shape_rules import Shape, is_compatible
@@ -46,7 +45,7 @@ class Plan:
         self._native = library()
         self._preparer = Preparer()
         self._tables: dict[_Key, Table] = {}
-        self._lock = threading.Lock()
+        self._lock = new_lock()
         self._last_shapes: tuple[Shape, ...] = ()  # that had no table
         self._python_steps = 0  # of the last table for exact shapes
         self._is_ready = False  # its initializers have all run

@@ -8,11 +8,12 @@ from opwright.runtime import core
 from . import _pack  # noqa: F401 (refuses a runtime of another ABI version)
 
 if typing.TYPE_CHECKING:
-    from . import dtypes, linalg, math, nn, random, sparse, train
+    from . import dtypes, linalg, lookup, math, nn, random, sparse, summary, train
     from ._ops import Ops
     from ._ungrouped._assign import Assign, assign
     from ._ungrouped._assign_add import AssignAdd, assign_add
     from ._ungrouped._assign_add_variable_op import AssignAddVariableOp, assign_add_variable_op
+    from ._ungrouped._assign_mul import AssignMul, assign_mul
     from ._ungrouped._assign_sub import AssignSub, assign_sub
     from ._ungrouped._assign_sub_variable_op import AssignSubVariableOp, assign_sub_variable_op
     from ._ungrouped._assign_variable_op import AssignVariableOp, assign_variable_op
@@ -37,13 +38,16 @@ if typing.TYPE_CHECKING:
     from ._ungrouped._ones_like import OnesLike, ones_like
     from ._ungrouped._pad import Pad, pad
     from ._ungrouped._pad_like import PadLike, pad_like
+    from ._ungrouped._partitioned_gather import PartitionedGather, partitioned_gather
     from ._ungrouped._placeholder import Placeholder
     from ._ungrouped._prod import Prod, prod
     from ._ungrouped._prod_of_others import ProdOfOthers, prod_of_others
     from ._ungrouped._range import Range, range
     from ._ungrouped._read_variable_op import ReadVariableOp
+    from ._ungrouped._report_uninitialized import ReportUninitialized, report_uninitialized
     from ._ungrouped._reshape import Reshape, reshape
     from ._ungrouped._reshape_like import ReshapeLike, reshape_like
+    from ._ungrouped._route_ids import RouteIds, route_ids
     from ._ungrouped._scatter_add import ScatterAdd, scatter_add
     from ._ungrouped._scatter_div import ScatterDiv, scatter_div
     from ._ungrouped._scatter_max import ScatterMax, scatter_max
@@ -71,6 +75,7 @@ if typing.TYPE_CHECKING:
     from ._ungrouped._unstack import Unstack, unstack
     from ._ungrouped._var_handle_op import VarHandleOp
     from ._ungrouped._var_is_initialized_op import VarIsInitializedOp
+    from ._ungrouped._zeros import Zeros, zeros
     from ._ungrouped._zeros_like import ZerosLike, zeros_like
 else:
     __getattr__, __dir__ = core.lazy_exports(
@@ -78,10 +83,12 @@ else:
         {
             "dtypes": ".dtypes",
             "linalg": ".linalg",
+            "lookup": ".lookup",
             "math": ".math",
             "nn": ".nn",
             "random": ".random",
             "sparse": ".sparse",
+            "summary": ".summary",
             "train": ".train",
             "Ops": "._ops",
             "Assign": "._ungrouped._assign",
@@ -90,6 +97,8 @@ else:
             "assign_add": "._ungrouped._assign_add",
             "AssignAddVariableOp": "._ungrouped._assign_add_variable_op",
             "assign_add_variable_op": "._ungrouped._assign_add_variable_op",
+            "AssignMul": "._ungrouped._assign_mul",
+            "assign_mul": "._ungrouped._assign_mul",
             "AssignSub": "._ungrouped._assign_sub",
             "assign_sub": "._ungrouped._assign_sub",
             "AssignSubVariableOp": "._ungrouped._assign_sub_variable_op",
@@ -136,6 +145,8 @@ else:
             "pad": "._ungrouped._pad",
             "PadLike": "._ungrouped._pad_like",
             "pad_like": "._ungrouped._pad_like",
+            "PartitionedGather": "._ungrouped._partitioned_gather",
+            "partitioned_gather": "._ungrouped._partitioned_gather",
             "Placeholder": "._ungrouped._placeholder",
             "Prod": "._ungrouped._prod",
             "prod": "._ungrouped._prod",
@@ -144,10 +155,14 @@ else:
             "Range": "._ungrouped._range",
             "range": "._ungrouped._range",
             "ReadVariableOp": "._ungrouped._read_variable_op",
+            "ReportUninitialized": "._ungrouped._report_uninitialized",
+            "report_uninitialized": "._ungrouped._report_uninitialized",
             "Reshape": "._ungrouped._reshape",
             "reshape": "._ungrouped._reshape",
             "ReshapeLike": "._ungrouped._reshape_like",
             "reshape_like": "._ungrouped._reshape_like",
+            "RouteIds": "._ungrouped._route_ids",
+            "route_ids": "._ungrouped._route_ids",
             "ScatterAdd": "._ungrouped._scatter_add",
             "scatter_add": "._ungrouped._scatter_add",
             "ScatterDiv": "._ungrouped._scatter_div",
@@ -200,6 +215,8 @@ else:
             "unstack": "._ungrouped._unstack",
             "VarHandleOp": "._ungrouped._var_handle_op",
             "VarIsInitializedOp": "._ungrouped._var_is_initialized_op",
+            "Zeros": "._ungrouped._zeros",
+            "zeros": "._ungrouped._zeros",
             "ZerosLike": "._ungrouped._zeros_like",
             "zeros_like": "._ungrouped._zeros_like",
         },
@@ -208,10 +225,12 @@ else:
 __all__ = [
     "dtypes",
     "linalg",
+    "lookup",
     "math",
     "nn",
     "random",
     "sparse",
+    "summary",
     "train",
     "Ops",
     "Assign",
@@ -220,6 +239,8 @@ __all__ = [
     "assign_add",
     "AssignAddVariableOp",
     "assign_add_variable_op",
+    "AssignMul",
+    "assign_mul",
     "AssignSub",
     "assign_sub",
     "AssignSubVariableOp",
@@ -266,6 +287,8 @@ __all__ = [
     "pad",
     "PadLike",
     "pad_like",
+    "PartitionedGather",
+    "partitioned_gather",
     "Placeholder",
     "Prod",
     "prod",
@@ -274,10 +297,14 @@ __all__ = [
     "Range",
     "range",
     "ReadVariableOp",
+    "ReportUninitialized",
+    "report_uninitialized",
     "Reshape",
     "reshape",
     "ReshapeLike",
     "reshape_like",
+    "RouteIds",
+    "route_ids",
     "ScatterAdd",
     "scatter_add",
     "ScatterDiv",
@@ -330,6 +357,8 @@ __all__ = [
     "unstack",
     "VarHandleOp",
     "VarIsInitializedOp",
+    "Zeros",
+    "zeros",
     "ZerosLike",
     "zeros_like",
 ]

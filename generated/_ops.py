@@ -12,14 +12,17 @@ from opwright.runtime import core
 from . import _ungrouped
 from . import dtypes as _dtypes
 from . import linalg as _linalg
+from . import lookup as _lookup
 from . import math as _math
 from . import nn as _nn
 from . import random as _random
 from . import sparse as _sparse
+from . import summary as _summary
 from . import train as _train
 from ._types import (
     AnyT,
     AnyT2,
+    Float32OrFloat64T,
     FloatOrIndexT,
     FloatT,
     IndexOrInt8OrUint8T,
@@ -42,6 +45,10 @@ class Ops(core.OpsBase):
         return LinalgOps(self)
 
     @cached_property
+    def lookup(self) -> LookupOps:
+        return LookupOps(self)
+
+    @cached_property
     def math(self) -> MathOps:
         return MathOps(self)
 
@@ -56,6 +63,10 @@ class Ops(core.OpsBase):
     @cached_property
     def sparse(self) -> SparseOps:
         return SparseOps(self)
+
+    @cached_property
+    def summary(self) -> SummaryOps:
+        return SummaryOps(self)
 
     @cached_property
     def train(self) -> TrainOps:
@@ -123,6 +134,28 @@ class Ops(core.OpsBase):
         """
         return _ungrouped.AssignAddVariableOp.create(
             self.scope, resource, value, *options, use_locking=use_locking
+        )
+
+    def assign_mul(
+        self,
+        ref: core.RefLike[NumberT],
+        value: core.TensorLike[NumberT],
+        *options: _ungrouped.AssignMul.Options,
+        use_locking: bool | None = None,
+    ) -> _ungrouped.AssignMul[NumberT]:
+        """Multiply a variable.
+
+        Updates `ref` in place, and returns `ref`.
+
+        Args:
+            ref: The variable to change.
+            value: The factors.
+            *options: Applied left to right, and before the keywords below.
+            use_locking: Whether to hold the lock of every updated buffer during the call, so
+                that concurrent updates that also lock cannot interleave. Default: False.
+        """
+        return _ungrouped.AssignMul.create(
+            self.scope, ref, value, *options, use_locking=use_locking
         )
 
     def assign_sub(
@@ -442,6 +475,17 @@ class Ops(core.OpsBase):
         """
         return _ungrouped.PadLike.create(self.scope, input, like, begin)
 
+    def partitioned_gather(
+        self, parts: Sequence[core.TensorLike[AnyT]], ids: core.IntLike[IndexT]
+    ) -> _ungrouped.PartitionedGather[AnyT]:
+        """Look up rows in a table that is stored as several blocks of rows.
+
+        Args:
+            parts: The blocks, in order.
+            ids: The rows of the whole table to take.
+        """
+        return _ungrouped.PartitionedGather.create(self.scope, parts, ids)
+
     def prod(
         self,
         input: core.TensorLike[NumberT],
@@ -489,6 +533,17 @@ class Ops(core.OpsBase):
         """
         return _ungrouped.Range.create(self.scope, start, limit, delta)
 
+    def report_uninitialized(
+        self, names: core.StringLike, is_initialized: core.BoolLike
+    ) -> _ungrouped.ReportUninitialized:
+        """List the variables and resources that are not initialised.
+
+        Args:
+            names: Their names.
+            is_initialized: Whether each is initialised.
+        """
+        return _ungrouped.ReportUninitialized.create(self.scope, names, is_initialized)
+
     def reshape(
         self, tensor: core.TensorLike[AnyT], shape: core.IntLike[IndexT]
     ) -> _ungrouped.Reshape[AnyT]:
@@ -510,6 +565,17 @@ class Ops(core.OpsBase):
             like: A tensor with the shape of the result. Its elements are not read.
         """
         return _ungrouped.ReshapeLike.create(self.scope, input, like)
+
+    def route_ids(
+        self, ids: core.IntLike[IndexT], sizes: core.IntLike[np.int64]
+    ) -> _ungrouped.RouteIds[IndexT]:
+        """Find the block of a table that holds each row, and the row's place in it.
+
+        Args:
+            ids: Rows of the whole table.
+            sizes: How many rows each block has.
+        """
+        return _ungrouped.RouteIds.create(self.scope, ids, sizes)
 
     def scatter_add(
         self,
@@ -948,6 +1014,21 @@ class Ops(core.OpsBase):
         """
         return _ungrouped.Unstack.create(self.scope, value, num, *options, axis=axis)
 
+    def zeros(
+        self,
+        shape: core.IntLike[IndexT],
+        *options: _ungrouped.Zeros.Options,
+        dtype: core.DTypeLike[typing.Any] | None = None,
+    ) -> _ungrouped.Zeros:
+        """Make a tensor of zeros.
+
+        Args:
+            shape: The shape of the result.
+            *options: Applied left to right, and before the keywords below.
+            dtype: The dtype of the result. Default: 'float32'.
+        """
+        return _ungrouped.Zeros.create(self.scope, shape, *options, dtype=dtype)
+
     def zeros_like(self, x: core.TensorLike[AnyT]) -> _ungrouped.ZerosLike[AnyT]:
         """Make zeros with the shape and dtype of a tensor.
 
@@ -1014,6 +1095,54 @@ class LinalgOps(core.OpGroup["Ops"]):
             perm: A vector that lists every axis once. Negative ones count from the end.
         """
         return _linalg.Transpose.create(self.scope, x, perm)
+
+
+class LookupOps(core.OpGroup["Ops"]):
+    """Builds the ops of the group `lookup`."""
+
+    def index_vocabulary(self, keys: core.StringLike) -> _lookup.IndexVocabulary:
+        """Build the table that `LookupVocabulary` searches.
+
+        Args:
+            keys: The keys. One that is repeated has its first position.
+        """
+        return _lookup.IndexVocabulary.create(self.scope, keys)
+
+    def lookup_vocabulary(
+        self,
+        table: core.IntLike[np.uint8],
+        keys: core.StringLike,
+        *options: _lookup.LookupVocabulary.Options,
+        default_value: int | None = None,
+        num_oov_buckets: int | None = None,
+    ) -> _lookup.LookupVocabulary:
+        """Find the positions of keys in a vocabulary.
+
+        Args:
+            table: The result of `IndexVocabulary`.
+            keys: The keys to find.
+            *options: Applied left to right, and before the keywords below.
+            default_value: The id of an unknown key, if there are no buckets. Default: -1.
+            num_oov_buckets: If positive, an unknown key's id is `n` plus its `StringHashBucket`
+                among this many. Default: 0.
+        """
+        return _lookup.LookupVocabulary.create(
+            self.scope,
+            table,
+            keys,
+            *options,
+            default_value=default_value,
+            num_oov_buckets=num_oov_buckets,
+        )
+
+    def read_vocabulary(self, filename: core.StringLike, size: int) -> _lookup.ReadVocabulary:
+        """Read a text file that has one key on each line.
+
+        Args:
+            filename: The file's path.
+            size: How many keys the file must have.
+        """
+        return _lookup.ReadVocabulary.create(self.scope, filename, size)
 
 
 class MathOps(core.OpGroup["Ops"]):
@@ -1093,6 +1222,14 @@ class MathOps(core.OpGroup["Ops"]):
             x: The floats that the function is applied to.
         """
         return _math.Cos.create(self.scope, x)
+
+    def count_nonzero(self, x: core.TensorLike[FloatT]) -> _math.CountNonzero:
+        """Count the elements that are not zero.
+
+        Args:
+            x: The tensor to search. NaN counts.
+        """
+        return _math.CountNonzero.create(self.scope, x)
 
     def div_no_nan(
         self, x: core.TensorLike[FloatT], y: core.TensorLike[FloatT]
@@ -1824,6 +1961,10 @@ class NnOps(core.OpGroup["Ops"]):
 class RandomOps(core.OpGroup["Ops"]):
     """Builds the ops of the group `random`."""
 
+    def random_seed(self) -> _random.RandomSeed:
+        """Draw a seed for the stateless ops from the operating system."""
+        return _random.RandomSeed.create(self.scope)
+
     def stateless_random_normal(
         self,
         shape: core.IntLike[IndexT],
@@ -1874,6 +2015,38 @@ class RandomOps(core.OpGroup["Ops"]):
             maxval: One more than the highest value.
         """
         return _random.StatelessRandomUniformInt.create(self.scope, shape, seed, minval, maxval)
+
+    def stateless_scaled_random(
+        self,
+        shape: core.IntLike[IndexT],
+        seed: core.IntLike[IndexT2],
+        *options: _random.StatelessScaledRandom.Options,
+        distribution: typing.Literal["uniform", "normal", "truncated_normal"] | None = None,
+        scale: float | None = None,
+        shift: float | None = None,
+        dtype: core.DTypeLike[typing.Any] | None = None,
+    ) -> _random.StatelessScaledRandom:
+        """Draw floats, then scale and shift them.
+
+        Args:
+            shape: The shape of the result.
+            seed: Any two integers, such as a fixed seed and a step.
+            *options: Applied left to right, and before the keywords below.
+            distribution: What is drawn. Default: 'uniform'.
+            scale: The factor on each draw. Default: 1.0.
+            shift: What is then added. Default: 0.0.
+            dtype: The dtype of the result. Default: 'float32'.
+        """
+        return _random.StatelessScaledRandom.create(
+            self.scope,
+            shape,
+            seed,
+            *options,
+            distribution=distribution,
+            scale=scale,
+            shift=shift,
+            dtype=dtype,
+        )
 
     def stateless_truncated_normal(
         self,
@@ -1968,8 +2141,49 @@ class SparseOps(core.OpGroup["Ops"]):
         )
 
 
+class SummaryOps(core.OpGroup["Ops"]):
+    """Builds the ops of the group `summary`."""
+
+    def merge_summary(self, inputs: Sequence[core.StringLike]) -> _summary.MergeSummary:
+        """Join summaries into one.
+
+        Args:
+            inputs: The summaries. No two may have the same tag.
+        """
+        return _summary.MergeSummary.create(self.scope, inputs)
+
+    def scalar_summary(
+        self, tags: core.StringLike, values: core.TensorLike[NumberT]
+    ) -> _summary.ScalarSummary:
+        """Label a scalar for a summary writer.
+
+        Args:
+            tags: The name of the chart.
+            values: The value to plot.
+        """
+        return _summary.ScalarSummary.create(self.scope, tags, values)
+
+
 class TrainOps(core.OpGroup["Ops"]):
     """Builds the ops of the group `train`."""
+
+    def adafactor_schedule(
+        self,
+        step: core.IntLike[IndexT],
+        *options: _train.AdafactorSchedule.Options,
+        multiply_by_parameter_scale: bool | None = None,
+    ) -> _train.AdafactorSchedule:
+        """Give Adafactor's default learning rate and decay rate.
+
+        Args:
+            step: The number of steps taken so far.
+            *options: Applied left to right, and before the keywords below.
+            multiply_by_parameter_scale: Whether the rate is relative to the size of the weights.
+                If not, it is 20 times lower. Default: True.
+        """
+        return _train.AdafactorSchedule.create(
+            self.scope, step, *options, multiply_by_parameter_scale=multiply_by_parameter_scale
+        )
 
     def apply_ada_max(
         self,
@@ -2059,6 +2273,116 @@ class TrainOps(core.OpGroup["Ops"]):
             grad,
             *options,
             use_locking=use_locking,
+        )
+
+    def apply_adafactor(
+        self,
+        var: core.RefLike[FloatT],
+        vr: core.RefLike[Float32OrFloat64T],
+        vc: core.RefLike[Float32OrFloat64T],
+        grad: core.TensorLike[FloatT],
+        lr: core.TensorLike[np.float64],
+        decay_rate: core.TensorLike[np.float64],
+        clipping_threshold: core.TensorLike[np.float64],
+        epsilon1: core.TensorLike[np.float64],
+        epsilon2: core.TensorLike[np.float64],
+        *options: _train.ApplyAdafactor.Options,
+        use_locking: bool | None = None,
+        multiply_by_parameter_scale: bool | None = None,
+    ) -> _train.ApplyAdafactor[FloatT]:
+        """Step against the gradient divided by a factored estimate of its root mean square.
+
+        Updates `var`, `vr` and `vc` in place, and returns `var`.
+
+        Args:
+            var: The weights being trained.
+            vr: The rows' moments, shaped as `var` without its last axis.
+            vc: The columns' moments, which lack the axis before that.
+            grad: The gradient of the loss with respect to the weights.
+            lr: The learning rate.
+            decay_rate: The share of the moments that survives.
+            clipping_threshold: The largest root mean square of the step, before the rate scales
+                it.
+            epsilon1: Added to each squared gradient.
+            epsilon2: The least root mean square that the weights count as having.
+            *options: Applied left to right, and before the keywords below.
+            use_locking: Whether to hold the lock of every updated buffer during the call, so
+                that concurrent updates that also lock cannot interleave. Default: False.
+            multiply_by_parameter_scale: Multiply `lr` by the root mean square of the weights.
+                Default: True.
+        """
+        return _train.ApplyAdafactor.create(
+            self.scope,
+            var,
+            vr,
+            vc,
+            grad,
+            lr,
+            decay_rate,
+            clipping_threshold,
+            epsilon1,
+            epsilon2,
+            *options,
+            use_locking=use_locking,
+            multiply_by_parameter_scale=multiply_by_parameter_scale,
+        )
+
+    def apply_adafactor_with_momentum(
+        self,
+        var: core.RefLike[FloatT],
+        vr: core.RefLike[Float32OrFloat64T],
+        vc: core.RefLike[Float32OrFloat64T],
+        m: core.RefLike[Float32OrFloat64T],
+        grad: core.TensorLike[FloatT],
+        lr: core.TensorLike[np.float64],
+        decay_rate: core.TensorLike[np.float64],
+        clipping_threshold: core.TensorLike[np.float64],
+        epsilon1: core.TensorLike[np.float64],
+        epsilon2: core.TensorLike[np.float64],
+        beta1: core.TensorLike[np.float64],
+        *options: _train.ApplyAdafactorWithMomentum.Options,
+        use_locking: bool | None = None,
+        multiply_by_parameter_scale: bool | None = None,
+    ) -> _train.ApplyAdafactorWithMomentum[FloatT]:
+        """Move by the average of recent Adafactor steps.
+
+        Updates `var`, `vr`, `vc` and `m` in place, and returns `var`.
+
+        Args:
+            var: The weights being trained.
+            vr: The rows' moments, shaped as `var` without its last axis.
+            vc: The columns' moments, which lack the axis before that.
+            m: The moving average of the steps. Starts at zero.
+            grad: The gradient of the loss with respect to the weights.
+            lr: The learning rate.
+            decay_rate: The share of the moments that survives.
+            clipping_threshold: The largest root mean square of the step, before the rate scales
+                it.
+            epsilon1: Added to each squared gradient.
+            epsilon2: The least root mean square that the weights count as having.
+            beta1: The share of `m` that survives each step.
+            *options: Applied left to right, and before the keywords below.
+            use_locking: Whether to hold the lock of every updated buffer during the call, so
+                that concurrent updates that also lock cannot interleave. Default: False.
+            multiply_by_parameter_scale: Multiply `lr` by the root mean square of the weights.
+                Default: True.
+        """
+        return _train.ApplyAdafactorWithMomentum.create(
+            self.scope,
+            var,
+            vr,
+            vc,
+            m,
+            grad,
+            lr,
+            decay_rate,
+            clipping_threshold,
+            epsilon1,
+            epsilon2,
+            beta1,
+            *options,
+            use_locking=use_locking,
+            multiply_by_parameter_scale=multiply_by_parameter_scale,
         )
 
     def apply_adagrad(
@@ -2423,6 +2747,34 @@ class TrainOps(core.OpGroup["Ops"]):
             use_locking=use_locking,
         )
 
+    def apply_debiased_moving_average(
+        self,
+        average: core.RefLike[FloatT],
+        biased: core.RefLike[FloatT],
+        value: core.TensorLike[FloatT],
+        decay: core.TensorLike[FloatT],
+        step: core.IntLike[np.int64],
+        *options: _train.ApplyDebiasedMovingAverage.Options,
+        use_locking: bool | None = None,
+    ) -> _train.ApplyDebiasedMovingAverage[FloatT]:
+        """Update a moving average that starts at zero, and undo its bias towards zero.
+
+        Updates `average` and `biased` in place, and returns `average`.
+
+        Args:
+            average: The average without the bias. It is overwritten.
+            biased: The exponential moving average. Starts at zero.
+            value: The latest value.
+            decay: The share of the average that survives each step.
+            step: The number of updates, this one included.
+            *options: Applied left to right, and before the keywords below.
+            use_locking: Whether to hold the lock of every updated buffer during the call, so
+                that concurrent updates that also lock cannot interleave. Default: False.
+        """
+        return _train.ApplyDebiasedMovingAverage.create(
+            self.scope, average, biased, value, decay, step, *options, use_locking=use_locking
+        )
+
     def apply_ftrl(
         self,
         var: core.RefLike[FloatT],
@@ -2527,6 +2879,38 @@ class TrainOps(core.OpGroup["Ops"]):
             multiply_linear_by_lr=multiply_linear_by_lr,
         )
 
+    def apply_ftrl_warm_start(
+        self,
+        var: core.RefLike[FloatT],
+        accum: core.RefLike[FloatT],
+        linear: core.RefLike[FloatT],
+        lr: core.TensorLike[FloatT],
+        l1: core.TensorLike[FloatT],
+        l2: core.TensorLike[FloatT],
+        lr_power: core.TensorLike[FloatT],
+        *options: _train.ApplyFtrlWarmStart.Options,
+        use_locking: bool | None = None,
+    ) -> _train.ApplyFtrlWarmStart[FloatT]:
+        """Set `linear` so that FTRL solves for the weights that it is given.
+
+        Updates `var`, `accum` and `linear` in place, and returns `var`.
+
+        Args:
+            var: The weights to keep. They are only read.
+            accum: The sum of all squared gradients so far. It is only read.
+            linear: The `linear` of `ApplyFtrl`.
+            lr: The learning rate.
+            l1: The strength of the L1 penalty.
+            l2: The strength of the L2 penalty.
+            lr_power: Each weight's rate is `lr` times `accum` to this power.
+            *options: Applied left to right, and before the keywords below.
+            use_locking: Whether to hold the lock of every updated buffer during the call, so
+                that concurrent updates that also lock cannot interleave. Default: False.
+        """
+        return _train.ApplyFtrlWarmStart.create(
+            self.scope, var, accum, linear, lr, l1, l2, lr_power, *options, use_locking=use_locking
+        )
+
     def apply_gradient_descent(
         self,
         var: core.RefLike[FloatT],
@@ -2618,6 +3002,30 @@ class TrainOps(core.OpGroup["Ops"]):
             *options,
             use_locking=use_locking,
             use_nesterov=use_nesterov,
+        )
+
+    def apply_moving_average(
+        self,
+        average: core.RefLike[FloatT],
+        value: core.TensorLike[FloatT],
+        decay: core.TensorLike[FloatT],
+        *options: _train.ApplyMovingAverage.Options,
+        use_locking: bool | None = None,
+    ) -> _train.ApplyMovingAverage[FloatT]:
+        """Move an average part of the way towards a value.
+
+        Updates `average` in place, and returns `average`.
+
+        Args:
+            average: The exponential moving average.
+            value: The latest value.
+            decay: The share of the average that survives each step.
+            *options: Applied left to right, and before the keywords below.
+            use_locking: Whether to hold the lock of every updated buffer during the call, so
+                that concurrent updates that also lock cannot interleave. Default: False.
+        """
+        return _train.ApplyMovingAverage.create(
+            self.scope, average, value, decay, *options, use_locking=use_locking
         )
 
     def apply_nadam(
@@ -2848,6 +3256,134 @@ class TrainOps(core.OpGroup["Ops"]):
             self.scope, var, accum, lr, epsilon, grad, *options, use_locking=use_locking
         )
 
+    def apply_unfactored_adafactor(
+        self,
+        var: core.RefLike[FloatT],
+        v: core.RefLike[Float32OrFloat64T],
+        grad: core.TensorLike[FloatT],
+        lr: core.TensorLike[np.float64],
+        decay_rate: core.TensorLike[np.float64],
+        clipping_threshold: core.TensorLike[np.float64],
+        epsilon1: core.TensorLike[np.float64],
+        epsilon2: core.TensorLike[np.float64],
+        *options: _train.ApplyUnfactoredAdafactor.Options,
+        use_locking: bool | None = None,
+        multiply_by_parameter_scale: bool | None = None,
+    ) -> _train.ApplyUnfactoredAdafactor[FloatT]:
+        """Take an Adafactor step that keeps a moment for each element.
+
+        Updates `var` and `v` in place, and returns `var`.
+
+        Args:
+            var: The weights being trained.
+            v: The moving average of the squared gradient.
+            grad: The gradient of the loss with respect to the weights.
+            lr: The learning rate.
+            decay_rate: The share of the moments that survives.
+            clipping_threshold: The largest root mean square of the step, before the rate scales
+                it.
+            epsilon1: Added to each squared gradient.
+            epsilon2: The least root mean square that the weights count as having.
+            *options: Applied left to right, and before the keywords below.
+            use_locking: Whether to hold the lock of every updated buffer during the call, so
+                that concurrent updates that also lock cannot interleave. Default: False.
+            multiply_by_parameter_scale: Multiply `lr` by the root mean square of the weights.
+                Default: True.
+        """
+        return _train.ApplyUnfactoredAdafactor.create(
+            self.scope,
+            var,
+            v,
+            grad,
+            lr,
+            decay_rate,
+            clipping_threshold,
+            epsilon1,
+            epsilon2,
+            *options,
+            use_locking=use_locking,
+            multiply_by_parameter_scale=multiply_by_parameter_scale,
+        )
+
+    def apply_unfactored_adafactor_with_momentum(
+        self,
+        var: core.RefLike[FloatT],
+        v: core.RefLike[Float32OrFloat64T],
+        m: core.RefLike[Float32OrFloat64T],
+        grad: core.TensorLike[FloatT],
+        lr: core.TensorLike[np.float64],
+        decay_rate: core.TensorLike[np.float64],
+        clipping_threshold: core.TensorLike[np.float64],
+        epsilon1: core.TensorLike[np.float64],
+        epsilon2: core.TensorLike[np.float64],
+        beta1: core.TensorLike[np.float64],
+        *options: _train.ApplyUnfactoredAdafactorWithMomentum.Options,
+        use_locking: bool | None = None,
+        multiply_by_parameter_scale: bool | None = None,
+    ) -> _train.ApplyUnfactoredAdafactorWithMomentum[FloatT]:
+        """Move by the average of recent Adafactor steps, with a moment for each element.
+
+        Updates `var`, `v` and `m` in place, and returns `var`.
+
+        Args:
+            var: The weights being trained.
+            v: The moving average of the squared gradient.
+            m: The moving average of the steps. Starts at zero.
+            grad: The gradient of the loss with respect to the weights.
+            lr: The learning rate.
+            decay_rate: The share of the moments that survives.
+            clipping_threshold: The largest root mean square of the step, before the rate scales
+                it.
+            epsilon1: Added to each squared gradient.
+            epsilon2: The least root mean square that the weights count as having.
+            beta1: The share of `m` that survives each step.
+            *options: Applied left to right, and before the keywords below.
+            use_locking: Whether to hold the lock of every updated buffer during the call, so
+                that concurrent updates that also lock cannot interleave. Default: False.
+            multiply_by_parameter_scale: Multiply `lr` by the root mean square of the weights.
+                Default: True.
+        """
+        return _train.ApplyUnfactoredAdafactorWithMomentum.create(
+            self.scope,
+            var,
+            v,
+            m,
+            grad,
+            lr,
+            decay_rate,
+            clipping_threshold,
+            epsilon1,
+            epsilon2,
+            beta1,
+            *options,
+            use_locking=use_locking,
+            multiply_by_parameter_scale=multiply_by_parameter_scale,
+        )
+
+    def apply_weight_decay(
+        self,
+        var: core.RefLike[FloatT],
+        lr: core.TensorLike[FloatT],
+        weight_decay: core.TensorLike[FloatT],
+        *options: _train.ApplyWeightDecay.Options,
+        use_locking: bool | None = None,
+    ) -> _train.ApplyWeightDecay[FloatT]:
+        """Shrink the weights by a share of themselves.
+
+        Updates `var` in place, and returns `var`.
+
+        Args:
+            var: The weights being trained.
+            lr: The learning rate.
+            weight_decay: Each step removes `lr` times this share of every weight.
+            *options: Applied left to right, and before the keywords below.
+            use_locking: Whether to hold the lock of every updated buffer during the call, so
+                that concurrent updates that also lock cannot interleave. Default: False.
+        """
+        return _train.ApplyWeightDecay.create(
+            self.scope, var, lr, weight_decay, *options, use_locking=use_locking
+        )
+
     def apply_yogi(
         self,
         var: core.RefLike[FloatT],
@@ -2920,6 +3456,425 @@ class TrainOps(core.OpGroup["Ops"]):
             adj_y: Whether to transpose each matrix of `y` first. Default: False.
         """
         return _train.BatchMatMul.create(self.scope, x, y, *options, adj_x=adj_x, adj_y=adj_y)
+
+    def cosine_decay(
+        self,
+        value: core.TensorLike[Float32OrFloat64T],
+        step: core.IntLike[IndexT],
+        cycle_steps: int,
+        *options: _train.CosineDecay.Options,
+        alpha: float | None = None,
+        start_step: int | None = None,
+    ) -> _train.CosineDecay[Float32OrFloat64T]:
+        """Lower a value along half a wave of a cosine, and then hold it.
+
+        Args:
+            value: The value before the schedule, usually a learning rate.
+            step: The number of steps taken so far.
+            cycle_steps: The number of steps from the top to the bottom.
+            *options: Applied left to right, and before the keywords below.
+            alpha: The share of the value that is left at the bottom. Default: 0.0.
+            start_step: The step from which the schedule counts. Before it, the value is left
+                alone. Default: 0.
+        """
+        return _train.CosineDecay.create(
+            self.scope, value, step, cycle_steps, *options, alpha=alpha, start_step=start_step
+        )
+
+    def cycle_linear10x_decay(
+        self,
+        value: core.TensorLike[Float32OrFloat64T],
+        step: core.IntLike[IndexT],
+        cycle_steps: int,
+        *options: _train.CycleLinear10xDecay.Options,
+        start_step: int | None = None,
+    ) -> _train.CycleLinear10xDecay[Float32OrFloat64T]:
+        """Move a value to and fro between 0.3 and 3.3 times itself.
+
+        Args:
+            value: The value before the schedule, usually a learning rate.
+            step: The number of steps taken so far.
+            cycle_steps: The number of steps from the bottom to the top.
+            *options: Applied left to right, and before the keywords below.
+            start_step: The step from which the schedule counts. Before it, the value is left
+                alone. Default: 0.
+        """
+        return _train.CycleLinear10xDecay.create(
+            self.scope, value, step, cycle_steps, *options, start_step=start_step
+        )
+
+    def exponential_decay(
+        self,
+        value: core.TensorLike[Float32OrFloat64T],
+        step: core.IntLike[IndexT],
+        decay_rate: float,
+        decay_steps: int,
+        *options: _train.ExponentialDecay.Options,
+        staircase: bool | None = None,
+        start_step: int | None = None,
+    ) -> _train.ExponentialDecay[Float32OrFloat64T]:
+        """Multiply a value by `decay_rate` once in every `decay_steps` steps.
+
+        Args:
+            value: The value before the schedule, usually a learning rate.
+            step: The number of steps taken so far.
+            decay_rate: The factor for `decay_steps` steps.
+            decay_steps: The number of steps in which the value falls by that factor.
+            *options: Applied left to right, and before the keywords below.
+            staircase: Fall in jumps rather than smoothly. Default: False.
+            start_step: The step from which the schedule counts. Before it, the value is left
+                alone. Default: 0.
+        """
+        return _train.ExponentialDecay.create(
+            self.scope,
+            value,
+            step,
+            decay_rate,
+            decay_steps,
+            *options,
+            staircase=staircase,
+            start_step=start_step,
+        )
+
+    def idle_apply_ada_max(
+        self,
+        var: core.RefLike[FloatT],
+        m: core.RefLike[FloatT],
+        v: core.RefLike[FloatT],
+        beta1_power: core.TensorLike[FloatT],
+        lr: core.TensorLike[FloatT],
+        beta1: core.TensorLike[FloatT],
+        beta2: core.TensorLike[FloatT],
+        epsilon: core.TensorLike[FloatT],
+        *options: _train.IdleApplyAdaMax.Options,
+        use_locking: bool | None = None,
+    ) -> _train.IdleApplyAdaMax:
+        """Take the step of a zero gradient, as the rows that a sparse gradient omits do.
+
+        Updates `var`, `m` and `v` in place, and has no output.
+
+        Args:
+            var: The weights being trained.
+            m: The moving average of the gradient. Starts at zero.
+            v: The decaying peak of the gradient's magnitude. Starts at zero.
+            beta1_power: The value of `beta1` raised to the step number, which counts from 1.
+            lr: The learning rate.
+            beta1: The share of `m` that survives each step.
+            beta2: The share of `v` that survives each step.
+            epsilon: Added to the divisor so that it is never zero.
+            *options: Applied left to right, and before the keywords below.
+            use_locking: Whether to hold the lock of every updated buffer during the call, so
+                that concurrent updates that also lock cannot interleave. Default: False.
+        """
+        return _train.IdleApplyAdaMax.create(
+            self.scope,
+            var,
+            m,
+            v,
+            beta1_power,
+            lr,
+            beta1,
+            beta2,
+            epsilon,
+            *options,
+            use_locking=use_locking,
+        )
+
+    def idle_apply_adam(
+        self,
+        var: core.RefLike[FloatT],
+        m: core.RefLike[FloatT],
+        v: core.RefLike[FloatT],
+        beta1_power: core.TensorLike[FloatT],
+        beta2_power: core.TensorLike[FloatT],
+        lr: core.TensorLike[FloatT],
+        beta1: core.TensorLike[FloatT],
+        beta2: core.TensorLike[FloatT],
+        epsilon: core.TensorLike[FloatT],
+        *options: _train.IdleApplyAdam.Options,
+        use_locking: bool | None = None,
+        use_nesterov: bool | None = None,
+    ) -> _train.IdleApplyAdam:
+        """Take the step of a zero gradient, as the rows that a sparse gradient omits do.
+
+        Updates `var`, `m` and `v` in place, and has no output.
+
+        Args:
+            var: The weights being trained.
+            m: The moving average of the gradient. Starts at zero.
+            v: The moving average of the squared gradient. Starts at zero.
+            beta1_power: The value of `beta1` raised to the step number, which counts from 1.
+            beta2_power: The value of `beta2` raised to the step number, which counts from 1.
+            lr: The learning rate.
+            beta1: The share of `m` that survives each step.
+            beta2: The share of `v` that survives each step.
+            epsilon: Added to the divisor so that it is never zero.
+            *options: Applied left to right, and before the keywords below.
+            use_locking: Whether to hold the lock of every updated buffer during the call, so
+                that concurrent updates that also lock cannot interleave. Default: False.
+            use_nesterov: Look one step ahead along the updated `m`, as in Nesterov's method.
+                Default: False.
+        """
+        return _train.IdleApplyAdam.create(
+            self.scope,
+            var,
+            m,
+            v,
+            beta1_power,
+            beta2_power,
+            lr,
+            beta1,
+            beta2,
+            epsilon,
+            *options,
+            use_locking=use_locking,
+            use_nesterov=use_nesterov,
+        )
+
+    def idle_apply_adam_w(
+        self,
+        var: core.RefLike[FloatT],
+        m: core.RefLike[FloatT],
+        v: core.RefLike[FloatT],
+        beta1_power: core.TensorLike[FloatT],
+        beta2_power: core.TensorLike[FloatT],
+        lr: core.TensorLike[FloatT],
+        beta1: core.TensorLike[FloatT],
+        beta2: core.TensorLike[FloatT],
+        epsilon: core.TensorLike[FloatT],
+        weight_decay: core.TensorLike[FloatT],
+        *options: _train.IdleApplyAdamW.Options,
+        use_locking: bool | None = None,
+    ) -> _train.IdleApplyAdamW:
+        """Take the step of a zero gradient, as the rows that a sparse gradient omits do.
+
+        Updates `var`, `m` and `v` in place, and has no output.
+
+        Args:
+            var: The weights being trained.
+            m: The moving average of the gradient. Starts at zero.
+            v: The moving average of the squared gradient. Starts at zero.
+            beta1_power: The value of `beta1` raised to the step number, which counts from 1.
+            beta2_power: The value of `beta2` raised to the step number, which counts from 1.
+            lr: The learning rate.
+            beta1: The share of `m` that survives each step.
+            beta2: The share of `v` that survives each step.
+            epsilon: Added to the divisor so that it is never zero.
+            weight_decay: Each step removes `lr` times this share of every weight.
+            *options: Applied left to right, and before the keywords below.
+            use_locking: Whether to hold the lock of every updated buffer during the call, so
+                that concurrent updates that also lock cannot interleave. Default: False.
+        """
+        return _train.IdleApplyAdamW.create(
+            self.scope,
+            var,
+            m,
+            v,
+            beta1_power,
+            beta2_power,
+            lr,
+            beta1,
+            beta2,
+            epsilon,
+            weight_decay,
+            *options,
+            use_locking=use_locking,
+        )
+
+    def idle_apply_adam_with_amsgrad(
+        self,
+        var: core.RefLike[FloatT],
+        m: core.RefLike[FloatT],
+        v: core.RefLike[FloatT],
+        vhat: core.RefLike[FloatT],
+        beta1_power: core.TensorLike[FloatT],
+        beta2_power: core.TensorLike[FloatT],
+        lr: core.TensorLike[FloatT],
+        beta1: core.TensorLike[FloatT],
+        beta2: core.TensorLike[FloatT],
+        epsilon: core.TensorLike[FloatT],
+        *options: _train.IdleApplyAdamWithAmsgrad.Options,
+        use_locking: bool | None = None,
+    ) -> _train.IdleApplyAdamWithAmsgrad:
+        """Take the step of a zero gradient, as the rows that a sparse gradient omits do.
+
+        Updates `var`, `m`, `v` and `vhat` in place, and has no output.
+
+        Args:
+            var: The weights being trained.
+            m: The moving average of the gradient. Starts at zero.
+            v: The moving average of the squared gradient. Starts at zero.
+            vhat: The largest value that `v` has had. Starts at zero.
+            beta1_power: The value of `beta1` raised to the step number, which counts from 1.
+            beta2_power: The value of `beta2` raised to the step number, which counts from 1.
+            lr: The learning rate.
+            beta1: The share of `m` that survives each step.
+            beta2: The share of `v` that survives each step.
+            epsilon: Added to the divisor so that it is never zero.
+            *options: Applied left to right, and before the keywords below.
+            use_locking: Whether to hold the lock of every updated buffer during the call, so
+                that concurrent updates that also lock cannot interleave. Default: False.
+        """
+        return _train.IdleApplyAdamWithAmsgrad.create(
+            self.scope,
+            var,
+            m,
+            v,
+            vhat,
+            beta1_power,
+            beta2_power,
+            lr,
+            beta1,
+            beta2,
+            epsilon,
+            *options,
+            use_locking=use_locking,
+        )
+
+    def idle_apply_nadam(
+        self,
+        var: core.RefLike[FloatT],
+        m: core.RefLike[FloatT],
+        v: core.RefLike[FloatT],
+        momentum: core.TensorLike[FloatT],
+        next_momentum: core.TensorLike[FloatT],
+        momentum_product: core.TensorLike[FloatT],
+        beta2_power: core.TensorLike[FloatT],
+        lr: core.TensorLike[FloatT],
+        beta1: core.TensorLike[FloatT],
+        beta2: core.TensorLike[FloatT],
+        epsilon: core.TensorLike[FloatT],
+        *options: _train.IdleApplyNadam.Options,
+        use_locking: bool | None = None,
+    ) -> _train.IdleApplyNadam:
+        """Take the step of a zero gradient, as the rows that a sparse gradient omits do.
+
+        Updates `var`, `m` and `v` in place, and has no output.
+
+        Args:
+            var: The weights being trained.
+            m: The moving average of the gradient. Starts at zero.
+            v: The moving average of the squared gradient. Starts at zero.
+            momentum: The schedule's momentum for this step.
+            next_momentum: The schedule's momentum for the next step.
+            momentum_product: The product of the momenta of all steps so far, this one included.
+            beta2_power: The value of `beta2` raised to the step number, which counts from 1.
+            lr: The learning rate.
+            beta1: The share of `m` that survives each step.
+            beta2: The share of `v` that survives each step.
+            epsilon: Added to the divisor so that it is never zero.
+            *options: Applied left to right, and before the keywords below.
+            use_locking: Whether to hold the lock of every updated buffer during the call, so
+                that concurrent updates that also lock cannot interleave. Default: False.
+        """
+        return _train.IdleApplyNadam.create(
+            self.scope,
+            var,
+            m,
+            v,
+            momentum,
+            next_momentum,
+            momentum_product,
+            beta2_power,
+            lr,
+            beta1,
+            beta2,
+            epsilon,
+            *options,
+            use_locking=use_locking,
+        )
+
+    def idle_apply_yogi(
+        self,
+        var: core.RefLike[FloatT],
+        m: core.RefLike[FloatT],
+        v: core.RefLike[FloatT],
+        beta1_power: core.TensorLike[FloatT],
+        beta2_power: core.TensorLike[FloatT],
+        lr: core.TensorLike[FloatT],
+        beta1: core.TensorLike[FloatT],
+        beta2: core.TensorLike[FloatT],
+        epsilon: core.TensorLike[FloatT],
+        *options: _train.IdleApplyYogi.Options,
+        use_locking: bool | None = None,
+        use_nesterov: bool | None = None,
+    ) -> _train.IdleApplyYogi:
+        """Take the step of a zero gradient, as the rows that a sparse gradient omits do.
+
+        Updates `var`, `m` and `v` in place, and has no output.
+
+        Args:
+            var: The weights being trained.
+            m: The moving average of the gradient. Starts at zero.
+            v: The moving average of the squared gradient. Starts at zero.
+            beta1_power: The value of `beta1` raised to the step number, which counts from 1.
+            beta2_power: The value of `beta2` raised to the step number, which counts from 1.
+            lr: The learning rate.
+            beta1: The share of `m` that survives each step.
+            beta2: The share of `v` that survives each step.
+            epsilon: Added to the divisor so that it is never zero.
+            *options: Applied left to right, and before the keywords below.
+            use_locking: Whether to hold the lock of every updated buffer during the call, so
+                that concurrent updates that also lock cannot interleave. Default: False.
+            use_nesterov: Look one step ahead along the updated `m`, as in Nesterov's method.
+                Default: False.
+        """
+        return _train.IdleApplyYogi.create(
+            self.scope,
+            var,
+            m,
+            v,
+            beta1_power,
+            beta2_power,
+            lr,
+            beta1,
+            beta2,
+            epsilon,
+            *options,
+            use_locking=use_locking,
+            use_nesterov=use_nesterov,
+        )
+
+    def limit_norm(
+        self,
+        x: core.TensorLike[FloatT],
+        norm: core.TensorLike[np.float64],
+        max_norm: core.TensorLike[np.float64],
+    ) -> _train.LimitNorm[FloatT]:
+        """Shrink a tensor by the factor that brings a given norm down to a limit.
+
+        Args:
+            x: The tensor to shrink.
+            norm: The norm of `x`, or of several tensors that include it.
+            max_norm: The largest norm that is left alone.
+        """
+        return _train.LimitNorm.create(self.scope, x, norm, max_norm)
+
+    def moving_average_decay(
+        self, decay: core.TensorLike[np.float64], num_updates: core.TensorLike[np.float64]
+    ) -> _train.MovingAverageDecay:
+        """Lower a moving average's decay while it has had few updates.
+
+        Args:
+            decay: The decay in the long run.
+            num_updates: The number of updates so far.
+        """
+        return _train.MovingAverageDecay.create(self.scope, decay, num_updates)
+
+    def nadam_schedule(
+        self,
+        step: core.IntLike[np.int64],
+        beta1: core.TensorLike[np.float64],
+        earlier_product: core.TensorLike[np.float64],
+    ) -> _train.NadamSchedule:
+        """Give the momenta that `ApplyNadam` takes.
+
+        Args:
+            step: The number of this step, which counts from 1.
+            beta1: The momentum that the schedule approaches.
+            earlier_product: The product of the momenta of all earlier steps.
+        """
+        return _train.NadamSchedule.create(self.scope, step, beta1, earlier_product)
 
     def resource_apply_ada_max(
         self,
@@ -3891,6 +4846,57 @@ class TrainOps(core.OpGroup["Ops"]):
             use_nesterov=use_nesterov,
         )
 
+    def resource_sparse_apply_ada_max(
+        self,
+        var: core.RefLike[FloatT],
+        m: core.RefLike[FloatT],
+        v: core.RefLike[FloatT],
+        beta1_power: core.TensorLike[FloatT],
+        lr: core.TensorLike[FloatT],
+        beta1: core.TensorLike[FloatT],
+        beta2: core.TensorLike[FloatT],
+        epsilon: core.TensorLike[FloatT],
+        grad: core.TensorLike[FloatT],
+        indices: core.IntLike[IndexT],
+        *options: _train.ResourceSparseApplyAdaMax.Options,
+        use_locking: bool | None = None,
+    ) -> _train.ResourceSparseApplyAdaMax:
+        """Step against the mean of recent gradients, divided by their decaying peak.
+
+        Updates the rows `indices` of `var`, `m` and `v` in place, and has no output.
+
+        Args:
+            var: The weights being trained.
+            m: The moving average of the gradient. Starts at zero.
+            v: The decaying peak of the gradient's magnitude. Starts at zero.
+            beta1_power: The value of `beta1` raised to the step number, which counts from 1.
+            lr: The learning rate.
+            beta1: The share of `m` that survives each step.
+            beta2: The share of `v` that survives each step.
+            epsilon: Added to the divisor so that it is never zero.
+            grad: The gradient of the loss with respect to the weights.
+            indices: A vector of the rows of `var` to update, in order. A repeated row is updated
+                once per occurrence.
+            *options: Applied left to right, and before the keywords below.
+            use_locking: Whether to hold the lock of every updated buffer during the call, so
+                that concurrent updates that also lock cannot interleave. Default: False.
+        """
+        return _train.ResourceSparseApplyAdaMax.create(
+            self.scope,
+            var,
+            m,
+            v,
+            beta1_power,
+            lr,
+            beta1,
+            beta2,
+            epsilon,
+            grad,
+            indices,
+            *options,
+            use_locking=use_locking,
+        )
+
     def resource_sparse_apply_adadelta(
         self,
         var: core.RefLike[FloatT],
@@ -4408,6 +5414,33 @@ class TrainOps(core.OpGroup["Ops"]):
             multiply_linear_by_lr=multiply_linear_by_lr,
         )
 
+    def resource_sparse_apply_gradient_descent(
+        self,
+        var: core.RefLike[FloatT],
+        alpha: core.TensorLike[FloatT],
+        delta: core.TensorLike[FloatT],
+        indices: core.IntLike[IndexT],
+        *options: _train.ResourceSparseApplyGradientDescent.Options,
+        use_locking: bool | None = None,
+    ) -> _train.ResourceSparseApplyGradientDescent:
+        """Step against the gradient.
+
+        Updates the rows `indices` of `var` in place, and has no output.
+
+        Args:
+            var: The weights being trained.
+            alpha: The learning rate.
+            delta: The gradient of the loss with respect to the weights.
+            indices: A vector of the rows of `var` to update, in order. A repeated row is updated
+                once per occurrence.
+            *options: Applied left to right, and before the keywords below.
+            use_locking: Whether to hold the lock of every updated buffer during the call, so
+                that concurrent updates that also lock cannot interleave. Default: False.
+        """
+        return _train.ResourceSparseApplyGradientDescent.create(
+            self.scope, var, alpha, delta, indices, *options, use_locking=use_locking
+        )
+
     def resource_sparse_apply_keras_momentum(
         self,
         var: core.RefLike[FloatT],
@@ -4786,6 +5819,90 @@ class TrainOps(core.OpGroup["Ops"]):
             *options,
             use_locking=use_locking,
             use_nesterov=use_nesterov,
+        )
+
+    def rsqrt_decay(
+        self,
+        value: core.TensorLike[Float32OrFloat64T],
+        step: core.IntLike[IndexT],
+        *options: _train.RsqrtDecay.Options,
+        decay_factor: float | None = None,
+        decay_threshold: float | None = None,
+        decay_steps: int | None = None,
+        start_step: int | None = None,
+    ) -> _train.RsqrtDecay[Float32OrFloat64T]:
+        """Divide a value by the root of the step number.
+
+        Args:
+            value: The value before the schedule, usually a learning rate.
+            step: The number of steps taken so far.
+            *options: Applied left to right, and before the keywords below.
+            decay_factor: A constant factor. Default: 500.0.
+            decay_threshold: The least value under the root. Default: 1.0.
+            decay_steps: The unit in which steps are counted. Default: 1.
+            start_step: The step from which the schedule counts. Before it, the value is left
+                alone. Default: 0.
+        """
+        return _train.RsqrtDecay.create(
+            self.scope,
+            value,
+            step,
+            *options,
+            decay_factor=decay_factor,
+            decay_threshold=decay_threshold,
+            decay_steps=decay_steps,
+            start_step=start_step,
+        )
+
+    def sparse_apply_ada_max(
+        self,
+        var: core.RefLike[FloatT],
+        m: core.RefLike[FloatT],
+        v: core.RefLike[FloatT],
+        beta1_power: core.TensorLike[FloatT],
+        lr: core.TensorLike[FloatT],
+        beta1: core.TensorLike[FloatT],
+        beta2: core.TensorLike[FloatT],
+        epsilon: core.TensorLike[FloatT],
+        grad: core.TensorLike[FloatT],
+        indices: core.IntLike[IndexT],
+        *options: _train.SparseApplyAdaMax.Options,
+        use_locking: bool | None = None,
+    ) -> _train.SparseApplyAdaMax[FloatT]:
+        """Step against the mean of recent gradients, divided by their decaying peak.
+
+        Updates the rows `indices` of `var`, `m` and `v` in place, and returns `var`.
+
+        Args:
+            var: The weights being trained.
+            m: The moving average of the gradient. Starts at zero.
+            v: The decaying peak of the gradient's magnitude. Starts at zero.
+            beta1_power: The value of `beta1` raised to the step number, which counts from 1.
+            lr: The learning rate.
+            beta1: The share of `m` that survives each step.
+            beta2: The share of `v` that survives each step.
+            epsilon: Added to the divisor so that it is never zero.
+            grad: The gradient of the loss with respect to the weights.
+            indices: A vector of the rows of `var` to update, in order. A repeated row is updated
+                once per occurrence.
+            *options: Applied left to right, and before the keywords below.
+            use_locking: Whether to hold the lock of every updated buffer during the call, so
+                that concurrent updates that also lock cannot interleave. Default: False.
+        """
+        return _train.SparseApplyAdaMax.create(
+            self.scope,
+            var,
+            m,
+            v,
+            beta1_power,
+            lr,
+            beta1,
+            beta2,
+            epsilon,
+            grad,
+            indices,
+            *options,
+            use_locking=use_locking,
         )
 
     def sparse_apply_adadelta(
@@ -5305,6 +6422,78 @@ class TrainOps(core.OpGroup["Ops"]):
             multiply_linear_by_lr=multiply_linear_by_lr,
         )
 
+    def sparse_apply_ftrl_warm_start(
+        self,
+        var: core.RefLike[FloatT],
+        accum: core.RefLike[FloatT],
+        linear: core.RefLike[FloatT],
+        indices: core.IntLike[IndexT],
+        lr: core.TensorLike[FloatT],
+        l1: core.TensorLike[FloatT],
+        l2: core.TensorLike[FloatT],
+        lr_power: core.TensorLike[FloatT],
+        *options: _train.SparseApplyFtrlWarmStart.Options,
+        use_locking: bool | None = None,
+    ) -> _train.SparseApplyFtrlWarmStart[FloatT]:
+        """Set `linear` so that FTRL solves for the weights that it is given.
+
+        Updates the rows `indices` of `var`, `accum` and `linear` in place, and returns `var`.
+
+        Args:
+            var: The weights to keep. They are only read.
+            accum: The sum of all squared gradients so far. It is only read.
+            linear: The `linear` of `ApplyFtrl`.
+            indices: A vector of the rows of `var` to update, in order. A repeated row is updated
+                once per occurrence.
+            lr: The learning rate.
+            l1: The strength of the L1 penalty.
+            l2: The strength of the L2 penalty.
+            lr_power: Each weight's rate is `lr` times `accum` to this power.
+            *options: Applied left to right, and before the keywords below.
+            use_locking: Whether to hold the lock of every updated buffer during the call, so
+                that concurrent updates that also lock cannot interleave. Default: False.
+        """
+        return _train.SparseApplyFtrlWarmStart.create(
+            self.scope,
+            var,
+            accum,
+            linear,
+            indices,
+            lr,
+            l1,
+            l2,
+            lr_power,
+            *options,
+            use_locking=use_locking,
+        )
+
+    def sparse_apply_gradient_descent(
+        self,
+        var: core.RefLike[FloatT],
+        alpha: core.TensorLike[FloatT],
+        delta: core.TensorLike[FloatT],
+        indices: core.IntLike[IndexT],
+        *options: _train.SparseApplyGradientDescent.Options,
+        use_locking: bool | None = None,
+    ) -> _train.SparseApplyGradientDescent[FloatT]:
+        """Step against the gradient.
+
+        Updates the rows `indices` of `var` in place, and returns `var`.
+
+        Args:
+            var: The weights being trained.
+            alpha: The learning rate.
+            delta: The gradient of the loss with respect to the weights.
+            indices: A vector of the rows of `var` to update, in order. A repeated row is updated
+                once per occurrence.
+            *options: Applied left to right, and before the keywords below.
+            use_locking: Whether to hold the lock of every updated buffer during the call, so
+                that concurrent updates that also lock cannot interleave. Default: False.
+        """
+        return _train.SparseApplyGradientDescent.create(
+            self.scope, var, alpha, delta, indices, *options, use_locking=use_locking
+        )
+
     def sparse_apply_lion(
         self,
         var: core.RefLike[FloatT],
@@ -5584,6 +6773,33 @@ class TrainOps(core.OpGroup["Ops"]):
             self.scope, var, accum, lr, epsilon, grad, indices, *options, use_locking=use_locking
         )
 
+    def sparse_apply_weight_decay(
+        self,
+        var: core.RefLike[FloatT],
+        indices: core.IntLike[IndexT],
+        lr: core.TensorLike[FloatT],
+        weight_decay: core.TensorLike[FloatT],
+        *options: _train.SparseApplyWeightDecay.Options,
+        use_locking: bool | None = None,
+    ) -> _train.SparseApplyWeightDecay[FloatT]:
+        """Shrink the weights by a share of themselves.
+
+        Updates the rows `indices` of `var` in place, and returns `var`.
+
+        Args:
+            var: The weights being trained.
+            indices: A vector of the rows of `var` to update, in order. A repeated row is updated
+                once per occurrence.
+            lr: The learning rate.
+            weight_decay: Each step removes `lr` times this share of every weight.
+            *options: Applied left to right, and before the keywords below.
+            use_locking: Whether to hold the lock of every updated buffer during the call, so
+                that concurrent updates that also lock cannot interleave. Default: False.
+        """
+        return _train.SparseApplyWeightDecay.create(
+            self.scope, var, indices, lr, weight_decay, *options, use_locking=use_locking
+        )
+
     def sparse_apply_yogi(
         self,
         var: core.RefLike[FloatT],
@@ -5640,4 +6856,114 @@ class TrainOps(core.OpGroup["Ops"]):
             *options,
             use_locking=use_locking,
             use_nesterov=use_nesterov,
+        )
+
+    def squared_norm(self, x: core.TensorLike[FloatT]) -> _train.SquaredNorm:
+        """Add up the squares of all the elements, in float64.
+
+        Args:
+            x: The tensor to measure.
+        """
+        return _train.SquaredNorm.create(self.scope, x)
+
+    def tune_yellow_fin(
+        self,
+        lr: core.RefLike[np.float64],
+        momentum: core.RefLike[np.float64],
+        step: core.RefLike[np.int64],
+        window: core.RefLike[np.float64],
+        averages: core.RefLike[np.float64],
+        squared_norm: core.TensorLike[np.float64],
+        average_squared_norm: core.TensorLike[np.float64],
+        nonzeros: core.IntLike[np.int64],
+        beta: core.TensorLike[np.float64],
+        size: int,
+        *options: _train.TuneYellowFin.Options,
+        use_locking: bool | None = None,
+        zero_debias: bool | None = None,
+        sparsity_debias: bool | None = None,
+    ) -> _train.TuneYellowFin:
+        """Retune the learning rate and the momentum from statistics of the gradients.
+
+        Updates `lr`, `momentum`, `step`, `window` and `averages` in place, and returns `lr`.
+
+        Args:
+            lr: The learning rate, a scalar.
+            momentum: The momentum, a scalar.
+            step: The number of gradients seen, a scalar. Starts at zero.
+            window: The logarithms of the latest squared norms, as a ring.
+            averages: Moving averages of the squared norm, the norm, the share of elements that
+                are not zero, the least and the greatest entry of the window, and the distance.
+                They start at zero.
+            squared_norm: That of all the gradients.
+            average_squared_norm: That of their moving averages, which start at zero and decay by
+                `beta`.
+            nonzeros: The number of their elements that are not zero.
+            beta: The share of each average that survives a step.
+            size: The number of elements of all the gradients.
+            *options: Applied left to right, and before the keywords below.
+            use_locking: Whether to hold the lock of every updated buffer during the call, so
+                that concurrent updates that also lock cannot interleave. Default: False.
+            zero_debias: Undo the averages' bias towards zero. Default: True.
+            sparsity_debias: Correct the estimates for the share of elements that are zero.
+                Default: True.
+        """
+        return _train.TuneYellowFin.create(
+            self.scope,
+            lr,
+            momentum,
+            step,
+            window,
+            averages,
+            squared_norm,
+            average_squared_norm,
+            nonzeros,
+            beta,
+            size,
+            *options,
+            use_locking=use_locking,
+            zero_debias=zero_debias,
+            sparsity_debias=sparsity_debias,
+        )
+
+    def warm_up_exponential(
+        self,
+        value: core.TensorLike[Float32OrFloat64T],
+        step: core.IntLike[IndexT],
+        warm_up_steps: int,
+        *options: _train.WarmUpExponential.Options,
+        warm_up_factor: float | None = None,
+    ) -> _train.WarmUpExponential[Float32OrFloat64T]:
+        """Raise a value by a constant ratio until it has its full size.
+
+        Args:
+            value: The value before the schedule, usually a learning rate.
+            step: The number of steps taken so far.
+            warm_up_steps: The step from which the value is left alone.
+            *options: Applied left to right, and before the keywords below.
+            warm_up_factor: The factor at step 0. Default: 0.01.
+        """
+        return _train.WarmUpExponential.create(
+            self.scope, value, step, warm_up_steps, *options, warm_up_factor=warm_up_factor
+        )
+
+    def warm_up_linear(
+        self,
+        value: core.TensorLike[Float32OrFloat64T],
+        step: core.IntLike[IndexT],
+        warm_up_steps: int,
+        *options: _train.WarmUpLinear.Options,
+        warm_up_offset: float | None = None,
+    ) -> _train.WarmUpLinear[Float32OrFloat64T]:
+        """Raise a value in a straight line until it has its full size.
+
+        Args:
+            value: The value before the schedule, usually a learning rate.
+            step: The number of steps taken so far.
+            warm_up_steps: The step from which the value is left alone.
+            *options: Applied left to right, and before the keywords below.
+            warm_up_offset: The factor at step 0. Default: 0.35.
+        """
+        return _train.WarmUpLinear.create(
+            self.scope, value, step, warm_up_steps, *options, warm_up_offset=warm_up_offset
         )

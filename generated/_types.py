@@ -103,6 +103,8 @@ AnyU2 = typing.TypeVar(
     np.uint64,
     np.bool_,
 )
+Float32OrFloat64T = typing.TypeVar("Float32OrFloat64T", np.float32, np.float64)
+Float32OrFloat64U = typing.TypeVar("Float32OrFloat64U", np.float32, np.float64)
 FloatOrIndexT = typing.TypeVar(
     "FloatOrIndexT", np.float32, np.float64, np.float16, core.BFloat16, np.int32, np.int64
 )

@@ -9,6 +9,7 @@ if typing.TYPE_CHECKING:
     from ._assign import Assign, assign
     from ._assign_add import AssignAdd, assign_add
     from ._assign_add_variable_op import AssignAddVariableOp, assign_add_variable_op
+    from ._assign_mul import AssignMul, assign_mul
     from ._assign_sub import AssignSub, assign_sub
     from ._assign_sub_variable_op import AssignSubVariableOp, assign_sub_variable_op
     from ._assign_variable_op import AssignVariableOp, assign_variable_op
@@ -33,13 +34,16 @@ if typing.TYPE_CHECKING:
     from ._ones_like import OnesLike, ones_like
     from ._pad import Pad, pad
     from ._pad_like import PadLike, pad_like
+    from ._partitioned_gather import PartitionedGather, partitioned_gather
     from ._placeholder import Placeholder
     from ._prod import Prod, prod
     from ._prod_of_others import ProdOfOthers, prod_of_others
     from ._range import Range, range
     from ._read_variable_op import ReadVariableOp
+    from ._report_uninitialized import ReportUninitialized, report_uninitialized
     from ._reshape import Reshape, reshape
     from ._reshape_like import ReshapeLike, reshape_like
+    from ._route_ids import RouteIds, route_ids
     from ._scatter_add import ScatterAdd, scatter_add
     from ._scatter_div import ScatterDiv, scatter_div
     from ._scatter_max import ScatterMax, scatter_max
@@ -67,6 +71,7 @@ if typing.TYPE_CHECKING:
     from ._unstack import Unstack, unstack
     from ._var_handle_op import VarHandleOp
     from ._var_is_initialized_op import VarIsInitializedOp
+    from ._zeros import Zeros, zeros
     from ._zeros_like import ZerosLike, zeros_like
 else:
     __getattr__, __dir__ = core.lazy_exports(
@@ -78,6 +83,8 @@ else:
             "assign_add": "._assign_add",
             "AssignAddVariableOp": "._assign_add_variable_op",
             "assign_add_variable_op": "._assign_add_variable_op",
+            "AssignMul": "._assign_mul",
+            "assign_mul": "._assign_mul",
             "AssignSub": "._assign_sub",
             "assign_sub": "._assign_sub",
             "AssignSubVariableOp": "._assign_sub_variable_op",
@@ -124,6 +131,8 @@ else:
             "pad": "._pad",
             "PadLike": "._pad_like",
             "pad_like": "._pad_like",
+            "PartitionedGather": "._partitioned_gather",
+            "partitioned_gather": "._partitioned_gather",
             "Placeholder": "._placeholder",
             "Prod": "._prod",
             "prod": "._prod",
@@ -132,10 +141,14 @@ else:
             "Range": "._range",
             "range": "._range",
             "ReadVariableOp": "._read_variable_op",
+            "ReportUninitialized": "._report_uninitialized",
+            "report_uninitialized": "._report_uninitialized",
             "Reshape": "._reshape",
             "reshape": "._reshape",
             "ReshapeLike": "._reshape_like",
             "reshape_like": "._reshape_like",
+            "RouteIds": "._route_ids",
+            "route_ids": "._route_ids",
             "ScatterAdd": "._scatter_add",
             "scatter_add": "._scatter_add",
             "ScatterDiv": "._scatter_div",
@@ -188,6 +201,8 @@ else:
             "unstack": "._unstack",
             "VarHandleOp": "._var_handle_op",
             "VarIsInitializedOp": "._var_is_initialized_op",
+            "Zeros": "._zeros",
+            "zeros": "._zeros",
             "ZerosLike": "._zeros_like",
             "zeros_like": "._zeros_like",
         },
@@ -200,6 +215,8 @@ __all__ = [
     "assign_add",
     "AssignAddVariableOp",
     "assign_add_variable_op",
+    "AssignMul",
+    "assign_mul",
     "AssignSub",
     "assign_sub",
     "AssignSubVariableOp",
@@ -246,6 +263,8 @@ __all__ = [
     "pad",
     "PadLike",
     "pad_like",
+    "PartitionedGather",
+    "partitioned_gather",
     "Placeholder",
     "Prod",
     "prod",
@@ -254,10 +273,14 @@ __all__ = [
     "Range",
     "range",
     "ReadVariableOp",
+    "ReportUninitialized",
+    "report_uninitialized",
     "Reshape",
     "reshape",
     "ReshapeLike",
     "reshape_like",
+    "RouteIds",
+    "route_ids",
     "ScatterAdd",
     "scatter_add",
     "ScatterDiv",
@@ -310,6 +333,8 @@ __all__ = [
     "unstack",
     "VarHandleOp",
     "VarIsInitializedOp",
+    "Zeros",
+    "zeros",
     "ZerosLike",
     "zeros_like",
 ]

@@ -47,6 +47,7 @@ _DEFINITION = core.OpDef(
         overwrites=("ref",),
         cost=1,
     ),
+    math="61b357efc3938c0c",
 )
 
 

@@ -46,6 +46,7 @@ _DEFINITION = core.OpDef(
         overwrites=("resource",),
         cost=1,
     ),
+    math="e45f1a9ec85372fe",
 )
 
 

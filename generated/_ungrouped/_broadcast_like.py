@@ -49,6 +49,7 @@ _DEFINITION = core.OpDef(
     ),
     body=core.CBody("broadcast_like@838a3a24", ("T",), (), shape_only=("like",)),
     gradients={"input": _gradient_of_input, "like": None},
+    math="48d491b69e2cd131",
 )
 
 

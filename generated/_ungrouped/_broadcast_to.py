@@ -48,6 +48,7 @@ _DEFINITION = core.OpDef(
     ),
     body=core.CBody("broadcast_to@18282902", ("T", "Tidx"), (), shape_only=("shape",)),
     gradients={"input": _gradient_of_input},
+    math="48d491b69e2cd131",
 )
 
 

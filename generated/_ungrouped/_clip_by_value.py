@@ -49,6 +49,7 @@ _GRADIENT_OF_T = core.OpDef(
         operands=("t", "clip_value_min", "clip_value_max", "grad_output", "grad_t"),
         cost=11,
     ),
+    math="200f7190fa59f629",
 )
 
 
@@ -100,6 +101,7 @@ _GRADIENT_OF_CLIP_VALUE_MIN = core.OpDef(
         operands=("t", "clip_value_min", "clip_value_max", "grad_output", "grad_clip_value_min"),
         cost=8,
     ),
+    math="e1cb81d7b8f3297e",
 )
 
 
@@ -155,6 +157,7 @@ _GRADIENT_OF_CLIP_VALUE_MAX = core.OpDef(
         operands=("t", "clip_value_min", "clip_value_max", "grad_output", "grad_clip_value_max"),
         cost=10,
     ),
+    math="02bc340b3d8291c6",
 )
 
 
@@ -214,6 +217,7 @@ _DEFINITION = core.OpDef(
         "clip_value_min": _gradient_of_clip_value_min,
         "clip_value_max": _gradient_of_clip_value_max,
     },
+    math="675abe1e9a03a4ea",
 )
 
 

@@ -45,6 +45,7 @@ _DEFINITION = core.OpDef(
     ),
     body=core.CBody("concat_v2@1399c028", ("T", "Tidx"), ("N",)),
     gradients={"values": "opwright.runtime.host.array:concat_gradient"},
+    math="01054ecaf24e8316",
 )
 
 

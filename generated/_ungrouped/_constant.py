@@ -40,6 +40,7 @@ _DEFINITION = core.OpDef(
         ),
     ),
     body=core.Intrinsic("constant"),
+    math="a314be2563a13f63",
 )
 
 

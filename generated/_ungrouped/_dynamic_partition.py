@@ -57,6 +57,7 @@ _DEFINITION = core.OpDef(
         "dynamic_partition@8bf191d2", ("T", "Tindices"), ("num_partitions",), allocates=("outputs",)
     ),
     gradients={"data": _gradient_of_data},
+    math="58bd6ef11d53aa1e",
 )
 
 

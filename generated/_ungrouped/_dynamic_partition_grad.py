@@ -32,6 +32,7 @@ _DEFINITION = core.OpDef(
     ),
     body=core.CBody("dynamic_partition_grad@c9ab701f", ("T", "Tindices"), ("N",)),
     gradients={"parts": "opwright.runtime.host.sparse_gradients:dynamic_partition_grad"},
+    math="d0881326978c315b",
 )
 
 

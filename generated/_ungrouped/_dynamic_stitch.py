@@ -50,6 +50,7 @@ _DEFINITION = core.OpDef(
     ),
     body=core.CBody("dynamic_stitch@71afd53b", ("Tindices", "T"), ("N",), allocates=("merged",)),
     gradients={"data": "opwright.runtime.host.sparse_gradients:dynamic_stitch"},
+    math="059043853b20cef6",
 )
 
 

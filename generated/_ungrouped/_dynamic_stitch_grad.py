@@ -32,6 +32,7 @@ _DEFINITION = core.OpDef(
         core.AttrDef("N", "int", "inferred"),
     ),
     body=core.CBody("dynamic_stitch_grad@7e2c71a3", ("T", "Tindices"), ("N",)),
+    math="b8c25d9d592c11a2",
 )
 
 

@@ -48,6 +48,7 @@ _DEFINITION = core.OpDef(
     ),
     body=core.CBody("expand_dims@255e1729", ("T", "Tdim"), (), shape_only=("dim",)),
     gradients={"input": _gradient_of_input},
+    math="a1f9bd189273aabc",
 )
 
 

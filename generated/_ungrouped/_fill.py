@@ -46,6 +46,7 @@ _DEFINITION = core.OpDef(
     ),
     body=core.CBody("fill@65d1083c", ("T", "index_type"), (), shape_only=("dims",)),
     gradients={"value": _gradient_of_value},
+    math="16cc65af15e97dda",
 )
 
 

@@ -50,6 +50,7 @@ _DEFINITION = core.OpDef(
     ),
     body=core.CBody("gather_v2@02aa202e", ("Tparams", "Tindices", "Taxis"), ()),
     gradients={"params": "opwright.runtime.host.sparse_gradients:gather"},
+    math="63c953a9798f11ff",
 )
 
 

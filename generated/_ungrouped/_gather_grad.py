@@ -39,6 +39,7 @@ _DEFINITION = core.OpDef(
         "gather_grad@bb7f7141", ("T", "Tindices", "Taxis"), ("rank",), shape_only=("params_shape",)
     ),
     gradients={"grad": _gradient_of_grad},
+    math="608f9078670b3301",
 )
 
 

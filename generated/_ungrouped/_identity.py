@@ -47,6 +47,7 @@ _DEFINITION = core.OpDef(
         "identity@68650518", type_attrs=("T",), scalars=(), operands=("input", "output"), cost=1
     ),
     gradients={"input": _gradient_of_input},
+    math="2e2c65f4d47af059",
 )
 
 

@@ -41,6 +41,7 @@ _DEFINITION = core.OpDef(
     ),
     body=core.CBody("max@26a2483c", ("T", "Tidx"), ("keep_dims",)),
     gradients={"input": "opwright.runtime.host.reduce:extreme_gradient"},
+    math="28e20a475251c9dd",
 )
 
 

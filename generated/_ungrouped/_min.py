@@ -41,6 +41,7 @@ _DEFINITION = core.OpDef(
     ),
     body=core.CBody("min@a6667a24", ("T", "Tidx"), ("keep_dims",)),
     gradients={"input": "opwright.runtime.host.reduce:extreme_gradient"},
+    math="4abbd3d9f66cc690",
 )
 
 

@@ -7,7 +7,9 @@ from opwright.runtime import core
 
 from .._pack import PACK
 
-_DEFINITION = core.OpDef(PACK, "NoOp", class_name="NoOp", body=core.Intrinsic("no_op"))
+_DEFINITION = core.OpDef(
+    PACK, "NoOp", class_name="NoOp", body=core.Intrinsic("no_op"), math="2b347d4370f8416e"
+)
 
 
 @typing.final

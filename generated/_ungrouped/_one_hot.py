@@ -88,6 +88,7 @@ _DEFINITION = core.OpDef(
     ),
     body=core.CBody("one_hot@c2f3cf7f", ("T", "TI"), ("axis",), shape_only=("depth",)),
     gradients={"on_value": _gradient_of_on_value, "off_value": _gradient_of_off_value},
+    math="4d9cdab9f1e7024b",
 )
 
 

@@ -51,6 +51,7 @@ _DEFINITION = core.OpDef(
     ),
     body=core.CBody("pad@da89ec21", ("T", "Tpaddings"), ("n",)),
     gradients={"input": _gradient_of_input},
+    math="2957ce026a369bea",
 )
 
 

@@ -48,6 +48,7 @@ _DEFINITION = core.OpDef(
     ),
     body=core.CBody("pad_like@885496bb", ("T", "Index"), (), shape_only=("like",)),
     gradients={"input": _gradient_of_input, "like": None},
+    math="4341033e07a85491",
 )
 
 

@@ -40,6 +40,7 @@ _DEFINITION = core.OpDef(
         core.AttrDef("shape", "shape", "option", default=None),
     ),
     body=core.Intrinsic("placeholder"),
+    math="736a75c4d289ebb4",
 )
 
 

@@ -56,6 +56,7 @@ _DEFINITION = core.OpDef(
     ),
     body=core.CBody("prod@5a7e504d", ("T", "Tidx"), ("keep_dims",)),
     gradients={"input": _gradient_of_input},
+    math="1b586a846db1e05d",
 )
 
 

@@ -27,6 +27,7 @@ _DEFINITION = core.OpDef(
         core.AttrDef("Tidx", "type", "inferred", choices=("int32", "int64")),
     ),
     body=core.CBody("prod_of_others@f6dbdd68", ("T", "Tidx"), ()),
+    math="d055cec85f087600",
 )
 
 

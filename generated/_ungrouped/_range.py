@@ -52,6 +52,7 @@ _DEFINITION = core.OpDef(
     ),
     body=core.CBody("range@22ed4d59", ("Tidx",), (), shape_only=("limit",)),
     gradients={"start": _gradient_of_start, "limit": None, "delta": _gradient_of_delta},
+    math="6bbbdf3158eaca3d",
 )
 
 

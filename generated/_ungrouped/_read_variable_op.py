@@ -39,6 +39,7 @@ _DEFINITION = core.OpDef(
         ),
     ),
     body=core.Intrinsic("read"),
+    math="48471f0890ccfd6a",
 )
 
 

@@ -48,6 +48,7 @@ _DEFINITION = core.OpDef(
     ),
     body=core.CBody("reshape@a68d0181", ("T", "Tshape"), (), shape_only=("shape",)),
     gradients={"tensor": _gradient_of_tensor},
+    math="a31293a401cc557f",
 )
 
 

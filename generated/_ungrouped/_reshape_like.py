@@ -47,6 +47,7 @@ _DEFINITION = core.OpDef(
     ),
     body=core.CBody("reshape_like@41f6ba69", ("T",), (), shape_only=("like",)),
     gradients={"input": _gradient_of_input, "like": None},
+    math="a1f9bd189273aabc",
 )
 
 

@@ -51,6 +51,7 @@ _DEFINITION = core.OpDef(
         indices="indices",
         cost=1,
     ),
+    math="5a8bef08ca430e31",
 )
 
 

@@ -35,6 +35,7 @@ _DEFINITION = core.OpDef(
         indices="indices",
         cost=4,
     ),
+    math="ce2cf9e7c20fbc73",
 )
 
 

@@ -51,6 +51,7 @@ _DEFINITION = core.OpDef(
         indices="indices",
         cost=1,
     ),
+    math="12b0fcee1849928d",
 )
 
 

@@ -51,6 +51,7 @@ _DEFINITION = core.OpDef(
         indices="indices",
         cost=1,
     ),
+    math="b3ff9ba746f3d5f9",
 )
 
 

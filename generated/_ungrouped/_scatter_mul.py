@@ -44,13 +44,14 @@ _DEFINITION = core.OpDef(
         core.AttrDef("Tindices", "type", "inferred", choices=("int32", "int64")),
     ),
     body=core.Kernel(
-        "scatter_mul@7362e42c",
+        "assign_mul@be8f0e08",
         type_attrs=("T",),
         scalars=(),
         operands=("ref", "updates"),
         indices="indices",
         cost=1,
     ),
+    math="1a1a93a2d18f1246",
 )
 
 

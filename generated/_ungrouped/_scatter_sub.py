@@ -51,6 +51,7 @@ _DEFINITION = core.OpDef(
         indices="indices",
         cost=1,
     ),
+    math="277b110c1f0faea4",
 )
 
 

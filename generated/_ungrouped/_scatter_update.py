@@ -53,6 +53,7 @@ _DEFINITION = core.OpDef(
         overwrites=("ref",),
         cost=1,
     ),
+    math="eb34681ba9836476",
 )
 
 

@@ -45,6 +45,7 @@ _GRADIENT_OF_T = core.OpDef(
         operands=("condition", "grad_output", "grad_t"),
         cost=1,
     ),
+    math="db6cfbf344628ad5",
 )
 
 
@@ -87,6 +88,7 @@ _GRADIENT_OF_E = core.OpDef(
         operands=("condition", "grad_output", "grad_e"),
         cost=1,
     ),
+    math="1188f01f5fdc315c",
 )
 
 
@@ -130,6 +132,7 @@ _DEFINITION = core.OpDef(
         cost=1,
     ),
     gradients={"t": _gradient_of_t, "e": _gradient_of_e},
+    math="26f08839ed8d437d",
 )
 
 

@@ -42,6 +42,7 @@ _DEFINITION = core.OpDef(
         core.AttrDef("out_type", "type", "option", default="int32", choices=("int32", "int64")),
     ),
     body=core.CBody("shape@399ffd9d", ("T", "out_type"), (), shape_only=("input",)),
+    math="f3b05c9aab601c1e",
 )
 
 

@@ -40,6 +40,7 @@ _DEFINITION = core.OpDef(
         core.AttrDef("out_type", "type", "option", default="int32", choices=("int32", "int64")),
     ),
     body=core.CBody("size@227deb60", ("T", "out_type"), (), shape_only=("input",)),
+    math="0c041c2bb05d8094",
 )
 
 

@@ -46,6 +46,7 @@ _DEFINITION = core.OpDef(
     ),
     body=core.CBody("slice@e6fd0cde", ("T", "Index"), (), shape_only=("size",)),
     gradients={"input": _gradient_of_input},
+    math="f088c5db4f320865",
 )
 
 

@@ -48,6 +48,7 @@ _DEFINITION = core.OpDef(
     ),
     body=core.CBody("slice_like@387f7bcf", ("T", "Index"), (), shape_only=("like",)),
     gradients={"input": _gradient_of_input, "like": None},
+    math="f088c5db4f320865",
 )
 
 

@@ -54,6 +54,7 @@ _DEFINITION = core.OpDef(
     ),
     body=core.CBody("split@0ddc2b14", ("T",), ("num_split",)),
     gradients={"value": _gradient_of_value},
+    math="4c5d9675610aa93a",
 )
 
 

@@ -59,6 +59,7 @@ _DEFINITION = core.OpDef(
     ),
     body=core.CBody("split_like@c43c23fd", ("T", "Tidx"), ("N",), shape_only=("like",)),
     gradients={"input": _gradient_of_input, "like": None},
+    math="a14e00524aaf04d9",
 )
 
 

@@ -59,6 +59,7 @@ _DEFINITION = core.OpDef(
     ),
     body=core.CBody("split_v@6f8d0e4d", ("T", "Tlen"), ("num_split",), shape_only=("size_splits",)),
     gradients={"value": _gradient_of_value},
+    math="4c5d9675610aa93a",
 )
 
 

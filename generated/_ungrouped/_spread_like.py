@@ -43,6 +43,7 @@ _DEFINITION = core.OpDef(
         "spread_like@24f1ceb8", ("T", "Tidx"), ("keep_dims", "divide"), shape_only=("like",)
     ),
     gradients={"input": _gradient_of_input, "like": None},
+    math="d327103f022fddf1",
 )
 
 

@@ -49,6 +49,7 @@ _DEFINITION = core.OpDef(
     ),
     body=core.CBody("squeeze@48da393a", ("T",), ("squeeze_dims",)),
     gradients={"input": _gradient_of_input},
+    math="a1f9bd189273aabc",
 )
 
 

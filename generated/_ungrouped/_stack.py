@@ -43,6 +43,7 @@ _DEFINITION = core.OpDef(
     ),
     body=core.CBody("pack@75ac669e", ("T",), ("axis", "N")),
     gradients={"values": "opwright.runtime.host.array:stack_gradient"},
+    math="7b051abe637b110a",
 )
 
 

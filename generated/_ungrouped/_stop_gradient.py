@@ -46,6 +46,7 @@ _DEFINITION = core.OpDef(
         cost=1,
     ),
     gradients={"input": None},
+    math="2e2c65f4d47af059",
 )
 
 

@@ -52,6 +52,7 @@ _DEFINITION = core.OpDef(
     ),
     body=core.CBody("sum@4031c865", ("T", "Tidx"), ("keep_dims",)),
     gradients={"input": _gradient_of_input},
+    math="75fab26e4ab756bd",
 )
 
 

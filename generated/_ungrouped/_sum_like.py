@@ -46,6 +46,7 @@ _DEFINITION = core.OpDef(
     ),
     body=core.CBody("sum_like@a1d5baa8", ("T",), (), shape_only=("like",)),
     gradients={"input": _gradient_of_input, "like": None},
+    math="866398e8a50d6eb3",
 )
 
 

@@ -53,6 +53,7 @@ _DEFINITION = core.OpDef(
         "sum_tiles@d2bf60da", ("T", "Tmultiples"), (), shape_only=("like", "multiples")
     ),
     gradients={"input": _gradient_of_input, "like": None},
+    math="f29e81d6eb21e3cf",
 )
 
 

@@ -46,6 +46,7 @@ _DEFINITION = core.OpDef(
     ),
     body=core.CBody("tile@02d21389", ("T", "Tmultiples"), (), shape_only=("multiples",)),
     gradients={"input": _gradient_of_input},
+    math="077da8b84d7239d9",
 )
 
 

@@ -44,6 +44,7 @@ _DEFINITION = core.OpDef(
     ),
     body=core.CBody("unique@0ac95a4a", ("T", "out_idx"), ("n",), allocates=("y",)),
     gradients={"x": "opwright.runtime.host.sparse_gradients:unique"},
+    math="69f9cbd3ba9f1be6",
 )
 
 

@@ -55,6 +55,7 @@ _DEFINITION = core.OpDef(
     ),
     body=core.CBody("unpack@d788c823", ("T",), ("num", "axis")),
     gradients={"value": _gradient_of_value},
+    math="5180bcf37caacfd5",
 )
 
 

@@ -39,6 +39,7 @@ _DEFINITION = core.OpDef(
         core.AttrDef("shape", "shape", "required"),
     ),
     body=core.Intrinsic("variable"),
+    math="e9791ed60c7d28da",
 )
 
 

@@ -39,6 +39,7 @@ _DEFINITION = core.OpDef(
         ),
     ),
     body=core.Intrinsic("is_initialized"),
+    math="6b504ad091a638ce",
 )
 
 

@@ -65,6 +65,7 @@ _GRADIENT_OF_X = core.OpDef(
         operands=("grad_y", "grad_x"),
         cost=1,
     ),
+    math="b9c26a0350b6641f",
 )
 
 
@@ -124,6 +125,7 @@ _DEFINITION = core.OpDef(
         "cast@ea18c380", type_attrs=("SrcT", "DstT"), scalars=(), operands=("x", "y"), cost=1
     ),
     gradients={"x": _gradient_of_x},
+    math="0574e4a981c6f327",
 )
 
 

@@ -50,7 +50,7 @@ OW_INLINE void apply_ada_max_f32_loop_row(
 
 static void apply_ada_max_f32_loop(const ow_block *block) {
   const apply_ada_max_f32_params p = *(const apply_ada_max_f32_params *)block->params;
-  OW_EACH_ROW(4, apply_ada_max_f32_loop_row(p, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
+  OW_EACH_ID(4, 0x7, apply_ada_max_f32_loop_row(p, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
 }
 
 typedef struct {
@@ -102,11 +102,11 @@ OW_INLINE void apply_ada_max_f64_loop_row(
 
 static void apply_ada_max_f64_loop(const ow_block *block) {
   const apply_ada_max_f64_params p = *(const apply_ada_max_f64_params *)block->params;
-  OW_EACH_ROW(4, apply_ada_max_f64_loop_row(p, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
+  OW_EACH_ID(4, 0x7, apply_ada_max_f64_loop_row(p, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
 }
 
 const ow_entry OW_PER_ISA(ow_unit_apply_ada_max)[] = {
-    {"apply_ada_max@85044de1/float32", .prologue = apply_ada_max_f32_prologue, .loop = apply_ada_max_f32_loop},
-    {"apply_ada_max@85044de1/float64", .prologue = apply_ada_max_f64_prologue, .loop = apply_ada_max_f64_loop},
+    {"apply_ada_max@b4316171/float32", .prologue = apply_ada_max_f32_prologue, .loop = apply_ada_max_f32_loop},
+    {"apply_ada_max@b4316171/float64", .prologue = apply_ada_max_f64_prologue, .loop = apply_ada_max_f64_loop},
     {.name = NULL},
 };

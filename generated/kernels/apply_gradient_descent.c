@@ -28,7 +28,7 @@ OW_INLINE void apply_gradient_descent_f32_loop_row(
 
 static void apply_gradient_descent_f32_loop(const ow_block *block) {
   const apply_gradient_descent_f32_params p = *(const apply_gradient_descent_f32_params *)block->params;
-  OW_EACH_ROW(2, apply_gradient_descent_f32_loop_row(p, OW_STATE(0), OW_OPERAND(1), n));
+  OW_EACH_ID(2, 0x1, apply_gradient_descent_f32_loop_row(p, OW_STATE(0), OW_OPERAND(1), n));
 }
 
 typedef struct {
@@ -58,11 +58,11 @@ OW_INLINE void apply_gradient_descent_f64_loop_row(
 
 static void apply_gradient_descent_f64_loop(const ow_block *block) {
   const apply_gradient_descent_f64_params p = *(const apply_gradient_descent_f64_params *)block->params;
-  OW_EACH_ROW(2, apply_gradient_descent_f64_loop_row(p, OW_STATE(0), OW_OPERAND(1), n));
+  OW_EACH_ID(2, 0x1, apply_gradient_descent_f64_loop_row(p, OW_STATE(0), OW_OPERAND(1), n));
 }
 
 const ow_entry OW_PER_ISA(ow_unit_apply_gradient_descent)[] = {
-    {"apply_gradient_descent@236d1e3e/float32", .prologue = apply_gradient_descent_f32_prologue, .loop = apply_gradient_descent_f32_loop},
-    {"apply_gradient_descent@236d1e3e/float64", .prologue = apply_gradient_descent_f64_prologue, .loop = apply_gradient_descent_f64_loop},
+    {"apply_gradient_descent@78479e7f/float32", .prologue = apply_gradient_descent_f32_prologue, .loop = apply_gradient_descent_f32_loop},
+    {"apply_gradient_descent@78479e7f/float64", .prologue = apply_gradient_descent_f64_prologue, .loop = apply_gradient_descent_f64_loop},
     {.name = NULL},
 };

@@ -2,10 +2,13 @@
 #include "ow_loop.h"
 
 extern const ow_entry OW_PER_ISA(ow_unit_abs)[];
+extern const ow_entry OW_PER_ISA(ow_unit_adafactor_schedule)[];
 extern const ow_entry OW_PER_ISA(ow_unit_add_n)[];
 extern const ow_entry OW_PER_ISA(ow_unit_add_v2)[];
 extern const ow_entry OW_PER_ISA(ow_unit_apply_ada_max)[];
 extern const ow_entry OW_PER_ISA(ow_unit_apply_adadelta)[];
+extern const ow_entry OW_PER_ISA(ow_unit_apply_adafactor)[];
+extern const ow_entry OW_PER_ISA(ow_unit_apply_adafactor_with_momentum)[];
 extern const ow_entry OW_PER_ISA(ow_unit_apply_adagrad)[];
 extern const ow_entry OW_PER_ISA(ow_unit_apply_adagrad_da)[];
 extern const ow_entry OW_PER_ISA(ow_unit_apply_adagrad_v2)[];
@@ -14,22 +17,29 @@ extern const ow_entry OW_PER_ISA(ow_unit_apply_adam_w)[];
 extern const ow_entry OW_PER_ISA(ow_unit_apply_adam_with_amsgrad)[];
 extern const ow_entry OW_PER_ISA(ow_unit_apply_add_sign)[];
 extern const ow_entry OW_PER_ISA(ow_unit_apply_centered_rms_prop)[];
+extern const ow_entry OW_PER_ISA(ow_unit_apply_debiased_moving_average)[];
 extern const ow_entry OW_PER_ISA(ow_unit_apply_ftrl)[];
 extern const ow_entry OW_PER_ISA(ow_unit_apply_ftrl_v2)[];
+extern const ow_entry OW_PER_ISA(ow_unit_apply_ftrl_warm_start)[];
 extern const ow_entry OW_PER_ISA(ow_unit_apply_gradient_descent)[];
 extern const ow_entry OW_PER_ISA(ow_unit_apply_lion)[];
 extern const ow_entry OW_PER_ISA(ow_unit_apply_momentum)[];
+extern const ow_entry OW_PER_ISA(ow_unit_apply_moving_average)[];
 extern const ow_entry OW_PER_ISA(ow_unit_apply_nadam)[];
 extern const ow_entry OW_PER_ISA(ow_unit_apply_power_sign)[];
 extern const ow_entry OW_PER_ISA(ow_unit_apply_proximal_adagrad)[];
 extern const ow_entry OW_PER_ISA(ow_unit_apply_proximal_gradient_descent)[];
 extern const ow_entry OW_PER_ISA(ow_unit_apply_rms_prop)[];
 extern const ow_entry OW_PER_ISA(ow_unit_apply_rowwise_adagrad)[];
+extern const ow_entry OW_PER_ISA(ow_unit_apply_unfactored_adafactor)[];
+extern const ow_entry OW_PER_ISA(ow_unit_apply_unfactored_adafactor_with_momentum)[];
+extern const ow_entry OW_PER_ISA(ow_unit_apply_weight_decay)[];
 extern const ow_entry OW_PER_ISA(ow_unit_apply_yogi)[];
 extern const ow_entry OW_PER_ISA(ow_unit_arg_max)[];
 extern const ow_entry OW_PER_ISA(ow_unit_arg_min)[];
 extern const ow_entry OW_PER_ISA(ow_unit_assign)[];
 extern const ow_entry OW_PER_ISA(ow_unit_assign_add)[];
+extern const ow_entry OW_PER_ISA(ow_unit_assign_mul)[];
 extern const ow_entry OW_PER_ISA(ow_unit_assign_sub)[];
 extern const ow_entry OW_PER_ISA(ow_unit_bias_add)[];
 extern const ow_entry OW_PER_ISA(ow_unit_broadcast_like)[];
@@ -39,7 +49,10 @@ extern const ow_entry OW_PER_ISA(ow_unit_ceil)[];
 extern const ow_entry OW_PER_ISA(ow_unit_clip_by_value)[];
 extern const ow_entry OW_PER_ISA(ow_unit_concat_v2)[];
 extern const ow_entry OW_PER_ISA(ow_unit_cos)[];
+extern const ow_entry OW_PER_ISA(ow_unit_cosine_decay)[];
+extern const ow_entry OW_PER_ISA(ow_unit_count_nonzero)[];
 extern const ow_entry OW_PER_ISA(ow_unit_cross_hash_bucket)[];
+extern const ow_entry OW_PER_ISA(ow_unit_cycle_linear10x_decay)[];
 extern const ow_entry OW_PER_ISA(ow_unit_div_no_nan)[];
 extern const ow_entry OW_PER_ISA(ow_unit_dropout)[];
 extern const ow_entry OW_PER_ISA(ow_unit_dynamic_partition)[];
@@ -55,6 +68,7 @@ extern const ow_entry OW_PER_ISA(ow_unit_erf)[];
 extern const ow_entry OW_PER_ISA(ow_unit_exp)[];
 extern const ow_entry OW_PER_ISA(ow_unit_expand_dims)[];
 extern const ow_entry OW_PER_ISA(ow_unit_expm1)[];
+extern const ow_entry OW_PER_ISA(ow_unit_exponential_decay)[];
 extern const ow_entry OW_PER_ISA(ow_unit_fill)[];
 extern const ow_entry OW_PER_ISA(ow_unit_floor)[];
 extern const ow_entry OW_PER_ISA(ow_unit_floor_div)[];
@@ -66,6 +80,12 @@ extern const ow_entry OW_PER_ISA(ow_unit_greater)[];
 extern const ow_entry OW_PER_ISA(ow_unit_greater_equal)[];
 extern const ow_entry OW_PER_ISA(ow_unit_hash_bucket)[];
 extern const ow_entry OW_PER_ISA(ow_unit_identity)[];
+extern const ow_entry OW_PER_ISA(ow_unit_idle_apply_ada_max)[];
+extern const ow_entry OW_PER_ISA(ow_unit_idle_apply_adam)[];
+extern const ow_entry OW_PER_ISA(ow_unit_idle_apply_adam_w)[];
+extern const ow_entry OW_PER_ISA(ow_unit_idle_apply_adam_with_amsgrad)[];
+extern const ow_entry OW_PER_ISA(ow_unit_idle_apply_nadam)[];
+extern const ow_entry OW_PER_ISA(ow_unit_idle_apply_yogi)[];
 extern const ow_entry OW_PER_ISA(ow_unit_inverse_transpose)[];
 extern const ow_entry OW_PER_ISA(ow_unit_is_finite)[];
 extern const ow_entry OW_PER_ISA(ow_unit_is_inf)[];
@@ -74,12 +94,14 @@ extern const ow_entry OW_PER_ISA(ow_unit_layer_norm)[];
 extern const ow_entry OW_PER_ISA(ow_unit_leaky_relu)[];
 extern const ow_entry OW_PER_ISA(ow_unit_less)[];
 extern const ow_entry OW_PER_ISA(ow_unit_less_equal)[];
+extern const ow_entry OW_PER_ISA(ow_unit_limit_norm)[];
 extern const ow_entry OW_PER_ISA(ow_unit_log)[];
 extern const ow_entry OW_PER_ISA(ow_unit_log1p)[];
 extern const ow_entry OW_PER_ISA(ow_unit_log_softmax)[];
 extern const ow_entry OW_PER_ISA(ow_unit_logical_and)[];
 extern const ow_entry OW_PER_ISA(ow_unit_logical_not)[];
 extern const ow_entry OW_PER_ISA(ow_unit_logical_or)[];
+extern const ow_entry OW_PER_ISA(ow_unit_lookup_vocabulary)[];
 extern const ow_entry OW_PER_ISA(ow_unit_max)[];
 extern const ow_entry OW_PER_ISA(ow_unit_maximum)[];
 extern const ow_entry OW_PER_ISA(ow_unit_mean)[];
@@ -87,7 +109,9 @@ extern const ow_entry OW_PER_ISA(ow_unit_merge_slices)[];
 extern const ow_entry OW_PER_ISA(ow_unit_min)[];
 extern const ow_entry OW_PER_ISA(ow_unit_minimum)[];
 extern const ow_entry OW_PER_ISA(ow_unit_mish)[];
+extern const ow_entry OW_PER_ISA(ow_unit_moving_average_decay)[];
 extern const ow_entry OW_PER_ISA(ow_unit_mul)[];
+extern const ow_entry OW_PER_ISA(ow_unit_nadam_schedule)[];
 extern const ow_entry OW_PER_ISA(ow_unit_neg)[];
 extern const ow_entry OW_PER_ISA(ow_unit_not_equal)[];
 extern const ow_entry OW_PER_ISA(ow_unit_one_hot)[];
@@ -95,6 +119,7 @@ extern const ow_entry OW_PER_ISA(ow_unit_ones_like)[];
 extern const ow_entry OW_PER_ISA(ow_unit_pack)[];
 extern const ow_entry OW_PER_ISA(ow_unit_pad)[];
 extern const ow_entry OW_PER_ISA(ow_unit_pad_like)[];
+extern const ow_entry OW_PER_ISA(ow_unit_partitioned_gather)[];
 extern const ow_entry OW_PER_ISA(ow_unit_pow)[];
 extern const ow_entry OW_PER_ISA(ow_unit_prod)[];
 extern const ow_entry OW_PER_ISA(ow_unit_prod_of_others)[];
@@ -107,11 +132,12 @@ extern const ow_entry OW_PER_ISA(ow_unit_reshape_like)[];
 extern const ow_entry OW_PER_ISA(ow_unit_resource_apply_keras_momentum)[];
 extern const ow_entry OW_PER_ISA(ow_unit_rms_norm)[];
 extern const ow_entry OW_PER_ISA(ow_unit_round)[];
+extern const ow_entry OW_PER_ISA(ow_unit_route_ids)[];
 extern const ow_entry OW_PER_ISA(ow_unit_rsqrt)[];
+extern const ow_entry OW_PER_ISA(ow_unit_rsqrt_decay)[];
 extern const ow_entry OW_PER_ISA(ow_unit_scatter_div)[];
 extern const ow_entry OW_PER_ISA(ow_unit_scatter_max)[];
 extern const ow_entry OW_PER_ISA(ow_unit_scatter_min)[];
-extern const ow_entry OW_PER_ISA(ow_unit_scatter_mul)[];
 extern const ow_entry OW_PER_ISA(ow_unit_segment_sum)[];
 extern const ow_entry OW_PER_ISA(ow_unit_select_v2)[];
 extern const ow_entry OW_PER_ISA(ow_unit_selu)[];
@@ -135,10 +161,12 @@ extern const ow_entry OW_PER_ISA(ow_unit_spread_like)[];
 extern const ow_entry OW_PER_ISA(ow_unit_sqrt)[];
 extern const ow_entry OW_PER_ISA(ow_unit_square)[];
 extern const ow_entry OW_PER_ISA(ow_unit_squared_difference)[];
+extern const ow_entry OW_PER_ISA(ow_unit_squared_norm)[];
 extern const ow_entry OW_PER_ISA(ow_unit_squeeze)[];
 extern const ow_entry OW_PER_ISA(ow_unit_stateless_random_normal)[];
 extern const ow_entry OW_PER_ISA(ow_unit_stateless_random_uniform)[];
 extern const ow_entry OW_PER_ISA(ow_unit_stateless_random_uniform_int)[];
+extern const ow_entry OW_PER_ISA(ow_unit_stateless_scaled_random)[];
 extern const ow_entry OW_PER_ISA(ow_unit_stateless_truncated_normal)[];
 extern const ow_entry OW_PER_ISA(ow_unit_stop_gradient)[];
 extern const ow_entry OW_PER_ISA(ow_unit_string_hash_bucket)[];
@@ -149,19 +177,25 @@ extern const ow_entry OW_PER_ISA(ow_unit_sum_tiles)[];
 extern const ow_entry OW_PER_ISA(ow_unit_tanh)[];
 extern const ow_entry OW_PER_ISA(ow_unit_tile)[];
 extern const ow_entry OW_PER_ISA(ow_unit_transpose)[];
+extern const ow_entry OW_PER_ISA(ow_unit_tune_yellow_fin)[];
 extern const ow_entry OW_PER_ISA(ow_unit_unique)[];
 extern const ow_entry OW_PER_ISA(ow_unit_unpack)[];
 extern const ow_entry OW_PER_ISA(ow_unit_unsorted_segment_sum)[];
 extern const ow_entry OW_PER_ISA(ow_unit_unsorted_segment_sum_grad)[];
+extern const ow_entry OW_PER_ISA(ow_unit_warm_up_exponential)[];
+extern const ow_entry OW_PER_ISA(ow_unit_warm_up_linear)[];
 extern const ow_entry OW_PER_ISA(ow_unit_weighted_embedding_bag)[];
 extern const ow_entry OW_PER_ISA(ow_unit_zeros_like)[];
 
 static const ow_entry *const units[] = {
     OW_PER_ISA(ow_unit_abs),
+    OW_PER_ISA(ow_unit_adafactor_schedule),
     OW_PER_ISA(ow_unit_add_n),
     OW_PER_ISA(ow_unit_add_v2),
     OW_PER_ISA(ow_unit_apply_ada_max),
     OW_PER_ISA(ow_unit_apply_adadelta),
+    OW_PER_ISA(ow_unit_apply_adafactor),
+    OW_PER_ISA(ow_unit_apply_adafactor_with_momentum),
     OW_PER_ISA(ow_unit_apply_adagrad),
     OW_PER_ISA(ow_unit_apply_adagrad_da),
     OW_PER_ISA(ow_unit_apply_adagrad_v2),
@@ -170,22 +204,29 @@ static const ow_entry *const units[] = {
     OW_PER_ISA(ow_unit_apply_adam_with_amsgrad),
     OW_PER_ISA(ow_unit_apply_add_sign),
     OW_PER_ISA(ow_unit_apply_centered_rms_prop),
+    OW_PER_ISA(ow_unit_apply_debiased_moving_average),
     OW_PER_ISA(ow_unit_apply_ftrl),
     OW_PER_ISA(ow_unit_apply_ftrl_v2),
+    OW_PER_ISA(ow_unit_apply_ftrl_warm_start),
     OW_PER_ISA(ow_unit_apply_gradient_descent),
     OW_PER_ISA(ow_unit_apply_lion),
     OW_PER_ISA(ow_unit_apply_momentum),
+    OW_PER_ISA(ow_unit_apply_moving_average),
     OW_PER_ISA(ow_unit_apply_nadam),
     OW_PER_ISA(ow_unit_apply_power_sign),
     OW_PER_ISA(ow_unit_apply_proximal_adagrad),
     OW_PER_ISA(ow_unit_apply_proximal_gradient_descent),
     OW_PER_ISA(ow_unit_apply_rms_prop),
     OW_PER_ISA(ow_unit_apply_rowwise_adagrad),
+    OW_PER_ISA(ow_unit_apply_unfactored_adafactor),
+    OW_PER_ISA(ow_unit_apply_unfactored_adafactor_with_momentum),
+    OW_PER_ISA(ow_unit_apply_weight_decay),
     OW_PER_ISA(ow_unit_apply_yogi),
     OW_PER_ISA(ow_unit_arg_max),
     OW_PER_ISA(ow_unit_arg_min),
     OW_PER_ISA(ow_unit_assign),
     OW_PER_ISA(ow_unit_assign_add),
+    OW_PER_ISA(ow_unit_assign_mul),
     OW_PER_ISA(ow_unit_assign_sub),
     OW_PER_ISA(ow_unit_bias_add),
     OW_PER_ISA(ow_unit_broadcast_like),
@@ -195,7 +236,10 @@ static const ow_entry *const units[] = {
     OW_PER_ISA(ow_unit_clip_by_value),
     OW_PER_ISA(ow_unit_concat_v2),
     OW_PER_ISA(ow_unit_cos),
+    OW_PER_ISA(ow_unit_cosine_decay),
+    OW_PER_ISA(ow_unit_count_nonzero),
     OW_PER_ISA(ow_unit_cross_hash_bucket),
+    OW_PER_ISA(ow_unit_cycle_linear10x_decay),
     OW_PER_ISA(ow_unit_div_no_nan),
     OW_PER_ISA(ow_unit_dropout),
     OW_PER_ISA(ow_unit_dynamic_partition),
@@ -211,6 +255,7 @@ static const ow_entry *const units[] = {
     OW_PER_ISA(ow_unit_exp),
     OW_PER_ISA(ow_unit_expand_dims),
     OW_PER_ISA(ow_unit_expm1),
+    OW_PER_ISA(ow_unit_exponential_decay),
     OW_PER_ISA(ow_unit_fill),
     OW_PER_ISA(ow_unit_floor),
     OW_PER_ISA(ow_unit_floor_div),
@@ -222,6 +267,12 @@ static const ow_entry *const units[] = {
     OW_PER_ISA(ow_unit_greater_equal),
     OW_PER_ISA(ow_unit_hash_bucket),
     OW_PER_ISA(ow_unit_identity),
+    OW_PER_ISA(ow_unit_idle_apply_ada_max),
+    OW_PER_ISA(ow_unit_idle_apply_adam),
+    OW_PER_ISA(ow_unit_idle_apply_adam_w),
+    OW_PER_ISA(ow_unit_idle_apply_adam_with_amsgrad),
+    OW_PER_ISA(ow_unit_idle_apply_nadam),
+    OW_PER_ISA(ow_unit_idle_apply_yogi),
     OW_PER_ISA(ow_unit_inverse_transpose),
     OW_PER_ISA(ow_unit_is_finite),
     OW_PER_ISA(ow_unit_is_inf),
@@ -230,12 +281,14 @@ static const ow_entry *const units[] = {
     OW_PER_ISA(ow_unit_leaky_relu),
     OW_PER_ISA(ow_unit_less),
     OW_PER_ISA(ow_unit_less_equal),
+    OW_PER_ISA(ow_unit_limit_norm),
     OW_PER_ISA(ow_unit_log),
     OW_PER_ISA(ow_unit_log1p),
     OW_PER_ISA(ow_unit_log_softmax),
     OW_PER_ISA(ow_unit_logical_and),
     OW_PER_ISA(ow_unit_logical_not),
     OW_PER_ISA(ow_unit_logical_or),
+    OW_PER_ISA(ow_unit_lookup_vocabulary),
     OW_PER_ISA(ow_unit_max),
     OW_PER_ISA(ow_unit_maximum),
     OW_PER_ISA(ow_unit_mean),
@@ -243,7 +296,9 @@ static const ow_entry *const units[] = {
     OW_PER_ISA(ow_unit_min),
     OW_PER_ISA(ow_unit_minimum),
     OW_PER_ISA(ow_unit_mish),
+    OW_PER_ISA(ow_unit_moving_average_decay),
     OW_PER_ISA(ow_unit_mul),
+    OW_PER_ISA(ow_unit_nadam_schedule),
     OW_PER_ISA(ow_unit_neg),
     OW_PER_ISA(ow_unit_not_equal),
     OW_PER_ISA(ow_unit_one_hot),
@@ -251,6 +306,7 @@ static const ow_entry *const units[] = {
     OW_PER_ISA(ow_unit_pack),
     OW_PER_ISA(ow_unit_pad),
     OW_PER_ISA(ow_unit_pad_like),
+    OW_PER_ISA(ow_unit_partitioned_gather),
     OW_PER_ISA(ow_unit_pow),
     OW_PER_ISA(ow_unit_prod),
     OW_PER_ISA(ow_unit_prod_of_others),
@@ -263,11 +319,12 @@ static const ow_entry *const units[] = {
     OW_PER_ISA(ow_unit_resource_apply_keras_momentum),
     OW_PER_ISA(ow_unit_rms_norm),
     OW_PER_ISA(ow_unit_round),
+    OW_PER_ISA(ow_unit_route_ids),
     OW_PER_ISA(ow_unit_rsqrt),
+    OW_PER_ISA(ow_unit_rsqrt_decay),
     OW_PER_ISA(ow_unit_scatter_div),
     OW_PER_ISA(ow_unit_scatter_max),
     OW_PER_ISA(ow_unit_scatter_min),
-    OW_PER_ISA(ow_unit_scatter_mul),
     OW_PER_ISA(ow_unit_segment_sum),
     OW_PER_ISA(ow_unit_select_v2),
     OW_PER_ISA(ow_unit_selu),
@@ -291,10 +348,12 @@ static const ow_entry *const units[] = {
     OW_PER_ISA(ow_unit_sqrt),
     OW_PER_ISA(ow_unit_square),
     OW_PER_ISA(ow_unit_squared_difference),
+    OW_PER_ISA(ow_unit_squared_norm),
     OW_PER_ISA(ow_unit_squeeze),
     OW_PER_ISA(ow_unit_stateless_random_normal),
     OW_PER_ISA(ow_unit_stateless_random_uniform),
     OW_PER_ISA(ow_unit_stateless_random_uniform_int),
+    OW_PER_ISA(ow_unit_stateless_scaled_random),
     OW_PER_ISA(ow_unit_stateless_truncated_normal),
     OW_PER_ISA(ow_unit_stop_gradient),
     OW_PER_ISA(ow_unit_string_hash_bucket),
@@ -305,10 +364,13 @@ static const ow_entry *const units[] = {
     OW_PER_ISA(ow_unit_tanh),
     OW_PER_ISA(ow_unit_tile),
     OW_PER_ISA(ow_unit_transpose),
+    OW_PER_ISA(ow_unit_tune_yellow_fin),
     OW_PER_ISA(ow_unit_unique),
     OW_PER_ISA(ow_unit_unpack),
     OW_PER_ISA(ow_unit_unsorted_segment_sum),
     OW_PER_ISA(ow_unit_unsorted_segment_sum_grad),
+    OW_PER_ISA(ow_unit_warm_up_exponential),
+    OW_PER_ISA(ow_unit_warm_up_linear),
     OW_PER_ISA(ow_unit_weighted_embedding_bag),
     OW_PER_ISA(ow_unit_zeros_like),
     NULL,

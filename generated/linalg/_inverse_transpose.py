@@ -48,6 +48,7 @@ _DEFINITION = core.OpDef(
     ),
     body=core.CBody("inverse_transpose@e2b212e8", ("T", "Tperm"), ()),
     gradients={"x": _gradient_of_x},
+    math="d399bf8821abaf9e",
 )
 
 

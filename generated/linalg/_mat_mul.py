@@ -64,6 +64,7 @@ _DEFINITION = core.OpDef(
     ),
     body=core.PythonBody("opwright.runtime.host.linalg:mat_mul"),
     gradients={"a": _gradient_of_a, "b": _gradient_of_b},
+    math="bfb77090562dc7cc",
 )
 
 

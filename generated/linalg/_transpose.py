@@ -46,6 +46,7 @@ _DEFINITION = core.OpDef(
     ),
     body=core.CBody("transpose@95f3fb53", ("T", "Tperm"), ()),
     gradients={"x": _gradient_of_x},
+    math="68eba0873d6138e2",
 )
 
 

@@ -13,6 +13,7 @@ if typing.TYPE_CHECKING:
     from ._arg_min import ArgMin, arg_min
     from ._ceil import Ceil, ceil
     from ._cos import Cos, cos
+    from ._count_nonzero import CountNonzero, count_nonzero
     from ._div_no_nan import DivNoNan, div_no_nan
     from ._equal import Equal, equal
     from ._erf import Erf, erf
@@ -74,6 +75,8 @@ else:
             "ceil": "._ceil",
             "Cos": "._cos",
             "cos": "._cos",
+            "CountNonzero": "._count_nonzero",
+            "count_nonzero": "._count_nonzero",
             "DivNoNan": "._div_no_nan",
             "div_no_nan": "._div_no_nan",
             "Equal": "._equal",
@@ -178,6 +181,8 @@ __all__ = [
     "ceil",
     "Cos",
     "cos",
+    "CountNonzero",
+    "count_nonzero",
     "DivNoNan",
     "div_no_nan",
     "Equal",

@@ -44,6 +44,7 @@ _GRADIENT_OF_X = core.OpDef(
         operands=("x", "grad_y", "grad_x"),
         cost=4,
     ),
+    math="0e7ba4e0ece7f8f9",
 )
 
 
@@ -80,6 +81,7 @@ _DEFINITION = core.OpDef(
     ),
     body=core.Kernel("abs@5dcebf76", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=1),
     gradients={"x": _gradient_of_x},
+    math="0861c20fb778d484",
 )
 
 

@@ -41,6 +41,7 @@ _DEFINITION = core.OpDef(
     ),
     body=core.CBody("add_n@897bd2ec", ("T",), ("N",)),
     gradients={"inputs": "opwright.runtime.host.reduce:add_n_gradient"},
+    math="0b72d1ae66646ba7",
 )
 
 

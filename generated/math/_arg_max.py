@@ -45,6 +45,7 @@ _DEFINITION = core.OpDef(
         core.AttrDef("output_type", "type", "option", default="int64", choices=("int32", "int64")),
     ),
     body=core.CBody("arg_max@b2cd742e", ("T", "Tidx", "output_type"), ()),
+    math="f5a93ab891b60066",
 )
 
 

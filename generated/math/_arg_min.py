@@ -45,6 +45,7 @@ _DEFINITION = core.OpDef(
         core.AttrDef("output_type", "type", "option", default="int64", choices=("int32", "int64")),
     ),
     body=core.CBody("arg_min@8d93045a", ("T", "Tidx", "output_type"), ()),
+    math="694573f8379d324e",
 )
 
 

@@ -24,6 +24,7 @@ _GRADIENT_OF_X = core.OpDef(
     body=core.Kernel(
         "ceil_grad_x@4bfc8893", type_attrs=("T",), scalars=(), operands=("grad_x",), cost=1
     ),
+    math="34749a321415944c",
 )
 
 
@@ -44,6 +45,7 @@ _DEFINITION = core.OpDef(
     ),
     body=core.Kernel("ceil@020bea9d", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=1),
     gradients={"x": _gradient_of_x},
+    math="10cd7000c9544f5c",
 )
 
 

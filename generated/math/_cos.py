@@ -28,6 +28,7 @@ _GRADIENT_OF_X = core.OpDef(
         operands=("x", "grad_y", "grad_x"),
         cost=22,
     ),
+    math="73d3e7529b402d74",
 )
 
 
@@ -48,6 +49,7 @@ _DEFINITION = core.OpDef(
     ),
     body=core.Kernel("cos@77a635a0", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=20),
     gradients={"x": _gradient_of_x},
+    math="ab9c19378957ade3",
 )
 
 

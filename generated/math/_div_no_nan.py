@@ -28,6 +28,7 @@ _GRADIENT_OF_X = core.OpDef(
         operands=("y", "grad_z", "grad_x"),
         cost=6,
     ),
+    math="2d4357e6de0f1141",
 )
 
 
@@ -53,6 +54,7 @@ _GRADIENT_OF_Y = core.OpDef(
         operands=("x", "y", "grad_z", "grad_y"),
         cost=12,
     ),
+    math="3f7bd7046a40ba4b",
 )
 
 
@@ -75,6 +77,7 @@ _DEFINITION = core.OpDef(
         "div_no_nan@d011be0d", type_attrs=("T",), scalars=(), operands=("x", "y", "z"), cost=6
     ),
     gradients={"x": _gradient_of_x, "y": _gradient_of_y},
+    math="b5c117f9a5d84235",
 )
 
 

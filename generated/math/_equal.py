@@ -41,6 +41,7 @@ _DEFINITION = core.OpDef(
     body=core.Kernel(
         "equal@f98715f2", type_attrs=("T",), scalars=(), operands=("x", "y", "z"), cost=1
     ),
+    math="bb255917364a6f83",
 )
 
 

@@ -28,6 +28,7 @@ _GRADIENT_OF_X = core.OpDef(
         operands=("x", "grad_y", "grad_x"),
         cost=16,
     ),
+    math="85aa32f618d22057",
 )
 
 
@@ -48,6 +49,7 @@ _DEFINITION = core.OpDef(
     ),
     body=core.Kernel("erf@3588e647", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=20),
     gradients={"x": _gradient_of_x},
+    math="2404c774400f6127",
 )
 
 

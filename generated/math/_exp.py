@@ -28,6 +28,7 @@ _GRADIENT_OF_X = core.OpDef(
         operands=("y", "grad_y", "grad_x"),
         cost=1,
     ),
+    math="195b87508216a10b",
 )
 
 
@@ -48,6 +49,7 @@ _DEFINITION = core.OpDef(
     ),
     body=core.Kernel("exp@99f1a43a", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=12),
     gradients={"x": _gradient_of_x},
+    math="1aafa590c1d9c54b",
 )
 
 

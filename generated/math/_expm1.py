@@ -28,6 +28,7 @@ _GRADIENT_OF_X = core.OpDef(
         operands=("x", "grad_y", "grad_x"),
         cost=13,
     ),
+    math="18597fab583e5e38",
 )
 
 
@@ -48,6 +49,7 @@ _DEFINITION = core.OpDef(
     ),
     body=core.Kernel("expm1@a923b8a7", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=16),
     gradients={"x": _gradient_of_x},
+    math="62e1b5b232697c20",
 )
 
 

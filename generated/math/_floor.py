@@ -24,6 +24,7 @@ _GRADIENT_OF_X = core.OpDef(
     body=core.Kernel(
         "floor_grad_x@29b89a29", type_attrs=("T",), scalars=(), operands=("grad_x",), cost=1
     ),
+    math="236a987480978526",
 )
 
 
@@ -44,6 +45,7 @@ _DEFINITION = core.OpDef(
     ),
     body=core.Kernel("floor@ba79a311", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=1),
     gradients={"x": _gradient_of_x},
+    math="37abd80bf3b61154",
 )
 
 

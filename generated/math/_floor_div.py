@@ -40,6 +40,7 @@ _GRADIENT_OF_X = core.OpDef(
     body=core.Kernel(
         "floor_div_grad_x@3cb1f5ff", type_attrs=("T",), scalars=(), operands=("grad_x",), cost=1
     ),
+    math="0c5ad6a5acff5a9e",
 )
 
 
@@ -77,6 +78,7 @@ _GRADIENT_OF_Y = core.OpDef(
     body=core.Kernel(
         "floor_div_grad_y@f604a60e", type_attrs=("T",), scalars=(), operands=("grad_y",), cost=1
     ),
+    math="4754c6c6ff414c4c",
 )
 
 
@@ -120,6 +122,7 @@ _DEFINITION = core.OpDef(
         faults=("integer division by zero",),
     ),
     gradients={"x": _gradient_of_x, "y": _gradient_of_y},
+    math="5750f8a7a22022b1",
 )
 
 

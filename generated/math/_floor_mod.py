@@ -49,6 +49,7 @@ _GRADIENT_OF_Y = core.OpDef(
         operands=("x", "y", "grad_z", "grad_y"),
         cost=42,
     ),
+    math="b74e4b8f2d63a708",
 )
 
 
@@ -92,6 +93,7 @@ _DEFINITION = core.OpDef(
         faults=("integer division by zero",),
     ),
     gradients={"x": _gradient_of_x, "y": _gradient_of_y},
+    math="df00ab62d52444a7",
 )
 
 

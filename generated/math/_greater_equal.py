@@ -40,6 +40,7 @@ _DEFINITION = core.OpDef(
     body=core.Kernel(
         "greater_equal@1f6ed1aa", type_attrs=("T",), scalars=(), operands=("x", "y", "z"), cost=1
     ),
+    math="f7ad55ab0dcebf93",
 )
 
 

@@ -22,6 +22,7 @@ _DEFINITION = core.OpDef(
         ),
     ),
     body=core.Kernel("is_inf@b04e7ce8", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=2),
+    math="49f102ebb28a5b59",
 )
 
 

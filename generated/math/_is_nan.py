@@ -22,6 +22,7 @@ _DEFINITION = core.OpDef(
         ),
     ),
     body=core.Kernel("is_nan@9955664e", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=1),
+    math="b8aa58f75a57dd12",
 )
 
 

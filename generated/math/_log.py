@@ -28,6 +28,7 @@ _GRADIENT_OF_X = core.OpDef(
         operands=("x", "grad_y", "grad_x"),
         cost=4,
     ),
+    math="2623d2d56bdc3d88",
 )
 
 
@@ -48,6 +49,7 @@ _DEFINITION = core.OpDef(
     ),
     body=core.Kernel("log@46d70a98", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=16),
     gradients={"x": _gradient_of_x},
+    math="e51ddbf2206b0d1e",
 )
 
 

@@ -28,6 +28,7 @@ _GRADIENT_OF_X = core.OpDef(
         operands=("x", "grad_y", "grad_x"),
         cost=5,
     ),
+    math="477faa2aae0863ea",
 )
 
 
@@ -48,6 +49,7 @@ _DEFINITION = core.OpDef(
     ),
     body=core.Kernel("log1p@6d09ea4f", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=20),
     gradients={"x": _gradient_of_x},
+    math="6cd8e097b727d830",
 )
 
 

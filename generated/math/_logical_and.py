@@ -18,6 +18,7 @@ _DEFINITION = core.OpDef(
     body=core.Kernel(
         "logical_and@87fef414", type_attrs=(), scalars=(), operands=("x", "y", "z"), cost=1
     ),
+    math="7fe1fef8fcf06359",
 )
 
 

@@ -18,6 +18,7 @@ _DEFINITION = core.OpDef(
     body=core.Kernel(
         "logical_not@a38c24f0", type_attrs=(), scalars=(), operands=("x", "y"), cost=1
     ),
+    math="38957ee0f028618d",
 )
 
 

@@ -18,6 +18,7 @@ _DEFINITION = core.OpDef(
     body=core.Kernel(
         "logical_or@07f4d09b", type_attrs=(), scalars=(), operands=("x", "y", "z"), cost=1
     ),
+    math="08aa07cb2d6f3f55",
 )
 
 

@@ -44,6 +44,7 @@ _GRADIENT_OF_X = core.OpDef(
         operands=("x", "y", "grad_z", "grad_x"),
         cost=5,
     ),
+    math="46bb5c89a19ffeb5",
 )
 
 
@@ -85,6 +86,7 @@ _GRADIENT_OF_Y = core.OpDef(
         operands=("x", "y", "grad_z", "grad_y"),
         cost=5,
     ),
+    math="a294402689e126d3",
 )
 
 
@@ -123,6 +125,7 @@ _DEFINITION = core.OpDef(
         "maximum@2c22226e", type_attrs=("T",), scalars=(), operands=("x", "y", "z"), cost=1
     ),
     gradients={"x": _gradient_of_x, "y": _gradient_of_y},
+    math="798b06893323211e",
 )
 
 

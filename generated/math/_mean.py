@@ -53,6 +53,7 @@ _DEFINITION = core.OpDef(
     ),
     body=core.CBody("mean@f68f5bcf", ("T", "Tidx"), ("keep_dims",)),
     gradients={"input": _gradient_of_input},
+    math="9c0944d5ece8a146",
 )
 
 

@@ -44,6 +44,7 @@ _GRADIENT_OF_X = core.OpDef(
         operands=("x", "y", "grad_z", "grad_x"),
         cost=5,
     ),
+    math="acd50f5a1e1fc53f",
 )
 
 
@@ -85,6 +86,7 @@ _GRADIENT_OF_Y = core.OpDef(
         operands=("x", "y", "grad_z", "grad_y"),
         cost=5,
     ),
+    math="d42865040fd49d34",
 )
 
 
@@ -123,6 +125,7 @@ _DEFINITION = core.OpDef(
         "minimum@6f68b9cc", type_attrs=("T",), scalars=(), operands=("x", "y", "z"), cost=1
     ),
     gradients={"x": _gradient_of_x, "y": _gradient_of_y},
+    math="e467660e206d2ee8",
 )
 
 

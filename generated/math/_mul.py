@@ -44,6 +44,7 @@ _GRADIENT_OF_X = core.OpDef(
         operands=("y", "grad_z", "grad_x"),
         cost=1,
     ),
+    math="1e88c7979317df5c",
 )
 
 
@@ -85,6 +86,7 @@ _GRADIENT_OF_Y = core.OpDef(
         operands=("x", "grad_z", "grad_y"),
         cost=1,
     ),
+    math="4d72ea5b756ce671",
 )
 
 
@@ -123,6 +125,7 @@ _DEFINITION = core.OpDef(
         "mul@c164d3d5", type_attrs=("T",), scalars=(), operands=("x", "y", "z"), cost=1
     ),
     gradients={"x": _gradient_of_x, "y": _gradient_of_y},
+    math="eba20e87def640f7",
 )
 
 

@@ -44,6 +44,7 @@ _GRADIENT_OF_X = core.OpDef(
         operands=("x", "y", "grad_z", "grad_x"),
         cost=65,
     ),
+    math="0e4a6b178aedcb48",
 )
 
 
@@ -85,6 +86,7 @@ _GRADIENT_OF_Y = core.OpDef(
         operands=("x", "z", "grad_z", "grad_y"),
         cost=20,
     ),
+    math="a1a69f696781bcc9",
 )
 
 
@@ -128,6 +130,7 @@ _DEFINITION = core.OpDef(
         faults=("an integer to a negative integer power",),
     ),
     gradients={"x": _gradient_of_x, "y": _gradient_of_y},
+    math="0e4680a358363b78",
 )
 
 

@@ -28,6 +28,7 @@ _GRADIENT_OF_X = core.OpDef(
         operands=("y", "grad_z", "grad_x"),
         cost=4,
     ),
+    math="6c47b0ae6789cdc8",
 )
 
 
@@ -53,6 +54,7 @@ _GRADIENT_OF_Y = core.OpDef(
         operands=("y", "z", "grad_z", "grad_y"),
         cost=6,
     ),
+    math="11a21df47255a50c",
 )
 
 
@@ -75,6 +77,7 @@ _DEFINITION = core.OpDef(
         "real_div@f06a7d6b", type_attrs=("T",), scalars=(), operands=("x", "y", "z"), cost=4
     ),
     gradients={"x": _gradient_of_x, "y": _gradient_of_y},
+    math="01b93ea00eb3f939",
 )
 
 

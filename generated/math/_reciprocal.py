@@ -28,6 +28,7 @@ _GRADIENT_OF_X = core.OpDef(
         operands=("x", "y", "grad_y", "grad_x"),
         cost=6,
     ),
+    math="56fa8f113bf1a3f1",
 )
 
 
@@ -50,6 +51,7 @@ _DEFINITION = core.OpDef(
         "reciprocal@75b4fd89", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=4
     ),
     gradients={"x": _gradient_of_x},
+    math="b129f5bb342fb62d",
 )
 
 

@@ -24,6 +24,7 @@ _GRADIENT_OF_X = core.OpDef(
     body=core.Kernel(
         "round_grad_x@037eaf50", type_attrs=("T",), scalars=(), operands=("grad_x",), cost=1
     ),
+    math="5d588e5a18c3b182",
 )
 
 
@@ -44,6 +45,7 @@ _DEFINITION = core.OpDef(
     ),
     body=core.Kernel("round@f0e26d53", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=1),
     gradients={"x": _gradient_of_x},
+    math="e5228d046660496c",
 )
 
 

@@ -28,6 +28,7 @@ _GRADIENT_OF_X = core.OpDef(
         operands=("y", "grad_y", "grad_x"),
         cost=4,
     ),
+    math="5e65076a11678b35",
 )
 
 
@@ -48,6 +49,7 @@ _DEFINITION = core.OpDef(
     ),
     body=core.Kernel("rsqrt@efd8fa3f", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=9),
     gradients={"x": _gradient_of_x},
+    math="ed867596b17fd03e",
 )
 
 

@@ -47,6 +47,7 @@ _DEFINITION = core.OpDef(
     ),
     body=core.CBody("segment_sum@46b2f1e7", ("T", "Tindices"), ("n",), allocates=("output",)),
     gradients={"data": _gradient_of_data},
+    math="7dfdd167fd61e140",
 )
 
 

@@ -28,6 +28,7 @@ _GRADIENT_OF_X = core.OpDef(
         operands=("y", "grad_y", "grad_x"),
         cost=3,
     ),
+    math="7394633ad6678e49",
 )
 
 
@@ -50,6 +51,7 @@ _DEFINITION = core.OpDef(
         "sigmoid@e8fdb081", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=16
     ),
     gradients={"x": _gradient_of_x},
+    math="c9e0f2da59ada037",
 )
 
 

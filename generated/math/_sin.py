@@ -28,6 +28,7 @@ _GRADIENT_OF_X = core.OpDef(
         operands=("x", "grad_y", "grad_x"),
         cost=21,
     ),
+    math="6df0517a1cdaca1e",
 )
 
 
@@ -48,6 +49,7 @@ _DEFINITION = core.OpDef(
     ),
     body=core.Kernel("sin@cd07c4ee", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=20),
     gradients={"x": _gradient_of_x},
+    math="fc90e6d352a6dad9",
 )
 
 

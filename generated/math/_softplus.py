@@ -28,6 +28,7 @@ _GRADIENT_OF_FEATURES = core.OpDef(
         operands=("features", "grad_activations", "grad_features"),
         cost=17,
     ),
+    math="c02d766bc13fc0bb",
 )
 
 
@@ -54,6 +55,7 @@ _DEFINITION = core.OpDef(
         cost=30,
     ),
     gradients={"features": _gradient_of_features},
+    math="81f2d5db5c626e46",
 )
 
 

@@ -28,6 +28,7 @@ _GRADIENT_OF_X = core.OpDef(
         operands=("y", "grad_y", "grad_x"),
         cost=5,
     ),
+    math="17092d0074576ce5",
 )
 
 
@@ -48,6 +49,7 @@ _DEFINITION = core.OpDef(
     ),
     body=core.Kernel("sqrt@2af3ed08", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=5),
     gradients={"x": _gradient_of_x},
+    math="667437c70a040263",
 )
 
 

@@ -44,6 +44,7 @@ _GRADIENT_OF_X = core.OpDef(
         operands=("x", "grad_y", "grad_x"),
         cost=2,
     ),
+    math="b4ea33f6a523f77a",
 )
 
 
@@ -80,6 +81,7 @@ _DEFINITION = core.OpDef(
     ),
     body=core.Kernel("square@ef631ab2", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=1),
     gradients={"x": _gradient_of_x},
+    math="450b597a3f023292",
 )
 
 

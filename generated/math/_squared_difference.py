@@ -44,6 +44,7 @@ _GRADIENT_OF_X = core.OpDef(
         operands=("x", "y", "grad_z", "grad_x"),
         cost=3,
     ),
+    math="a5dff6c4d6ef31ce",
 )
 
 
@@ -85,6 +86,7 @@ _GRADIENT_OF_Y = core.OpDef(
         operands=("x", "y", "grad_z", "grad_y"),
         cost=4,
     ),
+    math="979ee6d1ed5370da",
 )
 
 
@@ -127,6 +129,7 @@ _DEFINITION = core.OpDef(
         cost=2,
     ),
     gradients={"x": _gradient_of_x, "y": _gradient_of_y},
+    math="2613c307224d0f68",
 )
 
 

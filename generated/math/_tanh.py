@@ -28,6 +28,7 @@ _GRADIENT_OF_X = core.OpDef(
         operands=("y", "grad_y", "grad_x"),
         cost=3,
     ),
+    math="93bcade711d0e17e",
 )
 
 
@@ -48,6 +49,7 @@ _DEFINITION = core.OpDef(
     ),
     body=core.Kernel("tanh@107dc3e5", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=16),
     gradients={"x": _gradient_of_x},
+    math="e526872e3f3df529",
 )
 
 

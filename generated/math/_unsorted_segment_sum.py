@@ -59,6 +59,7 @@ _DEFINITION = core.OpDef(
         shape_only=("num_segments",),
     ),
     gradients={"data": _gradient_of_data},
+    math="78445d76e615ca30",
 )
 
 

@@ -30,6 +30,7 @@ _DEFINITION = core.OpDef(
     ),
     body=core.CBody("unsorted_segment_sum_grad@99b25780", ("T", "Tindices"), ()),
     gradients={"grad": "opwright.runtime.host.sparse_gradients:unsorted_segment_sum_grad"},
+    math="d73aae4802abdc1d",
 )
 
 

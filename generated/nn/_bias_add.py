@@ -55,6 +55,7 @@ _DEFINITION = core.OpDef(
         cost=1,
     ),
     gradients={"value": _gradient_of_value, "bias": _gradient_of_bias},
+    math="52d74cdb30c3cff9",
 )
 
 

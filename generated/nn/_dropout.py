@@ -39,6 +39,7 @@ _DEFINITION = core.OpDef(
         conditions=(core.Condition("0 <= rate < 1", ("rate",)),),
     ),
     gradients={"x": _gradient_of_x, "rate": None},
+    math="0a684d590f2119ae",
 )
 
 

@@ -28,6 +28,7 @@ _GRADIENT_OF_FEATURES = core.OpDef(
         operands=("features", "grad_activations", "grad_features"),
         cost=17,
     ),
+    math="9e9a4e24c4c59ac1",
 )
 
 
@@ -50,6 +51,7 @@ _DEFINITION = core.OpDef(
         "elu@11e9a47c", type_attrs=("T",), scalars=(), operands=("features", "activations"), cost=18
     ),
     gradients={"features": _gradient_of_features},
+    math="55000e55180d54d2",
 )
 
 

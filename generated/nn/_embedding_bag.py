@@ -37,6 +37,7 @@ _DEFINITION = core.OpDef(
         ("mode", "include_last_offset", "n", "offset_count"),
     ),
     gradients={"table": "opwright.runtime.host.sparse_gradients:embedding_bag"},
+    math="70a2627ccf0b2afc",
 )
 
 

@@ -49,6 +49,7 @@ _DEFINITION = core.OpDef(
             core.Condition("weight_count == n or weight_count == 0", ("n", "weight_count")),
         ),
     ),
+    math="ff94a70d327934f6",
 )
 
 

@@ -41,6 +41,7 @@ _DEFINITION = core.OpDef(
         ("T", "Tindices", "Toffsets"),
         ("mode", "include_last_offset", "n", "offset_count"),
     ),
+    math="31b1b2d0e5a931fd",
 )
 
 

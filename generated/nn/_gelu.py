@@ -29,6 +29,7 @@ _GRADIENT_OF_FEATURES = core.OpDef(
         operands=("features", "grad_activations", "grad_features"),
         cost=73,
     ),
+    math="b1739da5ef585f8b",
 )
 
 
@@ -56,6 +57,7 @@ _DEFINITION = core.OpDef(
         cost=50,
     ),
     gradients={"features": _gradient_of_features},
+    math="fd7e280e97863721",
 )
 
 

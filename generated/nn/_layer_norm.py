@@ -35,6 +35,7 @@ _GRADIENT_OF_X = core.OpDef(
         whole_rows=True,
         cost=9,
     ),
+    math="8f7a905745dc1679",
 )
 
 
@@ -66,6 +67,7 @@ _GRADIENT_OF_GAIN = core.OpDef(
         whole_rows=True,
         cost=4,
     ),
+    math="23b4067013970b77",
 )
 
 
@@ -109,6 +111,7 @@ _DEFINITION = core.OpDef(
         conditions=(core.Condition("epsilon >= 0", ("epsilon",)),),
     ),
     gradients={"x": _gradient_of_x, "gain": _gradient_of_gain, "bias": _gradient_of_bias},
+    math="1dfdfb6a1939616c",
 )
 
 

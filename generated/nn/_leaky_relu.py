@@ -29,6 +29,7 @@ _GRADIENT_OF_FEATURES = core.OpDef(
         operands=("features", "grad_activations", "grad_features"),
         cost=5,
     ),
+    math="36580b4590754e35",
 )
 
 
@@ -56,6 +57,7 @@ _DEFINITION = core.OpDef(
         cost=3,
     ),
     gradients={"features": _gradient_of_features},
+    math="07be781c3cc01b4b",
 )
 
 

@@ -33,6 +33,7 @@ _GRADIENT_OF_LOGITS = core.OpDef(
         whole_rows=True,
         cost=14,
     ),
+    math="de6000fb039c6602",
 )
 
 
@@ -61,6 +62,7 @@ _DEFINITION = core.OpDef(
         cost=14,
     ),
     gradients={"logits": _gradient_of_logits},
+    math="68716e7ce3ca9de5",
 )
 
 

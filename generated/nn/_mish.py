@@ -28,6 +28,7 @@ _GRADIENT_OF_FEATURES = core.OpDef(
         operands=("features", "grad_activations", "grad_features"),
         cost=34,
     ),
+    math="95c42d79a4b09b6c",
 )
 
 
@@ -54,6 +55,7 @@ _DEFINITION = core.OpDef(
         cost=24,
     ),
     gradients={"features": _gradient_of_features},
+    math="9a9450c0e5a74c06",
 )
 
 

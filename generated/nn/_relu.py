@@ -44,6 +44,7 @@ _GRADIENT_OF_FEATURES = core.OpDef(
         operands=("features", "grad_activations", "grad_features"),
         cost=2,
     ),
+    math="4015175251dbeeb1",
 )
 
 
@@ -82,6 +83,7 @@ _DEFINITION = core.OpDef(
         "relu@921b7c3d", type_attrs=("T",), scalars=(), operands=("features", "activations"), cost=2
     ),
     gradients={"features": _gradient_of_features},
+    math="3978e2afb7cafb2a",
 )
 
 

@@ -35,6 +35,7 @@ _GRADIENT_OF_X = core.OpDef(
         whole_rows=True,
         cost=7,
     ),
+    math="1786eb4020d7e3cb",
 )
 
 
@@ -66,6 +67,7 @@ _GRADIENT_OF_GAIN = core.OpDef(
         whole_rows=True,
         cost=3,
     ),
+    math="1ad0c533dfef5617",
 )
 
 
@@ -101,6 +103,7 @@ _DEFINITION = core.OpDef(
         conditions=(core.Condition("epsilon >= 0", ("epsilon",)),),
     ),
     gradients={"x": _gradient_of_x, "gain": _gradient_of_gain},
+    math="bb594632b459554b",
 )
 
 

@@ -28,6 +28,7 @@ _GRADIENT_OF_FEATURES = core.OpDef(
         operands=("features", "grad_activations", "grad_features"),
         cost=19,
     ),
+    math="3ab3be78e94ed8d9",
 )
 
 
@@ -54,6 +55,7 @@ _DEFINITION = core.OpDef(
         cost=20,
     ),
     gradients={"features": _gradient_of_features},
+    math="a45cb140d5beef81",
 )
 
 

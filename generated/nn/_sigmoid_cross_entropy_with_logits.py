@@ -28,6 +28,7 @@ _GRADIENT_OF_LABELS = core.OpDef(
         operands=("logits", "grad_loss", "grad_labels"),
         cost=2,
     ),
+    math="79b62c7ac35890b6",
 )
 
 
@@ -53,6 +54,7 @@ _GRADIENT_OF_LOGITS = core.OpDef(
         operands=("labels", "logits", "grad_loss", "grad_logits"),
         cost=18,
     ),
+    math="37b766e237781b74",
 )
 
 
@@ -81,6 +83,7 @@ _DEFINITION = core.OpDef(
         cost=39,
     ),
     gradients={"labels": _gradient_of_labels, "logits": _gradient_of_logits},
+    math="0e1e93d1df6beb78",
 )
 
 

@@ -28,6 +28,7 @@ _GRADIENT_OF_FEATURES = core.OpDef(
         operands=("features", "grad_activations", "grad_features"),
         cost=32,
     ),
+    math="6386a5c3a1113b40",
 )
 
 
@@ -54,6 +55,7 @@ _DEFINITION = core.OpDef(
         cost=22,
     ),
     gradients={"features": _gradient_of_features},
+    math="f88237f8621d5cf5",
 )
 
 

@@ -33,6 +33,7 @@ _GRADIENT_OF_LOGITS = core.OpDef(
         whole_rows=True,
         cost=3,
     ),
+    math="a0d95b7ba62bc89b",
 )
 
 
@@ -62,6 +63,7 @@ _DEFINITION = core.OpDef(
         cost=14,
     ),
     gradients={"logits": _gradient_of_logits},
+    math="5a7a54f24522d62c",
 )
 
 

@@ -36,6 +36,7 @@ _GRADIENT_OF_FEATURES = core.OpDef(
         row_operands=("grad_loss",),
         cost=8,
     ),
+    math="d896cd54939df9ce",
 )
 
 
@@ -78,6 +79,7 @@ _GRADIENT_OF_LABELS = core.OpDef(
         row_operands=("grad_loss",),
         cost=27,
     ),
+    math="158bf00f395fd130",
 )
 
 
@@ -119,6 +121,7 @@ _DEFINITION = core.OpDef(
         cost=21,
     ),
     gradients={"features": _gradient_of_features, "labels": _gradient_of_labels},
+    math="4e6ef0cb5b31c3d6",
 )
 
 

@@ -37,6 +37,7 @@ _GRADIENT_OF_FEATURES = core.OpDef(
         row_operands=("labels", "grad_loss"),
         cost=10,
     ),
+    math="4e0a61deed7809f3",
 )
 
 
@@ -92,6 +93,7 @@ _DEFINITION = core.OpDef(
         ),
     ),
     gradients={"features": _gradient_of_features},
+    math="ec42d9f65d628e6d",
 )
 
 

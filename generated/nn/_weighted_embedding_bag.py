@@ -56,6 +56,7 @@ _DEFINITION = core.OpDef(
         "table": "opwright.runtime.host.sparse_gradients:weighted_embedding_bag",
         "weights": _gradient_of_weights,
     },
+    math="2145fae0bbcc9f79",
 )
 
 

@@ -6,35 +6,45 @@ import typing
 from opwright.runtime import core
 
 if typing.TYPE_CHECKING:
+    from ._random_seed import RandomSeed, random_seed
     from ._stateless_random_normal import StatelessRandomNormal, stateless_random_normal
     from ._stateless_random_uniform import StatelessRandomUniform, stateless_random_uniform
     from ._stateless_random_uniform_int import (
         StatelessRandomUniformInt,
         stateless_random_uniform_int,
     )
+    from ._stateless_scaled_random import StatelessScaledRandom, stateless_scaled_random
     from ._stateless_truncated_normal import StatelessTruncatedNormal, stateless_truncated_normal
 else:
     __getattr__, __dir__ = core.lazy_exports(
         __name__,
         {
+            "RandomSeed": "._random_seed",
+            "random_seed": "._random_seed",
             "StatelessRandomNormal": "._stateless_random_normal",
             "stateless_random_normal": "._stateless_random_normal",
             "StatelessRandomUniform": "._stateless_random_uniform",
             "stateless_random_uniform": "._stateless_random_uniform",
             "StatelessRandomUniformInt": "._stateless_random_uniform_int",
             "stateless_random_uniform_int": "._stateless_random_uniform_int",
+            "StatelessScaledRandom": "._stateless_scaled_random",
+            "stateless_scaled_random": "._stateless_scaled_random",
             "StatelessTruncatedNormal": "._stateless_truncated_normal",
             "stateless_truncated_normal": "._stateless_truncated_normal",
         },
     )
 
 __all__ = [
+    "RandomSeed",
+    "random_seed",
     "StatelessRandomNormal",
     "stateless_random_normal",
     "StatelessRandomUniform",
     "stateless_random_uniform",
     "StatelessRandomUniformInt",
     "stateless_random_uniform_int",
+    "StatelessScaledRandom",
+    "stateless_scaled_random",
     "StatelessTruncatedNormal",
     "stateless_truncated_normal",
 ]

@@ -35,6 +35,7 @@ _DEFINITION = core.OpDef(
         ("rank",),
         shape_only=("shape",),
     ),
+    math="03a31ce5455691c1",
 )
 
 

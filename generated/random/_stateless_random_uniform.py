@@ -35,6 +35,7 @@ _DEFINITION = core.OpDef(
         ("rank",),
         shape_only=("shape",),
     ),
+    math="332c66d8a6269eac",
 )
 
 

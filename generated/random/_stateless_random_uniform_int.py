@@ -40,6 +40,7 @@ _DEFINITION = core.OpDef(
         scalars=("minval", "maxval"),
         conditions=(core.Condition("minval < maxval", ("minval", "maxval")),),
     ),
+    math="a334690db9ec178b",
 )
 
 

@@ -37,6 +37,7 @@ _DEFINITION = core.OpDef(
         ("rank",),
         shape_only=("shape",),
     ),
+    math="a0751452f09c2702",
 )
 
 

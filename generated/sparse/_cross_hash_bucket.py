@@ -32,6 +32,7 @@ _DEFINITION = core.OpDef(
         scalars=("num_buckets",),
         conditions=(core.Condition("num_buckets > 0", ("num_buckets",)),),
     ),
+    math="c333f18177049553",
 )
 
 

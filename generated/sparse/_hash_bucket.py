@@ -28,6 +28,7 @@ _DEFINITION = core.OpDef(
         scalars=("num_buckets",),
         conditions=(core.Condition("num_buckets > 0", ("num_buckets",)),),
     ),
+    math="d9f128d59491b9c3",
 )
 
 

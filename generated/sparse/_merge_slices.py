@@ -34,6 +34,7 @@ _DEFINITION = core.OpDef(
         allocates=("merged_indices", "merged_values"),
     ),
     gradients={"values": "opwright.runtime.host.sparse_gradients:merge_slices"},
+    math="002bfff45fdd826c",
 )
 
 

@@ -26,6 +26,7 @@ _DEFINITION = core.OpDef(
         scalars=("num_buckets",),
         conditions=(core.Condition("num_buckets > 0", ("num_buckets",)),),
     ),
+    math="e65b0285edb05d3a",
 )
 
 

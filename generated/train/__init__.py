@@ -6,8 +6,14 @@ import typing
 from opwright.runtime import core
 
 if typing.TYPE_CHECKING:
+    from ._adafactor_schedule import AdafactorSchedule, adafactor_schedule
     from ._apply_ada_max import ApplyAdaMax, apply_ada_max
     from ._apply_adadelta import ApplyAdadelta, apply_adadelta
+    from ._apply_adafactor import ApplyAdafactor, apply_adafactor
+    from ._apply_adafactor_with_momentum import (
+        ApplyAdafactorWithMomentum,
+        apply_adafactor_with_momentum,
+    )
     from ._apply_adagrad import ApplyAdagrad, apply_adagrad
     from ._apply_adagrad_da import ApplyAdagradDa, apply_adagrad_da
     from ._apply_adagrad_v2 import ApplyAdagradV2, apply_adagrad_v2
@@ -16,11 +22,17 @@ if typing.TYPE_CHECKING:
     from ._apply_adam_with_amsgrad import ApplyAdamWithAmsgrad, apply_adam_with_amsgrad
     from ._apply_add_sign import ApplyAddSign, apply_add_sign
     from ._apply_centered_rms_prop import ApplyCenteredRmsProp, apply_centered_rms_prop
+    from ._apply_debiased_moving_average import (
+        ApplyDebiasedMovingAverage,
+        apply_debiased_moving_average,
+    )
     from ._apply_ftrl import ApplyFtrl, apply_ftrl
     from ._apply_ftrl_v1 import ApplyFtrlV1, apply_ftrl_v1
+    from ._apply_ftrl_warm_start import ApplyFtrlWarmStart, apply_ftrl_warm_start
     from ._apply_gradient_descent import ApplyGradientDescent, apply_gradient_descent
     from ._apply_lion import ApplyLion, apply_lion
     from ._apply_momentum import ApplyMomentum, apply_momentum
+    from ._apply_moving_average import ApplyMovingAverage, apply_moving_average
     from ._apply_nadam import ApplyNadam, apply_nadam
     from ._apply_power_sign import ApplyPowerSign, apply_power_sign
     from ._apply_proximal_adagrad import ApplyProximalAdagrad, apply_proximal_adagrad
@@ -30,8 +42,29 @@ if typing.TYPE_CHECKING:
     )
     from ._apply_rms_prop import ApplyRmsProp, apply_rms_prop
     from ._apply_rowwise_adagrad import ApplyRowwiseAdagrad, apply_rowwise_adagrad
+    from ._apply_unfactored_adafactor import ApplyUnfactoredAdafactor, apply_unfactored_adafactor
+    from ._apply_unfactored_adafactor_with_momentum import (
+        ApplyUnfactoredAdafactorWithMomentum,
+        apply_unfactored_adafactor_with_momentum,
+    )
+    from ._apply_weight_decay import ApplyWeightDecay, apply_weight_decay
     from ._apply_yogi import ApplyYogi, apply_yogi
     from ._batch_mat_mul import BatchMatMul, batch_mat_mul
+    from ._cosine_decay import CosineDecay, cosine_decay
+    from ._cycle_linear10x_decay import CycleLinear10xDecay, cycle_linear10x_decay
+    from ._exponential_decay import ExponentialDecay, exponential_decay
+    from ._idle_apply_ada_max import IdleApplyAdaMax, idle_apply_ada_max
+    from ._idle_apply_adam import IdleApplyAdam, idle_apply_adam
+    from ._idle_apply_adam_w import IdleApplyAdamW, idle_apply_adam_w
+    from ._idle_apply_adam_with_amsgrad import (
+        IdleApplyAdamWithAmsgrad,
+        idle_apply_adam_with_amsgrad,
+    )
+    from ._idle_apply_nadam import IdleApplyNadam, idle_apply_nadam
+    from ._idle_apply_yogi import IdleApplyYogi, idle_apply_yogi
+    from ._limit_norm import LimitNorm, limit_norm
+    from ._moving_average_decay import MovingAverageDecay, moving_average_decay
+    from ._nadam_schedule import NadamSchedule, nadam_schedule
     from ._resource_apply_ada_max import ResourceApplyAdaMax, resource_apply_ada_max
     from ._resource_apply_adadelta import ResourceApplyAdadelta, resource_apply_adadelta
     from ._resource_apply_adagrad import ResourceApplyAdagrad, resource_apply_adagrad
@@ -76,6 +109,10 @@ if typing.TYPE_CHECKING:
         resource_apply_rowwise_adagrad,
     )
     from ._resource_apply_yogi import ResourceApplyYogi, resource_apply_yogi
+    from ._resource_sparse_apply_ada_max import (
+        ResourceSparseApplyAdaMax,
+        resource_sparse_apply_ada_max,
+    )
     from ._resource_sparse_apply_adadelta import (
         ResourceSparseApplyAdadelta,
         resource_sparse_apply_adadelta,
@@ -110,6 +147,10 @@ if typing.TYPE_CHECKING:
         ResourceSparseApplyFtrlV1,
         resource_sparse_apply_ftrl_v1,
     )
+    from ._resource_sparse_apply_gradient_descent import (
+        ResourceSparseApplyGradientDescent,
+        resource_sparse_apply_gradient_descent,
+    )
     from ._resource_sparse_apply_keras_momentum import (
         ResourceSparseApplyKerasMomentum,
         resource_sparse_apply_keras_momentum,
@@ -137,6 +178,8 @@ if typing.TYPE_CHECKING:
         resource_sparse_apply_rowwise_adagrad,
     )
     from ._resource_sparse_apply_yogi import ResourceSparseApplyYogi, resource_sparse_apply_yogi
+    from ._rsqrt_decay import RsqrtDecay, rsqrt_decay
+    from ._sparse_apply_ada_max import SparseApplyAdaMax, sparse_apply_ada_max
     from ._sparse_apply_adadelta import SparseApplyAdadelta, sparse_apply_adadelta
     from ._sparse_apply_adagrad import SparseApplyAdagrad, sparse_apply_adagrad
     from ._sparse_apply_adagrad_da import SparseApplyAdagradDa, sparse_apply_adagrad_da
@@ -153,6 +196,14 @@ if typing.TYPE_CHECKING:
     )
     from ._sparse_apply_ftrl import SparseApplyFtrl, sparse_apply_ftrl
     from ._sparse_apply_ftrl_v1 import SparseApplyFtrlV1, sparse_apply_ftrl_v1
+    from ._sparse_apply_ftrl_warm_start import (
+        SparseApplyFtrlWarmStart,
+        sparse_apply_ftrl_warm_start,
+    )
+    from ._sparse_apply_gradient_descent import (
+        SparseApplyGradientDescent,
+        sparse_apply_gradient_descent,
+    )
     from ._sparse_apply_lion import SparseApplyLion, sparse_apply_lion
     from ._sparse_apply_momentum import SparseApplyMomentum, sparse_apply_momentum
     from ._sparse_apply_nadam import SparseApplyNadam, sparse_apply_nadam
@@ -169,15 +220,26 @@ if typing.TYPE_CHECKING:
         SparseApplyRowwiseAdagrad,
         sparse_apply_rowwise_adagrad,
     )
+    from ._sparse_apply_weight_decay import SparseApplyWeightDecay, sparse_apply_weight_decay
     from ._sparse_apply_yogi import SparseApplyYogi, sparse_apply_yogi
+    from ._squared_norm import SquaredNorm, squared_norm
+    from ._tune_yellow_fin import TuneYellowFin, tune_yellow_fin
+    from ._warm_up_exponential import WarmUpExponential, warm_up_exponential
+    from ._warm_up_linear import WarmUpLinear, warm_up_linear
 else:
     __getattr__, __dir__ = core.lazy_exports(
         __name__,
         {
+            "AdafactorSchedule": "._adafactor_schedule",
+            "adafactor_schedule": "._adafactor_schedule",
             "ApplyAdaMax": "._apply_ada_max",
             "apply_ada_max": "._apply_ada_max",
             "ApplyAdadelta": "._apply_adadelta",
             "apply_adadelta": "._apply_adadelta",
+            "ApplyAdafactor": "._apply_adafactor",
+            "apply_adafactor": "._apply_adafactor",
+            "ApplyAdafactorWithMomentum": "._apply_adafactor_with_momentum",
+            "apply_adafactor_with_momentum": "._apply_adafactor_with_momentum",
             "ApplyAdagrad": "._apply_adagrad",
             "apply_adagrad": "._apply_adagrad",
             "ApplyAdagradDa": "._apply_adagrad_da",
@@ -194,16 +256,22 @@ else:
             "apply_add_sign": "._apply_add_sign",
             "ApplyCenteredRmsProp": "._apply_centered_rms_prop",
             "apply_centered_rms_prop": "._apply_centered_rms_prop",
+            "ApplyDebiasedMovingAverage": "._apply_debiased_moving_average",
+            "apply_debiased_moving_average": "._apply_debiased_moving_average",
             "ApplyFtrl": "._apply_ftrl",
             "apply_ftrl": "._apply_ftrl",
             "ApplyFtrlV1": "._apply_ftrl_v1",
             "apply_ftrl_v1": "._apply_ftrl_v1",
+            "ApplyFtrlWarmStart": "._apply_ftrl_warm_start",
+            "apply_ftrl_warm_start": "._apply_ftrl_warm_start",
             "ApplyGradientDescent": "._apply_gradient_descent",
             "apply_gradient_descent": "._apply_gradient_descent",
             "ApplyLion": "._apply_lion",
             "apply_lion": "._apply_lion",
             "ApplyMomentum": "._apply_momentum",
             "apply_momentum": "._apply_momentum",
+            "ApplyMovingAverage": "._apply_moving_average",
+            "apply_moving_average": "._apply_moving_average",
             "ApplyNadam": "._apply_nadam",
             "apply_nadam": "._apply_nadam",
             "ApplyPowerSign": "._apply_power_sign",
@@ -216,10 +284,40 @@ else:
             "apply_rms_prop": "._apply_rms_prop",
             "ApplyRowwiseAdagrad": "._apply_rowwise_adagrad",
             "apply_rowwise_adagrad": "._apply_rowwise_adagrad",
+            "ApplyUnfactoredAdafactor": "._apply_unfactored_adafactor",
+            "apply_unfactored_adafactor": "._apply_unfactored_adafactor",
+            "ApplyUnfactoredAdafactorWithMomentum": "._apply_unfactored_adafactor_with_momentum",
+            "apply_unfactored_adafactor_with_momentum": "._apply_unfactored_adafactor_with_momentum",
+            "ApplyWeightDecay": "._apply_weight_decay",
+            "apply_weight_decay": "._apply_weight_decay",
             "ApplyYogi": "._apply_yogi",
             "apply_yogi": "._apply_yogi",
             "BatchMatMul": "._batch_mat_mul",
             "batch_mat_mul": "._batch_mat_mul",
+            "CosineDecay": "._cosine_decay",
+            "cosine_decay": "._cosine_decay",
+            "CycleLinear10xDecay": "._cycle_linear10x_decay",
+            "cycle_linear10x_decay": "._cycle_linear10x_decay",
+            "ExponentialDecay": "._exponential_decay",
+            "exponential_decay": "._exponential_decay",
+            "IdleApplyAdaMax": "._idle_apply_ada_max",
+            "idle_apply_ada_max": "._idle_apply_ada_max",
+            "IdleApplyAdam": "._idle_apply_adam",
+            "idle_apply_adam": "._idle_apply_adam",
+            "IdleApplyAdamW": "._idle_apply_adam_w",
+            "idle_apply_adam_w": "._idle_apply_adam_w",
+            "IdleApplyAdamWithAmsgrad": "._idle_apply_adam_with_amsgrad",
+            "idle_apply_adam_with_amsgrad": "._idle_apply_adam_with_amsgrad",
+            "IdleApplyNadam": "._idle_apply_nadam",
+            "idle_apply_nadam": "._idle_apply_nadam",
+            "IdleApplyYogi": "._idle_apply_yogi",
+            "idle_apply_yogi": "._idle_apply_yogi",
+            "LimitNorm": "._limit_norm",
+            "limit_norm": "._limit_norm",
+            "MovingAverageDecay": "._moving_average_decay",
+            "moving_average_decay": "._moving_average_decay",
+            "NadamSchedule": "._nadam_schedule",
+            "nadam_schedule": "._nadam_schedule",
             "ResourceApplyAdaMax": "._resource_apply_ada_max",
             "resource_apply_ada_max": "._resource_apply_ada_max",
             "ResourceApplyAdadelta": "._resource_apply_adadelta",
@@ -266,6 +364,8 @@ else:
             "resource_apply_rowwise_adagrad": "._resource_apply_rowwise_adagrad",
             "ResourceApplyYogi": "._resource_apply_yogi",
             "resource_apply_yogi": "._resource_apply_yogi",
+            "ResourceSparseApplyAdaMax": "._resource_sparse_apply_ada_max",
+            "resource_sparse_apply_ada_max": "._resource_sparse_apply_ada_max",
             "ResourceSparseApplyAdadelta": "._resource_sparse_apply_adadelta",
             "resource_sparse_apply_adadelta": "._resource_sparse_apply_adadelta",
             "ResourceSparseApplyAdagrad": "._resource_sparse_apply_adagrad",
@@ -286,6 +386,8 @@ else:
             "resource_sparse_apply_ftrl": "._resource_sparse_apply_ftrl",
             "ResourceSparseApplyFtrlV1": "._resource_sparse_apply_ftrl_v1",
             "resource_sparse_apply_ftrl_v1": "._resource_sparse_apply_ftrl_v1",
+            "ResourceSparseApplyGradientDescent": "._resource_sparse_apply_gradient_descent",
+            "resource_sparse_apply_gradient_descent": "._resource_sparse_apply_gradient_descent",
             "ResourceSparseApplyKerasMomentum": "._resource_sparse_apply_keras_momentum",
             "resource_sparse_apply_keras_momentum": "._resource_sparse_apply_keras_momentum",
             "ResourceSparseApplyLion": "._resource_sparse_apply_lion",
@@ -304,6 +406,10 @@ else:
             "resource_sparse_apply_rowwise_adagrad": "._resource_sparse_apply_rowwise_adagrad",
             "ResourceSparseApplyYogi": "._resource_sparse_apply_yogi",
             "resource_sparse_apply_yogi": "._resource_sparse_apply_yogi",
+            "RsqrtDecay": "._rsqrt_decay",
+            "rsqrt_decay": "._rsqrt_decay",
+            "SparseApplyAdaMax": "._sparse_apply_ada_max",
+            "sparse_apply_ada_max": "._sparse_apply_ada_max",
             "SparseApplyAdadelta": "._sparse_apply_adadelta",
             "sparse_apply_adadelta": "._sparse_apply_adadelta",
             "SparseApplyAdagrad": "._sparse_apply_adagrad",
@@ -324,6 +430,10 @@ else:
             "sparse_apply_ftrl": "._sparse_apply_ftrl",
             "SparseApplyFtrlV1": "._sparse_apply_ftrl_v1",
             "sparse_apply_ftrl_v1": "._sparse_apply_ftrl_v1",
+            "SparseApplyFtrlWarmStart": "._sparse_apply_ftrl_warm_start",
+            "sparse_apply_ftrl_warm_start": "._sparse_apply_ftrl_warm_start",
+            "SparseApplyGradientDescent": "._sparse_apply_gradient_descent",
+            "sparse_apply_gradient_descent": "._sparse_apply_gradient_descent",
             "SparseApplyLion": "._sparse_apply_lion",
             "sparse_apply_lion": "._sparse_apply_lion",
             "SparseApplyMomentum": "._sparse_apply_momentum",
@@ -338,16 +448,32 @@ else:
             "sparse_apply_rms_prop": "._sparse_apply_rms_prop",
             "SparseApplyRowwiseAdagrad": "._sparse_apply_rowwise_adagrad",
             "sparse_apply_rowwise_adagrad": "._sparse_apply_rowwise_adagrad",
+            "SparseApplyWeightDecay": "._sparse_apply_weight_decay",
+            "sparse_apply_weight_decay": "._sparse_apply_weight_decay",
             "SparseApplyYogi": "._sparse_apply_yogi",
             "sparse_apply_yogi": "._sparse_apply_yogi",
+            "SquaredNorm": "._squared_norm",
+            "squared_norm": "._squared_norm",
+            "TuneYellowFin": "._tune_yellow_fin",
+            "tune_yellow_fin": "._tune_yellow_fin",
+            "WarmUpExponential": "._warm_up_exponential",
+            "warm_up_exponential": "._warm_up_exponential",
+            "WarmUpLinear": "._warm_up_linear",
+            "warm_up_linear": "._warm_up_linear",
         },
     )
 
 __all__ = [
+    "AdafactorSchedule",
+    "adafactor_schedule",
     "ApplyAdaMax",
     "apply_ada_max",
     "ApplyAdadelta",
     "apply_adadelta",
+    "ApplyAdafactor",
+    "apply_adafactor",
+    "ApplyAdafactorWithMomentum",
+    "apply_adafactor_with_momentum",
     "ApplyAdagrad",
     "apply_adagrad",
     "ApplyAdagradDa",
@@ -364,16 +490,22 @@ __all__ = [
     "apply_add_sign",
     "ApplyCenteredRmsProp",
     "apply_centered_rms_prop",
+    "ApplyDebiasedMovingAverage",
+    "apply_debiased_moving_average",
     "ApplyFtrl",
     "apply_ftrl",
     "ApplyFtrlV1",
     "apply_ftrl_v1",
+    "ApplyFtrlWarmStart",
+    "apply_ftrl_warm_start",
     "ApplyGradientDescent",
     "apply_gradient_descent",
     "ApplyLion",
     "apply_lion",
     "ApplyMomentum",
     "apply_momentum",
+    "ApplyMovingAverage",
+    "apply_moving_average",
     "ApplyNadam",
     "apply_nadam",
     "ApplyPowerSign",
@@ -386,10 +518,40 @@ __all__ = [
     "apply_rms_prop",
     "ApplyRowwiseAdagrad",
     "apply_rowwise_adagrad",
+    "ApplyUnfactoredAdafactor",
+    "apply_unfactored_adafactor",
+    "ApplyUnfactoredAdafactorWithMomentum",
+    "apply_unfactored_adafactor_with_momentum",
+    "ApplyWeightDecay",
+    "apply_weight_decay",
     "ApplyYogi",
     "apply_yogi",
     "BatchMatMul",
     "batch_mat_mul",
+    "CosineDecay",
+    "cosine_decay",
+    "CycleLinear10xDecay",
+    "cycle_linear10x_decay",
+    "ExponentialDecay",
+    "exponential_decay",
+    "IdleApplyAdaMax",
+    "idle_apply_ada_max",
+    "IdleApplyAdam",
+    "idle_apply_adam",
+    "IdleApplyAdamW",
+    "idle_apply_adam_w",
+    "IdleApplyAdamWithAmsgrad",
+    "idle_apply_adam_with_amsgrad",
+    "IdleApplyNadam",
+    "idle_apply_nadam",
+    "IdleApplyYogi",
+    "idle_apply_yogi",
+    "LimitNorm",
+    "limit_norm",
+    "MovingAverageDecay",
+    "moving_average_decay",
+    "NadamSchedule",
+    "nadam_schedule",
     "ResourceApplyAdaMax",
     "resource_apply_ada_max",
     "ResourceApplyAdadelta",
@@ -436,6 +598,8 @@ __all__ = [
     "resource_apply_rowwise_adagrad",
     "ResourceApplyYogi",
     "resource_apply_yogi",
+    "ResourceSparseApplyAdaMax",
+    "resource_sparse_apply_ada_max",
     "ResourceSparseApplyAdadelta",
     "resource_sparse_apply_adadelta",
     "ResourceSparseApplyAdagrad",
@@ -456,6 +620,8 @@ __all__ = [
     "resource_sparse_apply_ftrl",
     "ResourceSparseApplyFtrlV1",
     "resource_sparse_apply_ftrl_v1",
+    "ResourceSparseApplyGradientDescent",
+    "resource_sparse_apply_gradient_descent",
     "ResourceSparseApplyKerasMomentum",
     "resource_sparse_apply_keras_momentum",
     "ResourceSparseApplyLion",
@@ -474,6 +640,10 @@ __all__ = [
     "resource_sparse_apply_rowwise_adagrad",
     "ResourceSparseApplyYogi",
     "resource_sparse_apply_yogi",
+    "RsqrtDecay",
+    "rsqrt_decay",
+    "SparseApplyAdaMax",
+    "sparse_apply_ada_max",
     "SparseApplyAdadelta",
     "sparse_apply_adadelta",
     "SparseApplyAdagrad",
@@ -494,6 +664,10 @@ __all__ = [
     "sparse_apply_ftrl",
     "SparseApplyFtrlV1",
     "sparse_apply_ftrl_v1",
+    "SparseApplyFtrlWarmStart",
+    "sparse_apply_ftrl_warm_start",
+    "SparseApplyGradientDescent",
+    "sparse_apply_gradient_descent",
     "SparseApplyLion",
     "sparse_apply_lion",
     "SparseApplyMomentum",
@@ -508,6 +682,16 @@ __all__ = [
     "sparse_apply_rms_prop",
     "SparseApplyRowwiseAdagrad",
     "sparse_apply_rowwise_adagrad",
+    "SparseApplyWeightDecay",
+    "sparse_apply_weight_decay",
     "SparseApplyYogi",
     "sparse_apply_yogi",
+    "SquaredNorm",
+    "squared_norm",
+    "TuneYellowFin",
+    "tune_yellow_fin",
+    "WarmUpExponential",
+    "warm_up_exponential",
+    "WarmUpLinear",
+    "warm_up_linear",
 ]

@@ -37,6 +37,7 @@ _DEFINITION = core.OpDef(
         operands=("var", "accum", "accum_update", "grad"),
         cost=28,
     ),
+    math="1b7febf50be95c90",
 )
 
 

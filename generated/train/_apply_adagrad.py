@@ -35,6 +35,7 @@ _DEFINITION = core.OpDef(
         operands=("var", "accum", "grad"),
         cost=15,
     ),
+    math="4e700085aaf4911d",
 )
 
 

@@ -39,6 +39,7 @@ _DEFINITION = core.OpDef(
         overwrites=("var",),
         cost=20,
     ),
+    math="86c063d8337197ef",
 )
 
 

@@ -36,6 +36,7 @@ _DEFINITION = core.OpDef(
         operands=("var", "accum", "grad"),
         cost=15,
     ),
+    math="6bd30711e677b433",
 )
 
 

@@ -41,6 +41,7 @@ _DEFINITION = core.OpDef(
         operands=("var", "m", "v", "grad"),
         cost=23,
     ),
+    math="495cdcbe6711b6f8",
 )
 
 

@@ -41,6 +41,7 @@ _DEFINITION = core.OpDef(
         operands=("var", "m", "v", "grad"),
         cost=21,
     ),
+    math="709f7ed315c4dd65",
 )
 
 

@@ -41,6 +41,7 @@ _DEFINITION = core.OpDef(
         operands=("var", "m", "v", "vhat", "grad"),
         cost=20,
     ),
+    math="5e8d945dda0201b7",
 )
 
 

@@ -37,6 +37,7 @@ _DEFINITION = core.OpDef(
         operands=("var", "m", "grad"),
         cost=11,
     ),
+    math="682a5c5379b64e4f",
 )
 
 

@@ -39,6 +39,7 @@ _DEFINITION = core.OpDef(
         operands=("var", "mg", "ms", "mom", "grad"),
         cost=23,
     ),
+    math="c69976ca1a06ede0",
 )
 
 

@@ -40,6 +40,7 @@ _DEFINITION = core.OpDef(
         operands=("var", "accum", "linear", "grad"),
         cost=166,
     ),
+    math="4d900892654a9992",
 )
 
 

@@ -39,6 +39,7 @@ _DEFINITION = core.OpDef(
         operands=("var", "accum", "linear", "grad"),
         cost=164,
     ),
+    math="868aaac99c9d5a34",
 )
 
 

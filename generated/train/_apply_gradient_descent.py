@@ -27,12 +27,13 @@ _DEFINITION = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "apply_gradient_descent@236d1e3e",
+        "apply_gradient_descent@78479e7f",
         type_attrs=("T",),
         scalars=("alpha",),
         operands=("var", "delta"),
         cost=2,
     ),
+    math="06762ded4ab42a4e",
 )
 
 

@@ -42,6 +42,7 @@ _DEFINITION = core.OpDef(
         scalars=("lr",),
         conditions=(core.Condition("lr > 0", ("lr",)),),
     ),
+    math="09299b732d8ce291",
 )
 
 

@@ -36,6 +36,7 @@ _DEFINITION = core.OpDef(
         operands=("var", "accum", "grad"),
         cost=9,
     ),
+    math="0e0c2f620fcc425d",
 )
 
 

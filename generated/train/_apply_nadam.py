@@ -51,6 +51,7 @@ _DEFINITION = core.OpDef(
         operands=("var", "m", "v", "grad"),
         cost=22,
     ),
+    math="a6245d896577f823",
 )
 
 

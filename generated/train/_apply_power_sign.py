@@ -37,6 +37,7 @@ _DEFINITION = core.OpDef(
         operands=("var", "m", "grad"),
         cost=22,
     ),
+    math="05ccbb9bd598ce3f",
 )
 
 

@@ -46,6 +46,7 @@ _DEFINITION = core.OpDef(
             core.Condition("l2 >= 0", ("l2",)),
         ),
     ),
+    math="44a47579daa3b564",
 )
 
 

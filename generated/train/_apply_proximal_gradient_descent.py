@@ -35,6 +35,7 @@ _DEFINITION = core.OpDef(
         operands=("var", "delta"),
         cost=12,
     ),
+    math="27b5c28e8d33dd89",
 )
 
 

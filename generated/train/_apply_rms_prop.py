@@ -38,6 +38,7 @@ _DEFINITION = core.OpDef(
         operands=("var", "ms", "mom", "grad"),
         cost=18,
     ),
+    math="9670dc613c5e10f4",
 )
 
 

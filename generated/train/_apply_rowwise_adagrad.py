@@ -38,6 +38,7 @@ _DEFINITION = core.OpDef(
         row_operands=("accum",),
         cost=3,
     ),
+    math="a9534f4746725348",
 )
 
 

@@ -41,6 +41,7 @@ _DEFINITION = core.OpDef(
         operands=("var", "m", "v", "grad"),
         cost=25,
     ),
+    math="18b0ef9b0f60e5cb",
 )
 
 

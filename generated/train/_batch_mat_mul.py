@@ -48,6 +48,7 @@ _DEFINITION = core.OpDef(
         "x": "opwright.runtime.host.linalg:batch_mat_mul_gradient_of_x",
         "y": "opwright.runtime.host.linalg:batch_mat_mul_gradient_of_y",
     },
+    math="9936560ec6c89a81",
 )
 
 

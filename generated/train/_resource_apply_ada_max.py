@@ -32,12 +32,13 @@ _DEFINITION = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "apply_ada_max@85044de1",
+        "apply_ada_max@b4316171",
         type_attrs=("T",),
         scalars=("beta1_power", "lr", "beta1", "beta2", "epsilon"),
         operands=("var", "m", "v", "grad"),
         cost=13,
     ),
+    math="3adc1e4bc1337c86",
 )
 
 

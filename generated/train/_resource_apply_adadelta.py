@@ -36,6 +36,7 @@ _DEFINITION = core.OpDef(
         operands=("var", "accum", "accum_update", "grad"),
         cost=28,
     ),
+    math="58f16835dff88432",
 )
 
 

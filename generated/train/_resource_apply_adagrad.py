@@ -35,6 +35,7 @@ _DEFINITION = core.OpDef(
         operands=("var", "accum", "grad"),
         cost=15,
     ),
+    math="ae2f112b68a1dcce",
 )
 
 

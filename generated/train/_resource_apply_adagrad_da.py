@@ -38,6 +38,7 @@ _DEFINITION = core.OpDef(
         overwrites=("var",),
         cost=20,
     ),
+    math="6921856a86b0f837",
 )
 
 

@@ -34,6 +34,7 @@ _DEFINITION = core.OpDef(
         operands=("var", "accum", "grad"),
         cost=15,
     ),
+    math="0b5f7215853a1555",
 )
 
 

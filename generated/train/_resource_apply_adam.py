@@ -40,6 +40,7 @@ _DEFINITION = core.OpDef(
         operands=("var", "m", "v", "grad"),
         cost=23,
     ),
+    math="0f0c85e6bfb893d3",
 )
 
 

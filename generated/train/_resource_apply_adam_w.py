@@ -40,6 +40,7 @@ _DEFINITION = core.OpDef(
         operands=("var", "m", "v", "grad"),
         cost=21,
     ),
+    math="7aa18e69a6158141",
 )
 
 

@@ -40,6 +40,7 @@ _DEFINITION = core.OpDef(
         operands=("var", "m", "v", "vhat", "grad"),
         cost=20,
     ),
+    math="7f04a4d5b04ce23d",
 )
 
 

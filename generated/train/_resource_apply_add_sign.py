@@ -36,6 +36,7 @@ _DEFINITION = core.OpDef(
         operands=("var", "m", "grad"),
         cost=11,
     ),
+    math="8a4ecbc4a739467b",
 )
 
 

@@ -38,6 +38,7 @@ _DEFINITION = core.OpDef(
         operands=("var", "mg", "ms", "mom", "grad"),
         cost=23,
     ),
+    math="23c1bfb8119a97c8",
 )
 
 

@@ -39,6 +39,7 @@ _DEFINITION = core.OpDef(
         operands=("var", "accum", "linear", "grad"),
         cost=166,
     ),
+    math="fad7e58cf1d1fcc1",
 )
 
 

@@ -38,6 +38,7 @@ _DEFINITION = core.OpDef(
         operands=("var", "accum", "linear", "grad"),
         cost=164,
     ),
+    math="07eb69eaf8ab86b1",
 )
 
 

@@ -26,12 +26,13 @@ _DEFINITION = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "apply_gradient_descent@236d1e3e",
+        "apply_gradient_descent@78479e7f",
         type_attrs=("T",),
         scalars=("alpha",),
         operands=("var", "delta"),
         cost=2,
     ),
+    math="de1466f5a0c4e2f1",
 )
 
 

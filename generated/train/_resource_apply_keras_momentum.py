@@ -35,6 +35,7 @@ _DEFINITION = core.OpDef(
         operands=("var", "accum", "grad"),
         cost=7,
     ),
+    math="257ed77d57558371",
 )
 
 

@@ -41,6 +41,7 @@ _DEFINITION = core.OpDef(
         scalars=("lr",),
         conditions=(core.Condition("lr > 0", ("lr",)),),
     ),
+    math="97ba2b3654a19c0d",
 )
 
 

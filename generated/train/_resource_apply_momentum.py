@@ -35,6 +35,7 @@ _DEFINITION = core.OpDef(
         operands=("var", "accum", "grad"),
         cost=9,
     ),
+    math="78a2e45f52ef6358",
 )
 
 

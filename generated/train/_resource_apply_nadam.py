@@ -50,6 +50,7 @@ _DEFINITION = core.OpDef(
         operands=("var", "m", "v", "grad"),
         cost=22,
     ),
+    math="13f283aad1376050",
 )
 
 

@@ -36,6 +36,7 @@ _DEFINITION = core.OpDef(
         operands=("var", "m", "grad"),
         cost=22,
     ),
+    math="1adf4b6818b270a2",
 )
 
 

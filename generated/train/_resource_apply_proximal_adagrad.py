@@ -45,6 +45,7 @@ _DEFINITION = core.OpDef(
             core.Condition("l2 >= 0", ("l2",)),
         ),
     ),
+    math="8481aef4bd320e22",
 )
 
 

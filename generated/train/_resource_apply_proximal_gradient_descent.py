@@ -34,6 +34,7 @@ _DEFINITION = core.OpDef(
         operands=("var", "delta"),
         cost=12,
     ),
+    math="83fd428f9051db14",
 )
 
 

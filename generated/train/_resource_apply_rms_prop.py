@@ -37,6 +37,7 @@ _DEFINITION = core.OpDef(
         operands=("var", "ms", "mom", "grad"),
         cost=18,
     ),
+    math="8aea667d84834ca3",
 )
 
 

@@ -37,6 +37,7 @@ _DEFINITION = core.OpDef(
         row_operands=("accum",),
         cost=3,
     ),
+    math="402e6bfcf3abca5f",
 )
 
 

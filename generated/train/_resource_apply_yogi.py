@@ -40,6 +40,7 @@ _DEFINITION = core.OpDef(
         operands=("var", "m", "v", "grad"),
         cost=25,
     ),
+    math="6da082fdaf0b729d",
 )
 
 

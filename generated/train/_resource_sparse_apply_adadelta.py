@@ -39,6 +39,7 @@ _DEFINITION = core.OpDef(
         indices="indices",
         cost=28,
     ),
+    math="9c0663b042acdf65",
 )
 
 

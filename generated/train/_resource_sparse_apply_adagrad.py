@@ -37,6 +37,7 @@ _DEFINITION = core.OpDef(
         indices="indices",
         cost=15,
     ),
+    math="46bfa409ec6ae34c",
 )
 
 

@@ -41,6 +41,7 @@ _DEFINITION = core.OpDef(
         overwrites=("var",),
         cost=20,
     ),
+    math="478e3326dd261d80",
 )
 
 

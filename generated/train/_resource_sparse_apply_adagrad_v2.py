@@ -38,6 +38,7 @@ _DEFINITION = core.OpDef(
         indices="indices",
         cost=15,
     ),
+    math="e45740d3d60eb6c1",
 )
 
 

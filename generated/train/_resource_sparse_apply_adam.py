@@ -43,6 +43,7 @@ _DEFINITION = core.OpDef(
         indices="indices",
         cost=23,
     ),
+    math="448a723783085447",
 )
 
 

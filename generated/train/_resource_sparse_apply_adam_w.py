@@ -43,6 +43,7 @@ _DEFINITION = core.OpDef(
         indices="indices",
         cost=21,
     ),
+    math="079722a67457a489",
 )
 
 

@@ -43,6 +43,7 @@ _DEFINITION = core.OpDef(
         indices="indices",
         cost=20,
     ),
+    math="90211d45d6296978",
 )
 
 

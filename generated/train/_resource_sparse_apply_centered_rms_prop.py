@@ -41,6 +41,7 @@ _DEFINITION = core.OpDef(
         indices="indices",
         cost=23,
     ),
+    math="dfcc8aedbbc62515",
 )
 
 

@@ -56,6 +56,7 @@ _DEFINITION = core.OpDef(
             core.Condition("lr_power <= 0", ("lr_power",)),
         ),
     ),
+    math="25085b13adcc7867",
 )
 
 

@@ -54,6 +54,7 @@ _DEFINITION = core.OpDef(
             core.Condition("lr_power <= 0", ("lr_power",)),
         ),
     ),
+    math="76d2be8569f14c20",
 )
 
 

@@ -38,6 +38,7 @@ _DEFINITION = core.OpDef(
         indices="indices",
         cost=7,
     ),
+    math="598cb97cd2109da6",
 )
 
 

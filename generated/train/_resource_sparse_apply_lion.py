@@ -44,6 +44,7 @@ _DEFINITION = core.OpDef(
         scalars=("lr",),
         conditions=(core.Condition("lr > 0", ("lr",)),),
     ),
+    math="42c226a6c451e26d",
 )
 
 

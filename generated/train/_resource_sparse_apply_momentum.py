@@ -38,6 +38,7 @@ _DEFINITION = core.OpDef(
         indices="indices",
         cost=9,
     ),
+    math="87045b9926410e9e",
 )
 
 

@@ -53,6 +53,7 @@ _DEFINITION = core.OpDef(
         indices="indices",
         cost=22,
     ),
+    math="45572cb9801eafa2",
 )
 
 

@@ -48,6 +48,7 @@ _DEFINITION = core.OpDef(
             core.Condition("l2 >= 0", ("l2",)),
         ),
     ),
+    math="fcf80862e316bfe5",
 )
 
 

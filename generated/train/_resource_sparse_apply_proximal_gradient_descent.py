@@ -37,6 +37,7 @@ _DEFINITION = core.OpDef(
         indices="indices",
         cost=12,
     ),
+    math="ec2d391dccd20032",
 )
 
 

@@ -40,6 +40,7 @@ _DEFINITION = core.OpDef(
         indices="indices",
         cost=18,
     ),
+    math="ba39870a76f275cd",
 )
 
 

@@ -40,6 +40,7 @@ _DEFINITION = core.OpDef(
         indices="indices",
         cost=3,
     ),
+    math="a1f98ef3fb0d1429",
 )
 
 

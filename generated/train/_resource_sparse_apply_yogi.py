@@ -43,6 +43,7 @@ _DEFINITION = core.OpDef(
         indices="indices",
         cost=25,
     ),
+    math="0e65d96b17a84000",
 )
 
 

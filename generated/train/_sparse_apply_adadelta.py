@@ -40,6 +40,7 @@ _DEFINITION = core.OpDef(
         indices="indices",
         cost=28,
     ),
+    math="474a92c71c041d67",
 )
 
 

@@ -39,6 +39,7 @@ _DEFINITION = core.OpDef(
         indices="indices",
         cost=15,
     ),
+    math="f311bb194cf6fc18",
 )
 
 

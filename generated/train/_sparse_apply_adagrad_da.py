@@ -42,6 +42,7 @@ _DEFINITION = core.OpDef(
         overwrites=("var",),
         cost=20,
     ),
+    math="496da800ef530c5c",
 )
 
 

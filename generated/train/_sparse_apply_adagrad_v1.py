@@ -38,6 +38,7 @@ _DEFINITION = core.OpDef(
         indices="indices",
         cost=15,
     ),
+    math="239aa56a808ccecc",
 )
 
 

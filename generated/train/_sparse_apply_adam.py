@@ -44,6 +44,7 @@ _DEFINITION = core.OpDef(
         indices="indices",
         cost=23,
     ),
+    math="002ddccb73bdae73",
 )
 
 

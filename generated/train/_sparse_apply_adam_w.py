@@ -44,6 +44,7 @@ _DEFINITION = core.OpDef(
         indices="indices",
         cost=21,
     ),
+    math="59814c923d51c304",
 )
 
 

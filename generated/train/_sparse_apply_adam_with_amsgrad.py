@@ -44,6 +44,7 @@ _DEFINITION = core.OpDef(
         indices="indices",
         cost=20,
     ),
+    math="f5d3ba71f09b3ff1",
 )
 
 

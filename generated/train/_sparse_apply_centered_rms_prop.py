@@ -42,6 +42,7 @@ _DEFINITION = core.OpDef(
         indices="indices",
         cost=23,
     ),
+    math="70d1de933c097091",
 )
 
 

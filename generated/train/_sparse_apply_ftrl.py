@@ -57,6 +57,7 @@ _DEFINITION = core.OpDef(
             core.Condition("lr_power <= 0", ("lr_power",)),
         ),
     ),
+    math="1afa9c3bfb25dd4c",
 )
 
 

@@ -55,6 +55,7 @@ _DEFINITION = core.OpDef(
             core.Condition("lr_power <= 0", ("lr_power",)),
         ),
     ),
+    math="6303c3f8e71421b4",
 )
 
 

@@ -45,6 +45,7 @@ _DEFINITION = core.OpDef(
         scalars=("lr",),
         conditions=(core.Condition("lr > 0", ("lr",)),),
     ),
+    math="838674dd685c7d86",
 )
 
 

@@ -39,6 +39,7 @@ _DEFINITION = core.OpDef(
         indices="indices",
         cost=9,
     ),
+    math="54fbebecde235388",
 )
 
 

@@ -54,6 +54,7 @@ _DEFINITION = core.OpDef(
         indices="indices",
         cost=22,
     ),
+    math="3d156c23e1fc80f3",
 )
 
 

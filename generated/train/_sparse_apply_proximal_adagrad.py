@@ -49,6 +49,7 @@ _DEFINITION = core.OpDef(
             core.Condition("l2 >= 0", ("l2",)),
         ),
     ),
+    math="0331df53134e14c9",
 )
 
 

@@ -38,6 +38,7 @@ _DEFINITION = core.OpDef(
         indices="indices",
         cost=12,
     ),
+    math="3be94b65e0c876cf",
 )
 
 

@@ -41,6 +41,7 @@ _DEFINITION = core.OpDef(
         indices="indices",
         cost=18,
     ),
+    math="3daa9504802947a9",
 )
 
 

@@ -41,6 +41,7 @@ _DEFINITION = core.OpDef(
         indices="indices",
         cost=3,
     ),
+    math="524390c686e66916",
 )
 
 

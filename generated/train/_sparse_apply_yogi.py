@@ -44,6 +44,7 @@ _DEFINITION = core.OpDef(
         indices="indices",
         cost=25,
     ),
+    math="3a959d67dcf532fa",
 )
 
 

@@ -24,7 +24,7 @@ _MAX_RANK, _MAX_ELEMENTS = 8, 1 << 32  # of a benchmark's tensors
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    options = vars(_parser().parse_args(arguments))
+    options = vars(command_parser().parse_args(arguments))
     module, _, function = options.pop("run").partition(":")
     try:
         succeeded: bool = getattr(import_module(module, __name__), function)(**options)
@@ -49,7 +49,7 @@ class _Version(argparse.Action):
         parser.exit()
 
 
-def _parser() -> argparse.ArgumentParser:
+def command_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="opwright",
         description="Turn ops written in YAML into typed Python classes and vectorised C kernels.",

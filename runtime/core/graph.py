@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, NoReturn
 
+import numpy as np
+
 from .binding import Binding, Tensor, bind, dtype_of, takes_reference
 from .conversion import read_only
 from .dot import to_dot
@@ -14,12 +16,15 @@ from .dtypes import Array, DType
 from .environment import ExecutionEnvironment
 from .errors import FailedPreconditionError, InvalidArgumentError, NotFoundError
 from .intrinsics import constant_of, handle_of, intrinsic_outputs, read_of, variable_shape
-from .op_def import OpDef
-from .operand import Output
+from .op_def import Kernel, OpDef
+from .operand import Operand, Output
 from .operation import Operation, intrinsic_kind, map_tensors, next_sequence, spans
+from .raw_op import RawOp
 from .registry import op_class
 from .scope import Scope
 from .shape_rules import Shape, TensorInfo, infer_shapes
+
+_PLAIN_ATTRS = (type(None), bool, int, str, np.dtype)  # equal values of these act alike
 
 
 class Node(Operation):
@@ -60,6 +65,8 @@ class Node(Operation):
 
     def state_inputs(self) -> list[Output[Any]]:
         """The references that this node updates."""
+        if not self._op_def.is_update:
+            return []
         args = spans(self._op_def.inputs, self._attrs)
         return [self._inputs[index] for arg, span in args if arg.is_ref for index in span]
 
@@ -97,6 +104,7 @@ class Graph(ExecutionEnvironment):
         self._nodes: dict[str, Node] = {}
         self._initializers: list[Node] = []
         self._forward_of: dict[Operation, Operation] = {}  # what each backward kernel came from
+        self._checked_calls: dict[object, tuple[dict[str, Any], tuple[TensorInfo, ...]]] = {}
         self._is_frozen = False
 
     @property
@@ -169,8 +177,7 @@ class Graph(ExecutionEnvironment):
         self, scope: Scope, op_def: OpDef, inputs: Sequence[Any], attrs: Mapping[str, Any]
     ) -> Operation:
         self._check_writable(f"a new {op_def.name}")
-        binding = bind(self, op_def, inputs, attrs)
-        infos = _output_infos(op_def, binding)
+        binding, infos = self._check_call(op_def, inputs, attrs)
         with self._lock:
             if scope._full_name in self._nodes:
                 raise InvalidArgumentError(
@@ -184,6 +191,37 @@ class Graph(ExecutionEnvironment):
                 for arg, tensor in binding.tensors(op_def)
             )
             return self._add(Node(scope, name, op_def, binding.attrs, outputs, infos))
+
+    def _check_call(
+        self, op_def: OpDef, inputs: Sequence[Any], attrs: Mapping[str, Any]
+    ) -> tuple[Binding, tuple[TensorInfo, ...]]:
+        """Most of a large graph repeats a few kinds of call, which need checking only once."""
+        outputs = self._plain_inputs(op_def, inputs)
+        key = None
+        if outputs and all(isinstance(value, _PLAIN_ATTRS) for value in attrs.values()):
+            tensors = [(info.dtype, info.shape) for info in map(_info_of, outputs)]
+            settings = [(name, type(value), value) for name, value in attrs.items()]
+            key = (op_def, *tensors, *settings)
+            if known := self._checked_calls.get(key):
+                return Binding(outputs, known[0]), known[1]
+        binding = bind(self, op_def, inputs, attrs)
+        infos = _output_infos(op_def, binding)
+        if key is not None:
+            self._checked_calls[key] = binding.attrs, infos
+        return binding, infos
+
+    def _plain_inputs(self, op_def: OpDef, inputs: Sequence[Any]) -> tuple[Output[Any], ...]:
+        """A map's inputs, if each is a tensor here of which only dtype and shape are known."""
+        if not isinstance(op_def.body, Kernel) or op_def.is_update:
+            return ()
+        outputs = []
+        for given in inputs:
+            if not isinstance(given, Output | RawOp) or not isinstance(given, Operand):
+                return ()
+            outputs.append(output := given.as_output())
+            if output.env is not self or _info_of(output)._value is not None:
+                return ()
+        return tuple(outputs)
 
     def _as_input(self, scope: Scope, name: str, tensor: Tensor, is_state: bool) -> Output[Any]:
         if not isinstance(tensor, Output):

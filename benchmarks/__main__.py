@@ -10,8 +10,10 @@ from types import ModuleType
 
 import opwright as ow
 
-from . import report, suites
+from . import chart, report, suites
 from .harness import THREADS, Case, Comparison, compare, geometric_mean
+
+SUITES = [module.name for module in pkgutil.iter_modules(suites.__path__)]
 
 
 def main() -> None:
@@ -19,47 +21,57 @@ def main() -> None:
     parser.add_argument(
         "words", nargs="*", metavar="filter", help="run cases whose suite and name hold every word"
     )
-    words = parser.parse_args().words
-    selected = dict(_select(words))
+    parser.add_argument(
+        "--suite", action="append", choices=SUITES, help="run only this suite; may be repeated"
+    )
+    options = parser.parse_args()
+    selected = dict(_select(options.suite or SUITES, options.words))
     if not selected:
-        parser.error(f"no case matches {' '.join(words)!r}")
+        parser.error(f"no case matches {' '.join(options.words)!r}")
 
     ow.set_num_threads(THREADS)
-    tables = {"machine": report.machine_table()}
-    print(tables["machine"])
-    for suite, cases in selected.items():
-        lines = [report.RESULTS_HEADER]
-        print(f"\n{suite}\n\n{report.RESULTS_HEADER}")
-        results: list[Comparison] = []
-        for case in cases:
-            compared = compare(case)
-            rows = [report.result_row(result) for result in compared]
-            print(*rows, sep="\n", flush=True)
-            lines += rows
-            results += compared
-        module = _module(suite)
-        if hasattr(module, "MEAN_TARGET") and cases == module.CASES:
-            lines.append(report.result_row(geometric_mean(results, module.MEAN_TARGET)))
-            print(lines[-1])
-        tables[suite] = "\n".join(lines)
-    if not words:
-        page = report.with_tables(report.PAGE.read_text("utf-8"), tables)
-        report.PAGE.write_text(page, "utf-8")
+    machine = report.machine_table()
+    print(machine)
+    for suite, lines in selected.items():
+        print(f"\n{suite}\n")
+        table = []
+        for line in lines:
+            print(line, flush=True)
+            table.append(line)
+        if not options.words:
+            _publish({"machine": machine, suite: "\n".join(table)})
 
 
-def _module(suite: str) -> ModuleType:
-    return importlib.import_module(f"{suites.__name__}.{suite}")
+def _select(names: Sequence[str], words: Sequence[str]) -> Iterator[tuple[str, Iterator[str]]]:
+    """Each suite that has something to run, with the lines of its table, not yet measured."""
+
+    def matches(text: str) -> bool:
+        return all(word.lower() in text.lower() for word in words)
+
+    for name in names:
+        module = importlib.import_module(f"{suites.__name__}.{name}")
+        if hasattr(module, "table"):
+            if matches(name):
+                yield name, module.table()
+        elif cases := [case for case in module.CASES if matches(f"{name} {case.name}")]:
+            yield name, _comparisons(module, cases)
 
 
-def _select(words: Sequence[str]) -> Iterator[tuple[str, list[Case]]]:
-    for module in pkgutil.iter_modules(suites.__path__):
-        cases = [
-            case
-            for case in _module(module.name).CASES
-            if all(word.lower() in f"{module.name} {case.name}".lower() for word in words)
-        ]
-        if cases:
-            yield module.name, cases
+def _comparisons(module: ModuleType, cases: list[Case]) -> Iterator[str]:
+    yield report.RESULTS_HEADER
+    results: list[Comparison] = []
+    for case in cases:
+        compared = compare(case)
+        yield from map(report.result_row, compared)
+        results += compared
+    if hasattr(module, "MEAN_TARGET") and cases == module.CASES:
+        yield report.result_row(geometric_mean(results, module.MEAN_TARGET))
+
+
+def _publish(tables: dict[str, str]) -> None:
+    page = report.with_tables(report.PAGE.read_text("utf-8"), tables)
+    report.PAGE.write_text(page, "utf-8")
+    chart.CHART.write_text(chart.draw(page), "utf-8")
 
 
 if __name__ == "__main__":

@@ -34,6 +34,8 @@ class Side:
     # Makes the arguments of a call from its number, outside the timed region.
     arguments: Callable[[int], tuple[object, ...]] = lambda _: ()
     form: str = ""
+    # For a side that differs from the others by design: what its own results must be.
+    expected: Callable[[], Sequence[ArrayLike]] | None = None
 
 
 @dataclass(frozen=True)
@@ -95,8 +97,11 @@ def _check_agreement(case: Case, sides: Sequence[Side]) -> None:
         for number in range(CHECKED_CALLS):
             side.call(*side.arguments(number))
         results = [np.asarray(result) for result in side.results()]
-        first = first or results
-        for result, expected in zip(results, first, strict=True):
+        if side.expected is None:
+            wanted = first = first or results
+        else:
+            wanted = [np.asarray(each) for each in side.expected()]
+        for result, expected in zip(results, wanted, strict=True):
             close = np.allclose(result, expected, case.tolerance, case.tolerance)
             if result.shape != expected.shape or not close:
                 raise ValueError(f"{case.name}: {side.name} {side.form} computes something else.")

@@ -6,7 +6,8 @@ import math
 import os
 import platform
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
 
@@ -16,7 +17,7 @@ from opwright.runtime.core.calls import get_isa
 from .harness import THREADS, Comparison
 
 PAGE = Path(__file__).parent.parent / "docs" / "performance.md"
-PACKAGES = ("opwright", "numpy", "tensorflow-cpu", "torch", "jax")
+PACKAGES = ("opwright", "numpy", "tensorflow-cpu", "torch", "jax", "fbgemm-gpu-cpu")
 RESULTS_HEADER = (
     "| Work | Peer | opwright | Peer's time | Speed-up | Target | Result |\n"
     "|---|---|--:|--:|--:|--:|---|"
@@ -31,8 +32,8 @@ def result_row(result: Comparison) -> str:
     peer = f"{result.peer} ({result.form})" if result.form else result.peer
     # Rounded down, so that a near miss never reads as the target itself.
     speed_up = f"{math.floor(result.speed_up * 100) / 100:.2f}x"
-    times = map(_duration, (result.ours, result.theirs))
-    return _row([result.case, peer, *times, speed_up, target, verdict])
+    times = map(duration, (result.ours, result.theirs))
+    return row([result.case, peer, *times, speed_up, target, verdict])
 
 
 def machine_table() -> str:
@@ -42,9 +43,9 @@ def machine_table() -> str:
         "Run with": f"{THREADS} threads, instruction set `{get_isa()}`",
         "System": f"{platform.system()} {platform.machine()}, Python {platform.python_version()}",
         "Compiler": compiler[0] if compiler else "unknown",
-        "Packages": ", ".join(f"{name} {metadata.version(name)}" for name in PACKAGES),
+        "Packages": ", ".join(_versions()),
     }
-    return "\n".join(["| Item | Value |", "|---|---|", *map(_row, facts.items())])
+    return "\n".join(["| Item | Value |", "|---|---|", *map(row, facts.items())])
 
 
 def with_tables(page: str, tables: Mapping[str, str]) -> str:
@@ -58,14 +59,20 @@ def with_tables(page: str, tables: Mapping[str, str]) -> str:
     return page
 
 
-def _row(cells: Iterable[str]) -> str:
+def row(cells: Iterable[str]) -> str:
     return f"| {' | '.join(cells)} |"
 
 
-def _duration(seconds: float) -> str:
+def duration(seconds: float) -> str:
     units: Sequence[tuple[str, float]] = (("s", 1), ("ms", 1e-3), ("µs", 1e-6))
     unit, size = next(((unit, size) for unit, size in units if seconds >= size), units[-1])
     return f"{float(f'{seconds / size:.3g}'):g} {unit}"
+
+
+def _versions() -> Iterator[str]:
+    for name in PACKAGES:
+        with suppress(metadata.PackageNotFoundError):  # not every platform has every peer
+            yield f"{name} {metadata.version(name)}"
 
 
 def _processor() -> str:

@@ -1,11 +1,12 @@
 """The benchmark harness's bookkeeping. Nothing here depends on how long a call takes."""
 
 from contextlib import nullcontext
+from xml.etree import ElementTree
 
 import numpy as np
 import pytest
 
-from benchmarks import harness, report, stream
+from benchmarks import chart, harness, report, stream
 from benchmarks.harness import OURS, Case, Comparison, Side
 
 
@@ -46,6 +47,25 @@ def test_each_peer_counts_in_its_fastest_form_and_arguments_are_fresh_and_untime
 def test_sides_that_disagree_are_not_timed(result):
     with pytest.raises(ValueError, match="peer"):
         compare([Side(OURS, list, lambda: [1.0]), Side("peer", list, lambda: [result])])
+
+
+def test_a_side_that_differs_by_design_meets_its_own_reference(clock):
+    def sides(expected):
+        own = Side("peer", lambda: clock.append(1), lambda: [2.0], expected=lambda: [expected])
+        return [own, Side(OURS, lambda: clock.append(1), lambda: [1.0])]
+
+    assert len(compare(sides(2.0))) == 1
+    with pytest.raises(ValueError, match="peer"):
+        compare(sides(1.0))
+
+
+def test_the_chart_has_a_bar_for_each_row_of_the_page():
+    results = [Comparison("a < b", "p", "jit", 1, 4, 5), Comparison("c", "q", "", 2, 1, None)]
+    page = "\n".join(["", "## Steps", report.RESULTS_HEADER, *map(report.result_row, results)])
+    assert chart.bars_by_section(page) == {"Steps": [("a < b / p", 4, 5), ("c / q", 0.5, None)]}
+    drawn = ElementTree.fromstring(chart.draw(page))
+    colours = [each.get("stroke") for each in drawn if each.get("stroke-width") == "10"]
+    assert colours == [chart.MISSED, chart.MET]
 
 
 def test_a_target_needs_its_peer():

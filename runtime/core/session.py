@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import lru_cache, partial
 from typing import Any, Self, TextIO, overload
@@ -140,7 +141,8 @@ class Session:
         key = (type(fetches), len(fetched), len(feeds), *map(id, arguments))
         if known := self._requests.get(key):
             return known[0]
-        request = _Request(self, fetches, feeds, targets)
+        # With a cycle, a dropped session would keep its variables until the next collection.
+        request = _Request(weakref.proxy(self), fetches, feeds, targets)
         if all(map(_is_leaf, arguments)):
             if len(self._requests) >= _CACHED_PLANS:
                 self._requests.clear()

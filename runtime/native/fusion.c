@@ -40,7 +40,8 @@ static void aim_block(const group *self, int number, const ow_block *tile, ow_bl
   for (int k = 0; k < member->port_count; k++) {
     const ow_port port = member->ports[k];
     const bool is_temporary = port.operand < 0;
-    block->data[k] = is_temporary ? tile->scratch + port.offset * capacity : tile->data[port.operand];
+    block->data[k] =
+        is_temporary ? tile->scratch + port.offset * capacity : tile->data[port.operand];
     block->step[k] = is_temporary ? n * port.compute_size : tile->step[port.operand];
   }
 }
@@ -69,8 +70,8 @@ static void find_streams(const group *self, const ow_block *tile, streams *found
 static void prefetch_share(streams *ahead) {
   for (int k = 0; k < ahead->count; k++) {
     uintptr_t line = ahead->of[k].next;
-    for (const uintptr_t end = line + (uintptr_t)ahead->of[k].share; line < end; line += OW_CACHE_LINE)
-      __builtin_prefetch((const void *)line, 0, 2);
+    const uintptr_t end = line + (uintptr_t)ahead->of[k].share;
+    for (; line < end; line += OW_CACHE_LINE) __builtin_prefetch((const void *)line, 0, 2);
     ahead->of[k].next = line;
   }
 }

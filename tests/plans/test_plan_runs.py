@@ -1,7 +1,9 @@
 """Where C hands over to Python, and what runs share."""
 
+import gc
 import signal
 import threading
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -101,6 +103,34 @@ def test_each_thread_has_its_own_arena(tf, session):
     with ThreadPoolExecutor(6) as pool:
         assert list(pool.map(work, range(300))) == [value * (value + 1) for value in range(300)]
     assert len(session._state.idle_arenas) <= 6
+
+
+def test_a_dropped_session_frees_its_variables_at_once(tf, graph):
+    session, w = ow.Session(graph), tf.variable([1.0])
+    session.run(w.assign_add([1]))
+    storage = weakref.ref(session._storage([w])[0])
+    gc.disable()
+    try:
+        del session
+        assert storage() is None
+    finally:
+        gc.enable()
+
+
+def test_a_failed_run_remembers_the_initializers_that_ran(tf, graph):
+    session, first, second = ow.Session(graph, auto_init=False), tf.variable(1), tf.variable(2)
+    with pytest.raises(ow.FailedPreconditionError):
+        session.run(first, targets=second.initializer)
+    session.run(second.assign(5))
+    session.initialize()
+    assert session.run([first, second]) == [1, 5]
+
+
+def test_a_scalar_may_be_wider_than_its_kernel(mine):
+    def build(tf, x):
+        return [mine.scaled_split(x, scale).above for scale in (0.1, np.float16(0.1))]
+
+    planned_as_eager(build, normal(100, dtype="float16"))
 
 
 def test_a_signal_is_handled_between_steps(tf, session):

@@ -190,7 +190,7 @@ def size_of(shape: Shape) -> int:
 
 
 def _is_sum_of_pairs(terms: Sequence[Tensor]) -> bool:
-    """Whether adding them two at a time gives what AddN does, which neither broadcasts nor rounds."""
+    """Whether adding two at a time gives what AddN does, which neither broadcasts nor rounds."""
     first = terms[0]
     most = _MOST_SPLIT_TERMS if compute_dtype(first.dtype) == first.dtype else 2
     return (

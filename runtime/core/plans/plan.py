@@ -58,7 +58,7 @@ class Plan:
         if arrays is None:
             return self.run_carefully(state, feeds, profile)
         table = self._table(feeds, arrays)
-        return Run(table, state, arrays).execute(profile and profile._start_run(table))
+        return Run(table, state, arrays).execute(profile)
 
     def table(self, state: State, feeds: list[Array]) -> Table:
         """What a run would execute once the variables are initialised."""
@@ -93,11 +93,14 @@ class Plan:
         table, initializers = self._careful_table, self._program.initializers
         run = Run(table, state, feeds)
         try:
-            results = run.execute(profile and profile._start_run(table))
+            results = run.execute(profile)
         except BaseException:
-            for step in table.steps[run.position : run.position + 1]:
-                failed = step.calls[0].instruction.node
-                state.finished.update(n for n in initializers if n.sequence < failed.sequence)
+            # The steps are in creation order, but for the reads of fetched variables at the end.
+            limit = 0
+            for position, step in enumerate(table.steps[: run.position + 1]):
+                has_run = position < run.position
+                limit = max(limit, step.calls[0].instruction.node.sequence + has_run)
+            state.finished.update(node for node in initializers if node.sequence < limit)
             raise
         state.finished.update(initializers)
         return results

@@ -18,7 +18,7 @@ from .program import Form
 
 _CAPACITY = 2048
 # The ends of the range of lengths that plan.c accepts.
-_SHORTEST, LONGEST = 2, 2**31 - 1
+_SHORTEST, _LONGEST = 2, 2**31 - 1
 
 
 class Tensor(NamedTuple):
@@ -58,7 +58,7 @@ class Preparer:
 
     def prepare(self, form: Form, inputs: Sequence[Tensor], output_count: int) -> Prepared:
         """Constants are shown only once asked for, so that most are no part of the key."""
-        layout = (form, library().isa, *[tensor.shape for tensor in inputs])
+        layout = (form, library().isa, *[(tensor.dtype, tensor.shape) for tensor in inputs])
         shown: dict[int, Array] = {}
         while True:
             key = (layout, *[(slot, value.tobytes()) for slot, value in shown.items()])
@@ -84,7 +84,7 @@ def _prepare(
 
     def signature_at(length: int | None) -> Signature:
         infos = [
-            TensorInfo(tensor.dtype, with_length(tensor.shape, length), shown.get(slot))
+            TensorInfo(tensor.dtype, _with_length(tensor.shape, length), shown.get(slot))
             for slot, tensor in enumerate(inputs)
         ]
         return Signature(form.op_def, form.grouped(infos), form.attrs)
@@ -99,7 +99,7 @@ def _prepare(
         return prepared
     try:
         if any(is_open(tensor.shape) for tensor in inputs):
-            signature, shortest = signature_at(LONGEST), signature_at(_SHORTEST)
+            signature, shortest = signature_at(_LONGEST), signature_at(_SHORTEST)
             prepared = _resizable(prepared, shortest, signature)
         else:
             prepared = prepared._replace(record=Record(signature))
@@ -111,7 +111,7 @@ def _prepare(
     return prepared._replace(unread_slots=_unread_slots(signature))
 
 
-def with_length(shape: Shape, length: int | None) -> Shape:
+def _with_length(shape: Shape, length: int | None) -> Shape:
     return (length, *shape[1:]) if shape and is_open(shape) else shape
 
 
@@ -135,7 +135,7 @@ def _resizable(prepared: Prepared, shortest: Signature, longest: Signature) -> P
 
 
 def _is_lengthened(short: Any, long: Any) -> bool:
-    return bool(short) and short[0] == _SHORTEST and long == (LONGEST, *short[1:])
+    return bool(short) and short[0] == _SHORTEST and long == (_LONGEST, *short[1:])
 
 
 def _unread_slots(signature: Signature) -> list[int]:

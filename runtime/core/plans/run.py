@@ -19,6 +19,7 @@ from ..op_def import Kernel
 from ..operation import Operation
 from .binding import Call
 from .prepare import Tensor, is_fixed
+from .report import Profile
 from .table import Table
 
 
@@ -78,9 +79,10 @@ class Run:
         self._expiries: list[tuple[int, int]] = []  # a heap of the last use and cell of each
         self.position = 0  # of the step that Python last took up
 
-    def execute(self, times: Array | None = None) -> list[Array]:
-        """Return the fetched values. `times` takes the start and the end of each step."""
+    def execute(self, profile: Profile | None) -> list[Array]:
+        """Return the fetched values."""
         table, dispatch, count = self._table, self._dispatch, len(self._table.steps)
+        times = None if profile is None else profile._start_run(table)
         clock = 0 if times is None else times.ctypes.data
         arena = self._state.take_arena(table.memory.arena_bytes)
         self._cells = cells = arena.address
@@ -142,7 +144,9 @@ class Run:
         is_for_c = self._table.python_steps < len(self._table.steps)
         for tensor, array in zip(call.outputs, outputs, strict=True):
             if program.variable_at(tensor.cell) is None:
-                self._hold(tensor.cell, np.require(array, requirements="CA") if is_for_c else array)
+                self._hold(
+                    tensor.cell, np.require(array, requirements=("C", "A")) if is_for_c else array
+                )
                 self._dispatch.put(self._cells, tensor.cell, self._held[tensor.cell])
 
     def _load(self, tensor: Tensor, fresh: Mapping[Operation, Array] | None = None) -> Array:

@@ -22,7 +22,7 @@ INPUTS_MEMBERS = _ANNOTATIONS | _words(
     "op env operation outputs attribute_names attribute_value attribute_values"
 )
 ACCESSOR_MEMBERS = (PYTHON | _ANNOTATIONS) | _words(
-    "ops env create constant variable placeholder no_op host kernels ungrouped annotations cached_property "
+    "ops env create constant variable placeholder no_op host kernels ungrouped annotations "
     "with_sub_scope with_name with_name_as_sub_scope with_control_dependencies with_init_scope "
     "with_device colocate_with iter"
 )
@@ -31,7 +31,14 @@ C = _words(
     "auto break case char const continue default do double else enum extern float for goto if "
     "inline int long register restrict return short signed sizeof static struct switch typedef "
     "union unsigned void volatile while asm typeof bool true false errno assert alignas alignof "
-    "offsetof linux unix stdin stdout stderr math_errhandling static_assert"
+    "offsetof linux unix stdin stdout stderr math_errhandling static_assert "
+    "NAN INFINITY NULL EOF BUFSIZ FILE L_tmpnam FAIL TRY SCRATCH PARALLEL SHARED BEGIN END REDUCE "
+    "COPY VIEW ALLOCATE ALLOCATE_SHAPE ALLOCATE_ITEM OWM"
+)
+# Families of names in C's headers and ours. Only a type variable keeps the capitals to meet one.
+_C_FAMILIES = re.compile(
+    r".*_t|(owm?|OWM?|M|FP|FLT|DBL|LDBL|MATH|HUGE|EXIT|SEEK)_.*|[A-Z0-9_]{3,}_(MIN|MAX|C)"
+    r"|(PRI|SCN)[diouxX].+"
 )
 
 
@@ -60,6 +67,5 @@ def python_name(spelled: str) -> str:
 
 
 def c_name(name: str) -> str:
-    """That name in C, whose headers and ours also claim `..._t` and `ow_...`."""
-    claimed = name.endswith("_t") or name.startswith(("ow_", "owm_"))
-    return name + "_" if claimed else avoiding(C, name)
+    """That name in C."""
+    return name + "_" if _C_FAMILIES.fullmatch(name) else avoiding(C, name)

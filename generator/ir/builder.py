@@ -16,7 +16,8 @@ MAX_STEPS = 20_000
 
 # Correctly rounded everywhere, so folding them cannot make output depend on the machine.
 _FOLDED = {"add", "sub", "mul", "div", "neg", "sqrt", "abs", "min", "max", "not"}
-_FOLDED |= {"lt", "le", "gt", "ge", "eq", "ne"}
+_COMPARISONS = {name: getattr(operator, name) for name in ("lt", "le", "gt", "ge", "eq", "ne")}
+_FOLDED |= set(_COMPARISONS)
 _CAN_OVERFLOW = {"add": operator.add, "sub": operator.sub, "mul": operator.mul, "pow": operator.pow}
 
 
@@ -128,10 +129,9 @@ class Builder:
             return a
         if name == "pow" and b.op == CONST and b.value in (0, 1, 2, 3, 4):
             return self._small_power(a, int(b.value))
-        if name in ("lt", "ge") and not a.type.signed and b.is_const(0):
-            return self.const(name == "ge")
-        if name in ("gt", "le") and not b.type.signed and a.is_const(0):
-            return self.const(name == "le")
+        if PRIMITIVES[name].typing is Typing.COMPARISON and a.type.kind != "float":
+            outcomes = {_COMPARISONS[name](order, 0) for order in _possible_orders(a, b)}
+            return self.const(outcomes.pop()) if len(outcomes) == 1 else None
         if name in ("and", "or"):
             return self._simplified_logic(name == "or", a, b)
         return None
@@ -180,6 +180,27 @@ def _argument_type(name: str, args: tuple[Node, ...]) -> DType:
     if name == "sum" and dtype.kind != "float" and dtype.bits < 64:
         return INT64
     return WEAK_INT if dtype is BOOL and typing is Typing.NUMBER else dtype
+
+
+def _possible_orders(a: Node, b: Node) -> list[int]:
+    """The signs that `a - b` may have. Compilers warn of a comparison that these decide."""
+    if a is b:
+        return [0]
+    (a_low, a_high), (b_low, b_high) = _range(a), _range(b)
+    may_be = {-1: a_low < b_high, 0: a_low <= b_high and b_low <= a_high, 1: a_high > b_low}
+    return [order for order, is_possible in may_be.items() if is_possible]
+
+
+def _range(node: Node) -> tuple[int, int]:
+    """The least and greatest value of an integer or a bool."""
+    if node.op == CONST:
+        return node.value, node.value
+    low, high = (0, 1) if node.type is BOOL else node.type.limits
+    if node.op == CONVERT and node.args[0].type.kind != "float":
+        least, greatest = _range(node.args[0])
+        if low <= least and greatest <= high:
+            return least, greatest
+    return low, high
 
 
 def _fits(node: Node, dtype: DType) -> bool:

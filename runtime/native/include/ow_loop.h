@@ -74,14 +74,15 @@
       const int64_t n = 1;                                                   \
       for (int64_t r = 0; r < count; r++) {                                  \
         OW_PREFETCH(operands, states, r + OW_ELEMENTS_AHEAD, 1)              \
-        const int64_t id = ids[r], position OW_UNUSED = positions[r];        \
+        const int64_t id OW_UNUSED = ids[r], position OW_UNUSED = positions[r]; \
         statement;                                                           \
       }                                                                      \
     } else {                                                                 \
       const int64_t n = block->n;                                            \
       for (int64_t r = 0; r < count; r++) {                                  \
         if (ids) OW_PREFETCH(operands, states, r + OW_ROWS_AHEAD, rows.step[k]) \
-        const int64_t id = ids ? ids[r] : r, position OW_UNUSED = ids ? positions[r] : r; \
+        const int64_t id OW_UNUSED = ids ? ids[r] : r;                       \
+        const int64_t position OW_UNUSED = ids ? positions[r] : r;           \
         statement;                                                           \
       }                                                                      \
     }                                                                        \

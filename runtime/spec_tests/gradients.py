@@ -16,6 +16,7 @@ from .inputs import Inputs, Scenario, combinations, generator_for, option_choice
 
 _MAX_OPTIONS = 8
 _MAX_ELEMENTS = 12  # of one tensor in one call
+_FINE = 3 / 64  # of a step; no power of two, so that it falls out of time with the other steps
 _SCENARIOS = (
     Scenario((2, 5)),
     Scenario((2, 2, 3), "positive", broadcasts=True),
@@ -127,14 +128,17 @@ def _slopes(
             continue
         step = 2.0 ** (np.frexp(max(1.0, abs(float(array[index]))))[1] - 1 - precision // 4)
         with np.errstate(all="ignore"):
-            (far_down, _), (down, _), (up, size), (far_up, _) = (
-                change(index, k * step) for k in (-2, -1, 1, 2)
+            (far_down, _), (down, _), (nudge, _), (up, size), (far_up, _) = (
+                change(index, k * step) for k in (-2, -1, _FINE, 1, 2)
             )
             near, far = (up - down) / (2 * step), (far_up - far_down) / (4 * step)
             # Both terms vanish with the step where the op is smooth. At a kink, the second stays.
             doubt = abs(near - far) + abs(far_up + far_down - 4 * (up + down)) / step
+            # Evenly spaced samples of a sawtooth can lie on a line that is not its slope.
+            stray = abs(nudge / (_FINE * step) - near - _FINE * (up + down) / (2 * step))
         noise = 32 * eps * max(size, 1) / step
-        if doubt + noise <= eps**0.25 * (abs(near) + 0.01):
+        is_smooth = stray <= 4 * doubt + noise / _FINE
+        if is_smooth and doubt + noise <= eps**0.25 * (abs(near) + 0.01):
             slopes[index], tolerances[index] = near + (near - far) / 3, 4 * doubt + noise
     return slopes, tolerances
 

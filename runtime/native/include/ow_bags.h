@@ -85,8 +85,10 @@ OW_INLINE void ow_pool_floats(const ow_bag_job *job, int64_t b, int64_t first, i
   const int vectors = columns / OW_FLOATS_PER_VECTOR;
   ow_floats sums[OW_WIDEST_BLOCK / OW_FLOATS_PER_VECTOR] = {0};
   float single = 0;
+  /* A narrow row takes so little time that the usual distance would not cover a miss. */
+  const int ahead = columns <= 16 ? 4 * OW_IDS_AHEAD : OW_IDS_AHEAD;
   for (int64_t i = job->bags.starts[b]; i < end; i++) {
-    ow_prefetch_row(table + ids[ow_min_i64(i + OW_IDS_AHEAD, last)] * width, columns * 4);
+    ow_prefetch_row(table + ids[ow_min_i64(i + ahead, last)] * width, columns * 4);
     const float *row = table + ids[i] * width, weight = weights ? weights[i] : 1;
     if (columns == 1) single += weight * *row;
     for (int j = 0; j < vectors; j++) sums[j] += weight * ((const ow_floats *)row)[j];

@@ -15,6 +15,10 @@ Sizes: TypeAlias = tuple[int | None, ...]
 Shape: TypeAlias = Sizes | None  # None: even the rank is unknown
 
 
+class SymbolicSize:
+    """The base of another library's sizes, which compare and compute as ints do."""
+
+
 class TensorInfo:
     """What is known of a tensor before the op that takes it runs."""
 
@@ -262,10 +266,10 @@ def as_shape(value: Any) -> Shape:
     """`value` as a tuple of sizes. Raises `TypeError` or `ValueError` if it is no shape."""
     if value is None:
         return None
-    shape = tuple(None if size is None else index(size) for size in value)
+    shape: Any = tuple(n if n is None or isinstance(n, SymbolicSize) else index(n) for n in value)
     if any(size is not None and size < 0 for size in shape):
         raise ValueError(f"{shape} has a negative size")
-    return shape
+    return tuple(shape)
 
 
 def _describe(dims: tuple[Dim, ...]) -> str:

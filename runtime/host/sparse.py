@@ -38,7 +38,7 @@ def _gathered(op_type: str, params: Shape, indices: Shape, axis: TensorInfo) -> 
 def unsorted_segment_sum_shape(
     data: TensorInfo, segment_ids: TensorInfo, num_segments: TensorInfo
 ) -> Shape:
-    count = None if num_segments.value is None else int(num_segments.value)
+    count = None if num_segments.value is None else num_segments.value.item()
     if count is not None and count < 0:
         raise InvalidArgumentError(
             f"UnsortedSegmentSum: num_segments must be at least 0, but is {count}"

@@ -49,6 +49,12 @@ static atomic_int thread_count = 1;
 static worker workers[OW_MAX_THREADS]; /* by thread number, so the first is unused */
 static int started = 1;
 
+/* Another library's OpenMP runtime, whose threads serve this caller's jobs in place of ours. */
+static _Thread_local const ow_team *borrowed;
+static bool is_forked; /* an OpenMP runtime would wait for the parent's threads */
+
+void ow_borrow_team(const ow_team *team) { borrowed = is_forked ? NULL : team; }
+
 void ow_set_thread_count(int count) { thread_count = count; }
 
 int ow_thread_count(void) { return thread_count; }
@@ -170,15 +176,29 @@ static void divide(int threads, int64_t count) {
   }
 }
 
+static void serve_in_team(void *team) {
+  const int thread = ((const ow_team *)team)->thread_number();
+  if (thread >= job.threads) return;
+  const ow_fp_mode own_mode = ow_get_fp_mode();
+  ow_set_fp_mode(job.fp_mode);
+  job.task(job.context, &(ow_share){.thread = thread});
+  ow_set_fp_mode(own_mode);
+}
+
 void ow_parallel(int threads, int64_t count, ow_task task, void *context) {
   if (threads == 1 || atomic_exchange(&is_busy, true)) {
     task(context, &(ow_share){.is_alone = true, .pending = count});
     return;
   }
-  divide(start_workers(threads), count);
+  divide(borrowed ? threads : start_workers(threads), count);
   job.task = task;
   job.context = context;
   job.fp_mode = ow_get_fp_mode();
+  if (borrowed) { /* the whole team, since OpenMP ends the threads that a smaller one leaves out */
+    borrowed->parallel(serve_in_team, (void *)borrowed, 0, 0);
+    is_busy = false;
+    return;
+  }
   gate = GATE_OPEN;
   for (int thread = 1; thread < job.threads; thread++) invite(&workers[thread]);
   task(context, &(ow_share){.thread = 0});
@@ -189,6 +209,7 @@ void ow_parallel(int threads, int64_t count, ow_task task, void *context) {
 
 /* A forked child has none of the workers, and none of the other callers. */
 static void forget_workers(void) {
+  is_forked = true;
   started = 1;
   gate = 0;
   is_busy = false;

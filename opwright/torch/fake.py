@@ -1,0 +1,85 @@
+"""The outputs of a call on fake tensors, from the op's shape rule."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+from ..runtime.core import EagerSession, InvalidArgumentError, OpwrightError, Shape, TensorInfo
+from ..runtime.core.binding import Binding, bind, dtype_of
+from ..runtime.core.operation import spans
+from ..runtime.core.shape_rules import infer_shapes
+from .schema import Schema, leaves
+from .sizes import as_size, as_symbol
+from .tensors import check_tensor, torch_dtype
+
+_STAND_INS = {torch.SymInt: 0, torch.SymFloat: 0.0, torch.SymBool: False}
+
+
+def is_symbolic(value: object) -> bool:
+    return type(value) in _STAND_INS
+
+
+def bind_dtypes(schema: Schema, inputs: Sequence[Any], attrs: dict[str, Any]) -> Binding:
+    """Settles the dtypes without reading a tensor. Python numbers become arrays of their shape."""
+
+    def stand_in(given: Any, where: str) -> Any:
+        if isinstance(given, torch.Tensor):
+            return np.empty((), check_tensor(given, where))
+        if isinstance(given, list | tuple):
+            return [stand_in(item, where) for item in given]
+        return _STAND_INS.get(type(given), given)
+
+    stand_ins = [stand_in(*pair) for pair in zip(inputs, schema.labels, strict=True)]
+    return bind(EagerSession.default(), schema.op_def, stand_ins, attrs)
+
+
+def fake_outputs(schema: Schema, *arguments: Any) -> Any:
+    op_def = schema.op_def
+    inputs, attrs = schema.unpack(arguments)
+    binding = bind_dtypes(schema, inputs, attrs)
+
+    def infer(size: Callable[[Any], Any]) -> tuple[Shape, ...]:
+        infos = [_info(*pair, size) for pair in zip(inputs, binding.inputs, strict=True)]
+        return infer_shapes(op_def, infos, binding.attrs).outputs
+
+    try:
+        shapes = infer(as_size)
+    except OpwrightError:
+        raise
+    except TypeError:  # the rule does something that only an int can
+        shapes = infer(lambda size: None if is_symbolic(size) else size)
+
+    outputs = []
+    for arg, span in spans(schema.outputs, binding.attrs):
+        for position, index in enumerate(span):
+            shape = shapes[index]
+            if shape is None:
+                raise InvalidArgumentError(
+                    f"{op_def.name}: the rank of {arg.name} depends on a tensor's elements, so it"
+                    " cannot be traced; give axes and shapes as Python numbers"
+                )
+            dtype = torch_dtype(dtype_of(arg, binding.attrs, position))
+            outputs.append(torch.empty(list(map(_settled, shape)), dtype=dtype, device="cpu"))
+    return schema.group_outputs(outputs, binding.attrs)
+
+
+def _settled(size: Any) -> Any:
+    return torch.library.get_ctx().new_dynamic_size() if size is None else as_symbol(size)
+
+
+def _info(given: Any, bound: Any, size: Callable[[Any], Any]) -> Any:
+    if isinstance(bound, tuple):
+        return tuple(_info(*pair, size) for pair in zip(given, bound, strict=True))
+    if isinstance(given, torch.Tensor):
+        return TensorInfo(bound.dtype, tuple(map(size, given.shape)))
+    numbers = leaves(given)
+    if not any(map(is_symbolic, numbers)):
+        return TensorInfo(bound.dtype, bound.shape, bound)
+    sizes = list(map(size, numbers))
+    if any(each is None or is_symbolic(each) for each in sizes):
+        return TensorInfo(bound.dtype, bound.shape)
+    return TensorInfo(bound.dtype, bound.shape, np.array(sizes, object).reshape(bound.shape))

@@ -1,0 +1,118 @@
+"""An op as a function of tensors."""
+
+from __future__ import annotations
+
+import inspect
+from reprlib import repr as brief
+from typing import Any
+
+from ..runtime.core import InvalidArgumentError, InvalidDataTypeError, RawOp, op_class
+from ..runtime.core.attributes import check_attrs
+from .custom_op import custom_op
+from .tensors import TORCH_DTYPES
+
+
+def op(source: object, *, sparse_grad: bool = False) -> TorchFunction:
+    """An op on tensors. `source` is its generated function or class, or a built-in op's type.
+
+    With `sparse_grad`, a leaf whose rows the op looks up gets a sparse gradient.
+    """
+    return TorchFunction(class_of(source), sparse_grad)
+
+
+def class_of(source: object) -> type[RawOp]:
+    if isinstance(source, str):
+        return op_class(source)
+    if isinstance(source, type) and issubclass(source, RawOp):
+        return source
+    names = getattr(source, "__globals__", {})
+    if "_DEFINITION" not in names:
+        raise InvalidArgumentError(
+            "expected an op's function, such as opwright.ops.nn.gelu, its class or its type,"
+            f" but got {brief(source)}"
+        )
+    cls: type[RawOp] = names[names["_DEFINITION"].class_name]
+    return cls
+
+
+class TorchFunction:
+    """Takes the arguments of the op's own function, with tensors for arrays.
+
+    It returns a tensor, a list for a list output, or a tuple of several outputs. An update returns
+    its first state if the op has an `out`. `overload` is the `torch.library` op that it calls.
+    """
+
+    def __init__(self, cls: type[RawOp], sparse_grad: bool = False) -> None:
+        self._op_def = op_def = cls.DEFINITION
+        registered = custom_op(op_def, sparse_grad)
+        self.overload = registered.overload
+        self._schema = schema = registered.schema
+        self.__doc__ = cls.__doc__
+
+        # A parameter's name is the spec's, or that with an underscore.
+        _, *parameters = inspect.signature(vars(cls)["create"].__func__).parameters.values()
+        self._positional = tuple(p.name for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD)
+        keywords = [p.name for p in parameters if p.kind is p.KEYWORD_ONLY]
+        required = [attr.name for attr in op_def.attrs if attr.role == "required"]
+        options = [attr.name for attr in op_def.attrs if attr.role == "option"]
+        self._input_count = len(op_def.inputs)
+        named = [*self._positional[self._input_count :], *keywords]
+        by_attr = dict(zip([*required, *options], named, strict=True))
+        self._attr_parameters = tuple(by_attr.get(attr.name, "") for attr in schema.attrs)
+        self._is_type = tuple(attr.kind == "type" for attr in schema.attrs)
+        self._unset = (None,) * len(schema.attrs)
+        self._name = op_def.name
+
+        has_out = any(arg.is_ref for arg in op_def.outputs)
+        self._out = [arg.is_ref for arg in op_def.inputs].index(True) if has_out else None
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        packed = self.pack(*arguments, **keywords)
+        try:
+            result = self.overload(*packed)
+        except RuntimeError:
+            self._explain(packed)
+            raise
+        return result if self._out is None else packed[self._out]
+
+    def pack(self, /, *arguments: Any, **keywords: Any) -> tuple[Any, ...]:
+        """The arguments of `overload` for a call, as `torch.library.opcheck` wants them."""
+        if not keywords and len(arguments) == self._input_count == len(self._positional):
+            return self._schema.pack(arguments, self._unset)
+        given = self._by_name(arguments, keywords)
+        inputs = [given[name] for name in self._positional[: self._input_count]]
+        attrs = [given.get(name) for name in self._attr_parameters]
+        for position, value in enumerate(attrs):
+            if self._is_type[position] and isinstance(value, str):
+                attrs[position] = TORCH_DTYPES.get(value, value)
+        return self._schema.pack(inputs, attrs)
+
+    def _by_name(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> dict[str, Any]:
+        names = self._positional
+        if len(arguments) > len(names):
+            raise InvalidDataTypeError(
+                f"{self._name} takes the {len(names)} arguments {names}, but got {len(arguments)}"
+            )
+        given = {names[position]: value for position, value in enumerate(arguments)}
+        for name, value in keywords.items():
+            if name in given:
+                raise InvalidDataTypeError(f"{self._name} got two values for {name!r}")
+            if name not in names and name not in self._attr_parameters:
+                raise InvalidDataTypeError(f"{self._name} has no argument {name!r}")
+            given[name] = value
+        for name in names:
+            if name not in given:
+                raise InvalidDataTypeError(f"{self._name} needs the argument {name!r}")
+        return given
+
+    def _explain(self, packed: tuple[Any, ...]) -> None:
+        """Raise our own error if the dispatcher refused an argument."""
+        for arg, given in zip(self._op_def.inputs, packed, strict=False):
+            if arg.is_ref and given is None:
+                raise InvalidArgumentError(
+                    f"{self._name}: {arg.name} is state, so must be a tensor, not Python numbers"
+                ) from None
+        check_attrs(self._op_def, self._schema.unpack(packed)[1])
+
+    def __repr__(self) -> str:
+        return f"<opwright.torch.op {self.overload}>"

@@ -1,0 +1,249 @@
+"""Optimizers for dense and sparse gradients. Those that PyTorch has take its arguments."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+import torch
+
+from ..runtime.core import InvalidArgumentError
+from ..runtime.optimizers.building import require
+from ..runtime.optimizers.rule import Rule
+from .optimizer import Group, Parameters, RuleOptimizer, as_number, from_op
+
+__all__ = [
+    "Adagrad",
+    "AdagradDA",
+    "AdamW",
+    "Ftrl",
+    "LazyAdam",
+    "Lion",
+    "RowwiseAdagrad",
+    "RuleOptimizer",
+    "from_op",
+]
+
+_INITIAL = "initial_accumulator_value"
+_ADAGRAD_NAMES = {"lr": "lr", "epsilon": "eps", "accum": "sum"}
+_ADAM_NAMES = {"lr": "lr", "epsilon": "eps", "m": "exp_avg", "v": "exp_avg_sq"}
+_ADAM_POWERS = {"beta1_power": "beta1", "beta2_power": "beta2"}
+# PyTorch's keywords for choosing among implementations, where there is just one here,
+_CHOICES = ("foreach", "fused")
+# and for what these optimizers cannot do.
+_UNSUPPORTED = ("amsgrad", "capturable", "differentiable")
+
+
+class _BuiltIn(RuleOptimizer):
+    """The constructor lists the hyper-parameters. A name has one meaning in all of them."""
+
+    _bounds: ClassVar[Mapping[str, str]] = {
+        **dict.fromkeys(["lr", "lr_decay", "eps", "weight_decay", _INITIAL], "at least 0"),
+        **dict.fromkeys(["l1", "l2", "l2_shrinkage"], "at least 0"),
+        "lr_power": "at most 0",
+    }
+    _decays_sparse_rows = False
+
+    def __init__(self, params: Parameters, others: Mapping[str, Any], **given: Any) -> None:
+        if unknown := [key for key in others if key not in ("maximize", *_CHOICES, *_UNSUPPORTED)]:
+            raise InvalidArgumentError(f"{type(self).__name__} has no argument {unknown[0]!r}")
+        super().__init__(params, **given, **others)
+
+    def _check_names(self, given: Group) -> None:
+        """The constructor's signature has done so."""
+
+    def _check_group(self, group: Group) -> None:
+        super()._check_group(group)
+        name = type(self).__name__
+        for key in _UNSUPPORTED:
+            if group.get(key):
+                raise InvalidArgumentError(f"{name} does not support {key}={group[key]!r}")
+        if "betas" in group:
+            require(name, "at least 0 and below 1", **self._betas(group))
+
+    def _check_parameter(self, param: torch.Tensor, group: Group) -> None:
+        super()._check_parameter(param, group)
+        if param.grad.is_sparse and group.get("weight_decay") and not self._decays_sparse_rows:
+            raise InvalidArgumentError(
+                f"{type(self).__name__}: weight_decay is {group['weight_decay']}, but must be 0"
+                " for a sparse gradient"
+            )
+
+    def _arguments(self, group: Group, step: int) -> dict[str, Any]:
+        return super()._arguments(group | self._betas(group) if "betas" in group else group, step)
+
+    def _betas(self, group: Group) -> dict[str, Any]:
+        if len(group["betas"]) != 2:
+            raise InvalidArgumentError(
+                f"{type(self).__name__}: betas must be a pair, but is {group['betas']!r}"
+            )
+        return dict(zip(("beta1", "beta2"), map(as_number, group["betas"]), strict=True))
+
+
+class Ftrl(_BuiltIn):
+    """Follows the regularised leader (FTRL-Proximal), which leaves many weights exactly zero.
+
+    Each weight is solved afresh from its sums, and so forgets the value that it started with.
+    """
+
+    rule = Rule("ResourceApplyFtrlV2", names={"lr": "lr"}, initial={"accum": _INITIAL})
+
+    def __init__(
+        self,
+        params: Parameters,
+        lr: float = 1e-3,
+        lr_power: float = -0.5,
+        initial_accumulator_value: float = 0.1,
+        l1: float = 0.0,
+        l2: float = 0.0,
+        l2_shrinkage: float = 0.0,
+        multiply_linear_by_lr: bool = False,
+        **others: Any,
+    ) -> None:
+        super().__init__(
+            params,
+            others,
+            lr=lr,
+            lr_power=lr_power,
+            initial_accumulator_value=initial_accumulator_value,
+            l1=l1,
+            l2=l2,
+            l2_shrinkage=l2_shrinkage,
+            multiply_linear_by_lr=multiply_linear_by_lr,
+        )
+
+    def _check_group(self, group: Group) -> None:
+        super()._check_group(group)
+        if group["lr"] == 0 and not group["multiply_linear_by_lr"]:
+            raise InvalidArgumentError("Ftrl: lr may be 0 only with multiply_linear_by_lr=True")
+
+
+class AdagradDA(_BuiltIn):
+    """Sets each weight from the sum of its gradients (dual averaging), with L1 and L2 penalties."""
+
+    rule = Rule(
+        "ResourceApplyAdagradDA",
+        names={"lr": "lr"},
+        initial={"gradient_squared_accumulator": _INITIAL},
+        step="global_step",
+    )
+    _bounds: ClassVar[Mapping[str, str]] = {**_BuiltIn._bounds, _INITIAL: "above 0"}
+
+    def __init__(
+        self,
+        params: Parameters,
+        lr: float = 1e-3,
+        initial_accumulator_value: float = 0.1,
+        l1: float = 0.0,
+        l2: float = 0.0,
+        **others: Any,
+    ) -> None:
+        super().__init__(
+            params, others, lr=lr, initial_accumulator_value=initial_accumulator_value, l1=l1, l2=l2
+        )
+
+
+class Adagrad(_BuiltIn):
+    """The rule of `torch.optim.Adagrad`."""
+
+    rule = Rule("ResourceApplyAdagradV2", names=_ADAGRAD_NAMES, initial={"accum": _INITIAL})
+
+    def __init__(
+        self,
+        params: Parameters,
+        lr: float = 1e-2,
+        lr_decay: float = 0.0,
+        weight_decay: float = 0.0,
+        initial_accumulator_value: float = 0.0,
+        eps: float = 1e-10,
+        **others: Any,
+    ) -> None:
+        super().__init__(
+            params,
+            others,
+            lr=lr,
+            lr_decay=lr_decay,
+            weight_decay=weight_decay,
+            initial_accumulator_value=initial_accumulator_value,
+            eps=eps,
+        )
+
+    def _dense_gradient(self, param: torch.Tensor, group: Group) -> torch.Tensor:
+        gradient, decay = super()._dense_gradient(param, group), as_number(group["weight_decay"])
+        return gradient.add(param, alpha=decay) if decay else gradient
+
+    def _arguments(self, group: Group, step: int) -> dict[str, Any]:
+        values = super()._arguments(group, step)
+        values["lr"] /= 1 + (step - 1) * values["lr_decay"]
+        return values
+
+
+class RowwiseAdagrad(Adagrad):
+    """Adagrad with one accumulator for each run along the last axis, or element of a vector."""
+
+    rule = Rule("ResourceApplyRowwiseAdagrad", names=_ADAGRAD_NAMES, initial={"accum": _INITIAL})
+
+    def _rule_for(self, param: torch.Tensor) -> Rule:
+        return self.rule if param.ndim > 1 else Adagrad.rule
+
+
+class LazyAdam(_BuiltIn):
+    """The rule of `torch.optim.SparseAdam`, for dense gradients too."""
+
+    rule = Rule("ResourceApplyAdam", names=_ADAM_NAMES, powers=_ADAM_POWERS)
+
+    def __init__(
+        self,
+        params: Parameters,
+        lr: float = 1e-3,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        maximize: bool = False,
+        **others: Any,
+    ) -> None:
+        super().__init__(params, others, lr=lr, betas=betas, eps=eps, maximize=maximize)
+
+
+class AdamW(_BuiltIn):
+    """The rule of `torch.optim.AdamW`. Rows that a sparse gradient omits do not decay."""
+
+    rule = Rule("ResourceApplyAdamW", names=_ADAM_NAMES, powers=_ADAM_POWERS)
+    _decays_sparse_rows = True
+
+    def __init__(
+        self,
+        params: Parameters,
+        lr: float = 1e-3,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 1e-2,
+        **others: Any,
+    ) -> None:
+        super().__init__(params, others, lr=lr, betas=betas, eps=eps, weight_decay=weight_decay)
+
+
+class Lion(_BuiltIn):
+    """Steps by the sign of an interpolated momentum. Weight decay is decoupled, as in AdamW."""
+
+    rule = Rule("ResourceApplyLion", names={"lr": "lr", "m": "exp_avg"})
+
+    def __init__(
+        self,
+        params: Parameters,
+        lr: float = 1e-4,
+        betas: tuple[float, float] = (0.9, 0.99),
+        weight_decay: float = 0.0,
+        **others: Any,
+    ) -> None:
+        super().__init__(params, others, lr=lr, betas=betas, weight_decay=weight_decay)
+
+    def _update(self, param: torch.Tensor, group: Group) -> None:
+        if group["weight_decay"]:
+            param.mul_(1 - as_number(group["lr"] * group["weight_decay"]))
+        super()._update(param, group)
+
+    def _arguments(self, group: Group, step: int) -> dict[str, Any]:
+        values = super()._arguments(group, step)
+        # The op refuses the rate of 0 with which schedules begin and end.
+        values["lr"] = max(values["lr"], torch.finfo(torch.float32).tiny)
+        return values

@@ -18,6 +18,7 @@ from .errors import (
     ShapeMismatchError,
 )
 from .lazy import lazy_exports
+from .locks import cached_property
 from .op_def import (
     ArgDef,
     AttrDef,
@@ -94,6 +95,7 @@ __all__ = [
     "TensorInfo",
     "TensorLike",
     "Variable",
+    "cached_property",
     "get_num_threads",
     "lazy_exports",
     "op_class",

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
@@ -18,6 +17,7 @@ from .errors import (
     InvalidDataTypeError,
     NotFoundError,
 )
+from .locks import new_lock
 from .names import NameTable, check_name
 from .op_def import OpDef
 from .operand import Composite, Op
@@ -44,7 +44,7 @@ class ExecutionEnvironment(ABC):
         self._is_closed = False
         self._names = NameTable()
         self._base_scope = Scope(self, self._names)
-        self._lock = threading.RLock()
+        self._lock = new_lock()
         self._collections = Collections()
         self._variables: WeakValueDictionary[str, Variable[Any]] = WeakValueDictionary()  # by name
         self._attached: dict[Callable[[], Any], Any] = {}

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import re
-import threading
 
 from .errors import InvalidArgumentError
+from .locks import new_lock
 
 _SEGMENT = re.compile(r"[A-Za-z0-9.][A-Za-z0-9_.\-]*")
 
@@ -27,7 +27,7 @@ class NameTable:
 
     def __init__(self) -> None:
         self._counts: dict[str, int] = {}  # how many of base, base_1, base_2 ... are taken
-        self._lock = threading.Lock()
+        self._lock = new_lock()
 
     def reserve(self, base: str) -> str:
         """Take the first of `base`, `base_1`, `base_2` ... that is free."""

@@ -4,6 +4,7 @@
 #define _DEFAULT_SOURCE /* for madvise */
 #endif
 
+#include <pthread.h>
 #include <stdatomic.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -21,7 +22,7 @@ typedef struct {
   size_t capacity;
 } buffer;
 
-/* A thread that finds the spares in use goes to the C library, so nobody waits, even after fork. */
+/* A thread that finds the spares in use goes to the C library, so nobody waits. */
 static atomic_bool is_in_use;
 static buffer spares[SPARE_COUNT]; /* oldest first */
 static int spare_count;
@@ -29,13 +30,14 @@ static size_t spare_bytes;
 
 /* Sizes are rounded up, so that a buffer also serves batches that differ a little. */
 static size_t capacity_for(size_t bytes) {
+  if (OW_EXACT_MEMORY && bytes > 0) return bytes;
   size_t unit = OW_CACHE_LINE;
   while (bytes / unit >= 2 * SIZES_PER_DOUBLING) unit *= 2;
   return (size_t)ow_larger(1, ow_divide_up((int64_t)bytes, (int64_t)unit)) * unit;
 }
 
 static bool is_worth_keeping(size_t capacity) {
-  return capacity >= OW_LARGE_BYTES && capacity <= SPARE_BYTES;
+  return !OW_EXACT_MEMORY && capacity >= OW_LARGE_BYTES && capacity <= SPARE_BYTES;
 }
 
 static void *take_spare(int i) {
@@ -57,6 +59,15 @@ static void *allocate_fresh(size_t capacity) {
   return data;
 }
 
+/* For when memory has run out. Returns whether there were any. */
+static bool free_spares(void) {
+  if (atomic_exchange(&is_in_use, true)) return false;
+  const bool had_spares = spare_count > 0;
+  while (spare_count > 0) free(take_spare(0));
+  is_in_use = false;
+  return had_spares;
+}
+
 void *ow_take_buffer(size_t bytes) {
   if (bytes > INT64_MAX / 2) return NULL;
   const size_t capacity = capacity_for(bytes);
@@ -66,7 +77,8 @@ void *ow_take_buffer(size_t bytes) {
       if (spares[i].capacity == capacity) data = take_spare(i);
     is_in_use = false;
   }
-  return data ? data : allocate_fresh(capacity);
+  if (!data) data = allocate_fresh(capacity);
+  return data || !free_spares() ? data : allocate_fresh(capacity);
 }
 
 void *ow_resize_buffer(void *data, size_t bytes) { return realloc(data, capacity_for(bytes)); }
@@ -83,4 +95,16 @@ void ow_release_buffer(void *data, size_t bytes) {
   spares[spare_count++] = (buffer){data, capacity};
   spare_bytes += capacity;
   is_in_use = false;
+}
+
+/* The thread that was changing the list does not exist in a forked child, and will never finish. */
+static void forget_spares_in_use(void) {
+  if (!is_in_use) return;
+  spare_count = 0;
+  spare_bytes = 0;
+  is_in_use = false;
+}
+
+__attribute__((constructor)) static void watch_for_fork(void) {
+  pthread_atfork(NULL, NULL, forget_spares_in_use);
 }

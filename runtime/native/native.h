@@ -14,6 +14,17 @@
 #define OW_CACHE_LINE 64
 #define OW_LARGE_BYTES (64 << 10) /* smaller buffers are left to the usual allocators */
 
+/* Under AddressSanitizer every tensor gets an allocation of its own, of just its size, since
+ * padding, spare buffers and arenas would all hide its overruns. */
+#ifndef __has_feature
+#define __has_feature(name) 0
+#endif
+#if defined(__SANITIZE_ADDRESS__) || __has_feature(address_sanitizer)
+#define OW_EXACT_MEMORY true
+#else
+#define OW_EXACT_MEMORY false
+#endif
+
 /* Buffers start on a cache line. One is released with the size that it was last given. */
 void *ow_take_buffer(size_t bytes);
 void *ow_resize_buffer(void *data, size_t bytes);

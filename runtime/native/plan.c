@@ -10,7 +10,8 @@
 
 void ow_start_plan(const ow_plan *plan, ow_cell *cells) {
   for (int64_t i = 0; i < plan->cell_count; i++) {
-    char *data = plan->offsets[i] ? (char *)cells + plan->offsets[i] : (char *)plan->constants[i];
+    const bool is_in_arena = plan->offsets[i] && !OW_EXACT_MEMORY;
+    char *data = is_in_arena ? (char *)cells + plan->offsets[i] : (char *)plan->constants[i];
     cells[i] = (ow_cell){.data = data, .bytes = -1};
   }
 }

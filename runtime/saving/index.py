@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..core import OpwrightError
 from ..core.dtypes import STRING, DType, as_dtype, dtype_name
+from ..core.locks import cached_property
 from .blocks import Block, any_overlap
 from .document import Format, damaged
 from .files import is_plain_name

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import os
-import threading
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -28,6 +27,7 @@ from ..core import (
 )
 from ..core.dtypes import Array
 from ..core.eager_operation import end_lease
+from ..core.locks import new_lock
 from .document import check
 from .files import Draft, PathLike, as_path, as_target, locked, storage_errors
 from .folder import STATE_FILE, tidy, write_state
@@ -91,7 +91,7 @@ class Saver:
         self._pad_global_step = bool(pad_global_step)
         self._created_at = time()
         self._folders: dict[Path, Retention] = {}
-        self._lock = threading.Lock()
+        self._lock = new_lock()
 
     @property
     def env(self) -> ExecutionEnvironment:

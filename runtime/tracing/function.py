@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import inspect
-import threading
 import warnings
 import weakref
 from collections.abc import Callable, Hashable, Sequence
@@ -22,6 +21,7 @@ from ..core import (
 )
 from ..core.diversion import diverted_to, recording
 from ..core.graph import Graph
+from ..core.locks import new_lock
 from ..core.scope import entered_scopes
 from ..core.shape_rules import is_compatible
 from .arguments import Arguments, Checked, Declared, is_tensor
@@ -73,7 +73,7 @@ class _Cache:
         self.families: dict[Hashable, _Family] = {}
         self.order: list[tuple[Hashable, _Shapes]] = []
         self.trace_count = 0
-        self.lock = threading.RLock()
+        self.lock = new_lock()
 
     def add(self, key: Hashable, family: _Family, shapes: _Shapes, replay: Replay) -> None:
         family.replays = {**family.replays, shapes: replay}

@@ -3,7 +3,6 @@ from __future__ import annotations
 
 import typing
 from collections.abc import Sequence
-from functools import cached_property
 
 import numpy as np
 
@@ -36,39 +35,39 @@ from ._types import (
 class Ops(core.OpsBase):
     """Builds ops in one scope. Each group of ops is an attribute."""
 
-    @cached_property
+    @core.cached_property
     def dtypes(self) -> DtypesOps:
         return DtypesOps(self)
 
-    @cached_property
+    @core.cached_property
     def linalg(self) -> LinalgOps:
         return LinalgOps(self)
 
-    @cached_property
+    @core.cached_property
     def lookup(self) -> LookupOps:
         return LookupOps(self)
 
-    @cached_property
+    @core.cached_property
     def math(self) -> MathOps:
         return MathOps(self)
 
-    @cached_property
+    @core.cached_property
     def nn(self) -> NnOps:
         return NnOps(self)
 
-    @cached_property
+    @core.cached_property
     def random(self) -> RandomOps:
         return RandomOps(self)
 
-    @cached_property
+    @core.cached_property
     def sparse(self) -> SparseOps:
         return SparseOps(self)
 
-    @cached_property
+    @core.cached_property
     def summary(self) -> SummaryOps:
         return SummaryOps(self)
 
-    @cached_property
+    @core.cached_property
     def train(self) -> TrainOps:
         return TrainOps(self)
 

@@ -96,17 +96,17 @@ static void apply_lion_f64_loop(const ow_block *block) {
 }
 
 static int apply_lion_requires_f32(ow_frame *frame OW_UNUSED) {
-  /* lr > 0 */
+  /* lr >= 0 */
   const float lr = frame->scalars[0].as_float32;
-  const bool t = lr > 0.0f;
+  const bool t = lr >= 0.0f;
   if (!t) return 1;
   return 0;
 }
 
 static int apply_lion_requires_f64(ow_frame *frame OW_UNUSED) {
-  /* lr > 0 */
+  /* lr >= 0 */
   const double lr = frame->scalars[0].as_float64;
-  const bool t = lr > 0.0;
+  const bool t = lr >= 0.0;
   if (!t) return 1;
   return 0;
 }
@@ -114,7 +114,7 @@ static int apply_lion_requires_f64(ow_frame *frame OW_UNUSED) {
 const ow_entry OW_PER_ISA(ow_unit_apply_lion)[] = {
     {"apply_lion@13c60f13/float32", .prologue = apply_lion_f32_prologue, .loop = apply_lion_f32_loop},
     {"apply_lion@13c60f13/float64", .prologue = apply_lion_f64_prologue, .loop = apply_lion_f64_loop},
-    {"apply_lion_requires@581cc9aa/float32", .body = apply_lion_requires_f32},
-    {"apply_lion_requires@581cc9aa/float64", .body = apply_lion_requires_f64},
+    {"apply_lion_requires@44f5078e/float32", .body = apply_lion_requires_f32},
+    {"apply_lion_requires@44f5078e/float64", .body = apply_lion_requires_f64},
     {.name = NULL},
 };

@@ -100,7 +100,6 @@ typedef struct {
   int64_t t_0;
   float t_1;
   float t_2;
-  bool t_4;
 } cosine_decay_f32_i64_params;
 
 static void cosine_decay_f32_i64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
@@ -112,13 +111,10 @@ static void cosine_decay_f32_i64_prologue(const ow_value *scalars OW_UNUSED, voi
   const int64_t t_0 = cycle_steps;
   const float t_1 = (float)cycle_steps;
   const float t_2 = (float)(1.0 - alpha);
-  const bool t_3 = (start_step < INT64_MIN) | (start_step > INT64_C(9223372036854775807));
-  const bool t_4 = (t_3 | (cycle_steps < INT64_MIN)) | (cycle_steps > INT64_C(9223372036854775807));
   p->t = t;
   p->t_0 = t_0;
   p->t_1 = t_1;
   p->t_2 = t_2;
-  p->t_4 = t_4;
 }
 
 OW_INLINE void cosine_decay_f32_i64_loop_row(
@@ -174,20 +170,18 @@ static void cosine_decay_f32_i64_loop(const ow_block *block) {
 }
 
 OW_INLINE int cosine_decay_f32_i64_precheck_row(
-    const cosine_decay_f32_i64_params p,
     const int64_t n) {
   int faults = 0;
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    faults |= p.t_4 ? 2 : 0;
+    faults |= false ? 2 : 0;
   }
   return faults;
 }
 
 static int cosine_decay_f32_i64_precheck(const ow_block *block) {
-  const cosine_decay_f32_i64_params p = *(const cosine_decay_f32_i64_params *)block->params;
   int faults = 0;
-  OW_EACH_ROW(3, faults |= cosine_decay_f32_i64_precheck_row(p, n));
+  OW_EACH_ROW(3, faults |= cosine_decay_f32_i64_precheck_row(n));
   return faults;
 }
 
@@ -289,7 +283,6 @@ typedef struct {
   int64_t t_0;
   double t_1;
   double t_2;
-  bool t_4;
 } cosine_decay_f64_i64_params;
 
 static void cosine_decay_f64_i64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
@@ -301,13 +294,10 @@ static void cosine_decay_f64_i64_prologue(const ow_value *scalars OW_UNUSED, voi
   const int64_t t_0 = cycle_steps;
   const double t_1 = (double)cycle_steps;
   const double t_2 = 1.0 - alpha;
-  const bool t_3 = (start_step < INT64_MIN) | (start_step > INT64_C(9223372036854775807));
-  const bool t_4 = (t_3 | (cycle_steps < INT64_MIN)) | (cycle_steps > INT64_C(9223372036854775807));
   p->t = t;
   p->t_0 = t_0;
   p->t_1 = t_1;
   p->t_2 = t_2;
-  p->t_4 = t_4;
 }
 
 OW_INLINE void cosine_decay_f64_i64_loop_row(
@@ -363,20 +353,18 @@ static void cosine_decay_f64_i64_loop(const ow_block *block) {
 }
 
 OW_INLINE int cosine_decay_f64_i64_precheck_row(
-    const cosine_decay_f64_i64_params p,
     const int64_t n) {
   int faults = 0;
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    faults |= p.t_4 ? 2 : 0;
+    faults |= false ? 2 : 0;
   }
   return faults;
 }
 
 static int cosine_decay_f64_i64_precheck(const ow_block *block) {
-  const cosine_decay_f64_i64_params p = *(const cosine_decay_f64_i64_params *)block->params;
   int faults = 0;
-  OW_EACH_ROW(3, faults |= cosine_decay_f64_i64_precheck_row(p, n));
+  OW_EACH_ROW(3, faults |= cosine_decay_f64_i64_precheck_row(n));
   return faults;
 }
 
@@ -679,10 +667,10 @@ static int cosine_decay_requires(ow_frame *frame OW_UNUSED) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_cosine_decay)[] = {
-    {"cosine_decay@aace4a80/float32/int32", .prologue = cosine_decay_f32_i32_prologue, .loop = cosine_decay_f32_i32_loop, .precheck = cosine_decay_f32_i32_precheck},
-    {"cosine_decay@aace4a80/float32/int64", .prologue = cosine_decay_f32_i64_prologue, .loop = cosine_decay_f32_i64_loop, .precheck = cosine_decay_f32_i64_precheck},
-    {"cosine_decay@aace4a80/float64/int32", .prologue = cosine_decay_f64_i32_prologue, .loop = cosine_decay_f64_i32_loop, .precheck = cosine_decay_f64_i32_precheck},
-    {"cosine_decay@aace4a80/float64/int64", .prologue = cosine_decay_f64_i64_prologue, .loop = cosine_decay_f64_i64_loop, .precheck = cosine_decay_f64_i64_precheck},
+    {"cosine_decay@a8d7bf30/float32/int32", .prologue = cosine_decay_f32_i32_prologue, .loop = cosine_decay_f32_i32_loop, .precheck = cosine_decay_f32_i32_precheck},
+    {"cosine_decay@a8d7bf30/float32/int64", .prologue = cosine_decay_f32_i64_prologue, .loop = cosine_decay_f32_i64_loop, .precheck = cosine_decay_f32_i64_precheck},
+    {"cosine_decay@a8d7bf30/float64/int32", .prologue = cosine_decay_f64_i32_prologue, .loop = cosine_decay_f64_i32_loop, .precheck = cosine_decay_f64_i32_precheck},
+    {"cosine_decay@a8d7bf30/float64/int64", .prologue = cosine_decay_f64_i64_prologue, .loop = cosine_decay_f64_i64_loop, .precheck = cosine_decay_f64_i64_precheck},
     {"cosine_decay_grad_value@b61d8233/float32/int32", .prologue = cosine_decay_grad_value_f32_i32_prologue, .loop = cosine_decay_grad_value_f32_i32_loop},
     {"cosine_decay_grad_value@b61d8233/float32/int64", .prologue = cosine_decay_grad_value_f32_i64_prologue, .loop = cosine_decay_grad_value_f32_i64_loop},
     {"cosine_decay_grad_value@b61d8233/float64/int32", .prologue = cosine_decay_grad_value_f64_i32_prologue, .loop = cosine_decay_grad_value_f64_i32_loop},

@@ -81,7 +81,6 @@ typedef struct {
   bool t_2;
   int64_t t_3;
   float t_4;
-  bool t_7;
 } cycle_linear10x_decay_f32_i64_params;
 
 static void cycle_linear10x_decay_f32_i64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
@@ -94,15 +93,11 @@ static void cycle_linear10x_decay_f32_i64_prologue(const ow_value *scalars OW_UN
   const bool t_2 = t_0 == INT64_C(0);
   const int64_t t_3 = cycle_steps;
   const float t_4 = (float)cycle_steps;
-  const bool t_5 = (start_step < INT64_MIN) | (start_step > INT64_C(9223372036854775807));
-  const bool t_6 = (t_5 | (t_0 < INT64_MIN)) | (t_0 > INT64_C(9223372036854775807));
-  const bool t_7 = (t_6 | (cycle_steps < INT64_MIN)) | (cycle_steps > INT64_C(9223372036854775807));
   p->t = t;
   p->t_1 = t_1;
   p->t_2 = t_2;
   p->t_3 = t_3;
   p->t_4 = t_4;
-  p->t_7 = t_7;
 }
 
 OW_INLINE void cycle_linear10x_decay_f32_i64_loop_row(
@@ -137,7 +132,7 @@ OW_INLINE int cycle_linear10x_decay_f32_i64_precheck_row(
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
     faults |= p.t_2 ? 1 : 0;
-    faults |= p.t_7 ? 4 : 0;
+    faults |= false ? 4 : 0;
   }
   return faults;
 }
@@ -229,7 +224,6 @@ typedef struct {
   bool t_2;
   int64_t t_3;
   double t_4;
-  bool t_7;
 } cycle_linear10x_decay_f64_i64_params;
 
 static void cycle_linear10x_decay_f64_i64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
@@ -242,15 +236,11 @@ static void cycle_linear10x_decay_f64_i64_prologue(const ow_value *scalars OW_UN
   const bool t_2 = t_0 == INT64_C(0);
   const int64_t t_3 = cycle_steps;
   const double t_4 = (double)cycle_steps;
-  const bool t_5 = (start_step < INT64_MIN) | (start_step > INT64_C(9223372036854775807));
-  const bool t_6 = (t_5 | (t_0 < INT64_MIN)) | (t_0 > INT64_C(9223372036854775807));
-  const bool t_7 = (t_6 | (cycle_steps < INT64_MIN)) | (cycle_steps > INT64_C(9223372036854775807));
   p->t = t;
   p->t_1 = t_1;
   p->t_2 = t_2;
   p->t_3 = t_3;
   p->t_4 = t_4;
-  p->t_7 = t_7;
 }
 
 OW_INLINE void cycle_linear10x_decay_f64_i64_loop_row(
@@ -285,7 +275,7 @@ OW_INLINE int cycle_linear10x_decay_f64_i64_precheck_row(
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
     faults |= p.t_2 ? 1 : 0;
-    faults |= p.t_7 ? 4 : 0;
+    faults |= false ? 4 : 0;
   }
   return faults;
 }
@@ -494,10 +484,10 @@ static int cycle_linear10x_decay_requires(ow_frame *frame OW_UNUSED) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_cycle_linear10x_decay)[] = {
-    {"cycle_linear10x_decay@b3a5a2dc/float32/int32", .prologue = cycle_linear10x_decay_f32_i32_prologue, .loop = cycle_linear10x_decay_f32_i32_loop, .precheck = cycle_linear10x_decay_f32_i32_precheck},
-    {"cycle_linear10x_decay@b3a5a2dc/float32/int64", .prologue = cycle_linear10x_decay_f32_i64_prologue, .loop = cycle_linear10x_decay_f32_i64_loop, .precheck = cycle_linear10x_decay_f32_i64_precheck},
-    {"cycle_linear10x_decay@b3a5a2dc/float64/int32", .prologue = cycle_linear10x_decay_f64_i32_prologue, .loop = cycle_linear10x_decay_f64_i32_loop, .precheck = cycle_linear10x_decay_f64_i32_precheck},
-    {"cycle_linear10x_decay@b3a5a2dc/float64/int64", .prologue = cycle_linear10x_decay_f64_i64_prologue, .loop = cycle_linear10x_decay_f64_i64_loop, .precheck = cycle_linear10x_decay_f64_i64_precheck},
+    {"cycle_linear10x_decay@4d701297/float32/int32", .prologue = cycle_linear10x_decay_f32_i32_prologue, .loop = cycle_linear10x_decay_f32_i32_loop, .precheck = cycle_linear10x_decay_f32_i32_precheck},
+    {"cycle_linear10x_decay@4d701297/float32/int64", .prologue = cycle_linear10x_decay_f32_i64_prologue, .loop = cycle_linear10x_decay_f32_i64_loop, .precheck = cycle_linear10x_decay_f32_i64_precheck},
+    {"cycle_linear10x_decay@4d701297/float64/int32", .prologue = cycle_linear10x_decay_f64_i32_prologue, .loop = cycle_linear10x_decay_f64_i32_loop, .precheck = cycle_linear10x_decay_f64_i32_precheck},
+    {"cycle_linear10x_decay@4d701297/float64/int64", .prologue = cycle_linear10x_decay_f64_i64_prologue, .loop = cycle_linear10x_decay_f64_i64_loop, .precheck = cycle_linear10x_decay_f64_i64_precheck},
     {"cycle_linear10x_decay_grad_value@007fb00c/float32/int32", .prologue = cycle_linear10x_decay_grad_value_f32_i32_prologue, .loop = cycle_linear10x_decay_grad_value_f32_i32_loop},
     {"cycle_linear10x_decay_grad_value@007fb00c/float32/int64", .prologue = cycle_linear10x_decay_grad_value_f32_i64_prologue, .loop = cycle_linear10x_decay_grad_value_f32_i64_loop},
     {"cycle_linear10x_decay_grad_value@007fb00c/float64/int32", .prologue = cycle_linear10x_decay_grad_value_f64_i32_prologue, .loop = cycle_linear10x_decay_grad_value_f64_i32_loop},

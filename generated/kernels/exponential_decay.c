@@ -89,7 +89,6 @@ typedef struct {
   bool t_1;
   float t_2;
   float t_3;
-  bool t_5;
 } exponential_decay_f32_i64_params;
 
 static void exponential_decay_f32_i64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
@@ -103,15 +102,12 @@ static void exponential_decay_f32_i64_prologue(const ow_value *scalars OW_UNUSED
   const bool t_1 = staircase & (decay_steps == INT64_C(0));
   const float t_2 = (float)decay_steps;
   const float t_3 = (float)decay_rate;
-  const bool t_4 = (start_step < INT64_MIN) | (start_step > INT64_C(9223372036854775807));
-  const bool t_5 = (t_4 | (decay_steps < INT64_MIN)) | (decay_steps > INT64_C(9223372036854775807));
   p->staircase = staircase;
   p->t = t;
   p->t_0 = t_0;
   p->t_1 = t_1;
   p->t_2 = t_2;
   p->t_3 = t_3;
-  p->t_5 = t_5;
 }
 
 OW_INLINE void exponential_decay_f32_i64_loop_row(
@@ -150,7 +146,7 @@ OW_INLINE int exponential_decay_f32_i64_precheck_row(
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
     faults |= p.t_1 ? 1 : 0;
-    faults |= p.t_5 ? 4 : 0;
+    faults |= false ? 4 : 0;
   }
   return faults;
 }
@@ -249,7 +245,6 @@ typedef struct {
   bool t_1;
   double t_2;
   double t_3;
-  bool t_5;
 } exponential_decay_f64_i64_params;
 
 static void exponential_decay_f64_i64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
@@ -263,15 +258,12 @@ static void exponential_decay_f64_i64_prologue(const ow_value *scalars OW_UNUSED
   const bool t_1 = staircase & (decay_steps == INT64_C(0));
   const double t_2 = (double)decay_steps;
   const double t_3 = decay_rate;
-  const bool t_4 = (start_step < INT64_MIN) | (start_step > INT64_C(9223372036854775807));
-  const bool t_5 = (t_4 | (decay_steps < INT64_MIN)) | (decay_steps > INT64_C(9223372036854775807));
   p->staircase = staircase;
   p->t = t;
   p->t_0 = t_0;
   p->t_1 = t_1;
   p->t_2 = t_2;
   p->t_3 = t_3;
-  p->t_5 = t_5;
 }
 
 OW_INLINE void exponential_decay_f64_i64_loop_row(
@@ -310,7 +302,7 @@ OW_INLINE int exponential_decay_f64_i64_precheck_row(
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
     faults |= p.t_1 ? 1 : 0;
-    faults |= p.t_5 ? 4 : 0;
+    faults |= false ? 4 : 0;
   }
   return faults;
 }
@@ -551,10 +543,10 @@ static int exponential_decay_requires(ow_frame *frame OW_UNUSED) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_exponential_decay)[] = {
-    {"exponential_decay@072ab9ee/float32/int32", .prologue = exponential_decay_f32_i32_prologue, .loop = exponential_decay_f32_i32_loop, .precheck = exponential_decay_f32_i32_precheck},
-    {"exponential_decay@072ab9ee/float32/int64", .prologue = exponential_decay_f32_i64_prologue, .loop = exponential_decay_f32_i64_loop, .precheck = exponential_decay_f32_i64_precheck},
-    {"exponential_decay@072ab9ee/float64/int32", .prologue = exponential_decay_f64_i32_prologue, .loop = exponential_decay_f64_i32_loop, .precheck = exponential_decay_f64_i32_precheck},
-    {"exponential_decay@072ab9ee/float64/int64", .prologue = exponential_decay_f64_i64_prologue, .loop = exponential_decay_f64_i64_loop, .precheck = exponential_decay_f64_i64_precheck},
+    {"exponential_decay@ede24c6e/float32/int32", .prologue = exponential_decay_f32_i32_prologue, .loop = exponential_decay_f32_i32_loop, .precheck = exponential_decay_f32_i32_precheck},
+    {"exponential_decay@ede24c6e/float32/int64", .prologue = exponential_decay_f32_i64_prologue, .loop = exponential_decay_f32_i64_loop, .precheck = exponential_decay_f32_i64_precheck},
+    {"exponential_decay@ede24c6e/float64/int32", .prologue = exponential_decay_f64_i32_prologue, .loop = exponential_decay_f64_i32_loop, .precheck = exponential_decay_f64_i32_precheck},
+    {"exponential_decay@ede24c6e/float64/int64", .prologue = exponential_decay_f64_i64_prologue, .loop = exponential_decay_f64_i64_loop, .precheck = exponential_decay_f64_i64_precheck},
     {"exponential_decay_grad_value@b8ac0c08/float32/int32", .prologue = exponential_decay_grad_value_f32_i32_prologue, .loop = exponential_decay_grad_value_f32_i32_loop},
     {"exponential_decay_grad_value@b8ac0c08/float32/int64", .prologue = exponential_decay_grad_value_f32_i64_prologue, .loop = exponential_decay_grad_value_f32_i64_loop},
     {"exponential_decay_grad_value@b8ac0c08/float64/int32", .prologue = exponential_decay_grad_value_f64_i32_prologue, .loop = exponential_decay_grad_value_f64_i32_loop},

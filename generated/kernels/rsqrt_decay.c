@@ -75,7 +75,6 @@ typedef struct {
   float t_0;
   float t_1;
   float t_2;
-  bool t_3;
 } rsqrt_decay_f32_i64_params;
 
 static void rsqrt_decay_f32_i64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
@@ -88,12 +87,10 @@ static void rsqrt_decay_f32_i64_prologue(const ow_value *scalars OW_UNUSED, void
   const float t_0 = (float)decay_steps;
   const float t_1 = (float)decay_threshold;
   const float t_2 = (float)decay_factor;
-  const bool t_3 = (start_step < INT64_MIN) | (start_step > INT64_C(9223372036854775807));
   p->t = t;
   p->t_0 = t_0;
   p->t_1 = t_1;
   p->t_2 = t_2;
-  p->t_3 = t_3;
 }
 
 OW_INLINE void rsqrt_decay_f32_i64_loop_row(
@@ -122,20 +119,18 @@ static void rsqrt_decay_f32_i64_loop(const ow_block *block) {
 }
 
 OW_INLINE int rsqrt_decay_f32_i64_precheck_row(
-    const rsqrt_decay_f32_i64_params p,
     const int64_t n) {
   int faults = 0;
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    faults |= p.t_3 ? 2 : 0;
+    faults |= false ? 2 : 0;
   }
   return faults;
 }
 
 static int rsqrt_decay_f32_i64_precheck(const ow_block *block) {
-  const rsqrt_decay_f32_i64_params p = *(const rsqrt_decay_f32_i64_params *)block->params;
   int faults = 0;
-  OW_EACH_ROW(3, faults |= rsqrt_decay_f32_i64_precheck_row(p, n));
+  OW_EACH_ROW(3, faults |= rsqrt_decay_f32_i64_precheck_row(n));
   return faults;
 }
 
@@ -213,7 +208,6 @@ typedef struct {
   double t_0;
   double t_1;
   double t_2;
-  bool t_3;
 } rsqrt_decay_f64_i64_params;
 
 static void rsqrt_decay_f64_i64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
@@ -226,12 +220,10 @@ static void rsqrt_decay_f64_i64_prologue(const ow_value *scalars OW_UNUSED, void
   const double t_0 = (double)decay_steps;
   const double t_1 = decay_threshold;
   const double t_2 = decay_factor;
-  const bool t_3 = (start_step < INT64_MIN) | (start_step > INT64_C(9223372036854775807));
   p->t = t;
   p->t_0 = t_0;
   p->t_1 = t_1;
   p->t_2 = t_2;
-  p->t_3 = t_3;
 }
 
 OW_INLINE void rsqrt_decay_f64_i64_loop_row(
@@ -260,20 +252,18 @@ static void rsqrt_decay_f64_i64_loop(const ow_block *block) {
 }
 
 OW_INLINE int rsqrt_decay_f64_i64_precheck_row(
-    const rsqrt_decay_f64_i64_params p,
     const int64_t n) {
   int faults = 0;
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    faults |= p.t_3 ? 2 : 0;
+    faults |= false ? 2 : 0;
   }
   return faults;
 }
 
 static int rsqrt_decay_f64_i64_precheck(const ow_block *block) {
-  const rsqrt_decay_f64_i64_params p = *(const rsqrt_decay_f64_i64_params *)block->params;
   int faults = 0;
-  OW_EACH_ROW(3, faults |= rsqrt_decay_f64_i64_precheck_row(p, n));
+  OW_EACH_ROW(3, faults |= rsqrt_decay_f64_i64_precheck_row(n));
   return faults;
 }
 
@@ -490,10 +480,10 @@ static int rsqrt_decay_requires(ow_frame *frame OW_UNUSED) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_rsqrt_decay)[] = {
-    {"rsqrt_decay@d54256df/float32/int32", .prologue = rsqrt_decay_f32_i32_prologue, .loop = rsqrt_decay_f32_i32_loop, .precheck = rsqrt_decay_f32_i32_precheck},
-    {"rsqrt_decay@d54256df/float32/int64", .prologue = rsqrt_decay_f32_i64_prologue, .loop = rsqrt_decay_f32_i64_loop, .precheck = rsqrt_decay_f32_i64_precheck},
-    {"rsqrt_decay@d54256df/float64/int32", .prologue = rsqrt_decay_f64_i32_prologue, .loop = rsqrt_decay_f64_i32_loop, .precheck = rsqrt_decay_f64_i32_precheck},
-    {"rsqrt_decay@d54256df/float64/int64", .prologue = rsqrt_decay_f64_i64_prologue, .loop = rsqrt_decay_f64_i64_loop, .precheck = rsqrt_decay_f64_i64_precheck},
+    {"rsqrt_decay@344e0188/float32/int32", .prologue = rsqrt_decay_f32_i32_prologue, .loop = rsqrt_decay_f32_i32_loop, .precheck = rsqrt_decay_f32_i32_precheck},
+    {"rsqrt_decay@344e0188/float32/int64", .prologue = rsqrt_decay_f32_i64_prologue, .loop = rsqrt_decay_f32_i64_loop, .precheck = rsqrt_decay_f32_i64_precheck},
+    {"rsqrt_decay@344e0188/float64/int32", .prologue = rsqrt_decay_f64_i32_prologue, .loop = rsqrt_decay_f64_i32_loop, .precheck = rsqrt_decay_f64_i32_precheck},
+    {"rsqrt_decay@344e0188/float64/int64", .prologue = rsqrt_decay_f64_i64_prologue, .loop = rsqrt_decay_f64_i64_loop, .precheck = rsqrt_decay_f64_i64_precheck},
     {"rsqrt_decay_grad_value@9b9471c8/float32/int32", .prologue = rsqrt_decay_grad_value_f32_i32_prologue, .loop = rsqrt_decay_grad_value_f32_i32_loop},
     {"rsqrt_decay_grad_value@9b9471c8/float32/int64", .prologue = rsqrt_decay_grad_value_f32_i64_prologue, .loop = rsqrt_decay_grad_value_f32_i64_loop},
     {"rsqrt_decay_grad_value@9b9471c8/float64/int32", .prologue = rsqrt_decay_grad_value_f64_i32_prologue, .loop = rsqrt_decay_grad_value_f64_i32_loop},

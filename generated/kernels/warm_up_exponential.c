@@ -68,7 +68,6 @@ typedef struct {
   int64_t t;
   float t_0;
   float t_1;
-  bool t_2;
 } warm_up_exponential_f32_i64_params;
 
 static void warm_up_exponential_f32_i64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
@@ -78,11 +77,9 @@ static void warm_up_exponential_f32_i64_prologue(const ow_value *scalars OW_UNUS
   const int64_t t = warm_up_steps;
   const float t_0 = (float)ow_max_i64(warm_up_steps, INT64_C(1));
   const float t_1 = (float)warm_up_factor;
-  const bool t_2 = (warm_up_steps < INT64_MIN) | (warm_up_steps > INT64_C(9223372036854775807));
   p->t = t;
   p->t_0 = t_0;
   p->t_1 = t_1;
-  p->t_2 = t_2;
 }
 
 OW_INLINE void warm_up_exponential_f32_i64_loop_row(
@@ -109,20 +106,18 @@ static void warm_up_exponential_f32_i64_loop(const ow_block *block) {
 }
 
 OW_INLINE int warm_up_exponential_f32_i64_precheck_row(
-    const warm_up_exponential_f32_i64_params p,
     const int64_t n) {
   int faults = 0;
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    faults |= p.t_2 ? 2 : 0;
+    faults |= false ? 2 : 0;
   }
   return faults;
 }
 
 static int warm_up_exponential_f32_i64_precheck(const ow_block *block) {
-  const warm_up_exponential_f32_i64_params p = *(const warm_up_exponential_f32_i64_params *)block->params;
   int faults = 0;
-  OW_EACH_ROW(3, faults |= warm_up_exponential_f32_i64_precheck_row(p, n));
+  OW_EACH_ROW(3, faults |= warm_up_exponential_f32_i64_precheck_row(n));
   return faults;
 }
 
@@ -192,7 +187,6 @@ typedef struct {
   int64_t t;
   double t_0;
   double t_1;
-  bool t_2;
 } warm_up_exponential_f64_i64_params;
 
 static void warm_up_exponential_f64_i64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
@@ -202,11 +196,9 @@ static void warm_up_exponential_f64_i64_prologue(const ow_value *scalars OW_UNUS
   const int64_t t = warm_up_steps;
   const double t_0 = (double)ow_max_i64(warm_up_steps, INT64_C(1));
   const double t_1 = warm_up_factor;
-  const bool t_2 = (warm_up_steps < INT64_MIN) | (warm_up_steps > INT64_C(9223372036854775807));
   p->t = t;
   p->t_0 = t_0;
   p->t_1 = t_1;
-  p->t_2 = t_2;
 }
 
 OW_INLINE void warm_up_exponential_f64_i64_loop_row(
@@ -233,20 +225,18 @@ static void warm_up_exponential_f64_i64_loop(const ow_block *block) {
 }
 
 OW_INLINE int warm_up_exponential_f64_i64_precheck_row(
-    const warm_up_exponential_f64_i64_params p,
     const int64_t n) {
   int faults = 0;
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    faults |= p.t_2 ? 2 : 0;
+    faults |= false ? 2 : 0;
   }
   return faults;
 }
 
 static int warm_up_exponential_f64_i64_precheck(const ow_block *block) {
-  const warm_up_exponential_f64_i64_params p = *(const warm_up_exponential_f64_i64_params *)block->params;
   int faults = 0;
-  OW_EACH_ROW(3, faults |= warm_up_exponential_f64_i64_precheck_row(p, n));
+  OW_EACH_ROW(3, faults |= warm_up_exponential_f64_i64_precheck_row(n));
   return faults;
 }
 
@@ -427,10 +417,10 @@ static int warm_up_exponential_requires(ow_frame *frame OW_UNUSED) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_warm_up_exponential)[] = {
-    {"warm_up_exponential@e2144149/float32/int32", .prologue = warm_up_exponential_f32_i32_prologue, .loop = warm_up_exponential_f32_i32_loop, .precheck = warm_up_exponential_f32_i32_precheck},
-    {"warm_up_exponential@e2144149/float32/int64", .prologue = warm_up_exponential_f32_i64_prologue, .loop = warm_up_exponential_f32_i64_loop, .precheck = warm_up_exponential_f32_i64_precheck},
-    {"warm_up_exponential@e2144149/float64/int32", .prologue = warm_up_exponential_f64_i32_prologue, .loop = warm_up_exponential_f64_i32_loop, .precheck = warm_up_exponential_f64_i32_precheck},
-    {"warm_up_exponential@e2144149/float64/int64", .prologue = warm_up_exponential_f64_i64_prologue, .loop = warm_up_exponential_f64_i64_loop, .precheck = warm_up_exponential_f64_i64_precheck},
+    {"warm_up_exponential@109736d2/float32/int32", .prologue = warm_up_exponential_f32_i32_prologue, .loop = warm_up_exponential_f32_i32_loop, .precheck = warm_up_exponential_f32_i32_precheck},
+    {"warm_up_exponential@109736d2/float32/int64", .prologue = warm_up_exponential_f32_i64_prologue, .loop = warm_up_exponential_f32_i64_loop, .precheck = warm_up_exponential_f32_i64_precheck},
+    {"warm_up_exponential@109736d2/float64/int32", .prologue = warm_up_exponential_f64_i32_prologue, .loop = warm_up_exponential_f64_i32_loop, .precheck = warm_up_exponential_f64_i32_precheck},
+    {"warm_up_exponential@109736d2/float64/int64", .prologue = warm_up_exponential_f64_i64_prologue, .loop = warm_up_exponential_f64_i64_loop, .precheck = warm_up_exponential_f64_i64_precheck},
     {"warm_up_exponential_grad_value@90df0280/float32/int32", .prologue = warm_up_exponential_grad_value_f32_i32_prologue, .loop = warm_up_exponential_grad_value_f32_i32_loop},
     {"warm_up_exponential_grad_value@90df0280/float32/int64", .prologue = warm_up_exponential_grad_value_f32_i64_prologue, .loop = warm_up_exponential_grad_value_f32_i64_loop},
     {"warm_up_exponential_grad_value@90df0280/float64/int32", .prologue = warm_up_exponential_grad_value_f64_i32_prologue, .loop = warm_up_exponential_grad_value_f64_i32_loop},

@@ -50,7 +50,6 @@ typedef struct {
   float t_0;
   float t_1;
   int64_t t_2;
-  bool t_3;
 } warm_up_linear_f32_i64_params;
 
 static void warm_up_linear_f32_i64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
@@ -61,12 +60,10 @@ static void warm_up_linear_f32_i64_prologue(const ow_value *scalars OW_UNUSED, v
   const float t_0 = (float)ow_max_i64(warm_up_steps, INT64_C(1));
   const float t_1 = (float)warm_up_offset;
   const int64_t t_2 = warm_up_steps;
-  const bool t_3 = (warm_up_steps < INT64_MIN) | (warm_up_steps > INT64_C(9223372036854775807));
   p->t = t;
   p->t_0 = t_0;
   p->t_1 = t_1;
   p->t_2 = t_2;
-  p->t_3 = t_3;
 }
 
 OW_INLINE void warm_up_linear_f32_i64_loop_row(
@@ -93,20 +90,18 @@ static void warm_up_linear_f32_i64_loop(const ow_block *block) {
 }
 
 OW_INLINE int warm_up_linear_f32_i64_precheck_row(
-    const warm_up_linear_f32_i64_params p,
     const int64_t n) {
   int faults = 0;
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    faults |= p.t_3 ? 1 : 0;
+    faults |= false ? 1 : 0;
   }
   return faults;
 }
 
 static int warm_up_linear_f32_i64_precheck(const ow_block *block) {
-  const warm_up_linear_f32_i64_params p = *(const warm_up_linear_f32_i64_params *)block->params;
   int faults = 0;
-  OW_EACH_ROW(3, faults |= warm_up_linear_f32_i64_precheck_row(p, n));
+  OW_EACH_ROW(3, faults |= warm_up_linear_f32_i64_precheck_row(n));
   return faults;
 }
 
@@ -159,7 +154,6 @@ typedef struct {
   double t_0;
   double t_1;
   int64_t t_2;
-  bool t_3;
 } warm_up_linear_f64_i64_params;
 
 static void warm_up_linear_f64_i64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
@@ -170,12 +164,10 @@ static void warm_up_linear_f64_i64_prologue(const ow_value *scalars OW_UNUSED, v
   const double t_0 = (double)ow_max_i64(warm_up_steps, INT64_C(1));
   const double t_1 = warm_up_offset;
   const int64_t t_2 = warm_up_steps;
-  const bool t_3 = (warm_up_steps < INT64_MIN) | (warm_up_steps > INT64_C(9223372036854775807));
   p->t = t;
   p->t_0 = t_0;
   p->t_1 = t_1;
   p->t_2 = t_2;
-  p->t_3 = t_3;
 }
 
 OW_INLINE void warm_up_linear_f64_i64_loop_row(
@@ -202,20 +194,18 @@ static void warm_up_linear_f64_i64_loop(const ow_block *block) {
 }
 
 OW_INLINE int warm_up_linear_f64_i64_precheck_row(
-    const warm_up_linear_f64_i64_params p,
     const int64_t n) {
   int faults = 0;
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    faults |= p.t_3 ? 1 : 0;
+    faults |= false ? 1 : 0;
   }
   return faults;
 }
 
 static int warm_up_linear_f64_i64_precheck(const ow_block *block) {
-  const warm_up_linear_f64_i64_params p = *(const warm_up_linear_f64_i64_params *)block->params;
   int faults = 0;
-  OW_EACH_ROW(3, faults |= warm_up_linear_f64_i64_precheck_row(p, n));
+  OW_EACH_ROW(3, faults |= warm_up_linear_f64_i64_precheck_row(n));
   return faults;
 }
 
@@ -408,10 +398,10 @@ static int warm_up_linear_requires(ow_frame *frame OW_UNUSED) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_warm_up_linear)[] = {
-    {"warm_up_linear@b0df3b06/float32/int32", .prologue = warm_up_linear_f32_i32_prologue, .loop = warm_up_linear_f32_i32_loop},
-    {"warm_up_linear@b0df3b06/float32/int64", .prologue = warm_up_linear_f32_i64_prologue, .loop = warm_up_linear_f32_i64_loop, .precheck = warm_up_linear_f32_i64_precheck},
-    {"warm_up_linear@b0df3b06/float64/int32", .prologue = warm_up_linear_f64_i32_prologue, .loop = warm_up_linear_f64_i32_loop},
-    {"warm_up_linear@b0df3b06/float64/int64", .prologue = warm_up_linear_f64_i64_prologue, .loop = warm_up_linear_f64_i64_loop, .precheck = warm_up_linear_f64_i64_precheck},
+    {"warm_up_linear@a01720c3/float32/int32", .prologue = warm_up_linear_f32_i32_prologue, .loop = warm_up_linear_f32_i32_loop},
+    {"warm_up_linear@a01720c3/float32/int64", .prologue = warm_up_linear_f32_i64_prologue, .loop = warm_up_linear_f32_i64_loop, .precheck = warm_up_linear_f32_i64_precheck},
+    {"warm_up_linear@a01720c3/float64/int32", .prologue = warm_up_linear_f64_i32_prologue, .loop = warm_up_linear_f64_i32_loop},
+    {"warm_up_linear@a01720c3/float64/int64", .prologue = warm_up_linear_f64_i64_prologue, .loop = warm_up_linear_f64_i64_loop, .precheck = warm_up_linear_f64_i64_precheck},
     {"warm_up_linear_grad_value@c79607e3/float32/int32", .prologue = warm_up_linear_grad_value_f32_i32_prologue, .loop = warm_up_linear_grad_value_f32_i32_loop},
     {"warm_up_linear_grad_value@c79607e3/float32/int64", .prologue = warm_up_linear_grad_value_f32_i64_prologue, .loop = warm_up_linear_grad_value_f32_i64_loop},
     {"warm_up_linear_grad_value@c79607e3/float64/int32", .prologue = warm_up_linear_grad_value_f64_i32_prologue, .loop = warm_up_linear_grad_value_f64_i32_loop},

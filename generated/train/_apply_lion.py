@@ -37,10 +37,10 @@ _DEFINITION = core.OpDef(
         cost=9,
     ),
     requires=core.Requires(
-        "apply_lion_requires@581cc9aa",
+        "apply_lion_requires@44f5078e",
         type_attrs=("T",),
         scalars=("lr",),
-        conditions=(core.Condition("lr > 0", ("lr",)),),
+        conditions=(core.Condition("lr >= 0", ("lr",)),),
     ),
     math="09299b732d8ce291",
 )
@@ -62,7 +62,7 @@ class ApplyLion(core.RawOp, core.Operand[FloatT]):
 
     Requires::
 
-        lr > 0
+        lr >= 0
     """
 
     OP_NAME = "ApplyLion"

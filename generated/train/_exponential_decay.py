@@ -54,7 +54,7 @@ _DEFINITION = core.OpDef(
         core.AttrDef("start_step", "int", "option", default=0),
     ),
     body=core.Kernel(
-        "exponential_decay@072ab9ee",
+        "exponential_decay@ede24c6e",
         type_attrs=("T", "Tstep"),
         scalars=("decay_rate", "decay_steps", "staircase", "start_step"),
         operands=("value", "step", "scheduled"),

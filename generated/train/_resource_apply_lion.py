@@ -36,10 +36,10 @@ _DEFINITION = core.OpDef(
         cost=9,
     ),
     requires=core.Requires(
-        "apply_lion_requires@581cc9aa",
+        "apply_lion_requires@44f5078e",
         type_attrs=("T",),
         scalars=("lr",),
-        conditions=(core.Condition("lr > 0", ("lr",)),),
+        conditions=(core.Condition("lr >= 0", ("lr",)),),
     ),
     math="97ba2b3654a19c0d",
 )
@@ -61,7 +61,7 @@ class ResourceApplyLion(core.RawOp):
 
     Requires::
 
-        lr > 0
+        lr >= 0
     """
 
     OP_NAME = "ResourceApplyLion"

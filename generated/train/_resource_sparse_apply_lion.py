@@ -39,10 +39,10 @@ _DEFINITION = core.OpDef(
         cost=9,
     ),
     requires=core.Requires(
-        "apply_lion_requires@581cc9aa",
+        "apply_lion_requires@44f5078e",
         type_attrs=("T",),
         scalars=("lr",),
-        conditions=(core.Condition("lr > 0", ("lr",)),),
+        conditions=(core.Condition("lr >= 0", ("lr",)),),
     ),
     math="42c226a6c451e26d",
 )
@@ -64,7 +64,7 @@ class ResourceSparseApplyLion(core.RawOp):
 
     Requires::
 
-        lr > 0
+        lr >= 0
     """
 
     OP_NAME = "ResourceSparseApplyLion"

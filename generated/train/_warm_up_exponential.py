@@ -50,7 +50,7 @@ _DEFINITION = core.OpDef(
         core.AttrDef("warm_up_factor", "float", "option", default=0.01),
     ),
     body=core.Kernel(
-        "warm_up_exponential@e2144149",
+        "warm_up_exponential@109736d2",
         type_attrs=("T", "Tstep"),
         scalars=("warm_up_steps", "warm_up_factor"),
         operands=("value", "step", "scheduled"),

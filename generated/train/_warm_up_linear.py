@@ -50,7 +50,7 @@ _DEFINITION = core.OpDef(
         core.AttrDef("warm_up_offset", "float", "option", default=0.35),
     ),
     body=core.Kernel(
-        "warm_up_linear@b0df3b06",
+        "warm_up_linear@a01720c3",
         type_attrs=("T", "Tstep"),
         scalars=("warm_up_steps", "warm_up_offset"),
         operands=("value", "step", "scheduled"),

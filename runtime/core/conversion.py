@@ -178,7 +178,9 @@ def _supported(array: Array, where: str) -> Array:
     if dtype is not STRING:
         return array
     strings = array.astype(STRING, copy=False)
-    for element in strings.flat:
+    # A broadcast array may repeat a few strings without end.
+    distinct: Any = (*(slice(None if stride else 1) for stride in strings.strides), ...)
+    for element in strings[distinct].ravel():
         if not isinstance(element, str):
             raise InvalidDataTypeError(
                 f"{where} is an object array, so must hold strings, but has {brief(element)}"

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import sys
 from itertools import pairwise
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -13,6 +15,9 @@ from ..op_def import PythonBody
 from ..shape_rules import is_compatible
 from .signature import Arrays, Signature, Slot
 
+# NumPy refuses a larger array even if it is empty, and a body may work in a wider dtype.
+_MAX_ELEMENTS = sys.maxsize // 16
+
 
 class PythonCall:
     """The function returns its one output, or a sequence with one entry per output.
@@ -22,6 +27,9 @@ class PythonCall:
 
     def __init__(self, signature: Signature, body: PythonBody) -> None:
         op_def = signature.op_def
+        for arg, _, shape in signature.slots:
+            if prod(filter(None, shape or ())) > _MAX_ELEMENTS:
+                raise MemoryError(f"{op_def.name}: no memory holds {arg.name} of shape {shape}")
         self._signature = signature
         self._function = op_def.pack.resolve(body.target)
         self._subject = f"{op_def.name}: {body.target}"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from functools import partial
 from itertools import zip_longest
 from typing import Any
@@ -15,13 +16,21 @@ from ..core.shape_rules import Sizes
 from . import _blas
 
 
+def _batch_sizes(x: Sizes, y: Sizes) -> Iterator[tuple[Any, Any]]:
+    """The pairs that meet, from the last batch axis to the first."""
+    return zip_longest(x[-3::-1], y[-3::-1], fillvalue=1)
+
+
 @np.errstate(all="ignore")
 def _product(a: Array, b: Array, transpose_a: bool, transpose_b: bool) -> Array:
     dtype = a.dtype
+    a, b = a.mT if transpose_a else a, b.mT if transpose_b else b  # BLAS reads these where they lie
+    if a.size == 0 or b.size == 0:  # NumPy would still visit each of any number of empty matrices
+        batch = (n if m == 1 else m for m, n in _batch_sizes(a.shape, b.shape))
+        return np.zeros((*reversed([*batch]), a.shape[-2], b.shape[-1]), dtype)
     if dtype.itemsize == 2 and dtype.kind not in "iu":
         a, b = a.astype(FLOAT32), b.astype(FLOAT32)
-    # BLAS reads a transposed view where it lies.
-    product: Array = np.matmul(a.mT if transpose_a else a, b.mT if transpose_b else b, order="C")
+    product: Array = np.matmul(a, b, order="C")
     return product.astype(dtype, copy=False)
 
 
@@ -67,7 +76,7 @@ def batch_mat_mul_shape(x: TensorInfo, y: TensorInfo, adj_x: bool, adj_y: bool) 
     )
     if x.shape is None or y.shape is None:
         return None
-    for pair in zip_longest(x.shape[-3::-1], y.shape[-3::-1], fillvalue=1):
+    for pair in _batch_sizes(x.shape, y.shape):
         fixed = set(pair) - {1, None}
         if len(fixed) > 1:
             raise ShapeMismatchError(f"{factors}, whose batch axes do not broadcast")

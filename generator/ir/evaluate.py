@@ -114,6 +114,10 @@ def _array(value: Any, dtype: DType) -> Array:
     return np.asarray(value) if dtype.kind == "string" else np.asarray(value, dtype.name)
 
 
+def _item_size(given: Any) -> int:
+    return given.itemsize if isinstance(given, np.ndarray | np.generic) else 0
+
+
 class _Call:
     """The arguments of one call, with what they imply: types, defaults and dimensions."""
 
@@ -121,7 +125,8 @@ class _Call:
         self.op = op
         signature = op.signature
         self.values = {attr.name: attr.default for attr in signature.options} | {**attrs, **inputs}
-        for arg in signature.inputs:
+        # A scalar may be float32 where its type variable is narrower, so the narrowest binds last.
+        for arg in sorted(signature.inputs, key=lambda arg: -_item_size(inputs[arg.name])):
             given = inputs[arg.name][0] if arg.length_attr else inputs[arg.name]
             if arg.type in signature.type_attrs and isinstance(given, np.ndarray | np.generic):
                 self.values[arg.type] = "string" if given.dtype == object else given.dtype.name

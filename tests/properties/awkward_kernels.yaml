@@ -29,3 +29,9 @@
   kernel: y = 1 % x
   examples:
     - {inputs: {x: [0.1372, 0.3]}, outputs: {y: [0.0396, 0.1]}}
+- op: Scale
+  summary: Its scalar comes last, and may be wider than its tensor.
+  attrs: {T: [bfloat16, float32]}
+  inputs: {x: T, by: "T[]"}
+  outputs: {y: T}
+  kernel: y = x * by

@@ -9,6 +9,7 @@ import pytest
 
 import opwright as ow
 from opwright.generator.analysis import analyse
+from opwright.generator.ir.evaluate import evaluate, numpy_dtype
 from opwright.generator.names import c_name
 from opwright.generator.spec.files import read_specs
 from opwright.runtime.spec_tests import spec_cases
@@ -55,3 +56,10 @@ def test_finite_differences_are_not_misled_by_a_sawtooth(pack):
     """At the example's 0.1372 the slope is -7, yet five evenly spaced samples suggest 1.78."""
     cases = {case.name: case for case in spec_cases(analyse(read_specs(SPEC)), pack)}
     assert cases["Sawtooth: gradient of x"].run() > 0
+
+
+def test_a_float32_scalar_does_not_widen_the_evaluator(pack):
+    (family,) = (each for each in analyse(read_specs(SPEC)) if each.ops[0].name == "Scale")
+    inputs = {"x": np.array([3], numpy_dtype("bfloat16")), "by": np.array(1.1, "float32")}
+    for y in (evaluate(family, family.ops[0], inputs, {})["y"], pack.scale(**inputs).numpy()):
+        assert (y.dtype.name, float(y[0])) == ("bfloat16", 3.296875)

@@ -176,6 +176,7 @@ def test_the_cache_is_bounded_and_holds_no_arrays():
     np.testing.assert_array_equal(state, 2 * np.arange(2000)[::-1])
 
 
+@pytest.mark.real_allocator
 def test_large_outputs_are_aligned_and_reused_only_once_freed(pack):
     x = np.ones(100_000, np.float32)
     kept = np.asarray(pack.scale(x, by=2.0))[10:]

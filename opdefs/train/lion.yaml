@@ -12,7 +12,7 @@ inputs:
   lr: {type: "T[]", doc: The learning rate.}
   beta1: {type: "T[]", doc: "The share of `m`, against `grad`, in the mix that sets the direction."}
   beta2: {type: "T[]", doc: The share of `m` that survives each step.}
-requires: [lr > 0]
+requires: [lr >= 0]
 variants: [resource, sparse, resource_sparse]
 kernel: |
   var -= lr * sign(beta1 * m + (1 - beta1) * grad)

@@ -105,7 +105,7 @@
       options: {size: 4}
       outputs:
         lr: 0.3577856159
-        momentum: 0.0504578119
+        momentum: 0.0504578121
         step: 2
         window: [0.0, 0.0]
         averages: [0.75, 0.75, 0.75, 0.0, 0.0, 0.75]

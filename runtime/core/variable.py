@@ -84,6 +84,10 @@ class Variable(Operand[T]):
         return self._handle.op.name
 
     @property
+    def dtype(self) -> np.dtype[T]:
+        return self._handle._operation._dtype(0)
+
+    @property
     def shape(self) -> tuple[int, ...]:
         shape: tuple[int, ...] = self._handle.op.attrs["shape"]
         return shape
@@ -159,7 +163,7 @@ class Variable(Operand[T]):
         return isinstance(other, Variable) and other._handle == self._handle
 
     def __hash__(self) -> int:
-        return hash(self._handle)
+        return hash(self._handle._operation)
 
     def __repr__(self) -> str:
         return f"<Variable {self.name!r} shape={self.shape} dtype={dtype_name(self.dtype)}>"

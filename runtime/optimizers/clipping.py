@@ -56,7 +56,9 @@ def _merged(gradients: Iterable[Gradient | None], name: str) -> tuple[Scope, lis
 
 
 def _norm(scope: Scope, gradients: list[Any]) -> Operand[np.float64]:
-    squares = [build_operand(scope, "SquaredNorm", _values(g)) for g in gradients if g is not None]
+    squares: list[object] = [
+        build_operand(scope, "SquaredNorm", _values(g)) for g in gradients if g is not None
+    ]
     total = (
         squares[0] if len(squares) == 1 else build_operand(scope, "AddN", squares or [np.zeros(())])
     )

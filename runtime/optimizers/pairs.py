@@ -35,12 +35,11 @@ def is_float(tensor: Any) -> bool:
 def parts_of(variables: Trained | Iterable[Trained], owner: str) -> list[Variable[Any]]:
     """The variables, with each partitioned one replaced by its parts."""
     parts: list[Variable[Any]] = []
-    is_single = isinstance(variables, Operand) or not isinstance(variables, Iterable)
-    for variable in [variables] if is_single else variables:  # type: ignore[union-attr]
-        if isinstance(variable, PartitionedVariable):
-            parts.extend(variable)
-        elif isinstance(variable, Variable):
+    for variable in variables if isinstance(variables, Iterable) else [variables]:
+        if isinstance(variable, Variable):
             parts.append(variable)
+        elif isinstance(variable, PartitionedVariable):
+            parts.extend(variable)
         else:
             raise InvalidArgumentError(f"{owner}: expected a Variable, but got {brief(variable)}")
     return parts
@@ -49,20 +48,20 @@ def parts_of(variables: Trained | Iterable[Trained], owner: str) -> list[Variabl
 def checked_pairs(given: Iterable[tuple[Any, Trained]], owner: str) -> list[tuple[Any, Trained]]:
     """The pairs that have a gradient. Builds nothing."""
     pairs = []
-    seen: dict[Variable[Any], None] = {}
+    seen: set[Variable[Any]] = set()
     for pair in given:
         if not isinstance(pair, tuple | list) or len(pair) != 2:
             raise InvalidArgumentError(
                 f"{owner}: expected a (gradient, variable) pair, but got {brief(pair)}"
             )
         gradient, variable = pair
-        parts = parts_of([variable], owner)
+        parts = (variable,) if isinstance(variable, Variable) else parts_of([variable], owner)
         if gradient is None:
             continue
         for part in parts:
             if part in seen:
                 raise InvalidArgumentError(f"{owner}: {part.name!r} is listed twice")
-            seen[part] = None
+            seen.add(part)
         pairs.append((gradient, variable))
         if variable.env is not pairs[0][1].env:
             pairs[0][1].env.check_input(variable)

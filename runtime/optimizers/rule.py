@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from functools import cached_property
 from reprlib import repr as brief
 from typing import Any, NamedTuple, TypeAlias
 
@@ -21,6 +20,7 @@ from ..core import (
     op_class,
 )
 from ..core.dtypes import DType, as_dtype, compute_dtype, dtype_name
+from ..core.locks import cached_property
 from .building import Gradient, after, build
 
 OpSpec: TypeAlias = type[RawOp] | str
@@ -80,7 +80,8 @@ class Rule:
                 f" but takes {[arg.name for arg in gradients]}"
             )
         attrs = [attr for attr in definition.attrs if attr.role != "inferred"]
-        self._check_names("names", names or {}, [each.name for each in (*slots, *scalars, *attrs)])
+        renamable = [arg.name for arg in slots + scalars] + [attr.name for attr in attrs]
+        self._check_names("names", names or {}, renamable)
         self._check_names("initial", initial or {}, [arg.name for arg in slots])
         counted = [*(powers or {}), *(powers or {}).values(), *filter(None, [step])]
         self._check_names("powers or step", counted, [arg.name for arg in scalars])
@@ -98,7 +99,7 @@ class Rule:
         self._keys = {arg.name: self.slot_keys[name] for name, arg in self.slots.items()}
         self._keys |= {arg.name: name for name, arg in self.scalars.items()}
         self._keys |= {variable.name: _VARIABLE} | {arg.name: _GRADIENT for arg in gradients}
-        self._idle = None if idle is None else self._form_of(_update_class(idle), self._keys)
+        self.idle = None if idle is None else self._form_of(_update_class(idle), self._keys)
 
     def key(self, name: str) -> str:
         """The optimizer's name for one of the op's."""
@@ -155,8 +156,8 @@ class Rule:
             has_rows = len(variable.shape) >= len(self.variable.shape or ())
             if has_rows and self._sparse is not None:
                 arguments[_GRADIENT], arguments[_INDICES] = gradient.values, gradient.indices
-                if self._idle is not None and not lazy:
-                    scope = self._move_other_rows(scope, self._idle, arguments)
+                if self.idle is not None and not lazy:
+                    scope = self._move_other_rows(scope, self.idle, arguments)
                 return self._sparse.apply(scope, arguments)
             gradient = IndexedSlices(gradient.values, gradient.indices, variable.shape)
             gradient = gradient.to_dense(scope)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from reprlib import repr as brief
+from threading import get_ident
 from typing import Any, ClassVar, TypedDict
 
 import numpy as np
@@ -91,23 +92,28 @@ class RuleOptimizer(Optimizer):
         )
         if learning_rate is not None:
             hyperparameters["learning_rate"] = learning_rate
-        given = [*self.defaults.items(), *hyperparameters.items()]
-        self.hyperparameters = self._checked({self.rule.key(key): value for key, value in given})
+        given = self._renamed(self.defaults) | self._renamed(hyperparameters)
+        self.hyperparameters = self._checked(given)
         if decay is not None and not (callable(decay) and "learning_rate" in self.rule.scalars):
             raise InvalidDataTypeError(
                 f"{self.name}: decay must be a schedule for a learning_rate, but is {brief(decay)}"
             )
         self.decay = FixedSchedule() if decay is None else decay
         if lazy is not None:
+            if self.rule.idle is None:
+                raise InvalidArgumentError(
+                    f"{self.name} has one way to take a sparse step, so lazy cannot be set"
+                )
             self.lazy = lazy
-        self._steps: dict[ExecutionEnvironment, _Step] = {}
+        self._steps: dict[tuple[ExecutionEnvironment, int], _Step] = {}  # by thread too
         self._equipped: set[Variable[Any]] = set()
 
     def create_slots(self, variables: Sequence[Variable[Any]]) -> None:
         lacking = [each for each in parts_of(variables, self.name) if each not in self._equipped]
         if not lacking:
             return
-        with lacking[0].env.current_scope.with_init_scope() as scope:
+        env = lacking[0].env
+        with env._lock, env.current_scope.with_init_scope() as scope:
             for variable in lacking:
                 self._create_slots_of(variable)
             first = min(lacking, key=lambda variable: variable.name)
@@ -120,7 +126,7 @@ class RuleOptimizer(Optimizer):
         values = self._step_values(scope, iteration)
         if "learning_rate" in values:
             values["learning_rate"] = scheduled(self.decay, values["learning_rate"], iteration)
-        self._steps[scope.env] = _Step(scope, values)
+        self._steps[scope.env, get_ident()] = _Step(scope, values)
 
     def apply_dense(
         self, gradient: Operand[Any], variable: Variable[Any], iteration: Iteration
@@ -135,7 +141,7 @@ class RuleOptimizer(Optimizer):
     def finish(self, update_ops: Sequence[Op], name_scope: str) -> Op:
         scope = scope_of(update_ops)
         values = self._prepared(scope.env).values
-        del self._steps[scope.env]
+        del self._steps[scope.env, get_ident()]
         advanced = self._advance(after(scope, update_ops), values)
         return group(scope, [*update_ops, *advanced], name_scope)
 
@@ -206,9 +212,15 @@ class RuleOptimizer(Optimizer):
         }
 
     def _prepared(self, env: ExecutionEnvironment) -> _Step:
-        if env not in self._steps:
+        step = self._steps.get((env, get_ident()))
+        if step is None:
             raise FailedPreconditionError(f"{self.name}: prepare must come first in each step")
-        return self._steps[env]
+        return step
+
+    def _renamed(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        """The op's own name for a hyper-parameter will do, unless it has a value already."""
+        keys = {name: self.rule.key(name) for name in given}
+        return {name if key in given else key: given[name] for name, key in keys.items()}
 
     def _checked(self, given: dict[str, Any]) -> dict[str, Any]:
         rules = self._rules(None)

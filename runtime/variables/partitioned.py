@@ -110,7 +110,7 @@ class PartitionedVariable(Operand[T], Composite):
     def _map_operands(self, function: Callable[[Any], Any]) -> object:
         # Fetched part by part, it adds no node and is read last, as a variable is.
         values = [function(part) for part in self._parts]
-        return np.concatenate(values, self._axis) if isinstance(values[0], np.ndarray) else values
+        return np.concatenate(values, self._axis) if isinstance(values[0], np.ndarray) else self
 
     __iadd__ = __isub__ = __imul__ = __itruediv__ = __ipow__ = __imatmul__ = refuse_augmented
 

@@ -116,12 +116,14 @@ def test_indices_are_int32_or_int64(tf, indices):
         tf.variable([1.0]).assign_scatter(indices, [2.0])
 
 
-def test_a_python_hyper_parameter_keeps_float32_precision(tf, evaluate):
+def test_a_hyper_parameter_keeps_float32_precision(tf, evaluate):
     var = tf.variable([0], "float16")
     # As a float16 this rate would be zero.
     assert evaluate(tf.train.apply_gradient_descent(var, 2.0**-26, [1024])) == [-(2.0**-16)]
-    with pytest.raises(InvalidDataTypeError, match="alpha has dtype float32"):
-        tf.train.apply_gradient_descent(var, np.float32(1), [1])
+    other, rate = tf.variable([0], "float16"), tf.constant(2.0**-26)
+    assert evaluate(tf.train.apply_gradient_descent(other, rate, [1024])) == [-(2.0**-16)]
+    with pytest.raises(InvalidDataTypeError, match="alpha has dtype float64"):
+        tf.train.apply_gradient_descent(var, np.array(1.0), [1])
 
 
 class OnlyArray:

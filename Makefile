@@ -12,7 +12,7 @@ COMPILE := $(BIN)/python -m opwright.generator.build
 BYTECODE := $(BIN)/python -m compileall -q generator runtime generated opwright
 PYTEST := $(BIN)/python -m pytest
 
-.PHONY: help generate compile check test test-peers test-install lint format example bench clean
+.PHONY: help generate compile check test sanitize test-peers test-install lint format example bench clean
 .NOTPARALLEL:
 
 help: ## List the targets
@@ -32,6 +32,14 @@ check: $(DEV) ## Fail if generated/ is out of date
 
 test: compile ## Run the tests that need no peer (ARGS goes to pytest)
 	$(PYTEST) --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)
+
+# Covered: the drivers, the fast path, the built-in kernels and the tests' own packs, at -O1 and so
+# not as vectorised. Not covered: Python, NumPy and BLAS themselves; leaks; signed overflow, which
+# -fwrapv defines; and overruns that stay within one allocation, such as a variable's padding or a
+# walk's workspace. TSan runs only the tests of threads, and none that forks.
+sanitize: $(DEV) ## Run the tests of native code under ASan, UBSan and TSan (Linux and gcc)
+	tools/sanitize.sh address $(ARGS)
+	tools/sanitize.sh thread $(ARGS)
 
 test-peers: $(PEERS) compile ## Install the peers, and compare results with theirs
 	$(PYTEST) tests/peers $(ARGS)

@@ -33,7 +33,8 @@ tree=$PWD/build/sanitize/$kind
 mkdir -p "$tree"
 find "$tree" -mindepth 1 -maxdepth 1 ! -name build -exec rm -rf {} +
 tar -c --exclude='*.so' --exclude=__pycache__ \
-  generated generator opdefs opwright runtime templates tests pyproject.toml | tar -x -C "$tree"
+  docs generated generator opdefs opwright runtime templates tests pyproject.toml |
+  tar -x -C "$tree"
 cd "$tree"
 export PYTHONPATH="$tree"
 

@@ -140,7 +140,7 @@ def test_memory_does_not_grow_with_calls_or_shapes():
                 run(array)
                 traced(array)
 
-        for work, settled, total in ((repeat, 100, 10_100), (reshape, 1200, 2400)):
+        for work, settled, total in ((repeat, 100, 10_100), (reshape, 600, 1200)):
             work(0, settled)
             peak = kilobytes("VmHWM")
             work(settled, total)

@@ -28,6 +28,8 @@ def _product(a: Array, b: Array, transpose_a: bool, transpose_b: bool) -> Array:
     if a.size == 0 or b.size == 0:  # NumPy would still visit each of any number of empty matrices
         batch = (n if m == 1 else m for m, n in _batch_sizes(a.shape, b.shape))
         return np.zeros((*reversed([*batch]), a.shape[-2], b.shape[-1]), dtype)
+    # Spelt out, a broadcast matrix that no memory holds fails at once instead of running for days.
+    a, b = (np.ascontiguousarray(x) if 0 in x.strides[-2:] else x for x in (a, b))
     if dtype.itemsize == 2 and dtype.kind not in "iu":
         a, b = a.astype(FLOAT32), b.astype(FLOAT32)
     product: Array = np.matmul(a, b, order="C")

@@ -12,7 +12,7 @@ COMPILE := $(BIN)/python -m opwright.generator.build
 BYTECODE := $(BIN)/python -m compileall -q generator runtime generated opwright
 PYTEST := $(BIN)/python -m pytest
 
-.PHONY: help generate compile check test sanitize test-peers test-install lint format example bench clean
+.PHONY: help generate compile check test fuzz sanitize test-peers test-install lint format example bench clean
 .NOTPARALLEL:
 
 help: ## List the targets
@@ -40,6 +40,12 @@ test: compile ## Run the tests that need no peer (ARGS goes to pytest)
 sanitize: $(DEV) ## Run the tests of native code under ASan, UBSan and TSan (Linux and gcc)
 	tools/sanitize.sh address $(ARGS)
 	tools/sanitize.sh thread $(ARGS)
+
+EXAMPLES ?= 1000
+SEED ?= 1
+fuzz: compile ## Run the property tests for longer, on other draws (takes EXAMPLES and SEED)
+	OPWRIGHT_EXAMPLES=$(EXAMPLES) $(PYTEST) --numprocesses auto --hypothesis-seed=$(SEED) \
+		tests/properties tests/tracing/test_random_programs.py $(ARGS)
 
 test-peers: $(PEERS) compile ## Install the peers, and compare results with theirs
 	$(PYTEST) tests/peers $(ARGS)

@@ -11,12 +11,13 @@ COMPILE := $(BIN)/python -m opwright.generator.build
 # As an install would, so that start-up is quick even where Python may not write bytecode.
 BYTECODE := $(BIN)/python -m compileall -q generator runtime generated opwright
 PYTEST := $(BIN)/python -m pytest
+IN_PARALLEL := --numprocesses auto --maxprocesses 4 --dist loadfile
 
-.PHONY: help generate compile check test fuzz sanitize test-peers test-install lint format example bench clean
+.PHONY: help generate compile check test fuzz sanitize test-peers test-install test-oldest test-arm64 compatibility lint format example bench clean
 .NOTPARALLEL:
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-13s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' Makefile
 
 generate: $(DEV) docs/spec.schema.json ## Render opdefs/ into generated/, and compile it
 	$(GENERATE)
@@ -31,7 +32,7 @@ check: $(DEV) ## Fail if generated/ is out of date
 	$(GENERATE) --check
 
 test: compile ## Run the tests that need no peer (ARGS goes to pytest)
-	$(PYTEST) --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)
+	$(PYTEST) $(IN_PARALLEL) $(ARGS)
 
 # Covered: the drivers, the fast path, the built-in kernels and the tests' own packs, at -O1 and so
 # not as vectorised. Not covered: Python, NumPy and BLAS themselves; leaks; signed overflow, which
@@ -48,10 +49,24 @@ fuzz: compile ## Run the property tests for longer, on other draws (takes EXAMPL
 		tests/properties tests/tracing/test_random_programs.py $(ARGS)
 
 test-peers: $(PEERS) compile ## Install the peers, and compare results with theirs
-	$(PYTEST) tests/peers $(ARGS)
+	$(PYTEST) $(IN_PARALLEL) tests/peers $(ARGS)
 
 test-install: $(DEV) ## Install from a wheel and from a git URL, and run an op
 	$(PYTEST) tests/project/test_install.py $(ARGS)
+
+test-oldest: compile ## Run the tests with the oldest NumPy and cffi allowed (Python 3.11 or 3.12)
+	$(PIP_INSTALL) --upgrade --target build/oldest -r requirements-oldest.txt
+	PYTHONPATH=$(CURDIR)/build/oldest $(PYTEST) $(IN_PARALLEL) $(ARGS)
+
+test-arm64: $(DEV) ## Cross-compile for arm64, and test the kernels under qemu-user
+	tools/test_arm64.sh
+
+compatibility: $(PEERS) compile ## Fail if the public API or an op has changed (see .ci/baseline)
+	$(BIN)/python tools/api_snapshot.py | diff -u .ci/public_api.txt - || { echo "If that \
+	breaks no caller: $(BIN)/python tools/api_snapshot.py > .ci/public_api.txt"; exit 1; }
+	rm -rf build/baseline && mkdir -p build/baseline
+	git archive "$$(git log -1 --format=%H -- .ci/baseline)" opdefs | tar -x -C build/baseline
+	$(BIN)/python -m opwright diff build/baseline/opdefs opdefs
 
 lint: $(DEV) ## Run black, ruff and mypy, and compile all C with warnings as errors
 	$(BIN)/black --check --quiet --diff .

@@ -12,8 +12,7 @@ if TYPE_CHECKING:
     from .generator.errors import OpwrightError
     from .ops import Ops
     from .packs.loading import load
-    from .runtime import optimizers
-    from .runtime import collections, training
+    from .runtime import collections, optimizers, training
     from .runtime.autodiff import Aggregation, Gating, IndexedSlices, gradients
     from .runtime.collections import Keys, get_or_create_counter, set_random_seed, total_loss
     from .runtime.core import (

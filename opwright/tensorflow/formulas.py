@@ -33,7 +33,7 @@ def formulas_of(pack: Pack) -> dict[str, Formula]:
     folder = (
         SPECS if pack.is_builtin else Path(import_module(pack.package).__path__[0], SPECS_IN_PACK)
     )
-    found = {}
+    found: dict[str, Formula] = {}
     for family in analyse(read_specs(folder), builtin_ops) if folder.is_dir() else ():
         if family.program:
             found |= {op.name: Formula(family.program, dict(op.renames)) for op in family.ops}

@@ -34,7 +34,8 @@ class _Inexpressible(Exception):
 def import_op_list(path: Path) -> Imported:
     """Ops whose names start with `_` are TensorFlow's internals, and are passed over."""
     files: dict[str, bytes] = {}
-    left_out, owners = {}, {}
+    left_out: dict[str, str] = {}
+    owners: dict[str, Any] = {}
     for op in sorted(_read(path).op, key=lambda op: op.name):
         if op.name.startswith("_"):
             continue

@@ -72,8 +72,8 @@ def _pool() -> Any:
         message = file.message_type.add(name=name)
         if "|" in fields:
             message.oneof_decl.add(name="value")
-        for number, field_name, spelled in map(str.split, fields.split(",")):
-            field = message.field.add(name=field_name, number=int(number))
+        for tag, field_name, spelled in map(str.split, fields.split(",")):
+            field = message.field.add(name=field_name, number=int(tag))
             field.label = kinds.LABEL_REPEATED if spelled[0] == "*" else kinds.LABEL_OPTIONAL
             if spelled[0] == "|":
                 field.oneof_index = 0

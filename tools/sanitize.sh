@@ -12,7 +12,7 @@ case $kind in
     tests="tests/hosts tests/native tests/plans tests/library tests/specs/test_library_specs.py
       tests/specs/test_kernel_language.py tests/train/test_update_checks.py
       tests/train/test_update_loops.py tests/tracing"
-    selection="not real_allocator"
+    selection="not real_allocator and not test_vectorised" # nothing is vectorised at -O1
     ;;
   thread)
     sanitizers=thread runtime=libtsan.so

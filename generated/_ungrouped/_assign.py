@@ -40,7 +40,7 @@ _DEFINITION = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "assign@88c789da",
+        "assign@11658b93",
         type_attrs=("T",),
         scalars=(),
         operands=("ref", "value"),

@@ -38,7 +38,7 @@ _DEFINITION = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "assign_add@d8492d47", type_attrs=("T",), scalars=(), operands=("resource", "value"), cost=1
+        "assign_add@7ece8156", type_attrs=("T",), scalars=(), operands=("resource", "value"), cost=1
     ),
     math="5b017c652c412286",
 )

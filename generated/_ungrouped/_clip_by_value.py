@@ -43,7 +43,7 @@ _GRADIENT_OF_T = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "clip_by_value_grad_t@19725838",
+        "clip_by_value_grad_t@4e3984d2",
         type_attrs=("T",),
         scalars=(),
         operands=("t", "clip_value_min", "clip_value_max", "grad_output", "grad_t"),
@@ -95,7 +95,7 @@ _GRADIENT_OF_CLIP_VALUE_MIN = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "clip_by_value_grad_clip_value_min@05b75728",
+        "clip_by_value_grad_clip_value_min@2c4740d3",
         type_attrs=("T",),
         scalars=(),
         operands=("t", "clip_value_min", "clip_value_max", "grad_output", "grad_clip_value_min"),
@@ -151,7 +151,7 @@ _GRADIENT_OF_CLIP_VALUE_MAX = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "clip_by_value_grad_clip_value_max@518ddd83",
+        "clip_by_value_grad_clip_value_max@f9d2494f",
         type_attrs=("T",),
         scalars=(),
         operands=("t", "clip_value_min", "clip_value_max", "grad_output", "grad_clip_value_max"),
@@ -206,7 +206,7 @@ _DEFINITION = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "clip_by_value@68bffe23",
+        "clip_by_value@34a67529",
         type_attrs=("T",),
         scalars=(),
         operands=("t", "clip_value_min", "clip_value_max", "output"),

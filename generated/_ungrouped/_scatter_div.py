@@ -28,7 +28,7 @@ _DEFINITION = core.OpDef(
         core.AttrDef("Tindices", "type", "inferred", choices=("int32", "int64")),
     ),
     body=core.Kernel(
-        "scatter_div@2c94a0db",
+        "scatter_div@f9b1cc20",
         type_attrs=("T",),
         scalars=(),
         operands=("ref", "updates"),

@@ -44,7 +44,7 @@ _DEFINITION = core.OpDef(
         core.AttrDef("Tindices", "type", "inferred", choices=("int32", "int64")),
     ),
     body=core.Kernel(
-        "assign_mul@be8f0e08",
+        "assign_mul@dd4eb48e",
         type_attrs=("T",),
         scalars=(),
         operands=("ref", "updates"),

@@ -39,7 +39,7 @@ _DEFINITION = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "stop_gradient@76b4b21b",
+        "stop_gradient@13152a4e",
         type_attrs=("T",),
         scalars=(),
         operands=("input", "output"),

@@ -5,7 +5,7 @@ OW_INLINE void abs_f32_loop_row(
     const float *restrict x,
     float *restrict y,
     const int64_t n) {
-  OW_INDEPENDENT
+  OW_INDEPENDENT OW_UNROLLED
   for (int64_t i = 0; i < n; i++) {
     const float x_0 = x[i];
     /* y = abs(x) */
@@ -210,17 +210,17 @@ static void abs_grad_x_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_abs)[] = {
-    {"abs@5dcebf76/float32", .loop = abs_f32_loop},
-    {"abs@5dcebf76/float64", .loop = abs_f64_loop},
-    {"abs@5dcebf76/int32", .loop = abs_i32_loop},
-    {"abs@5dcebf76/int64", .loop = abs_i64_loop},
-    {"abs@5dcebf76/int8", .loop = abs_i8_loop},
-    {"abs@5dcebf76/int16", .loop = abs_i16_loop},
-    {"abs@5dcebf76/uint8", .loop = abs_u8_loop},
-    {"abs@5dcebf76/uint16", .loop = abs_u16_loop},
-    {"abs@5dcebf76/uint32", .loop = abs_u32_loop},
-    {"abs@5dcebf76/uint64", .loop = abs_u64_loop},
-    {"abs_grad_x@107aa265/float32", .loop = abs_grad_x_f32_loop},
-    {"abs_grad_x@107aa265/float64", .loop = abs_grad_x_f64_loop},
+    {"abs@a0241de7/float32", .loop = abs_f32_loop},
+    {"abs@a0241de7/float64", .loop = abs_f64_loop},
+    {"abs@a0241de7/int32", .loop = abs_i32_loop},
+    {"abs@a0241de7/int64", .loop = abs_i64_loop},
+    {"abs@a0241de7/int8", .loop = abs_i8_loop},
+    {"abs@a0241de7/int16", .loop = abs_i16_loop},
+    {"abs@a0241de7/uint8", .loop = abs_u8_loop},
+    {"abs@a0241de7/uint16", .loop = abs_u16_loop},
+    {"abs@a0241de7/uint32", .loop = abs_u32_loop},
+    {"abs@a0241de7/uint64", .loop = abs_u64_loop},
+    {"abs_grad_x@4a2e050b/float32", .loop = abs_grad_x_f32_loop},
+    {"abs_grad_x@4a2e050b/float64", .loop = abs_grad_x_f64_loop},
     {.name = NULL},
 };

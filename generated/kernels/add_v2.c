@@ -6,7 +6,7 @@ OW_INLINE void add_v2_f32_loop_row(
     const float *restrict y,
     float *restrict z,
     const int64_t n) {
-  OW_INDEPENDENT
+  OW_INDEPENDENT OW_UNROLLED
   for (int64_t i = 0; i < n; i++) {
     const float x_0 = x[i];
     const float y_0 = y[i];
@@ -192,15 +192,15 @@ static void add_v2_u64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_add_v2)[] = {
-    {"add_v2@da75aa91/float32", .loop = add_v2_f32_loop},
-    {"add_v2@da75aa91/float64", .loop = add_v2_f64_loop},
-    {"add_v2@da75aa91/int32", .loop = add_v2_i32_loop},
-    {"add_v2@da75aa91/int64", .loop = add_v2_i64_loop},
-    {"add_v2@da75aa91/int8", .loop = add_v2_i8_loop},
-    {"add_v2@da75aa91/int16", .loop = add_v2_i16_loop},
-    {"add_v2@da75aa91/uint8", .loop = add_v2_u8_loop},
-    {"add_v2@da75aa91/uint16", .loop = add_v2_u16_loop},
-    {"add_v2@da75aa91/uint32", .loop = add_v2_u32_loop},
-    {"add_v2@da75aa91/uint64", .loop = add_v2_u64_loop},
+    {"add_v2@778eddb0/float32", .loop = add_v2_f32_loop},
+    {"add_v2@778eddb0/float64", .loop = add_v2_f64_loop},
+    {"add_v2@778eddb0/int32", .loop = add_v2_i32_loop},
+    {"add_v2@778eddb0/int64", .loop = add_v2_i64_loop},
+    {"add_v2@778eddb0/int8", .loop = add_v2_i8_loop},
+    {"add_v2@778eddb0/int16", .loop = add_v2_i16_loop},
+    {"add_v2@778eddb0/uint8", .loop = add_v2_u8_loop},
+    {"add_v2@778eddb0/uint16", .loop = add_v2_u16_loop},
+    {"add_v2@778eddb0/uint32", .loop = add_v2_u32_loop},
+    {"add_v2@778eddb0/uint64", .loop = add_v2_u64_loop},
     {.name = NULL},
 };

@@ -64,7 +64,7 @@ static void apply_moving_average_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_apply_moving_average)[] = {
-    {"apply_moving_average@21c4cde7/float32", .prologue = apply_moving_average_f32_prologue, .loop = apply_moving_average_f32_loop},
-    {"apply_moving_average@21c4cde7/float64", .prologue = apply_moving_average_f64_prologue, .loop = apply_moving_average_f64_loop},
+    {"apply_moving_average@e2f6cf1e/float32", .prologue = apply_moving_average_f32_prologue, .loop = apply_moving_average_f32_loop},
+    {"apply_moving_average@e2f6cf1e/float64", .prologue = apply_moving_average_f64_prologue, .loop = apply_moving_average_f64_loop},
     {.name = NULL},
 };

@@ -6,7 +6,7 @@ OW_INLINE void bias_add_f32_loop_row(
     const float *restrict bias,
     float *restrict output,
     const int64_t n) {
-  OW_INDEPENDENT
+  OW_INDEPENDENT OW_UNROLLED
   for (int64_t i = 0; i < n; i++) {
     const float value_0 = value[i];
     const float bias_0 = bias[i];
@@ -192,15 +192,15 @@ static void bias_add_u64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_bias_add)[] = {
-    {"bias_add@c101ac54/float32", .loop = bias_add_f32_loop},
-    {"bias_add@c101ac54/float64", .loop = bias_add_f64_loop},
-    {"bias_add@c101ac54/int32", .loop = bias_add_i32_loop},
-    {"bias_add@c101ac54/int64", .loop = bias_add_i64_loop},
-    {"bias_add@c101ac54/int8", .loop = bias_add_i8_loop},
-    {"bias_add@c101ac54/int16", .loop = bias_add_i16_loop},
-    {"bias_add@c101ac54/uint8", .loop = bias_add_u8_loop},
-    {"bias_add@c101ac54/uint16", .loop = bias_add_u16_loop},
-    {"bias_add@c101ac54/uint32", .loop = bias_add_u32_loop},
-    {"bias_add@c101ac54/uint64", .loop = bias_add_u64_loop},
+    {"bias_add@80326660/float32", .loop = bias_add_f32_loop},
+    {"bias_add@80326660/float64", .loop = bias_add_f64_loop},
+    {"bias_add@80326660/int32", .loop = bias_add_i32_loop},
+    {"bias_add@80326660/int64", .loop = bias_add_i64_loop},
+    {"bias_add@80326660/int8", .loop = bias_add_i8_loop},
+    {"bias_add@80326660/int16", .loop = bias_add_i16_loop},
+    {"bias_add@80326660/uint8", .loop = bias_add_u8_loop},
+    {"bias_add@80326660/uint16", .loop = bias_add_u16_loop},
+    {"bias_add@80326660/uint32", .loop = bias_add_u32_loop},
+    {"bias_add@80326660/uint64", .loop = bias_add_u64_loop},
     {.name = NULL},
 };

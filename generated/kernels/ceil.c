@@ -5,7 +5,7 @@ OW_INLINE void ceil_f32_loop_row(
     const float *restrict x,
     float *restrict y,
     const int64_t n) {
-  OW_INDEPENDENT
+  OW_INDEPENDENT OW_UNROLLED
   for (int64_t i = 0; i < n; i++) {
     const float x_0 = x[i];
     /* y = ceil(x) */
@@ -38,7 +38,7 @@ static void ceil_f64_loop(const ow_block *block) {
 OW_INLINE void ceil_grad_x_f32_loop_row(
     float *restrict grad_x,
     const int64_t n) {
-  OW_INDEPENDENT
+  OW_INDEPENDENT OW_UNROLLED
   for (int64_t i = 0; i < n; i++) {
     grad_x[i] = 0.0f;
   }
@@ -62,9 +62,9 @@ static void ceil_grad_x_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_ceil)[] = {
-    {"ceil@020bea9d/float32", .loop = ceil_f32_loop},
-    {"ceil@020bea9d/float64", .loop = ceil_f64_loop},
-    {"ceil_grad_x@4bfc8893/float32", .loop = ceil_grad_x_f32_loop},
-    {"ceil_grad_x@4bfc8893/float64", .loop = ceil_grad_x_f64_loop},
+    {"ceil@f1f5e33a/float32", .loop = ceil_f32_loop},
+    {"ceil@f1f5e33a/float64", .loop = ceil_f64_loop},
+    {"ceil_grad_x@6330c35c/float32", .loop = ceil_grad_x_f32_loop},
+    {"ceil_grad_x@6330c35c/float64", .loop = ceil_grad_x_f64_loop},
     {.name = NULL},
 };

@@ -120,11 +120,11 @@ static void div_no_nan_grad_y_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_div_no_nan)[] = {
-    {"div_no_nan@d011be0d/float32", .loop = div_no_nan_f32_loop},
-    {"div_no_nan@d011be0d/float64", .loop = div_no_nan_f64_loop},
-    {"div_no_nan_grad_x@b928b79d/float32", .loop = div_no_nan_grad_x_f32_loop},
-    {"div_no_nan_grad_x@b928b79d/float64", .loop = div_no_nan_grad_x_f64_loop},
-    {"div_no_nan_grad_y@5c59c0e8/float32", .loop = div_no_nan_grad_y_f32_loop},
-    {"div_no_nan_grad_y@5c59c0e8/float64", .loop = div_no_nan_grad_y_f64_loop},
+    {"div_no_nan@489031a6/float32", .loop = div_no_nan_f32_loop},
+    {"div_no_nan@489031a6/float64", .loop = div_no_nan_f64_loop},
+    {"div_no_nan_grad_x@25e3ec1d/float32", .loop = div_no_nan_grad_x_f32_loop},
+    {"div_no_nan_grad_x@25e3ec1d/float64", .loop = div_no_nan_grad_x_f64_loop},
+    {"div_no_nan_grad_y@45eef77d/float32", .loop = div_no_nan_grad_y_f32_loop},
+    {"div_no_nan_grad_y@45eef77d/float64", .loop = div_no_nan_grad_y_f64_loop},
     {.name = NULL},
 };

@@ -77,9 +77,9 @@ static void elu_grad_features_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_elu)[] = {
-    {"elu@11e9a47c/float32", .loop = elu_f32_loop},
-    {"elu@11e9a47c/float64", .loop = elu_f64_loop},
-    {"elu_grad_features@e030a5d4/float32", .loop = elu_grad_features_f32_loop},
-    {"elu_grad_features@e030a5d4/float64", .loop = elu_grad_features_f64_loop},
+    {"elu@d33498e7/float32", .loop = elu_f32_loop},
+    {"elu@d33498e7/float64", .loop = elu_f64_loop},
+    {"elu_grad_features@f5fd4c91/float32", .loop = elu_grad_features_f32_loop},
+    {"elu_grad_features@f5fd4c91/float64", .loop = elu_grad_features_f64_loop},
     {.name = NULL},
 };

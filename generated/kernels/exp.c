@@ -41,7 +41,7 @@ OW_INLINE void exp_grad_x_f32_loop_row(
     const float *restrict grad_y,
     float *restrict grad_x,
     const int64_t n) {
-  OW_INDEPENDENT
+  OW_INDEPENDENT OW_UNROLLED
   for (int64_t i = 0; i < n; i++) {
     const float grad_y_0 = grad_y[i];
     const float y_0 = y[i];
@@ -75,9 +75,9 @@ static void exp_grad_x_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_exp)[] = {
-    {"exp@99f1a43a/float32", .loop = exp_f32_loop},
-    {"exp@99f1a43a/float64", .loop = exp_f64_loop},
-    {"exp_grad_x@459e3612/float32", .loop = exp_grad_x_f32_loop},
-    {"exp_grad_x@459e3612/float64", .loop = exp_grad_x_f64_loop},
+    {"exp@eb722667/float32", .loop = exp_f32_loop},
+    {"exp@eb722667/float64", .loop = exp_f64_loop},
+    {"exp_grad_x@4b108849/float32", .loop = exp_grad_x_f32_loop},
+    {"exp_grad_x@4b108849/float64", .loop = exp_grad_x_f64_loop},
     {.name = NULL},
 };

@@ -176,9 +176,9 @@ static void gelu_grad_features_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_gelu)[] = {
-    {"gelu@c0b1228d/float32", .prologue = gelu_f32_prologue, .loop = gelu_f32_loop},
-    {"gelu@c0b1228d/float64", .prologue = gelu_f64_prologue, .loop = gelu_f64_loop},
-    {"gelu_grad_features@86451972/float32", .prologue = gelu_grad_features_f32_prologue, .loop = gelu_grad_features_f32_loop},
-    {"gelu_grad_features@86451972/float64", .prologue = gelu_grad_features_f64_prologue, .loop = gelu_grad_features_f64_loop},
+    {"gelu@a0398a59/float32", .prologue = gelu_f32_prologue, .loop = gelu_f32_loop},
+    {"gelu@a0398a59/float64", .prologue = gelu_f64_prologue, .loop = gelu_f64_loop},
+    {"gelu_grad_features@825e254f/float32", .prologue = gelu_grad_features_f32_prologue, .loop = gelu_grad_features_f32_loop},
+    {"gelu_grad_features@825e254f/float64", .prologue = gelu_grad_features_f64_prologue, .loop = gelu_grad_features_f64_loop},
     {.name = NULL},
 };

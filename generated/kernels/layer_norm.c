@@ -479,12 +479,12 @@ static int layer_norm_requires(ow_frame *frame OW_UNUSED) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_layer_norm)[] = {
-    {"layer_norm@ed88b1d0/float32", .prologue = layer_norm_f32_prologue, .loop = layer_norm_f32_loop},
-    {"layer_norm@ed88b1d0/float64", .prologue = layer_norm_f64_prologue, .loop = layer_norm_f64_loop},
-    {"layer_norm_grad_x@219f56d9/float32", .prologue = layer_norm_grad_x_f32_prologue, .loop = layer_norm_grad_x_f32_loop},
-    {"layer_norm_grad_x@219f56d9/float64", .prologue = layer_norm_grad_x_f64_prologue, .loop = layer_norm_grad_x_f64_loop},
-    {"layer_norm_grad_gain@a86dac67/float32", .prologue = layer_norm_grad_gain_f32_prologue, .loop = layer_norm_grad_gain_f32_loop},
-    {"layer_norm_grad_gain@a86dac67/float64", .prologue = layer_norm_grad_gain_f64_prologue, .loop = layer_norm_grad_gain_f64_loop},
+    {"layer_norm@6e2f2322/float32", .prologue = layer_norm_f32_prologue, .loop = layer_norm_f32_loop},
+    {"layer_norm@6e2f2322/float64", .prologue = layer_norm_f64_prologue, .loop = layer_norm_f64_loop},
+    {"layer_norm_grad_x@bce08201/float32", .prologue = layer_norm_grad_x_f32_prologue, .loop = layer_norm_grad_x_f32_loop},
+    {"layer_norm_grad_x@bce08201/float64", .prologue = layer_norm_grad_x_f64_prologue, .loop = layer_norm_grad_x_f64_loop},
+    {"layer_norm_grad_gain@adf264f5/float32", .prologue = layer_norm_grad_gain_f32_prologue, .loop = layer_norm_grad_gain_f32_loop},
+    {"layer_norm_grad_gain@adf264f5/float64", .prologue = layer_norm_grad_gain_f64_prologue, .loop = layer_norm_grad_gain_f64_loop},
     {"layer_norm_requires@814b2866", .body = layer_norm_requires},
     {.name = NULL},
 };

@@ -18,7 +18,7 @@ OW_INLINE void limit_norm_f32_loop_row(
     const float *restrict x,
     float *restrict y,
     const int64_t n) {
-  OW_INDEPENDENT
+  OW_INDEPENDENT OW_UNROLLED
   for (int64_t i = 0; i < n; i++) {
     const float x_0 = x[i];
     /* y = x * cast(1 if norm <= max_norm else max_norm / norm, T) */
@@ -80,7 +80,7 @@ OW_INLINE void limit_norm_grad_x_f32_loop_row(
     const float *restrict grad_y,
     float *restrict grad_x,
     const int64_t n) {
-  OW_INDEPENDENT
+  OW_INDEPENDENT OW_UNROLLED
   for (int64_t i = 0; i < n; i++) {
     const float grad_y_0 = grad_y[i];
     /* the gradient of x */
@@ -296,14 +296,14 @@ static int limit_norm_requires(ow_frame *frame OW_UNUSED) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_limit_norm)[] = {
-    {"limit_norm@41c096ff/float32", .prologue = limit_norm_f32_prologue, .loop = limit_norm_f32_loop},
-    {"limit_norm@41c096ff/float64", .prologue = limit_norm_f64_prologue, .loop = limit_norm_f64_loop},
-    {"limit_norm_grad_x@c4604f07/float32", .prologue = limit_norm_grad_x_f32_prologue, .loop = limit_norm_grad_x_f32_loop},
-    {"limit_norm_grad_x@c4604f07/float64", .prologue = limit_norm_grad_x_f64_prologue, .loop = limit_norm_grad_x_f64_loop},
-    {"limit_norm_grad_norm@0178d11c/float32", .prologue = limit_norm_grad_norm_f32_prologue, .loop = limit_norm_grad_norm_f32_loop},
-    {"limit_norm_grad_norm@0178d11c/float64", .prologue = limit_norm_grad_norm_f64_prologue, .loop = limit_norm_grad_norm_f64_loop},
-    {"limit_norm_grad_max_norm@76f86b2d/float32", .prologue = limit_norm_grad_max_norm_f32_prologue, .loop = limit_norm_grad_max_norm_f32_loop},
-    {"limit_norm_grad_max_norm@76f86b2d/float64", .prologue = limit_norm_grad_max_norm_f64_prologue, .loop = limit_norm_grad_max_norm_f64_loop},
+    {"limit_norm@721db0fc/float32", .prologue = limit_norm_f32_prologue, .loop = limit_norm_f32_loop},
+    {"limit_norm@721db0fc/float64", .prologue = limit_norm_f64_prologue, .loop = limit_norm_f64_loop},
+    {"limit_norm_grad_x@3a471f76/float32", .prologue = limit_norm_grad_x_f32_prologue, .loop = limit_norm_grad_x_f32_loop},
+    {"limit_norm_grad_x@3a471f76/float64", .prologue = limit_norm_grad_x_f64_prologue, .loop = limit_norm_grad_x_f64_loop},
+    {"limit_norm_grad_norm@e8b3f95a/float32", .prologue = limit_norm_grad_norm_f32_prologue, .loop = limit_norm_grad_norm_f32_loop},
+    {"limit_norm_grad_norm@e8b3f95a/float64", .prologue = limit_norm_grad_norm_f64_prologue, .loop = limit_norm_grad_norm_f64_loop},
+    {"limit_norm_grad_max_norm@fb0006e5/float32", .prologue = limit_norm_grad_max_norm_f32_prologue, .loop = limit_norm_grad_max_norm_f32_loop},
+    {"limit_norm_grad_max_norm@fb0006e5/float64", .prologue = limit_norm_grad_max_norm_f64_prologue, .loop = limit_norm_grad_max_norm_f64_loop},
     {"limit_norm_requires@7f3eec21", .body = limit_norm_requires},
     {.name = NULL},
 };

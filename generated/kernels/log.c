@@ -75,9 +75,9 @@ static void log_grad_x_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_log)[] = {
-    {"log@46d70a98/float32", .loop = log_f32_loop},
-    {"log@46d70a98/float64", .loop = log_f64_loop},
-    {"log_grad_x@0619c526/float32", .loop = log_grad_x_f32_loop},
-    {"log_grad_x@0619c526/float64", .loop = log_grad_x_f64_loop},
+    {"log@793e7011/float32", .loop = log_f32_loop},
+    {"log@793e7011/float64", .loop = log_f64_loop},
+    {"log_grad_x@33e8c17e/float32", .loop = log_grad_x_f32_loop},
+    {"log_grad_x@33e8c17e/float64", .loop = log_grad_x_f64_loop},
     {.name = NULL},
 };

@@ -136,9 +136,9 @@ static void log_softmax_grad_logits_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_log_softmax)[] = {
-    {"log_softmax@d2389687/float32", .loop = log_softmax_f32_loop},
-    {"log_softmax@d2389687/float64", .loop = log_softmax_f64_loop},
-    {"log_softmax_grad_logits@c0ba887e/float32", .loop = log_softmax_grad_logits_f32_loop},
-    {"log_softmax_grad_logits@c0ba887e/float64", .loop = log_softmax_grad_logits_f64_loop},
+    {"log_softmax@6a82bb5c/float32", .loop = log_softmax_f32_loop},
+    {"log_softmax@6a82bb5c/float64", .loop = log_softmax_f64_loop},
+    {"log_softmax_grad_logits@7722df03/float32", .loop = log_softmax_grad_logits_f32_loop},
+    {"log_softmax_grad_logits@7722df03/float64", .loop = log_softmax_grad_logits_f64_loop},
     {.name = NULL},
 };

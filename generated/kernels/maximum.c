@@ -6,7 +6,7 @@ OW_INLINE void maximum_f32_loop_row(
     const float *restrict y,
     float *restrict z,
     const int64_t n) {
-  OW_INDEPENDENT
+  OW_INDEPENDENT OW_UNROLLED
   for (int64_t i = 0; i < n; i++) {
     const float x_0 = x[i];
     const float y_0 = y[i];
@@ -276,19 +276,19 @@ static void maximum_grad_y_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_maximum)[] = {
-    {"maximum@2c22226e/float32", .loop = maximum_f32_loop},
-    {"maximum@2c22226e/float64", .loop = maximum_f64_loop},
-    {"maximum@2c22226e/int32", .loop = maximum_i32_loop},
-    {"maximum@2c22226e/int64", .loop = maximum_i64_loop},
-    {"maximum@2c22226e/int8", .loop = maximum_i8_loop},
-    {"maximum@2c22226e/int16", .loop = maximum_i16_loop},
-    {"maximum@2c22226e/uint8", .loop = maximum_u8_loop},
-    {"maximum@2c22226e/uint16", .loop = maximum_u16_loop},
-    {"maximum@2c22226e/uint32", .loop = maximum_u32_loop},
-    {"maximum@2c22226e/uint64", .loop = maximum_u64_loop},
-    {"maximum_grad_x@11f3fe53/float32", .loop = maximum_grad_x_f32_loop},
-    {"maximum_grad_x@11f3fe53/float64", .loop = maximum_grad_x_f64_loop},
-    {"maximum_grad_y@fb327862/float32", .loop = maximum_grad_y_f32_loop},
-    {"maximum_grad_y@fb327862/float64", .loop = maximum_grad_y_f64_loop},
+    {"maximum@d5a643f6/float32", .loop = maximum_f32_loop},
+    {"maximum@d5a643f6/float64", .loop = maximum_f64_loop},
+    {"maximum@d5a643f6/int32", .loop = maximum_i32_loop},
+    {"maximum@d5a643f6/int64", .loop = maximum_i64_loop},
+    {"maximum@d5a643f6/int8", .loop = maximum_i8_loop},
+    {"maximum@d5a643f6/int16", .loop = maximum_i16_loop},
+    {"maximum@d5a643f6/uint8", .loop = maximum_u8_loop},
+    {"maximum@d5a643f6/uint16", .loop = maximum_u16_loop},
+    {"maximum@d5a643f6/uint32", .loop = maximum_u32_loop},
+    {"maximum@d5a643f6/uint64", .loop = maximum_u64_loop},
+    {"maximum_grad_x@fa68ba6c/float32", .loop = maximum_grad_x_f32_loop},
+    {"maximum_grad_x@fa68ba6c/float64", .loop = maximum_grad_x_f64_loop},
+    {"maximum_grad_y@8306c52a/float32", .loop = maximum_grad_y_f32_loop},
+    {"maximum_grad_y@8306c52a/float64", .loop = maximum_grad_y_f64_loop},
     {.name = NULL},
 };

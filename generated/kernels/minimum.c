@@ -6,7 +6,7 @@ OW_INLINE void minimum_f32_loop_row(
     const float *restrict y,
     float *restrict z,
     const int64_t n) {
-  OW_INDEPENDENT
+  OW_INDEPENDENT OW_UNROLLED
   for (int64_t i = 0; i < n; i++) {
     const float x_0 = x[i];
     const float y_0 = y[i];
@@ -276,19 +276,19 @@ static void minimum_grad_y_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_minimum)[] = {
-    {"minimum@6f68b9cc/float32", .loop = minimum_f32_loop},
-    {"minimum@6f68b9cc/float64", .loop = minimum_f64_loop},
-    {"minimum@6f68b9cc/int32", .loop = minimum_i32_loop},
-    {"minimum@6f68b9cc/int64", .loop = minimum_i64_loop},
-    {"minimum@6f68b9cc/int8", .loop = minimum_i8_loop},
-    {"minimum@6f68b9cc/int16", .loop = minimum_i16_loop},
-    {"minimum@6f68b9cc/uint8", .loop = minimum_u8_loop},
-    {"minimum@6f68b9cc/uint16", .loop = minimum_u16_loop},
-    {"minimum@6f68b9cc/uint32", .loop = minimum_u32_loop},
-    {"minimum@6f68b9cc/uint64", .loop = minimum_u64_loop},
-    {"minimum_grad_x@a2991284/float32", .loop = minimum_grad_x_f32_loop},
-    {"minimum_grad_x@a2991284/float64", .loop = minimum_grad_x_f64_loop},
-    {"minimum_grad_y@f17a7fd0/float32", .loop = minimum_grad_y_f32_loop},
-    {"minimum_grad_y@f17a7fd0/float64", .loop = minimum_grad_y_f64_loop},
+    {"minimum@57dfa25c/float32", .loop = minimum_f32_loop},
+    {"minimum@57dfa25c/float64", .loop = minimum_f64_loop},
+    {"minimum@57dfa25c/int32", .loop = minimum_i32_loop},
+    {"minimum@57dfa25c/int64", .loop = minimum_i64_loop},
+    {"minimum@57dfa25c/int8", .loop = minimum_i8_loop},
+    {"minimum@57dfa25c/int16", .loop = minimum_i16_loop},
+    {"minimum@57dfa25c/uint8", .loop = minimum_u8_loop},
+    {"minimum@57dfa25c/uint16", .loop = minimum_u16_loop},
+    {"minimum@57dfa25c/uint32", .loop = minimum_u32_loop},
+    {"minimum@57dfa25c/uint64", .loop = minimum_u64_loop},
+    {"minimum_grad_x@8827da7c/float32", .loop = minimum_grad_x_f32_loop},
+    {"minimum_grad_x@8827da7c/float64", .loop = minimum_grad_x_f64_loop},
+    {"minimum_grad_y@b5ca3364/float32", .loop = minimum_grad_y_f32_loop},
+    {"minimum_grad_y@b5ca3364/float64", .loop = minimum_grad_y_f64_loop},
     {.name = NULL},
 };

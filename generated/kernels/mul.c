@@ -6,7 +6,7 @@ OW_INLINE void mul_f32_loop_row(
     const float *restrict y,
     float *restrict z,
     const int64_t n) {
-  OW_INDEPENDENT
+  OW_INDEPENDENT OW_UNROLLED
   for (int64_t i = 0; i < n; i++) {
     const float x_0 = x[i];
     const float y_0 = y[i];
@@ -196,7 +196,7 @@ OW_INLINE void mul_grad_x_f32_loop_row(
     const float *restrict grad_z,
     float *restrict grad_x,
     const int64_t n) {
-  OW_INDEPENDENT
+  OW_INDEPENDENT OW_UNROLLED
   for (int64_t i = 0; i < n; i++) {
     const float y_0 = y[i];
     const float grad_z_0 = grad_z[i];
@@ -234,7 +234,7 @@ OW_INLINE void mul_grad_y_f32_loop_row(
     const float *restrict grad_z,
     float *restrict grad_y,
     const int64_t n) {
-  OW_INDEPENDENT
+  OW_INDEPENDENT OW_UNROLLED
   for (int64_t i = 0; i < n; i++) {
     const float x_0 = x[i];
     const float grad_z_0 = grad_z[i];
@@ -268,19 +268,19 @@ static void mul_grad_y_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_mul)[] = {
-    {"mul@c164d3d5/float32", .loop = mul_f32_loop},
-    {"mul@c164d3d5/float64", .loop = mul_f64_loop},
-    {"mul@c164d3d5/int32", .loop = mul_i32_loop},
-    {"mul@c164d3d5/int64", .loop = mul_i64_loop},
-    {"mul@c164d3d5/int8", .loop = mul_i8_loop},
-    {"mul@c164d3d5/int16", .loop = mul_i16_loop},
-    {"mul@c164d3d5/uint8", .loop = mul_u8_loop},
-    {"mul@c164d3d5/uint16", .loop = mul_u16_loop},
-    {"mul@c164d3d5/uint32", .loop = mul_u32_loop},
-    {"mul@c164d3d5/uint64", .loop = mul_u64_loop},
-    {"mul_grad_x@b8f1605c/float32", .loop = mul_grad_x_f32_loop},
-    {"mul_grad_x@b8f1605c/float64", .loop = mul_grad_x_f64_loop},
-    {"mul_grad_y@e31bc6ea/float32", .loop = mul_grad_y_f32_loop},
-    {"mul_grad_y@e31bc6ea/float64", .loop = mul_grad_y_f64_loop},
+    {"mul@80a23d6c/float32", .loop = mul_f32_loop},
+    {"mul@80a23d6c/float64", .loop = mul_f64_loop},
+    {"mul@80a23d6c/int32", .loop = mul_i32_loop},
+    {"mul@80a23d6c/int64", .loop = mul_i64_loop},
+    {"mul@80a23d6c/int8", .loop = mul_i8_loop},
+    {"mul@80a23d6c/int16", .loop = mul_i16_loop},
+    {"mul@80a23d6c/uint8", .loop = mul_u8_loop},
+    {"mul@80a23d6c/uint16", .loop = mul_u16_loop},
+    {"mul@80a23d6c/uint32", .loop = mul_u32_loop},
+    {"mul@80a23d6c/uint64", .loop = mul_u64_loop},
+    {"mul_grad_x@73149432/float32", .loop = mul_grad_x_f32_loop},
+    {"mul_grad_x@73149432/float64", .loop = mul_grad_x_f64_loop},
+    {"mul_grad_y@b703cf7f/float32", .loop = mul_grad_y_f32_loop},
+    {"mul_grad_y@b703cf7f/float64", .loop = mul_grad_y_f64_loop},
     {.name = NULL},
 };

@@ -5,7 +5,7 @@ OW_INLINE void neg_f32_loop_row(
     const float *restrict x,
     float *restrict y,
     const int64_t n) {
-  OW_INDEPENDENT
+  OW_INDEPENDENT OW_UNROLLED
   for (int64_t i = 0; i < n; i++) {
     const float x_0 = x[i];
     /* y = -x */
@@ -175,7 +175,7 @@ OW_INLINE void neg_grad_x_f32_loop_row(
     const float *restrict grad_y,
     float *restrict grad_x,
     const int64_t n) {
-  OW_INDEPENDENT
+  OW_INDEPENDENT OW_UNROLLED
   for (int64_t i = 0; i < n; i++) {
     const float grad_y_0 = grad_y[i];
     /* the gradient of x */
@@ -206,17 +206,17 @@ static void neg_grad_x_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_neg)[] = {
-    {"neg@a9298dd0/float32", .loop = neg_f32_loop},
-    {"neg@a9298dd0/float64", .loop = neg_f64_loop},
-    {"neg@a9298dd0/int32", .loop = neg_i32_loop},
-    {"neg@a9298dd0/int64", .loop = neg_i64_loop},
-    {"neg@a9298dd0/int8", .loop = neg_i8_loop},
-    {"neg@a9298dd0/int16", .loop = neg_i16_loop},
-    {"neg@a9298dd0/uint8", .loop = neg_u8_loop},
-    {"neg@a9298dd0/uint16", .loop = neg_u16_loop},
-    {"neg@a9298dd0/uint32", .loop = neg_u32_loop},
-    {"neg@a9298dd0/uint64", .loop = neg_u64_loop},
-    {"neg_grad_x@7128c541/float32", .loop = neg_grad_x_f32_loop},
-    {"neg_grad_x@7128c541/float64", .loop = neg_grad_x_f64_loop},
+    {"neg@b7265edc/float32", .loop = neg_f32_loop},
+    {"neg@b7265edc/float64", .loop = neg_f64_loop},
+    {"neg@b7265edc/int32", .loop = neg_i32_loop},
+    {"neg@b7265edc/int64", .loop = neg_i64_loop},
+    {"neg@b7265edc/int8", .loop = neg_i8_loop},
+    {"neg@b7265edc/int16", .loop = neg_i16_loop},
+    {"neg@b7265edc/uint8", .loop = neg_u8_loop},
+    {"neg@b7265edc/uint16", .loop = neg_u16_loop},
+    {"neg@b7265edc/uint32", .loop = neg_u32_loop},
+    {"neg@b7265edc/uint64", .loop = neg_u64_loop},
+    {"neg_grad_x@70a7cf0c/float32", .loop = neg_grad_x_f32_loop},
+    {"neg_grad_x@70a7cf0c/float64", .loop = neg_grad_x_f64_loop},
     {.name = NULL},
 };

@@ -120,11 +120,11 @@ static void real_div_grad_y_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_real_div)[] = {
-    {"real_div@f06a7d6b/float32", .loop = real_div_f32_loop},
-    {"real_div@f06a7d6b/float64", .loop = real_div_f64_loop},
-    {"real_div_grad_x@6eca7896/float32", .loop = real_div_grad_x_f32_loop},
-    {"real_div_grad_x@6eca7896/float64", .loop = real_div_grad_x_f64_loop},
-    {"real_div_grad_y@8def70fd/float32", .loop = real_div_grad_y_f32_loop},
-    {"real_div_grad_y@8def70fd/float64", .loop = real_div_grad_y_f64_loop},
+    {"real_div@c60e084c/float32", .loop = real_div_f32_loop},
+    {"real_div@c60e084c/float64", .loop = real_div_f64_loop},
+    {"real_div_grad_x@c37bc5d1/float32", .loop = real_div_grad_x_f32_loop},
+    {"real_div_grad_x@c37bc5d1/float64", .loop = real_div_grad_x_f64_loop},
+    {"real_div_grad_y@be143bcc/float32", .loop = real_div_grad_y_f32_loop},
+    {"real_div_grad_y@be143bcc/float64", .loop = real_div_grad_y_f64_loop},
     {.name = NULL},
 };

@@ -78,9 +78,9 @@ static void reciprocal_grad_x_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_reciprocal)[] = {
-    {"reciprocal@75b4fd89/float32", .loop = reciprocal_f32_loop},
-    {"reciprocal@75b4fd89/float64", .loop = reciprocal_f64_loop},
-    {"reciprocal_grad_x@5998dd88/float32", .loop = reciprocal_grad_x_f32_loop},
-    {"reciprocal_grad_x@5998dd88/float64", .loop = reciprocal_grad_x_f64_loop},
+    {"reciprocal@fc611a52/float32", .loop = reciprocal_f32_loop},
+    {"reciprocal@fc611a52/float64", .loop = reciprocal_f64_loop},
+    {"reciprocal_grad_x@f8768a00/float32", .loop = reciprocal_grad_x_f32_loop},
+    {"reciprocal_grad_x@f8768a00/float64", .loop = reciprocal_grad_x_f64_loop},
     {.name = NULL},
 };

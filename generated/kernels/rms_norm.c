@@ -381,12 +381,12 @@ static int rms_norm_requires(ow_frame *frame OW_UNUSED) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_rms_norm)[] = {
-    {"rms_norm@05cbbc2b/float32", .prologue = rms_norm_f32_prologue, .loop = rms_norm_f32_loop},
-    {"rms_norm@05cbbc2b/float64", .prologue = rms_norm_f64_prologue, .loop = rms_norm_f64_loop},
-    {"rms_norm_grad_x@3282387e/float32", .prologue = rms_norm_grad_x_f32_prologue, .loop = rms_norm_grad_x_f32_loop},
-    {"rms_norm_grad_x@3282387e/float64", .prologue = rms_norm_grad_x_f64_prologue, .loop = rms_norm_grad_x_f64_loop},
-    {"rms_norm_grad_gain@e20889f4/float32", .prologue = rms_norm_grad_gain_f32_prologue, .loop = rms_norm_grad_gain_f32_loop},
-    {"rms_norm_grad_gain@e20889f4/float64", .prologue = rms_norm_grad_gain_f64_prologue, .loop = rms_norm_grad_gain_f64_loop},
+    {"rms_norm@42882da9/float32", .prologue = rms_norm_f32_prologue, .loop = rms_norm_f32_loop},
+    {"rms_norm@42882da9/float64", .prologue = rms_norm_f64_prologue, .loop = rms_norm_f64_loop},
+    {"rms_norm_grad_x@3beb2a4c/float32", .prologue = rms_norm_grad_x_f32_prologue, .loop = rms_norm_grad_x_f32_loop},
+    {"rms_norm_grad_x@3beb2a4c/float64", .prologue = rms_norm_grad_x_f64_prologue, .loop = rms_norm_grad_x_f64_loop},
+    {"rms_norm_grad_gain@dc0ce7b9/float32", .prologue = rms_norm_grad_gain_f32_prologue, .loop = rms_norm_grad_gain_f32_loop},
+    {"rms_norm_grad_gain@dc0ce7b9/float64", .prologue = rms_norm_grad_gain_f64_prologue, .loop = rms_norm_grad_gain_f64_loop},
     {"rms_norm_requires@814b2866", .body = rms_norm_requires},
     {.name = NULL},
 };

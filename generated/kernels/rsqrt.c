@@ -74,9 +74,9 @@ static void rsqrt_grad_x_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_rsqrt)[] = {
-    {"rsqrt@efd8fa3f/float32", .loop = rsqrt_f32_loop},
-    {"rsqrt@efd8fa3f/float64", .loop = rsqrt_f64_loop},
-    {"rsqrt_grad_x@126eb31f/float32", .loop = rsqrt_grad_x_f32_loop},
-    {"rsqrt_grad_x@126eb31f/float64", .loop = rsqrt_grad_x_f64_loop},
+    {"rsqrt@228574e5/float32", .loop = rsqrt_f32_loop},
+    {"rsqrt@228574e5/float64", .loop = rsqrt_f64_loop},
+    {"rsqrt_grad_x@70b6cf52/float32", .loop = rsqrt_grad_x_f32_loop},
+    {"rsqrt_grad_x@70b6cf52/float64", .loop = rsqrt_grad_x_f64_loop},
     {.name = NULL},
 };

@@ -75,9 +75,9 @@ static void sigmoid_grad_x_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_sigmoid)[] = {
-    {"sigmoid@e8fdb081/float32", .loop = sigmoid_f32_loop},
-    {"sigmoid@e8fdb081/float64", .loop = sigmoid_f64_loop},
-    {"sigmoid_grad_x@27f8ad4e/float32", .loop = sigmoid_grad_x_f32_loop},
-    {"sigmoid_grad_x@27f8ad4e/float64", .loop = sigmoid_grad_x_f64_loop},
+    {"sigmoid@bf310c40/float32", .loop = sigmoid_f32_loop},
+    {"sigmoid@bf310c40/float64", .loop = sigmoid_f64_loop},
+    {"sigmoid_grad_x@5bd9bc40/float32", .loop = sigmoid_grad_x_f32_loop},
+    {"sigmoid_grad_x@5bd9bc40/float64", .loop = sigmoid_grad_x_f64_loop},
     {.name = NULL},
 };

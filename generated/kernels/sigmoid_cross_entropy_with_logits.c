@@ -51,7 +51,7 @@ OW_INLINE void sigmoid_cross_entropy_with_logits_grad_labels_f32_loop_row(
     const float *restrict grad_loss,
     float *restrict grad_labels,
     const int64_t n) {
-  OW_INDEPENDENT
+  OW_INDEPENDENT OW_UNROLLED
   for (int64_t i = 0; i < n; i++) {
     const float logits_0 = logits[i];
     const float grad_loss_0 = grad_loss[i];
@@ -127,11 +127,11 @@ static void sigmoid_cross_entropy_with_logits_grad_logits_f64_loop(const ow_bloc
 }
 
 const ow_entry OW_PER_ISA(ow_unit_sigmoid_cross_entropy_with_logits)[] = {
-    {"sigmoid_cross_entropy_with_logits@2c791053/float32", .loop = sigmoid_cross_entropy_with_logits_f32_loop},
-    {"sigmoid_cross_entropy_with_logits@2c791053/float64", .loop = sigmoid_cross_entropy_with_logits_f64_loop},
-    {"sigmoid_cross_entropy_with_logits_grad_labels@38c7d51d/float32", .loop = sigmoid_cross_entropy_with_logits_grad_labels_f32_loop},
-    {"sigmoid_cross_entropy_with_logits_grad_labels@38c7d51d/float64", .loop = sigmoid_cross_entropy_with_logits_grad_labels_f64_loop},
-    {"sigmoid_cross_entropy_with_logits_grad_logits@4f17a9bf/float32", .loop = sigmoid_cross_entropy_with_logits_grad_logits_f32_loop},
-    {"sigmoid_cross_entropy_with_logits_grad_logits@4f17a9bf/float64", .loop = sigmoid_cross_entropy_with_logits_grad_logits_f64_loop},
+    {"sigmoid_cross_entropy_with_logits@b9007699/float32", .loop = sigmoid_cross_entropy_with_logits_f32_loop},
+    {"sigmoid_cross_entropy_with_logits@b9007699/float64", .loop = sigmoid_cross_entropy_with_logits_f64_loop},
+    {"sigmoid_cross_entropy_with_logits_grad_labels@fb4158da/float32", .loop = sigmoid_cross_entropy_with_logits_grad_labels_f32_loop},
+    {"sigmoid_cross_entropy_with_logits_grad_labels@fb4158da/float64", .loop = sigmoid_cross_entropy_with_logits_grad_labels_f64_loop},
+    {"sigmoid_cross_entropy_with_logits_grad_logits@972cb8a0/float32", .loop = sigmoid_cross_entropy_with_logits_grad_logits_f32_loop},
+    {"sigmoid_cross_entropy_with_logits_grad_logits@972cb8a0/float64", .loop = sigmoid_cross_entropy_with_logits_grad_logits_f64_loop},
     {.name = NULL},
 };

@@ -83,9 +83,9 @@ static void silu_grad_features_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_silu)[] = {
-    {"silu@2539e7d1/float32", .loop = silu_f32_loop},
-    {"silu@2539e7d1/float64", .loop = silu_f64_loop},
-    {"silu_grad_features@1952acee/float32", .loop = silu_grad_features_f32_loop},
-    {"silu_grad_features@1952acee/float64", .loop = silu_grad_features_f64_loop},
+    {"silu@284e0eab/float32", .loop = silu_f32_loop},
+    {"silu@284e0eab/float64", .loop = silu_f64_loop},
+    {"silu_grad_features@37138edc/float32", .loop = silu_grad_features_f32_loop},
+    {"silu_grad_features@37138edc/float64", .loop = silu_grad_features_f64_loop},
     {.name = NULL},
 };

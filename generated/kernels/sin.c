@@ -149,9 +149,9 @@ static void sin_grad_x_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_sin)[] = {
-    {"sin@cd07c4ee/float32", .loop = sin_f32_loop},
-    {"sin@cd07c4ee/float64", .loop = sin_f64_loop},
-    {"sin_grad_x@d5111f69/float32", .loop = sin_grad_x_f32_loop},
-    {"sin_grad_x@d5111f69/float64", .loop = sin_grad_x_f64_loop},
+    {"sin@172708d3/float32", .loop = sin_f32_loop},
+    {"sin@172708d3/float64", .loop = sin_f64_loop},
+    {"sin_grad_x@add0021d/float32", .loop = sin_grad_x_f32_loop},
+    {"sin_grad_x@add0021d/float64", .loop = sin_grad_x_f64_loop},
     {.name = NULL},
 };

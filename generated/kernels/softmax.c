@@ -152,9 +152,9 @@ static void softmax_grad_logits_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_softmax)[] = {
-    {"softmax@d0dfdb08/float32", .loop = softmax_f32_loop},
-    {"softmax@d0dfdb08/float64", .loop = softmax_f64_loop},
-    {"softmax_grad_logits@47c5ad81/float32", .loop = softmax_grad_logits_f32_loop},
-    {"softmax_grad_logits@47c5ad81/float64", .loop = softmax_grad_logits_f64_loop},
+    {"softmax@67a52ef9/float32", .loop = softmax_f32_loop},
+    {"softmax@67a52ef9/float64", .loop = softmax_f64_loop},
+    {"softmax_grad_logits@c5378124/float32", .loop = softmax_grad_logits_f32_loop},
+    {"softmax_grad_logits@c5378124/float64", .loop = softmax_grad_logits_f64_loop},
     {.name = NULL},
 };

@@ -336,11 +336,11 @@ static void softmax_cross_entropy_with_logits_grad_labels_f64_loop(const ow_bloc
 }
 
 const ow_entry OW_PER_ISA(ow_unit_softmax_cross_entropy_with_logits)[] = {
-    {"softmax_cross_entropy_with_logits@73026b60/float32", .loop = softmax_cross_entropy_with_logits_f32_loop},
-    {"softmax_cross_entropy_with_logits@73026b60/float64", .loop = softmax_cross_entropy_with_logits_f64_loop},
-    {"softmax_cross_entropy_with_logits_grad_features@2b0abdd4/float32", .loop = softmax_cross_entropy_with_logits_grad_features_f32_loop},
-    {"softmax_cross_entropy_with_logits_grad_features@2b0abdd4/float64", .loop = softmax_cross_entropy_with_logits_grad_features_f64_loop},
-    {"softmax_cross_entropy_with_logits_grad_labels@662b1b35/float32", .loop = softmax_cross_entropy_with_logits_grad_labels_f32_loop},
-    {"softmax_cross_entropy_with_logits_grad_labels@662b1b35/float64", .loop = softmax_cross_entropy_with_logits_grad_labels_f64_loop},
+    {"softmax_cross_entropy_with_logits@20e5748c/float32", .loop = softmax_cross_entropy_with_logits_f32_loop},
+    {"softmax_cross_entropy_with_logits@20e5748c/float64", .loop = softmax_cross_entropy_with_logits_f64_loop},
+    {"softmax_cross_entropy_with_logits_grad_features@1c5dbd73/float32", .loop = softmax_cross_entropy_with_logits_grad_features_f32_loop},
+    {"softmax_cross_entropy_with_logits_grad_features@1c5dbd73/float64", .loop = softmax_cross_entropy_with_logits_grad_features_f64_loop},
+    {"softmax_cross_entropy_with_logits_grad_labels@dd491517/float32", .loop = softmax_cross_entropy_with_logits_grad_labels_f32_loop},
+    {"softmax_cross_entropy_with_logits_grad_labels@dd491517/float64", .loop = softmax_cross_entropy_with_logits_grad_labels_f64_loop},
     {.name = NULL},
 };

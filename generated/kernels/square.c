@@ -5,7 +5,7 @@ OW_INLINE void square_f32_loop_row(
     const float *restrict x,
     float *restrict y,
     const int64_t n) {
-  OW_INDEPENDENT
+  OW_INDEPENDENT OW_UNROLLED
   for (int64_t i = 0; i < n; i++) {
     const float x_0 = x[i];
     /* y = x * x */
@@ -176,7 +176,7 @@ OW_INLINE void square_grad_x_f32_loop_row(
     const float *restrict grad_y,
     float *restrict grad_x,
     const int64_t n) {
-  OW_INDEPENDENT
+  OW_INDEPENDENT OW_UNROLLED
   for (int64_t i = 0; i < n; i++) {
     const float x_0 = x[i];
     const float grad_y_0 = grad_y[i];
@@ -212,17 +212,17 @@ static void square_grad_x_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_square)[] = {
-    {"square@ef631ab2/float32", .loop = square_f32_loop},
-    {"square@ef631ab2/float64", .loop = square_f64_loop},
-    {"square@ef631ab2/int32", .loop = square_i32_loop},
-    {"square@ef631ab2/int64", .loop = square_i64_loop},
-    {"square@ef631ab2/int8", .loop = square_i8_loop},
-    {"square@ef631ab2/int16", .loop = square_i16_loop},
-    {"square@ef631ab2/uint8", .loop = square_u8_loop},
-    {"square@ef631ab2/uint16", .loop = square_u16_loop},
-    {"square@ef631ab2/uint32", .loop = square_u32_loop},
-    {"square@ef631ab2/uint64", .loop = square_u64_loop},
-    {"square_grad_x@ff23a652/float32", .loop = square_grad_x_f32_loop},
-    {"square_grad_x@ff23a652/float64", .loop = square_grad_x_f64_loop},
+    {"square@bbad7302/float32", .loop = square_f32_loop},
+    {"square@bbad7302/float64", .loop = square_f64_loop},
+    {"square@bbad7302/int32", .loop = square_i32_loop},
+    {"square@bbad7302/int64", .loop = square_i64_loop},
+    {"square@bbad7302/int8", .loop = square_i8_loop},
+    {"square@bbad7302/int16", .loop = square_i16_loop},
+    {"square@bbad7302/uint8", .loop = square_u8_loop},
+    {"square@bbad7302/uint16", .loop = square_u16_loop},
+    {"square@bbad7302/uint32", .loop = square_u32_loop},
+    {"square@bbad7302/uint64", .loop = square_u64_loop},
+    {"square_grad_x@41d2539e/float32", .loop = square_grad_x_f32_loop},
+    {"square_grad_x@41d2539e/float64", .loop = square_grad_x_f64_loop},
     {.name = NULL},
 };

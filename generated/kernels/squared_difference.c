@@ -6,7 +6,7 @@ OW_INLINE void squared_difference_f32_loop_row(
     const float *restrict y,
     float *restrict z,
     const int64_t n) {
-  OW_INDEPENDENT
+  OW_INDEPENDENT OW_UNROLLED
   for (int64_t i = 0; i < n; i++) {
     const float x_0 = x[i];
     const float y_0 = y[i];
@@ -290,19 +290,19 @@ static void squared_difference_grad_y_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_squared_difference)[] = {
-    {"squared_difference@58e1fd70/float32", .loop = squared_difference_f32_loop},
-    {"squared_difference@58e1fd70/float64", .loop = squared_difference_f64_loop},
-    {"squared_difference@58e1fd70/int32", .loop = squared_difference_i32_loop},
-    {"squared_difference@58e1fd70/int64", .loop = squared_difference_i64_loop},
-    {"squared_difference@58e1fd70/int8", .loop = squared_difference_i8_loop},
-    {"squared_difference@58e1fd70/int16", .loop = squared_difference_i16_loop},
-    {"squared_difference@58e1fd70/uint8", .loop = squared_difference_u8_loop},
-    {"squared_difference@58e1fd70/uint16", .loop = squared_difference_u16_loop},
-    {"squared_difference@58e1fd70/uint32", .loop = squared_difference_u32_loop},
-    {"squared_difference@58e1fd70/uint64", .loop = squared_difference_u64_loop},
-    {"squared_difference_grad_x@44365632/float32", .loop = squared_difference_grad_x_f32_loop},
-    {"squared_difference_grad_x@44365632/float64", .loop = squared_difference_grad_x_f64_loop},
-    {"squared_difference_grad_y@95b15512/float32", .loop = squared_difference_grad_y_f32_loop},
-    {"squared_difference_grad_y@95b15512/float64", .loop = squared_difference_grad_y_f64_loop},
+    {"squared_difference@6a0829b7/float32", .loop = squared_difference_f32_loop},
+    {"squared_difference@6a0829b7/float64", .loop = squared_difference_f64_loop},
+    {"squared_difference@6a0829b7/int32", .loop = squared_difference_i32_loop},
+    {"squared_difference@6a0829b7/int64", .loop = squared_difference_i64_loop},
+    {"squared_difference@6a0829b7/int8", .loop = squared_difference_i8_loop},
+    {"squared_difference@6a0829b7/int16", .loop = squared_difference_i16_loop},
+    {"squared_difference@6a0829b7/uint8", .loop = squared_difference_u8_loop},
+    {"squared_difference@6a0829b7/uint16", .loop = squared_difference_u16_loop},
+    {"squared_difference@6a0829b7/uint32", .loop = squared_difference_u32_loop},
+    {"squared_difference@6a0829b7/uint64", .loop = squared_difference_u64_loop},
+    {"squared_difference_grad_x@8a888f41/float32", .loop = squared_difference_grad_x_f32_loop},
+    {"squared_difference_grad_x@8a888f41/float64", .loop = squared_difference_grad_x_f64_loop},
+    {"squared_difference_grad_y@ba432949/float32", .loop = squared_difference_grad_y_f32_loop},
+    {"squared_difference_grad_y@ba432949/float64", .loop = squared_difference_grad_y_f64_loop},
     {.name = NULL},
 };

@@ -6,7 +6,7 @@ OW_INLINE void sub_f32_loop_row(
     const float *restrict y,
     float *restrict z,
     const int64_t n) {
-  OW_INDEPENDENT
+  OW_INDEPENDENT OW_UNROLLED
   for (int64_t i = 0; i < n; i++) {
     const float x_0 = x[i];
     const float y_0 = y[i];
@@ -195,7 +195,7 @@ OW_INLINE void sub_grad_y_f32_loop_row(
     const float *restrict grad_z,
     float *restrict grad_y,
     const int64_t n) {
-  OW_INDEPENDENT
+  OW_INDEPENDENT OW_UNROLLED
   for (int64_t i = 0; i < n; i++) {
     const float grad_z_0 = grad_z[i];
     /* the gradient of y */
@@ -226,17 +226,17 @@ static void sub_grad_y_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_sub)[] = {
-    {"sub@2375fb19/float32", .loop = sub_f32_loop},
-    {"sub@2375fb19/float64", .loop = sub_f64_loop},
-    {"sub@2375fb19/int32", .loop = sub_i32_loop},
-    {"sub@2375fb19/int64", .loop = sub_i64_loop},
-    {"sub@2375fb19/int8", .loop = sub_i8_loop},
-    {"sub@2375fb19/int16", .loop = sub_i16_loop},
-    {"sub@2375fb19/uint8", .loop = sub_u8_loop},
-    {"sub@2375fb19/uint16", .loop = sub_u16_loop},
-    {"sub@2375fb19/uint32", .loop = sub_u32_loop},
-    {"sub@2375fb19/uint64", .loop = sub_u64_loop},
-    {"sub_grad_y@dc9421dc/float32", .loop = sub_grad_y_f32_loop},
-    {"sub_grad_y@dc9421dc/float64", .loop = sub_grad_y_f64_loop},
+    {"sub@2a18d5ed/float32", .loop = sub_f32_loop},
+    {"sub@2a18d5ed/float64", .loop = sub_f64_loop},
+    {"sub@2a18d5ed/int32", .loop = sub_i32_loop},
+    {"sub@2a18d5ed/int64", .loop = sub_i64_loop},
+    {"sub@2a18d5ed/int8", .loop = sub_i8_loop},
+    {"sub@2a18d5ed/int16", .loop = sub_i16_loop},
+    {"sub@2a18d5ed/uint8", .loop = sub_u8_loop},
+    {"sub@2a18d5ed/uint16", .loop = sub_u16_loop},
+    {"sub@2a18d5ed/uint32", .loop = sub_u32_loop},
+    {"sub@2a18d5ed/uint64", .loop = sub_u64_loop},
+    {"sub_grad_y@8dcdbded/float32", .loop = sub_grad_y_f32_loop},
+    {"sub_grad_y@8dcdbded/float64", .loop = sub_grad_y_f64_loop},
     {.name = NULL},
 };

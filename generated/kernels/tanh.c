@@ -75,9 +75,9 @@ static void tanh_grad_x_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_tanh)[] = {
-    {"tanh@107dc3e5/float32", .loop = tanh_f32_loop},
-    {"tanh@107dc3e5/float64", .loop = tanh_f64_loop},
-    {"tanh_grad_x@684612d0/float32", .loop = tanh_grad_x_f32_loop},
-    {"tanh_grad_x@684612d0/float64", .loop = tanh_grad_x_f64_loop},
+    {"tanh@6b8ea8b3/float32", .loop = tanh_f32_loop},
+    {"tanh@6b8ea8b3/float64", .loop = tanh_f64_loop},
+    {"tanh_grad_x@d23dd6e5/float32", .loop = tanh_grad_x_f32_loop},
+    {"tanh_grad_x@d23dd6e5/float64", .loop = tanh_grad_x_f64_loop},
     {.name = NULL},
 };

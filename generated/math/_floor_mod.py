@@ -43,7 +43,7 @@ _GRADIENT_OF_Y = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "floor_mod_grad_y@6d7ef011",
+        "floor_mod_grad_y@619d25c0",
         type_attrs=("T",),
         scalars=(),
         operands=("x", "y", "grad_z", "grad_y"),
@@ -85,7 +85,7 @@ _DEFINITION = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "floor_mod@c653e752",
+        "floor_mod@6ef3e3ed",
         type_attrs=("T",),
         scalars=(),
         operands=("x", "y", "z"),

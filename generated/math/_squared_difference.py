@@ -38,7 +38,7 @@ _GRADIENT_OF_X = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "squared_difference_grad_x@44365632",
+        "squared_difference_grad_x@8a888f41",
         type_attrs=("T",),
         scalars=(),
         operands=("x", "y", "grad_z", "grad_x"),
@@ -80,7 +80,7 @@ _GRADIENT_OF_Y = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "squared_difference_grad_y@95b15512",
+        "squared_difference_grad_y@ba432949",
         type_attrs=("T",),
         scalars=(),
         operands=("x", "y", "grad_z", "grad_y"),
@@ -122,7 +122,7 @@ _DEFINITION = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "squared_difference@58e1fd70",
+        "squared_difference@6a0829b7",
         type_attrs=("T",),
         scalars=(),
         operands=("x", "y", "z"),

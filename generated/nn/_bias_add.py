@@ -47,7 +47,7 @@ _DEFINITION = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "bias_add@c101ac54",
+        "bias_add@80326660",
         type_attrs=("T",),
         scalars=(),
         operands=("value", "bias", "output"),

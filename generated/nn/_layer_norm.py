@@ -27,7 +27,7 @@ _GRADIENT_OF_X = core.OpDef(
         core.AttrDef("epsilon", "float", "required"),
     ),
     body=core.Kernel(
-        "layer_norm_grad_x@219f56d9",
+        "layer_norm_grad_x@bce08201",
         type_attrs=("T",),
         scalars=("epsilon", "n"),
         operands=("x", "gain", "grad_y", "grad_x"),
@@ -59,7 +59,7 @@ _GRADIENT_OF_GAIN = core.OpDef(
         core.AttrDef("epsilon", "float", "required"),
     ),
     body=core.Kernel(
-        "layer_norm_grad_gain@a86dac67",
+        "layer_norm_grad_gain@adf264f5",
         type_attrs=("T",),
         scalars=("epsilon", "n"),
         operands=("x", "grad_y", "grad_gain"),
@@ -96,7 +96,7 @@ _DEFINITION = core.OpDef(
         core.AttrDef("epsilon", "float", "option", default=1e-05),
     ),
     body=core.Kernel(
-        "layer_norm@ed88b1d0",
+        "layer_norm@6e2f2322",
         type_attrs=("T",),
         scalars=("epsilon", "n"),
         operands=("x", "gain", "bias", "y"),

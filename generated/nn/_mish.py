@@ -22,7 +22,7 @@ _GRADIENT_OF_FEATURES = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "mish_grad_features@55391bd1",
+        "mish_grad_features@3b33fdcd",
         type_attrs=("T",),
         scalars=(),
         operands=("features", "grad_activations", "grad_features"),
@@ -48,7 +48,7 @@ _DEFINITION = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "mish@b7d0e7ea",
+        "mish@938f5cb5",
         type_attrs=("T",),
         scalars=(),
         operands=("features", "activations"),

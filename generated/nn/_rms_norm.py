@@ -27,7 +27,7 @@ _GRADIENT_OF_X = core.OpDef(
         core.AttrDef("epsilon", "float", "required"),
     ),
     body=core.Kernel(
-        "rms_norm_grad_x@3282387e",
+        "rms_norm_grad_x@3beb2a4c",
         type_attrs=("T",),
         scalars=("epsilon", "n"),
         operands=("x", "gain", "grad_y", "grad_x"),
@@ -59,7 +59,7 @@ _GRADIENT_OF_GAIN = core.OpDef(
         core.AttrDef("epsilon", "float", "required"),
     ),
     body=core.Kernel(
-        "rms_norm_grad_gain@e20889f4",
+        "rms_norm_grad_gain@dc0ce7b9",
         type_attrs=("T",),
         scalars=("epsilon", "n"),
         operands=("x", "grad_y", "grad_gain"),
@@ -88,7 +88,7 @@ _DEFINITION = core.OpDef(
         core.AttrDef("epsilon", "float", "option", default=1e-06),
     ),
     body=core.Kernel(
-        "rms_norm@05cbbc2b",
+        "rms_norm@42882da9",
         type_attrs=("T",),
         scalars=("epsilon", "n"),
         operands=("x", "gain", "y"),

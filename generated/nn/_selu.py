@@ -22,7 +22,7 @@ _GRADIENT_OF_FEATURES = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "selu_grad_features@44c2686b",
+        "selu_grad_features@e5ce7dde",
         type_attrs=("T",),
         scalars=(),
         operands=("features", "grad_activations", "grad_features"),
@@ -48,7 +48,7 @@ _DEFINITION = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "selu@3f2ae036",
+        "selu@644d4754",
         type_attrs=("T",),
         scalars=(),
         operands=("features", "activations"),

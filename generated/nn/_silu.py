@@ -22,7 +22,7 @@ _GRADIENT_OF_FEATURES = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "silu_grad_features@1952acee",
+        "silu_grad_features@37138edc",
         type_attrs=("T",),
         scalars=(),
         operands=("features", "grad_activations", "grad_features"),
@@ -48,7 +48,7 @@ _DEFINITION = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "silu@2539e7d1",
+        "silu@284e0eab",
         type_attrs=("T",),
         scalars=(),
         operands=("features", "activations"),

@@ -25,7 +25,7 @@ _GRADIENT_OF_LOGITS = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "softmax_grad_logits@47c5ad81",
+        "softmax_grad_logits@c5378124",
         type_attrs=("T",),
         scalars=(),
         operands=("softmax", "grad_softmax", "grad_logits"),
@@ -53,7 +53,7 @@ _DEFINITION = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "softmax@d0dfdb08",
+        "softmax@67a52ef9",
         type_attrs=("T",),
         scalars=(),
         operands=("logits", "softmax"),

@@ -27,7 +27,7 @@ _GRADIENT_OF_FEATURES = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "softmax_cross_entropy_with_logits_grad_features@2b0abdd4",
+        "softmax_cross_entropy_with_logits_grad_features@1c5dbd73",
         type_attrs=("T",),
         scalars=(),
         operands=("labels", "backprop", "grad_loss", "grad_backprop", "grad_features"),
@@ -70,7 +70,7 @@ _GRADIENT_OF_LABELS = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "softmax_cross_entropy_with_logits_grad_labels@662b1b35",
+        "softmax_cross_entropy_with_logits_grad_labels@dd491517",
         type_attrs=("T",),
         scalars=(),
         operands=("features", "labels", "grad_loss", "grad_backprop", "grad_labels"),
@@ -110,7 +110,7 @@ _DEFINITION = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "softmax_cross_entropy_with_logits@73026b60",
+        "softmax_cross_entropy_with_logits@20e5748c",
         type_attrs=("T",),
         scalars=(),
         operands=("features", "labels", "loss", "backprop"),

@@ -35,7 +35,7 @@ _DEFINITION = core.OpDef(
         core.AttrDef("use_nesterov", "bool", "option", default=False),
     ),
     body=core.Kernel(
-        "apply_adam@e826ad05",
+        "apply_adam@b14fce9e",
         type_attrs=("T",),
         scalars=("beta1_power", "beta2_power", "lr", "beta1", "beta2", "epsilon", "use_nesterov"),
         operands=("var", "m", "v", "grad"),

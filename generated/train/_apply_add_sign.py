@@ -31,7 +31,7 @@ _DEFINITION = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "apply_add_sign@ea2f9a57",
+        "apply_add_sign@a31eb26e",
         type_attrs=("T",),
         scalars=("lr", "alpha", "sign_decay", "beta"),
         operands=("var", "m", "grad"),

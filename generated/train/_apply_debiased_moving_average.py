@@ -29,7 +29,7 @@ _DEFINITION = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "apply_debiased_moving_average@a0b4be4b",
+        "apply_debiased_moving_average@3b9f8d55",
         type_attrs=("T",),
         scalars=("decay", "step"),
         operands=("average", "biased", "value"),

@@ -31,7 +31,7 @@ _DEFINITION = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "apply_ftrl_warm_start@d7d274dc",
+        "apply_ftrl_warm_start@ca0e2701",
         type_attrs=("T",),
         scalars=("lr", "l1", "l2", "lr_power"),
         operands=("var", "accum", "linear"),

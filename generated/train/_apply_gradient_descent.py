@@ -27,7 +27,7 @@ _DEFINITION = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "apply_gradient_descent@78479e7f",
+        "apply_gradient_descent@66a2aaa3",
         type_attrs=("T",),
         scalars=("alpha",),
         operands=("var", "delta"),

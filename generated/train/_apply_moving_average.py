@@ -27,7 +27,7 @@ _DEFINITION = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "apply_moving_average@21c4cde7",
+        "apply_moving_average@e2f6cf1e",
         type_attrs=("T",),
         scalars=("decay",),
         operands=("average", "value"),

@@ -30,7 +30,7 @@ _DEFINITION = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "apply_proximal_adagrad@12ddfff8",
+        "apply_proximal_adagrad@f9fc3644",
         type_attrs=("T",),
         scalars=("lr", "l1", "l2"),
         operands=("var", "accum", "grad"),

@@ -27,7 +27,7 @@ _DEFINITION = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "apply_weight_decay@a44067e6",
+        "apply_weight_decay@febc6d49",
         type_attrs=("T",),
         scalars=("lr", "weight_decay"),
         operands=("var",),

@@ -24,7 +24,7 @@ _GRADIENT_OF_VALUE = core.OpDef(
         core.AttrDef("start_step", "int", "required"),
     ),
     body=core.Kernel(
-        "cosine_decay_grad_value@b61d8233",
+        "cosine_decay_grad_value@cc1d3c28",
         type_attrs=("T", "Tstep"),
         scalars=("cycle_steps", "alpha", "start_step"),
         operands=("step", "grad_scheduled", "grad_value"),
@@ -52,7 +52,7 @@ _DEFINITION = core.OpDef(
         core.AttrDef("start_step", "int", "option", default=0),
     ),
     body=core.Kernel(
-        "cosine_decay@a8d7bf30",
+        "cosine_decay@ebade6ab",
         type_attrs=("T", "Tstep"),
         scalars=("cycle_steps", "alpha", "start_step"),
         operands=("value", "step", "scheduled"),

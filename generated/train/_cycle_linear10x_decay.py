@@ -23,7 +23,7 @@ _GRADIENT_OF_VALUE = core.OpDef(
         core.AttrDef("start_step", "int", "required"),
     ),
     body=core.Kernel(
-        "cycle_linear10x_decay_grad_value@007fb00c",
+        "cycle_linear10x_decay_grad_value@f2b911f0",
         type_attrs=("T", "Tstep"),
         scalars=("cycle_steps", "start_step"),
         operands=("step", "grad_scheduled", "grad_value"),
@@ -50,7 +50,7 @@ _DEFINITION = core.OpDef(
         core.AttrDef("start_step", "int", "option", default=0),
     ),
     body=core.Kernel(
-        "cycle_linear10x_decay@4d701297",
+        "cycle_linear10x_decay@d5bf603f",
         type_attrs=("T", "Tstep"),
         scalars=("cycle_steps", "start_step"),
         operands=("value", "step", "scheduled"),

@@ -34,7 +34,7 @@ _DEFINITION = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "idle_apply_nadam@a959fbf5",
+        "idle_apply_nadam@523a2cb5",
         type_attrs=("T",),
         scalars=(
             "next_momentum",

@@ -24,7 +24,7 @@ _DEFINITION = core.OpDef(
         core.ArgDef("momentum_product", "float64"),
     ),
     body=core.Kernel(
-        "nadam_schedule@1d69f036",
+        "nadam_schedule@d80c12ce",
         type_attrs=(),
         scalars=(),
         operands=(

@@ -35,7 +35,7 @@ _DEFINITION = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "apply_nadam@478404a5",
+        "apply_nadam@4bf6392c",
         type_attrs=("T",),
         scalars=(
             "momentum",

@@ -30,7 +30,7 @@ _DEFINITION = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "apply_power_sign@b654eb9d",
+        "apply_power_sign@8a0a9dd3",
         type_attrs=("T",),
         scalars=("lr", "logbase", "sign_decay", "beta"),
         operands=("var", "m", "grad"),

@@ -37,7 +37,7 @@ _DEFINITION = core.OpDef(
         core.AttrDef("Tindices", "type", "inferred", choices=("int32", "int64")),
     ),
     body=core.Kernel(
-        "apply_nadam@478404a5",
+        "apply_nadam@4bf6392c",
         type_attrs=("T",),
         scalars=(
             "momentum",

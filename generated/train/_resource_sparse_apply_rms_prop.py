@@ -33,7 +33,7 @@ _DEFINITION = core.OpDef(
         core.AttrDef("Tindices", "type", "inferred", choices=("int32", "int64")),
     ),
     body=core.Kernel(
-        "apply_rms_prop@5eef720c",
+        "apply_rms_prop@ffe5fef4",
         type_attrs=("T",),
         scalars=("lr", "rho", "momentum", "epsilon"),
         operands=("var", "ms", "mom", "grad"),

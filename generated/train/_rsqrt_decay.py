@@ -25,7 +25,7 @@ _GRADIENT_OF_VALUE = core.OpDef(
         core.AttrDef("start_step", "int", "required"),
     ),
     body=core.Kernel(
-        "rsqrt_decay_grad_value@9b9471c8",
+        "rsqrt_decay_grad_value@876311e2",
         type_attrs=("T", "Tstep"),
         scalars=("decay_factor", "decay_threshold", "decay_steps", "start_step"),
         operands=("step", "grad_scheduled", "grad_value"),
@@ -54,7 +54,7 @@ _DEFINITION = core.OpDef(
         core.AttrDef("start_step", "int", "option", default=0),
     ),
     body=core.Kernel(
-        "rsqrt_decay@344e0188",
+        "rsqrt_decay@464a9fdb",
         type_attrs=("T", "Tstep"),
         scalars=("decay_factor", "decay_threshold", "decay_steps", "start_step"),
         operands=("value", "step", "scheduled"),

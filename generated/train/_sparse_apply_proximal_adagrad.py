@@ -32,7 +32,7 @@ _DEFINITION = core.OpDef(
         core.AttrDef("Tindices", "type", "inferred", choices=("int32", "int64")),
     ),
     body=core.Kernel(
-        "apply_proximal_adagrad@12ddfff8",
+        "apply_proximal_adagrad@f9fc3644",
         type_attrs=("T",),
         scalars=("lr", "l1", "l2"),
         operands=("var", "accum", "grad"),

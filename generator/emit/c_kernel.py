@@ -8,12 +8,15 @@ from itertools import product
 
 from ..abi import MAX_PARAMS
 from ..diagnostics import mistake
+from ..dtypes import FLOAT32
 from ..ir.instances import dtype_of
 from ..ir.nodes import READ, Level, Node, reachable
 from ..ir.primitives import PRIMITIVES
 from ..ir.program import Instance, Program
 from ..ir.schedule import Pass, Schedule, branches, call_values, per_element, schedule
 from .c_spelling import Block, Names, c_type, scalar_reader, stored_type, suffix
+
+_CHEAP = 2
 
 
 @dataclass(frozen=True)
@@ -59,6 +62,7 @@ class InstanceView:
     prologue: tuple[str, ...]
     functions: tuple[RowFunction, ...]
     scratch_rows: int
+    is_unrolled: bool
 
 
 def kernel_views(program: Program, stem: str, *, sparse: bool) -> tuple[InstanceView, ...]:
@@ -90,6 +94,10 @@ def _instance(program: Program, instance: Instance, stem: str, sparse: bool) -> 
         prologue.take_lines(),
         tuple(writer.function(prefix) for writer in writers),
         max(len(writer.schedule.scratch) for writer in writers),
+        # A fused group runs such loops from the first-level cache, where their counters show.
+        is_unrolled=program.cost <= _CHEAP
+        and set(types) == {FLOAT32}
+        and not (sparse or program.whole_rows),
     )
 
 

@@ -133,7 +133,10 @@ def test_a_scalar_may_be_wider_than_its_kernel(mine):
     planned_as_eager(build, normal(100, dtype="float16"))
 
 
-def test_a_signal_is_handled_between_steps(tf, session):
+def test_a_signal_is_handled_between_steps(tf, session, request):
+    # A shell starts a background job with SIGINT ignored.
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, previous))
     count, x = tf.variable(0), tf.placeholder("float32")
     y, updates = x, []
     for _ in range(3000):

@@ -17,8 +17,10 @@
 #ifdef __clang__
 #pragma clang diagnostic ignored "-Wpass-failed"
 #define OW_INDEPENDENT _Pragma("clang loop vectorize(enable)")
+#define OW_UNROLLED /* clang interleaves by itself */
 #else
 #define OW_INDEPENDENT _Pragma("GCC ivdep")
+#define OW_UNROLLED _Pragma("GCC unroll 4")
 #endif
 
 /* Inside OW_EACH_ROW and OW_EACH_ID: the current row of a state operand, and of any other. */

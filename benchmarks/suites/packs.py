@@ -1,0 +1,45 @@
+"""How long `ow.load` takes for one op, in a new process."""
+
+from __future__ import annotations
+
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+ROUNDS = 7
+SPEC = """
+op: Mish
+summary: Self-gated activation.
+attrs: {T: float}
+inputs: {x: T}
+outputs: {y: T}
+kernel: y = x * tanh(softplus(x))
+"""
+TIMED = """
+import sys, time, numpy, opwright as ow
+start = time.perf_counter()
+ow.load(sys.argv[1]).mish(numpy.ones(1))
+print(time.perf_counter() - start)
+"""
+TARGETS = {"Cold": 2000, "Cached": 50}  # milliseconds, in the order that they run
+
+
+def table() -> Iterator[str]:
+    samples: dict[str, list[float]] = {name: [] for name in TARGETS}
+    for _ in range(ROUNDS):
+        with tempfile.TemporaryDirectory() as folder:
+            spec = Path(folder, "mish.yaml")
+            spec.write_text(SPEC)
+            env = {**os.environ, "OPWRIGHT_CACHE_DIR": folder}
+            for times in samples.values():
+                printed = subprocess.check_output([sys.executable, "-c", TIMED, spec], env=env)
+                times.append(float(printed) * 1000)
+    yield "| Load | Time | Target | Result |\n|---|--:|--:|---|"
+    for name, target in TARGETS.items():
+        taken = statistics.median(samples[name])
+        verdict = "met" if taken <= target else "**missed**"
+        yield f"| {name} | {taken:,.0f} ms | {target:,} ms | {verdict} |"

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 import unicodedata
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -120,6 +119,8 @@ class Report:
 
 def unknown(what: str, name: str, known: Iterable[str]) -> str:
     """The message for a name that is not among `known`, with the likeliest correction."""
+    import difflib  # a cached load imports this module, and has no mistakes to report
+
     by_folded = {candidate.lower(): candidate for candidate in sorted(known)}
     close = difflib.get_close_matches(name.lower(), by_folded, n=1)
     if close:

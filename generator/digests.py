@@ -24,10 +24,14 @@ def generator_digest(templates: Path | None = None) -> str:
     if templates and not templates.is_dir():
         raise OpwrightError(f"{templates}: no such folder of templates")
     folders = [_PACKAGE / name for name in ("generator", "templates", "runtime/native/include")]
-    contents = []
+    # Every cached load waits for this, so it makes no Path and only one hash.
+    contents = hashlib.sha256()
     for root in filter(None, [*folders, templates]):
         for folder, subfolders, names in os.walk(root):
             subfolders[:] = sorted(set(subfolders) - {"__pycache__"})
-            files = (Path(folder, name) for name in sorted(names))
-            contents += [(file.name, checksum(file.read_bytes())) for file in files]
-    return digest(contents)
+            for name in sorted(names):
+                with open(os.path.join(folder, name), "rb", buffering=0) as file:
+                    contents.update(
+                        os.fsencode(f"{folder[len(str(root)) :]}/{name}\0") + file.read()
+                    )
+    return contents.hexdigest()

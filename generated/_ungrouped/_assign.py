@@ -40,7 +40,7 @@ _DEFINITION = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "assign@11658b93",
+        "assign@e83d16be",
         type_attrs=("T",),
         scalars=(),
         operands=("ref", "value"),

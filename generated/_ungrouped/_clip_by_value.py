@@ -43,7 +43,7 @@ _GRADIENT_OF_T = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "clip_by_value_grad_t@4e3984d2",
+        "clip_by_value_grad_t@c84e1327",
         type_attrs=("T",),
         scalars=(),
         operands=("t", "clip_value_min", "clip_value_max", "grad_output", "grad_t"),
@@ -95,7 +95,7 @@ _GRADIENT_OF_CLIP_VALUE_MIN = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "clip_by_value_grad_clip_value_min@2c4740d3",
+        "clip_by_value_grad_clip_value_min@e7f0588b",
         type_attrs=("T",),
         scalars=(),
         operands=("t", "clip_value_min", "clip_value_max", "grad_output", "grad_clip_value_min"),
@@ -151,7 +151,7 @@ _GRADIENT_OF_CLIP_VALUE_MAX = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "clip_by_value_grad_clip_value_max@f9d2494f",
+        "clip_by_value_grad_clip_value_max@d8f6294f",
         type_attrs=("T",),
         scalars=(),
         operands=("t", "clip_value_min", "clip_value_max", "grad_output", "grad_clip_value_max"),
@@ -206,7 +206,7 @@ _DEFINITION = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "clip_by_value@34a67529",
+        "clip_by_value@d6a21800",
         type_attrs=("T",),
         scalars=(),
         operands=("t", "clip_value_min", "clip_value_max", "output"),

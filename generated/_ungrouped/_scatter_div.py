@@ -28,7 +28,7 @@ _DEFINITION = core.OpDef(
         core.AttrDef("Tindices", "type", "inferred", choices=("int32", "int64")),
     ),
     body=core.Kernel(
-        "scatter_div@f9b1cc20",
+        "scatter_div@a1212cbb",
         type_attrs=("T",),
         scalars=(),
         operands=("ref", "updates"),

@@ -45,7 +45,7 @@ _DEFINITION = core.OpDef(
         core.AttrDef("Tindices", "type", "inferred", choices=("int32", "int64")),
     ),
     body=core.Kernel(
-        "assign@11658b93",
+        "assign@e83d16be",
         type_attrs=("T",),
         scalars=(),
         operands=("ref", "updates"),

@@ -39,7 +39,7 @@ _GRADIENT_OF_T = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "select_v2_grad_t@2d8ab1e0",
+        "select_v2_grad_t@151cf4db",
         type_attrs=("T",),
         scalars=(),
         operands=("condition", "grad_output", "grad_t"),
@@ -82,7 +82,7 @@ _GRADIENT_OF_E = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "select_v2_grad_e@aea45da6",
+        "select_v2_grad_e@0cde2dbb",
         type_attrs=("T",),
         scalars=(),
         operands=("condition", "grad_output", "grad_e"),
@@ -125,7 +125,7 @@ _DEFINITION = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "select_v2@a408d689",
+        "select_v2@4c56db12",
         type_attrs=("T",),
         scalars=(),
         operands=("condition", "t", "e", "output"),

@@ -39,7 +39,7 @@ _DEFINITION = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "stop_gradient@13152a4e",
+        "stop_gradient@bf0770f7",
         type_attrs=("T",),
         scalars=(),
         operands=("input", "output"),

@@ -59,7 +59,7 @@ _GRADIENT_OF_X = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "cast_grad_x@624c7dd6",
+        "cast_grad_x@408f04e6",
         type_attrs=("SrcT", "DstT"),
         scalars=(),
         operands=("grad_y", "grad_x"),
@@ -122,7 +122,7 @@ _DEFINITION = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "cast@19ac869d", type_attrs=("SrcT", "DstT"), scalars=(), operands=("x", "y"), cost=1
+        "cast@8774bd1c", type_attrs=("SrcT", "DstT"), scalars=(), operands=("x", "y"), cost=1
     ),
     gradients={"x": _gradient_of_x},
     math="0574e4a981c6f327",

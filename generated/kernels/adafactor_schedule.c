@@ -75,7 +75,7 @@ static void adafactor_schedule_i64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_adafactor_schedule)[] = {
-    {"adafactor_schedule@bc0826f5/int32", .prologue = adafactor_schedule_i32_prologue, .loop = adafactor_schedule_i32_loop},
-    {"adafactor_schedule@bc0826f5/int64", .prologue = adafactor_schedule_i64_prologue, .loop = adafactor_schedule_i64_loop},
+    {"adafactor_schedule@a998454a/int32", .prologue = adafactor_schedule_i32_prologue, .loop = adafactor_schedule_i32_loop},
+    {"adafactor_schedule@a998454a/int64", .prologue = adafactor_schedule_i64_prologue, .loop = adafactor_schedule_i64_loop},
     {.name = NULL},
 };

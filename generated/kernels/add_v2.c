@@ -192,15 +192,15 @@ static void add_v2_u64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_add_v2)[] = {
-    {"add_v2@778eddb0/float32", .loop = add_v2_f32_loop},
-    {"add_v2@778eddb0/float64", .loop = add_v2_f64_loop},
-    {"add_v2@778eddb0/int32", .loop = add_v2_i32_loop},
-    {"add_v2@778eddb0/int64", .loop = add_v2_i64_loop},
-    {"add_v2@778eddb0/int8", .loop = add_v2_i8_loop},
-    {"add_v2@778eddb0/int16", .loop = add_v2_i16_loop},
-    {"add_v2@778eddb0/uint8", .loop = add_v2_u8_loop},
-    {"add_v2@778eddb0/uint16", .loop = add_v2_u16_loop},
-    {"add_v2@778eddb0/uint32", .loop = add_v2_u32_loop},
-    {"add_v2@778eddb0/uint64", .loop = add_v2_u64_loop},
+    {"add_v2@9aa1e6e0/float32", .loop = add_v2_f32_loop},
+    {"add_v2@9aa1e6e0/float64", .loop = add_v2_f64_loop},
+    {"add_v2@9aa1e6e0/int32", .loop = add_v2_i32_loop},
+    {"add_v2@9aa1e6e0/int64", .loop = add_v2_i64_loop},
+    {"add_v2@9aa1e6e0/int8", .loop = add_v2_i8_loop},
+    {"add_v2@9aa1e6e0/int16", .loop = add_v2_i16_loop},
+    {"add_v2@9aa1e6e0/uint8", .loop = add_v2_u8_loop},
+    {"add_v2@9aa1e6e0/uint16", .loop = add_v2_u16_loop},
+    {"add_v2@9aa1e6e0/uint32", .loop = add_v2_u32_loop},
+    {"add_v2@9aa1e6e0/uint64", .loop = add_v2_u64_loop},
     {.name = NULL},
 };

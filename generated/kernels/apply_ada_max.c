@@ -106,7 +106,7 @@ static void apply_ada_max_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_apply_ada_max)[] = {
-    {"apply_ada_max@512c65da/float32", .prologue = apply_ada_max_f32_prologue, .loop = apply_ada_max_f32_loop},
-    {"apply_ada_max@512c65da/float64", .prologue = apply_ada_max_f64_prologue, .loop = apply_ada_max_f64_loop},
+    {"apply_ada_max@e51efa56/float32", .prologue = apply_ada_max_f32_prologue, .loop = apply_ada_max_f32_loop},
+    {"apply_ada_max@e51efa56/float64", .prologue = apply_ada_max_f64_prologue, .loop = apply_ada_max_f64_loop},
     {.name = NULL},
 };

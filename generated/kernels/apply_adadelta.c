@@ -106,7 +106,7 @@ static void apply_adadelta_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_apply_adadelta)[] = {
-    {"apply_adadelta@1fc0a5f0/float32", .prologue = apply_adadelta_f32_prologue, .loop = apply_adadelta_f32_loop},
-    {"apply_adadelta@1fc0a5f0/float64", .prologue = apply_adadelta_f64_prologue, .loop = apply_adadelta_f64_loop},
+    {"apply_adadelta@ed11e33c/float32", .prologue = apply_adadelta_f32_prologue, .loop = apply_adadelta_f32_loop},
+    {"apply_adadelta@ed11e33c/float64", .prologue = apply_adadelta_f64_prologue, .loop = apply_adadelta_f64_loop},
     {.name = NULL},
 };

@@ -90,7 +90,7 @@ static void apply_adagrad_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_apply_adagrad)[] = {
-    {"apply_adagrad@4cb80ac6/float32", .prologue = apply_adagrad_f32_prologue, .loop = apply_adagrad_f32_loop},
-    {"apply_adagrad@4cb80ac6/float64", .prologue = apply_adagrad_f64_prologue, .loop = apply_adagrad_f64_loop},
+    {"apply_adagrad@1faffddb/float32", .prologue = apply_adagrad_f32_prologue, .loop = apply_adagrad_f32_loop},
+    {"apply_adagrad@1faffddb/float64", .prologue = apply_adagrad_f64_prologue, .loop = apply_adagrad_f64_loop},
     {.name = NULL},
 };

@@ -124,7 +124,7 @@ static void apply_adagrad_da_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_apply_adagrad_da)[] = {
-    {"apply_adagrad_da@7a83a7bb/float32", .prologue = apply_adagrad_da_f32_prologue, .loop = apply_adagrad_da_f32_loop},
-    {"apply_adagrad_da@7a83a7bb/float64", .prologue = apply_adagrad_da_f64_prologue, .loop = apply_adagrad_da_f64_loop},
+    {"apply_adagrad_da@13b6c67e/float32", .prologue = apply_adagrad_da_f32_prologue, .loop = apply_adagrad_da_f32_loop},
+    {"apply_adagrad_da@13b6c67e/float64", .prologue = apply_adagrad_da_f64_prologue, .loop = apply_adagrad_da_f64_loop},
     {.name = NULL},
 };

@@ -96,7 +96,7 @@ static void apply_adagrad_v2_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_apply_adagrad_v2)[] = {
-    {"apply_adagrad_v2@b00551e3/float32", .prologue = apply_adagrad_v2_f32_prologue, .loop = apply_adagrad_v2_f32_loop},
-    {"apply_adagrad_v2@b00551e3/float64", .prologue = apply_adagrad_v2_f64_prologue, .loop = apply_adagrad_v2_f64_loop},
+    {"apply_adagrad_v2@cf85ff63/float32", .prologue = apply_adagrad_v2_f32_prologue, .loop = apply_adagrad_v2_f32_loop},
+    {"apply_adagrad_v2@cf85ff63/float64", .prologue = apply_adagrad_v2_f64_prologue, .loop = apply_adagrad_v2_f64_loop},
     {.name = NULL},
 };

@@ -134,7 +134,7 @@ static void apply_adam_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_apply_adam)[] = {
-    {"apply_adam@b14fce9e/float32", .prologue = apply_adam_f32_prologue, .loop = apply_adam_f32_loop},
-    {"apply_adam@b14fce9e/float64", .prologue = apply_adam_f64_prologue, .loop = apply_adam_f64_loop},
+    {"apply_adam@717e4990/float32", .prologue = apply_adam_f32_prologue, .loop = apply_adam_f32_loop},
+    {"apply_adam@717e4990/float64", .prologue = apply_adam_f64_prologue, .loop = apply_adam_f64_loop},
     {.name = NULL},
 };

@@ -128,7 +128,7 @@ static void apply_adam_w_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_apply_adam_w)[] = {
-    {"apply_adam_w@3105a994/float32", .prologue = apply_adam_w_f32_prologue, .loop = apply_adam_w_f32_loop},
-    {"apply_adam_w@3105a994/float64", .prologue = apply_adam_w_f64_prologue, .loop = apply_adam_w_f64_loop},
+    {"apply_adam_w@daf141e0/float32", .prologue = apply_adam_w_f32_prologue, .loop = apply_adam_w_f32_loop},
+    {"apply_adam_w@daf141e0/float64", .prologue = apply_adam_w_f64_prologue, .loop = apply_adam_w_f64_loop},
     {.name = NULL},
 };

@@ -122,7 +122,7 @@ static void apply_adam_with_amsgrad_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_apply_adam_with_amsgrad)[] = {
-    {"apply_adam_with_amsgrad@da09d87f/float32", .prologue = apply_adam_with_amsgrad_f32_prologue, .loop = apply_adam_with_amsgrad_f32_loop},
-    {"apply_adam_with_amsgrad@da09d87f/float64", .prologue = apply_adam_with_amsgrad_f64_prologue, .loop = apply_adam_with_amsgrad_f64_loop},
+    {"apply_adam_with_amsgrad@f2512081/float32", .prologue = apply_adam_with_amsgrad_f32_prologue, .loop = apply_adam_with_amsgrad_f32_loop},
+    {"apply_adam_with_amsgrad@f2512081/float64", .prologue = apply_adam_with_amsgrad_f64_prologue, .loop = apply_adam_with_amsgrad_f64_loop},
     {.name = NULL},
 };

@@ -100,7 +100,7 @@ static void apply_add_sign_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_apply_add_sign)[] = {
-    {"apply_add_sign@a31eb26e/float32", .prologue = apply_add_sign_f32_prologue, .loop = apply_add_sign_f32_loop},
-    {"apply_add_sign@a31eb26e/float64", .prologue = apply_add_sign_f64_prologue, .loop = apply_add_sign_f64_loop},
+    {"apply_add_sign@d17492f7/float32", .prologue = apply_add_sign_f32_prologue, .loop = apply_add_sign_f32_loop},
+    {"apply_add_sign@d17492f7/float64", .prologue = apply_add_sign_f64_prologue, .loop = apply_add_sign_f64_loop},
     {.name = NULL},
 };

@@ -114,7 +114,7 @@ static void apply_centered_rms_prop_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_apply_centered_rms_prop)[] = {
-    {"apply_centered_rms_prop@a04bbb86/float32", .prologue = apply_centered_rms_prop_f32_prologue, .loop = apply_centered_rms_prop_f32_loop},
-    {"apply_centered_rms_prop@a04bbb86/float64", .prologue = apply_centered_rms_prop_f64_prologue, .loop = apply_centered_rms_prop_f64_loop},
+    {"apply_centered_rms_prop@7b64aff4/float32", .prologue = apply_centered_rms_prop_f32_prologue, .loop = apply_centered_rms_prop_f32_loop},
+    {"apply_centered_rms_prop@7b64aff4/float64", .prologue = apply_centered_rms_prop_f64_prologue, .loop = apply_centered_rms_prop_f64_loop},
     {.name = NULL},
 };

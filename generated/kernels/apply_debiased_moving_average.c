@@ -89,8 +89,8 @@ static int apply_debiased_moving_average_requires(ow_frame *frame OW_UNUSED) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_apply_debiased_moving_average)[] = {
-    {"apply_debiased_moving_average@3b9f8d55/float32", .prologue = apply_debiased_moving_average_f32_prologue, .loop = apply_debiased_moving_average_f32_loop},
-    {"apply_debiased_moving_average@3b9f8d55/float64", .prologue = apply_debiased_moving_average_f64_prologue, .loop = apply_debiased_moving_average_f64_loop},
+    {"apply_debiased_moving_average@a3e9e01f/float32", .prologue = apply_debiased_moving_average_f32_prologue, .loop = apply_debiased_moving_average_f32_loop},
+    {"apply_debiased_moving_average@a3e9e01f/float64", .prologue = apply_debiased_moving_average_f64_prologue, .loop = apply_debiased_moving_average_f64_loop},
     {"apply_debiased_moving_average_requires@a20071f7", .body = apply_debiased_moving_average_requires},
     {.name = NULL},
 };

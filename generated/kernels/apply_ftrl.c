@@ -219,8 +219,8 @@ static int resource_sparse_apply_ftrl_requires_f64(ow_frame *frame OW_UNUSED) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_apply_ftrl)[] = {
-    {"apply_ftrl@a73308c5/float32", .prologue = apply_ftrl_f32_prologue, .loop = apply_ftrl_f32_loop},
-    {"apply_ftrl@a73308c5/float64", .prologue = apply_ftrl_f64_prologue, .loop = apply_ftrl_f64_loop},
+    {"apply_ftrl@81376de5/float32", .prologue = apply_ftrl_f32_prologue, .loop = apply_ftrl_f32_loop},
+    {"apply_ftrl@81376de5/float64", .prologue = apply_ftrl_f64_prologue, .loop = apply_ftrl_f64_loop},
     {"resource_sparse_apply_ftrl_requires@a040d011/float32", .body = resource_sparse_apply_ftrl_requires_f32},
     {"resource_sparse_apply_ftrl_requires@a040d011/float64", .body = resource_sparse_apply_ftrl_requires_f64},
     {.name = NULL},

@@ -239,8 +239,8 @@ static int resource_sparse_apply_ftrl_v2_requires_f64(ow_frame *frame OW_UNUSED)
 }
 
 const ow_entry OW_PER_ISA(ow_unit_apply_ftrl_v2)[] = {
-    {"apply_ftrl_v2@985cdcd6/float32", .prologue = apply_ftrl_v2_f32_prologue, .loop = apply_ftrl_v2_f32_loop},
-    {"apply_ftrl_v2@985cdcd6/float64", .prologue = apply_ftrl_v2_f64_prologue, .loop = apply_ftrl_v2_f64_loop},
+    {"apply_ftrl_v2@31f80f3a/float32", .prologue = apply_ftrl_v2_f32_prologue, .loop = apply_ftrl_v2_f32_loop},
+    {"apply_ftrl_v2@31f80f3a/float64", .prologue = apply_ftrl_v2_f64_prologue, .loop = apply_ftrl_v2_f64_loop},
     {"resource_sparse_apply_ftrl_v2_requires@84386eef/float32", .body = resource_sparse_apply_ftrl_v2_requires_f32},
     {"resource_sparse_apply_ftrl_v2_requires@84386eef/float64", .body = resource_sparse_apply_ftrl_v2_requires_f64},
     {.name = NULL},

@@ -127,8 +127,8 @@ static int apply_ftrl_warm_start_requires_f64(ow_frame *frame OW_UNUSED) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_apply_ftrl_warm_start)[] = {
-    {"apply_ftrl_warm_start@ca0e2701/float32", .prologue = apply_ftrl_warm_start_f32_prologue, .loop = apply_ftrl_warm_start_f32_loop},
-    {"apply_ftrl_warm_start@ca0e2701/float64", .prologue = apply_ftrl_warm_start_f64_prologue, .loop = apply_ftrl_warm_start_f64_loop},
+    {"apply_ftrl_warm_start@c406ad41/float32", .prologue = apply_ftrl_warm_start_f32_prologue, .loop = apply_ftrl_warm_start_f32_loop},
+    {"apply_ftrl_warm_start@c406ad41/float64", .prologue = apply_ftrl_warm_start_f64_prologue, .loop = apply_ftrl_warm_start_f64_loop},
     {"apply_ftrl_warm_start_requires@581cc9aa/float32", .body = apply_ftrl_warm_start_requires_f32},
     {"apply_ftrl_warm_start_requires@581cc9aa/float64", .body = apply_ftrl_warm_start_requires_f64},
     {.name = NULL},

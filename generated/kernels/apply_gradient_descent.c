@@ -62,7 +62,7 @@ static void apply_gradient_descent_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_apply_gradient_descent)[] = {
-    {"apply_gradient_descent@66a2aaa3/float32", .prologue = apply_gradient_descent_f32_prologue, .loop = apply_gradient_descent_f32_loop},
-    {"apply_gradient_descent@66a2aaa3/float64", .prologue = apply_gradient_descent_f64_prologue, .loop = apply_gradient_descent_f64_loop},
+    {"apply_gradient_descent@aa56ca76/float32", .prologue = apply_gradient_descent_f32_prologue, .loop = apply_gradient_descent_f32_loop},
+    {"apply_gradient_descent@aa56ca76/float64", .prologue = apply_gradient_descent_f64_prologue, .loop = apply_gradient_descent_f64_loop},
     {.name = NULL},
 };

@@ -112,8 +112,8 @@ static int apply_lion_requires_f64(ow_frame *frame OW_UNUSED) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_apply_lion)[] = {
-    {"apply_lion@f0d29b59/float32", .prologue = apply_lion_f32_prologue, .loop = apply_lion_f32_loop},
-    {"apply_lion@f0d29b59/float64", .prologue = apply_lion_f64_prologue, .loop = apply_lion_f64_loop},
+    {"apply_lion@e1943eda/float32", .prologue = apply_lion_f32_prologue, .loop = apply_lion_f32_loop},
+    {"apply_lion@e1943eda/float64", .prologue = apply_lion_f64_prologue, .loop = apply_lion_f64_loop},
     {"apply_lion_requires@44f5078e/float32", .body = apply_lion_requires_f32},
     {"apply_lion_requires@44f5078e/float64", .body = apply_lion_requires_f64},
     {.name = NULL},

@@ -94,7 +94,7 @@ static void apply_momentum_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_apply_momentum)[] = {
-    {"apply_momentum@5466d2b7/float32", .prologue = apply_momentum_f32_prologue, .loop = apply_momentum_f32_loop},
-    {"apply_momentum@5466d2b7/float64", .prologue = apply_momentum_f64_prologue, .loop = apply_momentum_f64_loop},
+    {"apply_momentum@7c8fa72b/float32", .prologue = apply_momentum_f32_prologue, .loop = apply_momentum_f32_loop},
+    {"apply_momentum@7c8fa72b/float64", .prologue = apply_momentum_f64_prologue, .loop = apply_momentum_f64_loop},
     {.name = NULL},
 };

@@ -17,7 +17,7 @@ OW_INLINE void apply_moving_average_f32_loop_row(
     float *restrict average,
     const float *restrict value,
     const int64_t n) {
-  OW_INDEPENDENT
+  OW_INDEPENDENT OW_UNROLLED
   for (int64_t i = 0; i < n; i++) {
     const float average_0 = average[i];
     const float value_0 = value[i];
@@ -64,7 +64,7 @@ static void apply_moving_average_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_apply_moving_average)[] = {
-    {"apply_moving_average@e2f6cf1e/float32", .prologue = apply_moving_average_f32_prologue, .loop = apply_moving_average_f32_loop},
-    {"apply_moving_average@e2f6cf1e/float64", .prologue = apply_moving_average_f64_prologue, .loop = apply_moving_average_f64_loop},
+    {"apply_moving_average@c0fe0a5e/float32", .prologue = apply_moving_average_f32_prologue, .loop = apply_moving_average_f32_loop},
+    {"apply_moving_average@c0fe0a5e/float64", .prologue = apply_moving_average_f64_prologue, .loop = apply_moving_average_f64_loop},
     {.name = NULL},
 };

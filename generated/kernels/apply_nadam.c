@@ -132,7 +132,7 @@ static void apply_nadam_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_apply_nadam)[] = {
-    {"apply_nadam@4bf6392c/float32", .prologue = apply_nadam_f32_prologue, .loop = apply_nadam_f32_loop},
-    {"apply_nadam@4bf6392c/float64", .prologue = apply_nadam_f64_prologue, .loop = apply_nadam_f64_loop},
+    {"apply_nadam@2e4e8064/float32", .prologue = apply_nadam_f32_prologue, .loop = apply_nadam_f32_loop},
+    {"apply_nadam@2e4e8064/float64", .prologue = apply_nadam_f64_prologue, .loop = apply_nadam_f64_loop},
     {.name = NULL},
 };

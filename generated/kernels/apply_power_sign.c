@@ -99,7 +99,7 @@ static void apply_power_sign_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_apply_power_sign)[] = {
-    {"apply_power_sign@8a0a9dd3/float32", .prologue = apply_power_sign_f32_prologue, .loop = apply_power_sign_f32_loop},
-    {"apply_power_sign@8a0a9dd3/float64", .prologue = apply_power_sign_f64_prologue, .loop = apply_power_sign_f64_loop},
+    {"apply_power_sign@47e42c4c/float32", .prologue = apply_power_sign_f32_prologue, .loop = apply_power_sign_f32_loop},
+    {"apply_power_sign@47e42c4c/float64", .prologue = apply_power_sign_f64_prologue, .loop = apply_power_sign_f64_loop},
     {.name = NULL},
 };

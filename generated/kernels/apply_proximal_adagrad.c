@@ -138,8 +138,8 @@ static int apply_proximal_adagrad_requires_f64(ow_frame *frame OW_UNUSED) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_apply_proximal_adagrad)[] = {
-    {"apply_proximal_adagrad@f9fc3644/float32", .prologue = apply_proximal_adagrad_f32_prologue, .loop = apply_proximal_adagrad_f32_loop},
-    {"apply_proximal_adagrad@f9fc3644/float64", .prologue = apply_proximal_adagrad_f64_prologue, .loop = apply_proximal_adagrad_f64_loop},
+    {"apply_proximal_adagrad@1d0fe0f5/float32", .prologue = apply_proximal_adagrad_f32_prologue, .loop = apply_proximal_adagrad_f32_loop},
+    {"apply_proximal_adagrad@1d0fe0f5/float64", .prologue = apply_proximal_adagrad_f64_prologue, .loop = apply_proximal_adagrad_f64_loop},
     {"apply_proximal_adagrad_requires@d057dca6/float32", .body = apply_proximal_adagrad_requires_f32},
     {"apply_proximal_adagrad_requires@d057dca6/float64", .body = apply_proximal_adagrad_requires_f64},
     {.name = NULL},

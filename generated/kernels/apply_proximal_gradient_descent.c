@@ -96,7 +96,7 @@ static void apply_proximal_gradient_descent_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_apply_proximal_gradient_descent)[] = {
-    {"apply_proximal_gradient_descent@543d508f/float32", .prologue = apply_proximal_gradient_descent_f32_prologue, .loop = apply_proximal_gradient_descent_f32_loop},
-    {"apply_proximal_gradient_descent@543d508f/float64", .prologue = apply_proximal_gradient_descent_f64_prologue, .loop = apply_proximal_gradient_descent_f64_loop},
+    {"apply_proximal_gradient_descent@11447dd3/float32", .prologue = apply_proximal_gradient_descent_f32_prologue, .loop = apply_proximal_gradient_descent_f32_loop},
+    {"apply_proximal_gradient_descent@11447dd3/float64", .prologue = apply_proximal_gradient_descent_f64_prologue, .loop = apply_proximal_gradient_descent_f64_loop},
     {.name = NULL},
 };

@@ -102,7 +102,7 @@ static void apply_rms_prop_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_apply_rms_prop)[] = {
-    {"apply_rms_prop@ffe5fef4/float32", .prologue = apply_rms_prop_f32_prologue, .loop = apply_rms_prop_f32_loop},
-    {"apply_rms_prop@ffe5fef4/float64", .prologue = apply_rms_prop_f64_prologue, .loop = apply_rms_prop_f64_loop},
+    {"apply_rms_prop@d1b2e75a/float32", .prologue = apply_rms_prop_f32_prologue, .loop = apply_rms_prop_f32_loop},
+    {"apply_rms_prop@d1b2e75a/float64", .prologue = apply_rms_prop_f64_prologue, .loop = apply_rms_prop_f64_loop},
     {.name = NULL},
 };

@@ -121,7 +121,7 @@ static void apply_rowwise_adagrad_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_apply_rowwise_adagrad)[] = {
-    {"apply_rowwise_adagrad@6908041a/float32", .prologue = apply_rowwise_adagrad_f32_prologue, .loop = apply_rowwise_adagrad_f32_loop},
-    {"apply_rowwise_adagrad@6908041a/float64", .prologue = apply_rowwise_adagrad_f64_prologue, .loop = apply_rowwise_adagrad_f64_loop},
+    {"apply_rowwise_adagrad@5d26bf4f/float32", .prologue = apply_rowwise_adagrad_f32_prologue, .loop = apply_rowwise_adagrad_f32_loop},
+    {"apply_rowwise_adagrad@5d26bf4f/float64", .prologue = apply_rowwise_adagrad_f64_prologue, .loop = apply_rowwise_adagrad_f64_loop},
     {.name = NULL},
 };

@@ -62,7 +62,7 @@ static void apply_weight_decay_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_apply_weight_decay)[] = {
-    {"apply_weight_decay@febc6d49/float32", .prologue = apply_weight_decay_f32_prologue, .loop = apply_weight_decay_f32_loop},
-    {"apply_weight_decay@febc6d49/float64", .prologue = apply_weight_decay_f64_prologue, .loop = apply_weight_decay_f64_loop},
+    {"apply_weight_decay@0bcfc7fa/float32", .prologue = apply_weight_decay_f32_prologue, .loop = apply_weight_decay_f32_loop},
+    {"apply_weight_decay@0bcfc7fa/float64", .prologue = apply_weight_decay_f64_prologue, .loop = apply_weight_decay_f64_loop},
     {.name = NULL},
 };

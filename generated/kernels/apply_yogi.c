@@ -138,7 +138,7 @@ static void apply_yogi_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_apply_yogi)[] = {
-    {"apply_yogi@bfa4ccad/float32", .prologue = apply_yogi_f32_prologue, .loop = apply_yogi_f32_loop},
-    {"apply_yogi@bfa4ccad/float64", .prologue = apply_yogi_f64_prologue, .loop = apply_yogi_f64_loop},
+    {"apply_yogi@b37fd7a8/float32", .prologue = apply_yogi_f32_prologue, .loop = apply_yogi_f32_loop},
+    {"apply_yogi@b37fd7a8/float64", .prologue = apply_yogi_f64_prologue, .loop = apply_yogi_f64_loop},
     {.name = NULL},
 };

@@ -167,16 +167,16 @@ static void assign_bool_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_assign)[] = {
-    {"assign@11658b93/float32", .loop = assign_f32_loop},
-    {"assign@11658b93/float64", .loop = assign_f64_loop},
-    {"assign@11658b93/int32", .loop = assign_i32_loop},
-    {"assign@11658b93/int64", .loop = assign_i64_loop},
-    {"assign@11658b93/int8", .loop = assign_i8_loop},
-    {"assign@11658b93/int16", .loop = assign_i16_loop},
-    {"assign@11658b93/uint8", .loop = assign_u8_loop},
-    {"assign@11658b93/uint16", .loop = assign_u16_loop},
-    {"assign@11658b93/uint32", .loop = assign_u32_loop},
-    {"assign@11658b93/uint64", .loop = assign_u64_loop},
-    {"assign@11658b93/bool", .loop = assign_bool_loop},
+    {"assign@e83d16be/float32", .loop = assign_f32_loop},
+    {"assign@e83d16be/float64", .loop = assign_f64_loop},
+    {"assign@e83d16be/int32", .loop = assign_i32_loop},
+    {"assign@e83d16be/int64", .loop = assign_i64_loop},
+    {"assign@e83d16be/int8", .loop = assign_i8_loop},
+    {"assign@e83d16be/int16", .loop = assign_i16_loop},
+    {"assign@e83d16be/uint8", .loop = assign_u8_loop},
+    {"assign@e83d16be/uint16", .loop = assign_u16_loop},
+    {"assign@e83d16be/uint32", .loop = assign_u32_loop},
+    {"assign@e83d16be/uint64", .loop = assign_u64_loop},
+    {"assign@e83d16be/bool", .loop = assign_bool_loop},
     {.name = NULL},
 };

@@ -182,15 +182,15 @@ static void assign_add_u64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_assign_add)[] = {
-    {"assign_add@7ece8156/float32", .loop = assign_add_f32_loop},
-    {"assign_add@7ece8156/float64", .loop = assign_add_f64_loop},
-    {"assign_add@7ece8156/int32", .loop = assign_add_i32_loop},
-    {"assign_add@7ece8156/int64", .loop = assign_add_i64_loop},
-    {"assign_add@7ece8156/int8", .loop = assign_add_i8_loop},
-    {"assign_add@7ece8156/int16", .loop = assign_add_i16_loop},
-    {"assign_add@7ece8156/uint8", .loop = assign_add_u8_loop},
-    {"assign_add@7ece8156/uint16", .loop = assign_add_u16_loop},
-    {"assign_add@7ece8156/uint32", .loop = assign_add_u32_loop},
-    {"assign_add@7ece8156/uint64", .loop = assign_add_u64_loop},
+    {"assign_add@1206b7d6/float32", .loop = assign_add_f32_loop},
+    {"assign_add@1206b7d6/float64", .loop = assign_add_f64_loop},
+    {"assign_add@1206b7d6/int32", .loop = assign_add_i32_loop},
+    {"assign_add@1206b7d6/int64", .loop = assign_add_i64_loop},
+    {"assign_add@1206b7d6/int8", .loop = assign_add_i8_loop},
+    {"assign_add@1206b7d6/int16", .loop = assign_add_i16_loop},
+    {"assign_add@1206b7d6/uint8", .loop = assign_add_u8_loop},
+    {"assign_add@1206b7d6/uint16", .loop = assign_add_u16_loop},
+    {"assign_add@1206b7d6/uint32", .loop = assign_add_u32_loop},
+    {"assign_add@1206b7d6/uint64", .loop = assign_add_u64_loop},
     {.name = NULL},
 };

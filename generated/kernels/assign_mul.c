@@ -182,15 +182,15 @@ static void assign_mul_u64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_assign_mul)[] = {
-    {"assign_mul@dd4eb48e/float32", .loop = assign_mul_f32_loop},
-    {"assign_mul@dd4eb48e/float64", .loop = assign_mul_f64_loop},
-    {"assign_mul@dd4eb48e/int32", .loop = assign_mul_i32_loop},
-    {"assign_mul@dd4eb48e/int64", .loop = assign_mul_i64_loop},
-    {"assign_mul@dd4eb48e/int8", .loop = assign_mul_i8_loop},
-    {"assign_mul@dd4eb48e/int16", .loop = assign_mul_i16_loop},
-    {"assign_mul@dd4eb48e/uint8", .loop = assign_mul_u8_loop},
-    {"assign_mul@dd4eb48e/uint16", .loop = assign_mul_u16_loop},
-    {"assign_mul@dd4eb48e/uint32", .loop = assign_mul_u32_loop},
-    {"assign_mul@dd4eb48e/uint64", .loop = assign_mul_u64_loop},
+    {"assign_mul@78ae2a9b/float32", .loop = assign_mul_f32_loop},
+    {"assign_mul@78ae2a9b/float64", .loop = assign_mul_f64_loop},
+    {"assign_mul@78ae2a9b/int32", .loop = assign_mul_i32_loop},
+    {"assign_mul@78ae2a9b/int64", .loop = assign_mul_i64_loop},
+    {"assign_mul@78ae2a9b/int8", .loop = assign_mul_i8_loop},
+    {"assign_mul@78ae2a9b/int16", .loop = assign_mul_i16_loop},
+    {"assign_mul@78ae2a9b/uint8", .loop = assign_mul_u8_loop},
+    {"assign_mul@78ae2a9b/uint16", .loop = assign_mul_u16_loop},
+    {"assign_mul@78ae2a9b/uint32", .loop = assign_mul_u32_loop},
+    {"assign_mul@78ae2a9b/uint64", .loop = assign_mul_u64_loop},
     {.name = NULL},
 };

@@ -182,15 +182,15 @@ static void assign_sub_u64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_assign_sub)[] = {
-    {"assign_sub@8fcf0bce/float32", .loop = assign_sub_f32_loop},
-    {"assign_sub@8fcf0bce/float64", .loop = assign_sub_f64_loop},
-    {"assign_sub@8fcf0bce/int32", .loop = assign_sub_i32_loop},
-    {"assign_sub@8fcf0bce/int64", .loop = assign_sub_i64_loop},
-    {"assign_sub@8fcf0bce/int8", .loop = assign_sub_i8_loop},
-    {"assign_sub@8fcf0bce/int16", .loop = assign_sub_i16_loop},
-    {"assign_sub@8fcf0bce/uint8", .loop = assign_sub_u8_loop},
-    {"assign_sub@8fcf0bce/uint16", .loop = assign_sub_u16_loop},
-    {"assign_sub@8fcf0bce/uint32", .loop = assign_sub_u32_loop},
-    {"assign_sub@8fcf0bce/uint64", .loop = assign_sub_u64_loop},
+    {"assign_sub@4b603de3/float32", .loop = assign_sub_f32_loop},
+    {"assign_sub@4b603de3/float64", .loop = assign_sub_f64_loop},
+    {"assign_sub@4b603de3/int32", .loop = assign_sub_i32_loop},
+    {"assign_sub@4b603de3/int64", .loop = assign_sub_i64_loop},
+    {"assign_sub@4b603de3/int8", .loop = assign_sub_i8_loop},
+    {"assign_sub@4b603de3/int16", .loop = assign_sub_i16_loop},
+    {"assign_sub@4b603de3/uint8", .loop = assign_sub_u8_loop},
+    {"assign_sub@4b603de3/uint16", .loop = assign_sub_u16_loop},
+    {"assign_sub@4b603de3/uint32", .loop = assign_sub_u32_loop},
+    {"assign_sub@4b603de3/uint64", .loop = assign_sub_u64_loop},
     {.name = NULL},
 };

@@ -192,15 +192,15 @@ static void bias_add_u64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_bias_add)[] = {
-    {"bias_add@80326660/float32", .loop = bias_add_f32_loop},
-    {"bias_add@80326660/float64", .loop = bias_add_f64_loop},
-    {"bias_add@80326660/int32", .loop = bias_add_i32_loop},
-    {"bias_add@80326660/int64", .loop = bias_add_i64_loop},
-    {"bias_add@80326660/int8", .loop = bias_add_i8_loop},
-    {"bias_add@80326660/int16", .loop = bias_add_i16_loop},
-    {"bias_add@80326660/uint8", .loop = bias_add_u8_loop},
-    {"bias_add@80326660/uint16", .loop = bias_add_u16_loop},
-    {"bias_add@80326660/uint32", .loop = bias_add_u32_loop},
-    {"bias_add@80326660/uint64", .loop = bias_add_u64_loop},
+    {"bias_add@e03c7ab4/float32", .loop = bias_add_f32_loop},
+    {"bias_add@e03c7ab4/float64", .loop = bias_add_f64_loop},
+    {"bias_add@e03c7ab4/int32", .loop = bias_add_i32_loop},
+    {"bias_add@e03c7ab4/int64", .loop = bias_add_i64_loop},
+    {"bias_add@e03c7ab4/int8", .loop = bias_add_i8_loop},
+    {"bias_add@e03c7ab4/int16", .loop = bias_add_i16_loop},
+    {"bias_add@e03c7ab4/uint8", .loop = bias_add_u8_loop},
+    {"bias_add@e03c7ab4/uint16", .loop = bias_add_u16_loop},
+    {"bias_add@e03c7ab4/uint32", .loop = bias_add_u32_loop},
+    {"bias_add@e03c7ab4/uint64", .loop = bias_add_u64_loop},
     {.name = NULL},
 };

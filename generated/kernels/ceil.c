@@ -38,7 +38,7 @@ static void ceil_f64_loop(const ow_block *block) {
 OW_INLINE void ceil_grad_x_f32_loop_row(
     float *restrict grad_x,
     const int64_t n) {
-  OW_INDEPENDENT OW_UNROLLED
+  OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
     grad_x[i] = 0.0f;
   }
@@ -62,9 +62,9 @@ static void ceil_grad_x_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_ceil)[] = {
-    {"ceil@f1f5e33a/float32", .loop = ceil_f32_loop},
-    {"ceil@f1f5e33a/float64", .loop = ceil_f64_loop},
-    {"ceil_grad_x@6330c35c/float32", .loop = ceil_grad_x_f32_loop},
-    {"ceil_grad_x@6330c35c/float64", .loop = ceil_grad_x_f64_loop},
+    {"ceil@ffe0da1a/float32", .loop = ceil_f32_loop},
+    {"ceil@ffe0da1a/float64", .loop = ceil_f64_loop},
+    {"ceil_grad_x@46798fef/float32", .loop = ceil_grad_x_f32_loop},
+    {"ceil_grad_x@46798fef/float64", .loop = ceil_grad_x_f64_loop},
     {.name = NULL},
 };

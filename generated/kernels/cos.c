@@ -149,9 +149,9 @@ static void cos_grad_x_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_cos)[] = {
-    {"cos@0910d428/float32", .loop = cos_f32_loop},
-    {"cos@0910d428/float64", .loop = cos_f64_loop},
-    {"cos_grad_x@84c64366/float32", .loop = cos_grad_x_f32_loop},
-    {"cos_grad_x@84c64366/float64", .loop = cos_grad_x_f64_loop},
+    {"cos@8cdf5551/float32", .loop = cos_f32_loop},
+    {"cos@8cdf5551/float64", .loop = cos_f64_loop},
+    {"cos_grad_x@c9140e24/float32", .loop = cos_grad_x_f32_loop},
+    {"cos_grad_x@c9140e24/float64", .loop = cos_grad_x_f64_loop},
     {.name = NULL},
 };

@@ -667,14 +667,14 @@ static int cosine_decay_requires(ow_frame *frame OW_UNUSED) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_cosine_decay)[] = {
-    {"cosine_decay@ebade6ab/float32/int32", .prologue = cosine_decay_f32_i32_prologue, .loop = cosine_decay_f32_i32_loop, .precheck = cosine_decay_f32_i32_precheck},
-    {"cosine_decay@ebade6ab/float32/int64", .prologue = cosine_decay_f32_i64_prologue, .loop = cosine_decay_f32_i64_loop, .precheck = cosine_decay_f32_i64_precheck},
-    {"cosine_decay@ebade6ab/float64/int32", .prologue = cosine_decay_f64_i32_prologue, .loop = cosine_decay_f64_i32_loop, .precheck = cosine_decay_f64_i32_precheck},
-    {"cosine_decay@ebade6ab/float64/int64", .prologue = cosine_decay_f64_i64_prologue, .loop = cosine_decay_f64_i64_loop, .precheck = cosine_decay_f64_i64_precheck},
-    {"cosine_decay_grad_value@cc1d3c28/float32/int32", .prologue = cosine_decay_grad_value_f32_i32_prologue, .loop = cosine_decay_grad_value_f32_i32_loop},
-    {"cosine_decay_grad_value@cc1d3c28/float32/int64", .prologue = cosine_decay_grad_value_f32_i64_prologue, .loop = cosine_decay_grad_value_f32_i64_loop},
-    {"cosine_decay_grad_value@cc1d3c28/float64/int32", .prologue = cosine_decay_grad_value_f64_i32_prologue, .loop = cosine_decay_grad_value_f64_i32_loop},
-    {"cosine_decay_grad_value@cc1d3c28/float64/int64", .prologue = cosine_decay_grad_value_f64_i64_prologue, .loop = cosine_decay_grad_value_f64_i64_loop},
+    {"cosine_decay@c50a6596/float32/int32", .prologue = cosine_decay_f32_i32_prologue, .loop = cosine_decay_f32_i32_loop, .precheck = cosine_decay_f32_i32_precheck},
+    {"cosine_decay@c50a6596/float32/int64", .prologue = cosine_decay_f32_i64_prologue, .loop = cosine_decay_f32_i64_loop, .precheck = cosine_decay_f32_i64_precheck},
+    {"cosine_decay@c50a6596/float64/int32", .prologue = cosine_decay_f64_i32_prologue, .loop = cosine_decay_f64_i32_loop, .precheck = cosine_decay_f64_i32_precheck},
+    {"cosine_decay@c50a6596/float64/int64", .prologue = cosine_decay_f64_i64_prologue, .loop = cosine_decay_f64_i64_loop, .precheck = cosine_decay_f64_i64_precheck},
+    {"cosine_decay_grad_value@5f896944/float32/int32", .prologue = cosine_decay_grad_value_f32_i32_prologue, .loop = cosine_decay_grad_value_f32_i32_loop},
+    {"cosine_decay_grad_value@5f896944/float32/int64", .prologue = cosine_decay_grad_value_f32_i64_prologue, .loop = cosine_decay_grad_value_f32_i64_loop},
+    {"cosine_decay_grad_value@5f896944/float64/int32", .prologue = cosine_decay_grad_value_f64_i32_prologue, .loop = cosine_decay_grad_value_f64_i32_loop},
+    {"cosine_decay_grad_value@5f896944/float64/int64", .prologue = cosine_decay_grad_value_f64_i64_prologue, .loop = cosine_decay_grad_value_f64_i64_loop},
     {"cosine_decay_requires@8d8f5710", .body = cosine_decay_requires},
     {.name = NULL},
 };

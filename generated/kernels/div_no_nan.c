@@ -120,11 +120,11 @@ static void div_no_nan_grad_y_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_div_no_nan)[] = {
-    {"div_no_nan@489031a6/float32", .loop = div_no_nan_f32_loop},
-    {"div_no_nan@489031a6/float64", .loop = div_no_nan_f64_loop},
-    {"div_no_nan_grad_x@25e3ec1d/float32", .loop = div_no_nan_grad_x_f32_loop},
-    {"div_no_nan_grad_x@25e3ec1d/float64", .loop = div_no_nan_grad_x_f64_loop},
-    {"div_no_nan_grad_y@45eef77d/float32", .loop = div_no_nan_grad_y_f32_loop},
-    {"div_no_nan_grad_y@45eef77d/float64", .loop = div_no_nan_grad_y_f64_loop},
+    {"div_no_nan@b9e90be4/float32", .loop = div_no_nan_f32_loop},
+    {"div_no_nan@b9e90be4/float64", .loop = div_no_nan_f64_loop},
+    {"div_no_nan_grad_x@7f1cb9b5/float32", .loop = div_no_nan_grad_x_f32_loop},
+    {"div_no_nan_grad_x@7f1cb9b5/float64", .loop = div_no_nan_grad_x_f64_loop},
+    {"div_no_nan_grad_y@1755267e/float32", .loop = div_no_nan_grad_y_f32_loop},
+    {"div_no_nan_grad_y@1755267e/float64", .loop = div_no_nan_grad_y_f64_loop},
     {.name = NULL},
 };

@@ -77,9 +77,9 @@ static void elu_grad_features_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_elu)[] = {
-    {"elu@d33498e7/float32", .loop = elu_f32_loop},
-    {"elu@d33498e7/float64", .loop = elu_f64_loop},
-    {"elu_grad_features@f5fd4c91/float32", .loop = elu_grad_features_f32_loop},
-    {"elu_grad_features@f5fd4c91/float64", .loop = elu_grad_features_f64_loop},
+    {"elu@b09de9ec/float32", .loop = elu_f32_loop},
+    {"elu@b09de9ec/float64", .loop = elu_f64_loop},
+    {"elu_grad_features@e6998335/float32", .loop = elu_grad_features_f32_loop},
+    {"elu_grad_features@e6998335/float64", .loop = elu_grad_features_f64_loop},
     {.name = NULL},
 };

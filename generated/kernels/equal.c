@@ -6,7 +6,7 @@ OW_INLINE void equal_f32_loop_row(
     const float *restrict y,
     uint8_t *restrict z,
     const int64_t n) {
-  OW_INDEPENDENT OW_UNROLLED
+  OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
     const float x_0 = x[i];
     const float y_0 = y[i];
@@ -211,16 +211,16 @@ static void equal_bool_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_equal)[] = {
-    {"equal@d7e48aa1/float32", .loop = equal_f32_loop},
-    {"equal@d7e48aa1/float64", .loop = equal_f64_loop},
-    {"equal@d7e48aa1/int32", .loop = equal_i32_loop},
-    {"equal@d7e48aa1/int64", .loop = equal_i64_loop},
-    {"equal@d7e48aa1/int8", .loop = equal_i8_loop},
-    {"equal@d7e48aa1/int16", .loop = equal_i16_loop},
-    {"equal@d7e48aa1/uint8", .loop = equal_u8_loop},
-    {"equal@d7e48aa1/uint16", .loop = equal_u16_loop},
-    {"equal@d7e48aa1/uint32", .loop = equal_u32_loop},
-    {"equal@d7e48aa1/uint64", .loop = equal_u64_loop},
-    {"equal@d7e48aa1/bool", .loop = equal_bool_loop},
+    {"equal@5c69c74a/float32", .loop = equal_f32_loop},
+    {"equal@5c69c74a/float64", .loop = equal_f64_loop},
+    {"equal@5c69c74a/int32", .loop = equal_i32_loop},
+    {"equal@5c69c74a/int64", .loop = equal_i64_loop},
+    {"equal@5c69c74a/int8", .loop = equal_i8_loop},
+    {"equal@5c69c74a/int16", .loop = equal_i16_loop},
+    {"equal@5c69c74a/uint8", .loop = equal_u8_loop},
+    {"equal@5c69c74a/uint16", .loop = equal_u16_loop},
+    {"equal@5c69c74a/uint32", .loop = equal_u32_loop},
+    {"equal@5c69c74a/uint64", .loop = equal_u64_loop},
+    {"equal@5c69c74a/bool", .loop = equal_bool_loop},
     {.name = NULL},
 };

@@ -75,9 +75,9 @@ static void erf_grad_x_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_erf)[] = {
-    {"erf@70bb75a6/float32", .loop = erf_f32_loop},
-    {"erf@70bb75a6/float64", .loop = erf_f64_loop},
-    {"erf_grad_x@1a22a391/float32", .loop = erf_grad_x_f32_loop},
-    {"erf_grad_x@1a22a391/float64", .loop = erf_grad_x_f64_loop},
+    {"erf@a9d03f9d/float32", .loop = erf_f32_loop},
+    {"erf@a9d03f9d/float64", .loop = erf_f64_loop},
+    {"erf_grad_x@5637bfb4/float32", .loop = erf_grad_x_f32_loop},
+    {"erf_grad_x@5637bfb4/float64", .loop = erf_grad_x_f64_loop},
     {.name = NULL},
 };

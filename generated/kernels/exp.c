@@ -75,9 +75,9 @@ static void exp_grad_x_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_exp)[] = {
-    {"exp@eb722667/float32", .loop = exp_f32_loop},
-    {"exp@eb722667/float64", .loop = exp_f64_loop},
-    {"exp_grad_x@4b108849/float32", .loop = exp_grad_x_f32_loop},
-    {"exp_grad_x@4b108849/float64", .loop = exp_grad_x_f64_loop},
+    {"exp@d3ec0a56/float32", .loop = exp_f32_loop},
+    {"exp@d3ec0a56/float64", .loop = exp_f64_loop},
+    {"exp_grad_x@288f8a90/float32", .loop = exp_grad_x_f32_loop},
+    {"exp_grad_x@288f8a90/float64", .loop = exp_grad_x_f64_loop},
     {.name = NULL},
 };

@@ -75,9 +75,9 @@ static void expm1_grad_x_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_expm1)[] = {
-    {"expm1@d36e28f8/float32", .loop = expm1_f32_loop},
-    {"expm1@d36e28f8/float64", .loop = expm1_f64_loop},
-    {"expm1_grad_x@45897044/float32", .loop = expm1_grad_x_f32_loop},
-    {"expm1_grad_x@45897044/float64", .loop = expm1_grad_x_f64_loop},
+    {"expm1@fb95585e/float32", .loop = expm1_f32_loop},
+    {"expm1@fb95585e/float64", .loop = expm1_f64_loop},
+    {"expm1_grad_x@b2b38002/float32", .loop = expm1_grad_x_f32_loop},
+    {"expm1_grad_x@b2b38002/float64", .loop = expm1_grad_x_f64_loop},
     {.name = NULL},
 };

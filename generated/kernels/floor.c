@@ -38,7 +38,7 @@ static void floor_f64_loop(const ow_block *block) {
 OW_INLINE void floor_grad_x_f32_loop_row(
     float *restrict grad_x,
     const int64_t n) {
-  OW_INDEPENDENT OW_UNROLLED
+  OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
     grad_x[i] = 0.0f;
   }
@@ -62,9 +62,9 @@ static void floor_grad_x_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_floor)[] = {
-    {"floor@6b96cf46/float32", .loop = floor_f32_loop},
-    {"floor@6b96cf46/float64", .loop = floor_f64_loop},
-    {"floor_grad_x@dd4a7a4b/float32", .loop = floor_grad_x_f32_loop},
-    {"floor_grad_x@dd4a7a4b/float64", .loop = floor_grad_x_f64_loop},
+    {"floor@3fde214d/float32", .loop = floor_f32_loop},
+    {"floor@3fde214d/float64", .loop = floor_f64_loop},
+    {"floor_grad_x@f56c09c0/float32", .loop = floor_grad_x_f32_loop},
+    {"floor_grad_x@f56c09c0/float64", .loop = floor_grad_x_f64_loop},
     {.name = NULL},
 };

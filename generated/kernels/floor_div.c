@@ -346,7 +346,7 @@ static int floor_div_u64_precheck(const ow_block *block) {
 OW_INLINE void floor_div_grad_x_f32_loop_row(
     float *restrict grad_x,
     const int64_t n) {
-  OW_INDEPENDENT OW_UNROLLED
+  OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
     grad_x[i] = 0.0f;
   }
@@ -372,7 +372,7 @@ static void floor_div_grad_x_f64_loop(const ow_block *block) {
 OW_INLINE void floor_div_grad_y_f32_loop_row(
     float *restrict grad_y,
     const int64_t n) {
-  OW_INDEPENDENT OW_UNROLLED
+  OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
     grad_y[i] = 0.0f;
   }
@@ -396,19 +396,19 @@ static void floor_div_grad_y_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_floor_div)[] = {
-    {"floor_div@32c19b3c/float32", .loop = floor_div_f32_loop},
-    {"floor_div@32c19b3c/float64", .loop = floor_div_f64_loop},
-    {"floor_div@32c19b3c/int32", .loop = floor_div_i32_loop, .precheck = floor_div_i32_precheck},
-    {"floor_div@32c19b3c/int64", .loop = floor_div_i64_loop, .precheck = floor_div_i64_precheck},
-    {"floor_div@32c19b3c/int8", .loop = floor_div_i8_loop, .precheck = floor_div_i8_precheck},
-    {"floor_div@32c19b3c/int16", .loop = floor_div_i16_loop, .precheck = floor_div_i16_precheck},
-    {"floor_div@32c19b3c/uint8", .loop = floor_div_u8_loop, .precheck = floor_div_u8_precheck},
-    {"floor_div@32c19b3c/uint16", .loop = floor_div_u16_loop, .precheck = floor_div_u16_precheck},
-    {"floor_div@32c19b3c/uint32", .loop = floor_div_u32_loop, .precheck = floor_div_u32_precheck},
-    {"floor_div@32c19b3c/uint64", .loop = floor_div_u64_loop, .precheck = floor_div_u64_precheck},
-    {"floor_div_grad_x@5a3d889d/float32", .loop = floor_div_grad_x_f32_loop},
-    {"floor_div_grad_x@5a3d889d/float64", .loop = floor_div_grad_x_f64_loop},
-    {"floor_div_grad_y@8dab6d69/float32", .loop = floor_div_grad_y_f32_loop},
-    {"floor_div_grad_y@8dab6d69/float64", .loop = floor_div_grad_y_f64_loop},
+    {"floor_div@4224ef0d/float32", .loop = floor_div_f32_loop},
+    {"floor_div@4224ef0d/float64", .loop = floor_div_f64_loop},
+    {"floor_div@4224ef0d/int32", .loop = floor_div_i32_loop, .precheck = floor_div_i32_precheck},
+    {"floor_div@4224ef0d/int64", .loop = floor_div_i64_loop, .precheck = floor_div_i64_precheck},
+    {"floor_div@4224ef0d/int8", .loop = floor_div_i8_loop, .precheck = floor_div_i8_precheck},
+    {"floor_div@4224ef0d/int16", .loop = floor_div_i16_loop, .precheck = floor_div_i16_precheck},
+    {"floor_div@4224ef0d/uint8", .loop = floor_div_u8_loop, .precheck = floor_div_u8_precheck},
+    {"floor_div@4224ef0d/uint16", .loop = floor_div_u16_loop, .precheck = floor_div_u16_precheck},
+    {"floor_div@4224ef0d/uint32", .loop = floor_div_u32_loop, .precheck = floor_div_u32_precheck},
+    {"floor_div@4224ef0d/uint64", .loop = floor_div_u64_loop, .precheck = floor_div_u64_precheck},
+    {"floor_div_grad_x@88b8d751/float32", .loop = floor_div_grad_x_f32_loop},
+    {"floor_div_grad_x@88b8d751/float64", .loop = floor_div_grad_x_f64_loop},
+    {"floor_div_grad_y@56a4efe8/float32", .loop = floor_div_grad_y_f32_loop},
+    {"floor_div_grad_y@56a4efe8/float64", .loop = floor_div_grad_y_f64_loop},
     {.name = NULL},
 };

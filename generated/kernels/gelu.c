@@ -176,9 +176,9 @@ static void gelu_grad_features_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_gelu)[] = {
-    {"gelu@a0398a59/float32", .prologue = gelu_f32_prologue, .loop = gelu_f32_loop},
-    {"gelu@a0398a59/float64", .prologue = gelu_f64_prologue, .loop = gelu_f64_loop},
-    {"gelu_grad_features@825e254f/float32", .prologue = gelu_grad_features_f32_prologue, .loop = gelu_grad_features_f32_loop},
-    {"gelu_grad_features@825e254f/float64", .prologue = gelu_grad_features_f64_prologue, .loop = gelu_grad_features_f64_loop},
+    {"gelu@be5fb463/float32", .prologue = gelu_f32_prologue, .loop = gelu_f32_loop},
+    {"gelu@be5fb463/float64", .prologue = gelu_f64_prologue, .loop = gelu_f64_loop},
+    {"gelu_grad_features@3b9e0be4/float32", .prologue = gelu_grad_features_f32_prologue, .loop = gelu_grad_features_f32_loop},
+    {"gelu_grad_features@3b9e0be4/float64", .prologue = gelu_grad_features_f64_prologue, .loop = gelu_grad_features_f64_loop},
     {.name = NULL},
 };

@@ -6,7 +6,7 @@ OW_INLINE void greater_f32_loop_row(
     const float *restrict y,
     uint8_t *restrict z,
     const int64_t n) {
-  OW_INDEPENDENT OW_UNROLLED
+  OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
     const float x_0 = x[i];
     const float y_0 = y[i];
@@ -192,15 +192,15 @@ static void greater_u64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_greater)[] = {
-    {"greater@2c59410e/float32", .loop = greater_f32_loop},
-    {"greater@2c59410e/float64", .loop = greater_f64_loop},
-    {"greater@2c59410e/int32", .loop = greater_i32_loop},
-    {"greater@2c59410e/int64", .loop = greater_i64_loop},
-    {"greater@2c59410e/int8", .loop = greater_i8_loop},
-    {"greater@2c59410e/int16", .loop = greater_i16_loop},
-    {"greater@2c59410e/uint8", .loop = greater_u8_loop},
-    {"greater@2c59410e/uint16", .loop = greater_u16_loop},
-    {"greater@2c59410e/uint32", .loop = greater_u32_loop},
-    {"greater@2c59410e/uint64", .loop = greater_u64_loop},
+    {"greater@2583bf58/float32", .loop = greater_f32_loop},
+    {"greater@2583bf58/float64", .loop = greater_f64_loop},
+    {"greater@2583bf58/int32", .loop = greater_i32_loop},
+    {"greater@2583bf58/int64", .loop = greater_i64_loop},
+    {"greater@2583bf58/int8", .loop = greater_i8_loop},
+    {"greater@2583bf58/int16", .loop = greater_i16_loop},
+    {"greater@2583bf58/uint8", .loop = greater_u8_loop},
+    {"greater@2583bf58/uint16", .loop = greater_u16_loop},
+    {"greater@2583bf58/uint32", .loop = greater_u32_loop},
+    {"greater@2583bf58/uint64", .loop = greater_u64_loop},
     {.name = NULL},
 };

@@ -6,7 +6,7 @@ OW_INLINE void greater_equal_f32_loop_row(
     const float *restrict y,
     uint8_t *restrict z,
     const int64_t n) {
-  OW_INDEPENDENT OW_UNROLLED
+  OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
     const float x_0 = x[i];
     const float y_0 = y[i];
@@ -192,15 +192,15 @@ static void greater_equal_u64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_greater_equal)[] = {
-    {"greater_equal@d43c3a66/float32", .loop = greater_equal_f32_loop},
-    {"greater_equal@d43c3a66/float64", .loop = greater_equal_f64_loop},
-    {"greater_equal@d43c3a66/int32", .loop = greater_equal_i32_loop},
-    {"greater_equal@d43c3a66/int64", .loop = greater_equal_i64_loop},
-    {"greater_equal@d43c3a66/int8", .loop = greater_equal_i8_loop},
-    {"greater_equal@d43c3a66/int16", .loop = greater_equal_i16_loop},
-    {"greater_equal@d43c3a66/uint8", .loop = greater_equal_u8_loop},
-    {"greater_equal@d43c3a66/uint16", .loop = greater_equal_u16_loop},
-    {"greater_equal@d43c3a66/uint32", .loop = greater_equal_u32_loop},
-    {"greater_equal@d43c3a66/uint64", .loop = greater_equal_u64_loop},
+    {"greater_equal@1891e27e/float32", .loop = greater_equal_f32_loop},
+    {"greater_equal@1891e27e/float64", .loop = greater_equal_f64_loop},
+    {"greater_equal@1891e27e/int32", .loop = greater_equal_i32_loop},
+    {"greater_equal@1891e27e/int64", .loop = greater_equal_i64_loop},
+    {"greater_equal@1891e27e/int8", .loop = greater_equal_i8_loop},
+    {"greater_equal@1891e27e/int16", .loop = greater_equal_i16_loop},
+    {"greater_equal@1891e27e/uint8", .loop = greater_equal_u8_loop},
+    {"greater_equal@1891e27e/uint16", .loop = greater_equal_u16_loop},
+    {"greater_equal@1891e27e/uint32", .loop = greater_equal_u32_loop},
+    {"greater_equal@1891e27e/uint64", .loop = greater_equal_u64_loop},
     {.name = NULL},
 };

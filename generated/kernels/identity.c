@@ -5,7 +5,7 @@ OW_INLINE void identity_f32_loop_row(
     const float *restrict input,
     float *restrict output,
     const int64_t n) {
-  OW_INDEPENDENT OW_UNROLLED
+  OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
     const float input_0 = input[i];
     output[i] = input_0;
@@ -167,16 +167,16 @@ static void identity_bool_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_identity)[] = {
-    {"identity@80279da5/float32", .loop = identity_f32_loop},
-    {"identity@80279da5/float64", .loop = identity_f64_loop},
-    {"identity@80279da5/int32", .loop = identity_i32_loop},
-    {"identity@80279da5/int64", .loop = identity_i64_loop},
-    {"identity@80279da5/int8", .loop = identity_i8_loop},
-    {"identity@80279da5/int16", .loop = identity_i16_loop},
-    {"identity@80279da5/uint8", .loop = identity_u8_loop},
-    {"identity@80279da5/uint16", .loop = identity_u16_loop},
-    {"identity@80279da5/uint32", .loop = identity_u32_loop},
-    {"identity@80279da5/uint64", .loop = identity_u64_loop},
-    {"identity@80279da5/bool", .loop = identity_bool_loop},
+    {"identity@d0a50e8c/float32", .loop = identity_f32_loop},
+    {"identity@d0a50e8c/float64", .loop = identity_f64_loop},
+    {"identity@d0a50e8c/int32", .loop = identity_i32_loop},
+    {"identity@d0a50e8c/int64", .loop = identity_i64_loop},
+    {"identity@d0a50e8c/int8", .loop = identity_i8_loop},
+    {"identity@d0a50e8c/int16", .loop = identity_i16_loop},
+    {"identity@d0a50e8c/uint8", .loop = identity_u8_loop},
+    {"identity@d0a50e8c/uint16", .loop = identity_u16_loop},
+    {"identity@d0a50e8c/uint32", .loop = identity_u32_loop},
+    {"identity@d0a50e8c/uint64", .loop = identity_u64_loop},
+    {"identity@d0a50e8c/bool", .loop = identity_bool_loop},
     {.name = NULL},
 };

@@ -102,7 +102,7 @@ static void idle_apply_ada_max_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_idle_apply_ada_max)[] = {
-    {"idle_apply_ada_max@9a90d187/float32", .prologue = idle_apply_ada_max_f32_prologue, .loop = idle_apply_ada_max_f32_loop},
-    {"idle_apply_ada_max@9a90d187/float64", .prologue = idle_apply_ada_max_f64_prologue, .loop = idle_apply_ada_max_f64_loop},
+    {"idle_apply_ada_max@c6bbfd59/float32", .prologue = idle_apply_ada_max_f32_prologue, .loop = idle_apply_ada_max_f32_loop},
+    {"idle_apply_ada_max@c6bbfd59/float64", .prologue = idle_apply_ada_max_f64_prologue, .loop = idle_apply_ada_max_f64_loop},
     {.name = NULL},
 };

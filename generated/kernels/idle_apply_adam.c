@@ -130,7 +130,7 @@ static void idle_apply_adam_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_idle_apply_adam)[] = {
-    {"idle_apply_adam@9b47a4dd/float32", .prologue = idle_apply_adam_f32_prologue, .loop = idle_apply_adam_f32_loop},
-    {"idle_apply_adam@9b47a4dd/float64", .prologue = idle_apply_adam_f64_prologue, .loop = idle_apply_adam_f64_loop},
+    {"idle_apply_adam@5fbef102/float32", .prologue = idle_apply_adam_f32_prologue, .loop = idle_apply_adam_f32_loop},
+    {"idle_apply_adam@5fbef102/float64", .prologue = idle_apply_adam_f64_prologue, .loop = idle_apply_adam_f64_loop},
     {.name = NULL},
 };

@@ -124,7 +124,7 @@ static void idle_apply_adam_w_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_idle_apply_adam_w)[] = {
-    {"idle_apply_adam_w@26c284f0/float32", .prologue = idle_apply_adam_w_f32_prologue, .loop = idle_apply_adam_w_f32_loop},
-    {"idle_apply_adam_w@26c284f0/float64", .prologue = idle_apply_adam_w_f64_prologue, .loop = idle_apply_adam_w_f64_loop},
+    {"idle_apply_adam_w@07b06efc/float32", .prologue = idle_apply_adam_w_f32_prologue, .loop = idle_apply_adam_w_f32_loop},
+    {"idle_apply_adam_w@07b06efc/float64", .prologue = idle_apply_adam_w_f64_prologue, .loop = idle_apply_adam_w_f64_loop},
     {.name = NULL},
 };

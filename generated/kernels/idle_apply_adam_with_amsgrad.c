@@ -118,7 +118,7 @@ static void idle_apply_adam_with_amsgrad_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_idle_apply_adam_with_amsgrad)[] = {
-    {"idle_apply_adam_with_amsgrad@c5758a8f/float32", .prologue = idle_apply_adam_with_amsgrad_f32_prologue, .loop = idle_apply_adam_with_amsgrad_f32_loop},
-    {"idle_apply_adam_with_amsgrad@c5758a8f/float64", .prologue = idle_apply_adam_with_amsgrad_f64_prologue, .loop = idle_apply_adam_with_amsgrad_f64_loop},
+    {"idle_apply_adam_with_amsgrad@71c719b6/float32", .prologue = idle_apply_adam_with_amsgrad_f32_prologue, .loop = idle_apply_adam_with_amsgrad_f32_loop},
+    {"idle_apply_adam_with_amsgrad@71c719b6/float64", .prologue = idle_apply_adam_with_amsgrad_f64_prologue, .loop = idle_apply_adam_with_amsgrad_f64_loop},
     {.name = NULL},
 };

@@ -116,7 +116,7 @@ static void idle_apply_nadam_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_idle_apply_nadam)[] = {
-    {"idle_apply_nadam@523a2cb5/float32", .prologue = idle_apply_nadam_f32_prologue, .loop = idle_apply_nadam_f32_loop},
-    {"idle_apply_nadam@523a2cb5/float64", .prologue = idle_apply_nadam_f64_prologue, .loop = idle_apply_nadam_f64_loop},
+    {"idle_apply_nadam@ca142e6e/float32", .prologue = idle_apply_nadam_f32_prologue, .loop = idle_apply_nadam_f32_loop},
+    {"idle_apply_nadam@ca142e6e/float64", .prologue = idle_apply_nadam_f64_prologue, .loop = idle_apply_nadam_f64_loop},
     {.name = NULL},
 };

@@ -130,7 +130,7 @@ static void idle_apply_yogi_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_idle_apply_yogi)[] = {
-    {"idle_apply_yogi@66daced5/float32", .prologue = idle_apply_yogi_f32_prologue, .loop = idle_apply_yogi_f32_loop},
-    {"idle_apply_yogi@66daced5/float64", .prologue = idle_apply_yogi_f64_prologue, .loop = idle_apply_yogi_f64_loop},
+    {"idle_apply_yogi@3dc49e20/float32", .prologue = idle_apply_yogi_f32_prologue, .loop = idle_apply_yogi_f32_loop},
+    {"idle_apply_yogi@3dc49e20/float64", .prologue = idle_apply_yogi_f64_prologue, .loop = idle_apply_yogi_f64_loop},
     {.name = NULL},
 };

@@ -5,7 +5,7 @@ OW_INLINE void is_inf_f32_loop_row(
     const float *restrict x,
     uint8_t *restrict y,
     const int64_t n) {
-  OW_INDEPENDENT OW_UNROLLED
+  OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
     const float x_0 = x[i];
     /* y = abs(x) == inf */
@@ -36,7 +36,7 @@ static void is_inf_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_is_inf)[] = {
-    {"is_inf@f4d1a992/float32", .loop = is_inf_f32_loop},
-    {"is_inf@f4d1a992/float64", .loop = is_inf_f64_loop},
+    {"is_inf@1f91e129/float32", .loop = is_inf_f32_loop},
+    {"is_inf@1f91e129/float64", .loop = is_inf_f64_loop},
     {.name = NULL},
 };

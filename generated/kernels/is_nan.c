@@ -5,7 +5,7 @@ OW_INLINE void is_nan_f32_loop_row(
     const float *restrict x,
     uint8_t *restrict y,
     const int64_t n) {
-  OW_INDEPENDENT OW_UNROLLED
+  OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
     const float x_0 = x[i];
     /* y = isnan(x) */
@@ -36,7 +36,7 @@ static void is_nan_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_is_nan)[] = {
-    {"is_nan@7bd2e140/float32", .loop = is_nan_f32_loop},
-    {"is_nan@7bd2e140/float64", .loop = is_nan_f64_loop},
+    {"is_nan@78064b10/float32", .loop = is_nan_f32_loop},
+    {"is_nan@78064b10/float64", .loop = is_nan_f64_loop},
     {.name = NULL},
 };

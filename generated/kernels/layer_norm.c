@@ -35,7 +35,7 @@ OW_INLINE void layer_norm_f32_loop_row(
   for (int64_t start = 0; start < n; start += OW_CHUNK) {
     const int64_t end = ow_min_i64(start + OW_CHUNK, n);
     float terms[OW_CHUNK];
-    OW_INDEPENDENT
+    OW_INDEPENDENT OW_UNROLLED
     for (int64_t i = start; i < end; i++) {
       const float x_0 = x[i];
       /* centred = x - mean(x) */
@@ -50,7 +50,7 @@ OW_INLINE void layer_norm_f32_loop_row(
   const float t_3 = t_2 + p.t_0;
   /* scale = rsqrt(mean(centred * centred) + epsilon) */
   const float scale = ow_rsqrt_f32(t_3);
-  OW_INDEPENDENT
+  OW_INDEPENDENT OW_UNROLLED
   for (int64_t i = 0; i < n; i++) {
     const float x_0 = x[i];
     const float gain_0 = gain[i];
@@ -165,7 +165,7 @@ OW_INLINE void layer_norm_grad_x_f32_loop_row(
   for (int64_t start = 0; start < n; start += OW_CHUNK) {
     const int64_t end = ow_min_i64(start + OW_CHUNK, n);
     float terms[OW_CHUNK];
-    OW_INDEPENDENT
+    OW_INDEPENDENT OW_UNROLLED
     for (int64_t i = start; i < end; i++) {
       const float gain_0 = gain[i];
       const float grad_y_0 = grad_y[i];
@@ -183,7 +183,7 @@ OW_INLINE void layer_norm_grad_x_f32_loop_row(
   for (int64_t start = 0; start < n; start += OW_CHUNK) {
     const int64_t end = ow_min_i64(start + OW_CHUNK, n);
     float terms_0[OW_CHUNK];
-    OW_INDEPENDENT
+    OW_INDEPENDENT OW_UNROLLED
     for (int64_t i = start; i < end; i++) {
       const float x_0 = x[i];
       /* centred = x - mean(x) */
@@ -202,7 +202,7 @@ OW_INLINE void layer_norm_grad_x_f32_loop_row(
   for (int64_t start = 0; start < n; start += OW_CHUNK) {
     const int64_t end = ow_min_i64(start + OW_CHUNK, n);
     float terms_1[OW_CHUNK];
-    OW_INDEPENDENT
+    OW_INDEPENDENT OW_UNROLLED
     for (int64_t i = start; i < end; i++) {
       const float x_0 = x[i];
       const float gain_0 = gain[i];
@@ -370,7 +370,7 @@ OW_INLINE void layer_norm_grad_gain_f32_loop_row(
   for (int64_t start = 0; start < n; start += OW_CHUNK) {
     const int64_t end = ow_min_i64(start + OW_CHUNK, n);
     float terms[OW_CHUNK];
-    OW_INDEPENDENT
+    OW_INDEPENDENT OW_UNROLLED
     for (int64_t i = start; i < end; i++) {
       const float x_0 = x[i];
       /* centred = x - mean(x) */
@@ -385,7 +385,7 @@ OW_INLINE void layer_norm_grad_gain_f32_loop_row(
   const float t_3 = t_2 + p.t_0;
   /* scale = rsqrt(mean(centred * centred) + epsilon) */
   const float scale = ow_rsqrt_f32(t_3);
-  OW_INDEPENDENT
+  OW_INDEPENDENT OW_UNROLLED
   for (int64_t i = 0; i < n; i++) {
     const float x_0 = x[i];
     /* centred = x - mean(x) */
@@ -479,12 +479,12 @@ static int layer_norm_requires(ow_frame *frame OW_UNUSED) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_layer_norm)[] = {
-    {"layer_norm@6e2f2322/float32", .prologue = layer_norm_f32_prologue, .loop = layer_norm_f32_loop},
-    {"layer_norm@6e2f2322/float64", .prologue = layer_norm_f64_prologue, .loop = layer_norm_f64_loop},
-    {"layer_norm_grad_x@bce08201/float32", .prologue = layer_norm_grad_x_f32_prologue, .loop = layer_norm_grad_x_f32_loop},
-    {"layer_norm_grad_x@bce08201/float64", .prologue = layer_norm_grad_x_f64_prologue, .loop = layer_norm_grad_x_f64_loop},
-    {"layer_norm_grad_gain@adf264f5/float32", .prologue = layer_norm_grad_gain_f32_prologue, .loop = layer_norm_grad_gain_f32_loop},
-    {"layer_norm_grad_gain@adf264f5/float64", .prologue = layer_norm_grad_gain_f64_prologue, .loop = layer_norm_grad_gain_f64_loop},
+    {"layer_norm@af3d073a/float32", .prologue = layer_norm_f32_prologue, .loop = layer_norm_f32_loop},
+    {"layer_norm@af3d073a/float64", .prologue = layer_norm_f64_prologue, .loop = layer_norm_f64_loop},
+    {"layer_norm_grad_x@a6f6efef/float32", .prologue = layer_norm_grad_x_f32_prologue, .loop = layer_norm_grad_x_f32_loop},
+    {"layer_norm_grad_x@a6f6efef/float64", .prologue = layer_norm_grad_x_f64_prologue, .loop = layer_norm_grad_x_f64_loop},
+    {"layer_norm_grad_gain@50342f53/float32", .prologue = layer_norm_grad_gain_f32_prologue, .loop = layer_norm_grad_gain_f32_loop},
+    {"layer_norm_grad_gain@50342f53/float64", .prologue = layer_norm_grad_gain_f64_prologue, .loop = layer_norm_grad_gain_f64_loop},
     {"layer_norm_requires@814b2866", .body = layer_norm_requires},
     {.name = NULL},
 };

@@ -128,9 +128,9 @@ static void leaky_relu_grad_features_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_leaky_relu)[] = {
-    {"leaky_relu@a5c9fe9b/float32", .prologue = leaky_relu_f32_prologue, .loop = leaky_relu_f32_loop},
-    {"leaky_relu@a5c9fe9b/float64", .prologue = leaky_relu_f64_prologue, .loop = leaky_relu_f64_loop},
-    {"leaky_relu_grad_features@2da5f1d8/float32", .prologue = leaky_relu_grad_features_f32_prologue, .loop = leaky_relu_grad_features_f32_loop},
-    {"leaky_relu_grad_features@2da5f1d8/float64", .prologue = leaky_relu_grad_features_f64_prologue, .loop = leaky_relu_grad_features_f64_loop},
+    {"leaky_relu@daf764d4/float32", .prologue = leaky_relu_f32_prologue, .loop = leaky_relu_f32_loop},
+    {"leaky_relu@daf764d4/float64", .prologue = leaky_relu_f64_prologue, .loop = leaky_relu_f64_loop},
+    {"leaky_relu_grad_features@a2d7b489/float32", .prologue = leaky_relu_grad_features_f32_prologue, .loop = leaky_relu_grad_features_f32_loop},
+    {"leaky_relu_grad_features@a2d7b489/float64", .prologue = leaky_relu_grad_features_f64_prologue, .loop = leaky_relu_grad_features_f64_loop},
     {.name = NULL},
 };

@@ -6,7 +6,7 @@ OW_INLINE void less_f32_loop_row(
     const float *restrict y,
     uint8_t *restrict z,
     const int64_t n) {
-  OW_INDEPENDENT OW_UNROLLED
+  OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
     const float x_0 = x[i];
     const float y_0 = y[i];
@@ -192,15 +192,15 @@ static void less_u64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_less)[] = {
-    {"less@711170d0/float32", .loop = less_f32_loop},
-    {"less@711170d0/float64", .loop = less_f64_loop},
-    {"less@711170d0/int32", .loop = less_i32_loop},
-    {"less@711170d0/int64", .loop = less_i64_loop},
-    {"less@711170d0/int8", .loop = less_i8_loop},
-    {"less@711170d0/int16", .loop = less_i16_loop},
-    {"less@711170d0/uint8", .loop = less_u8_loop},
-    {"less@711170d0/uint16", .loop = less_u16_loop},
-    {"less@711170d0/uint32", .loop = less_u32_loop},
-    {"less@711170d0/uint64", .loop = less_u64_loop},
+    {"less@840655eb/float32", .loop = less_f32_loop},
+    {"less@840655eb/float64", .loop = less_f64_loop},
+    {"less@840655eb/int32", .loop = less_i32_loop},
+    {"less@840655eb/int64", .loop = less_i64_loop},
+    {"less@840655eb/int8", .loop = less_i8_loop},
+    {"less@840655eb/int16", .loop = less_i16_loop},
+    {"less@840655eb/uint8", .loop = less_u8_loop},
+    {"less@840655eb/uint16", .loop = less_u16_loop},
+    {"less@840655eb/uint32", .loop = less_u32_loop},
+    {"less@840655eb/uint64", .loop = less_u64_loop},
     {.name = NULL},
 };

@@ -6,7 +6,7 @@ OW_INLINE void less_equal_f32_loop_row(
     const float *restrict y,
     uint8_t *restrict z,
     const int64_t n) {
-  OW_INDEPENDENT OW_UNROLLED
+  OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
     const float x_0 = x[i];
     const float y_0 = y[i];
@@ -192,15 +192,15 @@ static void less_equal_u64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_less_equal)[] = {
-    {"less_equal@c31c7fd0/float32", .loop = less_equal_f32_loop},
-    {"less_equal@c31c7fd0/float64", .loop = less_equal_f64_loop},
-    {"less_equal@c31c7fd0/int32", .loop = less_equal_i32_loop},
-    {"less_equal@c31c7fd0/int64", .loop = less_equal_i64_loop},
-    {"less_equal@c31c7fd0/int8", .loop = less_equal_i8_loop},
-    {"less_equal@c31c7fd0/int16", .loop = less_equal_i16_loop},
-    {"less_equal@c31c7fd0/uint8", .loop = less_equal_u8_loop},
-    {"less_equal@c31c7fd0/uint16", .loop = less_equal_u16_loop},
-    {"less_equal@c31c7fd0/uint32", .loop = less_equal_u32_loop},
-    {"less_equal@c31c7fd0/uint64", .loop = less_equal_u64_loop},
+    {"less_equal@f46119bf/float32", .loop = less_equal_f32_loop},
+    {"less_equal@f46119bf/float64", .loop = less_equal_f64_loop},
+    {"less_equal@f46119bf/int32", .loop = less_equal_i32_loop},
+    {"less_equal@f46119bf/int64", .loop = less_equal_i64_loop},
+    {"less_equal@f46119bf/int8", .loop = less_equal_i8_loop},
+    {"less_equal@f46119bf/int16", .loop = less_equal_i16_loop},
+    {"less_equal@f46119bf/uint8", .loop = less_equal_u8_loop},
+    {"less_equal@f46119bf/uint16", .loop = less_equal_u16_loop},
+    {"less_equal@f46119bf/uint32", .loop = less_equal_u32_loop},
+    {"less_equal@f46119bf/uint64", .loop = less_equal_u64_loop},
     {.name = NULL},
 };

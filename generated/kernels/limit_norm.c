@@ -296,14 +296,14 @@ static int limit_norm_requires(ow_frame *frame OW_UNUSED) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_limit_norm)[] = {
-    {"limit_norm@721db0fc/float32", .prologue = limit_norm_f32_prologue, .loop = limit_norm_f32_loop},
-    {"limit_norm@721db0fc/float64", .prologue = limit_norm_f64_prologue, .loop = limit_norm_f64_loop},
-    {"limit_norm_grad_x@3a471f76/float32", .prologue = limit_norm_grad_x_f32_prologue, .loop = limit_norm_grad_x_f32_loop},
-    {"limit_norm_grad_x@3a471f76/float64", .prologue = limit_norm_grad_x_f64_prologue, .loop = limit_norm_grad_x_f64_loop},
-    {"limit_norm_grad_norm@e8b3f95a/float32", .prologue = limit_norm_grad_norm_f32_prologue, .loop = limit_norm_grad_norm_f32_loop},
-    {"limit_norm_grad_norm@e8b3f95a/float64", .prologue = limit_norm_grad_norm_f64_prologue, .loop = limit_norm_grad_norm_f64_loop},
-    {"limit_norm_grad_max_norm@fb0006e5/float32", .prologue = limit_norm_grad_max_norm_f32_prologue, .loop = limit_norm_grad_max_norm_f32_loop},
-    {"limit_norm_grad_max_norm@fb0006e5/float64", .prologue = limit_norm_grad_max_norm_f64_prologue, .loop = limit_norm_grad_max_norm_f64_loop},
+    {"limit_norm@6446bfeb/float32", .prologue = limit_norm_f32_prologue, .loop = limit_norm_f32_loop},
+    {"limit_norm@6446bfeb/float64", .prologue = limit_norm_f64_prologue, .loop = limit_norm_f64_loop},
+    {"limit_norm_grad_x@a070f30c/float32", .prologue = limit_norm_grad_x_f32_prologue, .loop = limit_norm_grad_x_f32_loop},
+    {"limit_norm_grad_x@a070f30c/float64", .prologue = limit_norm_grad_x_f64_prologue, .loop = limit_norm_grad_x_f64_loop},
+    {"limit_norm_grad_norm@8793870b/float32", .prologue = limit_norm_grad_norm_f32_prologue, .loop = limit_norm_grad_norm_f32_loop},
+    {"limit_norm_grad_norm@8793870b/float64", .prologue = limit_norm_grad_norm_f64_prologue, .loop = limit_norm_grad_norm_f64_loop},
+    {"limit_norm_grad_max_norm@d0647f58/float32", .prologue = limit_norm_grad_max_norm_f32_prologue, .loop = limit_norm_grad_max_norm_f32_loop},
+    {"limit_norm_grad_max_norm@d0647f58/float64", .prologue = limit_norm_grad_max_norm_f64_prologue, .loop = limit_norm_grad_max_norm_f64_loop},
     {"limit_norm_requires@7f3eec21", .body = limit_norm_requires},
     {.name = NULL},
 };

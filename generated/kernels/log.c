@@ -41,7 +41,7 @@ OW_INLINE void log_grad_x_f32_loop_row(
     const float *restrict grad_y,
     float *restrict grad_x,
     const int64_t n) {
-  OW_INDEPENDENT
+  OW_INDEPENDENT OW_UNROLLED
   for (int64_t i = 0; i < n; i++) {
     const float x_0 = x[i];
     const float grad_y_0 = grad_y[i];
@@ -75,9 +75,9 @@ static void log_grad_x_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_log)[] = {
-    {"log@793e7011/float32", .loop = log_f32_loop},
-    {"log@793e7011/float64", .loop = log_f64_loop},
-    {"log_grad_x@33e8c17e/float32", .loop = log_grad_x_f32_loop},
-    {"log_grad_x@33e8c17e/float64", .loop = log_grad_x_f64_loop},
+    {"log@1ddd9cee/float32", .loop = log_f32_loop},
+    {"log@1ddd9cee/float64", .loop = log_f64_loop},
+    {"log_grad_x@7ddf4abf/float32", .loop = log_grad_x_f32_loop},
+    {"log_grad_x@7ddf4abf/float64", .loop = log_grad_x_f64_loop},
     {.name = NULL},
 };

@@ -75,9 +75,9 @@ static void log1p_grad_x_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_log1p)[] = {
-    {"log1p@27b222f2/float32", .loop = log1p_f32_loop},
-    {"log1p@27b222f2/float64", .loop = log1p_f64_loop},
-    {"log1p_grad_x@44561d6a/float32", .loop = log1p_grad_x_f32_loop},
-    {"log1p_grad_x@44561d6a/float64", .loop = log1p_grad_x_f64_loop},
+    {"log1p@be141348/float32", .loop = log1p_f32_loop},
+    {"log1p@be141348/float64", .loop = log1p_f64_loop},
+    {"log1p_grad_x@989f24cd/float32", .loop = log1p_grad_x_f32_loop},
+    {"log1p_grad_x@989f24cd/float64", .loop = log1p_grad_x_f64_loop},
     {.name = NULL},
 };

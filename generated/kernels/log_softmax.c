@@ -29,7 +29,7 @@ OW_INLINE void log_softmax_f32_loop_row(
   }
   const float t_0 = ow_sum_end_f32(sum);
   const float t_1 = ow_log_f32(t_0);
-  OW_INDEPENDENT
+  OW_INDEPENDENT OW_UNROLLED
   for (int64_t i = 0; i < n; i++) {
     const float logits_0 = logits[i];
     /* shifted = logits - amax(logits) */
@@ -136,9 +136,9 @@ static void log_softmax_grad_logits_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_log_softmax)[] = {
-    {"log_softmax@6a82bb5c/float32", .loop = log_softmax_f32_loop},
-    {"log_softmax@6a82bb5c/float64", .loop = log_softmax_f64_loop},
-    {"log_softmax_grad_logits@7722df03/float32", .loop = log_softmax_grad_logits_f32_loop},
-    {"log_softmax_grad_logits@7722df03/float64", .loop = log_softmax_grad_logits_f64_loop},
+    {"log_softmax@3d7f5c5c/float32", .loop = log_softmax_f32_loop},
+    {"log_softmax@3d7f5c5c/float64", .loop = log_softmax_f64_loop},
+    {"log_softmax_grad_logits@1a041e61/float32", .loop = log_softmax_grad_logits_f32_loop},
+    {"log_softmax_grad_logits@1a041e61/float64", .loop = log_softmax_grad_logits_f64_loop},
     {.name = NULL},
 };

@@ -21,6 +21,6 @@ static void logical_and_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_logical_and)[] = {
-    {"logical_and@fcdb66fe", .loop = logical_and_loop},
+    {"logical_and@fe1691f6", .loop = logical_and_loop},
     {.name = NULL},
 };

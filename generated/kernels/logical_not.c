@@ -19,6 +19,6 @@ static void logical_not_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_logical_not)[] = {
-    {"logical_not@b85b967c", .loop = logical_not_loop},
+    {"logical_not@9c2ccdf4", .loop = logical_not_loop},
     {.name = NULL},
 };

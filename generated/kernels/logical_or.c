@@ -21,6 +21,6 @@ static void logical_or_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_logical_or)[] = {
-    {"logical_or@451718b8", .loop = logical_or_loop},
+    {"logical_or@e5dfd780", .loop = logical_or_loop},
     {.name = NULL},
 };

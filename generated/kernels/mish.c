@@ -111,9 +111,9 @@ static void mish_grad_features_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_mish)[] = {
-    {"mish@938f5cb5/float32", .loop = mish_f32_loop},
-    {"mish@938f5cb5/float64", .loop = mish_f64_loop},
-    {"mish_grad_features@3b33fdcd/float32", .loop = mish_grad_features_f32_loop},
-    {"mish_grad_features@3b33fdcd/float64", .loop = mish_grad_features_f64_loop},
+    {"mish@0373960a/float32", .loop = mish_f32_loop},
+    {"mish@0373960a/float64", .loop = mish_f64_loop},
+    {"mish_grad_features@38e3454d/float32", .loop = mish_grad_features_f32_loop},
+    {"mish_grad_features@38e3454d/float64", .loop = mish_grad_features_f64_loop},
     {.name = NULL},
 };

@@ -21,6 +21,6 @@ static void moving_average_decay_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_moving_average_decay)[] = {
-    {"moving_average_decay@bf25fab9", .loop = moving_average_decay_loop},
+    {"moving_average_decay@6c98470f", .loop = moving_average_decay_loop},
     {.name = NULL},
 };

@@ -33,6 +33,6 @@ static void nadam_schedule_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_nadam_schedule)[] = {
-    {"nadam_schedule@d80c12ce", .loop = nadam_schedule_loop},
+    {"nadam_schedule@406b74ac", .loop = nadam_schedule_loop},
     {.name = NULL},
 };

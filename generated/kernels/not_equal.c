@@ -6,7 +6,7 @@ OW_INLINE void not_equal_f32_loop_row(
     const float *restrict y,
     uint8_t *restrict z,
     const int64_t n) {
-  OW_INDEPENDENT OW_UNROLLED
+  OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
     const float x_0 = x[i];
     const float y_0 = y[i];
@@ -211,16 +211,16 @@ static void not_equal_bool_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_not_equal)[] = {
-    {"not_equal@9ac87369/float32", .loop = not_equal_f32_loop},
-    {"not_equal@9ac87369/float64", .loop = not_equal_f64_loop},
-    {"not_equal@9ac87369/int32", .loop = not_equal_i32_loop},
-    {"not_equal@9ac87369/int64", .loop = not_equal_i64_loop},
-    {"not_equal@9ac87369/int8", .loop = not_equal_i8_loop},
-    {"not_equal@9ac87369/int16", .loop = not_equal_i16_loop},
-    {"not_equal@9ac87369/uint8", .loop = not_equal_u8_loop},
-    {"not_equal@9ac87369/uint16", .loop = not_equal_u16_loop},
-    {"not_equal@9ac87369/uint32", .loop = not_equal_u32_loop},
-    {"not_equal@9ac87369/uint64", .loop = not_equal_u64_loop},
-    {"not_equal@9ac87369/bool", .loop = not_equal_bool_loop},
+    {"not_equal@7c505d2c/float32", .loop = not_equal_f32_loop},
+    {"not_equal@7c505d2c/float64", .loop = not_equal_f64_loop},
+    {"not_equal@7c505d2c/int32", .loop = not_equal_i32_loop},
+    {"not_equal@7c505d2c/int64", .loop = not_equal_i64_loop},
+    {"not_equal@7c505d2c/int8", .loop = not_equal_i8_loop},
+    {"not_equal@7c505d2c/int16", .loop = not_equal_i16_loop},
+    {"not_equal@7c505d2c/uint8", .loop = not_equal_u8_loop},
+    {"not_equal@7c505d2c/uint16", .loop = not_equal_u16_loop},
+    {"not_equal@7c505d2c/uint32", .loop = not_equal_u32_loop},
+    {"not_equal@7c505d2c/uint64", .loop = not_equal_u64_loop},
+    {"not_equal@7c505d2c/bool", .loop = not_equal_bool_loop},
     {.name = NULL},
 };

@@ -4,7 +4,7 @@
 OW_INLINE void ones_like_f32_loop_row(
     float *restrict y,
     const int64_t n) {
-  OW_INDEPENDENT OW_UNROLLED
+  OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
     y[i] = 1.0f;
   }
@@ -145,16 +145,16 @@ static void ones_like_bool_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_ones_like)[] = {
-    {"ones_like@3cee502a/float32", .loop = ones_like_f32_loop},
-    {"ones_like@3cee502a/float64", .loop = ones_like_f64_loop},
-    {"ones_like@3cee502a/int32", .loop = ones_like_i32_loop},
-    {"ones_like@3cee502a/int64", .loop = ones_like_i64_loop},
-    {"ones_like@3cee502a/int8", .loop = ones_like_i8_loop},
-    {"ones_like@3cee502a/int16", .loop = ones_like_i16_loop},
-    {"ones_like@3cee502a/uint8", .loop = ones_like_u8_loop},
-    {"ones_like@3cee502a/uint16", .loop = ones_like_u16_loop},
-    {"ones_like@3cee502a/uint32", .loop = ones_like_u32_loop},
-    {"ones_like@3cee502a/uint64", .loop = ones_like_u64_loop},
-    {"ones_like@3cee502a/bool", .loop = ones_like_bool_loop},
+    {"ones_like@856a378d/float32", .loop = ones_like_f32_loop},
+    {"ones_like@856a378d/float64", .loop = ones_like_f64_loop},
+    {"ones_like@856a378d/int32", .loop = ones_like_i32_loop},
+    {"ones_like@856a378d/int64", .loop = ones_like_i64_loop},
+    {"ones_like@856a378d/int8", .loop = ones_like_i8_loop},
+    {"ones_like@856a378d/int16", .loop = ones_like_i16_loop},
+    {"ones_like@856a378d/uint8", .loop = ones_like_u8_loop},
+    {"ones_like@856a378d/uint16", .loop = ones_like_u16_loop},
+    {"ones_like@856a378d/uint32", .loop = ones_like_u32_loop},
+    {"ones_like@856a378d/uint64", .loop = ones_like_u64_loop},
+    {"ones_like@856a378d/bool", .loop = ones_like_bool_loop},
     {.name = NULL},
 };

@@ -6,7 +6,7 @@ OW_INLINE void real_div_f32_loop_row(
     const float *restrict y,
     float *restrict z,
     const int64_t n) {
-  OW_INDEPENDENT
+  OW_INDEPENDENT OW_UNROLLED
   for (int64_t i = 0; i < n; i++) {
     const float x_0 = x[i];
     const float y_0 = y[i];
@@ -44,7 +44,7 @@ OW_INLINE void real_div_grad_x_f32_loop_row(
     const float *restrict grad_z,
     float *restrict grad_x,
     const int64_t n) {
-  OW_INDEPENDENT
+  OW_INDEPENDENT OW_UNROLLED
   for (int64_t i = 0; i < n; i++) {
     const float y_0 = y[i];
     const float grad_z_0 = grad_z[i];
@@ -120,11 +120,11 @@ static void real_div_grad_y_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_real_div)[] = {
-    {"real_div@c60e084c/float32", .loop = real_div_f32_loop},
-    {"real_div@c60e084c/float64", .loop = real_div_f64_loop},
-    {"real_div_grad_x@c37bc5d1/float32", .loop = real_div_grad_x_f32_loop},
-    {"real_div_grad_x@c37bc5d1/float64", .loop = real_div_grad_x_f64_loop},
-    {"real_div_grad_y@be143bcc/float32", .loop = real_div_grad_y_f32_loop},
-    {"real_div_grad_y@be143bcc/float64", .loop = real_div_grad_y_f64_loop},
+    {"real_div@61bcb135/float32", .loop = real_div_f32_loop},
+    {"real_div@61bcb135/float64", .loop = real_div_f64_loop},
+    {"real_div_grad_x@14d8eb54/float32", .loop = real_div_grad_x_f32_loop},
+    {"real_div_grad_x@14d8eb54/float64", .loop = real_div_grad_x_f64_loop},
+    {"real_div_grad_y@ec66698b/float32", .loop = real_div_grad_y_f32_loop},
+    {"real_div_grad_y@ec66698b/float64", .loop = real_div_grad_y_f64_loop},
     {.name = NULL},
 };

@@ -5,7 +5,7 @@ OW_INLINE void reciprocal_f32_loop_row(
     const float *restrict x,
     float *restrict y,
     const int64_t n) {
-  OW_INDEPENDENT
+  OW_INDEPENDENT OW_UNROLLED
   for (int64_t i = 0; i < n; i++) {
     const float x_0 = x[i];
     /* y = 1 / x */
@@ -78,9 +78,9 @@ static void reciprocal_grad_x_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_reciprocal)[] = {
-    {"reciprocal@fc611a52/float32", .loop = reciprocal_f32_loop},
-    {"reciprocal@fc611a52/float64", .loop = reciprocal_f64_loop},
-    {"reciprocal_grad_x@f8768a00/float32", .loop = reciprocal_grad_x_f32_loop},
-    {"reciprocal_grad_x@f8768a00/float64", .loop = reciprocal_grad_x_f64_loop},
+    {"reciprocal@58d5c638/float32", .loop = reciprocal_f32_loop},
+    {"reciprocal@58d5c638/float64", .loop = reciprocal_f64_loop},
+    {"reciprocal_grad_x@8412fa04/float32", .loop = reciprocal_grad_x_f32_loop},
+    {"reciprocal_grad_x@8412fa04/float64", .loop = reciprocal_grad_x_f64_loop},
     {.name = NULL},
 };

@@ -5,7 +5,7 @@ OW_INLINE void relu_f32_loop_row(
     const float *restrict features,
     float *restrict activations,
     const int64_t n) {
-  OW_INDEPENDENT OW_UNROLLED
+  OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
     const float features_0 = features[i];
     /* activations = 0 if features <= 0 else features */
@@ -176,7 +176,7 @@ OW_INLINE void relu_grad_features_f32_loop_row(
     const float *restrict grad_activations,
     float *restrict grad_features,
     const int64_t n) {
-  OW_INDEPENDENT OW_UNROLLED
+  OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
     const float features_0 = features[i];
     const float grad_activations_0 = grad_activations[i];
@@ -210,17 +210,17 @@ static void relu_grad_features_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_relu)[] = {
-    {"relu@b94511e2/float32", .loop = relu_f32_loop},
-    {"relu@b94511e2/float64", .loop = relu_f64_loop},
-    {"relu@b94511e2/int32", .loop = relu_i32_loop},
-    {"relu@b94511e2/int64", .loop = relu_i64_loop},
-    {"relu@b94511e2/int8", .loop = relu_i8_loop},
-    {"relu@b94511e2/int16", .loop = relu_i16_loop},
-    {"relu@b94511e2/uint8", .loop = relu_u8_loop},
-    {"relu@b94511e2/uint16", .loop = relu_u16_loop},
-    {"relu@b94511e2/uint32", .loop = relu_u32_loop},
-    {"relu@b94511e2/uint64", .loop = relu_u64_loop},
-    {"relu_grad_features@41fba9ef/float32", .loop = relu_grad_features_f32_loop},
-    {"relu_grad_features@41fba9ef/float64", .loop = relu_grad_features_f64_loop},
+    {"relu@972141b4/float32", .loop = relu_f32_loop},
+    {"relu@972141b4/float64", .loop = relu_f64_loop},
+    {"relu@972141b4/int32", .loop = relu_i32_loop},
+    {"relu@972141b4/int64", .loop = relu_i64_loop},
+    {"relu@972141b4/int8", .loop = relu_i8_loop},
+    {"relu@972141b4/int16", .loop = relu_i16_loop},
+    {"relu@972141b4/uint8", .loop = relu_u8_loop},
+    {"relu@972141b4/uint16", .loop = relu_u16_loop},
+    {"relu@972141b4/uint32", .loop = relu_u32_loop},
+    {"relu@972141b4/uint64", .loop = relu_u64_loop},
+    {"relu_grad_features@76d3cd75/float32", .loop = relu_grad_features_f32_loop},
+    {"relu_grad_features@76d3cd75/float64", .loop = relu_grad_features_f64_loop},
     {.name = NULL},
 };

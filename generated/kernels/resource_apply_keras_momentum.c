@@ -94,7 +94,7 @@ static void apply_keras_momentum_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_resource_apply_keras_momentum)[] = {
-    {"apply_keras_momentum@b6ce9c70/float32", .prologue = apply_keras_momentum_f32_prologue, .loop = apply_keras_momentum_f32_loop},
-    {"apply_keras_momentum@b6ce9c70/float64", .prologue = apply_keras_momentum_f64_prologue, .loop = apply_keras_momentum_f64_loop},
+    {"apply_keras_momentum@229db918/float32", .prologue = apply_keras_momentum_f32_prologue, .loop = apply_keras_momentum_f32_loop},
+    {"apply_keras_momentum@229db918/float64", .prologue = apply_keras_momentum_f64_prologue, .loop = apply_keras_momentum_f64_loop},
     {.name = NULL},
 };

@@ -27,7 +27,7 @@ OW_INLINE void rms_norm_f32_loop_row(
   for (int64_t start = 0; start < n; start += OW_CHUNK) {
     const int64_t end = ow_min_i64(start + OW_CHUNK, n);
     float terms[OW_CHUNK];
-    OW_INDEPENDENT
+    OW_INDEPENDENT OW_UNROLLED
     for (int64_t i = start; i < end; i++) {
       const float x_0 = x[i];
       const float t = x_0 * x_0;
@@ -40,7 +40,7 @@ OW_INLINE void rms_norm_f32_loop_row(
   const float t_1 = t_0 + p.t_0;
   /* scale = rsqrt(mean(x * x) + epsilon) */
   const float scale = ow_rsqrt_f32(t_1);
-  OW_INDEPENDENT
+  OW_INDEPENDENT OW_UNROLLED
   for (int64_t i = 0; i < n; i++) {
     const float x_0 = x[i];
     const float gain_0 = gain[i];
@@ -138,7 +138,7 @@ OW_INLINE void rms_norm_grad_x_f32_loop_row(
   for (int64_t start = 0; start < n; start += OW_CHUNK) {
     const int64_t end = ow_min_i64(start + OW_CHUNK, n);
     float terms[OW_CHUNK];
-    OW_INDEPENDENT
+    OW_INDEPENDENT OW_UNROLLED
     for (int64_t i = start; i < end; i++) {
       const float x_0 = x[i];
       const float t = x_0 * x_0;
@@ -155,7 +155,7 @@ OW_INLINE void rms_norm_grad_x_f32_loop_row(
   for (int64_t start = 0; start < n; start += OW_CHUNK) {
     const int64_t end = ow_min_i64(start + OW_CHUNK, n);
     float terms_0[OW_CHUNK];
-    OW_INDEPENDENT
+    OW_INDEPENDENT OW_UNROLLED
     for (int64_t i = start; i < end; i++) {
       const float x_0 = x[i];
       const float gain_0 = gain[i];
@@ -287,7 +287,7 @@ OW_INLINE void rms_norm_grad_gain_f32_loop_row(
   for (int64_t start = 0; start < n; start += OW_CHUNK) {
     const int64_t end = ow_min_i64(start + OW_CHUNK, n);
     float terms[OW_CHUNK];
-    OW_INDEPENDENT
+    OW_INDEPENDENT OW_UNROLLED
     for (int64_t i = start; i < end; i++) {
       const float x_0 = x[i];
       const float t = x_0 * x_0;
@@ -300,7 +300,7 @@ OW_INLINE void rms_norm_grad_gain_f32_loop_row(
   const float t_1 = t_0 + p.t_0;
   /* scale = rsqrt(mean(x * x) + epsilon) */
   const float scale = ow_rsqrt_f32(t_1);
-  OW_INDEPENDENT
+  OW_INDEPENDENT OW_UNROLLED
   for (int64_t i = 0; i < n; i++) {
     const float x_0 = x[i];
     /* unit = x * scale */
@@ -381,12 +381,12 @@ static int rms_norm_requires(ow_frame *frame OW_UNUSED) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_rms_norm)[] = {
-    {"rms_norm@42882da9/float32", .prologue = rms_norm_f32_prologue, .loop = rms_norm_f32_loop},
-    {"rms_norm@42882da9/float64", .prologue = rms_norm_f64_prologue, .loop = rms_norm_f64_loop},
-    {"rms_norm_grad_x@3beb2a4c/float32", .prologue = rms_norm_grad_x_f32_prologue, .loop = rms_norm_grad_x_f32_loop},
-    {"rms_norm_grad_x@3beb2a4c/float64", .prologue = rms_norm_grad_x_f64_prologue, .loop = rms_norm_grad_x_f64_loop},
-    {"rms_norm_grad_gain@dc0ce7b9/float32", .prologue = rms_norm_grad_gain_f32_prologue, .loop = rms_norm_grad_gain_f32_loop},
-    {"rms_norm_grad_gain@dc0ce7b9/float64", .prologue = rms_norm_grad_gain_f64_prologue, .loop = rms_norm_grad_gain_f64_loop},
+    {"rms_norm@6d7590cd/float32", .prologue = rms_norm_f32_prologue, .loop = rms_norm_f32_loop},
+    {"rms_norm@6d7590cd/float64", .prologue = rms_norm_f64_prologue, .loop = rms_norm_f64_loop},
+    {"rms_norm_grad_x@0a35dc3a/float32", .prologue = rms_norm_grad_x_f32_prologue, .loop = rms_norm_grad_x_f32_loop},
+    {"rms_norm_grad_x@0a35dc3a/float64", .prologue = rms_norm_grad_x_f64_prologue, .loop = rms_norm_grad_x_f64_loop},
+    {"rms_norm_grad_gain@15347cde/float32", .prologue = rms_norm_grad_gain_f32_prologue, .loop = rms_norm_grad_gain_f32_loop},
+    {"rms_norm_grad_gain@15347cde/float64", .prologue = rms_norm_grad_gain_f64_prologue, .loop = rms_norm_grad_gain_f64_loop},
     {"rms_norm_requires@814b2866", .body = rms_norm_requires},
     {.name = NULL},
 };

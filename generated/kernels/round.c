@@ -38,7 +38,7 @@ static void round_f64_loop(const ow_block *block) {
 OW_INLINE void round_grad_x_f32_loop_row(
     float *restrict grad_x,
     const int64_t n) {
-  OW_INDEPENDENT OW_UNROLLED
+  OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
     grad_x[i] = 0.0f;
   }
@@ -62,9 +62,9 @@ static void round_grad_x_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_round)[] = {
-    {"round@1659d936/float32", .loop = round_f32_loop},
-    {"round@1659d936/float64", .loop = round_f64_loop},
-    {"round_grad_x@72146889/float32", .loop = round_grad_x_f32_loop},
-    {"round_grad_x@72146889/float64", .loop = round_grad_x_f64_loop},
+    {"round@2e98f2cd/float32", .loop = round_f32_loop},
+    {"round@2e98f2cd/float64", .loop = round_f64_loop},
+    {"round_grad_x@dda6e378/float32", .loop = round_grad_x_f32_loop},
+    {"round_grad_x@dda6e378/float64", .loop = round_grad_x_f64_loop},
     {.name = NULL},
 };

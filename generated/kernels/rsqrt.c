@@ -40,7 +40,7 @@ OW_INLINE void rsqrt_grad_x_f32_loop_row(
     const float *restrict grad_y,
     float *restrict grad_x,
     const int64_t n) {
-  OW_INDEPENDENT
+  OW_INDEPENDENT OW_UNROLLED
   for (int64_t i = 0; i < n; i++) {
     const float grad_y_0 = grad_y[i];
     const float y_0 = y[i];
@@ -74,9 +74,9 @@ static void rsqrt_grad_x_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_rsqrt)[] = {
-    {"rsqrt@228574e5/float32", .loop = rsqrt_f32_loop},
-    {"rsqrt@228574e5/float64", .loop = rsqrt_f64_loop},
-    {"rsqrt_grad_x@70b6cf52/float32", .loop = rsqrt_grad_x_f32_loop},
-    {"rsqrt_grad_x@70b6cf52/float64", .loop = rsqrt_grad_x_f64_loop},
+    {"rsqrt@4605a423/float32", .loop = rsqrt_f32_loop},
+    {"rsqrt@4605a423/float64", .loop = rsqrt_f64_loop},
+    {"rsqrt_grad_x@25c191a4/float32", .loop = rsqrt_grad_x_f32_loop},
+    {"rsqrt_grad_x@25c191a4/float64", .loop = rsqrt_grad_x_f64_loop},
     {.name = NULL},
 };

@@ -480,14 +480,14 @@ static int rsqrt_decay_requires(ow_frame *frame OW_UNUSED) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_rsqrt_decay)[] = {
-    {"rsqrt_decay@464a9fdb/float32/int32", .prologue = rsqrt_decay_f32_i32_prologue, .loop = rsqrt_decay_f32_i32_loop, .precheck = rsqrt_decay_f32_i32_precheck},
-    {"rsqrt_decay@464a9fdb/float32/int64", .prologue = rsqrt_decay_f32_i64_prologue, .loop = rsqrt_decay_f32_i64_loop, .precheck = rsqrt_decay_f32_i64_precheck},
-    {"rsqrt_decay@464a9fdb/float64/int32", .prologue = rsqrt_decay_f64_i32_prologue, .loop = rsqrt_decay_f64_i32_loop, .precheck = rsqrt_decay_f64_i32_precheck},
-    {"rsqrt_decay@464a9fdb/float64/int64", .prologue = rsqrt_decay_f64_i64_prologue, .loop = rsqrt_decay_f64_i64_loop, .precheck = rsqrt_decay_f64_i64_precheck},
-    {"rsqrt_decay_grad_value@876311e2/float32/int32", .prologue = rsqrt_decay_grad_value_f32_i32_prologue, .loop = rsqrt_decay_grad_value_f32_i32_loop},
-    {"rsqrt_decay_grad_value@876311e2/float32/int64", .prologue = rsqrt_decay_grad_value_f32_i64_prologue, .loop = rsqrt_decay_grad_value_f32_i64_loop},
-    {"rsqrt_decay_grad_value@876311e2/float64/int32", .prologue = rsqrt_decay_grad_value_f64_i32_prologue, .loop = rsqrt_decay_grad_value_f64_i32_loop},
-    {"rsqrt_decay_grad_value@876311e2/float64/int64", .prologue = rsqrt_decay_grad_value_f64_i64_prologue, .loop = rsqrt_decay_grad_value_f64_i64_loop},
+    {"rsqrt_decay@a59364bc/float32/int32", .prologue = rsqrt_decay_f32_i32_prologue, .loop = rsqrt_decay_f32_i32_loop, .precheck = rsqrt_decay_f32_i32_precheck},
+    {"rsqrt_decay@a59364bc/float32/int64", .prologue = rsqrt_decay_f32_i64_prologue, .loop = rsqrt_decay_f32_i64_loop, .precheck = rsqrt_decay_f32_i64_precheck},
+    {"rsqrt_decay@a59364bc/float64/int32", .prologue = rsqrt_decay_f64_i32_prologue, .loop = rsqrt_decay_f64_i32_loop, .precheck = rsqrt_decay_f64_i32_precheck},
+    {"rsqrt_decay@a59364bc/float64/int64", .prologue = rsqrt_decay_f64_i64_prologue, .loop = rsqrt_decay_f64_i64_loop, .precheck = rsqrt_decay_f64_i64_precheck},
+    {"rsqrt_decay_grad_value@a0373081/float32/int32", .prologue = rsqrt_decay_grad_value_f32_i32_prologue, .loop = rsqrt_decay_grad_value_f32_i32_loop},
+    {"rsqrt_decay_grad_value@a0373081/float32/int64", .prologue = rsqrt_decay_grad_value_f32_i64_prologue, .loop = rsqrt_decay_grad_value_f32_i64_loop},
+    {"rsqrt_decay_grad_value@a0373081/float64/int32", .prologue = rsqrt_decay_grad_value_f64_i32_prologue, .loop = rsqrt_decay_grad_value_f64_i32_loop},
+    {"rsqrt_decay_grad_value@a0373081/float64/int64", .prologue = rsqrt_decay_grad_value_f64_i64_prologue, .loop = rsqrt_decay_grad_value_f64_i64_loop},
     {"rsqrt_decay_requires@2c16c6d2", .body = rsqrt_decay_requires},
     {.name = NULL},
 };

@@ -38,7 +38,7 @@ static void scatter_div_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_scatter_div)[] = {
-    {"scatter_div@f9b1cc20/float32", .loop = scatter_div_f32_loop},
-    {"scatter_div@f9b1cc20/float64", .loop = scatter_div_f64_loop},
+    {"scatter_div@a1212cbb/float32", .loop = scatter_div_f32_loop},
+    {"scatter_div@a1212cbb/float64", .loop = scatter_div_f64_loop},
     {.name = NULL},
 };

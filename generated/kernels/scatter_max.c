@@ -182,15 +182,15 @@ static void scatter_max_u64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_scatter_max)[] = {
-    {"scatter_max@7cfb996d/float32", .loop = scatter_max_f32_loop},
-    {"scatter_max@7cfb996d/float64", .loop = scatter_max_f64_loop},
-    {"scatter_max@7cfb996d/int32", .loop = scatter_max_i32_loop},
-    {"scatter_max@7cfb996d/int64", .loop = scatter_max_i64_loop},
-    {"scatter_max@7cfb996d/int8", .loop = scatter_max_i8_loop},
-    {"scatter_max@7cfb996d/int16", .loop = scatter_max_i16_loop},
-    {"scatter_max@7cfb996d/uint8", .loop = scatter_max_u8_loop},
-    {"scatter_max@7cfb996d/uint16", .loop = scatter_max_u16_loop},
-    {"scatter_max@7cfb996d/uint32", .loop = scatter_max_u32_loop},
-    {"scatter_max@7cfb996d/uint64", .loop = scatter_max_u64_loop},
+    {"scatter_max@fad506f1/float32", .loop = scatter_max_f32_loop},
+    {"scatter_max@fad506f1/float64", .loop = scatter_max_f64_loop},
+    {"scatter_max@fad506f1/int32", .loop = scatter_max_i32_loop},
+    {"scatter_max@fad506f1/int64", .loop = scatter_max_i64_loop},
+    {"scatter_max@fad506f1/int8", .loop = scatter_max_i8_loop},
+    {"scatter_max@fad506f1/int16", .loop = scatter_max_i16_loop},
+    {"scatter_max@fad506f1/uint8", .loop = scatter_max_u8_loop},
+    {"scatter_max@fad506f1/uint16", .loop = scatter_max_u16_loop},
+    {"scatter_max@fad506f1/uint32", .loop = scatter_max_u32_loop},
+    {"scatter_max@fad506f1/uint64", .loop = scatter_max_u64_loop},
     {.name = NULL},
 };

@@ -182,15 +182,15 @@ static void scatter_min_u64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_scatter_min)[] = {
-    {"scatter_min@152bbd16/float32", .loop = scatter_min_f32_loop},
-    {"scatter_min@152bbd16/float64", .loop = scatter_min_f64_loop},
-    {"scatter_min@152bbd16/int32", .loop = scatter_min_i32_loop},
-    {"scatter_min@152bbd16/int64", .loop = scatter_min_i64_loop},
-    {"scatter_min@152bbd16/int8", .loop = scatter_min_i8_loop},
-    {"scatter_min@152bbd16/int16", .loop = scatter_min_i16_loop},
-    {"scatter_min@152bbd16/uint8", .loop = scatter_min_u8_loop},
-    {"scatter_min@152bbd16/uint16", .loop = scatter_min_u16_loop},
-    {"scatter_min@152bbd16/uint32", .loop = scatter_min_u32_loop},
-    {"scatter_min@152bbd16/uint64", .loop = scatter_min_u64_loop},
+    {"scatter_min@5a297ae2/float32", .loop = scatter_min_f32_loop},
+    {"scatter_min@5a297ae2/float64", .loop = scatter_min_f64_loop},
+    {"scatter_min@5a297ae2/int32", .loop = scatter_min_i32_loop},
+    {"scatter_min@5a297ae2/int64", .loop = scatter_min_i64_loop},
+    {"scatter_min@5a297ae2/int8", .loop = scatter_min_i8_loop},
+    {"scatter_min@5a297ae2/int16", .loop = scatter_min_i16_loop},
+    {"scatter_min@5a297ae2/uint8", .loop = scatter_min_u8_loop},
+    {"scatter_min@5a297ae2/uint16", .loop = scatter_min_u16_loop},
+    {"scatter_min@5a297ae2/uint32", .loop = scatter_min_u32_loop},
+    {"scatter_min@5a297ae2/uint64", .loop = scatter_min_u64_loop},
     {.name = NULL},
 };

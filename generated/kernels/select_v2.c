@@ -7,7 +7,7 @@ OW_INLINE void select_v2_f32_loop_row(
     const float *restrict e,
     float *restrict output,
     const int64_t n) {
-  OW_INDEPENDENT OW_UNROLLED
+  OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
     const bool condition_0 = condition[i] != 0;
     const float t_0 = t[i];
@@ -237,7 +237,7 @@ OW_INLINE void select_v2_grad_t_f32_loop_row(
     const float *restrict grad_output,
     float *restrict grad_t_,
     const int64_t n) {
-  OW_INDEPENDENT OW_UNROLLED
+  OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
     const bool condition_0 = condition[i] != 0;
     const float grad_output_0 = grad_output[i];
@@ -275,7 +275,7 @@ OW_INLINE void select_v2_grad_e_f32_loop_row(
     const float *restrict grad_output,
     float *restrict grad_e,
     const int64_t n) {
-  OW_INDEPENDENT OW_UNROLLED
+  OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
     const bool condition_0 = condition[i] != 0;
     const float grad_output_0 = grad_output[i];
@@ -309,20 +309,20 @@ static void select_v2_grad_e_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_select_v2)[] = {
-    {"select_v2@a408d689/float32", .loop = select_v2_f32_loop},
-    {"select_v2@a408d689/float64", .loop = select_v2_f64_loop},
-    {"select_v2@a408d689/int32", .loop = select_v2_i32_loop},
-    {"select_v2@a408d689/int64", .loop = select_v2_i64_loop},
-    {"select_v2@a408d689/int8", .loop = select_v2_i8_loop},
-    {"select_v2@a408d689/int16", .loop = select_v2_i16_loop},
-    {"select_v2@a408d689/uint8", .loop = select_v2_u8_loop},
-    {"select_v2@a408d689/uint16", .loop = select_v2_u16_loop},
-    {"select_v2@a408d689/uint32", .loop = select_v2_u32_loop},
-    {"select_v2@a408d689/uint64", .loop = select_v2_u64_loop},
-    {"select_v2@a408d689/bool", .loop = select_v2_bool_loop},
-    {"select_v2_grad_t@2d8ab1e0/float32", .loop = select_v2_grad_t_f32_loop},
-    {"select_v2_grad_t@2d8ab1e0/float64", .loop = select_v2_grad_t_f64_loop},
-    {"select_v2_grad_e@aea45da6/float32", .loop = select_v2_grad_e_f32_loop},
-    {"select_v2_grad_e@aea45da6/float64", .loop = select_v2_grad_e_f64_loop},
+    {"select_v2@4c56db12/float32", .loop = select_v2_f32_loop},
+    {"select_v2@4c56db12/float64", .loop = select_v2_f64_loop},
+    {"select_v2@4c56db12/int32", .loop = select_v2_i32_loop},
+    {"select_v2@4c56db12/int64", .loop = select_v2_i64_loop},
+    {"select_v2@4c56db12/int8", .loop = select_v2_i8_loop},
+    {"select_v2@4c56db12/int16", .loop = select_v2_i16_loop},
+    {"select_v2@4c56db12/uint8", .loop = select_v2_u8_loop},
+    {"select_v2@4c56db12/uint16", .loop = select_v2_u16_loop},
+    {"select_v2@4c56db12/uint32", .loop = select_v2_u32_loop},
+    {"select_v2@4c56db12/uint64", .loop = select_v2_u64_loop},
+    {"select_v2@4c56db12/bool", .loop = select_v2_bool_loop},
+    {"select_v2_grad_t@151cf4db/float32", .loop = select_v2_grad_t_f32_loop},
+    {"select_v2_grad_t@151cf4db/float64", .loop = select_v2_grad_t_f64_loop},
+    {"select_v2_grad_e@0cde2dbb/float32", .loop = select_v2_grad_e_f32_loop},
+    {"select_v2_grad_e@0cde2dbb/float64", .loop = select_v2_grad_e_f64_loop},
     {.name = NULL},
 };

@@ -79,9 +79,9 @@ static void selu_grad_features_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_selu)[] = {
-    {"selu@644d4754/float32", .loop = selu_f32_loop},
-    {"selu@644d4754/float64", .loop = selu_f64_loop},
-    {"selu_grad_features@e5ce7dde/float32", .loop = selu_grad_features_f32_loop},
-    {"selu_grad_features@e5ce7dde/float64", .loop = selu_grad_features_f64_loop},
+    {"selu@bd2e8206/float32", .loop = selu_f32_loop},
+    {"selu@bd2e8206/float64", .loop = selu_f64_loop},
+    {"selu_grad_features@f85d65a0/float32", .loop = selu_grad_features_f32_loop},
+    {"selu_grad_features@f85d65a0/float64", .loop = selu_grad_features_f64_loop},
     {.name = NULL},
 };

@@ -41,7 +41,7 @@ OW_INLINE void sigmoid_grad_x_f32_loop_row(
     const float *restrict grad_y,
     float *restrict grad_x,
     const int64_t n) {
-  OW_INDEPENDENT
+  OW_INDEPENDENT OW_UNROLLED
   for (int64_t i = 0; i < n; i++) {
     const float grad_y_0 = grad_y[i];
     const float y_0 = y[i];
@@ -75,9 +75,9 @@ static void sigmoid_grad_x_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_sigmoid)[] = {
-    {"sigmoid@bf310c40/float32", .loop = sigmoid_f32_loop},
-    {"sigmoid@bf310c40/float64", .loop = sigmoid_f64_loop},
-    {"sigmoid_grad_x@5bd9bc40/float32", .loop = sigmoid_grad_x_f32_loop},
-    {"sigmoid_grad_x@5bd9bc40/float64", .loop = sigmoid_grad_x_f64_loop},
+    {"sigmoid@bde9dcd2/float32", .loop = sigmoid_f32_loop},
+    {"sigmoid@bde9dcd2/float64", .loop = sigmoid_f64_loop},
+    {"sigmoid_grad_x@aacc8589/float32", .loop = sigmoid_grad_x_f32_loop},
+    {"sigmoid_grad_x@aacc8589/float64", .loop = sigmoid_grad_x_f64_loop},
     {.name = NULL},
 };

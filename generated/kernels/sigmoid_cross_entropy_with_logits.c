@@ -127,11 +127,11 @@ static void sigmoid_cross_entropy_with_logits_grad_logits_f64_loop(const ow_bloc
 }
 
 const ow_entry OW_PER_ISA(ow_unit_sigmoid_cross_entropy_with_logits)[] = {
-    {"sigmoid_cross_entropy_with_logits@b9007699/float32", .loop = sigmoid_cross_entropy_with_logits_f32_loop},
-    {"sigmoid_cross_entropy_with_logits@b9007699/float64", .loop = sigmoid_cross_entropy_with_logits_f64_loop},
-    {"sigmoid_cross_entropy_with_logits_grad_labels@fb4158da/float32", .loop = sigmoid_cross_entropy_with_logits_grad_labels_f32_loop},
-    {"sigmoid_cross_entropy_with_logits_grad_labels@fb4158da/float64", .loop = sigmoid_cross_entropy_with_logits_grad_labels_f64_loop},
-    {"sigmoid_cross_entropy_with_logits_grad_logits@972cb8a0/float32", .loop = sigmoid_cross_entropy_with_logits_grad_logits_f32_loop},
-    {"sigmoid_cross_entropy_with_logits_grad_logits@972cb8a0/float64", .loop = sigmoid_cross_entropy_with_logits_grad_logits_f64_loop},
+    {"sigmoid_cross_entropy_with_logits@80e4f56b/float32", .loop = sigmoid_cross_entropy_with_logits_f32_loop},
+    {"sigmoid_cross_entropy_with_logits@80e4f56b/float64", .loop = sigmoid_cross_entropy_with_logits_f64_loop},
+    {"sigmoid_cross_entropy_with_logits_grad_labels@908318e1/float32", .loop = sigmoid_cross_entropy_with_logits_grad_labels_f32_loop},
+    {"sigmoid_cross_entropy_with_logits_grad_labels@908318e1/float64", .loop = sigmoid_cross_entropy_with_logits_grad_labels_f64_loop},
+    {"sigmoid_cross_entropy_with_logits_grad_logits@6899b3c5/float32", .loop = sigmoid_cross_entropy_with_logits_grad_logits_f32_loop},
+    {"sigmoid_cross_entropy_with_logits_grad_logits@6899b3c5/float64", .loop = sigmoid_cross_entropy_with_logits_grad_logits_f64_loop},
     {.name = NULL},
 };

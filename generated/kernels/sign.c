@@ -174,7 +174,7 @@ static void sign_u64_loop(const ow_block *block) {
 OW_INLINE void sign_grad_x_f32_loop_row(
     float *restrict grad_x,
     const int64_t n) {
-  OW_INDEPENDENT OW_UNROLLED
+  OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
     grad_x[i] = 0.0f;
   }
@@ -198,17 +198,17 @@ static void sign_grad_x_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_sign)[] = {
-    {"sign@666a659b/float32", .loop = sign_f32_loop},
-    {"sign@666a659b/float64", .loop = sign_f64_loop},
-    {"sign@666a659b/int32", .loop = sign_i32_loop},
-    {"sign@666a659b/int64", .loop = sign_i64_loop},
-    {"sign@666a659b/int8", .loop = sign_i8_loop},
-    {"sign@666a659b/int16", .loop = sign_i16_loop},
-    {"sign@666a659b/uint8", .loop = sign_u8_loop},
-    {"sign@666a659b/uint16", .loop = sign_u16_loop},
-    {"sign@666a659b/uint32", .loop = sign_u32_loop},
-    {"sign@666a659b/uint64", .loop = sign_u64_loop},
-    {"sign_grad_x@622ddc0b/float32", .loop = sign_grad_x_f32_loop},
-    {"sign_grad_x@622ddc0b/float64", .loop = sign_grad_x_f64_loop},
+    {"sign@99579671/float32", .loop = sign_f32_loop},
+    {"sign@99579671/float64", .loop = sign_f64_loop},
+    {"sign@99579671/int32", .loop = sign_i32_loop},
+    {"sign@99579671/int64", .loop = sign_i64_loop},
+    {"sign@99579671/int8", .loop = sign_i8_loop},
+    {"sign@99579671/int16", .loop = sign_i16_loop},
+    {"sign@99579671/uint8", .loop = sign_u8_loop},
+    {"sign@99579671/uint16", .loop = sign_u16_loop},
+    {"sign@99579671/uint32", .loop = sign_u32_loop},
+    {"sign@99579671/uint64", .loop = sign_u64_loop},
+    {"sign_grad_x@a464c26b/float32", .loop = sign_grad_x_f32_loop},
+    {"sign_grad_x@a464c26b/float64", .loop = sign_grad_x_f64_loop},
     {.name = NULL},
 };

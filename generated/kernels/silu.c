@@ -83,9 +83,9 @@ static void silu_grad_features_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_silu)[] = {
-    {"silu@284e0eab/float32", .loop = silu_f32_loop},
-    {"silu@284e0eab/float64", .loop = silu_f64_loop},
-    {"silu_grad_features@37138edc/float32", .loop = silu_grad_features_f32_loop},
-    {"silu_grad_features@37138edc/float64", .loop = silu_grad_features_f64_loop},
+    {"silu@6372a501/float32", .loop = silu_f32_loop},
+    {"silu@6372a501/float64", .loop = silu_f64_loop},
+    {"silu_grad_features@5e850995/float32", .loop = silu_grad_features_f32_loop},
+    {"silu_grad_features@5e850995/float64", .loop = silu_grad_features_f64_loop},
     {.name = NULL},
 };

@@ -149,9 +149,9 @@ static void sin_grad_x_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_sin)[] = {
-    {"sin@172708d3/float32", .loop = sin_f32_loop},
-    {"sin@172708d3/float64", .loop = sin_f64_loop},
-    {"sin_grad_x@add0021d/float32", .loop = sin_grad_x_f32_loop},
-    {"sin_grad_x@add0021d/float64", .loop = sin_grad_x_f64_loop},
+    {"sin@1017f2cb/float32", .loop = sin_f32_loop},
+    {"sin@1017f2cb/float64", .loop = sin_f64_loop},
+    {"sin_grad_x@112c689b/float32", .loop = sin_grad_x_f32_loop},
+    {"sin_grad_x@112c689b/float64", .loop = sin_grad_x_f64_loop},
     {.name = NULL},
 };

@@ -30,7 +30,7 @@ OW_INLINE void softmax_f32_loop_row(
   }
   const float t_0 = ow_sum_end_f32(sum);
   const float t_1 = 1.0f / t_0;
-  OW_INDEPENDENT
+  OW_INDEPENDENT OW_UNROLLED
   for (int64_t i = 0; i < n; i++) {
     /* weight = exp(logits - amax(logits)) */
     const float weight = kept[i];
@@ -94,7 +94,7 @@ OW_INLINE void softmax_grad_logits_f32_loop_row(
   for (int64_t start = 0; start < n; start += OW_CHUNK) {
     const int64_t end = ow_min_i64(start + OW_CHUNK, n);
     float terms[OW_CHUNK];
-    OW_INDEPENDENT
+    OW_INDEPENDENT OW_UNROLLED
     for (int64_t i = start; i < end; i++) {
       const float grad_softmax_0 = grad_softmax[i];
       const float softmax_0 = softmax[i];
@@ -104,7 +104,7 @@ OW_INLINE void softmax_grad_logits_f32_loop_row(
     ow_sum_fold_f32(&sum, terms, end - start);
   }
   const float t = ow_sum_end_f32(sum);
-  OW_INDEPENDENT
+  OW_INDEPENDENT OW_UNROLLED
   for (int64_t i = 0; i < n; i++) {
     const float grad_softmax_0 = grad_softmax[i];
     const float softmax_0 = softmax[i];
@@ -152,9 +152,9 @@ static void softmax_grad_logits_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_softmax)[] = {
-    {"softmax@67a52ef9/float32", .loop = softmax_f32_loop},
-    {"softmax@67a52ef9/float64", .loop = softmax_f64_loop},
-    {"softmax_grad_logits@c5378124/float32", .loop = softmax_grad_logits_f32_loop},
-    {"softmax_grad_logits@c5378124/float64", .loop = softmax_grad_logits_f64_loop},
+    {"softmax@e2d24f27/float32", .loop = softmax_f32_loop},
+    {"softmax@e2d24f27/float64", .loop = softmax_f64_loop},
+    {"softmax_grad_logits@09aa24b8/float32", .loop = softmax_grad_logits_f32_loop},
+    {"softmax_grad_logits@09aa24b8/float64", .loop = softmax_grad_logits_f64_loop},
     {.name = NULL},
 };

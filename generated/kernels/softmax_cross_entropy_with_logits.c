@@ -55,7 +55,7 @@ OW_INLINE void softmax_cross_entropy_with_logits_f32_loop_row(
   }
   /* loss = sum(0 if labels == 0 and surprise == inf else labels * surprise) */
   const float loss_0 = ow_sum_end_f32(sum_0);
-  OW_INDEPENDENT
+  OW_INDEPENDENT OW_UNROLLED
   for (int64_t i = 0; i < n; i++) {
     /* weight = exp(shifted) */
     const float weight = kept[i];
@@ -152,7 +152,7 @@ OW_INLINE void softmax_cross_entropy_with_logits_grad_features_f32_loop_row(
   for (int64_t start = 0; start < n; start += OW_CHUNK) {
     const int64_t end = ow_min_i64(start + OW_CHUNK, n);
     float terms[OW_CHUNK];
-    OW_INDEPENDENT
+    OW_INDEPENDENT OW_UNROLLED
     for (int64_t i = start; i < end; i++) {
       const float labels_0 = labels[i];
       const float grad_backprop_0 = grad_backprop[i];
@@ -336,11 +336,11 @@ static void softmax_cross_entropy_with_logits_grad_labels_f64_loop(const ow_bloc
 }
 
 const ow_entry OW_PER_ISA(ow_unit_softmax_cross_entropy_with_logits)[] = {
-    {"softmax_cross_entropy_with_logits@20e5748c/float32", .loop = softmax_cross_entropy_with_logits_f32_loop},
-    {"softmax_cross_entropy_with_logits@20e5748c/float64", .loop = softmax_cross_entropy_with_logits_f64_loop},
-    {"softmax_cross_entropy_with_logits_grad_features@1c5dbd73/float32", .loop = softmax_cross_entropy_with_logits_grad_features_f32_loop},
-    {"softmax_cross_entropy_with_logits_grad_features@1c5dbd73/float64", .loop = softmax_cross_entropy_with_logits_grad_features_f64_loop},
-    {"softmax_cross_entropy_with_logits_grad_labels@dd491517/float32", .loop = softmax_cross_entropy_with_logits_grad_labels_f32_loop},
-    {"softmax_cross_entropy_with_logits_grad_labels@dd491517/float64", .loop = softmax_cross_entropy_with_logits_grad_labels_f64_loop},
+    {"softmax_cross_entropy_with_logits@70ccbf1c/float32", .loop = softmax_cross_entropy_with_logits_f32_loop},
+    {"softmax_cross_entropy_with_logits@70ccbf1c/float64", .loop = softmax_cross_entropy_with_logits_f64_loop},
+    {"softmax_cross_entropy_with_logits_grad_features@207fab6f/float32", .loop = softmax_cross_entropy_with_logits_grad_features_f32_loop},
+    {"softmax_cross_entropy_with_logits_grad_features@207fab6f/float64", .loop = softmax_cross_entropy_with_logits_grad_features_f64_loop},
+    {"softmax_cross_entropy_with_logits_grad_labels@e8544e3a/float32", .loop = softmax_cross_entropy_with_logits_grad_labels_f32_loop},
+    {"softmax_cross_entropy_with_logits_grad_labels@e8544e3a/float64", .loop = softmax_cross_entropy_with_logits_grad_labels_f64_loop},
     {.name = NULL},
 };

@@ -75,9 +75,9 @@ static void softplus_grad_features_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_softplus)[] = {
-    {"softplus@f198ef24/float32", .loop = softplus_f32_loop},
-    {"softplus@f198ef24/float64", .loop = softplus_f64_loop},
-    {"softplus_grad_features@2e5a629a/float32", .loop = softplus_grad_features_f32_loop},
-    {"softplus_grad_features@2e5a629a/float64", .loop = softplus_grad_features_f64_loop},
+    {"softplus@bd7d020a/float32", .loop = softplus_f32_loop},
+    {"softplus@bd7d020a/float64", .loop = softplus_f64_loop},
+    {"softplus_grad_features@e217e229/float32", .loop = softplus_grad_features_f32_loop},
+    {"softplus_grad_features@e217e229/float64", .loop = softplus_grad_features_f64_loop},
     {.name = NULL},
 };

@@ -494,14 +494,14 @@ static int sparse_softmax_cross_entropy_with_logits_requires_i64(ow_frame *frame
 }
 
 const ow_entry OW_PER_ISA(ow_unit_sparse_softmax_cross_entropy_with_logits)[] = {
-    {"sparse_softmax_cross_entropy_with_logits@37e1b726/float32/int32", .loop = sparse_softmax_cross_entropy_with_logits_f32_i32_loop},
-    {"sparse_softmax_cross_entropy_with_logits@37e1b726/float32/int64", .loop = sparse_softmax_cross_entropy_with_logits_f32_i64_loop},
-    {"sparse_softmax_cross_entropy_with_logits@37e1b726/float64/int32", .loop = sparse_softmax_cross_entropy_with_logits_f64_i32_loop},
-    {"sparse_softmax_cross_entropy_with_logits@37e1b726/float64/int64", .loop = sparse_softmax_cross_entropy_with_logits_f64_i64_loop},
-    {"sparse_softmax_cross_entropy_with_logits_grad_features@6709e3ef/float32/int32", .loop = sparse_softmax_cross_entropy_with_logits_grad_features_f32_i32_loop},
-    {"sparse_softmax_cross_entropy_with_logits_grad_features@6709e3ef/float32/int64", .loop = sparse_softmax_cross_entropy_with_logits_grad_features_f32_i64_loop},
-    {"sparse_softmax_cross_entropy_with_logits_grad_features@6709e3ef/float64/int32", .loop = sparse_softmax_cross_entropy_with_logits_grad_features_f64_i32_loop},
-    {"sparse_softmax_cross_entropy_with_logits_grad_features@6709e3ef/float64/int64", .loop = sparse_softmax_cross_entropy_with_logits_grad_features_f64_i64_loop},
+    {"sparse_softmax_cross_entropy_with_logits@151d816f/float32/int32", .loop = sparse_softmax_cross_entropy_with_logits_f32_i32_loop},
+    {"sparse_softmax_cross_entropy_with_logits@151d816f/float32/int64", .loop = sparse_softmax_cross_entropy_with_logits_f32_i64_loop},
+    {"sparse_softmax_cross_entropy_with_logits@151d816f/float64/int32", .loop = sparse_softmax_cross_entropy_with_logits_f64_i32_loop},
+    {"sparse_softmax_cross_entropy_with_logits@151d816f/float64/int64", .loop = sparse_softmax_cross_entropy_with_logits_f64_i64_loop},
+    {"sparse_softmax_cross_entropy_with_logits_grad_features@5b038a07/float32/int32", .loop = sparse_softmax_cross_entropy_with_logits_grad_features_f32_i32_loop},
+    {"sparse_softmax_cross_entropy_with_logits_grad_features@5b038a07/float32/int64", .loop = sparse_softmax_cross_entropy_with_logits_grad_features_f32_i64_loop},
+    {"sparse_softmax_cross_entropy_with_logits_grad_features@5b038a07/float64/int32", .loop = sparse_softmax_cross_entropy_with_logits_grad_features_f64_i32_loop},
+    {"sparse_softmax_cross_entropy_with_logits_grad_features@5b038a07/float64/int64", .loop = sparse_softmax_cross_entropy_with_logits_grad_features_f64_i64_loop},
     {"sparse_softmax_cross_entropy_with_logits_requires@ea7bf744/int32", .body = sparse_softmax_cross_entropy_with_logits_requires_i32},
     {"sparse_softmax_cross_entropy_with_logits_requires@ea7bf744/int64", .body = sparse_softmax_cross_entropy_with_logits_requires_i64},
     {.name = NULL},

@@ -74,9 +74,9 @@ static void sqrt_grad_x_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_sqrt)[] = {
-    {"sqrt@12204eb1/float32", .loop = sqrt_f32_loop},
-    {"sqrt@12204eb1/float64", .loop = sqrt_f64_loop},
-    {"sqrt_grad_x@b7c22489/float32", .loop = sqrt_grad_x_f32_loop},
-    {"sqrt_grad_x@b7c22489/float64", .loop = sqrt_grad_x_f64_loop},
+    {"sqrt@1307c936/float32", .loop = sqrt_f32_loop},
+    {"sqrt@1307c936/float64", .loop = sqrt_f64_loop},
+    {"sqrt_grad_x@8313cba9/float32", .loop = sqrt_grad_x_f32_loop},
+    {"sqrt_grad_x@8313cba9/float64", .loop = sqrt_grad_x_f64_loop},
     {.name = NULL},
 };

@@ -207,7 +207,7 @@ OW_INLINE void squared_difference_grad_x_f32_loop_row(
     const float *restrict grad_z,
     float *restrict grad_x,
     const int64_t n) {
-  OW_INDEPENDENT
+  OW_INDEPENDENT OW_UNROLLED
   for (int64_t i = 0; i < n; i++) {
     const float x_0 = x[i];
     const float y_0 = y[i];
@@ -251,7 +251,7 @@ OW_INLINE void squared_difference_grad_y_f32_loop_row(
     const float *restrict grad_z,
     float *restrict grad_y,
     const int64_t n) {
-  OW_INDEPENDENT
+  OW_INDEPENDENT OW_UNROLLED
   for (int64_t i = 0; i < n; i++) {
     const float x_0 = x[i];
     const float y_0 = y[i];
@@ -290,19 +290,19 @@ static void squared_difference_grad_y_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_squared_difference)[] = {
-    {"squared_difference@6a0829b7/float32", .loop = squared_difference_f32_loop},
-    {"squared_difference@6a0829b7/float64", .loop = squared_difference_f64_loop},
-    {"squared_difference@6a0829b7/int32", .loop = squared_difference_i32_loop},
-    {"squared_difference@6a0829b7/int64", .loop = squared_difference_i64_loop},
-    {"squared_difference@6a0829b7/int8", .loop = squared_difference_i8_loop},
-    {"squared_difference@6a0829b7/int16", .loop = squared_difference_i16_loop},
-    {"squared_difference@6a0829b7/uint8", .loop = squared_difference_u8_loop},
-    {"squared_difference@6a0829b7/uint16", .loop = squared_difference_u16_loop},
-    {"squared_difference@6a0829b7/uint32", .loop = squared_difference_u32_loop},
-    {"squared_difference@6a0829b7/uint64", .loop = squared_difference_u64_loop},
-    {"squared_difference_grad_x@8a888f41/float32", .loop = squared_difference_grad_x_f32_loop},
-    {"squared_difference_grad_x@8a888f41/float64", .loop = squared_difference_grad_x_f64_loop},
-    {"squared_difference_grad_y@ba432949/float32", .loop = squared_difference_grad_y_f32_loop},
-    {"squared_difference_grad_y@ba432949/float64", .loop = squared_difference_grad_y_f64_loop},
+    {"squared_difference@2432bcd8/float32", .loop = squared_difference_f32_loop},
+    {"squared_difference@2432bcd8/float64", .loop = squared_difference_f64_loop},
+    {"squared_difference@2432bcd8/int32", .loop = squared_difference_i32_loop},
+    {"squared_difference@2432bcd8/int64", .loop = squared_difference_i64_loop},
+    {"squared_difference@2432bcd8/int8", .loop = squared_difference_i8_loop},
+    {"squared_difference@2432bcd8/int16", .loop = squared_difference_i16_loop},
+    {"squared_difference@2432bcd8/uint8", .loop = squared_difference_u8_loop},
+    {"squared_difference@2432bcd8/uint16", .loop = squared_difference_u16_loop},
+    {"squared_difference@2432bcd8/uint32", .loop = squared_difference_u32_loop},
+    {"squared_difference@2432bcd8/uint64", .loop = squared_difference_u64_loop},
+    {"squared_difference_grad_x@d1cb2409/float32", .loop = squared_difference_grad_x_f32_loop},
+    {"squared_difference_grad_x@d1cb2409/float64", .loop = squared_difference_grad_x_f64_loop},
+    {"squared_difference_grad_y@c74990d2/float32", .loop = squared_difference_grad_y_f32_loop},
+    {"squared_difference_grad_y@c74990d2/float64", .loop = squared_difference_grad_y_f64_loop},
     {.name = NULL},
 };

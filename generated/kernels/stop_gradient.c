@@ -5,7 +5,7 @@ OW_INLINE void stop_gradient_f32_loop_row(
     const float *restrict input,
     float *restrict output,
     const int64_t n) {
-  OW_INDEPENDENT OW_UNROLLED
+  OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
     const float input_0 = input[i];
     output[i] = input_0;
@@ -167,16 +167,16 @@ static void stop_gradient_bool_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_stop_gradient)[] = {
-    {"stop_gradient@13152a4e/float32", .loop = stop_gradient_f32_loop},
-    {"stop_gradient@13152a4e/float64", .loop = stop_gradient_f64_loop},
-    {"stop_gradient@13152a4e/int32", .loop = stop_gradient_i32_loop},
-    {"stop_gradient@13152a4e/int64", .loop = stop_gradient_i64_loop},
-    {"stop_gradient@13152a4e/int8", .loop = stop_gradient_i8_loop},
-    {"stop_gradient@13152a4e/int16", .loop = stop_gradient_i16_loop},
-    {"stop_gradient@13152a4e/uint8", .loop = stop_gradient_u8_loop},
-    {"stop_gradient@13152a4e/uint16", .loop = stop_gradient_u16_loop},
-    {"stop_gradient@13152a4e/uint32", .loop = stop_gradient_u32_loop},
-    {"stop_gradient@13152a4e/uint64", .loop = stop_gradient_u64_loop},
-    {"stop_gradient@13152a4e/bool", .loop = stop_gradient_bool_loop},
+    {"stop_gradient@bf0770f7/float32", .loop = stop_gradient_f32_loop},
+    {"stop_gradient@bf0770f7/float64", .loop = stop_gradient_f64_loop},
+    {"stop_gradient@bf0770f7/int32", .loop = stop_gradient_i32_loop},
+    {"stop_gradient@bf0770f7/int64", .loop = stop_gradient_i64_loop},
+    {"stop_gradient@bf0770f7/int8", .loop = stop_gradient_i8_loop},
+    {"stop_gradient@bf0770f7/int16", .loop = stop_gradient_i16_loop},
+    {"stop_gradient@bf0770f7/uint8", .loop = stop_gradient_u8_loop},
+    {"stop_gradient@bf0770f7/uint16", .loop = stop_gradient_u16_loop},
+    {"stop_gradient@bf0770f7/uint32", .loop = stop_gradient_u32_loop},
+    {"stop_gradient@bf0770f7/uint64", .loop = stop_gradient_u64_loop},
+    {"stop_gradient@bf0770f7/bool", .loop = stop_gradient_bool_loop},
     {.name = NULL},
 };

@@ -41,7 +41,7 @@ OW_INLINE void tanh_grad_x_f32_loop_row(
     const float *restrict grad_y,
     float *restrict grad_x,
     const int64_t n) {
-  OW_INDEPENDENT
+  OW_INDEPENDENT OW_UNROLLED
   for (int64_t i = 0; i < n; i++) {
     const float grad_y_0 = grad_y[i];
     const float y_0 = y[i];
@@ -75,9 +75,9 @@ static void tanh_grad_x_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_tanh)[] = {
-    {"tanh@6b8ea8b3/float32", .loop = tanh_f32_loop},
-    {"tanh@6b8ea8b3/float64", .loop = tanh_f64_loop},
-    {"tanh_grad_x@d23dd6e5/float32", .loop = tanh_grad_x_f32_loop},
-    {"tanh_grad_x@d23dd6e5/float64", .loop = tanh_grad_x_f64_loop},
+    {"tanh@99af6ea6/float32", .loop = tanh_f32_loop},
+    {"tanh@99af6ea6/float64", .loop = tanh_f64_loop},
+    {"tanh_grad_x@9524f2f1/float32", .loop = tanh_grad_x_f32_loop},
+    {"tanh_grad_x@9524f2f1/float64", .loop = tanh_grad_x_f64_loop},
     {.name = NULL},
 };

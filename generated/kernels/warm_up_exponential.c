@@ -417,14 +417,14 @@ static int warm_up_exponential_requires(ow_frame *frame OW_UNUSED) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_warm_up_exponential)[] = {
-    {"warm_up_exponential@3ccb716e/float32/int32", .prologue = warm_up_exponential_f32_i32_prologue, .loop = warm_up_exponential_f32_i32_loop, .precheck = warm_up_exponential_f32_i32_precheck},
-    {"warm_up_exponential@3ccb716e/float32/int64", .prologue = warm_up_exponential_f32_i64_prologue, .loop = warm_up_exponential_f32_i64_loop, .precheck = warm_up_exponential_f32_i64_precheck},
-    {"warm_up_exponential@3ccb716e/float64/int32", .prologue = warm_up_exponential_f64_i32_prologue, .loop = warm_up_exponential_f64_i32_loop, .precheck = warm_up_exponential_f64_i32_precheck},
-    {"warm_up_exponential@3ccb716e/float64/int64", .prologue = warm_up_exponential_f64_i64_prologue, .loop = warm_up_exponential_f64_i64_loop, .precheck = warm_up_exponential_f64_i64_precheck},
-    {"warm_up_exponential_grad_value@88532e42/float32/int32", .prologue = warm_up_exponential_grad_value_f32_i32_prologue, .loop = warm_up_exponential_grad_value_f32_i32_loop},
-    {"warm_up_exponential_grad_value@88532e42/float32/int64", .prologue = warm_up_exponential_grad_value_f32_i64_prologue, .loop = warm_up_exponential_grad_value_f32_i64_loop},
-    {"warm_up_exponential_grad_value@88532e42/float64/int32", .prologue = warm_up_exponential_grad_value_f64_i32_prologue, .loop = warm_up_exponential_grad_value_f64_i32_loop},
-    {"warm_up_exponential_grad_value@88532e42/float64/int64", .prologue = warm_up_exponential_grad_value_f64_i64_prologue, .loop = warm_up_exponential_grad_value_f64_i64_loop},
+    {"warm_up_exponential@002522c3/float32/int32", .prologue = warm_up_exponential_f32_i32_prologue, .loop = warm_up_exponential_f32_i32_loop, .precheck = warm_up_exponential_f32_i32_precheck},
+    {"warm_up_exponential@002522c3/float32/int64", .prologue = warm_up_exponential_f32_i64_prologue, .loop = warm_up_exponential_f32_i64_loop, .precheck = warm_up_exponential_f32_i64_precheck},
+    {"warm_up_exponential@002522c3/float64/int32", .prologue = warm_up_exponential_f64_i32_prologue, .loop = warm_up_exponential_f64_i32_loop, .precheck = warm_up_exponential_f64_i32_precheck},
+    {"warm_up_exponential@002522c3/float64/int64", .prologue = warm_up_exponential_f64_i64_prologue, .loop = warm_up_exponential_f64_i64_loop, .precheck = warm_up_exponential_f64_i64_precheck},
+    {"warm_up_exponential_grad_value@a44be4cf/float32/int32", .prologue = warm_up_exponential_grad_value_f32_i32_prologue, .loop = warm_up_exponential_grad_value_f32_i32_loop},
+    {"warm_up_exponential_grad_value@a44be4cf/float32/int64", .prologue = warm_up_exponential_grad_value_f32_i64_prologue, .loop = warm_up_exponential_grad_value_f32_i64_loop},
+    {"warm_up_exponential_grad_value@a44be4cf/float64/int32", .prologue = warm_up_exponential_grad_value_f64_i32_prologue, .loop = warm_up_exponential_grad_value_f64_i32_loop},
+    {"warm_up_exponential_grad_value@a44be4cf/float64/int64", .prologue = warm_up_exponential_grad_value_f64_i64_prologue, .loop = warm_up_exponential_grad_value_f64_i64_loop},
     {"warm_up_exponential_requires@1bbb9aa7", .body = warm_up_exponential_requires},
     {.name = NULL},
 };

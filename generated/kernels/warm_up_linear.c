@@ -398,14 +398,14 @@ static int warm_up_linear_requires(ow_frame *frame OW_UNUSED) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_warm_up_linear)[] = {
-    {"warm_up_linear@a2317f89/float32/int32", .prologue = warm_up_linear_f32_i32_prologue, .loop = warm_up_linear_f32_i32_loop},
-    {"warm_up_linear@a2317f89/float32/int64", .prologue = warm_up_linear_f32_i64_prologue, .loop = warm_up_linear_f32_i64_loop, .precheck = warm_up_linear_f32_i64_precheck},
-    {"warm_up_linear@a2317f89/float64/int32", .prologue = warm_up_linear_f64_i32_prologue, .loop = warm_up_linear_f64_i32_loop},
-    {"warm_up_linear@a2317f89/float64/int64", .prologue = warm_up_linear_f64_i64_prologue, .loop = warm_up_linear_f64_i64_loop, .precheck = warm_up_linear_f64_i64_precheck},
-    {"warm_up_linear_grad_value@a0664317/float32/int32", .prologue = warm_up_linear_grad_value_f32_i32_prologue, .loop = warm_up_linear_grad_value_f32_i32_loop},
-    {"warm_up_linear_grad_value@a0664317/float32/int64", .prologue = warm_up_linear_grad_value_f32_i64_prologue, .loop = warm_up_linear_grad_value_f32_i64_loop},
-    {"warm_up_linear_grad_value@a0664317/float64/int32", .prologue = warm_up_linear_grad_value_f64_i32_prologue, .loop = warm_up_linear_grad_value_f64_i32_loop},
-    {"warm_up_linear_grad_value@a0664317/float64/int64", .prologue = warm_up_linear_grad_value_f64_i64_prologue, .loop = warm_up_linear_grad_value_f64_i64_loop},
+    {"warm_up_linear@61240c5e/float32/int32", .prologue = warm_up_linear_f32_i32_prologue, .loop = warm_up_linear_f32_i32_loop},
+    {"warm_up_linear@61240c5e/float32/int64", .prologue = warm_up_linear_f32_i64_prologue, .loop = warm_up_linear_f32_i64_loop, .precheck = warm_up_linear_f32_i64_precheck},
+    {"warm_up_linear@61240c5e/float64/int32", .prologue = warm_up_linear_f64_i32_prologue, .loop = warm_up_linear_f64_i32_loop},
+    {"warm_up_linear@61240c5e/float64/int64", .prologue = warm_up_linear_f64_i64_prologue, .loop = warm_up_linear_f64_i64_loop, .precheck = warm_up_linear_f64_i64_precheck},
+    {"warm_up_linear_grad_value@9e820bb3/float32/int32", .prologue = warm_up_linear_grad_value_f32_i32_prologue, .loop = warm_up_linear_grad_value_f32_i32_loop},
+    {"warm_up_linear_grad_value@9e820bb3/float32/int64", .prologue = warm_up_linear_grad_value_f32_i64_prologue, .loop = warm_up_linear_grad_value_f32_i64_loop},
+    {"warm_up_linear_grad_value@9e820bb3/float64/int32", .prologue = warm_up_linear_grad_value_f64_i32_prologue, .loop = warm_up_linear_grad_value_f64_i32_loop},
+    {"warm_up_linear_grad_value@9e820bb3/float64/int64", .prologue = warm_up_linear_grad_value_f64_i64_prologue, .loop = warm_up_linear_grad_value_f64_i64_loop},
     {"warm_up_linear_requires@a5643aca", .body = warm_up_linear_requires},
     {.name = NULL},
 };

@@ -4,7 +4,7 @@
 OW_INLINE void zeros_like_f32_loop_row(
     float *restrict y,
     const int64_t n) {
-  OW_INDEPENDENT OW_UNROLLED
+  OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
     y[i] = 0.0f;
   }
@@ -145,16 +145,16 @@ static void zeros_like_bool_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_zeros_like)[] = {
-    {"zeros_like@5d879b4e/float32", .loop = zeros_like_f32_loop},
-    {"zeros_like@5d879b4e/float64", .loop = zeros_like_f64_loop},
-    {"zeros_like@5d879b4e/int32", .loop = zeros_like_i32_loop},
-    {"zeros_like@5d879b4e/int64", .loop = zeros_like_i64_loop},
-    {"zeros_like@5d879b4e/int8", .loop = zeros_like_i8_loop},
-    {"zeros_like@5d879b4e/int16", .loop = zeros_like_i16_loop},
-    {"zeros_like@5d879b4e/uint8", .loop = zeros_like_u8_loop},
-    {"zeros_like@5d879b4e/uint16", .loop = zeros_like_u16_loop},
-    {"zeros_like@5d879b4e/uint32", .loop = zeros_like_u32_loop},
-    {"zeros_like@5d879b4e/uint64", .loop = zeros_like_u64_loop},
-    {"zeros_like@5d879b4e/bool", .loop = zeros_like_bool_loop},
+    {"zeros_like@65eab8b8/float32", .loop = zeros_like_f32_loop},
+    {"zeros_like@65eab8b8/float64", .loop = zeros_like_f64_loop},
+    {"zeros_like@65eab8b8/int32", .loop = zeros_like_i32_loop},
+    {"zeros_like@65eab8b8/int64", .loop = zeros_like_i64_loop},
+    {"zeros_like@65eab8b8/int8", .loop = zeros_like_i8_loop},
+    {"zeros_like@65eab8b8/int16", .loop = zeros_like_i16_loop},
+    {"zeros_like@65eab8b8/uint8", .loop = zeros_like_u8_loop},
+    {"zeros_like@65eab8b8/uint16", .loop = zeros_like_u16_loop},
+    {"zeros_like@65eab8b8/uint32", .loop = zeros_like_u32_loop},
+    {"zeros_like@65eab8b8/uint64", .loop = zeros_like_u64_loop},
+    {"zeros_like@65eab8b8/bool", .loop = zeros_like_bool_loop},
     {.name = NULL},
 };

@@ -22,7 +22,7 @@ _GRADIENT_OF_X = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "div_no_nan_grad_x@25e3ec1d",
+        "div_no_nan_grad_x@7f1cb9b5",
         type_attrs=("T",),
         scalars=(),
         operands=("y", "grad_z", "grad_x"),
@@ -48,7 +48,7 @@ _GRADIENT_OF_Y = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "div_no_nan_grad_y@45eef77d",
+        "div_no_nan_grad_y@1755267e",
         type_attrs=("T",),
         scalars=(),
         operands=("x", "y", "grad_z", "grad_y"),
@@ -74,7 +74,7 @@ _DEFINITION = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "div_no_nan@489031a6", type_attrs=("T",), scalars=(), operands=("x", "y", "z"), cost=6
+        "div_no_nan@b9e90be4", type_attrs=("T",), scalars=(), operands=("x", "y", "z"), cost=6
     ),
     gradients={"x": _gradient_of_x, "y": _gradient_of_y},
     math="b5c117f9a5d84235",

@@ -22,7 +22,7 @@ _GRADIENT_OF_X = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "erf_grad_x@1a22a391",
+        "erf_grad_x@5637bfb4",
         type_attrs=("T",),
         scalars=(),
         operands=("x", "grad_y", "grad_x"),
@@ -47,7 +47,7 @@ _DEFINITION = core.OpDef(
             "T", "type", "inferred", choices=("float32", "float64", "float16", "bfloat16")
         ),
     ),
-    body=core.Kernel("erf@70bb75a6", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=20),
+    body=core.Kernel("erf@a9d03f9d", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=20),
     gradients={"x": _gradient_of_x},
     math="2404c774400f6127",
 )

@@ -43,7 +43,7 @@ _GRADIENT_OF_Y = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "floor_mod_grad_y@619d25c0",
+        "floor_mod_grad_y@68b737cd",
         type_attrs=("T",),
         scalars=(),
         operands=("x", "y", "grad_z", "grad_y"),
@@ -85,7 +85,7 @@ _DEFINITION = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "floor_mod@6ef3e3ed",
+        "floor_mod@1ebb1dfb",
         type_attrs=("T",),
         scalars=(),
         operands=("x", "y", "z"),

@@ -22,7 +22,7 @@ _GRADIENT_OF_X = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "log1p_grad_x@44561d6a",
+        "log1p_grad_x@989f24cd",
         type_attrs=("T",),
         scalars=(),
         operands=("x", "grad_y", "grad_x"),
@@ -47,7 +47,7 @@ _DEFINITION = core.OpDef(
             "T", "type", "inferred", choices=("float32", "float64", "float16", "bfloat16")
         ),
     ),
-    body=core.Kernel("log1p@27b222f2", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=20),
+    body=core.Kernel("log1p@be141348", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=20),
     gradients={"x": _gradient_of_x},
     math="6cd8e097b727d830",
 )

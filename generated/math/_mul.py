@@ -38,7 +38,7 @@ _GRADIENT_OF_X = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "mul_grad_x@73149432",
+        "mul_grad_x@a61d5f80",
         type_attrs=("T",),
         scalars=(),
         operands=("y", "grad_z", "grad_x"),
@@ -80,7 +80,7 @@ _GRADIENT_OF_Y = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "mul_grad_y@b703cf7f",
+        "mul_grad_y@c968d28a",
         type_attrs=("T",),
         scalars=(),
         operands=("x", "grad_z", "grad_y"),
@@ -122,7 +122,7 @@ _DEFINITION = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "mul@80a23d6c", type_attrs=("T",), scalars=(), operands=("x", "y", "z"), cost=1
+        "mul@a128e51d", type_attrs=("T",), scalars=(), operands=("x", "y", "z"), cost=1
     ),
     gradients={"x": _gradient_of_x, "y": _gradient_of_y},
     math="eba20e87def640f7",

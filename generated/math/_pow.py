@@ -38,7 +38,7 @@ _GRADIENT_OF_X = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "pow_grad_x@701b4c5f",
+        "pow_grad_x@2921a70f",
         type_attrs=("T",),
         scalars=(),
         operands=("x", "y", "grad_z", "grad_x"),
@@ -80,7 +80,7 @@ _GRADIENT_OF_Y = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "pow_grad_y@256a4a4e",
+        "pow_grad_y@1d012ded",
         type_attrs=("T",),
         scalars=(),
         operands=("x", "z", "grad_z", "grad_y"),
@@ -122,7 +122,7 @@ _DEFINITION = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "pow@50b667f5",
+        "pow@8a6cdbdd",
         type_attrs=("T",),
         scalars=(),
         operands=("x", "y", "z"),

@@ -22,7 +22,7 @@ _GRADIENT_OF_X = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "sigmoid_grad_x@5bd9bc40",
+        "sigmoid_grad_x@aacc8589",
         type_attrs=("T",),
         scalars=(),
         operands=("y", "grad_y", "grad_x"),
@@ -48,7 +48,7 @@ _DEFINITION = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "sigmoid@bf310c40", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=16
+        "sigmoid@bde9dcd2", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=16
     ),
     gradients={"x": _gradient_of_x},
     math="c9e0f2da59ada037",

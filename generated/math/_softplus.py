@@ -22,7 +22,7 @@ _GRADIENT_OF_FEATURES = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "softplus_grad_features@2e5a629a",
+        "softplus_grad_features@e217e229",
         type_attrs=("T",),
         scalars=(),
         operands=("features", "grad_activations", "grad_features"),
@@ -48,7 +48,7 @@ _DEFINITION = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "softplus@f198ef24",
+        "softplus@bd7d020a",
         type_attrs=("T",),
         scalars=(),
         operands=("features", "activations"),

@@ -38,7 +38,7 @@ _GRADIENT_OF_X = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "square_grad_x@41d2539e",
+        "square_grad_x@83c5261e",
         type_attrs=("T",),
         scalars=(),
         operands=("x", "grad_y", "grad_x"),
@@ -79,7 +79,7 @@ _DEFINITION = core.OpDef(
             ),
         ),
     ),
-    body=core.Kernel("square@bbad7302", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=1),
+    body=core.Kernel("square@0791c155", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=1),
     gradients={"x": _gradient_of_x},
     math="450b597a3f023292",
 )

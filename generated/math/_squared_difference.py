@@ -38,7 +38,7 @@ _GRADIENT_OF_X = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "squared_difference_grad_x@8a888f41",
+        "squared_difference_grad_x@d1cb2409",
         type_attrs=("T",),
         scalars=(),
         operands=("x", "y", "grad_z", "grad_x"),
@@ -80,7 +80,7 @@ _GRADIENT_OF_Y = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "squared_difference_grad_y@ba432949",
+        "squared_difference_grad_y@c74990d2",
         type_attrs=("T",),
         scalars=(),
         operands=("x", "y", "grad_z", "grad_y"),
@@ -122,7 +122,7 @@ _DEFINITION = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "squared_difference@6a0829b7",
+        "squared_difference@2432bcd8",
         type_attrs=("T",),
         scalars=(),
         operands=("x", "y", "z"),

@@ -22,7 +22,7 @@ _GRADIENT_OF_X = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "tanh_grad_x@d23dd6e5",
+        "tanh_grad_x@9524f2f1",
         type_attrs=("T",),
         scalars=(),
         operands=("y", "grad_y", "grad_x"),
@@ -47,7 +47,7 @@ _DEFINITION = core.OpDef(
             "T", "type", "inferred", choices=("float32", "float64", "float16", "bfloat16")
         ),
     ),
-    body=core.Kernel("tanh@6b8ea8b3", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=16),
+    body=core.Kernel("tanh@99af6ea6", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=16),
     gradients={"x": _gradient_of_x},
     math="e526872e3f3df529",
 )

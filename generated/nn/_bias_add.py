@@ -47,7 +47,7 @@ _DEFINITION = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "bias_add@80326660",
+        "bias_add@e03c7ab4",
         type_attrs=("T",),
         scalars=(),
         operands=("value", "bias", "output"),

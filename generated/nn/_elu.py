@@ -22,7 +22,7 @@ _GRADIENT_OF_FEATURES = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "elu_grad_features@f5fd4c91",
+        "elu_grad_features@e6998335",
         type_attrs=("T",),
         scalars=(),
         operands=("features", "grad_activations", "grad_features"),
@@ -48,7 +48,7 @@ _DEFINITION = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "elu@d33498e7", type_attrs=("T",), scalars=(), operands=("features", "activations"), cost=18
+        "elu@b09de9ec", type_attrs=("T",), scalars=(), operands=("features", "activations"), cost=18
     ),
     gradients={"features": _gradient_of_features},
     math="55000e55180d54d2",

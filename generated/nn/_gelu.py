@@ -23,7 +23,7 @@ _GRADIENT_OF_FEATURES = core.OpDef(
         core.AttrDef("approximate", "bool", "required"),
     ),
     body=core.Kernel(
-        "gelu_grad_features@825e254f",
+        "gelu_grad_features@3b9e0be4",
         type_attrs=("T",),
         scalars=("approximate",),
         operands=("features", "grad_activations", "grad_features"),
@@ -50,7 +50,7 @@ _DEFINITION = core.OpDef(
         core.AttrDef("approximate", "bool", "option", default=False),
     ),
     body=core.Kernel(
-        "gelu@a0398a59",
+        "gelu@be5fb463",
         type_attrs=("T",),
         scalars=("approximate",),
         operands=("features", "activations"),

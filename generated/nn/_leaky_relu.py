@@ -23,7 +23,7 @@ _GRADIENT_OF_FEATURES = core.OpDef(
         core.AttrDef("alpha", "float", "required"),
     ),
     body=core.Kernel(
-        "leaky_relu_grad_features@2da5f1d8",
+        "leaky_relu_grad_features@a2d7b489",
         type_attrs=("T",),
         scalars=("alpha",),
         operands=("features", "grad_activations", "grad_features"),
@@ -50,7 +50,7 @@ _DEFINITION = core.OpDef(
         core.AttrDef("alpha", "float", "option", default=0.2),
     ),
     body=core.Kernel(
-        "leaky_relu@a5c9fe9b",
+        "leaky_relu@daf764d4",
         type_attrs=("T",),
         scalars=("alpha",),
         operands=("features", "activations"),

@@ -25,7 +25,7 @@ _GRADIENT_OF_LOGITS = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "log_softmax_grad_logits@7722df03",
+        "log_softmax_grad_logits@1a041e61",
         type_attrs=("T",),
         scalars=(),
         operands=("logsoftmax", "grad_logsoftmax", "grad_logits"),
@@ -53,7 +53,7 @@ _DEFINITION = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "log_softmax@6a82bb5c",
+        "log_softmax@3d7f5c5c",
         type_attrs=("T",),
         scalars=(),
         operands=("logits", "logsoftmax"),

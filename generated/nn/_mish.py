@@ -22,7 +22,7 @@ _GRADIENT_OF_FEATURES = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "mish_grad_features@3b33fdcd",
+        "mish_grad_features@38e3454d",
         type_attrs=("T",),
         scalars=(),
         operands=("features", "grad_activations", "grad_features"),
@@ -48,7 +48,7 @@ _DEFINITION = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "mish@938f5cb5",
+        "mish@0373960a",
         type_attrs=("T",),
         scalars=(),
         operands=("features", "activations"),

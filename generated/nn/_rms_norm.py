@@ -27,7 +27,7 @@ _GRADIENT_OF_X = core.OpDef(
         core.AttrDef("epsilon", "float", "required"),
     ),
     body=core.Kernel(
-        "rms_norm_grad_x@3beb2a4c",
+        "rms_norm_grad_x@0a35dc3a",
         type_attrs=("T",),
         scalars=("epsilon", "n"),
         operands=("x", "gain", "grad_y", "grad_x"),
@@ -59,7 +59,7 @@ _GRADIENT_OF_GAIN = core.OpDef(
         core.AttrDef("epsilon", "float", "required"),
     ),
     body=core.Kernel(
-        "rms_norm_grad_gain@dc0ce7b9",
+        "rms_norm_grad_gain@15347cde",
         type_attrs=("T",),
         scalars=("epsilon", "n"),
         operands=("x", "grad_y", "grad_gain"),
@@ -88,7 +88,7 @@ _DEFINITION = core.OpDef(
         core.AttrDef("epsilon", "float", "option", default=1e-06),
     ),
     body=core.Kernel(
-        "rms_norm@42882da9",
+        "rms_norm@6d7590cd",
         type_attrs=("T",),
         scalars=("epsilon", "n"),
         operands=("x", "gain", "y"),

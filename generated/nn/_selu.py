@@ -22,7 +22,7 @@ _GRADIENT_OF_FEATURES = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "selu_grad_features@e5ce7dde",
+        "selu_grad_features@f85d65a0",
         type_attrs=("T",),
         scalars=(),
         operands=("features", "grad_activations", "grad_features"),
@@ -48,7 +48,7 @@ _DEFINITION = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "selu@644d4754",
+        "selu@bd2e8206",
         type_attrs=("T",),
         scalars=(),
         operands=("features", "activations"),

@@ -22,7 +22,7 @@ _GRADIENT_OF_LABELS = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "sigmoid_cross_entropy_with_logits_grad_labels@fb4158da",
+        "sigmoid_cross_entropy_with_logits_grad_labels@908318e1",
         type_attrs=("T",),
         scalars=(),
         operands=("logits", "grad_loss", "grad_labels"),
@@ -48,7 +48,7 @@ _GRADIENT_OF_LOGITS = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "sigmoid_cross_entropy_with_logits_grad_logits@972cb8a0",
+        "sigmoid_cross_entropy_with_logits_grad_logits@6899b3c5",
         type_attrs=("T",),
         scalars=(),
         operands=("labels", "logits", "grad_loss", "grad_logits"),
@@ -76,7 +76,7 @@ _DEFINITION = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "sigmoid_cross_entropy_with_logits@b9007699",
+        "sigmoid_cross_entropy_with_logits@80e4f56b",
         type_attrs=("T",),
         scalars=(),
         operands=("labels", "logits", "loss"),

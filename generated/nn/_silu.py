@@ -22,7 +22,7 @@ _GRADIENT_OF_FEATURES = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "silu_grad_features@37138edc",
+        "silu_grad_features@5e850995",
         type_attrs=("T",),
         scalars=(),
         operands=("features", "grad_activations", "grad_features"),
@@ -48,7 +48,7 @@ _DEFINITION = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "silu@284e0eab",
+        "silu@6372a501",
         type_attrs=("T",),
         scalars=(),
         operands=("features", "activations"),

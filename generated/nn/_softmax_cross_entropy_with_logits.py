@@ -27,7 +27,7 @@ _GRADIENT_OF_FEATURES = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "softmax_cross_entropy_with_logits_grad_features@1c5dbd73",
+        "softmax_cross_entropy_with_logits_grad_features@207fab6f",
         type_attrs=("T",),
         scalars=(),
         operands=("labels", "backprop", "grad_loss", "grad_backprop", "grad_features"),
@@ -70,7 +70,7 @@ _GRADIENT_OF_LABELS = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "softmax_cross_entropy_with_logits_grad_labels@dd491517",
+        "softmax_cross_entropy_with_logits_grad_labels@e8544e3a",
         type_attrs=("T",),
         scalars=(),
         operands=("features", "labels", "grad_loss", "grad_backprop", "grad_labels"),
@@ -110,7 +110,7 @@ _DEFINITION = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "softmax_cross_entropy_with_logits@20e5748c",
+        "softmax_cross_entropy_with_logits@70ccbf1c",
         type_attrs=("T",),
         scalars=(),
         operands=("features", "labels", "loss", "backprop"),

@@ -29,7 +29,7 @@ _DEFINITION = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "apply_proximal_gradient_descent@543d508f",
+        "apply_proximal_gradient_descent@11447dd3",
         type_attrs=("T",),
         scalars=("alpha", "l1", "l2"),
         operands=("var", "delta"),

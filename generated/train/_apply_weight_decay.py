@@ -27,7 +27,7 @@ _DEFINITION = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "apply_weight_decay@febc6d49",
+        "apply_weight_decay@0bcfc7fa",
         type_attrs=("T",),
         scalars=("lr", "weight_decay"),
         operands=("var",),

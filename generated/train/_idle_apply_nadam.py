@@ -34,7 +34,7 @@ _DEFINITION = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "idle_apply_nadam@523a2cb5",
+        "idle_apply_nadam@ca142e6e",
         type_attrs=("T",),
         scalars=(
             "next_momentum",

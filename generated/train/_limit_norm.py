@@ -26,7 +26,7 @@ _GRADIENT_OF_X = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "limit_norm_grad_x@3a471f76",
+        "limit_norm_grad_x@a070f30c",
         type_attrs=("T",),
         scalars=("norm", "max_norm"),
         operands=("grad_y", "grad_x"),
@@ -57,7 +57,7 @@ _GRADIENT_OF_NORM = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "limit_norm_grad_norm@e8b3f95a",
+        "limit_norm_grad_norm@8793870b",
         type_attrs=("T",),
         scalars=("norm", "max_norm"),
         operands=("x", "grad_y", "grad_norm"),
@@ -90,7 +90,7 @@ _GRADIENT_OF_MAX_NORM = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "limit_norm_grad_max_norm@fb0006e5",
+        "limit_norm_grad_max_norm@d0647f58",
         type_attrs=("T",),
         scalars=("norm", "max_norm"),
         operands=("x", "grad_y", "grad_max_norm"),
@@ -123,7 +123,7 @@ _DEFINITION = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "limit_norm@721db0fc",
+        "limit_norm@6446bfeb",
         type_attrs=("T",),
         scalars=("norm", "max_norm"),
         operands=("x", "y"),

@@ -28,7 +28,7 @@ _DEFINITION = core.OpDef(
         core.AttrDef("update_slots", "bool", "option", default=True),
     ),
     body=core.Kernel(
-        "apply_adagrad@4cb80ac6",
+        "apply_adagrad@1faffddb",
         type_attrs=("T",),
         scalars=("lr", "update_slots"),
         operands=("var", "accum", "grad"),

@@ -30,7 +30,7 @@ _DEFINITION = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "apply_add_sign@a31eb26e",
+        "apply_add_sign@d17492f7",
         type_attrs=("T",),
         scalars=("lr", "alpha", "sign_decay", "beta"),
         operands=("var", "m", "grad"),

@@ -32,7 +32,7 @@ _DEFINITION = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "apply_centered_rms_prop@a04bbb86",
+        "apply_centered_rms_prop@7b64aff4",
         type_attrs=("T",),
         scalars=("lr", "rho", "momentum", "epsilon"),
         operands=("var", "mg", "ms", "mom", "grad"),

@@ -35,7 +35,7 @@ _DEFINITION = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "apply_nadam@4bf6392c",
+        "apply_nadam@2e4e8064",
         type_attrs=("T",),
         scalars=(
             "momentum",

@@ -30,7 +30,7 @@ _DEFINITION = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "apply_power_sign@8a0a9dd3",
+        "apply_power_sign@47e42c4c",
         type_attrs=("T",),
         scalars=("lr", "logbase", "sign_decay", "beta"),
         operands=("var", "m", "grad"),

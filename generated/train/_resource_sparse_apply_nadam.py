@@ -37,7 +37,7 @@ _DEFINITION = core.OpDef(
         core.AttrDef("Tindices", "type", "inferred", choices=("int32", "int64")),
     ),
     body=core.Kernel(
-        "apply_nadam@4bf6392c",
+        "apply_nadam@2e4e8064",
         type_attrs=("T",),
         scalars=(
             "momentum",

@@ -23,7 +23,7 @@ _GRADIENT_OF_VALUE = core.OpDef(
         core.AttrDef("warm_up_offset", "float", "required"),
     ),
     body=core.Kernel(
-        "warm_up_linear_grad_value@a0664317",
+        "warm_up_linear_grad_value@9e820bb3",
         type_attrs=("T", "Tstep"),
         scalars=("warm_up_steps", "warm_up_offset"),
         operands=("step", "grad_scheduled", "grad_value"),
@@ -50,7 +50,7 @@ _DEFINITION = core.OpDef(
         core.AttrDef("warm_up_offset", "float", "option", default=0.35),
     ),
     body=core.Kernel(
-        "warm_up_linear@a2317f89",
+        "warm_up_linear@61240c5e",
         type_attrs=("T", "Tstep"),
         scalars=("warm_up_steps", "warm_up_offset"),
         operands=("value", "step", "scheduled"),

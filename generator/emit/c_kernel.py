@@ -11,12 +11,12 @@ from ..diagnostics import mistake
 from ..dtypes import FLOAT32
 from ..ir.instances import dtype_of
 from ..ir.nodes import READ, Level, Node, reachable
-from ..ir.primitives import PRIMITIVES
+from ..ir.primitives import PRIMITIVES, cost_of
 from ..ir.program import Instance, Program
 from ..ir.schedule import Pass, Schedule, branches, call_values, per_element, schedule
 from .c_spelling import Block, Names, c_type, scalar_reader, stored_type, suffix
 
-_CHEAP = 2
+_CHEAP = 4
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,7 @@ class PassView:
     body: tuple[str, ...]
     scan: tuple[str, ...] = ()  # sets `huge` if `body` is not valid for some element
     careful_body: tuple[str, ...] = ()
+    is_unrolled: bool = False
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,6 @@ class InstanceView:
     prologue: tuple[str, ...]
     functions: tuple[RowFunction, ...]
     scratch_rows: int
-    is_unrolled: bool
 
 
 def kernel_views(program: Program, stem: str, *, sparse: bool) -> tuple[InstanceView, ...]:
@@ -94,10 +94,6 @@ def _instance(program: Program, instance: Instance, stem: str, sparse: bool) -> 
         prologue.take_lines(),
         tuple(writer.function(prefix) for writer in writers),
         max(len(writer.schedule.scratch) for writer in writers),
-        # A fused group runs such loops from the first-level cache, where their counters show.
-        is_unrolled=program.cost <= _CHEAP
-        and set(types) == {FLOAT32}
-        and not (sparse or program.whole_rows),
     )
 
 
@@ -222,6 +218,7 @@ class _RowWriter:
             self._loop(row, this, sinks, near=True),
             self._loop(row, this, angles, near=True),
             self._loop(row, this, sinks, near=False) if angles else (),
+            is_unrolled=not self.sparse and _is_cheap(_computed(this, sinks), this),
         )
         for node, fold in folds.items():
             row.define(node, f"{fold.family}_end_{fold.suffix}({fold.state})")
@@ -251,3 +248,9 @@ class _RowWriter:
 
 def _computed(this: Pass, sinks: Sequence[tuple[str, Node]]) -> list[Node]:
     return per_element([node for _, node in sinks], this.reloaded)
+
+
+def _is_cheap(nodes: Sequence[Node], this: Pass) -> bool:
+    """Unrolling saves such a loop a tenth. Other types than float32 are not worth the build time."""
+    cost = sum(cost_of(node.op) for node in nodes if node.args and node not in this.reloaded)
+    return 0 < cost <= _CHEAP and all(node.type is FLOAT32 for node in nodes)

@@ -43,8 +43,8 @@ def element_loops(source):
     for number, line in enumerate(lines, 1):
         if header := re.match(r"OW_INLINE \w+ (\w+)_loop_row\(", line):
             function = header[1]
-        elif line.strip() == "OW_INDEPENDENT":
-            end = lines.index(line.replace("OW_INDEPENDENT", "}"), number)
+        elif pragma := re.match(r"( +)OW_INDEPENDENT", line):
+            end = lines.index(pragma[1] + "}", number)
             yield function, range(number, end + 2)
 
 

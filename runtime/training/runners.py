@@ -108,6 +108,7 @@ class EagerRunner:
         self._function = function
         self._tf = Ops.create(env)
         self._unfinished: str | None = None  # a checkpoint that holds variables yet to be made
+        self._unrestored: set[str] = set()  # their names
 
     def start(self, checkpoint: str | None) -> None:
         if checkpoint is not None:
@@ -134,6 +135,11 @@ class EagerRunner:
             self._rehearse(batch, self._unfinished)
             self._unfinished = None
         result = self._function(batch)
+        if self._unrestored and (late := sorted(self._unrestored & self._saved_names())):
+            raise FailedPreconditionError(
+                f"{late} are in the checkpoint, but were made too late to be restored; make them"
+                " before the Trainer, an optimizer's slots with create_slots(variables)"
+            )
         scalars = result if isinstance(result, dict) else {"loss": result}
         loss = scalars.get("loss")
         if not isinstance(loss, _LOSS_TYPES):
@@ -159,14 +165,15 @@ class EagerRunner:
     def _variables(self) -> list[Variable[Any]]:
         return self.session.get_collection(Keys.GLOBAL_VARIABLES)
 
-    def _restore(self, checkpoint: str) -> None:
-        self.saver().restore(self.session, checkpoint)
-        names = {
+    def _saved_names(self) -> set[str]:
+        return {
             v.partition_info.full_name if v.partition_info else v.name for v in self._variables()
         }
-        self._unfinished = (
-            checkpoint if read_index(Path(checkpoint)).tensors.keys() - names else None
-        )
+
+    def _restore(self, checkpoint: str) -> None:
+        self.saver().restore(self.session, checkpoint)
+        self._unrestored = read_index(Path(checkpoint)).tensors.keys() - self._saved_names()
+        self._unfinished = checkpoint if self._unrestored else None
 
     def _rehearse(self, batch: Any, checkpoint: str) -> None:
         """Take a step so that it makes its variables, such as slots, and undo it by restoring."""

@@ -330,3 +330,31 @@ def test_summaries_without_tensorboard(monkeypatch, tmp_path):
     monkeypatch.setitem(sys.modules, "tensorboard.compat.proto", None)
     with pytest.raises(ow.FailedPreconditionError, match=r"pip install 'opwright\[tensorboard\]'"):
         ow.training.Trainer(Regression("graph").env, summary_dir=tmp_path)
+
+
+def train_in_turns(folder, steps, *, has_slots=False):
+    """Each batch trains one of two variables, so the first step makes only half of the slots."""
+    env = ow.EagerSession()
+    with ow.Ops.create(env) as tf:
+        variables = [tf.variable(np.zeros(2, "float32"), name=name) for name in "ab"]
+        optimizer, counter = ow.optimizers.Adam(0.1), ow.training.global_step()
+        if has_slots:
+            optimizer.create_slots(variables)
+
+        def step(turn):
+            with env.record():
+                loss = tf.math.squared_difference(variables[turn], 3.0)
+            optimizer.minimize(loss, iteration=counter)
+            return loss
+
+        with ow.training.Trainer(step, checkpoint_dir=folder) as trainer:
+            trainer.train([0, 1], max_steps=steps)
+        return [variable.numpy().tobytes() for variable in variables]
+
+
+def test_saved_slots_that_a_later_step_makes_do_not_start_afresh(tmp_path):
+    train_in_turns(tmp_path, 4)
+    with pytest.raises(ow.FailedPreconditionError, match=r"b/Adam/m.*too late"):
+        train_in_turns(tmp_path, 8)
+    assert saved_steps(tmp_path) == [4]
+    assert train_in_turns(tmp_path, 8, has_slots=True) == train_in_turns(None, 8)

@@ -233,3 +233,18 @@ def test_a_restore_makes_recorded_reads_stale(tmp_path):
     ow.Saver([w]).restore(None, saved(tmp_path / "m", w=np.float32(5)))
     with pytest.raises(ow.FailedPreconditionError):
         ow.gradients(loss, [w])
+
+
+def test_a_traced_function_cannot_save(tmp_path):
+    with ow.Ops.create(ow.EagerSession()) as tf:
+        w = tf.variable(np.float32(1), name="w")
+        saver = ow.Saver()
+
+        @ow.function
+        def step():
+            w.assign_add(1.0)
+            saver.save(None, tmp_path / "model")
+
+        with pytest.raises(ow.FailedPreconditionError, match="cannot read the variable 'w'"):
+            step()
+    assert not os.listdir(tmp_path)

@@ -237,7 +237,7 @@ class Saver:
         return f"-{_count(global_step, 'global_step'):0{8 if self._pad_global_step else 1}}"
 
     def _shards(self, runner: Session | None) -> list[list[Part]]:
-        arrays = runner._storage(self.variables) if runner else map(_to_save, self.variables)
+        arrays = runner._storage(self.variables) if runner else map(_memory, self.variables)
         shards: dict[str, list[Part]] = {}
         for each, array in zip(self._saveables, arrays, strict=True):
             device = each.variable.handle.op.device if self._sharded else ""
@@ -259,11 +259,7 @@ class Saver:
 
 
 def _memory(variable: Variable[Any]) -> Array:
-    return variable.handle._live_array()
-
-
-def _to_save(variable: Variable[Any]) -> Array:
-    """Refused in a trace, which would save once, and before the updates that it has seen."""
+    """Refused in a trace, which would save or restore once, and out of turn with its updates."""
     return variable._readable_output()._live_array()
 
 

@@ -248,3 +248,12 @@ def test_a_traced_function_cannot_save(tmp_path):
         with pytest.raises(ow.FailedPreconditionError, match="cannot read the variable 'w'"):
             step()
     assert not os.listdir(tmp_path)
+
+
+def test_a_traced_function_cannot_restore(tmp_path):
+    with ow.Ops.create(ow.EagerSession()) as tf:
+        w = tf.variable(np.float32(1), name="w")
+        prefix = saved(tmp_path / "m", w=np.float32(5))
+        with pytest.raises(ow.FailedPreconditionError, match="variable 'w'"):
+            ow.function(lambda: ow.Saver([w]).restore(None, prefix))()
+        assert float(w) == 1

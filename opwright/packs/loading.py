@@ -5,7 +5,6 @@ from __future__ import annotations
 import importlib.util
 import os
 import sys
-import threading
 from functools import cache
 from importlib import import_module
 from pathlib import Path
@@ -15,11 +14,12 @@ from ..generator.digests import digest, generator_digest
 from ..generator.spec.files import Specs, read_specs
 from ..generator.toolchain import compiler_identity
 from ..runtime.core import Pack, calls
+from ..runtime.core.locks import new_lock
 from ..runtime.core.registry import HOST_PACKAGE
 from . import cache as pack_cache
 from .builtin import builtin_ops, keep_specs
 
-_importing = threading.RLock()
+_importing = new_lock()
 
 
 def load(path: str | os.PathLike[str]) -> ModuleType:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from functools import cache, cached_property, reduce
+from functools import cache, reduce
 from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -19,6 +19,7 @@ from ..generator.spec.model import LEADING, Arg, Dim
 from ..packs.builtin import SPECS, SPECS_IN_PACK, builtin_ops
 from ..runtime.core import Operation, Pack
 from ..runtime.core.dtypes import dtype_name
+from ..runtime.core.locks import cached_property
 from .nodes import Attr, Nodes, Tensor
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import threading
 from collections.abc import Sequence
 from functools import partial
 from itertools import count
@@ -12,6 +11,7 @@ from typing import Any
 import torch
 
 from ..runtime.core import EagerSession, FailedPreconditionError, OpDef
+from ..runtime.core.locks import new_lock
 from . import autograd
 from .fake import fake_outputs
 from .schema import Schema, leaves
@@ -21,7 +21,7 @@ from .threads import torch_threads
 SCOPE = EagerSession().base_scope  # of its own, so that nobody is recording it
 
 _registered: dict[tuple[OpDef, bool], CustomOp] = {}
-_registering = threading.Lock()
+_registering = new_lock()
 
 
 def custom_op(op_def: OpDef, sparse_grad: bool = False) -> CustomOp:

@@ -96,6 +96,7 @@ def test_a_child_can_call_a_function_that_another_thread_was_tracing():
 def test_the_runtime_makes_no_lock_that_a_child_could_not_take():
     unsafe = re.compile(r"\b(R?Lock|Semaphore)\(|functools(\.| import .*)cached_property")
     files = [*RUNTIME.rglob("*.py"), RUNTIME.parent / "generated" / "_ops.py"]
+    files += (RUNTIME.parent / "opwright").rglob("*.py")
     assert [file.name for file in files if unsafe.search(file.read_text())] == ["locks.py"]
 
 

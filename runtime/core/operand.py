@@ -12,6 +12,7 @@ import numpy as np
 from .diversion import active_tracer
 from .dtypes import Array, as_dtype, dtype_name
 from .errors import InvalidArgumentError, InvalidDataTypeError
+from .guessed_sizes import unknown_size
 from .registry import op_class
 
 if TYPE_CHECKING:
@@ -45,7 +46,10 @@ class Shaped:
     def size(self) -> int | None:
         """The number of elements."""
         shape = self.shape
-        return None if shape is None or None in shape else prod(cast("tuple[int, ...]", shape))
+        if shape is not None and None not in shape:
+            return prod(cast("tuple[int, ...]", shape))
+        size: int | None = unknown_size()
+        return size
 
 
 class Op:
@@ -93,7 +97,11 @@ class Operand(Op, Shaped, ABC, Generic[T]):
     @property
     def shape(self) -> Shape:
         output = self.as_output()
-        return output.op._shape(output.index)
+        shape = output.op._shape(output.index)
+        if shape is None or None not in shape:
+            return shape
+        unknown = unknown_size()
+        return tuple(unknown if size is None else size for size in shape)
 
     def as_tensor(self) -> np.ndarray[Any, np.dtype[T]]:
         """The eager value, which never changes: a result itself, read-only, or a copy of state."""

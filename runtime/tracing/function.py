@@ -21,6 +21,7 @@ from ..core import (
 )
 from ..core.diversion import diverted_to, recording
 from ..core.graph import Graph
+from ..core.guessed_sizes import guessing_sizes
 from ..core.locks import new_lock
 from ..core.scope import entered_scopes
 from ..core.shape_rules import is_compatible
@@ -218,7 +219,8 @@ class Function(Generic[P, R]):
             return shapes, self._trace(arguments, shapes, call)
         general = family.generalised(shapes)
         try:
-            return general, self._trace(arguments, general, call)
+            with guessing_sizes():
+                return general, self._trace(arguments, general, call)
         except Exception:  # if the exact sizes fail too, theirs is the error to show
             pass
         replay = self._trace(arguments, shapes, call)

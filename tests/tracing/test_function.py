@@ -358,3 +358,10 @@ def test_threads_share_one_trace_and_are_not_diverted_by_it(tf):
 def test_the_page(tmp_path):
     page = Path(__file__).parents[2] / "docs/function.md"
     assert run_blocks(page.read_text(), tmp_path, Path(sys.executable).parent) == 2
+
+
+@pytest.mark.parametrize("is_five", [lambda x: x.shape[0] == 5, lambda x: x.size == 5])
+def test_a_branch_on_a_size_is_right_however_many_sizes_came_before(is_five):
+    traced = ow.function(lambda x: x * (2.0 if is_five(x) else 3.0))
+    firsts = [traced(np.ones(size, "float32")).numpy()[0] for size in range(1, 7)]
+    assert firsts == [3, 3, 3, 3, 2, 3]

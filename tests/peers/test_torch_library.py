@@ -77,4 +77,8 @@ def test_an_op_passes_pytorchs_checks(name):
             for k, tensor in enumerate(tracked):
                 noise = torch.rand(tensor.shape, generator=torch.Generator().manual_seed(k))
                 tensor.clamp_(-20, 20).add_(0.01 * noise)
-        torch.autograd.gradcheck(lambda *_: tuple(leaves(function(*given, **options))), tracked)
+
+        def float_outputs(*_):  # gradcheck miscounts where an integer output comes first
+            return tuple(y for y in leaves(function(*given, **options)) if y.is_floating_point())
+
+        torch.autograd.gradcheck(float_outputs, tracked)

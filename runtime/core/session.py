@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Hashable, Iterable, Mapping, Sequence
 from functools import lru_cache, partial
-from typing import Any, Self, TextIO, overload
+from typing import Any, Protocol, Self, TextIO, overload
 
 import numpy as np
 
@@ -17,13 +17,21 @@ from .graph import Graph
 from .locks import new_lock
 from .operand import Composite, Op, Operand, Output, T
 from .operation import Operation, intrinsic_kind
-from .plans import Plan, Profile, State, describe
+from .plans import Plan, Profile, State
 from .variable import Variable
 
 _CACHED_PLANS = 64
 
 Feeds = Mapping[Any, object]  # the keys are operands or their names
 Targets = Op | str | Iterable[Op | str]
+
+
+class Runnable(Protocol):
+    """A compiled request: a `Plan`, or one that spans processes."""
+
+    def check_shapes(self, feeds: Sequence[Array]) -> None: ...
+    def describe(self, state: State, feeds: list[Array]) -> str: ...
+    def run(self, state: State, feeds: list[Array], profile: Profile | None) -> list[Array]: ...
 
 
 class Session:
@@ -43,7 +51,7 @@ class Session:
         self._state = State()
         self._initialized_count = 0  # all of the graph's first so many have
         self._init_lock = new_lock()
-        self._plan = lru_cache(_CACHED_PLANS)(partial(Plan, fuse=fuse))
+        self._plan = lru_cache(_CACHED_PLANS)(self._compiler(fuse))
         self._requests: dict[Hashable, tuple[_Request, object]] = {}
 
     @property
@@ -84,7 +92,7 @@ class Session:
         """Print the plan that `run` would follow once the variables are initialised."""
         keys, values = _split(feeds)
         request = _Request(self, fetches, keys, targets)
-        print(describe(request.plan().table(self._state, request.arrays(values))), file=file)
+        print(request.plan().describe(self._state, request.arrays(values)), file=file)
 
     def profile(
         self,
@@ -113,7 +121,7 @@ class Session:
         self._check_open()
         fed = self._check_feeds(feeds)
         with self._init_lock:
-            self._run_initializers(self._graph.initializers, fed, frozenset())
+            self._run_initializers(_runnable(self._graph.initializers), fed, ())
 
     def close(self) -> None:
         """Free the variables, and refuse further runs."""
@@ -128,6 +136,10 @@ class Session:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+    def _compiler(self, fuse: bool) -> Callable[..., Runnable]:
+        """What compiles fetches, targets and feeds. It must not keep this session alive."""
+        return partial(Plan, fuse=fuse)
 
     def _check_open(self) -> None:
         if self._is_closed:
@@ -153,16 +165,12 @@ class Session:
         with self._init_lock:
             added = self._graph._initializers[self._initialized_count :]
             pending = [node for node in added if node not in self._state.finished]
-            self._run_initializers(pending, fed, self._state.finished)
+            self._run_initializers(_runnable(pending), fed, self._state.finished)
             self._initialized_count += len(added)
 
     def _run_initializers(
-        self,
-        nodes: Sequence[Operation],
-        fed: dict[Output[Any], Array],
-        skipped: set[Operation] | frozenset[Operation],
+        self, targets: list[Operation], fed: dict[Output[Any], Array], skipped: Container[Operation]
     ) -> None:
-        targets = [node for node in nodes if not _is_placeholder(node)]
         Plan((), targets, tuple(fed), finished=skipped).run_carefully(self._state, [*fed.values()])
 
     def _storage(self, variables: Sequence[Variable[Any]]) -> list[Array]:
@@ -181,16 +189,18 @@ class Session:
         self._state.variables[handle] = array
 
     def _adopt_restored(self, arrays: Mapping[Variable[Any], Array]) -> None:
-        """Count these variables as initialised, and their initial values as not needed."""
         with self._init_lock:
             self._state.variables.update((variable.op, array) for variable, array in arrays.items())
-            pending = [variable.initializer.op for variable in arrays]
+            self._skip_initializers(arrays)
+
+    def _skip_initializers(self, variables: Iterable[Variable[Any]]) -> None:
+        """Count these variables as initialised. A node still runs for what else needs its value."""
+        with self._init_lock:
+            pending = [variable.initializer.op for variable in variables]
             while pending:
                 node = pending.pop()
                 if node._scope.is_init and node not in self._state.finished:
-                    self._state.finished.add(
-                        node
-                    )  # it still runs for whatever else needs its value
+                    self._state.finished.add(node)
                     pending += (each.op for each in node.inputs if not each.op.op_def.is_update)
 
     def _resolve(self, item: Any) -> Output[Any] | Operation:
@@ -247,9 +257,9 @@ class _Request:
         self.feeds = session._resolve_feeds(feeds)
         self._dtypes = [feed.dtype for feed in self.feeds]
         self._session = session
-        self._plan: Plan | None = None
+        self._plan: Runnable | None = None
 
-    def plan(self) -> Plan:
+    def plan(self) -> Runnable:
         if self._plan is None:
             self._plan = self._session._plan(self._fetches, self._targets, self.feeds)
         return self._plan
@@ -311,6 +321,10 @@ def _split(feeds: Feeds | None) -> tuple[list[object], list[object]]:
 
 def _is_placeholder(node: Operation) -> bool:
     return intrinsic_kind(node.op_def) == "placeholder"
+
+
+def _runnable(nodes: Iterable[Operation]) -> list[Operation]:
+    return [node for node in nodes if not _is_placeholder(node)]
 
 
 def _map_nested(function: Callable[[Any], object], nest: Any) -> Any:

@@ -79,6 +79,19 @@ def test_a_changing_batch_is_soon_bound_once_for_all(tf, session, python_work):
         run(normal(50, 7))
 
 
+def test_feeds_of_unrelated_lengths_are_soon_bound_once_for_all(tf, session, python_work):
+    x, y, z = (tf.placeholder("float32", [None]) for _ in range(3))
+    run = session.make_callable([tf.sum(x * y + 1, 0), tf.sum(z * z, 0)], [x, y, z])
+    random = np.random.default_rng(0)
+    for number in range(60):
+        a, c = (np.ones(random.integers(2, 12), "float32") for _ in range(2))
+        python_work.clear()
+        assert run(a, a, c) == [2 * len(a), len(c)]
+        assert python_work == [] or number < 10
+    assert len(run.plan()._tables) <= 6
+    assert run(np.ones(30, "float32"), np.ones(1, "float32"), c) == [60, len(c)]
+
+
 def test_the_tables_of_a_plan_are_bounded(tf, session):
     x = tf.placeholder("float32")
     run = session.make_callable(tf.size(-x), [x])

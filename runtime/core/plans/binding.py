@@ -23,7 +23,6 @@ _VIEWS = (
     *("BroadcastTo", "BroadcastLike", "SumLike"),
 )
 _MOST_SPLIT_TERMS = 8
-_FED = -1  # the origin of the length of open feeds
 
 
 class Call(NamedTuple):
@@ -44,14 +43,15 @@ class Call(NamedTuple):
 class Binding:
     """The calls of a program, for feeds of `shapes`, given which feeds and variables are `awkward`.
 
-    It takes every variable to be initialised. Without a `preparer` it assumes and decides nothing:
-    each instruction becomes a call for Python.
+    Open feeds with equal `origins` have one length. It takes every variable to be initialised.
+    Without a `preparer` it assumes and decides nothing: each instruction becomes a call for Python.
     """
 
     def __init__(
         self,
         program: Program,
         shapes: Sequence[Shape],
+        origins: Sequence[int],
         awkward: Container[int],
         preparer: Preparer | None,
     ) -> None:
@@ -66,7 +66,7 @@ class Binding:
 
         stored = [variable_shape(handle.attrs) for handle in program.variables]
         for value, shape in enumerate([*shapes, *stored]):
-            origin = _FED if is_open(shape) else None
+            origin = origins[value] if is_open(shape) else None
             dtype = program.dtypes[value]
             self._tensors[value] = Tensor(value, dtype, shape, None, origin, value in awkward)
         for value, array in program.constants.items():

@@ -17,15 +17,16 @@ from ..shape_rules import Shape, is_compatible
 from .binding import Binding
 from .prepare import Preparer
 from .program import Program
-from .report import Profile
+from .report import Profile, describe
 from .run import Run, State
 from .table import Table
 
 _CAPACITY = 32  # tables
 _SETTLED = 4  # with more tables than this, sizes are taken to keep changing
 
-# The feeds' shapes, the awkward feeds and variables, and the instruction set.
-_Key: TypeAlias = tuple[tuple[Shape, ...], tuple[int, ...], int]
+# The feeds' shapes, the awkward feeds and variables, the instruction set, and the open feeds'
+# origins.
+_Key: TypeAlias = tuple[tuple[Shape, ...], tuple[int, ...], int, tuple[int, ...]]
 
 
 class Plan:
@@ -46,7 +47,7 @@ class Plan:
         self._preparer = Preparer()
         self._tables: dict[_Key, Table] = {}
         self._lock = new_lock()
-        self._last_shapes: tuple[Shape, ...] = ()  # that had no table
+        self._history = _History(len(feeds))
         self._python_steps = 0  # of the last table for exact shapes
         self._is_ready = False  # its initializers have all run
         # Such a plan seldom runs twice, and must leave no arena of its variables' size behind.
@@ -60,19 +61,14 @@ class Plan:
         table = self._table(feeds, arrays)
         return Run(table, state, arrays).execute(profile)
 
-    def table(self, state: State, feeds: list[Array]) -> Table:
+    def describe(self, state: State, feeds: list[Array]) -> str:
         """What a run would execute once the variables are initialised."""
         stand_in = np.empty(0)
         stored = [state.variables.get(handle, stand_in) for handle in self._program.variables]
-        return self._table(feeds, feeds + stored)
+        return describe(self._table(feeds, feeds + stored))
 
     def check_shapes(self, feeds: Sequence[Array]) -> None:
-        for output, array in zip(self._program.feeds, feeds, strict=True):
-            if not is_compatible(array.shape, output.shape):
-                raise ShapeMismatchError(
-                    f"the feed for {output.name!r} has shape {array.shape}, "
-                    f"but must have shape {output.shape}"
-                )
+        check_feed_shapes(self._program.feeds, feeds)
 
     def _with_variables(self, state: State, feeds: list[Array]) -> list[Array] | None:
         """The feeds and then the variables, or None if the run may initialise something."""
@@ -108,11 +104,11 @@ class Plan:
     @cached_property
     def _careful_table(self) -> Table:
         unknown = [None] * len(self._program.feeds)
-        return Table(Binding(self._program, unknown, (), None), is_fused=False)
+        return Table(Binding(self._program, unknown, (), (), None), is_fused=False)
 
     def _table(self, feeds: list[Array], arrays: list[Array]) -> Table:
         awkward = self._native.dispatch.find_awkward(arrays, len(feeds))
-        key = (tuple([feed.shape for feed in feeds]), awkward, self._native.isa)
+        key = (tuple([feed.shape for feed in feeds]), awkward, self._native.isa, ())
         table = self._tables.get(key)
         if table is None:
             self.check_shapes(feeds)
@@ -126,23 +122,51 @@ class Plan:
         return table
 
     def _open_table(self, key: _Key) -> Table | None:
-        """A table for any length of the feeds whose length has just changed, if it is as good."""
-        shapes = key[0]
-        earlier, self._last_shapes = self._last_shapes, shapes
+        """A table for any length of the feeds whose length changes, if it is as good."""
+        shapes, history = key[0], self._history
+        just_changed = history.note(shapes)
         if len(self._tables) < _SETTLED:
             return None
-        changed = {i: shape for i, shape in enumerate(shapes) if shape and shape != earlier[i]}
-        if len({shape[0] for shape in changed.values()}) != 1:
-            return None
-        opened = [(None, *changed[i][1:]) if i in changed else s for i, s in enumerate(shapes)]
-        table = self._bound((tuple(opened), key[1], key[2]))
-        return table if table.python_steps <= self._python_steps else None
+        for changed in filter(None, (history.ever_changed, just_changed)):
+            opened = [(None, *s[1:]) if s and i in changed else s for i, s in enumerate(shapes)]
+            table = self._bound((tuple(opened), key[1], key[2], history.origins))
+            if table.python_steps <= self._python_steps:
+                return table
+        return None
 
     def _bound(self, key: _Key) -> Table:
         if key not in self._tables:
-            shapes, awkward, _ = key
-            binding = Binding(self._program, shapes, awkward, self._preparer)
+            shapes, awkward, _, origins = key
+            binding = Binding(self._program, shapes, origins, awkward, self._preparer)
             if len(self._tables) >= _CAPACITY:
                 del self._tables[next(iter(self._tables))]
             self._tables[key] = Table(binding, is_fused=self._fuse)
         return self._tables[key]
+
+
+class _History:
+    """How the feeds' shapes have varied, over the runs that found no table."""
+
+    def __init__(self, count: int) -> None:
+        self.ever_changed: set[int] = set()
+        self.origins = (-1,) * count  # equal for the feeds whose lengths have always been
+        self._last: Sequence[Shape] = ()
+
+    def note(self, shapes: Sequence[Shape]) -> set[int]:
+        """The feeds whose shapes differ from the last ones noted."""
+        changed = {i for i, last in enumerate(self._last) if shapes[i] != last}
+        self.ever_changed |= changed
+        self._last = shapes
+        kinds = list(zip(self.origins, [shape and shape[0] for shape in shapes], strict=True))
+        # Negative, since any other origin is the number of a value.
+        self.origins = tuple([-1 - kinds.index(kind) for kind in kinds])
+        return changed
+
+
+def check_feed_shapes(feeds: Sequence[Output[Any]], arrays: Sequence[Array]) -> None:
+    for output, array in zip(feeds, arrays, strict=True):
+        if not is_compatible(array.shape, output.shape):
+            raise ShapeMismatchError(
+                f"the feed for {output.name!r} has shape {array.shape}, "
+                f"but must have shape {output.shape}"
+            )

@@ -30,7 +30,7 @@ class Form:
     op_def: OpDef
     attrs: Mapping[str, Any]
     kind: str | None  # that of an intrinsic
-    is_pure: bool  # its outputs depend on its inputs alone, and it does nothing else
+    is_pure: bool
 
     def is_builtin(self, *op_types: str) -> bool:
         return self.op_def.name in op_types and self.op_def.pack.is_builtin
@@ -66,9 +66,7 @@ class Program:
         feeds: Sequence[Output[Any]],
         finished: Container[Operation] = (),
     ) -> None:
-        fed = set(feeds)
-        roots = [*targets, *(fetch.op for fetch in fetches if fetch not in fed)]
-        nodes = _needed_nodes(roots, fed, finished)
+        nodes = needed_nodes(fetches, targets, set(feeds), finished)
         self.feeds = tuple(feeds)
         self.variables = _variables_used(nodes, fetches)
         self.initializers = [node for node in nodes if node._scope.is_init]
@@ -83,9 +81,7 @@ class Program:
     def form(self, op_def: OpDef, attrs: Mapping[str, Any]) -> Form:
         key = (op_def, *[(name, _frozen(value)) for name, value in attrs.items()])
         if key not in self._forms:
-            is_compiled = isinstance(op_def.body, Kernel | CBody) or has_stand_in(op_def)
-            is_pure = is_compiled and bool(op_def.outputs) and not op_def.is_update
-            self._forms[key] = Form(op_def, attrs, intrinsic_kind(op_def), is_pure)
+            self._forms[key] = Form(op_def, attrs, intrinsic_kind(op_def), is_pure(op_def))
         return self._forms[key]
 
     def variable_at(self, value: int) -> Operation | None:
@@ -94,11 +90,21 @@ class Program:
         return self.variables[position] if 0 <= position < len(self.variables) else None
 
 
-def _needed_nodes(
-    roots: Iterable[Operation], fed: set[Output[Any]], finished: Container[Operation]
+def is_pure(op_def: OpDef) -> bool:
+    """Whether the op's outputs depend on its inputs alone, and it does nothing else."""
+    is_compiled = isinstance(op_def.body, Kernel | CBody) or has_stand_in(op_def)
+    return is_compiled and bool(op_def.outputs) and not op_def.is_update
+
+
+def needed_nodes(
+    fetches: Iterable[Output[Any]],
+    targets: Iterable[Operation],
+    fed: Container[Output[Any]],
+    finished: Container[Operation] = (),
 ) -> list[Node]:
+    """All that a run executes, in creation order."""
     needed: set[Operation] = set()
-    pending = list(roots)
+    pending = [*targets, *(fetch.op for fetch in fetches if fetch not in fed)]
     while pending:
         node = pending.pop()
         if node in needed:

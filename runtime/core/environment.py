@@ -23,7 +23,7 @@ from .op_def import OpDef
 from .operand import Composite, Op
 from .operation import intrinsic_kind
 from .registry import op_class
-from .scope import Scope, entered_scopes
+from .scope import Scope, entered_scopes, refuse_as_scope
 
 if TYPE_CHECKING:
     from .dtypes import Array
@@ -48,6 +48,7 @@ class ExecutionEnvironment(ABC):
         self._collections = Collections()
         self._variables: WeakValueDictionary[str, Variable[Any]] = WeakValueDictionary()  # by name
         self._attached: dict[Callable[[], Any], Any] = {}
+        refuse_as_scope(self, "base_scope")
 
     @property
     def is_graph(self) -> bool:

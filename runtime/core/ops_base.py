@@ -11,13 +11,13 @@ from .environment import ExecutionEnvironment
 from .errors import InvalidArgumentError
 from .operand import Op, Operand, T, build_operand
 from .registry import op_class
+from .scope import Scope, refuse_as_scope
 from .variable import Variable, create_variable
 
 if TYPE_CHECKING:
     import numpy as np
 
     from .aliases import DTypeLike, RefLike, ShapeLike
-    from .scope import Scope
 
 _Ops = TypeVar("_Ops", bound="OpsBase", covariant=True)
 
@@ -27,6 +27,7 @@ class OpsBase:
 
     def __init__(self, scope: Scope) -> None:
         self.scope = scope
+        refuse_as_scope(self, "scope")
 
     @classmethod
     def create(cls, env: ExecutionEnvironment | None = None) -> Self:
@@ -153,3 +154,4 @@ class OpGroup(Generic[_Ops]):
     def __init__(self, ops: _Ops) -> None:
         self.ops = ops
         self.scope = ops.scope
+        refuse_as_scope(self, "scope")

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
-from .errors import InvalidArgumentError
+from .errors import InvalidArgumentError, InvalidDataTypeError
 from .names import NameTable, check_name, is_valid_op_name
 
 if TYPE_CHECKING:
@@ -125,3 +125,18 @@ class Scope:
 
     def __exit__(self, *exception: object) -> None:
         entered_scopes.set(entered_scopes.get()[:-1])
+
+
+def refuse_as_scope(owner: object, attribute: str) -> None:
+    """Make `Cls.create(owner, ...)` fail with the advice to pass this attribute of it instead.
+
+    A check in `create`, or a `__getattr__` here, would slow every eager call.
+    """
+    if not hasattr(type(owner), "apply"):  # a pack may have an op or a group of that name
+        setattr(owner, "apply", partial(_refuse, type(owner).__name__, attribute))  # noqa: B010
+
+
+def _refuse(kind: str, attribute: str, op_def: OpDef, *_: object) -> NoReturn:
+    raise InvalidDataTypeError(
+        f"{op_def.class_name}.create takes a Scope first, not the {kind}; pass its `{attribute}`"
+    )

@@ -159,3 +159,18 @@ def test_every_public_name_loads():
 def test_the_example_in_the_docs_runs():
     page = (Path(__file__).parents[2] / "docs" / "runtime.md").read_text(encoding="utf-8")
     exec(page.split("```")[1].removeprefix("python"), {})
+
+
+def test_what_is_mistaken_for_a_scope_says_where_its_scope_is(tf):
+    for mistaken, advice in ((tf, "scope"), (tf.math, "scope"), (tf.scope.env, "base_scope")):
+        message = f"Identity.create .* not the {type(mistaken).__name__}; pass its `{advice}`"
+        with pytest.raises(ow.InvalidDataTypeError, match=message):
+            ow.op_class("Identity").create(mistaken, 1.0)
+
+
+def test_that_advice_hides_no_op_named_apply(tf):
+    class PackOps(ow.Ops):
+        def apply(self, x):
+            return x
+
+    assert PackOps(tf.scope).apply(3) == 3

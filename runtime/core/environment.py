@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from reprlib import repr as brief
-from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Self, TypeVar
 from weakref import WeakValueDictionary
 
 from .builder import OperationBuilder
@@ -122,6 +122,11 @@ class ExecutionEnvironment(ABC):
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+    def __reduce__(self) -> NoReturn:
+        raise InvalidDataTypeError(
+            f"{self!r} cannot be pickled or copied; keep its variables with a Saver"
+        )
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} at {id(self):#x}>"

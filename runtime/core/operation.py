@@ -6,9 +6,9 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import count
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
-from .errors import InvalidArgumentError
+from .errors import InvalidArgumentError, InvalidDataTypeError
 from .op_def import ArgDef, Intrinsic, OpDef
 from .operand import Op, Output
 
@@ -162,6 +162,12 @@ class Operation(Op):
 
     def _hold(self, index: int) -> tuple[ExecutionEnvironment, Array] | None:
         return None
+
+    def __reduce__(self) -> NoReturn:
+        raise InvalidDataTypeError(
+            f"{self} belongs to its environment, so cannot be pickled or deep-copied; take values"
+            " with numpy() or Session.run, or keep variables with a Saver"
+        )
 
     def __repr__(self) -> str:
         return f"<{self.type} {self.name!r}>"

@@ -1,3 +1,6 @@
+import copy
+import pickle
+
 import numpy as np
 import pytest
 from core_helpers import f32
@@ -127,3 +130,14 @@ def test_a_graph_read_waits_for_the_control_inputs(lazy, session, extra):
     assert (read.type, read.inputs) == ("ReadVariableOp", (variable.handle,))
     assert read.control_inputs == (step.op,)
     assert session.run(y) == -2
+
+
+@pytest.mark.parametrize("duplicate", [pickle.dumps, copy.deepcopy])
+def test_what_belongs_to_an_environment_says_how_to_keep_it(tf, duplicate):
+    variable, optimizer = tf.variable([1.0], name="w"), ow.optimizers.Adam()
+    optimizer.create_slots([variable])
+    with pytest.raises(ow.InvalidDataTypeError, match=r"'w'.* cannot be pickled.*numpy\(\)"):
+        duplicate({"weights": variable})
+    for owned in (variable * 2.0, optimizer, tf, tf.scope.env):
+        with pytest.raises(ow.InvalidDataTypeError, match=r"cannot be pickled.*Saver"):
+            duplicate(owned)

@@ -28,6 +28,7 @@ TensorLike: TypeAlias = (
     RefLike[T] | Scalar[T] | float | Sequence[Scalar[T] | float | ArrayOf[T] | _Row]
 )
 IntLike: TypeAlias = RefLike[T] | Scalar[T] | int | Sequence[Scalar[T] | int | ArrayOf[T] | _Row]
+IndexLike: TypeAlias = IntLike[np.int32] | IntLike[np.int64]
 BoolLike: TypeAlias = RefLike[np.bool_] | np.bool_ | bool | Sequence[np.bool_ | bool | _Row]
 StringLike: TypeAlias = RefLike[np.object_] | ArrayOf[np.str_] | str | Sequence[str | _Row]
 

@@ -55,6 +55,11 @@ def takes_reference(op_def: OpDef, arg: ArgDef) -> bool:
     return arg.is_ref or arg.type == _RESOURCE or intrinsic_kind(op_def) is not None
 
 
+def is_tensor_list(value: object) -> bool:
+    """Whether a list input can take this: a list, a tuple, or an op whose output is a list."""
+    return isinstance(value, list | tuple) or (isinstance(value, Op) and hasattr(value, "__iter__"))
+
+
 def dtype_of(arg: ArgDef, attrs: Mapping[str, Any], position: int = 0) -> DType:
     """The dtype of an input or output, once `attrs` is complete. `position` is within a list."""
     found: Any = attrs[arg.type] if arg.type in attrs else as_any_dtype(arg.type)
@@ -92,8 +97,7 @@ class _Binder:
     def expand(self, arg: ArgDef, value: Any) -> list[_Given]:
         if arg.length_attr is None:
             return [self.interpret(arg, arg.name, value)]
-        is_list_output = isinstance(value, Op) and hasattr(value, "__iter__")
-        if not isinstance(value, list | tuple) and not is_list_output:
+        if not is_tensor_list(value):
             raise InvalidArgumentError(
                 f"{self.where(arg.name)} must be a list of tensors, but is {brief(value)}"
             )

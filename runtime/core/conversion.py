@@ -17,10 +17,10 @@ import numpy as np
 from .dtypes import FLOAT32, FOREIGN, STRING, Array, DType, as_dtype, dtype_name
 from .errors import InvalidArgumentError, InvalidDataTypeError, ShapeMismatchError
 from .operand import Operand
+from .shape_rules import MAX_RANK
 
 _SEQUENCES = (list, tuple, range)
-_MAX_RANK = 64  # NumPy's
-_CACHE_LINE = 64
+CACHE_LINE = 64
 _PAGE = 4096
 
 
@@ -147,8 +147,8 @@ def check_dtype(actual: DType, expected: DType, where: str, reason: str = "") ->
 
 def read_only(array: Array) -> Array:
     """A view of `array` through which nothing can be written."""
-    view = array.view()
-    view.flags.writeable = False
+    view = array.view(np.ndarray)
+    view.setflags(write=False)
     return view
 
 
@@ -167,7 +167,7 @@ def new_storage(shape: tuple[int, ...], dtype: DType) -> Array:
 def storage_alignment(size: int) -> int:
     """What the address of a variable of `size` bytes is a multiple of."""
     # Arrays that lie a few lines apart within a page stall each other's loads: Adam lost 15%.
-    return _PAGE if size >= 16 * _PAGE else _CACHE_LINE
+    return _PAGE if size >= 16 * _PAGE else CACHE_LINE
 
 
 def _supported(array: Array, where: str) -> Array:
@@ -207,7 +207,7 @@ def _unnest(value: Any, where: str) -> tuple[tuple[int, ...], list[Any], set[DTy
         if not any(issubclass(kind, _SEQUENCES) for kind in types):
             return tuple(shape), level, dtypes
         lengths = {len(item) if isinstance(item, _SEQUENCES) else None for item in level}
-        if len(lengths) > 1 or len(shape) == _MAX_RANK:
+        if len(lengths) > 1 or len(shape) == MAX_RANK:
             raise ShapeMismatchError(f"{where} is not a rectangular list: {brief(value)}")
         shape.append(len(level[0]))
         level = list(chain.from_iterable(level))

@@ -6,9 +6,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from .dtypes import dtype_name
 from .operand import Output
 from .operation import Operation, intrinsic_kind
+from .shape_rules import describe_tensor
 
 _STYLES = {
     "constant": 'fillcolor="#f2f2f2" color="#b0b0b0"',
@@ -71,9 +71,8 @@ def _edges(node: Operation) -> Iterator[str]:
 
 
 def _describe(tensor: Output[Any]) -> str:
-    sizes = ["..."] if tensor.shape is None else ["?" if n is None else n for n in tensor.shape]
     index = f"{tensor.index}: " if tensor.op.num_outputs > 1 else ""
-    return f" {index}{dtype_name(tensor.dtype)}[{', '.join(map(str, sizes))}]"
+    return f" {index}{describe_tensor(tensor.dtype, tensor.shape)}"
 
 
 def _quoted(text: str) -> str:

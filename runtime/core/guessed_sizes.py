@@ -2,6 +2,9 @@
 
 Shown as `None`, one would make `x.shape[0] == 5` quietly false. It is shown as an object that
 refuses to be compared, so that such a trace fails, and is made again with the real sizes.
+
+Gradients and optimizers read the same `shape`, from many entry points, and do handle `None`. Only
+the caller's module tells their reads from the user's.
 """
 
 from __future__ import annotations

@@ -154,6 +154,7 @@ class OpDef:
         self.inputs = inputs
         self.outputs = outputs
         self.attrs = attrs
+        self.explicit_attrs = tuple(attr for attr in attrs if attr.role != "inferred")
         self.body = body  # None: bindings only
         self.requires = requires
         self.gradients = gradients or {}  # by input; that of any other is not available

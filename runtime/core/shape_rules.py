@@ -7,12 +7,14 @@ from itertools import zip_longest
 from operator import index
 from typing import Any, NamedTuple, TypeAlias
 
-from .dtypes import Array, DType
+from .dtypes import Array, DType, dtype_name
 from .errors import InvalidArgumentError, ShapeMismatchError
 from .op_def import ArgDef, Dim, Kernel, OpDef
 
 Sizes: TypeAlias = tuple[int | None, ...]
 Shape: TypeAlias = Sizes | None  # None: even the rank is unknown
+
+MAX_RANK = 64  # NumPy's
 
 
 class SymbolicSize:
@@ -65,6 +67,12 @@ def is_compatible(first: Shape, second: Shape) -> bool:
     )
 
 
+def describe_tensor(dtype: DType, shape: Shape) -> str:
+    """As `float32[?, 3]`."""
+    sizes = ["..."] if shape is None else ["?" if n is None else str(n) for n in shape]
+    return f"{dtype_name(dtype)}[{', '.join(sizes)}]"
+
+
 class _Tensor(NamedTuple):
     arg: ArgDef
     label: str
@@ -82,7 +90,7 @@ class _Inference:
         self.inputs = dict(zip((arg.name for arg in op_def.inputs), inputs, strict=True))
         self.attrs = attrs
         self.kernel = op_def.body if isinstance(op_def.body, Kernel) else None
-        self.broadcasts = self.kernel is not None and not any(a.is_ref for a in op_def.inputs)
+        self.broadcasts = self.kernel is not None and not op_def.is_update
         self.dims: dict[str, int] = {}
         self.dim_sources: dict[str, object] = {}
         self.leading: Shape = () if self.broadcasts else None
@@ -208,7 +216,7 @@ class _Inference:
             raise self.mismatch(f"{tensor}, but {source}: {name} cannot be both {size} and {bound}")
 
     def bind_leading(self, sizes: Sizes, tensor: _Tensor) -> None:
-        combine = _broadcast if self.broadcasts else _unify
+        combine = broadcast if self.broadcasts else _unify
         combined = sizes if self.leading is None else combine(self.leading, sizes)
         if combined is None:
             other = next(t for t, bound in self.leading_sources if combine(bound, sizes) is None)
@@ -251,7 +259,7 @@ class _Inference:
         return shapes
 
     def call_shape_function(self, arg: ArgDef, target: str) -> list[Shape]:
-        given = {a.name: self.attrs[a.name] for a in self.op_def.attrs if a.role != "inferred"}
+        given = {attr.name: self.attrs[attr.name] for attr in self.op_def.explicit_attrs}
         result = self.op_def.pack.resolve(target)(*self.inputs.values(), **given)
         try:
             return [as_shape(shape) for shape in (result if arg.length_attr else [result])]
@@ -282,7 +290,8 @@ def _unify(first: Sizes, second: Sizes) -> Sizes | None:
     return tuple(b if a is None else a for a, b in zip(first, second, strict=True))
 
 
-def _broadcast(first: Sizes, second: Sizes) -> Sizes | None:
+def broadcast(first: Sizes, second: Sizes) -> Sizes | None:
+    """The shape that the two broadcast to, or None if they do not."""
     sizes = []
     for a, b in zip_longest(reversed(first), reversed(second), fillvalue=1):
         if a == 1 or (a is None and b != 1):

@@ -15,15 +15,13 @@ from .names import check_name
 from .operand import Op, Operand, Output, T
 
 if TYPE_CHECKING:
-    from .aliases import IntLike, TensorLike
+    from .aliases import IndexLike, TensorLike
     from .binding import Tensor
     from .dtypes import Array
     from .environment import ExecutionEnvironment
     from .operation import Operation
     from .partition_info import PartitionInfo
     from .scope import Scope
-
-    _Indices = IntLike[np.int32] | IntLike[np.int64]
 
 # The names of the collections that a variable joins unasked.
 GLOBAL, LOCAL, TRAINABLE = "variables", "local_variables", "trainable_variables"
@@ -124,7 +122,7 @@ class Variable(Operand[T]):
         """The value at this point, which later updates leave alone."""
         return self._apply("ReadVariableOp", self)
 
-    def gather(self, indices: _Indices) -> Operand[T]:
+    def gather(self, indices: IndexLike) -> Operand[T]:
         """The rows at `indices`, read in place."""
         return self._apply("GatherV2", self, indices, 0)
 
@@ -138,23 +136,23 @@ class Variable(Operand[T]):
     def assign_sub(self, value: TensorLike[T]) -> Operand[T]:
         return self._apply("AssignSub", self, value)
 
-    def assign_scatter(self, indices: _Indices, updates: TensorLike[T]) -> Operand[T]:
+    def assign_scatter(self, indices: IndexLike, updates: TensorLike[T]) -> Operand[T]:
         """Replace the rows at `indices`. Here and below, a repeated index applies in order."""
         return self._apply("ScatterUpdate", self, indices, updates)
 
-    def assign_scatter_add(self, indices: _Indices, updates: TensorLike[T]) -> Operand[T]:
+    def assign_scatter_add(self, indices: IndexLike, updates: TensorLike[T]) -> Operand[T]:
         return self._apply("ScatterAdd", self, indices, updates)
 
-    def assign_scatter_sub(self, indices: _Indices, updates: TensorLike[T]) -> Operand[T]:
+    def assign_scatter_sub(self, indices: IndexLike, updates: TensorLike[T]) -> Operand[T]:
         return self._apply("ScatterSub", self, indices, updates)
 
-    def assign_scatter_mul(self, indices: _Indices, updates: TensorLike[T]) -> Operand[T]:
+    def assign_scatter_mul(self, indices: IndexLike, updates: TensorLike[T]) -> Operand[T]:
         return self._apply("ScatterMul", self, indices, updates)
 
-    def assign_scatter_min(self, indices: _Indices, updates: TensorLike[T]) -> Operand[T]:
+    def assign_scatter_min(self, indices: IndexLike, updates: TensorLike[T]) -> Operand[T]:
         return self._apply("ScatterMin", self, indices, updates)
 
-    def assign_scatter_max(self, indices: _Indices, updates: TensorLike[T]) -> Operand[T]:
+    def assign_scatter_max(self, indices: IndexLike, updates: TensorLike[T]) -> Operand[T]:
         return self._apply("ScatterMax", self, indices, updates)
 
     __iadd__ = __isub__ = __imul__ = __itruediv__ = __ipow__ = __imatmul__ = refuse_augmented

@@ -8,9 +8,7 @@ from math import prod
 from typing import cast
 
 from ..core import InvalidArgumentError, Shape, ShapeMismatchError, TensorInfo
-from ..core.shape_rules import Sizes, is_compatible
-
-MAX_RANK = 64  # NumPy's
+from ..core.shape_rules import MAX_RANK, Sizes, is_compatible
 
 
 def integers(op: str, name: str, given: TensorInfo, ranks: Sequence[int] = (1,)) -> Shape:

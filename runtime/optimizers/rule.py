@@ -79,7 +79,7 @@ class Rule:
                 f"{self.op_type} must take one gradient besides its state and scalars,"
                 f" but takes {[arg.name for arg in gradients]}"
             )
-        attrs = [attr for attr in definition.attrs if attr.role != "inferred"]
+        attrs = definition.explicit_attrs
         renamable = [arg.name for arg in slots + scalars] + [attr.name for attr in attrs]
         self._check_names("names", names or {}, renamable)
         self._check_names("initial", initial or {}, [arg.name for arg in slots])
@@ -207,8 +207,9 @@ class Rule:
         for op_type in sorted(types, key=lambda name: name.replace("Sparse", "") != stem):
             op = pack.op_class(op_type)
             body = op.DEFINITION.body
-            is_same = isinstance(body, Kernel) and body.symbol == ours.symbol
-            if isinstance(body, Kernel) and is_same and bool(body.indices) == is_sparse:
+            if not isinstance(body, Kernel) or body.symbol != ours.symbol:
+                continue
+            if bool(body.indices) == is_sparse:
                 renamed = zip(
                     body.operands + body.scalars, ours.operands + ours.scalars, strict=True
                 )
@@ -220,9 +221,8 @@ class Rule:
         definition = op.DEFINITION
         inputs = [arg.name for arg in definition.inputs]
         self._check_names(definition.name, set(inputs) - {_indices(definition)}, list(keys))
-        attrs = [attr.name for attr in definition.attrs if attr.role != "inferred"]
-        ordered = tuple(keys.get(name, _INDICES) for name in inputs)
-        return _Form(op, ordered, {name: self.key(name) for name in attrs})
+        options = {attr.name: self.key(attr.name) for attr in definition.explicit_attrs}
+        return _Form(op, tuple(keys.get(name, _INDICES) for name in inputs), options)
 
     def _check_names(self, where: str, given: Any, known: list[str]) -> None:
         for name in given:

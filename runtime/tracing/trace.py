@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, cast
+from typing import Any
 
 from ..core import (
     ExecutionEnvironment,
     FailedPreconditionError,
     InvalidArgumentError,
-    Op,
     OpDef,
     Operand,
     Operation,
@@ -19,6 +18,7 @@ from ..core import (
     Shape,
     op_class,
 )
+from ..core.binding import is_tensor_list
 from ..core.conversion import read_only
 from ..core.diversion import diverted_to
 from ..core.dtypes import Array, DType
@@ -214,17 +214,9 @@ def _map_operands(
     def convert(given: object) -> object:
         return function(given) if isinstance(given, Operand) else given
 
-    def is_list(given: object) -> bool:
-        is_list_output = isinstance(given, Op) and hasattr(given, "__iter__")
-        return is_list_output or isinstance(given, list | tuple)
-
     if len(inputs) != len(op_def.inputs):
         return inputs
     return [
-        (
-            [convert(item) for item in cast("Sequence[object]", given)]
-            if arg.length_attr and is_list(given)
-            else convert(given)
-        )
+        list(map(convert, given)) if arg.length_attr and is_tensor_list(given) else convert(given)
         for arg, given in zip(op_def.inputs, inputs, strict=True)
     ]

@@ -22,9 +22,8 @@ from ..core.operand import Composite, T, build_operand
 from ..core.variable import refuse_augmented
 
 if TYPE_CHECKING:
-    from ..core import IntLike, TensorLike
-
-    _Ids = IntLike[np.int32] | IntLike[np.int64]
+    from ..core import TensorLike
+    from ..core.aliases import IndexLike
 
 
 class PartitionedVariable(Operand[T], Composite):
@@ -73,15 +72,15 @@ class PartitionedVariable(Operand[T], Composite):
     def as_output(self) -> Output[T]:
         return self._apply("ConcatV2", self._parts, self._axis).as_output()
 
-    def gather(self, indices: _Ids) -> Operand[T]:
+    def gather(self, indices: IndexLike) -> Operand[T]:
         """The rows at `indices`, read in place. Each part's gradient is slices of its own rows."""
         self._check_split_by_rows()
         return self._apply("PartitionedGather", self._parts, indices)
 
     def embedding_bag(
         self,
-        ids: _Ids,
-        offsets: _Ids,
+        ids: IndexLike,
+        offsets: IndexLike,
         weights: TensorLike[T] | None = None,
         *,
         mode: Literal["sum", "mean"] = "sum",

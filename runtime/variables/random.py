@@ -23,9 +23,8 @@ from . import draws
 from .creation import create_variable
 
 if TYPE_CHECKING:
-    from ..core import DTypeLike, IntLike, TensorLike
-
-    _Sizes = IntLike[np.int32] | IntLike[np.int64]
+    from ..core import DTypeLike, TensorLike
+    from ..core.aliases import IndexLike
 
 __all__ = [
     "Generator",
@@ -57,18 +56,30 @@ class Generator:
         return build_operand(self._scope, "ReadVariableOp", self._state.assign_add(_STEP))
 
     def uniform(
-        self, shape: _Sizes, minval: float = 0, maxval: float = 1, dtype: DTypeLike[Any] = "float32"
+        self,
+        shape: IndexLike,
+        minval: float = 0,
+        maxval: float = 1,
+        dtype: DTypeLike[Any] = "float32",
     ) -> Operand[Any]:
         """From `minval` up to `maxval`: floats, or int32 or int64."""
         return draws.uniform(self._scope, shape, self.next_seed(), minval, maxval, dtype)
 
     def normal(
-        self, shape: _Sizes, mean: float = 0, stddev: float = 1, dtype: DTypeLike[Any] = "float32"
+        self,
+        shape: IndexLike,
+        mean: float = 0,
+        stddev: float = 1,
+        dtype: DTypeLike[Any] = "float32",
     ) -> Operand[Any]:
         return draws.normal(self._scope, shape, self.next_seed(), mean, stddev, dtype, "normal")
 
     def truncated_normal(
-        self, shape: _Sizes, mean: float = 0, stddev: float = 1, dtype: DTypeLike[Any] = "float32"
+        self,
+        shape: IndexLike,
+        mean: float = 0,
+        stddev: float = 1,
+        dtype: DTypeLike[Any] = "float32",
     ) -> Operand[Any]:
         """Normal, with what lies beyond two standard deviations drawn again."""
         seed = self.next_seed()
@@ -108,19 +119,19 @@ def next_seed() -> Operand[np.int64]:
 
 
 def uniform(
-    shape: _Sizes, minval: float = 0, maxval: float = 1, dtype: DTypeLike[Any] = "float32"
+    shape: IndexLike, minval: float = 0, maxval: float = 1, dtype: DTypeLike[Any] = "float32"
 ) -> Operand[Any]:
     return default_generator(scope_of(shape).env).uniform(shape, minval, maxval, dtype)
 
 
 def normal(
-    shape: _Sizes, mean: float = 0, stddev: float = 1, dtype: DTypeLike[Any] = "float32"
+    shape: IndexLike, mean: float = 0, stddev: float = 1, dtype: DTypeLike[Any] = "float32"
 ) -> Operand[Any]:
     return default_generator(scope_of(shape).env).normal(shape, mean, stddev, dtype)
 
 
 def truncated_normal(
-    shape: _Sizes, mean: float = 0, stddev: float = 1, dtype: DTypeLike[Any] = "float32"
+    shape: IndexLike, mean: float = 0, stddev: float = 1, dtype: DTypeLike[Any] = "float32"
 ) -> Operand[Any]:
     return default_generator(scope_of(shape).env).truncated_normal(shape, mean, stddev, dtype)
 

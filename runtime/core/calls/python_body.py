@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from ..conversion import read_only
 from ..dtypes import STRING, Array
 from ..errors import InvalidDataTypeError, ShapeMismatchError
 from ..op_def import PythonBody
@@ -33,11 +34,7 @@ class PythonCall:
         self._signature = signature
         self._function = op_def.pack.resolve(body.target)
         self._subject = f"{op_def.name}: {body.target}"
-        self._keywords = {
-            attr.name: signature.attrs[attr.name]
-            for attr in op_def.attrs
-            if attr.role != "inferred"
-        }
+        self._keywords = {attr.name: signature.attrs[attr.name] for attr in op_def.explicit_attrs}
         spans = [slice(*bounds) for bounds in pairwise(signature.starts)]
         self._inputs = list(zip(op_def.inputs, spans, strict=False))
         outputs = zip(op_def.outputs, spans[len(op_def.inputs) :], strict=True)
@@ -46,7 +43,7 @@ class PythonCall:
     def run(self, arrays: Arrays) -> Arrays:
         signature = self._signature
         lent = tuple(
-            array if slot.arg.is_ref else _read_only(array)
+            array if slot.arg.is_ref else read_only(array)
             for slot, array in zip(signature.slots, arrays, strict=False)
         )
         arguments = [lent[at] if arg.length_attr else lent[at.start] for arg, at in self._inputs]
@@ -100,12 +97,6 @@ class PythonCall:
                 f"but gave {array.shape}"
             )
         return array
-
-
-def _read_only(array: Array) -> Array:
-    view = array.view(np.ndarray)
-    view.setflags(write=False)
-    return view
 
 
 def _unshared(array: Array, others: list[Array]) -> Array:

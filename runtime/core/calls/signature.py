@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
-from ..dtypes import Array, DType, as_dtype
+from ..binding import dtype_of
+from ..dtypes import Array, DType
 from ..errors import InvalidArgumentError
 from ..op_def import ArgDef, CBody, Kernel, OpDef
 from ..shape_rules import InputInfos, Shape, infer_shapes
@@ -44,21 +45,17 @@ class Signature:
         slots: list[Slot] = []  # inputs, then outputs
         self.slots = slots
         self.first_slots: dict[str, int] = {}  # of each input
-        self.state_slots: list[int] = []
         self.starts = [0]
         for arg, given in zip(op_def.inputs, infos, strict=True):
             self.first_slots[arg.name] = len(slots)
-            for info in flatten([given]):
-                slots.append(Slot(arg, info.dtype, info.shape))
-                if arg.is_ref:
-                    self.state_slots.append(len(slots) - 1)
+            slots += [Slot(arg, info.dtype, info.shape) for info in flatten([given])]
             self.starts.append(len(slots))
         self.input_count = len(slots)
+        self.state_slots = [i for i, slot in enumerate(slots) if slot.arg.is_ref]
         shapes = iter(self.shapes.outputs)
         for arg in op_def.outputs:
-            dtype = attrs[arg.type] if arg.type in attrs else as_dtype(arg.type)
-            length = attrs[arg.length_attr] if arg.length_attr else 1
-            slots += [Slot(arg, dtype, next(shapes)) for _ in range(length)]
+            for position in range(arg.length(attrs)):
+                slots.append(Slot(arg, dtype_of(arg, attrs, position), next(shapes)))
             self.starts.append(len(slots))
 
     def check_state(self, arrays: Arrays) -> None:

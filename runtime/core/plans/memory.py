@@ -6,12 +6,11 @@ from bisect import bisect_left, insort
 from collections.abc import Iterable, Sequence
 from itertools import accumulate
 
+from ..conversion import CACHE_LINE
 from ..op_def import CBody
 from .binding import size_of
 from .prepare import Tensor, is_fixed
 from .step import Step
-
-_CACHE_LINE = 64
 
 
 class Memory:
@@ -69,4 +68,4 @@ def _has_fixed_outputs(step: Step) -> bool:
 
 
 def _whole_lines(size: int) -> int:
-    return -(-size // _CACHE_LINE) * _CACHE_LINE
+    return -(-size // CACHE_LINE) * CACHE_LINE

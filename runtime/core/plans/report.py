@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..dtypes import Array, dtype_name
+from ..dtypes import Array
+from ..shape_rules import describe_tensor
 from .prepare import Tensor
 from .step import Step
 from .table import Table
@@ -59,10 +60,7 @@ def _result(table: Table, tensor: Tensor) -> str:
         place = f"buffer {memory.buffers[tensor.cell]}"
     else:
         place = "its own array" if tensor.cell in memory.last_use else "the cache"
-    sizes = (
-        ["..."] if tensor.shape is None else ["?" if n is None else str(n) for n in tensor.shape]
-    )
-    return f"{dtype_name(tensor.dtype)}[{', '.join(sizes)}] in {place}"
+    return f"{describe_tensor(tensor.dtype, tensor.shape)} in {place}"
 
 
 def _columns(rows: Sequence[Sequence[str]]) -> list[str]:

@@ -205,10 +205,13 @@ class Operand(Op, Shaped, ABC, Generic[T]):
         return build_operand(self.env.current_scope, op_type, *inputs)
 
 
-def build_operand(scope: Scope, op_type: str, *inputs: object, **attrs: object) -> Operand[Any]:
-    """Build a built-in op that has one output, and wrap it in its class."""
+def build(scope: Scope, op_type: str, *inputs: object, **attrs: object) -> Any:
+    """Build a built-in op, and wrap it in its class."""
     cls = op_class(op_type)
-    return cast("Operand[Any]", cls(scope.apply(cls.DEFINITION, inputs, attrs)))
+    return cls(scope.apply(cls.DEFINITION, inputs, attrs))
+
+
+build_operand: Callable[..., Operand[Any]] = build  # typed for an op that has one output
 
 
 def _product_op(*factors: Any) -> str:

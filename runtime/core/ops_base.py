@@ -9,8 +9,7 @@ from .conversion import to_array
 from .eager import EagerSession
 from .environment import ExecutionEnvironment
 from .errors import InvalidArgumentError
-from .operand import Op, Operand, T, build_operand
-from .registry import op_class
+from .operand import Op, Operand, T, build, build_operand
 from .scope import Scope, refuse_as_scope
 from .variable import Variable, create_variable
 
@@ -144,8 +143,8 @@ class OpsBase:
 
     def no_op(self) -> Op:
         """An op that does nothing, and so runs the scope's control inputs as one target."""
-        cls = op_class("NoOp")
-        return cls(self.scope.apply(cls.DEFINITION, (), {}))
+        no_op: Op = build(self.scope, "NoOp")
+        return no_op
 
 
 class OpGroup(Generic[_Ops]):

@@ -8,8 +8,9 @@ from typing import Any, Unpack
 
 from ..core import InvalidArgumentError, Scope, Variable
 from ..core.dtypes import compute_dtype
+from ..core.operand import build
 from ..variables.initializers import Zeros
-from .building import Scalar, build, checked_scalar, may_be_nonzero
+from .building import Scalar, checked_scalar, may_be_nonzero
 from .optimizer import Iteration
 from .rule import Rule
 from .rule_optimizer import BuiltInOptimizer, Common

@@ -8,7 +8,8 @@ from typing import Any, Unpack
 import numpy as np
 
 from ..core import Op, Scope, Variable
-from .building import FLOAT64, Scalar, build, cast, sub_scope
+from ..core.operand import build
+from .building import FLOAT64, Scalar, cast, sub_scope
 from .descent import DecayingOptimizer
 from .optimizer import Iteration
 from .rule import Rule
@@ -64,11 +65,7 @@ class Yogi(Adam):
     rule = _rule("ApplyYogi", "beta1", "beta2")
 
 
-class AMSGrad(BuiltInOptimizer):
-    """Adam whose divisor never falls."""
-
-    rule = _rule("ApplyAdamWithAmsgrad", "beta1", "beta2", names={"vhat": "v_hat"})
-
+class _WithAdamDefaults(BuiltInOptimizer):
     def __init__(
         self,
         learning_rate: Scalar = 0.001,
@@ -78,6 +75,12 @@ class AMSGrad(BuiltInOptimizer):
         **common: Unpack[Common],
     ) -> None:
         super().__init__(learning_rate, beta1=beta1, beta2=beta2, epsilon=epsilon, **common)
+
+
+class AMSGrad(_WithAdamDefaults):
+    """Adam whose divisor never falls."""
+
+    rule = _rule("ApplyAdamWithAmsgrad", "beta1", "beta2", names={"vhat": "v_hat"})
 
 
 class LazyAMSGrad(AMSGrad):
@@ -135,21 +138,11 @@ class AdamW(DecayingOptimizer):
         return arguments if self._decays(variable) else arguments | {"weight_decay": 0.0}
 
 
-class Nadam(BuiltInOptimizer):
+class Nadam(_WithAdamDefaults):
     """Adam with Nesterov momentum that rises towards `beta1` on Dozat's schedule."""
 
     rule = _rule("ApplyNadam", "beta2")
     _MOMENTA = ("momentum", "next_momentum", "momentum_product")
-
-    def __init__(
-        self,
-        learning_rate: Scalar = 0.001,
-        beta1: Scalar = 0.9,
-        beta2: Scalar = 0.999,
-        epsilon: Scalar = 1e-8,
-        **common: Unpack[Common],
-    ) -> None:
-        super().__init__(learning_rate, beta1=beta1, beta2=beta2, epsilon=epsilon, **common)
 
     def _supplied(self) -> set[str]:
         return super()._supplied() | set(self._MOMENTA)

@@ -17,22 +17,23 @@ from ..core import (
     Operand,
     Scope,
     ShapeMismatchError,
-    op_class,
 )
 from ..core.dtypes import DType
 from ..core.names import check_name
-from ..core.operand import build_operand
+from ..core.operand import build, build_operand
 
 Gradient: TypeAlias = Operand[Any] | IndexedSlices[Any]
 Scalar: TypeAlias = float | Operand[Any]
 
 FLOAT64: DType = np.dtype(np.float64)
 
-
-def build(scope: Scope, op_type: str, *inputs: object, **attrs: object) -> Any:
-    """Build a built-in op with any number of outputs, and wrap it in its class."""
-    cls = op_class(op_type)
-    return cls(scope.apply(cls.DEFINITION, inputs, attrs))
+_RANGES = {
+    "at least 0": lambda value: value >= 0,
+    "above 0": lambda value: value > 0,
+    "at most 0": lambda value: value <= 0,
+    "from 0 to 1": lambda value: 0 <= value <= 1,
+    "at least 0 and below 1": lambda value: 0 <= value < 1,
+}
 
 
 def sub_scope(scope: Scope, path: str, beside: Op | None = None) -> Scope:
@@ -70,8 +71,8 @@ def merged(scope: Scope, slices: IndexedSlices[Any]) -> IndexedSlices[Any]:
     return IndexedSlices(values, indices, slices.dense_shape, is_merged=True)
 
 
-def checked_scalar(value: object, where: str) -> Scalar:
-    """A hyper-parameter as a Python number or a scalar operand."""
+def checked_scalar(value: object, where: str, bounds: str | None = None) -> Scalar:
+    """A hyper-parameter as a Python number within `bounds`, or as a scalar operand."""
     if isinstance(value, Operand | np.ndarray):
         if value.shape not in ((), None):
             raise ShapeMismatchError(f"{where} must be a scalar, but has shape {value.shape}")
@@ -82,24 +83,16 @@ def checked_scalar(value: object, where: str) -> Scalar:
         raise InvalidDataTypeError(f"{where} must be a number or an operand, but is {brief(value)}")
     if np.isnan(float(value)):
         raise InvalidArgumentError(f"{where} must be a number, but is NaN")
-    return int(value) if isinstance(value, int | np.integer) else float(value)
-
-
-_RANGES = {
-    "at least 0": lambda value: value >= 0,
-    "above 0": lambda value: value > 0,
-    "at most 0": lambda value: value <= 0,
-    "from 0 to 1": lambda value: 0 <= value <= 1,
-    "at least 0 and below 1": lambda value: 0 <= value < 1,
-}
+    number = int(value) if isinstance(value, int | np.integer) else float(value)
+    if bounds is not None and not _RANGES[bounds](number):
+        raise InvalidArgumentError(f"{where} must be {bounds}, but is {number}")
+    return number
 
 
 def require(owner: str, bounds: str, **values: object) -> None:
     """Refuse hyper-parameters outside `bounds`. An operand's value is not known, and passes."""
-    for name, given in values.items():
-        value = checked_scalar(given, f"{owner}: {name}")
-        if not isinstance(value, Operand) and not _RANGES[bounds](value):
-            raise InvalidArgumentError(f"{owner}: {name} must be {bounds}, but is {value}")
+    for name, value in values.items():
+        checked_scalar(value, f"{owner}: {name}", bounds)
 
 
 def may_be_nonzero(value: Scalar) -> bool:

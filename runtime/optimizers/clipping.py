@@ -11,7 +11,7 @@ import numpy as np
 from ..autodiff import IndexedSlices
 from ..core import Operand, Scope, scope_of
 from ..core.operand import build_operand
-from .building import FLOAT64, Gradient, Scalar, cast, checked_scalar, merged, require, sub_scope
+from .building import FLOAT64, Gradient, Scalar, cast, checked_scalar, merged, sub_scope
 
 _Given = TypeVar("_Given", bound=Gradient | None)
 
@@ -36,10 +36,10 @@ def clip_by_norm(gradient: _Given, max_norm: Scalar) -> _Given:
 def _clipped(
     gradients: Iterable[Any], max_norm: Scalar, name: str
 ) -> tuple[list[Any], Operand[np.float64]]:
-    require(name, "at least 0", max_norm=max_norm)
+    max_norm = checked_scalar(max_norm, f"{name}: max_norm", "at least 0")
     scope, listed = _merged(gradients, name)
     norm = _norm(scope, listed)
-    limit = cast(scope, checked_scalar(max_norm, name), FLOAT64)
+    limit = cast(scope, max_norm, FLOAT64)
 
     def clip(gradient: Gradient) -> Gradient:
         values = build_operand(scope, "LimitNorm", _values(gradient), norm, limit)

@@ -9,7 +9,6 @@ from typing import Any
 
 from ..collections import Keys
 from ..core import (
-    ExecutionEnvironment,
     InvalidArgumentError,
     InvalidDataTypeError,
     Op,
@@ -21,9 +20,10 @@ from ..core import (
 )
 from ..core.dtypes import compute_dtype, dtype_name
 from ..core.names import NameTable, check_name
+from ..core.operand import build
 from ..variables import create_variable
 from ..variables.initializers import Zeros
-from .building import FLOAT64, Scalar, build, cast, checked_scalar, group, require, sub_scope
+from .building import FLOAT64, Scalar, cast, checked_scalar, group, sub_scope
 from .pairs import Trained, is_float, parts_of
 from .state import create_companion
 
@@ -49,11 +49,10 @@ class ExponentialMovingAverage:
         name: str = "ExponentialMovingAverage",
     ) -> None:
         self.name = check_name(name)
-        require(name, "at least 0 and below 1" if zero_debias else "from 0 to 1", decay=decay)
-        self.decay = checked_scalar(decay, f"{name}: decay")
+        bounds = "at least 0 and below 1" if zero_debias else "from 0 to 1"
+        self.decay = checked_scalar(decay, f"{name}: decay", bounds)
         if num_updates is not None:
-            require(name, "at least 0", num_updates=num_updates)
-            num_updates = checked_scalar(num_updates, f"{name}: num_updates")
+            num_updates = checked_scalar(num_updates, f"{name}: num_updates", "at least 0")
         self.num_updates = num_updates
         self.zero_debias = zero_debias
         # By variable, or by the environment and the name of a value.
@@ -107,7 +106,7 @@ class ExponentialMovingAverage:
 
         It covers the current environment. A part is listed under its own name, as any variable is.
         """
-        env: ExecutionEnvironment = scope_of().env
+        env = scope_of().env
         names = {
             variable: self.average_name(variable) or f"{variable.name}/{self.name}"
             for variable in env.get_collection(Keys.MOVING_AVERAGE_VARIABLES)
@@ -171,9 +170,8 @@ class ExponentialMovingAverage:
 
         shadow = _Shadow(zeros("", value.dtype, value.shape))
         if self.zero_debias:
-            shadow.debiasing = zeros("/biased", value.dtype, value.shape), zeros(
-                "/step", "int64", ()
-            )
+            biased = zeros("/biased", value.dtype, value.shape)
+            shadow.debiasing = biased, zeros("/step", "int64", ())
         return shadow
 
     def _update(self, scope: Scope, sources: list[tuple[Any, Operand[Any]]]) -> Op:

@@ -12,7 +12,8 @@ from ..autodiff import Aggregation, Gating, IndexedSlices, gradients
 from ..collections import Keys
 from ..core import InvalidArgumentError, InvalidDataTypeError, Op, Operand, Variable, scope_of
 from ..core.dtypes import dtype_name
-from .building import Gradient, after, build, cast, group, merged, sub_scope
+from ..core.operand import build
+from .building import Gradient, after, cast, group, merged, sub_scope
 from .pairs import Trained, checked_pairs, is_float, pairs_by_part, parts_of
 from .state import StateOwner
 

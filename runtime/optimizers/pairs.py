@@ -18,11 +18,11 @@ from ..core import (
     Variable,
 )
 from ..core.dtypes import dtype_name
-from ..core.operand import build_operand
+from ..core.operand import build, build_operand
 from ..core.shape_rules import is_compatible
 from ..variables import PartitionedVariable
 from ..variables.partitioned import split_axis
-from .building import Gradient, build
+from .building import Gradient
 
 Trained: TypeAlias = Variable[Any] | PartitionedVariable[Any]
 Pair: TypeAlias = tuple[Gradient, Variable[Any]]

@@ -21,7 +21,8 @@ from ..core import (
 )
 from ..core.dtypes import DType, as_dtype, compute_dtype, dtype_name
 from ..core.locks import cached_property
-from .building import Gradient, after, build
+from ..core.operand import build
+from .building import Gradient, after
 
 OpSpec: TypeAlias = type[RawOp] | str
 

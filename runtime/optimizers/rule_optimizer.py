@@ -23,17 +23,16 @@ from ..core import (
     scope_of,
 )
 from ..core.dtypes import DType
+from ..core.operand import build
 from ..variables.initializers import Constant
 from .building import (
     FLOAT64,
     Gradient,
     Scalar,
     after,
-    build,
     cast,
     checked_scalar,
     group,
-    require,
     sub_scope,
 )
 from .optimizer import Iteration, Optimizer
@@ -236,9 +235,9 @@ class RuleOptimizer(Optimizer):
         if missing := sorted(required - set(given)):
             raise InvalidArgumentError(f"{self.name} needs a value for each of {missing}")
         for name in scalars:
-            given[name] = checked_scalar(given[name], f"{self.name}: {name}")
-            if name in self._bounds:
-                require(self.name, self._bounds[name], **{name: given[name]})
+            given[name] = checked_scalar(
+                given[name], f"{self.name}: {name}", self._bounds.get(name)
+            )
         return given
 
 

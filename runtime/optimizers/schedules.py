@@ -10,7 +10,7 @@ from typing import Any, ClassVar, TypeAlias
 from ..core import InvalidArgumentError, InvalidDataTypeError, Operand, scope_of
 from ..core.dtypes import compute_dtype
 from ..core.operand import build_operand
-from .building import FLOAT64, Scalar, cast, checked_scalar, require
+from .building import FLOAT64, Scalar, cast, checked_scalar
 
 Step: TypeAlias = Operand[Any] | int | None
 ScheduleLike: TypeAlias = Callable[[Any, Any], Scalar]
@@ -73,7 +73,7 @@ class _OpSchedule(Schedule):
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
             if name in _BOUNDS:
-                require(type(self).__name__, _BOUNDS[name], **{name: value})
+                checked_scalar(value, f"{type(self).__name__}: {name}", _BOUNDS[name])
 
     def _attrs(self) -> dict[str, Any]:
         return vars(self)
@@ -112,11 +112,8 @@ class LuongExponentialDecay(_OpSchedule):
     _OP_TYPE = "ExponentialDecay"
 
     def _attrs(self) -> dict[str, Any]:
-        return vars(
-            ExponentialDecay(
-                0.5, max(self.num_train_steps // 10, 1), True, self.num_train_steps // 2
-            )
-        )
+        steps = self.num_train_steps
+        return vars(ExponentialDecay(0.5, max(steps // 10, 1), True, steps // 2))
 
 
 @dataclass(frozen=True)

@@ -11,18 +11,9 @@ import numpy as np
 from ..autodiff import IndexedSlices
 from ..core import InvalidArgumentError, Op, Scope, Variable
 from ..core.dtypes import compute_dtype
+from ..core.operand import build
 from ..variables.initializers import Zeros
-from .building import (
-    FLOAT64,
-    Gradient,
-    Scalar,
-    build,
-    cast,
-    checked_scalar,
-    merged,
-    require,
-    sub_scope,
-)
+from .building import FLOAT64, Gradient, Scalar, cast, checked_scalar, merged, sub_scope
 from .descent import Momentum
 from .optimizer import Iteration
 from .rule_optimizer import BuiltInOptimizer, Common, as_float64
@@ -51,13 +42,12 @@ class YellowFin(BuiltInOptimizer):
         **common: Unpack[Common],
     ) -> None:
         super().__init__(learning_rate, momentum=momentum, use_nesterov=use_nesterov, **common)
-        require(self.name, "at least 0 and below 1", beta=beta)
+        self.beta = checked_scalar(beta, f"{self.name}: beta", "at least 0 and below 1")
         if not isinstance(curvature_window_width, int) or curvature_window_width < 1:
             raise InvalidArgumentError(
                 f"{self.name}: curvature_window_width must be a whole number above 0,"
                 f" but is {curvature_window_width!r}"
             )
-        self.beta = checked_scalar(beta, f"{self.name}: beta")
         self.curvature_window_width = curvature_window_width
         self.zero_debias = zero_debias
         self.sparsity_debias = sparsity_debias

@@ -16,7 +16,6 @@ from ..core import (
     Output,
     Scope,
     Shape,
-    op_class,
 )
 from ..core.binding import is_tensor_list
 from ..core.conversion import read_only
@@ -24,6 +23,7 @@ from ..core.diversion import diverted_to
 from ..core.dtypes import Array, DType
 from ..core.graph import Graph, Node, node_of, variable_of
 from ..core.intrinsics import constant_of, handle_of
+from ..core.operand import build
 from ..core.operation import intrinsic_kind
 from ..core.session import Session
 
@@ -47,7 +47,7 @@ class Trace:
     def add_argument(self, dtype: DType, shape: Shape) -> Output[Any]:
         """The operand that stands for a tensor argument."""
         scope = self.graph.base_scope.with_name("argument")
-        node = scope.apply(op_class("Placeholder").DEFINITION, (), {"dtype": dtype, "shape": shape})
+        node = build(scope, "Placeholder", dtype=dtype, shape=shape).op
         self._varying.add(node)
         return self.in_function(node.output(0))
 

@@ -15,10 +15,9 @@ from ..core import (
     Output,
     PartitionInfo,
     Variable,
-    op_class,
 )
 from ..core.dtypes import dtype_name
-from ..core.operand import Composite, T, build_operand
+from ..core.operand import Composite, T, build, build_operand
 from ..core.variable import refuse_augmented
 
 if TYPE_CHECKING:
@@ -89,7 +88,7 @@ class PartitionedVariable(Operand[T], Composite):
         """`nn.embedding_bag`, or its weighted form, with the same bits as on the whole table."""
         self._check_split_by_rows()
         scope = self.env.current_scope
-        distinct, places = scope.apply(op_class("Unique").DEFINITION, (ids,), {}).outputs
+        distinct, places = build(scope, "Unique", ids).op.outputs
         inputs = (self.gather(distinct), places, offsets)
         options = {"mode": mode, "include_last_offset": include_last_offset}
         if weights is None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from abc import abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from reprlib import repr as brief
@@ -95,13 +94,13 @@ class _Kind(Key[Element, Given]):
             graph._collections.add(self.name, value)
         return values
 
-    @abstractmethod
     def _exported(self, value: Element, scope: str | None) -> list[Any]:
         """The items that stand for `value`. A None among them leaves it out."""
+        return [value]
 
-    @abstractmethod
     def _imported(self, items: list[Any], graph: Graph, scope: str | None) -> Iterable[Given]:
         """The values that `items` stand for."""
+        return items
 
     def _check(self, value: object, is_valid: bool, expected: str) -> None:
         if not is_valid:
@@ -119,12 +118,6 @@ class StringCollectionKey(_Kind[str, str]):
         self._check(value, isinstance(value, str), "strings")
         return str(value)
 
-    def _exported(self, value: str, scope: str | None) -> list[Any]:
-        return [value]
-
-    def _imported(self, items: list[Any], graph: Graph, scope: str | None) -> Iterable[str]:
-        return items
-
 
 class IntCollectionKey(_Kind[int, int]):
     """Holds 64-bit integers."""
@@ -133,12 +126,6 @@ class IntCollectionKey(_Kind[int, int]):
 
     def _element(self, value: int, env: ExecutionEnvironment) -> int:
         return as_int64(value, f"a value of the collection {self.name!r}")
-
-    def _exported(self, value: int, scope: str | None) -> list[Any]:
-        return [value]
-
-    def _imported(self, items: list[Any], graph: Graph, scope: str | None) -> Iterable[int]:
-        return items
 
 
 class OpCollectionKey(_Kind[Operation, Op]):

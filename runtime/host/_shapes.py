@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import zip_longest
 from math import prod
 from typing import cast
@@ -30,6 +30,15 @@ def integer(op: str, name: str, given: TensorInfo) -> int | None:
 def sizes(op: str, name: str, given: TensorInfo, least: int = 0) -> Shape:
     """A vector of sizes, each at least `least`."""
     return at_least(op, name, integers(op, name, given), least)
+
+
+def given_shape(op: str) -> Callable[..., Shape]:
+    """The shape function of an op whose first input, `shape`, lists its output's sizes."""
+
+    def rule(shape: TensorInfo, *others: TensorInfo, **options: object) -> Shape:
+        return sizes(op, "shape", shape)
+
+    return rule
 
 
 def at_least(op: str, name: str, values: Shape, least: int) -> Shape:

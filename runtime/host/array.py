@@ -147,14 +147,14 @@ def _axis_to_split(op: str, value: TensorInfo, split_dim: TensorInfo, num_split:
     return settle_axis(op, "split_dim", axis, len(value.shape))
 
 
-def _rank_of(tensor: TensorInfo) -> Shape:
+def _unknown_sizes(tensor: TensorInfo) -> Shape:
     return None if tensor.shape is None else (None,) * len(tensor.shape)
 
 
 def split_shapes(split_dim: TensorInfo, value: TensorInfo, num_split: int) -> list[Shape]:
     axis = _axis_to_split("Split", value, split_dim, num_split)
     if axis is None or value.shape is None:
-        return [_rank_of(value)] * num_split
+        return [_unknown_sizes(value)] * num_split
     size = value.shape[axis]
     if size is not None and size % num_split:
         raise ShapeMismatchError(
@@ -173,7 +173,7 @@ def split_v_shapes(
     if wanted.count(-1) > 1:
         raise InvalidArgumentError(f"SplitV: size_splits is {wanted}, but only one may be -1")
     if axis is None or value.shape is None:
-        return [_rank_of(value)] * num_split
+        return [_unknown_sizes(value)] * num_split
     left = total(value.shape[axis], *(size and -size for size in wanted if size != -1))
     if left is not None and (left < 0 if -1 in wanted else left != 0):
         raise ShapeMismatchError(
@@ -231,7 +231,7 @@ def pad_like_shape(input: TensorInfo, like: TensorInfo, begin: TensorInfo) -> Sh
 def pad_shape(input: TensorInfo, paddings: TensorInfo) -> Shape:
     flat = at_least("Pad", "paddings", integers("Pad", "paddings", paddings, (2,)), 0)
     if flat is None:
-        return _rank_of(input)
+        return _unknown_sizes(input)
     aligned = per_axis("Pad", input=input.shape, paddings=flat[::2]) or []
     return tuple(map(total, *aligned, flat[1::2]))
 

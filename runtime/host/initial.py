@@ -6,22 +6,16 @@ import os
 
 import numpy as np
 
-from ..core import Shape, TensorInfo
 from ..core.conversion import new_storage
 from ..core.dtypes import Array, DType
-from ._shapes import sizes
+from ._shapes import given_shape
+
+zeros_shape = given_shape("Zeros")
+scaled_shape = given_shape("StatelessScaledRandom")
 
 
 def zeros(shape: Array, *, dtype: DType) -> Array:
     return new_storage(tuple(shape.tolist()), dtype)
-
-
-def zeros_shape(shape: TensorInfo, **options: object) -> Shape:
-    return sizes("Zeros", "shape", shape)
-
-
-def scaled_shape(shape: TensorInfo, seed: TensorInfo, **options: object) -> Shape:
-    return sizes("StatelessScaledRandom", "shape", shape)
 
 
 def random_seed() -> Array:

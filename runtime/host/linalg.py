@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from functools import partial
-from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -12,13 +10,8 @@ import numpy as np
 from ..core import Backward, Shape, ShapeMismatchError, TensorInfo
 from ..core.calls.stand_in import with_stand_in
 from ..core.dtypes import FLOAT32, Array
-from ..core.shape_rules import Sizes
+from ..core.shape_rules import Sizes, broadcast
 from . import _blas
-
-
-def _batch_sizes(x: Sizes, y: Sizes) -> Iterator[tuple[Any, Any]]:
-    """The pairs that meet, from the last batch axis to the first."""
-    return zip_longest(x[-3::-1], y[-3::-1], fillvalue=1)
 
 
 @np.errstate(all="ignore")
@@ -26,8 +19,8 @@ def _product(a: Array, b: Array, transpose_a: bool, transpose_b: bool) -> Array:
     dtype = a.dtype
     a, b = a.mT if transpose_a else a, b.mT if transpose_b else b  # BLAS reads these where they lie
     if a.size == 0 or b.size == 0:  # NumPy would still visit each of any number of empty matrices
-        batch = (n if m == 1 else m for m, n in _batch_sizes(a.shape, b.shape))
-        return np.zeros((*reversed([*batch]), a.shape[-2], b.shape[-1]), dtype)
+        batch: Any = broadcast(a.shape[:-2], b.shape[:-2])
+        return np.zeros((*batch, a.shape[-2], b.shape[-1]), dtype)
     # Spelt out, a broadcast matrix that no memory holds fails at once instead of running for days.
     a, b = (np.ascontiguousarray(x) if 0 in x.strides[-2:] else x for x in (a, b))
     if dtype.itemsize == 2 and dtype.kind not in "iu":
@@ -78,12 +71,10 @@ def batch_mat_mul_shape(x: TensorInfo, y: TensorInfo, adj_x: bool, adj_y: bool) 
     )
     if x.shape is None or y.shape is None:
         return None
-    for pair in _batch_sizes(x.shape, y.shape):
-        fixed = set(pair) - {1, None}
-        if len(fixed) > 1:
-            raise ShapeMismatchError(f"{factors}, whose batch axes do not broadcast")
-        shape = (fixed.pop() if fixed else None if None in pair else 1, *shape)
-    return shape
+    batch = broadcast(x.shape[:-2], y.shape[:-2])
+    if batch is None:
+        raise ShapeMismatchError(f"{factors}, whose batch axes do not broadcast")
+    return batch + shape
 
 
 def batch_mat_mul_gradient_of_x(op: Backward) -> Any:

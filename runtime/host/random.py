@@ -1,21 +1,8 @@
 """Shapes of the random ops."""
 
-from __future__ import annotations
+from ._shapes import given_shape
 
-from collections.abc import Callable
-
-from ..core import Shape, TensorInfo
-from ._shapes import sizes
-
-
-def _shape_rule(op_type: str) -> Callable[..., Shape]:
-    def rule(shape: TensorInfo, *others: TensorInfo, **options: object) -> Shape:
-        return sizes(op_type, "shape", shape)
-
-    return rule
-
-
-uniform_shape = _shape_rule("StatelessRandomUniform")
-normal_shape = _shape_rule("StatelessRandomNormal")
-truncated_shape = _shape_rule("StatelessTruncatedNormal")
-integer_shape = _shape_rule("StatelessRandomUniformInt")
+uniform_shape = given_shape("StatelessRandomUniform")
+normal_shape = given_shape("StatelessRandomNormal")
+truncated_shape = given_shape("StatelessTruncatedNormal")
+integer_shape = given_shape("StatelessRandomUniformInt")

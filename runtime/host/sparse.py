@@ -73,9 +73,7 @@ def dynamic_partition_shapes(
 
 
 def dynamic_partition_grad_shape(parts: Sequence[TensorInfo], partitions: TensorInfo) -> Shape:
-    op_type = "DynamicPartitionGrad"
-    rows = [row_shape(op_type, f"parts[{k}]", part.shape) for k, part in enumerate(parts)]
-    return _per_id(partitions, _common_row(op_type, "parts", parts, rows))
+    return looked_up("DynamicPartitionGrad", parts, partitions)
 
 
 def dynamic_stitch_shape(indices: Sequence[TensorInfo], data: Sequence[TensorInfo]) -> Shape:
@@ -100,6 +98,12 @@ def row_shape(op_type: str, name: str, shape: Shape) -> Shape:
 
 def stacked(count: int | None, row: Shape) -> Shape:
     return None if row is None else (count, *row)
+
+
+def looked_up(op_type: str, parts: Sequence[TensorInfo], ids: TensorInfo) -> Shape:
+    """The shape of a row of one of `parts` for each id."""
+    rows = [row_shape(op_type, f"parts[{k}]", part.shape) for k, part in enumerate(parts)]
+    return _per_id(ids, _common_row(op_type, "parts", parts, rows))
 
 
 def _common_row(op_type: str, name: str, parts: Sequence[TensorInfo], rows: list[Shape]) -> Shape:

@@ -19,18 +19,18 @@ def gather(op: Backward) -> object:
     if indices.rank != 1:
         flat = op.call("Reshape", indices, [-1])
         grad, indices = op.call("Reshape", grad, _rows_shape(op, flat, params)), flat
-    return IndexedSlices(grad, indices, _dense_shape(op, params))
+    return IndexedSlices(grad, indices, dense_shape_of(op, params))
 
 
 def unique(op: Backward) -> object:
     """Equal elements share their gradient, as ties do elsewhere."""
     idx, ones = op["idx"], op.call("OnesLike", op["x"])
-    counts = op.call("UnsortedSegmentSum", ones, idx, _length(op, op["y"]))
+    counts = op.call("UnsortedSegmentSum", ones, idx, length_of(op, op["y"]))
     return op.call("GatherV2", op.call("RealDiv", op.grad("y"), counts), idx, 0)
 
 
 def unsorted_segment_sum_grad(op: Backward) -> object:
-    count = _length(op, op["grad"])
+    count = length_of(op, op["grad"])
     return op.call("UnsortedSegmentSum", op.grad("output"), op["segment_ids"], count)
 
 
@@ -59,7 +59,7 @@ def _table_gradient(op: Backward, weights: object) -> IndexedSlices[Any]:
     options = {name: op[name] for name in ("mode", "include_last_offset")}
     bags = (op["ids"], op["offsets"], weights)
     rows = op.call("EmbeddingBagGrad", op.grad("output"), *bags, **options)
-    return IndexedSlices(rows.values, rows.indices, _dense_shape(op, op["table"]), is_merged=True)
+    return IndexedSlices(rows.values, rows.indices, dense_shape_of(op, op["table"]), is_merged=True)
 
 
 def _known_integer(scalar: Operand[Any]) -> int | None:
@@ -69,7 +69,7 @@ def _known_integer(scalar: Operand[Any]) -> int | None:
     return int(scalar.op.attrs["value"]) if is_constant else None
 
 
-def _dense_shape(op: Backward, tensor: Operand[Any]) -> tuple[int, ...] | Operand[Any]:
+def dense_shape_of(op: Backward, tensor: Operand[Any]) -> tuple[int, ...] | Operand[Any]:
     """A variable's shape is always known, so a table is never read for it."""
     if tensor.size is not None:
         return cast("tuple[int, ...]", tensor.shape)
@@ -77,11 +77,11 @@ def _dense_shape(op: Backward, tensor: Operand[Any]) -> tuple[int, ...] | Operan
 
 
 def _sizes(op: Backward, tensor: Operand[Any]) -> object:
-    shape = _dense_shape(op, tensor)
+    shape = dense_shape_of(op, tensor)
     return np.array(shape, np.int64) if isinstance(shape, tuple) else shape
 
 
-def _length(op: Backward, tensor: Operand[Any]) -> object:
+def length_of(op: Backward, tensor: Operand[Any]) -> object:
     known = tensor.shape[0] if tensor.shape else None
     return op.call("GatherV2", _sizes(op, tensor), 0, 0) if known is None else known
 

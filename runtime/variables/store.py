@@ -104,11 +104,11 @@ class VariableStore(Mapping[str, _Stored]):
                 )
             dtype = check_type(settings["dtype"], None, f"variable {name!r}: dtype")
             shape, reuse = checked_shape(settings["shape"], f"variable {name!r}"), settings["reuse"]
+            if known is None and not _is_known(shape):
+                _check_may_create(name, reuse)
             if known is not None and not _is_known(shape):
                 full_shape = known.shape
             else:
-                if known is None and not _is_known(shape):
-                    _check_may_create(name, reuse)
                 full_shape = _full_shape(name, shape, settings["initializer"])
             partitions = checked_partitions(partitioner(dtype, full_shape), name, full_shape)
             blocks = blocks_of(name, full_shape, partitions)
@@ -178,9 +178,8 @@ class VariableStore(Mapping[str, _Stored]):
         """The last of the getters."""
         scope, where = scope_of(), f"variable {name!r}"
         known: Any = self._existing(name, Variable)
-        checked_dtype, sizes = check_type(dtype, None, f"{where}: dtype"), checked_shape(
-            shape, where
-        )
+        checked_dtype = check_type(dtype, None, f"{where}: dtype")
+        sizes = checked_shape(shape, where)
         if known is not None:
             _check_reusable(known, sizes, checked_dtype, reuse)
             if partition_info not in (None, known.partition_info):

@@ -156,3 +156,10 @@ def test_bags_match_those_of_the_whole_table(tf, value, recording, mode, is_weig
     dense = np.concatenate([value(each.to_dense()) for each in slices])
     assert np.array_equal(dense, value(of_whole.to_dense()))
     assert [value(g).tolist() for g in others] == [value(g).tolist() for g in expected_others]
+
+
+def test_parts_whose_rows_differ_are_refused_even_after_one_of_unknown_shape():
+    tf = ow.Ops.create(ow.Graph())
+    parts = [tf.placeholder("float32", shape) for shape in (None, [2, 3], [2, 4])]
+    with pytest.raises(ow.ShapeMismatchError, match=r"a row of parts\[2\] has shape \(4,\)"):
+        ow.op_class("PartitionedGather").create(tf.scope, parts, [0])

@@ -59,7 +59,11 @@ class ExponentialMovingAverage:
         self._shadows: dict[Hashable, _Shadow] = {}
 
     def compute_for_variables(self, variables: Trained | Iterable[Trained] | None = None) -> Op:
-        """The op that updates the averages of `variables`, by default the trainable ones."""
+        """The op that updates the averages of `variables`, by default the trainable ones.
+
+        A shadow starts as its variable is when the shadow is initialised, which eagerly is during
+        the first call. To start from the first value, as a graph does, call this before training.
+        """
         if variables is None:
             variables = filter(is_float, scope_of().env.get_collection(Keys.TRAINABLE_VARIABLES))
         listed = parts_of(variables, self.name)

@@ -21,6 +21,18 @@ def test_a_variables_shadow_starts_at_its_value_and_is_never_debiased(mode):
     assert mode.env.get_collection(ow.Keys.TRAINABLE_VARIABLES) == [w]
 
 
+def test_an_eager_call_before_training_starts_the_shadow_as_a_graph_does(mode):
+    w, average = mode.tf.variable(np.float64(0)), Average(0.75)
+    if mode.env.is_eager:
+        average.compute_for_variables()
+
+    def step(x):
+        with mode.tf.with_control_dependencies([w.assign(x)]):
+            return average.compute_for_variables()
+
+    assert [mode.value(average.average(w)) for _ in mode.repeat(step, BATCHES[:2])] == [1, 2.75]
+
+
 @pytest.mark.parametrize(
     ("zero_debias", "expected"), [(False, [2, 5, 3.5]), (True, [4, 5 / 0.75, 3.5 / 0.875])]
 )

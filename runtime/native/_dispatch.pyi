@@ -11,7 +11,7 @@ def bind(address: int, /) -> None:
     """Set the address of the `ow_exports`."""
 
 def make_key(
-    inputs: Sequence[object], attrs: Mapping[str, Any] | None, env: object, slots: list[int], /
+    inputs: Sequence[object], attrs: Mapping[str, Any], env: object, slots: list[int], /
 ) -> bytes | None:
     """The call's signature, with the values of the inputs in `slots`; None if it has none.
 
@@ -28,7 +28,7 @@ def run(address: int, dtypes: tuple[np.dtype[Any], ...], arrays: _Arrays, /) -> 
     """Run the `ow_call` at `address`. Returns its outputs, or the bytes of an `ow_error`."""
 
 def run_known(
-    op_def: object, inputs: Sequence[object], attrs: Mapping[str, Any] | None, env: object, /
+    op_def: object, inputs: Sequence[object], attrs: Mapping[str, Any], env: object, /
 ) -> tuple[Mapping[str, Any], _Arrays] | None:
     """Run a remembered call on raw arguments. None if it is unknown or fails its checks."""
 
@@ -52,8 +52,8 @@ def put(cells: int, cell: int, array: object, /) -> None:
 def take(cells: int, cell: int, dtype: np.dtype[Any], shape: tuple[int | None, ...], /) -> Any:
     """An array of what C wrote in a cell, to which it is then lent. None is the cell's length."""
 
-def release(cells: int, first: int, count: int, /) -> None:
-    """Free the buffers that these cells own."""
+def release(cells: int, count: int, /) -> None:
+    """Free the buffers that the first `count` cells own."""
 
 def nanoseconds() -> int:
     """The clock that times the steps."""

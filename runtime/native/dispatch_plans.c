@@ -92,9 +92,9 @@ static PyObject *take(PyObject *Py_UNUSED(module), PyObject *arguments) {
 
 static PyObject *release(PyObject *Py_UNUSED(module), PyObject *arguments) {
   address cells;
-  Py_ssize_t first, count;
-  if (!PyArg_ParseTuple(arguments, "nnn", &cells, &first, &count)) return NULL;
-  for (Py_ssize_t i = first; i < first + count; i++) ow_native->release_cell((ow_cell *)cells + i);
+  Py_ssize_t count;
+  if (!PyArg_ParseTuple(arguments, "nn", &cells, &count)) return NULL;
+  for (Py_ssize_t i = 0; i < count; i++) ow_native->release_cell((ow_cell *)cells + i);
   Py_RETURN_NONE;
 }
 

@@ -109,7 +109,6 @@ static bool put_attr(ow_signature *signature, PyObject *value, PyObject *env) {
 }
 
 static bool put_attrs(ow_signature *signature, PyObject *attrs) {
-  if (attrs == Py_None) return true;
   if (!PyDict_Check(attrs)) return false;
   PyObject *name, *value;
   for (Py_ssize_t position = 0; PyDict_Next(attrs, &position, &name, &value);)

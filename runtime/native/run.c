@@ -81,25 +81,6 @@ char *ow_allocate_workspace(const ow_walk *walk, int threads) {
   return aligned_alloc(OW_CACHE_LINE, bytes);
 }
 
-/* Decaying state ends up denormal, where arithmetic can be a hundred times slower. */
-static ow_fp_mode enter_fp_mode(const ow_call *call) {
-  if (!call->has_state) return 0;
-  const ow_fp_mode callers_mode = ow_get_fp_mode();
-  ow_set_fp_mode(callers_mode | OW_FLUSH_DENORMALS);
-  return callers_mode;
-}
-
-static void leave_fp_mode(const ow_call *call, ow_fp_mode callers_mode) {
-  if (call->has_state) ow_set_fp_mode(callers_mode);
-}
-
-static ow_status run_body(const ow_call *call, char *const *data, ow_error *error) {
-  const ow_fp_mode callers_mode = enter_fp_mode(call);
-  const ow_status status = ow_run_body(call, data, error);
-  leave_fp_mode(call, callers_mode);
-  return status;
-}
-
 static ow_status run_kernel(const ow_call *call, char *const *data, ow_error *error) {
   const ow_walk *walk = call->walk;
   if (walk->tile_count == 0) return OW_OK;
@@ -117,14 +98,15 @@ static ow_status run_kernel(const ow_call *call, char *const *data, ow_error *er
       walk->workspace_bytes ? ow_allocate_workspace(walk, pass.threads) : &no_workspace;
   if (!pass.workspace) return OW_NO_MEMORY;
   ow_read_scalars(call, &call->body, data, scalars);
-
-  const ow_fp_mode callers_mode = enter_fp_mode(call);
   if (pass.entry->prologue) pass.entry->prologue(scalars, params);
   const ow_status status = run_passes(call, &pass, error);
-  leave_fp_mode(call, callers_mode);
-
   if (walk->workspace_bytes) free(pass.workspace);
   return status;
+}
+
+static ow_status run_checked(const ow_call *call, char *const *data, ow_error *error) {
+  if (call->walk) return run_kernel(call, data, error);
+  return call->body.entry ? ow_run_body(call, data, error) : OW_OK;
 }
 
 static ow_status check_and_run(const ow_call *call, char *const *data, ow_error *error) {
@@ -136,10 +118,14 @@ static ow_status check_and_run(const ow_call *call, char *const *data, ow_error 
     error->position = ow_find_bad_id(call->walk, data);
     if (error->position >= 0) return OW_ID_OUT_OF_RANGE;
   }
-  if (call->has_state && !call->allows_overlap && state_may_overlap(call, data))
-    return OW_EXTENTS_OVERLAP;
-  if (call->walk) return run_kernel(call, data, error);
-  return call->body.entry ? run_body(call, data, error) : OW_OK;
+  if (!call->has_state) return run_checked(call, data, error);
+  if (!call->allows_overlap && state_may_overlap(call, data)) return OW_EXTENTS_OVERLAP;
+  /* Decaying state ends up denormal, where arithmetic can be a hundred times slower. */
+  const ow_fp_mode callers_mode = ow_get_fp_mode();
+  ow_set_fp_mode(callers_mode | OW_FLUSH_DENORMALS);
+  const ow_status status = run_checked(call, data, error);
+  ow_set_fp_mode(callers_mode);
+  return status;
 }
 
 ow_status ow_run(const ow_call *call, char *const *data, ow_error *error) {

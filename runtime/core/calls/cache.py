@@ -25,7 +25,7 @@ try:
 except ImportError:
 
     def run_known(
-        op_def: object, inputs: Sequence[object], attrs: Mapping[str, Any] | None, env: object, /
+        op_def: object, inputs: Sequence[object], attrs: Mapping[str, Any], env: object, /
     ) -> tuple[Mapping[str, Any], Arrays] | None:
         """Nothing is compiled. Graphs can still be built, and `run_op` says what is missing."""
         return None
@@ -60,7 +60,7 @@ def run_op(op_def: OpDef, inputs: Inputs, attrs: Mapping[str, Any]) -> Arrays:
 def remember(
     op_def: OpDef,
     raw_inputs: Sequence[object],
-    raw_attrs: Mapping[str, Any] | None,
+    raw_attrs: Mapping[str, Any],
     inputs: Inputs,
     attrs: Mapping[str, Any],
     env: object,
@@ -115,7 +115,7 @@ def _layout(array: Array) -> tuple[object, ...]:
 def _store(
     op_def: OpDef,
     inputs: Sequence[object],
-    attrs: Mapping[str, Any] | None,
+    attrs: Mapping[str, Any],
     env: object,
     value_slots: list[int],
     entry: PreparedCall | Shortcut,

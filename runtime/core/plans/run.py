@@ -97,7 +97,7 @@ class Run:
                 position += 1
             return self._results()
         except BaseException:
-            dispatch.release(cells, 0, table.binding.cell_count)
+            dispatch.release(cells, table.binding.cell_count)
             raise
         finally:
             self._state.idle_arenas.append(arena)

@@ -101,7 +101,7 @@ OW_INLINE void ow_pool_floats(const ow_bag_job *job, int64_t b, int64_t first, i
 OW_ROUTINE void ow_pool_any(const ow_bag_job *job, int64_t b) {
   const ow_bags *bags = &job->bags;
   const ow_row_adder add = ow_float_adder(bags->dtype);
-  const int64_t stored = job->width * ow_element_bytes(bags->dtype);
+  const int64_t stored = job->width * ow_itemsize(bags->dtype);
   const int64_t computed = job->width * ow_sum_bytes(bags->dtype);
   char *sum = memset(job->sums + b * computed, 0, (size_t)computed);
   for (int64_t i = bags->starts[b]; i < bags->starts[b + 1]; i++) {
@@ -177,7 +177,7 @@ OW_ROUTINE void ow_unpool_range(const ow_frame *frame OW_UNUSED, void *shared, i
     ow_unpool_floats(*job, first, columns, width);
   } else {
     const ow_row_adder add = ow_float_adder(bags->dtype);
-    const int64_t stored = ow_element_bytes(bags->dtype), computed = ow_sum_bytes(bags->dtype);
+    const int64_t stored = ow_itemsize(bags->dtype), computed = ow_sum_bytes(bags->dtype);
     for (int64_t b = 0; b < bags->count; b++) {
       const double share = 1 / (double)ow_divisor(bags, b);
       for (int64_t i = bags->starts[b]; i < bags->starts[b + 1]; i++)

@@ -127,7 +127,7 @@ typedef union {
 
 OW_ROUTINE void ow_store_chunk(const ow_tensor *output, int64_t chunk, int count,
                                const ow_reals *reals) {
-  const int64_t bytes = ow_element_bytes(output->dtype);
+  const int64_t bytes = ow_itemsize(output->dtype);
   const ow_tensor part = {.data = (char *)output->data + chunk * OW_CHUNK * bytes, .size = count,
                           .dtype = output->dtype};
   if (ow_is_half(part.dtype)) ow_close_sums(&part, reals);

@@ -16,15 +16,12 @@
 typedef float ow_floats
     __attribute__((vector_size(OW_FLOATS_PER_VECTOR * 4), aligned(4), may_alias));
 
-OW_INLINE int64_t ow_element_bytes(ow_dtype dtype) {
-  static const int8_t sizes[] = {1, 1, 2, 4, 8, 1, 2, 4, 8, 2, 2, 4, 8};
-  return sizes[dtype];
-}
+/* Unique's body spells it so, and exported graphs hold the digest of that text. */
+#define ow_element_bytes ow_itemsize
 
 /* The shape of `count` rows, each shaped as `like` is from `axis` on. */
-#define OW_SHAPE_ROOM 65 /* one more than the highest rank */
 typedef struct {
-  int64_t rank, sizes[OW_SHAPE_ROOM];
+  int64_t rank, sizes[OW_MAX_RANK + 1];
 } ow_rows_shape;
 
 OW_ROUTINE ow_rows_shape ow_shape_of_rows(int64_t count, const ow_tensor *like, int64_t axis) {
@@ -34,7 +31,7 @@ OW_ROUTINE ow_rows_shape ow_shape_of_rows(int64_t count, const ow_tensor *like, 
 }
 
 OW_INLINE int64_t ow_row_bytes(const ow_tensor *tensor, int64_t axis) {
-  return ow_product(tensor->shape, axis, tensor->rank) * ow_element_bytes(tensor->dtype);
+  return ow_product(tensor->shape, axis, tensor->rank) * ow_itemsize(tensor->dtype);
 }
 
 /* A call of memcpy would cost more than routing an id does. */
@@ -96,7 +93,7 @@ OW_ROUTINE int ow_gather_along(ow_frame *ow_call, const ow_tensor *output, const
   if (axis < 0) axis += params->rank;
   const int64_t width = ow_product(params->shape, axis + 1, params->rank);
   ow_gather job = {output->data,  params->data,        NULL,
-                   indices->size, params->shape[axis], width * ow_element_bytes(params->dtype)};
+                   indices->size, params->shape[axis], width * ow_itemsize(params->dtype)};
   TRY(ow_read_ids(ow_call, "indices", indices, 0, job.rows, &job.ids));
   if (output->size)
     ow_call->services->parallel(ow_call, ow_gather_range, &job, output->size / width, width + 16);
@@ -132,7 +129,7 @@ OW_INLINE ow_row_adder ow_float_adder(ow_dtype dtype) {
 
 OW_INLINE ow_row_adder ow_adder(ow_dtype dtype) {
   if (dtype >= OW_FLOAT16) return ow_float_adder(dtype);
-  const int64_t bytes = ow_element_bytes(dtype);
+  const int64_t bytes = ow_itemsize(dtype);
   if (bytes <= 2) return bytes == 1 ? ow_add_uint8 : ow_add_uint16;
   return bytes == 4 ? ow_add_uint32 : ow_add_uint64;
 }
@@ -140,7 +137,7 @@ OW_INLINE ow_row_adder ow_adder(ow_dtype dtype) {
 OW_INLINE bool ow_is_half(ow_dtype dtype) { return dtype == OW_FLOAT16 || dtype == OW_BFLOAT16; }
 
 OW_INLINE int64_t ow_sum_bytes(ow_dtype dtype) {
-  return ow_is_half(dtype) ? 4 : ow_element_bytes(dtype);
+  return ow_is_half(dtype) ? 4 : ow_itemsize(dtype);
 }
 
 /* Where the sums for `output` are built: in itself, unless it is too narrow. */
@@ -209,7 +206,7 @@ OW_ROUTINE void ow_scatter_range(const ow_frame *frame OW_UNUSED, void *shared, 
     ow_scatter_floats(job, first, columns, width);
   } else {
     const ow_row_adder add = ow_adder(job.dtype);
-    const int64_t stored = ow_element_bytes(job.dtype), computed = ow_sum_bytes(job.dtype);
+    const int64_t stored = ow_itemsize(job.dtype), computed = ow_sum_bytes(job.dtype);
     for (int64_t i = 0; i < job.count; i++)
       if (job.targets[i] >= 0)
         add(job.sums + (job.targets[i] * width + first) * computed,
@@ -231,7 +228,7 @@ OW_ROUTINE int ow_sum_rows(ow_frame *ow_call, const ow_tensor *output, int64_t a
   for (int64_t tables = ow_product(output->shape, 0, axis); tables > 0; tables--) {
     ow_call->services->parallel(ow_call, ow_scatter_range, &job, parts, count * (width / parts));
     job.sums += output->shape[axis] * width * computed;
-    job.rows += count * width * ow_element_bytes(data->dtype);
+    job.rows += count * width * ow_itemsize(data->dtype);
   }
   ow_close_sums(output, sums);
   return OW_BODY_OK;

@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from reprlib import repr as brief
-from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Self, TypeVar
 from weakref import WeakValueDictionary
 
 from .builder import OperationBuilder
@@ -23,7 +23,7 @@ from .op_def import OpDef
 from .operand import Composite, Op
 from .operation import intrinsic_kind
 from .registry import op_class
-from .scope import Scope, entered_scopes
+from .scope import Scope, entered_scopes, refuse_as_scope
 
 if TYPE_CHECKING:
     from .dtypes import Array
@@ -48,6 +48,7 @@ class ExecutionEnvironment(ABC):
         self._collections = Collections()
         self._variables: WeakValueDictionary[str, Variable[Any]] = WeakValueDictionary()  # by name
         self._attached: dict[Callable[[], Any], Any] = {}
+        refuse_as_scope(self, "base_scope")
 
     @property
     def is_graph(self) -> bool:
@@ -121,6 +122,11 @@ class ExecutionEnvironment(ABC):
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+    def __reduce__(self) -> NoReturn:
+        raise InvalidDataTypeError(
+            f"{self!r} cannot be pickled or copied; keep its variables with a Saver"
+        )
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} at {id(self):#x}>"

@@ -9,15 +9,14 @@ from .conversion import to_array
 from .eager import EagerSession
 from .environment import ExecutionEnvironment
 from .errors import InvalidArgumentError
-from .operand import Op, Operand, T, build_operand
-from .registry import op_class
+from .operand import Op, Operand, T, build, build_operand
+from .scope import Scope, refuse_as_scope
 from .variable import Variable, create_variable
 
 if TYPE_CHECKING:
     import numpy as np
 
     from .aliases import DTypeLike, RefLike, ShapeLike
-    from .scope import Scope
 
 _Ops = TypeVar("_Ops", bound="OpsBase", covariant=True)
 
@@ -27,6 +26,7 @@ class OpsBase:
 
     def __init__(self, scope: Scope) -> None:
         self.scope = scope
+        refuse_as_scope(self, "scope")
 
     @classmethod
     def create(cls, env: ExecutionEnvironment | None = None) -> Self:
@@ -143,8 +143,8 @@ class OpsBase:
 
     def no_op(self) -> Op:
         """An op that does nothing, and so runs the scope's control inputs as one target."""
-        cls = op_class("NoOp")
-        return cls(self.scope.apply(cls.DEFINITION, (), {}))
+        no_op: Op = build(self.scope, "NoOp")
+        return no_op
 
 
 class OpGroup(Generic[_Ops]):
@@ -153,3 +153,4 @@ class OpGroup(Generic[_Ops]):
     def __init__(self, ops: _Ops) -> None:
         self.ops = ops
         self.scope = ops.scope
+        refuse_as_scope(self, "scope")

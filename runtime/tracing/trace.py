@@ -4,26 +4,26 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, cast
+from typing import Any
 
 from ..core import (
     ExecutionEnvironment,
     FailedPreconditionError,
     InvalidArgumentError,
-    Op,
     OpDef,
     Operand,
     Operation,
     Output,
     Scope,
     Shape,
-    op_class,
 )
+from ..core.binding import is_tensor_list
 from ..core.conversion import read_only
 from ..core.diversion import diverted_to
 from ..core.dtypes import Array, DType
 from ..core.graph import Graph, Node, node_of, variable_of
 from ..core.intrinsics import constant_of, handle_of
+from ..core.operand import build
 from ..core.operation import intrinsic_kind
 from ..core.session import Session
 
@@ -47,7 +47,7 @@ class Trace:
     def add_argument(self, dtype: DType, shape: Shape) -> Output[Any]:
         """The operand that stands for a tensor argument."""
         scope = self.graph.base_scope.with_name("argument")
-        node = scope.apply(op_class("Placeholder").DEFINITION, (), {"dtype": dtype, "shape": shape})
+        node = build(scope, "Placeholder", dtype=dtype, shape=shape).op
         self._varying.add(node)
         return self.in_function(node.output(0))
 
@@ -214,17 +214,9 @@ def _map_operands(
     def convert(given: object) -> object:
         return function(given) if isinstance(given, Operand) else given
 
-    def is_list(given: object) -> bool:
-        is_list_output = isinstance(given, Op) and hasattr(given, "__iter__")
-        return is_list_output or isinstance(given, list | tuple)
-
     if len(inputs) != len(op_def.inputs):
         return inputs
     return [
-        (
-            [convert(item) for item in cast("Sequence[object]", given)]
-            if arg.length_attr and is_list(given)
-            else convert(given)
-        )
+        list(map(convert, given)) if arg.length_attr and is_tensor_list(given) else convert(given)
         for arg, given in zip(op_def.inputs, inputs, strict=True)
     ]

@@ -15,16 +15,14 @@ from ..core import (
     Output,
     PartitionInfo,
     Variable,
-    op_class,
 )
 from ..core.dtypes import dtype_name
-from ..core.operand import Composite, T, build_operand
+from ..core.operand import Composite, T, build, build_operand
 from ..core.variable import refuse_augmented
 
 if TYPE_CHECKING:
-    from ..core import IntLike, TensorLike
-
-    _Ids = IntLike[np.int32] | IntLike[np.int64]
+    from ..core import TensorLike
+    from ..core.aliases import IndexLike
 
 
 class PartitionedVariable(Operand[T], Composite):
@@ -73,15 +71,15 @@ class PartitionedVariable(Operand[T], Composite):
     def as_output(self) -> Output[T]:
         return self._apply("ConcatV2", self._parts, self._axis).as_output()
 
-    def gather(self, indices: _Ids) -> Operand[T]:
+    def gather(self, indices: IndexLike) -> Operand[T]:
         """The rows at `indices`, read in place. Each part's gradient is slices of its own rows."""
         self._check_split_by_rows()
         return self._apply("PartitionedGather", self._parts, indices)
 
     def embedding_bag(
         self,
-        ids: _Ids,
-        offsets: _Ids,
+        ids: IndexLike,
+        offsets: IndexLike,
         weights: TensorLike[T] | None = None,
         *,
         mode: Literal["sum", "mean"] = "sum",
@@ -90,7 +88,7 @@ class PartitionedVariable(Operand[T], Composite):
         """`nn.embedding_bag`, or its weighted form, with the same bits as on the whole table."""
         self._check_split_by_rows()
         scope = self.env.current_scope
-        distinct, places = scope.apply(op_class("Unique").DEFINITION, (ids,), {}).outputs
+        distinct, places = build(scope, "Unique", ids).op.outputs
         inputs = (self.gather(distinct), places, offsets)
         options = {"mode": mode, "include_last_offset": include_last_offset}
         if weights is None:

@@ -17,7 +17,7 @@ from opwright.cli import command_parser
 from opwright.generator.spec import attrs, record, signature, variants
 
 # These load an extra when they are imported, and are not attributes of `opwright`.
-_EXTRAS = ("opwright.tensorflow", "opwright.torch")
+_EXTRAS = ("opwright.ray", "opwright.tensorflow", "opwright.torch")
 
 
 def lines() -> Iterator[str]:

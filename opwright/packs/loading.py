@@ -5,7 +5,7 @@ from __future__ import annotations
 import importlib.util
 import os
 import sys
-from functools import cache
+from functools import cache, partial
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
@@ -29,20 +29,34 @@ def load(path: str | os.PathLike[str]) -> ModuleType:
     old one keeps working. A spec's `c` and `python` bodies are code, and run with your rights.
     """
     path = Path(path)
-    specs = read_specs(path)
+    folder = (path if path.is_dir() else path.parent).resolve()
+    return _load(read_specs(path), folder, path.resolve().stem)
+
+
+def _load(specs: Specs, folder: Path, label: str) -> ModuleType:
     isa = calls.get_isa()
     tools = (_generator(), compiler_identity(), isa, sys.implementation.cache_tag)
     key = digest(tools, specs.fingerprint)[:32]
 
-    folder = (path if path.is_dir() else path.parent).resolve()
     hosts = [(file.name, file.read_bytes()) for file in _host_files(folder, specs)]
     name = f"opwright_pack_{digest(key, str(folder), hosts)[:16]}"
     if name not in sys.modules:
         entry = pack_cache.entry(key, lambda target: _build(specs, target, isa))
     with _importing:
         if name not in sys.modules:
-            _import(name, entry, folder).name = path.resolve().stem
+            pack = _import(name, entry, folder)
+            pack.name, pack.loader = label, partial(_load_copy, specs, hosts, label)
         return sys.modules[name]
+
+
+def _load_copy(specs: Specs, hosts: list[tuple[str, bytes]], label: str) -> ModuleType:
+    """Load a pack in a process that may be on another machine, with another instruction set."""
+
+    def write_hosts(folder: Path) -> None:
+        for name, text in hosts:
+            (folder / name).write_bytes(text)
+
+    return _load(specs, pack_cache.entry(digest("hosts", hosts)[:32], write_hosts), label)
 
 
 def _host_files(folder: Path, specs: Specs) -> list[Path]:

@@ -27,6 +27,10 @@ class GradientSum:
         self._dense: list[Operand[Any]] = []
         self._sparse: list[IndexedSlices[Any]] = []
 
+    @property
+    def is_mixed(self) -> bool:
+        return bool(self._dense and self._sparse)
+
     def add(self, scope: Scope, term: Gradient) -> None:
         if isinstance(term, IndexedSlices):
             self._sparse.append(term)

@@ -23,6 +23,7 @@ from ..core.operand import Composite, T, build_operand
 from ..core.operation import intrinsic_kind
 from .backward import BackwardView, check_shape, checked
 from .paths import Edge, find_paths, is_float, key_of
+from .records import Differentiation, differentiations
 from .slices import IndexedSlices
 from .sums import Aggregation, Gradient, GradientSum
 
@@ -102,7 +103,11 @@ def gradients(
 
     scope = env.current_scope.with_name_as_sub_scope("gradients")
     traversal = _Traversal(scope, x_list, gating, aggregation, colocate)
-    flat = iter(traversal.run(zip(y_list, seeds, strict=True), steps))
+    found = traversal.run(zip(y_list, seeds, strict=True), steps)
+    if env.is_graph:
+        given = [seed.as_output() if isinstance(seed, Operand) else None for seed in seeds]
+        differentiations(env).append(Differentiation(y_list, given, x_list, found))
+    flat = iter(found)
     results = [[next(flat) for _ in x] if _is_partitioned(x) else next(flat) for x in wanted]
     if isinstance(xs, Operand):
         return results[0]
@@ -170,7 +175,10 @@ class _Traversal:
         key = key_of(tensor)
         if key not in self.sums:
             return None
-        total = self.sums.pop(key).total(scope)
+        terms = self.sums.pop(key)
+        if terms.is_mixed and tensor.is_reference:
+            scope = scope.colocate_with([tensor])  # or a worker would build a table's worth of rows
+        total = terms.total(scope)
         if key in self.results:
             self.results[key] = total
         return total

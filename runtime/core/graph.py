@@ -104,6 +104,7 @@ class Graph(ExecutionEnvironment):
         self._nodes: dict[str, Node] = {}
         self._initializers: list[Node] = []
         self._forward_of: dict[Operation, Operation] = {}  # what each backward kernel came from
+        self._imported: set[Operation] = set()
         self._checked_calls: dict[object, tuple[dict[str, Any], tuple[TensorInfo, ...]]] = {}
         self._is_frozen = False
 

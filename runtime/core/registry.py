@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Mapping
-from functools import cache, reduce
+from functools import cache, partial, reduce
 from importlib import import_module
 from os.path import dirname, join, realpath
+from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from .errors import FailedPreconditionError, NotFoundError
@@ -29,6 +30,8 @@ class Pack:
         self.name = "opwright" if self.is_builtin else package
         self.package = package
         self.ops = ops
+        # Imports the package in another process, to which it is pickled.
+        self.loader: Callable[[], ModuleType] = partial(import_module, package)
         if abi_version != ABI_VERSION:
             raise FailedPreconditionError(
                 f"{self.name} was generated for ABI version {abi_version}, but this opwright has "

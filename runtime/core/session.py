@@ -249,8 +249,8 @@ class _Request:
         self._is_single = _is_leaf(fetches)
         self._is_value = [isinstance(item, Output) for item in wanted]
         listed = [targets] if isinstance(targets, str | Op) else targets
-        self._fetches = tuple([item for item in wanted if isinstance(item, Output)])
-        self._targets = (
+        self.fetches = tuple([item for item in wanted if isinstance(item, Output)])
+        self.targets = (
             *[item for item in wanted if not isinstance(item, Output)],
             *[resolve(target).op for target in listed],
         )
@@ -261,7 +261,7 @@ class _Request:
 
     def plan(self) -> Runnable:
         if self._plan is None:
-            self._plan = self._session._plan(self._fetches, self._targets, self.feeds)
+            self._plan = self._session._plan(self.fetches, self.targets, self.feeds)
         return self._plan
 
     def arrays(self, values: Sequence[Any]) -> list[Array]:

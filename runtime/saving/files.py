@@ -84,7 +84,7 @@ def storage_errors(action: str) -> Iterator[None]:
     """Turn the file system's errors into a `StorageError` that says what was being done."""
     try:
         yield
-    except StorageError:
+    except OpwrightError:
         raise
     except OSError as error:
         message = f"cannot {action}: {error.strerror or error}"

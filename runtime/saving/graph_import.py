@@ -76,6 +76,7 @@ def import_graph(
                 importer.forget()
                 raise
             importer.claim_names()
+            graph._imported.update(importer.nodes.values())
     except OpwrightError as error:
         error.args = (f"cannot import {str(source)!r}: {error}",)
         raise

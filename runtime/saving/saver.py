@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Iterable
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from reprlib import repr as brief
@@ -32,7 +33,7 @@ from .document import check
 from .files import Draft, PathLike, as_path, as_target, locked, storage_errors
 from .folder import STATE_FILE, tidy, write_state
 from .graph_export import write_graph_file
-from .index import Index, index_path, read_index
+from .index import Index, Shard, index_path, read_index
 from .reader import Reader
 from .retention import Retention
 from .saveables import Saveable, Variables, checked, saveables
@@ -48,6 +49,16 @@ _RECORD = {
     "pad_global_step": bool,
     "saves": [{"name": str, "full_shape": [int], "offsets": [int], "variable": dict}],
 }
+
+
+class RemoteSession(Session, ABC):
+    """A session whose variables are in other processes, which write and read the data files."""
+
+    @abstractmethod
+    def _write_files(self, draft: Draft, saveables: Sequence[Saveable]) -> list[Shard]: ...
+
+    @abstractmethod
+    def _read_files(self, path: Path, saveables: Sequence[Saveable], reshape: bool) -> None: ...
 
 
 class Saver:
@@ -126,13 +137,12 @@ class Saver:
             raise InvalidArgumentError(f"Saver.save: {str(prefix)!r} is the name of the state file")
         if write_graph and runner is None:
             raise InvalidArgumentError("Saver.save: an EagerSession has no graph to write")
-        shards = self._shards(runner)
         folder, pruned = prefix.parent, list[str]()
         with storage_errors(f"save {str(prefix)!r}"), self._lock, locked(folder):
             tidy(folder, [series.name])  # first too, since what a kill left may fill the disk
             try:
-                draft = Draft(prefix)
-                index = self._write_data(draft, shards, runner if write_graph else None)
+                draft = Draft(prefix.absolute())  # a shard has another working folder
+                index = self._write_data(draft, runner, write_graph)
                 draft.write(index_path(prefix), index.encode())
                 kept = self._retention(folder).adding(prefix.name, index.saved_at)
                 kept, pruned = kept.pruned(self._max_to_keep, self._hours)
@@ -149,6 +159,10 @@ class Saver:
         """Set the variables from a checkpoint, once all of it has been checked."""
         runner = self._graph_session(session)
         path = as_path(prefix, "Saver.restore: prefix")
+        if isinstance(runner, RemoteSession):
+            with storage_errors(f"restore {str(path)!r}"):
+                runner._read_files(path.absolute(), self._saveables, self._reshape)
+            return
         arrays = {
             variable: runner._storage_to_restore(variable) if runner else _memory(variable)
             for variable in self.variables
@@ -244,9 +258,14 @@ class Saver:
             shards.setdefault(device, []).append(each.part(array))
         return [shards[device] for device in sorted(shards)]
 
-    def _write_data(self, draft: Draft, shards: list[list[Part]], runner: Session | None) -> Index:
-        graph = [write_graph_file(draft, runner.graph)] if runner else []
-        written = [write_shard(draft, number, parts) for number, parts in enumerate(shards)]
+    def _write_data(self, draft: Draft, runner: Session | None, write_graph: bool) -> Index:
+        if isinstance(runner, RemoteSession):
+            written = runner._write_files(draft, self._saveables)
+        else:
+            written = [
+                write_shard(draft, *numbered) for numbered in enumerate(self._shards(runner))
+            ]
+        graph = [write_graph_file(draft, runner.graph)] if runner and write_graph else []
         return Index(
             files=(*(shard.file for shard in written), *graph),
             slices=tuple(each for shard in written for each in shard.slices),

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 from pathlib import Path
 from reprlib import repr as brief
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from ...ops import Ops
+from ..cluster import Cluster
 from ..collections import Keys
 from ..core import (
     EagerSession,
@@ -27,18 +29,68 @@ from ..saving import Saver
 from ..saving.index import read_index
 from .scaffold import Scaffold, default_saver, only_element
 
-Scalars = dict[str, Any]
-StepResult = tuple[float, int, Scalars]  # the loss, the step afterwards, and summaries if wanted
-
-_CACHED_STEPS = 16
+CACHED_STEPS = 16
 _LOSS_TYPES = (Operand, float, np.ndarray, np.generic, int)
 _Key = TypeVar("_Key")
 
 
-class GraphRunner:
+class StepResult(NamedTuple):
+    loss: float
+    step: int  # the global step afterwards
+    scalars: dict[str, Any] | None  # the summaries, if they were asked for
+
+
+class Runner(ABC):
+    """The defaults are those of one process, where a step has ended when `step` returns."""
+
+    session: Session | EagerSession
+    batches_per_step = 1
+    max_restarts = 0  # in a row, after a process has died
+
+    @abstractmethod
+    def start(self, checkpoint: str | None) -> None:
+        """Restore the variables, or else initialise them."""
+
+    @abstractmethod
+    def saver(self) -> Saver: ...
+
+    @abstractmethod
+    def repeatable(
+        self, build: Callable[[Ops], Mapping[_Key, Any]]
+    ) -> Callable[[], dict[_Key, Any]]:
+        """A function that gives the values of `build`'s operands, anew at each call."""
+
+    @abstractmethod
+    def setter(self, counter: Variable[Any]) -> Callable[[int], object]: ...
+
+    @abstractmethod
+    def step(self, batches: Sequence[Any], summarise: bool) -> list[StepResult]:
+        """Begin a step, and give the results of the steps that have ended."""
+
+    @abstractmethod
+    def measure(self, metrics: Any, batch: Any) -> Mapping[str, Any]: ...
+
+    @property
+    def in_flight(self) -> int:
+        """How many steps have begun and not ended."""
+        return 0
+
+    def drain(self) -> list[StepResult]:
+        """Wait for those steps."""
+        return []
+
+    def abandon(self) -> None:  # noqa: B027
+        """Wait for them after an error, whatever becomes of them."""
+
+    def close(self) -> None:  # noqa: B027
+        """Free what `start` made."""
+
+
+class GraphRunner(Runner):
     """A batch is the feeds of one run of `TRAIN_OP`. All nodes are built before `start`."""
 
     session: Session
+    _cluster: Cluster | None = None
 
     def __init__(self, graph: Graph, step: Variable[Any], init_feeds: Feeds | None) -> None:
         self._train_ops = graph.get_collection(Keys.TRAIN_OP)
@@ -47,11 +99,13 @@ class GraphRunner:
         self._init_feeds = init_feeds
         self._graph = graph
         self._tf = Ops(graph.base_scope.with_sub_scope("Trainer"))
-        self._step_function = lru_cache(_CACHED_STEPS)(self._make_step_function)
 
     def start(self, checkpoint: str | None) -> None:
         self._scaffold = Scaffold(self._graph)
-        self.session = self._scaffold.create_session(checkpoint, self._init_feeds)
+        self.session = self._scaffold.create_session(
+            checkpoint, self._init_feeds, cluster=self._cluster
+        )
+        self._step_function = lru_cache(CACHED_STEPS)(self._make_step_function)
 
     def close(self) -> None:
         self.session.close()
@@ -62,7 +116,6 @@ class GraphRunner:
     def repeatable(
         self, build: Callable[[Ops], Mapping[_Key, Any]]
     ) -> Callable[[], dict[_Key, Any]]:
-        """A function that gives the values of `build`'s operands, anew at each call."""
         with self._tf:
             fetches = build(self._tf)
         return lambda: self.session.run(fetches)
@@ -72,15 +125,16 @@ class GraphRunner:
         assign = self._tf.assign_variable_op(counter, value)
         return lambda count: self.session.run(feeds={value: count}, targets=assign)
 
-    def step(self, batch: Any, summarise: bool) -> StepResult:
-        if not isinstance(batch, Mapping):
-            raise InvalidArgumentError(
-                f"a graph's batch must map operands to their values, but is {brief(batch)}"
-            )
-        summarise = summarise and self._scaffold.summary_op is not None
-        values = self._step_function(tuple(batch), summarise)(*batch.values())
-        scalars = parse_summary(values.pop().item()) if summarise else {}
-        return sum(map(_total, values[1:])), int(values[0]), scalars
+    def step(self, batches: Sequence[Any], summarise: bool) -> list[StepResult]:
+        (batch,) = batches
+        values = self._step_function(feeds_of(batch), summarise)(*batch.values())
+        return [self._result(values, summarise)]
+
+    def _result(self, values: Sequence[Any], summarise: bool) -> StepResult:
+        step, *rest = values
+        losses, summaries = rest[: len(self._losses)], rest[len(self._losses) :]
+        scalars = parse_summary(summaries[0].item()) if summaries else {}
+        return StepResult(sum(map(_total, losses)), int(step), scalars if summarise else None)
 
     def _make_step_function(self, feeds: tuple[object, ...], summarise: bool) -> Callable[..., Any]:
         if not self._train_ops or not self._losses:
@@ -88,8 +142,8 @@ class GraphRunner:
                 "training needs a TRAIN_OP, from an optimizer, and a loss, from loss= or LOSSES,"
                 f" but the graph has {len(self._train_ops)} and {len(self._losses)}"
             )
-        summary = [self._scaffold.summary_op] if summarise else []
-        fetches = [self._step, *self._losses, *summary]
+        summary = self._scaffold.summary_op if summarise else None
+        fetches = [self._step, *self._losses, *([] if summary is None else [summary])]
         return self.session.make_callable(fetches, feeds, self._train_ops)
 
     def measure(self, metrics: Any, batch: Any) -> Mapping[str, Any]:
@@ -97,8 +151,10 @@ class GraphRunner:
         return values
 
 
-class EagerRunner:
+class EagerRunner(Runner):
     """A batch is the argument of the step function."""
+
+    session: EagerSession
 
     def __init__(
         self, env: EagerSession, step: Variable[Any], function: Callable[[Any], Any]
@@ -114,9 +170,6 @@ class EagerRunner:
         if checkpoint is not None:
             self._restore(checkpoint)
 
-    def close(self) -> None:
-        """The environment is the caller's."""
-
     def saver(self) -> Saver:
         # The default is made afresh, since any step may add variables.
         with self._tf:
@@ -130,7 +183,8 @@ class EagerRunner:
     def setter(self, counter: Variable[Any]) -> Callable[[int], object]:
         return counter.assign
 
-    def step(self, batch: Any, summarise: bool) -> StepResult:
+    def step(self, batches: Sequence[Any], summarise: bool) -> list[StepResult]:
+        (batch,) = batches
         if self._unfinished:
             self._rehearse(batch, self._unfinished)
             self._unfinished = None
@@ -147,8 +201,8 @@ class EagerRunner:
                 "a step function must return its loss, or a dict of scalars that has 'loss',"
                 f" but returned {brief(result)}"
             )
-        others = {tag: x for tag, x in scalars.items() if tag != "loss"} if summarise else {}
-        return _total(np.asarray(loss)), int(self._step), others
+        others = {tag: x for tag, x in scalars.items() if tag != "loss"} if summarise else None
+        return [StepResult(_total(np.asarray(loss)), int(self._step), others)]
 
     def measure(self, metrics: Any, batch: Any) -> Mapping[str, Any]:
         if not callable(metrics):
@@ -189,6 +243,14 @@ class EagerRunner:
                 variable.assign(value)
 
 
+def feeds_of(batch: object) -> tuple[object, ...]:
+    if not isinstance(batch, Mapping):
+        raise InvalidArgumentError(
+            f"a graph's batch must map operands to their values, but is {brief(batch)}"
+        )
+    return tuple(batch)
+
+
 def _total(loss: np.ndarray[Any, Any]) -> float:
     return float(loss.sum(dtype=float) if loss.ndim else loss)
 
@@ -197,6 +259,3 @@ def _check_metrics(metrics: object) -> Mapping[str, Any]:
     if not isinstance(metrics, Mapping):
         raise InvalidArgumentError(f"metrics must map names to operands, but are {brief(metrics)}")
     return metrics
-
-
-Runner = GraphRunner | EagerRunner

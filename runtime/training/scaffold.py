@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from ...ops import Ops
+from ..cluster import Cluster
 from ..collections import Keys, Resource
 from ..core import (
     ExecutionEnvironment,
@@ -59,12 +61,25 @@ class Scaffold:
         self.summary_op: Output[Any] | None = self._part(Keys.SUMMARY_OP, _merge)
         self.saver: Saver = self._part(Keys.SAVERS, lambda _: default_saver())
 
-    def create_session(self, checkpoint: str | None = None, feeds: Feeds | None = None) -> Session:
+    def create_session(
+        self,
+        checkpoint: str | None = None,
+        feeds: Feeds | None = None,
+        *,
+        cluster: Cluster | None = None,
+    ) -> Session:
         """A session that is restored from `checkpoint` if one is given, or else initialised.
 
-        `feeds` are for the initializers.
+        `feeds` are for the initializers. With a `cluster`, the variables live in its shards.
         """
-        session = Session(self.graph, auto_init=False)
+        session = (Session if cluster is None else cluster.session)(self.graph, auto_init=False)
+        with ExitStack() as on_failure:
+            on_failure.enter_context(session)
+            self._prepare(session, checkpoint, feeds)
+            on_failure.pop_all()
+        return session
+
+    def _prepare(self, session: Session, checkpoint: str | None, feeds: Feeds | None) -> None:
         if checkpoint is None:
             session.run(feeds=feeds, targets=self.init_op)
         else:
@@ -76,7 +91,6 @@ class Scaffold:
         _check_ready(session, self.ready_for_local_init_op, cause)
         session.run(feeds=feeds, targets=self.local_init_op)
         _check_ready(session, self.ready_op, f"{cause} and LOCAL_INIT_OP")
-        return session
 
     def _part(self, key: Any, build: Callable[..., object], *arguments: object) -> Any:
         if not self.graph.get_collection(key):

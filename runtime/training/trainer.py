@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
+import logging
 import math
 import os
-import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
+from contextlib import suppress
 from itertools import islice
 from numbers import Integral
-from pathlib import Path
 from reprlib import repr as brief
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self, TypeVar
 
 import numpy as np
 from tqdm import tqdm
 
+from ..cluster import Cluster, ProcessDiedError
 from ..collections import Keys, get_or_create_counter
 from ..core import (
     EagerSession,
@@ -29,16 +30,19 @@ from ..core import (
 )
 from ..core.session import Feeds
 from .checkpoints import Checkpoints, diverged
+from .cluster_runner import ClusterRunner
 from .counters import get_counters
 from .interrupts import DeferredInterrupt
-from .runners import EagerRunner, GraphRunner, Runner
-from .writer import SummaryWriter
+from .reports import Reports
+from .runners import EagerRunner, GraphRunner, Runner, StepResult
 
 Batches = Iterable[Any] | Callable[[int], Iterable[Any]]
 Metrics = Mapping[str, Operand[Any]] | Callable[[Any], Mapping[str, Any]]
 Reason = Literal["epochs", "max_steps", "target_loss", "interrupted"]
 
 _END = object()
+_Value = TypeVar("_Value")
+_log = logging.getLogger("opwright")
 
 
 class Result(NamedTuple):
@@ -51,6 +55,25 @@ class Result(NamedTuple):
     checkpoint: str | None  # the newest
 
 
+class _Rules(NamedTuple):
+    interrupt: DeferredInterrupt
+    epochs: int | None
+    max_steps: int | None
+    target_loss: float | None
+
+    def reason(self, step: int, epoch: int, loss: float | None) -> Reason | None:
+        """The first rule that says to stop."""
+        if self.interrupt.is_pending:
+            return "interrupted"
+        if self.max_steps is not None and step >= self.max_steps:
+            return "max_steps"
+        if self.epochs is not None and epoch >= self.epochs:
+            return "epochs"
+        if self.target_loss is not None and loss is not None and loss <= self.target_loss:
+            return "target_loss"
+        return None
+
+
 class Trainer:
     """Initialises a model, or restores it from `checkpoint_dir`, and then trains and evaluates it.
 
@@ -58,6 +81,8 @@ class Trainer:
     `LOSSES`, whose sum is the loss. Or it is a function that takes one eager step on a batch in
     the current environment, and returns the loss, or a dict of scalars that has "loss". Either way
     each step must advance `global_step()`. The progress bar shows by default on a terminal.
+
+    With a `cluster`, a graph's variables live in its shards, and its workers take the steps.
     """
 
     def __init__(
@@ -72,12 +97,13 @@ class Trainer:
         summary_dir: str | os.PathLike[str] | None = None,
         summary_steps: int = 100,
         progress: bool | None = None,
+        cluster: Cluster | None = None,
     ) -> None:
         _check_counts(1, checkpoint_steps=checkpoint_steps, summary_steps=summary_steps)
         if checkpoint_steps and checkpoint_dir is None:
             raise InvalidArgumentError("checkpoint_steps needs a checkpoint_dir")
         env = model if isinstance(model, Graph) else scope_of().env
-        self._runner = runner = _runner_of(model, env, loss, init_feeds)
+        self._runner = runner = _runner_of(model, env, loss, init_feeds, cluster)
         counters = get_counters(env)
         eval_step = get_or_create_counter(Keys.EVAL_STEP, local=True, env=env)
         self._read_counters = runner.repeatable(lambda _: counters._asdict())
@@ -93,11 +119,8 @@ class Trainer:
         self._load_position()
 
         self._progress = progress
-        self._summary_dir = summary_dir
-        self._summary_steps = summary_steps
-        self._writers: dict[str, SummaryWriter] = {}
-        if summary_dir is not None:
-            self._writer("train")
+        self._reports = Reports(summary_dir, summary_steps)
+        self._reports.begin(self._step)
         self._stream: Iterator[Any] | None = None  # the last pass's, where it was left
         self._has_stepped = self._is_unsaved = self._is_closed = False
 
@@ -129,42 +152,12 @@ class Trainer:
         """
         self._check_open()
         _check_counts(0, epochs=epochs, max_steps=max_steps)
-        self._load_position()
         if epochs is None and max_steps is None and target_loss is None:
-            epochs = self._epoch + 1
+            epochs = self._reliably(batches, self._load_position) + 1
         self._loss: float | None = None
-        self._summarised = self._step, time.monotonic()
-
-        def stop_reason() -> Reason | None:
-            if interrupt.is_pending:
-                return "interrupted"
-            if max_steps is not None and self._step >= max_steps:
-                return "max_steps"
-            if epochs is not None and self._epoch >= epochs:
-                return "epochs"
-            if target_loss is not None and self._loss is not None and self._loss <= target_loss:
-                return "target_loss"
-            return None
-
-        with (
-            DeferredInterrupt() as interrupt,
-            self._progress_bar(batches, epochs, max_steps) as bar,
-        ):
-            try:
-                remaining = None
-                while not (reason := stop_reason()):
-                    if remaining is None:
-                        remaining = self._rest_of_pass(batches, interrupt)
-                    batch = next(remaining, _END)
-                    if batch is not _END:
-                        self._take_step(batch, bar)
-                    elif not interrupt.is_pending:  # Ctrl-C may have ended what fed the data
-                        self._end_pass()
-                        remaining = None
-            finally:
-                self._show(bar)
-                self._set_batch(self._batch)
-            self._save()
+        with DeferredInterrupt() as interrupt:
+            rules = _Rules(interrupt, epochs, max_steps, target_loss)
+            reason = self._reliably(batches, lambda: self._run(batches, rules))
         reason = "interrupted" if interrupt.is_pending else reason
         return Result(reason, self._step, self._epoch, self._loss, self.checkpoint)
 
@@ -198,15 +191,13 @@ class Trainer:
                 "there is nothing to evaluate: no batch gave a metric a value"
             )
         means = {metric: sums[metric] / sizes[metric] for metric in sums}
-        if self._summary_dir is not None:
-            self._writer(name).add_scalars(means, self._step)
+        self._reports.add(name, self._step, means)
         return means
 
     def close(self) -> None:
         """Close the summary files, and a graph's session."""
         self._is_closed = True
-        for writer in self._writers.values():
-            writer.close()
+        self._reports.close()
         self._runner.close()
 
     def __enter__(self) -> Self:
@@ -219,11 +210,80 @@ class Trainer:
         if self._is_closed:
             raise FailedPreconditionError("this Trainer is closed")
 
-    def _load_position(self) -> None:
+    def _load_position(self) -> int:
+        """Returns the epoch."""
         self._step, self._epoch, self._batch = map(int, self._read_counters().values())
+        return self._epoch
+
+    def _reliably(self, batches: Batches, work: Callable[[], _Value]) -> _Value:
+        """Do `work`, and whenever a process dies, do it again from the last checkpoint."""
+        attempts: Counter[str | None] = Counter()
+        while True:
+            try:
+                if attempts:
+                    self._restart()
+                return work()
+            except ProcessDiedError as error:
+                attempts[self.checkpoint] += 1
+                if obstacle := self._why_not_resume(batches, attempts[self.checkpoint]):
+                    raise ProcessDiedError(f"{error}, and {obstacle}") from error
+                _log.warning("%s; resuming from %r", error, self.checkpoint)
+
+    def _why_not_resume(self, batches: Batches, attempt: int) -> str | None:
+        if self.checkpoint is None:
+            return "there is no checkpoint to resume from"
+        if attempt > self._runner.max_restarts:
+            return f"max_restarts is used up; the last checkpoint is {self.checkpoint!r}"
+        if self._pass_of(batches) is self._stream:
+            return (
+                f"an iterator of batches cannot be read again, to resume from {self.checkpoint!r}"
+            )
+        return None
+
+    def _restart(self) -> None:
+        self._runner.close()
+        self._runner.start(self.checkpoint)
+        self._load_position()
+        self._reports.rewind(self._step)
+        self._loss, self._is_unsaved = None, False
+
+    def _run(self, batches: Batches, rules: _Rules) -> Reason:
+        self._load_position()
+        self._reports.begin(self._step)
+        runner, remaining = self._runner, None
+        with self._progress_bar(batches, rules.epochs, rules.max_steps) as bar:
+            try:
+                while True:
+                    if reason := rules.reason(
+                        self._step + runner.in_flight, self._epoch, self._loss
+                    ):
+                        self._record(runner.drain(), bar)
+                        if reason != "max_steps" or rules.reason(self._step, self._epoch, None):
+                            break
+                    if remaining is None:
+                        remaining = self._rest_of_pass(batches, rules.interrupt)
+                    taken = list(islice(remaining, runner.batches_per_step))
+                    if len(taken) < runner.batches_per_step and rules.interrupt.is_pending:
+                        continue  # Ctrl-C may have ended what fed the data, and not the pass
+                    if taken:
+                        self._take_step(taken, bar)
+                    else:
+                        self._record(runner.drain(), bar)
+                        self._end_pass()
+                        remaining = None
+            finally:
+                runner.abandon()
+                self._show(bar)
+                with suppress(ProcessDiedError):  # the next use meets it again
+                    self._set_batch(self._batch)
+        self._save()
+        return reason
+
+    def _pass_of(self, batches: Batches) -> Iterator[Any]:
+        return iter(batches(self._epoch) if callable(batches) else batches)
 
     def _rest_of_pass(self, batches: Batches, interrupt: DeferredInterrupt) -> Iterator[Any]:
-        stream = iter(batches(self._epoch) if callable(batches) else batches)
+        stream = self._pass_of(batches)
         if stream is not self._stream:
             for skipped in range(self._batch):
                 is_short = next(stream, _END) is _END
@@ -249,45 +309,40 @@ class Trainer:
         # Before its first step an eager model may lack variables that its checkpoint has.
         self._is_unsaved = self._has_stepped
 
-    def _take_step(self, batch: object, bar: tqdm[Any]) -> None:
-        before, every = self._step, self._summary_steps
-        summarise = bool(self._writers) and (before + 1) // every > self._summarised[0] // every
-        loss, step, scalars = self._runner.step(batch, summarise)
-        self._step, self._batch, self._loss = step, self._batch + 1, loss
-        self._has_stepped = self._is_unsaved = True
-        if not math.isfinite(loss):
-            self._is_unsaved = False
-            raise diverged(f"the loss is {loss}", step, self.checkpoint)
-        if step <= before:
-            raise FailedPreconditionError(
-                f"a step took the global step from {before} to {step};"
-                " give the optimizer iteration=ow.training.global_step()"
-            )
-        if summarise:
-            self._summarise(scalars, loss)
-        if self._checkpoints and self._checkpoints.is_due(before, step):
+    def _take_step(self, batches: list[Any], bar: tqdm[Any]) -> None:
+        if not self._runner.in_flight:
+            self._settled_step = self._step
+        before, summarise = self._step, self._reports.claim(self._step + self._runner.in_flight + 1)
+        ended = self._runner.step(batches, summarise)
+        self._batch += len(batches)
+        self._record(ended, bar)
+        if self._checkpoints and self._checkpoints.is_due(before, self._step):
+            self._record(self._runner.drain(), bar)
             self._save()
-        if bar.update(step - before):
-            self._show(bar)
+
+    def _record(self, ended: list[StepResult], bar: tqdm[Any]) -> None:
+        for loss, step, scalars in ended:
+            before = self._step
+            self._step, self._loss = max(step, before), loss  # steps may end out of order
+            self._has_stepped = self._is_unsaved = True
+            if not math.isfinite(loss):
+                self._is_unsaved = False
+                raise diverged(f"the loss is {loss}", step, self.checkpoint)
+            if step <= self._settled_step:
+                raise FailedPreconditionError(
+                    f"a step took the global step from {self._settled_step} to {step};"
+                    " give the optimizer iteration=ow.training.global_step()"
+                )
+            if scalars is not None:
+                self._reports.add_step(self._step, loss, scalars)
+            if bar.update(self._step - before):
+                self._show(bar)
 
     def _save(self) -> None:
         if self._checkpoints and self._is_unsaved:
             self._set_batch(self._batch)
             self._checkpoints.save(self._step)
             self._is_unsaved = False
-
-    def _summarise(self, scalars: Mapping[str, Any], loss: float) -> None:
-        (step, then), now = self._summarised, time.monotonic()
-        self._summarised = self._step, now
-        own = {"loss": loss, "steps_per_second": (self._step - step) / (now - then)}
-        self._writer("train").add_scalars({**own, **scalars}, self._step)
-
-    def _writer(self, name: str) -> SummaryWriter:
-        assert self._summary_dir is not None
-        if name not in self._writers:
-            self._writers[name] = SummaryWriter(Path(self._summary_dir, name))
-            self._writers[name].discard_from(self._step + 1)
-        return self._writers[name]
 
     def _progress_bar(self, batches: Batches, epochs: int | None, total: int | None) -> tqdm[Any]:
         if epochs is not None and isinstance(batches, Sized):
@@ -302,12 +357,22 @@ class Trainer:
 
 
 def _runner_of(
-    model: object, env: ExecutionEnvironment, loss: Operand[Any] | None, init_feeds: Feeds | None
+    model: object,
+    env: ExecutionEnvironment,
+    loss: Operand[Any] | None,
+    init_feeds: Feeds | None,
+    cluster: Cluster | None,
 ) -> Runner:
+    if cluster is not None and not (isinstance(cluster, Cluster) and isinstance(model, Graph)):
+        raise InvalidArgumentError(
+            f"training on a cluster takes a Graph and a Cluster, but got {brief(model)} and"
+            f" {brief(cluster)}"
+        )
     if isinstance(model, Graph):
         if loss is not None:
             model.add_to_collection(Keys.LOSSES, loss)
-        return GraphRunner(model, get_counters(model).step, init_feeds)
+        parts = (model, get_counters(model).step, init_feeds)
+        return GraphRunner(*parts) if cluster is None else ClusterRunner(*parts, cluster)
     if not callable(model) or not isinstance(env, EagerSession):
         raise InvalidArgumentError(
             "a Trainer takes a Graph, or a step function where the environment is eager,"

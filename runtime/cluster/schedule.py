@@ -1,0 +1,236 @@
+"""Gives each node of a run a place and a time.
+
+The client, which is a worker or the program itself, works at even times. At odd times it sends
+each shard one request, and waits. Every node is as early as its inputs allow.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from itertools import islice
+from math import inf
+from typing import Any, NamedTuple
+
+from ...ops import Ops
+from ..core import Graph, InvalidArgumentError, Operation, Output
+from ..core.graph import Node, variable_of
+from ..core.operand import build_operand
+from ..core.operation import intrinsic_kind, map_tensors
+from ..core.plans.program import is_pure
+from .lookups import Lookup, Routing, as_lookup
+from .placement import ANYWHERE, CLIENT, Placement
+
+
+class Slot(NamedTuple):
+    place: int
+    time: int
+    rank: float  # orders the nodes of one place and time; ties go by creation
+
+
+class Schedule:
+    """`nodes` are in creation order. `feeds` gives the place where each fed value starts."""
+
+    def __init__(
+        self, placement: Placement, nodes: Sequence[Node], feeds: Mapping[Output[Any], int]
+    ) -> None:
+        self.placement = placement
+        self.feeds = feeds
+        self.slots: dict[Operation, Slot] = {}
+        self.updates: defaultdict[Operation, list[Operation]] = defaultdict(list)  # by variable
+        self._aliases: dict[Output[Any], Output[Any]] = {}
+        self._times: dict[Operation, int] = {}  # also of nodes that only order others
+        self._last_use: dict[Operation, int] = {}  # by variable
+        self._lookups: defaultdict[tuple[int, tuple[Operation, ...]], list[Lookup]]
+        self._lookups = defaultdict(list)
+        self._scratch = Graph()  # for the nodes that stand in for lookups
+        self._initial_pins = _initial_pins(placement, nodes)
+        for node in nodes:
+            self._add(node)
+        self._share_reads()
+        for (time, table), lookups in self._lookups.items():
+            self._replace_lookups(time, table, lookups)
+
+    def source(self, output: Output[Any]) -> Output[Any]:
+        """The output that really gives this one's value."""
+        while output in self._aliases:
+            output = self._aliases[output]
+        return output
+
+    def variable(self, reference: Output[Any]) -> Operation:
+        return variable_of(self.source(reference))
+
+    def _add(self, node: Node) -> None:
+        kind = intrinsic_kind(node.op_def)
+        self._times[node] = max((self._times.get(c, 0) for c in node.control_inputs), default=0)
+        if kind in ("variable", "no_op"):
+            return
+        handles = [variable_of(each) for each in node.inputs if each.is_reference]
+        time = self._times[node]
+        if lookup := self._as_lookup(node):
+            place, time = CLIENT, self._request(lookup) + 1
+        else:
+            place = self._home(node, handles) if handles else self._place(node)
+        for handle in handles:
+            last_use = self._last_use.get(handle, 0) if node.op_def.is_update else 0
+            time = max(time, last_use, self._last_update(handle))
+        values = [each for each in node.inputs if not each.is_reference]
+        time = _turn_of(place, max([time, *(self._arrival(each, place) for each in values)]))
+        self._times[node] = time
+        self.slots[node] = Slot(place, time, -inf if place == ANYWHERE else node.sequence)
+        for handle in dict.fromkeys(handles):
+            self._last_use[handle] = max(time, self._last_use.get(handle, 0))
+            if node.op_def.is_update:
+                self.updates[handle].append(node)
+
+    def _last_update(self, handle: Operation) -> int:
+        updates = self.updates[handle]
+        return self._times[updates[-1]] if updates else 0
+
+    def _arrival(self, value: Output[Any], place: int) -> int:
+        if value in self.feeds:
+            return 0
+        slot = self.slots[value.op]
+        return slot.time + (slot.place not in (place, ANYWHERE))
+
+    def _home(self, node: Node, handles: list[Operation]) -> int:
+        homes = {handle.name: self.placement.home(handle) for handle in handles}
+        if len(set(homes.values())) > 1:
+            raise InvalidArgumentError(
+                f"{node.name!r} updates variables on different shards, {homes}; colocate them, or"
+                " build it before the session"
+            )
+        return homes[handles[0].name]
+
+    def _place(self, node: Node) -> int:
+        """Beside its tensors if one shard has them all, so that a part is never sent for this."""
+        places = {each: self._residence(each) for each in node.inputs}
+        is_constant = intrinsic_kind(node.op_def) == "constant"
+        if is_constant or (is_pure(node.op_def) and set(places.values()) <= {ANYWHERE}):
+            return ANYWHERE
+        pin = self._initial_pins.get(node, self.placement.pin(node))
+        # Optimizers colocate this op too, but its whole purpose here is to send less.
+        if pin is not None and not is_builtin(node, "MergeSlices"):
+            return pin
+        tensors = [each for each in places if places[each] != ANYWHERE and each.shape != ()]
+        found = {places[each] for each in tensors}
+        return found.pop() if len(found) == 1 and not _grows(node, tensors) else CLIENT
+
+    def _residence(self, value: Output[Any]) -> int:
+        if value in self.feeds:
+            return self.feeds[value]
+        if intrinsic_kind(value.op.op_def) == "read":
+            handle, placement = variable_of(value.op.inputs[0]), self.placement
+            is_copied = placement.is_cached(handle) and not placement.is_part(handle)
+            if is_copied or value.op is placement.cached_read(handle):
+                return CLIENT
+        return self.slots[value.op].place
+
+    def _as_lookup(self, node: Node) -> Lookup | None:
+        lookup = as_lookup(node, self.feeds)
+        if lookup is None or self.placement.pin(node) is not None:
+            return None
+        for read, handle in zip(lookup.reads, lookup.table, strict=True):
+            is_stale = any(update.sequence > read.sequence for update in self.updates[handle])
+            if is_stale or read is self.placement.cached_read(handle):
+                return None
+        return lookup
+
+    def _request(self, lookup: Lookup) -> int:
+        """The time at which the shards gather the rows, which they do before any update."""
+        routed = _turn_of(CLIENT, self._arrival(lookup.ids, CLIENT))
+        updated = (self._last_update(handle) + 1 for handle in lookup.table)
+        time = _turn_of(0, max(routed, *updated, *(self._times[read] for read in lookup.reads)))
+        for handle in lookup.table:
+            self._last_use[handle] = max(time, self._last_use.get(handle, 0))
+        self._lookups[time, lookup.table].append(lookup)
+        return time
+
+    def _share_reads(self) -> None:
+        """Each use of a variable has a read of its own, and equal ones need sending only once."""
+        first: dict[object, Output[Any]] = {}
+        for node, slot in list(self.slots.items()):
+            if intrinsic_kind(node.op_def) == "read" and node.output(0) not in self.feeds:
+                handle = variable_of(node.inputs[0])
+                version = sum(update.sequence < node.sequence for update in self.updates[handle])
+                twin = first.setdefault((handle, version, slot.time), node.output(0))
+                if twin.op is not node:
+                    self._aliases[node.output(0)] = twin
+                    del self.slots[node]
+
+    def _replace_lookups(
+        self, time: int, table: tuple[Operation, ...], lookups: list[Lookup]
+    ) -> None:
+        tf = Ops(self._scratch.base_scope)
+        for segment in lookups[0].node.name.split("/"):  # so that an error names the lookup
+            tf = tf.with_sub_scope(segment)
+        with self._building(Slot(CLIENT, time - 1, inf)):
+            ids = [self._stand_in(lookup.ids) for lookup in lookups]
+            routing = Routing(tf, [part.attrs["shape"][0] for part in table], ids)
+        found = []
+        for part, wanted in zip(table, routing.wanted, strict=True):
+            with self._building(Slot(self.placement.home(part), time, -1)):
+                found.append(tf.gather(self._stand_in(part.output(0)), wanted, 0))
+        with self._building(Slot(CLIENT, time + 1, -1)):
+            rows, places = routing.join(found)
+        for lookup, own_places in zip(lookups, places, strict=True):
+            node, inputs = lookup.node, lookup.inputs_with(rows, own_places)
+            with self._building(self.slots.pop(node)):
+                scope = self._scratch.base_scope._named(self._scratch._names.reserve(node.name))
+                attrs = {
+                    a.name: node.attrs[a.name] for a in node.op_def.attrs if a.role != "inferred"
+                }
+                twin = scope.apply(node.op_def, map_tensors(self._stand_in, inputs), attrs)
+            if node.output(0) not in self.feeds:
+                self._aliases[node.output(0)] = twin.output(0)
+
+    def _stand_in(self, tensor: Any) -> Any:
+        """A tensor of the scratch graph for one of the model."""
+        if tensor.env is self._scratch:
+            return tensor
+        op_type = "VarHandleOp" if tensor.is_reference else "Placeholder"
+        scope = self._scratch.base_scope
+        stand_in = build_operand(scope, op_type, dtype=tensor.dtype, shape=tensor.shape).as_output()
+        self._aliases[stand_in] = tensor
+        return stand_in
+
+    @contextmanager
+    def _building(self, slot: Slot) -> Iterator[None]:
+        """Give `slot` to the nodes that the block adds to the scratch graph."""
+        nodes = self._scratch._nodes
+        count = len(nodes)
+        yield
+        for node in islice(reversed(nodes.values()), len(nodes) - count):
+            kind = intrinsic_kind(node.op_def)
+            if kind not in ("placeholder", "variable"):
+                self.slots[node] = Slot(ANYWHERE, 0, -inf) if kind == "constant" else slot
+
+
+def is_builtin(node: Operation, *op_types: str) -> bool:
+    return node.type in op_types and node.op_def.pack.is_builtin
+
+
+def _turn_of(place: int, time: int) -> int:
+    """The first time from `time` on at which `place` works."""
+    return time if place == ANYWHERE or time % 2 == (place != CLIENT) else time + 1
+
+
+def _grows(node: Node, tensors: list[Output[Any]]) -> bool:
+    sizes = [each.size for each in tensors]
+    known = [size for size in sizes if size is not None]
+    return known == sizes and any((each.size or 0) > max(known) for each in node.outputs)
+
+
+def _initial_pins(placement: Placement, nodes: Sequence[Node]) -> dict[Operation, int]:
+    """A variable's first value is computed on its shard, unless other shards need it too."""
+    users: defaultdict[Operation, set[int]] = defaultdict(set)
+    pins: dict[Operation, int] = {}
+    for node in reversed(nodes):
+        if node.op_def.is_update and node._scope.is_init:
+            pins[node] = placement.home(variable_of(node.state_inputs()[0]))
+        elif node._scope.is_init and len(users[node]) == 1 and CLIENT not in users[node]:
+            (pins[node],) = users[node]
+        for each in node.inputs:
+            users[each.op].add(pins.get(node, CLIENT))
+    return pins

@@ -1,0 +1,74 @@
+"""The runner of a graph whose variables live in a cluster's shards."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import lru_cache, partial
+from typing import Any, cast
+
+from ..cluster import Cluster, ClusterSession
+from ..cluster.plan import ClusterPlan
+from ..cluster.steps import Dispatcher, SynchronousStep
+from ..core import Graph, InvalidArgumentError, Variable
+from ..core.session import Feeds, _Request
+from .runners import CACHED_STEPS, GraphRunner, StepResult, feeds_of
+
+
+class ClusterRunner(GraphRunner):
+    """With no workers it steps as any graph's runner does, and only its session differs."""
+
+    _cluster: Cluster
+
+    def __init__(
+        self, graph: Graph, step: Variable[Any], init_feeds: Feeds | None, cluster: Cluster
+    ) -> None:
+        super().__init__(graph, step, init_feeds)
+        self.max_restarts = cluster.max_restarts
+        self.batches_per_step = max(1, cluster.workers) if cluster.synchronous else 1
+        self._cluster = cluster
+
+    def start(self, checkpoint: str | None) -> None:
+        super().start(checkpoint)
+        self._compiler = cast(ClusterSession, self.session)._remote
+        self._dispatcher = Dispatcher[StepResult](self._compiler.fleet)
+        self._worker_step = lru_cache(CACHED_STEPS)(self._make_worker_step)
+
+    @property
+    def in_flight(self) -> int:
+        return self._dispatcher.in_flight
+
+    def step(self, batches: Sequence[Any], summarise: bool) -> list[StepResult]:
+        if not self._cluster.workers:
+            return super().step(batches, summarise)
+        keys = feeds_of(batches[0])
+        for batch in batches[1:]:
+            if set(feeds_of(batch)) != set(keys):
+                raise InvalidArgumentError(
+                    f"the batches of one step must feed the same operands, but one has {keys} and"
+                    f" another {feeds_of(batch)}"
+                )
+        request, step = self._worker_step(keys, summarise)
+        arrays = [request.arrays([batch[key] for key in keys]) for batch in batches]
+        if isinstance(step, SynchronousStep):
+            return [self._result(step.run(arrays), summarise)]
+        ended = self._dispatcher.start(step, arrays[0], partial(self._result, summarise=summarise))
+        return ended + self.drain() if self._cluster.synchronous else ended
+
+    def drain(self) -> list[StepResult]:
+        return self._dispatcher.drain()
+
+    def abandon(self) -> None:
+        self._dispatcher.abandon()
+
+    def _make_worker_step(
+        self, feeds: tuple[object, ...], summarise: bool
+    ) -> tuple[_Request, SynchronousStep | ClusterPlan]:
+        """What converts a batch, and the step. A single worker's need not be split."""
+        request = cast(_Request, self._step_function(feeds, summarise))
+        if self.batches_per_step > 1:
+            return request, SynchronousStep(
+                self._compiler, request.fetches, request.targets, request.feeds
+            )
+        plan = cast(ClusterPlan, request.plan())
+        plan.give_to(self._compiler.fleet.workers)
+        return request, plan

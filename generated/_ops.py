@@ -284,8 +284,8 @@ class Ops(core.OpsBase):
         return _ungrouped.DynamicPartition.create(self.scope, data, partitions, num_partitions)
 
     def dynamic_partition_grad(
-        self, parts: Sequence[core.TensorLike[FloatT]], partitions: core.IntLike[IndexT]
-    ) -> _ungrouped.DynamicPartitionGrad[FloatT]:
+        self, parts: Sequence[core.TensorLike[AnyT]], partitions: core.IntLike[IndexT]
+    ) -> _ungrouped.DynamicPartitionGrad[AnyT]:
         """Put rows back in the order that they had before `DynamicPartition`.
 
         Args:

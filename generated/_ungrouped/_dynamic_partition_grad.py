@@ -9,7 +9,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import FloatT, FloatU, IndexT, IndexU
+from .._types import AnyT, AnyU, IndexT, IndexU
 
 _DEFINITION = core.OpDef(
     PACK,
@@ -25,19 +25,36 @@ _DEFINITION = core.OpDef(
     ),
     attrs=(
         core.AttrDef(
-            "T", "type", "inferred", choices=("float32", "float64", "float16", "bfloat16")
+            "T",
+            "type",
+            "inferred",
+            choices=(
+                "float32",
+                "float64",
+                "float16",
+                "bfloat16",
+                "int32",
+                "int64",
+                "int8",
+                "int16",
+                "uint8",
+                "uint16",
+                "uint32",
+                "uint64",
+                "bool",
+            ),
         ),
         core.AttrDef("Tindices", "type", "inferred", choices=("int32", "int64")),
         core.AttrDef("N", "int", "inferred"),
     ),
-    body=core.CBody("dynamic_partition_grad@c9ab701f", ("T", "Tindices"), ("N",)),
+    body=core.CBody("dynamic_partition_grad@6dfeb5a7", ("T", "Tindices"), ("N",)),
     gradients={"parts": "opwright.runtime.host.sparse_gradients:dynamic_partition_grad"},
     math="d0881326978c315b",
 )
 
 
 @typing.final
-class DynamicPartitionGrad(core.RawOp, core.Operand[FloatT]):
+class DynamicPartitionGrad(core.RawOp, core.Operand[AnyT]):
     """Put rows back in the order that they had before `DynamicPartition`."""
 
     OP_NAME = "DynamicPartitionGrad"
@@ -45,10 +62,8 @@ class DynamicPartitionGrad(core.RawOp, core.Operand[FloatT]):
 
     @staticmethod
     def create(
-        scope: core.Scope,
-        parts: Sequence[core.TensorLike[FloatT]],
-        partitions: core.IntLike[IndexT],
-    ) -> DynamicPartitionGrad[FloatT]:
+        scope: core.Scope, parts: Sequence[core.TensorLike[AnyT]], partitions: core.IntLike[IndexT]
+    ) -> DynamicPartitionGrad[AnyT]:
         """Put rows back in the order that they had before `DynamicPartition`.
 
         Args:
@@ -58,19 +73,19 @@ class DynamicPartitionGrad(core.RawOp, core.Operand[FloatT]):
         return DynamicPartitionGrad(scope.apply(_DEFINITION, (parts, partitions), {}))
 
     @property
-    def output(self) -> core.Output[FloatT]:
+    def output(self) -> core.Output[AnyT]:
         """One row for each element of `partitions`."""
         return self.operation.output(0)
 
-    def as_output(self) -> core.Output[FloatT]:
+    def as_output(self) -> core.Output[AnyT]:
         return self.output
 
-    class Inputs(core.RawOpInputs["DynamicPartitionGrad[FloatU]"], typing.Generic[FloatU, IndexU]):
+    class Inputs(core.RawOpInputs["DynamicPartitionGrad[AnyU]"], typing.Generic[AnyU, IndexU]):
         """A read-only view of an operation's inputs and attributes."""
 
-        parts: core.Field[tuple[core.Output[FloatU], ...]] = core.Field("parts")
+        parts: core.Field[tuple[core.Output[AnyU], ...]] = core.Field("parts")
         partitions: core.Field[core.Output[IndexU]] = core.Field("partitions")
-        T: core.Field[np.dtype[FloatU]] = core.Field("T")
+        T: core.Field[np.dtype[AnyU]] = core.Field("T")
         Tindices: core.Field[np.dtype[IndexU]] = core.Field("Tindices")
         N: core.Field[int] = core.Field("N")
 
@@ -79,8 +94,8 @@ class DynamicPartitionGrad(core.RawOp, core.Operand[FloatT]):
 
 
 def dynamic_partition_grad(
-    parts: Sequence[core.TensorLike[FloatT]], partitions: core.IntLike[IndexT]
-) -> DynamicPartitionGrad[FloatT]:
+    parts: Sequence[core.TensorLike[AnyT]], partitions: core.IntLike[IndexT]
+) -> DynamicPartitionGrad[AnyT]:
     """Put rows back in the order that they had before `DynamicPartition`.
 
     Args:

@@ -90,14 +90,230 @@
 #define Tindices_store OW_SAME
 #include "dynamic_partition_grad.inc"
 
+#define OW_INSTANCE dynamic_partition_grad_int32_int32
+#define OW_T_STORED int32_t
+#define OW_T_COMPUTED int32_t
+#define T_load OW_SAME
+#define T_store OW_SAME
+#define OW_Tindices_STORED int32_t
+#define OW_Tindices_COMPUTED int32_t
+#define Tindices_load OW_SAME
+#define Tindices_store OW_SAME
+#include "dynamic_partition_grad.inc"
+
+#define OW_INSTANCE dynamic_partition_grad_int32_int64
+#define OW_T_STORED int32_t
+#define OW_T_COMPUTED int32_t
+#define T_load OW_SAME
+#define T_store OW_SAME
+#define OW_Tindices_STORED int64_t
+#define OW_Tindices_COMPUTED int64_t
+#define Tindices_load OW_SAME
+#define Tindices_store OW_SAME
+#include "dynamic_partition_grad.inc"
+
+#define OW_INSTANCE dynamic_partition_grad_int64_int32
+#define OW_T_STORED int64_t
+#define OW_T_COMPUTED int64_t
+#define T_load OW_SAME
+#define T_store OW_SAME
+#define OW_Tindices_STORED int32_t
+#define OW_Tindices_COMPUTED int32_t
+#define Tindices_load OW_SAME
+#define Tindices_store OW_SAME
+#include "dynamic_partition_grad.inc"
+
+#define OW_INSTANCE dynamic_partition_grad_int64_int64
+#define OW_T_STORED int64_t
+#define OW_T_COMPUTED int64_t
+#define T_load OW_SAME
+#define T_store OW_SAME
+#define OW_Tindices_STORED int64_t
+#define OW_Tindices_COMPUTED int64_t
+#define Tindices_load OW_SAME
+#define Tindices_store OW_SAME
+#include "dynamic_partition_grad.inc"
+
+#define OW_INSTANCE dynamic_partition_grad_int8_int32
+#define OW_T_STORED int8_t
+#define OW_T_COMPUTED int8_t
+#define T_load OW_SAME
+#define T_store OW_SAME
+#define OW_Tindices_STORED int32_t
+#define OW_Tindices_COMPUTED int32_t
+#define Tindices_load OW_SAME
+#define Tindices_store OW_SAME
+#include "dynamic_partition_grad.inc"
+
+#define OW_INSTANCE dynamic_partition_grad_int8_int64
+#define OW_T_STORED int8_t
+#define OW_T_COMPUTED int8_t
+#define T_load OW_SAME
+#define T_store OW_SAME
+#define OW_Tindices_STORED int64_t
+#define OW_Tindices_COMPUTED int64_t
+#define Tindices_load OW_SAME
+#define Tindices_store OW_SAME
+#include "dynamic_partition_grad.inc"
+
+#define OW_INSTANCE dynamic_partition_grad_int16_int32
+#define OW_T_STORED int16_t
+#define OW_T_COMPUTED int16_t
+#define T_load OW_SAME
+#define T_store OW_SAME
+#define OW_Tindices_STORED int32_t
+#define OW_Tindices_COMPUTED int32_t
+#define Tindices_load OW_SAME
+#define Tindices_store OW_SAME
+#include "dynamic_partition_grad.inc"
+
+#define OW_INSTANCE dynamic_partition_grad_int16_int64
+#define OW_T_STORED int16_t
+#define OW_T_COMPUTED int16_t
+#define T_load OW_SAME
+#define T_store OW_SAME
+#define OW_Tindices_STORED int64_t
+#define OW_Tindices_COMPUTED int64_t
+#define Tindices_load OW_SAME
+#define Tindices_store OW_SAME
+#include "dynamic_partition_grad.inc"
+
+#define OW_INSTANCE dynamic_partition_grad_uint8_int32
+#define OW_T_STORED uint8_t
+#define OW_T_COMPUTED uint8_t
+#define T_load OW_SAME
+#define T_store OW_SAME
+#define OW_Tindices_STORED int32_t
+#define OW_Tindices_COMPUTED int32_t
+#define Tindices_load OW_SAME
+#define Tindices_store OW_SAME
+#include "dynamic_partition_grad.inc"
+
+#define OW_INSTANCE dynamic_partition_grad_uint8_int64
+#define OW_T_STORED uint8_t
+#define OW_T_COMPUTED uint8_t
+#define T_load OW_SAME
+#define T_store OW_SAME
+#define OW_Tindices_STORED int64_t
+#define OW_Tindices_COMPUTED int64_t
+#define Tindices_load OW_SAME
+#define Tindices_store OW_SAME
+#include "dynamic_partition_grad.inc"
+
+#define OW_INSTANCE dynamic_partition_grad_uint16_int32
+#define OW_T_STORED uint16_t
+#define OW_T_COMPUTED uint16_t
+#define T_load OW_SAME
+#define T_store OW_SAME
+#define OW_Tindices_STORED int32_t
+#define OW_Tindices_COMPUTED int32_t
+#define Tindices_load OW_SAME
+#define Tindices_store OW_SAME
+#include "dynamic_partition_grad.inc"
+
+#define OW_INSTANCE dynamic_partition_grad_uint16_int64
+#define OW_T_STORED uint16_t
+#define OW_T_COMPUTED uint16_t
+#define T_load OW_SAME
+#define T_store OW_SAME
+#define OW_Tindices_STORED int64_t
+#define OW_Tindices_COMPUTED int64_t
+#define Tindices_load OW_SAME
+#define Tindices_store OW_SAME
+#include "dynamic_partition_grad.inc"
+
+#define OW_INSTANCE dynamic_partition_grad_uint32_int32
+#define OW_T_STORED uint32_t
+#define OW_T_COMPUTED uint32_t
+#define T_load OW_SAME
+#define T_store OW_SAME
+#define OW_Tindices_STORED int32_t
+#define OW_Tindices_COMPUTED int32_t
+#define Tindices_load OW_SAME
+#define Tindices_store OW_SAME
+#include "dynamic_partition_grad.inc"
+
+#define OW_INSTANCE dynamic_partition_grad_uint32_int64
+#define OW_T_STORED uint32_t
+#define OW_T_COMPUTED uint32_t
+#define T_load OW_SAME
+#define T_store OW_SAME
+#define OW_Tindices_STORED int64_t
+#define OW_Tindices_COMPUTED int64_t
+#define Tindices_load OW_SAME
+#define Tindices_store OW_SAME
+#include "dynamic_partition_grad.inc"
+
+#define OW_INSTANCE dynamic_partition_grad_uint64_int32
+#define OW_T_STORED uint64_t
+#define OW_T_COMPUTED uint64_t
+#define T_load OW_SAME
+#define T_store OW_SAME
+#define OW_Tindices_STORED int32_t
+#define OW_Tindices_COMPUTED int32_t
+#define Tindices_load OW_SAME
+#define Tindices_store OW_SAME
+#include "dynamic_partition_grad.inc"
+
+#define OW_INSTANCE dynamic_partition_grad_uint64_int64
+#define OW_T_STORED uint64_t
+#define OW_T_COMPUTED uint64_t
+#define T_load OW_SAME
+#define T_store OW_SAME
+#define OW_Tindices_STORED int64_t
+#define OW_Tindices_COMPUTED int64_t
+#define Tindices_load OW_SAME
+#define Tindices_store OW_SAME
+#include "dynamic_partition_grad.inc"
+
+#define OW_INSTANCE dynamic_partition_grad_bool_int32
+#define OW_T_STORED uint8_t
+#define OW_T_COMPUTED uint8_t
+#define T_load OW_SAME
+#define T_store OW_SAME
+#define OW_Tindices_STORED int32_t
+#define OW_Tindices_COMPUTED int32_t
+#define Tindices_load OW_SAME
+#define Tindices_store OW_SAME
+#include "dynamic_partition_grad.inc"
+
+#define OW_INSTANCE dynamic_partition_grad_bool_int64
+#define OW_T_STORED uint8_t
+#define OW_T_COMPUTED uint8_t
+#define T_load OW_SAME
+#define T_store OW_SAME
+#define OW_Tindices_STORED int64_t
+#define OW_Tindices_COMPUTED int64_t
+#define Tindices_load OW_SAME
+#define Tindices_store OW_SAME
+#include "dynamic_partition_grad.inc"
+
 const ow_entry OW_PER_ISA(ow_unit_dynamic_partition_grad)[] = {
-    {"dynamic_partition_grad@c9ab701f/float32/int32", .body = dynamic_partition_grad_float32_int32_body},
-    {"dynamic_partition_grad@c9ab701f/float32/int64", .body = dynamic_partition_grad_float32_int64_body},
-    {"dynamic_partition_grad@c9ab701f/float64/int32", .body = dynamic_partition_grad_float64_int32_body},
-    {"dynamic_partition_grad@c9ab701f/float64/int64", .body = dynamic_partition_grad_float64_int64_body},
-    {"dynamic_partition_grad@c9ab701f/float16/int32", .body = dynamic_partition_grad_float16_int32_body},
-    {"dynamic_partition_grad@c9ab701f/float16/int64", .body = dynamic_partition_grad_float16_int64_body},
-    {"dynamic_partition_grad@c9ab701f/bfloat16/int32", .body = dynamic_partition_grad_bfloat16_int32_body},
-    {"dynamic_partition_grad@c9ab701f/bfloat16/int64", .body = dynamic_partition_grad_bfloat16_int64_body},
+    {"dynamic_partition_grad@6dfeb5a7/float32/int32", .body = dynamic_partition_grad_float32_int32_body},
+    {"dynamic_partition_grad@6dfeb5a7/float32/int64", .body = dynamic_partition_grad_float32_int64_body},
+    {"dynamic_partition_grad@6dfeb5a7/float64/int32", .body = dynamic_partition_grad_float64_int32_body},
+    {"dynamic_partition_grad@6dfeb5a7/float64/int64", .body = dynamic_partition_grad_float64_int64_body},
+    {"dynamic_partition_grad@6dfeb5a7/float16/int32", .body = dynamic_partition_grad_float16_int32_body},
+    {"dynamic_partition_grad@6dfeb5a7/float16/int64", .body = dynamic_partition_grad_float16_int64_body},
+    {"dynamic_partition_grad@6dfeb5a7/bfloat16/int32", .body = dynamic_partition_grad_bfloat16_int32_body},
+    {"dynamic_partition_grad@6dfeb5a7/bfloat16/int64", .body = dynamic_partition_grad_bfloat16_int64_body},
+    {"dynamic_partition_grad@6dfeb5a7/int32/int32", .body = dynamic_partition_grad_int32_int32_body},
+    {"dynamic_partition_grad@6dfeb5a7/int32/int64", .body = dynamic_partition_grad_int32_int64_body},
+    {"dynamic_partition_grad@6dfeb5a7/int64/int32", .body = dynamic_partition_grad_int64_int32_body},
+    {"dynamic_partition_grad@6dfeb5a7/int64/int64", .body = dynamic_partition_grad_int64_int64_body},
+    {"dynamic_partition_grad@6dfeb5a7/int8/int32", .body = dynamic_partition_grad_int8_int32_body},
+    {"dynamic_partition_grad@6dfeb5a7/int8/int64", .body = dynamic_partition_grad_int8_int64_body},
+    {"dynamic_partition_grad@6dfeb5a7/int16/int32", .body = dynamic_partition_grad_int16_int32_body},
+    {"dynamic_partition_grad@6dfeb5a7/int16/int64", .body = dynamic_partition_grad_int16_int64_body},
+    {"dynamic_partition_grad@6dfeb5a7/uint8/int32", .body = dynamic_partition_grad_uint8_int32_body},
+    {"dynamic_partition_grad@6dfeb5a7/uint8/int64", .body = dynamic_partition_grad_uint8_int64_body},
+    {"dynamic_partition_grad@6dfeb5a7/uint16/int32", .body = dynamic_partition_grad_uint16_int32_body},
+    {"dynamic_partition_grad@6dfeb5a7/uint16/int64", .body = dynamic_partition_grad_uint16_int64_body},
+    {"dynamic_partition_grad@6dfeb5a7/uint32/int32", .body = dynamic_partition_grad_uint32_int32_body},
+    {"dynamic_partition_grad@6dfeb5a7/uint32/int64", .body = dynamic_partition_grad_uint32_int64_body},
+    {"dynamic_partition_grad@6dfeb5a7/uint64/int32", .body = dynamic_partition_grad_uint64_int32_body},
+    {"dynamic_partition_grad@6dfeb5a7/uint64/int64", .body = dynamic_partition_grad_uint64_int64_body},
+    {"dynamic_partition_grad@6dfeb5a7/bool/int32", .body = dynamic_partition_grad_bool_int32_body},
+    {"dynamic_partition_grad@6dfeb5a7/bool/int64", .body = dynamic_partition_grad_bool_int64_body},
     {.name = NULL},
 };

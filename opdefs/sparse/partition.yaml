@@ -52,7 +52,7 @@
 
 - op: DynamicPartitionGrad
   summary: Put rows back in the order that they had before `DynamicPartition`.
-  attrs: {T: float, Tindices: index}
+  attrs: {T: any, Tindices: index}
   inputs:
     parts: {type: list(T), doc: "For each part, as many rows as `partitions` gives it."}
     partitions: {type: Tindices, doc: The part of each row.}

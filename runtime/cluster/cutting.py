@@ -75,7 +75,7 @@ class Cutting:
         lines = []
         for cut in self._in_order():
             nodes = self._ordered(cut)
-            ops = ", ".join(n.type for n in nodes if intrinsic_kind(n.op_def) != "constant")
+            ops = ", ".join(node.type for node in nodes if intrinsic_kind(node.op_def) is None)
             if cut.place == CLIENT:
                 lines.append(f"client: {ops}")
                 continue

@@ -52,6 +52,16 @@ def as_lookup(node: Node, fed: Container[Output[Any]]) -> Lookup | None:
     return Lookup(node, tuple(part.op for part in parts), ids)
 
 
+def table_joined_for(node: Node) -> list[Operation]:
+    """If a lookup's table is a concatenation of variables, those."""
+    if node.type not in _TABLE_AND_IDS or not node.op_def.pack.is_builtin:
+        return []
+    table = _inputs_by_name(node)[_TABLE_AND_IDS[node.type][0]]
+    joined = () if isinstance(table, tuple) or table.op.type != "ConcatV2" else table.op.inputs
+    reads = (each.op for each in joined if intrinsic_kind(each.op.op_def) == "read")
+    return [variable_of(read.inputs[0]) for read in reads]
+
+
 def is_first_axis(axes: Output[Any], tensor: Output[Any], fed: Container[Output[Any]]) -> bool:
     """Whether `axes` is a constant that names axis 0 of `tensor`, perhaps among others."""
     if axes in fed or intrinsic_kind(axes.op.op_def) != "constant":

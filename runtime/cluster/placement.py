@@ -49,9 +49,11 @@ class Placement:
         read = None if variable is None else variable._cached_read
         return None if read is None else read.op
 
-    def is_part(self, handle: Operation) -> bool:
+    def whole_of(self, handle: Operation) -> str | None:
+        """The name of the variable that this one is a part of, if any."""
         variable = self.graph._variables.get(handle.name)
-        return variable is not None and variable.partition_info is not None
+        info = None if variable is None else variable.partition_info
+        return None if info is None else info.full_name
 
     def update(self) -> None:
         """Place the variables that the graph has gained."""
@@ -77,7 +79,7 @@ class Placement:
     def _next_shard(self, group: list[Operation]) -> int:
         if all(each.attrs["shape"] == () for each in group):
             return 0
-        turns = self._turns["part" if any(map(self.is_part, group)) else "whole"]
+        turns = self._turns["part" if any(map(self.whole_of, group)) else "whole"]
         return next(turns) % self._shard_count
 
     def _device_of(self, node: Operation) -> int | None:

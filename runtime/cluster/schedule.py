@@ -19,7 +19,7 @@ from ..core.graph import Node, variable_of
 from ..core.operand import build_operand
 from ..core.operation import intrinsic_kind, map_tensors
 from ..core.plans.program import is_pure
-from .lookups import Lookup, Routing, as_lookup
+from .lookups import Lookup, Routing, as_lookup, table_joined_for
 from .placement import ANYWHERE, CLIENT, Placement
 
 
@@ -122,12 +122,17 @@ class Schedule:
             return self.feeds[value]
         if intrinsic_kind(value.op.op_def) == "read":
             handle, placement = variable_of(value.op.inputs[0]), self.placement
-            is_copied = placement.is_cached(handle) and not placement.is_part(handle)
+            is_copied = placement.is_cached(handle) and not placement.whole_of(handle)
             if is_copied or value.op is placement.cached_read(handle):
                 return CLIENT
         return self.slots[value.op].place
 
     def _as_lookup(self, node: Node) -> Lookup | None:
+        for name in filter(None, map(self.placement.whole_of, table_joined_for(node))):
+            raise InvalidArgumentError(
+                f"{node.name!r} would fetch all of {name!r} from the shards; use the variable's"
+                " own `gather` or `embedding_bag`, which fetch only the rows"
+            )
         lookup = as_lookup(node, self.feeds)
         if lookup is None or self.placement.pin(node) is not None:
             return None

@@ -1,0 +1,136 @@
+"""Asynchronous steps, and what the Trainer does when a process dies."""
+
+import numpy as np
+import pytest
+from cluster_models import Recommender, assert_same_state, state_of, trained
+from in_process_cluster import InProcessCluster
+
+import opwright as ow
+from opwright.runtime.cluster import ProcessDiedError
+
+SIZES = [4] * 12
+
+
+class Tally:
+    """Batch `n` adds one to row `n`, whatever it has read, so the table counts each batch's uses."""
+
+    def __init__(self, count=20):
+        self.graph = ow.Graph()
+        with ow.Ops.create(self.graph) as tf:
+            ids, self.scale = tf.placeholder("int64", [None]), tf.placeholder("float32", [])
+            self.table = ow.get_partitioned_variable(
+                "uses",
+                shape=[2 * count],
+                initializer=ow.initializers.Zeros(),
+                partitioner=ow.partitioners.fixed_size_partitioner(2),
+            )
+            self.loss = -tf.sum(self.table.gather(ids), 0) * self.scale
+            ow.optimizers.GradientDescent(1).minimize(
+                self.loss, iteration=ow.training.global_step()
+            )
+        self.batches = [{ids: [n, count + n], self.scale: 1} for n in range(count)]
+
+    def trainer(self, cluster, **settings):
+        return ow.training.Trainer(self.graph, loss=self.loss, cluster=cluster, **settings)
+
+    def uses(self, session):
+        on_first, on_second = np.split(session.run(self.table), 2)
+        assert on_first.tolist() == on_second.tolist()
+        return on_first.tolist()
+
+
+def test_asynchronous_steps_apply_each_batch_once_and_stop_exactly():
+    model, cluster = Tally(), InProcessCluster(2, 3, synchronous=False)
+    with model.trainer(cluster) as trainer:
+        assert trainer.train(model.batches, max_steps=7)[:3] == ("max_steps", 7, 0)
+        assert model.uses(trainer.session) == [1] * 7 + [0] * 13
+        assert trainer.train(model.batches, epochs=2)[:3] == ("epochs", 40, 2)
+        assert model.uses(trainer.session) == [2] * 20
+    workers = {name for name, method, _ in cluster.calls if method == "run" and "worker" in name}
+    assert len(workers) == 3
+
+
+def test_an_asynchronous_checkpoint_holds_exactly_the_batches_before_it(tmp_path):
+    model = Tally()
+    cluster = InProcessCluster(2, 3, synchronous=False)
+    with model.trainer(cluster, checkpoint_dir=tmp_path, checkpoint_steps=4) as trainer:
+        trainer.train(model.batches)
+    prefixes = [path.with_suffix("") for path in tmp_path.glob("*.index")]
+    assert len(prefixes) >= 3
+    for prefix in prefixes:
+        session = ow.training.Scaffold(model.graph).create_session(str(prefix))
+        done = int(prefix.name.removeprefix("model-"))
+        assert model.uses(session) == [1] * done + [0] * (20 - done)
+
+
+def test_an_asynchronous_loss_that_diverges_saves_nothing(tmp_path):
+    model, cluster = Tally(), InProcessCluster(2, 3, synchronous=False)
+    model.batches[18][model.scale] = np.nan
+    with model.trainer(cluster, checkpoint_dir=tmp_path) as trainer:
+        with pytest.raises(ow.training.DivergedError):
+            trainer.train(model.batches)
+        assert trainer.checkpoint is None
+
+
+@pytest.mark.parametrize("synchronous", [True, False])
+@pytest.mark.parametrize("victim", ["shard 0", "shard 1", "worker 0", "worker 1"])
+def test_a_death_at_any_call_applies_no_batch_twice(synchronous, victim, tmp_path, caplog):
+    for occurrence in range(1, 8):
+        model, cluster = Tally(12), InProcessCluster(2, 2, synchronous=synchronous)
+        folder = tmp_path / str(occurrence)
+        with model.trainer(cluster, checkpoint_dir=folder, checkpoint_steps=3) as trainer:
+            trainer.train(model.batches, max_steps=1)
+            calls = iter(range(1, 10**6))
+            cluster.is_fatal = lambda name, _: name == victim and next(calls) == occurrence
+            caplog.clear()
+            result = trainer.train(model.batches, epochs=3)
+            assert model.uses(trainer.session) == [3] * 12
+            assert result.step == (18 if synchronous else 36)
+            assert f"{victim} died; resuming from" in caplog.text
+            assert len(cluster.living()) == 4
+
+
+def test_a_resumed_run_has_the_bits_of_one_that_never_stopped(tmp_path):
+    calm, model = Recommender(ow.optimizers.Adam()), Recommender(ow.optimizers.Adam())
+    _, expected = trained(calm, calm.batches(SIZES), epochs=2, cluster=InProcessCluster(2, 2))
+    cluster = InProcessCluster(2, 2)
+    with model.trainer(cluster=cluster, checkpoint_dir=tmp_path, checkpoint_steps=4) as trainer:
+        cluster.kill_at("shard 1", "save", 2)
+        trainer.train(lambda epoch: iter(model.batches(SIZES)), epochs=2)
+        assert_same_state(state_of(trainer.session), expected)
+    assert len(cluster.processes) == 8
+
+
+def test_without_a_checkpoint_the_error_names_what_died():
+    model, cluster = Tally(), InProcessCluster(2, 2)
+    with model.trainer(cluster) as trainer:
+        cluster.kill_at("shard 1", "run", 5)
+        with pytest.raises(ProcessDiedError, match="shard 1 died, and there is no checkpoint"):
+            trainer.train(model.batches)
+        assert cluster.living() == []
+        with pytest.raises(ProcessDiedError, match="shard 1 died"):
+            trainer.session.run(model.table)
+
+
+def test_an_iterator_cannot_be_resumed_but_a_later_call_can(tmp_path):
+    model, cluster = Tally(), InProcessCluster(2, 2)
+    with model.trainer(cluster, checkpoint_dir=tmp_path, checkpoint_steps=2) as trainer:
+        cluster.kill_at("worker 1", "contribute", 4)
+        with pytest.raises(ProcessDiedError, match=r"worker 1 died.* cannot be read again"):
+            trainer.train(iter(model.batches))
+        trainer.train(model.batches)
+        assert model.uses(trainer.session) == [1] * 20
+
+
+@pytest.mark.parametrize("max_restarts", [0, 2])
+def test_restarts_are_limited_only_while_they_get_nowhere(max_restarts, tmp_path):
+    model, cluster = Tally(), InProcessCluster(2, 2, max_restarts=max_restarts)
+    with model.trainer(cluster, checkpoint_dir=tmp_path, checkpoint_steps=1) as trainer:
+        if max_restarts:
+            cluster.kill_at("worker 0", "contribute", 2, 4, 6, 8)
+        trainer.train(model.batches)
+        started = len(cluster.processes)
+        cluster.kill_at("worker 0", "contribute", *range(1, 9))
+        with pytest.raises(ProcessDiedError, match=r"worker 0 died.*used up.*model-10"):
+            trainer.train(model.batches)
+        assert len(cluster.processes) - started == 4 * max_restarts

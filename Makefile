@@ -46,7 +46,8 @@ EXAMPLES ?= 1000
 SEED ?= 1
 fuzz: compile ## Run the property tests for longer, on other draws (takes EXAMPLES and SEED)
 	OPWRIGHT_EXAMPLES=$(EXAMPLES) $(PYTEST) --numprocesses auto --hypothesis-seed=$(SEED) \
-		tests/properties tests/tracing/test_random_programs.py $(ARGS)
+		tests/properties tests/tracing/test_random_programs.py \
+		tests/cluster/test_random_runs.py $(ARGS)
 
 test-peers: $(PEERS) compile ## Install the peers, and compare results with theirs
 	$(PYTEST) $(IN_PARALLEL) tests/peers $(ARGS)

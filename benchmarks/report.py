@@ -17,7 +17,7 @@ from opwright.runtime.core.calls import get_isa
 from .harness import THREADS, Comparison
 
 PAGE = Path(__file__).parent.parent / "docs" / "performance.md"
-PACKAGES = ("opwright", "numpy", "tensorflow-cpu", "torch", "jax", "fbgemm-gpu-cpu")
+PACKAGES = ("opwright", "numpy", "tensorflow-cpu", "torch", "jax", "fbgemm-gpu-cpu", "ray")
 RESULTS_HEADER = (
     "| Work | Peer | opwright | Peer's time | Speed-up | Target | Result |\n"
     "|---|---|--:|--:|--:|--:|---|"
@@ -67,6 +67,10 @@ def duration(seconds: float) -> str:
     units: Sequence[tuple[str, float]] = (("s", 1), ("ms", 1e-3), ("µs", 1e-6))
     unit, size = next(((unit, size) for unit, size in units if seconds >= size), units[-1])
     return f"{float(f'{seconds / size:.3g}'):g} {unit}"
+
+
+def megabytes(count: float) -> str:
+    return f"{count / 1e6:,.0f} MB"
 
 
 def _versions() -> Iterator[str]:

@@ -7,6 +7,7 @@ not depend on how many there are.
 import argparse
 import sys
 from collections.abc import Iterator
+from contextlib import AbstractContextManager, nullcontext
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -40,8 +41,9 @@ def build_model(graph: ow.Graph, column_count: int, args: argparse.Namespace) ->
         features = tf.sparse.cross_hash_bucket(pairs, 2**args.bits)
 
         zeros = ow.initializers.Zeros()
-        weights: ow.Variable[np.float32] = ow.get_variable(
-            "weights", shape=[2**args.bits], initializer=zeros
+        by_shard = ow.partitioners.fixed_size_partitioner(args.shards or 1)
+        weights: ow.PartitionedVariable[np.float32] = ow.get_partitioned_variable(
+            "weights", shape=[2**args.bits], initializer=zeros, partitioner=by_shard
         )
         bias: ow.Variable[np.float32] = ow.get_variable("bias", shape=[], initializer=zeros)
         logits = tf.sum(weights.gather(features), 1) + bias
@@ -95,6 +97,16 @@ def report(session: ow.Session, model: Model, batches: Iterator[dict[Any, Any]])
     return f"test AUC {auc:.4f}, log loss {loss_sum / counts.sum():.4f}, {counts.sum():.0f} rows"
 
 
+def cluster_for(args: argparse.Namespace) -> AbstractContextManager[Any]:
+    if not (args.shards or args.workers or args.address or args.asynchronous):
+        return nullcontext()
+    from opwright.ray import Cluster
+
+    return Cluster(
+        args.shards or 1, args.workers or 0, address=args.address, synchronous=not args.asynchronous
+    )
+
+
 def run(args: argparse.Namespace) -> None:
     columns = feature_columns(args)
     graph = ow.Graph()
@@ -109,7 +121,12 @@ def run(args: argparse.Namespace) -> None:
     for kind in ("training", "test"):  # find out now, and not after hours of training
         if next(batches(testing=kind == "test"), None) is None:
             raise DataError(f"there are no {kind} rows")
-    with ow.training.Trainer(graph, loss=model.loss, checkpoint_dir=args.checkpoints) as trainer:
+    with (
+        cluster_for(args) as cluster,
+        ow.training.Trainer(
+            graph, loss=model.loss, checkpoint_dir=args.checkpoints, cluster=cluster
+        ) as trainer,
+    ):
         result = trainer.train(lambda epoch: batches(testing=False), epochs=args.epochs)
         if result.reason == "interrupted":
             sys.exit(f"interrupted after step {result.step}")
@@ -136,14 +153,18 @@ def main() -> None:
     add("--encoding", default="utf-8-sig", help="such as cp1252 or utf-16")
     add("--bits", type=int, choices=range(1, 33), default=22, metavar="N", help="2^N weights")
     add("--epochs", type=positive, default=1, help="passes over the training rows")
-    add("--batch-size", type=positive, default=64, help="rows in a step")
+    add("--batch-size", type=positive, default=64, help="rows in a step, for each worker")
     add("--learning-rate", type=float, default=0.05, help="FTRL's rate")
     add("--l1", type=float, default=1.0, help="more leaves fewer weights that are not zero")
     add("--l2", type=float, default=0.0, help="more leaves smaller weights")
     add("--checkpoints", type=Path, help="a folder to save to, and to resume from")
+    add("--shards", type=positive, help="hold the weights in so many processes, on Ray")
+    add("--workers", type=positive, help="train in so many processes, on Ray")
+    add("--asynchronous", action="store_true", help="let each worker step on its own")
+    add("--address", help="that of a running Ray; without one, a local Ray is started")
     try:
         run(parser.parse_args())
-    except (DataError, ow.OpwrightError) as error:
+    except (DataError, ImportError, ow.OpwrightError) as error:
         sys.exit(f"error: {error}")
 
 

@@ -1,4 +1,4 @@
-"""A small recommender, to train with and without a cluster."""
+"""Small models, to train with and without a cluster."""
 
 import numpy as np
 
@@ -56,6 +56,34 @@ class Recommender:
 
     def trainer(self, **settings):
         return ow.training.Trainer(self.graph, loss=self.loss, **settings)
+
+
+class Tally:
+    """Batch `n` adds one to row `n`, whatever it has read, so the table counts each batch's uses."""
+
+    def __init__(self, count=20):
+        self.graph = ow.Graph()
+        with ow.Ops.create(self.graph) as tf:
+            ids, self.scale = tf.placeholder("int64", [None]), tf.placeholder("float32", [])
+            self.table = ow.get_partitioned_variable(
+                "uses",
+                shape=[2 * count],
+                initializer=ow.initializers.Zeros(),
+                partitioner=ow.partitioners.fixed_size_partitioner(2),
+            )
+            self.loss = -tf.sum(self.table.gather(ids), 0) * self.scale
+            ow.optimizers.GradientDescent(1).minimize(
+                self.loss, iteration=ow.training.global_step()
+            )
+        self.batches = [{ids: [n, count + n], self.scale: 1} for n in range(count)]
+
+    def trainer(self, cluster, **settings):
+        return ow.training.Trainer(self.graph, loss=self.loss, cluster=cluster, **settings)
+
+    def uses(self, session):
+        on_first, on_second = np.split(session.run(self.table), 2)
+        assert on_first.tolist() == on_second.tolist()
+        return on_first.tolist()
 
 
 def state_of(session):

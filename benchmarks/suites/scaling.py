@@ -20,7 +20,7 @@ import opwright as ow
 from ..batches import BATCH, ClickLog
 from ..harness import THREADS
 from ..models import pooled_step
-from ..report import duration, row
+from ..report import duration, megabytes, row
 
 ROWS, WIDTH, NODES = 2**20, 16, 10_000
 STEPS, DISTINCT_BATCHES = 100, 20
@@ -105,10 +105,6 @@ def _training_cost(rows: int, size: int) -> Cost:
         return _alone(_train, rows, Path(folder))
 
 
-def _megabytes(count: float) -> str:
-    return f"{count / 1e6:,.0f} MB"
-
-
 def _check(
     name: str, base: float, measured: float, show: Callable[[float], str], limit: float
 ) -> str:
@@ -121,7 +117,7 @@ def _growth(name: str, base: Cost, grown: Cost) -> Iterator[str]:
     for phase, seconds in base.seconds.items():
         yield _check(f"{name}: {phase}", seconds, grown.seconds[phase], duration, GROWTH_LIMIT)
     peaks = base.peak_bytes, grown.peak_bytes
-    yield _check(f"{name}: peak memory", *peaks, _megabytes, GROWTH_LIMIT)
+    yield _check(f"{name}: peak memory", *peaks, megabytes, GROWTH_LIMIT)
 
 
 def table() -> Iterator[str]:
@@ -132,5 +128,5 @@ def table() -> Iterator[str]:
     yield from _growth("10x the table", base, large)
     for rows, cost in ((ROWS, base), (10 * ROWS, large)):
         name, state = f"Peak memory over table and slot, {rows:,} rows", 2 * rows * WIDTH * 4
-        yield _check(name, state, cost.peak_bytes, _megabytes, MEMORY_LIMIT)
+        yield _check(name, state, cost.peak_bytes, megabytes, MEMORY_LIMIT)
     yield from _growth("10x the nodes", _alone(_chain, NODES), _alone(_chain, 10 * NODES))

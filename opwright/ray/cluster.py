@@ -56,9 +56,9 @@ class Cluster(BaseCluster):
             "shard": _checked("shard_options", shard_options),
             "worker": _checked("worker_options", worker_options),
         }
+        self._ray: RayTransport = RayTransport(options, self.shards + self.workers, float(timeout))
         counts = zip((self.shards, self.workers), options.values(), strict=True)
         cpus = sum(count * max(1, each.get("num_cpus") or 0) for count, each in counts)
-        self._ray: RayTransport = RayTransport(options, self.shards + self.workers, float(timeout))
         self._connection: Connection = Connection(address, ceil(cpus))
 
     def close(self) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import resource
 import sys
+import time
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
@@ -29,6 +30,7 @@ class ShardUsage(NamedTuple):
     pid: int
     variables: dict[str, int]  # the bytes of each
     peak_memory: int  # the process's, in bytes
+    cpu_seconds: float  # the process's
     requests: int
     bytes_received: int
     bytes_sent: int
@@ -126,6 +128,7 @@ class Shard:
             os.getpid(),
             {name: array.nbytes for name, array in self._variables.items()},
             peak if sys.platform == "darwin" else peak * 1024,
+            time.process_time(),
             self._requests,
             self._bytes_received,
             self._bytes_sent,

@@ -6,8 +6,6 @@ import io
 import numpy as np
 import pytest
 from cluster_models import Recommender, assert_same_state, trained
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from in_process_cluster import InProcessCluster
 
 import opwright as ow
@@ -277,67 +275,3 @@ def test_bad_settings(counts, settings, message):
 def test_an_eager_model_is_refused(cluster):
     with pytest.raises(ow.InvalidArgumentError, match="takes a Graph and a Cluster"):
         ow.training.Trainer(lambda batch: 0.0, cluster=cluster)
-
-
-_INDEX = st.integers(0, 99)
-_ACTIONS = [
-    "read",
-    "value",
-    "gather",
-    "lookup",
-    "add",
-    "scale",
-    "total",
-    "assign",
-    "scatter",
-    "pin",
-    "wait",
-]
-
-
-@settings(max_examples=150, deadline=None, derandomize=True)
-@given(
-    st.lists(st.tuples(st.sampled_from(_ACTIONS), _INDEX, _INDEX, _INDEX), min_size=4, max_size=20),
-    st.lists(_INDEX, min_size=1, max_size=4),
-)
-def test_random_programs_of_reads_and_updates(program, chosen):
-    with ow.Ops.create(graph := ow.Graph()) as tf:
-        halves = ow.partitioners.fixed_size_partitioner(2)
-        with ow.variable_scope(
-            "v", dtype="int64", initializer=ow.initializers.RandomUniform(0, 9, seed=1)
-        ):
-            table = ow.get_partitioned_variable("table", shape=[8], partitioner=halves)
-            cached = ow.get_variable("cached", shape=[4], caching_device="/worker")
-            variables = [*table, cached, ow.get_variable("plain", shape=[4])]
-        fed = tf.placeholder("int64", [4])
-        values, updates, ops = [fed, tf.constant(np.arange(4))], [], tf
-        for action, i, j, k in program:
-            v, a, b = variables[i % 4], values[-1 - j % len(values)], values[-1 - k % len(values)]
-            if action == "pin":
-                ops = ops.with_device(f"/shard:{i % 3}" if j % 2 else "")
-            elif action == "wait":
-                ops = ops.with_control_dependencies(updates[-1:])
-            with ops:
-                ids = ops.math.floor_mod(a, 4)
-                if action in ("assign", "scatter"):
-                    is_whole = action == "assign"
-                    updates.append(v.assign_add(a) if is_whole else v.assign_scatter_add(ids, b))
-                made = {
-                    "read": lambda: v.read(),  # noqa: B023
-                    "value": lambda: v.value,  # noqa: B023
-                    "gather": lambda: ops.gather(b, ids, 0),  # noqa: B023
-                    "lookup": lambda: table.gather(ids * 2),  # noqa: B023
-                    "add": lambda: a + b,  # noqa: B023
-                    "scale": lambda: v * 3,  # noqa: B023
-                    "total": lambda: a * ops.sum(b, 0),  # noqa: B023
-                }
-                values.append(made[action]() if action in made else (updates or values)[-1])
-    fetchable = [*values, *variables]
-    fetches = [fetchable[-1 - each % len(fetchable)] for each in chosen]
-    with InProcessCluster(3) as cluster:
-        sessions = cluster.session(graph), ow.Session(graph)
-        for run in range(2):
-            feeds = {fed: np.arange(4) + run}
-            ours, plain = (each.run(fetches, feeds, updates[::2]) for each in sessions)
-            assert np.array_equal(ours, plain)
-        assert np.array_equal(*(each.run(variables) for each in sessions))

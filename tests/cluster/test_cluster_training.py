@@ -2,41 +2,13 @@
 
 import numpy as np
 import pytest
-from cluster_models import Recommender, assert_same_state, state_of, trained
+from cluster_models import Recommender, Tally, assert_same_state, state_of, trained
 from in_process_cluster import InProcessCluster
 
 import opwright as ow
 from opwright.runtime.cluster import ProcessDiedError
 
 SIZES = [4] * 12
-
-
-class Tally:
-    """Batch `n` adds one to row `n`, whatever it has read, so the table counts each batch's uses."""
-
-    def __init__(self, count=20):
-        self.graph = ow.Graph()
-        with ow.Ops.create(self.graph) as tf:
-            ids, self.scale = tf.placeholder("int64", [None]), tf.placeholder("float32", [])
-            self.table = ow.get_partitioned_variable(
-                "uses",
-                shape=[2 * count],
-                initializer=ow.initializers.Zeros(),
-                partitioner=ow.partitioners.fixed_size_partitioner(2),
-            )
-            self.loss = -tf.sum(self.table.gather(ids), 0) * self.scale
-            ow.optimizers.GradientDescent(1).minimize(
-                self.loss, iteration=ow.training.global_step()
-            )
-        self.batches = [{ids: [n, count + n], self.scale: 1} for n in range(count)]
-
-    def trainer(self, cluster, **settings):
-        return ow.training.Trainer(self.graph, loss=self.loss, cluster=cluster, **settings)
-
-    def uses(self, session):
-        on_first, on_second = np.split(session.run(self.table), 2)
-        assert on_first.tolist() == on_second.tolist()
-        return on_first.tolist()
 
 
 def test_asynchronous_steps_apply_each_batch_once_and_stop_exactly():

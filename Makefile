@@ -49,7 +49,7 @@ fuzz: compile ## Run the property tests for longer, on other draws (takes EXAMPL
 		tests/properties tests/tracing/test_random_programs.py \
 		tests/cluster/test_random_runs.py $(ARGS)
 
-test-peers: $(PEERS) compile ## Install the peers, and compare results with theirs
+test-peers: $(PEERS) compile ## Install the peers, compare results with theirs, and train on Ray
 	$(PYTEST) $(IN_PARALLEL) tests/peers $(ARGS)
 
 test-install: $(DEV) ## Install from a wheel and from a git URL, and run an op

@@ -40,7 +40,7 @@ SETTINGS = [
     Setting(2, 2, synchronous=False),
 ]
 STEP_HEADER = (
-    "| Shards | Workers | Batch | Step | One process | Ratio | Requests | Bytes sent | Ids' rows"
+    "| Shards | Workers | Batch | Step | One process | Ratio | Requests | Bytes sent | Unmerged"
     " | CPU here | CPU in shards |\n|--:|--:|--:|--:|--:|--:|--:|--:|--:|--:|--:|"
 )
 SIZE_HEADER = (

@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 from .diagnostics import Report, mistake
 from .dtypes import DTYPES, DType
-from .ir.backward import Backward, can_be_float, lower_backward
+from .ir.backward import Backward, lower_backward
 from .ir.checks import Check, lower_requires
 from .ir.composite import Step, calls_ops, lower_composite
 from .ir.instances import type_combinations
@@ -93,7 +93,7 @@ def _refuse_unforeseeable_faults(ops: list[Op], program: Program) -> None:
 def _refuse_foreign_types(rule: Rule) -> None:
     signature = rule.signature
     for item in signature.declarations:
-        is_type = isinstance(item, Attr) and "type" in item.kind
+        is_type = isinstance(item, Attr) and item.holds_dtypes
         dtypes = (
             signature.dtypes_of(item) if isinstance(item, Arg) else item.choices if is_type else ()
         )
@@ -117,14 +117,14 @@ def _gradients(
     rule: Rule, program: Program | None, op_types: Callable[[str], Collection[str]], report: Report
 ) -> dict[str, Gradient]:
     signature = rule.signature
-    has_float_output = any(can_be_float(signature, arg) for arg in signature.outputs)
+    has_float_output = any(signature.can_be_float(arg) for arg in signature.outputs)
     written = {given.input: given for given in rule.gradients}
     gradients: dict[str, Gradient] = {}
     for arg in signature.inputs:
         given = written.get(arg.name)
         code = given.expression if given else None
         with report.recover():
-            if not has_float_output or not can_be_float(signature, arg):
+            if not has_float_output or not signature.can_be_float(arg):
                 if given and (code or given.target):
                     raise mistake(given.span, "gradients lead from float outputs to float inputs")
             elif given and not code:

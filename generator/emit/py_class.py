@@ -106,7 +106,7 @@ def class_view(op: Op, family: Family, unit: Unit) -> ClassView:
         # The runtime's own `constant`, `variable` and so on build intrinsics.
         has_function=not isinstance(op.rule.body, IntrinsicBody),
         inputs=literal(tuple(Source(arg.name) for arg in signature.inputs)),
-        required_attrs=tuple((attr.name, parameter_name(op, attr)) for attr in _required(op)),
+        required_attrs=tuple((attr.name, parameter_name(op, attr)) for attr in signature.required),
         options=options,
         outputs=outputs,
         is_operand=is_operand,
@@ -136,10 +136,6 @@ def imports(code: str, variables: tuple[TypeVariable, ...]) -> dict[str, object]
 
 def _applied(generic: str, parameters: list[str]) -> str:
     return f"{generic}[{', '.join(parameters)}]" if parameters else generic
-
-
-def _required(op: Op) -> list[Attr]:
-    return [attr for attr in op.signature.attrs if attr.role == "required"]
 
 
 def function_name(op: Op) -> str:
@@ -206,7 +202,7 @@ def _call(op: Op, types: Annotations) -> Call:
     signature = op.signature
     given = [(arg.name, types.given_input(arg), arg.doc) for arg in signature.inputs]
     given += [
-        (parameter_name(op, attr), types.given_attr(attr), attr.doc) for attr in _required(op)
+        (parameter_name(op, attr), types.given_attr(attr), attr.doc) for attr in signature.required
     ]
     parameters = [f"{name}: {annotation}" for name, annotation, _ in given]
     arguments = [name for name, _, _ in given]

@@ -10,7 +10,8 @@ from ..identity import math_of
 from ..ir.checks import Check
 from ..ir.nodes import Level
 from ..ir.program import Program
-from ..spec.model import Arg, Attr, CBody, IntrinsicBody, KernelBody, Op, PythonBody
+from ..spec.model import LEADING, Arg, Attr, CBody, IntrinsicBody, KernelBody, Op, PythonBody
+from ..spec.variants import INDICES
 from .c_body import allocated_outputs, body_scalars, shape_only_inputs, shape_source
 from .c_unit import Unit
 from .py_spelling import Source, always, call
@@ -26,7 +27,7 @@ def definition(
         Source("PACK"),
         op.name,
         class_name=class_name,
-        inputs=tuple(_arg(arg) for arg in signature.inputs),
+        inputs=tuple(map(_arg, signature.inputs)),
         outputs=tuple(
             _arg(arg, shape_source(arg, signature) if has_c else None) for arg in signature.outputs
         ),
@@ -45,8 +46,8 @@ def backward_definition(program: Program, unit: Unit, math: str) -> str:
         Source("PACK"),
         program.name,
         class_name=program.name,
-        inputs=tuple(_arg(arg) for arg in signature.inputs),
-        outputs=tuple(_arg(arg) for arg in signature.outputs),
+        inputs=tuple(map(_arg, signature.inputs)),
+        outputs=tuple(map(_arg, signature.outputs)),
         attrs=tuple(map(_attr, signature.attrs)),
         body=_kernel(program, unit),
         math=math,
@@ -115,10 +116,10 @@ def _kernel(program: Program, unit: Unit, op: Op | None = None) -> Source:
         type_attrs=always(tuple(program.instances[0].context.types)),
         scalars=always(own(program.scalars)),
         operands=own(program.operands),
-        axes=None if axes == ("...",) else always(axes),
+        axes=None if axes == (LEADING,) else always(axes),
         whole_rows=program.whole_rows,
         row_operands=own(tuple(name for name in program.operands if levels[name] is Level.ROW)),
-        indices="indices" if op and op.form.is_sparse else None,
+        indices=INDICES if op and op.form.is_sparse else None,
         overwrites=own(program.overwrites),
         scratch_rows=unit.scratch_rows[program.name],
         cost=program.cost,

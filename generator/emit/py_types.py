@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..dtypes import DTYPE_SETS, DTYPES
-from ..spec.model import Arg, Attr, Signature
+from ..spec.model import Arg, Attr, Signature, item_kind
 
 _SCALAR_TYPES = {"bool": "np.bool_", "bfloat16": "core.BFloat16", "string": "np.object_"}
 _GIVEN = {
@@ -76,15 +76,13 @@ class Annotations:
     def element(self, type_name: str) -> str:
         if type_name in self.variables:
             return self.variables[type_name].name
-        is_attr = any(
-            attr.name == type_name and "type" in attr.kind for attr in self.signature.attrs
-        )
+        is_attr = any(attr.name == type_name and attr.holds_dtypes for attr in self.signature.attrs)
         if is_attr or DTYPES[type_name].kind == "foreign":
             return "typing.Any"
         return scalar_type(type_name)
 
     def given_input(self, arg: Arg) -> str:
-        kinds = {DTYPES[name].kind for name in self.signature.dtypes_of(arg)}
+        kinds = self.signature.kinds_of(arg)
         if arg.is_ref:
             one = f"core.RefLike[{self.element(arg.type)}]"
         elif arg.type in ("bool", "string"):
@@ -99,7 +97,7 @@ class Annotations:
         return f"tuple[{one}, ...]" if arg.length_attr else one
 
     def given_attr(self, attr: Attr, *, generic: bool = True) -> str:
-        item = attr.kind.removeprefix("list(").removesuffix(")")
+        item = item_kind(attr.kind)
         one = _GIVEN.get(item, item)
         if item == "type":
             known = generic and attr.name in self.variables
@@ -109,7 +107,7 @@ class Annotations:
         return one if item == attr.kind else f"Sequence[{one}]"
 
     def held_attr(self, attr: Attr) -> str:
-        item = attr.kind.removeprefix("list(").removesuffix(")")
+        item = item_kind(attr.kind)
         one = _HELD.get(item, item)
         if item == "type":
             one = f"np.dtype[{self.element(attr.name) if item == attr.kind else 'typing.Any'}]"

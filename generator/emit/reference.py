@@ -9,7 +9,7 @@ from typing import Any
 from .. import names
 from ..analysis import Family
 from ..dtypes import DTYPE_SETS
-from ..ir.backward import Backward, can_be_float
+from ..ir.backward import Backward
 from ..spec.examples import example_dtypes
 from ..spec.model import Arg, Attr, CBody, Example, IntrinsicBody, Op, PythonBody
 from . import markdown, prose
@@ -98,7 +98,7 @@ def _callee(op: Op) -> str:
 def call_signature(op: Op) -> str:
     signature = op.signature
     parameters = [arg.name for arg in signature.inputs]
-    parameters += [parameter_name(op, a) for a in signature.attrs if a.role == "required"]
+    parameters += [parameter_name(op, a) for a in signature.required]
     if signature.options:
         parameters += ["*options", *(f"{a.name}={_value(a.default)}" for a in signature.options)]
     return _call(_callee(op), parameters)
@@ -200,11 +200,11 @@ def gradient_notes(family: Family) -> dict[str, str]:
     signature = family.rule.signature
     if not _has_function(family.ops[0]) or signature.refs:
         return {}
-    if not any(can_be_float(signature, arg) for arg in signature.outputs):
+    if not any(signature.can_be_float(arg) for arg in signature.outputs):
         return {}
     written = {given.input: given.expression for given in family.rule.gradients}
     notes = {}
-    for arg in (arg for arg in signature.inputs if can_be_float(signature, arg)):
+    for arg in filter(signature.can_be_float, signature.inputs):
         if arg.name not in family.gradients:
             note = "not available; asking for it is an error"
         elif (gradient := family.gradients[arg.name]) is None:

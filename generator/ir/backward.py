@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from ..diagnostics import mistake
-from ..dtypes import DTYPES
 from ..names import avoiding, pascal_case
 from ..spec.code import Code
 from ..spec.model import LEADING, Arg, Signature
@@ -43,15 +42,11 @@ class Backward:
         return None
 
 
-def can_be_float(signature: Signature, arg: Arg) -> bool:
-    return any(DTYPES[name].kind == "float" for name in signature.dtypes_of(arg))
-
-
 def lower_backward(forward: Program, target: Arg, written: Code | None) -> Backward:
     """Derives the gradient of `target`, unless the spec has `written` it."""
     signature, axes = forward.signature, forward.layout.axes
     taken = {item.name for item in signature.declarations}.union(signature.dims)
-    outputs = [arg for arg in signature.outputs if can_be_float(signature, arg)]
+    outputs = [arg for arg in signature.outputs if signature.can_be_float(arg)]
     seeds = {arg.name: replace(arg, name=avoiding(taken, f"grad_{arg.name}")) for arg in outputs}
     level = gradient_level(forward.instances[0].context, forward.layout.levels[target.name])
     result = replace(

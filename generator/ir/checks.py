@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from ..abi import MAX_SCALARS
 from ..diagnostics import Report, SpecError, mistake
-from ..dtypes import DTYPES, DType
+from ..dtypes import DType
 from ..spec.code import Code, Rename
 from ..spec.model import Function, Op
 from .expressions import Expressions, Unusable
@@ -77,7 +77,7 @@ def _lower_instance(
 ) -> CheckInstance:
     levels, refused = {}, {}
     for arg in op.signature.inputs:
-        kinds = {DTYPES[name].kind for name in op.signature.dtypes_of(arg)}
+        kinds = op.signature.kinds_of(arg)
         if (
             arg.is_ref
             or arg.length_attr

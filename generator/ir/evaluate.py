@@ -138,8 +138,8 @@ class _Call:
             if arg.length_attr:
                 self.values[arg.length_attr] = len(inputs[arg.name])
         self.types = {
-            name: DTYPES[self.values.get(name) or (attr.choices or ("float32",))[0]]
-            for name, attr in signature.type_attrs.items()
+            name: DTYPES[self.values.get(name) or choices[0]]
+            for name, choices in signature.type_choices.items()
         }
 
     def has_types(self, types: Mapping[str, DType]) -> bool:
@@ -169,7 +169,7 @@ class _Kernel:
         self.program, self.call, self.arithmetic = family.program, call, arithmetic
         self.signature = self.program.signature
         self.instance = next(i for i in self.program.instances if call.has_types(i.context.types))
-        self.named_axes = [axis for axis in self.program.layout.axes if axis != LEADING]
+        self.named_axes = self.program.layout.named_axes
 
     def run(self) -> dict[str, Array]:
         tensors = {arg.name: self.aligned(arg) for arg in self.signature.inputs}
@@ -195,7 +195,7 @@ class _Kernel:
         ids, rows = np.asarray(self.call.values[INDICES], np.int64), len(next(iter(state.values())))
         if ((ids < 0) | (ids >= rows)).any():
             raise RefusedError(f"{self.call.op.name}: requires 0 <= {INDICES} < {rows}")
-        per_id = [a.name for a in self.signature.inputs if a.shape is None or LEADING in a.shape]
+        per_id = [a.name for a in self.signature.inputs if a.has_leading_axes]
         waiting = np.arange(len(ids))
         while len(waiting):
             chosen, first = np.unique(ids[waiting], return_index=True)

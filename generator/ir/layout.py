@@ -16,6 +16,10 @@ class Layout:
     levels: Mapping[str, Level]
 
     @property
+    def named_axes(self) -> tuple[Dim, ...]:
+        return tuple(axis for axis in self.axes if axis != LEADING)
+
+    @property
     def row_axis(self) -> Dim | None:
         """The declared last axis, which reductions run over."""
         return self.axes[-1] if self.axes and self.axes[-1] != LEADING else None
@@ -51,7 +55,7 @@ def _axes(signature: Signature) -> tuple[Dim, ...]:
         if named(arg) != tuple(dim for dim in named(widest) if dim in named(arg)):
             message = f"a kernel runs over one set of axes, and '{arg.name}' has others"
             raise mistake(arg.span, message, (widest.span, f"'{widest.name}' sets them"))
-    leading = any(arg.shape is None or LEADING in arg.shape for arg in signature.args)
+    leading = any(arg.has_leading_axes for arg in signature.args)
     return (LEADING, *named(widest)) if leading else named(widest)
 
 

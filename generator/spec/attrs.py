@@ -8,7 +8,7 @@ from typing import Any, Literal
 from ..diagnostics import Report, mistake, unknown
 from ..dtypes import DTYPE_SETS, DTYPES, INT64
 from . import fields
-from .model import Attr
+from .model import Attr, item_kind
 from .tree import Mapping, Node, Scalar, Sequence
 
 _ITEM_KINDS = ("bool", "int", "float", "string", "type", "shape", "tensor", "function")
@@ -37,9 +37,9 @@ def read_attr(key: Scalar, node: Node, role: Literal["required", "option"], repo
     keys = OPTION_KEYS if role == "option" else ATTR_KEYS
     given = fields.record(node, f"'{name}'", keys, report)
     kind = fields.word(fields.required(given, "type", f"'{name}'", key.span), "type", KINDS)
-    choices: tuple[Any, ...] | None = DTYPE_SETS["any"] if "type" in kind else None
+    choices: tuple[Any, ...] | None = DTYPE_SETS["any"] if item_kind(kind) == "type" else None
     if "choices" in given:
-        choices = _choices(given["choices"], kind.removeprefix("list(").removesuffix(")"))
+        choices = _choices(given["choices"], item_kind(kind))
     minimum = _value(given["minimum"], "int") if "minimum" in given else None
     if minimum is not None and kind != "int" and not kind.startswith("list("):
         raise mistake(given["minimum"].span, "only an int or a list has a 'minimum'")
@@ -89,7 +89,7 @@ def _value(node: Node, kind: str) -> Any:
     if kind.startswith("list("):
         if not isinstance(node, Sequence):
             raise mistake(node.span, f"expected a list, found {fields.describe(node)}")
-        return tuple(_value(item, kind[5:-1]) for item in node.items)
+        return tuple(_value(item, item_kind(kind)) for item in node.items)
     if kind == "type":
         return fields.word(node, "dtype", DTYPES)
     if kind in ("string", "function") and isinstance(node, Scalar):

@@ -7,6 +7,7 @@ from enum import Enum
 from typing import Any, Literal, TypeAlias
 
 from ..diagnostics import Span
+from ..dtypes import DTYPES
 from .code import Code
 
 Dim: TypeAlias = int | str
@@ -48,6 +49,15 @@ class Arg:
     def is_scalar(self) -> bool:
         return self.shape == () and not self.length_attr
 
+    @property
+    def has_leading_axes(self) -> bool:
+        return self.shape is None or LEADING in self.shape
+
+
+def item_kind(kind: str) -> str:
+    """`int` for both `int` and `list(int)`."""
+    return kind.removeprefix("list(").removesuffix(")")
+
 
 @dataclass(frozen=True)
 class Attr:
@@ -62,6 +72,10 @@ class Attr:
     doc: str = ""
     minimum: int | None = None  # of an int, or of a list's length
     spelled: str | None = None  # its name as the spec writes it
+
+    @property
+    def holds_dtypes(self) -> bool:
+        return item_kind(self.kind) == "type"
 
 
 @dataclass(frozen=True)
@@ -83,12 +97,20 @@ class Signature:
         return tuple(arg for arg in self.inputs if arg.is_ref)
 
     @property
+    def required(self) -> tuple[Attr, ...]:
+        return tuple(attr for attr in self.attrs if attr.role == "required")
+
+    @property
     def options(self) -> tuple[Attr, ...]:
         return tuple(attr for attr in self.attrs if attr.role == "option")
 
     @property
     def type_attrs(self) -> dict[str, Attr]:
         return {attr.name: attr for attr in self.attrs if attr.kind == "type"}
+
+    @property
+    def type_choices(self) -> dict[str, tuple[str, ...]]:
+        return {name: attr.choices or () for name, attr in self.type_attrs.items()}
 
     @property
     def dims(self) -> tuple[str, ...]:
@@ -104,8 +126,14 @@ class Signature:
         return tuple(dim for dim in self.dims if dim not in bound)
 
     def dtypes_of(self, arg: Arg) -> tuple[str, ...]:
-        attr = next((a for a in self.attrs if a.name == arg.type and "type" in a.kind), None)
+        attr = next((a for a in self.attrs if a.name == arg.type and a.holds_dtypes), None)
         return attr.choices or () if attr else (arg.type,)
+
+    def kinds_of(self, arg: Arg) -> set[str]:
+        return {DTYPES[name].kind for name in self.dtypes_of(arg)}
+
+    def can_be_float(self, arg: Arg) -> bool:
+        return "float" in self.kinds_of(arg)
 
 
 @dataclass(frozen=True)

@@ -65,12 +65,12 @@ class SignatureReader:
             for key, node in fields.pairs(given.get(section), "a mapping from names to types"):
                 with self.report.recover():
                     attr = read_attr(key, node, role, self.report)
-                    if "type" in attr.kind and attr.name in DTYPES:
+                    if attr.holds_dtypes and attr.name in DTYPES:
                         raise mistake(key.span, f"'{attr.name}' is a dtype; name the variable 'T'")
                     if attr.kind == "type":  # as parameters, they lose their capitals
                         self._claim(f"type {python_name(key.text)}", key)
                     # `T` and `N` keep their capitals, and so never meet an input `t` or `n`.
-                    as_spelled = section == "attrs" and "type" in attr.kind
+                    as_spelled = section == "attrs" and attr.holds_dtypes
                     name = self._declare(key, as_spelled=as_spelled or attr.name == _DEFAULT_LENGTH)
                     self.attrs[name] = replace(attr, name=name, spelled=key.text)
 
@@ -112,7 +112,7 @@ class SignatureReader:
         )
 
     def _element_type(self, spelled: str, span: Span) -> str:
-        types = [attr.name for attr in self.attrs.values() if "type" in attr.kind]
+        types = [attr.name for attr in self.attrs.values() if attr.holds_dtypes]
         name = self.spellings.get(spelled, spelled)
         if name in types or spelled in DTYPES:
             return name if name in types else spelled
@@ -195,8 +195,7 @@ def _check_dims(arg: Arg, signature: Signature) -> None:
                 raise mistake(arg.span, f"the dimension '{dim}' is also a {attr.kind} attribute")
         for other in signature.args:
             is_size = other in signature.inputs and other.is_scalar
-            kinds = {DTYPES[name].kind for name in signature.dtypes_of(other)}
-            if other.name == dim and not (is_size and kinds == {"int"}):
+            if other.name == dim and not (is_size and signature.kinds_of(other) == {"int"}):
                 raise mistake(
                     arg.span,
                     f"the dimension '{dim}' is also a tensor, and not a scalar integer input",

@@ -13,7 +13,7 @@ from . import fields, tree
 from .attrs import attr_value
 from .bind import Bind
 from .code import Rename, parse_expression
-from .model import LEADING, Arg, Attr, Example, Form, KernelBody, Op, Rule, Signature
+from .model import Arg, Attr, Example, Form, KernelBody, Op, Rule, Signature
 
 VARIANT_KEYS = ("form", "class", "summary", "bind", "rename", "order", "requires")
 FORMS = {form.value: form for form in Form}
@@ -189,14 +189,10 @@ def _with_indices(signature: Signature, span: Span) -> Signature:
     for name in (INDICES, INDEX_TYPE):
         _refuse_taken(signature, name, "a sparse variant", span)
     for ref in signature.refs:
-        if ref.shape is not None and ref.shape[:1] != (LEADING,):
+        if not ref.has_leading_axes:
             message = f"a sparse variant needs '{ref.name}' to be T, T[...] or T[..., n]"
             raise mistake(span, message, (ref.span, "declared here"))
-    last = max(
-        position
-        for position, arg in enumerate(signature.inputs)
-        if arg.shape is None or arg.shape[:1] == (LEADING,)
-    )
+    last = max(position for position, arg in enumerate(signature.inputs) if arg.has_leading_axes)
     doc = (
         f"A vector of the rows of `{signature.refs[0].name}` to update, in order. A repeated "
         "row is updated once per occurrence."

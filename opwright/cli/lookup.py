@@ -32,7 +32,7 @@ def find_op(name: str, path: Path) -> tuple[Family, Op]:
 
 def chosen_types(op: Op, dtype: str | None) -> dict[str, str]:
     """`dtype` for each type variable that has it; for the others, their first."""
-    choices = {name: attr.choices or () for name, attr in op.signature.type_attrs.items()}
+    choices = op.signature.type_choices
     if dtype and not any(dtype in names for names in choices.values()):
         every = dict.fromkeys(name for names in choices.values() for name in names)
         raise OpwrightError(

@@ -15,7 +15,8 @@ from ..generator.ir.nodes import ARANGE, CONST, CONVERT, READ, SELECT, Level, No
 from ..generator.ir.primitives import PRIMITIVES, Typing
 from ..generator.ir.program import Program
 from ..generator.spec.files import read_specs
-from ..generator.spec.model import LEADING, Arg, Dim
+from ..generator.spec.model import Arg, Dim
+from ..generator.spec.variants import INDICES
 from ..packs.builtin import SPECS, SPECS_IN_PACK, builtin_ops
 from ..runtime.core import Operation, Pack
 from ..runtime.core.dtypes import dtype_name
@@ -53,12 +54,12 @@ class Expansion:
         self.nodes = nodes
         self.program = program = formula.program
         self.attrs = operation.attrs
-        self.axes = tuple(dim for dim in program.layout.axes if dim != LEADING)
+        self.axes = program.layout.named_axes
         self.inputs = {
             arg.name: inputs[formula.renames.get(arg.name, arg.name)]
             for arg in program.signature.inputs
         }
-        self.ids = inputs["indices"] if len(inputs) > len(self.inputs) else None
+        self.ids = inputs[INDICES] if len(inputs) > len(self.inputs) else None
         self.values = {arg.name: self._aligned(arg) for arg in program.signature.inputs}
 
     def results(self) -> list[Tensor]:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..generator.spec.model import item_kind
 from ..runtime.core.dtypes import STRING, as_any_dtype, as_dtype, dtype_name
 from . import protos
 
@@ -110,7 +111,7 @@ class Nodes:
 
 
 def _attr_value(kind: str, value: Any) -> dict[str, Any]:
-    item = kind.removeprefix("list(").removesuffix(")")
+    item = item_kind(kind)
     field = protos.FIELDS[item]
     if item == kind:
         return {field: _item(item, value)}

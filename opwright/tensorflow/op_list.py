@@ -17,6 +17,7 @@ from ..generator.errors import OpwrightError
 from ..generator.names import python_name, snake_case
 from ..generator.spec.files import Specs
 from ..generator.spec.load import load_checked_ops
+from ..generator.spec.model import item_kind
 from . import protos
 
 _TENSOR_FIELDS = ("float_val", "double_val", "int_val", "int64_val", "bool_val")
@@ -133,7 +134,7 @@ def _arg(arg: Any) -> Any:
 
 def _attr(attr: Any, is_option: bool) -> dict[str, Any]:
     kind = attr.type.replace("func", "function")
-    item = kind.removeprefix("list(").removesuffix(")")
+    item = item_kind(kind)
     if item not in protos.FIELDS:
         raise _Inexpressible(f"the attribute '{attr.name}' has the unknown type {attr.type!r}")
     convert, field = _CONVERTERS[item], protos.FIELDS[item]

@@ -82,7 +82,7 @@ class Call:
             self.subject.cls.create,
             ops.scope,
             *(self.inputs[arg.name] for arg in signature.inputs),
-            *(self.attrs[attr.name] for attr in signature.attrs if attr.role == "required"),
+            *(self.attrs[attr.name] for attr in signature.required),
             **{a.name: self.attrs[a.name] for a in signature.options if a.name in self.attrs},
         )
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -57,31 +57,21 @@ def _check_surrogate(call: Call, labels: list[str], seeds: Tensors, *, check_gra
 
 
 def _calls(subject: Subject, random: np.random.Generator) -> Iterator[Call]:
-    op = subject.op
+    op, choices = subject.op, subject.op.signature.type_choices
+    widest = {name: "float64" for name, dtypes in choices.items() if "float64" in dtypes}
     for example in op.examples:
         if (types := widest_types(subject, example)) is not None:
-            call = example_call(subject, example, types | _widest_floats(subject, types))
+            floats = {k: v for k, v in widest.items() if DTYPES[types[k]].kind == "float"}
+            call = example_call(subject, example, types | floats)
             yield call
             if not subject.family.program:  # away from the ties and zeros that examples favour
                 yield call.each_tensor(lambda array: _nudged(array, random))
     if subject.family.program or not op.examples:
-        types = {
-            name: (a.choices or ("float32",))[0] for name, a in op.signature.type_attrs.items()
-        }
-        types |= _widest_floats(subject, None)
+        types = {name: dtypes[0] for name, dtypes in choices.items()} | widest
         inputs = Inputs(subject, random)
         for options in combinations(option_choices(subject), _MAX_OPTIONS, random):
             for scenario in _SCENARIOS:
                 yield inputs.draw(types | options, scenario)
-
-
-def _widest_floats(subject: Subject, only_floats_of: Mapping[str, str] | None) -> dict[str, str]:
-    return {
-        name: "float64"
-        for name, attr in subject.op.signature.type_attrs.items()
-        if "float64" in (attr.choices or ())
-        if only_floats_of is None or DTYPES[only_floats_of[name]].kind == "float"
-    }
 
 
 def _nudged(array: Array, random: np.random.Generator) -> Array:

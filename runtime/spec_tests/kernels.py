@@ -40,8 +40,7 @@ _SCENARIOS = (
 def check_kernel(subject: Subject) -> int:
     random = generator_for(subject.op.name, "kernel")
     inputs = Inputs(subject, random)
-    type_attrs = subject.op.signature.type_attrs
-    types = combinations({k: a.choices or () for k, a in type_attrs.items()}, _MAX_TYPES, random)
+    types = combinations(subject.op.signature.type_choices, _MAX_TYPES, random)
     options = combinations(option_choices(subject), _MAX_OPTIONS, random)
     pairs = combinations({"t": range(len(types)), "o": range(len(options))}, _MAX_TYPES, random)
     settings = [types[pair["t"]] | options[pair["o"]] for pair in pairs]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -71,3 +72,13 @@ DTYPE_SETS = {
         "all": tuple(DTYPES.values()),
     }.items()
 }
+
+
+def as_sets(dtypes: Iterable[str], sets: Iterable[str] = DTYPE_SETS) -> list[str]:
+    """`dtypes` in few words: the largest of `sets` that they fill, and then the rest."""
+    left, filled = list(dict.fromkeys(dtypes)), []
+    for name in sorted(sets, key=lambda name: -len(DTYPE_SETS[name])):
+        if set(DTYPE_SETS[name]) <= set(left):
+            filled.append(name)
+            left = [dtype for dtype in left if dtype not in DTYPE_SETS[name]]
+    return [*filled, *left]

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from collections import Counter
 from dataclasses import dataclass
-from typing import Any
 
-from ..dtypes import DTYPE_SETS, DTYPES
+from ..dtypes import DTYPES, as_sets
 from ..spec.model import Arg, Attr, Signature, item_kind
 
 _SCALAR_TYPES = {"bool": "np.bool_", "bfloat16": "core.BFloat16", "string": "np.object_"}
@@ -63,7 +62,7 @@ class Annotations:
                 has_foreign = any(DTYPES[name].kind == "foreign" for name in dtypes)
                 if has_foreign or combinations > _MAX_COMBINATIONS:
                     dtypes, combinations = (_OPEN,), combinations // len(dtypes)
-                stem = _set_name(dtypes)
+                stem = "Or".join(map(str.title, as_sets(dtypes)))  # as in `FloatOrInt32`
                 seen[stem] += 1
                 name = f"{stem}{letter}{seen[stem] if seen[stem] > 1 else ''}"
                 self.variables[attr.name] = TypeVariable(name, dtypes)
@@ -112,13 +111,3 @@ class Annotations:
         if item == "type":
             one = f"np.dtype[{self.element(attr.name) if item == attr.kind else 'typing.Any'}]"
         return one if item == attr.kind else f"tuple[{one}, ...]"
-
-
-def _set_name(dtypes: tuple[Any, ...]) -> str:
-    """`Float` for the floats, `FloatOrInt32` for those and int32."""
-    rest, words = set(dtypes), []
-    for name, members in sorted(DTYPE_SETS.items(), key=lambda item: -len(item[1])):
-        if rest.issuperset(members):
-            rest.difference_update(members)
-            words.append(name)
-    return "Or".join(word.title() for word in (*words, *(d for d in dtypes if d in rest)))

@@ -8,16 +8,17 @@ from typing import Any
 
 from .. import names
 from ..analysis import Family
-from ..dtypes import DTYPE_SETS
+from ..dtypes import as_sets
 from ..ir.backward import Backward
 from ..spec.examples import example_dtypes
 from ..spec.model import Arg, Attr, CBody, Example, IntrinsicBody, Op, PythonBody
 from . import markdown, prose
 from .page import Page, notice
 from .py_class import function_name, output_member, parameter_name
+from .py_spelling import LINE_LENGTH
 
 _UNGROUPED = "ungrouped"  # a name that no group can have
-_LINE_LENGTH = 100
+_EXPLAINED_SETS = ("any", "number", "float", "int")  # by the index page
 
 
 @dataclass(frozen=True)
@@ -106,11 +107,11 @@ def call_signature(op: Op) -> str:
 
 def _call(callee: str, arguments: list[str]) -> str:
     line = f"{callee}({', '.join(arguments)})"
-    if len(line) <= _LINE_LENGTH:
+    if len(line) <= LINE_LENGTH:
         return line
     lines = ["   "]
     for argument in arguments:
-        if lines[-1].strip() and len(lines[-1]) + len(argument) + 2 > _LINE_LENGTH:
+        if lines[-1].strip() and len(lines[-1]) + len(argument) + 2 > LINE_LENGTH:
             lines.append("   ")
         lines[-1] += f" {argument},"
     return "\n".join([f"{callee}(", *lines, ")"])
@@ -175,12 +176,7 @@ def _values(attr: Attr) -> str:
         return f"`{attr.kind}`"
     if attr.kind != "type":
         return ", ".join(markdown.code(_value(choice)) for choice in attr.choices)
-    left, sets = list(attr.choices), []
-    for name in ("any", "number", "float", "int"):
-        if set(DTYPE_SETS[name]) <= set(left):
-            sets.append(name)
-            left = [dtype for dtype in left if dtype not in DTYPE_SETS[name]]
-    return ", ".join(f"`{name}`" for name in (*sets, *left))
+    return ", ".join(f"`{name}`" for name in as_sets(attr.choices, _EXPLAINED_SETS))
 
 
 def _requirements(family: Family) -> str:

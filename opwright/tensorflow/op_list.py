@@ -11,7 +11,7 @@ import numpy as np
 import yaml
 
 from ..generator.diagnostics import Source, SpecError
-from ..generator.dtypes import DTYPE_SETS
+from ..generator.dtypes import DTYPE_SETS, as_sets
 from ..generator.emit.page import notice
 from ..generator.errors import OpwrightError
 from ..generator.names import python_name, snake_case
@@ -147,23 +147,12 @@ def _attr(attr: Any, is_option: bool) -> dict[str, Any]:
     if item == "type":
         # TensorFlow lets a default lie outside the allowed values.
         choices = (
-            _as_sets([*choices, *np.ravel(long.get("default", [])).tolist()])
-            if choices
-            else ["all"]
+            as_sets([*choices, *np.ravel(long.get("default", [])).tolist()]) if choices else ["all"]
         )
     long["choices"] = choices
     long["minimum"] = attr.minimum if attr.has_minimum else None
     long["doc"] = _prose(attr.description) or None
     return {k: v for k, v in long.items() if k == "default" or v not in (None, [])}
-
-
-def _as_sets(dtypes: list[str]) -> list[str]:
-    left, sets = dict.fromkeys(dtypes), []
-    for name, members in sorted(DTYPE_SETS.items(), key=lambda item: -len(item[1])):
-        if left.keys() >= set(members):
-            sets.append(name)
-            left = {dtype: None for dtype in left if dtype not in members}
-    return [*sets, *left]
 
 
 def _dtype(number: int) -> str:

@@ -66,6 +66,11 @@ def python_name(spelled: str) -> str:
     return avoiding(PYTHON, snake_case(spelled))
 
 
+def accessor_name(spelled: str) -> str:
+    """The name of a group, or of a class's function, as an attribute of `Ops`."""
+    return avoiding(ACCESSOR_MEMBERS, snake_case(spelled))
+
+
 def c_name(name: str) -> str:
-    """That name in C."""
+    """A `python_name` in C."""
     return name + "_" if _C_FAMILIES.fullmatch(name) else avoiding(C, name)

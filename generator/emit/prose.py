@@ -10,18 +10,16 @@ def formula(op: Op) -> str:
     """The kernel and its functions, in this op's own names."""
     if not isinstance(op.rule.body, KernelBody):
         return ""
-    rename = Rename(dict(op.renames))
     functions = [
-        f"def {function.name}({', '.join(map(op.own_name, function.parameters))}): "
-        f"return {' '.join(function.body.rewritten(rename).text.split())}"
-        for function in op.rule.functions
+        f"def {function.name}({', '.join(function.parameters)}): return {function.body.one_line}"
+        for function in op.own_functions
     ]
-    return "\n".join([*functions, op.rule.body.code.rewritten(rename).text])
+    return "\n".join([*functions, op.rule.body.code.rewritten(Rename(dict(op.renames))).text])
 
 
 def requirements(op: Op) -> list[str]:
     """The conditions that still mention something once inputs are bound."""
-    return [" ".join(code.text.split()) for code in op.requires if code.names]
+    return [code.one_line for code in op.requires if code.names]
 
 
 def form_note(op: Op) -> str:

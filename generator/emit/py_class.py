@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from .. import names
 from ..analysis import Family
-from ..spec.model import Attr, IntrinsicBody, Op
+from ..spec.model import Attr, Op
 from . import prose
 from .c_unit import Unit
 from .page import notice
@@ -103,8 +103,7 @@ def class_view(op: Op, family: Family, unit: Unit) -> ClassView:
         bases=tuple(bases),
         doc=_class_doc(op),
         call=_call(op, types),
-        # The runtime's own `constant`, `variable` and so on build intrinsics.
-        has_function=not isinstance(op.rule.body, IntrinsicBody),
+        has_function=op.has_function,
         inputs=literal(tuple(Source(arg.name) for arg in signature.inputs)),
         required_attrs=tuple((attr.name, parameter_name(op, attr)) for attr in signature.required),
         options=options,
@@ -136,10 +135,6 @@ def imports(code: str, variables: tuple[TypeVariable, ...]) -> dict[str, object]
 
 def _applied(generic: str, parameters: list[str]) -> str:
     return f"{generic}[{', '.join(parameters)}]" if parameters else generic
-
-
-def function_name(op: Op) -> str:
-    return names.avoiding(names.ACCESSOR_MEMBERS, names.snake_case(op.class_name))
 
 
 def output_member(op: Op, output: str) -> str:
@@ -216,7 +211,7 @@ def _call(op: Op, types: Annotations) -> Call:
         arguments.append(f"{attr.name}={attr.name}")
         docs.append((attr.name, prose.attr_doc(attr)))
     return Call(
-        function_name(op),
+        op.function_name,
         tuple(parameters),
         _applied("{cls}", types.parameters(signature.outputs)),
         tuple(arguments),

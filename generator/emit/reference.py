@@ -14,7 +14,7 @@ from ..spec.examples import example_dtypes
 from ..spec.model import Arg, Attr, CBody, Example, IntrinsicBody, Op, PythonBody
 from . import markdown, prose
 from .page import Page, notice
-from .py_class import function_name, output_member, parameter_name
+from .py_class import output_member, parameter_name
 from .py_spelling import LINE_LENGTH
 
 _UNGROUPED = "ungrouped"  # a name that no group can have
@@ -77,7 +77,7 @@ def _section(family: Family) -> Section:
         "Gradients": "\n".join(f"- `{k}`: {v}" for k, v in gradient_notes(family).items()),
         "Example": "\n\n".join(map(markdown.fenced, examples)),
     }
-    signatures = "\n".join(call_signature(op) for op in family.ops if _has_function(op))
+    signatures = "\n".join(call_signature(op) for op in family.ops if op.has_function)
     return Section(
         first.class_name,
         markdown.text(first.summary),
@@ -88,21 +88,13 @@ def _section(family: Family) -> Section:
     )
 
 
-def _has_function(op: Op) -> bool:
-    return not isinstance(op.rule.body, IntrinsicBody)
-
-
-def _callee(op: Op) -> str:
-    return ".".join(filter(None, ("ops", op.group, function_name(op))))
-
-
 def call_signature(op: Op) -> str:
     signature = op.signature
     parameters = [arg.name for arg in signature.inputs]
     parameters += [parameter_name(op, a) for a in signature.required]
     if signature.options:
         parameters += ["*options", *(f"{a.name}={_value(a.default)}" for a in signature.options)]
-    return _call(_callee(op), parameters)
+    return _call(f"ops.{op.function_path}", parameters)
 
 
 def _call(callee: str, arguments: list[str]) -> str:
@@ -194,7 +186,7 @@ def _requirements(family: Family) -> str:
 def gradient_notes(family: Family) -> dict[str, str]:
     """What can be said of the gradient of each float input."""
     signature = family.rule.signature
-    if not _has_function(family.ops[0]) or signature.refs:
+    if not family.ops[0].has_function or signature.refs:
         return {}
     if not any(signature.can_be_float(arg) for arg in signature.outputs):
         return {}
@@ -206,7 +198,7 @@ def gradient_notes(family: Family) -> dict[str, str]:
         elif (gradient := family.gradients[arg.name]) is None:
             note = "none flows"
         elif expression := written.get(arg.name):
-            note = markdown.code(" ".join(expression.text.split()))
+            note = markdown.code(expression.one_line)
         else:
             note = "derived from the formula" if isinstance(gradient, Backward) else "available"
         is_surrogate = arg.name in family.rule.surrogates
@@ -234,7 +226,8 @@ def _example(op: Op, example: Example) -> str:
         for attr in signature.attrs
         if attr.name in attrs and attr.role != "inferred"
     ]
-    lines.append(_call(_callee(op) if signature.refs else f"result = {_callee(op)}", arguments))
+    callee = f"ops.{op.function_path}"
+    lines.append(_call(callee if signature.refs else f"result = {callee}", arguments))
     lists = {arg.name for arg in signature.outputs if arg.length_attr}
     for name, value in example.outputs:
         held = _local(name) if signature.refs else f"result.{output_member(op, name)}"

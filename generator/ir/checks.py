@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from ..abi import MAX_SCALARS
 from ..diagnostics import Report, SpecError, mistake
 from ..dtypes import DType
-from ..spec.code import Code, Rename
+from ..spec.code import Code
 from ..spec.model import Function, Op
 from .expressions import Expressions, Unusable
 from .instances import start, type_combinations
@@ -38,11 +38,7 @@ class Check:
 
 def lower_requires(op: Op, report: Report) -> Check | None:
     """None if nothing is left to check at run time."""
-    rename = Rename(dict(op.renames))
-    functions = tuple(
-        replace(f, parameters=tuple(map(op.own_name, f.parameters)), body=f.body.rewritten(rename))
-        for f in op.rule.functions
-    )
+    functions = op.own_functions
     mentioned = {
         name for code in (*op.requires, *(f.body for f in functions)) for name in code.names
     }
@@ -115,4 +111,4 @@ def _describe(op: Op, code: Code, tests: list[Node]) -> Condition:
         raise mistake(code.origin.span, message)
     read = {node.value for node in reads if node.level is Level.CALL}
     scalars = tuple(name for name in scalar_names(op.signature) if name in read)
-    return Condition(" ".join(code.text.split()), scalars, tensors[0] if tensors else None)
+    return Condition(code.one_line, scalars, tensors[0] if tensors else None)

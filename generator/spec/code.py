@@ -34,6 +34,10 @@ class Code:
         return statement.value
 
     @property
+    def one_line(self) -> str:
+        return " ".join(self.text.split())
+
+    @property
     def name_nodes(self) -> list[ast.Name]:
         """The names that it reads or writes, called ones aside, in order."""
         nodes = list(ast.walk(self.tree))

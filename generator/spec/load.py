@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from ..diagnostics import Report, Span
-from ..names import ACCESSOR_MEMBERS, avoiding, snake_case
 from . import fields
 from .files import Specs
 from .model import Op
@@ -53,7 +52,7 @@ def _check_collisions(ops: list[Op], report: Report) -> None:
         if first.group != op.group:
             message = f"the group '{op.group}' collides with '{first.group}'"
             report.add(op.span, message, (first.span, "which this op is in"))
-        function = avoiding(ACCESSOR_MEMBERS, snake_case(op.class_name))
+        function = op.function_name
         if op.group is None and function in groups:
             message = f"the function '{function}' collides with the group of that name"
             report.add(op.span, message, (groups[function].span, "which this op is in"))

@@ -8,7 +8,8 @@ from typing import Any, Literal, TypeAlias
 
 from ..diagnostics import Span
 from ..dtypes import DTYPES
-from .code import Code
+from ..names import accessor_name
+from .code import Code, Rename
 
 Dim: TypeAlias = int | str
 LEADING = "..."  # as a Dim: any number of leading axes
@@ -244,6 +245,29 @@ class Op:
     renames: tuple[tuple[str, str], ...] = ()  # from the rule's names to this op's
     requires: tuple[Code, ...] = ()
     examples: tuple[Example, ...] = ()
+
+    @property
+    def has_function(self) -> bool:
+        """The runtime's own `constant`, `variable` and so on build intrinsics."""
+        return not isinstance(self.rule.body, IntrinsicBody)
+
+    @property
+    def function_name(self) -> str:
+        return accessor_name(self.class_name)
+
+    @property
+    def function_path(self) -> str:
+        """From the top of its pack, as in `nn.gelu`."""
+        return f"{self.group}.{self.function_name}" if self.group else self.function_name
+
+    @property
+    def own_functions(self) -> tuple[Function, ...]:
+        """The rule's `functions`, in this op's names."""
+        rename = Rename(dict(self.renames))
+        return tuple(
+            Function(f.name, tuple(map(self.own_name, f.parameters)), f.body.rewritten(rename))
+            for f in self.rule.functions
+        )
 
     def own_name(self, name_in_rule: str) -> str:
         return dict(self.renames).get(name_in_rule, name_in_rule)

@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 from ..diagnostics import Report, mistake, unknown
-from ..names import ACCESSOR_MEMBERS, avoiding, snake_case
+from ..names import accessor_name
 from . import fields, model, tree
 from .attrs import attr_value, shape_of_literal
 from .code import Code, parse_expression, parse_statements
@@ -77,7 +77,7 @@ def read_record(node: tree.Node, report: Report) -> list[Op]:
 def _group(node: tree.Node | None) -> str | None:
     if node is None or fields.is_empty(node) or fields.name(node, "a group") == "None":
         return None
-    return avoiding(ACCESSOR_MEMBERS, snake_case(fields.name(node, "a group")))
+    return accessor_name(fields.name(node, "a group"))
 
 
 class _Record:

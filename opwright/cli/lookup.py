@@ -6,7 +6,6 @@ from pathlib import Path
 
 from ..generator.analysis import Family, analyse
 from ..generator.diagnostics import unknown
-from ..generator.emit.py_class import function_name
 from ..generator.errors import OpwrightError
 from ..generator.spec.files import Specs, read_specs
 from ..generator.spec.load import load_checked_ops
@@ -17,8 +16,7 @@ from ..packs.builtin import builtin_ops
 def find_op(name: str, path: Path) -> tuple[Family, Op]:
     """An op type comes before a class of the same name."""
     ops = load_checked_ops(read_specs(path))
-    known = {function_name(op): op for op in ops}
-    known |= {f"{op.group}.{function_name(op)}": op for op in ops if op.group}
+    known = {op.function_name: op for op in ops} | {op.function_path: op for op in ops if op.group}
     known |= {op.class_name: op for op in ops} | {op.name: op for op in ops}
     if name not in known:
         raise OpwrightError(

@@ -48,13 +48,10 @@ def check(path: Path) -> bool:
 
 
 def list_ops(path: Path) -> bool:
-    from ..generator.emit.py_class import function_name
     from ..generator.spec.load import load_checked_ops
 
     ops = sorted(load_checked_ops(read_specs(path)), key=lambda op: (op.group or "", op.class_name))
-    rows = [
-        (op.name, ".".join(filter(None, (op.group, function_name(op)))), op.summary) for op in ops
-    ]
+    rows = [(op.name, op.function_path, op.summary) for op in ops]
     widths = [max((len(row[column]) for row in rows), default=0) for column in (0, 1)]
     for op_type, function, summary in rows:
         print(f"{op_type:{widths[0]}}  {function:{widths[1]}}  {summary}")

@@ -12,7 +12,7 @@ from .ir.backward import Backward, lower_backward
 from .ir.checks import Check, lower_requires
 from .ir.composite import Step, calls_ops, lower_composite
 from .ir.instances import type_combinations
-from .ir.nodes import READ, reachable
+from .ir.nodes import names_read, reachable
 from .ir.program import Program, lower_kernel
 from .spec.files import Specs
 from .spec.load import load_ops
@@ -81,7 +81,7 @@ def _refuse_unforeseeable_faults(ops: list[Op], program: Program) -> None:
     sparse = next((op for op in ops if op.form.is_sparse), None)
     for instance in program.instances:
         for fault, condition in instance.context.faults.items():
-            read = {node.value for node in reachable([condition]) if node.op == READ}
+            read = names_read(reachable([condition]))
             if sparse and (changing := sorted(read & instance.results.keys())):
                 raise mistake(
                     sparse.span,

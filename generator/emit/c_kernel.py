@@ -10,7 +10,7 @@ from ..abi import MAX_PARAMS
 from ..diagnostics import mistake
 from ..dtypes import FLOAT32
 from ..ir.instances import dtype_of
-from ..ir.nodes import READ, Level, Node, reachable
+from ..ir.nodes import READ, Level, Node, names_read, reachable
 from ..ir.primitives import PRIMITIVES, cost_of
 from ..ir.program import Instance, Program
 from ..ir.schedule import Pass, Schedule, branches, call_values, per_element, schedule
@@ -123,7 +123,7 @@ class _RowWriter:
             [*self.per_element.values(), *faults.values()], list(self.per_row.values())
         )
         self.names = Names()
-        read = {node.value for node in reachable(self.roots) if node.op == READ}
+        read = names_read(reachable(self.roots))
         self.pointers = {
             name: self.names.fresh(name)
             for name in program.operands

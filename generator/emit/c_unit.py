@@ -13,7 +13,7 @@ from ..ir.primitives import PRIMITIVES
 from ..ir.program import Program
 from ..names import avoiding, snake_case
 from ..spec.model import CBody
-from .c_body import body_view
+from .c_body import BodyView, body_view
 from .c_check import CheckView, check_views
 from .c_kernel import InstanceView, kernel_views
 from .page import Page, notice
@@ -35,7 +35,7 @@ class Unit:
     includes: list[str] = field(default_factory=list)
     kernels: list[InstanceView] = field(default_factory=list)
     checks: dict[str, tuple[CheckView, ...]] = field(default_factory=dict)
-    body: object = None
+    body: BodyView | None = None
     entries: list[Entry] = field(default_factory=list)
     symbols: dict[str, str] = field(default_factory=dict)  # of the kernels and the body, by name
     scratch_rows: dict[str, int] = field(default_factory=dict)  # of the kernels, by name
@@ -50,7 +50,7 @@ class Unit:
         for view in views:
             members = [f".prologue = {view.prefix}_prologue"] if view.fields else []
             members += [f".{f.name.rpartition('_')[2]} = {f.name}" for f in view.functions]
-            self.entries.append(Entry("/".join([symbol, *view.dtypes]), ", ".join(members)))
+            self.add_entry(symbol, view.dtypes, *members)
         self.include_for(node.op for each in program.instances for node in each.nodes)
 
     def add_check(self, op_type: str, views: tuple[CheckView, ...]) -> None:
@@ -59,10 +59,11 @@ class Unit:
         symbol = self.check_symbols[op_type] = _symbol(name, views)
         if not twin:
             self.checks[name] = views
-            self.entries += [
-                Entry("/".join([symbol, *view.dtypes]), f".body = {name}{view.suffix}")
-                for view in views
-            ]
+            for view in views:
+                self.add_entry(symbol, view.dtypes, f".body = {name}{view.suffix}")
+
+    def add_entry(self, symbol: str, dtypes: tuple[str, ...], *members: str) -> None:
+        self.entries.append(Entry("/".join([symbol, *dtypes]), ", ".join(members)))
 
     def include_for(self, operations: Iterable[str]) -> None:
         headers = {PRIMITIVES[op].header for op in operations if op in PRIMITIVES}
@@ -85,10 +86,8 @@ def unit_of(family: Family) -> Unit:
         body = unit.body = body_view(rule, rule.body, stem, family.body_types)
         symbol = unit.symbols[rule.name] = _symbol(stem, body)
         unit.includes.append("ow_body.h")
-        unit.entries += [
-            Entry("/".join([symbol, *each.dtypes]), f".body = {each.prefix}_body")
-            for each in body.instances
-        ]
+        for each in body.instances:
+            unit.add_entry(symbol, each.dtypes, f".body = {each.prefix}_body")
     for op in family.ops:
         if check := family.checks.get(op.name):
             unit.add_check(op.name, check_views(check, op.signature))

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..dtypes import FLOAT32
 from ..ir.expressions import operator_syntax
-from ..ir.nodes import ARANGE, CONST, CONVERT, READ, SELECT, Node, reachable
+from ..ir.nodes import ARANGE, CONST, CONVERT, READ, SELECT, Node, names_read, reachable
 from ..ir.program import Instance
 from ..names import avoiding
 
@@ -19,7 +19,7 @@ def formula_of(instance: Instance) -> str:
     """One line for each result, and for each value that is used more than once."""
     nodes = reachable(instance.results.values())
     uses = Counter(arg for node in nodes for arg in node.args)
-    taken = {*instance.results, *(node.value for node in nodes if node.op == READ)}
+    taken = {*instance.results, *names_read(nodes)}
     unnamed = (f"t{number}" for number in count(1))
     written: dict[Node, ast.expr] = {}
     lines = []

@@ -14,7 +14,7 @@ from .derive import Seed, derive, gradient_level
 from .expressions import Expressions
 from .instances import dtype_of
 from .layout import Layout, read_level
-from .nodes import CONST, READ, Level, Node, reachable
+from .nodes import CONST, READ, Level, Node, names_read, reachable
 from .primitives import cost_of
 from .program import Instance, Program, assemble
 from .statements import Label
@@ -68,7 +68,7 @@ def lower_backward(forward: Program, target: Arg, written: Code | None) -> Backw
             target.span, f"the gradient of '{target.name}' cannot be derived: {error}"
         ) from None
 
-    read = {node.value for each in instances for node in each.nodes if node.op == READ}
+    read = names_read(node for each in instances for node in each.nodes)
     inputs = _with_shape_sources(read, available, signature, seeds[outputs[0].name])
     dims = {dim for arg in (*inputs, result) for dim in arg.shape or ()}
     attrs = tuple(

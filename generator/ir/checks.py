@@ -13,7 +13,7 @@ from ..spec.model import Function, Op
 from .expressions import Expressions, Unusable
 from .instances import start, type_combinations
 from .nodes import READ, Level, Node, reachable
-from .program import scalar_names
+from .program import in_scalar_order
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ def lower_requires(op: Op, report: Report) -> Check | None:
     read = {name for condition in conditions for name in condition.scalars}
     if len(read) > MAX_SCALARS:
         raise mistake(op.span, f"'requires' mentions at most {MAX_SCALARS} scalars")
-    scalars = tuple(name for name in scalar_names(op.signature) if name in read)
+    scalars = in_scalar_order(read, op.signature)
     instances = [replace(each, tests=tuple(each.tests[k] for k in kept)) for each in instances]
     return Check(conditions, scalars, tuple(instances)) if kept else None
 
@@ -110,5 +110,5 @@ def _describe(op: Op, code: Code, tests: list[Node]) -> Condition:
         message = f"a condition covers one tensor, not both '{tensors[0]}' and '{tensors[1]}'"
         raise mistake(code.origin.span, message)
     read = {node.value for node in reads if node.level is Level.CALL}
-    scalars = tuple(name for name in scalar_names(op.signature) if name in read)
+    scalars = in_scalar_order(read, op.signature)
     return Condition(code.one_line, scalars, tensors[0] if tensors else None)

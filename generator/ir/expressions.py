@@ -64,10 +64,13 @@ class Context:
 
     builder: Builder
     types: Mapping[str, DType]
-    functions: Mapping[str, Function] = field(default_factory=dict)
-    row_length: Node | None = None
-    choices: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    functions: Mapping[str, Function]
+    row_length: Node | None
+    choices: Mapping[str, tuple[str, ...]]  # of the string attributes that have some
     faults: dict[str, Node] = field(default_factory=dict)  # by message: when it happens
+
+    def add_fault(self, message: str, happens: Node) -> None:
+        self.faults[message] = self.builder.apply("or", self.faults.get(message, happens), happens)
 
 
 @dataclass(frozen=True)
@@ -116,8 +119,7 @@ class Expressions:
                 return node
             happens = builder.apply("and", self.path, happens)
             if not happens.is_const(False):
-                faults = self.context.faults
-                faults[fault[1]] = builder.apply("or", faults.get(fault[1], happens), happens)
+                self.context.add_fault(fault[1], happens)
         return node
 
     def _lower(self, expr: ast.expr) -> Node:

@@ -53,3 +53,7 @@ def reachable(roots: Iterable[Node], stop: Callable[[Node], bool] = lambda _: Fa
                 found.add(arg)
                 pending.append(arg)
     return sorted(found, key=lambda node: node.index)
+
+
+def names_read(nodes: Iterable[Node]) -> set[str]:
+    return {node.value for node in nodes if node.op == READ}

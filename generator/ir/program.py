@@ -13,7 +13,7 @@ from ..spec.model import Rule, Signature
 from .expressions import BUILTINS, Context, Unusable
 from .instances import dtype_of, start, type_combinations
 from .layout import Layout, layout_of
-from .nodes import ARANGE, CONVERT, READ, Level, Node, reachable
+from .nodes import ARANGE, CONVERT, READ, Level, Node, names_read, reachable
 from .primitives import cost_of
 from .statements import Label, Statements, Target
 
@@ -102,10 +102,8 @@ def _refuse_overflowing_options(context: Context, results: Iterable[Node]) -> No
                 below = builder.apply("lt", plain, builder.const(low))
                 above = builder.apply("gt", plain, builder.const(min(high, INT64.limits[1])))
                 message = f"an option or a dimension does not fit {node.type.name}"
-                known = context.faults.get(message, below)
-                context.faults[message] = builder.apply(
-                    "or", builder.apply("or", known, below), above
-                )
+                context.add_fault(message, below)
+                context.add_fault(message, above)
 
 
 def assemble(
@@ -113,7 +111,7 @@ def assemble(
 ) -> Program:
     instances = tuple(instances)
     nodes = [node for instance in instances for node in instance.nodes]
-    read = {node.value for node in nodes if node.op == READ}
+    read = names_read(nodes)
     operands = tuple(
         arg.name
         for arg in signature.args
@@ -121,7 +119,7 @@ def assemble(
         or arg in signature.outputs
         or (arg.name in read and layout.levels[arg.name] > Level.CALL)
     )
-    scalars = tuple(n for n in scalar_names(signature) if n in read and n not in operands)
+    scalars = in_scalar_order(read.difference(operands), signature)
     if len(operands) > MAX_OPERANDS or len(scalars) > MAX_SCALARS:
         raise mistake(
             span, f"a kernel has at most {MAX_OPERANDS} tensors and {MAX_SCALARS} scalars"
@@ -147,7 +145,7 @@ def assemble(
     )
 
 
-def scalar_names(signature: Signature) -> list[str]:
-    """All that could be a scalar, in the order in which C receives them."""
-    attrs = [attr.name for attr in signature.attrs]
-    return [*(arg.name for arg in signature.inputs), *attrs, *signature.dims]
+def in_scalar_order(names: set[str], signature: Signature) -> tuple[str, ...]:
+    """The order in which C receives scalars."""
+    declared = (item.name for item in (*signature.inputs, *signature.attrs))
+    return tuple(name for name in (*declared, *signature.dims) if name in names)

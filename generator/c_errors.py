@@ -45,7 +45,7 @@ def _span(source: Source, line: int, column: int) -> Span:
 
 
 def check_c_bodies(specs: Specs, pages: Sequence[Page]) -> bool:
-    """Has the compiler read the `c` bodies, without building them. False if there is none."""
+    """Has the compiler read the `c` bodies, without building them. False without a compiler."""
     from .build import Compiler, check_syntax
     from .emit.render import render
 

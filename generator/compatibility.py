@@ -125,12 +125,13 @@ def _conditions(
     check: Check | None, dims: Mapping[str, str]
 ) -> dict[str, tuple[set[str], set[str]]]:
     """By its text: what each condition computes in each dtype, and the names that it reads."""
+    if check is None:
+        return {}
     return {
         condition.text: (
             {_fingerprint(instance.tests[k], dims) for instance in check.instances},
             {*condition.scalars, *filter(None, [condition.each])},
         )
-        for check in filter(None, [check])
         for k, condition in enumerate(check.conditions)
     }
 

@@ -153,8 +153,7 @@ def _python_headers() -> Path:
 
 def _numpy_headers() -> Path:
     """numpy.get_include(), but importing NumPy would double the time of an idle build."""
-    numpy = _package_folder("numpy")
-    return numpy / "_core/include" if (numpy / "_core/include").exists() else numpy / "core/include"
+    return _package_folder("numpy") / "_core/include"
 
 
 def _package_folder(name: str) -> Path:

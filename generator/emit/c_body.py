@@ -105,9 +105,7 @@ def shape_only_inputs(signature: Signature, body: CBody) -> tuple[str, ...]:
     return tuple(
         arg.name
         for arg in signature.inputs
-        if not arg.is_ref
-        and arg.name not in signature.dims
-        and words.isdisjoint({c_name(arg.name), f"{c_name(arg.name)}_tensor"})
+        if not arg.is_ref and words.isdisjoint({c_name(arg.name), f"{c_name(arg.name)}_tensor"})
     )
 
 

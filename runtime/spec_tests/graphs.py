@@ -83,7 +83,7 @@ def _run_in_graph(call: Call, knowledge: str, eager: Tensors) -> Tensors:
     ops, known_shape = Accessor.create(graph), _KNOWLEDGE[knowledge]
     feeds = {}
 
-    def as_input(_: str, value: Any) -> Any:
+    def as_input(value: Any) -> Any:
         if not isinstance(value, np.ndarray):
             return value
         if known_shape is None:
@@ -92,7 +92,7 @@ def _run_in_graph(call: Call, knowledge: str, eager: Tensors) -> Tensors:
         feeds[placeholder] = value
         return placeholder
 
-    built, outputs = call.with_variables(ops).mapped(as_input).build(ops)
+    built, outputs = call.with_variables(ops).each_tensor(as_input).build(ops)
     for label, output in outputs.items():
         real = eager[label]
         must_be_known = known_shape is None and call.subject.family.program is not None

@@ -82,10 +82,10 @@ def check_against_evaluator(call: Call) -> int | None:
     try:
         expected = evaluate(subject.family, subject.op, call.inputs, call.attrs, Bounds())
     except RefusedError as refusal:
-        for _ in call.subject.each_isa():
+        for _ in subject.each_isa():
             _check_refused(call, refusal)
         return None
-    for _ in call.subject.each_isa():
+    for _ in subject.each_isa():
         with call.succeeding():
             results = call.run()
         for label, bounds in expected.items():

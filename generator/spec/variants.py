@@ -65,7 +65,7 @@ def _named_variant(
         name=name,
         span=key.span,
         class_name=fields.capitalised_name(given.get("class", key), "a class"),
-        summary=fields.prose(given.get("summary")) or base.summary,
+        summary=" ".join(fields.prose(given.get("summary")).split()) or base.summary,
         requires=base.requires + added,
     )
     if values := _bound_values(given.get("bind"), base, spellings):

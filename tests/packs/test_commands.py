@@ -67,6 +67,11 @@ def test_list(run, tmp_path):
     )
 
 
+def test_list_keeps_a_variants_summary_to_one_line(run, tmp_path):
+    spec = saved(tmp_path, scale(variants='{Other: {summary: "Two\\nlines."}}'))
+    assert run("list", spec) == "Other  other  Two lines.\n"
+
+
 def test_explain(run, tmp_path):
     spec = saved(tmp_path, scale(attrs="{T: float}", kernel="y = sqrt(x) if x > 0 else 0"))
     text = run("explain", "scale", spec, "--dtype", "float64")

@@ -42,20 +42,25 @@ def _check_collisions(ops: list[Op], report: Report) -> None:
     for op in ops:
         first = seen.setdefault(("op type", _folded(op.name)), op)
         if first is not op:
-            message = f"the op '{op.name}' collides with '{first.name}'"
-            report.add(op.span, message, (first.span, "defined here"))
+            report.add(op.span, _collision("op", op.name, first.name), (first.span, "defined here"))
         first = seen.setdefault((op.group, _folded(op.class_name)), op)
         if first is not op:
-            message = f"the class '{op.class_name}' collides with '{first.class_name}'"
+            message = _collision("class", op.class_name, first.class_name)
             report.add(op.span, message, (first.span, "defined here"))
         first = seen.setdefault(("group name", _folded(op.group or "")), op)
         if first.group != op.group:
-            message = f"the group '{op.group}' collides with '{first.group}'"
+            message = _collision("group", op.group, first.group)
             report.add(op.span, message, (first.span, "which this op is in"))
         function = op.function_name
         if op.group is None and function in groups:
             message = f"the function '{function}' collides with the group of that name"
             report.add(op.span, message, (groups[function].span, "which this op is in"))
+
+
+def _collision(what: str, name: str | None, other: str | None) -> str:
+    if name == other:
+        return f"the {what} '{name}' is defined twice; rename or remove one"
+    return f"the {what} '{name}' collides with '{other}', since case and underscores do not count"
 
 
 def _folded(name: str) -> str:

@@ -29,13 +29,14 @@ def find_op(name: str, path: Path) -> tuple[Family, Op]:
 
 
 def chosen_types(op: Op, dtype: str | None) -> dict[str, str]:
-    """`dtype` for each type variable that has it; for the others, their first."""
-    choices = op.signature.type_choices
+    """`dtype` for each type variable that has it; for the others, their default or first."""
+    attrs, choices = op.signature.type_attrs, op.signature.type_choices
     if dtype and not any(dtype in names for names in choices.values()):
         every = dict.fromkeys(name for names in choices.values() for name in names)
         raise OpwrightError(
             f"{op.name} has no dtype {dtype!r}; it has {', '.join(every) or 'none to choose'}"
         )
     return {
-        name: dtype if dtype and dtype in names else names[0] for name, names in choices.items()
+        name: dtype if dtype and dtype in names else attrs[name].default or names[0]
+        for name, names in choices.items()
     }

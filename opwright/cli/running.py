@@ -49,7 +49,7 @@ def bench(name: str, path: Path, dtype: str | None, shape: tuple[int, ...]) -> b
     family, op = find_op(name, path)
     cls = import_module(f"{_package(path).__name__}._pack").PACK.op_class(op.name)
     types = chosen_types(op, dtype)
-    fixed = {**types, **{attr.name: attr.default for attr in op.signature.options}}
+    fixed = {attr.name: attr.default for attr in op.signature.options} | types
     subject = Subject(family, op, cls, (calls.get_isa(),))
     call = Inputs(subject, generator_for(op.name)).draw(fixed, Scenario(shape, "fractions"))
     ops = Accessor.create()

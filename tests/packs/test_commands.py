@@ -107,6 +107,20 @@ def test_bench_counts_the_bytes_that_move(run, tmp_path):
         assert float(rate) == pytest.approx(4e3 / float(microseconds.replace(",", "")), 0.02, 0.01)
 
 
+@pytest.mark.parametrize(
+    ("flags", "dtypes", "megabytes"),
+    [([], "float32, float64", 6), (["--dtype", "float32"], "float32", 4)],
+)
+def test_bench_times_the_dtype_that_it_names(run, tmp_path, flags, dtypes, megabytes):
+    option = "{dtype: {type: type, default: float64, choices: [float32, float64]}}"
+    spec = saved(tmp_path, scale(options=option, outputs="{y: dtype}"))
+    text = run("bench", "Scale", spec, "--shape", "500,1000", *flags)
+    assert text.startswith(f"Scale: {dtypes}, shape")
+    microseconds, rate = re.search(r"([\d,.]+) us +([\d.]+) GB/s", text).groups()
+    expected = megabytes * 1e3 / float(microseconds.replace(",", ""))
+    assert float(rate) == pytest.approx(expected, 0.02, 0.01)
+
+
 def test_new_makes_a_project_whose_tests_pass(run, tmp_path):
     run("new", tmp_path / "my-ops")
     result = subprocess.run(

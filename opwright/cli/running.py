@@ -5,6 +5,8 @@ from __future__ import annotations
 import statistics
 import time
 from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
@@ -14,12 +16,15 @@ import numpy as np
 from ..generator.analysis import analyse
 from ..generator.errors import OpwrightError
 from ..generator.ir.evaluate import evaluate
+from ..generator.spec.examples import example_dtypes
 from ..generator.spec.files import read_specs
+from ..generator.spec.variants import INDICES
 from ..packs.builtin import SPECS, builtin_ops
 from ..packs.loading import load
 from ..runtime.core import calls
 from ..runtime.spec_tests import spec_cases
 from ..runtime.spec_tests.calls import Accessor, Call, Subject
+from ..runtime.spec_tests.examples import example_call
 from ..runtime.spec_tests.inputs import Inputs, Scenario, generator_for
 from .lookup import chosen_types, find_op
 
@@ -51,13 +56,11 @@ def bench(name: str, path: Path, dtype: str | None, shape: tuple[int, ...]) -> b
     types = chosen_types(op, dtype)
     fixed = {attr.name: attr.default for attr in op.signature.options} | types
     subject = Subject(family, op, cls, (calls.get_isa(),))
-    call = Inputs(subject, generator_for(op.name)).draw(fixed, Scenario(shape, "fractions"))
+    made_up = Inputs(subject, generator_for(op.name)).draw(fixed, Scenario(shape, "fractions"))
     ops = Accessor.create()
+    call = _accepted(made_up, types, ops)
     live = call.with_variables(ops)
-    try:
-        results = live.build(ops)[1]
-    except OpwrightError as error:
-        raise OpwrightError(f"{op.name} cannot be timed on made-up inputs: {error}") from None
+    results = live.build(ops)[1]
 
     sides: dict[str, Callable[[], object]] = {"opwright": live.builder(ops)}
     if family.program:
@@ -69,6 +72,9 @@ def bench(name: str, path: Path, dtype: str | None, shape: tuple[int, ...]) -> b
     print(
         f"{op.name}: {dtypes}, shape {shape}, {calls.get_isa()}, {threads} thread{'s' * (threads > 1)}"
     )
+    if call is not made_up:
+        taken_over = [*call.inputs.items(), *call.attrs.items()][1:]
+        print("From an example:", *(f"{k}={np.asarray(v).tolist()}" for k, v in taken_over))
     for side, taken in seconds.items():
         print(f"{side:10}{taken * 1e6:12,.1f} us{moved / taken / 1e9:10.2f} GB/s")
     if family.program:
@@ -76,6 +82,28 @@ def bench(name: str, path: Path, dtype: str | None, shape: tuple[int, ...]) -> b
     else:
         print("Only a 'kernel' has a formula for NumPy to evaluate.")
     return True
+
+
+def _accepted(made_up: Call, types: Mapping[str, str], ops: Accessor) -> Call:
+    """`made_up`, or if the op refuses that, its first input with the rest from an example."""
+    subject, op = made_up.subject, made_up.subject.op
+    try:
+        made_up.with_variables(ops).build(ops)
+        return made_up
+    except OpwrightError as error:
+        refusal = error
+    first = dict(list(made_up.inputs.items())[:1])
+    for example in op.examples:
+        if all(types[name] in dtypes for name, dtypes in example_dtypes(op, example).items()):
+            call = example_call(subject, example, types)
+            call = replace(call, inputs={**call.inputs, **first})
+            with suppress(OpwrightError):
+                call.with_variables(ops).build(ops)
+                return call
+    raise OpwrightError(
+        f"{op.name} cannot be timed: it refuses inputs made up for this --shape and --dtype, and "
+        f"no example in its spec has arguments that suit them\n{refusal}"
+    )
 
 
 def _package(path: Path) -> ModuleType:
@@ -88,7 +116,7 @@ def _bytes_moved(call: Call, results: Mapping[str, np.ndarray]) -> int:
     op = call.subject.op
     sizes = {label: array.nbytes for label, array in call.tensors.items()}
     if op.form.is_sparse:
-        ids = len(call.inputs["indices"])
+        ids = len(call.inputs[INDICES])
         sizes |= {label: array[0].nbytes * ids for label, array in results.items()}
     return sum(sizes.values()) + sum(
         sizes.get(label, array.nbytes) for label, array in results.items()

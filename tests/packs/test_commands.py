@@ -99,12 +99,17 @@ def test_test_fails_on_a_wrong_example_and_on_no_case(run, tmp_path):
     assert "nothing to test" in run("test", spec, "-k", "absent", code=1)
 
 
+def moves(text, megabytes):
+    """Whether each row's time and rate, as `bench` rounds them, come to that much."""
+    rows = re.findall(r"([\d,.]+) us +([\d.]+) GB/s", text)
+    expected = [megabytes * 1e3 / float(time.replace(",", "")) for time, _ in rows]
+    return rows and [float(rate) for _, rate in rows] == pytest.approx(expected, 0.02, 0.01)
+
+
 def test_bench_counts_the_bytes_that_move(run, tmp_path):
     text = run("bench", "Scale", saved(tmp_path, scale()), "--shape", "500,1000")
-    rows = re.findall(r"(opwright|NumPy) +([\d,.]+) us +([\d.]+) GB/s", text)
-    assert [side for side, _, _ in rows] == ["opwright", "NumPy"]
-    for _, microseconds, rate in rows:
-        assert float(rate) == pytest.approx(4e3 / float(microseconds.replace(",", "")), 0.02, 0.01)
+    assert re.findall(r"(\w+) +[\d,.]+ us", text) == ["opwright", "NumPy"]
+    assert moves(text, megabytes=4)
 
 
 @pytest.mark.parametrize(
@@ -116,9 +121,14 @@ def test_bench_times_the_dtype_that_it_names(run, tmp_path, flags, dtypes, megab
     spec = saved(tmp_path, scale(options=option, outputs="{y: dtype}"))
     text = run("bench", "Scale", spec, "--shape", "500,1000", *flags)
     assert text.startswith(f"Scale: {dtypes}, shape")
-    microseconds, rate = re.search(r"([\d,.]+) us +([\d.]+) GB/s", text).groups()
-    expected = megabytes * 1e3 / float(microseconds.replace(",", ""))
-    assert float(rate) == pytest.approx(expected, 0.02, 0.01)
+    assert moves(text, megabytes)
+
+
+def test_bench_takes_what_it_cannot_make_up_from_an_example(run):
+    text = run("bench", "Sum", "--shape", "500,1000")
+    assert "From an example: reduction_indices=0\n" in text
+    assert moves(text, megabytes=2)
+    assert "no example in its spec" in run("bench", "Fill", "--shape", "4,4", code=1)
 
 
 def test_new_makes_a_project_whose_tests_pass(run, tmp_path):

@@ -147,5 +147,5 @@ def assemble(
 
 def in_scalar_order(names: set[str], signature: Signature) -> tuple[str, ...]:
     """The order in which C receives scalars."""
-    declared = (item.name for item in (*signature.inputs, *signature.attrs))
+    declared = [arg.name for arg in signature.inputs] + [attr.name for attr in signature.attrs]
     return tuple(name for name in (*declared, *signature.dims) if name in names)

@@ -199,7 +199,7 @@ class _Record:
         for key, value in fields.pairs(given.get("options"), "a mapping from options to values"):
             name = self.declared(key, "option", by_name)
             attrs[name] = attr_value(value, by_name[name])
-        needed = [item.name for item in (*signature.inputs, *signature.required)]
+        needed = [arg.name for arg in signature.inputs] + [attr.name for attr in signature.required]
         if missing := [name for name in needed if name not in inputs and name not in attrs]:
             raise mistake(node.span, f"the example gives no value for '{missing[0]}'")
         if not outputs:

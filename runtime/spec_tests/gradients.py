@@ -10,7 +10,7 @@ import numpy as np
 from ...generator.dtypes import DTYPES
 from ...generator.ir.evaluate import Array
 from .. import autodiff, core
-from .calls import Accessor, Call, Subject, Tensors, is_float
+from .calls import Accessor, Call, Subject, Tensors, is_float, labelled
 from .examples import example_call, widest_types
 from .inputs import Inputs, Scenario, combinations, generator_for, option_choices
 
@@ -158,7 +158,7 @@ def _gradients(
 
 
 def _differentiate(call: Call, ops: Accessor, labels: list[str], seeds: Tensors) -> dict[str, Any]:
-    outputs, inputs = call.build(ops)[1], call.tensors
+    outputs, inputs = call.build(ops)[1], labelled(call.inputs)
     found = autodiff.gradients(
         [outputs[label] for label in seeds],
         [inputs[label] for label in labels],

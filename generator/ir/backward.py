@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from ..diagnostics import mistake
-from ..dtypes import DTYPES
 from ..names import avoiding, pascal_case
 from ..spec.code import Code
 from ..spec.model import LEADING, Arg, Signature
@@ -15,7 +14,7 @@ from .derive import Seed, derive, gradient_level
 from .expressions import Expressions
 from .instances import dtype_of
 from .layout import Layout, read_level
-from .nodes import CONST, READ, Level, Node, reachable
+from .nodes import CONST, READ, Level, Node, names_read, reachable
 from .primitives import cost_of
 from .program import Instance, Program, assemble
 from .statements import Label
@@ -43,15 +42,11 @@ class Backward:
         return None
 
 
-def can_be_float(signature: Signature, arg: Arg) -> bool:
-    return any(DTYPES[name].kind == "float" for name in signature.dtypes_of(arg))
-
-
 def lower_backward(forward: Program, target: Arg, written: Code | None) -> Backward:
     """Derives the gradient of `target`, unless the spec has `written` it."""
     signature, axes = forward.signature, forward.layout.axes
     taken = {item.name for item in signature.declarations}.union(signature.dims)
-    outputs = [arg for arg in signature.outputs if can_be_float(signature, arg)]
+    outputs = [arg for arg in signature.outputs if signature.can_be_float(arg)]
     seeds = {arg.name: replace(arg, name=avoiding(taken, f"grad_{arg.name}")) for arg in outputs}
     level = gradient_level(forward.instances[0].context, forward.layout.levels[target.name])
     result = replace(
@@ -73,7 +68,7 @@ def lower_backward(forward: Program, target: Arg, written: Code | None) -> Backw
             target.span, f"the gradient of '{target.name}' cannot be derived: {error}"
         ) from None
 
-    read = {node.value for each in instances for node in each.nodes if node.op == READ}
+    read = names_read(node for each in instances for node in each.nodes)
     inputs = _with_shape_sources(read, available, signature, seeds[outputs[0].name])
     dims = {dim for arg in (*inputs, result) for dim in arg.shape or ()}
     attrs = tuple(

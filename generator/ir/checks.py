@@ -7,13 +7,13 @@ from dataclasses import dataclass, replace
 
 from ..abi import MAX_SCALARS
 from ..diagnostics import Report, SpecError, mistake
-from ..dtypes import DTYPES, DType
-from ..spec.code import Code, Rename
+from ..dtypes import DType
+from ..spec.code import Code
 from ..spec.model import Function, Op
 from .expressions import Expressions, Unusable
 from .instances import start, type_combinations
 from .nodes import READ, Level, Node, reachable
-from .program import scalar_names
+from .program import in_scalar_order
 
 
 @dataclass(frozen=True)
@@ -38,11 +38,7 @@ class Check:
 
 def lower_requires(op: Op, report: Report) -> Check | None:
     """None if nothing is left to check at run time."""
-    rename = Rename(dict(op.renames))
-    functions = tuple(
-        replace(f, parameters=tuple(map(op.own_name, f.parameters)), body=f.body.rewritten(rename))
-        for f in op.rule.functions
-    )
+    functions = op.own_functions
     mentioned = {
         name for code in (*op.requires, *(f.body for f in functions)) for name in code.names
     }
@@ -63,7 +59,7 @@ def lower_requires(op: Op, report: Report) -> Check | None:
     read = {name for condition in conditions for name in condition.scalars}
     if len(read) > MAX_SCALARS:
         raise mistake(op.span, f"'requires' mentions at most {MAX_SCALARS} scalars")
-    scalars = tuple(name for name in scalar_names(op.signature) if name in read)
+    scalars = in_scalar_order(read, op.signature)
     instances = [replace(each, tests=tuple(each.tests[k] for k in kept)) for each in instances]
     return Check(conditions, scalars, tuple(instances)) if kept else None
 
@@ -77,7 +73,7 @@ def _lower_instance(
 ) -> CheckInstance:
     levels, refused = {}, {}
     for arg in op.signature.inputs:
-        kinds = {DTYPES[name].kind for name in op.signature.dtypes_of(arg)}
+        kinds = op.signature.kinds_of(arg)
         if (
             arg.is_ref
             or arg.length_attr
@@ -114,5 +110,5 @@ def _describe(op: Op, code: Code, tests: list[Node]) -> Condition:
         message = f"a condition covers one tensor, not both '{tensors[0]}' and '{tensors[1]}'"
         raise mistake(code.origin.span, message)
     read = {node.value for node in reads if node.level is Level.CALL}
-    scalars = tuple(name for name in scalar_names(op.signature) if name in read)
-    return Condition(" ".join(code.text.split()), scalars, tensors[0] if tensors else None)
+    scalars = in_scalar_order(read, op.signature)
+    return Condition(code.one_line, scalars, tensors[0] if tensors else None)

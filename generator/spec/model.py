@@ -7,7 +7,9 @@ from enum import Enum
 from typing import Any, Literal, TypeAlias
 
 from ..diagnostics import Span
-from .code import Code
+from ..dtypes import DTYPES
+from ..names import accessor_name
+from .code import Code, Rename
 
 Dim: TypeAlias = int | str
 LEADING = "..."  # as a Dim: any number of leading axes
@@ -48,6 +50,15 @@ class Arg:
     def is_scalar(self) -> bool:
         return self.shape == () and not self.length_attr
 
+    @property
+    def has_leading_axes(self) -> bool:
+        return self.shape is None or LEADING in self.shape
+
+
+def item_kind(kind: str) -> str:
+    """`int` for both `int` and `list(int)`."""
+    return kind.removeprefix("list(").removesuffix(")")
+
 
 @dataclass(frozen=True)
 class Attr:
@@ -62,6 +73,10 @@ class Attr:
     doc: str = ""
     minimum: int | None = None  # of an int, or of a list's length
     spelled: str | None = None  # its name as the spec writes it
+
+    @property
+    def holds_dtypes(self) -> bool:
+        return item_kind(self.kind) == "type"
 
 
 @dataclass(frozen=True)
@@ -83,12 +98,20 @@ class Signature:
         return tuple(arg for arg in self.inputs if arg.is_ref)
 
     @property
+    def required(self) -> tuple[Attr, ...]:
+        return tuple(attr for attr in self.attrs if attr.role == "required")
+
+    @property
     def options(self) -> tuple[Attr, ...]:
         return tuple(attr for attr in self.attrs if attr.role == "option")
 
     @property
     def type_attrs(self) -> dict[str, Attr]:
         return {attr.name: attr for attr in self.attrs if attr.kind == "type"}
+
+    @property
+    def type_choices(self) -> dict[str, tuple[str, ...]]:
+        return {name: attr.choices or () for name, attr in self.type_attrs.items()}
 
     @property
     def dims(self) -> tuple[str, ...]:
@@ -104,8 +127,14 @@ class Signature:
         return tuple(dim for dim in self.dims if dim not in bound)
 
     def dtypes_of(self, arg: Arg) -> tuple[str, ...]:
-        attr = next((a for a in self.attrs if a.name == arg.type and "type" in a.kind), None)
+        attr = next((a for a in self.attrs if a.name == arg.type and a.holds_dtypes), None)
         return attr.choices or () if attr else (arg.type,)
+
+    def kinds_of(self, arg: Arg) -> set[str]:
+        return {DTYPES[name].kind for name in self.dtypes_of(arg)}
+
+    def can_be_float(self, arg: Arg) -> bool:
+        return "float" in self.kinds_of(arg)
 
 
 @dataclass(frozen=True)
@@ -216,6 +245,29 @@ class Op:
     renames: tuple[tuple[str, str], ...] = ()  # from the rule's names to this op's
     requires: tuple[Code, ...] = ()
     examples: tuple[Example, ...] = ()
+
+    @property
+    def has_function(self) -> bool:
+        """The runtime's own `constant`, `variable` and so on build intrinsics."""
+        return not isinstance(self.rule.body, IntrinsicBody)
+
+    @property
+    def function_name(self) -> str:
+        return accessor_name(self.class_name)
+
+    @property
+    def function_path(self) -> str:
+        """From the top of its pack, as in `nn.gelu`."""
+        return f"{self.group}.{self.function_name}" if self.group else self.function_name
+
+    @property
+    def own_functions(self) -> tuple[Function, ...]:
+        """The rule's `functions`, in this op's names."""
+        rename = Rename(dict(self.renames))
+        return tuple(
+            Function(f.name, tuple(map(self.own_name, f.parameters)), f.body.rewritten(rename))
+            for f in self.rule.functions
+        )
 
     def own_name(self, name_in_rule: str) -> str:
         return dict(self.renames).get(name_in_rule, name_in_rule)

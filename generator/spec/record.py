@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 from ..diagnostics import Report, mistake, unknown
-from ..names import ACCESSOR_MEMBERS, avoiding, snake_case
+from ..names import accessor_name
 from . import fields, model, tree
 from .attrs import attr_value, shape_of_literal
 from .code import Code, parse_expression, parse_statements
@@ -77,7 +77,7 @@ def read_record(node: tree.Node, report: Report) -> list[Op]:
 def _group(node: tree.Node | None) -> str | None:
     if node is None or fields.is_empty(node) or fields.name(node, "a group") == "None":
         return None
-    return avoiding(ACCESSOR_MEMBERS, snake_case(fields.name(node, "a group")))
+    return accessor_name(fields.name(node, "a group"))
 
 
 class _Record:
@@ -199,8 +199,7 @@ class _Record:
         for key, value in fields.pairs(given.get("options"), "a mapping from options to values"):
             name = self.declared(key, "option", by_name)
             attrs[name] = attr_value(value, by_name[name])
-        needed = [arg.name for arg in signature.inputs]
-        needed += [attr.name for attr in signature.attrs if attr.role == "required"]
+        needed = [arg.name for arg in signature.inputs] + [attr.name for attr in signature.required]
         if missing := [name for name in needed if name not in inputs and name not in attrs]:
             raise mistake(node.span, f"the example gives no value for '{missing[0]}'")
         if not outputs:

@@ -6,7 +6,6 @@ from pathlib import Path
 
 from ..generator.analysis import Family, analyse
 from ..generator.diagnostics import unknown
-from ..generator.emit.py_class import function_name
 from ..generator.errors import OpwrightError
 from ..generator.spec.files import Specs, read_specs
 from ..generator.spec.load import load_checked_ops
@@ -17,8 +16,7 @@ from ..packs.builtin import builtin_ops
 def find_op(name: str, path: Path) -> tuple[Family, Op]:
     """An op type comes before a class of the same name."""
     ops = load_checked_ops(read_specs(path))
-    known = {function_name(op): op for op in ops}
-    known |= {f"{op.group}.{function_name(op)}": op for op in ops if op.group}
+    known = {op.function_name: op for op in ops} | {op.function_path: op for op in ops if op.group}
     known |= {op.class_name: op for op in ops} | {op.name: op for op in ops}
     if name not in known:
         raise OpwrightError(
@@ -31,13 +29,14 @@ def find_op(name: str, path: Path) -> tuple[Family, Op]:
 
 
 def chosen_types(op: Op, dtype: str | None) -> dict[str, str]:
-    """`dtype` for each type variable that has it; for the others, their first."""
-    choices = {name: attr.choices or () for name, attr in op.signature.type_attrs.items()}
+    """`dtype` for each type variable that has it; for the others, their default or first."""
+    attrs, choices = op.signature.type_attrs, op.signature.type_choices
     if dtype and not any(dtype in names for names in choices.values()):
         every = dict.fromkeys(name for names in choices.values() for name in names)
         raise OpwrightError(
             f"{op.name} has no dtype {dtype!r}; it has {', '.join(every) or 'none to choose'}"
         )
     return {
-        name: dtype if dtype and dtype in names else names[0] for name, names in choices.items()
+        name: dtype if dtype and dtype in names else attrs[name].default or names[0]
+        for name, names in choices.items()
     }

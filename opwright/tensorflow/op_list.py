@@ -11,12 +11,13 @@ import numpy as np
 import yaml
 
 from ..generator.diagnostics import Source, SpecError
-from ..generator.dtypes import DTYPE_SETS
+from ..generator.dtypes import DTYPE_SETS, as_sets
 from ..generator.emit.page import notice
 from ..generator.errors import OpwrightError
 from ..generator.names import python_name, snake_case
 from ..generator.spec.files import Specs
 from ..generator.spec.load import load_checked_ops
+from ..generator.spec.model import item_kind
 from . import protos
 
 _TENSOR_FIELDS = ("float_val", "double_val", "int_val", "int64_val", "bool_val")
@@ -133,7 +134,7 @@ def _arg(arg: Any) -> Any:
 
 def _attr(attr: Any, is_option: bool) -> dict[str, Any]:
     kind = attr.type.replace("func", "function")
-    item = kind.removeprefix("list(").removesuffix(")")
+    item = item_kind(kind)
     if item not in protos.FIELDS:
         raise _Inexpressible(f"the attribute '{attr.name}' has the unknown type {attr.type!r}")
     convert, field = _CONVERTERS[item], protos.FIELDS[item]
@@ -146,23 +147,12 @@ def _attr(attr: Any, is_option: bool) -> dict[str, Any]:
     if item == "type":
         # TensorFlow lets a default lie outside the allowed values.
         choices = (
-            _as_sets([*choices, *np.ravel(long.get("default", [])).tolist()])
-            if choices
-            else ["all"]
+            as_sets([*choices, *np.ravel(long.get("default", [])).tolist()]) if choices else ["all"]
         )
     long["choices"] = choices
     long["minimum"] = attr.minimum if attr.has_minimum else None
     long["doc"] = _prose(attr.description) or None
     return {k: v for k, v in long.items() if k == "default" or v not in (None, [])}
-
-
-def _as_sets(dtypes: list[str]) -> list[str]:
-    left, sets = dict.fromkeys(dtypes), []
-    for name, members in sorted(DTYPE_SETS.items(), key=lambda item: -len(item[1])):
-        if left.keys() >= set(members):
-            sets.append(name)
-            left = {dtype: None for dtype in left if dtype not in members}
-    return [*sets, *left]
 
 
 def _dtype(number: int) -> str:

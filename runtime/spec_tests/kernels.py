@@ -40,8 +40,7 @@ _SCENARIOS = (
 def check_kernel(subject: Subject) -> int:
     random = generator_for(subject.op.name, "kernel")
     inputs = Inputs(subject, random)
-    type_attrs = subject.op.signature.type_attrs
-    types = combinations({k: a.choices or () for k, a in type_attrs.items()}, _MAX_TYPES, random)
+    types = combinations(subject.op.signature.type_choices, _MAX_TYPES, random)
     options = combinations(option_choices(subject), _MAX_OPTIONS, random)
     pairs = combinations({"t": range(len(types)), "o": range(len(options))}, _MAX_TYPES, random)
     settings = [types[pair["t"]] | options[pair["o"]] for pair in pairs]
@@ -83,10 +82,10 @@ def check_against_evaluator(call: Call) -> int | None:
     try:
         expected = evaluate(subject.family, subject.op, call.inputs, call.attrs, Bounds())
     except RefusedError as refusal:
-        for _ in call.subject.each_isa():
+        for _ in subject.each_isa():
             _check_refused(call, refusal)
         return None
-    for _ in call.subject.each_isa():
+    for _ in subject.each_isa():
         with call.succeeding():
             results = call.run()
         for label, bounds in expected.items():

@@ -78,9 +78,11 @@ class InProcessCluster(Cluster):
         _clusters[self._number] = self
 
     def kill_at(self, name, method, *occurrences):
-        """Have `name` die as it is asked for `method` these times, counted from 1 and from now."""
+        """Have `name` die at these of its next calls of `method`, or of any, counted from 1."""
         seen = count(1)
-        self.is_fatal = lambda *call: call == (name, method) and next(seen) in occurrences
+        self.is_fatal = lambda callee, called: (
+            callee == name and method in (None, called) and next(seen) in occurrences
+        )
 
     def requests(self):
         """The shard of each request since this was last called."""

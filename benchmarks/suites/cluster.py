@@ -57,6 +57,7 @@ class _Model:
             self.labels = tf.placeholder("float32", [None, WIDTH])
             offsets = tf.range(0, tf.size(self.ids), FIELDS)
             start: Any = {"shape": [ROWS, WIDTH], "initializer": ow.initializers.Constant(0.01)}
+            sums: ow.Operand[Any]
             if cluster is None:
                 sums = tf.nn.embedding_bag(ow.get_variable("table", **start), self.ids, offsets)
             else:

@@ -10,6 +10,7 @@ from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from ..generator.errors import OpwrightError
 from ..generator.ir.evaluate import evaluate
 from ..generator.spec.examples import example_dtypes
 from ..generator.spec.files import read_specs
+from ..generator.spec.model import LEADING, Op
 from ..generator.spec.variants import INDICES
 from ..packs.builtin import SPECS, builtin_ops
 from ..packs.loading import load
@@ -56,7 +58,10 @@ def bench(name: str, path: Path, dtype: str | None, shape: tuple[int, ...]) -> b
     types = chosen_types(op, dtype)
     fixed = {attr.name: attr.default for attr in op.signature.options} | types
     subject = Subject(family, op, cls, (calls.get_isa(),))
-    made_up = Inputs(subject, generator_for(op.name)).draw(fixed, Scenario(shape, "fractions"))
+    scenario = Scenario(shape, "fractions")
+    made_up = Inputs(subject, generator_for(op.name)).draw(
+        fixed | _named_sizes(op, shape), scenario
+    )
     ops = Accessor.create()
     call = _accepted(made_up, types, ops)
     live = call.with_variables(ops)
@@ -69,8 +74,9 @@ def bench(name: str, path: Path, dtype: str | None, shape: tuple[int, ...]) -> b
     moved = _bytes_moved(call, {label: np.asarray(value) for label, value in results.items()})
     dtypes = ", ".join(dict.fromkeys(types.values()))
     threads = calls.get_num_threads()
+    largest = max(call.tensors.values(), key=np.size).shape if call.tensors else shape
     print(
-        f"{op.name}: {dtypes}, shape {shape}, {calls.get_isa()}, {threads} thread{'s' * (threads > 1)}"
+        f"{op.name}: {dtypes}, shape {largest}, {calls.get_isa()}, {threads} thread{'s' * (threads > 1)}"
     )
     if call is not made_up:
         taken_over = [*call.inputs.items(), *call.attrs.items()][1:]
@@ -82,6 +88,14 @@ def bench(name: str, path: Path, dtype: str | None, shape: tuple[int, ...]) -> b
     else:
         print("Only a 'kernel' has a formula for NumPy to evaluate.")
     return True
+
+
+def _named_sizes(op: Op, shape: tuple[int, ...]) -> dict[str, Any]:
+    """`shape` gives the sizes of the first input, if that names just as many."""
+    dims = next((arg.shape for arg in op.signature.inputs), None) or ()
+    if len(dims) != len(shape) or LEADING in dims:
+        return {}
+    return {dim: size for dim, size in zip(dims, shape, strict=True) if isinstance(dim, str)}
 
 
 def _accepted(made_up: Call, types: Mapping[str, str], ops: Accessor) -> Call:

@@ -3,23 +3,31 @@
 from __future__ import annotations
 
 import os
+import pickle
 import socket
+import traceback
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import ray
-from ray.exceptions import GetTimeoutError, RayError, RayTaskError
+from ray.exceptions import GetTimeoutError, RayActorError, RayError
 
 from ..runtime.cluster.transport import Process, ProcessDiedError, Reply, Role
-from ..runtime.core import InvalidArgumentError, set_num_threads
+from ..runtime.core import InvalidArgumentError, OpwrightError, set_num_threads
 from ..runtime.core.calls.cpus import usable_cpus
 
 # Without reserved CPUs an actor can always be placed, so a small Ray is never waited for.
 _DEFAULTS = {"num_cpus": 0, "scheduling_strategy": "SPREAD"}
 
 
+class _Failure(NamedTuple):
+    """What a method raised. As a value, Ray neither wraps it nor prints the copies left unread."""
+
+    error: Exception
+
+
 class _Host:
-    """The actor. It makes its object in a method, so that a failure is an ordinary error."""
+    """The actor."""
 
     def start(self, factory: Callable[[], object], threads: int, process_count: int) -> str:
         if "OPWRIGHT_NUM_THREADS" not in os.environ:
@@ -28,11 +36,15 @@ class _Host:
         return f"pid {os.getpid()} on {socket.gethostname()}"
 
     def call(self, method: str, *arguments: object) -> Any:
-        return getattr(self._served, method)(*arguments)
+        try:
+            return getattr(self._served, method)(*arguments)
+        except Exception as error:
+            return _Failure(_portable(error))
 
-    def call_for_one(self, method: str, *arguments: object) -> Any:
-        """Ray takes a list for the parts only where there are several."""
-        return self.call(method, *arguments)[0]
+    def call_for_parts(self, count: int, method: str, *arguments: object) -> Any:
+        result = self.call(method, *arguments)
+        parts = [result] * count if isinstance(result, _Failure) else result
+        return parts if count > 1 else parts[0]  # Ray unpacks only several
 
 
 _Actor = ray.remote(max_restarts=0, max_task_retries=0, enable_task_events=False)(_Host)
@@ -61,7 +73,7 @@ class RayTransport:
             for process in started:
                 self.stop(process)
             if isinstance(error, ProcessDiedError):
-                error.args = (f"at start-up, {error}; can Ray provide {dict(options)}?",)
+                error.args = (f"{error} at start-up, with the options {dict(options)}",)
             raise
         return [p._replace(name=f"{p.name} ({at})") for p, at in zip(started, places, strict=True)]
 
@@ -75,31 +87,24 @@ class RayTransport:
     def submit_for_parts(
         self, process: Process, count: int, method: str, *arguments: object
     ) -> list[Reply]:
-        if count == 1:
-            tokens = [process.handle.call_for_one.remote(method, *_passed(arguments))]
-        else:
-            call = process.handle.call.options(num_returns=count)
-            tokens = call.remote(method, *_passed(arguments))
-        return [Reply(process, token) for token in tokens]
+        call = process.handle.call_for_parts.options(num_returns=count)
+        tokens = call.remote(count, method, *_passed(arguments))
+        return [Reply(process, token) for token in (tokens if count > 1 else [tokens])]
 
     def results(self, replies: Sequence[Reply]) -> list[Any]:
-        tokens, timeout = [reply.token for reply in replies], self._patience(replies)
+        timeout = self._patience(replies)
         try:
-            values: list[Any] = ray.get(tokens, timeout=timeout)
-            return values
-        except GetTimeoutError:
-            pass
-        except RayError:
-            if not any(isinstance(_failure(reply), ProcessDiedError) for reply in replies):
-                ray.wait(tokens, num_returns=len(tokens), timeout=timeout, fetch_local=False)
-        failures = list(filter(None, map(_failure, replies)))
-        if deaths := [each for each in failures if isinstance(each, ProcessDiedError)]:
-            raise deaths[0]
-        ended, _ = ray.wait(tokens, num_returns=len(tokens), timeout=0, fetch_local=False)
-        silent = [reply for reply in replies if reply.token not in ended]
-        if silent or not failures:
-            raise _silence(silent or replies, timeout)
-        raise failures[0]
+            values: list[Any] = ray.get([reply.token for reply in replies], timeout=timeout)
+        except RayError as error:
+            raise _blame(replies, timeout) from error
+        errors = []
+        for reply, value in zip(replies, values, strict=True):
+            if isinstance(value, _Failure):
+                value.error.add_note(f"in {reply.process.name}")
+                errors.append(value.error)
+        if errors:
+            raise next((each for each in errors if isinstance(each, ProcessDiedError)), errors[0])
+        return values
 
     def first_to_end(self, replies: Sequence[Reply]) -> Reply:
         timeout = self._patience(replies)
@@ -118,25 +123,33 @@ def _passed(arguments: Sequence[object]) -> list[object]:
     return [each.token if isinstance(each, Reply) else each for each in arguments]
 
 
-def _failure(reply: Reply) -> BaseException | None:
-    """What a call has raised, if it has ended."""
+def _portable(error: Exception) -> Exception:
+    """Pickling drops the traceback, and fails for some classes."""
+    if isinstance(error, OpwrightError):
+        return error
+    report = "".join(traceback.format_exception(error))
     try:
-        ray.get(reply.token, timeout=0)
-    except GetTimeoutError:
-        return None
-    except RayError as error:
-        cause: BaseException = error
-        while isinstance(cause, RayTaskError):
-            cause = cause.cause
-        if not isinstance(cause, RayError):
-            cause.add_note(f"in {reply.process.name}")
-            return cause
-        # A task's own error from Ray is that an argument was lost, with the machine that held it.
-        fate = "died" if cause is error else "lost data that another process had for it"
-        death = ProcessDiedError(f"{reply.process.name} {fate}")
-        death.__cause__ = cause
-        return death
-    return None
+        copy: Exception = pickle.loads(pickle.dumps(error))
+    except Exception:
+        return RuntimeError(report)
+    copy.add_note(report)
+    return copy
+
+
+def _blame(replies: Sequence[Reply], timeout: float) -> ProcessDiedError:
+    """Ray has failed one of these calls, or else some have run out of time."""
+    silent = []
+    for reply in replies:
+        try:
+            ray.get(reply.token, timeout=0)
+        except GetTimeoutError:
+            silent.append(reply)
+        except RayActorError:
+            return ProcessDiedError(f"{reply.process.name} died")
+        except RayError as error:  # such as data that was lost with its machine
+            reason = str(error).strip().splitlines()[-1]
+            return ProcessDiedError(f"{reply.process.name} failed in Ray ({reason})")
+    return _silence(silent or replies, timeout)
 
 
 def _silence(replies: Sequence[Reply], seconds: float) -> ProcessDiedError:

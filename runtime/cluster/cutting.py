@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ..core import OpDef, Operation, Output, op_class
-from ..core.dtypes import dtype_name
 from ..core.operation import intrinsic_kind, map_tensors
 from ..core.plans.program import is_pure
+from ..core.shape_rules import describe_tensor
 from ..saving.op_records import describe
 from .client import Itinerary, Request
 from .placement import ANYWHERE, CLIENT
@@ -85,7 +85,10 @@ class Cutting:
                 ("gives", cut.fetches),
                 ("cached", cut.cached),
             ):
-                lines += (f"  {verb} {_spelled(each)} {each.op.name}" for each in values)
+                lines += (
+                    f"  {verb} {describe_tensor(each.dtype, each.shape)} {each.op.name}"
+                    for each in values
+                )
         return "\n".join(lines)
 
     def _cut(self, place: int, time: int) -> _Cut:
@@ -202,8 +205,3 @@ class Cutting:
             tuple(map(self._number, cut.feeds)),
             tuple(map(self._number, cut.fetches)),
         )
-
-
-def _spelled(value: Output[Any]) -> str:
-    sizes = ["..."] if value.shape is None else ["?" if n is None else n for n in value.shape]
-    return f"{dtype_name(value.dtype)}[{', '.join(map(str, sizes))}]"

@@ -62,7 +62,7 @@ def test_a_death_during_a_save_leaves_the_last_checkpoint_alone(tmp_path):
     session, saver = cluster.session(model.graph), saver_of(model)
     prefix, files = saver.save(session, tmp_path / "model", 1), set(tmp_path.iterdir())
     cluster.kill_at("shard 1", "save", 1)
-    with pytest.raises(ProcessDiedError, match="^shard 1 died"):
+    with pytest.raises(ProcessDiedError, match=r"^shard 1 died"):
         saver.save(session, tmp_path / "model", 2)
     assert ow.latest_checkpoint(tmp_path) == prefix and set(tmp_path.iterdir()) == files
 

@@ -23,10 +23,6 @@ def partitioned(name="table", parts=3, **options):
     )
 
 
-def homes(session):
-    return {name: shard for shard, each in enumerate(session.usage()) for name in each.variables}
-
-
 def traffic(session):
     return np.array([(each.bytes_received, each.bytes_sent) for each in session.usage()])
 
@@ -46,7 +42,8 @@ def test_parts_and_their_slots_are_created_on_their_shards(tf, cluster):
     for part in range(3):
         own = {f"table/part_{part}{slot}": PART_BYTES for slot in ("", "/Adam/m", "/Adam/v")}
         assert own.items() <= session.usage()[part].variables.items()
-    assert len(homes(session)) == 11 and not traffic(session).any()
+    assert sum(len(shard.variables) for shard in session.usage()) == 11
+    assert not traffic(session).any()
     assert len({each.tobytes() for each in session.run(list(table))}) == 3
 
 
@@ -105,7 +102,8 @@ def test_devices_colocation_and_shared_updates_decide_the_shard(tf, cluster):
     tf.variable(1.0, name="scalar")
     session = cluster.session(tf.scope.env)
     assert session.run(accum, targets=step)[3].tolist() == [2, 2]
-    assert homes(session) == dict(pinned=2, beside=2, free=0, w=1, accum=1, other=2, scalar=0)
+    held = [set(shard.variables) for shard in session.usage()]
+    assert held == [{"free", "scalar"}, {"w", "accum"}, {"pinned", "beside", "other"}]
     late = tf.train.apply_adagrad(free, other, 1.0, np.ones((4, 2), "float32"))
     with pytest.raises(ow.InvalidArgumentError, match=r"different shards, \{'free': 0, 'other': 2"):
         session.run(targets=late)

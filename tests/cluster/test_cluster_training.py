@@ -52,8 +52,7 @@ def test_a_death_at_any_call_applies_no_batch_twice(synchronous, victim, tmp_pat
         folder = tmp_path / str(occurrence)
         with model.trainer(cluster, checkpoint_dir=folder, checkpoint_steps=3) as trainer:
             trainer.train(model.batches, max_steps=1)
-            calls = iter(range(1, 10**6))
-            cluster.is_fatal = lambda name, _: name == victim and next(calls) == occurrence
+            cluster.kill_at(victim, None, occurrence)
             caplog.clear()
             result = trainer.train(model.batches, epochs=3)
             assert model.uses(trainer.session) == [3] * 12

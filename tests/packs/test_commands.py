@@ -124,6 +124,13 @@ def test_bench_times_the_dtype_that_it_names(run, tmp_path, flags, dtypes, megab
     assert moves(text, megabytes)
 
 
+def test_bench_gives_named_sizes_the_shape(run, tmp_path):
+    spec = saved(tmp_path, scale(inputs='{x: "T[m, n]"}', outputs='{y: "T[m, n]"}'))
+    text = run("bench", "Scale", spec, "--shape", "500,1000")
+    assert "shape (500, 1000)" in text and moves(text, megabytes=4)
+    assert "shape (2, 7)" in run("bench", "Scale", spec, "--shape", "7")
+
+
 def test_bench_takes_what_it_cannot_make_up_from_an_example(run):
     text = run("bench", "Sum", "--shape", "500,1000")
     assert "From an example: reduction_indices=0\n" in text

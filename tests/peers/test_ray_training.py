@@ -162,21 +162,24 @@ def test_without_a_checkpoint_it_stops_and_names_the_process(victim, workers, nu
     assert not is_alive(hit[0])
 
 
-def test_errors_keep_their_type_and_leave_the_cluster_usable():
+def test_errors_keep_their_type_and_leave_the_cluster_usable(capfd):
     model = Tally()
     ids, scale = model.batches[0]
-    with Cluster(2, 2, synchronous=False) as cluster, model.trainer(cluster) as trainer:
+    with Cluster(2, 2) as cluster, model.trainer(cluster) as trainer:
         with pytest.raises(ow.InvalidArgumentError, match="is 40") as raised:
-            trainer.train([{ids: [40], scale: 1}])
+            trainer.train([{ids: [40], scale: 1}, model.batches[1]])
         assert type(raised.value) is ow.InvalidArgumentError
         assert raised.value.__notes__[0].startswith("in worker 0")
         assert model.uses(trainer.session) == [0] * 20
+    assert "Traceback" not in capfd.readouterr().err
 
 
 def test_actors_that_cannot_be_placed_are_not_waited_for_without_end():
-    with Cluster(1, timeout=1, shard_options={"num_cpus": 10**4}) as cluster:
-        with pytest.raises(ProcessDiedError, match=r"start-up, shard 0 did not answer.*10000"):
-            cluster.session(Tally().graph)
+    with (
+        Cluster(1, timeout=1, shard_options={"num_cpus": 10**4}) as cluster,
+        pytest.raises(ProcessDiedError, match=r"shard 0 did not answer .* start-up.*10000"),
+    ):
+        cluster.session(Tally().graph)
 
 
 @pytest.mark.parametrize(

@@ -140,4 +140,6 @@ def _open_table(pack: Pack, isa: int) -> Any:
 
 
 def _remedy(pack: Pack) -> str:
-    return "run `make generate`" if pack.is_builtin else "generate and build the pack again"
+    if pack.is_builtin:
+        return "run `make generate`"
+    return "build the pack's wheel again, or compile its specs with `ow.load`"

@@ -157,9 +157,10 @@ class _History:
         changed = {i for i, last in enumerate(self._last) if shapes[i] != last}
         self.ever_changed |= changed
         self._last = shapes
-        kinds = list(zip(self.origins, [shape and shape[0] for shape in shapes], strict=True))
+        kinds = zip(self.origins, [shape and shape[0] for shape in shapes], strict=True)
+        known: dict[object, int] = {}
         # Negative, since any other origin is the number of a value.
-        self.origins = tuple([-1 - kinds.index(kind) for kind in kinds])
+        self.origins = tuple([known.setdefault(kind, -1 - len(known)) for kind in kinds])
         return changed
 
 

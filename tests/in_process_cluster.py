@@ -32,7 +32,7 @@ class _Transport:
         self.cluster = cluster
 
     def start(self, role, count, factory):
-        processes = [Process(f"{role} {number}", next(_numbers)) for number in range(count)]
+        processes = [Process(role, f"{role} {number}", next(_numbers)) for number in range(count)]
         _served.update({each.handle: _copied(factory)() for each in processes})
         _clusters[self.cluster].processes += processes
         return processes
@@ -52,13 +52,13 @@ class _Transport:
             outcome = _Outcome(_copied(getattr(_served[process.handle], method)(*given)))
         except Exception as error:
             outcome = _Outcome(error=_copied(error))
-        return Reply(process, outcome)
+        return Reply(process, outcome, 0)
 
     def submit_for_parts(self, process, count, method, *arguments):
         whole = self.submit(process, method, *arguments).token
         values = [None] * count if whole.error else whole.value
         assert len(values) == count
-        return [Reply(process, _Outcome(value, whole.error)) for value in values]
+        return [Reply(process, _Outcome(value, whole.error), 0) for value in values]
 
     def results(self, replies):
         return [reply.token.get() for reply in replies]

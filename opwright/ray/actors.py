@@ -7,6 +7,7 @@ import pickle
 import socket
 import traceback
 from collections.abc import Callable, Mapping, Sequence
+from time import monotonic
 from typing import Any, NamedTuple
 
 import ray
@@ -66,9 +67,11 @@ class RayTransport:
     def start(self, role: Role, count: int, factory: Callable[[], object]) -> list[Process]:
         options: Mapping[str, Any] = self._options[role]
         arguments = (factory, int(options["num_cpus"] or 0), self._process_count)
-        started = [Process(f"{role} {n}", _Actor.options(**options).remote()) for n in range(count)]
+        started = [
+            Process(role, f"{role} {n}", _Actor.options(**options).remote()) for n in range(count)
+        ]
         try:
-            places = self.results([Reply(p, p.handle.start.remote(*arguments)) for p in started])
+            places = self.results([_reply(p, p.handle.start.remote(*arguments)) for p in started])
         except BaseException as error:
             for process in started:
                 self.stop(process)
@@ -82,14 +85,14 @@ class RayTransport:
             ray.kill(process.handle)
 
     def submit(self, process: Process, method: str, *arguments: object) -> Reply:
-        return Reply(process, process.handle.call.remote(method, *_passed(arguments)))
+        return _reply(process, process.handle.call.remote(method, *_passed(arguments)))
 
     def submit_for_parts(
         self, process: Process, count: int, method: str, *arguments: object
     ) -> list[Reply]:
         call = process.handle.call_for_parts.options(num_returns=count)
         tokens = call.remote(count, method, *_passed(arguments))
-        return [Reply(process, token) for token in (tokens if count > 1 else [tokens])]
+        return [_reply(process, token) for token in (tokens if count > 1 else [tokens])]
 
     def results(self, replies: Sequence[Reply]) -> list[Any]:
         timeout = self._patience(replies)
@@ -107,16 +110,22 @@ class RayTransport:
         return values
 
     def first_to_end(self, replies: Sequence[Reply]) -> Reply:
-        timeout = self._patience(replies)
-        ended, _ = ray.wait([reply.token for reply in replies], timeout=timeout)
+        oldest, patience = replies[0], self._patience(replies)
+        left = max(0, oldest.begun + patience - monotonic())
+        # The others must not hide for ever that one has stopped answering.
+        tokens = [reply.token for reply in (replies if left else [oldest])]
+        ended, _ = ray.wait(tokens, timeout=left, fetch_local=False)
         if not ended:
-            raise _silence(replies, timeout)
+            raise _silence([oldest], patience)
         return next(reply for reply in replies if reply.token == ended[0])
 
     def _patience(self, replies: Sequence[Reply]) -> float:
         """A worker may be waiting for a shard, and must have the time to say so."""
-        is_for_worker = any(reply.process.name.startswith("worker") for reply in replies)
-        return self._timeout * (2 if is_for_worker else 1)
+        return self._timeout * (2 if any(each.process.role == "worker" for each in replies) else 1)
+
+
+def _reply(process: Process, token: object) -> Reply:
+    return Reply(process, token, monotonic())
 
 
 def _passed(arguments: Sequence[object]) -> list[object]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from numbers import Integral
 from typing import Self
+from weakref import WeakSet
 
 from ..core import FailedPreconditionError, Graph, InvalidArgumentError
 from .fleet import Fleet
@@ -24,7 +25,7 @@ class Cluster(ABC):
         self.synchronous = bool(synchronous)
         if not synchronous and not workers:
             raise InvalidArgumentError("Cluster: asynchronous training needs workers, but has 0")
-        self._fleets: list[Fleet] = []
+        self._fleets: WeakSet[Fleet] = WeakSet()
         self._is_closed = False
 
     def session(self, graph: Graph, *, auto_init: bool = True) -> ClusterSession:
@@ -33,14 +34,14 @@ class Cluster(ABC):
             raise FailedPreconditionError("this Cluster is closed")
         fleet = Fleet(self._transport(), self.shards, self.workers)
         session = ClusterSession(graph, fleet, auto_init=auto_init)
-        self._fleets = [*(each for each in self._fleets if each.is_running), fleet]
+        self._fleets.add(fleet)
         return session
 
     def close(self) -> None:
         """End the processes of all its sessions."""
         self._is_closed = True
-        while self._fleets:
-            self._fleets.pop().stop()
+        for fleet in list(self._fleets):
+            fleet.stop()
 
     def __enter__(self) -> Self:
         return self

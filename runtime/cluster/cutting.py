@@ -100,7 +100,7 @@ class Cutting:
         """A node whose results nothing uses was asked for as a target, perhaps as a check."""
         slots, source = self._schedule.slots, self._schedule.source
         used = {source(each).op for node in slots for each in node.inputs}
-        used.update(fetch.op for fetch in self._fetches)
+        used.update((fetch.op for fetch in self._fetches), self._schedule.bypassed)
         for node, slot in slots.items():
             if intrinsic_kind(node.op_def) is None and not (node in used and is_pure(node.op_def)):
                 self._cut(slot.place, slot.time).pending.append(node)

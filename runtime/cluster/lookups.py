@@ -40,33 +40,46 @@ class Lookup(NamedTuple):
 
 
 def as_lookup(node: Node, fed: Container[Output[Any]]) -> Lookup | None:
-    if node.type not in _TABLE_AND_IDS or not node.op_def.pack.is_builtin:
+    parts = _table_of(node, fed)
+    if not parts or any(part in fed or intrinsic_kind(part.op.op_def) != "read" for part in parts):
         return None
     inputs = _inputs_by_name(node)
-    table, ids = (inputs[name] for name in _TABLE_AND_IDS[node.type])
-    parts = table if isinstance(table, tuple) else (table,)
-    if any(part in fed or intrinsic_kind(part.op.op_def) != "read" for part in parts):
+    if "axis" in inputs and constant_axes(inputs["axis"], parts[0], fed) != [0]:
         return None
-    if "axis" in inputs and not is_first_axis(inputs["axis"], table, fed):
-        return None
-    return Lookup(node, tuple(part.op for part in parts), ids)
+    return Lookup(node, tuple(part.op for part in parts), inputs[_TABLE_AND_IDS[node.type][1]])
 
 
-def table_joined_for(node: Node) -> list[Operation]:
+def table_joined_for(node: Node, fed: Container[Output[Any]]) -> list[Operation]:
     """If a lookup's table is a concatenation of variables, those."""
-    if node.type not in _TABLE_AND_IDS or not node.op_def.pack.is_builtin:
+    joins = (part.op for part in _table_of(node, fed) if part.op.type == "ConcatV2")
+    sources = (each.op for join in joins for each in join.inputs)
+    return [variable_of(op.inputs[0]) for op in sources if intrinsic_kind(op.op_def) == "read"]
+
+
+def constant_axes(
+    axes: Output[Any], tensor: Output[Any], fed: Container[Output[Any]]
+) -> list[int] | None:
+    """The axes of `tensor` that `axes` names, if it is a constant."""
+    if axes in fed or intrinsic_kind(axes.op.op_def) != "constant":
+        return None
+    return [n + (tensor.rank or 0) * (n < 0) for n in axes.op.attrs["value"].ravel().tolist()]
+
+
+def _table_of(node: Node, fed: Container[Output[Any]]) -> list[Output[Any]]:
+    """The parts of a lookup's table, seen through the ops that only pass a value on."""
+    if not is_builtin(node, *_TABLE_AND_IDS):
         return []
     table = _inputs_by_name(node)[_TABLE_AND_IDS[node.type][0]]
-    joined = () if isinstance(table, tuple) or table.op.type != "ConcatV2" else table.op.inputs
-    reads = (each.op for each in joined if intrinsic_kind(each.op.op_def) == "read")
-    return [variable_of(read.inputs[0]) for read in reads]
+    parts = []
+    for part in table if isinstance(table, tuple) else (table,):
+        while part not in fed and is_builtin(part.op, "Identity", "StopGradient"):
+            (part,) = part.op.inputs
+        parts.append(part)
+    return parts
 
 
-def is_first_axis(axes: Output[Any], tensor: Output[Any], fed: Container[Output[Any]]) -> bool:
-    """Whether `axes` is a constant that names axis 0 of `tensor`, perhaps among others."""
-    if axes in fed or intrinsic_kind(axes.op.op_def) != "constant":
-        return False
-    return bool(np.isin(axes.op.attrs["value"], (0, -(tensor.rank or 0))).any())
+def is_builtin(node: Operation, *op_types: str) -> bool:
+    return node.type in op_types and node.op_def.pack.is_builtin
 
 
 class Routing:

@@ -19,7 +19,7 @@ from ..core.graph import Node, variable_of
 from ..core.operand import build_operand
 from ..core.operation import intrinsic_kind, map_tensors
 from ..core.plans.program import is_pure
-from .lookups import Lookup, Routing, as_lookup, table_joined_for
+from .lookups import Lookup, Routing, as_lookup, is_builtin, table_joined_for
 from .placement import ANYWHERE, CLIENT, Placement
 
 
@@ -39,12 +39,14 @@ class Schedule:
         self.feeds = feeds
         self.slots: dict[Operation, Slot] = {}
         self.updates: defaultdict[Operation, list[Operation]] = defaultdict(list)  # by variable
+        self.bypassed: set[Operation] = set()  # what led from tables to their lookups
         self._aliases: dict[Output[Any], Output[Any]] = {}
-        self._times: dict[Operation, int] = {}  # also of nodes that only order others
+        self._floors: dict[Operation, int] = {}  # the times that control inputs ask for
         self._last_use: dict[Operation, int] = {}  # by variable
         self._lookups: defaultdict[tuple[int, tuple[Operation, ...]], list[Lookup]]
         self._lookups = defaultdict(list)
         self._scratch = Graph()  # for the nodes that stand in for lookups
+        self._before_updates = _before_updates(nodes)
         self._initial_pins = _initial_pins(placement, nodes)
         for node in nodes:
             self._add(node)
@@ -62,12 +64,15 @@ class Schedule:
         return variable_of(self.source(reference))
 
     def _add(self, node: Node) -> None:
+        # Only effects wait for control inputs, so that equal reads can share a request.
+        waits = (self._floors.get(each.op, 0) for each in node.inputs)
+        controls = (self._ended(each) for each in node.control_inputs)
+        self._floors[node] = floor = max((*waits, *controls), default=0)
         kind = intrinsic_kind(node.op_def)
-        self._times[node] = max((self._times.get(c, 0) for c in node.control_inputs), default=0)
         if kind in ("variable", "no_op"):
             return
         handles = [variable_of(each) for each in node.inputs if each.is_reference]
-        time = self._times[node]
+        time = 0 if kind or is_pure(node.op_def) else floor
         if lookup := self._as_lookup(node):
             place, time = CLIENT, self._request(lookup) + 1
         else:
@@ -77,16 +82,19 @@ class Schedule:
             time = max(time, last_use, self._last_update(handle))
         values = [each for each in node.inputs if not each.is_reference]
         time = _turn_of(place, max([time, *(self._arrival(each, place) for each in values)]))
-        self._times[node] = time
         self.slots[node] = Slot(place, time, -inf if place == ANYWHERE else node.sequence)
         for handle in dict.fromkeys(handles):
             self._last_use[handle] = max(time, self._last_use.get(handle, 0))
             if node.op_def.is_update:
                 self.updates[handle].append(node)
 
+    def _ended(self, node: Operation) -> int:
+        time = self.slots[node].time if node in self.slots else 0
+        return max(time, self._floors.get(node, 0))
+
     def _last_update(self, handle: Operation) -> int:
         updates = self.updates[handle]
-        return self._times[updates[-1]] if updates else 0
+        return self.slots[updates[-1]].time if updates else 0
 
     def _arrival(self, value: Output[Any], place: int) -> int:
         if value in self.feeds:
@@ -110,8 +118,9 @@ class Schedule:
         if is_constant or (is_pure(node.op_def) and set(places.values()) <= {ANYWHERE}):
             return ANYWHERE
         pin = self._initial_pins.get(node, self.placement.pin(node))
-        # Optimizers colocate this op too, but its whole purpose here is to send less.
-        if pin is not None and not is_builtin(node, "MergeSlices"):
+        # Colocation is for what leads to an update. MergeSlices does, but is there to send less.
+        is_idle = node.colocation and node not in self._before_updates
+        if pin is not None and not is_idle and not is_builtin(node, "MergeSlices"):
             return pin
         tensors = [each for each in places if places[each] != ANYWHERE and each.shape != ()]
         found = {places[each] for each in tensors}
@@ -128,14 +137,16 @@ class Schedule:
         return self.slots[value.op].place
 
     def _as_lookup(self, node: Node) -> Lookup | None:
-        for name in filter(None, map(self.placement.whole_of, table_joined_for(node))):
+        for name in filter(None, map(self.placement.whole_of, table_joined_for(node, self.feeds))):
             raise InvalidArgumentError(
                 f"{node.name!r} would fetch all of {name!r} from the shards; use the variable's"
                 " own `gather` or `embedding_bag`, which fetch only the rows"
             )
         lookup = as_lookup(node, self.feeds)
-        if lookup is None or self.placement.pin(node) is not None:
-            return None
+        if lookup is None or {self.placement.pin(node)} == set(
+            map(self.placement.home, lookup.table)
+        ):
+            return None  # an update's own lookups stay beside it
         for read, handle in zip(lookup.reads, lookup.table, strict=True):
             is_stale = any(update.sequence > read.sequence for update in self.updates[handle])
             if is_stale or read is self.placement.cached_read(handle):
@@ -146,7 +157,7 @@ class Schedule:
         """The time at which the shards gather the rows, which they do before any update."""
         routed = _turn_of(CLIENT, self._arrival(lookup.ids, CLIENT))
         updated = (self._last_update(handle) + 1 for handle in lookup.table)
-        time = _turn_of(0, max(routed, *updated, *(self._times[read] for read in lookup.reads)))
+        time = _turn_of(0, max(routed, *updated))
         for handle in lookup.table:
             self._last_use[handle] = max(time, self._last_use.get(handle, 0))
         self._lookups[time, lookup.table].append(lookup)
@@ -181,6 +192,7 @@ class Schedule:
             rows, places = routing.join(found)
         for lookup, own_places in zip(lookups, places, strict=True):
             node, inputs = lookup.node, lookup.inputs_with(rows, own_places)
+            self.bypassed.update(each.op for each in node.inputs)
             with self._building(self.slots.pop(node)):
                 scope = self._scratch.base_scope._named(self._scratch._names.reserve(node.name))
                 attrs = {
@@ -212,10 +224,6 @@ class Schedule:
                 self.slots[node] = Slot(ANYWHERE, 0, -inf) if kind == "constant" else slot
 
 
-def is_builtin(node: Operation, *op_types: str) -> bool:
-    return node.type in op_types and node.op_def.pack.is_builtin
-
-
 def _turn_of(place: int, time: int) -> int:
     """The first time from `time` on at which `place` works."""
     return time if place == ANYWHERE or time % 2 == (place != CLIENT) else time + 1
@@ -225,6 +233,14 @@ def _grows(node: Node, tensors: list[Output[Any]]) -> bool:
     sizes = [each.size for each in tensors]
     known = [size for size in sizes if size is not None]
     return known == sizes and any((each.size or 0) > max(known) for each in node.outputs)
+
+
+def _before_updates(nodes: Sequence[Node]) -> set[Operation]:
+    found: set[Operation] = set()
+    for node in reversed(nodes):
+        if node.op_def.is_update or node in found:
+            found.update(each.op for each in node.inputs)
+    return found
 
 
 def _initial_pins(placement: Placement, nodes: Sequence[Node]) -> dict[Operation, int]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import weakref
 from collections import defaultdict
 from collections.abc import Callable, Container, Sequence
 from functools import partial
@@ -31,7 +30,6 @@ class ClusterSession(RemoteSession):
     def __init__(self, graph: Graph, fleet: Fleet, *, auto_init: bool) -> None:
         self._fleet = fleet
         super().__init__(graph, auto_init=auto_init)
-        weakref.finalize(self, fleet.stop).atexit = False
 
     def usage(self) -> list[ShardUsage]:
         """For each shard, what it holds and how much it has been asked."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ..autodiff import IndexedSlices
@@ -11,10 +11,10 @@ from ..core import Operation, Output
 from ..core.graph import Node, variable_of
 from ..core.operation import intrinsic_kind
 from ..core.plans.program import is_pure, needed_nodes
-from .batches import BatchFlow, LossTerms, unsplittable
+from .batches import BatchFlow, Kind, LossTerms, unsplittable
+from .lookups import as_lookup, is_builtin
 from .placement import CLIENT, Placement
 from .pooling import How
-from .schedule import is_builtin
 
 
 class Crossing(NamedTuple):
@@ -38,7 +38,8 @@ class _Gradient(NamedTuple):
 class Split:
     """The halves meet at the gradients, before any clipping, and at sums and means of the batch.
 
-    The first worker also reads the scalars that the updates need, which saves a request.
+    The first worker also reads the scalars that the updates need, which saves a request. `feeds`
+    gives each one's rank.
     """
 
     def __init__(
@@ -46,12 +47,12 @@ class Split:
         placement: Placement,
         fetches: Sequence[Output[Any]],
         targets: Sequence[Operation],
-        feeds: Sequence[Output[Any]],
+        feeds: Mapping[Output[Any], int],
     ) -> None:
         self._placement = placement
         self._fed = set(feeds)
         self._nodes = nodes = needed_nodes(fetches, targets, self._fed)
-        self._flow = BatchFlow(nodes, self._fed)
+        self._flow = BatchFlow(nodes, feeds)
         self._gradients = dict(self._batch_gradients())
         self._values_by_ids = {each.ids: values for values, each in self._gradients.items()}
         self._terms: dict[Differentiation, LossTerms] = {}
@@ -102,7 +103,7 @@ class Split:
         def is_late(value: Output[Any]) -> bool:
             if value.is_reference:
                 return variable_of(value) in updated
-            is_shared_out = value in self._gradients or self._flow.is_total(value)
+            is_shared_out = value in self._gradients or self._flow.kind(value) is Kind.TOTAL
             return is_shared_out or (value.op in late and value not in self._fed)
 
         for node in self._nodes:
@@ -115,23 +116,23 @@ class Split:
     def _second_half(self, fetches: Sequence[Output[Any]], effects: list[Node]) -> list[Node]:
         """Find its nodes, and the crossings. Nodes that only order others are kept for that."""
         found: set[Operation] = set(effects)
-        pending = [(each, False) for node in effects for each in node.inputs]
-        pending += ((each, True) for each in fetches)
+        self.crossings |= {each: Crossing("first") for each in fetches if each.op in self._early}
+        pending = [*fetches, *(each for node in effects for each in node.inputs)]
         while pending:
-            value, is_fetch = pending.pop()
-            if value in self.crossings or value.op in found:
-                continue
-            if value.is_reference:
-                if is_fetch and value.op in self._early:
-                    self.crossings[value] = Crossing("first")
-            elif not self._cross(value, is_fetch):
+            value = pending.pop()
+            is_settled = value.is_reference or value in self.crossings or value.op in found
+            if not is_settled and not self._cross(value):
                 found.add(value.op)
-                pending += ((each, False) for each in value.op.inputs)
+                pending += value.op.inputs
+        for node in found:
+            has_bags = any(arg.name == "offsets" for arg in node.op_def.inputs)
+            if has_bags and any(map(self._flow.is_batched, node.inputs)):
+                raise unsplittable(f"{node.name!r} follows an update, and bags cannot be joined")
         return [n for n in self._nodes if n in found or intrinsic_kind(n.op_def) == "no_op"]
 
-    def _cross(self, value: Output[Any], is_fetch: bool) -> bool:
+    def _cross(self, value: Output[Any]) -> bool:
         """Make `value` a crossing, unless the second half should compute it."""
-        flow, node, is_fed = self._flow, value.op, value in self._fed
+        kind, node, is_fed = self._flow.kind(value), value.op, value in self._fed
         if (values := self._values_by_ids.get(value, value)) in self._gradients:
             self._cross_gradient(values, self._gradients[values])
         elif (gradient := self._gradient_merged_by(node)) is not None:
@@ -139,26 +140,20 @@ class Split:
             self._cross_gradient(values, gradient._replace(ids=ids, is_merged=True))
         elif not is_fed and (node in self._late or intrinsic_kind(node.op_def) == "constant"):
             return False
-        elif flow.is_total(value):
+        elif kind is Kind.TOTAL:
             averaged = node.inputs[:1] if node.type == "Mean" else ()
             self.crossings[value] = Crossing("sum", averaged=averaged)
-        elif not flow.is_batched(value):
-            if value.shape != ():
-                return False
+        elif kind is Kind.FIXED and (is_fed or value.shape == ()):
             self.crossings[value] = Crossing("first")
-        elif value.shape is None or (value.shape and (is_fetch or value.shape[0] is None)):
+        elif kind is Kind.EXAMPLES and (is_fed or self._flow.example_axis(value) == 0):
             self.crossings[value] = Crossing("join")
-        elif is_fed:
-            raise unsplittable(
-                f"the batches of {value.name!r} must be joined, but its first size is not None"
-            )
         else:
             return False
         return True
 
     def _cross_gradient(self, values: Output[Any], gradient: _Gradient) -> None:
         origin, x, ids, is_merged = gradient
-        averaged = tuple(self._checked_terms(origin).averaged)
+        averaged = tuple(self._terms_of(origin).averaged)
         is_per_example = self._flow.is_batched(x)
         if is_per_example and ids is not None:
             raise unsplittable(f"{x.name!r} comes from the batch, and has a sparse gradient")
@@ -172,27 +167,60 @@ class Split:
             self.crossings[values] = Crossing("join", place, averaged)
             self.crossings[ids] = Crossing("join", place)
 
-    def _checked_terms(self, origin: Differentiation) -> LossTerms:
+    def _terms_of(self, origin: Differentiation) -> LossTerms:
+        """What was differentiated. An output gradient may go on from an earlier call's result."""
         if origin in self._terms:
             return self._terms[origin]
-        flow = self._flow
+        flow, terms, sources = self._flow, LossTerms([], [], [], set()), list(origin.ys)
         for y, seed in zip(origin.ys, origin.seeds, strict=True):
-            if seed is not None and flow.is_batched(seed) and (flow.is_mixed(seed) or not y.shape):
-                raise unsplittable(f"the output gradient of {y.name!r} mixes the examples")
-        for node in needed_nodes(origin.ys, (), self._fed):
+            earlier = None if seed is None else self._gradients.get(seed)
+            if earlier and y == earlier.x:
+                inherited = self._terms_of(earlier.origin)
+                terms.averaged.extend(inherited.averaged)
+                terms.summed.extend(inherited.summed)
+                continue
+            if seed is not None and flow.is_batched(seed):
+                if not flow.kind(seed) is flow.kind(y) is Kind.EXAMPLES:
+                    raise unsplittable(f"the output gradient of {y.name!r} mixes the examples")
+                sources.append(seed)
+            flow.add_terms(y, terms)
+        if terms.averaged and terms.summed:
+            raise unsplittable(
+                f"the loss has both a mean of {terms.averaged[0].op.name!r} and a sum of"
+                f" {terms.summed[0].op.name!r}"
+            )
+        nodes = needed_nodes(sources, (), self._fed)
+        for node in nodes:
             for inner in filter(None, map(self._gradients.get, node.inputs)):
-                if self._checked_terms(inner.origin).averaged or not flow.is_batched(inner.x):
+                if self._terms_of(inner.origin).averaged or not flow.is_batched(inner.x):
                     raise unsplittable(f"the loss uses a gradient of the batch, at {node.name!r}")
-        self._terms[origin] = terms = flow.terms_of(origin.ys)
-        if terms.summed:  # then a penalty must not be added for each worker
-            penalised = needed_nodes(terms.fixed, (), self._fed)
-            for x, gradient in zip(origin.xs, origin.gradients, strict=True):
-                if x.op in penalised and not self._has_fixed_term(gradient):
-                    raise unsplittable(
-                        f"the loss is a sum, and its penalty on {x.op.name!r} cannot be told apart"
-                        " from that of the examples; make the loss a mean"
-                    )
+        if terms.summed and (name := self._hidden_penalty(origin, terms, nodes)):
+            raise unsplittable(
+                f"the loss is a sum, and the penalty on {name!r} cannot be told apart from the"
+                " examples' terms, so each worker would add it; make the loss a mean"
+            )
+        self._terms[origin] = terms
         return terms
+
+    def _hidden_penalty(
+        self, origin: Differentiation, terms: LossTerms, nodes: Sequence[Node]
+    ) -> str | None:
+        """A node whose gradient from a fixed term joins one from the batch before a variable."""
+        trained = {x.op: gradient for x, gradient in zip(origin.xs, origin.gradients, strict=True)}
+        penalised: set[Operation] = set()
+        for node in needed_nodes(terms.fixed, (), self._fed):
+            if node in trained and not self._has_fixed_term(trained[node]):
+                return node.name
+            if node in trained or any(each.op in penalised for each in node.inputs):
+                penalised.add(node)
+                if as_lookup(node, self._fed):
+                    return node.name
+        for node in set(nodes) - terms.additions:
+            if any(map(self._flow.is_batched, node.inputs)):
+                for each in node.inputs:
+                    if each.op in penalised and intrinsic_kind(each.op.op_def) is None:
+                        return each.op.name
+        return None
 
     def _batch_gradients(self) -> Iterator[tuple[Output[Any], _Gradient]]:
         for origin in differentiations(self._placement.graph):

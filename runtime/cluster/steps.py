@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, Generic, TypeVar
 
@@ -31,13 +31,14 @@ class SynchronousStep:
         compiler: Compiler,
         fetches: Sequence[Output[Any]],
         targets: Sequence[Operation],
-        feeds: Sequence[Output[Any]],
+        feeds: Mapping[Output[Any], int],
     ) -> None:
+        """`feeds` gives each one's rank."""
         compiler.place_variables()
         split = Split(compiler.placement, fetches, targets, feeds)
         crossings = split.crossings
         places = {value: crossing.place for value, crossing in crossings.items()}
-        self._compiler, self._feeds = compiler, feeds
+        self._compiler, self._feeds = compiler, list(feeds)
         self._finish = ClusterPlan(compiler, split.second_half, fetches, places)
 
         numbers = {value: number for number, value in enumerate(crossings)}
@@ -125,21 +126,22 @@ class Dispatcher(Generic[_Result]):
     def in_flight(self) -> int:
         return len(self._busy)
 
+    def make_room(self) -> list[_Result]:
+        """If no worker is free, wait for a step to end."""
+        return [self._await_one()] if 0 < len(self._busy) == self._fleet.worker_count else []
+
     def start(
         self, plan: ClusterPlan, feeds: Sequence[Array], finish: Callable[[list[Array]], _Result]
-    ) -> list[_Result]:
-        """Begin a step, whose values `finish` will be given. Another may have to end first."""
-        fleet = self._fleet
+    ) -> None:
+        """Begin a step on a free worker. Its result will be `finish` of its values."""
         plan.check_shapes(feeds)
-        with fleet.watched():
-            ended = [self._await_one()] if len(self._busy) == fleet.worker_count else []
-            self._busy[fleet.transport.submit(self._idle(), "run", plan.key, feeds)] = finish
-        return ended
+        with self._fleet.watched():
+            reply = self._fleet.transport.submit(self._idle(), "run", plan.key, feeds)
+        self._busy[reply] = finish
 
     def drain(self) -> list[_Result]:
         """The results of all the steps that have begun, as they end."""
-        with self._fleet.watched():
-            return [self._await_one() for _ in range(len(self._busy))]
+        return [self._await_one() for _ in range(len(self._busy))]
 
     def abandon(self) -> None:
         """After an error, let the other steps end, so that none lands later."""
@@ -154,5 +156,6 @@ class Dispatcher(Generic[_Result]):
 
     def _await_one(self) -> _Result:
         transport = self._fleet.transport
-        reply = transport.first_to_end(list(self._busy))
-        return self._busy.pop(reply)(*transport.results([reply]))
+        with self._fleet.watched():
+            reply = transport.first_to_end(list(self._busy))
+            return self._busy.pop(reply)(*transport.results([reply]))

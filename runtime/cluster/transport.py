@@ -15,8 +15,9 @@ class ProcessDiedError(OpwrightError, ConnectionError):
 
 
 class Process(NamedTuple):
-    """Holds one object, and calls its methods one at a time, in each caller's order."""
+    """Holds one object, and calls its methods one at a time. It ends when nobody holds this."""
 
+    role: Role
     name: str  # for errors
     handle: Any
 
@@ -29,6 +30,7 @@ class Reply(NamedTuple):
 
     process: Process
     token: Any
+    begun: float  # by `time.monotonic`
 
 
 class Transport(Protocol):
@@ -50,4 +52,5 @@ class Transport(Protocol):
     def results(self, replies: Sequence[Reply]) -> list[Any]:
         """Wait until all have ended. Raises a `ProcessDiedError`, or else what a method raised."""
 
-    def first_to_end(self, replies: Sequence[Reply]) -> Reply: ...
+    def first_to_end(self, replies: Sequence[Reply]) -> Reply:
+        """Wait for any of these, which are listed oldest first."""

@@ -9,15 +9,13 @@ from typing import Any, cast
 from ..cluster import Cluster, ClusterSession
 from ..cluster.plan import ClusterPlan
 from ..cluster.steps import Dispatcher, SynchronousStep
-from ..core import Graph, InvalidArgumentError, Variable
+from ..core import Graph, InvalidArgumentError, Session, Variable
 from ..core.session import Feeds, _Request
 from .runners import CACHED_STEPS, GraphRunner, StepResult, feeds_of
 
 
 class ClusterRunner(GraphRunner):
     """With no workers it steps as any graph's runner does, and only its session differs."""
-
-    _cluster: Cluster
 
     def __init__(
         self, graph: Graph, step: Variable[Any], init_feeds: Feeds | None, cluster: Cluster
@@ -47,12 +45,16 @@ class ClusterRunner(GraphRunner):
                     f"the batches of one step must feed the same operands, but one has {keys} and"
                     f" another {feeds_of(batch)}"
                 )
-        request, step = self._worker_step(keys, summarise)
+        request = cast(_Request, self._step_function(keys, summarise))
         arrays = [request.arrays([batch[key] for key in keys]) for batch in batches]
+        step = self._worker_step(request, tuple(array.ndim for array in arrays[0]))
         if isinstance(step, SynchronousStep):
             return [self._result(step.run(arrays), summarise)]
-        ended = self._dispatcher.start(step, arrays[0], partial(self._result, summarise=summarise))
-        return ended + self.drain() if self._cluster.synchronous else ended
+        self._dispatcher.start(step, arrays[0], partial(self._result, summarise=summarise))
+        return self.drain() if self._cluster.synchronous else []
+
+    def make_room(self) -> list[StepResult]:
+        return self._dispatcher.make_room()
 
     def drain(self) -> list[StepResult]:
         return self._dispatcher.drain()
@@ -61,14 +63,15 @@ class ClusterRunner(GraphRunner):
         self._dispatcher.abandon()
 
     def _make_worker_step(
-        self, feeds: tuple[object, ...], summarise: bool
-    ) -> tuple[_Request, SynchronousStep | ClusterPlan]:
-        """What converts a batch, and the step. A single worker's need not be split."""
-        request = cast(_Request, self._step_function(feeds, summarise))
+        self, request: _Request, ranks: tuple[int, ...]
+    ) -> SynchronousStep | ClusterPlan:
+        """A step that one worker takes alone need not be split."""
         if self.batches_per_step > 1:
-            return request, SynchronousStep(
-                self._compiler, request.fetches, request.targets, request.feeds
-            )
+            feeds = dict(zip(request.feeds, ranks, strict=True))
+            return SynchronousStep(self._compiler, request.fetches, request.targets, feeds)
         plan = cast(ClusterPlan, request.plan())
         plan.give_to(self._compiler.fleet.workers)
-        return request, plan
+        return plan
+
+    def _create_session(self, checkpoint: str | None) -> Session:
+        return self._scaffold.create_session(checkpoint, self._init_feeds, cluster=self._cluster)

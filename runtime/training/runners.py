@@ -12,7 +12,6 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from ...ops import Ops
-from ..cluster import Cluster
 from ..collections import Keys
 from ..core import (
     EagerSession,
@@ -65,7 +64,7 @@ class Runner(ABC):
 
     @abstractmethod
     def step(self, batches: Sequence[Any], summarise: bool) -> list[StepResult]:
-        """Begin a step, and give the results of the steps that have ended."""
+        """Begin a step, and give its result if it has ended."""
 
     @abstractmethod
     def measure(self, metrics: Any, batch: Any) -> Mapping[str, Any]: ...
@@ -75,8 +74,12 @@ class Runner(ABC):
         """How many steps have begun and not ended."""
         return 0
 
+    def make_room(self) -> list[StepResult]:
+        """Wait until another can begin."""
+        return []
+
     def drain(self) -> list[StepResult]:
-        """Wait for those steps."""
+        """Wait for them all."""
         return []
 
     def abandon(self) -> None:  # noqa: B027
@@ -90,7 +93,6 @@ class GraphRunner(Runner):
     """A batch is the feeds of one run of `TRAIN_OP`. All nodes are built before `start`."""
 
     session: Session
-    _cluster: Cluster | None = None
 
     def __init__(self, graph: Graph, step: Variable[Any], init_feeds: Feeds | None) -> None:
         self._train_ops = graph.get_collection(Keys.TRAIN_OP)
@@ -102,9 +104,7 @@ class GraphRunner(Runner):
 
     def start(self, checkpoint: str | None) -> None:
         self._scaffold = Scaffold(self._graph)
-        self.session = self._scaffold.create_session(
-            checkpoint, self._init_feeds, cluster=self._cluster
-        )
+        self.session = self._create_session(checkpoint)
         self._step_function = lru_cache(CACHED_STEPS)(self._make_step_function)
 
     def close(self) -> None:
@@ -129,6 +129,9 @@ class GraphRunner(Runner):
         (batch,) = batches
         values = self._step_function(feeds_of(batch), summarise)(*batch.values())
         return [self._result(values, summarise)]
+
+    def _create_session(self, checkpoint: str | None) -> Session:
+        return self._scaffold.create_session(checkpoint, self._init_feeds)
 
     def _result(self, values: Sequence[Any], summarise: bool) -> StepResult:
         step, *rest = values

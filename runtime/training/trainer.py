@@ -6,12 +6,12 @@ import logging
 import math
 import os
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from itertools import islice
 from numbers import Integral
 from reprlib import repr as brief
-from typing import Any, Literal, NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 from tqdm import tqdm
@@ -33,14 +33,13 @@ from .checkpoints import Checkpoints, diverged
 from .cluster_runner import ClusterRunner
 from .counters import get_counters
 from .interrupts import DeferredInterrupt
+from .passes import Batches, Passes
 from .reports import Reports
 from .runners import EagerRunner, GraphRunner, Runner, StepResult
+from .stopping import Reason, Rules
 
-Batches = Iterable[Any] | Callable[[int], Iterable[Any]]
 Metrics = Mapping[str, Operand[Any]] | Callable[[Any], Mapping[str, Any]]
-Reason = Literal["epochs", "max_steps", "target_loss", "interrupted"]
 
-_END = object()
 _Value = TypeVar("_Value")
 _log = logging.getLogger("opwright")
 
@@ -53,25 +52,6 @@ class Result(NamedTuple):
     epoch: int
     loss: float | None  # that of the last step, if this call took one
     checkpoint: str | None  # the newest
-
-
-class _Rules(NamedTuple):
-    interrupt: DeferredInterrupt
-    epochs: int | None
-    max_steps: int | None
-    target_loss: float | None
-
-    def reason(self, step: int, epoch: int, loss: float | None) -> Reason | None:
-        """The first rule that says to stop."""
-        if self.interrupt.is_pending:
-            return "interrupted"
-        if self.max_steps is not None and step >= self.max_steps:
-            return "max_steps"
-        if self.epochs is not None and epoch >= self.epochs:
-            return "epochs"
-        if self.target_loss is not None and loss is not None and loss <= self.target_loss:
-            return "target_loss"
-        return None
 
 
 class Trainer:
@@ -116,12 +96,12 @@ class Trainer:
                 runner, checkpoint_dir, checkpoint_steps, checkpoint_seconds
             )
         runner.start(self.checkpoint)
+        self._passes = Passes()
         self._load_position()
 
         self._progress = progress
         self._reports = Reports(summary_dir, summary_steps)
         self._reports.begin(self._step)
-        self._stream: Iterator[Any] | None = None  # the last pass's, where it was left
         self._has_stepped = self._is_unsaved = self._is_closed = False
 
     @property
@@ -153,13 +133,14 @@ class Trainer:
         self._check_open()
         _check_counts(0, epochs=epochs, max_steps=max_steps)
         if epochs is None and max_steps is None and target_loss is None:
-            epochs = self._reliably(batches, self._load_position) + 1
+            self._reliably(batches, self._load_position)
+            epochs = self._passes.epoch + 1
         self._loss: float | None = None
         with DeferredInterrupt() as interrupt:
-            rules = _Rules(interrupt, epochs, max_steps, target_loss)
+            rules = Rules(interrupt, epochs, max_steps, target_loss)
             reason = self._reliably(batches, lambda: self._run(batches, rules))
         reason = "interrupted" if interrupt.is_pending else reason
-        return Result(reason, self._step, self._epoch, self._loss, self.checkpoint)
+        return Result(reason, self._step, self._passes.epoch, self._loss, self.checkpoint)
 
     def evaluate(
         self,
@@ -210,10 +191,8 @@ class Trainer:
         if self._is_closed:
             raise FailedPreconditionError("this Trainer is closed")
 
-    def _load_position(self) -> int:
-        """Returns the epoch."""
-        self._step, self._epoch, self._batch = map(int, self._read_counters().values())
-        return self._epoch
+    def _load_position(self) -> None:
+        self._step, self._passes.epoch, self._passes.done = map(int, self._read_counters().values())
 
     def _reliably(self, batches: Batches, work: Callable[[], _Value]) -> _Value:
         """Do `work`, and whenever a process dies, do it again from the last checkpoint."""
@@ -234,10 +213,8 @@ class Trainer:
             return "there is no checkpoint to resume from"
         if attempt > self._runner.max_restarts:
             return f"max_restarts is used up; the last checkpoint is {self.checkpoint!r}"
-        if self._pass_of(batches) is self._stream:
-            return (
-                f"an iterator of batches cannot be read again, to resume from {self.checkpoint!r}"
-            )
+        if not self._passes.can_repeat(batches):
+            return f"an iterator of batches cannot be read again to resume {self.checkpoint!r}"
         return None
 
     def _restart(self) -> None:
@@ -247,78 +224,76 @@ class Trainer:
         self._reports.rewind(self._step)
         self._loss, self._is_unsaved = None, False
 
-    def _run(self, batches: Batches, rules: _Rules) -> Reason:
+    def _run(self, batches: Batches, rules: Rules) -> Reason:
         self._load_position()
         self._reports.begin(self._step)
-        runner, remaining = self._runner, None
-        with self._progress_bar(batches, rules.epochs, rules.max_steps) as bar:
+        self._checked_step = self._step  # when a checkpoint was last considered
+        last = rules.last_step(self._step, self._passes, batches, self._runner.batches_per_step)
+        is_hidden = None if self._progress is None else not self._progress
+        with tqdm(total=last, initial=self._step, unit="step", disable=is_hidden) as bar:
             try:
-                while True:
-                    if reason := rules.reason(
-                        self._step + runner.in_flight, self._epoch, self._loss
-                    ):
-                        self._record(runner.drain(), bar)
-                        if reason != "max_steps" or rules.reason(self._step, self._epoch, None):
-                            break
-                    if remaining is None:
-                        remaining = self._rest_of_pass(batches, rules.interrupt)
-                    taken = list(islice(remaining, runner.batches_per_step))
-                    if len(taken) < runner.batches_per_step and rules.interrupt.is_pending:
-                        continue  # Ctrl-C may have ended what fed the data, and not the pass
-                    if taken:
-                        self._take_step(taken, bar)
-                    else:
-                        self._record(runner.drain(), bar)
-                        self._end_pass()
-                        remaining = None
+                while not (reason := self._reason(rules, bar)):
+                    self._passes.resume(batches, rules.interrupt)
+                    self._run_pass(rules, bar)
             finally:
-                runner.abandon()
+                self._runner.abandon()
                 self._show(bar)
                 with suppress(ProcessDiedError):  # the next use meets it again
-                    self._set_batch(self._batch)
+                    self._set_batch(self._passes.done)
         self._save()
         return reason
 
-    def _pass_of(self, batches: Batches) -> Iterator[Any]:
-        return iter(batches(self._epoch) if callable(batches) else batches)
+    def _reason(self, rules: Rules, bar: tqdm[Any]) -> Reason | None:
+        """Why to stop, if at all. Then no step is left under way."""
+        reason = rules.reason(self._step + self._runner.in_flight, self._passes.epoch, self._loss)
+        if reason and self._runner.in_flight:
+            self._record(self._runner.drain(), bar)
+            if reason == "max_steps":  # a step that ended out of order was counted twice
+                return self._reason(rules, bar)
+        return reason
 
-    def _rest_of_pass(self, batches: Batches, interrupt: DeferredInterrupt) -> Iterator[Any]:
-        stream = self._pass_of(batches)
-        if stream is not self._stream:
-            for skipped in range(self._batch):
-                is_short = next(stream, _END) is _END
-                if interrupt.is_pending:
-                    return iter(())
-                if is_short:
-                    raise InvalidArgumentError(
-                        f"epoch {self._epoch} was left after {self._batch} batches,"
-                        f" but now has only {skipped}"
-                    )
-            self._stream = stream
-        return stream
+    def _run_pass(self, rules: Rules, bar: tqdm[Any]) -> None:
+        wanted = self._runner.batches_per_step
+        while not self._reason(rules, bar):
+            count = self._passes.read_ahead(wanted)
+            if count < wanted and rules.interrupt.is_pending:
+                return  # Ctrl-C may have ended what fed the data, and not the pass
+            if not count:
+                self._record(self._runner.drain(), bar)
+                self._end_pass()
+                return
+            self._take_step(bar)
 
     def _end_pass(self) -> None:
-        if not self._batch:
+        passes = self._passes
+        if not passes.done:
             self._save()
             raise InvalidArgumentError(
-                f"epoch {self._epoch} has no batches; an iterator lasts for one pass,"
+                f"epoch {passes.epoch} has no batches; an iterator lasts for one pass,"
                 " so for more give a list, or a function of the epoch"
             )
-        self._epoch, self._batch = self._epoch + 1, 0
-        self._set_epoch(self._epoch)
+        passes.epoch, passes.done = passes.epoch + 1, 0
+        self._set_epoch(passes.epoch)
         # Before its first step an eager model may lack variables that its checkpoint has.
         self._is_unsaved = self._has_stepped
 
-    def _take_step(self, batches: list[Any], bar: tqdm[Any]) -> None:
-        if not self._runner.in_flight:
-            self._settled_step = self._step
-        before, summarise = self._step, self._reports.claim(self._step + self._runner.in_flight + 1)
-        ended = self._runner.step(batches, summarise)
-        self._batch += len(batches)
+    def _take_step(self, bar: tqdm[Any]) -> None:
+        runner = self._runner
+        self._record(runner.make_room(), bar)
+        if not runner.in_flight:
+            self._settled_step = self._step  # which any step that is now begun must exceed
+        batches = self._passes.take()
+        ended = runner.step(batches, self._reports.claim(self._step + runner.in_flight + 1))
+        self._passes.done += len(batches)
         self._record(ended, bar)
-        if self._checkpoints and self._checkpoints.is_due(before, self._step):
-            self._record(self._runner.drain(), bar)
+        if runner.in_flight and self._is_save_due(self._step + runner.in_flight):
+            self._record(runner.drain(), bar)
+        if not runner.in_flight and self._is_save_due(self._step):
             self._save()
+        self._checked_step = self._step
+
+    def _is_save_due(self, step: int) -> bool:
+        return self._checkpoints is not None and self._checkpoints.is_due(self._checked_step, step)
 
     def _record(self, ended: list[StepResult], bar: tqdm[Any]) -> None:
         for loss, step, scalars in ended:
@@ -340,20 +315,13 @@ class Trainer:
 
     def _save(self) -> None:
         if self._checkpoints and self._is_unsaved:
-            self._set_batch(self._batch)
+            self._set_batch(self._passes.done)
             self._checkpoints.save(self._step)
             self._is_unsaved = False
 
-    def _progress_bar(self, batches: Batches, epochs: int | None, total: int | None) -> tqdm[Any]:
-        if epochs is not None and isinstance(batches, Sized):
-            last = self._step + max(0, (epochs - self._epoch) * len(batches) - self._batch)
-            total = last if total is None else min(total, last)
-        is_hidden = None if self._progress is None else not self._progress
-        return tqdm(total=total, initial=self._step, unit="step", disable=is_hidden)
-
     def _show(self, bar: tqdm[Any]) -> None:
         if self._loss is not None:
-            bar.set_postfix_str(f"epoch={self._epoch}, loss={self._loss:.4g}", refresh=False)
+            bar.set_postfix_str(f"epoch={self._passes.epoch}, loss={self._loss:.4g}", refresh=False)
 
 
 def _runner_of(

@@ -61,6 +61,26 @@ def test_a_step_sends_each_shard_its_distinct_ids_and_then_their_merged_gradient
     assert sent[:, 1].tolist() == [2 * row + 16, row, 0]
 
 
+@pytest.mark.parametrize("optimizer", ["Adam", "AMSGrad", "Nadam", "Adafactor", "AdaGradDA"])
+def test_shared_state_costs_no_further_request(cluster, optimizer):
+    model = Recommender(getattr(ow.optimizers, optimizer)())
+    session = cluster.session(model.graph)
+    session.run()
+    cluster.requests()
+    session.run(model.loss, model.batches([5])[0], model.step)
+    assert cluster.requests() == [0, 1, 2, 0, 1, 2]
+
+
+def test_a_lookup_fetches_only_rows_wherever_it_is_built(tf, cluster):
+    table, whole = partitioned(), ow.get_variable("whole", shape=[ROWS, WIDTH])
+    with tf.with_device("/shard:1"):
+        pinned = table.gather([1, 2999])
+    frozen = tf.gather(tf.stop_gradient(tf.identity(whole)), [5], 0)
+    session = cluster.session(tf.scope.env)
+    assert traffic_of(session, [pinned, frozen]).max() < 100
+    assert np.array_equal(session.run(frozen), session.run(whole)[[5]])
+
+
 @pytest.mark.parametrize("clip", [False, True])
 def test_a_penalty_is_computed_where_the_table_is(tf, cluster, clip):
     table = partitioned(regularizer=ow.regularizers.L1L2())
@@ -232,10 +252,9 @@ def test_explain_lists_the_requests(tf, cluster):
 
 def test_processes_end_with_their_session_or_cluster(tf, cluster):
     w = tf.variable(1.0)
-    closed, dropped, kept = (cluster.session(tf.scope.env) for _ in range(3))
-    assert [each.run(w) for each in (closed, dropped, kept)] == [1, 1, 1]
+    closed, kept = (cluster.session(tf.scope.env) for _ in range(2))
+    assert [each.run(w) for each in (closed, kept)] == [1, 1]
     closed.close()
-    del dropped
     assert len(cluster.living()) == 3
     cluster.close()
     assert cluster.living() == []

@@ -35,6 +35,36 @@ def test_an_asynchronous_checkpoint_holds_exactly_the_batches_before_it(tmp_path
         assert model.uses(session) == [1] * done + [0] * (20 - done)
 
 
+def test_no_checkpoint_is_skipped_at_the_end_of_a_pass(tmp_path):
+    model, cluster = Tally(), InProcessCluster(2, 3, synchronous=False)
+    with model.trainer(cluster, checkpoint_dir=tmp_path, checkpoint_steps=20) as trainer:
+        trainer.train(model.batches, epochs=3)
+    assert sorted(path.stem for path in tmp_path.glob("*.index")) == [f"model-{n}0" for n in "246"]
+
+
+def test_batches_that_were_read_for_a_step_outlast_an_error_in_reading():
+    model = Tally()
+
+    def read(batch):
+        if batch is None:
+            raise OSError
+        return batch
+
+    stream = map(read, [*model.batches[:4], None, *model.batches[4:]])
+    with model.trainer(InProcessCluster(2, 3)) as trainer:
+        with pytest.raises(OSError):
+            trainer.train(stream)
+        trainer.train(stream)
+        assert model.uses(trainer.session) == [1] * 20
+
+
+def test_the_progress_bar_counts_combined_steps(capsys):
+    model = Tally()
+    with model.trainer(InProcessCluster(1, 3), progress=True) as trainer:
+        trainer.train(model.batches, epochs=2)
+    assert "14/14" in capsys.readouterr().err
+
+
 def test_an_asynchronous_loss_that_diverges_saves_nothing(tmp_path):
     model, cluster = Tally(), InProcessCluster(2, 3, synchronous=False)
     model.batches[18][model.scale] = np.nan

@@ -128,6 +128,26 @@ def gradient_by_hand(tf, table, ids, labels):
     return loss
 
 
+def chained_gradients(tf, table, ids, labels):
+    rows = table.gather(ids)
+    loss = tf.math.mean(tf.math.squared_difference(tf.sum(rows, [1, 2]), labels), 0)
+    gradients = ow.gradients(rows, table, output_gradients=ow.gradients(loss, rows))
+    pairs = zip(gradients, table, strict=True)
+    o.AdaGrad(0.1).apply_gradients(pairs, iteration=ow.training.global_step())
+    return loss
+
+
+def examples_along_other_axes(tf, table, ids, labels):
+    fields = tf.stack([table.gather(tf.gather(ids, field, 1)) for field in range(3)])
+    errors = tf.math.squared_difference(tf.sum(tf.sum(fields, 0), 1), labels)
+    return tf.sum(tf.math.mean(tf.stack([errors, errors * labels]), 1), 0)
+
+
+def classes(tf, table, ids, labels):
+    logits, wanted = tf.sum(table.gather(ids), 1), tf.math.floor_mod(tf.gather(ids, 0, 1), 4)
+    return tf.math.mean(tf.nn.sparse_softmax_cross_entropy_with_logits(logits, wanted).loss, 0)
+
+
 def moving_average(tf, table, ids, labels):
     loss = tf.math.mean(errors_of(tf, table, ids, labels), 0)
     step = o.Adam(0.1).minimize(loss, iteration=ow.training.global_step(), gating=ow.Gating.GRAPH)
@@ -138,10 +158,38 @@ def moving_average(tf, table, ids, labels):
 
 
 @pytest.mark.parametrize(
-    "build", [weighted_means, bags, statistics, gradient_by_hand, moving_average]
+    "build",
+    [
+        weighted_means,
+        bags,
+        statistics,
+        gradient_by_hand,
+        chained_gradients,
+        examples_along_other_axes,
+        classes,
+        moving_average,
+    ],
 )
 def test_other_models(build):
     check_matches(partial(Custom, build))
+
+
+@pytest.mark.parametrize("shape", [(), None])
+def test_a_fed_setting_and_a_fixed_batch_size(shape):
+    def state(size, cluster):
+        with ow.Ops.create(graph := ow.Graph()) as tf:
+            x, rate = tf.placeholder("float64", [size, 2]), tf.placeholder("float64", shape)
+            w, peak = tf.variable(np.ones(2)), tf.variable(np.float64(0), trainable=False)
+            errors = tf.math.square(tf.sum(x * w, 1))
+            loss = tf.sum(tf.math.mean(tf.stack([errors, errors, errors]), 1), 0)
+            graph.add_to_collection(ow.Keys.TRAIN_OP, peak.assign_add(tf.max(errors, 0)))
+            o.GradientDescent(rate).minimize(loss, iteration=ow.training.global_step())
+        rows = np.random.default_rng(0).normal(size=(16, 2)).reshape(-1, size, 2)
+        with ow.training.Trainer(graph, loss=loss, cluster=cluster) as trainer:
+            trainer.train([{x: each, rate: 0.01} for each in rows])
+            return state_of(trainer.session)
+
+    assert_same_state(state(4, InProcessCluster(2, 2)), state(8, None), 1e-12)
 
 
 def test_each_worker_draws_its_own_mask():
@@ -177,8 +225,44 @@ def worst(tf, *data):
 
 
 def unlike_means(tf, table, ids, labels):
-    distinct = table.gather(tf.unique(tf.reshape(ids, [-1])).y)
-    return tf.math.mean(errors_of(tf, table, ids, labels), 0) + tf.math.mean(distinct, [0, 1])
+    padded = table.gather(tf.pad(ids, [[0, 1], [0, 0]]))
+    return tf.math.mean(errors_of(tf, table, ids, labels), 0) + tf.math.mean(padded, [0, 1, 2])
+
+
+def distinct_rows(tf, table, ids, labels):
+    return tf.sum(tf.math.square(table.gather(tf.unique(tf.reshape(ids, [-1])).y)), [0, 1])
+
+
+def by_size(tf, *data):
+    errors = errors_of(tf, *data)
+    return tf.sum(errors / tf.dtypes.cast(tf.size(errors), "float64"), 0)
+
+
+def by_count(tf, table, ids, labels):
+    count = tf.dtypes.cast(tf.math.count_nonzero(labels), "float64")
+    return tf.sum(errors_of(tf, table, ids, labels) / count, 0)
+
+
+def in_batch_pairs(tf, table, ids, labels):
+    rows = tf.sum(table.gather(ids), 1)
+    return tf.math.mean(tf.linalg.mat_mul(rows, rows, transpose_b=True), [0, 1])
+
+
+def softmax_of_examples(tf, table, ids, labels):
+    return tf.sum(tf.nn.softmax(errors_of(tf, table, ids, labels)) * labels, 0)
+
+
+def penalty_behind_another(tf, table, ids, labels):
+    start = {"shape": [], "dtype": "float64", "regularizer": ow.regularizers.L2(0.1)}
+    scale = tf.math.exp(ow.get_variable("log_scale", **start))
+    return ow.total_loss(tf.sum(errors_of(tf, table, ids, labels) * scale, 0) + scale)
+
+
+def bags_after_the_update(tf, table, ids, labels):
+    loss = tf.math.mean(errors_of(tf, table, ids, labels), 0)
+    o.AdaGrad(0.1).minimize(loss, iteration=ow.training.global_step())
+    flat = tf.reshape(ids, [-1])
+    return tf.math.mean(table.embedding_bag(flat, tf.range(0, tf.size(flat), 3)), [0, 1])
 
 
 def hidden_penalty(tf, table, ids, labels):
@@ -200,8 +284,15 @@ def alternating(tf, *data):
         (normalised, "'Square', a Square that mixes the examples"),
         (worst, "a Max that mixes the examples"),
         (mean_and_sum, "both a mean of 'SquaredDifference' and a sum"),
+        (distinct_rows, "a Sum that mixes"),
+        (by_size, "a RealDiv that mixes"),
+        (by_count, "a RealDiv that mixes"),
+        (in_batch_pairs, "a MatMul that mixes"),
+        (softmax_of_examples, "mixes the examples"),
+        (penalty_behind_another, "penalty on 'Exp' cannot be told apart"),
+        (bags_after_the_update, "bags cannot be joined"),
         (unlike_means, "sizes vary differently"),
-        (hidden_penalty, "penalty on 'Variable' cannot be told apart"),
+        (hidden_penalty, "penalty on '(Variable|Exp)' cannot be told apart"),
         (alternating, "a gradient depends on what 'Minimize/Update.*' writes"),
     ],
 )

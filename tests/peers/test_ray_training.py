@@ -4,6 +4,7 @@ import os
 import re
 import signal
 import time
+from itertools import cycle
 
 import numpy as np
 import pytest
@@ -172,6 +173,22 @@ def test_errors_keep_their_type_and_leave_the_cluster_usable(capfd):
         assert raised.value.__notes__[0].startswith("in worker 0")
         assert model.uses(trainer.session) == [0] * 20
     assert "Traceback" not in capfd.readouterr().err
+
+
+def test_a_frozen_worker_is_noticed_while_the_others_go_on():
+    model = Tally()
+    with Cluster(2, 2, synchronous=False, timeout=60) as cluster, model.trainer(cluster) as trainer:
+        trainer.train(model.batches)
+        cluster._ray._timeout = 1
+        batches, _ = signalling(trainer, cycle(model.batches), "worker 1", 5, signal.SIGSTOP)
+        with pytest.raises(ProcessDiedError, match=r"worker 1 .* did not answer within 2 seconds"):
+            trainer.train(batches)
+
+
+def test_shards_end_when_their_session_is_dropped():
+    with Cluster(1) as cluster:
+        (shard,) = cluster.session(Tally().graph).usage()
+        assert not is_alive(shard.pid)
 
 
 def test_actors_that_cannot_be_placed_are_not_waited_for_without_end():

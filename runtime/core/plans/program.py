@@ -92,8 +92,9 @@ class Program:
 
 def is_pure(op_def: OpDef) -> bool:
     """Whether the op's outputs depend on its inputs alone, and it does nothing else."""
-    is_compiled = isinstance(op_def.body, Kernel | CBody) or has_stand_in(op_def)
-    return is_compiled and bool(op_def.outputs) and not op_def.is_update
+    if op_def.is_update or not op_def.outputs:
+        return False
+    return isinstance(op_def.body, Kernel | CBody) or has_stand_in(op_def)
 
 
 def needed_nodes(

@@ -18,7 +18,7 @@ from ..batches import BATCH, FIELDS, ClickLog
 from ..report import duration, megabytes, row
 
 ROWS, WIDTH = 2**22, 16
-ROUNDS, STEPS = 7, 12  # the steps of one timed pass
+ROUNDS, STEPS = 5, 40  # the steps of one timed pass
 
 
 class Setting(NamedTuple):
@@ -141,7 +141,7 @@ def _size_row(shards: int, log: ClickLog) -> str:
 def table() -> Iterator[str]:
     """The lines of two tables, each as soon as it is measured."""
     log = ClickLog(ROWS)
-    with Cluster(1):  # so that Ray starts only once
+    with Cluster(max(each.shards for each in SETTINGS)):  # so that Ray starts only once
         yield STEP_HEADER
         yield from (_step_row(setting, log) for setting in SETTINGS)
         yield f"\n{SIZE_HEADER}"

@@ -36,14 +36,15 @@ class _Host:
         self._served = factory()
         return f"pid {os.getpid()} on {socket.gethostname()}"
 
-    def call(self, method: str, *arguments: object) -> Any:
+    def call(self, request: tuple[Any, ...], *fetched: object) -> Any:
+        method, *arguments = request
         try:
-            return getattr(self._served, method)(*arguments)
+            return getattr(self._served, method)(*arguments, *fetched)
         except Exception as error:
             return _Failure(_portable(error))
 
-    def call_for_parts(self, count: int, method: str, *arguments: object) -> Any:
-        result = self.call(method, *arguments)
+    def call_for_parts(self, count: int, request: tuple[Any, ...], *fetched: object) -> Any:
+        result = self.call(request, *fetched)
         parts = [result] * count if isinstance(result, _Failure) else result
         return parts if count > 1 else parts[0]  # Ray unpacks only several
 
@@ -85,13 +86,13 @@ class RayTransport:
             ray.kill(process.handle)
 
     def submit(self, process: Process, method: str, *arguments: object) -> Reply:
-        return _reply(process, process.handle.call.remote(method, *_passed(arguments)))
+        return _reply(process, process.handle.call.remote(*_passed(method, arguments)))
 
     def submit_for_parts(
         self, process: Process, count: int, method: str, *arguments: object
     ) -> list[Reply]:
         call = process.handle.call_for_parts.options(num_returns=count)
-        tokens = call.remote(count, method, *_passed(arguments))
+        tokens = call.remote(count, *_passed(method, arguments))
         return [_reply(process, token) for token in (tokens if count > 1 else [tokens])]
 
     def results(self, replies: Sequence[Reply]) -> list[Any]:
@@ -128,8 +129,10 @@ def _reply(process: Process, token: object) -> Reply:
     return Reply(process, token, monotonic())
 
 
-def _passed(arguments: Sequence[object]) -> list[object]:
-    return [each.token if isinstance(each, Reply) else each for each in arguments]
+def _passed(method: str, arguments: Sequence[object]) -> list[object]:
+    """Ray serialises each argument at a fixed cost, but looks for its references only among them."""
+    plain = [each for each in arguments if not isinstance(each, Reply)]
+    return [(method, *plain), *(each.token for each in arguments if isinstance(each, Reply))]
 
 
 def _portable(error: Exception) -> Exception:

@@ -25,7 +25,7 @@ class Process(NamedTuple):
 class Reply(NamedTuple):
     """The result of a call, which may not have ended.
 
-    As an argument of another call it stands for that result, which the caller need not receive.
+    Among another call's last arguments it stands for that result, which the caller need not get.
     """
 
     process: Process

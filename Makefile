@@ -47,7 +47,7 @@ SEED ?= 1
 fuzz: compile ## Run the property tests for longer, on other draws (takes EXAMPLES and SEED)
 	OPWRIGHT_EXAMPLES=$(EXAMPLES) $(PYTEST) --numprocesses auto --hypothesis-seed=$(SEED) \
 		tests/properties tests/tracing/test_random_programs.py \
-		tests/cluster/test_random_runs.py $(ARGS)
+		tests/cluster/test_random_*.py $(ARGS)
 
 test-peers: $(PEERS) compile ## Install the peers, compare results with theirs, and train on Ray
 	$(PYTEST) $(IN_PARALLEL) tests/peers $(ARGS)

@@ -72,14 +72,14 @@ class BatchFlow:
                 terms.summed.append(term)  # as `gradients` sums any loss that is no scalar
             elif kind is Kind.TOTAL:
                 (terms.averaged if node.type == "Mean" else terms.summed).append(node.inputs[0])
-            elif is_builtin(node, *_ADDITIONS):
+            elif is_builtin(node, *_ADDITIONS) and Kind.EXAMPLES not in map(self.kind, node.inputs):
                 terms.additions.add(node)
                 pending += node.inputs
             elif (inner := self._scaled_input(node)) is not None:
                 pending.append(inner)
             else:
                 raise unsplittable(
-                    f"the loss depends on {node.name!r}, a {node.type} that mixes the examples"
+                    f"the loss depends on {node.name!r}, whose {node.type} mixes the examples"
                 )
 
     def _scaled_input(self, node: Operation) -> Output[Any] | None:

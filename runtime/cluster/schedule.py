@@ -143,9 +143,10 @@ class Schedule:
                 " own `gather` or `embedding_bag`, which fetch only the rows"
             )
         lookup = as_lookup(node, self.feeds)
-        if lookup is None or {self.placement.pin(node)} == set(
-            map(self.placement.home, lookup.table)
-        ):
+        if lookup is None:
+            return None
+        pin = self.placement.pin(node)
+        if all(self.placement.home(part) == pin for part in lookup.table):
             return None  # an update's own lookups stay beside it
         for read, handle in zip(lookup.reads, lookup.table, strict=True):
             is_stale = any(update.sequence > read.sequence for update in self.updates[handle])

@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from ..autodiff import IndexedSlices
-from ..autodiff.records import Differentiation, differentiations
 from ..core import Operation, Output
 from ..core.graph import Node, variable_of
 from ..core.operation import intrinsic_kind
 from ..core.plans.program import is_pure, needed_nodes
-from .batches import BatchFlow, Kind, LossTerms, unsplittable
-from .lookups import as_lookup, is_builtin
+from .batches import BatchFlow, Kind, unsplittable
+from .gradients import BatchGradients, Gradient
 from .placement import CLIENT, Placement
 from .pooling import How
 
@@ -24,15 +22,6 @@ class Crossing(NamedTuple):
     place: int = CLIENT  # near which it is used
     averaged: tuple[Output[Any], ...] = ()  # their sizes give each worker's share, and must agree
     ids: Output[Any] | None = None
-
-
-class _Gradient(NamedTuple):
-    """One of the terms of a gradient that come from the batch."""
-
-    origin: Differentiation
-    x: Output[Any]
-    ids: Output[Any] | None = None  # if it is sparse
-    is_merged: bool = False
 
 
 class Split:
@@ -53,9 +42,7 @@ class Split:
         self._fed = set(feeds)
         self._nodes = nodes = needed_nodes(fetches, targets, self._fed)
         self._flow = BatchFlow(nodes, feeds)
-        self._gradients = dict(self._batch_gradients())
-        self._values_by_ids = {each.ids: values for values, each in self._gradients.items()}
-        self._terms: dict[Differentiation, LossTerms] = {}
+        self._gradients = BatchGradients(placement.graph, self._flow, self._fed)
         self._checks: list[Node] = []
         self._early = self._early_updates()
         self._late = self._late_nodes()
@@ -87,7 +74,9 @@ class Split:
 
     def _early_updates(self) -> set[Operation]:
         """Those that the gradients depend on, such as a random generator's. Each worker runs them."""
-        updates = [node for node in self.first_half(self._gradients) if node.op_def.is_update]
+        updates = [
+            node for node in self.first_half(self._gradients.by_values) if node.op_def.is_update
+        ]
         for node in updates:
             if any(map(self._flow.is_batched, node.inputs)):
                 raise unsplittable(
@@ -103,7 +92,9 @@ class Split:
         def is_late(value: Output[Any]) -> bool:
             if value.is_reference:
                 return variable_of(value) in updated
-            is_shared_out = value in self._gradients or self._flow.kind(value) is Kind.TOTAL
+            is_shared_out = (
+                value in self._gradients.by_values or self._flow.kind(value) is Kind.TOTAL
+            )
             return is_shared_out or (value.op in late and value not in self._fed)
 
         for node in self._nodes:
@@ -133,9 +124,10 @@ class Split:
     def _cross(self, value: Output[Any]) -> bool:
         """Make `value` a crossing, unless the second half should compute it."""
         kind, node, is_fed = self._flow.kind(value), value.op, value in self._fed
-        if (values := self._values_by_ids.get(value, value)) in self._gradients:
-            self._cross_gradient(values, self._gradients[values])
-        elif (gradient := self._gradient_merged_by(node)) is not None:
+        values = self._gradients.values_by_ids.get(value, value)
+        if gradient := self._gradients.by_values.get(values):
+            self._cross_gradient(values, gradient)
+        elif gradient := self._gradients.merged_by(node):
             ids, values = node.outputs
             self._cross_gradient(values, gradient._replace(ids=ids, is_merged=True))
         elif not is_fed and (node in self._late or intrinsic_kind(node.op_def) == "constant"):
@@ -151,9 +143,9 @@ class Split:
             return False
         return True
 
-    def _cross_gradient(self, values: Output[Any], gradient: _Gradient) -> None:
+    def _cross_gradient(self, values: Output[Any], gradient: Gradient) -> None:
         origin, x, ids, is_merged = gradient
-        averaged = tuple(self._terms_of(origin).averaged)
+        averaged = tuple(self._gradients.terms_of(origin).averaged)
         is_per_example = self._flow.is_batched(x)
         if is_per_example and ids is not None:
             raise unsplittable(f"{x.name!r} comes from the batch, and has a sparse gradient")
@@ -166,98 +158,3 @@ class Split:
         else:
             self.crossings[values] = Crossing("join", place, averaged)
             self.crossings[ids] = Crossing("join", place)
-
-    def _terms_of(self, origin: Differentiation) -> LossTerms:
-        """What was differentiated. An output gradient may go on from an earlier call's result."""
-        if origin in self._terms:
-            return self._terms[origin]
-        flow, terms, sources = self._flow, LossTerms([], [], [], set()), list(origin.ys)
-        for y, seed in zip(origin.ys, origin.seeds, strict=True):
-            earlier = None if seed is None else self._gradients.get(seed)
-            if earlier and y == earlier.x:
-                inherited = self._terms_of(earlier.origin)
-                terms.averaged.extend(inherited.averaged)
-                terms.summed.extend(inherited.summed)
-                continue
-            if seed is not None and flow.is_batched(seed):
-                if not flow.kind(seed) is flow.kind(y) is Kind.EXAMPLES:
-                    raise unsplittable(f"the output gradient of {y.name!r} mixes the examples")
-                sources.append(seed)
-            flow.add_terms(y, terms)
-        if terms.averaged and terms.summed:
-            raise unsplittable(
-                f"the loss has both a mean of {terms.averaged[0].op.name!r} and a sum of"
-                f" {terms.summed[0].op.name!r}"
-            )
-        nodes = needed_nodes(sources, (), self._fed)
-        for node in nodes:
-            for inner in filter(None, map(self._gradients.get, node.inputs)):
-                if self._terms_of(inner.origin).averaged or not flow.is_batched(inner.x):
-                    raise unsplittable(f"the loss uses a gradient of the batch, at {node.name!r}")
-        if terms.summed and (name := self._hidden_penalty(origin, terms, nodes)):
-            raise unsplittable(
-                f"the loss is a sum, and the penalty on {name!r} cannot be told apart from the"
-                " examples' terms, so each worker would add it; make the loss a mean"
-            )
-        self._terms[origin] = terms
-        return terms
-
-    def _hidden_penalty(
-        self, origin: Differentiation, terms: LossTerms, nodes: Sequence[Node]
-    ) -> str | None:
-        """A node whose gradient from a fixed term joins one from the batch before a variable."""
-        trained = {x.op: gradient for x, gradient in zip(origin.xs, origin.gradients, strict=True)}
-        penalised: set[Operation] = set()
-        for node in needed_nodes(terms.fixed, (), self._fed):
-            if node in trained and not self._has_fixed_term(trained[node]):
-                return node.name
-            if node in trained or any(each.op in penalised for each in node.inputs):
-                penalised.add(node)
-                if as_lookup(node, self._fed):
-                    return node.name
-        for node in set(nodes) - terms.additions:
-            if any(map(self._flow.is_batched, node.inputs)):
-                for each in node.inputs:
-                    if each.op in penalised and intrinsic_kind(each.op.op_def) is None:
-                        return each.op.name
-        return None
-
-    def _batch_gradients(self) -> Iterator[tuple[Output[Any], _Gradient]]:
-        for origin in differentiations(self._placement.graph):
-            for x, gradient in zip(origin.xs, origin.gradients, strict=True):
-                if isinstance(gradient, IndexedSlices):
-                    values, ids = gradient.values.as_output(), gradient.indices.as_output()
-                    if self._flow.is_batched(values):
-                        yield values, _Gradient(origin, x, ids, gradient.is_merged)
-                elif gradient is not None:
-                    for term in filter(self._flow.is_batched, self._addends(gradient.as_output())):
-                        if _is_densified(term.op):
-                            yield term.op.inputs[0], _Gradient(origin, x, term.op.inputs[1])
-                        else:
-                            yield term, _Gradient(origin, x)
-
-    def _addends(self, gradient: Output[Any]) -> list[Output[Any]]:
-        """Its terms, as far as some do not depend on the batch, or are as large as the variable."""
-        node = gradient.op
-        if is_builtin(node, "Identity", "AddN", "AddV2") and self._flow.is_batched(gradient):
-            terms = [term for each in node.inputs for term in self._addends(each)]
-            is_apart = (_is_densified(t.op) or not self._flow.is_batched(t) for t in terms)
-            if any(is_apart):
-                return terms
-        return [gradient]
-
-    def _has_fixed_term(self, gradient: Any) -> bool:
-        if gradient is None:
-            return True
-        if isinstance(gradient, IndexedSlices):
-            return not self._flow.is_batched(gradient.values.as_output())
-        return not all(map(self._flow.is_batched, self._addends(gradient.as_output())))
-
-    def _gradient_merged_by(self, node: Operation) -> _Gradient | None:
-        gradient = self._gradients.get(node.inputs[1]) if is_builtin(node, "MergeSlices") else None
-        return gradient if gradient and gradient.ids == node.inputs[0] else None
-
-
-def _is_densified(node: Operation) -> bool:
-    """Whether `gradients` built it, beside a variable, to add sparse terms to dense ones."""
-    return is_builtin(node, "UnsortedSegmentSum") and bool(node.colocation)

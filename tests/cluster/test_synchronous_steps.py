@@ -233,6 +233,11 @@ def distinct_rows(tf, table, ids, labels):
     return tf.sum(tf.math.square(table.gather(tf.unique(tf.reshape(ids, [-1])).y)), [0, 1])
 
 
+def total_for_each(tf, *data):
+    errors = errors_of(tf, *data)
+    return tf.sum(errors + tf.sum(errors, 0), 0)
+
+
 def by_size(tf, *data):
     errors = errors_of(tf, *data)
     return tf.sum(errors / tf.dtypes.cast(tf.size(errors), "float64"), 0)
@@ -280,14 +285,15 @@ def alternating(tf, *data):
 @pytest.mark.parametrize(
     ("build", "reason"),
     [
-        (root_mean, "'Sqrt', a Sqrt that mixes the examples"),
-        (normalised, "'Square', a Square that mixes the examples"),
-        (worst, "a Max that mixes the examples"),
+        (root_mean, "'Sqrt', whose Sqrt mixes the examples"),
+        (normalised, "'Square', whose Square mixes the examples"),
+        (worst, "whose Max mixes the examples"),
         (mean_and_sum, "both a mean of 'SquaredDifference' and a sum"),
-        (distinct_rows, "a Sum that mixes"),
-        (by_size, "a RealDiv that mixes"),
-        (by_count, "a RealDiv that mixes"),
-        (in_batch_pairs, "a MatMul that mixes"),
+        (distinct_rows, "whose Sum mixes"),
+        (total_for_each, "whose AddV2 mixes"),
+        (by_size, "whose RealDiv mixes"),
+        (by_count, "whose RealDiv mixes"),
+        (in_batch_pairs, "whose MatMul mixes"),
         (softmax_of_examples, "mixes the examples"),
         (penalty_behind_another, "penalty on 'Exp' cannot be told apart"),
         (bags_after_the_update, "bags cannot be joined"),

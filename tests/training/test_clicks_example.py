@@ -3,6 +3,7 @@
 import gzip
 import importlib
 import re
+import sys
 import tracemalloc
 from pathlib import Path
 
@@ -129,3 +130,10 @@ def test_memory_does_not_grow_with_the_file(clicks):
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[2] < peaks[1] + 100_000
+
+
+def test_shards_without_ray_say_what_to_install(clicks, monkeypatch):
+    monkeypatch.setitem(sys.modules, "ray", None)
+    monkeypatch.delitem(sys.modules, "opwright.ray", raising=False)
+    with pytest.raises(SystemExit, match=r"error: opwright.ray needs Ray"):
+        clicks(TEXT, "--shards", "2")

@@ -1,0 +1,129 @@
+"""The gradients in a run that come from the batch, and the losses that they are of."""
+
+from __future__ import annotations
+
+from collections.abc import Container, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from ..autodiff import IndexedSlices
+from ..autodiff.records import Differentiation, differentiations
+from ..core import Graph, Operation, Output
+from ..core.graph import Node
+from ..core.operation import intrinsic_kind
+from ..core.plans.program import needed_nodes
+from .batches import BatchFlow, Kind, LossTerms, unsplittable
+from .lookups import as_lookup, is_builtin
+
+
+class Gradient(NamedTuple):
+    """One of the terms of a gradient that come from the batch."""
+
+    origin: Differentiation
+    x: Output[Any]
+    ids: Output[Any] | None = None  # if it is sparse
+    is_merged: bool = False
+
+
+class BatchGradients:
+    def __init__(self, graph: Graph, flow: BatchFlow, fed: Container[Output[Any]]) -> None:
+        self._flow = flow
+        self._fed = fed
+        self._terms: dict[Differentiation, LossTerms] = {}
+        self.by_values = dict(self._find(graph))
+        self.values_by_ids = {each.ids: values for values, each in self.by_values.items()}
+
+    def terms_of(self, origin: Differentiation) -> LossTerms:
+        """What was differentiated. An output gradient may go on from an earlier call's result."""
+        if origin in self._terms:
+            return self._terms[origin]
+        flow, terms, sources = self._flow, LossTerms([], [], [], set()), list(origin.ys)
+        for y, seed in zip(origin.ys, origin.seeds, strict=True):
+            earlier = None if seed is None else self.by_values.get(seed)
+            if earlier and y == earlier.x:
+                inherited = self.terms_of(earlier.origin)
+                terms.averaged.extend(inherited.averaged)
+                terms.summed.extend(inherited.summed)
+                continue
+            if seed is not None and flow.is_batched(seed):
+                if not flow.kind(seed) is flow.kind(y) is Kind.EXAMPLES:
+                    raise unsplittable(f"the output gradient of {y.name!r} mixes the examples")
+                sources.append(seed)
+            flow.add_terms(y, terms)
+        if terms.averaged and terms.summed:
+            raise unsplittable(
+                f"the loss has both a mean of {terms.averaged[0].op.name!r} and a sum of"
+                f" {terms.summed[0].op.name!r}"
+            )
+        nodes = needed_nodes(sources, (), self._fed)
+        for node in nodes:
+            for inner in filter(None, map(self.by_values.get, node.inputs)):
+                if self.terms_of(inner.origin).averaged or not flow.is_batched(inner.x):
+                    raise unsplittable(f"the loss uses a gradient of the batch, at {node.name!r}")
+        if terms.summed and (name := self._hidden_penalty(origin, terms, nodes)):
+            raise unsplittable(
+                f"the loss is a sum, and the penalty on {name!r} cannot be told apart from the"
+                " examples' terms, so each worker would add it; make the loss a mean"
+            )
+        self._terms[origin] = terms
+        return terms
+
+    def _hidden_penalty(
+        self, origin: Differentiation, terms: LossTerms, nodes: Sequence[Node]
+    ) -> str | None:
+        """A node whose gradient from a fixed term joins one from the batch before a variable."""
+        trained = {x.op: gradient for x, gradient in zip(origin.xs, origin.gradients, strict=True)}
+        penalised: set[Operation] = set()
+        for node in needed_nodes(terms.fixed, (), self._fed):
+            if node in trained and not self._has_fixed_term(trained[node]):
+                return node.name
+            if node in trained or any(each.op in penalised for each in node.inputs):
+                penalised.add(node)
+                if as_lookup(node, self._fed):
+                    return node.name
+        for node in set(nodes) - terms.additions:
+            if any(map(self._flow.is_batched, node.inputs)):
+                for each in node.inputs:
+                    if each.op in penalised and intrinsic_kind(each.op.op_def) is None:
+                        return each.op.name
+        return None
+
+    def _find(self, graph: Graph) -> Iterator[tuple[Output[Any], Gradient]]:
+        for origin in differentiations(graph):
+            for x, gradient in zip(origin.xs, origin.gradients, strict=True):
+                if isinstance(gradient, IndexedSlices):
+                    values, ids = gradient.values.as_output(), gradient.indices.as_output()
+                    if self._flow.is_batched(values):
+                        yield values, Gradient(origin, x, ids, gradient.is_merged)
+                elif gradient is not None:
+                    for term in filter(self._flow.is_batched, self._addends(gradient.as_output())):
+                        if _is_densified(term.op):
+                            yield term.op.inputs[0], Gradient(origin, x, term.op.inputs[1])
+                        else:
+                            yield term, Gradient(origin, x)
+
+    def _addends(self, gradient: Output[Any]) -> list[Output[Any]]:
+        """Its terms, as far as some do not depend on the batch, or are as large as the variable."""
+        node = gradient.op
+        if is_builtin(node, "Identity", "AddN", "AddV2") and self._flow.is_batched(gradient):
+            terms = [term for each in node.inputs for term in self._addends(each)]
+            is_apart = (_is_densified(t.op) or not self._flow.is_batched(t) for t in terms)
+            if any(is_apart):
+                return terms
+        return [gradient]
+
+    def _has_fixed_term(self, gradient: Any) -> bool:
+        if gradient is None:
+            return True
+        if isinstance(gradient, IndexedSlices):
+            return not self._flow.is_batched(gradient.values.as_output())
+        return not all(map(self._flow.is_batched, self._addends(gradient.as_output())))
+
+    def merged_by(self, node: Operation) -> Gradient | None:
+        """The sparse gradient whose rows `node` merges, if any."""
+        gradient = self.by_values.get(node.inputs[1]) if is_builtin(node, "MergeSlices") else None
+        return gradient if gradient and gradient.ids == node.inputs[0] else None
+
+
+def _is_densified(node: Operation) -> bool:
+    """Whether `gradients` built it, beside a variable, to add sparse terms to dense ones."""
+    return is_builtin(node, "UnsortedSegmentSum") and bool(node.colocation)

@@ -196,9 +196,7 @@ class Schedule:
             self.bypassed.update(each.op for each in node.inputs)
             with self._building(self.slots.pop(node)):
                 scope = self._scratch.base_scope._named(self._scratch._names.reserve(node.name))
-                attrs = {
-                    a.name: node.attrs[a.name] for a in node.op_def.attrs if a.role != "inferred"
-                }
+                attrs = {attr.name: node.attrs[attr.name] for attr in node.op_def.explicit_attrs}
                 twin = scope.apply(node.op_def, map_tensors(self._stand_in, inputs), attrs)
             if node.output(0) not in self.feeds:
                 self._aliases[node.output(0)] = twin.output(0)

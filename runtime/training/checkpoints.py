@@ -14,6 +14,7 @@ from ...ops import Ops
 from ..collections import Keys
 from ..core import Operand, OpwrightError, Variable
 from ..saving import latest_checkpoint
+from ..saving.files import storage_errors
 from ..saving.folder import kept_checkpoints
 from .runners import Runner
 
@@ -34,7 +35,8 @@ class Checkpoints:
     ) -> None:
         self._runner = runner
         self._directory = Path(directory)
-        self._directory.mkdir(parents=True, exist_ok=True)
+        with storage_errors(f"keep checkpoints in {str(directory)!r}"):
+            self._directory.mkdir(parents=True, exist_ok=True)
         self._steps = steps
         self._seconds = math.inf if seconds is None else seconds
         self._deadline = time.monotonic() + self._seconds

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from copy import deepcopy
 from itertools import islice
 from typing import Any
+
+import numpy as np
 
 from ..core import InvalidArgumentError
 from .interrupts import DeferredInterrupt
@@ -41,7 +44,8 @@ class Passes:
     def read_ahead(self, count: int) -> int:
         """Hold `count` batches for `take`, or as many as the pass has left, and say how many."""
         for batch in islice(self._stream or (), count - len(self._held)):
-            self._held.append(batch)  # one by one, so that an error in reading loses none
+            # One by one, so that an error in reading loses none.
+            self._held.append(batch if len(self._held) + 1 == count else _snapshot(batch))
         return len(self._held)
 
     def take(self) -> list[Any]:
@@ -53,3 +57,13 @@ class Passes:
 
     def _pass_of(self, batches: Batches) -> Iterator[Any]:
         return iter(batches(self.epoch) if callable(batches) else batches)
+
+
+def _snapshot(feeds: object) -> object:
+    """What yielded these may refill their memory for its next batch."""
+    if not isinstance(feeds, Mapping):
+        return feeds  # the runner refuses it
+    return {
+        key: np.asarray(value).copy() if hasattr(value, "__array__") else deepcopy(value)
+        for key, value in feeds.items()
+    }

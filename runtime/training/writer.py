@@ -13,6 +13,7 @@ import numpy as np
 from ..core import FailedPreconditionError, Operand
 from ..core.dtypes import Array
 from ..host.summaries import parse_summary
+from ..saving.files import storage_errors
 
 
 class SummaryWriter:
@@ -28,10 +29,11 @@ class SummaryWriter:
                 "writing summaries needs TensorBoard: pip install 'opwright[tensorboard]'"
             ) from error
         self._messages = event_pb2
-        Path(directory).mkdir(parents=True, exist_ok=True)
         seconds, nanoseconds = divmod(time.time_ns(), 10**9)  # the files are read in name order
         name = f"events.out.tfevents.{seconds:010}.{nanoseconds:09}.{os.getpid()}"
-        self._records = RecordWriter(Path(directory, name).open("xb"))  # noqa: SIM115
+        with storage_errors(f"write summaries in {str(directory)!r}"):
+            Path(directory).mkdir(parents=True, exist_ok=True)
+            self._records = RecordWriter(Path(directory, name).open("xb"))  # noqa: SIM115
         self._write(file_version="brain.Event:2")
 
     def add_summary(self, summary: Operand[Any] | Array | str, step: int) -> None:

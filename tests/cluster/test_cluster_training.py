@@ -58,6 +58,21 @@ def test_batches_that_were_read_for_a_step_outlast_an_error_in_reading():
         assert model.uses(trainer.session) == [1] * 20
 
 
+@pytest.mark.parametrize("make", [np.array, list])
+def test_a_source_may_refill_one_batch(make):
+    model = Tally()
+    ids, _ = batch = {key: make(x) if np.ndim(x) else x for key, x in model.batches[0].items()}
+
+    def refilled():
+        for each in model.batches:
+            batch[ids][:] = each[ids]
+            yield batch
+
+    with model.trainer(InProcessCluster(2, 3)) as trainer:
+        trainer.train(refilled())
+        assert model.uses(trainer.session) == [1] * 20
+
+
 def test_the_progress_bar_counts_combined_steps(capsys):
     model = Tally()
     with model.trainer(InProcessCluster(1, 3), progress=True) as trainer:

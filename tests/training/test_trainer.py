@@ -326,6 +326,12 @@ def test_bad_arguments():
         trainer.train(model.shuffled)
 
 
+def test_a_file_is_no_folder_for_checkpoints(tmp_path):
+    (tmp_path / "data").touch()
+    with pytest.raises(ow.OpwrightError, match=r"cannot keep checkpoints in .*data': File exists"):
+        ow.training.Trainer(Regression("graph").env, checkpoint_dir=tmp_path / "data")
+
+
 def test_summaries_without_tensorboard(monkeypatch, tmp_path):
     monkeypatch.setitem(sys.modules, "tensorboard.compat.proto", None)
     with pytest.raises(ow.FailedPreconditionError, match=r"pip install 'opwright\[tensorboard\]'"):

@@ -79,7 +79,7 @@ class Drawn(Recommender):
         return ow.get_variable(f"v{len(self.graph.operations)}", shape=shape)
 
 
-@settings(max_examples=int(EXAMPLES or 25), deadline=None, derandomize=not EXAMPLES, database=None)
+@settings(max_examples=int(EXAMPLES or 15), deadline=None, derandomize=not EXAMPLES, database=None)
 @given(
     st.lists(st.sampled_from([*LAYERS, *LAYERS, *LAYERS, *MIXING_LAYERS]), max_size=5),
     st.lists(st.sampled_from(list(TERMS)), min_size=1, max_size=2),

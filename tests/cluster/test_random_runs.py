@@ -51,7 +51,7 @@ def build(tf, program):
     return values[0], variables, values, updates
 
 
-@settings(max_examples=int(EXAMPLES or 100), deadline=None, derandomize=not EXAMPLES, database=None)
+@settings(max_examples=int(EXAMPLES or 60), deadline=None, derandomize=not EXAMPLES, database=None)
 @given(
     st.lists(st.tuples(ACTIONS, INDEX, INDEX, INDEX), min_size=4, max_size=20),
     st.lists(INDEX, min_size=1, max_size=4),

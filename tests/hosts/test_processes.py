@@ -135,7 +135,8 @@ def test_memory_does_not_grow_with_calls_or_shapes():
 
         def reshape(start, stop):
             for count in range(start, stop):
-                array = np.ones((2 + count // 64, 2 + count % 64))
+                # Ever smaller, since larger arrays would raise the peak with no leak at all.
+                array = np.ones((24 - count // 64, 2 + count % 64))
                 ops.assign_add(tf.variable(array), array)
                 run(array)
                 traced(array)

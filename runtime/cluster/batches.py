@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from ..core import FailedPreconditionError, Kernel, Operation, Output
 from ..core.dtypes import dtype_name
 from ..core.graph import Node
-from .lookups import constant_axes, is_builtin
+from .lookups import constant_axes
 
 _REDUCTIONS = ("Sum", "Mean", "Max", "Min", "Prod", "ArgMax", "ArgMin")
 _ADDITIONS = ("AddV2", "AddN", "Sub")
@@ -48,7 +48,9 @@ class BatchFlow:
         if tensor in self._feeds:
             return Kind.EXAMPLES if self._feeds[tensor] else Kind.FIXED
         kind = Kind.FIXED if tensor.is_reference else self._kinds.get(tensor.op, Kind.FIXED)
-        is_distinct = kind is Kind.EXAMPLES and is_builtin(tensor.op, "Unique") and not tensor.index
+        is_distinct = (
+            kind is Kind.EXAMPLES and tensor.op.op_def.is_builtin("Unique") and not tensor.index
+        )
         return Kind.DISTINCT if is_distinct else kind
 
     def is_batched(self, tensor: Output[Any]) -> bool:
@@ -72,7 +74,9 @@ class BatchFlow:
                 terms.summed.append(term)  # as `gradients` sums any loss that is no scalar
             elif kind is Kind.TOTAL:
                 (terms.averaged if node.type == "Mean" else terms.summed).append(node.inputs[0])
-            elif is_builtin(node, *_ADDITIONS) and Kind.EXAMPLES not in map(self.kind, node.inputs):
+            elif node.op_def.is_builtin(*_ADDITIONS) and Kind.EXAMPLES not in map(
+                self.kind, node.inputs
+            ):
                 terms.additions.add(node)
                 pending += node.inputs
             elif (inner := self._scaled_input(node)) is not None:
@@ -87,15 +91,15 @@ class BatchFlow:
         batched = [each for each in node.inputs if self.is_batched(each)]
         if len(batched) != 1 or self.kind(batched[0]) not in (Kind.TOTAL, Kind.MIXED):
             return None
-        is_linear = is_builtin(node, *_LINEAR_IN_FIRST) and batched[0] == node.inputs[0]
-        return batched[0] if is_linear or is_builtin(node, "Mul") else None
+        is_linear = node.op_def.is_builtin(*_LINEAR_IN_FIRST) and batched[0] == node.inputs[0]
+        return batched[0] if is_linear or node.op_def.is_builtin("Mul") else None
 
     def _kind_of_results(self, node: Node) -> Kind:
         kinds = set(map(self.kind, node.inputs)) - {Kind.FIXED}
         results = [each for each in node.outputs if not each.is_reference]
         if not kinds or not results:
             return Kind.FIXED
-        if is_builtin(node, "Shape", "Size"):
+        if node.op_def.is_builtin("Shape", "Size"):
             return Kind.SIZE
         if kinds & {Kind.TOTAL, Kind.MIXED}:
             return Kind.MIXED
@@ -103,9 +107,9 @@ class BatchFlow:
             return Kind.MIXED if _is_float(results[0]) else Kind.SIZE
         if kinds - {Kind.SIZE} == {Kind.DISTINCT}:  # until places among them give examples again
             return Kind.DISTINCT if results[0].size is None else Kind.MIXED
-        if is_builtin(node, "SquaredNorm"):
+        if node.op_def.is_builtin("SquaredNorm"):
             return Kind.TOTAL
-        if is_builtin(node, *_REDUCTIONS):
+        if node.op_def.is_builtin(*_REDUCTIONS):
             tensor, axes = node.inputs
             named = constant_axes(axes, tensor, self._feeds)
             if named is None:
@@ -122,7 +126,7 @@ class BatchFlow:
         if result.shape == () or result.shape is None or not shapes:
             return result.shape == ()
         unknown = max(shape.count(None) for shape in shapes), result.shape.count(None)
-        if is_builtin(node, "MatMul", "BatchMatMulV2"):
+        if node.op_def.is_builtin("MatMul", "BatchMatMulV2"):
             return unknown in ((1, 0), (1, 2))
         kernel = node.op_def.body
         if not isinstance(kernel, Kernel):

@@ -12,7 +12,7 @@ from ..core.graph import Node
 from ..core.operation import intrinsic_kind
 from ..core.plans.program import needed_nodes
 from .batches import BatchFlow, Kind, LossTerms, unsplittable
-from .lookups import as_lookup, is_builtin
+from .lookups import as_lookup
 
 
 class Gradient(NamedTuple):
@@ -104,7 +104,7 @@ class BatchGradients:
     def _addends(self, gradient: Output[Any]) -> list[Output[Any]]:
         """Its terms, as far as some do not depend on the batch, or are as large as the variable."""
         node = gradient.op
-        if is_builtin(node, "Identity", "AddN", "AddV2") and self._flow.is_batched(gradient):
+        if node.op_def.is_builtin("Identity", "AddN", "AddV2") and self._flow.is_batched(gradient):
             terms = [term for each in node.inputs for term in self._addends(each)]
             is_apart = (_is_densified(t.op) or not self._flow.is_batched(t) for t in terms)
             if any(is_apart):
@@ -120,10 +120,12 @@ class BatchGradients:
 
     def merged_by(self, node: Operation) -> Gradient | None:
         """The sparse gradient whose rows `node` merges, if any."""
-        gradient = self.by_values.get(node.inputs[1]) if is_builtin(node, "MergeSlices") else None
+        gradient = (
+            self.by_values.get(node.inputs[1]) if node.op_def.is_builtin("MergeSlices") else None
+        )
         return gradient if gradient and gradient.ids == node.inputs[0] else None
 
 
 def _is_densified(node: Operation) -> bool:
     """Whether `gradients` built it, beside a variable, to add sparse terms to dense ones."""
-    return is_builtin(node, "UnsortedSegmentSum") and bool(node.colocation)
+    return node.op_def.is_builtin("UnsortedSegmentSum") and bool(node.colocation)

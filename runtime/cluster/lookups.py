@@ -67,19 +67,15 @@ def constant_axes(
 
 def _table_of(node: Node, fed: Container[Output[Any]]) -> list[Output[Any]]:
     """The parts of a lookup's table, seen through the ops that only pass a value on."""
-    if not is_builtin(node, *_TABLE_AND_IDS):
+    if not node.op_def.is_builtin(*_TABLE_AND_IDS):
         return []
     table = _inputs_by_name(node)[_TABLE_AND_IDS[node.type][0]]
     parts = []
     for part in table if isinstance(table, tuple) else (table,):
-        while part not in fed and is_builtin(part.op, "Identity", "StopGradient"):
+        while part not in fed and part.op.op_def.is_builtin("Identity", "StopGradient"):
             (part,) = part.op.inputs
         parts.append(part)
     return parts
-
-
-def is_builtin(node: Operation, *op_types: str) -> bool:
-    return node.type in op_types and node.op_def.pack.is_builtin
 
 
 class Routing:

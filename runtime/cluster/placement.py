@@ -58,8 +58,10 @@ class Placement:
     def update(self) -> None:
         """Place the variables that the graph has gained."""
         with self.graph._lock:
-            nodes = list(self.graph._nodes.values())[self._seen :]
-            shared = {each.op for each in self.graph.get_collection(Keys.GLOBAL_VARIABLES)}
+            self._place(list(self.graph._nodes.values())[self._seen :])
+
+    def _place(self, nodes: list[Node]) -> None:
+        shared = {each.op for each in self.graph.get_collection(Keys.GLOBAL_VARIABLES)}
         handles = [node for node in nodes if intrinsic_kind(node.op_def) == "variable"]
         links = _links(nodes)
         named: dict[Operation, int] = {

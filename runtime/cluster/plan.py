@@ -8,7 +8,7 @@ from typing import Any
 from ..core import FailedPreconditionError, Graph, Operation, Output
 from ..core.dtypes import Array
 from ..core.graph import Node
-from ..core.locks import cached_property, new_lock
+from ..core.locks import cached_property
 from ..core.plans import Profile, State
 from ..core.plans.plan import check_feed_shapes
 from ..core.plans.program import needed_nodes
@@ -26,13 +26,8 @@ class Compiler:
     def __init__(self, graph: Graph, fleet: Fleet) -> None:
         self.fleet = fleet
         self.placement = Placement(graph, fleet.shard_count)
-        self._lock = new_lock()
-        self.place_variables()  # first, so that a bad device costs no start-up
+        self.placement.update()  # first, so that a bad device costs no start-up
         self.client = fleet.start()
-
-    def place_variables(self) -> None:
-        with self._lock:
-            self.placement.update()
 
     def plan(
         self,
@@ -55,7 +50,7 @@ class ClusterPlan:
         fetches: Sequence[Output[Any]],
         feeds: Mapping[Output[Any], int],
     ) -> None:
-        compiler.place_variables()
+        compiler.placement.update()
         fleet = compiler.fleet
         cutting = Cutting(Schedule(compiler.placement, nodes, feeds), fetches)
         self.key = fleet.new_key()

@@ -19,7 +19,7 @@ from ..core.graph import Node, variable_of
 from ..core.operand import build_operand
 from ..core.operation import intrinsic_kind, map_tensors
 from ..core.plans.program import is_pure
-from .lookups import Lookup, Routing, as_lookup, is_builtin, table_joined_for
+from .lookups import Lookup, Routing, as_lookup, table_joined_for
 from .placement import ANYWHERE, CLIENT, Placement
 
 
@@ -120,7 +120,7 @@ class Schedule:
         pin = self._initial_pins.get(node, self.placement.pin(node))
         # Colocation is for what leads to an update. MergeSlices does, but is there to send less.
         is_idle = node.colocation and node not in self._before_updates
-        if pin is not None and not is_idle and not is_builtin(node, "MergeSlices"):
+        if pin is not None and not is_idle and not node.op_def.is_builtin("MergeSlices"):
             return pin
         tensors = [each for each in places if places[each] != ANYWHERE and each.shape != ()]
         found = {places[each] for each in tensors}

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 from collections import defaultdict
 from collections.abc import Callable, Container, Sequence
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -43,7 +42,7 @@ class ClusterSession(RemoteSession):
 
     def _compiler(self, fuse: bool) -> Callable[..., Runnable]:
         self._remote = Compiler(self._graph, self._fleet)
-        return partial(Compiler.plan, self._remote)
+        return self._remote.plan
 
     def _run_initializers(
         self, targets: list[Operation], fed: dict[Output[Any], Array], skipped: Container[Operation]
@@ -81,7 +80,7 @@ class ClusterSession(RemoteSession):
         self._skip_initializers(each.variable for each in saveables)
 
     def _by_shard(self, saveables: Sequence[Saveable]) -> dict[int, list[Saved]]:
-        self._remote.place_variables()
+        self._remote.placement.update()
         held: defaultdict[int, list[Saved]] = defaultdict(list)
         for name, full_shape, block, variable in saveables:
             saved = Saved(variable.name, dtype_name(variable.dtype), name, full_shape, block)

@@ -12,9 +12,9 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple
 
-from ..core import FailedPreconditionError
 from ..core.conversion import new_storage
 from ..core.dtypes import Array, as_dtype
+from ..core.plans.run import not_initialised
 from ..saving import index
 from ..saving.blocks import Block
 from ..saving.files import Draft, storage_errors
@@ -76,7 +76,7 @@ class Shard:
         stage: tuple[int, int],
         values: dict[int, Array],
         known_versions: Mapping[str, int],
-        pooling: Pooling | None = None,
+        pooling: Pooling | None,
         *parcels: Mapping[int, Array],
     ) -> tuple[dict[int, Array], dict[str, tuple[int, Array]]]:
         """The stage's results, and those cached variables that the client has an old version of."""
@@ -136,9 +136,7 @@ class Shard:
 
     def _storage(self, name: str) -> Array:
         if name not in self._variables:
-            raise FailedPreconditionError(
-                f"variable {name!r} is not initialised; run its initializer first"
-            )
+            raise not_initialised(name)
         return self._variables[name]
 
     def _storage_to_fill(self, saved: Saved) -> Array:

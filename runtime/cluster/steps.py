@@ -34,7 +34,7 @@ class SynchronousStep:
         feeds: Mapping[Output[Any], int],
     ) -> None:
         """`feeds` gives each one's rank."""
-        compiler.place_variables()
+        compiler.placement.update()
         split = Split(compiler.placement, fetches, targets, feeds)
         crossings = split.crossings
         places = {value: crossing.place for value, crossing in crossings.items()}

@@ -168,6 +168,10 @@ class OpDef:
             else tuple(i for i, arg in enumerate(inputs) if self.lets_gradient_flow(arg))
         )
 
+    def is_builtin(self, *op_types: str) -> bool:
+        """Whether this is one of these built-in ops, and not a user's of the same name."""
+        return self.name in op_types and self.pack.is_builtin
+
     def lets_gradient_flow(self, arg: ArgDef) -> bool:
         """False for an input whose gradient the spec gives as `none`."""
         return arg.name not in self.gradients or self.gradients[arg.name] is not None

@@ -36,7 +36,10 @@ class Call(NamedTuple):
     @property
     def type(self) -> str:
         form = self.instruction.form
-        is_copy = form.is_builtin("ReshapeLike") and form.op_def is not self.instruction.node.op_def
+        is_copy = (
+            form.op_def.is_builtin("ReshapeLike")
+            and form.op_def is not self.instruction.node.op_def
+        )
         return "(copy)" if is_copy else form.op_def.name
 
 
@@ -95,7 +98,7 @@ class Binding:
         if form.kind == "is_initialized":
             self._set_constant(outputs[0], np.array(True))
             return
-        if form.is_builtin("AddN") and _is_sum_of_pairs(inputs):
+        if form.op_def.is_builtin("AddN") and _is_sum_of_pairs(inputs):
             self._bind_in_pairs(instruction, preparer)
             return
         prepared = preparer.prepare(form, inputs, len(outputs))
@@ -149,7 +152,7 @@ class Binding:
         return True
 
     def _view(self, instruction: Instruction, inputs: Sequence[Tensor], prepared: Prepared) -> bool:
-        if not instruction.form.is_builtin(*_VIEWS):
+        if not instruction.form.op_def.is_builtin(*_VIEWS):
             return False
         source, (value,), (shape,) = inputs[0], instruction.outputs, prepared.shapes
         # A variable may change while the view is in use.

@@ -32,9 +32,6 @@ class Form:
     kind: str | None  # that of an intrinsic
     is_pure: bool
 
-    def is_builtin(self, *op_types: str) -> bool:
-        return self.op_def.name in op_types and self.op_def.pack.is_builtin
-
     def grouped(self, inputs: Sequence[Any]) -> list[Any]:
         """Flattened inputs with one entry per `ArgDef`."""
         return [

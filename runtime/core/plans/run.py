@@ -23,6 +23,12 @@ from .report import Profile
 from .table import Table
 
 
+def not_initialised(name: str) -> FailedPreconditionError:
+    return FailedPreconditionError(
+        f"variable {name!r} is not initialised; run its initializer first"
+    )
+
+
 class Arena:
     """Memory that one run at a time works in."""
 
@@ -43,9 +49,7 @@ class State:
     def storage(self, handle: Operation) -> Array:
         """The memory of a variable, which must have some."""
         if handle not in self.variables:
-            raise FailedPreconditionError(
-                f"variable {handle.name!r} is not initialised; run its initializer first"
-            )
+            raise not_initialised(handle.name)
         return self.variables[handle]
 
     def take_arena(self, size: int) -> Arena:
@@ -179,7 +183,7 @@ class Run:
 
     def _adopts_value(self, call: Call) -> bool:
         """Make a variable's first assignment by taking over a value that nothing else has."""
-        if not call.instruction.form.is_builtin("AssignVariableOp"):
+        if not call.instruction.form.op_def.is_builtin("AssignVariableOp"):
             return False
         handle, cell = self._unset_variable(call.inputs[0]), call.inputs[1].cell
         if handle is None or cell not in self._held:

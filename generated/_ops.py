@@ -2934,6 +2934,163 @@ class TrainOps(core.OpGroup["Ops"]):
             self.scope, var, alpha, delta, *options, use_locking=use_locking
         )
 
+    def apply_guarded_adagrad_da(
+        self,
+        var: core.RefLike[FloatT],
+        gradient_accumulator: core.RefLike[FloatT],
+        gradient_squared_accumulator: core.RefLike[FloatT],
+        grad: core.TensorLike[FloatT],
+        lr: core.TensorLike[FloatT],
+        l1: core.TensorLike[FloatT],
+        l2: core.TensorLike[FloatT],
+        global_step: core.IntLike[np.int64],
+        *options: _train.ApplyGuardedAdagradDa.Options,
+        use_locking: bool | None = None,
+        warm_start: bool | None = None,
+        constant_rate: bool | None = None,
+    ) -> _train.ApplyGuardedAdagradDa[FloatT]:
+        """Take a step of Adagrad dual averaging that continues from the weights as they are.
+
+        Updates `var`, `gradient_accumulator` and `gradient_squared_accumulator` in place, and
+        returns `var`.
+
+        Args:
+            var: The weights being trained.
+            gradient_accumulator: The sum of all gradients so far. Starts at zero.
+            gradient_squared_accumulator: The sum of all squared gradients so far.
+            grad: The gradient of the loss with respect to the weights.
+            lr: The learning rate.
+            l1: The strength of the L1 penalty, which sets weights to zero.
+            l2: The strength of the L2 penalty that damps the solved weights.
+            global_step: The number of steps taken, this one included. Both penalties grow with
+                it.
+            *options: Applied left to right, and before the keywords below.
+            use_locking: Whether to hold the lock of every updated buffer during the call, so
+                that concurrent updates that also lock cannot interleave. Default: False.
+            warm_start: If false, the weights follow from the sums alone, as in TensorFlow.
+                Default: True.
+            constant_rate: A promise that `lr` never changes. Then a weight that the sums gave at
+                any earlier step is recognised, and takes the penalties of the steps that it has
+                missed. Default: False.
+        """
+        return _train.ApplyGuardedAdagradDa.create(
+            self.scope,
+            var,
+            gradient_accumulator,
+            gradient_squared_accumulator,
+            grad,
+            lr,
+            l1,
+            l2,
+            global_step,
+            *options,
+            use_locking=use_locking,
+            warm_start=warm_start,
+            constant_rate=constant_rate,
+        )
+
+    def apply_guarded_centered_rms_prop(
+        self,
+        var: core.RefLike[FloatT],
+        mg: core.RefLike[FloatT],
+        ms: core.RefLike[FloatT],
+        mom: core.RefLike[FloatT],
+        lr: core.TensorLike[FloatT],
+        rho: core.TensorLike[FloatT],
+        momentum: core.TensorLike[FloatT],
+        epsilon: core.TensorLike[FloatT],
+        grad: core.TensorLike[FloatT],
+        *options: _train.ApplyGuardedCenteredRmsProp.Options,
+        use_locking: bool | None = None,
+    ) -> _train.ApplyGuardedCenteredRmsProp[FloatT]:
+        """Take a centered RMSProp step whose variance cannot be rounded to below zero.
+
+        Updates `var`, `mg`, `ms` and `mom` in place, and returns `var`.
+
+        Args:
+            var: The weights being trained.
+            mg: The moving average of the gradient. Starts at zero.
+            ms: The moving average of the squared gradient.
+            mom: The last step taken. Starts at zero.
+            lr: The learning rate.
+            rho: The share of a moving average that survives each step.
+            momentum: The share of the last step that is repeated.
+            epsilon: Added under the root so that the divisor is never zero.
+            grad: The gradient of the loss with respect to the weights.
+            *options: Applied left to right, and before the keywords below.
+            use_locking: Whether to hold the lock of every updated buffer during the call, so
+                that concurrent updates that also lock cannot interleave. Default: False.
+        """
+        return _train.ApplyGuardedCenteredRmsProp.create(
+            self.scope,
+            var,
+            mg,
+            ms,
+            mom,
+            lr,
+            rho,
+            momentum,
+            epsilon,
+            grad,
+            *options,
+            use_locking=use_locking,
+        )
+
+    def apply_guarded_ftrl(
+        self,
+        var: core.RefLike[FloatT],
+        accum: core.RefLike[FloatT],
+        linear: core.RefLike[FloatT],
+        grad: core.TensorLike[FloatT],
+        lr: core.TensorLike[FloatT],
+        l1: core.TensorLike[FloatT],
+        l2: core.TensorLike[FloatT],
+        l2_shrinkage: core.TensorLike[FloatT],
+        lr_power: core.TensorLike[FloatT],
+        *options: _train.ApplyGuardedFtrl.Options,
+        use_locking: bool | None = None,
+        warm_start: bool | None = None,
+        multiply_linear_by_lr: bool | None = None,
+    ) -> _train.ApplyGuardedFtrl[FloatT]:
+        """Take an FTRL-Proximal step that continues from the weights as they are.
+
+        Updates `var`, `accum` and `linear` in place, and returns `var`.
+
+        Args:
+            var: The weights being trained.
+            accum: The sum of all squared gradients so far.
+            linear: The sum of all gradients so far, corrected for the falling rate. Starts at
+                zero.
+            grad: The gradient of the loss with respect to the weights.
+            lr: The learning rate.
+            l1: The strength of the L1 penalty, which sets weights to zero.
+            l2: The strength of the L2 penalty that damps the solved weights.
+            l2_shrinkage: The strength of an L2 penalty that is added to the gradient.
+            lr_power: Each weight's rate is `lr` times `accum` to this power.
+            *options: Applied left to right, and before the keywords below.
+            use_locking: Whether to hold the lock of every updated buffer during the call, so
+                that concurrent updates that also lock cannot interleave. Default: False.
+            warm_start: If false, the weights follow from the sums alone, as in TensorFlow.
+                Default: True.
+            multiply_linear_by_lr: Keep `linear` scaled by `lr`. Default: False.
+        """
+        return _train.ApplyGuardedFtrl.create(
+            self.scope,
+            var,
+            accum,
+            linear,
+            grad,
+            lr,
+            l1,
+            l2,
+            l2_shrinkage,
+            lr_power,
+            *options,
+            use_locking=use_locking,
+            warm_start=warm_start,
+            multiply_linear_by_lr=multiply_linear_by_lr,
+        )
+
     def apply_lion(
         self,
         var: core.RefLike[FloatT],
@@ -6491,6 +6648,175 @@ class TrainOps(core.OpGroup["Ops"]):
         """
         return _train.SparseApplyGradientDescent.create(
             self.scope, var, alpha, delta, indices, *options, use_locking=use_locking
+        )
+
+    def sparse_apply_guarded_adagrad_da(
+        self,
+        var: core.RefLike[FloatT],
+        gradient_accumulator: core.RefLike[FloatT],
+        gradient_squared_accumulator: core.RefLike[FloatT],
+        grad: core.TensorLike[FloatT],
+        indices: core.IntLike[IndexT],
+        lr: core.TensorLike[FloatT],
+        l1: core.TensorLike[FloatT],
+        l2: core.TensorLike[FloatT],
+        global_step: core.IntLike[np.int64],
+        *options: _train.SparseApplyGuardedAdagradDa.Options,
+        use_locking: bool | None = None,
+        warm_start: bool | None = None,
+        constant_rate: bool | None = None,
+    ) -> _train.SparseApplyGuardedAdagradDa[FloatT]:
+        """Take a step of Adagrad dual averaging that continues from the weights as they are.
+
+        Updates the rows `indices` of `var`, `gradient_accumulator` and
+        `gradient_squared_accumulator` in place, and returns `var`.
+
+        Args:
+            var: The weights being trained.
+            gradient_accumulator: The sum of all gradients so far. Starts at zero.
+            gradient_squared_accumulator: The sum of all squared gradients so far.
+            grad: The gradient of the loss with respect to the weights.
+            indices: A vector of the rows of `var` to update, in order. A repeated row is updated
+                once per occurrence.
+            lr: The learning rate.
+            l1: The strength of the L1 penalty, which sets weights to zero.
+            l2: The strength of the L2 penalty that damps the solved weights.
+            global_step: The number of steps taken, this one included. Both penalties grow with
+                it.
+            *options: Applied left to right, and before the keywords below.
+            use_locking: Whether to hold the lock of every updated buffer during the call, so
+                that concurrent updates that also lock cannot interleave. Default: False.
+            warm_start: If false, the weights follow from the sums alone, as in TensorFlow.
+                Default: True.
+            constant_rate: A promise that `lr` never changes. Then a weight that the sums gave at
+                any earlier step is recognised, and takes the penalties of the steps that it has
+                missed. Default: False.
+        """
+        return _train.SparseApplyGuardedAdagradDa.create(
+            self.scope,
+            var,
+            gradient_accumulator,
+            gradient_squared_accumulator,
+            grad,
+            indices,
+            lr,
+            l1,
+            l2,
+            global_step,
+            *options,
+            use_locking=use_locking,
+            warm_start=warm_start,
+            constant_rate=constant_rate,
+        )
+
+    def sparse_apply_guarded_centered_rms_prop(
+        self,
+        var: core.RefLike[FloatT],
+        mg: core.RefLike[FloatT],
+        ms: core.RefLike[FloatT],
+        mom: core.RefLike[FloatT],
+        lr: core.TensorLike[FloatT],
+        rho: core.TensorLike[FloatT],
+        momentum: core.TensorLike[FloatT],
+        epsilon: core.TensorLike[FloatT],
+        grad: core.TensorLike[FloatT],
+        indices: core.IntLike[IndexT],
+        *options: _train.SparseApplyGuardedCenteredRmsProp.Options,
+        use_locking: bool | None = None,
+    ) -> _train.SparseApplyGuardedCenteredRmsProp[FloatT]:
+        """Take a centered RMSProp step whose variance cannot be rounded to below zero.
+
+        Updates the rows `indices` of `var`, `mg`, `ms` and `mom` in place, and returns `var`.
+
+        Args:
+            var: The weights being trained.
+            mg: The moving average of the gradient. Starts at zero.
+            ms: The moving average of the squared gradient.
+            mom: The last step taken. Starts at zero.
+            lr: The learning rate.
+            rho: The share of a moving average that survives each step.
+            momentum: The share of the last step that is repeated.
+            epsilon: Added under the root so that the divisor is never zero.
+            grad: The gradient of the loss with respect to the weights.
+            indices: A vector of the rows of `var` to update, in order. A repeated row is updated
+                once per occurrence.
+            *options: Applied left to right, and before the keywords below.
+            use_locking: Whether to hold the lock of every updated buffer during the call, so
+                that concurrent updates that also lock cannot interleave. Default: False.
+        """
+        return _train.SparseApplyGuardedCenteredRmsProp.create(
+            self.scope,
+            var,
+            mg,
+            ms,
+            mom,
+            lr,
+            rho,
+            momentum,
+            epsilon,
+            grad,
+            indices,
+            *options,
+            use_locking=use_locking,
+        )
+
+    def sparse_apply_guarded_ftrl(
+        self,
+        var: core.RefLike[FloatT],
+        accum: core.RefLike[FloatT],
+        linear: core.RefLike[FloatT],
+        grad: core.TensorLike[FloatT],
+        indices: core.IntLike[IndexT],
+        lr: core.TensorLike[FloatT],
+        l1: core.TensorLike[FloatT],
+        l2: core.TensorLike[FloatT],
+        l2_shrinkage: core.TensorLike[FloatT],
+        lr_power: core.TensorLike[FloatT],
+        *options: _train.SparseApplyGuardedFtrl.Options,
+        use_locking: bool | None = None,
+        warm_start: bool | None = None,
+        multiply_linear_by_lr: bool | None = None,
+    ) -> _train.SparseApplyGuardedFtrl[FloatT]:
+        """Take an FTRL-Proximal step that continues from the weights as they are.
+
+        Updates the rows `indices` of `var`, `accum` and `linear` in place, and returns `var`.
+
+        Args:
+            var: The weights being trained.
+            accum: The sum of all squared gradients so far.
+            linear: The sum of all gradients so far, corrected for the falling rate. Starts at
+                zero.
+            grad: The gradient of the loss with respect to the weights.
+            indices: A vector of the rows of `var` to update, in order. A repeated row is updated
+                once per occurrence.
+            lr: The learning rate.
+            l1: The strength of the L1 penalty, which sets weights to zero.
+            l2: The strength of the L2 penalty that damps the solved weights.
+            l2_shrinkage: The strength of an L2 penalty that is added to the gradient.
+            lr_power: Each weight's rate is `lr` times `accum` to this power.
+            *options: Applied left to right, and before the keywords below.
+            use_locking: Whether to hold the lock of every updated buffer during the call, so
+                that concurrent updates that also lock cannot interleave. Default: False.
+            warm_start: If false, the weights follow from the sums alone, as in TensorFlow.
+                Default: True.
+            multiply_linear_by_lr: Keep `linear` scaled by `lr`. Default: False.
+        """
+        return _train.SparseApplyGuardedFtrl.create(
+            self.scope,
+            var,
+            accum,
+            linear,
+            grad,
+            indices,
+            lr,
+            l1,
+            l2,
+            l2_shrinkage,
+            lr_power,
+            *options,
+            use_locking=use_locking,
+            warm_start=warm_start,
+            multiply_linear_by_lr=multiply_linear_by_lr,
         )
 
     def sparse_apply_lion(

@@ -22,6 +22,9 @@ extern const ow_entry OW_PER_ISA(ow_unit_apply_ftrl)[];
 extern const ow_entry OW_PER_ISA(ow_unit_apply_ftrl_v2)[];
 extern const ow_entry OW_PER_ISA(ow_unit_apply_ftrl_warm_start)[];
 extern const ow_entry OW_PER_ISA(ow_unit_apply_gradient_descent)[];
+extern const ow_entry OW_PER_ISA(ow_unit_apply_guarded_adagrad_da)[];
+extern const ow_entry OW_PER_ISA(ow_unit_apply_guarded_centered_rms_prop)[];
+extern const ow_entry OW_PER_ISA(ow_unit_apply_guarded_ftrl)[];
 extern const ow_entry OW_PER_ISA(ow_unit_apply_lion)[];
 extern const ow_entry OW_PER_ISA(ow_unit_apply_momentum)[];
 extern const ow_entry OW_PER_ISA(ow_unit_apply_moving_average)[];
@@ -209,6 +212,9 @@ static const ow_entry *const units[] = {
     OW_PER_ISA(ow_unit_apply_ftrl_v2),
     OW_PER_ISA(ow_unit_apply_ftrl_warm_start),
     OW_PER_ISA(ow_unit_apply_gradient_descent),
+    OW_PER_ISA(ow_unit_apply_guarded_adagrad_da),
+    OW_PER_ISA(ow_unit_apply_guarded_centered_rms_prop),
+    OW_PER_ISA(ow_unit_apply_guarded_ftrl),
     OW_PER_ISA(ow_unit_apply_lion),
     OW_PER_ISA(ow_unit_apply_momentum),
     OW_PER_ISA(ow_unit_apply_moving_average),

@@ -30,6 +30,12 @@ if typing.TYPE_CHECKING:
     from ._apply_ftrl_v1 import ApplyFtrlV1, apply_ftrl_v1
     from ._apply_ftrl_warm_start import ApplyFtrlWarmStart, apply_ftrl_warm_start
     from ._apply_gradient_descent import ApplyGradientDescent, apply_gradient_descent
+    from ._apply_guarded_adagrad_da import ApplyGuardedAdagradDa, apply_guarded_adagrad_da
+    from ._apply_guarded_centered_rms_prop import (
+        ApplyGuardedCenteredRmsProp,
+        apply_guarded_centered_rms_prop,
+    )
+    from ._apply_guarded_ftrl import ApplyGuardedFtrl, apply_guarded_ftrl
     from ._apply_lion import ApplyLion, apply_lion
     from ._apply_momentum import ApplyMomentum, apply_momentum
     from ._apply_moving_average import ApplyMovingAverage, apply_moving_average
@@ -204,6 +210,15 @@ if typing.TYPE_CHECKING:
         SparseApplyGradientDescent,
         sparse_apply_gradient_descent,
     )
+    from ._sparse_apply_guarded_adagrad_da import (
+        SparseApplyGuardedAdagradDa,
+        sparse_apply_guarded_adagrad_da,
+    )
+    from ._sparse_apply_guarded_centered_rms_prop import (
+        SparseApplyGuardedCenteredRmsProp,
+        sparse_apply_guarded_centered_rms_prop,
+    )
+    from ._sparse_apply_guarded_ftrl import SparseApplyGuardedFtrl, sparse_apply_guarded_ftrl
     from ._sparse_apply_lion import SparseApplyLion, sparse_apply_lion
     from ._sparse_apply_momentum import SparseApplyMomentum, sparse_apply_momentum
     from ._sparse_apply_nadam import SparseApplyNadam, sparse_apply_nadam
@@ -266,6 +281,12 @@ else:
             "apply_ftrl_warm_start": "._apply_ftrl_warm_start",
             "ApplyGradientDescent": "._apply_gradient_descent",
             "apply_gradient_descent": "._apply_gradient_descent",
+            "ApplyGuardedAdagradDa": "._apply_guarded_adagrad_da",
+            "apply_guarded_adagrad_da": "._apply_guarded_adagrad_da",
+            "ApplyGuardedCenteredRmsProp": "._apply_guarded_centered_rms_prop",
+            "apply_guarded_centered_rms_prop": "._apply_guarded_centered_rms_prop",
+            "ApplyGuardedFtrl": "._apply_guarded_ftrl",
+            "apply_guarded_ftrl": "._apply_guarded_ftrl",
             "ApplyLion": "._apply_lion",
             "apply_lion": "._apply_lion",
             "ApplyMomentum": "._apply_momentum",
@@ -434,6 +455,12 @@ else:
             "sparse_apply_ftrl_warm_start": "._sparse_apply_ftrl_warm_start",
             "SparseApplyGradientDescent": "._sparse_apply_gradient_descent",
             "sparse_apply_gradient_descent": "._sparse_apply_gradient_descent",
+            "SparseApplyGuardedAdagradDa": "._sparse_apply_guarded_adagrad_da",
+            "sparse_apply_guarded_adagrad_da": "._sparse_apply_guarded_adagrad_da",
+            "SparseApplyGuardedCenteredRmsProp": "._sparse_apply_guarded_centered_rms_prop",
+            "sparse_apply_guarded_centered_rms_prop": "._sparse_apply_guarded_centered_rms_prop",
+            "SparseApplyGuardedFtrl": "._sparse_apply_guarded_ftrl",
+            "sparse_apply_guarded_ftrl": "._sparse_apply_guarded_ftrl",
             "SparseApplyLion": "._sparse_apply_lion",
             "sparse_apply_lion": "._sparse_apply_lion",
             "SparseApplyMomentum": "._sparse_apply_momentum",
@@ -500,6 +527,12 @@ __all__ = [
     "apply_ftrl_warm_start",
     "ApplyGradientDescent",
     "apply_gradient_descent",
+    "ApplyGuardedAdagradDa",
+    "apply_guarded_adagrad_da",
+    "ApplyGuardedCenteredRmsProp",
+    "apply_guarded_centered_rms_prop",
+    "ApplyGuardedFtrl",
+    "apply_guarded_ftrl",
     "ApplyLion",
     "apply_lion",
     "ApplyMomentum",
@@ -668,6 +701,12 @@ __all__ = [
     "sparse_apply_ftrl_warm_start",
     "SparseApplyGradientDescent",
     "sparse_apply_gradient_descent",
+    "SparseApplyGuardedAdagradDa",
+    "sparse_apply_guarded_adagrad_da",
+    "SparseApplyGuardedCenteredRmsProp",
+    "sparse_apply_guarded_centered_rms_prop",
+    "SparseApplyGuardedFtrl",
+    "sparse_apply_guarded_ftrl",
     "SparseApplyLion",
     "sparse_apply_lion",
     "SparseApplyMomentum",

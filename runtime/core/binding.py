@@ -55,6 +55,19 @@ def takes_reference(op_def: OpDef, arg: ArgDef) -> bool:
     return arg.is_ref or arg.type == _RESOURCE or intrinsic_kind(op_def) is not None
 
 
+def may_be_wide(op_def: OpDef, arg: ArgDef) -> bool:
+    """Whether this input may be float32 where its type is a 16-bit float.
+
+    A kernel computes in float32, and the drivers convert each operand by itself. So hyper-parameters
+    can keep that precision, and so can all that goes with the variable of an update.
+    """
+    if not isinstance(op_def.body, Kernel):
+        return False
+    if op_def.is_update:
+        return arg is not next(each for each in op_def.inputs if each.is_ref)
+    return arg.shape == ()
+
+
 def is_tensor_list(value: object) -> bool:
     """Whether a list input can take this: a list, a tuple, or an op whose output is a list."""
     return isinstance(value, list | tuple) or (isinstance(value, Op) and hasattr(value, "__iter__"))
@@ -137,7 +150,7 @@ class _Binder:
             raise InvalidArgumentError(f"{self.where(attr.name)} has no input to be inferred from")
         literals = [item.value for item in bound if isinstance(item.value, Literal)]
         typed = [item for item in bound if not isinstance(item.value, Literal)]
-        source = min(typed, key=lambda item: self.is_hyperparameter(item.arg), default=bound[0])
+        source = min(typed, key=self.authority, default=bound[0])
         if isinstance(source.value, Literal):
             dtype = choose_dtype(literals, attr.choices)
         else:
@@ -145,6 +158,10 @@ class _Binder:
         where = self.where(f"the dtype of {source.label}")
         self.attrs[attr.name] = check_type(dtype, attr.choices, where)
         self.sources[attr.name] = source.label
+
+    def authority(self, item: _Given) -> tuple[bool, bool]:
+        """Orders the inputs of one type, first the one that says most about it."""
+        return may_be_wide(self.op_def, item.arg), item.arg.shape == ()
 
     def infer_type_list(self, arg: ArgDef, items: list[_Given]) -> None:
         choices = next(attr.choices for attr in self.op_def.attrs if attr.name == arg.type)
@@ -163,18 +180,14 @@ class _Binder:
         dtype = dtype_of(arg, self.attrs, position)
         if arg.type == _RESOURCE and isinstance(value, Output) and value.is_reference:
             return value
-        # A hyper-parameter keeps the precision of the arithmetic, not that of the storage.
-        precise = compute_dtype(dtype) if self.is_hyperparameter(arg) else dtype
+        precise = compute_dtype(dtype) if may_be_wide(self.op_def, arg) else dtype
         if isinstance(value, Literal):
-            return value.adapt(precise)
+            return value.adapt(precise if arg.shape == () else dtype)
         if value.dtype == precise:
             return value
         reason = f" like {self.sources[arg.type]}" if arg.type in self.sources else ""
         check_dtype(value.dtype, dtype, self.where(label), reason)
         return value
-
-    def is_hyperparameter(self, arg: ArgDef) -> bool:
-        return arg.shape == () and not arg.is_ref and isinstance(self.op_def.body, Kernel)
 
     def where(self, label: str) -> str:
         return f"{self.op_def.name}: {label}"

@@ -61,6 +61,8 @@ class Kernel(NamedTuple):
     scratch_rows: int = 0
     cost: int = 1  # rough arithmetic per element, an addition being 1
     faults: tuple[str, ...] = ()  # what each bit of the precheck's result means
+    stored_types: tuple[str, ...] = ()  # the type_attrs that go by their storage dtypes instead
+    to_largest: bool = False  # inputs may broadcast only to the shape that one of them has
 
 
 class CBody(NamedTuple):
@@ -100,6 +102,7 @@ class Requires(NamedTuple):
     type_attrs: tuple[str, ...]  # their compute dtypes complete the entry's name
     scalars: tuple[str, ...]
     conditions: tuple[Condition, ...]
+    stored_types: tuple[str, ...] = ()  # as in Kernel
 
 
 Body: TypeAlias = Kernel | CBody | PythonBody | Intrinsic

@@ -10,11 +10,12 @@ from ..core import InvalidArgumentError, Scope, Variable
 from ..core.dtypes import compute_dtype
 from ..core.operand import build
 from ..variables.initializers import Zeros
-from .building import Scalar, checked_scalar, may_be_nonzero
+from .building import Scalar, at_least, checked_scalar, may_be_nonzero, require
 from .optimizer import Iteration
 from .rule import Rule
 from .rule_optimizer import BuiltInOptimizer, Common
 
+_LEAST_EPSILON1 = 1e-30  # a float32 moment can hold a small share of it
 # By whether the moments are factored, and whether there is momentum.
 _RULES = {
     (True, False): Rule("ApplyAdafactor"),
@@ -50,6 +51,8 @@ class Adafactor(BuiltInOptimizer):
         self._by_schedule = rates.keys() - given.keys()
         self.factored = factored
         self._has_momentum = may_be_nonzero(checked_scalar(beta1, "Adafactor: beta1"))
+        if multiply_by_parameter_scale:  # or weights that start at zero would stay there
+            require(type(self).__name__, "above 0", epsilon2=epsilon2)
         common.setdefault("ignore_duplicate_sparse_indices", True)  # densifying sums them
         super().__init__(
             multiply_by_parameter_scale=multiply_by_parameter_scale,
@@ -70,7 +73,6 @@ class Adafactor(BuiltInOptimizer):
         return self._by_schedule
 
     def _create_slots_of(self, variable: Variable[Any]) -> None:
-        # In 16 bits, epsilon1 and most squares would be lost.
         shape, dtype = variable.shape, compute_dtype(variable.dtype)
         shapes = {"vr": shape[:-1], "vc": shape[:-2] + shape[-1:], "v": shape, "m": shape}
         for name in self._rules(variable)[0].slots:
@@ -78,6 +80,7 @@ class Adafactor(BuiltInOptimizer):
 
     def _step_values(self, scope: Scope, iteration: Iteration) -> dict[str, Any]:
         values = super()._step_values(scope, iteration)
+        values["epsilon1"] = at_least(scope, values["epsilon1"], _LEAST_EPSILON1)
         if not self._by_schedule:
             return values
         if iteration is None:

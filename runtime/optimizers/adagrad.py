@@ -5,12 +5,18 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, Unpack
 
-from ..core import Variable
-from .building import Scalar, require
+from ..core import Operand, Scope, Variable
+from .building import Scalar, checked_scalar, require
+from .optimizer import Iteration
 from .rule import Rule
 from .rule_optimizer import BuiltInOptimizer, Common
+from .schedules import FixedSchedule
 
 _INITIAL = "initial_accumulator_value"
+_LEAST_FLOAT32 = 2.0**-126
+_WITH_EPSILON = Rule(
+    "ResourceApplyAdagradV2", names={"accum": "accumulator"}, initial={"accum": _INITIAL}
+)
 
 
 class AdaGrad(BuiltInOptimizer):
@@ -24,9 +30,11 @@ class AdaGrad(BuiltInOptimizer):
         initial_accumulator_value: Scalar = 1e-8,
         **common: Unpack[Common],
     ) -> None:
-        super().__init__(
-            learning_rate, initial_accumulator_value=initial_accumulator_value, **common
-        )
+        start = checked_scalar(initial_accumulator_value, f"{type(self).__name__}: {_INITIAL}")
+        given: dict[str, Any] = {_INITIAL: start}
+        if isinstance(start, Operand) or start < _LEAST_FLOAT32:  # a divisor could be zero
+            self.rule, given["epsilon"] = _WITH_EPSILON, 0.0
+        super().__init__(learning_rate, **given, **common)
 
 
 class RowwiseAdaGrad(BuiltInOptimizer):
@@ -35,7 +43,6 @@ class RowwiseAdaGrad(BuiltInOptimizer):
     rule = Rule(
         "ResourceApplyRowwiseAdagrad", names={"accum": "accumulator"}, initial={"accum": _INITIAL}
     )
-    _for_vectors = Rule("ResourceApplyAdagradV2", names={"accum": "accumulator"})
 
     def __init__(
         self,
@@ -52,7 +59,7 @@ class RowwiseAdaGrad(BuiltInOptimizer):
         )
 
     def _rules(self, variable: Variable[Any] | None) -> Sequence[Rule]:
-        return (self.rule if variable is None or len(variable.shape) > 1 else self._for_vectors,)
+        return (self.rule if variable is None or len(variable.shape) > 1 else _WITH_EPSILON,)
 
 
 class AdaDelta(BuiltInOptimizer):
@@ -67,6 +74,7 @@ class AdaDelta(BuiltInOptimizer):
         epsilon: Scalar = 1e-8,
         **common: Unpack[Common],
     ) -> None:
+        require(type(self).__name__, "above 0", epsilon=epsilon)  # it is the first step's square
         super().__init__(learning_rate, rho=rho, epsilon=epsilon, **common)
 
 
@@ -74,7 +82,7 @@ class RMSProp(BuiltInOptimizer):
     """Divides the gradient by its recent root mean square; if `centered`, standard deviation."""
 
     rule = Rule("ResourceApplyRMSProp", names={"ms": "rms", "mom": "momentum"}, initial={"ms": 1})
-    _centered = Rule("ResourceApplyCenteredRMSProp", names=rule.names, initial={"ms": 1})
+    _centered = Rule("ApplyGuardedCenteredRMSProp", names=rule.names, initial={"ms": 1})
 
     def __init__(
         self,
@@ -91,10 +99,13 @@ class RMSProp(BuiltInOptimizer):
 
 
 class AdaGradDA(BuiltInOptimizer):
-    """Sets each weight from the sum of its gradients (dual averaging), with L1 and L2 penalties."""
+    """Sets each weight from the sum of its gradients (dual averaging), with L1 and L2 penalties.
+
+    The sums give the distance from where a weight started; without `warm_start`, from zero.
+    """
 
     rule = Rule(
-        "ResourceApplyAdagradDA",
+        "ApplyGuardedAdagradDA",
         initial={"gradient_squared_accumulator": _INITIAL},
         step="global_step",
     )
@@ -105,27 +116,35 @@ class AdaGradDA(BuiltInOptimizer):
         initial_accumulator_value: Scalar = 0.1,
         l1: Scalar = 0.0,
         l2: Scalar = 0.0,
+        warm_start: bool = True,
         **common: Unpack[Common],
     ) -> None:
-        require(type(self).__name__, "above 0", initial_accumulator_value=initial_accumulator_value)
         super().__init__(
             learning_rate,
             initial_accumulator_value=initial_accumulator_value,
             l1=l1,
             l2=l2,
+            warm_start=warm_start,
             **common,
         )
+        self._first_rate = self.hyperparameters["learning_rate"]
+
+    def _step_values(self, scope: Scope, iteration: Iteration) -> dict[str, Any]:
+        values = super()._step_values(scope, iteration)
+        rate = values["learning_rate"]
+        may_vary = isinstance(rate, Operand) or not isinstance(self.decay, FixedSchedule)
+        return values | {"constant_rate": not may_vary and rate == self._first_rate}
 
 
 class Ftrl(BuiltInOptimizer):
     """Follows the regularised leader (FTRL-Proximal), which leaves many weights exactly zero.
 
-    The rule solves each weight from its own sums, and so forgets the value that it started with.
-    With `warm_start` it continues from that value.
+    It continues from the weights as they are. Without `warm_start` it solves them from its own
+    sums, as TensorFlow does, and so forgets the values that they started with.
     """
 
     rule = Rule(
-        "ResourceApplyFtrlV2",
+        "ApplyGuardedFtrl",
         names={
             "accum": "gradient_accumulator",
             "linear": "linear_accumulator",
@@ -133,7 +152,6 @@ class Ftrl(BuiltInOptimizer):
         },
         initial={"accum": _INITIAL},
     )
-    _warm_start = Rule("ApplyFtrlWarmStart", names=rule.names)
 
     def __init__(
         self,
@@ -143,11 +161,9 @@ class Ftrl(BuiltInOptimizer):
         l1: Scalar = 0.0,
         l2: Scalar = 0.0,
         l2_shrinkage: Scalar = 0.0,
-        warm_start: bool = False,
+        warm_start: bool = True,
         **common: Unpack[Common],
     ) -> None:
-        require(type(self).__name__, "above 0", learning_rate=learning_rate)
-        self.warm_start = warm_start
         super().__init__(
             learning_rate,
             learning_rate_power=learning_rate_power,
@@ -155,8 +171,6 @@ class Ftrl(BuiltInOptimizer):
             l1=l1,
             l2=l2,
             l2_shrinkage=l2_shrinkage,
+            warm_start=warm_start,
             **common,
         )
-
-    def _rules(self, variable: Variable[Any] | None) -> Sequence[Rule]:
-        return (self._warm_start, self.rule) if self.warm_start else (self.rule,)

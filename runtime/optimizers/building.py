@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from functools import cache
 from numbers import Real
 from reprlib import repr as brief
 from typing import Any, TypeAlias
@@ -18,7 +19,7 @@ from ..core import (
     Scope,
     ShapeMismatchError,
 )
-from ..core.dtypes import DType
+from ..core.dtypes import DType, compute_dtype
 from ..core.names import check_name
 from ..core.operand import build, build_operand
 
@@ -29,6 +30,7 @@ FLOAT64: DType = np.dtype(np.float64)
 
 _RANGES = {
     "at least 0": lambda value: value >= 0,
+    "at least 0, but for rounding": lambda value: value > -1e-12,
     "above 0": lambda value: value > 0,
     "at most 0": lambda value: value <= 0,
     "from 0 to 1": lambda value: 0 <= value <= 1,
@@ -63,11 +65,17 @@ def cast(scope: Scope, value: Any, dtype: DType) -> Any:
     return build_operand(scope, "Cast", value, DstT=dtype)
 
 
+def widened(scope: Scope, value: Any) -> Any:
+    """A 16-bit tensor as float32."""
+    return cast(scope, value, compute_dtype(value.dtype))
+
+
 def merged(scope: Scope, slices: IndexedSlices[Any]) -> IndexedSlices[Any]:
-    """`slices` with the rows of equal indices summed, in the order first seen."""
+    """`slices` with the rows of equal indices summed in at least float32, as first seen."""
     if slices.is_merged:
         return slices
-    indices, values = build(scope, "MergeSlices", slices.indices, slices.values).op.outputs
+    values = widened(scope, slices.values)
+    indices, values = build(scope, "MergeSlices", slices.indices, values).op.outputs
     return IndexedSlices(values, indices, slices.dense_shape, is_merged=True)
 
 
@@ -93,6 +101,18 @@ def require(owner: str, bounds: str, **values: object) -> None:
     """Refuse hyper-parameters outside `bounds`. An operand's value is not known, and passes."""
     for name, value in values.items():
         checked_scalar(value, f"{owner}: {name}", bounds)
+
+
+def at_least(scope: Scope, value: Scalar, floor: float) -> Scalar:
+    if isinstance(value, Operand):
+        return build_operand(scope, "Maximum", value, floor)
+    return max(value, floor)
+
+
+@cache
+def least_epsilon(dtype: DType) -> float:
+    """What an epsilon of 0 stands for: the size of gradient whose square is flushed to zero."""
+    return float(np.finfo(compute_dtype(dtype)).tiny) ** 0.5
 
 
 def may_be_nonzero(value: Scalar) -> bool:

@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import Any, Unpack
 
-from ..core import InvalidDataTypeError, Variable
-from .building import Scalar, may_be_nonzero, require
+from ..autodiff import IndexedSlices
+from ..core import InvalidDataTypeError, Op, Variable
+from .building import Scalar, may_be_nonzero, merged, require
+from .optimizer import Iteration
 from .rule import Rule
 from .rule_optimizer import BuiltInOptimizer, Common
 
@@ -48,6 +50,14 @@ class GradientDescent(BuiltInOptimizer):
             common.setdefault("ignore_duplicate_sparse_indices", True)  # the rule is linear
             super().__init__(learning_rate, **common)
 
+    def apply_sparse(
+        self, gradient: IndexedSlices[Any], variable: Variable[Any], iteration: Iteration
+    ) -> Op:
+        if self.rule is GradientDescent.rule and variable.dtype.itemsize == 2:
+            # Applied one by one, the repeats of an id would each round away.
+            gradient = merged(variable.env.current_scope, gradient)
+        return super().apply_sparse(gradient, variable, iteration)
+
 
 class DecayingOptimizer(BuiltInOptimizer):
     """Subtracts `learning_rate * weight_decay * w` from each weight before it applies the rule."""
@@ -74,8 +84,9 @@ class DecayingOptimizer(BuiltInOptimizer):
         return (self.rule,)
 
     def _decays(self, variable: Variable[Any]) -> bool:
+        name = variable.partition_info.full_name if variable.partition_info else variable.name
         return may_be_nonzero(self.hyperparameters["weight_decay"]) and not any(
-            text in variable.name for text in self.exclude_from_weight_decay
+            text in name for text in self.exclude_from_weight_decay
         )
 
 

@@ -23,7 +23,7 @@ from ..core.names import NameTable, check_name
 from ..core.operand import build
 from ..variables import create_variable
 from ..variables.initializers import Zeros
-from .building import FLOAT64, Scalar, cast, checked_scalar, group, sub_scope
+from .building import FLOAT64, Scalar, cast, checked_scalar, group, sub_scope, widened
 from .pairs import Trained, is_float, parts_of
 from .state import create_companion
 
@@ -159,9 +159,11 @@ class ExponentialMovingAverage:
         return sub_scope(scope, self.name)
 
     def _copy_of(self, variable: Variable[Any]) -> Variable[Any]:
-        return create_companion(
-            variable, self.name, variable.dtype, variable.shape, lambda *_: variable
-        )
+        def start(*_: object) -> Any:
+            return widened(variable.env.current_scope, variable)
+
+        dtype = compute_dtype(variable.dtype)
+        return create_companion(variable, self.name, dtype, variable.shape, start)
 
     def _shadow_of_value(self, name: str, value: Operand[Any]) -> _Shadow:
         scope = value.env.current_scope
@@ -172,9 +174,10 @@ class ExponentialMovingAverage:
             full_name = f"{name}/{self.name}{suffix}"
             return create_variable(scope, full_name, dtype=dtype, shape=shape, initializer=Zeros())
 
-        shadow = _Shadow(zeros("", value.dtype, value.shape))
+        dtype = compute_dtype(value.dtype)
+        shadow = _Shadow(zeros("", dtype, value.shape))
         if self.zero_debias:
-            biased = zeros("/biased", value.dtype, value.shape)
+            biased = zeros("/biased", dtype, value.shape)
             shadow.debiasing = biased, zeros("/step", "int64", ())
         return shadow
 
@@ -189,6 +192,7 @@ class ExponentialMovingAverage:
         for key, source in sources:
             shadow, decay = self._shadows[key], decays[source.dtype]
             beside = sub_scope(scope, "Update", shadow.average)
+            source = widened(beside, source)
             if shadow.debiasing:
                 biased, step = shadow.debiasing
                 inputs = (biased, source, decay, build(beside, "AssignAdd", step, 1))

@@ -10,6 +10,7 @@ from ..autodiff import IndexedSlices
 from ..core import (
     ArgDef,
     InvalidArgumentError,
+    InvalidDataTypeError,
     Kernel,
     Op,
     OpDef,
@@ -19,10 +20,11 @@ from ..core import (
     Variable,
     op_class,
 )
+from ..core.binding import may_be_wide
 from ..core.dtypes import DType, as_dtype, compute_dtype, dtype_name
 from ..core.locks import cached_property
 from ..core.operand import build
-from .building import Gradient, after
+from .building import Gradient, after, cast, widened
 
 OpSpec: TypeAlias = type[RawOp] | str
 
@@ -89,6 +91,7 @@ class Rule:
 
         self.variable = variable
         self.takes_gradient = bool(gradients)
+        self._gradient = gradients[0] if gradients else None
         self.slots = {self.key(arg.name): arg for arg in slots}
         self.scalars = {self.key(arg.name): arg for arg in scalars}
         self.attrs = {self.key(attr.name): attr for attr in attrs}
@@ -107,16 +110,24 @@ class Rule:
         return self.names.get(name, name)
 
     def dtype_of(self, arg: ArgDef, variable: Variable[Any]) -> DType:
-        """The dtype of a slot or a scalar, where the op leaves a choice the variable's."""
+        """The dtype of an input: where the op leaves a choice, that of the variable's arithmetic."""
         definition = self._op.DEFINITION
         choices = next((attr.choices for attr in definition.attrs if attr.name == arg.type), None)
         if choices is None:
             return as_dtype(arg.type)
-        dtype = variable.dtype
-        if arg.shape == () and not arg.is_ref and isinstance(definition.body, Kernel):
-            dtype = compute_dtype(dtype)
-        is_allowed = arg.type == self.variable.type or dtype_name(dtype) in choices
-        return dtype if is_allowed else as_dtype(choices[0])
+        dtype = compute_dtype(variable.dtype)
+        if arg.type != self.variable.type:
+            allowed = [each for each in (dtype, variable.dtype) if dtype_name(each) in choices]
+            return allowed[0] if allowed else as_dtype(choices[0])
+        if may_be_wide(definition, arg):
+            return dtype
+        if arg.is_ref and dtype != variable.dtype:
+            raise InvalidDataTypeError(
+                f"{self.op_type} would keep {arg.name} in {dtype_name(variable.dtype)}, like"
+                f" {variable.name!r}, where small changes round away. Write its body as a `kernel`,"
+                f" or give {arg.name} a type of its own that may be float32"
+            )
+        return variable.dtype
 
     def slot_shape(self, slot: str, variable: Variable[Any]) -> tuple[int, ...]:
         """The variable's shape, or those of its axes that the slot declares."""
@@ -156,18 +167,26 @@ class Rule:
             # Axis 0 of a variable that is a single row holds no rows to select.
             has_rows = len(variable.shape) >= len(self.variable.shape or ())
             if has_rows and self._sparse is not None:
-                arguments[_GRADIENT], arguments[_INDICES] = gradient.values, gradient.indices
+                arguments[_GRADIENT] = self._fitted(scope, gradient.values, variable)
+                arguments[_INDICES] = gradient.indices
                 if self.idle is not None and not lazy:
                     scope = self._move_other_rows(scope, self.idle, arguments)
                 return self._sparse.apply(scope, arguments)
-            gradient = IndexedSlices(gradient.values, gradient.indices, variable.shape)
-            gradient = gradient.to_dense(scope)
+            values = widened(scope, gradient.values)
+            gradient = IndexedSlices(values, gradient.indices, variable.shape).to_dense(scope)
         if self._dense is None:
             raise InvalidArgumentError(
                 f"{self.op_type} has no dense form, which the gradient of {variable.name!r} needs"
             )
-        arguments[_GRADIENT] = gradient
+        arguments[_GRADIENT] = self._fitted(scope, gradient, variable)
         return self._dense.apply(scope, arguments)
+
+    def _fitted(self, scope: Scope, values: Any, variable: Variable[Any]) -> Any:
+        """A gradient in a dtype that the op takes."""
+        arg = self._gradient
+        if arg is None or (arg.type == self.variable.type and values.dtype == variable.dtype):
+            return values
+        return cast(scope, values, self.dtype_of(arg, variable))
 
     def _move_other_rows(self, scope: Scope, idle: _Form, arguments: dict[str, Any]) -> Scope:
         """Give the omitted rows a zero gradient, in one pass and with the dense form's bits.

@@ -30,9 +30,11 @@ from .building import (
     Gradient,
     Scalar,
     after,
+    at_least,
     cast,
     checked_scalar,
     group,
+    least_epsilon,
     sub_scope,
 )
 from .optimizer import Iteration, Optimizer
@@ -124,7 +126,9 @@ class RuleOptimizer(Optimizer):
         scope = scope_of(iteration)
         values = self._step_values(scope, iteration)
         if "learning_rate" in values:
-            values["learning_rate"] = scheduled(self.decay, values["learning_rate"], iteration)
+            rate = scheduled(self.decay, values["learning_rate"], iteration)
+            # A schedule may end a rounding error below zero, or be run past its end.
+            values["learning_rate"] = at_least(scope, rate, 0.0)
         self._steps[scope.env, get_ident()] = _Step(scope, values)
 
     def apply_dense(
@@ -158,7 +162,7 @@ class RuleOptimizer(Optimizer):
                 dtype, shape = rule.dtype_of(arg, variable), rule.slot_shape(name, variable)
                 start = self.rule.initial.get(name, 0)
                 value = self.hyperparameters[start] if isinstance(start, str) else start
-                filler = _filler(value, dtype, scope_of(variable))
+                filler = Constant(cast(scope_of(variable), value, dtype))
                 self._get_or_create_slot(name, variable, dtype, filler, shape, self.name)
 
     def _shared_state(self, scope: Scope) -> dict[str, object]:
@@ -201,13 +205,17 @@ class RuleOptimizer(Optimizer):
         """The step's values as `rule` takes them for this dtype, and the variable's slots."""
         step, key = self._prepared(variable.env), (rule, variable.dtype)
         if key not in step.by_dtype:
-            step.by_dtype[key] = step.values | {
-                name: cast(step.scope, step.values[name], rule.dtype_of(arg, variable))
-                for name, arg in rule.scalars.items()
-                if not isinstance(step.values[name], int | float)
-            }
+            step.by_dtype[key] = step.values | self._scalars(rule, variable, step)
         return step.by_dtype[key] | {
             key: self._slots[name][variable] for name, key in rule.slot_keys.items()
+        }
+
+    def _scalars(self, rule: Rule, variable: Variable[Any], step: _Step) -> dict[str, Any]:
+        """Those of the step's values that change with the variable's dtype."""
+        return {
+            name: cast(step.scope, step.values[name], rule.dtype_of(arg, variable))
+            for name, arg in rule.scalars.items()
+            if not isinstance(step.values[name], int | float)
         }
 
     def _prepared(self, env: ExecutionEnvironment) -> _Step:
@@ -245,14 +253,22 @@ class BuiltInOptimizer(RuleOptimizer):
     """A name has one meaning, and so one range, in all the built-in optimizers."""
 
     _bounds: ClassVar[Mapping[str, str]] = {
-        **dict.fromkeys(["learning_rate", "momentum", "weight_decay", "epsilon"], "at least 0"),
+        **dict.fromkeys(["momentum", "weight_decay", "epsilon"], "at least 0"),
         **dict.fromkeys(["initial_accumulator_value", "l1", "l2", "l2_shrinkage"], "at least 0"),
-        **dict.fromkeys(["beta1", "beta2"], "at least 0 and below 1"),
+        **dict.fromkeys(["beta1", "beta2", "decay_rate"], "at least 0 and below 1"),
         **dict.fromkeys(["epsilon1", "epsilon2"], "at least 0"),
-        **dict.fromkeys(["rho", "decay_rate"], "from 0 to 1"),
+        "learning_rate": "at least 0, but for rounding",
+        "rho": "from 0 to 1",
         "clipping_threshold": "above 0",
         "learning_rate_power": "at most 0",
     }
+
+    def _scalars(self, rule: Rule, variable: Variable[Any], step: _Step) -> dict[str, Any]:
+        scalars = super()._scalars(rule, variable, step)
+        if "epsilon" in rule.scalars:
+            epsilon = scalars.get("epsilon", step.values["epsilon"])
+            scalars["epsilon"] = at_least(step.scope, epsilon, least_epsilon(variable.dtype))
+        return scalars
 
 
 def from_op(
@@ -275,10 +291,3 @@ def from_op(
 
 def as_float64(scope: Scope, value: Scalar) -> object:
     return cast(scope, value, FLOAT64) if isinstance(value, Operand) else np.array(value, FLOAT64)
-
-
-def _filler(start: Scalar, dtype: DType, scope: Scope) -> Constant:
-    if dtype == np.float16 and not isinstance(start, Operand) and start > 0:
-        # Rounded to zero, a start that is there to keep a divisor above zero would give NaN.
-        start = max(start, float(np.finfo(np.float16).smallest_subnormal))
-    return Constant(cast(scope, start, dtype))

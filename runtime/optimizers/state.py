@@ -18,6 +18,7 @@ from ..core import (
     scope_of,
 )
 from ..core.conversion import to_array
+from ..core.dtypes import compute_dtype
 from ..core.names import NameTable, check_name
 from ..variables import create_variable
 from ..variables.initializers import Initializer, Zeros
@@ -70,8 +71,9 @@ class StateOwner:
         return slot
 
     def _zeros_slot(self, name: str, variable: Variable[Any], variable_scope: str) -> Variable[Any]:
+        """A slot shaped as `variable`. It is float32 if that is a 16-bit float."""
         return self._get_or_create_slot(
-            name, variable, variable.dtype, Zeros(), variable.shape, variable_scope
+            name, variable, compute_dtype(variable.dtype), Zeros(), variable.shape, variable_scope
         )
 
     def _get_or_create_non_slot_variable(

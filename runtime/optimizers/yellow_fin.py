@@ -10,9 +10,7 @@ import numpy as np
 
 from ..autodiff import IndexedSlices
 from ..core import InvalidArgumentError, Op, Scope, Variable
-from ..core.dtypes import compute_dtype
 from ..core.operand import build
-from ..variables.initializers import Zeros
 from .building import FLOAT64, Gradient, Scalar, cast, checked_scalar, merged, sub_scope
 from .descent import Momentum
 from .optimizer import Iteration
@@ -54,8 +52,7 @@ class YellowFin(BuiltInOptimizer):
 
     def _create_slots_of(self, variable: Variable[Any]) -> None:
         super()._create_slots_of(variable)
-        dtype, shape = compute_dtype(variable.dtype), variable.shape
-        self._get_or_create_slot("gradient_average", variable, dtype, Zeros(), shape, self.name)
+        self._zeros_slot("gradient_average", variable, self.name)
 
     def _shared_state(self, scope: Scope) -> dict[str, object]:
         tuned = [as_float64(scope, self.hyperparameters[name]) for name in _TUNED]

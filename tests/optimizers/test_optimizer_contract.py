@@ -307,7 +307,7 @@ def test_an_eager_loss_must_be_recorded(eager):
         ("Adam", {"name": "a b"}, INVALID, "name"),
         ("AdaGrad", {"lazy": False}, INVALID, "lazy"),
         ("GradientDescent", {"momentum": -1}, INVALID, "momentum"),
-        ("AdaGradDA", {"initial_accumulator_value": 0}, INVALID, "above 0"),
+        ("AdaDelta", {"epsilon": 0}, INVALID, "above 0"),
         ("AdaGradDA", {"l1": -1}, INVALID, "l1"),
         ("Ftrl", {"learning_rate_power": 0.5}, INVALID, "at most 0"),
         ("Ftrl", {"l2_shrinkage": -1}, INVALID, "l2_shrinkage"),

@@ -26,6 +26,8 @@ class Case(NamedTuple):
             "learning_rate" if name == "lr" else name: convert(v) if type(v) is float else v
             for name, v in self.settings.items()
         }
+        if self.name in ("Ftrl", "AdaGradDA"):  # as published, they forget the first weights
+            common.setdefault("warm_start", False)
         return getattr(opt, self.name)(**settings, **common)
 
     def expected(self, w, batches):

@@ -36,14 +36,17 @@ PAIRS = {
         lambda step: v1.AdamOptimizer(v1.exponential_decay(0.05, step, 10, 0.5)),
     ),
     "dual_averaging": (
-        lambda: opt.AdaGradDA(0.1, **PENALTIES),
+        lambda: opt.AdaGradDA(0.1, warm_start=False, **PENALTIES),
         lambda step: v1.AdagradDAOptimizer(0.1, step, **STRENGTHS),
     ),
     "ftrl": (
-        lambda: opt.Ftrl(0.1, l2_shrinkage=0.03, **PENALTIES),
+        lambda: opt.Ftrl(0.1, l2_shrinkage=0.03, warm_start=False, **PENALTIES),
         lambda _: v1.FtrlOptimizer(0.1, l2_shrinkage_regularization_strength=0.03, **STRENGTHS),
     ),
-    "ftrl_power": (lambda: opt.Ftrl(0.1, -0.3), lambda _: v1.FtrlOptimizer(0.1, -0.3)),
+    "ftrl_power": (
+        lambda: opt.Ftrl(0.1, -0.3, warm_start=False),
+        lambda _: v1.FtrlOptimizer(0.1, -0.3),
+    ),
     "proximal_descent": (
         lambda: ProximalDescent(0.1, **PENALTIES),
         lambda _: v1.ProximalGradientDescentOptimizer(0.1, **STRENGTHS),

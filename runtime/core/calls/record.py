@@ -119,9 +119,9 @@ class Record:
         return cast(Sizes, shape)
 
     def _function(self, code: Kernel | CBody | Requires) -> tuple[Any, ...]:
-        dtypes = [self._signature.attrs[name] for name in code.type_attrs]
-        if not isinstance(code, CBody):
-            dtypes = [compute_dtype(dtype) for dtype in dtypes]
+        attrs = self._signature.attrs
+        stored = code.type_attrs if isinstance(code, CBody) else code.stored_types
+        dtypes = [attrs[k] if k in stored else compute_dtype(attrs[k]) for k in code.type_attrs]
         name = "/".join([code.symbol, *map(dtype_name, dtypes)])
         entry = find_entry(self._signature.op_def.pack, self._isa, name)
         inputs = {} if isinstance(code, CBody) else self._signature.first_slots

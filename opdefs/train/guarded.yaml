@@ -1,0 +1,161 @@
+# TensorFlow's rules, mended where a legal setting makes NaN or loses the weights.
+- op: ApplyGuardedFtrl
+  group: train
+  summary: Take an FTRL-Proximal step that continues from the weights as they are.
+  description: >
+    From weights of zero and at a constant rate this is `ApplyFtrl`. But `linear` is solved from
+    each weight that is not zero, so neither a weight that was trained in another way nor a change
+    of rate loses what has been learnt. A weight stays as it is if `lr` is not above zero, or while
+    `accum` and `l2` are both zero.
+  attrs: {T: float}
+  inputs:
+    var: &var {type: ref T, doc: The weights being trained.}
+    accum: &squares {type: ref T, doc: The sum of all squared gradients so far.}
+    linear:
+      type: ref T
+      doc: The sum of all gradients so far, corrected for the falling rate. Starts at zero.
+    grad: &grad {type: T, doc: The gradient of the loss with respect to the weights.}
+    lr: &lr {type: "T[]", doc: The learning rate.}
+    l1: &l1 {type: "T[]", doc: "The strength of the L1 penalty, which sets weights to zero."}
+    l2: &l2 {type: "T[]", doc: The strength of the L2 penalty that damps the solved weights.}
+    l2_shrinkage: {type: "T[]", doc: The strength of an L2 penalty that is added to the gradient.}
+    lr_power: {type: "T[]", doc: Each weight's rate is `lr` times `accum` to this power.}
+  options:
+    warm_start: &warm_start
+      type: bool
+      default: true
+      doc: If false, the weights follow from the sums alone, as in TensorFlow.
+    multiply_linear_by_lr: {type: bool, default: false, doc: Keep `linear` scaled by `lr`.}
+  requires: [l1 >= 0, l2 >= 0, l2_shrinkage >= 0, lr_power <= 0]
+  variants: [sparse]
+  functions:
+    slowdown(x): sqrt(x) if lr_power == -0.5 else pow(x, -lr_power)
+  # `pull` is the part of `linear` that the weight does not account for. Moving the weight by a
+  # difference keeps its bits under a zero gradient.
+  kernel: |
+    unit = lr if multiply_linear_by_lr else 1
+    limit = l1 * unit
+    push = (grad + 2 * l2_shrinkage * var) * unit
+    before = slowdown(accum)
+    accum += grad * grad
+    after = slowdown(accum)
+    scale = after * (unit / lr) + 2 * l2 * unit
+    if warm_start:
+        pull = clip(linear, -limit, limit) if var == 0 else -limit * sign(var)
+        summed = pull + push - (0 if var == 0 else var * scale)
+        rate = 1 / scale
+        above, below = var - (pull + limit + push) * rate, var - (pull - limit + push) * rate
+        solved = max(above, 0) + min(below, 0)
+    else:
+        summed = linear + push - (after - before) * (unit / lr) * var
+        solved = 0 if abs(summed) <= limit else (limit * sign(summed) - summed) / scale
+    if not (lr <= 0 or scale == 0):
+        linear, var = summed, solved
+  examples:
+    - inputs: &ftrl
+        var: [1.0, 1.0, 0.0]
+        accum: [16.0, 9.0, 9.0]
+        linear: [0.0, 0.0, 0.5]
+        grad: [3.0, 0.0, 4.0]
+        lr: 0.5
+        l1: 1.0
+        l2: 0.0
+        l2_shrinkage: 0.0
+        lr_power: -0.5
+      outputs: {var: [0.7, 1.0, -0.35], accum: [25.0, 9.0, 25.0], linear: [-8.0, -7.0, 4.5]}
+    - inputs: {<<: *ftrl, lr: 0.0}
+      outputs: {var: [1.0, 1.0, 0.0], accum: [25.0, 9.0, 25.0], linear: [0.0, 0.0, 0.5]}
+
+- op: ApplyGuardedAdagradDA
+  class: ApplyGuardedAdagradDa
+  group: train
+  summary: Take a step of Adagrad dual averaging that continues from the weights as they are.
+  description: >
+    From weights of zero and at a constant rate this is `ApplyAdagradDA`. But the part of a weight
+    that the sums do not account for is kept, and the penalties leave it alone. A weight stays as
+    it is if `lr` is not above zero.
+  attrs: {T: float}
+  inputs:
+    var: *var
+    gradient_accumulator: {type: ref T, doc: The sum of all gradients so far. Starts at zero.}
+    gradient_squared_accumulator: *squares
+    grad: *grad
+    lr: *lr
+    l1: *l1
+    l2: *l2
+    global_step:
+      type: int64[]
+      doc: The number of steps taken, this one included. Both penalties grow with it.
+  options:
+    warm_start: *warm_start
+    constant_rate:
+      type: bool
+      default: false
+      doc: >
+        A promise that `lr` never changes. Then a weight that the sums gave at any earlier step is
+        recognised, and takes the penalties of the steps that it has missed.
+  requires: [l1 >= 0, l2 >= 0]
+  variants: [sparse]
+  functions:
+    over(x, scale): 0 if scale == 0 else x / scale
+    solved(t): >
+      over(-lr * sign(gradient_accumulator) * max(abs(gradient_accumulator) - t * l1, 0),
+      l2 * (t * lr) + sqrt(gradient_squared_accumulator))
+  # The margin covers the rounding of a 16-bit weight.
+  kernel: |
+    latest, earliest = solved(global_step - 1), solved(0)
+    margin = abs(var) / 128
+    is_own = min(latest, earliest) - margin <= var <= max(latest, earliest) + margin
+    kept = 0 if not warm_start or (constant_rate and is_own) else var - latest
+    gradient_accumulator += grad
+    gradient_squared_accumulator += grad * grad
+    if not lr <= 0:
+        var = kept + solved(global_step)
+  examples:
+    - inputs:
+        var: [7.0, -0.25]
+        gradient_accumulator: [0.0, 2.0]
+        gradient_squared_accumulator: [16.0, 16.0]
+        grad: [3.0, 3.0]
+        lr: 0.5
+        l1: 0.0
+        l2: 0.0
+        global_step: 2
+      outputs:
+        var: [6.7, -0.5]
+        gradient_accumulator: [3.0, 5.0]
+        gradient_squared_accumulator: [25.0, 25.0]
+
+- op: ApplyGuardedCenteredRMSProp
+  class: ApplyGuardedCenteredRmsProp
+  group: train
+  summary: Take a centered RMSProp step whose variance cannot be rounded to below zero.
+  attrs: {T: float}
+  inputs:
+    var: *var
+    mg: {type: ref T, doc: The moving average of the gradient. Starts at zero.}
+    ms: {type: ref T, doc: The moving average of the squared gradient.}
+    mom: {type: ref T, doc: The last step taken. Starts at zero.}
+    lr: *lr
+    rho: {type: "T[]", doc: The share of a moving average that survives each step.}
+    momentum: {type: "T[]", doc: The share of the last step that is repeated.}
+    epsilon: {type: "T[]", doc: Added under the root so that the divisor is never zero.}
+    grad: *grad
+  variants: [sparse]
+  kernel: |
+    ms += (grad * grad - ms) * (1 - rho)
+    mg += (grad - mg) * (1 - rho)
+    mom = mom * momentum + grad * lr / sqrt(max(ms - mg * mg, 0) + epsilon)
+    var -= mom
+  examples:
+    - inputs:
+        var: [1.0, 2.0]
+        mg: [0.0, 4.0]
+        ms: [4.0, 8.0]
+        mom: [1.0, 0.0]
+        lr: 0.5
+        rho: 0.5
+        momentum: 0.5
+        epsilon: 1.0
+        grad: [2.0, 4.0]
+      outputs: {var: [0.0, 0.0], mg: [1.0, 4.0], ms: [4.0, 12.0], mom: [1.0, 2.0]}

@@ -152,6 +152,14 @@ def read_only(array: Array) -> Array:
     return view
 
 
+def frozen(array: Array) -> Array:
+    """`array`, which nobody else has, made read-only in a way that no view of it can undo."""
+    if isinstance(array.base, np.ndarray):
+        array.base.setflags(write=False)
+    array.setflags(write=False)
+    return array
+
+
 def new_storage(shape: tuple[int, ...], dtype: DType) -> Array:
     """Zeroed memory for a variable, aligned so that a 64-byte row is one cache line.
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .conversion import read_only
+from .conversion import frozen, read_only
 from .errors import FailedPreconditionError
 from .intrinsics import read_of
 from .lineage import Lineage
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from .environment import ExecutionEnvironment
     from .op_def import OpDef
     from .operand import Output
+    from .raw_op import RawOp
     from .scope import Scope
     from .shape_rules import Shape
 
@@ -91,6 +92,23 @@ class EagerOperation(Operation):
         stops_gradients = len(values) == 1 and values[0].dtype.kind in "biuO"
         self._lineage = Lineage(values[0], () if stops_gradients else self._sources)
         return self._lineage
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A result of several outputs comes back with its values, and without its inputs."""
+        if any(output.is_reference for output in self.outputs):
+            return super().__reduce__()
+        wrapper = self._op_def.pack.op_class(self.type)
+        values = tuple(map(self._snapshot, range(self.num_outputs)))
+        return _restore, (self._scope, wrapper, dict(self._attrs), values)
+
+
+def _restore(
+    scope: Scope, wrapper: type[RawOp], attrs: Mapping[str, Any], values: tuple[Array, ...]
+) -> EagerOperation:
+    op_def = wrapper.DEFINITION
+    return EagerOperation(
+        scope, op_def, attrs, tuple(map(frozen, values)), [()] * len(op_def.inputs)
+    )
 
 
 class RecordedOperation(EagerOperation):

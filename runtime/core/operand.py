@@ -5,24 +5,27 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from math import prod
-from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
+from numbers import Number
+from reprlib import repr as brief
+from typing import TYPE_CHECKING, Any, Self, SupportsIndex, TypeVar, cast
 
 import numpy as np
 
 from .diversion import active_tracer
-from .dtypes import Array, as_dtype, dtype_name
+from .dtypes import STRING, Array, as_dtype, dtype_name
 from .errors import InvalidArgumentError, InvalidDataTypeError
 from .guessed_sizes import unknown_size
+from .operators import Operators
+from .operators import T as T
 from .registry import op_class
 
 if TYPE_CHECKING:
-    from .aliases import DTypeLike, TensorLike
+    from .aliases import DTypeLike
     from .environment import ExecutionEnvironment
     from .operation import Operation
     from .scope import Scope
     from .shape_rules import Shape
 
-T = TypeVar("T", bound=np.generic)
 U = TypeVar("U", bound=np.generic)
 
 
@@ -75,11 +78,16 @@ class Composite(ABC):
         """This value with `function(operand)` in place of each operand."""
 
 
-class Operand(Op, Shaped, ABC, Generic[T]):
-    """Something that stands for one tensor. `==` compares identities, never elements."""
+class Operand(Op, Shaped, Operators[T], ABC):
+    """Something that stands for one tensor. It is hashed by identity, and so can be a key."""
 
     __slots__ = ()
-    __array_priority__ = 100  # makes `array * operand` call __rmul__
+
+    def __init_subclass__(cls, **keywords: Any) -> None:
+        super().__init_subclass__(**keywords)
+        if "DEFINITION" in vars(cls):  # an op's class, in which RawOp's methods would come first
+            cls._is_same = cls.__eq__  # type: ignore[method-assign, assignment]
+            cls.__eq__, cls.__repr__ = Operand.__eq__, Operand.__repr__  # type: ignore[method-assign]
 
     @abstractmethod
     def as_output(self) -> Output[T]:
@@ -162,47 +170,117 @@ class Operand(Op, Shaped, ABC, Generic[T]):
             )
         return array.item()
 
-    def __add__(self, other: TensorLike[T]) -> Operand[T]:
-        return self._apply("AddV2", self, other)
+    def __index__(self) -> int:
+        if self.shape != () or self.dtype.kind not in "iu":
+            raise InvalidDataTypeError(f"only an integer scalar is an index, but got {self!r}")
+        return int(self)
 
-    def __radd__(self, other: TensorLike[T]) -> Operand[T]:
-        return self._apply("AddV2", other, self)
+    def __round__(self, digits: int | None = None) -> Any:
+        return round(self._only_element(), digits)
 
-    def __sub__(self, other: TensorLike[T]) -> Operand[T]:
-        return self._apply("Sub", self, other)
+    def __len__(self) -> int:
+        shape = self.shape
+        if not shape or shape[0] is None:
+            raise InvalidDataTypeError(f"{self!r} has no first axis of a known size")
+        return shape[0]
 
-    def __rsub__(self, other: TensorLike[T]) -> Operand[T]:
-        return self._apply("Sub", other, self)
+    def __getitem__(self, rows: SupportsIndex | slice) -> Operand[T]:
+        """One row or a slice of rows. Python iterates with this too."""
+        if isinstance(rows, bool) or not isinstance(rows, SupportsIndex | slice) or np.ndim(rows):
+            raise InvalidDataTypeError(
+                f"a subscript must be an integer or a slice, but is {brief(rows)}; use gather or slice"
+            )
+        return self._apply("GatherV2", self, range(len(self))[rows], 0)
 
-    def __mul__(self, other: TensorLike[T]) -> Operand[T]:
-        return self._apply("Mul", self, other)
+    def __eq__(self, other: object) -> Any:
+        # A dict compares an equal key, but never the very same object, for which NaN matters.
+        return (other is not self and self._is_same(other)) or self._compare("Equal", other)
 
-    def __rmul__(self, other: TensorLike[T]) -> Operand[T]:
-        return self._apply("Mul", other, self)
+    def __ne__(self, other: object) -> Any:
+        return (other is self or not self._is_same(other)) and self._compare("NotEqual", other)
 
-    def __truediv__(self, other: TensorLike[T]) -> Operand[T]:
-        return self._apply("RealDiv", self, other)
+    __hash__ = object.__hash__
 
-    def __rtruediv__(self, other: TensorLike[T]) -> Operand[T]:
-        return self._apply("RealDiv", other, self)
+    def _is_same(self, other: object) -> bool:
+        """Whether `other` is this key of a dict."""
+        return other is self
 
-    def __pow__(self, other: TensorLike[T]) -> Operand[T]:
-        return self._apply("Pow", self, other)
+    @property
+    def _is_state(self) -> bool:
+        return isinstance(self, Composite) or self.as_output().is_reference
 
-    def __rpow__(self, other: TensorLike[T]) -> Operand[T]:
-        return self._apply("Pow", other, self)
+    def _compare(self, op_type: str, other: object) -> Any:
+        if isinstance(other, Operand):
+            has_values = self.env.is_eager and other.env.is_eager
+            if not has_values or self._is_state or other._is_state:
+                return _Comparison(op_type, self, other)
+        elif isinstance(other, str | bytes):
+            if self.dtype != STRING:
+                return NotImplemented
+        elif not isinstance(other, Number | list | tuple | range) and not hasattr(
+            other, "__array__"
+        ):
+            return NotImplemented
+        return self._apply(op_type, self, other)
 
-    def __matmul__(self, other: TensorLike[T]) -> Operand[T]:
-        return self._apply(_product_op(self, other), self, other)
+    def __copy__(self) -> Self:
+        return self
 
-    def __rmatmul__(self, other: TensorLike[T]) -> Operand[T]:
-        return self._apply(_product_op(other, self), other, self)
+    def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[Any, ...]:
+        """An eager value comes back as a constant."""
+        if isinstance(self, Composite):
+            return super().__reduce_ex__(protocol)
+        if self.env.is_graph:
+            return self.op.__reduce__()
+        return _constant, (self.env, self.numpy())
 
-    def __neg__(self) -> Operand[T]:
-        return self._apply("Neg", self)
+    def __format__(self, spec: str) -> str:
+        if spec or (self.shape == () and self._held):
+            return format(self._only_element(), spec)
+        return repr(self)
+
+    def __repr__(self) -> str:
+        return self._describe(self.op.type, self.op.name) if self._held else repr(self.op)
+
+    def _describe(self, kind: str, name: str) -> str:
+        text = f"<{kind} {name!r} shape={self.shape} dtype={dtype_name(self.dtype)}"
+        if held := self._held:
+            value = np.array2string(held[1], separator=", ")
+            text += f" value=\n{value}" if "\n" in value else f" value={value}"
+        return text + ">"
 
     def _apply(self, op_type: str, *inputs: object) -> Operand[Any]:
         return build_operand(self.env.current_scope, op_type, *inputs)
+
+
+class _Comparison(Operand[np.bool_]):
+    """`a == b` where that must let a list find a node or a variable: its truth is their identity.
+
+    As an operand it compares the elements, with an op that is built at the first use.
+    """
+
+    __slots__ = ("_op_type", "_sides", "_scope", "_output")
+
+    def __init__(self, op_type: str, left: Operand[Any], right: Operand[Any]) -> None:
+        self._op_type = op_type
+        self._sides = left, right
+        self._scope = left.env.current_scope
+        self._output: Output[np.bool_] | None = None
+
+    def __bool__(self) -> bool:
+        return (self._sides[0] is self._sides[1]) == (self._op_type == "Equal")
+
+    def as_output(self) -> Output[np.bool_]:
+        if any(side._is_state for side in self._sides):  # it may have been updated since
+            raise InvalidArgumentError(
+                "== and != tell whether a variable is another operand; compare its read() instead"
+            )
+        if self._output is None:
+            self._output = build_operand(self._scope, self._op_type, *self._sides).as_output()
+        return self._output
+
+    def __repr__(self) -> str:
+        return f"<{self._op_type} of {self._sides[0]!r} and {self._sides[1]!r}>"
 
 
 def build(scope: Scope, op_type: str, *inputs: object, **attrs: object) -> Any:
@@ -214,13 +292,12 @@ def build(scope: Scope, op_type: str, *inputs: object, **attrs: object) -> Any:
 build_operand: Callable[..., Operand[Any]] = build  # typed for an op that has one output
 
 
-def _product_op(*factors: Any) -> str:
-    ranks = [factor.rank if isinstance(factor, Operand) else np.ndim(factor) for factor in factors]
-    return "BatchMatMulV2" if any(rank is None or rank > 2 for rank in ranks) else "MatMul"
+def _constant(env: ExecutionEnvironment, value: Array) -> Operand[Any]:
+    return build_operand(env.base_scope, "Const", value=value, dtype=value.dtype)
 
 
 class Output(Operand[T]):
-    """One tensor that an operation produces. Equal and hashed as the pair (op, index)."""
+    """One tensor that an operation produces. As a key it is the pair (op, index)."""
 
     __slots__ = ("_operation", "_index")
 
@@ -261,7 +338,7 @@ class Output(Operand[T]):
     def _held(self) -> tuple[ExecutionEnvironment, Array] | None:
         return self._operation._hold(self._index)
 
-    def __eq__(self, other: object) -> bool:
+    def _is_same(self, other: object) -> bool:
         return (
             isinstance(other, Output)
             and other._operation is self._operation
@@ -272,4 +349,4 @@ class Output(Operand[T]):
         return hash((self._operation, self._index))
 
     def __repr__(self) -> str:
-        return f"<{self.op.type} {self.name!r} shape={self.shape} dtype={dtype_name(self.dtype)}>"
+        return self._describe(self.op.type, self.name)

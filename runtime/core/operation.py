@@ -6,7 +6,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import count
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from .errors import InvalidArgumentError, InvalidDataTypeError
 from .op_def import ArgDef, Intrinsic, OpDef
@@ -163,7 +163,7 @@ class Operation(Op):
     def _hold(self, index: int) -> tuple[ExecutionEnvironment, Array] | None:
         return None
 
-    def __reduce__(self) -> NoReturn:
+    def __reduce__(self) -> tuple[Any, ...]:
         raise InvalidDataTypeError(
             f"{self} belongs to its environment, so cannot be pickled or deep-copied; take values"
             " with numpy() or Session.run, or keep variables with a Saver"

@@ -119,12 +119,25 @@ class Scope:
         group = dict.fromkeys((*outer, *self.env._operations_of(ops)))
         return replace(self, colocation=tuple(group))
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _restore, (self.env, self.prefix, self.op_name, self.is_init, self.device)
+
+    def __copy__(self) -> Scope:
+        return self
+
     def __enter__(self) -> Scope:
         entered_scopes.set((*entered_scopes.get(), self))
         return self
 
     def __exit__(self, *exception: object) -> None:
         entered_scopes.set(entered_scopes.get()[:-1])
+
+
+def _restore(
+    env: ExecutionEnvironment, prefix: str, op_name: str | None, is_init: bool, device: str
+) -> Scope:
+    names = NameTable() if prefix else env._names
+    return Scope(env, names, prefix, op_name, is_init=is_init, _device=device)
 
 
 def refuse_as_scope(owner: object, attribute: str) -> None:

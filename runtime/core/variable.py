@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, NoReturn
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, NoReturn, SupportsIndex
 
 import numpy as np
 
 from .attributes import check_type
 from .conversion import check_dtype, to_array, view_of
-from .dtypes import dtype_name
 from .errors import InvalidArgumentError
 from .names import check_name
 from .operand import Op, Operand, Output, T
@@ -35,7 +35,7 @@ def refuse_augmented(variable: object, other: object) -> NoReturn:
 
 
 class Variable(Operand[T]):
-    """Its storage at a ref or resource input, and a read of it anywhere else. Equal by handle.
+    """Its storage at a ref or resource input, and a read of it anywhere else.
 
     Make one with `Ops.variable` or `get_variable`. Its methods build ops in the current scope of
     its environment.
@@ -156,15 +156,43 @@ class Variable(Operand[T]):
         return self._apply("ScatterMax", self, indices, updates)
 
     __iadd__ = __isub__ = __imul__ = __itruediv__ = __ipow__ = __imatmul__ = refuse_augmented
+    __ifloordiv__ = __imod__ = __iand__ = __ior__ = refuse_augmented
 
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Variable) and other._handle == self._handle
+    def _is_same(self, other: object) -> bool:
+        return isinstance(other, Variable) and other._handle._is_same(self._handle)
 
     def __hash__(self) -> int:
         return hash(self._handle._operation)
 
+    def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[Any, ...]:
+        """An eager variable comes back as a new one, whose name is numbered if it is taken."""
+        if self._env.is_graph:
+            return super().__reduce_ex__(protocol)
+        is_local = self in set(self._env._collections.get(LOCAL))
+        settings = (self._trainable, self._partition_info, [LOCAL] if is_local else [])
+        return _restore, (self._env, self.name, np.asarray(self), *settings)
+
     def __repr__(self) -> str:
-        return f"<Variable {self.name!r} shape={self.shape} dtype={dtype_name(self.dtype)}>"
+        return self._describe("Variable", self.name)
+
+
+def _restore(
+    env: ExecutionEnvironment,
+    name: str,
+    value: Array,
+    trainable: bool,
+    part: PartitionInfo | None,
+    collections: list[str],
+) -> Variable[Any]:
+    scope = env.base_scope.with_init_scope()
+    handle, initializer = env._add_variable(scope, name, value, value.shape, copy=True)
+    if part is not None:  # or a Saver would take the copy for a part of the original
+        part = replace(part, full_name=part.full_name + handle.name.removeprefix(name))
+    variable: Variable[Any] = Variable(
+        handle, initializer, trainable=trainable, partition_info=part
+    )
+    enlist(variable, collections)
+    return variable
 
 
 def create_variable(

@@ -27,7 +27,7 @@ def adagrad_da(tf):
 
 def test_an_op_with_one_output_is_an_operand(tf, evaluate):
     var, update = adagrad_da(tf.with_sub_scope("train"))
-    assert repr(update) == "<ApplyAdagradDA 'train/ApplyAdagradDa'>"
+    assert repr(update).startswith("<ApplyAdagradDA 'train/ApplyAdagradDa'")
     assert isinstance(update, ow.Operand) and update.as_output() == update.out
     assert evaluate(update) == evaluate(var) == [-0.5]
 

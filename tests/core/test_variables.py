@@ -11,7 +11,7 @@ import opwright as ow
 def test_a_variable_describes_itself(tf, evaluate):
     variable = tf.with_sub_scope("a").variable([[1, 2]], np.int64, name="b/w")
     assert (variable.name, variable.dtype, variable.shape) == ("a/b/w", np.int64, (1, 2))
-    assert repr(variable) == "<Variable 'a/b/w' shape=(1, 2) dtype=int64>"
+    assert repr(variable).startswith("<Variable 'a/b/w' shape=(1, 2) dtype=int64")
     assert variable.handle.op.type == "VarHandleOp"
     assert tf.scope.env.is_initializer(variable.initializer)
     assert evaluate(variable.is_initialized) is True
@@ -133,11 +133,11 @@ def test_a_graph_read_waits_for_the_control_inputs(lazy, session, extra):
 
 
 @pytest.mark.parametrize("duplicate", [pickle.dumps, copy.deepcopy])
-def test_what_belongs_to_an_environment_says_how_to_keep_it(tf, duplicate):
-    variable, optimizer = tf.variable([1.0], name="w"), ow.optimizers.Adam()
+def test_what_belongs_to_a_graph_says_how_to_keep_it(lazy, duplicate):
+    variable, optimizer = lazy.variable([1.0], name="w"), ow.optimizers.Adam()
     optimizer.create_slots([variable])
     with pytest.raises(ow.InvalidDataTypeError, match=r"'w'.* cannot be pickled.*numpy\(\)"):
         duplicate({"weights": variable})
-    for owned in (variable * 2.0, optimizer, tf, tf.scope.env):
+    for owned in (variable * 2.0, optimizer, lazy, lazy.scope.env):
         with pytest.raises(ow.InvalidDataTypeError, match=r"cannot be pickled.*Saver"):
             duplicate(owned)

@@ -14,6 +14,7 @@ from .ir.composite import Step, calls_ops, lower_composite
 from .ir.instances import type_combinations
 from .ir.nodes import names_read, reachable
 from .ir.program import Program, lower_kernel
+from .ir.reductions import check_reductions
 from .spec.files import Specs
 from .spec.load import load_ops
 from .spec.model import Arg, Attr, CBody, KernelBody, Op, Rule
@@ -72,7 +73,10 @@ def _family(ops: list[Op], op_types: Callable[[str], Collection[str]], report: R
     if isinstance(rule.body, KernelBody):
         program = lower_kernel(rule, rule.body.code, report)
         _refuse_unforeseeable_faults(ops, program)
+    before = report.count
     gradients = _gradients(rule, program, op_types, report)
+    if report.count == before:
+        check_reductions(rule, report)
     return Family(rule, tuple(ops), checks, program, _body_types(rule), gradients)
 
 

@@ -6,10 +6,12 @@ import unicodedata
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from typing import Literal
 
 from .errors import OpwrightError
 
 _SHOWN_COLUMNS = 160
+_LISTED_NAMES = 40
 
 
 @dataclass(frozen=True)
@@ -66,9 +68,10 @@ class Diagnostic:
     span: Span
     message: str
     note: tuple[Span, str] | None = None
+    severity: Literal["error", "warning"] = "error"
 
     def __str__(self) -> str:
-        text = f"{self.span}: error: {self.message}\n{self.span.excerpt()}"
+        text = f"{self.span}: {self.severity}: {self.message}\n{self.span.excerpt()}"
         if self.note:
             span, remark = self.note
             text += f"\n{span}: note: {remark}\n{span.excerpt()}"
@@ -118,13 +121,12 @@ class Report:
 
 
 def unknown(what: str, name: str, known: Iterable[str]) -> str:
-    """The message for a name that is not among `known`, with the likeliest correction."""
-    import difflib  # a cached load imports this module, and has no mistakes to report
+    """The message for a name that is not among `known`, with its correction if it is a typo."""
+    from .suggestions import meant  # a cached load imports this module, and has no mistakes
 
-    by_folded = {candidate.lower(): candidate for candidate in sorted(known)}
-    close = difflib.get_close_matches(name.lower(), by_folded, n=1)
-    if close:
-        return f"unknown {what} '{name}'; did you mean '{by_folded[close[0]]}'?"
-    if 0 < len(by_folded) <= 10:
-        return f"unknown {what} '{name}'; expected one of {', '.join(by_folded.values())}"
+    names = sorted(set(known))
+    if close := meant(name, names, is_function=what in ("function", "op")):
+        return f"unknown {what} '{name}'; did you mean '{close}'?"
+    if 0 < len(names) <= _LISTED_NAMES:
+        return f"unknown {what} '{name}'; expected one of {', '.join(names)}"
     return f"unknown {what} '{name}'"

@@ -44,7 +44,7 @@ _C_FAMILIES = re.compile(
 
 def snake_case(name: str) -> str:
     """`useLocking` and `ApplyRMSProp` give `use_locking` and `apply_rms_prop`."""
-    return re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", "_", name).lower()
+    return re.sub(r">|(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", "_", name).lower()
 
 
 def camel_case(name: str) -> str:

@@ -100,7 +100,7 @@ def _op() -> Schema:
     listed_forms = _one_or_list({"enum": [form for form in FORMS if form != "plain"]})
     named_forms = _mapping(_record(VARIANT_KEYS, variant), _CAPITALISED)
     fields = shared | {
-        "op": (_CAPITALISED, "The op type."),
+        "op": ({"type": "string", "pattern": "^[A-Z][A-Za-z0-9_>]*$"}, "The op type."),
         "group": ({**_NAME, "type": ["string", "null"]}, "The sub-package and `Ops` attribute."),
         "description": (_TEXT, "Further prose."),
         "attrs": (

@@ -13,7 +13,7 @@ from ..names import python_name
 from ..spec.code import Code
 from ..spec.model import Rule
 from .builder import Builder, Invalid
-from .expressions import BUILTINS, MAX_CALL_DEPTH, operator_name
+from .expressions import BUILTINS, MAX_CALL_DEPTH, operator_name, unknown_function
 from .primitives import COMPOSITES, CONSTANTS, PRIMITIVES, Typing
 
 
@@ -125,7 +125,7 @@ class _Composer:
                 raise Invalid(unknown("op", name, known))
             return Step("op", name, args, tuple(keywords.items()))
         if name not in functions and (name not in BUILTINS or name == "arange"):
-            raise Invalid(unknown("function", name, {*BUILTINS, *functions} - {"arange"}))
+            raise Invalid(unknown_function(name, {*BUILTINS, *functions} - {"arange"}))
         if name in functions:
             arity = len(functions[name].parameters)
         else:

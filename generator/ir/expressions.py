@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache, reduce
 
@@ -44,6 +44,13 @@ _OPERATOR_HINTS: dict[type[ast.AST], str] = {
     ast.BitOr: "use 'or'",
     ast.Invert: "use 'not'",
     ast.MatMult: "compose with the MatMul op",
+}
+_SPELLED_OTHERWISE = {
+    "maximum": "max(a, b)",
+    "minimum": "min(a, b)",
+    "power": "a ** b",
+    "square": "a ** 2",
+    "where": "a if condition else b",
 }
 _SYNTAX_HINTS: dict[type[ast.AST], str] = {
     ast.Subscript: "subscripts are outside 'kernel'; compose ops, or write a 'c' or 'python' body",
@@ -220,7 +227,7 @@ class Expressions:
         if name in BUILTINS:
             parameters = ("a", "b")[: PRIMITIVES[name].arity]
             return self.apply(name, *self._arguments(name, parameters, args).values())
-        message = unknown("function", name, [*BUILTINS, *context.functions])
+        message = unknown_function(name, [*BUILTINS, *context.functions])
         raise mistake(self.code.span(callee), message) if self.code else Invalid(message)
 
     def _arguments(
@@ -253,6 +260,12 @@ class Expressions:
 @cache
 def parse_builtin(text: str) -> ast.expr:
     return ast.parse(text, mode="eval").body
+
+
+def unknown_function(name: str, known: Iterable[str]) -> str:
+    if name in _SPELLED_OTHERWISE:
+        return f"unknown function '{name}'; write {_SPELLED_OTHERWISE[name]}"
+    return unknown("function", name, known)
 
 
 def operator_name(op: ast.AST) -> str:

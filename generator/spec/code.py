@@ -84,9 +84,19 @@ def parse_statements(scalar: Scalar, spellings: Mapping[str, str]) -> Code:
     for word in hidden:
         text = re.sub(rf"(?<![\w'\"]){word}(?![\w'\"])", word.upper(), text)
     spellings = {**spellings, **{word.upper(): spellings[word] for word in hidden}}
+    refuse_folded_comments(scalar, "#")
     code = Code(scalar.text.strip(), _parse(scalar, text), scalar)
     _refuse_mixed_case(code, spellings)
     return code.rewritten(Rename(spellings))
+
+
+def refuse_folded_comments(scalar: Scalar, marker: str) -> None:
+    """Without `|`, YAML joins lines, and a comment then swallows the code after it."""
+    if scalar.style != "|":
+        for comment in re.finditer(rf"(?m){marker}.*\S", scalar.text):
+            span = scalar.span_of(*comment.span())
+            if "\n" in span.source.text[span.start : span.end]:
+                raise mistake(span, f"this comment would take in the next line; {NEEDS_BAR}")
 
 
 def _refuse_mixed_case(code: Code, spellings: Mapping[str, str]) -> None:

@@ -9,13 +9,14 @@ from typing import Any
 from ..diagnostics import Report, Span, mistake, unknown
 from ..names import pascal_case
 from .tree import Mapping, Node, Scalar, Sequence
-from .yaml_mistakes import NEEDS_QUOTES
+from .yaml_mistakes import BACKSLASH_ESCAPES, NEEDS_QUOTES
 
 MAX_NAME_LENGTH = 100
 
 NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]*")
+PREFIXED = re.compile(r"[A-Z]\w*(>[A-Z]\w*)+", re.ASCII)  # as in TensorFlow's Addons>Gelu
 TARGET = re.compile(r"[A-Za-z_][\w.]*:[A-Za-z_]\w*", re.ASCII)
-_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f\ud800-\udfff]")
+_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f]")
 
 
 def is_empty(node: Node | None) -> bool:
@@ -42,11 +43,8 @@ def scalar(node: Node, expected: str) -> Scalar:
         )
         raise mistake(node.span, f"expected {expected}, found {describe(node)}{hint}")
     if found := _UNPRINTABLE.search(node.text):
-        raise mistake(
-            node.span,
-            f"the text holds the control character U+{ord(found[0]):04X}; "
-            "inside double quotes a backslash starts an escape, so use single quotes",
-        )
+        message = f"the text holds the control character U+{ord(found[0]):04X}"
+        raise mistake(node.span, f"{message}; {BACKSLASH_ESCAPES}")
     return node
 
 

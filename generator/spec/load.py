@@ -64,4 +64,4 @@ def _collision(what: str, name: str | None, other: str | None) -> str:
 
 
 def _folded(name: str) -> str:
-    return name.replace("_", "").lower()
+    return name.replace("_", "").replace(">", "").lower()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum
 from typing import Any, Literal, TypeAlias
 
@@ -142,6 +142,7 @@ class Function:
     name: str
     parameters: tuple[str, ...]
     body: Code
+    span: Span
 
 
 @dataclass(frozen=True)
@@ -265,7 +266,9 @@ class Op:
         """The rule's `functions`, in this op's names."""
         rename = Rename(dict(self.renames))
         return tuple(
-            Function(f.name, tuple(map(self.own_name, f.parameters)), f.body.rewritten(rename))
+            replace(
+                f, parameters=tuple(map(self.own_name, f.parameters)), body=f.body.rewritten(rename)
+            )
             for f in self.rule.functions
         )
 

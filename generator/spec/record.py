@@ -11,7 +11,7 @@ from ..diagnostics import Report, mistake, unknown
 from ..names import accessor_name
 from . import fields, model, tree
 from .attrs import attr_value, shape_of_literal
-from .code import Code, parse_expression, parse_statements
+from .code import Code, parse_expression, parse_statements, refuse_folded_comments
 from .model import Example, Function, Gradient, Op, Rule, Signature
 from .signature import SignatureReader
 from .variants import expand
@@ -40,7 +40,7 @@ def read_record(node: tree.Node, report: Report) -> list[Op]:
     declarations_hold = report.count == before
     record = _Record(signature, reader.spellings, report)
 
-    name = record.attempt(lambda: fields.capitalised_name(name_node, "an op")) or "Op"
+    name = record.attempt(lambda: _op_type(name_node, given)) or "Op"
     class_name = record.attempt(
         lambda: fields.capitalised_name(given["class"], "a class") if "class" in given else None
     )
@@ -53,6 +53,11 @@ def read_record(node: tree.Node, report: Report) -> list[Op]:
     requires = record.each(fields.items(given.get("requires")), record.condition)
     before = report.count
     functions = record.each_pair(given.get("functions"), "'name(x): expression'", record.function)
+    defined: dict[str, Function] = {}
+    for function in functions:
+        if (first := defined.setdefault(function.name, function)) is not function:
+            message = f"the function '{function.name}' is defined twice"
+            report.add(function.span, message, (first.span, "defined here"))
     if not declarations_hold or report.count > before:
         return []
     gradients = record.each_pair(given.get("gradient"), "'input: expression'", record.gradient)
@@ -62,7 +67,7 @@ def read_record(node: tree.Node, report: Report) -> list[Op]:
     base = Op(
         name=name,
         span=name_node.span,
-        class_name=class_name or name,
+        class_name=class_name or name.replace(">", ""),
         group=group,
         summary=" ".join((summary or "").split()),
         description=description or "",
@@ -72,6 +77,15 @@ def read_record(node: tree.Node, report: Report) -> list[Op]:
         examples=examples,
     )
     return expand(base, given.get("variants"), reader.spellings, report)
+
+
+def _op_type(node: tree.Node, given: Mapping[str, tree.Node]) -> str:
+    if isinstance(node, tree.Scalar) and fields.PREFIXED.fullmatch(node.text):
+        if any(key in given for key in (*BODY_KEYS, "variants")):
+            raise mistake(node.span, "only a binding of a TensorFlow op has a package prefix")
+        fields.name(replace(node, text=node.text.replace(">", "")), "an op")
+        return node.text
+    return fields.capitalised_name(node, "an op")
 
 
 def _group(node: tree.Node | None) -> str | None:
@@ -144,6 +158,7 @@ class _Record:
         texts = {}
         for key, part in parts.items():
             code = fields.scalar(part, "C code")
+            refuse_folded_comments(code, "//")
             texts[key] = model.CText(code.text.strip("\n"), code.span_of(0, len(code.text)))
         return model.CBody(**texts)
 
@@ -158,7 +173,7 @@ class _Record:
         if len(set(parameters)) != len(head.args):
             raise mistake(key.span, "the parameters of a function are distinct names")
         body = parse_expression(fields.scalar(node, "an expression"), self.spellings)
-        return Function(head.func.id, parameters, body)
+        return Function(head.func.id, parameters, body, key.span)
 
     def gradient(self, key: tree.Scalar, node: tree.Node) -> Gradient:
         if not isinstance(node, tree.Mapping):

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 import yaml
 
 from ..diagnostics import Report, Source, Span, mistake
-from .yaml_mistakes import explain_yaml_error
+from .yaml_mistakes import BACKSLASH_ESCAPES, explain_yaml_error
 
 MAX_DEPTH = 32
 MAX_NODES = 200_000  # in one file, counting each alias as a copy
@@ -86,10 +86,29 @@ Node: TypeAlias = Scalar | Sequence | Mapping
 
 def parse_documents(source: Source, report: Report) -> list[Node]:
     """The documents of a file. Raises `SpecError` where the rest of it cannot be read."""
+    return list(_Composer(source, report).documents())
+
+
+def _events(source: Source) -> Iterator[Any]:
     try:
-        return list(_Composer(source, report).documents())
+        loader: Any = yaml.BaseLoader(source.text)
+        while loader.check_event():
+            yield loader.get_event()
     except yaml.YAMLError as error:
         raise explain_yaml_error(source, error) from None
+    except (ValueError, OverflowError):  # PyYAML hands any number to `chr`
+        span = Span(source, loader.index, loader.index + 1)
+        raise mistake(span, f"this number is out of range; {BACKSLASH_ESCAPES}") from None
+
+
+def _characters(text: str, span: Span) -> str:
+    """JSON writes a character beyond U+FFFF as two escapes, which PyYAML leaves apart."""
+    try:
+        return text.encode("utf-16", "surrogatepass").decode("utf-16")
+    except UnicodeDecodeError:
+        raise mistake(
+            span, f"the text holds half of a surrogate pair; {BACKSLASH_ESCAPES}"
+        ) from None
 
 
 class _Composer:
@@ -98,7 +117,7 @@ class _Composer:
     def __init__(self, source: Source, report: Report) -> None:
         self.source = source
         self.report = report
-        self.events: Iterator[Any] = yaml.parse(source.text, yaml.BaseLoader)
+        self.events = _events(source)
         self.anchors: dict[str, tuple[Node, int, int]] = {}  # with its size and its height
         self.size = 0
         self.deepest = 0
@@ -121,7 +140,7 @@ class _Composer:
         size_before, deepest_before, self.deepest = self.size, self.deepest, 0
         self.count(span, 1, depth)
         if isinstance(event, yaml.ScalarEvent):
-            node = Scalar(span, event.value, event.style, in_brackets)
+            node = Scalar(span, _characters(event.value, span), event.style, in_brackets)
         else:
             children = []
             while not isinstance(child := next(self.events), yaml.CollectionEndEvent):

@@ -10,6 +10,7 @@ from ..diagnostics import Source, Span, SpecError, mistake
 
 NEEDS_BAR = "code of several lines needs '|' after its key, as in 'kernel: |'"
 NEEDS_QUOTES = "inside {} or [], text with brackets or commas needs quotes"
+BACKSLASH_ESCAPES = "inside double quotes a backslash starts an escape; use single quotes"
 
 _PASTED_SPACE = re.compile(r"(?m)(^[ -]*|\w:)[\xa0\u3000]")
 _CODE_WITHOUT_BAR = re.compile(r"(?P<indent>[ -]*)(kernel|c):(?! *\|)")
@@ -35,12 +36,16 @@ def explain_yaml_error(source: Source, error: yaml.YAMLError) -> SpecError:
         )
     if "flow" in context and char == "[":
         return mistake(span, f'{NEEDS_QUOTES}, as in "T[n]"')
+    if "flow" in context and char and char in "?{:":
+        return mistake(span, f"inside {{}} or [], text with '{char}' needs quotes")
+    if "next token" in context and char in ("`", "@", "%"):
+        return mistake(span, f"text that starts with '{char}' needs quotes")
     if key := _enclosing_code_key(span):
         return mistake(key, NEEDS_BAR)
     if problem.startswith("mapping values are not allowed"):
         return mistake(span, "unexpected ':'; quote text that holds ': ', or check the indentation")
-    if "unknown escape" in problem:
-        return mistake(span, "inside double quotes a backslash starts an escape; use single quotes")
+    if "escape" in problem:
+        return mistake(span, BACKSLASH_ESCAPES)
     note = None
     if error.context_mark and error.context_mark.index != index:
         note = (Span(source, error.context_mark.index, error.context_mark.index + 1), context)

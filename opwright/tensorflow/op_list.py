@@ -94,7 +94,7 @@ def _record(op: Any) -> dict[str, Any]:
     record: dict[str, Any] = {"op": op.name}
     # As in TensorFlow Java; the function is then `conv2d`, not `conv2_d`.
     if (class_name := re.sub(r"(?<=\d)D(?![a-z])", "d", op.name)) != op.name:
-        record["class"] = class_name
+        record["class"] = class_name.replace(">", "")
     record["summary"] = _prose(op.summary) or f"TensorFlow's {op.name}."
     deprecation = op.deprecation.explanation and f"Deprecated: {op.deprecation.explanation}"
     record["description"] = _prose(f"{op.description}\n\n{deprecation}")

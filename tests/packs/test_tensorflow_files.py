@@ -25,7 +25,8 @@ op {
   is_stateful: true
 }
 op { name: "_Internal" }
-op { name: "Name>Spaced" }
+op { name: "Shop>Twice" output_arg { name: "y" type: DT_FLOAT } }
+op { name: "lower" }
 op { name: "Odd" attr { name: "a" type: "quaternion" } }
 """
 
@@ -42,8 +43,8 @@ def test_what_is_left_out_is_listed_with_its_reason(tmp_path, capsys):
     (tmp_path / "ops.pbtxt").write_text(OP_LIST)
     main(["import", str(tmp_path / "ops.pbtxt"), "-o", str(tmp_path / "specs")])
     out, err = capsys.readouterr()
-    assert "imported 1 ops, left out 2" in out
-    assert "left out Name>Spaced: 'Name>Spaced' cannot name an op" in err
+    assert "imported 2 ops, left out 2" in out
+    assert "left out lower: the name of an op starts with a capital letter" in err
     assert "left out Odd: the attribute 'a' has the unknown type 'quaternion'" in err
 
 
@@ -53,6 +54,13 @@ def test_a_file_that_is_no_op_list(tmp_path, capsys, data):
     assert main(["import", str(tmp_path / "ops"), "-o", str(tmp_path / "specs")]) == 1
     assert "an OpList, as text or as binary" in capsys.readouterr().err
     assert not (tmp_path / "specs").exists()
+
+
+def test_a_package_prefix_is_kept_in_the_op_type(pack):
+    graph = ow.Graph()
+    pack.Ops.create(graph).shop_twice()
+    node = protos.GraphDef.FromString(to_graph_def(graph)).node[0]
+    assert (node.op, node.name) == ("Shop>Twice", "ShopTwice")
 
 
 def test_a_binding_is_checked_built_and_exported_under_tensorflows_names(pack):

@@ -1879,7 +1879,7 @@ class NnOps(core.OpGroup["Ops"]):
 
         Args:
             labels: The target probabilities, usually 0 or 1.
-            logits: The log-odds. They broadcast with `labels`.
+            logits: The log-odds.
         """
         return _nn.SigmoidCrossEntropyWithLogits.create(self.scope, labels, logits)
 
@@ -1920,6 +1920,17 @@ class NnOps(core.OpGroup["Ops"]):
             labels: The true class of each row, counting from 0.
         """
         return _nn.SparseSoftmaxCrossEntropyWithLogits.create(self.scope, features, labels)
+
+    def squared_error(
+        self, labels: core.TensorLike[FloatT], predictions: core.TensorLike[FloatT]
+    ) -> _nn.SquaredError[FloatT]:
+        """Measure how far each prediction is from its target, by the square of the difference.
+
+        Args:
+            labels: The targets.
+            predictions: The model's values.
+        """
+        return _nn.SquaredError.create(self.scope, labels, predictions)
 
     def weighted_embedding_bag(
         self,

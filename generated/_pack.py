@@ -254,6 +254,7 @@ PACK = core.Pack(
         "Sqrt": "math.Sqrt",
         "Square": "math.Square",
         "SquaredDifference": "math.SquaredDifference",
+        "SquaredError": "nn.SquaredError",
         "SquaredNorm": "train.SquaredNorm",
         "Squeeze": "Squeeze",
         "StatelessRandomNormal": "random.StatelessRandomNormal",

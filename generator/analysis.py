@@ -114,7 +114,7 @@ def _body_types(rule: Rule) -> tuple[dict[str, DType], ...]:
     for arg in signature.args:
         if "string" in signature.dtypes_of(arg):
             raise mistake(arg.span, "strings are outside 'c'; write a 'python' body")
-    return tuple(type_combinations(signature, signature.type_attrs, computed=False))
+    return tuple(type_combinations(signature, signature.type_attrs, signature.type_attrs))
 
 
 def _gradients(

@@ -51,6 +51,9 @@ def _findings(old_family: Family, old: Op, new_family: Family, new: Op) -> Itera
         yield True, f"the class was {old.class_name}, and is {new.class_name}"
     if old.group != new.group:
         yield True, f"the group was {old.group}, and is {new.group}"
+    if old.broadcasts_to_largest != new.broadcasts_to_largest:
+        how = "only to the largest" if new.broadcasts_to_largest else "in every way"
+        yield new.broadcasts_to_largest, f"the inputs now broadcast {how}"
     dims = dict(zip(new.signature.dims, old.signature.dims, strict=False))
     yield from _tensors("input", old.signature.inputs, new.signature.inputs, dims)
     yield from _tensors("output", old.signature.outputs, new.signature.outputs, dims)
@@ -179,11 +182,19 @@ def _same_math(
     def results(instance: Instance, names: Mapping[str, str]) -> dict[str, str]:
         return {names.get(k, k): _fingerprint(node, names) for k, node in instance.results.items()}
 
-    twins = {tuple(each.context.types.values()): each for each in new.instances}
+    def twin(program: Program, instance: Instance) -> Instance | None:
+        types = tuple(instance.context.types.values())
+        names = program.instances[0].context.types
+        with suppress(ValueError):
+            return program.instance_for(dict(zip(names, types, strict=True)))
+        return None
+
+    # Either may have instances of its own for the 16-bit floats.
+    pairs = [(each, twin(new, each)) for each in old.instances]
     return all(
-        results(instance, old_names) == results(twins[types], new_names)
-        for instance in old.instances
-        if (types := tuple(instance.context.types.values())) in twins
+        results(a, old_names) == results(b, new_names)
+        for a, b in (*pairs, *((twin(old, each), each) for each in new.instances))
+        if a and b
     )
 
 

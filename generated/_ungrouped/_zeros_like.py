@@ -40,7 +40,7 @@ _DEFINITION = core.OpDef(
     ),
     body=core.Kernel("zeros_like@65eab8b8", type_attrs=("T",), scalars=(), operands=("y",), cost=1),
     gradients={"x": None},
-    math="d964ca96a38170a7",
+    math="19c1ae440799ddf0",
 )
 
 
@@ -50,7 +50,7 @@ class ZerosLike(core.RawOp, core.Operand[AnyT]):
 
     The formula::
 
-        y = cast(0, T)
+        y = cast(0, T_compute)
     """
 
     OP_NAME = "ZerosLike"

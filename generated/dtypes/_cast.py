@@ -59,11 +59,12 @@ _GRADIENT_OF_X = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "cast_grad_x@408f04e6",
+        "cast_grad_x@bf1a7ce0",
         type_attrs=("SrcT", "DstT"),
         scalars=(),
         operands=("grad_y", "grad_x"),
         cost=1,
+        stored_types=("DstT",),
     ),
     math="b9c26a0350b6641f",
 )
@@ -122,7 +123,12 @@ _DEFINITION = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "cast@8774bd1c", type_attrs=("SrcT", "DstT"), scalars=(), operands=("x", "y"), cost=1
+        "cast@c1287604",
+        type_attrs=("SrcT", "DstT"),
+        scalars=(),
+        operands=("x", "y"),
+        cost=1,
+        stored_types=("DstT",),
     ),
     gradients={"x": _gradient_of_x},
     math="0574e4a981c6f327",
@@ -134,8 +140,8 @@ class Cast(core.RawOp, core.Operand[AnyT2]):
     """Convert a tensor to another dtype.
 
     A float becomes an integer by truncating and saturating, and NaN gives 0. An integer that
-    does not fit another wraps around. Anything but zero is true. A 16-bit float is reached by
-    way of float32, so a wider value is rounded twice.
+    does not fit another wraps around. Anything but zero is true. A narrower float is rounded to
+    the nearest.
 
     The formula::
 

@@ -21,7 +21,7 @@ OW_INLINE void limit_norm_f32_loop_row(
   OW_INDEPENDENT OW_UNROLLED
   for (int64_t i = 0; i < n; i++) {
     const float x_0 = x[i];
-    /* y = x * cast(1 if norm <= max_norm else max_norm / norm, T) */
+    /* y = x * cast(1 if norm <= max_norm else max_norm / norm, T_compute) */
     const float y_0 = x_0 * p.t;
     y[i] = y_0;
   }
@@ -52,7 +52,7 @@ OW_INLINE void limit_norm_f64_loop_row(
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
     const double x_0 = x[i];
-    /* y = x * cast(1 if norm <= max_norm else max_norm / norm, T) */
+    /* y = x * cast(1 if norm <= max_norm else max_norm / norm, T_compute) */
     const double y_0 = x_0 * p.t;
     y[i] = y_0;
   }
@@ -296,8 +296,8 @@ static int limit_norm_requires(ow_frame *frame OW_UNUSED) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_limit_norm)[] = {
-    {"limit_norm@6446bfeb/float32", .prologue = limit_norm_f32_prologue, .loop = limit_norm_f32_loop},
-    {"limit_norm@6446bfeb/float64", .prologue = limit_norm_f64_prologue, .loop = limit_norm_f64_loop},
+    {"limit_norm@296d1610/float32", .prologue = limit_norm_f32_prologue, .loop = limit_norm_f32_loop},
+    {"limit_norm@296d1610/float64", .prologue = limit_norm_f64_prologue, .loop = limit_norm_f64_loop},
     {"limit_norm_grad_x@a070f30c/float32", .prologue = limit_norm_grad_x_f32_prologue, .loop = limit_norm_grad_x_f32_loop},
     {"limit_norm_grad_x@a070f30c/float64", .prologue = limit_norm_grad_x_f64_prologue, .loop = limit_norm_grad_x_f64_loop},
     {"limit_norm_grad_norm@8793870b/float32", .prologue = limit_norm_grad_norm_f32_prologue, .loop = limit_norm_grad_norm_f32_loop},

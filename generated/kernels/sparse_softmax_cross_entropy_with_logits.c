@@ -53,7 +53,7 @@ OW_INLINE void sparse_softmax_cross_entropy_with_logits_f32_i32_loop_row(
     const float weight = kept[i];
     /* is_label = cast(arange(n), int32) == cast(labels, int32) */
     const bool is_label = (int32_t)i == labels_0;
-    /* target = cast(is_label, T) */
+    /* target = cast(is_label, T_compute) */
     const float target = is_label ? 1.0f : 0.0f;
     /* backprop = weight * (1 / total) - target */
     const float backprop_0 = weight * t_2 - target;
@@ -117,7 +117,7 @@ OW_INLINE void sparse_softmax_cross_entropy_with_logits_f32_i64_loop_row(
     const float weight = kept[i];
     /* is_label = cast(arange(n), int32) == cast(labels, int32) */
     const bool is_label = (int32_t)i == t;
-    /* target = cast(is_label, T) */
+    /* target = cast(is_label, T_compute) */
     const float target = is_label ? 1.0f : 0.0f;
     /* backprop = weight * (1 / total) - target */
     const float backprop_0 = weight * t_3 - target;
@@ -180,7 +180,7 @@ OW_INLINE void sparse_softmax_cross_entropy_with_logits_f64_i32_loop_row(
     const double weight = kept[i];
     /* is_label = cast(arange(n), int32) == cast(labels, int32) */
     const bool is_label = (int32_t)i == labels_0;
-    /* target = cast(is_label, T) */
+    /* target = cast(is_label, T_compute) */
     const double target = is_label ? 1.0 : 0.0;
     /* backprop = weight * (1 / total) - target */
     const double backprop_0 = weight * t_2 - target;
@@ -244,7 +244,7 @@ OW_INLINE void sparse_softmax_cross_entropy_with_logits_f64_i64_loop_row(
     const double weight = kept[i];
     /* is_label = cast(arange(n), int32) == cast(labels, int32) */
     const bool is_label = (int32_t)i == t;
-    /* target = cast(is_label, T) */
+    /* target = cast(is_label, T_compute) */
     const double target = is_label ? 1.0 : 0.0;
     /* backprop = weight * (1 / total) - target */
     const double backprop_0 = weight * t_3 - target;
@@ -274,7 +274,7 @@ OW_INLINE void sparse_softmax_cross_entropy_with_logits_grad_features_f32_i32_lo
     for (int64_t i = start; i < end; i++) {
       /* is_label = cast(arange(n), int32) == cast(labels, int32) */
       const bool is_label = (int32_t)i == labels_0;
-      /* target = cast(is_label, T) */
+      /* target = cast(is_label, T_compute) */
       const float target = is_label ? 1.0f : 0.0f;
       const float grad_backprop_0 = grad_backprop[i];
       const float backprop_0 = backprop[i];
@@ -288,7 +288,7 @@ OW_INLINE void sparse_softmax_cross_entropy_with_logits_grad_features_f32_i32_lo
   for (int64_t i = 0; i < n; i++) {
     /* is_label = cast(arange(n), int32) == cast(labels, int32) */
     const bool is_label = (int32_t)i == labels_0;
-    /* target = cast(is_label, T) */
+    /* target = cast(is_label, T_compute) */
     const float target = is_label ? 1.0f : 0.0f;
     const float grad_backprop_0 = grad_backprop[i];
     const float backprop_0 = backprop[i];
@@ -320,7 +320,7 @@ OW_INLINE void sparse_softmax_cross_entropy_with_logits_grad_features_f32_i64_lo
     for (int64_t i = start; i < end; i++) {
       /* is_label = cast(arange(n), int32) == cast(labels, int32) */
       const bool is_label = (int32_t)i == t;
-      /* target = cast(is_label, T) */
+      /* target = cast(is_label, T_compute) */
       const float target = is_label ? 1.0f : 0.0f;
       const float grad_backprop_0 = grad_backprop[i];
       const float backprop_0 = backprop[i];
@@ -334,7 +334,7 @@ OW_INLINE void sparse_softmax_cross_entropy_with_logits_grad_features_f32_i64_lo
   for (int64_t i = 0; i < n; i++) {
     /* is_label = cast(arange(n), int32) == cast(labels, int32) */
     const bool is_label = (int32_t)i == t;
-    /* target = cast(is_label, T) */
+    /* target = cast(is_label, T_compute) */
     const float target = is_label ? 1.0f : 0.0f;
     const float grad_backprop_0 = grad_backprop[i];
     const float backprop_0 = backprop[i];
@@ -365,7 +365,7 @@ OW_INLINE void sparse_softmax_cross_entropy_with_logits_grad_features_f64_i32_lo
     for (int64_t i = start; i < end; i++) {
       /* is_label = cast(arange(n), int32) == cast(labels, int32) */
       const bool is_label = (int32_t)i == labels_0;
-      /* target = cast(is_label, T) */
+      /* target = cast(is_label, T_compute) */
       const double target = is_label ? 1.0 : 0.0;
       const double grad_backprop_0 = grad_backprop[i];
       const double backprop_0 = backprop[i];
@@ -379,7 +379,7 @@ OW_INLINE void sparse_softmax_cross_entropy_with_logits_grad_features_f64_i32_lo
   for (int64_t i = 0; i < n; i++) {
     /* is_label = cast(arange(n), int32) == cast(labels, int32) */
     const bool is_label = (int32_t)i == labels_0;
-    /* target = cast(is_label, T) */
+    /* target = cast(is_label, T_compute) */
     const double target = is_label ? 1.0 : 0.0;
     const double grad_backprop_0 = grad_backprop[i];
     const double backprop_0 = backprop[i];
@@ -411,7 +411,7 @@ OW_INLINE void sparse_softmax_cross_entropy_with_logits_grad_features_f64_i64_lo
     for (int64_t i = start; i < end; i++) {
       /* is_label = cast(arange(n), int32) == cast(labels, int32) */
       const bool is_label = (int32_t)i == t;
-      /* target = cast(is_label, T) */
+      /* target = cast(is_label, T_compute) */
       const double target = is_label ? 1.0 : 0.0;
       const double grad_backprop_0 = grad_backprop[i];
       const double backprop_0 = backprop[i];
@@ -425,7 +425,7 @@ OW_INLINE void sparse_softmax_cross_entropy_with_logits_grad_features_f64_i64_lo
   for (int64_t i = 0; i < n; i++) {
     /* is_label = cast(arange(n), int32) == cast(labels, int32) */
     const bool is_label = (int32_t)i == t;
-    /* target = cast(is_label, T) */
+    /* target = cast(is_label, T_compute) */
     const double target = is_label ? 1.0 : 0.0;
     const double grad_backprop_0 = grad_backprop[i];
     const double backprop_0 = backprop[i];
@@ -494,14 +494,14 @@ static int sparse_softmax_cross_entropy_with_logits_requires_i64(ow_frame *frame
 }
 
 const ow_entry OW_PER_ISA(ow_unit_sparse_softmax_cross_entropy_with_logits)[] = {
-    {"sparse_softmax_cross_entropy_with_logits@151d816f/float32/int32", .loop = sparse_softmax_cross_entropy_with_logits_f32_i32_loop},
-    {"sparse_softmax_cross_entropy_with_logits@151d816f/float32/int64", .loop = sparse_softmax_cross_entropy_with_logits_f32_i64_loop},
-    {"sparse_softmax_cross_entropy_with_logits@151d816f/float64/int32", .loop = sparse_softmax_cross_entropy_with_logits_f64_i32_loop},
-    {"sparse_softmax_cross_entropy_with_logits@151d816f/float64/int64", .loop = sparse_softmax_cross_entropy_with_logits_f64_i64_loop},
-    {"sparse_softmax_cross_entropy_with_logits_grad_features@5b038a07/float32/int32", .loop = sparse_softmax_cross_entropy_with_logits_grad_features_f32_i32_loop},
-    {"sparse_softmax_cross_entropy_with_logits_grad_features@5b038a07/float32/int64", .loop = sparse_softmax_cross_entropy_with_logits_grad_features_f32_i64_loop},
-    {"sparse_softmax_cross_entropy_with_logits_grad_features@5b038a07/float64/int32", .loop = sparse_softmax_cross_entropy_with_logits_grad_features_f64_i32_loop},
-    {"sparse_softmax_cross_entropy_with_logits_grad_features@5b038a07/float64/int64", .loop = sparse_softmax_cross_entropy_with_logits_grad_features_f64_i64_loop},
+    {"sparse_softmax_cross_entropy_with_logits@3133867a/float32/int32", .loop = sparse_softmax_cross_entropy_with_logits_f32_i32_loop},
+    {"sparse_softmax_cross_entropy_with_logits@3133867a/float32/int64", .loop = sparse_softmax_cross_entropy_with_logits_f32_i64_loop},
+    {"sparse_softmax_cross_entropy_with_logits@3133867a/float64/int32", .loop = sparse_softmax_cross_entropy_with_logits_f64_i32_loop},
+    {"sparse_softmax_cross_entropy_with_logits@3133867a/float64/int64", .loop = sparse_softmax_cross_entropy_with_logits_f64_i64_loop},
+    {"sparse_softmax_cross_entropy_with_logits_grad_features@dc2e262e/float32/int32", .loop = sparse_softmax_cross_entropy_with_logits_grad_features_f32_i32_loop},
+    {"sparse_softmax_cross_entropy_with_logits_grad_features@dc2e262e/float32/int64", .loop = sparse_softmax_cross_entropy_with_logits_grad_features_f32_i64_loop},
+    {"sparse_softmax_cross_entropy_with_logits_grad_features@dc2e262e/float64/int32", .loop = sparse_softmax_cross_entropy_with_logits_grad_features_f64_i32_loop},
+    {"sparse_softmax_cross_entropy_with_logits_grad_features@dc2e262e/float64/int64", .loop = sparse_softmax_cross_entropy_with_logits_grad_features_f64_i64_loop},
     {"sparse_softmax_cross_entropy_with_logits_requires@ea7bf744/int32", .body = sparse_softmax_cross_entropy_with_logits_requires_i32},
     {"sparse_softmax_cross_entropy_with_logits_requires@ea7bf744/int64", .body = sparse_softmax_cross_entropy_with_logits_requires_i64},
     {.name = NULL},

@@ -164,6 +164,7 @@ extern const ow_entry OW_PER_ISA(ow_unit_spread_like)[];
 extern const ow_entry OW_PER_ISA(ow_unit_sqrt)[];
 extern const ow_entry OW_PER_ISA(ow_unit_square)[];
 extern const ow_entry OW_PER_ISA(ow_unit_squared_difference)[];
+extern const ow_entry OW_PER_ISA(ow_unit_squared_error)[];
 extern const ow_entry OW_PER_ISA(ow_unit_squared_norm)[];
 extern const ow_entry OW_PER_ISA(ow_unit_squeeze)[];
 extern const ow_entry OW_PER_ISA(ow_unit_stateless_random_normal)[];
@@ -354,6 +355,7 @@ static const ow_entry *const units[] = {
     OW_PER_ISA(ow_unit_sqrt),
     OW_PER_ISA(ow_unit_square),
     OW_PER_ISA(ow_unit_squared_difference),
+    OW_PER_ISA(ow_unit_squared_error),
     OW_PER_ISA(ow_unit_squared_norm),
     OW_PER_ISA(ow_unit_squeeze),
     OW_PER_ISA(ow_unit_stateless_random_normal),

@@ -137,6 +137,8 @@ _DEFINITION = core.OpDef(
 class SquaredDifference(core.RawOp, core.Operand[NumberT]):
     """Square the difference of two tensors.
 
+    It broadcasts as subtraction does. The loss is `nn.squared_error`.
+
     The formula::
 
         z = (x - y) ** 2

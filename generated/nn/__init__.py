@@ -34,6 +34,7 @@ if typing.TYPE_CHECKING:
         SparseSoftmaxCrossEntropyWithLogits,
         sparse_softmax_cross_entropy_with_logits,
     )
+    from ._squared_error import SquaredError, squared_error
     from ._weighted_embedding_bag import WeightedEmbeddingBag, weighted_embedding_bag
 else:
     __getattr__, __dir__ = core.lazy_exports(
@@ -77,6 +78,8 @@ else:
             "softmax_cross_entropy_with_logits": "._softmax_cross_entropy_with_logits",
             "SparseSoftmaxCrossEntropyWithLogits": "._sparse_softmax_cross_entropy_with_logits",
             "sparse_softmax_cross_entropy_with_logits": "._sparse_softmax_cross_entropy_with_logits",
+            "SquaredError": "._squared_error",
+            "squared_error": "._squared_error",
             "WeightedEmbeddingBag": "._weighted_embedding_bag",
             "weighted_embedding_bag": "._weighted_embedding_bag",
         },
@@ -121,6 +124,8 @@ __all__ = [
     "softmax_cross_entropy_with_logits",
     "SparseSoftmaxCrossEntropyWithLogits",
     "sparse_softmax_cross_entropy_with_logits",
+    "SquaredError",
+    "squared_error",
     "WeightedEmbeddingBag",
     "weighted_embedding_bag",
 ]

@@ -81,6 +81,7 @@ _DEFINITION = core.OpDef(
         scalars=(),
         operands=("labels", "logits", "loss"),
         cost=39,
+        to_largest=True,
     ),
     gradients={"labels": _gradient_of_labels, "logits": _gradient_of_logits},
     math="0e1e93d1df6beb78",
@@ -110,7 +111,7 @@ class SigmoidCrossEntropyWithLogits(core.RawOp, core.Operand[FloatT]):
 
         Args:
             labels: The target probabilities, usually 0 or 1.
-            logits: The log-odds. They broadcast with `labels`.
+            logits: The log-odds.
         """
         return SigmoidCrossEntropyWithLogits(scope.apply(_DEFINITION, (labels, logits), {}))
 
@@ -140,7 +141,7 @@ def sigmoid_cross_entropy_with_logits(
 
     Args:
         labels: The target probabilities, usually 0 or 1.
-        logits: The log-odds. They broadcast with `labels`.
+        logits: The log-odds.
     """
     scope = core.scope_of(labels, logits)
     return SigmoidCrossEntropyWithLogits.create(scope, labels, logits)

@@ -119,6 +119,7 @@ _DEFINITION = core.OpDef(
         row_operands=("loss",),
         scratch_rows=1,
         cost=21,
+        to_largest=True,
     ),
     gradients={"features": _gradient_of_features, "labels": _gradient_of_labels},
     math="4e6ef0cb5b31c3d6",

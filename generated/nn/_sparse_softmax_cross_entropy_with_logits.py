@@ -28,7 +28,7 @@ _GRADIENT_OF_FEATURES = core.OpDef(
         core.AttrDef("Tlabels", "type", "required", choices=("int32", "int64")),
     ),
     body=core.Kernel(
-        "sparse_softmax_cross_entropy_with_logits_grad_features@5b038a07",
+        "sparse_softmax_cross_entropy_with_logits_grad_features@dc2e262e",
         type_attrs=("T", "Tlabels"),
         scalars=(),
         operands=("labels", "backprop", "grad_loss", "grad_backprop", "grad_features"),
@@ -37,7 +37,7 @@ _GRADIENT_OF_FEATURES = core.OpDef(
         row_operands=("labels", "grad_loss"),
         cost=10,
     ),
-    math="4e0a61deed7809f3",
+    math="54b22ec784d10593",
 )
 
 
@@ -73,7 +73,7 @@ _DEFINITION = core.OpDef(
         core.AttrDef("Tlabels", "type", "inferred", choices=("int32", "int64")),
     ),
     body=core.Kernel(
-        "sparse_softmax_cross_entropy_with_logits@151d816f",
+        "sparse_softmax_cross_entropy_with_logits@3133867a",
         type_attrs=("T", "Tlabels"),
         scalars=(),
         operands=("features", "labels", "loss", "backprop"),
@@ -82,6 +82,7 @@ _DEFINITION = core.OpDef(
         row_operands=("labels", "loss"),
         scratch_rows=1,
         cost=20,
+        to_largest=True,
     ),
     requires=core.Requires(
         "sparse_softmax_cross_entropy_with_logits_requires@ea7bf744",
@@ -93,7 +94,7 @@ _DEFINITION = core.OpDef(
         ),
     ),
     gradients={"features": _gradient_of_features},
-    math="ec42d9f65d628e6d",
+    math="158b37cc772ca0ee",
 )
 
 
@@ -112,7 +113,7 @@ class SparseSoftmaxCrossEntropyWithLogits(core.RawOp, typing.Generic[FloatT]):
         weight = exp(shifted)
         total = sum(weight)
         loss = log(total) - sum(shifted if is_label else 0)
-        target = cast(is_label, T)
+        target = cast(is_label, T_compute)
         backprop = weight * (1 / total) - target
 
     Requires::

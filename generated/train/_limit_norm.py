@@ -32,7 +32,7 @@ _GRADIENT_OF_X = core.OpDef(
         operands=("grad_y", "grad_x"),
         cost=1,
     ),
-    math="7be84afa91a856de",
+    math="84344aecbe57039e",
 )
 
 
@@ -63,7 +63,7 @@ _GRADIENT_OF_NORM = core.OpDef(
         operands=("x", "grad_y", "grad_norm"),
         cost=9,
     ),
-    math="6ab2508639777cb2",
+    math="a9d9d4e621a0ccd6",
 )
 
 
@@ -96,7 +96,7 @@ _GRADIENT_OF_MAX_NORM = core.OpDef(
         operands=("x", "grad_y", "grad_max_norm"),
         cost=7,
     ),
-    math="05283e56b7917e6d",
+    math="02f45fb7b86b636e",
 )
 
 
@@ -123,7 +123,7 @@ _DEFINITION = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "limit_norm@6446bfeb",
+        "limit_norm@296d1610",
         type_attrs=("T",),
         scalars=("norm", "max_norm"),
         operands=("x", "y"),
@@ -136,7 +136,7 @@ _DEFINITION = core.OpDef(
         conditions=(core.Condition("max_norm >= 0", ("max_norm",)),),
     ),
     gradients={"x": _gradient_of_x, "norm": _gradient_of_norm, "max_norm": _gradient_of_max_norm},
-    math="74fff105b2e75a34",
+    math="c388061a06d6fe82",
 )
 
 
@@ -146,7 +146,7 @@ class LimitNorm(core.RawOp, core.Operand[FloatT]):
 
     The formula::
 
-        y = x * cast(1 if norm <= max_norm else max_norm / norm, T)
+        y = x * cast(1 if norm <= max_norm else max_norm / norm, T_compute)
 
     Requires::
 

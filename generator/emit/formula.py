@@ -11,6 +11,7 @@ import numpy as np
 from ..dtypes import FLOAT32
 from ..ir.expressions import operator_syntax
 from ..ir.nodes import ARANGE, CONST, CONVERT, READ, SELECT, Node, names_read, reachable
+from ..ir.primitives import ROUNDINGS
 from ..ir.program import Instance
 from ..names import avoiding
 
@@ -52,5 +53,7 @@ def _expression(node: Node, args: list[ast.expr], instance: Instance) -> ast.exp
         if node.args[0].type.weak and node.type.kind == "float":
             return args[0]
         return ast.Call(ast.Name("cast"), [args[0], ast.Name(node.type.name)], [])
+    if node.op in ROUNDINGS:
+        return ast.Call(ast.Name("cast"), [args[0], ast.Name(ROUNDINGS[node.op])], [])
     name = "eq" if node.op == "same_text" else node.op
     return operator_syntax(name, args) or ast.Call(ast.Name(name), args, [])

@@ -8,6 +8,7 @@ from ..analysis import Family
 from ..dtypes import DTYPE_SETS
 from ..identity import math_of
 from ..ir.checks import Check
+from ..ir.instances import stored_types
 from ..ir.nodes import Level
 from ..ir.program import Program
 from ..spec.model import LEADING, Arg, Attr, CBody, IntrinsicBody, KernelBody, Op, PythonBody
@@ -124,6 +125,8 @@ def _kernel(program: Program, unit: Unit, op: Op | None = None) -> Source:
         scratch_rows=unit.scratch_rows[program.name],
         cost=program.cost,
         faults=program.faults,
+        stored_types=stored_types(each.context.types for each in program.instances),
+        to_largest=bool(op and op.broadcasts_to_largest),
     )
 
 
@@ -137,4 +140,5 @@ def _requires(check: Check, symbol: str) -> Source:
             call("core.Condition", each.text, each.scalars, each=each.each)
             for each in check.conditions
         ),
+        stored_types=stored_types(each.types for each in check.instances),
     )

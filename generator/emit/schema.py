@@ -10,7 +10,7 @@ from ..dtypes import DTYPE_SETS, DTYPES
 from ..spec.attrs import ATTR_KEYS, KINDS, OPTION_KEYS
 from ..spec.fields import NAME, TARGET
 from ..spec.model import INTRINSICS
-from ..spec.record import BODY_KEYS, C_KEYS, EXAMPLE_KEYS, GRADIENT_KEYS, RECORD_KEYS
+from ..spec.record import BODY_KEYS, BROADCASTS, C_KEYS, EXAMPLE_KEYS, GRADIENT_KEYS, RECORD_KEYS
 from ..spec.signature import INPUT_KEYS, OUTPUT_KEYS
 from ..spec.variants import FORMS, VARIANT_KEYS
 
@@ -119,6 +119,7 @@ def _op() -> Schema:
             _mapping(_record(OPTION_KEYS, attr, "type", "default")),
             "Optional attributes.",
         ),
+        "broadcast": ({"enum": list(BROADCASTS)}, "Whether the result may outgrow every input."),
         "variants": (_short_or_long(listed_forms, named_forms), "Further ops from this rule."),
         "functions": (_mapping(_CODE, _TEXT), "Expressions to inline: `name(a, b): expression`."),
         "kernel": (_TEXT, "The math, in a subset of Python."),

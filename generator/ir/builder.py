@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from ..dtypes import BOOL, DTYPES, INT64, STRING, WEAK_FLOAT, WEAK_INT, DType
+from ..dtypes import BOOL, DTYPES, FLOAT32, INT64, STRING, WEAK_FLOAT, WEAK_INT, DType
 from .nodes import ARANGE, CONST, CONVERT, READ, SELECT, Level, Node
-from .primitives import PRIMITIVES, Typing, is_reduction
+from .primitives import PRIMITIVES, ROUNDINGS, Typing, is_reduction
 
 MAX_STEPS = 20_000
 
@@ -69,6 +69,23 @@ class Builder:
             condition, *arms = node.args
             return self.select(condition, *(self.convert(arm, dtype) for arm in arms))
         return self._node(CONVERT, (node,), dtype, node.level)
+
+    def cast(self, node: Node, dtype: DType) -> Node:
+        """A 16-bit float is computed as a float32, but is rounded first, and only once."""
+        name = f"to_{dtype.name}"
+        is_exact = node.op == name or (node.type.kind != "float" and node.type.bits <= 8)
+        if name not in ROUNDINGS or is_exact:
+            return self.convert(node, dtype.compute)
+        if node.op == CONST:
+            with np.errstate(all="ignore"):
+                value = PRIMITIVES[name].reference(np.array(node.value, node.type.name))
+            return self.const(value.item(), FLOAT32)
+        if node.op == SELECT and node.type.weak:
+            condition, *arms = node.args
+            return self.select(condition, *(self.cast(arm, dtype) for arm in arms))
+        if node.type.kind == "int" and (dtype.name == "float16" or node.type.bits == 16):
+            node = self.convert(node, FLOAT32)  # exact, or else far beyond float16
+        return self._node(name, (node,), FLOAT32, node.level)
 
     def select(self, condition: Node, if_true: Node, if_false: Node) -> Node:
         require_bool(condition)

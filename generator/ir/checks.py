@@ -45,7 +45,7 @@ def lower_requires(op: Op, report: Report) -> Check | None:
     used = mentioned | {arg.type for arg in op.signature.inputs if arg.name in mentioned}
     instances = [
         _lower_instance(op, types, mentioned, functions, report)
-        for types in type_combinations(op.signature, used, computed=True)
+        for types in type_combinations(op.signature, used, mentioned)
     ]
     kept = [
         position

@@ -13,7 +13,7 @@ from ..errors import OpwrightError
 from ..spec.model import LEADING, Arg, Op
 from ..spec.variants import INDICES
 from .checks import Condition
-from .instances import dtype_of
+from .instances import best_fit, dtype_of
 from .nodes import ARANGE, CONST, CONVERT, READ, SELECT, Level, Node, reachable
 from .primitives import PRIMITIVES, is_reduction
 
@@ -142,14 +142,13 @@ class _Call:
             for name, choices in signature.type_choices.items()
         }
 
-    def has_types(self, types: Mapping[str, DType]) -> bool:
-        return all(self.types[name].compute == dtype for name, dtype in types.items())
-
     def conditions(self, family: Family) -> list[tuple[Condition, Array]]:
         check = family.checks.get(self.op.name)
         if check is None:
             return []
-        tests = next(each.tests for each in check.instances if self.has_types(each.types))
+        tests = check.instances[
+            best_fit([each.types for each in check.instances], self.types)
+        ].tests
         known: dict[Node, Array] = {}
         for node in reachable(tests):
             if node.args:
@@ -168,7 +167,7 @@ class _Kernel:
             raise OpwrightError(f"{call.op.name} has no 'kernel', and so cannot be evaluated")
         self.program, self.call, self.arithmetic = family.program, call, arithmetic
         self.signature = self.program.signature
-        self.instance = next(i for i in self.program.instances if call.has_types(i.context.types))
+        self.instance = self.program.instance_for(call.types)
         self.named_axes = self.program.layout.named_axes
 
     def run(self) -> dict[str, Array]:

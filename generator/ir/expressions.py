@@ -37,6 +37,7 @@ OPERATORS: dict[type[ast.AST], str] = {
 BUILTINS = (*(p.name for p in PRIMITIVES.values() if p.public), *COMPOSITES, "cast", "arange")
 
 MAX_CALL_DEPTH = 8
+COMPUTE = "_compute"  # after a type variable: the type that its arithmetic uses
 _EXCLUSIVE = {("eq", "ne"), ("eq", "gt"), ("eq", "lt"), ("lt", "ge"), ("lt", "gt")}
 _OPERATOR_HINTS: dict[type[ast.AST], str] = {
     ast.BitXor: "write a power as '**'",
@@ -246,10 +247,12 @@ class Expressions:
     def _cast(self, args: list[ast.expr]) -> Node:
         if len(args) != 2 or not isinstance(args[1], ast.Name):
             raise Invalid("'cast' takes a value and a type, as in cast(x, T)")
-        types = {**{name: DTYPES[name] for name in DTYPE_SETS["any"]}, **self.context.types}
+        types = {name: DTYPES[name] for name in DTYPE_SETS["any"]}
+        types |= {name + COMPUTE: dtype.compute for name, dtype in self.context.types.items()}
+        types |= self.context.types
         if args[1].id not in types:
             raise Invalid(unknown("type", args[1].id, types))
-        return self.context.builder.convert(self.lower(args[0]), types[args[1].id].compute)
+        return self.context.builder.cast(self.lower(args[0]), types[args[1].id])
 
     def _builtin(self, text: str, names: dict[str, Node]) -> Node:
         if self.context.row_length:

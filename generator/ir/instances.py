@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import product
 
 from ..diagnostics import mistake
 from ..dtypes import BOOL, DTYPES, STRING, WEAK_FLOAT, WEAK_INT, DType
 from ..spec.model import Arg, Dim, Function, Signature
 from .builder import Builder
-from .expressions import Context, Unusable
+from .expressions import COMPUTE, Context, Unusable
 from .nodes import Level, Node
 
 MAX_INSTANCES = 256
@@ -19,13 +19,15 @@ ATTR_TYPES = {"bool": BOOL, "int": WEAK_INT, "float": WEAK_FLOAT, "string": STRI
 
 
 def type_combinations(
-    signature: Signature, used: Collection[str], *, computed: bool
+    signature: Signature, used: Collection[str], stored: Collection[str]
 ) -> list[dict[str, DType]]:
-    """Every binding of the type attributes in `used`, to compute types or to storage types."""
+    """Every binding of the type attributes in `used`: to compute types, but for those `stored`."""
+    used = {name.removesuffix(COMPUTE) for name in used}.union(used)
     attrs = [attr for attr in signature.type_attrs.values() if attr.name in used]
     choices = [
         dict.fromkeys(
-            DTYPES[name].compute if computed else DTYPES[name] for name in attr.choices or ()
+            DTYPES[name] if attr.name in stored else DTYPES[name].compute
+            for name in attr.choices or ()
         )
         for attr in attrs
     ]
@@ -35,6 +37,19 @@ def type_combinations(
         raise mistake(attrs[-1].span, message)
     names = [attr.name for attr in attrs]
     return [dict(zip(names, dtypes, strict=True)) for dtypes in product(*choices)]
+
+
+def stored_types(instances: Iterable[Mapping[str, DType]]) -> tuple[str, ...]:
+    """The type variables that have instances for the 16-bit floats, since a `cast` names them."""
+    found = (name for types in instances for name, dtype in types.items() if dtype != dtype.compute)
+    return tuple(sorted(set(found)))
+
+
+def best_fit(instances: Sequence[Mapping[str, DType]], types: Mapping[str, DType]) -> int:
+    """The position of the instance that a call with the storage `types` runs."""
+    stored = stored_types(instances)
+    wanted = {k: types[k] if k in stored else types[k].compute for k in instances[0]}
+    return list(instances).index(wanted)
 
 
 def dtype_of(arg: Arg, types: Mapping[str, DType]) -> DType:

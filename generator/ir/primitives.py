@@ -24,6 +24,8 @@ _VECTOR_MATH = (
     "cos",
 )
 
+# The casts to the 16-bit floats. Each gives a float32 that the narrower type holds exactly.
+ROUNDINGS = {"to_float16": "float16", "to_bfloat16": "bfloat16"}
 
 # fmt: off
 _OP_TYPES = {
@@ -67,6 +69,8 @@ class Primitive:
         """The file under runtime/native/include that has its C."""
         if self.typing is Typing.REDUCTION:
             return "ow_fold.h"
+        if self.name in ROUNDINGS:
+            return "ow_round.h"
         return "ow_math.h" if self.name in _VECTOR_MATH else "ow_scalar.h"
 
     @property
@@ -92,6 +96,20 @@ def _erf(a: Any) -> Any:
 def _sigmoid(a: Any) -> Any:
     small = np.exp(-np.abs(a))
     return np.where(a < 0, small, 1) / (1 + small)
+
+
+def _rounded(bits: int, least: int, greatest: float) -> Callable[[Any], Any]:
+    """To the nearest float of `bits` significant bits, whose normal numbers start at 2**least."""
+
+    def reference(a: Any) -> Any:
+        if a.dtype.kind != "f":  # a double cannot hold the low bits, so one bit stands for them
+            a = np.where(np.abs(a * 1.0) < 2.0**53, a, (a >> 11 | (a % 2048 != 0)) << 11)
+        a = a.astype(np.float64)
+        unit = np.ldexp(1.0, np.maximum(np.frexp(a)[1], least + 1) - bits)
+        near = np.rint(a / unit) * unit
+        return np.where(np.abs(near) > greatest, near * np.inf, near).astype(np.float32)
+
+    return reference
 
 
 def _along_row(reduce: np.ufunc, start: Callable[[Any], Any]) -> Callable[[Any], Any]:
@@ -140,6 +158,8 @@ _ROWS = (
     Primitive("floor", NUMBER, lambda a: np.floor(a) if a.dtype.kind == "f" else a),
     Primitive("ceil", NUMBER, lambda a: np.ceil(a) if a.dtype.kind == "f" else a),
     Primitive("round", NUMBER, np.round),
+    Primitive("to_float16", FLOAT, _rounded(11, -14, 65504), ("g",), cost=8, public=False),
+    Primitive("to_bfloat16", FLOAT, _rounded(8, -126, math.inf), ("g",), cost=6, public=False),
     Primitive("isnan", PREDICATE, np.isnan),
     Primitive("isfinite", PREDICATE, np.isfinite),
     Primitive("sqrt", FLOAT, np.sqrt, ("g * 0.5 / r",), cost=5),

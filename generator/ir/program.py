@@ -7,14 +7,15 @@ from dataclasses import dataclass
 
 from ..abi import MAX_OPERANDS, MAX_SCALARS
 from ..diagnostics import Report, Span, SpecError, mistake
-from ..dtypes import INT64, WEAK_INT, DType
+from ..dtypes import FLOAT32, INT64, WEAK_INT, DType
 from ..spec.code import Code
 from ..spec.model import Rule, Signature
+from .composite import calls_ops
 from .expressions import BUILTINS, Context, Unusable
-from .instances import dtype_of, start, type_combinations
+from .instances import best_fit, dtype_of, start, type_combinations
 from .layout import Layout, layout_of
 from .nodes import ARANGE, CONVERT, READ, Level, Node, names_read, reachable
-from .primitives import cost_of
+from .primitives import ROUNDINGS, cost_of
 from .statements import Label, Statements, Target
 
 
@@ -46,6 +47,10 @@ class Program:
     whole_rows: bool
     cost: int
 
+    def instance_for(self, types: Mapping[str, DType]) -> Instance:
+        """`types` are the storage types of a call."""
+        return self.instances[best_fit([each.context.types for each in self.instances], types)]
+
 
 def lower_kernel(rule: Rule, code: Code, report: Report) -> Program:
     signature = rule.signature
@@ -55,10 +60,14 @@ def lower_kernel(rule: Rule, code: Code, report: Report) -> Program:
         if function.name in BUILTINS:
             report.add(function.body.origin.span, f"'{function.name}' is a built-in function")
     layout = layout_of(signature)
-    used = {arg.type for arg in signature.args}.union(code.names, names_in_functions(rule))
+    named = names_in_functions(rule).union(code.names)
+    for given in rule.gradients:
+        if given.expression and not calls_ops(given.expression, rule):
+            named.update(given.expression.names)
+    used = named.union(arg.type for arg in signature.args)
     instances = [
         _lower_instance(rule, code, layout, types, report)
-        for types in type_combinations(signature, used, computed=True)
+        for types in type_combinations(signature, used, named)
     ]
     return assemble(rule.name, rule.span, signature, layout, instances)
 
@@ -84,7 +93,10 @@ def _lower_instance(
             if value.reason:
                 report.add(arg.span, value.reason)
         elif value is not declared.get(arg.name):
-            results[arg.name] = value
+            # Storing a float32 rounds it anyway.
+            rounds_twice = ROUNDINGS.get(value.op) == dtype_of(arg, types).name
+            is_float32 = rounds_twice and value.args[0].type is FLOAT32
+            results[arg.name] = value.args[0] if is_float32 else value
     if report.count > before:
         raise SpecError()
     _refuse_overflowing_options(context, results.values())

@@ -246,6 +246,7 @@ class Op:
     renames: tuple[tuple[str, str], ...] = ()  # from the rule's names to this op's
     requires: tuple[Code, ...] = ()
     examples: tuple[Example, ...] = ()
+    broadcasts_to_largest: bool = False  # so a column and a row cannot make a square
 
     @property
     def has_function(self) -> bool:

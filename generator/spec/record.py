@@ -20,9 +20,10 @@ from .yaml_mistakes import NEEDS_BAR
 BODY_KEYS = ("kernel", "c", "python", "intrinsic")
 RECORD_KEYS = (
     *("op", "class", "group", "summary", "description", "attrs", "inputs", "outputs", "options"),
-    *("requires", "variants", "functions", *BODY_KEYS, "gradient", "examples"),
+    *("requires", "broadcast", "variants", "functions", *BODY_KEYS, "gradient", "examples"),
 )
 C_KEYS = ("main", "parallel", "helpers")
+BROADCASTS = ("numpy", "to_largest")
 GRADIENT_KEYS = ("surrogate",)
 EXAMPLE_KEYS = ("inputs", "options", "outputs")
 
@@ -50,6 +51,7 @@ def read_record(node: tree.Node, report: Report) -> list[Op]:
     )
     description = record.attempt(lambda: fields.prose(given.get("description")))
     body = record.attempt(lambda: record.body(given))
+    broadcast = record.attempt(lambda: record.broadcast(given))
     requires = record.each(fields.items(given.get("requires")), record.condition)
     before = report.count
     functions = record.each_pair(given.get("functions"), "'name(x): expression'", record.function)
@@ -75,6 +77,7 @@ def read_record(node: tree.Node, report: Report) -> list[Op]:
         rule=Rule(name, name_node.span, signature, body, functions, gradients),
         requires=requires,
         examples=examples,
+        broadcasts_to_largest=broadcast == "to_largest",
     )
     return expand(base, given.get("variants"), reader.spellings, report)
 
@@ -139,6 +142,15 @@ class _Record:
         if "intrinsic" in given:
             return self.intrinsic(given["intrinsic"])
         return None
+
+    def broadcast(self, given: dict[str, tree.Node]) -> str | None:
+        if "broadcast" not in given:
+            return None
+        if "kernel" not in given or self.signature.refs:
+            raise mistake(
+                given["broadcast"].span, "only a 'kernel' without 'ref' inputs broadcasts"
+            )
+        return fields.word(given["broadcast"], "way to broadcast", BROADCASTS)
 
     def intrinsic(self, node: tree.Node) -> model.IntrinsicBody:
         kind = fields.word(node, "intrinsic", model.INTRINSICS)

@@ -115,6 +115,7 @@
 
 - op: SquaredDifference
   summary: Square the difference of two tensors.
+  description: It broadcasts as subtraction does. The loss is `nn.squared_error`.
   <<: *binary
   outputs:
     z: {type: T, doc: The squared differences.}

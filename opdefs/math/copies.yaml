@@ -3,8 +3,7 @@
   summary: Convert a tensor to another dtype.
   description: >
     A float becomes an integer by truncating and saturating, and NaN gives 0. An integer that does
-    not fit another wraps around. Anything but zero is true. A 16-bit float is reached by way of
-    float32, so a wider value is rounded twice.
+    not fit another wraps around. Anything but zero is true. A narrower float is rounded to the nearest.
   attrs:
     SrcT: any
     DstT: any
@@ -27,7 +26,7 @@
     gradient: {x: none}
   outputs:
     y: {type: T, doc: "Zeros, or false for bools."}
-  kernel: y = cast(0, T)
+  kernel: y = cast(0, T_compute)
   examples:
     - {inputs: {x: [3.0, nan]}, outputs: {y: [0.0, 0.0]}}
 
@@ -36,7 +35,7 @@
   <<: *like
   outputs:
     y: {type: T, doc: "Ones, or true for bools."}
-  kernel: y = cast(1, T)
+  kernel: y = cast(1, T_compute)
   examples:
     - {inputs: {x: [3.0, nan]}, outputs: {y: [1.0, 1.0]}}
 

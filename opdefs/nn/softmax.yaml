@@ -48,6 +48,7 @@
   outputs:
     loss: &loss {type: "T[...]", doc: "The cross-entropy of each row, in nats."}
     backprop: {type: "T[..., n]", doc: The softmax less the labels.}
+  broadcast: to_largest
   functions: &through_softmax
     through_softmax(p, grad): p * (grad - sum(grad * p))
   kernel: |
@@ -77,6 +78,7 @@
     loss: *loss
     backprop: {type: "T[..., n]", doc: "The softmax, less 1 at the true class."}
   requires: [0 <= labels < n, n <= 2147483647]
+  broadcast: to_largest
   functions: *through_softmax
   kernel: |
     # 32-bit positions vectorise on every instruction set.
@@ -85,7 +87,7 @@
     weight = exp(shifted)
     total = sum(weight)
     loss = log(total) - sum(shifted if is_label else 0)
-    target = cast(is_label, T)
+    target = cast(is_label, T_compute)
     backprop = weight * (1 / total) - target
   gradient:
     features: grad_loss * backprop + through_softmax(backprop + target, grad_backprop)
@@ -100,9 +102,10 @@
   attrs: {T: float}
   inputs:
     labels: {type: T, doc: "The target probabilities, usually 0 or 1."}
-    logits: {type: T, doc: The log-odds. They broadcast with `labels`.}
+    logits: {type: T, doc: The log-odds.}
   outputs:
     loss: {type: T, doc: "The cross-entropy of each element, in nats."}
+  broadcast: to_largest
   kernel: |
     miss = 1 - labels if logits > 0 else labels
     loss = (0 if miss == 0 else miss * abs(logits)) + softplus(-abs(logits))
@@ -113,3 +116,17 @@
   examples:
     - inputs: {labels: [1.0, 0.0, 1.0], logits: [0.0, 100.0, 2.0]}
       outputs: {loss: [0.693147181, 100.0, 0.126928011]}
+
+- op: SquaredError
+  group: nn
+  summary: Measure how far each prediction is from its target, by the square of the difference.
+  attrs: {T: float}
+  inputs:
+    labels: {type: T, doc: The targets.}
+    predictions: {type: T, doc: The model's values.}
+  outputs:
+    loss: {type: T, doc: The squared error of each element.}
+  broadcast: to_largest
+  kernel: loss = (predictions - labels) ** 2
+  examples:
+    - {inputs: {labels: [1.0, 5.0], predictions: [3.0, 2.0]}, outputs: {loss: [4.0, 9.0]}}

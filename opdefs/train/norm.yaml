@@ -43,7 +43,7 @@
   outputs:
     y: {type: T, doc: The shrunk tensor. It is all NaN if `norm` is.}
   requires: [max_norm >= 0]
-  kernel: y = x * cast(1 if norm <= max_norm else max_norm / norm, T)
+  kernel: y = x * cast(1 if norm <= max_norm else max_norm / norm, T_compute)
   examples:
     - inputs: {x: [3.0, -4.0], norm: 5.0, max_norm: 2.5}
       outputs: {y: [1.5, -2.0]}

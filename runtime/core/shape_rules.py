@@ -146,6 +146,22 @@ class _Inference:
         for tensor in tensors:
             if tensor.arg.shape is None:
                 self.match(tensor, kernel.axes, may_repeat=True)
+        if kernel.to_largest and not self.has_unknown_rank:
+            self.check_one_is_largest()
+
+    def check_one_is_largest(self) -> None:
+        """An unknown size counts as more than 1, so that a graph is refused as it is built."""
+        whole = (self.leading or ())[::-1]
+        for _, sizes in self.leading_sources:
+            pairs = zip_longest(reversed(sizes), whole, fillvalue=1)
+            if not any(size == 1 and full != 1 for size, full in pairs):
+                return
+        if self.leading_sources:
+            found = " and ".join(str(tensor) for tensor, _ in self.leading_sources)
+            raise self.mismatch(
+                f"{found}, which would broadcast to {self.leading} and pair each example with"
+                " every other; reshape one to match"
+            )
 
     def match_update(self, tensors: list[_Tensor], kernel: Kernel) -> None:
         ids = next((tensor for tensor in tensors if tensor.arg.name == kernel.indices), None)

@@ -154,6 +154,8 @@ class Inputs:
         if op.form.is_sparse:
             leading = leading or (5,)
 
+        largest = next((arg for arg in op.signature.inputs if arg.has_leading_axes), None)
+
         def shape_of(arg: Arg) -> tuple[int, ...]:
             own = leading
             if op.form.is_sparse and arg.is_ref:  # fewer rows than ids, so that some repeat
@@ -166,6 +168,8 @@ class Inputs:
                 return named
             if not scenario.broadcasts or op.signature.refs or not self.subject.family.program:
                 return own + named
+            if op.broadcasts_to_largest:
+                return (own if arg is largest else (1,) * len(own)) + named
             if arg.shape is None:
                 own, named = own + named, ()
             kept = tuple(size if self.random.random() < 0.6 else 1 for size in own)

@@ -7,6 +7,8 @@ import pytest
 
 import opwright as ow
 from opwright.generator.build import Compiler
+from opwright.generator.pipeline import Settings, generate
+from opwright.generator.spec.files import read_specs
 from opwright.runtime.core.calls import available_isas
 
 PACKAGE = Path(ow.__file__).parent
@@ -75,6 +77,16 @@ def test_float32_loops_vectorise(compiler, unit, tmp_path):
 
 def test_bools_become_floats_in_vector_code(compiler, tmp_path):
     assert scalar_loops(compiler, KERNELS / "cast.c", "_bool_f32", tmp_path) == []
+
+
+def test_casts_to_16_bits_round_in_vector_code(compiler, tmp_path):
+    spec = tmp_path / "ops.yaml"
+    spec.write_text(
+        "{op: Rounded, summary: S., attrs: {T: [float32, float64]}, inputs: {x: T},"
+        " outputs: {y: T}, kernel: 'y = cast(x, float16) - cast(x, bfloat16)'}"
+    )
+    generate(read_specs(spec), tmp_path / "out", Settings())
+    assert scalar_loops(compiler, tmp_path / "out/kernels/rounded.c", "_f", tmp_path) == []
 
 
 def test_a_scalar_loop_is_noticed(compiler, tmp_path):

@@ -172,3 +172,22 @@
       outputs:
         sine: [0.479425538604, -0.852200849767, 0.487506025088, nan]
         cosine: [0.877582561890, 0.523214785395, 0.873119622677, nan]
+
+- op: Narrowed
+  summary: Casts to narrower floats, and back.
+  attrs: {T: [float32, float64, int32, int64, uint64]}
+  inputs: {x: T}
+  outputs: {half: float64, brain: float64, single: float64}
+  kernel: half, brain, single = cast(x, float16), cast(x, bfloat16), cast(x, float32)
+  gradient: {x: none}
+
+- op: RoundedSteps
+  summary: Casts to a type variable, of an element, an option and a constant.
+  attrs: {T: float}
+  inputs: {x: T}
+  options: {rate: {type: float, default: 0.1}}
+  outputs: {lost: float64, kept: float64, of_option: float64, of_constant: float64}
+  requires: ["cast(rate, T) != 0"]
+  kernel: |
+    lost, kept = cast(x + 1, T) - x, cast(x + 1, T_compute) - x
+    of_option, of_constant = cast(rate, T), cast(0.1 if x > 0 else 0.3, T)

@@ -1,7 +1,9 @@
 """The parts of the kernel language that no built-in op uses, in C and in the evaluator."""
 
 import importlib
+from fractions import Fraction
 
+import ml_dtypes
 import numpy as np
 import pytest
 from spec_packs import LANGUAGE, families_of, find
@@ -137,3 +139,72 @@ def test_a_long_sum_stays_accurate(run):
     """Added one by one in float32, these give 1,935,089."""
     total = run("Pool", x=np.full(2**24, 0.1, np.float32))["y"]
     assert total == pytest.approx(1_677_721.625, rel=3e-7)
+
+
+def nearest(value, dtype):
+    """The float of `dtype` that is nearest to `value`, by exact arithmetic."""
+    if value == 0 or not np.isfinite(float(value)):
+        return float(value)
+    info, exact = ml_dtypes.finfo(dtype), Fraction(value)
+    power = abs(exact.numerator).bit_length() - exact.denominator.bit_length()
+    unit = Fraction(2) ** (max(power, info.minexp) - info.nmant)
+    size = round(abs(exact) / unit) * unit
+    return np.copysign(np.inf if size > float(info.max) else float(size), float(value))
+
+
+def around_ties(dtype):
+    """Numbers at, and just beside, the middle between two floats of 8, 11 and 24 bits."""
+    ties = [2**bits + odd for bits in (8, 11, 24) for odd in (1, 3, 2**bits - 1)]
+    if np.dtype(dtype).kind != "f":
+        info = np.iinfo(dtype)
+        near = [(tie << k) + step for tie in ties for k in (0, 4, 20, 52) for step in (-1, 0, 1)]
+        found = (*near, *(-x for x in near), info.min, info.max)
+        return np.array([x for x in found if info.min <= x <= info.max], dtype)
+    powers = (-160, -136, -134, -35, -26, -25, -10, 0, 4, 5, 100, 119)
+    with np.errstate(over="ignore"):
+        at = np.array([tie * 2.0**k for tie in ties for k in powers] + [2.0**-25, 1e300], dtype)
+    found = np.concatenate([at, np.nextafter(at, np.inf), np.nextafter(at, 0)])
+    return np.concatenate([found, -found, np.array([0, np.inf, np.nan], dtype)])
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64", "int32", "int64", "uint64"])
+def test_a_cast_to_a_narrower_float_rounds_once(run, dtype):
+    x = around_ties(dtype)
+    for part in (x, *(x[k : k + size] for k in (0, 9, 50) for size in (2, 3, 7))):  # loop tails
+        got = run("Narrowed", x=part)
+        for name, narrow in (("half", "float16"), ("brain", "bfloat16"), ("single", "float32")):
+            expected = np.array([nearest(value, narrow) for value in part.tolist()])
+            np.testing.assert_array_equal(got[name], expected, err_msg=name)
+            assert (np.signbit(got[name]) == np.signbit(expected))[expected == 0].all()
+
+
+@pytest.mark.parametrize("narrow", ["float16", "bfloat16"])
+@pytest.mark.parametrize("dtype", ["float32", "float64", "int64"])
+def test_the_cast_op_rounds_once_alone_and_fused(dtype, narrow):
+    x = around_ties(dtype)
+    cast = ow.ops.dtypes.cast
+    expected = [nearest(value, narrow) for value in x.tolist()]
+    np.testing.assert_array_equal(cast(x, narrow).numpy().astype(float), expected)
+    fused = ow.function(lambda x: cast(cast(x, narrow), "float64") * 1.0)
+    np.testing.assert_array_equal(fused(x).numpy(), expected)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float32"])
+def test_a_cast_to_a_type_variable_rounds_to_its_storage(run, dtype):
+    got = run("RoundedSteps", x=np.array([4096], dtype))
+    assert (got["lost"], got["kept"]) == (dtype == "float32", 1)
+    assert got["of_option"] == got["of_constant"] == nearest(0.1, dtype)
+
+
+def test_a_cast_in_requires_rounds(run):
+    assert run("RoundedSteps", {"rate": 1e-9}, x=np.ones(1, "bfloat16"))["of_option"] > 0
+    with pytest.raises((RefusedError, ow.InvalidArgumentError)):
+        run("RoundedSteps", {"rate": 1e-9}, x=np.ones(1, "float16"))
+
+
+def test_a_gradient_passes_through_a_cast(pack):
+    tf = ow.Ops.create()
+    x = tf.constant(np.float16([4096]))
+    with tf.scope.env.record():
+        lost = pack.rounded_steps(x).lost
+    assert ow.gradients(lost, [x])[0].numpy() == 0  # 1 through the cast, and -1 beside it

@@ -28,9 +28,11 @@ from ..core import (
 )
 from ..core.binding import dtype_of
 from ..core.conversion import check_dtype
+from ..core.dtypes import compute_dtype
 from ..core.operand import build_operand
 from ..core.shape_rules import is_compatible
 from .broadcast import broadcast_axes
+from .casts import cast
 from .slices import IndexedSlices
 from .sums import Gradient
 
@@ -62,9 +64,13 @@ class BackwardView:
             return self._inputs[name]
         return operation.attrs[name] if name in operation.attrs else self._output(name)
 
-    def grad(self, output: str) -> Any:
+    def grad(self, output: str, *, rounded: bool = True) -> Any:
+        def of(tensor: Output[Any]) -> Any:
+            gradient = self._dense(tensor)
+            return cast(self._scope, gradient, tensor.dtype) if rounded else gradient
+
         found = self._output(output)
-        return tuple(map(self._dense, found)) if isinstance(found, tuple) else self._dense(found)
+        return tuple(map(of, found)) if isinstance(found, tuple) else of(found)
 
     def call(self, op_type: str, /, *arguments: Any, **keywords: Any) -> Any:
         pack = self._operation.op_def.pack
@@ -156,7 +162,7 @@ class BackwardView:
 
 
 def checked(gradient: object, tensor: Output[Any], where: str) -> Gradient | None:
-    """`gradient`, which must be None or fit `tensor`."""
+    """`gradient`, which must be None or fit `tensor`. Slices of a 16-bit one may be float32."""
     if gradient is None:
         return None
     parts = (gradient.values, gradient.indices) if isinstance(gradient, IndexedSlices) else ()
@@ -167,7 +173,8 @@ def checked(gradient: object, tensor: Output[Any], where: str) -> Gradient | Non
             )
         tensor.env.check_input(part)
     assert isinstance(gradient, Operand | IndexedSlices)
-    check_dtype(gradient.dtype, tensor.dtype, where)
+    if not (parts and gradient.dtype == compute_dtype(tensor.dtype)):
+        check_dtype(gradient.dtype, tensor.dtype, where)
     check_shape(gradient.shape, tensor, where)
     if isinstance(gradient, IndexedSlices):
         _check_slices(gradient, where)

@@ -111,7 +111,7 @@ def _check_recorded(
             if (x := wanted.get(id(ancestor.array()))) is not None:
                 raise _left_recording(operation, x)
     for y in ys:
-        if not y.op.is_recorded and not y.is_reference and y not in xs:
+        if not y.op.is_recorded and not y.is_reference and y not in set(xs):
             raise FailedPreconditionError(
                 f"gradients: {y!r} was not recorded; compute it inside `with env.record():`"
             )

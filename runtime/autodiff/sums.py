@@ -6,7 +6,9 @@ from enum import Enum
 from typing import Any, TypeAlias
 
 from ..core import Operand, Scope
+from ..core.dtypes import DType
 from ..core.operand import build_operand
+from .casts import cast, widened
 from .slices import IndexedSlices
 
 Gradient: TypeAlias = Operand[Any] | IndexedSlices[Any]
@@ -20,9 +22,13 @@ class Aggregation(Enum):
 
 
 class GradientSum:
-    """The terms of one tensor's gradient. The total is sparse if all of them are."""
+    """The terms of one tensor's gradient. The total is sparse if all of them are.
 
-    def __init__(self, aggregation: Aggregation) -> None:
+    Those of a 16-bit tensor are added in float32.
+    """
+
+    def __init__(self, dtype: DType, aggregation: Aggregation) -> None:
+        self._dtype = dtype
         self._accumulates = aggregation is Aggregation.ACCUMULATE
         self._dense: list[Operand[Any]] = []
         self._sparse: list[IndexedSlices[Any]] = []
@@ -35,7 +41,7 @@ class GradientSum:
         if isinstance(term, IndexedSlices):
             self._sparse.append(term)
         elif self._dense and self._accumulates:
-            self._dense = [build_operand(scope, "AddV2", self._dense[0], term)]
+            self._dense = [build_operand(scope, "AddV2", *_wide(scope, [self._dense[0], term]))]
         else:
             self._dense.append(term)
 
@@ -45,9 +51,19 @@ class GradientSum:
             if not self._dense:
                 return slices
             self.add(scope, slices.to_dense(scope))
-        if len(self._dense) == 1:
-            return self._dense[0]
-        return build_operand(scope, "AddN", self._dense)
+        terms = _alike(scope, self._dense)
+        total: Gradient = cast(
+            scope, terms[0] if len(terms) == 1 else build_operand(scope, "AddN", terms), self._dtype
+        )
+        return total
+
+
+def _wide(scope: Scope, terms: list[Operand[Any]]) -> list[Operand[Any]]:
+    return [widened(scope, term) for term in terms]
+
+
+def _alike(scope: Scope, terms: list[Operand[Any]]) -> list[Operand[Any]]:
+    return _wide(scope, terms) if len({term.dtype for term in terms}) > 1 else terms
 
 
 def _concatenated(scope: Scope, terms: list[IndexedSlices[Any]]) -> IndexedSlices[Any]:
@@ -57,7 +73,7 @@ def _concatenated(scope: Scope, terms: list[IndexedSlices[Any]]) -> IndexedSlice
     if len({each.dtype for each in indices}) > 1:
         indices = [build_operand(scope, "Cast", each, DstT="int64") for each in indices]
     return IndexedSlices(
-        build_operand(scope, "ConcatV2", [term.values for term in terms], 0),
+        build_operand(scope, "ConcatV2", _alike(scope, [term.values for term in terms]), 0),
         build_operand(scope, "ConcatV2", indices, 0),
         terms[0].dense_shape,
     )

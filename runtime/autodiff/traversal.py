@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+import warnings
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
 from enum import Enum
@@ -22,6 +24,7 @@ from ..core.dtypes import dtype_name
 from ..core.operand import Composite, T, build_operand
 from ..core.operation import intrinsic_kind
 from .backward import BackwardView, check_shape, checked
+from .casts import cast
 from .paths import Edge, find_paths, is_float, key_of
 from .records import Differentiation, differentiations
 from .slices import IndexedSlices
@@ -53,6 +56,7 @@ def gradients(
     gating: Gating = Gating.NONE,
     aggregation: Aggregation = Aggregation.ADD,
     colocate: bool = False,
+    rounded: bool = True,
 ) -> Sequence[Gradient | None]: ...
 @overload
 def gradients(
@@ -63,6 +67,7 @@ def gradients(
     gating: Gating = Gating.NONE,
     aggregation: Aggregation = Aggregation.ADD,
     colocate: bool = False,
+    rounded: bool = True,
 ) -> Operand[T] | IndexedSlices[T] | None: ...
 @overload
 def gradients(
@@ -73,6 +78,7 @@ def gradients(
     gating: Gating = Gating.NONE,
     aggregation: Aggregation = Aggregation.ADD,
     colocate: bool = False,
+    rounded: bool = True,
 ) -> Sequence[Gradient | None]: ...
 def gradients(
     ys: Operands,
@@ -82,12 +88,14 @@ def gradients(
     gating: Gating = Gating.NONE,
     aggregation: Aggregation = Aggregation.ADD,
     colocate: bool = False,
+    rounded: bool = True,
 ) -> object:
     """The gradient of the sum of `ys` for each of `xs`: None where they are unconnected.
 
     `output_gradients` is laid out as `ys` and weights their elements; `None` stands for ones.
     `colocate` puts each gradient op with its forward op. Eager `ys` must have been computed
     inside `with env.record():`. A partitioned variable gets a list, with an entry for each part.
+    Unless `rounded`, the slices of a 16-bit tensor stay float32 where they were summed so.
     """
     wanted = _listed(xs)
     parts = [part for x in wanted for part in (x if _is_partitioned(x) else [x])]
@@ -104,6 +112,8 @@ def gradients(
     scope = env.current_scope.with_name_as_sub_scope("gradients")
     traversal = _Traversal(scope, x_list, gating, aggregation, colocate)
     found = traversal.run(zip(y_list, seeds, strict=True), steps)
+    if rounded:
+        found = [_rounded(scope, *pair) for pair in zip(found, x_list, strict=True)]
     if env.is_graph:
         given = [seed.as_output() if isinstance(seed, Operand) else None for seed in seeds]
         differentiations(env).append(Differentiation(y_list, given, x_list, found))
@@ -168,7 +178,8 @@ class _Traversal:
                 self.credit(scope, edge.tensor, term)
 
     def credit(self, scope: Scope, tensor: Output[Any], term: Gradient) -> None:
-        self.sums.setdefault(key_of(tensor), GradientSum(self.aggregation)).add(scope, term)
+        terms = self.sums.setdefault(key_of(tensor), GradientSum(tensor.dtype, self.aggregation))
+        terms.add(scope, term)
 
     def take(self, scope: Scope, tensor: Output[Any]) -> Gradient | None:
         """The total of a tensor that has all its terms. They are let go, to free their memory."""
@@ -176,6 +187,8 @@ class _Traversal:
         if key not in self.sums:
             return None
         terms = self.sums.pop(key)
+        if terms.is_mixed:
+            _warn_of_dense_table(tensor)
         if terms.is_mixed and tensor.is_reference:
             scope = scope.colocate_with([tensor])  # or a worker would build a table's worth of rows
         total = terms.total(scope)
@@ -185,6 +198,26 @@ class _Traversal:
 
     def placed(self, scope: Scope, operation: Operation) -> Scope:
         return scope.colocate_with([operation]) if self.colocate else scope
+
+
+def _rounded(scope: Scope, gradient: Gradient | None, x: Output[Any]) -> Gradient | None:
+    if not isinstance(gradient, IndexedSlices) or gradient.dtype == x.dtype:
+        return gradient
+    return replace(gradient, values=cast(scope, gradient.values, x.dtype))
+
+
+def _warn_of_dense_table(tensor: Output[Any]) -> None:
+    if intrinsic_kind(tensor.op.op_def) == "read":
+        tensor = tensor.op.inputs[0]
+    if tensor.is_reference:
+        table = re.sub(r"/part_\d+$", "", tensor.op.name)  # one warning for all its parts
+        warnings.warn(
+            f"the gradient of {table!r} is dense, so each step will cost the whole table: besides its"
+            " lookups the loss uses all of it, as a regularizer does. To keep it sparse, penalize"
+            " the rows that are looked up, or use an optimizer's own penalty",
+            RuntimeWarning,
+            stacklevel=5,
+        )
 
 
 def _gated(scope: Scope, terms: Sequence[Gradient | None]) -> list[Gradient | None]:

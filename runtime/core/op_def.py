@@ -114,8 +114,11 @@ class Backward(Protocol):
     def __getitem__(self, name: str) -> Any:
         """An input, an output or an attribute. A list is a tuple."""
 
-    def grad(self, output: str) -> Any:
-        """The dense gradient of an output: zeros if nothing depends on it."""
+    def grad(self, output: str, *, rounded: bool = True) -> Any:
+        """The dense gradient of an output: zeros if nothing depends on it.
+
+        Unless `rounded`, that of a 16-bit output stays float32 where it arrived so.
+        """
 
     def call(self, op_type: str, /, *arguments: Any, **keywords: Any) -> Any:
         """Build an op of the same pack, or else a built-in one, as its `create` would."""

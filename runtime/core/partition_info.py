@@ -37,6 +37,11 @@ class PartitionInfo:
         axes = zip(self.offsets, self.shape, strict=True)
         return tuple(slice(offset, offset + length) for offset, length in axes)
 
+    @property
+    def split_axis(self) -> int | None:
+        """The first axis of which this has only a share. None if it is the whole variable."""
+        return next((k for k, size in enumerate(self.shape) if size != self.full_shape[k]), None)
+
     def __str__(self) -> str:
         block = ":".join(f"{axis.start},{axis.stop - axis.start}" for axis in self.slices)
         return " ".join([*map(str, self.full_shape), block])

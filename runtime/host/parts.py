@@ -21,7 +21,8 @@ def partitioned_gather_gradient(op: Backward) -> object:
     lengths = [length_of(op, part) for part in parts]
     is_known = all(isinstance(length, int) for length in lengths)
     routes = op.call("RouteIds", op["ids"], lengths if is_known else op.call("Pack", lengths))
-    values = op.call("DynamicPartition", op.grad("output"), routes.partitions, len(parts))
+    grad = op.grad("output", rounded=False)
+    values = op.call("DynamicPartition", grad, routes.partitions, len(parts))
     rows = op.call("DynamicPartition", routes.rows, routes.partitions, len(parts))
     shapes = (dense_shape_of(op, part) for part in parts)
     return [IndexedSlices(*each) for each in zip(values, rows, shapes, strict=True)]

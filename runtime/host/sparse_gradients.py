@@ -8,6 +8,7 @@ import numpy as np
 
 from ..autodiff import IndexedSlices
 from ..core import Backward, Operand
+from ..core.dtypes import compute_dtype
 from ..core.operation import intrinsic_kind
 
 
@@ -48,18 +49,23 @@ def dynamic_stitch(op: Backward) -> object:
 
 
 def embedding_bag(op: Backward) -> object:
-    return _table_gradient(op, np.empty(0, op["table"].dtype))
+    return _table_gradient(op, np.empty(0, compute_dtype(op["table"].dtype)))
 
 
 def weighted_embedding_bag(op: Backward) -> object:
-    return _table_gradient(op, op["weights"])
+    return _table_gradient(op, _widened(op, op["weights"]))
 
 
 def _table_gradient(op: Backward, weights: object) -> IndexedSlices[Any]:
     options = {name: op[name] for name in ("mode", "include_last_offset")}
     bags = (op["ids"], op["offsets"], weights)
-    rows = op.call("EmbeddingBagGrad", op.grad("output"), *bags, **options)
+    rows = op.call("EmbeddingBagGrad", _widened(op, op.grad("output")), *bags, **options)
     return IndexedSlices(rows.values, rows.indices, dense_shape_of(op, op["table"]), is_merged=True)
+
+
+def _widened(op: Backward, tensor: Operand[Any]) -> object:
+    """The sum for a popular id would lose digits in 16 bits, or overflow."""
+    return op.call("Cast", tensor, "float32") if tensor.dtype.itemsize == 2 else tensor
 
 
 def _known_integer(scalar: Operand[Any]) -> int | None:

@@ -11,6 +11,8 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from ..autodiff import IndexedSlices
+from ..autodiff.casts import cast as cast
+from ..autodiff.casts import widened as widened
 from ..core import (
     InvalidArgumentError,
     InvalidDataTypeError,
@@ -58,18 +60,6 @@ def group(scope: Scope, ops: Iterable[Op], name: str) -> Op:
     return grouped
 
 
-def cast(scope: Scope, value: Any, dtype: DType) -> Any:
-    """A tensor as `dtype`. A Python number is left to adapt."""
-    if isinstance(value, int | float) or value.dtype == dtype:
-        return value
-    return build_operand(scope, "Cast", value, DstT=dtype)
-
-
-def widened(scope: Scope, value: Any) -> Any:
-    """A 16-bit tensor as float32."""
-    return cast(scope, value, compute_dtype(value.dtype))
-
-
 def merged(scope: Scope, slices: IndexedSlices[Any]) -> IndexedSlices[Any]:
     """`slices` with the rows of equal indices summed in at least float32, as first seen."""
     if slices.is_merged:
@@ -77,6 +67,13 @@ def merged(scope: Scope, slices: IndexedSlices[Any]) -> IndexedSlices[Any]:
     values = widened(scope, slices.values)
     indices, values = build(scope, "MergeSlices", slices.indices, values).op.outputs
     return IndexedSlices(values, indices, slices.dense_shape, is_merged=True)
+
+
+def densified(scope: Scope, gradient: Gradient, shape: tuple[int, ...]) -> Operand[Any]:
+    """`gradient` as one tensor. Rows of equal indices are summed in at least float32."""
+    if not isinstance(gradient, IndexedSlices):
+        return gradient
+    return IndexedSlices(widened(scope, gradient.values), gradient.indices, shape).to_dense(scope)
 
 
 def checked_scalar(value: object, where: str, bounds: str | None = None) -> Scalar:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from reprlib import repr as brief
-from typing import Any
+from typing import Any, overload
 
 from ..collections import Keys
 from ..core import (
@@ -21,7 +21,7 @@ from ..core import (
 from ..core.dtypes import compute_dtype, dtype_name
 from ..core.names import NameTable, check_name
 from ..core.operand import build
-from ..variables import create_variable
+from ..variables import PartitionedVariable, create_variable
 from ..variables.initializers import Zeros
 from .building import FLOAT64, Scalar, cast, checked_scalar, group, sub_scope, widened
 from .pairs import Trained, is_float, parts_of
@@ -77,8 +77,8 @@ class ExponentialMovingAverage:
     def compute_for_values(self, values: Iterable[Operand[Any]] | Mapping[str, Operand[Any]]) -> Op:
         """The op that updates the averages of `values`, which start at zero.
 
-        A value is known by its key in a mapping, or else by its name. Eager names repeat, so each
-        call continues the averages of the same names.
+        A value is known by its key in a mapping, or else by its op's name. An eager call continues
+        an average only under a name that the caller chose, since default names repeat.
         """
         named = list(values.items()) if isinstance(values, Mapping) else self._named(values)
         sources = [((getattr(value, "env", None), name), value) for name, value in named]
@@ -89,8 +89,18 @@ class ExponentialMovingAverage:
             self._shadows[key].latest = _identity(value)
         return self._update(scope, sources)
 
-    def average(self, source: Operand[Any] | str) -> Variable[Any] | None:
+    @overload
+    def average(self, source: PartitionedVariable[Any]) -> PartitionedVariable[Any] | None: ...  # type: ignore[overload-overlap]
+    @overload
+    def average(self, source: Operand[Any] | str) -> Variable[Any] | None: ...
+    def average(self, source: Operand[Any] | str) -> Trained | None:
         """The shadow of a variable or a value, or of the value of this name."""
+        if isinstance(source, PartitionedVariable):
+            parts = [self._shadows[part].average for part in source if part in self._shadows]
+            if len(parts) < len(source):
+                return None
+            name = source.name + parts[0].name.removeprefix(next(iter(source)).name)
+            return PartitionedVariable(name, source.shape, source.partitions, parts)
         key: Hashable = source
         if isinstance(source, str):
             key = (scope_of().env, source)
@@ -127,8 +137,20 @@ class ExponentialMovingAverage:
             self._check_operand(value)
             output = value.as_output()
             name = f"{output.op.name}_{output.index}" if output.index else output.op.name
-            named.append((names.reserve(name) if value.env.is_eager else name, value))
+            if value.env.is_eager:
+                name = names.reserve(name)
+                self._check_same_value(name, value)
+            named.append((name, value))
         return named
+
+    def _check_same_value(self, name: str, value: Operand[Any]) -> None:
+        shadow, scope = self._shadows.get((value.env, name)), value.op._scope
+        if shadow and shadow.latest != _identity(value) and not (scope.op_name or scope._full_name):
+            raise InvalidArgumentError(
+                f"{self.name} has an average of another value named {name!r}, and cannot tell"
+                " whether this one continues it. Name each value in a mapping, as in"
+                " compute_for_values({'loss': loss})"
+            )
 
     def _check_operand(self, value: object) -> None:
         if not isinstance(value, Operand):

@@ -49,12 +49,7 @@ def checked_pairs(given: Iterable[tuple[Any, Trained]], owner: str) -> list[tupl
     """The pairs that have a gradient. Builds nothing."""
     pairs = []
     seen: set[Variable[Any]] = set()
-    for pair in given:
-        if not isinstance(pair, tuple | list) or len(pair) != 2:
-            raise InvalidArgumentError(
-                f"{owner}: expected a (gradient, variable) pair, but got {brief(pair)}"
-            )
-        gradient, variable = pair
+    for gradient, variable in _unpacked(given, owner):
         parts = (variable,) if isinstance(variable, Variable) else parts_of([variable], owner)
         if gradient is None:
             continue
@@ -69,6 +64,24 @@ def checked_pairs(given: Iterable[tuple[Any, Trained]], owner: str) -> list[tupl
     if not pairs:
         raise InvalidArgumentError(f"{owner}: no variable has a gradient")
     return pairs
+
+
+def _unpacked(given: Iterable[tuple[Any, Trained]], owner: str) -> Iterator[tuple[Any, Trained]]:
+    """The pairs, with one for each part where a partitioned variable has a list of gradients."""
+    for pair in given:
+        if not isinstance(pair, tuple | list) or len(pair) != 2:
+            raise InvalidArgumentError(
+                f"{owner}: expected a (gradient, variable) pair, but got {brief(pair)}"
+            )
+        gradient, variable = pair
+        if not (isinstance(variable, PartitionedVariable) and isinstance(gradient, list | tuple)):
+            yield gradient, variable
+        elif len(gradient) == len(variable):
+            yield from zip(gradient, variable, strict=True)
+        else:
+            raise InvalidArgumentError(
+                f"{owner}: {variable.name!r} has {len(variable)} parts, but {len(gradient)} gradients"
+            )
 
 
 def _check_gradient(gradient: Any, variable: Trained, owner: str) -> None:

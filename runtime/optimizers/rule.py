@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from functools import partial
 from reprlib import repr as brief
 from typing import Any, NamedTuple, TypeAlias
 
@@ -24,7 +25,7 @@ from ..core.binding import may_be_wide
 from ..core.dtypes import DType, as_dtype, compute_dtype, dtype_name
 from ..core.locks import cached_property
 from ..core.operand import build
-from .building import Gradient, after, cast, widened
+from .building import Gradient, after, cast, densified
 
 OpSpec: TypeAlias = type[RawOp] | str
 
@@ -70,6 +71,13 @@ class Rule:
         idle: OpSpec | None = None,
     ) -> None:
         self._op = _update_class(op)
+        self._keywords: dict[str, Any] = {
+            "names": names,
+            "initial": initial,
+            "powers": powers,
+            "step": step,
+            "idle": idle,
+        }
         definition = self._op.DEFINITION
         self.op_type = definition.name
         self.names = {"lr": "learning_rate", **(names or {})}
@@ -105,6 +113,9 @@ class Rule:
         self._keys |= {variable.name: _VARIABLE} | {arg.name: _GRADIENT for arg in gradients}
         self.idle = None if idle is None else self._form_of(_update_class(idle), self._keys)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return partial(Rule, self._op, **self._keywords), ()
+
     def key(self, name: str) -> str:
         """The optimizer's name for one of the op's."""
         return self.names.get(name, name)
@@ -128,6 +139,19 @@ class Rule:
                 f" or give {arg.name} a type of its own that may be float32"
             )
         return variable.dtype
+
+    def takes_part(self, variable: Variable[Any]) -> bool:
+        """Whether `variable` is whole, or a part that gets the same step as within the whole."""
+        axis, body = (
+            variable.partition_info and variable.partition_info.split_axis,
+            self._op.DEFINITION.body,
+        )
+        if axis is None:
+            return True
+        # Only a kernel is known to keep rows apart.
+        return isinstance(body, Kernel) and not (
+            body.whole_rows and axis == len(variable.shape) - 1
+        )
 
     def slot_shape(self, slot: str, variable: Variable[Any]) -> tuple[int, ...]:
         """The variable's shape, or those of its axes that the slot declares."""
@@ -172,8 +196,7 @@ class Rule:
                 if self.idle is not None and not lazy:
                     scope = self._move_other_rows(scope, self.idle, arguments)
                 return self._sparse.apply(scope, arguments)
-            values = widened(scope, gradient.values)
-            gradient = IndexedSlices(values, gradient.indices, variable.shape).to_dense(scope)
+            gradient = densified(scope, gradient, variable.shape)
         if self._dense is None:
             raise InvalidArgumentError(
                 f"{self.op_type} has no dense form, which the gradient of {variable.name!r} needs"

@@ -39,6 +39,7 @@ from .building import (
 )
 from .optimizer import Iteration, Optimizer
 from .pairs import parts_of
+from .pickling import picklable_class
 from .rule import OpSpec, Rule
 from .schedules import FixedSchedule, ScheduleLike, scheduled
 
@@ -109,10 +110,15 @@ class RuleOptimizer(Optimizer):
         self._steps: dict[tuple[ExecutionEnvironment, int], _Step] = {}  # by thread too
         self._equipped: set[Variable[Any]] = set()
 
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_steps": {}}  # a step under way is its thread's own
+
     def create_slots(self, variables: Sequence[Variable[Any]]) -> None:
         lacking = [each for each in parts_of(variables, self.name) if each not in self._equipped]
         if not lacking:
             return
+        for variable in lacking:
+            self._check_partitioning(variable)
         env = lacking[0].env
         with env._lock, env.current_scope.with_init_scope() as scope:
             for variable in lacking:
@@ -155,6 +161,16 @@ class RuleOptimizer(Optimizer):
     def _supplied(self) -> set[str]:
         """The scalars that come from state, not from the user."""
         return {*self.rule.powers, *filter(None, [self.rule.step])}
+
+    def _check_partitioning(self, variable: Variable[Any]) -> None:
+        info = variable.partition_info
+        for rule in self._rules(variable):
+            if info and not rule.takes_part(variable):
+                raise InvalidArgumentError(
+                    f"{self.name}: {info.full_name!r} is split along axis {info.split_axis}, but"
+                    f" {rule.op_type} may combine elements along that axis, so its step would depend"
+                    " on the parts. Keep the variable whole, or train it with another optimizer"
+                )
 
     def _create_slots_of(self, variable: Variable[Any]) -> None:
         for rule in self._rules(variable):
@@ -286,7 +302,7 @@ def from_op(
     if not rule.takes_gradient:
         raise InvalidArgumentError(f"{rule.op_type} has no input that could be the gradient")
     name = rule.op_type.rpartition("Apply")[2] or rule.op_type
-    return type(name, (RuleOptimizer,), {"rule": rule, "defaults": defaults})
+    return picklable_class(name, RuleOptimizer, {"rule": rule, "defaults": defaults})
 
 
 def as_float64(scope: Scope, value: Scalar) -> object:

@@ -61,7 +61,8 @@ _FIXED = FixedSchedule()
 _BOUNDS = {
     **dict.fromkeys(["decay_steps", "cycle_steps", "num_train_steps"], "above 0"),
     **dict.fromkeys(["decay_rate", "decay_threshold", "warm_up_factor"], "above 0"),
-    "warm_up_steps": "at least 0",
+    "decay_factor": "above 0",
+    **dict.fromkeys(["warm_up_steps", "warm_up_offset", "alpha"], "at least 0"),
 }
 
 

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 from ..collections import Keys
 from ..core import (
@@ -12,7 +11,9 @@ from ..core import (
     NotFoundError,
     Op,
     Operand,
+    PartitionInfo,
     Scope,
+    Shape,
     ShapeLike,
     Variable,
     scope_of,
@@ -20,6 +21,7 @@ from ..core import (
 from ..core.conversion import to_array
 from ..core.dtypes import compute_dtype
 from ..core.names import NameTable, check_name
+from ..core.shape_rules import as_shape
 from ..variables import create_variable
 from ..variables.initializers import Initializer, Zeros
 
@@ -126,11 +128,10 @@ class StateOwner:
 def create_companion(
     primary: Variable[Any], path: str, dtype: object, shape: ShapeLike, initializer: Initializer
 ) -> Variable[Any]:
-    """The variable `<primary>/<path>`, beside it. If their shapes agree it is partitioned alike."""
+    """The variable `<primary>/<path>`, beside it, and partitioned alike where it can be."""
     info = primary.partition_info
     if info is not None:
-        is_alike = shape is not None and tuple(shape) == primary.shape
-        info = replace(info, full_name=f"{info.full_name}/{path}") if is_alike else None
+        info = _partition_like(info, f"{info.full_name}/{path}", as_shape(shape))
     scope: Scope = primary.env.current_scope.colocate_with([primary])
     return create_variable(
         scope,
@@ -140,3 +141,14 @@ def create_companion(
         initializer=initializer,
         partition_info=info,
     )
+
+
+def _partition_like(info: PartitionInfo, name: str, shape: Shape) -> PartitionInfo | None:
+    """The block of a companion that has the leading axes of the part, the split one included."""
+    sizes = cast("tuple[int, ...]", shape or ())
+    rank = len(sizes)
+    if info.split_axis is None:
+        return PartitionInfo(name, sizes, (0,) * rank, sizes)
+    if info.split_axis < rank and sizes == info.shape[:rank]:
+        return PartitionInfo(name, info.full_shape[:rank], info.offsets[:rank], sizes)
+    return None

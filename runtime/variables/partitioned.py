@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from reprlib import repr as brief
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, NoReturn
 
 import numpy as np
 
@@ -68,6 +68,15 @@ class PartitionedVariable(Operand[T], Composite):
     def __iter__(self) -> Iterator[Variable[T]]:
         return iter(self._parts)
 
+    def __len__(self) -> int:
+        return len(self._parts)
+
+    def __getitem__(self, index: object) -> NoReturn:
+        raise InvalidArgumentError(
+            f"an index into {self!r} could mean a row or a part; use gather for rows, and list()"
+            " for the parts"
+        )
+
     def as_output(self) -> Output[T]:
         return self._apply("ConcatV2", self._parts, self._axis).as_output()
 
@@ -111,6 +120,7 @@ class PartitionedVariable(Operand[T], Composite):
         return np.concatenate(values, self._axis) if isinstance(values[0], np.ndarray) else self
 
     __iadd__ = __isub__ = __imul__ = __itruediv__ = __ipow__ = __imatmul__ = refuse_augmented
+    __ifloordiv__ = __imod__ = refuse_augmented
 
     def __repr__(self) -> str:
         return (

@@ -8,8 +8,9 @@ from math import inf
 from typing import Any, TypeAlias
 
 from ..collections.standard import sum_of_all
-from ..core import InvalidArgumentError, Operand
+from ..core import InvalidArgumentError, Operand, Scope
 from ..core.operand import build_operand
+from .partitioned import PartitionedVariable
 
 __all__ = ["L1", "L1L2", "L2", "Regularizer", "no_regularizer"]
 
@@ -33,14 +34,20 @@ class L1L2:
 
     def __call__(self, value: Operand[Any]) -> Operand[Any] | None:
         scope = value.env.current_scope
+        if isinstance(value, PartitionedVariable):  # beside each part, with no concatenation
+            terms = [t for part in value for t in self._terms(scope.colocate_with([part]), part)]
+        else:
+            terms = self._terms(scope, value)
+        return sum(terms[1:], terms[0]) if terms else None
+
+    def _terms(self, scope: Scope, value: Operand[Any]) -> list[Operand[Any]]:
         if value.dtype.itemsize == 2:  # a sum over a table would overflow float16
             value = build_operand(scope, "Cast", value, DstT="float32")
-        terms = [
+        return [
             sum_of_all(scope, build_operand(scope, op_type, value)) * factor
             for op_type, factor in (("Abs", self.l1), ("Square", self.l2))
             if factor
         ]
-        return sum(terms[1:], terms[0]) if terms else None
 
 
 class L1(L1L2):

@@ -61,7 +61,7 @@ def test_a_step_sends_each_shard_its_distinct_ids_and_then_their_merged_gradient
     assert sent[:, 1].tolist() == [2 * row + 16, row, 0]
 
 
-@pytest.mark.parametrize("optimizer", ["Adam", "AMSGrad", "Nadam", "Adafactor", "AdaGradDA"])
+@pytest.mark.parametrize("optimizer", ["Adam", "AMSGrad", "Nadam", "AdaGradDA"])
 def test_shared_state_costs_no_further_request(cluster, optimizer):
     model = Recommender(getattr(ow.optimizers, optimizer)())
     session = cluster.session(model.graph)

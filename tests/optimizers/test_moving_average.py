@@ -40,7 +40,7 @@ def test_a_values_shadow_starts_at_zero(mode, zero_debias, expected):
     average, values = Average(0.5, zero_debias=zero_debias), []
 
     def step(x):
-        values[:] = x * 1.0, x * 2.0
+        values[:] = (mode.tf.with_name(f"by_{k}").math.mul(x, k) for k in (1, 2))
         return average.compute_for_values(values)
 
     found = [[mode.value(average.average(x)) for x in values] for _ in mode.repeat(step, BATCHES)]
@@ -103,3 +103,13 @@ def test_refusals(graph):
             compute([source])
     with pytest.raises(ow.InvalidArgumentError, match="decay must be from 0 to 1"):
         Average(1.5)
+
+
+def test_a_default_name_does_not_pass_a_shadow_to_another_value(eager):
+    average, x = Average(0.5), eager.tf.constant(4.0)
+    first = x * 1.0
+    average.compute_for_values([first])
+    with pytest.raises(ow.InvalidArgumentError, match="another value named 'Mul'"):
+        average.compute_for_values([x * 100.0])
+    average.compute_for_values([first])
+    assert float(average.average(first)) == 3

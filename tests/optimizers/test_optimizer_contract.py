@@ -208,10 +208,7 @@ def test_the_slots_of_parts(mode):
         (2, 0),
     )
     rowwise.create_slots([table])
-    assert [(slot.shape, slot.partition_info) for slot in rowwise.state] == [
-        ((2,), None),
-        ((1,), None),
-    ]
+    assert [str(slot.partition_info) for slot in rowwise.state] == ["3 0,2", "3 2,1"]
 
 
 def test_variables_of_several_dtypes_share_a_step(mode):

@@ -135,7 +135,7 @@ def test_sixteen_bit_variables(eager, case, dtype):
 
 
 @for_both_kinds
-@for_each(TUNED)
+@for_each(TUNED + ADAFACTOR)
 def test_partitioned_variables_train_as_whole_ones(mode, case, is_sparse):
     w, batches = first_weights((7, 3)), make_batches((7, 3), 3, is_sparse)
     table = ow.get_partitioned_variable(
@@ -145,10 +145,11 @@ def test_partitioned_variables_train_as_whole_ones(mode, case, is_sparse):
         initializer=ow.initializers.Constant(w),
         partitioner=ow.partitioners.fixed_size_partitioner(3),
     )
-    optimizer = case.make()
+    optimizer, count = case.make(), mode.tf.variable(0)
 
     def step(values, ids=None):
-        return optimizer.minimize((table if ids is None else table.gather(ids)) * values)
+        loss = (table if ids is None else table.gather(ids)) * values
+        return optimizer.minimize(loss, iteration=count)
 
     found = [mode.value(table) for _ in mode.repeat(step, batches)]
     assert_allclose(found, list(case.expected(w, batches)), rtol=1e-11, atol=1e-14)

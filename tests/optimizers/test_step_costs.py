@@ -79,7 +79,7 @@ def test_an_eager_loop_keeps_nothing_from_step_to_step(eager, name):
                 loss = table.gather([1, 2, 1]) * 2.0
             last = optimizer.minimize(loss, iteration=step)
             average.compute_for_variables()
-            average.compute_for_values([loss])
+            average.compute_for_values({"loss": loss})
         gc.collect()
         sys._clear_type_cache()  # it keeps some thousand attribute names
         return sys.getallocatedblocks(), last.op.name

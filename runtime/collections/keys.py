@@ -5,8 +5,11 @@ from __future__ import annotations
 from typing import Any, Final
 
 from ..core import Key, NotFoundError
+from ..core.steps import LOCKED_STEPS
 from ..core.variable import GLOBAL, LOCAL, TRAINABLE
 from . import kinds
+
+kinds.OpCollectionKey(LOCKED_STEPS)  # the runtime's own, known here so that it is exported
 
 
 class Keys:

@@ -49,6 +49,7 @@ class Collections:
         # Each value stands behind a function, which gives None for one that is gone.
         self._lists: dict[str, dict[Hashable, Callable[[], Any]]] = {}
         self.write_count = 0
+        self.last_writes: dict[str, int] = {}  # `write_count` as each list last changed
 
     def names(self) -> list[str]:
         return [name for name, entries in self._lists.copy().items() if entries]
@@ -86,4 +87,5 @@ class Collections:
 
     def _entries(self, name: str) -> dict[Hashable, Callable[[], Any]]:
         self.write_count += 1
+        self.last_writes[name] = self.write_count
         return self._lists.setdefault(name, {})

@@ -8,8 +8,9 @@ from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, Protocol
 
 if TYPE_CHECKING:
+    from .environment import ExecutionEnvironment
     from .op_def import OpDef
-    from .operand import Output
+    from .operand import Op, Output
     from .operation import Operation
     from .scope import Scope
 
@@ -24,6 +25,12 @@ class Tracer(Protocol):
 
     def check_read(self, reference: Output[Any]) -> None:
         """Raise, unless Python may read this variable now."""
+
+    def lock_runs_of(self, op: Op) -> None:
+        """Make each call of the traced function a locked step."""
+
+    def note_collection(self, env: ExecutionEnvironment, name: str) -> None:
+        """Hear that the function reads a collection."""
 
 
 class _EverySession(tuple[Any, ...]):

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any, Self
 
 import numpy as np
 
-from .binding import Binding, Tensor, bind, takes_reference
+from .binding import Tensor, bind, takes_reference
 from .calls import remember, run_known, run_op
-from .conversion import new_storage, read_only
+from .conversion import frozen, new_storage
 from .diversion import active_tracer, recording
 from .dtypes import Array
 from .eager_operation import BorrowedRead, EagerOperation, RecordedOperation, end_lease, leases
@@ -22,12 +22,19 @@ from .operand import Op, Operand, Output
 from .operation import Operation, intrinsic_kind, map_tensors, spans
 from .scope import Scope, entered_scopes
 from .shape_rules import Shape, TensorInfo
+from .steps import StepGate
+
+_Ran = tuple[Mapping[str, Any], tuple[Array, ...]]  # all the attributes, and the outputs
 
 
 class EagerSession(ExecutionEnvironment):
     """Runs each op when it is built. Control inputs have no effect, and nothing can be fed."""
 
     is_eager = True
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._gate = StepGate()
 
     @staticmethod
     def default() -> EagerSession:
@@ -54,16 +61,24 @@ class EagerSession(ExecutionEnvironment):
     def is_recording(self) -> bool:
         return self in recording.get()
 
+    def _step(self, *, is_locked: bool = False) -> AbstractContextManager[object]:
+        return self._gate.locked_step() if is_locked else self._gate.step()
+
+    def _lock_runs_of(self, op: Op) -> None:
+        if (tracer := active_tracer.get()) is not None:
+            tracer.lock_runs_of(op)
+
     def _apply(
         self, scope: Scope, op_def: OpDef, inputs: Sequence[Any], attrs: Mapping[str, Any]
     ) -> Operation:
         if self._is_closed or self in recording.get():
             return self._apply_recorded(scope, op_def, inputs, attrs)
-        complete, values = run_known(op_def, inputs, attrs, self) or self._run(
-            op_def, inputs, attrs, bind(self, op_def, inputs, attrs)
-        )
-        if leases:
-            _end_leases(op_def, inputs)
+        if op_def.is_update:
+            complete, values = self._update(op_def, inputs, attrs)
+        else:
+            complete, values = run_known(op_def, inputs, attrs, self) or self._run(
+                op_def, inputs, attrs
+            )
         return EagerOperation(scope, op_def, complete, values, inputs)
 
     def _apply_recorded(
@@ -77,10 +92,12 @@ class EagerSession(ExecutionEnvironment):
             self._record_input(tensor, takes_reference(op_def, arg))
             for arg, tensor in binding.tensors(op_def)
         )
-        complete, values = run_known(op_def, inputs, attrs, self) or self._run(
-            op_def, inputs, attrs, binding
-        )
-        _end_leases(op_def, inputs)
+        if op_def.is_update:
+            complete, values = self._update(op_def, inputs, attrs)
+        else:
+            complete, values = run_known(op_def, inputs, attrs, self) or self._run(
+                op_def, inputs, attrs
+            )
         return RecordedOperation(scope, op_def, complete, values, recorded, inputs)
 
     def _record_input(self, tensor: Tensor, is_state: bool) -> Output[Any]:
@@ -90,13 +107,19 @@ class EagerSession(ExecutionEnvironment):
             return BorrowedRead(scope, tensor).output(0) if is_read else tensor
         if is_state:
             return EagerOperation(scope, *handle_of(tensor), (tensor,)).output(0)
-        value = read_only(tensor.copy())  # the caller may refill the array before it is used
+        value = frozen(tensor.copy())  # the caller may refill the array before it is used
         return EagerOperation(scope, *constant_of(value), (value,)).output(0)
 
-    def _run(
-        self, op_def: OpDef, inputs: Sequence[Any], attrs: Mapping[str, Any], binding: Binding
-    ) -> tuple[Mapping[str, Any], tuple[Array, ...]]:
+    def _update(self, op_def: OpDef, inputs: Sequence[Any], attrs: Mapping[str, Any]) -> _Ran:
+        with self._gate.step():
+            ran = run_known(op_def, inputs, attrs, self) or self._run(op_def, inputs, attrs)
+        if leases:
+            _end_leases(op_def, inputs)
+        return ran
+
+    def _run(self, op_def: OpDef, inputs: Sequence[Any], attrs: Mapping[str, Any]) -> _Ran:
         """The checked path: it raises the errors, and teaches the fast path this signature."""
+        binding = bind(self, op_def, inputs, attrs)
         arrays = map_tensors(_array_of, binding.inputs)
         kind = intrinsic_kind(self._enabled_op_def(op_def))
         if kind is not None:
@@ -156,9 +179,9 @@ def _run_intrinsic(kind: str, inputs: Sequence[Any], attrs: Mapping[str, Any]) -
         case "variable":
             return (new_storage(variable_shape(attrs), attrs["dtype"]),)
         case "read":
-            return (read_only(inputs[0].copy()),)
+            return (frozen(inputs[0].copy()),)
         case "is_initialized":
-            return (read_only(np.array(True)),)
+            return (frozen(np.array(True)),)
     return ()
 
 

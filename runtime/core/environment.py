@@ -11,6 +11,7 @@ from weakref import WeakValueDictionary
 
 from .builder import OperationBuilder
 from .collection import Collections, Element, Given, Key
+from .diversion import active_tracer
 from .errors import (
     FailedPreconditionError,
     InvalidArgumentError,
@@ -83,6 +84,10 @@ class ExecutionEnvironment(ABC):
         """Whether `op` was built here, through an init scope."""
         return op.env is self and op.op._scope.is_init
 
+    @abstractmethod
+    def record(self) -> AbstractContextManager[Self]:
+        """A block whose ops keep their inputs, as `gradients` needs. A graph's always do."""
+
     def check_input(self, op: Op) -> None:
         """Refuse an op of another environment."""
         self._check_open()
@@ -101,7 +106,10 @@ class ExecutionEnvironment(ABC):
     def get_collection(self, key: Key[Element, Any]) -> list[Element]:
         """A copy of the collection, in the order added."""
         self._check_open()
-        return self._collections.get(_name_of(key))
+        name = _name_of(key)
+        if (tracer := active_tracer.get()) is not None:
+            tracer.note_collection(self, name)
+        return self._collections.get(name)
 
     def clear_collection(self, key: Key[Any, Any]) -> None:
         self._check_writable(f"a change to the collection {_name_of(key)!r}")
@@ -151,6 +159,14 @@ class ExecutionEnvironment(ABC):
 
         The scope's full name, if it has one, is used in place of a numbered `base_name`.
         """
+
+    @abstractmethod
+    def _step(self, *, is_locked: bool = False) -> AbstractContextManager[object]:
+        """A block whose updates a save sees all or none of. Locked ones take turns."""
+
+    @abstractmethod
+    def _lock_runs_of(self, op: Op) -> None:
+        """Make each later run that executes `op` a locked step."""
 
     def _is_name_free(self, name: str) -> bool:
         """Whether a new variable can have exactly this name. A sub scope is no obstacle."""

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
-from typing import Any, NoReturn
+from typing import Any, NoReturn, Self
 
 import numpy as np
 
@@ -17,12 +17,13 @@ from .environment import ExecutionEnvironment
 from .errors import FailedPreconditionError, InvalidArgumentError, NotFoundError
 from .intrinsics import constant_of, handle_of, intrinsic_outputs, read_of, variable_shape
 from .op_def import Kernel, OpDef
-from .operand import Operand, Output
+from .operand import Op, Operand, Output
 from .operation import Operation, intrinsic_kind, map_tensors, next_sequence, spans
 from .raw_op import RawOp
 from .registry import op_class
 from .scope import Scope
 from .shape_rules import Shape, TensorInfo, infer_shapes
+from .steps import LOCKED_STEPS
 
 _PLAIN_ATTRS = (type(None), bool, int, str, np.dtype)  # equal values of these act alike
 
@@ -151,6 +152,16 @@ class Graph(ExecutionEnvironment):
     def unfreeze(self) -> None:
         self._check_open()
         self._is_frozen = False
+
+    def record(self) -> AbstractContextManager[Self]:
+        self._check_open()
+        return nullcontext(self)
+
+    def _step(self, *, is_locked: bool = False) -> AbstractContextManager[object]:
+        return nullcontext()  # a step is a run, which its session guards
+
+    def _lock_runs_of(self, op: Op) -> None:
+        self._collections.add(LOCKED_STEPS, op.op)
 
     def _check_writable(self, addition: str) -> None:
         self._check_open()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Callable, Container, Hashable, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from functools import lru_cache, partial
 from typing import Any, Protocol, Self, TextIO, overload
 
@@ -18,11 +19,14 @@ from .locks import new_lock
 from .operand import Composite, Op, Operand, Output, T
 from .operation import Operation, intrinsic_kind
 from .plans import Plan, Profile, State
+from .plans.program import needed_nodes
+from .steps import LOCKED_STEPS, StepGate
 from .variable import Variable
 
 _CACHED_PLANS = 64
 
 Feeds = Mapping[Any, object]  # the keys are operands or their names
+_Guard = Callable[[StepGate], AbstractContextManager[object]]
 Targets = Op | str | Iterable[Op | str]
 
 
@@ -52,6 +56,8 @@ class Session:
         self._initialized_count = 0  # all of the graph's first so many have
         self._init_lock = new_lock()
         self._plan = lru_cache(_CACHED_PLANS)(self._compiler(fuse))
+        self._gate = StepGate()
+        self._guard = lru_cache(_CACHED_PLANS)(partial(_guard_of, graph))
         self._requests: dict[Hashable, tuple[_Request, object]] = {}
 
     @property
@@ -120,7 +126,7 @@ class Session:
         """Run every initializer, again if need be."""
         self._check_open()
         fed = self._check_feeds(feeds)
-        with self._init_lock:
+        with self._gate.step(), self._init_lock:
             self._run_initializers(_runnable(self._graph.initializers), fed, ())
 
     def close(self) -> None:
@@ -258,9 +264,11 @@ class _Request:
         self._dtypes = [feed.dtype for feed in self.feeds]
         self._session = session
         self._plan: Runnable | None = None
+        self._guard: _Guard | None = None
 
     def plan(self) -> Runnable:
         if self._plan is None:
+            self._guard = self._session._guard(self.fetches, self.targets, self.feeds)
             self._plan = self._session._plan(self.fetches, self.targets, self.feeds)
         return self._plan
 
@@ -288,7 +296,10 @@ class _Request:
             # Feeding anything else overrides it for this run, which must not reach the state.
             fed = zip(self.feeds, arrays, strict=True)
             session._initialize({key: value for key, value in fed if _is_placeholder(key.op)})
-        return plan.run(session._state, arrays, profile)
+        if self._guard is None:
+            return plan.run(session._state, arrays, profile)
+        with self._guard(session._gate):
+            return plan.run(session._state, arrays, profile)
 
     def __call__(self, *values: object) -> Any:
         arrays = self.run(values)
@@ -299,6 +310,19 @@ class _Request:
         fetched = iter(arrays)
         results = iter([next(fetched) if is_value else None for is_value in self._is_value])
         return _map_nested(lambda _: next(results), self._nest)
+
+
+def _guard_of(
+    graph: Graph,
+    fetches: Sequence[Output[Any]],
+    targets: Sequence[Operation],
+    feeds: Sequence[Output[Any]],
+) -> _Guard | None:
+    """A run that updates anything is one step, from its first read to its last write."""
+    nodes = needed_nodes(fetches, targets, set(feeds))
+    if not set(graph._collections.get(LOCKED_STEPS)).isdisjoint(nodes):
+        return StepGate.locked_step
+    return StepGate.step if any(node.op_def.is_update for node in nodes) else None
 
 
 def _is_leaf(fetch: object) -> bool:

@@ -10,7 +10,15 @@ from typing import Any, TypeAlias
 
 from ..autodiff import Aggregation, Gating, IndexedSlices, gradients
 from ..collections import Keys
-from ..core import InvalidArgumentError, InvalidDataTypeError, Op, Operand, Variable, scope_of
+from ..core import (
+    InvalidArgumentError,
+    InvalidDataTypeError,
+    Op,
+    Operand,
+    Scope,
+    Variable,
+    scope_of,
+)
 from ..core.dtypes import dtype_name
 from ..core.operand import build
 from .building import Gradient, after, cast, group, merged, sub_scope
@@ -111,26 +119,11 @@ class Optimizer(StateOwner, ABC):
         if iteration is not None:
             self._check_iteration(iteration)
             env.check_input(iteration)
-        ports = set(env.get_collection(Keys.STREAMING_MODEL_PORTS))
-        trained = parts_of([variable for _, variable in pairs], self.name)
         scope = sub_scope(env.current_scope, self.name if name is None else name)
-        if trained := [variable for variable in trained if variable not in ports]:
-            with scope.with_init_scope():
-                self.create_slots(trained)
-        with scope:
-            if trained:
-                self.prepare(iteration)
-            updates: list[Op] = []
-            for gradient, variable in pairs_by_part(scope, pairs):
-                if variable in ports:
-                    updates += _operands_of(gradient)
-                    continue
-                with sub_scope(scope, f"Update/{variable.name}", beside=variable):
-                    updates.append(self._update(gradient, variable, iteration))
-            last = self.finish(updates, "Finish") if trained else group(scope, updates, "Finish")
-        if iteration is not None:
-            counting = sub_scope(after(scope, [last]), "Iteration", beside=iteration)
-            last = build(counting, "AssignAddVariableOp", iteration, 1, use_locking=True)
+        with env._step(is_locked=self.use_locking):
+            last = self._take_step(scope, pairs, iteration)
+        if self.use_locking:
+            env._lock_runs_of(last)
         if env.is_graph:
             env.add_to_collection(Keys.TRAIN_OP, last)
         return last
@@ -164,6 +157,28 @@ class Optimizer(StateOwner, ABC):
     def finish(self, update_ops: Sequence[Op], name_scope: str) -> Op:
         """Hook: the op that completes the step. Shared state advances after `update_ops`."""
         return group(scope_of(update_ops), update_ops, name_scope)
+
+    def _take_step(self, scope: Scope, pairs: list[tuple[Any, Any]], iteration: Iteration) -> Op:
+        ports = set(scope.env.get_collection(Keys.STREAMING_MODEL_PORTS))
+        trained = parts_of([variable for _, variable in pairs], self.name)
+        if trained := [variable for variable in trained if variable not in ports]:
+            with scope.with_init_scope():
+                self.create_slots(trained)
+        with scope:
+            if trained:
+                self.prepare(iteration)
+            updates: list[Op] = []
+            for gradient, variable in pairs_by_part(scope, pairs):
+                if variable in ports:
+                    updates += _operands_of(gradient)
+                    continue
+                with sub_scope(scope, f"Update/{variable.name}", beside=variable):
+                    updates.append(self._update(gradient, variable, iteration))
+            last = self.finish(updates, "Finish") if trained else group(scope, updates, "Finish")
+        if iteration is not None:
+            counting = sub_scope(after(scope, [last]), "Iteration", beside=iteration)
+            last = build(counting, "AssignAddVariableOp", iteration, 1, use_locking=True)
+        return last
 
     def _update(self, gradient: Gradient, variable: Variable[Any], iteration: Iteration) -> Op:
         scope, dtype = variable.env.current_scope, variable.dtype

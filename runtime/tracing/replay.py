@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-from ..core import Op, Operand, Operation, Output, RawOp, Scope, op_class
+from ..core import EagerSession, Op, Operand, Operation, Output, RawOp, Scope, op_class
 from ..core.dtypes import Array
 from ..core.eager_operation import EagerOperation, end_lease, leases
 from ..core.graph import Node, variable_of
@@ -33,6 +33,8 @@ class Replay:
         results = _Results(trace, feeds)
         self._template = map_leaves(results.maker, result)
         self._session = Session(trace.graph)
+        if isinstance(trace.env, EagerSession):
+            self._session._gate = trace.env._gate  # the variables are that session's
         for handle, captured in trace.captured.items():
             if captured.is_reference:
                 self._session._adopt(handle, captured._live_array())

@@ -10,6 +10,7 @@ from ..core import (
     ExecutionEnvironment,
     FailedPreconditionError,
     InvalidArgumentError,
+    Op,
     OpDef,
     Operand,
     Operation,
@@ -40,6 +41,7 @@ class Trace:
         self.graph = Graph()
         self.effects: list[Node] = []  # what must run even though no result needs it
         self.captured: dict[Operation, Output[Any]] = {}  # the eager tensor behind a node
+        self.collections: set[tuple[ExecutionEnvironment, str]] = set()  # those read
         self._captures: dict[object, Output[Any]] = {}
         self._twins: dict[Operation, TracedOperation] = {}
         self._varying: set[Operation] = set()  # the nodes whose values only a call can give
@@ -78,6 +80,15 @@ class Trace:
                 f"Python cannot read the variable {reference.op.name!r} while {self.name} is"
                 " traced, since later calls would not see it change; use it as an operand"
             )
+
+    def lock_runs_of(self, op: Op) -> None:
+        if isinstance(op.op, TracedOperation):
+            self.effects.append(node := self.node_behind(op.op))
+            self.graph._lock_runs_of(node)
+
+    def note_collection(self, env: ExecutionEnvironment, name: str) -> None:
+        if not env.current_scope.is_init:  # what makes state does not run again
+            self.collections.add((env, name))
 
     def in_graph(self, operand: Operand[Any]) -> Output[Any]:
         """The graph's tensor for an operand of the function. An eager one is captured."""

@@ -226,7 +226,7 @@ def test_threads_can_share_an_optimizer(eager):
             super().prepare(iteration)
             both_prepared.wait()
 
-    w, optimizer = eager.tf.variable([0.0]), Meeting(1, use_locking=True)
+    w, optimizer = eager.tf.variable([0.0]), Meeting(1)
     with ThreadPoolExecutor(2) as pool:
         list(pool.map(optimizer.apply_gradients, [[(ONE, w)]] * 2))
     assert w.numpy() == -2 and len(optimizer.state) == 1

@@ -32,6 +32,12 @@ def run_known(
 ) -> tuple[Mapping[str, Any], _Arrays] | None:
     """Run a remembered call on raw arguments. None if it is unknown or fails its checks."""
 
+def set_allocator(function: object, /) -> None:
+    """Make this thread get large outputs from `function(shape, dtype)`, until it sets None.
+
+    The function must return a new contiguous array, and the caller must keep it alive.
+    """
+
 # A run of the `ow_plan` at the address `plan` keeps its cells at the address `cells`.
 
 def find_awkward(arrays: Sequence[object], first_state: int, /) -> tuple[int, ...]:

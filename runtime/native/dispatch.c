@@ -243,6 +243,7 @@ static PyMethodDef methods[] = {
     {"retire_keys", retire_keys, METH_NOARGS, NULL},
     {"run", run, METH_VARARGS, NULL},
     {"run_known", (PyCFunction)(void (*)(void))run_known, METH_FASTCALL, NULL},
+    {"set_allocator", ow_set_allocator, METH_O, NULL},
     {NULL, NULL, 0, NULL},
 };
 

@@ -50,6 +50,7 @@ bool ow_store_number(PyObject *number, ow_dtype dtype, void *destination);
 extern const ow_exports *ow_native;
 
 bool ow_init_outputs(void);
+PyObject *ow_set_allocator(PyObject *module, PyObject *function);
 
 /* A fresh, contiguous and uninitialised array. */
 PyObject *ow_new_array(PyObject *dtype, int64_t itemsize, int64_t rank, const int64_t *shape);

@@ -5,6 +5,7 @@ _Static_assert(sizeof(npy_intp) == sizeof(int64_t), "sizes are 64-bit");
 
 static PyObject *handler_capsule;
 static _Thread_local ow_sized_output *adoptee; /* supplies the next allocation */
+static _Thread_local PyObject *allocator;      /* borrowed: see `set_allocator` */
 
 static void *allocate(void *Py_UNUSED(context), size_t bytes) {
   if (!adoptee || !adoptee->data || (size_t)adoptee->bytes != bytes)
@@ -54,11 +55,18 @@ static PyObject *new_large_array(PyObject *dtype, int64_t rank, const int64_t *s
   return array;
 }
 
+PyObject *ow_set_allocator(PyObject *Py_UNUSED(module), PyObject *function) {
+  allocator = function == Py_None ? NULL : function;
+  return Py_NewRef(Py_None);
+}
+
 PyObject *ow_new_array(PyObject *dtype, int64_t itemsize, int64_t rank, const int64_t *shape) {
   double bytes = (double)itemsize;
   for (int64_t axis = 0; axis < rank; axis++) bytes *= (double)shape[axis];
   if (bytes < OW_LARGE_BYTES) return new_array(dtype, rank, shape);
-  return new_large_array(dtype, rank, shape, NULL);
+  if (!allocator) return new_large_array(dtype, rank, shape, NULL);
+  PyObject *sizes = PyArray_IntTupleFromIntp((int)rank, (const npy_intp *)shape);
+  return PyObject_CallFunction(allocator, "NO", sizes, dtype);
 }
 
 PyObject *ow_adopt_output(PyObject *dtype, ow_sized_output *output) {

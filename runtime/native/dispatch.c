@@ -197,7 +197,7 @@ static PyObject *run_known(PyObject *Py_UNUSED(module), PyObject *const *argumen
   if (count != 4) return PyErr_Format(PyExc_TypeError, "run_known takes 4 arguments");
   PyObject *op_def = arguments[0], *inputs = arguments[1], *attrs = arguments[2];
   PyObject *env = arguments[3], *result = NULL;
-  if (env == Py_None) Py_RETURN_NONE;
+  if (env == Py_None) return Py_NewRef(Py_None);
   ow_signature signature;
   PyObject *shortcut = ow_sign(&signature, inputs, attrs, env) ? look_up(op_def, &signature) : NULL;
   if (shortcut) result = take_shortcut(shortcut, &signature);
@@ -233,7 +233,7 @@ static PyObject *bind(PyObject *Py_UNUSED(module), PyObject *address) {
 
 static PyObject *retire_keys(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(arguments)) {
   ow_retire_signatures();
-  Py_RETURN_NONE;
+  return Py_NewRef(Py_None);
 }
 
 static PyMethodDef methods[] = {

@@ -34,7 +34,7 @@ static PyObject *start_plan(PyObject *Py_UNUSED(module), PyObject *arguments) {
   ow_native->start_plan((const ow_plan *)plan, (ow_cell *)cells);
   for (Py_ssize_t i = 0, count = PyList_Size(arrays); i < count; i++)
     lend((ow_cell *)cells + i, PyList_GetItem(arrays, i));
-  Py_RETURN_NONE;
+  return Py_NewRef(Py_None);
 }
 
 static PyObject *run_steps(PyObject *Py_UNUSED(module), PyObject *arguments) {
@@ -59,7 +59,7 @@ static PyObject *put(PyObject *Py_UNUSED(module), PyObject *arguments) {
   PyObject *array;
   if (!PyArg_ParseTuple(arguments, "nnO!", &cells, &number, &PyArray_Type, &array)) return NULL;
   lend((ow_cell *)cells + number, array);
-  Py_RETURN_NONE;
+  return Py_NewRef(Py_None);
 }
 
 static PyObject *take(PyObject *Py_UNUSED(module), PyObject *arguments) {
@@ -95,7 +95,7 @@ static PyObject *release(PyObject *Py_UNUSED(module), PyObject *arguments) {
   Py_ssize_t count;
   if (!PyArg_ParseTuple(arguments, "nn", &cells, &count)) return NULL;
   for (Py_ssize_t i = 0; i < count; i++) ow_native->release_cell((ow_cell *)cells + i);
-  Py_RETURN_NONE;
+  return Py_NewRef(Py_None);
 }
 
 static PyObject *nanoseconds(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(arguments)) {

@@ -72,8 +72,8 @@ _DEFINITION = core.OpDef(
 class MatMul(core.RawOp, core.Operand[NumberT]):
     """Multiply two matrices.
 
-    Floats go to NumPy's BLAS, which has its own threads and reads a transposed matrix without a
-    copy. 16-bit floats are multiplied in float32 and rounded once. Integers wrap around.
+    Floats go to NumPy's BLAS, which reads a transposed matrix without a copy. 16-bit floats are
+    multiplied in float32 and rounded once. Integers wrap around.
     """
 
     OP_NAME = "MatMul"

@@ -56,7 +56,8 @@ _DEFINITION = core.OpDef(
 class BatchMatMul(core.RawOp, core.Operand[NumberT]):
     """Multiply batches of matrices.
 
-    The leading axes broadcast. Each product is computed as by `MatMul`.
+    The leading axes broadcast. Each product is computed as by `MatMul`, and a batch times one
+    matrix is a single product.
     """
 
     OP_NAME = "BatchMatMulV2"

@@ -2,8 +2,8 @@
   group: linalg
   summary: Multiply two matrices.
   description: >-
-    Floats go to NumPy's BLAS, which has its own threads and reads a transposed matrix without a
-    copy. 16-bit floats are multiplied in float32 and rounded once. Integers wrap around.
+    Floats go to NumPy's BLAS, which reads a transposed matrix without a copy.
+    16-bit floats are multiplied in float32 and rounded once. Integers wrap around.
   attrs: {T: number}
   inputs:
     a: {type: T, doc: The left matrix.}
@@ -36,7 +36,8 @@
   group: train
   summary: Multiply batches of matrices.
   description: >-
-    The leading axes broadcast. Each product is computed as by `MatMul`.
+    The leading axes broadcast. Each product is computed as by `MatMul`, and a batch times one
+    matrix is a single product.
   attrs: {T: number}
   inputs:
     x: {type: T, doc: "The left matrices, in the last two axes."}

@@ -9,6 +9,7 @@ from functools import cache
 from ..core.calls.library import library
 from ..core.calls.signature import Signature
 from ..core.calls.stand_in import StandIn
+from ..core.shape_rules import Shape
 
 # OpenBLAS in NumPy's wheels, OpenBLAS elsewhere, and Accelerate. These names all promise 64-bit
 # integers, where a plain cblas_sgemm could take either width.
@@ -28,11 +29,16 @@ def _address(function: str) -> int:
     return next((native.address(symbol) for symbol in symbols if symbol), 0)
 
 
+def is_one_matrix(shape: Shape) -> bool:
+    return shape is not None and all(size == 1 for size in shape[:-2])
+
+
 def product(signature: Signature, transposes: tuple[str, str]) -> StandIn | None:
-    """The stand-in for a product of two matrices, given the names of its two options."""
+    """The stand-in for a product that is one call, given the names of its two options."""
     attrs = signature.attrs
     prefix = _PREFIXES.get(attrs["T"].name)
-    if prefix is None or len(signature.slots[-1].shape or ()) != 2:
+    left, right = (is_one_matrix(slot.shape) for slot in signature.slots[:2])
+    if prefix is None or not right or (attrs[transposes[0]] and not left):
         return None
     functions = _address(f"{prefix}gemm"), _address(f"{prefix}gemv")
     integers = (*functions, *(attrs[name] for name in transposes))

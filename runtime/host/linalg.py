@@ -25,8 +25,30 @@ def _product(a: Array, b: Array, transpose_a: bool, transpose_b: bool) -> Array:
     a, b = (np.ascontiguousarray(x) if 0 in x.strides[-2:] else x for x in (a, b))
     if dtype.itemsize == 2 and dtype.kind not in "iu":
         a, b = a.astype(FLOAT32), b.astype(FLOAT32)
-    product: Array = np.matmul(a, b, order="C")
-    return product.astype(dtype, copy=False)
+    if _folds(a, b):
+        product = _as_one_product(a, b)
+    elif _folds(b.mT, a.mT):
+        product = _as_one_product(b.mT, a.mT).mT
+    else:
+        product = np.matmul(a, b, order="C")
+    return product.astype(dtype, order="C", copy=False)
+
+
+def _folds(batch: Array, matrix: Array) -> bool:
+    """Whether to multiply all the rows of `batch` at once, which may take a copy of them."""
+    if _blas.is_one_matrix(batch.shape) or not _blas.is_one_matrix(matrix.shape):
+        return False
+    return batch.flags.c_contiguous or _is_worth_copying(batch.shape[-2], *matrix.shape[-2:])
+
+
+def _is_worth_copying(length: int, rows: int, columns: int) -> bool:
+    """Whether an example's two sets of vectors are smaller than the matrix that they share."""
+    return length * (rows + columns) <= rows * columns
+
+
+def _as_one_product(batch: Array, matrix: Array) -> Array:
+    rows: Array = batch.reshape(-1, batch.shape[-1]) @ matrix.reshape(matrix.shape[-2:])
+    return rows.reshape((1,) * (matrix.ndim - batch.ndim) + batch.shape[:-1] + (-1,))
 
 
 @with_stand_in(partial(_blas.product, transposes=("transpose_a", "transpose_b")))
@@ -80,12 +102,34 @@ def batch_mat_mul_shape(x: TensorInfo, y: TensorInfo, adj_x: bool, adj_y: bool) 
 def batch_mat_mul_gradient_of_x(op: Backward) -> Any:
     grad, y, adj_y = op.grad("output"), op["y"], op["adj_y"]
     if op["adj_x"]:
-        return op.sum_like(op.call("BatchMatMulV2", y, grad, adj_x=adj_y, adj_y=True), "x")
-    return op.sum_like(op.call("BatchMatMulV2", grad, y, adj_y=not adj_y), "x")
+        return _summed_product(op, "x", y, grad, adj_y, True)
+    return _summed_product(op, "x", grad, y, False, not adj_y)
 
 
 def batch_mat_mul_gradient_of_y(op: Backward) -> Any:
     grad, x, adj_x = op.grad("output"), op["x"], op["adj_x"]
     if op["adj_y"]:
-        return op.sum_like(op.call("BatchMatMulV2", grad, x, adj_x=True, adj_y=adj_x), "y")
-    return op.sum_like(op.call("BatchMatMulV2", x, grad, adj_x=not adj_x), "y")
+        return _summed_product(op, "y", grad, x, True, adj_x)
+    return _summed_product(op, "y", x, grad, not adj_x, False)
+
+
+def _summed_product(op: Backward, name: str, a: Any, b: Any, adj_a: bool, adj_b: bool) -> Any:
+    """The product in the shape of the input `name`. One matrix needs none for each example."""
+    shape = op[name].shape
+    is_shared = _blas.is_one_matrix(shape) and all(shape) and a.shape and b.shape
+    if is_shared and not _blas.is_one_matrix(a.shape):
+        rows, columns = shape[-2:]
+        length = a.shape[-2 if adj_a else -1]
+        if (adj_a and not adj_b) or _is_worth_copying(length or 0, rows, columns):
+            a, b = _stacked(op, a, not adj_a, rows), _stacked(op, b, adj_b, columns)
+            total = op.call("MatMul", a, b, transpose_a=True)
+            return total if len(shape) == 2 else op.call("Reshape", total, list(shape))
+    return op.sum_like(op.call("BatchMatMulV2", a, b, adj_x=adj_a, adj_y=adj_b), name)
+
+
+def _stacked(op: Backward, batch: Any, is_transposed: bool, columns: int) -> Any:
+    """The rows of all the matrices, as one matrix."""
+    if is_transposed:
+        *leading, row, column = range(batch.rank)
+        batch = op.call("Transpose", batch, [*leading, column, row])
+    return op.call("Reshape", batch, [-1, columns])

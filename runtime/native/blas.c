@@ -14,9 +14,12 @@ enum { ROW_MAJOR = 101, AS_IT_IS = 111, TRANSPOSED }; /* CBLAS's constants */
 
 static int sense(bool is_transposed) { return is_transposed ? TRANSPOSED : AS_IT_IS; }
 
+/* A tensor's rows are those of all its matrices, one after another. */
+static int64_t columns_of(const ow_tensor *tensor) { return tensor->shape[tensor->rank - 1]; }
+
 static void times_vector(uintptr_t gemv, const ow_tensor *matrix, bool is_transposed,
                          const ow_tensor *vector, const ow_tensor *product) {
-  const int64_t rows = matrix->shape[0], columns = matrix->shape[1];
+  const int64_t columns = columns_of(matrix), rows = matrix->size / columns;
   if (product->dtype == OW_FLOAT32)
     ((GEMV_OF(float))gemv)(ROW_MAJOR, sense(is_transposed), rows, columns, 1, matrix->data, columns,
                            vector->data, 1, 0, product->data, 1);
@@ -31,8 +34,8 @@ static int multiply(ow_frame *frame) {
   const uintptr_t gemv = (uintptr_t)frame->scalars[GEMV].as_int64;
   const bool flips_a = frame->scalars[TRANSPOSE_A].as_int64;
   const bool flips_b = frame->scalars[TRANSPOSE_B].as_int64;
-  const int64_t m = product->shape[0], n = product->shape[1], k = a->shape[!flips_a];
   if (product->size == 0) return OW_BODY_OK;
+  const int64_t n = columns_of(product), m = product->size / n, k = a->size / m;
   /* Some gemv scale what the result held by zero, and so would keep a NaN. */
   if (k == 0 || m == 1 || n == 1)
     memset(product->data, 0, (size_t)(product->size * ow_itemsize(product->dtype)));
@@ -43,10 +46,10 @@ static int multiply(ow_frame *frame) {
     times_vector(gemv, b, !flips_b, a, product);
   else if (product->dtype == OW_FLOAT32)
     ((GEMM_OF(float))gemm)(ROW_MAJOR, sense(flips_a), sense(flips_b), m, n, k, 1, a->data,
-                           a->shape[1], b->data, b->shape[1], 0, product->data, n);
+                           columns_of(a), b->data, columns_of(b), 0, product->data, n);
   else
     ((GEMM_OF(double))gemm)(ROW_MAJOR, sense(flips_a), sense(flips_b), m, n, k, 1, a->data,
-                            a->shape[1], b->data, b->shape[1], 0, product->data, n);
+                            columns_of(a), b->data, columns_of(b), 0, product->data, n);
   return OW_BODY_OK;
 }
 

@@ -1,4 +1,4 @@
-"""Counts the processors that this process may really use."""
+"""Counts the processors that this process may really use, and holds BLAS to a count."""
 
 from __future__ import annotations
 
@@ -6,15 +6,33 @@ import math
 import os
 from collections.abc import Iterator
 
+_BLAS_SETTINGS = ("OPENBLAS_NUM_THREADS", "GOTO_NUM_THREADS", "MKL_NUM_THREADS", "OMP_NUM_THREADS")
+
 
 def usable_cpus(root: str = "/") -> int:
     """The affinity mask's size, or the tightest cgroup quota under `root` if that is smaller."""
-    if hasattr(os, "sched_getaffinity"):
-        allowed = len(os.sched_getaffinity(0))
-    else:
-        allowed = os.cpu_count() or 1
     # Rounded down, because a group that overruns its quota is stopped for the rest of a period.
-    return max(1, math.floor(min([allowed, *_quotas(root)])))
+    return max(1, math.floor(min([_allowed_cpus(), *_quotas(root)])))
+
+
+def set_blas_threads(threads: int) -> None:
+    from threadpoolctl import threadpool_limits
+
+    threadpool_limits(threads, "blas")
+
+
+def hold_blas_to_quota(threads: int) -> None:
+    """BLAS heeds the affinity mask but no quota. A count that the user gave it stays."""
+    if threads >= _allowed_cpus() or any(map(os.environ.get, _BLAS_SETTINGS)):
+        return
+    from threadpoolctl import ThreadpoolController
+
+    for blas in ThreadpoolController().select(user_api="blas").lib_controllers:
+        blas.set_num_threads(min(threads, blas.num_threads))
+
+
+def _allowed_cpus() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _quotas(root: str) -> Iterator[float]:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from .conversion import read_only, to_array
+from .conversion import frozen, to_array
 from .dtypes import DType, as_any_dtype, dtype_name
 from .errors import InvalidArgumentError, InvalidDataTypeError
 from .op_def import AttrDef, OpDef
@@ -66,7 +66,7 @@ def _normalise_one(
     kind: str, choices: tuple[Any, ...] | None, value: Any, dtype: DType | None, where: str
 ) -> Any:
     if kind == "tensor":
-        return read_only(to_array(value, dtype, where, copy=True))
+        return frozen(to_array(value, dtype, where, copy=True))
     if kind == "type":
         return check_type(value, choices, where)
     description, convert = _CONVERTERS[kind]

@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from . import foreign
 from .dtypes import FLOAT32, FOREIGN, STRING, Array, DType, as_dtype, dtype_name
 from .errors import InvalidArgumentError, InvalidDataTypeError, ShapeMismatchError
 from .operand import Operand
@@ -32,6 +33,9 @@ class Literal:
         self.where = where
         self.shape, self.elements, self.numpy_dtypes = _unnest(value, where)
         self.types = set(map(type, self.elements))
+        if self._has(bytes):
+            self.elements = [_decoded(element, where) for element in self.elements]
+            self.types = set(map(type, self.elements))
         for kind in self.types:
             if not issubclass(kind, str if self._has(str) else int | float):
                 element = next(element for element in self.elements if type(element) is kind)
@@ -96,36 +100,22 @@ def choose_dtype(literals: Iterable[Literal], allowed: Sequence[str] | None) -> 
 
 def interpret(value: Any, where: str) -> Array | Literal:
     """`value` as an array, uncopied if it is one already, or else as a literal."""
-    if type(value) is np.ndarray:
-        return _supported(value, where)
-    if isinstance(value, (int, float, str, *_SEQUENCES)):  # np.float64 is a float
+    if isinstance(value, np.ndarray):
+        return supported(value, where)
+    if isinstance(value, (int, float, str, bytes, *_SEQUENCES)):  # np.float64 is a float
         literal = Literal(value, where)
         return _with_numpy_dtype(literal) if literal.numpy_dtypes else literal
-    view = view_of(value, where)
-    if view is not None:
-        return view
-    if not hasattr(value, "__array__"):
+    if not foreign.is_foreign(value):
         raise InvalidDataTypeError(
             f"{where} must be an operand, an array, a number or a list, but is {brief(value)}"
         )
-    try:
-        array = np.asarray(value)
-    except (RuntimeError, TypeError, ValueError) as error:
-        raise InvalidArgumentError(f"{where} cannot be read as an array: {error}") from error
-    return _supported(array, where)
+    return supported(foreign.read(value, where), where)
 
 
 def view_of(value: Any, where: str) -> Array | None:
     """An array that is sure to share the memory of `value`, or None if there is none."""
-    if isinstance(value, np.ndarray):
-        _refuse_masked(value, where)
-        return _supported(np.asarray(value), where)
-    if not hasattr(value, "__dlpack__"):
-        return None
-    try:
-        return _supported(np.from_dlpack(value), where)
-    except (BufferError, RuntimeError):  # another device, or a dtype that NumPy lacks
-        return None
+    array = value if isinstance(value, np.ndarray) else foreign.shared(value, where)
+    return None if array is None else supported(array, where)
 
 
 def to_array(value: object, dtype: DType | None, where: str, *, copy: bool) -> Array:
@@ -178,28 +168,45 @@ def storage_alignment(size: int) -> int:
     return _PAGE if size >= 16 * _PAGE else CACHE_LINE
 
 
-def _supported(array: Array, where: str) -> Array:
+def supported(array: Array, where: str) -> Array:
+    """`array` as a plain one of a dtype that tensors may have. Only strings are ever converted."""
+    if type(array) is not np.ndarray:
+        # Slow to import, and loaded if anyone has such an array.
+        if isinstance(array, getattr(sys.modules.get("numpy.ma"), "MaskedArray", ())):
+            raise InvalidDataTypeError(
+                f"{where} is a masked array; choose its values with .filled()"
+            )
+        array = np.asarray(array)
     try:
         dtype = as_dtype(array.dtype)
     except InvalidDataTypeError as error:
         raise InvalidDataTypeError(f"{where}: {error}") from None
-    if dtype is not STRING:
-        return array
-    strings = array.astype(STRING, copy=False)
+    return _strings(array, where) if dtype is STRING else array
+
+
+def _strings(array: Array, where: str) -> Array:
     # A broadcast array may repeat a few strings without end.
-    distinct: Any = (*(slice(None if stride else 1) for stride in strings.strides), ...)
-    for element in strings[distinct].ravel():
-        if not isinstance(element, str):
+    distinct: Any = (*(slice(None if stride else 1) for stride in array.strides), ...)
+    elements = array[distinct].ravel().tolist()
+    if all(issubclass(kind, str) for kind in set(map(type, elements))):
+        if array.dtype == STRING:
+            return array
+    else:
+        elements = [_decoded(element, where) for element in elements]
+        if others := [element for element in elements if not isinstance(element, str)]:
+            nulls = (each for each in others if str(each) in ("None", "nan", "<NA>"))
+            found = next((f"the null {null}" for null in nulls), brief(others[0]))
             raise InvalidDataTypeError(
-                f"{where} is an object array, so must hold strings, but has {brief(element)}"
+                f"{where} is an object array, so must hold strings, but has {found}"
             )
-    return strings
+    return np.broadcast_to(np.array(elements, STRING).reshape(array[distinct].shape), array.shape)
 
 
-def _refuse_masked(array: Array, where: str) -> None:
-    masked = sys.modules.get("numpy.ma")  # slow to import, and loaded if anyone has such an array
-    if masked is not None and isinstance(array, masked.MaskedArray):
-        raise InvalidDataTypeError(f"{where} is a masked array; choose its values with .filled()")
+def _decoded(element: object, where: str) -> object:
+    try:
+        return element.decode() if isinstance(element, bytes) else element
+    except UnicodeDecodeError:
+        raise InvalidArgumentError(f"{where} has {brief(element)}, which is not UTF-8") from None
 
 
 def _unnest(value: Any, where: str) -> tuple[tuple[int, ...], list[Any], set[DType]]:
@@ -222,10 +229,9 @@ def _unnest(value: Any, where: str) -> tuple[tuple[int, ...], list[Any], set[DTy
 
 
 def _to_python(item: Any, dtypes: set[DType], where: str) -> Any:
-    if isinstance(item, float | str) or not isinstance(item, np.ndarray | np.generic):
+    if isinstance(item, float | str | bytes) or not isinstance(item, np.ndarray | np.generic):
         return item
-    _refuse_masked(np.asanyarray(item), where)
-    array = _supported(np.asarray(item), where)
+    array = supported(np.asanyarray(item), where)
     dtypes.add(array.dtype)
     return array.tolist()
 

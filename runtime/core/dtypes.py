@@ -59,7 +59,7 @@ def as_dtype(value: object) -> DType:
     dtype = _numpy_dtype(value)
     if dtype in _NAMES:
         return _BY_NAME[_NAMES[dtype]]
-    if dtype.kind in "UT":
+    if dtype.kind in "SUT":
         return STRING
     if not dtype.isnative:
         raise InvalidDataTypeError(f"dtype {dtype.str} is byte-swapped; use native byte order")

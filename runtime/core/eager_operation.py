@@ -87,6 +87,14 @@ class EagerOperation(Operation):
     def _hold(self, index: int) -> tuple[ExecutionEnvironment, Array] | None:
         return self._scope.env, self._values[index]
 
+    def _lend(self, index: int) -> None:
+        array = self._values[index]
+        owner = _owner(array)
+        if array.flags.writeable and owner.nbytes <= _MAX_WATCHED_BYTES and id(owner) not in _lent:
+            _lent[id(owner)] = owner
+            if lease := _Lease.current(owner):
+                lease.watch(owner)
+
     def _traced(self) -> Lineage:
         values = self._values
         stops_gradients = len(values) == 1 and values[0].dtype.kind in "biuO"
@@ -150,7 +158,7 @@ class BorrowedRead(RecordedOperation):
 
     @property
     def is_stale(self) -> bool:
-        return self._lease.has_ended
+        return self._lease.has_ended()
 
     def _array(self, index: int) -> Array:
         if self.is_stale:
@@ -171,18 +179,39 @@ class BorrowedRead(RecordedOperation):
 leases: dict[int, weakref.ref[_Lease]] = {}
 
 
+# Likewise, the buffers that other code can write. A table is too large to compare at each lookup.
+_lent: weakref.WeakValueDictionary[int, Array] = weakref.WeakValueDictionary()
+_MAX_WATCHED_BYTES = 1 << 20
+
+
 class _Lease:
     """Shared by the borrowed reads of one buffer since its last update."""
 
-    has_ended = False
+    is_updated = False
+    _watched: tuple[Array, bytes] | None = None
+
+    def watch(self, owner: Array) -> None:
+        """End at any change of these bytes too, whoever makes it."""
+        self._watched = owner, owner.tobytes()
+
+    def has_ended(self) -> bool:
+        if self._watched and not self.is_updated:
+            self.is_updated = self._watched[0].tobytes() != self._watched[1]
+        return self.is_updated
+
+    @staticmethod
+    def current(owner: Array) -> _Lease | None:
+        reference = leases.get(id(owner))
+        return reference() if reference else None
 
     @staticmethod
     def on(storage: Array) -> _Lease:
-        key = _buffer_key(storage)
-        current = leases.get(key)
-        lease = current() if current else None
-        if lease is None:
+        owner = _owner(storage)
+        key, lease = id(owner), _Lease.current(owner)
+        if lease is None or lease.has_ended():
             lease = _Lease()
+            if key in _lent:
+                lease.watch(owner)
             # A reference that has left the table is dead, so its callback never fires.
             leases[key] = weakref.ref(lease, lambda _: leases.pop(key, None))
         return lease
@@ -190,13 +219,13 @@ class _Lease:
 
 def end_lease(state: Array) -> None:
     """Mark as stale the borrowed reads of the buffer that `state` lies in."""
-    reference = leases.pop(_buffer_key(state), None)
+    reference = leases.pop(id(_owner(state)), None)
     lease = reference() if reference else None
     if lease is not None:
-        lease.has_ended = True
+        lease.is_updated = True
 
 
-def _buffer_key(array: Array) -> int:
+def _owner(array: Array) -> Array:
     while isinstance(array.base, np.ndarray):
         array = array.base
-    return id(array)
+    return array

@@ -138,16 +138,24 @@ class Operand(Op, Shaped, Operators[T], ABC):
         return output
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        output = self._readable_output()
         # A view, so that reshaping it in place cannot reshape a variable.
-        return np.array(self._readable_output()._live_array().view(), dtype=dtype, copy=copy)
+        view = output._live_array().view()
+        array = np.array(view, dtype=dtype, copy=copy)
+        if array is view:
+            output.op._lend(output.index)
+        return array
 
     def __dlpack__(self, **options: Any) -> Any:
-        array = self._readable_output()._live_array()
-        # Before version 1, DLPack cannot mark memory as read-only.
-        is_unversioned = options.get("max_version") is None
-        if is_unversioned and not array.flags.writeable and options.get("copy") is not False:
+        array = self.__array__(copy=options.get("copy") or None)
+        # PyTorch ignores the mark of read-only memory, and aborts on a negative stride. NumPy is
+        # known by naming no device where the others leave the keyword out.
+        is_numpy = options.get("dl_device", ()) is None
+        if not is_numpy and (not array.flags.writeable or min(array.strides, default=0) < 0):
+            if options.get("copy") is False:
+                raise BufferError(f"{self!r} is read-only or reversed, so DLPack must copy it")
             array = array.copy()
-        return array.__dlpack__(**options)
+        return array.__dlpack__(**{**options, "copy": None})
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return self._live_array().__dlpack_device__()

@@ -154,7 +154,11 @@ class Operation(Op):
 
     def _snapshot(self, index: int) -> Array:
         array = self._array(index)
-        return array.copy() if self._is_reference(index) else array
+        # A view, through which neither the array's flags nor its shape can be changed.
+        return array.copy() if self._is_reference(index) else array.view()
+
+    def _lend(self, index: int) -> None:
+        """Hear that code which is not an op has been given this output's memory."""
 
     def _move_to(self, env: ExecutionEnvironment) -> bool:
         """Become an operation of `env` if possible, as one traced from arrays alone can."""

@@ -12,6 +12,7 @@ from .errors import InvalidDataTypeError
 
 if TYPE_CHECKING:
     from .aliases import BoolLike, TensorLike
+    from .dtypes import Array
     from .environment import ExecutionEnvironment
     from .operand import Operand
 
@@ -52,6 +53,7 @@ class Operators(Generic[T]):
         def env(self) -> ExecutionEnvironment: ...
         @property
         def rank(self) -> int | None: ...
+        def numpy(self) -> Array: ...
 
     @abstractmethod
     def _apply(self, op_type: str, *inputs: object) -> Operand[Any]:
@@ -160,7 +162,7 @@ class Operators(Generic[T]):
 
 
 def _value(given: object) -> object:
-    return np.asarray(given) if isinstance(given, Operators) else given
+    return given.numpy() if isinstance(given, Operators) else given
 
 
 def _product_op(*factors: Any) -> str:

@@ -170,7 +170,7 @@ class Variable(Operand[T]):
             return super().__reduce_ex__(protocol)
         is_local = self in set(self._env._collections.get(LOCAL))
         settings = (self._trainable, self._partition_info, [LOCAL] if is_local else [])
-        return _restore, (self._env, self.name, np.asarray(self), *settings)
+        return _restore, (self._env, self.name, self._readable_output()._live_array(), *settings)
 
     def __repr__(self) -> str:
         return self._describe("Variable", self.name)
@@ -228,6 +228,8 @@ def create_variable(
     operations = scope.env._add_variable(
         scope.with_init_scope(), base_name, initial, initial.shape, copy=copy
     )
+    if not copy:
+        operations[0]._lend(0)
     variable: Variable[Any] = Variable(*operations, trainable=trainable)
     enlist(variable)
     return variable

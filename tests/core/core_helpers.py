@@ -33,3 +33,7 @@ def shift(xs, offset):
 
 def nothing(**options):
     pass
+
+
+def answer(x):
+    return watchers[0](x)

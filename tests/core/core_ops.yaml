@@ -66,3 +66,10 @@
     extent: {type: shape, default: null}
     axes: {type: list(int), default: [0]}
   python: core_helpers:nothing
+
+- op: Answer
+  summary: Whatever the running test makes of the input.
+  attrs: {T: [any, string]}
+  inputs: {x: "T[n]"}
+  outputs: {z: "T[n]"}
+  python: core_helpers:answer

@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from ..conversion import read_only
+from ..adoption import is_sole_holder
+from ..conversion import read_only, supported
 from ..dtypes import STRING, Array
 from ..errors import InvalidDataTypeError, ShapeMismatchError
 from ..op_def import PythonBody
@@ -43,17 +44,17 @@ class PythonCall:
     def run(self, arrays: Arrays) -> Arrays:
         signature = self._signature
         lent = tuple(
-            array if slot.arg.is_ref else read_only(array)
+            array.view() if slot.arg.is_ref else read_only(array)
             for slot, array in zip(signature.slots, arrays, strict=False)
         )
         arguments = [lent[at] if arg.length_attr else lent[at.start] for arg, at in self._inputs]
-        results = iter(self._flatten(self._function(*arguments, **self._keywords)))
+        results = self._flatten(self._function(*arguments, **self._keywords))[::-1]
         outputs: list[Array] = []
         for slot in signature.slots[signature.input_count :]:
             if slot.arg.is_ref:
                 outputs.append(arrays[signature.state_slots[0]])
             else:
-                outputs.append(_unshared(self._checked(slot, next(results)), [*arrays, *outputs]))
+                outputs.append(_private([self._checked(slot, results.pop())]))
         return tuple(outputs)
 
     def _flatten(self, returned: Any) -> list[Any]:
@@ -79,14 +80,15 @@ class PythonCall:
         return list(values)
 
     def _checked(self, slot: Slot, result: Any) -> Array:
-        if not isinstance(result, np.ndarray | np.generic | str):
+        if not isinstance(result, np.ndarray | np.generic | str | bytes):
             raise InvalidDataTypeError(
                 f"{self._subject} must return an array for {slot.arg.name}, "
                 f"but gave {type(result).__name__}"
             )
-        array = np.asarray(result)
-        if slot.dtype == STRING and array.dtype.kind in "UT":
-            array = np.asarray(result, dtype=STRING)
+        # As an object, a string keeps the null characters at its end.
+        array = np.asanyarray(result, STRING if isinstance(result, str | bytes) else None)
+        if type(array) is not np.ndarray or (slot.dtype == STRING and array.dtype.kind in "OSUT"):
+            array = supported(array, f"{self._subject}: the result for {slot.arg.name}")
         if array.dtype != slot.dtype:
             raise InvalidDataTypeError(
                 f"{self._subject} must return {slot.dtype} for {slot.arg.name}, but gave {array.dtype}"
@@ -99,9 +101,11 @@ class PythonCall:
         return array
 
 
-def _unshared(array: Array, others: list[Array]) -> Array:
-    """`array`, or a copy where writing to it would fail or would change one of `others`."""
-    if not array.flags.writeable or any(np.may_share_memory(array, other) for other in others):
-        return array.copy()
-    # A view, so that freezing the output leaves the function's own array as it was.
-    return array.view()
+def _private(holder: list[Array]) -> Array:
+    """The one array in `holder`, or a copy if it is oddly laid out or anything else can reach it."""
+    is_plain = holder[0].flags.carray and min(holder[0].strides, default=0) >= 0
+    if not is_plain or not is_sole_holder(holder, 0):
+        return holder[0].copy()
+    if holder[0].base is not None:
+        holder[0].base.setflags(write=False)  # or a frozen result could be thawed
+    return holder[0]

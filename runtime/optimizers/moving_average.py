@@ -34,6 +34,17 @@ class _Shadow:
     debiasing: tuple[Variable[Any], ...] = ()  # the biased average and the number of updates
     latest: Hashable = None  # which value it last took, without keeping that alive
 
+    def update(self, scope: Scope, source: Operand[Any], decay: Scalar) -> Any:
+        beside = sub_scope(scope, "Update", self.average)
+        source = widened(beside, source)
+        if not self.debiasing:
+            return build(beside, "ApplyMovingAverage", self.average, source, decay)
+        biased, step = self.debiasing
+        count = build(beside, "AssignAdd", step, 1)
+        return build(
+            beside, "ApplyDebiasedMovingAverage", self.average, biased, source, decay, count
+        )
+
 
 class ExponentialMovingAverage:
     """Keeps shadow variables, each of which follows `shadow -= (1 - decay) * (shadow - x)`.
@@ -210,17 +221,8 @@ class ExponentialMovingAverage:
             decay = build(scope, "MovingAverageDecay", *scalars)
         dtypes = dict.fromkeys(source.dtype for _, source in sources)
         decays = {dtype: cast(scope, decay, compute_dtype(dtype)) for dtype in dtypes}
-        updates = []
-        for key, source in sources:
-            shadow, decay = self._shadows[key], decays[source.dtype]
-            beside = sub_scope(scope, "Update", shadow.average)
-            source = widened(beside, source)
-            if shadow.debiasing:
-                biased, step = shadow.debiasing
-                inputs = (biased, source, decay, build(beside, "AssignAdd", step, 1))
-                updates.append(build(beside, "ApplyDebiasedMovingAverage", shadow.average, *inputs))
-            else:
-                updates.append(build(beside, "ApplyMovingAverage", shadow.average, source, decay))
+        with scope.env._step():
+            updates = [self._shadows[key].update(scope, x, decays[x.dtype]) for key, x in sources]
         return group(scope, updates, "Finish")
 
 

@@ -19,7 +19,7 @@ from ..core import (
     Variable,
     scope_of,
 )
-from ..core.dtypes import dtype_name
+from ..core.dtypes import DType, compute_dtype, dtype_name
 from ..core.operand import build
 from .building import Gradient, after, cast, group, merged, sub_scope
 from .pairs import Trained, checked_pairs, is_float, pairs_by_part, parts_of
@@ -31,7 +31,8 @@ Iteration: TypeAlias = Variable[Any] | None
 class Optimizer(StateOwner, ABC):
     """Updates variables from their gradients, eagerly or in a graph.
 
-    A subclass supplies `apply_dense` and `apply_sparse`. Hooks build in the current scope.
+    A subclass supplies `apply_dense` and `apply_sparse`. Hooks build in the current scope. The
+    gradient of a 16-bit variable reaches them as float32, like its slots.
     """
 
     def __init__(
@@ -103,6 +104,7 @@ class Optimizer(StateOwner, ABC):
             gating=gating,
             aggregation=aggregation,
             colocate=colocate_gradients_with_ops,
+            rounded=False,
         )
         return list(zip(found, listed, strict=True))
 
@@ -181,12 +183,15 @@ class Optimizer(StateOwner, ABC):
         return last
 
     def _update(self, gradient: Gradient, variable: Variable[Any], iteration: Iteration) -> Op:
-        scope, dtype = variable.env.current_scope, variable.dtype
+        scope, dtype = variable.env.current_scope, self._gradient_dtype(gradient, variable)
         if not isinstance(gradient, IndexedSlices):
             return self.apply_dense(cast(scope, gradient, dtype), variable, iteration)
         if gradient.dtype != dtype:
             gradient = replace(gradient, values=cast(scope, gradient.values, dtype))
         return self.apply_sparse_duplicate_indices(gradient, variable, iteration)
+
+    def _gradient_dtype(self, gradient: Gradient, variable: Variable[Any]) -> DType:
+        return compute_dtype(variable.dtype)
 
     def _check_iteration(self, iteration: object) -> None:
         if not (

@@ -132,9 +132,7 @@ class RuleOptimizer(Optimizer):
         scope = scope_of(iteration)
         values = self._step_values(scope, iteration)
         if "learning_rate" in values:
-            rate = scheduled(self.decay, values["learning_rate"], iteration)
-            # A schedule may end a rounding error below zero, or be run past its end.
-            values["learning_rate"] = at_least(scope, rate, 0.0)
+            values["learning_rate"] = scheduled(self.decay, values["learning_rate"], iteration)
         self._steps[scope.env, get_ident()] = _Step(scope, values)
 
     def apply_dense(
@@ -153,6 +151,11 @@ class RuleOptimizer(Optimizer):
         del self._steps[scope.env, get_ident()]
         advanced = self._advance(after(scope, update_ops), values)
         return group(scope, [*update_ops, *advanced], name_scope)
+
+    def _gradient_dtype(self, gradient: Gradient, variable: Variable[Any]) -> DType:
+        if gradient.dtype == variable.dtype:  # the op widens it as it goes
+            return variable.dtype
+        return super()._gradient_dtype(gradient, variable)
 
     def _rules(self, variable: Variable[Any] | None) -> Sequence[Rule]:
         """The rules to apply to `variable`, in order. For None, all that are ever applied."""
@@ -278,6 +281,12 @@ class BuiltInOptimizer(RuleOptimizer):
         "clipping_threshold": "above 0",
         "learning_rate_power": "at most 0",
     }
+
+    def prepare(self, iteration: Iteration) -> None:
+        super().prepare(iteration)
+        # A schedule may end a rounding error below zero, or be run past its end.
+        step = self._prepared(scope_of(iteration).env)
+        step.values["learning_rate"] = at_least(step.scope, step.values["learning_rate"], 0)
 
     def _scalars(self, rule: Rule, variable: Variable[Any], step: _Step) -> dict[str, Any]:
         scalars = super()._scalars(rule, variable, step)

@@ -2,7 +2,6 @@
 from __future__ import annotations
 
 import typing
-from collections.abc import Iterator
 
 import numpy as np
 
@@ -62,7 +61,7 @@ _DEFINITION = core.OpDef(
 
 
 @typing.final
-class DynamicPartition(core.RawOp, typing.Generic[AnyT]):
+class DynamicPartition(core.Unpackable[core.Output[AnyT]], typing.Generic[AnyT]):
     """Deal rows out to several tensors.
 
     Each part keeps its rows in the order they had.
@@ -93,9 +92,6 @@ class DynamicPartition(core.RawOp, typing.Generic[AnyT]):
     def outputs(self) -> tuple[core.Output[AnyT], ...]:
         """The parts."""
         return self._output_list("outputs")
-
-    def __iter__(self) -> Iterator[core.Output[AnyT]]:
-        return iter(self.outputs)
 
     class Inputs(core.RawOpInputs["DynamicPartition[AnyU]"], typing.Generic[AnyU, IndexU]):
         """A read-only view of an operation's inputs and attributes."""

@@ -2,7 +2,7 @@
 from __future__ import annotations
 
 import typing
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -37,7 +37,7 @@ _DEFINITION = core.OpDef(
 
 
 @typing.final
-class DynamicStitchGrad(core.RawOp, typing.Generic[FloatT]):
+class DynamicStitchGrad(core.Unpackable[core.Output[FloatT]], typing.Generic[FloatT]):
     """Give each stitched row the gradient of its place, or zeros if it was overwritten."""
 
     OP_NAME = "DynamicStitchGrad"
@@ -59,9 +59,6 @@ class DynamicStitchGrad(core.RawOp, typing.Generic[FloatT]):
     def outputs(self) -> tuple[core.Output[FloatT], ...]:
         """The gradient of each tensor of rows."""
         return self._output_list("outputs")
-
-    def __iter__(self) -> Iterator[core.Output[FloatT]]:
-        return iter(self.outputs)
 
     class Inputs(core.RawOpInputs["DynamicStitchGrad[FloatU]"], typing.Generic[FloatU, IndexU]):
         """A read-only view of an operation's inputs and attributes."""

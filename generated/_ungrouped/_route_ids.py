@@ -26,7 +26,7 @@ _DEFINITION = core.OpDef(
 
 
 @typing.final
-class RouteIds(core.RawOp, typing.Generic[IndexT]):
+class RouteIds(core.SeveralOutputs[core.Output[IndexT]], typing.Generic[IndexT]):
     """Find the block of a table that holds each row, and the row's place in it."""
 
     OP_NAME = "RouteIds"

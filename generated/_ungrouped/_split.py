@@ -2,7 +2,6 @@
 from __future__ import annotations
 
 import typing
-from collections.abc import Iterator
 
 import numpy as np
 
@@ -59,7 +58,7 @@ _DEFINITION = core.OpDef(
 
 
 @typing.final
-class Split(core.RawOp, typing.Generic[AnyT]):
+class Split(core.Unpackable[core.Output[AnyT]], typing.Generic[AnyT]):
     """Cut a tensor into equal parts along an axis."""
 
     OP_NAME = "Split"
@@ -85,9 +84,6 @@ class Split(core.RawOp, typing.Generic[AnyT]):
     def output(self) -> tuple[core.Output[AnyT], ...]:
         """The parts, in order."""
         return self._output_list("output")
-
-    def __iter__(self) -> Iterator[core.Output[AnyT]]:
-        return iter(self.output)
 
     class Inputs(core.RawOpInputs["Split[AnyU]"], typing.Generic[AnyU]):
         """A read-only view of an operation's inputs and attributes."""

@@ -2,7 +2,7 @@
 from __future__ import annotations
 
 import typing
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -64,7 +64,7 @@ _DEFINITION = core.OpDef(
 
 
 @typing.final
-class SplitLike(core.RawOp, typing.Generic[AnyT]):
+class SplitLike(core.Unpackable[core.Output[AnyT]], typing.Generic[AnyT]):
     """Cut a tensor into parts with the shapes of other tensors.
 
     This is the gradient of `ConcatV2`.
@@ -93,9 +93,6 @@ class SplitLike(core.RawOp, typing.Generic[AnyT]):
     def output(self) -> tuple[core.Output[AnyT], ...]:
         """The parts, in order."""
         return self._output_list("output")
-
-    def __iter__(self) -> Iterator[core.Output[AnyT]]:
-        return iter(self.output)
 
     class Inputs(core.RawOpInputs["SplitLike[AnyU]"], typing.Generic[AnyU, IndexU]):
         """A read-only view of an operation's inputs and attributes."""

@@ -2,7 +2,6 @@
 from __future__ import annotations
 
 import typing
-from collections.abc import Iterator
 
 import numpy as np
 
@@ -64,7 +63,7 @@ _DEFINITION = core.OpDef(
 
 
 @typing.final
-class SplitV(core.RawOp, typing.Generic[AnyT]):
+class SplitV(core.Unpackable[core.Output[AnyT]], typing.Generic[AnyT]):
     """Cut a tensor into parts of given sizes along an axis."""
 
     OP_NAME = "SplitV"
@@ -94,9 +93,6 @@ class SplitV(core.RawOp, typing.Generic[AnyT]):
     def output(self) -> tuple[core.Output[AnyT], ...]:
         """The parts, in order."""
         return self._output_list("output")
-
-    def __iter__(self) -> Iterator[core.Output[AnyT]]:
-        return iter(self.output)
 
     class Inputs(core.RawOpInputs["SplitV[AnyU]"], typing.Generic[AnyU, IndexU]):
         """A read-only view of an operation's inputs and attributes."""

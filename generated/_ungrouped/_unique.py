@@ -49,7 +49,7 @@ _DEFINITION = core.OpDef(
 
 
 @typing.final
-class Unique(core.RawOp, typing.Generic[AnyT]):
+class Unique(core.SeveralOutputs[core.Output[typing.Any]], typing.Generic[AnyT]):
     """Find the distinct elements of a vector, in the order they first appear.
 
     `y[idx]` equals `x`. The time is linear in the length. Elements are compared as numbers: the

@@ -2,7 +2,6 @@
 from __future__ import annotations
 
 import typing
-from collections.abc import Iterator
 
 import numpy as np
 
@@ -60,7 +59,7 @@ _DEFINITION = core.OpDef(
 
 
 @typing.final
-class Unstack(core.RawOp, typing.Generic[AnyT]):
+class Unstack(core.Unpackable[core.Output[AnyT]], typing.Generic[AnyT]):
     """Take a tensor apart along an axis."""
 
     OP_NAME = "Unpack"
@@ -95,9 +94,6 @@ class Unstack(core.RawOp, typing.Generic[AnyT]):
     def output(self) -> tuple[core.Output[AnyT], ...]:
         """One tensor for each position along the axis, which they lack."""
         return self._output_list("output")
-
-    def __iter__(self) -> Iterator[core.Output[AnyT]]:
-        return iter(self.output)
 
     class Options(core.OpOptions):
         """Optional attributes of `Unstack`."""

@@ -54,7 +54,9 @@ _DEFINITION = core.OpDef(
 
 
 @typing.final
-class EmbeddingBagGrad(core.RawOp, typing.Generic[IndexT, FloatT]):
+class EmbeddingBagGrad(
+    core.SeveralOutputs[core.Output[typing.Any]], typing.Generic[IndexT, FloatT]
+):
     """Find the gradient of the rows that bags used, with repeated ids merged.
 
     It works straight from the bags' gradients, and never builds a row for each id.

@@ -127,7 +127,9 @@ _DEFINITION = core.OpDef(
 
 
 @typing.final
-class SoftmaxCrossEntropyWithLogits(core.RawOp, typing.Generic[FloatT]):
+class SoftmaxCrossEntropyWithLogits(
+    core.SeveralOutputs[core.Output[FloatT]], typing.Generic[FloatT]
+):
     """Measure how far each row's softmax is from a target distribution.
 
     A class whose label is zero adds nothing to the loss, even if its score is -inf. The gradient

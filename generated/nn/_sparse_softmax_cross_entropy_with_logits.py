@@ -99,7 +99,9 @@ _DEFINITION = core.OpDef(
 
 
 @typing.final
-class SparseSoftmaxCrossEntropyWithLogits(core.RawOp, typing.Generic[FloatT]):
+class SparseSoftmaxCrossEntropyWithLogits(
+    core.SeveralOutputs[core.Output[FloatT]], typing.Generic[FloatT]
+):
     """Measure how far each row's softmax is from its one true class.
 
     A score of -inf masks a class out. A label that names no class is an error.

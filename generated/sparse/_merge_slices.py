@@ -39,7 +39,7 @@ _DEFINITION = core.OpDef(
 
 
 @typing.final
-class MergeSlices(core.RawOp, typing.Generic[IndexT, FloatT]):
+class MergeSlices(core.SeveralOutputs[core.Output[typing.Any]], typing.Generic[IndexT, FloatT]):
     """Sum the rows that share an index.
 
     It leaves a sparse gradient with each index once, as an update that is not linear needs it.

@@ -32,7 +32,7 @@ _DEFINITION = core.OpDef(
 
 
 @typing.final
-class AdafactorSchedule(core.RawOp):
+class AdafactorSchedule(core.SeveralOutputs[core.Output[np.float64]]):
     """Give Adafactor's default learning rate and decay rate.
 
     The formula::

@@ -43,7 +43,7 @@ _DEFINITION = core.OpDef(
 
 
 @typing.final
-class NadamSchedule(core.RawOp):
+class NadamSchedule(core.SeveralOutputs[core.Output[np.float64]]):
     """Give the momenta that `ApplyNadam` takes.
 
     The formula::

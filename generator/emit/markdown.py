@@ -13,13 +13,13 @@ _BULLET = re.compile(r"^[-*] +", re.M)
 
 def text(prose: str, *, in_table: bool = False) -> str:
     """One line, in which only backticks keep their meaning."""
-    prose = " ".join("".join(c if c.isprintable() else " " for c in prose).split())
+    prose = _printable(re.sub(r"\s*\n\s*", " ", prose)).strip()
     parts, position = [], 0
     for span in _CODE_SPAN.finditer(prose):
-        parts.append(_MARKUP.sub(r"\\\g<0>", prose[position : span.start()]))
+        parts.append(_escaped(prose[position : span.start()]))
         parts.append(span[0].replace("|", r"\|") if in_table else span[0])
         position = span.end()
-    parts.append(_MARKUP.sub(r"\\\g<0>", prose[position:]))
+    parts.append(_escaped(prose[position:]))
     return _BLOCK_START.sub(r"\1\\\2", "".join(parts))
 
 
@@ -45,7 +45,15 @@ def code(source: str) -> str:
 
 def fenced(source: str, language: str = "python") -> str:
     ticks = _more_backticks_than(source, 3)
-    return f"{ticks}{language}\n{source}\n{ticks}"
+    return f"{ticks}{language}\n{_printable(source)}\n{ticks}"
+
+
+def _escaped(prose: str) -> str:
+    return _MARKUP.sub(r"\\\g<0>", re.sub(" +", " ", prose))
+
+
+def _printable(prose: str) -> str:
+    return "".join(char if char.isprintable() or char == "\n" else " " for char in prose)
 
 
 def _more_backticks_than(source: str, least: int) -> str:

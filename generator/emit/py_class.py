@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import re
+import ast
 import textwrap
 from dataclasses import dataclass
 
 from .. import names
 from ..analysis import Family
-from ..spec.model import Attr, Op
+from ..spec.model import Arg, Attr, Op
 from . import prose
 from .c_unit import Unit
 from .page import notice
@@ -41,12 +41,16 @@ class Call:
     """The signature of `create`, which the function and the `Ops` method repeat."""
 
     function: str
-    parameters: tuple[str, ...]  # with {cls} for the class, as the caller must spell it
-    returns: str
+    parameters: tuple[str, ...]
+    returns: str  # with {cls} for the class, as in the parameter `*options`
     arguments: tuple[str, ...]
     operands: tuple[str, ...]
     doc: str
     variables: tuple[TypeVariable, ...]
+
+    def parameters_for(self, cls: str) -> tuple[str, ...]:
+        """Given the class as the caller must spell it."""
+        return tuple(p.format(cls=cls) if p.startswith("*") else p for p in self.parameters)
 
 
 @dataclass(frozen=True)
@@ -67,7 +71,6 @@ class ClassView:
     options: tuple[Option, ...]
     outputs: tuple[Member, ...]
     is_operand: bool
-    iterates_over: str | None
     inputs_bases: tuple[str, ...]
     inputs_fields: tuple[Member, ...]
     variables: tuple[TypeVariable, ...]
@@ -89,7 +92,10 @@ def class_view(op: Op, family: Family, unit: Unit) -> ClassView:
     if only and is_operand:
         bases = ["core.RawOp", f"core.Operand[{types.element(only.type)}]"]
     else:
-        bases = ["core.RawOp", *([_applied("typing.Generic", generic)] if generic else [])]
+        bases = [
+            _base(signature.outputs, types),
+            *([_applied("typing.Generic", generic)] if generic else []),
+        ]
     wrapper = _applied(name, nested.parameters(signature.outputs))
     gradients, gradient_table = gradient_views(family, unit)
     return ClassView(
@@ -109,9 +115,6 @@ def class_view(op: Op, family: Family, unit: Unit) -> ClassView:
         options=options,
         outputs=outputs,
         is_operand=is_operand,
-        iterates_over=(
-            f"core.Output[{types.element(only.type)}]" if only and not is_operand else None
-        ),
         inputs_bases=(
             f'core.RawOpInputs["{wrapper}"]',
             *([_applied("typing.Generic", viewed)] if viewed else []),
@@ -122,15 +125,25 @@ def class_view(op: Op, family: Family, unit: Unit) -> ClassView:
 
 
 def imports(code: str, variables: tuple[TypeVariable, ...]) -> dict[str, object]:
-    """What `code` needs imported. Its docstrings do not count."""
-    words = set(re.findall(r"(?<![\w.\"'])\w+", re.sub(r'(?s)""".*?(?<!\\)"""', "", code)))
+    """What `code` needs imported."""
+    words = {node.id for node in ast.walk(ast.parse(code)) if isinstance(node, ast.Name)}
     return {
         "typing": "typing" in words,
         "numpy": "np" in words,
         "core": "core" in words,
-        "abc": sorted(words & {"Iterator", "Sequence"}),
+        "abc": sorted(words & {"Sequence"}),
         "variables": sorted({variable.name for variable in variables} & words),
     }
+
+
+def _base(outputs: tuple[Arg, ...], types: Annotations) -> str:
+    """That of an op which is no operand, with the closest type that all its entries have."""
+    elements = {types.element(arg.type) for arg in outputs}
+    entry = f"core.Output[{elements.pop() if len(elements) == 1 else 'typing.Any'}]"
+    if len(outputs) < 2:
+        return f"core.Unpackable[{entry}]" if outputs else "core.RawOp"
+    has_lists = any(arg.length_attr for arg in outputs)
+    return f"core.SeveralOutputs[{'typing.Any' if has_lists else entry}]"
 
 
 def _applied(generic: str, parameters: list[str]) -> str:

@@ -36,7 +36,7 @@ from .operand import Op, Operand, Output, Shaped
 from .operation import Operation
 from .ops_base import OpGroup, OpsBase
 from .partition_info import PartitionInfo
-from .raw_op import Field, OpOptions, RawOp, RawOpInputs
+from .raw_op import Field, OpOptions, RawOp, RawOpInputs, SeveralOutputs, Unpackable
 from .registry import Pack, op_class
 from .scope import Scope
 from .shape_rules import Shape, TensorInfo
@@ -88,6 +88,7 @@ __all__ = [
     "Requires",
     "Scope",
     "Session",
+    "SeveralOutputs",
     "Shape",
     "ShapeLike",
     "ShapeMismatchError",
@@ -95,6 +96,7 @@ __all__ = [
     "StringLike",
     "TensorInfo",
     "TensorLike",
+    "Unpackable",
     "Variable",
     "cached_property",
     "get_num_threads",

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, NoReturn, Self, TypeVar, overload
+
+import numpy as np
 
 from .errors import InvalidArgumentError, InvalidDataTypeError
 from .op_def import OpDef
@@ -73,8 +75,48 @@ class RawOp(Op):
         return repr(self._operation)
 
 
+class Unpackable(RawOp, Generic[_Value]):
+    """An op that reads as a tuple of its outputs, or as the list that is its only output."""
+
+    __slots__ = ()
+
+    def _entries(self) -> tuple[Any, ...]:
+        return self._output_list(self.DEFINITION.outputs[0].name)
+
+    def __iter__(self) -> Iterator[_Value]:
+        return iter(self._entries())
+
+    def __len__(self) -> int:
+        return len(self._entries())
+
+    @overload
+    def __getitem__(self, index: int) -> _Value: ...
+    @overload
+    def __getitem__(self, index: slice) -> tuple[_Value, ...]: ...
+    def __getitem__(self, index: int | slice) -> object:
+        return self._entries()[index]
+
+
+class SeveralOutputs(Unpackable[_Value]):
+    """A list among the outputs is one entry."""
+
+    __slots__ = ()
+
+    def _entries(self) -> tuple[Any, ...]:
+        return tuple(
+            self._output_list(arg.name) if arg.length_attr else self._output(arg.name)
+            for arg in self.DEFINITION.outputs
+        )
+
+    @property
+    def __array_interface__(self) -> NoReturn:
+        """Or NumPy would stack them, for someone who took this for its first output."""
+        names = ", ".join(arg.name for arg in self.DEFINITION.outputs)
+        raise InvalidDataTypeError(f"{self.OP_NAME} has several outputs; choose one of {names}")
+
+
 class OpOptions:
-    """The optional attributes of one op. `None` means unset."""
+    """The optional attributes of one op, compared and copied by value. `None` means unset."""
 
     __slots__ = ("_values",)
 
@@ -105,9 +147,35 @@ class OpOptions:
                     merged[name] = value
         return merged
 
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, OpOptions) and self._key() == other._key()
+
+    def __hash__(self) -> int:
+        return hash(self._key())
+
+    def _key(self) -> object:
+        return type(self), frozenset((k, _frozen(v)) for k, v in self.to_dict().items())
+
+    def __getstate__(self) -> dict[str, Any]:
+        return dict(self._values)
+
+    def __setstate__(self, values: dict[str, Any]) -> None:
+        self._values = values
+
     def __repr__(self) -> str:
         settings = ", ".join(f"{name}={value!r}" for name, value in self.to_dict().items())
         return f"{type(self).__qualname__}({settings})"
+
+
+def _frozen(value: Any) -> object:
+    """Hashable, and equal for equal elements, NaN included."""
+    if isinstance(value, np.dtype | type):
+        return np.dtype(value).name
+    if hasattr(value, "__array__"):
+        value = np.asarray(value).tolist()
+    if isinstance(value, list | tuple | range):
+        return tuple(map(_frozen, value))
+    return value if value == value else np.nan  # one object, and so equal inside a container
 
 
 class RawOpInputs(Generic[_Wrapper]):

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import re
-import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 from .diagnostics import Report, Source, Span
 from .emit.page import Page, safe_file_name
+from .files import scratch_folder
 from .spec.files import Specs
 from .toolchain import BuildError
 
 _MESSAGE = re.compile(r"^(.+?):(\d+):(\d+): (?:fatal )?(error|note): (.*)$", re.MULTILINE)
+# As GNU ld and gold, lld and mold, and Apple's linker say it.
+_UNLINKED = re.compile(r"undefined (?:reference to [`']|symbol: )(\w+)|\"_(\w+)\", referenced from")
 
 
 @contextmanager
@@ -31,6 +33,14 @@ def blaming(sources: Iterable[Source]) -> Iterator[None]:
             if unplaced and file in by_name:
                 report.add(_span(by_name[file], int(line), int(column)), f"in the C: {unplaced}")
                 unplaced = None
+        for symbol in dict.fromkeys(map("".join, _UNLINKED.findall(error.output))):
+            for source in by_name.values():
+                if use := re.search(rf"\b{symbol}\b(?!:)", source.text):
+                    report.add(
+                        Span(source, *use.span()),
+                        f"in the C: nothing defines '{symbol}'; define it in 'helpers', or name "
+                        "its library in LDFLAGS",
+                    )
         report.raise_if_any()
         raise
 
@@ -44,21 +54,28 @@ def _span(source: Source, line: int, column: int) -> Span:
     return Span(source, start, start + (word.end() if word else 1))
 
 
-def check_c_bodies(specs: Specs, pages: Sequence[Page]) -> bool:
+def check_c_bodies(specs: Specs, pages: Sequence[Page], folder: Path) -> bool:
     """Has the compiler read the `c` bodies, without building them. False without a compiler."""
     from .build import Compiler, check_syntax
-    from .emit.render import render
 
     stems = [page.path.removesuffix(".inc") for page in pages if page.path.endswith(".inc")]
     if not stems:
         return True
     try:
-        compiler = Compiler.find()
+        compiler = Compiler.find().including(folder)
     except BuildError:
         return False
-    with tempfile.TemporaryDirectory() as folder, blaming(specs.sources):
-        for page in pages:
-            if page.path.rpartition(".")[0] in stems:
-                Path(folder, Path(page.path).name).write_text(render(page), encoding="utf-8")
-        check_syntax(compiler, sorted(Path(folder).glob("*.c")))
+    with scratch_folder() as package, blaming(specs.sources):
+        write_c(pages, package)
+        check_syntax(compiler, [package / f"{stem}.c" for stem in sorted(stems)])
     return True
+
+
+def write_c(pages: Iterable[Page], package: Path) -> None:
+    """Only a package's C, which is much quicker to render than its Python."""
+    from .emit.render import render
+
+    (package / "kernels").mkdir()
+    for page in pages:
+        if page.path.startswith("kernels/"):
+            (package / page.path).write_text(render(page), encoding="utf-8")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import os
+from collections.abc import Iterator
 from pathlib import Path
 
 from .errors import OpwrightError
@@ -27,11 +28,16 @@ def generator_digest(templates: Path | None = None) -> str:
     # Every cached load waits for this, so it makes no Path and only one hash.
     contents = hashlib.sha256()
     for root in filter(None, [*folders, templates]):
-        for folder, subfolders, names in os.walk(root):
-            subfolders[:] = sorted(set(subfolders) - {"__pycache__"})
-            for name in sorted(names):
-                with open(os.path.join(folder, name), "rb", buffering=0) as file:
-                    contents.update(
-                        os.fsencode(f"{folder[len(str(root)) :]}/{name}\0") + file.read()
-                    )
+        for path in files_under(root):
+            with open(path, "rb", buffering=0) as file:
+                contents.update(os.fsencode(f"{path[len(str(root)) :]}\0") + file.read())
     return contents.hexdigest()
+
+
+def files_under(folder: str | Path) -> Iterator[str]:
+    """In a fixed order, through links as Jinja goes, and without editors' dangling ones."""
+    for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
+        if entry.is_file():
+            yield entry.path
+        elif entry.is_dir() and entry.name not in ("__pycache__", ".git"):
+            yield from files_under(entry.path)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import glob
 import os
 import uuid
 from collections.abc import Mapping
@@ -66,25 +67,30 @@ class OutputFolder:
                 self._remove(self.root / path)
             for path in sorted(staged, key=lambda path: path != MANIFEST):
                 os.replace(staged[path], self.root / path)
+                _remove_bytecode(self.root / path)
         finally:
             for temporary in staged.values():
                 temporary.unlink(missing_ok=True)
         return changes
 
     def _ours(self) -> set[str]:
-        header, *lines = (self.read(MANIFEST) or b"").decode(errors="replace").splitlines() or [""]
+        header, *lines = os.fsdecode(self.read(MANIFEST) or b"").splitlines() or [""]
         inside = (PurePosixPath(line) for line in lines if line and header == _MANIFEST_HEADER)
         return {str(path) for path in inside if not path.is_absolute() and ".." not in path.parts}
 
     def _remove(self, file: Path) -> None:
         file.unlink()
-        # Left-over bytecode would keep an emptied folder alive, and importable as a package.
-        for bytecode in file.parent.glob(f"__pycache__/{file.stem}.*.pyc"):
-            bytecode.unlink()
+        _remove_bytecode(file)
         for folder in (file.parent / "__pycache__", *file.parents):
             if self.root in folder.parents and folder.is_dir() and not any(folder.iterdir()):
                 folder.rmdir()
 
 
+def _remove_bytecode(file: Path) -> None:
+    """It would outlive an edit of the same size within a second, or keep an emptied package."""
+    for bytecode in file.parent.glob(f"__pycache__/{glob.escape(file.stem)}.*.pyc"):
+        bytecode.unlink(missing_ok=True)
+
+
 def _with_manifest(files: Mapping[str, bytes]) -> dict[str, bytes]:
-    return {**files, MANIFEST: "\n".join([_MANIFEST_HEADER, *sorted(files), ""]).encode()}
+    return {**files, MANIFEST: os.fsencode("\n".join([_MANIFEST_HEADER, *sorted(files), ""]))}

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from importlib import metadata
 from pathlib import Path
@@ -89,16 +90,19 @@ def _pages(specs: Specs, settings: Settings) -> Iterator[list[Page]]:
 
 
 def _rendered(pages: Sequence[Page], settings: Settings) -> dict[str, bytes]:
-    from .emit.render import render
+    from .emit.render import forget_templates, render
 
+    if settings.templates:
+        forget_templates()
     render_one = partial(render, templates=settings.templates)
+    texts = None
     if settings.jobs > 1 and len(pages) > _PAGES_WORTH_PROCESSES:
         from concurrent.futures import ProcessPoolExecutor
 
-        with ProcessPoolExecutor(settings.jobs) as pool:
+        # Some containers have no semaphores, and so no pool.
+        with suppress(OSError, NotImplementedError), ProcessPoolExecutor(settings.jobs) as pool:
             texts = list(pool.map(render_one, pages, chunksize=4))
-    else:
-        texts = [render_one(page) for page in pages]
+    texts = texts or [render_one(page) for page in pages]
     return {page.path: text.encode() for page, text in zip(pages, texts, strict=True)}
 
 

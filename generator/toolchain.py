@@ -6,8 +6,15 @@ import os
 import shlex
 import shutil
 import sys
+from collections.abc import Mapping
 
 from .errors import OpwrightError
+
+# The environment variables that change what is built: ours to read, and then the compiler's.
+VARIABLES = (
+    *("CFLAGS", "LDFLAGS", "OPWRIGHT_CFLAGS"),
+    *("CPATH", "C_INCLUDE_PATH", "LIBRARY_PATH", "LD_RUN_PATH"),
+)
 
 
 class BuildError(OpwrightError):
@@ -18,8 +25,12 @@ class BuildError(OpwrightError):
         self.output = output
 
 
-def words_of(variable: str) -> tuple[str, ...]:
-    text = os.environ.get(variable, "")
+def build_variables() -> dict[str, str]:
+    return {name: os.environ[name] for name in VARIABLES if os.environ.get(name)}
+
+
+def words_of(variable: str, variables: Mapping[str, str] = os.environ) -> tuple[str, ...]:
+    text = variables.get(variable, "")
     try:
         return tuple(shlex.split(text))
     except ValueError as error:
@@ -44,8 +55,8 @@ def find_command() -> tuple[str, ...]:
 
 
 def compiler_identity() -> tuple[object, ...]:
-    """Changes with the compiler or its flags, and is found without running it."""
+    """Changes with the compiler, and is found without running it."""
     command = find_command()
     programs = (os.path.realpath(found) for found in map(shutil.which, command) if found)
     files = [(path, os.stat(path).st_size, os.stat(path).st_mtime_ns) for path in programs]
-    return command, files, words_of("CFLAGS"), words_of("LDFLAGS")
+    return command, files

@@ -39,7 +39,8 @@ cd "$tree"
 export PYTHONPATH="$tree"
 
 # The packs that tests compile get these too.
-export CFLAGS="-O1 -g1 -fno-omit-frame-pointer -fsanitize=$sanitizers -fno-sanitize-recover=all"
+export OPWRIGHT_CFLAGS=-O1
+export CFLAGS="-g1 -fno-omit-frame-pointer -fsanitize=$sanitizers -fno-sanitize-recover=all"
 "$python" -m opwright.generator.build
 "$python" -m compileall -q generator runtime generated opwright
 

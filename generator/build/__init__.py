@@ -7,7 +7,14 @@ knows the runtime by its paths alone.
 from ..toolchain import BuildError
 from .compiler import Compiler
 from .isa import INSTRUCTION_SETS, InstructionSet
-from .targets import EXTENSION_MODULES, build_library, build_pack, check_syntax, check_warnings
+from .targets import (
+    EXTENSION_MODULES,
+    build_library,
+    build_pack,
+    check_syntax,
+    check_warnings,
+    pack_inputs,
+)
 
 __all__ = [
     "EXTENSION_MODULES",
@@ -19,4 +26,5 @@ __all__ = [
     "build_pack",
     "check_syntax",
     "check_warnings",
+    "pack_inputs",
 ]

@@ -12,7 +12,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         prog="python -m opwright.generator.build",
         description=__doc__,
-        epilog="CC, CFLAGS and LDFLAGS are honoured.",
+        epilog="CC, CFLAGS, LDFLAGS and OPWRIGHT_CFLAGS are read: see docs/packs.md.",
     )
     parser.add_argument(
         "--strict",

@@ -2,14 +2,9 @@
 
 from __future__ import annotations
 
-import fcntl
-import filecmp
 import hashlib
 import os
-import re
-import shutil
 import sys
-import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
@@ -17,7 +12,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from .compiler import Compiler
+from ..files import locked, scratch_folder
+from .compiler import Compiler, prerequisites
 
 
 class Unit(NamedTuple):
@@ -33,8 +29,7 @@ def open_cache(folder: Path, compiler: Compiler) -> Iterator[BuildCache]:
     """Take the cache in `folder`, waiting for any other build that holds it."""
     products = folder / "products"
     products.mkdir(parents=True, exist_ok=True)
-    with (folder / "lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with locked(folder / "lock"):
         yield BuildCache(products, compiler)
 
 
@@ -50,7 +45,14 @@ class BuildCache:
         self.compiled: list[Unit] = []
         self._folder = folder
         self._compiler = compiler
-        self._compiler_key = _hash([*compiler.command, compiler.version, *compiler.compile_flags])
+        self._compiler_key = _hash(
+            [
+                *compiler.command,
+                compiler.version,
+                *compiler.compile_flags,
+                *compiler.variables.values(),
+            ]
+        )
         self._opened_ns = time.time_ns()
         self._digests: dict[str, str] = {}
         self._used: set[str] = set()
@@ -81,12 +83,14 @@ class BuildCache:
             [*(path.name for path in objects), *self._compiler.link_flags],
             lambda output: self._compiler.link(objects, output, is_extension=is_extension),
         )
-        if destination.exists() and filecmp.cmp(library, destination):
+        if destination.exists() and library.read_bytes() == destination.read_bytes():
             return
         # Writing into the old file would crash the processes that have it loaded.
         destination.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=destination.parent, prefix=".link-") as staging:
-            os.replace(shutil.copy2(library, staging), destination)
+        with scratch_folder(destination.parent, ".link-") as staging:
+            (staging / destination.name).touch(0o777)  # not every file system has chmod
+            (staging / destination.name).write_bytes(library.read_bytes())
+            os.replace(staging / destination.name, destination)
 
     def prune(self) -> None:
         """Delete every product that was not asked for since the cache was opened."""
@@ -128,8 +132,8 @@ class BuildCache:
         return partial.replace(self._use(self._object_name(unit)))
 
     def _object_name(self, unit: Unit) -> str:
-        rule = os.fsdecode(self._use(f"{unit.name}.d").read_bytes())
-        digests = map(self._digest, [str(unit.source), *_prerequisites(rule)])
+        headers = prerequisites(self._use(f"{unit.name}.d"))
+        digests = map(self._digest, [str(unit.source), *headers])
         return f"{_hash([self._compiler_key, *unit.flags, *digests])}-{unit.name}.o"
 
     def _digest(self, path: str) -> str:
@@ -146,12 +150,6 @@ class BuildCache:
 
 def _hash(parts: Iterable[str]) -> str:
     return hashlib.sha256(os.fsencode("\0".join(parts))).hexdigest()[:20]
-
-
-def _prerequisites(rule: str) -> list[str]:
-    """The paths in a make rule, as `-MMD` writes it."""
-    words = re.split(r"(?<!\\)\s+", rule.replace("\\\n", " ").strip())[1:]
-    return [word.replace("\\ ", " ").replace("\\#", "#").replace("$$", "$") for word in words]
 
 
 def _size(unit: Unit) -> int:

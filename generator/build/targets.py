@@ -6,10 +6,10 @@ import contextlib
 import importlib.util
 import io
 import sysconfig
-import tempfile
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from ..files import scratch_folder
 from ..toolchain import BuildError
 from .cache import BuildCache, Unit, open_cache
 from .compiler import Compiler
@@ -25,6 +25,8 @@ _KERNELS = (_PACKAGE / "ops" / "kernels").resolve()
 _CACHE = _PACKAGE.resolve().parent / "build" / "native"
 
 _PUBLIC_HEADERS = f"-I{_NATIVE / 'include'}"
+# Strict C11 would hide POSIX and part of libm from `c` bodies.
+_PACK_FLAGS = (_PUBLIC_HEADERS, "-D_GNU_SOURCE", "-D_DARWIN_C_SOURCE")
 _WARNINGS = ("-Wall", "-Wextra")
 
 
@@ -54,9 +56,36 @@ def check_warnings(other_sources: Sequence[Path] = ()) -> None:
         cache.compile(units, strict=True)
 
 
-def build_pack(package_folder: Path, isas: Sequence[str]) -> Path:
+def build_pack(package_folder: Path, isas: Sequence[str], compiler: Compiler | None = None) -> Path:
     """Compile a generated package's kernels for the named instruction sets into `_kernels.so`."""
-    compiler = Compiler.find()
+    compiler = compiler or Compiler.find()
+    units = _pack_units(package_folder, isas, compiler)
+    library = package_folder / "_kernels.so"
+    library.unlink(missing_ok=True)  # or a failed build would leave old kernels under new classes
+    with scratch_folder() as folder, open_cache(folder, compiler) as cache:
+        cache.link(list(cache.compile(units).values()), library, is_extension=False)
+    return library
+
+
+def pack_inputs(package_folder: Path, isas: Sequence[str], compiler: Compiler) -> list[str]:
+    """The headers and libraries that `build_pack` would read, other than ours."""
+    with scratch_folder() as folder:
+        read = [
+            path
+            for unit in _pack_units(package_folder, isas, compiler)
+            for path in compiler.headers(unit.source, unit.flags, folder / "rule")
+        ]
+    ours = (f"{package_folder.absolute()}/", f"{_NATIVE}/")
+    headers = (path for path in read if not path.startswith(ours))
+    return list(dict.fromkeys([*headers, *compiler.libraries()]))
+
+
+def check_syntax(compiler: Compiler, sources: Sequence[Path]) -> None:
+    """Raise `BuildError` with what the compiler says of all the kernel files that have errors."""
+    compiler.read(sources, (*_PACK_FLAGS, "-DOW_ISA=baseline"))
+
+
+def _pack_units(package_folder: Path, isas: Sequence[str], compiler: Compiler) -> list[Unit]:
     known = {isa.name: isa for isa in compiler.instruction_sets}
     if not isas or not set(isas) <= known.keys():
         raise BuildError(
@@ -64,16 +93,7 @@ def build_pack(package_folder: Path, isas: Sequence[str]) -> Path:
         )
     chosen = [isa for name, isa in known.items() if name in isas]
     sources = _kernel_sources(package_folder / "kernels")
-    units = _once_per_isa(sources, chosen, (_PUBLIC_HEADERS, *_announce(chosen)))
-    library = package_folder / "_kernels.so"
-    with tempfile.TemporaryDirectory() as folder, open_cache(Path(folder), compiler) as cache:
-        cache.link(list(cache.compile(units).values()), library, is_extension=False)
-    return library
-
-
-def check_syntax(compiler: Compiler, sources: Sequence[Path]) -> None:
-    """Raise `BuildError` with what the compiler says of all the kernel files that have errors."""
-    compiler.read(sources, (_PUBLIC_HEADERS, "-DOW_ISA=baseline"))
+    return _once_per_isa(sources, chosen, (*_PACK_FLAGS, *_announce(chosen)))
 
 
 def _library_units(cache: BuildCache, isas: Sequence[InstructionSet]) -> dict[str, list[Unit]]:

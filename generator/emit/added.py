@@ -2,20 +2,25 @@
 
 from __future__ import annotations
 
+import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from ..analysis import Family
+from ..digests import files_under
 from ..errors import OpwrightError
 from ..names import snake_case
 from ..output import MANIFEST
 from ..spec.model import Arg, Op
 from . import prose
 from .page import Page
+from .reference import UNGROUPED
 from .render import TEMPLATES
 
-_EACH_OP = "{op}"
+_PLACEHOLDER = re.compile(r"\{+[^/}]*\}*|\}")
+_OF_AN_OP, _GROUP = {"{op}", "{class_name}"}, "{group}"
 
 
 @dataclass(frozen=True)
@@ -49,19 +54,36 @@ def with_added_pages(pages: list[Page], families: list[Family], folder: Path | N
         return pages
     ops = sorted((_view(op) for family in families for op in family.ops), key=lambda op: op.name)
     by_path = {page.path: page for page in pages}
-    for file in sorted(folder.rglob("*.j2")):
+    for file in map(Path, files_under(folder)):
         template = file.relative_to(folder).as_posix()
         is_partial = file.name.startswith("_") and not file.name.startswith("__")
-        if is_partial or (TEMPLATES / template).exists():
+        if file.suffix != ".j2" or is_partial or (TEMPLATES / template).exists():
             continue
-        path = template.removesuffix(".j2")
-        added = [Page(path, template, {"ops": ops})]
-        if _EACH_OP in path:
-            added = [Page(path.replace(_EACH_OP, snake_case(op.name)), template, op) for op in ops]
-        for page in added:
+        for page in _pages(file, template, ops):
             if by_path.setdefault(page.path, page) is not page or page.path == MANIFEST:
                 raise OpwrightError(f"{file}: would write {page.path}, which is generated already")
     return list(by_path.values())
+
+
+def _pages(file: Path, template: str, ops: list[OpView]) -> Iterator[Page]:
+    """One for each op, one for each group, or just one: the path's placeholders decide."""
+    path = template.removesuffix(".j2")
+    used = set(_PLACEHOLDER.findall(path))
+    if unknown := used - {*_OF_AN_OP, _GROUP}:
+        raise OpwrightError(
+            f"{file}: unknown placeholder {min(unknown)}; a path may hold {{op}}, {{class_name}} "
+            "and {group}"
+        )
+    if used & _OF_AN_OP:
+        for op in ops:
+            names = {"op": snake_case(op.name), "class_name": op.class_name}
+            yield Page(path.format(**names, group=op.group or UNGROUPED), template, op)
+    elif used:
+        for group in dict.fromkeys(op.group for op in ops):
+            view = {"group": group, "ops": [op for op in ops if op.group == group]}
+            yield Page(path.format(group=group or UNGROUPED), template, view)
+    else:
+        yield Page(path, template, {"ops": ops})
 
 
 def _view(op: Op) -> OpView:

@@ -17,7 +17,7 @@ from .page import Page, notice
 from .py_class import output_member, parameter_name
 from .py_spelling import LINE_LENGTH
 
-_UNGROUPED = "ungrouped"  # a name that no group can have
+UNGROUPED = "ungrouped"  # a name that no group can have
 _EXPLAINED_SETS = ("any", "number", "float", "int")  # by the index page
 
 
@@ -55,7 +55,7 @@ def reference_pages(families: list[Family]) -> list[Page]:
         GroupView(
             notice(),
             f"`{group}` ops" if group else "Ops without a group",
-            f"{group or _UNGROUPED}.md",
+            f"{group or UNGROUPED}.md",
             tuple(sections),
         )
         for group, sections in sorted(groups.items())

@@ -31,6 +31,11 @@ def render(page: Page, templates: Path | None = None) -> str:
         raise OpwrightError(f"{place}: cannot render {page.path}: {error}") from None
 
 
+def forget_templates() -> None:
+    """Jinja would miss an edit that keeps a file's time, and a new file that overrides ours."""
+    _environment.cache_clear()
+
+
 def _formatted(code: str) -> str:
     import black  # slow to import, and not needed while only C changes
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import io
 import math
 import os
 import sys
@@ -24,12 +25,15 @@ _MAX_RANK, _MAX_ELEMENTS = 8, 1 << 32  # of a benchmark's tensors
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    options = vars(command_parser().parse_args(arguments))
-    module, _, function = options.pop("run").partition(":")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # as stderr is: specs may say anything
     try:
-        succeeded: bool = getattr(import_module(module, __name__), function)(**options)
-        sys.stdout.flush()
-        return 0 if succeeded else 1
+        try:
+            options = vars(command_parser().parse_args(arguments))
+            module, _, function = options.pop("run").partition(":")
+            return 0 if getattr(import_module(module, __name__), function)(**options) else 1
+        finally:
+            print(end="", flush=True)  # here, where a closed pipe is handled
     except SpecError as error:
         print(error, file=sys.stderr)
     except BrokenPipeError:  # the reader, such as `head`, has had enough

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ..generator import pipeline
 from ..generator.spec.files import read_specs
-from ..packs.builtin import builtin_ops
+from ..packs.builtin import builtin_ops, pack_folder
 
 
 def generate(
@@ -37,13 +37,18 @@ def check(path: Path) -> bool:
     from ..generator.analysis import analyse
     from ..generator.c_errors import check_c_bodies
     from ..generator.emit.pages import pack_pages
+    from ..generator.unused import unused
 
     specs = read_specs(path)
     families = analyse(specs, builtin_ops)
-    if not check_c_bodies(specs, pack_pages(families)):
+    warnings = unused(families)
+    for warning in warnings:
+        print(warning, file=sys.stderr)
+    if not check_c_bodies(specs, pack_pages(families), pack_folder(path)):
         print("opwright: warning: with no C compiler, 'c' bodies went unchecked", file=sys.stderr)
     count = sum(len(family.ops) for family in families)
-    print(f"{path}: no mistakes in {count} op{'s' * (count != 1)}")
+    warned = f", but {len(warnings)} warning{'s' * (len(warnings) != 1)}" if warnings else ""
+    print(f"{path}: no mistakes in {count} op{'s' * (count != 1)}{warned}")
     return True
 
 
@@ -61,8 +66,11 @@ def list_ops(path: Path) -> bool:
 def diff(old: Path, new: Path) -> bool:
     from ..generator.analysis import analyse
     from ..generator.compatibility import compare
+    from ..packs.changes import module_changes
 
-    changes = compare(*(analyse(read_specs(path), builtin_ops) for path in (old, new)))
+    before, after = (analyse(read_specs(path), builtin_ops) for path in (old, new))
+    changes = compare(before, after)
+    changes += module_changes(before, pack_folder(old), after, pack_folder(new))
     for change in changes:
         print(f"{'breaking' if change.breaks else 'compatible'}: {change.op_type}: {change.text}")
     breaking = sum(change.breaks for change in changes)

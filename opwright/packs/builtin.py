@@ -7,16 +7,22 @@ from importlib import import_module
 from pathlib import Path
 
 from ..generator.errors import OpwrightError
-from ..generator.spec.files import Specs
+from ..generator.spec.files import SUFFIXES, Specs
 
 SPECS = Path(__file__).absolute().parents[1] / "opdefs"
 SPECS_IN_PACK = "_specs"
 
 
+def pack_folder(path: Path) -> Path:
+    """Where the modules and headers of the pack at `path` lie."""
+    return (path if path.is_dir() else path.parent).resolve()
+
+
 def keep_specs(specs: Specs, package: Path) -> None:
     """Copies them into a built pack, where exporting to TensorFlow finds its formulas."""
     for source in specs.sources:
-        copy = package / SPECS_IN_PACK / Path(source.name).with_suffix(".yaml")
+        name = source.name.lstrip(".") + ".yaml" * (not source.name.endswith(SUFFIXES))
+        copy = package / SPECS_IN_PACK / name
         copy.parent.mkdir(parents=True, exist_ok=True)
         copy.write_text(source.text, encoding="utf-8")
 

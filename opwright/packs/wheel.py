@@ -12,10 +12,11 @@ from setuptools.command.build_ext import build_ext
 from ..generator.build import Compiler, build_pack
 from ..generator.c_errors import blaming
 from ..generator.errors import OpwrightError
+from ..generator.output import MANIFEST, OutputFolder
 from ..generator.pipeline import MEMO, Settings, generate
 from ..generator.spec.files import read_specs
 from ..runtime.core.registry import HOST_PACKAGE
-from .builtin import SPECS_IN_PACK, builtin_ops, keep_specs
+from .builtin import SPECS_IN_PACK, builtin_ops, keep_specs, pack_folder
 
 
 def pack_options(package: str, specs: str) -> dict[str, Any]:
@@ -25,6 +26,10 @@ def pack_options(package: str, specs: str) -> dict[str, Any]:
         def run(self) -> None:
             root = Path() if self.inplace or self.editable_mode else Path(self.build_lib)
             try:
+                # What an earlier build left goes into the wheel too, even under a former name.
+                for record in list(root.rglob("_pack.py")) if root != Path() else ():
+                    if (record.parent / MANIFEST).exists():
+                        _empty(record.parent)
                 _build(Path(specs), root.joinpath(*package.split(".")))
             except OpwrightError as error:
                 raise SystemExit(str(error)) from None
@@ -38,15 +43,24 @@ def pack_options(package: str, specs: str) -> dict[str, Any]:
     }
 
 
+def _empty(package: Path) -> None:
+    """Remove what `_build` made, and none of the project's own files."""
+    for copied in (HOST_PACKAGE, SPECS_IN_PACK):
+        shutil.rmtree(package / copied, ignore_errors=True)
+    OutputFolder(package).update({})
+    for name in (MANIFEST, "py.typed", "_kernels.so"):
+        (package / name).unlink(missing_ok=True)
+
+
 def _build(folder: Path, package: Path) -> None:
     specs = read_specs(folder)
+    _empty(package)
     generate(specs, package, Settings(builtin_ops=builtin_ops))
     (package / MEMO).unlink()
     (package / "py.typed").touch()
+    compiler = Compiler.find().including(pack_folder(folder))
     with blaming(specs.sources):
-        build_pack(package, [isa.name for isa in Compiler.find().instruction_sets])
-    for copied in (HOST_PACKAGE, SPECS_IN_PACK):
-        shutil.rmtree(package / copied, ignore_errors=True)
+        build_pack(package, [isa.name for isa in compiler.instruction_sets], compiler)
     keep_specs(specs, package)
     for module in folder.rglob("*.py"):
         copy = package / HOST_PACKAGE / module.relative_to(folder)

@@ -11,8 +11,10 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from .errors import FailedPreconditionError, NotFoundError
+from .locks import cached_property
 
 if TYPE_CHECKING:
+    from .hosts import Hosts
     from .raw_op import RawOp
 
 ABI_VERSION = 1
@@ -44,9 +46,9 @@ class Pack:
     def op_class(self, op_type: str) -> type[RawOp]:
         """The class of `op_type`, imported on first use."""
         if op_type not in self.ops:
-            from difflib import get_close_matches
-
-            close = get_close_matches(str(op_type), list(self.ops), n=1)
+            # A name that is merely close may be other math, as Sin is for Asin.
+            typed = str(op_type).replace("_", "").lower()
+            close = [name for name in self.ops if name.lower().removesuffix("v2") == typed]
             hint = f"; did you mean {close[0]!r}?" if close else ""
             raise NotFoundError(f"{self.name} has no op of type {op_type!r}{hint}")
         found: type[RawOp] = _load(self.package, self.ops[op_type])
@@ -56,32 +58,55 @@ class Pack:
         """The function that a spec names as `module:function`."""
         module, _, path = target.partition(":")
         try:
-            function: Callable[..., Any] = _load(self._locate(module), path)
-        except (ImportError, AttributeError) as error:
+            find = _load if self.is_builtin else self.hosts.find
+            function: Callable[..., Any] = find(module, path)
+        except (ImportError, AttributeError, SyntaxError) as error:
             raise NotFoundError(f"{self.name} cannot load {target!r}: {error}") from error
         return function
 
-    def _locate(self, module: str) -> str:
-        """The pack's own module of that name, unless a plain import finds that very file."""
-        if self.is_builtin:
-            return module
-        from importlib.machinery import PathFinder
-        from importlib.util import find_spec
+    @cached_property
+    def hosts(self) -> Hosts:
+        """The Python modules in a wheel. `ow.load` puts those that it has read here instead."""
+        from pathlib import Path
 
-        try:
-            host = import_module(f"{self.package}.{HOST_PACKAGE}")
-        except ImportError:
-            return module
-        top = module.partition(".")[0]
-        own = PathFinder.find_spec(top, list(host.__path__))
-        if own is None or own.origin is None:
-            return module
-        plain = find_spec(top)
-        is_same = plain and plain.origin and realpath(plain.origin) == realpath(own.origin)
-        return module if is_same else f"{host.__name__}.{module}"
+        from .hosts import Hosts, read_modules
+
+        folder = Path(self._folder(), HOST_PACKAGE).resolve()
+        names = (
+            ".".join(f.relative_to(folder).with_suffix("").parts) for f in folder.rglob("*.py")
+        )
+        files = read_modules((name.removesuffix(".__init__") for name in names), folder)
+        return Hosts(f"{self.package}.{HOST_PACKAGE}", folder, files)
+
+    @cached_property
+    def digest(self) -> str:
+        """Changes with the pack's code, for caches that outlive the process. `ow.load` sets it."""
+        from hashlib import sha256
+        from pathlib import Path
+
+        folder, contents = Path(self._folder()), sha256()
+        for file in sorted(folder.rglob("*")):
+            if file.suffix in (".py", ".so"):
+                contents.update(file.read_bytes())
+        return contents.hexdigest()[:16]
+
+    def _folder(self) -> str:
+        module = import_module(self.package)
+        return dirname(module.__file__) if module.__file__ else module.__path__[0]
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return _pack_of, (self.loader,)
+
+    def __deepcopy__(self, memo: object) -> Pack:
+        return self
 
     def __repr__(self) -> str:
         return f"<Pack {self.name} of {len(self.ops)} ops>"
+
+
+def _pack_of(loader: Callable[[], ModuleType]) -> Pack:
+    pack: Pack = _load(f"{loader().__name__}._pack", "PACK")
+    return pack
 
 
 @cache

@@ -54,6 +54,25 @@ def test_check_reports_without_running_or_writing(run, tmp_path):
     assert re.findall(r"ops.yaml:(\d+:\d+): error", run("check", bad, code=1)) == ["6:11", "13:4"]
 
 
+def test_check_prints_warnings_and_passes(run, tmp_path):
+    text = run("check", saved(tmp_path, scale(options="{slope: {type: float, default: 2}}")))
+    assert re.search(r"ops.yaml:7:\d+: warning: .*slope", text)
+    assert "but 1 warning\n" in text
+
+
+def test_placeholders_in_template_paths(run, tmp_path):
+    spec = saved(tmp_path, scale(group="nn") + "---\n" + scale(name="TwoWords"))
+    mine, out = tmp_path / "mine", tmp_path / "out"
+    saved(mine / "java/{group}", "{{ view.name }}", "{class_name}.java.j2")
+    saved(mine, "{{ view.group }} {{ view.ops | length }}", "{group}.txt.j2")
+    run("generate", spec, "-o", out, "--templates", mine)
+    assert (out / "java/ungrouped/TwoWords.java").read_text() == "TwoWords"
+    assert (out / "nn.txt").read_text() == "nn 1"
+    saved(mine, "", "{op}_{kind}.j2")
+    text = run("generate", spec, "-o", out, "--templates", mine, code=1)
+    assert "unknown placeholder {kind}" in text
+
+
 def test_version(capsys):
     with pytest.raises(SystemExit, match="0"):
         main(["--version"])

@@ -106,5 +106,5 @@ def test_the_tutorial_works_word_for_word_and_its_wheel_needs_no_compiler(wheel_
 def test_an_install_from_a_git_url_runs_an_op(repository, tmp_path):
     venv = tmp_path / "venv"
     # The wheel has proved the optimised build, and this one is several times quicker.
-    install(f"git+{repository.as_uri()}", venv, env={**os.environ, "CFLAGS": "-O0"})
+    install(f"git+{repository.as_uri()}", venv, env={**os.environ, "OPWRIGHT_CFLAGS": "-O0"})
     assert run_without_a_compiler(venv, "python", "-c", RUN_AN_OP) == UPDATED

@@ -128,8 +128,14 @@ def _open_table(pack: Pack, isa: int) -> Any:
     handle = lib.dlopen(os.fsencode(path), ffi.RTLD_NOW | ffi.RTLD_LOCAL)
     if not handle:
         reason = os.fsdecode(ffi.string(lib.dlerror()))
+        advice = (
+            "each library that they call must be named in LDFLAGS when they are built, and be on "
+            "their rpath or LD_LIBRARY_PATH, and their file system must let code run"
+            if os.path.exists(path)
+            else _remedy(pack)
+        )
         raise FailedPreconditionError(
-            f"the kernels of {pack.name} cannot be opened ({reason}); {_remedy(pack)}"
+            f"the kernels of {pack.name} cannot be opened ({reason}); {advice}"
         )
     for name in (native.isas[isa], *reversed(native.isas)):
         if table := lib.dlsym(handle, f"ow_table_{name}".encode()):

@@ -11,7 +11,7 @@ from typing import Any
 
 from ..errors import FailedPreconditionError, InvalidArgumentError
 from ..registry import Pack
-from .cpus import usable_cpus
+from .cpus import hold_blas_to_quota, set_blas_threads, usable_cpus
 
 
 class Library:
@@ -36,6 +36,7 @@ class Library:
             )
         else:
             self.lib.ow_set_thread_count(min(usable_cpus(), self.lib.OW_MAX_THREADS))
+            hold_blas_to_quota(self.lib.ow_thread_count())
         _dispatch.bind(self.address(self.lib.ow_get_exports()))
 
     def address(self, pointer: Any) -> int:
@@ -56,6 +57,7 @@ class Library:
                 f"{label} is {threads!r}, but must be an integer from 1 to {most}"
             )
         self.lib.ow_set_thread_count(threads)
+        set_blas_threads(self.lib.ow_thread_count())
 
 
 @cache
@@ -65,7 +67,7 @@ def library() -> Library:
 
 
 def set_num_threads(threads: int) -> None:
-    """Set how many threads one op may use, the caller's included. Results do not depend on it."""
+    """Set how many threads one op may use, the caller's included. It sets BLAS's count too."""
     library().set_threads(threads, "the number of threads")
 
 

@@ -2,16 +2,16 @@
 #include "ow_loop.h"
 
 typedef struct {
+  float lr;
+  bool warm_start;
   bool constant_rate;
-  float t;
+  float t_0;
   float t_1;
   float t_2;
   float t_3;
-  float t_4;
-  bool t_5;
-  bool t_6;
-  float t_8;
-  float t_9;
+  bool t_4;
+  float t_6;
+  float t_7;
 } apply_guarded_adagrad_da_f32_params;
 
 static void apply_guarded_adagrad_da_f32_prologue(const ow_value *scalars OW_UNUSED, void *params) {
@@ -22,31 +22,31 @@ static void apply_guarded_adagrad_da_f32_prologue(const ow_value *scalars OW_UNU
   const int64_t global_step = scalars[3].as_int64;
   const bool warm_start = scalars[4].as_bool != 0;
   const bool constant_rate = scalars[5].as_bool != 0;
-  const float t = -lr;
-  const float t_0 = (float)(global_step - INT64_C(1));
-  const float t_1 = t_0 * l1;
-  const float t_2 = l2 * (t_0 * lr);
-  const float t_3 = 0.0f * l1;
-  const float t_4 = l2 * (0.0f * lr);
-  const bool t_5 = !warm_start;
-  const bool t_6 = lr <= 0.0f;
-  const float t_7 = (float)global_step;
-  const float t_8 = t_7 * l1;
-  const float t_9 = l2 * (t_7 * lr);
+  const float t = (float)(global_step - INT64_C(1));
+  const float t_0 = t * l1;
+  const float t_1 = l2 * (t * lr);
+  const float t_2 = 0.0f * l1;
+  const float t_3 = l2 * (0.0f * lr);
+  const bool t_4 = lr <= 0.0f;
+  const float t_5 = (float)global_step;
+  const float t_6 = t_5 * l1;
+  const float t_7 = l2 * (t_5 * lr);
+  p->lr = lr;
+  p->warm_start = warm_start;
   p->constant_rate = constant_rate;
-  p->t = t;
+  p->t_0 = t_0;
   p->t_1 = t_1;
   p->t_2 = t_2;
   p->t_3 = t_3;
   p->t_4 = t_4;
-  p->t_5 = t_5;
   p->t_6 = t_6;
-  p->t_8 = t_8;
-  p->t_9 = t_9;
+  p->t_7 = t_7;
 }
 
 OW_INLINE void apply_guarded_adagrad_da_f32_loop_row(
     const apply_guarded_adagrad_da_f32_params p,
+    const bool warm_start,
+    const bool constant_rate,
     const bool branch,
     float *restrict var,
     float *restrict gradient_accumulator,
@@ -59,29 +59,33 @@ OW_INLINE void apply_guarded_adagrad_da_f32_loop_row(
     const float gradient_accumulator_0 = gradient_accumulator[i];
     const float gradient_squared_accumulator_0 = gradient_squared_accumulator[i];
     const float grad_0 = grad[i];
-    const float t = p.t * ow_sign_f32(gradient_accumulator_0);
-    const float t_0 = ow_abs_f32(gradient_accumulator_0);
-    const float t_1 = ow_sqrt_f32(gradient_squared_accumulator_0);
-    const float t_2 = p.t_2 + t_1;
+    const float t = -gradient_accumulator_0;
+    const float t_0 = t - p.t_0;
+    const float t_1 = gradient_accumulator_0 - p.t_0;
+    const float t_2 = (t_0 + ow_abs_f32(t_0)) * 0.5f - (t_1 + ow_abs_f32(t_1)) * 0.5f;
+    const float t_3 = ow_sqrt_f32(gradient_squared_accumulator_0);
     /* latest, earliest = (solved(global_step - 1), solved(0)) */
-    const float latest = (t_2 == 0.0f) ? 0.0f : t * ow_max_f32(t_0 - p.t_1, 0.0f) / t_2;
-    const float t_3 = p.t_4 + t_1;
-    const float earliest = (t_3 == 0.0f) ? 0.0f : t * ow_max_f32(t_0 - p.t_3, 0.0f) / t_3;
-    /* margin = abs(var) / 128 */
-    const float margin = ow_abs_f32(var_0) / 128.0f;
-    /* is_own = min(latest, earliest) - margin <= var <= max(latest, earliest) + margin */
-    const bool is_own = (ow_min_f32(latest, earliest) - margin <= var_0) & (var_0 <= ow_max_f32(latest, earliest) + margin);
-    /* kept = 0 if not warm_start or (constant_rate and is_own) else var - latest */
-    const float kept = (p.t_5 | (p.constant_rate & is_own)) ? 0.0f : var_0 - latest;
+    const float latest = p.lr * t_2 / (p.t_1 + t_3 + 1e-19f);
+    const float t_4 = t - p.t_2;
+    const float t_5 = gradient_accumulator_0 - p.t_2;
+    const float t_6 = (t_4 + ow_abs_f32(t_4)) * 0.5f - (t_5 + ow_abs_f32(t_5)) * 0.5f;
+    const float earliest = p.lr * t_6 / (p.t_3 + t_3 + 1e-19f);
+    /* gap = abs(var - (latest + earliest) * 0.5) - abs(latest - earliest) * 0.5 */
+    const float gap = ow_abs_f32(var_0 - (latest + earliest) * 0.5f) - ow_abs_f32(latest - earliest) * 0.5f;
+    /* is_own = gap <= abs(var) * (1 / 128) if constant_rate else False */
+    const bool is_own = constant_rate ? (gap <= ow_abs_f32(var_0) * 0.0078125f) : false;
+    /* kept = (0 if is_own else var - latest) if warm_start else 0 */
+    const float kept = warm_start ? (is_own ? 0.0f : var_0 - latest) : 0.0f;
     /* gradient_accumulator += grad */
     const float gradient_accumulator_1 = gradient_accumulator_0 + grad_0;
     /* gradient_squared_accumulator += grad * grad */
     const float gradient_squared_accumulator_1 = gradient_squared_accumulator_0 + grad_0 * grad_0;
-    const float t_4 = ow_max_f32(ow_abs_f32(gradient_accumulator_1) - p.t_8, 0.0f);
-    const float t_5 = p.t_9 + ow_sqrt_f32(gradient_squared_accumulator_1);
-    const float t_6 = (t_5 == 0.0f) ? 0.0f : p.t * ow_sign_f32(gradient_accumulator_1) * t_4 / t_5;
+    const float t_7 = -gradient_accumulator_1 - p.t_6;
+    const float t_8 = gradient_accumulator_1 - p.t_6;
+    const float t_9 = (t_7 + ow_abs_f32(t_7)) * 0.5f - (t_8 + ow_abs_f32(t_8)) * 0.5f;
+    const float t_10 = p.t_7 + ow_sqrt_f32(gradient_squared_accumulator_1) + 1e-19f;
     /* var = kept + solved(global_step) */
-    const float var_1 = kept + t_6;
+    const float var_1 = kept + p.lr * t_9 / t_10;
     /* if not lr <= 0 */
     const float var_2 = branch ? var_0 : var_1;
     var[i] = var_2;
@@ -92,23 +96,35 @@ OW_INLINE void apply_guarded_adagrad_da_f32_loop_row(
 
 static void apply_guarded_adagrad_da_f32_loop(const ow_block *block) {
   const apply_guarded_adagrad_da_f32_params p = *(const apply_guarded_adagrad_da_f32_params *)block->params;
-  if (p.t_6)
-    OW_EACH_ID(4, 0x7, apply_guarded_adagrad_da_f32_loop_row(p, true, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
-  if (!p.t_6)
-    OW_EACH_ID(4, 0x7, apply_guarded_adagrad_da_f32_loop_row(p, false, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
+  if (p.warm_start && p.constant_rate && p.t_4)
+    OW_EACH_ID(4, 0x7, apply_guarded_adagrad_da_f32_loop_row(p, true, true, true, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
+  if (p.warm_start && p.constant_rate && !p.t_4)
+    OW_EACH_ID(4, 0x7, apply_guarded_adagrad_da_f32_loop_row(p, true, true, false, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
+  if (p.warm_start && !p.constant_rate && p.t_4)
+    OW_EACH_ID(4, 0x7, apply_guarded_adagrad_da_f32_loop_row(p, true, false, true, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
+  if (p.warm_start && !p.constant_rate && !p.t_4)
+    OW_EACH_ID(4, 0x7, apply_guarded_adagrad_da_f32_loop_row(p, true, false, false, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
+  if (!p.warm_start && p.constant_rate && p.t_4)
+    OW_EACH_ID(4, 0x7, apply_guarded_adagrad_da_f32_loop_row(p, false, true, true, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
+  if (!p.warm_start && p.constant_rate && !p.t_4)
+    OW_EACH_ID(4, 0x7, apply_guarded_adagrad_da_f32_loop_row(p, false, true, false, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
+  if (!p.warm_start && !p.constant_rate && p.t_4)
+    OW_EACH_ID(4, 0x7, apply_guarded_adagrad_da_f32_loop_row(p, false, false, true, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
+  if (!p.warm_start && !p.constant_rate && !p.t_4)
+    OW_EACH_ID(4, 0x7, apply_guarded_adagrad_da_f32_loop_row(p, false, false, false, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
 }
 
 typedef struct {
+  double lr;
+  bool warm_start;
   bool constant_rate;
-  double t;
+  double t_0;
   double t_1;
   double t_2;
   double t_3;
-  double t_4;
-  bool t_5;
-  bool t_6;
-  double t_8;
-  double t_9;
+  bool t_4;
+  double t_6;
+  double t_7;
 } apply_guarded_adagrad_da_f64_params;
 
 static void apply_guarded_adagrad_da_f64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
@@ -119,31 +135,31 @@ static void apply_guarded_adagrad_da_f64_prologue(const ow_value *scalars OW_UNU
   const int64_t global_step = scalars[3].as_int64;
   const bool warm_start = scalars[4].as_bool != 0;
   const bool constant_rate = scalars[5].as_bool != 0;
-  const double t = -lr;
-  const double t_0 = (double)(global_step - INT64_C(1));
-  const double t_1 = t_0 * l1;
-  const double t_2 = l2 * (t_0 * lr);
-  const double t_3 = 0.0 * l1;
-  const double t_4 = l2 * (0.0 * lr);
-  const bool t_5 = !warm_start;
-  const bool t_6 = lr <= 0.0;
-  const double t_7 = (double)global_step;
-  const double t_8 = t_7 * l1;
-  const double t_9 = l2 * (t_7 * lr);
+  const double t = (double)(global_step - INT64_C(1));
+  const double t_0 = t * l1;
+  const double t_1 = l2 * (t * lr);
+  const double t_2 = 0.0 * l1;
+  const double t_3 = l2 * (0.0 * lr);
+  const bool t_4 = lr <= 0.0;
+  const double t_5 = (double)global_step;
+  const double t_6 = t_5 * l1;
+  const double t_7 = l2 * (t_5 * lr);
+  p->lr = lr;
+  p->warm_start = warm_start;
   p->constant_rate = constant_rate;
-  p->t = t;
+  p->t_0 = t_0;
   p->t_1 = t_1;
   p->t_2 = t_2;
   p->t_3 = t_3;
   p->t_4 = t_4;
-  p->t_5 = t_5;
   p->t_6 = t_6;
-  p->t_8 = t_8;
-  p->t_9 = t_9;
+  p->t_7 = t_7;
 }
 
 OW_INLINE void apply_guarded_adagrad_da_f64_loop_row(
     const apply_guarded_adagrad_da_f64_params p,
+    const bool warm_start,
+    const bool constant_rate,
     const bool branch,
     double *restrict var,
     double *restrict gradient_accumulator,
@@ -156,29 +172,33 @@ OW_INLINE void apply_guarded_adagrad_da_f64_loop_row(
     const double gradient_accumulator_0 = gradient_accumulator[i];
     const double gradient_squared_accumulator_0 = gradient_squared_accumulator[i];
     const double grad_0 = grad[i];
-    const double t = p.t * ow_sign_f64(gradient_accumulator_0);
-    const double t_0 = ow_abs_f64(gradient_accumulator_0);
-    const double t_1 = ow_sqrt_f64(gradient_squared_accumulator_0);
-    const double t_2 = p.t_2 + t_1;
+    const double t = -gradient_accumulator_0;
+    const double t_0 = t - p.t_0;
+    const double t_1 = gradient_accumulator_0 - p.t_0;
+    const double t_2 = (t_0 + ow_abs_f64(t_0)) * 0.5 - (t_1 + ow_abs_f64(t_1)) * 0.5;
+    const double t_3 = ow_sqrt_f64(gradient_squared_accumulator_0);
     /* latest, earliest = (solved(global_step - 1), solved(0)) */
-    const double latest = (t_2 == 0.0) ? 0.0 : t * ow_max_f64(t_0 - p.t_1, 0.0) / t_2;
-    const double t_3 = p.t_4 + t_1;
-    const double earliest = (t_3 == 0.0) ? 0.0 : t * ow_max_f64(t_0 - p.t_3, 0.0) / t_3;
-    /* margin = abs(var) / 128 */
-    const double margin = ow_abs_f64(var_0) / 128.0;
-    /* is_own = min(latest, earliest) - margin <= var <= max(latest, earliest) + margin */
-    const bool is_own = (ow_min_f64(latest, earliest) - margin <= var_0) & (var_0 <= ow_max_f64(latest, earliest) + margin);
-    /* kept = 0 if not warm_start or (constant_rate and is_own) else var - latest */
-    const double kept = (p.t_5 | (p.constant_rate & is_own)) ? 0.0 : var_0 - latest;
+    const double latest = p.lr * t_2 / (p.t_1 + t_3 + 1e-19);
+    const double t_4 = t - p.t_2;
+    const double t_5 = gradient_accumulator_0 - p.t_2;
+    const double t_6 = (t_4 + ow_abs_f64(t_4)) * 0.5 - (t_5 + ow_abs_f64(t_5)) * 0.5;
+    const double earliest = p.lr * t_6 / (p.t_3 + t_3 + 1e-19);
+    /* gap = abs(var - (latest + earliest) * 0.5) - abs(latest - earliest) * 0.5 */
+    const double gap = ow_abs_f64(var_0 - (latest + earliest) * 0.5) - ow_abs_f64(latest - earliest) * 0.5;
+    /* is_own = gap <= abs(var) * (1 / 128) if constant_rate else False */
+    const bool is_own = constant_rate ? (gap <= ow_abs_f64(var_0) * 0.0078125) : false;
+    /* kept = (0 if is_own else var - latest) if warm_start else 0 */
+    const double kept = warm_start ? (is_own ? 0.0 : var_0 - latest) : 0.0;
     /* gradient_accumulator += grad */
     const double gradient_accumulator_1 = gradient_accumulator_0 + grad_0;
     /* gradient_squared_accumulator += grad * grad */
     const double gradient_squared_accumulator_1 = gradient_squared_accumulator_0 + grad_0 * grad_0;
-    const double t_4 = ow_max_f64(ow_abs_f64(gradient_accumulator_1) - p.t_8, 0.0);
-    const double t_5 = p.t_9 + ow_sqrt_f64(gradient_squared_accumulator_1);
-    const double t_6 = (t_5 == 0.0) ? 0.0 : p.t * ow_sign_f64(gradient_accumulator_1) * t_4 / t_5;
+    const double t_7 = -gradient_accumulator_1 - p.t_6;
+    const double t_8 = gradient_accumulator_1 - p.t_6;
+    const double t_9 = (t_7 + ow_abs_f64(t_7)) * 0.5 - (t_8 + ow_abs_f64(t_8)) * 0.5;
+    const double t_10 = p.t_7 + ow_sqrt_f64(gradient_squared_accumulator_1) + 1e-19;
     /* var = kept + solved(global_step) */
-    const double var_1 = kept + t_6;
+    const double var_1 = kept + p.lr * t_9 / t_10;
     /* if not lr <= 0 */
     const double var_2 = branch ? var_0 : var_1;
     var[i] = var_2;
@@ -189,10 +209,22 @@ OW_INLINE void apply_guarded_adagrad_da_f64_loop_row(
 
 static void apply_guarded_adagrad_da_f64_loop(const ow_block *block) {
   const apply_guarded_adagrad_da_f64_params p = *(const apply_guarded_adagrad_da_f64_params *)block->params;
-  if (p.t_6)
-    OW_EACH_ID(4, 0x7, apply_guarded_adagrad_da_f64_loop_row(p, true, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
-  if (!p.t_6)
-    OW_EACH_ID(4, 0x7, apply_guarded_adagrad_da_f64_loop_row(p, false, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
+  if (p.warm_start && p.constant_rate && p.t_4)
+    OW_EACH_ID(4, 0x7, apply_guarded_adagrad_da_f64_loop_row(p, true, true, true, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
+  if (p.warm_start && p.constant_rate && !p.t_4)
+    OW_EACH_ID(4, 0x7, apply_guarded_adagrad_da_f64_loop_row(p, true, true, false, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
+  if (p.warm_start && !p.constant_rate && p.t_4)
+    OW_EACH_ID(4, 0x7, apply_guarded_adagrad_da_f64_loop_row(p, true, false, true, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
+  if (p.warm_start && !p.constant_rate && !p.t_4)
+    OW_EACH_ID(4, 0x7, apply_guarded_adagrad_da_f64_loop_row(p, true, false, false, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
+  if (!p.warm_start && p.constant_rate && p.t_4)
+    OW_EACH_ID(4, 0x7, apply_guarded_adagrad_da_f64_loop_row(p, false, true, true, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
+  if (!p.warm_start && p.constant_rate && !p.t_4)
+    OW_EACH_ID(4, 0x7, apply_guarded_adagrad_da_f64_loop_row(p, false, true, false, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
+  if (!p.warm_start && !p.constant_rate && p.t_4)
+    OW_EACH_ID(4, 0x7, apply_guarded_adagrad_da_f64_loop_row(p, false, false, true, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
+  if (!p.warm_start && !p.constant_rate && !p.t_4)
+    OW_EACH_ID(4, 0x7, apply_guarded_adagrad_da_f64_loop_row(p, false, false, false, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
 }
 
 static int apply_guarded_adagrad_da_requires_f32(ow_frame *frame OW_UNUSED) {
@@ -220,8 +252,8 @@ static int apply_guarded_adagrad_da_requires_f64(ow_frame *frame OW_UNUSED) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_apply_guarded_adagrad_da)[] = {
-    {"apply_guarded_adagrad_da@a27fc9dc/float32", .prologue = apply_guarded_adagrad_da_f32_prologue, .loop = apply_guarded_adagrad_da_f32_loop},
-    {"apply_guarded_adagrad_da@a27fc9dc/float64", .prologue = apply_guarded_adagrad_da_f64_prologue, .loop = apply_guarded_adagrad_da_f64_loop},
+    {"apply_guarded_adagrad_da@6f45706f/float32", .prologue = apply_guarded_adagrad_da_f32_prologue, .loop = apply_guarded_adagrad_da_f32_loop},
+    {"apply_guarded_adagrad_da@6f45706f/float64", .prologue = apply_guarded_adagrad_da_f64_prologue, .loop = apply_guarded_adagrad_da_f64_loop},
     {"apply_guarded_adagrad_da_requires@4d0698a6/float32", .body = apply_guarded_adagrad_da_requires_f32},
     {"apply_guarded_adagrad_da_requires@4d0698a6/float64", .body = apply_guarded_adagrad_da_requires_f64},
     {.name = NULL},

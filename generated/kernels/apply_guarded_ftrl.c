@@ -6,13 +6,13 @@ typedef struct {
   bool warm_start;
   float unit;
   float limit;
-  float t;
-  bool t_0;
-  float t_1;
+  float per_rate;
+  float damping;
+  float t_0;
+  bool t_1;
   float t_2;
   float t_3;
   float t_4;
-  bool t_5;
 } apply_guarded_ftrl_f32_params;
 
 static void apply_guarded_ftrl_f32_prologue(const ow_value *scalars OW_UNUSED, void *params) {
@@ -28,23 +28,25 @@ static void apply_guarded_ftrl_f32_prologue(const ow_value *scalars OW_UNUSED, v
   const float unit = multiply_linear_by_lr ? lr : 1.0f;
   /* limit = l1 * unit */
   const float limit = l1 * unit;
-  const float t = 2.0f * l2_shrinkage;
-  const bool t_0 = lr_power == -0.5f;
-  const float t_1 = -lr_power;
-  const float t_2 = unit / lr;
-  const float t_3 = 2.0f * l2 * unit;
-  const float t_4 = -limit;
-  const bool t_5 = lr <= 0.0f;
+  const bool t = lr <= 1e-20f;
+  /* per_rate, damping = (0 if lr <= 1e-20 else unit / lr, 0 if lr <= 1e-20 else 2 * l2 * unit) */
+  const float per_rate = t ? 0.0f : unit / lr;
+  const float damping = t ? 0.0f : 2.0f * l2 * unit;
+  const float t_0 = 2.0f * l2_shrinkage;
+  const bool t_1 = lr_power == -0.5f;
+  const float t_2 = -lr_power;
+  const float t_3 = -limit;
+  const float t_4 = (per_rate != 0.0f) ? 1.0f : 0.0f;
   p->warm_start = warm_start;
   p->unit = unit;
   p->limit = limit;
-  p->t = t;
+  p->per_rate = per_rate;
+  p->damping = damping;
   p->t_0 = t_0;
   p->t_1 = t_1;
   p->t_2 = t_2;
   p->t_3 = t_3;
   p->t_4 = t_4;
-  p->t_5 = t_5;
 }
 
 OW_INLINE void apply_guarded_ftrl_f32_loop_row(
@@ -63,53 +65,57 @@ OW_INLINE void apply_guarded_ftrl_f32_loop_row(
     const float linear_0 = linear[i];
     const float grad_0 = grad[i];
     /* push = (grad + 2 * l2_shrinkage * var) * unit */
-    const float push = (grad_0 + p.t * var_0) * p.unit;
+    const float push = (grad_0 + p.t_0 * var_0) * p.unit;
     /* before = slowdown(accum) */
-    const float before = branch ? ow_sqrt_f32(accum_0) : ow_pow_f32(accum_0, p.t_1);
+    const float before = branch ? ow_sqrt_f32(accum_0) : ow_pow_f32(accum_0, p.t_2);
     /* accum += grad * grad */
     const float accum_1 = accum_0 + grad_0 * grad_0;
     /* after = slowdown(accum) */
-    const float after = branch ? ow_sqrt_f32(accum_1) : ow_pow_f32(accum_1, p.t_1);
-    /* scale = after * (unit / lr) + 2 * l2 * unit */
-    const float scale = after * p.t_2 + p.t_3;
-    const bool t = var_0 == 0.0f;
-    /* pull = clip(linear, -limit, limit) if var == 0 else -limit * sign(var) */
-    const float pull = t ? ow_min_f32(ow_max_f32(linear_0, p.t_4), p.limit) : p.t_4 * ow_sign_f32(var_0);
-    /* summed = pull + push - (0 if var == 0 else var * scale) */
-    const float summed = pull + push - (t ? 0.0f : var_0 * scale);
+    const float after = branch ? ow_sqrt_f32(accum_1) : ow_pow_f32(accum_1, p.t_2);
+    /* scale = after * per_rate + damping */
+    const float scale = after * p.per_rate + p.damping;
+    const float t = linear_0 - p.limit;
+    const float t_0 = -linear_0 - p.limit;
+    const float t_1 = (t + ow_abs_f32(t)) * 0.5f - (t_0 + ow_abs_f32(t_0)) * 0.5f;
+    /* pull = linear - soft(linear, limit) if var == 0 else -limit if var > 0 else limit */
+    const float pull = (var_0 == 0.0f) ? linear_0 - t_1 : ((var_0 > 0.0f) ? p.t_3 : p.limit);
+    /* linear = pull + push - var * scale */
+    const float linear_1 = pull + push - var_0 * scale;
     /* rate = 1 / scale */
     const float rate = 1.0f / scale;
     /* above, below = (var - (pull + limit + push) * rate, var - (pull - limit + push) * rate) */
     const float above = var_0 - (pull + p.limit + push) * rate;
     const float below = var_0 - (pull - p.limit + push) * rate;
-    /* solved = max(above, 0) + min(below, 0) */
-    const float solved = ow_max_f32(above, 0.0f) + ow_min_f32(below, 0.0f);
-    /* summed = linear + push - (after - before) * (unit / lr) * var */
-    const float summed_0 = linear_0 + push - (after - before) * p.t_2 * var_0;
-    /* solved = 0 if abs(summed) <= limit else (limit * sign(summed) - summed) / scale */
-    const float solved_0 = (ow_abs_f32(summed_0) <= p.limit) ? 0.0f : (p.limit * ow_sign_f32(summed_0) - summed_0) / scale;
+    const float t_2 = -below;
+    /* solved = positive(above) - positive(-below) */
+    const float solved = (above + ow_abs_f32(above)) * 0.5f - (t_2 + ow_abs_f32(t_2)) * 0.5f;
+    /* linear += (push - (after - before) * per_rate * var) * (per_rate != 0) */
+    const float linear_2 = linear_0 + (push - (after - before) * p.per_rate * var_0) * p.t_4;
+    const float t_3 = -linear_2 - p.limit;
+    const float t_4 = linear_2 - p.limit;
+    const float t_5 = (t_3 + ow_abs_f32(t_3)) * 0.5f - (t_4 + ow_abs_f32(t_4)) * 0.5f;
+    /* solved = soft(-linear, limit) / scale */
+    const float solved_0 = t_5 / scale;
     /* if warm_start */
-    const float summed_1 = warm_start ? summed : summed_0;
+    const float linear_3 = warm_start ? linear_1 : linear_2;
     const float solved_1 = warm_start ? solved : solved_0;
-    const bool t_0 = p.t_5 | (scale == 0.0f);
-    /* if not (lr <= 0 or scale == 0) */
-    const float var_1 = t_0 ? var_0 : solved_1;
-    const float linear_1 = t_0 ? linear_0 : summed_1;
+    /* var = var if scale == 0 else solved */
+    const float var_1 = (scale == 0.0f) ? var_0 : solved_1;
     var[i] = var_1;
     accum[i] = accum_1;
-    linear[i] = linear_1;
+    linear[i] = linear_3;
   }
 }
 
 static void apply_guarded_ftrl_f32_loop(const ow_block *block) {
   const apply_guarded_ftrl_f32_params p = *(const apply_guarded_ftrl_f32_params *)block->params;
-  if (p.warm_start && p.t_0)
+  if (p.warm_start && p.t_1)
     OW_EACH_ID(4, 0x7, apply_guarded_ftrl_f32_loop_row(p, true, true, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
-  if (p.warm_start && !p.t_0)
+  if (p.warm_start && !p.t_1)
     OW_EACH_ID(4, 0x7, apply_guarded_ftrl_f32_loop_row(p, true, false, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
-  if (!p.warm_start && p.t_0)
+  if (!p.warm_start && p.t_1)
     OW_EACH_ID(4, 0x7, apply_guarded_ftrl_f32_loop_row(p, false, true, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
-  if (!p.warm_start && !p.t_0)
+  if (!p.warm_start && !p.t_1)
     OW_EACH_ID(4, 0x7, apply_guarded_ftrl_f32_loop_row(p, false, false, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
 }
 
@@ -117,13 +123,13 @@ typedef struct {
   bool warm_start;
   double unit;
   double limit;
-  double t;
-  bool t_0;
-  double t_1;
+  double per_rate;
+  double damping;
+  double t_0;
+  bool t_1;
   double t_2;
   double t_3;
   double t_4;
-  bool t_5;
 } apply_guarded_ftrl_f64_params;
 
 static void apply_guarded_ftrl_f64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
@@ -139,23 +145,25 @@ static void apply_guarded_ftrl_f64_prologue(const ow_value *scalars OW_UNUSED, v
   const double unit = multiply_linear_by_lr ? lr : 1.0;
   /* limit = l1 * unit */
   const double limit = l1 * unit;
-  const double t = 2.0 * l2_shrinkage;
-  const bool t_0 = lr_power == -0.5;
-  const double t_1 = -lr_power;
-  const double t_2 = unit / lr;
-  const double t_3 = 2.0 * l2 * unit;
-  const double t_4 = -limit;
-  const bool t_5 = lr <= 0.0;
+  const bool t = lr <= 1e-20;
+  /* per_rate, damping = (0 if lr <= 1e-20 else unit / lr, 0 if lr <= 1e-20 else 2 * l2 * unit) */
+  const double per_rate = t ? 0.0 : unit / lr;
+  const double damping = t ? 0.0 : 2.0 * l2 * unit;
+  const double t_0 = 2.0 * l2_shrinkage;
+  const bool t_1 = lr_power == -0.5;
+  const double t_2 = -lr_power;
+  const double t_3 = -limit;
+  const double t_4 = (per_rate != 0.0) ? 1.0 : 0.0;
   p->warm_start = warm_start;
   p->unit = unit;
   p->limit = limit;
-  p->t = t;
+  p->per_rate = per_rate;
+  p->damping = damping;
   p->t_0 = t_0;
   p->t_1 = t_1;
   p->t_2 = t_2;
   p->t_3 = t_3;
   p->t_4 = t_4;
-  p->t_5 = t_5;
 }
 
 OW_INLINE void apply_guarded_ftrl_f64_loop_row(
@@ -174,53 +182,57 @@ OW_INLINE void apply_guarded_ftrl_f64_loop_row(
     const double linear_0 = linear[i];
     const double grad_0 = grad[i];
     /* push = (grad + 2 * l2_shrinkage * var) * unit */
-    const double push = (grad_0 + p.t * var_0) * p.unit;
+    const double push = (grad_0 + p.t_0 * var_0) * p.unit;
     /* before = slowdown(accum) */
-    const double before = branch ? ow_sqrt_f64(accum_0) : ow_pow_f64(accum_0, p.t_1);
+    const double before = branch ? ow_sqrt_f64(accum_0) : ow_pow_f64(accum_0, p.t_2);
     /* accum += grad * grad */
     const double accum_1 = accum_0 + grad_0 * grad_0;
     /* after = slowdown(accum) */
-    const double after = branch ? ow_sqrt_f64(accum_1) : ow_pow_f64(accum_1, p.t_1);
-    /* scale = after * (unit / lr) + 2 * l2 * unit */
-    const double scale = after * p.t_2 + p.t_3;
-    const bool t = var_0 == 0.0;
-    /* pull = clip(linear, -limit, limit) if var == 0 else -limit * sign(var) */
-    const double pull = t ? ow_min_f64(ow_max_f64(linear_0, p.t_4), p.limit) : p.t_4 * ow_sign_f64(var_0);
-    /* summed = pull + push - (0 if var == 0 else var * scale) */
-    const double summed = pull + push - (t ? 0.0 : var_0 * scale);
+    const double after = branch ? ow_sqrt_f64(accum_1) : ow_pow_f64(accum_1, p.t_2);
+    /* scale = after * per_rate + damping */
+    const double scale = after * p.per_rate + p.damping;
+    const double t = linear_0 - p.limit;
+    const double t_0 = -linear_0 - p.limit;
+    const double t_1 = (t + ow_abs_f64(t)) * 0.5 - (t_0 + ow_abs_f64(t_0)) * 0.5;
+    /* pull = linear - soft(linear, limit) if var == 0 else -limit if var > 0 else limit */
+    const double pull = (var_0 == 0.0) ? linear_0 - t_1 : ((var_0 > 0.0) ? p.t_3 : p.limit);
+    /* linear = pull + push - var * scale */
+    const double linear_1 = pull + push - var_0 * scale;
     /* rate = 1 / scale */
     const double rate = 1.0 / scale;
     /* above, below = (var - (pull + limit + push) * rate, var - (pull - limit + push) * rate) */
     const double above = var_0 - (pull + p.limit + push) * rate;
     const double below = var_0 - (pull - p.limit + push) * rate;
-    /* solved = max(above, 0) + min(below, 0) */
-    const double solved = ow_max_f64(above, 0.0) + ow_min_f64(below, 0.0);
-    /* summed = linear + push - (after - before) * (unit / lr) * var */
-    const double summed_0 = linear_0 + push - (after - before) * p.t_2 * var_0;
-    /* solved = 0 if abs(summed) <= limit else (limit * sign(summed) - summed) / scale */
-    const double solved_0 = (ow_abs_f64(summed_0) <= p.limit) ? 0.0 : (p.limit * ow_sign_f64(summed_0) - summed_0) / scale;
+    const double t_2 = -below;
+    /* solved = positive(above) - positive(-below) */
+    const double solved = (above + ow_abs_f64(above)) * 0.5 - (t_2 + ow_abs_f64(t_2)) * 0.5;
+    /* linear += (push - (after - before) * per_rate * var) * (per_rate != 0) */
+    const double linear_2 = linear_0 + (push - (after - before) * p.per_rate * var_0) * p.t_4;
+    const double t_3 = -linear_2 - p.limit;
+    const double t_4 = linear_2 - p.limit;
+    const double t_5 = (t_3 + ow_abs_f64(t_3)) * 0.5 - (t_4 + ow_abs_f64(t_4)) * 0.5;
+    /* solved = soft(-linear, limit) / scale */
+    const double solved_0 = t_5 / scale;
     /* if warm_start */
-    const double summed_1 = warm_start ? summed : summed_0;
+    const double linear_3 = warm_start ? linear_1 : linear_2;
     const double solved_1 = warm_start ? solved : solved_0;
-    const bool t_0 = p.t_5 | (scale == 0.0);
-    /* if not (lr <= 0 or scale == 0) */
-    const double var_1 = t_0 ? var_0 : solved_1;
-    const double linear_1 = t_0 ? linear_0 : summed_1;
+    /* var = var if scale == 0 else solved */
+    const double var_1 = (scale == 0.0) ? var_0 : solved_1;
     var[i] = var_1;
     accum[i] = accum_1;
-    linear[i] = linear_1;
+    linear[i] = linear_3;
   }
 }
 
 static void apply_guarded_ftrl_f64_loop(const ow_block *block) {
   const apply_guarded_ftrl_f64_params p = *(const apply_guarded_ftrl_f64_params *)block->params;
-  if (p.warm_start && p.t_0)
+  if (p.warm_start && p.t_1)
     OW_EACH_ID(4, 0x7, apply_guarded_ftrl_f64_loop_row(p, true, true, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
-  if (p.warm_start && !p.t_0)
+  if (p.warm_start && !p.t_1)
     OW_EACH_ID(4, 0x7, apply_guarded_ftrl_f64_loop_row(p, true, false, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
-  if (!p.warm_start && p.t_0)
+  if (!p.warm_start && p.t_1)
     OW_EACH_ID(4, 0x7, apply_guarded_ftrl_f64_loop_row(p, false, true, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
-  if (!p.warm_start && !p.t_0)
+  if (!p.warm_start && !p.t_1)
     OW_EACH_ID(4, 0x7, apply_guarded_ftrl_f64_loop_row(p, false, false, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
 }
 
@@ -265,8 +277,8 @@ static int apply_guarded_ftrl_requires_f64(ow_frame *frame OW_UNUSED) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_apply_guarded_ftrl)[] = {
-    {"apply_guarded_ftrl@f6b123f3/float32", .prologue = apply_guarded_ftrl_f32_prologue, .loop = apply_guarded_ftrl_f32_loop},
-    {"apply_guarded_ftrl@f6b123f3/float64", .prologue = apply_guarded_ftrl_f64_prologue, .loop = apply_guarded_ftrl_f64_loop},
+    {"apply_guarded_ftrl@d795143b/float32", .prologue = apply_guarded_ftrl_f32_prologue, .loop = apply_guarded_ftrl_f32_loop},
+    {"apply_guarded_ftrl@d795143b/float64", .prologue = apply_guarded_ftrl_f64_prologue, .loop = apply_guarded_ftrl_f64_loop},
     {"apply_guarded_ftrl_requires@bd890dec/float32", .body = apply_guarded_ftrl_requires_f32},
     {"apply_guarded_ftrl_requires@bd890dec/float64", .body = apply_guarded_ftrl_requires_f64},
     {.name = NULL},

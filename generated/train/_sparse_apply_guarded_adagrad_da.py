@@ -36,12 +36,12 @@ _DEFINITION = core.OpDef(
         core.AttrDef("Tindices", "type", "inferred", choices=("int32", "int64")),
     ),
     body=core.Kernel(
-        "apply_guarded_adagrad_da@a27fc9dc",
+        "apply_guarded_adagrad_da@6f45706f",
         type_attrs=("T",),
         scalars=("lr", "l1", "l2", "global_step", "warm_start", "constant_rate"),
         operands=("var", "gradient_accumulator", "gradient_squared_accumulator", "grad"),
         indices="indices",
-        cost=67,
+        cost=80,
     ),
     requires=core.Requires(
         "apply_guarded_adagrad_da_requires@4d0698a6",
@@ -49,7 +49,7 @@ _DEFINITION = core.OpDef(
         scalars=("l1", "l2"),
         conditions=(core.Condition("l1 >= 0", ("l1",)), core.Condition("l2 >= 0", ("l2",))),
     ),
-    math="0dfe7b2104890e67",
+    math="1c0f5143258123c0",
 )
 
 
@@ -66,12 +66,13 @@ class SparseApplyGuardedAdagradDa(core.RawOp, core.Operand[FloatT]):
 
     The rule::
 
-        def over(x, scale): return 0 if scale == 0 else x / scale
-        def solved(t): return over(-lr * sign(gradient_accumulator) * max(abs(gradient_accumulator) - t * l1, 0), l2 * (t * lr) + sqrt(gradient_squared_accumulator))
+        def positive(x): return (x + abs(x)) * 0.5
+        def soft(x, t): return positive(x - t) - positive(-x - t)
+        def solved(t): return lr * soft(-gradient_accumulator, t * l1) / (l2 * (t * lr) + sqrt(gradient_squared_accumulator) + 1e-19)
         latest, earliest = solved(global_step - 1), solved(0)
-        margin = abs(var) / 128
-        is_own = min(latest, earliest) - margin <= var <= max(latest, earliest) + margin
-        kept = 0 if not warm_start or (constant_rate and is_own) else var - latest
+        gap = abs(var - (latest + earliest) * 0.5) - abs(latest - earliest) * 0.5
+        is_own = gap <= abs(var) * (1 / 128) if constant_rate else False
+        kept = (0 if is_own else var - latest) if warm_start else 0
         gradient_accumulator += grad
         gradient_squared_accumulator += grad * grad
         if not lr <= 0:

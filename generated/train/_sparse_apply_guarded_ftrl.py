@@ -37,7 +37,7 @@ _DEFINITION = core.OpDef(
         core.AttrDef("Tindices", "type", "inferred", choices=("int32", "int64")),
     ),
     body=core.Kernel(
-        "apply_guarded_ftrl@f6b123f3",
+        "apply_guarded_ftrl@d795143b",
         type_attrs=("T",),
         scalars=(
             "lr",
@@ -50,7 +50,7 @@ _DEFINITION = core.OpDef(
         ),
         operands=("var", "accum", "linear", "grad"),
         indices="indices",
-        cost=185,
+        cost=201,
     ),
     requires=core.Requires(
         "apply_guarded_ftrl_requires@bd890dec",
@@ -63,7 +63,7 @@ _DEFINITION = core.OpDef(
             core.Condition("lr_power <= 0", ("lr_power",)),
         ),
     ),
-    math="2e95348dede55fba",
+    math="fe4a35d3bfdab288",
 )
 
 
@@ -80,25 +80,27 @@ class SparseApplyGuardedFtrl(core.RawOp, core.Operand[FloatT]):
 
     The rule::
 
+        def positive(x): return (x + abs(x)) * 0.5
+        def soft(x, t): return positive(x - t) - positive(-x - t)
         def slowdown(x): return sqrt(x) if lr_power == -0.5 else pow(x, -lr_power)
         unit = lr if multiply_linear_by_lr else 1
         limit = l1 * unit
+        per_rate, damping = 0 if lr <= 1e-20 else unit / lr, 0 if lr <= 1e-20 else 2 * l2 * unit
         push = (grad + 2 * l2_shrinkage * var) * unit
         before = slowdown(accum)
         accum += grad * grad
         after = slowdown(accum)
-        scale = after * (unit / lr) + 2 * l2 * unit
+        scale = after * per_rate + damping
         if warm_start:
-            pull = clip(linear, -limit, limit) if var == 0 else -limit * sign(var)
-            summed = pull + push - (0 if var == 0 else var * scale)
+            pull = linear - soft(linear, limit) if var == 0 else -limit if var > 0 else limit
+            linear = pull + push - var * scale
             rate = 1 / scale
             above, below = var - (pull + limit + push) * rate, var - (pull - limit + push) * rate
-            solved = max(above, 0) + min(below, 0)
+            solved = positive(above) - positive(-below)
         else:
-            summed = linear + push - (after - before) * (unit / lr) * var
-            solved = 0 if abs(summed) <= limit else (limit * sign(summed) - summed) / scale
-        if not (lr <= 0 or scale == 0):
-            linear, var = summed, solved
+            linear += (push - (after - before) * per_rate * var) * (per_rate != 0)
+            solved = soft(-linear, limit) / scale
+        var = var if scale == 0 else solved
 
     Requires::
 

@@ -23,6 +23,7 @@ from ..core.conversion import to_array
 from ..core.dtypes import Array, DType
 from ..core.operand import Composite
 from ..core.shape_rules import as_shape, is_compatible
+from .watch import ATOMS
 
 
 class Declared(NamedTuple):
@@ -70,7 +71,7 @@ def is_tensor(leaf: object) -> bool:
 class Arguments:
     """One call. Calls with equal keys differ only in their tensors' sizes and elements."""
 
-    __slots__ = ("arrays", "env", "key", "name", "operands", "shapes")
+    __slots__ = ("arrays", "env", "key", "name", "objects", "operands", "shapes")
 
     def __init__(self, name: str, items: Iterable[object]) -> None:
         self.name = name
@@ -78,6 +79,7 @@ class Arguments:
         self.shapes: list[Shape] = []
         self.arrays: list[Array] = []
         self.operands: dict[int, Operand[Any]] = {}  # by position in `arrays`
+        self.objects: list[object] = []  # those in the key that may change all the same
         self.env: ExecutionEnvironment | None = None
         self._add(items)
 
@@ -106,6 +108,8 @@ class Arguments:
             else:
                 if isinstance(item, Op):
                     self._add_env(item.env)
+                elif not isinstance(item, ATOMS):
+                    self.objects.append(item)
                 key += (kind, item)
 
     def _add_result(self, item: Any) -> bool:
@@ -128,7 +132,8 @@ class Arguments:
             if tensor.env.is_graph:
                 return
             self.operands[len(self.arrays)] = tensor
-            array = tensor.as_tensor()
+            output = tensor.as_output()
+            array = output._live_array() if output.is_reference else tensor.as_tensor()
         else:
             array = to_array(tensor, None, f"an argument of {self.name}", copy=False)
         shape = item.shape if isinstance(item, Checked) else array.shape

@@ -6,7 +6,7 @@ import inspect
 import warnings
 import weakref
 from collections.abc import Callable, Hashable, Sequence
-from functools import update_wrapper
+from functools import partial, update_wrapper
 from reprlib import repr as brief
 from types import MethodType
 from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar, overload
@@ -22,71 +22,22 @@ from ..core import (
 from ..core.diversion import diverted_to, recording
 from ..core.graph import Graph
 from ..core.guessed_sizes import guessing_sizes
-from ..core.locks import new_lock
 from ..core.scope import entered_scopes
-from ..core.shape_rules import is_compatible
 from .arguments import Arguments, Checked, Declared, is_tensor
+from .assumptions import Assumptions
+from .cache import MAX_TRACES, Cache, Entry, Shapes
 from .nests import map_leaves
 from .replay import Replay
+from .survey import Survey
 from .trace import Trace
 
-MAX_TRACES = 64  # of one function, or of one method of one object
 EXACT_TRACES = 3  # of calls that differ only in sizes, before those sizes become unknown
+WATCHED_BYTES = 1 << 20  # of arrays to compare at each call, beyond which that is worth a warning
 
 P = ParamSpec("P")
 Q = ParamSpec("Q")
 R = TypeVar("R")
 Signature = Sequence[tuple[DTypeLike[Any], ShapeLike] | None]
-_Shapes = tuple[Shape, ...]
-
-
-class _Family:
-    """The traces of calls that differ only in their sizes."""
-
-    def __init__(self) -> None:
-        self.replays: dict[_Shapes, Replay] = {}  # replaced and never changed: readers hold no lock
-        self.needs_sizes = False
-
-    def find(self, shapes: _Shapes) -> Replay | None:
-        replays = self.replays
-        if shapes in replays:
-            return replays[shapes]
-        fitting = (each for each in reversed(replays) if all(map(is_compatible, shapes, each)))
-        return next(map(replays.get, fitting), None)
-
-    def generalised(self, shapes: _Shapes) -> _Shapes:
-        """`shapes` without the sizes that have varied."""
-        for seen in self.replays:
-            shapes = tuple(map(_common, shapes, seen))
-        return shapes
-
-
-def _common(first: Shape, second: Shape) -> Shape:
-    if first is None or second is None:
-        return None
-    return tuple(a if a == b else None for a, b in zip(first, second, strict=True))
-
-
-class _Cache:
-    """A bounded set of traces. The oldest goes first."""
-
-    def __init__(self) -> None:
-        self.families: dict[Hashable, _Family] = {}
-        self.order: list[tuple[Hashable, _Shapes]] = []
-        self.trace_count = 0
-        self.lock = new_lock()
-
-    def add(self, key: Hashable, family: _Family, shapes: _Shapes, replay: Replay) -> None:
-        family.replays = {**family.replays, shapes: replay}
-        self.families[key] = family
-        self.order.append((key, shapes))
-        self.trace_count += 1
-        if len(self.order) > MAX_TRACES:
-            key, shapes = self.order.pop(0)
-            family = self.families[key]
-            family.replays = {each: kept for each, kept in family.replays.items() if each != shapes}
-            if not family.replays:
-                del self.families[key]
 
 
 class Function(Generic[P, R]):
@@ -102,8 +53,8 @@ class Function(Generic[P, R]):
             None if entry is None else Declared.parse(entry, f"{self._name}: argument {position}")
             for position, entry in enumerate(signature or ())
         ]
-        self._cache = _Cache()
-        self._method_caches: dict[int, _Cache] = {}  # by the id of each living object
+        self._cache = Cache()
+        self._method_caches: dict[int, Cache] = {}  # by the id of each living object
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
         arguments = self._arguments(args, kwargs)
@@ -135,13 +86,14 @@ class Function(Generic[P, R]):
             return self
         cache = self._method_caches.get(id(instance)) or self._add_method_cache(instance)
         bound = object.__new__(type(self))
-        vars(bound).update(vars(self), _python=MethodType(self._python, instance), _cache=cache)
+        method = MethodType(self._python, instance)
+        vars(bound).update(vars(self), __wrapped__=method, _python=method, _cache=cache)
         return bound
 
     def __repr__(self) -> str:
         return f"<Function {self._name}>"
 
-    def _add_method_cache(self, instance: object) -> _Cache:
+    def _add_method_cache(self, instance: object) -> Cache:
         try:
             weakref.finalize(instance, self._method_caches.pop, id(instance), None)
         except TypeError:
@@ -149,7 +101,7 @@ class Function(Generic[P, R]):
                 f"{self._name} keeps traces for as long as each object lives, so"
                 f" {type(instance).__name__} needs '__weakref__' among its __slots__"
             ) from None
-        return self._method_caches.setdefault(id(instance), _Cache())
+        return self._method_caches.setdefault(id(instance), Cache())
 
     def _arguments(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Arguments | None:
         """None if the Python must run as it is: in a graph, a recording or another trace."""
@@ -161,7 +113,7 @@ class Function(Generic[P, R]):
                 return None
             args, kwargs = self._checked(args, kwargs)
         arguments = Arguments(self._name, (args, kwargs) if kwargs else args)
-        arguments.key += (bool(kwargs), arguments.env)
+        arguments.key += (bool(kwargs), arguments.env, entered[-1].env if entered else None)
         return None if arguments.env is not None and arguments.env.is_graph else arguments
 
     def _checked(
@@ -186,48 +138,47 @@ class Function(Generic[P, R]):
         self, arguments: Arguments, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> Replay:
         key, shapes, cache = tuple(arguments.key), tuple(arguments.shapes), self._cache
+        roots = [self._python, *arguments.objects]
         try:
-            family = cache.families.get(key)
+            entry = cache.find(key, shapes, roots)
         except TypeError as error:
             raise InvalidArgumentError(
                 f"{self._name} takes tensors, hashable values, and tuples, lists and dicts of"
                 f" those, but got an {error}"
             ) from None
-        replay = None if family is None else family.find(shapes)
-        if replay is not None:
-            return replay
+        if entry is not None:
+            return entry.replay
         with cache.lock:
-            family = cache.families.get(key) or _Family()
-            replay = family.find(shapes)
-            if replay is None:
-                call = self._checked(args, kwargs) if self._declared else (args, kwargs)
-                shapes, replay = self._trace_for(family, arguments, call)
-                cache.add(key, family, shapes, replay)
-                if cache.trace_count == MAX_TRACES + 1:
-                    warnings.warn(
-                        f"{self._name} has been traced {cache.trace_count} times; pass numbers that"
-                        " change as NumPy scalars, and leave sizes that change out of the Python",
-                        stacklevel=3,
-                    )
-        return replay
+            if entry := cache.find(key, shapes, roots):
+                return entry.replay
+            call = self._checked(args, kwargs) if self._declared else (args, kwargs)
+            survey = Survey(roots)
+            entry = self._trace_for(
+                key, shapes, roots, partial(self._trace, arguments, call, survey)
+            )
+            cache.trace_count += 1
+            # A trace that changed what it had read, as by making a variable, serves this call alone.
+            if entry.assumptions.hold(roots) and not survey.has_drawn():
+                cache.add(key, entry)
+            self._warn_of_costs(survey)
+        return entry.replay
 
     def _trace_for(
-        self, family: _Family, arguments: Arguments, call: object
-    ) -> tuple[_Shapes, Replay]:
-        shapes = tuple(arguments.shapes)
-        if len(family.replays) < EXACT_TRACES or family.needs_sizes:
-            return shapes, self._trace(arguments, shapes, call)
-        general = family.generalised(shapes)
+        self, key: Hashable, shapes: Shapes, roots: list[object], trace: Callable[[Shapes], Entry]
+    ) -> Entry:
+        others = self._cache.other_shapes(key, roots)
+        if len(others) < EXACT_TRACES or key in self._cache.needs_sizes:
+            return trace(shapes)
         try:
             with guessing_sizes():
-                return general, self._trace(arguments, general, call)
+                return trace(tuple(map(_common, shapes, *others)))
         except Exception:  # if the exact sizes fail too, theirs is the error to show
             pass
-        replay = self._trace(arguments, shapes, call)
-        family.needs_sizes = True
-        return shapes, replay
+        entry = trace(shapes)
+        self._cache.needs_sizes.add(key)
+        return entry
 
-    def _trace(self, arguments: Arguments, shapes: _Shapes, call: object) -> Replay:
+    def _trace(self, arguments: Arguments, call: object, survey: Survey, shapes: Shapes) -> Entry:
         env = arguments.env or scope_of().env
         trace = Trace(self._name, env, is_env_certain=arguments.env is not None)
         inputs = list(map(trace.add_argument, (each.dtype for each in arguments.arrays), shapes))
@@ -236,9 +187,34 @@ class Function(Generic[P, R]):
         try:
             with diverted_to(trace):
                 result = self._python(*args, **kwargs)
-            return Replay(trace, inputs, result)
+            replay = Replay(trace, inputs, result)
         finally:
             trace.is_open = False
+        replay.updated.refuse_views(survey.arrays)
+        return Entry(shapes, Assumptions(survey.watch, trace), replay)
+
+    def _warn_of_costs(self, survey: Survey) -> None:
+        if self.trace_count == MAX_TRACES + 1:
+            warnings.warn(
+                f"{self._name} has been traced {self.trace_count} times; pass numbers that change"
+                " as NumPy scalars, keep state in variables, draw with ow.random, and leave sizes"
+                " that change out of the Python",
+                stacklevel=4,
+            )
+        if (size := sum(array.nbytes for array in survey.arrays)) > WATCHED_BYTES:
+            warnings.warn(
+                f"{self._name} reads {size:,} bytes of arrays that are not its arguments, and each"
+                " call compares them; pass them in, or make them constants outside it",
+                stacklevel=4,
+            )
+
+
+def _common(*shapes: Shape) -> Shape:
+    """The sizes on which all agree."""
+    known = [shape for shape in shapes if shape is not None]
+    if len(known) < len(shapes):
+        return None
+    return tuple(sizes[0] if len(set(sizes)) == 1 else None for sizes in zip(*known, strict=True))
 
 
 def _is_in_graph(value: object) -> bool:

@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 from ..core import EagerSession, Op, Operand, Operation, Output, RawOp, Scope, op_class
+from ..core.conversion import frozen
 from ..core.dtypes import Array
 from ..core.eager_operation import EagerOperation, end_lease, leases
 from ..core.graph import Node, variable_of
@@ -16,6 +17,7 @@ from ..core.operand import Composite
 from ..core.operation import spans
 from ..core.session import Session
 from .arguments import Arguments
+from .memory import UpdatedMemory
 from .nests import map_leaves
 from .trace import Trace, TracedOperation
 
@@ -39,16 +41,17 @@ class Replay:
             if captured.is_reference:
                 self._session._adopt(handle, captured._live_array())
         updated = {variable_of(state) for node in trace.effects for state in node.state_inputs()}
-        self._updated = [trace.captured[handle]._live_array() for handle in updated]
+        self.updated = UpdatedMemory(trace.name, [trace.captured[handle] for handle in updated])
         self._run = self._session.make_callable(results.fetches, feeds, trace.effects)
 
     def __call__(self, arguments: Arguments) -> Any:
         self._env._check_open()
+        self.updated.refuse_views(arguments.arrays)
         try:
             arrays = self._run(*arguments.arrays)
         finally:
             if leases:
-                for storage in self._updated:
+                for storage in self.updated.arrays:
                     end_lease(storage)
         if callable(self._template):
             return self._template(arrays, arguments)
@@ -120,7 +123,7 @@ class _Result(EagerOperation):
         sources: tuple[Lineage, ...],
     ) -> None:
         for value in values:
-            value.setflags(write=False)
+            frozen(value)
         super().__init__(scope, op_def, attrs, values, _NO_OPERANDS)
         self._sources = sources
 

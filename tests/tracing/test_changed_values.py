@@ -1,0 +1,271 @@
+"""A traced function follows the Python values that it reads, wherever they lie."""
+
+import argparse
+import functools
+import gc
+import sys
+import types
+import weakref
+from collections import defaultdict
+from dataclasses import asdict, dataclass
+
+import numpy as np
+import pytest
+
+import opwright as ow
+
+RATE = 2.0
+ONE = np.float32(1)
+
+
+@pytest.fixture(autouse=True)
+def tf():
+    with ow.Ops.create(ow.EagerSession()) as ops:
+        yield ops
+
+
+def by_the_global_rate(x):
+    return x * RATE
+
+
+class Layer:
+    def __init__(self):
+        self.rate = 2.0
+
+    def __call__(self, x):
+        return x * self.rate
+
+    def apply(self, x):
+        return x * self.rate
+
+    @property
+    def same_rate(self):
+        return self.rate
+
+    @ow.function
+    def traced(self, x):
+        return x * self.rate
+
+
+class Derived(Layer):
+    def apply(self, x):
+        return super().apply(x)
+
+
+class Slotted:
+    __slots__ = ("rate",)
+
+
+class AttributeDict(dict):
+    __getattr__ = dict.__getitem__
+
+
+@dataclass
+class Config:
+    rate: float = 2.0
+
+
+def passed_on(function):
+    @functools.wraps(function)
+    def wrapper(*args):
+        return function(*args)
+
+    return wrapper
+
+
+def forwarding(holder, name="rate"):
+    """What sets the rate that `holder` has."""
+    setattr(holder, name, 2.0)
+    return functools.partial(setattr, holder, name)
+
+
+def ways_to_read(monkeypatch):
+    """By name, a function that multiplies by a rate of 2, and what sets that rate."""
+    rate, layer, derived, config = 2.0, Layer(), Derived(), Config()
+    table, listed, array = {"rate": 2.0}, [None, {"rate": 2.0}], np.float32([2])
+    nested, slotted = argparse.Namespace(inner=types.SimpleNamespace()), Slotted()
+    module, by_attribute = types.ModuleType("settings"), AttributeDict(rate=2.0)
+    kind, layers, name = type("Kind", (), {}), [lambda x: x, layer], "rate"
+    instance, cyclic = kind(), [table]
+    cyclic.append(cyclic)
+
+    def set_rate(value):
+        nonlocal rate
+        rate = value
+
+    def in_turn(x):
+        for each in layers:
+            x = each(x)
+        return x
+
+    set_global = functools.partial(monkeypatch.setattr, sys.modules[__name__], "RATE")
+    set_layer, set_item = forwarding(layer), functools.partial(table.__setitem__, "rate")
+    return {
+        "closure": (lambda x: x * rate, set_rate),
+        "comprehension": (lambda x: sum([each * rate for each in [x]]), set_rate),
+        "global": (lambda x: x * RATE, set_global),
+        "helper's global": (lambda x: by_the_global_rate(x), set_global),
+        "decorated helper": (passed_on(by_the_global_rate), set_global),
+        "traced helper": (passed_on(ow.function(by_the_global_rate)), set_global),
+        "self": (layer.apply, set_layer),
+        "callable": (layer, set_layer),
+        "traced method": (lambda x: layer.traced(x), set_layer),
+        "property": (lambda x: x * layer.same_rate, set_layer),
+        "super": (derived.apply, forwarding(derived)),
+        "list of layers": (in_turn, set_layer),
+        "either object": (lambda x: x * (layer if name else config).rate, set_layer),
+        "getattr": (lambda x: x * getattr(layer, name), set_layer),
+        "partial": (functools.partial(Layer.apply, layer), set_layer),
+        "default": (lambda x, held=layer: x * held.rate, set_layer),
+        "asdict": (lambda x: x * asdict(config)["rate"], forwarding(config)),
+        "nested": (lambda x: x * nested.inner.rate, forwarding(nested.inner)),
+        "slots": (lambda x: x * slotted.rate, forwarding(slotted)),
+        "module": (lambda x: x * module.rate, forwarding(module)),
+        "class": (lambda x: x * instance.rate, forwarding(kind)),
+        "item": (lambda x: x * table["rate"], set_item),
+        "item by name": (lambda x: x * table[name], set_item),
+        "get": (lambda x: x * table.get("rate"), set_item),
+        "cycle": (lambda x: x * next(iter(cyclic))[name], set_item),
+        "deep item": (lambda x: x * listed[-1][name], lambda new: listed[1].update(rate=new)),
+        "__getattr__": (lambda x: x * by_attribute.rate, lambda new: by_attribute.update(rate=new)),
+        "array": (lambda x: x * array, array.fill),
+        "array's mean": (lambda x: x * array.mean(), array.fill),
+    }
+
+
+@pytest.mark.parametrize("way", ways_to_read(pytest.MonkeyPatch()))
+def test_a_changed_number_is_seen_and_each_value_is_traced_once(way, monkeypatch):
+    python, set_rate = ways_to_read(monkeypatch)[way]
+    traced = ow.function(python)
+    for rate in (2.0, 2.0, 5.0, 5.0, 2.0, 0.0, -0.0):
+        set_rate(float(str(rate)))  # an equal number, and never the same object
+        assert traced(ONE).numpy().tobytes() == np.float32(rate).tobytes() or way in ZEROS_MERGE
+        assert traced(ONE).numpy() == rate
+    assert traced.trace_count == 4
+
+
+ZEROS_MERGE = ("comprehension", "array's mean")  # they add to a positive zero
+
+
+def test_strings_flags_variables_and_arguments_are_followed(tf):
+    model = Layer()
+    model.mode, model.training, model.w = "add", True, tf.variable(3.0)
+
+    @ow.function
+    def apply(given, x):
+        y = x + given.w if given.mode == "add" else x * given.w
+        return -y if given.training else y
+
+    results = [float(apply(model, ONE))]
+    for name, value in (("mode", "mul"), ("training", False), ("w", tf.variable(7.0))):
+        setattr(model, name, value)
+        results.append(float(apply(model, ONE)))
+    assert results == [-4, -3, 3, 7]
+
+
+def test_an_optimizers_settings_are_followed(tf):
+    w, optimizer = tf.variable(0.0), ow.optimizers.GradientDescent(1.0)
+    step = ow.function(lambda: optimizer.apply_gradients([(ONE, w)]))
+    step(), step()
+    optimizer.hyperparameters["learning_rate"] = 10.0
+    step(), step()
+    assert (float(w), step.trace_count) == (-22, 2)
+
+
+def test_what_is_only_written_or_not_read_at_all_causes_no_trace(tf):
+    model, state, log, counts, calls = Layer(), {"rate": 2.0}, [], defaultdict(int), 0
+    model.calls, data = 0, np.zeros(3)
+
+    @ow.function
+    def step(x):
+        nonlocal calls
+        calls += 1
+        model.calls += 1
+        counts["step"] += 1
+        log.append("traced")
+        return tf.math.mean(model.apply(x) * state["rate"] * data.shape[0], [])
+
+    for number in range(4):
+        model.mean = model.epoch = state["step"] = data[0] = number
+        log.append(number)
+        assert float(step(ONE)) == 12
+    assert (step.trace_count, calls, model.calls, counts["step"]) == (1, 1, 1, 1)
+
+
+def test_python_state_that_a_call_advances_gives_the_eager_results():
+    def results(wrap):
+        count, generator = 0, np.random.default_rng(0)
+
+        def counted(x):
+            nonlocal count
+            count += 1
+            return x * count
+
+        functions = [wrap(counted), wrap(lambda x: x * generator.random())]
+        return [float(function(ONE)) for function in functions for _ in range(3)]
+
+    assert results(ow.function) == results(lambda python: python)
+
+
+def test_each_variable_scope_has_its_own_variables():
+    @ow.function
+    def count():
+        return ow.get_variable("count", shape=[], dtype="int32").assign_add(1) * 1
+
+    counts = []
+    for name in "aabab":
+        with ow.variable_scope(name, reuse=ow.Reuse.REUSE_OR_CREATE_NEW):
+            counts.append(int(count()))
+    assert (counts, count.trace_count) == ([1, 2, 1, 3, 2], 2)
+
+
+def test_each_current_session_has_its_own_trace():
+    make = ow.function(lambda: ow.ops.math.neg(1.0))
+    for env in (ow.EagerSession(), ow.EagerSession()):
+        with ow.Ops.create(env):
+            assert make().env is env
+
+
+def test_a_collection_that_has_grown_is_read_again():
+    total = ow.function(lambda x: ow.total_loss(x))
+    assert float(total(ONE)) == 1
+    ones, penalty = ow.initializers.Ones(), ow.regularizers.L1(2.0)
+    ow.get_variable("w", shape=[], initializer=ones, regularizer=penalty)
+    assert (float(total(ONE)), float(total(ONE)), total.trace_count) == (3, 3, 2)
+
+
+@pytest.mark.parametrize("view", [np.asarray, np.from_dlpack, lambda w: w.handle])
+def test_a_live_view_of_what_a_function_updates_is_refused(tf, view):
+    w, other = tf.variable([3.0]), tf.variable([5.0])
+    add = ow.function(lambda x: w.assign_add(x))
+    add(view(other))
+    with pytest.raises(ow.InvalidArgumentError, match=r"'Variable'.*live view"):
+        add(view(w))
+    held = np.asarray(w)
+    with pytest.raises(ow.InvalidArgumentError, match="live view"):
+        ow.function(lambda: w.assign_add(held))()
+    assert float(w) == 8
+
+
+def test_watching_a_large_array_is_worth_a_warning():
+    large = np.zeros(1 << 19, "float32")
+    with pytest.warns(UserWarning, match="2,097,152 bytes"):
+        ow.function(lambda x: x + large)(ONE)
+
+
+def test_watching_an_object_does_not_keep_it():
+    class Parent:
+        def __init__(self):
+            self.children = [types.MethodType(lambda self, x: x * self.rate, self)]
+            self.scale, self.rate = lambda x: x * self.rate, 2.0
+
+        @ow.function
+        def apply(self, x):
+            return self.scale(self.children[0](x))
+
+    parent = Parent()
+    assert float(parent.apply(ONE)) == 4
+    reference = weakref.ref(parent)
+    del parent
+    gc.collect()
+    assert reference() is None

@@ -10,6 +10,7 @@ from collections import deque
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence, Set
 from contextlib import suppress
 from functools import partial
+from io import IOBase
 from operator import is_
 from types import BuiltinMethodType, FunctionType, MethodType, ModuleType
 from typing import Any
@@ -55,6 +56,7 @@ class Survey:
         self._attributes: set[str] = set()
         self._escaped: list[int] = []
         self._generators: list[tuple[object, bytes]] = []
+        self._has_iterator = False
         self._pending: deque[Callable[[], None]] = deque()
         for number in range(len(roots)):
             self._use(number)
@@ -65,8 +67,10 @@ class Survey:
                 self._take_attributes(number)
 
     def has_drawn(self) -> bool:
-        """Whether a generator of Python's or NumPy's has given random numbers since."""
-        return any(pickle.dumps(each) != state for each, state in self._generators)
+        """Whether the function takes from an iterator, or has drawn Python's random numbers."""
+        return self._has_iterator or any(
+            pickle.dumps(each) != state for each, state in self._generators
+        )
 
     def _is_first(self, *task: Hashable) -> bool:
         is_first = task not in self._done
@@ -150,6 +154,8 @@ class Survey:
         elif isinstance(value, partial):
             for name in ("func", "args", "keywords"):
                 self._follow(number, [name])
+        elif isinstance(value, Iterator) and not isinstance(value, IOBase):
+            self._has_iterator = True
         elif isinstance(value, _GENERATORS):
             with suppress(NotImplementedError):  # SystemRandom has no state
                 self._generators.append((value, pickle.dumps(value)))
@@ -285,7 +291,7 @@ def _free_variable(function: Any, position: int, _default: object) -> object:
 def _function_of(member: Any) -> Any:
     """The Python function behind a method or a property."""
     if isinstance(member, _PROPERTIES):
-        member = member.fget if isinstance(member, property) else member.func
+        member = getattr(member, "fget", None) or getattr(member, "func", None)
     elif not isinstance(member, FunctionType):  # a static, a class or a traced method
         member = inspect.getattr_static(member, "__wrapped__", None) and member.__wrapped__
     return member if isinstance(member, FunctionType) else None

@@ -42,8 +42,8 @@ def through_update(variable):
 
 
 def through_function(variable):
-    reachable = [variable]
-    traced = ow.function(lambda: reachable.pop().assign_add(np.zeros(SIZE)) + 0.0)
+    reachable = weakref.ref(variable)
+    traced = ow.function(lambda: reachable().assign_add(np.zeros(SIZE)) + 0.0)
     traced()
     return lambda: traced().numpy()
 

@@ -137,14 +137,18 @@ def ways_to_read(monkeypatch):
 def test_a_changed_number_is_seen_and_each_value_is_traced_once(way, monkeypatch):
     python, set_rate = ways_to_read(monkeypatch)[way]
     traced = ow.function(python)
-    for rate in (2.0, 2.0, 5.0, 5.0, 2.0, 0.0, -0.0):
+    for rate in (2.0, 2.0, 5.0, 5.0, 2.0):
         set_rate(float(str(rate)))  # an equal number, and never the same object
-        assert traced(ONE).numpy().tobytes() == np.float32(rate).tobytes() or way in ZEROS_MERGE
         assert traced(ONE).numpy() == rate
-    assert traced.trace_count == 4
+    assert traced.trace_count == 2
 
 
-ZEROS_MERGE = ("comprehension", "array's mean")  # they add to a positive zero
+def test_the_two_zeros_are_told_apart():
+    layer = Layer()
+    traced = ow.function(layer)
+    for layer.rate in (0.0, -0.0, float("nan"), float("nan")):
+        assert traced(ONE).numpy().tobytes() == np.float32(layer.rate).tobytes()
+    assert traced.trace_count == 3
 
 
 def test_strings_flags_variables_and_arguments_are_followed(tf):
@@ -194,14 +198,16 @@ def test_what_is_only_written_or_not_read_at_all_causes_no_trace(tf):
 
 def test_python_state_that_a_call_advances_gives_the_eager_results():
     def results(wrap):
-        count, generator = 0, np.random.default_rng(0)
+        count, generator, rates = 0, np.random.default_rng(0), iter([1, 2, 3])
 
         def counted(x):
             nonlocal count
             count += 1
             return x * count
 
-        functions = [wrap(counted), wrap(lambda x: x * generator.random())]
+        functions = map(
+            wrap, [counted, lambda x: x * generator.random(), lambda x: x * next(rates)]
+        )
         return [float(function(ONE)) for function in functions for _ in range(3)]
 
     assert results(ow.function) == results(lambda python: python)

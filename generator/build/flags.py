@@ -25,7 +25,7 @@ FLAGS = (
 GCC_FLAGS = ("--param", "vect-epilogues-nomask=0")
 
 # These families choose the optimisations, the arithmetic, the dialect and the processor,
-_CHOOSES_CODE = re.compile(r"-O|-[fm]\w|--?std=|--?ansi$")
+_CHOOSES_CODE = re.compile(r"-O|-[fm]\w|--?std=|--?ansi$|-pie$|--fast-math$")
 # all but their members that instrument, harden, describe, link, or name the platform.
 _HARMLESS = re.compile(
     r"-f(no-)?(sanitize|stack-|cf-protection|omit-frame-pointer|profile-|test-coverage|\w+-prefix-map"

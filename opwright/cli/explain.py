@@ -76,8 +76,10 @@ def _narrowed(family: Family, op: Op, types: Mapping[str, DType]) -> Family:
         return all(dtype.compute == types[name].compute for name, dtype in given.items())
 
     def one(program: Program) -> Program:
-        kept = [each for each in program.instances if fits(each.context.types)]
-        return replace(program, instances=tuple(kept or program.instances)[:1])
+        try:
+            return replace(program, instances=(program.instance_for(types),))
+        except ValueError:  # a gradient, asked for with an integer dtype
+            return replace(program, instances=program.instances[:1])
 
     return replace(
         family,

@@ -22,7 +22,7 @@ _INCLUDES = re.compile(r"#\s*(include|import|embed)|__has_include")
 _NAMES_FILE = re.compile(r"(^|[\s,])(--?include|-imacros|-l|@)|\.(a|o|c|so|dylib)\b")
 _SHARED_LIBRARY = re.compile(r"\.(so[.\d]*|dylib)$")
 # Where each machine has its own version of a header or a library.
-_SYSTEM = ("/usr/", "/lib", "/Library/", "/Applications/", f"{sys.prefix}/")
+_SYSTEM = re.compile(r"/usr/(include|lib(64)?)/|^/lib(64)?/|/lib/(gcc|clang)/|\.sdk/")
 
 _generator = cache(generator_digest)
 _opened: dict[str, str | None] = {}  # the checksum of each shared library that a pack here uses
@@ -82,8 +82,9 @@ class Recipe(NamedTuple):
     def claim_shared_libraries(self) -> None:
         """They are found when the pack is opened, and each only once in a process."""
         for path in filter(_SHARED_LIBRARY.search, self.inputs):
-            found = _opened.setdefault(path, checksum(_read(Path(path))))
-            if found != self.inputs[path] and not path.startswith(_SYSTEM):
+            now = checksum(_read(Path(path)))
+            expected = now if _SYSTEM.search(path) else self.inputs[path]
+            if now != expected or _opened.setdefault(path, now) != now:
                 raise BuildError(
                     f"{path} has changed since it was loaded, and a process has only one version "
                     "of a shared library; restart Python and load again, or link it statically"
@@ -106,7 +107,7 @@ class Recipe(NamedTuple):
     def _check_inputs(self, used: dict[str, bytes | None]) -> None:
         checksums = set(map(checksum, used.values()))
         for path, expected in self.inputs.items():
-            if expected not in checksums and not path.startswith(_SYSTEM):
+            if expected not in checksums and not _SYSTEM.search(path):
                 raise BuildError(
                     f"{self.label} was loaded with another {path} than there is here and now; "
                     "load it again, or provide that file as it was"

@@ -26,10 +26,8 @@ def pack_options(package: str, specs: str) -> dict[str, Any]:
         def run(self) -> None:
             root = Path() if self.inplace or self.editable_mode else Path(self.build_lib)
             try:
-                # What an earlier build left goes into the wheel too, even under a former name.
-                for record in list(root.rglob("_pack.py")) if root != Path() else ():
-                    if (record.parent / MANIFEST).exists():
-                        _empty(record.parent)
+                if root != Path():
+                    _remove_packs(root)
                 _build(Path(specs), root.joinpath(*package.split(".")))
             except OpwrightError as error:
                 raise SystemExit(str(error)) from None
@@ -43,24 +41,30 @@ def pack_options(package: str, specs: str) -> dict[str, Any]:
     }
 
 
-def _empty(package: Path) -> None:
-    """Remove what `_build` made, and none of the project's own files."""
+def _remove_packs(build: Path) -> None:
+    """What an earlier build left would go into the wheel too, even under a former name."""
+    for package in [record.parent for record in build.rglob("_pack.py")]:
+        if (package / MANIFEST).exists():
+            _remove_copies(package)
+            OutputFolder(package).update({})
+            for name in (MANIFEST, "py.typed", "_kernels.so"):
+                (package / name).unlink(missing_ok=True)
+
+
+def _remove_copies(package: Path) -> None:
     for copied in (HOST_PACKAGE, SPECS_IN_PACK):
         shutil.rmtree(package / copied, ignore_errors=True)
-    OutputFolder(package).update({})
-    for name in (MANIFEST, "py.typed", "_kernels.so"):
-        (package / name).unlink(missing_ok=True)
 
 
 def _build(folder: Path, package: Path) -> None:
     specs = read_specs(folder)
-    _empty(package)
     generate(specs, package, Settings(builtin_ops=builtin_ops))
     (package / MEMO).unlink()
     (package / "py.typed").touch()
     compiler = Compiler.find().including(pack_folder(folder))
     with blaming(specs.sources):
         build_pack(package, [isa.name for isa in compiler.instruction_sets], compiler)
+    _remove_copies(package)
     keep_specs(specs, package)
     for module in folder.rglob("*.py"):
         copy = package / HOST_PACKAGE / module.relative_to(folder)

@@ -226,9 +226,8 @@ def _imports(text: bytes, package: str) -> tuple[str, ...]:
                 yield from (alias.name for alias in node.names)
             elif isinstance(node, ast.ImportFrom):
                 # Under a name that stands for the folder, since `from . import x` may reach it.
-                base = resolve_name(
-                    "." * node.level + (node.module or ""), f"_.{package}".rstrip(".")
-                )
+                written = "." * node.level + (node.module or "")
+                base = resolve_name(written, f"_.{package}".rstrip("."))
                 for alias in node.names:
                     yield f"{base}.{alias.name}"[2 * bool(node.level) :]
 

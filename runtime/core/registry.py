@@ -84,8 +84,10 @@ class Pack:
         from hashlib import sha256
         from pathlib import Path
 
-        folder, contents = Path(self._folder()), sha256()
-        for file in sorted(folder.rglob("*")):
+        files, contents = sorted(Path(self._folder()).rglob("*")), sha256()
+        if self.is_builtin:  # whose Python bodies lie in the runtime
+            files += sorted(Path(__file__).parents[1].glob("host/*.py"))
+        for file in files:
             if file.suffix in (".py", ".so"):
                 contents.update(file.read_bytes())
         return contents.hexdigest()[:16]

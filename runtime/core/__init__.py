@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from . import pickling as pickling
+from . import forking, pickling  # noqa: F401 (each registers a hook)
 from .aliases import BoolLike, DTypeLike, IntLike, RefLike, ShapeLike, StringLike, TensorLike
 from .builder import OperationBuilder
 from .calls import get_num_threads, set_num_threads

@@ -84,7 +84,7 @@ def _check_columns(value: Any, array: Array) -> None:
     declared = str(value.dtype if hasattr(value, "dtype") else getattr(value, "type", "float"))
     is_promoted = array.dtype.kind == "f" and not _FLOAT_TYPE.search(declared)
     # For the nulls of a chunked dictionary, Arrow gives other values of the column.
-    hides_null = declared.startswith("dictionary") and getattr(value, "null_count", 0)
+    hides_null = declared.startswith("dictionary") and getattr(value, "null_count", False)
     if hides_null or (is_promoted and np.isnan(array).any()):
         raise ValueError(f"its {declared} column has a null; fill or drop the nulls")
     if is_promoted and (abs(array) >= 2.0 ** (np.finfo(array.dtype).nmant + 1)).any():

@@ -77,6 +77,13 @@ class Composite(ABC):
     def _map_operands(self, function: Callable[[Any], Any]) -> object:
         """This value with `function(operand)` in place of each operand."""
 
+    def __eq__(self, other: object) -> bool:
+        if isinstance(other, Number | np.ndarray):
+            raise InvalidDataTypeError(f"compare the operands of {type(self).__name__}, not itself")
+        return other is self
+
+    __hash__ = object.__hash__
+
 
 class Operand(Op, Shaped, Operators[T], ABC):
     """Something that stands for one tensor. It is hashed by identity, and so can be a key."""
@@ -194,7 +201,11 @@ class Operand(Op, Shaped, Operators[T], ABC):
 
     def __getitem__(self, rows: SupportsIndex | slice) -> Operand[T]:
         """One row or a slice of rows. Python iterates with this too."""
-        if isinstance(rows, bool) or not isinstance(rows, SupportsIndex | slice) or np.ndim(rows):
+        if (
+            isinstance(rows, bool)
+            or not isinstance(rows, SupportsIndex | slice)
+            or getattr(rows, "shape", ())
+        ):
             raise InvalidDataTypeError(
                 f"a subscript must be an integer or a slice, but is {brief(rows)}; use gather or slice"
             )

@@ -12,9 +12,8 @@ from .errors import InvalidDataTypeError
 
 if TYPE_CHECKING:
     from .aliases import BoolLike, TensorLike
-    from .dtypes import Array
     from .environment import ExecutionEnvironment
-    from .operand import Operand
+    from .operand import Operand, Output
 
 T = TypeVar("T", bound=np.generic)
 
@@ -43,9 +42,7 @@ class Operators(Generic[T]):
     """The part of `Operand` in which each operator builds an op."""
 
     __slots__ = ()
-    # These make `masked * operand` and `series * operand` call __rmul__.
-    __array_priority__ = 100
-    __pandas_priority__ = 5000
+    __pandas_priority__ = 5000  # above a DataFrame's, so that `series * operand` calls __rmul__
 
     if TYPE_CHECKING:
 
@@ -53,7 +50,7 @@ class Operators(Generic[T]):
         def env(self) -> ExecutionEnvironment: ...
         @property
         def rank(self) -> int | None: ...
-        def numpy(self) -> Array: ...
+        def _readable_output(self) -> Output[T]: ...
 
     @abstractmethod
     def _apply(self, op_type: str, *inputs: object) -> Operand[Any]:
@@ -147,8 +144,8 @@ class Operators(Generic[T]):
         is_operator = method == "__call__" and not options and ufunc in _REFLECTED
         if is_operator and isinstance(inputs[0], np.ndarray | np.generic):
             # A NumPy scalar that is compared arrives as an array, and would no longer adapt.
-            left = inputs[0][()] if inputs[0].shape == () else inputs[0]
-            return getattr(self, _REFLECTED[ufunc])(left)
+            left = np.asanyarray(inputs[0])
+            return getattr(self, _REFLECTED[ufunc])(left if left.ndim else left[()])
         written = inputs[:1] if method == "at" else options.get("out", ())
         if any(isinstance(target, Operators) for target in written):
             raise InvalidDataTypeError(f"np.{ufunc.__name__} cannot write to an operand")
@@ -162,7 +159,7 @@ class Operators(Generic[T]):
 
 
 def _value(given: object) -> object:
-    return given.numpy() if isinstance(given, Operators) else given
+    return given._readable_output()._live_array() if isinstance(given, Operators) else given
 
 
 def _product_op(*factors: Any) -> str:

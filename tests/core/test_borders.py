@@ -60,6 +60,13 @@ def test_a_result_cannot_be_thawed_or_reshaped(eager, extra):
         assert result.shape == (2,)
 
 
+def test_memory_that_overlaps_itself_is_not_adopted(eager):
+    repeated = np.lib.stride_tricks.as_strided(f32(1), (2,), (0,))
+    with pytest.raises(ow.InvalidArgumentError, match="overlaps itself"):
+        eager.variable(repeated, copy=False)
+    assert eager.variable(np.zeros((0, 3)), copy=False).shape == (0, 3)
+
+
 class Consumer:
     """Asks for a capsule as libraries other than NumPy do."""
 

@@ -42,6 +42,13 @@ def test_the_truth_of_an_eager_comparison_is_about_values(eager):
         bool(eager.constant([0, 0]) == 0)
 
 
+def test_slices_are_not_compared_with_a_number(eager):
+    slices = ow.IndexedSlices(eager.constant([0.0]), eager.constant([0]), (1,))
+    assert [None, slices.values, slices].index(slices) == 2
+    with pytest.raises(ow.InvalidDataTypeError, match="IndexedSlices"):
+        assert slices != 0
+
+
 def test_a_comparison_without_a_value_has_no_truth(lazy):
     with pytest.raises(ow.FailedPreconditionError, match=r"Session\.run"):
         bool(lazy.constant(0) == 0)

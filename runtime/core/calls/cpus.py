@@ -16,9 +16,10 @@ def usable_cpus(root: str = "/") -> int:
 
 
 def set_blas_threads(threads: int) -> None:
+    """No more than there are processors: BLAS's threads spin while they wait for each other."""
     from threadpoolctl import threadpool_limits
 
-    threadpool_limits(threads, "blas")
+    threadpool_limits(min(threads, _allowed_cpus()), "blas")
 
 
 def hold_blas_to_quota(threads: int) -> None:

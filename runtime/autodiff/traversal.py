@@ -17,6 +17,7 @@ from ..core import (
     Operation,
     Output,
     Scope,
+    SeveralOutputs,
     op_class,
 )
 from ..core.conversion import to_array
@@ -239,7 +240,8 @@ def _gated(scope: Scope, terms: Sequence[Gradient | None]) -> list[Gradient | No
 
 def _listed(given: Any) -> list[Any]:
     is_sequence = isinstance(given, Iterable) and not hasattr(given, "__array__")
-    return list(given) if is_sequence else [given]
+    # An op's several outputs are not all meant, and are refused as no operand.
+    return list(given) if is_sequence and not isinstance(given, SeveralOutputs) else [given]
 
 
 def _is_partitioned(x: object) -> bool:

@@ -144,7 +144,8 @@ class Adafactor(BuiltInOptimizer):
         return ComposedStep(scope, parts, slots, values).build(list(gradients.values()))
 
     def _step_values(self, scope: Scope, iteration: Iteration) -> dict[str, Any]:
-        values = super()._step_values(scope, iteration) | {"gradients of parts": {}}
+        values = super()._step_values(scope, iteration)
+        values["gradients of parts"] = {}
         values["epsilon1"] = at_least(scope, values["epsilon1"], _LEAST_EPSILON1)
         if not self._by_schedule:
             return values

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from functools import cache
+from math import sqrt
 from numbers import Real
 from reprlib import repr as brief
 from typing import Any, TypeAlias
@@ -109,7 +110,7 @@ def at_least(scope: Scope, value: Scalar, floor: float) -> Scalar:
 @cache
 def least_epsilon(dtype: DType) -> float:
     """What an epsilon of 0 stands for: the size of gradient whose square is flushed to zero."""
-    return float(np.finfo(compute_dtype(dtype)).tiny) ** 0.5
+    return sqrt(np.finfo(compute_dtype(dtype)).tiny)
 
 
 def may_be_nonzero(value: Scalar) -> bool:

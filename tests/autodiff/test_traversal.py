@@ -135,3 +135,10 @@ def test_colocation_and_the_current_scope(graph, colocate, device):
     with graph.tf.with_sub_scope("train").with_device("/cpu:2"):
         slope = ow.gradients(y, x, colocate=colocate)
     assert (slope.op.name, slope.op.device) == ("train/gradients/Square_grad/SquareGradX", device)
+
+
+def test_an_op_with_several_outputs_is_not_taken_for_their_sum(mode):
+    logits = mode.input([[1, 2]])
+    both = ow.ops.nn.softmax_cross_entropy_with_logits(logits, mode.input([[0, 1]]))
+    with pytest.raises(ow.InvalidArgumentError, match="ys takes operands"):
+        ow.gradients(both, logits)

@@ -169,6 +169,8 @@ def _code(file: File) -> CodeType:
 def _functions(module: str) -> Iterator[CodeType]:
     """The code of the plain functions that `module` defines, if it has been imported."""
     namespace = getattr(sys.modules.get(module), "__dict__", {})
+    if type(namespace.get("__loader__")) is not SourceFileLoader:
+        return  # others, such as pytest's, rewrite the code
     for name, value in list(namespace.items()):
         is_own = isinstance(value, FunctionType) and value.__globals__ is namespace
         if is_own and value.__code__.co_qualname == name:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import torch
 
+from ..runtime.core import NotFoundError
 from .backward import Known, Program, Slices, program_for
 from .fake import is_symbolic
 from .schema import leaves
@@ -33,6 +34,11 @@ def run_tracked(op: CustomOp, keys: Any, arguments: Sequence[Any]) -> Any:
     if not program.is_needed:
         with torch.no_grad():
             return op.run_untracked(keys, arguments)
+    if torch._C._are_functorch_transforms_active():
+        raise NotFoundError(
+            f"{op.op_def.name} cannot be differentiated by torch.func; use backward() or"
+            " torch.autograd.grad"
+        )
     call = _Call(lambda: leaves(op.run_untracked(keys, arguments)), program)
     return op.schema.group_outputs(_Function.apply(call, *values), program.attrs)
 
@@ -72,6 +78,9 @@ class _Function(torch.autograd.Function):  # type: ignore[misc]
 
     @staticmethod
     def backward(ctx: Any, *incoming: Any) -> tuple[Any, ...]:
+        if incoming[0].is_meta:  # the program could need elements for the sizes of its own values
+            pairs = zip(ctx.kept, ctx.needs_input_grad[1:], strict=False)
+            return (None, *(x.on_meta() if is_needed else None for x, is_needed in pairs))
         values = list(ctx.kept)
         for slot, tensor in zip(ctx.saved_slots, ctx.saved_tensors, strict=True):
             values[slot] = tensor
@@ -88,6 +97,9 @@ class _Form(NamedTuple):
 
     shape: Sequence[Any]
     dtype: torch.dtype
+
+    def on_meta(self) -> torch.Tensor:
+        return torch.empty(self.shape, dtype=self.dtype, device="meta")
 
 
 def _fitted(gradient: Any, form: _Form) -> torch.Tensor | None:

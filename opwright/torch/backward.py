@@ -128,7 +128,11 @@ class Program:
             return None
         slot, dtype = result
         value = values[slot]
-        return value if isinstance(value, torch.Tensor) else torch.tensor(value, dtype=dtype)
+        return (
+            value
+            if isinstance(value, torch.Tensor)
+            else torch.tensor(value, dtype=dtype, device="cpu")
+        )
 
     def _result(self, scope: Scope, gradient: Any, known: Known) -> Any:
         if gradient is None or not known.is_needed:

@@ -1,8 +1,9 @@
-"""The outputs of a call on fake tensors, from the op's shape rule."""
+"""The outputs of a call on fake or meta tensors, from the op's shape rule."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -28,7 +29,7 @@ def bind_dtypes(schema: Schema, inputs: Sequence[Any], attrs: dict[str, Any]) ->
 
     def stand_in(given: Any, where: str) -> Any:
         if isinstance(given, torch.Tensor):
-            return np.empty((), check_tensor(given, where))
+            return np.empty((), check_tensor(given, where, may_be_meta=True))
         if isinstance(given, list | tuple):
             return [stand_in(item, where) for item in given]
         return _STAND_INS.get(type(given), given)
@@ -53,6 +54,11 @@ def fake_outputs(schema: Schema, *arguments: Any) -> Any:
     except TypeError:  # the rule does something that only an int can
         shapes = infer(lambda size: None if is_symbolic(size) else size)
 
+    tensors = [x for x in leaves(inputs) if isinstance(x, torch.Tensor)]
+    device = "meta" if any(x.is_meta for x in tensors) else "cpu"
+    if device == "meta" and any(x.is_cpu and (x.ndim or op_def.is_update) for x in tensors):
+        raise InvalidArgumentError(f"{op_def.name} has inputs on both the CPU and the meta device")
+    order = schema.memory_format.traced_order(inputs)
     outputs = []
     for arg, span in spans(schema.outputs, binding.attrs):
         for position, index in enumerate(span):
@@ -63,12 +69,24 @@ def fake_outputs(schema: Schema, *arguments: Any) -> Any:
                     " cannot be traced; give axes and shapes as Python numbers"
                 )
             dtype = torch_dtype(dtype_of(arg, binding.attrs, position))
-            outputs.append(torch.empty(list(map(_settled, shape)), dtype=dtype, device="cpu"))
+            where = f"{op_def.name}: {arg.name}"
+            sizes = [_unknown_size(device, where) if n is None else as_symbol(n) for n in shape]
+            axes = order or list(range(len(shape)))
+            outputs.append(torch.empty_permuted(sizes, axes, dtype=dtype, device=device))
     return schema.group_outputs(outputs, binding.attrs)
 
 
-def _settled(size: Any) -> Any:
-    return torch.library.get_ctx().new_dynamic_size() if size is None else as_symbol(size)
+def _unknown_size(device: str, where: str) -> Any:
+    if device == "meta":
+        raise InvalidArgumentError(
+            f"{where} has a size that depends on elements, and the meta device has none"
+        )
+    context = torch.library.get_ctx()
+    if torch._C._current_graph_task_id() != -1 and (env := context._shape_env) is not None:
+        # In a backward pass such a size never reaches the user's code, so it need not cost
+        # torch.compile the whole graph, as it would by default.
+        env.settings = replace(env.settings, allow_dynamic_output_shape_ops=True)
+    return context.new_dynamic_size()
 
 
 def _info(given: Any, bound: Any, size: Callable[[Any], Any]) -> Any:

@@ -6,10 +6,13 @@ import inspect
 from reprlib import repr as brief
 from typing import Any
 
-from ..runtime.core import InvalidArgumentError, InvalidDataTypeError, RawOp, op_class
+import torch
+
+from ..runtime.core import InvalidArgumentError, InvalidDataTypeError, Pack, RawOp, op_class
 from ..runtime.core.attributes import check_attrs
 from .custom_op import custom_op
-from .tensors import TORCH_DTYPES
+from .schema import leaves
+from .tensors import TORCH_DTYPES, check_tensor
 
 
 def op(source: object, *, sparse_grad: bool = False) -> TorchFunction:
@@ -44,6 +47,7 @@ class TorchFunction:
 
     def __init__(self, cls: type[RawOp], sparse_grad: bool = False) -> None:
         self._op_def = op_def = cls.DEFINITION
+        self._sparse_grad = sparse_grad
         registered = custom_op(op_def, sparse_grad)
         self.overload = registered.overload
         self._schema = schema = registered.schema
@@ -108,11 +112,33 @@ class TorchFunction:
     def _explain(self, packed: tuple[Any, ...]) -> None:
         """Raise our own error if the dispatcher refused an argument."""
         for arg, given in zip(self._op_def.inputs, packed, strict=False):
-            if arg.is_ref and given is None:
-                raise InvalidArgumentError(
-                    f"{self._name}: {arg.name} is state, so must be a tensor, not Python numbers"
-                ) from None
+            where = f"{self._name}: {arg.name}"
+            if arg.length_attr and torch.jit.is_tracing():
+                raise InvalidArgumentError(f"{where} is a list, so use torch.export, not torch.jit")
+            for tensor in leaves(given):
+                if arg.is_ref and (tensor is None or tensor.is_neg()):
+                    raise InvalidArgumentError(
+                        f"{where} is state, so must be a tensor, not Python numbers or a negated view"
+                    )
+                if tensor is not None:
+                    check_tensor(tensor, where, may_be_meta=True)
+        integers, floats, _ = packed[-3:]
+        if floats and torch.jit.is_tracing():
+            raise InvalidArgumentError(
+                f"{self._name}: torch.jit needs a tensor for {brief(floats)}"
+            )
+        if wide := [n for n in integers if type(n) is int and not -(2**63) <= n < 2**63]:
+            raise InvalidArgumentError(
+                f"{self._name}: {wide[0]} is beyond int64; give it as a tensor"
+            )
         check_attrs(self._op_def, self._schema.unpack(packed)[1])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickled, (self._op_def.pack, self._name, self._sparse_grad)
 
     def __repr__(self) -> str:
         return f"<opwright.torch.op {self.overload}>"
+
+
+def _unpickled(pack: Pack, op_type: str, sparse_grad: bool) -> TorchFunction:
+    return TorchFunction(pack.op_class(op_type), sparse_grad)

@@ -8,7 +8,8 @@ from typing import Any, ClassVar
 import torch
 
 from ..runtime.core import InvalidArgumentError
-from ..runtime.optimizers.building import require
+from ..runtime.core.dtypes import DType
+from ..runtime.optimizers.building import least_epsilon, require
 from ..runtime.optimizers.rule import Rule
 from .optimizer import Group, Parameters, RuleOptimizer, as_number, from_op
 
@@ -38,7 +39,8 @@ class _BuiltIn(RuleOptimizer):
     """The constructor lists the hyper-parameters. A name has one meaning in all of them."""
 
     _bounds: ClassVar[Mapping[str, str]] = {
-        **dict.fromkeys(["lr", "lr_decay", "eps", "weight_decay", _INITIAL], "at least 0"),
+        **RuleOptimizer._bounds,
+        **dict.fromkeys(["lr_decay", "eps", "weight_decay", _INITIAL], "at least 0"),
         **dict.fromkeys(["l1", "l2", "l2_shrinkage"], "at least 0"),
         "lr_power": "at most 0",
     }
@@ -69,8 +71,12 @@ class _BuiltIn(RuleOptimizer):
                 " for a sparse gradient"
             )
 
-    def _arguments(self, group: Group, step: int) -> dict[str, Any]:
-        return super()._arguments(group | self._betas(group) if "betas" in group else group, step)
+    def _arguments(self, group: Group, step: int, dtype: DType) -> dict[str, Any]:
+        settings = group | self._betas(group) if "betas" in group else group
+        values = super()._arguments(settings, step, dtype)
+        if "eps" in values:  # with 0, a gradient of 0 would give NaN
+            values["eps"] = max(values["eps"], least_epsilon(dtype))
+        return values
 
     def _betas(self, group: Group) -> dict[str, Any]:
         if len(group["betas"]) != 2:
@@ -83,10 +89,11 @@ class _BuiltIn(RuleOptimizer):
 class Ftrl(_BuiltIn):
     """Follows the regularised leader (FTRL-Proximal), which leaves many weights exactly zero.
 
-    Each weight is solved afresh from its sums, and so forgets the value that it started with.
+    It continues from the weights as they are. Without `warm_start` it solves them from its own
+    sums, and so forgets the values that they started with.
     """
 
-    rule = Rule("ResourceApplyFtrlV2", names={"lr": "lr"}, initial={"accum": _INITIAL})
+    rule = Rule("ApplyGuardedFtrl", names={"lr": "lr"}, initial={"accum": _INITIAL})
 
     def __init__(
         self,
@@ -98,6 +105,7 @@ class Ftrl(_BuiltIn):
         l2: float = 0.0,
         l2_shrinkage: float = 0.0,
         multiply_linear_by_lr: bool = False,
+        warm_start: bool = True,
         **others: Any,
     ) -> None:
         super().__init__(
@@ -110,24 +118,22 @@ class Ftrl(_BuiltIn):
             l2=l2,
             l2_shrinkage=l2_shrinkage,
             multiply_linear_by_lr=multiply_linear_by_lr,
+            warm_start=warm_start,
         )
-
-    def _check_group(self, group: Group) -> None:
-        super()._check_group(group)
-        if group["lr"] == 0 and not group["multiply_linear_by_lr"]:
-            raise InvalidArgumentError("Ftrl: lr may be 0 only with multiply_linear_by_lr=True")
 
 
 class AdagradDA(_BuiltIn):
-    """Sets each weight from the sum of its gradients (dual averaging), with L1 and L2 penalties."""
+    """Sets each weight from the sum of its gradients (dual averaging), with L1 and L2 penalties.
+
+    The sums give the distance from where a weight started; without `warm_start`, from zero.
+    """
 
     rule = Rule(
-        "ResourceApplyAdagradDA",
+        "ApplyGuardedAdagradDA",
         names={"lr": "lr"},
         initial={"gradient_squared_accumulator": _INITIAL},
         step="global_step",
     )
-    _bounds: ClassVar[Mapping[str, str]] = {**_BuiltIn._bounds, _INITIAL: "above 0"}
 
     def __init__(
         self,
@@ -136,11 +142,29 @@ class AdagradDA(_BuiltIn):
         initial_accumulator_value: float = 0.1,
         l1: float = 0.0,
         l2: float = 0.0,
+        warm_start: bool = True,
         **others: Any,
     ) -> None:
         super().__init__(
-            params, others, lr=lr, initial_accumulator_value=initial_accumulator_value, l1=l1, l2=l2
+            params,
+            others,
+            lr=lr,
+            initial_accumulator_value=initial_accumulator_value,
+            l1=l1,
+            l2=l2,
+            warm_start=warm_start,
         )
+
+    def _complete(self, group: Group) -> None:
+        super()._complete(group)
+        # The rate of every step so far, or None once there have been two.
+        group.setdefault("only_lr", as_number(group.get("initial_lr", group["lr"])))
+
+    def _arguments(self, group: Group, step: int, dtype: DType) -> dict[str, Any]:
+        values = super()._arguments(group, step, dtype)
+        if values["lr"] != group["only_lr"]:
+            group["only_lr"] = None
+        return values | {"constant_rate": group["only_lr"] is not None}
 
 
 class Adagrad(_BuiltIn):
@@ -172,9 +196,9 @@ class Adagrad(_BuiltIn):
         gradient, decay = super()._dense_gradient(param, group), as_number(group["weight_decay"])
         return gradient.add(param, alpha=decay) if decay else gradient
 
-    def _arguments(self, group: Group, step: int) -> dict[str, Any]:
-        values = super()._arguments(group, step)
-        values["lr"] /= 1 + (step - 1) * values["lr_decay"]
+    def _arguments(self, group: Group, step: int, dtype: DType) -> dict[str, Any]:
+        values = super()._arguments(group, step, dtype)
+        values["lr"] /= 1 + (step - 1) * as_number(group["lr_decay"])
         return values
 
 
@@ -241,9 +265,3 @@ class Lion(_BuiltIn):
         if group["weight_decay"]:
             param.mul_(1 - as_number(group["lr"] * group["weight_decay"]))
         super()._update(param, group)
-
-    def _arguments(self, group: Group, step: int) -> dict[str, Any]:
-        values = super()._arguments(group, step)
-        # The op refuses the rate of 0 with which schedules begin and end.
-        values["lr"] = max(values["lr"], torch.finfo(torch.float32).tiny)
-        return values

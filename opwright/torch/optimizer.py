@@ -3,25 +3,33 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from itertools import chain
 from math import prod
-from types import SimpleNamespace
 from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 import torch
 
-from ..runtime.autodiff import IndexedSlices
-from ..runtime.core import InvalidArgumentError, op_class
-from ..runtime.core.conversion import new_storage
+from ..runtime.core import CBody, InvalidArgumentError, ShapeMismatchError
+from ..runtime.core.dtypes import DType
 from ..runtime.optimizers.building import require
+from ..runtime.optimizers.pickling import picklable_class
 from ..runtime.optimizers.rule import Rule
 from .custom_op import SCOPE
 from .function import class_of
-from .tensors import as_array, as_tensor, check_tensor, torch_dtype
+from .parameters import as_slices, check_memory, is_distributed, local_array, new_slot, slot_shape
 from .threads import torch_threads
 
 Group: TypeAlias = dict[str, Any]
 Parameters: TypeAlias = Iterable[torch.Tensor] | Iterable[Group]
+
+
+@dataclass
+class _Sealed:
+    """A parameter's saved state, which PyTorch would otherwise cast to the parameter's dtype."""
+
+    state: dict[str, Any]
 
 
 class RuleOptimizer(torch.optim.Optimizer):  # type: ignore[misc]
@@ -31,9 +39,10 @@ class RuleOptimizer(torch.optim.Optimizer):  # type: ignore[misc]
     rows that it lists. Hyper-parameters are read from the group at every step.
     """
 
+    defaults: Group
     rule: ClassVar[Rule]
     class_defaults: ClassVar[Mapping[str, Any]] = {}
-    _bounds: ClassVar[Mapping[str, str]] = {}
+    _bounds: ClassVar[Mapping[str, str]] = {"lr": "at least 0, but for rounding"}
 
     def __init__(self, params: Parameters, lr: float | None = None, **hyperparameters: Any) -> None:
         given = {**self.class_defaults, **({} if lr is None else {"lr": lr}), **hyperparameters}
@@ -44,17 +53,58 @@ class RuleOptimizer(torch.optim.Optimizer):  # type: ignore[misc]
         if isinstance(param_group, dict):
             self._check_group(self.defaults | param_group)
         super().add_param_group(param_group)
+        self._complete(param_group)
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        super().load_state_dict(state_dict)
-        for group, saved in zip(self.param_groups, state_dict["param_groups"], strict=True):
-            group.update(self.defaults | group)
-            for param, number in zip(group["params"], saved["params"], strict=True):
-                state = state_dict["state"].get(number, {})
-                # PyTorch has cast each slot to its parameter's dtype, and may share its memory.
-                for name in self.rule.slots.keys() & state.keys():
-                    slot = self._new_slot(name, param, state[name].shape)
-                    self.state[param][name] = slot.copy_(state[name])
+        # As the last hook, it sees what the user's have made of the dict.
+        with self.register_load_state_dict_pre_hook(RuleOptimizer._sealed):
+            super().load_state_dict(state_dict)
+
+    def _sealed(self, saved: dict[str, Any]) -> dict[str, Any]:
+        """`saved` with slots of our own, or an error before anything has changed."""
+        states = dict(saved["state"])
+        ours, theirs = (
+            [group["params"] for group in groups]
+            for groups in (self.param_groups, saved["param_groups"])
+        )
+        if list(map(len, ours)) == list(map(len, theirs)):  # or else PyTorch will refuse it
+            for key, param in dict(zip(chain(*theirs), chain(*ours), strict=True)).items():
+                if states.get(key):
+                    states[key] = _Sealed(self._copied_state(param, states[key]))
+        return {**saved, "state": states}
+
+    def _copied_state(self, param: torch.Tensor, saved: dict[str, Any]) -> dict[str, Any]:
+        rule, state, owner = self._rule_for(param), dict(saved), type(self).__name__
+        if missing := [name for name in ("step", *rule.slots) if name not in saved]:
+            raise InvalidArgumentError(
+                f"{owner} needs the state {missing[0]!r}, but the state_dict has {list(saved)}"
+            )
+        for name in rule.slots:
+            if saved[name].shape != (shape := slot_shape(rule, name, param)):
+                raise ShapeMismatchError(
+                    f"{owner}: the saved {name!r} has shape {tuple(saved[name].shape)}, but a"
+                    f" parameter of shape {tuple(param.shape)} needs {shape}"
+                )
+            state[name] = new_slot(rule, name, param).copy_(saved[name].detach())
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        defaults = dict(state.get("defaults") or self.defaults)
+        super().__setstate__(state)
+        # Without the key that PyTorch adds: a distributed checkpoint must have each of a group's.
+        self.defaults = defaults
+        for group in self.param_groups:
+            self._complete(group)
+        for param, saved in self.state.items():
+            if isinstance(saved, _Sealed):
+                self.state[param] = saved.state
+            elif "defaults" in state and saved and param.itemsize == 2:
+                # The pickle of a whole optimizer may hold 16-bit slots.
+                self.state[param] = self._copied_state(param, saved)
+
+    def _complete(self, group: Group) -> None:
+        """Give a group, new or loaded, the keys that it lacks."""
+        group.update(self.defaults | group)
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         """Update each parameter that has a gradient. Returns what `closure` does."""
@@ -73,24 +123,37 @@ class RuleOptimizer(torch.optim.Optimizer):  # type: ignore[misc]
         for param, group in work:
             self._check_parameter(param, group)
         with torch.no_grad(), torch_threads:
+            if not self.state and all(g.get("lr") == 0 and _is_zero(p.grad) for p, g in work):
+                # This is how torch.distributed.checkpoint asks for the state. PyTorch's Adam counts
+                # it as a step. Its Adagrad, which has state from the start, is never asked.
+                step = 1 if self.rule.powers else 0
+                self.state.update({p: self._first_state(p, g, step) for p, g in work})
+                return
             for param, group in work:
                 self._update(param, group)
 
     def _update(self, param: torch.Tensor, group: Group) -> None:
         rule, where = self._rule_for(param), f"{type(self).__name__}: a parameter"
-        state = self.state[param] or self._first_state(rule, param, group)
+        state = self.state.get(param) or self._first_state(param, group, 0)
         step = int(state["step"]) + 1
         tensors = [param, *(state[name] for name in rule.slots)]
-        arrays: list[Any] = [as_array(tensor, where) for tensor in tensors]
+        sparse_axes = param.grad.sparse_dim() if param.grad.is_sparse else 0
+        must_be_contiguous = sparse_axes > 1 or isinstance(rule._op.DEFINITION.body, CBody)
+        lent = [tensor.contiguous() for tensor in tensors] if must_be_contiguous else tensors
+        arrays = [local_array(tensor, where) for tensor in lent]
         gradient: Any
-        if param.grad.is_sparse:
-            gradient = _merged(param.grad, group["maximize"], where)
-            arrays = [_as_rows(array, param.grad.sparse_dim(), where) for array in arrays]
+        if sparse_axes:
+            gradient = as_slices(param.grad, group["maximize"], where)
+            if sparse_axes > 1:
+                rows = prod(param.shape[:sparse_axes])
+                arrays = [array.reshape(rows, *array.shape[sparse_axes:]) for array in arrays]
         else:
-            gradient = as_array(self._dense_gradient(param, group), where)
-        arguments = self._arguments(group, step)
+            gradient = local_array(self._dense_gradient(param, group), where)
+        arguments = self._arguments(group, step, arrays[0].dtype)
         arguments.update(zip(rule.slot_keys.values(), arrays[1:], strict=True))
         rule.apply(SCOPE, gradient, arrays[0], arguments, lazy=True)
+        for tensor, copy in zip(tensors, lent, strict=True) if must_be_contiguous else ():
+            tensor.copy_(copy)
         torch.autograd.graph.increment_version(tensors)
         state["step"] = step
         self.state[param] = state
@@ -99,30 +162,31 @@ class RuleOptimizer(torch.optim.Optimizer):  # type: ignore[misc]
         return self.rule
 
     def _dense_gradient(self, param: torch.Tensor, group: Group) -> torch.Tensor:
-        return -param.grad if group["maximize"] else param.grad
+        gradient = param.grad
+        if is_distributed(param):
+            gradient = gradient.redistribute(placements=param.placements)
+        return -gradient if group["maximize"] else gradient
 
-    def _arguments(self, group: Group, step: int) -> dict[str, Any]:
+    def _arguments(self, group: Group, step: int, dtype: DType) -> dict[str, Any]:
         """The rule's scalars and options for a step, which counts from 1."""
-        values = {name: as_number(value) for name, value in group.items()}
+        names = (*self.rule.scalars, *self.rule.attrs)
+        values = {name: as_number(group[name]) for name in names if name in group}
+        if values.get("lr", 0) < 0:  # a schedule may end at a rounding error below 0
+            values["lr"] = 0.0
         for name, base in self.rule.powers.items():
             values[name] = values[base] ** step
         if self.rule.step:
             values[self.rule.step] = step
         return values
 
-    def _first_state(self, rule: Rule, param: torch.Tensor, group: Group) -> dict[str, Any]:
-        state: dict[str, Any] = {"step": 0}
+    def _first_state(self, param: torch.Tensor, group: Group, step: int) -> dict[str, Any]:
+        rule = self._rule_for(param)
+        state: dict[str, Any] = {"step": step}
         for name in rule.slots:
-            slot = self._new_slot(name, param, rule.slot_shape(name, _as_variable(param)))
             start = self.rule.initial.get(name, 0)
-            state[name] = slot.fill_(group[start] if isinstance(start, str) else start)
+            value = as_number(group[start]) if isinstance(start, str) else start
+            state[name] = new_slot(rule, name, param).fill_(value)
         return state
-
-    def _new_slot(self, name: str, param: torch.Tensor, shape: Iterable[int]) -> torch.Tensor:
-        dtype, sizes = self.rule.dtype_of(self.rule.slots[name], _as_variable(param)), tuple(shape)
-        if sizes == param.shape and not param.is_contiguous():
-            return torch.empty_like(param, dtype=torch_dtype(dtype))
-        return as_tensor(new_storage(sizes, dtype))  # on huge pages, which scattered rows need
 
     def _check_names(self, given: Group) -> None:
         rule, name = self.rule, type(self).__name__
@@ -143,13 +207,15 @@ class RuleOptimizer(torch.optim.Optimizer):  # type: ignore[misc]
                 require(type(self).__name__, bound, **{name: as_number(group[name])})
 
     def _check_parameter(self, param: torch.Tensor, group: Group) -> None:
-        name = type(self).__name__
-        check_tensor(param, f"{name}: a parameter")
+        name, rule = type(self).__name__, self._rule_for(param)
+        check_memory(rule, param, f"{name}: a parameter")
+        if param.is_neg():
+            raise InvalidArgumentError(f"{name}: a parameter is a negated view; use resolve_neg()")
         if not param.grad.is_sparse:
-            check_tensor(param.grad, f"{name}: a gradient")
+            check_memory(rule, param.grad, f"{name}: a gradient")
             if self.rule._dense is None:
                 raise InvalidArgumentError(f"{name}: {self.rule.op_type} takes no dense gradient")
-        elif param.grad.sparse_dim() > 1 and self._rule_for(param).variable.shape is not None:
+        elif param.grad.sparse_dim() > 1 and rule.variable.shape is not None:
             raise InvalidArgumentError(
                 f"{name} updates whole rows, but a gradient of shape {tuple(param.shape)} is"
                 f" sparse in {param.grad.sparse_dim()} axes"
@@ -181,7 +247,7 @@ def from_op(
     if not rule.takes_gradient:
         raise InvalidArgumentError(f"{rule.op_type} has no input that could be the gradient")
     name = rule.op_type.rpartition("Apply")[2] or rule.op_type
-    return type(name, (RuleOptimizer,), {"rule": rule, "class_defaults": defaults})
+    return picklable_class(name, RuleOptimizer, {"rule": rule, "class_defaults": defaults})
 
 
 def as_number(value: Any) -> Any:
@@ -189,31 +255,5 @@ def as_number(value: Any) -> Any:
     return value.item() if isinstance(value, torch.Tensor | np.generic) else value
 
 
-def _as_variable(param: torch.Tensor) -> Any:
-    """What a `Rule` reads of a variable to describe its slots."""
-    dtype = check_tensor(param, "a parameter")
-    return SimpleNamespace(name="parameter", shape=tuple(param.shape), dtype=dtype)
-
-
-def _merged(gradient: torch.Tensor, negate: bool, where: str) -> IndexedSlices[Any]:
-    """Each row once, the sparse axes counting as one. Coalescing would sort, and is far slower."""
-    count = gradient.sparse_dim()
-    sizes, indices = tuple(gradient.shape), as_array(gradient._indices(), where)
-    ids: Any = indices[0] if count == 1 else np.ravel_multi_index(tuple(indices), sizes[:count])
-    values: Any = as_array(gradient._values(), where)
-    if not gradient.is_coalesced():
-        ids, values = SCOPE.apply(op_class("MergeSlices").DEFINITION, (ids, values), {}).outputs
-    if negate:
-        values = SCOPE.apply(op_class("Neg").DEFINITION, (values,), {}).output(0)
-    return IndexedSlices(values, ids, (prod(sizes[:count]), *sizes[count:]), is_merged=True)
-
-
-def _as_rows(array: Any, count: int, where: str) -> Any:
-    """A view in which the first `count` axes are one."""
-    if count == 1:
-        return array
-    if not array.flags.c_contiguous:
-        raise InvalidArgumentError(
-            f"{where} must be contiguous to take a gradient that is sparse in {count} axes"
-        )
-    return array.reshape(prod(array.shape[:count]), *array.shape[count:])
+def _is_zero(gradient: torch.Tensor) -> bool:
+    return not (gradient.is_sparse or local_array(gradient, "a gradient").any())

@@ -12,7 +12,7 @@ from torch.testing import assert_close
 import opwright as ow
 from opwright.runtime.core import errors
 from opwright.torch import op
-from opwright.torch.tensors import as_array, as_tensor
+from opwright.torch.tensors import as_array
 
 SPECS = Path(__file__).with_name("torch_ops.yaml")
 
@@ -49,10 +49,9 @@ def test_a_pack_passes_pytorchs_checks(mine):
 
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32])
-def test_nothing_is_copied(dtype):
+def test_an_input_is_not_copied(dtype):
     x = torch.zeros(4, 6, dtype=dtype).T[::2]
-    array = as_array(x, "x")
-    assert array.ctypes.data == as_tensor(array).data_ptr() == x.data_ptr()
+    assert as_array(x, "x").ctypes.data == x.data_ptr()
 
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16, torch.float32])
@@ -124,7 +123,8 @@ def test_an_update_is_a_mutation_that_autograd_sees():
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda x: op("Exp")(x.to("meta")), "Exp: x is on the device meta"),
+        (lambda x: op("Mul")(x, 2**63), "beyond int64; give it as a tensor"),
+        (lambda x: op("Assign")(torch._neg_view(x), x), "ref is state.*negated view"),
         (lambda x: op("Exp")(x.to_sparse()), "Exp: x has layout torch.sparse_coo"),
         (lambda x: op("Exp")(x.cfloat()), "Exp: x.*complex64"),
         (lambda x: op("Exp")(np.ones(2)), "Exp: x must be a tensor"),

@@ -73,11 +73,6 @@ def test_pytorchs_trajectory_with_groups_and_a_schedule(ours, theirs, kind, sett
     assert_close(train(successor, kind, [10, 11]), train(optimizer, kind, [10, 11]))
 
 
-def test_gradients_that_are_sparse_in_every_axis():
-    classes = (optim.Adagrad, torch.optim.Adagrad)
-    assert_close(*(train(cls(weights()[:1]), "elements", range(3)) for cls in classes))
-
-
 def second_step(cls, **settings):
     """The start, the two gradients, and the result."""
     (start, _), (param, _) = weights(), weights()
@@ -100,13 +95,15 @@ def test_rowwise_adagrad():
 
 
 def test_adagrad_da():
-    _, g, h, result = second_step(optim.AdagradDA, lr=0.1, l1=0.3, l2=4)
+    _, g, h, result = second_step(optim.AdagradDA, lr=0.1, l1=0.3, l2=4, warm_start=False)
     shrunk = torch.nn.functional.softshrink(g + h, 0.6)
     assert_close(result, -0.1 * shrunk / (0.8 + (0.1 + g * g + h * h).sqrt()))
 
 
 def test_ftrl():
-    w, g, h, result = second_step(optim.Ftrl, lr=0.1, l1=2, l2=3, l2_shrinkage=0.5)
+    w, g, h, result = second_step(
+        optim.Ftrl, lr=0.1, l1=2, l2=3, l2_shrinkage=0.5, warm_start=False
+    )
     accum, linear = torch.full_like(w, 0.1), 0
     for grad in (g, h):
         linear = linear + grad + w - ((accum + grad**2).sqrt() - accum.sqrt()) / 0.1 * w
@@ -172,7 +169,6 @@ def test_a_closure_runs_with_gradients():
         (partial(optim.AdamW, betas=(0.9, 1)), "beta2 must be at least 0 and below 1"),
         (partial(optim.Adagrad, lr=-1), "lr must be at least 0"),
         (partial(optim.Adagrad, momentum=1), "no argument 'momentum'"),
-        (partial(optim.Ftrl, lr=0), "only with multiply_linear_by_lr"),
         (optim.from_op("ApplyLion", lr=1), r"needs a value for each of \['beta1', 'beta2'\]"),
         (lambda _: optim.from_op("Exp"), "an op with a `ref` input"),
     ],

@@ -1,0 +1,84 @@
+"""An optimizer's parameters, gradients and slots, as an update rule takes them."""
+
+from __future__ import annotations
+
+from math import prod
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+import torch
+
+from ..runtime.autodiff import IndexedSlices
+from ..runtime.core import InvalidArgumentError, Kernel, op_class
+from ..runtime.optimizers.building import merged
+from ..runtime.optimizers.rule import Rule
+from .custom_op import SCOPE
+from .tensors import as_array, ask_for_huge_pages, check_tensor, torch_dtype
+
+_PLAIN = (torch.Tensor, torch.nn.Parameter)
+
+
+def is_distributed(tensor: torch.Tensor) -> bool:
+    """Whether it is a `DTensor`, whose module is slow to import."""
+    return type(tensor) not in _PLAIN and hasattr(tensor, "device_mesh")
+
+
+def local_array(tensor: torch.Tensor, where: str) -> Any:
+    """All of a tensor, or this process's shard."""
+    return as_array(tensor.to_local() if is_distributed(tensor) else tensor, where)
+
+
+def check_memory(rule: Rule, tensor: torch.Tensor, where: str) -> None:
+    """Refuse a parameter or a dense gradient whose memory `rule` cannot use."""
+    check_tensor(tensor, where)
+    if type(tensor) in _PLAIN:
+        return
+    if is_distributed(tensor):
+        free_axes = tensor.ndim - len(rule.variable.shape or ("...",)) + 1
+        split = [each.dim for each in tensor.placements if hasattr(each, "dim")]
+        if split and (max(split) >= free_axes or not isinstance(rule._op.DEFINITION.body, Kernel)):
+            raise InvalidArgumentError(
+                f"{where} is sharded along axis {max(split)}, all of which {rule.op_type} may need"
+            )
+    elif torch._C._dispatch_keys(tensor).has(torch._C.DispatchKey.Python):
+        raise InvalidArgumentError(
+            f"{where} is a {type(tensor).__name__}, whose elements only its own methods can reach"
+        )
+
+
+def slot_shape(rule: Rule, name: str, param: torch.Tensor) -> tuple[int, ...]:
+    return rule.slot_shape(name, _as_variable(param))
+
+
+def new_slot(rule: Rule, name: str, param: torch.Tensor) -> torch.Tensor:
+    """Uninitialised, and laid out or sharded as the parameter is."""
+    shape = slot_shape(rule, name, param)
+    dtype = torch_dtype(rule.dtype_of(rule.slots[name], _as_variable(param)))
+    if is_distributed(param):
+        sharding = {"device_mesh": param.device_mesh, "placements": param.placements}
+        return torch.distributed.tensor.empty(shape, dtype=dtype, **sharding)
+    if shape == param.shape:
+        slot = torch.empty_like(param, dtype=dtype)
+    else:
+        slot = param.new_empty(shape, dtype=dtype)
+    ask_for_huge_pages(slot)
+    return slot
+
+
+def _as_variable(param: torch.Tensor) -> Any:
+    """What a `Rule` reads of a variable to describe its slots."""
+    dtype = check_tensor(param, "a parameter", may_be_meta=True)
+    return SimpleNamespace(name="parameter", shape=tuple(param.shape), dtype=dtype)
+
+
+def as_slices(gradient: torch.Tensor, negate: bool, where: str) -> IndexedSlices[Any]:
+    """Each row once, the sparse axes counting as one. Coalescing would sort, and is far slower."""
+    count = gradient.sparse_dim()
+    sizes, indices = tuple(gradient.shape), as_array(gradient._indices(), where)
+    ids: Any = indices[0] if count == 1 else np.ravel_multi_index(tuple(indices), sizes[:count])
+    values: Any = as_array(gradient._values(), where)
+    if negate:
+        values = SCOPE.apply(op_class("Neg").DEFINITION, (values,), {}).output(0)
+    shape = (prod(sizes[:count]), *sizes[count:])
+    return merged(SCOPE, IndexedSlices(values, ids, shape, is_merged=gradient.is_coalesced()))

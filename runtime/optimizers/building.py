@@ -92,6 +92,8 @@ def checked_scalar(value: object, where: str, bounds: str | None = None) -> Scal
     number = int(value) if isinstance(value, int | np.integer) else float(value)
     if bounds is not None and not _RANGES[bounds](number):
         raise InvalidArgumentError(f"{where} must be {bounds}, but is {number}")
+    if bounds == "at least 0 and below 1" and np.float32(number) == 1:
+        raise InvalidArgumentError(f"{where} must be below 1, but float32 rounds {number} to 1")
     return number
 
 

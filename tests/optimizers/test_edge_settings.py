@@ -141,6 +141,7 @@ def test_a_variance_that_rounds_below_zero_makes_no_nan(eager):
         ("Adafactor", {"decay_rate": 1}),
         ("Adafactor", {"epsilon2": 0}),
         ("Adam", {"learning_rate": -1e-6}),
+        ("Adam", {"beta2": 1 - 1e-9}),
         ("RSqrtDecay", {"decay_factor": 0}),
     ],
 )

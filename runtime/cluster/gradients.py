@@ -11,8 +11,10 @@ from ..core import Graph, Operation, Output
 from ..core.graph import Node
 from ..core.operation import intrinsic_kind
 from ..core.plans.program import needed_nodes
-from .batches import BatchFlow, Kind, LossTerms, unsplittable
+from .batches import BatchFlow
+from .examples import Kind, unsplittable
 from .lookups import as_lookup
+from .losses import LossTerms
 
 
 class Gradient(NamedTuple):
@@ -36,7 +38,7 @@ class BatchGradients:
         """What was differentiated. An output gradient may go on from an earlier call's result."""
         if origin in self._terms:
             return self._terms[origin]
-        flow, terms, sources = self._flow, LossTerms([], [], [], set()), list(origin.ys)
+        flow, terms, sources = self._flow, LossTerms(self._flow), list(origin.ys)
         for y, seed in zip(origin.ys, origin.seeds, strict=True):
             earlier = None if seed is None else self.by_values.get(seed)
             if earlier and y == earlier.x:
@@ -45,10 +47,11 @@ class BatchGradients:
                 terms.summed.extend(inherited.summed)
                 continue
             if seed is not None and flow.is_batched(seed):
-                if not flow.kind(seed) is flow.kind(y) is Kind.EXAMPLES:
+                are_examples = flow.kind(seed) is flow.kind(y) is Kind.EXAMPLES
+                if not are_examples or flow[seed].axis != flow[y].axis:
                     raise unsplittable(f"the output gradient of {y.name!r} mixes the examples")
                 sources.append(seed)
-            flow.add_terms(y, terms)
+            terms.add(y)
         if terms.averaged and terms.summed:
             raise unsplittable(
                 f"the loss has both a mean of {terms.averaged[0].op.name!r} and a sum of"
@@ -72,6 +75,10 @@ class BatchGradients:
     ) -> str | None:
         """A node whose gradient from a fixed term joins one from the batch before a variable."""
         trained = {x.op: gradient for x, gradient in zip(origin.xs, origin.gradients, strict=True)}
+        if scale := next(
+            (n for n in needed_nodes(terms.scales, (), self._fed) if n in trained), None
+        ):
+            return scale.name
         penalised: set[Operation] = set()
         for node in needed_nodes(terms.fixed, (), self._fed):
             if node in trained and not self._has_fixed_term(trained[node]):

@@ -16,7 +16,7 @@ from .client import Trip
 from .cutting import Cutting
 from .fleet import Fleet
 from .placement import CLIENT, Placement
-from .schedule import Schedule
+from .schedule import Rewrite, Schedule
 from .transport import Process
 
 
@@ -49,10 +49,11 @@ class ClusterPlan:
         nodes: Sequence[Node],
         fetches: Sequence[Output[Any]],
         feeds: Mapping[Output[Any], int],
+        rewrites: Mapping[Operation, Rewrite] | None = None,
     ) -> None:
         compiler.placement.update()
         fleet = compiler.fleet
-        cutting = Cutting(Schedule(compiler.placement, nodes, feeds), fetches)
+        cutting = Cutting(Schedule(compiler.placement, nodes, feeds, rewrites or {}), fetches)
         self.key = fleet.new_key()
         self.itinerary = cutting.itinerary(self.key)
         self._compiler = compiler

@@ -25,6 +25,7 @@ class Pool(NamedTuple):
     how: How
     mean: int | None = None  # which of the means it comes from, and so is weighted as
     ids: int | None = None
+    axis: int = 0  # along which to join
 
 
 class Pooling(NamedTuple):
@@ -34,7 +35,7 @@ class Pooling(NamedTuple):
     def pool(self, parcels: Sequence[Mapping[int, Array]]) -> dict[int, Array]:
         """The combined values, from one parcel for each worker."""
         values: dict[int, Array] = {}
-        for number, (how, mean, ids) in self.pools.items():
+        for number, (how, mean, ids, axis) in self.pools.items():
             if how == "first" or len(parcels) == 1:
                 values[number] = parcels[0][number]
                 continue
@@ -47,7 +48,7 @@ class Pooling(NamedTuple):
             if how == "sum":
                 total = sum(terms[1:], terms[0].astype(compute_dtype(dtype), copy=False))
             else:
-                total = np.concatenate(terms)
+                total = np.concatenate(terms, axis)
             if ids is not None:
                 joined = np.concatenate([parcel[ids] for parcel in parcels])
                 values[ids], total = _merger(joined.dtype, total.dtype)(joined, total)

@@ -7,14 +7,14 @@ each shard one request, and waits. Every node is as early as its inputs allow.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import islice
 from math import inf
 from typing import Any, NamedTuple
 
 from ...ops import Ops
-from ..core import Graph, InvalidArgumentError, Operation, Output
+from ..core import Graph, InvalidArgumentError, Operand, Operation, Output
 from ..core.graph import Node, variable_of
 from ..core.operand import build_operand
 from ..core.operation import intrinsic_kind, map_tensors
@@ -29,11 +29,23 @@ class Slot(NamedTuple):
     rank: float  # orders the nodes of one place and time; ties go by creation
 
 
+class Rewrite(NamedTuple):
+    """What to run in place of a node."""
+
+    inputs: Sequence[Any]
+    attrs: Mapping[str, Any] | None = None  # those that differ
+    around: Callable[..., Operand[Any]] | None = None  # takes `Ops`, the op as a function, `inputs`
+
+
 class Schedule:
     """`nodes` are in creation order. `feeds` gives the place where each fed value starts."""
 
     def __init__(
-        self, placement: Placement, nodes: Sequence[Node], feeds: Mapping[Output[Any], int]
+        self,
+        placement: Placement,
+        nodes: Sequence[Node],
+        feeds: Mapping[Output[Any], int],
+        rewrites: Mapping[Operation, Rewrite],
     ) -> None:
         self.placement = placement
         self.feeds = feeds
@@ -45,7 +57,7 @@ class Schedule:
         self._last_use: dict[Operation, int] = {}  # by variable
         self._lookups: defaultdict[tuple[int, tuple[Operation, ...]], list[Lookup]]
         self._lookups = defaultdict(list)
-        self._scratch = Graph()  # for the nodes that stand in for lookups
+        self._scratch = Graph()  # for the nodes that replace others
         self._before_updates = _before_updates(nodes)
         self._initial_pins = _initial_pins(placement, nodes)
         for node in nodes:
@@ -53,6 +65,8 @@ class Schedule:
         self._share_reads()
         for (time, table), lookups in self._lookups.items():
             self._replace_lookups(time, table, lookups)
+        for node in filter(rewrites.__contains__, nodes):
+            self._replace(node, *rewrites[node])
 
     def source(self, output: Output[Any]) -> Output[Any]:
         """The output that really gives this one's value."""
@@ -192,14 +206,29 @@ class Schedule:
         with self._building(Slot(CLIENT, time + 1, -1)):
             rows, places = routing.join(found)
         for lookup, own_places in zip(lookups, places, strict=True):
-            node, inputs = lookup.node, lookup.inputs_with(rows, own_places)
-            self.bypassed.update(each.op for each in node.inputs)
-            with self._building(self.slots.pop(node)):
-                scope = self._scratch.base_scope._named(self._scratch._names.reserve(node.name))
-                attrs = {attr.name: node.attrs[attr.name] for attr in node.op_def.explicit_attrs}
-                twin = scope.apply(node.op_def, map_tensors(self._stand_in, inputs), attrs)
-            if node.output(0) not in self.feeds:
-                self._aliases[node.output(0)] = twin.output(0)
+            self.bypassed.update(each.op for each in lookup.node.inputs)
+            self._replace(lookup.node, lookup.inputs_with(rows, own_places))
+
+    def _replace(
+        self,
+        node: Operation,
+        inputs: Sequence[Any],
+        changed: Mapping[str, Any] | None = None,
+        around: Callable[..., Operand[Any]] | None = None,
+    ) -> None:
+        """Give a node of one output other inputs and attributes. `Rewrite` explains `around`."""
+        scope = self._scratch.base_scope._named(self._scratch._names.reserve(node.name))
+        attrs = {attr.name: node.attrs[attr.name] for attr in node.op_def.explicit_attrs}
+
+        def twin(*given: Any) -> Output[Any]:
+            return scope.apply(node.op_def, given, {**attrs, **(changed or {})}).output(0)
+
+        with self._building(self.slots.pop(node)):
+            given = map_tensors(self._stand_in, inputs)
+            tf = Ops(self._scratch.base_scope)
+            result = around(tf, twin, *given).as_output() if around else twin(*given)
+        if node.output(0) not in self.feeds:
+            self._aliases[node.output(0)] = result
 
     def _stand_in(self, tensor: Any) -> Any:
         """A tensor of the scratch graph for one of the model."""

@@ -11,12 +11,13 @@ import numpy as np
 from ..core import Operation, Output
 from ..core.dtypes import Array
 from ..core.plans.plan import check_feed_shapes
-from .batches import unsplittable
 from .client import Delivery
+from .examples import unsplittable
 from .fleet import Fleet
 from .placement import CLIENT
 from .plan import ClusterPlan, Compiler
 from .pooling import Pool, Pooling
+from .rewrites import Rewrites
 from .split import Split
 from .transport import Process, Reply
 
@@ -39,6 +40,10 @@ class SynchronousStep:
         crossings = split.crossings
         places = {value: crossing.place for value, crossing in crossings.items()}
         self._compiler, self._feeds = compiler, list(feeds)
+        self._flow, self._rewrites = split.flow, Rewrites(split.flow, split.nodes)
+        self._prologue = split.prologue and ClusterPlan(
+            compiler, split.prologue, split.given, dict.fromkeys(feeds, CLIENT)
+        )
         self._finish = ClusterPlan(compiler, split.second_half, fetches, places)
 
         numbers = {value: number for number, value in enumerate(crossings)}
@@ -49,8 +54,9 @@ class SynchronousStep:
                 how,
                 self._means.index(averaged) if averaged else None,
                 None if ids is None else numbers[ids],
+                axis,
             )
-            for how, _, averaged, ids in crossings.values()
+            for how, _, averaged, ids, axis in crossings.values()
         ]
         needs = self._finish.itinerary.feeds_by_place(len(pools))
         self._pools = {place: _with_partners(pools, needs[place]) for place in needs}
@@ -61,9 +67,9 @@ class SynchronousStep:
             is_first = group[0] is workers[0]
             given = [n for n, pool in enumerate(pools) if is_first or pool.how != "first"]
             wanted = list(dict.fromkeys([*self._counted, *(values[number] for number in given)]))
-            plan = ClusterPlan(
-                compiler, split.first_half(wanted), wanted, dict.fromkeys(feeds, CLIENT)
-            )
+            nodes = split.first_half(wanted)
+            fed = dict.fromkeys([*feeds, *split.given, *self._rewrites.feeds], CLIENT)
+            plan = ClusterPlan(compiler, nodes, wanted, fed, self._rewrites.by_node)
             plan.give_to(group)
             positions = {value: at for at, value in enumerate(wanted)}
             parcels = [
@@ -76,7 +82,18 @@ class SynchronousStep:
         fleet = self._compiler.fleet
         for batch in batches:
             check_feed_shapes(self._feeds, batch)
+        by_feed = [dict(zip(self._feeds, batch, strict=True)) for batch in batches]
+        self._flow.check(by_feed)
         with fleet.watched():
+            given = []
+            if self._prologue:
+                given = self._compiler.client.travel(
+                    self._prologue.trip, dict(enumerate(batches[0]))
+                )
+            positions = self._rewrites.values(by_feed)
+            batches = [
+                [*batch, *given, *own] for batch, own in zip(batches, positions, strict=True)
+            ]
             parts = [
                 fleet.transport.submit_for_parts(
                     worker, len(parcels), "contribute", plan.key, batch, len(self._counted), parcels

@@ -148,6 +148,47 @@ def classes(tf, table, ids, labels):
     return tf.math.mean(tf.nn.sparse_softmax_cross_entropy_with_logits(logits, wanted).loss, 0)
 
 
+def bags_after_the_update(tf, table, ids, labels):
+    loss = tf.math.mean(errors_of(tf, table, ids, labels), 0)
+    o.AdaGrad(0.1).minimize(loss, iteration=ow.training.global_step())
+    flat = tf.reshape(ids, [-1])
+    return tf.math.mean(table.embedding_bag(flat, tf.range(0, tf.size(flat), 3)), [0, 1])
+
+
+def gradient_of_columns(tf, table, ids, labels):
+    columns = tf.linalg.transpose(tf.sum(table.gather(ids), 1), [1, 0])
+    loss = tf.math.mean(tf.math.squared_difference(tf.sum(columns, 0), labels), 0)
+    seen = tf.variable(np.zeros(4), trainable=False)
+    update = seen.assign_add(tf.sum(ow.gradients(loss, columns) * labels, 1))
+    o.AdaGrad(0.1).minimize(loss, iteration=ow.training.global_step())
+    tf.scope.env.add_to_collection(ow.Keys.TRAIN_OP, update)
+    return loss
+
+
+def loss_from_a_gradient(tf, table, ids, labels):
+    rows = tf.sum(table.gather(ids), 1)
+    slopes = tf.stop_gradient(ow.gradients(tf.sum(tf.math.tanh(rows), [0, 1]), rows))
+    return tf.math.mean(tf.sum(slopes * rows, 1) * labels, 0)
+
+
+def counted_before_the_loss(tf, *data):
+    count = tf.variable(np.float64(1), trainable=False)
+    before = count.read()
+    after = tf.identity(count.assign_add(1))
+    return tf.math.mean(errors_of(tf, *data) * before / after, 0)
+
+
+def kept_examples(tf, table, ids, labels):
+    is_kept = tf.dtypes.cast(labels > -1, "int32")
+    _, kept = tf.dynamic_partition(errors_of(tf, table, ids, labels), is_kept, 2).outputs
+    return tf.sum(kept, 0)
+
+
+def pairwise_penalties(tf, table, ids, labels):
+    w = tf.variable(np.float64(2))
+    return 0.5 * (tf.sum(errors_of(tf, table, ids, labels) * w, 0) + w * w) + w * w * w
+
+
 def moving_average(tf, table, ids, labels):
     loss = tf.math.mean(errors_of(tf, table, ids, labels), 0)
     step = o.Adam(0.1).minimize(loss, iteration=ow.training.global_step(), gating=ow.Gating.GRAPH)
@@ -167,6 +208,12 @@ def moving_average(tf, table, ids, labels):
         chained_gradients,
         examples_along_other_axes,
         classes,
+        bags_after_the_update,
+        gradient_of_columns,
+        loss_from_a_gradient,
+        counted_before_the_loss,
+        kept_examples,
+        pairwise_penalties,
         moving_average,
     ],
 )
@@ -192,20 +239,6 @@ def test_a_fed_setting_and_a_fixed_batch_size(shape):
     assert_same_state(state(4, InProcessCluster(2, 2)), state(8, None), 1e-12)
 
 
-def test_each_worker_draws_its_own_mask():
-    def build(tf, table, ids, labels):
-        kept = tf.variable(np.zeros(2), trainable=False)
-        mask = ow.random.dropout(np.ones(200), 0.5)
-        tf.scope.env.add_to_collection(ow.Keys.TRAIN_OP, kept.assign_add([1, 0]))
-        loss = tf.math.mean(errors_of(tf, table, ids, labels), 0) * tf.math.mean(mask, 0)
-        o.AdaGrad(0.1).minimize(loss, iteration=ow.training.global_step())
-        return loss
-
-    model = Custom(build)
-    _, state = trained(model, model.batches([4] * 6), cluster=InProcessCluster(2, 3))
-    assert (state["random_state"][1], state["Variable"][0], state["global_step"]) == (6, 2, 2)
-
-
 def root_mean(tf, *data):
     return tf.math.sqrt(tf.math.mean(errors_of(tf, *data), 0))
 
@@ -225,8 +258,9 @@ def worst(tf, *data):
 
 
 def unlike_means(tf, table, ids, labels):
-    padded = table.gather(tf.pad(ids, [[0, 1], [0, 0]]))
-    return tf.math.mean(errors_of(tf, table, ids, labels), 0) + tf.math.mean(padded, [0, 1, 2])
+    errors = errors_of(tf, table, ids, labels)
+    _, low = tf.dynamic_partition(errors, tf.dtypes.cast(labels < 1, "int32"), 2).outputs
+    return tf.math.mean(errors, 0) + tf.math.mean(low, 0)
 
 
 def distinct_rows(tf, table, ids, labels):
@@ -263,11 +297,8 @@ def penalty_behind_another(tf, table, ids, labels):
     return ow.total_loss(tf.sum(errors_of(tf, table, ids, labels) * scale, 0) + scale)
 
 
-def bags_after_the_update(tf, table, ids, labels):
-    loss = tf.math.mean(errors_of(tf, table, ids, labels), 0)
-    o.AdaGrad(0.1).minimize(loss, iteration=ow.training.global_step())
-    flat = tf.reshape(ids, [-1])
-    return tf.math.mean(table.embedding_bag(flat, tf.range(0, tf.size(flat), 3)), [0, 1])
+def scaled_constant(tf, *data):
+    return (tf.sum(errors_of(tf, *data), 0) + 1) * tf.variable(np.float64(1))
 
 
 def hidden_penalty(tf, table, ids, labels):
@@ -286,17 +317,17 @@ def alternating(tf, *data):
     ("build", "reason"),
     [
         (root_mean, "'Sqrt', whose Sqrt mixes the examples"),
-        (normalised, "'Square', whose Square mixes the examples"),
+        (normalised, "'Sub', whose Sub mixes the examples"),
         (worst, "whose Max mixes the examples"),
         (mean_and_sum, "both a mean of 'SquaredDifference' and a sum"),
         (distinct_rows, "whose Sum mixes"),
         (total_for_each, "whose AddV2 mixes"),
-        (by_size, "whose RealDiv mixes"),
-        (by_count, "whose RealDiv mixes"),
+        (by_size, "whose Cast mixes"),
+        (by_count, "whose CountNonzero mixes"),
         (in_batch_pairs, "whose MatMul mixes"),
         (softmax_of_examples, "mixes the examples"),
         (penalty_behind_another, "penalty on 'Exp' cannot be told apart"),
-        (bags_after_the_update, "bags cannot be joined"),
+        (scaled_constant, "penalty on 'Variable' cannot be told apart"),
         (unlike_means, "sizes vary differently"),
         (hidden_penalty, "penalty on '(Variable|Exp)' cannot be told apart"),
         (alternating, "a gradient depends on what 'Minimize/Update.*' writes"),

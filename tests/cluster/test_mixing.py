@@ -1,0 +1,235 @@
+"""Which ops synchronous workers may use on their examples, and what a batch's feeds may be."""
+
+import numpy as np
+import pytest
+from cluster_models import assert_same_state, state_of
+from in_process_cluster import InProcessCluster
+
+import opwright as ow
+
+SIZES = [3, 1, 4, 2, 5]
+SPECS = """
+- op: Bend
+  summary: Element by element.
+  attrs: {T: [float64]}
+  inputs: {x: T, by: T}
+  outputs: {y: T}
+  kernel: y = tanh(x) * by
+- op: Centre
+  summary: Along each row.
+  attrs: {T: [float64]}
+  inputs: {x: "T[..., n]"}
+  outputs: {y: "T[..., n]"}
+  kernel: y = x - mean(x)
+- op: PerRow
+  summary: Divide by the number of rows.
+  attrs: {T: [float64]}
+  inputs: {x: "T[m, n]", scale: "T[m]"}
+  outputs: {y: "T[m, n]"}
+  kernel: y = x * scale / m
+- op: PerColumn
+  summary: Divide by the number of columns.
+  attrs: {T: [float64]}
+  inputs: {x: "T[m, n]", scale: "T[m]"}
+  outputs: {y: "T[m, n]"}
+  kernel: y = x * scale / n
+- op: Flip
+  summary: Reverse the first axis.
+  attrs: {T: [float64]}
+  inputs: {x: "T[..., n]"}
+  outputs: {y: "T[..., n]"}
+  python: numpy:flipud
+  gradient: {x: Flip(grad_y)}
+- op: Backwards
+  summary: Reverse all the elements.
+  attrs: {T: [float64]}
+  inputs: {x: "T[..., n]"}
+  outputs: {y: "T[..., n]"}
+  c: for (int64_t i = 0; i < x_size; i++) y[i] = x[x_size - 1 - i];
+  gradient: {x: Backwards(grad_y)}
+"""
+
+
+@pytest.fixture(scope="module")
+def mine(tmp_path_factory):
+    (path := tmp_path_factory.mktemp("pack") / "ops.yaml").write_text(SPECS)
+    return ow.load(path)
+
+
+def rows(tf, x):
+    return tf.gather(tf.shape(x), 0, 0)
+
+
+def turned(tf, x):
+    return tf.linalg.transpose(x, [1, 0])
+
+
+def signs(tf, x):
+    return tf.dtypes.cast(tf.sum(x, 1) > 0, "int32")
+
+
+def by_distinct(tf, x):
+    found = tf.unique(signs(tf, x))
+    return x * tf.expand_dims(tf.gather(tf.dtypes.cast(found.y, "float64") + 1, found.idx, 0), 1)
+
+
+def as_floats(tf, x):
+    return tf.expand_dims(tf.dtypes.cast(x, "float64"), -1)
+
+
+ROW = np.float64([[1, 2, 3, 4]])
+# Each maps a row of four for each example to another.
+APART = {
+    "reshaped by its own size": lambda tf, m, x: tf.reshape(
+        tf.nn.softmax(tf.reshape(x, tf.stack([rows(tf, x) * 2, 2]))), tf.shape(x)
+    ),
+    "sliced by its own size": lambda tf, m, x: tf.pad(
+        tf.slice(x, [0, 1], tf.stack([rows(tf, x), 3])), [[0, 0], [0, 1]]
+    ),
+    "a row for each": lambda tf, m, x: tf.tile(ROW, tf.stack([rows(tf, x), 1])) * x
+    + tf.broadcast_to(ROW, tf.shape(x)),
+    "by its width": lambda tf, m, x: x / tf.dtypes.cast(tf.gather(tf.shape(x), 1, 0), "float64"),
+    "columns swapped": lambda tf, m, x: tf.concat(list(tf.split(1, x, 2).output)[::-1], -1),
+    "columns picked": lambda tf, m, x: turned(tf, tf.gather(turned(tf, x), [3, 3, 0, 1], 0)),
+    "squeezed": lambda tf, m, x: x * tf.sum(tf.squeeze(tf.expand_dims(x, 2)), 1, keep_dims=True),
+    "one hot": lambda tf, m, x: x * tf.one_hot(tf.math.arg_max(x, 1), 4, np.float64(2), 1),
+    "outer products": lambda tf, m, x: tf.sum(tf.expand_dims(x, 2) @ tf.expand_dims(x, 1), 1),
+    "by way of distinct values": lambda tf, m, x: by_distinct(tf, x),
+    "dropout": lambda tf, m, x: ow.random.dropout(ow.random.dropout(x, 0.3) + x, 0.5),
+    "dropout of columns": lambda tf, m, x: turned(tf, ow.random.dropout(turned(tf, x), 0.3)),
+    "dropout of one mask": lambda tf, m, x: x * ow.random.dropout(ROW, 0.5),
+    "dropout of a fixed seed": lambda tf, m, x: tf.reshape(
+        tf.nn.dropout(tf.reshape(x, [-1]), 0.5, [1, 2]), [-1, 4]
+    ),
+    "noise": lambda tf, m, x: x * ow.random.truncated_normal(tf.shape(x), dtype="float64"),
+    "a user's kernels": lambda tf, m, x: m.per_column(m.centre(m.bend(x, ROW)), tf.sum(x, 1)),
+    "a user's python on a constant": lambda tf, m, x: x * m.flip(tf.constant(ROW)),
+}
+MIXING = {
+    "GatherV2": lambda tf, m, x: x - tf.gather(x, 0, 0),
+    "GatherV2 by example": lambda tf, m, x: tf.gather(x, signs(tf, x), 0),
+    "GatherV2 of first values": lambda tf, m, x: x
+    * tf.dtypes.cast(tf.gather(tf.unique(signs(tf, x)).y, 0, 0), "float64"),
+    "Slice": lambda tf, m, x: x - tf.slice(x, [0, 0], [1, 4]),
+    "Slice of positions": lambda tf, m, x: x * tf.slice(np.eye(20, 4), [0, 0], tf.shape(x)),
+    "Pad": lambda tf, m, x: tf.slice(tf.pad(x, [[1, 0], [0, 0]]), [0, 0], tf.shape(x)),
+    "ConcatV2": lambda tf, m, x: tf.reshape(tf.concat([x, x], 0), [-1, 2, 4]),
+    "Tile": lambda tf, m, x: tf.sum(tf.reshape(tf.tile(x, [2, 1]), [-1, 2, 4]), 1),
+    "Reshape": lambda tf, m, x: turned(tf, tf.reshape(x, [4, -1])),
+    "Reshape of columns": lambda tf, m, x: tf.reshape(turned(tf, x), [-1, 4]),
+    "Reshape to pairs": lambda tf, m, x: tf.reshape(tf.nn.softmax(tf.reshape(x, [-1, 8])), [-1, 4]),
+    "Mul of each pair": lambda tf, m, x: tf.sum(tf.expand_dims(x, 0) * tf.expand_dims(x, 1), 1),
+    "UnsortedSegmentSum": lambda tf, m, x: tf.gather(
+        tf.math.unsorted_segment_sum(x, signs(tf, x), 2), signs(tf, x), 0
+    ),
+    "Cast of places": lambda tf, m, x: x * as_floats(tf, tf.unique(signs(tf, x)).idx),
+    "Cast of positions": lambda tf, m, x: x * as_floats(tf, tf.range(0, rows(tf, x), 1)),
+    "Mul by the size": lambda tf, m, x: x * as_floats(tf, signs(tf, x) * rows(tf, x)),
+    "Fill": lambda tf, m, x: x * as_floats(tf, tf.fill([1], rows(tf, x))),
+    "Centre": lambda tf, m, x: turned(tf, m.centre(turned(tf, x))),
+    "PerRow": lambda tf, m, x: m.per_row(x, tf.sum(x, 1)),
+    "Flip": lambda tf, m, x: m.flip(x),
+    "Backwards": lambda tf, m, x: m.backwards(x),
+}
+
+
+def trained(layer, cluster, shapes=([None, 4], [None])):
+    """Workers get `SIZES`, and one process gets each three of them joined."""
+    with ow.Ops.create(graph := ow.Graph()) as tf:
+        ow.set_random_seed(1)
+        x, labels = (tf.placeholder("float64", shape) for shape in shapes)
+        hidden = layer(tf, x * tf.variable(ROW[0] / 4))
+        loss = tf.math.mean(tf.math.square(tf.sum(hidden * ROW, -1) - labels), 0)
+        ow.optimizers.AdaGrad(0.1).minimize(loss, iteration=ow.training.global_step())
+    cuts = np.cumsum(SIZES[:-1] if cluster else [sum(SIZES[:3])])
+    data = np.split(np.random.default_rng(0).normal(size=(sum(SIZES), 5)), cuts)
+    with ow.training.Trainer(graph, loss=loss, cluster=cluster) as trainer:
+        result = trainer.train([{x: each[:, :4], labels: each[:, 4]} for each in data], epochs=2)
+        return state_of(trainer.session) | {"loss": result.loss}
+
+
+@pytest.mark.parametrize("name", APART)
+def test_ops_that_keep_examples_apart_give_the_result_of_one_process(name, mine):
+    one, many = (
+        trained(lambda tf, x: APART[name](tf, mine, x), cluster)
+        for cluster in (None, InProcessCluster(1, 3))
+    )
+    assert_same_state(many, one, 1e-12)
+
+
+@pytest.mark.parametrize("name", MIXING)
+def test_any_other_op_is_named(name, mine):
+    op = name.split()[0]
+    with pytest.raises(ow.FailedPreconditionError, match=rf"whose {op} mixes|'{op}.*' would"):
+        trained(lambda tf, x: MIXING[name](tf, mine, x), InProcessCluster(1, 3))
+
+
+def test_feeds_of_unknown_rank():
+    one, many = (
+        trained(lambda tf, x: tf.nn.softmax(tf.reshape(x, [-1, 4])), cluster, [None, None])
+        for cluster in (None, InProcessCluster(1, 3))
+    )
+    assert_same_state(many, one, 1e-12)
+    with pytest.raises(ow.FailedPreconditionError, match="whose GatherV2 mixes"):
+        trained(lambda tf, x: x - tf.gather(x, 0, 0), InProcessCluster(1, 3), [None, None])
+
+
+def weight_after(cluster, shape, settings, examples):
+    with ow.Ops.create(graph := ow.Graph()) as tf:
+        x = tf.placeholder("float64", [None])
+        setting = tf.with_name("setting").placeholder("float64", shape)
+        scale = tf.sum(setting, 0) if shape == [2] else setting
+        weight = tf.variable(np.float64(1))
+        loss = tf.math.mean(x * weight * scale, 0)
+        ow.optimizers.GradientDescent(1).minimize(loss, iteration=ow.training.global_step())
+    with ow.training.Trainer(graph, loss=loss, cluster=cluster) as trainer:
+        trainer.train([{x: a, setting: b} for a, b in zip(examples, settings, strict=True)])
+        return trainer.session.run(weight)
+
+
+@pytest.mark.parametrize(("shape", "value"), [([], 3), ([1], [3]), ([2], [1, 2])])
+def test_a_setting_counts_once_and_must_be_the_same_for_all(shape, value):
+    cluster, examples = InProcessCluster(1, 2), [[1, 2], [3, 6]]
+    assert weight_after(cluster, shape, [value, value], examples) == 1 - 3 * 3
+    with pytest.raises(ow.FailedPreconditionError, match="'setting' differs between the batches"):
+        weight_after(cluster, shape, [value, np.multiply(value, 2.0)], examples)
+
+
+def test_one_row_does_not_stand_for_all_of_a_batch():
+    with pytest.raises(ow.FailedPreconditionError, match="'Mul_1' would repeat one row"):
+        weight_after(InProcessCluster(1, 2), [None], [[1], [2]], [[1, 2], [3, 6]])
+
+
+@pytest.mark.parametrize("has_last", [False, True])
+def test_fed_bags(has_last):
+    def state(cluster, *batches):
+        with ow.Ops.create(graph := ow.Graph()) as tf:
+            ow.set_random_seed(1)
+            ids, offsets, labels = (
+                tf.placeholder(t, [None]) for t in ("int64", "int64", "float64")
+            )
+            table = tf.variable(np.arange(12.0).reshape(4, 3))
+            pooled = tf.nn.embedding_bag(table, ids, offsets, include_last_offset=has_last)
+            loss = tf.math.mean(tf.sum(ow.random.dropout(pooled, 0.5), 1) * labels, 0)
+            ow.optimizers.AdaGrad(0.1).minimize(loss, iteration=ow.training.global_step())
+        with ow.training.Trainer(graph, loss=loss, cluster=cluster) as trainer:
+            trainer.train(
+                [{ids: a, offsets: b + [len(a)] * has_last, labels: c} for a, b, c in batches]
+            )
+            return state_of(trainer.session)
+
+    many = state(InProcessCluster(1, 2), ([0, 1, 1], [0], [1]), ([2, 1, 3], [0, 1], [2, 3]))
+    assert_same_state(many, state(None, ([0, 1, 1, 2, 1, 3], [0, 3, 4], [1, 2, 3])), 1e-12)
+
+
+def test_repeated_ids_are_not_applied_one_by_one_in_another_order():
+    with ow.Ops.create(graph := ow.Graph()) as tf:
+        ids, table = tf.placeholder("int64", [None]), tf.variable(np.ones(4))
+        loss = tf.math.mean(table.gather(ids) * table.gather(3 - ids), 0)
+        optimizer = ow.optimizers.AdaGrad(0.1, ignore_duplicate_sparse_indices=True)
+        optimizer.minimize(loss, iteration=ow.training.global_step())
+    with (
+        ow.training.Trainer(graph, loss=loss, cluster=InProcessCluster(1, 2)) as trainer,
+        pytest.raises(ow.FailedPreconditionError, match="applies repeated ids one by one"),
+    ):
+        trainer.train([{ids: [0, 1]}, {ids: [3]}])

@@ -7,6 +7,7 @@ import pickle
 import socket
 import traceback
 from collections.abc import Callable, Mapping, Sequence
+from math import ceil
 from time import monotonic
 from typing import Any, NamedTuple
 
@@ -14,11 +15,14 @@ import ray
 from ray.exceptions import GetTimeoutError, RayActorError, RayError
 
 from ..runtime.cluster.transport import Process, ProcessDiedError, Reply, Role
-from ..runtime.core import InvalidArgumentError, OpwrightError, set_num_threads
+from ..runtime.core import InvalidArgumentError, OpwrightError, get_num_threads, set_num_threads
 from ..runtime.core.calls.cpus import usable_cpus
+from ..runtime.core.calls.library import library
+from .connection import Connection
 
-# Without reserved CPUs an actor can always be placed, so a small Ray is never waited for.
-_DEFAULTS = {"num_cpus": 0, "scheduling_strategy": "SPREAD"}
+# Without reserved CPUs an actor can always be placed, so a small Ray is never waited for. But Ray
+# places at random an actor that asks for nothing at all, whatever its strategy.
+_DEFAULTS = {"num_cpus": 0, "memory": 2**20, "scheduling_strategy": "SPREAD"}
 
 
 class _Failure(NamedTuple):
@@ -30,9 +34,13 @@ class _Failure(NamedTuple):
 class _Host:
     """The actor."""
 
-    def start(self, factory: Callable[[], object], threads: int, process_count: int) -> str:
-        if "OPWRIGHT_NUM_THREADS" not in os.environ:
-            set_num_threads(threads or max(1, usable_cpus() // process_count))
+    def start(self, factory: Callable[[], object], threads: int, neighbours: int) -> str:
+        """`neighbours` counts the cluster's processes on one machine."""
+        if "OPWRIGHT_NUM_THREADS" in os.environ:
+            threads = get_num_threads()
+        # Always set, since Ray has left BLAS one thread for each reserved CPU, or just one.
+        threads = threads or max(1, usable_cpus() // neighbours)
+        set_num_threads(min(threads, library().lib.OW_MAX_THREADS))
         self._served = factory()
         return f"pid {os.getpid()} on {socket.gethostname()}"
 
@@ -67,7 +75,10 @@ class RayTransport:
 
     def start(self, role: Role, count: int, factory: Callable[[], object]) -> list[Process]:
         options: Mapping[str, Any] = self._options[role]
-        arguments = (factory, int(options["num_cpus"] or 0), self._process_count)
+        machines = sum(node["Alive"] for node in ray.nodes())
+        arguments = (factory, int(options["num_cpus"] or 0), ceil(self._process_count / machines))
+        if Connection.is_local():  # reserving its CPUs would only keep a later session waiting
+            options = {**options, "num_cpus": 0}
         started = [
             Process(role, f"{role} {n}", _Actor.options(**options).remote()) for n in range(count)
         ]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from math import ceil
 from numbers import Real
 from typing import Any
 
@@ -27,7 +26,8 @@ class Cluster(BaseCluster):
         shards: How many processes hold the variables.
         workers: How many take training steps. With none, this process takes them.
         address: A running Ray's. Without one it uses the Ray that this process is connected to,
-            or else starts one that listens on loopback alone, and stops it on `close`.
+            or else that of `RAY_ADDRESS`, or else starts one that listens on loopback alone, and
+            stops it on `close`.
         synchronous: Whether a step combines one batch from each worker, or each steps on its own.
         max_restarts: How often in a row a `Trainer` resumes from the same checkpoint.
         timeout: The seconds after which a process that has not answered counts as dead.
@@ -57,9 +57,7 @@ class Cluster(BaseCluster):
             "worker": _checked("worker_options", worker_options),
         }
         self._ray: RayTransport = RayTransport(options, self.shards + self.workers, float(timeout))
-        counts = zip((self.shards, self.workers), options.values(), strict=True)
-        cpus = sum(count * max(1, each.get("num_cpus") or 0) for count, each in counts)
-        self._connection: Connection = Connection(address, ceil(cpus))
+        self._connection: Connection = Connection(address, self.shards + self.workers)
 
     def close(self) -> None:
         """End the processes of all its sessions, and a local Ray that no other cluster uses."""

@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
+import faulthandler
 import logging
 import os
-from contextlib import ExitStack
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from typing import ClassVar
 from unittest.mock import patch
 
 import ray
+from ray._private import node, ray_constants
 
 from ..runtime.core import FailedPreconditionError, InvalidArgumentError
 from ..runtime.core.locks import new_lock
@@ -35,7 +40,9 @@ class Connection:
         with self._lock:
             if not ray.is_initialized():
                 self._holders.clear()
-                _start_local(cpus) if address is None else _connect(address)
+                address = address or os.environ.get("RAY_ADDRESS") or "local"
+                with _process_state_kept():
+                    _start_local(cpus) if address == "local" else _connect(address)
                 Connection._address = address
                 self._holders.add(self)
             elif address not in (None, "auto", self._address if self._holders else None):
@@ -51,7 +58,29 @@ class Connection:
             if self in self._holders:
                 self._holders.remove(self)
                 if not self._holders:
-                    ray.shutdown()
+                    with _process_state_kept():
+                        ray.shutdown()
+
+    @classmethod
+    def is_local(cls) -> bool:
+        """Whether Ray was started here."""
+        return bool(cls._holders) and cls._address == "local"
+
+
+@contextmanager
+def _process_state_kept() -> Iterator[None]:
+    """Undo what Ray, on connecting or leaving, changes of the program's own settings."""
+    logger, handler = logging.getLogger("ray"), signal.getsignal(signal.SIGTERM)
+    with ExitStack() as undo:
+        undo.enter_context(patch.dict(os.environ))
+        undo.callback(logger.setLevel, logger.level)
+        # Its C++ handlers take SIGTERM too, from any thread, and leave the default when they go.
+        undo.enter_context(patch.object(ray_constants, "RAY_DISABLE_FAILURE_SIGNAL_HANDLER", True))
+        if handler is not None and threading.current_thread() is threading.main_thread():
+            undo.callback(signal.signal, signal.SIGTERM, handler)
+        if not faulthandler.is_enabled():
+            undo.callback(faulthandler.disable)
+        yield
 
 
 def _connect(address: str) -> None:
@@ -62,8 +91,6 @@ def _connect(address: str) -> None:
 
 
 def _start_local(cpus: int) -> None:
-    from ray._private import node, ray_constants
-
     with ExitStack() as patches:
         patches.enter_context(patch.dict(os.environ, _LOCAL_ENVIRONMENT))
         # Ray has read that switch already, when it was imported.

@@ -193,8 +193,8 @@ def test_shards_end_when_their_session_is_dropped():
 
 def test_actors_that_cannot_be_placed_are_not_waited_for_without_end():
     with (
-        Cluster(1, timeout=1, shard_options={"num_cpus": 10**4}) as cluster,
-        pytest.raises(ProcessDiedError, match=r"shard 0 did not answer .* start-up.*10000"),
+        Cluster(1, timeout=1, shard_options={"resources": {"absent": 1}}) as cluster,
+        pytest.raises(ProcessDiedError, match=r"shard 0 did not answer .* start-up.*absent"),
     ):
         cluster.session(Tally().graph)
 

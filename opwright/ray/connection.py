@@ -9,6 +9,8 @@ import signal
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from functools import cache, partial
+from multiprocessing.pool import ThreadPool
 from typing import ClassVar
 from unittest.mock import patch
 
@@ -76,7 +78,7 @@ def _process_state_kept() -> Iterator[None]:
         undo.callback(logger.setLevel, logger.level)
         # Its C++ handlers take SIGTERM too, from any thread, and leave the default when they go.
         undo.enter_context(patch.object(ray_constants, "RAY_DISABLE_FAILURE_SIGNAL_HANDLER", True))
-        if handler is not None and threading.current_thread() is threading.main_thread():
+        if handler is not None and _is_main_thread():
             undo.callback(signal.signal, signal.SIGTERM, handler)
         if not faulthandler.is_enabled():
             undo.callback(faulthandler.disable)
@@ -98,10 +100,16 @@ def _start_local(cpus: int) -> None:
         # Even with no dashboard and no statistics, this server asks clouds' metadata addresses
         # where it is running. Nothing here needs it.
         patches.enter_context(patch.object(node.Node, "start_api_server"))
-        ray.init(
-            address="local",
-            num_cpus=cpus,
-            num_gpus=0,
-            include_dashboard=False,
-            logging_level=logging.WARNING,
-        )
+        options = {"num_cpus": cpus, "num_gpus": 0, "include_dashboard": False}
+        start = partial(ray.init, address="local", logging_level=logging.WARNING, **options)
+        start() if _is_main_thread() else _lasting_thread().apply(start)
+
+
+@cache
+def _lasting_thread() -> ThreadPool:
+    """On Linux, Ray's processes are killed when the thread that started them ends."""
+    return ThreadPool(1)
+
+
+def _is_main_thread() -> bool:
+    return threading.current_thread() is threading.main_thread()

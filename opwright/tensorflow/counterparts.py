@@ -4,6 +4,9 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from ..runtime.core import Kernel, Operation
+from ..runtime.core.dtypes import dtype_name
+
 _SAME = """
     Abs AddN AddV2 ArgMax ArgMin BatchMatMulV2 BiasAdd BroadcastTo Cast Ceil ClipByValue ConcatV2
     Const Cos DivNoNan Elu Equal Erf Exp ExpandDims Expm1 Fill Floor FloorDiv FloorMod GatherV2
@@ -21,6 +24,32 @@ _DENSE_AND_SPARSE_RULES = """
     ProximalAdagrad ProximalGradientDescent RMSProp
 """
 _DENSE_RULES = "AdaMax Adam AdamWithAmsgrad AddSign GradientDescent PowerSign"
+
+# Kernels that only copy, and so agree in every dtype.
+_COPIES = ("Assign", "AssignVariableOp", "Identity", "OnesLike", "StopGradient", "ZerosLike")
+# Kernels of which TensorFlow's takes fewer shapes, or differs in precision or at special values.
+_DIFFERENT = [
+    "ApplyAdaMax",
+    "ApplyAdamWithAmsgrad",
+    "ApplyFtrl",
+    "ApplyFtrlV2",
+    "BiasAdd",
+    "Cast",
+    "ClipByValue",
+    "Erf",
+    "FloorDiv",
+    "FloorMod",
+    "LeakyRelu",
+    "Pow",
+    "ScatterDiv",
+    "ScatterMax",
+    "ScatterMin",
+    "ScatterUpdate",
+    "SoftmaxCrossEntropyWithLogits",
+    "SparseSoftmaxCrossEntropyWithLogits",
+]
+# TensorFlow rounds each step in the narrower floats, and lacks kernels for the other integers.
+_COMMON_DTYPES = {"float32", "float64", "int32", "int64", "bool"}
 
 
 class Counterpart(NamedTuple):
@@ -49,3 +78,17 @@ def _table() -> dict[str, Counterpart]:
 
 
 COUNTERPARTS = _table()
+
+
+def counterpart_of(node: Operation) -> Counterpart | None:
+    """The op of TensorFlow's that gives this node's results, if there is one."""
+    if not node.op_def.is_builtin(*COUNTERPARTS):
+        return None
+    dtypes = {dtype_name(each.dtype) for each in node.inputs}
+    # Its sparse rules may apply the rows of a repeated id at once, from several threads.
+    if "SparseApply" in node.type or node.type.removeprefix("Resource") in _DIFFERENT:
+        return None
+    computes = isinstance(node.op_def.body, Kernel) and (
+        node.type not in _COPIES or len(dtypes) > 1
+    )
+    return None if computes and not dtypes <= _COMMON_DTYPES else COUNTERPARTS[node.type]

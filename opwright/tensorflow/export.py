@@ -2,22 +2,36 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Iterable
+import re
 from typing import Any
 
 import numpy as np
 
-from ..runtime.core import AttrDef, Graph, InvalidArgumentError, NotFoundError, Operation, Output
-from ..runtime.core.binding import dtype_of
+from ..runtime.core import (
+    AttrDef,
+    FailedPreconditionError,
+    Graph,
+    InvalidArgumentError,
+    Kernel,
+    NotFoundError,
+    Output,
+)
 from ..runtime.core.dtypes import dtype_name
-from ..runtime.core.graph import Node, variable_of
+from ..runtime.core.graph import Node
 from ..runtime.core.operation import intrinsic_kind, map_tensors, spans
-from .counterparts import COUNTERPARTS, Counterpart
-from .formulas import Expansion, formulas_of
-from .nodes import Attr, Nodes, Tensor
+from .counterparts import Counterpart, counterpart_of
+from .formulas import add_requires, expand, formulas_of
+from .nodes import Attr, InexpressibleError, Nodes, Tensor
+from .order import added_controls
 from .recipes import RECIPES
 
+_DEVICE = re.compile(
+    r"(/(job:[a-zA-Z]\w*|(replica|task|cpu|gpu|CPU|GPU):(\d+|\*)|device:[A-Z]\w*(:(\d+|\*))?))+"
+)
+_DISTINCT_IDS = ("MergeSlices", "Unique")  # their first outputs
+_MAX_BYTES = 2**31 - 1  # of a protobuf message
+_MAX_RANK = 5  # that TensorFlow's kernels are built for, where they broadcast or are one of these
+_RANKED = {"BroadcastTo", "Pad", "Slice", "Tile", "BatchMatMulV2"}
 _INITIALIZER = "initialize_variables"
 
 
@@ -25,113 +39,113 @@ def to_graph_def(graph: Graph) -> bytes:
     """The graph as a serialised GraphDef, in which every node keeps its name.
 
     The node `initialize_variables` runs the graph's initializers. Raises `NotFoundError`, naming
-    them all, if there are ops that TensorFlow lacks and that have no formula.
+    them all, if there are ops that TensorFlow lacks and that have no formula, and
+    `FailedPreconditionError` if for another reason TensorFlow could give other results.
     """
     if not isinstance(graph, Graph):
         raise InvalidArgumentError(f"only a Graph can be exported, but got {graph!r}")
     names = [operation.name for operation in graph.operations]
     if _INITIALIZER in names:
         raise InvalidArgumentError(f"the export adds a node {_INITIALIZER!r}, which {graph!r} has")
-    exporter = _Exporter(Nodes(names))
+    _check_size(graph)
+    nodes, operations = Nodes(names), list(graph._nodes.values())
+    waits = added_controls(operations)
     lacking: dict[str, str] = {}
-    for operation in graph.operations:
-        assert isinstance(operation, Node)
-        if not exporter.add(operation):
-            lacking.setdefault(operation.type, operation.name)
+    for node in operations:
+        device = node.device if _DEVICE.fullmatch(node.device) else ""
+        nodes.begin(node.name, device, (x.name for x in (*node.control_inputs, *waits[node])))
+        try:
+            if not _add(nodes, node):
+                lacking.setdefault(node.type, node.name)
+            _check_rank(nodes, node)
+        except InexpressibleError as error:
+            raise FailedPreconditionError(f"{node} cannot be exported: {error}") from None
     if lacking:
         listed = ", ".join(f"{op_type} (at {name!r})" for op_type, name in lacking.items())
         raise NotFoundError(
             f"TensorFlow lacks these ops, and they have no formula to expand: {listed}"
         )
-    nodes = exporter.nodes
     nodes.begin(_INITIALIZER, "", (initializer.name for initializer in graph.initializers))
     nodes.add("NoOp", is_last=True)
     data: bytes = nodes.graph_def.SerializeToString()
     return data
 
 
-class _Exporter:
-    """A reference, whether a handle or an update's `out`, becomes a resource handle."""
-
-    def __init__(self, nodes: Nodes) -> None:
-        self.nodes = nodes
-        self.reads: defaultdict[Operation, list[str]] = defaultdict(list)
-        self.initializers: defaultdict[Operation, list[str]] = defaultdict(list)
-
-    def add(self, node: Node) -> bool:
-        """False if it cannot be done."""
-        op_def, nodes = node.op_def, self.nodes
-        nodes.begin(
-            node.name, node.device, [*(c.name for c in node.control_inputs), *self._hazards(node)]
-        )
-        inputs = [_tensor(output) for output in node.inputs]
-        is_builtin = op_def.pack.is_builtin
-        if op_def.body is None:
-            nodes.add(node.type, inputs, _attrs(node, {}), is_last=True)
-        elif is_builtin and node.type in COUNTERPARTS:
-            self._add_counterpart(node, COUNTERPARTS[node.type])
-        elif is_builtin and node.type in RECIPES:
-            grouped = map_tensors(_tensor, node._grouped_inputs())
-            self._end(node, RECIPES[node.type](nodes, *grouped, **node.attrs))
-        elif formula := formulas_of(op_def.pack).get(node.type):
-            by_name = dict(zip((arg.name for arg in op_def.inputs), inputs, strict=True))
-            self._end(node, Expansion(nodes, node, formula, by_name).results())
-        else:
-            return False
+def _add(nodes: Nodes, node: Node) -> bool:
+    """False if TensorFlow lacks the op. A reference, even an update's `out`, becomes a handle."""
+    op_def = node.op_def
+    if op_def.body is None:
+        nodes.add(node.type, list(map(_tensor, node.inputs)), _attrs(node, {}), is_last=True)
         return True
+    grouped = map_tensors(_tensor, node._grouped_inputs())
+    inputs: dict[str, Any] = dict(zip((arg.name for arg in op_def.inputs), grouped, strict=True))
+    recipe = RECIPES.get(node.type) if op_def.pack.is_builtin else None
+    counterpart = counterpart_of(node)
+    is_plain = (recipe or counterpart) and not op_def.requires  # so specs need not be read
+    formula = None if is_plain else formulas_of(op_def.pack).get(node.type)
+    if formula and formula.check:
+        add_requires(nodes, node, formula.check, inputs)
+    if recipe:
+        _end(nodes, node, recipe(nodes, *grouped, **node.attrs))
+    elif counterpart:
+        _add_counterpart(nodes, node, counterpart)
+    elif formula and formula.program:
+        _end(nodes, node, expand(nodes, node, formula, inputs, _may_repeat_ids(node)))
+    else:
+        return False
+    return True
 
-    def _hazards(self, node: Node) -> Iterable[str]:
-        """We run nodes in creation order, and TensorFlow in any that the edges allow."""
-        is_init = node.env.is_initializer(node)
-        kernel_overwrites = getattr(node.op_def.body, "overwrites", ())
-        for variable in map(variable_of, node.state_inputs()):
-            if is_init:
-                yield from self.initializers[variable]
-                self.initializers[variable] = [node.name]
-            elif not kernel_overwrites:  # an assignment may be what initialises the variable
-                yield from self.reads[variable]
-        if intrinsic_kind(node.op_def) == "read":
-            variable = variable_of(node.inputs[0])
-            if is_init:
-                yield from self.initializers[variable]
-            elif not node.control_inputs and node.inputs[0].op is variable:
-                self.reads[variable].append(node.name)  # waiting for it can set nothing else off
 
-    def _add_counterpart(self, node: Node, counterpart: Counterpart) -> None:
-        nodes = self.nodes
-        inputs = []
-        for arg, span in spans(node.op_def.inputs, node.attrs):
-            for tensor in (_tensor(node.inputs[index]) for index in span):
-                if counterpart.int32_indices and arg.type == "Tindices":
-                    tensor = nodes.cast(tensor, "int32")
-                elif tensor.dtype != "resource":
-                    # A scalar of a 16-bit kernel may be float32 here, but not there.
-                    tensor = nodes.cast(tensor, dtype_name(dtype_of(arg, node.attrs)))
-                inputs.append(tensor)
-        attrs = _attrs(node, dict(counterpart.attrs))
-        if intrinsic_kind(node.op_def) == "variable":
-            attrs["shared_name"] = Attr("string", node.name)
-        returns_state = node.op_def.is_update and node.num_outputs > 0
-        name = nodes.add(counterpart.op_type, inputs, attrs, is_last=not returns_state)
-        if returns_state:
-            nodes.controls.append(name)
-            self._end(node, [])
+def _may_repeat_ids(node: Node) -> bool:
+    kernel = node.op_def.body
+    if not isinstance(kernel, Kernel) or kernel.indices is None:
+        return False
+    ids = node.inputs[node._span(node.op_def.inputs, kernel.indices).start]
+    return not (ids.op.op_def.is_builtin(*_DISTINCT_IDS) and ids.index == 0)
 
-    def _end(self, node: Node, outputs: list[Tensor]) -> None:
-        """Adds the node that has our node's name and outputs."""
-        if node.op_def.is_update and node.num_outputs:
-            outputs = [_tensor(node.state_inputs()[0])]
-        if len(outputs) == 1:
-            self.nodes.add("Identity", outputs, {"T": Attr("type", outputs[0].dtype)}, is_last=True)
-        elif outputs:
-            types = Attr("list(type)", [output.dtype for output in outputs])
-            self.nodes.add("IdentityN", outputs, {"T": types}, is_last=True)
-        else:
-            self.nodes.add("NoOp", is_last=True)
+
+def _add_counterpart(nodes: Nodes, node: Node, counterpart: Counterpart) -> None:
+    inputs = []
+    for arg, span in spans(node.op_def.inputs, node.attrs):
+        is_narrowed = counterpart.int32_indices and arg.type == "Tindices"
+        for tensor in (_tensor(node.inputs[index]) for index in span):
+            inputs.append(nodes.cast(tensor, "int32") if is_narrowed else tensor)
+    attrs = _attrs(node, dict(counterpart.attrs))
+    if intrinsic_kind(node.op_def) == "variable":
+        attrs["shared_name"] = Attr("string", node.name)
+    returns_state = node.op_def.is_update and node.num_outputs > 0
+    name = nodes.add(counterpart.op_type, inputs, attrs, is_last=not returns_state)
+    if returns_state:
+        nodes.controls.append(name)
+        _end(nodes, node, [])
+
+
+def _end(nodes: Nodes, node: Node, outputs: list[Tensor]) -> None:
+    is_state = node.op_def.is_update and node.num_outputs
+    nodes.end([_tensor(node.state_inputs()[0])] if is_state else outputs)
+
+
+def _check_rank(nodes: Nodes, node: Node) -> None:
+    shapes = {each.shape for each in (*node.inputs, *node.outputs) if each.shape}
+    if node.op_def.body is not None and max(map(len, shapes), default=0) > _MAX_RANK:
+        broadcasts = isinstance(node.op_def.body, Kernel) and len(shapes) > 1
+        if broadcasts or any(each.op in _RANKED for each in nodes.own):
+            raise InexpressibleError(f"TensorFlow does this for at most {_MAX_RANK} axes")
+
+
+def _check_size(graph: Graph) -> None:
+    constants = [x for x in graph.operations if intrinsic_kind(x.op_def) == "constant"]
+    sizes = {each.name: each.attrs["value"].nbytes for each in constants}
+    if sum(sizes.values()) > _MAX_BYTES:
+        raise FailedPreconditionError(
+            "a GraphDef holds less than 2 GiB, and the graph's constants are more, the largest being"
+            f" {max(sizes, key=sizes.__getitem__)!r}; feed that value instead"
+        )
 
 
 def _tensor(output: Output[Any]) -> Tensor:
-    return Tensor(output.name, "resource" if output.is_reference else dtype_name(output.dtype))
+    dtype = "resource" if output.is_reference else dtype_name(output.dtype)
+    return Tensor(output.name, dtype, output.shape)
 
 
 def _attrs(node: Node, renames: dict[str, str | None]) -> dict[str, Attr]:

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cache, reduce
 from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..generator.analysis import analyse
-from ..generator.dtypes import BOOL, DTYPES
+from ..generator.dtypes import DTYPES, DType
 from ..generator.ir.backward import Backward
-from ..generator.ir.nodes import ARANGE, CONST, CONVERT, READ, SELECT, Level, Node, reachable
-from ..generator.ir.primitives import PRIMITIVES, Typing
+from ..generator.ir.checks import Check
+from ..generator.ir.instances import best_fit
+from ..generator.ir.nodes import ARANGE, CONST, READ, Level, Node, reachable
+from ..generator.ir.primitives import is_reduction
 from ..generator.ir.program import Program
 from ..generator.spec.files import read_specs
 from ..generator.spec.model import Arg, Dim
@@ -21,12 +23,15 @@ from ..packs.builtin import SPECS, SPECS_IN_PACK, builtin_ops
 from ..runtime.core import Operation, Pack
 from ..runtime.core.dtypes import dtype_name
 from ..runtime.core.locks import cached_property
+from . import primitives
 from .nodes import Attr, Nodes, Tensor
+from .turns import in_turns
 
 
 class Formula(NamedTuple):
-    program: Program
+    program: Program | None
     renames: Mapping[str, str]  # from the program's names to the op's
+    check: Check | None = None
 
 
 @cache
@@ -37,60 +42,122 @@ def formulas_of(pack: Pack) -> dict[str, Formula]:
     )
     found: dict[str, Formula] = {}
     for family in analyse(read_specs(folder), builtin_ops) if folder.is_dir() else ():
-        if family.program:
-            found |= {op.name: Formula(family.program, dict(op.renames)) for op in family.ops}
+        for op in family.ops:
+            found[op.name] = Formula(family.program, dict(op.renames), family.checks.get(op.name))
         for gradient in family.gradients.values():
             if isinstance(gradient, Backward):
                 found[gradient.program.name] = Formula(gradient.program, {})
     return found
 
 
-class Expansion:
+def add_requires(nodes: Nodes, node: Operation, check: Check, inputs: Mapping[str, Any]) -> None:
+    """Later nodes fail where our op would refuse its arguments."""
+
+    def read(name: str) -> Tensor:
+        if name in inputs:
+            return primitives.widened(nodes, inputs[name])
+        holder = next(arg for arg in node.op_def.inputs if name in (arg.shape or ()))
+        dims, tensor = holder.shape or (), inputs[holder.name]
+        axis = dims.index(name) - len(dims)
+        if holder.is_ref:
+            return nodes.const(tensor.shape[axis], "int64")
+        return nodes.size_in(nodes.shape(tensor), nodes.const(axis))
+
+    instance = check.instances[best_fit([x.types for x in check.instances], _types_of(node))]
+    done: dict[Node, Any] = {}
+    for each in reachable(instance.tests):
+        args = [done[arg] for arg in each.args]
+        is_read = each.op == READ and each.value not in node.attrs
+        done[each] = read(each.value) if is_read else _plain(nodes, each, args, node.attrs)
+    for condition, test in zip(check.conditions, instance.tests, strict=True):
+        nodes.require(done[test], f"requires {condition.text}")
+
+
+def expand(
+    nodes: Nodes,
+    node: Operation,
+    formula: Formula,
+    inputs: Mapping[str, Tensor],
+    may_repeat_ids: bool,
+) -> list[Tensor]:
+    """The outputs. An update's writes are instead added to what later nodes wait for."""
+    program = formula.program
+    assert program is not None
+    args = {formula.renames.get(arg.name, arg.name): arg for arg in program.signature.inputs}
+    stored = {
+        arg.name: dtype_name(x.dtype)
+        for arg, x in zip(node.op_def.inputs, node.inputs, strict=True)
+    }
+    dtypes = {arg.name: stored[name] for name, arg in args.items()}
+
+    def run(given: Mapping[str, Tensor]) -> list[Tensor]:
+        own = {arg.name: given[name] for name, arg in args.items()}
+        ids = given[INDICES] if len(given) > len(own) else None
+        return _Expansion(nodes, node, program, own, dtypes, ids).results()
+
+    if not may_repeat_ids:
+        return run(inputs)
+    per_id = [name for name, arg in args.items() if arg.has_leading_axes and not arg.is_ref]
+    in_turns(nodes, inputs, INDICES, per_id, run)
+    return []
+
+
+def _types_of(node: Operation) -> dict[str, DType]:
+    names = (attr.name for attr in node.op_def.attrs if attr.kind == "type")
+    return {name: DTYPES[dtype_name(node.attrs[name])] for name in names}
+
+
+def _plain(nodes: Nodes, node: Node, args: list[Any], attrs: Mapping[str, Any]) -> Any:
+    """A constant, an attribute or a primitive: a tensor, or for text the text itself."""
+    if node.op in (CONST, READ):
+        value = node.value if node.op == CONST else attrs[node.value]
+        return value if node.type.name == "string" else nodes.const(value, node.type.name)
+    return primitives.apply(nodes, node.op, args, node.type.name)
+
+
+class _Expansion:
     """Every value has all of the kernel's named axes, with size 1 along those that it lacks."""
 
     def __init__(
-        self, nodes: Nodes, operation: Operation, formula: Formula, inputs: Mapping[str, Tensor]
+        self,
+        nodes: Nodes,
+        operation: Operation,
+        program: Program,
+        inputs: Mapping[str, Tensor],
+        dtypes: Mapping[str, str],
+        ids: Tensor | None,
     ) -> None:
-        self.nodes = nodes
-        self.program = program = formula.program
-        self.attrs = operation.attrs
+        self.nodes, self.program, self.inputs, self.ids = nodes, program, inputs, ids
+        self.attrs, self.types = operation.attrs, _types_of(operation)
+        self.dtypes = dtypes  # of the inputs, which may be wider than their type
         self.axes = program.layout.named_axes
-        self.inputs = {
-            arg.name: inputs[formula.renames.get(arg.name, arg.name)]
-            for arg in program.signature.inputs
-        }
-        self.ids = inputs[INDICES] if len(inputs) > len(self.inputs) else None
         self.values = {arg.name: self._aligned(arg) for arg in program.signature.inputs}
+        self.done: dict[Node, Any] = {}
 
     def results(self) -> list[Tensor]:
-        """The outputs. An update's writes are instead added to what later nodes wait for."""
-        signature = self.program.signature
-        instance = next(
-            each
-            for each in self.program.instances
-            if all(DTYPES[self._stored(k)].compute == v for k, v in each.context.types.items())
-        )
-        done: dict[Node, Any] = {}
-        for node in reachable(instance.results.values()):
-            done[node] = self._expand(node, [done[arg] for arg in node.args])
+        signature, instance = self.program.signature, self.program.instance_for(self.types)
+        for message, fault in instance.context.faults.items():
+            self._compute([fault])
+            self.nodes.require(self.nodes.logic("LogicalNot", self.done[fault]), message)
+        self._compute(instance.results.values())
         written = [
             arg for arg in (*signature.refs, *signature.outputs) if arg.name in instance.results
         ]
-        results = [self._finished(arg, done[instance.results[arg.name]]) for arg in written]
+        results = [self._finished(arg, instance.results[arg.name]) for arg in written]
         if not signature.refs:
             return results
         # Every new value is computed before any state changes.
-        self.nodes.controls += [result.name for result in results]
-        if self.ids:
-            self.nodes.controls.append(self._assert_distinct(self.ids))
+        self.nodes.controls += [result.name.partition(":")[0] for result in results]
         self.nodes.controls += [self._write(*pair) for pair in zip(written, results, strict=True)]
         return []
 
-    def _stored(self, type_name: str) -> str:
-        return dtype_name(self.attrs[type_name]) if type_name in self.attrs else type_name
+    def _compute(self, roots: Iterable[Node]) -> None:
+        for node in reachable(roots):
+            if node not in self.done:
+                self.done[node] = self._expand(node, [self.done[arg] for arg in node.args])
 
     def _aligned(self, arg: Arg) -> Tensor:
-        nodes, value, dtype = self.nodes, self.inputs[arg.name], self._stored(arg.type)
+        nodes, value, dtype = self.nodes, self.inputs[arg.name], self.dtypes[arg.name]
         if arg.is_ref and self.ids:
             value = nodes.op(
                 "ResourceGather",
@@ -106,12 +173,13 @@ class Expansion:
         for from_end, dim in enumerate(reversed(self.axes if arg.shape else ()), 1):
             if dim not in (arg.shape or ()):
                 value = nodes.op("ExpandDims", value, nodes.const(-from_end))
-        return nodes.cast(value, DTYPES[dtype].compute.name)
+        return primitives.widened(nodes, value)
 
     @cached_property
     def _shape(self) -> Tensor:
         """That of the iteration."""
-        shapes = [self.nodes.shape(value) for value in self.values.values()]
+        inputs = self.program.signature.inputs
+        shapes = [self._shape_of(arg) for arg in inputs if arg.shape != ()]
         if self.axes:
             sizes = [self._size(dim) for dim in self.axes]
             shapes.append(self.nodes.op("Pack", *sizes, N=len(sizes)))
@@ -120,6 +188,16 @@ class Expansion:
             shapes or [self.nodes.const([], "int64")],
         )
 
+    def _shape_of(self, arg: Arg) -> Tensor:
+        """That of state is known, so that no write depends on a read for a shape alone."""
+        nodes, declared = self.nodes, self.inputs[arg.name].shape
+        if not arg.is_ref or declared is None:
+            return nodes.shape(self.values[arg.name])
+        sizes = [*declared, *[1] * (self.program.layout.levels[arg.name] is Level.ROW)]
+        if self.ids is None:
+            return nodes.const(sizes, "int64")
+        return nodes.op("Pack", nodes.size(self.ids), *sizes[1:], N=len(sizes))
+
     def _size(self, dim: Dim) -> Tensor:
         if isinstance(dim, int) or dim in self.attrs:
             return self.nodes.const(dim if isinstance(dim, int) else self.attrs[dim], "int64")
@@ -127,66 +205,41 @@ class Expansion:
             return self.nodes.cast(self.inputs[dim], "int64")
         holder = next(arg for arg in self.program.signature.inputs if dim in (arg.shape or ()))
         axis = self.nodes.const(self.axes.index(dim) - len(self.axes))
-        return self.nodes.size_along(self.values[holder.name], axis)
+        return self.nodes.size_in(self._shape_of(holder), axis)
 
     def _expand(self, node: Node, args: list[Any]) -> Any:
-        """A tensor, or for text the text itself."""
-        nodes, dtype = self.nodes, node.type.name
-        if node.op == CONST or (node.op == READ and node.value in self.attrs):
-            value = node.value if node.op == CONST else self.attrs[node.value]
-            return value if dtype == "string" else nodes.const(value, dtype)
-        if node.op == READ:
+        nodes = self.nodes
+        if node.op == READ and node.value not in self.attrs:
             return self.values.get(node.value) or self._size(node.value)
         if node.op == ARANGE:
-            zero, one = (nodes.const(bound, "int64") for bound in (0, 1))
-            return nodes.op(
-                "Range", zero, self._size(self.axes[-1]), one, gives=dtype, T=None, Tidx=dtype
-            )
-        if node.op == CONVERT:
-            return nodes.cast(args[0], dtype)
-        if node.op == SELECT:
-            return nodes.op("SelectV2", *args, T=dtype)
-        if node.op == "same_text":
-            return nodes.const(args[0] == args[1], dtype)
-        primitive = PRIMITIVES[node.op]
-        if primitive.typing is Typing.LOGIC:
-            return nodes.op(primitive.op_type, *args, gives=dtype, T=None)
-        if node.args[0].type is BOOL:  # which TensorFlow neither orders nor reduces
-            args = [nodes.cast(arg, "int32") for arg in args]
-        if primitive.typing is Typing.REDUCTION:
-            rows = nodes.broadcast(args[0], self._shape)
-            return nodes.cast(
-                nodes.op(primitive.op_type, rows, nodes.const(-1), keep_dims=True), dtype
-            )
-        return nodes.op(primitive.op_type, *args, gives=dtype)
+            return nodes.cast(nodes.range(self._size(self.axes[-1])), node.type.name)
+        if is_reduction(node.op):
+            args = [self._whole(node.args[0], args[0])]
+        return _plain(nodes, node, args, self.attrs)
 
-    def _finished(self, arg: Arg, value: Tensor) -> Tensor:
+    def _whole(self, node: Node, value: Tensor) -> Tensor:
+        """With the iteration's shape, which it has already if the right inputs are part of it."""
+        read = {x.value for x in reachable([node], lambda x: is_reduction(x.op)) if x.op == READ}
+        inputs = [arg for arg in self.program.signature.inputs if arg.shape != ()]
+        dims = {dim for arg in inputs for dim in arg.shape or ()}
+        is_whole = read.issuperset(arg.name for arg in inputs) and dims.issuperset(self.axes)
+        if self.program.signature.refs:  # whose inputs do not broadcast
+            axes = self.program.layout.axes
+            is_whole = any(arg.name in read and arg.shape in (None, axes) for arg in inputs)
+        if is_whole:
+            return value
+        return self.nodes.broadcast(value, self._shape)
+
+    def _finished(self, arg: Arg, node: Node) -> Tensor:
         nodes = self.nodes
-        value = nodes.cast(value, self._stored(arg.type))
+        dtype = self.dtypes.get(arg.name) or (DTYPES | self.types)[arg.type].name
+        value = nodes.cast(self.done[node], dtype)
         if self.program.layout.levels[arg.name] is not Level.ROW:
-            return nodes.broadcast(value, self._shape)
-        rank = nodes.op("Size", self._shape, gives="int32")
-        leading = nodes.gather(
-            self._shape,
-            nodes.op(
-                "Range",
-                nodes.const(0),
-                nodes.op("Sub", rank, nodes.const(1)),
-                nodes.const(1),
-                gives="int32",
-                T=None,
-            ),
-        )
-        column = nodes.op("ConcatV2", leading, nodes.const([1], "int64"), nodes.const(0), N=2)
+            return self._whole(node, value)
+        count = nodes.flat(nodes.op("Sub", nodes.size(self._shape), 1))
+        leading = nodes.op("Slice", self._shape, [0], count, Index="int64")
+        column = nodes.op("ConcatV2", leading, [1], nodes.const(0), N=2)
         return nodes.reshape(nodes.broadcast(value, column), leading)
-
-    def _assert_distinct(self, ids: Tensor) -> str:
-        """Rows are read together and written together, so a repeat would be lost."""
-        nodes = self.nodes
-        counts = (nodes.op("Size", each, gives="int32") for each in (ids, nodes.op("Unique", ids)))
-        message = nodes.const("an exported sparse update needs distinct indices", "string")
-        are_distinct = nodes.op("Equal", *counts, gives="bool")
-        return nodes.add("Assert", [are_distinct, message], {"T": Attr("list(type)", ["string"])})
 
     def _write(self, ref: Arg, value: Tensor) -> str:
         handle, types = self.inputs[ref.name], {"dtype": Attr("type", value.dtype)}

@@ -70,11 +70,8 @@ def _own_draws(
     takes_shape = first.dtype.kind == "i"
     sizes = tf.dtypes.cast(first, "int64") if takes_shape else tf.shape(first, out_type="int64")
     earlier, own, later = tf.unstack(counts, 3).output
-    length = sizes * is_examples.astype(np.int64)
-    before, after = (
-        tf.math.floor_div(length * n, tf.math.maximum(own, 1)) for n in (earlier, later)
-    )
-    whole = (
-        before + sizes + after if takes_shape else tf.pad(first, tf.stack([before, after], axis=1))
-    )
+    length, own = sizes * is_examples.astype(np.int64), tf.math.maximum(own, 1)
+    margins: list[Operand[Any]] = [tf.math.floor_div(length * n, own) for n in (earlier, later)]
+    before, after = margins
+    whole = before + sizes + after if takes_shape else tf.pad(first, tf.stack(margins, axis=1))
     return tf.slice(draw(whole, *others), before, sizes)

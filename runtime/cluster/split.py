@@ -135,7 +135,7 @@ class Split:
             if not is_settled and not self._cross(value):
                 found.add(value.op)
                 pending += value.op.inputs
-        for node in found:
+        for node in filter(found.__contains__, self.nodes):
             self._check_joined(node)
         return [n for n in self.nodes if n in found or intrinsic_kind(n.op_def) == "no_op"]
 

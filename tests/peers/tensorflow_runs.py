@@ -8,9 +8,9 @@ from opwright.tensorflow import to_graph_def
 
 
 @contextmanager
-def tensorflow_session(graph):
+def tensorflow_session(graph, config=None):
     v1 = tensorflow.compat.v1
-    with tensorflow.Graph().as_default(), v1.Session() as session:
+    with tensorflow.Graph().as_default(), v1.Session(config=config) as session:
         tensorflow.import_graph_def(v1.GraphDef.FromString(to_graph_def(graph)), name="")
         session.run("initialize_variables")
         yield session

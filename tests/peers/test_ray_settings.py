@@ -1,4 +1,4 @@
-"""What a Cluster asks of Ray, and what it leaves of the program. Only one test starts a Ray."""
+"""What a Cluster asks of Ray, and what it leaves of the program."""
 
 import subprocess
 import sys
@@ -19,11 +19,12 @@ seen = []
 signal.signal(signal.SIGTERM, lambda *_: seen.append(1))
 sys.excepthook = hook = lambda *error: sys.__excepthook__(*error)
 from opwright.ray import Cluster
+from opwright.runtime.core.calls.cpus import usable_cpus
 from threadpoolctl import threadpool_info
 
 def state():
     signal.raise_signal(signal.SIGTERM)
-    return dict(os.environ), sys.excepthook, logging.getLogger("ray").level, faulthandler.is_enabled()
+    return {*os.environ.items(), sys.excepthook, logging.getLogger("ray").level, faulthandler.is_enabled()}
 
 class Threads:
     def count(self):
@@ -33,16 +34,18 @@ with ow.Ops.create(graph := ow.Graph()) as tf:
     variable = tf.variable(np.ones(3))
 before, made = state(), []
 starter = threading.Thread(target=lambda: made.append(Cluster(1, shard_options={"num_cpus": 3})))
-starter.start() if sys.argv[1] == "thread" else starter.run()
-while not made and starter.is_alive():
+if sys.argv[1] == "main":
+    starter.run()
+else:
+    starter.start()
     starter.join()
 with made[0] as cluster:
-    assert state() == before and before[1] is hook
+    assert (now := state()) == before and hook in now, now ^ before
+    (probe,) = cluster._ray.start("shard", 1, Threads)
+    assert set(*cluster._ray.results([cluster._ray.submit(probe, "count")])) == {min(3, usable_cpus())}
     if sys.argv[1] == "main":
-        with cluster.session(graph), cluster.session(graph) as second:
+        with cluster.session(graph) as second:
             assert second.run(variable).tolist() == [1, 1, 1]
-        (probe,) = cluster._ray.start("shard", 1, Threads)
-        assert set(*cluster._ray.results([cluster._ray.submit(probe, "count")])) == {3}
 assert state() == before and len(seen) == 3
 """
 

@@ -1,6 +1,7 @@
 """Exported graphs of built-in ops, run by TensorFlow."""
 
 import sys
+from inspect import isabstract
 from pathlib import Path
 
 import numpy as np
@@ -15,10 +16,11 @@ from opwright.generator.spec.files import read_specs
 from opwright.packs.builtin import SPECS
 from opwright.runtime.spec_tests.calls import Accessor, Subject
 from opwright.runtime.spec_tests.inputs import Inputs, Scenario, generator_for
-from opwright.tensorflow.counterparts import COUNTERPARTS
+from opwright.tensorflow import protos, to_graph_def
 
 RANDOM = np.random.default_rng(0)
 KERNELS = [(f, op) for f in analyse(read_specs(SPECS)) if f.program for op in f.ops]
+KERNELS = [(family, op) for family, op in KERNELS if not op.signature.refs]
 
 
 def names(*operands):
@@ -74,19 +76,10 @@ def test_every_kernel_and_its_gradients(family, op):
     }
     subject = Subject(family, op, ow.op_class(op.name), ())
     call = Inputs(subject, generator_for(op.name)).draw(types, Scenario((4, 3), "fractions"))
-    if op.form.is_sparse and op.name not in COUNTERPARTS:
-        call = call.mapped(
-            lambda k, v: np.int64([2, 0]) if k == "indices" else v[:2] if v.shape[:1] == (4,) else v
-        )
     graph = ow.Graph()
     tf = Accessor.create(graph)
-    call = (
-        call.with_variables(tf) if op.signature.refs else call.mapped(lambda _, v: tf.constant(v))
-    )
-    built, results = call.build(tf)
-    if op.signature.refs:
-        assert_same_in_both(graph, [variable.read() for variable in results.values()], [built])
-        return
+    call = call.mapped(lambda _, v: tf.constant(v))
+    _, results = call.build(tf)
     ys = [y for y in results.values() if y.dtype.kind == "f"][:1]
     xs = [call.inputs[k] for k in family.gradients if call.inputs[k].dtype.kind == "f"]
     slopes = [g for g in ow.gradients(ys[0] * ys[0], xs) if g is not None] if ys and xs else []
@@ -135,16 +128,76 @@ def test_a_users_op_is_expanded_though_tensorflow_has_one_of_its_name(tmp_path):
     assert_same_in_both(graph, [op.y, op.total, ow.gradients([op.y, op.total], a)])
 
 
-def test_an_expanded_sparse_update_refuses_repeated_ids():
-    graph = ow.Graph()
-    tf = ow.Ops.create(graph)
+OPTIMIZERS = [
+    each
+    for each in vars(ow.optimizers).values()
+    if isinstance(each, type) and issubclass(each, ow.optimizers.Optimizer)
+    if not isabstract(each) and each.__name__ not in ("Adafactor", "RuleOptimizer", "YellowFin")
+]
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32"])
+@pytest.mark.parametrize("optimizer", OPTIMIZERS)
+def test_every_optimizer_with_repeated_ids_and_a_seeded_start(optimizer, dtype):
+    with ow.Ops.create(graph := ow.Graph()) as tf:
+        ow.set_random_seed(1)
+        start = ow.initializers.TruncatedNormal(stddev=0.5)
+        table, w = (ow.get_variable(n, shape=(4, 3), dtype=dtype, initializer=start) for n in "tw")
+        rows = ow.random.dropout(table.gather([1, 3, 1, 1]), 0.2)
+        loss = tf.sum(tf.dtypes.cast(tf.math.square(rows * w), "float32"), [0, 1])
+        step = optimizer(0.05).minimize(loss, iteration=ow.training.global_step())
+        reads = [table.read(), w.read()]
+    with ow.Session(graph) as ours, tensorflow_session(graph) as theirs:
+        for _ in range(3):
+            ours.run(targets=[step])
+            theirs.run(step.op.name)
+        tolerance = 10 * np.finfo(dtype).eps
+        np.testing.assert_allclose(theirs.run(names(*reads)), ours.run(reads), atol=tolerance)
+
+
+def test_requires_is_checked_before_anything_is_written():
+    tf = ow.Ops.create(graph := ow.Graph())
     state = [tf.variable(np.ones(3)) for _ in range(2)]
-    step = tf.train.resource_sparse_apply_lion(*state, np.ones(2), [1, 1], 0.1, 0.9, 0.9)
-    with (
-        tensorflow_session(graph) as session,
-        pytest.raises(tensorflow.errors.OpError, match="distinct"),
-    ):
-        session.run(step.op.name)
+    count = tf.placeholder("int64", [])
+    step = tf.train.apply_debiased_moving_average(*state, np.zeros(3), 0.5, count)
+    reads = names(*(each.read() for each in state))
+    with tensorflow_session(graph) as session:
+        with pytest.raises(tensorflow.errors.InvalidArgumentError, match="requires step > 0"):
+            session.run(step.op.name, {names(count)[0]: 0})
+        assert np.all(np.equal(session.run(reads), 1))
+
+
+def test_a_division_by_zero_that_is_not_taken_and_narrowing_casts(tmp_path):
+    (tmp_path / "ops.yaml").write_text(
+        "op: Share\nsummary: S.\ninputs: {a: int32, b: int32}\noutputs: {y: int32, z: float32}\n"
+        "kernel: y, z = round(a // b if b != 0 else 2 ** (b - 1) if b > 0 else 7), cast(a, float16)"
+    )
+    graph = ow.Graph()
+    op = ow.load(tmp_path).share(ow.Ops.create(graph).constant([2049, -(2**31), 5]), [2, -1, 0])
+    assert_same_in_both(graph, [op.y, op.z])
+
+
+def test_an_assignment_waits_for_an_earlier_read():
+    tf = ow.Ops.create(graph := ow.Graph())
+    variable = tf.variable(np.float32(1))
+    read, assign = variable.read(), tf.assign_variable_op(variable, np.float32(2))
+    by_name = {node.name: node for node in protos.GraphDef.FromString(to_graph_def(graph)).node}
+    assert f"^{read.op.name}" in by_name[assign.op.name].input
+    with tensorflow_session(graph) as session:
+        assert session.run([assign.op.name, *names(read)])[1] == 1
+
+
+def test_a_graph_that_a_trainer_and_a_cluster_have_used(tmp_path):
+    with ow.Ops.create(graph := ow.Graph()) as tf:
+        weight = tf.with_device("/shard:1").variable(np.float32(3))
+        loss = tf.with_device("/device:CPU:0").math.square(weight)
+        ow.optimizers.GradientDescent(0.25).minimize(loss, iteration=ow.training.global_step())
+    with ow.training.Trainer(graph, loss=loss, checkpoint_dir=tmp_path) as trainer:
+        trainer.train([{}])
+    (ready,) = graph.get_collection(ow.Keys.READY_OP)
+    with tensorflow_session(graph) as session:
+        assert session.run(names(loss)) == [9] and session.run(ready.name).size == 0
+        assert session.graph.get_operation_by_name(loss.op.name).device == "/device:CPU:0"
 
 
 def test_the_page_runs(tmp_path):

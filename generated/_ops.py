@@ -1134,14 +1134,28 @@ class LookupOps(core.OpGroup["Ops"]):
             num_oov_buckets=num_oov_buckets,
         )
 
-    def read_vocabulary(self, filename: core.StringLike, size: int) -> _lookup.ReadVocabulary:
+    def read_vocabulary(
+        self,
+        filename: core.StringLike,
+        size: int,
+        *options: _lookup.ReadVocabulary.Options,
+        digest: str | None = None,
+        verbatim: bool | None = None,
+    ) -> _lookup.ReadVocabulary:
         """Read a text file that has one key on each line.
 
         Args:
             filename: The file's path.
             size: How many keys the file must have.
+            *options: Applied left to right, and before the keywords below.
+            digest: If given, the SHA-256 that the keys must have, in hexadecimal, when they are
+                joined by LF. Default: ''.
+            verbatim: End lines only at LF, or at CRLF if every line does, so that a key can have
+                a CR. Default: False.
         """
-        return _lookup.ReadVocabulary.create(self.scope, filename, size)
+        return _lookup.ReadVocabulary.create(
+            self.scope, filename, size, *options, digest=digest, verbatim=verbatim
+        )
 
 
 class MathOps(core.OpGroup["Ops"]):
@@ -2051,6 +2065,44 @@ class RandomOps(core.OpGroup["Ops"]):
             self.scope,
             shape,
             seed,
+            *options,
+            distribution=distribution,
+            scale=scale,
+            shift=shift,
+            dtype=dtype,
+        )
+
+    def stateless_scaled_random_block(
+        self,
+        shape: core.IntLike[np.int64],
+        seed: core.IntLike[IndexT],
+        full_shape: core.IntLike[np.int64],
+        offsets: core.IntLike[np.int64],
+        *options: _random.StatelessScaledRandomBlock.Options,
+        distribution: typing.Literal["uniform", "normal", "truncated_normal"] | None = None,
+        scale: float | None = None,
+        shift: float | None = None,
+        dtype: core.DTypeLike[typing.Any] | None = None,
+    ) -> _random.StatelessScaledRandomBlock:
+        """Draw one block of what `StatelessScaledRandom` gives for a larger shape.
+
+        Args:
+            shape: The shape of the block.
+            seed: Any two integers.
+            full_shape: The shape of the whole.
+            offsets: Where the block starts in the whole.
+            *options: Applied left to right, and before the keywords below.
+            distribution: What is drawn. Default: 'uniform'.
+            scale: The factor on each draw. Default: 1.0.
+            shift: What is then added. Default: 0.0.
+            dtype: The dtype of the result. Default: 'float32'.
+        """
+        return _random.StatelessScaledRandomBlock.create(
+            self.scope,
+            shape,
+            seed,
+            full_shape,
+            offsets,
             *options,
             distribution=distribution,
             scale=scale,

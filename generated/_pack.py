@@ -261,6 +261,7 @@ PACK = core.Pack(
         "StatelessRandomUniform": "random.StatelessRandomUniform",
         "StatelessRandomUniformInt": "random.StatelessRandomUniformInt",
         "StatelessScaledRandom": "random.StatelessScaledRandom",
+        "StatelessScaledRandomBlock": "random.StatelessScaledRandomBlock",
         "StatelessTruncatedNormal": "random.StatelessTruncatedNormal",
         "StopGradient": "StopGradient",
         "StringHashBucket": "sparse.StringHashBucket",

@@ -93,6 +93,7 @@ def state_of(session):
         info = variable.partition_info
         found.setdefault(info.full_name if info else variable.name, []).append(variable)
     found.pop("global_epoch/batch", None)
+    found.pop("global_epoch/data", None)
     values = session.run(found)
     return {name: np.concatenate(p) if len(p) > 1 else p[0] for name, p in values.items()}
 

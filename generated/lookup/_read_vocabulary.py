@@ -15,7 +15,11 @@ _DEFINITION = core.OpDef(
     class_name="ReadVocabulary",
     inputs=(core.ArgDef("filename", "string", shape=()),),
     outputs=(core.ArgDef("keys", "string", shape=("size",)),),
-    attrs=(core.AttrDef("size", "int", "required"),),
+    attrs=(
+        core.AttrDef("size", "int", "required"),
+        core.AttrDef("digest", "string", "option", default=""),
+        core.AttrDef("verbatim", "bool", "option", default=False),
+    ),
     body=core.PythonBody("opwright.runtime.host.vocabulary:read_vocabulary"),
     math="cecbf4df274a1a87",
 )
@@ -34,14 +38,42 @@ class ReadVocabulary(core.RawOp, core.Operand[np.object_]):
     DEFINITION = _DEFINITION
 
     @staticmethod
-    def create(scope: core.Scope, filename: core.StringLike, size: int) -> ReadVocabulary:
+    def create(
+        scope: core.Scope,
+        filename: core.StringLike,
+        size: int,
+        *options: ReadVocabulary.Options,
+        digest: str | None = None,
+        verbatim: bool | None = None,
+    ) -> ReadVocabulary:
         """Read a text file that has one key on each line.
 
         Args:
             filename: The file's path.
             size: How many keys the file must have.
+            *options: Applied left to right, and before the keywords below.
+            digest: If given, the SHA-256 that the keys must have, in hexadecimal, when they are
+                joined by LF. Default: ''.
+            verbatim: End lines only at LF, or at CRLF if every line does, so that a key can have
+                a CR. Default: False.
         """
-        return ReadVocabulary(scope.apply(_DEFINITION, (filename,), {"size": size}))
+        attrs = ReadVocabulary.Options.merge(options, {"digest": digest, "verbatim": verbatim})
+        attrs = {"size": size, **attrs}
+        return ReadVocabulary(scope.apply(_DEFINITION, (filename,), attrs))
+
+    @staticmethod
+    def digest(digest: str) -> ReadVocabulary.Options:
+        """If given, the SHA-256 that the keys must have, in hexadecimal, when they are joined
+        by LF. Default: ''.
+        """
+        return ReadVocabulary.Options(digest=digest)
+
+    @staticmethod
+    def verbatim(verbatim: bool) -> ReadVocabulary.Options:
+        """End lines only at LF, or at CRLF if every line does, so that a key can have a CR.
+        Default: False.
+        """
+        return ReadVocabulary.Options(verbatim=verbatim)
 
     @property
     def keys(self) -> core.Output[np.object_]:
@@ -51,22 +83,53 @@ class ReadVocabulary(core.RawOp, core.Operand[np.object_]):
     def as_output(self) -> core.Output[np.object_]:
         return self.keys
 
+    class Options(core.OpOptions):
+        """Optional attributes of `ReadVocabulary`."""
+
+        def __init__(self, *, digest: str | None = None, verbatim: bool | None = None) -> None:
+            super().__init__({"digest": digest, "verbatim": verbatim})
+
+        def digest(self, digest: str) -> ReadVocabulary.Options:
+            """If given, the SHA-256 that the keys must have, in hexadecimal, when they are joined
+            by LF. Default: ''.
+            """
+            return self._set("digest", digest)
+
+        def verbatim(self, verbatim: bool) -> ReadVocabulary.Options:
+            """End lines only at LF, or at CRLF if every line does, so that a key can have a CR.
+            Default: False.
+            """
+            return self._set("verbatim", verbatim)
+
     class Inputs(core.RawOpInputs["ReadVocabulary"]):
         """A read-only view of an operation's inputs and attributes."""
 
         filename: core.Field[core.Output[np.object_]] = core.Field("filename")
         size: core.Field[int] = core.Field("size")
+        digest: core.Field[str] = core.Field("digest")
+        verbatim: core.Field[bool] = core.Field("verbatim")
 
         def __init__(self, operation: core.Operation) -> None:
             super().__init__(ReadVocabulary(operation))
 
 
-def read_vocabulary(filename: core.StringLike, size: int) -> ReadVocabulary:
+def read_vocabulary(
+    filename: core.StringLike,
+    size: int,
+    *options: ReadVocabulary.Options,
+    digest: str | None = None,
+    verbatim: bool | None = None,
+) -> ReadVocabulary:
     """Read a text file that has one key on each line.
 
     Args:
         filename: The file's path.
         size: How many keys the file must have.
+        *options: Applied left to right, and before the keywords below.
+        digest: If given, the SHA-256 that the keys must have, in hexadecimal, when they are
+            joined by LF. Default: ''.
+        verbatim: End lines only at LF, or at CRLF if every line does, so that a key can have
+            a CR. Default: False.
     """
     scope = core.scope_of(filename)
-    return ReadVocabulary.create(scope, filename, size)
+    return ReadVocabulary.create(scope, filename, size, *options, digest=digest, verbatim=verbatim)

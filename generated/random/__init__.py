@@ -14,6 +14,10 @@ if typing.TYPE_CHECKING:
         stateless_random_uniform_int,
     )
     from ._stateless_scaled_random import StatelessScaledRandom, stateless_scaled_random
+    from ._stateless_scaled_random_block import (
+        StatelessScaledRandomBlock,
+        stateless_scaled_random_block,
+    )
     from ._stateless_truncated_normal import StatelessTruncatedNormal, stateless_truncated_normal
 else:
     __getattr__, __dir__ = core.lazy_exports(
@@ -29,6 +33,8 @@ else:
             "stateless_random_uniform_int": "._stateless_random_uniform_int",
             "StatelessScaledRandom": "._stateless_scaled_random",
             "stateless_scaled_random": "._stateless_scaled_random",
+            "StatelessScaledRandomBlock": "._stateless_scaled_random_block",
+            "stateless_scaled_random_block": "._stateless_scaled_random_block",
             "StatelessTruncatedNormal": "._stateless_truncated_normal",
             "stateless_truncated_normal": "._stateless_truncated_normal",
         },
@@ -45,6 +51,8 @@ __all__ = [
     "stateless_random_uniform_int",
     "StatelessScaledRandom",
     "stateless_scaled_random",
+    "StatelessScaledRandomBlock",
+    "stateless_scaled_random_block",
     "StatelessTruncatedNormal",
     "stateless_truncated_normal",
 ]

@@ -9,6 +9,15 @@
     size: {type: int, doc: How many keys the file must have.}
   inputs:
     filename: {type: "string[]", doc: The file's path.}
+  options:
+    digest:
+      type: string
+      default: ""
+      doc: If given, the SHA-256 that the keys must have, in hexadecimal, when they are joined by LF.
+    verbatim:
+      type: bool
+      default: false
+      doc: End lines only at LF, or at CRLF if every line does, so that a key can have a CR.
   outputs:
     keys: {type: "string[size]", doc: "The keys, in the file's order."}
   python: opwright.runtime.host.vocabulary:read_vocabulary

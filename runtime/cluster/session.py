@@ -14,7 +14,7 @@ from ..core.session import Runnable
 from ..saving import index
 from ..saving.files import Draft, StorageError
 from ..saving.saveables import Saveable
-from ..saving.saver import RemoteSession
+from ..saving.storage import RemoteSession
 from .fleet import Fleet
 from .plan import Compiler
 from .shard import Saved, ShardUsage

@@ -70,6 +70,9 @@ class _Kind(Key[Element, Given]):
     def __post_init__(self) -> None:
         register(self)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.name,)  # which registers it in the new process
+
     def create_collection_def(
         self, values: Sequence[Element], export_scope: str | None = None
     ) -> dict[str, Any]:

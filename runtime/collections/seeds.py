@@ -2,12 +2,22 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from hashlib import blake2b
+from itertools import count
 from typing import Any
 
 import numpy as np
 
-from ..core import ExecutionEnvironment, FailedPreconditionError, Graph, Operand, Scope, scope_of
+from ..core import (
+    ExecutionEnvironment,
+    FailedPreconditionError,
+    Graph,
+    Operand,
+    PartitionInfo,
+    Scope,
+    scope_of,
+)
 from ..core.dtypes import Array
 from ..core.operand import build_operand
 from .keys import Keys
@@ -16,10 +26,22 @@ from .kinds import as_int64
 DEFAULT_STREAM = "random_state"  # the name of the default generator's variable
 
 
-class _EagerDraws:
-    """Eager ops have no position in a graph, so they are counted from `set_random_seed`."""
+class _Positions:
+    """Numbers the random ops since `set_random_seed`. The parts of a variable count as one."""
 
-    count = 0
+    def __init__(self) -> None:
+        self._numbers = count(1)
+        self._calls: Counter[PartitionInfo] = Counter()
+        self._of_wholes: dict[tuple[str, int], int] = {}
+
+    def take(self, block: PartitionInfo | None) -> int:
+        if block is not None:
+            self._calls[block] += 1  # an initializer may draw several times
+            key = block.full_name, self._calls[block]
+            if key not in self._of_wholes:
+                self._of_wholes[key] = self.take(None)
+            return self._of_wholes[key]
+        return next(self._numbers)
 
 
 def set_random_seed(seed: int | None, env: ExecutionEnvironment | None = None) -> None:
@@ -32,20 +54,20 @@ def set_random_seed(seed: int | None, env: ExecutionEnvironment | None = None) -
     env.clear_collection(Keys.RANDOM_SEEDS)
     for each in seeds:
         env.add_to_collection(Keys.RANDOM_SEEDS, each)
-    env._attachment(_EagerDraws).count = 0
+    env._attached[_Positions] = _Positions()
     if env.is_eager and (state := env._variables.get(DEFAULT_STREAM)) is not None:
         state.assign(stream_start(env.current_scope, None, position=0))
 
 
-def op_seed(scope: Scope, seed: int | None, offsets: tuple[int, ...] = ()) -> Operand[Any] | Array:
+def op_seed(
+    scope: Scope, seed: int | None, block: PartitionInfo | None = None
+) -> Operand[Any] | Array:
     """The seed of one op: the environment's, then the op's own or else its position.
 
-    Each block of a partitioned variable, at its `offsets`, gets another.
+    All blocks of a partitioned variable get the same.
     """
-    pair = _seed_pair(scope.env, seed, None)
-    if pair is None:
-        return build_operand(scope, "RandomSeed")
-    return np.array([_hashed(*pair, *offsets) if any(offsets) else pair[0], pair[1]], np.int64)
+    pair = _seed_pair(scope.env, seed, None, block)
+    return build_operand(scope, "RandomSeed") if pair is None else np.array(pair, np.int64)
 
 
 def stream_start(scope: Scope, seed: int | None, position: int | None = None) -> Operand[Any]:
@@ -57,7 +79,10 @@ def stream_start(scope: Scope, seed: int | None, position: int | None = None) ->
 
 
 def _seed_pair(
-    env: ExecutionEnvironment, seed: int | None, position: int | None
+    env: ExecutionEnvironment,
+    seed: int | None,
+    position: int | None,
+    block: PartitionInfo | None = None,
 ) -> tuple[int, int] | None:
     """None where there is neither seed."""
     shared = env.get_collection(Keys.RANDOM_SEEDS)
@@ -68,15 +93,13 @@ def _seed_pair(
     if not shared:
         return None
     # Negative, so that a position never gives the numbers of a small seed that another op has.
-    return shared[0], ~(_next_position(env) if position is None else position)
+    return shared[0], ~(_next_position(env, block) if position is None else position)
 
 
-def _next_position(env: ExecutionEnvironment) -> int:
-    if isinstance(env, Graph):
-        return len(env._nodes)
-    draws = env._attachment(_EagerDraws)
-    draws.count += 1
-    return draws.count
+def _next_position(env: ExecutionEnvironment, block: PartitionInfo | None) -> int:
+    # The ops of an imported graph have taken positions of their own.
+    imported = len(env._imported) if isinstance(env, Graph) else 0
+    return (imported << 32) + env._attachment(_Positions).take(block)
 
 
 def _hashed(*integers: int) -> int:

@@ -123,11 +123,12 @@ def register_resource(
 def total_loss(*losses: Operand[Any], env: Environment = None) -> Operand[Any]:
     """The sum of all elements of `losses`, `LOSSES` and `REGULARIZATION_LOSSES`, each once.
 
-    It has the widest of their dtypes. An eager step passes its loss here, since a collection would
-    keep those of earlier steps.
+    It has the widest of their dtypes. Eager `LOSSES` that pile up from step to step are refused.
     """
     env = env or scope_of(*losses).env
     given = [Keys.LOSSES._element(loss, env) for loss in losses]
+    if env.is_eager:
+        _check_not_piling_up(env)
     stored = [*env.get_collection(Keys.LOSSES), *env.get_collection(Keys.REGULARIZATION_LOSSES)]
     terms: list[Operand[Any]] = list(dict.fromkeys([*given, *stored]))
     if not terms:
@@ -143,6 +144,23 @@ def total_loss(*losses: Operand[Any], env: Environment = None) -> Operand[Any]:
             term = build_operand(scope, "Cast", term, DstT=dtype)
         scalars.append(term if term.shape == () else sum_of_all(scope, term))
     return build_operand(scope, "AddN", scalars)
+
+
+class _Totalled:
+    """Which of an eager environment's `LOSSES` its last total had."""
+
+    losses: frozenset[int] = frozenset()
+
+
+def _check_not_piling_up(env: ExecutionEnvironment) -> None:
+    last = env._attachment(_Totalled)
+    losses = frozenset(loss.op.sequence for loss in env.get_collection(Keys.LOSSES))
+    if losses & last.losses and losses - last.losses:
+        raise FailedPreconditionError(
+            "total_loss: LOSSES has new losses, and still those of an earlier total; call"
+            " clear_collection(Keys.LOSSES) at each eager step, or pass the losses as arguments"
+        )
+    last.losses = losses
 
 
 def sum_of_all(scope: Scope, tensor: Operand[Any]) -> Operand[Any]:

@@ -50,6 +50,8 @@ class Collections:
         self._lists: dict[str, dict[Hashable, Callable[[], Any]]] = {}
         self.write_count = 0
         self.last_writes: dict[str, int] = {}  # `write_count` as each list last changed
+        # Hears of each new value, with the collection's name, and may refuse it.
+        self.before_add: Callable[[str, Any], None] = lambda name, value: None
 
     def names(self) -> list[str]:
         return [name for name, entries in self._lists.copy().items() if entries]
@@ -60,10 +62,12 @@ class Collections:
 
     def add(self, name: str, value: Hashable) -> None:
         identity = weakref.ref(value) if isinstance(value, Variable) else value
+        self._announce(name, identity, value)
         self._entries(name)[identity] = lambda: value
 
     def add_weakly(self, name: str, variable: Variable[Any]) -> None:
         """List a variable for as long as something else keeps it."""
+        self._announce(name, weakref.ref(variable), variable)
         entries = self._entries(name)
         reference = weakref.ref(variable, lambda dead: entries.pop(dead, None))
         entries.setdefault(reference, reference)
@@ -84,6 +88,10 @@ class Collections:
         except BaseException:
             self._lists, self.write_count = before
             raise
+
+    def _announce(self, name: str, identity: Hashable, value: object) -> None:
+        if identity not in self._lists.get(name, ()):
+            self.before_add(name, value)
 
     def _entries(self, name: str) -> dict[Hashable, Callable[[], Any]]:
         self.write_count += 1

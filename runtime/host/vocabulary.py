@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from hashlib import blake2b
+from hashlib import blake2b, sha256
 
 import numpy as np
 
@@ -16,15 +16,26 @@ _ROW = np.dtype([("digest", f"S{_DIGEST_SIZE}"), ("id", ">i8")])
 _ROW_BYTES = np.dtype(f"S{_ROW.itemsize}")  # sorts as _ROW does, and far faster
 
 
-def read_keys(path: str) -> list[str]:
+def read_text(path: str) -> str:
+    """With its line endings as they are."""
     where = f"vocabulary file {path!r}"
     try:
-        with open(path, encoding="utf-8-sig") as file:
-            text = file.read().rstrip("\n")
+        with open(path, encoding="utf-8-sig", newline="") as file:
+            return file.read()
     except FileNotFoundError:
         raise NotFoundError(f"{where} does not exist") from None
     except UnicodeDecodeError as error:
         raise InvalidArgumentError(f"{where} must be saved as UTF-8: {error}") from None
+    except (OSError, ValueError) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise InvalidArgumentError(f"{where} cannot be read: {reason}") from None
+
+
+def keys_of(text: str, path: str, *, verbatim: bool) -> list[str]:
+    where = f"vocabulary file {path!r}"
+    if not verbatim or text.count("\r\n") == text.count("\n"):
+        text = text.replace("\r\n", "\n")
+    text = (text if verbatim else text.replace("\r", "\n")).rstrip("\n")
     lines: dict[str, int] = {}
     for line, key in enumerate(text.split("\n") if text else (), 1):
         if not key:
@@ -36,12 +47,21 @@ def read_keys(path: str) -> list[str]:
     return list(lines)
 
 
-def read_vocabulary(filename: Array, *, size: int) -> Array:
+def digest_of(keys: Iterable[str]) -> str:
+    return sha256("\n".join(keys).encode()).hexdigest()
+
+
+def read_vocabulary(filename: Array, *, size: int, digest: str, verbatim: bool) -> Array:
     path = filename.item()
-    keys = read_keys(path)
+    keys = keys_of(read_text(path), path, verbatim=verbatim)
     if len(keys) != size:
         raise InvalidArgumentError(
             f"vocabulary file {path!r} has {len(keys)} keys, but its table was built for {size}"
+        )
+    if digest and digest_of(keys) != digest:
+        raise InvalidArgumentError(
+            f"vocabulary file {path!r} has changed since its table was built, so its ids would"
+            " mean other things; use the old file"
         )
     return np.array(keys, STRING)
 

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import accumulate
 from math import prod
 from typing import Any, NamedTuple
 
@@ -40,6 +42,22 @@ class Block(NamedTuple):
         shape = _minus(tuple(map(min, self.stops, other.stops)), starts)
         return Block(starts, shape) if all(size > 0 for size in shape) else None
 
+    def without(self, other: Block) -> Iterator[Block]:
+        """The elements that `other` lacks, as blocks."""
+        common = self.overlap(other)
+        if common is None:
+            yield self
+            return
+        for axis in range(len(self.shape)):
+            starts, stops = self.offsets[axis + 1 :], self.stops[axis + 1 :]
+            for start, stop in (
+                (self.offsets[axis], common.offsets[axis]),
+                (common.stops[axis], self.stops[axis]),
+            ):
+                if start < stop:
+                    corner = (*common.offsets[:axis], start, *starts)
+                    yield Block(corner, _minus((*common.stops[:axis], stop, *stops), corner))
+
     def within(self, outer: Block) -> Block:
         """The same elements, counted from the corner of `outer`."""
         return Block(_minus(self.offsets, outer.offsets), self.shape)
@@ -51,6 +69,29 @@ class Block(NamedTuple):
 
     def __str__(self) -> str:
         return f"[{','.join(map('{}:{}'.format, self.offsets, self.stops))}]"
+
+
+class BlockSearch:
+    """Finds which of some blocks another overlaps, by bisection of the axis that they split."""
+
+    def __init__(self, blocks: Sequence[Block]) -> None:
+        axes = range(len(blocks[0].shape))
+        self._blocks = blocks
+        self._axis = max(axes, key=lambda k: len({b.offsets[k] for b in blocks}), default=None)
+        spans = sorted((*self._span(block), k) for k, block in enumerate(blocks))
+        self._starts, stops, self._order = zip(*spans, strict=True)
+        self._reach = list(accumulate(stops, max))
+
+    def overlapping(self, block: Block) -> list[int]:
+        """Their positions."""
+        start, stop = self._span(block)
+        near = self._order[bisect_right(self._reach, start) : bisect_left(self._starts, stop)]
+        return [k for k in near if block.overlap(self._blocks[k])]
+
+    def _span(self, block: Block) -> tuple[int, int]:
+        return (
+            (0, 1) if self._axis is None else (block.offsets[self._axis], block.stops[self._axis])
+        )
 
 
 def any_overlap(blocks: Iterable[Block]) -> bool:

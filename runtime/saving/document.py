@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 from ..core import FailedPreconditionError, InvalidArgumentError, NotFoundError
 from .files import storage_errors
+from .foreign import foreign_format
 
 _OPENING_SIZE = len('{"sha256": "",') + 64
 
@@ -40,6 +41,7 @@ class Format(NamedTuple):
         try:
             document = json.loads(data)
         except (ValueError, RecursionError):
+            refuse_foreign(path)
             raise damaged(path, "it is not complete JSON") from None
         if not isinstance(document, dict) or document.get("format") != self.name:
             raise InvalidArgumentError(f"{str(path)!r} is not an {self.name}")
@@ -56,6 +58,13 @@ class Format(NamedTuple):
             raise damaged(path, f"its version is {brief(version)}")
         check(document, self.schema, f"{str(path)!r} is damaged: $")
         return document
+
+
+def refuse_foreign(path: Path) -> None:
+    if what := foreign_format(path):
+        raise InvalidArgumentError(
+            f"{str(path)!r} is {what}, which opwright neither reads nor replaces"
+        ) from None
 
 
 def damaged(path: Path, reason: str) -> InvalidArgumentError:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import fcntl
 import os
 import re
@@ -20,6 +21,11 @@ DRAFTED = re.compile(
     r"(?P<prefix>.+)\.ow-(?P<token>[0-9a-f]{16})\.(?P<part>\d{5,}\.safetensors|graph\.json|tmp)",
     re.DOTALL,
 )
+_UNSUPPORTED = {
+    *(errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP, errno.EINVAL),
+    *(errno.EPERM, errno.EACCES, errno.EBADF, errno.ENOLCK),
+}
+_locks: set[int] = set()  # the descriptors of the folders that this process has locked
 
 
 class StorageError(OpwrightError, OSError):
@@ -53,11 +59,22 @@ class Draft:
             staged.write_bytes(data)
 
 
+@contextmanager
+def if_supported() -> Iterator[None]:
+    """Go without a call that the file system lacks, as network and container ones may."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in _UNSUPPORTED:
+            raise
+
+
 def sync(path: Path) -> None:
     """Wait until a file's contents, or a folder's names, are on the disk."""
     descriptor = os.open(path, os.O_RDONLY)
     try:
-        os.fsync(descriptor)
+        with if_supported():
+            os.fsync(descriptor)
         if hasattr(fcntl, "F_FULLFSYNC"):  # on macOS, fsync stops at the drive's cache
             with suppress(OSError):
                 fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
@@ -69,14 +86,26 @@ def sync(path: Path) -> None:
 def locked(folder: Path) -> Iterator[None]:
     """Make the savers of one folder take turns, where the file system has such locks."""
     descriptor = os.open(folder, os.O_RDONLY)
+    _locks.add(descriptor)
     try:
         with suppress(OSError):
             fcntl.flock(descriptor, fcntl.LOCK_EX)
         yield
     finally:
-        with suppress(OSError):  # closing is not enough if a child was forked meanwhile
-            fcntl.flock(descriptor, fcntl.LOCK_UN)
-        os.close(descriptor)
+        if descriptor in _locks:
+            _locks.remove(descriptor)
+            with suppress(OSError):  # closing is not enough if C forked a child meanwhile
+                fcntl.flock(descriptor, fcntl.LOCK_UN)
+            os.close(descriptor)
+
+
+def _close_locks() -> None:
+    """A forked child would hold its parent's locks even after the parent was killed."""
+    while _locks:
+        os.close(_locks.pop())
+
+
+os.register_at_fork(after_in_child=_close_locks)
 
 
 @contextmanager
@@ -93,6 +122,7 @@ def storage_errors(action: str) -> Iterator[None]:
 
 def as_path(path: object, what: str) -> Path:
     text = os.fspath(path) if isinstance(path, os.PathLike) else path
+    text = os.fsdecode(text) if isinstance(text, bytes) else text
     if not isinstance(text, str) or "\0" in text:
         raise InvalidArgumentError(f"{what} must be a path, but is {path!r}")
     return Path(text)
@@ -101,8 +131,10 @@ def as_path(path: object, what: str) -> Path:
 def as_target(path: PathLike, what: str) -> Path:
     """A path to write to: it ends in a name, and its folder exists."""
     target = as_path(path, what)
-    if not is_plain_name(os.path.basename(path)):
-        raise InvalidArgumentError(f"{what} must end in a file name, but is {os.fspath(path)!r}")
+    if not is_plain_name(os.path.basename(os.fsdecode(path))):
+        raise InvalidArgumentError(
+            f"{what} must end in a file name, with no backslash, but is {os.fspath(path)!r}"
+        )
     if not os.path.isdir(target.parent):
         raise InvalidArgumentError(f"{what} is {str(target)!r}, whose directory does not exist")
     return target

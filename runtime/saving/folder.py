@@ -10,10 +10,11 @@ from collections.abc import Collection, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from ..core import NotFoundError, OpwrightError
+from ..core import InvalidArgumentError, NotFoundError, OpwrightError
 from .document import Format, damaged
 from .files import DRAFTED, Draft, PathLike, as_path, is_plain_name, sync
-from .index import INDEX_SUFFIX, read_index
+from .foreign import foreign_format
+from .index import INDEX_SUFFIX, index_path, read_index
 
 STATE_FILE = "checkpoint"
 
@@ -34,7 +35,11 @@ def latest_checkpoint(directory: PathLike) -> str | None:
 
 def kept_checkpoints(directory: PathLike) -> list[str]:
     """The prefixes in the state file, the newest last, for `Saver.recover_last_checkpoints`."""
-    path = as_path(directory, "the directory") / STATE_FILE
+    folder = as_path(directory, "the directory")
+    if not os.path.isdir(folder) and any(map(os.path.isfile, (folder, index_path(folder)))):
+        what = foreign_format(folder) or "a file or a prefix"
+        raise InvalidArgumentError(f"{str(folder)!r} is {what}, not a folder of checkpoints")
+    path = folder / STATE_FILE
     if not os.path.exists(path):
         return []
     state = _FORMAT.read(path)

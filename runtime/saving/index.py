@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..core import OpwrightError
+from ..collections.assets import Asset
+from ..core import NotFoundError, OpwrightError
 from ..core.dtypes import STRING, DType, as_dtype, dtype_name
 from ..core.locks import cached_property
 from .blocks import Block, any_overlap
-from .document import Format, damaged
+from .document import Format, check, damaged
 from .files import is_plain_name
+from .foreign import why_no_prefix
 
 INDEX_SUFFIX = ".index"
 
@@ -78,6 +81,7 @@ class Index:
     slices: tuple[Slice, ...]
     saved_at: float
     graph: str | None = None
+    assets: tuple[Asset, ...] = ()
 
     @cached_property
     def tensors(self) -> dict[str, list[Slice]]:
@@ -92,6 +96,7 @@ class Index:
             {
                 "saved_at": self.saved_at,
                 "graph": self.graph,
+                "assets": [asset._asdict() for asset in self.assets],
                 "files": [file._asdict() for file in self.files],
                 "slices": list(map(_encode_slice, self.slices)),
             }
@@ -104,13 +109,18 @@ def index_path(prefix: Path) -> Path:
 
 def read_index(prefix: Path) -> Index:
     path = index_path(prefix)
+    if not os.path.isfile(path) and (reason := why_no_prefix(prefix)):
+        raise NotFoundError(f"{str(prefix)!r} is not the prefix of a checkpoint: {reason}")
     document = _FORMAT.read(path)
+    listed = document.get("assets", [])
+    check(listed, [dict.fromkeys(Asset._fields, str)], f"{str(path)!r} is damaged: $.assets")
+    assets = tuple(Asset(*(each[key] for key in Asset._fields)) for each in listed)
     try:
         slices = tuple(map(_decode_slice, document["slices"]))
     except OpwrightError as error:
         raise damaged(path, str(error)) from None
     files = (DataFile(*(file[key] for key in DataFile._fields)) for file in document["files"])
-    index = Index(tuple(files), slices, document["saved_at"], document["graph"])
+    index = Index(tuple(files), slices, document["saved_at"], document["graph"], assets)
     for fault in _faults(index):
         raise damaged(path, fault)
     return index

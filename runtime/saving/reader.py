@@ -5,6 +5,7 @@ The safetensors library cannot do this: it returns new arrays, which would be a 
 
 from __future__ import annotations
 
+import mmap
 import os
 from collections.abc import Iterable
 from contextlib import ExitStack
@@ -15,11 +16,15 @@ from typing import BinaryIO, NamedTuple, Self
 import numpy as np
 
 from ..core import InvalidDataTypeError, NotFoundError, ShapeMismatchError
-from ..core.dtypes import Array, dtype_name
-from .blocks import Block, reshaped
+from ..core.dtypes import Array, DType, compute_dtype, dtype_name
+from ..core.locks import cached_property
+from .blocks import Block, BlockSearch, reshaped
 from .document import damaged
 from .index import Slice, read_index
+from .migration import joined, pieces_by_name
 from .shards import CHUNK_BYTES, Part, checksum
+
+_LONGEST_READ = 1 << 30  # macOS refuses 2 GiB
 
 
 class Transfer(NamedTuple):
@@ -28,6 +33,7 @@ class Transfer(NamedTuple):
     source: Slice
     block: Block
     target: Array
+    earlier: int = 0  # how many transfers have gone there before, with which this is averaged
 
 
 class Reader:
@@ -38,25 +44,55 @@ class Reader:
 
     def __init__(self, prefix: Path) -> None:
         self.index = read_index(prefix)
-        self._prefix = prefix
+        self.prefix = prefix
+        self.absolute_prefix = prefix.absolute()
         self._listed = {file.name: file for file in self.index.files}
         self._files: dict[str, BinaryIO] = {}
         self._closing = ExitStack()
+        self._tensors = dict(self.index.tensors)  # and those that have been joined from pieces
+        self._searches: dict[str, BlockSearch] = {}
+        self._verified: set[Slice] = set()
+        self._maps: dict[str, mmap.mmap] = {}
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._maps.clear()
         self._closing.close()
+
+    def slices_of(self, name: str) -> list[Slice]:
+        return self._tensors.get(name, [])
+
+    def _find(self, name: str, full_shape: tuple[int, ...]) -> list[Slice]:
+        if name not in self._tensors:
+            self._tensors[name] = joined(self._pieces.get(name, []), full_shape)
+        return self._tensors[name]
+
+    @cached_property
+    def _pieces(self) -> dict[str, list[Slice]]:
+        return pieces_by_name(self.index.slices)
+
+    def overlapping(self, name: str, full_shape: tuple[int, ...], block: Block) -> list[Slice]:
+        """The slices that a block may need. Of a tensor of another shape, that is all."""
+        slices = self._find(name, full_shape)
+        if not slices or slices[0].full_shape != full_shape:
+            return slices
+        if name not in self._searches:
+            self._searches[name] = BlockSearch([each.block for each in slices])
+        return [slices[k] for k in self._searches[name].overlapping(block)]
 
     def plan(self, part: Part, *, reshape: bool = False) -> list[Transfer]:
         """What fills `part`, however the tensor was partitioned when it was saved."""
-        where = f"{part.name!r} in the checkpoint {str(self._prefix)!r}"
-        slices = self.index.tensors.get(part.name)
-        if slices is None:
+        where = f"{part.name!r} in the checkpoint {str(self.prefix)!r}"
+        slices = self._find(part.name, part.full_shape)
+        if not slices:
             raise NotFoundError(f"there is no {where}")
         dtype, shape = slices[0].dtype, slices[0].full_shape
-        if dtype != part.array.dtype:
+        if dtype != part.array.dtype and not self._is_state(part.name, dtype, part.array.dtype):
             raise InvalidDataTypeError(
                 f"{where} is {dtype_name(dtype)}, but its variable is {dtype_name(part.array.dtype)}"
             )
@@ -67,9 +103,11 @@ class Reader:
         transfers = [
             Transfer(each, common.within(each.block), common.within(block).view(view))
             for view, block in reshaped(part.array, part.block, part.full_shape, shape)
-            for each in slices
+            for each in self.overlapping(part.name, shape, block)
             if (common := block.overlap(each.block))
         ]
+        if len(slices) > 1 and slices[0].block == slices[1].block:  # see `joined`
+            return [each._replace(earlier=k) for k, each in enumerate(transfers)]
         if sum(each.block.size for each in transfers) != part.array.size:
             raise NotFoundError(f"the slices of {where} leave a gap in {part.block}")
         return transfers
@@ -80,20 +118,41 @@ class Reader:
             for name in self._listed:
                 self.open(name)
         for each in self.index.slices if slices is None else slices:
+            if each in self._verified:
+                continue
             if checksum(self.open(each.file), each.start, each.nbytes) != each.sha256:
                 reason = f"the checksum of {each.name!r} does not match"
-                raise damaged(self._prefix.parent / each.file, reason)
+                raise damaged(self.prefix.parent / each.file, reason)
+            self._verified.add(each)
+
+    def hold(self, names: Iterable[str]) -> None:
+        """Open these tensors' files for later, by when they will need verifying again."""
+        self._verified.clear()
+        for name in names:
+            for each in self.slices_of(name):
+                self.open(each.file)
 
     def copy(self, transfer: Transfer) -> None:
-        source, block, target = transfer
-        _read_block(self.open(source.file), source.start, source.block.shape, block, target)
+        source, block, target, earlier = transfer
+        read = np.empty_like(target) if earlier else target
+        file = self.open(source.file)
+        _read_block(file, source.start, source.dtype, source.block.shape, block, read)
+        if earlier:
+            target += (read - target) / (earlier + 1)
+
+    def mapped(self, each: Slice) -> Array:
+        """A slice as a view of its file, which uses no memory but the system's cache."""
+        if each.file not in self._maps:
+            descriptor = self.open(each.file).fileno()
+            self._maps[each.file] = mmap.mmap(descriptor, 0, mmap.MAP_PRIVATE, mmap.PROT_READ)
+        return np.ndarray(each.block.shape, each.dtype, self._maps[each.file], each.start)
 
     def open(self, name: str) -> BinaryIO:
         """One of the index's files, whose size and header have been checked."""
         if name not in self._files:
-            path, listed = self._prefix.parent / name, self._listed[name]
+            path, listed = self.prefix.parent / name, self._listed[name]
             if not os.path.isfile(path):
-                raise NotFoundError(f"the checkpoint {str(self._prefix)!r} lacks its file {name!r}")
+                raise NotFoundError(f"the checkpoint {str(self.prefix)!r} lacks its file {name!r}")
             file = self._closing.enter_context(path.open("rb"))
             size = file.seek(0, os.SEEK_END)
             if size != listed.size:
@@ -103,22 +162,33 @@ class Reader:
             self._files[name] = file
         return self._files[name]
 
+    def _is_state(self, name: str, stored: DType, wanted: DType) -> bool:
+        """Whether only the float32 of a 16-bit variable's state sets the two dtypes apart.
+
+        Release 0.1 stored such state in 16 bits, and a variable may load its own moving average.
+        """
+        if stored != compute_dtype(wanted):
+            return compute_dtype(stored) == wanted and "/" in name
+        return any(each.dtype == wanted for each in self.slices_of(name.rpartition("/")[0])[:1])
+
 
 def _read_block(
-    file: BinaryIO, start: int, shape: tuple[int, ...], block: Block, target: Array
+    file: BinaryIO, start: int, dtype: DType, shape: tuple[int, ...], block: Block, target: Array
 ) -> None:
-    """Fill `target` with `block` of the array of `shape` that is stored at `start`."""
-    row_bytes = prod(shape[1:]) * target.itemsize
-    start += block.offsets[0] * row_bytes if shape else 0
+    """Fill `target` with `block` of the array of `dtype` and `shape` that is stored at `start`."""
+    if not shape:
+        shape, block, target = (1,), Block.whole((1,)), target[None]
+    row_bytes = prod(shape[1:]) * dtype.itemsize
+    start += block.offsets[0] * row_bytes
     inner = Block(block.offsets[1:], block.shape[1:])
-    if inner.shape == shape[1:] and target.flags.c_contiguous:
+    if inner.shape == shape[1:] and target.flags.c_contiguous and target.dtype == dtype:
         _read_into(file, start, target)
     elif row_bytes > CHUNK_BYTES:
         for row in range(len(target)):
-            _read_block(file, start + row * row_bytes, shape[1:], inner, target[row])
+            _read_block(file, start + row * row_bytes, dtype, shape[1:], inner, target[row, ...])
     else:
         step = min(CHUNK_BYTES // row_bytes, len(target))
-        buffer = np.empty((step, *shape[1:]), target.dtype)
+        buffer = np.empty((step, *shape[1:]), dtype)
         for first in range(0, len(target), step):
             rows = buffer[: len(target) - first]
             _read_into(file, start + first * row_bytes, rows)
@@ -127,6 +197,9 @@ def _read_block(
 
 
 def _read_into(file: BinaryIO, start: int, array: Array) -> None:
-    file.seek(start)
-    if file.readinto(array.reshape(-1).view(np.uint8)) != array.nbytes:  # type: ignore[attr-defined]
-        raise damaged(Path(file.name), "it was cut short while it was being read")
+    rest = array.reshape(-1).view(np.uint8).data
+    while rest:
+        count = os.preadv(file.fileno(), [rest[:_LONGEST_READ]], start)
+        if not count:
+            raise damaged(Path(file.name), "it was cut short while it was being read")
+        start, rest = start + count, rest[count:]

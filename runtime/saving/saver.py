@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import math
 import os
-from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Iterable
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from reprlib import repr as brief
 from time import time
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 
 from ..collections import Keys
+from ..collections.assets import assets_of, unmatched
 from ..core import (
     EagerSession,
     ExecutionEnvironment,
@@ -26,21 +26,23 @@ from ..core import (
     Variable,
     scope_of,
 )
-from ..core.dtypes import Array
-from ..core.eager_operation import end_lease
 from ..core.locks import new_lock
-from .document import check
+from ..variables.creation import InternalVariable
+from .document import check, refuse_foreign
 from .files import Draft, PathLike, as_path, as_target, locked, storage_errors
 from .folder import STATE_FILE, tidy, write_state
 from .graph_export import write_graph_file
 from .index import Index, Shard, index_path, read_index
+from .late import Remainder
 from .reader import Reader
 from .retention import Retention
 from .saveables import Saveable, Variables, checked, saveables
 from .shards import Part, write_shard
+from .storage import Holder, RemoteSession, has_value, load, memory, reset
 
 _AnySession: TypeAlias = Session | EagerSession | None
 
+_WAITING_FILE = 99999  # the number of the data file for entries that no variable has taken yet
 _RECORD = {
     "reshape": bool,
     "sharded": bool,
@@ -51,19 +53,10 @@ _RECORD = {
 }
 
 
-class RemoteSession(Session, ABC):
-    """A session whose variables are in other processes, which write and read the data files."""
-
-    @abstractmethod
-    def _write_files(self, draft: Draft, saveables: Sequence[Saveable]) -> list[Shard]: ...
-
-    @abstractmethod
-    def _read_files(self, path: Path, saveables: Sequence[Saveable], reshape: bool) -> None: ...
-
-
 class Saver:
-    """Covers a list of variables, a mapping from names to them, or the global ones that exist now.
+    """Covers a list of variables, a mapping from names to them, or by default all global state.
 
+    The default includes what is made later: a save holds it, and a restore reaches it.
     `reshape` restores any shape with the same number of elements. `sharded` writes one data file
     for each device. Beyond `max_to_keep` checkpoints in a folder the oldest is deleted, except
     for one every `keep_checkpoint_every_n_hours`. In eager mode, a `session` may be None.
@@ -81,10 +74,11 @@ class Saver:
         pad_global_step: bool = False,
     ) -> None:
         env = scope_of().env
+        self._is_default = variables is None
         if variables is None:
             variables = env.get_collection(Keys.GLOBAL_VARIABLES)
-        self._saveables = saveables(variables)
-        if not self._saveables and not allow_empty:
+        self._listed = saveables(variables)  # a checkpoint must have these
+        if not self._listed and not allow_empty:
             raise InvalidArgumentError(
                 "Saver: there are no variables to save; build it after them, inside `with tf:` if"
                 " they are in a graph, or pass allow_empty=True"
@@ -94,7 +88,7 @@ class Saver:
             raise InvalidArgumentError(
                 f"Saver: keep_checkpoint_every_n_hours must be at least 0, but is {brief(hours)}"
             )
-        self._env = self._saveables[0].variable.env if self._saveables else env
+        self._env = self._listed[0].variable.env if self._listed else env
         self._reshape = bool(reshape)
         self._sharded = bool(sharded)
         self._max_to_keep = None if max_to_keep is None else _count(max_to_keep, "max_to_keep")
@@ -110,8 +104,8 @@ class Saver:
 
     @property
     def variables(self) -> tuple[Variable[Any], ...]:
-        """What this covers. A partitioned variable appears as its parts."""
-        return tuple(each.variable for each in self._saveables)
+        """What this covers now. A partitioned variable appears as its parts."""
+        return tuple(each.variable for each in self._covered())
 
     @property
     def last_checkpoints(self) -> list[str]:
@@ -130,19 +124,23 @@ class Saver:
 
         With `write_graph` it holds the exported graph too, for `import_graph(prefix)`.
         """
-        runner = self._graph_session(session)
+        holder = self._holder(session)
         series = as_target(path, "Saver.save: path")
-        prefix = series.with_name(series.name + self._step_suffix(runner, global_step))
-        if prefix.name.casefold() == STATE_FILE:
-            raise InvalidArgumentError(f"Saver.save: {str(prefix)!r} is the name of the state file")
-        if write_graph and runner is None:
+        if global_step is None and series.name.casefold() == STATE_FILE:
+            raise InvalidArgumentError(f"Saver.save: {str(series)!r} is the name of the state file")
+        if write_graph and self._env.is_eager:
             raise InvalidArgumentError("Saver.save: an EagerSession has no graph to write")
-        folder, pruned = prefix.parent, list[str]()
-        with storage_errors(f"save {str(prefix)!r}"), self._lock, locked(folder):
+        folder, pruned = series.parent, list[str]()
+        with storage_errors(f"save {str(series)!r}"), self._lock, locked(folder):
+            refuse_foreign(folder / STATE_FILE)
             tidy(folder, [series.name])  # first too, since what a kill left may fill the disk
             try:
-                draft = Draft(prefix.absolute())  # a shard has another working folder
-                index = self._write_data(draft, runner, write_graph)
+                with holder._gate.paused("Saver.save"):
+                    prefix = series.with_name(series.name + self._step_suffix(holder, global_step))
+                    refuse_foreign(index_path(prefix))
+                    draft = Draft(prefix.absolute())  # a shard has another working folder
+                    written = self._write_data(draft, holder)
+                index = self._index(draft, holder, written, write_graph)
                 draft.write(index_path(prefix), index.encode())
                 kept = self._retention(folder).adding(prefix.name, index.saved_at)
                 kept, pruned = kept.pruned(self._max_to_keep, self._hours)
@@ -157,29 +155,22 @@ class Saver:
 
     def restore(self, session: _AnySession, prefix: PathLike) -> None:
         """Set the variables from a checkpoint, once all of it has been checked."""
-        runner = self._graph_session(session)
+        holder = self._holder(session)
         path = as_path(prefix, "Saver.restore: prefix")
-        if isinstance(runner, RemoteSession):
-            with storage_errors(f"restore {str(path)!r}"):
-                runner._read_files(path.absolute(), self._saveables, self._reshape)
-            return
-        arrays = {
-            variable: runner._storage_to_restore(variable) if runner else _memory(variable)
-            for variable in self.variables
-        }
-        with storage_errors(f"restore {str(path)!r}"), Reader(path) as reader:
-            transfers = [
-                transfer
-                for each in self._saveables
-                for transfer in reader.plan(each.part(arrays[each.variable]), reshape=self._reshape)
-            ]
-            reader.verify()
-            for array in arrays.values():
-                end_lease(array)
-            for transfer in transfers:
-                reader.copy(transfer)
-        if runner:
-            runner._adopt_restored(arrays)
+        pause = holder._gate.paused("Saver.restore")
+        with storage_errors(f"restore {str(path)!r}"), pause, ExitStack() as on_failure:
+            reader = on_failure.enter_context(Reader(path))
+            assets = unmatched(reader.index.assets, assets_of(self._env), str(path))
+            wanted, outdated = self._split(reader)
+            load(reader, holder, wanted, reshape=self._reshape, is_late=False)
+            reset(holder, [variable for variable in outdated if has_value(holder, variable)])
+            earlier = Remainder.of(self._env, holder)
+            if self._is_default or not (earlier and earlier.names):
+                remainder = Remainder(reader, assets, self._reshape)
+                if self._is_default:
+                    remainder.keep_all_but(wanted)
+                remainder.attach(self._env, holder)
+                on_failure.pop_all()
 
     def recover_last_checkpoints(self, prefixes: Iterable[PathLike]) -> None:
         """Take over earlier checkpoints, oldest first, to prune them. Missing ones are skipped."""
@@ -199,10 +190,11 @@ class Saver:
 
     def to_record(self, export_scope: str | None = None) -> dict[str, Any] | None:
         """The settings and the variables under the scope, for JSON. None if all lie outside it."""
-        saves = list(filter(None, (each.to_record(export_scope) for each in self._saveables)))
-        if self._saveables and not saves:
+        saves = list(filter(None, (each.to_record(export_scope) for each in self._covered())))
+        if self._listed and not saves:
             return None
         return {
+            "is_default": self._is_default and not export_scope,
             "reshape": self._reshape,
             "sharded": self._sharded,
             "max_to_keep": self._max_to_keep,
@@ -227,59 +219,103 @@ class Saver:
                 pad_global_step=record["pad_global_step"],
             )
         saves = [Saveable.from_record(each, graph, import_scope) for each in record["saves"]]
-        saver._saveables = checked(saves)
+        saver._listed = checked(saves)
+        # Release 0.1 did not say. Under a scope, new variables' names could clash with its own.
+        has_all = saveables(graph.get_collection(Keys.GLOBAL_VARIABLES)) == saves
+        saver._is_default = record.get("is_default", has_all) is True and not import_scope
         return saver
 
-    def _graph_session(self, session: _AnySession) -> Session | None:
+    def __getstate__(self) -> dict[str, Any]:
+        return {key: value for key, value in vars(self).items() if key != "_lock"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _lock=new_lock())
+        if self._is_default:  # the copies of its variables may have got other names
+            self._listed = saveables([each.variable for each in self._listed])
+
+    def _holder(self, session: _AnySession) -> Holder:
         self._env._check_open()
         if isinstance(session, Session) and session.graph is self._env:
             session._check_open()
             return session
-        if self._env.is_eager and (session is None or session is self._env):
-            return None
+        if isinstance(self._env, EagerSession) and (session is None or session is self._env):
+            return self._env
         wanted = "None or" if self._env.is_eager else "a Session of"
         raise InvalidArgumentError(
             f"Saver: session must be {wanted} {self._env!r}, but is {brief(session)}"
         )
 
-    def _step_suffix(self, runner: Session | None, global_step: Any) -> str:
+    def _covered(self) -> list[Saveable]:
+        """Those that were listed, and then any later ones."""
+        if not self._is_default:
+            return self._listed
+        listed = {each.variable for each in self._listed}
+        later = [v for v in self._env.get_collection(Keys.GLOBAL_VARIABLES) if v not in listed]
+        return checked([*self._listed, *saveables(later)]) if later else self._listed
+
+    def _split(self, reader: Reader) -> tuple[list[Saveable], list[InternalVariable[Any]]]:
+        """What to read, and the internal state that did not exist when the checkpoint was saved."""
+        wanted, outdated = [], []
+        for position, each in enumerate(self._covered()):
+            internal = each.variable if isinstance(each.variable, InternalVariable) else None
+            is_optional = internal is not None and internal.is_optional
+            is_needed = position < len(self._listed) and not is_optional
+            if is_needed or reader.overlapping(each.name, each.full_shape, each.block):
+                wanted.append(each)
+            elif internal is not None:
+                outdated.append(internal)
+        return wanted, outdated
+
+    def _step_suffix(self, holder: Holder, global_step: Any) -> str:
         if global_step is None:
             return ""
         if isinstance(global_step, Operand):
             self._env.check_input(global_step)
-            global_step = runner.run(global_step) if runner else global_step.numpy()
+            is_graph = isinstance(holder, Session)
+            global_step = (
+                cast(Session, holder).run(global_step) if is_graph else global_step.numpy()
+            )
         return f"-{_count(global_step, 'global_step'):0{8 if self._pad_global_step else 1}}"
 
-    def _shards(self, runner: Session | None) -> list[list[Part]]:
-        arrays = runner._storage(self.variables) if runner else map(_memory, self.variables)
-        shards: dict[str, list[Part]] = {}
-        for each, array in zip(self._saveables, arrays, strict=True):
-            device = each.variable.handle.op.device if self._sharded else ""
-            shards.setdefault(device, []).append(each.part(array))
-        return [shards[device] for device in sorted(shards)]
+    def _write_data(self, draft: Draft, holder: Holder) -> list[Shard]:
+        saved = self._covered()
+        if isinstance(holder, Session) and not holder._auto_init:
+            later = saved[len(self._listed) :]  # which may not exist in this session yet
+            saved = [*self._listed, *(each for each in later if has_value(holder, each.variable))]
+        remainder = self._remainder(holder)
+        waiting = list(remainder.parts(saved)) if remainder else []
+        written = self._write_variables(draft, holder, saved)
+        return [*written, write_shard(draft, _WAITING_FILE, waiting)] if waiting else written
 
-    def _write_data(self, draft: Draft, runner: Session | None, write_graph: bool) -> Index:
-        if isinstance(runner, RemoteSession):
-            written = runner._write_files(draft, self._saveables)
-        else:
-            written = [
-                write_shard(draft, *numbered) for numbered in enumerate(self._shards(runner))
-            ]
-        graph = [write_graph_file(draft, runner.graph)] if runner and write_graph else []
+    def _remainder(self, holder: Holder) -> Remainder | None:
+        return Remainder.of(self._env, holder) if self._is_default else None
+
+    def _index(
+        self, draft: Draft, holder: Holder, written: list[Shard], write_graph: bool
+    ) -> Index:
+        remainder = self._remainder(holder)
+        assets = assets_of(self._env) + (remainder.assets if remainder else [])
+        graph = [write_graph_file(draft, cast(Graph, self._env))] if write_graph else []
         return Index(
             files=(*(shard.file for shard in written), *graph),
             slices=tuple(each for shard in written for each in shard.slices),
             saved_at=time(),
             graph=graph[0].name if graph else None,
+            assets=tuple(assets),
         )
+
+    def _write_variables(self, draft: Draft, holder: Holder, saved: list[Saveable]) -> list[Shard]:
+        if isinstance(holder, RemoteSession):
+            return holder._write_files(draft, saved)
+        shards: dict[str, list[Part]] = {}
+        arrays = memory(holder, [each.variable for each in saved])
+        for each, array in zip(saved, arrays, strict=True):
+            device = each.variable.handle.op.device if self._sharded else ""
+            shards.setdefault(device, []).append(each.part(array))
+        return [write_shard(draft, k, shards[device]) for k, device in enumerate(sorted(shards))]
 
     def _retention(self, folder: Path) -> Retention:
         return self._folders.get(folder.resolve(), Retention({}, self._created_at))
-
-
-def _memory(variable: Variable[Any]) -> Array:
-    """Refused in a trace, which would save or restore once, and out of turn with its updates."""
-    return variable._readable_output()._live_array()
 
 
 def _count(value: Any, name: str) -> int:

@@ -14,7 +14,7 @@ import numpy as np
 
 from ..core.dtypes import Array
 from .blocks import Block
-from .files import Draft
+from .files import Draft, if_supported
 from .index import DataFile, Shard, Slice
 
 CHUNK_BYTES = 1 << 20  # the most that either direction holds outside the variables
@@ -71,10 +71,11 @@ def write_shard(draft: Draft, number: int, parts: Sequence[Part]) -> Shard:
 def checksum(file: BinaryIO, start: int, size: int) -> str:
     """The SHA-256 of `size` bytes from `start`, or of as many as there are."""
     digest = hashlib.sha256()
-    file.seek(start)
-    while size and (chunk := file.read(min(size, CHUNK_BYTES))):
+    file.flush()
+    # By position, since a forked child shares the offset of a file that a restore holds open.
+    while size and (chunk := os.pread(file.fileno(), min(size, CHUNK_BYTES), start)):
         digest.update(chunk)
-        size -= len(chunk)
+        start, size = start + len(chunk), size - len(chunk)
     return digest.hexdigest()
 
 
@@ -94,7 +95,8 @@ def _serialize(arrays: Mapping[str, Array], path: Path) -> None:
         code = re.search(r"os error (\d+)", str(error))
         raise OSError(*([int(code[1])] if code else []), str(error)) from error
     # The library makes a private file. The new folder shows what the umask allows.
-    path.chmod(path.parent.stat().st_mode & 0o666)
+    with if_supported():
+        path.chmod(path.parent.stat().st_mode & 0o666)
 
 
 def _read_header(file: BinaryIO) -> tuple[int, dict[str, int]]:

@@ -5,7 +5,6 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
-from pathlib import Path
 from reprlib import repr as brief
 from typing import Any, NamedTuple, TypeVar
 
@@ -25,7 +24,6 @@ from ..core import (
 from ..core.session import Feeds
 from ..host.summaries import parse_summary
 from ..saving import Saver
-from ..saving.index import read_index
 from .scaffold import Scaffold, default_saver, only_element
 
 CACHED_STEPS = 16
@@ -60,7 +58,7 @@ class Runner(ABC):
         """A function that gives the values of `build`'s operands, anew at each call."""
 
     @abstractmethod
-    def setter(self, counter: Variable[Any]) -> Callable[[int], object]: ...
+    def setter(self, counter: Variable[Any]) -> Callable[[Any], object]: ...
 
     @abstractmethod
     def step(self, batches: Sequence[Any], summarise: bool) -> list[StepResult]:
@@ -85,17 +83,21 @@ class Runner(ABC):
     def abandon(self) -> None:  # noqa: B027
         """Wait for them after an error, whatever becomes of them."""
 
+    def check_model(self) -> None:  # noqa: B027
+        """Refuse to train if a step would leave out something that the model has gained."""
+
     def close(self) -> None:  # noqa: B027
         """Free what `start` made."""
 
 
 class GraphRunner(Runner):
-    """A batch is the feeds of one run of `TRAIN_OP`. All nodes are built before `start`."""
+    """A batch is the feeds of one run of `TRAIN_OP` and `UPDATE_OPS`."""
 
     session: Session
 
     def __init__(self, graph: Graph, step: Variable[Any], init_feeds: Feeds | None) -> None:
         self._train_ops = graph.get_collection(Keys.TRAIN_OP)
+        self._targets = [*self._train_ops, *graph.get_collection(Keys.UPDATE_OPS)]
         self._losses = graph.get_collection(Keys.LOSSES)
         self._step = step
         self._init_feeds = init_feeds
@@ -110,6 +112,14 @@ class GraphRunner(Runner):
     def close(self) -> None:
         self.session.close()
 
+    def check_model(self) -> None:
+        for key in (Keys.TRAIN_OP, Keys.UPDATE_OPS):
+            if later := set(self._graph.get_collection(key)).difference(self._targets):
+                raise FailedPreconditionError(
+                    f"{sorted(op.name for op in later)} joined {key.name!r} after this Trainer was"
+                    " made; make the Trainer last"
+                )
+
     def saver(self) -> Saver:
         return self._scaffold.saver
 
@@ -120,8 +130,8 @@ class GraphRunner(Runner):
             fetches = build(self._tf)
         return lambda: self.session.run(fetches)
 
-    def setter(self, counter: Variable[Any]) -> Callable[[int], object]:
-        value = self._tf.placeholder(counter.dtype, ())
+    def setter(self, counter: Variable[Any]) -> Callable[[Any], object]:
+        value = self._tf.placeholder(counter.dtype, counter.shape)
         assign = self._tf.assign_variable_op(counter, value)
         return lambda count: self.session.run(feeds={value: count}, targets=assign)
 
@@ -147,7 +157,7 @@ class GraphRunner(Runner):
             )
         summary = self._scaffold.summary_op if summarise else None
         fetches = [self._step, *self._losses, *([] if summary is None else [summary])]
-        return self.session.make_callable(fetches, feeds, self._train_ops)
+        return self.session.make_callable(fetches, feeds, self._targets)
 
     def measure(self, metrics: Any, batch: Any) -> Mapping[str, Any]:
         values: Mapping[str, Any] = self.session.run(_check_metrics(metrics), batch)
@@ -166,15 +176,13 @@ class EagerRunner(Runner):
         self._step = np.asarray(step)  # a live view
         self._function = function
         self._tf = Ops.create(env)
-        self._unfinished: str | None = None  # a checkpoint that holds variables yet to be made
-        self._unrestored: set[str] = set()  # their names
 
     def start(self, checkpoint: str | None) -> None:
         if checkpoint is not None:
-            self._restore(checkpoint)
+            self.saver().restore(self.session, checkpoint)
 
     def saver(self) -> Saver:
-        # The default is made afresh, since any step may add variables.
+        # The default is made afresh, since it keeps alive the variables that it finds.
         with self._tf:
             return only_element(self.session, Keys.SAVERS) or default_saver()
 
@@ -183,20 +191,12 @@ class EagerRunner(Runner):
     ) -> Callable[[], dict[_Key, Any]]:
         return lambda: {key: np.asarray(value) for key, value in build(self._tf).items()}
 
-    def setter(self, counter: Variable[Any]) -> Callable[[int], object]:
+    def setter(self, counter: Variable[Any]) -> Callable[[Any], object]:
         return counter.assign
 
     def step(self, batches: Sequence[Any], summarise: bool) -> list[StepResult]:
         (batch,) = batches
-        if self._unfinished:
-            self._rehearse(batch, self._unfinished)
-            self._unfinished = None
         result = self._function(batch)
-        if self._unrestored and (late := sorted(self._unrestored & self._saved_names())):
-            raise FailedPreconditionError(
-                f"{late} are in the checkpoint, but were made too late to be restored; make them"
-                " before the Trainer, an optimizer's slots with create_slots(variables)"
-            )
         scalars = result if isinstance(result, dict) else {"loss": result}
         loss = scalars.get("loss")
         if not isinstance(loss, _LOSS_TYPES):
@@ -212,38 +212,7 @@ class EagerRunner(Runner):
             raise InvalidArgumentError(
                 f"eager metrics must be a function of a batch, but are {brief(metrics)}"
             )
-        known = set(self._variables())
-        values = metrics(batch)
-        if self._unfinished and (added := [v for v in self._variables() if v not in known]):
-            Saver(added).restore(self.session, self._unfinished)
-            values = metrics(batch)
-        return _check_metrics(values)
-
-    def _variables(self) -> list[Variable[Any]]:
-        return self.session.get_collection(Keys.GLOBAL_VARIABLES)
-
-    def _saved_names(self) -> set[str]:
-        return {
-            v.partition_info.full_name if v.partition_info else v.name for v in self._variables()
-        }
-
-    def _restore(self, checkpoint: str) -> None:
-        self.saver().restore(self.session, checkpoint)
-        self._unrestored = read_index(Path(checkpoint)).tensors.keys() - self._saved_names()
-        self._unfinished = checkpoint if self._unrestored else None
-
-    def _rehearse(self, batch: Any, checkpoint: str) -> None:
-        """Take a step so that it makes its variables, such as slots, and undo it by restoring."""
-        # Scalars may have moved on since the restore: the loop's counters, or a learning rate.
-        scalars = [variable for variable in self._variables() if variable.rank == 0]
-        kept = [*scalars, *self.session.get_collection(Keys.LOCAL_VARIABLES)]
-        values = [variable.numpy() for variable in kept]
-        try:
-            self._function(batch)
-        finally:
-            self._restore(checkpoint)
-            for variable, value in zip(kept, values, strict=True):
-                variable.assign(value)
+        return _check_metrics(metrics(batch))
 
 
 def feeds_of(batch: object) -> tuple[object, ...]:

@@ -13,7 +13,6 @@ from numbers import Integral
 from reprlib import repr as brief
 from typing import Any, NamedTuple, Self, TypeVar
 
-import numpy as np
 from tqdm import tqdm
 
 from ..cluster import Cluster, ProcessDiedError
@@ -30,9 +29,11 @@ from ..core import (
 )
 from ..core.session import Feeds
 from .checkpoints import Checkpoints, diverged
+from .checksums import Mark
 from .cluster_runner import ClusterRunner
 from .counters import get_counters
 from .interrupts import DeferredInterrupt
+from .means import Means
 from .passes import Batches, Passes
 from .reports import Reports
 from .runners import EagerRunner, GraphRunner, Runner, StepResult
@@ -57,10 +58,11 @@ class Result(NamedTuple):
 class Trainer:
     """Initialises a model, or restores it from `checkpoint_dir`, and then trains and evaluates it.
 
-    `model` is a `Graph`, whose `TRAIN_OP` is run with each batch as its feeds; `loss` then joins
-    `LOSSES`, whose sum is the loss. Or it is a function that takes one eager step on a batch in
-    the current environment, and returns the loss, or a dict of scalars that has "loss". Either way
-    each step must advance `global_step()`. The progress bar shows by default on a terminal.
+    `model` is a `Graph`, whose `TRAIN_OP` and `UPDATE_OPS` are run with each batch as its feeds;
+    `loss` then joins `LOSSES`, whose sum is the loss. Or it is a function that takes one eager step
+    on a batch in the current environment, and returns the loss, or a dict of scalars that has
+    "loss". Either way each step must advance `global_step()`. The progress bar shows by default
+    on a terminal.
 
     With a `cluster`, a graph's variables live in its shards, and its workers take the steps.
     """
@@ -89,6 +91,7 @@ class Trainer:
         self._read_counters = runner.repeatable(lambda _: counters._asdict())
         self._set_epoch = runner.setter(counters.epoch)
         self._set_batch = runner.setter(counters.batch)
+        self._set_data = runner.setter(counters.data)
         self._set_eval_step = runner.setter(eval_step)
         self._checkpoints = None
         if checkpoint_dir is not None:
@@ -101,8 +104,7 @@ class Trainer:
 
         self._progress = progress
         self._reports = Reports(summary_dir, summary_steps)
-        self._reports.begin(self._step)
-        self._has_stepped = self._is_unsaved = self._is_closed = False
+        self._is_unsaved = self._is_closed = False
 
     @property
     def session(self) -> Session:
@@ -128,13 +130,11 @@ class Trainer:
 
         `epochs` and `max_steps` are totals, which count earlier calls and runs. `batches` is one
         pass over the data, or a function from the epoch to that. A pass that was left unfinished
-        resumes after the batches that it had done, so it must yield them in the same order.
+        resumes after the batches that it had done, if it still begins with those.
         """
         self._check_open()
         _check_counts(0, epochs=epochs, max_steps=max_steps)
-        if epochs is None and max_steps is None and target_loss is None:
-            self._reliably(batches, self._load_position)
-            epochs = self._passes.epoch + 1
+        self._runner.check_model()
         self._loss: float | None = None
         with DeferredInterrupt() as interrupt:
             rules = Rules(interrupt, epochs, max_steps, target_loss)
@@ -153,25 +153,18 @@ class Trainer:
         """The mean of all the elements of each metric over `batches`, which `EVAL_STEP` counts.
 
         `metrics` maps names to a graph's operands, or is a function from a batch to such a mapping.
-        A metric with an element for each example is exact even if the batches differ in size.
+        A scalar is taken for its batch's mean, and weighs as much as the batch has examples.
         The means are written as summaries of the run `name`.
         """
         self._check_open()
         _check_counts(1, max_steps=max_steps)
-        sums: dict[str, float] = {}
-        sizes: Counter[str] = Counter()
+        totals = Means()
         self._set_eval_step(0)
         for count, batch in enumerate(islice(batches, max_steps), 1):
-            for metric, value in self._runner.measure(metrics, batch).items():
-                array = np.asarray(value)
-                sums[metric] = sums.get(metric, 0.0) + float(array.sum(dtype=float))
-                sizes[metric] += array.size
+            values = self._runner.measure(metrics, batch)
+            totals.add(batch, values, metrics if isinstance(metrics, Mapping) else values)
             self._set_eval_step(count)
-        if not sums or not all(sizes.values()):
-            raise InvalidArgumentError(
-                "there is nothing to evaluate: no batch gave a metric a value"
-            )
-        means = {metric: sums[metric] / sizes[metric] for metric in sums}
+        means = totals.result()
         self._reports.add(name, self._step, means)
         return means
 
@@ -192,7 +185,12 @@ class Trainer:
             raise FailedPreconditionError("this Trainer is closed")
 
     def _load_position(self) -> None:
-        self._step, self._passes.epoch, self._passes.done = map(int, self._read_counters().values())
+        self._step, epoch, done, mark = (each.tolist() for each in self._read_counters().values())
+        self._passes.load(epoch, done, Mark(*mark))
+
+    def _store_position(self) -> None:
+        self._set_batch(self._passes.done)
+        self._set_data(list(self._passes.mark))
 
     def _reliably(self, batches: Batches, work: Callable[[], _Value]) -> _Value:
         """Do `work`, and whenever a process dies, do it again from the last checkpoint."""
@@ -226,6 +224,7 @@ class Trainer:
 
     def _run(self, batches: Batches, rules: Rules) -> Reason:
         self._load_position()
+        rules, is_open = self._settle(batches, rules)
         self._reports.begin(self._step)
         self._checked_step = self._step  # when a checkpoint was last considered
         last = rules.last_step(self._step, self._passes, batches, self._runner.batches_per_step)
@@ -233,15 +232,37 @@ class Trainer:
         with tqdm(total=last, initial=self._step, unit="step", disable=is_hidden) as bar:
             try:
                 while not (reason := self._reason(rules, bar)):
-                    self._passes.resume(batches, rules.interrupt)
+                    if not is_open:
+                        self._passes.resume(batches, rules.interrupt)
+                    is_open = False
                     self._run_pass(rules, bar)
             finally:
                 self._runner.abandon()
                 self._show(bar)
                 with suppress(ProcessDiedError):  # the next use meets it again
-                    self._set_batch(self._passes.done)
+                    self._store_position()
         self._save()
         return reason
+
+    def _settle(self, batches: Batches, rules: Rules) -> tuple[Rules, bool]:
+        """The rules for this call, and whether its first pass has had to be opened to tell."""
+        passes = self._passes
+        one_pass = rules._replace(epochs=passes.epoch + 1)
+        if rules[1:] == (None, None, None) or (rules.epochs == 1 and passes.done):
+            rules = one_pass
+        reached = rules.reason(self._step, passes.epoch, None)
+        if reached in (None, "interrupted") or 0 in (rules.epochs, rules.max_steps):
+            return rules, False
+        if not passes.has_new(batches, rules.interrupt):
+            return rules, False
+        if reached == "epochs" and rules.epochs == 1:
+            passes.done = passes.cursor.mark.size  # data that has grown begins with old batches
+            return one_pass, True
+        raise InvalidArgumentError(
+            f"{reached}={getattr(rules, str(reached))} is a total over all runs, which step"
+            f" {self._step} of epoch {passes.epoch} has reached, but these are not the batches that"
+            " were last trained on; give a larger total, or no rule for one more pass"
+        )
 
     def _reason(self, rules: Rules, bar: tqdm[Any]) -> Reason | None:
         """Why to stop, if at all. Then no step is left under way."""
@@ -255,7 +276,7 @@ class Trainer:
     def _run_pass(self, rules: Rules, bar: tqdm[Any]) -> None:
         wanted = self._runner.batches_per_step
         while not self._reason(rules, bar):
-            count = self._passes.read_ahead(wanted)
+            count = self._passes.cursor.read_ahead(wanted)
             if count < wanted and rules.interrupt.is_pending:
                 return  # Ctrl-C may have ended what fed the data, and not the pass
             if not count:
@@ -274,17 +295,16 @@ class Trainer:
             )
         passes.epoch, passes.done = passes.epoch + 1, 0
         self._set_epoch(passes.epoch)
-        # Before its first step an eager model may lack variables that its checkpoint has.
-        self._is_unsaved = self._has_stepped
+        self._is_unsaved = True
 
     def _take_step(self, bar: tqdm[Any]) -> None:
         runner = self._runner
         self._record(runner.make_room(), bar)
         if not runner.in_flight:
             self._settled_step = self._step  # which any step that is now begun must exceed
-        batches = self._passes.take()
+        batches = self._passes.cursor.take()
         ended = runner.step(batches, self._reports.claim(self._step + runner.in_flight + 1))
-        self._passes.done += len(batches)
+        self._passes.advance(batches)
         self._record(ended, bar)
         if runner.in_flight and self._is_save_due(self._step + runner.in_flight):
             self._record(runner.drain(), bar)
@@ -299,7 +319,7 @@ class Trainer:
         for loss, step, scalars in ended:
             before = self._step
             self._step, self._loss = max(step, before), loss  # steps may end out of order
-            self._has_stepped = self._is_unsaved = True
+            self._is_unsaved = True
             if not math.isfinite(loss):
                 self._is_unsaved = False
                 raise diverged(f"the loss is {loss}", step, self.checkpoint)
@@ -315,7 +335,7 @@ class Trainer:
 
     def _save(self) -> None:
         if self._checkpoints and self._is_unsaved:
-            self._set_batch(self._passes.done)
+            self._store_position()
             self._checkpoints.save(self._step)
             self._is_unsaved = False
 

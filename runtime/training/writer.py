@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, Self, SupportsFloat
 
@@ -13,28 +14,32 @@ import numpy as np
 from ..core import FailedPreconditionError, Operand
 from ..core.dtypes import Array
 from ..host.summaries import parse_summary
-from ..saving.files import storage_errors
+from ..saving.files import as_path, storage_errors
+
+_PREFIX = "events.out.tfevents."
+
+
+def tensorboard_parts() -> tuple[Any, Any]:
+    """Its messages, and its writer of records."""
+    try:
+        # Not its EventFileWriter, which imports TensorFlow wherever that is installed.
+        from tensorboard.compat.proto import event_pb2
+        from tensorboard.summary.writer.record_writer import RecordWriter
+    except ImportError as error:
+        raise FailedPreconditionError(
+            "writing summaries needs TensorBoard: pip install 'opwright[tensorboard]'"
+        ) from error
+    return event_pb2, RecordWriter
 
 
 class SummaryWriter:
     """Writes a new event file in `directory`. TensorBoard can read each summary at once."""
 
     def __init__(self, directory: str | os.PathLike[str]) -> None:
-        try:
-            # Not its EventFileWriter, which imports TensorFlow wherever that is installed.
-            from tensorboard.compat.proto import event_pb2
-            from tensorboard.summary.writer.record_writer import RecordWriter
-        except ImportError as error:
-            raise FailedPreconditionError(
-                "writing summaries needs TensorBoard: pip install 'opwright[tensorboard]'"
-            ) from error
-        self._messages = event_pb2
-        seconds, nanoseconds = divmod(time.time_ns(), 10**9)  # the files are read in name order
-        name = f"events.out.tfevents.{seconds:010}.{nanoseconds:09}.{os.getpid()}"
-        with storage_errors(f"write summaries in {str(directory)!r}"):
-            Path(directory).mkdir(parents=True, exist_ok=True)
-            self._records = RecordWriter(Path(directory, name).open("xb"))  # noqa: SIM115
-        self._write(file_version="brain.Event:2")
+        self._messages, self._record_writer = tensorboard_parts()
+        self._folder = as_path(directory, "SummaryWriter: directory").absolute()
+        with self._errors():
+            self._begin_file()
 
     def add_summary(self, summary: Operand[Any] | Array | str, step: int) -> None:
         """Write the value of a summary op: an eager one, or what `Session.run` gave."""
@@ -61,6 +66,28 @@ class SummaryWriter:
     def _write(self, **fields: object) -> None:
         if self._records.closed:
             raise FailedPreconditionError("this SummaryWriter is closed")
+        with self._errors():
+            # TensorBoard reads a folder's files in name order, and never goes back to one.
+            if not self._known.issuperset(self._event_files()):
+                self._records.close()
+                self._begin_file()
+            self._append(**fields)
+
+    def _begin_file(self) -> None:
+        seconds, nanoseconds = divmod(time.time_ns(), 10**9)
+        path = self._folder / f"{_PREFIX}{seconds:010}.{nanoseconds:09}.{os.getpid()}"
+        self._folder.mkdir(parents=True, exist_ok=True)
+        self._known = {*self._event_files(), path}
+        self._records = self._record_writer(path.open("xb"))
+        self._append(file_version="brain.Event:2")
+
+    def _event_files(self) -> Iterable[Path]:
+        return self._folder.glob(f"{_PREFIX}*")
+
+    def _append(self, **fields: object) -> None:
         event = self._messages.Event(wall_time=time.time(), **fields)
         self._records.write(event.SerializeToString())
         self._records.flush()
+
+    def _errors(self) -> AbstractContextManager[None]:
+        return storage_errors(f"write summaries in {str(self._folder)!r}")

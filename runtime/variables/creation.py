@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import replace
 from reprlib import repr as brief
-from typing import Any
+from typing import Any, TypeVar
 
-from ..collections import VariableCollectionKey
+from ..collections import Keys, VariableCollectionKey
 from ..core import (
     InvalidArgumentError,
     InvalidDataTypeError,
@@ -27,9 +27,28 @@ from ..core.conversion import check_dtype, to_array
 from ..core.dtypes import DType
 from ..core.intrinsics import variable_shape
 from ..core.names import NameTable, check_name
+from ..core.operand import T
 from ..core.shape_rules import as_shape, is_compatible
 from ..core.variable import enlist
 from .initializers import Initializer
+from .late import fill_from_restores
+
+_Variable = TypeVar("_Variable", bound=Variable[Any])
+
+
+class InternalVariable(Variable[T]):
+    """One from `create_variable`. Restoring a checkpoint from before it was made resets it."""
+
+    __slots__ = ("_start", "is_optional")
+
+    _start: Initializer
+    is_optional: bool
+
+    def reset(self) -> None:
+        """Give an eager variable its first value again."""
+        with self.env.base_scope.with_init_scope():
+            start = self._start(self.shape, self.dtype, self.partition_info)
+            self.assign(start)  # type: ignore[arg-type]
 
 
 def create_variable(
@@ -42,18 +61,19 @@ def create_variable(
     trainable: bool = False,
     collections: Iterable[VariableCollectionKey] = (),
     partition_info: PartitionInfo | None = None,
+    is_optional: bool = False,
 ) -> Variable[Any]:
     """A variable for slots and other internal state. Only device and colocation come from `scope`.
 
     It joins `collections`, and the global variables unless the local ones are listed. An eager one
     with no `collections` lasts only while the caller keeps it. A name that a node or a variable
-    has already is numbered.
+    has already is numbered. Any checkpoint may lack an optional one.
     """
     names = collection_names(collections, full_name)
     with scope.env._all_or_nothing():
-        variable = build_variable(
-            scope, full_name, dtype, shape, initializer, trainable, partition_info
-        )
+        parts = (scope, full_name, dtype, shape, initializer, trainable, partition_info, names)
+        variable = build_variable(InternalVariable, *parts)
+        variable._start, variable.is_optional = initializer, is_optional
         enlist(variable, names)
     return variable
 
@@ -78,6 +98,7 @@ def checked_shape(shape: object, where: str) -> Shape:
 
 
 def build_variable(
+    kind: type[_Variable],
     scope: Scope,
     full_name: str,
     dtype: object,
@@ -85,8 +106,9 @@ def build_variable(
     initializer: Initializer,
     trainable: bool,
     info: PartitionInfo | None,
-) -> Variable[Any]:
-    """A variable that is in no collection yet."""
+    collections: list[str],
+) -> _Variable:
+    """A variable that has yet to join `collections`."""
     env, where = scope.env, f"variable {check_name(full_name, allow_slashes=True)!r}"
     env._check_writable(f"the {where}")
     checked_dtype = check_type(dtype, None, f"{where}: dtype")
@@ -112,7 +134,10 @@ def build_variable(
     storage = adopted(held) if env.is_eager else None
     initial = held[0] if storage is None else storage
     operations = env._add_variable(scope._named(name), name, initial, sizes, copy=storage is None)
-    return Variable(*operations, trainable=trainable, partition_info=info)
+    variable = kind(*operations, trainable=trainable, partition_info=info)
+    if Keys.LOCAL_VARIABLES.name not in collections:
+        fill_from_restores(variable)  # now, since a getter may read it before it is listed
+    return variable
 
 
 def scope_under(scope: Scope, full_name: str) -> Scope:

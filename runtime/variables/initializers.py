@@ -113,9 +113,8 @@ class RandomUniform:
     seed: int | None = None
 
     def __call__(self, shape: _Sizes, dtype: DType, partition_info: _Block = None) -> Operand[Any]:
-        return draws.uniform(
-            scope_of(), shape, _seed(self.seed, partition_info), self.minval, self.maxval, dtype
-        )
+        seed, block = _seed_and_block(self.seed, shape, partition_info)
+        return draws.uniform(scope_of(), shape, seed, self.minval, self.maxval, dtype, block)
 
 
 @dataclass(frozen=True)
@@ -128,9 +127,9 @@ class RandomNormal:
     _DISTRIBUTION: ClassVar[str] = "normal"
 
     def __call__(self, shape: _Sizes, dtype: DType, partition_info: _Block = None) -> Operand[Any]:
-        seed = _seed(self.seed, partition_info)
+        seed, block = _seed_and_block(self.seed, shape, partition_info)
         return draws.normal(
-            scope_of(), shape, seed, self.mean, self.stddev, dtype, self._DISTRIBUTION
+            scope_of(), shape, seed, self.mean, self.stddev, dtype, self._DISTRIBUTION, block
         )
 
 
@@ -183,8 +182,10 @@ class GlorotNormal(VarianceScaling):
         super().__init__(1, "fan_avg", "normal", seed=seed)
 
 
-def _seed(seed: int | None, info: _Block) -> object:
-    return op_seed(scope_of(), seed, info.offsets if info else ())
+def _seed_and_block(seed: int | None, shape: _Sizes, info: _Block) -> tuple[object, _Block]:
+    # A user's initializer may pass its part on with another shape, and then means no block of it.
+    block = info if info and info.shape == tuple(shape) else None
+    return op_seed(scope_of(), seed, block), block
 
 
 def _fans(shape: _Sizes) -> tuple[int, int]:

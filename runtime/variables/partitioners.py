@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from math import prod
 from typing import TypeAlias
 
@@ -22,7 +23,7 @@ Partitioner: TypeAlias = Callable[[DType, tuple[int, ...]], Sequence[int]]
 
 def fixed_size_partitioner(num_shards: int, axis: int = 0) -> Partitioner:
     _check_positive(num_shards=num_shards)
-    return _along(axis, lambda length, slice_bytes: num_shards)
+    return _along(axis, _fixed, num_shards)
 
 
 def variable_axis_size_partitioner(
@@ -32,12 +33,7 @@ def variable_axis_size_partitioner(
     _check_positive(max_shard_bytes=max_shard_bytes)
     if max_shards is not None:
         _check_positive(max_shards=max_shards)
-
-    def count(length: int, slice_bytes: int) -> int:
-        slices_per_part = max(1, max_shard_bytes // max(1, slice_bytes))
-        return min(-(-length // slices_per_part), max_shards or length)
-
-    return _along(axis, count)
+    return _along(axis, _within_bytes, max_shard_bytes, max_shards)
 
 
 def min_max_variable_partitioner(
@@ -45,27 +41,43 @@ def min_max_variable_partitioner(
 ) -> Partitioner:
     """A part for each `min_slice_size` bytes, rounded up, and at most `max_partitions`."""
     _check_positive(max_partitions=max_partitions, min_slice_size=min_slice_size)
-
-    def count(length: int, slice_bytes: int) -> int:
-        return min(-(-length * slice_bytes // min_slice_size), max_partitions)
-
-    return _along(axis, count)
+    return _along(axis, _of_least_bytes, min_slice_size, max_partitions)
 
 
-def _along(axis: int, count: Callable[[int, int], int]) -> Partitioner:
-    """Splits `axis` into `count(its length, the bytes of a slice)` parts, if it has that many."""
-    as_int64(axis, "a partitioner's axis")
+def _fixed(count: int, length: int, slice_bytes: int) -> int:
+    return count
 
-    def partitioner(dtype: DType, shape: tuple[int, ...]) -> list[int]:
-        if not -len(shape) <= axis < len(shape):
-            raise InvalidArgumentError(f"cannot partition axis {axis} of the shape {shape}")
+
+def _within_bytes(max_bytes: int, most: int | None, length: int, slice_bytes: int) -> int:
+    slices_per_part = max(1, max_bytes // max(1, slice_bytes))
+    return min(-(-length // slices_per_part), most or length)
+
+
+def _of_least_bytes(min_bytes: int, most: int, length: int, slice_bytes: int) -> int:
+    return min(-(-length * slice_bytes // min_bytes), most)
+
+
+@dataclass(frozen=True)
+class _Along:
+    """Splits `axis` into `count(*settings, its length, a slice's bytes)` parts, if it has as many."""
+
+    axis: int
+    count: Callable[..., int]
+    settings: tuple[int | None, ...]
+
+    def __call__(self, dtype: DType, shape: tuple[int, ...]) -> list[int]:
+        if not -len(shape) <= self.axis < len(shape):
+            raise InvalidArgumentError(f"cannot partition axis {self.axis} of the shape {shape}")
         others = list(shape)
-        length = others.pop(axis)
+        length = others.pop(self.axis)
+        wanted = self.count(*self.settings, length, prod(others) * as_dtype(dtype).itemsize)
         counts = [1] * len(shape)
-        counts[axis] = max(1, min(length, count(length, prod(others) * as_dtype(dtype).itemsize)))
+        counts[self.axis] = max(1, min(length, wanted))
         return counts
 
-    return partitioner
+
+def _along(axis: int, count: Callable[..., int], *settings: int | None) -> Partitioner:
+    return _Along(as_int64(axis, "a partitioner's axis"), count, settings)
 
 
 def _check_positive(**arguments: int) -> None:

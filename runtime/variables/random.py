@@ -40,7 +40,7 @@ _STEP = np.array([0, 1], np.int64)
 
 
 class Generator:
-    """A series of seeds in the current environment. Make it before the `Saver`."""
+    """A series of seeds in the current environment."""
 
     def __init__(self, seed: int | None = None, *, name: str = "generator") -> None:
         self._state = _new_state(scope_of(), name, seed, None)
@@ -52,8 +52,12 @@ class Generator:
 
     def next_seed(self) -> Operand[np.int64]:
         """A seed for a stateless op, which is another each time that it is computed."""
-        # A copy, since a gradient may need this seed after the next has been taken.
-        return build_operand(self._scope, "ReadVariableOp", self._state.assign_add(_STEP))
+        scope = self._scope
+        with scope.env._step(is_locked=True):  # or another thread might advance it before the read
+            advanced = self._state.assign_add(_STEP)
+            scope.env._lock_runs_of(advanced)
+            # A copy, since a gradient may need this seed after the next has been taken.
+            return build_operand(scope, "ReadVariableOp", advanced)
 
     def uniform(
         self,

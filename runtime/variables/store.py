@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from enum import Enum
 from functools import partial
+from operator import is_
 from reprlib import repr as brief
 from typing import Any, NamedTuple, TypeAlias, cast
 
@@ -87,7 +88,8 @@ class VariableStore(Mapping[str, _Stored]):
     def _get(self, name: str, getter: CustomGetter | None, **settings: Any) -> Any:
         """Carry out `get_variable`, with every setting resolved."""
         with self._transaction():
-            return self._through(getter)(name, partition_info=None, **settings)
+            get = self._find_or_create if getter is None else partial(getter, self._find_or_create)
+            return get(name, partition_info=None, **settings)
 
     def _get_partitioned(
         self,
@@ -118,27 +120,40 @@ class VariableStore(Mapping[str, _Stored]):
                 _check_reusable(known, shape, dtype, reuse)
                 if known.partitions != partitions:
                     raise InvalidArgumentError(f"{known!r} cannot be reused as {partitions} parts")
-            get = self._through(getter)
+            names = {f"{name}/part_{k}" for k in range(len(blocks))}
+            regularizers: list[Regularizer | None] = []
+
+            def find_part(name: str, *, regularizer: Regularizer | None, **others: Any) -> Any:
+                # A norm or a mean is no sum over the parts, so the penalty waits for the whole.
+                if name in names and name not in self._entries:
+                    regularizers.append(regularizer)
+                    regularizer = None
+                return self._find_or_create(name, regularizer=regularizer, **others)
+
+            get = find_part if getter is None else partial(getter, find_part)
             parts = [
                 get(f"{name}/part_{k}", **{**settings, "shape": block.shape}, partition_info=block)
                 for k, block in enumerate(blocks)
             ]
-            if known is not None and parts == list(known):
+            if known is not None and all(map(is_, parts, known)):
                 return cast("PartitionedVariable[Any]", known)
             result = PartitionedVariable(name, full_shape, partitions, parts)
-            self._entries.setdefault(name, self._unwrapped(result))
+            stored = self._entries.setdefault(name, self._unwrapped(result))
+            self._regularize(stored, next(iter(regularizers), None))
             return result
 
     def _unwrapped(self, variable: PartitionedVariable[Any]) -> PartitionedVariable[Any]:
         """`variable` with the stored parts in place of whatever a getter made of them."""
         name = variable.name
         parts: list[Any] = [self.get(f"{name}/part_{k}", part) for k, part in enumerate(variable)]
-        if parts == list(variable):
+        if all(map(is_, parts, variable)):
             return variable
         return PartitionedVariable(name, variable.shape, variable.partitions, parts)
 
-    def _through(self, getter: CustomGetter | None) -> Callable[..., Any]:
-        return self._find_or_create if getter is None else partial(getter, self._find_or_create)
+    def _regularize(self, variable: _Stored, regularizer: Regularizer | None) -> None:
+        assert self._unpublished is not None
+        if regularizer is not None and (loss := _penalty(variable, regularizer)) is not None:
+            self._unpublished.append(partial(_list_penalty, variable, regularizer, loss))
 
     @contextmanager
     def _transaction(self) -> Iterator[None]:
@@ -193,16 +208,14 @@ class VariableStore(Mapping[str, _Stored]):
             initializer = _default_initializer(name, checked_dtype)
         names = collection_names(collections, name)
         with self._transaction():
-            variable = build_variable(
-                scope, name, checked_dtype, sizes, initializer, trainable, partition_info
-            )
+            parts = (scope, name, checked_dtype, sizes, initializer, trainable, partition_info)
+            variable: Variable[Any] = build_variable(Variable, *parts, names)
             if caching_device is not None and scope.env.is_graph:
                 variable._cached_read = _cached_read(variable, caching_device)
             assert self._unpublished is not None
             self._unpublished.append(partial(enlist, variable, names))
             self._entries[name] = variable
-            if regularizer is not None and (loss := _penalty(variable, regularizer)) is not None:
-                self._unpublished.append(partial(_list_penalty, variable, regularizer, loss))
+            self._regularize(variable, regularizer)
         return variable
 
     def _existing(self, name: str, sort: type) -> _Stored | None:
@@ -279,13 +292,12 @@ def _cached_read(variable: Variable[Any], device: CachingDevice) -> Output[Any]:
     return build_operand(scope.with_name("read"), "ReadVariableOp", variable).as_output()
 
 
-def _penalty(variable: Variable[Any], regularizer: Regularizer) -> Output[Any] | None:
+def _penalty(variable: _Stored, regularizer: Regularizer) -> Output[Any] | None:
     where = f"variable {variable.name!r}: the regularizer"
     if not callable(regularizer) or isinstance(regularizer, type):
         raise InvalidDataTypeError(f"{where} must be a function such as L2(), not {regularizer!r}")
-    with scope_under(
-        variable.env.base_scope.colocate_with([variable]), f"{variable.name}/Regularizer"
-    ):
+    beside = [variable] if isinstance(variable, Variable) else []
+    with scope_under(variable.env.base_scope.colocate_with(beside), f"{variable.name}/Regularizer"):
         loss = regularizer(variable)
     if loss is None:
         return None
@@ -297,7 +309,7 @@ def _penalty(variable: Variable[Any], regularizer: Regularizer) -> Output[Any] |
     return loss.as_output()
 
 
-def _list_penalty(variable: Variable[Any], regularizer: Regularizer, loss: Output[Any]) -> None:
+def _list_penalty(variable: _Stored, regularizer: Regularizer, loss: Output[Any]) -> None:
     collections, name = variable.env._collections, Keys.REGULARIZATION_LOSSES.name
     if variable.env.is_eager:
         collections.add_computed(name, partial(_penalty, variable, regularizer))

@@ -62,3 +62,23 @@ def test_steps_that_a_crash_lost_are_dropped(tmp_path):
     with model.trainer(**settings, summary_steps=1) as trainer:
         trainer.train(model.shuffled, max_steps=6)
     assert [step for step, _ in read(tmp_path / "train")["loss"]] == [1, 2, 3, 4, 5, 6]
+
+
+def test_a_trainer_that_only_evaluates_leaves_the_live_ones_runs_alone(tmp_path):
+    def evaluate(trainer, model):
+        trainer.evaluate({"loss": model.loss}, model.shuffled(0))
+        return [event.step for event in board.Reload().Tensors("loss")]
+
+    settings = {"checkpoint_dir": tmp_path, "summary_dir": tmp_path, "summary_steps": 1}
+    live, other = Regression("graph"), Regression("graph")
+    board = EventAccumulator(str(tmp_path / "eval"))
+    with live.trainer(**settings) as trainer:
+        trainer.train(live.shuffled, max_steps=2)
+        with other.trainer(**settings) as evaluator:
+            trainer.train(live.shuffled, max_steps=4)
+            assert evaluate(trainer, live) == [4]
+            assert evaluate(evaluator, other) == [4, 2]
+        trainer.train(live.shuffled, max_steps=5)
+        assert evaluate(trainer, live) == [4, 2, 5]
+    assert [step for step, _ in read(tmp_path / "train")["loss"]] == [1, 2, 3, 4, 5]
+    assert len(list((tmp_path / "train").iterdir())) == 1

@@ -105,7 +105,7 @@ def test_shards_write_and_read_their_own_parts_with_no_saver(tmp_path):
 
 
 @both_modes
-def test_the_default_is_the_global_variables_that_exist(mode, tmp_path):
+def test_the_default_is_the_global_variables(mode, tmp_path):
     model = Model(mode)
     with model.tf:
         with pytest.raises(ow.InvalidArgumentError, match="allow_empty"):
@@ -113,8 +113,8 @@ def test_the_default_is_the_global_variables_that_exist(mode, tmp_path):
         empty = ow.Saver(allow_empty=True)
         early, _local = model.variable(1.0, "early"), ow.local_variable("local", shape=[])
         saver = ow.Saver()
-        _late = model.variable(2.0, "late")
-    assert saver.variables == (early,)
+        late = model.variable(2.0, "late")
+    assert saver.variables == (early, late)
     assert model.env.get_collection(ow.Keys.SAVERS) == []
     empty.restore(model.session, empty.save(model.session, tmp_path / "m"))
 

@@ -77,14 +77,6 @@ def test_an_iterator_continues_from_call_to_call(mode):
             trainer.train(stream)
 
 
-def test_resuming_on_less_data_is_refused():
-    model = Regression("graph")
-    with model.trainer() as trainer:
-        trainer.train(model.shuffled, max_steps=4)
-        with pytest.raises(ow.InvalidArgumentError, match="after 4 batches, but now has only 1"):
-            trainer.train([model.batch()])
-
-
 def test_eager_variables_that_are_made_on_first_use_are_restored(tmp_path):
     def weight():
         with ow.variable_scope("layer", reuse=ow.Reuse.REUSE_OR_CREATE_NEW):
@@ -338,14 +330,12 @@ def test_summaries_without_tensorboard(monkeypatch, tmp_path):
         ow.training.Trainer(Regression("graph").env, summary_dir=tmp_path)
 
 
-def train_in_turns(folder, steps, *, has_slots=False):
+def train_in_turns(folder, steps):
     """Each batch trains one of two variables, so the first step makes only half of the slots."""
     env = ow.EagerSession()
     with ow.Ops.create(env) as tf:
         variables = [tf.variable(np.zeros(2, "float32"), name=name) for name in "ab"]
         optimizer, counter = ow.optimizers.Adam(0.1), ow.training.global_step()
-        if has_slots:
-            optimizer.create_slots(variables)
 
         def step(turn):
             with env.record():
@@ -359,8 +349,6 @@ def train_in_turns(folder, steps, *, has_slots=False):
 
 
 def test_saved_slots_that_a_later_step_makes_do_not_start_afresh(tmp_path):
-    train_in_turns(tmp_path, 4)
-    with pytest.raises(ow.FailedPreconditionError, match=r"b/Adam/m.*too late"):
-        train_in_turns(tmp_path, 8)
-    assert saved_steps(tmp_path) == [4]
-    assert train_in_turns(tmp_path, 8, has_slots=True) == train_in_turns(None, 8)
+    for steps in (4, 5, 6):  # each of the last two saves slots that it has not made
+        train_in_turns(tmp_path, steps)
+    assert train_in_turns(tmp_path, 8) == train_in_turns(None, 8)

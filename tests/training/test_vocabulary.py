@@ -1,5 +1,8 @@
 """Vocabulary files, and the tables that they fill."""
 
+import copy
+import pickle
+
 import numpy as np
 import pytest
 
@@ -20,7 +23,8 @@ def path(tmp_path):
 def test_line_endings_and_byte_order_marks(path, newline, encoding, ending):
     keys = ["red", " ", "grün ", "a\u2028b\x0c", "nul\0", "nul"]
     path.write_bytes((newline.join(keys) + newline * ending).encode(encoding))
-    table = VocabularyTable(path)
+    with pytest.warns(UserWarning, match="4 of its keys"):
+        table = VocabularyTable(path)
     assert table.size == 6
     found = table.lookup(np.array([*keys, "", "grün", "Red"], object))
     assert found.numpy().tolist() == [0, 1, 2, 3, 4, 5, -1, -1, -1]
@@ -80,10 +84,12 @@ def test_each_session_has_a_table_of_its_own(path):
     assert first.run("ids").tolist() == [0, 2, -1]
     with pytest.raises(ow.FailedPreconditionError, match="Vocabulary/table"):
         second.run("ids")
-    for text, ids in (("pink\nblue\nred", [2, 1, 0]), ("blue\nred\ngrey", [1, 0, -1])):
-        path.write_text(text)
+    path.write_text("red\r\ngreen\r\nblue")
+    second.run(table.initializer)
+    assert second.run("ids").tolist() == [0, 2, -1]
+    path.write_text("blue\nred\ngreen")
+    with pytest.raises(ow.InvalidArgumentError, match=r"colours\.txt' has changed"):
         second.run(table.initializer)
-        assert second.run("ids").tolist() == ids
     assert first.run("ids").tolist() == [0, 2, -1]
     path.write_text("red")
     with pytest.raises(ow.InvalidArgumentError, match="has 1 keys, but its table was built for 3"):
@@ -101,3 +107,91 @@ def test_a_table_survives_export_and_its_file_can_move(path, tmp_path):
     assert ow.Session(graph).run([asset, "ids"])[0] == str(path)
     moved = path.rename(tmp_path / "moved.txt")
     assert scaffold.create_session(feeds={asset: str(moved)}).run("ids").tolist() == [0, 2, -1]
+
+
+@pytest.mark.parametrize(
+    "key",
+    [
+        *("red ", " red", "red\t", "  ", "a  b", "\ufeffred", "New\xa0York", "re\u200bd", "red\0"),
+        *("a\u2028b", "\x85", "a\x0cb", "cafe\u0301", "re\xadd", "red\u200d", "\u3164", "a\ufe0f"),
+    ],
+    ids=ascii,
+)
+def test_a_key_that_is_not_what_it_looks_like_is_named_and_kept(path, key, recwarn):
+    path.write_bytes(f"first\n{key}\nlast\n".encode())
+    with pytest.warns(UserWarning, match=r"colours\.txt.* on line 2"):
+        table = VocabularyTable(path)
+    for each in (table, VocabularyTable(path, verbatim=True)):
+        assert each.lookup(np.array([key, "last"], object)).numpy().tolist() == [1, 2]
+    assert not recwarn
+
+
+def test_ordinary_words_of_any_script_give_no_warning(path, recwarn):
+    keys = ["New York", "caf\xe9", "\u6771\u4eac", "\u0645\u06cc\u200c\u0631", "\u2764\ufe0f"]
+    path.write_bytes("\n".join(keys).encode())
+    assert VocabularyTable(path).size == 5 and not recwarn
+
+
+def test_a_carriage_return_in_a_line_is_refused_or_verbatim(path):
+    path.write_bytes(b"a\n;\r}\n;\r\n;\nb\n")
+    with pytest.raises(ow.InvalidArgumentError, match="line 2 has a carriage return"):
+        VocabularyTable(path)
+    table = VocabularyTable(path, verbatim=True)
+    assert table.lookup([";\r}", ";\r", ";", "b"]).numpy().tolist() == [1, 2, 3, 4]
+
+
+def test_what_cannot_be_read_is_named(path):
+    for bad, message in ((path.parent, "Is a directory"), (path / "x", "Not a"), (3, "a path")):
+        with pytest.raises(ow.InvalidArgumentError, match=message):
+            VocabularyTable(bad)
+
+
+def model_on(kind, *paths):
+    """Its saver and session, and its `Ops`."""
+    with ow.Ops.create(kind()) as tf:
+        for each in paths:
+            VocabularyTable(each)
+        ow.get_variable("w", shape=[3])
+        return ow.Saver(), ow.Session(tf.scope.env) if kind is ow.Graph else None, tf
+
+
+@pytest.mark.parametrize("kind", [ow.EagerSession, ow.Graph])
+def test_a_checkpoint_knows_its_vocabularies(kind, path, tmp_path):
+    sizes, moved = tmp_path / "sizes.txt", tmp_path / "moved.txt"
+    sizes.write_text("S\nL\n")
+    moved.write_text("red\r\ngreen\r\nblue")
+
+    def restore(prefix, *paths):
+        saver, session, tf = model_on(kind, *paths)
+        saver.restore(session, prefix)
+        return saver, session, tf
+
+    saver, session, _ = model_on(kind, path, sizes)
+    prefix = saver.save(session, tmp_path / "m")
+    restore(prefix, sizes, moved)
+    saver, session, tf = restore(prefix)
+    prefix = saver.save(session, tmp_path / "without")
+    for changed in (path, moved):
+        changed.write_text("blue\nred\ngreen\n")
+        with pytest.raises(ow.FailedPreconditionError, match=f"{changed.name}' differs"):
+            restore(prefix, changed, sizes)
+    with tf, pytest.raises(ow.FailedPreconditionError, match=r"colours\.txt' differs"):
+        VocabularyTable(path)
+
+
+def test_an_exported_graph_refuses_a_changed_file(path, tmp_path):
+    ow.export_graph(graph_of(path)[0], tmp_path / "graph.json")
+    path.write_text("blue\nred\ngreen\n")
+    with pytest.raises(ow.InvalidArgumentError, match=r"colours\.txt' has changed"):
+        ow.Session(ow.import_graph(tmp_path / "graph.json")).run("ids")
+
+
+def test_a_table_is_copied_and_pickled(path):
+    with ow.Ops.create(ow.EagerSession()):
+        table = VocabularyTable(path, default_value=7)
+        data = pickle.dumps(table)
+        for twin in (copy.deepcopy(table), pickle.loads(data)):
+            assert twin.lookup(["blue", "pink"]).numpy().tolist() == [2, 7]
+        path.write_text("blue\nred\ngreen\n")
+        with pytest.raises(ow.InvalidArgumentError, match="changed since it was pickled"):
+            pickle.loads(data)

@@ -57,7 +57,7 @@ def test_parts_are_ordinary_variables_with_their_own_blocks(env, value):
     assert texts == ["10 4 0,4:0,4", "10 4 4,3:0,4", "10 4 7,3:0,4"]
     assert np.array_equal(value(parts[1]), TABLE[4:7])
     assert ow.collections.global_variables() == ow.collections.trainable_variables() == parts
-    assert len(env.get_collection(ow.Keys.REGULARIZATION_LOSSES)) == 3
+    assert len(env.get_collection(ow.Keys.REGULARIZATION_LOSSES)) == 1
     with ow.variable_scope(
         ow.VariableScope(reuse=ow.Reuse.REUSE_EXISTING_ONLY, partitioner=fixed(3))
     ):

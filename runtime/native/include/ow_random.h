@@ -15,6 +15,7 @@
 typedef struct {
   uint32_t key[2];
   uint64_t high;
+  int64_t skipped; /* how many of its chunks come before the one numbered 0 */
 } ow_stream;
 
 /* A word of several blocks, each in the low half of a 64-bit lane. Compilers that vectorise 32-bit
@@ -66,8 +67,8 @@ OW_ROUTINE void ow_philox(ow_stream stream, uint64_t first, int count, uint32_t 
  * are TensorFlow's, which makes the uniform numbers the same as its own. */
 OW_INLINE ow_stream ow_stream_of(int64_t seed0, int64_t seed1) {
   uint32_t words[OW_WORDS_AT_ONCE];
-  ow_philox((ow_stream){{0x3ec8f720u, 0x02461e29u}, (uint64_t)seed1}, (uint64_t)seed0, 4, words);
-  return (ow_stream){{words[0], words[1]}, (uint64_t)words[3] << 32 | words[2]};
+  ow_philox((ow_stream){{0x3ec8f720u, 0x02461e29u}, (uint64_t)seed1, 0}, (uint64_t)seed0, 4, words);
+  return (ow_stream){{words[0], words[1]}, (uint64_t)words[3] << 32 | words[2], 0};
 }
 
 OW_INLINE int64_t ow_chunk_count(int64_t size) { return (size + OW_CHUNK - 1) / OW_CHUNK; }
@@ -76,6 +77,7 @@ OW_INLINE int64_t ow_chunk_count(int64_t size) { return (size + OW_CHUNK - 1) / 
 OW_INLINE int ow_draw_chunk(ow_stream stream, int64_t chunk, int64_t size, int each,
                             uint32_t *words) {
   const int count = (int)ow_min_i64(OW_CHUNK, size - chunk * OW_CHUNK);
+  chunk += stream.skipped;
   ow_philox(stream, (uint64_t)chunk * (OW_CHUNK / 4) * (uint64_t)each, count * each, words);
   return count;
 }
@@ -118,6 +120,23 @@ typedef struct {
   const ow_tensor *output;
   int64_t minval, maxval; /* integers only */
 } ow_draws;
+
+/* Where element `i` of a block lies in the whole. Returns how many follow it there with no gap. */
+OW_INLINE int64_t ow_place_in_whole(int64_t i, int64_t rank, const int64_t *shape,
+                                    const int64_t *full_shape, const int64_t *offsets, int64_t *at) {
+  int64_t run = 1, stride = 1;
+  bool is_gapless = true;
+  *at = 0;
+  for (int64_t axis = rank - 1; axis >= 0; axis--) {
+    const int64_t index = i % shape[axis];
+    *at += (offsets[axis] + index) * stride;
+    if (is_gapless) run += (shape[axis] - 1 - index) * stride;
+    is_gapless = is_gapless && shape[axis] == full_shape[axis];
+    i /= shape[axis];
+    stride *= full_shape[axis];
+  }
+  return run;
+}
 
 /* A chunk in the compute type. */
 typedef union {

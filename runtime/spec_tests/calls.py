@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
@@ -132,26 +132,27 @@ class Call:
         is_right: Any,
         source: str,
         expected: Callable[[Any], str],
-        /,
-        **shown: object,
     ) -> None:
         """Fails at the first wrong element. `expected` words what belongs at an index."""
         if np.all(is_right):
             return
         wrong = np.argwhere(~np.asarray(is_right))
-        index = tuple(map(int, wrong[0]))
-        place = f"{label}{list(index) or ''}"
+        index = tuple(wrong[0])
+        due = f"{expected(index)} from {source} ({len(wrong)} of {got.size} elements differ)"
+        raise self.wrong_element(label, got, index, due)
+
+    def wrong_element(
+        self, label: str, got: Array, index: Iterable[Any], due: str, /, **others: Array
+    ) -> CaseFailedError:
+        place = tuple(map(int, index))
         # A long input is shown abridged, so the element that most likely matters is added.
         beside = {
-            f"{name}{list(index)}": value[index]
-            for name, value in self.tensors.items()
-            if index and value.shape == got.shape
+            f"{name}{list(place[: value.ndim])}": value[place[: value.ndim]]
+            for name, value in (self.tensors | others).items()
+            if value.ndim and value.shape == got.shape[: value.ndim]
         }
-        raise self.failure(
-            f"got {place} = {got[index]}, expected {expected(index)} from {source} "
-            f"({len(wrong)} of {got.size} elements differ)",
-            **beside | shown,
-        )
+        problem = f"got {label}{list(place) or ''} = {got[place]}, expected {due}"
+        return self.failure(problem, **beside | others)
 
     def failure(self, problem: str, /, **shown: object) -> CaseFailedError:
         op = self.subject.op
@@ -171,8 +172,22 @@ def labelled(values: Mapping[str, Any]) -> dict[str, Any]:
     return found
 
 
+def float_outputs(call: Call) -> Tensors:
+    """None if the op refuses these inputs."""
+    with call.succeeding():
+        try:
+            return {label: value for label, value in call.run().items() if is_float(value)}
+        except (core.InvalidArgumentError, core.ShapeMismatchError):
+            return {}
+
+
+def finite_sizes(array: Array) -> Array:
+    """Absolute values, with 0 for what is not finite."""
+    return np.asarray(np.abs(np.nan_to_num(array.astype(np.float64), posinf=0, neginf=0)))
+
+
 def is_float(array: Array) -> bool:
-    return "float" in array.dtype.name
+    return array.dtype.kind == "f" or array.dtype.name == "bfloat16"
 
 
 def _shown(value: object) -> str:

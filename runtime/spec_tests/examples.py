@@ -13,7 +13,7 @@ from ...generator.dtypes import DTYPES
 from ...generator.ir.evaluate import Array, numpy_dtype
 from ...generator.spec.examples import example_dtypes, leaves
 from ...generator.spec.model import Arg, Example
-from .calls import Call, Subject, Tensors, is_float, labelled
+from .calls import Call, Subject, Tensors, finite_sizes, is_float, labelled
 from .inputs import LAYOUTS, combinations, generator_for
 from .kernels import check_against_evaluator
 
@@ -112,7 +112,7 @@ def _written_error(wanted: Array) -> Array:
     if digits < _ROUNDED_DIGITS or is_whole:
         return np.zeros(wanted.shape)
     with np.errstate(divide="ignore"):
-        leading = np.floor(np.log10(_sizes(wanted)))
+        leading = np.floor(np.log10(finite_sizes(wanted)))
     return np.asarray(0.5 * 10.0 ** np.maximum(leading + 1 - digits, -decimals))
 
 
@@ -121,11 +121,7 @@ def _rounding_error(call: Call, got: Array, wanted: Array) -> Array:
     floats = [array for array in call.tensors.values() if is_float(array)]
     dtype = min((DTYPES[a.dtype.name] for a in (got, *floats)), key=lambda each: each.precision)
     stored, computed = 2.0**-dtype.precision, 2.0**-dtype.compute.precision
-    scale = max(_sizes(array).max(initial=0) for array in (wanted, *floats))
+    scale = max(finite_sizes(array).max(initial=0) for array in (wanted, *floats))
     error = (2 * stored + _ROUNDINGS * computed) * scale
-    capped = np.minimum(error, math.sqrt(stored) * _sizes(wanted))
+    capped = np.minimum(error, math.sqrt(stored) * finite_sizes(wanted))
     return np.asarray(np.where(wanted == 0, error, capped))
-
-
-def _sizes(array: Array) -> Array:
-    return np.asarray(np.abs(np.nan_to_num(array.astype(np.float64), posinf=0, neginf=0)))

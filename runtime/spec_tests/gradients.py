@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -10,16 +12,27 @@ import numpy as np
 from ...generator.dtypes import DTYPES
 from ...generator.ir.evaluate import Array
 from .. import autodiff, core
-from .calls import Accessor, Call, Subject, Tensors, is_float, labelled
+from .branches import at_landmarks, settings, with_rows
+from .calls import (
+    Accessor,
+    Call,
+    CaseFailedError,
+    Subject,
+    Tensors,
+    float_outputs,
+    is_float,
+    labelled,
+)
 from .examples import example_call, widest_types
 from .inputs import Inputs, Scenario, combinations, generator_for, option_choices
+from .slopes import Estimate, Slopes
 
 _MAX_OPTIONS = 8
-_MAX_ELEMENTS = 12  # of one tensor in one call
-_FINE = 3 / 64  # of a step; no power of two, so that it falls out of time with the other steps
+_MAX_SUSPECTS = 8  # of one tensor in one call
+_MANY_ROWS = 257
 _SCENARIOS = (
-    Scenario((2, 5)),
-    Scenario((2, 2, 3), "positive", broadcasts=True),
+    Scenario((7, 5)),
+    Scenario((4, 2, 3), "positive", broadcasts=True),
     Scenario((3,), "fractions"),
 )
 
@@ -31,21 +44,32 @@ def check_gradient(subject: Subject, name: str) -> int:
     """
     random = generator_for(subject.op.name, name, "gradient")
     compared = 0
-    for call in _calls(subject, random):
-        labels = [k for k, v in call.tensors.items() if k.split("[")[0] == name and is_float(v)]
-        outputs = _outputs(call)
-        if not labels or not outputs or not all(np.isfinite(v).all() for v in outputs.values()):
+    for call in _calls(Inputs(subject, random), name):
+        tensors = call.tensors.items()
+        labels = [k for k, v in tensors if k.split("[")[0] == name and is_float(v) and v.size]
+        outputs = float_outputs(call)
+        if not labels or not any(np.isfinite(v).any() for v in outputs.values()):
             continue
-        seeds = {k: np.array(random.uniform(0.5, 2, v.shape), v.dtype) for k, v in outputs.items()}
+        seeds = {label: _seed(output, random) for label, output in outputs.items()}
         if name in subject.family.rule.surrogates:
             compared += _check_surrogate(call, labels, seeds, check_graph=not compared)
             continue
-        slopes = {label: _slopes(call, label, seeds, random) for label in labels}
-        for place, gradients in _gradients(call, labels, seeds, check_graph=not compared):
-            for label in labels:
-                _compare(call, label, gradients.get(label), slopes[label], place, seeds)
-        compared += sum(int(np.isfinite(tolerance).sum()) for _, tolerance in slopes.values())
+        found = list(_gradients(call, labels, seeds, check_graph=not compared))
+        for label in labels:
+            slopes = Slopes(call, label, outputs, seeds)
+            estimate = slopes.at_once(random)
+            # A host function may say that no gradient flows.
+            none = np.zeros_like(slopes.array)
+            results = [(place, gradients.get(label, none)) for place, gradients in found]
+            distinct = {(got.shape, got.tobytes()): (place, got) for place, got in results[::-1]}
+            compared += min(_compare(slopes, estimate, *each, random) for each in distinct.values())
     return compared
+
+
+def _seed(output: Array, random: np.random.Generator) -> Array:
+    """Of either sign, and now and then large, since a gradient is linear in it."""
+    factor = random.choice([1, -1, 1, -1, 30, -300], output.shape[:1] + (1,) * (output.ndim - 1))
+    return np.array(factor * random.uniform(0.5, 2, output.shape), output.dtype)
 
 
 def _check_surrogate(call: Call, labels: list[str], seeds: Tensors, *, check_graph: bool) -> int:
@@ -56,81 +80,77 @@ def _check_surrogate(call: Call, labels: list[str], seeds: Tensors, *, check_gra
     return sum(call.tensors[label].size for label in labels)
 
 
-def _calls(subject: Subject, random: np.random.Generator) -> Iterator[Call]:
-    op, choices = subject.op, subject.op.signature.type_choices
+def _calls(inputs: Inputs, name: str) -> Iterator[Call]:
+    subject, random = inputs.subject, inputs.random
+    op, family, choices = subject.op, subject.family, inputs.signature.type_choices
     widest = {name: "float64" for name, dtypes in choices.items() if "float64" in dtypes}
+    types = {name: dtypes[0] for name, dtypes in choices.items()} | widest
+    examples = []
     for example in op.examples:
-        if (types := widest_types(subject, example)) is not None:
-            floats = {k: v for k, v in widest.items() if DTYPES[types[k]].kind == "float"}
-            call = example_call(subject, example, types | floats)
-            yield call
-            if not subject.family.program:  # away from the ties and zeros that examples favour
-                yield call.each_tensor(lambda array: _nudged(array, random))
-    if subject.family.program or not op.examples:
-        types = {name: dtypes[0] for name, dtypes in choices.items()} | widest
-        inputs = Inputs(subject, random)
+        if (own := widest_types(subject, example)) is not None:
+            floats = {k: v for k, v in widest.items() if DTYPES[own[k]].kind == "float"}
+            examples.append(example_call(subject, example, own | floats))
+    yield from examples
+    is_drawn = bool(family.program or not op.examples)
+    if is_drawn:
         for options in combinations(option_choices(subject), _MAX_OPTIONS, random):
-            for scenario in _SCENARIOS:
-                yield inputs.draw(types | options, scenario)
+            yield from (inputs.draw(types | options, scenario) for scenario in _SCENARIOS)
+    else:  # away from the ties and zeros that examples favour
+        yield from (_nudged(call, random) for call in examples)
+    # A derived gradient has every branch of its kernel, and a surrogate need have none.
+    if any(given.input == name and not given.is_surrogate for given in family.rule.gradients):
+        yield from (
+            _drawn_at_branches(inputs, name, types)
+            if is_drawn
+            else _examples_at_branches(inputs, name, types, examples)
+        )
 
 
-def _nudged(array: Array, random: np.random.Generator) -> Array:
-    if not is_float(array):
-        return array
-    return np.asarray(array + random.uniform(0.01, 0.1, array.shape)).astype(array.dtype)
+def _drawn_at_branches(inputs: Inputs, name: str, types: dict[str, str]) -> Iterator[Call]:
+    for number, setting in enumerate(settings(inputs, types)):
+        length = setting.get(str(inputs.landmarks.row_axis), 5)
+        rows = 8 if length > 16 else _MANY_ROWS if number else 4 * _MANY_ROWS + 1
+        plain = inputs.draw(types | setting, Scenario((rows, length)))
+        # With odd options, two kinks can cancel at a landmark, where no convention is right.
+        yield at_landmarks(plain, inputs, inexact=name if number else None)
+        if not number:
+            yield plain
+            yield from _with_repeats(plain, name) if inputs.subject.family.program else ()
 
 
-def _outputs(call: Call) -> Tensors:
-    """The float outputs, or none if the op refuses these inputs."""
-    with call.succeeding():
-        try:
-            return {label: value for label, value in call.run().items() if is_float(value)}
-        except (core.InvalidArgumentError, core.ShapeMismatchError):
-            return {}
+def _examples_at_branches(
+    inputs: Inputs, name: str, types: dict[str, str], examples: list[Call]
+) -> Iterator[Call]:
+    """Only its examples show which shapes a body takes."""
+    others = zip(cycle(examples), settings(inputs, types))
+    for call in (*examples, *(replace(c, attrs={**c.attrs, **setting}) for c, setting in others)):
+        guesses = (_nudged(guess, inputs.random) for guess in (with_rows(call, _MANY_ROWS), call))
+        if plain := next(filter(_is_accepted, guesses), None):
+            yield plain
+            yield from filter(_is_accepted, [at_landmarks(plain, inputs, inexact=name)])
 
 
-def _slopes(
-    call: Call, label: str, seeds: Tensors, random: np.random.Generator
-) -> tuple[Array, Array]:
-    """Central differences and their tolerances, which are infinite where nothing can be said."""
-    array, centre = call.tensors[label], _outputs(call)
-    precision = min(DTYPES[each.dtype.name].precision for each in (array, *centre.values()))
-    eps = 2.0**-precision
-    slopes, tolerances = np.zeros(array.shape), np.full(array.shape, np.inf)
+def _nudged(call: Call, random: np.random.Generator) -> Call:
+    def nudged(array: Array) -> Array:
+        return np.asarray(array + random.uniform(0.01, 0.1, array.shape)).astype(array.dtype)
 
-    def change(index: Any, step: float) -> tuple[float, float]:
-        """In the seeded sum of the outputs, and the size of the terms that changed."""
-        moved = array.copy()
-        moved[index] += step
-        outputs = _outputs(call.mapped(lambda k, value: moved if k == label else value))
-        total = size = 0.0
-        for name, before in centre.items():
-            if name not in outputs or outputs[name].shape != before.shape:
-                return np.nan, np.nan
-            after, seed = outputs[name].astype(np.float64), seeds[name]
-            total += np.sum((after - before) * seed)
-            size += np.sum(np.abs(after) * seed)
-        return total, size
+    return call.each_tensor(lambda array: nudged(array) if is_float(array) else array)
 
-    for flat in random.permutation(array.size)[:_MAX_ELEMENTS]:
-        index = np.unravel_index(flat, array.shape)
-        if not np.isfinite(array[index]):
-            continue
-        step = 2.0 ** (np.frexp(max(1.0, abs(float(array[index]))))[1] - 1 - precision // 4)
-        with np.errstate(all="ignore"):
-            (far_down, _), (down, _), (nudge, _), (up, size), (far_up, _) = (
-                change(index, k * step) for k in (-2, -1, _FINE, 1, 2)
-            )
-            near, far = (up - down) / (2 * step), (far_up - far_down) / (4 * step)
-            # Both terms vanish with the step where the op is smooth. At a kink, the second stays.
-            doubt = abs(near - far) + abs(far_up + far_down - 4 * (up + down)) / step
-            # Evenly spaced samples of a sawtooth can lie on a line that is not its slope.
-            stray = abs(nudge / (_FINE * step) - near - _FINE * (up + down) / (2 * step))
-        noise = 32 * eps * max(size, 1) / step
-        is_smooth = stray <= 4 * doubt + noise / _FINE
-        if is_smooth and doubt + noise <= eps**0.25 * (abs(near) + 0.01):
-            slopes[index], tolerances[index] = near + (near - far) / 3, 4 * doubt + noise
-    return slopes, tolerances
+
+def _is_accepted(guess: Call) -> bool:
+    """A body may refuse what its spec does not, and in any way."""
+    try:
+        return bool(float_outputs(guess))
+    except CaseFailedError:
+        return False
+
+
+def _with_repeats(call: Call, name: str) -> Iterator[Call]:
+    """With the input `name` broadcast along the rows, and then with all the others."""
+    leading = {arg.name for arg in call.subject.op.signature.inputs if arg.has_leading_axes}
+    for repeated in ({name}, leading - {name}) if name in leading and len(leading) > 1 else ():
+        rows = {label: call.inputs[label][: 1 if label in repeated else 4] for label in leading}
+        yield call.mapped(rows.get)
 
 
 def _gradients(
@@ -172,22 +192,26 @@ def _differentiate(call: Call, ops: Accessor, labels: list[str], seeds: Tensors)
 
 
 def _compare(
-    call: Call,
-    label: str,
-    got: Array | None,
-    slopes: tuple[Array, Array],
-    place: str,
-    seeds: Tensors,
-) -> None:
-    array, (expected, tolerance) = call.tensors[label], slopes
-    got = np.zeros_like(array) if got is None else got  # a host function may say that none flows
-    name = f"the gradient of {label}"
-    call.check_form(name, got, array.dtype, array.shape)
-    call.check_elements(
-        name,
-        got,
-        np.isinf(tolerance) | (np.abs(got.astype(np.float64) - expected) <= tolerance),
-        f"finite differences, in {place}",
-        lambda index: f"{expected[index]:.9g} within {tolerance[index]:.1g}",
-        **{f"grad_{output}": seed for output, seed in seeds.items()},
-    )
+    slopes: Slopes, estimate: Estimate, place: str, got: Array, random: np.random.Generator
+) -> int:
+    """The estimate only clears elements. Some of the others are then moved alone."""
+    call, name = slopes.call, f"the gradient of {slopes.label}"
+    call.check_form(name, got, slopes.array.dtype, slopes.array.shape)
+    agrees, is_sure = np.ravel(estimate.admits(got)), np.isfinite(np.ravel(estimate.tolerance))
+    differing = np.flatnonzero(~agrees)
+    suspects = [*differing[-1:], *random.permutation(differing[:-1])]
+    if not call.subject.family.program:  # whose rows may interact, and spoil the estimate
+        suspects += [*random.permutation(np.flatnonzero(~is_sure))]
+    compared = int((agrees & is_sure).sum())
+    for flat in suspects[:_MAX_SUSPECTS]:
+        found = slopes.alone(flat, got.flat[flat])
+        if not found.admits(got.flat[flat]):
+            raise call.wrong_element(
+                name,
+                got,
+                np.unravel_index(flat, got.shape),
+                f"{found.slope:.9g} within {found.tolerance:.1g} from finite differences, in {place}",
+                **{f"grad_{output}": seed for output, seed in slopes.seeds.items()},
+            )
+        compared += bool(np.isfinite(found.tolerance))
+    return compared

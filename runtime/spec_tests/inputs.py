@@ -13,11 +13,11 @@ import numpy as np
 
 from ...generator.dtypes import DTYPES
 from ...generator.ir.evaluate import Array, conditions, numpy_dtype
-from ...generator.ir.nodes import CONST, Node, reachable
 from ...generator.spec.examples import holds
 from ...generator.spec.model import LEADING, Arg, Attr, Dim
 from ...generator.spec.variants import INDICES
-from .calls import Call, Subject
+from .calls import Call, Subject, is_float
+from .landmarks import Landmarks
 
 _ATTEMPTS = 60  # to satisfy `requires`
 _FRACTIONS = (0.1, 0.25, 0.5, 0.7, 0.9)
@@ -101,11 +101,8 @@ class Inputs:
         self.signature = subject.op.signature
         family = subject.family
         self.axes: tuple[Dim, ...] = family.program.layout.axes if family.program else (LEADING,)
-        nodes: list[Node] = family.program.instances[0].nodes if family.program else []
-        if check := family.checks.get(subject.op.name):
-            nodes += reachable(check.instances[0].tests)
-        # Behaviour changes at the numbers and words that the code mentions.
-        self.landmarks = list(dict.fromkeys(node.value for node in nodes if node.op == CONST))
+        self.landmarks = Landmarks(subject)
+        self._pools: dict[tuple[str, bool], list[Any]] = {}
 
     def draw(self, fixed: Mapping[str, Any], scenario: Scenario) -> Call:
         """A call with the types and attributes in `fixed`. It meets `requires` if one was found."""
@@ -127,6 +124,8 @@ class Inputs:
                 inputs[arg.name] = self.random.integers(0, rows, shapes[arg.name]).astype(dtype)
             elif arg.length_attr:
                 inputs[arg.name] = [self.tensor(dtype, shapes[arg.name], scenario) for _ in "ab"]
+            elif arg.name in fixed:
+                inputs[arg.name] = np.array(fixed[arg.name], numpy_dtype(dtype))
             elif arg.is_scalar and not arg.is_ref:
                 inputs[arg.name] = self.scalar(dtype, is_plain=scenario.is_positive)
             else:
@@ -186,17 +185,20 @@ class Inputs:
         if attr.role == "option" and (not is_free or self.random.random() < 0.5):
             return attr.default
         if attr.kind == "string":
-            return self.pick(["other", *(word for word in self.landmarks if isinstance(word, str))])
+            return self.pick(["other", *self.landmarks.words])
         if attr.kind in ("int", "float"):
             return self.scalar(f"{attr.kind}64", is_plain=not is_free).item()
         return (2, 3) if attr.kind in ("shape", "list(int)", "list(float)") else ()
 
     def scalar(self, dtype: str, *, is_plain: bool = False) -> Array:
-        kind = DTYPES[dtype].kind
-        pool: Sequence[Any] = (*_SCALARS, *self.landmarks, False, True, "word")
-        if is_plain and kind in ("int", "float"):
-            pool = _FRACTIONS if kind == "float" else (1, 2, 3)
-        return np.array(self.pick([x for x in pool if holds(DTYPES[dtype], x)]), numpy_dtype(dtype))
+        if (dtype, is_plain) not in self._pools:
+            kind, marks = DTYPES[dtype].kind, self.landmarks
+            near = (x + step for x in marks.numbers for step in (0, 1, -1))
+            pool: Iterable[Any] = (*_SCALARS, *near, False, True, "word", *marks.words)
+            if is_plain and kind in ("int", "float"):
+                pool = _FRACTIONS if kind == "float" else (1, 2, 3)
+            self._pools[dtype, is_plain] = [x for x in pool if holds(DTYPES[dtype], x)]
+        return np.array(self.pick(self._pools[dtype, is_plain]), numpy_dtype(dtype))
 
     def tensor(self, dtype: str, shape: tuple[int, ...], scenario: Scenario) -> Array:
         element, random = DTYPES[dtype], self.random
@@ -217,13 +219,24 @@ class Inputs:
                 values = random.uniform(0.1, 0.9 if scenario.values == "fractions" else 2, shape)
             special = [*_SPECIAL, *(sign * x for x in _EXTREMES[dtype] for sign in (1, -1))]
         if scenario.values == "special":
-            special += [x for x in self.landmarks if holds(element, x)]
+            special += [x for x in self.landmarks.numbers if holds(element, x)]
             chosen = random.choice(np.array(special, np.asarray(values).dtype), shape)
             # One special value can decide a whole row, so some rows have few and some none.
             share = np.resize([0.7, 0.7, 0.03, 0], (*shape[:-1], 1)) if len(shape) > 1 else 0.7
             values = np.where(random.random(shape) < share, chosen, values)
         with np.errstate(over="ignore"):
             return np.asarray(values).astype(numpy_dtype(dtype))
+
+    def legal(self, call: Call, name: str, values: Array) -> Array:
+        """`values` for the input `name`, but the call's own wherever they break `requires`."""
+        subject = self.subject
+        if name in call.inputs and not is_float(values):
+            found = conditions(
+                subject.family, subject.op, {**call.inputs, name: values}, call.attrs
+            )
+            for ok in (ok for condition, ok in found if condition.each == name):
+                values = np.where(ok, values, call.inputs[name])
+        return values
 
     def repair(self, inputs: dict[str, Any], attrs: dict[str, Any], fixed: set[Dim]) -> None:
         """Draws again whatever a failing condition mentions, and only the elements that fail."""
@@ -238,6 +251,8 @@ class Inputs:
                 if condition.each:
                     old = inputs[condition.each]
                     new = self.random.integers(-1, 2 + attempt % 10, old.shape).astype(old.dtype)
+                    if attempt % 2:
+                        new[...] = np.where(new % 2, new, self.scalar(old.dtype.name))
                     good = old[np.broadcast_to(ok, old.shape)]
                     if good.size and attempt > 2:
                         new = self.random.choice(good, old.shape)

@@ -1,8 +1,12 @@
-"""The host functions of wrong_ops.yaml."""
+"""The host functions of the wrong ops."""
 
 
 def copy(x):
     return x.copy()
+
+
+def flip(x):
+    return x[::-1].copy()
 
 
 def guessed_shape(x):

@@ -1,0 +1,85 @@
+"""The values that a spec names, since that is where its behaviour changes."""
+
+from __future__ import annotations
+
+import ast
+import math
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from ...generator.ir.backward import Backward
+from ...generator.ir.evaluate import Array, compute
+from ...generator.ir.nodes import ARANGE, CONST, READ, Level, Node, reachable
+from ...generator.ir.primitives import is_reduction
+from ...generator.spec.model import CBody
+from .calls import Subject
+
+_C_NUMBER = re.compile(r"(?<![\w.])(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
+_C_WORD = re.compile(r'strcmp\(\w+, *"(\w*)"')
+
+
+class Landmarks:
+    def __init__(self, subject: Subject) -> None:
+        family, op = subject.family, subject.op
+        check = family.checks.get(op.name)
+        self.tests = check.instances[0].tests if check else ()
+        programs = [
+            each.program for each in family.gradients.values() if isinstance(each, Backward)
+        ]
+        programs += [family.program] if family.program else []
+        self.nodes = [node for each in programs for node in each.instances[0].nodes]
+        self.nodes += reachable(self.tests)
+        self.row_axis = family.program and family.program.layout.row_axis
+        found = [node.value for node in self.nodes if node.op == CONST]
+        found += [*_written(subject), *(attr.default for attr in op.signature.options)]
+        self.words = sorted({each for each in found if isinstance(each, str)})
+        self.numbers = numbers_among(found)
+
+    def per_call(self, values: Mapping[str, Any]) -> dict[Node, Array]:
+        """What follows from the scalars in `values`, which may be arrays of them.
+
+        A position in the row counts as the last one.
+        """
+        known: dict[Node, Array] = {}
+        with np.errstate(all="ignore"):
+            for node in self.nodes:
+                if node.op == CONST:
+                    known[node] = np.asarray(node.value)
+                elif node.op == READ and node.level is Level.CALL and node.value in values:
+                    known[node] = np.asarray(values[node.value])
+                elif node.op == ARANGE and self.row_axis in values:
+                    known[node] = np.asarray(values[str(self.row_axis)]) - 1
+                elif node.args and not is_reduction(node.op) and known.keys() >= set(node.args):
+                    known[node] = compute(node, [known[arg] for arg in node.args])
+        return known
+
+    def of_call(self, values: Mapping[str, Any]) -> list[int | float]:
+        """The numbers of the spec and of one call, and those computed from them."""
+        computed = (each.item() for each in self.per_call(values).values())
+        return numbers_among([*self.numbers, *values.values(), *computed])
+
+
+def numbers_among(values: list[Any]) -> list[int | float]:
+    """Whole ones as ints, so that they suit every dtype."""
+    numbers = (x for x in values if type(x) in (int, float) and math.isfinite(x))
+    return sorted({int(x) if x == int(x) and abs(x) < 2**63 else x for x in numbers})
+
+
+def _written(subject: Subject) -> Iterator[Any]:
+    """The constants of the code that has no nodes: gradients made of ops, and C."""
+    rule = subject.family.rule
+    codes = [given.expression for given in rule.gradients if given.expression]
+    for code in (*codes, *(function.body for function in rule.functions)):
+        for node in ast.walk(code.tree):
+            match node:
+                case ast.UnaryOp(ast.USub(), ast.Constant(int() | float() as number)):
+                    yield -number
+                case ast.Constant():
+                    yield node.value
+    if isinstance(rule.body, CBody):
+        for part in filter(None, (rule.body.main, rule.body.parallel, rule.body.helpers)):
+            yield from (float(found[0]) for found in _C_NUMBER.finditer(part.text))
+            yield from _C_WORD.findall(part.text)

@@ -1,0 +1,142 @@
+"""Finite differences that know how far they can be trusted."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...generator.dtypes import DTYPES
+from ...generator.ir.evaluate import Array
+from ...generator.spec.model import LEADING
+from .calls import Call, Tensors, finite_sizes, float_outputs, is_float
+
+_MAX_SWEEPS = 6
+_FINE = 3 / 64  # of a step; no power of two, so that it falls out of time with the other steps
+_SAMPLES = (-2, -1, _FINE, 1, 2)
+_TINY = 2.0**-7  # a smaller value gets a step in proportion, lest that leave its branch
+_SATURATING = {"exp", "expm1", "tanh", "sigmoid", "softplus", "erf"}
+_LARGE = 4  # products of smaller numbers do not saturate them
+
+
+class Estimate(NamedTuple):
+    slope: Any
+    tolerance: Any  # infinite where nothing can be said
+
+    def admits(self, got: Any) -> Any:
+        with np.errstate(invalid="ignore"):
+            return np.isinf(self.tolerance) | (np.abs(got - self.slope) <= self.tolerance)
+
+
+class Slopes:
+    """Of the seeded sum of a call's outputs, along the elements of one input.
+
+    The leading axes that this input shares with the outputs divide it into rows.
+    """
+
+    def __init__(self, call: Call, label: str, outputs: Tensors, seeds: Tensors) -> None:
+        self.call, self.label, self.outputs, self.seeds = call, label, outputs, seeds
+        self.program = call.subject.family.program
+        self.array = array = call.tensors[label]
+        precision = min(DTYPES[each.dtype.name].precision for each in (array, *outputs.values()))
+        self.eps = 2.0**-precision
+        rows = self._row_shape()
+        self.values = array.reshape(math.prod(rows), -1)
+        size = finite_sizes(self.values)
+        size = np.where((size < _TINY) & (size > 0), size, np.maximum(size, 1))
+        self.steps = np.ldexp(1.0, np.frexp(size)[1] - 1 - precision // 4)
+        self.weights = np.sum([self._by_row(np.abs(seed)).sum(1) for seed in seeds.values()], 0)
+        # A large input can swallow a small one's step, and leave no trace in the outputs.
+        self.scales = np.ones(len(self.values))
+        for other in map(finite_sizes, filter(is_float, call.tensors.values())):
+            other = self._by_row(other) if other.shape[: len(rows)] == rows else other.ravel()
+            self.scales = np.maximum(self.scales, other.max(-1, initial=0))
+
+    def _row_shape(self) -> tuple[int, ...]:
+        shape, outputs = self.array.shape, self.outputs.values()
+        inputs = self.call.subject.op.signature.inputs
+        if any(arg.name == self.label and arg.shape == (LEADING,) for arg in inputs):
+            rank = len(shape)
+        elif self.program and any(len(shape) < output.ndim for output in outputs):
+            rank = 0  # it repeats along the leading axes
+        else:
+            rank = len(shape) if self.program and not self.program.whole_rows else len(shape[:-1])
+        while any(output.shape[:rank] != shape[:rank] for output in outputs):
+            rank -= 1
+        return shape[:rank]
+
+    def _by_row(self, array: Array) -> Array:
+        return array.reshape(len(self.values), -1)
+
+    def at_once(self, random: np.random.Generator) -> Estimate:
+        """Moves an element of every row in each call. That is right if rows do not interact."""
+        slopes, tolerances = np.zeros(self.values.shape), np.full(self.values.shape, np.inf)
+        last = self.values.shape[1] - 1
+        for column in [last, *random.permutation(last)][:_MAX_SWEEPS]:
+            # Unequal steps, so that a row's slope is not taken for its neighbour's.
+            step = self.steps[:, column] * random.choice([1, -1, 0.5, -0.5], len(self.values))
+            found = self._estimate(*self._changes(column, step, _SAMPLES), step, slice(None))
+            slopes[:, column], tolerances[:, column] = found
+        return Estimate(slopes.reshape(self.array.shape), tolerances.reshape(self.array.shape))
+
+    def alone(self, flat: int, got: float) -> Estimate:
+        """The slope along one element. It refutes `got` only if steps of several sizes do."""
+        row, column = divmod(flat, self.values.shape[1])
+        is_own = np.arange(len(self.values)) == row
+
+        def changes(step: float, multiples: tuple[float, ...]) -> tuple[Array, Array]:
+            totals, sizes = self._changes(column, step * is_own, multiples)
+            moved = is_own | (np.nan_to_num(totals) != 0).any(0)
+            return totals[:, moved].sum(1), sizes[:, moved].sum(1)
+
+        step = self.steps[row, column]
+        for size in (0.75 * step, step):
+            found = self._estimate(*changes(size, _SAMPLES), size, row)
+            if found.admits(got):
+                return found
+        nodes = self.program.instances[0].nodes if self.program else ()
+        if self.scales[row] < _LARGE or (nodes and _SATURATING.isdisjoint(n.op for n in nodes)):
+            return found
+        # Rounding can flatten a formula, as it does 1 - sigmoid(36), but not over a long step.
+        reach = step * self.eps**-0.25 * (1 / 32 if found.slope else 0.7)
+        (down, up), _ = changes(reach, (-1, 1))
+        secant = (float(up) - float(down)) / (2 * reach)
+        is_confirmed = abs(secant - found.slope) < abs(secant - got) if found.slope else not secant
+        return found if is_confirmed else found._replace(tolerance=np.inf)
+
+    def _changes(
+        self, column: int, step: Array, multiples: tuple[float, ...]
+    ) -> tuple[Array, Array]:
+        """For each multiple of `step` and each row: the change, and the size of its terms."""
+        totals, sizes = np.zeros((2, len(multiples), len(self.values)))
+        for k, multiple in enumerate(multiples):
+            moved = self.values.copy()
+            with np.errstate(all="ignore"):
+                moved[:, column] += multiple * step
+                replaced = {self.label: moved.reshape(self.array.shape)}
+                outputs = float_outputs(self.call.mapped(replaced.get))
+                for name, before in self.outputs.items():
+                    if name not in outputs or outputs[name].shape != before.shape:
+                        return totals + np.nan, sizes
+                    after, seed = outputs[name].astype(np.float64), self.seeds[name]
+                    totals[k] += self._by_row((after - before) * seed).sum(1)
+                    sizes[k] += self._by_row(np.abs(after * seed)).sum(1)
+        return totals, sizes
+
+    def _estimate(self, totals: Array, sizes: Array, step: Any, rows: int | slice) -> Estimate:
+        far_down, down, nudge, up, far_up = totals
+        weight, loose = self.weights[rows], self.eps**0.25
+        with np.errstate(all="ignore"):
+            near, far = (up - down) / (2 * step), (far_up - far_down) / (4 * step)
+            # Both terms vanish with the step where the op is smooth. At a kink, the second stays.
+            doubt = abs(near - far) + abs((far_up + far_down - 4 * (up + down)) / step)
+            # Evenly spaced samples of a sawtooth can lie on a line that is not its slope.
+            stray = abs(nudge / (_FINE * step) - near - _FINE * (up + down) / (2 * step))
+            rounding = 32 * self.eps / abs(step)
+            noise = rounding * np.maximum(sizes.max(0), weight * self.scales[rows])
+            # Over a vast step even a sine looks flat, so what counts as flat shrinks with it.
+            flat = 0.01 * weight * np.minimum(1, loose / abs(step))
+            is_sure = doubt <= loose * (abs(near) + flat) + rounding * sizes.max(0)
+            is_sure &= (stray <= 4 * doubt + noise / _FINE) & (noise < 0.01 * (abs(near) + weight))
+            return Estimate(near + (near - far) / 3, np.where(is_sure, 4 * doubt + noise, np.inf))

@@ -125,8 +125,9 @@ def unknown(what: str, name: str, known: Iterable[str]) -> str:
     from .suggestions import meant  # a cached load imports this module, and has no mistakes
 
     names = sorted(set(known))
+    start = f"unknown {what} {name!r}"
     if close := meant(name, names, is_function=what in ("function", "op")):
-        return f"unknown {what} '{name}'; did you mean '{close}'?"
+        return f"{start}; did you mean '{close}'?"
     if 0 < len(names) <= _LISTED_NAMES:
-        return f"unknown {what} '{name}'; expected one of {', '.join(names)}"
-    return f"unknown {what} '{name}'"
+        return f"{start}; expected one of {', '.join(names)}"
+    return start

@@ -33,11 +33,13 @@ C = _words(
     "union unsigned void volatile while asm typeof bool true false errno assert alignas alignof "
     "offsetof linux unix stdin stdout stderr math_errhandling static_assert "
     "NAN INFINITY NULL EOF BUFSIZ FILE L_tmpnam FAIL TRY SCRATCH PARALLEL SHARED BEGIN END REDUCE "
-    "COPY VIEW ALLOCATE ALLOCATE_SHAPE ALLOCATE_ITEM OWM"
+    "COPY VIEW ALLOCATE ALLOCATE_SHAPE ALLOCATE_ITEM OWM BYTE_ORDER MAXFLOAT NFDBITS FD_SETSIZE "
+    "WNOHANG WUNTRACED WSTOPPED WEXITED WCONTINUED WNOWAIT L_ctermid L_cuserid P_tmpdir"
 )
 # Families of names in C's headers and ours. Only a type variable keeps the capitals to meet one.
 _C_FAMILIES = re.compile(
-    r".*_t|(owm?|OWM?|M|FP|FLT|DBL|LDBL|MATH|HUGE|EXIT|SEEK)_.*|[A-Z0-9_]{3,}_(MIN|MAX|C)"
+    r".*_t|(owm?|OWM?|M|FP|FLT|DBL|LDBL|MATH|HUGE|EXIT|SEEK|RENAME)_.*|SNAN.*"
+    r"|[A-Z0-9_]{3,}_(MIN|MAX|C|WIDTH|ENDIAN)"
     r"|(PRI|SCN)[diouxX].+"
 )
 

@@ -35,6 +35,8 @@ def _is_slip(typed: str, right: str) -> bool:
     """One character is missing, extra or wrong, or two are swapped."""
     if sorted(re.findall(r"\d", typed)) != sorted(re.findall(r"\d", right)):
         return False  # as in log2 and float8
+    if len(typed) == 1:
+        return False
     start = next(k for k in count() if typed[k : k + 1] != right[k : k + 1])
     a, b = typed[start:], right[start:]
     if a[1:] == b:

@@ -181,7 +181,7 @@ OW_INLINE void abs_grad_x_f32_loop_row(
     const float x_0 = x[i];
     const float grad_y_0 = grad_y[i];
     /* the gradient of x */
-    const float grad_x_0 = (x_0 == 0.0f) ? 0.0f : grad_y_0 * ow_sign_f32(x_0);
+    const float grad_x_0 = (grad_y_0 != 0.0f) ? ((x_0 == 0.0f) ? 0.0f : grad_y_0 * ow_sign_f32(x_0)) : 0.0f;
     grad_x[i] = grad_x_0;
   }
 }
@@ -200,7 +200,7 @@ OW_INLINE void abs_grad_x_f64_loop_row(
     const double x_0 = x[i];
     const double grad_y_0 = grad_y[i];
     /* the gradient of x */
-    const double grad_x_0 = (x_0 == 0.0) ? 0.0 : grad_y_0 * ow_sign_f64(x_0);
+    const double grad_x_0 = (grad_y_0 != 0.0) ? ((x_0 == 0.0) ? 0.0 : grad_y_0 * ow_sign_f64(x_0)) : 0.0;
     grad_x[i] = grad_x_0;
   }
 }
@@ -220,7 +220,7 @@ const ow_entry OW_PER_ISA(ow_unit_abs)[] = {
     {"abs@f911ecfb/uint16", .loop = abs_u16_loop},
     {"abs@f911ecfb/uint32", .loop = abs_u32_loop},
     {"abs@f911ecfb/uint64", .loop = abs_u64_loop},
-    {"abs_grad_x@d94a7bcb/float32", .loop = abs_grad_x_f32_loop},
-    {"abs_grad_x@d94a7bcb/float64", .loop = abs_grad_x_f64_loop},
+    {"abs_grad_x@9ef15465/float32", .loop = abs_grad_x_f32_loop},
+    {"abs_grad_x@9ef15465/float64", .loop = abs_grad_x_f64_loop},
     {.name = NULL},
 };

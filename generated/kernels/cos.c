@@ -90,7 +90,7 @@ OW_INLINE void cos_grad_x_f32_loop_row(
         const float x_0 = x[i];
         const float grad_y_0 = grad_y[i];
         /* the gradient of x */
-        const float grad_x_0 = -grad_y_0 * ow_sin_f32(x_0);
+        const float grad_x_0 = (grad_y_0 != 0.0f) ? -grad_y_0 * ow_sin_f32(x_0) : 0.0f;
         grad_x[i] = grad_x_0;
       }
     } else {
@@ -99,7 +99,7 @@ OW_INLINE void cos_grad_x_f32_loop_row(
         const float x_0 = x[i];
         const float grad_y_0 = grad_y[i];
         /* the gradient of x */
-        const float grad_x_0 = -grad_y_0 * ow_sin_near_f32(x_0);
+        const float grad_x_0 = (grad_y_0 != 0.0f) ? -grad_y_0 * ow_sin_near_f32(x_0) : 0.0f;
         grad_x[i] = grad_x_0;
       }
     }
@@ -128,7 +128,7 @@ OW_INLINE void cos_grad_x_f64_loop_row(
         const double x_0 = x[i];
         const double grad_y_0 = grad_y[i];
         /* the gradient of x */
-        const double grad_x_0 = -grad_y_0 * ow_sin_f64(x_0);
+        const double grad_x_0 = (grad_y_0 != 0.0) ? -grad_y_0 * ow_sin_f64(x_0) : 0.0;
         grad_x[i] = grad_x_0;
       }
     } else {
@@ -137,7 +137,7 @@ OW_INLINE void cos_grad_x_f64_loop_row(
         const double x_0 = x[i];
         const double grad_y_0 = grad_y[i];
         /* the gradient of x */
-        const double grad_x_0 = -grad_y_0 * ow_sin_near_f64(x_0);
+        const double grad_x_0 = (grad_y_0 != 0.0) ? -grad_y_0 * ow_sin_near_f64(x_0) : 0.0;
         grad_x[i] = grad_x_0;
       }
     }
@@ -151,7 +151,7 @@ static void cos_grad_x_f64_loop(const ow_block *block) {
 const ow_entry OW_PER_ISA(ow_unit_cos)[] = {
     {"cos@8cdf5551/float32", .loop = cos_f32_loop},
     {"cos@8cdf5551/float64", .loop = cos_f64_loop},
-    {"cos_grad_x@c9140e24/float32", .loop = cos_grad_x_f32_loop},
-    {"cos_grad_x@c9140e24/float64", .loop = cos_grad_x_f64_loop},
+    {"cos_grad_x@69cba9cd/float32", .loop = cos_grad_x_f32_loop},
+    {"cos_grad_x@69cba9cd/float64", .loop = cos_grad_x_f64_loop},
     {.name = NULL},
 };

@@ -415,7 +415,7 @@ OW_INLINE void cosine_decay_grad_value_f32_i32_loop_row(
         const float t = p.t_2 * (1.0f - ow_cos_f32(3.1415927f * progress)) / 2.0f;
         const float grad_scheduled_0 = grad_scheduled[i];
         /* the gradient of value */
-        const float grad_value_0 = grad_scheduled_0 * (1.0f - t);
+        const float grad_value_0 = (grad_scheduled_0 != 0.0f) ? grad_scheduled_0 * (1.0f - t) : 0.0f;
         grad_value[i] = grad_value_0;
       }
     } else {
@@ -427,7 +427,7 @@ OW_INLINE void cosine_decay_grad_value_f32_i32_loop_row(
         const float t = p.t_2 * (1.0f - ow_cos_near_f32(3.1415927f * progress)) / 2.0f;
         const float grad_scheduled_0 = grad_scheduled[i];
         /* the gradient of value */
-        const float grad_value_0 = grad_scheduled_0 * (1.0f - t);
+        const float grad_value_0 = (grad_scheduled_0 != 0.0f) ? grad_scheduled_0 * (1.0f - t) : 0.0f;
         grad_value[i] = grad_value_0;
       }
     }
@@ -488,7 +488,7 @@ OW_INLINE void cosine_decay_grad_value_f32_i64_loop_row(
         const float t_0 = p.t_2 * (1.0f - ow_cos_f32(3.1415927f * progress)) / 2.0f;
         const float grad_scheduled_0 = grad_scheduled[i];
         /* the gradient of value */
-        const float grad_value_0 = grad_scheduled_0 * (1.0f - t_0);
+        const float grad_value_0 = (grad_scheduled_0 != 0.0f) ? grad_scheduled_0 * (1.0f - t_0) : 0.0f;
         grad_value[i] = grad_value_0;
       }
     } else {
@@ -501,7 +501,7 @@ OW_INLINE void cosine_decay_grad_value_f32_i64_loop_row(
         const float t_0 = p.t_2 * (1.0f - ow_cos_near_f32(3.1415927f * progress)) / 2.0f;
         const float grad_scheduled_0 = grad_scheduled[i];
         /* the gradient of value */
-        const float grad_value_0 = grad_scheduled_0 * (1.0f - t_0);
+        const float grad_value_0 = (grad_scheduled_0 != 0.0f) ? grad_scheduled_0 * (1.0f - t_0) : 0.0f;
         grad_value[i] = grad_value_0;
       }
     }
@@ -560,7 +560,7 @@ OW_INLINE void cosine_decay_grad_value_f64_i32_loop_row(
         const double t = p.t_2 * (1.0 - ow_cos_f64(3.141592653589793 * progress)) / 2.0;
         const double grad_scheduled_0 = grad_scheduled[i];
         /* the gradient of value */
-        const double grad_value_0 = grad_scheduled_0 * (1.0 - t);
+        const double grad_value_0 = (grad_scheduled_0 != 0.0) ? grad_scheduled_0 * (1.0 - t) : 0.0;
         grad_value[i] = grad_value_0;
       }
     } else {
@@ -572,7 +572,7 @@ OW_INLINE void cosine_decay_grad_value_f64_i32_loop_row(
         const double t = p.t_2 * (1.0 - ow_cos_near_f64(3.141592653589793 * progress));
         const double grad_scheduled_0 = grad_scheduled[i];
         /* the gradient of value */
-        const double grad_value_0 = grad_scheduled_0 * (1.0 - t / 2.0);
+        const double grad_value_0 = (grad_scheduled_0 != 0.0) ? grad_scheduled_0 * (1.0 - t / 2.0) : 0.0;
         grad_value[i] = grad_value_0;
       }
     }
@@ -633,7 +633,7 @@ OW_INLINE void cosine_decay_grad_value_f64_i64_loop_row(
         const double t_0 = p.t_2 * (1.0 - ow_cos_f64(3.141592653589793 * progress)) / 2.0;
         const double grad_scheduled_0 = grad_scheduled[i];
         /* the gradient of value */
-        const double grad_value_0 = grad_scheduled_0 * (1.0 - t_0);
+        const double grad_value_0 = (grad_scheduled_0 != 0.0) ? grad_scheduled_0 * (1.0 - t_0) : 0.0;
         grad_value[i] = grad_value_0;
       }
     } else {
@@ -646,7 +646,7 @@ OW_INLINE void cosine_decay_grad_value_f64_i64_loop_row(
         const double t_0 = p.t_2 * (1.0 - ow_cos_near_f64(3.141592653589793 * progress));
         const double grad_scheduled_0 = grad_scheduled[i];
         /* the gradient of value */
-        const double grad_value_0 = grad_scheduled_0 * (1.0 - t_0 / 2.0);
+        const double grad_value_0 = (grad_scheduled_0 != 0.0) ? grad_scheduled_0 * (1.0 - t_0 / 2.0) : 0.0;
         grad_value[i] = grad_value_0;
       }
     }
@@ -671,10 +671,10 @@ const ow_entry OW_PER_ISA(ow_unit_cosine_decay)[] = {
     {"cosine_decay@c50a6596/float32/int64", .prologue = cosine_decay_f32_i64_prologue, .loop = cosine_decay_f32_i64_loop, .precheck = cosine_decay_f32_i64_precheck},
     {"cosine_decay@c50a6596/float64/int32", .prologue = cosine_decay_f64_i32_prologue, .loop = cosine_decay_f64_i32_loop, .precheck = cosine_decay_f64_i32_precheck},
     {"cosine_decay@c50a6596/float64/int64", .prologue = cosine_decay_f64_i64_prologue, .loop = cosine_decay_f64_i64_loop, .precheck = cosine_decay_f64_i64_precheck},
-    {"cosine_decay_grad_value@5f896944/float32/int32", .prologue = cosine_decay_grad_value_f32_i32_prologue, .loop = cosine_decay_grad_value_f32_i32_loop},
-    {"cosine_decay_grad_value@5f896944/float32/int64", .prologue = cosine_decay_grad_value_f32_i64_prologue, .loop = cosine_decay_grad_value_f32_i64_loop},
-    {"cosine_decay_grad_value@5f896944/float64/int32", .prologue = cosine_decay_grad_value_f64_i32_prologue, .loop = cosine_decay_grad_value_f64_i32_loop},
-    {"cosine_decay_grad_value@5f896944/float64/int64", .prologue = cosine_decay_grad_value_f64_i64_prologue, .loop = cosine_decay_grad_value_f64_i64_loop},
+    {"cosine_decay_grad_value@e8f05395/float32/int32", .prologue = cosine_decay_grad_value_f32_i32_prologue, .loop = cosine_decay_grad_value_f32_i32_loop},
+    {"cosine_decay_grad_value@e8f05395/float32/int64", .prologue = cosine_decay_grad_value_f32_i64_prologue, .loop = cosine_decay_grad_value_f32_i64_loop},
+    {"cosine_decay_grad_value@e8f05395/float64/int32", .prologue = cosine_decay_grad_value_f64_i32_prologue, .loop = cosine_decay_grad_value_f64_i32_loop},
+    {"cosine_decay_grad_value@e8f05395/float64/int64", .prologue = cosine_decay_grad_value_f64_i64_prologue, .loop = cosine_decay_grad_value_f64_i64_loop},
     {"cosine_decay_requires@8d8f5710", .body = cosine_decay_requires},
     {.name = NULL},
 };

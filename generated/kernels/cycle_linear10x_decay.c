@@ -323,8 +323,9 @@ OW_INLINE void cycle_linear10x_decay_grad_value_f32_i32_loop_row(
     const float from_top = (float)ow_abs_i32(ow_mod_i32(s, p.t_0) - p.t_1) / p.t_2;
     const bool t = s < 0;
     const float grad_scheduled_0 = grad_scheduled[i];
+    const float t_0 = (t ? grad_scheduled_0 : 0.0f) + (t ? 0.0f : grad_scheduled_0 * (1.1f - from_top) * 3.0f);
     /* the gradient of value */
-    const float grad_value_0 = (t ? grad_scheduled_0 : 0.0f) + (t ? 0.0f : grad_scheduled_0 * (1.1f - from_top) * 3.0f);
+    const float grad_value_0 = (grad_scheduled_0 != 0.0f) ? t_0 : 0.0f;
     grad_value[i] = grad_value_0;
   }
 }
@@ -370,8 +371,9 @@ OW_INLINE void cycle_linear10x_decay_grad_value_f32_i64_loop_row(
     const float from_top = (float)ow_abs_i64(ow_mod_i64(s, p.t_0) - p.t_1) / p.t_2;
     const bool t = s < INT64_C(0);
     const float grad_scheduled_0 = grad_scheduled[i];
+    const float t_0 = (t ? grad_scheduled_0 : 0.0f) + (t ? 0.0f : grad_scheduled_0 * (1.1f - from_top) * 3.0f);
     /* the gradient of value */
-    const float grad_value_0 = (t ? grad_scheduled_0 : 0.0f) + (t ? 0.0f : grad_scheduled_0 * (1.1f - from_top) * 3.0f);
+    const float grad_value_0 = (grad_scheduled_0 != 0.0f) ? t_0 : 0.0f;
     grad_value[i] = grad_value_0;
   }
 }
@@ -417,8 +419,9 @@ OW_INLINE void cycle_linear10x_decay_grad_value_f64_i32_loop_row(
     const double from_top = (double)ow_abs_i32(ow_mod_i32(s, p.t_0) - p.t_1) / p.t_2;
     const bool t = s < 0;
     const double grad_scheduled_0 = grad_scheduled[i];
+    const double t_0 = (t ? grad_scheduled_0 : 0.0) + (t ? 0.0 : grad_scheduled_0 * (1.1 - from_top) * 3.0);
     /* the gradient of value */
-    const double grad_value_0 = (t ? grad_scheduled_0 : 0.0) + (t ? 0.0 : grad_scheduled_0 * (1.1 - from_top) * 3.0);
+    const double grad_value_0 = (grad_scheduled_0 != 0.0) ? t_0 : 0.0;
     grad_value[i] = grad_value_0;
   }
 }
@@ -464,8 +467,9 @@ OW_INLINE void cycle_linear10x_decay_grad_value_f64_i64_loop_row(
     const double from_top = (double)ow_abs_i64(ow_mod_i64(s, p.t_0) - p.t_1) / p.t_2;
     const bool t = s < INT64_C(0);
     const double grad_scheduled_0 = grad_scheduled[i];
+    const double t_0 = (t ? grad_scheduled_0 : 0.0) + (t ? 0.0 : grad_scheduled_0 * (1.1 - from_top) * 3.0);
     /* the gradient of value */
-    const double grad_value_0 = (t ? grad_scheduled_0 : 0.0) + (t ? 0.0 : grad_scheduled_0 * (1.1 - from_top) * 3.0);
+    const double grad_value_0 = (grad_scheduled_0 != 0.0) ? t_0 : 0.0;
     grad_value[i] = grad_value_0;
   }
 }
@@ -488,10 +492,10 @@ const ow_entry OW_PER_ISA(ow_unit_cycle_linear10x_decay)[] = {
     {"cycle_linear10x_decay@a7ef79c9/float32/int64", .prologue = cycle_linear10x_decay_f32_i64_prologue, .loop = cycle_linear10x_decay_f32_i64_loop, .precheck = cycle_linear10x_decay_f32_i64_precheck},
     {"cycle_linear10x_decay@a7ef79c9/float64/int32", .prologue = cycle_linear10x_decay_f64_i32_prologue, .loop = cycle_linear10x_decay_f64_i32_loop, .precheck = cycle_linear10x_decay_f64_i32_precheck},
     {"cycle_linear10x_decay@a7ef79c9/float64/int64", .prologue = cycle_linear10x_decay_f64_i64_prologue, .loop = cycle_linear10x_decay_f64_i64_loop, .precheck = cycle_linear10x_decay_f64_i64_precheck},
-    {"cycle_linear10x_decay_grad_value@f58e292e/float32/int32", .prologue = cycle_linear10x_decay_grad_value_f32_i32_prologue, .loop = cycle_linear10x_decay_grad_value_f32_i32_loop},
-    {"cycle_linear10x_decay_grad_value@f58e292e/float32/int64", .prologue = cycle_linear10x_decay_grad_value_f32_i64_prologue, .loop = cycle_linear10x_decay_grad_value_f32_i64_loop},
-    {"cycle_linear10x_decay_grad_value@f58e292e/float64/int32", .prologue = cycle_linear10x_decay_grad_value_f64_i32_prologue, .loop = cycle_linear10x_decay_grad_value_f64_i32_loop},
-    {"cycle_linear10x_decay_grad_value@f58e292e/float64/int64", .prologue = cycle_linear10x_decay_grad_value_f64_i64_prologue, .loop = cycle_linear10x_decay_grad_value_f64_i64_loop},
+    {"cycle_linear10x_decay_grad_value@562e569b/float32/int32", .prologue = cycle_linear10x_decay_grad_value_f32_i32_prologue, .loop = cycle_linear10x_decay_grad_value_f32_i32_loop},
+    {"cycle_linear10x_decay_grad_value@562e569b/float32/int64", .prologue = cycle_linear10x_decay_grad_value_f32_i64_prologue, .loop = cycle_linear10x_decay_grad_value_f32_i64_loop},
+    {"cycle_linear10x_decay_grad_value@562e569b/float64/int32", .prologue = cycle_linear10x_decay_grad_value_f64_i32_prologue, .loop = cycle_linear10x_decay_grad_value_f64_i32_loop},
+    {"cycle_linear10x_decay_grad_value@562e569b/float64/int64", .prologue = cycle_linear10x_decay_grad_value_f64_i64_prologue, .loop = cycle_linear10x_decay_grad_value_f64_i64_loop},
     {"cycle_linear10x_decay_requires@8d8f5710", .body = cycle_linear10x_decay_requires},
     {.name = NULL},
 };

@@ -49,7 +49,7 @@ OW_INLINE void div_no_nan_grad_x_f32_loop_row(
     const float y_0 = y[i];
     const float grad_z_0 = grad_z[i];
     /* the gradient of x */
-    const float grad_x_0 = (y_0 == 0.0f) ? 0.0f : grad_z_0 / y_0;
+    const float grad_x_0 = (grad_z_0 != 0.0f) ? ((y_0 == 0.0f) ? 0.0f : grad_z_0 / y_0) : 0.0f;
     grad_x[i] = grad_x_0;
   }
 }
@@ -68,7 +68,7 @@ OW_INLINE void div_no_nan_grad_x_f64_loop_row(
     const double y_0 = y[i];
     const double grad_z_0 = grad_z[i];
     /* the gradient of x */
-    const double grad_x_0 = (y_0 == 0.0) ? 0.0 : grad_z_0 / y_0;
+    const double grad_x_0 = (grad_z_0 != 0.0) ? ((y_0 == 0.0) ? 0.0 : grad_z_0 / y_0) : 0.0;
     grad_x[i] = grad_x_0;
   }
 }
@@ -89,7 +89,7 @@ OW_INLINE void div_no_nan_grad_y_f32_loop_row(
     const float y_0 = y[i];
     const float grad_z_0 = grad_z[i];
     /* the gradient of y */
-    const float grad_y_0 = (y_0 == 0.0f) ? 0.0f : -grad_z_0 * (x_0 / y_0) / y_0;
+    const float grad_y_0 = (grad_z_0 != 0.0f) ? ((y_0 == 0.0f) ? 0.0f : -grad_z_0 * (x_0 / y_0) / y_0) : 0.0f;
     grad_y[i] = grad_y_0;
   }
 }
@@ -110,7 +110,7 @@ OW_INLINE void div_no_nan_grad_y_f64_loop_row(
     const double y_0 = y[i];
     const double grad_z_0 = grad_z[i];
     /* the gradient of y */
-    const double grad_y_0 = (y_0 == 0.0) ? 0.0 : -grad_z_0 * (x_0 / y_0) / y_0;
+    const double grad_y_0 = (grad_z_0 != 0.0) ? ((y_0 == 0.0) ? 0.0 : -grad_z_0 * (x_0 / y_0) / y_0) : 0.0;
     grad_y[i] = grad_y_0;
   }
 }
@@ -122,9 +122,9 @@ static void div_no_nan_grad_y_f64_loop(const ow_block *block) {
 const ow_entry OW_PER_ISA(ow_unit_div_no_nan)[] = {
     {"div_no_nan@b9e90be4/float32", .loop = div_no_nan_f32_loop},
     {"div_no_nan@b9e90be4/float64", .loop = div_no_nan_f64_loop},
-    {"div_no_nan_grad_x@7f1cb9b5/float32", .loop = div_no_nan_grad_x_f32_loop},
-    {"div_no_nan_grad_x@7f1cb9b5/float64", .loop = div_no_nan_grad_x_f64_loop},
-    {"div_no_nan_grad_y@1755267e/float32", .loop = div_no_nan_grad_y_f32_loop},
-    {"div_no_nan_grad_y@1755267e/float64", .loop = div_no_nan_grad_y_f64_loop},
+    {"div_no_nan_grad_x@94bdc7ee/float32", .loop = div_no_nan_grad_x_f32_loop},
+    {"div_no_nan_grad_x@94bdc7ee/float64", .loop = div_no_nan_grad_x_f64_loop},
+    {"div_no_nan_grad_y@2a439fcd/float32", .loop = div_no_nan_grad_y_f32_loop},
+    {"div_no_nan_grad_y@2a439fcd/float64", .loop = div_no_nan_grad_y_f64_loop},
     {.name = NULL},
 };

@@ -46,8 +46,9 @@ OW_INLINE void elu_grad_features_f32_loop_row(
     const float features_0 = features[i];
     const bool t = features_0 > 0.0f;
     const float grad_activations_0 = grad_activations[i];
+    const float t_0 = (t ? grad_activations_0 : 0.0f) + (t ? 0.0f : grad_activations_0 * ow_exp_f32(features_0));
     /* the gradient of features */
-    const float grad_features_0 = (t ? grad_activations_0 : 0.0f) + (t ? 0.0f : grad_activations_0 * ow_exp_f32(features_0));
+    const float grad_features_0 = (grad_activations_0 != 0.0f) ? t_0 : 0.0f;
     grad_features[i] = grad_features_0;
   }
 }
@@ -66,8 +67,9 @@ OW_INLINE void elu_grad_features_f64_loop_row(
     const double features_0 = features[i];
     const bool t = features_0 > 0.0;
     const double grad_activations_0 = grad_activations[i];
+    const double t_0 = (t ? grad_activations_0 : 0.0) + (t ? 0.0 : grad_activations_0 * ow_exp_f64(features_0));
     /* the gradient of features */
-    const double grad_features_0 = (t ? grad_activations_0 : 0.0) + (t ? 0.0 : grad_activations_0 * ow_exp_f64(features_0));
+    const double grad_features_0 = (grad_activations_0 != 0.0) ? t_0 : 0.0;
     grad_features[i] = grad_features_0;
   }
 }
@@ -79,7 +81,7 @@ static void elu_grad_features_f64_loop(const ow_block *block) {
 const ow_entry OW_PER_ISA(ow_unit_elu)[] = {
     {"elu@b09de9ec/float32", .loop = elu_f32_loop},
     {"elu@b09de9ec/float64", .loop = elu_f64_loop},
-    {"elu_grad_features@e6998335/float32", .loop = elu_grad_features_f32_loop},
-    {"elu_grad_features@e6998335/float64", .loop = elu_grad_features_f64_loop},
+    {"elu_grad_features@08ccf3d7/float32", .loop = elu_grad_features_f32_loop},
+    {"elu_grad_features@08ccf3d7/float64", .loop = elu_grad_features_f64_loop},
     {.name = NULL},
 };

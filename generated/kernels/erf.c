@@ -46,7 +46,7 @@ OW_INLINE void erf_grad_x_f32_loop_row(
     const float x_0 = x[i];
     const float grad_y_0 = grad_y[i];
     /* the gradient of x */
-    const float grad_x_0 = grad_y_0 * 1.1283792f * ow_exp_f32(-x_0 * x_0);
+    const float grad_x_0 = (grad_y_0 != 0.0f) ? grad_y_0 * 1.1283792f * ow_exp_f32(-x_0 * x_0) : 0.0f;
     grad_x[i] = grad_x_0;
   }
 }
@@ -65,7 +65,7 @@ OW_INLINE void erf_grad_x_f64_loop_row(
     const double x_0 = x[i];
     const double grad_y_0 = grad_y[i];
     /* the gradient of x */
-    const double grad_x_0 = grad_y_0 * 1.1283791670955126 * ow_exp_f64(-x_0 * x_0);
+    const double grad_x_0 = (grad_y_0 != 0.0) ? grad_y_0 * 1.1283791670955126 * ow_exp_f64(-x_0 * x_0) : 0.0;
     grad_x[i] = grad_x_0;
   }
 }
@@ -77,7 +77,7 @@ static void erf_grad_x_f64_loop(const ow_block *block) {
 const ow_entry OW_PER_ISA(ow_unit_erf)[] = {
     {"erf@a9d03f9d/float32", .loop = erf_f32_loop},
     {"erf@a9d03f9d/float64", .loop = erf_f64_loop},
-    {"erf_grad_x@5637bfb4/float32", .loop = erf_grad_x_f32_loop},
-    {"erf_grad_x@5637bfb4/float64", .loop = erf_grad_x_f64_loop},
+    {"erf_grad_x@fdead441/float32", .loop = erf_grad_x_f32_loop},
+    {"erf_grad_x@fdead441/float64", .loop = erf_grad_x_f64_loop},
     {.name = NULL},
 };

@@ -46,7 +46,7 @@ OW_INLINE void expm1_grad_x_f32_loop_row(
     const float x_0 = x[i];
     const float grad_y_0 = grad_y[i];
     /* the gradient of x */
-    const float grad_x_0 = grad_y_0 * ow_exp_f32(x_0);
+    const float grad_x_0 = (grad_y_0 != 0.0f) ? grad_y_0 * ow_exp_f32(x_0) : 0.0f;
     grad_x[i] = grad_x_0;
   }
 }
@@ -65,7 +65,7 @@ OW_INLINE void expm1_grad_x_f64_loop_row(
     const double x_0 = x[i];
     const double grad_y_0 = grad_y[i];
     /* the gradient of x */
-    const double grad_x_0 = grad_y_0 * ow_exp_f64(x_0);
+    const double grad_x_0 = (grad_y_0 != 0.0) ? grad_y_0 * ow_exp_f64(x_0) : 0.0;
     grad_x[i] = grad_x_0;
   }
 }
@@ -77,7 +77,7 @@ static void expm1_grad_x_f64_loop(const ow_block *block) {
 const ow_entry OW_PER_ISA(ow_unit_expm1)[] = {
     {"expm1@fb95585e/float32", .loop = expm1_f32_loop},
     {"expm1@fb95585e/float64", .loop = expm1_f64_loop},
-    {"expm1_grad_x@b2b38002/float32", .loop = expm1_grad_x_f32_loop},
-    {"expm1_grad_x@b2b38002/float64", .loop = expm1_grad_x_f64_loop},
+    {"expm1_grad_x@d5f85f9d/float32", .loop = expm1_grad_x_f32_loop},
+    {"expm1_grad_x@d5f85f9d/float64", .loop = expm1_grad_x_f64_loop},
     {.name = NULL},
 };

@@ -355,7 +355,7 @@ OW_INLINE void exponential_decay_grad_value_f32_i32_loop_row(
     const float periods = staircase ? (float)ow_floordiv_i32(s, p.t_0) : (float)s / p.t_1;
     const float grad_scheduled_0 = grad_scheduled[i];
     /* the gradient of value */
-    const float grad_value_0 = grad_scheduled_0 * ow_pow_f32(p.t_2, periods);
+    const float grad_value_0 = (grad_scheduled_0 != 0.0f) ? grad_scheduled_0 * ow_pow_f32(p.t_2, periods) : 0.0f;
     grad_value[i] = grad_value_0;
   }
 }
@@ -409,7 +409,7 @@ OW_INLINE void exponential_decay_grad_value_f32_i64_loop_row(
     const float periods = staircase ? (float)ow_floordiv_i64(s, p.t_0) : (float)s / p.t_1;
     const float grad_scheduled_0 = grad_scheduled[i];
     /* the gradient of value */
-    const float grad_value_0 = grad_scheduled_0 * ow_pow_f32(p.t_2, periods);
+    const float grad_value_0 = (grad_scheduled_0 != 0.0f) ? grad_scheduled_0 * ow_pow_f32(p.t_2, periods) : 0.0f;
     grad_value[i] = grad_value_0;
   }
 }
@@ -463,7 +463,7 @@ OW_INLINE void exponential_decay_grad_value_f64_i32_loop_row(
     const double periods = staircase ? (double)ow_floordiv_i32(s, p.t_0) : (double)s / p.t_1;
     const double grad_scheduled_0 = grad_scheduled[i];
     /* the gradient of value */
-    const double grad_value_0 = grad_scheduled_0 * ow_pow_f64(p.t_2, periods);
+    const double grad_value_0 = (grad_scheduled_0 != 0.0) ? grad_scheduled_0 * ow_pow_f64(p.t_2, periods) : 0.0;
     grad_value[i] = grad_value_0;
   }
 }
@@ -517,7 +517,7 @@ OW_INLINE void exponential_decay_grad_value_f64_i64_loop_row(
     const double periods = staircase ? (double)ow_floordiv_i64(s, p.t_0) : (double)s / p.t_1;
     const double grad_scheduled_0 = grad_scheduled[i];
     /* the gradient of value */
-    const double grad_value_0 = grad_scheduled_0 * ow_pow_f64(p.t_2, periods);
+    const double grad_value_0 = (grad_scheduled_0 != 0.0) ? grad_scheduled_0 * ow_pow_f64(p.t_2, periods) : 0.0;
     grad_value[i] = grad_value_0;
   }
 }
@@ -547,10 +547,10 @@ const ow_entry OW_PER_ISA(ow_unit_exponential_decay)[] = {
     {"exponential_decay@f8a2a0b7/float32/int64", .prologue = exponential_decay_f32_i64_prologue, .loop = exponential_decay_f32_i64_loop, .precheck = exponential_decay_f32_i64_precheck},
     {"exponential_decay@f8a2a0b7/float64/int32", .prologue = exponential_decay_f64_i32_prologue, .loop = exponential_decay_f64_i32_loop, .precheck = exponential_decay_f64_i32_precheck},
     {"exponential_decay@f8a2a0b7/float64/int64", .prologue = exponential_decay_f64_i64_prologue, .loop = exponential_decay_f64_i64_loop, .precheck = exponential_decay_f64_i64_precheck},
-    {"exponential_decay_grad_value@7ead4792/float32/int32", .prologue = exponential_decay_grad_value_f32_i32_prologue, .loop = exponential_decay_grad_value_f32_i32_loop},
-    {"exponential_decay_grad_value@7ead4792/float32/int64", .prologue = exponential_decay_grad_value_f32_i64_prologue, .loop = exponential_decay_grad_value_f32_i64_loop},
-    {"exponential_decay_grad_value@7ead4792/float64/int32", .prologue = exponential_decay_grad_value_f64_i32_prologue, .loop = exponential_decay_grad_value_f64_i32_loop},
-    {"exponential_decay_grad_value@7ead4792/float64/int64", .prologue = exponential_decay_grad_value_f64_i64_prologue, .loop = exponential_decay_grad_value_f64_i64_loop},
+    {"exponential_decay_grad_value@14c42d45/float32/int32", .prologue = exponential_decay_grad_value_f32_i32_prologue, .loop = exponential_decay_grad_value_f32_i32_loop},
+    {"exponential_decay_grad_value@14c42d45/float32/int64", .prologue = exponential_decay_grad_value_f32_i64_prologue, .loop = exponential_decay_grad_value_f32_i64_loop},
+    {"exponential_decay_grad_value@14c42d45/float64/int32", .prologue = exponential_decay_grad_value_f64_i32_prologue, .loop = exponential_decay_grad_value_f64_i32_loop},
+    {"exponential_decay_grad_value@14c42d45/float64/int64", .prologue = exponential_decay_grad_value_f64_i64_prologue, .loop = exponential_decay_grad_value_f64_i64_loop},
     {"exponential_decay_requires@293a6656", .body = exponential_decay_requires},
     {.name = NULL},
 };

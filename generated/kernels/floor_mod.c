@@ -355,7 +355,7 @@ OW_INLINE void floor_mod_grad_y_f32_loop_row(
     const float y_0 = y[i];
     const float grad_z_0 = grad_z[i];
     /* the gradient of y */
-    const float grad_y_0 = -grad_z_0 * ow_floordiv_f32(x_0, y_0);
+    const float grad_y_0 = (grad_z_0 != 0.0f) ? -grad_z_0 * ow_floordiv_f32(x_0, y_0) : 0.0f;
     grad_y[i] = grad_y_0;
   }
 }
@@ -376,7 +376,7 @@ OW_INLINE void floor_mod_grad_y_f64_loop_row(
     const double y_0 = y[i];
     const double grad_z_0 = grad_z[i];
     /* the gradient of y */
-    const double grad_y_0 = -grad_z_0 * ow_floordiv_f64(x_0, y_0);
+    const double grad_y_0 = (grad_z_0 != 0.0) ? -grad_z_0 * ow_floordiv_f64(x_0, y_0) : 0.0;
     grad_y[i] = grad_y_0;
   }
 }
@@ -396,7 +396,7 @@ const ow_entry OW_PER_ISA(ow_unit_floor_mod)[] = {
     {"floor_mod@1ebb1dfb/uint16", .loop = floor_mod_u16_loop, .precheck = floor_mod_u16_precheck},
     {"floor_mod@1ebb1dfb/uint32", .loop = floor_mod_u32_loop, .precheck = floor_mod_u32_precheck},
     {"floor_mod@1ebb1dfb/uint64", .loop = floor_mod_u64_loop, .precheck = floor_mod_u64_precheck},
-    {"floor_mod_grad_y@68b737cd/float32", .loop = floor_mod_grad_y_f32_loop},
-    {"floor_mod_grad_y@68b737cd/float64", .loop = floor_mod_grad_y_f64_loop},
+    {"floor_mod_grad_y@e7c73bc2/float32", .loop = floor_mod_grad_y_f32_loop},
+    {"floor_mod_grad_y@e7c73bc2/float64", .loop = floor_mod_grad_y_f64_loop},
     {.name = NULL},
 };

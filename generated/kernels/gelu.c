@@ -114,7 +114,7 @@ OW_INLINE void gelu_grad_features_f32_loop_row(
     const float grad_activations_0 = grad_activations[i];
     const float t_0 = (ow_abs_f32(features_0) > 40.0f) ? ((features_0 > 0.0f) ? 1.0f : 0.0f) : gate_1 + features_0 * density_1;
     /* the gradient of features */
-    const float grad_features_0 = grad_activations_0 * t_0;
+    const float grad_features_0 = (grad_activations_0 != 0.0f) ? grad_activations_0 * t_0 : 0.0f;
     grad_features[i] = grad_features_0;
   }
 }
@@ -162,7 +162,7 @@ OW_INLINE void gelu_grad_features_f64_loop_row(
     const double grad_activations_0 = grad_activations[i];
     const double t_1 = (ow_abs_f64(features_0) > 40.0) ? ((features_0 > 0.0) ? 1.0 : 0.0) : gate_1 + features_0 * density_1;
     /* the gradient of features */
-    const double grad_features_0 = grad_activations_0 * t_1;
+    const double grad_features_0 = (grad_activations_0 != 0.0) ? grad_activations_0 * t_1 : 0.0;
     grad_features[i] = grad_features_0;
   }
 }
@@ -178,7 +178,7 @@ static void gelu_grad_features_f64_loop(const ow_block *block) {
 const ow_entry OW_PER_ISA(ow_unit_gelu)[] = {
     {"gelu@be5fb463/float32", .prologue = gelu_f32_prologue, .loop = gelu_f32_loop},
     {"gelu@be5fb463/float64", .prologue = gelu_f64_prologue, .loop = gelu_f64_loop},
-    {"gelu_grad_features@3b9e0be4/float32", .prologue = gelu_grad_features_f32_prologue, .loop = gelu_grad_features_f32_loop},
-    {"gelu_grad_features@3b9e0be4/float64", .prologue = gelu_grad_features_f64_prologue, .loop = gelu_grad_features_f64_loop},
+    {"gelu_grad_features@1b11dd22/float32", .prologue = gelu_grad_features_f32_prologue, .loop = gelu_grad_features_f32_loop},
+    {"gelu_grad_features@1b11dd22/float64", .prologue = gelu_grad_features_f64_prologue, .loop = gelu_grad_features_f64_loop},
     {.name = NULL},
 };

@@ -83,8 +83,9 @@ OW_INLINE void leaky_relu_grad_features_f32_loop_row(
     const float features_0 = features[i];
     const bool t = features_0 > 0.0f;
     const float grad_activations_0 = grad_activations[i];
+    const float t_0 = (t ? grad_activations_0 : 0.0f) + (t ? 0.0f : grad_activations_0 * p.t);
     /* the gradient of features */
-    const float grad_features_0 = (t ? grad_activations_0 : 0.0f) + (t ? 0.0f : grad_activations_0 * p.t);
+    const float grad_features_0 = (grad_activations_0 != 0.0f) ? t_0 : 0.0f;
     grad_features[i] = grad_features_0;
   }
 }
@@ -116,8 +117,9 @@ OW_INLINE void leaky_relu_grad_features_f64_loop_row(
     const double features_0 = features[i];
     const bool t = features_0 > 0.0;
     const double grad_activations_0 = grad_activations[i];
+    const double t_0 = (t ? grad_activations_0 : 0.0) + (t ? 0.0 : grad_activations_0 * p.t);
     /* the gradient of features */
-    const double grad_features_0 = (t ? grad_activations_0 : 0.0) + (t ? 0.0 : grad_activations_0 * p.t);
+    const double grad_features_0 = (grad_activations_0 != 0.0) ? t_0 : 0.0;
     grad_features[i] = grad_features_0;
   }
 }
@@ -130,7 +132,7 @@ static void leaky_relu_grad_features_f64_loop(const ow_block *block) {
 const ow_entry OW_PER_ISA(ow_unit_leaky_relu)[] = {
     {"leaky_relu@daf764d4/float32", .prologue = leaky_relu_f32_prologue, .loop = leaky_relu_f32_loop},
     {"leaky_relu@daf764d4/float64", .prologue = leaky_relu_f64_prologue, .loop = leaky_relu_f64_loop},
-    {"leaky_relu_grad_features@a2d7b489/float32", .prologue = leaky_relu_grad_features_f32_prologue, .loop = leaky_relu_grad_features_f32_loop},
-    {"leaky_relu_grad_features@a2d7b489/float64", .prologue = leaky_relu_grad_features_f64_prologue, .loop = leaky_relu_grad_features_f64_loop},
+    {"leaky_relu_grad_features@02c8924e/float32", .prologue = leaky_relu_grad_features_f32_prologue, .loop = leaky_relu_grad_features_f32_loop},
+    {"leaky_relu_grad_features@02c8924e/float64", .prologue = leaky_relu_grad_features_f64_prologue, .loop = leaky_relu_grad_features_f64_loop},
     {.name = NULL},
 };

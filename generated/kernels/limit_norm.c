@@ -80,11 +80,11 @@ OW_INLINE void limit_norm_grad_x_f32_loop_row(
     const float *restrict grad_y,
     float *restrict grad_x,
     const int64_t n) {
-  OW_INDEPENDENT OW_UNROLLED
+  OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
     const float grad_y_0 = grad_y[i];
     /* the gradient of x */
-    const float grad_x_0 = grad_y_0 * p.t;
+    const float grad_x_0 = (grad_y_0 != 0.0f) ? grad_y_0 * p.t : 0.0f;
     grad_x[i] = grad_x_0;
   }
 }
@@ -115,7 +115,7 @@ OW_INLINE void limit_norm_grad_x_f64_loop_row(
   for (int64_t i = 0; i < n; i++) {
     const double grad_y_0 = grad_y[i];
     /* the gradient of x */
-    const double grad_x_0 = grad_y_0 * p.t;
+    const double grad_x_0 = (grad_y_0 != 0.0) ? grad_y_0 * p.t : 0.0;
     grad_x[i] = grad_x_0;
   }
 }
@@ -153,8 +153,9 @@ OW_INLINE void limit_norm_grad_norm_f32_loop_row(
   for (int64_t i = 0; i < n; i++) {
     const float x_0 = x[i];
     const float grad_y_0 = grad_y[i];
+    const double t = branch ? 0.0 : -((double)(grad_y_0 * x_0)) * p.t_0 / p.norm;
     /* the gradient of norm */
-    const double grad_norm_0 = branch ? 0.0 : -((double)(grad_y_0 * x_0)) * p.t_0 / p.norm;
+    const double grad_norm_0 = (grad_y_0 != 0.0f) ? t : 0.0;
     grad_norm[i] = grad_norm_0;
   }
 }
@@ -196,7 +197,7 @@ OW_INLINE void limit_norm_grad_norm_f64_loop_row(
     const double x_0 = x[i];
     const double grad_y_0 = grad_y[i];
     /* the gradient of norm */
-    const double grad_norm_0 = branch ? 0.0 : -(grad_y_0 * x_0) * p.t_0 / p.norm;
+    const double grad_norm_0 = (grad_y_0 != 0.0) ? (branch ? 0.0 : -(grad_y_0 * x_0) * p.t_0 / p.norm) : 0.0;
     grad_norm[i] = grad_norm_0;
   }
 }
@@ -235,7 +236,7 @@ OW_INLINE void limit_norm_grad_max_norm_f32_loop_row(
     const float x_0 = x[i];
     const float grad_y_0 = grad_y[i];
     /* the gradient of max_norm */
-    const double grad_max_norm_0 = branch ? 0.0 : (double)(grad_y_0 * x_0) / p.norm;
+    const double grad_max_norm_0 = (grad_y_0 != 0.0f) ? (branch ? 0.0 : (double)(grad_y_0 * x_0) / p.norm) : 0.0;
     grad_max_norm[i] = grad_max_norm_0;
   }
 }
@@ -274,7 +275,7 @@ OW_INLINE void limit_norm_grad_max_norm_f64_loop_row(
     const double x_0 = x[i];
     const double grad_y_0 = grad_y[i];
     /* the gradient of max_norm */
-    const double grad_max_norm_0 = branch ? 0.0 : grad_y_0 * x_0 / p.norm;
+    const double grad_max_norm_0 = (grad_y_0 != 0.0) ? (branch ? 0.0 : grad_y_0 * x_0 / p.norm) : 0.0;
     grad_max_norm[i] = grad_max_norm_0;
   }
 }
@@ -298,12 +299,12 @@ static int limit_norm_requires(ow_frame *frame OW_UNUSED) {
 const ow_entry OW_PER_ISA(ow_unit_limit_norm)[] = {
     {"limit_norm@296d1610/float32", .prologue = limit_norm_f32_prologue, .loop = limit_norm_f32_loop},
     {"limit_norm@296d1610/float64", .prologue = limit_norm_f64_prologue, .loop = limit_norm_f64_loop},
-    {"limit_norm_grad_x@a070f30c/float32", .prologue = limit_norm_grad_x_f32_prologue, .loop = limit_norm_grad_x_f32_loop},
-    {"limit_norm_grad_x@a070f30c/float64", .prologue = limit_norm_grad_x_f64_prologue, .loop = limit_norm_grad_x_f64_loop},
-    {"limit_norm_grad_norm@8793870b/float32", .prologue = limit_norm_grad_norm_f32_prologue, .loop = limit_norm_grad_norm_f32_loop},
-    {"limit_norm_grad_norm@8793870b/float64", .prologue = limit_norm_grad_norm_f64_prologue, .loop = limit_norm_grad_norm_f64_loop},
-    {"limit_norm_grad_max_norm@d0647f58/float32", .prologue = limit_norm_grad_max_norm_f32_prologue, .loop = limit_norm_grad_max_norm_f32_loop},
-    {"limit_norm_grad_max_norm@d0647f58/float64", .prologue = limit_norm_grad_max_norm_f64_prologue, .loop = limit_norm_grad_max_norm_f64_loop},
+    {"limit_norm_grad_x@d0dd97b1/float32", .prologue = limit_norm_grad_x_f32_prologue, .loop = limit_norm_grad_x_f32_loop},
+    {"limit_norm_grad_x@d0dd97b1/float64", .prologue = limit_norm_grad_x_f64_prologue, .loop = limit_norm_grad_x_f64_loop},
+    {"limit_norm_grad_norm@0bd8de1f/float32", .prologue = limit_norm_grad_norm_f32_prologue, .loop = limit_norm_grad_norm_f32_loop},
+    {"limit_norm_grad_norm@0bd8de1f/float64", .prologue = limit_norm_grad_norm_f64_prologue, .loop = limit_norm_grad_norm_f64_loop},
+    {"limit_norm_grad_max_norm@0482b835/float32", .prologue = limit_norm_grad_max_norm_f32_prologue, .loop = limit_norm_grad_max_norm_f32_loop},
+    {"limit_norm_grad_max_norm@0482b835/float64", .prologue = limit_norm_grad_max_norm_f64_prologue, .loop = limit_norm_grad_max_norm_f64_loop},
     {"limit_norm_requires@7f3eec21", .body = limit_norm_requires},
     {.name = NULL},
 };

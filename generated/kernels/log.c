@@ -41,12 +41,12 @@ OW_INLINE void log_grad_x_f32_loop_row(
     const float *restrict grad_y,
     float *restrict grad_x,
     const int64_t n) {
-  OW_INDEPENDENT OW_UNROLLED
+  OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
     const float x_0 = x[i];
     const float grad_y_0 = grad_y[i];
     /* the gradient of x */
-    const float grad_x_0 = grad_y_0 / x_0;
+    const float grad_x_0 = (grad_y_0 != 0.0f) ? grad_y_0 / x_0 : 0.0f;
     grad_x[i] = grad_x_0;
   }
 }
@@ -65,7 +65,7 @@ OW_INLINE void log_grad_x_f64_loop_row(
     const double x_0 = x[i];
     const double grad_y_0 = grad_y[i];
     /* the gradient of x */
-    const double grad_x_0 = grad_y_0 / x_0;
+    const double grad_x_0 = (grad_y_0 != 0.0) ? grad_y_0 / x_0 : 0.0;
     grad_x[i] = grad_x_0;
   }
 }
@@ -77,7 +77,7 @@ static void log_grad_x_f64_loop(const ow_block *block) {
 const ow_entry OW_PER_ISA(ow_unit_log)[] = {
     {"log@1ddd9cee/float32", .loop = log_f32_loop},
     {"log@1ddd9cee/float64", .loop = log_f64_loop},
-    {"log_grad_x@7ddf4abf/float32", .loop = log_grad_x_f32_loop},
-    {"log_grad_x@7ddf4abf/float64", .loop = log_grad_x_f64_loop},
+    {"log_grad_x@8cc683fb/float32", .loop = log_grad_x_f32_loop},
+    {"log_grad_x@8cc683fb/float64", .loop = log_grad_x_f64_loop},
     {.name = NULL},
 };

@@ -46,7 +46,7 @@ OW_INLINE void log1p_grad_x_f32_loop_row(
     const float x_0 = x[i];
     const float grad_y_0 = grad_y[i];
     /* the gradient of x */
-    const float grad_x_0 = grad_y_0 / (1.0f + x_0);
+    const float grad_x_0 = (grad_y_0 != 0.0f) ? grad_y_0 / (1.0f + x_0) : 0.0f;
     grad_x[i] = grad_x_0;
   }
 }
@@ -65,7 +65,7 @@ OW_INLINE void log1p_grad_x_f64_loop_row(
     const double x_0 = x[i];
     const double grad_y_0 = grad_y[i];
     /* the gradient of x */
-    const double grad_x_0 = grad_y_0 / (1.0 + x_0);
+    const double grad_x_0 = (grad_y_0 != 0.0) ? grad_y_0 / (1.0 + x_0) : 0.0;
     grad_x[i] = grad_x_0;
   }
 }
@@ -77,7 +77,7 @@ static void log1p_grad_x_f64_loop(const ow_block *block) {
 const ow_entry OW_PER_ISA(ow_unit_log1p)[] = {
     {"log1p@be141348/float32", .loop = log1p_f32_loop},
     {"log1p@be141348/float64", .loop = log1p_f64_loop},
-    {"log1p_grad_x@989f24cd/float32", .loop = log1p_grad_x_f32_loop},
-    {"log1p_grad_x@989f24cd/float64", .loop = log1p_grad_x_f64_loop},
+    {"log1p_grad_x@05de964a/float32", .loop = log1p_grad_x_f32_loop},
+    {"log1p_grad_x@05de964a/float64", .loop = log1p_grad_x_f64_loop},
     {.name = NULL},
 };

@@ -202,8 +202,9 @@ OW_INLINE void maximum_grad_x_f32_loop_row(
     const float x_0 = x[i];
     const float y_0 = y[i];
     const float grad_z_0 = grad_z[i];
+    const float t = (x_0 < y_0) ? 0.0f : grad_z_0 * ((x_0 == y_0) ? 0.5f : 1.0f);
     /* the gradient of x */
-    const float grad_x_0 = (x_0 < y_0) ? 0.0f : grad_z_0 * ((x_0 == y_0) ? 0.5f : 1.0f);
+    const float grad_x_0 = (grad_z_0 != 0.0f) ? t : 0.0f;
     grad_x[i] = grad_x_0;
   }
 }
@@ -223,8 +224,9 @@ OW_INLINE void maximum_grad_x_f64_loop_row(
     const double x_0 = x[i];
     const double y_0 = y[i];
     const double grad_z_0 = grad_z[i];
+    const double t = (x_0 < y_0) ? 0.0 : grad_z_0 * ((x_0 == y_0) ? 0.5 : 1.0);
     /* the gradient of x */
-    const double grad_x_0 = (x_0 < y_0) ? 0.0 : grad_z_0 * ((x_0 == y_0) ? 0.5 : 1.0);
+    const double grad_x_0 = (grad_z_0 != 0.0) ? t : 0.0;
     grad_x[i] = grad_x_0;
   }
 }
@@ -244,8 +246,9 @@ OW_INLINE void maximum_grad_y_f32_loop_row(
     const float x_0 = x[i];
     const float y_0 = y[i];
     const float grad_z_0 = grad_z[i];
+    const float t = (x_0 > y_0) ? 0.0f : grad_z_0 * ((x_0 == y_0) ? 0.5f : 1.0f);
     /* the gradient of y */
-    const float grad_y_0 = (x_0 > y_0) ? 0.0f : grad_z_0 * ((x_0 == y_0) ? 0.5f : 1.0f);
+    const float grad_y_0 = (grad_z_0 != 0.0f) ? t : 0.0f;
     grad_y[i] = grad_y_0;
   }
 }
@@ -265,8 +268,9 @@ OW_INLINE void maximum_grad_y_f64_loop_row(
     const double x_0 = x[i];
     const double y_0 = y[i];
     const double grad_z_0 = grad_z[i];
+    const double t = (x_0 > y_0) ? 0.0 : grad_z_0 * ((x_0 == y_0) ? 0.5 : 1.0);
     /* the gradient of y */
-    const double grad_y_0 = (x_0 > y_0) ? 0.0 : grad_z_0 * ((x_0 == y_0) ? 0.5 : 1.0);
+    const double grad_y_0 = (grad_z_0 != 0.0) ? t : 0.0;
     grad_y[i] = grad_y_0;
   }
 }
@@ -286,9 +290,9 @@ const ow_entry OW_PER_ISA(ow_unit_maximum)[] = {
     {"maximum@dd0add6c/uint16", .loop = maximum_u16_loop},
     {"maximum@dd0add6c/uint32", .loop = maximum_u32_loop},
     {"maximum@dd0add6c/uint64", .loop = maximum_u64_loop},
-    {"maximum_grad_x@c22457c2/float32", .loop = maximum_grad_x_f32_loop},
-    {"maximum_grad_x@c22457c2/float64", .loop = maximum_grad_x_f64_loop},
-    {"maximum_grad_y@53f5abef/float32", .loop = maximum_grad_y_f32_loop},
-    {"maximum_grad_y@53f5abef/float64", .loop = maximum_grad_y_f64_loop},
+    {"maximum_grad_x@0ae16a74/float32", .loop = maximum_grad_x_f32_loop},
+    {"maximum_grad_x@0ae16a74/float64", .loop = maximum_grad_x_f64_loop},
+    {"maximum_grad_y@672026b4/float32", .loop = maximum_grad_y_f32_loop},
+    {"maximum_grad_y@672026b4/float64", .loop = maximum_grad_y_f64_loop},
     {.name = NULL},
 };

@@ -202,8 +202,9 @@ OW_INLINE void minimum_grad_x_f32_loop_row(
     const float x_0 = x[i];
     const float y_0 = y[i];
     const float grad_z_0 = grad_z[i];
+    const float t = (x_0 > y_0) ? 0.0f : grad_z_0 * ((x_0 == y_0) ? 0.5f : 1.0f);
     /* the gradient of x */
-    const float grad_x_0 = (x_0 > y_0) ? 0.0f : grad_z_0 * ((x_0 == y_0) ? 0.5f : 1.0f);
+    const float grad_x_0 = (grad_z_0 != 0.0f) ? t : 0.0f;
     grad_x[i] = grad_x_0;
   }
 }
@@ -223,8 +224,9 @@ OW_INLINE void minimum_grad_x_f64_loop_row(
     const double x_0 = x[i];
     const double y_0 = y[i];
     const double grad_z_0 = grad_z[i];
+    const double t = (x_0 > y_0) ? 0.0 : grad_z_0 * ((x_0 == y_0) ? 0.5 : 1.0);
     /* the gradient of x */
-    const double grad_x_0 = (x_0 > y_0) ? 0.0 : grad_z_0 * ((x_0 == y_0) ? 0.5 : 1.0);
+    const double grad_x_0 = (grad_z_0 != 0.0) ? t : 0.0;
     grad_x[i] = grad_x_0;
   }
 }
@@ -244,8 +246,9 @@ OW_INLINE void minimum_grad_y_f32_loop_row(
     const float x_0 = x[i];
     const float y_0 = y[i];
     const float grad_z_0 = grad_z[i];
+    const float t = (x_0 < y_0) ? 0.0f : grad_z_0 * ((x_0 == y_0) ? 0.5f : 1.0f);
     /* the gradient of y */
-    const float grad_y_0 = (x_0 < y_0) ? 0.0f : grad_z_0 * ((x_0 == y_0) ? 0.5f : 1.0f);
+    const float grad_y_0 = (grad_z_0 != 0.0f) ? t : 0.0f;
     grad_y[i] = grad_y_0;
   }
 }
@@ -265,8 +268,9 @@ OW_INLINE void minimum_grad_y_f64_loop_row(
     const double x_0 = x[i];
     const double y_0 = y[i];
     const double grad_z_0 = grad_z[i];
+    const double t = (x_0 < y_0) ? 0.0 : grad_z_0 * ((x_0 == y_0) ? 0.5 : 1.0);
     /* the gradient of y */
-    const double grad_y_0 = (x_0 < y_0) ? 0.0 : grad_z_0 * ((x_0 == y_0) ? 0.5 : 1.0);
+    const double grad_y_0 = (grad_z_0 != 0.0) ? t : 0.0;
     grad_y[i] = grad_y_0;
   }
 }
@@ -286,9 +290,9 @@ const ow_entry OW_PER_ISA(ow_unit_minimum)[] = {
     {"minimum@07943f29/uint16", .loop = minimum_u16_loop},
     {"minimum@07943f29/uint32", .loop = minimum_u32_loop},
     {"minimum@07943f29/uint64", .loop = minimum_u64_loop},
-    {"minimum_grad_x@a114f37e/float32", .loop = minimum_grad_x_f32_loop},
-    {"minimum_grad_x@a114f37e/float64", .loop = minimum_grad_x_f64_loop},
-    {"minimum_grad_y@4ab23cf2/float32", .loop = minimum_grad_y_f32_loop},
-    {"minimum_grad_y@4ab23cf2/float64", .loop = minimum_grad_y_f64_loop},
+    {"minimum_grad_x@60423832/float32", .loop = minimum_grad_x_f32_loop},
+    {"minimum_grad_x@60423832/float64", .loop = minimum_grad_x_f64_loop},
+    {"minimum_grad_y@76543dc2/float32", .loop = minimum_grad_y_f32_loop},
+    {"minimum_grad_y@76543dc2/float64", .loop = minimum_grad_y_f64_loop},
     {.name = NULL},
 };

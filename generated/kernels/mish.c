@@ -72,7 +72,7 @@ OW_INLINE void mish_grad_features_f32_loop_row(
     const float grad_activations_0 = grad_activations[i];
     const float t_0 = (x > 21.0f) ? 1.0f : gate + 4.0f * x * e * (e + 1.0f) / (t * t);
     /* the gradient of features */
-    const float grad_features_0 = grad_activations_0 * t_0;
+    const float grad_features_0 = (grad_activations_0 != 0.0f) ? grad_activations_0 * t_0 : 0.0f;
     grad_features[i] = grad_features_0;
   }
 }
@@ -101,7 +101,7 @@ OW_INLINE void mish_grad_features_f64_loop_row(
     const double grad_activations_0 = grad_activations[i];
     const double t_0 = (x > 21.0) ? 1.0 : gate + 4.0 * x * e * (e + 1.0) / (t * t);
     /* the gradient of features */
-    const double grad_features_0 = grad_activations_0 * t_0;
+    const double grad_features_0 = (grad_activations_0 != 0.0) ? grad_activations_0 * t_0 : 0.0;
     grad_features[i] = grad_features_0;
   }
 }
@@ -113,7 +113,7 @@ static void mish_grad_features_f64_loop(const ow_block *block) {
 const ow_entry OW_PER_ISA(ow_unit_mish)[] = {
     {"mish@0373960a/float32", .loop = mish_f32_loop},
     {"mish@0373960a/float64", .loop = mish_f64_loop},
-    {"mish_grad_features@38e3454d/float32", .loop = mish_grad_features_f32_loop},
-    {"mish_grad_features@38e3454d/float64", .loop = mish_grad_features_f64_loop},
+    {"mish_grad_features@35602099/float32", .loop = mish_grad_features_f32_loop},
+    {"mish_grad_features@35602099/float64", .loop = mish_grad_features_f64_loop},
     {.name = NULL},
 };

@@ -196,12 +196,12 @@ OW_INLINE void mul_grad_x_f32_loop_row(
     const float *restrict grad_z,
     float *restrict grad_x,
     const int64_t n) {
-  OW_INDEPENDENT OW_UNROLLED
+  OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
     const float y_0 = y[i];
     const float grad_z_0 = grad_z[i];
     /* the gradient of x */
-    const float grad_x_0 = grad_z_0 * y_0;
+    const float grad_x_0 = (grad_z_0 != 0.0f) ? grad_z_0 * y_0 : 0.0f;
     grad_x[i] = grad_x_0;
   }
 }
@@ -220,7 +220,7 @@ OW_INLINE void mul_grad_x_f64_loop_row(
     const double y_0 = y[i];
     const double grad_z_0 = grad_z[i];
     /* the gradient of x */
-    const double grad_x_0 = grad_z_0 * y_0;
+    const double grad_x_0 = (grad_z_0 != 0.0) ? grad_z_0 * y_0 : 0.0;
     grad_x[i] = grad_x_0;
   }
 }
@@ -234,12 +234,12 @@ OW_INLINE void mul_grad_y_f32_loop_row(
     const float *restrict grad_z,
     float *restrict grad_y,
     const int64_t n) {
-  OW_INDEPENDENT OW_UNROLLED
+  OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
     const float x_0 = x[i];
     const float grad_z_0 = grad_z[i];
     /* the gradient of y */
-    const float grad_y_0 = grad_z_0 * x_0;
+    const float grad_y_0 = (grad_z_0 != 0.0f) ? grad_z_0 * x_0 : 0.0f;
     grad_y[i] = grad_y_0;
   }
 }
@@ -258,7 +258,7 @@ OW_INLINE void mul_grad_y_f64_loop_row(
     const double x_0 = x[i];
     const double grad_z_0 = grad_z[i];
     /* the gradient of y */
-    const double grad_y_0 = grad_z_0 * x_0;
+    const double grad_y_0 = (grad_z_0 != 0.0) ? grad_z_0 * x_0 : 0.0;
     grad_y[i] = grad_y_0;
   }
 }
@@ -278,9 +278,9 @@ const ow_entry OW_PER_ISA(ow_unit_mul)[] = {
     {"mul@a128e51d/uint16", .loop = mul_u16_loop},
     {"mul@a128e51d/uint32", .loop = mul_u32_loop},
     {"mul@a128e51d/uint64", .loop = mul_u64_loop},
-    {"mul_grad_x@a61d5f80/float32", .loop = mul_grad_x_f32_loop},
-    {"mul_grad_x@a61d5f80/float64", .loop = mul_grad_x_f64_loop},
-    {"mul_grad_y@c968d28a/float32", .loop = mul_grad_y_f32_loop},
-    {"mul_grad_y@c968d28a/float64", .loop = mul_grad_y_f64_loop},
+    {"mul_grad_x@afa65cb7/float32", .loop = mul_grad_x_f32_loop},
+    {"mul_grad_x@afa65cb7/float64", .loop = mul_grad_x_f64_loop},
+    {"mul_grad_y@c28cdf2b/float32", .loop = mul_grad_y_f32_loop},
+    {"mul_grad_y@c28cdf2b/float64", .loop = mul_grad_y_f64_loop},
     {.name = NULL},
 };

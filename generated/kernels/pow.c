@@ -279,8 +279,9 @@ OW_INLINE void pow_grad_x_f32_loop_row(
     const float x_0 = x[i];
     const float y_0 = y[i];
     const float grad_z_0 = grad_z[i];
+    const float t = (y_0 == 0.0f) ? 0.0f : grad_z_0 * (y_0 * ow_pow_f32(x_0, y_0 - 1.0f));
     /* the gradient of x */
-    const float grad_x_0 = (y_0 == 0.0f) ? 0.0f : grad_z_0 * (y_0 * ow_pow_f32(x_0, y_0 - 1.0f));
+    const float grad_x_0 = (grad_z_0 != 0.0f) ? t : 0.0f;
     grad_x[i] = grad_x_0;
   }
 }
@@ -300,8 +301,9 @@ OW_INLINE void pow_grad_x_f64_loop_row(
     const double x_0 = x[i];
     const double y_0 = y[i];
     const double grad_z_0 = grad_z[i];
+    const double t = (y_0 == 0.0) ? 0.0 : grad_z_0 * (y_0 * ow_pow_f64(x_0, y_0 - 1.0));
     /* the gradient of x */
-    const double grad_x_0 = (y_0 == 0.0) ? 0.0 : grad_z_0 * (y_0 * ow_pow_f64(x_0, y_0 - 1.0));
+    const double grad_x_0 = (grad_z_0 != 0.0) ? t : 0.0;
     grad_x[i] = grad_x_0;
   }
 }
@@ -322,7 +324,7 @@ OW_INLINE void pow_grad_y_f32_loop_row(
     const float grad_z_0 = grad_z[i];
     const float z_0 = z[i];
     /* the gradient of y */
-    const float grad_y_0 = (x_0 == 0.0f) ? 0.0f : grad_z_0 * z_0 * ow_log_f32(x_0);
+    const float grad_y_0 = (grad_z_0 != 0.0f) ? ((x_0 == 0.0f) ? 0.0f : grad_z_0 * z_0 * ow_log_f32(x_0)) : 0.0f;
     grad_y[i] = grad_y_0;
   }
 }
@@ -343,7 +345,7 @@ OW_INLINE void pow_grad_y_f64_loop_row(
     const double grad_z_0 = grad_z[i];
     const double z_0 = z[i];
     /* the gradient of y */
-    const double grad_y_0 = (x_0 == 0.0) ? 0.0 : grad_z_0 * z_0 * ow_log_f64(x_0);
+    const double grad_y_0 = (grad_z_0 != 0.0) ? ((x_0 == 0.0) ? 0.0 : grad_z_0 * z_0 * ow_log_f64(x_0)) : 0.0;
     grad_y[i] = grad_y_0;
   }
 }
@@ -363,9 +365,9 @@ const ow_entry OW_PER_ISA(ow_unit_pow)[] = {
     {"pow@8a6cdbdd/uint16", .loop = pow_u16_loop},
     {"pow@8a6cdbdd/uint32", .loop = pow_u32_loop},
     {"pow@8a6cdbdd/uint64", .loop = pow_u64_loop},
-    {"pow_grad_x@2921a70f/float32", .loop = pow_grad_x_f32_loop},
-    {"pow_grad_x@2921a70f/float64", .loop = pow_grad_x_f64_loop},
-    {"pow_grad_y@1d012ded/float32", .loop = pow_grad_y_f32_loop},
-    {"pow_grad_y@1d012ded/float64", .loop = pow_grad_y_f64_loop},
+    {"pow_grad_x@e27fcb83/float32", .loop = pow_grad_x_f32_loop},
+    {"pow_grad_x@e27fcb83/float64", .loop = pow_grad_x_f64_loop},
+    {"pow_grad_y@dafd1ed1/float32", .loop = pow_grad_y_f32_loop},
+    {"pow_grad_y@dafd1ed1/float64", .loop = pow_grad_y_f64_loop},
     {.name = NULL},
 };

@@ -44,12 +44,12 @@ OW_INLINE void real_div_grad_x_f32_loop_row(
     const float *restrict grad_z,
     float *restrict grad_x,
     const int64_t n) {
-  OW_INDEPENDENT OW_UNROLLED
+  OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
     const float y_0 = y[i];
     const float grad_z_0 = grad_z[i];
     /* the gradient of x */
-    const float grad_x_0 = grad_z_0 / y_0;
+    const float grad_x_0 = (grad_z_0 != 0.0f) ? grad_z_0 / y_0 : 0.0f;
     grad_x[i] = grad_x_0;
   }
 }
@@ -68,7 +68,7 @@ OW_INLINE void real_div_grad_x_f64_loop_row(
     const double y_0 = y[i];
     const double grad_z_0 = grad_z[i];
     /* the gradient of x */
-    const double grad_x_0 = grad_z_0 / y_0;
+    const double grad_x_0 = (grad_z_0 != 0.0) ? grad_z_0 / y_0 : 0.0;
     grad_x[i] = grad_x_0;
   }
 }
@@ -89,7 +89,7 @@ OW_INLINE void real_div_grad_y_f32_loop_row(
     const float grad_z_0 = grad_z[i];
     const float z_0 = z[i];
     /* the gradient of y */
-    const float grad_y_0 = -grad_z_0 * z_0 / y_0;
+    const float grad_y_0 = (grad_z_0 != 0.0f) ? -grad_z_0 * z_0 / y_0 : 0.0f;
     grad_y[i] = grad_y_0;
   }
 }
@@ -110,7 +110,7 @@ OW_INLINE void real_div_grad_y_f64_loop_row(
     const double grad_z_0 = grad_z[i];
     const double z_0 = z[i];
     /* the gradient of y */
-    const double grad_y_0 = -grad_z_0 * z_0 / y_0;
+    const double grad_y_0 = (grad_z_0 != 0.0) ? -grad_z_0 * z_0 / y_0 : 0.0;
     grad_y[i] = grad_y_0;
   }
 }
@@ -122,9 +122,9 @@ static void real_div_grad_y_f64_loop(const ow_block *block) {
 const ow_entry OW_PER_ISA(ow_unit_real_div)[] = {
     {"real_div@61bcb135/float32", .loop = real_div_f32_loop},
     {"real_div@61bcb135/float64", .loop = real_div_f64_loop},
-    {"real_div_grad_x@14d8eb54/float32", .loop = real_div_grad_x_f32_loop},
-    {"real_div_grad_x@14d8eb54/float64", .loop = real_div_grad_x_f64_loop},
-    {"real_div_grad_y@ec66698b/float32", .loop = real_div_grad_y_f32_loop},
-    {"real_div_grad_y@ec66698b/float64", .loop = real_div_grad_y_f64_loop},
+    {"real_div_grad_x@5906424f/float32", .loop = real_div_grad_x_f32_loop},
+    {"real_div_grad_x@5906424f/float64", .loop = real_div_grad_x_f64_loop},
+    {"real_div_grad_y@3915b763/float32", .loop = real_div_grad_y_f32_loop},
+    {"real_div_grad_y@3915b763/float64", .loop = real_div_grad_y_f64_loop},
     {.name = NULL},
 };

@@ -47,7 +47,7 @@ OW_INLINE void reciprocal_grad_x_f32_loop_row(
     const float grad_y_0 = grad_y[i];
     const float y_0 = y[i];
     /* the gradient of x */
-    const float grad_x_0 = -grad_y_0 * y_0 / x_0;
+    const float grad_x_0 = (grad_y_0 != 0.0f) ? -grad_y_0 * y_0 / x_0 : 0.0f;
     grad_x[i] = grad_x_0;
   }
 }
@@ -68,7 +68,7 @@ OW_INLINE void reciprocal_grad_x_f64_loop_row(
     const double grad_y_0 = grad_y[i];
     const double y_0 = y[i];
     /* the gradient of x */
-    const double grad_x_0 = -grad_y_0 * y_0 / x_0;
+    const double grad_x_0 = (grad_y_0 != 0.0) ? -grad_y_0 * y_0 / x_0 : 0.0;
     grad_x[i] = grad_x_0;
   }
 }
@@ -80,7 +80,7 @@ static void reciprocal_grad_x_f64_loop(const ow_block *block) {
 const ow_entry OW_PER_ISA(ow_unit_reciprocal)[] = {
     {"reciprocal@58d5c638/float32", .loop = reciprocal_f32_loop},
     {"reciprocal@58d5c638/float64", .loop = reciprocal_f64_loop},
-    {"reciprocal_grad_x@8412fa04/float32", .loop = reciprocal_grad_x_f32_loop},
-    {"reciprocal_grad_x@8412fa04/float64", .loop = reciprocal_grad_x_f64_loop},
+    {"reciprocal_grad_x@4c482259/float32", .loop = reciprocal_grad_x_f32_loop},
+    {"reciprocal_grad_x@4c482259/float64", .loop = reciprocal_grad_x_f64_loop},
     {.name = NULL},
 };

@@ -40,12 +40,12 @@ OW_INLINE void rsqrt_grad_x_f32_loop_row(
     const float *restrict grad_y,
     float *restrict grad_x,
     const int64_t n) {
-  OW_INDEPENDENT OW_UNROLLED
+  OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
     const float grad_y_0 = grad_y[i];
     const float y_0 = y[i];
     /* the gradient of x */
-    const float grad_x_0 = grad_y_0 * -0.5f * (y_0 * y_0 * y_0);
+    const float grad_x_0 = (grad_y_0 != 0.0f) ? grad_y_0 * -0.5f * (y_0 * y_0 * y_0) : 0.0f;
     grad_x[i] = grad_x_0;
   }
 }
@@ -64,7 +64,7 @@ OW_INLINE void rsqrt_grad_x_f64_loop_row(
     const double grad_y_0 = grad_y[i];
     const double y_0 = y[i];
     /* the gradient of x */
-    const double grad_x_0 = grad_y_0 * -0.5 * (y_0 * y_0 * y_0);
+    const double grad_x_0 = (grad_y_0 != 0.0) ? grad_y_0 * -0.5 * (y_0 * y_0 * y_0) : 0.0;
     grad_x[i] = grad_x_0;
   }
 }
@@ -76,7 +76,7 @@ static void rsqrt_grad_x_f64_loop(const ow_block *block) {
 const ow_entry OW_PER_ISA(ow_unit_rsqrt)[] = {
     {"rsqrt@4605a423/float32", .loop = rsqrt_f32_loop},
     {"rsqrt@4605a423/float64", .loop = rsqrt_f64_loop},
-    {"rsqrt_grad_x@25c191a4/float32", .loop = rsqrt_grad_x_f32_loop},
-    {"rsqrt_grad_x@25c191a4/float64", .loop = rsqrt_grad_x_f64_loop},
+    {"rsqrt_grad_x@7659ac92/float32", .loop = rsqrt_grad_x_f32_loop},
+    {"rsqrt_grad_x@7659ac92/float64", .loop = rsqrt_grad_x_f64_loop},
     {.name = NULL},
 };

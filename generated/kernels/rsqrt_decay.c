@@ -307,7 +307,7 @@ OW_INLINE void rsqrt_decay_grad_value_f32_i32_loop_row(
     const float grad_scheduled_0 = grad_scheduled[i];
     const float t_0 = t ? 0.0f : grad_scheduled_0 / ow_sqrt_f32(periods) * p.t_2;
     /* the gradient of value */
-    const float grad_value_0 = (t ? grad_scheduled_0 : 0.0f) + t_0;
+    const float grad_value_0 = (grad_scheduled_0 != 0.0f) ? (t ? grad_scheduled_0 : 0.0f) + t_0 : 0.0f;
     grad_value[i] = grad_value_0;
   }
 }
@@ -357,7 +357,7 @@ OW_INLINE void rsqrt_decay_grad_value_f32_i64_loop_row(
     const float grad_scheduled_0 = grad_scheduled[i];
     const float t_0 = t ? 0.0f : grad_scheduled_0 / ow_sqrt_f32(periods) * p.t_2;
     /* the gradient of value */
-    const float grad_value_0 = (t ? grad_scheduled_0 : 0.0f) + t_0;
+    const float grad_value_0 = (grad_scheduled_0 != 0.0f) ? (t ? grad_scheduled_0 : 0.0f) + t_0 : 0.0f;
     grad_value[i] = grad_value_0;
   }
 }
@@ -407,7 +407,7 @@ OW_INLINE void rsqrt_decay_grad_value_f64_i32_loop_row(
     const double grad_scheduled_0 = grad_scheduled[i];
     const double t_0 = t ? 0.0 : grad_scheduled_0 / ow_sqrt_f64(periods) * p.t_2;
     /* the gradient of value */
-    const double grad_value_0 = (t ? grad_scheduled_0 : 0.0) + t_0;
+    const double grad_value_0 = (grad_scheduled_0 != 0.0) ? (t ? grad_scheduled_0 : 0.0) + t_0 : 0.0;
     grad_value[i] = grad_value_0;
   }
 }
@@ -457,7 +457,7 @@ OW_INLINE void rsqrt_decay_grad_value_f64_i64_loop_row(
     const double grad_scheduled_0 = grad_scheduled[i];
     const double t_0 = t ? 0.0 : grad_scheduled_0 / ow_sqrt_f64(periods) * p.t_2;
     /* the gradient of value */
-    const double grad_value_0 = (t ? grad_scheduled_0 : 0.0) + t_0;
+    const double grad_value_0 = (grad_scheduled_0 != 0.0) ? (t ? grad_scheduled_0 : 0.0) + t_0 : 0.0;
     grad_value[i] = grad_value_0;
   }
 }
@@ -484,10 +484,10 @@ const ow_entry OW_PER_ISA(ow_unit_rsqrt_decay)[] = {
     {"rsqrt_decay@a59364bc/float32/int64", .prologue = rsqrt_decay_f32_i64_prologue, .loop = rsqrt_decay_f32_i64_loop, .precheck = rsqrt_decay_f32_i64_precheck},
     {"rsqrt_decay@a59364bc/float64/int32", .prologue = rsqrt_decay_f64_i32_prologue, .loop = rsqrt_decay_f64_i32_loop, .precheck = rsqrt_decay_f64_i32_precheck},
     {"rsqrt_decay@a59364bc/float64/int64", .prologue = rsqrt_decay_f64_i64_prologue, .loop = rsqrt_decay_f64_i64_loop, .precheck = rsqrt_decay_f64_i64_precheck},
-    {"rsqrt_decay_grad_value@a0373081/float32/int32", .prologue = rsqrt_decay_grad_value_f32_i32_prologue, .loop = rsqrt_decay_grad_value_f32_i32_loop},
-    {"rsqrt_decay_grad_value@a0373081/float32/int64", .prologue = rsqrt_decay_grad_value_f32_i64_prologue, .loop = rsqrt_decay_grad_value_f32_i64_loop},
-    {"rsqrt_decay_grad_value@a0373081/float64/int32", .prologue = rsqrt_decay_grad_value_f64_i32_prologue, .loop = rsqrt_decay_grad_value_f64_i32_loop},
-    {"rsqrt_decay_grad_value@a0373081/float64/int64", .prologue = rsqrt_decay_grad_value_f64_i64_prologue, .loop = rsqrt_decay_grad_value_f64_i64_loop},
+    {"rsqrt_decay_grad_value@9a588129/float32/int32", .prologue = rsqrt_decay_grad_value_f32_i32_prologue, .loop = rsqrt_decay_grad_value_f32_i32_loop},
+    {"rsqrt_decay_grad_value@9a588129/float32/int64", .prologue = rsqrt_decay_grad_value_f32_i64_prologue, .loop = rsqrt_decay_grad_value_f32_i64_loop},
+    {"rsqrt_decay_grad_value@9a588129/float64/int32", .prologue = rsqrt_decay_grad_value_f64_i32_prologue, .loop = rsqrt_decay_grad_value_f64_i32_loop},
+    {"rsqrt_decay_grad_value@9a588129/float64/int64", .prologue = rsqrt_decay_grad_value_f64_i64_prologue, .loop = rsqrt_decay_grad_value_f64_i64_loop},
     {"rsqrt_decay_requires@2c16c6d2", .body = rsqrt_decay_requires},
     {.name = NULL},
 };

@@ -48,7 +48,7 @@ OW_INLINE void selu_grad_features_f32_loop_row(
     const float grad_activations_0 = grad_activations[i];
     const float t_0 = t ? 0.0f : grad_activations_0 * 1.7580993f * ow_exp_f32(features_0);
     /* the gradient of features */
-    const float grad_features_0 = t_0 + (t ? grad_activations_0 * 1.050701f : 0.0f);
+    const float grad_features_0 = (grad_activations_0 != 0.0f) ? t_0 + (t ? grad_activations_0 * 1.050701f : 0.0f) : 0.0f;
     grad_features[i] = grad_features_0;
   }
 }
@@ -68,8 +68,9 @@ OW_INLINE void selu_grad_features_f64_loop_row(
     const bool t = features_0 >= 0.0;
     const double grad_activations_0 = grad_activations[i];
     const double t_0 = grad_activations_0 * 1.7580993408473766 * ow_exp_f64(features_0);
+    const double t_1 = (t ? 0.0 : t_0) + (t ? grad_activations_0 * 1.0507009873554805 : 0.0);
     /* the gradient of features */
-    const double grad_features_0 = (t ? 0.0 : t_0) + (t ? grad_activations_0 * 1.0507009873554805 : 0.0);
+    const double grad_features_0 = (grad_activations_0 != 0.0) ? t_1 : 0.0;
     grad_features[i] = grad_features_0;
   }
 }
@@ -81,7 +82,7 @@ static void selu_grad_features_f64_loop(const ow_block *block) {
 const ow_entry OW_PER_ISA(ow_unit_selu)[] = {
     {"selu@bd2e8206/float32", .loop = selu_f32_loop},
     {"selu@bd2e8206/float64", .loop = selu_f64_loop},
-    {"selu_grad_features@f85d65a0/float32", .loop = selu_grad_features_f32_loop},
-    {"selu_grad_features@f85d65a0/float64", .loop = selu_grad_features_f64_loop},
+    {"selu_grad_features@7f44562f/float32", .loop = selu_grad_features_f32_loop},
+    {"selu_grad_features@7f44562f/float64", .loop = selu_grad_features_f64_loop},
     {.name = NULL},
 };

@@ -41,12 +41,12 @@ OW_INLINE void sigmoid_grad_x_f32_loop_row(
     const float *restrict grad_y,
     float *restrict grad_x,
     const int64_t n) {
-  OW_INDEPENDENT OW_UNROLLED
+  OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
     const float grad_y_0 = grad_y[i];
     const float y_0 = y[i];
     /* the gradient of x */
-    const float grad_x_0 = grad_y_0 * (y_0 * (1.0f - y_0));
+    const float grad_x_0 = (grad_y_0 != 0.0f) ? grad_y_0 * (y_0 * (1.0f - y_0)) : 0.0f;
     grad_x[i] = grad_x_0;
   }
 }
@@ -65,7 +65,7 @@ OW_INLINE void sigmoid_grad_x_f64_loop_row(
     const double grad_y_0 = grad_y[i];
     const double y_0 = y[i];
     /* the gradient of x */
-    const double grad_x_0 = grad_y_0 * (y_0 * (1.0 - y_0));
+    const double grad_x_0 = (grad_y_0 != 0.0) ? grad_y_0 * (y_0 * (1.0 - y_0)) : 0.0;
     grad_x[i] = grad_x_0;
   }
 }
@@ -77,7 +77,7 @@ static void sigmoid_grad_x_f64_loop(const ow_block *block) {
 const ow_entry OW_PER_ISA(ow_unit_sigmoid)[] = {
     {"sigmoid@bde9dcd2/float32", .loop = sigmoid_f32_loop},
     {"sigmoid@bde9dcd2/float64", .loop = sigmoid_f64_loop},
-    {"sigmoid_grad_x@aacc8589/float32", .loop = sigmoid_grad_x_f32_loop},
-    {"sigmoid_grad_x@aacc8589/float64", .loop = sigmoid_grad_x_f64_loop},
+    {"sigmoid_grad_x@34c36365/float32", .loop = sigmoid_grad_x_f32_loop},
+    {"sigmoid_grad_x@34c36365/float64", .loop = sigmoid_grad_x_f64_loop},
     {.name = NULL},
 };

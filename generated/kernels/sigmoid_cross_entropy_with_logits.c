@@ -51,12 +51,12 @@ OW_INLINE void sigmoid_cross_entropy_with_logits_grad_labels_f32_loop_row(
     const float *restrict grad_loss,
     float *restrict grad_labels,
     const int64_t n) {
-  OW_INDEPENDENT OW_UNROLLED
+  OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
     const float logits_0 = logits[i];
     const float grad_loss_0 = grad_loss[i];
     /* the gradient of labels */
-    const float grad_labels_0 = -grad_loss_0 * logits_0;
+    const float grad_labels_0 = (grad_loss_0 != 0.0f) ? -grad_loss_0 * logits_0 : 0.0f;
     grad_labels[i] = grad_labels_0;
   }
 }
@@ -75,7 +75,7 @@ OW_INLINE void sigmoid_cross_entropy_with_logits_grad_labels_f64_loop_row(
     const double logits_0 = logits[i];
     const double grad_loss_0 = grad_loss[i];
     /* the gradient of labels */
-    const double grad_labels_0 = -grad_loss_0 * logits_0;
+    const double grad_labels_0 = (grad_loss_0 != 0.0) ? -grad_loss_0 * logits_0 : 0.0;
     grad_labels[i] = grad_labels_0;
   }
 }
@@ -96,7 +96,7 @@ OW_INLINE void sigmoid_cross_entropy_with_logits_grad_logits_f32_loop_row(
     const float logits_0 = logits[i];
     const float grad_loss_0 = grad_loss[i];
     /* the gradient of logits */
-    const float grad_logits_0 = grad_loss_0 * (ow_sigmoid_f32(logits_0) - labels_0);
+    const float grad_logits_0 = (grad_loss_0 != 0.0f) ? grad_loss_0 * (ow_sigmoid_f32(logits_0) - labels_0) : 0.0f;
     grad_logits[i] = grad_logits_0;
   }
 }
@@ -117,7 +117,7 @@ OW_INLINE void sigmoid_cross_entropy_with_logits_grad_logits_f64_loop_row(
     const double logits_0 = logits[i];
     const double grad_loss_0 = grad_loss[i];
     /* the gradient of logits */
-    const double grad_logits_0 = grad_loss_0 * (ow_sigmoid_f64(logits_0) - labels_0);
+    const double grad_logits_0 = (grad_loss_0 != 0.0) ? grad_loss_0 * (ow_sigmoid_f64(logits_0) - labels_0) : 0.0;
     grad_logits[i] = grad_logits_0;
   }
 }
@@ -129,9 +129,9 @@ static void sigmoid_cross_entropy_with_logits_grad_logits_f64_loop(const ow_bloc
 const ow_entry OW_PER_ISA(ow_unit_sigmoid_cross_entropy_with_logits)[] = {
     {"sigmoid_cross_entropy_with_logits@80e4f56b/float32", .loop = sigmoid_cross_entropy_with_logits_f32_loop},
     {"sigmoid_cross_entropy_with_logits@80e4f56b/float64", .loop = sigmoid_cross_entropy_with_logits_f64_loop},
-    {"sigmoid_cross_entropy_with_logits_grad_labels@908318e1/float32", .loop = sigmoid_cross_entropy_with_logits_grad_labels_f32_loop},
-    {"sigmoid_cross_entropy_with_logits_grad_labels@908318e1/float64", .loop = sigmoid_cross_entropy_with_logits_grad_labels_f64_loop},
-    {"sigmoid_cross_entropy_with_logits_grad_logits@6899b3c5/float32", .loop = sigmoid_cross_entropy_with_logits_grad_logits_f32_loop},
-    {"sigmoid_cross_entropy_with_logits_grad_logits@6899b3c5/float64", .loop = sigmoid_cross_entropy_with_logits_grad_logits_f64_loop},
+    {"sigmoid_cross_entropy_with_logits_grad_labels@71bc92e7/float32", .loop = sigmoid_cross_entropy_with_logits_grad_labels_f32_loop},
+    {"sigmoid_cross_entropy_with_logits_grad_labels@71bc92e7/float64", .loop = sigmoid_cross_entropy_with_logits_grad_labels_f64_loop},
+    {"sigmoid_cross_entropy_with_logits_grad_logits@3515ea33/float32", .loop = sigmoid_cross_entropy_with_logits_grad_logits_f32_loop},
+    {"sigmoid_cross_entropy_with_logits_grad_logits@3515ea33/float64", .loop = sigmoid_cross_entropy_with_logits_grad_logits_f64_loop},
     {.name = NULL},
 };

@@ -90,7 +90,7 @@ OW_INLINE void sin_grad_x_f32_loop_row(
         const float x_0 = x[i];
         const float grad_y_0 = grad_y[i];
         /* the gradient of x */
-        const float grad_x_0 = grad_y_0 * ow_cos_f32(x_0);
+        const float grad_x_0 = (grad_y_0 != 0.0f) ? grad_y_0 * ow_cos_f32(x_0) : 0.0f;
         grad_x[i] = grad_x_0;
       }
     } else {
@@ -99,7 +99,7 @@ OW_INLINE void sin_grad_x_f32_loop_row(
         const float x_0 = x[i];
         const float grad_y_0 = grad_y[i];
         /* the gradient of x */
-        const float grad_x_0 = grad_y_0 * ow_cos_near_f32(x_0);
+        const float grad_x_0 = (grad_y_0 != 0.0f) ? grad_y_0 * ow_cos_near_f32(x_0) : 0.0f;
         grad_x[i] = grad_x_0;
       }
     }
@@ -128,7 +128,7 @@ OW_INLINE void sin_grad_x_f64_loop_row(
         const double x_0 = x[i];
         const double grad_y_0 = grad_y[i];
         /* the gradient of x */
-        const double grad_x_0 = grad_y_0 * ow_cos_f64(x_0);
+        const double grad_x_0 = (grad_y_0 != 0.0) ? grad_y_0 * ow_cos_f64(x_0) : 0.0;
         grad_x[i] = grad_x_0;
       }
     } else {
@@ -137,7 +137,7 @@ OW_INLINE void sin_grad_x_f64_loop_row(
         const double x_0 = x[i];
         const double grad_y_0 = grad_y[i];
         /* the gradient of x */
-        const double grad_x_0 = grad_y_0 * ow_cos_near_f64(x_0);
+        const double grad_x_0 = (grad_y_0 != 0.0) ? grad_y_0 * ow_cos_near_f64(x_0) : 0.0;
         grad_x[i] = grad_x_0;
       }
     }
@@ -151,7 +151,7 @@ static void sin_grad_x_f64_loop(const ow_block *block) {
 const ow_entry OW_PER_ISA(ow_unit_sin)[] = {
     {"sin@1017f2cb/float32", .loop = sin_f32_loop},
     {"sin@1017f2cb/float64", .loop = sin_f64_loop},
-    {"sin_grad_x@112c689b/float32", .loop = sin_grad_x_f32_loop},
-    {"sin_grad_x@112c689b/float64", .loop = sin_grad_x_f64_loop},
+    {"sin_grad_x@bd61591e/float32", .loop = sin_grad_x_f32_loop},
+    {"sin_grad_x@bd61591e/float64", .loop = sin_grad_x_f64_loop},
     {.name = NULL},
 };

@@ -46,7 +46,7 @@ OW_INLINE void softplus_grad_features_f32_loop_row(
     const float features_0 = features[i];
     const float grad_activations_0 = grad_activations[i];
     /* the gradient of features */
-    const float grad_features_0 = grad_activations_0 * ow_sigmoid_f32(features_0);
+    const float grad_features_0 = (grad_activations_0 != 0.0f) ? grad_activations_0 * ow_sigmoid_f32(features_0) : 0.0f;
     grad_features[i] = grad_features_0;
   }
 }
@@ -65,7 +65,7 @@ OW_INLINE void softplus_grad_features_f64_loop_row(
     const double features_0 = features[i];
     const double grad_activations_0 = grad_activations[i];
     /* the gradient of features */
-    const double grad_features_0 = grad_activations_0 * ow_sigmoid_f64(features_0);
+    const double grad_features_0 = (grad_activations_0 != 0.0) ? grad_activations_0 * ow_sigmoid_f64(features_0) : 0.0;
     grad_features[i] = grad_features_0;
   }
 }
@@ -77,7 +77,7 @@ static void softplus_grad_features_f64_loop(const ow_block *block) {
 const ow_entry OW_PER_ISA(ow_unit_softplus)[] = {
     {"softplus@bd7d020a/float32", .loop = softplus_f32_loop},
     {"softplus@bd7d020a/float64", .loop = softplus_f64_loop},
-    {"softplus_grad_features@e217e229/float32", .loop = softplus_grad_features_f32_loop},
-    {"softplus_grad_features@e217e229/float64", .loop = softplus_grad_features_f64_loop},
+    {"softplus_grad_features@89ebf4bc/float32", .loop = softplus_grad_features_f32_loop},
+    {"softplus_grad_features@89ebf4bc/float64", .loop = softplus_grad_features_f64_loop},
     {.name = NULL},
 };

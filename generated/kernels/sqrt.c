@@ -45,7 +45,7 @@ OW_INLINE void sqrt_grad_x_f32_loop_row(
     const float grad_y_0 = grad_y[i];
     const float y_0 = y[i];
     /* the gradient of x */
-    const float grad_x_0 = grad_y_0 * 0.5f / y_0;
+    const float grad_x_0 = (grad_y_0 != 0.0f) ? grad_y_0 * 0.5f / y_0 : 0.0f;
     grad_x[i] = grad_x_0;
   }
 }
@@ -64,7 +64,7 @@ OW_INLINE void sqrt_grad_x_f64_loop_row(
     const double grad_y_0 = grad_y[i];
     const double y_0 = y[i];
     /* the gradient of x */
-    const double grad_x_0 = grad_y_0 * 0.5 / y_0;
+    const double grad_x_0 = (grad_y_0 != 0.0) ? grad_y_0 * 0.5 / y_0 : 0.0;
     grad_x[i] = grad_x_0;
   }
 }
@@ -76,7 +76,7 @@ static void sqrt_grad_x_f64_loop(const ow_block *block) {
 const ow_entry OW_PER_ISA(ow_unit_sqrt)[] = {
     {"sqrt@1307c936/float32", .loop = sqrt_f32_loop},
     {"sqrt@1307c936/float64", .loop = sqrt_f64_loop},
-    {"sqrt_grad_x@8313cba9/float32", .loop = sqrt_grad_x_f32_loop},
-    {"sqrt_grad_x@8313cba9/float64", .loop = sqrt_grad_x_f64_loop},
+    {"sqrt_grad_x@446d7061/float32", .loop = sqrt_grad_x_f32_loop},
+    {"sqrt_grad_x@446d7061/float64", .loop = sqrt_grad_x_f64_loop},
     {.name = NULL},
 };

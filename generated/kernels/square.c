@@ -176,13 +176,13 @@ OW_INLINE void square_grad_x_f32_loop_row(
     const float *restrict grad_y,
     float *restrict grad_x,
     const int64_t n) {
-  OW_INDEPENDENT OW_UNROLLED
+  OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
     const float x_0 = x[i];
     const float grad_y_0 = grad_y[i];
     const float t = grad_y_0 * x_0;
     /* the gradient of x */
-    const float grad_x_0 = t + t;
+    const float grad_x_0 = (grad_y_0 != 0.0f) ? t + t : 0.0f;
     grad_x[i] = grad_x_0;
   }
 }
@@ -202,7 +202,7 @@ OW_INLINE void square_grad_x_f64_loop_row(
     const double grad_y_0 = grad_y[i];
     const double t = grad_y_0 * x_0;
     /* the gradient of x */
-    const double grad_x_0 = t + t;
+    const double grad_x_0 = (grad_y_0 != 0.0) ? t + t : 0.0;
     grad_x[i] = grad_x_0;
   }
 }
@@ -222,7 +222,7 @@ const ow_entry OW_PER_ISA(ow_unit_square)[] = {
     {"square@0791c155/uint16", .loop = square_u16_loop},
     {"square@0791c155/uint32", .loop = square_u32_loop},
     {"square@0791c155/uint64", .loop = square_u64_loop},
-    {"square_grad_x@83c5261e/float32", .loop = square_grad_x_f32_loop},
-    {"square_grad_x@83c5261e/float64", .loop = square_grad_x_f64_loop},
+    {"square_grad_x@96ddcce1/float32", .loop = square_grad_x_f32_loop},
+    {"square_grad_x@96ddcce1/float64", .loop = square_grad_x_f64_loop},
     {.name = NULL},
 };

@@ -207,14 +207,14 @@ OW_INLINE void squared_difference_grad_x_f32_loop_row(
     const float *restrict grad_z,
     float *restrict grad_x,
     const int64_t n) {
-  OW_INDEPENDENT OW_UNROLLED
+  OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
     const float x_0 = x[i];
     const float y_0 = y[i];
     const float grad_z_0 = grad_z[i];
     const float t = grad_z_0 * (x_0 - y_0);
     /* the gradient of x */
-    const float grad_x_0 = t + t;
+    const float grad_x_0 = (grad_z_0 != 0.0f) ? t + t : 0.0f;
     grad_x[i] = grad_x_0;
   }
 }
@@ -236,7 +236,7 @@ OW_INLINE void squared_difference_grad_x_f64_loop_row(
     const double grad_z_0 = grad_z[i];
     const double t = grad_z_0 * (x_0 - y_0);
     /* the gradient of x */
-    const double grad_x_0 = t + t;
+    const double grad_x_0 = (grad_z_0 != 0.0) ? t + t : 0.0;
     grad_x[i] = grad_x_0;
   }
 }
@@ -251,14 +251,14 @@ OW_INLINE void squared_difference_grad_y_f32_loop_row(
     const float *restrict grad_z,
     float *restrict grad_y,
     const int64_t n) {
-  OW_INDEPENDENT OW_UNROLLED
+  OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
     const float x_0 = x[i];
     const float y_0 = y[i];
     const float grad_z_0 = grad_z[i];
     const float t = grad_z_0 * (x_0 - y_0);
     /* the gradient of y */
-    const float grad_y_0 = -(t + t);
+    const float grad_y_0 = (grad_z_0 != 0.0f) ? -(t + t) : 0.0f;
     grad_y[i] = grad_y_0;
   }
 }
@@ -280,7 +280,7 @@ OW_INLINE void squared_difference_grad_y_f64_loop_row(
     const double grad_z_0 = grad_z[i];
     const double t = grad_z_0 * (x_0 - y_0);
     /* the gradient of y */
-    const double grad_y_0 = -(t + t);
+    const double grad_y_0 = (grad_z_0 != 0.0) ? -(t + t) : 0.0;
     grad_y[i] = grad_y_0;
   }
 }
@@ -300,9 +300,9 @@ const ow_entry OW_PER_ISA(ow_unit_squared_difference)[] = {
     {"squared_difference@2432bcd8/uint16", .loop = squared_difference_u16_loop},
     {"squared_difference@2432bcd8/uint32", .loop = squared_difference_u32_loop},
     {"squared_difference@2432bcd8/uint64", .loop = squared_difference_u64_loop},
-    {"squared_difference_grad_x@d1cb2409/float32", .loop = squared_difference_grad_x_f32_loop},
-    {"squared_difference_grad_x@d1cb2409/float64", .loop = squared_difference_grad_x_f64_loop},
-    {"squared_difference_grad_y@c74990d2/float32", .loop = squared_difference_grad_y_f32_loop},
-    {"squared_difference_grad_y@c74990d2/float64", .loop = squared_difference_grad_y_f64_loop},
+    {"squared_difference_grad_x@811d6ce9/float32", .loop = squared_difference_grad_x_f32_loop},
+    {"squared_difference_grad_x@811d6ce9/float64", .loop = squared_difference_grad_x_f64_loop},
+    {"squared_difference_grad_y@bdbda5e4/float32", .loop = squared_difference_grad_y_f32_loop},
+    {"squared_difference_grad_y@bdbda5e4/float64", .loop = squared_difference_grad_y_f64_loop},
     {.name = NULL},
 };

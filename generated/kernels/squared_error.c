@@ -47,14 +47,14 @@ OW_INLINE void squared_error_grad_labels_f32_loop_row(
     const float *restrict grad_loss,
     float *restrict grad_labels,
     const int64_t n) {
-  OW_INDEPENDENT OW_UNROLLED
+  OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
     const float labels_0 = labels[i];
     const float predictions_0 = predictions[i];
     const float grad_loss_0 = grad_loss[i];
     const float t = grad_loss_0 * (predictions_0 - labels_0);
     /* the gradient of labels */
-    const float grad_labels_0 = -(t + t);
+    const float grad_labels_0 = (grad_loss_0 != 0.0f) ? -(t + t) : 0.0f;
     grad_labels[i] = grad_labels_0;
   }
 }
@@ -76,7 +76,7 @@ OW_INLINE void squared_error_grad_labels_f64_loop_row(
     const double grad_loss_0 = grad_loss[i];
     const double t = grad_loss_0 * (predictions_0 - labels_0);
     /* the gradient of labels */
-    const double grad_labels_0 = -(t + t);
+    const double grad_labels_0 = (grad_loss_0 != 0.0) ? -(t + t) : 0.0;
     grad_labels[i] = grad_labels_0;
   }
 }
@@ -91,14 +91,14 @@ OW_INLINE void squared_error_grad_predictions_f32_loop_row(
     const float *restrict grad_loss,
     float *restrict grad_predictions,
     const int64_t n) {
-  OW_INDEPENDENT OW_UNROLLED
+  OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
     const float labels_0 = labels[i];
     const float predictions_0 = predictions[i];
     const float grad_loss_0 = grad_loss[i];
     const float t = grad_loss_0 * (predictions_0 - labels_0);
     /* the gradient of predictions */
-    const float grad_predictions_0 = t + t;
+    const float grad_predictions_0 = (grad_loss_0 != 0.0f) ? t + t : 0.0f;
     grad_predictions[i] = grad_predictions_0;
   }
 }
@@ -120,7 +120,7 @@ OW_INLINE void squared_error_grad_predictions_f64_loop_row(
     const double grad_loss_0 = grad_loss[i];
     const double t = grad_loss_0 * (predictions_0 - labels_0);
     /* the gradient of predictions */
-    const double grad_predictions_0 = t + t;
+    const double grad_predictions_0 = (grad_loss_0 != 0.0) ? t + t : 0.0;
     grad_predictions[i] = grad_predictions_0;
   }
 }
@@ -132,9 +132,9 @@ static void squared_error_grad_predictions_f64_loop(const ow_block *block) {
 const ow_entry OW_PER_ISA(ow_unit_squared_error)[] = {
     {"squared_error@bec4c077/float32", .loop = squared_error_f32_loop},
     {"squared_error@bec4c077/float64", .loop = squared_error_f64_loop},
-    {"squared_error_grad_labels@54853b64/float32", .loop = squared_error_grad_labels_f32_loop},
-    {"squared_error_grad_labels@54853b64/float64", .loop = squared_error_grad_labels_f64_loop},
-    {"squared_error_grad_predictions@a9bde2ae/float32", .loop = squared_error_grad_predictions_f32_loop},
-    {"squared_error_grad_predictions@a9bde2ae/float64", .loop = squared_error_grad_predictions_f64_loop},
+    {"squared_error_grad_labels@50758295/float32", .loop = squared_error_grad_labels_f32_loop},
+    {"squared_error_grad_labels@50758295/float64", .loop = squared_error_grad_labels_f64_loop},
+    {"squared_error_grad_predictions@bb91bc7a/float32", .loop = squared_error_grad_predictions_f32_loop},
+    {"squared_error_grad_predictions@bb91bc7a/float64", .loop = squared_error_grad_predictions_f64_loop},
     {.name = NULL},
 };

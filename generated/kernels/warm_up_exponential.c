@@ -271,7 +271,7 @@ OW_INLINE void warm_up_exponential_grad_value_f32_i32_loop_row(
     const float remaining = (float)ow_max_i32(p.t - step_0, 0) / p.t_0;
     const float grad_scheduled_0 = grad_scheduled[i];
     /* the gradient of value */
-    const float grad_value_0 = grad_scheduled_0 * ow_pow_f32(p.t_1, remaining);
+    const float grad_value_0 = (grad_scheduled_0 != 0.0f) ? grad_scheduled_0 * ow_pow_f32(p.t_1, remaining) : 0.0f;
     grad_value[i] = grad_value_0;
   }
 }
@@ -312,7 +312,7 @@ OW_INLINE void warm_up_exponential_grad_value_f32_i64_loop_row(
     const float remaining = (float)ow_max_i64(p.t - step_0, INT64_C(0)) / p.t_0;
     const float grad_scheduled_0 = grad_scheduled[i];
     /* the gradient of value */
-    const float grad_value_0 = grad_scheduled_0 * ow_pow_f32(p.t_1, remaining);
+    const float grad_value_0 = (grad_scheduled_0 != 0.0f) ? grad_scheduled_0 * ow_pow_f32(p.t_1, remaining) : 0.0f;
     grad_value[i] = grad_value_0;
   }
 }
@@ -353,7 +353,7 @@ OW_INLINE void warm_up_exponential_grad_value_f64_i32_loop_row(
     const double remaining = (double)ow_max_i32(p.t - step_0, 0) / p.t_0;
     const double grad_scheduled_0 = grad_scheduled[i];
     /* the gradient of value */
-    const double grad_value_0 = grad_scheduled_0 * ow_pow_f64(p.t_1, remaining);
+    const double grad_value_0 = (grad_scheduled_0 != 0.0) ? grad_scheduled_0 * ow_pow_f64(p.t_1, remaining) : 0.0;
     grad_value[i] = grad_value_0;
   }
 }
@@ -394,7 +394,7 @@ OW_INLINE void warm_up_exponential_grad_value_f64_i64_loop_row(
     const double remaining = (double)ow_max_i64(p.t - step_0, INT64_C(0)) / p.t_0;
     const double grad_scheduled_0 = grad_scheduled[i];
     /* the gradient of value */
-    const double grad_value_0 = grad_scheduled_0 * ow_pow_f64(p.t_1, remaining);
+    const double grad_value_0 = (grad_scheduled_0 != 0.0) ? grad_scheduled_0 * ow_pow_f64(p.t_1, remaining) : 0.0;
     grad_value[i] = grad_value_0;
   }
 }
@@ -421,10 +421,10 @@ const ow_entry OW_PER_ISA(ow_unit_warm_up_exponential)[] = {
     {"warm_up_exponential@002522c3/float32/int64", .prologue = warm_up_exponential_f32_i64_prologue, .loop = warm_up_exponential_f32_i64_loop, .precheck = warm_up_exponential_f32_i64_precheck},
     {"warm_up_exponential@002522c3/float64/int32", .prologue = warm_up_exponential_f64_i32_prologue, .loop = warm_up_exponential_f64_i32_loop, .precheck = warm_up_exponential_f64_i32_precheck},
     {"warm_up_exponential@002522c3/float64/int64", .prologue = warm_up_exponential_f64_i64_prologue, .loop = warm_up_exponential_f64_i64_loop, .precheck = warm_up_exponential_f64_i64_precheck},
-    {"warm_up_exponential_grad_value@a44be4cf/float32/int32", .prologue = warm_up_exponential_grad_value_f32_i32_prologue, .loop = warm_up_exponential_grad_value_f32_i32_loop},
-    {"warm_up_exponential_grad_value@a44be4cf/float32/int64", .prologue = warm_up_exponential_grad_value_f32_i64_prologue, .loop = warm_up_exponential_grad_value_f32_i64_loop},
-    {"warm_up_exponential_grad_value@a44be4cf/float64/int32", .prologue = warm_up_exponential_grad_value_f64_i32_prologue, .loop = warm_up_exponential_grad_value_f64_i32_loop},
-    {"warm_up_exponential_grad_value@a44be4cf/float64/int64", .prologue = warm_up_exponential_grad_value_f64_i64_prologue, .loop = warm_up_exponential_grad_value_f64_i64_loop},
+    {"warm_up_exponential_grad_value@418478fd/float32/int32", .prologue = warm_up_exponential_grad_value_f32_i32_prologue, .loop = warm_up_exponential_grad_value_f32_i32_loop},
+    {"warm_up_exponential_grad_value@418478fd/float32/int64", .prologue = warm_up_exponential_grad_value_f32_i64_prologue, .loop = warm_up_exponential_grad_value_f32_i64_loop},
+    {"warm_up_exponential_grad_value@418478fd/float64/int32", .prologue = warm_up_exponential_grad_value_f64_i32_prologue, .loop = warm_up_exponential_grad_value_f64_i32_loop},
+    {"warm_up_exponential_grad_value@418478fd/float64/int64", .prologue = warm_up_exponential_grad_value_f64_i64_prologue, .loop = warm_up_exponential_grad_value_f64_i64_loop},
     {"warm_up_exponential_requires@1bbb9aa7", .body = warm_up_exponential_requires},
     {.name = NULL},
 };

@@ -243,8 +243,9 @@ OW_INLINE void warm_up_linear_grad_value_f32_i32_loop_row(
     const float factor = p.t_1 + p.t * (float)step_0 / p.t_0;
     const bool t = (int64_t)step_0 < p.t_2;
     const float grad_scheduled_0 = grad_scheduled[i];
+    const float t_0 = (t ? 0.0f : grad_scheduled_0) + (t ? grad_scheduled_0 * factor : 0.0f);
     /* the gradient of value */
-    const float grad_value_0 = (t ? 0.0f : grad_scheduled_0) + (t ? grad_scheduled_0 * factor : 0.0f);
+    const float grad_value_0 = (grad_scheduled_0 != 0.0f) ? t_0 : 0.0f;
     grad_value[i] = grad_value_0;
   }
 }
@@ -288,8 +289,9 @@ OW_INLINE void warm_up_linear_grad_value_f32_i64_loop_row(
     const float factor = p.t_1 + p.t * (float)step_0 / p.t_0;
     const bool t = step_0 < p.t_2;
     const float grad_scheduled_0 = grad_scheduled[i];
+    const float t_0 = (t ? 0.0f : grad_scheduled_0) + (t ? grad_scheduled_0 * factor : 0.0f);
     /* the gradient of value */
-    const float grad_value_0 = (t ? 0.0f : grad_scheduled_0) + (t ? grad_scheduled_0 * factor : 0.0f);
+    const float grad_value_0 = (grad_scheduled_0 != 0.0f) ? t_0 : 0.0f;
     grad_value[i] = grad_value_0;
   }
 }
@@ -333,8 +335,9 @@ OW_INLINE void warm_up_linear_grad_value_f64_i32_loop_row(
     const double factor = p.t_1 + p.t * (double)step_0 / p.t_0;
     const bool t = (int64_t)step_0 < p.t_2;
     const double grad_scheduled_0 = grad_scheduled[i];
+    const double t_0 = (t ? 0.0 : grad_scheduled_0) + (t ? grad_scheduled_0 * factor : 0.0);
     /* the gradient of value */
-    const double grad_value_0 = (t ? 0.0 : grad_scheduled_0) + (t ? grad_scheduled_0 * factor : 0.0);
+    const double grad_value_0 = (grad_scheduled_0 != 0.0) ? t_0 : 0.0;
     grad_value[i] = grad_value_0;
   }
 }
@@ -378,8 +381,9 @@ OW_INLINE void warm_up_linear_grad_value_f64_i64_loop_row(
     const double factor = p.t_1 + p.t * (double)step_0 / p.t_0;
     const bool t = step_0 < p.t_2;
     const double grad_scheduled_0 = grad_scheduled[i];
+    const double t_0 = (t ? 0.0 : grad_scheduled_0) + (t ? grad_scheduled_0 * factor : 0.0);
     /* the gradient of value */
-    const double grad_value_0 = (t ? 0.0 : grad_scheduled_0) + (t ? grad_scheduled_0 * factor : 0.0);
+    const double grad_value_0 = (grad_scheduled_0 != 0.0) ? t_0 : 0.0;
     grad_value[i] = grad_value_0;
   }
 }
@@ -402,10 +406,10 @@ const ow_entry OW_PER_ISA(ow_unit_warm_up_linear)[] = {
     {"warm_up_linear@61240c5e/float32/int64", .prologue = warm_up_linear_f32_i64_prologue, .loop = warm_up_linear_f32_i64_loop, .precheck = warm_up_linear_f32_i64_precheck},
     {"warm_up_linear@61240c5e/float64/int32", .prologue = warm_up_linear_f64_i32_prologue, .loop = warm_up_linear_f64_i32_loop},
     {"warm_up_linear@61240c5e/float64/int64", .prologue = warm_up_linear_f64_i64_prologue, .loop = warm_up_linear_f64_i64_loop, .precheck = warm_up_linear_f64_i64_precheck},
-    {"warm_up_linear_grad_value@9e820bb3/float32/int32", .prologue = warm_up_linear_grad_value_f32_i32_prologue, .loop = warm_up_linear_grad_value_f32_i32_loop},
-    {"warm_up_linear_grad_value@9e820bb3/float32/int64", .prologue = warm_up_linear_grad_value_f32_i64_prologue, .loop = warm_up_linear_grad_value_f32_i64_loop},
-    {"warm_up_linear_grad_value@9e820bb3/float64/int32", .prologue = warm_up_linear_grad_value_f64_i32_prologue, .loop = warm_up_linear_grad_value_f64_i32_loop},
-    {"warm_up_linear_grad_value@9e820bb3/float64/int64", .prologue = warm_up_linear_grad_value_f64_i64_prologue, .loop = warm_up_linear_grad_value_f64_i64_loop},
+    {"warm_up_linear_grad_value@9ad42e08/float32/int32", .prologue = warm_up_linear_grad_value_f32_i32_prologue, .loop = warm_up_linear_grad_value_f32_i32_loop},
+    {"warm_up_linear_grad_value@9ad42e08/float32/int64", .prologue = warm_up_linear_grad_value_f32_i64_prologue, .loop = warm_up_linear_grad_value_f32_i64_loop},
+    {"warm_up_linear_grad_value@9ad42e08/float64/int32", .prologue = warm_up_linear_grad_value_f64_i32_prologue, .loop = warm_up_linear_grad_value_f64_i32_loop},
+    {"warm_up_linear_grad_value@9ad42e08/float64/int64", .prologue = warm_up_linear_grad_value_f64_i64_prologue, .loop = warm_up_linear_grad_value_f64_i64_loop},
     {"warm_up_linear_requires@a5643aca", .body = warm_up_linear_requires},
     {.name = NULL},
 };

@@ -38,11 +38,11 @@ _GRADIENT_OF_X = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "abs_grad_x@d94a7bcb",
+        "abs_grad_x@9ef15465",
         type_attrs=("T",),
         scalars=(),
         operands=("x", "grad_y", "grad_x"),
-        cost=4,
+        cost=6,
     ),
     math="0e7ba4e0ece7f8f9",
 )

@@ -22,11 +22,11 @@ _GRADIENT_OF_X = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "cos_grad_x@c9140e24",
+        "cos_grad_x@69cba9cd",
         type_attrs=("T",),
         scalars=(),
         operands=("x", "grad_y", "grad_x"),
-        cost=22,
+        cost=24,
     ),
     math="73d3e7529b402d74",
 )

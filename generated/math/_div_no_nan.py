@@ -22,11 +22,11 @@ _GRADIENT_OF_X = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "div_no_nan_grad_x@7f1cb9b5",
+        "div_no_nan_grad_x@94bdc7ee",
         type_attrs=("T",),
         scalars=(),
         operands=("y", "grad_z", "grad_x"),
-        cost=6,
+        cost=8,
     ),
     math="2d4357e6de0f1141",
 )
@@ -48,11 +48,11 @@ _GRADIENT_OF_Y = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "div_no_nan_grad_y@1755267e",
+        "div_no_nan_grad_y@2a439fcd",
         type_attrs=("T",),
         scalars=(),
         operands=("x", "y", "grad_z", "grad_y"),
-        cost=12,
+        cost=14,
     ),
     math="3f7bd7046a40ba4b",
 )

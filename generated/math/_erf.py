@@ -22,11 +22,11 @@ _GRADIENT_OF_X = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "erf_grad_x@5637bfb4",
+        "erf_grad_x@fdead441",
         type_attrs=("T",),
         scalars=(),
         operands=("x", "grad_y", "grad_x"),
-        cost=16,
+        cost=18,
     ),
     math="85aa32f618d22057",
 )

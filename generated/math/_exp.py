@@ -22,11 +22,11 @@ _GRADIENT_OF_X = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "exp_grad_x@288f8a90",
+        "exp_grad_x@02f3a2ca",
         type_attrs=("T",),
         scalars=(),
         operands=("y", "grad_y", "grad_x"),
-        cost=1,
+        cost=3,
     ),
     math="195b87508216a10b",
 )

@@ -22,11 +22,11 @@ _GRADIENT_OF_X = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "expm1_grad_x@b2b38002",
+        "expm1_grad_x@d5f85f9d",
         type_attrs=("T",),
         scalars=(),
         operands=("x", "grad_y", "grad_x"),
-        cost=13,
+        cost=15,
     ),
     math="18597fab583e5e38",
 )

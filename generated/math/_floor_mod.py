@@ -43,11 +43,11 @@ _GRADIENT_OF_Y = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "floor_mod_grad_y@68b737cd",
+        "floor_mod_grad_y@e7c73bc2",
         type_attrs=("T",),
         scalars=(),
         operands=("x", "y", "grad_z", "grad_y"),
-        cost=42,
+        cost=44,
     ),
     math="b74e4b8f2d63a708",
 )

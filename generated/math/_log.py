@@ -22,11 +22,11 @@ _GRADIENT_OF_X = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "log_grad_x@7ddf4abf",
+        "log_grad_x@8cc683fb",
         type_attrs=("T",),
         scalars=(),
         operands=("x", "grad_y", "grad_x"),
-        cost=4,
+        cost=6,
     ),
     math="2623d2d56bdc3d88",
 )

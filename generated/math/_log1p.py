@@ -22,11 +22,11 @@ _GRADIENT_OF_X = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "log1p_grad_x@989f24cd",
+        "log1p_grad_x@05de964a",
         type_attrs=("T",),
         scalars=(),
         operands=("x", "grad_y", "grad_x"),
-        cost=5,
+        cost=7,
     ),
     math="477faa2aae0863ea",
 )

@@ -38,11 +38,11 @@ _GRADIENT_OF_X = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "maximum_grad_x@c22457c2",
+        "maximum_grad_x@0ae16a74",
         type_attrs=("T",),
         scalars=(),
         operands=("x", "y", "grad_z", "grad_x"),
-        cost=5,
+        cost=7,
     ),
     math="46bb5c89a19ffeb5",
 )
@@ -80,11 +80,11 @@ _GRADIENT_OF_Y = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "maximum_grad_y@53f5abef",
+        "maximum_grad_y@672026b4",
         type_attrs=("T",),
         scalars=(),
         operands=("x", "y", "grad_z", "grad_y"),
-        cost=5,
+        cost=7,
     ),
     math="a294402689e126d3",
 )

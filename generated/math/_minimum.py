@@ -38,11 +38,11 @@ _GRADIENT_OF_X = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "minimum_grad_x@a114f37e",
+        "minimum_grad_x@60423832",
         type_attrs=("T",),
         scalars=(),
         operands=("x", "y", "grad_z", "grad_x"),
-        cost=5,
+        cost=7,
     ),
     math="acd50f5a1e1fc53f",
 )
@@ -80,11 +80,11 @@ _GRADIENT_OF_Y = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "minimum_grad_y@4ab23cf2",
+        "minimum_grad_y@76543dc2",
         type_attrs=("T",),
         scalars=(),
         operands=("x", "y", "grad_z", "grad_y"),
-        cost=5,
+        cost=7,
     ),
     math="d42865040fd49d34",
 )

@@ -38,11 +38,11 @@ _GRADIENT_OF_X = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "mul_grad_x@a61d5f80",
+        "mul_grad_x@afa65cb7",
         type_attrs=("T",),
         scalars=(),
         operands=("y", "grad_z", "grad_x"),
-        cost=1,
+        cost=3,
     ),
     math="1e88c7979317df5c",
 )
@@ -80,11 +80,11 @@ _GRADIENT_OF_Y = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "mul_grad_y@c968d28a",
+        "mul_grad_y@c28cdf2b",
         type_attrs=("T",),
         scalars=(),
         operands=("x", "grad_z", "grad_y"),
-        cost=1,
+        cost=3,
     ),
     math="4d72ea5b756ce671",
 )

@@ -38,11 +38,11 @@ _GRADIENT_OF_X = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "pow_grad_x@2921a70f",
+        "pow_grad_x@e27fcb83",
         type_attrs=("T",),
         scalars=(),
         operands=("x", "y", "grad_z", "grad_x"),
-        cost=65,
+        cost=67,
     ),
     math="0e4a6b178aedcb48",
 )
@@ -80,11 +80,11 @@ _GRADIENT_OF_Y = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "pow_grad_y@1d012ded",
+        "pow_grad_y@dafd1ed1",
         type_attrs=("T",),
         scalars=(),
         operands=("x", "z", "grad_z", "grad_y"),
-        cost=20,
+        cost=22,
     ),
     math="a1a69f696781bcc9",
 )

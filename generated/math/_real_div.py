@@ -22,11 +22,11 @@ _GRADIENT_OF_X = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "real_div_grad_x@14d8eb54",
+        "real_div_grad_x@5906424f",
         type_attrs=("T",),
         scalars=(),
         operands=("y", "grad_z", "grad_x"),
-        cost=4,
+        cost=6,
     ),
     math="6c47b0ae6789cdc8",
 )
@@ -48,11 +48,11 @@ _GRADIENT_OF_Y = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "real_div_grad_y@ec66698b",
+        "real_div_grad_y@3915b763",
         type_attrs=("T",),
         scalars=(),
         operands=("y", "z", "grad_z", "grad_y"),
-        cost=6,
+        cost=8,
     ),
     math="11a21df47255a50c",
 )

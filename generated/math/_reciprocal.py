@@ -22,11 +22,11 @@ _GRADIENT_OF_X = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "reciprocal_grad_x@8412fa04",
+        "reciprocal_grad_x@4c482259",
         type_attrs=("T",),
         scalars=(),
         operands=("x", "y", "grad_y", "grad_x"),
-        cost=6,
+        cost=8,
     ),
     math="56fa8f113bf1a3f1",
 )

@@ -22,11 +22,11 @@ _GRADIENT_OF_X = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "rsqrt_grad_x@25c191a4",
+        "rsqrt_grad_x@7659ac92",
         type_attrs=("T",),
         scalars=(),
         operands=("y", "grad_y", "grad_x"),
-        cost=4,
+        cost=6,
     ),
     math="5e65076a11678b35",
 )

@@ -22,11 +22,11 @@ _GRADIENT_OF_X = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "sigmoid_grad_x@aacc8589",
+        "sigmoid_grad_x@34c36365",
         type_attrs=("T",),
         scalars=(),
         operands=("y", "grad_y", "grad_x"),
-        cost=3,
+        cost=5,
     ),
     math="7394633ad6678e49",
 )

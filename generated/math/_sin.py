@@ -22,11 +22,11 @@ _GRADIENT_OF_X = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "sin_grad_x@112c689b",
+        "sin_grad_x@bd61591e",
         type_attrs=("T",),
         scalars=(),
         operands=("x", "grad_y", "grad_x"),
-        cost=21,
+        cost=23,
     ),
     math="6df0517a1cdaca1e",
 )

@@ -22,11 +22,11 @@ _GRADIENT_OF_FEATURES = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "softplus_grad_features@e217e229",
+        "softplus_grad_features@89ebf4bc",
         type_attrs=("T",),
         scalars=(),
         operands=("features", "grad_activations", "grad_features"),
-        cost=17,
+        cost=19,
     ),
     math="c02d766bc13fc0bb",
 )

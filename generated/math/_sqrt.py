@@ -22,11 +22,11 @@ _GRADIENT_OF_X = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "sqrt_grad_x@8313cba9",
+        "sqrt_grad_x@446d7061",
         type_attrs=("T",),
         scalars=(),
         operands=("y", "grad_y", "grad_x"),
-        cost=5,
+        cost=7,
     ),
     math="17092d0074576ce5",
 )

@@ -38,11 +38,11 @@ _GRADIENT_OF_X = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "square_grad_x@83c5261e",
+        "square_grad_x@96ddcce1",
         type_attrs=("T",),
         scalars=(),
         operands=("x", "grad_y", "grad_x"),
-        cost=2,
+        cost=4,
     ),
     math="b4ea33f6a523f77a",
 )

@@ -38,11 +38,11 @@ _GRADIENT_OF_X = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "squared_difference_grad_x@d1cb2409",
+        "squared_difference_grad_x@811d6ce9",
         type_attrs=("T",),
         scalars=(),
         operands=("x", "y", "grad_z", "grad_x"),
-        cost=3,
+        cost=5,
     ),
     math="a5dff6c4d6ef31ce",
 )
@@ -80,11 +80,11 @@ _GRADIENT_OF_Y = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "squared_difference_grad_y@c74990d2",
+        "squared_difference_grad_y@bdbda5e4",
         type_attrs=("T",),
         scalars=(),
         operands=("x", "y", "grad_z", "grad_y"),
-        cost=4,
+        cost=6,
     ),
     math="979ee6d1ed5370da",
 )

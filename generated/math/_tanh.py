@@ -22,11 +22,11 @@ _GRADIENT_OF_X = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "tanh_grad_x@9524f2f1",
+        "tanh_grad_x@d723b990",
         type_attrs=("T",),
         scalars=(),
         operands=("y", "grad_y", "grad_x"),
-        cost=3,
+        cost=5,
     ),
     math="93bcade711d0e17e",
 )

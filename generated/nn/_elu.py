@@ -22,11 +22,11 @@ _GRADIENT_OF_FEATURES = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "elu_grad_features@e6998335",
+        "elu_grad_features@08ccf3d7",
         type_attrs=("T",),
         scalars=(),
         operands=("features", "grad_activations", "grad_features"),
-        cost=17,
+        cost=19,
     ),
     math="9e9a4e24c4c59ac1",
 )

@@ -23,11 +23,11 @@ _GRADIENT_OF_FEATURES = core.OpDef(
         core.AttrDef("approximate", "bool", "required"),
     ),
     body=core.Kernel(
-        "gelu_grad_features@3b9e0be4",
+        "gelu_grad_features@1b11dd22",
         type_attrs=("T",),
         scalars=("approximate",),
         operands=("features", "grad_activations", "grad_features"),
-        cost=73,
+        cost=75,
     ),
     math="b1739da5ef585f8b",
 )

@@ -23,11 +23,11 @@ _GRADIENT_OF_FEATURES = core.OpDef(
         core.AttrDef("alpha", "float", "required"),
     ),
     body=core.Kernel(
-        "leaky_relu_grad_features@a2d7b489",
+        "leaky_relu_grad_features@02c8924e",
         type_attrs=("T",),
         scalars=("alpha",),
         operands=("features", "grad_activations", "grad_features"),
-        cost=5,
+        cost=7,
     ),
     math="36580b4590754e35",
 )

@@ -22,11 +22,11 @@ _GRADIENT_OF_FEATURES = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "mish_grad_features@38e3454d",
+        "mish_grad_features@35602099",
         type_attrs=("T",),
         scalars=(),
         operands=("features", "grad_activations", "grad_features"),
-        cost=34,
+        cost=36,
     ),
     math="95c42d79a4b09b6c",
 )

@@ -22,11 +22,11 @@ _GRADIENT_OF_FEATURES = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "selu_grad_features@f85d65a0",
+        "selu_grad_features@7f44562f",
         type_attrs=("T",),
         scalars=(),
         operands=("features", "grad_activations", "grad_features"),
-        cost=19,
+        cost=21,
     ),
     math="3ab3be78e94ed8d9",
 )

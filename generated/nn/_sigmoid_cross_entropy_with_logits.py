@@ -22,11 +22,11 @@ _GRADIENT_OF_LABELS = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "sigmoid_cross_entropy_with_logits_grad_labels@908318e1",
+        "sigmoid_cross_entropy_with_logits_grad_labels@71bc92e7",
         type_attrs=("T",),
         scalars=(),
         operands=("logits", "grad_loss", "grad_labels"),
-        cost=2,
+        cost=4,
     ),
     math="79b62c7ac35890b6",
 )
@@ -48,11 +48,11 @@ _GRADIENT_OF_LOGITS = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "sigmoid_cross_entropy_with_logits_grad_logits@6899b3c5",
+        "sigmoid_cross_entropy_with_logits_grad_logits@3515ea33",
         type_attrs=("T",),
         scalars=(),
         operands=("labels", "logits", "grad_loss", "grad_logits"),
-        cost=18,
+        cost=20,
     ),
     math="37b766e237781b74",
 )

@@ -22,11 +22,11 @@ _GRADIENT_OF_FEATURES = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "silu_grad_features@5e850995",
+        "silu_grad_features@ba13ce6f",
         type_attrs=("T",),
         scalars=(),
         operands=("features", "grad_activations", "grad_features"),
-        cost=32,
+        cost=34,
     ),
     math="6386a5c3a1113b40",
 )

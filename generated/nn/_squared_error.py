@@ -26,11 +26,11 @@ _GRADIENT_OF_LABELS = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "squared_error_grad_labels@54853b64",
+        "squared_error_grad_labels@50758295",
         type_attrs=("T",),
         scalars=(),
         operands=("labels", "predictions", "grad_loss", "grad_labels"),
-        cost=4,
+        cost=6,
     ),
     math="7bfc1a34757b5aeb",
 )
@@ -58,11 +58,11 @@ _GRADIENT_OF_PREDICTIONS = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "squared_error_grad_predictions@a9bde2ae",
+        "squared_error_grad_predictions@bb91bc7a",
         type_attrs=("T",),
         scalars=(),
         operands=("labels", "predictions", "grad_loss", "grad_predictions"),
-        cost=3,
+        cost=5,
     ),
     math="dfe5eed909feccd8",
 )

@@ -24,11 +24,11 @@ _GRADIENT_OF_VALUE = core.OpDef(
         core.AttrDef("start_step", "int", "required"),
     ),
     body=core.Kernel(
-        "cosine_decay_grad_value@5f896944",
+        "cosine_decay_grad_value@e8f05395",
         type_attrs=("T", "Tstep"),
         scalars=("cycle_steps", "alpha", "start_step"),
         operands=("step", "grad_scheduled", "grad_value"),
-        cost=37,
+        cost=39,
     ),
     math="f54876b9f364540f",
 )

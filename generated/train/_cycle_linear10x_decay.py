@@ -23,11 +23,11 @@ _GRADIENT_OF_VALUE = core.OpDef(
         core.AttrDef("start_step", "int", "required"),
     ),
     body=core.Kernel(
-        "cycle_linear10x_decay_grad_value@f58e292e",
+        "cycle_linear10x_decay_grad_value@562e569b",
         type_attrs=("T", "Tstep"),
         scalars=("cycle_steps", "start_step"),
         operands=("step", "grad_scheduled", "grad_value"),
-        cost=55,
+        cost=57,
     ),
     math="61715b493e0cef79",
 )

@@ -25,11 +25,11 @@ _GRADIENT_OF_VALUE = core.OpDef(
         core.AttrDef("start_step", "int", "required"),
     ),
     body=core.Kernel(
-        "exponential_decay_grad_value@7ead4792",
+        "exponential_decay_grad_value@14c42d45",
         type_attrs=("T", "Tstep"),
         scalars=("decay_rate", "decay_steps", "staircase", "start_step"),
         operands=("step", "grad_scheduled", "grad_value"),
-        cost=110,
+        cost=112,
     ),
     math="094b8bbf4589c6b2",
 )

@@ -26,11 +26,11 @@ _GRADIENT_OF_X = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "limit_norm_grad_x@a070f30c",
+        "limit_norm_grad_x@d0dd97b1",
         type_attrs=("T",),
         scalars=("norm", "max_norm"),
         operands=("grad_y", "grad_x"),
-        cost=1,
+        cost=3,
     ),
     math="84344aecbe57039e",
 )
@@ -57,11 +57,11 @@ _GRADIENT_OF_NORM = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "limit_norm_grad_norm@8793870b",
+        "limit_norm_grad_norm@0bd8de1f",
         type_attrs=("T",),
         scalars=("norm", "max_norm"),
         operands=("x", "grad_y", "grad_norm"),
-        cost=9,
+        cost=11,
     ),
     math="a9d9d4e621a0ccd6",
 )
@@ -90,11 +90,11 @@ _GRADIENT_OF_MAX_NORM = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "limit_norm_grad_max_norm@d0647f58",
+        "limit_norm_grad_max_norm@0482b835",
         type_attrs=("T",),
         scalars=("norm", "max_norm"),
         operands=("x", "grad_y", "grad_max_norm"),
-        cost=7,
+        cost=9,
     ),
     math="02f45fb7b86b636e",
 )

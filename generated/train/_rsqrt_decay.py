@@ -25,11 +25,11 @@ _GRADIENT_OF_VALUE = core.OpDef(
         core.AttrDef("start_step", "int", "required"),
     ),
     body=core.Kernel(
-        "rsqrt_decay_grad_value@a0373081",
+        "rsqrt_decay_grad_value@9a588129",
         type_attrs=("T", "Tstep"),
         scalars=("decay_factor", "decay_threshold", "decay_steps", "start_step"),
         operands=("step", "grad_scheduled", "grad_value"),
-        cost=21,
+        cost=23,
     ),
     math="e55029c4f312a7a2",
 )

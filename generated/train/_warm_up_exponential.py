@@ -23,11 +23,11 @@ _GRADIENT_OF_VALUE = core.OpDef(
         core.AttrDef("warm_up_factor", "float", "required"),
     ),
     body=core.Kernel(
-        "warm_up_exponential_grad_value@a44be4cf",
+        "warm_up_exponential_grad_value@418478fd",
         type_attrs=("T", "Tstep"),
         scalars=("warm_up_steps", "warm_up_factor"),
         operands=("step", "grad_scheduled", "grad_value"),
-        cost=68,
+        cost=70,
     ),
     math="45a9a53db652a8e3",
 )

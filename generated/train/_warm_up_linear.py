@@ -23,11 +23,11 @@ _GRADIENT_OF_VALUE = core.OpDef(
         core.AttrDef("warm_up_offset", "float", "required"),
     ),
     body=core.Kernel(
-        "warm_up_linear_grad_value@9e820bb3",
+        "warm_up_linear_grad_value@9ad42e08",
         type_attrs=("T", "Tstep"),
         scalars=("warm_up_steps", "warm_up_offset"),
         operands=("step", "grad_scheduled", "grad_value"),
-        cost=13,
+        cost=15,
     ),
     math="7b0e8920821e344f",
 )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -43,7 +44,7 @@ def string_literal(text: str) -> str:
 
 def comment(text: str) -> str:
     line = " ".join(text.split()).encode("ascii", "backslashreplace").decode()
-    return "/* " + line.replace("*/", "* /").replace("/*", "/ *").replace("??", "? ?") + " */"
+    return "/* " + re.sub(r"\*(?=/)|/(?=\*)|\?(?=\?)", r"\g<0> ", line) + " */"
 
 
 def literal(node: Node) -> str:

@@ -15,7 +15,7 @@ from .expressions import Expressions
 from .instances import dtype_of
 from .layout import Layout, read_level
 from .nodes import CONST, READ, Level, Node, names_read, reachable
-from .primitives import cost_of
+from .primitives import cost_of, is_reduction
 from .program import Instance, Program, assemble
 from .statements import Label
 
@@ -123,6 +123,8 @@ def _instance(
             for name, seed in seeds.items()
         )
         gradient = derive(context, sources, read(target))
+    if len(seeds) == 1:  # `derive` guards each of several by itself
+        gradient = _zero_where_unused(builder, gradient, read(*seeds.values()))
 
     # A stored output may have been rounded to 16 bits, and would then miss the element it equals.
     exact = set(reachable(filter(_finds_ties, reachable([gradient]))))
@@ -139,6 +141,18 @@ def _instance(
     labels[twins[gradient]] = Label(result.name, f"the gradient of {target.name}")
     labels = {node: label for node, label in labels.items() if node.op != READ}
     return Instance(context, {result.name: twins[gradient]}, {}, labels)
+
+
+def _zero_where_unused(builder: Builder, gradient: Node, seed: Node) -> Node:
+    """`select` sends zeros into the op that it did not choose, whose slope there may be NaN."""
+    nodes = reachable([gradient])
+    is_scaled = any(
+        node.op in ("mul", "div") and all(arg.op != CONST for arg in node.args) for node in nodes
+    )
+    if not is_scaled or seed.level > gradient.level or any(is_reduction(node.op) for node in nodes):
+        return gradient
+    zero = builder.const(0)
+    return builder.select(builder.apply("ne", seed, zero), gradient, zero)
 
 
 def _finds_ties(node: Node) -> bool:

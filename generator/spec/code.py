@@ -133,6 +133,11 @@ def _parse(scalar: Scalar, text: str) -> ast.Module:
         level = [child for node in level for child in ast.iter_child_nodes(node)]
     if level:
         raise too_deep
+    for value in (node.value for node in ast.walk(tree) if isinstance(node, ast.Constant)):
+        if isinstance(value, str) and re.search("[\0\ud800-\udfff]", value):
+            raise mistake(scalar.span, "text in code cannot hold NUL, or half of a surrogate pair")
+        if isinstance(value, int) and value.bit_length() > 1024:
+            raise mistake(scalar.span, "an integer here is too large for any type")
     return tree
 
 

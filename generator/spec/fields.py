@@ -106,7 +106,8 @@ def pairs(node: Node | None, expected: str) -> tuple[tuple[Scalar, Node], ...]:
         raise mistake(node.span, f"expected {expected}, found {describe(node)}")
     for key, value in node.pairs:
         if key.in_brackets and is_empty(value) and value.span.start == key.span.end:
-            raise mistake(key.span, f"'{key.text}' has no value; {NEEDS_QUOTES}")
+            advice = "put a space after ':'" if ":" in key.text else NEEDS_QUOTES
+            raise mistake(key.span, f"'{key.text}' has no value; {advice}")
     return node.pairs
 
 

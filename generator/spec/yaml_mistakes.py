@@ -13,6 +13,8 @@ NEEDS_QUOTES = "inside {} or [], text with brackets or commas needs quotes"
 BACKSLASH_ESCAPES = "inside double quotes a backslash starts an escape; use single quotes"
 
 _PASTED_SPACE = re.compile(r"(?m)(^[ -]*|\w:)[\xa0\u3000]")
+_LINE_BREAK = re.compile("[\x85\u2028\u2029]")
+_ODD_START = re.compile(r"""[ -]*\w+: +([`@%]|[-?](?= )|[|>](?=.*[a-z0])|['"\[](?=.*['"\]] +\w))""")
 _CODE_WITHOUT_BAR = re.compile(r"(?P<indent>[ -]*)(kernel|c):(?! *\|)")
 
 
@@ -34,12 +36,18 @@ def explain_yaml_error(source: Source, error: yaml.YAMLError) -> SpecError:
         return mistake(
             place, f"U+{ord(pasted[0][-1]):04X} is not a space to YAML; type a plain one"
         )
+    if broken := _LINE_BREAK.search(source.text, two_lines, index + 1):
+        place = Span(source, *broken.span())
+        return mistake(place, f"U+{ord(broken[0]):04X} breaks the line to YAML; remove it")
+    if span.line_text.startswith("```"):
+        return mistake(span, "this is Markdown's fence, not YAML; remove it")
     if "flow" in context and char == "[":
         return mistake(span, f'{NEEDS_QUOTES}, as in "T[n]"')
     if "flow" in context and char and char in "?{:":
         return mistake(span, f"inside {{}} or [], text with '{char}' needs quotes")
-    if "next token" in context and char in ("`", "@", "%"):
-        return mistake(span, f"text that starts with '{char}' needs quotes")
+    odd = _ODD_START.match(span.line_text)
+    if odd and "flow" not in context and "escape" not in problem:
+        return mistake(span, f"text that starts with {odd[1]!r} needs quotes around all of it")
     if key := _enclosing_code_key(span):
         return mistake(key, NEEDS_BAR)
     if problem.startswith("mapping values are not allowed"):

@@ -128,3 +128,14 @@ def test_only_what_may_have_been_broadcast_is_summed(graph, own, other, sums):
     a, b = (graph.tf.placeholder(np.float64, shape) for shape in (own, other))
     ow.gradients(graph.pack.times(a, b), a)
     assert [name for name in graph.gradient_types() if name.startswith("Sum")] == sums
+
+
+@pytest.mark.parametrize("name", ["sqrt", "log", "rsqrt", "reciprocal"])
+def test_the_op_that_select_does_not_choose_leaks_no_nan(name):
+    tf = ow.Ops.create(ow.EagerSession())
+    x, w = tf.variable([-1.0, 0.0, 1.0]), tf.variable(2.0)
+    with tf.scope.env.record():
+        y = tf.select([False, False, True], w * getattr(tf.math, name)(x), x)
+    of_x, of_w = (each.numpy() for each in ow.gradients(y, [x, w]))
+    slope = {"sqrt": 1, "log": 2, "rsqrt": -1, "reciprocal": -2}[name]
+    assert of_x.tolist() == [1, 1, slope] and of_w == (name != "log")

@@ -6,6 +6,7 @@ import pytest
 from spec_helpers import ROOT, UPDATE, families, mistakes, spec
 
 from opwright.generator.analysis import analyse
+from opwright.generator.emit.c_spelling import comment
 from opwright.generator.spec.files import read_specs
 from opwright.generator.unused import unused
 from opwright.packs.builtin import builtin_ops
@@ -64,6 +65,11 @@ def test_a_value_that_is_written_with_a_row_can_be_reduced(keys):
         (spec(kernel="y = f(x)", functions="{f(a): a, f(b): -b}"), "f(b)", "defined twice"),
         (spec(inputs="{x: {type: T, doc: Why?}}"), "?", "text with '?' needs quotes"),
         (spec(summary="`x` doubled."), "`", "starts with '`' needs quotes"),
+        (spec(summary="|x| doubled."), "x", "starts with '|' needs quotes"),
+        (spec(summary="'x' doubled."), "d", "needs quotes around all of it"),
+        (spec(summary="a\u2028b"), "\u2028", "U+2028 breaks the line"),
+        (spec(inputs="{x:T}"), "x:T", "put a space after ':'"),
+        (spec(kernel=r"y = '\ud800'"), r"y = '\ud800'", "half of a surrogate pair"),
         (spec(summary=r'"\U00110000"'), "0", "out of range"),
         (spec(summary=r'"\UFFFFFFFF"'), "F", "out of range"),
         (spec(summary=r'"C:\Users"'), "s", "use single quotes"),
@@ -75,6 +81,11 @@ def test_text_that_would_be_misread(text, place, message):
     found = mistakes(text)[0]
     assert message in found.message
     assert marked(text, found) == place
+
+
+def test_no_text_ends_a_c_comment_or_makes_a_trigraph():
+    inside = comment("*/*/ ???/ \\")[2:-2]
+    assert not any(part in inside for part in ("*/", "/*", "??"))
 
 
 def test_json_escapes_of_one_character_are_joined():

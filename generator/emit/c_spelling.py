@@ -170,6 +170,10 @@ class Block:
             return _Text(self.read(node) + (" != 0" if node.type is BOOL else ""), _Binding.LOOSE)
         if node.op == ARANGE:
             return _Text("i", _Binding.ATOM)
+        if _is_round_trip(node):
+            # gcc 12 drops the rounding of (double)(float)x where it puts two of them in a vector.
+            single = args[0].within(_Binding.PREFIX)
+            return _Text(f"copysign({single} + 0.0f, {single})", _Binding.ATOM)
         if node.op == CONVERT:
             return _conversion(node.args[0].type, node.type, args[0])
         if node.op == SELECT:
@@ -186,6 +190,12 @@ class Block:
         form = "_near" if self.near and primitive.has_near_form else ""
         listed = ", ".join(arg.text for arg in args)
         return _Text(f"ow_{node.op}{form}_{suffix(node.args[0].type)}({listed})", _Binding.ATOM)
+
+
+def _is_round_trip(node: Node) -> bool:
+    if node.op != CONVERT or (inner := node.args[0]).op != CONVERT:
+        return False
+    return inner.type is FLOAT32 and node.type.name == inner.args[0].type.name == "float64"
 
 
 def _conversion(source: DType, target: DType, value: _Text) -> _Text:

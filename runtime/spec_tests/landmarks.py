@@ -14,6 +14,7 @@ from ...generator.ir.backward import Backward
 from ...generator.ir.evaluate import Array, compute
 from ...generator.ir.nodes import ARANGE, CONST, READ, Level, Node, reachable
 from ...generator.ir.primitives import is_reduction
+from ...generator.spec.examples import leaves
 from ...generator.spec.model import CBody
 from .calls import Subject
 
@@ -69,8 +70,13 @@ def numbers_among(values: list[Any]) -> list[int | float]:
 
 
 def _written(subject: Subject) -> Iterator[Any]:
-    """The constants of the code that has no nodes: gradients made of ops, and C."""
+    """The constants of the code that has no nodes: gradients made of ops, C, and examples."""
     rule = subject.family.rule
+    for example in () if subject.family.program else subject.op.examples:
+        yield from leaves([value for _, value in example.attrs])
+        for _, value in example.inputs:
+            numbers = numbers_among(list(leaves(value)))
+            yield from numbers[:1] + numbers[-1:]
     codes = [given.expression for given in rule.gradients if given.expression]
     for code in (*codes, *(function.body for function in rule.functions)):
         for node in ast.walk(code.tree):

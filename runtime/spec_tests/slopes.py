@@ -64,7 +64,7 @@ class Slopes:
             rank = len(shape) if self.program and not self.program.whole_rows else len(shape[:-1])
         while any(output.shape[:rank] != shape[:rank] for output in outputs):
             rank -= 1
-        return shape[:rank]
+        return tuple(shape[:rank])
 
     def _by_row(self, array: Array) -> Array:
         return array.reshape(len(self.values), -1)

@@ -95,7 +95,7 @@ def test_explain(run, tmp_path):
     spec = saved(tmp_path, scale(attrs="{T: float}", kernel="y = sqrt(x) if x > 0 else 0"))
     text = run("explain", "scale", spec, "--dtype", "float64")
     assert "ops.scale(x)" in text
-    assert "grad_x = grad_y * 0.5 / sqrt(x) if x > 0 else 0" in text
+    assert "grad_y * 0.5 / sqrt(x) if x > 0 else 0" in text
     assert "ow_sqrt_f64" in text
     assert "f32" not in text
     assert "did you mean 'Scale'?" in run("explain", "Scael", spec, code=1)

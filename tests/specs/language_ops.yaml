@@ -191,3 +191,10 @@
   kernel: |
     lost, kept = cast(x + 1, T) - x, cast(x + 1, T_compute) - x
     of_option, of_constant = cast(rate, T), cast(0.1 if x > 0 else 0.3, T)
+
+- op: RoundedPair
+  summary: Two scalars that go to float32 and back, side by side.
+  inputs: {x: float64, a: "float64[]", b: "float64[]"}
+  outputs: {y: float64}
+  kernel: y = x * cast(a, float32) + cast(b, float32)
+  gradient: {a: none, b: none}

@@ -196,6 +196,11 @@ def test_a_cast_to_a_type_variable_rounds_to_its_storage(run, dtype):
     assert got["of_option"] == got["of_constant"] == nearest(0.1, dtype)
 
 
+def test_a_pair_of_casts_to_float32_and_back_is_not_optimised_away(run):
+    got = run("RoundedPair", x=np.ones(1), a=np.float64(0.1), b=np.float64(0.3))
+    assert got["y"] == nearest(0.1, "float32") + nearest(0.3, "float32")
+
+
 def test_a_cast_in_requires_rounds(run):
     assert run("RoundedSteps", {"rate": 1e-9}, x=np.ones(1, "bfloat16"))["of_option"] > 0
     with pytest.raises((RefusedError, ow.InvalidArgumentError)):

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...generator.dtypes import DTYPES
-from ...generator.ir.evaluate import Array
+from ...generator.ir.evaluate import Arithmetic, Array, RefusedError, evaluate
+from ...generator.ir.nodes import READ, Node
+from ...generator.ir.primitives import ROUNDINGS
 from ...generator.spec.model import LEADING
 from .calls import Call, Tensors, finite_sizes, float_outputs, is_float
 
@@ -29,6 +32,41 @@ class Estimate(NamedTuple):
             return np.isinf(self.tolerance) | (np.abs(got - self.slope) <= self.tolerance)
 
 
+class _HeldRounding(Arithmetic):
+    """Each cast to 16 bits errs as it did in the first call, so its slope is 1, as its gradient's."""
+
+    def __init__(self) -> None:
+        self.errors: dict[Node, Array] = {}
+
+    def apply(self, node: Node, args: Sequence[Array], *, flushes: bool) -> Array:
+        result = super().apply(node, args, flushes=flushes)
+        if node.op not in ROUNDINGS:
+            return result
+        return np.asarray(args[0] + self.errors.setdefault(node, result - args[0]), result.dtype)
+
+    def outputs(self, call: Call) -> Tensors:
+        try:
+            found = evaluate(call.subject.family, call.subject.op, call.inputs, call.attrs, self)
+        except RefusedError:
+            return {}
+        return {name: value for name, value in found.items() if is_float(value)}
+
+
+def _float_nodes_after(name: str, call: Call) -> set[Node]:
+    """Those of a kernel that depend on its input `name`."""
+    program = call.subject.family.program
+    found: set[Node] = set()
+    if program:
+        types = {arg.type: call.inputs[arg.name].dtype.name for arg in program.signature.inputs}
+        types |= call.attrs
+        instance = program.instance_for({k: DTYPES[types[k]] for k in program.signature.type_attrs})
+        for node in instance.nodes:
+            is_after = (node.op, node.value) == (READ, name) or not found.isdisjoint(node.args)
+            if is_after and node.type.kind == "float":
+                found.add(node)
+    return found
+
+
 class Slopes:
     """Of the seeded sum of a call's outputs, along the elements of one input.
 
@@ -36,10 +74,15 @@ class Slopes:
     """
 
     def __init__(self, call: Call, label: str, outputs: Tensors, seeds: Tensors) -> None:
-        self.call, self.label, self.outputs, self.seeds = call, label, outputs, seeds
+        self.call, self.label, self.seeds = call, label, seeds
         self.program = call.subject.family.program
+        self.path = _float_nodes_after(label, call)
+        rounds = any(node.op in ROUNDINGS for node in self.path)
+        self.run = _HeldRounding().outputs if rounds else float_outputs
+        self.outputs = self.run(call) if rounds else outputs
         self.array = array = call.tensors[label]
-        precision = min(DTYPES[each.dtype.name].precision for each in (array, *outputs.values()))
+        dtypes = [DTYPES[each.dtype.name] for each in (array, *outputs.values())]
+        precision = min(dtype.precision for dtype in (*dtypes, *(n.type for n in self.path)))
         self.eps = 2.0**-precision
         rows = self._row_shape()
         self.values = array.reshape(math.prod(rows), -1)
@@ -95,8 +138,8 @@ class Slopes:
             found = self._estimate(*changes(size, _SAMPLES), size, row)
             if found.admits(got):
                 return found
-        nodes = self.program.instances[0].nodes if self.program else ()
-        if self.scales[row] < _LARGE or (nodes and _SATURATING.isdisjoint(n.op for n in nodes)):
+        saturates = not self.program or any(node.op in _SATURATING for node in self.path)
+        if self.scales[row] < _LARGE or not saturates:
             return found
         # Rounding can flatten a formula, as it does 1 - sigmoid(36), but not over a long step.
         reach = step * self.eps**-0.25 * (1 / 32 if found.slope else 0.7)
@@ -115,7 +158,7 @@ class Slopes:
             with np.errstate(all="ignore"):
                 moved[:, column] += multiple * step
                 replaced = {self.label: moved.reshape(self.array.shape)}
-                outputs = float_outputs(self.call.mapped(replaced.get))
+                outputs = self.run(self.call.mapped(replaced.get))
                 for name, before in self.outputs.items():
                     if name not in outputs or outputs[name].shape != before.shape:
                         return totals + np.nan, sizes

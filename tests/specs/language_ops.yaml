@@ -179,7 +179,6 @@
   inputs: {x: T}
   outputs: {half: float64, brain: float64, single: float64}
   kernel: half, brain, single = cast(x, float16), cast(x, bfloat16), cast(x, float32)
-  gradient: {x: none}
 
 - op: RoundedSteps
   summary: Casts to a type variable, of an element, an option and a constant.
@@ -197,4 +196,3 @@
   inputs: {x: float64, a: "float64[]", b: "float64[]"}
   outputs: {y: float64}
   kernel: y = x * cast(a, float32) + cast(b, float32)
-  gradient: {a: none, b: none}

@@ -54,6 +54,8 @@ SPECS = {
         "k * x if mode == 'scaled' and k > 100 else x",
         "grad_y * (k if mode == 'scaled' and k > 100 else 1)", "grad_y",
         options(mode="plain", k=1.0)),
+    "ThroughHalf": (
+        "cast(x, bfloat16) ** 2", "grad_y * 2 * cast(x, bfloat16)", "grad_y * cast(x, bfloat16)", {}),
     "NegativeSeed": ("x", "grad_y", "abs(grad_y)", {}),
     "LargeSeed": ("x", "grad_y", "clip(grad_y, -50, 50)", {}),
     "Saturated": ("log(1 - 1 / (1 + exp(-x)))", "-grad_y * sigmoid(x)", "-grad_y * sigmoid(min(x, 9))", {}),

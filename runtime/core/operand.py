@@ -231,7 +231,7 @@ class Operand(Op, Shaped, Operators[T], ABC):
     def _compare(self, op_type: str, other: object) -> Any:
         if isinstance(other, Operand):
             has_values = self.env.is_eager and other.env.is_eager
-            if not has_values or self._is_state or other._is_state:
+            if not has_values or (self._is_state and other._is_state):
                 return _Comparison(op_type, self, other)
         elif isinstance(other, str | bytes):
             if self.dtype != STRING:

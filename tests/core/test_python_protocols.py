@@ -34,7 +34,7 @@ def test_unary_and_logical_operators(tf, evaluate):
 
 def test_the_truth_of_an_eager_comparison_is_about_values(eager):
     one, nan = eager.constant(1.0), eager.constant(np.float32("nan"))
-    assert one == 1 and one == eager.constant(1.0)
+    assert one == 1 and one == eager.constant(1.0) and one == eager.variable(1.0)
     assert one in [0, 1] and 2 in eager.constant([1, 2]) and 3 not in eager.constant([1, 2])
     assert nan != nan and not one != one  # noqa: SIM202
     assert one not in (None, "Constant:0", one.op)

@@ -121,6 +121,8 @@ class RuleOptimizer(Optimizer):
             self._check_partitioning(variable)
         env = lacking[0].env
         with env._lock, env.current_scope.with_init_scope() as scope:
+            if self.rule.slots:
+                self._name_in(env, lacking)  # chosen by all of them, since some may be new
             for variable in lacking:
                 self._create_slots_of(variable)
             first = min(lacking, key=lambda variable: variable.name)

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
+from itertools import chain, count
 from typing import Any, cast
 
 from ..collections import Keys
@@ -24,6 +26,7 @@ from ..core.names import NameTable, check_name
 from ..core.shape_rules import as_shape
 from ..variables import create_variable
 from ..variables.initializers import Initializer, Zeros
+from ..variables.late import waiting_names
 
 
 class _OptimizerNames(NameTable):
@@ -67,7 +70,7 @@ class StateOwner:
         slot = self._get_slot(name, variable)
         if slot is None:
             is_own = variable_scope == self.name
-            path = f"{self._name_in(variable.env) if is_own else variable_scope}/{name}"
+            path = f"{self._name_in(variable.env, [variable]) if is_own else variable_scope}/{name}"
             slot = create_companion(variable, path, dtype, shape, initializer)
             self._slots.setdefault(name, {})[variable] = slot
         return slot
@@ -112,17 +115,35 @@ class StateOwner:
     def _get_non_slot_variables(self) -> list[Variable[Any]]:
         return list(self._non_slot_variables.values())
 
-    def _name_in(self, env: ExecutionEnvironment) -> str:
-        """`name`, numbered if another optimizer has state under it, as an imported one may."""
+    def _name_in(self, env: ExecutionEnvironment, trained: Iterable[Variable[Any]] = ()) -> str:
+        """`name`, numbered if another optimizer has state under it, as an imported one may.
+
+        After a restore it is the name under which slots of `trained` are waiting, since optimizers
+        may now take their first steps in another order.
+        """
         if env not in self._unique_names:
             names = env._attachment(_OptimizerNames)
             existing = env.get_collection(Keys.GLOBAL_VARIABLES)
-            owners = {v.name.split("/")[-2] for v in existing if "/" in v.name and not v.trainable}
-            name = names.reserve(self.name)
-            while name in owners:
-                name = names.reserve(self.name)
+            taken = {v.name.split("/")[-2] for v in existing if "/" in v.name and not v.trainable}
+            ours, others = self._waiting_owners(env, trained)
+            numbered = (names.reserve(self.name) for _ in count())
+            candidates = chain(sorted(ours, key=lambda each: (len(each), each)), numbered)
+            name = next(each for each in candidates if each not in taken | others)
+            names.claim(name)
             self._unique_names[env] = name
         return self._unique_names[env]
+
+    def _waiting_owners(
+        self, env: ExecutionEnvironment, trained: Iterable[Variable[Any]]
+    ) -> tuple[set[str], set[str]]:
+        """The numberings of `name` that a restore has slots of `trained` under, and other slots."""
+        primaries = {v.partition_info.full_name if v.partition_info else v.name for v in trained}
+        slot = re.compile(rf"(.+?)(?:/part_\d+)?/({re.escape(self.name)}(?:_\d+)?)/[^/]+")
+        found = [
+            match for name in waiting_names(env) if primaries and (match := slot.fullmatch(name))
+        ]
+        ours = {match[2] for match in found if match[1] in primaries}
+        return ours, {match[2] for match in found} - ours
 
 
 def create_companion(

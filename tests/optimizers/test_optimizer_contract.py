@@ -314,3 +314,18 @@ def test_an_eager_loss_must_be_recorded(eager):
 def test_bad_hyperparameters(name, keywords, error, message):
     with pytest.raises(error, match=message):
         getattr(opt, name)(**keywords)
+
+
+def test_optimizers_find_their_restored_state_in_any_order(tmp_path):
+    def run(turns, prefix=None):
+        with ow.Ops.create(ow.EagerSession()) as tf:
+            nets = {name: (tf.variable([1.0], name=name), opt.Adam(0.1)) for name in "abc"}
+            if prefix:
+                ow.Saver().restore(None, prefix)
+            for w, optimizer in map(nets.get, turns):
+                optimizer.apply_gradients([(w * w, w)])
+            weights = [float(w) for w, _ in nets.values()]
+            return weights, ow.Saver().save(None, tmp_path / turns)
+
+    _, prefix = run("aaab")
+    assert run("cba", prefix)[0] == run("aaabcba")[0]

@@ -108,3 +108,16 @@ def test_a_penalty_that_makes_a_table_dense_is_warned_of(mode):
     with pytest.warns(RuntimeWarning, match="the gradient of 't' is dense"):
         list(mode.repeat(step, [(np.array([3]),)]))
     assert mode.value(table).ravel().tolist() == [0.5, 0.5, 0.5, 0]
+
+
+def test_a_rule_in_c_is_not_trusted_with_parts(eager):
+    rates = dict.fromkeys(["lr", "decay_rate", "clipping_threshold", "epsilon1", "epsilon2"], 0.5)
+    optimizer = opt.from_op(ow.ops.train.ApplyUnfactoredAdafactor, **rates)()
+    optimizer.create_slots([table_of("whole", np.ones(2), 1)])
+    with pytest.raises(ow.InvalidArgumentError, match="'t' is split along axis 0"):
+        optimizer.create_slots([table_of("t", np.ones(2), 2)])
+
+
+def test_a_regularizer_sees_the_whole_table(mode):
+    table_of("t", np.arange(4.0), 2, regularizer=lambda w: mode.tf.math.mean(w, 0))
+    assert mode.value(ow.total_loss()) == 1.5

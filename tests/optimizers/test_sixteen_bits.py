@@ -108,3 +108,14 @@ def test_moving_averages_take_small_steps(mode, dtype):
     mode.run(average.compute_for_variables([w]) if mode.env.is_eager else updates[0])
     assert mode.value(average.average(w)) == np.float32(1 + 2**-14)
     assert average.average("w").dtype == np.float32
+
+
+def test_a_rule_in_c_whose_state_would_be_16_bit_is_refused(eager, tmp_path):
+    (tmp_path / "rule.yaml").write_text(
+        "{op: ApplyNothing, summary: S., attrs: {T: [float16, float32]},"
+        " inputs: {var: ref T, total: ref T, grad: T}, c: 'return OW_BODY_OK;'}"
+    )
+    optimizer = opt.from_op(ow.load(tmp_path / "rule.yaml").ApplyNothing)()
+    optimizer.create_slots([eager.tf.variable([1.0])])
+    with pytest.raises(ow.InvalidDataTypeError, match="would keep total in float16"):
+        optimizer.create_slots([eager.tf.variable(np.float16([1]))])

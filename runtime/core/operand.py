@@ -201,11 +201,8 @@ class Operand(Op, Shaped, Operators[T], ABC):
 
     def __getitem__(self, rows: SupportsIndex | slice) -> Operand[T]:
         """One row or a slice of rows. Python iterates with this too."""
-        if (
-            isinstance(rows, bool)
-            or not isinstance(rows, SupportsIndex | slice)
-            or getattr(rows, "shape", ())
-        ):
+        is_scalar = getattr(rows, "shape", ()) == () and not isinstance(rows, bool)
+        if not is_scalar or not isinstance(rows, SupportsIndex | slice):
             raise InvalidDataTypeError(
                 f"a subscript must be an integer or a slice, but is {brief(rows)}; use gather or slice"
             )

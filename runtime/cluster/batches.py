@@ -95,17 +95,14 @@ class BatchFlow:
             return [replace(x, kind=Kind.OF_TOTALS if kinds else Kind.FIXED) for x in results]
         if kinds & {Kind.TOTAL, Kind.OF_TOTALS}:
             raise MixingError
-        if node.op_def.is_builtin(*op_facts.ARITHMETIC) and results[0].output.dtype in _INDICES:
+        op_def = node.op_def
+        if op_def.is_builtin(*op_facts.ARITHMETIC) and results[0].output.dtype in _INDICES:
             compute = partial(op_facts.ARITHMETIC[node.type], *inputs, **attrs)
-            if kinds == {Kind.SIZES} or op_facts.gives_only_shape(
-                node.op_def, node.op_def.inputs[0]
-            ):
+            if kinds == {Kind.SIZES} or op_facts.gives_only_shape(op_def, op_def.inputs[0]):
                 return _sizes_from(compute, results)
-            is_scaled = [x.kind for x in batched] == [
-                Kind.OFFSETS
-            ] and node.type in op_facts.SCALINGS
-            if is_scaled and not (limit := np.array(compute(), object)).ndim:
-                return [replace(batched[0], output=node.output(0), value=limit)]
+            are_offsets = [each.kind for each in batched] == [Kind.OFFSETS]
+            if are_offsets and node.type in op_facts.SCALINGS and not np.ndim(limit := compute()):
+                return [replace(batched[0], output=node.output(0), value=np.array(limit, object))]
         if node.op_def.is_builtin(*op_facts.NEW_ROWS):
             rows = op_facts.NEW_ROWS[node.type](*inputs, node, **attrs)
             return [
@@ -145,7 +142,7 @@ class BatchFlow:
         is_drawn = node.op_def.is_builtin(*op_facts.DRAWS)
         if is_drawn and not isinstance(first.length.source, Rows):
             raise MixingError  # no worker would know how many rows come before its own
-        if first.kind is Kind.PLACES and not node.op_def.is_builtin("Reshape", "ReshapeLike"):
+        if first.kind is Kind.PLACES and not node.op_def.is_builtin(*op_facts.RESHAPES):
             raise MixingError
         for x, _ in moved[1:]:
             self._meet(node, first.length, x.length)
@@ -208,9 +205,8 @@ def _info(tensor: Tensor) -> TensorInfo:
         # Any number serves for a length, which takes its place again in the result.
         sizes = [2 if isinstance(each, Length) else each for each in value.flat]
         value = None if isnan(sum(sizes)) else np.array(sizes, dtype).reshape(value.shape)
-    return TensorInfo(
-        dtype, shape and tuple(n if isinstance(n, int) else None for n in shape), value
-    )
+    known = shape and tuple(n if isinstance(n, int) else None for n in shape)
+    return TensorInfo(dtype, known, value)
 
 
 def _sizes(shape: Sequence[int | None] | None) -> tuple[Any, ...] | None:

@@ -199,7 +199,7 @@ class Cutting:
         ]
         packs = dict.fromkeys(op_def.pack for op_def in ops if not op_def.pack.is_builtin)
         return Stage(
-            tuple(pack.loader for pack in packs),
+            tuple((pack.loader, pack.digest) for pack in packs),
             tuple(map(describe, ops)),
             (*feeds, *nodes),
             tuple(map(self._number, cut.feeds)),

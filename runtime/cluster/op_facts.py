@@ -24,6 +24,7 @@ ADDITIONS = ("AddV2", "AddN", "Sub")
 PRODUCTS = ("Mul",)
 LINEAR_IN_FIRST = ("Neg", "Identity", "Cast", "Reshape", "Squeeze", "Sum", "Mean", "RealDiv")
 BAGS = ("EmbeddingBag", "WeightedEmbeddingBag")  # their third input is the offsets
+RESHAPES = ("Reshape", "ReshapeLike")
 SUMS, MEANS = ("Sum", "SquaredNorm"), ("Mean",)
 # Their first input gives the result's shape, and each draw depends on its position in that.
 DRAWS = (

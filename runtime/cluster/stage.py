@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, MutableMapping
 from types import ModuleType
 from typing import Any, NamedTuple
 
-from ..core import Graph, Operation, Output, Session
+from ..core import FailedPreconditionError, Graph, Operation, Output, Session
 from ..core.dtypes import Array
 from ..core.operation import intrinsic_kind, map_tensors
 from ..saving.op_records import as_packs, find
@@ -24,7 +24,7 @@ class NodeRecord(NamedTuple):
 
 
 class Stage(NamedTuple):
-    packs: tuple[Callable[[], ModuleType], ...]  # each imports a user's ops
+    packs: tuple[tuple[Callable[[], ModuleType], str], ...]  # what imports each, and its digest
     ops: tuple[dict[str, Any], ...]  # as an exported graph describes them
     nodes: tuple[NodeRecord, ...]  # placeholders and variables come first
     feeds: tuple[int, ...]
@@ -35,7 +35,13 @@ class LoadedStage:
     """A graph of its own, whose variables are those of the same names in `variables`."""
 
     def __init__(self, stage: Stage, variables: MutableMapping[str, Array]) -> None:
-        packs = as_packs([load() for load in stage.packs])
+        packs = as_packs([load() for load, _ in stage.packs])
+        for pack, (_, digest) in zip(packs, stage.packs, strict=True):
+            if pack.digest != digest:
+                raise FailedPreconditionError(
+                    f"the ops of {pack.name!r} here are not those of the program; install the same"
+                    " build on every machine"
+                )
         op_defs = [find(record, packs) for record in stage.ops]
         graph = Graph()
         scopes = graph.base_scope, graph.base_scope.with_init_scope()

@@ -137,7 +137,9 @@ class Dispatcher(Generic[_Result]):
 
     def __init__(self, fleet: Fleet) -> None:
         self._fleet = fleet
-        self._busy: dict[Reply, Callable[[list[Array]], _Result]] = {}
+        self._busy: dict[Reply, tuple[int, Callable[[list[Array]], _Result]]] = {}
+        self._count = 0  # of the steps that have begun
+        self._failed: set[int] = set()  # their numbers
 
     @property
     def in_flight(self) -> int:
@@ -154,18 +156,21 @@ class Dispatcher(Generic[_Result]):
         plan.check_shapes(feeds)
         with self._fleet.watched():
             reply = self._fleet.transport.submit(self._idle(), "run", plan.key, feeds)
-        self._busy[reply] = finish
+        self._busy[reply] = self._count, finish
+        self._count += 1
 
     def drain(self) -> list[_Result]:
         """The results of all the steps that have begun, as they end."""
         return [self._await_one() for _ in range(len(self._busy))]
 
-    def abandon(self) -> None:
-        """After an error, let the other steps end, so that none lands later."""
+    def abandon(self) -> list[int]:
+        """Let all steps end, so that none lands later. Gives those that raised, the newest as -1."""
         while self._busy and self._fleet.is_running:
             with suppress(Exception):
                 self.drain()
         self._busy.clear()
+        failed, self._failed = self._failed, set()
+        return sorted(number - self._count for number in failed)
 
     def _idle(self) -> Process:
         busy = {reply.process.name for reply in self._busy}
@@ -175,4 +180,8 @@ class Dispatcher(Generic[_Result]):
         transport = self._fleet.transport
         with self._fleet.watched():
             reply = transport.first_to_end(list(self._busy))
-            return self._busy.pop(reply)(*transport.results([reply]))
+            number, finish = self._busy.pop(reply)
+            self._failed.add(number)
+            (values,) = transport.results([reply])
+            self._failed.remove(number)
+            return finish(values)

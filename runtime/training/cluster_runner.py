@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import lru_cache, partial
+from functools import partial
 from typing import Any, cast
 
 from ..cluster import Cluster, ClusterSession
@@ -11,7 +11,7 @@ from ..cluster.plan import ClusterPlan
 from ..cluster.steps import Dispatcher, SynchronousStep
 from ..core import Graph, InvalidArgumentError, Session, Variable
 from ..core.session import Feeds, _Request
-from .runners import CACHED_STEPS, GraphRunner, StepResult, feeds_of
+from .runners import GraphRunner, StepResult, cached_steps, feeds_of
 
 
 class ClusterRunner(GraphRunner):
@@ -29,7 +29,7 @@ class ClusterRunner(GraphRunner):
         super().start(checkpoint)
         self._compiler = cast(ClusterSession, self.session)._remote
         self._dispatcher = Dispatcher[StepResult](self._compiler.fleet)
-        self._worker_step = lru_cache(CACHED_STEPS)(self._make_worker_step)
+        self._worker_step = cached_steps(self._make_worker_step)
 
     @property
     def in_flight(self) -> int:
@@ -59,8 +59,9 @@ class ClusterRunner(GraphRunner):
     def drain(self) -> list[StepResult]:
         return self._dispatcher.drain()
 
-    def abandon(self) -> None:
-        self._dispatcher.abandon()
+    def abandon(self) -> list[int]:
+        failed = self._dispatcher.abandon()
+        return [] if self._cluster.synchronous else failed  # where `step` itself has raised
 
     def _make_worker_step(
         self, request: _Request, ranks: tuple[int, ...]

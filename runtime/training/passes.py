@@ -75,6 +75,9 @@ class Passes:
         self.epoch = self.done = 0
         self.cursor = Cursor()  # the last that was opened, where it was left
         self._trained = Cursor()  # the last that gave a step its batches
+        # For an asynchronous step, the marks before and after its batch.
+        self.unsettled: list[tuple[Mark, Mark]] = []  # since no step was last under way
+        self.ahead: dict[int, tuple[Mark, Mark]] = {}  # by position: those that overtook a failure
 
     @property
     def mark(self) -> Mark:
@@ -85,10 +88,26 @@ class Passes:
         if (epoch, done, mark) != (self.epoch, self.done, self.mark):
             self.epoch, self.done, self._trained = epoch, done, Cursor(mark=mark)
 
-    def advance(self, taken: list[Any]) -> None:
-        """Count what `cursor.take` gave as done."""
+    def advance(self, taken: list[Any], *, is_settled: bool = True) -> None:
+        """Count what `cursor.take` gave as done, for good unless its step is still under way."""
+        before = None if is_settled else self.cursor.mark
         self.cursor.count(taken)
         self.done, self._trained = self.done + len(taken), self.cursor
+        if before is not None:
+            self.unsettled.append((before, self.cursor.mark))
+
+    def go_back(self, failed: list[int]) -> None:
+        """Return to the first of these unsettled steps, and remember the later ones that landed."""
+        if failed:
+            first = self.unsettled[failed[0]][0]
+            landed = (self.unsettled[at] for at in range(failed[0], 0) if at not in failed)
+            self.ahead |= {marks[0].size: marks for marks in landed}
+            self.load(self.epoch, first.size, first)
+
+    def has_landed(self, taken: list[Any]) -> bool:
+        """Whether the next batches overtook a failure, and so must not be applied again."""
+        marks = self.ahead.get(self.done)
+        return marks is not None and reduce(Mark.adding, taken, marks[0]) == marks[1]
 
     def resume(self, batches: Batches, interrupt: DeferredInterrupt) -> None:
         """Begin to read this epoch after the batches that are done. Ctrl-C leaves that undone."""

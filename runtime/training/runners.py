@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 from reprlib import repr as brief
 from typing import Any, NamedTuple, TypeVar
+from weakref import WeakMethod
 
 import numpy as np
 
@@ -29,6 +30,7 @@ from .scaffold import Scaffold, default_saver, only_element
 CACHED_STEPS = 16
 _LOSS_TYPES = (Operand, float, np.ndarray, np.generic, int)
 _Key = TypeVar("_Key")
+_Step = TypeVar("_Step")
 
 
 class StepResult(NamedTuple):
@@ -80,8 +82,9 @@ class Runner(ABC):
         """Wait for them all."""
         return []
 
-    def abandon(self) -> None:  # noqa: B027
-        """Wait for them after an error, whatever becomes of them."""
+    def abandon(self) -> list[int]:
+        """Wait for them after an error. Gives those that raised, counted back from the newest."""
+        return []
 
     def check_model(self) -> None:  # noqa: B027
         """Refuse to train if a step would leave out something that the model has gained."""
@@ -107,7 +110,7 @@ class GraphRunner(Runner):
     def start(self, checkpoint: str | None) -> None:
         self._scaffold = Scaffold(self._graph)
         self.session = self._create_session(checkpoint)
-        self._step_function = lru_cache(CACHED_STEPS)(self._make_step_function)
+        self._step_function = cached_steps(self._make_step_function)
 
     def close(self) -> None:
         self.session.close()
@@ -213,6 +216,12 @@ class EagerRunner(Runner):
                 f"eager metrics must be a function of a batch, but are {brief(metrics)}"
             )
         return _check_metrics(metrics(batch))
+
+
+def cached_steps(make: Callable[..., _Step]) -> Callable[..., _Step]:
+    """Weakly, or the cycle would keep a dropped Trainer's variables and processes alive."""
+    method: Any = WeakMethod(make)
+    return lru_cache(CACHED_STEPS)(lambda *key: method()(*key))
 
 
 def feeds_of(batch: object) -> tuple[object, ...]:

@@ -219,6 +219,7 @@ class Trainer:
         self._runner.close()
         self._runner.start(self.checkpoint)
         self._load_position()
+        self._passes.ahead.clear()
         self._reports.rewind(self._step)
         self._loss, self._is_unsaved = None, False
 
@@ -237,7 +238,7 @@ class Trainer:
                     is_open = False
                     self._run_pass(rules, bar)
             finally:
-                self._runner.abandon()
+                self._passes.go_back(self._runner.abandon())
                 self._show(bar)
                 with suppress(ProcessDiedError):  # the next use meets it again
                     self._store_position()
@@ -294,6 +295,7 @@ class Trainer:
                 " so for more give a list, or a function of the epoch"
             )
         passes.epoch, passes.done = passes.epoch + 1, 0
+        passes.ahead.clear()
         self._set_epoch(passes.epoch)
         self._is_unsaved = True
 
@@ -302,9 +304,13 @@ class Trainer:
         self._record(runner.make_room(), bar)
         if not runner.in_flight:
             self._settled_step = self._step  # which any step that is now begun must exceed
+            self._passes.unsettled.clear()
         batches = self._passes.cursor.take()
+        if self._passes.has_landed(batches):
+            self._passes.advance(batches)
+            return
         ended = runner.step(batches, self._reports.claim(self._step + runner.in_flight + 1))
-        self._passes.advance(batches)
+        self._passes.advance(batches, is_settled=not runner.in_flight)
         self._record(ended, bar)
         if runner.in_flight and self._is_save_due(self._step + runner.in_flight):
             self._record(runner.drain(), bar)
@@ -313,6 +319,8 @@ class Trainer:
         self._checked_step = self._step
 
     def _is_save_due(self, step: int) -> bool:
+        if any(position >= self._passes.done for position in self._passes.ahead):
+            return False  # the variables hold batches beyond the position
         return self._checkpoints is not None and self._checkpoints.is_due(self._checked_step, step)
 
     def _record(self, ended: list[StepResult], bar: tqdm[Any]) -> None:

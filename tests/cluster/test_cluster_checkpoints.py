@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import numpy as np
 import pytest
 from cluster_models import Recommender, assert_same_state, state_of, trained
 from in_process_cluster import InProcessCluster
@@ -78,3 +79,16 @@ def test_a_folder_that_is_not_shared_is_noticed(tmp_path, monkeypatch):
     with pytest.raises(ow.OpwrightError, match=r"shard 0 wrote .* must share that folder"):
         saver_of(model).save(session_of(model, 2), tmp_path / "model")
     assert list(tmp_path.iterdir()) == []
+
+
+def test_a_restore_reaches_later_slots_and_widens_16_bit_state(cluster, tf, tmp_path):
+    with ow.Ops.create(ow.EagerSession()):
+        for name, value in {"w": [1, 2], "w/AdaGrad/accumulator": [3, 4]}.items():
+            ow.get_variable(name, initializer=ow.initializers.Constant(np.float16(value)))
+        saved = ow.Saver().save(None, tmp_path / "model")
+    weights = ow.get_variable("w", shape=[2], dtype="float16")
+    with cluster.session(tf.scope.env) as session:
+        ow.Saver().restore(session, saved)
+        (optimizer := ow.optimizers.AdaGrad(0.1)).create_slots([weights])
+        slot = session.run(optimizer.get_slot(weights, "accumulator"))
+    assert (slot.dtype, slot.tolist()) == (np.float32, [3, 4])

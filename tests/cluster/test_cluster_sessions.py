@@ -9,6 +9,7 @@ from cluster_models import Recommender, assert_same_state, trained
 from in_process_cluster import InProcessCluster
 
 import opwright as ow
+from opwright.runtime.cluster.cutting import Cutting
 from opwright.runtime.core.dtypes import as_dtype
 
 ROWS, WIDTH = 3000, 8
@@ -222,7 +223,7 @@ def test_other_dtypes_and_ids_of_both_widths(tf, cluster, dtype):
         assert actual.tobytes() == expected.tobytes()
 
 
-def test_a_users_ops_and_their_gradients_run_on_the_shards(tf, cluster, tmp_path):
+def test_a_users_ops_and_their_gradients_run_on_the_shards(tf, cluster, tmp_path, monkeypatch):
     (tmp_path / "cluster_host.py").write_text("def halve(w, use_locking):\n    w /= 2\n")
     (tmp_path / "mine.yaml").write_text(
         "- {op: Cube, summary: Cube., attrs: {T: float}, inputs: {x: T}, outputs: {y: T},"
@@ -239,6 +240,14 @@ def test_a_users_ops_and_their_gradients_run_on_the_shards(tf, cluster, tmp_path
         -0.5,
         -4,
     ]
+
+    def from_another_build(*arguments, cut=Cutting._stage):
+        stage = cut(*arguments)
+        return stage._replace(packs=tuple((load, "0" * 16) for load, _ in stage.packs))
+
+    monkeypatch.setattr(Cutting, "_stage", from_another_build)
+    with pytest.raises(ow.FailedPreconditionError, match="here are not those of the program"):
+        cluster.session(tf.scope.env).run(targets=[step])
 
 
 def test_explain_lists_the_requests(tf, cluster):

@@ -1,5 +1,8 @@
 """Asynchronous steps, and what the Trainer does when a process dies."""
 
+import gc
+import weakref
+
 import numpy as np
 import pytest
 from cluster_models import Recommender, Tally, assert_same_state, state_of, trained
@@ -78,6 +81,35 @@ def test_the_progress_bar_counts_combined_steps(capsys):
     with model.trainer(InProcessCluster(1, 3), progress=True) as trainer:
         trainer.train(model.batches, epochs=2)
     assert "14/14" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("source", [list, iter])
+@pytest.mark.parametrize("bad", [[2], [0, 1], [3, 19]])
+def test_an_asynchronous_batch_that_raises_is_tried_again_and_no_other(bad, source, tmp_path):
+    model, cluster = Tally(), InProcessCluster(2, 3, synchronous=False)
+    ids, _ = model.batches[0]
+    batches = [each | {ids: [99]} if n in bad else each for n, each in enumerate(model.batches)]
+    with model.trainer(cluster, checkpoint_dir=tmp_path, checkpoint_steps=7) as trainer:
+        for position in bad:
+            for _ in range(2):
+                with pytest.raises(ow.InvalidArgumentError, match="is 99"):
+                    trainer.train(source(batches))
+            batches[position] = model.batches[position]
+        assert trainer.train(source(batches)).step == 20
+        assert model.uses(trainer.session) == [1] * 20
+
+
+def test_a_dropped_trainer_ends_its_processes_at_once():
+    model, cluster = Tally(), InProcessCluster(2, 2)
+    gc.disable()
+    try:
+        trainer = model.trainer(cluster)
+        trainer.train(model.batches)
+        fleet = weakref.ref(trainer.session._fleet)
+        del trainer
+        assert fleet() is None
+    finally:
+        gc.enable()
 
 
 def test_an_asynchronous_loss_that_diverges_saves_nothing(tmp_path):

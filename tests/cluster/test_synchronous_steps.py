@@ -189,6 +189,18 @@ def pairwise_penalties(tf, table, ids, labels):
     return 0.5 * (tf.sum(errors_of(tf, table, ids, labels) * w, 0) + w * w) + w * w * w
 
 
+def update_ops(tf, *data):
+    errors = errors_of(tf, *data)
+    count, mean, first = (tf.variable(np.float64(0), trainable=False) for _ in range(3))
+    for update in (
+        count.assign_add(1),
+        mean.assign(0.9 * mean + 0.1 * tf.math.mean(errors, 0)),
+        first.assign_add(tf.gather(ow.random.dropout(errors, 0.5), tf.size(errors) - 1, 0)),
+    ):
+        tf.scope.env.add_to_collection(ow.Keys.UPDATE_OPS, update)
+    return tf.math.mean(ow.random.dropout(errors, 0.5) * count, 0)
+
+
 def moving_average(tf, table, ids, labels):
     loss = tf.math.mean(errors_of(tf, table, ids, labels), 0)
     step = o.Adam(0.1).minimize(loss, iteration=ow.training.global_step(), gating=ow.Gating.GRAPH)
@@ -214,6 +226,7 @@ def moving_average(tf, table, ids, labels):
         counted_before_the_loss,
         kept_examples,
         pairwise_penalties,
+        update_ops,
         moving_average,
     ],
 )

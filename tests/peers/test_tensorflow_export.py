@@ -117,6 +117,17 @@ def test_random_initializers_run_in_order():
     assert b.tolist() == [0, 0]
 
 
+def test_seeded_parts_start_as_ours_do():
+    with ow.Ops.create(graph := ow.Graph()):
+        start = ow.initializers.TruncatedNormal(stddev=0.5, seed=1)
+        thirds = ow.partitioners.fixed_size_partitioner(3)
+        settings = {"dtype": "float64", "initializer": start, "partitioner": thirds}
+        reads = [
+            part.read() for part in ow.get_partitioned_variable("t", shape=[99, 7], **settings)
+        ]
+    assert_same_in_both(graph, reads)
+
+
 def test_a_users_op_is_expanded_though_tensorflow_has_one_of_its_name(tmp_path):
     (tmp_path / "ops.yaml").write_text(
         "op: Exp\nsummary: S.\nattrs: {T: [float64]}\ninputs: {a: 'T[m]', b: 'T[n]'}\n"

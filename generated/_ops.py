@@ -3114,6 +3114,7 @@ class TrainOps(core.OpGroup["Ops"]):
         use_locking: bool | None = None,
         warm_start: bool | None = None,
         multiply_linear_by_lr: bool | None = None,
+        rounding: float | None = None,
     ) -> _train.ApplyGuardedFtrl[FloatT]:
         """Take an FTRL-Proximal step that continues from the weights as they are.
 
@@ -3136,6 +3137,9 @@ class TrainOps(core.OpGroup["Ops"]):
             warm_start: If false, the weights follow from the sums alone, as in TensorFlow.
                 Default: True.
             multiply_linear_by_lr: Keep `linear` scaled by `lr`. Default: False.
+            rounding: The relative error of a stored weight. One that is this close to what
+                `linear` solves for continues from that, so small steps add up in a 16-bit
+                weight. Leave it 0 if `lr` changes. Default: 0.0.
         """
         return _train.ApplyGuardedFtrl.create(
             self.scope,
@@ -3152,6 +3156,7 @@ class TrainOps(core.OpGroup["Ops"]):
             use_locking=use_locking,
             warm_start=warm_start,
             multiply_linear_by_lr=multiply_linear_by_lr,
+            rounding=rounding,
         )
 
     def apply_lion(
@@ -6839,6 +6844,7 @@ class TrainOps(core.OpGroup["Ops"]):
         use_locking: bool | None = None,
         warm_start: bool | None = None,
         multiply_linear_by_lr: bool | None = None,
+        rounding: float | None = None,
     ) -> _train.SparseApplyGuardedFtrl[FloatT]:
         """Take an FTRL-Proximal step that continues from the weights as they are.
 
@@ -6863,6 +6869,9 @@ class TrainOps(core.OpGroup["Ops"]):
             warm_start: If false, the weights follow from the sums alone, as in TensorFlow.
                 Default: True.
             multiply_linear_by_lr: Keep `linear` scaled by `lr`. Default: False.
+            rounding: The relative error of a stored weight. One that is this close to what
+                `linear` solves for continues from that, so small steps add up in a 16-bit
+                weight. Leave it 0 if `lr` changes. Default: 0.0.
         """
         return _train.SparseApplyGuardedFtrl.create(
             self.scope,
@@ -6880,6 +6889,7 @@ class TrainOps(core.OpGroup["Ops"]):
             use_locking=use_locking,
             warm_start=warm_start,
             multiply_linear_by_lr=multiply_linear_by_lr,
+            rounding=rounding,
         )
 
     def sparse_apply_lion(

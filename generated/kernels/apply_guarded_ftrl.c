@@ -11,8 +11,10 @@ typedef struct {
   float t_0;
   bool t_1;
   float t_2;
-  float t_3;
+  bool t_3;
   float t_4;
+  float t_5;
+  float t_6;
 } apply_guarded_ftrl_f32_params;
 
 static void apply_guarded_ftrl_f32_prologue(const ow_value *scalars OW_UNUSED, void *params) {
@@ -24,6 +26,7 @@ static void apply_guarded_ftrl_f32_prologue(const ow_value *scalars OW_UNUSED, v
   const float lr_power = scalars[4].as_float32;
   const bool warm_start = scalars[5].as_bool != 0;
   const bool multiply_linear_by_lr = scalars[6].as_bool != 0;
+  const double rounding = scalars[7].as_float64;
   /* unit = lr if multiply_linear_by_lr else 1 */
   const float unit = multiply_linear_by_lr ? lr : 1.0f;
   /* limit = l1 * unit */
@@ -35,8 +38,10 @@ static void apply_guarded_ftrl_f32_prologue(const ow_value *scalars OW_UNUSED, v
   const float t_0 = 2.0f * l2_shrinkage;
   const bool t_1 = lr_power == -0.5f;
   const float t_2 = -lr_power;
-  const float t_3 = -limit;
-  const float t_4 = (per_rate != 0.0f) ? 1.0f : 0.0f;
+  const bool t_3 = rounding > 0.0;
+  const float t_4 = (float)rounding;
+  const float t_5 = -limit;
+  const float t_6 = (per_rate != 0.0f) ? 1.0f : 0.0f;
   p->warm_start = warm_start;
   p->unit = unit;
   p->limit = limit;
@@ -47,12 +52,15 @@ static void apply_guarded_ftrl_f32_prologue(const ow_value *scalars OW_UNUSED, v
   p->t_2 = t_2;
   p->t_3 = t_3;
   p->t_4 = t_4;
+  p->t_5 = t_5;
+  p->t_6 = t_6;
 }
 
 OW_INLINE void apply_guarded_ftrl_f32_loop_row(
     const apply_guarded_ftrl_f32_params p,
     const bool warm_start,
     const bool branch,
+    const bool branch_0,
     float *restrict var,
     float *restrict accum,
     float *restrict linear,
@@ -74,28 +82,35 @@ OW_INLINE void apply_guarded_ftrl_f32_loop_row(
     const float after = branch ? ow_sqrt_f32(accum_1) : ow_pow_f32(accum_1, p.t_2);
     /* scale = after * per_rate + damping */
     const float scale = after * p.per_rate + p.damping;
-    const float t = linear_0 - p.limit;
-    const float t_0 = -linear_0 - p.limit;
-    const float t_1 = (t + ow_abs_f32(t)) * 0.5f - (t_0 + ow_abs_f32(t_0)) * 0.5f;
+    const float t = -linear_0 - p.limit;
+    const float t_0 = (t + ow_abs_f32(t)) * 0.5f;
+    const float t_1 = linear_0 - p.limit;
+    const float t_2 = (t_1 + ow_abs_f32(t_1)) * 0.5f;
+    /* exact = soft(-linear, limit) / (before * per_rate + damping) */
+    const float exact = (t_0 - t_2) / (before * p.per_rate + p.damping);
+    /* w = exact if abs(exact - var) <= rounding * abs(var) else var */
+    const float w = (ow_abs_f32(exact - var_0) <= p.t_4 * ow_abs_f32(var_0)) ? exact : var_0;
+    /* if rounding > 0 */
+    const float w_0 = branch_0 ? w : var_0;
     /* pull = linear - soft(linear, limit) if var == 0 else -limit if var > 0 else limit */
-    const float pull = (var_0 == 0.0f) ? linear_0 - t_1 : ((var_0 > 0.0f) ? p.t_3 : p.limit);
-    /* linear = pull + push - var * scale */
-    const float linear_1 = pull + push - var_0 * scale;
+    const float pull = (var_0 == 0.0f) ? linear_0 - (t_2 - t_0) : ((var_0 > 0.0f) ? p.t_5 : p.limit);
+    /* linear = pull + push - w * scale */
+    const float linear_1 = pull + push - w_0 * scale;
     /* rate = 1 / scale */
     const float rate = 1.0f / scale;
-    /* above, below = (var - (pull + limit + push) * rate, var - (pull - limit + push) * rate) */
-    const float above = var_0 - (pull + p.limit + push) * rate;
-    const float below = var_0 - (pull - p.limit + push) * rate;
-    const float t_2 = -below;
+    /* above, below = (w - (pull + limit + push) * rate, w - (pull - limit + push) * rate) */
+    const float above = w_0 - (pull + p.limit + push) * rate;
+    const float below = w_0 - (pull - p.limit + push) * rate;
+    const float t_3 = -below;
     /* solved = positive(above) - positive(-below) */
-    const float solved = (above + ow_abs_f32(above)) * 0.5f - (t_2 + ow_abs_f32(t_2)) * 0.5f;
+    const float solved = (above + ow_abs_f32(above)) * 0.5f - (t_3 + ow_abs_f32(t_3)) * 0.5f;
     /* linear += (push - (after - before) * per_rate * var) * (per_rate != 0) */
-    const float linear_2 = linear_0 + (push - (after - before) * p.per_rate * var_0) * p.t_4;
-    const float t_3 = -linear_2 - p.limit;
-    const float t_4 = linear_2 - p.limit;
-    const float t_5 = (t_3 + ow_abs_f32(t_3)) * 0.5f - (t_4 + ow_abs_f32(t_4)) * 0.5f;
+    const float linear_2 = linear_0 + (push - (after - before) * p.per_rate * var_0) * p.t_6;
+    const float t_4 = -linear_2 - p.limit;
+    const float t_5 = linear_2 - p.limit;
+    const float t_6 = (t_4 + ow_abs_f32(t_4)) * 0.5f - (t_5 + ow_abs_f32(t_5)) * 0.5f;
     /* solved = soft(-linear, limit) / scale */
-    const float solved_0 = t_5 / scale;
+    const float solved_0 = t_6 / scale;
     /* if warm_start */
     const float linear_3 = warm_start ? linear_1 : linear_2;
     const float solved_1 = warm_start ? solved : solved_0;
@@ -109,14 +124,22 @@ OW_INLINE void apply_guarded_ftrl_f32_loop_row(
 
 static void apply_guarded_ftrl_f32_loop(const ow_block *block) {
   const apply_guarded_ftrl_f32_params p = *(const apply_guarded_ftrl_f32_params *)block->params;
-  if (p.warm_start && p.t_1)
-    OW_EACH_ID(4, 0x7, apply_guarded_ftrl_f32_loop_row(p, true, true, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
-  if (p.warm_start && !p.t_1)
-    OW_EACH_ID(4, 0x7, apply_guarded_ftrl_f32_loop_row(p, true, false, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
-  if (!p.warm_start && p.t_1)
-    OW_EACH_ID(4, 0x7, apply_guarded_ftrl_f32_loop_row(p, false, true, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
-  if (!p.warm_start && !p.t_1)
-    OW_EACH_ID(4, 0x7, apply_guarded_ftrl_f32_loop_row(p, false, false, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
+  if (p.warm_start && p.t_1 && p.t_3)
+    OW_EACH_ID(4, 0x7, apply_guarded_ftrl_f32_loop_row(p, true, true, true, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
+  if (p.warm_start && p.t_1 && !p.t_3)
+    OW_EACH_ID(4, 0x7, apply_guarded_ftrl_f32_loop_row(p, true, true, false, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
+  if (p.warm_start && !p.t_1 && p.t_3)
+    OW_EACH_ID(4, 0x7, apply_guarded_ftrl_f32_loop_row(p, true, false, true, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
+  if (p.warm_start && !p.t_1 && !p.t_3)
+    OW_EACH_ID(4, 0x7, apply_guarded_ftrl_f32_loop_row(p, true, false, false, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
+  if (!p.warm_start && p.t_1 && p.t_3)
+    OW_EACH_ID(4, 0x7, apply_guarded_ftrl_f32_loop_row(p, false, true, true, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
+  if (!p.warm_start && p.t_1 && !p.t_3)
+    OW_EACH_ID(4, 0x7, apply_guarded_ftrl_f32_loop_row(p, false, true, false, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
+  if (!p.warm_start && !p.t_1 && p.t_3)
+    OW_EACH_ID(4, 0x7, apply_guarded_ftrl_f32_loop_row(p, false, false, true, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
+  if (!p.warm_start && !p.t_1 && !p.t_3)
+    OW_EACH_ID(4, 0x7, apply_guarded_ftrl_f32_loop_row(p, false, false, false, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
 }
 
 typedef struct {
@@ -128,8 +151,10 @@ typedef struct {
   double t_0;
   bool t_1;
   double t_2;
-  double t_3;
+  bool t_3;
   double t_4;
+  double t_5;
+  double t_6;
 } apply_guarded_ftrl_f64_params;
 
 static void apply_guarded_ftrl_f64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
@@ -141,6 +166,7 @@ static void apply_guarded_ftrl_f64_prologue(const ow_value *scalars OW_UNUSED, v
   const double lr_power = scalars[4].as_float64;
   const bool warm_start = scalars[5].as_bool != 0;
   const bool multiply_linear_by_lr = scalars[6].as_bool != 0;
+  const double rounding = scalars[7].as_float64;
   /* unit = lr if multiply_linear_by_lr else 1 */
   const double unit = multiply_linear_by_lr ? lr : 1.0;
   /* limit = l1 * unit */
@@ -152,8 +178,10 @@ static void apply_guarded_ftrl_f64_prologue(const ow_value *scalars OW_UNUSED, v
   const double t_0 = 2.0 * l2_shrinkage;
   const bool t_1 = lr_power == -0.5;
   const double t_2 = -lr_power;
-  const double t_3 = -limit;
-  const double t_4 = (per_rate != 0.0) ? 1.0 : 0.0;
+  const bool t_3 = rounding > 0.0;
+  const double t_4 = rounding;
+  const double t_5 = -limit;
+  const double t_6 = (per_rate != 0.0) ? 1.0 : 0.0;
   p->warm_start = warm_start;
   p->unit = unit;
   p->limit = limit;
@@ -164,12 +192,15 @@ static void apply_guarded_ftrl_f64_prologue(const ow_value *scalars OW_UNUSED, v
   p->t_2 = t_2;
   p->t_3 = t_3;
   p->t_4 = t_4;
+  p->t_5 = t_5;
+  p->t_6 = t_6;
 }
 
 OW_INLINE void apply_guarded_ftrl_f64_loop_row(
     const apply_guarded_ftrl_f64_params p,
     const bool warm_start,
     const bool branch,
+    const bool branch_0,
     double *restrict var,
     double *restrict accum,
     double *restrict linear,
@@ -191,28 +222,35 @@ OW_INLINE void apply_guarded_ftrl_f64_loop_row(
     const double after = branch ? ow_sqrt_f64(accum_1) : ow_pow_f64(accum_1, p.t_2);
     /* scale = after * per_rate + damping */
     const double scale = after * p.per_rate + p.damping;
-    const double t = linear_0 - p.limit;
-    const double t_0 = -linear_0 - p.limit;
-    const double t_1 = (t + ow_abs_f64(t)) * 0.5 - (t_0 + ow_abs_f64(t_0)) * 0.5;
+    const double t = -linear_0 - p.limit;
+    const double t_0 = (t + ow_abs_f64(t)) * 0.5;
+    const double t_1 = linear_0 - p.limit;
+    const double t_2 = (t_1 + ow_abs_f64(t_1)) * 0.5;
+    /* exact = soft(-linear, limit) / (before * per_rate + damping) */
+    const double exact = (t_0 - t_2) / (before * p.per_rate + p.damping);
+    /* w = exact if abs(exact - var) <= rounding * abs(var) else var */
+    const double w = (ow_abs_f64(exact - var_0) <= p.t_4 * ow_abs_f64(var_0)) ? exact : var_0;
+    /* if rounding > 0 */
+    const double w_0 = branch_0 ? w : var_0;
     /* pull = linear - soft(linear, limit) if var == 0 else -limit if var > 0 else limit */
-    const double pull = (var_0 == 0.0) ? linear_0 - t_1 : ((var_0 > 0.0) ? p.t_3 : p.limit);
-    /* linear = pull + push - var * scale */
-    const double linear_1 = pull + push - var_0 * scale;
+    const double pull = (var_0 == 0.0) ? linear_0 - (t_2 - t_0) : ((var_0 > 0.0) ? p.t_5 : p.limit);
+    /* linear = pull + push - w * scale */
+    const double linear_1 = pull + push - w_0 * scale;
     /* rate = 1 / scale */
     const double rate = 1.0 / scale;
-    /* above, below = (var - (pull + limit + push) * rate, var - (pull - limit + push) * rate) */
-    const double above = var_0 - (pull + p.limit + push) * rate;
-    const double below = var_0 - (pull - p.limit + push) * rate;
-    const double t_2 = -below;
+    /* above, below = (w - (pull + limit + push) * rate, w - (pull - limit + push) * rate) */
+    const double above = w_0 - (pull + p.limit + push) * rate;
+    const double below = w_0 - (pull - p.limit + push) * rate;
+    const double t_3 = -below;
     /* solved = positive(above) - positive(-below) */
-    const double solved = (above + ow_abs_f64(above)) * 0.5 - (t_2 + ow_abs_f64(t_2)) * 0.5;
+    const double solved = (above + ow_abs_f64(above)) * 0.5 - (t_3 + ow_abs_f64(t_3)) * 0.5;
     /* linear += (push - (after - before) * per_rate * var) * (per_rate != 0) */
-    const double linear_2 = linear_0 + (push - (after - before) * p.per_rate * var_0) * p.t_4;
-    const double t_3 = -linear_2 - p.limit;
-    const double t_4 = linear_2 - p.limit;
-    const double t_5 = (t_3 + ow_abs_f64(t_3)) * 0.5 - (t_4 + ow_abs_f64(t_4)) * 0.5;
+    const double linear_2 = linear_0 + (push - (after - before) * p.per_rate * var_0) * p.t_6;
+    const double t_4 = -linear_2 - p.limit;
+    const double t_5 = linear_2 - p.limit;
+    const double t_6 = (t_4 + ow_abs_f64(t_4)) * 0.5 - (t_5 + ow_abs_f64(t_5)) * 0.5;
     /* solved = soft(-linear, limit) / scale */
-    const double solved_0 = t_5 / scale;
+    const double solved_0 = t_6 / scale;
     /* if warm_start */
     const double linear_3 = warm_start ? linear_1 : linear_2;
     const double solved_1 = warm_start ? solved : solved_0;
@@ -226,14 +264,22 @@ OW_INLINE void apply_guarded_ftrl_f64_loop_row(
 
 static void apply_guarded_ftrl_f64_loop(const ow_block *block) {
   const apply_guarded_ftrl_f64_params p = *(const apply_guarded_ftrl_f64_params *)block->params;
-  if (p.warm_start && p.t_1)
-    OW_EACH_ID(4, 0x7, apply_guarded_ftrl_f64_loop_row(p, true, true, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
-  if (p.warm_start && !p.t_1)
-    OW_EACH_ID(4, 0x7, apply_guarded_ftrl_f64_loop_row(p, true, false, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
-  if (!p.warm_start && p.t_1)
-    OW_EACH_ID(4, 0x7, apply_guarded_ftrl_f64_loop_row(p, false, true, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
-  if (!p.warm_start && !p.t_1)
-    OW_EACH_ID(4, 0x7, apply_guarded_ftrl_f64_loop_row(p, false, false, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
+  if (p.warm_start && p.t_1 && p.t_3)
+    OW_EACH_ID(4, 0x7, apply_guarded_ftrl_f64_loop_row(p, true, true, true, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
+  if (p.warm_start && p.t_1 && !p.t_3)
+    OW_EACH_ID(4, 0x7, apply_guarded_ftrl_f64_loop_row(p, true, true, false, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
+  if (p.warm_start && !p.t_1 && p.t_3)
+    OW_EACH_ID(4, 0x7, apply_guarded_ftrl_f64_loop_row(p, true, false, true, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
+  if (p.warm_start && !p.t_1 && !p.t_3)
+    OW_EACH_ID(4, 0x7, apply_guarded_ftrl_f64_loop_row(p, true, false, false, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
+  if (!p.warm_start && p.t_1 && p.t_3)
+    OW_EACH_ID(4, 0x7, apply_guarded_ftrl_f64_loop_row(p, false, true, true, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
+  if (!p.warm_start && p.t_1 && !p.t_3)
+    OW_EACH_ID(4, 0x7, apply_guarded_ftrl_f64_loop_row(p, false, true, false, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
+  if (!p.warm_start && !p.t_1 && p.t_3)
+    OW_EACH_ID(4, 0x7, apply_guarded_ftrl_f64_loop_row(p, false, false, true, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
+  if (!p.warm_start && !p.t_1 && !p.t_3)
+    OW_EACH_ID(4, 0x7, apply_guarded_ftrl_f64_loop_row(p, false, false, false, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
 }
 
 static int apply_guarded_ftrl_requires_f32(ow_frame *frame OW_UNUSED) {
@@ -277,8 +323,8 @@ static int apply_guarded_ftrl_requires_f64(ow_frame *frame OW_UNUSED) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_apply_guarded_ftrl)[] = {
-    {"apply_guarded_ftrl@d795143b/float32", .prologue = apply_guarded_ftrl_f32_prologue, .loop = apply_guarded_ftrl_f32_loop},
-    {"apply_guarded_ftrl@d795143b/float64", .prologue = apply_guarded_ftrl_f64_prologue, .loop = apply_guarded_ftrl_f64_loop},
+    {"apply_guarded_ftrl@be8193e6/float32", .prologue = apply_guarded_ftrl_f32_prologue, .loop = apply_guarded_ftrl_f32_loop},
+    {"apply_guarded_ftrl@be8193e6/float64", .prologue = apply_guarded_ftrl_f64_prologue, .loop = apply_guarded_ftrl_f64_loop},
     {"apply_guarded_ftrl_requires@bd890dec/float32", .body = apply_guarded_ftrl_requires_f32},
     {"apply_guarded_ftrl_requires@bd890dec/float64", .body = apply_guarded_ftrl_requires_f64},
     {.name = NULL},

@@ -33,9 +33,10 @@ _DEFINITION = core.OpDef(
         ),
         core.AttrDef("warm_start", "bool", "option", default=True),
         core.AttrDef("multiply_linear_by_lr", "bool", "option", default=False),
+        core.AttrDef("rounding", "float", "option", default=0.0),
     ),
     body=core.Kernel(
-        "apply_guarded_ftrl@d795143b",
+        "apply_guarded_ftrl@be8193e6",
         type_attrs=("T",),
         scalars=(
             "lr",
@@ -45,9 +46,10 @@ _DEFINITION = core.OpDef(
             "lr_power",
             "warm_start",
             "multiply_linear_by_lr",
+            "rounding",
         ),
         operands=("var", "accum", "linear", "grad"),
-        cost=201,
+        cost=215,
     ),
     requires=core.Requires(
         "apply_guarded_ftrl_requires@bd890dec",
@@ -60,7 +62,7 @@ _DEFINITION = core.OpDef(
             core.Condition("lr_power <= 0", ("lr_power",)),
         ),
     ),
-    math="260d296182f0b029",
+    math="12871b711fe7ea4d",
 )
 
 
@@ -89,10 +91,14 @@ class ApplyGuardedFtrl(core.RawOp, core.Operand[FloatT]):
         after = slowdown(accum)
         scale = after * per_rate + damping
         if warm_start:
+            w = var
+            if rounding > 0:
+                exact = soft(-linear, limit) / (before * per_rate + damping)
+                w = exact if abs(exact - var) <= rounding * abs(var) else var
             pull = linear - soft(linear, limit) if var == 0 else -limit if var > 0 else limit
-            linear = pull + push - var * scale
+            linear = pull + push - w * scale
             rate = 1 / scale
-            above, below = var - (pull + limit + push) * rate, var - (pull - limit + push) * rate
+            above, below = w - (pull + limit + push) * rate, w - (pull - limit + push) * rate
             solved = positive(above) - positive(-below)
         else:
             linear += (push - (after - before) * per_rate * var) * (per_rate != 0)
@@ -126,6 +132,7 @@ class ApplyGuardedFtrl(core.RawOp, core.Operand[FloatT]):
         use_locking: bool | None = None,
         warm_start: bool | None = None,
         multiply_linear_by_lr: bool | None = None,
+        rounding: float | None = None,
     ) -> ApplyGuardedFtrl[FloatT]:
         """Take an FTRL-Proximal step that continues from the weights as they are.
 
@@ -148,6 +155,9 @@ class ApplyGuardedFtrl(core.RawOp, core.Operand[FloatT]):
             warm_start: If false, the weights follow from the sums alone, as in TensorFlow.
                 Default: True.
             multiply_linear_by_lr: Keep `linear` scaled by `lr`. Default: False.
+            rounding: The relative error of a stored weight. One that is this close to what
+                `linear` solves for continues from that, so small steps add up in a 16-bit
+                weight. Leave it 0 if `lr` changes. Default: 0.0.
         """
         attrs = ApplyGuardedFtrl.Options.merge(
             options,
@@ -155,6 +165,7 @@ class ApplyGuardedFtrl(core.RawOp, core.Operand[FloatT]):
                 "use_locking": use_locking,
                 "warm_start": warm_start,
                 "multiply_linear_by_lr": multiply_linear_by_lr,
+                "rounding": rounding,
             },
         )
         return ApplyGuardedFtrl(
@@ -180,6 +191,14 @@ class ApplyGuardedFtrl(core.RawOp, core.Operand[FloatT]):
         """Keep `linear` scaled by `lr`. Default: False."""
         return ApplyGuardedFtrl.Options(multiply_linear_by_lr=multiply_linear_by_lr)
 
+    @staticmethod
+    def rounding(rounding: float) -> ApplyGuardedFtrl.Options:
+        """The relative error of a stored weight. One that is this close to what `linear` solves
+        for continues from that, so small steps add up in a 16-bit weight. Leave it 0 if `lr`
+        changes. Default: 0.0.
+        """
+        return ApplyGuardedFtrl.Options(rounding=rounding)
+
     @property
     def out(self) -> core.Output[FloatT]:
         """`var` itself, after the update."""
@@ -197,12 +216,14 @@ class ApplyGuardedFtrl(core.RawOp, core.Operand[FloatT]):
             use_locking: bool | None = None,
             warm_start: bool | None = None,
             multiply_linear_by_lr: bool | None = None,
+            rounding: float | None = None,
         ) -> None:
             super().__init__(
                 {
                     "use_locking": use_locking,
                     "warm_start": warm_start,
                     "multiply_linear_by_lr": multiply_linear_by_lr,
+                    "rounding": rounding,
                 }
             )
 
@@ -220,6 +241,13 @@ class ApplyGuardedFtrl(core.RawOp, core.Operand[FloatT]):
             """Keep `linear` scaled by `lr`. Default: False."""
             return self._set("multiply_linear_by_lr", multiply_linear_by_lr)
 
+        def rounding(self, rounding: float) -> ApplyGuardedFtrl.Options:
+            """The relative error of a stored weight. One that is this close to what `linear` solves
+            for continues from that, so small steps add up in a 16-bit weight. Leave it 0 if `lr`
+            changes. Default: 0.0.
+            """
+            return self._set("rounding", rounding)
+
     class Inputs(core.RawOpInputs["ApplyGuardedFtrl[FloatU]"], typing.Generic[FloatU]):
         """A read-only view of an operation's inputs and attributes."""
 
@@ -236,6 +264,7 @@ class ApplyGuardedFtrl(core.RawOp, core.Operand[FloatT]):
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
         warm_start: core.Field[bool] = core.Field("warm_start")
         multiply_linear_by_lr: core.Field[bool] = core.Field("multiply_linear_by_lr")
+        rounding: core.Field[float] = core.Field("rounding")
 
         def __init__(self, operation: core.Operation) -> None:
             super().__init__(ApplyGuardedFtrl(operation))
@@ -255,6 +284,7 @@ def apply_guarded_ftrl(
     use_locking: bool | None = None,
     warm_start: bool | None = None,
     multiply_linear_by_lr: bool | None = None,
+    rounding: float | None = None,
 ) -> ApplyGuardedFtrl[FloatT]:
     """Take an FTRL-Proximal step that continues from the weights as they are.
 
@@ -277,6 +307,9 @@ def apply_guarded_ftrl(
         warm_start: If false, the weights follow from the sums alone, as in TensorFlow.
             Default: True.
         multiply_linear_by_lr: Keep `linear` scaled by `lr`. Default: False.
+        rounding: The relative error of a stored weight. One that is this close to what
+            `linear` solves for continues from that, so small steps add up in a 16-bit
+            weight. Leave it 0 if `lr` changes. Default: 0.0.
     """
     scope = core.scope_of(var, accum, linear, grad, lr, l1, l2, l2_shrinkage, lr_power)
     return ApplyGuardedFtrl.create(
@@ -294,4 +327,5 @@ def apply_guarded_ftrl(
         use_locking=use_locking,
         warm_start=warm_start,
         multiply_linear_by_lr=multiply_linear_by_lr,
+        rounding=rounding,
     )

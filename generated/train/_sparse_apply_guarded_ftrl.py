@@ -34,10 +34,11 @@ _DEFINITION = core.OpDef(
         ),
         core.AttrDef("warm_start", "bool", "option", default=True),
         core.AttrDef("multiply_linear_by_lr", "bool", "option", default=False),
+        core.AttrDef("rounding", "float", "option", default=0.0),
         core.AttrDef("Tindices", "type", "inferred", choices=("int32", "int64")),
     ),
     body=core.Kernel(
-        "apply_guarded_ftrl@d795143b",
+        "apply_guarded_ftrl@be8193e6",
         type_attrs=("T",),
         scalars=(
             "lr",
@@ -47,10 +48,11 @@ _DEFINITION = core.OpDef(
             "lr_power",
             "warm_start",
             "multiply_linear_by_lr",
+            "rounding",
         ),
         operands=("var", "accum", "linear", "grad"),
         indices="indices",
-        cost=201,
+        cost=215,
     ),
     requires=core.Requires(
         "apply_guarded_ftrl_requires@bd890dec",
@@ -63,7 +65,7 @@ _DEFINITION = core.OpDef(
             core.Condition("lr_power <= 0", ("lr_power",)),
         ),
     ),
-    math="fe4a35d3bfdab288",
+    math="37989a64b7a5c17f",
 )
 
 
@@ -92,10 +94,14 @@ class SparseApplyGuardedFtrl(core.RawOp, core.Operand[FloatT]):
         after = slowdown(accum)
         scale = after * per_rate + damping
         if warm_start:
+            w = var
+            if rounding > 0:
+                exact = soft(-linear, limit) / (before * per_rate + damping)
+                w = exact if abs(exact - var) <= rounding * abs(var) else var
             pull = linear - soft(linear, limit) if var == 0 else -limit if var > 0 else limit
-            linear = pull + push - var * scale
+            linear = pull + push - w * scale
             rate = 1 / scale
-            above, below = var - (pull + limit + push) * rate, var - (pull - limit + push) * rate
+            above, below = w - (pull + limit + push) * rate, w - (pull - limit + push) * rate
             solved = positive(above) - positive(-below)
         else:
             linear += (push - (after - before) * per_rate * var) * (per_rate != 0)
@@ -130,6 +136,7 @@ class SparseApplyGuardedFtrl(core.RawOp, core.Operand[FloatT]):
         use_locking: bool | None = None,
         warm_start: bool | None = None,
         multiply_linear_by_lr: bool | None = None,
+        rounding: float | None = None,
     ) -> SparseApplyGuardedFtrl[FloatT]:
         """Take an FTRL-Proximal step that continues from the weights as they are.
 
@@ -154,6 +161,9 @@ class SparseApplyGuardedFtrl(core.RawOp, core.Operand[FloatT]):
             warm_start: If false, the weights follow from the sums alone, as in TensorFlow.
                 Default: True.
             multiply_linear_by_lr: Keep `linear` scaled by `lr`. Default: False.
+            rounding: The relative error of a stored weight. One that is this close to what
+                `linear` solves for continues from that, so small steps add up in a 16-bit
+                weight. Leave it 0 if `lr` changes. Default: 0.0.
         """
         attrs = SparseApplyGuardedFtrl.Options.merge(
             options,
@@ -161,6 +171,7 @@ class SparseApplyGuardedFtrl(core.RawOp, core.Operand[FloatT]):
                 "use_locking": use_locking,
                 "warm_start": warm_start,
                 "multiply_linear_by_lr": multiply_linear_by_lr,
+                "rounding": rounding,
             },
         )
         return SparseApplyGuardedFtrl(
@@ -188,6 +199,14 @@ class SparseApplyGuardedFtrl(core.RawOp, core.Operand[FloatT]):
         """Keep `linear` scaled by `lr`. Default: False."""
         return SparseApplyGuardedFtrl.Options(multiply_linear_by_lr=multiply_linear_by_lr)
 
+    @staticmethod
+    def rounding(rounding: float) -> SparseApplyGuardedFtrl.Options:
+        """The relative error of a stored weight. One that is this close to what `linear` solves
+        for continues from that, so small steps add up in a 16-bit weight. Leave it 0 if `lr`
+        changes. Default: 0.0.
+        """
+        return SparseApplyGuardedFtrl.Options(rounding=rounding)
+
     @property
     def out(self) -> core.Output[FloatT]:
         """`var` itself, after the update."""
@@ -205,12 +224,14 @@ class SparseApplyGuardedFtrl(core.RawOp, core.Operand[FloatT]):
             use_locking: bool | None = None,
             warm_start: bool | None = None,
             multiply_linear_by_lr: bool | None = None,
+            rounding: float | None = None,
         ) -> None:
             super().__init__(
                 {
                     "use_locking": use_locking,
                     "warm_start": warm_start,
                     "multiply_linear_by_lr": multiply_linear_by_lr,
+                    "rounding": rounding,
                 }
             )
 
@@ -229,6 +250,13 @@ class SparseApplyGuardedFtrl(core.RawOp, core.Operand[FloatT]):
         ) -> SparseApplyGuardedFtrl.Options:
             """Keep `linear` scaled by `lr`. Default: False."""
             return self._set("multiply_linear_by_lr", multiply_linear_by_lr)
+
+        def rounding(self, rounding: float) -> SparseApplyGuardedFtrl.Options:
+            """The relative error of a stored weight. One that is this close to what `linear` solves
+            for continues from that, so small steps add up in a 16-bit weight. Leave it 0 if `lr`
+            changes. Default: 0.0.
+            """
+            return self._set("rounding", rounding)
 
     class Inputs(
         core.RawOpInputs["SparseApplyGuardedFtrl[FloatU]"], typing.Generic[FloatU, IndexU]
@@ -249,6 +277,7 @@ class SparseApplyGuardedFtrl(core.RawOp, core.Operand[FloatT]):
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
         warm_start: core.Field[bool] = core.Field("warm_start")
         multiply_linear_by_lr: core.Field[bool] = core.Field("multiply_linear_by_lr")
+        rounding: core.Field[float] = core.Field("rounding")
         Tindices: core.Field[np.dtype[IndexU]] = core.Field("Tindices")
 
         def __init__(self, operation: core.Operation) -> None:
@@ -270,6 +299,7 @@ def sparse_apply_guarded_ftrl(
     use_locking: bool | None = None,
     warm_start: bool | None = None,
     multiply_linear_by_lr: bool | None = None,
+    rounding: float | None = None,
 ) -> SparseApplyGuardedFtrl[FloatT]:
     """Take an FTRL-Proximal step that continues from the weights as they are.
 
@@ -294,6 +324,9 @@ def sparse_apply_guarded_ftrl(
         warm_start: If false, the weights follow from the sums alone, as in TensorFlow.
             Default: True.
         multiply_linear_by_lr: Keep `linear` scaled by `lr`. Default: False.
+        rounding: The relative error of a stored weight. One that is this close to what
+            `linear` solves for continues from that, so small steps add up in a 16-bit
+            weight. Leave it 0 if `lr` changes. Default: 0.0.
     """
     scope = core.scope_of(var, accum, linear, grad, indices, lr, l1, l2, l2_shrinkage, lr_power)
     return SparseApplyGuardedFtrl.create(
@@ -312,4 +345,5 @@ def sparse_apply_guarded_ftrl(
         use_locking=use_locking,
         warm_start=warm_start,
         multiply_linear_by_lr=multiply_linear_by_lr,
+        rounding=rounding,
     )

@@ -26,6 +26,12 @@
       default: true
       doc: If false, the weights follow from the sums alone, as in TensorFlow.
     multiply_linear_by_lr: {type: bool, default: false, doc: Keep `linear` scaled by `lr`.}
+    rounding:
+      type: float
+      default: 0.0
+      doc: >
+        The relative error of a stored weight. One that is this close to what `linear` solves for
+        continues from that, so small steps add up in a 16-bit weight. Leave it 0 if `lr` changes.
   requires: [l1 >= 0, l2 >= 0, l2_shrinkage >= 0, lr_power <= 0]
   variants: [sparse]
   functions:
@@ -45,10 +51,14 @@
     after = slowdown(accum)
     scale = after * per_rate + damping
     if warm_start:
+        w = var
+        if rounding > 0:
+            exact = soft(-linear, limit) / (before * per_rate + damping)
+            w = exact if abs(exact - var) <= rounding * abs(var) else var
         pull = linear - soft(linear, limit) if var == 0 else -limit if var > 0 else limit
-        linear = pull + push - var * scale
+        linear = pull + push - w * scale
         rate = 1 / scale
-        above, below = var - (pull + limit + push) * rate, var - (pull - limit + push) * rate
+        above, below = w - (pull + limit + push) * rate, w - (pull - limit + push) * rate
         solved = positive(above) - positive(-below)
     else:
         linear += (push - (after - before) * per_rate * var) * (per_rate != 0)

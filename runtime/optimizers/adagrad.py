@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any, Unpack
 
 from ..core import Operand, Scope, Variable
-from .building import Scalar, checked_scalar, require
+from .building import Scalar, checked_scalar, require, rounding_of
 from .optimizer import Iteration
 from .rule import Rule
 from .rule_optimizer import BuiltInOptimizer, Common
@@ -98,7 +98,21 @@ class RMSProp(BuiltInOptimizer):
         super().__init__(learning_rate, rho=rho, momentum=momentum, epsilon=epsilon, **common)
 
 
-class AdaGradDA(BuiltInOptimizer):
+class _Solver(BuiltInOptimizer):
+    """Solves the weights from sums. It can tell its own weights only while the rate is constant."""
+
+    def __init__(self, learning_rate: Scalar, **keywords: Any) -> None:
+        super().__init__(learning_rate, **keywords)
+        self._first_rate = self.hyperparameters["learning_rate"]
+
+    def _step_values(self, scope: Scope, iteration: Iteration) -> dict[str, Any]:
+        values = super()._step_values(scope, iteration)
+        rate = values["learning_rate"]
+        may_vary = isinstance(rate, Operand) or not isinstance(self.decay, FixedSchedule)
+        return values | {"constant_rate": not may_vary and rate == self._first_rate}
+
+
+class AdaGradDA(_Solver):
     """Sets each weight from the sum of its gradients (dual averaging), with L1 and L2 penalties.
 
     The sums give the distance from where a weight started; without `warm_start`, from zero.
@@ -127,16 +141,9 @@ class AdaGradDA(BuiltInOptimizer):
             warm_start=warm_start,
             **common,
         )
-        self._first_rate = self.hyperparameters["learning_rate"]
-
-    def _step_values(self, scope: Scope, iteration: Iteration) -> dict[str, Any]:
-        values = super()._step_values(scope, iteration)
-        rate = values["learning_rate"]
-        may_vary = isinstance(rate, Operand) or not isinstance(self.decay, FixedSchedule)
-        return values | {"constant_rate": not may_vary and rate == self._first_rate}
 
 
-class Ftrl(BuiltInOptimizer):
+class Ftrl(_Solver):
     """Follows the regularised leader (FTRL-Proximal), which leaves many weights exactly zero.
 
     It continues from the weights as they are. Without `warm_start` it solves them from its own
@@ -174,3 +181,9 @@ class Ftrl(BuiltInOptimizer):
             warm_start=warm_start,
             **common,
         )
+
+    def _arguments(self, rule: Rule, variable: Variable[Any]) -> dict[str, Any]:
+        arguments = super()._arguments(rule, variable)
+        if arguments["constant_rate"]:
+            arguments["rounding"] = rounding_of(variable.dtype)
+        return arguments

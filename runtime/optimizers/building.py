@@ -115,5 +115,11 @@ def least_epsilon(dtype: DType) -> float:
     return sqrt(np.finfo(compute_dtype(dtype)).tiny)
 
 
+@cache
+def rounding_of(dtype: DType) -> float:
+    """A little over the relative error of storing a result as `dtype`. 0 if that loses nothing."""
+    return 0.0 if compute_dtype(dtype) == dtype else 0.6 * float(np.spacing(dtype.type(1)))
+
+
 def may_be_nonzero(value: Scalar) -> bool:
     return isinstance(value, Operand) or value != 0

@@ -119,3 +119,12 @@ def test_a_rule_in_c_whose_state_would_be_16_bit_is_refused(eager, tmp_path):
     optimizer.create_slots([eager.tf.variable([1.0])])
     with pytest.raises(ow.InvalidDataTypeError, match="would keep total in float16"):
         optimizer.create_slots([eager.tf.variable(np.float16([1]))])
+
+
+@pytest.mark.parametrize("name", ["Ftrl", "AdaGradDA"])
+def test_weights_that_are_solved_from_sums_take_small_steps(eager, name):
+    narrow, wide = (
+        eager.train(getattr(opt, name)(0.01), eager.tf.variable(w), [(w + 1,)] * 600)[-1]
+        for w in (np.zeros(1, bfloat16), np.zeros(1, "f4"))
+    )
+    assert_allclose(narrow.astype("f4"), wide, rtol=2**-8)

@@ -13,6 +13,7 @@ from itertools import chain, islice
 from pathlib import Path
 
 DELIMITERS = ",;\t|"
+INVISIBLE = dict.fromkeys(map(ord, "\0\xad\u200b\u200e\u200f\u2060\ufeff"))
 HEADER_LINES = 20  # how far down the header may be, under a title or notes
 LABELS = {
     **dict.fromkeys(["1", "1,0", "1,00", "true", "yes"], 1.0),
@@ -44,7 +45,7 @@ class Row:
 
 def category(cell: str) -> str:
     """One spelling for a value that programs write in several ways."""
-    text = unicodedata.normalize("NFKC", cell).strip()
+    text = unicodedata.normalize("NFKC", cell).translate(INVISIBLE).strip()
     return f"{Decimal(text).normalize():f}" if RESPELLED_NUMBER.fullmatch(text) else text
 
 

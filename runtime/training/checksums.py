@@ -35,10 +35,10 @@ def _checksum(value: Any) -> int:
     if type(value) is np.ndarray:
         if value.dtype.kind in "OT":
             return _checksum(value.tolist())
-        return crc32(value.ravel().view(np.uint8).data)
+        return crc32(value if value.flags.c_contiguous else value.copy())
     if type(value) is tuple:
         return crc32(b"".join([_checksum(item).to_bytes(4, "little") for item in value]))
-    if isinstance(value, Mapping):
+    if type(value) is dict or isinstance(value, Mapping):
         return sum(map(_checksum, value.values())) % 2**32
     if isinstance(value, Variable):
         return crc32(value.name.encode())

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
+from dataclasses import fields, is_dataclass
 from itertools import zip_longest
 from typing import Any
 
@@ -17,6 +18,7 @@ class Means:
 
     def __init__(self) -> None:
         self._lengths: list[list[int]] = []  # of each batch's arrays
+        self._list_lengths: list[int] = []  # of the batches that are lists
         # For each batch that gave the metric: its number, the sum, and how many elements there were.
         self._terms: defaultdict[str, list[tuple[int, float, int | None]]] = defaultdict(list)
 
@@ -27,6 +29,7 @@ class Means:
             total = float(array.sum(dtype=float))
             self._terms[metric].append((len(self._lengths), total, None if is_mean else array.size))
         self._lengths.append(list(_lengths(batch)))
+        self._list_lengths += [len(batch)] if isinstance(batch, list) else []
 
     def result(self) -> dict[str, float]:
         if not self._terms:
@@ -48,6 +51,8 @@ class Means:
 
     def _examples(self, metric: str) -> tuple[int, ...]:
         """The batches' relative sizes, on which most of their arrays must agree."""
+        if len(self._list_lengths) == len(self._lengths) and len(set(self._list_lengths)) > 1:
+            return tuple(self._list_lengths)  # lists of examples, and not of columns
         equal = (1,) * len(self._lengths)
         columns = (each for each in zip_longest(*self._lengths) if None not in each)
         votes = Counter(each if len(set(each)) > 1 else equal for each in columns).most_common(2)
@@ -60,18 +65,16 @@ class Means:
 
 
 def _lengths(batch: Any) -> Iterator[int]:
-    """An array's first size. A list counts as one if it holds no arrays."""
-    if isinstance(batch, Mapping):
-        batch = tuple(batch[key] for key in sorted(batch, key=str))
-    elif hasattr(batch, "shape"):
+    """The first size of each array. A list in a mapping or a tuple counts as an array."""
+    if hasattr(batch, "shape"):
         yield from tuple(batch.shape)[:1]
-    elif hasattr(batch, "__dict__"):
-        batch = tuple(each for each in vars(batch).values() if hasattr(each, "shape"))
-    if isinstance(batch, list) and not any(getattr(each, "shape", ()) for each in batch[:1]):
-        yield len(batch)
-    elif isinstance(batch, list | tuple):
-        for each in batch:
-            yield from _lengths(each)
+        return
+    if isinstance(batch, Mapping):
+        batch = [batch[key] for key in sorted(batch, key=str)]
+    elif is_dataclass(batch):
+        batch = [getattr(batch, field.name) for field in fields(batch)]
+    for each in batch if isinstance(batch, list | tuple) else ():
+        yield from [len(each)] if isinstance(each, list) else _lengths(each)
 
 
 def _nothing() -> InvalidArgumentError:

@@ -39,7 +39,7 @@ class Cursor:
 
     def read_ahead(self, count: int) -> int:
         """Hold `count` batches, or as many as the pass has left, and say how many."""
-        if 0 < len(self.held) < count:
+        if self.held and len(self.held) < count:
             self.held[-1] = _snapshot(self.held[-1])
         for batch in islice(self.stream, max(0, count - len(self.held))):
             # One by one, so that an error in reading loses none.

@@ -15,7 +15,7 @@ class Reports:
     """Does nothing without a `directory`. Only one that trains discards what a lost run wrote."""
 
     def __init__(self, directory: str | os.PathLike[str] | None, every: int) -> None:
-        self._directory = directory
+        self._directory = None if directory is None else os.path.abspath(directory)
         self._every = every
         self._writers: dict[str, SummaryWriter] = {}
         self._has_trained = False

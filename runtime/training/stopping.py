@@ -6,6 +6,7 @@ from collections.abc import Sized
 from math import ceil
 from typing import Literal, NamedTuple
 
+from ..core import InvalidArgumentError
 from .interrupts import DeferredInterrupt
 from .passes import Batches, Passes
 
@@ -29,6 +30,28 @@ class Rules(NamedTuple):
         if self.target_loss is not None and loss is not None and loss <= self.target_loss:
             return "target_loss"
         return None
+
+    def for_call(self, step: int, passes: Passes, batches: Batches) -> tuple[Rules, bool]:
+        """What the rules mean from here, and whether the first pass had to be opened to tell.
+
+        A total that is reached must not leave new data untrained without a word.
+        """
+        one_pass = self._replace(epochs=passes.epoch + 1)
+        has_none = self.epochs is None and self.max_steps is None and self.target_loss is None
+        rules = one_pass if has_none or (self.epochs == 1 and passes.done) else self
+        reached = rules.reason(step, passes.epoch, None)
+        if reached in (None, "interrupted") or 0 in (self.epochs, self.max_steps):
+            return rules, False
+        if not passes.has_new(batches, self.interrupt):
+            return rules, False
+        if reached == "epochs" and self.epochs == 1:
+            passes.done = passes.cursor.mark.size  # data that has grown begins with old batches
+            return one_pass, True
+        total = self.epochs if reached == "epochs" else self.max_steps
+        raise InvalidArgumentError(
+            f"{reached}={total} is a total over all runs and has been reached, but these are not"
+            " the batches that were last trained on; give a larger total, or no rule for one pass"
+        )
 
     def last_step(self, step: int, passes: Passes, batches: Batches, per_step: int) -> int | None:
         """As far as it can be foreseen."""

@@ -225,7 +225,7 @@ class Trainer:
 
     def _run(self, batches: Batches, rules: Rules) -> Reason:
         self._load_position()
-        rules, is_open = self._settle(batches, rules)
+        rules, is_open = rules.for_call(self._step, self._passes, batches)
         self._reports.begin(self._step)
         self._checked_step = self._step  # when a checkpoint was last considered
         last = rules.last_step(self._step, self._passes, batches, self._runner.batches_per_step)
@@ -244,26 +244,6 @@ class Trainer:
                     self._store_position()
         self._save()
         return reason
-
-    def _settle(self, batches: Batches, rules: Rules) -> tuple[Rules, bool]:
-        """The rules for this call, and whether its first pass has had to be opened to tell."""
-        passes = self._passes
-        one_pass = rules._replace(epochs=passes.epoch + 1)
-        if rules[1:] == (None, None, None) or (rules.epochs == 1 and passes.done):
-            rules = one_pass
-        reached = rules.reason(self._step, passes.epoch, None)
-        if reached in (None, "interrupted") or 0 in (rules.epochs, rules.max_steps):
-            return rules, False
-        if not passes.has_new(batches, rules.interrupt):
-            return rules, False
-        if reached == "epochs" and rules.epochs == 1:
-            passes.done = passes.cursor.mark.size  # data that has grown begins with old batches
-            return one_pass, True
-        raise InvalidArgumentError(
-            f"{reached}={getattr(rules, str(reached))} is a total over all runs, which step"
-            f" {self._step} of epoch {passes.epoch} has reached, but these are not the batches that"
-            " were last trained on; give a larger total, or no rule for one more pass"
-        )
 
     def _reason(self, rules: Rules, bar: tqdm[Any]) -> Reason | None:
         """Why to stop, if at all. Then no step is left under way."""

@@ -6,6 +6,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
+from in_process_cluster import InProcessCluster
 from saving_helpers import Model, saved
 
 import opwright as ow
@@ -188,3 +189,16 @@ def test_a_copy_of_a_saver_covers_the_copies_of_its_variables(tmp_path):
     assert (float(w), float(twin)) == (1, 5)
     default.save(None, tmp_path / "both")
     assert {each.name for each in default.variables} == {w.name, twin.name}
+
+
+def test_shards_take_what_waits_unless_the_checkpoint_has_been_replaced(tmp_path):
+    prefix, expected = Late("graph").train(3).save(tmp_path / "m"), Late("graph").train(5).bits()
+    first, second = Late("graph", 3), Late("graph", 3)
+    for model in (first, second):
+        model.session = InProcessCluster(2).session(model.env)
+        model.restore(prefix)
+    assert first.train(2).bits() == expected
+    second.save(tmp_path / "m")
+    with pytest.raises(ow.FailedPreconditionError, match="replaced since it was restored"):
+        second.train(1)
+    assert Late("graph").restore(prefix).train(2).bits() == expected

@@ -80,6 +80,7 @@ SAME = {
     "unnamed columns": text_of([str(i or ""), *row, ""] for i, row in enumerate(ROWS)),
     "capitals": TEXT.replace("label", "Label").replace("test", "TEST"),
     "decomposed accents": TEXT.replace("é", "e\u0301", 100),
+    "invisible": TEXT.replace(",3,", ",\u200b3\0,", 20),
     "numbers": TEXT.replace(",3,", ",3.0,", 20).replace(",4,", ",4.00E+00,", 20),
     "booleans": TEXT.replace(",1\n", ",TRUE\n").replace(",0\n", ",FALSE\n"),
 }

@@ -3,6 +3,7 @@
 import threading
 from dataclasses import dataclass
 
+import ml_dtypes
 import numpy as np
 import pytest
 
@@ -107,6 +108,7 @@ class Example:
         lambda k: (np.array([f"word{k}", "b"], object), None),
         lambda k: [np.array(["a", str(k)]), np.bool_(True)],
         lambda k: Example(ow.ops.identity(np.float32([k]))),
+        lambda k: (np.array([k], ml_dtypes.bfloat16), np.array([k], "datetime64[D]")),
         lambda k: slice(k, k + 1),
     ],
 )
@@ -178,3 +180,10 @@ def test_ragged_ids_are_not_taken_for_examples():
     assert evaluate(([7] * 2, [0, 1, 2], [1, 1, 1]), ([7] * 9, [0], [9])) == 3
     with pytest.raises(ow.InvalidArgumentError, match="disagree on how many examples"):
         evaluate(([7] * 2, [1, 1, 1]), ([7] * 9, [9]))
+
+
+def test_a_batch_may_be_a_list_of_examples():
+    with ow.Ops.create(ow.EagerSession()):
+        trainer = ow.training.Trainer(lambda _: 0.0)
+    batches = [[np.ones(2)] * 3, [np.full(2, 9)]]
+    assert trainer.evaluate(lambda batch: {"x": np.mean(batch)}, batches) == {"x": 3}

@@ -10,8 +10,7 @@ from typing import Any, cast
 
 from ..collections import Keys
 from ..collections.assets import ASSETS, Asset, unmatched
-from ..core import ExecutionEnvironment, OpwrightError, Session, Variable
-from ..core.dtypes import DType
+from ..core import ExecutionEnvironment, OpwrightError, ShapeMismatchError, Variable
 from ..variables.late import Restores
 from .blocks import Block
 from .files import storage_errors
@@ -59,7 +58,7 @@ class Remainder:
         if not self._sizes or variable in self._filled:
             return
         (each,) = saveables([variable])
-        if (isinstance(holder, Session) and holder._is_closed) or not self._has(each):
+        if holder._is_closed or not self._has(each):
             return
         try:
             with storage_errors(f"restore {str(self._reader.prefix)!r}"):
@@ -74,9 +73,12 @@ class Remainder:
 
     def parts(self, saved: Sequence[Saveable]) -> Iterator[Part]:
         """What still waits, mapped from its files, for a new checkpoint that has `saved` too."""
-        dtypes: dict[str, DType] = {each.name: each.variable.dtype for each in saved}
+        kinds = {each.name: (each.variable.dtype, each.full_shape) for each in saved}
         for name in self.names:
             slices = self._reader.slices_of(name)
+            dtype, shape = kinds.get(name, (slices[0].dtype, slices[0].full_shape))
+            if shape != slices[0].full_shape:
+                raise ShapeMismatchError(f"{name!r} was reshaped, so make all its parts, then save")
             self._reader.verify(slices)
             for each in slices:
                 blocks = [each.block]
@@ -84,8 +86,7 @@ class Remainder:
                     blocks = [rest for block in blocks for rest in block.without(taken)]
                 for block in blocks:
                     array = block.within(each.block).view(self._reader.mapped(each))
-                    array = array.astype(dtypes.get(name, each.dtype), copy=False)
-                    yield Part(name, each.full_shape, block.offsets, array)
+                    yield Part(name, shape, block.offsets, array.astype(dtype, copy=False))
 
     def _has(self, each: Saveable) -> bool:
         slices = self._reader.overlapping(each.name, each.full_shape, each.block)
@@ -117,4 +118,5 @@ class Remainder:
 
 def _before_add(env: ExecutionEnvironment, key: str, value: object) -> None:
     for holder, remainder in list(env._attachment(Restores).items()):
-        cast(Remainder, remainder)._see(holder, key, value)
+        if not holder._is_closed:
+            cast(Remainder, remainder)._see(holder, key, value)

@@ -35,7 +35,8 @@ def _checksum(value: Any) -> int:
     if type(value) is np.ndarray:
         if value.dtype.kind in "OT":
             return _checksum(value.tolist())
-        return crc32(value if value.flags.c_contiguous else value.copy())
+        data: Any = value if value.flags.c_contiguous else value.copy()
+        return crc32(data)
     if type(value) is tuple:
         return crc32(b"".join([_checksum(item).to_bytes(4, "little") for item in value]))
     if type(value) is dict or isinstance(value, Mapping):
@@ -44,11 +45,11 @@ def _checksum(value: Any) -> int:
         return crc32(value.name.encode())
     if hasattr(value, "__array__"):
         return _checksum(np.asarray(value))
-    data = io.BytesIO()
-    pickler = _Pickler(data, protocol=4)
+    file = io.BytesIO()
+    pickler = _Pickler(file, protocol=4)
     pickler.fast = True  # with no memo, equal strings are written alike, shared or not
     pickler.dump(value)
-    return crc32(data.getbuffer())
+    return crc32(file.getbuffer())
 
 
 class _Pickler(pickle.Pickler):

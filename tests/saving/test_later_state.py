@@ -202,3 +202,15 @@ def test_shards_take_what_waits_unless_the_checkpoint_has_been_replaced(tmp_path
     with pytest.raises(ow.FailedPreconditionError, match="replaced since it was restored"):
         second.train(1)
     assert Late("graph").restore(prefix).train(2).bits() == expected
+
+
+def test_half_of_a_reshaped_slot_cannot_be_saved(tmp_path):
+    prefix, model = saved(tmp_path / "m", t=TABLE, **{"t/AdaGrad/accumulator": TABLE}), Model()
+    optimizer = ow.optimizers.AdaGrad()
+    with model.tf:
+        first, _ = model.variable(TABLE.reshape(4, 6), "t", 2)
+        saver = ow.Saver(reshape=True)
+    saver.restore(None, prefix)
+    optimizer.create_slots([first])
+    with pytest.raises(ow.ShapeMismatchError, match="make all its parts"):
+        saver.save(None, prefix)

@@ -138,7 +138,8 @@ class _Expansion:
         signature, instance = self.program.signature, self.program.instance_for(self.types)
         for message, fault in instance.context.faults.items():
             self._compute([fault])
-            self.nodes.require(self.nodes.logic("LogicalNot", self.done[fault]), message)
+            happens = self._whole(fault, self.done[fault])  # so that no elements make no fault
+            self.nodes.require(self.nodes.logic("LogicalNot", happens), message)
         self._compute(instance.results.values())
         written = [
             arg for arg in (*signature.refs, *signature.outputs) if arg.name in instance.results

@@ -68,10 +68,11 @@ def _own_draws(
     *others: Operand[Any],
 ) -> Operand[Any]:
     takes_shape = first.dtype.kind == "i"
+    sizes: Operand[Any]
     sizes = tf.dtypes.cast(first, "int64") if takes_shape else tf.shape(first, out_type="int64")
     earlier, own, later = tf.unstack(counts, 3).output
-    length, own = sizes * is_examples.astype(np.int64), tf.math.maximum(own, 1)
-    margins: list[Operand[Any]] = [tf.math.floor_div(length * n, own) for n in (earlier, later)]
+    length, rows = sizes * is_examples.astype(np.int64), tf.math.maximum(own, 1)
+    margins: list[Operand[Any]] = [tf.math.floor_div(length * n, rows) for n in (earlier, later)]
     before, after = margins
     whole = before + sizes + after if takes_shape else tf.pad(first, tf.stack(margins, axis=1))
     return tf.slice(draw(whole, *others), before, sizes)

@@ -84,11 +84,11 @@ def test_a_folder_that_is_not_shared_is_noticed(tmp_path, monkeypatch):
 def test_a_restore_reaches_later_slots_and_widens_16_bit_state(cluster, tf, tmp_path):
     with ow.Ops.create(ow.EagerSession()):
         for name, value in {"w": [1, 2], "w/AdaGrad/accumulator": [3, 4]}.items():
-            ow.get_variable(name, initializer=ow.initializers.Constant(np.float16(value)))
+            ow.get_variable(name, dtype="float16", initializer=ow.initializers.Constant(value))
         saved = ow.Saver().save(None, tmp_path / "model")
     weights = ow.get_variable("w", shape=[2], dtype="float16")
     with cluster.session(tf.scope.env) as session:
         ow.Saver().restore(session, saved)
-        (optimizer := ow.optimizers.AdaGrad(0.1)).create_slots([weights])
-        slot = session.run(optimizer.get_slot(weights, "accumulator"))
+        ow.optimizers.AdaGrad(0.1).create_slots([weights])
+        slot = session.run(tf.scope.env.get_collection(ow.Keys.GLOBAL_VARIABLES)[-1])
     assert (slot.dtype, slot.tolist()) == (np.float32, [3, 4])

@@ -122,7 +122,8 @@ def test_the_click_example_on_a_running_ray(tmp_path):
         ours = clicks(*on_ray, "--batch-size", "32", "--checkpoints", "saved")
         head.stdin.close()
         assert head.wait(60) == 0
-    assert ours == clicks("--batch-size", "64") == clicks("--checkpoints", "saved")
+    assert ours == clicks("--batch-size", "64")
+    assert ours == clicks("--batch-size", "32", "--checkpoints", "saved")
 
 
 def test_the_guide(tmp_path):

@@ -12,27 +12,35 @@ COMPILE := $(BIN)/python -m opwright.generator.build
 BYTECODE := $(BIN)/python -m compileall -q generator runtime generated opwright
 PYTEST := $(BIN)/python -m pytest
 IN_PARALLEL := --numprocesses auto --maxprocesses 4 --dist loadfile
+# Sweeps over every case, and random draws: `make test` leaves them to `make test-sweeps`.
+SWEEPS := tests/math tests/properties tests/library/test_vectorised.py \
+	tests/saving/test_checkpoint_faults.py tests/tracing/test_random_programs.py \
+	tests/train/test_update_loops.py tests/train/test_update_rules.py
+QUICK := $(addprefix --ignore=,$(SWEEPS))
 
-.PHONY: help generate compile check test fuzz sanitize test-peers test-install test-oldest test-arm64 compatibility lint format example bench clean
+.PHONY: help generate compile check test test-sweeps fuzz sanitize test-peers test-install test-oldest test-oldest-extras test-arm64 compatibility lint format example bench clean
 .NOTPARALLEL:
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  make %-18s %s\n", $$1, $$2 }' Makefile
 
 generate: $(DEV) docs/spec.schema.json ## Render opdefs/ into generated/, and compile it
 	$(GENERATE)
 	$(COMPILE)
 	$(BYTECODE)
 
-compile: $(DEV) ## Compile generated/ as it stands (honours CC, CFLAGS and LDFLAGS)
+compile: $(DEV) ## Compile generated/ as it stands (honours CC, CFLAGS, LDFLAGS and OPWRIGHT_CFLAGS)
 	$(COMPILE)
 	$(BYTECODE)
 
 check: $(DEV) ## Fail if generated/ is out of date
 	$(GENERATE) --check
 
-test: compile ## Run the tests that need no peer (ARGS goes to pytest)
-	$(PYTEST) $(IN_PARALLEL) $(ARGS)
+test: compile ## Run the tests that need no peer, but for the sweeps (ARGS goes to pytest)
+	$(PYTEST) $(IN_PARALLEL) $(QUICK) $(ARGS)
+
+test-sweeps: compile ## Run the exhaustive tests and the property tests
+	$(PYTEST) $(IN_PARALLEL) $(SWEEPS) $(ARGS)
 
 # Covered: the drivers, the fast path, the built-in kernels and the tests' own packs, at -O1 and so
 # not as vectorised. Not covered: Python, NumPy and BLAS themselves; leaks; signed overflow, which
@@ -55,9 +63,13 @@ test-peers: $(PEERS) compile ## Install the peers, compare results with theirs, 
 test-install: $(DEV) ## Install from a wheel and from a git URL, and run an op
 	$(PYTEST) tests/project/test_install.py $(ARGS)
 
-test-oldest: compile ## Run the tests with the oldest NumPy and cffi allowed (Python 3.11 or 3.12)
-	$(PIP_INSTALL) --upgrade --target build/oldest -r requirements-oldest.txt
-	PYTHONPATH=$(CURDIR)/build/oldest $(PYTEST) $(IN_PARALLEL) $(ARGS)
+test-oldest: compile build/oldest ## Run the tests with the oldest dependencies allowed (Python 3.11)
+	PYTHONPATH=$(CURDIR)/build/oldest $(PYTEST) $(IN_PARALLEL) $(QUICK) $(ARGS)
+
+test-oldest-extras: $(PEERS) compile build/oldest-extras ## The same for the extras (some 7 GB, with CUDA)
+	PYTHONPATH=$(CURDIR)/build/oldest-extras $(PYTEST) $(IN_PARALLEL) $(ARGS) \
+		tests/packs/test_tensorflow_*.py tests/peers/test_ray_*.py tests/peers/test_torch_*.py \
+		tests/peers/test_tensorboard_*.py
 
 test-arm64: $(DEV) ## Cross-compile for arm64, and test the kernels under qemu-user
 	tools/test_arm64.sh
@@ -93,6 +105,9 @@ clean: ## Delete what was compiled or cached, but keep .venv and generated/
 docs/spec.schema.json: generator/emit/schema.py generator/dtypes.py $(wildcard generator/spec/*.py) | $(DEV)
 	$(BIN)/python -m opwright schema > $@.tmp
 	@mv $@.tmp $@
+
+build/oldest build/oldest-extras: build/%: requirements-%.txt | $(DEV)
+	rm -rf $@ && $(PIP_INSTALL) --no-warn-conflicts --target $@ -r $<
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("opwright needs Python 3.11 or later: name one, as in make PYTHON=python3.12")'

@@ -25,10 +25,11 @@ jobs:
       fail-fast: false
       matrix:
         include:
-          - {os: ubuntu-24.04, python: "3.12", cc: clang, target: test-oldest}
-          - {os: ubuntu-24.04, python: "3.13", cc: gcc, target: test}
-          - {os: ubuntu-24.04-arm, python: "3.12", cc: gcc, target: test}
-          - {os: macos-14, python: "3.13", cc: clang, target: test}
+          - {os: ubuntu-24.04, python: "3.12", cc: clang, target: test test-sweeps}
+          - {os: ubuntu-24.04, python: "3.11", cc: gcc, target: test-oldest-extras}
+          - {os: ubuntu-24.04, python: "3.13", cc: gcc, target: test test-sweeps}
+          - {os: ubuntu-24.04-arm, python: "3.12", cc: gcc, target: test test-sweeps}
+          - {os: macos-14, python: "3.13", cc: clang, target: test test-sweeps}
     runs-on: ${{ matrix.os }}
     env:
       CC: ${{ matrix.cc }}

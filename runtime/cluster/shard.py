@@ -118,8 +118,7 @@ class Shard:
         with storage_errors("restore a checkpoint"), restore.reader:
             if is_confirmed:
                 self._versions.update(restore.arrays.keys())
-                for transfer in restore.transfers:
-                    restore.reader.copy(transfer)
+                restore.reader.copy(*restore.transfers)
                 self._variables |= restore.arrays
 
     def usage(self) -> ShardUsage:

@@ -11,7 +11,7 @@ from collections.abc import Iterable
 from contextlib import ExitStack
 from math import prod
 from pathlib import Path
-from typing import BinaryIO, NamedTuple, Self
+from typing import BinaryIO, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
@@ -25,6 +25,8 @@ from .migration import joined, pieces_by_name
 from .shards import CHUNK_BYTES, Part, checksum
 
 _LONGEST_READ = 1 << 30  # macOS refuses 2 GiB
+
+_Targets: TypeAlias = list[tuple[Block, Array]]
 
 
 class Transfer(NamedTuple):
@@ -132,13 +134,22 @@ class Reader:
             for each in self.slices_of(name):
                 self.open(each.file)
 
-    def copy(self, transfer: Transfer) -> None:
-        source, block, target, earlier = transfer
-        read = np.empty_like(target) if earlier else target
-        file = self.open(source.file)
-        _read_block(file, source.start, source.dtype, source.block.shape, block, read)
-        if earlier:
-            target += (read - target) / (earlier + 1)
+    def copy(self, *transfers: Transfer) -> None:
+        """Those that share the rows of a slice, as its column parts do, share one read of them."""
+        wanted: dict[Slice, list[tuple[Block, Array]]] = {}
+        for source, block, target, earlier in transfers:
+            if not earlier:
+                wanted.setdefault(source, []).append((block, target))
+        for source, targets in wanted.items():
+            self._read(source, targets)
+        for source, block, target, earlier in transfers:
+            if earlier:
+                read = np.empty_like(target)
+                self._read(source, [(block, read)])
+                target += (read - target) / (earlier + 1)
+
+    def _read(self, each: Slice, targets: _Targets) -> None:
+        _read_blocks(self.open(each.file), each.start, each.dtype, each.block.shape, targets)
 
     def mapped(self, each: Slice) -> Array:
         """A slice as a view of its file, which uses no memory but the system's cache."""
@@ -172,28 +183,41 @@ class Reader:
         return any(each.dtype == wanted for each in self.slices_of(name.rpartition("/")[0])[:1])
 
 
-def _read_block(
-    file: BinaryIO, start: int, dtype: DType, shape: tuple[int, ...], block: Block, target: Array
+def _read_blocks(
+    file: BinaryIO, start: int, dtype: DType, shape: tuple[int, ...], targets: _Targets
 ) -> None:
-    """Fill `target` with `block` of the array of `dtype` and `shape` that is stored at `start`."""
+    """Fill each target with its block of the array of `dtype` and `shape` stored at `start`."""
     if not shape:
-        shape, block, target = (1,), Block.whole((1,)), target[None]
+        shape, targets = (1,), [(Block.whole((1,)), target[None]) for _, target in targets]
+    by_rows: dict[tuple[int, int], _Targets] = {}
+    for (offsets, sizes), target in targets:
+        by_rows.setdefault((offsets[0], sizes[0]), []).append(
+            (Block(offsets[1:], sizes[1:]), target)
+        )
     row_bytes = prod(shape[1:]) * dtype.itemsize
-    start += block.offsets[0] * row_bytes
-    inner = Block(block.offsets[1:], block.shape[1:])
-    if inner.shape == shape[1:] and target.flags.c_contiguous and target.dtype == dtype:
-        _read_into(file, start, target)
+    for (first, count), group in by_rows.items():
+        _read_rows(file, start + first * row_bytes, dtype, (count, *shape[1:]), group)
+
+
+def _read_rows(
+    file: BinaryIO, start: int, dtype: DType, shape: tuple[int, ...], targets: _Targets
+) -> None:
+    """The same, where each target takes a block of every row."""
+    row_bytes, only = prod(shape[1:]) * dtype.itemsize, targets[0][1]
+    if len(targets) == 1 and (only.shape, only.dtype) == (shape, dtype) and only.flags.c_contiguous:
+        _read_into(file, start, only)
     elif row_bytes > CHUNK_BYTES:
-        for row in range(len(target)):
-            _read_block(file, start + row * row_bytes, dtype, shape[1:], inner, target[row, ...])
+        for row in range(shape[0]):
+            inner = [(block, target[row, ...]) for block, target in targets]
+            _read_blocks(file, start + row * row_bytes, dtype, shape[1:], inner)
     else:
-        step = min(CHUNK_BYTES // row_bytes, len(target))
+        step = min(CHUNK_BYTES // row_bytes, shape[0])
         buffer = np.empty((step, *shape[1:]), dtype)
-        for first in range(0, len(target), step):
-            rows = buffer[: len(target) - first]
-            _read_into(file, start + first * row_bytes, rows)
-            wanted = Block((0, *inner.offsets), (len(rows), *inner.shape))
-            target[first : first + step] = wanted.view(rows)
+        views = [Block((0, *b.offsets), (step, *b.shape)).view(buffer) for b, _ in targets]
+        for first in range(0, shape[0], step):
+            _read_into(file, start + first * row_bytes, buffer[: shape[0] - first])
+            for view, (_, target) in zip(views, targets, strict=True):
+                target[first : first + step] = view[: shape[0] - first]
 
 
 def _read_into(file: BinaryIO, start: int, array: Array) -> None:

@@ -66,8 +66,7 @@ def load(
     reader.verify([each.source for each in transfers] if is_late else None)
     for array in arrays:
         end_lease(array)
-    for transfer in transfers:
-        reader.copy(transfer)
+    reader.copy(*transfers)
     if isinstance(holder, Session):
         holder._adopt_restored(dict(zip(variables, arrays, strict=True)))
 

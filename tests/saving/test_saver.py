@@ -257,3 +257,18 @@ def test_a_traced_function_cannot_restore(tmp_path):
         with pytest.raises(ow.FailedPreconditionError, match="variable 'w'"):
             ow.function(lambda: ow.Saver([w]).restore(None, prefix))()
         assert float(w) == 1
+
+
+@pytest.mark.parametrize("chunk", [64, 1024], ids=["longer_rows", "shorter_rows"])
+def test_column_parts_share_one_read_of_their_tensor(chunk, tmp_path, monkeypatch):
+    values = np.arange(11 * 3 * 8, dtype="float32").reshape(11, 3, 8)
+    split = ow.partitioners.fixed_size_partitioner(4, axis=2)
+    with ow.Ops.create(ow.EagerSession()) as tf:
+        prefix = ow.Saver({"t": tf.variable(values)}).save(None, tmp_path / "m")
+        table = ow.get_partitioned_variable("t", shape=values.shape, partitioner=split)
+    sizes, read = [], reader._read_into
+    monkeypatch.setattr(reader, "CHUNK_BYTES", chunk)
+    monkeypatch.setattr(reader, "_read_into", lambda *a: (sizes.append(a[2].nbytes), read(*a)))
+    ow.Saver([table]).restore(None, prefix)
+    assert np.array_equal(np.asarray(table), values)
+    assert sum(sizes) == values.nbytes

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Sequence
 from hashlib import blake2b
 from itertools import count
 from typing import Any
@@ -60,14 +61,16 @@ def set_random_seed(seed: int | None, env: ExecutionEnvironment | None = None) -
 
 
 def op_seed(
-    scope: Scope, seed: int | None, block: PartitionInfo | None = None
+    scope: Scope, seed: int | None, block: PartitionInfo | None = None, offsets: Sequence[int] = ()
 ) -> Operand[Any] | Array:
     """The seed of one op: the environment's, then the op's own or else its position.
 
-    All blocks of a partitioned variable get the same.
+    All blocks of a partitioned variable get the same. Parts that draw apart give their `offsets`.
     """
     pair = _seed_pair(scope.env, seed, None, block)
-    return build_operand(scope, "RandomSeed") if pair is None else np.array(pair, np.int64)
+    if pair is None:
+        return build_operand(scope, "RandomSeed")
+    return np.array([_hashed(*pair, *offsets) if any(offsets) else pair[0], pair[1]], np.int64)
 
 
 def stream_start(scope: Scope, seed: int | None, position: int | None = None) -> Operand[Any]:

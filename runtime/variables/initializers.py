@@ -184,8 +184,9 @@ class GlorotNormal(VarianceScaling):
 
 def _seed_and_block(seed: int | None, shape: _Sizes, info: _Block) -> tuple[object, _Block]:
     # A user's initializer may pass its part on with another shape, and then means no block of it.
-    block = info if info and info.shape == tuple(shape) else None
-    return op_seed(scope_of(), seed, block), block
+    if info and info.shape != tuple(shape):
+        return op_seed(scope_of(), seed, offsets=info.offsets), None
+    return op_seed(scope_of(), seed, info), info
 
 
 def _fans(shape: _Sizes) -> tuple[int, int]:

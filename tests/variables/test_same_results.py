@@ -107,3 +107,12 @@ def test_threads_never_share_a_seed(env):
 )
 def test_settings_are_copied_by_value(held):
     assert pickle.loads(pickle.dumps(held)) == copy.deepcopy(held) == held
+
+
+def test_parts_that_draw_another_shape_do_not_repeat_each_other(eager):
+    def flat(shape, dtype, info):
+        return ow.ops.reshape(init.RandomNormal(seed=1)([3], dtype, info), shape)
+
+    halves = partitioners.fixed_size_partitioner(2)
+    table = ow.get_partitioned_variable("t", shape=[2, 3], initializer=flat, partitioner=halves)
+    assert len(np.unique(np.asarray(table))) == 6

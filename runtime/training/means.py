@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import fields, is_dataclass
@@ -34,7 +35,7 @@ class Means:
     def result(self) -> dict[str, float]:
         if not self._terms:
             raise _nothing()
-        return {metric: self._mean(metric) for metric in self._terms}
+        return dict(zip(self._terms, map(self._mean, self._terms), strict=True))
 
     def _mean(self, metric: str) -> float:
         terms = self._terms[metric]
@@ -50,16 +51,20 @@ class Means:
         return total / count
 
     def _examples(self, metric: str) -> tuple[int, ...]:
-        """The batches' relative sizes, on which most of their arrays must agree."""
+        """The batches' relative sizes, as most of their arrays have them."""
         if len(self._list_lengths) == len(self._lengths) and len(set(self._list_lengths)) > 1:
             return tuple(self._list_lengths)  # lists of examples, and not of columns
         equal = (1,) * len(self._lengths)
         columns = (each for each in zip_longest(*self._lengths) if None not in each)
-        votes = Counter(each if len(set(each)) > 1 else equal for each in columns).most_common(2)
+        # A tie goes to the shortest, since ragged values tend to outnumber their examples.
+        by_length = sorted(columns, key=sum)
+        votes = Counter(each if len(set(each)) > 1 else equal for each in by_length).most_common(2)
         if len(votes) > 1 and votes[0][1] == votes[1][1]:
-            raise InvalidArgumentError(
+            warnings.warn(
                 f"the metric {metric!r} is one number for each batch, but their arrays disagree on"
-                " how many examples they have; give a metric with an element for each example"
+                " how many examples they have, so the shortest were taken for the examples. A"
+                " metric with an element for each example needs no such guess",
+                stacklevel=5,
             )
         return votes[0][0] if votes else equal
 

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sized
 from copy import deepcopy
-from functools import reduce
 from itertools import islice
 from typing import Any
 
@@ -34,7 +33,7 @@ class Cursor:
 
     @property
     def mark(self) -> Mark:
-        self._mark, self._unmarked = reduce(Mark.adding, self._unmarked, self._mark), []
+        self._mark, self._unmarked = self._mark.adding(self._unmarked), []
         return self._mark
 
     def read_ahead(self, count: int) -> int:
@@ -49,7 +48,7 @@ class Cursor:
     def take(self) -> list[Any]:
         taken, self.held = self.held, []
         if not self._is_lazy:  # now, since the step may change them
-            self._mark_with_taken = reduce(Mark.adding, taken, self._mark)
+            self._mark_with_taken = self._mark.adding(taken)
         return taken
 
     def count(self, taken: list[Any]) -> None:
@@ -59,7 +58,7 @@ class Cursor:
             self._mark = self._mark_with_taken
 
     def starts_unlike(self, mark: Mark) -> bool:
-        return bool(self.read_ahead(1)) and Mark().adding(self.held[0]).first != mark.first
+        return bool(self.read_ahead(1)) and Mark().adding(self.held[:1]).first != mark.first
 
     def skip(self, count: int, interrupt: DeferredInterrupt) -> None:
         for _ in range(count):
@@ -84,6 +83,11 @@ class Passes:
         """That of this epoch's `done` batches, or if there are none, that of the last epoch."""
         return self._trained.mark
 
+    @property
+    def is_overtaken(self) -> bool:
+        """Whether the variables hold batches beyond `done`, of which no checkpoint could tell."""
+        return any(position >= self.done for position in self.ahead)
+
     def load(self, epoch: int, done: int, mark: Mark) -> None:
         if (epoch, done, mark) != (self.epoch, self.done, self.mark):
             self.epoch, self.done, self._trained = epoch, done, Cursor(mark=mark)
@@ -107,7 +111,7 @@ class Passes:
     def has_landed(self, taken: list[Any]) -> bool:
         """Whether the next batches overtook a failure, and so must not be applied again."""
         marks = self.ahead.get(self.done)
-        return marks is not None and reduce(Mark.adding, taken, marks[0]) == marks[1]
+        return marks is not None and marks[0].adding(taken) == marks[1]
 
     def resume(self, batches: Batches, interrupt: DeferredInterrupt) -> None:
         """Begin to read this epoch after the batches that are done. Ctrl-C leaves that undone."""
@@ -117,12 +121,12 @@ class Passes:
         if self.mark.size != self.done:
             _log.warning("nothing says which batches are done; skipping the first %d", self.done)
         if not self._skip_trained(batches, self.epoch, self.done, interrupt):
-            _log.warning("epoch %d starts over, since it has other batches now", self.epoch)
+            _log.warning("epoch %d starts over: its batches or their order differ", self.epoch)
             self.done = 0
 
     def has_new(self, batches: Batches, interrupt: DeferredInterrupt) -> bool:
         """Whether these are not the newest pass's batches. The cursor is then at the new ones."""
-        epoch, count = max(0, self.epoch - (not self.done)), self.mark.size
+        epoch, count = self._newest_epoch, self.mark.size
         if not count:
             _log.warning("nothing says whether these batches are new; training on none of them")
             return False
@@ -131,6 +135,19 @@ class Passes:
             is_whole = not (self.done or interrupt.is_pending)
             return is_whole and self.cursor.read_ahead(1) > 0
         return True
+
+    def seem_new(self, batches: Batches) -> bool:
+        """The same, going only by how many they are and by the first."""
+        if not self.mark.size:
+            return False
+        if not self.done and isinstance(batches, Sized) and len(batches) != self.mark.size:
+            return True
+        self._open(batches, self._newest_epoch, may_go_on=True)
+        return self.cursor is not self._trained and self.cursor.starts_unlike(self.mark)
+
+    @property
+    def _newest_epoch(self) -> int:
+        return self.epoch if self.done else max(0, self.epoch - 1)
 
     def can_repeat(self, batches: Batches) -> bool:
         return iter(_pass_of(batches, self.epoch)) is not self.cursor.stream

@@ -225,7 +225,7 @@ def cached_steps(make: Callable[..., _Step]) -> Callable[..., _Step]:
 
 
 def feeds_of(batch: object) -> tuple[object, ...]:
-    if not isinstance(batch, Mapping):
+    if type(batch) is not dict and not isinstance(batch, Mapping):  # the first is far quicker
         raise InvalidArgumentError(
             f"a graph's batch must map operands to their values, but is {brief(batch)}"
         )

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Sized
 from math import ceil
 from typing import Literal, NamedTuple
 
-from ..core import InvalidArgumentError
 from .interrupts import DeferredInterrupt
 from .passes import Batches, Passes
 
@@ -42,16 +42,20 @@ class Rules(NamedTuple):
         reached = rules.reason(step, passes.epoch, None)
         if reached in (None, "interrupted") or 0 in (self.epochs, self.max_steps):
             return rules, False
-        if not passes.has_new(batches, self.interrupt):
-            return rules, False
         if reached == "epochs" and self.epochs == 1:
+            if not passes.has_new(batches, self.interrupt):
+                return rules, False
             passes.done = passes.cursor.mark.size  # data that has grown begins with old batches
             return one_pass, True
-        total = self.epochs if reached == "epochs" else self.max_steps
-        raise InvalidArgumentError(
-            f"{reached}={total} is a total over all runs and has been reached, but these are not"
-            " the batches that were last trained on; give a larger total, or no rule for one pass"
-        )
+        # No error, since a finished script that shuffles without a seed gets here when it is rerun.
+        if passes.seem_new(batches):
+            total = self.epochs if reached == "epochs" else self.max_steps
+            warnings.warn(
+                f"nothing was trained: {reached}={total} is a total over all runs, and has been"
+                " reached. If these batches are new, give a larger total, or no rule for one pass",
+                stacklevel=6,
+            )
+        return rules, False
 
     def last_step(self, step: int, passes: Passes, batches: Batches, per_step: int) -> int | None:
         """As far as it can be foreseen."""

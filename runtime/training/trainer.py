@@ -243,6 +243,8 @@ class Trainer:
                 with suppress(ProcessDiedError):  # the next use meets it again
                     self._store_position()
         self._save()
+        if self._checkpoints and self._is_unsaved:
+            _log.warning("not saved: later batches overtook one that failed; train on to save")
         return reason
 
     def _reason(self, rules: Rules, bar: tqdm[Any]) -> Reason | None:
@@ -286,7 +288,7 @@ class Trainer:
             self._settled_step = self._step  # which any step that is now begun must exceed
             self._passes.unsettled.clear()
         batches = self._passes.cursor.take()
-        if self._passes.has_landed(batches):
+        if self._passes.ahead and self._passes.has_landed(batches):
             self._passes.advance(batches)
             return
         ended = runner.step(batches, self._reports.claim(self._step + runner.in_flight + 1))
@@ -299,8 +301,6 @@ class Trainer:
         self._checked_step = self._step
 
     def _is_save_due(self, step: int) -> bool:
-        if any(position >= self._passes.done for position in self._passes.ahead):
-            return False  # the variables hold batches beyond the position
         return self._checkpoints is not None and self._checkpoints.is_due(self._checked_step, step)
 
     def _record(self, ended: list[StepResult], bar: tqdm[Any]) -> None:
@@ -322,7 +322,7 @@ class Trainer:
                 self._show(bar)
 
     def _save(self) -> None:
-        if self._checkpoints and self._is_unsaved:
+        if self._checkpoints and self._is_unsaved and not self._passes.is_overtaken:
             self._store_position()
             self._checkpoints.save(self._step)
             self._is_unsaved = False

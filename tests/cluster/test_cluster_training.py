@@ -99,6 +99,18 @@ def test_an_asynchronous_batch_that_raises_is_tried_again_and_no_other(bad, sour
         assert model.uses(trainer.session) == [1] * 20
 
 
+def test_no_checkpoint_holds_a_batch_that_a_resumed_run_would_apply_again(tmp_path):
+    model, cluster = Tally(), InProcessCluster(2, 3, synchronous=False)
+    ids, _ = model.batches[0]
+    with model.trainer(cluster, checkpoint_dir=tmp_path) as trainer:
+        with pytest.raises(ow.InvalidArgumentError, match="is 99"):
+            trainer.train([model.batches[0] | {ids: [99]}, *model.batches[1:]])
+        trainer.train(model.batches, max_steps=int(sum(model.uses(trainer.session))) + 1)
+    with model.trainer(cluster, checkpoint_dir=tmp_path) as trainer:
+        trainer.train(model.batches)
+        assert model.uses(trainer.session) == [1] * 20
+
+
 def test_a_dropped_trainer_ends_its_processes_at_once():
     model, cluster = Tally(), InProcessCluster(2, 2)
     gc.disable()

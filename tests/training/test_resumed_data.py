@@ -70,21 +70,47 @@ def test_one_epoch_is_one_pass_over_what_is_new(train, form):
 
 @any_form
 @pytest.mark.parametrize("rule", [{"epochs": 2}, {"max_steps": 4}, {"max_steps": 5}], ids=str)
-def test_new_data_with_a_total_that_is_reached_is_refused(train, form, rule):
+def test_new_data_with_a_total_that_is_reached_is_not_silent(train, form, rule):
     train(list("ab"), **rule)
     assert train(form("ab"), **rule) == ""
-    with pytest.raises(ow.InvalidArgumentError, match="is a total over all runs"):
-        train(form("xy"), **rule)
+    with pytest.warns(UserWarning, match="is a total over all runs") as warned:
+        assert train(form("xy"), **rule) == ""
+    assert warned[0].filename == __file__
     assert train(form("xy")) == "xy"
 
 
-def test_a_refusal_costs_an_iterator_no_batch():
+def test_nor_is_data_that_has_grown(train):
+    train(list("ab"), epochs=2)
+    with pytest.warns(UserWarning, match="is a total over all runs"):
+        train(list("abc"), epochs=2)
+
+
+def test_values_that_change_places_make_a_batch_new(train):
+    one, two = np.int64([1]), np.int64([2])
+    for batch in (
+        {"a": one, "b": two},
+        {"a": two, "b": one},
+        {"a": np.int64([2, 1]), "b": one[:0]},
+    ):
+        assert train([batch], epochs=1) == 1
+
+
+@pytest.mark.parametrize("position", [0, 5000, -1])
+def test_one_element_makes_a_large_batch_new(train, position):
+    batch = np.ones(20_001, "float32")
+    train([batch], epochs=1)
+    assert not train([np.ones(40_002, "float32")[::2]], epochs=1)
+    batch[position] = 2
+    assert train([batch], epochs=1) == 1
+
+
+def test_that_warning_costs_an_iterator_no_batch():
     with ow.Ops.create(ow.EagerSession()):
         counter = ow.training.global_step()
         trainer = ow.training.Trainer(counter.assign_add)
     trainer.train([1], max_steps=1)
     stream = iter([10, 100])
-    with pytest.raises(ow.InvalidArgumentError):
+    with pytest.warns(UserWarning, match="nothing was trained"):
         trainer.train(stream, max_steps=1)
     assert trainer.train(stream).step == 111
 
@@ -109,6 +135,7 @@ class Example:
         lambda k: [np.array(["a", str(k)]), np.bool_(True)],
         lambda k: Example(ow.ops.identity(np.float32([k]))),
         lambda k: (np.array([k], ml_dtypes.bfloat16), np.array([k], "datetime64[D]")),
+        lambda k: np.array([f"a string too long to be stored inline {k}"], "T"),
         lambda k: slice(k, k + 1),
     ],
 )
@@ -178,8 +205,9 @@ def test_ragged_ids_are_not_taken_for_examples():
         return trainer.evaluate(lambda batch: {"label": batch[-1].mean()}, arrays)["label"]
 
     assert evaluate(([7] * 2, [0, 1, 2], [1, 1, 1]), ([7] * 9, [0], [9])) == 3
-    with pytest.raises(ow.InvalidArgumentError, match="disagree on how many examples"):
-        evaluate(([7] * 2, [1, 1, 1]), ([7] * 9, [9]))
+    with pytest.warns(UserWarning, match="disagree on how many examples") as warned:
+        assert evaluate(([7] * 2, [1, 1, 1]), ([7] * 9, [9])) == 3
+    assert warned[0].filename == __file__
 
 
 def test_a_batch_may_be_a_list_of_examples():

@@ -9,7 +9,7 @@ import torch
 
 from ..runtime.core import InvalidArgumentError
 from ..runtime.core.dtypes import DType
-from ..runtime.optimizers.building import least_epsilon, require
+from ..runtime.optimizers.building import least_epsilon, require, rounding_of
 from ..runtime.optimizers.rule import Rule
 from .optimizer import Group, Parameters, RuleOptimizer, as_number, from_op
 
@@ -86,7 +86,35 @@ class _BuiltIn(RuleOptimizer):
         return dict(zip(("beta1", "beta2"), map(as_number, group["betas"]), strict=True))
 
 
-class Ftrl(_BuiltIn):
+class _Solver(_BuiltIn):
+    """Solves the weights from sums. It can tell its own weights only at the rate it started with.
+
+    Neither that rate nor `warm_start` is put in a group: torch.distributed.checkpoint refuses a
+    checkpoint that lacks one of a group's keys, as those of version 0.1.0 would.
+    """
+
+    _warm_start = True
+
+    def __init__(self, params: Parameters, others: Mapping[str, Any], **given: Any) -> None:
+        self._first_rates: dict[int, float] = {}  # by the id of a group
+        self._warm_start = given.pop("warm_start")
+        super().__init__(params, others, **given)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**super().__getstate__(), "_warm_start": self._warm_start}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        self._first_rates = {}
+
+    def _arguments(self, group: Group, step: int, dtype: DType) -> dict[str, Any]:
+        values = super()._arguments(group, step, dtype)
+        first = group.get("initial_lr", self._first_rates.setdefault(id(group), values["lr"]))
+        is_constant = values["lr"] == as_number(first)
+        return {"warm_start": self._warm_start, **values, "constant_rate": is_constant}
+
+
+class Ftrl(_Solver):
     """Follows the regularised leader (FTRL-Proximal), which leaves many weights exactly zero.
 
     It continues from the weights as they are. Without `warm_start` it solves them from its own
@@ -121,8 +149,13 @@ class Ftrl(_BuiltIn):
             warm_start=warm_start,
         )
 
+    def _arguments(self, group: Group, step: int, dtype: DType) -> dict[str, Any]:
+        values = super()._arguments(group, step, dtype)
+        values["rounding"] = rounding_of(dtype) if values["constant_rate"] else 0.0
+        return values
 
-class AdagradDA(_BuiltIn):
+
+class AdagradDA(_Solver):
     """Sets each weight from the sum of its gradients (dual averaging), with L1 and L2 penalties.
 
     The sums give the distance from where a weight started; without `warm_start`, from zero.
@@ -154,17 +187,6 @@ class AdagradDA(_BuiltIn):
             l2=l2,
             warm_start=warm_start,
         )
-
-    def _complete(self, group: Group) -> None:
-        super()._complete(group)
-        # The rate of every step so far, or None once there have been two.
-        group.setdefault("only_lr", as_number(group.get("initial_lr", group["lr"])))
-
-    def _arguments(self, group: Group, step: int, dtype: DType) -> dict[str, Any]:
-        values = super()._arguments(group, step, dtype)
-        if values["lr"] != group["only_lr"]:
-            group["only_lr"] = None
-        return values | {"constant_rate": group["only_lr"] is not None}
 
 
 class Adagrad(_BuiltIn):

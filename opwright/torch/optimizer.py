@@ -53,7 +53,6 @@ class RuleOptimizer(torch.optim.Optimizer):  # type: ignore[misc]
         if isinstance(param_group, dict):
             self._check_group(self.defaults | param_group)
         super().add_param_group(param_group)
-        self._complete(param_group)
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         # As the last hook, it sees what the user's have made of the dict.
@@ -69,8 +68,9 @@ class RuleOptimizer(torch.optim.Optimizer):  # type: ignore[misc]
         )
         if list(map(len, ours)) == list(map(len, theirs)):  # or else PyTorch will refuse it
             for key, param in dict(zip(chain(*theirs), chain(*ours), strict=True)).items():
-                if states.get(key):
-                    states[key] = _Sealed(self._copied_state(param, states[key]))
+                # torch.distributed.checkpoint loads `step`, which is no tensor, under a key of text.
+                if state := {**(states.pop(key, None) or {}), **states.pop(str(key), {})}:
+                    states[key] = _Sealed(self._copied_state(param, state))
         return {**saved, "state": states}
 
     def _copied_state(self, param: torch.Tensor, saved: dict[str, Any]) -> dict[str, Any]:
@@ -94,17 +94,13 @@ class RuleOptimizer(torch.optim.Optimizer):  # type: ignore[misc]
         # Without the key that PyTorch adds: a distributed checkpoint must have each of a group's.
         self.defaults = defaults
         for group in self.param_groups:
-            self._complete(group)
+            group.update(self.defaults | group)
         for param, saved in self.state.items():
             if isinstance(saved, _Sealed):
                 self.state[param] = saved.state
             elif "defaults" in state and saved and param.itemsize == 2:
                 # The pickle of a whole optimizer may hold 16-bit slots.
                 self.state[param] = self._copied_state(param, saved)
-
-    def _complete(self, group: Group) -> None:
-        """Give a group, new or loaded, the keys that it lacks."""
-        group.update(self.defaults | group)
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         """Update each parameter that has a gradient. Returns what `closure` does."""

@@ -139,6 +139,54 @@ def test_state_that_version_0_1_0_saved_continues():
         assert_close(w.data, case["later_weights"], rtol=tolerance, atol=tolerance)
 
 
+@pytest.mark.filterwarnings("ignore:torch.distributed is disabled")
+def test_a_distributed_checkpoint_of_version_0_1_0_opens_whole(tmp_path):
+    cases = torch.load(Path(__file__).with_name("torch_optimizers_0_1_0.pt"))["cases"]
+    for number, case in enumerate(cases):
+        folder, saved = tmp_path / str(number), case["state_dict"]
+        torch.distributed.checkpoint.save(saved, checkpoint_id=folder)
+        w = torch.nn.Parameter(case["weights"].clone())
+        optimizer = getattr(optim, case["name"])([w])
+        w.grad = torch.ones_like(w)
+        optimizer.step()
+        loaded = optimizer.state_dict()
+        torch.distributed.checkpoint.load(loaded, checkpoint_id=folder)
+        optimizer.load_state_dict(loaded)
+        loaded = optimizer.state_dict()
+        assert loaded["param_groups"] == saved["param_groups"]
+        assert_close(loaded["state"], saved["state"], rtol=0, atol=0, check_dtype=False)
+
+
+def moved(cls, dtype, rates, **settings):
+    """A weight of 1 after a gradient of 1 at each rate."""
+    w = torch.nn.Parameter(torch.ones(1, dtype=dtype))
+    optimizer = pickle.loads(pickle.dumps(cls([w], **settings)))
+    (w,) = optimizer.param_groups[0]["params"]
+    for rate in rates:
+        optimizer.param_groups[0]["lr"], w.grad = rate, torch.ones_like(w)
+        optimizer.step()
+    return w.item()
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+def test_small_ftrl_steps_add_up_in_a_narrow_weight(dtype):
+    expected = moved(optim.Ftrl, torch.float32, [0.002] * 300)
+    assert expected < 0.95
+    assert moved(optim.Ftrl, dtype, [0.002] * 300) == pytest.approx(expected, abs=0.004)
+
+
+@pytest.mark.parametrize("cls", [optim.Ftrl, optim.AdagradDA])
+def test_a_narrow_weight_does_not_shrink_with_the_rate(cls):
+    rates = [0.002 * 0.997**step for step in range(300)]
+    assert moved(cls, torch.bfloat16, rates) > 0.94
+
+
+@pytest.mark.parametrize("cls", [optim.Ftrl, optim.AdagradDA])
+def test_a_copy_keeps_a_cold_start(cls):
+    assert moved(cls, torch.float32, [0.001], warm_start=False) < 0.8
+    assert moved(cls, torch.float32, [0.001]) > 0.99
+
+
 def small_model(dtype=torch.float32):
     torch.manual_seed(0)
     return torch.nn.Sequential(torch.nn.Linear(4, 3), torch.nn.Linear(3, 2)).to(dtype)

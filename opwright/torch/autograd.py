@@ -11,6 +11,7 @@ from ..runtime.core import NotFoundError
 from .backward import Known, Program, Slices, program_for
 from .fake import is_symbolic
 from .schema import leaves
+from .tensors import PLAIN_TENSORS
 
 if TYPE_CHECKING:
     from .custom_op import CustomOp
@@ -25,10 +26,9 @@ def run_tracked(op: CustomOp, keys: Any, arguments: Sequence[Any]) -> Any:
     inputs, attrs = op.schema.unpack(arguments)
     values: list[Any] = []
     described = []
-    for arg, given in zip(op.op_def.inputs, inputs, strict=True):
-        items = given if arg.length_attr else (given,)
-        flows = op.op_def.lets_gradient_flow(arg)
-        described.append(tuple(_describe(item, flows, op.sparse_grad) for item in items))
+    for given, is_list, flows in zip(inputs, op.schema.is_list, op.flows, strict=True):
+        items = given if is_list else (given,)
+        described.append(tuple([_describe(item, flows, op.sparse_grad) for item in items]))
         values += items
     program = program_for(op.schema, tuple(described), attrs, inputs)
     if not program.is_needed:
@@ -53,9 +53,8 @@ def _describe(value: Any, flows: bool, sparse_grad: bool) -> Known:
         )
     is_needed = flows and value.requires_grad
     # Few of PyTorch's backward functions take a sparse gradient, and its compiler takes none.
-    is_plain = type(value) in (torch.Tensor, torch.nn.Parameter)
-    is_sparse = sparse_grad and is_plain and value.is_leaf
-    shape = tuple(size if type(size) is int else None for size in value.shape)
+    is_sparse = sparse_grad and type(value) in PLAIN_TENSORS and value.is_leaf
+    shape = tuple([size if type(size) is int else None for size in value.shape])
     return Known(value.dtype, shape, is_needed, is_sparse)
 
 
@@ -73,7 +72,7 @@ class _Function(torch.autograd.Function):  # type: ignore[misc]
         ctx.program = call.program
         ctx.kept = [_Form(x.shape, x.dtype) if isinstance(x, torch.Tensor) else x for x in values]
         ctx.saved_slots = [k for k in call.program.reads if isinstance(values[k], torch.Tensor)]
-        ctx.save_for_backward(*(values[k] for k in ctx.saved_slots))
+        ctx.save_for_backward(*[values[k] for k in ctx.saved_slots])
         return tuple(outputs)
 
     @staticmethod

@@ -54,12 +54,12 @@ class CustomOp:
         self.op_def = op_def
         self.sparse_grad = sparse_grad
         self.schema = Schema(op_def)
+        self.flows = tuple(map(op_def.lets_gradient_flow, op_def.inputs))
         self._state = [k for k, arg in enumerate(op_def.inputs) if arg.is_ref]
         # A `python` body could keep an array, or run ops of its own.
         self._allocator = None if isinstance(op_def.body, PythonBody) else allocate
         results = (name for arg in op_def.outputs for name in dtype_names(op_def, arg.type))
         self._has_slope = op_def.is_update or any("float" in name for name in results)
-        self._has_one_output = [arg.length_attr for arg in self.schema.outputs] == [None]
 
         namespace = _namespace_of(op_def.pack)
         stem = op_def.name + _SPARSE_GRAD * sparse_grad
@@ -99,8 +99,6 @@ class CustomOp:
             outputs = [schema.memory_format.arrange_output(x, order) for x in operation._values]
         else:
             outputs = list(map(as_output, operation._values))
-        if self._has_one_output:
-            return outputs[0]
         return schema.group_outputs(outputs, operation.attrs)
 
     def _track(self, keys: Any, *arguments: Any) -> Any:
@@ -119,10 +117,10 @@ class CustomOp:
 
     def _refuse_tangents(self, arguments: Sequence[Any]) -> None:
         """The outputs would have none, which PyTorch reads as a slope of zero."""
-        for arg, given in zip(self.op_def.inputs, arguments, strict=False):
+        for arg, flows, given in zip(self.op_def.inputs, self.flows, arguments, strict=False):
             tensors = [x for x in leaves(given) if x is not None]
             has_tangent = any(forward_ad.unpack_dual(x).tangent is not None for x in tensors)
-            if has_tangent and (self._state or self.op_def.lets_gradient_flow(arg)):
+            if has_tangent and (self._state or flows):
                 raise NotFoundError(
                     f"{self.op_def.name} has no forward-mode derivative, but {arg.name} has a"
                     " tangent; use backward() or torch.autograd.grad"

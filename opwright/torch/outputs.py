@@ -15,9 +15,8 @@ from torch._prims_common import (
 
 from ..runtime.core import Kernel, OpDef
 from ..runtime.core.dtypes import Array, DType
-from .tensors import ask_for_huge_pages, torch_dtype, view_of
-
-_CPU = torch.device("cpu")
+from .memory import CPU, new_large_tensor
+from .tensors import torch_dtype, view_of
 
 
 class _Allocated(np.ndarray[Any, Any]):
@@ -28,8 +27,7 @@ class _Allocated(np.ndarray[Any, Any]):
 
 def allocate(shape: tuple[int, ...], dtype: DType) -> Array:
     """Memory for a kernel's output, which `as_output` will not need to copy."""
-    tensor = torch.empty(size=shape, dtype=torch_dtype(dtype), device=_CPU)
-    ask_for_huge_pages(tensor)
+    tensor = new_large_tensor(shape, torch_dtype(dtype))
     array = view_of(tensor).view(_Allocated)
     array.tensor = tensor
     return array
@@ -39,7 +37,7 @@ def as_output(array: Array) -> torch.Tensor:
     """A contiguous tensor that nobody else holds, whatever a `python` body has returned."""
     if type(array) is _Allocated:
         return array.tensor
-    tensor = torch.empty(size=array.shape, dtype=torch_dtype(array.dtype), device=_CPU)
+    tensor = torch.empty(size=array.shape, dtype=torch_dtype(array.dtype), device=CPU)
     view_of(tensor)[...] = array
     return tensor
 

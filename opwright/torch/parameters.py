@@ -14,14 +14,13 @@ from ..runtime.core import InvalidArgumentError, Kernel, op_class
 from ..runtime.optimizers.building import merged
 from ..runtime.optimizers.rule import Rule
 from .custom_op import SCOPE
-from .tensors import as_array, ask_for_huge_pages, check_tensor, torch_dtype
-
-_PLAIN = (torch.Tensor, torch.nn.Parameter)
+from .memory import ask_for_huge_pages
+from .tensors import PLAIN_TENSORS, as_array, check_tensor, torch_dtype
 
 
 def is_distributed(tensor: torch.Tensor) -> bool:
     """Whether it is a `DTensor`, whose module is slow to import."""
-    return type(tensor) not in _PLAIN and hasattr(tensor, "device_mesh")
+    return type(tensor) not in PLAIN_TENSORS and hasattr(tensor, "device_mesh")
 
 
 def local_array(tensor: torch.Tensor, where: str) -> Any:
@@ -32,7 +31,7 @@ def local_array(tensor: torch.Tensor, where: str) -> Any:
 def check_memory(rule: Rule, tensor: torch.Tensor, where: str) -> None:
     """Refuse a parameter or a dense gradient whose memory `rule` cannot use."""
     check_tensor(tensor, where)
-    if type(tensor) in _PLAIN:
+    if type(tensor) in PLAIN_TENSORS:
         return
     if is_distributed(tensor):
         free_axes = tensor.ndim - len(rule.variable.shape or ("...",)) + 1

@@ -70,6 +70,7 @@ class Schema:
         )
         self._attr_positions = tuple(enumerate([a.name for a in self.attrs], len(op_def.inputs)))
         self.outputs = tuple(arg for arg in op_def.outputs if not arg.is_ref)
+        self._has_one_output = [arg.length_attr for arg in self.outputs] == [None]
         self._is_wide = tuple(arg.shape == () and may_be_wide(op_def, arg) for arg in op_def.inputs)
         # For each input, those that may settle its dtype. None do if a shape rule may read it.
         operands = () if any(arg.shape_function for arg in op_def.outputs) else op_def.inputs
@@ -156,6 +157,8 @@ class Schema:
 
     def group_outputs(self, flat: Sequence[Any], attrs: Any) -> Any:
         """Flattened outputs as the custom op returns them."""
+        if self._has_one_output:
+            return flat[0]
         rest = iter(flat)
         groups = tuple(
             list(islice(rest, arg.length(attrs))) if arg.length_attr else next(rest)
@@ -166,7 +169,7 @@ class Schema:
 
 def leaves(nested: Any) -> list[Any]:
     """What lists and tuples hold, however deep."""
-    if isinstance(nested, list | tuple):
+    if isinstance(nested, (list, tuple)):
         return [leaf for item in nested for leaf in leaves(item)]
     return [nested]
 

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import ctypes
-import mmap
 from typing import Any
 
 import numpy as np
@@ -17,10 +15,9 @@ TORCH_DTYPES = {
     name: getattr(torch, name)
     for name in ("bool", *_INTEGERS, "float16", "bfloat16", "float32", "float64")
 }
+PLAIN_TENSORS = (torch.Tensor, torch.nn.Parameter)
 _TO_NUMPY = {dtype: as_dtype(name) for name, dtype in TORCH_DTYPES.items()}
 _TO_TORCH = {ours: theirs for theirs, ours in _TO_NUMPY.items()}
-_HUGE_BYTES = 4 << 20
-_LIBC = ctypes.CDLL(None)
 _BFLOAT16 = _TO_NUMPY[torch.bfloat16]
 
 
@@ -86,10 +83,3 @@ def as_array(tensor: torch.Tensor, where: str) -> Array:
     raise FailedPreconditionError(
         f"{where} has shape {tuple(tensor.shape)}, but its storage was freed"
     )
-
-
-def ask_for_huge_pages(tensor: torch.Tensor) -> None:
-    """For a new tensor. They are cheaper to touch first, and to reach at scattered rows."""
-    if tensor.nbytes >= _HUGE_BYTES and hasattr(mmap, "MADV_HUGEPAGE"):
-        start = ctypes.c_void_p(tensor.data_ptr() - tensor.data_ptr() % mmap.PAGESIZE)
-        _LIBC.madvise(start, ctypes.c_size_t(tensor.nbytes), mmap.MADV_HUGEPAGE)

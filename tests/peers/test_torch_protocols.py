@@ -135,6 +135,21 @@ def test_a_large_output_is_not_copied():
     assert sum(max(event.self_cpu_memory_usage, 0) for event in profile.events()) == y.nbytes + 4
 
 
+def test_a_huge_outputs_memory_is_reused_once_nothing_leads_to_it():
+    x, y = (torch.full((1,), value).expand(2**23) for value in (2.0, 3.0))
+    for hold in (torch.detach, torch.Tensor.untyped_storage, torch.Tensor.numpy, torch.to_dlpack):
+        output = square(x)
+        address, held = output.data_ptr(), hold(output)
+        del output
+        assert square(y).data_ptr() != address
+        del held
+    square(x).untyped_storage().resize_(0)
+    first = torch.multiprocessing.reductions.StorageWeakRef(square(x).untyped_storage())
+    outputs = [square(y) for _ in range(4)]
+    assert first.cdata in [each.untyped_storage()._cdata for each in outputs]
+    assert all(each.eq(9).all() and each.untyped_storage().resizable() for each in outputs)
+
+
 def test_what_a_python_body_returns_is_never_written_through(tmp_path):
     (tmp_path / "bodies.py").write_text(
         "import numpy as np\nKEPT = np.arange(2**16, dtype='float32')\n"

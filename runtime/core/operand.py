@@ -206,7 +206,12 @@ class Operand(Op, Shaped, Operators[T], ABC):
             raise InvalidDataTypeError(
                 f"a subscript must be an integer or a slice, but is {brief(rows)}; use gather or slice"
             )
-        return self._apply("GatherV2", self, range(len(self))[rows], 0)
+        try:
+            ids = range(len(self))[rows]
+        except IndexError:
+            raise IndexError(f"there is no row {rows} among {len(self)}") from None
+        indices = np.arange(ids.start, ids.stop, ids.step) if isinstance(ids, range) else ids
+        return self._apply("GatherV2", self, indices, 0)
 
     def __eq__(self, other: object) -> Any:
         # A dict compares an equal key, but never the very same object, for which NaN matters.
@@ -237,6 +242,11 @@ class Operand(Op, Shaped, Operators[T], ABC):
             other, "__array__"
         ):
             return NotImplemented
+        if self.dtype == STRING and self.env.is_eager:  # kernels take no strings
+            if not isinstance(other, Operand):
+                other = build_operand(self.env.base_scope, "Const", value=other, dtype=STRING)
+            same = self.numpy() == other.numpy()
+            return _constant(self.env, np.asarray(same == (op_type == "Equal")))
         return self._apply(op_type, self, other)
 
     def __copy__(self) -> Self:

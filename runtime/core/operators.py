@@ -95,6 +95,9 @@ class Operators(Generic[T]):
     def __divmod__(self, other: TensorLike[T]) -> tuple[Operand[T], Operand[T]]:
         return self // other, self % other
 
+    def __rdivmod__(self, other: TensorLike[T]) -> tuple[Operand[T], Operand[T]]:
+        return self.__rfloordiv__(other), self.__rmod__(other)
+
     def __pow__(self, other: TensorLike[T]) -> Operand[T]:
         return self._apply("Pow", self, other)
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, SupportsIndex
 import numpy as np
 
 from .attributes import check_type
-from .calls.signature import _may_overlap_itself
+from .calls.signature import may_overlap_itself
 from .conversion import check_dtype, to_array, view_of
 from .errors import InvalidArgumentError
 from .names import check_name
@@ -225,7 +225,7 @@ def create_variable(
             f"{where} must be an array for copy=False, but is a {type(initial_value).__name__}"
         )
     is_adopted = not copy and scope.env.is_eager and initial.size
-    if is_adopted and _may_overlap_itself(np.asarray(initial)):
+    if is_adopted and may_overlap_itself(np.asarray(initial)):
         raise InvalidArgumentError(f"{where} overlaps itself, so cannot be adopted; use copy=True")
     if expected is not None:
         check_dtype(initial.dtype, expected, where)

@@ -166,3 +166,20 @@ def test_another_process_unpickles_into_its_default_session(eager):
     script += "; print(w.name, float(ow.Ops.create().math.neg(w)))"
     sent = pickle.dumps(eager.variable(2.0, name="w"))
     assert subprocess.check_output([sys.executable, "-c", script], input=sent) == b"w -2.0\n"
+
+
+def test_eager_strings_compare_by_value():
+    tf = ow.Ops.create()
+    words = tf.constant(["a", "b"])
+    assert (words == "a").numpy().tolist() == [True, False]
+    assert (words != tf.constant([["b"]])).numpy().tolist() == [[True, False]]
+    assert tf.constant("é") == "é".encode()
+
+
+def test_a_missing_row_is_named(tf):
+    with pytest.raises(IndexError, match="no row -3 among 2"):
+        tf.constant([1, 2])[-3]
+
+
+def test_divmod_takes_an_operand_on_the_right(tf, evaluate):
+    assert tuple(map(evaluate, divmod(-7, tf.constant(2)))) == divmod(-7, 2)

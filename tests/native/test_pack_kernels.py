@@ -109,7 +109,7 @@ def test_large_sized_outputs_own_their_memory(pack):
     inputs = [np.full(50_000, value, np.float32) for value in (1, 2, 3)]
     results = [pack.positives(x).numpy() for x in inputs]
     for x, result in zip(inputs, results, strict=True):
-        assert result.flags.owndata
+        assert result.base.flags.owndata  # `numpy()` is a view, which cannot be made writable
         np.testing.assert_array_equal(result, x)
 
 

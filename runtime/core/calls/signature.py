@@ -90,7 +90,7 @@ class Signature:
             )
         elif flags.c_contiguous:
             return
-        elif _may_overlap_itself(array):
+        elif may_overlap_itself(array):
             problem = f"overlaps itself: shape {array.shape}, strides {array.strides}"
         elif self._must_be_contiguous(arg):
             problem = f"is not contiguous: shape {array.shape}, strides {array.strides}"
@@ -102,7 +102,7 @@ class Signature:
         return InvalidArgumentError(f"{self.op_def.name}: {problem}")
 
 
-def _may_overlap_itself(array: Array) -> bool:
+def may_overlap_itself(array: Array) -> bool:
     """False if each axis steps over all the finer ones, as in any slice or transpose."""
     covered = array.itemsize
     for stride, size in sorted(zip(map(abs, array.strides), array.shape, strict=True)):

@@ -26,11 +26,20 @@ GCC_FLAGS = ("--param", "vect-epilogues-nomask=0")
 
 # These families choose the optimisations, the arithmetic, the dialect and the processor,
 _CHOOSES_CODE = re.compile(r"-O|-[fm]\w|--?std=|--?ansi$|-pie$|--fast-math$")
-# all but their members that instrument, harden, describe, link, or name the platform.
+# all but these members.
 _HARMLESS = re.compile(
-    r"-f(no-)?(sanitize|stack-|cf-protection|omit-frame-pointer|profile-|test-coverage|\w+-prefix-map"
-    r"|diagnostics-|openmp|use-ld|ramework|plt|(un)?signed-char|ms-extensions)"
-    r"|-m(32$|64$|abi=|llvm$|acos|branch-protection|(no-)?omit-leaf-frame-pointer)"
+    r"""
+    -f(no-)?(
+        sanitize | profile- | test-coverage | instrument-  # instruments
+      | stack- | cf-protection | plt | omit-frame-pointer  # hardening
+      | diagnostics- | max-errors | opt-info | \w+-prefix-map | (asynchronous-)?unwind-  # reports
+      | use-ld | ramework | openmp | common | (function|data)-sections | exceptions  # linking
+      | (un)?signed-char | ms-extensions | blocks | permissive  # what a `c` body may rely on
+    )
+    | -fno-strict-aliasing | -std=(c|gnu)(1[178]|2.)$  # likewise
+    | -m(32$ | 64$ | abi= | llvm$ | macos | branch-protection | (no-)?omit-leaf-frame-pointer)
+    """,
+    re.VERBOSE,
 )
 _PASSES_NEXT_WORD_ON = re.compile(r"-X\w+$|-mllvm$")
 

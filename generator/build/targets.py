@@ -25,8 +25,8 @@ _KERNELS = (_PACKAGE / "ops" / "kernels").resolve()
 _CACHE = _PACKAGE.resolve().parent / "build" / "native"
 
 _PUBLIC_HEADERS = f"-I{_NATIVE / 'include'}"
-# Strict C11 would hide POSIX and part of libm from `c` bodies.
-_PACK_FLAGS = (_PUBLIC_HEADERS, "-D_GNU_SOURCE", "-D_DARWIN_C_SOURCE")
+# Strict C11 hides POSIX and part of libm.
+_POSIX = ("-D_GNU_SOURCE", "-D_DARWIN_C_SOURCE")
 _WARNINGS = ("-Wall", "-Wextra")
 
 
@@ -59,7 +59,7 @@ def check_warnings(other_sources: Sequence[Path] = ()) -> None:
 def build_pack(package_folder: Path, isas: Sequence[str], compiler: Compiler | None = None) -> Path:
     """Compile a generated package's kernels for the named instruction sets into `_kernels.so`."""
     compiler = compiler or Compiler.find()
-    units = _pack_units(package_folder, isas, compiler)
+    units = [_with_posix(unit, compiler) for unit in _pack_units(package_folder, isas, compiler)]
     library = package_folder / "_kernels.so"
     library.unlink(missing_ok=True)  # or a failed build would leave old kernels under new classes
     with scratch_folder() as folder, open_cache(folder, compiler) as cache:
@@ -73,7 +73,7 @@ def pack_inputs(package_folder: Path, isas: Sequence[str], compiler: Compiler) -
         read = [
             path
             for unit in _pack_units(package_folder, isas, compiler)
-            for path in compiler.headers(unit.source, unit.flags, folder / "rule")
+            for path in compiler.headers(unit.source, (*unit.flags, *_POSIX), folder / "rule")
         ]
     ours = (f"{package_folder.absolute()}/", f"{_NATIVE}/")
     headers = (path for path in read if not path.startswith(ours))
@@ -82,7 +82,24 @@ def pack_inputs(package_folder: Path, isas: Sequence[str], compiler: Compiler) -
 
 def check_syntax(compiler: Compiler, sources: Sequence[Path]) -> None:
     """Raise `BuildError` with what the compiler says of all the kernel files that have errors."""
-    compiler.read(sources, (*_PACK_FLAGS, "-DOW_ISA=baseline"))
+    flags = (_PUBLIC_HEADERS, "-DOW_ISA=baseline")
+    if others := [source for source in sources if not _is_c11(source, flags, compiler)]:
+        compiler.read(others, (*flags, *_POSIX))
+
+
+def _with_posix(unit: Unit, compiler: Compiler) -> Unit:
+    """Only where a `c` body needs it, since POSIX takes such names as `gamma`, `y0` and `index`."""
+    if not unit.source.with_suffix(".inc").exists() or _is_c11(unit.source, unit.flags, compiler):
+        return unit
+    return unit._replace(flags=(*unit.flags, *_POSIX))
+
+
+def _is_c11(source: Path, flags: Sequence[str], compiler: Compiler) -> bool:
+    try:
+        compiler.read([source], flags)
+    except BuildError:
+        return False
+    return True
 
 
 def _pack_units(package_folder: Path, isas: Sequence[str], compiler: Compiler) -> list[Unit]:
@@ -93,7 +110,7 @@ def _pack_units(package_folder: Path, isas: Sequence[str], compiler: Compiler) -
         )
     chosen = [isa for name, isa in known.items() if name in isas]
     sources = _kernel_sources(package_folder / "kernels")
-    return _once_per_isa(sources, chosen, (*_PACK_FLAGS, *_announce(chosen)))
+    return _once_per_isa(sources, chosen, (_PUBLIC_HEADERS, *_announce(chosen)))
 
 
 def _library_units(cache: BuildCache, isas: Sequence[InstructionSet]) -> dict[str, list[Unit]]:

@@ -66,6 +66,19 @@ def test_headers_beside_the_spec_and_on_a_search_path(tmp_path, monkeypatch):
     assert main(["check", str(spec)]) == 0
 
 
+def test_a_body_may_take_names_from_posix_beside_one_that_calls_it(tmp_path, capfd):
+    helpers = "static const double y0 = 3, M_PI = 3; static double gamma(double a) { return a; }"
+    c_spec(tmp_path, helpers, "gamma(y0 * M_PI)")
+    options = "{gamma: {type: float, default: 2}, signgam: {type: int, default: 1}}"
+    main_part = "y[0] = gamma * signgam * j0(0) * index[0];"
+    other = scale(name="Other", kernel=None, inputs="{index: T}", options=options, c=main_part)
+    saved(tmp_path, other, "other.yaml")
+    pack = ow.load(tmp_path)
+    assert [float(pack.scale(ONE)), float(pack.other(ONE))] == [9, 2]
+    assert main(["check", str(tmp_path)]) == 0
+    assert not capfd.readouterr().err
+
+
 def test_a_static_library_is_linked_again_and_a_shared_one_is_refused(tmp_path, monkeypatch):
     def compiled(factor, *flags, name):
         source = saved(tmp_path, f"int factor(void) {{ return {factor}; }}", "factor.c")

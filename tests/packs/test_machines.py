@@ -102,7 +102,8 @@ def test_a_fork_during_a_build_neither_holds_the_lock_nor_spoils_the_build(tmp_p
 def test_the_environments_flags_choose_no_code(monkeypatch):
     harmful = "-O2 -Ofast -ffast-math -ffp-contract=fast -fno-tree-vectorize -march=native"
     harmful += " -mavx512f -mfpmath=387 -std=c99 -ansi -ftrapv"
-    kept = "-g -DA=1 -isystem /x -fstack-protector-strong -fsanitize=address -Xclang -fblocks"
+    kept = "-g -DA=1 -isystem /x -fstack-protector-strong -fsanitize=address -Xclang -fanything"
+    kept += " -std=gnu11 -fno-strict-aliasing -fopt-info-vec -mmacosx-version-min=11.0"
     monkeypatch.delenv("OPWRIGHT_CFLAGS", raising=False)
     monkeypatch.setenv("CFLAGS", kept)
     monkeypatch.setenv("LDFLAGS", "-Wl,-O2 -framework Accelerate")

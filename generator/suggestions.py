@@ -2,36 +2,31 @@
 
 from __future__ import annotations
 
-import math
 import re
 from collections.abc import Iterable
 from itertools import count
 
-import numpy as np
-
-# Functions that neither `math` nor NumPy has, and that lie one letter from another.
-_LOOKALIKES = "celu cot crelu csc glu prelu rrelu sec sqr"
+_SHORTEST_RIGHT = 5  # the names of shorter functions lie a letter apart, as do cos and cot
 
 
 def meant(name: str, known: Iterable[str], *, is_function: bool = False) -> str | None:
     """The one of `known` that `name` is a slip of the hand for.
 
-    The name of a well-known function is no slip: `tan` is not `tanh`.
+    A function is guessed only where the guess cannot well be other math, as `tanh` is for `tan`.
     """
     typed, by_folded = _folded(name), {_folded(each): each for each in sorted(known)}
     for same in (typed, f"{typed}v2"):
         if same in by_folded:
             return by_folded[same]
-    if is_function and typed in map(_folded, (*dir(math), *dir(np), *_LOOKALIKES.split())):
-        return None
-    return next((each for folded, each in by_folded.items() if _is_slip(typed, folded)), None)
+    slips = (each for right, each in by_folded.items() if _is_slip(typed, right, is_function))
+    return next(slips, None)
 
 
 def _folded(name: str) -> str:
     return name.replace("_", "").lower()
 
 
-def _is_slip(typed: str, right: str) -> bool:
+def _is_slip(typed: str, right: str, is_function: bool) -> bool:
     """One character is missing, extra or wrong, or two are swapped."""
     if sorted(re.findall(r"\d", typed)) != sorted(re.findall(r"\d", right)):
         return False  # as in log2 and float8
@@ -43,4 +38,9 @@ def _is_slip(typed: str, right: str) -> bool:
         # A letter at either end often makes another thing, as in asin, sinh and uint.
         is_at_an_end = start == 0 or (not b and len(right) <= 4)
         return not is_at_an_end or a[0] == right[start - 1 : start]
-    return a == b[1:] or a[1:] == b[1:] or (a[:2] == b[1::-1] and a[2:] == b[2:])
+    shortest = _SHORTEST_RIGHT if is_function else 0
+    return (
+        (a == b[1:] and len(right) >= shortest)
+        or (a[1:] == b[1:] and len(right) > shortest)
+        or (a[:2] == b[1::-1] and a[2:] == b[2:])
+    )

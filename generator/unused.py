@@ -9,8 +9,11 @@ from collections.abc import Iterable, Iterator
 from .analysis import Family
 from .diagnostics import Diagnostic, Span
 from .identity import c_tokens
+from .names import c_name
 from .spec.code import Code
 from .spec.model import CBody, KernelBody, Op, Rule
+
+_C_SUFFIX = re.compile(r"_(shape|rank|size|count|tensor|compute|load|store)$")
 
 
 def unused(families: Iterable[Family]) -> list[Diagnostic]:
@@ -69,9 +72,9 @@ def _unused_declarations(rule: Rule, read: set[str]) -> Iterator[tuple[Span, str
     if isinstance(body, KernelBody):
         read |= _reads(rule, body.code.tree)
     elif isinstance(body, CBody) and not any(arg.shape_function for arg in signature.outputs):
-        text = " ".join(token for part in c_tokens(body) for token in part)
-        names = (item.name for item in signature.declarations)
-        read |= {name for name in names if re.search(rf"\b{name}(\b|_)", text)}
+        tokens = {token for part in c_tokens(body) for token in part}
+        tokens |= {_C_SUFFIX.sub("", token) for token in tokens}
+        read |= {item.name for item in signature.declarations if c_name(item.name) in tokens}
     else:
         return
     # An input whose gradient is declared to be none may be there for its shape alone.

@@ -89,9 +89,25 @@ def parse_documents(source: Source, report: Report) -> list[Node]:
     return list(_Composer(source, report).documents())
 
 
+class _Loader(yaml.BaseLoader):
+    """As in YAML 1.2, a '?' does not end a plain scalar inside {} or []."""
+
+    _in_plain = False
+
+    def scan_plain(self) -> Any:
+        self._in_plain = True
+        token = super().scan_plain()  # type: ignore[no-untyped-call]
+        self._in_plain = False
+        return token
+
+    def peek(self, index: int = 0) -> str:
+        char: str = self.buffer[self.pointer + index]  # a `str` is read whole
+        return "_" if char == "?" and self._in_plain else char
+
+
 def _events(source: Source) -> Iterator[Any]:
     try:
-        loader: Any = yaml.BaseLoader(source.text)
+        loader: Any = _Loader(source.text)
         while loader.check_event():
             yield loader.get_event()
     except yaml.YAMLError as error:

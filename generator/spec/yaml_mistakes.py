@@ -14,7 +14,8 @@ BACKSLASH_ESCAPES = "inside double quotes a backslash starts an escape; use sing
 
 _PASTED_SPACE = re.compile(r"(?m)(^[ -]*|\w:)[\xa0\u3000]")
 _LINE_BREAK = re.compile("[\x85\u2028\u2029]")
-_ODD_START = re.compile(r"""[ -]*\w+: +([`@%]|[-?](?= )|[|>](?=.*[a-z0])|['"\[](?=.*['"\]] +\w))""")
+_ODD_START = re.compile(r"""[ -]*\w+: +(%|[-?](?= )|[|>](?=.*[a-z0])|['"\[](?=.*['"\]] +\w))""")
+_COMMENT_IN_BRACES = re.compile(r" (#).*[]}]")
 _CODE_WITHOUT_BAR = re.compile(r"(?P<indent>[ -]*)(kernel|c):(?! *\|)")
 
 
@@ -45,6 +46,12 @@ def explain_yaml_error(source: Source, error: yaml.YAMLError) -> SpecError:
         return mistake(span, f'{NEEDS_QUOTES}, as in "T[n]"')
     if "flow" in context and char and char in "?{:":
         return mistake(span, f"inside {{}} or [], text with '{char}' needs quotes")
+    if "flow" in context and (comment := _COMMENT_IN_BRACES.search(source.text, two_lines, index)):
+        return mistake(Span(source, *comment.span(1)), "text with ' #' needs quotes")
+    if char and char in "`@" and "cannot start" in problem:
+        return mistake(span, f"text that starts with {char!r} needs quotes around all of it")
+    if context == "while scanning an alias":
+        return mistake(span, "text that starts with '*' needs quotes around all of it")
     odd = _ODD_START.match(span.line_text)
     if odd and "flow" not in context and "escape" not in problem:
         return mistake(span, f"text that starts with {odd[1]!r} needs quotes around all of it")

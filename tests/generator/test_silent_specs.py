@@ -63,7 +63,9 @@ def test_a_value_that_is_written_with_a_row_can_be_reduced(keys):
         (spec(kernel=">\n  y = x  # first\n  y *= 2"), "# first\n  y *= 2", "needs '|'"),
         (spec(c="a(); // first\n  b();"), "// first\n  b();", "needs '|'"),
         (spec(kernel="y = f(x)", functions="{f(a): a, f(b): -b}"), "f(b)", "defined twice"),
-        (spec(inputs="{x: {type: T, doc: Why?}}"), "?", "text with '?' needs quotes"),
+        (spec(inputs="{x: {type: T, doc: See #3.}}"), "#", "text with ' #' needs quotes"),
+        (spec(inputs="{x: {type: T, doc: `x` it.}}"), "`", "starts with '`' needs quotes"),
+        (spec(summary="*Twice* x."), "*", "starts with '*' needs quotes"),
         (spec(summary="`x` doubled."), "`", "starts with '`' needs quotes"),
         (spec(summary="|x| doubled."), "x", "starts with '|' needs quotes"),
         (spec(summary="'x' doubled."), "d", "needs quotes around all of it"),
@@ -83,6 +85,11 @@ def test_text_that_would_be_misread(text, place, message):
     assert marked(text, found) == place
 
 
+def test_a_question_mark_inside_braces_is_text():
+    (family,) = families(spec(inputs="{x: {doc: Why? Is a?b so ?, type: T}}"))
+    assert family.ops[0].signature.inputs[0].doc == "Why? Is a?b so ?"
+
+
 def test_no_text_ends_a_c_comment_or_makes_a_trigraph():
     inside = comment("*/*/ ???/ \\")[2:-2]
     assert not any(part in inside for part in ("*/", "/*", "??"))
@@ -94,7 +101,7 @@ def test_json_escapes_of_one_character_are_joined():
 
 
 OTHER_MATH = """asin asinh atanh log10 log2 exp2 tan sinh cosh erfc argmax cumsum trunc cbrt isinf
-    isqrt fmax nanmax sinc sort flip cot sqr logit softmax maximum minimum"""
+    isqrt fmax nanmax sinc sort flip cot sqr logit softmax maximum minimum tanf log1m lg sig mix"""
 
 
 @pytest.mark.parametrize("name", OTHER_MATH.split())
@@ -105,7 +112,13 @@ def test_another_function_is_not_a_typo(name):
 
 @pytest.mark.parametrize(
     ("typed", "right"),
-    [("sigmod", "sigmoid"), ("sqtr", "sqrt"), ("tanhh", "tanh"), ("Exp_", "exp"), ("ebs", "abs")],
+    [
+        ("sigmod", "sigmoid"),
+        ("sqtr", "sqrt"),
+        ("tanhh", "tanh"),
+        ("Exp_", "exp"),
+        ("rsqr", "rsqrt"),
+    ],
 )
 def test_a_typo_is_corrected(typed, right):
     text = spec(kernel=f"y = {typed}(x)")

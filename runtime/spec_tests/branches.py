@@ -133,6 +133,18 @@ def at_landmarks(call: Call, inputs: Inputs, *, inexact: str | None) -> Call:
     return call.mapped(planted)
 
 
+def with_non_finite(call: Call, inputs: Inputs, *, finite: str) -> Call:
+    """The call with some elements NaN or infinite, as the spec names them, but none of `finite`."""
+
+    def planted(label: str, array: Array) -> Array:
+        if not array.ndim or not is_float(array) or label.split("[")[0] == finite:
+            return array
+        values = inputs.random.choice(inputs.landmarks.non_finite, array.shape).astype(array.dtype)
+        return np.where(inputs.random.random(array.shape) < 0.1, values, array)
+
+    return call.mapped(planted)
+
+
 def _floats(
     marks: list[int | float], shape: tuple[int, ...], random: np.random.Generator, *, exact: bool
 ) -> Array:

@@ -12,7 +12,7 @@ import numpy as np
 from ...generator.dtypes import DTYPES
 from ...generator.ir.evaluate import Array
 from .. import autodiff, core
-from .branches import at_landmarks, settings, with_rows
+from .branches import at_landmarks, settings, with_non_finite, with_rows
 from .calls import (
     Accessor,
     Call,
@@ -43,8 +43,8 @@ def check_gradient(subject: Subject, name: str) -> int:
     A surrogate has no slope to meet, so it is held only to its dtype and shape.
     """
     random = generator_for(subject.op.name, name, "gradient")
-    compared = 0
-    for call in _calls(Inputs(subject, random), name):
+    inputs, compared = Inputs(subject, random), 0
+    for call in _calls(inputs, name):
         tensors = call.tensors.items()
         labels = [k for k, v in tensors if k.split("[")[0] == name and is_float(v) and v.size]
         outputs = float_outputs(call)
@@ -62,7 +62,7 @@ def check_gradient(subject: Subject, name: str) -> int:
             none = np.zeros_like(slopes.array)
             results = [(place, gradients.get(label, none)) for place, gradients in found]
             distinct = {(got.shape, got.tobytes()): (place, got) for place, got in results[::-1]}
-            compared += min(_compare(slopes, estimate, *each, random) for each in distinct.values())
+            compared += min(_compare(slopes, estimate, *each, inputs) for each in distinct.values())
     return compared
 
 
@@ -110,9 +110,15 @@ def _drawn_at_branches(inputs: Inputs, name: str, types: dict[str, str]) -> Iter
     for number, setting in enumerate(settings(inputs, types)):
         length = setting.get(str(inputs.landmarks.row_axis), 5)
         rows = 8 if length > 16 else _MANY_ROWS if number else 4 * _MANY_ROWS + 1
-        plain = inputs.draw(types | setting, Scenario((rows, length)))
-        # With odd options, two kinks can cancel at a landmark, where no convention is right.
-        yield at_landmarks(plain, inputs, inexact=name if number else None)
+        scenario = Scenario((rows, length), rows=min(rows, _MANY_ROWS))
+        plain = inputs.draw(types | setting, scenario)
+        # A call that has room for few rows is made several times.
+        size = max(array.size for array in plain.tensors.values())
+        for _ in range(max(1, _MANY_ROWS // (size + 4) // (4 if number else 1))):
+            # With odd options, two kinks can cancel at a landmark, where no convention is right.
+            yield at_landmarks(plain, inputs, inexact=name if number else None)
+        if inputs.landmarks.non_finite:
+            yield with_non_finite(plain, inputs, finite=name)
         if not number:
             yield plain
             yield from _with_repeats(plain, name) if inputs.subject.family.program else ()
@@ -127,7 +133,10 @@ def _examples_at_branches(
         guesses = (_nudged(guess, inputs.random) for guess in (with_rows(call, _MANY_ROWS), call))
         if plain := next(filter(_is_accepted, guesses), None):
             yield plain
-            yield from filter(_is_accepted, [at_landmarks(plain, inputs, inexact=name)])
+            rare = [at_landmarks(plain, inputs, inexact=name)]
+            if inputs.landmarks.non_finite:
+                rare.append(with_non_finite(plain, inputs, finite=name))
+            yield from filter(_is_accepted, rare)
 
 
 def _nudged(call: Call, random: np.random.Generator) -> Call:
@@ -191,11 +200,18 @@ def _differentiate(call: Call, ops: Accessor, labels: list[str], seeds: Tensors)
     }
 
 
-def _compare(
-    slopes: Slopes, estimate: Estimate, place: str, got: Array, random: np.random.Generator
-) -> int:
+def _at_each_label(call: Call, unsure: Array, marks: list[int | float]) -> Iterator[int]:
+    """For each named number in an integer input, one of the `unsure` elements that it goes with."""
+    for labels in call.tensors.values():
+        if labels.dtype.kind in "iu" and labels.shape == unsure.shape[: labels.ndim or None]:
+            for mark in {*marks, *(-x for x in marks)} & {*labels.ravel().tolist()}:
+                yield from np.flatnonzero((unsure.T & (mark == labels.T)).T)[:1]
+
+
+def _compare(slopes: Slopes, estimate: Estimate, place: str, got: Array, inputs: Inputs) -> int:
     """The estimate only clears elements. Some of the others are then moved alone."""
     call, name = slopes.call, f"the gradient of {slopes.label}"
+    random, marks = inputs.random, inputs.landmarks.numbers
     call.check_form(name, got, slopes.array.dtype, slopes.array.shape)
     agrees, is_sure = np.ravel(estimate.admits(got)), np.isfinite(np.ravel(estimate.tolerance))
     differing = np.flatnonzero(~agrees)
@@ -203,7 +219,8 @@ def _compare(
     if not call.subject.family.program:  # whose rows may interact, and spoil the estimate
         suspects += [*random.permutation(np.flatnonzero(~is_sure))]
     compared = int((agrees & is_sure).sum())
-    for flat in suspects[:_MAX_SUSPECTS]:
+    unsure = ~is_sure.reshape(got.shape)
+    for flat in dict.fromkeys([*suspects[:_MAX_SUSPECTS], *_at_each_label(call, unsure, marks)]):
         found = slopes.alone(flat, got.flat[flat])
         if not found.admits(got.flat[flat]):
             raise call.wrong_element(

@@ -57,6 +57,7 @@ class Scenario:
     layout: str = "contiguous"
     broadcasts: bool = False
     meets_requires: bool = True
+    rows: int | None = None  # the size of the first named axis, where no axes lead
 
     @property
     def is_positive(self) -> bool:
@@ -140,9 +141,15 @@ class Inputs:
     def sizes(self, fixed: Mapping[str, Any], scenario: Scenario) -> dict[Dim, int]:
         dims = dict.fromkeys(d for a in self.signature.args for d in a.shape or () if d != LEADING)
         narrow = {a.name for a in self.signature.inputs if "int8" in fixed.get(a.type, a.type)}
+        shapes = [arg.shape or () for arg in self.signature.inputs]
+        first = next((shape[0] for shape in shapes if shape), None)
+        is_square = any(shape.count(first) > 1 for shape in shapes)
         sizes = {}
         for position, dim in enumerate(dims):
-            size = (scenario.shape or (1,))[-1] if dim == self.axes[-1] else 2 + position
+            size = (
+                scenario.rows if scenario.rows and dim == first and not is_square else 2 + position
+            )
+            size = (scenario.shape or (1,))[-1] if dim == self.axes[-1] else size
             size = min(size, 127) if dim in narrow else size
             sizes[dim] = dim if isinstance(dim, int) else fixed.get(dim, size)
         return sizes

@@ -3,23 +3,34 @@
 from __future__ import annotations
 
 import ast
+import inspect
 import math
 import re
 from collections.abc import Iterator, Mapping
+from types import CodeType, FunctionType
 from typing import Any
 
 import numpy as np
 
+from ...generator.identity import c_tokens
 from ...generator.ir.backward import Backward
 from ...generator.ir.evaluate import Array, compute
 from ...generator.ir.nodes import ARANGE, CONST, READ, Level, Node, reachable
 from ...generator.ir.primitives import is_reduction
 from ...generator.spec.examples import leaves
-from ...generator.spec.model import CBody
+from ...generator.spec.model import CBody, PythonBody
+from ..core import NotFoundError
 from .calls import Subject
 
-_C_NUMBER = re.compile(r"(?<![\w.])(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
+_C_NUMBER = re.compile(r"(?<![\w.])(?:(0[xX][\da-fA-F]+)|(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?)")
 _C_WORD = re.compile(r'strcmp\(\w+, *"(\w*)"')
+_INFINITIES = (math.inf, -math.inf)
+# The values that a name stands for or looks for, in a kernel, C or NumPy.
+_NON_FINITE = {
+    "isnan": (math.nan,),
+    "isfinite": (math.nan, *_INFINITIES),
+    **dict.fromkeys(("isinf", "inf", "INFINITY"), _INFINITIES),
+}
 
 
 class Landmarks:
@@ -36,6 +47,14 @@ class Landmarks:
         self.row_axis = family.program and family.program.layout.row_axis
         found = [node.value for node in self.nodes if node.op == CONST]
         found += [*_written(subject), *(attr.default for attr in op.signature.options)]
+        names = {node.op for node in self.nodes}
+        for function in _python_functions(subject):
+            found += numbers_among(list(_constants(function)))
+            names.update(function.__code__.co_names)
+        if isinstance(family.rule.body, CBody):
+            names.update(*c_tokens(family.rule.body))
+        self.non_finite = [x for name, xs in _NON_FINITE.items() if name in names for x in xs]
+        self.non_finite += [x for x in _INFINITIES if x in found]
         self.words = sorted({each for each in found if isinstance(each, str)})
         self.numbers = numbers_among(found)
 
@@ -87,5 +106,33 @@ def _written(subject: Subject) -> Iterator[Any]:
                     yield node.value
     if isinstance(rule.body, CBody):
         for part in filter(None, (rule.body.main, rule.body.parallel, rule.body.helpers)):
-            yield from (float(found[0]) for found in _C_NUMBER.finditer(part.text))
+            for found in _C_NUMBER.finditer(part.text):
+                yield int(found[1], 16) if found[1] else float(found[0])
             yield from _C_WORD.findall(part.text)
+
+
+def _python_functions(subject: Subject) -> list[FunctionType]:
+    """The `python` body and the gradients in Python, and the functions beside them that they name."""
+    body, pack = subject.family.rule.body, subject.cls.DEFINITION.pack
+    targets = [*subject.family.gradients.values(), isinstance(body, PythonBody) and body.target]
+    try:
+        named = [pack.resolve(target) for target in targets if isinstance(target, str)]
+    except NotFoundError:  # which the first call reports
+        return []
+    found = [each for each in map(inspect.unwrap, named) if isinstance(each, FunctionType)]
+    for function in found:  # which grows
+        for each in map(function.__globals__.get, function.__code__.co_names):
+            is_beside = isinstance(each, FunctionType) and each.__module__ == function.__module__
+            if is_beside and each not in found:
+                found.append(each)
+    return found
+
+
+def _constants(function: FunctionType) -> Iterator[Any]:
+    """Its literals, its defaults and the globals that it names."""
+    yield from (*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values())
+    codes = [function.__code__]
+    for code in codes:  # which grows by those of comprehensions and inner functions
+        codes += [each for each in code.co_consts if isinstance(each, CodeType)]
+        for value in (*code.co_consts, *map(function.__globals__.get, code.co_names)):
+            yield from value if isinstance(value, tuple | frozenset) else [value]

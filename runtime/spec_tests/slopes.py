@@ -104,7 +104,8 @@ class Slopes:
         elif self.program and any(len(shape) < output.ndim for output in outputs):
             rank = 0  # it repeats along the leading axes
         else:
-            rank = len(shape) if self.program and not self.program.whole_rows else len(shape[:-1])
+            has_rows = self.program.whole_rows if self.program else len(shape) > 1
+            rank = len(shape[:-1]) if has_rows else len(shape)
         while any(output.shape[:rank] != shape[:rank] for output in outputs):
             rank -= 1
         return tuple(shape[:rank])

@@ -14,6 +14,7 @@ LABELLED = {
     "inputs": {"x": "float64[..., n]", "label": "int64[...]"},
     "outputs": {"y": "float64[...]"},
 }
+FLAT = {"x": "float64[n]", "label": "int64[n]"}
 PICK = "sum(x if arange(n) == label else 0)"
 EACH = "for (int64_t i = 0; i < x_size; i++) "
 EXAMPLE = {"examples": {"inputs": {"x": [1.0, 2.0]}, "outputs": {"y": [1.0, 2.0]}}}
@@ -35,6 +36,14 @@ SPECS = {
         "0 if label == ignore else sum(x)", "0 if label == ignore else grad_y",
         "0 if label == 255 else grad_y", LABELLED | options(ignore=255)),
     "IgnoredFloat": ("0 if z == -77 else x * z", "0 if z == -77 else grad_y * z", "grad_y * z", PAIR),
+    "IgnoredInNamedRows": (
+        "0 if label == 77 else sum(x)", "0 if label == 77 else grad_y", "grad_y",
+        {"inputs": {"x": "float64[m, n]", "label": "int64[m]"}, "outputs": {"y": "float64[m]"}}),
+    "MissingLabel": ("0 if isnan(z) else x * z", "0 if isnan(z) else grad_y * z", "grad_y * z", PAIR),
+    "Masked": ("0 if z == -inf else x", "0 if z == -inf else grad_y", "grad_y", PAIR),
+    "FixedShape": (
+        "2 * x if 70 < x < 70.5 else x", "grad_y * (1 + (70 < x < 70.5))", "grad_y",
+        {"inputs": {"x": "float64[3]"}, "outputs": {"y": "float64[3]"}}),
     "FarThreshold": ("min(x, 1e6)", "grad_y * (x < 1e6)", "grad_y", {}),
     "ComputedThreshold": (
         "max(x, -5000 * limit)", "grad_y * (x > -5000 * limit)", "grad_y", options(limit=900.0)),
@@ -75,10 +84,17 @@ SPECS = {
     "BodyRowsInteract": (
         None, "GatherV2(grad_y, Range(GatherV2(Shape(x), 0, 0) - 1, -1, -1), 0)", "grad_y * 1",
         {"python": "wrong_hosts:flip", "examples": {"inputs": {"x": [[1.0]]}, "outputs": {"y": [[1.0]]}}}),
+    "BodyWithoutExamples": (
+        None, "grad_y * Cast(label != 255, float64)", "grad_y * 1",
+        {"c": EACH + "y[i] = label[i] == 0xFF ? 0 : x[i];", "inputs": FLAT,
+         "outputs": {"y": "float64[n]"}}),
+    "NumberInPython": (
+        None, "grad_y * Cast(label != -100, float64)", "grad_y * OnesLike(x)",
+        {"python": "wrong_hosts:sum_of_labelled", "inputs": FLAT, "outputs": {"y": "float64[]"}}),
     "BodyIgnoredLabel": (
         None, "grad_y * Cast(label != ignore, float64)", "grad_y * 1",
         {"c": EACH + "y[i] = label[i] == ignore ? 0 : x[i];",
-         "inputs": {"x": "float64[n]", "label": "int64[n]"}, "outputs": {"y": "float64[n]"},
+         "inputs": FLAT, "outputs": {"y": "float64[n]"},
          "examples": {"inputs": {"x": [1.0], "label": [0]}, "outputs": {"y": [1.0]}}}
         | options(ignore=-100)),
 }

@@ -11,3 +11,10 @@ def flip(x):
 
 def guessed_shape(x):
     return None if x.shape is None else tuple(1 if size is None else size for size in x.shape)
+
+
+IGNORED = -100
+
+
+def sum_of_labelled(x, label):
+    return x[label != IGNORED].sum()

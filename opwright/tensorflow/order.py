@@ -5,16 +5,20 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Sequence
 
+import numpy as np
+
 from ..runtime.core import FailedPreconditionError, Operation
 from ..runtime.core.graph import Node, variable_of
 from ..runtime.core.operation import intrinsic_kind
+
+_GENERATOR_STEP = [0, 1]  # which a draw adds to the key and the count
 
 
 def added_controls(nodes: Sequence[Node]) -> dict[Operation, list[Operation]]:
     """What each node must wait for, so that the uses of a variable keep their order.
 
-    Waiting for a node also runs it, so only initializers and idle reads are waited for. Any other
-    two uses are refused if some node needs both.
+    Waiting for a node also runs it, so only initializers, idle reads and random draws are waited
+    for. Any other two uses are refused if some node needs both.
     """
     graph = _Dependencies(nodes)
     waits: dict[Operation, list[Operation]] = {node: [] for node in nodes}
@@ -23,14 +27,16 @@ def added_controls(nodes: Sequence[Node]) -> dict[Operation, list[Operation]]:
         is_init = node._scope.is_init
         for variable in _variables(node):
             for other in earlier[variable, is_init]:
-                if not (node.op_def.is_update or other.op_def.is_update) or graph.needs(
-                    node, other
-                ):
+                has_update = node.op_def.is_update or other.op_def.is_update
+                if not has_update or graph.needs(node, other):
                     continue
                 is_idle = all(graph.needs(node, each) for each in _sources(other))
                 if is_init or (is_idle and not other.op_def.is_update):
                     waits[node].append(other)
                 elif user := graph.user_of_both(node, other):
+                    if _is_of_a_draw(node) and _is_of_a_draw(other):
+                        waits[node] += [other] if node.op_def.is_update else []
+                        continue
                     raise FailedPreconditionError(
                         f"{node.name!r} cannot be exported: {user.name!r} needs both it and"
                         f" {other.name!r}, which TensorFlow may apply to {variable.name!r} in either"
@@ -43,6 +49,21 @@ def added_controls(nodes: Sequence[Node]) -> dict[Operation, list[Operation]]:
 def _variables(node: Node) -> list[Operation]:
     is_read = intrinsic_kind(node.op_def) == "read"
     return list(map(variable_of, node.inputs if is_read else node.state_inputs()))
+
+
+def _is_of_a_draw(node: Operation) -> bool:
+    """Whether it advances a random generator, or reads the seed that this leaves, and no more."""
+    if node.control_inputs:
+        return False
+    if intrinsic_kind(node.op_def) == "read":
+        return _is_of_a_draw(node.inputs[0].op)
+    if not node.op_def.is_builtin("AssignAdd"):
+        return False
+    state, step = (each.op for each in node.inputs)
+    if (intrinsic_kind(state.op_def), intrinsic_kind(step.op_def)) != ("variable", "constant"):
+        return False
+    value = step.attrs["value"]
+    return bool(value.dtype == np.int64 and value.tolist() == _GENERATOR_STEP)
 
 
 def _sources(node: Operation) -> list[Operation]:

@@ -24,7 +24,7 @@ def apply(nodes: Nodes, name: str, args: Sequence[Any], dtype: str) -> Tensor:
     if name == SELECT:
         return nodes.select(*args)
     if name in ROUNDINGS:
-        return nodes.cast(nodes.cast(args[0], ROUNDINGS[name]), dtype)
+        return nodes.cast(nodes.cast(_to_odd(nodes, args[0]), ROUNDINGS[name]), dtype)
     if name == "same_text":
         return nodes.const(args[0] == args[1], dtype)
     primitive = PRIMITIVES[name]
@@ -49,6 +49,19 @@ def _converted(nodes: Nodes, value: Tensor, dtype: str) -> Tensor:
     is_low, is_high = nodes.op("LessEqual", value, low), nodes.op("GreaterEqual", value, high)
     inside = nodes.cast(nodes.select(nodes.op("IsNan", value), 0, value), dtype)
     return nodes.select(is_high, high, nodes.select(is_low, low, inside))
+
+
+def _to_odd(nodes: Nodes, value: Tensor) -> Tensor:
+    """A float32 that rounds to 16 bits as `value` does. TensorFlow's cast would round twice."""
+    if value.dtype == "float32":
+        return value
+    exact = nodes.cast(value, "float64")
+    single = nodes.cast(exact, "float32")
+    size, rounded = nodes.op("Abs", exact), nodes.op("Abs", nodes.cast(single, "float64"))
+    bits = nodes.op("Bitcast", single, gives="int32", type="int32")
+    bits = nodes.op("Sub", bits, nodes.cast(nodes.op("Greater", rounded, size), "int32"))
+    bits = nodes.op("BitwiseOr", bits, nodes.cast(nodes.op("NotEqual", rounded, size), "int32"))
+    return nodes.op("Bitcast", bits, gives="float32", type="float32")
 
 
 def _floor_divide(nodes: Nodes, a: Tensor, b: Tensor) -> Tensor:

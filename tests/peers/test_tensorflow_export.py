@@ -188,6 +188,26 @@ def test_a_division_by_zero_that_is_not_taken_and_narrowing_casts(tmp_path):
     assert_same_in_both(graph, [op.y, op.z])
 
 
+def test_casts_to_sixteen_bits_round_once():
+    tf = ow.Ops.create(graph := ow.Graph())
+    ties = np.array([1 + 2**-11, 1 + 3 * 2**-11, 1 + 2**-8, 1 + 3 * 2**-8, 65520, 2**-25])
+    near = [sign * ties * (1 + off) for sign in (1, -1) for off in (0, 2**-40, -(2**-40))]
+    doubles = np.concatenate([*near, [0, 1e300, -1e-300, np.inf, np.nan]])
+    integers = np.int32([2**30 + 2**22 + 1, 2**30 + 2**22, -(2**31)])
+    dtypes = ("float16", "bfloat16")
+    narrow = [tf.dtypes.cast(x, dtype) for x in (doubles, integers) for dtype in dtypes]
+    assert_same_in_both(graph, [tf.dtypes.cast(each, "float32") for each in narrow])
+
+
+def test_draws_that_one_node_needs_keep_their_order():
+    with ow.Ops.create(graph := ow.Graph()) as tf:
+        ow.set_random_seed(1)
+        own, hidden = ow.random.Generator(5), tf.constant(np.ones(64, "float32"))
+        for _ in range(4):
+            hidden = ow.random.dropout(hidden, 0.25) + own.uniform([64])
+    assert_same_in_both(graph, [hidden], targets=[hidden])
+
+
 def test_an_assignment_waits_for_an_earlier_read():
     tf = ow.Ops.create(graph := ow.Graph())
     variable = tf.variable(np.float32(1))

@@ -9,7 +9,9 @@ from pathlib import Path
 from ..generator.analysis import Family
 from ..generator.compatibility import Change
 from ..generator.spec.model import Op, PythonBody
-from ..runtime.core.hosts import read_modules
+from ..runtime.core.host_files import read_modules
+
+_DOCUMENTED = (ast.Module, ast.FunctionDef, ast.ClassDef)
 
 
 def module_changes(
@@ -39,9 +41,7 @@ def _differ(old: bytes, new: bytes) -> bool:
     except (SyntaxError, ValueError):
         return old != new
     for node in (*ast.walk(before), *ast.walk(after)):
-        if isinstance(node, ast.Module | ast.FunctionDef | ast.ClassDef) and ast.get_docstring(
-            node
-        ):
+        if isinstance(node, _DOCUMENTED) and ast.get_docstring(node):
             del node.body[0]
     words = ast.dump(before)
     after.body = [

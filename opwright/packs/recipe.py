@@ -12,7 +12,7 @@ from typing import NamedTuple
 from ..generator.digests import checksum, digest, generator_digest
 from ..generator.spec.files import Specs, read_specs
 from ..generator.toolchain import BuildError, build_variables, compiler_identity
-from ..runtime.core.hosts import File, read_modules
+from ..runtime.core.host_files import File, read_modules
 from . import cache as pack_cache
 from .builtin import builtin_ops, pack_folder
 

@@ -1,6 +1,6 @@
-"""A pack's own Python modules: those that its specs name, and those of yours that they import.
+"""Imports a pack's own Python modules.
 
-They are read once, and run from that text, so an edit reaches only the packs loaded after it.
+They are run from the text that was read, so an edit reaches only the packs loaded after it.
 """
 
 from __future__ import annotations
@@ -8,53 +8,19 @@ from __future__ import annotations
 import builtins
 import os
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from functools import lru_cache
 from importlib import import_module
 from importlib.machinery import ModuleSpec, SourceFileLoader
-from importlib.util import find_spec, resolve_name, spec_from_file_location
-from itertools import accumulate
+from importlib.util import spec_from_file_location
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
-from typing import Any, NamedTuple
+from typing import Any
+
+from .host_files import File, is_installed, places_of, top_of
 
 # When each file was last changed, noted at a moment when no older text of it had been imported.
 _fresh: dict[str, int] = {}
-
-
-class File(NamedTuple):
-    path: str
-    text: bytes
-
-
-def read_modules(names: Iterable[str], folder: Path) -> dict[str, File]:
-    """These modules, from `folder` or else from `sys.path`, and those beside them that they import.
-
-    Installed packages are left out. A folder without an `__init__.py` counts as having an empty one.
-    """
-    files: dict[str, File] = {}
-
-    def read(name: str, root: Path) -> None:
-        for module in accumulate(name.split("."), "{}.{}".format):
-            if module not in files and (path := _source(root.joinpath(*module.split(".")))):
-                files[module] = File(str(path), path.read_bytes() if path.exists() else b"")
-                package = module if path.stem == "__init__" else module.rpartition(".")[0]
-                for other in _imports(files[module].text, package):
-                    top = _top(other)
-                    if top == _top(module) or _lies_in(root, top):
-                        read(other, root)
-
-    for name in names:
-        top = _top(name)
-        if top in ("opwright", "__main__") or "" in name.split("."):
-            continue
-        if os.path.isfile(_source(folder / top) or "") or _lies_in(folder, top):
-            read(name, folder)
-        elif not _is_installed(top):
-            for place in _places(top)[:1]:
-                read(name, place.parent)
-    return files
 
 
 class Hosts:
@@ -84,16 +50,16 @@ class Hosts:
         return any(
             getattr(sys.modules.get(module), path, None) is not function
             for (module, path), function in list(self._found.items())
-            if _top(module) not in self._files
+            if top_of(module) not in self._files
         )
 
     def _import(self, module: str) -> ModuleType:
-        top = _top(module)
+        top = top_of(module)
         if top in self._files:
             # The program's own module is better where it is the same code: it may hold state.
             if all(map(self._is_importable, self._files)):
                 return import_module(module)
-        elif _places(top) or not any(self._folder.glob(f"{top}.*so")):
+        elif places_of(top) or not any(self._folder.glob(f"{top}.*so")):
             return import_module(module)
         if self not in sys.meta_path:
             sys.meta_path.insert(0, self)
@@ -104,7 +70,7 @@ class Hosts:
         file = self._files[module]
         if module in sys.modules or "." not in module:
             place = Path(file.path).parent if _is_package(file) else Path(file.path)
-            if place.resolve() not in [each.resolve() for each in _places(module)]:
+            if place.resolve() not in [each.resolve() for each in places_of(module)]:
                 return False
         if not file.text and not os.path.exists(file.path):
             return True
@@ -142,8 +108,8 @@ class Hosts:
         level: int = 0,
     ) -> ModuleType:
         """The `__import__` of the copies, which leads from each to the others."""
-        top = _top(name)
-        if level or top not in self._files or _is_installed(top):
+        top = top_of(name)
+        if level or top not in self._files or is_installed(top):
             return __import__(name, globals, locals, fromlist or (), level)
         module = __import__(f"{self._package}.{name}", fromlist=fromlist or ())
         return module if fromlist else sys.modules[f"{self._package}.{top}"]
@@ -177,63 +143,5 @@ def _functions(module: str) -> Iterator[CodeType]:
             yield value.__code__
 
 
-def _top(module: str) -> str:
-    return module.partition(".")[0]
-
-
 def _is_package(file: File) -> bool:
     return os.path.basename(file.path) == "__init__.py"
-
-
-def _source(stem: Path) -> Path | None:
-    """The file of the module that `stem` names, in the order of Python's own search."""
-    package, module = stem / "__init__.py", stem.with_name(f"{stem.name}.py")
-    if os.path.isfile(module) and not os.path.isfile(package):
-        return module
-    return package if os.path.isdir(stem) else None
-
-
-def _places(module: str) -> list[Path]:
-    """The file, or a package's folders, that an ordinary import has used or would use."""
-    imported = module in sys.modules
-    spec = getattr(sys.modules[module], "__spec__", None) if imported else find_spec(module)
-    if spec is None:
-        return []
-    files = [spec.origin] if spec.origin and spec.has_location else []
-    return list(map(Path, spec.submodule_search_locations or files))
-
-
-def _lies_in(root: Path, top: str) -> bool:
-    """Whether `import top` means what is in `root`. A bare folder yields to any other module."""
-    source, places = _source(root / top), _places(top)
-    if source is None or _is_installed(top):
-        return False
-    return source.exists() or not places or source.parent in map(Path.resolve, places)
-
-
-def _is_installed(top: str) -> bool:
-    if top == "opwright" or top in sys.stdlib_module_names:
-        return True
-    return any(place.parent.name in ("site-packages", "dist-packages") for place in _places(top))
-
-
-@lru_cache(maxsize=1024)
-def _imports(text: bytes, package: str) -> tuple[str, ...]:
-    """Every name that may be a module which `text` imports. Running it will report its mistakes."""
-    import ast
-
-    def names() -> Iterator[str]:
-        for node in ast.walk(ast.parse(text)):
-            if isinstance(node, ast.Import):
-                yield from (alias.name for alias in node.names)
-            elif isinstance(node, ast.ImportFrom):
-                # Under a name that stands for the folder, since `from . import x` may reach it.
-                written = "." * node.level + (node.module or "")
-                base = resolve_name(written, f"_.{package}".rstrip("."))
-                for alias in node.names:
-                    yield f"{base}.{alias.name}"[2 * bool(node.level) :]
-
-    try:
-        return tuple(names())
-    except (SyntaxError, ValueError, ImportError):
-        return ()

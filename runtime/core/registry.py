@@ -69,7 +69,8 @@ class Pack:
         """The Python modules in a wheel. `ow.load` puts those that it has read here instead."""
         from pathlib import Path
 
-        from .hosts import Hosts, read_modules
+        from .host_files import read_modules
+        from .hosts import Hosts
 
         folder = Path(self._folder(), HOST_PACKAGE).resolve()
         names = (

@@ -96,6 +96,11 @@ class Unpackable(RawOp, Generic[_Value]):
     def __getitem__(self, index: int | slice) -> object:
         return self._entries()[index]
 
+    def __repr__(self) -> str:
+        if not self._operation.env.is_eager:
+            return super().__repr__()
+        return f"{self.OP_NAME}({', '.join(map(repr, self))})"
+
 
 class SeveralOutputs(Unpackable[_Value]):
     """A list among the outputs is one entry."""

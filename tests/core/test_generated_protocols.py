@@ -18,6 +18,12 @@ def test_several_outputs_read_as_a_tuple():
     assert (len(op), op[-1].name) == (2, op.idx.name)
 
 
+def test_several_outputs_show_their_values_when_they_have_any():
+    op = ow.ops.unique([4, 4, 7])
+    assert repr(op) == f"Unique({op.y!r}, {op.idx!r})"
+    assert repr(ow.Ops.create(ow.Graph()).unique([4])) == "<Unique 'Unique'>"
+
+
 @pytest.mark.parametrize("use", [np.mean, lambda op: np.ones(2) + op])
 def test_several_outputs_never_pass_for_one_tensor(use):
     with pytest.raises(ow.OpwrightError, match="several outputs; choose one of y, idx"):

@@ -96,7 +96,7 @@ class _Loader(yaml.BaseLoader):
 
     def scan_plain(self) -> Any:
         self._in_plain = True
-        token = super().scan_plain()  # type: ignore[no-untyped-call]
+        token = super().scan_plain()
         self._in_plain = False
         return token
 

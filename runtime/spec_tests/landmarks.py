@@ -122,9 +122,8 @@ def _python_functions(subject: Subject) -> list[FunctionType]:
     found = [each for each in map(inspect.unwrap, named) if isinstance(each, FunctionType)]
     for function in found:  # which grows
         for each in map(function.__globals__.get, function.__code__.co_names):
-            is_beside = isinstance(each, FunctionType) and each.__module__ == function.__module__
-            if is_beside and each not in found:
-                found.append(each)
+            if isinstance(each, FunctionType) and each not in found:
+                found += [each] if each.__module__ == function.__module__ else []
     return found
 
 

@@ -64,6 +64,10 @@ def _syntax(node: object) -> object:
         return list(map(_syntax, node))
     if not isinstance(node, ast.AST):
         return node
+    match node:
+        # Whether a cast rounds depends on the dtype, so graphs record that apart.
+        case ast.Call(ast.Name("cast"), [value, ast.Name(dtype)]):
+            node = ast.Call(node.func, [value, ast.Name(dtype.removesuffix("_compute"))], [])
     present = (name for name in _FIELDS if name in node._fields)
     return [type(node).__name__, *(_syntax(getattr(node, name)) for name in present)]
 

@@ -40,7 +40,7 @@ _DEFINITION = core.OpDef(
     ),
     body=core.Kernel("ones_like@856a378d", type_attrs=("T",), scalars=(), operands=("y",), cost=1),
     gradients={"x": None},
-    math="77675d1b2d6b19a6",
+    math="48de32430c46194e",
 )
 
 

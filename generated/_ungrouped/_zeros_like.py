@@ -40,7 +40,7 @@ _DEFINITION = core.OpDef(
     ),
     body=core.Kernel("zeros_like@65eab8b8", type_attrs=("T",), scalars=(), operands=("y",), cost=1),
     gradients={"x": None},
-    math="19c1ae440799ddf0",
+    math="d964ca96a38170a7",
 )
 
 

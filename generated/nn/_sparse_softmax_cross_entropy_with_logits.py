@@ -37,7 +37,7 @@ _GRADIENT_OF_FEATURES = core.OpDef(
         row_operands=("labels", "grad_loss"),
         cost=10,
     ),
-    math="54b22ec784d10593",
+    math="4e0a61deed7809f3",
 )
 
 
@@ -94,7 +94,7 @@ _DEFINITION = core.OpDef(
         ),
     ),
     gradients={"features": _gradient_of_features},
-    math="158b37cc772ca0ee",
+    math="ec42d9f65d628e6d",
 )
 
 

@@ -32,7 +32,7 @@ _GRADIENT_OF_X = core.OpDef(
         operands=("grad_y", "grad_x"),
         cost=3,
     ),
-    math="84344aecbe57039e",
+    math="7be84afa91a856de",
 )
 
 
@@ -63,7 +63,7 @@ _GRADIENT_OF_NORM = core.OpDef(
         operands=("x", "grad_y", "grad_norm"),
         cost=11,
     ),
-    math="a9d9d4e621a0ccd6",
+    math="6ab2508639777cb2",
 )
 
 
@@ -96,7 +96,7 @@ _GRADIENT_OF_MAX_NORM = core.OpDef(
         operands=("x", "grad_y", "grad_max_norm"),
         cost=9,
     ),
-    math="02f45fb7b86b636e",
+    math="05283e56b7917e6d",
 )
 
 
@@ -136,7 +136,7 @@ _DEFINITION = core.OpDef(
         conditions=(core.Condition("max_norm >= 0", ("max_norm",)),),
     ),
     gradients={"x": _gradient_of_x, "norm": _gradient_of_norm, "max_norm": _gradient_of_max_norm},
-    math="c388061a06d6fe82",
+    math="74fff105b2e75a34",
 )
 
 

@@ -10,6 +10,7 @@ from ..identity import math_of
 from ..ir.checks import Check
 from ..ir.instances import stored_types
 from ..ir.nodes import Level
+from ..ir.primitives import ROUNDINGS
 from ..ir.program import Program
 from ..spec.model import LEADING, Arg, Attr, CBody, IntrinsicBody, KernelBody, Op, PythonBody
 from ..spec.variants import INDICES
@@ -127,6 +128,11 @@ def _kernel(program: Program, unit: Unit, op: Op | None = None) -> Source:
         faults=program.faults,
         stored_types=stored_types(each.context.types for each in program.instances),
         to_largest=bool(op and op.broadcasts_to_largest),
+        rounding=tuple(
+            "/".join(dtype.name for dtype in each.context.types.values())
+            for each in program.instances
+            if any(node.op in ROUNDINGS for node in each.nodes)
+        ),
     )
 
 

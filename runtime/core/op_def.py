@@ -63,6 +63,7 @@ class Kernel(NamedTuple):
     faults: tuple[str, ...] = ()  # what each bit of the precheck's result means
     stored_types: tuple[str, ...] = ()  # the type_attrs that go by their storage dtypes instead
     to_largest: bool = False  # inputs may broadcast only to the shape that one of them has
+    rounding: tuple[str, ...] = ()  # the instances, as "dtype/dtype", that cast to 16 bits
 
 
 class CBody(NamedTuple):

@@ -39,7 +39,7 @@ from .document import check
 from .files import PathLike, as_path, storage_errors
 from .graph_export import GRAPH_FORMAT, UNBOUND, KeyPredicate, as_scope
 from .index import index_path
-from .op_records import as_packs, find
+from .op_records import as_packs, find, warn_of_rounding
 from .reader import Reader
 
 
@@ -174,6 +174,7 @@ class _Importer:
         binding = bind(self.graph, op_def, groups, attrs)
         if sum(arg.length(binding.attrs) for arg in op_def.outputs) != len(record["outputs"]):
             raise InvalidArgumentError(f"{op_def.name} does not give {record['outputs']}")
+        warn_of_rounding(op, op_def, binding.attrs)
         node = self._add(scope, name, op_def, binding)
         if (dtypes := [dtype_name(each.dtype) for each in node.outputs]) != record["outputs"]:
             raise InvalidArgumentError(f"{op_def.name} gives {dtypes}, not {record['outputs']}")

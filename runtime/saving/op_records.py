@@ -3,12 +3,25 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterable, Iterator
+import warnings
+from collections.abc import Iterable, Iterator, Mapping
 from importlib import import_module
+from itertools import product
 from types import ModuleType
 from typing import Any
 
-from ..core import ArgDef, InvalidArgumentError, NotFoundError, OpDef, Pack, PythonBody, op_class
+from ..core import (
+    ArgDef,
+    InvalidArgumentError,
+    Kernel,
+    NotFoundError,
+    OpDef,
+    Pack,
+    PythonBody,
+    op_class,
+)
+from ..core.dtypes import compute_dtype, dtype_name
+from .document import check
 
 OP_SCHEMA = {
     "type": str,
@@ -25,6 +38,7 @@ _BACKWARD = "_GRADIENT_OF_"  # and an input's name in capitals: a constant of th
 def describe(op_def: OpDef) -> dict[str, Any]:
     """`pack` is None for a built-in op, and `gradient_of` is a backward kernel's op and input."""
     pack = op_def.pack
+    rounding = op_def.body.rounding if isinstance(op_def.body, Kernel) else ()
     is_listed = op_def.name in pack.ops and pack.op_class(op_def.name).DEFINITION is op_def
     return {
         "type": op_def.name,
@@ -32,7 +46,29 @@ def describe(op_def: OpDef) -> dict[str, Any]:
         "gradient_of": [] if is_listed else _origin(op_def),
         **_signature(op_def),
         "math": op_def.math,
+        **({"rounding": list(rounding)} if rounding else {}),
     }
+
+
+def warn_of_rounding(record: dict[str, Any], op_def: OpDef, attrs: Mapping[str, Any]) -> None:
+    """Where a user's kernel now rounds its casts for these dtypes and did not, or the reverse."""
+    kernel = op_def.body
+    if op_def.pack.is_builtin or not isinstance(kernel, Kernel):
+        return
+    before = record.get("rounding", [])
+    check(before, [str], "rounding")
+
+    # A float32 instance also serves the 16-bit floats, and one that rounds does so for them too.
+    names = [{dtype_name(attrs[k]), dtype_name(compute_dtype(attrs[k]))} for k in kernel.type_attrs]
+    instances = {"/".join(each) for each in product(*names)}
+    now = not instances.isdisjoint(kernel.rounding)
+    if now == instances.isdisjoint(before):
+        warnings.warn(
+            f"{op_def.name} was exported when its casts to a 16-bit float "
+            f"{'did not round' if now else 'rounded'}, so its results may differ; "
+            "cast(x, T) rounds, and cast(x, T_compute) does not",
+            stacklevel=5,
+        )
 
 
 def as_packs(modules: Iterable[ModuleType]) -> list[Pack]:

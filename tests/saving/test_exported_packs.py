@@ -168,3 +168,25 @@ def test_every_built_in_op_and_backward_kernel_is_found_again():
                 assert op_records.find(record, []) is op_def
                 backward += bool(record["gradient_of"])
     assert backward > 30
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_cast_that_has_come_to_round_is_warned_of_where_it_does(tmp_path):
+    """What 0.1 exported for `cast(x, T)` is what `cast(x, T_compute)` exports."""
+    text = SQUARE.replace("[float32]", "[float16, float32]").replace(
+        "3 * x * x", "cast(x + 1, T) - x"
+    )
+    rounds = ow.load(spec(tmp_path / "rounds", text))
+    exact = ow.load(spec(tmp_path / "exact", text.replace("1, T)", "1, T_compute)")))
+
+    def result(exporter, importer, dtype):
+        tf = ow.Ops.create(graph := ow.Graph())
+        tf.with_name("y").identity(exporter.square(tf.constant(np.array(2048, dtype))))
+        ow.export_graph(graph, tmp_path / "graph.json")
+        return ow.Session(ow.import_graph(tmp_path / "graph.json", packs=[importer])).run("y")
+
+    assert result(exact, rounds, "float32") == result(exact, exact, "float16") == 1
+    assert result(rounds, rounds, "float16") == 0
+    with pytest.warns(UserWarning, match="Square was exported when .* did not round") as caught:
+        assert result(exact, rounds, "float16") == 0
+    assert caught[0].filename == __file__

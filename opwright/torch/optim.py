@@ -110,8 +110,9 @@ class _Solver(_BuiltIn):
     def _arguments(self, group: Group, step: int, dtype: DType) -> dict[str, Any]:
         values = super()._arguments(group, step, dtype)
         first = group.get("initial_lr", self._first_rates.setdefault(id(group), values["lr"]))
-        is_constant = values["lr"] == as_number(first)
-        return {"warm_start": self._warm_start, **values, "constant_rate": is_constant}
+        if values["lr"] == as_number(first):
+            values.update(constant_rate=True, rounding=rounding_of(dtype))
+        return {"warm_start": self._warm_start, **values}
 
 
 class Ftrl(_Solver):
@@ -148,11 +149,6 @@ class Ftrl(_Solver):
             multiply_linear_by_lr=multiply_linear_by_lr,
             warm_start=warm_start,
         )
-
-    def _arguments(self, group: Group, step: int, dtype: DType) -> dict[str, Any]:
-        values = super()._arguments(group, step, dtype)
-        values["rounding"] = rounding_of(dtype) if values["constant_rate"] else 0.0
-        return values
 
 
 class AdagradDA(_Solver):

@@ -12,6 +12,7 @@ from ..ir.instances import stored_types
 from ..ir.nodes import Level
 from ..ir.primitives import ROUNDINGS
 from ..ir.program import Program
+from ..linearity import nonlinear_surrogates
 from ..spec.model import LEADING, Arg, Attr, CBody, IntrinsicBody, KernelBody, Op, PythonBody
 from ..spec.variants import INDICES
 from .c_body import allocated_outputs, body_scalars, shape_only_inputs, shape_source
@@ -37,6 +38,7 @@ def definition(
         body=_body(op, family, unit),
         requires=check and _requires(check, unit.check_symbols[op.name]),
         gradients=gradients,
+        nonlinear_surrogates=nonlinear_surrogates(op.rule),
         math=math_of(op),
     )
 

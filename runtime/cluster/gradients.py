@@ -6,6 +6,7 @@ from collections.abc import Container, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from ..autodiff import IndexedSlices
+from ..autodiff.paths import find_paths
 from ..autodiff.records import Differentiation, differentiations
 from ..core import Graph, Operation, Output
 from ..core.graph import Node
@@ -57,6 +58,7 @@ class BatchGradients:
                 f"the loss has both a mean of {terms.averaged[0].op.name!r} and a sum of"
                 f" {terms.summed[0].op.name!r}"
             )
+        _check_linear(origin)
         nodes = needed_nodes(sources, (), self._fed)
         for node in nodes:
             for inner in filter(None, map(self.by_values.get, node.inputs)):
@@ -131,6 +133,16 @@ class BatchGradients:
             self.by_values.get(node.inputs[1]) if node.op_def.is_builtin("MergeSlices") else None
         )
         return gradient if gradient and gradient.ids == node.inputs[0] else None
+
+
+def _check_linear(origin: Differentiation) -> None:
+    """Workers scale their gradients and add them, after each has gone through every op."""
+    for node, edges in find_paths(origin.ys, origin.xs):
+        if any(edge.arg.name in node.op_def.nonlinear_surrogates for edge in edges):
+            raise unsplittable(
+                f"the loss depends on {node.name!r}, whose {node.type} has a surrogate that is not"
+                " known to be linear in its output's gradient"
+            )
 
 
 def _is_densified(node: Operation) -> bool:

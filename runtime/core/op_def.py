@@ -153,6 +153,7 @@ class OpDef:
         body: Body | None = None,
         requires: Requires | None = None,
         gradients: Mapping[str, Gradient] | None = None,
+        nonlinear_surrogates: tuple[str, ...] = (),
         math: str = "",
     ) -> None:
         self.pack = pack
@@ -165,6 +166,7 @@ class OpDef:
         self.body = body  # None: bindings only
         self.requires = requires
         self.gradients = gradients or {}  # by input; that of any other is not available
+        self.nonlinear_surrogates = nonlinear_surrogates  # inputs, by name
         self.math = math  # a digest of the spec's body, the same in every release
         self.is_update = any(arg.is_ref for arg in inputs)
         self.calls: dict[bytes, object] = {}  # prepared calls by signature: see calls/cache.py

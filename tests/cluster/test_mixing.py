@@ -33,6 +33,27 @@ SPECS = """
   inputs: {x: "T[m, n]", scale: "T[m]"}
   outputs: {y: "T[m, n]"}
   kernel: y = x * scale / n
+- op: Through
+  summary: A straight-through estimator.
+  attrs: {T: [float64]}
+  inputs: {x: T}
+  outputs: {y: T}
+  kernel: y = floor(x)
+  gradient: {x: {surrogate: "-grad_y / 2 + tanh(x) * grad_y if abs(x) <= 1 else 0"}}
+- op: Clipped
+  summary: Clip the gradient.
+  attrs: {T: [float64]}
+  inputs: {x: T}
+  outputs: {y: T}
+  kernel: y = x
+  gradient: {x: {surrogate: "min(grad_y, 0.1)"}}
+- op: Gated
+  summary: Pass only positive gradients.
+  attrs: {T: [float64]}
+  inputs: {x: T}
+  outputs: {y: T}
+  kernel: y = x
+  gradient: {x: {surrogate: grad_y if grad_y > 0.1 else 0}}
 - op: Flip
   summary: Reverse the first axis.
   attrs: {T: [float64]}
@@ -103,6 +124,8 @@ APART = {
     ),
     "noise": lambda tf, m, x: x * ow.random.truncated_normal(tf.shape(x), dtype="float64"),
     "a user's kernels": lambda tf, m, x: m.per_column(m.centre(m.bend(x, ROW)), tf.sum(x, 1)),
+    "a linear surrogate": lambda tf, m, x: m.through(x),
+    "a surrogate that is not used": lambda tf, m, x: x * m.clipped(tf.constant(ROW)),
     "a user's python on a constant": lambda tf, m, x: x * m.flip(tf.constant(ROW)),
 }
 MIXING = {
@@ -162,6 +185,12 @@ def test_any_other_op_is_named(name, mine):
     op = name.split()[0]
     with pytest.raises(ow.FailedPreconditionError, match=rf"whose {op} mixes|'{op}.*' would"):
         trained(lambda tf, x: MIXING[name](tf, mine, x), InProcessCluster(1, 3))
+
+
+@pytest.mark.parametrize("name", ["Clipped", "Gated"])
+def test_a_surrogate_that_is_not_linear_is_named(name, mine):
+    with pytest.raises(ow.FailedPreconditionError, match=f"whose {name} has a surrogate"):
+        trained(lambda tf, x: getattr(mine, name.lower())(x), InProcessCluster(1, 3))
 
 
 def test_feeds_of_unknown_rank():

@@ -2040,6 +2040,29 @@ class RandomOps(core.OpGroup["Ops"]):
         """
         return _random.StatelessRandomUniformInt.create(self.scope, shape, seed, minval, maxval)
 
+    def stateless_random_uniform_int_block(
+        self,
+        shape: core.IntLike[np.int64],
+        seed: core.IntLike[IndexT],
+        full_shape: core.IntLike[np.int64],
+        offsets: core.IntLike[np.int64],
+        minval: core.IntLike[IndexT2],
+        maxval: core.IntLike[IndexT2],
+    ) -> _random.StatelessRandomUniformIntBlock[IndexT2]:
+        """Draw one block of what `StatelessRandomUniformInt` gives for a larger shape.
+
+        Args:
+            shape: The shape of the block.
+            seed: Any two integers.
+            full_shape: The shape of the whole.
+            offsets: Where the block starts in the whole.
+            minval: The lowest value.
+            maxval: One more than the highest value.
+        """
+        return _random.StatelessRandomUniformIntBlock.create(
+            self.scope, shape, seed, full_shape, offsets, minval, maxval
+        )
+
     def stateless_scaled_random(
         self,
         shape: core.IntLike[IndexT],

@@ -260,6 +260,7 @@ PACK = core.Pack(
         "StatelessRandomNormal": "random.StatelessRandomNormal",
         "StatelessRandomUniform": "random.StatelessRandomUniform",
         "StatelessRandomUniformInt": "random.StatelessRandomUniformInt",
+        "StatelessRandomUniformIntBlock": "random.StatelessRandomUniformIntBlock",
         "StatelessScaledRandom": "random.StatelessScaledRandom",
         "StatelessScaledRandomBlock": "random.StatelessScaledRandomBlock",
         "StatelessTruncatedNormal": "random.StatelessTruncatedNormal",

@@ -170,6 +170,7 @@ extern const ow_entry OW_PER_ISA(ow_unit_squeeze)[];
 extern const ow_entry OW_PER_ISA(ow_unit_stateless_random_normal)[];
 extern const ow_entry OW_PER_ISA(ow_unit_stateless_random_uniform)[];
 extern const ow_entry OW_PER_ISA(ow_unit_stateless_random_uniform_int)[];
+extern const ow_entry OW_PER_ISA(ow_unit_stateless_random_uniform_int_block)[];
 extern const ow_entry OW_PER_ISA(ow_unit_stateless_scaled_random)[];
 extern const ow_entry OW_PER_ISA(ow_unit_stateless_scaled_random_block)[];
 extern const ow_entry OW_PER_ISA(ow_unit_stateless_truncated_normal)[];
@@ -362,6 +363,7 @@ static const ow_entry *const units[] = {
     OW_PER_ISA(ow_unit_stateless_random_normal),
     OW_PER_ISA(ow_unit_stateless_random_uniform),
     OW_PER_ISA(ow_unit_stateless_random_uniform_int),
+    OW_PER_ISA(ow_unit_stateless_random_uniform_int_block),
     OW_PER_ISA(ow_unit_stateless_scaled_random),
     OW_PER_ISA(ow_unit_stateless_scaled_random_block),
     OW_PER_ISA(ow_unit_stateless_truncated_normal),

@@ -13,6 +13,10 @@ if typing.TYPE_CHECKING:
         StatelessRandomUniformInt,
         stateless_random_uniform_int,
     )
+    from ._stateless_random_uniform_int_block import (
+        StatelessRandomUniformIntBlock,
+        stateless_random_uniform_int_block,
+    )
     from ._stateless_scaled_random import StatelessScaledRandom, stateless_scaled_random
     from ._stateless_scaled_random_block import (
         StatelessScaledRandomBlock,
@@ -31,6 +35,8 @@ else:
             "stateless_random_uniform": "._stateless_random_uniform",
             "StatelessRandomUniformInt": "._stateless_random_uniform_int",
             "stateless_random_uniform_int": "._stateless_random_uniform_int",
+            "StatelessRandomUniformIntBlock": "._stateless_random_uniform_int_block",
+            "stateless_random_uniform_int_block": "._stateless_random_uniform_int_block",
             "StatelessScaledRandom": "._stateless_scaled_random",
             "stateless_scaled_random": "._stateless_scaled_random",
             "StatelessScaledRandomBlock": "._stateless_scaled_random_block",
@@ -49,6 +55,8 @@ __all__ = [
     "stateless_random_uniform",
     "StatelessRandomUniformInt",
     "stateless_random_uniform_int",
+    "StatelessRandomUniformIntBlock",
+    "stateless_random_uniform_int_block",
     "StatelessScaledRandom",
     "stateless_scaled_random",
     "StatelessScaledRandomBlock",

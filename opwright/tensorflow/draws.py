@@ -57,6 +57,12 @@ def integers(
     return [nodes.cast(nodes.op("AddV2", lowest, total), low.dtype)]
 
 
+def integer_block(
+    nodes: Nodes, shape: Tensor, seed: Tensor, whole: Tensor, at: Tensor, *limits: Tensor, **_: Any
+) -> list[Tensor]:
+    return [nodes.op("Slice", *integers(nodes, whole, seed, *limits), at, shape, Index="int64")]
+
+
 def dropout(nodes: Nodes, value: Tensor, rate: Tensor, seed: Tensor, **_: Any) -> list[Tensor]:
     rate = widened(nodes, rate)
     least = nodes.cast(nodes.op("Mul", nodes.cast(rate, "float64"), 2**32), "uint64")

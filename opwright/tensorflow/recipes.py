@@ -230,6 +230,7 @@ RECIPES: dict[str, Callable[..., list[Tensor]]] = {
     "SquaredNorm": _squared_norm,
     "StatelessRandomNormal": partial(draws.floats, distribution="normal"),
     "StatelessRandomUniformInt": draws.integers,
+    "StatelessRandomUniformIntBlock": draws.integer_block,
     "StatelessScaledRandom": draws.scaled,
     "StatelessScaledRandomBlock": draws.block,
     "StatelessTruncatedNormal": partial(draws.floats, distribution="truncated_normal"),

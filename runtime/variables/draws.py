@@ -34,9 +34,7 @@ def uniform(
         limits = (
             to_array(x, as_dtype(dtype), "uniform: a limit", copy=False) for x in (minval, maxval)
         )
-        sizes = block.full_shape if block else shape
-        whole = build_operand(scope, "StatelessRandomUniformInt", sizes, seed, *limits)
-        return build_operand(scope, "Slice", whole, block.offsets, shape) if block else whole
+        return _draw(scope, "StatelessRandomUniformInt", shape, seed, block, *limits)
     return _scaled(scope, shape, seed, "uniform", maxval - minval, minval, dtype, block)
 
 
@@ -69,8 +67,20 @@ def _scaled(
     block: PartitionInfo | None,
 ) -> Operand[Any]:
     options = {"distribution": distribution, "scale": float(scale), "shift": float(shift)}
+    return _draw(scope, "StatelessScaledRandom", shape, seed, block, dtype=dtype, **options)
+
+
+def _draw(
+    scope: Scope,
+    op_type: str,
+    shape: object,
+    seed: object,
+    block: PartitionInfo | None,
+    *limits: object,
+    **options: Any,
+) -> Operand[Any]:
+    """`op_type`, or its twin for a block."""
     if block is None or block.shape == block.full_shape:
-        return build_operand(scope, "StatelessScaledRandom", shape, seed, dtype=dtype, **options)
+        return build_operand(scope, op_type, shape, seed, *limits, **options)
     sizes, *place = (np.array(x, np.int64) for x in (shape, block.full_shape, block.offsets))
-    inputs = (sizes, seed, *place)
-    return build_operand(scope, "StatelessScaledRandomBlock", *inputs, dtype=dtype, **options)
+    return build_operand(scope, f"{op_type}Block", sizes, seed, *place, *limits, **options)

@@ -125,6 +125,8 @@ def test_seeded_parts_start_as_ours_do():
         reads = [
             part.read() for part in ow.get_partitioned_variable("t", shape=[99, 7], **settings)
         ]
+        settings |= {"dtype": "int64", "initializer": ow.initializers.RandomUniform(0, 99, seed=1)}
+        reads += [x.read() for x in ow.get_partitioned_variable("n", shape=[99, 7], **settings)]
     assert_same_in_both(graph, reads)
 
 

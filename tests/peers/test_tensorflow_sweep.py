@@ -256,6 +256,7 @@ OTHERS = {
 TESTED_ELSEWHERE = {
     *("Const", "NoOp", "Placeholder", "RandomSeed", "ReadVariableOp", "ReportUninitialized"),
     *("StatelessScaledRandomBlock", "VarHandleOp", "VarIsInitializedOp"),
+    "StatelessRandomUniformIntBlock",
 }
 
 

@@ -11,6 +11,7 @@ import pytest
 import opwright as ow
 from opwright import initializers as init
 from opwright import partitioners
+from opwright.runtime.core import PartitionInfo
 
 
 def table_and_next(kind, initializer, dtype, parts, axis=0):
@@ -36,6 +37,7 @@ def table_and_next(kind, initializer, dtype, parts, axis=0):
         (init.RandomNormal(), "float16"),
         (init.TruncatedNormal(seed=1), "float32"),
         (init.RandomUniform(0, 1000), "int32"),
+        (init.RandomUniform(-(2**50), 2**60), "int64"),
         (lambda *part: init.RandomNormal()(*part) - init.RandomNormal()(*part), "float32"),
     ],
 )
@@ -44,6 +46,11 @@ def test_seeded_values_do_not_depend_on_the_parts_or_the_mode(initializer, dtype
     assert any(whole[0])
     for kind, parts, axis in [(ow.Graph, 3, 0), (ow.EagerSession, 4, 1), (ow.EagerSession, 2, 2)]:
         assert table_and_next(kind, initializer, dtype, parts, axis) == whole
+
+
+def test_a_part_of_an_integer_table_draws_only_itself(eager):
+    last_row = PartitionInfo("t", (2**40, 4), (2**40 - 1, 0), (1, 4))
+    assert init.RandomUniform(0, 9)((1, 4), np.dtype("int64"), last_row).shape == (1, 4)
 
 
 @pytest.mark.parametrize("offsets", [[-1], [3], [2**62]])

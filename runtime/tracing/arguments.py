@@ -23,7 +23,7 @@ from ..core.conversion import to_array
 from ..core.dtypes import Array, DType
 from ..core.operand import Composite
 from ..core.shape_rules import as_shape, is_compatible
-from .watch import ATOMS
+from .values import ATOMS
 
 
 class Declared(NamedTuple):

@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from ..variables import VariableScope
 from .trace import Trace
-from .watch import Watch
 
 
 class Assumptions:
     """The Python values that were read, the variable scope, and the collections."""
 
-    def __init__(self, watch: Watch, trace: Trace) -> None:
-        self.watch = watch
+    def __init__(self, values_hold: Callable[[Sequence[object]], bool], trace: Trace) -> None:
+        self._values_hold = values_hold
         self._env = trace.env
         self._scope = VariableScope.current(trace.env)
         self._writes = [
@@ -30,4 +29,4 @@ class Assumptions:
         for writes, name, seen in self._writes:
             if writes.get(name) != seen:
                 return False
-        return self.watch.holds(roots)
+        return self._values_hold(roots)

@@ -32,7 +32,7 @@ from .survey import Survey
 from .trace import Trace
 
 EXACT_TRACES = 3  # of calls that differ only in sizes, before those sizes become unknown
-WATCHED_BYTES = 1 << 20  # of arrays to compare at each call, beyond which that is worth a warning
+WATCHED_BYTES = 1 << 20  # to compare at each call, beyond which that is worth a warning
 
 P = ParamSpec("P")
 Q = ParamSpec("Q")
@@ -191,7 +191,7 @@ class Function(Generic[P, R]):
         finally:
             trace.is_open = False
         replay.updated.refuse_views(survey.arrays)
-        return Entry(shapes, Assumptions(survey.watch, trace), replay)
+        return Entry(shapes, Assumptions(survey.holds, trace), replay)
 
     def _warn_of_costs(self, survey: Survey) -> None:
         if self.trace_count == MAX_TRACES + 1:
@@ -201,10 +201,10 @@ class Function(Generic[P, R]):
                 " that change out of the Python",
                 stacklevel=4,
             )
-        if (size := sum(array.nbytes for array in survey.arrays)) > WATCHED_BYTES:
+        if survey.size > WATCHED_BYTES:
             warnings.warn(
-                f"{self._name} reads {size:,} bytes of arrays that are not its arguments, and each"
-                " call compares them; pass them in, or make them constants outside it",
+                f"{self._name} reads {survey.size:,} bytes of arrays, lists or dicts that are not its"
+                " arguments, and each call compares them; pass them in, or make them constants outside it",
                 stacklevel=4,
             )
 

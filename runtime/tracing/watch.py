@@ -3,93 +3,70 @@
 from __future__ import annotations
 
 import weakref
-from collections import deque
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
-from enum import Enum
+from collections.abc import Callable, Sequence
 from functools import partial
 from operator import is_
-from types import MethodType
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from ..core.dtypes import Array
 
 ABSENT: Any = object()
-_NOTHING = object()  # the same as no value
-ATOMS = (type(None), int, float, complex, str, bytes, range, slice, Enum, np.generic, np.dtype)
-CONTAINERS = (list, tuple, deque, set, frozenset, Mapping)
 
 Read = Callable[[Any, Any, Any], Any]  # as `getattr` with a default
 Test = Callable[[Any], bool]
 
 
-class _Check(NamedTuple):
-    """The value `read(source, key)` must be `same`, or else pass `test` if there is one."""
-
-    source: int
-    read: Read
-    key: Any
-    same: object
-    test: Test | None
-
-
 class Watch:
-    """Numbered values: first the roots, then each one as read from an earlier one.
+    """Numbered values, first the roots and then each as read from an earlier one, and their tests.
 
-    Objects are held weakly, since a method's traces must not keep its object alive.
+    It runs at every call, so it is compiled to straight-line Python. That text holds only numbered
+    names, never anything of the user's.
     """
 
-    def __init__(self) -> None:
-        self.checks: list[_Check] = []
+    def __init__(self, root_count: int) -> None:
+        self._lines = [f"v{number} = roots[{number}]" for number in range(root_count)]
+        self._names: dict[str, Any] = {"ABSENT": ABSENT, "equals": _equals}
 
-    def holds(self, roots: Sequence[object]) -> bool:
-        values = list(roots)
+    def read(self, number: int, source: int, read: Read, key: object) -> None:
+        self._lines.append(f"v{number} = {self._name(read)}(v{source}, {self._name(key)}, ABSENT)")
+
+    def require(self, number: int, test: Test) -> None:
+        self._fail_if(f"not {self._name(test)}(v{number})")
+
+    def require_type(self, number: int, kind: type) -> None:
+        self._fail_if(f"type(v{number}) is not {self._name(kind)}")
+
+    def require_equal(self, number: int, atom: object) -> None:
+        name = self._name(atom)
+        self._fail_if(f"v{number} is not {name} and not equals({name}, v{number})")
+
+    def require_same(self, number: int, value: object) -> None:
+        """It is held weakly if it can be, since a method's traces must not keep its object alive."""
         try:
-            for source, read, key, same, test in self.checks:
-                value = read(values[source], key, ABSENT)
-                if value is not same and test is not None and not test(value):
-                    return False
-                values.append(value)
-        except Exception:  # a read that worked at the trace, so something has changed
-            return False
-        return True
+            self._fail_if(f"v{number} is not {self._name(weakref.ref(value))}()")
+        except TypeError:
+            self._fail_if(f"v{number} is not {self._name(value)}")
 
-    def add_unchecked(self, source: int, read: Read, key: object) -> None:
-        self.checks.append(_Check(source, read, key, ABSENT, None))
+    def compiled(self) -> Callable[[Sequence[object]], bool]:
+        """Whether all still holds, from the given roots. A read that now fails shows a change."""
+        body = "".join(f"  {line}\n" for line in self._lines)
+        names = dict(self._names)
+        exec(
+            f"def holds(roots):\n try:\n{body} except Exception:\n  return False\n return True",
+            names,
+        )
+        holds: Callable[[Sequence[object]], bool] = names.pop("holds")
+        return holds
 
-    def add(self, source: int, read: Read, key: object, value: object, *, is_fresh: bool) -> None:
-        """Require an equal number or string, the same object, or else one of the same type."""
-        same = _NOTHING
-        test: Test = partial(_has_type, type(value))
-        if isinstance(value, ATOMS):
-            same, test = value, partial(_equals, value)
-        elif not (is_fresh or isinstance(value, (*CONTAINERS, np.ndarray, MethodType))):
-            try:
-                test = partial(_is_target, weakref.ref(value))
-            except TypeError:
-                same, test = value, partial(is_, value)
-        self.checks.append(_Check(source, read, key, same, test))
+    def _fail_if(self, condition: str) -> None:
+        self._lines.append(f"if {condition}: return False")
 
-    def add_contents(self, source: int, test: Test) -> None:
-        self.checks.append(_Check(source, _itself, None, _NOTHING, test))
-
-
-def _itself(value: object, _key: object, _default: object) -> object:
-    return value
-
-
-def constant(_source: object, value: object, _default: object) -> object:
-    return value
-
-
-def item(container: Any, key: object, default: object) -> object:
-    if isinstance(container, Mapping):
-        return container.get(key, default)  # a subscript would add to a defaultdict
-    with suppress(IndexError):
-        return container[key]
-    return default
+    def _name(self, value: object) -> str:
+        name = f"c{len(self._names)}"
+        self._names[name] = value
+        return name
 
 
 def items_test(items: Callable[[Any], Sequence[object]], container: object) -> Test:
@@ -99,7 +76,7 @@ def items_test(items: Callable[[Any], Sequence[object]], container: object) -> T
 
 def elements_test(array: Array) -> Test:
     """Whether an array has the elements that this one has now."""
-    return partial(_has_elements, array.copy())
+    return partial(_has_elements, _elements(array))
 
 
 def _has_items(
@@ -107,14 +84,6 @@ def _has_items(
 ) -> bool:
     new = items(container)
     return len(old) == len(new) and (all(map(is_, old, new)) or all(map(_equals, old, new)))
-
-
-def _has_type(kind: type, value: object) -> bool:
-    return type(value) is kind
-
-
-def _is_target(reference: weakref.ref[object], value: object) -> bool:
-    return value is not None and reference() is value
 
 
 def _equals(old: object, new: object) -> bool:
@@ -125,9 +94,9 @@ def _equals(old: object, new: object) -> bool:
     return old is new or bool(old == new)
 
 
-def _has_elements(old: Array, new: Array) -> bool:
-    if (old.shape, old.dtype) != (new.shape, new.dtype):
-        return False
-    return (
-        old.tobytes() == new.tobytes() if old.dtype.kind not in "OT" else np.array_equal(old, new)
-    )
+def _elements(array: Array) -> object:
+    return array.shape, array.dtype, array.tolist() if array.dtype.kind in "OT" else array.tobytes()
+
+
+def _has_elements(old: object, array: Array) -> bool:
+    return old == _elements(array)

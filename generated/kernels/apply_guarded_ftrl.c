@@ -83,17 +83,18 @@ OW_INLINE void apply_guarded_ftrl_f32_loop_row(
     /* scale = after * per_rate + damping */
     const float scale = after * p.per_rate + p.damping;
     const float t = -linear_0 - p.limit;
-    const float t_0 = (t + ow_abs_f32(t)) * 0.5f;
-    const float t_1 = linear_0 - p.limit;
-    const float t_2 = (t_1 + ow_abs_f32(t_1)) * 0.5f;
+    const float t_0 = linear_0 - p.limit;
+    const float t_1 = (t + ow_abs_f32(t)) * 0.5f - (t_0 + ow_abs_f32(t_0)) * 0.5f;
     /* exact = soft(-linear, limit) / (before * per_rate + damping) */
-    const float exact = (t_0 - t_2) / (before * p.per_rate + p.damping);
+    const float exact = t_1 / (before * p.per_rate + p.damping);
     /* w = exact if abs(exact - var) <= rounding * abs(var) else var */
     const float w = (ow_abs_f32(exact - var_0) <= p.t_4 * ow_abs_f32(var_0)) ? exact : var_0;
     /* if rounding > 0 */
     const float w_0 = branch_0 ? w : var_0;
-    /* pull = linear - soft(linear, limit) if var == 0 else -limit if var > 0 else limit */
-    const float pull = (var_0 == 0.0f) ? linear_0 - (t_2 - t_0) : ((var_0 > 0.0f) ? p.t_5 : p.limit);
+    /* bounded = linear if abs(linear) <= limit else limit * sign(linear) */
+    const float bounded = (ow_abs_f32(linear_0) <= p.limit) ? linear_0 : p.limit * ow_sign_f32(linear_0);
+    /* pull = bounded if var == 0 else -limit * sign(var) */
+    const float pull = (var_0 == 0.0f) ? bounded : p.t_5 * ow_sign_f32(var_0);
     /* linear = pull + push - w * scale */
     const float linear_1 = pull + push - w_0 * scale;
     /* rate = 1 / scale */
@@ -101,16 +102,16 @@ OW_INLINE void apply_guarded_ftrl_f32_loop_row(
     /* above, below = (w - (pull + limit + push) * rate, w - (pull - limit + push) * rate) */
     const float above = w_0 - (pull + p.limit + push) * rate;
     const float below = w_0 - (pull - p.limit + push) * rate;
-    const float t_3 = -below;
+    const float t_2 = -below;
     /* solved = positive(above) - positive(-below) */
-    const float solved = (above + ow_abs_f32(above)) * 0.5f - (t_3 + ow_abs_f32(t_3)) * 0.5f;
+    const float solved = (above + ow_abs_f32(above)) * 0.5f - (t_2 + ow_abs_f32(t_2)) * 0.5f;
     /* linear += (push - (after - before) * per_rate * var) * (per_rate != 0) */
     const float linear_2 = linear_0 + (push - (after - before) * p.per_rate * var_0) * p.t_6;
-    const float t_4 = -linear_2 - p.limit;
-    const float t_5 = linear_2 - p.limit;
-    const float t_6 = (t_4 + ow_abs_f32(t_4)) * 0.5f - (t_5 + ow_abs_f32(t_5)) * 0.5f;
+    const float t_3 = -linear_2 - p.limit;
+    const float t_4 = linear_2 - p.limit;
+    const float t_5 = (t_3 + ow_abs_f32(t_3)) * 0.5f - (t_4 + ow_abs_f32(t_4)) * 0.5f;
     /* solved = soft(-linear, limit) / scale */
-    const float solved_0 = t_6 / scale;
+    const float solved_0 = t_5 / scale;
     /* if warm_start */
     const float linear_3 = warm_start ? linear_1 : linear_2;
     const float solved_1 = warm_start ? solved : solved_0;
@@ -223,17 +224,18 @@ OW_INLINE void apply_guarded_ftrl_f64_loop_row(
     /* scale = after * per_rate + damping */
     const double scale = after * p.per_rate + p.damping;
     const double t = -linear_0 - p.limit;
-    const double t_0 = (t + ow_abs_f64(t)) * 0.5;
-    const double t_1 = linear_0 - p.limit;
-    const double t_2 = (t_1 + ow_abs_f64(t_1)) * 0.5;
+    const double t_0 = linear_0 - p.limit;
+    const double t_1 = (t + ow_abs_f64(t)) * 0.5 - (t_0 + ow_abs_f64(t_0)) * 0.5;
     /* exact = soft(-linear, limit) / (before * per_rate + damping) */
-    const double exact = (t_0 - t_2) / (before * p.per_rate + p.damping);
+    const double exact = t_1 / (before * p.per_rate + p.damping);
     /* w = exact if abs(exact - var) <= rounding * abs(var) else var */
     const double w = (ow_abs_f64(exact - var_0) <= p.t_4 * ow_abs_f64(var_0)) ? exact : var_0;
     /* if rounding > 0 */
     const double w_0 = branch_0 ? w : var_0;
-    /* pull = linear - soft(linear, limit) if var == 0 else -limit if var > 0 else limit */
-    const double pull = (var_0 == 0.0) ? linear_0 - (t_2 - t_0) : ((var_0 > 0.0) ? p.t_5 : p.limit);
+    /* bounded = linear if abs(linear) <= limit else limit * sign(linear) */
+    const double bounded = (ow_abs_f64(linear_0) <= p.limit) ? linear_0 : p.limit * ow_sign_f64(linear_0);
+    /* pull = bounded if var == 0 else -limit * sign(var) */
+    const double pull = (var_0 == 0.0) ? bounded : p.t_5 * ow_sign_f64(var_0);
     /* linear = pull + push - w * scale */
     const double linear_1 = pull + push - w_0 * scale;
     /* rate = 1 / scale */
@@ -241,16 +243,16 @@ OW_INLINE void apply_guarded_ftrl_f64_loop_row(
     /* above, below = (w - (pull + limit + push) * rate, w - (pull - limit + push) * rate) */
     const double above = w_0 - (pull + p.limit + push) * rate;
     const double below = w_0 - (pull - p.limit + push) * rate;
-    const double t_3 = -below;
+    const double t_2 = -below;
     /* solved = positive(above) - positive(-below) */
-    const double solved = (above + ow_abs_f64(above)) * 0.5 - (t_3 + ow_abs_f64(t_3)) * 0.5;
+    const double solved = (above + ow_abs_f64(above)) * 0.5 - (t_2 + ow_abs_f64(t_2)) * 0.5;
     /* linear += (push - (after - before) * per_rate * var) * (per_rate != 0) */
     const double linear_2 = linear_0 + (push - (after - before) * p.per_rate * var_0) * p.t_6;
-    const double t_4 = -linear_2 - p.limit;
-    const double t_5 = linear_2 - p.limit;
-    const double t_6 = (t_4 + ow_abs_f64(t_4)) * 0.5 - (t_5 + ow_abs_f64(t_5)) * 0.5;
+    const double t_3 = -linear_2 - p.limit;
+    const double t_4 = linear_2 - p.limit;
+    const double t_5 = (t_3 + ow_abs_f64(t_3)) * 0.5 - (t_4 + ow_abs_f64(t_4)) * 0.5;
     /* solved = soft(-linear, limit) / scale */
-    const double solved_0 = t_6 / scale;
+    const double solved_0 = t_5 / scale;
     /* if warm_start */
     const double linear_3 = warm_start ? linear_1 : linear_2;
     const double solved_1 = warm_start ? solved : solved_0;
@@ -323,8 +325,8 @@ static int apply_guarded_ftrl_requires_f64(ow_frame *frame OW_UNUSED) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_apply_guarded_ftrl)[] = {
-    {"apply_guarded_ftrl@be8193e6/float32", .prologue = apply_guarded_ftrl_f32_prologue, .loop = apply_guarded_ftrl_f32_loop},
-    {"apply_guarded_ftrl@be8193e6/float64", .prologue = apply_guarded_ftrl_f64_prologue, .loop = apply_guarded_ftrl_f64_loop},
+    {"apply_guarded_ftrl@f9a7af58/float32", .prologue = apply_guarded_ftrl_f32_prologue, .loop = apply_guarded_ftrl_f32_loop},
+    {"apply_guarded_ftrl@f9a7af58/float64", .prologue = apply_guarded_ftrl_f64_prologue, .loop = apply_guarded_ftrl_f64_loop},
     {"apply_guarded_ftrl_requires@bd890dec/float32", .body = apply_guarded_ftrl_requires_f32},
     {"apply_guarded_ftrl_requires@bd890dec/float64", .body = apply_guarded_ftrl_requires_f64},
     {.name = NULL},

@@ -36,7 +36,7 @@ _DEFINITION = core.OpDef(
         core.AttrDef("rounding", "float", "option", default=0.0),
     ),
     body=core.Kernel(
-        "apply_guarded_ftrl@be8193e6",
+        "apply_guarded_ftrl@f9a7af58",
         type_attrs=("T",),
         scalars=(
             "lr",
@@ -49,7 +49,7 @@ _DEFINITION = core.OpDef(
             "rounding",
         ),
         operands=("var", "accum", "linear", "grad"),
-        cost=215,
+        cost=218,
     ),
     requires=core.Requires(
         "apply_guarded_ftrl_requires@bd890dec",
@@ -62,7 +62,7 @@ _DEFINITION = core.OpDef(
             core.Condition("lr_power <= 0", ("lr_power",)),
         ),
     ),
-    math="12871b711fe7ea4d",
+    math="0a582f573e223287",
 )
 
 
@@ -95,7 +95,8 @@ class ApplyGuardedFtrl(core.RawOp, core.Operand[FloatT]):
             if rounding > 0:
                 exact = soft(-linear, limit) / (before * per_rate + damping)
                 w = exact if abs(exact - var) <= rounding * abs(var) else var
-            pull = linear - soft(linear, limit) if var == 0 else -limit if var > 0 else limit
+            bounded = linear if abs(linear) <= limit else limit * sign(linear)
+            pull = bounded if var == 0 else -limit * sign(var)
             linear = pull + push - w * scale
             rate = 1 / scale
             above, below = w - (pull + limit + push) * rate, w - (pull - limit + push) * rate

@@ -38,7 +38,7 @@ _DEFINITION = core.OpDef(
         core.AttrDef("Tindices", "type", "inferred", choices=("int32", "int64")),
     ),
     body=core.Kernel(
-        "apply_guarded_ftrl@be8193e6",
+        "apply_guarded_ftrl@f9a7af58",
         type_attrs=("T",),
         scalars=(
             "lr",
@@ -52,7 +52,7 @@ _DEFINITION = core.OpDef(
         ),
         operands=("var", "accum", "linear", "grad"),
         indices="indices",
-        cost=215,
+        cost=218,
     ),
     requires=core.Requires(
         "apply_guarded_ftrl_requires@bd890dec",
@@ -65,7 +65,7 @@ _DEFINITION = core.OpDef(
             core.Condition("lr_power <= 0", ("lr_power",)),
         ),
     ),
-    math="37989a64b7a5c17f",
+    math="8aeccbfea6d4028f",
 )
 
 
@@ -98,7 +98,8 @@ class SparseApplyGuardedFtrl(core.RawOp, core.Operand[FloatT]):
             if rounding > 0:
                 exact = soft(-linear, limit) / (before * per_rate + damping)
                 w = exact if abs(exact - var) <= rounding * abs(var) else var
-            pull = linear - soft(linear, limit) if var == 0 else -limit if var > 0 else limit
+            bounded = linear if abs(linear) <= limit else limit * sign(linear)
+            pull = bounded if var == 0 else -limit * sign(var)
             linear = pull + push - w * scale
             rate = 1 / scale
             above, below = w - (pull + limit + push) * rate, w - (pull - limit + push) * rate

@@ -39,8 +39,8 @@
     soft(x, t): &soft positive(x - t) - positive(-x - t)
     slowdown(x): sqrt(x) if lr_power == -0.5 else pow(x, -lr_power)
   # `pull` is the part of `linear` that the weight does not account for. Moving the weight by a
-  # difference keeps its bits under a zero gradient. `positive` stands for `max(x, 0)`, with
-  # which gcc does not vectorise these loops.
+  # difference keeps its bits under a zero gradient. `positive` and `bounded` stand for `max` and
+  # `clip`, with which gcc does not vectorise these loops. `sign` keeps rows of one free of jumps.
   kernel: |
     unit = lr if multiply_linear_by_lr else 1
     limit = l1 * unit
@@ -55,7 +55,8 @@
         if rounding > 0:
             exact = soft(-linear, limit) / (before * per_rate + damping)
             w = exact if abs(exact - var) <= rounding * abs(var) else var
-        pull = linear - soft(linear, limit) if var == 0 else -limit if var > 0 else limit
+        bounded = linear if abs(linear) <= limit else limit * sign(linear)
+        pull = bounded if var == 0 else -limit * sign(var)
         linear = pull + push - w * scale
         rate = 1 / scale
         above, below = w - (pull + limit + push) * rate, w - (pull - limit + push) * rate

@@ -13,9 +13,14 @@ from opwright.runtime.core.calls import available_isas
 
 PACKAGE = Path(ow.__file__).parent
 KERNELS = PACKAGE / "ops" / "kernels"
+CLANG_REMARKS = ["-Rpass=loop-vectorize", "-Rpass-missed=loop-vectorize"]
+VECTORISED = "optimized: loop vectorized|remark: vectorized"
+MISSED = "missed: couldn't vectorize loop|remark: loop not vectorized"
 # One unit for each kind of loop. Backward kernels share their op's unit.
 UNITS = [
     "apply_adam_w",
+    "apply_guarded_adagrad_da",
+    "apply_guarded_ftrl",
     "apply_rowwise_adagrad",
     "apply_yogi",
     "div_no_nan",
@@ -51,23 +56,27 @@ def element_loops(source):
 
 
 def scalar_loops(compiler, source, instances, folder):
-    """Of the loops whose function matches `instances`, those that were not vectorised."""
+    """Of the loops whose function matches `instances`, those with a specialisation left scalar."""
     (best,) = (isa for isa in compiler.instruction_sets if isa.name == available_isas()[-1])
     is_clang = "clang version" in compiler.version
     flags = [
         *best.flags,
         f"-DOW_ISA={best.name}",
         f"-I{PACKAGE / 'runtime' / 'native' / 'include'}",
-        "-Rpass=loop-vectorize" if is_clang else "-fopt-info-vec-optimized",
+        *(CLANG_REMARKS if is_clang else ["-fopt-info-vec-optimized-missed"]),
     ]
     report = compiler.compile(source, folder / "unit.o", flags)
-    remark = (
-        rf"{re.escape(source.name)}:(\d+):\d+: (?:optimized: loop vectorized|remark: vectorized)"
+    place = rf"{re.escape(source.name)}:(\d+):\d+: "
+    vectorised, missed = (
+        set(map(int, re.findall(f"{place}(?:{remark})", report))) for remark in (VECTORISED, MISSED)
     )
-    vectorised = set(map(int, re.findall(remark, report)))
     loops = [loop for loop in element_loops(source) if re.search(instances, loop[0])]
     assert loops, f"{source.name} has no loop that matches {instances}"
-    return [f"{name}:{lines[0]}" for name, lines in loops if vectorised.isdisjoint(lines)]
+    return [
+        f"{name}:{lines[0]}"
+        for name, lines in loops
+        if vectorised.isdisjoint(lines) or not missed.isdisjoint(lines)
+    ]
 
 
 @pytest.mark.parametrize("unit", UNITS)

@@ -64,8 +64,8 @@ def reads_of(code: CodeType, known: frozenset[str]) -> Reads:
             ):
                 taken = _taken_by(caller.argval, instructions[end : end + 3])
                 links += taken
-                if taken and latest:
-                    paths.remove(latest)
+                if taken and latest == Path(caller.argval, True, ()):  # the builtin reads no more
+                    paths -= {latest}
             latest = None
             if instructions[end].opname != "STORE_ATTR":
                 path = Path(names[-1], is_global, links)

@@ -1,12 +1,15 @@
 """A traced function follows the Python values that it reads, wherever they lie."""
 
 import argparse
+import configparser
+import contextvars
 import functools
 import gc
+import runpy
 import sys
 import types
 import weakref
-from collections import defaultdict
+from collections import UserDict, UserList, defaultdict
 from dataclasses import asdict, dataclass
 
 import numpy as np
@@ -98,6 +101,23 @@ def ways_to_read(monkeypatch):
             x = each(x)
         return x
 
+    def imported(x):
+        from changing_settings import rate
+
+        return x * rate
+
+    def parse(value):
+        parser["step"] = {"rate": value}
+
+    parser, variable, options = (
+        configparser.ConfigParser(),
+        contextvars.ContextVar("rate"),
+        ow.ops.nn.LeakyRelu.Options(),
+    )
+    bare, subclassed, sequence = Slotted(), type("Table", (UserDict,), {})(table), UserList([2.0])
+    reference, values, cached = weakref.ref(layer), table.values(), functools.cache(lambda: Layer())
+    layer._rate = 2.0
+    monkeypatch.setitem(sys.modules, "changing_settings", module)
     set_global = functools.partial(monkeypatch.setattr, sys.modules[__name__], "RATE")
     set_layer, set_item = forwarding(layer), functools.partial(table.__setitem__, "rate")
     return {
@@ -128,12 +148,28 @@ def ways_to_read(monkeypatch):
         "cycle": (lambda x: x * next(iter(cyclic))[name], set_item),
         "deep item": (lambda x: x * listed[-1][name], lambda new: listed[1].update(rate=new)),
         "__getattr__": (lambda x: x * by_attribute.rate, lambda new: by_attribute.update(rate=new)),
+        "private": (lambda x: x * getattr(layer, "_" + name), forwarding(layer, "_rate")),
+        "getattr's default": (lambda x: x * getattr(bare, "rate", 2.0), forwarding(bare)),
+        "import": (imported, forwarding(module)),
+        "globals()": (lambda x: x * globals()["RATE"], set_global),
+        "parser": (lambda x: x * parser.getfloat("step", "rate"), parse),
+        "context": (lambda x: x * variable.get(), variable.set),
+        "options": (lambda x: -ow.ops.nn.leaky_relu(-x, options), options.alpha),
+        "UserDict": (lambda x: x * subclassed[name], lambda new: subclassed.update(rate=new)),
+        "UserList": (lambda x: x * sum(sequence), functools.partial(sequence.__setitem__, 0)),
+        "view": (lambda x: x * sum(values), set_item),
+        "weak": (lambda x: x * reference().rate, set_layer),
+        "cached": (lambda x: x * cached().rate, forwarding(cached())),
         "array": (lambda x: x * array, array.fill),
         "array's mean": (lambda x: x * array.mean(), array.fill),
     }
 
 
-@pytest.mark.parametrize("way", ways_to_read(pytest.MonkeyPatch()))
+with pytest.MonkeyPatch.context() as patch:
+    WAYS = list(ways_to_read(patch))
+
+
+@pytest.mark.parametrize("way", WAYS)
 def test_a_changed_number_is_seen_and_each_value_is_traced_once(way, monkeypatch):
     python, set_rate = ways_to_read(monkeypatch)[way]
     traced = ow.function(python)
@@ -194,6 +230,55 @@ def test_what_is_only_written_or_not_read_at_all_causes_no_trace(tf):
         log.append(number)
         assert float(step(ONE)) == 12
     assert (step.trace_count, calls, model.calls, counts["step"]) == (1, 1, 1, 1)
+
+
+def test_an_attribute_that_appears_is_seen():
+    layer, name = Layer(), "bias"
+    named = ow.function(lambda x: x + getattr(layer, "bias", 0))
+    computed = ow.function(lambda x: x + hasattr(layer, name) * 3)
+    assert (float(named(ONE)), float(computed(ONE))) == (1, 1)
+    layer.bias = 3
+    assert (float(named(ONE)), float(computed(ONE))) == (4, 4)
+    layer.rate = 7.0
+    assert (float(named(ONE)), named.trace_count) == (4, 2)
+
+
+def test_only_the_length_and_the_ends_of_paths_are_watched():
+    model, data = Layer(), [0]
+    traced = ow.function(lambda x: x * model.config.rate * len(data))
+    for data[0] in range(3):
+        model.config = Config()
+        assert float(traced(ONE)) == 2
+    data.append(0)
+    assert (float(traced(ONE)), traced.trace_count) == (4, 2)
+
+
+def test_a_function_may_keep_its_operands_on_an_object():
+    model = Layer()
+
+    @ow.function
+    def apply(x):
+        model.hidden = [x * 2]
+        return model.hidden[0] + 1
+
+    assert [float(apply(np.float32(x))) for x in range(4)] == [1, 3, 5, 7]
+    assert apply.trace_count == 2
+
+
+def test_an_installed_package_is_followed_only_through_its_objects(tmp_path):
+    (source := tmp_path / "site-packages" / "other.py").parent.mkdir()
+    source.write_text(
+        "seen = []\n"
+        "class Schedule:\n"
+        "    def rate(self):\n"
+        "        seen.append(len(seen))\n"
+        "        return self._rate\n"
+    )
+    schedule = runpy.run_path(str(source))["Schedule"]()
+    traced = ow.function(lambda x: x * schedule.rate())
+    for schedule._rate in (2.0, 2.0, 3.0, 3.0):
+        assert float(traced(ONE)) == schedule._rate
+    assert traced.trace_count == 2
 
 
 def test_python_state_that_a_call_advances_gives_the_eager_results():

@@ -34,6 +34,8 @@ from .sums import Aggregation, Gradient, GradientSum
 _Choice = TypeVar("_Choice", bound=Enum)
 Operands = Operand[Any] | Iterable[Operand[Any]]
 
+_LEAST_TABLE = 1000  # elements; a dense step on fewer costs no more than a sparse one
+
 
 class Gating(Enum):
     """What a gradient in a graph waits for before anything may use it."""
@@ -210,7 +212,7 @@ def _rounded(scope: Scope, gradient: Gradient | None, x: Output[Any]) -> Gradien
 def _warn_of_dense_table(tensor: Output[Any]) -> None:
     if intrinsic_kind(tensor.op.op_def) == "read":
         tensor = tensor.op.inputs[0]
-    if tensor.is_reference:
+    if tensor.is_reference and (tensor.size or 0) >= _LEAST_TABLE:
         table = re.sub(r"/part_\d+$", "", tensor.op.name)  # one warning for all its parts
         warnings.warn(
             f"the gradient of {table!r} is dense, so each step will cost the whole table: besides its"

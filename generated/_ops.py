@@ -3431,6 +3431,34 @@ class TrainOps(core.OpGroup["Ops"]):
             self.scope, var, alpha, l1, l2, delta, *options, use_locking=use_locking
         )
 
+    def apply_ramped_moving_average(
+        self,
+        average: core.RefLike[FloatT],
+        biased: core.RefLike[FloatT],
+        value: core.TensorLike[FloatT],
+        decay: core.TensorLike[FloatT],
+        step: core.IntLike[np.int64],
+        *options: _train.ApplyRampedMovingAverage.Options,
+        use_locking: bool | None = None,
+    ) -> _train.ApplyRampedMovingAverage[FloatT]:
+        """Update a moving average without a bias towards zero, while its decay changes.
+
+        Updates `average` and `biased` in place, and returns `average`.
+
+        Args:
+            average: The average without the bias. Starts at zero.
+            biased: The exponential moving average. Starts at zero.
+            value: The latest value.
+            decay: The share of the average that survives each step.
+            step: The number of updates, this one included.
+            *options: Applied left to right, and before the keywords below.
+            use_locking: Whether to hold the lock of every updated buffer during the call, so
+                that concurrent updates that also lock cannot interleave. Default: False.
+        """
+        return _train.ApplyRampedMovingAverage.create(
+            self.scope, average, biased, value, decay, step, *options, use_locking=use_locking
+        )
+
     def apply_rms_prop(
         self,
         var: core.RefLike[FloatT],

@@ -36,6 +36,7 @@ PACK = core.Pack(
         "ApplyProximalAdagrad": "train.ApplyProximalAdagrad",
         "ApplyProximalGradientDescent": "train.ApplyProximalGradientDescent",
         "ApplyRMSProp": "train.ApplyRmsProp",
+        "ApplyRampedMovingAverage": "train.ApplyRampedMovingAverage",
         "ApplyRowwiseAdagrad": "train.ApplyRowwiseAdagrad",
         "ApplyUnfactoredAdafactor": "train.ApplyUnfactoredAdafactor",
         "ApplyUnfactoredAdafactorWithMomentum": "train.ApplyUnfactoredAdafactorWithMomentum",

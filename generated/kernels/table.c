@@ -32,6 +32,7 @@ extern const ow_entry OW_PER_ISA(ow_unit_apply_nadam)[];
 extern const ow_entry OW_PER_ISA(ow_unit_apply_power_sign)[];
 extern const ow_entry OW_PER_ISA(ow_unit_apply_proximal_adagrad)[];
 extern const ow_entry OW_PER_ISA(ow_unit_apply_proximal_gradient_descent)[];
+extern const ow_entry OW_PER_ISA(ow_unit_apply_ramped_moving_average)[];
 extern const ow_entry OW_PER_ISA(ow_unit_apply_rms_prop)[];
 extern const ow_entry OW_PER_ISA(ow_unit_apply_rowwise_adagrad)[];
 extern const ow_entry OW_PER_ISA(ow_unit_apply_unfactored_adafactor)[];
@@ -225,6 +226,7 @@ static const ow_entry *const units[] = {
     OW_PER_ISA(ow_unit_apply_power_sign),
     OW_PER_ISA(ow_unit_apply_proximal_adagrad),
     OW_PER_ISA(ow_unit_apply_proximal_gradient_descent),
+    OW_PER_ISA(ow_unit_apply_ramped_moving_average),
     OW_PER_ISA(ow_unit_apply_rms_prop),
     OW_PER_ISA(ow_unit_apply_rowwise_adagrad),
     OW_PER_ISA(ow_unit_apply_unfactored_adafactor),

@@ -46,6 +46,7 @@ if typing.TYPE_CHECKING:
         ApplyProximalGradientDescent,
         apply_proximal_gradient_descent,
     )
+    from ._apply_ramped_moving_average import ApplyRampedMovingAverage, apply_ramped_moving_average
     from ._apply_rms_prop import ApplyRmsProp, apply_rms_prop
     from ._apply_rowwise_adagrad import ApplyRowwiseAdagrad, apply_rowwise_adagrad
     from ._apply_unfactored_adafactor import ApplyUnfactoredAdafactor, apply_unfactored_adafactor
@@ -301,6 +302,8 @@ else:
             "apply_proximal_adagrad": "._apply_proximal_adagrad",
             "ApplyProximalGradientDescent": "._apply_proximal_gradient_descent",
             "apply_proximal_gradient_descent": "._apply_proximal_gradient_descent",
+            "ApplyRampedMovingAverage": "._apply_ramped_moving_average",
+            "apply_ramped_moving_average": "._apply_ramped_moving_average",
             "ApplyRmsProp": "._apply_rms_prop",
             "apply_rms_prop": "._apply_rms_prop",
             "ApplyRowwiseAdagrad": "._apply_rowwise_adagrad",
@@ -547,6 +550,8 @@ __all__ = [
     "apply_proximal_adagrad",
     "ApplyProximalGradientDescent",
     "apply_proximal_gradient_descent",
+    "ApplyRampedMovingAverage",
+    "apply_ramped_moving_average",
     "ApplyRmsProp",
     "apply_rms_prop",
     "ApplyRowwiseAdagrad",

@@ -17,10 +17,10 @@
   attrs: {T: float}
   inputs:
     average: {type: ref T, doc: The average without the bias. It is overwritten.}
-    biased: {type: ref T, doc: The exponential moving average. Starts at zero.}
+    biased: &biased {type: ref T, doc: The exponential moving average. Starts at zero.}
     value: *value
     decay: *decay
-    step: {type: "int64[]", doc: "The number of updates, this one included."}
+    step: &step {type: "int64[]", doc: "The number of updates, this one included."}
   requires: [step > 0]
   kernel: |
     biased -= (1 - decay) * (biased - value)
@@ -28,6 +28,28 @@
   examples:
     - inputs: {average: [4.0], biased: [2.0], value: [1.0], decay: 0.5, step: 2}
       outputs: {average: [2.0], biased: [1.5]}
+
+- op: ApplyRampedMovingAverage
+  group: train
+  summary: Update a moving average without a bias towards zero, while its decay changes.
+  description: >
+    The total weight of the values so far is the ratio of `biased` to `average`. Where both are
+    zero, it is taken to be what a constant decay would give.
+  attrs: {T: float}
+  inputs:
+    average: {type: ref T, doc: The average without the bias. Starts at zero.}
+    biased: *biased
+    value: *value
+    decay: *decay
+    step: *step
+  requires: [step > 0]
+  kernel: |
+    weight = 1 - pow(decay, step - 1) if average == 0 else biased / average
+    biased -= (1 - decay) * (biased - value)
+    average = biased / (weight + (1 - decay) * (1 - weight))
+  examples:
+    - inputs: {average: [4.0, 0.0], biased: [3.0, 0.0], value: [4.0, 3.0], decay: 0.5, step: 2}
+      outputs: {average: [4.0, 2.0], biased: [3.5, 1.5]}
 
 - op: MovingAverageDecay
   group: train

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
+from itertools import takewhile
 from reprlib import repr as brief
+from traceback import walk_stack
 from typing import Any, overload
 
 from ..collections import Keys
@@ -21,11 +24,14 @@ from ..core import (
 from ..core.dtypes import compute_dtype, dtype_name
 from ..core.names import NameTable, check_name
 from ..core.operand import build
+from ..core.operation import next_sequence
 from ..variables import PartitionedVariable, create_variable
 from ..variables.initializers import Zeros
 from .building import FLOAT64, Scalar, cast, checked_scalar, group, sub_scope, widened
 from .pairs import Trained, is_float, parts_of
 from .state import create_companion
+
+_PACKAGE = __name__.partition(".")[0]
 
 
 @dataclass
@@ -33,6 +39,8 @@ class _Shadow:
     average: Variable[Any]
     debiasing: tuple[Variable[Any], ...] = ()  # the biased average and the number of updates
     latest: Hashable = None  # which value it last took, without keeping that alive
+    caller: Hashable = None  # which lines passed that value
+    taken_at: int = 0  # when, in the sequence of ops
 
     def update(self, scope: Scope, source: Operand[Any], decay: Scalar) -> Any:
         beside = sub_scope(scope, "Update", self.average)
@@ -41,9 +49,17 @@ class _Shadow:
             return build(beside, "ApplyMovingAverage", self.average, source, decay)
         biased, step = self.debiasing
         count = build(beside, "AssignAdd", step, 1)
-        return build(
-            beside, "ApplyDebiasedMovingAverage", self.average, biased, source, decay, count
+        op = (
+            "ApplyRampedMovingAverage"
+            if isinstance(decay, Operand)
+            else "ApplyDebiasedMovingAverage"
         )
+        return build(beside, op, self.average, biased, source, decay, count)
+
+    def is_continued_by(self, value: Operand[Any], caller: Hashable) -> bool:
+        """Whether an eager `value` is the last one, or what the same loop has computed since."""
+        is_newer = value.as_output().op.sequence > self.taken_at
+        return self.latest == _identity(value) or (is_newer and caller == self.caller)
 
 
 class ExponentialMovingAverage:
@@ -88,16 +104,19 @@ class ExponentialMovingAverage:
     def compute_for_values(self, values: Iterable[Operand[Any]] | Mapping[str, Operand[Any]]) -> Op:
         """The op that updates the averages of `values`, which start at zero.
 
-        A value is known by its key in a mapping, or else by its op's name. An eager call continues
-        an average only under a name that the caller chose, since default names repeat.
+        A value is known by its key in a mapping, or else by its op's name. Eagerly default names
+        repeat, so under those only the loop that began an average may continue it.
         """
-        named = list(values.items()) if isinstance(values, Mapping) else self._named(values)
+        caller = None if isinstance(values, Mapping) else _caller()
+        named = list(values.items()) if isinstance(values, Mapping) else self._named(values, caller)
         sources = [((getattr(value, "env", None), name), value) for name, value in named]
         scope = self._checked_scope(sources)
         for key, value in sources:
             if key not in self._shadows:
                 self._shadows[key] = self._shadow_of_value(key[1], value)
-            self._shadows[key].latest = _identity(value)
+            shadow = self._shadows[key]
+            shadow.latest, shadow.caller = _identity(value), caller
+            shadow.taken_at = next_sequence()
         return self._update(scope, sources)
 
     @overload
@@ -142,7 +161,9 @@ class ExponentialMovingAverage:
                 names.setdefault(variable, variable.name)
         return {name: variable for variable, name in names.items()}
 
-    def _named(self, values: Iterable[Operand[Any]]) -> list[tuple[str, Operand[Any]]]:
+    def _named(
+        self, values: Iterable[Operand[Any]], caller: Hashable
+    ) -> list[tuple[str, Operand[Any]]]:
         names, named = NameTable(), []
         for value in [values] if isinstance(values, Operand) else values:
             self._check_operand(value)
@@ -150,13 +171,14 @@ class ExponentialMovingAverage:
             name = f"{output.op.name}_{output.index}" if output.index else output.op.name
             if value.env.is_eager:
                 name = names.reserve(name)
-                self._check_same_value(name, value)
+                self._check_same_value(name, value, caller)
             named.append((name, value))
         return named
 
-    def _check_same_value(self, name: str, value: Operand[Any]) -> None:
+    def _check_same_value(self, name: str, value: Operand[Any], caller: Hashable) -> None:
         shadow, scope = self._shadows.get((value.env, name)), value.op._scope
-        if shadow and shadow.latest != _identity(value) and not (scope.op_name or scope._full_name):
+        is_default = not (scope.op_name or scope._full_name)
+        if shadow and is_default and not shadow.is_continued_by(value, caller):
             raise InvalidArgumentError(
                 f"{self.name} has an average of another value named {name!r}, and cannot tell"
                 " whether this one continues it. Name each value in a mapping, as in"
@@ -224,6 +246,15 @@ class ExponentialMovingAverage:
         with scope.env._step():
             updates = [self._shadows[key].update(scope, x, decays[x.dtype]) for key, x in sources]
         return group(scope, updates, "Finish")
+
+
+def _caller() -> Hashable:
+    """The user's lines that led to our caller, back as far as a traced function."""
+    frames = takewhile(
+        lambda each: str(each[0].f_globals.get("__name__")).partition(".")[0] != _PACKAGE,
+        walk_stack(sys._getframe(2)),
+    )
+    return tuple((frame.f_code.co_filename, line) for frame, line in frames)
 
 
 def _identity(value: Operand[Any]) -> Hashable:

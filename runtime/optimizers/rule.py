@@ -58,6 +58,7 @@ class Rule:
     powers: Scalars that are another to the power of the step number, as `{"b_power": "b"}`.
     step: The scalar that is the step number, from 1.
     idle: The rule with its gradient bound to zero, if rows that a sparse gradient omits move too.
+    elementwise: A promise that a `c` or `python` body updates each element by itself.
     """
 
     def __init__(
@@ -69,6 +70,7 @@ class Rule:
         powers: Mapping[str, str] | None = None,
         step: str | None = None,
         idle: OpSpec | None = None,
+        elementwise: bool = False,
     ) -> None:
         self._op = _update_class(op)
         self._keywords: dict[str, Any] = {
@@ -77,6 +79,7 @@ class Rule:
             "powers": powers,
             "step": step,
             "idle": idle,
+            "elementwise": elementwise,
         }
         definition = self._op.DEFINITION
         self.op_type = definition.name
@@ -142,16 +145,13 @@ class Rule:
 
     def takes_part(self, variable: Variable[Any]) -> bool:
         """Whether `variable` is whole, or a part that gets the same step as within the whole."""
-        axis, body = (
-            variable.partition_info and variable.partition_info.split_axis,
-            self._op.DEFINITION.body,
-        )
+        axis = variable.partition_info and variable.partition_info.split_axis
+        body = self._op.DEFINITION.body
         if axis is None:
             return True
-        # Only a kernel is known to keep rows apart.
-        return isinstance(body, Kernel) and not (
-            body.whole_rows and axis == len(variable.shape) - 1
-        )
+        if isinstance(body, Kernel):
+            return not (body.whole_rows and axis == len(variable.shape) - 1)
+        return bool(self._keywords["elementwise"])
 
     def slot_shape(self, slot: str, variable: Variable[Any]) -> tuple[int, ...]:
         """The variable's shape, or those of its axes that the slot declares."""

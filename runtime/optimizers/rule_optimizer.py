@@ -174,7 +174,8 @@ class RuleOptimizer(Optimizer):
                 raise InvalidArgumentError(
                     f"{self.name}: {info.full_name!r} is split along axis {info.split_axis}, but"
                     f" {rule.op_type} may combine elements along that axis, so its step would depend"
-                    " on the parts. Keep the variable whole, or train it with another optimizer"
+                    " on the parts. Keep the variable whole, or use another optimizer. Give a `c` or"
+                    " `python` rule that combines none `elementwise=True`"
                 )
 
     def _create_slots_of(self, variable: Variable[Any]) -> None:
@@ -306,10 +307,19 @@ def from_op(
     powers: Mapping[str, str] | None = None,
     step: str | None = None,
     idle: OpSpec | None = None,
+    elementwise: bool = False,
     **defaults: Any,
 ) -> type[RuleOptimizer]:
     """The optimizer class of an update op. See `Rule` for the keywords; the rest are defaults."""
-    rule = Rule(op, names=names, initial=initial, powers=powers, step=step, idle=idle)
+    rule = Rule(
+        op,
+        names=names,
+        initial=initial,
+        powers=powers,
+        step=step,
+        idle=idle,
+        elementwise=elementwise,
+    )
     if not rule.takes_gradient:
         raise InvalidArgumentError(f"{rule.op_type} has no input that could be the gradient")
     name = rule.op_type.rpartition("Apply")[2] or rule.op_type

@@ -40,7 +40,7 @@ def test_a_values_shadow_starts_at_zero(mode, zero_debias, expected):
     average, values = Average(0.5, zero_debias=zero_debias), []
 
     def step(x):
-        values[:] = (mode.tf.with_name(f"by_{k}").math.mul(x, k) for k in (1, 2))
+        values[:] = x * 1.0, x * 2.0
         return average.compute_for_values(values)
 
     found = [[mode.value(average.average(x)) for x in values] for _ in mode.repeat(step, BATCHES)]
@@ -113,3 +113,46 @@ def test_a_default_name_does_not_pass_a_shadow_to_another_value(eager):
         average.compute_for_values([x * 100.0])
     average.compute_for_values([first])
     assert float(average.average(first)) == 3
+
+
+@pytest.mark.parametrize("wrap", [lambda step: step, ow.function])
+def test_a_loop_continues_the_average_of_an_unnamed_value(eager, wrap):
+    average, kept = Average(0.5), []
+
+    @wrap
+    def step(x):
+        loss = eager.tf.math.mean(x, 0)
+        average.compute_for_values([loss])
+        return loss
+
+    for size in range(1, 6):
+        kept.append(step(np.full(size, 32, "float32")))
+    assert float(average.average("Mean")) == 31
+
+
+def test_values_that_one_line_passes_do_not_share_a_shadow(eager):
+    x = eager.tf.constant(4.0)
+
+    def track(value):
+        average.compute_for_values([value])
+
+    average = Average(0.5)
+    with pytest.raises(ow.InvalidArgumentError, match="another value"):
+        list(map(track, [x * 1.0, x * 100.0]))
+    average = Average(0.5)
+    track(x * 1.0)
+    with pytest.raises(ow.InvalidArgumentError, match="another value"):
+        track(x * 100.0)
+
+
+def test_debiasing_follows_a_decay_that_ramps_up(mode):
+    count = mode.tf.variable(np.int64(0))
+    average = Average(0.9, num_updates=count, zero_debias=True)
+    batches = [(np.float32([5, value]),) for value in (3, -1, 8, 2, 6)]
+    steps = mode.repeat(lambda x: average.compute_for_values({"x": x * 1.0}), batches)
+    total, weight = 0, 0
+    for number, _ in enumerate(steps):
+        decay = (1 + number) / (10 + number)
+        total, weight = decay * total + (1 - decay) * batches[number][0], decay * weight + 1 - decay
+        np.testing.assert_allclose(mode.value(average.average("x")), total / weight, rtol=1e-5)
+        mode.run(count.assign_add(1))

@@ -99,7 +99,7 @@ def test_the_average_of_a_table_is_a_table(mode):
 
 
 def test_a_penalty_that_makes_a_table_dense_is_warned_of(mode):
-    table = table_of("t", np.ones((4, 1)), 2, regularizer=ow.regularizers.L2(0.5))
+    table = table_of("t", np.ones((4, 500)), 2, regularizer=ow.regularizers.L2(0.5))
     optimizer = opt.GradientDescent(0.5)
 
     def step(ids):
@@ -107,7 +107,15 @@ def test_a_penalty_that_makes_a_table_dense_is_warned_of(mode):
 
     with pytest.warns(RuntimeWarning, match="the gradient of 't' is dense"):
         list(mode.repeat(step, [(np.array([3]),)]))
-    assert mode.value(table).ravel().tolist() == [0.5, 0.5, 0.5, 0]
+    assert mode.value(table)[:, 0].tolist() == [0.5, 0.5, 0.5, 0]
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_tiny_table_may_be_dense(eager):
+    table = table_of("t", np.ones((4, 1)), 2, regularizer=ow.regularizers.L2(0.5))
+    with eager.env.record():
+        loss = ow.total_loss(eager.tf.sum(table.gather([3]), [0, 1]))
+    assert ow.gradients(loss, table)[1].numpy().ravel().tolist() == [1, 2]
 
 
 def test_a_rule_in_c_is_not_trusted_with_parts(eager):
@@ -116,6 +124,17 @@ def test_a_rule_in_c_is_not_trusted_with_parts(eager):
     optimizer.create_slots([table_of("whole", np.ones(2), 1)])
     with pytest.raises(ow.InvalidArgumentError, match="'t' is split along axis 0"):
         optimizer.create_slots([table_of("t", np.ones(2), 2)])
+
+
+def test_a_rule_in_c_that_is_declared_elementwise_takes_parts(eager, tmp_path):
+    (tmp_path / "rule.yaml").write_text(
+        "{op: ApplyPlain, summary: S., inputs: {var: 'ref float32[n]', grad: 'float32[n]'},"
+        " c: 'for (int64_t i = 0; i < n; i++) var[i] -= grad[i];'}"
+    )
+    optimizer = opt.from_op(ow.load(tmp_path / "rule.yaml").ApplyPlain, elementwise=True)()
+    table = table_of("t", np.ones(4, "float32"), 2)
+    optimizer.apply_gradients([(np.float32([1, 2, 3, 4]), table)])
+    assert eager.value(table).tolist() == [0, -1, -2, -3]
 
 
 def test_a_regularizer_sees_the_whole_table(mode):

@@ -45,42 +45,35 @@ def reads_of(code: CodeType, known: frozenset[str]) -> Reads:
     instructions = [each for each in dis.get_instructions(code) if each.opname not in _FILLERS]
     # What an assignment loads on the way to its target, as `self.calls += 1` does, decides nothing.
     targets = {_start(each) for each in instructions if each.opname in _STORES} - {None}
-    paths: set[Path] = set()
+    paths: list[Path] = []
     attributes, imports, end = set(), set(), 0
-    latest = None  # the path that the last load added
     for at, instruction in enumerate(instructions):
         if at < end or _start(instruction) in targets:
             continue
         is_global = instruction.opname == "LOAD_GLOBAL"
         names = _names_loaded(instruction, code)
-        paths |= {Path(name, False, ()) for name in names[:-1] if name in known}
+        paths += [Path(name, False, ()) for name in names[:-1] if name in known]
         if names and (is_global or names[-1] in known):
             links, end = _links(instructions, at + 1)
-            caller = instructions[at - 1]
-            if (
-                caller.opname == "LOAD_GLOBAL"
-                and len(names) == 1
-                and not instruction.is_jump_target
-            ):
-                taken = _taken_by(caller.argval, instructions[end : end + 3])
-                links += taken
-                if taken and latest == Path(caller.argval, True, ()):  # the builtin reads no more
-                    paths -= {latest}
-            latest = None
+            before = instructions[at - 1]
+            is_argument = before.opname == "LOAD_GLOBAL" and not instruction.is_jump_target
+            if len(names) == 1 and is_argument and paths[-1:] == [Path(before.argval, True, ())]:
+                taken = _taken_by(before.argval, instructions[end : end + 3])
+                if taken:
+                    links += taken
+                    paths.pop()  # the builtin reads nothing else
             if instructions[end].opname != "STORE_ATTR":
-                path = Path(names[-1], is_global, links)
-                latest = None if path in paths else path
-                paths.add(path)
+                paths.append(Path(names[-1], is_global, links))
         elif instruction.opname == "IMPORT_NAME":
             name = "." * instructions[at - 2].argval + instruction.argval
             imports |= {name, name.partition(".")[0] or name}
         elif instruction.opname in _ATTRIBUTES:
             attributes.add(instruction.argval)
     if Path("globals", True, ()) in paths:
-        paths |= {Path(name, True, ()) for name in code.co_consts if isinstance(name, str)}
+        paths += [Path(name, True, ()) for name in code.co_consts if isinstance(name, str)]
     for nested in _nested(code):
         inner = reads_of(nested, known.intersection(nested.co_freevars))
-        paths |= inner.paths
+        paths += inner.paths
         attributes |= inner.attributes
         imports |= inner.imports
     return Reads(frozenset(paths), frozenset(attributes), frozenset(imports))

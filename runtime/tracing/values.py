@@ -67,7 +67,7 @@ def result_of(source: object, function: Callable[[Any], object], default: object
         return default
 
 
-def item(container: Any, key: object, default: object) -> object:
+def item(container: Any, key: Any, default: object) -> object:
     if type(container) is not list and isinstance(container, Mapping):
         # A subscript alone would add to a defaultdict, and not every `get` takes a default.
         return container[key] if key in container else default  # noqa: SIM401

@@ -215,7 +215,9 @@ def _compare(slopes: Slopes, estimate: Estimate, place: str, got: Array, inputs:
     call.check_form(name, got, slopes.array.dtype, slopes.array.shape)
     agrees, is_sure = np.ravel(estimate.admits(got)), np.isfinite(np.ravel(estimate.tolerance))
     differing = np.flatnonzero(~agrees)
-    suspects = [*differing[-1:], *random.permutation(differing[:-1])]
+    # Only far beyond a threshold can a flat stretch be told from rounding.
+    by_value = differing[np.argsort(slopes.array.ravel()[differing])]
+    suspects = [*differing[-1:], *by_value[:1], *by_value[-1:], *random.permutation(differing[:-1])]
     if not call.subject.family.program:  # whose rows may interact, and spoil the estimate
         suspects += [*random.permutation(np.flatnonzero(~is_sure))]
     compared = int((agrees & is_sure).sum())

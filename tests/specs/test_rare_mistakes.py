@@ -88,6 +88,8 @@ SPECS = {
         None, "grad_y * Cast(label != 255, float64)", "grad_y * 1",
         {"c": EACH + "y[i] = label[i] == 0xFF ? 0 : x[i];", "inputs": FLAT,
          "outputs": {"y": "float64[n]"}}),
+    "ThresholdInPython": (
+        None, "grad_y * Cast(x < 1000, float64)", "grad_y * 1", {"python": "wrong_hosts:capped"}),
     "NumberInPython": (
         None, "grad_y * Cast(label != -100, float64)", "grad_y * OnesLike(x)",
         {"python": "wrong_hosts:sum_of_labelled", "inputs": FLAT, "outputs": {"y": "float64[]"}}),

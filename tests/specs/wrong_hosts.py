@@ -18,3 +18,7 @@ IGNORED = -100
 
 def sum_of_labelled(x, label):
     return x[label != IGNORED].sum()
+
+
+def capped(x):
+    return x.clip(max=1000)

@@ -3034,6 +3034,7 @@ class TrainOps(core.OpGroup["Ops"]):
         use_locking: bool | None = None,
         warm_start: bool | None = None,
         constant_rate: bool | None = None,
+        rounding: float | None = None,
     ) -> _train.ApplyGuardedAdagradDa[FloatT]:
         """Take a step of Adagrad dual averaging that continues from the weights as they are.
 
@@ -3058,6 +3059,7 @@ class TrainOps(core.OpGroup["Ops"]):
             constant_rate: A promise that `lr` never changes. Then a weight that the sums gave at
                 any earlier step is recognised, and takes the penalties of the steps that it has
                 missed. Default: False.
+            rounding: The relative error of a stored weight, if it is 16-bit. Default: 0.0.
         """
         return _train.ApplyGuardedAdagradDa.create(
             self.scope,
@@ -3073,6 +3075,7 @@ class TrainOps(core.OpGroup["Ops"]):
             use_locking=use_locking,
             warm_start=warm_start,
             constant_rate=constant_rate,
+            rounding=rounding,
         )
 
     def apply_guarded_centered_rms_prop(
@@ -6784,6 +6787,7 @@ class TrainOps(core.OpGroup["Ops"]):
         use_locking: bool | None = None,
         warm_start: bool | None = None,
         constant_rate: bool | None = None,
+        rounding: float | None = None,
     ) -> _train.SparseApplyGuardedAdagradDa[FloatT]:
         """Take a step of Adagrad dual averaging that continues from the weights as they are.
 
@@ -6810,6 +6814,7 @@ class TrainOps(core.OpGroup["Ops"]):
             constant_rate: A promise that `lr` never changes. Then a weight that the sums gave at
                 any earlier step is recognised, and takes the penalties of the steps that it has
                 missed. Default: False.
+            rounding: The relative error of a stored weight, if it is 16-bit. Default: 0.0.
         """
         return _train.SparseApplyGuardedAdagradDa.create(
             self.scope,
@@ -6826,6 +6831,7 @@ class TrainOps(core.OpGroup["Ops"]):
             use_locking=use_locking,
             warm_start=warm_start,
             constant_rate=constant_rate,
+            rounding=rounding,
         )
 
     def sparse_apply_guarded_centered_rms_prop(

@@ -9,9 +9,10 @@ typedef struct {
   float t_1;
   float t_2;
   float t_3;
-  bool t_4;
-  float t_6;
+  float t_4;
+  bool t_5;
   float t_7;
+  float t_8;
 } apply_guarded_adagrad_da_f32_params;
 
 static void apply_guarded_adagrad_da_f32_prologue(const ow_value *scalars OW_UNUSED, void *params) {
@@ -22,15 +23,17 @@ static void apply_guarded_adagrad_da_f32_prologue(const ow_value *scalars OW_UNU
   const int64_t global_step = scalars[3].as_int64;
   const bool warm_start = scalars[4].as_bool != 0;
   const bool constant_rate = scalars[5].as_bool != 0;
+  const double rounding = scalars[6].as_float64;
   const float t = (float)(global_step - INT64_C(1));
   const float t_0 = t * l1;
   const float t_1 = l2 * (t * lr);
   const float t_2 = 0.0f * l1;
   const float t_3 = l2 * (0.0f * lr);
-  const bool t_4 = lr <= 0.0f;
-  const float t_5 = (float)global_step;
-  const float t_6 = t_5 * l1;
-  const float t_7 = l2 * (t_5 * lr);
+  const float t_4 = (float)(rounding + 1e-06);
+  const bool t_5 = lr <= 0.0f;
+  const float t_6 = (float)global_step;
+  const float t_7 = t_6 * l1;
+  const float t_8 = l2 * (t_6 * lr);
   p->lr = lr;
   p->warm_start = warm_start;
   p->constant_rate = constant_rate;
@@ -39,8 +42,9 @@ static void apply_guarded_adagrad_da_f32_prologue(const ow_value *scalars OW_UNU
   p->t_2 = t_2;
   p->t_3 = t_3;
   p->t_4 = t_4;
-  p->t_6 = t_6;
+  p->t_5 = t_5;
   p->t_7 = t_7;
+  p->t_8 = t_8;
 }
 
 OW_INLINE void apply_guarded_adagrad_da_f32_loop_row(
@@ -72,18 +76,18 @@ OW_INLINE void apply_guarded_adagrad_da_f32_loop_row(
     const float earliest = p.lr * t_6 / (p.t_3 + t_3 + 1e-19f);
     /* gap = abs(var - (latest + earliest) * 0.5) - abs(latest - earliest) * 0.5 */
     const float gap = ow_abs_f32(var_0 - (latest + earliest) * 0.5f) - ow_abs_f32(latest - earliest) * 0.5f;
-    /* is_own = gap <= abs(var) * (1 / 128) if constant_rate else False */
-    const bool is_own = constant_rate ? (gap <= ow_abs_f32(var_0) * 0.0078125f) : false;
+    /* is_own = gap <= abs(var) * (rounding + 1e-06) if constant_rate else False */
+    const bool is_own = constant_rate ? (gap <= ow_abs_f32(var_0) * p.t_4) : false;
     /* kept = (0 if is_own else var - latest) if warm_start else 0 */
     const float kept = warm_start ? (is_own ? 0.0f : var_0 - latest) : 0.0f;
     /* gradient_accumulator += grad */
     const float gradient_accumulator_1 = gradient_accumulator_0 + grad_0;
     /* gradient_squared_accumulator += grad * grad */
     const float gradient_squared_accumulator_1 = gradient_squared_accumulator_0 + grad_0 * grad_0;
-    const float t_7 = -gradient_accumulator_1 - p.t_6;
-    const float t_8 = gradient_accumulator_1 - p.t_6;
+    const float t_7 = -gradient_accumulator_1 - p.t_7;
+    const float t_8 = gradient_accumulator_1 - p.t_7;
     const float t_9 = (t_7 + ow_abs_f32(t_7)) * 0.5f - (t_8 + ow_abs_f32(t_8)) * 0.5f;
-    const float t_10 = p.t_7 + ow_sqrt_f32(gradient_squared_accumulator_1) + 1e-19f;
+    const float t_10 = p.t_8 + ow_sqrt_f32(gradient_squared_accumulator_1) + 1e-19f;
     /* var = kept + solved(global_step) */
     const float var_1 = kept + p.lr * t_9 / t_10;
     /* if not lr <= 0 */
@@ -96,21 +100,21 @@ OW_INLINE void apply_guarded_adagrad_da_f32_loop_row(
 
 static void apply_guarded_adagrad_da_f32_loop(const ow_block *block) {
   const apply_guarded_adagrad_da_f32_params p = *(const apply_guarded_adagrad_da_f32_params *)block->params;
-  if (p.warm_start && p.constant_rate && p.t_4)
+  if (p.warm_start && p.constant_rate && p.t_5)
     OW_EACH_ID(4, 0x7, apply_guarded_adagrad_da_f32_loop_row(p, true, true, true, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
-  if (p.warm_start && p.constant_rate && !p.t_4)
+  if (p.warm_start && p.constant_rate && !p.t_5)
     OW_EACH_ID(4, 0x7, apply_guarded_adagrad_da_f32_loop_row(p, true, true, false, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
-  if (p.warm_start && !p.constant_rate && p.t_4)
+  if (p.warm_start && !p.constant_rate && p.t_5)
     OW_EACH_ID(4, 0x7, apply_guarded_adagrad_da_f32_loop_row(p, true, false, true, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
-  if (p.warm_start && !p.constant_rate && !p.t_4)
+  if (p.warm_start && !p.constant_rate && !p.t_5)
     OW_EACH_ID(4, 0x7, apply_guarded_adagrad_da_f32_loop_row(p, true, false, false, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
-  if (!p.warm_start && p.constant_rate && p.t_4)
+  if (!p.warm_start && p.constant_rate && p.t_5)
     OW_EACH_ID(4, 0x7, apply_guarded_adagrad_da_f32_loop_row(p, false, true, true, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
-  if (!p.warm_start && p.constant_rate && !p.t_4)
+  if (!p.warm_start && p.constant_rate && !p.t_5)
     OW_EACH_ID(4, 0x7, apply_guarded_adagrad_da_f32_loop_row(p, false, true, false, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
-  if (!p.warm_start && !p.constant_rate && p.t_4)
+  if (!p.warm_start && !p.constant_rate && p.t_5)
     OW_EACH_ID(4, 0x7, apply_guarded_adagrad_da_f32_loop_row(p, false, false, true, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
-  if (!p.warm_start && !p.constant_rate && !p.t_4)
+  if (!p.warm_start && !p.constant_rate && !p.t_5)
     OW_EACH_ID(4, 0x7, apply_guarded_adagrad_da_f32_loop_row(p, false, false, false, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
 }
 
@@ -122,9 +126,10 @@ typedef struct {
   double t_1;
   double t_2;
   double t_3;
-  bool t_4;
-  double t_6;
+  double t_4;
+  bool t_5;
   double t_7;
+  double t_8;
 } apply_guarded_adagrad_da_f64_params;
 
 static void apply_guarded_adagrad_da_f64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
@@ -135,15 +140,17 @@ static void apply_guarded_adagrad_da_f64_prologue(const ow_value *scalars OW_UNU
   const int64_t global_step = scalars[3].as_int64;
   const bool warm_start = scalars[4].as_bool != 0;
   const bool constant_rate = scalars[5].as_bool != 0;
+  const double rounding = scalars[6].as_float64;
   const double t = (double)(global_step - INT64_C(1));
   const double t_0 = t * l1;
   const double t_1 = l2 * (t * lr);
   const double t_2 = 0.0 * l1;
   const double t_3 = l2 * (0.0 * lr);
-  const bool t_4 = lr <= 0.0;
-  const double t_5 = (double)global_step;
-  const double t_6 = t_5 * l1;
-  const double t_7 = l2 * (t_5 * lr);
+  const double t_4 = rounding + 1e-06;
+  const bool t_5 = lr <= 0.0;
+  const double t_6 = (double)global_step;
+  const double t_7 = t_6 * l1;
+  const double t_8 = l2 * (t_6 * lr);
   p->lr = lr;
   p->warm_start = warm_start;
   p->constant_rate = constant_rate;
@@ -152,8 +159,9 @@ static void apply_guarded_adagrad_da_f64_prologue(const ow_value *scalars OW_UNU
   p->t_2 = t_2;
   p->t_3 = t_3;
   p->t_4 = t_4;
-  p->t_6 = t_6;
+  p->t_5 = t_5;
   p->t_7 = t_7;
+  p->t_8 = t_8;
 }
 
 OW_INLINE void apply_guarded_adagrad_da_f64_loop_row(
@@ -185,18 +193,18 @@ OW_INLINE void apply_guarded_adagrad_da_f64_loop_row(
     const double earliest = p.lr * t_6 / (p.t_3 + t_3 + 1e-19);
     /* gap = abs(var - (latest + earliest) * 0.5) - abs(latest - earliest) * 0.5 */
     const double gap = ow_abs_f64(var_0 - (latest + earliest) * 0.5) - ow_abs_f64(latest - earliest) * 0.5;
-    /* is_own = gap <= abs(var) * (1 / 128) if constant_rate else False */
-    const bool is_own = constant_rate ? (gap <= ow_abs_f64(var_0) * 0.0078125) : false;
+    /* is_own = gap <= abs(var) * (rounding + 1e-06) if constant_rate else False */
+    const bool is_own = constant_rate ? (gap <= ow_abs_f64(var_0) * p.t_4) : false;
     /* kept = (0 if is_own else var - latest) if warm_start else 0 */
     const double kept = warm_start ? (is_own ? 0.0 : var_0 - latest) : 0.0;
     /* gradient_accumulator += grad */
     const double gradient_accumulator_1 = gradient_accumulator_0 + grad_0;
     /* gradient_squared_accumulator += grad * grad */
     const double gradient_squared_accumulator_1 = gradient_squared_accumulator_0 + grad_0 * grad_0;
-    const double t_7 = -gradient_accumulator_1 - p.t_6;
-    const double t_8 = gradient_accumulator_1 - p.t_6;
+    const double t_7 = -gradient_accumulator_1 - p.t_7;
+    const double t_8 = gradient_accumulator_1 - p.t_7;
     const double t_9 = (t_7 + ow_abs_f64(t_7)) * 0.5 - (t_8 + ow_abs_f64(t_8)) * 0.5;
-    const double t_10 = p.t_7 + ow_sqrt_f64(gradient_squared_accumulator_1) + 1e-19;
+    const double t_10 = p.t_8 + ow_sqrt_f64(gradient_squared_accumulator_1) + 1e-19;
     /* var = kept + solved(global_step) */
     const double var_1 = kept + p.lr * t_9 / t_10;
     /* if not lr <= 0 */
@@ -209,21 +217,21 @@ OW_INLINE void apply_guarded_adagrad_da_f64_loop_row(
 
 static void apply_guarded_adagrad_da_f64_loop(const ow_block *block) {
   const apply_guarded_adagrad_da_f64_params p = *(const apply_guarded_adagrad_da_f64_params *)block->params;
-  if (p.warm_start && p.constant_rate && p.t_4)
+  if (p.warm_start && p.constant_rate && p.t_5)
     OW_EACH_ID(4, 0x7, apply_guarded_adagrad_da_f64_loop_row(p, true, true, true, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
-  if (p.warm_start && p.constant_rate && !p.t_4)
+  if (p.warm_start && p.constant_rate && !p.t_5)
     OW_EACH_ID(4, 0x7, apply_guarded_adagrad_da_f64_loop_row(p, true, true, false, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
-  if (p.warm_start && !p.constant_rate && p.t_4)
+  if (p.warm_start && !p.constant_rate && p.t_5)
     OW_EACH_ID(4, 0x7, apply_guarded_adagrad_da_f64_loop_row(p, true, false, true, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
-  if (p.warm_start && !p.constant_rate && !p.t_4)
+  if (p.warm_start && !p.constant_rate && !p.t_5)
     OW_EACH_ID(4, 0x7, apply_guarded_adagrad_da_f64_loop_row(p, true, false, false, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
-  if (!p.warm_start && p.constant_rate && p.t_4)
+  if (!p.warm_start && p.constant_rate && p.t_5)
     OW_EACH_ID(4, 0x7, apply_guarded_adagrad_da_f64_loop_row(p, false, true, true, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
-  if (!p.warm_start && p.constant_rate && !p.t_4)
+  if (!p.warm_start && p.constant_rate && !p.t_5)
     OW_EACH_ID(4, 0x7, apply_guarded_adagrad_da_f64_loop_row(p, false, true, false, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
-  if (!p.warm_start && !p.constant_rate && p.t_4)
+  if (!p.warm_start && !p.constant_rate && p.t_5)
     OW_EACH_ID(4, 0x7, apply_guarded_adagrad_da_f64_loop_row(p, false, false, true, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
-  if (!p.warm_start && !p.constant_rate && !p.t_4)
+  if (!p.warm_start && !p.constant_rate && !p.t_5)
     OW_EACH_ID(4, 0x7, apply_guarded_adagrad_da_f64_loop_row(p, false, false, false, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
 }
 
@@ -252,8 +260,8 @@ static int apply_guarded_adagrad_da_requires_f64(ow_frame *frame OW_UNUSED) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_apply_guarded_adagrad_da)[] = {
-    {"apply_guarded_adagrad_da@6f45706f/float32", .prologue = apply_guarded_adagrad_da_f32_prologue, .loop = apply_guarded_adagrad_da_f32_loop},
-    {"apply_guarded_adagrad_da@6f45706f/float64", .prologue = apply_guarded_adagrad_da_f64_prologue, .loop = apply_guarded_adagrad_da_f64_loop},
+    {"apply_guarded_adagrad_da@bf7a70ab/float32", .prologue = apply_guarded_adagrad_da_f32_prologue, .loop = apply_guarded_adagrad_da_f32_loop},
+    {"apply_guarded_adagrad_da@bf7a70ab/float64", .prologue = apply_guarded_adagrad_da_f64_prologue, .loop = apply_guarded_adagrad_da_f64_loop},
     {"apply_guarded_adagrad_da_requires@4d0698a6/float32", .body = apply_guarded_adagrad_da_requires_f32},
     {"apply_guarded_adagrad_da_requires@4d0698a6/float64", .body = apply_guarded_adagrad_da_requires_f64},
     {.name = NULL},

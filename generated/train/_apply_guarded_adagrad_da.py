@@ -32,11 +32,12 @@ _DEFINITION = core.OpDef(
         ),
         core.AttrDef("warm_start", "bool", "option", default=True),
         core.AttrDef("constant_rate", "bool", "option", default=False),
+        core.AttrDef("rounding", "float", "option", default=0.0),
     ),
     body=core.Kernel(
-        "apply_guarded_adagrad_da@6f45706f",
+        "apply_guarded_adagrad_da@bf7a70ab",
         type_attrs=("T",),
-        scalars=("lr", "l1", "l2", "global_step", "warm_start", "constant_rate"),
+        scalars=("lr", "l1", "l2", "global_step", "warm_start", "constant_rate", "rounding"),
         operands=("var", "gradient_accumulator", "gradient_squared_accumulator", "grad"),
         cost=80,
     ),
@@ -46,7 +47,7 @@ _DEFINITION = core.OpDef(
         scalars=("l1", "l2"),
         conditions=(core.Condition("l1 >= 0", ("l1",)), core.Condition("l2 >= 0", ("l2",))),
     ),
-    math="678212df9cf2ca06",
+    math="5443b2248ade79b3",
 )
 
 
@@ -68,7 +69,7 @@ class ApplyGuardedAdagradDa(core.RawOp, core.Operand[FloatT]):
         def solved(t): return lr * soft(-gradient_accumulator, t * l1) / (l2 * (t * lr) + sqrt(gradient_squared_accumulator) + 1e-19)
         latest, earliest = solved(global_step - 1), solved(0)
         gap = abs(var - (latest + earliest) * 0.5) - abs(latest - earliest) * 0.5
-        is_own = gap <= abs(var) * (1 / 128) if constant_rate else False
+        is_own = gap <= abs(var) * (rounding + 1e-6) if constant_rate else False
         kept = (0 if is_own else var - latest) if warm_start else 0
         gradient_accumulator += grad
         gradient_squared_accumulator += grad * grad
@@ -99,6 +100,7 @@ class ApplyGuardedAdagradDa(core.RawOp, core.Operand[FloatT]):
         use_locking: bool | None = None,
         warm_start: bool | None = None,
         constant_rate: bool | None = None,
+        rounding: float | None = None,
     ) -> ApplyGuardedAdagradDa[FloatT]:
         """Take a step of Adagrad dual averaging that continues from the weights as they are.
 
@@ -123,10 +125,16 @@ class ApplyGuardedAdagradDa(core.RawOp, core.Operand[FloatT]):
             constant_rate: A promise that `lr` never changes. Then a weight that the sums gave at
                 any earlier step is recognised, and takes the penalties of the steps that it has
                 missed. Default: False.
+            rounding: The relative error of a stored weight, if it is 16-bit. Default: 0.0.
         """
         attrs = ApplyGuardedAdagradDa.Options.merge(
             options,
-            {"use_locking": use_locking, "warm_start": warm_start, "constant_rate": constant_rate},
+            {
+                "use_locking": use_locking,
+                "warm_start": warm_start,
+                "constant_rate": constant_rate,
+                "rounding": rounding,
+            },
         )
         return ApplyGuardedAdagradDa(
             scope.apply(
@@ -165,6 +173,11 @@ class ApplyGuardedAdagradDa(core.RawOp, core.Operand[FloatT]):
         """
         return ApplyGuardedAdagradDa.Options(constant_rate=constant_rate)
 
+    @staticmethod
+    def rounding(rounding: float) -> ApplyGuardedAdagradDa.Options:
+        """The relative error of a stored weight, if it is 16-bit. Default: 0.0."""
+        return ApplyGuardedAdagradDa.Options(rounding=rounding)
+
     @property
     def out(self) -> core.Output[FloatT]:
         """`var` itself, after the update."""
@@ -182,12 +195,14 @@ class ApplyGuardedAdagradDa(core.RawOp, core.Operand[FloatT]):
             use_locking: bool | None = None,
             warm_start: bool | None = None,
             constant_rate: bool | None = None,
+            rounding: float | None = None,
         ) -> None:
             super().__init__(
                 {
                     "use_locking": use_locking,
                     "warm_start": warm_start,
                     "constant_rate": constant_rate,
+                    "rounding": rounding,
                 }
             )
 
@@ -208,6 +223,10 @@ class ApplyGuardedAdagradDa(core.RawOp, core.Operand[FloatT]):
             """
             return self._set("constant_rate", constant_rate)
 
+        def rounding(self, rounding: float) -> ApplyGuardedAdagradDa.Options:
+            """The relative error of a stored weight, if it is 16-bit. Default: 0.0."""
+            return self._set("rounding", rounding)
+
     class Inputs(core.RawOpInputs["ApplyGuardedAdagradDa[FloatU]"], typing.Generic[FloatU]):
         """A read-only view of an operation's inputs and attributes."""
 
@@ -225,6 +244,7 @@ class ApplyGuardedAdagradDa(core.RawOp, core.Operand[FloatT]):
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
         warm_start: core.Field[bool] = core.Field("warm_start")
         constant_rate: core.Field[bool] = core.Field("constant_rate")
+        rounding: core.Field[float] = core.Field("rounding")
 
         def __init__(self, operation: core.Operation) -> None:
             super().__init__(ApplyGuardedAdagradDa(operation))
@@ -243,6 +263,7 @@ def apply_guarded_adagrad_da(
     use_locking: bool | None = None,
     warm_start: bool | None = None,
     constant_rate: bool | None = None,
+    rounding: float | None = None,
 ) -> ApplyGuardedAdagradDa[FloatT]:
     """Take a step of Adagrad dual averaging that continues from the weights as they are.
 
@@ -267,6 +288,7 @@ def apply_guarded_adagrad_da(
         constant_rate: A promise that `lr` never changes. Then a weight that the sums gave at
             any earlier step is recognised, and takes the penalties of the steps that it has
             missed. Default: False.
+        rounding: The relative error of a stored weight, if it is 16-bit. Default: 0.0.
     """
     scope = core.scope_of(
         var, gradient_accumulator, gradient_squared_accumulator, grad, lr, l1, l2, global_step
@@ -285,4 +307,5 @@ def apply_guarded_adagrad_da(
         use_locking=use_locking,
         warm_start=warm_start,
         constant_rate=constant_rate,
+        rounding=rounding,
     )

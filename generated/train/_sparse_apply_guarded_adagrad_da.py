@@ -33,12 +33,13 @@ _DEFINITION = core.OpDef(
         ),
         core.AttrDef("warm_start", "bool", "option", default=True),
         core.AttrDef("constant_rate", "bool", "option", default=False),
+        core.AttrDef("rounding", "float", "option", default=0.0),
         core.AttrDef("Tindices", "type", "inferred", choices=("int32", "int64")),
     ),
     body=core.Kernel(
-        "apply_guarded_adagrad_da@6f45706f",
+        "apply_guarded_adagrad_da@bf7a70ab",
         type_attrs=("T",),
-        scalars=("lr", "l1", "l2", "global_step", "warm_start", "constant_rate"),
+        scalars=("lr", "l1", "l2", "global_step", "warm_start", "constant_rate", "rounding"),
         operands=("var", "gradient_accumulator", "gradient_squared_accumulator", "grad"),
         indices="indices",
         cost=80,
@@ -49,7 +50,7 @@ _DEFINITION = core.OpDef(
         scalars=("l1", "l2"),
         conditions=(core.Condition("l1 >= 0", ("l1",)), core.Condition("l2 >= 0", ("l2",))),
     ),
-    math="1c0f5143258123c0",
+    math="1300e6f059dee8f7",
 )
 
 
@@ -71,7 +72,7 @@ class SparseApplyGuardedAdagradDa(core.RawOp, core.Operand[FloatT]):
         def solved(t): return lr * soft(-gradient_accumulator, t * l1) / (l2 * (t * lr) + sqrt(gradient_squared_accumulator) + 1e-19)
         latest, earliest = solved(global_step - 1), solved(0)
         gap = abs(var - (latest + earliest) * 0.5) - abs(latest - earliest) * 0.5
-        is_own = gap <= abs(var) * (1 / 128) if constant_rate else False
+        is_own = gap <= abs(var) * (rounding + 1e-6) if constant_rate else False
         kept = (0 if is_own else var - latest) if warm_start else 0
         gradient_accumulator += grad
         gradient_squared_accumulator += grad * grad
@@ -103,6 +104,7 @@ class SparseApplyGuardedAdagradDa(core.RawOp, core.Operand[FloatT]):
         use_locking: bool | None = None,
         warm_start: bool | None = None,
         constant_rate: bool | None = None,
+        rounding: float | None = None,
     ) -> SparseApplyGuardedAdagradDa[FloatT]:
         """Take a step of Adagrad dual averaging that continues from the weights as they are.
 
@@ -129,10 +131,16 @@ class SparseApplyGuardedAdagradDa(core.RawOp, core.Operand[FloatT]):
             constant_rate: A promise that `lr` never changes. Then a weight that the sums gave at
                 any earlier step is recognised, and takes the penalties of the steps that it has
                 missed. Default: False.
+            rounding: The relative error of a stored weight, if it is 16-bit. Default: 0.0.
         """
         attrs = SparseApplyGuardedAdagradDa.Options.merge(
             options,
-            {"use_locking": use_locking, "warm_start": warm_start, "constant_rate": constant_rate},
+            {
+                "use_locking": use_locking,
+                "warm_start": warm_start,
+                "constant_rate": constant_rate,
+                "rounding": rounding,
+            },
         )
         return SparseApplyGuardedAdagradDa(
             scope.apply(
@@ -172,6 +180,11 @@ class SparseApplyGuardedAdagradDa(core.RawOp, core.Operand[FloatT]):
         """
         return SparseApplyGuardedAdagradDa.Options(constant_rate=constant_rate)
 
+    @staticmethod
+    def rounding(rounding: float) -> SparseApplyGuardedAdagradDa.Options:
+        """The relative error of a stored weight, if it is 16-bit. Default: 0.0."""
+        return SparseApplyGuardedAdagradDa.Options(rounding=rounding)
+
     @property
     def out(self) -> core.Output[FloatT]:
         """`var` itself, after the update."""
@@ -189,12 +202,14 @@ class SparseApplyGuardedAdagradDa(core.RawOp, core.Operand[FloatT]):
             use_locking: bool | None = None,
             warm_start: bool | None = None,
             constant_rate: bool | None = None,
+            rounding: float | None = None,
         ) -> None:
             super().__init__(
                 {
                     "use_locking": use_locking,
                     "warm_start": warm_start,
                     "constant_rate": constant_rate,
+                    "rounding": rounding,
                 }
             )
 
@@ -214,6 +229,10 @@ class SparseApplyGuardedAdagradDa(core.RawOp, core.Operand[FloatT]):
             False.
             """
             return self._set("constant_rate", constant_rate)
+
+        def rounding(self, rounding: float) -> SparseApplyGuardedAdagradDa.Options:
+            """The relative error of a stored weight, if it is 16-bit. Default: 0.0."""
+            return self._set("rounding", rounding)
 
     class Inputs(
         core.RawOpInputs["SparseApplyGuardedAdagradDa[FloatU]"], typing.Generic[FloatU, IndexU]
@@ -235,6 +254,7 @@ class SparseApplyGuardedAdagradDa(core.RawOp, core.Operand[FloatT]):
         T: core.Field[np.dtype[FloatU]] = core.Field("T")
         warm_start: core.Field[bool] = core.Field("warm_start")
         constant_rate: core.Field[bool] = core.Field("constant_rate")
+        rounding: core.Field[float] = core.Field("rounding")
         Tindices: core.Field[np.dtype[IndexU]] = core.Field("Tindices")
 
         def __init__(self, operation: core.Operation) -> None:
@@ -255,6 +275,7 @@ def sparse_apply_guarded_adagrad_da(
     use_locking: bool | None = None,
     warm_start: bool | None = None,
     constant_rate: bool | None = None,
+    rounding: float | None = None,
 ) -> SparseApplyGuardedAdagradDa[FloatT]:
     """Take a step of Adagrad dual averaging that continues from the weights as they are.
 
@@ -281,6 +302,7 @@ def sparse_apply_guarded_adagrad_da(
         constant_rate: A promise that `lr` never changes. Then a weight that the sums gave at
             any earlier step is recognised, and takes the penalties of the steps that it has
             missed. Default: False.
+        rounding: The relative error of a stored weight, if it is 16-bit. Default: 0.0.
     """
     scope = core.scope_of(
         var,
@@ -308,4 +330,5 @@ def sparse_apply_guarded_adagrad_da(
         use_locking=use_locking,
         warm_start=warm_start,
         constant_rate=constant_rate,
+        rounding=rounding,
     )

@@ -108,6 +108,7 @@
       doc: >
         A promise that `lr` never changes. Then a weight that the sums gave at any earlier step is
         recognised, and takes the penalties of the steps that it has missed.
+    rounding: {type: float, default: 0.0, doc: "The relative error of a stored weight, if it is 16-bit."}
   requires: [l1 >= 0, l2 >= 0]
   variants: [sparse]
   functions:
@@ -116,11 +117,11 @@
     solved(t): >
       lr * soft(-gradient_accumulator, t * l1)
       / (l2 * (t * lr) + sqrt(gradient_squared_accumulator) + 1e-19)
-  # The margin covers the rounding of a 16-bit weight.
+  # The 1e-6 covers the rounding of float32 arithmetic.
   kernel: |
     latest, earliest = solved(global_step - 1), solved(0)
     gap = abs(var - (latest + earliest) * 0.5) - abs(latest - earliest) * 0.5
-    is_own = gap <= abs(var) * (1 / 128) if constant_rate else False
+    is_own = gap <= abs(var) * (rounding + 1e-6) if constant_rate else False
     kept = (0 if is_own else var - latest) if warm_start else 0
     gradient_accumulator += grad
     gradient_squared_accumulator += grad * grad

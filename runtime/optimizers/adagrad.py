@@ -111,6 +111,12 @@ class _Solver(BuiltInOptimizer):
         may_vary = isinstance(rate, Operand) or not isinstance(self.decay, FixedSchedule)
         return values | {"constant_rate": not may_vary and rate == self._first_rate}
 
+    def _arguments(self, rule: Rule, variable: Variable[Any]) -> dict[str, Any]:
+        arguments = super()._arguments(rule, variable)
+        if arguments["constant_rate"]:
+            arguments["rounding"] = rounding_of(variable.dtype)
+        return arguments
+
 
 class AdaGradDA(_Solver):
     """Sets each weight from the sum of its gradients (dual averaging), with L1 and L2 penalties.
@@ -181,9 +187,3 @@ class Ftrl(_Solver):
             warm_start=warm_start,
             **common,
         )
-
-    def _arguments(self, rule: Rule, variable: Variable[Any]) -> dict[str, Any]:
-        arguments = super()._arguments(rule, variable)
-        if arguments["constant_rate"]:
-            arguments["rounding"] = rounding_of(variable.dtype)
-        return arguments

@@ -153,3 +153,11 @@ def test_settings_under_which_nothing_is_learnt_are_refused(name, keywords):
 def test_clipping_zeros_to_a_norm_of_zero(eager):
     (clipped,), norm = opt.clip_by_global_norm([eager.tf.constant([0.0])], 0)
     assert (float(clipped), float(norm)) == (0, 0)
+
+
+def test_dual_averaging_keeps_a_weight_that_is_small_beside_its_steps(eager):
+    start = np.float32([0, 1e-4, 5e-4, 1e-2])
+    w, optimizer = eager.tf.variable(start), opt.AdaGradDA(0.1)
+    for _ in range(3):
+        optimizer.apply_gradients([(np.ones(4, "float32"), w)])
+    np.testing.assert_allclose(w.numpy() - w.numpy()[0], start, atol=1e-7)

@@ -129,8 +129,16 @@ def test_schedules(ours, theirs):
 
 
 @for_both_modes
-@pytest.mark.parametrize("has_ramp", [False, True])
-@pytest.mark.parametrize("source", ["variable", "value", "debiased value"])
+@pytest.mark.parametrize(  # TensorFlow debiases a ramp as if its decay were constant
+    ("source", "has_ramp"),
+    [
+        ("variable", False),
+        ("variable", True),
+        ("value", False),
+        ("value", True),
+        ("debiased value", False),
+    ],
+)
 def test_moving_averages(kind, source, has_ramp):
     batches, zero_debias = make_batches(SHAPE, STEPS, False, "float32"), source == "debiased value"
     batches[0] = (first_weights(SHAPE, "float32"),)  # an eager shadow starts at its first update

@@ -138,8 +138,10 @@ _entered: ContextVar[tuple[tuple[ExecutionEnvironment, _Frame], ...]] = ContextV
 
 
 def _innermost(env: ExecutionEnvironment) -> _Frame:
-    frames = (frame for owner, frame in reversed(_entered.get()) if owner is env)
-    return next(frames, None) or env._attachment(_RootFrame).frame
+    for owner, frame in reversed(_entered.get()):
+        if owner is env:
+            return frame
+    return env._attachment(_RootFrame).frame
 
 
 @contextmanager

@@ -58,7 +58,7 @@ class Session:
         self._plan = lru_cache(_CACHED_PLANS)(self._compiler(fuse))
         self._gate = StepGate()
         self._guard = lru_cache(_CACHED_PLANS)(partial(_guard_of, graph))
-        self._requests: dict[Hashable, tuple[_Request, object]] = {}
+        self._requests: dict[Hashable, tuple[RunRequest, object]] = {}
 
     @property
     def graph(self) -> Graph:
@@ -85,7 +85,7 @@ class Session:
         self, fetches: object, feeds: Sequence[object] = (), targets: Targets = ()
     ) -> Callable[..., Any]:
         """`run` as a function of the values of `feeds`, which resolves its arguments only once."""
-        return _Request(self, fetches, feeds, targets)
+        return RunRequest(self, fetches, feeds, targets)
 
     def explain(
         self,
@@ -97,7 +97,7 @@ class Session:
     ) -> None:
         """Print the plan that `run` would follow once the variables are initialised."""
         keys, values = _split(feeds)
-        request = _Request(self, fetches, keys, targets)
+        request = RunRequest(self, fetches, keys, targets)
         print(request.plan().describe(self._state, request.arrays(values)), file=file)
 
     def profile(
@@ -112,7 +112,7 @@ class Session:
         if not isinstance(runs, int) or runs < 1:
             raise InvalidArgumentError(f"runs is {runs!r}, but must be an integer of at least 1")
         keys, values = _split(feeds)
-        request, profile = _Request(self, fetches, keys, targets), Profile()
+        request, profile = RunRequest(self, fetches, keys, targets), Profile()
         for _ in range(runs):
             request.run(values, profile)
         return profile
@@ -152,7 +152,7 @@ class Session:
             raise FailedPreconditionError("this Session is closed")
         self._graph._check_open()
 
-    def _request(self, fetches: Any, feeds: list[object], targets: Any) -> _Request:
+    def _request(self, fetches: Any, feeds: list[object], targets: Any) -> RunRequest:
         """Resolving takes as long as a small step, so flat arguments are known by identity."""
         fetched, targeted = _items(fetches), _items(targets)
         arguments = (*fetched, *feeds, *targeted)
@@ -160,7 +160,7 @@ class Session:
         if known := self._requests.get(key):
             return known[0]
         # With a cycle, a dropped session would keep its variables until the next collection.
-        request = _Request(weakref.proxy(self), fetches, feeds, targets)
+        request = RunRequest(weakref.proxy(self), fetches, feeds, targets)
         if all(map(_is_leaf, arguments)):
             if len(self._requests) >= _CACHED_PLANS:
                 self._requests.clear()
@@ -232,11 +232,11 @@ class Session:
 
     def _check_feeds(self, feeds: Feeds | None) -> dict[Output[Any], Array]:
         keys, values = _split(feeds)
-        request = _Request(self, (), keys, ())
+        request = RunRequest(self, (), keys, ())
         return dict(zip(request.feeds, request.arrays(values), strict=True))
 
 
-class _Request:
+class RunRequest:
     """The arguments of a run but for the fed values, resolved."""
 
     def __init__(
@@ -278,18 +278,18 @@ class _Request:
             raise InvalidArgumentError(
                 f"expected a value for each of {len(self.feeds)} feeds, but got {len(values)}"
             )
-        return [
-            (
-                value
-                if type(value) is np.ndarray and value.dtype is dtype and dtype is not STRING
-                else to_array(value, dtype, f"the feed for {feed.name!r}", copy=False)
-            )
-            for value, dtype, feed in zip(values, self._dtypes, self.feeds, strict=False)
-        ]
+        arrays = [*values]
+        for at, dtype in enumerate(self._dtypes):
+            value = arrays[at]
+            if type(value) is not np.ndarray or value.dtype is not dtype or dtype is STRING:
+                where = f"the feed for {self.feeds[at].name!r}"
+                arrays[at] = to_array(value, dtype, where, copy=False)
+        return arrays
 
     def run(self, values: Sequence[Any], profile: Profile | None = None) -> list[Array]:
         session = self._session
-        session._check_open()
+        if session._is_closed or session._graph._is_closed:
+            session._check_open()
         arrays, plan = self.arrays(values), self._plan or self.plan()
         if session._auto_init and session._initialized_count < len(session._graph._initializers):
             plan.check_shapes(arrays)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from ..variables import VariableScope
+from ..variables.scopes import scope_token
 from .trace import Trace
 
 
@@ -16,16 +17,18 @@ class Assumptions:
         self._values_hold = values_hold
         self._env = trace.env
         self._scope = VariableScope.current(trace.env)
+        self._scope_token = scope_token()
         self._writes = [
             (env._collections.last_writes, name, env._collections.last_writes.get(name))
             for env, name in trace.collections
         ]
 
     def hold(self, roots: Sequence[object]) -> bool:
-        scope = VariableScope.current(self._env)
-        # Each entry into a scope numbers the names of ops anew, which changes no result.
-        if scope is not self._scope and replace(self._scope, name_scope=scope.name_scope) != scope:
-            return False
+        if scope_token() is not self._scope_token:
+            scope = VariableScope.current(self._env)
+            # Each entry into a scope numbers the names of ops anew, which changes no result.
+            if replace(self._scope, name_scope=scope.name_scope) != scope:
+                return False
         for writes, name, seen in self._writes:
             if writes.get(name) != seen:
                 return False

@@ -15,7 +15,7 @@ from ..core.graph import Node, variable_of
 from ..core.lineage import Lineage
 from ..core.operand import Composite
 from ..core.operation import spans
-from ..core.session import Session
+from ..core.session import RunRequest, Session
 from .arguments import Arguments
 from .memory import UpdatedMemory
 from .nests import map_leaves
@@ -42,13 +42,14 @@ class Replay:
                 self._session._adopt(handle, captured._live_array())
         updated = {variable_of(state) for node in trace.effects for state in node.state_inputs()}
         self.updated = UpdatedMemory(trace.name, [trace.captured[handle] for handle in updated])
-        self._run = self._session.make_callable(results.fetches, feeds, trace.effects)
+        self._run = RunRequest(self._session, results.fetches, feeds, trace.effects).run
 
     def __call__(self, arguments: Arguments) -> Any:
-        self._env._check_open()
+        if self._env._is_closed:
+            self._env._check_open()
         self.updated.refuse_views(arguments.arrays)
         try:
-            arrays = self._run(*arguments.arrays)
+            arrays = self._run(arguments.arrays)
         finally:
             if leases:
                 for storage in self.updated.arrays:

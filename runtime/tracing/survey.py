@@ -23,6 +23,7 @@ from ..core.dtypes import Array
 from .memory import owner_of
 from .reads import LENGTH, Item, Link, Reads, reads_of
 from .values import (
+    ABSENT,
     ATOMS,
     CONTAINERS,
     HOLDERS,
@@ -42,12 +43,13 @@ from .values import (
     result_of,
     settings_of,
 )
-from .watch import ABSENT, Read, Watch, elements_test, items_test
+from .watch import Read, Watch, elements_test, items_test
 
 _GENERATORS = (random.Random, np.random.Generator, np.random.RandomState)
 # These read attributes whose names no code spells out.
 _REFLECTION = {"getattr", "hasattr", "vars", "attrgetter", "asdict", "astuple", "__dict__"}
 _WRITERS = {"append", "appendleft", "extend", "insert", "add", "update", "clear"}
+_FEW = 16  # items that are quicker to check one by one than in a loop
 _LAYOUT = {"shape", "dtype", "ndim", "size"}
 _CONSTRUCTORS = {"__new__", "__init__", "__post_init__"}
 _BOOKKEEPING = {"__repr__", "__str__", "__eq__", "__hash__", "__del__", "__setattr__"}
@@ -97,16 +99,11 @@ class Survey:
         return is_first
 
     def _read(self, source: int, read: Read, key: Any) -> int:
-        """A number or a string must stay equal. Anything else must keep its type."""
         if (source, read, key) not in self._numbers:
             value, number = read(self._values[source], key, ABSENT), len(self._values)
             self._numbers[source, read, key], self._sources[number] = number, source
             self._values.append(value)
-            self._watch.read(number, source, read, key)
-            if isinstance(value, ATOMS):
-                self._watch.require_equal(number, value)
-            elif read is not constant:
-                self._watch.require_type(number, type(value))
+            self._watch.read(source, read, key, value)
             if read is constant or read(self._values[source], key, ABSENT) is not value:
                 self._done.add(("pin", number))  # it is always the same, or never
         return self._numbers[source, read, key]
@@ -151,6 +148,9 @@ class Survey:
             return None
         if isinstance(inspect.getattr_static(value, link, None), PROPERTIES):
             return None
+        method = getattr(type(value), link, None)
+        if isinstance(method, FunctionType) and is_ours(method):
+            return None  # all that it can depend on is the object
         return self._read(number, getattr, link)
 
     def _call_property(self, number: int, link: Link) -> bool:
@@ -226,11 +226,12 @@ class Survey:
         items = _keys_and_values if is_mapping else list
         is_keyed = is_mapping or isinstance(value, SEQUENCES)
         self.size += 8 * len(value)
-        if not is_keyed or all(isinstance(each, ATOMS) for each in items(value)):
+        is_few = len(value) <= _FEW
+        if not is_keyed or not (is_few or any(not isinstance(v, ATOMS) for v in items(value))):
             self._watch.require(number, items_test(items, value))
             return
         if is_mapping:
-            self._watch.require(number, items_test(list, value))
+            self._watch.require_keys(number, list(value))
         else:
             self._read(number, result_of, len)
         for key in list(value) if is_mapping else range(len(value)):

@@ -25,7 +25,8 @@ from ..core.locks import cached_property
 from ..core.ops_base import OpGroup, OpsBase
 from ..core.raw_op import OpOptions
 from .trace import TracedOperation
-from .watch import ABSENT
+
+ABSENT: Any = object()  # what a read gives where there is nothing
 
 # These never change, so equal ones stand for each other.
 ATOMS: tuple[type, ...] = (type(None), int, float, str, bytes, range, slice, Enum, np.generic)

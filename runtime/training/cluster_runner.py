@@ -10,7 +10,7 @@ from ..cluster import Cluster, ClusterSession
 from ..cluster.plan import ClusterPlan
 from ..cluster.steps import Dispatcher, SynchronousStep
 from ..core import Graph, InvalidArgumentError, Session, Variable
-from ..core.session import Feeds, _Request
+from ..core.session import Feeds, RunRequest
 from .runners import GraphRunner, StepResult, cached_steps, feeds_of
 
 
@@ -45,7 +45,7 @@ class ClusterRunner(GraphRunner):
                     f"the batches of one step must feed the same operands, but one has {keys} and"
                     f" another {feeds_of(batch)}"
                 )
-        request = cast(_Request, self._step_function(keys, summarise))
+        request = cast(RunRequest, self._step_function(keys, summarise))
         arrays = [request.arrays([batch[key] for key in keys]) for batch in batches]
         step = self._worker_step(request, tuple(array.ndim for array in arrays[0]))
         if isinstance(step, SynchronousStep):
@@ -64,7 +64,7 @@ class ClusterRunner(GraphRunner):
         return [] if self._cluster.synchronous else failed  # where `step` itself has raised
 
     def _make_worker_step(
-        self, request: _Request, ranks: tuple[int, ...]
+        self, request: RunRequest, ranks: tuple[int, ...]
     ) -> SynchronousStep | ClusterPlan:
         """A step that one worker takes alone need not be split."""
         if self.batches_per_step > 1:

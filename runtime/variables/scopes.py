@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
@@ -135,6 +135,8 @@ class _RootFrame(local):
 _entered: ContextVar[tuple[tuple[ExecutionEnvironment, _Frame], ...]] = ContextVar(
     "entered_variable_scopes", default=()
 )
+# While this gives one object, `VariableScope.current` gives one scope. It is far quicker to ask.
+scope_token: Callable[[], object] = _entered.get
 
 
 def _innermost(env: ExecutionEnvironment) -> _Frame:

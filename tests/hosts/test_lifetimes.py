@@ -42,8 +42,8 @@ def through_update(variable):
 
 
 def through_function(variable):
-    reachable = weakref.ref(variable)
-    traced = ow.function(lambda: reachable().assign_add(np.zeros(SIZE)) + 0.0)
+    handle = variable.handle
+    traced = ow.function(lambda: ow.ops.assign_add(handle, np.zeros(SIZE)) + 0.0)
     traced()
     return lambda: traced().numpy()
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Container, Sequence
+from operator import attrgetter
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -21,6 +22,7 @@ from .report import Profile, describe
 from .run import Run, State
 from .table import Table
 
+_shape_of = attrgetter("shape")
 _CAPACITY = 32  # tables
 _SETTLED = 4  # with more tables than this, sizes are taken to keep changing
 
@@ -108,7 +110,7 @@ class Plan:
 
     def _table(self, feeds: list[Array], arrays: list[Array]) -> Table:
         awkward = self._native.dispatch.find_awkward(arrays, len(feeds))
-        key = (tuple([feed.shape for feed in feeds]), awkward, self._native.isa, ())
+        key = (tuple(map(_shape_of, feeds)), awkward, self._native.isa, ())
         table = self._tables.get(key)
         if table is None:
             self.check_shapes(feeds)

@@ -10,7 +10,6 @@ import numpy as np
 
 from ..adoption import adopted
 from ..calls import run_op
-from ..calls.library import library
 from ..conversion import new_storage
 from ..dtypes import Array, as_dtype
 from ..errors import FailedPreconditionError, OpwrightError
@@ -78,7 +77,7 @@ class Run:
         self._table = table
         self._state = state
         self._arrays = arrays
-        self._dispatch = library().dispatch
+        self._dispatch = table.dispatch
         self._held: dict[int, Array] = {}  # by cell
         self._expiries: list[tuple[int, int]] = []  # a heap of the last use and cell of each
         self.position = 0  # of the step that Python last took up
@@ -108,6 +107,9 @@ class Run:
 
     def _results(self) -> list[Array]:
         """Arrays that nothing else has."""
+        if not self._held and self._table.own_results is not None:
+            take, cells = self._dispatch.take, self._cells
+            return [take(cells, *result) for result in self._table.own_results]
         results, seen = [], set()
         for tensor in self._table.binding.results:
             is_new = tensor.value is None and tensor.cell >= len(self._arrays)

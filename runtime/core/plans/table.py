@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from ..calls.library import library
+from ..dtypes import DType
 from .binding import Binding
 from .fusion import Fused, fuse
 from .memory import Memory
@@ -17,10 +18,11 @@ class Table:
     def __init__(self, binding: Binding, *, is_fused: bool) -> None:
         ffi = library().ffi
         calls, cell_count = binding.calls, binding.cell_count
-        self.binding = binding
+        self.binding, self.dispatch = binding, library().dispatch
         self.steps = fuse(calls, binding.results) if is_fused else list(map(step_of, calls))
         self.python_steps = sum(step.native is None for step in self.steps)
         self.memory = Memory(self.steps, binding.results, cell_count * ffi.sizeof("ow_cell"))
+        self.own_results = _own_results(binding)
 
         self._owned: list[Any] = []
         constants = self._new("char *[]", cell_count)
@@ -67,3 +69,12 @@ class Table:
         return self._new(
             "ow_resizing *", (self._new("bool[]", step.is_open), step.native.iteration)
         )
+
+
+def _own_results(binding: Binding) -> list[tuple[int, DType, tuple[int | None, ...]]] | None:
+    """The cell, dtype and shape of each result, if the run computes each into a cell of its own."""
+    first = len(binding.program.feeds) + len(binding.program.variables)
+    own = {each.cell: each for each in binding.results if each.value is None and each.cell >= first}
+    if len(own) < len(binding.results):
+        return None
+    return [(cell, tensor.dtype, tensor.shape or ()) for cell, tensor in own.items()]

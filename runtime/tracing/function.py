@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import sys
 import warnings
 import weakref
 from collections.abc import Callable, Hashable, Sequence
@@ -49,6 +50,7 @@ class Function(Generic[P, R]):
         update_wrapper(self, python, updated=())
         self._python: Callable[..., R] = python
         self._name = getattr(python, "__qualname__", None) or brief(python)
+        self._signature = signature
         self._declared = [
             None if entry is None else Declared.parse(entry, f"{self._name}: argument {position}")
             for position, entry in enumerate(signature or ())
@@ -89,6 +91,13 @@ class Function(Generic[P, R]):
         method = MethodType(self._python, instance)
         vars(bound).update(vars(self), __wrapped__=method, _python=method, _cache=cache)
         return bound
+
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        """A decorated function goes by its name, as any does. A copy starts with no traces."""
+        owner: object = sys.modules.get(self.__module__)
+        for name in self._name.split("."):
+            owner = getattr(owner, name, None)
+        return self._name if owner is self else (Function, (self._python, self._signature))
 
     def __repr__(self) -> str:
         return f"<Function {self._name}>"

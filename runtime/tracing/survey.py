@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import os
 import pickle
 import random
 import sys
@@ -183,6 +184,8 @@ class Survey:
             self._call(self._read(number, getattr, "__func__"), self._owner(number))
         elif isinstance(value, BuiltinMethodType) or hasattr(type(value), "__objclass__"):
             self._use(self._owner(number))
+        elif value is os.getenv:
+            self._follow(self._read(0, _module, "os"), ["environ"])
         elif isinstance(value, FunctionType):
             self._call(number, None)
         elif isinstance(value, partial):

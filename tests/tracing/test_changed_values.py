@@ -3,8 +3,11 @@
 import argparse
 import configparser
 import contextvars
+import copy
 import functools
 import gc
+import os
+import pickle
 import runpy
 import sys
 import types
@@ -360,3 +363,24 @@ def test_watching_an_object_does_not_keep_it():
     del parent
     gc.collect()
     assert reference() is None
+
+
+def test_an_environment_variable_is_followed(monkeypatch):
+    traced = ow.function(lambda x: x * float(os.getenv("TEST_RATE")))
+    for rate in (2, 2, 3):
+        monkeypatch.setenv("TEST_RATE", str(rate))
+        assert float(traced(ONE)) == rate
+    assert traced.trace_count == 2
+
+
+@pytest.mark.parametrize(
+    "twin_of", [copy.deepcopy, lambda value: pickle.loads(pickle.dumps(value))]
+)
+def test_a_copy_of_a_traced_function_reads_the_copy_of_its_object(twin_of):
+    layer = Layer()
+    layer.wrapped, layer.bound = ow.function(layer.apply), layer.traced
+    assert float(layer.wrapped(ONE)) == float(layer.bound(ONE)) == 2
+    twin = twin_of(layer)
+    twin.rate = 5.0
+    assert [float(each(ONE)) for each in (twin.wrapped, twin.bound, layer.wrapped)] == [5, 5, 2]
+    assert twin_of(Layer.traced) is Layer.traced

@@ -1,14 +1,16 @@
 import subprocess
 import sys
 
+import pytest
+
 SCRIPT = """
 import os, signal, sys, threading, time
 import opwright as ow
 
-importing = threading.Event()
+importing, parent = threading.Event(), os.getpid()
 
 def linger(event, arguments):
-    if event == "exec" and arguments[0].co_filename.endswith("_tanh.py"):
+    if event == "exec" and arguments[0].co_filename.endswith(sys.argv[1]) and os.getpid() == parent:
         importing.set()
         time.sleep(0.2)
 
@@ -22,5 +24,6 @@ sys.exit(os.wait()[1])
 """
 
 
-def test_a_child_can_call_the_op_that_another_thread_was_importing():
-    subprocess.run([sys.executable, "-W", "ignore", "-c", SCRIPT], check=True)
+@pytest.mark.parametrize("module", ["_tanh.py", "encodings/ascii.py"])
+def test_a_child_can_call_the_op_that_another_thread_was_importing(module):
+    subprocess.run([sys.executable, "-W", "ignore", "-c", SCRIPT, module], check=True)

@@ -149,6 +149,7 @@ def test_workers_start_only_for_large_calls_and_again_after_fork():
             ops.assign(np.zeros(size), np.ones(size))
             print(len(os.listdir("/proc/self/task")) - before, flush=True)
 
+        ops.assign(np.zeros(1), np.ones(1))  # the first call may start BLAS's threads
         for size in (1000, 1 << 20, 1 << 20):
             workers_started_by(size)
         if os.fork() == 0:

@@ -96,7 +96,9 @@ def test_a_local_ray_is_private_holds_no_whole_table_and_dies_with_its_program(t
             assert all(PART_AND_SLOT < peak < PART_AND_SLOT + RUNTIME for peak in peaks[-3:])
             assert peaks[-4] < RUNTIME
         # These hold nothing of ours, and spend a minute trying to report Ray's end before they go.
-        agents = [each for each in raylet.children() if "agent" in " ".join(each.cmdline()[:3]).lower()]
+        agents = [
+            each for each in raylet.children() if "agent" in " ".join(each.cmdline()[:3]).lower()
+        ]
     _, survivors = psutil.wait_procs(set(processes) - set(agents), timeout=30)
     for agent in agents:
         with suppress(psutil.NoSuchProcess):

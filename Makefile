@@ -63,8 +63,10 @@ test-peers: $(PEERS) compile ## Install the peers, compare results with theirs, 
 test-install: $(DEV) ## Install from a wheel and from a git URL, and run an op
 	$(PYTEST) tests/project/test_install.py $(ARGS)
 
+# Another black lays generated/ out differently, which the test that is left out would report.
 test-oldest: compile build/oldest ## Run the tests with the oldest dependencies allowed (Python 3.11)
-	PYTHONPATH=$(CURDIR)/build/oldest $(PYTEST) $(IN_PARALLEL) $(QUICK) $(ARGS)
+	PYTHONPATH=$(CURDIR)/build/oldest $(PYTEST) $(IN_PARALLEL) $(QUICK) \
+		-k 'not regenerated_byte_for_byte' $(ARGS)
 
 test-oldest-extras: $(PEERS) compile build/oldest-extras ## The same for the extras (some 7 GB, with CUDA)
 	PYTHONPATH=$(CURDIR)/build/oldest-extras $(PYTEST) $(IN_PARALLEL) $(ARGS) \

@@ -99,7 +99,7 @@ class Trace:
             raise InvalidArgumentError(
                 f"{self.name} runs in {self.env!r}, but uses {output!r} of {output.env!r}"
             )
-        self._check_env(output.env, repr(output))
+        self._check_env(output.env, repr(output.name))
         array = output._live_array()
         key = id(array) if output.is_reference else output
         if key not in self._captures:

@@ -115,9 +115,11 @@ $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("opwright needs Python 3.11 or later: name one, as in make PYTHON=python3.12")'
 	$(PYTHON) -m venv .venv
 
+# In the compat mode the clone is on the path. A type checker cannot follow the default import hook.
 $(DEV): requirements-dev.txt pyproject.toml | $(BIN)/pip
 	$(PIP_INSTALL) -r requirements-dev.txt
-	OPWRIGHT_SKIP_BUILD=1 $(PIP_INSTALL) --quiet --no-build-isolation --no-deps -e .
+	OPWRIGHT_SKIP_BUILD=1 $(PIP_INSTALL) --quiet --no-build-isolation --no-deps \
+		--config-settings editable_mode=compat -e .
 	@touch $@
 
 $(EXAMPLE): requirements-example.txt $(DEV)

@@ -7,14 +7,14 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from .diagnostics import Report, mistake
-from .dtypes import DTYPES, DType
-from .ir.backward import Backward, lower_backward
-from .ir.checks import Check, lower_requires
-from .ir.composite import Step, calls_ops, lower_composite
-from .ir.instances import type_combinations
+from .ir.dtypes import DTYPES, DType
 from .ir.nodes import names_read, reachable
-from .ir.program import Program, lower_kernel
-from .ir.reductions import check_reductions
+from .lower.backward import Backward, lower_backward
+from .lower.checks import Check, lower_requires
+from .lower.composite import Step, calls_ops, lower_composite
+from .lower.instances import type_combinations
+from .lower.program import Program, lower_kernel
+from .lower.reductions import check_reductions
 from .spec.files import Specs
 from .spec.load import load_ops
 from .spec.model import Arg, Attr, CBody, KernelBody, Op, Rule

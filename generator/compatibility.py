@@ -13,10 +13,10 @@ from .diagnostics import Report, SpecError
 from .digests import digest
 from .emit import prose
 from .identity import c_tokens
-from .ir.backward import Backward
-from .ir.checks import Check
 from .ir.nodes import READ, Node, reachable
-from .ir.program import Instance, Program, lower_kernel
+from .lower.backward import Backward
+from .lower.checks import Check
+from .lower.program import Instance, Program, lower_kernel
 from .spec.model import Arg, Attr, CBody, KernelBody, Op
 from .spec.variants import bound
 

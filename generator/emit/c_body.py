@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from ..abi import MAX_SCALARS
 from ..diagnostics import mistake
-from ..dtypes import DTYPES, DType
+from ..ir.dtypes import DTYPES, DType
 from ..names import c_name
 from ..spec.model import LEADING, Arg, CBody, CText, Rule, Signature
 from .c_spelling import stored_type

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from ..ir.checks import Check, CheckInstance
 from ..ir.nodes import READ, Level, Node, reachable
-from ..ir.schedule import call_values
+from ..loops.schedule import call_values
+from ..lower.checks import Check, CheckInstance
 from ..spec.model import Signature
 from .c_spelling import Block, Names, c_type, comment, scalar_reader, suffix
 

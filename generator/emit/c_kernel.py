@@ -8,12 +8,12 @@ from itertools import product
 
 from ..abi import MAX_PARAMS
 from ..diagnostics import mistake
-from ..dtypes import FLOAT32
-from ..ir.instances import dtype_of
+from ..ir.dtypes import FLOAT32
 from ..ir.nodes import READ, Level, Node, names_read, reachable
 from ..ir.primitives import PRIMITIVES, cost_of
-from ..ir.program import Instance, Program
-from ..ir.schedule import Pass, Schedule, branches, call_values, per_element, schedule
+from ..loops.schedule import Pass, Schedule, branches, call_values, per_element, schedule
+from ..lower.instances import dtype_of
+from ..lower.program import Instance, Program
 from .c_spelling import Block, Names, c_type, scalar_reader, stored_type, suffix
 
 _CHEAP = 4

@@ -12,10 +12,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..dtypes import BOOL, FLOAT32, STRING, DType
+from ..ir.dtypes import BOOL, FLOAT32, STRING, DType
 from ..ir.nodes import ARANGE, CONST, CONVERT, READ, SELECT, Node, reachable
 from ..ir.primitives import PRIMITIVES
-from ..ir.statements import Label
+from ..lower.statements import Label
 from ..names import c_name
 
 _LONGEST_INLINED = 56

@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 
 from ..analysis import Family
 from ..digests import digest
-from ..ir.backward import Backward
 from ..ir.nodes import reachable
 from ..ir.primitives import PRIMITIVES
-from ..ir.program import Program
+from ..lower.backward import Backward
+from ..lower.program import Program
 from ..names import avoiding, snake_case
 from ..spec.model import CBody
 from .c_body import BodyView, body_view

@@ -8,11 +8,11 @@ from itertools import count
 
 import numpy as np
 
-from ..dtypes import FLOAT32
-from ..ir.expressions import operator_syntax
+from ..ir.dtypes import FLOAT32
 from ..ir.nodes import ARANGE, CONST, CONVERT, READ, SELECT, Node, names_read, reachable
 from ..ir.primitives import ROUNDINGS
-from ..ir.program import Instance
+from ..lower.expressions import operator_syntax
+from ..lower.program import Instance
 from ..names import avoiding
 
 

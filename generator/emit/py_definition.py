@@ -5,14 +5,14 @@ from __future__ import annotations
 from typing import assert_never
 
 from ..analysis import Family
-from ..dtypes import DTYPE_SETS
 from ..identity import math_of
-from ..ir.checks import Check
-from ..ir.instances import stored_types
+from ..ir.dtypes import DTYPE_SETS
 from ..ir.nodes import Level
 from ..ir.primitives import ROUNDINGS
-from ..ir.program import Program
 from ..linearity import nonlinear_surrogates
+from ..lower.checks import Check
+from ..lower.instances import stored_types
+from ..lower.program import Program
 from ..spec.model import LEADING, Arg, Attr, CBody, IntrinsicBody, KernelBody, Op, PythonBody
 from ..spec.variants import INDICES
 from .c_body import allocated_outputs, body_scalars, shape_only_inputs, shape_source

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from dataclasses import dataclass
 
-from ..dtypes import DTYPES, as_sets
+from ..ir.dtypes import DTYPES, as_sets
 from ..spec.model import Arg, Attr, Signature, item_kind
 
 _SCALAR_TYPES = {"bool": "np.bool_", "bfloat16": "core.BFloat16", "string": "np.object_"}

@@ -8,8 +8,8 @@ from typing import Any
 
 from .. import names
 from ..analysis import Family
-from ..dtypes import as_sets
-from ..ir.backward import Backward
+from ..ir.dtypes import as_sets
+from ..lower.backward import Backward
 from ..spec.examples import example_dtypes
 from ..spec.model import Arg, Attr, CBody, Example, IntrinsicBody, Op, PythonBody
 from . import markdown, prose

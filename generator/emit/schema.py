@@ -6,7 +6,7 @@ import json
 from collections.abc import Iterable
 from typing import Any, TypeAlias
 
-from ..dtypes import DTYPE_SETS, DTYPES
+from ..ir.dtypes import DTYPE_SETS, DTYPES
 from ..spec.attrs import ATTR_KEYS, KINDS, OPTION_KEYS
 from ..spec.fields import NAME, TARGET
 from ..spec.model import INTRINSICS

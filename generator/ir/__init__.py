@@ -1,1 +1,1 @@
-"""The typed expression IR: lowering, simplification, derivatives, scheduling, evaluation."""
+"""The math of an op as a typed expression graph. It imports nothing else of opwright."""

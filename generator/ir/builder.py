@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..dtypes import BOOL, DTYPES, FLOAT32, INT64, STRING, WEAK_FLOAT, WEAK_INT, DType
+from .dtypes import BOOL, DTYPES, FLOAT32, INT64, STRING, WEAK_FLOAT, WEAK_INT, DType
 from .nodes import ARANGE, CONST, CONVERT, READ, SELECT, Level, Node
 from .primitives import PRIMITIVES, ROUNDINGS, Typing, is_reduction
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any
 
-from ..dtypes import DType
+from .dtypes import DType
 
 
 class Level(IntEnum):

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any, Literal
 
 from ..diagnostics import Report, mistake, unknown
-from ..dtypes import DTYPE_SETS, DTYPES, INT64
+from ..ir.dtypes import DTYPE_SETS, DTYPES, INT64
 from . import fields
 from .model import Attr, item_kind
 from .tree import Mapping, Node, Scalar, Sequence

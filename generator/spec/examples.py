@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
-from ..dtypes import DTYPES, DType
+from ..ir.dtypes import DTYPES, DType
 from .model import Example, Op
 
 # The largest finite and the least normal number.

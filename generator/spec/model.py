@@ -7,7 +7,7 @@ from enum import Enum
 from typing import Any, Literal, TypeAlias
 
 from ..diagnostics import Span
-from ..dtypes import DTYPES
+from ..ir.dtypes import DTYPES
 from ..names import accessor_name
 from .code import Code, Rename
 

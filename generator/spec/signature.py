@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Literal
 
 from ..diagnostics import Report, Span, mistake, unknown
-from ..dtypes import DTYPES
+from ..ir.dtypes import DTYPES
 from ..names import PYTHON, avoiding, camel_case, python_name, snake_case
 from . import fields
 from .attrs import read_attr

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from ..diagnostics import Report, Span, mistake, unknown
-from ..dtypes import DTYPE_SETS, DTYPES
+from ..ir.dtypes import DTYPE_SETS, DTYPES
 from ..names import pascal_case, python_name
 from . import fields, tree
 from .attrs import attr_value

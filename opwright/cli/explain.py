@@ -8,14 +8,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from ..generator.analysis import Family
-from ..generator.dtypes import DTYPES, DType
 from ..generator.emit import prose
 from ..generator.emit.c_unit import c_pages, unit_of
 from ..generator.emit.formula import formula_of
 from ..generator.emit.reference import call_signature, gradient_notes
 from ..generator.emit.render import render
-from ..generator.ir.backward import Backward
-from ..generator.ir.program import Program
+from ..generator.ir.dtypes import DTYPES, DType
+from ..generator.lower.backward import Backward
+from ..generator.lower.program import Program
 from ..generator.spec.model import CBody, Op, PythonBody
 from .lookup import chosen_types, find_op
 

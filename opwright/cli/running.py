@@ -16,7 +16,7 @@ import numpy as np
 
 from ..generator.analysis import analyse
 from ..generator.errors import OpwrightError
-from ..generator.ir.evaluate import evaluate
+from ..generator.lower.evaluate import evaluate
 from ..generator.spec.examples import example_dtypes
 from ..generator.spec.files import read_specs
 from ..generator.spec.model import LEADING, Op

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..generator.dtypes import DTYPES
+from ..generator.ir.dtypes import DTYPES
 from ..runtime.core.dtypes import dtype_name
 from .nodes import Nodes, Tensor
 from .primitives import widened

@@ -9,13 +9,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..generator.analysis import analyse
-from ..generator.dtypes import DTYPES, DType
-from ..generator.ir.backward import Backward
-from ..generator.ir.checks import Check
-from ..generator.ir.instances import best_fit
+from ..generator.ir.dtypes import DTYPES, DType
 from ..generator.ir.nodes import ARANGE, CONST, READ, Level, Node, reachable
 from ..generator.ir.primitives import is_reduction
-from ..generator.ir.program import Program
+from ..generator.lower.backward import Backward
+from ..generator.lower.checks import Check
+from ..generator.lower.instances import best_fit
+from ..generator.lower.program import Program
 from ..generator.spec.files import read_specs
 from ..generator.spec.model import Arg, Dim
 from ..generator.spec.variants import INDICES

@@ -11,9 +11,9 @@ import numpy as np
 import yaml
 
 from ..generator.diagnostics import Source, SpecError
-from ..generator.dtypes import DTYPE_SETS, as_sets
 from ..generator.emit.page import notice
 from ..generator.errors import OpwrightError
+from ..generator.ir.dtypes import DTYPE_SETS, as_sets
 from ..generator.names import python_name, snake_case
 from ..generator.spec.files import Specs
 from ..generator.spec.load import load_checked_ops

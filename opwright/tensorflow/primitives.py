@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-from ..generator.dtypes import DTYPES
+from ..generator.ir.dtypes import DTYPES
 from ..generator.ir.nodes import CONVERT, SELECT
 from ..generator.ir.primitives import PRIMITIVES, ROUNDINGS, Typing
 from .nodes import Nodes, Tensor

@@ -15,9 +15,9 @@ from typing import Any
 
 import numpy as np
 
-from ...generator.ir.evaluate import Arithmetic, Array, compute, numpy_dtype
 from ...generator.ir.nodes import SELECT, Node
 from ...generator.ir.primitives import is_reduction
+from ...generator.lower.evaluate import Arithmetic, Array, compute, numpy_dtype
 
 # As stated in docs/accuracy.md.
 ULP_BOUNDS = {

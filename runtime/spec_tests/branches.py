@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from ...generator.dtypes import BOOL, DTYPES
-from ...generator.ir.evaluate import Array
+from ...generator.ir.dtypes import BOOL, DTYPES
+from ...generator.lower.evaluate import Array
 from ...generator.spec.examples import holds
 from ...generator.spec.model import LEADING, Arg
 from .calls import Call, is_float

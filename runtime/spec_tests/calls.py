@@ -12,7 +12,7 @@ import numpy as np
 
 from ...generator.analysis import Family
 from ...generator.emit.py_class import output_member
-from ...generator.ir.evaluate import Array
+from ...generator.lower.evaluate import Array
 from ...generator.spec.model import Op
 from .. import core
 from ..core import calls

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from ...generator.dtypes import DTYPES
-from ...generator.ir.evaluate import Array, numpy_dtype
+from ...generator.ir.dtypes import DTYPES
+from ...generator.lower.evaluate import Array, numpy_dtype
 from ...generator.spec.examples import example_dtypes, leaves
 from ...generator.spec.model import Arg, Example
 from .calls import Call, Subject, Tensors, finite_sizes, is_float, labelled

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from ...generator.dtypes import DTYPES
-from ...generator.ir.evaluate import Array
+from ...generator.ir.dtypes import DTYPES
+from ...generator.lower.evaluate import Array
 from .. import autodiff, core
 from .branches import at_landmarks, settings, with_non_finite, with_rows
 from .calls import (

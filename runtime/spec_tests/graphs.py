@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ...generator.ir.evaluate import Array
+from ...generator.lower.evaluate import Array
 from .. import core
 from ..core.shape_rules import is_compatible
 from .calls import Accessor, Call, Subject, Tensors

@@ -11,8 +11,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ...generator.dtypes import DTYPES
-from ...generator.ir.evaluate import Array, conditions, numpy_dtype
+from ...generator.ir.dtypes import DTYPES
+from ...generator.lower.evaluate import Array, conditions, numpy_dtype
 from ...generator.spec.examples import holds
 from ...generator.spec.model import LEADING, Arg, Attr, Dim
 from ...generator.spec.variants import INDICES

@@ -7,7 +7,7 @@ from itertools import cycle
 
 import numpy as np
 
-from ...generator.ir.evaluate import Array, RefusedError, evaluate
+from ...generator.lower.evaluate import Array, RefusedError, evaluate
 from ...generator.spec.variants import INDICES
 from .. import core
 from .bounds import Bounds, admits, count_informative

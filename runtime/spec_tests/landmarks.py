@@ -13,10 +13,10 @@ from typing import Any
 import numpy as np
 
 from ...generator.identity import c_tokens
-from ...generator.ir.backward import Backward
-from ...generator.ir.evaluate import Array, compute
 from ...generator.ir.nodes import ARANGE, CONST, READ, Level, Node, reachable
 from ...generator.ir.primitives import is_reduction
+from ...generator.lower.backward import Backward
+from ...generator.lower.evaluate import Array, compute
 from ...generator.spec.examples import leaves
 from ...generator.spec.model import CBody, PythonBody
 from ..core import NotFoundError

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...generator.dtypes import DTYPES
-from ...generator.ir.evaluate import Arithmetic, Array, RefusedError, evaluate
+from ...generator.ir.dtypes import DTYPES
 from ...generator.ir.nodes import READ, Node
 from ...generator.ir.primitives import ROUNDINGS
+from ...generator.lower.evaluate import Arithmetic, Array, RefusedError, evaluate
 from ...generator.spec.model import LEADING
 from .calls import Call, Tensors, finite_sizes, float_outputs, is_float
 

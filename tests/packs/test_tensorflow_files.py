@@ -5,7 +5,7 @@ import pytest
 
 import opwright as ow
 from opwright.cli import main
-from opwright.generator.dtypes import DTYPES
+from opwright.generator.ir.dtypes import DTYPES
 from opwright.runtime.core.dtypes import FOREIGN
 from opwright.tensorflow import protos, to_graph_def
 

@@ -10,7 +10,7 @@ from spec_packs import LANGUAGE, families_of, find
 
 import opwright as ow
 from opwright.generator.build import build_pack
-from opwright.generator.ir.evaluate import RefusedError, evaluate
+from opwright.generator.lower.evaluate import RefusedError, evaluate
 from opwright.generator.pipeline import Settings, generate
 from opwright.generator.spec.files import read_specs
 from opwright.runtime.core import calls

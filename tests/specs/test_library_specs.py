@@ -5,7 +5,7 @@ import pytest
 from spec_packs import LIBRARY, families_of
 
 from opwright import ops
-from opwright.generator.ir.evaluate import evaluate
+from opwright.generator.lower.evaluate import evaluate
 from opwright.generator.spec.model import IntrinsicBody
 from opwright.runtime.core import calls
 from opwright.runtime.spec_tests import spec_cases

@@ -9,12 +9,12 @@ import ast
 from collections.abc import Iterable, Mapping
 
 from ..diagnostics import Report
+from ..ir.nodes import Level
+from ..ir.primitives import is_reduction
 from ..spec.code import Code
 from ..spec.model import Function, KernelBody, Rule
 from .composite import calls_ops
 from .layout import layout_of
-from .nodes import Level
-from .primitives import is_reduction
 
 
 def check_reductions(rule: Rule, report: Report) -> None:

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from ..diagnostics import mistake
+from ..ir.nodes import Level
 from ..spec.model import LEADING, Arg, Dim, Signature
-from .nodes import Level
 
 
 @dataclass(frozen=True)

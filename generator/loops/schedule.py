@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Container, Sequence
 from dataclasses import dataclass
 
-from .nodes import CONST, SELECT, Level, Node, reachable
-from .primitives import cost_of, is_reduction
+from ..ir.nodes import CONST, SELECT, Level, Node, reachable
+from ..ir.primitives import cost_of, is_reduction
 
 MAX_BRANCHES = 3  # each one doubles the loops; further ones are tested inside them
 _WORTH_KEEPING = 8  # cheaper values are computed again, rather than stored for a later pass

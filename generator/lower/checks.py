@@ -7,12 +7,12 @@ from dataclasses import dataclass, replace
 
 from ..abi import MAX_SCALARS
 from ..diagnostics import Report, SpecError, mistake
-from ..dtypes import DType
+from ..ir.dtypes import DType
+from ..ir.nodes import READ, Level, Node, reachable
 from ..spec.code import Code
 from ..spec.model import Function, Op
 from .expressions import Expressions, Unusable
 from .instances import start, type_combinations
-from .nodes import READ, Level, Node, reachable
 from .program import in_scalar_order
 
 

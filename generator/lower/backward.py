@@ -6,16 +6,16 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from ..diagnostics import mistake
+from ..ir.builder import Builder, Invalid
+from ..ir.nodes import CONST, READ, Level, Node, names_read, reachable
+from ..ir.primitives import cost_of, is_reduction
 from ..names import avoiding, pascal_case
 from ..spec.code import Code
 from ..spec.model import LEADING, Arg, Signature
-from .builder import Builder, Invalid
 from .derive import Seed, derive, gradient_level
 from .expressions import Expressions
 from .instances import dtype_of
 from .layout import Layout, read_level
-from .nodes import CONST, READ, Level, Node, names_read, reachable
-from .primitives import cost_of, is_reduction
 from .program import Instance, Program, assemble
 from .statements import Label
 

@@ -8,12 +8,12 @@ from dataclasses import dataclass, field, replace
 from functools import cache, reduce
 
 from ..diagnostics import SpecError, mistake, unknown
-from ..dtypes import DTYPE_SETS, DTYPES, STRING, DType
+from ..ir.builder import Builder, Invalid, require_bool
+from ..ir.dtypes import DTYPE_SETS, DTYPES, STRING, DType
+from ..ir.nodes import CONST, READ, Node
+from ..ir.primitives import COMPOSITES, CONSTANTS, PRIMITIVES, is_reduction
 from ..spec.code import Code
 from ..spec.model import Function
-from .builder import Builder, Invalid, require_bool
-from .nodes import CONST, READ, Node
-from .primitives import COMPOSITES, CONSTANTS, PRIMITIVES, is_reduction
 
 OPERATORS: dict[type[ast.AST], str] = {
     ast.Add: "add",

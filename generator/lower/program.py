@@ -7,15 +7,15 @@ from dataclasses import dataclass
 
 from ..abi import MAX_OPERANDS, MAX_SCALARS
 from ..diagnostics import Report, Span, SpecError, mistake
-from ..dtypes import FLOAT32, INT64, WEAK_INT, DType
+from ..ir.dtypes import FLOAT32, INT64, WEAK_INT, DType
+from ..ir.nodes import ARANGE, CONVERT, READ, Level, Node, names_read, reachable
+from ..ir.primitives import ROUNDINGS, cost_of
 from ..spec.code import Code
 from ..spec.model import Rule, Signature
 from .composite import calls_ops
 from .expressions import BUILTINS, Context, Unusable
 from .instances import best_fit, dtype_of, start, type_combinations
 from .layout import Layout, layout_of
-from .nodes import ARANGE, CONVERT, READ, Level, Node, names_read, reachable
-from .primitives import ROUNDINGS, cost_of
 from .statements import Label, Statements, Target
 
 

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from ..diagnostics import Report, SpecError, mistake
-from ..dtypes import BOOL, DType
+from ..ir.builder import Invalid
+from ..ir.dtypes import BOOL, DType
+from ..ir.nodes import CONST, READ, Level, Node
 from ..spec.code import Code
-from .builder import Invalid
 from .expressions import Context, Expressions, Unusable
-from .nodes import CONST, READ, Level, Node
 
 Names: TypeAlias = dict[str, Node | Unusable]
 

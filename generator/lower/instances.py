@@ -7,11 +7,11 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import product
 
 from ..diagnostics import mistake
-from ..dtypes import BOOL, DTYPES, STRING, WEAK_FLOAT, WEAK_INT, DType
+from ..ir.builder import Builder
+from ..ir.dtypes import BOOL, DTYPES, STRING, WEAK_FLOAT, WEAK_INT, DType
+from ..ir.nodes import Level, Node
 from ..spec.model import Arg, Dim, Function, Signature
-from .builder import Builder
 from .expressions import COMPUTE, Context, Unusable
-from .nodes import Level, Node
 
 MAX_INSTANCES = 256
 

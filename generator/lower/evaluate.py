@@ -8,14 +8,14 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from ..analysis import Family
-from ..dtypes import DTYPES, DType
 from ..errors import OpwrightError
+from ..ir.dtypes import DTYPES, DType
+from ..ir.nodes import ARANGE, CONST, CONVERT, READ, SELECT, Level, Node, reachable
+from ..ir.primitives import PRIMITIVES, is_reduction
 from ..spec.model import LEADING, Arg, Op
 from ..spec.variants import INDICES
 from .checks import Condition
 from .instances import best_fit, dtype_of
-from .nodes import ARANGE, CONST, CONVERT, READ, SELECT, Level, Node, reachable
-from .primitives import PRIMITIVES, is_reduction
 
 Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 

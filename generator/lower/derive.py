@@ -11,9 +11,9 @@ from dataclasses import replace
 from functools import partial, reduce
 from typing import NamedTuple
 
+from ..ir.nodes import CONVERT, SELECT, Level, Node, reachable
+from ..ir.primitives import PRIMITIVES, is_reduction
 from .expressions import Context, Expressions, parse_builtin
-from .nodes import CONVERT, SELECT, Level, Node, reachable
-from .primitives import PRIMITIVES, is_reduction
 
 
 class Seed(NamedTuple):

@@ -8,13 +8,13 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from ..diagnostics import mistake, unknown
-from ..dtypes import DTYPES
+from ..ir.builder import Builder, Invalid
+from ..ir.dtypes import DTYPES
+from ..ir.primitives import COMPOSITES, CONSTANTS, PRIMITIVES, Typing
 from ..names import python_name
 from ..spec.code import Code
 from ..spec.model import Rule
-from .builder import Builder, Invalid
 from .expressions import BUILTINS, MAX_CALL_DEPTH, operator_name, unknown_function
-from .primitives import COMPOSITES, CONSTANTS, PRIMITIVES, Typing
 
 
 @dataclass(frozen=True)

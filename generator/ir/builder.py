@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from .dtypes import BOOL, DTYPES, FLOAT32, INT64, STRING, WEAK_FLOAT, WEAK_INT, DType
-from .nodes import ARANGE, CONST, CONVERT, READ, SELECT, Level, Node
+from .nodes import ARANGE, CARRY, CONST, CONVERT, READ, SCAN, SELECT, Axis, Level, Node
 from .primitives import PRIMITIVES, ROUNDINGS, Typing, is_reduction
 
 MAX_STEPS = 20_000
@@ -26,7 +26,9 @@ class Invalid(Exception):
 
 
 class Builder:
-    def __init__(self) -> None:
+    def __init__(self, size_types: Mapping[str, DType] | None = None) -> None:
+        """`size_types` has the scalar integer inputs, since one of them may be an axis."""
+        self._size_types = size_types or {}
         self._nodes: dict[tuple[Any, ...], Node] = {}
         self._steps = 0
 
@@ -49,11 +51,29 @@ class Builder:
                 value = np.array(value, dtype.name).item()
         return self._node(CONST, (), dtype, Level.CALL, value)
 
-    def read(self, name: str, dtype: DType, level: Level) -> Node:
-        return self._node(READ, (), dtype, level, name)
+    def read(self, name: str, dtype: DType, axes: Iterable[Axis] | Level = ()) -> Node:
+        if isinstance(axes, Level):
+            return self._node(READ, (), dtype, axes, name)
+        return self.node(READ, (), dtype, name, axes)
 
-    def arange(self) -> Node:
-        return self._node(ARANGE, (), INT64, Level.ELEMENT)
+    def arange(self, axis: Axis | None = None) -> Node:
+        return self.node(ARANGE, (), INT64, axis, [axis] if axis else ())
+
+    def size(self, axis: Axis) -> Node:
+        name = axis.rstrip("'")
+        if name.isdecimal():
+            return self.const(int(name))
+        return self._node(READ, (), self._size_types.get(name, WEAK_INT), Level.CALL, name)
+
+    def node(
+        self, op: str, args: Sequence[Node], dtype: DType, value: Any, axes: Iterable[Axis]
+    ) -> Node:
+        """As it is given, with no check and no simplification."""
+        return self._node(op, tuple(args), dtype, Level.ELEMENT, value, frozenset(axes))
+
+    @property
+    def count(self) -> int:
+        return len(self._nodes)
 
     def convert(self, node: Node, dtype: DType) -> Node:
         if node.type == dtype:
@@ -168,11 +188,25 @@ class Builder:
         return None
 
     def _node(
-        self, op: str, args: tuple[Node, ...], dtype: DType, level: Level, value: Any = None
+        self,
+        op: str,
+        args: tuple[Node, ...],
+        dtype: DType,
+        level: Level,
+        value: Any = None,
+        axes: frozenset[Axis] | None = None,
     ) -> Node:
-        key = (op, args, dtype, repr(value))  # repr tells -0.0 from 0.0, and equates NaNs
+        if axes is None:
+            axes = frozenset().union(*(arg.axes for arg in args))
+        # repr tells -0.0 from 0.0, and equates NaNs.
+        key = (op, args, dtype, repr(value) if op == CONST else value, axes)
         if key not in self._nodes:
-            self._nodes[key] = Node(op, args, dtype, level, value, len(self._nodes))
+            carries = frozenset().union(*(arg.carries for arg in args))
+            carries -= frozenset(value.carries if op == SCAN else ())
+            node = Node(op, args, dtype, level, value, len(self._nodes), axes, carries)
+            if op == CARRY:
+                object.__setattr__(node, "carries", frozenset([node]))
+            self._nodes[key] = node
         return self._nodes[key]
 
 

@@ -5,9 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from enum import IntEnum
-from typing import Any
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 from .dtypes import DType
+
+
+# The name of an axis. One of a fixed size is named by that size, as in "3". Primes make further
+# axes of the same size, for a value that needs one axis twice.
+Axis: TypeAlias = str
+LEADING = "..."  # all the leading axes, as one
 
 
 class Level(IntEnum):
@@ -24,19 +30,61 @@ class Level(IntEnum):
 # The operations that are not primitives.
 CONST = "const"  # `value` is the number
 READ = "read"  # `value` names an input, an attribute or a dimension
-ARANGE = "arange"  # the position in the row
+ARANGE = "arange"  # the position along the axis `value`
 CONVERT = "convert"
 SELECT = "select"  # args: condition, if true, if false
+REDUCE = "reduce"  # args: term, mask, and a position for each axis of `value.into`
+SUBSCRIPT = "subscript"  # args: source, and a position for each axis in `value`
+ARGSORT = "argsort"  # args: keys; `value` is a `Sort`
+SCAN = "scan"  # args: the start of each state, then its next value; `value` is a `Scan`
+CARRY = "carry"  # inside a scan: a state before the step
+BEFORE = "before"  # args: a scan. Its state number `value` before each step,
+AFTER = "after"  # after each step,
+LAST = "last"  # and after all of them
+
+_ACROSS_POSITIONS = {REDUCE, SUBSCRIPT, ARGSORT, SCAN, BEFORE, AFTER, LAST}
+
+Combine: TypeAlias = Literal["sum", "prod", "amax", "amin"]
+
+
+class Reduction(NamedTuple):
+    """The term may lack axes of `over`. One that is sent out of range is left out."""
+
+    combine: Combine
+    over: tuple[Axis, ...]
+    into: tuple[Axis, ...]
+
+
+class Sort(NamedTuple):
+    """The positions along `axis` in order, for as many as the axis `result` holds."""
+
+    axis: Axis
+    result: Axis
+
+
+class Scan(NamedTuple):
+    axis: Axis
+    is_reversed: bool
+    carries: tuple[Node, ...]  # what the next values are computed from; no other scan has these
 
 
 @dataclass(frozen=True, eq=False)
 class Node:
+    """An array over `axes`. Operations align axes by name, so their order means nothing."""
+
     op: str
     args: tuple[Node, ...] = field(repr=False)
     type: DType
     level: Level
     value: Any
     index: int  # greater than that of every argument
+    axes: frozenset[Axis] = field(repr=False)
+    carries: frozenset[Node] = field(repr=False)  # those it depends on, of the scans that it is in
+
+    @property
+    def is_elementwise(self) -> bool:
+        """Whether each position follows from the same position of its arguments."""
+        return bool(self.args) and self.op not in _ACROSS_POSITIONS
 
     def is_const(self, value: object) -> bool:
         return self.op == CONST and bool(self.value == value)

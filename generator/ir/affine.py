@@ -1,0 +1,60 @@
+"""Positions that are affine in an axis, as `2 * arange(t) - 1` is in `t`."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from .builder import Builder
+from .dtypes import INT64
+from .nodes import ARANGE, CONVERT, Axis, Node, reachable
+
+_LINEAR = ("add", "sub", "neg", "mul", CONVERT)
+
+
+class Affine(NamedTuple):
+    """`step * arange(axis) + offset`. Neither has the axis."""
+
+    step: Node
+    offset: Node
+
+
+def affine(builder: Builder, node: Node, axis: Axis) -> Affine | None:
+    """None unless `node` is an int64 of that form."""
+    zero, one = builder.const(0, INT64), builder.const(1, INT64)
+    forms: dict[Node, Affine] = {}
+    for each in reachable([node], lambda n: axis not in n.axes or n.op not in _LINEAR):
+        if each.type.name != "int64":
+            return None
+        if axis not in each.axes:
+            forms[each] = Affine(zero, builder.convert(each, INT64))
+        elif each.op == ARANGE:
+            forms[each] = Affine(one, zero)
+        elif each.op not in _LINEAR:
+            return None
+        elif each.op == "mul":
+            varying, fixed = sorted(each.args, key=lambda arg: axis not in arg.axes)
+            if axis in fixed.axes:
+                return None
+            forms[each] = Affine(*(times(builder, part, fixed) for part in forms[varying]))
+        else:
+            a = forms[each.args[0]] if len(each.args) == 2 else Affine(zero, zero)
+            combine = minus if each.op in ("sub", "neg") else plus
+            b = forms[each.args[-1]]
+            forms[each] = Affine(*(combine(builder, *pair) for pair in zip(a, b, strict=True)))
+    return forms[node]
+
+
+def plus(builder: Builder, a: Node, b: Node) -> Node:
+    return b if a.is_const(0) else a if b.is_const(0) else builder.apply("add", a, b)
+
+
+def minus(builder: Builder, a: Node, b: Node) -> Node:
+    if a is b:
+        return builder.const(0, INT64)
+    if a.is_const(0):
+        return builder.apply("neg", b)
+    return a if b.is_const(0) else builder.apply("sub", a, b)
+
+
+def times(builder: Builder, a: Node, b: Node) -> Node:
+    return a if a.is_const(0) else b if b.is_const(0) else builder.apply("mul", a, b)

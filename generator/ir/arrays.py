@@ -1,0 +1,183 @@
+"""Making the nodes that reach across positions: reductions, subscripts, sorts and scans."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import reduce as fold
+
+from .builder import Builder
+from .dtypes import BOOL, INT64, DType
+from .nodes import (
+    AFTER,
+    ARGSORT,
+    BEFORE,
+    CARRY,
+    CONVERT,
+    LAST,
+    REDUCE,
+    SCAN,
+    SELECT,
+    SUBSCRIPT,
+    Axis,
+    Combine,
+    Node,
+    Reduction,
+    Scan,
+    Sort,
+    reachable,
+)
+from .primitives import PRIMITIVES, ROUNDINGS
+
+
+def reduce(
+    builder: Builder,
+    combine: Combine,
+    term: Node,
+    over: Iterable[Axis],
+    mask: Node | None = None,
+    into: Mapping[Axis, Node] | None = None,
+) -> Node:
+    """Its type is the term's. A sum or a product takes a float or a 64-bit integer."""
+    mask = mask or builder.const(True)
+    into = dict(sorted((into or {}).items()))
+    value = Reduction(combine, tuple(sorted(set(over))), tuple(into))
+    if not value.over and not into:
+        return builder.select(mask, term, identity(builder, combine, term.type))
+    args = (term, mask, *(builder.convert(position, INT64) for position in into.values()))
+    axes = axes_of(args).difference(value.over).union(into)
+    return builder.node(REDUCE, args, term.type, value, axes)
+
+
+def identity(builder: Builder, combine: Combine, dtype: DType) -> Node:
+    """What a reduction of no terms gives."""
+    if combine in ("sum", "prod"):
+        return builder.const(int(combine == "prod"), dtype)
+    infinite = (-float("inf"), float("inf"))
+    ends = (False, True) if dtype is BOOL else dtype.limits if dtype.kind == "int" else infinite
+    return builder.const(ends[combine == "amin"], dtype)
+
+
+def subscript(builder: Builder, source: Node, positions: Mapping[Axis, Node]) -> Node:
+    """The source may lack these axes. A position out of range gives some value, and no crash."""
+    axes = tuple(sorted(positions))
+    indices = [builder.convert(positions[axis], INT64) for axis in axes]
+    kept = source.axes.difference(axes) | axes_of(indices)
+    return builder.node(SUBSCRIPT, (source, *indices), source.type, axes, kept)
+
+
+def positions_of(node: Node) -> dict[Axis, Node]:
+    """Where a subscript reads, or where a reduction sends its terms."""
+    if node.op == SUBSCRIPT:
+        return dict(zip(node.value, node.args[1:], strict=True))
+    return dict(zip(node.value.into, node.args[2:], strict=True))
+
+
+def argsort(builder: Builder, keys: Node, axis: Axis, result: Axis | None = None) -> Node:
+    sort = Sort(axis, result or axis)
+    return builder.node(ARGSORT, (keys,), INT64, sort, keys.axes - {axis} | {sort.result})
+
+
+def carry(builder: Builder, dtype: DType, axes: Iterable[Axis]) -> Node:
+    """A new state. Its `axes` are that of its scan, and all of its start and its next value."""
+    return builder.node(CARRY, (), dtype, builder.count, axes)
+
+
+def scan(builder: Builder, loop: Scan, starts: Sequence[Node], nexts: Sequence[Node]) -> Node:
+    """No start has the axis of the loop."""
+    args = (
+        builder.convert(node, state.type)
+        for nodes in (starts, nexts)
+        for node, state in zip(nodes, loop.carries, strict=True)
+    )
+    return builder.node(SCAN, tuple(args), BOOL, loop, axes_of(loop.carries))
+
+
+def state(builder: Builder, when: str, of: Node, number: int) -> Node:
+    """A state of the scan `of`. `when` is BEFORE, AFTER or LAST."""
+    held = of.value.carries[number]
+    axes = held.axes - {of.value.axis} if when == LAST else held.axes
+    return builder.node(when, (of,), held.type, number, axes)
+
+
+def sequences(builder: Builder, of: Node, inside: Sequence[Node]) -> list[Node]:
+    """Values of the body of the scan `of`, as they are seen outside it: one for each step."""
+    carries = of.value.carries
+    known = {held: state(builder, BEFORE, of, k) for k, held in enumerate(carries)}
+    for k, (held, after) in enumerate(zip(carries, of.args[len(carries) :], strict=True)):
+        if after.axes == held.axes and not after.carries.isdisjoint(carries):
+            known.setdefault(after, state(builder, AFTER, of, k))
+    return substitute(builder, inside, known)
+
+
+def substitute(builder: Builder, roots: Sequence[Node], known: Mapping[Node, Node]) -> list[Node]:
+    """`roots`, with each key of `known` replaced by its value, which has no further axes."""
+    twins = rewrite(builder, roots, lambda node: node, known)
+    return [twins[root] for root in roots]
+
+
+def rewrite(
+    builder: Builder,
+    roots: Iterable[Node],
+    change: Callable[[Node], Node],
+    known: Mapping[Node, Node] | None = None,
+) -> dict[Node, Node]:
+    """The twin of each node that `roots` need: `change` of that node on its arguments' twins."""
+    twins = dict(known or {})
+    for node in reachable(roots, twins.__contains__):
+        if node not in twins:
+            twins[node] = change(rebuild(builder, node, [twins[arg] for arg in node.args]))
+    return twins
+
+
+def rebuild(builder: Builder, node: Node, args: Sequence[Node]) -> Node:
+    """The same operation on other arguments of the same types."""
+    if tuple(args) == node.args:
+        return node
+    if node.op == REDUCE:
+        into = dict(zip(node.value.into, args[2:], strict=True))
+        return reduce(builder, node.value.combine, args[0], node.value.over, args[1], into)
+    if node.op == SUBSCRIPT:
+        return subscript(builder, args[0], dict(zip(node.value, args[1:], strict=True)))
+    if node.op == ARGSORT:
+        return argsort(builder, args[0], *node.value)
+    if node.op == SCAN:
+        fresh = {old: carry(builder, old.type, old.axes) for old in node.value.carries}
+        nexts = substitute(builder, args[len(fresh) :], fresh)
+        loop = node.value._replace(carries=tuple(fresh.values()))
+        return scan(builder, loop, args[: len(fresh)], nexts)
+    if node.op in (BEFORE, AFTER, LAST):
+        return state(builder, node.op, args[0], node.value)
+    if node.op == SELECT:
+        return builder.select(*args)
+    if node.op == CONVERT:
+        return builder.convert(args[0], node.type)
+    if node.op in ROUNDINGS or node.op not in PRIMITIVES or node.op == "same_text":
+        return builder.node(node.op, args, node.type, node.value, axes_of(args))
+    return builder.convert(builder.apply(node.op, *args), node.type)
+
+
+def axes_of(nodes: Iterable[Node]) -> frozenset[Axis]:
+    return frozenset().union(*(node.axes for node in nodes))
+
+
+def unused_axis(axis: Axis, taken: frozenset[Axis]) -> Axis:
+    """An axis of the same size."""
+    while axis in taken:
+        axis += "'"
+    return axis
+
+
+def conjuncts(mask: Node) -> list[Node]:
+    """The conditions that must all hold for `mask` to."""
+    parts = reachable([mask], lambda node: node.op != "and")
+    return [part for part in parts if part.op != "and" and not part.is_const(True)]
+
+
+def all_of(builder: Builder, conditions: Iterable[Node]) -> Node:
+    ordered = sorted(conditions, key=lambda node: node.index)
+    return fold(lambda a, b: builder.apply("and", a, b), ordered, builder.const(True))
+
+
+def in_range(builder: Builder, position: Node, axis: Axis) -> Node:
+    low = builder.apply("ge", position, builder.const(0))
+    return builder.apply("and", low, builder.apply("lt", position, builder.size(axis)))

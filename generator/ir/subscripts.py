@@ -1,0 +1,109 @@
+"""Moves subscripts towards the tensors, so that nothing large is computed only to be picked from.
+
+`apart[{n: nearest}]` then costs a distance for each neighbour, in its gradient too.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
+
+from .arrays import (
+    argsort,
+    axes_of,
+    positions_of,
+    rebuild,
+    reduce,
+    rewrite,
+    subscript,
+    unused_axis,
+)
+from .builder import Builder
+from .nodes import ARANGE, ARGSORT, REDUCE, SUBSCRIPT, Axis, Node, reachable
+from .primitives import cost_of
+
+_CHEAP = 4
+
+
+@dataclass(frozen=True)
+class Tensors:
+    """The axes of each tensor of an op, which say what may be stored whole."""
+
+    shapes: tuple[tuple[Axis, ...], ...]
+
+    def can_hold(self, axes: Collection[Axis]) -> bool:
+        """Whether a value with `axes` is no larger than one of them."""
+        sizes = {axis.rstrip("'") for axis in axes}
+        return len(sizes) == len(axes) and (not axes or any(map(sizes.issubset, self.shapes)))
+
+
+def push_subscripts(builder: Builder, roots: Iterable[Node], tensors: Tensors) -> dict[Node, Node]:
+    """The twin of each node. They differ only where a position is out of range."""
+
+    def pushed(node: Node) -> Node:
+        if node.op != SUBSCRIPT:
+            return node
+        return at(builder, node.args[0], positions_of(node), tensors)
+
+    return rewrite(builder, roots, pushed)
+
+
+def at(builder: Builder, source: Node, positions: Mapping[Axis, Node], tensors: Tensors) -> Node:
+    """`source[positions]`, for a source whose own subscripts have been moved."""
+    moved = {axis: to for axis, to in positions.items() if to is not builder.arange(axis)}
+
+    def is_opened(node: Node) -> bool:
+        if node.axes.isdisjoint(moved) or not node.is_elementwise:
+            return False
+        # Positions and masks stay in sight, where they can become the bounds of loops.
+        return node.type.kind != "float" or not tensors.can_hold(node.axes) or _is_cheap(node)
+
+    twins: dict[Node, Node] = {}
+    for node in reachable([source], lambda node: not is_opened(node)):
+        if is_opened(node):
+            twins[node] = rebuild(builder, node, [twins[arg] for arg in node.args])
+        else:
+            own = {axis: to for axis, to in moved.items() if axis in node.axes}
+            twins[node] = _picked(builder, node, own, tensors) if own else node
+    return twins[source]
+
+
+def _picked(builder: Builder, node: Node, moved: dict[Axis, Node], tensors: Tensors) -> Node:
+    if node.op == ARANGE:
+        return moved[node.value]
+    if node.op == SUBSCRIPT:
+        inner = {axis: at(builder, to, moved, tensors) for axis, to in positions_of(node).items()}
+        return at(builder, node.args[0], moved | inner, tensors)
+    if node.op == ARGSORT and (rank := moved.get(node.value.result)):
+        if rank.op == ARANGE and rank.value not in node.axes and len(moved) == 1:
+            return argsort(builder, node.args[0], node.value.axis, rank.value)
+    if node.op == REDUCE and not tensors.can_hold(node.axes):
+        if moved.keys().isdisjoint(node.value.into):
+            return _picked_terms(builder, node, moved, tensors)
+    return subscript(builder, node, moved)
+
+
+def _picked_terms(builder: Builder, node: Node, moved: dict[Axis, Node], tensors: Tensors) -> Node:
+    gained = axes_of(moved.values())
+    if not gained.isdisjoint(node.value.into):
+        return subscript(builder, node, moved)
+    taken = gained | axes_of(node.args) | set(node.value.over)
+    over = []
+    for axis in node.value.over:
+        over.append(unused_axis(axis, taken) if axis in gained else axis)
+        taken |= {over[-1]}
+    moved = moved | dict(zip(node.value.over, map(builder.arange, over), strict=True))
+    term, mask, *sent = (at(builder, arg, moved, tensors) for arg in node.args)
+    into = dict(zip(node.value.into, sent, strict=True))
+    return reduce(builder, node.value.combine, term, over, mask, into)
+
+
+def _is_cheap(node: Node) -> bool:
+    """Whether computing it again at each place that reads it costs less than storing it."""
+    cost, pending = 0, [node]
+    while pending and cost <= _CHEAP:
+        each = pending.pop()
+        if each.args and each.axes:
+            cost += cost_of(each.op) if each.is_elementwise else _CHEAP
+            pending += each.args
+    return cost <= _CHEAP

@@ -7,6 +7,7 @@
 #include "isa.h"
 #include "pool.h"
 #include "run.h"
+#include "tiles.h"
 
 #define FEW_TENSORS 32
 
@@ -84,7 +85,12 @@ static int reduce(ow_frame *frame, ow_reduction reduction, const ow_tensor *inpu
   return ow_reduce(routines->reducers, frame, reduction, input, axes, output);
 }
 
-static const ow_services services = {parallel, scratch, allocate, reduce, ow_copy};
+static void contract(const ow_frame *frame, const ow_contraction *contraction) {
+  ow_isa_routines(((const activation *)frame)->call->isa)->contract(contraction);
+}
+
+static const ow_services services = {parallel, scratch,      allocate, reduce,
+                                     ow_copy,  ow_run_stage, contract};
 
 static bool enter(activation *self, const ow_call *call, const ow_function *function,
                   char *const *data) {

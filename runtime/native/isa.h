@@ -23,6 +23,7 @@ typedef struct {
   const ow_stager *stagers; /* by ow_dtype */
   const ow_reducer *reducers; /* likewise */
   bool (*ids_in_range)(const void *ids, ow_dtype dtype, int64_t count, int64_t row_count);
+  void (*contract)(const ow_contraction *contraction);
 } ow_routines;
 
 const ow_routines *ow_isa_routines(int isa);

@@ -121,5 +121,7 @@ static bool ids_in_range(const void *ids, ow_dtype dtype, int64_t count, int64_t
 }
 
 extern const ow_reducer OW_PER_ISA(ow_reducers)[];
+void OW_PER_ISA(ow_contract)(const ow_contraction *contraction);
 
-const ow_routines OW_PER_ISA(ow_routines) = {stagers, OW_PER_ISA(ow_reducers), ids_in_range};
+const ow_routines OW_PER_ISA(ow_routines) = {stagers, OW_PER_ISA(ow_reducers), ids_in_range,
+                                             OW_PER_ISA(ow_contract)};

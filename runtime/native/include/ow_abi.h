@@ -98,6 +98,8 @@ typedef struct {
 typedef enum { OW_SUM, OW_MEAN, OW_PROD, OW_MAX, OW_MIN } ow_reduction;
 
 typedef struct ow_frame ow_frame;
+typedef struct ow_stage ow_stage;             /* in ow_stage.h */
+typedef struct ow_contraction ow_contraction; /* in ow_contract.h */
 typedef void (*ow_range)(const ow_frame *frame, void *shared, int64_t begin, int64_t end);
 
 /* What the runtime lends to a `c` body. */
@@ -115,6 +117,10 @@ typedef struct {
                 const ow_tensor *output);
   /* Copies between views of one shape and dtype that do not overlap. Returns OW_BODY_*. */
   int (*copy)(ow_frame *frame, int64_t rank, const int64_t *shape, ow_view to, ow_view from);
+  /* Runs a stage of a loop nest on each of its tiles. Returns OW_BODY_*. */
+  int (*tiles)(const ow_frame *frame, const ow_stage *stage);
+  /* On the calling thread, which may be in a tile. */
+  void (*contract)(const ow_frame *frame, const ow_contraction *contraction);
 } ow_services;
 
 /* One call as a `c` body or a `requires` check sees it. Argument a (inputs, then outputs) is

@@ -1,0 +1,29 @@
+/* A sum of products of two operands, which the runtime blocks in registers. */
+#ifndef OW_CONTRACT_H
+#define OW_CONTRACT_H
+
+#include <stdbool.h>
+
+#include "ow_abi.h"
+
+#define OW_MAX_CONTRACTED 64
+
+/* Strides count elements, are not negative, and are 0 for an operand that lacks the axis. */
+typedef struct {
+  int64_t size, a, b, result;
+} ow_contracted_axis;
+
+/* At each position of `axes`, adds a * b to the result, which overlaps neither. An axis of size 0
+ * or less has no positions. The order of the additions follows from this record alone. */
+struct ow_contraction {
+  ow_dtype dtype; /* float32 or float64 */
+  int rank;
+  const ow_contracted_axis *axes;
+  const void *a, *b;
+  void *result;
+  bool accumulates; /* or else the result starts from 0, also along an empty sum */
+  /* In a masked operand, -0 marks a term that is left out, even if the other factor is not finite. */
+  bool is_a_masked, is_b_masked;
+};
+
+#endif

@@ -1,0 +1,245 @@
+/* Cuts a stage into tiles and shares them out. Tiles that meet in a total are dealt to groups, each
+ * with partial results of its own. Only sizes decide all this, so bits never follow the threads. */
+#include "tiles.h"
+
+#include <math.h>
+
+#include "pool.h"
+
+#define CACHED_BYTES (256 << 10)     /* a thread's scratch, to stay in a second-level cache */
+#define MOST_BYTES (16 << 20)        /* past this, a tile gets shorter than its `least` */
+#define MOST_BYTES_IN_ALL (96 << 20) /* past this, fewer threads work */
+#define MOST_PARTIAL_BYTES (48 << 20)
+#define UNALLOCATABLE 0x1p46
+#define TASK_WORK (10 * OW_WORK_PER_MICROSECOND)
+#define MOST_TASKS 64
+#define WORK_PER_PARTIAL 100 /* to start one element and merge it */
+#define MERGED_AT_ONCE 4096
+
+typedef struct {
+  const ow_frame *frame;
+  const ow_stage *stage;
+  int64_t extent[OW_MAX_TILED];
+  int64_t groups;
+  void **buffers;  /* those of each thread in turn */
+  void **partials; /* those of each group in turn */
+  int64_t *pitches; /* by total */
+} plan;
+
+static double padded(double bytes) {
+  return OW_EXACT_MEMORY ? bytes : ceil(bytes / OW_CACHE_LINE) * OW_CACHE_LINE;
+}
+
+static int64_t tiles_along(const plan *self, int axis) {
+  return ow_larger(1, ow_divide_up(self->stage->axes[axis].size, self->extent[axis]));
+}
+
+static double tile_count(const plan *self, ow_tiling tiling) {
+  double count = 1;
+  for (int axis = 0; axis < self->stage->axis_count; axis++)
+    if (self->stage->axes[axis].tiling == tiling) count *= (double)tiles_along(self, axis);
+  return count;
+}
+
+static double buffer_bytes(const plan *self, const ow_tile_buffer *buffer) {
+  double bytes = buffer->bytes;
+  for (int axis = 0; axis < self->stage->axis_count; axis++) {
+    const bool is_in_order = self->stage->axes[axis].tiling == OW_IN_ORDER;
+    if (buffer->axes >> axis & 1) bytes *= (double)self->extent[axis];
+    if (is_in_order && buffer->repeat == OW_AROUND_STEPS) bytes *= (double)self->extent[axis] + 1;
+    if (is_in_order && buffer->repeat == OW_AROUND_CHUNKS)
+      bytes *= (double)tiles_along(self, axis) + 1;
+  }
+  return padded(bytes);
+}
+
+/* Of the buffers that have all these axes. */
+static double scratch_bytes(const plan *self, uint32_t axes) {
+  double bytes = 0;
+  for (int k = 0; k < self->stage->buffer_count; k++)
+    if ((self->stage->buffers[k].axes & axes) == axes)
+      bytes += buffer_bytes(self, &self->stage->buffers[k]);
+  return bytes;
+}
+
+static double partial_bytes(const ow_total *total) {
+  if (!total->result) return 0;
+  return padded(total->count * (double)(total->is_wide ? 8 : ow_itemsize(total->dtype)));
+}
+
+static bool halve(plan *self, int axis, int64_t least) {
+  if (self->stage->axes[axis].tiling == OW_IN_ORDER || self->extent[axis] <= least) return false;
+  self->extent[axis] = ow_divide_up(ow_divide_up(self->extent[axis], least), 2) * least;
+  return true;
+}
+
+/* Further groups may cost a thirtieth of the work; the second of all the tasks, a quarter. */
+static double most_groups(const plan *self) {
+  const ow_stage *stage = self->stage;
+  double count = 1, bytes = 1;
+  for (const ow_total *total = stage->totals; total < stage->totals + stage->total_count; total++)
+    if (total->result) count += total->count, bytes += partial_bytes(total);
+  const double affordable = stage->work / (count * WORK_PER_PARTIAL);
+  const double most = 1 + floor(fmin(affordable / 30, MOST_PARTIAL_BYTES / bytes));
+  return affordable >= 4 && tile_count(self, OW_APART) == 1 ? fmax(most, 2) : most;
+}
+
+static void choose_tiles(plan *self) {
+  const ow_stage *stage = self->stage;
+  const ow_tiled_axis *axes = stage->axes;
+  for (int axis = 0; axis < stage->axis_count; axis++) {
+    const int64_t size = self->extent[axis] = ow_larger(1, axes[axis].size);
+    /* As many chunks as steps in one, which takes the least memory. */
+    if (axes[axis].tiling == OW_IN_ORDER)
+      self->extent[axis] = ow_smaller(size, ow_larger(axes[axis].least, (int64_t)sqrt((double)size)));
+  }
+  for (int axis = 0; axis < stage->axis_count; axis++)
+    while (scratch_bytes(self, 1u << axis) > CACHED_BYTES && halve(self, axis, axes[axis].least)) {}
+  for (int axis = 0; axis < stage->axis_count; axis++)
+    while (scratch_bytes(self, 1u << axis) > MOST_BYTES && halve(self, axis, 1)) {}
+
+  const double wanted = fmin(MOST_TASKS, floor(stage->work / TASK_WORK));
+  double groups = 1;
+  for (int axis = 0; axis < stage->axis_count;) {
+    const double apart = tile_count(self, OW_APART), summed = tile_count(self, OW_SUMMED);
+    const double most = most_groups(self);
+    groups = fmax(1, fmin(fmin(summed, most), ceil(wanted / apart)));
+    const bool helps = apart * groups < wanted && (axes[axis].tiling == OW_APART || summed < most);
+    if (!helps || !halve(self, axis, axes[axis].least)) axis++;
+  }
+  self->groups = (int64_t)groups;
+}
+
+/* Sets the bounds along the axes of one kind, to those of their tile with this number. */
+static void locate(const plan *self, ow_tiling tiling, int64_t number, ow_tile *tile) {
+  for (int axis = self->stage->axis_count - 1; axis >= 0; axis--) {
+    const ow_tiled_axis *given = &self->stage->axes[axis];
+    if (given->tiling != tiling) continue;
+    const int64_t count = tiles_along(self, axis), begin = number % count * self->extent[axis];
+    number /= count;
+    tile->begin[axis] = begin;
+    tile->end[axis] = begin + ow_smaller(self->extent[axis], given->size - begin);
+  }
+}
+
+static void run_tiles(void *context, ow_share *share) {
+  const plan *self = context;
+  const ow_stage *stage = self->stage;
+  const int64_t summed = (int64_t)tile_count(self, OW_SUMMED);
+  ow_tile tile = {.buffers = self->buffers + share->thread * stage->buffer_count};
+  for (int axis = 0; axis < stage->axis_count; axis++)
+    tile.extent[axis] = self->extent[axis], tile.end[axis] = stage->axes[axis].size;
+  for (int64_t task, end; ow_take(share, &task, &end);)
+    for (; task < end; task++) {
+      const int64_t group = task % self->groups;
+      tile.partials = self->partials + group * stage->total_count;
+      locate(self, OW_APART, task / self->groups, &tile);
+      /* Dealt in turn, since the work of a masked tile may grow with its position. */
+      for (int64_t number = group; number < summed; number += self->groups) {
+        locate(self, OW_SUMMED, number, &tile);
+        stage->run(self->frame, stage->stored, &tile);
+      }
+    }
+}
+
+typedef struct {
+  const plan *plan;
+  int total;
+  bool merges;
+} total_job;
+
+static void total_task(void *context, ow_share *share) {
+  const total_job *job = context;
+  const plan *self = job->plan;
+  const ow_total *total = &self->stage->totals[job->total];
+  void *const *partials = self->partials + job->total;
+  /* The first group of all but a wide sum works in the result itself. */
+  const int64_t step = self->stage->total_count, first = !total->is_wide;
+  for (int64_t block, last; ow_take(share, &block, &last);)
+    for (; block < last; block++) {
+      const int64_t begin = block * MERGED_AT_ONCE;
+      const int64_t end = ow_smaller(begin + MERGED_AT_ONCE, (int64_t)total->count);
+      if (!job->merges)
+        for (int64_t group = 0; group < self->groups; group++)
+          ow_start_total(total, partials[group * step], begin, end);
+      else if (first < self->groups)
+        ow_merge_total(total, partials[first * step], self->pitches[job->total],
+                       self->groups - first, begin, end);
+    }
+}
+
+static void visit_totals(const plan *self, bool merges) {
+  for (int k = 0; k < self->stage->total_count; k++) {
+    const ow_total *total = &self->stage->totals[k];
+    if (!total->result) continue;
+    const int64_t blocks = ow_divide_up((int64_t)total->count, MERGED_AT_ONCE);
+    const double work = total->count * (double)self->groups * WORK_PER_PARTIAL / 4;
+    ow_parallel(ow_threads_for(blocks, work), blocks, total_task, &(total_job){self, k, merges});
+  }
+}
+
+/* The memory of one stage, so that it can all be released. */
+typedef struct {
+  int count;
+  bool has_failed;
+  struct block { void *data; size_t bytes; } *blocks;
+} memory;
+
+static void *take(memory *held, double bytes) {
+  void *data = bytes < UNALLOCATABLE ? ow_take_buffer((size_t)bytes) : NULL;
+  if (data) held->blocks[held->count++] = (struct block){data, (size_t)bytes};
+  held->has_failed |= !data;
+  return data;
+}
+
+static void take_buffers(plan *self, int threads, memory *held) {
+  const ow_stage *stage = self->stage;
+  /* Apart under AddressSanitizer, which would otherwise miss an overrun. */
+  char *next = OW_EXACT_MEMORY ? NULL : take(held, scratch_bytes(self, 0) * threads);
+  for (int k = 0; k < threads * stage->buffer_count && !held->has_failed; k++) {
+    const double bytes = buffer_bytes(self, &stage->buffers[k % stage->buffer_count]);
+    self->buffers[k] = next ? next : take(held, bytes);
+    if (next) next += (size_t)bytes;
+  }
+}
+
+static void take_partials(plan *self, memory *held) {
+  for (int k = 0; k < self->stage->total_count; k++) {
+    const ow_total *total = &self->stage->totals[k];
+    const int64_t first = !total->is_wide;
+    char *const data = take(held, partial_bytes(total) * (double)(self->groups - first));
+    if (!data) return;
+    self->pitches[k] = (int64_t)partial_bytes(total);
+    for (int64_t group = 0; group < self->groups; group++)
+      self->partials[group * self->stage->total_count + k] =
+          group < first ? total->result : data + (group - first) * self->pitches[k];
+  }
+}
+
+int ow_run_stage(const ow_frame *frame, const ow_stage *stage) {
+  plan self = {.frame = frame, .stage = stage};
+  choose_tiles(&self);
+  const double tasks = tile_count(&self, OW_APART) * (double)self.groups;
+  if (tasks * tile_count(&self, OW_SUMMED) > UNALLOCATABLE) return OW_BODY_NO_MEMORY;
+  const double affordable = fmax(2, MOST_BYTES_IN_ALL / (scratch_bytes(&self, 0) + 1));
+  const int threads = ow_threads_for((int64_t)fmin(tasks, affordable), stage->work);
+
+  const size_t buffers = (size_t)threads * (size_t)stage->buffer_count;
+  const size_t totals = (size_t)stage->total_count, partials = totals * (size_t)self.groups;
+  const size_t blocks = 1 + buffers + totals;
+  memory held = {.blocks = malloc(blocks * sizeof(struct block) + (buffers + partials + totals) * 8)};
+  if (!held.blocks) return OW_BODY_NO_MEMORY;
+  self.pitches = (int64_t *)(held.blocks + blocks);
+  self.buffers = (void **)(self.pitches + totals);
+  self.partials = self.buffers + buffers;
+  if (buffers) take_buffers(&self, threads, &held);
+  take_partials(&self, &held);
+  if (!held.has_failed) {
+    visit_totals(&self, false);
+    ow_parallel(threads, (int64_t)tasks, run_tiles, &self);
+    visit_totals(&self, true);
+  }
+  while (held.count--) ow_release_buffer(held.blocks[held.count].data, held.blocks[held.count].bytes);
+  free(held.blocks);
+  return held.has_failed ? OW_BODY_NO_MEMORY : OW_BODY_OK;
+}

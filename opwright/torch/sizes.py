@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from ..runtime.core.shape_rules import SymbolicSize
+from ..generator.ir.dim import SymbolicSize
 
 
 def _arithmetic(function: Callable[[Any, Any], Any]) -> tuple[Any, Any]:
@@ -44,6 +44,10 @@ class Size(SymbolicSize):
     __mod__, __rmod__ = _arithmetic(operator.mod)
     __lt__, __le__ = _ordering(operator.lt), _ordering(operator.le)
     __gt__, __ge__ = _ordering(operator.gt), _ordering(operator.ge)
+
+    def extreme(self, other: Any, *, greatest: bool) -> Any:
+        choose: Any = torch.sym_max if greatest else torch.sym_min
+        return as_size(choose(self.symbol, as_symbol(other)))
 
     def __neg__(self) -> Any:
         return as_size(-self.symbol)

@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from ...generator.ir.dim import Dim
 from . import forking, pickling  # noqa: F401 (each registers a hook)
 from .aliases import BoolLike, DTypeLike, IntLike, RefLike, ShapeLike, StringLike, TensorLike
 from .builder import OperationBuilder
@@ -28,6 +29,7 @@ from .op_def import (
     Condition,
     Intrinsic,
     Kernel,
+    Nest,
     OpDef,
     PythonBody,
     Requires,
@@ -57,6 +59,7 @@ __all__ = [
     "CBody",
     "Condition",
     "DTypeLike",
+    "Dim",
     "EagerSession",
     "ExecutionEnvironment",
     "FailedPreconditionError",
@@ -68,6 +71,7 @@ __all__ = [
     "InvalidDataTypeError",
     "Kernel",
     "Key",
+    "Nest",
     "NotFoundError",
     "Op",
     "OpDef",

@@ -6,11 +6,12 @@ from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, TypeAlias
 
 if TYPE_CHECKING:
+    from ...generator.ir.dim import Dim
     from .registry import Pack
 
 # A size, the name of one, or "..." (first only) for any number of leading axes. A name that is
 # also an int attribute or a scalar integer input takes its value.
-Dim: TypeAlias = int | str
+Extent: TypeAlias = int | str
 
 
 class ArgDef(NamedTuple):
@@ -18,11 +19,15 @@ class ArgDef(NamedTuple):
 
     name: str
     type: str  # the name of a type attribute if the op has one so named, else of a dtype
-    shape: tuple[Dim, ...] | None = None  # None: not declared
+    shape: tuple[Extent, ...] | None = None  # None: not declared
     is_ref: bool = False  # an input: updated in place; an output: the first such input itself
     length_attr: str | None = None  # set on lists: an int attribute, or `type` if that is a list
     shape_function: str | None = None  # outputs: "module:function"
     shape_of: str | None = None  # outputs: the input whose shape it has
+    default: float | None = (
+        None  # inputs: what None stands for, as a scalar that repeats everywhere
+    )
+    wanted_by: str | None = None  # outputs: a bool attribute; if it is false, the shape is (0,)
 
     def length(self, attrs: Mapping[str, Any]) -> int:
         """How many tensors this stands for."""
@@ -53,7 +58,7 @@ class Kernel(NamedTuple):
     type_attrs: tuple[str, ...]  # their compute dtypes complete the entry's name
     scalars: tuple[str, ...]  # inputs, attributes and dimensions, as the prologue reads them
     operands: tuple[str, ...]  # inputs and outputs, as the loop reads them
-    axes: tuple[Dim, ...] = ("...",)
+    axes: tuple[Extent, ...] = ("...",)
     whole_rows: bool = False  # the last axis is never split, nor merged with another
     row_operands: tuple[str, ...] = ()  # those with one value per row
     indices: str | None = None  # sparse updates: the input that selects along axis 0
@@ -64,6 +69,24 @@ class Kernel(NamedTuple):
     stored_types: tuple[str, ...] = ()  # the type_attrs that go by their storage dtypes instead
     to_largest: bool = False  # inputs may broadcast only to the shape that one of them has
     rounding: tuple[str, ...] = ()  # the instances, as "dtype/dtype", that cast to 16 bits
+
+
+class Nest(NamedTuple):
+    """A generated function with loops of its own, for a kernel that is more than maps and rows.
+
+    Only the leading axes broadcast, and not even those if some inputs are refs.
+    """
+
+    symbol: str
+    type_attrs: tuple[str, ...]  # their compute dtypes complete the entry's name
+    scalars: tuple[str, ...]  # inputs, attributes and sizes; "..." counts the leading positions
+    operands: tuple[str, ...]  # the inputs whose elements are read
+    axes: tuple[Extent, ...] = ("...",)  # those of a tensor that declares none
+    mixed_axes: tuple[str, ...] = ()  # along these a position matters, or positions meet
+    indices: str | None = None  # this and the rest are as in Kernel
+    stored_types: tuple[str, ...] = ()
+    to_largest: bool = False
+    rounding: tuple[str, ...] = ()
 
 
 class CBody(NamedTuple):
@@ -106,7 +129,7 @@ class Requires(NamedTuple):
     stored_types: tuple[str, ...] = ()  # as in Kernel
 
 
-Body: TypeAlias = Kernel | CBody | PythonBody | Intrinsic
+Body: TypeAlias = Kernel | Nest | CBody | PythonBody | Intrinsic
 
 
 class Backward(Protocol):
@@ -150,6 +173,7 @@ class OpDef:
         inputs: tuple[ArgDef, ...] = (),
         outputs: tuple[ArgDef, ...] = (),
         attrs: tuple[AttrDef, ...] = (),
+        dims: tuple[tuple[str, Dim], ...] = (),
         body: Body | None = None,
         requires: Requires | None = None,
         gradients: Mapping[str, Gradient] | None = None,
@@ -163,6 +187,7 @@ class OpDef:
         self.outputs = outputs
         self.attrs = attrs
         self.explicit_attrs = tuple(attr for attr in attrs if attr.role != "inferred")
+        self.dims = dims  # further sizes; each may use those before it
         self.body = body  # None: bindings only
         self.requires = requires
         self.gradients = gradients or {}  # by input; that of any other is not available

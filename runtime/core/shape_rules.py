@@ -7,18 +7,15 @@ from itertools import zip_longest
 from operator import index
 from typing import Any, NamedTuple, TypeAlias
 
+from ...generator.ir.dim import SymbolicSize
 from .dtypes import Array, DType, dtype_name
 from .errors import InvalidArgumentError, ShapeMismatchError
-from .op_def import ArgDef, Dim, Kernel, OpDef
+from .op_def import ArgDef, Extent, Kernel, OpDef
 
 Sizes: TypeAlias = tuple[int | None, ...]
 Shape: TypeAlias = Sizes | None  # None: even the rank is unknown
 
 MAX_RANK = 64  # NumPy's
-
-
-class SymbolicSize:
-    """The base of another library's sizes, which compare and compute as ints do."""
 
 
 class TensorInfo:
@@ -180,7 +177,7 @@ class _Inference:
                 self.match(tensor, dims)
 
     def match_sparse(
-        self, tensor: _Tensor, shape: Sizes, dims: tuple[Dim, ...], ids: _Tensor
+        self, tensor: _Tensor, shape: Sizes, dims: tuple[Extent, ...], ids: _Tensor
     ) -> None:
         if len(shape) < len(dims):
             raise self.mismatch(
@@ -198,7 +195,7 @@ class _Inference:
     def match(
         self,
         tensor: _Tensor,
-        dims: tuple[Dim, ...],
+        dims: tuple[Extent, ...],
         *,
         shape: Shape = None,
         may_repeat: bool = False,
@@ -242,7 +239,7 @@ class _Inference:
         self.leading = combined
         self.leading_sources.append((tensor, sizes))
 
-    def resolve(self, dims: tuple[Dim, ...]) -> Shape:
+    def resolve(self, dims: tuple[Extent, ...]) -> Shape:
         if dims[:1] != ("...",):
             return tuple(self.dims.get(dim) if isinstance(dim, str) else dim for dim in dims)
         if self.leading is None or self.has_unknown_rank:
@@ -296,7 +293,7 @@ def as_shape(value: Any) -> Shape:
     return tuple(shape)
 
 
-def _describe(dims: tuple[Dim, ...]) -> str:
+def _describe(dims: tuple[Extent, ...]) -> str:
     return f"have shape [{', '.join(map(str, dims))}]" if dims else "be a scalar, of shape ()"
 
 

@@ -18,16 +18,18 @@ FOLDERS = {
 GENERATOR, ERRORS = "opwright.generator", "opwright.generator.errors"
 CORE, NATIVE = "opwright.runtime.core", "opwright.runtime.native"
 OPS, RUNTIME, TOP = "opwright.ops", "opwright.runtime", "opwright"
+IR = "opwright.generator.ir"
 SPEC_TESTS = "opwright.runtime.spec_tests"
 MAY_IMPORT = {
     ERRORS: set(),
-    GENERATOR: {ERRORS},
+    IR: set(),
+    GENERATOR: {ERRORS, IR},
     NATIVE: set(),
-    CORE: {ERRORS, NATIVE},
+    CORE: {ERRORS, IR, NATIVE},
     OPS: {CORE},
-    RUNTIME: {ERRORS, NATIVE, CORE, OPS},
-    SPEC_TESTS: {ERRORS, GENERATOR, CORE, RUNTIME},
-    TOP: {ERRORS, GENERATOR, NATIVE, CORE, OPS, RUNTIME, SPEC_TESTS},
+    RUNTIME: {ERRORS, IR, NATIVE, CORE, OPS},
+    SPEC_TESTS: {ERRORS, IR, GENERATOR, CORE, RUNTIME},
+    TOP: {ERRORS, IR, GENERATOR, NATIVE, CORE, OPS, RUNTIME, SPEC_TESTS},
 }
 
 

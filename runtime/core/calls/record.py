@@ -9,7 +9,7 @@ from math import gcd, prod
 from typing import Any, cast
 
 from ..dtypes import Array, DType, compute_dtype, dtype_name
-from ..op_def import CBody, Dim, Kernel, Requires
+from ..op_def import CBody, Extent, Kernel, Requires
 from .library import find_entry, library
 from .signature import Arrays, Signature, Slot
 from .stand_in import find_stand_in
@@ -248,7 +248,7 @@ def _spread(slot: Slot, strides: Sizes, kernel: Kernel, rank: int) -> list[int]:
     if dims is None or dims == kernel.axes:
         return [0] * (rank - len(own)) + own
     # From the right, each named axis takes the tensor's last remaining one if that has its name.
-    remaining: list[Dim] = list(dims)
+    remaining: list[Extent] = list(dims)
     named = []
     for axis in reversed(kernel.axes):
         if axis != "..." and remaining[-1:] == [axis]:

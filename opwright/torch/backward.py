@@ -14,7 +14,7 @@ import numpy as np
 import torch
 
 from ..runtime.autodiff import IndexedSlices
-from ..runtime.autodiff.backward import BackwardView, _gives_only_shape
+from ..runtime.autodiff.backward import BackwardView, shape_only_inputs
 from ..runtime.core import (
     EagerSession,
     Graph,
@@ -100,15 +100,15 @@ class Program:
         self._slots = {output: slot for slot, output in enumerate(given)}
         self._kept_count = len(given) - len(incoming)
         view = BackwardView(scope, forward, incoming)
+        groups = {arg.name: group for arg, group in zip(op_def.inputs, known, strict=True)}
+        needed = [name for name, group in groups.items() if any(x.is_needed for x in group)]
         try:
-            for arg, group in zip(op_def.inputs, known, strict=True):
-                if not any(each.is_needed for each in group):
-                    self._results += [None] * len(group)
-                elif arg.name in op_def.gradients:
-                    pairs = zip(view.gradients_of(arg), group, strict=True)
-                    self._results += [self._result(scope, *pair) for pair in pairs]
-                else:
-                    raise NotFoundError(_missing(op_def, arg.name))
+            if missing := [name for name in needed if name not in op_def.gradients]:
+                raise NotFoundError(_missing(op_def, missing[0]))
+            found = view.gradients_of(needed)
+            for name, group in groups.items():
+                pairs = zip(found.get(name, [None] * len(group)), group, strict=True)
+                self._results += [self._result(scope, *pair) for pair in pairs]
         except OpwrightError as error:  # a result that is never differentiated is no fault
             self._error = error.with_traceback(None)
         del self._slots
@@ -149,9 +149,10 @@ class Program:
         if output not in self._slots:
             node = output.op
             slots: list[Any] = []
+            shape_only = shape_only_inputs(node.op_def, node.attrs)
             for arg, span in spans(node.op_def.inputs, node.attrs):
                 tensors = node.inputs[span.start : span.stop]
-                is_used = not _gives_only_shape(node.op_def, arg)
+                is_used = arg.name not in shape_only
                 found = [self._slot(tensor, is_read=is_used) for tensor in tensors]
                 slots.append(found if arg.length_attr else found[0])
             self._steps.append((_Step(node), slots))

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from reprlib import repr as brief
 from typing import Any
 
@@ -10,10 +11,12 @@ import numpy as np
 
 from ..core import (
     ArgDef,
+    BackwardKernel,
     CBody,
     InvalidArgumentError,
     InvalidDataTypeError,
     Kernel,
+    Nest,
     NotFoundError,
     OpDef,
     Operand,
@@ -107,25 +110,45 @@ class BackwardView:
             return self.builtin("Sum", gradient, np.array(summed, np.int32), keep_dims=not added)
         return self.builtin("SumLike", gradient, like)
 
-    def gradients_of(self, arg: ArgDef) -> tuple[Gradient | None, ...]:
-        """One gradient for each tensor of the input `arg`."""
+    def gradients_of(self, names: Collection[str]) -> dict[str, tuple[Gradient | None, ...]]:
+        """For each of these inputs, one gradient for each of its tensors."""
+        kernel = self._operation.op_def.backward
+        wanted = [name for name in names if kernel and name in kernel.results]
+        found = self._by_kernel(kernel, wanted) if kernel and wanted else {}
+        return {
+            name: (found[name],) if name in found else self._by_function(name) for name in names
+        }
+
+    def _by_kernel(self, kernel: BackwardKernel, wanted: list[str]) -> dict[str, Output[Any]]:
+        op_def, forward = kernel.op_def, self._operation
+        settings = {**forward.attrs, **kernel.flags(wanted)}
+        attrs = {attr.name: settings[attr.name] for attr in op_def.attrs}
+        read = {name for each in wanted for name in kernel.reads[each]}
+        with self._blamed_for(wanted):
+            inputs = [self._kernel_input(kernel, arg, arg.name in read) for arg in op_def.inputs]
+            backward = self._scope.apply(op_def, inputs, attrs)
+        self._scope.env._note_backward(backward, forward)
+        outputs = [arg.name for arg in op_def.outputs]
+        return {name: backward.output(outputs.index(kernel.results[name])) for name in wanted}
+
+    def _kernel_input(self, kernel: BackwardKernel, arg: ArgDef, is_read: bool) -> Any:
+        if arg.name in self._numbers:
+            return self._numbers[arg.name]
+        if arg.name not in kernel.seeds:
+            return self[arg.name] if is_read else _for_shape(self[arg.name])
+        name = kernel.seeds[arg.name]
+        output = self._output(name)
+        if output not in self._incoming and (arg.default is not None or not is_read):
+            return output if arg.default is None else None
+        return self.grad(name)
+
+    def _by_function(self, name: str) -> tuple[Gradient | None, ...]:
         op_def = self._operation.op_def
-        where = f"the gradient of {self._operation} for its input {arg.name!r}"
-        function = op_def.gradients[arg.name]
-        assert function is not None
-        try:
-            if isinstance(function, str):
-                function = op_def.pack.resolve(function)
-            with self._scope:  # for the operators that a host function uses
-                found: Any = function(self)
-        except OpwrightError as error:
-            error.args = (f"{error} (in {where})",)
-            raise
-        except Exception as error:
-            error.add_note(f"in {where}")
-            raise
-        tensors = self._inputs[arg.name]
-        if not arg.length_attr:
+        function: Any = op_def.gradients[name]
+        with self._blamed_for([name]), self._scope:  # for the operators that a host function uses
+            found = (op_def.pack.resolve(function) if isinstance(function, str) else function)(self)
+        tensors, where = self._inputs[name], self._where([name])
+        if not isinstance(tensors, tuple):
             return (checked(found, tensors, where),)
         if found is None:
             return (None,) * len(tensors)
@@ -135,6 +158,21 @@ class BackwardView:
                 f"{where} must be a sequence of {len(tensors)}, but is {brief(found)}"
             )
         return tuple(checked(*pair, where) for pair in zip(results, tensors, strict=True))
+
+    def _where(self, names: list[str]) -> str:
+        inputs = f"input {names[0]!r}" if len(names) == 1 else f"inputs {names}"
+        return f"the gradient of {self._operation} for its {inputs}"
+
+    @contextmanager
+    def _blamed_for(self, names: list[str]) -> Iterator[None]:
+        try:
+            yield
+        except OpwrightError as error:
+            error.args = (f"{error} (in {self._where(names)})",)
+            raise
+        except Exception as error:
+            error.add_note(f"in {self._where(names)}")
+            raise
 
     def _output(self, name: str) -> Output[Any] | tuple[Output[Any], ...]:
         operation = self._operation
@@ -156,7 +194,8 @@ class BackwardView:
 
     def _create(self, cls: type[RawOp], arguments: tuple[Any, ...], keywords: Any) -> Any:
         op_def = cls.DEFINITION
-        unread = [i for i, arg in enumerate(op_def.inputs) if _gives_only_shape(op_def, arg)]
+        shape_only = shape_only_inputs(op_def, {})
+        unread = [i for i, arg in enumerate(op_def.inputs) if arg.name in shape_only]
         given = [_for_shape(each) if i in unread else each for i, each in enumerate(arguments)]
         return cls.create(self._scope, *given, **keywords)  # type: ignore[attr-defined]
 
@@ -197,15 +236,22 @@ def _check_slices(slices: IndexedSlices[Any], where: str) -> None:
         )
 
 
-def _gives_only_shape(op_def: OpDef, arg: ArgDef) -> bool:
-    """Scalars and integers never count, since shape rules and `requires` may read them."""
+def shape_only_inputs(op_def: OpDef, attrs: Mapping[str, Any]) -> set[str]:
+    """Those whose elements a call ignores. Shape rules and `requires` may read any integer."""
+    body, kernel = op_def.body, op_def.forward and op_def.forward.backward
+    floats = [arg for arg in op_def.inputs if _can_be_float(op_def, arg)]
+    if kernel:
+        read = {name for wanted in kernel.wanted(attrs) for name in kernel.reads[wanted]}
+        return {arg.name for arg in floats if arg.name not in read}
+    tensors = {arg.name for arg in floats if arg.shape != ()}  # and any scalar
+    if isinstance(body, Kernel | Nest):
+        return tensors.difference(body.operands)
+    return tensors.intersection(body.shape_only if isinstance(body, CBody) else ())
+
+
+def _can_be_float(op_def: OpDef, arg: ArgDef) -> bool:
     dtypes = next((attr.choices for attr in op_def.attrs if attr.name == arg.type), (arg.type,))
-    if arg.shape == () or not any("float" in name for name in dtypes or ()):
-        return False
-    body = op_def.body
-    if isinstance(body, Kernel):
-        return arg.name not in body.operands
-    return isinstance(body, CBody) and arg.name in body.shape_only
+    return any("float" in name for name in dtypes or ())
 
 
 def _for_shape(tensor: Any) -> Any:

@@ -172,8 +172,8 @@ class _Traversal:
             terms = list(incoming.values())
         else:
             view = BackwardView(scope, operation, incoming)
-            by_arg = {arg: view.gradients_of(arg) for arg in dict.fromkeys(e.arg for e in edges)}
-            terms = [by_arg[edge.arg][edge.position] for edge in edges]
+            by_name = view.gradients_of(dict.fromkeys(edge.arg.name for edge in edges))
+            terms = [by_name[edge.arg.name][edge.position] for edge in edges]
         if self.gating is Gating.OP:
             terms = _gated(scope, terms)
         for edge, term in zip(edges, terms, strict=True):

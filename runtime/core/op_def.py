@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, TypeAlias
 
 if TYPE_CHECKING:
@@ -157,8 +157,31 @@ class Backward(Protocol):
         """Sum `axes` away, and then the axes along which the input `name` was broadcast."""
 
 
-# A function, the "module:function" of one, or None where no gradient flows.
-Gradient: TypeAlias = Callable[[Backward], object] | str | None
+class BackwardKernel(NamedTuple):
+    """The one op that gives the gradients of several inputs.
+
+    It takes the forward op's inputs, outputs and attributes by their names, and the `seeds`.
+    """
+
+    op_def: OpDef
+    seeds: Mapping[str, str]  # its inputs that are gradients, each with the forward op's output
+    results: Mapping[str, str]  # by forward input: the output that is its gradient
+    reads: Mapping[str, tuple[str, ...]]  # likewise: the inputs whose elements that depends on
+    maths: Mapping[str, str]  # likewise: a digest of its math, the same in every release
+
+    def flags(self, wanted: Collection[str]) -> dict[str, bool]:
+        """The attributes that ask for the gradients of just these forward inputs."""
+        outputs = {self.results[name] for name in wanted}
+        return {arg.wanted_by: arg.name in outputs for arg in self.op_def.outputs if arg.wanted_by}
+
+    def wanted(self, attrs: Mapping[str, Any]) -> list[str]:
+        """The inverse of `flags`."""
+        outputs = {arg.name for arg in self.op_def.outputs if attrs.get(arg.wanted_by or "", True)}
+        return [name for name, output in self.results.items() if output in outputs]
+
+
+# A kernel, a function, the "module:function" of one, or None where no gradient flows.
+Gradient: TypeAlias = BackwardKernel | Callable[[Backward], object] | str | None
 
 
 class OpDef:
@@ -191,6 +214,11 @@ class OpDef:
         self.body = body  # None: bindings only
         self.requires = requires
         self.gradients = gradients or {}  # by input; that of any other is not available
+        kernels = (each for each in self.gradients.values() if isinstance(each, BackwardKernel))
+        self.backward = next(kernels, None)
+        self.forward: OpDef | None = None  # the op whose backward kernel this is
+        if self.backward is not None:
+            self.backward.op_def.forward = self
         self.nonlinear_surrogates = nonlinear_surrogates  # inputs, by name
         self.math = math  # a digest of the spec's body, the same in every release
         self.is_update = any(arg.is_ref for arg in inputs)

@@ -84,7 +84,7 @@ def _refuse_unforeseeable_faults(ops: list[Op], program: Program) -> None:
     """Faults are sought before the first write, but a repeated id meets state that has changed."""
     sparse = next((op for op in ops if op.form.is_sparse), None)
     for instance in program.instances:
-        for fault, condition in instance.context.faults.items():
+        for fault, condition, _ in instance.faults:
             read = names_read(reachable([condition]))
             if sparse and (changing := sorted(read & instance.results.keys())):
                 raise mistake(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from ..ir.nodes import READ, Level, Node, reachable
+from ..ir.nodes import READ, Node, reachable
 from ..loops.schedule import call_values
 from ..lower.checks import Check, CheckInstance
 from ..spec.model import Signature
@@ -37,7 +37,7 @@ def _instance(check: Check, instance: CheckInstance, signature: Signature) -> Ch
     read_scalar = scalar_reader(check.scalars, "frame->scalars")
 
     def read(node: Node) -> str:
-        return read_scalar(node) if node.level is Level.CALL else "values[i]"
+        return read_scalar(node) if node.is_per_call else "values[i]"
 
     names = Names("frame", "values", "tensor", "all_hold")
     block = Block(names, {}, {}, read)
@@ -46,12 +46,12 @@ def _instance(check: Check, instance: CheckInstance, signature: Signature) -> Ch
         zip(check.conditions, instance.tests, strict=True), 1
     ):
         remark = comment(condition.text)
-        if test.level is Level.CALL:
+        if test.is_per_call:
             (holds,) = block.compute([test])
             tests.append(Test(number, remark, block.take_lines(), holds))
             continue
         block.compute(call_values([test]))
-        element = next(n for n in reachable([test]) if n.op == READ and n.level is Level.ELEMENT)
+        element = next(n for n in reachable([test]) if n.op == READ and n.axes)
         position = [arg.name for arg in signature.inputs].index(element.value)
         with names.scope():
             loop = block.inner()

@@ -9,8 +9,9 @@ from itertools import product
 from ..abi import MAX_PARAMS
 from ..diagnostics import mistake
 from ..ir.dtypes import FLOAT32
-from ..ir.nodes import READ, Level, Node, names_read, reachable
+from ..ir.nodes import READ, Node, names_read, reachable
 from ..ir.primitives import PRIMITIVES, cost_of
+from ..loops.levels import Level, tensor_levels
 from ..loops.schedule import Pass, Schedule, branches, call_values, per_element, schedule
 from ..lower.instances import dtype_of
 from ..lower.program import Instance, Program
@@ -72,7 +73,7 @@ def kernel_views(program: Program, stem: str, *, sparse: bool) -> tuple[Instance
 def _instance(program: Program, instance: Instance, stem: str, sparse: bool) -> InstanceView:
     types = instance.context.types.values()
     prefix = "_".join([stem, *map(suffix, types)])
-    faults = instance.context.faults
+    faults = {fault.message: fault.happens for fault in instance.faults}
     values = call_values([*instance.results.values(), *faults.values()])
     if len(values) > MAX_PARAMS:
         raise mistake(program.span, f"a kernel has at most {MAX_PARAMS} values per call")
@@ -116,11 +117,11 @@ class _RowWriter:
         self.results = results
         self.faults = faults
         self.roots = [*results.values(), *faults.values()]
-        levels = program.layout.levels
+        self.axis, levels = program.layout.last_axis, tensor_levels(program)
         self.per_row = {k: node for k, node in results.items() if levels[k] is Level.ROW}
         self.per_element = {k: node for k, node in results.items() if k not in self.per_row}
         self.schedule: Schedule = schedule(
-            [*self.per_element.values(), *faults.values()], list(self.per_row.values())
+            [*self.per_element.values(), *faults.values()], list(self.per_row.values()), self.axis
         )
         self.names = Names()
         read = names_read(reachable(self.roots))
@@ -132,7 +133,7 @@ class _RowWriter:
         self.scratch = {node: self.names.fresh("kept") for node in self.schedule.scratch}
         self.flags = {
             node: self.names.fresh("branch" if fields[node][:2] in ("t", "t_") else fields[node])
-            for node in branches(self.roots)
+            for node in branches(self.roots, self.axis)
         }
 
     def function(self, prefix: str) -> RowFunction:
@@ -192,7 +193,7 @@ class _RowWriter:
 
     def _read(self, node: Node) -> str:
         pointer = self.pointers[node.value]
-        return f"*{pointer}" if node.level is Level.ROW else f"{pointer}[i]"
+        return f"{pointer}[i]" if self.axis in node.axes else f"*{pointer}"
 
     def _pass(self, row: Block, this: Pass) -> PassView:
         row.compute(this.before)
@@ -209,7 +210,7 @@ class _RowWriter:
 
         angles = [
             (f"huge |= ow_abs_{suffix(n.type)}({{}}) > OW_TRIG_LIMIT_F{n.type.bits};", n.args[0])
-            for n in _computed(this, sinks)
+            for n in self._computed(this, sinks)
             if n not in this.reloaded and n.op in PRIMITIVES and PRIMITIVES[n.op].has_near_form
         ]
         view = PassView(
@@ -218,36 +219,35 @@ class _RowWriter:
             self._loop(row, this, sinks, near=True),
             self._loop(row, this, angles, near=True),
             self._loop(row, this, sinks, near=False) if angles else (),
-            is_unrolled=not self.sparse and _is_cheap(_computed(this, sinks), this),
+            is_unrolled=not self.sparse and _is_cheap(self._computed(this, sinks), this),
         )
         for node, fold in folds.items():
             row.define(node, f"{fold.family}_end_{fold.suffix}({fold.state})")
         return view
 
     def _fold(self, node: Node) -> Fold:
-        term, state = node.args[0], self.names.fresh(node.op)
-        if term.op == READ and term.level is Level.ELEMENT and term.type.kind != "bool":
+        term, state = node.args[0], self.names.fresh(node.value.combine)
+        if term.op == READ and self.axis in term.axes and term.type.kind != "bool":
             terms, buffer = f"{self.pointers[term.value]} + start", None
         else:
             terms = self.names.fresh("terms")
             buffer = f"{stored_type(term.type)} {terms}[OW_CHUNK]"
-        return Fold(f"ow_{node.op}", suffix(node.type), state, terms, buffer)
+        return Fold(f"ow_{node.value.combine}", suffix(node.type), state, terms, buffer)
 
     def _loop(
         self, row: Block, this: Pass, sinks: Sequence[tuple[str, Node]], *, near: bool
     ) -> tuple[str, ...]:
         with self.names.scope():
             block = row.inner(near=near)
-            for node in _computed(this, sinks):
+            for node in self._computed(this, sinks):
                 if node in this.reloaded:
                     block.define(node, f"{self.scratch[node]}[i]")
             values = block.compute(node for _, node in sinks)
             stores = (form.format(value) for (form, _), value in zip(sinks, values, strict=True))
             return (*block.take_lines(), *stores)
 
-
-def _computed(this: Pass, sinks: Sequence[tuple[str, Node]]) -> list[Node]:
-    return per_element([node for _, node in sinks], this.reloaded)
+    def _computed(self, this: Pass, sinks: Sequence[tuple[str, Node]]) -> list[Node]:
+        return per_element([node for _, node in sinks], self.axis, this.reloaded)
 
 
 def _is_cheap(nodes: Sequence[Node], this: Pass) -> bool:

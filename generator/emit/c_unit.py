@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from ..analysis import Family
 from ..digests import digest
-from ..ir.nodes import reachable
+from ..ir.nodes import REDUCE, reachable
 from ..ir.primitives import PRIMITIVES
 from ..lower.backward import Backward
 from ..lower.program import Program
@@ -66,7 +66,9 @@ class Unit:
         self.entries.append(Entry("/".join([symbol, *dtypes]), ", ".join(members)))
 
     def include_for(self, operations: Iterable[str]) -> None:
-        headers = {PRIMITIVES[op].header for op in operations if op in PRIMITIVES}
+        used = set(operations)
+        headers = {PRIMITIVES[op].header for op in used if op in PRIMITIVES}
+        headers |= {"ow_fold.h"} if REDUCE in used else set()
         self.includes = sorted({*self.includes, *headers} - {"ow_scalar.h"})
 
 

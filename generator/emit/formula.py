@@ -9,7 +9,7 @@ from itertools import count
 import numpy as np
 
 from ..ir.dtypes import FLOAT32
-from ..ir.nodes import ARANGE, CONST, CONVERT, READ, SELECT, Node, names_read, reachable
+from ..ir.nodes import ARANGE, CONST, CONVERT, READ, REDUCE, SELECT, Node, names_read, reachable
 from ..ir.primitives import ROUNDINGS
 from ..lower.expressions import operator_syntax
 from ..lower.program import Instance
@@ -45,8 +45,9 @@ def _expression(node: Node, args: list[ast.expr], instance: Instance) -> ast.exp
     if node.op == READ:
         return ast.Name(node.value)
     if node.op == ARANGE:
-        assert instance.context.row_length
-        args = [_expression(instance.context.row_length, [], instance)]
+        args = [ast.Name(node.value)]
+    if node.op == REDUCE:
+        return ast.Call(ast.Name(node.value.combine), args[:1], [])
     if node.op == SELECT:
         return ast.IfExp(*args)
     if node.op == CONVERT:

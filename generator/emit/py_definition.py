@@ -7,9 +7,9 @@ from typing import assert_never
 from ..analysis import Family
 from ..identity import math_of
 from ..ir.dtypes import DTYPE_SETS
-from ..ir.nodes import Level
 from ..ir.primitives import ROUNDINGS
 from ..linearity import nonlinear_surrogates
+from ..loops.levels import Level, needs_whole_rows, tensor_levels
 from ..lower.checks import Check
 from ..lower.instances import stored_types
 from ..lower.program import Program
@@ -113,7 +113,7 @@ def _kernel(program: Program, unit: Unit, op: Op | None = None) -> Source:
     def own(names: tuple[str, ...]) -> tuple[str, ...]:
         return tuple(map(op.own_name, names)) if op else names
 
-    axes, levels = program.layout.axes, program.layout.levels
+    axes, levels = program.layout.axes, tensor_levels(program)
     return call(
         "core.Kernel",
         unit.symbols[program.name],
@@ -121,7 +121,7 @@ def _kernel(program: Program, unit: Unit, op: Op | None = None) -> Source:
         scalars=always(own(program.scalars)),
         operands=own(program.operands),
         axes=None if axes == (LEADING,) else always(axes),
-        whole_rows=program.whole_rows,
+        whole_rows=needs_whole_rows(program),
         row_operands=own(tuple(name for name in program.operands if levels[name] is Level.ROW)),
         indices=INDICES if op and op.form.is_sparse else None,
         overwrites=own(program.overwrites),

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from .dtypes import BOOL, DTYPES, FLOAT32, INT64, STRING, WEAK_FLOAT, WEAK_INT, DType
-from .nodes import ARANGE, CARRY, CONST, CONVERT, READ, SCAN, SELECT, Axis, Level, Node
-from .primitives import PRIMITIVES, ROUNDINGS, Typing, is_reduction
+from .nodes import ACROSS_POSITIONS, ARANGE, CARRY, CONST, CONVERT, READ, SCAN, SELECT, Axis, Node
+from .primitives import PRIMITIVES, ROUNDINGS, Typing
 
 MAX_STEPS = 20_000
 
@@ -49,27 +49,25 @@ class Builder:
         if dtype is not STRING:
             with np.errstate(all="ignore"):
                 value = np.array(value, dtype.name).item()
-        return self._node(CONST, (), dtype, Level.CALL, value)
+        return self._node(CONST, (), dtype, value)
 
-    def read(self, name: str, dtype: DType, axes: Iterable[Axis] | Level = ()) -> Node:
-        if isinstance(axes, Level):
-            return self._node(READ, (), dtype, axes, name)
+    def read(self, name: str, dtype: DType, axes: Iterable[Axis] = ()) -> Node:
         return self.node(READ, (), dtype, name, axes)
 
-    def arange(self, axis: Axis | None = None) -> Node:
-        return self.node(ARANGE, (), INT64, axis, [axis] if axis else ())
+    def arange(self, axis: Axis) -> Node:
+        return self.node(ARANGE, (), INT64, axis, [axis])
 
     def size(self, axis: Axis) -> Node:
         name = axis.rstrip("'")
         if name.isdecimal():
             return self.const(int(name))
-        return self._node(READ, (), self._size_types.get(name, WEAK_INT), Level.CALL, name)
+        return self._node(READ, (), self._size_types.get(name, WEAK_INT), name)
 
     def node(
         self, op: str, args: Sequence[Node], dtype: DType, value: Any, axes: Iterable[Axis]
     ) -> Node:
         """As it is given, with no check and no simplification."""
-        return self._node(op, tuple(args), dtype, Level.ELEMENT, value, frozenset(axes))
+        return self._node(op, tuple(args), dtype, value, frozenset(axes))
 
     @property
     def count(self) -> int:
@@ -88,7 +86,7 @@ class Builder:
             # Choosing between plain numbers must not drag a loop into double precision.
             condition, *arms = node.args
             return self.select(condition, *(self.convert(arm, dtype) for arm in arms))
-        return self._node(CONVERT, (node,), dtype, node.level)
+        return self._node(CONVERT, (node,), dtype)
 
     def cast(self, node: Node, dtype: DType) -> Node:
         """A 16-bit float is computed as a float32, but is rounded first, and only once."""
@@ -105,7 +103,7 @@ class Builder:
             return self.select(condition, *(self.cast(arm, dtype) for arm in arms))
         if node.type.kind == "int" and (dtype.name == "float16" or node.type.bits == 16):
             node = self.convert(node, FLOAT32)  # exact, or else far beyond float16
-        return self._node(name, (node,), FLOAT32, node.level)
+        return self._node(name, (node,), FLOAT32)
 
     def select(self, condition: Node, if_true: Node, if_false: Node) -> Node:
         require_bool(condition)
@@ -116,17 +114,15 @@ class Builder:
         if condition.op == "not":
             condition, if_true, if_false = condition.args[0], if_false, if_true
         args = (condition, if_true, if_false)
-        return self._node(SELECT, args, dtype, max(arg.level for arg in args))
+        return self._node(SELECT, args, dtype)
 
     def apply(self, name: str, *args: Node) -> Node:
         primitive = PRIMITIVES[name]
         if name in ("eq", "ne") and all(arg.type is STRING for arg in args):
-            same = self._node("same_text", args, BOOL, Level.CALL)
+            same = self._node("same_text", args, BOOL)
             return same if name == "eq" else self.apply("not", same)
         dtype = _argument_type(name, args)
         args = tuple(self.convert(arg, dtype) for arg in args)
-        if primitive.typing is Typing.REDUCTION:
-            return self._node(name, args, dtype, Level.ROW)
         result = dtype if primitive.typing in (Typing.NUMBER, Typing.FLOAT) else BOOL
         if name in _CAN_OVERFLOW and dtype is WEAK_INT and all(arg.op == CONST for arg in args):
             return self._plain_integer(name, *(arg.value for arg in args))
@@ -134,15 +130,14 @@ class Builder:
             with np.errstate(all="ignore"):
                 folded = primitive.reference(*(np.array(arg.value, dtype.name) for arg in args))
             return self.const(folded.item(), result)
-        level = max(arg.level for arg in args)
-        return self._simplified(name, args) or self._node(name, args, result, level)
+        return self._simplified(name, args) or self._node(name, args, result)
 
     def with_args(self, node: Node, args: Sequence[Node]) -> Node:
         """The same operation on other arguments of the same types."""
         if not args:
             return node
-        level = Level.ROW if is_reduction(node.op) else max(arg.level for arg in args)
-        return self._node(node.op, tuple(args), node.type, level)
+        axes = None if node.is_elementwise else node.axes
+        return self._node(node.op, tuple(args), node.type, node.value, axes)
 
     def _plain_integer(self, name: str, a: int, b: int) -> Node:
         """Tensors wrap around, but whoever writes `10**20` means that number."""
@@ -192,7 +187,6 @@ class Builder:
         op: str,
         args: tuple[Node, ...],
         dtype: DType,
-        level: Level,
         value: Any = None,
         axes: frozenset[Axis] | None = None,
     ) -> Node:
@@ -203,7 +197,10 @@ class Builder:
         if key not in self._nodes:
             carries = frozenset().union(*(arg.carries for arg in args))
             carries -= frozenset(value.carries if op == SCAN else ())
-            node = Node(op, args, dtype, level, value, len(self._nodes), axes, carries)
+            is_per_call = (
+                not axes and op not in ACROSS_POSITIONS and all(a.is_per_call for a in args)
+            )
+            node = Node(op, args, dtype, value, len(self._nodes), axes, carries, is_per_call)
             if op == CARRY:
                 object.__setattr__(node, "carries", frozenset([node]))
             self._nodes[key] = node
@@ -228,8 +225,6 @@ def _argument_type(name: str, args: tuple[Node, ...]) -> DType:
         return INT64 if narrow and not all(_fits(arg, dtype) for arg in args) else dtype
     if typing in (Typing.FLOAT, Typing.PREDICATE):
         return dtype if dtype.kind == "float" else WEAK_FLOAT
-    if name == "sum" and dtype.kind != "float" and dtype.bits < 64:
-        return INT64
     return WEAK_INT if dtype is BOOL and typing is Typing.NUMBER else dtype
 
 

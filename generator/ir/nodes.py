@@ -4,27 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from enum import IntEnum
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from .dtypes import DType
-
 
 # The name of an axis. One of a fixed size is named by that size, as in "3". Primes make further
 # axes of the same size, for a value that needs one axis twice.
 Axis: TypeAlias = str
 LEADING = "..."  # all the leading axes, as one
-
-
-class Level(IntEnum):
-    """How often a value changes. It spreads to finer levels, never to coarser ones."""
-
-    CALL = 0
-    ROW = 1
-    ELEMENT = 2
-
-    def __str__(self) -> str:
-        return f"per {self.name.lower()}"
 
 
 # The operations that are not primitives.
@@ -42,7 +29,7 @@ BEFORE = "before"  # args: a scan. Its state number `value` before each step,
 AFTER = "after"  # after each step,
 LAST = "last"  # and after all of them
 
-_ACROSS_POSITIONS = {REDUCE, SUBSCRIPT, ARGSORT, SCAN, BEFORE, AFTER, LAST}
+ACROSS_POSITIONS = {REDUCE, SUBSCRIPT, ARGSORT, SCAN, BEFORE, AFTER, LAST}
 
 Combine: TypeAlias = Literal["sum", "prod", "amax", "amin"]
 
@@ -75,19 +62,30 @@ class Node:
     op: str
     args: tuple[Node, ...] = field(repr=False)
     type: DType
-    level: Level
     value: Any
     index: int  # greater than that of every argument
     axes: frozenset[Axis] = field(repr=False)
     carries: frozenset[Node] = field(repr=False)  # those it depends on, of the scans that it is in
+    is_per_call: bool = field(repr=False)  # whether it follows from scalars alone
 
     @property
     def is_elementwise(self) -> bool:
         """Whether each position follows from the same position of its arguments."""
-        return bool(self.args) and self.op not in _ACROSS_POSITIONS
+        return bool(self.args) and self.op not in ACROSS_POSITIONS
 
     def is_const(self, value: object) -> bool:
         return self.op == CONST and bool(self.value == value)
+
+
+class Fault(NamedTuple):
+    """An error of a call, sought before anything is written. `values` fill the `{}`s of `message`.
+
+    In a nest no node here has axes. In a row kernel `happens` may, and there are no values.
+    """
+
+    message: str
+    happens: Node
+    values: tuple[Node, ...] = ()
 
 
 def reachable(roots: Iterable[Node], stop: Callable[[Node], bool] = lambda _: False) -> list[Node]:

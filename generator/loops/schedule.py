@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Container, Sequence
 from dataclasses import dataclass
 
-from ..ir.nodes import CONST, SELECT, Level, Node, reachable
-from ..ir.primitives import cost_of, is_reduction
+from ..ir.nodes import CONST, REDUCE, SELECT, Axis, Node, reachable
+from ..ir.primitives import cost_of
+from .levels import Level, level_of
 
 MAX_BRANCHES = 3  # each one doubles the loops; further ones are tested inside them
 _WORTH_KEEPING = 8  # cheaper values are computed again, rather than stored for a later pass
@@ -30,33 +31,35 @@ class Schedule:
 
 def call_values(roots: Sequence[Node]) -> list[Node]:
     """The per-call values that finer ones use, which a prologue hands to the loop."""
-    nodes = reachable(roots, stop=lambda node: node.level is Level.CALL)
-    return [node for node in nodes if node.level is Level.CALL and node.op != CONST]
+    nodes = reachable(roots, stop=lambda node: node.is_per_call)
+    return [node for node in nodes if node.is_per_call and node.op != CONST]
 
 
-def branches(roots: Sequence[Node]) -> list[Node]:
+def branches(roots: Sequence[Node], axis: Axis | None) -> list[Node]:
     """The per-call conditions that pick a loop, those with the most at stake first."""
     stakes: dict[Node, int] = {}
     for node in reachable(roots):
-        if node.op == SELECT and node.level is Level.ELEMENT and node.args[0].level is Level.CALL:
-            one, other = (set(per_element([arm])) for arm in node.args[1:])
+        if node.op == SELECT and axis in node.axes and node.args[0].is_per_call:
+            one, other = (set(per_element([arm], axis)) for arm in node.args[1:])
             stake = sum(cost_of(differing.op) for differing in one ^ other)
             stakes[node.args[0]] = stakes.get(node.args[0], 0) + stake
     chosen = sorted(stakes, key=lambda condition: -stakes[condition])[:MAX_BRANCHES]
     return sorted(chosen, key=lambda condition: condition.index)
 
 
-def schedule(element_results: Sequence[Node], row_results: Sequence[Node]) -> Schedule:
-    """The passes that compute the given results."""
+def schedule(
+    element_results: Sequence[Node], row_results: Sequence[Node], axis: Axis | None
+) -> Schedule:
+    """The passes that compute the given results, for rows along `axis`."""
     nodes = reachable([*element_results, *row_results])
     passes_before: dict[Node, int] = {}
     for node in nodes:
         needed = max((passes_before[arg] for arg in node.args), default=0)
-        passes_before[node] = needed + is_reduction(node.op)
-    row_nodes = [node for node in nodes if node.level is Level.ROW]
+        passes_before[node] = needed + (node.op == REDUCE)
+    row_nodes = [node for node in nodes if level_of(node, axis) is Level.ROW]
     count = max(passes_before.values(), default=0) + 1
     reductions = [
-        tuple(node for node in row_nodes if is_reduction(node.op) and passes_before[node] == k + 1)
+        tuple(node for node in row_nodes if node.op == REDUCE and passes_before[node] == k + 1)
         for k in range(count)
     ]
 
@@ -65,8 +68,8 @@ def schedule(element_results: Sequence[Node], row_results: Sequence[Node]) -> Sc
     reloads = []
     for k in range(count):
         roots = [node.args[0] for node in reductions[k]] or element_results
-        worth_it = {node for node in first_computed if _cost(node, scratch) >= _WORTH_KEEPING}
-        body = per_element(roots, worth_it | scratch)
+        worth_it = {node for node in first_computed if _cost(node, axis, scratch) >= _WORTH_KEEPING}
+        body = per_element(roots, axis, worth_it | scratch)
         reloads.append(frozenset(body) & (worth_it | scratch))
         scratch |= reloads[k]
         for node in body:
@@ -75,7 +78,7 @@ def schedule(element_results: Sequence[Node], row_results: Sequence[Node]) -> Sc
     kept = sorted(scratch, key=lambda node: node.index)
     passes = (
         Pass(
-            tuple(n for n in row_nodes if passes_before[n] == k and not is_reduction(n.op)),
+            tuple(n for n in row_nodes if passes_before[n] == k and n.op != REDUCE),
             reductions[k],
             reloads[k],
             tuple(node for node in kept if first_computed[node] == k),
@@ -85,15 +88,17 @@ def schedule(element_results: Sequence[Node], row_results: Sequence[Node]) -> Sc
     return Schedule(tuple(passes), tuple(kept))
 
 
-def per_element(roots: Sequence[Node], given: Container[Node] = ()) -> list[Node]:
+def per_element(
+    roots: Sequence[Node], axis: Axis | None, given: Container[Node] = ()
+) -> list[Node]:
     """The per-element values that `roots` need, when those `given` need no computing."""
 
     def is_given(node: Node) -> bool:
-        return node.level < Level.ELEMENT or node in given
+        return axis not in node.axes or node in given
 
-    return [node for node in reachable(roots, is_given) if node.level is Level.ELEMENT]
+    return [node for node in reachable(roots, is_given) if axis in node.axes]
 
 
-def _cost(node: Node, scratch: set[Node]) -> int:
-    needed = per_element([node], scratch)
+def _cost(node: Node, axis: Axis | None, scratch: set[Node]) -> int:
+    needed = per_element([node], axis, scratch)
     return sum(cost_of(each.op) for each in needed if each.args and each not in scratch)

@@ -7,15 +7,16 @@ from dataclasses import dataclass, replace
 
 from ..diagnostics import mistake
 from ..ir.builder import Builder, Invalid
-from ..ir.nodes import CONST, READ, Level, Node, names_read, reachable
-from ..ir.primitives import cost_of, is_reduction
+from ..ir.nodes import CONST, READ, REDUCE, Axis, Fault, Node, names_read, reachable
+from ..ir.primitives import cost_of
+from ..loops.levels import Level, level_of, tensor_levels
 from ..names import avoiding, pascal_case
 from ..spec.code import Code
 from ..spec.model import LEADING, Arg, Signature
 from .derive import Seed, derive, gradient_level
 from .expressions import Expressions
 from .instances import dtype_of
-from .layout import Layout, read_level
+from .layout import Layout, shape_of
 from .program import Instance, Program, assemble
 from .statements import Label
 
@@ -48,18 +49,18 @@ def lower_backward(forward: Program, target: Arg, written: Code | None) -> Backw
     taken = {item.name for item in signature.declarations}.union(signature.dims)
     outputs = [arg for arg in signature.outputs if signature.can_be_float(arg)]
     seeds = {arg.name: replace(arg, name=avoiding(taken, f"grad_{arg.name}")) for arg in outputs}
-    level = gradient_level(forward.instances[0].context, forward.layout.levels[target.name])
+    level = gradient_level(forward.instances[0].context, tensor_levels(forward)[target.name])
     result = replace(
         target,
         name=avoiding(taken | {seed.name for seed in seeds.values()}, f"grad_{target.name}"),
         shape=axes[:-1] if level is Level.ROW else None if axes == (LEADING,) else axes,
     )
     available = [*signature.inputs, *outputs, *seeds.values()]
-    levels = {**{arg.name: read_level(arg, axes) for arg in available}, result.name: level}
+    shapes = {arg.name: shape_of(arg, axes) for arg in (*available, result)}
 
     try:
         instances = [
-            _instance(forward, instance, target, seeds, levels, result, written)
+            _instance(forward, instance, target, seeds, shapes, result, written)
             for instance in forward.instances
             if _is_float(target, instance) and any(_is_float(arg, instance) for arg in outputs)
         ]
@@ -80,7 +81,7 @@ def lower_backward(forward: Program, target: Arg, written: Code | None) -> Backw
         f"{forward.name}Grad{pascal_case(target.name)}",
         forward.span,
         Signature(inputs, (result,), attrs),
-        Layout(axes, levels),
+        Layout(axes, shapes),
         instances,
     )
     kept = result.shape or ()
@@ -101,30 +102,30 @@ def _instance(
     instance: Instance,
     target: Arg,
     seeds: Mapping[str, Arg],
-    levels: Mapping[str, Level],
+    shapes: Mapping[str, tuple[Axis, ...]],
     result: Arg,
     written: Code | None,
 ) -> Instance:
     context = replace(instance.context, faults={})
-    builder = context.builder
+    builder, axis = context.builder, forward.layout.last_axis
 
     def read(arg: Arg) -> Node:
-        return builder.read(arg.name, dtype_of(arg, context.types).compute, levels[arg.name])
+        return builder.read(arg.name, dtype_of(arg, context.types).compute, shapes[arg.name])
 
     if written:
         names = {**instance.names, **{seed.name: read(seed) for seed in seeds.values()}}
         here = Expressions(context, written, names, builder.const(True))
         gradient = builder.convert(here.lower(written.expression), read(target).type)
-        if gradient.level > levels[result.name]:
-            gradient = builder.apply("sum", gradient)
+        if axis in gradient.axes and axis not in shapes[result.name]:
+            gradient = here.apply("sum", gradient)
     else:
         sources = (
-            Seed(instance.results[name], forward.layout.levels[name], read(seed))
+            Seed(instance.results[name], tensor_levels(forward)[name], read(seed))
             for name, seed in seeds.items()
         )
         gradient = derive(context, sources, read(target))
     if len(seeds) == 1:  # `derive` guards each of several by itself
-        gradient = _zero_where_unused(builder, gradient, read(*seeds.values()))
+        gradient = _zero_where_unused(builder, gradient, read(*seeds.values()), axis)
 
     # A stored output may have been rounded to 16 bits, and would then miss the element it equals.
     exact = set(reachable(filter(_finds_ties, reachable([gradient]))))
@@ -133,23 +134,28 @@ def _instance(
         for arg in forward.signature.outputs
         if arg.name in seeds
         and instance.results[arg.name] not in exact
-        and instance.results[arg.name].level is forward.layout.levels[arg.name]
+        and level_of(instance.results[arg.name], axis) is tensor_levels(forward)[arg.name]
         and _cost(instance.results[arg.name]) >= _WORTH_READING
     }
     twins = _substituted(builder, gradient, saved)
     labels = {twins[node]: label for node, label in instance.labels.items() if node in twins}
     labels[twins[gradient]] = Label(result.name, f"the gradient of {target.name}")
     labels = {node: label for node, label in labels.items() if node.op != READ}
-    return Instance(context, {result.name: twins[gradient]}, {}, labels)
+    faults = tuple(Fault(*each) for each in context.faults.items())
+    return Instance(context, {result.name: twins[gradient]}, {}, labels, faults)
 
 
-def _zero_where_unused(builder: Builder, gradient: Node, seed: Node) -> Node:
+def _zero_where_unused(builder: Builder, gradient: Node, seed: Node, axis: Axis | None) -> Node:
     """`select` sends zeros into the op that it did not choose, whose slope there may be NaN."""
     nodes = reachable([gradient])
     is_scaled = any(
         node.op in ("mul", "div") and all(arg.op != CONST for arg in node.args) for node in nodes
     )
-    if not is_scaled or seed.level > gradient.level or any(is_reduction(node.op) for node in nodes):
+    if (
+        not is_scaled
+        or level_of(seed, axis) > level_of(gradient, axis)
+        or any(node.op == REDUCE for node in nodes)
+    ):
         return gradient
     zero = builder.const(0)
     return builder.select(builder.apply("ne", seed, zero), gradient, zero)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from ..abi import MAX_SCALARS
 from ..diagnostics import Report, SpecError, mistake
 from ..ir.dtypes import DType
-from ..ir.nodes import READ, Level, Node, reachable
+from ..ir.nodes import LEADING, READ, Node, reachable
 from ..spec.code import Code
 from ..spec.model import Function, Op
 from .expressions import Expressions, Unusable
@@ -71,7 +71,7 @@ def _lower_instance(
     functions: tuple[Function, ...],
     report: Report,
 ) -> CheckInstance:
-    levels, refused = {}, {}
+    shapes, refused = {}, {}
     for arg in op.signature.inputs:
         kinds = op.signature.kinds_of(arg)
         if (
@@ -84,8 +84,8 @@ def _lower_instance(
                 f"'requires' covers scalars, options, dimensions and integer inputs, not '{arg.name}'"
             )
         elif arg.name in mentioned:
-            levels[arg.name] = Level.CALL if arg.is_scalar else Level.ELEMENT
-    context, names = start(op.signature, types, levels, functions)
+            shapes[arg.name] = () if arg.is_scalar else (LEADING,)
+    context, names = start(op.signature, types, shapes, functions)
     tests = []
     for code in op.requires:
         with report.recover():
@@ -105,10 +105,10 @@ def _lower_instance(
 
 def _describe(op: Op, code: Code, tests: list[Node]) -> Condition:
     reads = [node for test in tests for node in reachable([test]) if node.op == READ]
-    tensors = sorted({node.value for node in reads if node.level is Level.ELEMENT})
+    tensors = sorted({node.value for node in reads if node.axes})
     if len(tensors) > 1:
         message = f"a condition covers one tensor, not both '{tensors[0]}' and '{tensors[1]}'"
         raise mistake(code.origin.span, message)
-    read = {node.value for node in reads if node.level is Level.CALL}
+    read = {node.value for node in reads if not node.axes}
     scalars = in_scalar_order(read, op.signature)
     return Condition(code.one_line, scalars, tensors[0] if tensors else None)

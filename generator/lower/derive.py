@@ -11,8 +11,9 @@ from dataclasses import replace
 from functools import partial, reduce
 from typing import NamedTuple
 
-from ..ir.nodes import CONVERT, SELECT, Level, Node, reachable
-from ..ir.primitives import PRIMITIVES, is_reduction
+from ..ir.nodes import CONVERT, REDUCE, SELECT, Node, reachable
+from ..ir.primitives import PRIMITIVES
+from ..loops.levels import Level, level_of
 from .expressions import Context, Expressions, parse_builtin
 
 
@@ -36,7 +37,7 @@ def derive(context: Context, seeds: Iterable[Seed], target: Node) -> Node:
 
 def gradient_level(context: Context, level: Level) -> Level:
     """How finely the gradient of a value is kept. Only a row can be summed inside a kernel."""
-    return max(level, Level.ROW) if context.row_length else Level.ELEMENT
+    return max(level, Level.ROW) if context.row_axis else Level.ELEMENT
 
 
 class _Differentiator:
@@ -59,7 +60,9 @@ class _Differentiator:
             self.send(_Term(guard, seed.gradient), seed.level, seed.result)
         for node in reversed(nodes):
             if node is not self.target and self.terms.get(node):
-                level = Level.ELEMENT if is_reduction(node.op) else node.level
+                level = (
+                    Level.ELEMENT if node.op == REDUCE else level_of(node, self.context.row_axis)
+                )
                 for arg, term in self.split(node, self.merged(self.terms[node])):
                     self.send(term, level, arg)
         terms = self.terms[self.target]
@@ -75,9 +78,10 @@ class _Differentiator:
             yield if_false, self.where(term, self.builder.apply("not", condition))
         else:
             names = {**dict(zip("ab", node.args, strict=False)), "r": node, "g": term.value}
+            op = node.value.combine if node.op == REDUCE else node.op
             context = replace(self.context, types={"T": node.type})
             formulas = Expressions(context, None, names, self.always)
-            for arg, formula in zip(node.args, PRIMITIVES[node.op].derivatives, strict=True):
+            for arg, formula in zip(node.args, PRIMITIVES[op].derivatives, strict=False):
                 if arg not in self.terms:
                     continue
                 value = formulas.lower(parse_builtin(formula))
@@ -91,10 +95,10 @@ class _Differentiator:
         """Credits `node` with a term that arises at `level`."""
         if node not in self.terms:
             return
-        apply = self.builder.apply
+        apply, axis = Expressions(self.context, None, {}, self.always).apply, self.context.row_axis
         term = _Term(term.guard, self.builder.convert(term.value, node.type))
-        if gradient_level(self.context, node.level) < gradient_level(self.context, level):
-            if term.guard.level is Level.ELEMENT:
+        if gradient_level(self.context, level_of(node, axis)) < gradient_level(self.context, level):
+            if axis in term.guard.axes:
                 live = apply("amax", self.builder.convert(term.guard, node.type))
                 term = _Term(apply("gt", live, self.builder.const(0)), self.masked(term))
             term = _Term(term.guard, apply("sum", term.value))

@@ -10,8 +10,9 @@ import numpy as np
 from ..analysis import Family
 from ..errors import OpwrightError
 from ..ir.dtypes import DTYPES, DType
-from ..ir.nodes import ARANGE, CONST, CONVERT, READ, SELECT, Level, Node, reachable
-from ..ir.primitives import PRIMITIVES, is_reduction
+from ..ir.nodes import ARANGE, CONST, CONVERT, READ, REDUCE, SELECT, Node, reachable
+from ..ir.primitives import PRIMITIVES
+from ..loops.levels import Level, level_of, tensor_levels
 from ..spec.model import LEADING, Arg, Op
 from ..spec.variants import INDICES
 from .checks import Condition
@@ -84,7 +85,9 @@ def compute(node: Node, args: Sequence[Array]) -> Array:
         return _converted(args[0], node.type)
     if node.op == "pow" and node.type.kind == "int":
         args = [args[0], np.maximum(args[1], 0)]  # a negative one is a fault, or is not taken
-    return np.asarray(PRIMITIVES[node.op].reference(*args))
+    return np.asarray(
+        PRIMITIVES[node.value.combine if node.op == REDUCE else node.op].reference(*args)
+    )
 
 
 def numpy_dtype(name: str) -> np.dtype[Any]:
@@ -173,7 +176,7 @@ class _Kernel:
     def run(self) -> dict[str, Array]:
         tensors = {arg.name: self.aligned(arg) for arg in self.signature.inputs}
         results = self.in_turns(tensors) if self.call.op.form.is_sparse else self.step(tensors)
-        levels = self.program.layout.levels
+        levels = tensor_levels(self.program)
         return {
             self.call.op.own_name(name): value[..., 0] if levels[name] is Level.ROW else value
             for name, value in results.items()
@@ -210,15 +213,16 @@ class _Kernel:
         shape = np.broadcast_shapes(tuple(sizes), *(value.shape for value in tensors.values()))
         shapes = {Level.CALL: (), Level.ROW: (*shape[:-1], 1), Level.ELEMENT: shape}
         known = self.computed(self.instance.nodes, tensors, shape)
-        for message, fault in self.instance.context.faults.items():
-            if self.arithmetic.is_ever_true(np.broadcast_to(known[fault], shapes[fault.level])):
+        for message, fault, _ in self.instance.faults:
+            level = level_of(fault, self.program.layout.last_axis)
+            if self.arithmetic.is_ever_true(np.broadcast_to(known[fault], shapes[level])):
                 raise RefusedError(f"{self.call.op.name}: {message}")
         results = {}
         for arg in self.signature.refs or self.signature.outputs:
             node = self.instance.results.get(arg.name)
             value = known[node] if node else tensors[arg.name]
             value = self.arithmetic.cast(value, dtype_of(arg, self.call.types).name)
-            wanted = shapes[self.program.layout.levels[arg.name]]
+            wanted = shapes[tensor_levels(self.program)[arg.name]]
             is_fresh = node and node.args and value.shape == wanted
             results[arg.name] = value if is_fresh else np.broadcast_to(value, wanted).copy()
         return results
@@ -230,7 +234,7 @@ class _Kernel:
         known: dict[Node, Array] = {}
         for node in nodes:
             args = [known[arg] for arg in node.args]
-            if is_reduction(node.op):
+            if node.op == REDUCE:
                 args = [np.broadcast_to(args[0], shape)]
             if args:
                 known[node] = arithmetic.apply(node, args, flushes=bool(self.signature.refs))

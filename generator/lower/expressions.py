@@ -8,10 +8,11 @@ from dataclasses import dataclass, field, replace
 from functools import cache, reduce
 
 from ..diagnostics import SpecError, mistake, unknown
+from ..ir import arrays
 from ..ir.builder import Builder, Invalid, require_bool
-from ..ir.dtypes import DTYPE_SETS, DTYPES, STRING, DType
-from ..ir.nodes import CONST, READ, Node
-from ..ir.primitives import COMPOSITES, CONSTANTS, PRIMITIVES, is_reduction
+from ..ir.dtypes import DTYPE_SETS, DTYPES, INT64, STRING, DType
+from ..ir.nodes import CONST, READ, Axis, Node
+from ..ir.primitives import COMPOSITES, CONSTANTS, PRIMITIVES
 from ..spec.code import Code
 from ..spec.model import Function
 
@@ -73,7 +74,7 @@ class Context:
     builder: Builder
     types: Mapping[str, DType]
     functions: Mapping[str, Function]
-    row_length: Node | None
+    row_axis: Axis | None
     choices: Mapping[str, tuple[str, ...]]  # of the string attributes that have some
     faults: dict[str, Node] = field(default_factory=dict)  # by message: when it happens
 
@@ -115,8 +116,15 @@ class Expressions:
 
     def apply(self, name: str, *args: Node) -> Node:
         builder = self.context.builder
-        if is_reduction(name) and self.context.row_length is None:
-            raise Invalid("a reduction needs a declared last axis, as in T[..., n]")
+        if name in ("sum", "amax", "amin"):
+            if self.context.row_axis is None:
+                raise Invalid("a reduction needs a declared last axis, as in T[..., n]")
+            term = (
+                builder.convert(args[0], INT64)
+                if name == "sum" and args[0].type.kind != "float" and args[0].type.bits < 64
+                else args[0]
+            )
+            return arrays.reduce(builder, name, term, [self.context.row_axis])
         node = builder.apply(name, *args)
         fault = PRIMITIVES[name].integer_fault
         if fault and node.type.kind == "int":
@@ -219,9 +227,10 @@ class Expressions:
         if name == "cast":
             return self._cast(args)
         if name == "arange":
-            if self._arguments(name, ("n",), args)["n"] is not context.row_length:
+            size = self._arguments(name, ("n",), args)["n"]
+            if not context.row_axis or size is not context.builder.size(context.row_axis):
                 raise Invalid("'arange' takes the name of the declared last axis")
-            return context.builder.arange()
+            return context.builder.arange(context.row_axis)
         if name in COMPOSITES:
             parameters, text = COMPOSITES[name]
             return self._builtin(text, self._arguments(name, parameters, args))
@@ -255,8 +264,8 @@ class Expressions:
         return self.context.builder.cast(self.lower(args[0]), types[args[1].id])
 
     def _builtin(self, text: str, names: dict[str, Node]) -> Node:
-        if self.context.row_length:
-            names = {"n": self.context.row_length, **names}
+        if self.context.row_axis:
+            names = {"n": self.context.builder.size(self.context.row_axis), **names}
         return Expressions(self.context, None, names, self.path).lower(parse_builtin(text))
 
 

@@ -9,7 +9,7 @@ from itertools import product
 from ..diagnostics import mistake
 from ..ir.builder import Builder
 from ..ir.dtypes import BOOL, DTYPES, STRING, WEAK_FLOAT, WEAK_INT, DType
-from ..ir.nodes import Level, Node
+from ..ir.nodes import Axis, Node
 from ..spec.model import Arg, Dim, Function, Signature
 from .expressions import COMPUTE, Context, Unusable
 
@@ -59,32 +59,32 @@ def dtype_of(arg: Arg, types: Mapping[str, DType]) -> DType:
 def start(
     signature: Signature,
     types: Mapping[str, DType],
-    levels: Mapping[str, Level],
+    shapes: Mapping[str, tuple[Axis, ...]],
     functions: tuple[Function, ...],
     row_axis: Dim | None = None,
 ) -> tuple[Context, dict[str, Node | Unusable]]:
-    """A fresh instance, and its names: the inputs in `levels`, attributes and dimensions."""
-    builder = Builder()
+    """A fresh instance, and its names: the inputs in `shapes`, attributes and dimensions."""
+    sizes = (arg for arg in signature.inputs if arg.is_scalar and arg.name in shapes)
+    builder = Builder({arg.name: dtype_of(arg, types) for arg in sizes})
     names: dict[str, Node | Unusable] = {}
     for arg in signature.inputs:
-        if arg.name in levels:
-            names[arg.name] = builder.read(arg.name, dtype_of(arg, types).compute, levels[arg.name])
+        if arg.name in shapes:
+            names[arg.name] = builder.read(arg.name, dtype_of(arg, types).compute, shapes[arg.name])
     for attr in signature.attrs:
         if attr.kind in ATTR_TYPES:
-            names[attr.name] = builder.read(attr.name, ATTR_TYPES[attr.kind], Level.CALL)
+            names[attr.name] = builder.read(attr.name, ATTR_TYPES[attr.kind])
         else:
             names[attr.name] = Unusable(
                 f"'{attr.name}' is a {attr.kind}, not a value to compute with"
             )
     for dim in signature.dims:
         if dim not in signature.free_dims:
-            names[dim] = builder.read(dim, WEAK_INT, Level.CALL)
-    row_length = builder.const(row_axis) if isinstance(row_axis, int) else names.get(row_axis or "")
+            names[dim] = builder.read(dim, WEAK_INT)
     context = Context(
         builder,
         types,
         {function.name: function for function in functions},
-        row_length if isinstance(row_length, Node) else None,
+        None if row_axis is None else str(row_axis),
         {
             attr.name: attr.choices
             for attr in signature.attrs

@@ -1,4 +1,4 @@
-"""Which axes a kernel iterates over, and how often each of its tensors changes along them."""
+"""Which axes a kernel iterates over, and which of them each tensor has."""
 
 from __future__ import annotations
 
@@ -6,14 +6,19 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from ..diagnostics import mistake
-from ..ir.nodes import Level
+from ..ir.nodes import Axis
 from ..spec.model import LEADING, Arg, Dim, Signature
 
 
 @dataclass(frozen=True)
 class Layout:
-    axes: tuple[Dim, ...]
-    levels: Mapping[str, Level]
+    axes: tuple[Dim, ...]  # those of a bare T
+    shapes: Mapping[str, tuple[Axis, ...]]  # of each tensor
+
+    @property
+    def last_axis(self) -> Axis | None:
+        """What the elements of a row lie along. It may be `...`."""
+        return str(self.axes[-1]) if self.axes else None
 
     @property
     def named_axes(self) -> tuple[Dim, ...]:
@@ -37,13 +42,16 @@ def layout_of(signature: Signature) -> Layout:
         if arg.shape and len(set(arg.shape)) < len(arg.shape):
             raise mistake(arg.span, "in a kernel op, each axis of a tensor has its own name")
     axes = _axes(signature)
-    levels = {}
     for arg in signature.args:
-        is_written = arg.is_ref or arg in signature.outputs
-        levels[arg.name] = _written_level(arg, axes) if is_written else read_level(arg, axes)
+        if arg.is_ref or arg in signature.outputs:
+            _check_written(arg, axes)
         for dim in set(arg.shape or ()) & set(signature.free_dims):
             raise mistake(arg.span, f"no input has the dimension '{dim}', so its size is unknown")
-    return Layout(axes, levels)
+    return Layout(axes, {arg.name: shape_of(arg, axes) for arg in signature.args})
+
+
+def shape_of(arg: Arg, bare: tuple[Dim, ...]) -> tuple[Axis, ...]:
+    return tuple(map(str, bare if arg.shape is None else arg.shape))
 
 
 def _axes(signature: Signature) -> tuple[Dim, ...]:
@@ -59,17 +67,9 @@ def _axes(signature: Signature) -> tuple[Dim, ...]:
     return (LEADING, *named(widest)) if leading else named(widest)
 
 
-def read_level(arg: Arg, axes: tuple[Dim, ...]) -> Level:
-    if arg.shape == ():
-        return Level.CALL
-    return Level.ELEMENT if arg.shape is None or arg.shape[-1] == axes[-1] else Level.ROW
-
-
-def _written_level(arg: Arg, axes: tuple[Dim, ...]) -> Level:
-    if arg.shape is None or arg.shape == axes:
-        return Level.ELEMENT
-    if arg.shape == axes[:-1] and axes[-1] != LEADING:
-        return Level.ROW
+def _check_written(arg: Arg, axes: tuple[Dim, ...]) -> None:
+    if arg.shape in (None, axes) or (arg.shape == axes[:-1] and axes[-1] != LEADING):
+        return
     whole = ", ".join(map(str, axes))
     raise mistake(
         arg.span,

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from ..abi import MAX_OPERANDS, MAX_SCALARS
 from ..diagnostics import Report, Span, SpecError, mistake
 from ..ir.dtypes import FLOAT32, INT64, WEAK_INT, DType
-from ..ir.nodes import ARANGE, CONVERT, READ, Level, Node, names_read, reachable
+from ..ir.nodes import CONVERT, LEADING, READ, REDUCE, Fault, Node, names_read, reachable
 from ..ir.primitives import ROUNDINGS, cost_of
 from ..spec.code import Code
 from ..spec.model import Rule, Signature
@@ -25,10 +25,12 @@ class Instance:
     results: Mapping[str, Node]  # the outputs, and the refs that change
     names: Mapping[str, Node | Unusable]  # as they stand at the end
     labels: Mapping[Node, Label]
+    faults: tuple[Fault, ...] = ()
 
     @property
     def nodes(self) -> list[Node]:
-        return reachable([*self.results.values(), *self.context.faults.values()])
+        raising = (node for fault in self.faults for node in (fault.happens, *fault.values))
+        return reachable([*self.results.values(), *raising])
 
 
 @dataclass(frozen=True)
@@ -43,9 +45,16 @@ class Program:
     scalars: tuple[str, ...]
     operands: tuple[str, ...]
     overwrites: tuple[str, ...]
-    faults: tuple[str, ...]
-    whole_rows: bool
-    cost: int
+    faults: tuple[str, ...]  # their messages
+    cost: int  # of one element of a row
+    is_nest: bool  # or else a row kernel
+
+    @property
+    def optional(self) -> frozenset[str]:
+        """The inputs that have a default, and the outputs that may be unwanted."""
+        return frozenset(
+            a.name for a in self.signature.args if a.default is not None or a.wanted_by
+        )
 
     def instance_for(self, types: Mapping[str, DType]) -> Instance:
         """`types` are the storage types of a call."""
@@ -80,9 +89,12 @@ def _lower_instance(
     rule: Rule, code: Code, layout: Layout, types: dict[str, DType], report: Report
 ) -> Instance:
     signature = rule.signature
-    context, declared = start(signature, types, layout.levels, rule.functions, layout.row_axis)
+    context, declared = start(signature, types, layout.shapes, rule.functions, layout.row_axis)
     written = signature.refs + signature.outputs
-    targets = {a.name: Target(dtype_of(a, types).compute, layout.levels[a.name]) for a in written}
+    targets = {
+        a.name: Target(dtype_of(a, types).compute, frozenset(layout.shapes[a.name]))
+        for a in written
+    }
     statements = Statements(context, code, targets, report)
     before = report.count
     names = statements.run(declared)
@@ -100,14 +112,15 @@ def _lower_instance(
     if report.count > before:
         raise SpecError()
     _refuse_overflowing_options(context, results.values())
-    return Instance(context, results, names, statements.labels)
+    faults = tuple(Fault(*each) for each in context.faults.items())
+    return Instance(context, results, names, statements.labels, faults)
 
 
 def _refuse_overflowing_options(context: Context, results: Iterable[Node]) -> None:
     """An int option or a dimension adapts to the integers that it meets, but must not wrap."""
     builder = context.builder
     for node in reachable(results):
-        if node.op == CONVERT and node.level is Level.CALL and node.type.kind == "int":
+        if node.op == CONVERT and node.is_per_call and node.type.kind == "int":
             plain = node.args[0]
             if plain.type is WEAK_INT and node.type is not INT64:
                 low, high = node.type.limits
@@ -119,7 +132,13 @@ def _refuse_overflowing_options(context: Context, results: Iterable[Node]) -> No
 
 
 def assemble(
-    name: str, span: Span, signature: Signature, layout: Layout, instances: Iterable[Instance]
+    name: str,
+    span: Span,
+    signature: Signature,
+    layout: Layout,
+    instances: Iterable[Instance],
+    *,
+    is_nest: bool = False,
 ) -> Program:
     instances = tuple(instances)
     nodes = [node for instance in instances for node in instance.nodes]
@@ -127,16 +146,15 @@ def assemble(
     operands = tuple(
         arg.name
         for arg in signature.args
-        if arg.is_ref
-        or arg in signature.outputs
-        or (arg.name in read and layout.levels[arg.name] > Level.CALL)
+        if arg.is_ref or arg in signature.outputs or (arg.name in read and layout.shapes[arg.name])
     )
-    scalars = in_scalar_order(read.difference(operands), signature)
+    sizes = _sizes(layout, nodes) if is_nest else set()
+    scalars = in_scalar_order(read.difference(operands) | sizes, signature)
     if len(operands) > MAX_OPERANDS or len(scalars) > MAX_SCALARS:
         raise mistake(
             span, f"a kernel has at most {MAX_OPERANDS} tensors and {MAX_SCALARS} scalars"
         )
-    per_element = [node for node in instances[0].nodes if node.level is Level.ELEMENT]
+    per_element = [node for node in instances[0].nodes if layout.last_axis in node.axes]
     return Program(
         name,
         span,
@@ -150,14 +168,21 @@ def assemble(
             for ref in signature.refs
             if ref.name not in read and all(ref.name in each.results for each in instances)
         ),
-        faults=tuple(dict.fromkeys(fault for each in instances for fault in each.context.faults)),
-        whole_rows=any(node.level is Level.ROW or node.op == ARANGE for node in nodes)
-        or any(layout.levels[operand] is Level.ROW for operand in operands),
+        faults=tuple(dict.fromkeys(f.message for each in instances for f in each.faults)),
         cost=max(1, sum(cost_of(node.op) for node in per_element if node.op != READ)),
+        is_nest=is_nest,
     )
+
+
+def _sizes(layout: Layout, nodes: Iterable[Node]) -> set[str]:
+    """The names of all axes. A reduction may run over one that nothing else has."""
+    axes = {axis for shape in layout.shapes.values() for axis in shape}
+    for node in nodes:
+        axes.update(node.axes, node.value.over if node.op == REDUCE else ())
+    return {axis.rstrip("'") for axis in axes}
 
 
 def in_scalar_order(names: set[str], signature: Signature) -> tuple[str, ...]:
     """The order in which C receives scalars."""
     declared = [arg.name for arg in signature.inputs] + [attr.name for attr in signature.attrs]
-    return tuple(name for name in (*declared, *signature.dims) if name in names)
+    return tuple(name for name in (*declared, *signature.dims, LEADING) if name in names)

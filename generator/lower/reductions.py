@@ -9,7 +9,6 @@ import ast
 from collections.abc import Iterable, Mapping
 
 from ..diagnostics import Report
-from ..ir.nodes import Level
 from ..ir.primitives import is_reduction
 from ..spec.code import Code
 from ..spec.model import Function, KernelBody, Rule
@@ -25,8 +24,8 @@ def check_reductions(rule: Rule, report: Report) -> None:
     tensors = [arg.name for arg in signature.args if not arg.is_scalar]
     in_kernel: set[str] | None = None
     if isinstance(rule.body, KernelBody):
-        levels = layout_of(signature).levels
-        declared = [name for name in tensors if levels[name] is Level.ELEMENT]
+        layout = layout_of(signature)
+        declared = [name for name in tensors if layout.last_axis in layout.shapes[name]]
         in_kernel = set(declared)
         _Rows(rule.body.code, functions, report).run(rule.body.code.tree.body, in_kernel, False)
         in_kernel |= _with_gradients(declared)

@@ -10,7 +10,7 @@ from typing import TypeAlias
 from ..diagnostics import Report, SpecError, mistake
 from ..ir.builder import Invalid
 from ..ir.dtypes import BOOL, DType
-from ..ir.nodes import CONST, READ, Level, Node
+from ..ir.nodes import CONST, READ, Axis, Node
 from ..spec.code import Code
 from .expressions import Context, Expressions, Unusable
 
@@ -31,7 +31,7 @@ class Target:
     """An output or a ref input."""
 
     type: DType
-    level: Level
+    axes: frozenset[Axis]
 
 
 @dataclass(frozen=True)
@@ -115,8 +115,8 @@ class Statements:
             raise mistake(span(target), message)
         if name in self.targets:
             declared = self.targets[name]
-            if node.level > declared.level:
-                message = f"'{name}' has one value {declared.level}, but gets one {node.level}"
+            if not node.axes <= declared.axes:
+                message = f"'{name}' has one value per row, but gets one per element"
                 raise mistake(span(target), message)
             truncates = node.type.kind == "float" and declared.type.kind == "int"
             if truncates or (declared.type is BOOL and node.type is not BOOL):
@@ -138,9 +138,8 @@ class Statements:
             if isinstance(a, Node) and isinstance(b, Node):
                 names[name] = merged = builder.select(test, a, b)
                 self._label(merged, name, f"if {ast.unparse(statement.test)}")
-                if name in self.targets and merged.level > self.targets[name].level:
-                    level = self.targets[name].level
-                    message = f"'{name}' has one value {level}, but this has one {test.level}"
+                if name in self.targets and not merged.axes <= self.targets[name].axes:
+                    message = f"'{name}' has one value per row, but this has one per element"
                     raise mistake(self.code.span(statement.test), message)
             else:
                 names[name] = a if isinstance(a, Unusable) else b

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 from ..generator.analysis import analyse
 from ..generator.ir.dtypes import DTYPES, DType
-from ..generator.ir.nodes import ARANGE, CONST, READ, Level, Node, reachable
-from ..generator.ir.primitives import is_reduction
+from ..generator.ir.nodes import ARANGE, CONST, READ, REDUCE, Node, reachable
+from ..generator.loops.levels import Level, tensor_levels
 from ..generator.lower.backward import Backward
 from ..generator.lower.checks import Check
 from ..generator.lower.instances import best_fit
@@ -112,7 +112,9 @@ def _plain(nodes: Nodes, node: Node, args: list[Any], attrs: Mapping[str, Any]) 
     if node.op in (CONST, READ):
         value = node.value if node.op == CONST else attrs[node.value]
         return value if node.type.name == "string" else nodes.const(value, node.type.name)
-    return primitives.apply(nodes, node.op, args, node.type.name)
+    return primitives.apply(
+        nodes, node.value.combine if node.op == REDUCE else node.op, args, node.type.name
+    )
 
 
 class _Expansion:
@@ -136,7 +138,7 @@ class _Expansion:
 
     def results(self) -> list[Tensor]:
         signature, instance = self.program.signature, self.program.instance_for(self.types)
-        for message, fault in instance.context.faults.items():
+        for message, fault, _ in instance.faults:
             self._compute([fault])
             happens = self._whole(fault, self.done[fault])  # so that no elements make no fault
             self.nodes.require(self.nodes.logic("LogicalNot", happens), message)
@@ -194,7 +196,7 @@ class _Expansion:
         nodes, declared = self.nodes, self.inputs[arg.name].shape
         if not arg.is_ref or declared is None:
             return nodes.shape(self.values[arg.name])
-        sizes = [*declared, *[1] * (self.program.layout.levels[arg.name] is Level.ROW)]
+        sizes = [*declared, *[1] * (tensor_levels(self.program)[arg.name] is Level.ROW)]
         if self.ids is None:
             return nodes.const(sizes, "int64")
         return nodes.op("Pack", nodes.size(self.ids), *sizes[1:], N=len(sizes))
@@ -214,13 +216,13 @@ class _Expansion:
             return self.values.get(node.value) or self._size(node.value)
         if node.op == ARANGE:
             return nodes.cast(nodes.range(self._size(self.axes[-1])), node.type.name)
-        if is_reduction(node.op):
+        if node.op == REDUCE:
             args = [self._whole(node.args[0], args[0])]
         return _plain(nodes, node, args, self.attrs)
 
     def _whole(self, node: Node, value: Tensor) -> Tensor:
         """With the iteration's shape, which it has already if the right inputs are part of it."""
-        read = {x.value for x in reachable([node], lambda x: is_reduction(x.op)) if x.op == READ}
+        read = {x.value for x in reachable([node], lambda x: x.op == REDUCE) if x.op == READ}
         inputs = [arg for arg in self.program.signature.inputs if arg.shape != ()]
         dims = {dim for arg in inputs for dim in arg.shape or ()}
         is_whole = read.issuperset(arg.name for arg in inputs) and dims.issuperset(self.axes)
@@ -235,7 +237,7 @@ class _Expansion:
         nodes = self.nodes
         dtype = self.dtypes.get(arg.name) or (DTYPES | self.types)[arg.type].name
         value = nodes.cast(self.done[node], dtype)
-        if self.program.layout.levels[arg.name] is not Level.ROW:
+        if tensor_levels(self.program)[arg.name] is not Level.ROW:
             return self._whole(node, value)
         count = nodes.flat(nodes.op("Sub", nodes.size(self._shape), 1))
         leading = nodes.op("Slice", self._shape, [0], count, Index="int64")

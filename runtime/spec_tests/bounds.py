@@ -15,8 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from ...generator.ir.nodes import SELECT, Node
-from ...generator.ir.primitives import is_reduction
+from ...generator.ir.nodes import REDUCE, SELECT, Node
 from ...generator.lower.evaluate import Arithmetic, Array, compute, numpy_dtype
 
 # As stated in docs/accuracy.md.
@@ -26,7 +25,7 @@ ULP_BOUNDS = {
 }  # fmt: skip
 _REFERENCE_ULPS = 2  # NumPy's own error, where it computes in no wider a type than the kernel
 _SUM_DEPTH = 44  # the most additions that a term passes through in ow_fold.h
-_ANY_ZERO = {"min", "max", "amin", "amax", "sum", "sign"}  # a zero of either sign is right
+_ANY_ZERO = {"min", "max", REDUCE, "sign"}  # a zero of either sign is right
 
 
 def intervals(low: Any, high: Any, unknown: Any = False) -> Array:
@@ -76,7 +75,7 @@ class Bounds(Arithmetic):
             args = [_perhaps_flushed(arg) for arg in args]
         if node.op == SELECT:
             result = _selected(*args)
-        elif is_reduction(node.op):
+        elif node.op == REDUCE:
             result = _reduced(node, args[0])
         else:
             result = _mapped(node, args)
@@ -172,7 +171,7 @@ def _selected(condition: Array, if_true: Array, if_false: Array) -> Array:
 def _reduced(node: Node, terms: Array) -> Array:
     unknown = terms["unknown"].any(axis=-1, keepdims=True)
     ends = [terms["low"], terms["high"]]
-    if node.op != "sum" or node.type.kind != "float":
+    if node.value.combine != "sum" or node.type.kind != "float":
         return _hull([compute(node, [end]) for end in ends], unknown)
     info = np.finfo(node.type.name)
     sizes = np.maximum(np.abs(ends[0]), np.abs(ends[1]))

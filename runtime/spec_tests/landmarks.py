@@ -13,8 +13,7 @@ from typing import Any
 import numpy as np
 
 from ...generator.identity import c_tokens
-from ...generator.ir.nodes import ARANGE, CONST, READ, Level, Node, reachable
-from ...generator.ir.primitives import is_reduction
+from ...generator.ir.nodes import ARANGE, CONST, READ, REDUCE, Node, reachable
 from ...generator.lower.backward import Backward
 from ...generator.lower.evaluate import Array, compute
 from ...generator.spec.examples import leaves
@@ -68,11 +67,11 @@ class Landmarks:
             for node in self.nodes:
                 if node.op == CONST:
                     known[node] = np.asarray(node.value)
-                elif node.op == READ and node.level is Level.CALL and node.value in values:
+                elif node.op == READ and not node.axes and node.value in values:
                     known[node] = np.asarray(values[node.value])
                 elif node.op == ARANGE and self.row_axis in values:
                     known[node] = np.asarray(values[str(self.row_axis)]) - 1
-                elif node.args and not is_reduction(node.op) and known.keys() >= set(node.args):
+                elif node.args and node.op != REDUCE and known.keys() >= set(node.args):
                     known[node] = compute(node, [known[arg] for arg in node.args])
         return known
 

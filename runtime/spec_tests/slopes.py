@@ -11,6 +11,7 @@ import numpy as np
 from ...generator.ir.dtypes import DTYPES
 from ...generator.ir.nodes import READ, Node
 from ...generator.ir.primitives import ROUNDINGS
+from ...generator.loops.levels import needs_whole_rows
 from ...generator.lower.evaluate import Arithmetic, Array, RefusedError, evaluate
 from ...generator.spec.model import LEADING
 from .calls import Call, Tensors, finite_sizes, float_outputs, is_float
@@ -104,7 +105,7 @@ class Slopes:
         elif self.program and any(len(shape) < output.ndim for output in outputs):
             rank = 0  # it repeats along the leading axes
         else:
-            has_rows = self.program.whole_rows if self.program else len(shape) > 1
+            has_rows = needs_whole_rows(self.program) if self.program else len(shape) > 1
             rank = len(shape[:-1]) if has_rows else len(shape)
         while any(output.shape[:rank] != shape[:rank] for output in outputs):
             rank -= 1

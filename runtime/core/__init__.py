@@ -39,7 +39,7 @@ from .operand import Op, Operand, Output, Shaped
 from .operation import Operation
 from .ops_base import OpGroup, OpsBase
 from .partition_info import PartitionInfo
-from .raw_op import Field, OpOptions, RawOp, RawOpInputs, SeveralOutputs, Unpackable
+from .raw_op import REQUIRED, Field, OpOptions, RawOp, RawOpInputs, SeveralOutputs, Unpackable
 from .registry import Pack, op_class
 from .scope import Scope
 from .shape_rules import Shape, TensorInfo
@@ -52,6 +52,7 @@ else:  # an eager program never needs these
     __getattr__, __dir__ = lazy_exports(__name__, {"Graph": ".graph", "Session": ".session"})
 
 __all__ = [
+    "REQUIRED",
     "ArgDef",
     "AttrDef",
     "BFloat16",

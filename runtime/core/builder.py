@@ -27,7 +27,7 @@ class OperationBuilder:
         self._on_failure: Callable[[], None] | None = None
 
     def add_input(self, value: object) -> Self:
-        """Give the next input, in the spec's order."""
+        """Give the next input, in the spec's order. Optional ones may be None, or left off the end."""
         self._check_unused()
         if isinstance(value, Op):
             self._scope.env.check_input(value)
@@ -58,10 +58,10 @@ class OperationBuilder:
         """Add the node or run the op. A builder builds once."""
         self._check_unused()
         self._is_used = True
+        rest = [arg.default for arg in self._op_def.inputs[len(self._inputs) :]]
+        inputs = (*self._inputs, *(() if None in rest else rest))
         try:
-            return self._scope._named(self._name).apply(
-                self._op_def, tuple(self._inputs), self._attrs
-            )
+            return self._scope._named(self._name).apply(self._op_def, inputs, self._attrs)
         except Exception:
             if self._on_failure is not None:
                 self._on_failure()

@@ -17,6 +17,9 @@ if TYPE_CHECKING:
 _Wrapper = TypeVar("_Wrapper", bound="RawOp", covariant=True)
 _Value = TypeVar("_Value", covariant=True)
 
+# The default of a parameter that must be given, but follows an optional input. It means unset.
+REQUIRED: Any = None
+
 
 class RawOp(Op):
     """A typed wrapper of one operation. Wrappers of the same operation are equal."""

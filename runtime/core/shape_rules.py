@@ -7,15 +7,16 @@ from itertools import zip_longest
 from operator import index
 from typing import Any, NamedTuple, TypeAlias
 
-from ...generator.ir.dim import SymbolicSize
+from ...generator.ir.dim import Dim, SymbolicSize
 from .dtypes import Array, DType, dtype_name
 from .errors import InvalidArgumentError, ShapeMismatchError
-from .op_def import ArgDef, Extent, Kernel, OpDef
+from .op_def import ArgDef, Extent, Kernel, Nest, OpDef
 
 Sizes: TypeAlias = tuple[int | None, ...]
 Shape: TypeAlias = Sizes | None  # None: even the rank is unknown
 
 MAX_RANK = 64  # NumPy's
+MAX_FREE_SIZE = 2**32  # of a nest's axis that no tensor has, so that no memory bounds it
 
 
 class TensorInfo:
@@ -48,6 +49,7 @@ class Shapes(NamedTuple):
     outputs: tuple[Shape, ...]  # flattened
     dims: dict[str, int]  # the named dimensions that are known
     iteration: Shape  # the sizes of `Kernel.axes`; a sparse update's axis 0 counts its ids
+    leading: Shape  # what "..." stands for, likewise; () if no input has it
 
 
 def infer_shapes(op_def: OpDef, inputs: InputInfos, attrs: Mapping[str, Any]) -> Shapes:
@@ -86,7 +88,7 @@ class _Inference:
         self.op_def = op_def
         self.inputs = dict(zip((arg.name for arg in op_def.inputs), inputs, strict=True))
         self.attrs = attrs
-        self.kernel = op_def.body if isinstance(op_def.body, Kernel) else None
+        self.kernel = op_def.body if isinstance(op_def.body, Kernel | Nest) else None
         self.broadcasts = self.kernel is not None and not op_def.is_update
         self.dims: dict[str, int] = {}
         self.dim_sources: dict[str, object] = {}
@@ -106,14 +108,19 @@ class _Inference:
             self.match_map(tensors, self.kernel)
         else:
             self.match_update(tensors, self.kernel)
+        for name, dim in self.op_def.dims:
+            self.bind_computed_dim(name, dim)
+        if isinstance(self.kernel, Nest):
+            self.check_free_sizes(self.kernel)
         outputs = [shape for arg in self.op_def.outputs for shape in self.output_shapes(arg)]
-        return Shapes(tuple(outputs), self.dims, self.iteration())
+        return Shapes(tuple(outputs), self.dims, self.iteration(), self.leading_shape())
 
     def tensors(self) -> Iterator[_Tensor]:
         for arg in self.op_def.inputs:
             given = self.inputs[arg.name]
             if isinstance(given, TensorInfo):
-                yield _Tensor(arg, arg.name, given.shape)
+                if arg.default is None or given.shape != ():  # else it repeats, and fits any sizes
+                    yield _Tensor(arg, arg.name, given.shape)
             else:
                 for position, info in enumerate(given):
                     yield _Tensor(arg, f"{arg.name}[{position}]", info.shape)
@@ -121,21 +128,54 @@ class _Inference:
     def bind_dims_from_values(self) -> None:
         declared = [arg.shape or () for arg in self.op_def.inputs + self.op_def.outputs]
         declared.append(self.kernel.axes if self.kernel else ())
+        declared.append(self.kernel.mixed_axes if isinstance(self.kernel, Nest) else ())
         for name in dict.fromkeys(dim for dims in declared for dim in dims if isinstance(dim, str)):
-            size = self.attrs.get(name)
-            info = self.inputs.get(name)
-            if isinstance(info, TensorInfo) and info.shape == () and info.dtype.kind in "iu":
-                size = None if info.value is None else int(info.value)
-            if not isinstance(size, int):
+            size = self.given_integer(name)
+            if size is None:
                 continue
             if size < 0:
-                raise InvalidArgumentError(
-                    f"{self.op_def.name}: {name} is a size and must be at least 0, but is {size}"
-                )
+                raise self.invalid(f"{name} is a size and must be at least 0, but is {size}")
             self.dims[name] = size
             self.dim_sources[name] = f"{name} was given as {size}"
 
-    def match_map(self, tensors: list[_Tensor], kernel: Kernel) -> None:
+    def given_integer(self, name: str) -> Any:
+        """The value of the integer attribute or scalar input of this name, if it is known."""
+        value, info = self.attrs.get(name), self.inputs.get(name)
+        if isinstance(info, TensorInfo) and info.shape == () and info.dtype.kind in "iu":
+            value = None if info.value is None else info.value.item()
+        return value if isinstance(value, int | SymbolicSize) else None
+
+    def bind_computed_dim(self, name: str, dim: Dim) -> None:
+        values = {each: self.dims.get(each, self.given_integer(each)) for each in dim.names}
+
+        def entry() -> str:
+            given = ", ".join(f"{each} = {value}" for each, value in values.items())
+            return f"{name} = {dim}" + (f" with {given}" if given else "")
+
+        try:
+            size = dim.evaluate(values)
+        except ZeroDivisionError:
+            raise self.invalid(f"the size {entry()} divides by zero") from None
+        except OverflowError:
+            raise self.invalid(f"the size {entry()} does not fit in int64") from None
+        if size is None:
+            return
+        if size < 0:
+            raise self.mismatch(f"the size {entry()} is {size}, but must be at least 0")
+        if self.dims.setdefault(name, size) != size:
+            raise self.mismatch(f"{self.dim_sources[name]}, but the size {entry()} is {size}")
+
+    def check_free_sizes(self, nest: Nest) -> None:
+        held = {dim for arg in self.op_def.inputs + self.op_def.outputs for dim in arg.shape or ()}
+        for name in nest.mixed_axes:
+            size = self.dims.get(name)
+            if name not in held and isinstance(size, int) and size > MAX_FREE_SIZE:
+                raise self.invalid(
+                    f"the size {name} is {size}, but an axis that no tensor has may have at most"
+                    f" {MAX_FREE_SIZE} positions"
+                )
+
+    def match_map(self, tensors: list[_Tensor], kernel: Kernel | Nest) -> None:
         # Declared inputs fix the named axes, so they go first; the others may only repeat.
         for tensor in tensors:
             if tensor.arg.shape is not None:
@@ -160,7 +200,7 @@ class _Inference:
                 " every other; reshape one to match"
             )
 
-    def match_update(self, tensors: list[_Tensor], kernel: Kernel) -> None:
+    def match_update(self, tensors: list[_Tensor], kernel: Kernel | Nest) -> None:
         ids = next((tensor for tensor in tensors if tensor.arg.name == kernel.indices), None)
         if ids is not None and ids.shape is not None:
             if len(ids.shape) != 1:
@@ -254,9 +294,22 @@ class _Inference:
             return shape
         return (self.id_count, *shape[1:])
 
+    def leading_shape(self) -> Shape:
+        if self.kernel is None:
+            return self.leading
+        axes = self.kernel.axes
+        if not any("..." in (axes if a.shape is None else a.shape) for a in self.op_def.inputs):
+            return ()
+        shape = self.resolve(("...",))
+        is_sparse = self.kernel.indices is not None and axes[:1] == ("...",)
+        return (self.id_count, *shape[1:]) if shape and is_sparse else shape
+
     def output_shapes(self, arg: ArgDef) -> list[Shape]:
         count = arg.length(self.attrs)
-        if arg.shape_function is not None:
+        shapes: list[Shape]
+        if arg.wanted_by is not None and not self.attrs[arg.wanted_by]:
+            shapes = [(0,)]
+        elif arg.shape_function is not None:
             shapes = self.call_shape_function(arg, arg.shape_function)
         elif arg.is_ref or arg.shape_of is not None:
             name = arg.shape_of or next(a.name for a in self.op_def.inputs if a.is_ref)
@@ -281,6 +334,9 @@ class _Inference:
 
     def mismatch(self, problem: str) -> ShapeMismatchError:
         return ShapeMismatchError(f"{self.op_def.name}: {problem}")
+
+    def invalid(self, problem: str) -> InvalidArgumentError:
+        return InvalidArgumentError(f"{self.op_def.name}: {problem}")
 
 
 def as_shape(value: Any) -> Shape:

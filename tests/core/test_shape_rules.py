@@ -2,16 +2,24 @@ import numpy as np
 import pytest
 
 from opwright import InvalidArgumentError, ShapeMismatchError
-from opwright.runtime.core import ArgDef, AttrDef, Kernel, OpDef, Pack, TensorInfo
+from opwright.runtime.core import ArgDef, AttrDef, Dim, Kernel, Nest, OpDef, Pack, TensorInfo
 from opwright.runtime.core.shape_rules import infer_shapes
 
 PACK = Pack(__name__, {})
 ROW = ("...", "n")
 
 
-def define(inputs, outputs=(), body=None, attrs=()):
+def define(inputs, outputs=(), body=None, attrs=(), **dims):
+    dims = tuple((name, Dim(text)) for name, text in dims.items())
     return OpDef(
-        PACK, "Op", class_name="Op", inputs=inputs, outputs=outputs, attrs=attrs, body=body
+        PACK,
+        "Op",
+        class_name="Op",
+        inputs=inputs,
+        outputs=outputs,
+        attrs=attrs,
+        body=body,
+        dims=dims,
     )
 
 
@@ -149,3 +157,97 @@ def test_a_shape_function_gets_the_attributes_that_are_not_inferred():
     assert infer(op_def, (3,), times=2, T=None).outputs == ((6,),)
     with pytest.raises(ShapeMismatchError, match=r"gave \[-3\] as the shape of y"):
         infer(op_def, (3,), times=-1, T=None)
+
+
+def nest(**fields):
+    return Nest("op", (), (), (), **fields)
+
+
+PRODUCT = define(
+    (arg("a", ("...", "m", "k")), arg("b", ("...", "k", "n")), arg("bias", ("n",), default=0)),
+    (arg("c", ("...", "m", "n")), arg("total", ())),
+    nest(mixed_axes=("k",)),
+)
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "bias", "c"),
+    [
+        ((5, 1, 2, 3), (6, 3, 4), (4,), (5, 6, 2, 4)),
+        ((2, 3), (3, 4), (), (2, 4)),
+        ((None, 2, None), (3, None), (4,), (None, 2, 4)),
+        ((2, 3), (3, None), (), (2, None)),
+        ((2, 3), (3, 4), None, (2, 4)),
+        (None, (3, 4), (), None),
+    ],
+)
+def test_a_nest_broadcasts_its_leading_axes_and_an_optional_input_may_be_a_scalar(a, b, bias, c):
+    shapes = infer(PRODUCT, a, b, bias)
+    assert shapes.outputs == (c, ())
+    assert shapes.leading == (c and c[:-2])
+
+
+@pytest.mark.parametrize(
+    "shapes", [[(2, 1), (3, 4), ()], [(2, 3), (3, 4), (1,)], [(2, 2, 3), (3, 3, 4), ()]]
+)
+def test_the_named_axes_of_a_nest_do_not_broadcast(shapes):
+    with pytest.raises(ShapeMismatchError):
+        infer(PRODUCT, *shapes)
+
+
+def test_nothing_broadcasts_in_a_nest_that_updates():
+    whole = define((STATE, arg("grad"), arg("mask", default=1)), (), nest(mixed_axes=("...",)))
+    assert infer(whole, (2, 3), (2, None), ()).leading == (2, 3)
+    with pytest.raises(ShapeMismatchError, match=r"grad has shape \(1, 3\)"):
+        infer(whole, (2, 3), (1, 3), ())
+    axes = ("r", "c")
+    factored = define((arg("var", axes, is_ref=True), arg("grad")), (), nest(axes=axes))
+    assert infer(factored, (2, 3), (2, 3)).leading == ()
+    sparse = define((STATE, arg("grad"), arg("ids")), (), nest(axes=ROW, indices="ids"))
+    assert infer(sparse, (9, 2, 3), (4, 2, 3), (4,)).leading == (4, 2)
+
+
+def test_an_output_that_is_not_wanted_is_empty():
+    output = arg("grad_x", ROW, shape_of="x", wanted_by="wants_x")
+    op_def = define((arg("x", ROW), arg("grad", ROW)), (output,), nest())
+    assert infer(op_def, (3,), (2, 3), wants_x=True).outputs == ((3,),)
+    assert infer(op_def, (3,), (2, 3), wants_x=False).outputs == ((0,),)
+
+
+@pytest.mark.parametrize("body", [nest(), kernel(axes=("n",)), None])
+def test_dims_follow_from_sizes_attributes_and_earlier_dims(body):
+    op_def = define(
+        (arg("x", ("n",)),), (arg("y", ("m", "twice")),), body, m="(n + pad) // step", twice="2 * m"
+    )
+    assert infer(op_def, (9,), pad=-1, step=2).outputs == ((4, 8),)
+    assert infer(op_def, (None,), pad=-1, step=2).outputs == ((None, None),)
+    given = r"the size m = \(n \+ pad\) // step with n = 9, pad = \S+, step = \d"
+    with pytest.raises(ShapeMismatchError, match=f"{given} is -1, but must be at least 0"):
+        infer(op_def, (9,), pad=-10, step=2)
+    with pytest.raises(InvalidArgumentError, match=f"{given} divides by zero"):
+        infer(op_def, (9,), pad=0, step=0)
+    with pytest.raises(InvalidArgumentError, match=f"{given} does not fit in int64"):
+        infer(op_def, (9,), pad=2**63 - 1, step=2)
+
+
+def test_a_dim_that_an_input_has_too_is_a_check():
+    op_def = define((arg("w", ("e", "d")),), (arg("y", ("e",)),), nest(), e="d")
+    assert infer(op_def, (None, 3)).outputs == infer(op_def, (3, None)).outputs == ((3,),)
+    with pytest.raises(ShapeMismatchError, match=r"\(2, 3\), but the size e = d with d = 3 is 3"):
+        infer(op_def, (2, 3))
+
+
+def test_a_dim_may_follow_from_the_value_of_a_scalar_input():
+    op_def = define((ArgDef("radius", "int8", ()),), (arg("y", ("k",)),), k="2 * radius + 1")
+    radius = TensorInfo(np.dtype("int8"), (), np.array(100, np.int8))
+    assert infer_shapes(op_def, [radius], {}).outputs == ((201,),)
+    assert radius.value_was_read
+    assert infer_shapes(op_def, [TensorInfo(np.dtype("int8"), ())], {}).outputs == ((None,),)
+
+
+@pytest.mark.parametrize(("k", "message"), [(-1, "at least 0"), (2**32 + 1, "at most 4294967296")])
+def test_an_axis_that_only_the_kernel_has_is_bounded(k, message):
+    op_def = define((arg("x"),), (arg("y"),), nest(mixed_axes=("k",)))
+    assert infer(op_def, (2,), k=3).dims == {"k": 3}
+    with pytest.raises(InvalidArgumentError, match=message):
+        infer(op_def, (2,), k=k)

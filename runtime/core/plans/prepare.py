@@ -12,7 +12,7 @@ from ..calls.library import library
 from ..calls.record import Record
 from ..calls.signature import Signature
 from ..dtypes import Array, DType
-from ..op_def import CBody, Kernel
+from ..op_def import CBody, Kernel, Nest
 from ..shape_rules import Shape, TensorInfo
 from .program import Form
 
@@ -131,6 +131,12 @@ def _resizable(prepared: Prepared, shortest: Signature, longest: Signature) -> P
         return prepared
     is_open = tuple(a != b for a, b in slots)
     lengths = {name: is_open.index(True) for name, (a, b) in dims.items() if a != b}
+    # A computed size such as `n % 5` can agree at the two ends, and differ between them.
+    for _, dim in longest.op_def.dims:
+        if str(dim) not in lengths and lengths.keys() & dim.names:
+            return prepared
+    if isinstance(longest.op_def.body, Nest):
+        return prepared
     return prepared._replace(record=Record(longest, lengths=lengths), is_open=is_open)
 
 
@@ -140,7 +146,7 @@ def _is_lengthened(short: Any, long: Any) -> bool:
 
 def _unread_slots(signature: Signature) -> list[int]:
     op_def, body = signature.op_def, signature.op_def.body
-    if op_def.is_update or not isinstance(body, Kernel | CBody):
+    if op_def.is_update or not isinstance(body, Kernel | Nest | CBody):
         return []
     if isinstance(body, CBody):
         unread = set(body.shape_only)

@@ -110,7 +110,7 @@ def class_view(op: Op, family: Family, unit: Unit) -> ClassView:
         doc=_class_doc(op),
         call=_call(op, types),
         has_function=op.has_function,
-        inputs=literal(tuple(Source(arg.name) for arg in signature.inputs)),
+        inputs=literal(tuple(map(_passed, signature.inputs))),
         required_attrs=tuple((attr.name, parameter_name(op, attr)) for attr in signature.required),
         options=options,
         outputs=outputs,
@@ -206,13 +206,32 @@ def _class_doc(op: Op) -> str:
     )
 
 
+def _passed(arg: Arg) -> Source:
+    """A number in place of None keeps an eager call on the fast path."""
+    if arg.default is None:
+        return Source(arg.name)
+    return Source(f"{literal(arg.default)} if {arg.name} is None else {arg.name}")
+
+
+def _input_doc(arg: Arg) -> str:
+    return arg.doc if arg.default is None else f"{arg.doc} If None, {arg.default} everywhere."
+
+
 def _call(op: Op, types: Annotations) -> Call:
     signature = op.signature
-    given = [(arg.name, types.given_input(arg), arg.doc) for arg in signature.inputs]
+    given = [(arg.name, types.given_input(arg), _input_doc(arg)) for arg in signature.inputs]
     given += [
         (parameter_name(op, attr), types.given_attr(attr), attr.doc) for attr in signature.required
     ]
-    parameters = [f"{name}: {annotation}" for name, annotation, _ in given]
+    # Every parameter keeps its place, so giving an input a default breaks no caller.
+    optional = {arg.name for arg in signature.inputs if arg.default is not None}
+    parameters, required = [], ""
+    for name, annotation, _ in given:
+        if name in optional:
+            parameters.append(f"{name}: {annotation} | None = None")
+            required = " = core.REQUIRED"
+        else:
+            parameters.append(f"{name}: {annotation}{required}")
     arguments = [name for name, _, _ in given]
     docs = [(name, doc) for name, _, doc in given]
     if signature.options:

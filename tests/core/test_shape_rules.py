@@ -80,12 +80,12 @@ def test_maps_broadcast(x, y, z):
 
 def test_named_axes_bind_while_leading_ones_broadcast():
     shapes = infer(NORM, (5, None), (4,), (3, 1, 1))
-    assert shapes == (((3, 5, 4), (3, 5)), {"n": 4}, (3, 5, 4))
+    assert shapes == (((3, 5, 4), (3, 5)), {"n": 4}, (3, 5, 4), (3, 5))
     assert infer(NORM, (4,), (4,), ()).outputs == ((4,), ())
 
 
 def test_an_update_returns_its_state():
-    assert infer(UPDATE, (), (None, 3), (2, 3)) == (((2, 3),), {}, (2, 3))
+    assert infer(UPDATE, (), (None, 3), (2, 3)) == (((2, 3),), {}, (2, 3), (2, 3))
 
 
 def test_a_sparse_update_iterates_over_its_ids():

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import reduce as fold
 
 from .builder import Builder
-from .dtypes import BOOL, INT64, DType
+from .dtypes import BOOL, DTYPES, INT64, DType
 from .nodes import (
     AFTER,
     ARGSORT,
@@ -75,6 +75,18 @@ def positions_of(node: Node) -> dict[Axis, Node]:
 def argsort(builder: Builder, keys: Node, axis: Axis, result: Axis | None = None) -> Node:
     sort = Sort(axis, result or axis)
     return builder.node(ARGSORT, (keys,), INT64, sort, keys.axes - {axis} | {sort.result})
+
+
+def uniform(builder: Builder, seed: Node, axes: Sequence[Axis]) -> Node:
+    """Each position in turn is encrypted with the key so far, and gives the next key.
+
+    The result has 24 bits, so it is the same number, and below 1, in float32 and in float64.
+    """
+    key = builder.convert(seed, INT64)
+    for position in [builder.arange(axis) for axis in axes] or [builder.const(0)]:
+        key = builder.apply("philox", key, position)
+    bits = builder.apply("bitand", builder.convert(key, DTYPES["int32"]), builder.const(2**24 - 1))
+    return builder.apply("mul", bits, builder.const(2.0**-24))
 
 
 def carry(builder: Builder, dtype: DType, axes: Iterable[Axis]) -> Node:

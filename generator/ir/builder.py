@@ -16,9 +16,11 @@ MAX_STEPS = 20_000
 
 # Correctly rounded everywhere, so folding them cannot make output depend on the machine.
 _FOLDED = {"add", "sub", "mul", "div", "neg", "sqrt", "abs", "min", "max", "not"}
+_FOLDED |= {"bitand", "bitor", "bitxor", "lshift", "rshift", "stop_gradient"}
 _COMPARISONS = {name: getattr(operator, name) for name in ("lt", "le", "gt", "ge", "eq", "ne")}
 _FOLDED |= set(_COMPARISONS)
-_CAN_OVERFLOW = {"add": operator.add, "sub": operator.sub, "mul": operator.mul, "pow": operator.pow}
+_CAN_OVERFLOW = {name: getattr(operator, name) for name in ("add", "sub", "mul", "pow", "lshift")}
+_OF_BOOLS = {"bitand": "and", "bitor": "or", "bitxor": "ne"}
 
 
 class Invalid(Exception):
@@ -121,9 +123,15 @@ class Builder:
         if name in ("eq", "ne") and all(arg.type is STRING for arg in args):
             same = self._node("same_text", args, BOOL)
             return same if name == "eq" else self.apply("not", same)
+        if name in _OF_BOOLS and all(arg.type is BOOL for arg in args):
+            return self.apply(_OF_BOOLS[name], *args)
+        if name == "stop_gradient" and args[0].type.kind != "float":
+            return args[0]
         dtype = _argument_type(name, args)
         args = tuple(self.convert(arg, dtype) for arg in args)
-        result = dtype if primitive.typing in (Typing.NUMBER, Typing.FLOAT) else BOOL
+        result = (
+            dtype if primitive.typing in (Typing.NUMBER, Typing.INTEGER, Typing.FLOAT) else BOOL
+        )
         if name in _CAN_OVERFLOW and dtype is WEAK_INT and all(arg.op == CONST for arg in args):
             return self._plain_integer(name, *(arg.value for arg in args))
         if name in _FOLDED and all(arg.op == CONST for arg in args):
@@ -143,7 +151,9 @@ class Builder:
         """Tensors wrap around, but whoever writes `10**20` means that number."""
         if name == "pow" and b < 0:
             raise Invalid(f"{a} is an integer, so cannot have the power {b}; write {a}.0")
-        is_vast = name == "pow" and abs(a) > 1 and b > WEAK_INT.bits
+        if name == "lshift" and b < 0:
+            return self.const(0)
+        is_vast = b > WEAK_INT.bits and {"pow": abs(a) > 1, "lshift": a != 0}.get(name)
         low, high = WEAK_INT.limits
         if is_vast or not low <= (value := _CAN_OVERFLOW[name](a, b)) <= high:
             raise Invalid("this integer does not fit int64; write it as a float, such as 1e20")
@@ -225,7 +235,10 @@ def _argument_type(name: str, args: tuple[Node, ...]) -> DType:
         return INT64 if narrow and not all(_fits(arg, dtype) for arg in args) else dtype
     if typing in (Typing.FLOAT, Typing.PREDICATE):
         return dtype if dtype.kind == "float" else WEAK_FLOAT
-    return WEAK_INT if dtype is BOOL and typing is Typing.NUMBER else dtype
+    if typing is Typing.INTEGER and dtype.kind == "float":
+        hint = "write a power as '**'" if name == "bitxor" else "put comparisons in parentheses"
+        raise Invalid(f"the bits of a float cannot be combined or shifted; {hint}")
+    return WEAK_INT if dtype is BOOL and typing in (Typing.NUMBER, Typing.INTEGER) else dtype
 
 
 def _possible_orders(a: Node, b: Node) -> list[int]:

@@ -6,23 +6,12 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum, auto
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-_VECTOR_MATH = (
-    "exp",
-    "expm1",
-    "log",
-    "log1p",
-    "pow",
-    "tanh",
-    "sigmoid",
-    "softplus",
-    "erf",
-    "sin",
-    "cos",
-)
+from .references import by_element, digamma, lgamma, philox, rounded, sigmoid
 
 # The casts to the 16-bit floats. Each gives a float32 that the narrower type holds exactly.
 ROUNDINGS = {"to_float16": "float16", "to_bfloat16": "bfloat16"}
@@ -33,13 +22,16 @@ _OP_TYPES = {
     "le": "LessEqual", "gt": "Greater", "ge": "GreaterEqual", "eq": "Equal", "ne": "NotEqual",
     "and": "LogicalAnd", "or": "LogicalOr", "not": "LogicalNot", "min": "Minimum", "max": "Maximum",
     "isnan": "IsNan", "isfinite": "IsFinite", "log1p": "Log1p", "amax": "Max", "amin": "Min",
+    "isinf": "IsInf", "stop_gradient": "StopGradient", "bitand": "BitwiseAnd", "bitor": "BitwiseOr",
+    "bitxor": "BitwiseXor", "lshift": "LeftShift", "rshift": "RightShift",
 }
 # fmt: on
 
 
 class Typing(Enum):
     NUMBER = auto()  # numbers to their common type
-    FLOAT = auto()  # the same, but integers become floats
+    INTEGER = auto()  # the same, but floats are refused
+    FLOAT = auto()  # as NUMBER, but integers become floats
     PREDICATE = auto()  # as FLOAT, giving bool
     COMPARISON = auto()  # anything to its common type, giving bool
     LOGIC = auto()  # bools to bool
@@ -51,7 +43,7 @@ class Primitive:
     """The arguments are `a` and `b`; a derivative also sees the result `r` and its gradient `g`.
 
     A derivative of the form `0 if ... else ...` is an untaken branch: that zero stays zero
-    whatever it is later multiplied by.
+    whatever it is later multiplied by. One that calls a function without a row cannot be built.
     """
 
     name: str
@@ -63,20 +55,17 @@ class Primitive:
     public: bool = True  # whether a kernel may call it by name
     integer_fault: tuple[str, str] | None = None  # a condition, and what to call it
     has_near_form: bool = False  # ow_<name>_near_<type> vectorises, but only for small arguments
-
-    @property
-    def header(self) -> str:
-        """The file under runtime/native/include that has its C."""
-        if self.typing is Typing.REDUCTION:
-            return "ow_fold.h"
-        if self.name in ROUNDINGS:
-            return "ow_round.h"
-        return "ow_math.h" if self.name in _VECTOR_MATH else "ow_scalar.h"
+    header: str = "ow_scalar.h"  # the file under runtime/native/include that has its C
+    is_new: bool = False  # a pack's own function of this name wins, as it may be the older one
 
     @property
     def op_type(self) -> str:
-        """The built-in op that does the same, for gradients that are made of ops."""
+        """TensorFlow's name for it, and that of the built-in op if it `has_op`."""
         return _OP_TYPES.get(self.name, self.name.title())
+
+    @property
+    def has_op(self) -> bool:
+        return self.header not in ("ow_math_special.h", "ow_bits.h")
 
     @property
     def arity(self) -> int:
@@ -89,27 +78,24 @@ def _operator(
     return Primitive(name, typing, reference, derivatives or ("0", "0"), infix, public=False)
 
 
-def _erf(a: Any) -> Any:
-    return np.vectorize(math.erf, otypes=[np.float64])(a).astype(a.dtype)
+def _vector(name: str, reference: Callable[..., Any], *derivatives: str, **row: Any) -> Primitive:
+    return Primitive(name, FLOAT, reference, derivatives, **{"header": "ow_math.h", **row})
 
 
-def _sigmoid(a: Any) -> Any:
-    small = np.exp(-np.abs(a))
-    return np.where(a < 0, small, 1) / (1 + small)
+def _bitwise(name: str, reference: Callable[..., Any], cost: int = 1) -> Primitive:
+    return Primitive(
+        name,
+        INTEGER,
+        reference,
+        ("0", "0"),
+        cost=cost,
+        public=False,
+        header="ow_bits.h",
+        is_new=True,
+    )
 
 
-def _rounded(bits: int, least: int, greatest: float) -> Callable[[Any], Any]:
-    """To the nearest float of `bits` significant bits, whose normal numbers start at 2**least."""
-
-    def reference(a: Any) -> Any:
-        if a.dtype.kind != "f":  # a double cannot hold the low bits, so one bit stands for them
-            a = np.where(np.abs(a * 1.0) < 2.0**53, a, (a >> 11 | (a % 2048 != 0)) << 11)
-        a = a.astype(np.float64)
-        unit = np.ldexp(1.0, np.maximum(np.frexp(a)[1], least + 1) - bits)
-        near = np.rint(a / unit) * unit
-        return np.where(np.abs(near) > greatest, near * np.inf, near).astype(np.float32)
-
-    return reference
+_special = partial(_vector, header="ow_math_special.h", is_new=True)
 
 
 def _along_row(reduce: np.ufunc, start: Callable[[Any], Any]) -> Callable[[Any], Any]:
@@ -124,7 +110,7 @@ def _highest(dtype: np.dtype[Any]) -> Any:
     return np.inf if dtype.kind == "f" else True if dtype.kind == "b" else np.iinfo(dtype).max
 
 
-NUMBER, FLOAT, PREDICATE, COMPARISON, LOGIC, REDUCTION = Typing
+NUMBER, INTEGER, FLOAT, PREDICATE, COMPARISON, LOGIC, REDUCTION = Typing
 _BY_ZERO = ("b == 0", "integer division by zero")
 _SHARED_BY_TIES = ("0 if a != r else g / sum(cast(a == r, T))",)
 
@@ -158,28 +144,55 @@ _ROWS = (
     Primitive("floor", NUMBER, lambda a: np.floor(a) if a.dtype.kind == "f" else a),
     Primitive("ceil", NUMBER, lambda a: np.ceil(a) if a.dtype.kind == "f" else a),
     Primitive("round", NUMBER, np.round),
-    Primitive("to_float16", FLOAT, _rounded(11, -14, 65504), ("g",), cost=8, public=False),
-    Primitive("to_bfloat16", FLOAT, _rounded(8, -126, math.inf), ("g",), cost=6, public=False),
+    Primitive("stop_gradient", NUMBER, np.positive, cost=0, is_new=True),
+    Primitive("to_float16", FLOAT, rounded(11, -14, 65504), ("g",), cost=8, public=False,
+              header="ow_round.h"),
+    Primitive("to_bfloat16", FLOAT, rounded(8, -126, math.inf), ("g",), cost=6, public=False,
+              header="ow_round.h"),
+    Primitive("isinf", PREDICATE, np.isinf, is_new=True),
     Primitive("isnan", PREDICATE, np.isnan),
     Primitive("isfinite", PREDICATE, np.isfinite),
     Primitive("sqrt", FLOAT, np.sqrt, ("g * 0.5 / r",), cost=5),
     Primitive("rsqrt", FLOAT, lambda a: 1 / np.sqrt(a), ("g * -0.5 * (r * r * r)",), cost=9),
-    Primitive("exp", FLOAT, np.exp, ("g * r",), cost=12),
-    Primitive("expm1", FLOAT, np.expm1, ("g * exp(a)",), cost=16),
-    Primitive("log", FLOAT, np.log, ("g / a",), cost=16),
-    Primitive("log1p", FLOAT, np.log1p, ("g / (1 + a)",), cost=20),
     Primitive("pow", NUMBER, np.power, ("0 if b == 0 else g * (b * pow(a, b - 1))",
                                         "0 if a == 0 else g * r * log(a)"), cost=60,
-              integer_fault=("b < 0", "an integer to a negative integer power")),
-    Primitive("tanh", FLOAT, np.tanh, ("g * (1 - r * r)",), cost=16),
-    Primitive("sigmoid", FLOAT, _sigmoid, ("g * (r * (1 - r))",), cost=16),
-    Primitive("softplus", FLOAT, lambda a: np.logaddexp(a, 0), ("g * sigmoid(a)",), cost=30),
-    Primitive("erf", FLOAT, _erf, ("g * (2 / sqrt(pi)) * exp(-a * a)",), cost=20),
-    Primitive("sin", FLOAT, np.sin, ("g * cos(a)",), cost=20, has_near_form=True),
-    Primitive("cos", FLOAT, np.cos, ("-g * sin(a)",), cost=20, has_near_form=True),
-    Primitive("sum", REDUCTION, _along_row(np.add, lambda _: 0), ("g",)),
-    Primitive("amax", REDUCTION, _along_row(np.maximum, _lowest), _SHARED_BY_TIES),
-    Primitive("amin", REDUCTION, _along_row(np.minimum, _highest), _SHARED_BY_TIES),
+              integer_fault=("b < 0", "an integer to a negative integer power"),
+              header="ow_math.h"),
+    _vector("exp", np.exp, "g * r", cost=12),
+    _vector("expm1", np.expm1, "g * exp(a)", cost=16),
+    _vector("log", np.log, "g / a", cost=16),
+    _vector("log1p", np.log1p, "g / (1 + a)", cost=20),
+    _vector("tanh", np.tanh, "g * (1 - r * r)", cost=16),
+    _vector("sigmoid", sigmoid, "g * (r * (1 - r))", cost=16),
+    _vector("softplus", lambda a: np.logaddexp(a, 0), "g * sigmoid(a)", cost=30),
+    _vector("erf", by_element(math.erf), "g * (2 / sqrt(pi)) * exp(-a * a)", cost=20),
+    _vector("sin", np.sin, "g * cos(a)", cost=20, has_near_form=True),
+    _vector("cos", np.cos, "-g * sin(a)", cost=20, has_near_form=True),
+    _special("exp2", np.exp2, f"g * r * {math.log(2)}", cost=12),
+    _special("log2", np.log2, f"g / (a * {math.log(2)})", cost=16),
+    _special("tan", np.tan, "g * (1 + r * r)", cost=24, has_near_form=True),
+    _special("asin", np.arcsin, "g * rsqrt((1 - a) * (1 + a))", cost=20),
+    _special("acos", np.arccos, "-g * rsqrt((1 - a) * (1 + a))", cost=20),
+    _special("atan", np.arctan, "g / (1 + a * a)", cost=20),
+    _special("atan2", np.arctan2, "0 if a == 0 and b == 0 else g * (b / (a * a + b * b))",
+             "0 if a == 0 and b == 0 else -g * (a / (a * a + b * b))", cost=26),
+    _special("sinh", np.sinh, "g * cosh(a)", cost=20),
+    _special("cosh", np.cosh, "g * sinh(a)", cost=20),
+    _special("erfc", by_element(math.erfc), "g * (-2 / sqrt(pi)) * exp(-a * a)", cost=36),
+    _special("lgamma", by_element(lgamma), "g * digamma(a)", cost=90),
+    _special("digamma", by_element(digamma), "g * trigamma(a)", cost=90),
+    _bitwise("bitand", np.bitwise_and),
+    _bitwise("bitor", np.bitwise_or),
+    _bitwise("bitxor", np.bitwise_xor),
+    _bitwise("lshift", np.left_shift),
+    _bitwise("rshift", np.right_shift),
+    _bitwise("philox", philox, cost=100),  # of two int64s: a key and a counter
+    Primitive("sum", REDUCTION, _along_row(np.add, lambda _: 0), ("g",),
+              header="ow_fold.h"),
+    Primitive("amax", REDUCTION, _along_row(np.maximum, _lowest), _SHARED_BY_TIES,
+              header="ow_fold.h"),
+    Primitive("amin", REDUCTION, _along_row(np.minimum, _highest), _SHARED_BY_TIES,
+              header="ow_fold.h"),
 )
 # fmt: on
 

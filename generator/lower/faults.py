@@ -1,0 +1,147 @@
+"""The errors that a call raises for its values: positions out of range, and integer arithmetic."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from ..ir import arrays
+from ..ir.arrays import all_of, positions_of
+from ..ir.builder import Builder
+from ..ir.dtypes import INT64, WEAK_INT
+from ..ir.formulas import formula
+from ..ir.liveness import Demand, Use, linked, projected, uses
+from ..ir.nodes import (
+    ARANGE,
+    ARGSORT,
+    CONST,
+    CONVERT,
+    REDUCE,
+    SUBSCRIPT,
+    Axis,
+    Fault,
+    Node,
+    reachable,
+)
+from ..ir.primitives import PRIMITIVES
+
+_EXCLUSIVE = {("eq", "ne"), ("eq", "gt"), ("eq", "lt"), ("lt", "ge"), ("lt", "gt")}
+
+
+def faults_of(
+    builder: Builder,
+    results: Mapping[str, Node],
+    shapes: Mapping[str, Sequence[Axis]],
+    lines: Mapping[Node, int],
+    *,
+    is_nest: bool,
+) -> tuple[Fault, ...]:
+    """One for each message, causes before their effects.
+
+    `results` are as written, with no subscript moved. `lines` has the spec's line for each
+    subscript and each `into`.
+    """
+    faults: dict[str, Fault] = {}
+
+    def add(message: str, happens: Node, *values: Node) -> None:
+        if earlier := faults.get(message):
+            pairs = zip(earlier.values, values, strict=True)
+            values = tuple(builder.select(earlier.happens, *pair) for pair in pairs)
+            happens = builder.apply("or", earlier.happens, happens)
+        if not happens.is_const(False):
+            faults[message] = Fault(message, happens, values)
+
+    for message, happens in _overflows(builder, results.values()):
+        add(message, happens)
+    for use in uses(builder, ((node, shapes[name]) for name, node in results.items()), _checked):
+        if fault := _integer_fault(use.node):
+            message, test = fault[1], formula(builder, fault[0], {"b": use.value})
+            if not _rules_out(use.demand, test):
+                demand = Demand(use.demand.conditions | {test}, use.demand.axes)
+                add(message, _ever(builder, demand) if is_nest else _by_element(builder, demand))
+        else:
+            axis = list(positions_of(use.node))[use.place - _checked(use.node).start]
+            if not _is_in_range(builder, use, axis):
+                place = f"line {lines[use.node]}: " if use.node in lines else ""
+                message = f"{place}position {{}} is out of range for axis '{axis}', of size {{}}"
+                add(message, *_out_of_range(builder, use, axis))
+    return tuple(faults.values())
+
+
+def _checked(node: Node) -> range:
+    """Which of its arguments may make it raise."""
+    if _integer_fault(node):
+        b = node.args[1]
+        return range(0) if b.op == CONST and b.value > 0 else range(1, 2)
+    first = {SUBSCRIPT: 1, REDUCE: 2}.get(node.op, len(node.args))
+    return range(first, len(node.args))
+
+
+def _integer_fault(node: Node) -> tuple[str, str] | None:
+    is_integer = node.op in PRIMITIVES and node.type.kind == "int"
+    return PRIMITIVES[node.op].integer_fault if is_integer else None
+
+
+def _overflows(builder: Builder, results: Iterable[Node]) -> Iterable[tuple[str, Node]]:
+    """An int option or a dimension adapts to the integers that it meets, but must not wrap."""
+    for node in reachable(results):
+        if node.op == CONVERT and node.is_per_call and node.type.kind == "int":
+            plain = node.args[0]
+            if plain.type is WEAK_INT and node.type is not INT64:
+                low, high = node.type.limits
+                message = f"an option or a dimension does not fit {node.type.name}"
+                yield message, builder.apply("lt", plain, builder.const(low))
+                yield message, builder.apply("gt", plain, builder.const(min(high, INT64.limits[1])))
+
+
+def _rules_out(demand: Demand, test: Node) -> bool:
+    return any(
+        (each.op, each.args) == ("not", (test,))
+        or (each.args == test.args and (test.op, each.op) in _EXCLUSIVE)
+        for each in demand.conditions
+    )
+
+
+def _ever(builder: Builder, demand: Demand) -> Node:
+    return all_of(builder, projected(builder, demand, demand.axes).conditions)
+
+
+def _by_element(builder: Builder, demand: Demand) -> Node:
+    """For a row kernel, whose driver visits the positions, and whose reductions have no mask."""
+
+    def unmasked(node: Node) -> Node:
+        if node.op != REDUCE or node.args[1].is_const(True):
+            return node
+        return arrays.reduce(builder, "amax", node.args[1], node.value.over)
+
+    happens = all_of(builder, demand.conditions)
+    return arrays.rewrite(builder, [happens], unmasked)[happens]
+
+
+def _is_in_range(builder: Builder, use: Use, axis: Axis) -> bool:
+    """Whether that is plain to see, so that it needs no check."""
+    source = use.value
+    while source.op == SUBSCRIPT:
+        source = source.args[0]
+    if source.op == ARANGE and source.value == axis:
+        return True
+    if source.op == ARGSORT and source.value.axis == axis:
+        return True
+
+    def holds(order: str, mirrored: str, bound: Node) -> bool:
+        forms = (builder.apply(order, use.value, bound), builder.apply(mirrored, bound, use.value))
+        return any(form.is_const(True) or form in use.demand.conditions for form in forms)
+
+    return holds("ge", "le", builder.const(0)) and holds("lt", "gt", builder.size(axis))
+
+
+def _out_of_range(builder: Builder, use: Use, axis: Axis) -> tuple[Node, Node, Node]:
+    """Whether a position is, one that is, and the size. Only the axes that matter are searched."""
+    near = linked(use.demand, use.value.axes, use.demand.axes)
+    far = Demand(use.demand.conditions - near.conditions, use.demand.axes - near.axes)
+    mask, size = all_of(builder, near.conditions), builder.convert(builder.size(axis), INT64)
+    least = arrays.reduce(builder, "amin", use.value, near.axes, mask)
+    greatest = arrays.reduce(builder, "amax", use.value, near.axes, mask)
+    is_below = builder.apply("lt", least, builder.const(0))
+    is_outside = builder.apply("or", is_below, builder.apply("ge", greatest, size))
+    happens = builder.apply("and", _ever(builder, far), is_outside)
+    return happens, builder.select(is_below, least, greatest), size

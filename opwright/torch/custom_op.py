@@ -96,7 +96,8 @@ class CustomOp:
             torch.autograd.graph.increment_version(leaves([inputs[k] for k in self._state]))
             return None
         if order:
-            outputs = [schema.memory_format.arrange_output(x, order) for x in operation._values]
+            arrange = schema.memory_format.arrange_output
+            outputs = [arrange(at, x, order, inputs) for at, x in enumerate(operation._values)]
         else:
             outputs = list(map(as_output, operation._values))
         return schema.group_outputs(outputs, operation.attrs)

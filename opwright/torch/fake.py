@@ -13,6 +13,7 @@ from ..runtime.core import EagerSession, InvalidArgumentError, OpwrightError, Sh
 from ..runtime.core.binding import Binding, bind, dtype_of
 from ..runtime.core.operation import spans
 from ..runtime.core.shape_rules import infer_shapes
+from .outputs import order_at_rank
 from .schema import Schema, leaves
 from .sizes import as_size, as_symbol
 from .tensors import check_tensor, torch_dtype
@@ -71,7 +72,7 @@ def fake_outputs(schema: Schema, *arguments: Any) -> Any:
             dtype = torch_dtype(dtype_of(arg, binding.attrs, position))
             where = f"{op_def.name}: {arg.name}"
             sizes = [_unknown_size(device, where) if n is None else as_symbol(n) for n in shape]
-            axes = order or list(range(len(shape)))
+            axes = order_at_rank(order, len(shape))
             outputs.append(torch.empty_permuted(sizes, axes, dtype=dtype, device=device))
     return schema.group_outputs(outputs, binding.attrs)
 

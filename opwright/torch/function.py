@@ -60,6 +60,8 @@ class TorchFunction:
         required = [attr.name for attr in op_def.attrs if attr.role == "required"]
         options = [attr.name for attr in op_def.attrs if attr.role == "option"]
         self._input_count = len(op_def.inputs)
+        inputs = zip(self._positional, op_def.inputs, strict=False)
+        self._optional = tuple(name for name, arg in inputs if arg.default is not None)
         named = [*self._positional[self._input_count :], *keywords]
         by_attr = dict(zip([*required, *options], named, strict=True))
         self._attr_parameters = tuple(by_attr.get(attr.name, "") for attr in schema.attrs)
@@ -84,7 +86,7 @@ class TorchFunction:
         if not keywords and len(arguments) == self._input_count == len(self._positional):
             return self._schema.pack(arguments, self._unset)
         given = self._by_name(arguments, keywords)
-        inputs = [given[name] for name in self._positional[: self._input_count]]
+        inputs = [given.get(name) for name in self._positional[: self._input_count]]
         attrs = [given.get(name) for name in self._attr_parameters]
         for position, value in enumerate(attrs):
             if self._is_type[position] and isinstance(value, str):
@@ -105,7 +107,7 @@ class TorchFunction:
                 raise InvalidDataTypeError(f"{self._name} has no argument {name!r}")
             given[name] = value
         for name in names:
-            if name not in given:
+            if name not in given and name not in self._optional:
                 raise InvalidDataTypeError(f"{self._name} needs the argument {name!r}")
         return given
 

@@ -45,7 +45,8 @@ class RuleOptimizer(torch.optim.Optimizer):  # type: ignore[misc]
     _bounds: ClassVar[Mapping[str, str]] = {"lr": "at least 0, but for rounding"}
 
     def __init__(self, params: Parameters, lr: float | None = None, **hyperparameters: Any) -> None:
-        given = {**self.class_defaults, **({} if lr is None else {"lr": lr}), **hyperparameters}
+        rate = {} if lr is None else {"lr": lr}
+        given = {**self.rule.defaults, **self.class_defaults, **rate, **hyperparameters}
         self._check_names(given)
         super().__init__(params, {"maximize": False, **given})
 
@@ -211,7 +212,7 @@ class RuleOptimizer(torch.optim.Optimizer):  # type: ignore[misc]
             check_memory(rule, param.grad, f"{name}: a gradient")
             if self.rule._dense is None:
                 raise InvalidArgumentError(f"{name}: {self.rule.op_type} takes no dense gradient")
-        elif param.grad.sparse_dim() > 1 and rule.variable.shape is not None:
+        elif param.grad.sparse_dim() > 1 and _has_axes(rule):
             raise InvalidArgumentError(
                 f"{name} updates whole rows, but a gradient of shape {tuple(param.shape)} is"
                 f" sparse in {param.grad.sparse_dim()} axes"
@@ -249,6 +250,11 @@ def from_op(
 def as_number(value: Any) -> Any:
     """A hyper-parameter may be a tensor of one element."""
     return value.item() if isinstance(value, torch.Tensor | np.generic) else value
+
+
+def _has_axes(rule: Rule) -> bool:
+    """Whether it declares any for its state, which then cannot be reshaped."""
+    return rule.axes != ("...",) or any(a.shape not in (None, ("...",)) for a in rule.slots.values())
 
 
 def _is_zero(gradient: torch.Tensor) -> bool:

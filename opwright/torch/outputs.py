@@ -13,7 +13,7 @@ from torch._prims_common import (
     is_contiguous_or_false,
 )
 
-from ..runtime.core import Kernel, OpDef
+from ..runtime.core import Kernel, Nest, OpDef
 from ..runtime.core.dtypes import Array, DType
 from .memory import CPU, new_large_tensor
 from .tensors import torch_dtype, view_of
@@ -57,9 +57,18 @@ class MemoryFormat:
             is_map &= all(arg.shape in whole for arg in outputs)
             names = {arg.name for arg in inputs if is_map and arg.shape in whole}
             self._runs_in_order = body.axes == ("...",)
+        elif isinstance(body, Nest):
+            names = set()
         else:
             names = {arg.shape_of or "" for arg in outputs}
             names = names if len(names) == 1 and not op_def.is_update else set()
+        positions = {arg.name: k for k, arg in enumerate(inputs)}
+        # By output of a backward kernel: the input whose shape it is summed to.
+        self._summed_to = {
+            at: positions[arg.shape_of]
+            for at, arg in enumerate(outputs)
+            if arg.shape_of and self._runs_in_order
+        }
         # The positions of the inputs that have a say.
         self._sources = [
             k for k, arg in enumerate(inputs) if arg.name in names and not arg.length_attr
@@ -88,10 +97,23 @@ class MemoryFormat:
             if isinstance(array := arrays[k], np.ndarray):
                 arrays[k] = array[(None,) * (len(order) - array.ndim)].transpose(order)
 
-    def arrange_output(self, array: Array, order: Sequence[int]) -> torch.Tensor:
+    def arrange_output(
+        self, at: int, array: Array, order: Sequence[int], inputs: Sequence[Any]
+    ) -> torch.Tensor:
+        """Output number `at`, without the axes that `arrange_inputs` added to its input."""
+        order = order_at_rank(order, array.ndim)
         tensor = as_output(array if self._runs_in_order else np.asarray(array).transpose(order))
-        # Autograd would not let a view be changed in place, and `data` is none.
-        return tensor.permute([order.index(axis) for axis in range(len(order))]).data
+        tensor = tensor.permute([order.index(axis) for axis in range(len(order))])
+        if at in self._summed_to:
+            rank = getattr(inputs[self._summed_to[at]], "ndim", 0)
+            tensor = tensor[(0,) * (len(order) - rank)] if len(order) > 1 else tensor
+        return tensor.data  # autograd would not let a view be changed in place, and this is none
+
+
+def order_at_rank(order: Sequence[int] | None, rank: int) -> list[int]:
+    """The order of a tensor that has only the last `rank` axes."""
+    order = order or range(rank)
+    return [axis - len(order) + rank for axis in order if axis >= len(order) - rank]
 
 
 def _order_of(tensors: Sequence[torch.Tensor]) -> Sequence[int] | None:

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from ..runtime.autodiff import IndexedSlices
-from ..runtime.core import InvalidArgumentError, Kernel, op_class
+from ..runtime.core import InvalidArgumentError, op_class
 from ..runtime.optimizers.building import merged
 from ..runtime.optimizers.rule import Rule
 from .custom_op import SCOPE
@@ -34,12 +34,11 @@ def check_memory(rule: Rule, tensor: torch.Tensor, where: str) -> None:
     if type(tensor) in PLAIN_TENSORS:
         return
     if is_distributed(tensor):
-        free_axes = tensor.ndim - len(rule.variable.shape or ("...",)) + 1
-        split = [each.dim for each in tensor.placements if hasattr(each, "dim")]
-        if split and (max(split) >= free_axes or not isinstance(rule._op.DEFINITION.body, Kernel)):
-            raise InvalidArgumentError(
-                f"{where} is sharded along axis {max(split)}, all of which {rule.op_type} may need"
-            )
+        for axis in (each.dim for each in tensor.placements if hasattr(each, "dim")):
+            if not rule.can_split(axis, tensor.ndim):
+                raise InvalidArgumentError(
+                    f"{where} is sharded along axis {axis}, all of which {rule.op_type} may need"
+                )
     elif torch._C._dispatch_keys(tensor).has(torch._C.DispatchKey.Python):
         raise InvalidArgumentError(
             f"{where} is a {type(tensor).__name__}, whose elements only its own methods can reach"

@@ -61,6 +61,7 @@ class Schema:
         self.op_def = op_def
         self.labels = tuple(f"{op_def.name}: {arg.name}" for arg in op_def.inputs)
         self.is_list = tuple(bool(arg.length_attr) for arg in op_def.inputs)
+        self._defaults = tuple(arg.default for arg in op_def.inputs)
         # A list's length is known from the list.
         lengths = {arg.length_attr for arg in op_def.inputs}
         self.attrs = tuple(
@@ -107,6 +108,7 @@ class Schema:
         for position, given in enumerate(inputs):
             where = self.labels[position]
             if not self.is_list[position]:
+                given = self._defaults[position] if given is None else given
                 if isinstance(given, float) and _is_better_a_tensor(given):
                     given = self._as_tensor(position, inputs)
                 is_tensor = isinstance(given, _TENSORS)

@@ -14,11 +14,13 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from ..core import ArgDef, CBody, Kernel, OpDef, Operation
+from ..core import ArgDef, CBody, Kernel, Nest, OpDef, Operation
+from ..core.op_def import Extent
 from .examples import Kind, Length, MixingError, Rows, Tensor
 
 # Inputs, each with the result's axis for each of its own: None where the op works along it.
 Moves: TypeAlias = list[tuple[Tensor, Sequence[int | None]]]
+_Axis: TypeAlias = tuple[Extent, int]  # its name, and for "..." its count from the last of those
 
 ADDITIONS = ("AddV2", "AddN", "Sub")
 PRODUCTS = ("Mul",)
@@ -34,37 +36,48 @@ DRAWS = (
 
 
 def moves_of(op_def: OpDef) -> Callable[..., Moves] | None:
-    if isinstance(op_def.body, Kernel):
-        return partial(_kernel, op_def.inputs, op_def.body)
+    if isinstance(op_def.body, Kernel | Nest):
+        return partial(_kernel, op_def)
     return _MOVES.get(op_def.name) if op_def.pack.is_builtin else None
 
 
 def gives_only_shape(op_def: OpDef, arg: ArgDef) -> bool:
     body = op_def.body
-    if isinstance(body, Kernel):
-        return arg.name not in (*body.operands, *body.scalars, *body.axes)
+    if isinstance(body, Kernel | Nest):
+        sizes = (name for _, dim in op_def.dims for name in dim.names)
+        return arg.name not in (*body.operands, *body.scalars, *body.axes, *sizes)
     return isinstance(body, CBody) and arg.name in body.shape_only
 
 
-def _kernel(args: Sequence[ArgDef], kernel: Kernel, /, *inputs: Tensor, **_: Any) -> Moves:
-    """It works along an axis that it reduces or counts, or whose size it reads."""
-    named = [dim for dim in kernel.axes if dim != "..."]
-    along = {*kernel.scalars, *(named[-1:] if kernel.whole_rows else ())}
-    from_end = []
-    for arg, tensor in zip(args, inputs, strict=True):
-        dims = named if arg.shape is None else [dim for dim in arg.shape if dim != "..."]
-        places, left = [], list(enumerate(named, -len(named)))
-        for dim in reversed(dims):
-            while left[-1][1] != dim:
-                left.pop()
-            places.append(left.pop()[0])
-        places += range(-len(named) - 1, -len(named) - 1 - tensor.rank, -1)
-        from_end.append(places[: tensor.rank][::-1])
-    rank = max([len(named), *(-place for places in from_end for place in places)])
-    return [
-        (tensor, [None if -p <= len(named) and named[p] in along else rank + p for p in places])
-        for tensor, places in zip(inputs, from_end, strict=True)
-    ]
+def _kernel(op_def: OpDef, /, *inputs: Tensor, **attrs: Any) -> Moves:
+    """An axis moves if the op can be split along it, and all results have it in one place."""
+    given = {arg.name: x for arg, x in zip(op_def.inputs, inputs, strict=True)}
+    axes = {arg.name: _axes(op_def.axes_of(arg), given[arg.name].rank) for arg in op_def.inputs}
+    leading = max(([axis for axis in own if axis[0] == "..."] for own in axes.values()), key=len)
+    results: list[Sequence[_Axis | None]] = []
+    for arg in op_def.outputs:
+        declared = op_def.axes_of(arg)
+        if arg.wanted_by and not attrs[arg.wanted_by]:
+            continue
+        if arg.shape_of:  # it is summed along the axes that this input repeats along
+            sizes = zip(axes[arg.shape_of], given[arg.shape_of].shape, strict=True)
+            results.append([None if size == 1 else axis for axis, size in sizes])
+        else:
+            added = len(leading) - 1 if "..." in declared else 0
+            results.append(_axes(declared, len(declared) + added))
+
+    def place(axis: _Axis) -> int | None:
+        places = {result.index(axis) if axis in result else None for result in results}
+        return places.pop() if len(places) == 1 and op_def.can_split(axis[0]) else None
+
+    return [(x, list(map(place, axes[name]))) for name, x in given.items()]
+
+
+def _axes(declared: tuple[Extent, ...], rank: int) -> list[_Axis]:
+    """Those of a tensor of this rank, which is aligned to the right."""
+    named = [(name, 0) for name in declared if name != "..."]
+    leading = [("...", from_end) for from_end in range(rank - len(named), 0, -1)]
+    return [*leading, *named[max(0, len(named) - rank) :]]
 
 
 def _broadcast(*tensors: Tensor) -> Moves:

@@ -234,6 +234,24 @@ class OpDef:
         """Whether this is one of these built-in ops, and not a user's of the same name."""
         return self.name in op_types and self.pack.is_builtin
 
+    def axes_of(self, arg: ArgDef) -> tuple[Extent, ...]:
+        """Those that it declares, or else those of a bare type."""
+        if arg.shape is not None:
+            return arg.shape
+        return self.body.axes if isinstance(self.body, Kernel | Nest) else ("...",)
+
+    def can_split(self, axis: Extent) -> bool:
+        """Whether calls on pieces of an axis are known to give the pieces of one call's results."""
+        body = self.body
+        if isinstance(body, Nest):
+            mixed: tuple[Extent, ...] = body.mixed_axes
+        elif isinstance(body, Kernel):
+            mixed = (*body.scalars, *(body.axes[-1:] if body.whole_rows else ()))
+        else:
+            return False
+        computed = (each for name, dim in self.dims for each in (name, *dim.names))
+        return isinstance(axis, str) and axis not in (*mixed, *computed)
+
     def lets_gradient_flow(self, arg: ArgDef) -> bool:
         """False for an input whose gradient the spec gives as `none`."""
         return arg.name not in self.gradients or self.gradients[arg.name] is not None

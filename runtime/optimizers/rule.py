@@ -13,11 +13,13 @@ from ..core import (
     InvalidArgumentError,
     InvalidDataTypeError,
     Kernel,
+    Nest,
     Op,
     OpDef,
     RawOp,
     Scope,
     ShapeMismatchError,
+    TensorInfo,
     Variable,
     op_class,
 )
@@ -25,12 +27,14 @@ from ..core.binding import may_be_wide
 from ..core.dtypes import DType, as_dtype, compute_dtype, dtype_name
 from ..core.locks import cached_property
 from ..core.operand import build
+from ..core.shape_rules import infer_shapes
 from .building import Gradient, after, cast, densified
 
 OpSpec: TypeAlias = type[RawOp] | str
 
 # The keys of a call's arguments that no input can be named.
 _VARIABLE, _GRADIENT, _INDICES = "<variable>", "<gradient>", "<indices>"
+_LEFT_OUT = "<left out>"
 
 
 class _Form(NamedTuple):
@@ -50,7 +54,7 @@ class Rule:
     """An update op, seen as an optimizer.
 
     Its first `ref` input is the variable and the others are slots. Its scalars and options are
-    hyper-parameters, and the input that is left is the gradient. `op` is any form of the rule, as
+    hyper-parameters, and the input that is left is the gradient: optional ones are left out. `op` is any form of the rule, as
     a class or the type of a built-in op. The keywords use the op's own names:
 
     names: What to call slots and hyper-parameters instead. `lr` is `learning_rate` unless listed.
@@ -87,7 +91,8 @@ class Rule:
         variable, *slots = (arg for arg in definition.inputs if arg.is_ref)
         values = [a for a in definition.inputs if not a.is_ref and a.name != _indices(definition)]
         scalars = [arg for arg in values if arg.shape == ()]
-        gradients = [arg for arg in values if arg.shape != ()]
+        tensors = [arg for arg in values if arg.shape != ()]
+        gradients = [arg for arg in tensors if arg.default is None] or tensors
         if len(gradients) > 1 or any(arg.length_attr for arg in values):
             raise InvalidArgumentError(
                 f"{self.op_type} must take one gradient besides its state and scalars,"
@@ -101,17 +106,20 @@ class Rule:
         self._check_names("powers or step", counted, [arg.name for arg in scalars])
 
         self.variable = variable
+        self.axes = definition.axes_of(variable)
         self.takes_gradient = bool(gradients)
         self._gradient = gradients[0] if gradients else None
         self.slots = {self.key(arg.name): arg for arg in slots}
         self.scalars = {self.key(arg.name): arg for arg in scalars}
+        self.defaults = {key: a.default for key, a in self.scalars.items() if a.default is not None}
         self.attrs = {self.key(attr.name): attr for attr in attrs}
         self.initial = {self.key(name): value for name, value in (initial or {}).items()}
         self.powers = {self.key(name): self.key(base) for name, base in (powers or {}).items()}
         self.step = step and self.key(step)
         # A slot and a scalar may have one name, as `momentum` does.
         self.slot_keys = {name: f"<slot {name}>" for name in self.slots}
-        self._keys = {arg.name: self.slot_keys[name] for name, arg in self.slots.items()}
+        self._keys = {arg.name: _LEFT_OUT for arg in tensors}
+        self._keys |= {arg.name: self.slot_keys[name] for name, arg in self.slots.items()}
         self._keys |= {arg.name: name for name, arg in self.scalars.items()}
         self._keys |= {variable.name: _VARIABLE} | {arg.name: _GRADIENT for arg in gradients}
         self.idle = None if idle is None else self._form_of(_update_class(idle), self._keys)
@@ -146,35 +154,45 @@ class Rule:
     def takes_part(self, variable: Variable[Any]) -> bool:
         """Whether `variable` is whole, or a part that gets the same step as within the whole."""
         axis = variable.partition_info and variable.partition_info.split_axis
-        body = self._op.DEFINITION.body
-        if axis is None:
-            return True
-        if isinstance(body, Kernel):
-            return not (body.whole_rows and axis == len(variable.shape) - 1)
-        return bool(self._keywords["elementwise"])
+        return axis is None or self.can_split(axis, len(variable.shape))
+
+    def can_split(self, axis: int, rank: int) -> bool:
+        """Whether a variable of this rank and its slots may all be split along one axis."""
+        definition = self._op.DEFINITION
+        if not isinstance(definition.body, Kernel | Nest):
+            return bool(self._keywords["elementwise"])
+        at = max(0, axis - rank + len(self.axes))
+        before = self.axes[: at + 1]
+        return definition.can_split(self.axes[at]) and all(
+            definition.axes_of(slot)[: at + 1] == before for slot in self.slots.values()
+        )
 
     def slot_shape(self, slot: str, variable: Variable[Any]) -> tuple[int, ...]:
-        """The variable's shape, or those of its axes that the slot declares."""
-        own, wanted = self.variable.shape or ("...",), self.slots[slot].shape
-        named = own[1:] if own[0] == "..." else own
+        """The variable's shape, or the one that the slot declares in terms of its axes and `dims`."""
+        own, wanted = self.axes, self.slots[slot].shape
+        named = [dim for dim in own if dim != "..."]
         leading = len(variable.shape) - len(named)
-        if leading < 0 or (leading and own[0] != "..."):
+        if leading < 0 or (leading and "..." not in own):
             raise ShapeMismatchError(
                 f"{self.op_type} updates the shape {own}, but {variable.name!r} has"
                 f" {variable.shape}"
             )
         if wanted is None:
             return variable.shape
-        sizes = {dim: (size,) for dim, size in zip(named, variable.shape[leading:], strict=True)}
-        known: dict[Any, tuple[int, ...]] = {"...": variable.shape[:leading], **sizes}
-        shape: tuple[int, ...] = ()
-        for dim in wanted:
-            if not isinstance(dim, int) and dim not in known:
-                raise InvalidArgumentError(
-                    f"{self.op_type}: the variable's shape does not give the size {dim} of {slot}"
-                )
-            shape += (dim,) if isinstance(dim, int) else known[dim]
-        return shape
+        # The shape rule of an op that takes just the variable, and gives the slot.
+        ours = self._op.DEFINITION
+        arg = self.slots[slot]._replace(is_ref=False)
+        inputs = (self.variable._replace(shape=own),)
+        rule = OpDef(
+            ours.pack, ours.name, class_name="", inputs=inputs, outputs=(arg,), dims=ours.dims
+        )
+        (shape,) = infer_shapes(rule, [TensorInfo(variable.dtype, variable.shape)], {}).outputs
+        if shape is None or None in shape:
+            raise InvalidArgumentError(
+                f"{self.op_type}: the variable's shape does not give every size of {slot},"
+                f" which has the shape {wanted}"
+            )
+        return tuple(size or 0 for size in shape)
 
     def apply(
         self,
@@ -186,10 +204,10 @@ class Rule:
         lazy: bool,
     ) -> Op:
         """Update `variable`. `arguments` has the slots, scalars and options, and is added to."""
-        arguments[_VARIABLE] = variable
+        arguments[_VARIABLE], arguments[_LEFT_OUT] = variable, None
         if isinstance(gradient, IndexedSlices):
             # Axis 0 of a variable that is a single row holds no rows to select.
-            has_rows = len(variable.shape) >= len(self.variable.shape or ())
+            has_rows = len(variable.shape) >= len(self.axes)
             if has_rows and self._sparse is not None:
                 arguments[_GRADIENT] = self._fitted(scope, gradient.values, variable)
                 arguments[_INDICES] = gradient.indices
@@ -276,7 +294,7 @@ class Rule:
 
 
 def _indices(definition: OpDef) -> str | None:
-    return definition.body.indices if isinstance(definition.body, Kernel) else None
+    return definition.body.indices if isinstance(definition.body, Kernel | Nest) else None
 
 
 def _update_class(op: OpSpec) -> type[RawOp]:

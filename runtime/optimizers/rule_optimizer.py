@@ -94,7 +94,7 @@ class RuleOptimizer(Optimizer):
         )
         if learning_rate is not None:
             hyperparameters["learning_rate"] = learning_rate
-        given = self._renamed(self.defaults) | self._renamed(hyperparameters)
+        given = self.rule.defaults | self._renamed(self.defaults) | self._renamed(hyperparameters)
         self.hyperparameters = self._checked(given)
         if decay is not None and not (callable(decay) and "learning_rate" in self.rule.scalars):
             raise InvalidDataTypeError(

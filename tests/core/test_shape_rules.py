@@ -89,14 +89,19 @@ def test_an_update_returns_its_state():
 
 
 def test_a_sparse_update_iterates_over_its_ids():
-    assert infer(SPARSE, (10, 3), (4, 3), (4,)) == (((10, 3),), {}, (4, 3))
+    assert infer(SPARSE, (10, 3), (4, 3), (4,)) == (((10, 3),), {}, (4, 3), (4, 3))
     assert infer(SPARSE, (10,), (4,), (None,)).iteration == (4,)
     assert infer(SPARSE, (10, 3), None, None).iteration == (None, 3)
-    assert infer(ROW_WISE, (10, 3), (10,), (4, 3), (4,)) == ((), {"n": 3}, (4, 3))
+    assert infer(ROW_WISE, (10, 3), (10,), (4, 3), (4,)) == ((), {"n": 3}, (4, 3), (4,))
 
 
 def test_other_bodies_leave_undeclared_shapes_free():
-    assert infer(HOST, (None, 3, 2), (7, None), (9, 9)) == (((7, 3, None), None), {"m": 3}, None)
+    assert infer(HOST, (None, 3, 2), (7, None), (9, 9)) == (
+        ((7, 3, None), None),
+        {"m": 3},
+        None,
+        (7,),
+    )
 
 
 @pytest.mark.parametrize(

@@ -254,7 +254,9 @@ def as_number(value: Any) -> Any:
 
 def _has_axes(rule: Rule) -> bool:
     """Whether it declares any for its state, which then cannot be reshaped."""
-    return rule.axes != ("...",) or any(a.shape not in (None, ("...",)) for a in rule.slots.values())
+    return rule.axes != ("...",) or any(
+        a.shape not in (None, ("...",)) for a in rule.slots.values()
+    )
 
 
 def _is_zero(gradient: torch.Tensor) -> bool:

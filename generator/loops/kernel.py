@@ -1,0 +1,54 @@
+"""What loops are made for: the results of a kernel, and the tensors that it reads and writes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+from ..ir.builder import Builder
+from ..ir.dtypes import DType
+from ..ir.nodes import LEADING, READ, Axis, Node
+from ..ir.subscripts import Tensors
+
+
+@dataclass(frozen=True)
+class Tensor:
+    name: str
+    type: DType
+    axes: tuple[Axis, ...]
+    is_written: bool
+    is_ref: bool
+    is_optional: bool  # an input that may be one number, or an output that may be unwanted
+
+
+@dataclass(frozen=True)
+class Kernel:
+    builder: Builder
+    tensors: Mapping[str, Tensor]
+    results: Mapping[str, Node]
+    checks: tuple[Node, ...]  # without axes, and needed before any ref is written
+    names: Mapping[Node, str]
+
+    @cached_property
+    def shapes(self) -> Tensors:
+        return Tensors(tuple(tensor.axes for tensor in self.tensors.values()))
+
+    def tensor_of(self, node: Node) -> Tensor | None:
+        """The one that `node` reads, unless that is a scalar."""
+        return self.tensors.get(node.value) if node.op == READ else None
+
+    def in_order(self, axes: Iterable[Axis]) -> tuple[Axis, ...]:
+        """As the tensors have them, where those agree."""
+        order = self._order
+        return tuple(sorted(axes, key=lambda a: (order.get(a.rstrip("'"), len(order)), a)))
+
+    @cached_property
+    def _order(self) -> dict[Axis, int]:
+        order = [LEADING]
+        for axes in self.shapes.shapes:
+            for k, axis in enumerate(axes):
+                if axis not in order:
+                    later = (order.index(other) for other in axes[k + 1 :] if other in order)
+                    order.insert(next(later, len(order)), axis)
+        return {axis: k for k, axis in enumerate(order)}

@@ -1,0 +1,143 @@
+"""Chooses the order of each value's axes in memory, and the axis that its loops vectorise along.
+
+Sizes are not known yet. An axis that is last in a tensor of many axes is taken to be long.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from ..ir.affine import affine
+from ..ir.arrays import positions_of
+from ..ir.nodes import ARGSORT, CONST, LEADING, REDUCE, SCAN, SUBSCRIPT, Axis, Node
+from .kernel import Kernel
+from .masks import ragged_bounds
+from .rewrites import is_contraction
+from .values import COPY, STATES, Value, Values
+
+# What speaks against a vector axis.
+_STRIDED = 10
+_TRANSPOSED = 1
+_STRIDED_RESULT = 2  # of a reduction, which is stored seldom
+_REDUCED = 3
+_SHORTER = 4  # for each axis fewer in the largest array that ends in it
+_RAGGED = 100
+
+
+class _Access(NamedTuple):
+    layout: tuple[Axis, ...]
+    positions: Mapping[Axis, Node]  # where they are not the loops' own
+    source: Node | None  # if a transposed copy of it would be used many times
+
+
+def choose_layouts(kernel: Kernel, values: Values) -> None:
+    _Layouts(kernel, values).run()
+
+
+class _Layouts:
+    def __init__(self, kernel: Kernel, values: Values) -> None:
+        self.kernel, self.values, self.builder = kernel, values, kernel.builder
+        self.all = list(values.by_node.values())
+        self.scanned = {v.node.value.axis for v in self.all if v.node.op == SCAN}
+        self.ragged = ragged_bounds(self.builder, (c for v in self.all for c in v.mask))[1]
+
+    def run(self) -> None:
+        for value in self.all:
+            value.layout = value.tensor.axes if value.tensor else self.layout(value.node.axes)
+        for scan in self.all:
+            for start, after in zip(scan.starts, scan.nexts, strict=True):
+                start.layout = tuple(axis for axis in after.layout if axis in start.node.axes)
+        for value in self.all:
+            if value.node.op not in (SCAN, ARGSORT) and not is_contraction(value.node):
+                self.choose_vector(value)
+
+    def layout(self, axes: frozenset[Axis]) -> tuple[Axis, ...]:
+        ordered = self.kernel.in_order(axes)
+        if not axes:
+            return ()
+        if self.kernel.shapes.can_hold(axes):
+            sizes = {axis.rstrip("'") for axis in axes}
+            like = min(filter(sizes.issubset, self.kernel.shapes.shapes), key=len)
+            return tuple(sorted(axes, key=lambda axis: like.index(axis.rstrip("'"))))
+        last = max(reversed(ordered), key=self.length)
+        return (*(axis for axis in ordered if axis != last), last)
+
+    def length(self, axis: Axis) -> tuple[bool, int]:
+        """Orders the candidates for the last axis of a value that is like no tensor."""
+        tensors = (t for t in self.kernel.tensors.values() if not (t.is_optional and t.is_written))
+        votes = sum(len(t.axes) for t in tensors if t.axes[-1:] == (axis.rstrip("'"),))
+        return axis not in {LEADING, *self.scanned, *self.ragged}, votes
+
+    def choose_vector(self, value: Value) -> None:
+        loads = [self.access(load, value) for load in value.sources]
+        is_reduction = value.node.op == REDUCE
+        result = _Access(value.layout, positions_of(value.node) if is_reduction else {}, None)
+        ragged = ragged_bounds(self.builder, value.mask)[1]
+        strided_result = _STRIDED_RESULT if is_reduction and not result.positions else _STRIDED
+
+        def cost(axis: Axis) -> int:
+            ranks = (self.rank(a) for a in (*loads, result) if a.layout[-1:] == (axis,))
+            return (
+                sum(_TRANSPOSED if a.source else _STRIDED for a in loads if self.strides(a, axis))
+                + strided_result * self.strides(result, axis)
+                + _REDUCED * (axis in value.reduced)
+                + _RAGGED * (axis in ragged)
+                - _SHORTER * max(ranks, default=0)
+            )
+
+        value.vectors = tuple(sorted(reversed(self.kernel.in_order(value.space)), key=cost))
+        for access in loads:
+            vector = value.vectors[0] if value.vectors else None
+            if vector and vector not in self.scanned and access.source:
+                if self.strides(access, vector):
+                    self.transpose(value, access.source, access.layout, vector)
+
+    def rank(self, access: _Access) -> int:
+        return len(access.layout) + 2 * (not self.kernel.shapes.can_hold(access.layout))
+
+    def access(self, load: Node, value: Value) -> _Access:
+        is_own = load is value.node
+        is_subscript = load.op == SUBSCRIPT and (is_own or load not in self.values.by_node)
+        source = load.args[0] if is_subscript else load
+        held = None if source is value.node else self.values.by_node.get(source)
+        tensor = None if held else self.kernel.tensor_of(source)
+        if held:
+            layout, is_whole = held.layout, not held.is_local
+        elif tensor:
+            layout, is_whole = tensor.axes, not tensor.is_optional and not tensor.is_ref
+        else:
+            layout, is_whole = self.state_layout(source), False
+        is_reused = is_whole and not is_subscript and source.axes != value.space
+        positions = positions_of(load) if is_subscript else {}
+        return _Access(layout, positions, source if is_reused else None)
+
+    def state_layout(self, node: Node) -> tuple[Axis, ...]:
+        scan = self.values.scan_of(node)
+        assert scan
+        number = node.value if node.op in STATES else scan.node.value.carries.index(node)
+        return tuple(axis for axis in scan.nexts[number].layout if axis in node.axes)
+
+    def strides(self, access: _Access, axis: Axis) -> bool:
+        """Whether a step along `axis` moves other than to a neighbouring element."""
+        positions = [access.positions.get(a) or self.builder.arange(a) for a in access.layout]
+        if any(axis in position.axes for position in positions[:-1]):
+            return True
+        form = affine(self.builder, positions[-1], axis) if positions else None
+        return bool(positions) and not (form and form.step.op == CONST and abs(form.step.value) < 2)
+
+    def transpose(self, value: Value, source: Node, layout: tuple[Axis, ...], last: Axis) -> None:
+        node = self.builder.node(COPY, [source], source.type, last, source.axes)
+        if node not in self.values.by_node:
+            held = self.values.by_node.get(source)
+            order = (*(axis for axis in layout if axis != last), last)
+            self.values.by_node[node] = Value(
+                node,
+                f"{held.name if held else source.value}_by_{last}",
+                reads={held: set()} if held else {},
+                sources=[source],
+                layout=order,
+                vectors=order[::-1],
+            )
+        copy = value.transposed[source] = self.values.by_node[node]
+        value.reads[copy] = set()

@@ -1,0 +1,97 @@
+"""Conditions on positions, such as `start <= arange(k)`, as the bounds of loops."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from ..ir.affine import Affine, affine, minus, plus
+from ..ir.builder import Builder
+from ..ir.dtypes import INT64
+from ..ir.nodes import CONST, Axis, Node
+
+_MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
+_NEGATED = {"lt": "ge", "le": "gt", "gt": "le", "ge": "lt", "eq": "ne", "ne": "eq"}
+
+
+class Range(NamedTuple):
+    begin: Node
+    end: Node
+
+
+class Comparison(NamedTuple):
+    """`step * arange(axis) <op> limit`, for some axis."""
+
+    step: Node
+    op: str
+    limit: Node
+
+
+def comparison(builder: Builder, condition: Node, axis: Axis) -> Comparison | None:
+    """None unless `condition` compares integers that are affine in `axis`."""
+    op, test = condition.op, condition
+    if op == "not":
+        test = condition.args[0]
+        op = _NEGATED.get(test.op, op)
+    if op not in _MIRRORED or axis not in test.axes:
+        return None
+    a, b = (affine(builder, side, axis) for side in test.args)
+    if a is None or b is None:
+        return None
+    if a.step.is_const(0):
+        a, b, op = b, a, _MIRRORED[op]
+    return Comparison(minus(builder, a.step, b.step), op, minus(builder, b.offset, a.offset))
+
+
+def bounded_axes(builder: Builder, condition: Node) -> set[Axis]:
+    """The axes for which `narrow` can stand in for `condition`."""
+    found = ((axis, comparison(builder, condition, axis)) for axis in sorted(condition.axes))
+    return {axis for axis, test in found if test and test.op != "ne" and _is_unit(test.step)}
+
+
+def ragged_axes(builder: Builder, condition: Node) -> set[Axis]:
+    """The axes along which the bounds that `condition` sets are data, as `bags` is in `start`."""
+    if not bounded_axes(builder, condition):
+        return set()
+    return {axis for axis in sorted(condition.axes) if not comparison(builder, condition, axis)}
+
+
+def ragged_bounds(builder: Builder, conditions: Iterable[Node]) -> tuple[set[Axis], set[Axis]]:
+    """The axes whose bounds are data, and the axes of that data."""
+    bounded: set[Axis] = set()
+    bounding: set[Axis] = set()
+    for condition in conditions:
+        if axes := ragged_axes(builder, condition):
+            bounded |= bounded_axes(builder, condition)
+            bounding |= axes
+    return bounded, bounding
+
+
+def narrow(builder: Builder, whole: Range, condition: Node, axis: Axis) -> Range:
+    """The part of `whole` where `condition` holds. It is empty if it ends before it begins."""
+    test = comparison(builder, condition, axis)
+    assert test
+    op, limit = test.op, test.limit
+    if test.step.is_const(-1):
+        op, limit = _MIRRORED[op], builder.apply("neg", limit)
+    begin, end = whole
+    one = builder.const(1, INT64)
+    # Clamped first, since data may hold the greatest integer.
+    past = plus(builder, builder.apply("min", limit, minus(builder, end, one)), one)
+    if op in ("ge", "gt", "eq"):
+        begin = builder.apply("max", begin, past if op == "gt" else limit)
+    if op in ("le", "lt", "eq"):
+        end = builder.apply("min", end, limit) if op == "lt" else past
+    return Range(begin, end)
+
+
+def turning_points(builder: Builder, test: Comparison) -> list[Affine]:
+    """Forms whose signs decide `test`: it changes only where one reaches 0, or drops below it."""
+    reached = builder.apply("neg", test.limit)
+    passed = minus(builder, reached, builder.const(1, INT64))
+    offsets = {"lt": [reached], "ge": [reached], "le": [passed], "gt": [passed]}
+    return [Affine(test.step, offset) for offset in offsets.get(test.op, [reached, passed])]
+
+
+def _is_unit(step: Node) -> bool:
+    return step.op == CONST and abs(step.value) == 1

@@ -1,0 +1,229 @@
+"""The loop nest: what every back end is given. Its expressions are nodes at one position.
+
+`arange(k)` is the counter of the loop along `k`. A node's axes say which loops it depends on.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, TypeAlias
+
+from ..ir.dtypes import DType
+from ..ir.nodes import Axis, Combine, Node
+
+STRIP = 256  # OW_STRIP: the most positions in a piece of a loop
+
+VARIABLE = "variable"  # `value` is its name
+LOAD = "load"  # args: an offset in the buffer `value`
+WINDOW = "window"  # args: a condition, an offset. That place in the buffer `value`, or else zeros
+PEEK = "peek"  # args: a window, an offset from it of at most twice STRIP either way
+RUN = "run"  # args: value, step, most. For how many steps `value >= 0` stays as it is
+IS_GIVEN = "is_given"  # whether the optional tensor `value` is there
+
+
+class Amount(NamedTuple):
+    """A product that may be too large for an integer."""
+
+    factor: float
+    sizes: tuple[Node, ...]
+
+
+class Dimension(NamedTuple):
+    axis: Axis
+    first: Node
+    length: Node
+
+
+@dataclass(frozen=True, eq=False)
+class Buffer:
+    """Contiguous memory. A partial one is a tile's share of a total, and a strip is on the stack."""
+
+    name: str
+    type: DType
+    place: Literal["tensor", "stored", "tile", "partial", "strip"]
+    dimensions: tuple[Dimension, ...] = ()
+
+
+class Place(NamedTuple):
+    buffer: Buffer
+    offset: Node
+
+
+@dataclass(frozen=True)
+class Loop:
+    counter: Node
+    begin: Node
+    end: Node
+    body: Body
+    order: Literal["forward", "backward", "any"] = "forward"  # "any": a vector loop
+
+
+@dataclass(frozen=True)
+class Pieces:
+    """A loop over pieces [start, stop) of a range. `length` is at least 1, given `start`."""
+
+    start: Node
+    stop: Node
+    begin: Node
+    end: Node
+    length: Node
+    body: Body
+
+
+@dataclass(frozen=True)
+class When:
+    condition: Node
+    body: Body
+
+
+@dataclass(frozen=True)
+class Assign:
+    variable: Node
+    value: Node
+    is_new: bool = True
+
+
+@dataclass(frozen=True)
+class Store:
+    """All the values are computed before any is stored."""
+
+    values: tuple[tuple[Place, Node], ...]
+    combine: Combine | None = None  # with what is there
+
+
+@dataclass(frozen=True)
+class Fold:
+    """Reduces to the variable `result` all that the `Terms` in its body give."""
+
+    result: Node
+    combine: Combine
+    strip: Buffer | None  # for terms that lie nowhere yet
+    body: Body
+
+
+@dataclass(frozen=True)
+class Terms:
+    result: Node
+    combine: Combine
+    first: Place
+    count: Node
+
+
+@dataclass(frozen=True)
+class Lanes:
+    """Starts `count` reductions side by side in `strip`. Its body adds to them, in `Round`s."""
+
+    strip: Buffer
+    combine: Combine
+    start: Node
+    count: Node
+    body: Body
+
+
+@dataclass(frozen=True)
+class Round:
+    """Each lane has had at most one more term, so a long sum may be moved to more precision."""
+
+    strip: Buffer
+    combine: Combine
+    count: Node
+
+
+@dataclass(frozen=True)
+class Contract:
+    """Sums a * b. In a masked factor, -0 marks a term that is left out."""
+
+    a: Place
+    b: Place
+    result: Place
+    axes: Mapping[Axis, tuple[Node, Node, Node, Node]]  # size, and the stride of each place
+    accumulates: bool
+    masked: tuple[bool, bool]
+
+
+@dataclass(frozen=True)
+class Order:
+    """The first `count` positions of a stable sort."""
+
+    keys: Place
+    key_stride: Node
+    length: Node
+    result: Place
+    result_stride: Node
+    count: Node
+    scratch: Buffer
+
+
+@dataclass(frozen=True)
+class Compute:
+    """The loops of one value. Nothing in them loads what they have stored."""
+
+    name: str
+    origin: Node
+    body: Body
+
+
+Statement: TypeAlias = (
+    Loop | Pieces | When | Assign | Store | Fold | Terms | Lanes | Round | Contract | Order | Compute
+)
+Body: TypeAlias = tuple[Statement, ...]
+
+
+class TiledAxis(NamedTuple):
+    axis: Axis
+    size: Node
+    least: int
+    tiling: Literal["apart", "summed", "in_order"]
+    begin: Node
+    end: Node
+    extent: Node
+
+
+class Scratch(NamedTuple):
+    buffer: Buffer
+    count: Amount  # of elements, for each position of a tile along `axes`
+    axes: tuple[Axis, ...]
+    repeat: Literal["once", "around_steps", "around_chunks"] = "once"
+
+
+class Total(NamedTuple):
+    partial: Buffer
+    result: Buffer
+    combine: Combine
+
+
+class Task(NamedTuple):
+    """A stage, as what each of its tiles does."""
+
+    condition: Node  # false if no wanted output needs it
+    axes: tuple[TiledAxis, ...]
+    scratch: tuple[Scratch, ...]
+    totals: tuple[Total, ...]
+    work: tuple[Amount, ...]
+    body: Body
+
+
+class Nest(NamedTuple):
+    stored: tuple[Buffer, ...]
+    tasks: tuple[Task, ...]
+    checks: tuple[Buffer, ...]  # one element each, for the kernel's `checks`
+    checked_after: int  # how many tasks they take
+    origins: Mapping[Node, Node]  # the kernel's node for each of the nest's
+
+
+def walk(body: Body) -> Iterator[Statement]:
+    for statement in body:
+        yield statement
+        yield from walk(getattr(statement, "body", ()))
+
+
+def parts_of(thing: object) -> Iterator[Node | Buffer]:
+    """The nodes and buffers that a statement names, without those of its body."""
+    if isinstance(thing, Node | Buffer):
+        yield thing
+    elif isinstance(thing, tuple | Mapping):
+        for item in thing.values() if isinstance(thing, Mapping) else thing:
+            yield from parts_of(item)
+    elif isinstance(thing, Statement) and not isinstance(thing, Compute):
+        yield from parts_of(tuple(v for key, v in vars(thing).items() if key != "body"))

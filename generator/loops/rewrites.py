@@ -1,0 +1,78 @@
+"""Puts reductions in the forms that loops are made from. No rewrite changes a result."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+
+from ..ir.arrays import all_of, conjuncts, identity, positions_of, reduce, rewrite
+from ..ir.builder import Builder
+from ..ir.nodes import REDUCE, SELECT, Node
+from .masks import ragged_axes
+
+# The term of a contraction: its two factors, each of which is stored. `value` says which are masked.
+PRODUCT = "product"
+
+
+def simplify_reductions(builder: Builder, roots: Iterable[Node]) -> dict[Node, Node]:
+    """The twin of each node."""
+    return rewrite(builder, roots, lambda n: _reduction(builder, n) if n.op == REDUCE else n)
+
+
+def is_contraction(node: Node) -> bool:
+    return node.op == REDUCE and node.args[0].op == PRODUCT
+
+
+def _reduction(builder: Builder, node: Node) -> Node:
+    combine, over, into = node.value
+    term, conditions = node.args[0], conjuncts(node.args[1])
+    nothing = identity(builder, combine, node.type)
+    while term.op == SELECT and nothing in term.args[1:]:
+        test, if_true, if_false = term.args
+        conditions += conjuncts(test) if if_false is nothing else [builder.apply("not", test)]
+        term = if_true if if_false is nothing else if_false
+    conditions = list(dict.fromkeys(part for each in conditions for part in _sides(builder, each)))
+    outside = [each for each in conditions if each.axes.isdisjoint(over) and not into]
+    inside = [each for each in conditions if each not in outside]
+    if combine == "sum" and not into:
+        term = _product(builder, term, over, inside) or term
+    reduced = reduce(builder, combine, term, over, all_of(builder, inside), positions_of(node))
+    return builder.select(all_of(builder, outside), reduced, nothing)
+
+
+def _sides(builder: Builder, condition: Node) -> Iterator[Node]:
+    """A window such as `abs(m - n) <= w` is two bounds."""
+    distance = condition.args[0] if condition.op in ("lt", "le") else condition
+    if distance.op == "abs" and distance.type.name == "int64":
+        for side in (distance.args[0], builder.apply("neg", distance.args[0])):
+            yield builder.apply(condition.op, side, condition.args[1])
+    else:
+        yield condition
+
+
+def _product(builder: Builder, term: Node, over: tuple[str, ...], mask: list[Node]) -> Node | None:
+    """If each factor is used again along an axis of the other, so that registers can hold both."""
+    if term.op != "mul" or term.type.kind != "float":
+        return None
+    a, b = term.args
+    if not ((a.axes - b.axes).difference(over) and (b.axes - a.axes).difference(over)):
+        return None
+    # Short ragged rows would each be computed as far as the others of their tile reach.
+    if any(ragged_axes(builder, condition) - (a.axes & b.axes) for condition in mask):
+        return None
+    larger, smaller = sorted((a, b), key=lambda factor: -len(factor.axes))
+    masks: dict[Node, list[Node]] = {larger: [], smaller: []}
+    for condition in mask:
+        holder = next((factor for factor in masks if condition.axes <= factor.axes), None)
+        if holder is None:
+            return None
+        masks[holder].append(condition)
+    factors = [_masked(builder, factor, masks[factor]) for factor in (a, b)]
+    return builder.node(PRODUCT, factors, term.type, (bool(masks[a]), bool(masks[b])), term.axes)
+
+
+def _masked(builder: Builder, factor: Node, conditions: list[Node]) -> Node:
+    """-0 marks what is left out, and adding 0 turns any other -0 into 0."""
+    if not conditions:
+        return factor
+    kept = builder.apply("add", factor, builder.const(0.0, factor.type))
+    return builder.select(all_of(builder, conditions), kept, builder.const(-0.0, factor.type))

@@ -1,0 +1,206 @@
+"""Groups values into stages. A stage is cut into tiles, and each tile computes its part of them all.
+
+A stage's *roots* are values that no other stage computes. With them come the local values that they
+need, which exist only in a tile. So what is larger than any tensor is never stored whole.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from ..ir.nodes import ARGSORT, LEADING, REDUCE, SCAN, Axis
+from .kernel import Kernel
+from .masks import ragged_bounds
+from .rewrites import is_contraction
+from .values import Value, Values, dependencies, reads_of
+
+MAX_TILED = 8  # OW_MAX_TILED
+
+# The shortest tiles that are still fast.
+_VECTOR, _LONG_VECTOR, _STEPS, _VECTOR_OF_STEPS, _CONTRACTED, _SUMMED = 64, 256, 16, 1024, 48, 32
+
+
+@dataclass
+class Stage:
+    roots: list[Value]
+    members: list[Value]  # with the local values, each after what it reads
+    allowed: frozenset[Axis]  # may be cut into tiles
+    tiled: dict[Axis, int] = field(default_factory=dict)  # those that are, and their least extents
+    in_order: Axis | None = None  # the one of them that scans run along
+
+    @property
+    def totals(self) -> list[Value]:
+        """The reductions over several tiles, which only later stages can read."""
+        return [root for root in self.roots if not root.reduced.isdisjoint(self.tiled)]
+
+    def is_summed(self, axis: Axis) -> bool:
+        return any(axis in root.reduced for root in self.roots)
+
+
+def choose_stages(kernel: Kernel, values: Values) -> list[Stage]:
+    """Refs are written by the last stages, the largest first, since it may read the others."""
+    grouper = _Grouper(kernel, values)
+    refs = [value for value in values.results if value.tensor and value.tensor.is_ref]
+    for value in dependencies([*values.checks, *values.results]):
+        if not value.is_local and value not in refs:
+            grouper.place(value)
+    shapes = dict.fromkeys(ref.node.axes for ref in refs)
+    for axes in sorted(shapes, key=lambda axes: -len(axes)):
+        roots = [ref for ref in refs if ref.node.axes == axes]
+        grouper.stages.append(Stage(roots, dependencies(roots, grouper.locals), axes))
+    for stage in grouper.stages:
+        grouper.choose_tiles(stage)
+    return grouper.stages
+
+
+class _Grouper:
+    def __init__(self, kernel: Kernel, values: Values) -> None:
+        self.kernel = kernel
+        self.locals = {value for value in values.by_node.values() if value.is_local}
+        self.stages: list[Stage] = []
+        self.alone: dict[Value, Stage] = {}
+        self.placed: dict[Value, int] = {}
+
+    def place(self, root: Value) -> None:
+        members = dependencies([root], self.locals)
+        alone = self.alone[root] = Stage([root], members, self.allowed_axes(root, members))
+        reads = [read for member in members for read in reads_of(member) if read in self.placed]
+        first = max((self.placed[read] for read in reads), default=0)
+        for number in reversed(range(first, len(self.stages))):
+            if joined := self.join(self.stages[number], alone):
+                self.stages[number], self.placed[root] = joined, number
+                return
+        self.placed[root] = len(self.stages)
+        self.stages.append(alone)
+
+    def allowed_axes(self, root: Value, members: list[Value]) -> frozenset[Axis]:
+        scanned = _scanned(members)
+        allowed = set(root.space | scanned)
+        for part in (part for member in members for part in member.parts):
+            allowed -= self.needed_whole(part, is_root=part is root)
+            allowed -= {part.node.value.axis} if part.node.op == SCAN and part.node.carries else set()
+        possible = self.with_one_scan(allowed, members)
+        # A reduction that lacks an axis would be repeated for each tile along it.
+        for member in members[:-1]:
+            if member.node.op in (REDUCE, ARGSORT, SCAN):
+                allowed &= member.node.axes | scanned
+        for member in members:
+            for axis in self.kernel.in_order(possible & member.node.axes):
+                if not self.kernel.shapes.can_hold(member.node.axes - allowed):
+                    allowed.add(axis)
+        return self.with_one_scan(allowed, members)
+
+    def needed_whole(self, value: Value, *, is_root: bool) -> set[Axis]:
+        node = value.node
+        axes = {axis for read, moved in value.reads.items() if read.is_local for axis in moved}
+        if node.op == ARGSORT:
+            axes.update(node.value)
+        if node.op == REDUCE:
+            sent = set(node.value.into)
+            axes |= sent - value.reduced if is_root else sent | value.reduced
+            # Each tile along such an axis would look at every range.
+            axes |= ragged_bounds(self.kernel.builder, value.mask)[0]
+        return axes
+
+    def with_one_scan(self, axes: Iterable[Axis], members: list[Value]) -> frozenset[Axis]:
+        """Only one axis can be walked in order: that of the largest states."""
+        axes = frozenset(axes)
+        scans = [m.node for m in members if m.node.op == SCAN and m.node.value.axis in axes]
+        chosen = sorted(scans, key=lambda scan: len(scan.axes))[-1:]
+        return axes - _scanned(members) | {scan.value.axis for scan in chosen}
+
+    def join(self, stage: Stage, alone: Stage) -> Stage | None:
+        """None where sharing tiles would cost memory or threads."""
+        roots = stage.roots + alone.roots
+        members = list(dict.fromkeys(stage.members + alone.members))
+        allowed = set(stage.allowed & alone.allowed)
+        is_related = False
+        for member in alone.members:
+            for read, moved in reads_of(member).items():
+                if read in stage.roots:
+                    is_related = True
+                    allowed -= moved | read.reduced | (read.node.axes - read.space)
+        joined = Stage(roots, members, self.with_one_scan(allowed, members))
+        shares_work = any(
+            member in stage.members and (self.is_heavy(member) or member.node.op == SCAN)
+            for member in alone.members
+        )
+        for before in (stage, alone):
+            if joined.allowed == before.allowed:
+                continue
+            if not shares_work and (not is_related or any(map(self.is_heavy, before.members))):
+                return None
+            if self.spreading(before) and not self.spreading(joined) and not shares_work:
+                return None
+        for own in (self.alone[root] for root in roots):
+            if self.excess(own.members, joined.allowed) > self.excess(own.members, own.allowed):
+                return None
+        return joined if joined.allowed or not (stage.allowed or alone.allowed) else None
+
+    def is_heavy(self, value: Value) -> bool:
+        return not self.kernel.shapes.can_hold(value.space)
+
+    def excess(self, members: list[Value], tiled: Iterable[Axis]) -> int:
+        """How many of them would have, in one tile, more positions than any tensor."""
+        can_hold = self.kernel.shapes.can_hold
+        return sum(not can_hold(member.space.difference(tiled)) for member in members)
+
+    def spreading(self, stage: Stage, among: Iterable[Axis] | None = None) -> frozenset[Axis]:
+        """The axes that can give many tiles."""
+        axes = frozenset(stage.allowed if among is None else among)
+        return axes - _vectors(stage.members) - _scanned(stage.members)
+
+    def choose_tiles(self, stage: Stage) -> None:
+        members, allowed = stage.members, stage.allowed
+        scanned, vectors = _scanned(members) & allowed, _vectors(members)
+        stage.in_order = min(scanned, default=None)
+        beside_leading = {a for s in self.kernel.shapes.shapes if LEADING in s for a in s}
+        order = sorted(
+            self.kernel.in_order(allowed), key=lambda a: (a in vectors, a not in beside_leading)
+        )
+        chosen = {axis for axis in order if axis in scanned or not stage.is_summed(axis)}
+        for axis in order:
+            if axis not in chosen and self.is_worth_totals(stage, axis, chosen):
+                chosen.add(axis)
+        kept = sorted(chosen, key=lambda a: (a not in scanned, order.index(a)))[:MAX_TILED]
+        order = [axis for axis in order if axis in kept]
+        stage.tiled = {axis: self.least_extent(stage, axis, order) for axis in order}
+
+    def is_worth_totals(self, stage: Stage, axis: Axis, chosen: set[Axis]) -> bool:
+        """Whether to cut an axis that some roots reduce, which then need partial results."""
+        members, can_hold = stage.members, self.kernel.shapes.can_hold
+        if all(len(root.node.axes) < 2 for root in stage.roots if axis in root.reduced):
+            return True
+        large = [m for m in members if m.is_local and not can_hold(m.node.axes)]
+        if any(axis in (m.layout[-1:] if stage.in_order else m.node.axes) for m in large):
+            return True
+        if self.excess(members, chosen | {axis}) < self.excess(members, chosen):
+            return True
+        if axis in _vectors(members):
+            return not chosen - _scanned(members)
+        return not self.spreading(stage, chosen)
+
+    def least_extent(self, stage: Stage, axis: Axis, order: list[Axis]) -> int:
+        members = stage.members
+        if axis == stage.in_order:
+            return _VECTOR_OF_STEPS if axis in _vectors(members) else _STEPS
+        is_heavy = any(map(self.is_heavy, members)) and not stage.in_order
+        if axis in _vectors(members):
+            return _LONG_VECTOR if is_heavy else _VECTOR
+        for part in (part.node for member in members for part in member.parts):
+            if is_contraction(part):
+                a, b = (factor.axes for factor in part.args[0].args)
+                for group in (a - b, b - a, set(part.value.over)):
+                    if [each for each in order if each in group][-1:] == [axis]:
+                        return _CONTRACTED
+        return _SUMMED if is_heavy and stage.is_summed(axis) and axis != LEADING else 1
+
+
+def _scanned(members: Iterable[Value]) -> frozenset[Axis]:
+    return frozenset(member.node.value.axis for member in members if member.node.op == SCAN)
+
+
+def _vectors(members: Iterable[Value]) -> frozenset[Axis]:
+    parts = (part for member in members for part in member.parts if part.node.op != SCAN)
+    return frozenset(axis for part in parts for axis in part.vectors[:1] or part.layout[-1:])

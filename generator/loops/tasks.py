@@ -1,0 +1,225 @@
+"""What one tile of a stage does: the order of its values, and the loops of its scans.
+
+A scan keeps its states for one chunk of steps, and a mark at the border of each chunk. Scans that run
+the way of the chunks are simply carried along. Any other first runs alone to leave its marks, and is
+then computed again from them, a chunk at a time.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+
+from ..ir.affine import minus, plus, times
+from ..ir.dtypes import INT64
+from ..ir.nodes import ARGSORT, REDUCE, SCAN, Axis, Node
+from ..ir.primitives import cost_of
+from .masks import Range, ragged_bounds
+from .memory import Memory, View, size, variable
+from .needs import find_needs
+from .nest import Amount, Assign, Body, Compute, Loop, Statement, Task, TiledAxis, When
+from .rewrites import is_contraction
+from .routines import contraction, hull, sort
+from .scratch import Buffers, Chunks
+from .stages import Stage
+from .statements import Tile, fill_loops, map_loops, reduction_loops
+from .values import Value, dependencies, reads_of
+
+# In additions within a vector loop.
+_WORK_PER_ACCESS, _WORK_PER_PRODUCT, _WORK_PER_KEY = 4, 3, 1000
+
+
+class TaskWriter:
+    def __init__(
+        self,
+        memory: Memory,
+        stage: Stage,
+        wanted: Mapping[Value, Node],
+        origins: dict[Node, Node],
+    ) -> None:
+        """`memory` has the roots that outlast the stage. `wanted` says when a value is needed."""
+        self.memory, self.stage, self.wanted = memory, stage, wanted
+        builder = self.builder = memory.builder
+        self.axes = {axis: self._tiled(axis, least) for axis, least in stage.tiled.items()}
+        ranges = {axis: Range(each.begin, each.end) for axis, each in self.axes.items()}
+        self.tile = Tile(memory, origins, ranges)
+        self.chunks = Chunks(variable(builder, "chunk"), variable(builder, "chunks"))
+        self.buffers = Buffers(memory, self.axes, self.chunks)
+        for value in stage.members:
+            is_stored = value in memory.views
+            (self.buffers.add_workspace if is_stored else self.buffers.add)(value)
+        for value in stage.totals:
+            self.buffers.add_total(value)
+        self.needs = find_needs(builder, memory.values, stage)
+        self.factors = {r for m in stage.members if is_contraction(m.node) for r in m.reads}
+        self.done: set[Value] = set()
+        self.body: list[Statement] = []
+
+    def task(self) -> Task:
+        builder, stage = self.builder, self.stage
+        if stage.in_order:
+            cut, one = self.axes[stage.in_order], builder.const(1, INT64)
+            last = builder.apply("max", minus(builder, cut.size, one), builder.const(0, INT64))
+            count = plus(builder, builder.apply("floordiv", last, cut.extent), one)
+            self.body.append(Assign(self.chunks.count, count))
+            self._walk_chunks([root for root in stage.roots if self._is_stepped(root)])
+        refs = [root for root in stage.roots if root.tensor and root.tensor.is_ref]
+        self._finish(member for member in stage.members if member not in refs)
+        if refs:
+            loops = map_loops(self.tile, {ref: self.memory.views[ref] for ref in refs})
+            self.body.append(Compute(", ".join(ref.name for ref in refs), refs[0].node, loops))
+        condition = builder.const(False)
+        for root in stage.roots:
+            condition = builder.apply("or", condition, self.wanted[root])
+        parts = [part for member in stage.members for part in member.parts]
+        return Task(
+            condition,
+            tuple(self.axes.values()),
+            tuple(self.buffers.scratch),
+            tuple(self.buffers.totals.values()),
+            tuple(self._work(part) for part in parts if part.node.op != SCAN),
+            tuple(self.body),
+        )
+
+    def _tiled(self, axis: Axis, least: int) -> TiledAxis:
+        stage = self.stage
+        begin, end, extent = (variable(self.builder, f"{axis}_{k}") for k in ("begin", "end", "tile"))
+        tiled = TiledAxis(axis, size(self.builder, axis), least, "apart", begin, end, extent)
+        if axis == stage.in_order:
+            return tiled._replace(tiling="in_order")
+        return tiled._replace(tiling="summed") if stage.is_summed(axis) else tiled
+
+    def _is_stepped(self, value: Value) -> bool:
+        """Whether it is computed a chunk at a time."""
+        return self.stage.in_order in value.space
+
+    def _finish(self, values: Iterable[Value]) -> None:
+        """Computes those that are not stepped, and of a scan that is, its marks."""
+        for value in values:
+            if value in self.done or self._is_stepped(value):
+                continue
+            self._prepare([value])
+            self.done.add(value)
+            self.body += self._compute(self.tile, value)
+
+    def _prepare(self, values: Sequence[Value]) -> None:
+        """Computes what `values` need, unless that is stepped along with them."""
+        for value in values:
+            for read in reads_of(value):
+                if read not in self.stage.members:
+                    continue
+                if not self._is_stepped(read):
+                    self._finish([read])
+                elif read not in self.done and (read.node.op == SCAN and self._needs_end(value, read)):
+                    self._walk_chunks([read])
+
+    def _needs_end(self, value: Value, scan: Value) -> bool:
+        sources = (s for part in value.parts for s in part.sources)
+        return any(
+            self.memory.values.scan_of(node) is scan and self.stage.in_order not in node.axes
+            for source in sources
+            for node in (source, *source.args[:1])
+        )
+
+    def _walk_chunks(self, roots: Sequence[Value]) -> None:
+        builder, axis = self.builder, self.stage.in_order
+        assert axis
+        stepped = dependencies(roots, filter(self._is_stepped, self.stage.members))
+        self._prepare(stepped)
+        scans = [v for v in stepped if v.node.op == SCAN and v.node.value.axis == axis]
+        fresh = [scan for scan in scans if scan not in self.done]
+        is_reversed = bool(fresh) and fresh[-1].node.value.is_reversed
+        for scan in fresh:
+            if scan.node.value.is_reversed != is_reversed and scan not in self.done:
+                self._walk_chunks([scan])
+        for scan in fresh:
+            if scan not in self.done:
+                self.done.add(scan)
+                self.body += self._when(scan, self._start(self.tile, scan))
+        cut, number = self.axes[axis], self.chunks.number
+        end = builder.apply("min", plus(builder, cut.begin, cut.extent), cut.size)
+        body = [Assign(cut.begin, times(builder, number, cut.extent)), Assign(cut.end, end)]
+        steps = [each for value in stepped for each in self._compute(self.tile, value)]
+        if steps:
+            zero, order = builder.const(0, INT64), "backward" if is_reversed else "forward"
+            self.body.append(Loop(number, zero, self.chunks.count, (*body, *steps), order))
+
+    def _when(self, value: Value, body: Body) -> Body:
+        condition = self.wanted[value]
+        return body if condition.is_const(True) else (When(condition, body),)
+
+    def _compute(self, tile: Tile, value: Value) -> Body:
+        if value.node.op == SCAN:
+            return self._when(value, self._scan(tile, value))
+        total, hints = self.buffers.totals.get(value), self.needs.get(value, [])
+        target = View(total.partial) if total else self.memory.views[value]
+        before: Body = ()
+        if is_contraction(value.node):
+            before, tile = hull(tile, value, [*value.mask, *hints])
+        elif value in self.factors:
+            # A contraction reads all of its box, so nothing there may be left unset.
+            (before, tile), hints = hull(tile, value, hints), []
+        if is_contraction(value.node):
+            loops = contraction(tile, value, target, is_total=bool(total))
+        elif value.node.op == REDUCE:
+            loops = reduction_loops(tile, value, target, hints, is_total=bool(total))
+        elif value.node.op == ARGSORT:
+            loops = sort(tile, value, target, self.buffers.sorts[value], hints)
+        else:
+            loops = map_loops(tile, {value: target}, hints)
+        return self._when(value, (Compute(value.name, value.node, (*before, *loops)),))
+
+    def _start(self, tile: Tile, scan: Value) -> Body:
+        axis, is_reversed, _ = scan.node.value
+        body = []
+        for start, (steps, marks) in zip(scan.starts, self.buffers.states[scan], strict=True):
+            last = self.chunks.count if marks else size(self.builder, axis)
+            first = View(marks or steps, fixed=(axis, last if is_reversed else self._zero))
+            body.append(Compute(start.name, start.node, map_loops(tile, {start: first})))
+        return tuple(body)
+
+    def _scan(self, tile: Tile, scan: Value) -> Body:
+        builder, (axis, is_reversed, _) = self.builder, scan.node.value
+        steps, states = tile.range(axis), self.buffers.states[scan]
+        number = self.chunks.number
+        borders = [(steps.begin, number), (steps.end, plus(builder, number, builder.const(1, INT64)))]
+        enter, leave = [], []
+        for start, (kept, marks) in zip(scan.starts, states, strict=True):
+            if marks:
+                entry, exit_ = (
+                    (View(kept, fixed=(axis, step)), View(marks, fixed=(axis, mark)))
+                    for step, mark in borders[:: -1 if is_reversed else 1]
+                )
+                enter.append(Compute(start.name, start.node, fill_loops(tile, start, *entry)))
+                leave.append(Compute(start.name, start.node, fill_loops(tile, start, *exit_[::-1])))
+        before = tuple(enter) or self._start(tile, scan)
+
+        # Where steps are neighbours in memory, each row takes all its steps in turn.
+        by_rows = all(state.layout[-1] == axis for state in scan.nexts)
+        has_all = frozenset.intersection(*(state.node.axes for state in scan.nexts))
+        rows = [a for a in self.axes if by_rows and a != axis and a in has_all - tile.bound]
+        inside = replace(tile, bound=tile.bound.union([axis, *rows]))
+        body = [each for value in scan.body for each in self._compute(inside, value)]
+        for state, (kept, _) in zip(scan.nexts, states, strict=True):
+            after = View(kept, None if is_reversed else axis)
+            body.append(Compute(state.name, state.node, map_loops(inside, {state: after})))
+        loop = Loop(builder.arange(axis), *steps, tuple(body), "backward" if is_reversed else "forward")
+        for row in reversed(rows):
+            loop = Loop(builder.arange(row), *tile.range(row), (loop,))
+        return (*before, loop, *leave)
+
+    @property
+    def _zero(self) -> Node:
+        return self.builder.const(0, INT64)
+
+    def _work(self, value: Value) -> Amount:
+        node = value.node
+        cost = sum(cost_of(n.op) for n in self.memory.values.inlined(node.args) if n.args and n.axes)
+        cost += _WORK_PER_ACCESS * (1 + len(value.sources))
+        cost = _WORK_PER_PRODUCT if is_contraction(node) else cost
+        cost = _WORK_PER_KEY if node.op == ARGSORT else cost
+        # Ragged ranges are taken to cover their axis once between them.
+        bounded, bounding = ragged_bounds(self.builder, [*value.mask, *self.needs.get(value, ())])
+        axes = value.space - (bounding - {"..."} if bounded else set())
+        axes -= {node.value.result} - {node.value.axis} if node.op == ARGSORT else set()
+        return Amount(cost, tuple(size(self.builder, a) for a in self.memory.kernel.in_order(axes)))

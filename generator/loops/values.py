@@ -1,0 +1,311 @@
+"""Chooses the values that are stored. Any other is computed inside the loops that need it."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+from ..ir.arrays import axes_of, conjuncts
+from ..ir.nodes import (
+    AFTER,
+    ARGSORT,
+    BEFORE,
+    CARRY,
+    CONVERT,
+    LAST,
+    READ,
+    REDUCE,
+    SCAN,
+    SUBSCRIPT,
+    Axis,
+    Node,
+    reachable,
+)
+from ..ir.primitives import cost_of
+from .kernel import Kernel, Tensor
+from .masks import ragged_bounds
+from .rewrites import PRODUCT
+
+COPY = "copy"  # its argument, spread along its own axes and stored; `value` tells copies apart
+STATES = (BEFORE, AFTER, LAST)
+
+_WORTH_HOISTING = 4  # out of loops along axes that it lacks
+_WORTH_SHARING = 8
+_WORTH_KEEPING = 64  # from one stage for another
+_ON_POSITIONS = {"add", "sub", "mul", "neg", "abs", "min", "max", CONVERT, "and", "or", "not"}
+_ON_POSITIONS |= {"lt", "le", "gt", "ge", "eq", "ne"}
+
+
+@dataclass(eq=False)
+class Value:
+    """A node that has memory, and loops of its own."""
+
+    node: Node
+    name: str
+    is_local: bool = False  # lives in a tile, so each stage that needs it computes it
+    tensor: Tensor | None = None  # where it goes, if it is a result
+    # What its loops load, and along which axes they do so at other positions than their own.
+    reads: dict[Value, set[Axis]] = field(default_factory=dict)
+    sources: list[Node] = field(default_factory=list)  # the loads: of tensors and states too
+    layout: tuple[Axis, ...] = ()
+    vectors: tuple[Axis, ...] = ()  # the axes for its innermost loop, best first
+    transposed: dict[Node, Value] = field(default_factory=dict)  # copies to load instead
+    # Of a scan: the start of each state, what a step computes, and each state's next value.
+    starts: list[Value] = field(default_factory=list)
+    body: list[Value] = field(default_factory=list)
+    nexts: list[Value] = field(default_factory=list)
+
+    @property
+    def space(self) -> frozenset[Axis]:
+        """The axes that its loops run along."""
+        node = self.node
+        if node.op == REDUCE:
+            return axes_of(node.args).union(node.value.over)
+        return node.axes | {node.value.axis} if node.op == ARGSORT else node.axes
+
+    @property
+    def reduced(self) -> frozenset[Axis]:
+        return frozenset(self.node.value.over if self.node.op == REDUCE else ())
+
+    @property
+    def mask(self) -> list[Node]:
+        return conjuncts(self.node.args[1]) if self.node.op == REDUCE else []
+
+    @property
+    def parts(self) -> list[Value]:
+        """Itself, and all that it holds if it is a scan."""
+        return [self, *(part for v in self.starts + self.body + self.nexts for part in v.parts)]
+
+
+@dataclass
+class Values:
+    by_node: dict[Node, Value]
+    scans: dict[Node, Value]  # by carry
+    results: list[Value]  # of outputs and refs
+    checks: list[Value]
+
+    def source(self, node: Node) -> Value | None:
+        """What holds `node`."""
+        return self.by_node.get(node) or self.scan_of(node)
+
+    def scan_of(self, node: Node) -> Value | None:
+        """The scan that `node` is a state of."""
+        return self.by_node[node.args[0]] if node.op in STATES else self.scans.get(node)
+
+    def inlined(self, roots: Iterable[Node]) -> list[Node]:
+        """What computing `roots` takes, down to what is loaded."""
+        return reachable(roots, lambda node: node in self.by_node or node.op in STATES)
+
+
+def choose_values(kernel: Kernel) -> Values:
+    return _Chooser(kernel).run()
+
+
+def dependencies(roots: Iterable[Value], through: Iterable[Value] | None = None) -> list[Value]:
+    """`roots` and what they read, each after all that it reads: of `through` alone, if given."""
+    allowed = None if through is None else set(through)
+    ordered: dict[Value, None] = {}
+    pending = [(root, False) for root in reversed(list(roots))]
+    while pending:
+        value, is_ready = pending.pop()
+        if is_ready:
+            ordered[value] = None
+        elif value not in ordered:
+            pending.append((value, True))
+            reads = (read for read in reads_of(value) if allowed is None or read in allowed)
+            pending += [(read, False) for read in reversed(list(reads))]
+    return list(ordered)
+
+
+def reads_of(value: Value) -> dict[Value, set[Axis]]:
+    """What it reads from outside itself."""
+    parts = value.parts
+    found: dict[Value, set[Axis]] = {}
+    for part in parts:
+        for read, axes in part.reads.items():
+            if read not in parts:
+                found.setdefault(read, set()).update(axes)
+    return found
+
+
+class _Chooser:
+    def __init__(self, kernel: Kernel) -> None:
+        self.kernel, self.builder = kernel, kernel.builder
+        self.values = Values({}, {}, [], [])
+        self.nodes = reachable([*kernel.results.values(), *kernel.checks])
+        self.costs: dict[Node, int] = {}
+        self.users: dict[Node, list[Node]] = defaultdict(list)
+        for node in self.nodes:
+            self.costs[node] = self._cost(node)
+            for arg in node.args:
+                self.users[arg].append(node)
+        self.owners: dict[Node, dict[Value, None]] = defaultdict(dict)  # whose loops need it
+        self.steps: set[Value] = set()  # those that a scan computes at each step
+
+    def run(self) -> Values:
+        values = self.values
+        values.checks += [self._copy(node, "check", k, ()) for k, node in enumerate(self.kernel.checks)]
+        values.results += [self._result(*pair) for pair in self.kernel.results.items()]
+        for node in reversed(self.nodes):
+            self._visit(node)
+        for value in values.by_node.values():
+            self._find_reads(value)
+        self._fill_bodies()
+        return values
+
+    def _cost(self, node: Node) -> int:
+        if not node.axes or not node.is_elementwise:
+            return int(node.op == SUBSCRIPT)
+        return min(cost_of(node.op) + sum(self.costs[arg] for arg in node.args), _WORTH_KEEPING)
+
+    def _add(self, node: Node, name: str, *, is_local: bool = False) -> Value:
+        value = self.values.by_node[node] = Value(node, name, is_local)
+        if node.carries:
+            self.steps.add(value)
+        for arg in () if node.op == SCAN else node.args:
+            self.owners[arg][value] = None
+        return value
+
+    def _copy(self, node: Node, name: str, key: object, axes: Iterable[Axis]) -> Value:
+        return self._add(self.builder.node(COPY, [node], node.type, (name, key), axes), name)
+
+    def _result(self, name: str, node: Node) -> Value:
+        tensor = self.kernel.tensors[name]
+        is_taken = node in self.values.by_node or tensor.is_ref
+        # An unwanted output has no memory for others to read.
+        is_shared = bool(self.users[node]) or list(self.kernel.results.values()).count(node) > 1
+        if tensor.is_ref and not self._can_overwrite(node) and node not in self.values.by_node:
+            self._add(node, f"new_{name}")
+        if (
+            node.op in (REDUCE, ARGSORT)
+            and node.axes == set(tensor.axes)
+            and not (is_taken or (tensor.is_optional and is_shared))
+        ):
+            value = self._add(node, name)
+        else:
+            value = self._copy(node, name, "result", tensor.axes)
+        value.tensor = tensor
+        return value
+
+    def _can_overwrite(self, result: Node) -> bool:
+        """Whether it needs refs only at the position that is being written, or once stored."""
+
+        def is_stored(node: Node) -> bool:
+            return node.op in (REDUCE, ARGSORT) and self.kernel.shapes.can_hold(node.axes)
+
+        return not any(
+            node.op in (SUBSCRIPT, REDUCE, ARGSORT, SCAN) and not is_stored(node)
+            for node in reachable([result], is_stored)
+        )
+
+    def _visit(self, node: Node) -> None:
+        """All that use `node` have been visited."""
+        if node in self.values.by_node:
+            return
+        is_small = self.kernel.shapes.can_hold(node.axes) and not node.carries
+        name = self.kernel.names.get(node) or (node.value.combine if node.op == REDUCE else "value")
+        if node.op == SCAN:
+            self._add_scan(node)
+        elif node.op in (REDUCE, ARGSORT):
+            self._add(node, name, is_local=not is_small and not self._outlasts_scan(node))
+        elif self._is_read_elsewhere(node, is_small):
+            self._add(node, name, is_local=not is_small)
+        elif self._is_shared(node):
+            is_kept = is_small and self.costs[node] == _WORTH_KEEPING
+            self._add(node, name, is_local=not is_kept)
+        elif node.op not in STATES:
+            for arg in node.args:
+                self.owners[arg].update(self.owners[node])
+
+    def _add_scan(self, node: Node) -> None:
+        scan = self._add(node, "scan", is_local=True)
+        carries = node.value.carries
+        for k, held in enumerate(carries):
+            name = self.kernel.names.get(held, "state")
+            before = held.axes - {node.value.axis}
+            scan.starts.append(self._copy(node.args[k], name, (held, "start"), before))
+            scan.nexts.append(self._copy(node.args[len(carries) + k], name, held, held.axes))
+            self.values.scans[held] = scan
+        self.steps.update(scan.nexts)
+
+    def _outlasts_scan(self, node: Node) -> bool:
+        """A sum over all steps is kept whole, so that the states of those steps need not be."""
+        if node.op != REDUCE or node.carries:
+            return False
+        return any(n.op == SCAN and n.value.axis in node.value.over for n in reachable([node]))
+
+    def _is_read_elsewhere(self, node: Node, is_small: bool) -> bool:
+        """Whether some loops need it at other positions than their own, or many times."""
+        users, owners = self.users[node], self.owners[node]
+        is_addressed = any(
+            user.op in (PRODUCT, ARGSORT) or (user.op == SUBSCRIPT and user.args[0] is node)
+            for user in users
+        )
+        spreads = [owner for owner in owners if owner.space != node.axes]
+        if node.op in STATES:
+            return is_small and (is_addressed or bool(spreads) or node.op == LAST)
+        if tensor := self.kernel.tensor_of(node):
+            # An optional input may be one number, and has no strides to hand to a routine.
+            return tensor.is_optional and any(user.op in (PRODUCT, ARGSORT) for user in users)
+        if is_addressed:
+            return node.op != CARRY
+        if not self._is_costly(node, _WORTH_HOISTING):
+            return False
+        # A ragged loop would use a few positions of a local value, and pay for all.
+        return any(is_small or not self._is_ragged_along(owner, node) for owner in spreads)
+
+    def _is_ragged_along(self, owner: Value, node: Node) -> bool:
+        return not node.axes.issuperset(ragged_bounds(self.builder, owner.mask)[1])
+
+    def _is_shared(self, node: Node) -> bool:
+        owners = self.owners[node]
+        if not self._is_costly(node, _WORTH_SHARING) or any(o.space != node.axes for o in owners):
+            return False
+        # Steps and scatters may not be vector loops, so their math gets one of its own.
+        return len(owners) > 1 or any(
+            (owner in self.steps and not node.carries)
+            or (owner.node.op == REDUCE and owner.node.value.into and node is owner.node.args[0])
+            for owner in owners
+        )
+
+    def _is_costly(self, node: Node, least: int) -> bool:
+        """Arithmetic on positions stays in sight, where it can become bounds and strides."""
+        on_positions = node.op in _ON_POSITIONS and node.args[0].type.kind != "float"
+        return self.costs[node] >= least and not on_positions and node.op != PRODUCT
+
+    def _find_reads(self, value: Value) -> None:
+        for load, source in self._loads(value.node):
+            value.sources.append(load)
+            is_itself = source is value.node
+            if read := (self.values.scan_of if is_itself else self.values.source)(source):
+                value.reads.setdefault(read, set()).update(() if load is source else load.value)
+
+    def _loads(self, root: Node) -> Iterator[tuple[Node, Node]]:
+        """Each load that computing `root` makes, and what it loads from."""
+        if root.op in (SCAN, *STATES, READ):
+            yield from [(root, root)] if root.op in STATES or self.kernel.tensor_of(root) else []
+            return
+        stored = self.values.by_node
+        seen = {root}
+        pending = [root]
+        while pending:
+            node = pending.pop()
+            if node is not root and (node in stored or node.op in STATES or not node.args):
+                if self.values.source(node) or self.kernel.tensor_of(node):
+                    yield node, node
+                continue
+            if node.op == SUBSCRIPT:
+                yield node, node.args[0]
+            args = node.args[1:] if node.op == SUBSCRIPT else node.args
+            pending += [arg for arg in dict.fromkeys(args) if arg not in seen]
+            seen.update(args)
+
+    def _fill_bodies(self) -> None:
+        values = self.values
+        held = {part for scan in values.scans.values() for part in scan.starts + scan.nexts}
+        for node in sorted(values.by_node, key=lambda node: node.index):
+            if node.carries and values.by_node[node] not in held:
+                scans = (values.scans[carry] for carry in node.carries)
+                innermost = min(scans, key=lambda scan: scan.node.index)
+                innermost.body.append(values.by_node[node])

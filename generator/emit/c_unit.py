@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from ..analysis import Family
 from ..digests import digest
-from ..ir.nodes import REDUCE, reachable
+from ..ir.nodes import ARGSORT, REDUCE, reachable
 from ..ir.primitives import PRIMITIVES
 from ..lower.backward import Backward
 from ..lower.program import Program
@@ -16,6 +16,7 @@ from ..spec.model import CBody
 from .c_body import BodyView, body_view
 from .c_check import CheckView, check_views
 from .c_kernel import InstanceView, kernel_views
+from .c_nest import NestView, nest_views
 from .page import Page, notice
 
 
@@ -34,6 +35,7 @@ class Unit:
     notice: str
     includes: list[str] = field(default_factory=list)
     kernels: list[InstanceView] = field(default_factory=list)
+    nests: list[NestView] = field(default_factory=list)
     checks: dict[str, tuple[CheckView, ...]] = field(default_factory=dict)
     body: BodyView | None = None
     entries: list[Entry] = field(default_factory=list)
@@ -43,6 +45,10 @@ class Unit:
 
     def add_kernel(self, program: Program, *, sparse: bool) -> None:
         stem = snake_case(program.name)
+        self.include_for(node.op for each in program.instances for node in each.nodes)
+        if program.is_nest:
+            self._add_nest(program, stem)
+            return
         views = kernel_views(program, stem, sparse=sparse)
         symbol = self.symbols[program.name] = _symbol(stem, views)
         self.scratch_rows[program.name] = max(view.scratch_rows for view in views)
@@ -51,7 +57,14 @@ class Unit:
             members = [f".prologue = {view.prefix}_prologue"] if view.fields else []
             members += [f".{f.name.rpartition('_')[2]} = {f.name}" for f in view.functions]
             self.add_entry(symbol, view.dtypes, *members)
-        self.include_for(node.op for each in program.instances for node in each.nodes)
+
+    def _add_nest(self, program: Program, stem: str) -> None:
+        views = nest_views(program, stem)
+        symbol = self.symbols[program.name] = _symbol(stem, views)
+        self.nests += views
+        self.includes = sorted({*self.includes, "ow_nest.h"})
+        for view in views:
+            self.add_entry(symbol, view.dtypes, f".body = {view.prefix}")
 
     def add_check(self, op_type: str, views: tuple[CheckView, ...]) -> None:
         twin = next((name for name, others in self.checks.items() if others == views), None)
@@ -69,6 +82,7 @@ class Unit:
         used = set(operations)
         headers = {PRIMITIVES[op].header for op in used if op in PRIMITIVES}
         headers |= {"ow_fold.h"} if REDUCE in used else set()
+        headers |= {"ow_sort.h"} if ARGSORT in used else set()
         self.includes = sorted({*self.includes, *headers} - {"ow_scalar.h"})
 
 

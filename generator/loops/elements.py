@@ -17,7 +17,6 @@ from .memory import Memory, View, is_given, load, size, variable
 from .nest import PEEK, RUN, WINDOW, Place
 from .values import COPY, Value
 
-PIECE = "piece"  # stands for the loop over pieces, among a node's axes
 
 
 class Elements:
@@ -26,7 +25,7 @@ class Elements:
     ) -> None:
         self.memory, self.reader, self.vector, self.origins = memory, reader, vector, origins
         self.builder = memory.builder
-        self.start = variable(self.builder, "start", loop=f"#{PIECE}")
+        self.start = variable(self.builder, "start")
         self.cuts: dict[Affine, None] = {}
         self.has_windows = False
         self._twins: dict[Node, Node] = {}

@@ -10,6 +10,8 @@ from ..ir.builder import Builder
 from ..ir.dtypes import DType
 from ..ir.nodes import LEADING, READ, Axis, Node
 from ..ir.subscripts import Tensors
+from ..lower.instances import dtype_of
+from ..lower.program import Instance, Program
 
 
 @dataclass(frozen=True)
@@ -52,3 +54,22 @@ class Kernel:
                     later = (order.index(other) for other in axes[k + 1 :] if other in order)
                     order.insert(next(later, len(order)), axis)
         return {axis: k for k, axis in enumerate(order)}
+
+
+def kernel_of(program: Program, instance: Instance) -> Kernel:
+    signature, shapes = program.signature, program.layout.shapes
+    tensors = {
+        arg.name: Tensor(
+            arg.name,
+            dtype_of(arg, instance.context.types).compute,
+            shapes[arg.name],
+            is_written=arg.is_ref or arg in signature.outputs,
+            is_ref=arg.is_ref,
+            is_optional=arg.name in program.optional,
+        )
+        for arg in signature.args
+        if shapes[arg.name] or arg.name in program.operands
+    }
+    checks = tuple(node for fault in instance.faults for node in (fault.happens, *fault.values))
+    names = {node: label.name for node, label in instance.labels.items()}
+    return Kernel(instance.context.builder, tensors, instance.results, checks, names)

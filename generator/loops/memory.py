@@ -72,9 +72,8 @@ def load(builder: Builder, place: Place) -> Node:
     return builder.node(LOAD, [place.offset], place.buffer.type, place.buffer, place.offset.axes)
 
 
-def variable(builder: Builder, name: str, dtype: DType = INT64, *, loop: Axis | None = None) -> Node:
-    """A new one. `loop` stands for the loop that sets it."""
-    return builder.node(VARIABLE, (), dtype, (name, builder.count), [loop] if loop else ())
+def variable(builder: Builder, name: str, dtype: DType = INT64) -> Node:
+    return builder.node(VARIABLE, (), dtype, (name, builder.count), ())
 
 
 def size(builder: Builder, axis: Axis) -> Node:

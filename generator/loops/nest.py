@@ -1,6 +1,6 @@
 """The loop nest: what every back end is given. Its expressions are nodes at one position.
 
-`arange(k)` is the counter of the loop along `k`. A node's axes say which loops it depends on.
+`arange(k)` is the counter of the loop along `k`.
 """
 
 from __future__ import annotations
@@ -191,6 +191,7 @@ class Total(NamedTuple):
     partial: Buffer
     result: Buffer
     combine: Combine
+    is_wanted: Node
 
 
 class Task(NamedTuple):
@@ -227,3 +228,16 @@ def parts_of(thing: object) -> Iterator[Node | Buffer]:
             yield from parts_of(item)
     elif isinstance(thing, Statement) and not isinstance(thing, Compute):
         yield from parts_of(tuple(v for key, v in vars(thing).items() if key != "body"))
+
+
+def variables_set(statement: Statement) -> tuple[Node, ...]:
+    match statement:
+        case Loop():
+            return (statement.counter,)
+        case Pieces():
+            return statement.start, statement.stop
+        case Assign():
+            return (statement.variable,)
+        case Fold():
+            return (statement.result,)
+    return ()

@@ -7,7 +7,8 @@ from dataclasses import replace
 
 from ..ir.nodes import Node
 from ..ir.subscripts import push_subscripts
-from .kernel import Kernel
+from ..lower.program import Instance, Program
+from .kernel import Kernel, kernel_of
 from .layouts import choose_layouts
 from .memory import Memory, View, is_given, tensor_buffer, whole
 from .nest import Buffer, Nest
@@ -17,7 +18,8 @@ from .tasks import TaskWriter
 from .values import Value, Values, choose_values, dependencies, reads_of
 
 
-def plan_nest(kernel: Kernel) -> Nest:
+def plan_nest(program: Program, instance: Instance) -> Nest:
+    kernel = kernel_of(program, instance)
     origins: dict[Node, Node] = {}
     kernel = _rewritten(kernel, push_subscripts(kernel.builder, _roots(kernel), kernel.shapes), origins)
     kernel = _rewritten(kernel, simplify_reductions(kernel.builder, _roots(kernel)), origins)

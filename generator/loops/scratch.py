@@ -53,12 +53,12 @@ class Buffers:
             count = Amount(_SORT_WORDS, (size(self.builder, value.node.value.axis),))
             self.scratch.append(Scratch(buffer, count, ()))
 
-    def add_total(self, value: Value) -> None:
+    def add_total(self, value: Value, is_wanted: Node) -> None:
         result, (combine, _, into) = self.memory.views[value].buffer, value.node.value
         is_wide = combine == "sum" and result.type is FLOAT32
         dtype = FLOAT64 if is_wide and not into and not is_contraction(value.node) else result.type
         partial = Buffer(f"{value.name}_part", dtype, "partial", result.dimensions)
-        self.totals[value] = Total(partial, result, combine)
+        self.totals[value] = Total(partial, result, combine, is_wanted)
 
     def _add_scan(self, scan: Value, bound: frozenset[Axis]) -> None:
         axis, is_reversed, _ = scan.node.value

@@ -9,7 +9,7 @@ from ..ir.affine import affine, minus
 from ..ir.arrays import all_of, conjuncts, identity, in_range, positions_of
 from ..ir.dtypes import BOOL, INT64
 from ..ir.nodes import CONST, Axis, Combine, Node
-from .elements import PIECE, Elements
+from .elements import Elements
 from .masks import Range, bounded_axes, narrow, ragged_axes, ragged_bounds
 from .memory import Memory, View, load, size, variable
 from .nest import (
@@ -111,7 +111,7 @@ class Loops:
         is_limited = (is_short or elements.has_windows) and not within
         if not (is_limited or elements.cuts or elements.has_windows):
             return body(Range(begin, end))
-        start, stop = elements.start, variable(builder, "stop", loop=f"#{PIECE}")
+        start, stop = elements.start, variable(builder, "stop")
         most = minus(builder, end, start)
         most = builder.apply("min", most, builder.const(STRIP, INT64)) if is_limited else most
         return (Pieces(start, stop, begin, end, elements.run_length(most), body(Range(start, stop))),)
@@ -191,7 +191,7 @@ def _folded(loops: Loops, value: Value, target: View, outer: list[Axis], is_tota
     """The vector loop runs along a reduced axis."""
     builder, combine, vector = loops.builder, value.node.value.combine, loops.axes[-1]
     term = loops.masked(value.node.args[0], combine)
-    result = variable(builder, value.name, term.type, loop="#fold")
+    result = variable(builder, value.name, term.type)
     form = affine(builder, term.args[0], vector) if term.op == LOAD else None
     lies_ready = form and form.step.is_const(1) and term.type is not BOOL
     strip = None if lies_ready else Buffer("terms", term.type, "strip")
@@ -216,7 +216,7 @@ def _in_lanes(loops: Loops, value: Value, target: View, outer: list[Axis], is_to
     """The vector loop runs along a kept axis, and each of its positions has a reduction."""
     builder, combine, vector = loops.builder, value.node.value.combine, loops.axes[-1]
     term = loops.masked(value.node.args[0], combine)
-    start, stop = (variable(builder, name, loop="#strip") for name in ("first", "last"))
+    start, stop = (variable(builder, name) for name in ("first", "last"))
     count, counter = minus(builder, stop, start), builder.arange(vector)
     strip = Buffer(f"{value.name}_lanes", term.type, "strip")
     lane = Place(strip, minus(builder, counter, start))

@@ -49,7 +49,7 @@ class TaskWriter:
             is_stored = value in memory.views
             (self.buffers.add_workspace if is_stored else self.buffers.add)(value)
         for value in stage.totals:
-            self.buffers.add_total(value)
+            self.buffers.add_total(value, wanted[value])
         self.needs = find_needs(builder, memory.values, stage)
         self.factors = {r for m in stage.members if is_contraction(m.node) for r in m.reads}
         self.done: set[Value] = set()

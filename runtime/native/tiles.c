@@ -26,7 +26,9 @@ typedef struct {
   int64_t *pitches; /* by total */
 } plan;
 
+/* A subscript out of range reads the first element, so there must be one. */
 static double padded(double bytes) {
+  bytes = fmax(bytes, 8);
   return OW_EXACT_MEMORY ? bytes : ceil(bytes / OW_CACHE_LINE) * OW_CACHE_LINE;
 }
 

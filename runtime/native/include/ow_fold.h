@@ -70,6 +70,11 @@ OW_PLAIN_FOLD(amax, uint8_t, bool, 0, a | b)
 OW_PLAIN_FOLD(amin, uint8_t, bool, 1, a & b)
 OW_PLAIN_FOLD(sum, int64_t, i64, 0, a + b)
 OW_PLAIN_FOLD(sum, uint64_t, u64, 0, a + b)
+OW_PLAIN_FOLD(prod, int64_t, i64, 1, a * b)
+OW_PLAIN_FOLD(prod, uint64_t, u64, 1, a * b)
+/* In order, since lanes could overflow where the product does not. */
+OW_PLAIN_FOLD(prod, float, f32, 1, a * b)
+OW_PLAIN_FOLD(prod, double, f64, 1, a * b)
 
 /* Floats are compared as integers, for the same reason. With the magnitude of a negative one
  * inverted, their bits sort as they do, and a NaN lies beyond the infinity of its sign. */

@@ -1,0 +1,313 @@
+"""The statements of a loop nest as C."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TypeAlias, assert_never
+
+from ..ir.dtypes import BOOL, FLOAT32, INT64
+from ..ir.nodes import ARANGE, CONST, LEADING, READ, SELECT, Node, reachable
+from ..ir.primitives import PRIMITIVES
+from ..loops import nest
+from ..loops.nest import IS_GIVEN, LOAD, PEEK, RUN, VARIABLE, WINDOW, Body, Buffer, Place, Statement
+from ..lower.statements import Label
+from .c_spelling import Block, Names, _Binding, _Text, c_type, comment, stored_type, suffix
+
+_INFIX = {"sum": "+=", "prod": "*="}
+
+
+@dataclass(frozen=True)
+class Braces:
+    head: str
+    lines: tuple[Line, ...]
+
+
+Line: TypeAlias = str | Braces
+
+
+def identifier(name: str) -> str:
+    """For an axis, or a name that is made from one."""
+    name = name.replace(LEADING, "leading").replace("'", "2")
+    return name if name[0].isalpha() else f"of_{name}"
+
+
+class Scope(Block):
+    """Its values may be loads. `buffers` has the name of each, and `given` the test for a tensor."""
+
+    def __init__(
+        self,
+        names: Names,
+        labels: Mapping[Node, Label],
+        known: Mapping[Node, str],
+        buffers: dict[Buffer, str],
+    ) -> None:
+        super().__init__(names, labels, known, str)
+        self.buffers = buffers
+
+    def inner(self, *, near: bool = False) -> Scope:
+        scope = Scope(self.names, self.labels, self.known, self.buffers)
+        scope.near, scope._commented = near, self._commented
+        return scope
+
+    def texts(self, *roots: Node) -> list[str]:
+        """As `compute`, but an expression of positions needs no name of its own."""
+        needed = [n for n in reachable(roots, self.known.__contains__) if n not in self.known]
+        # A load inside `?:` would be conditional, which stops the vectoriser.
+        named = [node for node in needed if node.op in (LOAD, PEEK, WINDOW)]
+        uses = [*roots, *(arg for node in needed for arg in node.args)]
+        seen: set[Node] = set()
+        shared = {node for node in uses if node in seen or seen.add(node)}  # type: ignore[func-returns-value]
+        inlined = [r for r in roots if r.type is INT64 and r not in shared and r not in self.labels]
+        inlined = [root for root in inlined if root not in self.known and root not in named]
+        kept = (arg for root in inlined for arg in _operands(root, shared.union(self.known, named)))
+        self.compute([*named, *kept, *(root for root in roots if root not in inlined)])
+        return [_plain(root) or self._text(root).text for root in roots]
+
+    def define(self, node: Node, expression: str) -> str:
+        if node.op == WINDOW:
+            name = self.known[node] = self.names.fresh(f"{self.buffers[node.value]}_row")
+            self.lines.append(f"const {stored_type(node.type)} *const {name} = {expression};")
+            return name
+        if node.op in (LOAD, PEEK):
+            buffer = node.value or node.args[0].value
+            name = self.known[node] = self.names.fresh(f"{self.buffers[buffer]}_i")
+            self.lines.append(f"const {c_type(node.type)} {name} = {expression};")
+            return name
+        return super().define(node, expression)
+
+    def _text(self, node: Node) -> _Text:
+        if node in self.known:
+            return _Text(self.known[node], _Binding.ATOM)
+        return self._expression(node, [self._text(arg) for arg in node.args])
+
+    def _expression(self, node: Node, args: Sequence[_Text]) -> _Text:
+        if node.op != SELECT and any(arg.op not in (CONST, SELECT) for arg in node.args):
+            args = [
+                _Text(_plain(arg) or text.text, text.binding)
+                for arg, text in zip(node.args, args, strict=True)
+            ]
+        test = " != 0" if node.type is BOOL else ""
+        if node.op == LOAD:
+            offset = _plain(node.args[0]) or args[0].text
+            return _Text(f"{self.buffers[node.value]}[{offset}]{test}", _Binding.LOOSE)
+        if node.op == PEEK:
+            return _Text(f"{args[0].text}[{args[1].text}]{test}", _Binding.LOOSE)
+        if node.op == WINDOW:
+            inside = f"{self.buffers[node.value]} + {args[1].within(_Binding.PRODUCT)}"
+            return _Text(f"{args[0].within(_Binding.SUM)} ? {inside} : OW_ZEROS", _Binding.LOOSE)
+        if node.op == RUN:
+            return _Text(f"ow_run({', '.join(arg.text for arg in args)})", _Binding.ATOM)
+        assert node.op not in (READ, ARANGE, VARIABLE, IS_GIVEN), node
+        return super()._expression(node, args)
+
+
+def _plain(node: Node) -> str | None:
+    """A small int64 needs no suffix beside one that is not a literal."""
+    is_small = node.op == CONST and node.type.name == "int64" and abs(node.value) < 2**31
+    return str(node.value) if is_small else None
+
+
+def _operands(root: Node, named: set[Node]) -> list[Node]:
+    """What an expression of positions is made of, other than its own arithmetic."""
+
+    def is_operand(node: Node) -> bool:
+        is_arithmetic = node.op in ("add", "sub", "mul", "neg", "min", "max", RUN)
+        return node is not root and (node in named or not is_arithmetic)
+
+    return [node for node in reachable([root], is_operand) if is_operand(node)]
+
+
+def lines_of(scope: Scope, body: Body, *, hoists: bool = False) -> tuple[Line, ...]:
+    """With `hoists`, what does not change in a loop is computed before it."""
+    lines: list[Line] = []
+    for statement in body:
+        if hoists and hasattr(statement, "body"):
+            scope.texts(*(invariants := _invariants(statement, scope)), *invariants)
+        for line in _lines(scope, statement, hoists):
+            lines += [*scope.take_lines(), line]
+    return tuple(lines)
+
+
+def _invariants(statement: Statement, scope: Scope) -> list[Node]:
+    inside = list(nest.walk((statement,)))
+    varying = {node for each in inside for node in nest.variables_set(each)}
+    roots = [part for each in inside for part in nest.parts_of(each) if isinstance(part, Node)]
+    nodes = reachable(roots, scope.known.__contains__)
+    for node in nodes:
+        is_strip = node.op == LOAD and node.value.place == "strip"
+        if is_strip or (node not in scope.known and not varying.isdisjoint(node.args)):
+            varying.add(node)
+    used = [arg for node in nodes if node in varying for arg in node.args]
+    used += [value for each in inside if isinstance(each, nest.Store) for _, value in each.values]
+    return [n for n in dict.fromkeys(used) if n.args and n not in varying and n not in scope.known]
+
+
+def _lines(scope: Scope, statement: Statement, hoists: bool) -> Iterator[Line]:
+    """The lines that `scope` has gathered go before each one."""
+
+    def braces(head: str, body: Body) -> Braces:
+        with scope.names.scope():
+            return Braces(head, lines_of(scope.inner(), body, hoists=hoists))
+
+    match statement:
+        case nest.Compute():
+            label = scope.labels.get(statement.origin)
+            inner = scope.inner()
+            inner._commented = {label.statement} if label else set()
+            with scope.names.scope():
+                lines = lines_of(inner, statement.body, hoists=True)
+            yield comment(label.statement if label else statement.name)
+            is_one_loop = len(lines) == 1 and isinstance(lines[0], Braces)
+            yield lines[0] if is_one_loop else Braces("", lines)
+        case nest.Loop():
+            yield from _loop(scope, statement, hoists)
+        case nest.Pieces():
+            yield _pieces(scope, statement)
+        case nest.When():
+            yield braces(f"if ({scope.texts(statement.condition)[0]})", statement.body)
+        case nest.Assign():
+            (value,) = scope.texts(statement.value)
+            declared = f"int64_t {_declare(scope, statement.variable)}" if statement.is_new else ""
+            yield f"{declared or scope.known[statement.variable]} = {value};"
+        case nest.Store():
+            yield from _store(scope, statement)
+        case nest.Fold():
+            yield from _fold(scope, statement)
+        case nest.Terms():
+            first, count = _address(scope, statement.first), scope.texts(statement.count)[0]
+            function = f"ow_{statement.combine}_fold_{suffix(statement.result.type)}"
+            yield f"{function}(&{scope.known[statement.result]}, {first}, {count});"
+        case nest.Lanes():
+            yield from _lanes(scope, statement)
+        case nest.Round():
+            if _spills(statement):
+                lanes = scope.buffers[statement.strip]
+                yield f"ow_end_round(&spill, {lanes}, {scope.texts(statement.count)[0]});"
+        case nest.Contract():
+            yield from _contract(scope, statement)
+        case nest.Order():
+            keys, result = _address(scope, statement.keys), _address(scope, statement.result)
+            row = scope.texts(statement.key_stride, statement.length)
+            taken = scope.texts(statement.result_stride, statement.count)
+            listed = ", ".join([keys, *row, result, *taken, scope.buffers[statement.scratch]])
+            yield f"ow_argsort_{suffix(statement.keys.buffer.type)}({listed});"
+        case _:
+            assert_never(statement)
+
+
+def _declare(scope: Scope, variable: Node) -> str:
+    wanted = f"i_{variable.value}" if variable.op == ARANGE else variable.value[0]
+    name = scope.known[variable] = scope.names.fresh(identifier(wanted))
+    return name
+
+
+def _address(scope: Scope, place: Place) -> str:
+    name = scope.buffers[place.buffer]
+    return name if place.offset.is_const(0) else f"{name} + ({scope.texts(place.offset)[0]})"
+
+
+def _loop(scope: Scope, loop: nest.Loop, hoists: bool) -> Iterator[Line]:
+    begin, end = scope.texts(loop.begin, loop.end)
+
+    def along(body: Iterable[Statement] = loop.body, *, near: bool = True) -> Iterator[Line]:
+        with scope.names.scope():
+            inner = scope.inner(near=near and loop.order == "any")
+            i = _declare(inner, loop.counter)
+            lines = lines_of(inner, tuple(body), hoists=hoists)
+        if loop.order == "backward":
+            yield Braces(f"for (int64_t {i} = {end}; {i}-- > {begin};)", lines)
+        else:
+            yield from ["OW_INDEPENDENT"] if loop.order == "any" else []
+            yield Braces(f"for (int64_t {i} = {begin}; {i} < {end}; {i}++)", lines)
+
+    angles = _angles(scope, loop)
+    if not angles:
+        yield from along()
+        return
+    # Only the forms for small angles vectorise.
+    with scope.names.scope():
+        inner = scope.inner(near=True)
+        i = _declare(inner, loop.counter)
+        tests = [
+            f"huge |= ow_abs_{suffix(angle.type)}({text}) > OW_TRIG_LIMIT_F{angle.type.bits};"
+            for angle, text in zip(angles, inner.texts(*angles), strict=True)
+        ]
+        scan = Braces(f"for (int64_t {i} = {begin}; {i} < {end}; {i}++)", (*inner.lines, *tests))
+    careful, fast = Braces("if (huge)", (*along(near=False),)), Braces("else", (*along(),))
+    yield Braces("", ("int huge = 0;", scan, careful, fast))
+
+
+def _angles(scope: Scope, loop: nest.Loop) -> list[Node]:
+    stores = [each for each in loop.body if isinstance(each, nest.Store) and loop.order == "any"]
+    nodes = reachable((v for each in stores for _, v in each.values), scope.known.__contains__)
+    new = (node for node in nodes if node not in scope.known and node.op in PRIMITIVES)
+    return [node.args[0] for node in new if PRIMITIVES[node.op].has_near_form]
+
+
+def _pieces(scope: Scope, pieces: nest.Pieces) -> Braces:
+    begin, end = scope.texts(pieces.begin, pieces.end)
+    with scope.names.scope():
+        inner = scope.inner()
+        start, stop = _declare(inner, pieces.start), _declare(inner, pieces.stop)
+        (length,) = inner.texts(pieces.length)
+        first = (*inner.take_lines(), f"{stop} = {start} + {length};")
+        head = f"for (int64_t {start} = {begin}, {stop}; {start} < {end}; {start} = {stop})"
+        return Braces(head, (*first, *lines_of(inner, pieces.body, hoists=True)))
+
+
+def _store(scope: Scope, store: nest.Store) -> Iterator[str]:
+    texts = scope.texts(*(node for place, value in store.values for node in (place.offset, value)))
+    for (place, _), offset, value in zip(store.values, texts[::2], texts[1::2], strict=True):
+        target = f"{scope.buffers[place.buffer]}[{offset}]"
+        if store.combine in ("amax", "amin") and place.buffer.type is BOOL:
+            yield f"{target} {'|=' if store.combine == 'amax' else '&='} {value};"
+        elif store.combine in ("amax", "amin"):
+            function = f"ow_{store.combine[1:]}_{suffix(place.buffer.type)}"
+            yield f"{target} = {function}({target}, {value});"
+        else:
+            yield f"{target} {_INFIX.get(store.combine or '', '=')} {value};"
+
+
+def _strip(scope: Scope, strip: Buffer) -> str:
+    name = scope.buffers[strip] = scope.names.fresh(identifier(strip.name))
+    return f"{stored_type(strip.type)} {name}[OW_STRIP];"
+
+
+def _fold(scope: Scope, fold: nest.Fold) -> Iterator[Line]:
+    family, kind = f"ow_{fold.combine}", suffix(fold.result.type)
+    state = scope.known[fold.result] = scope.names.fresh(fold.combine)
+    yield f"{family}_{kind} {state} = {family}_start_{kind}();"
+    yield from [_strip(scope, fold.strip)] if fold.strip else []
+    yield from lines_of(scope, fold.body, hoists=True)
+    scope.known[fold.result] = f"{family}_end_{kind}({state})"
+
+
+def _spills(statement: nest.Lanes | nest.Round) -> bool:
+    return statement.combine == "sum" and statement.strip.type is FLOAT32
+
+
+def _lanes(scope: Scope, lanes: nest.Lanes) -> Iterator[Line]:
+    yield _strip(scope, lanes.strip)
+    name, (start, count) = scope.buffers[lanes.strip], scope.texts(lanes.start, lanes.count)
+    yield f"for (int64_t i = 0; i < {count}; i++) {name}[i] = {start};"
+    yield from ["ow_spill spill;", "spill.rounds = 0;"] if _spills(lanes) else []
+    yield from lines_of(scope, lanes.body, hoists=True)
+    yield from [f"ow_end_lanes(&spill, {name}, {count});"] if _spills(lanes) else []
+
+
+def _contract(scope: Scope, contract: nest.Contract) -> Iterator[Line]:
+    rows = tuple(
+        f"{{{', '.join(scope.texts(*each))}}}, {comment(axis)}"
+        for axis, each in contract.axes.items()
+    )
+    places = [_address(scope, place) for place in (contract.a, contract.b, contract.result)]
+    flags = [str(flag).lower() for flag in (contract.accumulates, *contract.masked)]
+    dtype = f"OW_{contract.result.buffer.type.name.upper()}"
+    yield "const ow_contracted_axis axes[] = {"
+    yield from (f"    {row}" for row in rows)
+    yield "};"
+    yield f"const ow_contraction product = {{{dtype}, {len(rows)}, axes,"
+    yield from (f"    {place}," for place in places)
+    yield f"    {', '.join(flags)}}};"
+    yield "frame->services->contract(frame, &product);"

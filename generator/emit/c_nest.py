@@ -1,0 +1,213 @@
+"""The C of a loop nest: a function for the tiles of each stage, and one that runs the stages."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+from ..ir.dtypes import INT64, DType
+from ..ir.nodes import CONST, CONVERT, READ, Fault, Node, reachable
+from ..loops.nest import (
+    IS_GIVEN,
+    Amount,
+    Buffer,
+    Nest,
+    Scratch,
+    Task,
+    Total,
+    parts_of,
+    walk,
+)
+from ..loops.plan import plan_nest
+from ..lower.program import Instance, Program
+from ..lower.statements import Label
+from .c_loops import Line, Scope, identifier, lines_of
+from .c_spelling import Names, c_type, comment, scalar_reader, stored_type, string_literal, suffix
+
+# The names that the template and the statements use themselves.
+_TAKEN = ("frame", "stored", "tile", "axes", "buffers", "totals", "stage", "spill", "product")
+_TAKEN += ("i", "huge", "snprintf", "copysign")
+_REDUCTIONS = {"sum": "OW_SUM", "prod": "OW_PROD", "amax": "OW_MAX", "amin": "OW_MIN"}
+
+
+@dataclass(frozen=True)
+class FaultView:
+    happens: str
+    arguments: tuple[str, ...]  # of printf
+
+
+@dataclass(frozen=True)
+class StageView:
+    function: str
+    lines: tuple[Line, ...]
+    guard: str
+    axes: tuple[str, ...]
+    buffers: tuple[str, ...]
+    totals: tuple[str, ...]
+    members: tuple[str, ...]  # of its ow_stage
+    faults: tuple[FaultView, ...]  # that are known after it
+
+
+@dataclass(frozen=True)
+class NestView:
+    prefix: str
+    dtypes: tuple[str, ...]
+    declarations: tuple[str, ...]
+    stored: tuple[tuple[str, str], ...]  # a comment, and the bytes
+    stages: tuple[StageView, ...]
+
+
+def nest_views(program: Program, stem: str) -> tuple[NestView, ...]:
+    return tuple(_Writer(program, each, stem).view() for each in program.instances)
+
+
+class _Writer:
+    def __init__(self, program: Program, instance: Instance, stem: str) -> None:
+        self.program, self.instance = program, instance
+        self.types = tuple(instance.context.types.values())
+        self.prefix = "_".join([stem, *map(suffix, self.types), "nest"])
+        self.nest: Nest = plan_nest(program, instance)
+        self.labels = _labels(instance.labels, self.nest.origins)
+        self.arguments = {arg.name: k for k, arg in enumerate(program.signature.args)}
+
+    def view(self) -> NestView:
+        nest = self.nest
+        needed = [part for task in nest.tasks for part in parts_of(task._replace(body=()))]
+        needed += [each.length for buffer in nest.stored for each in buffer.dimensions]
+        totals = (total.result for task in nest.tasks for total in task.totals)
+        needed += [each.length for buffer in totals for each in buffer.dimensions]
+        scope = self.scope(part for part in needed if isinstance(part, Node))
+        stored = tuple((comment(each.name), _bytes(scope, each)) for each in nest.stored)
+        stages = tuple(self.stage(scope, k, task) for k, task in enumerate(nest.tasks))
+        dtypes = tuple(dtype.name for dtype in self.types)
+        return NestView(self.prefix, dtypes, scope.take_lines(), stored, stages)
+
+    def scope(self, nodes: Iterable[Node]) -> Scope:
+        """That of a function, with the scalars among `nodes` declared."""
+        scope = Scope(Names(*_TAKEN), self.labels, {}, {})
+        read = scalar_reader(self.program.scalars, "frame->scalars")
+        for node in reachable(nodes):
+            if node.op == READ:
+                name = scope.known[node] = scope.names.fresh(identifier(node.value))
+                const = "const " * (node.type.kind == "string")
+                scope.lines.append(f"{const}{c_type(node.type)} const {name} = {read(node)};")
+            elif node.op == CONVERT and node.type is INT64 and node.args[0].type.name == "int64":
+                if node.args[0].op == READ:
+                    scope.known[node] = scope.known[node.args[0]]
+            elif node.op == IS_GIVEN:
+                tensor = f"frame->tensors[{self.arguments[node.value.name]}]"
+                is_output = node.value.name in self.instance.results
+                test = f"{tensor}.data != NULL" if is_output else f"{tensor}.rank > 0"
+                verb = "wants" if is_output else "has"
+                name = scope.known[node] = scope.names.fresh(f"{verb}_{node.value.name}")
+                scope.lines.append(f"const bool {name} = {test};")
+        return scope
+
+    def stage(self, scope: Scope, number: int, task: Task) -> StageView:
+        function = f"{self.prefix}_{number}"
+        order = [each.axis for each in task.axes]
+        arrays = {
+            "axes": tuple(
+                f"{{{_text(scope, each.size)}, {each.least}, OW_{each.tiling.upper()}}} "
+                + comment(each.axis)
+                for each in task.axes
+            ),
+            "buffers": tuple(_scratch(scope, each, order) for each in task.scratch),
+            "totals": tuple(self.total(scope, each) for each in task.totals),
+        }
+        work = " + ".join(_amount(scope, each) for each in _merged(task.work)) or "0"
+        members = [f".run = {function}", ".stored = stored", f".work = {work}"]
+        for (name, items), one in zip(arrays.items(), ("axis", "buffer", "total"), strict=True):
+            members += [f".{one}_count = {len(items)}, .{name} = {name}"] if items else []
+        guard = "" if task.condition.is_const(True) else f"if ({_text(scope, task.condition)}) "
+        faults = self.faults() if number + 1 == self.nest.checked_after else ()
+        return StageView(function, self.lines(task), guard, *arrays.values(), (*members,), faults)
+
+    def total(self, scope: Scope, total: Total) -> str:
+        result = self.pointer(total.result)
+        if not total.is_wanted.is_const(True):
+            result = f"{_text(scope, total.is_wanted)} ? {result} : NULL"
+        count = _amount(scope, Amount(1, tuple(each.length for each in total.result.dimensions)))
+        dtype, is_wide = total.result.type, total.partial.type is not total.result.type
+        kind = f"OW_{dtype.name.upper()}, {_REDUCTIONS[total.combine]}, {str(is_wide).lower()}"
+        return f"{{{result}, {count}, {kind}}} {comment(total.result.name)}"
+
+    def pointer(self, buffer: Buffer) -> str:
+        if buffer.place == "tensor":
+            return f"ow_elements(frame, {self.arguments[buffer.name]})"
+        return f"stored[{self.nest.stored.index(buffer)}]"
+
+    def faults(self) -> tuple[FaultView, ...]:
+        places = (f"*({stored_type(b.type)} *){self.pointer(b)}" for b in self.nest.checks)
+
+        def view(fault: Fault) -> FaultView:
+            happens, values = next(places), [f"(long long){next(places)}" for _ in fault.values]
+            text = fault.message.replace("%", "%%").rsplit("{}", len(values))
+            return FaultView(happens, (string_literal("%lld".join(text)), *values))
+
+        return tuple(map(view, self.instance.faults))
+
+    def lines(self, task: Task) -> tuple[Line, ...]:
+        parts = [part for statement in walk(task.body) for part in parts_of(statement)]
+        nodes = reachable(part for part in parts if isinstance(part, Node))
+        scope = self.scope(nodes)
+        used = set(nodes)
+        for k, axis in enumerate(task.axes):
+            members = {"extent": axis.extent}
+            members |= {} if axis.tiling == "in_order" else {"begin": axis.begin, "end": axis.end}
+            for member, node in ((m, node) for m, node in members.items() if node in used):
+                name = scope.known[node] = scope.names.fresh(identifier(node.value[0]))
+                scope.lines.append(f"const int64_t {name} = tile->{member}[{k}];")
+        places = {each.buffer: f"tile->buffers[{k}]" for k, each in enumerate(task.scratch)}
+        places |= {each.partial: f"tile->partials[{k}]" for k, each in enumerate(task.totals)}
+        loaded = (node.value for node in nodes if node.op != IS_GIVEN)
+        for buffer in dict.fromkeys(each for each in (*parts, *loaded) if isinstance(each, Buffer)):
+            if buffer.place != "strip":
+                name = scope.buffers[buffer] = scope.names.fresh(identifier(buffer.name))
+                is_input = buffer.place == "tensor" and buffer.name not in self.instance.results
+                declared = f"{'const ' * is_input}{stored_type(buffer.type)} *restrict {name}"
+                scope.lines.append(f"{declared} = {places.get(buffer) or self.pointer(buffer)};")
+        return (*scope.take_lines(), *lines_of(scope, task.body))
+
+
+def _labels(labels: Mapping[Node, Label], origins: Mapping[Node, Node]) -> dict[Node, Label]:
+    found = dict(labels)
+    for node, origin in origins.items():
+        if origin in found:
+            found.setdefault(node, found[origin])
+    return found
+
+
+def _text(scope: Scope, node: Node) -> str:
+    return scope.texts(node)[0]
+
+
+def _amount(scope: Scope, amount: Amount) -> str:
+    return " * ".join([repr(float(amount.factor)), *(_factor(scope, n) for n in amount.sizes)])
+
+
+def _factor(scope: Scope, node: Node) -> str:
+    text = _text(scope, node)
+    return text if node in scope.known or node.op == CONST else f"({text})"
+
+
+def _merged(amounts: Iterable[Amount]) -> list[Amount]:
+    factors: dict[tuple[Node, ...], float] = {}
+    for factor, sizes in amounts:
+        factors[sizes] = factors.get(sizes, 0) + factor
+    return [Amount(factor, sizes) for sizes, factor in factors.items()]
+
+
+def _size_of(dtype: DType) -> int:
+    return dtype.bits // 8
+
+
+def _bytes(scope: Scope, buffer: Buffer) -> str:
+    return _amount(scope, Amount(_size_of(buffer.type), tuple(d.length for d in buffer.dimensions)))
+
+
+def _scratch(scope: Scope, scratch: Scratch, order: list[str]) -> str:
+    buffer, (factor, sizes), axes, repeat = scratch
+    bytes_ = _amount(scope, Amount(factor * _size_of(buffer.type), sizes))
+    bits = sum(1 << order.index(axis) for axis in axes)
+    return f"{{{bytes_}, {bits:#x}, OW_{repeat.upper()}}} {comment(buffer.name)}"

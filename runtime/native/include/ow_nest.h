@@ -1,0 +1,61 @@
+/* What the C of a loop nest is written with. */
+#ifndef OW_NEST_H
+#define OW_NEST_H
+
+#include <stdio.h>
+
+#include "ow_contract.h"
+#include "ow_loop.h"
+#include "ow_stage.h"
+
+#define OW_STRIP 256   /* the most positions in a piece of a loop */
+#define OW_ROUNDS 64   /* the most terms in a running float32 sum */
+
+/* What a subscript out of range reads: a piece's worth of zeros on either side, for steps up to 2. */
+static union {
+  double wide[4 * OW_STRIP + 1];
+  char bytes[1];
+} ow_zeros OW_UNUSED;
+#define OW_ZEROS ((void *)(ow_zeros.bytes + 2 * OW_STRIP * sizeof(double)))
+
+/* The elements of an argument. Even an empty one has a first element to read. */
+OW_INLINE void *ow_elements(const ow_frame *frame, int argument) {
+  return frame->tensors[argument].size ? frame->tensors[argument].data : OW_ZEROS;
+}
+
+/* Memory until the call ends, or NULL. */
+OW_INLINE void *ow_keep(ow_frame *frame, double bytes) {
+  return bytes < 0x1p46 ? frame->services->scratch(frame, (int64_t)bytes + 8) : NULL;
+}
+
+/* For how many steps, from 1 to `most`, a value stays on its side of 0. */
+OW_INLINE int64_t ow_run(int64_t value, int64_t step, int64_t most) {
+  if (step == 0 || (value < 0) == (step < 0)) return most;
+  const uint64_t distance = (uint64_t)(value < 0 ? ~value : value);
+  return ow_min_i64((int64_t)(distance / (uint64_t)ow_abs_i64(step)), most - 1) + 1;
+}
+
+/* Float32 sums side by side. Now and then each moves to a double, so that none runs long. */
+typedef struct {
+  int64_t rounds;
+  double sums[OW_STRIP];
+} ow_spill;
+
+static OW_UNUSED __attribute__((noinline)) void ow_spill_lanes(ow_spill *spill, float *lanes,
+                                                               int64_t count) {
+  for (int64_t i = 0; i < count; i++) {
+    spill->sums[i] = (spill->rounds == OW_ROUNDS ? 0 : spill->sums[i]) + lanes[i];
+    lanes[i] = 0;
+  }
+}
+
+OW_INLINE void ow_end_round(ow_spill *spill, float *lanes, int64_t count) {
+  if (++spill->rounds % OW_ROUNDS == 0) ow_spill_lanes(spill, lanes, count);
+}
+
+OW_INLINE void ow_end_lanes(const ow_spill *spill, float *lanes, int64_t count) {
+  if (spill->rounds < OW_ROUNDS) return;
+  for (int64_t i = 0; i < count; i++) lanes[i] = (float)(spill->sums[i] + lanes[i]);
+}
+
+#endif

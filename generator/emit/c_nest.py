@@ -84,7 +84,7 @@ class _Writer:
 
     def scope(self, nodes: Iterable[Node]) -> Scope:
         """That of a function, with the scalars among `nodes` declared."""
-        scope = Scope(Names(*_TAKEN), self.labels, {}, {})
+        scope = Scope(Names(taken=_TAKEN), self.labels, {}, {})
         read = scalar_reader(self.program.scalars, "frame->scalars")
         for node in reachable(nodes):
             if node.op == READ:

@@ -19,6 +19,7 @@ from ..lower.statements import Label
 from ..names import c_name
 
 _LONGEST_INLINED = 56
+_IN_ROWS = ("i", "n", "p", "params", "scalars", "start", "end", "faults", "huge")
 
 
 def c_type(dtype: DType) -> str:
@@ -70,8 +71,8 @@ def literal(node: Node) -> str:
 class Names:
     """Hands out the identifiers of one C function."""
 
-    def __init__(self, *taken: str) -> None:
-        self._taken = {"i", "n", "p", "params", "scalars", "start", "end", "faults", "huge", *taken}
+    def __init__(self, *more: str, taken: Iterable[str] = _IN_ROWS) -> None:
+        self._taken = {*taken, *more}
 
     def fresh(self, wanted: str) -> str:
         usable = wanted.isascii() and wanted[0].isalpha()

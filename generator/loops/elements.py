@@ -18,7 +18,6 @@ from .nest import PEEK, RUN, WINDOW, Place
 from .values import COPY, Value
 
 
-
 class Elements:
     def __init__(
         self, memory: Memory, reader: Value, vector: Axis | None, origins: dict[Node, Node]

@@ -280,7 +280,8 @@ def _fold(scope: Scope, fold: nest.Fold) -> Iterator[Line]:
     yield f"{family}_{kind} {state} = {family}_start_{kind}();"
     yield from [_strip(scope, fold.strip)] if fold.strip else []
     yield from lines_of(scope, fold.body, hoists=True)
-    scope.known[fold.result] = f"{family}_end_{kind}({state})"
+    narrowed = f"({c_type(fold.result.type)})" * (fold.combine == "prod")
+    scope.known[fold.result] = f"{narrowed}{family}_end_{kind}({state})"
 
 
 def _spills(statement: nest.Lanes | nest.Round) -> bool:

@@ -86,11 +86,10 @@ class _Layouts:
                 - _SHORTER * max(ranks, default=0)
             )
 
-        value.vectors = tuple(sorted(reversed(self.kernel.in_order(value.space)), key=cost))
-        for access in loads:
-            vector = value.vectors[0] if value.vectors else None
-            if vector and vector not in self.scanned and access.source:
-                if self.strides(access, vector):
+        value.vectors = tuple(sorted(self.kernel.in_order(value.space)[::-1], key=cost))
+        for vector in set(value.vectors[:1]) - self.scanned:
+            for access in loads:
+                if access.source and self.strides(access, vector):
                     self.transpose(value, access.source, access.layout, vector)
 
     def rank(self, access: _Access) -> int:

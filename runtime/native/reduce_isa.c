@@ -23,23 +23,6 @@ DEFINE_KEEP_NAN(double, uint64_t)
   _Generic(a, float: keep_nan_float(a, picked), double: keep_nan_double(a, picked), \
            default: (picked))
 
-/* Products, as ow_fold.h has the other folds. */
-#define DEFINE_PRODUCT(T, S, Wide)                                                \
-  typedef Wide ow_prod_##S;                                                       \
-  OW_INLINE Wide ow_prod_start_##S(void) { return 1; }                            \
-  OW_INLINE void ow_prod_fold_##S(Wide *product, const T *terms, int64_t count) { \
-    Wide lanes[4] = {1, 1, 1, 1};                                                 \
-    int64_t i = 0;                                                                \
-    for (; i + 4 <= count; i += 4)                                                \
-      for (int lane = 0; lane < 4; lane++) lanes[lane] *= terms[i + lane];        \
-    for (; i < count; i++) lanes[0] *= terms[i];                                  \
-    *product *= (lanes[0] * lanes[1]) * (lanes[2] * lanes[3]);                    \
-  }                                                                               \
-  OW_INLINE Wide ow_prod_end_##S(Wide product) { return product; }
-DEFINE_PRODUCT(float, f32, double)
-DEFINE_PRODUCT(double, f64, double)
-DEFINE_PRODUCT(int64_t, i64, int64_t)
-
 /* Four rows meet in the type `Four` before they meet the partial results, which are `Wide`. */
 #define DEFINE_FOLD(NAME, T, S, Four, Wide, meet)                                                \
   static void NAME##_rows_##S(void *partials, const void *terms, int64_t rows, int64_t n) {      \

@@ -70,11 +70,24 @@ OW_PLAIN_FOLD(amax, uint8_t, bool, 0, a | b)
 OW_PLAIN_FOLD(amin, uint8_t, bool, 1, a & b)
 OW_PLAIN_FOLD(sum, int64_t, i64, 0, a + b)
 OW_PLAIN_FOLD(sum, uint64_t, u64, 0, a + b)
-OW_PLAIN_FOLD(prod, int64_t, i64, 1, a * b)
-OW_PLAIN_FOLD(prod, uint64_t, u64, 1, a * b)
-/* In order, since lanes could overflow where the product does not. */
-OW_PLAIN_FOLD(prod, float, f32, 1, a * b)
-OW_PLAIN_FOLD(prod, double, f64, 1, a * b)
+
+/* A float32 product is taken in doubles. */
+#define OW_PRODUCT(T, S, Wide)                                                    \
+  typedef Wide ow_prod_##S;                                                       \
+  OW_INLINE Wide ow_prod_start_##S(void) { return 1; }                            \
+  OW_INLINE void ow_prod_fold_##S(Wide *product, const T *terms, int64_t count) { \
+    Wide lanes[4] = {1, 1, 1, 1};                                                 \
+    int64_t i = 0;                                                                \
+    for (; i + 4 <= count; i += 4)                                                \
+      for (int lane = 0; lane < 4; lane++) lanes[lane] *= terms[i + lane];        \
+    for (; i < count; i++) lanes[0] *= terms[i];                                  \
+    *product *= (lanes[0] * lanes[1]) * (lanes[2] * lanes[3]);                    \
+  }                                                                               \
+  OW_INLINE Wide ow_prod_end_##S(Wide product) { return product; }
+OW_PRODUCT(float, f32, double)
+OW_PRODUCT(double, f64, double)
+OW_PRODUCT(int64_t, i64, int64_t)
+OW_PRODUCT(uint64_t, u64, uint64_t)
 
 /* Floats are compared as integers, for the same reason. With the magnitude of a negative one
  * inverted, their bits sort as they do, and a NaN lies beyond the infinity of its sign. */

@@ -1,31 +1,98 @@
-/* Contractions. */
-#include <math.h>
+/* Plans a contraction: which axes are rows, columns and terms, from their sizes and strides. */
+#include "contract.h"
 
-#include "include/ow_contract.h"
-#include "include/ow_loop.h"
-#include "isa.h"
+typedef ow_contracted_axis axis;
 
-#define PLAIN(T)                                                                             \
-  static void walk_##T(const ow_contraction *job, int axis, const T *a, const T *b, T *result, \
-                       bool clears) {                                                        \
-    if (axis == job->rank) {                                                                 \
-      if (clears) *result = 0;                                                               \
-      else if (!(job->is_a_masked && *a == 0 && signbit(*a)) &&                              \
-               !(job->is_b_masked && *b == 0 && signbit(*b)))                                \
-        *result += *a * *b;                                                                  \
-      return;                                                                                \
-    }                                                                                        \
-    const ow_contracted_axis *step = &job->axes[axis];                                       \
-    const int64_t size = clears && step->result == 0 ? 1 : step->size;                       \
-    for (int64_t i = 0; i < size; i++)                                                       \
-      walk_##T(job, axis + 1, a + i * step->a, b + i * step->b, result + i * step->result,   \
-               clears);                                                                      \
+static const axis SINGLE = {.size = 1};
+
+static void clear(ow_axis_group *group) {
+  group->rank = 0, group->size = 1, group->axes[0] = SINGLE;
+}
+
+/* Axes come from the closest-packed on, so one that continues another finds it here. */
+static void add(ow_axis_group *group, axis next) {
+  group->size *= next.size;
+  for (axis *each = group->axes; each < group->axes + group->rank; each++)
+    if (next.a == each->a * each->size && next.b == each->b * each->size &&
+        next.result == each->result * each->size) {
+      each->size *= next.size;
+      return;
+    }
+  group->axes[group->rank++] = next;
+}
+
+static axis swapped(axis each) { return (axis){each.size, each.b, each.a, each.result}; }
+
+/* Parts the axes that have several positions, or none, into the kept and the summed. */
+static void classify(const ow_contraction *job, ow_axis_group *kept, ow_axis_group *terms) {
+  axis sorted[OW_MAX_CONTRACTED];
+  int rank = 0;
+  for (const axis *next = job->axes; next < job->axes + job->rank; next++) {
+    if (next->size == 1) continue;
+    int place = rank++;
+    for (; place > 0 && sorted[place - 1].a + sorted[place - 1].b > next->a + next->b; place--)
+      sorted[place] = sorted[place - 1];
+    sorted[place] = *next;
+    sorted[place].size = ow_max_i64(next->size, 0);
   }
-PLAIN(float)
-PLAIN(double)
+  clear(kept), clear(terms);
+  for (int i = 0; i < rank; i++) add(sorted[i].result ? kept : terms, sorted[i]);
+}
+
+/* These two guess the cycles for one element of the result. */
+static float dot_cost(const ow_axis_group *terms, int lanes) {
+  const axis run = terms->axes[0];
+  const int64_t vectors = run.a == 1 && run.b == 1 ? run.size / lanes : 0;
+  return (16.0f + (float)(vectors + run.size - vectors * lanes)) * terms->size / run.size;
+}
+
+static float tile_cost(float rows, axis columns, float terms, int64_t b_stride, int lanes) {
+  const bool is_wide = columns.size >= lanes;
+  const float vectors = (float)((uint64_t)(columns.size + lanes - 1) / (unsigned)lanes);
+  const float packing = is_wide && columns.b == 1 ? 1 : is_wide && b_stride == 1 ? 3 : lanes;
+  const float multiplying = ow_max_f32(rows / 2, is_wide ? 2 : 4);
+  const float storing = is_wide && columns.result == 1 ? 2 : 1.5f * lanes;
+  const float each_term = packing * (1 + rows / BLOCK_ROWS) + multiplying;
+  const float each_vector = 40 + terms * each_term + rows * storing * (1 + terms / CHUNK_TERMS);
+  return vectors * each_vector / (rows * columns.size);
+}
+
+/* The kept axis that vectors should run along, or NULL if dot products are cheaper. */
+static const axis *best_columns(const ow_axis_group *kept, const ow_axis_group *terms, int lanes) {
+  const axis *const end = kept->axes + kept->rank, *best = NULL;
+  float least = dot_cost(terms, lanes);
+  for (const axis *columns = kept->axes; columns < end; columns++) {
+    if (columns->a && columns->b) continue;
+    const bool swaps = columns->a;
+    float rows = 1;
+    for (const axis *other = kept->axes; other < end; other++)
+      if (other != columns && !(swaps ? other->a : other->b)) rows *= other->size;
+    const float cost = tile_cost(rows, swaps ? swapped(*columns) : *columns, terms->size,
+                                 swaps ? terms->axes[0].a : terms->axes[0].b, lanes);
+    if (cost < least) best = columns, least = cost;
+  }
+  return best;
+}
 
 void OW_PER_ISA(ow_contract)(const ow_contraction *job) {
-  for (int clears = !job->accumulates; clears >= 0; clears--)
-    if (job->dtype == OW_FLOAT32) walk_float(job, 0, job->a, job->b, job->result, clears);
-    else walk_double(job, 0, job->a, job->b, job->result, clears);
+  ow_contraction_plan plan;
+  ow_axis_group kept;
+  classify(job, &kept, &plan.terms);
+  if (kept.size == 0 || (plan.terms.size == 0 && job->accumulates)) return;
+
+  const int lanes = VECTOR_BYTES / (job->dtype == OW_FLOAT32 ? sizeof(float) : sizeof(double));
+  const axis *const columns = plan.terms.size ? best_columns(&kept, &plan.terms, lanes) : NULL;
+  const bool swaps = columns && columns->a;
+  plan.is_tiled = columns, plan.accumulates = job->accumulates, plan.result = job->result;
+  plan.a = swaps ? job->b : job->a, plan.is_a_masked = swaps ? job->is_b_masked : job->is_a_masked;
+  plan.b = swaps ? job->a : job->b, plan.is_b_masked = swaps ? job->is_a_masked : job->is_b_masked;
+  for (int i = 0; swaps && i < plan.terms.rank; i++)
+    plan.terms.axes[i] = swapped(plan.terms.axes[i]);
+  clear(&plan.batch), clear(&plan.rows);
+  for (const axis *each = kept.axes; each < kept.axes + kept.rank; each++) {
+    const axis next = swaps ? swapped(*each) : *each;
+    if (each == columns) plan.columns = next;
+    else add(columns && !next.b ? &plan.rows : &plan.batch, next);
+  }
+  (job->dtype == OW_FLOAT32 ? OW_PER_ISA(ow_contract_f32) : OW_PER_ISA(ow_contract_f64))(&plan);
 }

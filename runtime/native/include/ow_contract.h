@@ -14,7 +14,8 @@ typedef struct {
 } ow_contracted_axis;
 
 /* At each position of `axes`, adds a * b to the result, which overlaps neither. An axis of size 0
- * or less has no positions. The order of the additions follows from this record alone. */
+ * or less has no positions. The order of the additions follows from this record alone. Only a
+ * result that `accumulates` may have strides that bring two kept positions to one element. */
 struct ow_contraction {
   ow_dtype dtype; /* float32 or float64 */
   int rank;

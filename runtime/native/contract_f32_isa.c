@@ -1,0 +1,3 @@
+/* Contractions in float32. */
+#define REAL_BITS 32
+#include "contract.inc"

@@ -8,13 +8,13 @@ from typing import TypeAlias
 
 from .diagnostics import Report, mistake
 from .ir.dtypes import DTYPES, DType
-from .ir.nodes import names_read, reachable
+from .ir.nodes import LEADING, names_read, reachable
 from .lower.backward import Backward, lower_backward
 from .lower.checks import Check, lower_requires
 from .lower.composite import Step, calls_ops, lower_composite
 from .lower.instances import type_combinations
-from .lower.program import Program, lower_kernel
-from .lower.reductions import check_reductions
+from .lower.kernel import lower_kernel
+from .lower.program import Program
 from .spec.files import Specs
 from .spec.load import load_ops
 from .spec.model import Arg, Attr, CBody, KernelBody, Op, Rule
@@ -72,23 +72,24 @@ def _family(ops: list[Op], op_types: Callable[[str], Collection[str]], report: R
     program = None
     if isinstance(rule.body, KernelBody):
         program = lower_kernel(rule, rule.body.code, report)
-        _refuse_unforeseeable_faults(ops, program)
-    before = report.count
+        for op in ops:
+            if op.form.is_sparse:
+                _check_sparse(op, program)
     gradients = _gradients(rule, program, op_types, report)
-    if report.count == before:
-        check_reductions(rule, report)
     return Family(rule, tuple(ops), checks, program, _body_types(rule), gradients)
 
 
-def _refuse_unforeseeable_faults(ops: list[Op], program: Program) -> None:
-    """Faults are sought before the first write, but a repeated id meets state that has changed."""
-    sparse = next((op for op in ops if op.form.is_sparse), None)
+def _check_sparse(op: Op, program: Program) -> None:
+    if place := program.instances[0].context.mixed.get(LEADING):
+        message = "a rule that reduces, subscripts or counts along axis 0 has no sparse form"
+        raise mistake(op.span, message, (place, "axis 0 is among these"))
+    # Faults are sought before the first write, but a repeated id meets state that has changed.
     for instance in program.instances:
         for fault, condition, _ in instance.faults:
             read = names_read(reachable([condition]))
-            if sparse and (changing := sorted(read & instance.results.keys())):
+            if changing := sorted(read & instance.results.keys()):
                 raise mistake(
-                    sparse.span,
+                    op.span,
                     f"a sparse variant cannot foresee {fault} that depends on '{changing[0]}', "
                     "which a repeated row changes; guard it, as in a // b if b != 0 else 0",
                 )
@@ -135,6 +136,6 @@ def _gradients(
                 gradients[arg.name] = given.target
             elif code and (not program or calls_ops(code, rule)):
                 gradients[arg.name] = lower_composite(code, rule, op_types)
-            elif program:
+            elif program and not program.is_nest:
                 gradients[arg.name] = lower_backward(program, arg, code)
     return gradients

@@ -16,7 +16,8 @@ from .identity import c_tokens
 from .ir.nodes import READ, Node, reachable
 from .lower.backward import Backward
 from .lower.checks import Check
-from .lower.program import Instance, Program, lower_kernel
+from .lower.kernel import lower_kernel
+from .lower.program import Instance, Program
 from .spec.model import Arg, Attr, CBody, KernelBody, Op
 from .spec.variants import bound
 

@@ -169,22 +169,6 @@ static void cosine_decay_f32_i64_loop(const ow_block *block) {
   OW_EACH_ROW(3, cosine_decay_f32_i64_loop_row(p, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
 }
 
-OW_INLINE int cosine_decay_f32_i64_precheck_row(
-    const int64_t n) {
-  int faults = 0;
-  OW_INDEPENDENT
-  for (int64_t i = 0; i < n; i++) {
-    faults |= false ? 2 : 0;
-  }
-  return faults;
-}
-
-static int cosine_decay_f32_i64_precheck(const ow_block *block) {
-  int faults = 0;
-  OW_EACH_ROW(3, faults |= cosine_decay_f32_i64_precheck_row(n));
-  return faults;
-}
-
 typedef struct {
   int32_t t;
   int32_t t_0;
@@ -350,22 +334,6 @@ OW_INLINE void cosine_decay_f64_i64_loop_row(
 static void cosine_decay_f64_i64_loop(const ow_block *block) {
   const cosine_decay_f64_i64_params p = *(const cosine_decay_f64_i64_params *)block->params;
   OW_EACH_ROW(3, cosine_decay_f64_i64_loop_row(p, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
-}
-
-OW_INLINE int cosine_decay_f64_i64_precheck_row(
-    const int64_t n) {
-  int faults = 0;
-  OW_INDEPENDENT
-  for (int64_t i = 0; i < n; i++) {
-    faults |= false ? 2 : 0;
-  }
-  return faults;
-}
-
-static int cosine_decay_f64_i64_precheck(const ow_block *block) {
-  int faults = 0;
-  OW_EACH_ROW(3, faults |= cosine_decay_f64_i64_precheck_row(n));
-  return faults;
 }
 
 typedef struct {
@@ -667,10 +635,10 @@ static int cosine_decay_requires(ow_frame *frame OW_UNUSED) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_cosine_decay)[] = {
-    {"cosine_decay@c50a6596/float32/int32", .prologue = cosine_decay_f32_i32_prologue, .loop = cosine_decay_f32_i32_loop, .precheck = cosine_decay_f32_i32_precheck},
-    {"cosine_decay@c50a6596/float32/int64", .prologue = cosine_decay_f32_i64_prologue, .loop = cosine_decay_f32_i64_loop, .precheck = cosine_decay_f32_i64_precheck},
-    {"cosine_decay@c50a6596/float64/int32", .prologue = cosine_decay_f64_i32_prologue, .loop = cosine_decay_f64_i32_loop, .precheck = cosine_decay_f64_i32_precheck},
-    {"cosine_decay@c50a6596/float64/int64", .prologue = cosine_decay_f64_i64_prologue, .loop = cosine_decay_f64_i64_loop, .precheck = cosine_decay_f64_i64_precheck},
+    {"cosine_decay@17320ec8/float32/int32", .prologue = cosine_decay_f32_i32_prologue, .loop = cosine_decay_f32_i32_loop, .precheck = cosine_decay_f32_i32_precheck},
+    {"cosine_decay@17320ec8/float32/int64", .prologue = cosine_decay_f32_i64_prologue, .loop = cosine_decay_f32_i64_loop},
+    {"cosine_decay@17320ec8/float64/int32", .prologue = cosine_decay_f64_i32_prologue, .loop = cosine_decay_f64_i32_loop, .precheck = cosine_decay_f64_i32_precheck},
+    {"cosine_decay@17320ec8/float64/int64", .prologue = cosine_decay_f64_i64_prologue, .loop = cosine_decay_f64_i64_loop},
     {"cosine_decay_grad_value@e8f05395/float32/int32", .prologue = cosine_decay_grad_value_f32_i32_prologue, .loop = cosine_decay_grad_value_f32_i32_loop},
     {"cosine_decay_grad_value@e8f05395/float32/int64", .prologue = cosine_decay_grad_value_f32_i64_prologue, .loop = cosine_decay_grad_value_f32_i64_loop},
     {"cosine_decay_grad_value@e8f05395/float64/int32", .prologue = cosine_decay_grad_value_f64_i32_prologue, .loop = cosine_decay_grad_value_f64_i32_loop},

@@ -4,9 +4,9 @@
 typedef struct {
   int32_t t;
   int32_t t_1;
-  bool t_2;
-  int32_t t_3;
-  float t_4;
+  int32_t t_2;
+  float t_3;
+  bool t_6;
   bool t_7;
 } cycle_linear10x_decay_f32_i32_params;
 
@@ -17,17 +17,17 @@ static void cycle_linear10x_decay_f32_i32_prologue(const ow_value *scalars OW_UN
   const int32_t t = (int32_t)start_step;
   const int64_t t_0 = INT64_C(2) * cycle_steps;
   const int32_t t_1 = (int32_t)t_0;
-  const bool t_2 = t_0 == INT64_C(0);
-  const int32_t t_3 = (int32_t)cycle_steps;
-  const float t_4 = (float)cycle_steps;
-  const bool t_5 = (start_step < INT64_C(-2147483648)) | (start_step > INT64_C(2147483647));
-  const bool t_6 = (t_5 | (t_0 < INT64_C(-2147483648))) | (t_0 > INT64_C(2147483647));
-  const bool t_7 = (t_6 | (cycle_steps < INT64_C(-2147483648))) | (cycle_steps > INT64_C(2147483647));
+  const int32_t t_2 = (int32_t)cycle_steps;
+  const float t_3 = (float)cycle_steps;
+  const bool t_4 = (start_step < INT64_C(-2147483648)) | (start_step > INT64_C(2147483647));
+  const bool t_5 = (t_4 | (t_0 < INT64_C(-2147483648))) | (t_0 > INT64_C(2147483647));
+  const bool t_6 = (t_5 | (cycle_steps < INT64_C(-2147483648))) | (cycle_steps > INT64_C(2147483647));
+  const bool t_7 = t_1 == 0;
   p->t = t;
   p->t_1 = t_1;
   p->t_2 = t_2;
   p->t_3 = t_3;
-  p->t_4 = t_4;
+  p->t_6 = t_6;
   p->t_7 = t_7;
 }
 
@@ -44,7 +44,7 @@ OW_INLINE void cycle_linear10x_decay_f32_i32_loop_row(
     /* s = step - start_step */
     const int32_t s = step_0 - p.t;
     /* from_top = cast(abs(s % (2 * cycle_steps) - cycle_steps), T) / cycle_steps */
-    const float from_top = (float)ow_abs_i32(ow_mod_i32(s, p.t_1) - p.t_3) / p.t_4;
+    const float from_top = (float)ow_abs_i32(ow_mod_i32(s, p.t_1) - p.t_2) / p.t_3;
     /* scheduled = value if s < 0 else value * 3 * (1.1 - from_top) */
     const float scheduled_0 = (s < 0) ? value_0 : value_0 * 3.0f * (1.1f - from_top);
     scheduled[i] = scheduled_0;
@@ -58,12 +58,17 @@ static void cycle_linear10x_decay_f32_i32_loop(const ow_block *block) {
 
 OW_INLINE int cycle_linear10x_decay_f32_i32_precheck_row(
     const cycle_linear10x_decay_f32_i32_params p,
+    const int32_t *restrict step,
     const int64_t n) {
   int faults = 0;
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    faults |= p.t_2 ? 1 : 0;
-    faults |= p.t_7 ? 2 : 0;
+    const int32_t step_0 = step[i];
+    /* s = step - start_step */
+    const int32_t s = step_0 - p.t;
+    const bool t = (!(s < 0)) & p.t_7;
+    faults |= p.t_6 ? 1 : 0;
+    faults |= t ? 2 : 0;
   }
   return faults;
 }
@@ -71,16 +76,16 @@ OW_INLINE int cycle_linear10x_decay_f32_i32_precheck_row(
 static int cycle_linear10x_decay_f32_i32_precheck(const ow_block *block) {
   const cycle_linear10x_decay_f32_i32_params p = *(const cycle_linear10x_decay_f32_i32_params *)block->params;
   int faults = 0;
-  OW_EACH_ROW(3, faults |= cycle_linear10x_decay_f32_i32_precheck_row(p, n));
+  OW_EACH_ROW(3, faults |= cycle_linear10x_decay_f32_i32_precheck_row(p, OW_OPERAND(1), n));
   return faults;
 }
 
 typedef struct {
   int64_t t;
+  int64_t t_0;
   int64_t t_1;
-  bool t_2;
-  int64_t t_3;
-  float t_4;
+  float t_2;
+  bool t_3;
 } cycle_linear10x_decay_f32_i64_params;
 
 static void cycle_linear10x_decay_f32_i64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
@@ -89,15 +94,14 @@ static void cycle_linear10x_decay_f32_i64_prologue(const ow_value *scalars OW_UN
   const int64_t start_step = scalars[1].as_int64;
   const int64_t t = start_step;
   const int64_t t_0 = INT64_C(2) * cycle_steps;
-  const int64_t t_1 = t_0;
-  const bool t_2 = t_0 == INT64_C(0);
-  const int64_t t_3 = cycle_steps;
-  const float t_4 = (float)cycle_steps;
+  const int64_t t_1 = cycle_steps;
+  const float t_2 = (float)cycle_steps;
+  const bool t_3 = t_0 == INT64_C(0);
   p->t = t;
+  p->t_0 = t_0;
   p->t_1 = t_1;
   p->t_2 = t_2;
   p->t_3 = t_3;
-  p->t_4 = t_4;
 }
 
 OW_INLINE void cycle_linear10x_decay_f32_i64_loop_row(
@@ -113,7 +117,7 @@ OW_INLINE void cycle_linear10x_decay_f32_i64_loop_row(
     /* s = step - start_step */
     const int64_t s = step_0 - p.t;
     /* from_top = cast(abs(s % (2 * cycle_steps) - cycle_steps), T) / cycle_steps */
-    const float from_top = (float)ow_abs_i64(ow_mod_i64(s, p.t_1) - p.t_3) / p.t_4;
+    const float from_top = (float)ow_abs_i64(ow_mod_i64(s, p.t_0) - p.t_1) / p.t_2;
     /* scheduled = value if s < 0 else value * 3 * (1.1 - from_top) */
     const float scheduled_0 = (s < INT64_C(0)) ? value_0 : value_0 * 3.0f * (1.1f - from_top);
     scheduled[i] = scheduled_0;
@@ -127,12 +131,16 @@ static void cycle_linear10x_decay_f32_i64_loop(const ow_block *block) {
 
 OW_INLINE int cycle_linear10x_decay_f32_i64_precheck_row(
     const cycle_linear10x_decay_f32_i64_params p,
+    const int64_t *restrict step,
     const int64_t n) {
   int faults = 0;
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    faults |= p.t_2 ? 1 : 0;
-    faults |= false ? 4 : 0;
+    const int64_t step_0 = step[i];
+    /* s = step - start_step */
+    const int64_t s = step_0 - p.t;
+    const bool t = (!(s < INT64_C(0))) & p.t_3;
+    faults |= t ? 2 : 0;
   }
   return faults;
 }
@@ -140,16 +148,16 @@ OW_INLINE int cycle_linear10x_decay_f32_i64_precheck_row(
 static int cycle_linear10x_decay_f32_i64_precheck(const ow_block *block) {
   const cycle_linear10x_decay_f32_i64_params p = *(const cycle_linear10x_decay_f32_i64_params *)block->params;
   int faults = 0;
-  OW_EACH_ROW(3, faults |= cycle_linear10x_decay_f32_i64_precheck_row(p, n));
+  OW_EACH_ROW(3, faults |= cycle_linear10x_decay_f32_i64_precheck_row(p, OW_OPERAND(1), n));
   return faults;
 }
 
 typedef struct {
   int32_t t;
   int32_t t_1;
-  bool t_2;
-  int32_t t_3;
-  double t_4;
+  int32_t t_2;
+  double t_3;
+  bool t_6;
   bool t_7;
 } cycle_linear10x_decay_f64_i32_params;
 
@@ -160,17 +168,17 @@ static void cycle_linear10x_decay_f64_i32_prologue(const ow_value *scalars OW_UN
   const int32_t t = (int32_t)start_step;
   const int64_t t_0 = INT64_C(2) * cycle_steps;
   const int32_t t_1 = (int32_t)t_0;
-  const bool t_2 = t_0 == INT64_C(0);
-  const int32_t t_3 = (int32_t)cycle_steps;
-  const double t_4 = (double)cycle_steps;
-  const bool t_5 = (start_step < INT64_C(-2147483648)) | (start_step > INT64_C(2147483647));
-  const bool t_6 = (t_5 | (t_0 < INT64_C(-2147483648))) | (t_0 > INT64_C(2147483647));
-  const bool t_7 = (t_6 | (cycle_steps < INT64_C(-2147483648))) | (cycle_steps > INT64_C(2147483647));
+  const int32_t t_2 = (int32_t)cycle_steps;
+  const double t_3 = (double)cycle_steps;
+  const bool t_4 = (start_step < INT64_C(-2147483648)) | (start_step > INT64_C(2147483647));
+  const bool t_5 = (t_4 | (t_0 < INT64_C(-2147483648))) | (t_0 > INT64_C(2147483647));
+  const bool t_6 = (t_5 | (cycle_steps < INT64_C(-2147483648))) | (cycle_steps > INT64_C(2147483647));
+  const bool t_7 = t_1 == 0;
   p->t = t;
   p->t_1 = t_1;
   p->t_2 = t_2;
   p->t_3 = t_3;
-  p->t_4 = t_4;
+  p->t_6 = t_6;
   p->t_7 = t_7;
 }
 
@@ -187,7 +195,7 @@ OW_INLINE void cycle_linear10x_decay_f64_i32_loop_row(
     /* s = step - start_step */
     const int32_t s = step_0 - p.t;
     /* from_top = cast(abs(s % (2 * cycle_steps) - cycle_steps), T) / cycle_steps */
-    const double from_top = (double)ow_abs_i32(ow_mod_i32(s, p.t_1) - p.t_3) / p.t_4;
+    const double from_top = (double)ow_abs_i32(ow_mod_i32(s, p.t_1) - p.t_2) / p.t_3;
     /* scheduled = value if s < 0 else value * 3 * (1.1 - from_top) */
     const double scheduled_0 = (s < 0) ? value_0 : value_0 * 3.0 * (1.1 - from_top);
     scheduled[i] = scheduled_0;
@@ -201,12 +209,17 @@ static void cycle_linear10x_decay_f64_i32_loop(const ow_block *block) {
 
 OW_INLINE int cycle_linear10x_decay_f64_i32_precheck_row(
     const cycle_linear10x_decay_f64_i32_params p,
+    const int32_t *restrict step,
     const int64_t n) {
   int faults = 0;
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    faults |= p.t_2 ? 1 : 0;
-    faults |= p.t_7 ? 2 : 0;
+    const int32_t step_0 = step[i];
+    /* s = step - start_step */
+    const int32_t s = step_0 - p.t;
+    const bool t = (!(s < 0)) & p.t_7;
+    faults |= p.t_6 ? 1 : 0;
+    faults |= t ? 2 : 0;
   }
   return faults;
 }
@@ -214,16 +227,16 @@ OW_INLINE int cycle_linear10x_decay_f64_i32_precheck_row(
 static int cycle_linear10x_decay_f64_i32_precheck(const ow_block *block) {
   const cycle_linear10x_decay_f64_i32_params p = *(const cycle_linear10x_decay_f64_i32_params *)block->params;
   int faults = 0;
-  OW_EACH_ROW(3, faults |= cycle_linear10x_decay_f64_i32_precheck_row(p, n));
+  OW_EACH_ROW(3, faults |= cycle_linear10x_decay_f64_i32_precheck_row(p, OW_OPERAND(1), n));
   return faults;
 }
 
 typedef struct {
   int64_t t;
+  int64_t t_0;
   int64_t t_1;
-  bool t_2;
-  int64_t t_3;
-  double t_4;
+  double t_2;
+  bool t_3;
 } cycle_linear10x_decay_f64_i64_params;
 
 static void cycle_linear10x_decay_f64_i64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
@@ -232,15 +245,14 @@ static void cycle_linear10x_decay_f64_i64_prologue(const ow_value *scalars OW_UN
   const int64_t start_step = scalars[1].as_int64;
   const int64_t t = start_step;
   const int64_t t_0 = INT64_C(2) * cycle_steps;
-  const int64_t t_1 = t_0;
-  const bool t_2 = t_0 == INT64_C(0);
-  const int64_t t_3 = cycle_steps;
-  const double t_4 = (double)cycle_steps;
+  const int64_t t_1 = cycle_steps;
+  const double t_2 = (double)cycle_steps;
+  const bool t_3 = t_0 == INT64_C(0);
   p->t = t;
+  p->t_0 = t_0;
   p->t_1 = t_1;
   p->t_2 = t_2;
   p->t_3 = t_3;
-  p->t_4 = t_4;
 }
 
 OW_INLINE void cycle_linear10x_decay_f64_i64_loop_row(
@@ -256,7 +268,7 @@ OW_INLINE void cycle_linear10x_decay_f64_i64_loop_row(
     /* s = step - start_step */
     const int64_t s = step_0 - p.t;
     /* from_top = cast(abs(s % (2 * cycle_steps) - cycle_steps), T) / cycle_steps */
-    const double from_top = (double)ow_abs_i64(ow_mod_i64(s, p.t_1) - p.t_3) / p.t_4;
+    const double from_top = (double)ow_abs_i64(ow_mod_i64(s, p.t_0) - p.t_1) / p.t_2;
     /* scheduled = value if s < 0 else value * 3 * (1.1 - from_top) */
     const double scheduled_0 = (s < INT64_C(0)) ? value_0 : value_0 * 3.0 * (1.1 - from_top);
     scheduled[i] = scheduled_0;
@@ -270,12 +282,16 @@ static void cycle_linear10x_decay_f64_i64_loop(const ow_block *block) {
 
 OW_INLINE int cycle_linear10x_decay_f64_i64_precheck_row(
     const cycle_linear10x_decay_f64_i64_params p,
+    const int64_t *restrict step,
     const int64_t n) {
   int faults = 0;
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    faults |= p.t_2 ? 1 : 0;
-    faults |= false ? 4 : 0;
+    const int64_t step_0 = step[i];
+    /* s = step - start_step */
+    const int64_t s = step_0 - p.t;
+    const bool t = (!(s < INT64_C(0))) & p.t_3;
+    faults |= t ? 2 : 0;
   }
   return faults;
 }
@@ -283,7 +299,7 @@ OW_INLINE int cycle_linear10x_decay_f64_i64_precheck_row(
 static int cycle_linear10x_decay_f64_i64_precheck(const ow_block *block) {
   const cycle_linear10x_decay_f64_i64_params p = *(const cycle_linear10x_decay_f64_i64_params *)block->params;
   int faults = 0;
-  OW_EACH_ROW(3, faults |= cycle_linear10x_decay_f64_i64_precheck_row(p, n));
+  OW_EACH_ROW(3, faults |= cycle_linear10x_decay_f64_i64_precheck_row(p, OW_OPERAND(1), n));
   return faults;
 }
 
@@ -488,10 +504,10 @@ static int cycle_linear10x_decay_requires(ow_frame *frame OW_UNUSED) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_cycle_linear10x_decay)[] = {
-    {"cycle_linear10x_decay@a7ef79c9/float32/int32", .prologue = cycle_linear10x_decay_f32_i32_prologue, .loop = cycle_linear10x_decay_f32_i32_loop, .precheck = cycle_linear10x_decay_f32_i32_precheck},
-    {"cycle_linear10x_decay@a7ef79c9/float32/int64", .prologue = cycle_linear10x_decay_f32_i64_prologue, .loop = cycle_linear10x_decay_f32_i64_loop, .precheck = cycle_linear10x_decay_f32_i64_precheck},
-    {"cycle_linear10x_decay@a7ef79c9/float64/int32", .prologue = cycle_linear10x_decay_f64_i32_prologue, .loop = cycle_linear10x_decay_f64_i32_loop, .precheck = cycle_linear10x_decay_f64_i32_precheck},
-    {"cycle_linear10x_decay@a7ef79c9/float64/int64", .prologue = cycle_linear10x_decay_f64_i64_prologue, .loop = cycle_linear10x_decay_f64_i64_loop, .precheck = cycle_linear10x_decay_f64_i64_precheck},
+    {"cycle_linear10x_decay@6bbb0117/float32/int32", .prologue = cycle_linear10x_decay_f32_i32_prologue, .loop = cycle_linear10x_decay_f32_i32_loop, .precheck = cycle_linear10x_decay_f32_i32_precheck},
+    {"cycle_linear10x_decay@6bbb0117/float32/int64", .prologue = cycle_linear10x_decay_f32_i64_prologue, .loop = cycle_linear10x_decay_f32_i64_loop, .precheck = cycle_linear10x_decay_f32_i64_precheck},
+    {"cycle_linear10x_decay@6bbb0117/float64/int32", .prologue = cycle_linear10x_decay_f64_i32_prologue, .loop = cycle_linear10x_decay_f64_i32_loop, .precheck = cycle_linear10x_decay_f64_i32_precheck},
+    {"cycle_linear10x_decay@6bbb0117/float64/int64", .prologue = cycle_linear10x_decay_f64_i64_prologue, .loop = cycle_linear10x_decay_f64_i64_loop, .precheck = cycle_linear10x_decay_f64_i64_precheck},
     {"cycle_linear10x_decay_grad_value@562e569b/float32/int32", .prologue = cycle_linear10x_decay_grad_value_f32_i32_prologue, .loop = cycle_linear10x_decay_grad_value_f32_i32_loop},
     {"cycle_linear10x_decay_grad_value@562e569b/float32/int64", .prologue = cycle_linear10x_decay_grad_value_f32_i64_prologue, .loop = cycle_linear10x_decay_grad_value_f32_i64_loop},
     {"cycle_linear10x_decay_grad_value@562e569b/float64/int32", .prologue = cycle_linear10x_decay_grad_value_f64_i32_prologue, .loop = cycle_linear10x_decay_grad_value_f64_i32_loop},

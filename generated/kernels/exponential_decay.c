@@ -6,9 +6,9 @@ typedef struct {
   bool staircase;
   int32_t t;
   int32_t t_0;
-  bool t_1;
+  float t_1;
   float t_2;
-  float t_3;
+  bool t_4;
   bool t_5;
 } exponential_decay_f32_i32_params;
 
@@ -20,17 +20,17 @@ static void exponential_decay_f32_i32_prologue(const ow_value *scalars OW_UNUSED
   const int64_t start_step = scalars[3].as_int64;
   const int32_t t = (int32_t)start_step;
   const int32_t t_0 = (int32_t)decay_steps;
-  const bool t_1 = staircase & (decay_steps == INT64_C(0));
-  const float t_2 = (float)decay_steps;
-  const float t_3 = (float)decay_rate;
-  const bool t_4 = (start_step < INT64_C(-2147483648)) | (start_step > INT64_C(2147483647));
-  const bool t_5 = (t_4 | (decay_steps < INT64_C(-2147483648))) | (decay_steps > INT64_C(2147483647));
+  const float t_1 = (float)decay_steps;
+  const float t_2 = (float)decay_rate;
+  const bool t_3 = (start_step < INT64_C(-2147483648)) | (start_step > INT64_C(2147483647));
+  const bool t_4 = (t_3 | (decay_steps < INT64_C(-2147483648))) | (decay_steps > INT64_C(2147483647));
+  const bool t_5 = staircase & (t_0 == 0);
   p->staircase = staircase;
   p->t = t;
   p->t_0 = t_0;
   p->t_1 = t_1;
   p->t_2 = t_2;
-  p->t_3 = t_3;
+  p->t_4 = t_4;
   p->t_5 = t_5;
 }
 
@@ -48,9 +48,9 @@ OW_INLINE void exponential_decay_f32_i32_loop_row(
     /* s = max(step - start_step, 0) */
     const int32_t s = ow_max_i32(step_0 - p.t, 0);
     /* periods = cast(s // decay_steps, T) if staircase else cast(s, T) / decay_steps */
-    const float periods = staircase ? (float)ow_floordiv_i32(s, p.t_0) : (float)s / p.t_2;
+    const float periods = staircase ? (float)ow_floordiv_i32(s, p.t_0) : (float)s / p.t_1;
     /* scheduled = value * pow(decay_rate, periods) */
-    const float scheduled_0 = value_0 * ow_pow_f32(p.t_3, periods);
+    const float scheduled_0 = value_0 * ow_pow_f32(p.t_2, periods);
     scheduled[i] = scheduled_0;
   }
 }
@@ -69,7 +69,7 @@ OW_INLINE int exponential_decay_f32_i32_precheck_row(
   int faults = 0;
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    faults |= p.t_1 ? 1 : 0;
+    faults |= p.t_4 ? 1 : 0;
     faults |= p.t_5 ? 2 : 0;
   }
   return faults;
@@ -86,9 +86,9 @@ typedef struct {
   bool staircase;
   int64_t t;
   int64_t t_0;
-  bool t_1;
+  float t_1;
   float t_2;
-  float t_3;
+  bool t_3;
 } exponential_decay_f32_i64_params;
 
 static void exponential_decay_f32_i64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
@@ -99,9 +99,9 @@ static void exponential_decay_f32_i64_prologue(const ow_value *scalars OW_UNUSED
   const int64_t start_step = scalars[3].as_int64;
   const int64_t t = start_step;
   const int64_t t_0 = decay_steps;
-  const bool t_1 = staircase & (decay_steps == INT64_C(0));
-  const float t_2 = (float)decay_steps;
-  const float t_3 = (float)decay_rate;
+  const float t_1 = (float)decay_steps;
+  const float t_2 = (float)decay_rate;
+  const bool t_3 = staircase & (t_0 == INT64_C(0));
   p->staircase = staircase;
   p->t = t;
   p->t_0 = t_0;
@@ -124,9 +124,9 @@ OW_INLINE void exponential_decay_f32_i64_loop_row(
     /* s = max(step - start_step, 0) */
     const int64_t s = ow_max_i64(step_0 - p.t, INT64_C(0));
     /* periods = cast(s // decay_steps, T) if staircase else cast(s, T) / decay_steps */
-    const float periods = staircase ? (float)ow_floordiv_i64(s, p.t_0) : (float)s / p.t_2;
+    const float periods = staircase ? (float)ow_floordiv_i64(s, p.t_0) : (float)s / p.t_1;
     /* scheduled = value * pow(decay_rate, periods) */
-    const float scheduled_0 = value_0 * ow_pow_f32(p.t_3, periods);
+    const float scheduled_0 = value_0 * ow_pow_f32(p.t_2, periods);
     scheduled[i] = scheduled_0;
   }
 }
@@ -145,8 +145,7 @@ OW_INLINE int exponential_decay_f32_i64_precheck_row(
   int faults = 0;
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    faults |= p.t_1 ? 1 : 0;
-    faults |= false ? 4 : 0;
+    faults |= p.t_3 ? 2 : 0;
   }
   return faults;
 }
@@ -162,9 +161,9 @@ typedef struct {
   bool staircase;
   int32_t t;
   int32_t t_0;
-  bool t_1;
+  double t_1;
   double t_2;
-  double t_3;
+  bool t_4;
   bool t_5;
 } exponential_decay_f64_i32_params;
 
@@ -176,17 +175,17 @@ static void exponential_decay_f64_i32_prologue(const ow_value *scalars OW_UNUSED
   const int64_t start_step = scalars[3].as_int64;
   const int32_t t = (int32_t)start_step;
   const int32_t t_0 = (int32_t)decay_steps;
-  const bool t_1 = staircase & (decay_steps == INT64_C(0));
-  const double t_2 = (double)decay_steps;
-  const double t_3 = decay_rate;
-  const bool t_4 = (start_step < INT64_C(-2147483648)) | (start_step > INT64_C(2147483647));
-  const bool t_5 = (t_4 | (decay_steps < INT64_C(-2147483648))) | (decay_steps > INT64_C(2147483647));
+  const double t_1 = (double)decay_steps;
+  const double t_2 = decay_rate;
+  const bool t_3 = (start_step < INT64_C(-2147483648)) | (start_step > INT64_C(2147483647));
+  const bool t_4 = (t_3 | (decay_steps < INT64_C(-2147483648))) | (decay_steps > INT64_C(2147483647));
+  const bool t_5 = staircase & (t_0 == 0);
   p->staircase = staircase;
   p->t = t;
   p->t_0 = t_0;
   p->t_1 = t_1;
   p->t_2 = t_2;
-  p->t_3 = t_3;
+  p->t_4 = t_4;
   p->t_5 = t_5;
 }
 
@@ -204,9 +203,9 @@ OW_INLINE void exponential_decay_f64_i32_loop_row(
     /* s = max(step - start_step, 0) */
     const int32_t s = ow_max_i32(step_0 - p.t, 0);
     /* periods = cast(s // decay_steps, T) if staircase else cast(s, T) / decay_steps */
-    const double periods = staircase ? (double)ow_floordiv_i32(s, p.t_0) : (double)s / p.t_2;
+    const double periods = staircase ? (double)ow_floordiv_i32(s, p.t_0) : (double)s / p.t_1;
     /* scheduled = value * pow(decay_rate, periods) */
-    const double scheduled_0 = value_0 * ow_pow_f64(p.t_3, periods);
+    const double scheduled_0 = value_0 * ow_pow_f64(p.t_2, periods);
     scheduled[i] = scheduled_0;
   }
 }
@@ -225,7 +224,7 @@ OW_INLINE int exponential_decay_f64_i32_precheck_row(
   int faults = 0;
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    faults |= p.t_1 ? 1 : 0;
+    faults |= p.t_4 ? 1 : 0;
     faults |= p.t_5 ? 2 : 0;
   }
   return faults;
@@ -242,9 +241,9 @@ typedef struct {
   bool staircase;
   int64_t t;
   int64_t t_0;
-  bool t_1;
+  double t_1;
   double t_2;
-  double t_3;
+  bool t_3;
 } exponential_decay_f64_i64_params;
 
 static void exponential_decay_f64_i64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
@@ -255,9 +254,9 @@ static void exponential_decay_f64_i64_prologue(const ow_value *scalars OW_UNUSED
   const int64_t start_step = scalars[3].as_int64;
   const int64_t t = start_step;
   const int64_t t_0 = decay_steps;
-  const bool t_1 = staircase & (decay_steps == INT64_C(0));
-  const double t_2 = (double)decay_steps;
-  const double t_3 = decay_rate;
+  const double t_1 = (double)decay_steps;
+  const double t_2 = decay_rate;
+  const bool t_3 = staircase & (t_0 == INT64_C(0));
   p->staircase = staircase;
   p->t = t;
   p->t_0 = t_0;
@@ -280,9 +279,9 @@ OW_INLINE void exponential_decay_f64_i64_loop_row(
     /* s = max(step - start_step, 0) */
     const int64_t s = ow_max_i64(step_0 - p.t, INT64_C(0));
     /* periods = cast(s // decay_steps, T) if staircase else cast(s, T) / decay_steps */
-    const double periods = staircase ? (double)ow_floordiv_i64(s, p.t_0) : (double)s / p.t_2;
+    const double periods = staircase ? (double)ow_floordiv_i64(s, p.t_0) : (double)s / p.t_1;
     /* scheduled = value * pow(decay_rate, periods) */
-    const double scheduled_0 = value_0 * ow_pow_f64(p.t_3, periods);
+    const double scheduled_0 = value_0 * ow_pow_f64(p.t_2, periods);
     scheduled[i] = scheduled_0;
   }
 }
@@ -301,8 +300,7 @@ OW_INLINE int exponential_decay_f64_i64_precheck_row(
   int faults = 0;
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    faults |= p.t_1 ? 1 : 0;
-    faults |= false ? 4 : 0;
+    faults |= p.t_3 ? 2 : 0;
   }
   return faults;
 }
@@ -543,10 +541,10 @@ static int exponential_decay_requires(ow_frame *frame OW_UNUSED) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_exponential_decay)[] = {
-    {"exponential_decay@f8a2a0b7/float32/int32", .prologue = exponential_decay_f32_i32_prologue, .loop = exponential_decay_f32_i32_loop, .precheck = exponential_decay_f32_i32_precheck},
-    {"exponential_decay@f8a2a0b7/float32/int64", .prologue = exponential_decay_f32_i64_prologue, .loop = exponential_decay_f32_i64_loop, .precheck = exponential_decay_f32_i64_precheck},
-    {"exponential_decay@f8a2a0b7/float64/int32", .prologue = exponential_decay_f64_i32_prologue, .loop = exponential_decay_f64_i32_loop, .precheck = exponential_decay_f64_i32_precheck},
-    {"exponential_decay@f8a2a0b7/float64/int64", .prologue = exponential_decay_f64_i64_prologue, .loop = exponential_decay_f64_i64_loop, .precheck = exponential_decay_f64_i64_precheck},
+    {"exponential_decay@e5c82d2e/float32/int32", .prologue = exponential_decay_f32_i32_prologue, .loop = exponential_decay_f32_i32_loop, .precheck = exponential_decay_f32_i32_precheck},
+    {"exponential_decay@e5c82d2e/float32/int64", .prologue = exponential_decay_f32_i64_prologue, .loop = exponential_decay_f32_i64_loop, .precheck = exponential_decay_f32_i64_precheck},
+    {"exponential_decay@e5c82d2e/float64/int32", .prologue = exponential_decay_f64_i32_prologue, .loop = exponential_decay_f64_i32_loop, .precheck = exponential_decay_f64_i32_precheck},
+    {"exponential_decay@e5c82d2e/float64/int64", .prologue = exponential_decay_f64_i64_prologue, .loop = exponential_decay_f64_i64_loop, .precheck = exponential_decay_f64_i64_precheck},
     {"exponential_decay_grad_value@14c42d45/float32/int32", .prologue = exponential_decay_grad_value_f32_i32_prologue, .loop = exponential_decay_grad_value_f32_i32_loop},
     {"exponential_decay_grad_value@14c42d45/float32/int64", .prologue = exponential_decay_grad_value_f32_i64_prologue, .loop = exponential_decay_grad_value_f32_i64_loop},
     {"exponential_decay_grad_value@14c42d45/float64/int32", .prologue = exponential_decay_grad_value_f64_i32_prologue, .loop = exponential_decay_grad_value_f64_i32_loop},

@@ -118,22 +118,6 @@ static void rsqrt_decay_f32_i64_loop(const ow_block *block) {
   OW_EACH_ROW(3, rsqrt_decay_f32_i64_loop_row(p, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
 }
 
-OW_INLINE int rsqrt_decay_f32_i64_precheck_row(
-    const int64_t n) {
-  int faults = 0;
-  OW_INDEPENDENT
-  for (int64_t i = 0; i < n; i++) {
-    faults |= false ? 2 : 0;
-  }
-  return faults;
-}
-
-static int rsqrt_decay_f32_i64_precheck(const ow_block *block) {
-  int faults = 0;
-  OW_EACH_ROW(3, faults |= rsqrt_decay_f32_i64_precheck_row(n));
-  return faults;
-}
-
 typedef struct {
   int32_t t;
   double t_0;
@@ -249,22 +233,6 @@ OW_INLINE void rsqrt_decay_f64_i64_loop_row(
 static void rsqrt_decay_f64_i64_loop(const ow_block *block) {
   const rsqrt_decay_f64_i64_params p = *(const rsqrt_decay_f64_i64_params *)block->params;
   OW_EACH_ROW(3, rsqrt_decay_f64_i64_loop_row(p, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
-}
-
-OW_INLINE int rsqrt_decay_f64_i64_precheck_row(
-    const int64_t n) {
-  int faults = 0;
-  OW_INDEPENDENT
-  for (int64_t i = 0; i < n; i++) {
-    faults |= false ? 2 : 0;
-  }
-  return faults;
-}
-
-static int rsqrt_decay_f64_i64_precheck(const ow_block *block) {
-  int faults = 0;
-  OW_EACH_ROW(3, faults |= rsqrt_decay_f64_i64_precheck_row(n));
-  return faults;
 }
 
 typedef struct {
@@ -480,10 +448,10 @@ static int rsqrt_decay_requires(ow_frame *frame OW_UNUSED) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_rsqrt_decay)[] = {
-    {"rsqrt_decay@a59364bc/float32/int32", .prologue = rsqrt_decay_f32_i32_prologue, .loop = rsqrt_decay_f32_i32_loop, .precheck = rsqrt_decay_f32_i32_precheck},
-    {"rsqrt_decay@a59364bc/float32/int64", .prologue = rsqrt_decay_f32_i64_prologue, .loop = rsqrt_decay_f32_i64_loop, .precheck = rsqrt_decay_f32_i64_precheck},
-    {"rsqrt_decay@a59364bc/float64/int32", .prologue = rsqrt_decay_f64_i32_prologue, .loop = rsqrt_decay_f64_i32_loop, .precheck = rsqrt_decay_f64_i32_precheck},
-    {"rsqrt_decay@a59364bc/float64/int64", .prologue = rsqrt_decay_f64_i64_prologue, .loop = rsqrt_decay_f64_i64_loop, .precheck = rsqrt_decay_f64_i64_precheck},
+    {"rsqrt_decay@f9bbb3dc/float32/int32", .prologue = rsqrt_decay_f32_i32_prologue, .loop = rsqrt_decay_f32_i32_loop, .precheck = rsqrt_decay_f32_i32_precheck},
+    {"rsqrt_decay@f9bbb3dc/float32/int64", .prologue = rsqrt_decay_f32_i64_prologue, .loop = rsqrt_decay_f32_i64_loop},
+    {"rsqrt_decay@f9bbb3dc/float64/int32", .prologue = rsqrt_decay_f64_i32_prologue, .loop = rsqrt_decay_f64_i32_loop, .precheck = rsqrt_decay_f64_i32_precheck},
+    {"rsqrt_decay@f9bbb3dc/float64/int64", .prologue = rsqrt_decay_f64_i64_prologue, .loop = rsqrt_decay_f64_i64_loop},
     {"rsqrt_decay_grad_value@9a588129/float32/int32", .prologue = rsqrt_decay_grad_value_f32_i32_prologue, .loop = rsqrt_decay_grad_value_f32_i32_loop},
     {"rsqrt_decay_grad_value@9a588129/float32/int64", .prologue = rsqrt_decay_grad_value_f32_i64_prologue, .loop = rsqrt_decay_grad_value_f32_i64_loop},
     {"rsqrt_decay_grad_value@9a588129/float64/int32", .prologue = rsqrt_decay_grad_value_f64_i32_prologue, .loop = rsqrt_decay_grad_value_f64_i32_loop},

@@ -45,11 +45,11 @@ OW_INLINE void silu_grad_features_f32_loop_row(
   for (int64_t i = 0; i < n; i++) {
     const float features_0 = features[i];
     const bool t = ow_abs_f32(features_0) > 800.0f;
-    const bool t_0 = t & (features_0 > 0.0f);
-    const float t_1 = ow_sigmoid_f32(features_0);
+    const float t_0 = ow_sigmoid_f32(features_0);
     const float grad_activations_0 = grad_activations[i];
-    const float t_2 = grad_activations_0 * t_1 + grad_activations_0 * features_0 * (t_1 * (1.0f - t_1));
-    const float t_3 = ((!t) | t_0) ? (t ? 0.0f : t_2) + (t_0 ? grad_activations_0 : 0.0f) : 0.0f;
+    const bool t_1 = t & (features_0 > 0.0f);
+    const float t_2 = grad_activations_0 * t_0 + grad_activations_0 * features_0 * (t_0 * (1.0f - t_0));
+    const float t_3 = ((!t) | t_1) ? (t ? 0.0f : t_2) + (t_1 ? grad_activations_0 : 0.0f) : 0.0f;
     /* the gradient of features */
     const float grad_features_0 = (grad_activations_0 != 0.0f) ? t_3 : 0.0f;
     grad_features[i] = grad_features_0;
@@ -69,11 +69,11 @@ OW_INLINE void silu_grad_features_f64_loop_row(
   for (int64_t i = 0; i < n; i++) {
     const double features_0 = features[i];
     const bool t = ow_abs_f64(features_0) > 800.0;
-    const bool t_0 = t & (features_0 > 0.0);
-    const double t_1 = ow_sigmoid_f64(features_0);
+    const double t_0 = ow_sigmoid_f64(features_0);
     const double grad_activations_0 = grad_activations[i];
-    const double t_2 = grad_activations_0 * t_1 + grad_activations_0 * features_0 * (t_1 * (1.0 - t_1));
-    const double t_3 = ((!t) | t_0) ? (t ? 0.0 : t_2) + (t_0 ? grad_activations_0 : 0.0) : 0.0;
+    const bool t_1 = t & (features_0 > 0.0);
+    const double t_2 = grad_activations_0 * t_0 + grad_activations_0 * features_0 * (t_0 * (1.0 - t_0));
+    const double t_3 = ((!t) | t_1) ? (t ? 0.0 : t_2) + (t_1 ? grad_activations_0 : 0.0) : 0.0;
     /* the gradient of features */
     const double grad_features_0 = (grad_activations_0 != 0.0) ? t_3 : 0.0;
     grad_features[i] = grad_features_0;
@@ -87,7 +87,7 @@ static void silu_grad_features_f64_loop(const ow_block *block) {
 const ow_entry OW_PER_ISA(ow_unit_silu)[] = {
     {"silu@6372a501/float32", .loop = silu_f32_loop},
     {"silu@6372a501/float64", .loop = silu_f64_loop},
-    {"silu_grad_features@ba13ce6f/float32", .loop = silu_grad_features_f32_loop},
-    {"silu_grad_features@ba13ce6f/float64", .loop = silu_grad_features_f64_loop},
+    {"silu_grad_features@17ff155f/float32", .loop = silu_grad_features_f32_loop},
+    {"silu_grad_features@17ff155f/float64", .loop = silu_grad_features_f64_loop},
     {.name = NULL},
 };

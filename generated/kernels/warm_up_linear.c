@@ -89,22 +89,6 @@ static void warm_up_linear_f32_i64_loop(const ow_block *block) {
   OW_EACH_ROW(3, warm_up_linear_f32_i64_loop_row(p, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
 }
 
-OW_INLINE int warm_up_linear_f32_i64_precheck_row(
-    const int64_t n) {
-  int faults = 0;
-  OW_INDEPENDENT
-  for (int64_t i = 0; i < n; i++) {
-    faults |= false ? 1 : 0;
-  }
-  return faults;
-}
-
-static int warm_up_linear_f32_i64_precheck(const ow_block *block) {
-  int faults = 0;
-  OW_EACH_ROW(3, faults |= warm_up_linear_f32_i64_precheck_row(n));
-  return faults;
-}
-
 typedef struct {
   double t;
   double t_0;
@@ -191,22 +175,6 @@ OW_INLINE void warm_up_linear_f64_i64_loop_row(
 static void warm_up_linear_f64_i64_loop(const ow_block *block) {
   const warm_up_linear_f64_i64_params p = *(const warm_up_linear_f64_i64_params *)block->params;
   OW_EACH_ROW(3, warm_up_linear_f64_i64_loop_row(p, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
-}
-
-OW_INLINE int warm_up_linear_f64_i64_precheck_row(
-    const int64_t n) {
-  int faults = 0;
-  OW_INDEPENDENT
-  for (int64_t i = 0; i < n; i++) {
-    faults |= false ? 1 : 0;
-  }
-  return faults;
-}
-
-static int warm_up_linear_f64_i64_precheck(const ow_block *block) {
-  int faults = 0;
-  OW_EACH_ROW(3, faults |= warm_up_linear_f64_i64_precheck_row(n));
-  return faults;
 }
 
 typedef struct {
@@ -402,10 +370,10 @@ static int warm_up_linear_requires(ow_frame *frame OW_UNUSED) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_warm_up_linear)[] = {
-    {"warm_up_linear@61240c5e/float32/int32", .prologue = warm_up_linear_f32_i32_prologue, .loop = warm_up_linear_f32_i32_loop},
-    {"warm_up_linear@61240c5e/float32/int64", .prologue = warm_up_linear_f32_i64_prologue, .loop = warm_up_linear_f32_i64_loop, .precheck = warm_up_linear_f32_i64_precheck},
-    {"warm_up_linear@61240c5e/float64/int32", .prologue = warm_up_linear_f64_i32_prologue, .loop = warm_up_linear_f64_i32_loop},
-    {"warm_up_linear@61240c5e/float64/int64", .prologue = warm_up_linear_f64_i64_prologue, .loop = warm_up_linear_f64_i64_loop, .precheck = warm_up_linear_f64_i64_precheck},
+    {"warm_up_linear@69eec288/float32/int32", .prologue = warm_up_linear_f32_i32_prologue, .loop = warm_up_linear_f32_i32_loop},
+    {"warm_up_linear@69eec288/float32/int64", .prologue = warm_up_linear_f32_i64_prologue, .loop = warm_up_linear_f32_i64_loop},
+    {"warm_up_linear@69eec288/float64/int32", .prologue = warm_up_linear_f64_i32_prologue, .loop = warm_up_linear_f64_i32_loop},
+    {"warm_up_linear@69eec288/float64/int64", .prologue = warm_up_linear_f64_i64_prologue, .loop = warm_up_linear_f64_i64_loop},
     {"warm_up_linear_grad_value@9ad42e08/float32/int32", .prologue = warm_up_linear_grad_value_f32_i32_prologue, .loop = warm_up_linear_grad_value_f32_i32_loop},
     {"warm_up_linear_grad_value@9ad42e08/float32/int64", .prologue = warm_up_linear_grad_value_f32_i64_prologue, .loop = warm_up_linear_grad_value_f32_i64_loop},
     {"warm_up_linear_grad_value@9ad42e08/float64/int32", .prologue = warm_up_linear_grad_value_f64_i32_prologue, .loop = warm_up_linear_grad_value_f64_i32_loop},

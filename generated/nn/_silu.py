@@ -22,7 +22,7 @@ _GRADIENT_OF_FEATURES = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "silu_grad_features@ba13ce6f",
+        "silu_grad_features@17ff155f",
         type_attrs=("T",),
         scalars=(),
         operands=("features", "grad_activations", "grad_features"),

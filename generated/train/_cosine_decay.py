@@ -52,15 +52,12 @@ _DEFINITION = core.OpDef(
         core.AttrDef("start_step", "int", "option", default=0),
     ),
     body=core.Kernel(
-        "cosine_decay@c50a6596",
+        "cosine_decay@17320ec8",
         type_attrs=("T", "Tstep"),
         scalars=("cycle_steps", "alpha", "start_step"),
         operands=("value", "step", "scheduled"),
         cost=37,
-        faults=(
-            "an option or a dimension does not fit int32",
-            "an option or a dimension does not fit int64",
-        ),
+        faults=("an option or a dimension does not fit int32",),
     ),
     requires=core.Requires(
         "cosine_decay_requires@8d8f5710",

@@ -50,16 +50,12 @@ _DEFINITION = core.OpDef(
         core.AttrDef("start_step", "int", "option", default=0),
     ),
     body=core.Kernel(
-        "cycle_linear10x_decay@a7ef79c9",
+        "cycle_linear10x_decay@6bbb0117",
         type_attrs=("T", "Tstep"),
         scalars=("cycle_steps", "start_step"),
         operands=("value", "step", "scheduled"),
-        cost=53,
-        faults=(
-            "integer division by zero",
-            "an option or a dimension does not fit int32",
-            "an option or a dimension does not fit int64",
-        ),
+        cost=55,
+        faults=("an option or a dimension does not fit int32", "integer division by zero"),
     ),
     requires=core.Requires(
         "cycle_linear10x_decay_requires@8d8f5710",

@@ -54,16 +54,12 @@ _DEFINITION = core.OpDef(
         core.AttrDef("start_step", "int", "option", default=0),
     ),
     body=core.Kernel(
-        "exponential_decay@f8a2a0b7",
+        "exponential_decay@e5c82d2e",
         type_attrs=("T", "Tstep"),
         scalars=("decay_rate", "decay_steps", "staircase", "start_step"),
         operands=("value", "step", "scheduled"),
         cost=110,
-        faults=(
-            "integer division by zero",
-            "an option or a dimension does not fit int32",
-            "an option or a dimension does not fit int64",
-        ),
+        faults=("an option or a dimension does not fit int32", "integer division by zero"),
     ),
     requires=core.Requires(
         "exponential_decay_requires@293a6656",

@@ -54,15 +54,12 @@ _DEFINITION = core.OpDef(
         core.AttrDef("start_step", "int", "option", default=0),
     ),
     body=core.Kernel(
-        "rsqrt_decay@a59364bc",
+        "rsqrt_decay@f9bbb3dc",
         type_attrs=("T", "Tstep"),
         scalars=("decay_factor", "decay_threshold", "decay_steps", "start_step"),
         operands=("value", "step", "scheduled"),
         cost=19,
-        faults=(
-            "an option or a dimension does not fit int32",
-            "an option or a dimension does not fit int64",
-        ),
+        faults=("an option or a dimension does not fit int32",),
     ),
     requires=core.Requires(
         "rsqrt_decay_requires@2c16c6d2",

@@ -50,15 +50,12 @@ _DEFINITION = core.OpDef(
         core.AttrDef("warm_up_factor", "float", "option", default=0.01),
     ),
     body=core.Kernel(
-        "warm_up_exponential@002522c3",
+        "warm_up_exponential@91b02200",
         type_attrs=("T", "Tstep"),
         scalars=("warm_up_steps", "warm_up_factor"),
         operands=("value", "step", "scheduled"),
         cost=68,
-        faults=(
-            "an option or a dimension does not fit int32",
-            "an option or a dimension does not fit int64",
-        ),
+        faults=("an option or a dimension does not fit int32",),
     ),
     requires=core.Requires(
         "warm_up_exponential_requires@1bbb9aa7",

@@ -50,12 +50,11 @@ _DEFINITION = core.OpDef(
         core.AttrDef("warm_up_offset", "float", "option", default=0.35),
     ),
     body=core.Kernel(
-        "warm_up_linear@61240c5e",
+        "warm_up_linear@69eec288",
         type_attrs=("T", "Tstep"),
         scalars=("warm_up_steps", "warm_up_offset"),
         operands=("value", "step", "scheduled"),
         cost=11,
-        faults=("an option or a dimension does not fit int64",),
     ),
     requires=core.Requires(
         "warm_up_linear_requires@a5643aca",

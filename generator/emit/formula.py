@@ -9,9 +9,9 @@ from itertools import count
 import numpy as np
 
 from ..ir.dtypes import FLOAT32
+from ..ir.formulas import operator_syntax
 from ..ir.nodes import ARANGE, CONST, CONVERT, READ, REDUCE, SELECT, Node, names_read, reachable
 from ..ir.primitives import ROUNDINGS
-from ..lower.expressions import operator_syntax
 from ..lower.program import Instance
 from ..names import avoiding
 

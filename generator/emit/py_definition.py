@@ -7,6 +7,7 @@ from typing import assert_never
 from ..analysis import Family
 from ..identity import math_of
 from ..ir.dtypes import DTYPE_SETS
+from ..ir.nodes import names_read
 from ..ir.primitives import ROUNDINGS
 from ..linearity import nonlinear_surrogates
 from ..loops.levels import Level, needs_whole_rows, tensor_levels
@@ -35,6 +36,7 @@ def definition(
             _arg(arg, shape_source(arg, signature) if has_c else None) for arg in signature.outputs
         ),
         attrs=tuple(map(_attr, signature.attrs)),
+        dims=tuple((each.name, call("core.Dim", str(each.size))) for each in signature.dim_entries),
         body=_body(op, family, unit),
         requires=check and _requires(check, unit.check_symbols[op.name]),
         gradients=gradients,
@@ -53,6 +55,7 @@ def backward_definition(program: Program, unit: Unit, math: str) -> str:
         inputs=tuple(map(_arg, signature.inputs)),
         outputs=tuple(map(_arg, signature.outputs)),
         attrs=tuple(map(_attr, signature.attrs)),
+        dims=tuple((each.name, call("core.Dim", str(each.size))) for each in signature.dim_entries),
         body=_kernel(program, unit),
         math=math,
     )
@@ -67,7 +70,9 @@ def _arg(arg: Arg, shape_of: str | None = None) -> Source:
         is_ref=arg.is_ref,
         length_attr=arg.length_attr,
         shape_function=arg.shape_function,
-        shape_of=shape_of,
+        shape_of=shape_of or arg.shape_of,
+        default=None if arg.default is None else always(arg.default),
+        wanted_by=arg.wanted_by,
     )
 
 
@@ -113,26 +118,38 @@ def _kernel(program: Program, unit: Unit, op: Op | None = None) -> Source:
     def own(names: tuple[str, ...]) -> tuple[str, ...]:
         return tuple(map(op.own_name, names)) if op else names
 
-    axes, levels = program.layout.axes, tensor_levels(program)
+    axes, instances = program.layout.axes, program.instances
+    operands, details = program.operands, dict[str, object]()
+    if program.is_nest:
+        read = names_read(node for each in instances for node in each.nodes)
+        operands = tuple(
+            arg.name for arg in program.signature.inputs if arg.name in read.intersection(operands)
+        )
+        details.update(mixed_axes=own(program.mixed_axes))
+    else:
+        levels = tensor_levels(program)
+        details.update(
+            whole_rows=needs_whole_rows(program),
+            row_operands=own(tuple(name for name in operands if levels[name] is Level.ROW)),
+            overwrites=own(program.overwrites),
+            scratch_rows=unit.scratch_rows[program.name],
+            cost=program.cost,
+            faults=program.faults,
+        )
     return call(
-        "core.Kernel",
+        "core.Nest" if program.is_nest else "core.Kernel",
         unit.symbols[program.name],
-        type_attrs=always(tuple(program.instances[0].context.types)),
+        type_attrs=always(tuple(instances[0].context.types)),
         scalars=always(own(program.scalars)),
-        operands=own(program.operands),
+        operands=always(own(operands)),
         axes=None if axes == (LEADING,) else always(axes),
-        whole_rows=needs_whole_rows(program),
-        row_operands=own(tuple(name for name in program.operands if levels[name] is Level.ROW)),
         indices=INDICES if op and op.form.is_sparse else None,
-        overwrites=own(program.overwrites),
-        scratch_rows=unit.scratch_rows[program.name],
-        cost=program.cost,
-        faults=program.faults,
-        stored_types=stored_types(each.context.types for each in program.instances),
+        **details,
+        stored_types=stored_types(each.context.types for each in instances),
         to_largest=bool(op and op.broadcasts_to_largest),
         rounding=tuple(
             "/".join(dtype.name for dtype in each.context.types.values())
-            for each in program.instances
+            for each in instances
             if any(node.op in ROUNDINGS for node in each.nodes)
         ),
     )

@@ -8,10 +8,10 @@ from typing import assert_never
 
 from ..analysis import Family
 from ..identity import backward_math_of
+from ..ir.formulas import operator_syntax
 from ..ir.primitives import PRIMITIVES
 from ..lower.backward import Backward
 from ..lower.composite import Step
-from ..lower.expressions import operator_syntax
 from ..spec.model import LEADING
 from .c_unit import Unit
 from .py_definition import backward_definition

@@ -73,6 +73,10 @@ def _op() -> Schema:
         "doc": (_TEXT, "What it holds."),
         "length": (_NAME, "The int attribute that counts a list's tensors."),
         "shape": (_TARGET, "The host function that gives the shape."),
+        "default": (
+            {"type": ["number", "boolean", "string"]},
+            "Its value everywhere, if it is left out.",
+        ),
     }
     c_parts = {
         "main": (_TEXT, "The body."),
@@ -119,6 +123,7 @@ def _op() -> Schema:
             _mapping(_record(OPTION_KEYS, attr, "type", "default")),
             "Optional attributes.",
         ),
+        "dims": (_mapping(_CODE), "Further axes, each with its size as an expression of others."),
         "broadcast": ({"enum": list(BROADCASTS)}, "Whether the result may outgrow every input."),
         "variants": (_short_or_long(listed_forms, named_forms), "Further ops from this rule."),
         "functions": (_mapping(_CODE, _TEXT), "Expressions to inline: `name(a, b): expression`."),

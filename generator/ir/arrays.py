@@ -137,7 +137,8 @@ def rewrite(
     twins = dict(known or {})
     for node in reachable(roots, twins.__contains__):
         if node not in twins:
-            twins[node] = change(rebuild(builder, node, [twins[arg] for arg in node.args]))
+            twin = rebuild(builder, node, [twins[arg] for arg in node.args])
+            twins[node] = builder.rewritten(node, change(twin))
     return twins
 
 
@@ -154,6 +155,7 @@ def rebuild(builder: Builder, node: Node, args: Sequence[Node]) -> Node:
         return argsort(builder, args[0], *node.value)
     if node.op == SCAN:
         fresh = {old: carry(builder, old.type, old.axes) for old in node.value.carries}
+        builder.origin.update((new, old) for old, new in fresh.items())
         nexts = substitute(builder, args[len(fresh) :], fresh)
         loop = node.value._replace(carries=tuple(fresh.values()))
         return scan(builder, loop, args[: len(fresh)], nexts)

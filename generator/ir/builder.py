@@ -33,6 +33,7 @@ class Builder:
         self._size_types = size_types or {}
         self._nodes: dict[tuple[Any, ...], Node] = {}
         self._steps = 0
+        self.origin: dict[Node, Node] = {}  # of a node that was made by rewriting an older one
 
     @property
     def is_exhausted(self) -> bool:
@@ -63,13 +64,19 @@ class Builder:
         name = axis.rstrip("'")
         if name.isdecimal():
             return self.const(int(name))
-        return self._node(READ, (), self._size_types.get(name, WEAK_INT), name)
+        size = self._node(READ, (), self._size_types.get(name, WEAK_INT), name)
+        return size if size.type.weak else self.convert(size, INT64)
 
     def node(
         self, op: str, args: Sequence[Node], dtype: DType, value: Any, axes: Iterable[Axis]
     ) -> Node:
         """As it is given, with no check and no simplification."""
         return self._node(op, tuple(args), dtype, value, frozenset(axes))
+
+    def rewritten(self, old: Node, new: Node) -> Node:
+        if new.index > old.index:
+            self.origin.setdefault(new, old)
+        return new
 
     @property
     def count(self) -> int:
@@ -109,7 +116,7 @@ class Builder:
 
     def select(self, condition: Node, if_true: Node, if_false: Node) -> Node:
         require_bool(condition)
-        dtype = _common(if_true.type, if_false.type)
+        dtype = common_type(if_true.type, if_false.type)
         if_true, if_false = self.convert(if_true, dtype), self.convert(if_false, dtype)
         if condition.op == CONST or if_true is if_false:
             return if_true if condition.value else if_false
@@ -228,7 +235,7 @@ def _argument_type(name: str, args: tuple[Node, ...]) -> DType:
         for arg in args:
             require_bool(arg)
         return BOOL
-    dtype = _common(args[0].type, args[-1].type)
+    dtype = common_type(args[0].type, args[-1].type)
     if typing is Typing.COMPARISON:
         # A plain integer beyond the range of what it is compared with must not wrap around.
         narrow = dtype.kind == "int" and dtype.bits < 64
@@ -267,7 +274,7 @@ def _fits(node: Node, dtype: DType) -> bool:
     return not node.type.weak or (node.op == CONST and low <= node.value <= high)
 
 
-def _common(a: DType, b: DType) -> DType:
+def common_type(a: DType, b: DType) -> DType:
     if STRING in (a, b):
         raise Invalid("text can only be compared with other text, by == or !=")
     if a.kind != b.kind:

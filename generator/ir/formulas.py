@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import ast
+from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache, reduce
+from functools import cache, partial, reduce
+from typing import Generic, TypeAlias, TypeVar
 
 from .builder import Builder, Invalid
 from .nodes import Node
@@ -37,40 +39,81 @@ OPERATORS: dict[type[ast.AST], str] = {
 }
 
 
-class Operators:
-    """Lowers literals, operators and conditional expressions. A subclass does the rest."""
+Literal: TypeAlias = bool | int | float | str
+_Result = TypeVar("_Result")
 
-    builder: Builder
+_HINTS: dict[type[ast.AST], str] = {
+    ast.Invert: "; use 'not', or 'x ^ -1' for the bits of an integer",
+    ast.MatMult: "; write a product of matrices as sum(a * b, k)",
+}
 
-    def lower(self, expr: ast.expr) -> Node:
+
+class Operators(ABC, Generic[_Result]):
+    """Lowers literals, operators and conditional expressions, to whatever a subclass builds."""
+
+    def lower(self, expr: ast.expr) -> _Result:
         match expr:
             case ast.Constant(value=bool() | int() | float() | str() as value):
-                return self.builder.const(value)
+                return self.const(value)
             case ast.UnaryOp(op=ast.UAdd()):
                 return self.lower(expr.operand)
             case ast.UnaryOp():
-                return self.apply(expr.op, self.lower(expr.operand))
+                return self.apply(_name_of(expr.op), self.lower(expr.operand))
             case ast.BinOp():
-                return self.apply(expr.op, *self.each([expr.left, expr.right]))
+                return self.apply(_name_of(expr.op), *self.each([expr.left, expr.right]))
             case ast.BoolOp():
-                return reduce(lambda a, b: self.apply(expr.op, a, b), self.each(expr.values))
+                return reduce(
+                    partial(self.apply, _name_of(expr.op)), map(self.condition, expr.values)
+                )
             case ast.Compare():
                 operands = self.each([expr.left, *expr.comparators])
-                tests = map(self.apply, expr.ops, operands, operands[1:])
-                return reduce(lambda a, b: self.apply(ast.And(), a, b), tests)
+                tests = list(map(self.apply, map(_name_of, expr.ops), operands, operands[1:]))
+                return reduce(partial(self.apply, "and"), tests)
             case ast.IfExp():
-                return self.builder.select(*self.each([expr.test, expr.body, expr.orelse]))
+                return self.select(self.condition(expr.test), *self.each([expr.body, expr.orelse]))
         return self.other(expr)
 
-    def each(self, exprs: Sequence[ast.expr]) -> list[Node]:
+    def each(self, exprs: Sequence[ast.expr]) -> list[_Result]:
         return list(map(self.lower, exprs))
 
-    def apply(self, operator: ast.AST, *args: Node) -> Node:
-        return self.builder.apply(OPERATORS[type(operator)], *args)
+    def condition(self, expr: ast.expr) -> _Result:
+        return self.lower(expr)
 
-    def other(self, expr: ast.expr) -> Node:
+    @abstractmethod
+    def const(self, value: Literal) -> _Result: ...
+
+    @abstractmethod
+    def apply(self, name: str, *args: _Result) -> _Result:
+        """The primitive `name`."""
+
+    @abstractmethod
+    def select(self, test: _Result, if_true: _Result, if_false: _Result) -> _Result: ...
+
+    @abstractmethod
+    def other(self, expr: ast.expr) -> _Result:
         """A name, a call, or any further syntax."""
-        raise NotImplementedError
+
+
+def _name_of(operator: ast.AST) -> str:
+    if type(operator) not in OPERATORS:
+        raise Invalid(
+            f"this operator is outside the kernel language{_HINTS.get(type(operator), '')}"
+        )
+    return OPERATORS[type(operator)]
+
+
+def operator_syntax(name: str, operands: list[ast.expr]) -> ast.expr | None:
+    """The primitive `name` as an operator. None for one that is called by name."""
+    match next((syntax() for syntax, known in OPERATORS.items() if known == name), None):
+        case ast.unaryop() as op:
+            return ast.UnaryOp(op, operands[0])
+        case ast.boolop() as op:
+            return ast.BoolOp(op, operands)
+        case ast.cmpop() as op:
+            return ast.Compare(operands[0], [op], operands[1:])
+        case ast.operator() as op:
+            return ast.BinOp(operands[0], op, operands[1])
+    return None
 
 
 def formula(builder: Builder, text: str, names: Mapping[str, Node]) -> Node:
@@ -79,9 +122,18 @@ def formula(builder: Builder, text: str, names: Mapping[str, Node]) -> Node:
 
 
 @dataclass
-class _Formula(Operators):
+class _Formula(Operators[Node]):
     builder: Builder
     names: Mapping[str, Node]
+
+    def const(self, value: Literal) -> Node:
+        return self.builder.const(value)
+
+    def apply(self, name: str, *args: Node) -> Node:
+        return self.builder.apply(name, *args)
+
+    def select(self, test: Node, if_true: Node, if_false: Node) -> Node:
+        return self.builder.select(test, if_true, if_false)
 
     def other(self, expr: ast.expr) -> Node:
         if isinstance(expr, ast.Name):

@@ -6,15 +6,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from ..diagnostics import mistake
+from ..ir import arrays
 from ..ir.builder import Builder, Invalid
-from ..ir.nodes import CONST, READ, REDUCE, Axis, Fault, Node, names_read, reachable
+from ..ir.nodes import CONST, READ, REDUCE, Axis, Node, names_read, reachable
 from ..ir.primitives import cost_of
 from ..loops.levels import Level, level_of, tensor_levels
 from ..names import avoiding, pascal_case
 from ..spec.code import Code
 from ..spec.model import LEADING, Arg, Signature
 from .derive import Seed, derive, gradient_level
-from .expressions import Expressions
 from .instances import dtype_of
 from .layout import Layout, shape_of
 from .program import Instance, Program, assemble
@@ -106,18 +106,16 @@ def _instance(
     result: Arg,
     written: Code | None,
 ) -> Instance:
-    context = replace(instance.context, faults={})
+    context = instance.context
     builder, axis = context.builder, forward.layout.last_axis
 
     def read(arg: Arg) -> Node:
         return builder.read(arg.name, dtype_of(arg, context.types).compute, shapes[arg.name])
 
     if written:
-        names = {**instance.names, **{seed.name: read(seed) for seed in seeds.values()}}
-        here = Expressions(context, written, names, builder.const(True))
-        gradient = builder.convert(here.lower(written.expression), read(target).type)
-        if axis in gradient.axes and axis not in shapes[result.name]:
-            gradient = here.apply("sum", gradient)
+        gradient = instance.written[target.name].gradient
+        if axis and axis in gradient.axes and axis not in shapes[result.name]:
+            gradient = arrays.reduce(builder, "sum", gradient, [axis])
     else:
         sources = (
             Seed(instance.results[name], tensor_levels(forward)[name], read(seed))
@@ -141,8 +139,8 @@ def _instance(
     labels = {twins[node]: label for node, label in instance.labels.items() if node in twins}
     labels[twins[gradient]] = Label(result.name, f"the gradient of {target.name}")
     labels = {node: label for node, label in labels.items() if node.op != READ}
-    faults = tuple(Fault(*each) for each in context.faults.items())
-    return Instance(context, {result.name: twins[gradient]}, {}, labels, faults)
+    faults = instance.written[target.name].faults if written else ()
+    return Instance(context, {result.name: twins[gradient]}, labels, faults)
 
 
 def _zero_where_unused(builder: Builder, gradient: Node, seed: Node, axis: Axis | None) -> Node:

@@ -11,9 +11,11 @@ from ..ir.dtypes import DType
 from ..ir.nodes import LEADING, READ, Node, reachable
 from ..spec.code import Code
 from ..spec.model import Function, Op
-from .expressions import Expressions, Unusable
+from .expressions import Expressions
+from .faults import faults_of
 from .instances import start, type_combinations
 from .program import in_scalar_order
+from .values import Unusable
 
 
 @dataclass(frozen=True)
@@ -86,17 +88,16 @@ def _lower_instance(
         elif arg.name in mentioned:
             shapes[arg.name] = () if arg.is_scalar else (LEADING,)
     context, names = start(op.signature, types, shapes, functions)
-    tests = []
+    builder, tests = context.builder, []
     for code in op.requires:
         with report.recover():
-            here = Expressions(context, code, {**names, **refused}, context.builder.const(True))
-            test = here.condition(code.expression)
+            here = Expressions(context, code, {**names, **refused}, report)
+            test = here.condition(code.expression).node
             if test.is_const(False):
                 raise mistake(code.origin.span, "this condition can never hold")
             # A condition that divides by zero does not hold.
-            for fault in context.faults.values():
-                test = context.builder.apply("and", test, context.builder.apply("not", fault))
-            context.faults.clear()
+            for fault in faults_of(builder, {"": test}, {"": list(test.axes)}, {}, is_nest=False):
+                test = builder.apply("and", test, builder.apply("not", fault.happens))
             tests.append(test)
     if len(tests) < len(op.requires):
         raise SpecError()

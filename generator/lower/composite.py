@@ -4,17 +4,23 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from ..diagnostics import mistake, unknown
 from ..ir.builder import Builder, Invalid
 from ..ir.dtypes import DTYPES
-from ..ir.primitives import COMPOSITES, CONSTANTS, PRIMITIVES, Typing
+from ..ir.formulas import Operators
+from ..ir.primitives import CONSTANTS, PRIMITIVES
 from ..names import python_name
 from ..spec.code import Code
 from ..spec.model import Rule
-from .expressions import BUILTINS, MAX_CALL_DEPTH, operator_name, unknown_function
+from .expressions import ARITIES, BUILTINS, MAX_CALL_DEPTH, unknown_function
+
+_OVER_ROWS = {"sum": "Sum", "mean": "Mean", "prod": "Prod", "amax": "Max", "amin": "Min"}
+_NO_OP = (
+    "this gradient is built from ops, and none stands for '{}'; call ops, or use a 'kernel' alone"
+)
 
 
 @dataclass(frozen=True)
@@ -56,96 +62,103 @@ def lower_composite(code: Code, rule: Rule, op_types: Callable[[str], Collection
     names = {f"grad_{arg.name}": Step("seed", arg.name) for arg in signature.outputs}
     names |= {arg.name: Step("tensor", arg.name) for arg in signature.args}
     names |= {attr.name: Step("attr", attr.name) for attr in signature.attrs}
-    step = _Composer(rule, op_types, Builder()).lower(code, code.expression, names, 0)
+    step = _Composer(rule, op_types, Builder(), code, names).lower(code.expression)
     if not step.is_tensor:
         raise mistake(code.origin.span, "a gradient is a tensor; for no gradient, write 'none'")
     return step
 
 
-@dataclass
-class _Composer:
+@dataclass(frozen=True)
+class _Composer(Operators[Step]):
     rule: Rule
     op_types: Callable[[str], Collection[str]]
     budget: Builder
+    code: Code
+    names: Mapping[str, Step]
+    depth: int = 0
 
-    def lower(self, code: Code, expr: ast.expr, names: Mapping[str, Step], depth: int) -> Step:
+    def lower(self, expr: ast.expr) -> Step:
         try:
             self.budget.step()
-            return self._lower(code, expr, names, depth)
+            return super().lower(expr)
         except Invalid as error:
-            raise mistake(code.span(expr), str(error)) from None
+            raise mistake(self.code.span(expr), str(error)) from None
 
-    def _lower(self, code: Code, expr: ast.expr, names: Mapping[str, Step], depth: int) -> Step:
-        def each(*exprs: ast.expr) -> tuple[Step, ...]:
-            return tuple(self.lower(code, inner, names, depth) for inner in exprs)
+    def const(self, value: Any) -> Step:
+        return Step("constant", value)
 
+    def apply(self, name: str, *args: Step) -> Step:
+        row = PRIMITIVES[name]
+        if not any(arg.is_tensor for arg in args):
+            if row.public and not hasattr(row.reference, "nin"):
+                raise Invalid(f"beside calls of other ops, '{name}' needs a tensor")
+            return Step("primitive", name, args)
+        if not row.has_op:
+            raise Invalid(_NO_OP.format(name))
+        return Step("builtin", row.op_type, args)
+
+    def select(self, test: Step, if_true: Step, if_false: Step) -> Step:
+        args = (test, if_true, if_false)
+        return Step("builtin", "SelectV2", args) if test.is_tensor else Step("choice", args=args)
+
+    def other(self, expr: ast.expr) -> Step:
         match expr:
-            case ast.Constant(value=bool() | int() | float() | str() | None):
-                return Step("constant", expr.value)
+            case ast.Constant(value=None):
+                return self.const(None)
             case ast.Name(id=name):
-                return _named(name, names)
+                return _named(name, self.names)
             case ast.List() | ast.Tuple():
-                return Step("list", args=each(*expr.elts))
-            case ast.UnaryOp(op=ast.UAdd()):
-                return self.lower(code, expr.operand, names, depth)
-            case ast.UnaryOp():
-                return _applied(operator_name(expr.op), *each(expr.operand))
-            case ast.BinOp():
-                return _applied(operator_name(expr.op), *each(expr.left, expr.right))
-            case ast.BoolOp():
-                return _chained(operator_name(expr.op), each(*expr.values))
-            case ast.Compare():
-                operands = each(expr.left, *expr.comparators)
-                pairs = zip(map(operator_name, expr.ops), operands, operands[1:], strict=False)
-                return _chained("and", tuple(_applied(*pair) for pair in pairs))
-            case ast.IfExp():
-                args = each(expr.test, expr.body, expr.orelse)
-                if args[0].is_tensor:
-                    return Step("builtin", "SelectV2", args)
-                return Step("choice", args=args)
+                return Step("list", args=tuple(self.each(expr.elts)))
             case ast.Call(func=ast.Name(id=name)) if all(k.arg for k in expr.keywords):
-                values = each(*(keyword.value for keyword in expr.keywords))
-                keys = (python_name(keyword.arg or "") for keyword in expr.keywords)
-                return self._call(
-                    name, each(*expr.args), dict(zip(keys, values, strict=True)), names, depth
-                )
-        raise Invalid("this syntax is outside the gradient language")
+                return self._call(name, expr)
+        raise Invalid("this syntax is outside the gradient language of ops; call an op for it")
 
-    def _call(
-        self,
-        name: str,
-        args: tuple[Step, ...],
-        keywords: dict[str, Step],
-        names: Mapping[str, Step],
-        depth: int,
-    ) -> Step:
+    def _call(self, name: str, call: ast.Call) -> Step:
         functions = {function.name: function for function in self.rule.functions}
-        if name[0].isupper() and name not in functions:
+        function = functions.get(name)
+        if name[0].isupper() and not function:
             if name not in (known := self.op_types(name)):
                 raise Invalid(unknown("op", name, known))
-            return Step("op", name, args, tuple(keywords.items()))
-        if name not in functions and (name not in BUILTINS or name == "arange"):
-            raise Invalid(unknown_function(name, {*BUILTINS, *functions} - {"arange"}))
-        if name in functions:
-            arity = len(functions[name].parameters)
-        else:
-            arity = (
-                len(COMPOSITES[name][0])
-                if name in COMPOSITES
-                else 2 if name == "cast" else PRIMITIVES[name].arity
+            keywords = ((python_name(k.arg or ""), self.lower(k.value)) for k in call.keywords)
+            return Step("op", name, tuple(self.each(call.args)), tuple(keywords))
+        arities = ARITIES | dict.fromkeys(_OVER_ROWS, 1)
+        arities |= {each.name: len(each.parameters) for each in functions.values()}
+        if name not in arities:
+            raise Invalid(
+                _NO_OP.format(name) if name in BUILTINS else unknown_function(name, arities)
             )
-        if keywords or len(args) != arity:
-            raise Invalid(f"'{name}' takes {arity} positional argument{'s' * (arity != 1)}")
-        if name in functions:
-            if depth == MAX_CALL_DEPTH:
+        if call.keywords or len(call.args) != (arity := arities[name]):
+            raise Invalid(f"'{name}' takes {arity} positional argument{'s' * (arity != 1)} here")
+        args = self.each(call.args)
+        if function:
+            if self.depth == MAX_CALL_DEPTH:
                 raise Invalid(f"functions call each other more than {MAX_CALL_DEPTH} deep")
-            body, bound = functions[name].body, zip(functions[name].parameters, args, strict=True)
-            return self.lower(body, body.expression, {**names, **dict(bound)}, depth + 1)
+            names = {**self.names, **dict(zip(function.parameters, args, strict=True))}
+            inner = replace(self, code=function.body, names=names, depth=self.depth + 1)
+            return inner.lower(function.body.expression)
+        if name in _OVER_ROWS:
+            return self._over_rows(name, args[0])
         if name == "clip":
-            return _applied("min", _applied("max", *args[:2]), args[2])
-        if name == "mean":
-            return _over_rows("Mean", args[0])
-        return Step("builtin", "Cast", args) if name == "cast" else _applied(name, *args)
+            return self.apply("min", self.apply("max", *args[:2]), args[2])
+        if name == "where":
+            return self.select(*args)
+        return Step("builtin", "Cast", tuple(args)) if name == "cast" else self.apply(name, *args)
+
+    def _over_rows(self, name: str, value: Step) -> Step:
+        scalars = {arg.name for arg in self.rule.signature.args if arg.is_scalar}
+
+        def has_row(step: Step) -> bool:
+            if step.kind in ("tensor", "seed", "op"):
+                return step.kind == "op" or step.name not in scalars
+            return step.name not in _OVER_ROWS.values() and any(map(has_row, step.args))
+
+        if not self.rule.unbound and not has_row(value):
+            raise Invalid(
+                f"'{name}' reduces the last axis, which this value lacks: it is a scalar, or is "
+                f"reduced already. Leave '{name}' out, or reduce other axes with an op"
+            )
+        keywords = (("keep_dims", self.const(True)),)
+        return Step("builtin", _OVER_ROWS[name], (value, self.const(-1)), keywords)
 
 
 def _named(name: str, names: Mapping[str, Step]) -> Step:
@@ -156,27 +169,3 @@ def _named(name: str, names: Mapping[str, Step]) -> Step:
     if name in ("true", "false"):
         return Step("constant", name == "true")
     raise Invalid(unknown("input, output or option", name, names))
-
-
-def _applied(primitive: str, *args: Step) -> Step:
-    row = PRIMITIVES[primitive]
-    if not any(arg.is_tensor for arg in args):
-        if row.public and not hasattr(row.reference, "nin"):
-            raise Invalid(f"beside calls of other ops, '{primitive}' needs a tensor")
-        return Step("primitive", primitive, args)
-    if row.typing is Typing.REDUCTION:
-        return _over_rows(row.op_type, args[0])
-    return Step("builtin", row.op_type, args)
-
-
-def _over_rows(op_type: str, value: Step) -> Step:
-    keywords = (("keep_dims", Step("constant", True)),)
-    return Step("builtin", op_type, (value, Step("constant", -1)), keywords)
-
-
-def _chained(primitive: str, steps: tuple[Step, ...]) -> Step:
-    return (
-        steps[0]
-        if len(steps) == 1
-        else _applied(primitive, steps[0], _chained(primitive, steps[1:]))
-    )

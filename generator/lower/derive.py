@@ -7,14 +7,15 @@ zero, even where the formulas of an untaken branch give infinity or NaN.
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from functools import partial, reduce
 from typing import NamedTuple
 
-from ..ir.nodes import CONVERT, REDUCE, SELECT, Node, reachable
+from ..ir.formulas import formula as lowered
+from ..ir.nodes import CONVERT, REDUCE, SELECT, Combine, Node, reachable
 from ..ir.primitives import PRIMITIVES
+from ..ir.reductions import Terms
 from ..loops.levels import Level, level_of
-from .expressions import Context, Expressions, parse_builtin
+from .values import Context
 
 
 class Seed(NamedTuple):
@@ -79,12 +80,15 @@ class _Differentiator:
         else:
             names = {**dict(zip("ab", node.args, strict=False)), "r": node, "g": term.value}
             op = node.value.combine if node.op == REDUCE else node.op
-            context = replace(self.context, types={"T": node.type})
-            formulas = Expressions(context, None, names, self.always)
+            if op in ("amax", "amin"):
+                ties = self.builder.apply("eq", node.args[0], node)
+                names["ties"] = self.reduced("sum", self.builder.convert(ties, node.type))
             for arg, formula in zip(node.args, PRIMITIVES[op].derivatives, strict=False):
                 if arg not in self.terms:
                     continue
-                value = formulas.lower(parse_builtin(formula))
+                value = lowered(
+                    self.builder, formula.replace("sum(cast(a == r, T))", "ties"), names
+                )
                 if value.op == SELECT and value.args[1].is_const(0):
                     taken = self.builder.apply("not", value.args[0])
                     yield arg, self.where(_Term(term.guard, value.args[2]), taken)
@@ -95,14 +99,19 @@ class _Differentiator:
         """Credits `node` with a term that arises at `level`."""
         if node not in self.terms:
             return
-        apply, axis = Expressions(self.context, None, {}, self.always).apply, self.context.row_axis
+        apply, axis = self.builder.apply, self.context.row_axis
         term = _Term(term.guard, self.builder.convert(term.value, node.type))
         if gradient_level(self.context, level_of(node, axis)) < gradient_level(self.context, level):
             if axis in term.guard.axes:
-                live = apply("amax", self.builder.convert(term.guard, node.type))
+                live = self.reduced("amax", self.builder.convert(term.guard, node.type))
                 term = _Term(apply("gt", live, self.builder.const(0)), self.masked(term))
-            term = _Term(term.guard, apply("sum", term.value))
+            term = _Term(term.guard, self.reduced("sum", term.value))
         self.terms[node].append(term)
+
+    def reduced(self, combine: Combine, term: Node) -> Node:
+        return Terms(self.builder, [str(self.context.row_axis)], self.always, {}).combined(
+            term, combine
+        )
 
     def merged(self, terms: list[_Term]) -> _Term:
         add, either = partial(self.builder.apply, "add"), partial(self.builder.apply, "or")

@@ -1,319 +1,205 @@
-"""From a Python expression to a node."""
+"""From a spec's expression to a value, as far as each position follows from the same position."""
 
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
-from functools import cache, reduce
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 
-from ..diagnostics import SpecError, mistake, unknown
-from ..ir import arrays
-from ..ir.builder import Builder, Invalid, require_bool
-from ..ir.dtypes import DTYPE_SETS, DTYPES, INT64, STRING, DType
-from ..ir.nodes import CONST, READ, Axis, Node
-from ..ir.primitives import COMPOSITES, CONSTANTS, PRIMITIVES
+from ..diagnostics import Report, SpecError, mistake, unknown
+from ..ir.builder import Invalid, require_bool
+from ..ir.dtypes import DTYPE_SETS, DTYPES, STRING
+from ..ir.formulas import Literal, Operators, formula
+from ..ir.nodes import CONST, LEADING, READ, Axis, Node
+from ..ir.primitives import CONSTANTS, PRIMITIVES
+from ..ir.reductions import REDUCTIONS
 from ..spec.code import Code
 from ..spec.model import Function
+from .values import COMPUTE, Context, Unusable, Value, joined
 
-OPERATORS: dict[type[ast.AST], str] = {
-    ast.Add: "add",
-    ast.Sub: "sub",
-    ast.Mult: "mul",
-    ast.Div: "div",
-    ast.FloorDiv: "floordiv",
-    ast.Mod: "mod",
-    ast.Pow: "pow",
-    ast.USub: "neg",
-    ast.Not: "not",
-    ast.And: "and",
-    ast.Or: "or",
-    ast.Lt: "lt",
-    ast.LtE: "le",
-    ast.Gt: "gt",
-    ast.GtE: "ge",
-    ast.Eq: "eq",
-    ast.NotEq: "ne",
-}
-BUILTINS = (*(p.name for p in PRIMITIVES.values() if p.public), *COMPOSITES, "cast", "arange")
+_PUBLIC = [row for row in PRIMITIVES.values() if row.public and row.name not in REDUCTIONS]
+ARITIES = {**{row.name: row.arity for row in _PUBLIC}, "clip": 3, "where": 3, "cast": 2}
+BUILTINS = (*ARITIES, *REDUCTIONS, "arange", "argsort", "uniform")
+# A pack's own function may have the name of any other.
+RESERVED = (
+    *(row.name for row in _PUBLIC if not row.is_new),
+    *("clip", "cast", "arange", "sum", "mean", "amax", "amin"),
+)
 
 MAX_CALL_DEPTH = 8
-COMPUTE = "_compute"  # after a type variable: the type that its arithmetic uses
-_EXCLUSIVE = {("eq", "ne"), ("eq", "gt"), ("eq", "lt"), ("lt", "ge"), ("lt", "gt")}
-_OPERATOR_HINTS: dict[type[ast.AST], str] = {
-    ast.BitXor: "write a power as '**'",
-    ast.BitAnd: "use 'and'",
-    ast.BitOr: "use 'or'",
-    ast.Invert: "use 'not'",
-    ast.MatMult: "compose with the MatMul op",
-}
 _SPELLED_OTHERWISE = {
     "maximum": "max(a, b)",
     "minimum": "min(a, b)",
     "power": "a ** b",
     "square": "a ** 2",
-    "where": "a if condition else b",
+    "range": "arange(n)",
+    "len": "the name of the axis, which is its size",
+    "sort": "x[{n: argsort(x, n)}]",
+    "cumsum": "a loop, as in 'for i in arange(t): total += x; y = total'",
 }
 _SYNTAX_HINTS: dict[type[ast.AST], str] = {
-    ast.Subscript: "subscripts are outside 'kernel'; compose ops, or write a 'c' or 'python' body",
     ast.Attribute: "'.' is outside 'kernel'; call functions by their bare names, as in exp(x)",
+    ast.Dict: "{axis: index} belongs in a subscript, or after 'into='",
 }
 
 
 @dataclass(frozen=True)
-class Unusable:
-    """A name that exists but cannot be read here. No reason: its mistake is already reported."""
-
-    reason: str | None = None
-
-
-@dataclass
-class Context:
-    """What stays the same throughout one instance of an op."""
-
-    builder: Builder
-    types: Mapping[str, DType]
-    functions: Mapping[str, Function]
-    row_axis: Axis | None
-    choices: Mapping[str, tuple[str, ...]]  # of the string attributes that have some
-    faults: dict[str, Node] = field(default_factory=dict)  # by message: when it happens
-
-    def add_fault(self, message: str, happens: Node) -> None:
-        self.faults[message] = self.builder.apply("or", self.faults.get(message, happens), happens)
-
-
-@dataclass(frozen=True)
-class Expressions:
+class Expressions(Operators[Value]):
     """Lowers expressions at one point of a program."""
 
     context: Context
-    code: Code | None  # None for the table of primitives, whose text has no place in a spec
-    names: Mapping[str, Node | Unusable]
-    path: Node  # true where this point is reached
+    code: Code
+    names: Mapping[str, Value | Unusable]
+    report: Report  # takes the mistakes after which a value is still known
+    loops: tuple[tuple[Axis, frozenset[Node]], ...] = ()  # around this point, with their states
     callers: tuple[str, ...] = ()
 
-    def lower(self, expr: ast.expr) -> Node:
+    def lower(self, expr: ast.expr) -> Value:
         try:
             self.context.builder.step()
-            return self._lower(expr)
+            return super().lower(expr)
         except Invalid as error:
-            if self.code is None:
-                raise
-            raise mistake(self.code.span(expr), str(error)) from None
+            raise self.mistake(expr, str(error)) from None
 
-    def condition(self, expr: ast.expr) -> Node:
-        node = self.lower(expr)
+    def mistake(self, expr: ast.expr | ast.keyword, message: str) -> SpecError:
+        return mistake(self.code.span(expr), message)
+
+    def condition(self, expr: ast.expr) -> Value:
+        value = self.lower(expr)
         try:
-            require_bool(node)
+            require_bool(value.node)
         except Invalid as error:
-            raise mistake(self.code.span(expr), str(error)) if self.code else error from None
-        return node
+            raise self.mistake(expr, str(error)) from None
+        return value
 
-    def where(self, condition: Node, *, holds: bool = True) -> Expressions:
-        builder = self.context.builder
-        condition = condition if holds else builder.apply("not", condition)
-        return replace(self, path=builder.apply("and", self.path, condition))
-
-    def apply(self, name: str, *args: Node) -> Node:
-        builder = self.context.builder
-        if name in ("sum", "amax", "amin"):
-            if self.context.row_axis is None:
-                raise Invalid("a reduction needs a declared last axis, as in T[..., n]")
-            term = (
-                builder.convert(args[0], INT64)
-                if name == "sum" and args[0].type.kind != "float" and args[0].type.bits < 64
-                else args[0]
-            )
-            return arrays.reduce(builder, name, term, [self.context.row_axis])
-        node = builder.apply(name, *args)
-        fault = PRIMITIVES[name].integer_fault
-        if fault and node.type.kind == "int":
-            happens = self._builtin(fault[0], dict(zip("ab", args, strict=False)))
-            if happens.is_const(True):
-                raise Invalid(fault[1])
-            if _rules_out(self.path, happens):
-                return node
-            happens = builder.apply("and", self.path, happens)
-            if not happens.is_const(False):
-                self.context.add_fault(fault[1], happens)
-        return node
-
-    def _lower(self, expr: ast.expr) -> Node:
-        builder = self.context.builder
-        match expr:
-            case ast.Constant(value=bool() | int() | float() | str() as value):
-                return builder.const(value)
-            case ast.Name(id=name):
-                return self._name(name)
-            case ast.UnaryOp(op=ast.UAdd()):
-                return self.lower(expr.operand)
-            case ast.UnaryOp():
-                return self.apply(operator_name(expr.op), self.lower(expr.operand))
-            case ast.BinOp():
-                return self.apply(operator_name(expr.op), *self._each([expr.left, expr.right]))
-            case ast.BoolOp():
-                result = self.condition(expr.values[0])
-                for operand in expr.values[1:]:
-                    rest = self.where(result, holds=isinstance(expr.op, ast.And))
-                    result = builder.apply(operator_name(expr.op), result, rest.condition(operand))
-                return result
-            case ast.Compare():
-                return self._comparison(expr)
-            case ast.IfExp():
-                test = self.condition(expr.test)
-                if_true = self.where(test).lower(expr.body)
-                return builder.select(
-                    test, if_true, self.where(test, holds=False).lower(expr.orelse)
-                )
-            case ast.Call(func=ast.Name() as callee):
-                if expr.keywords:
-                    raise Invalid(f"'{callee.id}' takes no keyword arguments")
-                return self._call(callee, expr.args)
-            case ast.Call():
-                self.lower(expr.func)
-        raise Invalid(_SYNTAX_HINTS.get(type(expr), "this syntax is outside the kernel language"))
-
-    def _each(self, exprs: list[ast.expr]) -> list[Node]:
+    def each(self, exprs: Sequence[ast.expr]) -> list[Value]:
         """Lowers all of `exprs`, so that a mistake in one does not hide a mistake in the next."""
-        nodes, errors = [], []
+        values, errors = [], []
         for expr in exprs:
             try:
-                nodes.append(self.lower(expr))
+                values.append(self.lower(expr))
             except SpecError as error:
                 if self.context.builder.is_exhausted:
                     raise
                 errors.append(error)
         if errors:
             raise SpecError(*dict.fromkeys(found for each in errors for found in each.diagnostics))
-        return nodes
+        return values
 
-    def _name(self, name: str) -> Node:
+    def const(self, value: Literal) -> Value:
+        return Value(self.context.builder.const(value))
+
+    def select(self, test: Value, if_true: Value, if_false: Value) -> Value:
+        node = self.context.builder.select(test.node, if_true.node, if_false.node)
+        return joined(node, (test, if_true, if_false))
+
+    def apply(self, name: str, *args: Value) -> Value:
+        builder, nodes = self.context.builder, [arg.node for arg in args]
+        if name in ("eq", "ne"):
+            self._check_choice(*nodes)
+            self._check_choice(*reversed(nodes))
+        node = builder.apply(name, *nodes)
+        if (fault := PRIMITIVES[name].integer_fault) and node.type.kind == "int":
+            happens = formula(builder, fault[0], dict(zip("ab", nodes, strict=True)))
+            # A state that is an integer so far may yet turn out to be a float.
+            if happens.is_const(True) and not (node.type.weak and node.carries):
+                raise Invalid(fault[1])
+        return joined(node, args)
+
+    def other(self, expr: ast.expr) -> Value:
+        match expr:
+            case ast.Name(id=name):
+                return self._name(name)
+            case ast.Call(func=ast.Name(id=name)) if name in self.context.functions:
+                return self._inlined(self.context.functions[name], expr)
+            case ast.Call(func=ast.Name(id=name)) if name in BUILTINS:
+                return self.builtin(name, expr)
+            case ast.Call(func=ast.Name(id=name)):
+                known = [*BUILTINS, *self.context.functions]
+                raise self.mistake(expr.func, unknown_function(name, known))
+            case ast.Call():
+                self.lower(expr.func)
+            case ast.Constant() if expr.value is ...:
+                raise Invalid("'...' is an axis, and not a value")
+        raise Invalid(_SYNTAX_HINTS.get(type(expr), "this syntax is outside the kernel language"))
+
+    def builtin(self, name: str, call: ast.Call) -> Value:
+        if name not in ARITIES:
+            raise Invalid(f"'{name}' belongs in a 'kernel'")
+        check_arguments(name, call, ARITIES[name])
+        if name == "cast":
+            return self._cast(*call.args)
+        if name == "where":
+            return self.select(self.condition(call.args[0]), *self.each(call.args[1:]))
+        args = self.each(call.args)
+        if name == "clip":
+            return self.apply("min", self.apply("max", *args[:2]), args[2])
+        return self.apply(name, *args)
+
+    def _name(self, name: str) -> Value:
         found = self.names.get(name)
         if isinstance(found, Unusable):
             raise Invalid(found.reason) if found.reason else SpecError()
         if found is not None:
             return found
         if name in CONSTANTS:
-            return self.context.builder.const(CONSTANTS[name])
+            return self.const(CONSTANTS[name])
         if name in ("true", "false"):
-            return self.context.builder.const(name == "true")
+            return self.const(name == "true")
         raise Invalid(unknown("name", name, [*self.names, *CONSTANTS]))
 
-    def _comparison(self, expr: ast.Compare) -> Node:
-        operands = self._each([expr.left, *expr.comparators])
-        tests = []
-        for op, left, right in zip(expr.ops, operands, operands[1:], strict=False):
-            for option, text in ((left, right), (right, left)):
-                choices = self.context.choices.get(option.value) if option.op == READ else None
-                is_text = text.op == CONST and text.type is STRING
-                if choices and is_text and text.value not in choices:
-                    raise Invalid(unknown("choice", text.value, choices))
-            tests.append(self.apply(operator_name(op), left, right))
-        return reduce(lambda a, b: self.apply("and", a, b), tests)
+    def _check_choice(self, option: Node, text: Node) -> None:
+        choices = self.context.choices.get(option.value) if option.op == READ else None
+        if choices and text.op == CONST and text.type is STRING and text.value not in choices:
+            raise Invalid(unknown("choice", text.value, choices))
 
-    def _call(self, callee: ast.Name, args: list[ast.expr]) -> Node:
-        context, name = self.context, callee.id
-        if self.code and name in context.functions:
-            function = context.functions[name]
-            if name in self.callers:
-                raise Invalid(f"'{name}' calls itself; functions are inlined, so cannot recurse")
-            if len(self.callers) == MAX_CALL_DEPTH:
-                raise Invalid(f"functions call each other more than {MAX_CALL_DEPTH} deep")
-            values = self._arguments(name, function.parameters, args)
-            inner = Expressions(
-                context, function.body, {**self.names, **values}, self.path, (*self.callers, name)
-            )
-            return inner.lower(function.body.expression)
-        if name == "cast":
-            return self._cast(args)
-        if name == "arange":
-            size = self._arguments(name, ("n",), args)["n"]
-            if not context.row_axis or size is not context.builder.size(context.row_axis):
-                raise Invalid("'arange' takes the name of the declared last axis")
-            return context.builder.arange(context.row_axis)
-        if name in COMPOSITES:
-            parameters, text = COMPOSITES[name]
-            return self._builtin(text, self._arguments(name, parameters, args))
-        if name in BUILTINS:
-            parameters = ("a", "b")[: PRIMITIVES[name].arity]
-            return self.apply(name, *self._arguments(name, parameters, args).values())
-        message = unknown_function(name, [*BUILTINS, *context.functions])
-        raise mistake(self.code.span(callee), message) if self.code else Invalid(message)
+    def _inlined(self, function: Function, call: ast.Call) -> Value:
+        name = function.name
+        if name in self.callers:
+            raise Invalid(f"'{name}' calls itself; functions are inlined, so cannot recurse")
+        if len(self.callers) == MAX_CALL_DEPTH:
+            raise Invalid(f"functions call each other more than {MAX_CALL_DEPTH} deep")
+        check_arguments(name, call, len(function.parameters))
+        given = dict(zip(function.parameters, call.args, strict=True))
+        # An axis is passed as its size.
+        leading = [key for key, arg in given.items() if is_leading(arg)]
+        names = {
+            **self.names,
+            **{key: Value(self.context.builder.size(LEADING)) for key in leading},
+        }
+        given = {key: arg for key, arg in given.items() if key not in leading}
+        names.update(zip(given, self.each(list(given.values())), strict=True))
+        inner = replace(self, code=function.body, names=names, callers=(*self.callers, name))
+        return inner.lower(function.body.expression)
 
-    def _arguments(
-        self, name: str, parameters: tuple[str, ...], args: list[ast.expr]
-    ) -> dict[str, Node]:
-        if len(args) != len(parameters):
-            plural = "" if len(parameters) == 1 else "s"
-            hint = (
-                f"; over a row, use 'a{name}'" if name in ("min", "max") and len(args) == 1 else ""
-            )
-            raise Invalid(
-                f"'{name}' takes {len(parameters)} argument{plural}, not {len(args)}{hint}"
-            )
-        return dict(zip(parameters, self._each(args), strict=True))
-
-    def _cast(self, args: list[ast.expr]) -> Node:
-        if len(args) != 2 or not isinstance(args[1], ast.Name):
+    def _cast(self, expr: ast.expr, dtype: ast.expr) -> Value:
+        if not isinstance(dtype, ast.Name):
             raise Invalid("'cast' takes a value and a type, as in cast(x, T)")
         types = {name: DTYPES[name] for name in DTYPE_SETS["any"]}
         types |= {name + COMPUTE: dtype.compute for name, dtype in self.context.types.items()}
         types |= self.context.types
-        if args[1].id not in types:
-            raise Invalid(unknown("type", args[1].id, types))
-        return self.context.builder.cast(self.lower(args[0]), types[args[1].id])
-
-    def _builtin(self, text: str, names: dict[str, Node]) -> Node:
-        if self.context.row_axis:
-            names = {"n": self.context.builder.size(self.context.row_axis), **names}
-        return Expressions(self.context, None, names, self.path).lower(parse_builtin(text))
+        if dtype.id not in types:
+            raise Invalid(unknown("type", dtype.id, types))
+        value = self.lower(expr)
+        return Value(self.context.builder.cast(value.node, types[dtype.id]), value.axes)
 
 
-@cache
-def parse_builtin(text: str) -> ast.expr:
-    return ast.parse(text, mode="eval").body
+def is_leading(expr: ast.expr) -> bool:
+    return isinstance(expr, ast.Constant) and expr.value is ...
+
+
+def check_arguments(name: str, call: ast.Call, count: int) -> None:
+    if call.keywords:
+        raise Invalid(f"'{name}' takes no keyword arguments")
+    if len(call.args) != count:
+        is_reduction = name in ("min", "max") and len(call.args) == 1
+        raise Invalid(
+            f"'{name}' takes {count} argument{'s' * (count != 1)}, not {len(call.args)}"
+            + (f"; along an axis, use 'a{name}'" if is_reduction else "")
+        )
 
 
 def unknown_function(name: str, known: Iterable[str]) -> str:
     if name in _SPELLED_OTHERWISE:
         return f"unknown function '{name}'; write {_SPELLED_OTHERWISE[name]}"
     return unknown("function", name, known)
-
-
-def operator_name(op: ast.AST) -> str:
-    if type(op) not in OPERATORS:
-        hint = _OPERATOR_HINTS.get(type(op))
-        raise Invalid(
-            "this operator is outside the kernel language" + (f"; {hint}" if hint else "")
-        )
-    return OPERATORS[type(op)]
-
-
-def _rules_out(path: Node, test: Node) -> bool:
-    """Whether one of the conditions that lead here contradicts the comparison `test`."""
-    pending = [path]
-    seen: set[Node] = set()
-    while pending:
-        step = pending.pop()
-        if step.op == "and":
-            pending += set(step.args) - seen
-            seen.update(step.args)
-        elif (step.op, step.args) == ("not", (test,)) or (
-            step.args == test.args and (test.op, step.op) in _EXCLUSIVE
-        ):
-            return True
-    return False
-
-
-def operator_syntax(name: str, operands: list[ast.expr]) -> ast.expr | None:
-    """The inverse of `operator_name`, applied. None for a primitive that is called by name."""
-    match next((syntax() for syntax, known in OPERATORS.items() if known == name), None):
-        case ast.unaryop() as op:
-            return ast.UnaryOp(op, operands[0])
-        case ast.boolop() as op:
-            return ast.BoolOp(op, operands)
-        case ast.cmpop() as op:
-            return ast.Compare(operands[0], [op], operands[1:])
-        case ast.operator() as op:
-            return ast.BinOp(operands[0], op, operands[1])
-    return None

@@ -9,9 +9,9 @@ from itertools import product
 from ..diagnostics import mistake
 from ..ir.builder import Builder
 from ..ir.dtypes import BOOL, DTYPES, STRING, WEAK_FLOAT, WEAK_INT, DType
-from ..ir.nodes import Axis, Node
-from ..spec.model import Arg, Dim, Function, Signature
-from .expressions import COMPUTE, Context, Unusable
+from ..ir.nodes import Axis
+from ..spec.model import Arg, Function, Signature
+from .values import COMPUTE, Context, Names, Unusable, Value
 
 MAX_INSTANCES = 256
 
@@ -61,34 +61,29 @@ def start(
     types: Mapping[str, DType],
     shapes: Mapping[str, tuple[Axis, ...]],
     functions: tuple[Function, ...],
-    row_axis: Dim | None = None,
-) -> tuple[Context, dict[str, Node | Unusable]]:
+) -> tuple[Context, Names]:
     """A fresh instance, and its names: the inputs in `shapes`, attributes and dimensions."""
-    sizes = (arg for arg in signature.inputs if arg.is_scalar and arg.name in shapes)
-    builder = Builder({arg.name: dtype_of(arg, types) for arg in sizes})
-    names: dict[str, Node | Unusable] = {}
-    for arg in signature.inputs:
-        if arg.name in shapes:
-            names[arg.name] = builder.read(arg.name, dtype_of(arg, types).compute, shapes[arg.name])
+    inputs = [arg for arg in signature.inputs if arg.name in shapes]
+    sizing = signature.sizing_integers
+    builder = Builder({arg.name: dtype_of(arg, types) for arg in inputs if arg.name in sizing})
+    names: Names = {}
+    for arg in inputs:
+        node = builder.read(arg.name, dtype_of(arg, types).compute, shapes[arg.name])
+        names[arg.name] = Value(node, node.axes)
     for attr in signature.attrs:
         if attr.kind in ATTR_TYPES:
-            names[attr.name] = builder.read(attr.name, ATTR_TYPES[attr.kind])
+            names[attr.name] = Value(builder.read(attr.name, ATTR_TYPES[attr.kind]))
         else:
             names[attr.name] = Unusable(
                 f"'{attr.name}' is a {attr.kind}, not a value to compute with"
             )
-    for dim in signature.dims:
-        if dim not in signature.free_dims:
-            names[dim] = builder.read(dim, WEAK_INT)
+    dims = [dim for dim in signature.dims if dim not in signature.free_dims]
+    names |= {dim: Value(builder.size(dim)) for dim in dims}
     context = Context(
         builder,
         types,
         {function.name: function for function in functions},
-        None if row_axis is None else str(row_axis),
-        {
-            attr.name: attr.choices
-            for attr in signature.attrs
-            if attr.kind == "string" and attr.choices
-        },
+        {a.name: a.choices for a in signature.attrs if a.kind == "string" and a.choices},
+        frozenset().union(dims, sizing, *shapes.values()),
     )
     return context, names

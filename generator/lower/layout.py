@@ -1,18 +1,18 @@
-"""Which axes a kernel iterates over, and which of them each tensor has."""
+"""Which axes each tensor of a kernel has, and whether a row kernel can walk them."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from ..diagnostics import mistake
-from ..ir.nodes import Axis
-from ..spec.model import LEADING, Arg, Dim, Signature
+from ..ir.nodes import ACROSS_POSITIONS, ARANGE, LEADING, READ, REDUCE, Axis, Node
+from ..spec.model import Arg, Extent, Signature
 
 
 @dataclass(frozen=True)
 class Layout:
-    axes: tuple[Dim, ...]  # those of a bare T
+    axes: tuple[Extent, ...]  # those of a bare T; none, if no one tensor has them all
     shapes: Mapping[str, tuple[Axis, ...]]  # of each tensor
 
     @property
@@ -21,12 +21,12 @@ class Layout:
         return str(self.axes[-1]) if self.axes else None
 
     @property
-    def named_axes(self) -> tuple[Dim, ...]:
+    def named_axes(self) -> tuple[Extent, ...]:
         return tuple(axis for axis in self.axes if axis != LEADING)
 
     @property
-    def row_axis(self) -> Dim | None:
-        """The declared last axis, which reductions run over."""
+    def row_axis(self) -> Extent | None:
+        """The last of `named_axes`."""
         return self.axes[-1] if self.axes and self.axes[-1] != LEADING else None
 
 
@@ -40,39 +40,70 @@ def layout_of(signature: Signature) -> Layout:
             )
             raise mistake(arg.span, f"{what} are outside 'kernel'; write a 'c' or 'python' body")
         if arg.shape and len(set(arg.shape)) < len(arg.shape):
-            raise mistake(arg.span, "in a kernel op, each axis of a tensor has its own name")
-    axes = _axes(signature)
-    for arg in signature.args:
-        if arg.is_ref or arg in signature.outputs:
-            _check_written(arg, axes)
-        for dim in set(arg.shape or ()) & set(signature.free_dims):
-            raise mistake(arg.span, f"no input has the dimension '{dim}', so its size is unknown")
+            message = "in a kernel op, each axis of a tensor has its own name"
+            raise mistake(arg.span, f"{message}; a square is T[e, d] with dims: {{e: d}}")
+        for dim in (dim for dim in arg.shape or () if dim in signature.free_dims):
+            message = f"no input has the dimension '{dim}', so its size is unknown"
+            raise mistake(arg.span, f"{message}; give it in 'dims'")
+    axes = _bare_axes(signature)
     return Layout(axes, {arg.name: shape_of(arg, axes) for arg in signature.args})
 
 
-def shape_of(arg: Arg, bare: tuple[Dim, ...]) -> tuple[Axis, ...]:
+def shape_of(arg: Arg, bare: tuple[Extent, ...]) -> tuple[Axis, ...]:
     return tuple(map(str, bare if arg.shape is None else arg.shape))
 
 
-def _axes(signature: Signature) -> tuple[Dim, ...]:
-    def named(arg: Arg) -> tuple[Dim, ...]:
-        return tuple(dim for dim in arg.shape or () if dim != LEADING)
-
-    widest = max(signature.args, key=lambda arg: len(named(arg)))
-    for arg in signature.args:
-        if named(arg) != tuple(dim for dim in named(widest) if dim in named(arg)):
-            message = f"a kernel runs over one set of axes, and '{arg.name}' has others"
-            raise mistake(arg.span, message, (widest.span, f"'{widest.name}' sets them"))
-    leading = any(arg.has_leading_axes for arg in signature.args)
-    return (LEADING, *named(widest)) if leading else named(widest)
+def declared_last_axis(signature: Signature) -> Axis | None:
+    """What a reduction runs over if it names no axis."""
+    ends = {_named(arg)[-1:] for arg in _widest(signature)}
+    return str(end[0]) if len(ends) == 1 and (end := ends.pop()) else None
 
 
-def _check_written(arg: Arg, axes: tuple[Dim, ...]) -> None:
-    if arg.shape in (None, axes) or (arg.shape == axes[:-1] and axes[-1] != LEADING):
-        return
-    whole = ", ".join(map(str, axes))
-    raise mistake(
-        arg.span,
-        f"'{arg.name}' is written, so it needs a value per element, [{whole}], or per row; "
-        "a kernel reduces the last axis only",
-    )
+def fits_rows(signature: Signature, layout: Layout, nodes: Iterable[Node]) -> bool:
+    """Whether the kernel is only maps, and reductions of the last axis, over one set of axes."""
+    axes, row = tuple(map(str, layout.axes)), layout.row_axis
+    along = () if row is None else (str(row),)
+
+    def is_walked(arg: Arg) -> bool:
+        shape = layout.shapes[arg.name]
+        if arg.is_ref or arg in signature.outputs:
+            return axes in (shape, shape + along)
+        if (arg.default is not None and shape) or (arg.shape is None and LEADING not in axes):
+            return False
+        return shape == tuple(axis for axis in axes if axis in shape)
+
+    def is_of_row(node: Node) -> bool:
+        if node.op == REDUCE:
+            combine, over, into = node.value
+            return combine != "prod" and over == along and not into and node.args[1].is_const(True)
+        if node.op == ARANGE:
+            return (node.value,) == along
+        return node.op not in ACROSS_POSITIONS and (node.op, node.value) != (READ, LEADING)
+
+    return all(map(is_walked, signature.args)) and all(map(is_of_row, nodes))
+
+
+def _named(arg: Arg) -> tuple[Extent, ...]:
+    return tuple(dim for dim in arg.shape or () if dim != LEADING)
+
+
+def _widest(signature: Signature) -> list[Arg]:
+    """The tensors that have every named axis."""
+    every = {dim for arg in signature.args for dim in _named(arg)}
+    return [arg for arg in signature.args if every.issubset(_named(arg))]
+
+
+def _bare_axes(signature: Signature) -> tuple[Extent, ...]:
+    bare, widest = [arg for arg in signature.args if arg.shape is None], _widest(signature)
+    if not widest:
+        if bare:
+            message = f"a bare '{bare[0].type}' has the axes of the tensor that has them all"
+            raise mistake(
+                bare[0].span, f"{message}, and here none does; declare those of '{bare[0].name}'"
+            )
+        return ()
+    named = _named(widest[0])
+    # A bare input may bring leading axes, if something that is written can take them.
+    may_lead = any(not named or arg.is_ref or arg in signature.outputs for arg in bare)
+    leads = may_lead or any(LEADING in (arg.shape or ()) for arg in signature.args)
+    return (LEADING, *named) if leads else named

@@ -1,31 +1,40 @@
-"""A rule's kernel, lowered once for each combination of compute types."""
+"""A lowered kernel: one graph for each combination of compute types."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import NamedTuple, TypeVar
 
 from ..abi import MAX_OPERANDS, MAX_SCALARS
-from ..diagnostics import Report, Span, SpecError, mistake
-from ..ir.dtypes import FLOAT32, INT64, WEAK_INT, DType
-from ..ir.nodes import CONVERT, LEADING, READ, REDUCE, Fault, Node, names_read, reachable
-from ..ir.primitives import ROUNDINGS, cost_of
-from ..spec.code import Code
-from ..spec.model import Rule, Signature
-from .composite import calls_ops
-from .expressions import BUILTINS, Context, Unusable
-from .instances import best_fit, dtype_of, start, type_combinations
-from .layout import Layout, layout_of
-from .statements import Label, Statements, Target
+from ..diagnostics import Span, mistake
+from ..ir.builder import Builder
+from ..ir.dtypes import DType
+from ..ir.nodes import CONST, LEADING, READ, REDUCE, Axis, Fault, Node, names_read, reachable
+from ..ir.primitives import cost_of
+from ..spec.model import Signature
+from .instances import best_fit
+from .layout import Layout
+from .statements import Label
+from .values import Context
+
+_Note = TypeVar("_Note")
+
+
+class Written(NamedTuple):
+    """A gradient that the spec gives, still to be summed over the axes that its input lacks."""
+
+    gradient: Node
+    faults: tuple[Fault, ...] = ()
 
 
 @dataclass(frozen=True)
 class Instance:
     context: Context
     results: Mapping[str, Node]  # the outputs, and the refs that change
-    names: Mapping[str, Node | Unusable]  # as they stand at the end
     labels: Mapping[Node, Label]
     faults: tuple[Fault, ...] = ()
+    written: Mapping[str, Written] = field(default_factory=dict)  # by input
 
     @property
     def nodes(self) -> list[Node]:
@@ -48,6 +57,7 @@ class Program:
     faults: tuple[str, ...]  # their messages
     cost: int  # of one element of a row
     is_nest: bool  # or else a row kernel
+    mixed_axes: tuple[Axis, ...]  # along these a position matters, or positions meet
 
     @property
     def optional(self) -> frozenset[str]:
@@ -61,74 +71,18 @@ class Program:
         return self.instances[best_fit([each.context.types for each in self.instances], types)]
 
 
-def lower_kernel(rule: Rule, code: Code, report: Report) -> Program:
-    signature = rule.signature
-    if not signature.refs and not signature.outputs:
-        raise mistake(rule.span, "a kernel op needs an output or a 'ref' input")
-    for function in rule.functions:
-        if function.name in BUILTINS:
-            report.add(function.body.origin.span, f"'{function.name}' is a built-in function")
-    layout = layout_of(signature)
-    named = names_in_functions(rule).union(code.names)
-    for given in rule.gradients:
-        if given.expression and not calls_ops(given.expression, rule):
-            named.update(given.expression.names)
-    used = named.union(arg.type for arg in signature.args)
-    instances = [
-        _lower_instance(rule, code, layout, types, report)
-        for types in type_combinations(signature, used, named)
-    ]
-    return assemble(rule.name, rule.span, signature, layout, instances)
-
-
-def names_in_functions(rule: Rule) -> set[str]:
-    return {name for f in rule.functions for name in f.body.names if name not in f.parameters}
-
-
-def _lower_instance(
-    rule: Rule, code: Code, layout: Layout, types: dict[str, DType], report: Report
-) -> Instance:
-    signature = rule.signature
-    context, declared = start(signature, types, layout.shapes, rule.functions, layout.row_axis)
-    written = signature.refs + signature.outputs
-    targets = {
-        a.name: Target(dtype_of(a, types).compute, frozenset(layout.shapes[a.name]))
-        for a in written
-    }
-    statements = Statements(context, code, targets, report)
-    before = report.count
-    names = statements.run(declared)
-    results = {}
-    for arg in written:
-        value = names.get(arg.name, Unusable(f"the kernel never assigns '{arg.name}'"))
-        if isinstance(value, Unusable):
-            if value.reason:
-                report.add(arg.span, value.reason)
-        elif value is not declared.get(arg.name):
-            # Storing a float32 rounds it anyway.
-            rounds_twice = ROUNDINGS.get(value.op) == dtype_of(arg, types).name
-            is_float32 = rounds_twice and value.args[0].type is FLOAT32
-            results[arg.name] = value.args[0] if is_float32 else value
-    if report.count > before:
-        raise SpecError()
-    _refuse_overflowing_options(context, results.values())
-    faults = tuple(Fault(*each) for each in context.faults.items())
-    return Instance(context, results, names, statements.labels, faults)
-
-
-def _refuse_overflowing_options(context: Context, results: Iterable[Node]) -> None:
-    """An int option or a dimension adapts to the integers that it meets, but must not wrap."""
-    builder = context.builder
-    for node in reachable(results):
-        if node.op == CONVERT and node.is_per_call and node.type.kind == "int":
-            plain = node.args[0]
-            if plain.type is WEAK_INT and node.type is not INT64:
-                low, high = node.type.limits
-                below = builder.apply("lt", plain, builder.const(low))
-                above = builder.apply("gt", plain, builder.const(min(high, INT64.limits[1])))
-                message = f"an option or a dimension does not fit {node.type.name}"
-                context.add_fault(message, below)
-                context.add_fault(message, above)
+def labelled(
+    builder: Builder, labels: Mapping[Node, _Note], nodes: Iterable[Node]
+) -> dict[Node, _Note]:
+    """Each of `nodes` has its own label, or else that of the node that it was rewritten from."""
+    found = {}
+    for node in nodes:
+        source = node
+        while source not in labels and source in builder.origin:
+            source = builder.origin[source]
+        if source in labels and node.op not in (CONST, READ):
+            found[node] = labels[source]
+    return found
 
 
 def assemble(
@@ -139,8 +93,10 @@ def assemble(
     instances: Iterable[Instance],
     *,
     is_nest: bool = False,
+    forward: Program | None = None,
 ) -> Program:
-    instances = tuple(instances)
+    """A backward kernel has the driver of its `forward`."""
+    instances, is_nest = tuple(instances), forward.is_nest if forward else is_nest
     nodes = [node for instance in instances for node in instance.nodes]
     read = names_read(nodes)
     operands = tuple(
@@ -149,6 +105,10 @@ def assemble(
         if arg.is_ref or arg in signature.outputs or (arg.name in read and layout.shapes[arg.name])
     )
     sizes = _sizes(layout, nodes) if is_nest else set()
+    mixed = set(forward.mixed_axes if forward else instances[0].context.mixed)
+    if forward:  # its further sums over the leading axes can be made in pieces
+        summed = (axis for node in nodes if node.op == REDUCE for axis in node.value.over)
+        mixed.update(axis.rstrip("'") for axis in summed if axis != LEADING)
     scalars = in_scalar_order(read.difference(operands) | sizes, signature)
     if len(operands) > MAX_OPERANDS or len(scalars) > MAX_SCALARS:
         raise mistake(
@@ -171,6 +131,7 @@ def assemble(
         faults=tuple(dict.fromkeys(f.message for each in instances for f in each.faults)),
         cost=max(1, sum(cost_of(node.op) for node in per_element if node.op != READ)),
         is_nest=is_nest,
+        mixed_axes=tuple(sorted(mixed)),
     )
 
 

@@ -1,25 +1,25 @@
-"""From the statements of a kernel to one node per name. Branches become selections."""
+"""From the statements of a kernel to one value per name. Branches become selections."""
 
 from __future__ import annotations
 
 import ast
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import TypeAlias
+from dataclasses import dataclass, replace
 
-from ..diagnostics import Report, SpecError, mistake
+from ..diagnostics import Report, Span, SpecError, mistake
 from ..ir.builder import Invalid
 from ..ir.dtypes import BOOL, DType
 from ..ir.nodes import CONST, READ, Axis, Node
 from ..spec.code import Code
-from .expressions import Context, Expressions, Unusable
+from . import scans
+from .axes import AxisExpressions
+from .values import Context, Names, Unusable, Value
 
-Names: TypeAlias = dict[str, Node | Unusable]
-
-_LOOPS = "loops are outside 'kernel'; compose ops, or write a 'c' or 'python' body"
+_ENDS = "every loop runs along the whole of an axis; use 'for i in arange(t)', and 'if' inside it"
 _HINTS: dict[type[ast.AST], str] = {
-    ast.For: _LOOPS,
-    ast.While: _LOOPS,
+    ast.While: f"there is no 'while': {_ENDS}",
+    ast.Break: f"there is no 'break': {_ENDS}",
+    ast.Continue: f"there is no 'continue': {_ENDS}",
     ast.Return: "a kernel assigns its outputs instead of returning them",
     ast.Expr: "this value is never used; assign it, as in 'y = ...'",
     ast.FunctionDef: "declare functions under the 'functions' key",
@@ -32,6 +32,7 @@ class Target:
 
     type: DType
     axes: frozenset[Axis]
+    is_ref: bool
 
 
 @dataclass(frozen=True)
@@ -44,57 +45,84 @@ class Label:
 
 class Statements:
     def __init__(
-        self, context: Context, code: Code, targets: Mapping[str, Target], report: Report
+        self, context: Context, code: Code, declared: Names, targets: Mapping[str, Target]
     ) -> None:
-        self.context = context
-        self.code = code
-        self.targets = targets
-        self.report = report
+        self.context, self.code, self.declared, self.targets = context, code, declared, targets
         self.labels: dict[Node, Label] = {}
-        self._read_only: set[str] = set()
+        self._read_only = declared.keys() - targets.keys()
+        self._state_types: dict[ast.For, dict[str, scans.StateType]] = {}
+        self._has_grown = False
+        self._spread: dict[tuple[str, Axis], ast.expr] = {}  # what last gave a target an axis
 
-    def run(self, declared: Mapping[str, Node | Unusable]) -> Names:
-        """The value of every name at the end."""
-        self._read_only = declared.keys() - self.targets.keys()
-        names = dict(declared)
-        self._block(self.code.tree.body, names, self.context.builder.const(True))
+    def run(self, report: Report) -> Names:
+        """The value of every name at the end.
+
+        A state has all the axes that it ever gains, so the kernel is lowered until none grows.
+        Doing that for the whole kernel, and not loop by loop, costs no more where loops nest.
+        """
+        while True:
+            self._has_grown, names, attempt = False, dict(self.declared), Report()
+            self._block(
+                self.code.tree.body, names, AxisExpressions(self.context, self.code, {}, attempt)
+            )
+            if not self._has_grown or self.context.builder.is_exhausted:
+                break
+        with report.recover():
+            attempt.raise_if_any()
+        for name, target in self.targets.items():
+            if isinstance(value := names.get(name), Value) and not value.axes <= target.axes:
+                report.add(*self._extra_axis(name, min(value.axes - target.axes)))
         return names
 
-    def _block(self, statements: list[ast.stmt], names: Names, path: Node) -> None:
+    def _extra_axis(self, name: str, axis: Axis) -> tuple[Span, str]:
+        cause = self._spread[name, axis]
+        message = f"'{name}' lacks the axis '{axis}', but gets a value that has it; "
+        if any(cause is loop.iter for loop in self._state_types):
+            message += f"to keep the last step's, assign '{name}' before the loop too"
+        else:
+            message += f"reduce it, as in sum(e, {axis}), or add '{axis}' to the type of '{name}'"
+        return self.code.span(cause), message
+
+    def _block(self, statements: list[ast.stmt], names: Names, around: AxisExpressions) -> None:
+        here = replace(around, names=names)
         for statement in statements:
             try:
-                self._statement(statement, names, path)
+                self._statement(statement, names, here)
             except (SpecError, Invalid) as error:
-                with self.report.recover():
+                with here.report.recover():
                     if isinstance(error, Invalid):
                         raise mistake(self.code.span(statement), str(error)) from None
                     raise
                 # What the statement assigns is unknown, and no further mistake follows from it.
                 lost = _assigned(statement) or self.targets.keys() - names.keys()
-                names.update(dict.fromkeys(lost - self._read_only, Unusable()))
+                names.update((name, Unusable()) for name in lost if name not in self._read_only)
                 if self.context.builder.is_exhausted:
                     names.update(dict.fromkeys(self.targets, Unusable()))
                     return
 
-    def _statement(self, statement: ast.stmt, names: Names, path: Node) -> None:
-        here = Expressions(self.context, self.code, names, path)
+    def _statement(self, statement: ast.stmt, names: Names, here: AxisExpressions) -> None:
         match statement:
             case ast.Assign():
                 pairs = [
                     p for target in statement.targets for p in self._pair(target, statement.value)
                 ]
-                for target, node in [(target, here.lower(value)) for target, value in pairs]:
-                    self._assign(target, node, names, statement)
+                for target, value in [(target, here.lower(expr)) for target, expr in pairs]:
+                    self._assign(target, value, names, statement)
             case ast.AugAssign():
-                value = ast.BinOp(statement.target, statement.op, statement.value)
-                node = here.lower(ast.copy_location(value, statement))
-                self._assign(statement.target, node, names, statement)
+                expr = ast.BinOp(statement.target, statement.op, statement.value)
+                self._name(statement.target)
+                value = here.lower(ast.copy_location(expr, statement))
+                self._assign(statement.target, value, names, statement)
             case ast.If():
-                self._branch(statement, here, names)
+                self._branch(statement, names, here)
+            case ast.For():
+                self._loop(statement, names, here)
             case ast.Pass():
                 pass
             case _:
-                raise Invalid(_HINTS.get(type(statement), "a kernel holds assignments and 'if'"))
+                raise Invalid(
+                    _HINTS.get(type(statement), "a kernel holds assignments, 'if' and 'for'")
+                )
 
     def _pair(self, target: ast.expr, value: ast.expr) -> list[tuple[ast.expr, ast.expr]]:
         if not isinstance(target, ast.Tuple):
@@ -103,52 +131,92 @@ class Statements:
             raise mistake(self.code.span(value), f"expected {len(target.elts)} values")
         return list(zip(target.elts, value.elts, strict=True))
 
-    def _assign(self, target: ast.expr, node: Node, names: Names, statement: ast.stmt) -> None:
-        span = self.code.span
+    def _name(self, target: ast.expr) -> str:
         if not isinstance(target, ast.Name):
-            raise mistake(
-                span(target), "only a name can be assigned; subscripts are outside 'kernel'"
-            )
-        name = target.id
-        if name in self._read_only:
-            message = f"'{name}' cannot be assigned: only outputs, 'ref' inputs and new names can"
-            raise mistake(span(target), message)
-        if name in self.targets:
-            declared = self.targets[name]
-            if not node.axes <= declared.axes:
-                message = f"'{name}' has one value per row, but gets one per element"
-                raise mistake(span(target), message)
-            truncates = node.type.kind == "float" and declared.type.kind == "int"
-            if truncates or (declared.type is BOOL and node.type is not BOOL):
-                message = f"'{name}' is {declared.type.name}, but gets a {node.type.kind}; use cast"
-                raise mistake(span(target), message)
-            node = self.context.builder.convert(node, declared.type)
-        names[name] = node
-        self._label(node, name, ast.unparse(statement))
+            message = "only a name can be assigned; to scatter, write sum(e, k, into={axis: index})"
+            raise mistake(self.code.span(target), message)
+        if target.id in self._read_only:
+            message = "cannot be assigned: only outputs, 'ref' inputs and new names can"
+            raise mistake(self.code.span(target), f"'{target.id}' {message}")
+        return target.id
 
-    def _branch(self, statement: ast.If, here: Expressions, names: Names) -> None:
-        builder = self.context.builder
+    def _assign(self, target: ast.expr, value: Value, names: Names, statement: ast.stmt) -> None:
+        name = self._name(target)
+        if declared := self.targets.get(name):
+            dtype = value.node.type
+            truncates = dtype.kind == "float" and declared.type.kind == "int"
+            if truncates or (declared.type is BOOL and dtype is not BOOL):
+                message = f"'{name}' is {declared.type.name}, but gets a {dtype.kind}; use cast"
+                raise mistake(self.code.span(target), message)
+            value = Value(self.context.builder.convert(value.node, declared.type), value.axes)
+        names[name] = value
+        self._spread.update(((name, axis), target) for axis in value.axes)
+        self._label(value, name, ast.unparse(statement))
+
+    def _branch(self, statement: ast.If, names: Names, here: AxisExpressions) -> None:
         test = here.condition(statement.test)
         if_true, if_false = dict(names), dict(names)
-        self._block(statement.body, if_true, here.where(test).path)
-        self._block(statement.orelse, if_false, here.where(test, holds=False).path)
+        self._block(statement.body, if_true, here)
+        self._block(statement.orelse, if_false, here)
+        label = f"if {ast.unparse(statement.test)}"
         for name in {**if_true, **if_false}:
-            missing = Unusable(f"'{name}' is not assigned on every path")
-            a, b = if_true.get(name, missing), if_false.get(name, missing)
-            if isinstance(a, Node) and isinstance(b, Node):
-                names[name] = merged = builder.select(test, a, b)
-                self._label(merged, name, f"if {ast.unparse(statement.test)}")
-                if name in self.targets and not merged.axes <= self.targets[name].axes:
-                    message = f"'{name}' has one value per row, but this has one per element"
-                    raise mistake(self.code.span(statement.test), message)
+            a, b = if_true.get(name), if_false.get(name)
+            if a is b:
+                continue
+            if isinstance(a, Value) and isinstance(b, Value):
+                names[name] = merged = here.select(test, a, b)
+                self._label(merged, name, label)
+                gained = test.axes - a.axes - b.axes
+                self._spread.update(((name, axis), statement.test) for axis in gained)
+            elif Unusable() in (a, b):
+                names[name] = Unusable()
             else:
-                names[name] = a if isinstance(a, Unusable) else b
+                names[name] = Unusable(f"'{name}' is not assigned on every path")
 
-    def _label(self, node: Node, name: str, statement: str) -> None:
-        if node.op not in (CONST, READ):
-            self.labels.setdefault(node, Label(name, statement))
+    def _loop(self, statement: ast.For, names: Names, here: AxisExpressions) -> None:
+        builder, counter = self.context.builder, self._name(statement.target)
+        if counter in self.targets:
+            raise here.mistake(statement.target, f"'{counter}' is a tensor; name the position 'i'")
+        axis, is_reversed = scans.direction(statement, here)
+        assigned = [name for name in _assigned(*statement.body) if name not in self._read_only]
+        if counter in assigned and counter != "_":
+            message = f"'{counter}' is the loop's position, and cannot be assigned in its body"
+            raise here.mistake(statement.target, message)
+        inside, starts = dict(names), {}
+        for name in (name for name in assigned if name != counter):
+            start = names.get(name)
+            if not isinstance(start, Value):
+                inside[name] = start if start == Unusable() else scans.unassigned(name)
+            elif axis not in start.axes:
+                starts[name] = start
+            elif not (name in self.targets and self.targets[name].is_ref):
+                raise here.mistake(
+                    statement.iter,
+                    f"'{name}' is state, but starts with the axis '{axis}' of its loop; start "
+                    f"from one position, as in e[{{{axis}: 0}}], or use a new name in the body",
+                )
+        loop = scans.Loop(
+            builder, axis, is_reversed, starts, self._state_types.setdefault(statement, {})
+        )
+        header = f"for {counter} in {ast.unparse(statement.iter)}"
+        for name, carry in loop.carries.items():
+            self._label(carry, name, header)
+        inside |= {**loop.carries, counter: Value(builder.arange(axis), frozenset([axis]))}
+        loops = (*here.loops, (axis, frozenset(loop.scan.carries)))
+        self._block(statement.body, inside, replace(here, loops=loops))
+        self._has_grown |= loop.grow(inside)
+        names |= loop.results(inside, assigned)
+        names[counter] = Unusable(f"'{counter}' has no value after its loop; use arange({axis})")
+        self._spread.update(((name, axis), statement.iter) for name in assigned)
+        for name in assigned:
+            if isinstance(value := names[name], Value):
+                self._label(value, name, header)
+
+    def _label(self, value: Value, name: str, statement: str) -> None:
+        if value.node.op not in (CONST, READ):
+            self.labels.setdefault(value.node, Label(name, statement))
 
 
-def _assigned(statement: ast.stmt) -> set[str]:
-    names = (node for node in ast.walk(statement) if isinstance(node, ast.Name))
-    return {name.id for name in names if isinstance(name.ctx, ast.Store)}
+def _assigned(*statements: ast.stmt) -> list[str]:
+    names = (node for each in statements for node in ast.walk(each) if isinstance(node, ast.Name))
+    return list(dict.fromkeys(name.id for name in names if isinstance(name.ctx, ast.Store)))

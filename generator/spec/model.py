@@ -7,12 +7,13 @@ from enum import Enum
 from typing import Any, Literal, TypeAlias
 
 from ..diagnostics import Span
+from ..ir.dim import Dim
 from ..ir.dtypes import DTYPES
 from ..names import accessor_name
 from .code import Code, Rename
 
-Dim: TypeAlias = int | str
-LEADING = "..."  # as a Dim: any number of leading axes
+Extent: TypeAlias = int | str
+LEADING = "..."  # as an Extent: any number of leading axes
 # What the executor expects of each: the numbers of inputs and outputs, and the attributes.
 INTRINSICS = {
     "constant": (0, 1, ("value", "dtype")),
@@ -31,7 +32,7 @@ class Arg:
     name: str
     type: str  # a type attribute or a dtype
     span: Span
-    shape: tuple[Dim, ...] | None = None
+    shape: tuple[Extent, ...] | None = None
     is_ref: bool = False
     length_attr: str | None = None  # set on lists: an int attribute, or `type` if that is a list
     shape_function: str | None = None
@@ -83,10 +84,20 @@ class Attr:
 
 
 @dataclass(frozen=True)
+class DimEntry:
+    """The size of an axis. Where an input has that axis too, it is a check."""
+
+    name: str
+    size: Dim
+    span: Span
+
+
+@dataclass(frozen=True)
 class Signature:
     inputs: tuple[Arg, ...]
     outputs: tuple[Arg, ...]
     attrs: tuple[Attr, ...]
+    dim_entries: tuple[DimEntry, ...] = ()  # each may use those before it
 
     @property
     def args(self) -> tuple[Arg, ...]:
@@ -120,14 +131,29 @@ class Signature:
     def dims(self) -> tuple[str, ...]:
         """The named dimensions that are not also an attribute or an input."""
         taken = {LEADING, *(item.name for item in self.inputs), *(a.name for a in self.attrs)}
-        dims = (dim for arg in self.args for dim in arg.shape or () if isinstance(dim, str))
+        dims = [dim for arg in self.args for dim in arg.shape or () if isinstance(dim, str)]
+        dims += [entry.name for entry in self.dim_entries]
         return tuple(dict.fromkeys(dim for dim in dims if dim not in taken))
 
     @property
     def free_dims(self) -> tuple[str, ...]:
-        """Those that no input has, so that only a body can decide them."""
-        bound = {dim for arg in self.inputs for dim in arg.shape or ()}
+        """Those that nothing gives a size, so that only a body can decide them."""
+        bound = {*self.required_axes, *(entry.name for entry in self.dim_entries)}
         return tuple(dim for dim in self.dims if dim not in bound)
+
+    @property
+    def required_axes(self) -> set[str]:
+        """The named axes of the inputs that cannot be left out."""
+        dims = (dim for arg in self.inputs if arg.default is None for dim in arg.shape or ())
+        return {dim for dim in dims if isinstance(dim, str)} - {LEADING}
+
+    @property
+    def sizing_integers(self) -> set[str]:
+        """The attributes and scalar inputs that may give a size."""
+        inputs = (a for a in self.inputs if a.is_scalar and self.kinds_of(a) == {"int"})
+        return {a.name for a in inputs if not a.is_ref} | {
+            a.name for a in self.attrs if a.kind == "int"
+        }
 
     def dtypes_of(self, arg: Arg) -> tuple[str, ...]:
         attr = next((a for a in self.attrs if a.name == arg.type and a.holds_dtypes), None)

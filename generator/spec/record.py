@@ -20,7 +20,7 @@ from .yaml_mistakes import NEEDS_BAR
 BODY_KEYS = ("kernel", "c", "python", "intrinsic")
 RECORD_KEYS = (
     *("op", "class", "group", "summary", "description", "attrs", "inputs", "outputs", "options"),
-    *("requires", "broadcast", "variants", "functions", *BODY_KEYS, "gradient", "examples"),
+    *("dims", "requires", "broadcast", "variants", "functions", *BODY_KEYS, "gradient", "examples"),
 )
 C_KEYS = ("main", "parallel", "helpers")
 BROADCASTS = ("numpy", "to_largest")
@@ -226,7 +226,8 @@ class _Record:
         for key, value in fields.pairs(given.get("options"), "a mapping from options to values"):
             name = self.declared(key, "option", by_name)
             attrs[name] = attr_value(value, by_name[name])
-        needed = [arg.name for arg in signature.inputs] + [attr.name for attr in signature.required]
+        needed = [arg.name for arg in signature.inputs if arg.default is None]
+        needed += [attr.name for attr in signature.required]
         if missing := [name for name in needed if name not in inputs and name not in attrs]:
             raise mistake(node.span, f"the example gives no value for '{missing[0]}'")
         if not outputs:

@@ -10,13 +10,14 @@ from ..diagnostics import Report, Span, mistake, unknown
 from ..ir.dtypes import DTYPES
 from ..names import PYTHON, avoiding, camel_case, python_name, snake_case
 from . import fields
-from .attrs import read_attr
+from .attrs import attr_value, read_attr
 from .code import same_name
-from .model import LEADING, Arg, Attr, Dim, Signature
+from .dims import read_dims
+from .model import LEADING, Arg, Attr, DimEntry, Extent, Signature
 from .tree import Mapping, Node, Scalar
 
-INPUT_KEYS = ("type", "doc", "length")
-OUTPUT_KEYS = (*INPUT_KEYS, "shape")
+INPUT_KEYS = ("type", "doc", "length", "default")
+OUTPUT_KEYS = ("type", "doc", "length", "shape")
 
 _TYPE = re.compile(
     r"(?P<ref>ref\s+)?(?P<list>list\(\s*)?"
@@ -55,10 +56,22 @@ class SignatureReader:
             self._complete_update(refs[0], outputs)
             outputs = ()
         signature = Signature(inputs, outputs, tuple(self.attrs.values()))
+        signature = replace(signature, dim_entries=self._read_dims(given.get("dims"), signature))
         for arg in signature.args:
             with self.report.recover():
                 _check_dims(arg, signature)
+                if arg.default is not None:
+                    _check_default(arg, signature, has_kernel="kernel" in given)
         return signature
+
+    def _read_dims(self, section: Node | None, signature: Signature) -> tuple[DimEntry, ...]:
+        given: dict[str, tuple[Scalar, Node]] = {}
+        for key, node in fields.pairs(section, "a mapping from axes to sizes"):
+            with self.report.recover():
+                name = self._dim_name(fields.name(key, "an axis"), key.span)
+                if given.setdefault(name, (key, node))[0] is not key:
+                    raise mistake(key.span, f"'{key.text}' collides with '{given[name][0].text}'")
+        return read_dims(given, signature, self.spellings, self.report)
 
     def _read_attrs(self, given: dict[str, Node]) -> None:
         for section, role in _ATTR_SECTIONS.items():
@@ -95,6 +108,8 @@ class SignatureReader:
             raise mistake(text.span, "only an input that is not a list can be 'ref'")
         if "length" in given and not match["list"]:
             raise mistake(given["length"].span, "only a list has a 'length'")
+        if "default" in given and (match["ref"] or match["list"]):
+            raise mistake(given["default"].span, "a list or a 'ref' input cannot have a default")
         element = self._element_type(match["type"], text.span_of(*match.span("type")))
         if element in self.attrs and self.attrs[element].kind == "list(type)":
             if match["ref"] or match["list"] or match["dims"] is not None:
@@ -109,6 +124,7 @@ class SignatureReader:
             length_attr=self._length(given.get("length"), span) if match["list"] else None,
             shape_function=fields.target(given["shape"]) if "shape" in given else None,
             doc=fields.prose(given.get("doc")),
+            default=self._default(given["default"], name, element) if "default" in given else None,
         )
 
     def _element_type(self, spelled: str, span: Span) -> str:
@@ -126,8 +142,8 @@ class SignatureReader:
             )
         raise mistake(span, unknown("type", spelled, [*types, *DTYPES]))
 
-    def _dims(self, text: Scalar, match: re.Match[str]) -> tuple[Dim, ...]:
-        dims: list[Dim] = []
+    def _dims(self, text: Scalar, match: re.Match[str]) -> tuple[Extent, ...]:
+        dims: list[Extent] = []
         start = match.start("dims")
         for part in match["dims"].split(",") if match["dims"].strip() else ():
             span, word = text.span_of(start, start + len(part)), part.strip()
@@ -135,16 +151,34 @@ class SignatureReader:
             if word == LEADING and dims:
                 raise mistake(span, "'...' stands for the leading axes, so it comes first")
             if re.fullmatch(r"[A-Za-z]\w*", word, re.ASCII):
-                name = self.spellings.setdefault(word, python_name(word))
-                first = self._dim_words.setdefault((name, word.lower()), word)
-                if first != word:
-                    raise mistake(span, same_name(word, first))
-                dims.append(name)
+                dims.append(self._dim_name(word, span))
             elif word == LEADING or re.fullmatch(r"[0-9]{1,18}", word):
                 dims.append(word if word == LEADING else int(word))
             else:
                 raise mistake(span, "a dimension is a name, a size or '...'")
         return tuple(dims)
+
+    def _dim_name(self, word: str, span: Span) -> str:
+        name = self.spellings.setdefault(word, python_name(word))
+        first = self._dim_words.setdefault((name, word.lower()), word)
+        if first != word:
+            raise mistake(span, same_name(word, first))
+        return name
+
+    def _default(self, node: Node, name: str, element: str) -> bool | int | float:
+        """A number that each dtype of the input can hold."""
+        choices = self.attrs[element].choices or () if element in self.attrs else (element,)
+        dtypes = [DTYPES[each] for each in choices]
+        kinds = {dtype.kind for dtype in dtypes}
+        if not kinds <= {"bool", "int", "float"} or fields.is_empty(node):
+            raise mistake(node.span, "a default is a number, and its input holds numbers or bools")
+        kind = "bool" if kinds == {"bool"} else "float" if kinds == {"float"} else "int"
+        value: bool | int | float = attr_value(node, Attr(name, kind, "option", node.span))
+        for dtype in (dtype for dtype in dtypes if dtype.kind != "float"):
+            low, high = dtype.limits if dtype.kind == "int" else (0, 1)
+            if not low <= value <= high:
+                raise mistake(node.span, f"{value} does not fit {dtype.name}")
+        return value
 
     def _length(self, node: Node | None, span: Span) -> str:
         spelled = _DEFAULT_LENGTH if node is None else fields.name(node, "a length")
@@ -185,6 +219,20 @@ class SignatureReader:
         elif "use_locking" not in self.attrs or self.attrs["use_locking"].kind != "bool":
             message = "in an update, 'use_locking' is a bool option"
             self.report.add(declared.span, message)
+
+
+def _check_default(arg: Arg, signature: Signature, *, has_kernel: bool) -> None:
+    """What a call learns from an input, it must also learn without it."""
+    if not has_kernel:
+        raise mistake(arg.span, "only an input of a 'kernel' can have a default")
+    for dim in (dim for dim in arg.shape or () if dim in signature.free_dims):
+        message = f"'{arg.name}' may be left out, and then nothing gives the size of '{dim}'"
+        raise mistake(arg.span, f"{message}; give it in 'dims'")
+    typed = (other for other in signature.inputs if other.type == arg.type)
+    attr = signature.type_attrs.get(arg.type)
+    if attr and attr.role == "inferred" and all(other.default is not None for other in typed):
+        message = f"'{arg.name}' may be left out, and then nothing gives the type '{arg.type}'"
+        raise mistake(arg.span, f"{message}; give it a dtype, or the type of another input")
 
 
 def _check_dims(arg: Arg, signature: Signature) -> None:

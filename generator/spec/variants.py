@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+import ast
+import copy
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 from ..diagnostics import Report, Span, mistake, unknown
+from ..ir.dim import Dim
 from ..ir.dtypes import DTYPE_SETS, DTYPES
 from ..names import pascal_case, python_name
 from . import fields, tree
 from .attrs import attr_value
 from .bind import Bind
 from .code import Rename, parse_expression
-from .model import Arg, Attr, Example, Form, KernelBody, Op, Rule, Signature
+from .model import Arg, Attr, DimEntry, Example, Form, KernelBody, Op, Rule, Signature
 
 VARIANT_KEYS = ("form", "class", "summary", "bind", "rename", "order", "requires")
 FORMS = {form.value: form for form in Form}
@@ -117,6 +120,7 @@ def bound(op: Op, values: dict[str, Any]) -> Op:
         rule.signature,
         inputs=tuple(arg for arg in rule.signature.inputs if arg.name not in values),
         attrs=tuple(attr for attr in rule.signature.attrs if attr.name not in values),
+        dim_entries=_rewritten_dims(rule.signature, bind),
     )
     functions = []
     for function in rule.functions:
@@ -148,6 +152,13 @@ def bound(op: Op, values: dict[str, Any]) -> Op:
             for example in op.examples
             if values.items() <= {**defaults, **dict(example.inputs + example.attrs)}.items()
         ),
+    )
+
+
+def _rewritten_dims(signature: Signature, change: ast.NodeTransformer) -> tuple[DimEntry, ...]:
+    return tuple(
+        replace(entry, size=Dim(change.visit(copy.deepcopy(entry.size.tree))))
+        for entry in signature.dim_entries
     )
 
 
@@ -191,6 +202,9 @@ def _with_indices(signature: Signature, span: Span) -> Signature:
     for ref in signature.refs:
         if not ref.has_leading_axes:
             message = f"a sparse variant needs '{ref.name}' to be T, T[...] or T[..., n]"
+            message += (
+                ": a rule that names axis 0 may reduce or subscript it, and has no sparse form"
+            )
             raise mistake(span, message, (ref.span, "declared here"))
     last = max(position for position, arg in enumerate(signature.inputs) if arg.has_leading_axes)
     doc = (
@@ -231,7 +245,10 @@ def _renamed(op: Op, node: tree.Node | None, spellings: Mapping[str, str]) -> Op
     return replace(
         op,
         signature=replace(
-            signature, inputs=args(signature.inputs), outputs=args(signature.outputs)
+            signature,
+            inputs=args(signature.inputs),
+            outputs=args(signature.outputs),
+            dim_entries=_rewritten_dims(signature, Rename(renames)),
         ),
         renames=tuple(renames.items()),
         requires=tuple(code.rewritten(Rename(renames)) for code in op.requires),

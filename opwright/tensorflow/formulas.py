@@ -17,7 +17,7 @@ from ..generator.lower.checks import Check
 from ..generator.lower.instances import best_fit
 from ..generator.lower.program import Program
 from ..generator.spec.files import read_specs
-from ..generator.spec.model import Arg, Dim
+from ..generator.spec.model import Arg, Extent
 from ..generator.spec.variants import INDICES
 from ..packs.builtin import SPECS, SPECS_IN_PACK, builtin_ops
 from ..runtime.core import Operation, Pack
@@ -201,7 +201,7 @@ class _Expansion:
             return nodes.const(sizes, "int64")
         return nodes.op("Pack", nodes.size(self.ids), *sizes[1:], N=len(sizes))
 
-    def _size(self, dim: Dim) -> Tensor:
+    def _size(self, dim: Extent) -> Tensor:
         if isinstance(dim, int) or dim in self.attrs:
             return self.nodes.const(dim if isinstance(dim, int) else self.attrs[dim], "int64")
         if dim in self.inputs:

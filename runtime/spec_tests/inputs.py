@@ -14,7 +14,7 @@ import numpy as np
 from ...generator.ir.dtypes import DTYPES
 from ...generator.lower.evaluate import Array, conditions, numpy_dtype
 from ...generator.spec.examples import holds
-from ...generator.spec.model import LEADING, Arg, Attr, Dim
+from ...generator.spec.model import LEADING, Arg, Attr, Extent
 from ...generator.spec.variants import INDICES
 from .calls import Call, Subject, is_float
 from .landmarks import Landmarks
@@ -101,7 +101,7 @@ class Inputs:
         self.subject, self.random = subject, random
         self.signature = subject.op.signature
         family = subject.family
-        self.axes: tuple[Dim, ...] = family.program.layout.axes if family.program else (LEADING,)
+        self.axes: tuple[Extent, ...] = family.program.layout.axes if family.program else (LEADING,)
         self.landmarks = Landmarks(subject)
         self._pools: dict[tuple[str, bool], list[Any]] = {}
 
@@ -138,7 +138,7 @@ class Inputs:
     def pick(self, pool: Sequence[Any]) -> Any:
         return pool[int(self.random.integers(len(pool)))]
 
-    def sizes(self, fixed: Mapping[str, Any], scenario: Scenario) -> dict[Dim, int]:
+    def sizes(self, fixed: Mapping[str, Any], scenario: Scenario) -> dict[Extent, int]:
         dims = dict.fromkeys(d for a in self.signature.args for d in a.shape or () if d != LEADING)
         narrow = {a.name for a in self.signature.inputs if "int8" in fixed.get(a.type, a.type)}
         shapes = [arg.shape or () for arg in self.signature.inputs]
@@ -154,7 +154,7 @@ class Inputs:
             sizes[dim] = dim if isinstance(dim, int) else fixed.get(dim, size)
         return sizes
 
-    def shapes(self, sizes: Mapping[Dim, int], scenario: Scenario) -> dict[str, tuple[int, ...]]:
+    def shapes(self, sizes: Mapping[Extent, int], scenario: Scenario) -> dict[str, tuple[int, ...]]:
         op = self.subject.op
         leading = scenario.shape if self.axes == (LEADING,) else scenario.shape[:-1]
         if op.form.is_sparse:
@@ -183,7 +183,7 @@ class Inputs:
 
         return {arg.name: shape_of(arg) for arg in op.signature.inputs}
 
-    def attr(self, attr: Attr, sizes: Mapping[Dim, int]) -> Any:
+    def attr(self, attr: Attr, sizes: Mapping[Extent, int]) -> Any:
         if attr.name in sizes:
             return sizes[attr.name]
         if attr.kind == "bool" or attr.choices:
@@ -245,7 +245,7 @@ class Inputs:
                 values = np.where(ok, values, call.inputs[name])
         return values
 
-    def repair(self, inputs: dict[str, Any], attrs: dict[str, Any], fixed: set[Dim]) -> None:
+    def repair(self, inputs: dict[str, Any], attrs: dict[str, Any], fixed: set[Extent]) -> None:
         """Draws again whatever a failing condition mentions, and only the elements that fail."""
         subject = self.subject
         by_name = {attr.name: attr for attr in self.signature.attrs}

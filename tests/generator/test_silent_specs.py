@@ -38,7 +38,8 @@ def marked(text, diagnostic):
 def test_a_value_without_a_row_cannot_be_reduced(keys, place):
     text = spec(**ROWS, **keys)
     (found,) = mistakes(text)
-    assert "reduces the last axis, which this value lacks" in found.message
+    assert "reduces the last axis" in found.message
+    assert "which this value lacks" in found.message
     assert marked(text, found) == place
 
 
@@ -100,8 +101,8 @@ def test_json_escapes_of_one_character_are_joined():
     assert family.ops[0].summary == "Sum \N{MATHEMATICAL ITALIC SMALL X}."
 
 
-OTHER_MATH = """asin asinh atanh log10 log2 exp2 tan sinh cosh erfc argmax cumsum trunc cbrt isinf
-    isqrt fmax nanmax sinc sort flip cot sqr logit softmax maximum minimum tanf log1m lg sig mix"""
+OTHER_MATH = """asinh atanh log10 exp10 erfcx cumsum trunc cbrt isqrt fmax nanmax sinc sort
+    flip cot sqr logit softmax maximum minimum tanf log1m lg sig mix gamma acosh"""
 
 
 @pytest.mark.parametrize("name", OTHER_MATH.split())

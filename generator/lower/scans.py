@@ -1,0 +1,99 @@
+"""A `for` as a scan: which names are state and which are sequences, in its body and after it."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from ..ir import arrays
+from ..ir.builder import Builder, Invalid, common_type
+from ..ir.dtypes import DType
+from ..ir.nodes import ARANGE, LAST, Axis, Node, Scan
+from .axes import AxisExpressions
+from .values import Names, Unusable, Value
+
+MAX_NESTED_LOOPS = 4
+
+
+class StateType(NamedTuple):
+    dtype: DType
+    axes: frozenset[Axis]  # without that of its loop
+
+    def holding(self, value: Value, axis: Axis) -> StateType:
+        return StateType(common_type(self.dtype, value.node.type), self.axes | value.axes - {axis})
+
+
+def direction(loop: ast.For, here: AxisExpressions) -> tuple[Axis, bool]:
+    """The axis of `loop`, and whether it is reversed."""
+    if loop.orelse:
+        raise Invalid("a loop has no 'else'")
+    if len(here.loops) == MAX_NESTED_LOOPS:
+        raise Invalid(f"loops nest at most {MAX_NESTED_LOOPS} deep")
+    steps, is_reversed = loop.iter, False
+    match steps:
+        case ast.Call(ast.Name("reversed"), [inner], []):
+            steps, is_reversed = inner, True
+    node = here.lower(steps).node
+    if node.op != ARANGE:
+        message = "a loop runs along an axis; write arange(t) or reversed(arange(t))"
+        raise here.mistake(loop.iter, message)
+    if any(node.value == axis for axis, _ in here.loops):
+        message = f"this is inside a loop along '{node.value}'; name a second axis in 'dims'"
+        raise here.mistake(loop.iter, message)
+    return node.value, is_reversed
+
+
+class Loop:
+    """`types` has what the states are known to hold from earlier attempts, and may grow."""
+
+    def __init__(
+        self,
+        builder: Builder,
+        axis: Axis,
+        is_reversed: bool,
+        starts: dict[str, Value],
+        types: dict[str, StateType],
+    ) -> None:
+        self.builder, self.axis, self.starts, self.types = builder, axis, starts, types
+        self.carries: dict[str, Value] = {}
+        for name, start in starts.items():
+            known = types.get(name) or StateType(start.node.type, start.axes)
+            types[name] = dtype, axes = known.holding(start, axis)
+            self.carries[name] = Value(arrays.carry(builder, dtype, axes | {axis}), axes | {axis})
+        self.scan = Scan(axis, is_reversed, tuple(each.node for each in self.carries.values()))
+
+    def grow(self, ends: Names) -> bool:
+        """Whether the body gave a state more axes, or a wider type, than it was lowered with."""
+        before = dict(self.types)
+        for name in self.carries:
+            if isinstance(end := ends[name], Value):
+                self.types[name] = self.types[name].holding(end, self.axis)
+        return self.types != before
+
+    def results(self, ends: Names, assigned: Iterable[str]) -> Names:
+        """The names after the loop, given their values at the end of its body."""
+        builder, after = self.builder, {name: ends[name] for name in assigned}
+        values = {name: end for name, end in after.items() if isinstance(end, Value)}
+        if not values.keys() >= self.starts.keys():
+            lost = next(after[name] for name in self.starts if name not in values)
+            return dict.fromkeys(after, lost)
+        nexts = [values.pop(name).node for name in self.starts]
+        nodes: list[Node] = [value.node for value in values.values()]
+        if self.starts:
+            scan = arrays.scan(builder, self.scan, [s.node for s in self.starts.values()], nexts)
+            nodes = arrays.sequences(builder, scan, nodes)
+            for number, name in enumerate(self.starts):
+                after[name] = Value(
+                    arrays.state(builder, LAST, scan, number), self.types[name].axes
+                )
+        for (name, value), node in zip(values.items(), nodes, strict=True):
+            after[name] = Value(node, value.axes | {self.axis})
+        return after
+
+
+def unassigned(name: str) -> Unusable:
+    return Unusable(
+        f"'{name}' is read before the loop's body assigns it; to carry it from step to step, "
+        f"assign it before the loop, as in '{name} = 0'"
+    )

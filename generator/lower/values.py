@@ -1,0 +1,57 @@
+"""What the names in a spec's code stand for."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import TypeAlias
+
+from ..diagnostics import Span
+from ..ir.builder import Builder
+from ..ir.dtypes import DType
+from ..ir.nodes import Axis, Node
+from ..spec.model import Function
+
+COMPUTE = "_compute"  # after a type variable: the type that its arithmetic uses
+
+
+@dataclass(frozen=True)
+class Value:
+    """`axes` are those of the expression as written. Folding may leave the node with fewer."""
+
+    node: Node
+    axes: frozenset[Axis] = frozenset()
+
+
+@dataclass(frozen=True)
+class Unusable:
+    """A name that exists but cannot be read here. No reason: its mistake is already reported."""
+
+    reason: str | None = None
+
+
+Names: TypeAlias = dict[str, Value | Unusable]
+
+
+@dataclass
+class Context:
+    """What stays the same throughout one instance of an op, and what its code was seen to do."""
+
+    builder: Builder
+    types: Mapping[str, DType]
+    functions: Mapping[str, Function]
+    choices: Mapping[str, tuple[str, ...]]  # of the string attributes that have some
+    axes: frozenset[Axis]  # all that may be named as one
+    row_axis: Axis | None = None  # the declared last axis
+    is_as_written: bool = True  # `bind` drops terms, and their axes with them
+    places: dict[Node, Span] = field(default_factory=dict)  # of subscripts and `into`s
+    mixed: dict[Axis, Span] = field(default_factory=dict)  # where code first names each axis
+
+
+def joined(node: Node, parts: Iterable[Value]) -> Value:
+    """The result of an operator on `parts`."""
+    return Value(node, frozenset().union(*(part.axes for part in parts)))
+
+
+def listed(axes: Iterable[Axis]) -> str:
+    return f"[{', '.join(sorted(axes))}]"

@@ -40,7 +40,7 @@ def _is_slip(typed: str, right: str, is_function: bool) -> bool:
         return not is_at_an_end or a[0] == right[start - 1 : start]
     shortest = _SHORTEST_RIGHT if is_function else 0
     return (
-        (a == b[1:] and len(right) >= shortest)
+        (a == b[1:] and len(right) >= shortest and (start > 0 or not is_function))  # not lgamma
         or (a[1:] == b[1:] and len(right) > shortest)
         or (a[:2] == b[1::-1] and a[2:] == b[2:])
     )

@@ -15,6 +15,7 @@ from ..loops.nest import (
     Scratch,
     Task,
     Total,
+    gathered,
     parts_of,
     walk,
 )
@@ -115,7 +116,7 @@ class _Writer:
             "buffers": tuple(_scratch(scope, each, order) for each in task.scratch),
             "totals": tuple(self.total(scope, each) for each in task.totals),
         }
-        work = " + ".join(_amount(scope, each) for each in _merged(task.work)) or "0"
+        work = " + ".join(_amount(scope, each) for each in gathered(task.work)) or "0"
         members = [f".run = {function}", ".stored = stored", f".work = {work}"]
         for (name, items), one in zip(arrays.items(), ("axis", "buffer", "total"), strict=True):
             members += [f".{one}_count = {len(items)}, .{name} = {name}"] if items else []
@@ -189,13 +190,6 @@ def _amount(scope: Scope, amount: Amount) -> str:
 def _factor(scope: Scope, node: Node) -> str:
     text = _text(scope, node)
     return text if node in scope.known or node.op == CONST else f"({text})"
-
-
-def _merged(amounts: Iterable[Amount]) -> list[Amount]:
-    factors: dict[tuple[Node, ...], float] = {}
-    for factor, sizes in amounts:
-        factors[sizes] = factors.get(sizes, 0) + factor
-    return [Amount(factor, sizes) for sizes, factor in factors.items()]
 
 
 def _size_of(dtype: DType) -> int:

@@ -5,7 +5,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, TypeAlias
 
@@ -241,3 +241,11 @@ def variables_set(statement: Statement) -> tuple[Node, ...]:
         case Fold():
             return (statement.result,)
     return ()
+
+
+def gathered(amounts: Iterable[Amount]) -> list[Amount]:
+    """The same sum, with one term for each product of sizes."""
+    factors: dict[tuple[Node, ...], float] = {}
+    for factor, sizes in amounts:
+        factors[sizes] = factors.get(sizes, 0) + factor
+    return [Amount(factor, sizes) for sizes, factor in factors.items()]

@@ -101,7 +101,7 @@ class Buffers:
         repeat: Literal["once", "around_steps", "around_chunks"] = "once",
     ) -> Buffer:
         """`around` is the axis of a scan."""
-        outer = layout[:-1] if around else sorted(layout[:-1], key=lambda a: a not in self.tiled)
+        outer = layout[:-1] if around else self._tiled_first(layout[:-1])
         dimensions = [
             around if around and axis == around.axis else self._dimension(axis)
             for axis in (*outer, *layout[-1:])
@@ -112,6 +112,10 @@ class Buffers:
         cut = tuple(each.axis for each in counted if each.axis in self.tiled)
         self.scratch.append(Scratch(buffer, Amount(1, sizes), cut, repeat))
         return buffer
+
+    def _tiled_first(self, axes: Sequence[Axis]) -> list[Axis]:
+        """The axes that are cut first go first, so that the others stay neighbours."""
+        return [*(a for a in self.tiled if a in axes), *(a for a in axes if a not in self.tiled)]
 
     def _dimension(self, axis: Axis) -> Dimension:
         cut = self.tiled.get(axis)

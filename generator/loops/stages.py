@@ -42,7 +42,8 @@ def choose_stages(kernel: Kernel, values: Values) -> list[Stage]:
     """Refs are written by the last stages, the largest first, since it may read the others."""
     grouper = _Grouper(kernel, values)
     refs = [value for value in values.results if value.tensor and value.tensor.is_ref]
-    for value in dependencies([*values.checks, *values.results]):
+    for_checks = [read for check in values.checks for read in check.reads]
+    for value in dependencies([*for_checks, *values.checks, *values.results]):
         if not value.is_local and value not in refs:
             grouper.place(value)
     shapes = dict.fromkeys(ref.node.axes for ref in refs)
@@ -127,11 +128,13 @@ class _Grouper:
             for member in alone.members
         )
         for before in (stage, alone):
-            if joined.allowed == before.allowed:
+            lost = before.allowed - joined.allowed
+            if not lost or shares_work:
                 continue
-            if not shares_work and (not is_related or any(map(self.is_heavy, before.members))):
+            is_heavy = any(map(self.is_heavy, before.members))
+            if not is_related or (is_heavy and not all(map(before.is_summed, lost))):
                 return None
-            if self.spreading(before) and not self.spreading(joined) and not shares_work:
+            if self.spreading(before) and not self.spreading(joined):
                 return None
         for own in (self.alone[root] for root in roots):
             if self.excess(own.members, joined.allowed) > self.excess(own.members, own.allowed):
@@ -173,7 +176,13 @@ class _Grouper:
         if all(len(root.node.axes) < 2 for root in stage.roots if axis in root.reduced):
             return True
         large = [m for m in members if m.is_local and not can_hold(m.node.axes)]
-        if any(axis in (m.layout[-1:] if stage.in_order else m.node.axes) for m in large):
+        factors = {read for m in members if is_contraction(m.node) for read in m.reads}
+        if any(axis == m.layout[-1] and m not in factors for m in large if m.node.op != SCAN):
+            return True
+        # Such an axis may be of any length.
+        shapes = self.kernel.shapes.shapes
+        is_outer = any(LEADING in shape and axis in shape[:-1] for shape in shapes)
+        if is_outer and any(axis in m.node.axes for m in large):
             return True
         if self.excess(members, chosen | {axis}) < self.excess(members, chosen):
             return True

@@ -125,8 +125,8 @@ class Loops:
 
 def map_loops(tile: Tile, targets: Mapping[Value, View], hints: Iterable[Node] = ()) -> Body:
     """Computes values with the same axes, and no reduction, side by side."""
-    first = next(iter(targets))
-    loops = Loops(tile, first, _in_order(tile, first, first.layout), hints=hints)
+    first, view = next(iter(targets.items()))
+    loops = Loops(tile, first, _in_order(tile, first, _as_laid_out(first, view)), hints=hints)
     stores = []
     for value, view in targets.items():
         loops.elements.reader = value
@@ -149,7 +149,7 @@ def reduction_loops(
     builder, sent = tile.memory.builder, positions_of(value.node)
     in_bounds = (c for a, to in sent.items() for c in conjuncts(in_range(builder, to, a)))
     conditions = [*value.mask, *in_bounds]
-    kept = [axis for axis in value.layout if axis not in sent]
+    kept = [axis for axis in _as_laid_out(value, target) if axis not in sent]
     axes = _in_order(tile, value, [*kept, *tile.memory.kernel.in_order(value.reduced)])
     axes = _bounds_inside(tile, axes, value.mask)
     loops = Loops(tile, value, axes, conditions, hints)
@@ -163,6 +163,10 @@ def reduction_loops(
     nothing = identity(builder, value.node.value.combine, value.node.type)
     start = () if is_total else fill_loops(tile, value, target, nothing)
     return (*start, *_scattered(loops, value, target))
+
+
+def _as_laid_out(value: Value, view: View) -> list[Axis]:
+    return [each.axis for each in view.buffer.dimensions if each.axis in value.node.axes]
 
 
 def _in_order(tile: Tile, value: Value, axes: Sequence[Axis]) -> list[Axis]:

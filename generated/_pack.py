@@ -287,5 +287,5 @@ PACK = core.Pack(
         "Zeros": "Zeros",
         "ZerosLike": "ZerosLike",
     },
-    abi_version=1,
+    abi_version=2,
 )

@@ -1,7 +1,7 @@
 """What generated code assumes of the runtime. A test holds these to ow_abi.h."""
 
 # Covers the records and base classes that generated Python uses, as well as the C.
-VERSION = 1
+VERSION = 2
 MAX_OPERANDS = 32
 MAX_SCALARS = 64
 MAX_PARAMS = 256  # OW_PARAMS_BYTES, at eight bytes each

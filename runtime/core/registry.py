@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from .hosts import Hosts
     from .raw_op import RawOp
 
-ABI_VERSION = 1
+ABI_VERSION = 2
 # A pack's own Python modules: those that lay beside its specs.
 HOST_PACKAGE = "_host"
 

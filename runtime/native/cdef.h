@@ -52,6 +52,24 @@ typedef struct {
 
 typedef struct ow_walk ow_walk;
 
+/* One tensor of a nest's rule. */
+typedef struct {
+  int slot;
+  bool is_used; /* or else the body gets NULL */
+  bool has_leading;
+  ow_function sizes;      /* of its named axes, as the body sees them; it has no entry */
+  const int64_t *strides; /* in bytes, along the leading axes and then those; 0 where it repeats */
+} ow_nest_operand;
+
+typedef struct {
+  ow_function leading; /* the sizes of the leading axes; a sparse update's first counts its ids */
+  int operand_count;
+  const ow_nest_operand *operands;
+  int count_scalar; /* the scalar of the body that counts the leading positions, or -1 */
+  bool is_whole;    /* the body must see them all at once */
+  int ids_slot;     /* sparse updates, else -1 */
+} ow_nest;
+
 /* All that is known about a call before its data is. It never changes, so threads may share it. */
 typedef struct {
   int input_count, slot_count; /* inputs come first, and lists are flattened */
@@ -60,6 +78,7 @@ typedef struct {
   ow_function check;     /* `requires` */
   ow_function body;      /* none for a Python body, which the caller runs after the checks */
   const ow_walk *walk;   /* NULL unless the body is a kernel */
+  const ow_nest *nest;   /* NULL unless it is a nest */
   int isa;               /* of the drivers that a body calls */
   bool has_state;
   bool use_locking;
@@ -87,9 +106,11 @@ typedef struct {
   int64_t temporary_bytes; /* fused loops: the scratch that each element of a tile needs */
 } ow_iteration;
 
-/* The result is for `free`. NULL when memory has run out. */
+/* An output that repeats is summed, and one without elements is dropped. The result is for `free`,
+ * and points to what `iteration` does. NULL when memory has run out. */
 ow_walk *ow_plan_walk(const ow_slot *slots, const ow_iteration *iteration);
 bool ow_walk_is_brief(const ow_walk *walk);
+bool ow_walk_sums(const ow_walk *walk);
 void free(void *);
 
 /* ---- Running ---- */

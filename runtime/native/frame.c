@@ -1,4 +1,4 @@
-/* Runs `requires` checks and `c` bodies: the frame that they see, and the services behind it. */
+/* Runs `requires` checks, `c` bodies and nests: the frame that they see, and its services. */
 #include <stdalign.h>
 #include <stdio.h>
 #include <string.h>
@@ -92,16 +92,8 @@ static void contract(const ow_frame *frame, const ow_contraction *contraction) {
 static const ow_services services = {parallel, scratch,      allocate, reduce,
                                      ow_copy,  ow_run_stage, contract};
 
-static bool enter(activation *self, const ow_call *call, const ow_function *function,
-                  char *const *data) {
-  ow_tensor *tensors = self->few_tensors;
-  if (call->slot_count > FEW_TENSORS) tensors = malloc(call->slot_count * sizeof *tensors);
-  if (!tensors) return false;
-  for (int i = 0; i < call->slot_count; i++) {
-    const ow_slot *slot = &call->slots[i];
-    tensors[i] = (ow_tensor){data[i], slot->shape, slot->rank, slot->size, (ow_dtype)slot->dtype};
-    if (slot->role == OW_SIZED_OUTPUT) tensors[i] = (ow_tensor){.dtype = tensors[i].dtype};
-  }
+static void start_frame(activation *self, const ow_call *call, const ow_function *function,
+                        char *const *data, ow_tensor *tensors) {
   ow_read_scalars(call, function, data, self->scalars);
   self->call = call;
   self->data = data;
@@ -112,15 +104,32 @@ static bool enter(activation *self, const ow_call *call, const ow_function *func
   self->frame.services = &services;
   self->frame.position = 0;
   self->frame.message[0] = '\0';
+}
+
+static bool enter(activation *self, const ow_call *call, const ow_function *function,
+                  char *const *data) {
+  ow_tensor *tensors = self->few_tensors;
+  if (call->slot_count > FEW_TENSORS) tensors = malloc(call->slot_count * sizeof *tensors);
+  if (!tensors) return false;
+  for (int i = 0; i < call->slot_count; i++) {
+    const ow_slot *slot = &call->slots[i];
+    tensors[i] = (ow_tensor){data[i], slot->shape, slot->rank, slot->size, (ow_dtype)slot->dtype};
+    if (slot->role == OW_SIZED_OUTPUT) tensors[i] = (ow_tensor){.dtype = tensors[i].dtype};
+  }
+  start_frame(self, call, function, data, tensors);
   return true;
 }
 
-static void leave(activation *self) {
+static void release_scratch(activation *self) {
   while (self->scratch) {
     scratch_block *next = self->scratch->next;
     ow_release_buffer(self->scratch, self->scratch->size);
     self->scratch = next;
   }
+}
+
+static void leave(activation *self) {
+  release_scratch(self);
   if (self->frame.tensors != self->few_tensors) free(self->frame.tensors);
 }
 
@@ -188,4 +197,14 @@ ow_status ow_run_body(const ow_call *call, char *const *data, ow_error *error) {
       ow_release_buffer(sized_output(&self, i)->data, (size_t)sized_output(&self, i)->bytes);
   leave(&self);
   return status;
+}
+
+ow_status ow_run_nest_body(const ow_call *call, char *const *data, ow_tensor *tensors,
+                           int64_t positions, ow_error *error) {
+  activation self;
+  start_frame(&self, call, &call->body, data, tensors);
+  if (call->nest->count_scalar >= 0) self.scalars[call->nest->count_scalar].as_int64 = positions;
+  const int result = ((const ow_entry *)call->body.entry)->body(&self.frame);
+  release_scratch(&self);
+  return outcome(&self, result, error);
 }

@@ -56,6 +56,19 @@ static inline int64_t ow_smaller(int64_t a, int64_t b) { return a < b ? a : b; }
 static inline int64_t ow_larger(int64_t a, int64_t b) { return a > b ? a : b; }
 static inline int64_t ow_divide_up(int64_t a, int64_t b) { return a / b + (a % b != 0); }
 
+static inline ow_dtype ow_compute_dtype(ow_dtype dtype) {
+  return dtype == OW_FLOAT16 || dtype == OW_BFLOAT16 ? OW_FLOAT32 : dtype;
+}
+
+static inline int64_t ow_id_at(const char *ids, ow_dtype dtype, int64_t position) {
+  return dtype == OW_INT32 ? ((const int32_t *)ids)[position] : ((const int64_t *)ids)[position];
+}
+
+static inline void ow_set_contiguous(int64_t *strides, int rank, const int64_t *shape,
+                                     int64_t itemsize) {
+  for (int axis = rank - 1; axis >= 0; itemsize *= shape[axis--]) strides[axis] = itemsize;
+}
+
 static inline bool ow_extents_overlap(const ow_slot *a, const char *a_data, const ow_slot *b,
                                       const char *b_data) {
   return (uintptr_t)a_data + (uintptr_t)a->low < (uintptr_t)b_data + (uintptr_t)b->high &&

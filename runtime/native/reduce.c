@@ -21,6 +21,7 @@ typedef struct {
   ow_dtype from_dtype, to_dtype;
   const char *from;
   char *to;
+  const double *carried; /* earlier sums, which the results gain, or NULL */
   int64_t outer, n, inner;
   int64_t merged, part_length, parts, tiles;
 } pass;
@@ -33,6 +34,8 @@ static void fill(ow_partial *partials, int64_t count, ow_partial value) {
 static void store(const pass *self, ow_partial *partials, int64_t position, int64_t count) {
   const ow_reducer *reducer = &self->reducers[self->to_dtype];
   const int64_t divisor = self->divisor;
+  if (self->carried)
+    self->reducers[OW_FLOAT64].folds[OW_SUM].columns(partials, self->carried + position, 1, count, 0);
   if (reducer->partial_dtype == OW_FLOAT64 && divisor != 1)
     for (int64_t i = 0; i < count; i++) partials[i].real /= (double)divisor;
   if (reducer->partial_dtype == OW_INT64 && divisor > 1)
@@ -134,7 +137,7 @@ static void coalesce(layout *axes) {
 /* Takes the longest reduced axis, which leaves the fewest partial results, and shortens it. */
 static void plan(pass *self, layout *axes) {
   coalesce(axes);
-  int longest = 0;
+  int longest = -1; /* if there is none, each term is a result */
   self->n = self->outer = self->inner = 1;
   for (int axis = 0; axis < axes->rank; axis++)
     if (axes->is_reduced[axis] && axes->sizes[axis] > self->n)
@@ -145,7 +148,8 @@ static void plan(pass *self, layout *axes) {
   self->merged = is_narrow ? MERGED_ROWS : 1;
   self->part_length = self->inner == 1 ? STAGE : PART_ROWS * self->merged;
   self->tiles = ow_divide_up(self->inner, TILE);
-  self->parts = axes->sizes[longest] = ow_divide_up(self->n, self->part_length);
+  self->parts = ow_divide_up(self->n, self->part_length);
+  if (longest >= 0) axes->sizes[longest] = self->parts;
 }
 
 static void run(pass *self) {
@@ -163,56 +167,80 @@ static ow_partial identity_of(const ow_reducer *reducer, ow_reduction reduction)
                                               : (ow_partial){.integer = value};
 }
 
-static void reduce_nothing(pass *self, const ow_tensor *output) {
-  self->to = output->data;
-  self->to_dtype = output->dtype;
+static void reduce_nothing(pass *self, int64_t kept) {
   self->divisor = self->reduction != OW_MEAN;
   ow_partial partials[TILE];
-  for (int64_t position = 0; position < output->size; position += TILE) {
-    const int64_t count = ow_smaller(TILE, output->size - position);
+  for (int64_t position = 0; position < kept; position += TILE) {
+    const int64_t count = ow_smaller(TILE, kept - position);
     fill(partials, count, self->identity);
     store(self, partials, position, count);
   }
+}
+
+static int64_t count_kept(const ow_tensor *input, uint64_t axes) {
+  int64_t kept = 1;
+  for (int axis = 0; axis < input->rank; axis++)
+    if (!(axes >> axis & 1)) kept *= input->shape[axis];
+  return kept;
+}
+
+/* `last` says what the last pass does with its results. False when memory has run out. */
+static bool run_passes(pass last, const ow_tensor *input, uint64_t axes) {
+  const ow_reducer *reducer = &last.reducers[input->dtype];
+  const int64_t kept = count_kept(input, axes);
+  last.identity = identity_of(reducer, last.reduction);
+  if (input->size == 0) {
+    reduce_nothing(&last, kept);
+    return true;
+  }
+  layout remaining;
+  remaining.rank = (int)input->rank;
+  for (int axis = 0; axis < remaining.rank; axis++) {
+    remaining.sizes[axis] = input->shape[axis];
+    remaining.is_reduced[axis] = axes >> axis & 1;
+  }
+  char *partials = NULL;
+  size_t bytes = 0;
+  for (;;) {
+    pass self = last;
+    self.from = partials ? partials : input->data;
+    self.from_dtype = partials ? reducer->partial_dtype : input->dtype;
+    plan(&self, &remaining);
+    const int64_t results = self.outer * self.parts * self.inner;
+    const bool is_last = results == kept;
+    self.divisor = is_last && self.reduction == OW_MEAN ? input->size / kept : 1;
+    if (!is_last) {
+      self.carried = NULL;
+      self.to = ow_take_buffer((size_t)results * sizeof(ow_partial));
+      self.to_dtype = reducer->partial_dtype;
+    }
+    if (self.to) run(&self);
+    if (partials) ow_release_buffer(partials, bytes);
+    if (is_last || !self.to) return is_last;
+    partials = self.to;
+    bytes = (size_t)results * sizeof(ow_partial);
+  }
+}
+
+bool ow_sum(const ow_reducer *reducers, const ow_tensor *terms, uint64_t axes,
+            const double *carried, void *to, ow_dtype to_dtype) {
+  const pass last = {
+      .reducers = reducers, .reduction = OW_SUM, .carried = carried, .to = to, .to_dtype = to_dtype};
+  return run_passes(last, terms, axes);
 }
 
 int ow_reduce(const ow_reducer *reducers, ow_frame *ow_call, ow_reduction reduction,
               const ow_tensor *input, uint64_t axes, const ow_tensor *output) {
   if (input->rank > OW_MAX_RANK) FAIL("cannot reduce a tensor of rank %" PRId64, input->rank);
   if (input->dtype != output->dtype) FAIL("a reduction's input and output differ in dtype");
-  layout remaining;
-  remaining.rank = (int)input->rank;
-  int64_t kept = 1;
-  for (int axis = 0; axis < remaining.rank; axis++) {
-    remaining.sizes[axis] = input->shape[axis];
-    remaining.is_reduced[axis] = axes >> axis & 1;
-    if (!remaining.is_reduced[axis]) kept *= input->shape[axis];
-  }
+  const int64_t kept = count_kept(input, axes);
   if (kept != output->size)
     FAIL("a reduction leaves %" PRId64 " values, but its output has %" PRId64, kept, output->size);
-
-  pass self = {.reducers = reducers,
-               .reduction = reduction,
-               .identity = identity_of(&reducers[input->dtype], reduction),
-               .from = input->data,
-               .from_dtype = input->dtype};
-  if (input->size == 0) {
-    reduce_nothing(&self, output);
-    return OW_BODY_OK;
-  }
-  if (input->size == kept) {
+  if (kept > 0 && input->size == kept) {
     memcpy(output->data, input->data, (size_t)(kept * ow_itemsize(input->dtype)));
     return OW_BODY_OK;
   }
-  for (bool is_last = false; !is_last; self.from = self.to, self.from_dtype = self.to_dtype) {
-    plan(&self, &remaining);
-    const int64_t results = self.outer * self.parts * self.inner;
-    is_last = results == kept;
-    self.divisor = is_last && reduction == OW_MEAN ? input->size / kept : 1;
-    self.to_dtype = is_last ? output->dtype : reducers[input->dtype].partial_dtype;
-    self.to = is_last ? output->data
-                      : ow_call->services->scratch(ow_call, ow_bytes(results, sizeof(ow_partial)));
-    if (!self.to) return OW_BODY_NO_MEMORY;
-    run(&self);
-  }
-  return OW_BODY_OK;
+  const pass last = {
+      .reducers = reducers, .reduction = reduction, .to = output->data, .to_dtype = output->dtype};
+  return run_passes(last, input, axes) ? OW_BODY_OK : OW_BODY_NO_MEMORY;
 }

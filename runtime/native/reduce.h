@@ -32,4 +32,9 @@ typedef struct ow_reducer {
 int ow_reduce(const ow_reducer *reducers, ow_frame *frame, ow_reduction reduction,
               const ow_tensor *input, uint64_t axes, const ow_tensor *output);
 
+/* Sums floats along `axes`, adds `carried` unless that is NULL, and stores that at `to`, which may
+ * be where `carried` is. False when memory has run out. */
+bool ow_sum(const ow_reducer *reducers, const ow_tensor *terms, uint64_t axes,
+            const double *carried, void *to, ow_dtype to_dtype);
+
 #endif

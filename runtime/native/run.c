@@ -1,4 +1,4 @@
-/* ow_run: every check, then the kernel or the body. */
+/* ow_run: every check, then the kernel, the nest or the body. */
 #include "run.h"
 
 #include <stdalign.h>
@@ -81,11 +81,9 @@ char *ow_allocate_workspace(const ow_walk *walk, int threads) {
   return aligned_alloc(OW_CACHE_LINE, bytes);
 }
 
-static ow_status run_kernel(const ow_call *call, char *const *data, ow_error *error) {
-  const ow_walk *walk = call->walk;
+ow_status ow_run_walk(const ow_call *call, const ow_walk *walk, const void *params,
+                      char *const *data, ow_error *error) {
   if (walk->tile_count == 0) return OW_OK;
-  ow_value scalars[OW_MAX_SCALARS];
-  alignas(OW_CACHE_LINE) char params[OW_PARAMS_BYTES];
   static char no_workspace;
   ow_pass pass = {
       .walk = walk,
@@ -97,15 +95,24 @@ static ow_status run_kernel(const ow_call *call, char *const *data, ow_error *er
   pass.workspace =
       walk->workspace_bytes ? ow_allocate_workspace(walk, pass.threads) : &no_workspace;
   if (!pass.workspace) return OW_NO_MEMORY;
-  ow_read_scalars(call, &call->body, data, scalars);
-  if (pass.entry->prologue) pass.entry->prologue(scalars, params);
   const ow_status status = run_passes(call, &pass, error);
   if (walk->workspace_bytes) free(pass.workspace);
   return status;
 }
 
+static ow_status run_kernel(const ow_call *call, char *const *data, ow_error *error) {
+  const ow_entry *entry = call->body.entry;
+  ow_value scalars[OW_MAX_SCALARS];
+  alignas(OW_CACHE_LINE) char params[OW_PARAMS_BYTES];
+  ow_read_scalars(call, &call->body, data, scalars);
+  if (entry->prologue) entry->prologue(scalars, params);
+  if (call->walk->sums) return ow_run_summing(call, params, data, error);
+  return ow_run_walk(call, call->walk, params, data, error);
+}
+
 static ow_status run_checked(const ow_call *call, char *const *data, ow_error *error) {
   if (call->walk) return run_kernel(call, data, error);
+  if (call->nest) return ow_run_nest(call, data, error);
   return call->body.entry ? ow_run_body(call, data, error) : OW_OK;
 }
 

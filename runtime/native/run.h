@@ -9,6 +9,11 @@ void ow_read_scalars(const ow_call *call, const ow_function *function, char *con
 
 ow_status ow_run_check(const ow_call *call, char *const *data, ow_error *error);
 ow_status ow_run_body(const ow_call *call, char *const *data, ow_error *error);
+ow_status ow_run_nest(const ow_call *call, char *const *data, ow_error *error);
+
+/* Calls a nest's body on these tensors, which have this many leading positions. */
+ow_status ow_run_nest_body(const ow_call *call, char *const *data, ow_tensor *tensors,
+                           int64_t positions, ow_error *error);
 
 /* For `free`. NULL when memory has run out. */
 char *ow_allocate_workspace(const ow_walk *walk, int threads);

@@ -25,16 +25,12 @@ typedef struct {
   uint32_t first, span;
 } part;
 
-static int64_t id_at(const char *ids, ow_dtype dtype, int64_t position) {
-  return dtype == OW_INT32 ? ((const int32_t *)ids)[position] : ((const int64_t *)ids)[position];
-}
-
 int64_t ow_find_bad_id(const ow_walk *walk, char *const *data) {
   const char *ids = data[walk->ids_slot];
   if (walk->routines->ids_in_range(ids, walk->ids_dtype, walk->id_count, walk->row_count))
     return -1;
   for (int64_t position = 0; position < walk->id_count; position++)
-    if ((uint64_t)id_at(ids, walk->ids_dtype, position) >= (uint64_t)walk->row_count)
+    if ((uint64_t)ow_id_at(ids, walk->ids_dtype, position) >= (uint64_t)walk->row_count)
       return position;
   return -1;
 }
@@ -58,7 +54,7 @@ static void fill(batch *found, const ow_pass *pass, part mine) {
   const uint64_t row_count = (uint64_t)walk->row_count;
   int64_t count = found->count, position = found->scanned;
   for (; position < id_count && count < BATCH; position++) {
-    const int64_t id = id_at(ids, dtype, position);
+    const int64_t id = ow_id_at(ids, dtype, position);
     const uintptr_t line = (mine.origin + (uintptr_t)id * mine.stride) / OW_CACHE_LINE;
     found->ids[count] = id;
     found->positions[count] = position;

@@ -29,13 +29,11 @@ static int64_t next_digit(int64_t *number, int64_t radix) {
   return digit;
 }
 
-/* Points the block at a tile where it is stored. */
-static void locate(ow_walker *walker, char *const *origins, int64_t tile) {
-  const ow_walk *walk = walker->pass->walk;
+inline void ow_locate_tile(const ow_walk *walk, char *const *origins, int64_t tile,
+                           ow_block *block) {
   const int along = walk->rank - 1, across = along - 1;
   const int64_t column = next_digit(&tile, walk->column_tiles) * walk->tile_n;
   const int64_t row = next_digit(&tile, walk->row_tiles) * walk->tile_rows;
-  ow_block *block = &walker->block;
   block->rows = ow_smaller(walk->tile_rows, walk->shape[across] - row);
   block->n = ow_smaller(walk->tile_n, walk->shape[along] - column);
   for (int k = 0; k < walk->operand_count; k++) {
@@ -53,7 +51,7 @@ static void locate(ow_walker *walker, char *const *origins, int64_t tile) {
 /* Whether a buffer needs filling. One that is only read may still hold what this tile needs. */
 static bool needs_load(ow_walker *walker, int k, const ow_transfer *tile) {
   const ow_walk_operand *operand = &walker->pass->walk->operands[k];
-  if (operand->is_written) return operand->is_read;
+  if (operand->is_written || !operand->is_read) return operand->is_read;
   if (walker->loaded[k].stored == tile->stored && walker->loaded[k].rows >= tile->rows &&
       walker->loaded[k].n >= tile->n)
     return false;
@@ -96,7 +94,7 @@ void ow_walk_tiles(ow_walker *walker, char *const *origins, int64_t begin, int64
   const ow_walk *walk = walker->pass->walk;
   ow_transfer transfers[OW_MAX_OPERANDS];
   for (int64_t tile = begin; tile < end; tile++) {
-    locate(walker, origins, tile);
+    ow_locate_tile(walk, origins, tile, &walker->block);
     if (walk->is_staged) stage(walker, transfers);
     if (walk->joins_rows) {
       walker->block.n *= walker->block.rows;

@@ -26,7 +26,9 @@ typedef struct {
 struct ow_walk {
   const ow_routines *routines;
   int rank, operand_count;
+  ow_iteration iteration;
   bool is_sparse;
+  bool sums;       /* some output repeats, so the iteration is walked in pieces instead */
   bool is_staged;  /* some operand is */
   bool joins_rows; /* the rows of a tile lie end to end, and loops see them as one */
   int64_t tile_rows, tile_n;
@@ -39,6 +41,12 @@ struct ow_walk {
   int64_t shape[OW_MAX_WALK_RANK];
   ow_walk_operand operands[];
 };
+
+/* Plans a walk in memory that is all zeros. */
+void ow_fill_walk(ow_walk *walk, const ow_slot *slots, const ow_iteration *iteration);
+
+/* Points the block at a tile where it is stored. */
+void ow_locate_tile(const ow_walk *walk, char *const *origins, int64_t tile, ow_block *block);
 
 /* The elements of a tile, rounded up so that buffers of that many are whole cache lines. */
 static inline int64_t ow_tile_capacity(const ow_walk *walk) {
@@ -78,6 +86,12 @@ void ow_walk_tiles(ow_walker *walker, char *const *origins, int64_t begin, int64
 
 void ow_dense_pass(ow_pass *pass);
 void ow_sparse_pass(ow_pass *pass);
+
+/* Both run the kernel of `call`, whose prologue has given `params`. */
+ow_status ow_run_walk(const ow_call *call, const ow_walk *walk, const void *params,
+                      char *const *data, ow_error *error);
+ow_status ow_run_summing(const ow_call *call, const void *params, char *const *data,
+                         ow_error *error);
 
 /* The position of the first id that names no row, or -1. */
 int64_t ow_find_bad_id(const ow_walk *walk, char *const *data);

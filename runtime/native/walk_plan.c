@@ -18,21 +18,29 @@
 
 static int64_t magnitude(int64_t stride) { return stride < 0 ? -stride : stride; }
 
+static bool repeats(const ow_operand *operand, const ow_iteration *iteration) {
+  for (int axis = 0; axis < iteration->rank - operand->is_per_row; axis++)
+    if (operand->strides[axis] == 0 && iteration->shape[axis] != 1) return true;
+  return false;
+}
+
 static void describe_operands(ow_walk *walk, const ow_slot *slots, const ow_iteration *iteration) {
   for (int k = 0; k < walk->operand_count; k++) {
     const ow_operand *given = &iteration->operands[k];
     const ow_slot *slot = &slots[given->slot];
     ow_walk_operand *operand = &walk->operands[k];
-    const bool is_half = slot->dtype == OW_FLOAT16 || slot->dtype == OW_BFLOAT16;
+    const bool is_dropped = slot->role == OW_OUTPUT && slot->size == 0;
     operand->slot = given->slot;
     operand->is_state = slot->role == OW_STATE;
     operand->is_read = given->is_read;
-    operand->is_written = slot->role != OW_INPUT;
+    operand->is_written = slot->role != OW_INPUT && !is_dropped;
+    operand->is_staged = is_dropped;
     operand->is_per_row = given->is_per_row;
     operand->stager = walk->routines->stagers[slot->dtype];
     operand->itemsize = slot->itemsize;
-    operand->compute_size = is_half ? (int64_t)sizeof(float) : slot->itemsize;
+    operand->compute_size = ow_itemsize(ow_compute_dtype((ow_dtype)slot->dtype));
     operand->id_stride = walk->is_sparse ? given->strides[0] : 0;
+    walk->sums |= slot->role == OW_OUTPUT && !is_dropped && repeats(given, iteration);
   }
 }
 
@@ -115,9 +123,9 @@ static int64_t choose_staged(ow_walk *walk, bool whole_rows) {
   walk->joins_rows = !whole_rows && walk->shape[across] > 1 && n < SHORT_ROW;
   FOR_EACH_OPERAND(operand, walk) {
     if (operand->is_per_row || n <= 1) operand->strides[along] = operand->itemsize;
-    operand->is_staged = operand->compute_size != operand->itemsize ||
-                         operand->strides[along] != operand->itemsize ||
-                         (walk->joins_rows && operand->strides[across] != n * operand->itemsize);
+    operand->is_staged |= operand->compute_size != operand->itemsize ||
+                          operand->strides[along] != operand->itemsize ||
+                          (walk->joins_rows && operand->strides[across] != n * operand->itemsize);
     if (operand->is_staged) bytes += operand->compute_size;
   }
   walk->is_staged = bytes > 0;
@@ -181,9 +189,8 @@ static double estimate_work(ow_walk *walk, int64_t work_per_element) {
   return work * (double)walk->id_count;
 }
 
-ow_walk *ow_plan_walk(const ow_slot *slots, const ow_iteration *iteration) {
-  ow_walk *walk = calloc(1, sizeof *walk + iteration->operand_count * sizeof *walk->operands);
-  if (!walk) return NULL;
+void ow_fill_walk(ow_walk *walk, const ow_slot *slots, const ow_iteration *iteration) {
+  walk->iteration = *iteration;
   walk->routines = ow_isa_routines(iteration->isa);
   walk->operand_count = iteration->operand_count;
   walk->is_sparse = iteration->ids_slot >= 0;
@@ -204,7 +211,14 @@ ow_walk *ow_plan_walk(const ow_slot *slots, const ow_iteration *iteration) {
   choose_tiles(walk, iteration->whole_rows, elements);
   lay_out_workspace(walk, iteration);
   walk->work = estimate_work(walk, work_per_element);
+}
+
+ow_walk *ow_plan_walk(const ow_slot *slots, const ow_iteration *iteration) {
+  ow_walk *walk = calloc(1, sizeof *walk + iteration->operand_count * sizeof *walk->operands);
+  if (walk) ow_fill_walk(walk, slots, iteration);
   return walk;
 }
 
 bool ow_walk_is_brief(const ow_walk *walk) { return walk->work < BRIEF_WORK; }
+
+bool ow_walk_sums(const ow_walk *walk) { return walk->sums; }

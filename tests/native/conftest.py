@@ -1,4 +1,5 @@
 import importlib
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -6,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from opwright.generator.build import build_pack
+from opwright.runtime import core
 from opwright.runtime.core import calls
 
 
@@ -19,3 +21,16 @@ def pack(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.syspath_prepend(folder.parent)
         return importlib.import_module(folder.name)
+
+
+@pytest.fixture(scope="session")
+def by_hand(tmp_path_factory):
+    """The pack of piece_kernels.c."""
+    folder = tmp_path_factory.mktemp("packs") / "piece_kernels"
+    (folder / "kernels").mkdir(parents=True)
+    shutil.copy(Path(__file__).with_name("piece_kernels.c"), folder / "kernels")
+    build_pack(folder, ["baseline"])
+    with pytest.MonkeyPatch.context() as patch:
+        patch.syspath_prepend(folder.parent)
+        importlib.import_module(folder.name)
+    return core.Pack(folder.name, {})

@@ -76,3 +76,16 @@ host_behaviours = []
 def host(x):
     """The body of Host: whatever the running test has queued."""
     return host_behaviours.pop()(x)
+
+
+def summed_to(terms, like):
+    """The gradient of an array that was broadcast to the shape of `terms`, rounded once."""
+    padded = (1,) * (terms.ndim - like.ndim) + like.shape
+    axes = tuple(axis for axis, size in enumerate(padded) if size == 1)
+    with np.errstate(over="ignore"):
+        return terms.sum(axes).reshape(like.shape).astype(like.dtype)
+
+
+def assert_same(actual, expected):
+    assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
+    assert np.array_equal(actual, expected)

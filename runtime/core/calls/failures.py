@@ -6,7 +6,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from ..op_def import Kernel, Requires
+from ..op_def import Kernel, Nest, Requires
 from .library import library
 from .signature import Arrays, Signature
 
@@ -53,7 +53,7 @@ def _false_condition(signature: Signature, arrays: Arrays, index: int, position:
 
 
 def _bad_id(signature: Signature, arrays: Arrays, position: int) -> str:
-    name = cast(str, cast(Kernel, signature.op_def.body).indices)
+    name = cast(str, cast(Kernel | Nest, signature.op_def.body).indices)
     bad_id = arrays[signature.first_slots[name]][position]
     state = signature.state_slots[0]
     rows = len(arrays[state])

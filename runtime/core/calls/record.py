@@ -5,12 +5,14 @@ from __future__ import annotations
 import sys
 from collections.abc import Mapping
 from functools import cache
-from math import gcd, prod
+from math import prod
 from typing import Any, cast
 
 from ..dtypes import Array, DType, compute_dtype, dtype_name
-from ..op_def import CBody, Extent, Kernel, Requires
+from ..op_def import CBody, Extent, Kernel, Nest, Requires
+from .layouts import Sizes, extent, period, spread
 from .library import find_entry, library
+from .nests import NestLayout, needs_all_positions
 from .signature import Arrays, Signature, Slot
 from .stand_in import find_stand_in
 
@@ -19,8 +21,7 @@ _DTYPES = (
     *("float16", "bfloat16", "float32", "float64"),
 )  # in the order of ow_dtype
 _BRIEF_CHECK_SIZE = 4096
-
-Sizes = tuple[int, ...]
+_BRIEF_NEST_SIZE = 1024  # the product of all its axes
 
 
 class Record:
@@ -45,7 +46,7 @@ class Record:
         self.shape: Sizes = ()  # what that iterates over
         self.operands: list[tuple[int, Sizes]] = []  # the slot of each, and its strides there
         stand_in = None if self._strided else find_stand_in(signature)
-        self.has_body = isinstance(body, Kernel | CBody) or stand_in is not None
+        self.has_body = isinstance(body, Kernel | Nest | CBody) or stand_in is not None
         # C only checks the inputs of a Python body.
         count = signature.input_count
         slots = signature.slots if self.has_body else signature.slots[:count]
@@ -64,9 +65,11 @@ class Record:
             call.check = self._function(requires)
         if isinstance(body, Kernel | CBody):
             call.body = self._function(body)
+        elif isinstance(body, Nest):
+            self._set_nest(body)
         elif stand_in is not None:
             scalars = [(self._lib.OW_SCALAR_INT, integer) for integer in stand_in.integers]
-            call.body = (stand_in.entry, len(scalars), self._new("ow_scalar[]", scalars))
+            call.body = self._with_scalars(stand_in.entry, scalars)
         if isinstance(body, Kernel):
             call.walk = self._walk(body)
             call.is_brief = not call.use_locking and self._is_brief()
@@ -86,8 +89,8 @@ class Record:
         role = self._lib.OW_STATE if slot.arg.is_ref else self._lib.OW_INPUT
         shape = cast(Sizes, slot.shape)
         size = prod(shape) * slot.dtype.itemsize
-        extent = (0, size) if strided is None else _strided_extent(strided) + _period(strided)
-        return self._slot(role, slot.dtype, shape) + extent
+        bounds = (0, size) if strided is None else extent(strided) + period(strided)
+        return self._slot(role, slot.dtype, shape) + bounds
 
     def _slot(self, role: int, dtype: DType, shape: Sizes) -> tuple[Any, ...]:
         sizes = self._new("int64_t[]", shape) if shape else self._ffi.NULL
@@ -118,7 +121,7 @@ class Record:
             )
         return cast(Sizes, shape)
 
-    def _function(self, code: Kernel | CBody | Requires) -> tuple[Any, ...]:
+    def _function(self, code: Kernel | Nest | CBody | Requires) -> tuple[Any, ...]:
         attrs = self._signature.attrs
         stored = code.type_attrs if isinstance(code, CBody) else code.stored_types
         dtypes = [attrs[k] if k in stored else compute_dtype(attrs[k]) for k in code.type_attrs]
@@ -129,11 +132,16 @@ class Record:
             (self._lib.OW_SCALAR_INPUT, inputs[name]) if name in inputs else self._constant(name)
             for name in code.scalars
         ]
+        return self._with_scalars(entry, scalars)
+
+    def _with_scalars(self, entry: Any, scalars: list[tuple[Any, ...]]) -> tuple[Any, ...]:
         return (entry, len(scalars), self._new("ow_scalar[]", scalars))
 
     def _constant(self, name: str) -> tuple[Any, ...]:
         signature, lib = self._signature, self._lib
         kind = next((attr.kind for attr in signature.op_def.attrs if attr.name == name), None)
+        if name == "...":  # the nest driver counts those of each piece
+            return (lib.OW_SCALAR_INT, 0)
         if name in self._lengths:
             self.reads_length = True
             return (lib.OW_SCALAR_LENGTH, self._lengths[name])
@@ -173,9 +181,7 @@ class Record:
         operands = []
         for name in kernel.operands:
             i = slot_numbers[name]
-            slot = signature.slots[i]
-            layout = self._strided[i].strides if i in self._strided else _contiguous_strides(slot)
-            strides = tuple(_spread(slot, layout, kernel, len(shape)))
+            strides = tuple(spread(signature.slots[i], self._strided.get(i), kernel, len(shape)))
             self.operands.append((i, strides))
             is_read = i < signature.input_count and name not in kernel.overwrites
             is_per_row = name in kernel.row_operands
@@ -198,6 +204,40 @@ class Record:
         self._owned.append(walk := plan_walk(self.call.slots, self.iteration))
         return walk
 
+    def _set_nest(self, nest: Nest) -> None:
+        signature, lib = self._signature, self._lib
+        layout = NestLayout(signature, nest, self._strided)
+        leading = self._known(layout.leading, "the shape of the leading axes")
+        positions = self._int64("the number of leading positions", prod(filter(None, leading)))
+        operands = []
+        for number, is_used, has_leading, axes, strides in layout.operands:
+            self._known(
+                tuple(strides), f"{signature.slots[number].arg.name}, with the leading axes,"
+            )
+            sizes = self._with_scalars(self._ffi.NULL, list(map(self._size, axes)))
+            operands.append((number, is_used, has_leading, sizes, self._new("int64_t[]", strides)))
+        lengths = []
+        for axis, size in enumerate(leading):
+            slot = layout.slot_with_length(axis)
+            lengths.append(self._size(size) if slot is None else (lib.OW_SCALAR_LENGTH, slot))
+        is_counted = layout.leading_axis in nest.scalars
+        description = {
+            "leading": self._with_scalars(self._ffi.NULL, lengths),
+            "operand_count": len(operands),
+            "operands": self._new("ow_nest_operand[]", operands),
+            "count_scalar": nest.scalars.index(layout.leading_axis) if is_counted else -1,
+            "is_whole": needs_all_positions(signature.op_def),
+            "ids_slot": -1 if nest.indices is None else signature.first_slots[nest.indices],
+        }
+        self.call.body = self._function(nest)
+        self.call.nest = self._new("ow_nest *", description)
+        fixed = {axis for each in layout.operands for axis in each.axes if isinstance(axis, int)}
+        size = positions * prod(filter(None, [*fixed, *signature.shapes.dims.values()]))
+        self.call.is_brief = size <= _BRIEF_NEST_SIZE and not self.call.use_locking
+
+    def _size(self, axis: Extent) -> tuple[Any, ...]:
+        return self._constant(axis) if isinstance(axis, str) else (self._lib.OW_SCALAR_INT, axis)
+
     def _is_brief(self) -> bool:
         inputs = self.call.slots[0 : self.call.input_count]
         if self.call.check.entry and any(slot.size > _BRIEF_CHECK_SIZE for slot in inputs):
@@ -218,42 +258,3 @@ def plan_walk(slots: Any, iteration: Any) -> Any:
 def _dtype_code(dtype: DType) -> int:
     name = dtype_name(dtype)
     return _DTYPES.index(name) if name in _DTYPES else -1
-
-
-def _strided_extent(array: Array) -> tuple[int, int]:
-    spans = [(n - 1) * stride for n, stride in zip(array.shape, array.strides, strict=True)]
-    return sum(min(span, 0) for span in spans), sum(max(span, 0) for span in spans) + array.itemsize
-
-
-def _period(array: Array) -> tuple[int, int]:
-    """A distance that all its contiguous runs start at multiples of, and their length."""
-    run, others = array.itemsize, []
-    for stride, size in sorted(zip(array.strides, array.shape, strict=True)):
-        if stride == run:
-            run *= size
-        elif size > 1:
-            others.append(stride)
-    return gcd(*others), run
-
-
-def _contiguous_strides(slot: Slot) -> Sizes:
-    shape = cast(Sizes, slot.shape)
-    return tuple(prod(shape[axis + 1 :]) * slot.dtype.itemsize for axis in range(len(shape)))
-
-
-def _spread(slot: Slot, strides: Sizes, kernel: Kernel, rank: int) -> list[int]:
-    """A tensor's strides along the iteration's `rank` axes: 0 on those that it repeats along."""
-    own = [0 if n == 1 else stride for n, stride in zip(slot.shape or (), strides, strict=True)]
-    dims = slot.arg.shape
-    if dims is None or dims == kernel.axes:
-        return [0] * (rank - len(own)) + own
-    # From the right, each named axis takes the tensor's last remaining one if that has its name.
-    remaining: list[Extent] = list(dims)
-    named = []
-    for axis in reversed(kernel.axes):
-        if axis != "..." and remaining[-1:] == [axis]:
-            remaining.pop()
-            named.append(own.pop())
-        elif axis != "...":
-            named.append(0)
-    return [0] * (rank - len(named) - len(own)) + own + named[::-1]

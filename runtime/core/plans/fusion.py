@@ -7,8 +7,9 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 from math import prod
 from typing import Any, cast
 
+from ..calls.layouts import Sizes
 from ..calls.library import library
-from ..calls.record import Record, Sizes, plan_walk
+from ..calls.record import Record, plan_walk
 from ..dtypes import compute_dtype
 from ..op_def import Kernel
 from .binding import Call
@@ -39,7 +40,10 @@ def _iteration_of(call: Call) -> Hashable | None:
         return None
     if prod(record.shape) <= 1 or record.call.slot_count > library().lib.OW_MAX_OPERANDS:
         return None
-    return (record.shape, call.outputs[0].origin)
+    made = [tensor for tensor in call.outputs if tensor.shape != (0,)]  # all but the unwanted
+    if not made or library().lib.ow_walk_sums(record.call.walk):
+        return None
+    return (record.shape, made[0].origin)
 
 
 class _Group:

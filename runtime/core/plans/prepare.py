@@ -135,8 +135,6 @@ def _resizable(prepared: Prepared, shortest: Signature, longest: Signature) -> P
     for _, dim in longest.op_def.dims:
         if str(dim) not in lengths and lengths.keys() & dim.names:
             return prepared
-    if isinstance(longest.op_def.body, Nest):
-        return prepared
     return prepared._replace(record=Record(longest, lengths=lengths), is_open=is_open)
 
 

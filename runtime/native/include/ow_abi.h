@@ -8,7 +8,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define OW_ABI_VERSION 1
+#define OW_ABI_VERSION 2
 #define OW_MAX_RANK 64
 #define OW_MAX_OPERANDS 32   /* tensors that one loop sees */
 #define OW_MAX_SCALARS 64    /* values that one entry reads from `scalars` */

@@ -1,7 +1,8 @@
-"""Fits the vector math's polynomials and prints runtime/native/include/ow_math_fits.h."""
+"""Fits the vector math's polynomials and writes their headers."""
 
 from collections.abc import Callable, Sequence
 from itertools import groupby
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import mpmath as mp  # type: ignore[import-untyped, unused-ignore]
@@ -9,6 +10,7 @@ import mpmath as mp  # type: ignore[import-untyped, unused-ignore]
 mp.mp.dps = 80
 Function = Callable[[Any], Any]
 GRID_POINTS = 600
+INCLUDE = Path(__file__).parents[1] / "runtime/native/include"
 
 
 def remez(target: Function, scale: Function, low: Any, high: Any, degree: int) -> tuple[Any, Any]:
@@ -54,6 +56,23 @@ def of_square(function: Function) -> Function:
 EXP_RANGE = mp.mpf("0.3467")
 TRIG_RANGE = mp.mpf("0.79")
 ATANH_RANGE = mp.mpf("0.1716")
+STEP_RANGE = mp.mpf("0.5001")
+DIGAMMA_ROOT = mp.findroot(mp.digamma, 1.5)
+
+
+def erfc_slope(u: Any) -> Any:
+    x = 2 * (1 + u) / (1 - u)
+    return (mp.exp(-x * x) / mp.erfc(x) - 1) / x
+
+
+def erfc_scale(u: Any) -> Any:
+    return erfc_slope(u) + (1 - u) / (2 * (1 + u))
+
+
+def stirling_rest(r: Any) -> Any:
+    x = 1 / r
+    return (mp.loggamma(x) - (x - 0.5) * mp.log(x) + x - mp.log(2 * mp.pi) / 2) / r
+
 
 # fmt: off
 FITS = (
@@ -99,13 +118,41 @@ FITS = (
         of_square(lambda s: 2 * (mp.atanh(s) - s - s**3 / 3) / s**5), lambda z: 2 / z**2,
         (0, ATANH_RANGE**2), {"f64": 6}),
 )
+SPECIAL_FITS = (
+    Fit("erfc", "erfc(x) = exp(-x^2) / (1 + x P((x - 2) / (x + 2)))",
+        erfc_slope, erfc_scale, (-1, mp.mpf(9) / 13), {"f32": 9}),
+    Fit("erfc", "erfc(x) = exp(-x^2) / (1 + x P((x - 2) / (x + 2)))",
+        erfc_slope, erfc_scale, (-1, mp.mpf(26) / 30), {"f64": 25}),
+    Fit("asin", "asin(s) = s + s^3 P(s^2)",
+        of_square(lambda s: (mp.asin(s) - s) / s**3), of_square(lambda s: mp.asin(s) / s**3),
+        (0, mp.mpf(1) / 4), {"f32": 4, "f64": 11}),
+    Fit("atan", "atan(t) = t + t^3 P(t^2)",
+        of_square(lambda t: (mp.atan(t) - t) / t**3), of_square(lambda t: mp.atan(t) / t**3),
+        (0, mp.mpf(1)), {"f32": 7, "f64": 19}),
+    Fit("sinpi", "sin(pi t) / pi = t + t^3 P(t^2)",
+        of_square(lambda t: (mp.sinc(mp.pi * t) - 1) / t**2),
+        of_square(lambda t: mp.sinc(mp.pi * t) / t**2),
+        (0, mp.mpf(1) / 4), {"f32": 3, "f64": 7}),
+    Fit("lgamma", "lgamma(x) = (x - 1) (x - 2) P(x - 7/4)",
+        lambda u: mp.loggamma(u + 1.75) / ((u + 0.75) * (u - 0.25)), lambda u: 0.5,
+        (-STEP_RANGE, STEP_RANGE), {"f32": 8, "f64": 19}),
+    Fit("digamma", "digamma(x) = (x - root) P(x - 7/4)",
+        lambda u: mp.digamma(u + 1.75) / (u + 1.75 - DIGAMMA_ROOT), lambda u: 0.7,
+        (-STEP_RANGE, STEP_RANGE), {"f32": 9, "f64": 20}),
+    Fit("stirling", "lgamma(1/r) = (1/r - 1/2) (log(1/r) - 1) + log(2 pi / e) / 2 + r P(r^2)",
+        of_square(stirling_rest), of_square(lambda r: 8 / r),
+        (0, mp.mpf(1) / 64), {"f32": 1, "f64": 4}),
+    Fit("digamma_far", "digamma(1/r) = log(1/r) - r / 2 - r^2 P(r^2)",
+        of_square(lambda r: (-mp.log(r) - r / 2 - mp.digamma(1 / r)) / r**2), lambda z: 2 / z,
+        (0, mp.mpf(1) / 64), {"f32": 1, "f64": 5}),
+)
 # fmt: on
 
 PREAMBLE = """\
 /* Minimax polynomials of the vector math. Written by tools/fit_math.py: do not edit.
  * Errors are relative to the identity's value, before the coefficients are rounded. */
-#ifndef OW_MATH_FITS_H
-#define OW_MATH_FITS_H
+#ifndef {guard}
+#define {guard}
 """
 
 
@@ -126,17 +173,20 @@ def definition(name: str, suffix: str, coefficients: Sequence[Any]) -> str:
     return "\n  ".join([head, *lines, "return p;"]) + "\n}"
 
 
-def main() -> None:
-    print(PREAMBLE)
-    for fit in FITS:
+def write_header(name: str, fits: Sequence[Fit]) -> None:
+    parts = [PREAMBLE.format(guard=f"{name.upper()}_H")]
+    for fit in fits:
         for suffix, degree in fit.degrees.items():
             low, high = fit.interval
             coefficients, error = remez(fit.target, fit.scale, low, high, degree)
             span = f"[{float(low):.4g}, {float(high):.4g}]"
-            print(f"/* {fit.identity}; P on {span}, error 2^{float(mp.log(error, 2)):.1f}. */")
-            print(definition(fit.name, suffix, coefficients), end="\n\n")
-    print("#endif")
+            parts.append(
+                f"/* {fit.identity}; P on {span}, error 2^{float(mp.log(error, 2)):.1f}. */"
+            )
+            parts.append(definition(fit.name, suffix, coefficients) + "\n")
+    (INCLUDE / f"{name}.h").write_text("\n".join([*parts, "#endif\n"]))
 
 
 if __name__ == "__main__":
-    main()
+    write_header("ow_math_fits", FITS)
+    write_header("ow_math_special_fits", SPECIAL_FITS)

@@ -4,7 +4,7 @@
 #include <stdint.h>
 
 #ifdef SUFFIX
-#include "ow_math.h"
+#include "ow_math_special.h"
 #define PASTE(name, suffix) ow_##name##_##suffix
 #define SUFFIXED(name, suffix) PASTE(name, suffix)
 #define OW(name) SUFFIXED(name, SUFFIX)
@@ -15,6 +15,18 @@
 #define softplus(x) (((x) > 0 ? (x) : 0) + log1p(exp(-fabs(x))))
 #define sin_near sin
 #define cos_near cos
+#define tan_near tan
+
+/* libm has none. Forty steps up, five terms of the series are enough for a long double. */
+static REAL digamma(REAL x) {
+  const REAL pi = 4 * atan((REAL)1);
+  if (x < 0) return x == floor(x) ? NAN : digamma(1 - x) - pi / tan(pi * (x - round(x)));
+  REAL steps = 0;
+  for (int k = 39; k >= 0; k--) steps += 1 / (k ? x + k : x);
+  const REAL far = x + 40, z = 1 / far / far;
+  const REAL series = z * (1 - z * (1 - z * (1 - z * (1 - z * 20 / 11) * 21 / 20) * 10 / 21) / 10) / 12;
+  return log(far) - steps - 1 / (2 * far) - series;
+}
 #endif
 
 typedef void loop(size_t n, const REAL *xs, const REAL *ys, REAL *out);
@@ -71,6 +83,19 @@ LOOP(sin, OW(sin)(x))
 LOOP(cos, OW(cos)(x))
 LOOP(sin_near, OW(sin_near)(x))
 LOOP(cos_near, OW(cos_near)(x))
+LOOP(exp2, OW(exp2)(x))
+LOOP(log2, OW(log2)(x))
+LOOP(tan, OW(tan)(x))
+LOOP(tan_near, OW(tan_near)(x))
+LOOP(asin, OW(asin)(x))
+LOOP(acos, OW(acos)(x))
+LOOP(atan, OW(atan)(x))
+LOOP(atan2, OW(atan2)(x, y))
+LOOP(sinh, OW(sinh)(x))
+LOOP(cosh, OW(cosh)(x))
+LOOP(erfc, OW(erfc)(x))
+LOOP(lgamma, OW(lgamma)(x))
+LOOP(digamma, OW(digamma)(x))
 
 /* Compositions, where the compiler sees several functions' special cases at once. */
 #define NORMAL_CDF(x) ((1 + OW(erf)((x) * (REAL)0.7071067811865476)) / 2)
@@ -83,4 +108,6 @@ LOOP(ftrl, x > 1 ? (OW(pow)(x + 1, y) - OW(pow)(x, y)) / OW(pow)(x + 1, y) : 0)
 LOOP(chosen, OW(exp)(y * OW(log)(x)) < 2 ? OW(log1p)(OW(exp)(x)) : OW(pow)(x, y))
 LOOP(pow_slopes, OW(pow)(x, y) * (x > 0 ? OW(log)(x) : 0) + y * OW(pow)(x, y - 1))
 LOOP(constant_pow, OW(pow)(x, (REAL)1.5) + OW(pow)((REAL)2, y))
+LOOP(angles, x < y ? OW(atan2)(OW(sinh)(x), OW(acos)(y)) : OW(log2)(OW(erfc)(x)))
+LOOP(gammas, OW(lgamma)(x) + y * OW(digamma)(x))
 LOOP(sin_and_cos, OW(log)(x) * OW(sin_near)(y) + OW(cos_near)(y))

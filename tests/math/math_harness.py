@@ -5,6 +5,7 @@ import os
 import re
 import shlex
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -32,16 +33,28 @@ WIDER = {np.float32: np.float64, np.float64: np.longdouble}
 TRIG_LIMIT = {np.float32: 2.0**17, np.float64: 2.0**20}
 FUNCTIONS = [
     "exp",
+    "exp2",
     "expm1",
     "log",
+    "log2",
     "log1p",
     "pow",
     "tanh",
     "sigmoid",
     "softplus",
     "erf",
+    "erfc",
     "sin",
     "cos",
+    "tan",
+    "asin",
+    "acos",
+    "atan",
+    "atan2",
+    "sinh",
+    "cosh",
+    "lgamma",
+    "digamma",
 ]
 
 
@@ -88,16 +101,28 @@ class Loops:
 
 
 @np.errstate(all="ignore")
-def ulp_errors(got, exact):
-    """Errors in units of the last place of `exact`; infinite for a wrong sign or a wrong NaN."""
+def ulp_errors(got, exact, least=0):
+    """Errors in units of the last place of `exact`, or of `least` where that is greater.
+
+    They are infinite for a wrong sign or a wrong NaN.
+    """
     info = np.finfo(got.dtype)
     beyond = np.ldexp(exact.dtype.type(1), info.maxexp)  # infinity is the number after the largest
     wide, clipped = (np.clip(a.astype(exact.dtype), -beyond, beyond) for a in (got, exact))
-    exponent = np.frexp(np.clip(np.abs(clipped), info.smallest_normal, info.max))[1]
+    exponent = np.frexp(np.clip(np.fmax(np.abs(clipped), least), info.smallest_normal, info.max))[1]
     errors = np.ldexp(np.abs(wide - clipped), info.nmant + 1 - exponent).astype(np.float64)
-    errors[np.isnan(errors) | (np.signbit(got) != np.signbit(exact))] = np.inf
+    is_flipped = (np.signbit(got) != np.signbit(exact)) & (np.abs(exact) >= least)
+    errors[np.isnan(errors) | is_flipped] = np.inf
     errors[np.isnan(got) & np.isnan(exact)] = 0
     return errors
+
+
+def least_unit(name, libm, x):
+    """Where a result counts as larger than it is, as docs/accuracy.md says."""
+    if name not in ("lgamma", "digamma"):
+        return 0
+    near_root = np.abs(x - 1.4616) < 0.01 if name == "digamma" else False  # where the series errs
+    return np.where(x < 0, libm(name, 4 - x), np.where(near_root, 0.01, 0))
 
 
 def neighbours(values, dtype, reach):
@@ -118,12 +143,14 @@ def unary_arguments(rng, dtype, count):
     log_range = -np.log(float(info.smallest_subnormal))
     powers = np.ldexp(1.0, np.arange(info.minexp - info.nmant, info.maxexp))
     seams = [0, 4, 6, 10, 20, 40, info.max, np.log(float(info.max)), log_range, 1 - 0.5**0.5]
+    seams += [0.5, 1, 2, 8, np.log(float(info.max)) + np.log(2), info.maxexp, 2.0**-60]
     parts = [
         any_bits(rng, dtype, count),
         *(rng.uniform(-scale, scale, count) for scale in (0.5, 2, 8, 40, 1.05 * log_range)),
         rng.choice([-1, 1], count) * np.exp2(rng.uniform(-60, 21, count)),
         1 + rng.uniform(-1, 1, count) * np.exp2(rng.uniform(-info.nmant, 0, count)),
         neighbours(seams, dtype, 200),
+        neighbours(np.arange(160) / 4, dtype, 4),
         neighbours(np.concatenate([powers, powers * 2**0.5, powers * 2**0.5 - 1]), dtype, 2),
         neighbours(np.arange(1, 6 * log_range) * np.log(2) / 4, dtype, 2),
     ]
@@ -147,9 +174,17 @@ def pow_arguments(rng, dtype, count):
     return np.concatenate(xs).astype(dtype), np.concatenate(ys).astype(dtype)
 
 
+def atan2_arguments(rng, dtype, count):
+    """Points in every direction, and of every size and ratio."""
+    pairs = [any_bits(rng, dtype, 2 * count), rng.normal(size=8 * count).astype(dtype)]
+    return np.concatenate(pairs).reshape(-1, 2).T
+
+
 def arguments(name, dtype, count, seed=0):
     rng = np.random.default_rng(seed)
-    x, y = (pow_arguments if name == "pow" else unary_arguments)(rng, dtype, count)
+    x, y = {"pow": pow_arguments, "atan2": atan2_arguments}.get(name, unary_arguments)(
+        rng, dtype, count
+    )
     # A signalling NaN is outside C99: libm's pow(NaN, 0) treats it differently.
     return np.where(np.isnan(x), dtype("nan"), x), np.where(np.isnan(y), dtype("nan"), y)
 
@@ -163,9 +198,9 @@ def right_angles(dtype):
 def sweep_arguments(name, dtype):
     for seed in range(20):
         yield arguments(name, dtype, 50_000, seed)
-    if name in ("sin", "cos"):
+    if name in ("sin", "cos", "tan"):
         yield right_angles(dtype), 0
-    if dtype is np.float32 and name != "pow":
+    if dtype is np.float32 and name not in ("pow", "atan2"):
         stride, block = 101, 101 << 15
         for start in range(0, 1 << 32, block):
             yield np.arange(start, min(start + block, 1 << 32), stride, np.uint32).view(dtype), 0
@@ -177,12 +212,13 @@ def main():
         for dtype, wider in WIDER.items():
             libm = Loops(folder, wider)
             builds = [Loops(folder, dtype, isa) for isa in runnable_isas()]
-            for name in FUNCTIONS:
+            for name in sys.argv[1:] or FUNCTIONS:
                 worst = dict.fromkeys(builds, 0.0)
                 for x, y in sweep_arguments(name, dtype):
-                    exact = libm(name, x, y)
+                    exact, least = libm(name, x, y), least_unit(name, libm, x)
                     for loops in builds:
-                        worst[loops] = max(worst[loops], ulp_errors(loops(name, x, y), exact).max())
+                        errors = ulp_errors(loops(name, x, y), exact, least)
+                        worst[loops] = max(worst[loops], errors.max())
                 figures = (f"{loops.isa} {error:.2f}" for loops, error in worst.items())
                 print(dtype.__name__, name, *figures, flush=True)
 

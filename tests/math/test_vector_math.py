@@ -12,6 +12,7 @@ from math_harness import (
     WIDER,
     Loops,
     arguments,
+    least_unit,
     neighbours,
     right_angles,
     runnable_isas,
@@ -30,6 +31,8 @@ COMPOSITIONS = [
     "chosen",
     "pow_slopes",
     "constant_pow",
+    "angles",
+    "gammas",
 ]
 
 
@@ -57,9 +60,9 @@ def assert_within_bound(loops, libm, name, x, y=0):
     if np.finfo(libm.dtype).nmant < np.finfo(loops.dtype).nmant + 10:
         pytest.skip("long double is no wider than double here")
     x, y = np.broadcast_arrays(x, y)
-    errors = ulp_errors(loops(name, x, y), libm(name, x, y))
+    errors = ulp_errors(loops(name, x, y), libm(name, x, y), least_unit(name, libm, x))
     worst = errors.argmax()
-    assert errors[worst] <= stated_bound(name) <= 4, f"{name} at {x[worst]!r}, {y[worst]!r}"
+    assert errors[worst] <= stated_bound(name) <= 8, f"{name} at {x[worst]!r}, {y[worst]!r}"
 
 
 def assert_identical(got, expected):
@@ -70,7 +73,7 @@ def assert_identical(got, expected):
 
 
 def test_every_loop_without_a_libm_call_vectorises(loops):
-    assert loops.scalar_loops() <= {"sin", "cos"}
+    assert loops.scalar_loops() <= {"sin", "cos", "tan"}
 
 
 def test_errors_are_measured_in_last_places():
@@ -84,12 +87,12 @@ def test_error_is_within_the_stated_bound(loops, libm, dtype, name):
     assert_within_bound(loops, libm, name, *arguments(name, dtype, 8_000))
 
 
-@pytest.mark.parametrize("name", ["sin", "cos"])
+@pytest.mark.parametrize("name", ["sin", "cos", "tan"])
 def test_trig_is_accurate_at_multiples_of_a_right_angle(loops, libm, dtype, name):
     assert_within_bound(loops, libm, name, right_angles(dtype))
 
 
-@pytest.mark.parametrize("name", ["sin", "cos"])
+@pytest.mark.parametrize("name", ["sin", "cos", "tan"])
 def test_trig_equals_its_near_form_up_to_the_limit(loops, dtype, name):
     x = np.concatenate(
         [arguments(name, dtype, 2_000)[0], neighbours([TRIG_LIMIT[dtype]], dtype, 9)]
@@ -98,7 +101,7 @@ def test_trig_equals_its_near_form_up_to_the_limit(loops, dtype, name):
     assert_identical(loops(f"{name}_near", x), loops(name, x))
 
 
-@pytest.mark.parametrize("name", [*FUNCTIONS, "sin_near", "cos_near", *COMPOSITIONS])
+@pytest.mark.parametrize("name", [*FUNCTIONS, "sin_near", "cos_near", "tan_near", *COMPOSITIONS])
 def test_scalar_tail_equals_vector_body(loops, dtype, name):
     x, y = arguments("pow" if name in COMPOSITIONS else name, dtype, 1_000)
     assert_identical(loops(name, x, y, through="one_at_a_time"), loops(name, x, y))
@@ -126,6 +129,17 @@ def test_flushing_subnormals_changes_only_subnormals(loops, dtype, name):
         ("erf", [(0, 0), (-0.0, -0.0), (INF, 1), (-INF, -1), (6, 1), (-1e30, -1)]),
         ("sin", [(0, 0), (-0.0, -0.0), (np.pi / 2, 1), (INF, NAN), (-INF, NAN)]),
         ("cos", [(0, 1), (-0.0, 1), (np.pi, -1), (INF, NAN), (-INF, NAN)]),
+        ("exp2", [(0, 1), (-0.0, 1), (INF, INF), (-INF, 0), (1024, INF), (-2e3, 0), (-1e30, 0)]),
+        ("log2", [(1, 0), (0, -INF), (-0.0, -INF), (INF, INF), (-INF, NAN), (-1e-40, NAN)]),
+        ("tan", [(0, 0), (-0.0, -0.0), (INF, NAN), (-INF, NAN)]),
+        ("asin", [(0, 0), (-0.0, -0.0), (1, np.pi / 2), (-1, -np.pi / 2), (1.5, NAN), (-INF, NAN)]),
+        ("acos", [(1, 0), (0, np.pi / 2), (-1, np.pi), (-1.5, NAN), (INF, NAN)]),
+        ("atan", [(0, 0), (-0.0, -0.0), (INF, np.pi / 2), (-INF, -np.pi / 2)]),
+        ("sinh", [(0, 0), (-0.0, -0.0), (INF, INF), (-INF, -INF), (711, INF), (-1e30, -INF)]),
+        ("cosh", [(0, 1), (-0.0, 1), (INF, INF), (-INF, INF), (-711, INF)]),
+        ("erfc", [(0, 1), (-0.0, 1), (INF, 0), (-INF, 2), (30, 0), (-6, 2)]),
+        ("lgamma", [(1, 0), (2, 0), (0, INF), (-0.0, INF), (-3, INF), (INF, INF), (-INF, INF)]),
+        ("digamma", [(0, -INF), (-0.0, INF), (-3, NAN), (-1e30, NAN), (INF, INF), (-INF, NAN)]),
     ],
 )
 def test_special_values_are_exact(loops, name, cases):
@@ -133,7 +147,7 @@ def test_special_values_are_exact(loops, name, cases):
     assert_identical(loops(name, x), expected)
 
 
-@pytest.mark.parametrize("name", ["expm1", "log1p", "tanh", "sin"])
+@pytest.mark.parametrize("name", ["expm1", "log1p", "tanh", "sin", "tan", "asin", "atan", "sinh"])
 def test_tiny_arguments_come_back_unchanged(loops, dtype, name):
     x = neighbours([0, np.finfo(dtype).smallest_normal, 1e-30], dtype, 20)
     assert_identical(loops(name, x), x)
@@ -142,6 +156,22 @@ def test_tiny_arguments_come_back_unchanged(loops, dtype, name):
 @pytest.mark.parametrize("name", ["tanh", "sigmoid", "erf", "sin", "cos"])
 def test_bounded_functions_never_exceed_one(loops, name):
     assert np.abs(loops(name, np.linspace(-45, 45, 200_001))).max() <= 1
+
+
+def test_cosh_is_never_below_one(loops):
+    assert loops("cosh", np.geomspace(1e-20, 1, 200_001)).min() == 1
+
+
+def test_exp2_and_log2_are_exact_at_powers_of_two(loops, dtype):
+    k = np.arange(np.finfo(dtype).minexp - np.finfo(dtype).nmant, np.finfo(dtype).maxexp)
+    assert_identical(loops("exp2", k), np.ldexp(1.0, k))
+    assert_identical(loops("log2", np.ldexp(1.0, k)), k)
+
+
+def test_atan2_follows_c99_on_every_pair_of_special_values(loops, libm):
+    values = [0, -0.0, 3, -3, INF, -INF, NAN]
+    y, x = (grid.ravel() for grid in np.meshgrid(values, values))
+    assert_identical(loops("atan2", y, x), libm("atan2", y, x))
 
 
 def test_pow_follows_c99_on_every_pair_of_special_values(loops, libm, dtype):

@@ -3,6 +3,7 @@
  *   ow_<name>_f32, ow_<name>_f64   exp expm1 log log1p pow tanh sigmoid softplus erf sin cos
  *   ow_sin_near_*, ow_cos_near_*   valid for |x| <= OW_TRIG_LIMIT_F32 or _F64, and for NaN
  *
+ * ow_math_special.h has more.
  * ow_sin_* and ow_cos_* call libm beyond that limit, so only the near forms vectorise.
  * Compile with -fno-trapping-math -ffp-contract=off. Error bounds are in docs/accuracy.md.
  *
@@ -38,6 +39,18 @@ OWM_INLINE double owm_fma_f64(double a, double b, double c) { return a * b + c; 
 #endif
 
 #include "ow_math_fits.h"
+
+#define OWM_PASTE(a, b) a##b
+#define OWM_JOIN(a, b) OWM_PASTE(a, b)
+#define OWM(name) OWM_JOIN(owm_##name##_f, OWM_WIDTH)
+#define OWM_PUBLIC(name) OWM_JOIN(ow_##name##_f, OWM_WIDTH)
+#define OWM_FOR_32(f32, f64) f32
+#define OWM_FOR_64(f32, f64) f64
+#define OWM_EITHER OWM_JOIN(OWM_FOR_, OWM_WIDTH)
+#define OWM_PICK(f32, f64) (OWM_EITHER(f32, f64))
+#define OWM_LIBM(name) OWM_EITHER(__builtin_##name##f, __builtin_##name)
+#define owm_real OWM_EITHER(float, double)
+#define owm_uint OWM_EITHER(uint32_t, uint64_t)
 
 /* float64 comes first because parts of float32 are computed in it. */
 #define OWM_WIDTH 64

@@ -1,22 +1,6 @@
 /* One precision of the vector math: its format, its primitives, then every family of functions.
  * Included by ow_math.h once for each OWM_WIDTH. */
 
-#if OWM_WIDTH == 32
-#define owm_real float
-#define owm_uint uint32_t
-#define OWM(name) owm_##name##_f32
-#define OWM_PUBLIC(name) ow_##name##_f32
-#define OWM_LIBM(name) __builtin_##name##f
-#define OWM_PICK(f32, f64) (f32)
-#else
-#define owm_real double
-#define owm_uint uint64_t
-#define OWM(name) owm_##name##_f64
-#define OWM_PUBLIC(name) ow_##name##_f64
-#define OWM_LIBM(name) __builtin_##name
-#define OWM_PICK(f32, f64) (f64)
-#endif
-
 /* These follow OWM_WIDTH where they are used, so defining them twice changes nothing. */
 #define OWM_MANTISSA OWM_PICK(23, 52)
 #define OWM_BIAS OWM_PICK(127, 1023)
@@ -88,10 +72,3 @@ OWM_INLINE owm_real OWM(select)(owm_uint mask, owm_real if_set, owm_real otherwi
 #include "ow_math_activation.h"
 #include "ow_math_pow.h"
 #include "ow_math_trig.h"
-
-#undef owm_real
-#undef owm_uint
-#undef OWM
-#undef OWM_PUBLIC
-#undef OWM_LIBM
-#undef OWM_PICK

@@ -74,6 +74,10 @@ class Scope(Block):
             name = self.known[node] = self.names.fresh(f"{self.buffers[buffer]}_i")
             self.lines.append(f"const {c_type(node.type)} {name} = {expression};")
             return name
+        if node.type.kind != "float" and node not in self.labels:
+            name = self.known[node] = self.names.fresh("holds" if node.type is BOOL else "at")
+            self.lines.append(f"const {c_type(node.type)} {name} = {expression};")
+            return name
         return super().define(node, expression)
 
     def _text(self, node: Node) -> _Text:
@@ -96,6 +100,12 @@ class Scope(Block):
         if node.op == WINDOW:
             inside = f"{self.buffers[node.value]} + {args[1].within(_Binding.PRODUCT)}"
             return _Text(f"{args[0].within(_Binding.SUM)} ? {inside} : OW_ZEROS", _Binding.LOOSE)
+        if (
+            node.op == SELECT
+            and node.args[2].is_const(0)
+            and node.args[1].op not in (CONST, SELECT)
+        ):
+            args = [*args[:2], _Text(_plain(node.args[2]) or args[2].text, args[2].binding)]
         if node.op == RUN:
             return _Text(f"ow_run({', '.join(arg.text for arg in args)})", _Binding.ATOM)
         assert node.op not in (READ, ARANGE, VARIABLE, IS_GIVEN), node
@@ -152,12 +162,11 @@ def _lines(scope: Scope, statement: Statement, hoists: bool) -> Iterator[Line]:
 
     match statement:
         case nest.Compute():
-            label = scope.labels.get(statement.origin)
             inner = scope.inner()
-            inner._commented = {label.statement} if label else set()
+            inner._commented = {statement.statement}
             with scope.names.scope():
                 lines = lines_of(inner, statement.body, hoists=True)
-            yield comment(label.statement if label else statement.name)
+            yield comment(_heading(statement))
             is_one_loop = len(lines) == 1 and isinstance(lines[0], Braces)
             yield lines[0] if is_one_loop else Braces("", lines)
         case nest.Loop():
@@ -194,6 +203,12 @@ def _lines(scope: Scope, statement: Statement, hoists: bool) -> Iterator[Line]:
             yield f"ow_argsort_{suffix(statement.keys.buffer.type)}({listed});"
         case _:
             assert_never(statement)
+
+
+def _heading(compute: nest.Compute) -> str:
+    name, statement = compute.name, compute.statement
+    is_named = statement.startswith(f"{name} ")
+    return statement if is_named else f"{name}, for {statement}" if statement else name
 
 
 def _declare(scope: Scope, variable: Node) -> str:

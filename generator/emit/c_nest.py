@@ -90,8 +90,8 @@ class _Writer:
         for node in reachable(nodes):
             if node.op == READ:
                 name = scope.known[node] = scope.names.fresh(identifier(node.value))
-                const = "const " * (node.type.kind == "string")
-                scope.lines.append(f"{const}{c_type(node.type)} const {name} = {read(node)};")
+                const = "const" * (node.type.kind == "string")
+                scope.lines.append(f"const {c_type(node.type)}{const} {name} = {read(node)};")
             elif node.op == CONVERT and node.type is INT64 and node.args[0].type.name == "int64":
                 if node.args[0].op == READ:
                     scope.known[node] = scope.known[node.args[0]]

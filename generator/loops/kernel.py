@@ -8,10 +8,13 @@ from functools import cached_property
 
 from ..ir.builder import Builder
 from ..ir.dtypes import DType
-from ..ir.nodes import LEADING, READ, Axis, Node
+from ..ir.nodes import LEADING, READ, REDUCE, SELECT, SUBSCRIPT, Axis, Node
 from ..ir.subscripts import Tensors
 from ..lower.instances import dtype_of
 from ..lower.program import Instance, Program
+from ..lower.statements import Label
+
+_PARTS = {SUBSCRIPT: "read", SELECT: "choice", "mul": "product", "add": "total", "div": "ratio"}
 
 
 @dataclass(frozen=True)
@@ -30,7 +33,7 @@ class Kernel:
     tensors: Mapping[str, Tensor]
     results: Mapping[str, Node]
     checks: tuple[Node, ...]  # without axes, and needed before any ref is written
-    names: Mapping[Node, str]
+    labels: Mapping[Node, Label]
 
     @cached_property
     def shapes(self) -> Tensors:
@@ -39,6 +42,11 @@ class Kernel:
     def tensor_of(self, node: Node) -> Tensor | None:
         """The one that `node` reads, unless that is a scalar."""
         return self.tensors.get(node.value) if node.op == READ else None
+
+    def label(self, node: Node) -> Label:
+        """One that a rewrite has made is called after an argument."""
+        known = (self.labels[each] for each in (node, *node.args) if each in self.labels)
+        return next(known, None) or (self.label(node.args[-1]) if node.args else Label("value", ""))
 
     def in_order(self, axes: Iterable[Axis]) -> tuple[Axis, ...]:
         """As the tensors have them, where those agree."""
@@ -71,5 +79,20 @@ def kernel_of(program: Program, instance: Instance) -> Kernel:
         if shapes[arg.name] or arg.name in program.operands
     }
     checks = tuple(node for fault in instance.faults for node in (fault.happens, *fault.values))
-    names = {node: label.name for node, label in instance.labels.items()}
-    return Kernel(instance.context.builder, tensors, instance.results, checks, names)
+    return Kernel(instance.context.builder, tensors, instance.results, checks, _labels(instance))
+
+
+def _labels(instance: Instance) -> dict[Node, Label]:
+    """What the spec does not name is called after the first value that it goes into."""
+    labels = dict(instance.labels)
+    within = {node: Label(name, "") for name, node in instance.results.items()}
+    for fault in instance.faults:
+        within |= dict.fromkeys((fault.happens, *fault.values), Label("check", "look for faults"))
+    within |= labels
+    for node in reversed(instance.nodes):
+        if node not in labels and node.args:
+            name, statement = within[node].name, within[node].statement
+            part = node.value.combine if node.op == REDUCE else _PARTS.get(node.op, node.op)
+            labels[node] = Label(f"{name}_{part}", statement)
+        within |= {arg: within[node] for arg in node.args if arg not in instance.labels}
+    return labels

@@ -160,12 +160,23 @@ class Compute:
     """The loops of one value. Nothing in them loads what they have stored."""
 
     name: str
-    origin: Node
+    statement: str  # of the spec
     body: Body
 
 
 Statement: TypeAlias = (
-    Loop | Pieces | When | Assign | Store | Fold | Terms | Lanes | Round | Contract | Order | Compute
+    Loop
+    | Pieces
+    | When
+    | Assign
+    | Store
+    | Fold
+    | Terms
+    | Lanes
+    | Round
+    | Contract
+    | Order
+    | Compute
 )
 Body: TypeAlias = tuple[Statement, ...]
 

@@ -21,7 +21,9 @@ from .values import Value, Values, choose_values, dependencies, reads_of
 def plan_nest(program: Program, instance: Instance) -> Nest:
     kernel = kernel_of(program, instance)
     origins: dict[Node, Node] = {}
-    kernel = _rewritten(kernel, push_subscripts(kernel.builder, _roots(kernel), kernel.shapes), origins)
+    kernel = _rewritten(
+        kernel, push_subscripts(kernel.builder, _roots(kernel), kernel.shapes), origins
+    )
     kernel = _rewritten(kernel, simplify_reductions(kernel.builder, _roots(kernel)), origins)
     values = choose_values(kernel)
     choose_layouts(kernel, values)
@@ -50,12 +52,12 @@ def _roots(kernel: Kernel) -> list[Node]:
 
 def _rewritten(kernel: Kernel, twins: Mapping[Node, Node], origins: dict[Node, Node]) -> Kernel:
     origins.update({new: old for old, new in twins.items() if new is not old})
-    named = {twins[node]: name for node, name in kernel.names.items() if node in twins}
+    labels = {twins[node]: label for node, label in kernel.labels.items() if node in twins}
     return replace(
         kernel,
         results={name: twins[node] for name, node in kernel.results.items()},
         checks=tuple(twins[node] for node in kernel.checks),
-        names={**kernel.names, **named},
+        labels={**labels, **kernel.labels},
     )
 
 

@@ -15,6 +15,7 @@ from .memory import Memory, View, load, size, variable
 from .nest import (
     LOAD,
     STRIP,
+    Assign,
     Body,
     Buffer,
     Fold,
@@ -109,12 +110,15 @@ class Loops:
         builder, elements = self.builder, self.elements
         begin, end = self.range(self.vector, within)
         is_limited = (is_short or elements.has_windows) and not within
-        if not (is_limited or elements.cuts or elements.has_windows):
-            return body(Range(begin, end))
+        if not (is_limited or elements.cuts):
+            first = [Assign(elements.start, begin)] if elements.has_windows else []
+            return (*first, *body(Range(begin, end)))
         start, stop = elements.start, variable(builder, "stop")
         most = minus(builder, end, start)
         most = builder.apply("min", most, builder.const(STRIP, INT64)) if is_limited else most
-        return (Pieces(start, stop, begin, end, elements.run_length(most), body(Range(start, stop))),)
+        return (
+            Pieces(start, stop, begin, end, elements.run_length(most), body(Range(start, stop))),
+        )
 
     def vectorised(self, store: Store, within: Range | None = None) -> Body:
         if self.vector is None:

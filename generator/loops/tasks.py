@@ -67,7 +67,7 @@ class TaskWriter:
         self._finish(member for member in stage.members if member not in refs)
         if refs:
             loops = map_loops(self.tile, {ref: self.memory.views[ref] for ref in refs})
-            self.body.append(Compute(", ".join(ref.name for ref in refs), refs[0].node, loops))
+            self.body.append(Compute(", ".join(ref.name for ref in refs), "", loops))
         condition = builder.const(False)
         for root in stage.roots:
             condition = builder.apply("or", condition, self.wanted[root])
@@ -83,7 +83,9 @@ class TaskWriter:
 
     def _tiled(self, axis: Axis, least: int) -> TiledAxis:
         stage = self.stage
-        begin, end, extent = (variable(self.builder, f"{axis}_{k}") for k in ("begin", "end", "tile"))
+        begin, end, extent = (
+            variable(self.builder, f"{axis}_{k}") for k in ("begin", "end", "tile")
+        )
         tiled = TiledAxis(axis, size(self.builder, axis), least, "apart", begin, end, extent)
         if axis == stage.in_order:
             return tiled._replace(tiling="in_order")
@@ -110,7 +112,9 @@ class TaskWriter:
                     continue
                 if not self._is_stepped(read):
                     self._finish([read])
-                elif read not in self.done and (read.node.op == SCAN and self._needs_end(value, read)):
+                elif read not in self.done and (
+                    read.node.op == SCAN and self._needs_end(value, read)
+                ):
                     self._walk_chunks([read])
 
     def _needs_end(self, value: Value, scan: Value) -> bool:
@@ -144,6 +148,9 @@ class TaskWriter:
             zero, order = builder.const(0, INT64), "backward" if is_reversed else "forward"
             self.body.append(Loop(number, zero, self.chunks.count, (*body, *steps), order))
 
+    def _named(self, value: Value, body: Body) -> Compute:
+        return Compute(value.name, self.memory.kernel.label(value.node).statement, body)
+
     def _when(self, value: Value, body: Body) -> Body:
         condition = self.wanted[value]
         return body if condition.is_const(True) else (When(condition, body),)
@@ -167,7 +174,7 @@ class TaskWriter:
             loops = sort(tile, value, target, self.buffers.sorts[value], hints)
         else:
             loops = map_loops(tile, {value: target}, hints)
-        return self._when(value, (Compute(value.name, value.node, (*before, *loops)),))
+        return self._when(value, (self._named(value, (*before, *loops)),))
 
     def _start(self, tile: Tile, scan: Value) -> Body:
         axis, is_reversed, _ = scan.node.value
@@ -175,14 +182,17 @@ class TaskWriter:
         for start, (steps, marks) in zip(scan.starts, self.buffers.states[scan], strict=True):
             last = self.chunks.count if marks else size(self.builder, axis)
             first = View(marks or steps, fixed=(axis, last if is_reversed else self._zero))
-            body.append(Compute(start.name, start.node, map_loops(tile, {start: first})))
+            body.append(self._named(start, map_loops(tile, {start: first})))
         return tuple(body)
 
     def _scan(self, tile: Tile, scan: Value) -> Body:
         builder, (axis, is_reversed, _) = self.builder, scan.node.value
         steps, states = tile.range(axis), self.buffers.states[scan]
         number = self.chunks.number
-        borders = [(steps.begin, number), (steps.end, plus(builder, number, builder.const(1, INT64)))]
+        borders = [
+            (steps.begin, number),
+            (steps.end, plus(builder, number, builder.const(1, INT64))),
+        ]
         enter, leave = [], []
         for start, (kept, marks) in zip(scan.starts, states, strict=True):
             if marks:
@@ -190,8 +200,8 @@ class TaskWriter:
                     (View(kept, fixed=(axis, step)), View(marks, fixed=(axis, mark)))
                     for step, mark in borders[:: -1 if is_reversed else 1]
                 )
-                enter.append(Compute(start.name, start.node, fill_loops(tile, start, *entry)))
-                leave.append(Compute(start.name, start.node, fill_loops(tile, start, *exit_[::-1])))
+                enter.append(self._named(start, fill_loops(tile, start, *entry)))
+                leave.append(self._named(start, fill_loops(tile, start, *exit_[::-1])))
         before = tuple(enter) or self._start(tile, scan)
 
         # Where steps are neighbours in memory, each row takes all its steps in turn.
@@ -202,8 +212,10 @@ class TaskWriter:
         body = [each for value in scan.body for each in self._compute(inside, value)]
         for state, (kept, _) in zip(scan.nexts, states, strict=True):
             after = View(kept, None if is_reversed else axis)
-            body.append(Compute(state.name, state.node, map_loops(inside, {state: after})))
-        loop = Loop(builder.arange(axis), *steps, tuple(body), "backward" if is_reversed else "forward")
+            body.append(self._named(state, map_loops(inside, {state: after})))
+        loop = Loop(
+            builder.arange(axis), *steps, tuple(body), "backward" if is_reversed else "forward"
+        )
         for row in reversed(rows):
             loop = Loop(builder.arange(row), *tile.range(row), (loop,))
         return (*before, loop, *leave)
@@ -214,7 +226,9 @@ class TaskWriter:
 
     def _work(self, value: Value) -> Amount:
         node = value.node
-        cost = sum(cost_of(n.op) for n in self.memory.values.inlined(node.args) if n.args and n.axes)
+        cost = sum(
+            cost_of(n.op) for n in self.memory.values.inlined(node.args) if n.args and n.axes
+        )
         cost += _WORK_PER_ACCESS * (1 + len(value.sources))
         cost = _WORK_PER_PRODUCT if is_contraction(node) else cost
         cost = _WORK_PER_KEY if node.op == ARGSORT else cost

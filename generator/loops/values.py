@@ -145,7 +145,9 @@ class _Chooser:
 
     def run(self) -> Values:
         values = self.values
-        values.checks += [self._copy(node, "check", k, ()) for k, node in enumerate(self.kernel.checks)]
+        values.checks += [
+            self._copy(node, "check", k, ()) for k, node in enumerate(self.kernel.checks)
+        ]
         values.results += [self._result(*pair) for pair in self.kernel.results.items()]
         for node in reversed(self.nodes):
             self._visit(node)
@@ -204,7 +206,7 @@ class _Chooser:
         if node in self.values.by_node:
             return
         is_small = self.kernel.shapes.can_hold(node.axes) and not node.carries
-        name = self.kernel.names.get(node) or (node.value.combine if node.op == REDUCE else "value")
+        name = self.kernel.label(node).name
         if node.op == SCAN:
             self._add_scan(node)
         elif node.op in (REDUCE, ARGSORT):
@@ -222,7 +224,7 @@ class _Chooser:
         scan = self._add(node, "scan", is_local=True)
         carries = node.value.carries
         for k, held in enumerate(carries):
-            name = self.kernel.names.get(held, "state")
+            name = self.kernel.label(held).name
             before = held.axes - {node.value.axis}
             scan.starts.append(self._copy(node.args[k], name, (held, "start"), before))
             scan.nexts.append(self._copy(node.args[len(carries) + k], name, held, held.axes))

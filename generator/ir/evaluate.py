@@ -45,9 +45,9 @@ class Arithmetic:
     def lift(self, array: Array) -> Array:
         return array
 
-    def read(self, array: Array, dtype: DType) -> Array:
-        """An input, as a value of its compute type."""
-        return self.lift(array_of(array, dtype))
+    def cast(self, value: Array, dtype: np.dtype[Any]) -> Array:
+        """Between a storage type and its compute type."""
+        return value.astype(dtype, copy=False)
 
     def apply(self, node: Node, args: Sequence[Array]) -> Array:
         return compute(node, args)
@@ -80,7 +80,7 @@ def evaluate(
 ) -> list[Array]:
     """`inputs` has what each READ names, unless it is a size. A dimension of 1 is repeated.
 
-    The results may be read-only views.
+    A result may be a read-only view, or a view of an input.
     """
     roots = list(roots)
     run = _Run({**sizes, **inputs}, sizes, arithmetic or Arithmetic())
@@ -106,7 +106,16 @@ def arranged(array: Array, axes: Sequence[Axis], wanted: Sequence[Axis]) -> Arra
     return array[(*(slice(None) if axis in axes else None for axis in wanted), ...)]
 
 
-def array_of(value: Any, dtype: DType) -> Array:
+def numpy_dtype(name: str) -> np.dtype[Any]:
+    if name == "bfloat16":
+        import ml_dtypes
+
+        dtype: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
+        return dtype
+    return np.dtype(object if name == "string" else name)
+
+
+def _array(value: Any, dtype: DType) -> Array:
     return np.asarray(value) if dtype.kind == "string" else np.asarray(value, dtype.name)
 
 
@@ -121,7 +130,7 @@ def _converted(value: Array, dtype: DType) -> Array:
 
 
 def _identity(node: Node) -> Array:
-    return array_of(identity(Builder(), node.value.combine, node.type).value, node.type)
+    return _array(identity(Builder(), node.value.combine, node.type).value, node.type)
 
 
 class _Run:
@@ -161,14 +170,17 @@ class _Run:
         return array
 
     def spread(self, node: Node, axes: Sequence[Axis], whole: Collection[Axis] = ()) -> Array:
-        return np.broadcast_to(self.aligned(node, axes, whole), self.shape(axes, whole))
+        array, shape = self.aligned(node, axes, whole), self.shape(axes, whole)
+        return array if list(array.shape) == shape else np.broadcast_to(array, shape)
 
     def leaf(self, node: Node) -> Array:
         if node.op == ARANGE:
             return self.arithmetic.lift(np.arange(self.size(node.value), dtype=np.int64))
         if node.op == CONST:
-            return self.arithmetic.lift(array_of(node.value, node.type))
-        array = self.arithmetic.read(self.inputs[node.value], node.type)
+            return self.arithmetic.lift(_array(node.value, node.type))
+        array = self.arithmetic.lift(np.asarray(self.inputs[node.value]))
+        if node.type.kind != "string":
+            array = self.arithmetic.cast(array, np.dtype(node.type.name))
         return array if array.ndim else array.reshape([1] * len(node.axes))
 
     def elementwise(self, node: Node) -> Array:

@@ -1,52 +1,43 @@
-"""A kernel op computed with NumPy, node by node: what its C is compared with."""
+"""A call of a kernel op, bound to the evaluator: what its C is compared with."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, TypeAlias
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
 from ..analysis import Family
 from ..errors import OpwrightError
+from ..ir import evaluate as graphs
 from ..ir.dtypes import DTYPES, DType
-from ..ir.nodes import ARANGE, CONST, CONVERT, READ, REDUCE, SELECT, Node, reachable
-from ..ir.primitives import PRIMITIVES
-from ..loops.levels import Level, level_of, tensor_levels
-from ..spec.model import LEADING, Arg, Op
+from ..ir.evaluate import Arithmetic, Array, arranged, compute, numpy_dtype
+from ..ir.nodes import LEADING, REDUCE, Fault, Node
+from ..spec.model import Arg, Op, Signature
 from ..spec.variants import INDICES
 from .checks import Condition
 from .instances import best_fit, dtype_of
-
-Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
+from .program import Program
 
 _FLUSHED = {"add", "sub", "mul", "div", "sqrt", "exp", "expm1", "pow", "sigmoid", "softplus"}
 
 
 class RefusedError(OpwrightError, ValueError):
-    """The spec makes this call an error: a condition fails, or it would divide by zero."""
+    """The spec makes this call an error: a condition fails, a size is wrong, or it faults."""
 
 
-class Arithmetic:
-    """What values are, and how nodes combine them. A subclass may carry more than numbers."""
+class InDoubtError(RefusedError):
+    """Rounding decides whether the call faults."""
 
-    def lift(self, array: Array) -> Array:
-        return array
 
-    def cast(self, value: Array, dtype: str) -> Array:
-        """Between a storage type and its compute type."""
-        return value.astype(numpy_dtype(dtype), copy=False)
+class _Flushing(Arithmetic):
+    """That of an update, which treats denormals as zero."""
 
-    def apply(self, node: Node, args: Sequence[Array], *, flushes: bool) -> Array:
-        if flushes and node.op in _FLUSHED and node.type.kind == "float":
+    def apply(self, node: Node, args: Sequence[Array]) -> Array:
+        if node.op in _FLUSHED and node.type.kind == "float":
             return _flushed(compute(node, [_flushed(arg) for arg in args]))
         return compute(node, args)
-
-    def is_ever_true(self, value: Array) -> bool:
-        return bool(value.any())
-
-
-_PLAIN = Arithmetic()
 
 
 def evaluate(
@@ -54,195 +45,195 @@ def evaluate(
     op: Op,
     inputs: Mapping[str, Any],
     attrs: Mapping[str, Any] | None = None,
-    arithmetic: Arithmetic = _PLAIN,
+    arithmetic: Arithmetic | None = None,
 ) -> dict[str, Array]:
     """The outputs by name, or for an update its state afterwards. No input is changed.
 
     `inputs` are arrays of fitting shapes and dtypes, or Python numbers for scalars. `attrs` gives
-    types by name, and needs neither inferred attributes nor options that keep their default.
+    types by name. Neither needs what is inferred, or keeps its default.
     """
-    call = _Call(op, inputs, attrs or {})
-    with np.errstate(all="ignore"):
-        for condition, holds in call.conditions(family):
+    if family.program is None:
+        raise OpwrightError(f"{op.name} has no 'kernel', and so cannot be evaluated")
+    signature = family.program.signature
+    try:
+        values = bind(op.signature, {**(attrs or {}), **inputs})
+        for condition, holds in conditions(family, op, values):
             if not holds.all():
-                raise RefusedError(f"{op.name}: requires {condition.text}")
-        return _Kernel(family, call, arithmetic).run()
+                raise RefusedError(f"requires {condition.text}")
+        values |= {each.name: values.get(op.own_name(each.name)) for each in signature.declarations}
+        arithmetic = arithmetic or (_Flushing() if signature.refs else Arithmetic())
+        step = _in_turns if op.form.is_sparse else _step
+        results = step(family.program, values, arithmetic)
+    except RefusedError as error:
+        raise type(error)(f"{op.name}: {error}") from None
+    return {op.own_name(name): value for name, value in results.items()}
 
 
-def conditions(
-    family: Family, op: Op, inputs: Mapping[str, Any], attrs: Mapping[str, Any]
-) -> list[tuple[Condition, Array]]:
-    """Each line of `requires` and whether it holds, by element where it covers a tensor."""
-    with np.errstate(all="ignore"):
-        return _Call(op, inputs, attrs).conditions(family)
+def run(program: Program, given: Mapping[str, Any]) -> dict[str, Array]:
+    """As `evaluate`, for any program, such as a backward one. `given` has inputs and attributes."""
+    return _step(program, bind(program.signature, given), Arithmetic())
 
 
-def compute(node: Node, args: Sequence[Array]) -> Array:
-    """One operation. A reduction gets whole rows, and keeps their axis."""
-    if node.op == SELECT:
-        return np.where(*args)
-    if node.op == CONVERT:
-        return _converted(args[0], node.type)
-    if node.op == "pow" and node.type.kind == "int":
-        args = [args[0], np.maximum(args[1], 0)]  # a negative one is a fault, or is not taken
-    return np.asarray(
-        PRIMITIVES[node.value.combine if node.op == REDUCE else node.op].reference(*args)
-    )
+def bind(signature: Signature, given: Mapping[str, Any]) -> dict[str, Any]:
+    """The arguments of a call, with what they imply: defaults, types and sizes."""
+    values = {attr.name: attr.default for attr in signature.options}
+    values |= {arg.name: arg.default for arg in signature.inputs if arg.default is not None}
+    values |= {name: value for name, value in given.items() if value is not None}
+    # A scalar may be float32 where its type variable is narrower, so the narrowest binds last.
+    inputs = (arg for arg in signature.inputs if arg.name in values)
+    for arg in sorted(inputs, key=lambda arg: -getattr(values[arg.name], "itemsize", 0)):
+        array = values[arg.name][0] if arg.length_attr else values[arg.name]
+        if arg.type in signature.type_attrs and isinstance(array, np.ndarray | np.generic):
+            values[arg.type] = "string" if array.dtype == object else array.dtype.name
+        for dim, size in zip(reversed(arg.shape or ()), reversed(np.shape(array)), strict=False):
+            if isinstance(dim, str) and dim != LEADING:
+                values.setdefault(dim, size)
+        if arg.length_attr:
+            values[arg.length_attr] = len(values[arg.name])
+    for name, dim in ((each.name, each.size) for each in getattr(signature, "dim_entries", ())):
+        try:
+            size = dim.evaluate({each: int(values[each]) for each in dim.names})
+        except ArithmeticError as error:
+            raise RefusedError(f"{name} = {dim}: {error}") from None
+        if size < 0 or values.setdefault(name, size) != size:
+            raise RefusedError(f"{name} cannot be {dim} = {size}")
+    return values
 
 
-def numpy_dtype(name: str) -> np.dtype[Any]:
-    if name == "bfloat16":
-        import ml_dtypes
+def conditions(family: Family, op: Op, values: Mapping[str, Any]) -> list[tuple[Condition, Array]]:
+    """Each line of `requires` whose `values` are bound, and whether it holds, by element."""
+    check = family.checks.get(op.name)
+    if check is None:
+        return []
+    types = _types(op.signature, values)
+    tests = check.instances[best_fit([each.types for each in check.instances], types)].tests
+    found = []
+    for condition, test in zip(check.conditions, tests, strict=True):
+        if all(name in values for name in (*condition.scalars, condition.each) if name):
+            array = np.asarray(values.get(condition.each or "", 0))
+            inputs = {**values, condition.each or "": array.ravel()}
+            (holds,) = graphs.evaluate([test], inputs, {LEADING: array.size})
+            found.append((condition, holds.reshape(array.shape) if holds.ndim else holds))
+    return found
 
-        dtype: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
-        return dtype
-    return np.dtype(object if name == "string" else name)
+
+def sized_axes(program: Program) -> list[str]:
+    """The names of its axes, but for the leading ones and those of a fixed size."""
+    axes = {axis for shape in program.layout.shapes.values() for axis in shape}
+    for node in program.instances[0].nodes:
+        axes.update(node.axes, node.value.over if node.op == REDUCE else ())
+    return sorted(name for name in {axis.rstrip("'") for axis in axes} if name.isidentifier())
 
 
-def _converted(value: Array, dtype: DType) -> Array:
-    if value.dtype.kind != "f" or dtype.kind != "int":
-        return value.astype(dtype.name)
-    low, high = (np.array(limit, dtype.name) for limit in dtype.limits)
-    # As a float the greatest integer may round up, so that only what is below it can be cast.
-    above, below = value >= float(high), value <= float(low)
-    inside = np.where(above | below | np.isnan(value), 0, value).astype(dtype.name)
-    return np.where(above, high, np.where(below, low, inside))
+def _types(signature: Signature, values: Mapping[str, Any]) -> dict[str, DType]:
+    return {k: DTYPES[values.get(k) or names[0]] for k, names in signature.type_choices.items()}
 
 
 def _flushed(value: Array) -> Array:
     return np.where(np.abs(value) < np.finfo(value.dtype).tiny, value * 0, value)
 
 
-def _array(value: Any, dtype: DType) -> Array:
-    return np.asarray(value) if dtype.kind == "string" else np.asarray(value, dtype.name)
+def _in_turns(
+    program: Program, values: Mapping[str, Any], arithmetic: Arithmetic
+) -> dict[str, Array]:
+    """A sparse update. Turn k applies each id's k-th occurrence, so repeats stay in order."""
+    signature = program.signature
+    state = {ref.name: arithmetic.lift(np.array(values[ref.name])) for ref in signature.refs}
+    ids, rows = np.asarray(values[INDICES], np.int64), len(next(iter(state.values())))
+    if ((ids < 0) | (ids >= rows)).any():
+        raise RefusedError(f"requires 0 <= {INDICES} < {rows}")
+    per_id = [arg.name for arg in signature.inputs if arg.has_leading_axes and not arg.is_ref]
+    waiting = np.arange(len(ids))
+    while len(waiting):
+        chosen, first = np.unique(ids[waiting], return_index=True)
+        turn = {name: values[name][waiting[first]] for name in per_id if np.ndim(values[name])}
+        turn |= {name: value[chosen] for name, value in state.items()}
+        for name, value in _step(program, {**values, **turn}, arithmetic).items():
+            state[name][chosen] = value
+        waiting = np.delete(waiting, first)
+    return state
 
 
-def _item_size(given: Any) -> int:
-    return given.itemsize if isinstance(given, np.ndarray | np.generic) else 0
+def _step(program: Program, values: Mapping[str, Any], arithmetic: Arithmetic) -> dict[str, Array]:
+    types = _types(program.signature, values)
+    instance, tensors = program.instance_for(types), _Tensors(program, values)
+    faults = [fault for fault in instance.faults if tensors.are_visited_for(fault)]
+    roots = [*instance.results.values(), *(n for f in faults for n in (f.happens, *f.values))]
+    inputs = {**values, **{a.name: tensors.flattened(a) for a in program.signature.inputs}}
+    computed = graphs.evaluate(roots, inputs, tensors.sizes, arithmetic)
+    known = dict(zip(roots, computed, strict=True))
+    for message, happens, numbers in faults:
+        does, is_doubtful = arithmetic.decided(known[happens])
+        if (does & ~is_doubtful).any():
+            shown = [arithmetic.decided(known[number])[0] for number in numbers]
+            raise RefusedError(message.format(*shown))
+        if is_doubtful.any():
+            raise InDoubtError(message)
+
+    results = {}
+    for arg in program.signature.refs or program.signature.outputs:
+        if arg.wanted_by and not values.get(arg.wanted_by, True):
+            value = np.empty(0)
+        elif node := instance.results.get(arg.name):
+            value = tensors.restored(arg, known[node], sorted(node.axes))
+            value = value if node.args and value.flags.writeable else value.copy()
+        else:
+            value = arithmetic.lift(np.array(values[arg.name]))
+        with np.errstate(all="ignore"):
+            results[arg.name] = arithmetic.cast(value, numpy_dtype(dtype_of(arg, types).name))
+    return results
 
 
-class _Call:
-    """The arguments of one call, with what they imply: types, defaults and dimensions."""
+class _Tensors:
+    """Between the declared layouts and the evaluator's, where the leading axes are one."""
 
-    def __init__(self, op: Op, inputs: Mapping[str, Any], attrs: Mapping[str, Any]) -> None:
-        self.op = op
-        signature = op.signature
-        self.values = {attr.name: attr.default for attr in signature.options} | {**attrs, **inputs}
-        # A scalar may be float32 where its type variable is narrower, so the narrowest binds last.
-        for arg in sorted(signature.inputs, key=lambda arg: -_item_size(inputs[arg.name])):
-            given = inputs[arg.name][0] if arg.length_attr else inputs[arg.name]
-            if arg.type in signature.type_attrs and isinstance(given, np.ndarray | np.generic):
-                self.values[arg.type] = "string" if given.dtype == object else given.dtype.name
-            for dim, size in zip(
-                reversed(arg.shape or ()), reversed(np.shape(given)), strict=False
-            ):
-                if isinstance(dim, str) and dim != LEADING:
-                    self.values.setdefault(dim, size)
-            if arg.length_attr:
-                self.values[arg.length_attr] = len(inputs[arg.name])
-        self.types = {
-            name: DTYPES[self.values.get(name) or choices[0]]
-            for name, choices in signature.type_choices.items()
-        }
+    def __init__(self, program: Program, values: Mapping[str, Any]) -> None:
+        self.program, self.values, self.shapes = program, values, program.layout.shapes
+        parts = (self.parts(arg) for arg in program.signature.inputs)
+        self.leading = np.broadcast_shapes(*(leading for leading, _ in parts))
+        self.sizes = {name: int(values[name]) for name in sized_axes(program)}
+        self.sizes[LEADING] = math.prod(self.leading)
+        for name, size in self.sizes.items():
+            if size < 0:
+                raise RefusedError(f"{name} is an axis, so cannot be {size}")
 
-    def conditions(self, family: Family) -> list[tuple[Condition, Array]]:
-        check = family.checks.get(self.op.name)
-        if check is None:
-            return []
-        tests = check.instances[
-            best_fit([each.types for each in check.instances], self.types)
-        ].tests
-        known: dict[Node, Array] = {}
-        for node in reachable(tests):
-            if node.args:
-                known[node] = compute(node, [known[arg] for arg in node.args])
-            else:
-                value = self.values[node.value] if node.op == READ else node.value
-                known[node] = _array(value, node.type)
-        return [(each, known[test]) for each, test in zip(check.conditions, tests, strict=True)]
+    def parts(self, arg: Arg) -> tuple[tuple[int, ...], tuple[int, ...]]:
+        """Its leading sizes and its named ones, which are 1 where it repeats."""
+        count = sum(axis != LEADING for axis in self.shapes[arg.name])
+        shape = np.shape(self.values[arg.name])
+        shape = (1,) * (count - len(shape)) + shape
+        return shape[: len(shape) - count], shape[len(shape) - count :]
 
+    def flattened(self, arg: Arg) -> Array:
+        axes, (leading, named) = self.shapes[arg.name], self.parts(arg)
+        array = np.reshape(self.values[arg.name], leading + named)
+        if LEADING in axes and math.prod(leading) == 1:
+            array = array.reshape(1, *named)
+        elif LEADING in axes:
+            array = np.broadcast_to(array, self.leading + named)
+            array = array.reshape(self.sizes[LEADING], *named)
+        return arranged(array, axes, sorted(axes))
 
-class _Kernel:
-    """Works in the rule's names. A tensor has all the kernel's axes, of size 1 where it repeats."""
+    def restored(self, arg: Arg, array: Array, axes: Sequence[str]) -> Array:
+        """A result, spread over its tensor. A gradient is summed to the shape of its input."""
+        own = self.shapes[arg.name]
+        shape = [int(axis) if axis.isdecimal() else self.sizes[axis] for axis in own]
+        array = arranged(array, axes, own)
+        array = array if list(array.shape) == shape else np.broadcast_to(array, shape)
+        if arg.shape_of:
+            kept = self.shapes[arg.shape_of]
+            array = array.sum(tuple(k for k, axis in enumerate(own) if axis not in kept))
+            own = tuple(axis for axis in own if axis in kept)
+        if LEADING in own:
+            array = array.reshape(self.leading + array.shape[1:])
+        if arg.shape_of:
+            wanted = np.shape(self.values[arg.shape_of])
+            padded = (1,) * (array.ndim - len(wanted)) + wanted
+            array = array.sum(tuple(k for k, n in enumerate(padded) if n == 1)).reshape(wanted)
+        return np.asarray(array)
 
-    def __init__(self, family: Family, call: _Call, arithmetic: Arithmetic) -> None:
-        if family.program is None:
-            raise OpwrightError(f"{call.op.name} has no 'kernel', and so cannot be evaluated")
-        self.program, self.call, self.arithmetic = family.program, call, arithmetic
-        self.signature = self.program.signature
-        self.instance = self.program.instance_for(call.types)
-        self.named_axes = self.program.layout.named_axes
-
-    def run(self) -> dict[str, Array]:
-        tensors = {arg.name: self.aligned(arg) for arg in self.signature.inputs}
-        results = self.in_turns(tensors) if self.call.op.form.is_sparse else self.step(tensors)
-        levels = tensor_levels(self.program)
-        return {
-            self.call.op.own_name(name): value[..., 0] if levels[name] is Level.ROW else value
-            for name, value in results.items()
-        }
-
-    def aligned(self, arg: Arg) -> Array:
-        value = self.call.values[self.call.op.own_name(arg.name)]
-        if not isinstance(value, np.ndarray | np.generic):
-            value = _array(value, dtype_of(arg, self.call.types).compute)
-        if arg.shape:
-            own = (slice(None) if axis in arg.shape else None for axis in self.named_axes)
-            value = np.asarray(value)[(..., *own)]
-        return self.arithmetic.lift(np.asarray(value))
-
-    def in_turns(self, tensors: dict[str, Array]) -> dict[str, Array]:
-        """A sparse update. Turn k applies each id's k-th occurrence, so repeats stay in order."""
-        state = {ref.name: tensors[ref.name].copy() for ref in self.signature.refs}
-        ids, rows = np.asarray(self.call.values[INDICES], np.int64), len(next(iter(state.values())))
-        if ((ids < 0) | (ids >= rows)).any():
-            raise RefusedError(f"{self.call.op.name}: requires 0 <= {INDICES} < {rows}")
-        per_id = [a.name for a in self.signature.inputs if a.has_leading_axes]
-        waiting = np.arange(len(ids))
-        while len(waiting):
-            chosen, first = np.unique(ids[waiting], return_index=True)
-            turn = {name: tensors[name][waiting[first]] for name in per_id if name not in state}
-            turn |= {name: value[chosen] for name, value in state.items()}
-            for name, value in self.step(tensors | turn).items():
-                state[name][chosen] = value
-            waiting = np.delete(waiting, first)
-        return state
-
-    def step(self, tensors: Mapping[str, Array]) -> dict[str, Array]:
-        sizes = [a if isinstance(a, int) else int(self.call.values[a]) for a in self.named_axes]
-        shape = np.broadcast_shapes(tuple(sizes), *(value.shape for value in tensors.values()))
-        shapes = {Level.CALL: (), Level.ROW: (*shape[:-1], 1), Level.ELEMENT: shape}
-        known = self.computed(self.instance.nodes, tensors, shape)
-        for message, fault, _ in self.instance.faults:
-            level = level_of(fault, self.program.layout.last_axis)
-            if self.arithmetic.is_ever_true(np.broadcast_to(known[fault], shapes[level])):
-                raise RefusedError(f"{self.call.op.name}: {message}")
-        results = {}
-        for arg in self.signature.refs or self.signature.outputs:
-            node = self.instance.results.get(arg.name)
-            value = known[node] if node else tensors[arg.name]
-            value = self.arithmetic.cast(value, dtype_of(arg, self.call.types).name)
-            wanted = shapes[tensor_levels(self.program)[arg.name]]
-            is_fresh = node and node.args and value.shape == wanted
-            results[arg.name] = value if is_fresh else np.broadcast_to(value, wanted).copy()
-        return results
-
-    def computed(
-        self, nodes: Iterable[Node], tensors: Mapping[str, Array], shape: tuple[int, ...]
-    ) -> dict[Node, Array]:
-        arithmetic = self.arithmetic
-        known: dict[Node, Array] = {}
-        for node in nodes:
-            args = [known[arg] for arg in node.args]
-            if node.op == REDUCE:
-                args = [np.broadcast_to(args[0], shape)]
-            if args:
-                known[node] = arithmetic.apply(node, args, flushes=bool(self.signature.refs))
-            elif node.op == ARANGE:
-                known[node] = arithmetic.lift(np.arange(shape[-1], dtype=np.int64))
-            elif node.op == READ and node.value in tensors:
-                known[node] = arithmetic.cast(tensors[node.value], node.type.name)
-            else:
-                value = node.value if node.op == CONST else self.call.values[node.value]
-                known[node] = arithmetic.lift(_array(value, node.type))
-        return known
+    def are_visited_for(self, fault: Fault) -> bool:
+        """A row kernel looks for the faults of rows and elements only where it has rows."""
+        axes = [str(axis) for axis in self.program.layout.axes[:-1]]
+        has_rows = all(self.sizes.get(axis, 1) for axis in axes)
+        return has_rows or self.program.is_nest or fault.happens.is_per_call

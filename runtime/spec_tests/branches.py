@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ...generator.ir.dtypes import BOOL, DTYPES
-from ...generator.lower.evaluate import Array
+from ...generator.ir.evaluate import Array
 from ...generator.spec.examples import holds
 from ...generator.spec.model import LEADING, Arg
 from .calls import Call, is_float
@@ -56,6 +56,7 @@ def _pools(inputs: Inputs, types: Mapping[str, str]) -> dict[str, tuple[Any, lis
     """For each scalar: its default or a plain value, ordinary values, and those at landmarks."""
     signature, marks = inputs.signature, inputs.landmarks
     dims = {dim for arg in signature.args for dim in arg.shape or ()}
+    dims.update(inputs.kernel_sizes.free if inputs.nest and inputs.kernel_sizes else ())
     is_kernel = inputs.subject.family.program is not None
     dtypes = {a.name: f"{a.kind}64" for a in signature.attrs if a.kind in ("int", "float")}
     dtypes |= {a.name: types.get(a.type, a.type) for a in signature.inputs if a.is_scalar}
@@ -84,7 +85,7 @@ def _pools(inputs: Inputs, types: Mapping[str, str]) -> dict[str, tuple[Any, lis
 
 def with_rows(call: Call, copies: int) -> Call:
     """An example repeated along its leading axes, where its signature allows that."""
-    args = [arg for arg in call.subject.op.signature.inputs if not arg.length_attr]
+    args = [arg for arg in call.args if not arg.length_attr]
     bare = {call.inputs[arg.name].shape for arg in args if arg.shape is None} - {()}
     first = next((arg.shape[0] for arg in args if arg.shape), None)
     if first not in (LEADING, *call.subject.op.signature.dims):
@@ -109,9 +110,9 @@ def at_landmarks(call: Call, inputs: Inputs, *, inexact: str | None) -> Call:
     The input `inexact` is kept off those numbers themselves.
     """
     signature, random = inputs.signature, inputs.random
-    scalars = {a.name: call.inputs[a.name].item() for a in signature.inputs if a.is_scalar}
+    scalars = {a.name: call.inputs[a.name].item() for a in call.args if a.is_scalar}
     scalars |= {attr.name: attr.default for attr in signature.options} | {**call.attrs}
-    for arg in (arg for arg in signature.inputs if not arg.length_attr):
+    for arg in (arg for arg in call.args if not arg.length_attr):
         sizes = zip((arg.shape or ())[::-1], np.shape(call.inputs[arg.name])[::-1], strict=False)
         scalars |= {dim: size for dim, size in sizes if isinstance(dim, str) and dim != LEADING}
     marks = inputs.landmarks.of_call(scalars)

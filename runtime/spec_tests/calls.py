@@ -12,8 +12,8 @@ import numpy as np
 
 from ...generator.analysis import Family
 from ...generator.emit.py_class import output_member
-from ...generator.lower.evaluate import Array
-from ...generator.spec.model import Op
+from ...generator.ir.evaluate import Array
+from ...generator.spec.model import Arg, Op
 from .. import core
 from ..core import calls
 
@@ -49,8 +49,13 @@ class Subject:
 @dataclass(frozen=True)
 class Call:
     subject: Subject
-    inputs: Mapping[str, Any]  # an array each, or a list of them
+    inputs: Mapping[str, Any]  # an array each, or a list of them; an optional one may be missing
     attrs: Mapping[str, Any]  # those that are not inferred
+
+    @property
+    def args(self) -> list[Arg]:
+        """The inputs that it gives."""
+        return [arg for arg in self.subject.op.signature.inputs if arg.name in self.inputs]
 
     @property
     def tensors(self) -> Tensors:
@@ -81,7 +86,7 @@ class Call:
         return partial(
             self.subject.cls.create,
             ops.scope,
-            *(self.inputs[arg.name] for arg in signature.inputs),
+            *(self.inputs.get(arg.name) for arg in signature.inputs),
             *(self.attrs[attr.name] for attr in signature.required),
             **{a.name: self.attrs[a.name] for a in signature.options if a.name in self.attrs},
         )

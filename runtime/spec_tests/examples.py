@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ...generator.ir.dtypes import DTYPES
-from ...generator.lower.evaluate import Array, numpy_dtype
+from ...generator.ir.evaluate import Array, numpy_dtype
 from ...generator.spec.examples import example_dtypes, leaves
 from ...generator.spec.model import Arg, Example
 from .calls import Call, Subject, Tensors, finite_sizes, is_float, labelled
@@ -32,7 +32,8 @@ def widest_types(subject: Subject, example: Example) -> dict[str, str] | None:
 
 def example_call(subject: Subject, example: Example, types: Mapping[str, str]) -> Call:
     signature, given = subject.op.signature, dict(example.inputs)
-    inputs = {arg.name: _arrays(arg, given[arg.name], types) for arg in signature.inputs}
+    args = [arg for arg in signature.inputs if given.get(arg.name) is not None]
+    inputs = {arg.name: _arrays(arg, given[arg.name], types) for arg in args}
     attrs = {**dict(example.attrs), **types}
     names = [attr.name for attr in signature.attrs if attr.role != "inferred"]
     return Call(subject, inputs, {name: attrs[name] for name in names if name in attrs})

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ...generator.ir.dtypes import DTYPES
-from ...generator.lower.evaluate import Array
+from ...generator.ir.evaluate import Array
 from .. import autodiff, core
 from .branches import at_landmarks, settings, with_non_finite, with_rows
 from .calls import (
@@ -33,7 +33,7 @@ _MANY_ROWS = 257
 _SCENARIOS = (
     Scenario((7, 5)),
     Scenario((4, 2, 3), "positive", broadcasts=True),
-    Scenario((3,), "fractions"),
+    Scenario((3,), "fractions", omits=True),
 )
 
 
@@ -156,7 +156,7 @@ def _is_accepted(guess: Call) -> bool:
 
 def _with_repeats(call: Call, name: str) -> Iterator[Call]:
     """With the input `name` broadcast along the rows, and then with all the others."""
-    leading = {arg.name for arg in call.subject.op.signature.inputs if arg.has_leading_axes}
+    leading = {arg.name for arg in call.args if arg.has_leading_axes}
     for repeated in ({name}, leading - {name}) if name in leading and len(leading) > 1 else ():
         rows = {label: call.inputs[label][: 1 if label in repeated else 4] for label in leading}
         yield call.mapped(rows.get)

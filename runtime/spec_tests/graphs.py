@@ -7,14 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from ...generator.lower.evaluate import Array
+from ...generator.ir.evaluate import Array
 from .. import core
 from ..core.shape_rules import is_compatible
 from .calls import Accessor, Call, Subject, Tensors
 from .examples import example_call, widest_types
 from .inputs import Inputs, Scenario, generator_for
 
-_SCENARIOS = (Scenario((2, 3), "positive"), Scenario((2, 1, 5), "positive", broadcasts=True))
+_SCENARIOS = (
+    Scenario((2, 3), "positive"),
+    Scenario((2, 1, 5), "positive", broadcasts=True, omits=True),
+)
 # For a body without examples. A short vector may also be a shape, a seed or a list of ids.
 _GUESSES = (Scenario((2,), "positive"), *_SCENARIOS)
 

@@ -4,22 +4,26 @@ from __future__ import annotations
 
 import math
 import zlib
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any, Literal
 
 import numpy as np
 
 from ...generator.ir.dtypes import DTYPES
-from ...generator.lower.evaluate import Array, conditions, numpy_dtype
+from ...generator.ir.evaluate import Array, numpy_dtype
+from ...generator.lower.checks import Condition
+from ...generator.lower.evaluate import RefusedError, bind, conditions, evaluate
 from ...generator.spec.examples import holds
 from ...generator.spec.model import LEADING, Arg, Attr, Extent
 from ...generator.spec.variants import INDICES
 from .calls import Call, Subject, is_float
 from .landmarks import Landmarks
+from .sizes import Sizes, roles_of
 
 _ATTEMPTS = 60  # to satisfy `requires`
+_DRAWS = 24  # to keep every position in range
 _FRACTIONS = (0.1, 0.25, 0.5, 0.7, 0.9)
 _SCALARS = (*_FRACTIONS, 0, 1, 2, 3, 5, 10, -1, -2, -0.5, -0.3)
 _SPECIAL = (
@@ -52,12 +56,14 @@ LAYOUTS: dict[str, Callable[[Array], Array]] = {
 
 @dataclass(frozen=True)
 class Scenario:
-    shape: tuple[int, ...]  # the last size is a row's, and the others lead
+    shape: tuple[int, ...]  # the last size is a row's, or that of one axis of a nest; others lead
     values: Literal["mixed", "positive", "fractions", "special"] = "mixed"
     layout: str = "contiguous"
     broadcasts: bool = False
     meets_requires: bool = True
     rows: int | None = None  # the size of the first named axis, where no axes lead
+    omits: bool = False  # whether inputs that have a default are left out
+    span: tuple[int, float] = (0, 1)  # of positions: the least, and the share of their axis
 
     @property
     def is_positive(self) -> bool:
@@ -103,10 +109,49 @@ class Inputs:
         family = subject.family
         self.axes: tuple[Extent, ...] = family.program.layout.axes if family.program else (LEADING,)
         self.landmarks = Landmarks(subject)
+        program = family.program
+        self.kernel_sizes = program and Sizes(subject, program, self.landmarks.numbers)
+        self.nest = program if program and program.is_nest else None
+        roles = roles_of(self.nest) if self.nest else {}
+        self.roles = {subject.op.own_name(name): role for name, role in roles.items()}
         self._pools: dict[tuple[str, bool], list[Any]] = {}
 
     def draw(self, fixed: Mapping[str, Any], scenario: Scenario) -> Call:
-        """A call with the types and attributes in `fixed`. It meets `requires` if one was found."""
+        """A call with the types and attributes in `fixed`.
+
+        If one was found, it meets `requires`, and a nest does not fault on it.
+        """
+        for call in self.attempts(fixed, scenario):
+            if not (self.nest and self.nest.faults and _is_refused(call)):
+                break
+        return call
+
+    def attempts(self, fixed: Mapping[str, Any], scenario: Scenario) -> Iterator[Call]:
+        """A call, and in case that faults, ever tamer ones."""
+        call, program = self.any_call(fixed, scenario), self.subject.family.program
+        if self.nest and self.nest.faults and not scenario.is_positive:
+            yield from (call.mapped(self.strayed) for _ in "ab")
+        yield call
+        if program and program.faults and not self.nest:
+            yield _with_ones_where(np.equal, call)
+            yield _with_ones_where(np.less_equal, call)
+        defaults = {attr.name: attr.default for attr in self.signature.options}
+        for k in range(_DRAWS if self.nest and self.nest.faults else 0):
+            tamer = replace(scenario, span=(k % 3 // 2, 0.5 ** (k // 4)))
+            tamer = replace(tamer, values="fractions") if k > 1 else tamer
+            yield self.any_call({**defaults, **fixed} if k % 2 else fixed, tamer)
+
+    def strayed(self, name: str, array: Array) -> Array:
+        """Positions, of which one may be out of range: an error, or a label that is ignored."""
+        if array.dtype.kind not in "iu" or not array.size or not any(self.roles[name]):
+            return array
+        pool = (-1, int(array.max()) + 1, *(x for x in self.landmarks.numbers if not 0 <= x < 3))
+        array = array.copy()
+        if holds(DTYPES[array.dtype.name], stray := self.pick(pool)):
+            array.flat[self.random.integers(array.size)] = stray
+        return array
+
+    def any_call(self, fixed: Mapping[str, Any], scenario: Scenario) -> Call:
         signature = self.signature
         sizes = self.sizes(fixed, scenario)
         attrs = {
@@ -127,6 +172,10 @@ class Inputs:
                 inputs[arg.name] = [self.tensor(dtype, shapes[arg.name], scenario) for _ in "ab"]
             elif arg.name in fixed:
                 inputs[arg.name] = np.array(fixed[arg.name], numpy_dtype(dtype))
+            elif arg.default is not None and scenario.omits and self.random.random() < 0.8:
+                continue
+            elif self.nest and DTYPES[dtype].kind == "int" and self.nest.faults:
+                inputs[arg.name] = self.positions(arg, dtype, shapes[arg.name], sizes, scenario)
             elif arg.is_scalar and not arg.is_ref:
                 inputs[arg.name] = self.scalar(dtype, is_plain=scenario.is_positive)
             else:
@@ -144,15 +193,46 @@ class Inputs:
         shapes = [arg.shape or () for arg in self.signature.inputs]
         first = next((shape[0] for shape in shapes if shape), None)
         is_square = any(shape.count(first) > 1 for shape in shapes)
-        sizes = {}
+        sizes: dict[Dim, int] = {}
+        length = (scenario.shape or (1,))[-1]
         for position, dim in enumerate(dims):
             size = (
                 scenario.rows if scenario.rows and dim == first and not is_square else 2 + position
             )
-            size = (scenario.shape or (1,))[-1] if dim == self.axes[-1] else size
+            size = length if (dim,) == self.axes[-1:] else size
             size = min(size, 127) if dim in narrow else size
             sizes[dim] = dim if isinstance(dim, int) else fixed.get(dim, size)
-        return sizes
+        if not (kernel := self.kernel_sizes):
+            return sizes
+        wished = {name: sizes.get(name, 2) for name in kernel.free}
+        if self.nest:
+            wished = {name: int(self.random.integers(1, 4)) for name in kernel.free}
+            axes = [axis for axis in kernel.axes if axis in wished and axis not in fixed]
+            wished |= {axis: self.pick((1, 2, 3, 3, 4, 4, 5, 6)) for axis in axes}
+            wished |= {self.pick(axes): length} if axes else {}
+            wished |= {name: min(wished[name], 127) for name in narrow if name in wished}
+        rows = math.prod(scenario.shape[:-1])
+        return sizes | kernel.fitted(
+            wished, fixed, self.random, rows=rows, meets_requires=scenario.meets_requires
+        )
+
+    def positions(
+        self,
+        arg: Arg,
+        dtype: str,
+        shape: tuple[int, ...],
+        sizes: Mapping[Dim, int],
+        scenario: Scenario,
+    ) -> Array:
+        """Within the axes that they subscript, or else rising offsets into those that they bound."""
+        (least, share), (along, bounded) = scenario.span, self.roles[arg.name]
+        if not along and not bounded and share == 1:
+            return self.tensor(dtype, shape, scenario)
+        named = along or bounded or [dim for dim in sizes if sizes[dim] > 1]
+        counts = (sizes.get(axis) or (int(axis) if str(axis).isdecimal() else 1) for axis in named)
+        count = min(min(counts, default=1) + (not along and share == 1), DTYPES[dtype].limits[1])
+        values = np.asarray(self.random.integers(least, max(least + 1, int(count * share)), shape))
+        return (np.sort(values) if bounded and not along and shape else values).astype(dtype)
 
     def shapes(self, sizes: Mapping[Extent, int], scenario: Scenario) -> dict[str, tuple[int, ...]]:
         op = self.subject.op
@@ -194,7 +274,8 @@ class Inputs:
         if attr.kind == "string":
             return self.pick(["other", *self.landmarks.words])
         if attr.kind in ("int", "float"):
-            return self.scalar(f"{attr.kind}64", is_plain=not is_free).item()
+            value = self.scalar(f"{attr.kind}64", is_plain=not is_free).item()
+            return value if attr.minimum is None else max(value, attr.minimum)
         return (2, 3) if attr.kind in ("shape", "list(int)", "list(float)") else ()
 
     def scalar(self, dtype: str, *, is_plain: bool = False) -> Array:
@@ -238,9 +319,7 @@ class Inputs:
         """`values` for the input `name`, but the call's own wherever they break `requires`."""
         subject = self.subject
         if name in call.inputs and not is_float(values):
-            found = conditions(
-                subject.family, subject.op, {**call.inputs, name: values}, call.attrs
-            )
+            found = _conditions(subject, {**call.attrs, **call.inputs, name: values})
             for ok in (ok for condition, ok in found if condition.each == name):
                 values = np.where(ok, values, call.inputs[name])
         return values
@@ -250,7 +329,7 @@ class Inputs:
         subject = self.subject
         by_name = {attr.name: attr for attr in self.signature.attrs}
         for attempt in range(_ATTEMPTS):
-            found = conditions(subject.family, subject.op, inputs, attrs)
+            found = _conditions(subject, attrs | inputs)
             failing = [(condition, ok) for condition, ok in found if not ok.all()]
             if not failing:
                 return
@@ -271,3 +350,29 @@ class Inputs:
                         inputs[name] = self.scalar(inputs[name].dtype.name)
                     elif name in attrs:
                         attrs[name] = self.attr(by_name[name], {})
+
+
+def _conditions(subject: Subject, given: Mapping[str, Any]) -> list[tuple[Condition, Array]]:
+    try:
+        return conditions(subject.family, subject.op, bind(subject.op.signature, given))
+    except RefusedError:
+        return []
+
+
+def _is_refused(call: Call) -> bool:
+    try:
+        evaluate(call.subject.family, call.subject.op, call.inputs, call.attrs)
+    except RefusedError:
+        return True
+    return False
+
+
+def _with_ones_where(compares_with_zero: np.ufunc, call: Call) -> Call:
+    op = call.subject.op
+    kept = {INDICES, *(dim for arg in op.signature.args for dim in arg.shape or ())}
+
+    def tamed(label: str, array: Array) -> Array:
+        is_tamed = label not in kept and array.dtype.kind in "iu"
+        return np.where(compares_with_zero(array, 0), 1, array) if is_tamed else array
+
+    return call.mapped(tamed)

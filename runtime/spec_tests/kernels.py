@@ -2,13 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from itertools import cycle
 
-import numpy as np
-
-from ...generator.lower.evaluate import Array, RefusedError, evaluate
-from ...generator.spec.variants import INDICES
+from ...generator.ir.evaluate import Array
+from ...generator.lower.evaluate import InDoubtError, RefusedError, evaluate
 from .. import core
 from .bounds import Bounds, admits, count_informative
 from .calls import Call, Subject
@@ -22,7 +19,7 @@ _SPECIAL = Scenario((4, 67), "special")
 # The instances take turns at these, since the drivers that they exercise serve all alike.
 _SCENARIOS = (
     Scenario((2, 33), "positive"),
-    Scenario((3, 2, 9), broadcasts=True),
+    Scenario((3, 2, 9), broadcasts=True, omits=True),
     Scenario((0,)),
     Scenario((3, 17), "positive", "stepped"),
     Scenario((), "positive"),
@@ -33,7 +30,7 @@ _SCENARIOS = (
     Scenario((4, 1), meets_requires=False),
     Scenario((3, 0)),
     Scenario((2, 3, 31), "positive", "stepped", broadcasts=True),
-    Scenario((2, 16)),
+    Scenario((2, 16), omits=True),
 )
 
 
@@ -52,38 +49,22 @@ def check_kernel(subject: Subject) -> int:
         trials = trials[::3]  # an earlier form runs the very same loops
     compared = 0
     for setting, scenario in trials:
-        for call in _ever_tamer(inputs.draw(setting, scenario)):
+        for call in inputs.attempts(setting, scenario):
             if (count := check_against_evaluator(call)) is not None:
                 compared += count
                 break
     return compared
 
 
-def _ever_tamer(call: Call) -> Iterator[Call]:
-    """The call, and in case that faults, the same without zeros and then without negatives."""
-    yield call
-    program = call.subject.family.program
-    if program and program.faults:
-        yield _with_ones_where(np.equal, call)
-        yield _with_ones_where(np.less_equal, call)
-
-
-def _with_ones_where(compares_with_zero: np.ufunc, call: Call) -> Call:
-    op = call.subject.op
-    kept = {INDICES, *(dim for arg in op.signature.args for dim in arg.shape or ())}
-
-    def tamed(label: str, array: Array) -> Array:
-        is_tamed = label not in kept and array.dtype.kind in "iu"
-        return np.where(compares_with_zero(array, 0), 1, array) if is_tamed else array
-
-    return call.mapped(tamed)
-
-
 def check_against_evaluator(call: Call) -> int | None:
-    """How many values were compared, or None if the spec and the kernel both refuse the call."""
+    """How many values were compared, or None if the spec refuses the call, as the kernel must."""
     subject = call.subject
+    assert subject.family.program
     try:
-        expected = evaluate(subject.family, subject.op, call.inputs, call.attrs, Bounds())
+        bounds = Bounds(subject.family.program)
+        expected = evaluate(subject.family, subject.op, call.inputs, call.attrs, bounds)
+    except InDoubtError:
+        return None
     except RefusedError as refusal:
         for _ in subject.each_isa():
             _check_refused(call, refusal)
@@ -91,8 +72,8 @@ def check_against_evaluator(call: Call) -> int | None:
     for _ in subject.each_isa():
         with call.succeeding():
             results = call.run()
-        for label, bounds in expected.items():
-            _check_within(call, label, results[label], bounds)
+        for label, within in expected.items():
+            _check_within(call, label, results[label], within)
     return sum(map(count_informative, expected.values()))
 
 
@@ -100,7 +81,7 @@ def _check_refused(call: Call, refusal: RefusedError) -> None:
     with call.succeeding():
         try:
             results = call.run()
-        except core.InvalidArgumentError:
+        except (core.InvalidArgumentError, core.ShapeMismatchError):
             return
     shown = {f"got {label}": value for label, value in results.items()}
     raise call.failure(f"the call succeeded, but should be an error ({refusal})", **shown)

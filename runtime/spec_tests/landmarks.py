@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 
 from ...generator.identity import c_tokens
-from ...generator.ir.nodes import ARANGE, CONST, READ, REDUCE, Node, reachable
+from ...generator.ir.evaluate import Array, compute
+from ...generator.ir.nodes import ARANGE, CONST, READ, Node, reachable
 from ...generator.lower.backward import Backward
-from ...generator.lower.evaluate import Array, compute
 from ...generator.spec.examples import leaves
 from ...generator.spec.model import CBody, PythonBody
 from ..core import NotFoundError
@@ -43,7 +43,8 @@ class Landmarks:
         programs += [family.program] if family.program else []
         self.nodes = [node for each in programs for node in each.instances[0].nodes]
         self.nodes += reachable(self.tests)
-        self.row_axis = family.program and family.program.layout.row_axis
+        program = family.program
+        self.row_axis = program.layout.row_axis if program and not program.is_nest else None
         found = [node.value for node in self.nodes if node.op == CONST]
         found += [*_written(subject), *(attr.default for attr in op.signature.options)]
         names = {node.op for node in self.nodes}
@@ -71,7 +72,7 @@ class Landmarks:
                     known[node] = np.asarray(values[node.value])
                 elif node.op == ARANGE and self.row_axis in values:
                     known[node] = np.asarray(values[str(self.row_axis)]) - 1
-                elif node.args and node.op != REDUCE and known.keys() >= set(node.args):
+                elif node.is_elementwise and known.keys() >= set(node.args):
                     known[node] = compute(node, [known[arg] for arg in node.args])
         return known
 

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...generator.ir.dtypes import DTYPES
-from ...generator.ir.nodes import READ, Node
+from ...generator.ir.evaluate import Arithmetic, Array
+from ...generator.ir.nodes import READ, SCAN, Node
 from ...generator.ir.primitives import ROUNDINGS
 from ...generator.loops.levels import needs_whole_rows
-from ...generator.lower.evaluate import Arithmetic, Array, RefusedError, evaluate
+from ...generator.lower.evaluate import RefusedError, evaluate
 from ...generator.spec.model import LEADING
 from .calls import Call, Tensors, finite_sizes, float_outputs, is_float
 
@@ -20,7 +22,7 @@ _MAX_SWEEPS = 6
 _FINE = 3 / 64  # of a step; no power of two, so that it falls out of time with the other steps
 _SAMPLES = (-2, -1, _FINE, 1, 2)
 _TINY = 2.0**-7  # a smaller value gets a step in proportion, lest that leave its branch
-_SATURATING = {"exp", "expm1", "tanh", "sigmoid", "softplus", "erf"}
+_SATURATING = {"exp", "expm1", "tanh", "sigmoid", "softplus", "erf", "erfc", "exp2"}
 _LARGE = 4  # products of smaller numbers do not saturate them
 
 
@@ -33,19 +35,28 @@ class Estimate(NamedTuple):
             return np.isinf(self.tolerance) | (np.abs(got - self.slope) <= self.tolerance)
 
 
-class _HeldRounding(Arithmetic):
-    """Each cast to 16 bits errs as it did in the first call, so its slope is 1, as its gradient's."""
+class _Held(Arithmetic):
+    """Finite differences as gradients see a kernel.
+
+    `stop_gradient` keeps its value of the first call. A cast to 16 bits errs as it did then, so
+    that its slope is 1.
+    """
 
     def __init__(self) -> None:
-        self.errors: dict[Node, Array] = {}
+        self.held: dict[int, Array] = {}
+        self.turns = count()  # every call meets these nodes in the same order, in loops too
 
-    def apply(self, node: Node, args: Sequence[Array], *, flushes: bool) -> Array:
-        result = super().apply(node, args, flushes=flushes)
-        if node.op not in ROUNDINGS:
-            return result
-        return np.asarray(args[0] + self.errors.setdefault(node, result - args[0]), result.dtype)
+    def apply(self, node: Node, args: Sequence[Array]) -> Array:
+        result = super().apply(node, args)
+        if node.op == "stop_gradient":
+            return self.held.setdefault(next(self.turns), result)
+        if node.op in ROUNDINGS:
+            error = self.held.setdefault(next(self.turns), result - args[0])
+            return np.asarray(args[0] + error, result.dtype)
+        return result
 
     def outputs(self, call: Call) -> Tensors:
+        self.turns = count()
         try:
             found = evaluate(call.subject.family, call.subject.op, call.inputs, call.attrs, self)
         except RefusedError:
@@ -54,18 +65,17 @@ class _HeldRounding(Arithmetic):
 
 
 def _float_nodes_after(name: str, call: Call) -> set[Node]:
-    """Those of a kernel that depend on its input `name`."""
+    """Those of a kernel that may depend on its input `name`."""
     program = call.subject.family.program
     found: set[Node] = set()
     if program:
-        types = {arg.type: call.inputs[arg.name].dtype.name for arg in program.signature.inputs}
-        types |= call.attrs
+        types = {arg.type: call.inputs[arg.name].dtype.name for arg in call.args} | {**call.attrs}
         instance = program.instance_for({k: DTYPES[types[k]] for k in program.signature.type_attrs})
         for node in instance.nodes:
             is_after = (node.op, node.value) == (READ, name) or not found.isdisjoint(node.args)
-            if is_after and node.type.kind == "float":
+            if (is_after or node.carries) and (node.type.kind == "float" or node.op == SCAN):
                 found.add(node)
-    return found
+    return {node for node in found if node.op != SCAN}
 
 
 class Slopes:
@@ -77,10 +87,11 @@ class Slopes:
     def __init__(self, call: Call, label: str, outputs: Tensors, seeds: Tensors) -> None:
         self.call, self.label, self.seeds = call, label, seeds
         self.program = call.subject.family.program
+        self.is_nest = bool(self.program and self.program.is_nest)
         self.path = _float_nodes_after(label, call)
-        rounds = any(node.op in ROUNDINGS for node in self.path)
-        self.run = _HeldRounding().outputs if rounds else float_outputs
-        self.outputs = self.run(call) if rounds else outputs
+        holds = any(node.op in (*ROUNDINGS, "stop_gradient") for node in self.path)
+        self.run = _Held().outputs if holds else float_outputs
+        self.outputs = self.run(call) if holds else outputs
         self.array = array = call.tensors[label]
         dtypes = [DTYPES[each.dtype.name] for each in (array, *outputs.values())]
         precision = min(dtype.precision for dtype in (*dtypes, *(n.type for n in self.path)))
@@ -100,7 +111,9 @@ class Slopes:
     def _row_shape(self) -> tuple[int, ...]:
         shape, outputs = self.array.shape, self.outputs.values()
         inputs = self.call.subject.op.signature.inputs
-        if any(arg.name == self.label and arg.shape == (LEADING,) for arg in inputs):
+        if self.is_nest:  # whose positions may all interact
+            rank = 0
+        elif any(arg.name == self.label and arg.shape == (LEADING,) for arg in inputs):
             rank = len(shape)
         elif self.program and any(len(shape) < output.ndim for output in outputs):
             rank = 0  # it repeats along the leading axes
@@ -118,7 +131,7 @@ class Slopes:
         """Moves an element of every row in each call. That is right if rows do not interact."""
         slopes, tolerances = np.zeros(self.values.shape), np.full(self.values.shape, np.inf)
         last = self.values.shape[1] - 1
-        for column in [last, *random.permutation(last)][:_MAX_SWEEPS]:
+        for column in [last, *random.permutation(last)][: _MAX_SWEEPS * (3 if self.is_nest else 1)]:
             # Unequal steps, so that a row's slope is not taken for its neighbour's.
             step = self.steps[:, column] * random.choice([1, -1, 0.5, -0.5], len(self.values))
             found = self._estimate(*self._changes(column, step, _SAMPLES), step, slice(None))

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from opwright.generator.ir.dtypes import DTYPES
-from opwright.generator.lower.evaluate import numpy_dtype
+from opwright.generator.ir.evaluate import numpy_dtype
 from opwright.runtime.spec_tests.inputs import LAYOUTS
 
 WRAPS_TO_ONE = 2**32 + 1

@@ -9,7 +9,8 @@ import pytest
 
 import opwright as ow
 from opwright.generator.analysis import analyse
-from opwright.generator.lower.evaluate import evaluate, numpy_dtype
+from opwright.generator.ir.evaluate import numpy_dtype
+from opwright.generator.lower.evaluate import evaluate
 from opwright.generator.names import c_name
 from opwright.generator.spec.files import read_specs
 from opwright.runtime.spec_tests import spec_cases

@@ -90,7 +90,7 @@ def bind(signature: Signature, given: Mapping[str, Any]) -> dict[str, Any]:
                 values.setdefault(dim, size)
         if arg.length_attr:
             values[arg.length_attr] = len(values[arg.name])
-    for name, dim in ((each.name, each.size) for each in getattr(signature, "dim_entries", ())):
+    for name, dim in ((each.name, each.size) for each in signature.dim_entries):
         try:
             size = dim.evaluate({each: int(values[each]) for each in dim.names})
         except ArithmeticError as error:

@@ -193,7 +193,7 @@ class Inputs:
         shapes = [arg.shape or () for arg in self.signature.inputs]
         first = next((shape[0] for shape in shapes if shape), None)
         is_square = any(shape.count(first) > 1 for shape in shapes)
-        sizes: dict[Dim, int] = {}
+        sizes: dict[Extent, int] = {}
         length = (scenario.shape or (1,))[-1]
         for position, dim in enumerate(dims):
             size = (
@@ -221,7 +221,7 @@ class Inputs:
         arg: Arg,
         dtype: str,
         shape: tuple[int, ...],
-        sizes: Mapping[Dim, int],
+        sizes: Mapping[Extent, int],
         scenario: Scenario,
     ) -> Array:
         """Within the axes that they subscript, or else rising offsets into those that they bound."""

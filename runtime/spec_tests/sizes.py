@@ -27,7 +27,7 @@ class Sizes:
     def __init__(self, subject: Subject, program: Program, named: Sequence[int | float]) -> None:
         self.subject, signature = subject, subject.op.signature
         self.axes = [subject.op.own_name(axis) for axis in sized_axes(program)]
-        self.defined = {each.name: each.size for each in getattr(signature, "dim_entries", ())}
+        self.defined = {each.name: each.size for each in signature.dim_entries}
         tied = [*self.axes, *(name for dim in self.defined.values() for name in dim.names)]
         check = subject.family.checks.get(subject.op.name)
         self.attrs = {attr.name: attr for attr in signature.attrs if attr.kind == "int"}

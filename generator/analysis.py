@@ -80,9 +80,20 @@ def _family(ops: list[Op], op_types: Callable[[str], Collection[str]], report: R
 
 
 def _check_sparse(op: Op, program: Program) -> None:
-    if place := program.instances[0].context.mixed.get(LEADING):
-        message = "a rule that reduces, subscripts or counts along axis 0 has no sparse form"
+    signature, axis = program.signature, str(program.signature.indexed_axis)
+    message = "a rule that reduces, subscripts or counts along axis 0 has no sparse form"
+    if place := program.instances[0].context.mixed.get(axis):
         raise mistake(op.span, message, (place, "axis 0 is among these"))
+    used = names_read(node for instance in program.instances for node in instance.nodes)
+    if axis in used.union(*(entry.size.names for entry in signature.dim_entries)):
+        raise mistake(op.span, f"{message}, and this one uses the size '{axis}'")
+    for arg in signature.inputs:
+        shape = program.layout.shapes[arg.name]
+        if (axis in shape or LEADING in shape) and shape[0] != axis:
+            message = f"a sparse variant needs '{arg.name}' to have '{axis}' as its axis 0"
+            raise mistake(op.span, message, (arg.span, "declared here"))
+    if program.is_nest:  # its driver writes nothing until every id has been applied
+        return
     # Faults are sought before the first write, but a repeated id meets state that has changed.
     for instance in program.instances:
         for fault, condition, _ in instance.faults:

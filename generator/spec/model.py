@@ -112,6 +112,16 @@ class Signature:
         return tuple(arg for arg in self.inputs if arg.is_ref)
 
     @property
+    def indexed_axis(self) -> Extent | None:
+        """Axis 0 of the first ref, along which a sparse update selects rows. It may be `...`."""
+        shape = self.refs[0].shape
+        return LEADING if shape is None else next(iter(shape), None)
+
+    def has_rows(self, arg: Arg) -> bool:
+        """Whether a sparse update takes one row of this for each id."""
+        return arg.shape is None or arg.shape[:1] == (self.indexed_axis,)
+
+    @property
     def required(self) -> tuple[Attr, ...]:
         return tuple(attr for attr in self.attrs if attr.role == "required")
 

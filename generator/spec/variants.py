@@ -200,13 +200,13 @@ def _with_indices(signature: Signature, span: Span) -> Signature:
     for name in (INDICES, INDEX_TYPE):
         _refuse_taken(signature, name, "a sparse variant", span)
     for ref in signature.refs:
-        if not ref.has_leading_axes:
-            message = f"a sparse variant needs '{ref.name}' to be T, T[...] or T[..., n]"
-            message += (
-                ": a rule that names axis 0 may reduce or subscript it, and has no sparse form"
+        if not isinstance(signature.indexed_axis, str) or not signature.has_rows(ref):
+            message = (
+                f"a sparse variant needs '{ref.name}' to be T, T[..., n], T[rows, n] or the like"
             )
+            message += ": a ref without the same axis 0 as the others has no sparse form"
             raise mistake(span, message, (ref.span, "declared here"))
-    last = max(position for position, arg in enumerate(signature.inputs) if arg.has_leading_axes)
+    last = max(position for position, arg in enumerate(signature.inputs) if signature.has_rows(arg))
     doc = (
         f"A vector of the rows of `{signature.refs[0].name}` to update, in order. A repeated "
         "row is updated once per occurrence."

@@ -97,7 +97,8 @@ def expand(
 
     if not may_repeat_ids:
         return run(inputs)
-    per_id = [name for name, arg in args.items() if arg.has_leading_axes and not arg.is_ref]
+    has_rows = program.signature.has_rows
+    per_id = [name for name, arg in args.items() if has_rows(arg) and not arg.is_ref]
     in_turns(nodes, inputs, INDICES, per_id, run)
     return []
 

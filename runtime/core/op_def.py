@@ -231,6 +231,11 @@ class OpDef:
             else tuple(i for i, arg in enumerate(inputs) if self.lets_gradient_flow(arg))
         )
 
+    @property
+    def indexed_axis(self) -> Extent:
+        """Axis 0 of the state of a sparse update. It may be "..."."""
+        return (next(arg for arg in self.inputs if arg.is_ref).shape or ("...",))[0]
+
     def is_builtin(self, *op_types: str) -> bool:
         """Whether this is one of these built-in ops, and not a user's of the same name."""
         return self.name in op_types and self.pack.is_builtin

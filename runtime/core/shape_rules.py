@@ -211,7 +211,11 @@ class _Inference:
             if tensor is ids:
                 continue
             dims = kernel.axes if tensor.arg.shape is None else tensor.arg.shape
-            if ids is not None and tensor.shape is not None and dims[:1] == kernel.axes[:1]:
+            if (
+                ids is not None
+                and tensor.shape is not None
+                and dims[:1] == (self.op_def.indexed_axis,)
+            ):
                 self.match_sparse(tensor, tensor.shape, dims, ids)
             else:
                 self.match(tensor, dims)
@@ -301,7 +305,7 @@ class _Inference:
         if not any("..." in (axes if a.shape is None else a.shape) for a in self.op_def.inputs):
             return ()
         shape = self.resolve(("...",))
-        is_sparse = self.kernel.indices is not None and axes[:1] == ("...",)
+        is_sparse = self.kernel.indices is not None
         return (self.id_count, *shape[1:]) if shape and is_sparse else shape
 
     def output_shapes(self, arg: ArgDef) -> list[Shape]:

@@ -26,7 +26,7 @@ class NestLayout:
 
     def __init__(self, signature: Signature, nest: Nest, strided: Mapping[int, Array]) -> None:
         self._signature, self._nest = signature, nest
-        self.leading_axis = "..." if nest.indices is None else nest.axes[0]
+        self.leading_axis = "..." if nest.indices is None else signature.op_def.indexed_axis
         shapes = signature.shapes
         is_named = self.leading_axis != "..."
         self.leading = (

@@ -13,12 +13,14 @@ from .diagnostics import Report, SpecError
 from .digests import digest
 from .emit import prose
 from .identity import c_tokens
-from .ir.nodes import READ, Node, reachable
+from .ir.arrays import positions_of
+from .ir.nodes import ARANGE, ARGSORT, CARRY, READ, REDUCE, SCAN, SUBSCRIPT, Node, reachable
 from .lower.backward import Backward
 from .lower.checks import Check
 from .lower.kernel import lower_kernel
 from .lower.program import Instance, Program
-from .spec.model import Arg, Attr, CBody, KernelBody, Op
+from .spec.code import Rename, copied
+from .spec.model import Arg, Attr, CBody, KernelBody, Op, Signature
 from .spec.variants import bound
 
 _COMMUTATIVE = ("add", "mul", "and", "or", "eq", "ne")
@@ -56,13 +58,20 @@ def _findings(old_family: Family, old: Op, new_family: Family, new: Op) -> Itera
         how = "only to the largest" if new.broadcasts_to_largest else "in every way"
         yield new.broadcasts_to_largest, f"the inputs now broadcast {how}"
     dims = dict(zip(new.signature.dims, old.signature.dims, strict=False))
-    yield from _tensors("input", old.signature.inputs, new.signature.inputs, dims)
+    appended = _appended_inputs(old.signature, new.signature)
+    for name in appended:
+        yield False, f"the optional input '{name}' was added"
+    inputs = tuple(arg for arg in new.signature.inputs if arg.name not in appended)
+    yield from _tensors("input", old.signature.inputs, inputs, dims)
     yield from _tensors("output", old.signature.outputs, new.signature.outputs, dims)
     yield from _attrs(old.signature.attrs, new.signature.attrs)
+    yield from _dim_entries(old.signature, new.signature, dims)
     old_conditions = _conditions(old_family.checks.get(old.name), {})
     new_conditions = _conditions(new_family.checks.get(new.name), dims)
     added = {attr.name: attr.default for attr in new.signature.options}
-    added = {k: v for k, v in added.items() if k not in {a.name for a in old.signature.attrs}}
+    added = {
+        k: v for k, v in added.items() if k not in {a.name for a in old.signature.attrs}
+    } | appended
     for text, (prints, names) in new_conditions.items():
         # A condition on new options alone binds only those who use them.
         if not any(prints & known for known, _ in old_conditions.values()):
@@ -73,6 +82,27 @@ def _findings(old_family: Family, old: Op, new_family: Family, new: Op) -> Itera
     body = list(_body(old_family, old, new_family, new, dims, added))
     yield from body
     yield from _gradients(old_family, new_family, dims, math_changed=bool(body))
+
+
+def _appended_inputs(old: Signature, new: Signature) -> dict[str, Any]:
+    """The new last inputs that callers may leave out, with their defaults."""
+    extra = () if old.required else new.inputs[len(old.inputs) :]
+    known = {arg.name for arg in old.inputs}
+    return {a.name: a.default for a in extra if a.default is not None and a.name not in known}
+
+
+def _dim_entries(old: Signature, new: Signature, dims: Mapping[str, str]) -> Iterator[_Finding]:
+    before = {entry.name: str(entry.size) for entry in old.dim_entries}
+    after = {
+        dims.get(entry.name, entry.name): ast.unparse(Rename(dims).visit(copied(entry.size.tree)))
+        for entry in new.dim_entries
+    }
+    for name in before | after:
+        was, now = before.get(name), after.get(name)
+        if was and now and was != now:
+            yield True, f"the size of '{name}' was {was}, and is {now}"
+        elif was != now and name in old.required_axes:
+            yield bool(now), f"{'now' if now else 'no longer'} requires {name} == {now or was}"
 
 
 def _tensors(
@@ -87,6 +117,8 @@ def _tensors(
         )
         if (a.type, a.shape, a.is_ref, a.length_attr) != (b.type, shape, b.is_ref, b.length_attr):
             yield True, f"the {what} '{a.name}' was {a.spelled_type}, and is {b.spelled_type}"
+        if repr(a.default) != repr(b.default):
+            yield a.default is not None, f"the default of '{a.name}' was {a.default}, and is {b.default}"
 
 
 def _attrs(old: tuple[Attr, ...], new: tuple[Attr, ...]) -> Iterator[_Finding]:
@@ -166,7 +198,7 @@ def _body(
 
 def _at_defaults(program: Program, op: Op, added: dict[str, Any]) -> Program:
     """The kernel as it is for callers who do not know of the `added` options."""
-    values = {k: v for k, v in added.items() if k in program.scalars}
+    values = {k: v for k, v in added.items() if k in (*program.scalars, *program.operands)}
     if values:
         with suppress(SpecError):
             rule = bound(op, values).rule
@@ -200,12 +232,36 @@ def _same_math(
 
 
 def _fingerprint(root: Node, names: Mapping[str, str]) -> str:
+    def renamed(axis: str) -> str:
+        stem = axis.rstrip("'")
+        return names.get(stem, stem) + axis[len(stem) :]
+
+    nodes = reachable([root])
+    # A state is known by its place in its loop.
+    states = {
+        carry: (renamed(scan.value.axis), place)
+        for scan in nodes
+        if scan.op == SCAN
+        for place, carry in enumerate(scan.value.carries)
+    }
     prints: dict[Node, str] = {}
-    for node in reachable([root]):
-        op, args = node.op, [prints[arg] for arg in node.args]
+    for node in nodes:
+        op, value, args = node.op, node.value, [prints[arg] for arg in node.args]
         if op in _MIRRORED:
             op, args = _MIRRORED[op], args[::-1]
-        value = names.get(node.value, node.value) if op == READ else node.value
+        elif op in (READ, ARANGE):
+            value = renamed(value)
+        elif op in (REDUCE, SUBSCRIPT):
+            positions = sorted((renamed(a), prints[at]) for a, at in positions_of(node).items())
+            args = args[: len(args) - len(positions)]
+            over = op == REDUCE and (value.combine, sorted(map(renamed, value.over)))
+            value = (over, positions)
+        elif op == ARGSORT:
+            value = list(map(renamed, value))
+        elif op == SCAN:
+            value = (renamed(value.axis), value.is_reversed)
+        elif op == CARRY:
+            value = states[node]
         prints[node] = digest(
             op, node.type.name, value, sorted(args) if op in _COMMUTATIVE else args
         )

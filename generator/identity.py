@@ -19,6 +19,7 @@ _C_TOKEN = re.compile(r'/\*.*?\*/|//[^\n]*|("(?:\\.|[^"\\])*"|\w+|\S)', re.DOTAL
 _FIELDS = (
     *("id", "arg", "target", "targets", "func", "args", "keywords", "elts", "value", "values"),
     *("left", "op", "ops", "right", "operand", "comparators", "test", "body", "orelse"),
+    *("iter", "slice", "keys"),
 )
 
 
@@ -40,7 +41,11 @@ def c_tokens(body: CBody) -> list[list[str]]:
 def _rule(rule: Rule) -> object:
     written = rule.unbound or rule
     functions = {f.name: [f.parameters, _syntax(f.body.tree)] for f in written.functions}
-    return [_body(written.body), functions, dict(rule.bindings)]
+    signature = written.signature
+    dims = {entry.name: _syntax(entry.size.tree) for entry in signature.dim_entries}
+    defaults = {arg.name: arg.default for arg in signature.inputs if arg.default is not None}
+    further = [dims, defaults] if dims or defaults else []
+    return [_body(written.body), functions, dict(rule.bindings), *further]
 
 
 def _body(body: Body | None) -> object:

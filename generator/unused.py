@@ -69,12 +69,14 @@ def _unused_declarations(rule: Rule, read: set[str]) -> Iterator[tuple[Span, str
     """Functions in Python may read anything."""
     signature, body = rule.signature, rule.body
     read = read | {str(dim) for arg in signature.args for dim in arg.shape or ()}
+    read |= {name for entry in signature.dim_entries for name in entry.size.names}
     if isinstance(body, KernelBody):
         read |= _reads(rule, body.code.tree)
     elif isinstance(body, CBody) and not any(arg.shape_function for arg in signature.outputs):
         tokens = {token for part in c_tokens(body) for token in part}
         tokens |= {_C_SUFFIX.sub("", token) for token in tokens}
         read |= {item.name for item in signature.declarations if c_name(item.name) in tokens}
+        read |= {dim for dim in signature.dims if c_name(dim) in tokens}
     else:
         return
     # An input whose gradient is declared to be none may be there for its shape alone.
@@ -83,6 +85,9 @@ def _unused_declarations(rule: Rule, read: set[str]) -> Iterator[tuple[Span, str
     for arg in signature.inputs:
         if arg.name not in read:
             yield arg.span, f"the input '{arg.name}' is never used"
+    for entry in signature.dim_entries:
+        if entry.name not in read:
+            yield entry.span, f"the axis '{entry.name}' is never used"
     if not any(given.target for given in rule.gradients):
         for attr in signature.attrs:
             if attr.name not in read and not (signature.refs and attr.name == "use_locking"):
@@ -101,6 +106,13 @@ def _unread(
                 yield from _unread(rule, code, statement.orelse, otherwise)
                 yield from _unread(rule, code, statement.body, live)
                 live |= otherwise | _reads(rule, statement.test)
+            case ast.For():
+                # What the body reads before it assigns it, the step before must provide.
+                carried: set[str] = set()
+                list(_unread(rule, code, statement.body, carried))
+                inside = live | carried
+                yield from _unread(rule, code, statement.body, inside)
+                live |= inside | _reads(rule, statement.iter)  # there may be no steps
             case ast.Assign() | ast.AugAssign():
                 names = (node for node in ast.walk(statement) if isinstance(node, ast.Name))
                 targets = [name for name in names if isinstance(name.ctx, ast.Store)]

@@ -88,7 +88,7 @@ def _pages(file: Path, template: str, ops: list[OpView]) -> Iterator[Page]:
 
 def _view(op: Op) -> OpView:
     def tensors(args: tuple[Arg, ...]) -> tuple[Item, ...]:
-        return tuple(Item(arg.name, arg.spelled_type, arg.doc) for arg in args)
+        return tuple(Item(arg.name, arg.spelled_type, arg.doc, arg.default) for arg in args)
 
     signature = op.signature
     attrs = [attr for attr in signature.attrs if attr.role != "option"]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ..spec.code import Rename
-from ..spec.model import Attr, KernelBody, Op
+from ..spec.model import Arg, Attr, KernelBody, Op
 
 
 def formula(op: Op) -> str:
@@ -20,6 +20,14 @@ def formula(op: Op) -> str:
 def requirements(op: Op) -> list[str]:
     """The conditions that still mention something once inputs are bound."""
     return [code.one_line for code in op.requires if code.names]
+
+
+def sizes(op: Op) -> list[str]:
+    return [f"{entry.name} = {entry.size}" for entry in op.signature.dim_entries]
+
+
+def arg_doc(arg: Arg) -> str:
+    return arg.doc if arg.default is None else f"{arg.doc} Default: {arg.default!r}.".strip()
 
 
 def form_note(op: Op) -> str:

@@ -73,6 +73,7 @@ def _section(family: Family) -> Section:
     )
     parts = {
         "Rule" if first.signature.refs else "Formula": formula and markdown.fenced(formula),
+        "Sizes": "\n".join(f"- {markdown.code(size)}" for size in prose.sizes(first)),
         "Requires": _requirements(family),
         "Gradients": "\n".join(f"- `{k}`: {v}" for k, v in gradient_notes(family).items()),
         "Example": "\n\n".join(map(markdown.fenced, examples)),
@@ -90,7 +91,7 @@ def _section(family: Family) -> Section:
 
 def call_signature(op: Op) -> str:
     signature = op.signature
-    parameters = [arg.name for arg in signature.inputs]
+    parameters = [arg.name + "=None" * (arg.default is not None) for arg in signature.inputs]
     parameters += [parameter_name(op, a) for a in signature.required]
     if signature.options:
         parameters += ["*options", *(f"{a.name}={_value(a.default)}" for a in signature.options)]
@@ -160,7 +161,7 @@ def _body_note(op: Op, first: Op) -> str:
 
 
 def _arg_row(arg: Arg) -> tuple[str, ...]:
-    return f"`{arg.name}`", f"`{arg.spelled_type}`", arg.doc
+    return f"`{arg.name}`", f"`{arg.spelled_type}`", prose.arg_doc(arg)
 
 
 def _values(attr: Attr) -> str:
@@ -211,7 +212,7 @@ def _example(op: Op, example: Example) -> str:
     signature, given = op.signature, dict(example.inputs)
     types = {name: dtypes[0] for name, dtypes in example_dtypes(op, example).items() if dtypes}
     lines, arguments = [], []
-    for arg in signature.inputs:
+    for arg in (arg for arg in signature.inputs if arg.name in given):
         value, dtype = given[arg.name], types.get(arg.type, arg.type)
         if arg.length_attr:
             tensor = f"[{', '.join(_tensor(item, dtype) for item in value)}]"

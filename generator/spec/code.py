@@ -9,6 +9,7 @@ import re
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from ..diagnostics import Span, mistake
 from .tree import Scalar
@@ -17,6 +18,7 @@ from .yaml_mistakes import NEEDS_BAR, NEEDS_QUOTES
 MAX_CODE_DEPTH = 100
 
 _LANGUAGE_KEYWORDS = frozenset({"if", "elif", "else", "and", "or", "not", "pass", "True", "False"})
+_LOOP_HEADER = r"\bfor +(?!(?:if|else|and|or)\b)\w+ +in\b"  # whatever else `for` and `in` name
 
 
 @dataclass(frozen=True)
@@ -55,9 +57,21 @@ class Code:
         return self.origin.span_of(start, end)
 
     def rewritten(self, transformer: ast.NodeTransformer) -> Code:
-        tree = transformer.visit(copy.deepcopy(self.tree))
+        tree = transformer.visit(copied(self.tree))
         unchanged = ast.dump(tree) == ast.dump(self.tree)
         return self if unchanged else replace(self, text=ast.unparse(tree), tree=tree)
+
+
+def copied(node: Any) -> Any:
+    """`copy.deepcopy` would run out of stack in a long chain of `elif`s."""
+    if isinstance(node, list):
+        return list(map(copied, node))
+    if not isinstance(node, ast.AST):
+        return node
+    twin = copy.copy(node)
+    for name, value in ast.iter_fields(node):
+        setattr(twin, name, copied(value))
+    return twin
 
 
 class Rename(ast.NodeTransformer):
@@ -82,7 +96,8 @@ def parse_statements(scalar: Scalar, spellings: Mapping[str, str]) -> Code:
     hidden = sorted(set(filter(keyword.iskeyword, spellings)) - _LANGUAGE_KEYWORDS)
     text = scalar.text
     for word in hidden:
-        text = re.sub(rf"(?<![\w'\"]){word}(?![\w'\"])", word.upper(), text)
+        pattern = rf"{_LOOP_HEADER}|(?<![\w'\"])(?P<name>{word})(?![\w'\"])"
+        text = re.sub(pattern, lambda found: found[0].upper() if found["name"] else found[0], text)
     spellings = {**spellings, **{word.upper(): spellings[word] for word in hidden}}
     refuse_folded_comments(scalar, "#")
     code = Code(scalar.text.strip(), _parse(scalar, text), scalar)
@@ -128,11 +143,14 @@ def _parse(scalar: Scalar, text: str) -> ast.Module:
         raise too_deep from None
     except (SyntaxError, ValueError) as error:
         raise mistake(*_explain(scalar, error)) from None
-    level: list[ast.AST] = [tree]
-    for _ in range(MAX_CODE_DEPTH):
-        level = [child for node in level for child in ast.iter_child_nodes(node)]
-    if level:
-        raise too_deep
+    pending: list[tuple[ast.AST, float]] = [(tree, 0)]
+    while pending:
+        node, depth = pending.pop()
+        if depth >= MAX_CODE_DEPTH:
+            raise too_deep
+        for child in ast.iter_child_nodes(node):
+            is_elif = isinstance(node, ast.If) and node.orelse == [child]
+            pending.append((child, depth + (0.5 if is_elif else 1)))
     for value in (node.value for node in ast.walk(tree) if isinstance(node, ast.Constant)):
         if isinstance(value, str) and re.search("[\0\ud800-\udfff]", value):
             raise mistake(scalar.span, "text in code cannot hold NUL, or half of a surrogate pair")

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import copy
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -15,7 +14,7 @@ from ..names import pascal_case, python_name
 from . import fields, tree
 from .attrs import attr_value
 from .bind import Bind
-from .code import Rename, parse_expression
+from .code import Rename, copied, parse_expression
 from .model import Arg, Attr, DimEntry, Example, Form, KernelBody, Op, Rule, Signature
 
 VARIANT_KEYS = ("form", "class", "summary", "bind", "rename", "order", "requires")
@@ -157,7 +156,7 @@ def bound(op: Op, values: dict[str, Any]) -> Op:
 
 def _rewritten_dims(signature: Signature, change: ast.NodeTransformer) -> tuple[DimEntry, ...]:
     return tuple(
-        replace(entry, size=Dim(change.visit(copy.deepcopy(entry.size.tree))))
+        replace(entry, size=Dim(change.visit(copied(entry.size.tree))))
         for entry in signature.dim_entries
     )
 

@@ -37,13 +37,15 @@ class AxisExpressions(Expressions):
         context = self.context
         if isinstance(expr, ast.Name) and expr.id not in self.names:
             raise self.mistake(expr, unknown("axis", expr.id, context.axes))
+        if isinstance(expr, ast.Tuple | ast.List):
+            raise self.mistake(expr, "list axes one by one, as in sum(x, m, n)")
         node = context.builder.size(LEADING) if is_leading(expr) else self.lower(expr).node
         is_size = node.op in (READ, CONST) and node.type.kind == "int"
         if not is_size or (axis := str(node.value)) not in context.axes:
             text = ast.unparse(expr)
             if is_leading(expr):
                 raise self.mistake(expr, "no tensor of this op has the leading axes '...'")
-            is_sum_of_sizes = node.is_per_call and node.type.kind == "int"
+            is_sum_of_sizes = node.is_per_call and node.type.kind == "int" and text[0] != "-"
             raise self.mistake(
                 expr,
                 f"'{text}' is not an axis; axes go by name, and this op has {listed(context.axes)}"
@@ -131,9 +133,10 @@ class AxisExpressions(Expressions):
             raise self.mistake(expr, message)
 
     def _reduction(self, name: str, call: ast.Call) -> Value:
-        term, over = self._term(name, call)
         mask, into = self.const(True), {}
-        for keyword in call.keywords:
+        for place, keyword in enumerate(call.keywords):
+            if keyword.arg in (earlier.arg for earlier in call.keywords[:place]):
+                raise self.mistake(keyword, f"'{keyword.arg}' is given twice")
             if keyword.arg == "where":
                 mask = self.condition(keyword.value)
             elif keyword.arg == "into":
@@ -141,6 +144,7 @@ class AxisExpressions(Expressions):
             else:
                 message = f"'{name}' takes only the keywords 'where' and 'into'; its axes follow"
                 raise self.mistake(keyword, f"{message} the value, as in {name}(x, m, n)")
+        term, over = self._term(name, call)
         axes = term.axes.union(mask.axes, *(position.axes for position in into.values()))
         self._require(call, axes, over, name)
         self._outside_loops(list(into), "send terms into")

@@ -1,0 +1,124 @@
+"""Mistakes about axes, loops, `dims` and defaults: the text that is marked, and the message."""
+
+import pytest
+from spec_helpers import UPDATE, families, mistakes, spec
+
+INPUTS = '{x: "T[t, d]", ids: "int64[t]", w: "T[k]"}'
+LOOP = "h = 0\nfor i in arange(t):\n  "
+SPARSE = {"variants": "[sparse]"}
+
+
+def kernel(code, output="T[t, d]", **keys):
+    return spec(
+        **{"kernel": code.split("\n"), "inputs": INPUTS, "outputs": f'{{y: "{output}"}}', **keys}
+    )
+
+
+def optional(declaration, **keys):
+    return spec(**{"kernel": "y = x", "inputs": f"{{x: T, b: {declaration}}}", **keys})
+
+
+def nested(count):
+    loops = "".join(f"{'  ' * k}for _ in arange(a{k}):\n" for k in range(count))
+    return kernel(f"y = x\n{loops}{'  ' * count}pass", dims=dims(count))
+
+
+def dims(count):
+    return f"{{{', '.join(f'a{k}: 2' for k in range(count))}}}"
+
+
+# fmt: off
+CASES = [
+    (kernel("y = x * w"), "y", "'y' lacks the axis 'k', but gets a value that has it; reduce it"),
+    (kernel("y = sum(x)"), "sum(x)", "'sum' must name one"),
+    (kernel("y = sum(x)", inputs='{x: "T[d, t]"}'), "sum(x)", "no declared last axis"),
+    (kernel("y = sum(x, k)"), "sum(x, k)", "reduces 'k', which this value lacks: it has [d, t]"),
+    (kernel("y = sum(x, k, where=ids > 0)"), "sum(x, k, where=ids > 0)", "multiply by 'k'"),
+    (kernel("y = amax(argsort(x, k), k)"), "argsort(x, k)", "sorts 'k', which this value lacks"),
+    (kernel("y = x[{k: 0}]"), "x[{k: 0}]", "Leave 'k' out of the subscript"),
+    (kernel("y = sum(x, dd)"), "dd", "unknown axis 'dd'; did you mean 'd'?"),
+    (kernel("y = sum(x, -1)"), "-1", "axes go by name, and this op has [d, k, t]"),
+    (kernel("y = sum(x, ids)"), "ids", "'ids' is not an axis"),
+    (kernel("y = sum(x, ...)"), "...", "no tensor of this op has the leading axes"),
+    (kernel("y = x * arange(t + 1)"), "t + 1", "write dims: {name: t + 1}"),
+    (kernel("y = ..."), "...", "is an axis, and not a value"),
+    (kernel("y = sum(x, d, d)"), "d", "named twice"),
+    (kernel("y = sum(x, (t, d))"), "(t, d)", "list axes one by one"),
+    (kernel("y = sum(x, axis=d)"), "axis=d", "only the keywords 'where' and 'into'"),
+    (kernel("y = sum(x, d, where=x > 0, where=x < 1)"), "where=x < 1", "given twice"),
+    (kernel("y = sum()"), "sum()", "takes a value and its axes"),
+    (kernel("y = argmax(x, t, d)"), "argmax(x, t, d)", "takes one axis"),
+    (kernel("y = sum(x, d, where=ids)"), "ids", "a condition is true or false"),
+    (kernel("y = where(x, 1, 0)"), "x", "a condition is true or false"),
+    (kernel("y = sum(x, t, into=ids)"), "ids", "write into={axis: index}"),
+    (kernel("y = sum(x, t, into={d: ids})"), "sum(x, t, into={d: ids})", "'d', which the term keeps"),
+    (kernel("y = x[ids]"), "ids", "write e[{t: index}]"),
+    (kernel("y = x[{t: t / 2}]"), "t / 2", "a position is an integer, but this is a float"),
+    (kernel("y = x[{t: ids > 0}]"), "ids > 0", "but this is a bool"),
+    (kernel("y[{t: 0}] += x"), "y[{t: 0}]", "to scatter, write sum("),
+    (kernel("y = uniform(0.5, t)"), "0.5", "a seed is an integer"),
+    (kernel("y = x @ x"), "x @ x", "sum(a * b, k)"),
+    (kernel("y = x & 1"), "x & 1", "the bits of a float"),
+    (kernel(LOOP + "y = sum(x, t)"), "sum(x, t)", "a loop along 't' cannot use 'sum' over 't'"),
+    (kernel(LOOP + "y = argsort(x, t)"), "argsort(x, t)", "cannot use 'argsort' over 't'"),
+    (kernel(LOOP + "y = sum(w, k, into={t: 0})"), "sum(w, k, into={t: 0})", "send terms into 't'"),
+    (kernel(LOOP + "h += x\n  y = h[{t: 0}]"), "h[{t: 0}]", "only its present position is known"),
+    (kernel(LOOP + "h += ids\n  y = sum(h, d)"), "sum(h, d)", "which this value lacks"),
+    (kernel(LOOP + "y = y + x"), "y", "read before the loop's body assigns it"),
+    (kernel(LOOP + "y = x", "T[d]"), "arange(t)", "to keep the last step's, assign 'y' before"),
+    (kernel(LOOP + "if x > 0:\n    y = x"), "y", "'y' is not assigned on every path"),
+    (kernel(LOOP + "h += x\ny = i"), "i", "has no value after its loop"),
+    (kernel(LOOP + "i = y = 0"), "i", "is the loop's position"),
+    (kernel(LOOP + "for j in arange(t):\n    y = x"), "arange(t)", "inside a loop along 't'"),
+    (kernel(LOOP + "y = x\n  break"), "break", "there is no 'break'"),
+    (kernel(LOOP + "y = x\nelse:\n  pass"), "for i in arange(t):", "no 'else'"),
+    (kernel("while t > 0:\n  y = x"), "while t > 0:", "there is no 'while'"),
+    (kernel("for i in range(t):\n  y = x"), "range", "write arange(n)"),
+    (kernel("for t in arange(t):\n  y = x"), "t", "'t' cannot be assigned"),
+    (kernel("y = x\nfor i in arange(t):\n  y += 1"), "arange(t)", "starts with the axis 't'"),
+    (kernel("y = x", gradient='{x: "grad_y[{k: 0}]"}'), "grad_y[{k: 0}]", "which this value lacks"),
+    (spec(gradient="{x: tan(x) * grad_y}"), "tan(x)", "none stands for 'tan'"),
+    (kernel("y = x", inputs='{x: T, z: "T[k]", a: "T[t, d]"}'), "x", "here none does"),
+    (kernel("y = x", dims="{e: t / 2}"), "t / 2", "divide with //"),
+    (kernel("y = x", dims="{e: 1 - 2}"), "1 - 2", "cannot be negative"),
+    (kernel("y = x", dims="{e: 1 // 0}"), "1 // 0", "has no value"),
+    (kernel("y = x", dims="{e: ids}"), "ids", "unknown size or integer attribute 'ids'"),
+    (kernel("y = x", dims="{e: e + 1}"), "e", "depends on itself"),
+    (kernel("y = x", dims="{w: 3}"), "w", "declared already"),
+    (kernel("y = x", dims="[e]"), "[", "a mapping from axes to sizes"),
+    (kernel("y = x * sum(arange(n), n)", options="{n: {type: int, default: 2}}",
+            variants="{A: {bind: {n: 3}}}"), "A", "'n' is an axis, and cannot be bound"),
+    (kernel("y = x", requires='["sum(ids, t) > 0"]'), "sum(ids, t)", "belongs in a 'kernel'"),
+    (optional("{type: T, default: a}"), "a", "expected a number"),
+    (optional("{type: int8, default: 300}"), "300", "does not fit int8"),
+    (optional("{type: ref T, default: 0}"), "0", "cannot have a default"),
+    (optional('{type: "T[n]", default: 0}'), "b", "nothing gives the size of 'n'"),
+    (optional("{type: U, default: 0}", attrs="{T: float, U: float}"), "b", "nothing gives the type"),
+    (optional("{type: T, default: 0}", kernel=None, python="a:b"), "b", "only an input of a 'kernel'"),
+    (spec(UPDATE, kernel="w -= lr * sum(g, ...)", **SPARSE), "sparse", "axis 0 has no sparse form"),
+    (spec(UPDATE, kernel='"w += w[{...: 0}]"', **SPARSE), "sparse", "axis 0 has no sparse form"),
+    (nested(5), "for _ in arange(a4):", "loops nest at most 4 deep"),
+    (kernel(f"y = sum(x * uniform(1, {', '.join(f'a{k}' for k in range(14))}) * 0, "
+            f"{', '.join(f'a{k}' for k in range(14))})", dims=dims(14)), "Foo", "17 axes; the limit is 16"),
+    (kernel("y = x\n" + "y = y + sum(y, t)\n" * 513), "Foo", "the limit is 512"),
+    (kernel("".join(f"h{k} = 0\n" for k in range(65)) + "for i in arange(t):\n"
+            + "".join(f"  h{k} += x\n" for k in range(65)) + "y = h0"), "Foo", "65 states in one loop"),
+    (kernel("if x < 0:\n  y = 0\n" + "elif x < 1:\n  y = 1\n" * 200), "|", "more than 100 levels"),
+]
+# fmt: on
+
+
+@pytest.mark.parametrize(("text", "marked", "message"), CASES, ids=[c[2][:40] for c in CASES])
+def test_message_and_place(text, marked, message):
+    (found,) = mistakes(text)
+    assert message in found.message
+    assert text[found.span.start : found.span.end].partition("\n")[0] == marked
+
+
+@pytest.mark.parametrize(
+    "step", ["sum(g, n, where=g > 0)", "g[{n: n - 1 - arange(n)}]", "prod(w, n)"]
+)
+def test_a_rule_that_stays_within_its_rows_has_a_sparse_form(step):
+    inputs = '{w: "ref T[..., n]", g: "T[..., n]"}'
+    (family,) = families(spec(UPDATE, inputs=inputs, kernel=[f"w -= {step}"], **SPARSE))
+    assert family.program.is_nest and family.ops[1].form.is_sparse

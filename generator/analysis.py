@@ -9,6 +9,7 @@ from typing import TypeAlias
 from .diagnostics import Report, mistake
 from .ir.dtypes import DTYPES, DType
 from .ir.nodes import LEADING, names_read, reachable
+from .lower import backward_op
 from .lower.backward import Backward, lower_backward
 from .lower.checks import Check, lower_requires
 from .lower.composite import Step, calls_ops, lower_composite
@@ -20,7 +21,7 @@ from .spec.load import load_ops
 from .spec.model import Arg, Attr, CBody, KernelBody, Op, Rule
 
 # A fused kernel, calls of other ops, a host function's "module:function", or None for no gradient.
-Gradient: TypeAlias = Backward | Step | str | None
+Gradient: TypeAlias = Backward | backward_op.Backward | backward_op.Underivable | Step | str | None
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,11 @@ class Family:
     program: Program | None  # of a `kernel`
     body_types: tuple[dict[str, DType], ...]  # the instances of a `c` body
     gradients: dict[str, Gradient]  # by input; that of any other is not available
+
+    @property
+    def backward(self) -> backward_op.Backward | None:
+        found = (each for each in self.gradients.values() if isinstance(each, backward_op.Backward))
+        return next(found, None)
 
 
 def analyse(specs: Specs, builtin_ops: Callable[[], Collection[str]] = tuple) -> list[Family]:
@@ -137,6 +143,7 @@ def _gradients(
     has_float_output = any(signature.can_be_float(arg) for arg in signature.outputs)
     written = {given.input: given for given in rule.gradients}
     gradients: dict[str, Gradient] = {}
+    targets = []
     for arg in signature.inputs:
         given = written.get(arg.name)
         code = given.expression if given else None
@@ -150,4 +157,8 @@ def _gradients(
                 gradients[arg.name] = lower_composite(code, rule, op_types)
             elif program and not program.is_nest:
                 gradients[arg.name] = lower_backward(program, arg, code)
-    return gradients
+            elif program:
+                targets.append(arg)
+    if program:
+        gradients |= backward_op.lower_backward(program, targets)
+    return {arg.name: gradients[arg.name] for arg in signature.inputs if arg.name in gradients}

@@ -98,6 +98,8 @@ def unit_of(family: Family) -> Unit:
     for gradient in family.gradients.values():
         if isinstance(gradient, Backward) and not gradient.passes_through:
             unit.add_kernel(gradient.program, sparse=False)
+    if family.backward:
+        unit.add_kernel(family.backward.program, sparse=False)
     if isinstance(rule.body, CBody):
         body = unit.body = body_view(rule, rule.body, stem, family.body_types)
         symbol = unit.symbols[rule.name] = _symbol(stem, body)

@@ -45,7 +45,7 @@ def definition(
     )
 
 
-def backward_definition(program: Program, unit: Unit, math: str) -> str:
+def backward_definition(program: Program, unit: Unit, math: str | None) -> str:
     signature = program.signature
     return call(
         "core.OpDef",

@@ -10,6 +10,7 @@ from ..analysis import Family
 from ..identity import backward_math_of
 from ..ir.formulas import operator_syntax
 from ..ir.primitives import PRIMITIVES
+from ..lower import backward_op
 from ..lower.backward import Backward
 from ..lower.composite import Step
 from ..spec.model import LEADING
@@ -20,8 +21,8 @@ from .py_spelling import Source, always, call, literal
 
 @dataclass(frozen=True)
 class GradientView:
-    function: str
-    expression: str
+    function: str | None
+    statement: str | None
     constant: str | None = None  # the name of its backward op, which `definition` defines
     definition: str | None = None
 
@@ -29,8 +30,16 @@ class GradientView:
 def gradient_views(family: Family, unit: Unit) -> tuple[tuple[GradientView, ...], Source | None]:
     """The functions, and the mapping from inputs to them that the `OpDef` takes."""
     views, table = [], {}
+    if family.backward:
+        views.append(GradientView(None, None, "_BACKWARD", _record(family.backward, family, unit)))
     for name, gradient in family.gradients.items():
-        if isinstance(gradient, Backward | Step):
+        if isinstance(gradient, backward_op.Backward):
+            table[name] = "_BACKWARD"
+        elif isinstance(gradient, backward_op.Underivable):
+            table[name] = f"_gradient_of_{name}"
+            error = call("core.NotFoundError", gradient.reason)
+            views.append(GradientView(table[name], f"raise {error}"))
+        elif isinstance(gradient, Backward | Step):
             views.append(_view(name, gradient, family, unit))
             table[name] = views[-1].function
         else:
@@ -39,13 +48,24 @@ def gradient_views(family: Family, unit: Unit) -> tuple[tuple[GradientView, ...]
     return tuple(views), Source(f"{{{entries}}}") if table else None
 
 
+def _record(backward: backward_op.Backward, family: Family, unit: Unit) -> Source:
+    return call(
+        "core.BackwardKernel",
+        Source(backward_definition(backward.program, unit, None)),
+        seeds=always(backward.seeds),
+        results=backward.results,
+        reads={name: backward.reads(name) for name in backward.results},
+        maths={name: backward_math_of(family.rule, name) for name in backward.results},
+    )
+
+
 def _view(name: str, gradient: Backward | Step, family: Family, unit: Unit) -> GradientView:
     function = f"_gradient_of_{name}"
     if isinstance(gradient, Step):
-        return GradientView(function, _summed(_step(gradient), name, (), family))
+        return GradientView(function, f"return {_summed(_step(gradient), name, (), family)}")
     if output := gradient.passes_through:
         seed = call("op.grad", output)
-        return GradientView(function, _summed(seed, name, gradient.summed_axes, family))
+        return GradientView(function, f"return {_summed(seed, name, gradient.summed_axes, family)}")
     constant = f"_GRADIENT_OF_{name.upper()}"  # runtime/saving/op_records.py looks for this name
     inputs = (
         (
@@ -58,7 +78,7 @@ def _view(name: str, gradient: Backward | Step, family: Family, unit: Unit) -> G
     fused = call("op.fused", Source(constant), *inputs)
     expression = _summed(fused, name, gradient.summed_axes, family)
     definition = backward_definition(gradient.program, unit, backward_math_of(family.rule, name))
-    return GradientView(function, expression, constant, definition)
+    return GradientView(function, f"return {expression}", constant, definition)
 
 
 def _summed(gradient: Source, name: str, axes: tuple[int, ...], family: Family) -> Source:

@@ -118,7 +118,20 @@ def sequences(builder: Builder, of: Node, inside: Sequence[Node]) -> list[Node]:
     for k, (held, after) in enumerate(zip(carries, of.args[len(carries) :], strict=True)):
         if after.axes == held.axes and not after.carries.isdisjoint(carries):
             known.setdefault(after, state(builder, AFTER, of, k))
-    return substitute(builder, inside, known)
+    return _without_carries(builder, inside, known)
+
+
+def _without_carries(
+    builder: Builder, roots: Sequence[Node], known: dict[Node, Node]
+) -> list[Node]:
+    """Leaves the body of the scan itself alone, to which `roots` may lead through its states."""
+    carries = frozenset(node for node in known if node.op == CARRY)
+
+    def is_outside(node: Node) -> bool:
+        return node.carries.isdisjoint(carries)
+
+    outside = filter(is_outside, reachable(roots, is_outside))
+    return substitute(builder, roots, {node: node for node in outside} | known)
 
 
 def substitute(builder: Builder, roots: Sequence[Node], known: Mapping[Node, Node]) -> list[Node]:
@@ -156,7 +169,7 @@ def rebuild(builder: Builder, node: Node, args: Sequence[Node]) -> Node:
     if node.op == SCAN:
         fresh = {old: carry(builder, old.type, old.axes) for old in node.value.carries}
         builder.origin.update((new, old) for old, new in fresh.items())
-        nexts = substitute(builder, args[len(fresh) :], fresh)
+        nexts = _without_carries(builder, args[len(fresh) :], fresh)
         loop = node.value._replace(carries=tuple(fresh.values()))
         return scan(builder, loop, args[: len(fresh)], nexts)
     if node.op in (BEFORE, AFTER, LAST):
@@ -165,7 +178,7 @@ def rebuild(builder: Builder, node: Node, args: Sequence[Node]) -> Node:
         return builder.select(*args)
     if node.op == CONVERT:
         return builder.convert(args[0], node.type)
-    if node.op in ROUNDINGS or node.op not in PRIMITIVES or node.op == "same_text":
+    if node.op in ROUNDINGS or node.op not in PRIMITIVES or node.op == "same_text" or node.value:
         return builder.node(node.op, args, node.type, node.value, axes_of(args))
     return builder.convert(builder.apply(node.op, *args), node.type)
 

@@ -141,7 +141,7 @@ class _Formula(Operators[Node]):
         assert isinstance(expr, ast.Call)
         name = ast.unparse(expr.func)
         if name not in PRIMITIVES:
-            raise Invalid(f"it needs '{name}', which the kernel language lacks")
+            raise Invalid(f"needs '{name}', which the kernel language lacks")
         return self.builder.apply(name, *self.each(expr.args))
 
 

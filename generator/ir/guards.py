@@ -1,0 +1,157 @@
+"""The terms of a gradient, each with a guard that says where it counts.
+
+Outside its guard a term is exactly zero, even where the formulas of what was left out give
+infinity or NaN.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence, Set
+from functools import partial
+from functools import reduce as fold
+from typing import NamedTuple, TypeAlias
+
+from .arrays import conjuncts, rebuild, reduce
+from .builder import Builder
+from .dtypes import BOOL
+from .nodes import REDUCE, Axis, Node, reachable
+
+# Conditions that must all hold, oldest first, so that nested branches share their `and` nodes.
+Guard: TypeAlias = tuple[Node, ...]
+
+_SKIP = "skip"  # the `value` of a comparison that `nonzero` made
+_OPPOSITES = {"lt": "ge", "ge": "lt", "le": "gt", "gt": "le", "eq": "ne", "ne": "eq"}
+
+
+class Term(NamedTuple):
+    """It is to be summed over those of `axes` that the node which receives it lacks."""
+
+    value: Node
+    axes: frozenset[Axis]
+    guard: Guard = ()
+
+    def where(self, *conditions: Node) -> Term:
+        parts = (part for condition in conditions for part in conjuncts(condition))
+        return self._replace(guard=tuple(dict.fromkeys((*self.guard, *parts))))
+
+
+def nonzero(builder: Builder, gradient: Node) -> Node:
+    """A guard that skips what a zero gradient would multiply.
+
+    After a sum it stands for "some term was kept", which would take a second pass to find.
+    """
+    zero = builder.const(0, gradient.type)
+    return builder.node("ne", (gradient, zero), BOOL, _SKIP, gradient.axes)
+
+
+def widened(builder: Builder, condition: Node, value: Node) -> Node:
+    """Where the gradient of a `value` that is guarded by `condition` counts.
+
+    What `nonzero` skips is zero, but its slope is not, so it stays out only if it is not finite.
+    """
+    parts = []
+    for part in conjuncts(condition):
+        logic = reachable([part], lambda node: node.op not in ("and", "or"))
+        if skips := list(filter(_is_skip, logic)):
+            plain = _decided(builder, logic, {s: builder.apply("ne", *s.args) for s in skips})
+            loose = _decided(builder, logic, dict.fromkeys(skips, builder.const(True)))
+            harmless = builder.apply("and", loose, builder.apply("isfinite", value))
+            part = builder.apply("or", plain, harmless)
+        parts.append(part)
+    return _joined(builder, "and", parts)
+
+
+def negated(builder: Builder, condition: Node) -> Guard:
+    """Positions stay in plain comparisons, which can become the bounds of loops."""
+    parts = []
+    for part in reachable([condition], lambda node: node.op != "or"):
+        if part.op in _OPPOSITES and part.axes and part.args[0].type.kind == "int":
+            parts.append(builder.apply(_OPPOSITES[part.op], *part.args))
+        elif part.op != "or":
+            parts.append(builder.apply("not", part))
+    return tuple(parts)
+
+
+def merged(builder: Builder, terms: Sequence[Term]) -> Term:
+    """The sum of terms over the same axes."""
+    value, common, rests = _added(builder, terms)
+    term = Term(value, terms[0].axes, common)
+    if not all(rests):
+        return term
+    return term.where(_joined(builder, "or", (_joined(builder, "and", rest) for rest in rests)))
+
+
+def total(builder: Builder, terms: Sequence[Term]) -> Node:
+    """The same as one value, which is zero outside the guards."""
+    value, common, _ = _added(builder, terms)
+    return _masked(builder, value, common)
+
+
+def summed(
+    builder: Builder, term: Term, over: Set[Axis], into: Mapping[Axis, Node] | None = None
+) -> Term:
+    """The conditions that vary along `over` become the mask, and the others stay outside."""
+    if not over and not into:
+        return term
+    guard = _needed(term.value, term.guard)
+    inside = [part for part in guard if not part.axes.isdisjoint(over)]
+    is_negated = term.value.op == "neg"  # so that a product is a plain one
+    value = term.value.args[0] if is_negated else term.value
+    value = reduce(builder, "sum", value, over, _joined(builder, "and", inside), into)
+    guard = tuple(part for part in guard if part.axes.isdisjoint(over))
+    if inside or into or (len(guard) < len(term.guard)):
+        guard += (nonzero(builder, value),)
+    value = builder.apply("neg", value) if is_negated else value
+    return Term(value, term.axes.difference(over).union(into or ()), guard)
+
+
+def _added(builder: Builder, terms: Sequence[Term]) -> tuple[Node, Guard, list[Guard]]:
+    """The sum within the guard that all terms share, that guard, and what else each has."""
+    shared = set(terms[0].guard).intersection(*(term.guard for term in terms))
+    common = tuple(part for part in terms[0].guard if part in shared)
+    by_rest: dict[Guard, list[Node]] = {}
+    for term in terms:
+        rest = (part for part in term.guard if part not in shared and not _follows(part, shared))
+        by_rest.setdefault(tuple(rest), []).append(term.value)
+    sums = {rest: _joined(builder, "add", values) for rest, values in by_rest.items()}
+    if len(sums) == 2:
+        for one, other in (sums, reversed(sums)):
+            if one and other == negated(builder, condition := _joined(builder, "and", one)):
+                return builder.select(condition, sums[one], sums[other]), common, [()]
+    parts = (_masked(builder, value, rest) for rest, value in sums.items())
+    return _joined(builder, "add", parts), common, list(sums)
+
+
+def _masked(builder: Builder, value: Node, guard: Guard) -> Node:
+    condition = _joined(builder, "and", _needed(value, guard))
+    return builder.select(condition, value, builder.const(0))
+
+
+def _needed(value: Node, guard: Guard) -> Guard:
+    """All but a condition that only says that `value` is not zero."""
+    same = (value, *value.args) if value.op == "neg" else (value,)
+    return tuple(part for part in guard if not (_is_skip(part) and part.args[0] in same))
+
+
+def _follows(part: Node, known: Set[Node]) -> bool:
+    """Whether `part` stands for "some term was kept" of a sum whose mask is `known` to hold."""
+    if not _is_skip(part) or (found := part.args[0]).op != REDUCE or found.value.into:
+        return False
+    mask = conjuncts(found.args[1])
+    return bool(mask) and known >= set(mask)
+
+
+def _is_skip(node: Node) -> bool:
+    return node.op == "ne" and node.value == _SKIP
+
+
+def _decided(builder: Builder, logic: Sequence[Node], known: dict[Node, Node]) -> Node:
+    """The last of `logic`, with the comparisons that are `known` replaced."""
+    for node in logic:
+        if node.op in ("and", "or"):
+            known[node] = rebuild(builder, node, [known.get(arg, arg) for arg in node.args])
+    return known[logic[-1]]
+
+
+def _joined(builder: Builder, name: str, nodes: Iterable[Node]) -> Node:
+    return fold(partial(builder.apply, name), list(nodes) or [builder.const(True)])

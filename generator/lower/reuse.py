@@ -1,0 +1,111 @@
+"""What a backward kernel reads from the forward op's outputs, and does not compute again."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from itertools import permutations
+
+from ..ir.affine import minus, plus
+from ..ir.arrays import conjuncts, in_range, reduce, rewrite, state, subscript
+from ..ir.builder import Builder
+from ..ir.nodes import AFTER, ARGSORT, BEFORE, CONST, REDUCE, SCAN, Node, reachable
+from ..ir.primitives import PRIMITIVES, Typing, cost_of
+
+_WORTH_READING = 4  # an output that costs less is computed again, not read from memory
+
+
+def reusing(builder: Builder, roots: Sequence[Node], outputs: Mapping[Node, Node]) -> list[Node]:
+    """`outputs` has the read of each result that is stored whole."""
+    forward = set(reachable(outputs))
+
+    def shortened(node: Node) -> Node:
+        if node in forward:
+            return node
+        return _share(builder, node, forward) or _through_sum(builder, node, outputs) or node
+
+    twins = rewrite(builder, roots, shortened)
+    roots = [twins[root] for root in roots]
+    nodes = reachable(roots)
+    exact = set(reachable(arg for node in filter(_magnifies, nodes) for arg in node.args))
+    saved = {
+        result: read
+        for result, read in outputs.items()
+        if result not in exact and _cost(result) >= _WORTH_READING
+    }
+    for node in nodes:
+        if node.op == SCAN:
+            saved |= _earlier_states(builder, node, saved)
+    twins = rewrite(builder, roots, lambda node: node, saved)
+    return [twins[root] for root in roots]
+
+
+def _magnifies(node: Node) -> bool:
+    """A stored output may have been rounded to 16 bits, and would then miss the element it equals."""
+    if node.op in PRIMITIVES and PRIMITIVES[node.op].typing is Typing.COMPARISON:
+        return all(arg.op != CONST for arg in node.args)
+    return node.op in (ARGSORT, "exp")
+
+
+def _cost(node: Node) -> int:
+    nodes = (each for each in reachable([node]) if each.args)
+    return sum(cost_of(each.op) if each.is_elementwise else _WORTH_READING for each in nodes)
+
+
+def _earlier_states(builder: Builder, scan: Node, saved: Mapping[Node, Node]) -> dict[Node, Node]:
+    """A scan need not run again if its outputs hold all its states, one step later."""
+    axis, is_reversed, carries = scan.value
+    afters = [state(builder, AFTER, scan, k) for k in range(len(carries))]
+    if not all(after in saved for after in afters):
+        return {}
+    earlier = (plus if is_reversed else minus)(builder, builder.arange(axis), builder.const(1))
+    exists = in_range(builder, earlier, axis)
+    return {
+        state(builder, BEFORE, scan, k): builder.select(
+            exists, subscript(builder, saved[after], {axis: earlier}), scan.args[k]
+        )
+        for k, after in enumerate(afters)
+    }
+
+
+def _share(builder: Builder, node: Node, forward: Collection[Node]) -> Node | None:
+    """`g / total * exp(e - shift)` is `g * exp(e - logsumexp(e))`, if the forward has that."""
+    if node.op != "mul" or [arg.op for arg in node.args] != ["div", "exp"]:
+        return None
+    (gradient, total), (power,) = (arg.args for arg in node.args)
+    if power.op != "sub":
+        return None
+    logarithm = builder.apply("add", builder.apply("log", total), power.args[1])
+    share = builder.apply("exp", builder.apply("sub", power.args[0], logarithm))
+    return builder.apply("mul", gradient, share) if share in forward else None
+
+
+def _through_sum(builder: Builder, node: Node, outputs: Collection[Node]) -> Node | None:
+    """`sum(sum(g * v, e) * p, n)` is `sum(g * y, e)`, if `y = sum(p * v, n)` is an output."""
+    if not _is_plain_sum(node):
+        return None
+    term, divisor = node.args[0], builder.const(1)
+    if term.op == "div" and term.args[1].axes.isdisjoint(node.value.over):
+        term, divisor = term.args
+    for inner, p in _factors(term):
+        if inner.op == "neg":
+            inner, scale = inner.args[0], builder.apply("neg", divisor)
+        else:
+            scale = divisor
+        if not _is_plain_sum(inner) or not inner.args[1].is_const(True):
+            continue
+        for g, v in _factors(inner.args[0]):
+            is_apart = g.axes.isdisjoint(node.value.over) and p.axes.isdisjoint(inner.value.over)
+            for y in filter(_is_plain_sum, outputs if is_apart else ()):
+                same_mask = conjuncts(y.args[1]) == conjuncts(node.args[1])
+                if y.value == node.value and same_mask and (p, v) in _factors(y.args[0]):
+                    dot = reduce(builder, "sum", builder.apply("mul", g, y), inner.value.over)
+                    return builder.apply("div", dot, scale)
+    return None
+
+
+def _is_plain_sum(node: Node) -> bool:
+    return node.op == REDUCE and node.value.combine == "sum" and not node.value.into
+
+
+def _factors(node: Node) -> Iterator[tuple[Node, ...]]:
+    return permutations(node.args if node.op == "mul" else (), 2)

@@ -2,41 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import product
 
 from ..abi import MAX_PARAMS
 from ..diagnostics import mistake
-from ..ir.dtypes import FLOAT32
-from ..ir.nodes import READ, Node, names_read, reachable
-from ..ir.primitives import PRIMITIVES, cost_of
-from ..loops.levels import Level, tensor_levels
-from ..loops.schedule import Pass, Schedule, branches, call_values, per_element, schedule
-from ..lower.instances import dtype_of
+from ..ir.nodes import Node
+from ..loops.rows import plan_row
+from ..loops.schedule import branches, call_values
 from ..lower.program import Instance, Program
+from .c_loops import Braces, Line, Scope, labels_for, lines_of
 from .c_spelling import Block, Names, c_type, scalar_reader, stored_type, suffix
 
-_CHEAP = 4
-
-
-@dataclass(frozen=True)
-class Fold:
-    family: str  # the start of its functions' names
-    suffix: str
-    state: str
-    terms: str  # an expression for the chunk's terms
-    buffer: str | None  # the declaration of `terms`, unless they lie in an operand already
-
-
-@dataclass(frozen=True)
-class PassView:
-    before: tuple[str, ...]
-    folds: tuple[Fold, ...]
-    body: tuple[str, ...]
-    scan: tuple[str, ...] = ()  # sets `huge` if `body` is not valid for some element
-    careful_body: tuple[str, ...] = ()
-    is_unrolled: bool = False
+_TAKEN = ("p", "faults", "huge", "copysign")
 
 
 @dataclass(frozen=True)
@@ -50,8 +29,7 @@ class RowFunction:
     name: str
     gives_faults: bool
     parameters: tuple[str, ...]
-    passes: tuple[PassView, ...]
-    ending: tuple[str, ...]
+    lines: tuple[Line, ...]
     cases: tuple[Case, ...]
     uses_params: bool
 
@@ -94,7 +72,7 @@ def _instance(program: Program, instance: Instance, stem: str, sparse: bool) -> 
         ),
         prologue.take_lines(),
         tuple(writer.function(prefix) for writer in writers),
-        max(len(writer.schedule.scratch) for writer in writers),
+        max(len(writer.row.scratch) for writer in writers),
     )
 
 
@@ -117,23 +95,16 @@ class _RowWriter:
         self.results = results
         self.faults = faults
         self.roots = [*results.values(), *faults.values()]
-        self.axis, levels = program.layout.last_axis, tensor_levels(program)
-        self.per_row = {k: node for k, node in results.items() if levels[k] is Level.ROW}
-        self.per_element = {k: node for k, node in results.items() if k not in self.per_row}
-        self.schedule: Schedule = schedule(
-            [*self.per_element.values(), *faults.values()], list(self.per_row.values()), self.axis
-        )
-        self.names = Names()
-        read = names_read(reachable(self.roots))
+        row = self.row = plan_row(program, instance, results, faults, unrolls=not sparse)
+        self.names = Names(taken=_TAKEN)
+        self.length = self.names.fresh("n")
         self.pointers = {
-            name: self.names.fresh(name)
-            for name in program.operands
-            if name in read or name in results
+            buffer: self.names.fresh(buffer.name)
+            for buffer in (*row.operands.values(), *row.scratch)
         }
-        self.scratch = {node: self.names.fresh("kept") for node in self.schedule.scratch}
         self.flags = {
             node: self.names.fresh("branch" if fields[node][:2] in ("t", "t_") else fields[node])
-            for node in branches(self.roots, self.axis)
+            for node in branches(self.roots, program.layout.last_axis)
         }
 
     def function(self, prefix: str) -> RowFunction:
@@ -144,12 +115,10 @@ class _RowWriter:
             for node in self.fields
             if node.op == "not" and node.args[0] in self.flags
         }
-        row = Block(self.names, self.instance.labels, known, self._read)
-        passes = tuple(self._pass(row, each) for each in self.schedule.passes)
-        values = row.compute(self.per_row.values())
-        row.lines += [
-            f"*{self.pointers[k]} = {v};" for k, v in zip(self.per_row, values, strict=True)
-        ]
+        known |= {self.row.length: self.length, self.row.faults: "faults"}
+        labels = labels_for(self.instance.labels, self.row.origins)
+        scope = Scope(self.names, labels, known, dict(self.pointers))
+        lines = lines_of(scope, self.row.body, hoists=True)
 
         needed = call_values(self.roots)
         uses_p = any(known[node].startswith("p.") for node in needed)
@@ -157,26 +126,29 @@ class _RowWriter:
         passed = {f"const {prefix}_params p": "p"} if uses_p else {}
         passed |= {f"const bool {flag}": f"{{{k}}}" for k, flag in enumerate(self.flags.values())}
         passed |= self._pointer_parameters()
-        passed["const int64_t n OW_UNUSED" if not passes[-1].body else "const int64_t n"] = "n"
+        passed[
+            (
+                "const int64_t n OW_UNUSED"
+                if not any(isinstance(line, Braces) for line in lines)
+                else "const int64_t n"
+            )
+        ] = "n"
         call = f"{'faults |= ' * bool(self.faults)}{name}_row({', '.join(passed.values())})"
         cases = tuple(
             self._case(call, choice) for choice in product((True, False), repeat=len(self.flags))
         )
-        return RowFunction(
-            name, bool(self.faults), tuple(passed), passes, row.take_lines(), cases, bool(needed)
-        )
+        return RowFunction(name, bool(self.faults), tuple(passed), lines, cases, bool(needed))
 
     def _pointer_parameters(self) -> dict[str, str]:
         passed = {}
         for arg in self.program.signature.args:
-            if arg.name in self.pointers:
-                dtype = dtype_of(arg, self.instance.context.types).compute
+            if buffer := self.row.operands.get(arg.name):
                 const = "" if arg.name in self.results else "const "
-                declared = f"{const}{stored_type(dtype)} *restrict {self.pointers[arg.name]}"
+                declared = f"{const}{stored_type(buffer.type)} *restrict {self.pointers[buffer]}"
                 macro = "OW_STATE" if arg.is_ref else "OW_OPERAND"
                 passed[declared] = f"{macro}({self.program.operands.index(arg.name)})"
-        for k, (node, name) in enumerate(self.scratch.items()):
-            passed[f"{stored_type(node.type)} *restrict {name}"] = f"OW_SCRATCH({k})"
+        for k, kept in enumerate(self.row.scratch):
+            passed[f"{stored_type(kept.type)} *restrict {self.pointers[kept]}"] = f"OW_SCRATCH({k})"
         return passed
 
     def _case(self, call: str, choice: tuple[bool, ...]) -> Case:
@@ -190,67 +162,3 @@ class _RowWriter:
             return Case(" && ".join(tests), f"OW_EACH_ROW({len(operands)}, {call})")
         states = sum(1 << operands.index(ref.name) for ref in self.program.signature.refs)
         return Case(" && ".join(tests), f"OW_EACH_ID({len(operands)}, {states:#x}, {call})")
-
-    def _read(self, node: Node) -> str:
-        pointer = self.pointers[node.value]
-        return f"{pointer}[i]" if self.axis in node.axes else f"*{pointer}"
-
-    def _pass(self, row: Block, this: Pass) -> PassView:
-        row.compute(this.before)
-        before = row.take_lines()
-        folds = {node: self._fold(node) for node in this.reductions}
-        if folds:
-            sinks = [
-                (f"{f.terms}[i - start] = {{}};", n.args[0]) for n, f in folds.items() if f.buffer
-            ]
-        else:
-            sinks = [(f"{self.pointers[k]}[i] = {{}};", v) for k, v in self.per_element.items()]
-            sinks += [(f"faults |= {{}} ? {bit} : 0;", node) for bit, node in self.faults.items()]
-        sinks += [(f"{self.scratch[node]}[i] = {{}};", node) for node in this.kept]
-
-        angles = [
-            (f"huge |= ow_abs_{suffix(n.type)}({{}}) > OW_TRIG_LIMIT_F{n.type.bits};", n.args[0])
-            for n in self._computed(this, sinks)
-            if n not in this.reloaded and n.op in PRIMITIVES and PRIMITIVES[n.op].has_near_form
-        ]
-        view = PassView(
-            before,
-            tuple(folds.values()),
-            self._loop(row, this, sinks, near=True),
-            self._loop(row, this, angles, near=True),
-            self._loop(row, this, sinks, near=False) if angles else (),
-            is_unrolled=not self.sparse and _is_cheap(self._computed(this, sinks), this),
-        )
-        for node, fold in folds.items():
-            row.define(node, f"{fold.family}_end_{fold.suffix}({fold.state})")
-        return view
-
-    def _fold(self, node: Node) -> Fold:
-        term, state = node.args[0], self.names.fresh(node.value.combine)
-        if term.op == READ and self.axis in term.axes and term.type.kind != "bool":
-            terms, buffer = f"{self.pointers[term.value]} + start", None
-        else:
-            terms = self.names.fresh("terms")
-            buffer = f"{stored_type(term.type)} {terms}[OW_CHUNK]"
-        return Fold(f"ow_{node.value.combine}", suffix(node.type), state, terms, buffer)
-
-    def _loop(
-        self, row: Block, this: Pass, sinks: Sequence[tuple[str, Node]], *, near: bool
-    ) -> tuple[str, ...]:
-        with self.names.scope():
-            block = row.inner(near=near)
-            for node in self._computed(this, sinks):
-                if node in this.reloaded:
-                    block.define(node, f"{self.scratch[node]}[i]")
-            values = block.compute(node for _, node in sinks)
-            stores = (form.format(value) for (form, _), value in zip(sinks, values, strict=True))
-            return (*block.take_lines(), *stores)
-
-    def _computed(self, this: Pass, sinks: Sequence[tuple[str, Node]]) -> list[Node]:
-        return per_element([node for _, node in sinks], self.axis, this.reloaded)
-
-
-def _is_cheap(nodes: Sequence[Node], this: Pass) -> bool:
-    """Unrolling saves such a loop a tenth. Other types than float32 are not worth the build time."""
-    cost = sum(cost_of(node.op) for node in nodes if node.args and node not in this.reloaded)
-    return 0 < cost <= _CHEAP and all(node.type is FLOAT32 for node in nodes)

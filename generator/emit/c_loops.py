@@ -14,6 +14,7 @@ from ..loops.nest import IS_GIVEN, LOAD, PEEK, RUN, VARIABLE, WINDOW, Body, Buff
 from ..lower.statements import Label
 from .c_spelling import Block, Names, _Binding, _Text, c_type, comment, stored_type, suffix
 
+_PRAGMAS = {"any": "OW_INDEPENDENT", "unrolled": "OW_INDEPENDENT OW_UNROLLED"}
 _INFIX = {"sum": "+=", "prod": "*="}
 
 
@@ -24,6 +25,15 @@ class Braces:
 
 
 Line: TypeAlias = str | Braces
+
+
+def labels_for(labels: Mapping[Node, Label], origins: Mapping[Node, Node]) -> dict[Node, Label]:
+    """A nest's nodes have the labels of those that they came from."""
+    found = dict(labels)
+    for node, origin in origins.items():
+        if origin in found:
+            found.setdefault(node, found[origin])
+    return found
 
 
 def identifier(name: str) -> str:
@@ -74,7 +84,7 @@ class Scope(Block):
             name = self.known[node] = self.names.fresh(f"{self.buffers[buffer]}_i")
             self.lines.append(f"const {c_type(node.type)} {name} = {expression};")
             return name
-        if node.type.kind != "float" and node not in self.labels:
+        if node.type in (BOOL, INT64) and node not in self.labels:
             name = self.known[node] = self.names.fresh("holds" if node.type is BOOL else "at")
             self.lines.append(f"const {c_type(node.type)} {name} = {expression};")
             return name
@@ -177,16 +187,18 @@ def _lines(scope: Scope, statement: Statement, hoists: bool) -> Iterator[Line]:
             yield braces(f"if ({scope.texts(statement.condition)[0]})", statement.body)
         case nest.Assign():
             (value,) = scope.texts(statement.value)
-            declared = f"int64_t {_declare(scope, statement.variable)}" if statement.is_new else ""
-            yield f"{declared or scope.known[statement.variable]} = {value};"
+            if statement.how == "declare":
+                yield f"int64_t {_declare(scope, statement.variable)} = {value};"
+            else:
+                yield f"{scope.known[statement.variable]} {'|' * (statement.how == 'add_bits')}= {value};"
         case nest.Store():
             yield from _store(scope, statement)
         case nest.Fold():
             yield from _fold(scope, statement)
         case nest.Terms():
             first, count = _address(scope, statement.first), scope.texts(statement.count)[0]
-            function = f"ow_{statement.combine}_fold_{suffix(statement.result.type)}"
-            yield f"{function}(&{scope.known[statement.result]}, {first}, {count});"
+            result, combine, _ = statement.accumulator
+            yield f"ow_{combine}_fold_{suffix(result.type)}(&{scope.known[result]}, {first}, {count});"
         case nest.Lanes():
             yield from _lanes(scope, statement)
         case nest.Round():
@@ -219,7 +231,10 @@ def _declare(scope: Scope, variable: Node) -> str:
 
 def _address(scope: Scope, place: Place) -> str:
     name = scope.buffers[place.buffer]
-    return name if place.offset.is_const(0) else f"{name} + ({scope.texts(place.offset)[0]})"
+    (offset,) = scope.texts(place.offset)
+    return (
+        name if offset == "0" else f"{name} + {offset if offset.isidentifier() else f'({offset})'}"
+    )
 
 
 def _loop(scope: Scope, loop: nest.Loop, hoists: bool) -> Iterator[Line]:
@@ -227,13 +242,13 @@ def _loop(scope: Scope, loop: nest.Loop, hoists: bool) -> Iterator[Line]:
 
     def along(body: Iterable[Statement] = loop.body, *, near: bool = True) -> Iterator[Line]:
         with scope.names.scope():
-            inner = scope.inner(near=near and loop.order == "any")
+            inner = scope.inner(near=near and loop.is_vector)
             i = _declare(inner, loop.counter)
             lines = lines_of(inner, tuple(body), hoists=hoists)
         if loop.order == "backward":
             yield Braces(f"for (int64_t {i} = {end}; {i}-- > {begin};)", lines)
         else:
-            yield from ["OW_INDEPENDENT"] if loop.order == "any" else []
+            yield from [_PRAGMAS[loop.order]] if loop.is_vector else []
             yield Braces(f"for (int64_t {i} = {begin}; {i} < {end}; {i}++)", lines)
 
     angles = _angles(scope, loop)
@@ -250,12 +265,12 @@ def _loop(scope: Scope, loop: nest.Loop, hoists: bool) -> Iterator[Line]:
         ]
         scan = Braces(f"for (int64_t {i} = {begin}; {i} < {end}; {i}++)", (*inner.lines, *tests))
     careful, fast = Braces("if (huge)", (*along(near=False),)), Braces("else", (*along(),))
-    yield Braces("", ("int huge = 0;", scan, careful, fast))
+    yield Braces("", ("int huge = 0;", "OW_INDEPENDENT", scan, careful, fast))
 
 
 def _angles(scope: Scope, loop: nest.Loop) -> list[Node]:
-    stores = [each for each in loop.body if isinstance(each, nest.Store) and loop.order == "any"]
-    nodes = reachable((v for each in stores for _, v in each.values), scope.known.__contains__)
+    parts = nest.parts_of(loop.body if loop.is_vector else ())
+    nodes = reachable((part for part in parts if isinstance(part, Node)), scope.known.__contains__)
     new = (node for node in nodes if node not in scope.known and node.op in PRIMITIVES)
     return [node.args[0] for node in new if PRIMITIVES[node.op].has_near_form]
 
@@ -290,13 +305,15 @@ def _strip(scope: Scope, strip: Buffer) -> str:
 
 
 def _fold(scope: Scope, fold: nest.Fold) -> Iterator[Line]:
-    family, kind = f"ow_{fold.combine}", suffix(fold.result.type)
-    state = scope.known[fold.result] = scope.names.fresh(fold.combine)
-    yield f"{family}_{kind} {state} = {family}_start_{kind}();"
-    yield from [_strip(scope, fold.strip)] if fold.strip else []
+    for result, combine, strip in fold.accumulators:
+        state = scope.known[result] = scope.names.fresh(f"{combine}_so_far")
+        kind = suffix(result.type)
+        yield f"ow_{combine}_{kind} {state} = ow_{combine}_start_{kind}();"
+        yield from [_strip(scope, strip)] if strip else []
     yield from lines_of(scope, fold.body, hoists=True)
-    narrowed = f"({c_type(fold.result.type)})" * (fold.combine == "prod")
-    scope.known[fold.result] = f"{narrowed}{family}_end_{kind}({state})"
+    for result, combine, _ in fold.accumulators:
+        value = f"ow_{combine}_end_{suffix(result.type)}({scope.known[result]})"
+        yield f"const {c_type(result.type)} {_declare(scope, result)} = {value};"
 
 
 def _spills(statement: nest.Lanes | nest.Round) -> bool:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from ..ir.dtypes import INT64, DType
@@ -21,8 +21,7 @@ from ..loops.nest import (
 )
 from ..loops.plan import plan_nest
 from ..lower.program import Instance, Program
-from ..lower.statements import Label
-from .c_loops import Line, Scope, identifier, lines_of
+from .c_loops import Line, Scope, identifier, labels_for, lines_of
 from .c_spelling import Names, c_type, comment, scalar_reader, stored_type, string_literal, suffix
 
 # The names that the template and the statements use themselves.
@@ -68,7 +67,7 @@ class _Writer:
         self.types = tuple(instance.context.types.values())
         self.prefix = "_".join([stem, *map(suffix, self.types), "nest"])
         self.nest: Nest = plan_nest(program, instance)
-        self.labels = _labels(instance.labels, self.nest.origins)
+        self.labels = labels_for(instance.labels, self.nest.origins)
         self.arguments = {arg.name: k for k, arg in enumerate(program.signature.args)}
 
     def view(self) -> NestView:
@@ -169,14 +168,6 @@ class _Writer:
                 declared = f"{'const ' * is_input}{stored_type(buffer.type)} *restrict {name}"
                 scope.lines.append(f"{declared} = {places.get(buffer) or self.pointer(buffer)};")
         return (*scope.take_lines(), *lines_of(scope, task.body))
-
-
-def _labels(labels: Mapping[Node, Label], origins: Mapping[Node, Node]) -> dict[Node, Label]:
-    found = dict(labels)
-    for node, origin in origins.items():
-        if origin in found:
-            found.setdefault(node, found[origin])
-    return found
 
 
 def _text(scope: Scope, node: Node) -> str:

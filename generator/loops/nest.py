@@ -12,7 +12,7 @@ from typing import Literal, NamedTuple, TypeAlias
 from ..ir.dtypes import DType
 from ..ir.nodes import Axis, Combine, Node
 
-STRIP = 256  # OW_STRIP: the most positions in a piece of a loop
+STRIP = 512  # OW_STRIP: the most positions in a piece of a loop
 
 VARIABLE = "variable"  # `value` is its name
 LOAD = "load"  # args: an offset in the buffer `value`
@@ -56,7 +56,11 @@ class Loop:
     begin: Node
     end: Node
     body: Body
-    order: Literal["forward", "backward", "any"] = "forward"  # "any": a vector loop
+    order: Literal["forward", "backward", "any", "unrolled"] = "forward"
+
+    @property
+    def is_vector(self) -> bool:
+        return self.order in ("any", "unrolled")
 
 
 @dataclass(frozen=True)
@@ -81,7 +85,7 @@ class When:
 class Assign:
     variable: Node
     value: Node
-    is_new: bool = True
+    how: Literal["declare", "replace", "add_bits"] = "declare"
 
 
 @dataclass(frozen=True)
@@ -92,20 +96,23 @@ class Store:
     combine: Combine | None = None  # with what is there
 
 
-@dataclass(frozen=True)
-class Fold:
-    """Reduces to the variable `result` all that the `Terms` in its body give."""
-
-    result: Node
+class Accumulator(NamedTuple):
+    result: Node  # a variable
     combine: Combine
     strip: Buffer | None  # for terms that lie nowhere yet
+
+
+@dataclass(frozen=True)
+class Fold:
+    """Reduces all that the `Terms` in its body give."""
+
+    accumulators: tuple[Accumulator, ...]
     body: Body
 
 
 @dataclass(frozen=True)
 class Terms:
-    result: Node
-    combine: Combine
+    accumulator: Accumulator
     first: Place
     count: Node
 
@@ -250,7 +257,7 @@ def variables_set(statement: Statement) -> tuple[Node, ...]:
         case Assign():
             return (statement.variable,)
         case Fold():
-            return (statement.result,)
+            return tuple(each.result for each in statement.accumulators)
     return ()
 
 

@@ -34,7 +34,9 @@ def hull(tile: Tile, value: Value, conditions: Iterable[Node]) -> tuple[Body, Ti
         low, high = variable(builder, f"{axis}_low"), variable(builder, f"{axis}_high")
         wider = (builder.apply("min", low, begin), builder.apply("max", high, end))
         body += [Assign(low, full.end), Assign(high, full.begin)]
-        body += loops.around(others, (Assign(low, wider[0], False), Assign(high, wider[1], False)))
+        body += loops.around(
+            others, (Assign(low, wider[0], "replace"), Assign(high, wider[1], "replace"))
+        )
         if axis in ranges:
             low, high = builder.apply("max", ranges[axis].begin, low), builder.apply(
                 "min", ranges[axis].end, high

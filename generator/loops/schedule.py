@@ -7,7 +7,6 @@ from dataclasses import dataclass
 
 from ..ir.nodes import CONST, REDUCE, SELECT, Axis, Node, reachable
 from ..ir.primitives import cost_of
-from .levels import Level, level_of
 
 MAX_BRANCHES = 3  # each one doubles the loops; further ones are tested inside them
 _WORTH_KEEPING = 8  # cheaper values are computed again, rather than stored for a later pass
@@ -17,7 +16,6 @@ _WORTH_KEEPING = 8  # cheaper values are computed again, rather than stored for 
 class Pass:
     """One loop over a row."""
 
-    before: tuple[Node, ...]  # per-row values that it is the first to need
     reductions: tuple[Node, ...]  # empty in the last pass, which stores the results
     reloaded: frozenset[Node]
     kept: tuple[Node, ...]
@@ -56,10 +54,9 @@ def schedule(
     for node in nodes:
         needed = max((passes_before[arg] for arg in node.args), default=0)
         passes_before[node] = needed + (node.op == REDUCE)
-    row_nodes = [node for node in nodes if level_of(node, axis) is Level.ROW]
     count = max(passes_before.values(), default=0) + 1
     reductions = [
-        tuple(node for node in row_nodes if node.op == REDUCE and passes_before[node] == k + 1)
+        tuple(node for node in nodes if node.op == REDUCE and passes_before[node] == k + 1)
         for k in range(count)
     ]
 
@@ -78,7 +75,6 @@ def schedule(
     kept = sorted(scratch, key=lambda node: node.index)
     passes = (
         Pass(
-            tuple(n for n in row_nodes if passes_before[n] == k and n.op != REDUCE),
             reductions[k],
             reloads[k],
             tuple(node for node in kept if first_computed[node] == k),

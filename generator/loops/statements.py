@@ -15,6 +15,7 @@ from .memory import Memory, View, load, size, variable
 from .nest import (
     LOAD,
     STRIP,
+    Accumulator,
     Assign,
     Body,
     Buffer,
@@ -199,25 +200,27 @@ def _folded(loops: Loops, value: Value, target: View, outer: list[Axis], is_tota
     """The vector loop runs along a reduced axis."""
     builder, combine, vector = loops.builder, value.node.value.combine, loops.axes[-1]
     term = loops.masked(value.node.args[0], combine)
-    result = variable(builder, value.name, term.type)
+    result = variable(builder, f"{value.name}_i", term.type)
     form = affine(builder, term.args[0], vector) if term.op == LOAD else None
     lies_ready = form and form.step.is_const(1) and term.type is not BOOL
     strip = None if lies_ready else Buffer("terms", term.type, "strip")
+
+    accumulator = Accumulator(result, combine, strip)
 
     def fold(part: Range) -> Body:
         count = minus(builder, part.end, part.begin)
         if strip is None:
             assert form
             first = builder.apply("add", form.offset, part.begin)
-            return (Terms(result, combine, Place(term.value, first), count),)
+            return (Terms(accumulator, Place(term.value, first), count),)
         counter = builder.arange(vector)
         store = Store(((Place(strip, minus(builder, counter, part.begin)), term),))
-        terms = Terms(result, combine, Place(strip, builder.const(0, INT64)), count)
+        terms = Terms(accumulator, Place(strip, builder.const(0, INT64)), count)
         return Loop(counter, *part, (store,), "any"), terms
 
     body = loops.around(loops.axes[len(outer) : -1], loops.innermost(fold, is_short=True))
     store = _result(loops.outer.place(target), value, result, is_total)
-    return loops.around(outer, (Fold(result, combine, strip, body), store))
+    return loops.around(outer, (Fold((accumulator,), body), store))
 
 
 def _in_lanes(loops: Loops, value: Value, target: View, outer: list[Axis], is_total: bool) -> Body:

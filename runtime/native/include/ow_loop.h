@@ -11,6 +11,7 @@
 #define OW_PER_ISA(name) OW_JOIN(name, OW_ISA)
 
 #define OW_UNUSED __attribute__((unused))
+#define OW_STRIP 512 /* the most positions in a piece of a loop */
 
 /* gcc can lose `restrict` when it inlines, and would then test for overlap at run time. clang
  * underrates the vector math, and warns where a loop that was asked to vectorise cannot. */

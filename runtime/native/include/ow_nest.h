@@ -8,8 +8,7 @@
 #include "ow_loop.h"
 #include "ow_stage.h"
 
-#define OW_STRIP 256   /* the most positions in a piece of a loop */
-#define OW_ROUNDS 64   /* the most terms in a running float32 sum */
+#define OW_ROUNDS 64 /* the most terms in a running float32 sum */
 
 /* What a subscript out of range reads: a piece's worth of zeros on either side, for steps up to 2. */
 static union {

@@ -39,7 +39,7 @@ _DEFINITION = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "assign_add@1206b7d6", type_attrs=("T",), scalars=(), operands=("ref", "value"), cost=1
+        "assign_add@eb515eff", type_attrs=("T",), scalars=(), operands=("ref", "value"), cost=1
     ),
     math="ed48bd2076545422",
 )

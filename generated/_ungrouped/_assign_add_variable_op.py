@@ -38,7 +38,7 @@ _DEFINITION = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "assign_add@1206b7d6", type_attrs=("T",), scalars=(), operands=("resource", "value"), cost=1
+        "assign_add@eb515eff", type_attrs=("T",), scalars=(), operands=("resource", "value"), cost=1
     ),
     math="5b017c652c412286",
 )

@@ -39,7 +39,7 @@ _DEFINITION = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "assign_mul@78ae2a9b", type_attrs=("T",), scalars=(), operands=("ref", "value"), cost=1
+        "assign_mul@a039d26d", type_attrs=("T",), scalars=(), operands=("ref", "value"), cost=1
     ),
     math="193170e666e52c0d",
 )

@@ -39,7 +39,7 @@ _DEFINITION = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "assign_sub@4b603de3", type_attrs=("T",), scalars=(), operands=("ref", "value"), cost=1
+        "assign_sub@ee347c22", type_attrs=("T",), scalars=(), operands=("ref", "value"), cost=1
     ),
     math="1d6616d352f4bd22",
 )

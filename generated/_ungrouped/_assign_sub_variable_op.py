@@ -38,7 +38,7 @@ _DEFINITION = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "assign_sub@4b603de3", type_attrs=("T",), scalars=(), operands=("resource", "value"), cost=1
+        "assign_sub@ee347c22", type_attrs=("T",), scalars=(), operands=("resource", "value"), cost=1
     ),
     math="ce1ff9a9bf1b114e",
 )

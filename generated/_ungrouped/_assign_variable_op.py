@@ -39,7 +39,7 @@ _DEFINITION = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "assign@e83d16be",
+        "assign@1a5fb938",
         type_attrs=("T",),
         scalars=(),
         operands=("resource", "value"),

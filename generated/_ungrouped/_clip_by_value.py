@@ -43,7 +43,7 @@ _GRADIENT_OF_T = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "clip_by_value_grad_t@c84e1327",
+        "clip_by_value_grad_t@06b37fd4",
         type_attrs=("T",),
         scalars=(),
         operands=("t", "clip_value_min", "clip_value_max", "grad_output", "grad_t"),
@@ -95,7 +95,7 @@ _GRADIENT_OF_CLIP_VALUE_MIN = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "clip_by_value_grad_clip_value_min@e7f0588b",
+        "clip_by_value_grad_clip_value_min@dd399ab8",
         type_attrs=("T",),
         scalars=(),
         operands=("t", "clip_value_min", "clip_value_max", "grad_output", "grad_clip_value_min"),
@@ -151,7 +151,7 @@ _GRADIENT_OF_CLIP_VALUE_MAX = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "clip_by_value_grad_clip_value_max@d8f6294f",
+        "clip_by_value_grad_clip_value_max@745197d7",
         type_attrs=("T",),
         scalars=(),
         operands=("t", "clip_value_min", "clip_value_max", "grad_output", "grad_clip_value_max"),
@@ -206,7 +206,7 @@ _DEFINITION = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "clip_by_value@d6a21800",
+        "clip_by_value@9a88592b",
         type_attrs=("T",),
         scalars=(),
         operands=("t", "clip_value_min", "clip_value_max", "output"),

@@ -44,7 +44,7 @@ _DEFINITION = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "identity@d0a50e8c", type_attrs=("T",), scalars=(), operands=("input", "output"), cost=1
+        "identity@843bfaf4", type_attrs=("T",), scalars=(), operands=("input", "output"), cost=1
     ),
     gradients={"input": _gradient_of_input},
     math="2e2c65f4d47af059",

@@ -38,7 +38,7 @@ _DEFINITION = core.OpDef(
             ),
         ),
     ),
-    body=core.Kernel("ones_like@856a378d", type_attrs=("T",), scalars=(), operands=("y",), cost=1),
+    body=core.Kernel("ones_like@2812bb5c", type_attrs=("T",), scalars=(), operands=("y",), cost=1),
     gradients={"x": None},
     math="48de32430c46194e",
 )

@@ -44,7 +44,7 @@ _DEFINITION = core.OpDef(
         core.AttrDef("Tindices", "type", "inferred", choices=("int32", "int64")),
     ),
     body=core.Kernel(
-        "assign_add@1206b7d6",
+        "assign_add@eb515eff",
         type_attrs=("T",),
         scalars=(),
         operands=("ref", "updates"),

@@ -28,7 +28,7 @@ _DEFINITION = core.OpDef(
         core.AttrDef("Tindices", "type", "inferred", choices=("int32", "int64")),
     ),
     body=core.Kernel(
-        "scatter_div@a1212cbb",
+        "scatter_div@efd17efa",
         type_attrs=("T",),
         scalars=(),
         operands=("ref", "updates"),

@@ -44,7 +44,7 @@ _DEFINITION = core.OpDef(
         core.AttrDef("Tindices", "type", "inferred", choices=("int32", "int64")),
     ),
     body=core.Kernel(
-        "scatter_max@fad506f1",
+        "scatter_max@af4e86a1",
         type_attrs=("T",),
         scalars=(),
         operands=("ref", "updates"),

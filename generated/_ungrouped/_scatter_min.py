@@ -44,7 +44,7 @@ _DEFINITION = core.OpDef(
         core.AttrDef("Tindices", "type", "inferred", choices=("int32", "int64")),
     ),
     body=core.Kernel(
-        "scatter_min@5a297ae2",
+        "scatter_min@d8e61c71",
         type_attrs=("T",),
         scalars=(),
         operands=("ref", "updates"),

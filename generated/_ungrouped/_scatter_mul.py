@@ -44,7 +44,7 @@ _DEFINITION = core.OpDef(
         core.AttrDef("Tindices", "type", "inferred", choices=("int32", "int64")),
     ),
     body=core.Kernel(
-        "assign_mul@78ae2a9b",
+        "assign_mul@a039d26d",
         type_attrs=("T",),
         scalars=(),
         operands=("ref", "updates"),

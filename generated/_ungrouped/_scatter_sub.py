@@ -44,7 +44,7 @@ _DEFINITION = core.OpDef(
         core.AttrDef("Tindices", "type", "inferred", choices=("int32", "int64")),
     ),
     body=core.Kernel(
-        "assign_sub@4b603de3",
+        "assign_sub@ee347c22",
         type_attrs=("T",),
         scalars=(),
         operands=("ref", "updates"),

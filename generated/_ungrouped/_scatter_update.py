@@ -45,7 +45,7 @@ _DEFINITION = core.OpDef(
         core.AttrDef("Tindices", "type", "inferred", choices=("int32", "int64")),
     ),
     body=core.Kernel(
-        "assign@e83d16be",
+        "assign@1a5fb938",
         type_attrs=("T",),
         scalars=(),
         operands=("ref", "updates"),

@@ -39,7 +39,7 @@ _GRADIENT_OF_T = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "select_v2_grad_t@151cf4db",
+        "select_v2_grad_t@96e99403",
         type_attrs=("T",),
         scalars=(),
         operands=("condition", "grad_output", "grad_t"),
@@ -82,7 +82,7 @@ _GRADIENT_OF_E = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "select_v2_grad_e@0cde2dbb",
+        "select_v2_grad_e@ac9a133b",
         type_attrs=("T",),
         scalars=(),
         operands=("condition", "grad_output", "grad_e"),
@@ -125,7 +125,7 @@ _DEFINITION = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "select_v2@4c56db12",
+        "select_v2@c2ea710c",
         type_attrs=("T",),
         scalars=(),
         operands=("condition", "t", "e", "output"),

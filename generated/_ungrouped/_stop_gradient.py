@@ -39,7 +39,7 @@ _DEFINITION = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "stop_gradient@bf0770f7",
+        "stop_gradient@a34684e4",
         type_attrs=("T",),
         scalars=(),
         operands=("input", "output"),

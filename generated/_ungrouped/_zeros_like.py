@@ -38,7 +38,7 @@ _DEFINITION = core.OpDef(
             ),
         ),
     ),
-    body=core.Kernel("zeros_like@65eab8b8", type_attrs=("T",), scalars=(), operands=("y",), cost=1),
+    body=core.Kernel("zeros_like@0bfea231", type_attrs=("T",), scalars=(), operands=("y",), cost=1),
     gradients={"x": None},
     math="d964ca96a38170a7",
 )

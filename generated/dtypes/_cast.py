@@ -59,7 +59,7 @@ _GRADIENT_OF_X = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "cast_grad_x@bf1a7ce0",
+        "cast_grad_x@e61c5ac3",
         type_attrs=("SrcT", "DstT"),
         scalars=(),
         operands=("grad_y", "grad_x"),
@@ -123,7 +123,7 @@ _DEFINITION = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "cast@c1287604",
+        "cast@b2ac8d66",
         type_attrs=("SrcT", "DstT"),
         scalars=(),
         operands=("x", "y"),

@@ -7,9 +7,9 @@ OW_INLINE void abs_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT OW_UNROLLED
   for (int64_t i = 0; i < n; i++) {
-    const float x_0 = x[i];
+    const float x_i = x[i];
     /* y = abs(x) */
-    const float y_0 = ow_abs_f32(x_0);
+    const float y_0 = ow_abs_f32(x_i);
     y[i] = y_0;
   }
 }
@@ -24,9 +24,9 @@ OW_INLINE void abs_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double x_0 = x[i];
+    const double x_i = x[i];
     /* y = abs(x) */
-    const double y_0 = ow_abs_f64(x_0);
+    const double y_0 = ow_abs_f64(x_i);
     y[i] = y_0;
   }
 }
@@ -41,9 +41,9 @@ OW_INLINE void abs_i32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int32_t x_0 = x[i];
+    const int32_t x_i = x[i];
     /* y = abs(x) */
-    const int32_t y_0 = ow_abs_i32(x_0);
+    const int32_t y_0 = ow_abs_i32(x_i);
     y[i] = y_0;
   }
 }
@@ -58,9 +58,9 @@ OW_INLINE void abs_i64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int64_t x_0 = x[i];
+    const int64_t x_i = x[i];
     /* y = abs(x) */
-    const int64_t y_0 = ow_abs_i64(x_0);
+    const int64_t y_0 = ow_abs_i64(x_i);
     y[i] = y_0;
   }
 }
@@ -75,9 +75,9 @@ OW_INLINE void abs_i8_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int8_t x_0 = x[i];
+    const int8_t x_i = x[i];
     /* y = abs(x) */
-    const int8_t y_0 = ow_abs_i8(x_0);
+    const int8_t y_0 = ow_abs_i8(x_i);
     y[i] = y_0;
   }
 }
@@ -92,9 +92,9 @@ OW_INLINE void abs_i16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int16_t x_0 = x[i];
+    const int16_t x_i = x[i];
     /* y = abs(x) */
-    const int16_t y_0 = ow_abs_i16(x_0);
+    const int16_t y_0 = ow_abs_i16(x_i);
     y[i] = y_0;
   }
 }
@@ -109,9 +109,9 @@ OW_INLINE void abs_u8_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint8_t x_0 = x[i];
+    const uint8_t x_i = x[i];
     /* y = abs(x) */
-    const uint8_t y_0 = ow_abs_u8(x_0);
+    const uint8_t y_0 = ow_abs_u8(x_i);
     y[i] = y_0;
   }
 }
@@ -126,9 +126,9 @@ OW_INLINE void abs_u16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint16_t x_0 = x[i];
+    const uint16_t x_i = x[i];
     /* y = abs(x) */
-    const uint16_t y_0 = ow_abs_u16(x_0);
+    const uint16_t y_0 = ow_abs_u16(x_i);
     y[i] = y_0;
   }
 }
@@ -143,9 +143,9 @@ OW_INLINE void abs_u32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint32_t x_0 = x[i];
+    const uint32_t x_i = x[i];
     /* y = abs(x) */
-    const uint32_t y_0 = ow_abs_u32(x_0);
+    const uint32_t y_0 = ow_abs_u32(x_i);
     y[i] = y_0;
   }
 }
@@ -160,9 +160,9 @@ OW_INLINE void abs_u64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint64_t x_0 = x[i];
+    const uint64_t x_i = x[i];
     /* y = abs(x) */
-    const uint64_t y_0 = ow_abs_u64(x_0);
+    const uint64_t y_0 = ow_abs_u64(x_i);
     y[i] = y_0;
   }
 }
@@ -178,10 +178,10 @@ OW_INLINE void abs_grad_x_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float x_0 = x[i];
-    const float grad_y_0 = grad_y[i];
+    const float x_i = x[i];
+    const float grad_y_i = grad_y[i];
     /* the gradient of x */
-    const float grad_x_0 = (grad_y_0 != 0.0f) ? ((x_0 == 0.0f) ? 0.0f : grad_y_0 * ow_sign_f32(x_0)) : 0.0f;
+    const float grad_x_0 = (grad_y_i != 0.0f) ? ((x_i == 0.0f) ? 0.0f : grad_y_i * ow_sign_f32(x_i)) : 0.0f;
     grad_x[i] = grad_x_0;
   }
 }
@@ -197,10 +197,10 @@ OW_INLINE void abs_grad_x_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double x_0 = x[i];
-    const double grad_y_0 = grad_y[i];
+    const double x_i = x[i];
+    const double grad_y_i = grad_y[i];
     /* the gradient of x */
-    const double grad_x_0 = (grad_y_0 != 0.0) ? ((x_0 == 0.0) ? 0.0 : grad_y_0 * ow_sign_f64(x_0)) : 0.0;
+    const double grad_x_0 = (grad_y_i != 0.0) ? ((x_i == 0.0) ? 0.0 : grad_y_i * ow_sign_f64(x_i)) : 0.0;
     grad_x[i] = grad_x_0;
   }
 }
@@ -210,17 +210,17 @@ static void abs_grad_x_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_abs)[] = {
-    {"abs@f911ecfb/float32", .loop = abs_f32_loop},
-    {"abs@f911ecfb/float64", .loop = abs_f64_loop},
-    {"abs@f911ecfb/int32", .loop = abs_i32_loop},
-    {"abs@f911ecfb/int64", .loop = abs_i64_loop},
-    {"abs@f911ecfb/int8", .loop = abs_i8_loop},
-    {"abs@f911ecfb/int16", .loop = abs_i16_loop},
-    {"abs@f911ecfb/uint8", .loop = abs_u8_loop},
-    {"abs@f911ecfb/uint16", .loop = abs_u16_loop},
-    {"abs@f911ecfb/uint32", .loop = abs_u32_loop},
-    {"abs@f911ecfb/uint64", .loop = abs_u64_loop},
-    {"abs_grad_x@9ef15465/float32", .loop = abs_grad_x_f32_loop},
-    {"abs_grad_x@9ef15465/float64", .loop = abs_grad_x_f64_loop},
+    {"abs@6f4f7c29/float32", .loop = abs_f32_loop},
+    {"abs@6f4f7c29/float64", .loop = abs_f64_loop},
+    {"abs@6f4f7c29/int32", .loop = abs_i32_loop},
+    {"abs@6f4f7c29/int64", .loop = abs_i64_loop},
+    {"abs@6f4f7c29/int8", .loop = abs_i8_loop},
+    {"abs@6f4f7c29/int16", .loop = abs_i16_loop},
+    {"abs@6f4f7c29/uint8", .loop = abs_u8_loop},
+    {"abs@6f4f7c29/uint16", .loop = abs_u16_loop},
+    {"abs@6f4f7c29/uint32", .loop = abs_u32_loop},
+    {"abs@6f4f7c29/uint64", .loop = abs_u64_loop},
+    {"abs_grad_x@1da68845/float32", .loop = abs_grad_x_f32_loop},
+    {"abs_grad_x@1da68845/float64", .loop = abs_grad_x_f64_loop},
     {.name = NULL},
 };

@@ -8,10 +8,10 @@ OW_INLINE void add_v2_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT OW_UNROLLED
   for (int64_t i = 0; i < n; i++) {
-    const float x_0 = x[i];
-    const float y_0 = y[i];
+    const float x_i = x[i];
+    const float y_i = y[i];
     /* z = x + y */
-    const float z_0 = x_0 + y_0;
+    const float z_0 = x_i + y_i;
     z[i] = z_0;
   }
 }
@@ -27,10 +27,10 @@ OW_INLINE void add_v2_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double x_0 = x[i];
-    const double y_0 = y[i];
+    const double x_i = x[i];
+    const double y_i = y[i];
     /* z = x + y */
-    const double z_0 = x_0 + y_0;
+    const double z_0 = x_i + y_i;
     z[i] = z_0;
   }
 }
@@ -46,10 +46,10 @@ OW_INLINE void add_v2_i32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int32_t x_0 = x[i];
-    const int32_t y_0 = y[i];
+    const int32_t x_i = x[i];
+    const int32_t y_i = y[i];
     /* z = x + y */
-    const int32_t z_0 = x_0 + y_0;
+    const int32_t z_0 = x_i + y_i;
     z[i] = z_0;
   }
 }
@@ -65,10 +65,10 @@ OW_INLINE void add_v2_i64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int64_t x_0 = x[i];
-    const int64_t y_0 = y[i];
+    const int64_t x_i = x[i];
+    const int64_t y_i = y[i];
     /* z = x + y */
-    const int64_t z_0 = x_0 + y_0;
+    const int64_t z_0 = x_i + y_i;
     z[i] = z_0;
   }
 }
@@ -84,10 +84,10 @@ OW_INLINE void add_v2_i8_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int8_t x_0 = x[i];
-    const int8_t y_0 = y[i];
+    const int8_t x_i = x[i];
+    const int8_t y_i = y[i];
     /* z = x + y */
-    const int8_t z_0 = (int8_t)(x_0 + y_0);
+    const int8_t z_0 = (int8_t)(x_i + y_i);
     z[i] = z_0;
   }
 }
@@ -103,10 +103,10 @@ OW_INLINE void add_v2_i16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int16_t x_0 = x[i];
-    const int16_t y_0 = y[i];
+    const int16_t x_i = x[i];
+    const int16_t y_i = y[i];
     /* z = x + y */
-    const int16_t z_0 = (int16_t)(x_0 + y_0);
+    const int16_t z_0 = (int16_t)(x_i + y_i);
     z[i] = z_0;
   }
 }
@@ -122,10 +122,10 @@ OW_INLINE void add_v2_u8_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint8_t x_0 = x[i];
-    const uint8_t y_0 = y[i];
+    const uint8_t x_i = x[i];
+    const uint8_t y_i = y[i];
     /* z = x + y */
-    const uint8_t z_0 = (uint8_t)(x_0 + y_0);
+    const uint8_t z_0 = (uint8_t)(x_i + y_i);
     z[i] = z_0;
   }
 }
@@ -141,10 +141,10 @@ OW_INLINE void add_v2_u16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint16_t x_0 = x[i];
-    const uint16_t y_0 = y[i];
+    const uint16_t x_i = x[i];
+    const uint16_t y_i = y[i];
     /* z = x + y */
-    const uint16_t z_0 = (uint16_t)(x_0 + y_0);
+    const uint16_t z_0 = (uint16_t)(x_i + y_i);
     z[i] = z_0;
   }
 }
@@ -160,10 +160,10 @@ OW_INLINE void add_v2_u32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint32_t x_0 = x[i];
-    const uint32_t y_0 = y[i];
+    const uint32_t x_i = x[i];
+    const uint32_t y_i = y[i];
     /* z = x + y */
-    const uint32_t z_0 = x_0 + y_0;
+    const uint32_t z_0 = x_i + y_i;
     z[i] = z_0;
   }
 }
@@ -179,10 +179,10 @@ OW_INLINE void add_v2_u64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint64_t x_0 = x[i];
-    const uint64_t y_0 = y[i];
+    const uint64_t x_i = x[i];
+    const uint64_t y_i = y[i];
     /* z = x + y */
-    const uint64_t z_0 = x_0 + y_0;
+    const uint64_t z_0 = x_i + y_i;
     z[i] = z_0;
   }
 }
@@ -192,15 +192,15 @@ static void add_v2_u64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_add_v2)[] = {
-    {"add_v2@9aa1e6e0/float32", .loop = add_v2_f32_loop},
-    {"add_v2@9aa1e6e0/float64", .loop = add_v2_f64_loop},
-    {"add_v2@9aa1e6e0/int32", .loop = add_v2_i32_loop},
-    {"add_v2@9aa1e6e0/int64", .loop = add_v2_i64_loop},
-    {"add_v2@9aa1e6e0/int8", .loop = add_v2_i8_loop},
-    {"add_v2@9aa1e6e0/int16", .loop = add_v2_i16_loop},
-    {"add_v2@9aa1e6e0/uint8", .loop = add_v2_u8_loop},
-    {"add_v2@9aa1e6e0/uint16", .loop = add_v2_u16_loop},
-    {"add_v2@9aa1e6e0/uint32", .loop = add_v2_u32_loop},
-    {"add_v2@9aa1e6e0/uint64", .loop = add_v2_u64_loop},
+    {"add_v2@5bb43dc6/float32", .loop = add_v2_f32_loop},
+    {"add_v2@5bb43dc6/float64", .loop = add_v2_f64_loop},
+    {"add_v2@5bb43dc6/int32", .loop = add_v2_i32_loop},
+    {"add_v2@5bb43dc6/int64", .loop = add_v2_i64_loop},
+    {"add_v2@5bb43dc6/int8", .loop = add_v2_i8_loop},
+    {"add_v2@5bb43dc6/int16", .loop = add_v2_i16_loop},
+    {"add_v2@5bb43dc6/uint8", .loop = add_v2_u8_loop},
+    {"add_v2@5bb43dc6/uint16", .loop = add_v2_u16_loop},
+    {"add_v2@5bb43dc6/uint32", .loop = add_v2_u32_loop},
+    {"add_v2@5bb43dc6/uint64", .loop = add_v2_u64_loop},
     {.name = NULL},
 };

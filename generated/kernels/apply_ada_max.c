@@ -32,19 +32,19 @@ OW_INLINE void apply_ada_max_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float var_0 = var[i];
-    const float m_0 = m[i];
-    const float v_0 = v[i];
-    const float grad_0 = grad[i];
+    const float var_i = var[i];
+    const float m_i = m[i];
+    const float v_i = v[i];
+    const float grad_i = grad[i];
     /* m += (grad - m) * (1 - beta1) */
-    const float m_1 = m_0 + (grad_0 - m_0) * p.t;
+    const float m_0 = m_i + (grad_i - m_i) * p.t;
     /* v = max(beta2 * v, abs(grad)) */
-    const float v_1 = ow_max_f32(p.beta2 * v_0, ow_abs_f32(grad_0));
+    const float v_0 = ow_max_f32(p.beta2 * v_i, ow_abs_f32(grad_i));
     /* var -= lr / (1 - beta1_power) * (m / (v + epsilon)) */
-    const float var_1 = var_0 - p.t_0 * (m_1 / (v_1 + p.epsilon));
-    var[i] = var_1;
-    m[i] = m_1;
-    v[i] = v_1;
+    const float var_0 = var_i - p.t_0 * (m_0 / (v_0 + p.epsilon));
+    var[i] = var_0;
+    m[i] = m_0;
+    v[i] = v_0;
   }
 }
 
@@ -84,19 +84,19 @@ OW_INLINE void apply_ada_max_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double var_0 = var[i];
-    const double m_0 = m[i];
-    const double v_0 = v[i];
-    const double grad_0 = grad[i];
+    const double var_i = var[i];
+    const double m_i = m[i];
+    const double v_i = v[i];
+    const double grad_i = grad[i];
     /* m += (grad - m) * (1 - beta1) */
-    const double m_1 = m_0 + (grad_0 - m_0) * p.t;
+    const double m_0 = m_i + (grad_i - m_i) * p.t;
     /* v = max(beta2 * v, abs(grad)) */
-    const double v_1 = ow_max_f64(p.beta2 * v_0, ow_abs_f64(grad_0));
+    const double v_0 = ow_max_f64(p.beta2 * v_i, ow_abs_f64(grad_i));
     /* var -= lr / (1 - beta1_power) * (m / (v + epsilon)) */
-    const double var_1 = var_0 - p.t_0 * (m_1 / (v_1 + p.epsilon));
-    var[i] = var_1;
-    m[i] = m_1;
-    v[i] = v_1;
+    const double var_0 = var_i - p.t_0 * (m_0 / (v_0 + p.epsilon));
+    var[i] = var_0;
+    m[i] = m_0;
+    v[i] = v_0;
   }
 }
 
@@ -106,7 +106,7 @@ static void apply_ada_max_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_apply_ada_max)[] = {
-    {"apply_ada_max@e51efa56/float32", .prologue = apply_ada_max_f32_prologue, .loop = apply_ada_max_f32_loop},
-    {"apply_ada_max@e51efa56/float64", .prologue = apply_ada_max_f64_prologue, .loop = apply_ada_max_f64_loop},
+    {"apply_ada_max@876231f9/float32", .prologue = apply_ada_max_f32_prologue, .loop = apply_ada_max_f32_loop},
+    {"apply_ada_max@876231f9/float64", .prologue = apply_ada_max_f64_prologue, .loop = apply_ada_max_f64_loop},
     {.name = NULL},
 };

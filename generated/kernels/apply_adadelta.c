@@ -29,22 +29,22 @@ OW_INLINE void apply_adadelta_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float var_0 = var[i];
-    const float accum_0 = accum[i];
-    const float accum_update_0 = accum_update[i];
-    const float grad_0 = grad[i];
+    const float var_i = var[i];
+    const float accum_i = accum[i];
+    const float accum_update_i = accum_update[i];
+    const float grad_i = grad[i];
     /* accum = accum * rho + grad * grad * (1 - rho) */
-    const float accum_1 = accum_0 * p.rho + grad_0 * grad_0 * p.t;
-    const float t = ow_sqrt_f32(accum_update_0 + p.epsilon) * ow_rsqrt_f32(accum_1 + p.epsilon);
+    const float accum_0 = accum_i * p.rho + grad_i * grad_i * p.t;
+    const float t = ow_sqrt_f32(accum_update_i + p.epsilon) * ow_rsqrt_f32(accum_0 + p.epsilon);
     /* step = sqrt(accum_update + epsilon) * rsqrt(accum + epsilon) * grad */
-    const float step = t * grad_0;
+    const float step = t * grad_i;
     /* var -= step * lr */
-    const float var_1 = var_0 - step * p.lr;
+    const float var_0 = var_i - step * p.lr;
     /* accum_update = accum_update * rho + step * step * (1 - rho) */
-    const float accum_update_1 = accum_update_0 * p.rho + step * step * p.t;
-    var[i] = var_1;
-    accum[i] = accum_1;
-    accum_update[i] = accum_update_1;
+    const float accum_update_0 = accum_update_i * p.rho + step * step * p.t;
+    var[i] = var_0;
+    accum[i] = accum_0;
+    accum_update[i] = accum_update_0;
   }
 }
 
@@ -81,22 +81,22 @@ OW_INLINE void apply_adadelta_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double var_0 = var[i];
-    const double accum_0 = accum[i];
-    const double accum_update_0 = accum_update[i];
-    const double grad_0 = grad[i];
+    const double var_i = var[i];
+    const double accum_i = accum[i];
+    const double accum_update_i = accum_update[i];
+    const double grad_i = grad[i];
     /* accum = accum * rho + grad * grad * (1 - rho) */
-    const double accum_1 = accum_0 * p.rho + grad_0 * grad_0 * p.t;
-    const double t = ow_sqrt_f64(accum_update_0 + p.epsilon) * ow_rsqrt_f64(accum_1 + p.epsilon);
+    const double accum_0 = accum_i * p.rho + grad_i * grad_i * p.t;
+    const double t = ow_sqrt_f64(accum_update_i + p.epsilon) * ow_rsqrt_f64(accum_0 + p.epsilon);
     /* step = sqrt(accum_update + epsilon) * rsqrt(accum + epsilon) * grad */
-    const double step = t * grad_0;
+    const double step = t * grad_i;
     /* var -= step * lr */
-    const double var_1 = var_0 - step * p.lr;
+    const double var_0 = var_i - step * p.lr;
     /* accum_update = accum_update * rho + step * step * (1 - rho) */
-    const double accum_update_1 = accum_update_0 * p.rho + step * step * p.t;
-    var[i] = var_1;
-    accum[i] = accum_1;
-    accum_update[i] = accum_update_1;
+    const double accum_update_0 = accum_update_i * p.rho + step * step * p.t;
+    var[i] = var_0;
+    accum[i] = accum_0;
+    accum_update[i] = accum_update_0;
   }
 }
 
@@ -106,7 +106,7 @@ static void apply_adadelta_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_apply_adadelta)[] = {
-    {"apply_adadelta@ed11e33c/float32", .prologue = apply_adadelta_f32_prologue, .loop = apply_adadelta_f32_loop},
-    {"apply_adadelta@ed11e33c/float64", .prologue = apply_adadelta_f64_prologue, .loop = apply_adadelta_f64_loop},
+    {"apply_adadelta@ddd13c97/float32", .prologue = apply_adadelta_f32_prologue, .loop = apply_adadelta_f32_loop},
+    {"apply_adadelta@ddd13c97/float64", .prologue = apply_adadelta_f64_prologue, .loop = apply_adadelta_f64_loop},
     {.name = NULL},
 };

@@ -35,22 +35,22 @@ OW_INLINE void apply_adagrad_da_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float gradient_accumulator_0 = gradient_accumulator[i];
-    const float gradient_squared_accumulator_0 = gradient_squared_accumulator[i];
-    const float grad_0 = grad[i];
+    const float gradient_accumulator_i = gradient_accumulator[i];
+    const float gradient_squared_accumulator_i = gradient_squared_accumulator[i];
+    const float grad_i = grad[i];
     /* gradient_accumulator += grad */
-    const float gradient_accumulator_1 = gradient_accumulator_0 + grad_0;
+    const float gradient_accumulator_0 = gradient_accumulator_i + grad_i;
     /* gradient_squared_accumulator += grad * grad */
-    const float gradient_squared_accumulator_1 = gradient_squared_accumulator_0 + grad_0 * grad_0;
+    const float gradient_squared_accumulator_0 = gradient_squared_accumulator_i + grad_i * grad_i;
     /* scale = l2 * (global_step * lr) + sqrt(gradient_squared_accumulator) */
-    const float scale = p.t_0 + ow_sqrt_f32(gradient_squared_accumulator_1);
-    const float t = ow_max_f32(ow_abs_f32(gradient_accumulator_1) - p.t_2, 0.0f);
-    const float t_0 = branch ? ow_sign_f32(gradient_accumulator_1) * t : gradient_accumulator_1;
+    const float scale = p.t_0 + ow_sqrt_f32(gradient_squared_accumulator_0);
+    const float t = ow_max_f32(ow_abs_f32(gradient_accumulator_0) - p.t_2, 0.0f);
+    const float t_0 = branch ? ow_sign_f32(gradient_accumulator_0) * t : gradient_accumulator_0;
     /* var = -lr * soft(gradient_accumulator, global_step * l1) / scale */
     const float var_0 = p.t_1 * t_0 / scale;
     var[i] = var_0;
-    gradient_accumulator[i] = gradient_accumulator_1;
-    gradient_squared_accumulator[i] = gradient_squared_accumulator_1;
+    gradient_accumulator[i] = gradient_accumulator_0;
+    gradient_squared_accumulator[i] = gradient_squared_accumulator_0;
   }
 }
 
@@ -96,22 +96,22 @@ OW_INLINE void apply_adagrad_da_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double gradient_accumulator_0 = gradient_accumulator[i];
-    const double gradient_squared_accumulator_0 = gradient_squared_accumulator[i];
-    const double grad_0 = grad[i];
+    const double gradient_accumulator_i = gradient_accumulator[i];
+    const double gradient_squared_accumulator_i = gradient_squared_accumulator[i];
+    const double grad_i = grad[i];
     /* gradient_accumulator += grad */
-    const double gradient_accumulator_1 = gradient_accumulator_0 + grad_0;
+    const double gradient_accumulator_0 = gradient_accumulator_i + grad_i;
     /* gradient_squared_accumulator += grad * grad */
-    const double gradient_squared_accumulator_1 = gradient_squared_accumulator_0 + grad_0 * grad_0;
+    const double gradient_squared_accumulator_0 = gradient_squared_accumulator_i + grad_i * grad_i;
     /* scale = l2 * (global_step * lr) + sqrt(gradient_squared_accumulator) */
-    const double scale = p.t_0 + ow_sqrt_f64(gradient_squared_accumulator_1);
-    const double t = ow_max_f64(ow_abs_f64(gradient_accumulator_1) - p.t_2, 0.0);
-    const double t_0 = branch ? ow_sign_f64(gradient_accumulator_1) * t : gradient_accumulator_1;
+    const double scale = p.t_0 + ow_sqrt_f64(gradient_squared_accumulator_0);
+    const double t = ow_max_f64(ow_abs_f64(gradient_accumulator_0) - p.t_2, 0.0);
+    const double t_0 = branch ? ow_sign_f64(gradient_accumulator_0) * t : gradient_accumulator_0;
     /* var = -lr * soft(gradient_accumulator, global_step * l1) / scale */
     const double var_0 = p.t_1 * t_0 / scale;
     var[i] = var_0;
-    gradient_accumulator[i] = gradient_accumulator_1;
-    gradient_squared_accumulator[i] = gradient_squared_accumulator_1;
+    gradient_accumulator[i] = gradient_accumulator_0;
+    gradient_squared_accumulator[i] = gradient_squared_accumulator_0;
   }
 }
 
@@ -124,7 +124,7 @@ static void apply_adagrad_da_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_apply_adagrad_da)[] = {
-    {"apply_adagrad_da@13b6c67e/float32", .prologue = apply_adagrad_da_f32_prologue, .loop = apply_adagrad_da_f32_loop},
-    {"apply_adagrad_da@13b6c67e/float64", .prologue = apply_adagrad_da_f64_prologue, .loop = apply_adagrad_da_f64_loop},
+    {"apply_adagrad_da@45ad16c6/float32", .prologue = apply_adagrad_da_f32_prologue, .loop = apply_adagrad_da_f32_loop},
+    {"apply_adagrad_da@45ad16c6/float64", .prologue = apply_adagrad_da_f64_prologue, .loop = apply_adagrad_da_f64_loop},
     {.name = NULL},
 };

@@ -26,17 +26,17 @@ OW_INLINE void apply_adagrad_v2_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float var_0 = var[i];
-    const float accum_0 = accum[i];
-    const float grad_0 = grad[i];
+    const float var_i = var[i];
+    const float accum_i = accum[i];
+    const float grad_i = grad[i];
     /* accum += grad * grad */
-    const float accum_1 = accum_0 + grad_0 * grad_0;
+    const float accum_0 = accum_i + grad_i * grad_i;
     /* if update_slots */
-    const float accum_2 = update_slots ? accum_1 : accum_0;
+    const float accum_1 = update_slots ? accum_0 : accum_i;
     /* var -= grad * lr / (sqrt(accum) + epsilon) */
-    const float var_1 = var_0 - grad_0 * p.lr / (ow_sqrt_f32(accum_2) + p.epsilon);
-    var[i] = var_1;
-    accum[i] = accum_2;
+    const float var_0 = var_i - grad_i * p.lr / (ow_sqrt_f32(accum_1) + p.epsilon);
+    var[i] = var_0;
+    accum[i] = accum_1;
   }
 }
 
@@ -73,17 +73,17 @@ OW_INLINE void apply_adagrad_v2_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double var_0 = var[i];
-    const double accum_0 = accum[i];
-    const double grad_0 = grad[i];
+    const double var_i = var[i];
+    const double accum_i = accum[i];
+    const double grad_i = grad[i];
     /* accum += grad * grad */
-    const double accum_1 = accum_0 + grad_0 * grad_0;
+    const double accum_0 = accum_i + grad_i * grad_i;
     /* if update_slots */
-    const double accum_2 = update_slots ? accum_1 : accum_0;
+    const double accum_1 = update_slots ? accum_0 : accum_i;
     /* var -= grad * lr / (sqrt(accum) + epsilon) */
-    const double var_1 = var_0 - grad_0 * p.lr / (ow_sqrt_f64(accum_2) + p.epsilon);
-    var[i] = var_1;
-    accum[i] = accum_2;
+    const double var_0 = var_i - grad_i * p.lr / (ow_sqrt_f64(accum_1) + p.epsilon);
+    var[i] = var_0;
+    accum[i] = accum_1;
   }
 }
 
@@ -96,7 +96,7 @@ static void apply_adagrad_v2_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_apply_adagrad_v2)[] = {
-    {"apply_adagrad_v2@cf85ff63/float32", .prologue = apply_adagrad_v2_f32_prologue, .loop = apply_adagrad_v2_f32_loop},
-    {"apply_adagrad_v2@cf85ff63/float64", .prologue = apply_adagrad_v2_f64_prologue, .loop = apply_adagrad_v2_f64_loop},
+    {"apply_adagrad_v2@5e7ba09d/float32", .prologue = apply_adagrad_v2_f32_prologue, .loop = apply_adagrad_v2_f32_loop},
+    {"apply_adagrad_v2@5e7ba09d/float64", .prologue = apply_adagrad_v2_f64_prologue, .loop = apply_adagrad_v2_f64_loop},
     {.name = NULL},
 };

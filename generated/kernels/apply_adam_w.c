@@ -41,21 +41,21 @@ OW_INLINE void apply_adam_w_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float var_0 = var[i];
-    const float m_0 = m[i];
-    const float v_0 = v[i];
-    const float grad_0 = grad[i];
+    const float var_i = var[i];
+    const float m_i = m[i];
+    const float v_i = v[i];
+    const float grad_i = grad[i];
     /* var *= 1 - lr * weight_decay */
-    const float var_1 = var_0 * p.t;
+    const float var_0 = var_i * p.t;
     /* m += (grad - m) * (1 - beta1) */
-    const float m_1 = m_0 + (grad_0 - m_0) * p.t_0;
+    const float m_0 = m_i + (grad_i - m_i) * p.t_0;
     /* v += (grad * grad - v) * (1 - beta2) */
-    const float v_1 = v_0 + (grad_0 * grad_0 - v_0) * p.t_1;
+    const float v_0 = v_i + (grad_i * grad_i - v_i) * p.t_1;
     /* var -= lr / (1 - beta1_power) * m / (sqrt(v) * rsqrt(1 - beta2_power) + epsilon) */
-    const float var_2 = var_1 - p.t_2 * m_1 / (ow_sqrt_f32(v_1) * p.t_3 + p.epsilon);
-    var[i] = var_2;
-    m[i] = m_1;
-    v[i] = v_1;
+    const float var_1 = var_0 - p.t_2 * m_0 / (ow_sqrt_f32(v_0) * p.t_3 + p.epsilon);
+    var[i] = var_1;
+    m[i] = m_0;
+    v[i] = v_0;
   }
 }
 
@@ -104,21 +104,21 @@ OW_INLINE void apply_adam_w_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double var_0 = var[i];
-    const double m_0 = m[i];
-    const double v_0 = v[i];
-    const double grad_0 = grad[i];
+    const double var_i = var[i];
+    const double m_i = m[i];
+    const double v_i = v[i];
+    const double grad_i = grad[i];
     /* var *= 1 - lr * weight_decay */
-    const double var_1 = var_0 * p.t;
+    const double var_0 = var_i * p.t;
     /* m += (grad - m) * (1 - beta1) */
-    const double m_1 = m_0 + (grad_0 - m_0) * p.t_0;
+    const double m_0 = m_i + (grad_i - m_i) * p.t_0;
     /* v += (grad * grad - v) * (1 - beta2) */
-    const double v_1 = v_0 + (grad_0 * grad_0 - v_0) * p.t_1;
+    const double v_0 = v_i + (grad_i * grad_i - v_i) * p.t_1;
     /* var -= lr / (1 - beta1_power) * m / (sqrt(v) * rsqrt(1 - beta2_power) + epsilon) */
-    const double var_2 = var_1 - p.t_2 * m_1 / (ow_sqrt_f64(v_1) * p.t_3 + p.epsilon);
-    var[i] = var_2;
-    m[i] = m_1;
-    v[i] = v_1;
+    const double var_1 = var_0 - p.t_2 * m_0 / (ow_sqrt_f64(v_0) * p.t_3 + p.epsilon);
+    var[i] = var_1;
+    m[i] = m_0;
+    v[i] = v_0;
   }
 }
 
@@ -128,7 +128,7 @@ static void apply_adam_w_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_apply_adam_w)[] = {
-    {"apply_adam_w@daf141e0/float32", .prologue = apply_adam_w_f32_prologue, .loop = apply_adam_w_f32_loop},
-    {"apply_adam_w@daf141e0/float64", .prologue = apply_adam_w_f64_prologue, .loop = apply_adam_w_f64_loop},
+    {"apply_adam_w@065b15c3/float32", .prologue = apply_adam_w_f32_prologue, .loop = apply_adam_w_f32_loop},
+    {"apply_adam_w@065b15c3/float64", .prologue = apply_adam_w_f64_prologue, .loop = apply_adam_w_f64_loop},
     {.name = NULL},
 };

@@ -36,23 +36,23 @@ OW_INLINE void apply_adam_with_amsgrad_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float var_0 = var[i];
-    const float m_0 = m[i];
-    const float v_0 = v[i];
-    const float vhat_0 = vhat[i];
-    const float grad_0 = grad[i];
+    const float var_i = var[i];
+    const float m_i = m[i];
+    const float v_i = v[i];
+    const float vhat_i = vhat[i];
+    const float grad_i = grad[i];
     /* m += (grad - m) * (1 - beta1) */
-    const float m_1 = m_0 + (grad_0 - m_0) * p.t;
+    const float m_0 = m_i + (grad_i - m_i) * p.t;
     /* v += (grad * grad - v) * (1 - beta2) */
-    const float v_1 = v_0 + (grad_0 * grad_0 - v_0) * p.t_0;
+    const float v_0 = v_i + (grad_i * grad_i - v_i) * p.t_0;
     /* vhat = max(vhat, v) */
-    const float vhat_1 = ow_max_f32(vhat_0, v_1);
+    const float vhat_0 = ow_max_f32(vhat_i, v_0);
     /* var -= m * rate / (sqrt(vhat) + epsilon) */
-    const float var_1 = var_0 - m_1 * p.rate / (ow_sqrt_f32(vhat_1) + p.epsilon);
-    var[i] = var_1;
-    m[i] = m_1;
-    v[i] = v_1;
-    vhat[i] = vhat_1;
+    const float var_0 = var_i - m_0 * p.rate / (ow_sqrt_f32(vhat_0) + p.epsilon);
+    var[i] = var_0;
+    m[i] = m_0;
+    v[i] = v_0;
+    vhat[i] = vhat_0;
   }
 }
 
@@ -96,23 +96,23 @@ OW_INLINE void apply_adam_with_amsgrad_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double var_0 = var[i];
-    const double m_0 = m[i];
-    const double v_0 = v[i];
-    const double vhat_0 = vhat[i];
-    const double grad_0 = grad[i];
+    const double var_i = var[i];
+    const double m_i = m[i];
+    const double v_i = v[i];
+    const double vhat_i = vhat[i];
+    const double grad_i = grad[i];
     /* m += (grad - m) * (1 - beta1) */
-    const double m_1 = m_0 + (grad_0 - m_0) * p.t;
+    const double m_0 = m_i + (grad_i - m_i) * p.t;
     /* v += (grad * grad - v) * (1 - beta2) */
-    const double v_1 = v_0 + (grad_0 * grad_0 - v_0) * p.t_0;
+    const double v_0 = v_i + (grad_i * grad_i - v_i) * p.t_0;
     /* vhat = max(vhat, v) */
-    const double vhat_1 = ow_max_f64(vhat_0, v_1);
+    const double vhat_0 = ow_max_f64(vhat_i, v_0);
     /* var -= m * rate / (sqrt(vhat) + epsilon) */
-    const double var_1 = var_0 - m_1 * p.rate / (ow_sqrt_f64(vhat_1) + p.epsilon);
-    var[i] = var_1;
-    m[i] = m_1;
-    v[i] = v_1;
-    vhat[i] = vhat_1;
+    const double var_0 = var_i - m_0 * p.rate / (ow_sqrt_f64(vhat_0) + p.epsilon);
+    var[i] = var_0;
+    m[i] = m_0;
+    v[i] = v_0;
+    vhat[i] = vhat_0;
   }
 }
 
@@ -122,7 +122,7 @@ static void apply_adam_with_amsgrad_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_apply_adam_with_amsgrad)[] = {
-    {"apply_adam_with_amsgrad@f2512081/float32", .prologue = apply_adam_with_amsgrad_f32_prologue, .loop = apply_adam_with_amsgrad_f32_loop},
-    {"apply_adam_with_amsgrad@f2512081/float64", .prologue = apply_adam_with_amsgrad_f64_prologue, .loop = apply_adam_with_amsgrad_f64_loop},
+    {"apply_adam_with_amsgrad@bde65dfe/float32", .prologue = apply_adam_with_amsgrad_f32_prologue, .loop = apply_adam_with_amsgrad_f32_loop},
+    {"apply_adam_with_amsgrad@bde65dfe/float64", .prologue = apply_adam_with_amsgrad_f64_prologue, .loop = apply_adam_with_amsgrad_f64_loop},
     {.name = NULL},
 };

@@ -31,24 +31,24 @@ OW_INLINE void apply_centered_rms_prop_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float var_0 = var[i];
-    const float mg_0 = mg[i];
-    const float ms_0 = ms[i];
-    const float mom_0 = mom[i];
-    const float grad_0 = grad[i];
+    const float var_i = var[i];
+    const float mg_i = mg[i];
+    const float ms_i = ms[i];
+    const float mom_i = mom[i];
+    const float grad_i = grad[i];
     /* ms += (grad * grad - ms) * (1 - rho) */
-    const float ms_1 = ms_0 + (grad_0 * grad_0 - ms_0) * p.t;
+    const float ms_0 = ms_i + (grad_i * grad_i - ms_i) * p.t;
     /* mg += (grad - mg) * (1 - rho) */
-    const float mg_1 = mg_0 + (grad_0 - mg_0) * p.t;
-    const float t = grad_0 * p.lr / ow_sqrt_f32(ms_1 - mg_1 * mg_1 + p.epsilon);
+    const float mg_0 = mg_i + (grad_i - mg_i) * p.t;
+    const float t = grad_i * p.lr / ow_sqrt_f32(ms_0 - mg_0 * mg_0 + p.epsilon);
     /* mom = mom * momentum + grad * lr / sqrt(ms - mg * mg + epsilon) */
-    const float mom_1 = mom_0 * p.momentum + t;
+    const float mom_0 = mom_i * p.momentum + t;
     /* var -= mom */
-    const float var_1 = var_0 - mom_1;
-    var[i] = var_1;
-    mg[i] = mg_1;
-    ms[i] = ms_1;
-    mom[i] = mom_1;
+    const float var_0 = var_i - mom_0;
+    var[i] = var_0;
+    mg[i] = mg_0;
+    ms[i] = ms_0;
+    mom[i] = mom_0;
   }
 }
 
@@ -87,24 +87,24 @@ OW_INLINE void apply_centered_rms_prop_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double var_0 = var[i];
-    const double mg_0 = mg[i];
-    const double ms_0 = ms[i];
-    const double mom_0 = mom[i];
-    const double grad_0 = grad[i];
+    const double var_i = var[i];
+    const double mg_i = mg[i];
+    const double ms_i = ms[i];
+    const double mom_i = mom[i];
+    const double grad_i = grad[i];
     /* ms += (grad * grad - ms) * (1 - rho) */
-    const double ms_1 = ms_0 + (grad_0 * grad_0 - ms_0) * p.t;
+    const double ms_0 = ms_i + (grad_i * grad_i - ms_i) * p.t;
     /* mg += (grad - mg) * (1 - rho) */
-    const double mg_1 = mg_0 + (grad_0 - mg_0) * p.t;
-    const double t = grad_0 * p.lr / ow_sqrt_f64(ms_1 - mg_1 * mg_1 + p.epsilon);
+    const double mg_0 = mg_i + (grad_i - mg_i) * p.t;
+    const double t = grad_i * p.lr / ow_sqrt_f64(ms_0 - mg_0 * mg_0 + p.epsilon);
     /* mom = mom * momentum + grad * lr / sqrt(ms - mg * mg + epsilon) */
-    const double mom_1 = mom_0 * p.momentum + t;
+    const double mom_0 = mom_i * p.momentum + t;
     /* var -= mom */
-    const double var_1 = var_0 - mom_1;
-    var[i] = var_1;
-    mg[i] = mg_1;
-    ms[i] = ms_1;
-    mom[i] = mom_1;
+    const double var_0 = var_i - mom_0;
+    var[i] = var_0;
+    mg[i] = mg_0;
+    ms[i] = ms_0;
+    mom[i] = mom_0;
   }
 }
 
@@ -114,7 +114,7 @@ static void apply_centered_rms_prop_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_apply_centered_rms_prop)[] = {
-    {"apply_centered_rms_prop@7b64aff4/float32", .prologue = apply_centered_rms_prop_f32_prologue, .loop = apply_centered_rms_prop_f32_loop},
-    {"apply_centered_rms_prop@7b64aff4/float64", .prologue = apply_centered_rms_prop_f64_prologue, .loop = apply_centered_rms_prop_f64_loop},
+    {"apply_centered_rms_prop@b3594d22/float32", .prologue = apply_centered_rms_prop_f32_prologue, .loop = apply_centered_rms_prop_f32_loop},
+    {"apply_centered_rms_prop@b3594d22/float64", .prologue = apply_centered_rms_prop_f64_prologue, .loop = apply_centered_rms_prop_f64_loop},
     {.name = NULL},
 };

@@ -25,14 +25,14 @@ OW_INLINE void apply_debiased_moving_average_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float biased_0 = biased[i];
-    const float value_0 = value[i];
+    const float biased_i = biased[i];
+    const float value_i = value[i];
     /* biased -= (1 - decay) * (biased - value) */
-    const float biased_1 = biased_0 - p.t * (biased_0 - value_0);
+    const float biased_0 = biased_i - p.t * (biased_i - value_i);
     /* average = biased / (1 - pow(decay, step)) */
-    const float average_0 = biased_1 / p.t_0;
+    const float average_0 = biased_0 / p.t_0;
     average[i] = average_0;
-    biased[i] = biased_1;
+    biased[i] = biased_0;
   }
 }
 
@@ -64,14 +64,14 @@ OW_INLINE void apply_debiased_moving_average_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double biased_0 = biased[i];
-    const double value_0 = value[i];
+    const double biased_i = biased[i];
+    const double value_i = value[i];
     /* biased -= (1 - decay) * (biased - value) */
-    const double biased_1 = biased_0 - p.t * (biased_0 - value_0);
+    const double biased_0 = biased_i - p.t * (biased_i - value_i);
     /* average = biased / (1 - pow(decay, step)) */
-    const double average_0 = biased_1 / p.t_0;
+    const double average_0 = biased_0 / p.t_0;
     average[i] = average_0;
-    biased[i] = biased_1;
+    biased[i] = biased_0;
   }
 }
 
@@ -89,8 +89,8 @@ static int apply_debiased_moving_average_requires(ow_frame *frame OW_UNUSED) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_apply_debiased_moving_average)[] = {
-    {"apply_debiased_moving_average@a3e9e01f/float32", .prologue = apply_debiased_moving_average_f32_prologue, .loop = apply_debiased_moving_average_f32_loop},
-    {"apply_debiased_moving_average@a3e9e01f/float64", .prologue = apply_debiased_moving_average_f64_prologue, .loop = apply_debiased_moving_average_f64_loop},
+    {"apply_debiased_moving_average@a134039e/float32", .prologue = apply_debiased_moving_average_f32_prologue, .loop = apply_debiased_moving_average_f32_loop},
+    {"apply_debiased_moving_average@a134039e/float64", .prologue = apply_debiased_moving_average_f64_prologue, .loop = apply_debiased_moving_average_f64_loop},
     {"apply_debiased_moving_average_requires@a20071f7", .body = apply_debiased_moving_average_requires},
     {.name = NULL},
 };

@@ -47,33 +47,33 @@ OW_INLINE void apply_ftrl_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float var_0 = var[i];
-    const float accum_0 = accum[i];
-    const float linear_0 = linear[i];
-    const float grad_0 = grad[i];
+    const float var_i = var[i];
+    const float accum_i = accum[i];
+    const float linear_i = linear[i];
+    const float grad_i = grad[i];
     /* before = slowdown(accum) */
-    const float before = branch ? ow_sqrt_f32(accum_0) : ow_pow_f32(accum_0, p.t_0);
+    const float before = branch ? ow_sqrt_f32(accum_i) : ow_pow_f32(accum_i, p.t_0);
     /* accum += grad * grad */
-    const float accum_1 = accum_0 + grad_0 * grad_0;
+    const float accum_0 = accum_i + grad_i * grad_i;
     /* after = slowdown(accum) */
-    const float after = branch ? ow_sqrt_f32(accum_1) : ow_pow_f32(accum_1, p.t_0);
+    const float after = branch ? ow_sqrt_f32(accum_0) : ow_pow_f32(accum_0, p.t_0);
     const float t = after - before;
     /* linear += shrunk * lr - (after - before) * var */
-    const float linear_1 = linear_0 + (grad_0 * p.lr - t * var_0);
+    const float linear_0 = linear_i + (grad_i * p.lr - t * var_i);
     /* limit, scale = (l1 * lr, after + 2 * l2 * lr) */
     const float scale = after + p.t_2;
     /* linear += shrunk - (after - before) / lr * var */
-    const float linear_2 = linear_0 + (grad_0 - t / p.lr * var_0);
+    const float linear_1 = linear_i + (grad_i - t / p.lr * var_i);
     /* limit, scale = (l1, after / lr + 2 * l2) */
     const float scale_0 = after / p.lr + p.t_1;
     /* if multiply_linear_by_lr */
-    const float linear_3 = multiply_linear_by_lr ? linear_1 : linear_2;
+    const float linear_2 = multiply_linear_by_lr ? linear_0 : linear_1;
     const float scale_1 = multiply_linear_by_lr ? scale : scale_0;
     /* var = 0 if abs(linear) <= limit else (limit * sign(linear) - linear) / scale */
-    const float var_1 = (ow_abs_f32(linear_3) <= p.limit_0) ? 0.0f : (p.limit_0 * ow_sign_f32(linear_3) - linear_3) / scale_1;
-    var[i] = var_1;
-    accum[i] = accum_1;
-    linear[i] = linear_3;
+    const float var_0 = (ow_abs_f32(linear_2) <= p.limit_0) ? 0.0f : (p.limit_0 * ow_sign_f32(linear_2) - linear_2) / scale_1;
+    var[i] = var_0;
+    accum[i] = accum_0;
+    linear[i] = linear_2;
   }
 }
 
@@ -134,33 +134,33 @@ OW_INLINE void apply_ftrl_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double var_0 = var[i];
-    const double accum_0 = accum[i];
-    const double linear_0 = linear[i];
-    const double grad_0 = grad[i];
+    const double var_i = var[i];
+    const double accum_i = accum[i];
+    const double linear_i = linear[i];
+    const double grad_i = grad[i];
     /* before = slowdown(accum) */
-    const double before = branch ? ow_sqrt_f64(accum_0) : ow_pow_f64(accum_0, p.t_0);
+    const double before = branch ? ow_sqrt_f64(accum_i) : ow_pow_f64(accum_i, p.t_0);
     /* accum += grad * grad */
-    const double accum_1 = accum_0 + grad_0 * grad_0;
+    const double accum_0 = accum_i + grad_i * grad_i;
     /* after = slowdown(accum) */
-    const double after = branch ? ow_sqrt_f64(accum_1) : ow_pow_f64(accum_1, p.t_0);
+    const double after = branch ? ow_sqrt_f64(accum_0) : ow_pow_f64(accum_0, p.t_0);
     const double t = after - before;
     /* linear += shrunk * lr - (after - before) * var */
-    const double linear_1 = linear_0 + (grad_0 * p.lr - t * var_0);
+    const double linear_0 = linear_i + (grad_i * p.lr - t * var_i);
     /* limit, scale = (l1 * lr, after + 2 * l2 * lr) */
     const double scale = after + p.t_2;
     /* linear += shrunk - (after - before) / lr * var */
-    const double linear_2 = linear_0 + (grad_0 - t / p.lr * var_0);
+    const double linear_1 = linear_i + (grad_i - t / p.lr * var_i);
     /* limit, scale = (l1, after / lr + 2 * l2) */
     const double scale_0 = after / p.lr + p.t_1;
     /* if multiply_linear_by_lr */
-    const double linear_3 = multiply_linear_by_lr ? linear_1 : linear_2;
+    const double linear_2 = multiply_linear_by_lr ? linear_0 : linear_1;
     const double scale_1 = multiply_linear_by_lr ? scale : scale_0;
     /* var = 0 if abs(linear) <= limit else (limit * sign(linear) - linear) / scale */
-    const double var_1 = (ow_abs_f64(linear_3) <= p.limit_0) ? 0.0 : (p.limit_0 * ow_sign_f64(linear_3) - linear_3) / scale_1;
-    var[i] = var_1;
-    accum[i] = accum_1;
-    linear[i] = linear_3;
+    const double var_0 = (ow_abs_f64(linear_2) <= p.limit_0) ? 0.0 : (p.limit_0 * ow_sign_f64(linear_2) - linear_2) / scale_1;
+    var[i] = var_0;
+    accum[i] = accum_0;
+    linear[i] = linear_2;
   }
 }
 
@@ -219,8 +219,8 @@ static int resource_sparse_apply_ftrl_requires_f64(ow_frame *frame OW_UNUSED) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_apply_ftrl)[] = {
-    {"apply_ftrl@81376de5/float32", .prologue = apply_ftrl_f32_prologue, .loop = apply_ftrl_f32_loop},
-    {"apply_ftrl@81376de5/float64", .prologue = apply_ftrl_f64_prologue, .loop = apply_ftrl_f64_loop},
+    {"apply_ftrl@67003bfb/float32", .prologue = apply_ftrl_f32_prologue, .loop = apply_ftrl_f32_loop},
+    {"apply_ftrl@67003bfb/float64", .prologue = apply_ftrl_f64_prologue, .loop = apply_ftrl_f64_loop},
     {"resource_sparse_apply_ftrl_requires@a040d011/float32", .body = resource_sparse_apply_ftrl_requires_f32},
     {"resource_sparse_apply_ftrl_requires@a040d011/float64", .body = resource_sparse_apply_ftrl_requires_f64},
     {.name = NULL},

@@ -35,16 +35,16 @@ OW_INLINE void apply_ftrl_warm_start_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float var_0 = var[i];
-    const float accum_0 = accum[i];
-    const float linear_0 = linear[i];
+    const float var_i = var[i];
+    const float accum_i = accum[i];
+    const float linear_i = linear[i];
     /* slowdown = sqrt(accum) if lr_power == -0.5 else pow(accum, -lr_power) */
-    const float slowdown = branch ? ow_sqrt_f32(accum_0) : ow_pow_f32(accum_0, p.t_0);
+    const float slowdown = branch ? ow_sqrt_f32(accum_i) : ow_pow_f32(accum_i, p.t_0);
     /* linear = -var * (slowdown / lr + 2 * l2) - l1 * sign(var) */
-    const float linear_1 = -var_0 * (slowdown / p.lr + p.t_1) - p.l1 * ow_sign_f32(var_0);
+    const float linear_0 = -var_i * (slowdown / p.lr + p.t_1) - p.l1 * ow_sign_f32(var_i);
     /* if linear == 0 */
-    const float linear_2 = (linear_0 == 0.0f) ? linear_1 : linear_0;
-    linear[i] = linear_2;
+    const float linear_1 = (linear_i == 0.0f) ? linear_0 : linear_i;
+    linear[i] = linear_1;
   }
 }
 
@@ -89,16 +89,16 @@ OW_INLINE void apply_ftrl_warm_start_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double var_0 = var[i];
-    const double accum_0 = accum[i];
-    const double linear_0 = linear[i];
+    const double var_i = var[i];
+    const double accum_i = accum[i];
+    const double linear_i = linear[i];
     /* slowdown = sqrt(accum) if lr_power == -0.5 else pow(accum, -lr_power) */
-    const double slowdown = branch ? ow_sqrt_f64(accum_0) : ow_pow_f64(accum_0, p.t_0);
+    const double slowdown = branch ? ow_sqrt_f64(accum_i) : ow_pow_f64(accum_i, p.t_0);
     /* linear = -var * (slowdown / lr + 2 * l2) - l1 * sign(var) */
-    const double linear_1 = -var_0 * (slowdown / p.lr + p.t_1) - p.l1 * ow_sign_f64(var_0);
+    const double linear_0 = -var_i * (slowdown / p.lr + p.t_1) - p.l1 * ow_sign_f64(var_i);
     /* if linear == 0 */
-    const double linear_2 = (linear_0 == 0.0) ? linear_1 : linear_0;
-    linear[i] = linear_2;
+    const double linear_1 = (linear_i == 0.0) ? linear_0 : linear_i;
+    linear[i] = linear_1;
   }
 }
 
@@ -127,8 +127,8 @@ static int apply_ftrl_warm_start_requires_f64(ow_frame *frame OW_UNUSED) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_apply_ftrl_warm_start)[] = {
-    {"apply_ftrl_warm_start@c406ad41/float32", .prologue = apply_ftrl_warm_start_f32_prologue, .loop = apply_ftrl_warm_start_f32_loop},
-    {"apply_ftrl_warm_start@c406ad41/float64", .prologue = apply_ftrl_warm_start_f64_prologue, .loop = apply_ftrl_warm_start_f64_loop},
+    {"apply_ftrl_warm_start@f1170fca/float32", .prologue = apply_ftrl_warm_start_f32_prologue, .loop = apply_ftrl_warm_start_f32_loop},
+    {"apply_ftrl_warm_start@f1170fca/float64", .prologue = apply_ftrl_warm_start_f64_prologue, .loop = apply_ftrl_warm_start_f64_loop},
     {"apply_ftrl_warm_start_requires@581cc9aa/float32", .body = apply_ftrl_warm_start_requires_f32},
     {"apply_ftrl_warm_start_requires@581cc9aa/float64", .body = apply_ftrl_warm_start_requires_f64},
     {.name = NULL},

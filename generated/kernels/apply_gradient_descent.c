@@ -18,11 +18,11 @@ OW_INLINE void apply_gradient_descent_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float var_0 = var[i];
-    const float delta_0 = delta[i];
+    const float var_i = var[i];
+    const float delta_i = delta[i];
     /* var -= delta * alpha */
-    const float var_1 = var_0 - delta_0 * p.alpha;
-    var[i] = var_1;
+    const float var_0 = var_i - delta_i * p.alpha;
+    var[i] = var_0;
   }
 }
 
@@ -48,11 +48,11 @@ OW_INLINE void apply_gradient_descent_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double var_0 = var[i];
-    const double delta_0 = delta[i];
+    const double var_i = var[i];
+    const double delta_i = delta[i];
     /* var -= delta * alpha */
-    const double var_1 = var_0 - delta_0 * p.alpha;
-    var[i] = var_1;
+    const double var_0 = var_i - delta_i * p.alpha;
+    var[i] = var_0;
   }
 }
 
@@ -62,7 +62,7 @@ static void apply_gradient_descent_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_apply_gradient_descent)[] = {
-    {"apply_gradient_descent@aa56ca76/float32", .prologue = apply_gradient_descent_f32_prologue, .loop = apply_gradient_descent_f32_loop},
-    {"apply_gradient_descent@aa56ca76/float64", .prologue = apply_gradient_descent_f64_prologue, .loop = apply_gradient_descent_f64_loop},
+    {"apply_gradient_descent@1d8dbbb9/float32", .prologue = apply_gradient_descent_f32_prologue, .loop = apply_gradient_descent_f32_loop},
+    {"apply_gradient_descent@1d8dbbb9/float64", .prologue = apply_gradient_descent_f64_prologue, .loop = apply_gradient_descent_f64_loop},
     {.name = NULL},
 };

@@ -59,42 +59,42 @@ OW_INLINE void apply_guarded_adagrad_da_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float var_0 = var[i];
-    const float gradient_accumulator_0 = gradient_accumulator[i];
-    const float gradient_squared_accumulator_0 = gradient_squared_accumulator[i];
-    const float grad_0 = grad[i];
-    const float t = -gradient_accumulator_0;
+    const float var_i = var[i];
+    const float gradient_accumulator_i = gradient_accumulator[i];
+    const float gradient_squared_accumulator_i = gradient_squared_accumulator[i];
+    const float grad_i = grad[i];
+    const float t = -gradient_accumulator_i;
     const float t_0 = t - p.t_0;
-    const float t_1 = gradient_accumulator_0 - p.t_0;
+    const float t_1 = gradient_accumulator_i - p.t_0;
     const float t_2 = (t_0 + ow_abs_f32(t_0)) * 0.5f - (t_1 + ow_abs_f32(t_1)) * 0.5f;
-    const float t_3 = ow_sqrt_f32(gradient_squared_accumulator_0);
+    const float t_3 = ow_sqrt_f32(gradient_squared_accumulator_i);
     /* latest, earliest = (solved(global_step - 1), solved(0)) */
     const float latest = p.lr * t_2 / (p.t_1 + t_3 + 1e-19f);
     const float t_4 = t - p.t_2;
-    const float t_5 = gradient_accumulator_0 - p.t_2;
+    const float t_5 = gradient_accumulator_i - p.t_2;
     const float t_6 = (t_4 + ow_abs_f32(t_4)) * 0.5f - (t_5 + ow_abs_f32(t_5)) * 0.5f;
     const float earliest = p.lr * t_6 / (p.t_3 + t_3 + 1e-19f);
     /* gap = abs(var - (latest + earliest) * 0.5) - abs(latest - earliest) * 0.5 */
-    const float gap = ow_abs_f32(var_0 - (latest + earliest) * 0.5f) - ow_abs_f32(latest - earliest) * 0.5f;
+    const float gap = ow_abs_f32(var_i - (latest + earliest) * 0.5f) - ow_abs_f32(latest - earliest) * 0.5f;
     /* is_own = gap <= abs(var) * (rounding + 1e-06) if constant_rate else False */
-    const bool is_own = constant_rate ? (gap <= ow_abs_f32(var_0) * p.t_4) : false;
+    const bool is_own = constant_rate ? (gap <= ow_abs_f32(var_i) * p.t_4) : false;
     /* kept = (0 if is_own else var - latest) if warm_start else 0 */
-    const float kept = warm_start ? (is_own ? 0.0f : var_0 - latest) : 0.0f;
+    const float kept = warm_start ? (is_own ? 0.0f : var_i - latest) : 0.0f;
     /* gradient_accumulator += grad */
-    const float gradient_accumulator_1 = gradient_accumulator_0 + grad_0;
+    const float gradient_accumulator_0 = gradient_accumulator_i + grad_i;
     /* gradient_squared_accumulator += grad * grad */
-    const float gradient_squared_accumulator_1 = gradient_squared_accumulator_0 + grad_0 * grad_0;
-    const float t_7 = -gradient_accumulator_1 - p.t_7;
-    const float t_8 = gradient_accumulator_1 - p.t_7;
+    const float gradient_squared_accumulator_0 = gradient_squared_accumulator_i + grad_i * grad_i;
+    const float t_7 = -gradient_accumulator_0 - p.t_7;
+    const float t_8 = gradient_accumulator_0 - p.t_7;
     const float t_9 = (t_7 + ow_abs_f32(t_7)) * 0.5f - (t_8 + ow_abs_f32(t_8)) * 0.5f;
-    const float t_10 = p.t_8 + ow_sqrt_f32(gradient_squared_accumulator_1) + 1e-19f;
+    const float t_10 = p.t_8 + ow_sqrt_f32(gradient_squared_accumulator_0) + 1e-19f;
     /* var = kept + solved(global_step) */
-    const float var_1 = kept + p.lr * t_9 / t_10;
+    const float var_0 = kept + p.lr * t_9 / t_10;
     /* if not lr <= 0 */
-    const float var_2 = branch ? var_0 : var_1;
-    var[i] = var_2;
-    gradient_accumulator[i] = gradient_accumulator_1;
-    gradient_squared_accumulator[i] = gradient_squared_accumulator_1;
+    const float var_1 = branch ? var_i : var_0;
+    var[i] = var_1;
+    gradient_accumulator[i] = gradient_accumulator_0;
+    gradient_squared_accumulator[i] = gradient_squared_accumulator_0;
   }
 }
 
@@ -176,42 +176,42 @@ OW_INLINE void apply_guarded_adagrad_da_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double var_0 = var[i];
-    const double gradient_accumulator_0 = gradient_accumulator[i];
-    const double gradient_squared_accumulator_0 = gradient_squared_accumulator[i];
-    const double grad_0 = grad[i];
-    const double t = -gradient_accumulator_0;
+    const double var_i = var[i];
+    const double gradient_accumulator_i = gradient_accumulator[i];
+    const double gradient_squared_accumulator_i = gradient_squared_accumulator[i];
+    const double grad_i = grad[i];
+    const double t = -gradient_accumulator_i;
     const double t_0 = t - p.t_0;
-    const double t_1 = gradient_accumulator_0 - p.t_0;
+    const double t_1 = gradient_accumulator_i - p.t_0;
     const double t_2 = (t_0 + ow_abs_f64(t_0)) * 0.5 - (t_1 + ow_abs_f64(t_1)) * 0.5;
-    const double t_3 = ow_sqrt_f64(gradient_squared_accumulator_0);
+    const double t_3 = ow_sqrt_f64(gradient_squared_accumulator_i);
     /* latest, earliest = (solved(global_step - 1), solved(0)) */
     const double latest = p.lr * t_2 / (p.t_1 + t_3 + 1e-19);
     const double t_4 = t - p.t_2;
-    const double t_5 = gradient_accumulator_0 - p.t_2;
+    const double t_5 = gradient_accumulator_i - p.t_2;
     const double t_6 = (t_4 + ow_abs_f64(t_4)) * 0.5 - (t_5 + ow_abs_f64(t_5)) * 0.5;
     const double earliest = p.lr * t_6 / (p.t_3 + t_3 + 1e-19);
     /* gap = abs(var - (latest + earliest) * 0.5) - abs(latest - earliest) * 0.5 */
-    const double gap = ow_abs_f64(var_0 - (latest + earliest) * 0.5) - ow_abs_f64(latest - earliest) * 0.5;
+    const double gap = ow_abs_f64(var_i - (latest + earliest) * 0.5) - ow_abs_f64(latest - earliest) * 0.5;
     /* is_own = gap <= abs(var) * (rounding + 1e-06) if constant_rate else False */
-    const bool is_own = constant_rate ? (gap <= ow_abs_f64(var_0) * p.t_4) : false;
+    const bool is_own = constant_rate ? (gap <= ow_abs_f64(var_i) * p.t_4) : false;
     /* kept = (0 if is_own else var - latest) if warm_start else 0 */
-    const double kept = warm_start ? (is_own ? 0.0 : var_0 - latest) : 0.0;
+    const double kept = warm_start ? (is_own ? 0.0 : var_i - latest) : 0.0;
     /* gradient_accumulator += grad */
-    const double gradient_accumulator_1 = gradient_accumulator_0 + grad_0;
+    const double gradient_accumulator_0 = gradient_accumulator_i + grad_i;
     /* gradient_squared_accumulator += grad * grad */
-    const double gradient_squared_accumulator_1 = gradient_squared_accumulator_0 + grad_0 * grad_0;
-    const double t_7 = -gradient_accumulator_1 - p.t_7;
-    const double t_8 = gradient_accumulator_1 - p.t_7;
+    const double gradient_squared_accumulator_0 = gradient_squared_accumulator_i + grad_i * grad_i;
+    const double t_7 = -gradient_accumulator_0 - p.t_7;
+    const double t_8 = gradient_accumulator_0 - p.t_7;
     const double t_9 = (t_7 + ow_abs_f64(t_7)) * 0.5 - (t_8 + ow_abs_f64(t_8)) * 0.5;
-    const double t_10 = p.t_8 + ow_sqrt_f64(gradient_squared_accumulator_1) + 1e-19;
+    const double t_10 = p.t_8 + ow_sqrt_f64(gradient_squared_accumulator_0) + 1e-19;
     /* var = kept + solved(global_step) */
-    const double var_1 = kept + p.lr * t_9 / t_10;
+    const double var_0 = kept + p.lr * t_9 / t_10;
     /* if not lr <= 0 */
-    const double var_2 = branch ? var_0 : var_1;
-    var[i] = var_2;
-    gradient_accumulator[i] = gradient_accumulator_1;
-    gradient_squared_accumulator[i] = gradient_squared_accumulator_1;
+    const double var_1 = branch ? var_i : var_0;
+    var[i] = var_1;
+    gradient_accumulator[i] = gradient_accumulator_0;
+    gradient_squared_accumulator[i] = gradient_squared_accumulator_0;
   }
 }
 
@@ -260,8 +260,8 @@ static int apply_guarded_adagrad_da_requires_f64(ow_frame *frame OW_UNUSED) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_apply_guarded_adagrad_da)[] = {
-    {"apply_guarded_adagrad_da@bf7a70ab/float32", .prologue = apply_guarded_adagrad_da_f32_prologue, .loop = apply_guarded_adagrad_da_f32_loop},
-    {"apply_guarded_adagrad_da@bf7a70ab/float64", .prologue = apply_guarded_adagrad_da_f64_prologue, .loop = apply_guarded_adagrad_da_f64_loop},
+    {"apply_guarded_adagrad_da@8b9867d4/float32", .prologue = apply_guarded_adagrad_da_f32_prologue, .loop = apply_guarded_adagrad_da_f32_loop},
+    {"apply_guarded_adagrad_da@8b9867d4/float64", .prologue = apply_guarded_adagrad_da_f64_prologue, .loop = apply_guarded_adagrad_da_f64_loop},
     {"apply_guarded_adagrad_da_requires@4d0698a6/float32", .body = apply_guarded_adagrad_da_requires_f32},
     {"apply_guarded_adagrad_da_requires@4d0698a6/float64", .body = apply_guarded_adagrad_da_requires_f64},
     {.name = NULL},

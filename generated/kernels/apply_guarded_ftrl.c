@@ -68,35 +68,35 @@ OW_INLINE void apply_guarded_ftrl_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float var_0 = var[i];
-    const float accum_0 = accum[i];
-    const float linear_0 = linear[i];
-    const float grad_0 = grad[i];
+    const float var_i = var[i];
+    const float accum_i = accum[i];
+    const float linear_i = linear[i];
+    const float grad_i = grad[i];
     /* push = (grad + 2 * l2_shrinkage * var) * unit */
-    const float push = (grad_0 + p.t_0 * var_0) * p.unit;
+    const float push = (grad_i + p.t_0 * var_i) * p.unit;
     /* before = slowdown(accum) */
-    const float before = branch ? ow_sqrt_f32(accum_0) : ow_pow_f32(accum_0, p.t_2);
+    const float before = branch ? ow_sqrt_f32(accum_i) : ow_pow_f32(accum_i, p.t_2);
     /* accum += grad * grad */
-    const float accum_1 = accum_0 + grad_0 * grad_0;
+    const float accum_0 = accum_i + grad_i * grad_i;
     /* after = slowdown(accum) */
-    const float after = branch ? ow_sqrt_f32(accum_1) : ow_pow_f32(accum_1, p.t_2);
+    const float after = branch ? ow_sqrt_f32(accum_0) : ow_pow_f32(accum_0, p.t_2);
     /* scale = after * per_rate + damping */
     const float scale = after * p.per_rate + p.damping;
-    const float t = -linear_0 - p.limit;
-    const float t_0 = linear_0 - p.limit;
+    const float t = -linear_i - p.limit;
+    const float t_0 = linear_i - p.limit;
     const float t_1 = (t + ow_abs_f32(t)) * 0.5f - (t_0 + ow_abs_f32(t_0)) * 0.5f;
     /* exact = soft(-linear, limit) / (before * per_rate + damping) */
     const float exact = t_1 / (before * p.per_rate + p.damping);
     /* w = exact if abs(exact - var) <= rounding * abs(var) else var */
-    const float w = (ow_abs_f32(exact - var_0) <= p.t_4 * ow_abs_f32(var_0)) ? exact : var_0;
+    const float w = (ow_abs_f32(exact - var_i) <= p.t_4 * ow_abs_f32(var_i)) ? exact : var_i;
     /* if rounding > 0 */
-    const float w_0 = branch_0 ? w : var_0;
+    const float w_0 = branch_0 ? w : var_i;
     /* bounded = linear if abs(linear) <= limit else limit * sign(linear) */
-    const float bounded = (ow_abs_f32(linear_0) <= p.limit) ? linear_0 : p.limit * ow_sign_f32(linear_0);
+    const float bounded = (ow_abs_f32(linear_i) <= p.limit) ? linear_i : p.limit * ow_sign_f32(linear_i);
     /* pull = bounded if var == 0 else -limit * sign(var) */
-    const float pull = (var_0 == 0.0f) ? bounded : p.t_5 * ow_sign_f32(var_0);
+    const float pull = (var_i == 0.0f) ? bounded : p.t_5 * ow_sign_f32(var_i);
     /* linear = pull + push - w * scale */
-    const float linear_1 = pull + push - w_0 * scale;
+    const float linear_0 = pull + push - w_0 * scale;
     /* rate = 1 / scale */
     const float rate = 1.0f / scale;
     /* above, below = (w - (pull + limit + push) * rate, w - (pull - limit + push) * rate) */
@@ -106,20 +106,20 @@ OW_INLINE void apply_guarded_ftrl_f32_loop_row(
     /* solved = positive(above) - positive(-below) */
     const float solved = (above + ow_abs_f32(above)) * 0.5f - (t_2 + ow_abs_f32(t_2)) * 0.5f;
     /* linear += (push - (after - before) * per_rate * var) * (per_rate != 0) */
-    const float linear_2 = linear_0 + (push - (after - before) * p.per_rate * var_0) * p.t_6;
-    const float t_3 = -linear_2 - p.limit;
-    const float t_4 = linear_2 - p.limit;
+    const float linear_1 = linear_i + (push - (after - before) * p.per_rate * var_i) * p.t_6;
+    const float t_3 = -linear_1 - p.limit;
+    const float t_4 = linear_1 - p.limit;
     const float t_5 = (t_3 + ow_abs_f32(t_3)) * 0.5f - (t_4 + ow_abs_f32(t_4)) * 0.5f;
     /* solved = soft(-linear, limit) / scale */
     const float solved_0 = t_5 / scale;
     /* if warm_start */
-    const float linear_3 = warm_start ? linear_1 : linear_2;
+    const float linear_2 = warm_start ? linear_0 : linear_1;
     const float solved_1 = warm_start ? solved : solved_0;
     /* var = var if scale == 0 else solved */
-    const float var_1 = (scale == 0.0f) ? var_0 : solved_1;
-    var[i] = var_1;
-    accum[i] = accum_1;
-    linear[i] = linear_3;
+    const float var_0 = (scale == 0.0f) ? var_i : solved_1;
+    var[i] = var_0;
+    accum[i] = accum_0;
+    linear[i] = linear_2;
   }
 }
 
@@ -209,35 +209,35 @@ OW_INLINE void apply_guarded_ftrl_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double var_0 = var[i];
-    const double accum_0 = accum[i];
-    const double linear_0 = linear[i];
-    const double grad_0 = grad[i];
+    const double var_i = var[i];
+    const double accum_i = accum[i];
+    const double linear_i = linear[i];
+    const double grad_i = grad[i];
     /* push = (grad + 2 * l2_shrinkage * var) * unit */
-    const double push = (grad_0 + p.t_0 * var_0) * p.unit;
+    const double push = (grad_i + p.t_0 * var_i) * p.unit;
     /* before = slowdown(accum) */
-    const double before = branch ? ow_sqrt_f64(accum_0) : ow_pow_f64(accum_0, p.t_2);
+    const double before = branch ? ow_sqrt_f64(accum_i) : ow_pow_f64(accum_i, p.t_2);
     /* accum += grad * grad */
-    const double accum_1 = accum_0 + grad_0 * grad_0;
+    const double accum_0 = accum_i + grad_i * grad_i;
     /* after = slowdown(accum) */
-    const double after = branch ? ow_sqrt_f64(accum_1) : ow_pow_f64(accum_1, p.t_2);
+    const double after = branch ? ow_sqrt_f64(accum_0) : ow_pow_f64(accum_0, p.t_2);
     /* scale = after * per_rate + damping */
     const double scale = after * p.per_rate + p.damping;
-    const double t = -linear_0 - p.limit;
-    const double t_0 = linear_0 - p.limit;
+    const double t = -linear_i - p.limit;
+    const double t_0 = linear_i - p.limit;
     const double t_1 = (t + ow_abs_f64(t)) * 0.5 - (t_0 + ow_abs_f64(t_0)) * 0.5;
     /* exact = soft(-linear, limit) / (before * per_rate + damping) */
     const double exact = t_1 / (before * p.per_rate + p.damping);
     /* w = exact if abs(exact - var) <= rounding * abs(var) else var */
-    const double w = (ow_abs_f64(exact - var_0) <= p.t_4 * ow_abs_f64(var_0)) ? exact : var_0;
+    const double w = (ow_abs_f64(exact - var_i) <= p.t_4 * ow_abs_f64(var_i)) ? exact : var_i;
     /* if rounding > 0 */
-    const double w_0 = branch_0 ? w : var_0;
+    const double w_0 = branch_0 ? w : var_i;
     /* bounded = linear if abs(linear) <= limit else limit * sign(linear) */
-    const double bounded = (ow_abs_f64(linear_0) <= p.limit) ? linear_0 : p.limit * ow_sign_f64(linear_0);
+    const double bounded = (ow_abs_f64(linear_i) <= p.limit) ? linear_i : p.limit * ow_sign_f64(linear_i);
     /* pull = bounded if var == 0 else -limit * sign(var) */
-    const double pull = (var_0 == 0.0) ? bounded : p.t_5 * ow_sign_f64(var_0);
+    const double pull = (var_i == 0.0) ? bounded : p.t_5 * ow_sign_f64(var_i);
     /* linear = pull + push - w * scale */
-    const double linear_1 = pull + push - w_0 * scale;
+    const double linear_0 = pull + push - w_0 * scale;
     /* rate = 1 / scale */
     const double rate = 1.0 / scale;
     /* above, below = (w - (pull + limit + push) * rate, w - (pull - limit + push) * rate) */
@@ -247,20 +247,20 @@ OW_INLINE void apply_guarded_ftrl_f64_loop_row(
     /* solved = positive(above) - positive(-below) */
     const double solved = (above + ow_abs_f64(above)) * 0.5 - (t_2 + ow_abs_f64(t_2)) * 0.5;
     /* linear += (push - (after - before) * per_rate * var) * (per_rate != 0) */
-    const double linear_2 = linear_0 + (push - (after - before) * p.per_rate * var_0) * p.t_6;
-    const double t_3 = -linear_2 - p.limit;
-    const double t_4 = linear_2 - p.limit;
+    const double linear_1 = linear_i + (push - (after - before) * p.per_rate * var_i) * p.t_6;
+    const double t_3 = -linear_1 - p.limit;
+    const double t_4 = linear_1 - p.limit;
     const double t_5 = (t_3 + ow_abs_f64(t_3)) * 0.5 - (t_4 + ow_abs_f64(t_4)) * 0.5;
     /* solved = soft(-linear, limit) / scale */
     const double solved_0 = t_5 / scale;
     /* if warm_start */
-    const double linear_3 = warm_start ? linear_1 : linear_2;
+    const double linear_2 = warm_start ? linear_0 : linear_1;
     const double solved_1 = warm_start ? solved : solved_0;
     /* var = var if scale == 0 else solved */
-    const double var_1 = (scale == 0.0) ? var_0 : solved_1;
-    var[i] = var_1;
-    accum[i] = accum_1;
-    linear[i] = linear_3;
+    const double var_0 = (scale == 0.0) ? var_i : solved_1;
+    var[i] = var_0;
+    accum[i] = accum_0;
+    linear[i] = linear_2;
   }
 }
 
@@ -325,8 +325,8 @@ static int apply_guarded_ftrl_requires_f64(ow_frame *frame OW_UNUSED) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_apply_guarded_ftrl)[] = {
-    {"apply_guarded_ftrl@f9a7af58/float32", .prologue = apply_guarded_ftrl_f32_prologue, .loop = apply_guarded_ftrl_f32_loop},
-    {"apply_guarded_ftrl@f9a7af58/float64", .prologue = apply_guarded_ftrl_f64_prologue, .loop = apply_guarded_ftrl_f64_loop},
+    {"apply_guarded_ftrl@7f66bdba/float32", .prologue = apply_guarded_ftrl_f32_prologue, .loop = apply_guarded_ftrl_f32_loop},
+    {"apply_guarded_ftrl@7f66bdba/float64", .prologue = apply_guarded_ftrl_f64_prologue, .loop = apply_guarded_ftrl_f64_loop},
     {"apply_guarded_ftrl_requires@bd890dec/float32", .body = apply_guarded_ftrl_requires_f32},
     {"apply_guarded_ftrl_requires@bd890dec/float64", .body = apply_guarded_ftrl_requires_f64},
     {.name = NULL},

@@ -31,15 +31,15 @@ OW_INLINE void apply_lion_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float var_0 = var[i];
-    const float m_0 = m[i];
-    const float grad_0 = grad[i];
+    const float var_i = var[i];
+    const float m_i = m[i];
+    const float grad_i = grad[i];
     /* var -= lr * sign(beta1 * m + (1 - beta1) * grad) */
-    const float var_1 = var_0 - p.lr * ow_sign_f32(p.beta1 * m_0 + p.t * grad_0);
+    const float var_0 = var_i - p.lr * ow_sign_f32(p.beta1 * m_i + p.t * grad_i);
     /* m = beta2 * m + (1 - beta2) * grad */
-    const float m_1 = p.beta2 * m_0 + p.t_0 * grad_0;
-    var[i] = var_1;
-    m[i] = m_1;
+    const float m_0 = p.beta2 * m_i + p.t_0 * grad_i;
+    var[i] = var_0;
+    m[i] = m_0;
   }
 }
 
@@ -78,15 +78,15 @@ OW_INLINE void apply_lion_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double var_0 = var[i];
-    const double m_0 = m[i];
-    const double grad_0 = grad[i];
+    const double var_i = var[i];
+    const double m_i = m[i];
+    const double grad_i = grad[i];
     /* var -= lr * sign(beta1 * m + (1 - beta1) * grad) */
-    const double var_1 = var_0 - p.lr * ow_sign_f64(p.beta1 * m_0 + p.t * grad_0);
+    const double var_0 = var_i - p.lr * ow_sign_f64(p.beta1 * m_i + p.t * grad_i);
     /* m = beta2 * m + (1 - beta2) * grad */
-    const double m_1 = p.beta2 * m_0 + p.t_0 * grad_0;
-    var[i] = var_1;
-    m[i] = m_1;
+    const double m_0 = p.beta2 * m_i + p.t_0 * grad_i;
+    var[i] = var_0;
+    m[i] = m_0;
   }
 }
 
@@ -112,8 +112,8 @@ static int apply_lion_requires_f64(ow_frame *frame OW_UNUSED) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_apply_lion)[] = {
-    {"apply_lion@e1943eda/float32", .prologue = apply_lion_f32_prologue, .loop = apply_lion_f32_loop},
-    {"apply_lion@e1943eda/float64", .prologue = apply_lion_f64_prologue, .loop = apply_lion_f64_loop},
+    {"apply_lion@5ccbb810/float32", .prologue = apply_lion_f32_prologue, .loop = apply_lion_f32_loop},
+    {"apply_lion@5ccbb810/float64", .prologue = apply_lion_f64_prologue, .loop = apply_lion_f64_loop},
     {"apply_lion_requires@44f5078e/float32", .body = apply_lion_requires_f32},
     {"apply_lion_requires@44f5078e/float64", .body = apply_lion_requires_f64},
     {.name = NULL},

@@ -26,16 +26,16 @@ OW_INLINE void apply_momentum_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float var_0 = var[i];
-    const float accum_0 = accum[i];
-    const float grad_0 = grad[i];
+    const float var_i = var[i];
+    const float accum_i = accum[i];
+    const float grad_i = grad[i];
     /* accum = accum * momentum + grad */
-    const float accum_1 = accum_0 * p.momentum + grad_0;
-    const float t = use_nesterov ? grad_0 * p.lr + accum_1 * p.momentum * p.lr : accum_1 * p.lr;
+    const float accum_0 = accum_i * p.momentum + grad_i;
+    const float t = use_nesterov ? grad_i * p.lr + accum_0 * p.momentum * p.lr : accum_0 * p.lr;
     /* var -= grad * lr + accum * momentum * lr if use_nesterov else accum * lr */
-    const float var_1 = var_0 - t;
-    var[i] = var_1;
-    accum[i] = accum_1;
+    const float var_0 = var_i - t;
+    var[i] = var_0;
+    accum[i] = accum_0;
   }
 }
 
@@ -72,16 +72,16 @@ OW_INLINE void apply_momentum_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double var_0 = var[i];
-    const double accum_0 = accum[i];
-    const double grad_0 = grad[i];
+    const double var_i = var[i];
+    const double accum_i = accum[i];
+    const double grad_i = grad[i];
     /* accum = accum * momentum + grad */
-    const double accum_1 = accum_0 * p.momentum + grad_0;
-    const double t = use_nesterov ? grad_0 * p.lr + accum_1 * p.momentum * p.lr : accum_1 * p.lr;
+    const double accum_0 = accum_i * p.momentum + grad_i;
+    const double t = use_nesterov ? grad_i * p.lr + accum_0 * p.momentum * p.lr : accum_0 * p.lr;
     /* var -= grad * lr + accum * momentum * lr if use_nesterov else accum * lr */
-    const double var_1 = var_0 - t;
-    var[i] = var_1;
-    accum[i] = accum_1;
+    const double var_0 = var_i - t;
+    var[i] = var_0;
+    accum[i] = accum_0;
   }
 }
 
@@ -94,7 +94,7 @@ static void apply_momentum_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_apply_momentum)[] = {
-    {"apply_momentum@7c8fa72b/float32", .prologue = apply_momentum_f32_prologue, .loop = apply_momentum_f32_loop},
-    {"apply_momentum@7c8fa72b/float64", .prologue = apply_momentum_f64_prologue, .loop = apply_momentum_f64_loop},
+    {"apply_momentum@e174ad72/float32", .prologue = apply_momentum_f32_prologue, .loop = apply_momentum_f32_loop},
+    {"apply_momentum@e174ad72/float64", .prologue = apply_momentum_f64_prologue, .loop = apply_momentum_f64_loop},
     {.name = NULL},
 };

@@ -19,11 +19,11 @@ OW_INLINE void apply_moving_average_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT OW_UNROLLED
   for (int64_t i = 0; i < n; i++) {
-    const float average_0 = average[i];
-    const float value_0 = value[i];
+    const float average_i = average[i];
+    const float value_i = value[i];
     /* average -= (1 - decay) * (average - value) */
-    const float average_1 = average_0 - p.t * (average_0 - value_0);
-    average[i] = average_1;
+    const float average_0 = average_i - p.t * (average_i - value_i);
+    average[i] = average_0;
   }
 }
 
@@ -50,11 +50,11 @@ OW_INLINE void apply_moving_average_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double average_0 = average[i];
-    const double value_0 = value[i];
+    const double average_i = average[i];
+    const double value_i = value[i];
     /* average -= (1 - decay) * (average - value) */
-    const double average_1 = average_0 - p.t * (average_0 - value_0);
-    average[i] = average_1;
+    const double average_0 = average_i - p.t * (average_i - value_i);
+    average[i] = average_0;
   }
 }
 
@@ -64,7 +64,7 @@ static void apply_moving_average_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_apply_moving_average)[] = {
-    {"apply_moving_average@c0fe0a5e/float32", .prologue = apply_moving_average_f32_prologue, .loop = apply_moving_average_f32_loop},
-    {"apply_moving_average@c0fe0a5e/float64", .prologue = apply_moving_average_f64_prologue, .loop = apply_moving_average_f64_loop},
+    {"apply_moving_average@cf38a978/float32", .prologue = apply_moving_average_f32_prologue, .loop = apply_moving_average_f32_loop},
+    {"apply_moving_average@cf38a978/float64", .prologue = apply_moving_average_f64_prologue, .loop = apply_moving_average_f64_loop},
     {.name = NULL},
 };

@@ -44,20 +44,20 @@ OW_INLINE void apply_nadam_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float var_0 = var[i];
-    const float m_0 = m[i];
-    const float v_0 = v[i];
-    const float grad_0 = grad[i];
+    const float var_i = var[i];
+    const float m_i = m[i];
+    const float v_i = v[i];
+    const float grad_i = grad[i];
     /* m += (grad - m) * (1 - beta1) */
-    const float m_1 = m_0 + (grad_0 - m_0) * p.t;
+    const float m_0 = m_i + (grad_i - m_i) * p.t;
     /* v += (grad * grad - v) * (1 - beta2) */
-    const float v_1 = v_0 + (grad_0 * grad_0 - v_0) * p.t_0;
-    const float t = (p.grad_rate * grad_0 + p.m_rate * m_1) / (ow_sqrt_f32(v_1) * p.t_1 + p.epsilon);
+    const float v_0 = v_i + (grad_i * grad_i - v_i) * p.t_0;
+    const float t = (p.grad_rate * grad_i + p.m_rate * m_0) / (ow_sqrt_f32(v_0) * p.t_1 + p.epsilon);
     /* var -= (grad_rate * grad + m_rate * m) / (sqrt(v) * rsqrt(1 - beta2_power) + epsilon) */
-    const float var_1 = var_0 - t;
-    var[i] = var_1;
-    m[i] = m_1;
-    v[i] = v_1;
+    const float var_0 = var_i - t;
+    var[i] = var_0;
+    m[i] = m_0;
+    v[i] = v_0;
   }
 }
 
@@ -109,20 +109,20 @@ OW_INLINE void apply_nadam_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double var_0 = var[i];
-    const double m_0 = m[i];
-    const double v_0 = v[i];
-    const double grad_0 = grad[i];
+    const double var_i = var[i];
+    const double m_i = m[i];
+    const double v_i = v[i];
+    const double grad_i = grad[i];
     /* m += (grad - m) * (1 - beta1) */
-    const double m_1 = m_0 + (grad_0 - m_0) * p.t;
+    const double m_0 = m_i + (grad_i - m_i) * p.t;
     /* v += (grad * grad - v) * (1 - beta2) */
-    const double v_1 = v_0 + (grad_0 * grad_0 - v_0) * p.t_0;
-    const double t = (p.grad_rate * grad_0 + p.m_rate * m_1) / (ow_sqrt_f64(v_1) * p.t_1 + p.epsilon);
+    const double v_0 = v_i + (grad_i * grad_i - v_i) * p.t_0;
+    const double t = (p.grad_rate * grad_i + p.m_rate * m_0) / (ow_sqrt_f64(v_0) * p.t_1 + p.epsilon);
     /* var -= (grad_rate * grad + m_rate * m) / (sqrt(v) * rsqrt(1 - beta2_power) + epsilon) */
-    const double var_1 = var_0 - t;
-    var[i] = var_1;
-    m[i] = m_1;
-    v[i] = v_1;
+    const double var_0 = var_i - t;
+    var[i] = var_0;
+    m[i] = m_0;
+    v[i] = v_0;
   }
 }
 
@@ -132,7 +132,7 @@ static void apply_nadam_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_apply_nadam)[] = {
-    {"apply_nadam@2e4e8064/float32", .prologue = apply_nadam_f32_prologue, .loop = apply_nadam_f32_loop},
-    {"apply_nadam@2e4e8064/float64", .prologue = apply_nadam_f64_prologue, .loop = apply_nadam_f64_loop},
+    {"apply_nadam@87f580d7/float32", .prologue = apply_nadam_f32_prologue, .loop = apply_nadam_f32_loop},
+    {"apply_nadam@87f580d7/float64", .prologue = apply_nadam_f64_prologue, .loop = apply_nadam_f64_loop},
     {.name = NULL},
 };

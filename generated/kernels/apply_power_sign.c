@@ -31,17 +31,17 @@ OW_INLINE void apply_power_sign_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float var_0 = var[i];
-    const float m_0 = m[i];
-    const float grad_0 = grad[i];
+    const float var_i = var[i];
+    const float m_i = m[i];
+    const float grad_i = grad[i];
     /* m = m * beta + grad * (1 - beta) */
-    const float m_1 = m_0 * p.beta + grad_0 * p.t;
+    const float m_0 = m_i * p.beta + grad_i * p.t;
     /* agreement = sign(grad) * sign(m) */
-    const float agreement = ow_sign_f32(grad_0) * ow_sign_f32(m_1);
+    const float agreement = ow_sign_f32(grad_i) * ow_sign_f32(m_0);
     /* var -= lr * exp(logbase * sign_decay * agreement) * grad */
-    const float var_1 = var_0 - p.lr * ow_exp_f32(p.t_0 * agreement) * grad_0;
-    var[i] = var_1;
-    m[i] = m_1;
+    const float var_0 = var_i - p.lr * ow_exp_f32(p.t_0 * agreement) * grad_i;
+    var[i] = var_0;
+    m[i] = m_0;
   }
 }
 
@@ -79,17 +79,17 @@ OW_INLINE void apply_power_sign_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double var_0 = var[i];
-    const double m_0 = m[i];
-    const double grad_0 = grad[i];
+    const double var_i = var[i];
+    const double m_i = m[i];
+    const double grad_i = grad[i];
     /* m = m * beta + grad * (1 - beta) */
-    const double m_1 = m_0 * p.beta + grad_0 * p.t;
+    const double m_0 = m_i * p.beta + grad_i * p.t;
     /* agreement = sign(grad) * sign(m) */
-    const double agreement = ow_sign_f64(grad_0) * ow_sign_f64(m_1);
+    const double agreement = ow_sign_f64(grad_i) * ow_sign_f64(m_0);
     /* var -= lr * exp(logbase * sign_decay * agreement) * grad */
-    const double var_1 = var_0 - p.lr * ow_exp_f64(p.t_0 * agreement) * grad_0;
-    var[i] = var_1;
-    m[i] = m_1;
+    const double var_0 = var_i - p.lr * ow_exp_f64(p.t_0 * agreement) * grad_i;
+    var[i] = var_0;
+    m[i] = m_0;
   }
 }
 
@@ -99,7 +99,7 @@ static void apply_power_sign_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_apply_power_sign)[] = {
-    {"apply_power_sign@47e42c4c/float32", .prologue = apply_power_sign_f32_prologue, .loop = apply_power_sign_f32_loop},
-    {"apply_power_sign@47e42c4c/float64", .prologue = apply_power_sign_f64_prologue, .loop = apply_power_sign_f64_loop},
+    {"apply_power_sign@cefe39e5/float32", .prologue = apply_power_sign_f32_prologue, .loop = apply_power_sign_f32_loop},
+    {"apply_power_sign@cefe39e5/float64", .prologue = apply_power_sign_f64_prologue, .loop = apply_power_sign_f64_loop},
     {.name = NULL},
 };

@@ -29,19 +29,19 @@ OW_INLINE void apply_proximal_adagrad_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float var_0 = var[i];
-    const float accum_0 = accum[i];
-    const float grad_0 = grad[i];
+    const float var_i = var[i];
+    const float accum_i = accum[i];
+    const float grad_i = grad[i];
     /* accum += grad * grad */
-    const float accum_1 = accum_0 + grad_0 * grad_0;
+    const float accum_0 = accum_i + grad_i * grad_i;
     /* rate = lr * rsqrt(accum) */
-    const float rate = p.lr * ow_rsqrt_f32(accum_1);
-    const float t = var_0 - grad_0 * rate;
+    const float rate = p.lr * ow_rsqrt_f32(accum_0);
+    const float t = var_i - grad_i * rate;
     const float t_0 = ow_sign_f32(t) * ow_max_f32(ow_abs_f32(t) - rate * p.l1, 0.0f);
     /* var = soft(var - grad * rate, rate * l1) / (1 + l2 * rate) */
-    const float var_1 = (branch ? t_0 : t) / (1.0f + p.l2 * rate);
-    var[i] = var_1;
-    accum[i] = accum_1;
+    const float var_0 = (branch ? t_0 : t) / (1.0f + p.l2 * rate);
+    var[i] = var_0;
+    accum[i] = accum_0;
   }
 }
 
@@ -81,19 +81,19 @@ OW_INLINE void apply_proximal_adagrad_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double var_0 = var[i];
-    const double accum_0 = accum[i];
-    const double grad_0 = grad[i];
+    const double var_i = var[i];
+    const double accum_i = accum[i];
+    const double grad_i = grad[i];
     /* accum += grad * grad */
-    const double accum_1 = accum_0 + grad_0 * grad_0;
+    const double accum_0 = accum_i + grad_i * grad_i;
     /* rate = lr * rsqrt(accum) */
-    const double rate = p.lr * ow_rsqrt_f64(accum_1);
-    const double t = var_0 - grad_0 * rate;
+    const double rate = p.lr * ow_rsqrt_f64(accum_0);
+    const double t = var_i - grad_i * rate;
     const double t_0 = ow_sign_f64(t) * ow_max_f64(ow_abs_f64(t) - rate * p.l1, 0.0);
     /* var = soft(var - grad * rate, rate * l1) / (1 + l2 * rate) */
-    const double var_1 = (branch ? t_0 : t) / (1.0 + p.l2 * rate);
-    var[i] = var_1;
-    accum[i] = accum_1;
+    const double var_0 = (branch ? t_0 : t) / (1.0 + p.l2 * rate);
+    var[i] = var_0;
+    accum[i] = accum_0;
   }
 }
 
@@ -138,8 +138,8 @@ static int apply_proximal_adagrad_requires_f64(ow_frame *frame OW_UNUSED) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_apply_proximal_adagrad)[] = {
-    {"apply_proximal_adagrad@1d0fe0f5/float32", .prologue = apply_proximal_adagrad_f32_prologue, .loop = apply_proximal_adagrad_f32_loop},
-    {"apply_proximal_adagrad@1d0fe0f5/float64", .prologue = apply_proximal_adagrad_f64_prologue, .loop = apply_proximal_adagrad_f64_loop},
+    {"apply_proximal_adagrad@889a86df/float32", .prologue = apply_proximal_adagrad_f32_prologue, .loop = apply_proximal_adagrad_f32_loop},
+    {"apply_proximal_adagrad@889a86df/float64", .prologue = apply_proximal_adagrad_f64_prologue, .loop = apply_proximal_adagrad_f64_loop},
     {"apply_proximal_adagrad_requires@d057dca6/float32", .body = apply_proximal_adagrad_requires_f32},
     {"apply_proximal_adagrad_requires@d057dca6/float64", .body = apply_proximal_adagrad_requires_f64},
     {.name = NULL},

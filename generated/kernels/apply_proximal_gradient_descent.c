@@ -30,13 +30,13 @@ OW_INLINE void apply_proximal_gradient_descent_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float var_0 = var[i];
-    const float delta_0 = delta[i];
-    const float t = var_0 - delta_0 * p.alpha;
+    const float var_i = var[i];
+    const float delta_i = delta[i];
+    const float t = var_i - delta_i * p.alpha;
     const float t_0 = branch ? ow_sign_f32(t) * ow_max_f32(ow_abs_f32(t) - p.t, 0.0f) : t;
     /* var = soft(var - delta * alpha, alpha * l1) / (1 + l2 * alpha) */
-    const float var_1 = t_0 / p.t_1;
-    var[i] = var_1;
+    const float var_0 = t_0 / p.t_1;
+    var[i] = var_0;
   }
 }
 
@@ -77,13 +77,13 @@ OW_INLINE void apply_proximal_gradient_descent_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double var_0 = var[i];
-    const double delta_0 = delta[i];
-    const double t = var_0 - delta_0 * p.alpha;
+    const double var_i = var[i];
+    const double delta_i = delta[i];
+    const double t = var_i - delta_i * p.alpha;
     const double t_0 = branch ? ow_sign_f64(t) * ow_max_f64(ow_abs_f64(t) - p.t, 0.0) : t;
     /* var = soft(var - delta * alpha, alpha * l1) / (1 + l2 * alpha) */
-    const double var_1 = t_0 / p.t_1;
-    var[i] = var_1;
+    const double var_0 = t_0 / p.t_1;
+    var[i] = var_0;
   }
 }
 
@@ -96,7 +96,7 @@ static void apply_proximal_gradient_descent_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_apply_proximal_gradient_descent)[] = {
-    {"apply_proximal_gradient_descent@11447dd3/float32", .prologue = apply_proximal_gradient_descent_f32_prologue, .loop = apply_proximal_gradient_descent_f32_loop},
-    {"apply_proximal_gradient_descent@11447dd3/float64", .prologue = apply_proximal_gradient_descent_f64_prologue, .loop = apply_proximal_gradient_descent_f64_loop},
+    {"apply_proximal_gradient_descent@d41d87cc/float32", .prologue = apply_proximal_gradient_descent_f32_prologue, .loop = apply_proximal_gradient_descent_f32_loop},
+    {"apply_proximal_gradient_descent@d41d87cc/float64", .prologue = apply_proximal_gradient_descent_f64_prologue, .loop = apply_proximal_gradient_descent_f64_loop},
     {.name = NULL},
 };

@@ -25,17 +25,17 @@ OW_INLINE void apply_ramped_moving_average_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float average_0 = average[i];
-    const float biased_0 = biased[i];
-    const float value_0 = value[i];
+    const float average_i = average[i];
+    const float biased_i = biased[i];
+    const float value_i = value[i];
     /* weight = 1 - pow(decay, step - 1) if average == 0 else biased / average */
-    const float weight = (average_0 == 0.0f) ? p.t : biased_0 / average_0;
+    const float weight = (average_i == 0.0f) ? p.t : biased_i / average_i;
     /* biased -= (1 - decay) * (biased - value) */
-    const float biased_1 = biased_0 - p.t_0 * (biased_0 - value_0);
+    const float biased_0 = biased_i - p.t_0 * (biased_i - value_i);
     /* average = biased / (weight + (1 - decay) * (1 - weight)) */
-    const float average_1 = biased_1 / (weight + p.t_0 * (1.0f - weight));
-    average[i] = average_1;
-    biased[i] = biased_1;
+    const float average_0 = biased_0 / (weight + p.t_0 * (1.0f - weight));
+    average[i] = average_0;
+    biased[i] = biased_0;
   }
 }
 
@@ -67,17 +67,17 @@ OW_INLINE void apply_ramped_moving_average_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double average_0 = average[i];
-    const double biased_0 = biased[i];
-    const double value_0 = value[i];
+    const double average_i = average[i];
+    const double biased_i = biased[i];
+    const double value_i = value[i];
     /* weight = 1 - pow(decay, step - 1) if average == 0 else biased / average */
-    const double weight = (average_0 == 0.0) ? p.t : biased_0 / average_0;
+    const double weight = (average_i == 0.0) ? p.t : biased_i / average_i;
     /* biased -= (1 - decay) * (biased - value) */
-    const double biased_1 = biased_0 - p.t_0 * (biased_0 - value_0);
+    const double biased_0 = biased_i - p.t_0 * (biased_i - value_i);
     /* average = biased / (weight + (1 - decay) * (1 - weight)) */
-    const double average_1 = biased_1 / (weight + p.t_0 * (1.0 - weight));
-    average[i] = average_1;
-    biased[i] = biased_1;
+    const double average_0 = biased_0 / (weight + p.t_0 * (1.0 - weight));
+    average[i] = average_0;
+    biased[i] = biased_0;
   }
 }
 
@@ -95,8 +95,8 @@ static int apply_ramped_moving_average_requires(ow_frame *frame OW_UNUSED) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_apply_ramped_moving_average)[] = {
-    {"apply_ramped_moving_average@6aec0cb4/float32", .prologue = apply_ramped_moving_average_f32_prologue, .loop = apply_ramped_moving_average_f32_loop},
-    {"apply_ramped_moving_average@6aec0cb4/float64", .prologue = apply_ramped_moving_average_f64_prologue, .loop = apply_ramped_moving_average_f64_loop},
+    {"apply_ramped_moving_average@a3704447/float32", .prologue = apply_ramped_moving_average_f32_prologue, .loop = apply_ramped_moving_average_f32_loop},
+    {"apply_ramped_moving_average@a3704447/float64", .prologue = apply_ramped_moving_average_f64_prologue, .loop = apply_ramped_moving_average_f64_loop},
     {"apply_ramped_moving_average_requires@a20071f7", .body = apply_ramped_moving_average_requires},
     {.name = NULL},
 };

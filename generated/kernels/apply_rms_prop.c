@@ -30,19 +30,19 @@ OW_INLINE void apply_rms_prop_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float var_0 = var[i];
-    const float ms_0 = ms[i];
-    const float mom_0 = mom[i];
-    const float grad_0 = grad[i];
+    const float var_i = var[i];
+    const float ms_i = ms[i];
+    const float mom_i = mom[i];
+    const float grad_i = grad[i];
     /* ms += (grad * grad - ms) * (1 - rho) */
-    const float ms_1 = ms_0 + (grad_0 * grad_0 - ms_0) * p.t;
+    const float ms_0 = ms_i + (grad_i * grad_i - ms_i) * p.t;
     /* mom = mom * momentum + grad * lr / sqrt(ms + epsilon) */
-    const float mom_1 = mom_0 * p.momentum + grad_0 * p.lr / ow_sqrt_f32(ms_1 + p.epsilon);
+    const float mom_0 = mom_i * p.momentum + grad_i * p.lr / ow_sqrt_f32(ms_0 + p.epsilon);
     /* var -= mom */
-    const float var_1 = var_0 - mom_1;
-    var[i] = var_1;
-    ms[i] = ms_1;
-    mom[i] = mom_1;
+    const float var_0 = var_i - mom_0;
+    var[i] = var_0;
+    ms[i] = ms_0;
+    mom[i] = mom_0;
   }
 }
 
@@ -80,19 +80,19 @@ OW_INLINE void apply_rms_prop_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double var_0 = var[i];
-    const double ms_0 = ms[i];
-    const double mom_0 = mom[i];
-    const double grad_0 = grad[i];
+    const double var_i = var[i];
+    const double ms_i = ms[i];
+    const double mom_i = mom[i];
+    const double grad_i = grad[i];
     /* ms += (grad * grad - ms) * (1 - rho) */
-    const double ms_1 = ms_0 + (grad_0 * grad_0 - ms_0) * p.t;
+    const double ms_0 = ms_i + (grad_i * grad_i - ms_i) * p.t;
     /* mom = mom * momentum + grad * lr / sqrt(ms + epsilon) */
-    const double mom_1 = mom_0 * p.momentum + grad_0 * p.lr / ow_sqrt_f64(ms_1 + p.epsilon);
+    const double mom_0 = mom_i * p.momentum + grad_i * p.lr / ow_sqrt_f64(ms_0 + p.epsilon);
     /* var -= mom */
-    const double var_1 = var_0 - mom_1;
-    var[i] = var_1;
-    ms[i] = ms_1;
-    mom[i] = mom_1;
+    const double var_0 = var_i - mom_0;
+    var[i] = var_0;
+    ms[i] = ms_0;
+    mom[i] = mom_0;
   }
 }
 
@@ -102,7 +102,7 @@ static void apply_rms_prop_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_apply_rms_prop)[] = {
-    {"apply_rms_prop@d1b2e75a/float32", .prologue = apply_rms_prop_f32_prologue, .loop = apply_rms_prop_f32_loop},
-    {"apply_rms_prop@d1b2e75a/float64", .prologue = apply_rms_prop_f64_prologue, .loop = apply_rms_prop_f64_loop},
+    {"apply_rms_prop@ae28ef8a/float32", .prologue = apply_rms_prop_f32_prologue, .loop = apply_rms_prop_f32_loop},
+    {"apply_rms_prop@ae28ef8a/float64", .prologue = apply_rms_prop_f64_prologue, .loop = apply_rms_prop_f64_loop},
     {.name = NULL},
 };

@@ -25,35 +25,32 @@ OW_INLINE void apply_rowwise_adagrad_f32_loop_row(
     float *restrict accum,
     const float *restrict grad,
     const int64_t n) {
-  const float accum_0 = *accum;
-  ow_sum_f32 sum = ow_sum_start_f32();
-  for (int64_t start = 0; start < n; start += OW_CHUNK) {
-    const int64_t end = ow_min_i64(start + OW_CHUNK, n);
-    float terms[OW_CHUNK];
+  ow_sum_f32 sum_so_far = ow_sum_start_f32();
+  float terms[OW_STRIP];
+  for (int64_t start = 0, stop; start < n; start = stop) {
+    stop = start + ow_min_i64(n - start, 512);
     OW_INDEPENDENT
-    for (int64_t i = start; i < end; i++) {
-      const float grad_0 = grad[i];
-      const float t = grad_0 * grad_0;
+    for (int64_t i = start; i < stop; i++) {
+      const float grad_i = grad[i];
+      const float t = grad_i * grad_i;
       terms[i - start] = t;
     }
-    ow_sum_fold_f32(&sum, terms, end - start);
+    ow_sum_fold_f32(&sum_so_far, terms, stop - start);
   }
-  const float t = ow_sum_end_f32(sum);
-  const float t_0 = t / p.t;
+  const float sum = ow_sum_end_f32(sum_so_far);
+  const float accum_i = accum[0];
   /* accum += mean(grad * grad) */
-  const float accum_1 = accum_0 + t_0;
-  const float t_1 = ow_sqrt_f32(accum_1);
-  const float t_2 = t_1 + p.epsilon;
-  const float t_3 = p.lr / t_2;
+  const float accum_0 = accum_i + sum / p.t;
+  const float t = p.lr / (ow_sqrt_f32(accum_0) + p.epsilon);
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float var_0 = var[i];
-    const float grad_0 = grad[i];
+    const float var_i = var[i];
+    const float grad_i = grad[i];
     /* var -= lr / (sqrt(accum) + epsilon) * grad */
-    const float var_1 = var_0 - t_3 * grad_0;
-    var[i] = var_1;
+    const float var_0 = var_i - t * grad_i;
+    var[i] = var_0;
   }
-  *accum = accum_1;
+  accum[0] = accum_0;
 }
 
 static void apply_rowwise_adagrad_f32_loop(const ow_block *block) {
@@ -84,35 +81,32 @@ OW_INLINE void apply_rowwise_adagrad_f64_loop_row(
     double *restrict accum,
     const double *restrict grad,
     const int64_t n) {
-  const double accum_0 = *accum;
-  ow_sum_f64 sum = ow_sum_start_f64();
-  for (int64_t start = 0; start < n; start += OW_CHUNK) {
-    const int64_t end = ow_min_i64(start + OW_CHUNK, n);
-    double terms[OW_CHUNK];
+  ow_sum_f64 sum_so_far = ow_sum_start_f64();
+  double terms[OW_STRIP];
+  for (int64_t start = 0, stop; start < n; start = stop) {
+    stop = start + ow_min_i64(n - start, 512);
     OW_INDEPENDENT
-    for (int64_t i = start; i < end; i++) {
-      const double grad_0 = grad[i];
-      const double t = grad_0 * grad_0;
+    for (int64_t i = start; i < stop; i++) {
+      const double grad_i = grad[i];
+      const double t = grad_i * grad_i;
       terms[i - start] = t;
     }
-    ow_sum_fold_f64(&sum, terms, end - start);
+    ow_sum_fold_f64(&sum_so_far, terms, stop - start);
   }
-  const double t = ow_sum_end_f64(sum);
-  const double t_0 = t / p.t;
+  const double sum = ow_sum_end_f64(sum_so_far);
+  const double accum_i = accum[0];
   /* accum += mean(grad * grad) */
-  const double accum_1 = accum_0 + t_0;
-  const double t_1 = ow_sqrt_f64(accum_1);
-  const double t_2 = t_1 + p.epsilon;
-  const double t_3 = p.lr / t_2;
+  const double accum_0 = accum_i + sum / p.t;
+  const double t = p.lr / (ow_sqrt_f64(accum_0) + p.epsilon);
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double var_0 = var[i];
-    const double grad_0 = grad[i];
+    const double var_i = var[i];
+    const double grad_i = grad[i];
     /* var -= lr / (sqrt(accum) + epsilon) * grad */
-    const double var_1 = var_0 - t_3 * grad_0;
-    var[i] = var_1;
+    const double var_0 = var_i - t * grad_i;
+    var[i] = var_0;
   }
-  *accum = accum_1;
+  accum[0] = accum_0;
 }
 
 static void apply_rowwise_adagrad_f64_loop(const ow_block *block) {
@@ -121,7 +115,7 @@ static void apply_rowwise_adagrad_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_apply_rowwise_adagrad)[] = {
-    {"apply_rowwise_adagrad@5d26bf4f/float32", .prologue = apply_rowwise_adagrad_f32_prologue, .loop = apply_rowwise_adagrad_f32_loop},
-    {"apply_rowwise_adagrad@5d26bf4f/float64", .prologue = apply_rowwise_adagrad_f64_prologue, .loop = apply_rowwise_adagrad_f64_loop},
+    {"apply_rowwise_adagrad@4216682d/float32", .prologue = apply_rowwise_adagrad_f32_prologue, .loop = apply_rowwise_adagrad_f32_loop},
+    {"apply_rowwise_adagrad@4216682d/float64", .prologue = apply_rowwise_adagrad_f64_prologue, .loop = apply_rowwise_adagrad_f64_loop},
     {.name = NULL},
 };

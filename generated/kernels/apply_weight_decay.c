@@ -19,10 +19,10 @@ OW_INLINE void apply_weight_decay_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float var_0 = var[i];
+    const float var_i = var[i];
     /* var -= lr * weight_decay * var */
-    const float var_1 = var_0 - p.t * var_0;
-    var[i] = var_1;
+    const float var_0 = var_i - p.t * var_i;
+    var[i] = var_0;
   }
 }
 
@@ -49,10 +49,10 @@ OW_INLINE void apply_weight_decay_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double var_0 = var[i];
+    const double var_i = var[i];
     /* var -= lr * weight_decay * var */
-    const double var_1 = var_0 - p.t * var_0;
-    var[i] = var_1;
+    const double var_0 = var_i - p.t * var_i;
+    var[i] = var_0;
   }
 }
 
@@ -62,7 +62,7 @@ static void apply_weight_decay_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_apply_weight_decay)[] = {
-    {"apply_weight_decay@0bcfc7fa/float32", .prologue = apply_weight_decay_f32_prologue, .loop = apply_weight_decay_f32_loop},
-    {"apply_weight_decay@0bcfc7fa/float64", .prologue = apply_weight_decay_f64_prologue, .loop = apply_weight_decay_f64_loop},
+    {"apply_weight_decay@3aa7313e/float32", .prologue = apply_weight_decay_f32_prologue, .loop = apply_weight_decay_f32_loop},
+    {"apply_weight_decay@3aa7313e/float64", .prologue = apply_weight_decay_f64_prologue, .loop = apply_weight_decay_f64_loop},
     {.name = NULL},
 };

@@ -41,23 +41,23 @@ OW_INLINE void apply_yogi_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float var_0 = var[i];
-    const float m_0 = m[i];
-    const float v_0 = v[i];
-    const float grad_0 = grad[i];
+    const float var_i = var[i];
+    const float m_i = m[i];
+    const float v_i = v[i];
+    const float grad_i = grad[i];
     /* square = grad * grad */
-    const float square = grad_0 * grad_0;
+    const float square = grad_i * grad_i;
     /* m += (grad - m) * (1 - beta1) */
-    const float m_1 = m_0 + (grad_0 - m_0) * p.t;
+    const float m_0 = m_i + (grad_i - m_i) * p.t;
     /* v += (1 - beta2) * square * sign(square - v) */
-    const float v_1 = v_0 + p.t_0 * square * ow_sign_f32(square - v_0);
+    const float v_0 = v_i + p.t_0 * square * ow_sign_f32(square - v_i);
     /* direction = grad * (1 - beta1) + beta1 * m if use_nesterov else m */
-    const float direction = use_nesterov ? grad_0 * p.t + p.beta1 * m_1 : m_1;
+    const float direction = use_nesterov ? grad_i * p.t + p.beta1 * m_0 : m_0;
     /* var -= direction * rate / (sqrt(v) + epsilon) */
-    const float var_1 = var_0 - direction * p.rate / (ow_sqrt_f32(v_1) + p.epsilon);
-    var[i] = var_1;
-    m[i] = m_1;
-    v[i] = v_1;
+    const float var_0 = var_i - direction * p.rate / (ow_sqrt_f32(v_0) + p.epsilon);
+    var[i] = var_0;
+    m[i] = m_0;
+    v[i] = v_0;
   }
 }
 
@@ -109,23 +109,23 @@ OW_INLINE void apply_yogi_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double var_0 = var[i];
-    const double m_0 = m[i];
-    const double v_0 = v[i];
-    const double grad_0 = grad[i];
+    const double var_i = var[i];
+    const double m_i = m[i];
+    const double v_i = v[i];
+    const double grad_i = grad[i];
     /* square = grad * grad */
-    const double square = grad_0 * grad_0;
+    const double square = grad_i * grad_i;
     /* m += (grad - m) * (1 - beta1) */
-    const double m_1 = m_0 + (grad_0 - m_0) * p.t;
+    const double m_0 = m_i + (grad_i - m_i) * p.t;
     /* v += (1 - beta2) * square * sign(square - v) */
-    const double v_1 = v_0 + p.t_0 * square * ow_sign_f64(square - v_0);
+    const double v_0 = v_i + p.t_0 * square * ow_sign_f64(square - v_i);
     /* direction = grad * (1 - beta1) + beta1 * m if use_nesterov else m */
-    const double direction = use_nesterov ? grad_0 * p.t + p.beta1 * m_1 : m_1;
+    const double direction = use_nesterov ? grad_i * p.t + p.beta1 * m_0 : m_0;
     /* var -= direction * rate / (sqrt(v) + epsilon) */
-    const double var_1 = var_0 - direction * p.rate / (ow_sqrt_f64(v_1) + p.epsilon);
-    var[i] = var_1;
-    m[i] = m_1;
-    v[i] = v_1;
+    const double var_0 = var_i - direction * p.rate / (ow_sqrt_f64(v_0) + p.epsilon);
+    var[i] = var_0;
+    m[i] = m_0;
+    v[i] = v_0;
   }
 }
 
@@ -138,7 +138,7 @@ static void apply_yogi_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_apply_yogi)[] = {
-    {"apply_yogi@b37fd7a8/float32", .prologue = apply_yogi_f32_prologue, .loop = apply_yogi_f32_loop},
-    {"apply_yogi@b37fd7a8/float64", .prologue = apply_yogi_f64_prologue, .loop = apply_yogi_f64_loop},
+    {"apply_yogi@194c6f1a/float32", .prologue = apply_yogi_f32_prologue, .loop = apply_yogi_f32_loop},
+    {"apply_yogi@194c6f1a/float64", .prologue = apply_yogi_f64_prologue, .loop = apply_yogi_f64_loop},
     {.name = NULL},
 };

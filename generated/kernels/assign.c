@@ -7,8 +7,8 @@ OW_INLINE void assign_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float value_0 = value[i];
-    ref[i] = value_0;
+    const float value_i = value[i];
+    ref[i] = value_i;
   }
 }
 
@@ -22,8 +22,8 @@ OW_INLINE void assign_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double value_0 = value[i];
-    ref[i] = value_0;
+    const double value_i = value[i];
+    ref[i] = value_i;
   }
 }
 
@@ -37,8 +37,8 @@ OW_INLINE void assign_i32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int32_t value_0 = value[i];
-    ref[i] = value_0;
+    const int32_t value_i = value[i];
+    ref[i] = value_i;
   }
 }
 
@@ -52,8 +52,8 @@ OW_INLINE void assign_i64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int64_t value_0 = value[i];
-    ref[i] = value_0;
+    const int64_t value_i = value[i];
+    ref[i] = value_i;
   }
 }
 
@@ -67,8 +67,8 @@ OW_INLINE void assign_i8_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int8_t value_0 = value[i];
-    ref[i] = value_0;
+    const int8_t value_i = value[i];
+    ref[i] = value_i;
   }
 }
 
@@ -82,8 +82,8 @@ OW_INLINE void assign_i16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int16_t value_0 = value[i];
-    ref[i] = value_0;
+    const int16_t value_i = value[i];
+    ref[i] = value_i;
   }
 }
 
@@ -97,8 +97,8 @@ OW_INLINE void assign_u8_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint8_t value_0 = value[i];
-    ref[i] = value_0;
+    const uint8_t value_i = value[i];
+    ref[i] = value_i;
   }
 }
 
@@ -112,8 +112,8 @@ OW_INLINE void assign_u16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint16_t value_0 = value[i];
-    ref[i] = value_0;
+    const uint16_t value_i = value[i];
+    ref[i] = value_i;
   }
 }
 
@@ -127,8 +127,8 @@ OW_INLINE void assign_u32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint32_t value_0 = value[i];
-    ref[i] = value_0;
+    const uint32_t value_i = value[i];
+    ref[i] = value_i;
   }
 }
 
@@ -142,8 +142,8 @@ OW_INLINE void assign_u64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint64_t value_0 = value[i];
-    ref[i] = value_0;
+    const uint64_t value_i = value[i];
+    ref[i] = value_i;
   }
 }
 
@@ -157,8 +157,8 @@ OW_INLINE void assign_bool_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const bool value_0 = value[i] != 0;
-    ref[i] = value_0;
+    const bool value_i = value[i] != 0;
+    ref[i] = value_i;
   }
 }
 
@@ -167,16 +167,16 @@ static void assign_bool_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_assign)[] = {
-    {"assign@e83d16be/float32", .loop = assign_f32_loop},
-    {"assign@e83d16be/float64", .loop = assign_f64_loop},
-    {"assign@e83d16be/int32", .loop = assign_i32_loop},
-    {"assign@e83d16be/int64", .loop = assign_i64_loop},
-    {"assign@e83d16be/int8", .loop = assign_i8_loop},
-    {"assign@e83d16be/int16", .loop = assign_i16_loop},
-    {"assign@e83d16be/uint8", .loop = assign_u8_loop},
-    {"assign@e83d16be/uint16", .loop = assign_u16_loop},
-    {"assign@e83d16be/uint32", .loop = assign_u32_loop},
-    {"assign@e83d16be/uint64", .loop = assign_u64_loop},
-    {"assign@e83d16be/bool", .loop = assign_bool_loop},
+    {"assign@1a5fb938/float32", .loop = assign_f32_loop},
+    {"assign@1a5fb938/float64", .loop = assign_f64_loop},
+    {"assign@1a5fb938/int32", .loop = assign_i32_loop},
+    {"assign@1a5fb938/int64", .loop = assign_i64_loop},
+    {"assign@1a5fb938/int8", .loop = assign_i8_loop},
+    {"assign@1a5fb938/int16", .loop = assign_i16_loop},
+    {"assign@1a5fb938/uint8", .loop = assign_u8_loop},
+    {"assign@1a5fb938/uint16", .loop = assign_u16_loop},
+    {"assign@1a5fb938/uint32", .loop = assign_u32_loop},
+    {"assign@1a5fb938/uint64", .loop = assign_u64_loop},
+    {"assign@1a5fb938/bool", .loop = assign_bool_loop},
     {.name = NULL},
 };

@@ -7,11 +7,11 @@ OW_INLINE void assign_mul_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float ref_0 = ref[i];
-    const float value_0 = value[i];
+    const float ref_i = ref[i];
+    const float value_i = value[i];
     /* ref *= value */
-    const float ref_1 = ref_0 * value_0;
-    ref[i] = ref_1;
+    const float ref_0 = ref_i * value_i;
+    ref[i] = ref_0;
   }
 }
 
@@ -25,11 +25,11 @@ OW_INLINE void assign_mul_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double ref_0 = ref[i];
-    const double value_0 = value[i];
+    const double ref_i = ref[i];
+    const double value_i = value[i];
     /* ref *= value */
-    const double ref_1 = ref_0 * value_0;
-    ref[i] = ref_1;
+    const double ref_0 = ref_i * value_i;
+    ref[i] = ref_0;
   }
 }
 
@@ -43,11 +43,11 @@ OW_INLINE void assign_mul_i32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int32_t ref_0 = ref[i];
-    const int32_t value_0 = value[i];
+    const int32_t ref_i = ref[i];
+    const int32_t value_i = value[i];
     /* ref *= value */
-    const int32_t ref_1 = ref_0 * value_0;
-    ref[i] = ref_1;
+    const int32_t ref_0 = ref_i * value_i;
+    ref[i] = ref_0;
   }
 }
 
@@ -61,11 +61,11 @@ OW_INLINE void assign_mul_i64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int64_t ref_0 = ref[i];
-    const int64_t value_0 = value[i];
+    const int64_t ref_i = ref[i];
+    const int64_t value_i = value[i];
     /* ref *= value */
-    const int64_t ref_1 = ref_0 * value_0;
-    ref[i] = ref_1;
+    const int64_t ref_0 = ref_i * value_i;
+    ref[i] = ref_0;
   }
 }
 
@@ -79,11 +79,11 @@ OW_INLINE void assign_mul_i8_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int8_t ref_0 = ref[i];
-    const int8_t value_0 = value[i];
+    const int8_t ref_i = ref[i];
+    const int8_t value_i = value[i];
     /* ref *= value */
-    const int8_t ref_1 = (int8_t)(ref_0 * value_0);
-    ref[i] = ref_1;
+    const int8_t ref_0 = (int8_t)(ref_i * value_i);
+    ref[i] = ref_0;
   }
 }
 
@@ -97,11 +97,11 @@ OW_INLINE void assign_mul_i16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int16_t ref_0 = ref[i];
-    const int16_t value_0 = value[i];
+    const int16_t ref_i = ref[i];
+    const int16_t value_i = value[i];
     /* ref *= value */
-    const int16_t ref_1 = (int16_t)(ref_0 * value_0);
-    ref[i] = ref_1;
+    const int16_t ref_0 = (int16_t)(ref_i * value_i);
+    ref[i] = ref_0;
   }
 }
 
@@ -115,11 +115,11 @@ OW_INLINE void assign_mul_u8_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint8_t ref_0 = ref[i];
-    const uint8_t value_0 = value[i];
+    const uint8_t ref_i = ref[i];
+    const uint8_t value_i = value[i];
     /* ref *= value */
-    const uint8_t ref_1 = (uint8_t)(ref_0 * value_0);
-    ref[i] = ref_1;
+    const uint8_t ref_0 = (uint8_t)(ref_i * value_i);
+    ref[i] = ref_0;
   }
 }
 
@@ -133,11 +133,11 @@ OW_INLINE void assign_mul_u16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint16_t ref_0 = ref[i];
-    const uint16_t value_0 = value[i];
+    const uint16_t ref_i = ref[i];
+    const uint16_t value_i = value[i];
     /* ref *= value */
-    const uint16_t ref_1 = (uint16_t)(ref_0 * value_0);
-    ref[i] = ref_1;
+    const uint16_t ref_0 = (uint16_t)(ref_i * value_i);
+    ref[i] = ref_0;
   }
 }
 
@@ -151,11 +151,11 @@ OW_INLINE void assign_mul_u32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint32_t ref_0 = ref[i];
-    const uint32_t value_0 = value[i];
+    const uint32_t ref_i = ref[i];
+    const uint32_t value_i = value[i];
     /* ref *= value */
-    const uint32_t ref_1 = ref_0 * value_0;
-    ref[i] = ref_1;
+    const uint32_t ref_0 = ref_i * value_i;
+    ref[i] = ref_0;
   }
 }
 
@@ -169,11 +169,11 @@ OW_INLINE void assign_mul_u64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint64_t ref_0 = ref[i];
-    const uint64_t value_0 = value[i];
+    const uint64_t ref_i = ref[i];
+    const uint64_t value_i = value[i];
     /* ref *= value */
-    const uint64_t ref_1 = ref_0 * value_0;
-    ref[i] = ref_1;
+    const uint64_t ref_0 = ref_i * value_i;
+    ref[i] = ref_0;
   }
 }
 
@@ -182,15 +182,15 @@ static void assign_mul_u64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_assign_mul)[] = {
-    {"assign_mul@78ae2a9b/float32", .loop = assign_mul_f32_loop},
-    {"assign_mul@78ae2a9b/float64", .loop = assign_mul_f64_loop},
-    {"assign_mul@78ae2a9b/int32", .loop = assign_mul_i32_loop},
-    {"assign_mul@78ae2a9b/int64", .loop = assign_mul_i64_loop},
-    {"assign_mul@78ae2a9b/int8", .loop = assign_mul_i8_loop},
-    {"assign_mul@78ae2a9b/int16", .loop = assign_mul_i16_loop},
-    {"assign_mul@78ae2a9b/uint8", .loop = assign_mul_u8_loop},
-    {"assign_mul@78ae2a9b/uint16", .loop = assign_mul_u16_loop},
-    {"assign_mul@78ae2a9b/uint32", .loop = assign_mul_u32_loop},
-    {"assign_mul@78ae2a9b/uint64", .loop = assign_mul_u64_loop},
+    {"assign_mul@a039d26d/float32", .loop = assign_mul_f32_loop},
+    {"assign_mul@a039d26d/float64", .loop = assign_mul_f64_loop},
+    {"assign_mul@a039d26d/int32", .loop = assign_mul_i32_loop},
+    {"assign_mul@a039d26d/int64", .loop = assign_mul_i64_loop},
+    {"assign_mul@a039d26d/int8", .loop = assign_mul_i8_loop},
+    {"assign_mul@a039d26d/int16", .loop = assign_mul_i16_loop},
+    {"assign_mul@a039d26d/uint8", .loop = assign_mul_u8_loop},
+    {"assign_mul@a039d26d/uint16", .loop = assign_mul_u16_loop},
+    {"assign_mul@a039d26d/uint32", .loop = assign_mul_u32_loop},
+    {"assign_mul@a039d26d/uint64", .loop = assign_mul_u64_loop},
     {.name = NULL},
 };

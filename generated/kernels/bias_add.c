@@ -8,10 +8,10 @@ OW_INLINE void bias_add_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT OW_UNROLLED
   for (int64_t i = 0; i < n; i++) {
-    const float value_0 = value[i];
-    const float bias_0 = bias[i];
+    const float value_i = value[i];
+    const float bias_i = bias[i];
     /* output = value + bias */
-    const float output_0 = value_0 + bias_0;
+    const float output_0 = value_i + bias_i;
     output[i] = output_0;
   }
 }
@@ -27,10 +27,10 @@ OW_INLINE void bias_add_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double value_0 = value[i];
-    const double bias_0 = bias[i];
+    const double value_i = value[i];
+    const double bias_i = bias[i];
     /* output = value + bias */
-    const double output_0 = value_0 + bias_0;
+    const double output_0 = value_i + bias_i;
     output[i] = output_0;
   }
 }
@@ -46,10 +46,10 @@ OW_INLINE void bias_add_i32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int32_t value_0 = value[i];
-    const int32_t bias_0 = bias[i];
+    const int32_t value_i = value[i];
+    const int32_t bias_i = bias[i];
     /* output = value + bias */
-    const int32_t output_0 = value_0 + bias_0;
+    const int32_t output_0 = value_i + bias_i;
     output[i] = output_0;
   }
 }
@@ -65,10 +65,10 @@ OW_INLINE void bias_add_i64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int64_t value_0 = value[i];
-    const int64_t bias_0 = bias[i];
+    const int64_t value_i = value[i];
+    const int64_t bias_i = bias[i];
     /* output = value + bias */
-    const int64_t output_0 = value_0 + bias_0;
+    const int64_t output_0 = value_i + bias_i;
     output[i] = output_0;
   }
 }
@@ -84,10 +84,10 @@ OW_INLINE void bias_add_i8_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int8_t value_0 = value[i];
-    const int8_t bias_0 = bias[i];
+    const int8_t value_i = value[i];
+    const int8_t bias_i = bias[i];
     /* output = value + bias */
-    const int8_t output_0 = (int8_t)(value_0 + bias_0);
+    const int8_t output_0 = (int8_t)(value_i + bias_i);
     output[i] = output_0;
   }
 }
@@ -103,10 +103,10 @@ OW_INLINE void bias_add_i16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int16_t value_0 = value[i];
-    const int16_t bias_0 = bias[i];
+    const int16_t value_i = value[i];
+    const int16_t bias_i = bias[i];
     /* output = value + bias */
-    const int16_t output_0 = (int16_t)(value_0 + bias_0);
+    const int16_t output_0 = (int16_t)(value_i + bias_i);
     output[i] = output_0;
   }
 }
@@ -122,10 +122,10 @@ OW_INLINE void bias_add_u8_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint8_t value_0 = value[i];
-    const uint8_t bias_0 = bias[i];
+    const uint8_t value_i = value[i];
+    const uint8_t bias_i = bias[i];
     /* output = value + bias */
-    const uint8_t output_0 = (uint8_t)(value_0 + bias_0);
+    const uint8_t output_0 = (uint8_t)(value_i + bias_i);
     output[i] = output_0;
   }
 }
@@ -141,10 +141,10 @@ OW_INLINE void bias_add_u16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint16_t value_0 = value[i];
-    const uint16_t bias_0 = bias[i];
+    const uint16_t value_i = value[i];
+    const uint16_t bias_i = bias[i];
     /* output = value + bias */
-    const uint16_t output_0 = (uint16_t)(value_0 + bias_0);
+    const uint16_t output_0 = (uint16_t)(value_i + bias_i);
     output[i] = output_0;
   }
 }
@@ -160,10 +160,10 @@ OW_INLINE void bias_add_u32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint32_t value_0 = value[i];
-    const uint32_t bias_0 = bias[i];
+    const uint32_t value_i = value[i];
+    const uint32_t bias_i = bias[i];
     /* output = value + bias */
-    const uint32_t output_0 = value_0 + bias_0;
+    const uint32_t output_0 = value_i + bias_i;
     output[i] = output_0;
   }
 }
@@ -179,10 +179,10 @@ OW_INLINE void bias_add_u64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint64_t value_0 = value[i];
-    const uint64_t bias_0 = bias[i];
+    const uint64_t value_i = value[i];
+    const uint64_t bias_i = bias[i];
     /* output = value + bias */
-    const uint64_t output_0 = value_0 + bias_0;
+    const uint64_t output_0 = value_i + bias_i;
     output[i] = output_0;
   }
 }
@@ -192,15 +192,15 @@ static void bias_add_u64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_bias_add)[] = {
-    {"bias_add@e03c7ab4/float32", .loop = bias_add_f32_loop},
-    {"bias_add@e03c7ab4/float64", .loop = bias_add_f64_loop},
-    {"bias_add@e03c7ab4/int32", .loop = bias_add_i32_loop},
-    {"bias_add@e03c7ab4/int64", .loop = bias_add_i64_loop},
-    {"bias_add@e03c7ab4/int8", .loop = bias_add_i8_loop},
-    {"bias_add@e03c7ab4/int16", .loop = bias_add_i16_loop},
-    {"bias_add@e03c7ab4/uint8", .loop = bias_add_u8_loop},
-    {"bias_add@e03c7ab4/uint16", .loop = bias_add_u16_loop},
-    {"bias_add@e03c7ab4/uint32", .loop = bias_add_u32_loop},
-    {"bias_add@e03c7ab4/uint64", .loop = bias_add_u64_loop},
+    {"bias_add@993b8df3/float32", .loop = bias_add_f32_loop},
+    {"bias_add@993b8df3/float64", .loop = bias_add_f64_loop},
+    {"bias_add@993b8df3/int32", .loop = bias_add_i32_loop},
+    {"bias_add@993b8df3/int64", .loop = bias_add_i64_loop},
+    {"bias_add@993b8df3/int8", .loop = bias_add_i8_loop},
+    {"bias_add@993b8df3/int16", .loop = bias_add_i16_loop},
+    {"bias_add@993b8df3/uint8", .loop = bias_add_u8_loop},
+    {"bias_add@993b8df3/uint16", .loop = bias_add_u16_loop},
+    {"bias_add@993b8df3/uint32", .loop = bias_add_u32_loop},
+    {"bias_add@993b8df3/uint64", .loop = bias_add_u64_loop},
     {.name = NULL},
 };

@@ -8,8 +8,8 @@ OW_INLINE void cast_f32_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float x_0 = x[i];
-    y[i] = x_0;
+    const float x_i = x[i];
+    y[i] = x_i;
   }
 }
 
@@ -23,9 +23,9 @@ OW_INLINE void cast_f32_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float x_0 = x[i];
+    const float x_i = x[i];
     /* y = cast(x, DstT) */
-    const double y_0 = (double)x_0;
+    const double y_0 = (double)x_i;
     y[i] = y_0;
   }
 }
@@ -40,8 +40,8 @@ OW_INLINE void cast_f32_f16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float x_0 = x[i];
-    y[i] = x_0;
+    const float x_i = x[i];
+    y[i] = x_i;
   }
 }
 
@@ -55,8 +55,8 @@ OW_INLINE void cast_f32_b16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float x_0 = x[i];
-    y[i] = x_0;
+    const float x_i = x[i];
+    y[i] = x_i;
   }
 }
 
@@ -70,9 +70,9 @@ OW_INLINE void cast_f32_i32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float x_0 = x[i];
+    const float x_i = x[i];
     /* y = cast(x, DstT) */
-    const int32_t y_0 = ow_f32_to_i32(x_0);
+    const int32_t y_0 = ow_f32_to_i32(x_i);
     y[i] = y_0;
   }
 }
@@ -87,9 +87,9 @@ OW_INLINE void cast_f32_i64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float x_0 = x[i];
+    const float x_i = x[i];
     /* y = cast(x, DstT) */
-    const int64_t y_0 = ow_f32_to_i64(x_0);
+    const int64_t y_0 = ow_f32_to_i64(x_i);
     y[i] = y_0;
   }
 }
@@ -104,9 +104,9 @@ OW_INLINE void cast_f32_i8_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float x_0 = x[i];
+    const float x_i = x[i];
     /* y = cast(x, DstT) */
-    const int8_t y_0 = ow_f32_to_i8(x_0);
+    const int8_t y_0 = ow_f32_to_i8(x_i);
     y[i] = y_0;
   }
 }
@@ -121,9 +121,9 @@ OW_INLINE void cast_f32_i16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float x_0 = x[i];
+    const float x_i = x[i];
     /* y = cast(x, DstT) */
-    const int16_t y_0 = ow_f32_to_i16(x_0);
+    const int16_t y_0 = ow_f32_to_i16(x_i);
     y[i] = y_0;
   }
 }
@@ -138,9 +138,9 @@ OW_INLINE void cast_f32_u8_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float x_0 = x[i];
+    const float x_i = x[i];
     /* y = cast(x, DstT) */
-    const uint8_t y_0 = ow_f32_to_u8(x_0);
+    const uint8_t y_0 = ow_f32_to_u8(x_i);
     y[i] = y_0;
   }
 }
@@ -155,9 +155,9 @@ OW_INLINE void cast_f32_u16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float x_0 = x[i];
+    const float x_i = x[i];
     /* y = cast(x, DstT) */
-    const uint16_t y_0 = ow_f32_to_u16(x_0);
+    const uint16_t y_0 = ow_f32_to_u16(x_i);
     y[i] = y_0;
   }
 }
@@ -172,9 +172,9 @@ OW_INLINE void cast_f32_u32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float x_0 = x[i];
+    const float x_i = x[i];
     /* y = cast(x, DstT) */
-    const uint32_t y_0 = ow_f32_to_u32(x_0);
+    const uint32_t y_0 = ow_f32_to_u32(x_i);
     y[i] = y_0;
   }
 }
@@ -189,9 +189,9 @@ OW_INLINE void cast_f32_u64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float x_0 = x[i];
+    const float x_i = x[i];
     /* y = cast(x, DstT) */
-    const uint64_t y_0 = ow_f32_to_u64(x_0);
+    const uint64_t y_0 = ow_f32_to_u64(x_i);
     y[i] = y_0;
   }
 }
@@ -206,9 +206,9 @@ OW_INLINE void cast_f32_bool_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float x_0 = x[i];
+    const float x_i = x[i];
     /* y = cast(x, DstT) */
-    const bool y_0 = x_0 != 0.0f;
+    const bool y_0 = x_i != 0.0f;
     y[i] = y_0;
   }
 }
@@ -223,9 +223,9 @@ OW_INLINE void cast_f64_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double x_0 = x[i];
+    const double x_i = x[i];
     /* y = cast(x, DstT) */
-    const float y_0 = (float)x_0;
+    const float y_0 = (float)x_i;
     y[i] = y_0;
   }
 }
@@ -240,8 +240,8 @@ OW_INLINE void cast_f64_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double x_0 = x[i];
-    y[i] = x_0;
+    const double x_i = x[i];
+    y[i] = x_i;
   }
 }
 
@@ -255,9 +255,9 @@ OW_INLINE void cast_f64_f16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double x_0 = x[i];
+    const double x_i = x[i];
     /* y = cast(x, DstT) */
-    const float y_0 = ow_to_float16_f64(x_0);
+    const float y_0 = ow_to_float16_f64(x_i);
     y[i] = y_0;
   }
 }
@@ -272,9 +272,9 @@ OW_INLINE void cast_f64_b16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double x_0 = x[i];
+    const double x_i = x[i];
     /* y = cast(x, DstT) */
-    const float y_0 = ow_to_bfloat16_f64(x_0);
+    const float y_0 = ow_to_bfloat16_f64(x_i);
     y[i] = y_0;
   }
 }
@@ -289,9 +289,9 @@ OW_INLINE void cast_f64_i32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double x_0 = x[i];
+    const double x_i = x[i];
     /* y = cast(x, DstT) */
-    const int32_t y_0 = ow_f64_to_i32(x_0);
+    const int32_t y_0 = ow_f64_to_i32(x_i);
     y[i] = y_0;
   }
 }
@@ -306,9 +306,9 @@ OW_INLINE void cast_f64_i64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double x_0 = x[i];
+    const double x_i = x[i];
     /* y = cast(x, DstT) */
-    const int64_t y_0 = ow_f64_to_i64(x_0);
+    const int64_t y_0 = ow_f64_to_i64(x_i);
     y[i] = y_0;
   }
 }
@@ -323,9 +323,9 @@ OW_INLINE void cast_f64_i8_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double x_0 = x[i];
+    const double x_i = x[i];
     /* y = cast(x, DstT) */
-    const int8_t y_0 = ow_f64_to_i8(x_0);
+    const int8_t y_0 = ow_f64_to_i8(x_i);
     y[i] = y_0;
   }
 }
@@ -340,9 +340,9 @@ OW_INLINE void cast_f64_i16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double x_0 = x[i];
+    const double x_i = x[i];
     /* y = cast(x, DstT) */
-    const int16_t y_0 = ow_f64_to_i16(x_0);
+    const int16_t y_0 = ow_f64_to_i16(x_i);
     y[i] = y_0;
   }
 }
@@ -357,9 +357,9 @@ OW_INLINE void cast_f64_u8_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double x_0 = x[i];
+    const double x_i = x[i];
     /* y = cast(x, DstT) */
-    const uint8_t y_0 = ow_f64_to_u8(x_0);
+    const uint8_t y_0 = ow_f64_to_u8(x_i);
     y[i] = y_0;
   }
 }
@@ -374,9 +374,9 @@ OW_INLINE void cast_f64_u16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double x_0 = x[i];
+    const double x_i = x[i];
     /* y = cast(x, DstT) */
-    const uint16_t y_0 = ow_f64_to_u16(x_0);
+    const uint16_t y_0 = ow_f64_to_u16(x_i);
     y[i] = y_0;
   }
 }
@@ -391,9 +391,9 @@ OW_INLINE void cast_f64_u32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double x_0 = x[i];
+    const double x_i = x[i];
     /* y = cast(x, DstT) */
-    const uint32_t y_0 = ow_f64_to_u32(x_0);
+    const uint32_t y_0 = ow_f64_to_u32(x_i);
     y[i] = y_0;
   }
 }
@@ -408,9 +408,9 @@ OW_INLINE void cast_f64_u64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double x_0 = x[i];
+    const double x_i = x[i];
     /* y = cast(x, DstT) */
-    const uint64_t y_0 = ow_f64_to_u64(x_0);
+    const uint64_t y_0 = ow_f64_to_u64(x_i);
     y[i] = y_0;
   }
 }
@@ -425,9 +425,9 @@ OW_INLINE void cast_f64_bool_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double x_0 = x[i];
+    const double x_i = x[i];
     /* y = cast(x, DstT) */
-    const bool y_0 = x_0 != 0.0;
+    const bool y_0 = x_i != 0.0;
     y[i] = y_0;
   }
 }
@@ -442,9 +442,9 @@ OW_INLINE void cast_i32_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int32_t x_0 = x[i];
+    const int32_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const float y_0 = (float)x_0;
+    const float y_0 = (float)x_i;
     y[i] = y_0;
   }
 }
@@ -459,9 +459,9 @@ OW_INLINE void cast_i32_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int32_t x_0 = x[i];
+    const int32_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const double y_0 = (double)x_0;
+    const double y_0 = (double)x_i;
     y[i] = y_0;
   }
 }
@@ -476,8 +476,8 @@ OW_INLINE void cast_i32_f16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int32_t x_0 = x[i];
-    const float t = (float)x_0;
+    const int32_t x_i = x[i];
+    const float t = (float)x_i;
     y[i] = t;
   }
 }
@@ -492,9 +492,9 @@ OW_INLINE void cast_i32_b16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int32_t x_0 = x[i];
+    const int32_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const float y_0 = ow_to_bfloat16_i32(x_0);
+    const float y_0 = ow_to_bfloat16_i32(x_i);
     y[i] = y_0;
   }
 }
@@ -509,8 +509,8 @@ OW_INLINE void cast_i32_i32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int32_t x_0 = x[i];
-    y[i] = x_0;
+    const int32_t x_i = x[i];
+    y[i] = x_i;
   }
 }
 
@@ -524,9 +524,9 @@ OW_INLINE void cast_i32_i64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int32_t x_0 = x[i];
+    const int32_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const int64_t y_0 = (int64_t)x_0;
+    const int64_t y_0 = (int64_t)x_i;
     y[i] = y_0;
   }
 }
@@ -541,9 +541,9 @@ OW_INLINE void cast_i32_i8_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int32_t x_0 = x[i];
+    const int32_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const int8_t y_0 = (int8_t)x_0;
+    const int8_t y_0 = (int8_t)x_i;
     y[i] = y_0;
   }
 }
@@ -558,9 +558,9 @@ OW_INLINE void cast_i32_i16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int32_t x_0 = x[i];
+    const int32_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const int16_t y_0 = (int16_t)x_0;
+    const int16_t y_0 = (int16_t)x_i;
     y[i] = y_0;
   }
 }
@@ -575,9 +575,9 @@ OW_INLINE void cast_i32_u8_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int32_t x_0 = x[i];
+    const int32_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const uint8_t y_0 = (uint8_t)x_0;
+    const uint8_t y_0 = (uint8_t)x_i;
     y[i] = y_0;
   }
 }
@@ -592,9 +592,9 @@ OW_INLINE void cast_i32_u16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int32_t x_0 = x[i];
+    const int32_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const uint16_t y_0 = (uint16_t)x_0;
+    const uint16_t y_0 = (uint16_t)x_i;
     y[i] = y_0;
   }
 }
@@ -609,9 +609,9 @@ OW_INLINE void cast_i32_u32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int32_t x_0 = x[i];
+    const int32_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const uint32_t y_0 = (uint32_t)x_0;
+    const uint32_t y_0 = (uint32_t)x_i;
     y[i] = y_0;
   }
 }
@@ -626,9 +626,9 @@ OW_INLINE void cast_i32_u64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int32_t x_0 = x[i];
+    const int32_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const uint64_t y_0 = (uint64_t)x_0;
+    const uint64_t y_0 = (uint64_t)x_i;
     y[i] = y_0;
   }
 }
@@ -643,9 +643,9 @@ OW_INLINE void cast_i32_bool_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int32_t x_0 = x[i];
+    const int32_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const bool y_0 = x_0 != 0;
+    const bool y_0 = x_i != 0;
     y[i] = y_0;
   }
 }
@@ -660,9 +660,9 @@ OW_INLINE void cast_i64_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int64_t x_0 = x[i];
+    const int64_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const float y_0 = (float)x_0;
+    const float y_0 = (float)x_i;
     y[i] = y_0;
   }
 }
@@ -677,9 +677,9 @@ OW_INLINE void cast_i64_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int64_t x_0 = x[i];
+    const int64_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const double y_0 = (double)x_0;
+    const double y_0 = (double)x_i;
     y[i] = y_0;
   }
 }
@@ -694,8 +694,8 @@ OW_INLINE void cast_i64_f16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int64_t x_0 = x[i];
-    const float t = (float)x_0;
+    const int64_t x_i = x[i];
+    const float t = (float)x_i;
     y[i] = t;
   }
 }
@@ -710,9 +710,9 @@ OW_INLINE void cast_i64_b16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int64_t x_0 = x[i];
+    const int64_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const float y_0 = ow_to_bfloat16_i64(x_0);
+    const float y_0 = ow_to_bfloat16_i64(x_i);
     y[i] = y_0;
   }
 }
@@ -727,9 +727,9 @@ OW_INLINE void cast_i64_i32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int64_t x_0 = x[i];
+    const int64_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const int32_t y_0 = (int32_t)x_0;
+    const int32_t y_0 = (int32_t)x_i;
     y[i] = y_0;
   }
 }
@@ -744,8 +744,8 @@ OW_INLINE void cast_i64_i64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int64_t x_0 = x[i];
-    y[i] = x_0;
+    const int64_t x_i = x[i];
+    y[i] = x_i;
   }
 }
 
@@ -759,9 +759,9 @@ OW_INLINE void cast_i64_i8_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int64_t x_0 = x[i];
+    const int64_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const int8_t y_0 = (int8_t)x_0;
+    const int8_t y_0 = (int8_t)x_i;
     y[i] = y_0;
   }
 }
@@ -776,9 +776,9 @@ OW_INLINE void cast_i64_i16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int64_t x_0 = x[i];
+    const int64_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const int16_t y_0 = (int16_t)x_0;
+    const int16_t y_0 = (int16_t)x_i;
     y[i] = y_0;
   }
 }
@@ -793,9 +793,9 @@ OW_INLINE void cast_i64_u8_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int64_t x_0 = x[i];
+    const int64_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const uint8_t y_0 = (uint8_t)x_0;
+    const uint8_t y_0 = (uint8_t)x_i;
     y[i] = y_0;
   }
 }
@@ -810,9 +810,9 @@ OW_INLINE void cast_i64_u16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int64_t x_0 = x[i];
+    const int64_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const uint16_t y_0 = (uint16_t)x_0;
+    const uint16_t y_0 = (uint16_t)x_i;
     y[i] = y_0;
   }
 }
@@ -827,9 +827,9 @@ OW_INLINE void cast_i64_u32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int64_t x_0 = x[i];
+    const int64_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const uint32_t y_0 = (uint32_t)x_0;
+    const uint32_t y_0 = (uint32_t)x_i;
     y[i] = y_0;
   }
 }
@@ -844,9 +844,9 @@ OW_INLINE void cast_i64_u64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int64_t x_0 = x[i];
+    const int64_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const uint64_t y_0 = (uint64_t)x_0;
+    const uint64_t y_0 = (uint64_t)x_i;
     y[i] = y_0;
   }
 }
@@ -861,9 +861,9 @@ OW_INLINE void cast_i64_bool_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int64_t x_0 = x[i];
+    const int64_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const bool y_0 = x_0 != INT64_C(0);
+    const bool y_0 = x_i != 0;
     y[i] = y_0;
   }
 }
@@ -878,9 +878,9 @@ OW_INLINE void cast_i8_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int8_t x_0 = x[i];
+    const int8_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const float y_0 = (float)x_0;
+    const float y_0 = (float)x_i;
     y[i] = y_0;
   }
 }
@@ -895,9 +895,9 @@ OW_INLINE void cast_i8_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int8_t x_0 = x[i];
+    const int8_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const double y_0 = (double)x_0;
+    const double y_0 = (double)x_i;
     y[i] = y_0;
   }
 }
@@ -912,9 +912,9 @@ OW_INLINE void cast_i8_f16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int8_t x_0 = x[i];
+    const int8_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const float y_0 = (float)x_0;
+    const float y_0 = (float)x_i;
     y[i] = y_0;
   }
 }
@@ -929,9 +929,9 @@ OW_INLINE void cast_i8_b16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int8_t x_0 = x[i];
+    const int8_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const float y_0 = (float)x_0;
+    const float y_0 = (float)x_i;
     y[i] = y_0;
   }
 }
@@ -946,9 +946,9 @@ OW_INLINE void cast_i8_i32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int8_t x_0 = x[i];
+    const int8_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const int32_t y_0 = (int32_t)x_0;
+    const int32_t y_0 = (int32_t)x_i;
     y[i] = y_0;
   }
 }
@@ -963,9 +963,9 @@ OW_INLINE void cast_i8_i64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int8_t x_0 = x[i];
+    const int8_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const int64_t y_0 = (int64_t)x_0;
+    const int64_t y_0 = (int64_t)x_i;
     y[i] = y_0;
   }
 }
@@ -980,8 +980,8 @@ OW_INLINE void cast_i8_i8_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int8_t x_0 = x[i];
-    y[i] = x_0;
+    const int8_t x_i = x[i];
+    y[i] = x_i;
   }
 }
 
@@ -995,9 +995,9 @@ OW_INLINE void cast_i8_i16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int8_t x_0 = x[i];
+    const int8_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const int16_t y_0 = (int16_t)x_0;
+    const int16_t y_0 = (int16_t)x_i;
     y[i] = y_0;
   }
 }
@@ -1012,9 +1012,9 @@ OW_INLINE void cast_i8_u8_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int8_t x_0 = x[i];
+    const int8_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const uint8_t y_0 = (uint8_t)x_0;
+    const uint8_t y_0 = (uint8_t)x_i;
     y[i] = y_0;
   }
 }
@@ -1029,9 +1029,9 @@ OW_INLINE void cast_i8_u16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int8_t x_0 = x[i];
+    const int8_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const uint16_t y_0 = (uint16_t)x_0;
+    const uint16_t y_0 = (uint16_t)x_i;
     y[i] = y_0;
   }
 }
@@ -1046,9 +1046,9 @@ OW_INLINE void cast_i8_u32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int8_t x_0 = x[i];
+    const int8_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const uint32_t y_0 = (uint32_t)x_0;
+    const uint32_t y_0 = (uint32_t)x_i;
     y[i] = y_0;
   }
 }
@@ -1063,9 +1063,9 @@ OW_INLINE void cast_i8_u64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int8_t x_0 = x[i];
+    const int8_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const uint64_t y_0 = (uint64_t)x_0;
+    const uint64_t y_0 = (uint64_t)x_i;
     y[i] = y_0;
   }
 }
@@ -1080,9 +1080,9 @@ OW_INLINE void cast_i8_bool_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int8_t x_0 = x[i];
+    const int8_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const bool y_0 = x_0 != 0;
+    const bool y_0 = x_i != 0;
     y[i] = y_0;
   }
 }
@@ -1097,9 +1097,9 @@ OW_INLINE void cast_i16_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int16_t x_0 = x[i];
+    const int16_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const float y_0 = (float)x_0;
+    const float y_0 = (float)x_i;
     y[i] = y_0;
   }
 }
@@ -1114,9 +1114,9 @@ OW_INLINE void cast_i16_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int16_t x_0 = x[i];
+    const int16_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const double y_0 = (double)x_0;
+    const double y_0 = (double)x_i;
     y[i] = y_0;
   }
 }
@@ -1131,8 +1131,8 @@ OW_INLINE void cast_i16_f16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int16_t x_0 = x[i];
-    const float t = (float)x_0;
+    const int16_t x_i = x[i];
+    const float t = (float)x_i;
     y[i] = t;
   }
 }
@@ -1147,8 +1147,8 @@ OW_INLINE void cast_i16_b16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int16_t x_0 = x[i];
-    const float t = (float)x_0;
+    const int16_t x_i = x[i];
+    const float t = (float)x_i;
     y[i] = t;
   }
 }
@@ -1163,9 +1163,9 @@ OW_INLINE void cast_i16_i32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int16_t x_0 = x[i];
+    const int16_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const int32_t y_0 = (int32_t)x_0;
+    const int32_t y_0 = (int32_t)x_i;
     y[i] = y_0;
   }
 }
@@ -1180,9 +1180,9 @@ OW_INLINE void cast_i16_i64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int16_t x_0 = x[i];
+    const int16_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const int64_t y_0 = (int64_t)x_0;
+    const int64_t y_0 = (int64_t)x_i;
     y[i] = y_0;
   }
 }
@@ -1197,9 +1197,9 @@ OW_INLINE void cast_i16_i8_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int16_t x_0 = x[i];
+    const int16_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const int8_t y_0 = (int8_t)x_0;
+    const int8_t y_0 = (int8_t)x_i;
     y[i] = y_0;
   }
 }
@@ -1214,8 +1214,8 @@ OW_INLINE void cast_i16_i16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int16_t x_0 = x[i];
-    y[i] = x_0;
+    const int16_t x_i = x[i];
+    y[i] = x_i;
   }
 }
 
@@ -1229,9 +1229,9 @@ OW_INLINE void cast_i16_u8_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int16_t x_0 = x[i];
+    const int16_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const uint8_t y_0 = (uint8_t)x_0;
+    const uint8_t y_0 = (uint8_t)x_i;
     y[i] = y_0;
   }
 }
@@ -1246,9 +1246,9 @@ OW_INLINE void cast_i16_u16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int16_t x_0 = x[i];
+    const int16_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const uint16_t y_0 = (uint16_t)x_0;
+    const uint16_t y_0 = (uint16_t)x_i;
     y[i] = y_0;
   }
 }
@@ -1263,9 +1263,9 @@ OW_INLINE void cast_i16_u32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int16_t x_0 = x[i];
+    const int16_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const uint32_t y_0 = (uint32_t)x_0;
+    const uint32_t y_0 = (uint32_t)x_i;
     y[i] = y_0;
   }
 }
@@ -1280,9 +1280,9 @@ OW_INLINE void cast_i16_u64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int16_t x_0 = x[i];
+    const int16_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const uint64_t y_0 = (uint64_t)x_0;
+    const uint64_t y_0 = (uint64_t)x_i;
     y[i] = y_0;
   }
 }
@@ -1297,9 +1297,9 @@ OW_INLINE void cast_i16_bool_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int16_t x_0 = x[i];
+    const int16_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const bool y_0 = x_0 != 0;
+    const bool y_0 = x_i != 0;
     y[i] = y_0;
   }
 }
@@ -1314,9 +1314,9 @@ OW_INLINE void cast_u8_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint8_t x_0 = x[i];
+    const uint8_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const float y_0 = (float)x_0;
+    const float y_0 = (float)x_i;
     y[i] = y_0;
   }
 }
@@ -1331,9 +1331,9 @@ OW_INLINE void cast_u8_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint8_t x_0 = x[i];
+    const uint8_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const double y_0 = (double)x_0;
+    const double y_0 = (double)x_i;
     y[i] = y_0;
   }
 }
@@ -1348,9 +1348,9 @@ OW_INLINE void cast_u8_f16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint8_t x_0 = x[i];
+    const uint8_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const float y_0 = (float)x_0;
+    const float y_0 = (float)x_i;
     y[i] = y_0;
   }
 }
@@ -1365,9 +1365,9 @@ OW_INLINE void cast_u8_b16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint8_t x_0 = x[i];
+    const uint8_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const float y_0 = (float)x_0;
+    const float y_0 = (float)x_i;
     y[i] = y_0;
   }
 }
@@ -1382,9 +1382,9 @@ OW_INLINE void cast_u8_i32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint8_t x_0 = x[i];
+    const uint8_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const int32_t y_0 = (int32_t)x_0;
+    const int32_t y_0 = (int32_t)x_i;
     y[i] = y_0;
   }
 }
@@ -1399,9 +1399,9 @@ OW_INLINE void cast_u8_i64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint8_t x_0 = x[i];
+    const uint8_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const int64_t y_0 = (int64_t)x_0;
+    const int64_t y_0 = (int64_t)x_i;
     y[i] = y_0;
   }
 }
@@ -1416,9 +1416,9 @@ OW_INLINE void cast_u8_i8_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint8_t x_0 = x[i];
+    const uint8_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const int8_t y_0 = (int8_t)x_0;
+    const int8_t y_0 = (int8_t)x_i;
     y[i] = y_0;
   }
 }
@@ -1433,9 +1433,9 @@ OW_INLINE void cast_u8_i16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint8_t x_0 = x[i];
+    const uint8_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const int16_t y_0 = (int16_t)x_0;
+    const int16_t y_0 = (int16_t)x_i;
     y[i] = y_0;
   }
 }
@@ -1450,8 +1450,8 @@ OW_INLINE void cast_u8_u8_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint8_t x_0 = x[i];
-    y[i] = x_0;
+    const uint8_t x_i = x[i];
+    y[i] = x_i;
   }
 }
 
@@ -1465,9 +1465,9 @@ OW_INLINE void cast_u8_u16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint8_t x_0 = x[i];
+    const uint8_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const uint16_t y_0 = (uint16_t)x_0;
+    const uint16_t y_0 = (uint16_t)x_i;
     y[i] = y_0;
   }
 }
@@ -1482,9 +1482,9 @@ OW_INLINE void cast_u8_u32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint8_t x_0 = x[i];
+    const uint8_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const uint32_t y_0 = (uint32_t)x_0;
+    const uint32_t y_0 = (uint32_t)x_i;
     y[i] = y_0;
   }
 }
@@ -1499,9 +1499,9 @@ OW_INLINE void cast_u8_u64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint8_t x_0 = x[i];
+    const uint8_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const uint64_t y_0 = (uint64_t)x_0;
+    const uint64_t y_0 = (uint64_t)x_i;
     y[i] = y_0;
   }
 }
@@ -1516,9 +1516,9 @@ OW_INLINE void cast_u8_bool_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint8_t x_0 = x[i];
+    const uint8_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const bool y_0 = x_0 != 0;
+    const bool y_0 = x_i != 0;
     y[i] = y_0;
   }
 }
@@ -1533,9 +1533,9 @@ OW_INLINE void cast_u16_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint16_t x_0 = x[i];
+    const uint16_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const float y_0 = (float)x_0;
+    const float y_0 = (float)x_i;
     y[i] = y_0;
   }
 }
@@ -1550,9 +1550,9 @@ OW_INLINE void cast_u16_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint16_t x_0 = x[i];
+    const uint16_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const double y_0 = (double)x_0;
+    const double y_0 = (double)x_i;
     y[i] = y_0;
   }
 }
@@ -1567,8 +1567,8 @@ OW_INLINE void cast_u16_f16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint16_t x_0 = x[i];
-    const float t = (float)x_0;
+    const uint16_t x_i = x[i];
+    const float t = (float)x_i;
     y[i] = t;
   }
 }
@@ -1583,8 +1583,8 @@ OW_INLINE void cast_u16_b16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint16_t x_0 = x[i];
-    const float t = (float)x_0;
+    const uint16_t x_i = x[i];
+    const float t = (float)x_i;
     y[i] = t;
   }
 }
@@ -1599,9 +1599,9 @@ OW_INLINE void cast_u16_i32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint16_t x_0 = x[i];
+    const uint16_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const int32_t y_0 = (int32_t)x_0;
+    const int32_t y_0 = (int32_t)x_i;
     y[i] = y_0;
   }
 }
@@ -1616,9 +1616,9 @@ OW_INLINE void cast_u16_i64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint16_t x_0 = x[i];
+    const uint16_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const int64_t y_0 = (int64_t)x_0;
+    const int64_t y_0 = (int64_t)x_i;
     y[i] = y_0;
   }
 }
@@ -1633,9 +1633,9 @@ OW_INLINE void cast_u16_i8_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint16_t x_0 = x[i];
+    const uint16_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const int8_t y_0 = (int8_t)x_0;
+    const int8_t y_0 = (int8_t)x_i;
     y[i] = y_0;
   }
 }
@@ -1650,9 +1650,9 @@ OW_INLINE void cast_u16_i16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint16_t x_0 = x[i];
+    const uint16_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const int16_t y_0 = (int16_t)x_0;
+    const int16_t y_0 = (int16_t)x_i;
     y[i] = y_0;
   }
 }
@@ -1667,9 +1667,9 @@ OW_INLINE void cast_u16_u8_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint16_t x_0 = x[i];
+    const uint16_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const uint8_t y_0 = (uint8_t)x_0;
+    const uint8_t y_0 = (uint8_t)x_i;
     y[i] = y_0;
   }
 }
@@ -1684,8 +1684,8 @@ OW_INLINE void cast_u16_u16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint16_t x_0 = x[i];
-    y[i] = x_0;
+    const uint16_t x_i = x[i];
+    y[i] = x_i;
   }
 }
 
@@ -1699,9 +1699,9 @@ OW_INLINE void cast_u16_u32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint16_t x_0 = x[i];
+    const uint16_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const uint32_t y_0 = (uint32_t)x_0;
+    const uint32_t y_0 = (uint32_t)x_i;
     y[i] = y_0;
   }
 }
@@ -1716,9 +1716,9 @@ OW_INLINE void cast_u16_u64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint16_t x_0 = x[i];
+    const uint16_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const uint64_t y_0 = (uint64_t)x_0;
+    const uint64_t y_0 = (uint64_t)x_i;
     y[i] = y_0;
   }
 }
@@ -1733,9 +1733,9 @@ OW_INLINE void cast_u16_bool_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint16_t x_0 = x[i];
+    const uint16_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const bool y_0 = x_0 != 0;
+    const bool y_0 = x_i != 0;
     y[i] = y_0;
   }
 }
@@ -1750,9 +1750,9 @@ OW_INLINE void cast_u32_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint32_t x_0 = x[i];
+    const uint32_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const float y_0 = (float)x_0;
+    const float y_0 = (float)x_i;
     y[i] = y_0;
   }
 }
@@ -1767,9 +1767,9 @@ OW_INLINE void cast_u32_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint32_t x_0 = x[i];
+    const uint32_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const double y_0 = (double)x_0;
+    const double y_0 = (double)x_i;
     y[i] = y_0;
   }
 }
@@ -1784,8 +1784,8 @@ OW_INLINE void cast_u32_f16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint32_t x_0 = x[i];
-    const float t = (float)x_0;
+    const uint32_t x_i = x[i];
+    const float t = (float)x_i;
     y[i] = t;
   }
 }
@@ -1800,9 +1800,9 @@ OW_INLINE void cast_u32_b16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint32_t x_0 = x[i];
+    const uint32_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const float y_0 = ow_to_bfloat16_u32(x_0);
+    const float y_0 = ow_to_bfloat16_u32(x_i);
     y[i] = y_0;
   }
 }
@@ -1817,9 +1817,9 @@ OW_INLINE void cast_u32_i32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint32_t x_0 = x[i];
+    const uint32_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const int32_t y_0 = (int32_t)x_0;
+    const int32_t y_0 = (int32_t)x_i;
     y[i] = y_0;
   }
 }
@@ -1834,9 +1834,9 @@ OW_INLINE void cast_u32_i64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint32_t x_0 = x[i];
+    const uint32_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const int64_t y_0 = (int64_t)x_0;
+    const int64_t y_0 = (int64_t)x_i;
     y[i] = y_0;
   }
 }
@@ -1851,9 +1851,9 @@ OW_INLINE void cast_u32_i8_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint32_t x_0 = x[i];
+    const uint32_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const int8_t y_0 = (int8_t)x_0;
+    const int8_t y_0 = (int8_t)x_i;
     y[i] = y_0;
   }
 }
@@ -1868,9 +1868,9 @@ OW_INLINE void cast_u32_i16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint32_t x_0 = x[i];
+    const uint32_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const int16_t y_0 = (int16_t)x_0;
+    const int16_t y_0 = (int16_t)x_i;
     y[i] = y_0;
   }
 }
@@ -1885,9 +1885,9 @@ OW_INLINE void cast_u32_u8_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint32_t x_0 = x[i];
+    const uint32_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const uint8_t y_0 = (uint8_t)x_0;
+    const uint8_t y_0 = (uint8_t)x_i;
     y[i] = y_0;
   }
 }
@@ -1902,9 +1902,9 @@ OW_INLINE void cast_u32_u16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint32_t x_0 = x[i];
+    const uint32_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const uint16_t y_0 = (uint16_t)x_0;
+    const uint16_t y_0 = (uint16_t)x_i;
     y[i] = y_0;
   }
 }
@@ -1919,8 +1919,8 @@ OW_INLINE void cast_u32_u32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint32_t x_0 = x[i];
-    y[i] = x_0;
+    const uint32_t x_i = x[i];
+    y[i] = x_i;
   }
 }
 
@@ -1934,9 +1934,9 @@ OW_INLINE void cast_u32_u64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint32_t x_0 = x[i];
+    const uint32_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const uint64_t y_0 = (uint64_t)x_0;
+    const uint64_t y_0 = (uint64_t)x_i;
     y[i] = y_0;
   }
 }
@@ -1951,9 +1951,9 @@ OW_INLINE void cast_u32_bool_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint32_t x_0 = x[i];
+    const uint32_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const bool y_0 = x_0 != UINT32_C(0);
+    const bool y_0 = x_i != UINT32_C(0);
     y[i] = y_0;
   }
 }
@@ -1968,9 +1968,9 @@ OW_INLINE void cast_u64_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint64_t x_0 = x[i];
+    const uint64_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const float y_0 = (float)x_0;
+    const float y_0 = (float)x_i;
     y[i] = y_0;
   }
 }
@@ -1985,9 +1985,9 @@ OW_INLINE void cast_u64_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint64_t x_0 = x[i];
+    const uint64_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const double y_0 = (double)x_0;
+    const double y_0 = (double)x_i;
     y[i] = y_0;
   }
 }
@@ -2002,8 +2002,8 @@ OW_INLINE void cast_u64_f16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint64_t x_0 = x[i];
-    const float t = (float)x_0;
+    const uint64_t x_i = x[i];
+    const float t = (float)x_i;
     y[i] = t;
   }
 }
@@ -2018,9 +2018,9 @@ OW_INLINE void cast_u64_b16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint64_t x_0 = x[i];
+    const uint64_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const float y_0 = ow_to_bfloat16_u64(x_0);
+    const float y_0 = ow_to_bfloat16_u64(x_i);
     y[i] = y_0;
   }
 }
@@ -2035,9 +2035,9 @@ OW_INLINE void cast_u64_i32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint64_t x_0 = x[i];
+    const uint64_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const int32_t y_0 = (int32_t)x_0;
+    const int32_t y_0 = (int32_t)x_i;
     y[i] = y_0;
   }
 }
@@ -2052,9 +2052,9 @@ OW_INLINE void cast_u64_i64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint64_t x_0 = x[i];
+    const uint64_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const int64_t y_0 = (int64_t)x_0;
+    const int64_t y_0 = (int64_t)x_i;
     y[i] = y_0;
   }
 }
@@ -2069,9 +2069,9 @@ OW_INLINE void cast_u64_i8_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint64_t x_0 = x[i];
+    const uint64_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const int8_t y_0 = (int8_t)x_0;
+    const int8_t y_0 = (int8_t)x_i;
     y[i] = y_0;
   }
 }
@@ -2086,9 +2086,9 @@ OW_INLINE void cast_u64_i16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint64_t x_0 = x[i];
+    const uint64_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const int16_t y_0 = (int16_t)x_0;
+    const int16_t y_0 = (int16_t)x_i;
     y[i] = y_0;
   }
 }
@@ -2103,9 +2103,9 @@ OW_INLINE void cast_u64_u8_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint64_t x_0 = x[i];
+    const uint64_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const uint8_t y_0 = (uint8_t)x_0;
+    const uint8_t y_0 = (uint8_t)x_i;
     y[i] = y_0;
   }
 }
@@ -2120,9 +2120,9 @@ OW_INLINE void cast_u64_u16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint64_t x_0 = x[i];
+    const uint64_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const uint16_t y_0 = (uint16_t)x_0;
+    const uint16_t y_0 = (uint16_t)x_i;
     y[i] = y_0;
   }
 }
@@ -2137,9 +2137,9 @@ OW_INLINE void cast_u64_u32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint64_t x_0 = x[i];
+    const uint64_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const uint32_t y_0 = (uint32_t)x_0;
+    const uint32_t y_0 = (uint32_t)x_i;
     y[i] = y_0;
   }
 }
@@ -2154,8 +2154,8 @@ OW_INLINE void cast_u64_u64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint64_t x_0 = x[i];
-    y[i] = x_0;
+    const uint64_t x_i = x[i];
+    y[i] = x_i;
   }
 }
 
@@ -2169,9 +2169,9 @@ OW_INLINE void cast_u64_bool_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint64_t x_0 = x[i];
+    const uint64_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const bool y_0 = x_0 != UINT64_C(0);
+    const bool y_0 = x_i != UINT64_C(0);
     y[i] = y_0;
   }
 }
@@ -2186,9 +2186,9 @@ OW_INLINE void cast_bool_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const bool x_0 = x[i] != 0;
+    const bool x_i = x[i] != 0;
     /* y = cast(x, DstT) */
-    const float y_0 = x_0 ? 1.0f : 0.0f;
+    const float y_0 = x_i ? 1.0f : 0.0f;
     y[i] = y_0;
   }
 }
@@ -2203,9 +2203,9 @@ OW_INLINE void cast_bool_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const bool x_0 = x[i] != 0;
+    const bool x_i = x[i] != 0;
     /* y = cast(x, DstT) */
-    const double y_0 = x_0 ? 1.0 : 0.0;
+    const double y_0 = x_i ? 1.0 : 0.0;
     y[i] = y_0;
   }
 }
@@ -2220,9 +2220,9 @@ OW_INLINE void cast_bool_f16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const bool x_0 = x[i] != 0;
+    const bool x_i = x[i] != 0;
     /* y = cast(x, DstT) */
-    const float y_0 = x_0 ? 1.0f : 0.0f;
+    const float y_0 = x_i ? 1.0f : 0.0f;
     y[i] = y_0;
   }
 }
@@ -2237,9 +2237,9 @@ OW_INLINE void cast_bool_b16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const bool x_0 = x[i] != 0;
+    const bool x_i = x[i] != 0;
     /* y = cast(x, DstT) */
-    const float y_0 = x_0 ? 1.0f : 0.0f;
+    const float y_0 = x_i ? 1.0f : 0.0f;
     y[i] = y_0;
   }
 }
@@ -2254,9 +2254,9 @@ OW_INLINE void cast_bool_i32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const bool x_0 = x[i] != 0;
+    const bool x_i = x[i] != 0;
     /* y = cast(x, DstT) */
-    const int32_t y_0 = (int32_t)x_0;
+    const int32_t y_0 = (int32_t)x_i;
     y[i] = y_0;
   }
 }
@@ -2271,9 +2271,9 @@ OW_INLINE void cast_bool_i64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const bool x_0 = x[i] != 0;
+    const bool x_i = x[i] != 0;
     /* y = cast(x, DstT) */
-    const int64_t y_0 = (int64_t)x_0;
+    const int64_t y_0 = (int64_t)x_i;
     y[i] = y_0;
   }
 }
@@ -2288,9 +2288,9 @@ OW_INLINE void cast_bool_i8_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const bool x_0 = x[i] != 0;
+    const bool x_i = x[i] != 0;
     /* y = cast(x, DstT) */
-    const int8_t y_0 = (int8_t)x_0;
+    const int8_t y_0 = (int8_t)x_i;
     y[i] = y_0;
   }
 }
@@ -2305,9 +2305,9 @@ OW_INLINE void cast_bool_i16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const bool x_0 = x[i] != 0;
+    const bool x_i = x[i] != 0;
     /* y = cast(x, DstT) */
-    const int16_t y_0 = (int16_t)x_0;
+    const int16_t y_0 = (int16_t)x_i;
     y[i] = y_0;
   }
 }
@@ -2322,9 +2322,9 @@ OW_INLINE void cast_bool_u8_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const bool x_0 = x[i] != 0;
+    const bool x_i = x[i] != 0;
     /* y = cast(x, DstT) */
-    const uint8_t y_0 = (uint8_t)x_0;
+    const uint8_t y_0 = (uint8_t)x_i;
     y[i] = y_0;
   }
 }
@@ -2339,9 +2339,9 @@ OW_INLINE void cast_bool_u16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const bool x_0 = x[i] != 0;
+    const bool x_i = x[i] != 0;
     /* y = cast(x, DstT) */
-    const uint16_t y_0 = (uint16_t)x_0;
+    const uint16_t y_0 = (uint16_t)x_i;
     y[i] = y_0;
   }
 }
@@ -2356,9 +2356,9 @@ OW_INLINE void cast_bool_u32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const bool x_0 = x[i] != 0;
+    const bool x_i = x[i] != 0;
     /* y = cast(x, DstT) */
-    const uint32_t y_0 = (uint32_t)x_0;
+    const uint32_t y_0 = (uint32_t)x_i;
     y[i] = y_0;
   }
 }
@@ -2373,9 +2373,9 @@ OW_INLINE void cast_bool_u64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const bool x_0 = x[i] != 0;
+    const bool x_i = x[i] != 0;
     /* y = cast(x, DstT) */
-    const uint64_t y_0 = (uint64_t)x_0;
+    const uint64_t y_0 = (uint64_t)x_i;
     y[i] = y_0;
   }
 }
@@ -2390,8 +2390,8 @@ OW_INLINE void cast_bool_bool_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const bool x_0 = x[i] != 0;
-    y[i] = x_0;
+    const bool x_i = x[i] != 0;
+    y[i] = x_i;
   }
 }
 
@@ -2405,8 +2405,8 @@ OW_INLINE void cast_grad_x_f32_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float grad_y_0 = grad_y[i];
-    grad_x[i] = grad_y_0;
+    const float grad_y_i = grad_y[i];
+    grad_x[i] = grad_y_i;
   }
 }
 
@@ -2420,9 +2420,9 @@ OW_INLINE void cast_grad_x_f32_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double grad_y_0 = grad_y[i];
+    const double grad_y_i = grad_y[i];
     /* the gradient of x */
-    const float grad_x_0 = (float)grad_y_0;
+    const float grad_x_0 = (float)grad_y_i;
     grad_x[i] = grad_x_0;
   }
 }
@@ -2437,8 +2437,8 @@ OW_INLINE void cast_grad_x_f32_f16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float grad_y_0 = grad_y[i];
-    grad_x[i] = grad_y_0;
+    const float grad_y_i = grad_y[i];
+    grad_x[i] = grad_y_i;
   }
 }
 
@@ -2452,8 +2452,8 @@ OW_INLINE void cast_grad_x_f32_b16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float grad_y_0 = grad_y[i];
-    grad_x[i] = grad_y_0;
+    const float grad_y_i = grad_y[i];
+    grad_x[i] = grad_y_i;
   }
 }
 
@@ -2467,9 +2467,9 @@ OW_INLINE void cast_grad_x_f64_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float grad_y_0 = grad_y[i];
+    const float grad_y_i = grad_y[i];
     /* the gradient of x */
-    const double grad_x_0 = (double)grad_y_0;
+    const double grad_x_0 = (double)grad_y_i;
     grad_x[i] = grad_x_0;
   }
 }
@@ -2484,8 +2484,8 @@ OW_INLINE void cast_grad_x_f64_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double grad_y_0 = grad_y[i];
-    grad_x[i] = grad_y_0;
+    const double grad_y_i = grad_y[i];
+    grad_x[i] = grad_y_i;
   }
 }
 
@@ -2499,9 +2499,9 @@ OW_INLINE void cast_grad_x_f64_f16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float grad_y_0 = grad_y[i];
+    const float grad_y_i = grad_y[i];
     /* the gradient of x */
-    const double grad_x_0 = (double)grad_y_0;
+    const double grad_x_0 = (double)grad_y_i;
     grad_x[i] = grad_x_0;
   }
 }
@@ -2516,9 +2516,9 @@ OW_INLINE void cast_grad_x_f64_b16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float grad_y_0 = grad_y[i];
+    const float grad_y_i = grad_y[i];
     /* the gradient of x */
-    const double grad_x_0 = (double)grad_y_0;
+    const double grad_x_0 = (double)grad_y_i;
     grad_x[i] = grad_x_0;
   }
 }
@@ -2528,156 +2528,156 @@ static void cast_grad_x_f64_b16_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_cast)[] = {
-    {"cast@c1287604/float32/float32", .loop = cast_f32_f32_loop},
-    {"cast@c1287604/float32/float64", .loop = cast_f32_f64_loop},
-    {"cast@c1287604/float32/float16", .loop = cast_f32_f16_loop},
-    {"cast@c1287604/float32/bfloat16", .loop = cast_f32_b16_loop},
-    {"cast@c1287604/float32/int32", .loop = cast_f32_i32_loop},
-    {"cast@c1287604/float32/int64", .loop = cast_f32_i64_loop},
-    {"cast@c1287604/float32/int8", .loop = cast_f32_i8_loop},
-    {"cast@c1287604/float32/int16", .loop = cast_f32_i16_loop},
-    {"cast@c1287604/float32/uint8", .loop = cast_f32_u8_loop},
-    {"cast@c1287604/float32/uint16", .loop = cast_f32_u16_loop},
-    {"cast@c1287604/float32/uint32", .loop = cast_f32_u32_loop},
-    {"cast@c1287604/float32/uint64", .loop = cast_f32_u64_loop},
-    {"cast@c1287604/float32/bool", .loop = cast_f32_bool_loop},
-    {"cast@c1287604/float64/float32", .loop = cast_f64_f32_loop},
-    {"cast@c1287604/float64/float64", .loop = cast_f64_f64_loop},
-    {"cast@c1287604/float64/float16", .loop = cast_f64_f16_loop},
-    {"cast@c1287604/float64/bfloat16", .loop = cast_f64_b16_loop},
-    {"cast@c1287604/float64/int32", .loop = cast_f64_i32_loop},
-    {"cast@c1287604/float64/int64", .loop = cast_f64_i64_loop},
-    {"cast@c1287604/float64/int8", .loop = cast_f64_i8_loop},
-    {"cast@c1287604/float64/int16", .loop = cast_f64_i16_loop},
-    {"cast@c1287604/float64/uint8", .loop = cast_f64_u8_loop},
-    {"cast@c1287604/float64/uint16", .loop = cast_f64_u16_loop},
-    {"cast@c1287604/float64/uint32", .loop = cast_f64_u32_loop},
-    {"cast@c1287604/float64/uint64", .loop = cast_f64_u64_loop},
-    {"cast@c1287604/float64/bool", .loop = cast_f64_bool_loop},
-    {"cast@c1287604/int32/float32", .loop = cast_i32_f32_loop},
-    {"cast@c1287604/int32/float64", .loop = cast_i32_f64_loop},
-    {"cast@c1287604/int32/float16", .loop = cast_i32_f16_loop},
-    {"cast@c1287604/int32/bfloat16", .loop = cast_i32_b16_loop},
-    {"cast@c1287604/int32/int32", .loop = cast_i32_i32_loop},
-    {"cast@c1287604/int32/int64", .loop = cast_i32_i64_loop},
-    {"cast@c1287604/int32/int8", .loop = cast_i32_i8_loop},
-    {"cast@c1287604/int32/int16", .loop = cast_i32_i16_loop},
-    {"cast@c1287604/int32/uint8", .loop = cast_i32_u8_loop},
-    {"cast@c1287604/int32/uint16", .loop = cast_i32_u16_loop},
-    {"cast@c1287604/int32/uint32", .loop = cast_i32_u32_loop},
-    {"cast@c1287604/int32/uint64", .loop = cast_i32_u64_loop},
-    {"cast@c1287604/int32/bool", .loop = cast_i32_bool_loop},
-    {"cast@c1287604/int64/float32", .loop = cast_i64_f32_loop},
-    {"cast@c1287604/int64/float64", .loop = cast_i64_f64_loop},
-    {"cast@c1287604/int64/float16", .loop = cast_i64_f16_loop},
-    {"cast@c1287604/int64/bfloat16", .loop = cast_i64_b16_loop},
-    {"cast@c1287604/int64/int32", .loop = cast_i64_i32_loop},
-    {"cast@c1287604/int64/int64", .loop = cast_i64_i64_loop},
-    {"cast@c1287604/int64/int8", .loop = cast_i64_i8_loop},
-    {"cast@c1287604/int64/int16", .loop = cast_i64_i16_loop},
-    {"cast@c1287604/int64/uint8", .loop = cast_i64_u8_loop},
-    {"cast@c1287604/int64/uint16", .loop = cast_i64_u16_loop},
-    {"cast@c1287604/int64/uint32", .loop = cast_i64_u32_loop},
-    {"cast@c1287604/int64/uint64", .loop = cast_i64_u64_loop},
-    {"cast@c1287604/int64/bool", .loop = cast_i64_bool_loop},
-    {"cast@c1287604/int8/float32", .loop = cast_i8_f32_loop},
-    {"cast@c1287604/int8/float64", .loop = cast_i8_f64_loop},
-    {"cast@c1287604/int8/float16", .loop = cast_i8_f16_loop},
-    {"cast@c1287604/int8/bfloat16", .loop = cast_i8_b16_loop},
-    {"cast@c1287604/int8/int32", .loop = cast_i8_i32_loop},
-    {"cast@c1287604/int8/int64", .loop = cast_i8_i64_loop},
-    {"cast@c1287604/int8/int8", .loop = cast_i8_i8_loop},
-    {"cast@c1287604/int8/int16", .loop = cast_i8_i16_loop},
-    {"cast@c1287604/int8/uint8", .loop = cast_i8_u8_loop},
-    {"cast@c1287604/int8/uint16", .loop = cast_i8_u16_loop},
-    {"cast@c1287604/int8/uint32", .loop = cast_i8_u32_loop},
-    {"cast@c1287604/int8/uint64", .loop = cast_i8_u64_loop},
-    {"cast@c1287604/int8/bool", .loop = cast_i8_bool_loop},
-    {"cast@c1287604/int16/float32", .loop = cast_i16_f32_loop},
-    {"cast@c1287604/int16/float64", .loop = cast_i16_f64_loop},
-    {"cast@c1287604/int16/float16", .loop = cast_i16_f16_loop},
-    {"cast@c1287604/int16/bfloat16", .loop = cast_i16_b16_loop},
-    {"cast@c1287604/int16/int32", .loop = cast_i16_i32_loop},
-    {"cast@c1287604/int16/int64", .loop = cast_i16_i64_loop},
-    {"cast@c1287604/int16/int8", .loop = cast_i16_i8_loop},
-    {"cast@c1287604/int16/int16", .loop = cast_i16_i16_loop},
-    {"cast@c1287604/int16/uint8", .loop = cast_i16_u8_loop},
-    {"cast@c1287604/int16/uint16", .loop = cast_i16_u16_loop},
-    {"cast@c1287604/int16/uint32", .loop = cast_i16_u32_loop},
-    {"cast@c1287604/int16/uint64", .loop = cast_i16_u64_loop},
-    {"cast@c1287604/int16/bool", .loop = cast_i16_bool_loop},
-    {"cast@c1287604/uint8/float32", .loop = cast_u8_f32_loop},
-    {"cast@c1287604/uint8/float64", .loop = cast_u8_f64_loop},
-    {"cast@c1287604/uint8/float16", .loop = cast_u8_f16_loop},
-    {"cast@c1287604/uint8/bfloat16", .loop = cast_u8_b16_loop},
-    {"cast@c1287604/uint8/int32", .loop = cast_u8_i32_loop},
-    {"cast@c1287604/uint8/int64", .loop = cast_u8_i64_loop},
-    {"cast@c1287604/uint8/int8", .loop = cast_u8_i8_loop},
-    {"cast@c1287604/uint8/int16", .loop = cast_u8_i16_loop},
-    {"cast@c1287604/uint8/uint8", .loop = cast_u8_u8_loop},
-    {"cast@c1287604/uint8/uint16", .loop = cast_u8_u16_loop},
-    {"cast@c1287604/uint8/uint32", .loop = cast_u8_u32_loop},
-    {"cast@c1287604/uint8/uint64", .loop = cast_u8_u64_loop},
-    {"cast@c1287604/uint8/bool", .loop = cast_u8_bool_loop},
-    {"cast@c1287604/uint16/float32", .loop = cast_u16_f32_loop},
-    {"cast@c1287604/uint16/float64", .loop = cast_u16_f64_loop},
-    {"cast@c1287604/uint16/float16", .loop = cast_u16_f16_loop},
-    {"cast@c1287604/uint16/bfloat16", .loop = cast_u16_b16_loop},
-    {"cast@c1287604/uint16/int32", .loop = cast_u16_i32_loop},
-    {"cast@c1287604/uint16/int64", .loop = cast_u16_i64_loop},
-    {"cast@c1287604/uint16/int8", .loop = cast_u16_i8_loop},
-    {"cast@c1287604/uint16/int16", .loop = cast_u16_i16_loop},
-    {"cast@c1287604/uint16/uint8", .loop = cast_u16_u8_loop},
-    {"cast@c1287604/uint16/uint16", .loop = cast_u16_u16_loop},
-    {"cast@c1287604/uint16/uint32", .loop = cast_u16_u32_loop},
-    {"cast@c1287604/uint16/uint64", .loop = cast_u16_u64_loop},
-    {"cast@c1287604/uint16/bool", .loop = cast_u16_bool_loop},
-    {"cast@c1287604/uint32/float32", .loop = cast_u32_f32_loop},
-    {"cast@c1287604/uint32/float64", .loop = cast_u32_f64_loop},
-    {"cast@c1287604/uint32/float16", .loop = cast_u32_f16_loop},
-    {"cast@c1287604/uint32/bfloat16", .loop = cast_u32_b16_loop},
-    {"cast@c1287604/uint32/int32", .loop = cast_u32_i32_loop},
-    {"cast@c1287604/uint32/int64", .loop = cast_u32_i64_loop},
-    {"cast@c1287604/uint32/int8", .loop = cast_u32_i8_loop},
-    {"cast@c1287604/uint32/int16", .loop = cast_u32_i16_loop},
-    {"cast@c1287604/uint32/uint8", .loop = cast_u32_u8_loop},
-    {"cast@c1287604/uint32/uint16", .loop = cast_u32_u16_loop},
-    {"cast@c1287604/uint32/uint32", .loop = cast_u32_u32_loop},
-    {"cast@c1287604/uint32/uint64", .loop = cast_u32_u64_loop},
-    {"cast@c1287604/uint32/bool", .loop = cast_u32_bool_loop},
-    {"cast@c1287604/uint64/float32", .loop = cast_u64_f32_loop},
-    {"cast@c1287604/uint64/float64", .loop = cast_u64_f64_loop},
-    {"cast@c1287604/uint64/float16", .loop = cast_u64_f16_loop},
-    {"cast@c1287604/uint64/bfloat16", .loop = cast_u64_b16_loop},
-    {"cast@c1287604/uint64/int32", .loop = cast_u64_i32_loop},
-    {"cast@c1287604/uint64/int64", .loop = cast_u64_i64_loop},
-    {"cast@c1287604/uint64/int8", .loop = cast_u64_i8_loop},
-    {"cast@c1287604/uint64/int16", .loop = cast_u64_i16_loop},
-    {"cast@c1287604/uint64/uint8", .loop = cast_u64_u8_loop},
-    {"cast@c1287604/uint64/uint16", .loop = cast_u64_u16_loop},
-    {"cast@c1287604/uint64/uint32", .loop = cast_u64_u32_loop},
-    {"cast@c1287604/uint64/uint64", .loop = cast_u64_u64_loop},
-    {"cast@c1287604/uint64/bool", .loop = cast_u64_bool_loop},
-    {"cast@c1287604/bool/float32", .loop = cast_bool_f32_loop},
-    {"cast@c1287604/bool/float64", .loop = cast_bool_f64_loop},
-    {"cast@c1287604/bool/float16", .loop = cast_bool_f16_loop},
-    {"cast@c1287604/bool/bfloat16", .loop = cast_bool_b16_loop},
-    {"cast@c1287604/bool/int32", .loop = cast_bool_i32_loop},
-    {"cast@c1287604/bool/int64", .loop = cast_bool_i64_loop},
-    {"cast@c1287604/bool/int8", .loop = cast_bool_i8_loop},
-    {"cast@c1287604/bool/int16", .loop = cast_bool_i16_loop},
-    {"cast@c1287604/bool/uint8", .loop = cast_bool_u8_loop},
-    {"cast@c1287604/bool/uint16", .loop = cast_bool_u16_loop},
-    {"cast@c1287604/bool/uint32", .loop = cast_bool_u32_loop},
-    {"cast@c1287604/bool/uint64", .loop = cast_bool_u64_loop},
-    {"cast@c1287604/bool/bool", .loop = cast_bool_bool_loop},
-    {"cast_grad_x@bf1a7ce0/float32/float32", .loop = cast_grad_x_f32_f32_loop},
-    {"cast_grad_x@bf1a7ce0/float32/float64", .loop = cast_grad_x_f32_f64_loop},
-    {"cast_grad_x@bf1a7ce0/float32/float16", .loop = cast_grad_x_f32_f16_loop},
-    {"cast_grad_x@bf1a7ce0/float32/bfloat16", .loop = cast_grad_x_f32_b16_loop},
-    {"cast_grad_x@bf1a7ce0/float64/float32", .loop = cast_grad_x_f64_f32_loop},
-    {"cast_grad_x@bf1a7ce0/float64/float64", .loop = cast_grad_x_f64_f64_loop},
-    {"cast_grad_x@bf1a7ce0/float64/float16", .loop = cast_grad_x_f64_f16_loop},
-    {"cast_grad_x@bf1a7ce0/float64/bfloat16", .loop = cast_grad_x_f64_b16_loop},
+    {"cast@b2ac8d66/float32/float32", .loop = cast_f32_f32_loop},
+    {"cast@b2ac8d66/float32/float64", .loop = cast_f32_f64_loop},
+    {"cast@b2ac8d66/float32/float16", .loop = cast_f32_f16_loop},
+    {"cast@b2ac8d66/float32/bfloat16", .loop = cast_f32_b16_loop},
+    {"cast@b2ac8d66/float32/int32", .loop = cast_f32_i32_loop},
+    {"cast@b2ac8d66/float32/int64", .loop = cast_f32_i64_loop},
+    {"cast@b2ac8d66/float32/int8", .loop = cast_f32_i8_loop},
+    {"cast@b2ac8d66/float32/int16", .loop = cast_f32_i16_loop},
+    {"cast@b2ac8d66/float32/uint8", .loop = cast_f32_u8_loop},
+    {"cast@b2ac8d66/float32/uint16", .loop = cast_f32_u16_loop},
+    {"cast@b2ac8d66/float32/uint32", .loop = cast_f32_u32_loop},
+    {"cast@b2ac8d66/float32/uint64", .loop = cast_f32_u64_loop},
+    {"cast@b2ac8d66/float32/bool", .loop = cast_f32_bool_loop},
+    {"cast@b2ac8d66/float64/float32", .loop = cast_f64_f32_loop},
+    {"cast@b2ac8d66/float64/float64", .loop = cast_f64_f64_loop},
+    {"cast@b2ac8d66/float64/float16", .loop = cast_f64_f16_loop},
+    {"cast@b2ac8d66/float64/bfloat16", .loop = cast_f64_b16_loop},
+    {"cast@b2ac8d66/float64/int32", .loop = cast_f64_i32_loop},
+    {"cast@b2ac8d66/float64/int64", .loop = cast_f64_i64_loop},
+    {"cast@b2ac8d66/float64/int8", .loop = cast_f64_i8_loop},
+    {"cast@b2ac8d66/float64/int16", .loop = cast_f64_i16_loop},
+    {"cast@b2ac8d66/float64/uint8", .loop = cast_f64_u8_loop},
+    {"cast@b2ac8d66/float64/uint16", .loop = cast_f64_u16_loop},
+    {"cast@b2ac8d66/float64/uint32", .loop = cast_f64_u32_loop},
+    {"cast@b2ac8d66/float64/uint64", .loop = cast_f64_u64_loop},
+    {"cast@b2ac8d66/float64/bool", .loop = cast_f64_bool_loop},
+    {"cast@b2ac8d66/int32/float32", .loop = cast_i32_f32_loop},
+    {"cast@b2ac8d66/int32/float64", .loop = cast_i32_f64_loop},
+    {"cast@b2ac8d66/int32/float16", .loop = cast_i32_f16_loop},
+    {"cast@b2ac8d66/int32/bfloat16", .loop = cast_i32_b16_loop},
+    {"cast@b2ac8d66/int32/int32", .loop = cast_i32_i32_loop},
+    {"cast@b2ac8d66/int32/int64", .loop = cast_i32_i64_loop},
+    {"cast@b2ac8d66/int32/int8", .loop = cast_i32_i8_loop},
+    {"cast@b2ac8d66/int32/int16", .loop = cast_i32_i16_loop},
+    {"cast@b2ac8d66/int32/uint8", .loop = cast_i32_u8_loop},
+    {"cast@b2ac8d66/int32/uint16", .loop = cast_i32_u16_loop},
+    {"cast@b2ac8d66/int32/uint32", .loop = cast_i32_u32_loop},
+    {"cast@b2ac8d66/int32/uint64", .loop = cast_i32_u64_loop},
+    {"cast@b2ac8d66/int32/bool", .loop = cast_i32_bool_loop},
+    {"cast@b2ac8d66/int64/float32", .loop = cast_i64_f32_loop},
+    {"cast@b2ac8d66/int64/float64", .loop = cast_i64_f64_loop},
+    {"cast@b2ac8d66/int64/float16", .loop = cast_i64_f16_loop},
+    {"cast@b2ac8d66/int64/bfloat16", .loop = cast_i64_b16_loop},
+    {"cast@b2ac8d66/int64/int32", .loop = cast_i64_i32_loop},
+    {"cast@b2ac8d66/int64/int64", .loop = cast_i64_i64_loop},
+    {"cast@b2ac8d66/int64/int8", .loop = cast_i64_i8_loop},
+    {"cast@b2ac8d66/int64/int16", .loop = cast_i64_i16_loop},
+    {"cast@b2ac8d66/int64/uint8", .loop = cast_i64_u8_loop},
+    {"cast@b2ac8d66/int64/uint16", .loop = cast_i64_u16_loop},
+    {"cast@b2ac8d66/int64/uint32", .loop = cast_i64_u32_loop},
+    {"cast@b2ac8d66/int64/uint64", .loop = cast_i64_u64_loop},
+    {"cast@b2ac8d66/int64/bool", .loop = cast_i64_bool_loop},
+    {"cast@b2ac8d66/int8/float32", .loop = cast_i8_f32_loop},
+    {"cast@b2ac8d66/int8/float64", .loop = cast_i8_f64_loop},
+    {"cast@b2ac8d66/int8/float16", .loop = cast_i8_f16_loop},
+    {"cast@b2ac8d66/int8/bfloat16", .loop = cast_i8_b16_loop},
+    {"cast@b2ac8d66/int8/int32", .loop = cast_i8_i32_loop},
+    {"cast@b2ac8d66/int8/int64", .loop = cast_i8_i64_loop},
+    {"cast@b2ac8d66/int8/int8", .loop = cast_i8_i8_loop},
+    {"cast@b2ac8d66/int8/int16", .loop = cast_i8_i16_loop},
+    {"cast@b2ac8d66/int8/uint8", .loop = cast_i8_u8_loop},
+    {"cast@b2ac8d66/int8/uint16", .loop = cast_i8_u16_loop},
+    {"cast@b2ac8d66/int8/uint32", .loop = cast_i8_u32_loop},
+    {"cast@b2ac8d66/int8/uint64", .loop = cast_i8_u64_loop},
+    {"cast@b2ac8d66/int8/bool", .loop = cast_i8_bool_loop},
+    {"cast@b2ac8d66/int16/float32", .loop = cast_i16_f32_loop},
+    {"cast@b2ac8d66/int16/float64", .loop = cast_i16_f64_loop},
+    {"cast@b2ac8d66/int16/float16", .loop = cast_i16_f16_loop},
+    {"cast@b2ac8d66/int16/bfloat16", .loop = cast_i16_b16_loop},
+    {"cast@b2ac8d66/int16/int32", .loop = cast_i16_i32_loop},
+    {"cast@b2ac8d66/int16/int64", .loop = cast_i16_i64_loop},
+    {"cast@b2ac8d66/int16/int8", .loop = cast_i16_i8_loop},
+    {"cast@b2ac8d66/int16/int16", .loop = cast_i16_i16_loop},
+    {"cast@b2ac8d66/int16/uint8", .loop = cast_i16_u8_loop},
+    {"cast@b2ac8d66/int16/uint16", .loop = cast_i16_u16_loop},
+    {"cast@b2ac8d66/int16/uint32", .loop = cast_i16_u32_loop},
+    {"cast@b2ac8d66/int16/uint64", .loop = cast_i16_u64_loop},
+    {"cast@b2ac8d66/int16/bool", .loop = cast_i16_bool_loop},
+    {"cast@b2ac8d66/uint8/float32", .loop = cast_u8_f32_loop},
+    {"cast@b2ac8d66/uint8/float64", .loop = cast_u8_f64_loop},
+    {"cast@b2ac8d66/uint8/float16", .loop = cast_u8_f16_loop},
+    {"cast@b2ac8d66/uint8/bfloat16", .loop = cast_u8_b16_loop},
+    {"cast@b2ac8d66/uint8/int32", .loop = cast_u8_i32_loop},
+    {"cast@b2ac8d66/uint8/int64", .loop = cast_u8_i64_loop},
+    {"cast@b2ac8d66/uint8/int8", .loop = cast_u8_i8_loop},
+    {"cast@b2ac8d66/uint8/int16", .loop = cast_u8_i16_loop},
+    {"cast@b2ac8d66/uint8/uint8", .loop = cast_u8_u8_loop},
+    {"cast@b2ac8d66/uint8/uint16", .loop = cast_u8_u16_loop},
+    {"cast@b2ac8d66/uint8/uint32", .loop = cast_u8_u32_loop},
+    {"cast@b2ac8d66/uint8/uint64", .loop = cast_u8_u64_loop},
+    {"cast@b2ac8d66/uint8/bool", .loop = cast_u8_bool_loop},
+    {"cast@b2ac8d66/uint16/float32", .loop = cast_u16_f32_loop},
+    {"cast@b2ac8d66/uint16/float64", .loop = cast_u16_f64_loop},
+    {"cast@b2ac8d66/uint16/float16", .loop = cast_u16_f16_loop},
+    {"cast@b2ac8d66/uint16/bfloat16", .loop = cast_u16_b16_loop},
+    {"cast@b2ac8d66/uint16/int32", .loop = cast_u16_i32_loop},
+    {"cast@b2ac8d66/uint16/int64", .loop = cast_u16_i64_loop},
+    {"cast@b2ac8d66/uint16/int8", .loop = cast_u16_i8_loop},
+    {"cast@b2ac8d66/uint16/int16", .loop = cast_u16_i16_loop},
+    {"cast@b2ac8d66/uint16/uint8", .loop = cast_u16_u8_loop},
+    {"cast@b2ac8d66/uint16/uint16", .loop = cast_u16_u16_loop},
+    {"cast@b2ac8d66/uint16/uint32", .loop = cast_u16_u32_loop},
+    {"cast@b2ac8d66/uint16/uint64", .loop = cast_u16_u64_loop},
+    {"cast@b2ac8d66/uint16/bool", .loop = cast_u16_bool_loop},
+    {"cast@b2ac8d66/uint32/float32", .loop = cast_u32_f32_loop},
+    {"cast@b2ac8d66/uint32/float64", .loop = cast_u32_f64_loop},
+    {"cast@b2ac8d66/uint32/float16", .loop = cast_u32_f16_loop},
+    {"cast@b2ac8d66/uint32/bfloat16", .loop = cast_u32_b16_loop},
+    {"cast@b2ac8d66/uint32/int32", .loop = cast_u32_i32_loop},
+    {"cast@b2ac8d66/uint32/int64", .loop = cast_u32_i64_loop},
+    {"cast@b2ac8d66/uint32/int8", .loop = cast_u32_i8_loop},
+    {"cast@b2ac8d66/uint32/int16", .loop = cast_u32_i16_loop},
+    {"cast@b2ac8d66/uint32/uint8", .loop = cast_u32_u8_loop},
+    {"cast@b2ac8d66/uint32/uint16", .loop = cast_u32_u16_loop},
+    {"cast@b2ac8d66/uint32/uint32", .loop = cast_u32_u32_loop},
+    {"cast@b2ac8d66/uint32/uint64", .loop = cast_u32_u64_loop},
+    {"cast@b2ac8d66/uint32/bool", .loop = cast_u32_bool_loop},
+    {"cast@b2ac8d66/uint64/float32", .loop = cast_u64_f32_loop},
+    {"cast@b2ac8d66/uint64/float64", .loop = cast_u64_f64_loop},
+    {"cast@b2ac8d66/uint64/float16", .loop = cast_u64_f16_loop},
+    {"cast@b2ac8d66/uint64/bfloat16", .loop = cast_u64_b16_loop},
+    {"cast@b2ac8d66/uint64/int32", .loop = cast_u64_i32_loop},
+    {"cast@b2ac8d66/uint64/int64", .loop = cast_u64_i64_loop},
+    {"cast@b2ac8d66/uint64/int8", .loop = cast_u64_i8_loop},
+    {"cast@b2ac8d66/uint64/int16", .loop = cast_u64_i16_loop},
+    {"cast@b2ac8d66/uint64/uint8", .loop = cast_u64_u8_loop},
+    {"cast@b2ac8d66/uint64/uint16", .loop = cast_u64_u16_loop},
+    {"cast@b2ac8d66/uint64/uint32", .loop = cast_u64_u32_loop},
+    {"cast@b2ac8d66/uint64/uint64", .loop = cast_u64_u64_loop},
+    {"cast@b2ac8d66/uint64/bool", .loop = cast_u64_bool_loop},
+    {"cast@b2ac8d66/bool/float32", .loop = cast_bool_f32_loop},
+    {"cast@b2ac8d66/bool/float64", .loop = cast_bool_f64_loop},
+    {"cast@b2ac8d66/bool/float16", .loop = cast_bool_f16_loop},
+    {"cast@b2ac8d66/bool/bfloat16", .loop = cast_bool_b16_loop},
+    {"cast@b2ac8d66/bool/int32", .loop = cast_bool_i32_loop},
+    {"cast@b2ac8d66/bool/int64", .loop = cast_bool_i64_loop},
+    {"cast@b2ac8d66/bool/int8", .loop = cast_bool_i8_loop},
+    {"cast@b2ac8d66/bool/int16", .loop = cast_bool_i16_loop},
+    {"cast@b2ac8d66/bool/uint8", .loop = cast_bool_u8_loop},
+    {"cast@b2ac8d66/bool/uint16", .loop = cast_bool_u16_loop},
+    {"cast@b2ac8d66/bool/uint32", .loop = cast_bool_u32_loop},
+    {"cast@b2ac8d66/bool/uint64", .loop = cast_bool_u64_loop},
+    {"cast@b2ac8d66/bool/bool", .loop = cast_bool_bool_loop},
+    {"cast_grad_x@e61c5ac3/float32/float32", .loop = cast_grad_x_f32_f32_loop},
+    {"cast_grad_x@e61c5ac3/float32/float64", .loop = cast_grad_x_f32_f64_loop},
+    {"cast_grad_x@e61c5ac3/float32/float16", .loop = cast_grad_x_f32_f16_loop},
+    {"cast_grad_x@e61c5ac3/float32/bfloat16", .loop = cast_grad_x_f32_b16_loop},
+    {"cast_grad_x@e61c5ac3/float64/float32", .loop = cast_grad_x_f64_f32_loop},
+    {"cast_grad_x@e61c5ac3/float64/float64", .loop = cast_grad_x_f64_f64_loop},
+    {"cast_grad_x@e61c5ac3/float64/float16", .loop = cast_grad_x_f64_f16_loop},
+    {"cast_grad_x@e61c5ac3/float64/bfloat16", .loop = cast_grad_x_f64_b16_loop},
     {.name = NULL},
 };

@@ -7,9 +7,9 @@ OW_INLINE void ceil_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT OW_UNROLLED
   for (int64_t i = 0; i < n; i++) {
-    const float x_0 = x[i];
+    const float x_i = x[i];
     /* y = ceil(x) */
-    const float y_0 = ow_ceil_f32(x_0);
+    const float y_0 = ow_ceil_f32(x_i);
     y[i] = y_0;
   }
 }
@@ -24,9 +24,9 @@ OW_INLINE void ceil_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double x_0 = x[i];
+    const double x_i = x[i];
     /* y = ceil(x) */
-    const double y_0 = ow_ceil_f64(x_0);
+    const double y_0 = ow_ceil_f64(x_i);
     y[i] = y_0;
   }
 }
@@ -62,9 +62,9 @@ static void ceil_grad_x_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_ceil)[] = {
-    {"ceil@ffe0da1a/float32", .loop = ceil_f32_loop},
-    {"ceil@ffe0da1a/float64", .loop = ceil_f64_loop},
-    {"ceil_grad_x@46798fef/float32", .loop = ceil_grad_x_f32_loop},
-    {"ceil_grad_x@46798fef/float64", .loop = ceil_grad_x_f64_loop},
+    {"ceil@18086a05/float32", .loop = ceil_f32_loop},
+    {"ceil@18086a05/float64", .loop = ceil_f64_loop},
+    {"ceil_grad_x@45871c27/float32", .loop = ceil_grad_x_f32_loop},
+    {"ceil_grad_x@45871c27/float64", .loop = ceil_grad_x_f64_loop},
     {.name = NULL},
 };

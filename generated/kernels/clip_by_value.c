@@ -9,15 +9,15 @@ OW_INLINE void clip_by_value_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float t_0 = t[i];
-    const float clip_value_min_0 = clip_value_min[i];
-    const float clip_value_max_0 = clip_value_max[i];
-    const bool t_1 = ow_isnan_f32(clip_value_max_0);
+    const float t_i = t[i];
+    const float clip_value_min_i = clip_value_min[i];
+    const float clip_value_max_i = clip_value_max[i];
+    const bool holds = ow_isnan_f32(clip_value_max_i);
     /* capped = clip_value_max if t > clip_value_max or isnan(clip_value_max) else t */
-    const float capped = ((t_0 > clip_value_max_0) | t_1) ? clip_value_max_0 : t_0;
-    const bool t_2 = ow_isnan_f32(clip_value_min_0);
+    const float capped = ((t_i > clip_value_max_i) | holds) ? clip_value_max_i : t_i;
+    const bool holds_0 = ow_isnan_f32(clip_value_min_i);
     /* output = clip_value_min if capped < clip_value_min or isnan(clip_value_min) else capped */
-    const float output_0 = ((capped < clip_value_min_0) | t_2) ? clip_value_min_0 : capped;
+    const float output_0 = ((capped < clip_value_min_i) | holds_0) ? clip_value_min_i : capped;
     output[i] = output_0;
   }
 }
@@ -34,15 +34,15 @@ OW_INLINE void clip_by_value_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double t_0 = t[i];
-    const double clip_value_min_0 = clip_value_min[i];
-    const double clip_value_max_0 = clip_value_max[i];
-    const bool t_1 = ow_isnan_f64(clip_value_max_0);
+    const double t_i = t[i];
+    const double clip_value_min_i = clip_value_min[i];
+    const double clip_value_max_i = clip_value_max[i];
+    const bool holds = ow_isnan_f64(clip_value_max_i);
     /* capped = clip_value_max if t > clip_value_max or isnan(clip_value_max) else t */
-    const double capped = ((t_0 > clip_value_max_0) | t_1) ? clip_value_max_0 : t_0;
-    const bool t_2 = ow_isnan_f64(clip_value_min_0);
+    const double capped = ((t_i > clip_value_max_i) | holds) ? clip_value_max_i : t_i;
+    const bool holds_0 = ow_isnan_f64(clip_value_min_i);
     /* output = clip_value_min if capped < clip_value_min or isnan(clip_value_min) else capped */
-    const double output_0 = ((capped < clip_value_min_0) | t_2) ? clip_value_min_0 : capped;
+    const double output_0 = ((capped < clip_value_min_i) | holds_0) ? clip_value_min_i : capped;
     output[i] = output_0;
   }
 }
@@ -59,15 +59,15 @@ OW_INLINE void clip_by_value_i32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int32_t t_0 = t[i];
-    const int32_t clip_value_min_0 = clip_value_min[i];
-    const int32_t clip_value_max_0 = clip_value_max[i];
-    const bool t_1 = ow_isnan_f64((double)clip_value_max_0);
+    const int32_t t_i = t[i];
+    const int32_t clip_value_min_i = clip_value_min[i];
+    const int32_t clip_value_max_i = clip_value_max[i];
+    const bool holds = ow_isnan_f64((double)clip_value_max_i);
     /* capped = clip_value_max if t > clip_value_max or isnan(clip_value_max) else t */
-    const int32_t capped = ((t_0 > clip_value_max_0) | t_1) ? clip_value_max_0 : t_0;
-    const bool t_2 = ow_isnan_f64((double)clip_value_min_0);
+    const int32_t capped = ((t_i > clip_value_max_i) | holds) ? clip_value_max_i : t_i;
+    const bool holds_0 = ow_isnan_f64((double)clip_value_min_i);
     /* output = clip_value_min if capped < clip_value_min or isnan(clip_value_min) else capped */
-    const int32_t output_0 = ((capped < clip_value_min_0) | t_2) ? clip_value_min_0 : capped;
+    const int32_t output_0 = ((capped < clip_value_min_i) | holds_0) ? clip_value_min_i : capped;
     output[i] = output_0;
   }
 }
@@ -84,15 +84,15 @@ OW_INLINE void clip_by_value_i64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int64_t t_0 = t[i];
-    const int64_t clip_value_min_0 = clip_value_min[i];
-    const int64_t clip_value_max_0 = clip_value_max[i];
-    const bool t_1 = ow_isnan_f64((double)clip_value_max_0);
+    const int64_t t_i = t[i];
+    const int64_t clip_value_min_i = clip_value_min[i];
+    const int64_t clip_value_max_i = clip_value_max[i];
+    const bool holds = ow_isnan_f64((double)clip_value_max_i);
     /* capped = clip_value_max if t > clip_value_max or isnan(clip_value_max) else t */
-    const int64_t capped = ((t_0 > clip_value_max_0) | t_1) ? clip_value_max_0 : t_0;
-    const bool t_2 = ow_isnan_f64((double)clip_value_min_0);
+    const int64_t capped = ((t_i > clip_value_max_i) | holds) ? clip_value_max_i : t_i;
+    const bool holds_0 = ow_isnan_f64((double)clip_value_min_i);
     /* output = clip_value_min if capped < clip_value_min or isnan(clip_value_min) else capped */
-    const int64_t output_0 = ((capped < clip_value_min_0) | t_2) ? clip_value_min_0 : capped;
+    const int64_t output_0 = ((capped < clip_value_min_i) | holds_0) ? clip_value_min_i : capped;
     output[i] = output_0;
   }
 }
@@ -109,15 +109,15 @@ OW_INLINE void clip_by_value_i8_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int8_t t_0 = t[i];
-    const int8_t clip_value_min_0 = clip_value_min[i];
-    const int8_t clip_value_max_0 = clip_value_max[i];
-    const bool t_1 = ow_isnan_f64((double)clip_value_max_0);
+    const int8_t t_i = t[i];
+    const int8_t clip_value_min_i = clip_value_min[i];
+    const int8_t clip_value_max_i = clip_value_max[i];
+    const bool holds = ow_isnan_f64((double)clip_value_max_i);
     /* capped = clip_value_max if t > clip_value_max or isnan(clip_value_max) else t */
-    const int8_t capped = ((t_0 > clip_value_max_0) | t_1) ? clip_value_max_0 : t_0;
-    const bool t_2 = ow_isnan_f64((double)clip_value_min_0);
+    const int8_t capped = ((t_i > clip_value_max_i) | holds) ? clip_value_max_i : t_i;
+    const bool holds_0 = ow_isnan_f64((double)clip_value_min_i);
     /* output = clip_value_min if capped < clip_value_min or isnan(clip_value_min) else capped */
-    const int8_t output_0 = ((capped < clip_value_min_0) | t_2) ? clip_value_min_0 : capped;
+    const int8_t output_0 = ((capped < clip_value_min_i) | holds_0) ? clip_value_min_i : capped;
     output[i] = output_0;
   }
 }
@@ -134,15 +134,15 @@ OW_INLINE void clip_by_value_i16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int16_t t_0 = t[i];
-    const int16_t clip_value_min_0 = clip_value_min[i];
-    const int16_t clip_value_max_0 = clip_value_max[i];
-    const bool t_1 = ow_isnan_f64((double)clip_value_max_0);
+    const int16_t t_i = t[i];
+    const int16_t clip_value_min_i = clip_value_min[i];
+    const int16_t clip_value_max_i = clip_value_max[i];
+    const bool holds = ow_isnan_f64((double)clip_value_max_i);
     /* capped = clip_value_max if t > clip_value_max or isnan(clip_value_max) else t */
-    const int16_t capped = ((t_0 > clip_value_max_0) | t_1) ? clip_value_max_0 : t_0;
-    const bool t_2 = ow_isnan_f64((double)clip_value_min_0);
+    const int16_t capped = ((t_i > clip_value_max_i) | holds) ? clip_value_max_i : t_i;
+    const bool holds_0 = ow_isnan_f64((double)clip_value_min_i);
     /* output = clip_value_min if capped < clip_value_min or isnan(clip_value_min) else capped */
-    const int16_t output_0 = ((capped < clip_value_min_0) | t_2) ? clip_value_min_0 : capped;
+    const int16_t output_0 = ((capped < clip_value_min_i) | holds_0) ? clip_value_min_i : capped;
     output[i] = output_0;
   }
 }
@@ -159,15 +159,15 @@ OW_INLINE void clip_by_value_u8_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint8_t t_0 = t[i];
-    const uint8_t clip_value_min_0 = clip_value_min[i];
-    const uint8_t clip_value_max_0 = clip_value_max[i];
-    const bool t_1 = ow_isnan_f64((double)clip_value_max_0);
+    const uint8_t t_i = t[i];
+    const uint8_t clip_value_min_i = clip_value_min[i];
+    const uint8_t clip_value_max_i = clip_value_max[i];
+    const bool holds = ow_isnan_f64((double)clip_value_max_i);
     /* capped = clip_value_max if t > clip_value_max or isnan(clip_value_max) else t */
-    const uint8_t capped = ((t_0 > clip_value_max_0) | t_1) ? clip_value_max_0 : t_0;
-    const bool t_2 = ow_isnan_f64((double)clip_value_min_0);
+    const uint8_t capped = ((t_i > clip_value_max_i) | holds) ? clip_value_max_i : t_i;
+    const bool holds_0 = ow_isnan_f64((double)clip_value_min_i);
     /* output = clip_value_min if capped < clip_value_min or isnan(clip_value_min) else capped */
-    const uint8_t output_0 = ((capped < clip_value_min_0) | t_2) ? clip_value_min_0 : capped;
+    const uint8_t output_0 = ((capped < clip_value_min_i) | holds_0) ? clip_value_min_i : capped;
     output[i] = output_0;
   }
 }
@@ -184,15 +184,15 @@ OW_INLINE void clip_by_value_u16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint16_t t_0 = t[i];
-    const uint16_t clip_value_min_0 = clip_value_min[i];
-    const uint16_t clip_value_max_0 = clip_value_max[i];
-    const bool t_1 = ow_isnan_f64((double)clip_value_max_0);
+    const uint16_t t_i = t[i];
+    const uint16_t clip_value_min_i = clip_value_min[i];
+    const uint16_t clip_value_max_i = clip_value_max[i];
+    const bool holds = ow_isnan_f64((double)clip_value_max_i);
     /* capped = clip_value_max if t > clip_value_max or isnan(clip_value_max) else t */
-    const uint16_t capped = ((t_0 > clip_value_max_0) | t_1) ? clip_value_max_0 : t_0;
-    const bool t_2 = ow_isnan_f64((double)clip_value_min_0);
+    const uint16_t capped = ((t_i > clip_value_max_i) | holds) ? clip_value_max_i : t_i;
+    const bool holds_0 = ow_isnan_f64((double)clip_value_min_i);
     /* output = clip_value_min if capped < clip_value_min or isnan(clip_value_min) else capped */
-    const uint16_t output_0 = ((capped < clip_value_min_0) | t_2) ? clip_value_min_0 : capped;
+    const uint16_t output_0 = ((capped < clip_value_min_i) | holds_0) ? clip_value_min_i : capped;
     output[i] = output_0;
   }
 }
@@ -209,15 +209,15 @@ OW_INLINE void clip_by_value_u32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint32_t t_0 = t[i];
-    const uint32_t clip_value_min_0 = clip_value_min[i];
-    const uint32_t clip_value_max_0 = clip_value_max[i];
-    const bool t_1 = ow_isnan_f64((double)clip_value_max_0);
+    const uint32_t t_i = t[i];
+    const uint32_t clip_value_min_i = clip_value_min[i];
+    const uint32_t clip_value_max_i = clip_value_max[i];
+    const bool holds = ow_isnan_f64((double)clip_value_max_i);
     /* capped = clip_value_max if t > clip_value_max or isnan(clip_value_max) else t */
-    const uint32_t capped = ((t_0 > clip_value_max_0) | t_1) ? clip_value_max_0 : t_0;
-    const bool t_2 = ow_isnan_f64((double)clip_value_min_0);
+    const uint32_t capped = ((t_i > clip_value_max_i) | holds) ? clip_value_max_i : t_i;
+    const bool holds_0 = ow_isnan_f64((double)clip_value_min_i);
     /* output = clip_value_min if capped < clip_value_min or isnan(clip_value_min) else capped */
-    const uint32_t output_0 = ((capped < clip_value_min_0) | t_2) ? clip_value_min_0 : capped;
+    const uint32_t output_0 = ((capped < clip_value_min_i) | holds_0) ? clip_value_min_i : capped;
     output[i] = output_0;
   }
 }
@@ -234,15 +234,15 @@ OW_INLINE void clip_by_value_u64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint64_t t_0 = t[i];
-    const uint64_t clip_value_min_0 = clip_value_min[i];
-    const uint64_t clip_value_max_0 = clip_value_max[i];
-    const bool t_1 = ow_isnan_f64((double)clip_value_max_0);
+    const uint64_t t_i = t[i];
+    const uint64_t clip_value_min_i = clip_value_min[i];
+    const uint64_t clip_value_max_i = clip_value_max[i];
+    const bool holds = ow_isnan_f64((double)clip_value_max_i);
     /* capped = clip_value_max if t > clip_value_max or isnan(clip_value_max) else t */
-    const uint64_t capped = ((t_0 > clip_value_max_0) | t_1) ? clip_value_max_0 : t_0;
-    const bool t_2 = ow_isnan_f64((double)clip_value_min_0);
+    const uint64_t capped = ((t_i > clip_value_max_i) | holds) ? clip_value_max_i : t_i;
+    const bool holds_0 = ow_isnan_f64((double)clip_value_min_i);
     /* output = clip_value_min if capped < clip_value_min or isnan(clip_value_min) else capped */
-    const uint64_t output_0 = ((capped < clip_value_min_0) | t_2) ? clip_value_min_0 : capped;
+    const uint64_t output_0 = ((capped < clip_value_min_i) | holds_0) ? clip_value_min_i : capped;
     output[i] = output_0;
   }
 }
@@ -260,17 +260,17 @@ OW_INLINE void clip_by_value_grad_t_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float t_0 = t[i];
-    const float clip_value_min_0 = clip_value_min[i];
-    const float clip_value_max_0 = clip_value_max[i];
-    const bool t_1 = ow_isnan_f32(clip_value_max_0);
-    const bool t_2 = (t_0 > clip_value_max_0) | t_1;
+    const float t_i = t[i];
+    const float clip_value_min_i = clip_value_min[i];
+    const float clip_value_max_i = clip_value_max[i];
+    const float grad_output_i = grad_output[i];
+    const bool holds = ow_isnan_f32(clip_value_max_i);
+    const bool holds_0 = (t_i > clip_value_max_i) | holds;
     /* capped = clip_value_max if t > clip_value_max or isnan(clip_value_max) else t */
-    const float capped = t_2 ? clip_value_max_0 : t_0;
-    const bool t_3 = ow_isnan_f32(clip_value_min_0);
-    const float grad_output_0 = grad_output[i];
+    const float capped = holds_0 ? clip_value_max_i : t_i;
+    const bool holds_1 = ow_isnan_f32(clip_value_min_i);
     /* the gradient of t */
-    const float grad_t_0 = ((!((capped < clip_value_min_0) | t_3)) & (!t_2)) ? grad_output_0 : 0.0f;
+    const float grad_t_0 = ((!((capped < clip_value_min_i) | holds_1)) & (!holds_0)) ? grad_output_i : 0.0f;
     grad_t_[i] = grad_t_0;
   }
 }
@@ -288,17 +288,17 @@ OW_INLINE void clip_by_value_grad_t_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double t_0 = t[i];
-    const double clip_value_min_0 = clip_value_min[i];
-    const double clip_value_max_0 = clip_value_max[i];
-    const bool t_1 = ow_isnan_f64(clip_value_max_0);
-    const bool t_2 = (t_0 > clip_value_max_0) | t_1;
+    const double t_i = t[i];
+    const double clip_value_min_i = clip_value_min[i];
+    const double clip_value_max_i = clip_value_max[i];
+    const double grad_output_i = grad_output[i];
+    const bool holds = ow_isnan_f64(clip_value_max_i);
+    const bool holds_0 = (t_i > clip_value_max_i) | holds;
     /* capped = clip_value_max if t > clip_value_max or isnan(clip_value_max) else t */
-    const double capped = t_2 ? clip_value_max_0 : t_0;
-    const bool t_3 = ow_isnan_f64(clip_value_min_0);
-    const double grad_output_0 = grad_output[i];
+    const double capped = holds_0 ? clip_value_max_i : t_i;
+    const bool holds_1 = ow_isnan_f64(clip_value_min_i);
     /* the gradient of t */
-    const double grad_t_0 = ((!((capped < clip_value_min_0) | t_3)) & (!t_2)) ? grad_output_0 : 0.0;
+    const double grad_t_0 = ((!((capped < clip_value_min_i) | holds_1)) & (!holds_0)) ? grad_output_i : 0.0;
     grad_t_[i] = grad_t_0;
   }
 }
@@ -316,16 +316,16 @@ OW_INLINE void clip_by_value_grad_clip_value_min_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float t_0 = t[i];
-    const float clip_value_min_0 = clip_value_min[i];
-    const float clip_value_max_0 = clip_value_max[i];
-    const bool t_1 = ow_isnan_f32(clip_value_max_0);
+    const float t_i = t[i];
+    const float clip_value_min_i = clip_value_min[i];
+    const float clip_value_max_i = clip_value_max[i];
+    const float grad_output_i = grad_output[i];
+    const bool holds = ow_isnan_f32(clip_value_max_i);
     /* capped = clip_value_max if t > clip_value_max or isnan(clip_value_max) else t */
-    const float capped = ((t_0 > clip_value_max_0) | t_1) ? clip_value_max_0 : t_0;
-    const bool t_2 = ow_isnan_f32(clip_value_min_0);
-    const float grad_output_0 = grad_output[i];
+    const float capped = ((t_i > clip_value_max_i) | holds) ? clip_value_max_i : t_i;
+    const bool holds_0 = ow_isnan_f32(clip_value_min_i);
     /* the gradient of clip_value_min */
-    const float grad_clip_value_min_0 = ((capped < clip_value_min_0) | t_2) ? grad_output_0 : 0.0f;
+    const float grad_clip_value_min_0 = ((capped < clip_value_min_i) | holds_0) ? grad_output_i : 0.0f;
     grad_clip_value_min[i] = grad_clip_value_min_0;
   }
 }
@@ -343,16 +343,16 @@ OW_INLINE void clip_by_value_grad_clip_value_min_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double t_0 = t[i];
-    const double clip_value_min_0 = clip_value_min[i];
-    const double clip_value_max_0 = clip_value_max[i];
-    const bool t_1 = ow_isnan_f64(clip_value_max_0);
+    const double t_i = t[i];
+    const double clip_value_min_i = clip_value_min[i];
+    const double clip_value_max_i = clip_value_max[i];
+    const double grad_output_i = grad_output[i];
+    const bool holds = ow_isnan_f64(clip_value_max_i);
     /* capped = clip_value_max if t > clip_value_max or isnan(clip_value_max) else t */
-    const double capped = ((t_0 > clip_value_max_0) | t_1) ? clip_value_max_0 : t_0;
-    const bool t_2 = ow_isnan_f64(clip_value_min_0);
-    const double grad_output_0 = grad_output[i];
+    const double capped = ((t_i > clip_value_max_i) | holds) ? clip_value_max_i : t_i;
+    const bool holds_0 = ow_isnan_f64(clip_value_min_i);
     /* the gradient of clip_value_min */
-    const double grad_clip_value_min_0 = ((capped < clip_value_min_0) | t_2) ? grad_output_0 : 0.0;
+    const double grad_clip_value_min_0 = ((capped < clip_value_min_i) | holds_0) ? grad_output_i : 0.0;
     grad_clip_value_min[i] = grad_clip_value_min_0;
   }
 }
@@ -370,17 +370,17 @@ OW_INLINE void clip_by_value_grad_clip_value_max_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float t_0 = t[i];
-    const float clip_value_min_0 = clip_value_min[i];
-    const float clip_value_max_0 = clip_value_max[i];
-    const bool t_1 = ow_isnan_f32(clip_value_max_0);
-    const bool t_2 = (t_0 > clip_value_max_0) | t_1;
+    const float t_i = t[i];
+    const float clip_value_min_i = clip_value_min[i];
+    const float clip_value_max_i = clip_value_max[i];
+    const float grad_output_i = grad_output[i];
+    const bool holds = ow_isnan_f32(clip_value_max_i);
+    const bool holds_0 = (t_i > clip_value_max_i) | holds;
     /* capped = clip_value_max if t > clip_value_max or isnan(clip_value_max) else t */
-    const float capped = t_2 ? clip_value_max_0 : t_0;
-    const bool t_3 = ow_isnan_f32(clip_value_min_0);
-    const float grad_output_0 = grad_output[i];
+    const float capped = holds_0 ? clip_value_max_i : t_i;
+    const bool holds_1 = ow_isnan_f32(clip_value_min_i);
     /* the gradient of clip_value_max */
-    const float grad_clip_value_max_0 = ((!((capped < clip_value_min_0) | t_3)) & t_2) ? grad_output_0 : 0.0f;
+    const float grad_clip_value_max_0 = ((!((capped < clip_value_min_i) | holds_1)) & holds_0) ? grad_output_i : 0.0f;
     grad_clip_value_max[i] = grad_clip_value_max_0;
   }
 }
@@ -398,17 +398,17 @@ OW_INLINE void clip_by_value_grad_clip_value_max_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double t_0 = t[i];
-    const double clip_value_min_0 = clip_value_min[i];
-    const double clip_value_max_0 = clip_value_max[i];
-    const bool t_1 = ow_isnan_f64(clip_value_max_0);
-    const bool t_2 = (t_0 > clip_value_max_0) | t_1;
+    const double t_i = t[i];
+    const double clip_value_min_i = clip_value_min[i];
+    const double clip_value_max_i = clip_value_max[i];
+    const double grad_output_i = grad_output[i];
+    const bool holds = ow_isnan_f64(clip_value_max_i);
+    const bool holds_0 = (t_i > clip_value_max_i) | holds;
     /* capped = clip_value_max if t > clip_value_max or isnan(clip_value_max) else t */
-    const double capped = t_2 ? clip_value_max_0 : t_0;
-    const bool t_3 = ow_isnan_f64(clip_value_min_0);
-    const double grad_output_0 = grad_output[i];
+    const double capped = holds_0 ? clip_value_max_i : t_i;
+    const bool holds_1 = ow_isnan_f64(clip_value_min_i);
     /* the gradient of clip_value_max */
-    const double grad_clip_value_max_0 = ((!((capped < clip_value_min_0) | t_3)) & t_2) ? grad_output_0 : 0.0;
+    const double grad_clip_value_max_0 = ((!((capped < clip_value_min_i) | holds_1)) & holds_0) ? grad_output_i : 0.0;
     grad_clip_value_max[i] = grad_clip_value_max_0;
   }
 }
@@ -418,21 +418,21 @@ static void clip_by_value_grad_clip_value_max_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_clip_by_value)[] = {
-    {"clip_by_value@d6a21800/float32", .loop = clip_by_value_f32_loop},
-    {"clip_by_value@d6a21800/float64", .loop = clip_by_value_f64_loop},
-    {"clip_by_value@d6a21800/int32", .loop = clip_by_value_i32_loop},
-    {"clip_by_value@d6a21800/int64", .loop = clip_by_value_i64_loop},
-    {"clip_by_value@d6a21800/int8", .loop = clip_by_value_i8_loop},
-    {"clip_by_value@d6a21800/int16", .loop = clip_by_value_i16_loop},
-    {"clip_by_value@d6a21800/uint8", .loop = clip_by_value_u8_loop},
-    {"clip_by_value@d6a21800/uint16", .loop = clip_by_value_u16_loop},
-    {"clip_by_value@d6a21800/uint32", .loop = clip_by_value_u32_loop},
-    {"clip_by_value@d6a21800/uint64", .loop = clip_by_value_u64_loop},
-    {"clip_by_value_grad_t@c84e1327/float32", .loop = clip_by_value_grad_t_f32_loop},
-    {"clip_by_value_grad_t@c84e1327/float64", .loop = clip_by_value_grad_t_f64_loop},
-    {"clip_by_value_grad_clip_value_min@e7f0588b/float32", .loop = clip_by_value_grad_clip_value_min_f32_loop},
-    {"clip_by_value_grad_clip_value_min@e7f0588b/float64", .loop = clip_by_value_grad_clip_value_min_f64_loop},
-    {"clip_by_value_grad_clip_value_max@d8f6294f/float32", .loop = clip_by_value_grad_clip_value_max_f32_loop},
-    {"clip_by_value_grad_clip_value_max@d8f6294f/float64", .loop = clip_by_value_grad_clip_value_max_f64_loop},
+    {"clip_by_value@9a88592b/float32", .loop = clip_by_value_f32_loop},
+    {"clip_by_value@9a88592b/float64", .loop = clip_by_value_f64_loop},
+    {"clip_by_value@9a88592b/int32", .loop = clip_by_value_i32_loop},
+    {"clip_by_value@9a88592b/int64", .loop = clip_by_value_i64_loop},
+    {"clip_by_value@9a88592b/int8", .loop = clip_by_value_i8_loop},
+    {"clip_by_value@9a88592b/int16", .loop = clip_by_value_i16_loop},
+    {"clip_by_value@9a88592b/uint8", .loop = clip_by_value_u8_loop},
+    {"clip_by_value@9a88592b/uint16", .loop = clip_by_value_u16_loop},
+    {"clip_by_value@9a88592b/uint32", .loop = clip_by_value_u32_loop},
+    {"clip_by_value@9a88592b/uint64", .loop = clip_by_value_u64_loop},
+    {"clip_by_value_grad_t@06b37fd4/float32", .loop = clip_by_value_grad_t_f32_loop},
+    {"clip_by_value_grad_t@06b37fd4/float64", .loop = clip_by_value_grad_t_f64_loop},
+    {"clip_by_value_grad_clip_value_min@dd399ab8/float32", .loop = clip_by_value_grad_clip_value_min_f32_loop},
+    {"clip_by_value_grad_clip_value_min@dd399ab8/float64", .loop = clip_by_value_grad_clip_value_min_f64_loop},
+    {"clip_by_value_grad_clip_value_max@745197d7/float32", .loop = clip_by_value_grad_clip_value_max_f32_loop},
+    {"clip_by_value_grad_clip_value_max@745197d7/float64", .loop = clip_by_value_grad_clip_value_max_f64_loop},
     {.name = NULL},
 };

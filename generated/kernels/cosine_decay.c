@@ -38,34 +38,32 @@ OW_INLINE void cosine_decay_f32_i32_loop_row(
     int huge = 0;
     OW_INDEPENDENT
     for (int64_t i = 0; i < n; i++) {
-      const int32_t step_0 = step[i];
+      const int32_t step_i = step[i];
       /* progress = cast(clip(step - start_step, 0, cycle_steps), T) / cycle_steps */
-      const float progress = (float)ow_min_i32(ow_max_i32(step_0 - p.t, 0), p.t_0) / p.t_1;
+      const float progress = (float)ow_min_i32(ow_max_i32(step_i - p.t, 0), p.t_0) / p.t_1;
       const float t = 3.1415927f * progress;
       huge |= ow_abs_f32(t) > OW_TRIG_LIMIT_F32;
     }
     if (huge) {
       OW_INDEPENDENT
       for (int64_t i = 0; i < n; i++) {
-        const float value_0 = value[i];
-        const int32_t step_0 = step[i];
-        /* progress = cast(clip(step - start_step, 0, cycle_steps), T) / cycle_steps */
-        const float progress = (float)ow_min_i32(ow_max_i32(step_0 - p.t, 0), p.t_0) / p.t_1;
+        const float value_i = value[i];
+        const int32_t step_i = step[i];
+        const float progress = (float)ow_min_i32(ow_max_i32(step_i - p.t, 0), p.t_0) / p.t_1;
         const float t = p.t_2 * (1.0f - ow_cos_f32(3.1415927f * progress)) / 2.0f;
         /* scheduled = value * (1 - (1 - alpha) * (1 - cos(pi * progress)) / 2) */
-        const float scheduled_0 = value_0 * (1.0f - t);
+        const float scheduled_0 = value_i * (1.0f - t);
         scheduled[i] = scheduled_0;
       }
-    } else {
+    }
+    else {
       OW_INDEPENDENT
       for (int64_t i = 0; i < n; i++) {
-        const float value_0 = value[i];
-        const int32_t step_0 = step[i];
-        /* progress = cast(clip(step - start_step, 0, cycle_steps), T) / cycle_steps */
-        const float progress = (float)ow_min_i32(ow_max_i32(step_0 - p.t, 0), p.t_0) / p.t_1;
+        const float value_i = value[i];
+        const int32_t step_i = step[i];
+        const float progress = (float)ow_min_i32(ow_max_i32(step_i - p.t, 0), p.t_0) / p.t_1;
         const float t = p.t_2 * (1.0f - ow_cos_near_f32(3.1415927f * progress)) / 2.0f;
-        /* scheduled = value * (1 - (1 - alpha) * (1 - cos(pi * progress)) / 2) */
-        const float scheduled_0 = value_0 * (1.0f - t);
+        const float scheduled_0 = value_i * (1.0f - t);
         scheduled[i] = scheduled_0;
       }
     }
@@ -83,7 +81,8 @@ OW_INLINE int cosine_decay_f32_i32_precheck_row(
   int faults = 0;
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    faults |= p.t_4 ? 1 : 0;
+    const int32_t t = p.t_4 ? 1 : 0;
+    faults |= t;
   }
   return faults;
 }
@@ -127,37 +126,32 @@ OW_INLINE void cosine_decay_f32_i64_loop_row(
     int huge = 0;
     OW_INDEPENDENT
     for (int64_t i = 0; i < n; i++) {
-      const int64_t step_0 = step[i];
-      const float t = (float)ow_min_i64(ow_max_i64(step_0 - p.t, INT64_C(0)), p.t_0);
+      const int64_t step_i = step[i];
       /* progress = cast(clip(step - start_step, 0, cycle_steps), T) / cycle_steps */
-      const float progress = t / p.t_1;
-      const float t_0 = 3.1415927f * progress;
-      huge |= ow_abs_f32(t_0) > OW_TRIG_LIMIT_F32;
+      const float progress = (float)ow_min_i64(ow_max_i64(step_i - p.t, 0), p.t_0) / p.t_1;
+      const float t = 3.1415927f * progress;
+      huge |= ow_abs_f32(t) > OW_TRIG_LIMIT_F32;
     }
     if (huge) {
       OW_INDEPENDENT
       for (int64_t i = 0; i < n; i++) {
-        const float value_0 = value[i];
-        const int64_t step_0 = step[i];
-        const float t = (float)ow_min_i64(ow_max_i64(step_0 - p.t, INT64_C(0)), p.t_0);
-        /* progress = cast(clip(step - start_step, 0, cycle_steps), T) / cycle_steps */
-        const float progress = t / p.t_1;
-        const float t_0 = p.t_2 * (1.0f - ow_cos_f32(3.1415927f * progress)) / 2.0f;
+        const float value_i = value[i];
+        const int64_t step_i = step[i];
+        const float progress = (float)ow_min_i64(ow_max_i64(step_i - p.t, 0), p.t_0) / p.t_1;
+        const float t = p.t_2 * (1.0f - ow_cos_f32(3.1415927f * progress)) / 2.0f;
         /* scheduled = value * (1 - (1 - alpha) * (1 - cos(pi * progress)) / 2) */
-        const float scheduled_0 = value_0 * (1.0f - t_0);
+        const float scheduled_0 = value_i * (1.0f - t);
         scheduled[i] = scheduled_0;
       }
-    } else {
+    }
+    else {
       OW_INDEPENDENT
       for (int64_t i = 0; i < n; i++) {
-        const float value_0 = value[i];
-        const int64_t step_0 = step[i];
-        const float t = (float)ow_min_i64(ow_max_i64(step_0 - p.t, INT64_C(0)), p.t_0);
-        /* progress = cast(clip(step - start_step, 0, cycle_steps), T) / cycle_steps */
-        const float progress = t / p.t_1;
-        const float t_0 = p.t_2 * (1.0f - ow_cos_near_f32(3.1415927f * progress)) / 2.0f;
-        /* scheduled = value * (1 - (1 - alpha) * (1 - cos(pi * progress)) / 2) */
-        const float scheduled_0 = value_0 * (1.0f - t_0);
+        const float value_i = value[i];
+        const int64_t step_i = step[i];
+        const float progress = (float)ow_min_i64(ow_max_i64(step_i - p.t, 0), p.t_0) / p.t_1;
+        const float t = p.t_2 * (1.0f - ow_cos_near_f32(3.1415927f * progress)) / 2.0f;
+        const float scheduled_0 = value_i * (1.0f - t);
         scheduled[i] = scheduled_0;
       }
     }
@@ -205,34 +199,32 @@ OW_INLINE void cosine_decay_f64_i32_loop_row(
     int huge = 0;
     OW_INDEPENDENT
     for (int64_t i = 0; i < n; i++) {
-      const int32_t step_0 = step[i];
+      const int32_t step_i = step[i];
       /* progress = cast(clip(step - start_step, 0, cycle_steps), T) / cycle_steps */
-      const double progress = (double)ow_min_i32(ow_max_i32(step_0 - p.t, 0), p.t_0) / p.t_1;
+      const double progress = (double)ow_min_i32(ow_max_i32(step_i - p.t, 0), p.t_0) / p.t_1;
       const double t = 3.141592653589793 * progress;
       huge |= ow_abs_f64(t) > OW_TRIG_LIMIT_F64;
     }
     if (huge) {
       OW_INDEPENDENT
       for (int64_t i = 0; i < n; i++) {
-        const double value_0 = value[i];
-        const int32_t step_0 = step[i];
-        /* progress = cast(clip(step - start_step, 0, cycle_steps), T) / cycle_steps */
-        const double progress = (double)ow_min_i32(ow_max_i32(step_0 - p.t, 0), p.t_0) / p.t_1;
+        const double value_i = value[i];
+        const int32_t step_i = step[i];
+        const double progress = (double)ow_min_i32(ow_max_i32(step_i - p.t, 0), p.t_0) / p.t_1;
         const double t = p.t_2 * (1.0 - ow_cos_f64(3.141592653589793 * progress)) / 2.0;
         /* scheduled = value * (1 - (1 - alpha) * (1 - cos(pi * progress)) / 2) */
-        const double scheduled_0 = value_0 * (1.0 - t);
+        const double scheduled_0 = value_i * (1.0 - t);
         scheduled[i] = scheduled_0;
       }
-    } else {
+    }
+    else {
       OW_INDEPENDENT
       for (int64_t i = 0; i < n; i++) {
-        const double value_0 = value[i];
-        const int32_t step_0 = step[i];
-        /* progress = cast(clip(step - start_step, 0, cycle_steps), T) / cycle_steps */
-        const double progress = (double)ow_min_i32(ow_max_i32(step_0 - p.t, 0), p.t_0) / p.t_1;
+        const double value_i = value[i];
+        const int32_t step_i = step[i];
+        const double progress = (double)ow_min_i32(ow_max_i32(step_i - p.t, 0), p.t_0) / p.t_1;
         const double t = p.t_2 * (1.0 - ow_cos_near_f64(3.141592653589793 * progress));
-        /* scheduled = value * (1 - (1 - alpha) * (1 - cos(pi * progress)) / 2) */
-        const double scheduled_0 = value_0 * (1.0 - t / 2.0);
+        const double scheduled_0 = value_i * (1.0 - t / 2.0);
         scheduled[i] = scheduled_0;
       }
     }
@@ -250,7 +242,8 @@ OW_INLINE int cosine_decay_f64_i32_precheck_row(
   int faults = 0;
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    faults |= p.t_4 ? 1 : 0;
+    const int32_t t = p.t_4 ? 1 : 0;
+    faults |= t;
   }
   return faults;
 }
@@ -294,37 +287,32 @@ OW_INLINE void cosine_decay_f64_i64_loop_row(
     int huge = 0;
     OW_INDEPENDENT
     for (int64_t i = 0; i < n; i++) {
-      const int64_t step_0 = step[i];
-      const double t = (double)ow_min_i64(ow_max_i64(step_0 - p.t, INT64_C(0)), p.t_0);
+      const int64_t step_i = step[i];
       /* progress = cast(clip(step - start_step, 0, cycle_steps), T) / cycle_steps */
-      const double progress = t / p.t_1;
-      const double t_0 = 3.141592653589793 * progress;
-      huge |= ow_abs_f64(t_0) > OW_TRIG_LIMIT_F64;
+      const double progress = (double)ow_min_i64(ow_max_i64(step_i - p.t, 0), p.t_0) / p.t_1;
+      const double t = 3.141592653589793 * progress;
+      huge |= ow_abs_f64(t) > OW_TRIG_LIMIT_F64;
     }
     if (huge) {
       OW_INDEPENDENT
       for (int64_t i = 0; i < n; i++) {
-        const double value_0 = value[i];
-        const int64_t step_0 = step[i];
-        const double t = (double)ow_min_i64(ow_max_i64(step_0 - p.t, INT64_C(0)), p.t_0);
-        /* progress = cast(clip(step - start_step, 0, cycle_steps), T) / cycle_steps */
-        const double progress = t / p.t_1;
-        const double t_0 = p.t_2 * (1.0 - ow_cos_f64(3.141592653589793 * progress)) / 2.0;
+        const double value_i = value[i];
+        const int64_t step_i = step[i];
+        const double progress = (double)ow_min_i64(ow_max_i64(step_i - p.t, 0), p.t_0) / p.t_1;
+        const double t = p.t_2 * (1.0 - ow_cos_f64(3.141592653589793 * progress)) / 2.0;
         /* scheduled = value * (1 - (1 - alpha) * (1 - cos(pi * progress)) / 2) */
-        const double scheduled_0 = value_0 * (1.0 - t_0);
+        const double scheduled_0 = value_i * (1.0 - t);
         scheduled[i] = scheduled_0;
       }
-    } else {
+    }
+    else {
       OW_INDEPENDENT
       for (int64_t i = 0; i < n; i++) {
-        const double value_0 = value[i];
-        const int64_t step_0 = step[i];
-        const double t = (double)ow_min_i64(ow_max_i64(step_0 - p.t, INT64_C(0)), p.t_0);
-        /* progress = cast(clip(step - start_step, 0, cycle_steps), T) / cycle_steps */
-        const double progress = t / p.t_1;
-        const double t_0 = p.t_2 * (1.0 - ow_cos_near_f64(3.141592653589793 * progress));
-        /* scheduled = value * (1 - (1 - alpha) * (1 - cos(pi * progress)) / 2) */
-        const double scheduled_0 = value_0 * (1.0 - t_0 / 2.0);
+        const double value_i = value[i];
+        const int64_t step_i = step[i];
+        const double progress = (double)ow_min_i64(ow_max_i64(step_i - p.t, 0), p.t_0) / p.t_1;
+        const double t = p.t_2 * (1.0 - ow_cos_near_f64(3.141592653589793 * progress));
+        const double scheduled_0 = value_i * (1.0 - t / 2.0);
         scheduled[i] = scheduled_0;
       }
     }
@@ -368,34 +356,32 @@ OW_INLINE void cosine_decay_grad_value_f32_i32_loop_row(
     int huge = 0;
     OW_INDEPENDENT
     for (int64_t i = 0; i < n; i++) {
-      const int32_t step_0 = step[i];
+      const int32_t step_i = step[i];
       /* progress = cast(clip(step - start_step, 0, cycle_steps), T) / cycle_steps */
-      const float progress = (float)ow_min_i32(ow_max_i32(step_0 - p.t, 0), p.t_0) / p.t_1;
+      const float progress = (float)ow_min_i32(ow_max_i32(step_i - p.t, 0), p.t_0) / p.t_1;
       const float t = 3.1415927f * progress;
       huge |= ow_abs_f32(t) > OW_TRIG_LIMIT_F32;
     }
     if (huge) {
       OW_INDEPENDENT
       for (int64_t i = 0; i < n; i++) {
-        const int32_t step_0 = step[i];
-        /* progress = cast(clip(step - start_step, 0, cycle_steps), T) / cycle_steps */
-        const float progress = (float)ow_min_i32(ow_max_i32(step_0 - p.t, 0), p.t_0) / p.t_1;
+        const int32_t step_i = step[i];
+        const float grad_scheduled_i = grad_scheduled[i];
+        const float progress = (float)ow_min_i32(ow_max_i32(step_i - p.t, 0), p.t_0) / p.t_1;
         const float t = p.t_2 * (1.0f - ow_cos_f32(3.1415927f * progress)) / 2.0f;
-        const float grad_scheduled_0 = grad_scheduled[i];
         /* the gradient of value */
-        const float grad_value_0 = (grad_scheduled_0 != 0.0f) ? grad_scheduled_0 * (1.0f - t) : 0.0f;
+        const float grad_value_0 = (grad_scheduled_i != 0.0f) ? grad_scheduled_i * (1.0f - t) : 0.0f;
         grad_value[i] = grad_value_0;
       }
-    } else {
+    }
+    else {
       OW_INDEPENDENT
       for (int64_t i = 0; i < n; i++) {
-        const int32_t step_0 = step[i];
-        /* progress = cast(clip(step - start_step, 0, cycle_steps), T) / cycle_steps */
-        const float progress = (float)ow_min_i32(ow_max_i32(step_0 - p.t, 0), p.t_0) / p.t_1;
+        const int32_t step_i = step[i];
+        const float grad_scheduled_i = grad_scheduled[i];
+        const float progress = (float)ow_min_i32(ow_max_i32(step_i - p.t, 0), p.t_0) / p.t_1;
         const float t = p.t_2 * (1.0f - ow_cos_near_f32(3.1415927f * progress)) / 2.0f;
-        const float grad_scheduled_0 = grad_scheduled[i];
-        /* the gradient of value */
-        const float grad_value_0 = (grad_scheduled_0 != 0.0f) ? grad_scheduled_0 * (1.0f - t) : 0.0f;
+        const float grad_value_0 = (grad_scheduled_i != 0.0f) ? grad_scheduled_i * (1.0f - t) : 0.0f;
         grad_value[i] = grad_value_0;
       }
     }
@@ -439,37 +425,32 @@ OW_INLINE void cosine_decay_grad_value_f32_i64_loop_row(
     int huge = 0;
     OW_INDEPENDENT
     for (int64_t i = 0; i < n; i++) {
-      const int64_t step_0 = step[i];
-      const float t = (float)ow_min_i64(ow_max_i64(step_0 - p.t, INT64_C(0)), p.t_0);
+      const int64_t step_i = step[i];
       /* progress = cast(clip(step - start_step, 0, cycle_steps), T) / cycle_steps */
-      const float progress = t / p.t_1;
-      const float t_0 = 3.1415927f * progress;
-      huge |= ow_abs_f32(t_0) > OW_TRIG_LIMIT_F32;
+      const float progress = (float)ow_min_i64(ow_max_i64(step_i - p.t, 0), p.t_0) / p.t_1;
+      const float t = 3.1415927f * progress;
+      huge |= ow_abs_f32(t) > OW_TRIG_LIMIT_F32;
     }
     if (huge) {
       OW_INDEPENDENT
       for (int64_t i = 0; i < n; i++) {
-        const int64_t step_0 = step[i];
-        const float t = (float)ow_min_i64(ow_max_i64(step_0 - p.t, INT64_C(0)), p.t_0);
-        /* progress = cast(clip(step - start_step, 0, cycle_steps), T) / cycle_steps */
-        const float progress = t / p.t_1;
-        const float t_0 = p.t_2 * (1.0f - ow_cos_f32(3.1415927f * progress)) / 2.0f;
-        const float grad_scheduled_0 = grad_scheduled[i];
+        const int64_t step_i = step[i];
+        const float grad_scheduled_i = grad_scheduled[i];
+        const float progress = (float)ow_min_i64(ow_max_i64(step_i - p.t, 0), p.t_0) / p.t_1;
+        const float t = p.t_2 * (1.0f - ow_cos_f32(3.1415927f * progress)) / 2.0f;
         /* the gradient of value */
-        const float grad_value_0 = (grad_scheduled_0 != 0.0f) ? grad_scheduled_0 * (1.0f - t_0) : 0.0f;
+        const float grad_value_0 = (grad_scheduled_i != 0.0f) ? grad_scheduled_i * (1.0f - t) : 0.0f;
         grad_value[i] = grad_value_0;
       }
-    } else {
+    }
+    else {
       OW_INDEPENDENT
       for (int64_t i = 0; i < n; i++) {
-        const int64_t step_0 = step[i];
-        const float t = (float)ow_min_i64(ow_max_i64(step_0 - p.t, INT64_C(0)), p.t_0);
-        /* progress = cast(clip(step - start_step, 0, cycle_steps), T) / cycle_steps */
-        const float progress = t / p.t_1;
-        const float t_0 = p.t_2 * (1.0f - ow_cos_near_f32(3.1415927f * progress)) / 2.0f;
-        const float grad_scheduled_0 = grad_scheduled[i];
-        /* the gradient of value */
-        const float grad_value_0 = (grad_scheduled_0 != 0.0f) ? grad_scheduled_0 * (1.0f - t_0) : 0.0f;
+        const int64_t step_i = step[i];
+        const float grad_scheduled_i = grad_scheduled[i];
+        const float progress = (float)ow_min_i64(ow_max_i64(step_i - p.t, 0), p.t_0) / p.t_1;
+        const float t = p.t_2 * (1.0f - ow_cos_near_f32(3.1415927f * progress)) / 2.0f;
+        const float grad_value_0 = (grad_scheduled_i != 0.0f) ? grad_scheduled_i * (1.0f - t) : 0.0f;
         grad_value[i] = grad_value_0;
       }
     }
@@ -513,34 +494,32 @@ OW_INLINE void cosine_decay_grad_value_f64_i32_loop_row(
     int huge = 0;
     OW_INDEPENDENT
     for (int64_t i = 0; i < n; i++) {
-      const int32_t step_0 = step[i];
+      const int32_t step_i = step[i];
       /* progress = cast(clip(step - start_step, 0, cycle_steps), T) / cycle_steps */
-      const double progress = (double)ow_min_i32(ow_max_i32(step_0 - p.t, 0), p.t_0) / p.t_1;
+      const double progress = (double)ow_min_i32(ow_max_i32(step_i - p.t, 0), p.t_0) / p.t_1;
       const double t = 3.141592653589793 * progress;
       huge |= ow_abs_f64(t) > OW_TRIG_LIMIT_F64;
     }
     if (huge) {
       OW_INDEPENDENT
       for (int64_t i = 0; i < n; i++) {
-        const int32_t step_0 = step[i];
-        /* progress = cast(clip(step - start_step, 0, cycle_steps), T) / cycle_steps */
-        const double progress = (double)ow_min_i32(ow_max_i32(step_0 - p.t, 0), p.t_0) / p.t_1;
+        const int32_t step_i = step[i];
+        const double grad_scheduled_i = grad_scheduled[i];
+        const double progress = (double)ow_min_i32(ow_max_i32(step_i - p.t, 0), p.t_0) / p.t_1;
         const double t = p.t_2 * (1.0 - ow_cos_f64(3.141592653589793 * progress)) / 2.0;
-        const double grad_scheduled_0 = grad_scheduled[i];
         /* the gradient of value */
-        const double grad_value_0 = (grad_scheduled_0 != 0.0) ? grad_scheduled_0 * (1.0 - t) : 0.0;
+        const double grad_value_0 = (grad_scheduled_i != 0.0) ? grad_scheduled_i * (1.0 - t) : 0.0;
         grad_value[i] = grad_value_0;
       }
-    } else {
+    }
+    else {
       OW_INDEPENDENT
       for (int64_t i = 0; i < n; i++) {
-        const int32_t step_0 = step[i];
-        /* progress = cast(clip(step - start_step, 0, cycle_steps), T) / cycle_steps */
-        const double progress = (double)ow_min_i32(ow_max_i32(step_0 - p.t, 0), p.t_0) / p.t_1;
+        const int32_t step_i = step[i];
+        const double grad_scheduled_i = grad_scheduled[i];
+        const double progress = (double)ow_min_i32(ow_max_i32(step_i - p.t, 0), p.t_0) / p.t_1;
         const double t = p.t_2 * (1.0 - ow_cos_near_f64(3.141592653589793 * progress));
-        const double grad_scheduled_0 = grad_scheduled[i];
-        /* the gradient of value */
-        const double grad_value_0 = (grad_scheduled_0 != 0.0) ? grad_scheduled_0 * (1.0 - t / 2.0) : 0.0;
+        const double grad_value_0 = (grad_scheduled_i != 0.0) ? grad_scheduled_i * (1.0 - t / 2.0) : 0.0;
         grad_value[i] = grad_value_0;
       }
     }
@@ -584,37 +563,32 @@ OW_INLINE void cosine_decay_grad_value_f64_i64_loop_row(
     int huge = 0;
     OW_INDEPENDENT
     for (int64_t i = 0; i < n; i++) {
-      const int64_t step_0 = step[i];
-      const double t = (double)ow_min_i64(ow_max_i64(step_0 - p.t, INT64_C(0)), p.t_0);
+      const int64_t step_i = step[i];
       /* progress = cast(clip(step - start_step, 0, cycle_steps), T) / cycle_steps */
-      const double progress = t / p.t_1;
-      const double t_0 = 3.141592653589793 * progress;
-      huge |= ow_abs_f64(t_0) > OW_TRIG_LIMIT_F64;
+      const double progress = (double)ow_min_i64(ow_max_i64(step_i - p.t, 0), p.t_0) / p.t_1;
+      const double t = 3.141592653589793 * progress;
+      huge |= ow_abs_f64(t) > OW_TRIG_LIMIT_F64;
     }
     if (huge) {
       OW_INDEPENDENT
       for (int64_t i = 0; i < n; i++) {
-        const int64_t step_0 = step[i];
-        const double t = (double)ow_min_i64(ow_max_i64(step_0 - p.t, INT64_C(0)), p.t_0);
-        /* progress = cast(clip(step - start_step, 0, cycle_steps), T) / cycle_steps */
-        const double progress = t / p.t_1;
-        const double t_0 = p.t_2 * (1.0 - ow_cos_f64(3.141592653589793 * progress)) / 2.0;
-        const double grad_scheduled_0 = grad_scheduled[i];
+        const int64_t step_i = step[i];
+        const double grad_scheduled_i = grad_scheduled[i];
+        const double progress = (double)ow_min_i64(ow_max_i64(step_i - p.t, 0), p.t_0) / p.t_1;
+        const double t = p.t_2 * (1.0 - ow_cos_f64(3.141592653589793 * progress)) / 2.0;
         /* the gradient of value */
-        const double grad_value_0 = (grad_scheduled_0 != 0.0) ? grad_scheduled_0 * (1.0 - t_0) : 0.0;
+        const double grad_value_0 = (grad_scheduled_i != 0.0) ? grad_scheduled_i * (1.0 - t) : 0.0;
         grad_value[i] = grad_value_0;
       }
-    } else {
+    }
+    else {
       OW_INDEPENDENT
       for (int64_t i = 0; i < n; i++) {
-        const int64_t step_0 = step[i];
-        const double t = (double)ow_min_i64(ow_max_i64(step_0 - p.t, INT64_C(0)), p.t_0);
-        /* progress = cast(clip(step - start_step, 0, cycle_steps), T) / cycle_steps */
-        const double progress = t / p.t_1;
-        const double t_0 = p.t_2 * (1.0 - ow_cos_near_f64(3.141592653589793 * progress));
-        const double grad_scheduled_0 = grad_scheduled[i];
-        /* the gradient of value */
-        const double grad_value_0 = (grad_scheduled_0 != 0.0) ? grad_scheduled_0 * (1.0 - t_0 / 2.0) : 0.0;
+        const int64_t step_i = step[i];
+        const double grad_scheduled_i = grad_scheduled[i];
+        const double progress = (double)ow_min_i64(ow_max_i64(step_i - p.t, 0), p.t_0) / p.t_1;
+        const double t = p.t_2 * (1.0 - ow_cos_near_f64(3.141592653589793 * progress));
+        const double grad_value_0 = (grad_scheduled_i != 0.0) ? grad_scheduled_i * (1.0 - t / 2.0) : 0.0;
         grad_value[i] = grad_value_0;
       }
     }
@@ -635,14 +609,14 @@ static int cosine_decay_requires(ow_frame *frame OW_UNUSED) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_cosine_decay)[] = {
-    {"cosine_decay@17320ec8/float32/int32", .prologue = cosine_decay_f32_i32_prologue, .loop = cosine_decay_f32_i32_loop, .precheck = cosine_decay_f32_i32_precheck},
-    {"cosine_decay@17320ec8/float32/int64", .prologue = cosine_decay_f32_i64_prologue, .loop = cosine_decay_f32_i64_loop},
-    {"cosine_decay@17320ec8/float64/int32", .prologue = cosine_decay_f64_i32_prologue, .loop = cosine_decay_f64_i32_loop, .precheck = cosine_decay_f64_i32_precheck},
-    {"cosine_decay@17320ec8/float64/int64", .prologue = cosine_decay_f64_i64_prologue, .loop = cosine_decay_f64_i64_loop},
-    {"cosine_decay_grad_value@e8f05395/float32/int32", .prologue = cosine_decay_grad_value_f32_i32_prologue, .loop = cosine_decay_grad_value_f32_i32_loop},
-    {"cosine_decay_grad_value@e8f05395/float32/int64", .prologue = cosine_decay_grad_value_f32_i64_prologue, .loop = cosine_decay_grad_value_f32_i64_loop},
-    {"cosine_decay_grad_value@e8f05395/float64/int32", .prologue = cosine_decay_grad_value_f64_i32_prologue, .loop = cosine_decay_grad_value_f64_i32_loop},
-    {"cosine_decay_grad_value@e8f05395/float64/int64", .prologue = cosine_decay_grad_value_f64_i64_prologue, .loop = cosine_decay_grad_value_f64_i64_loop},
+    {"cosine_decay@116f62c4/float32/int32", .prologue = cosine_decay_f32_i32_prologue, .loop = cosine_decay_f32_i32_loop, .precheck = cosine_decay_f32_i32_precheck},
+    {"cosine_decay@116f62c4/float32/int64", .prologue = cosine_decay_f32_i64_prologue, .loop = cosine_decay_f32_i64_loop},
+    {"cosine_decay@116f62c4/float64/int32", .prologue = cosine_decay_f64_i32_prologue, .loop = cosine_decay_f64_i32_loop, .precheck = cosine_decay_f64_i32_precheck},
+    {"cosine_decay@116f62c4/float64/int64", .prologue = cosine_decay_f64_i64_prologue, .loop = cosine_decay_f64_i64_loop},
+    {"cosine_decay_grad_value@5a721095/float32/int32", .prologue = cosine_decay_grad_value_f32_i32_prologue, .loop = cosine_decay_grad_value_f32_i32_loop},
+    {"cosine_decay_grad_value@5a721095/float32/int64", .prologue = cosine_decay_grad_value_f32_i64_prologue, .loop = cosine_decay_grad_value_f32_i64_loop},
+    {"cosine_decay_grad_value@5a721095/float64/int32", .prologue = cosine_decay_grad_value_f64_i32_prologue, .loop = cosine_decay_grad_value_f64_i32_loop},
+    {"cosine_decay_grad_value@5a721095/float64/int64", .prologue = cosine_decay_grad_value_f64_i64_prologue, .loop = cosine_decay_grad_value_f64_i64_loop},
     {"cosine_decay_requires@8d8f5710", .body = cosine_decay_requires},
     {.name = NULL},
 };

@@ -39,14 +39,14 @@ OW_INLINE void cycle_linear10x_decay_f32_i32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float value_0 = value[i];
-    const int32_t step_0 = step[i];
+    const float value_i = value[i];
+    const int32_t step_i = step[i];
     /* s = step - start_step */
-    const int32_t s = step_0 - p.t;
+    const int32_t s = step_i - p.t;
     /* from_top = cast(abs(s % (2 * cycle_steps) - cycle_steps), T) / cycle_steps */
     const float from_top = (float)ow_abs_i32(ow_mod_i32(s, p.t_1) - p.t_2) / p.t_3;
     /* scheduled = value if s < 0 else value * 3 * (1.1 - from_top) */
-    const float scheduled_0 = (s < 0) ? value_0 : value_0 * 3.0f * (1.1f - from_top);
+    const float scheduled_0 = (s < 0) ? value_i : value_i * 3.0f * (1.1f - from_top);
     scheduled[i] = scheduled_0;
   }
 }
@@ -63,12 +63,13 @@ OW_INLINE int cycle_linear10x_decay_f32_i32_precheck_row(
   int faults = 0;
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int32_t step_0 = step[i];
+    const int32_t t = p.t_6 ? 1 : 0;
+    faults |= t;
+    const int32_t step_i = step[i];
     /* s = step - start_step */
-    const int32_t s = step_0 - p.t;
-    const bool t = (!(s < 0)) & p.t_7;
-    faults |= p.t_6 ? 1 : 0;
-    faults |= t ? 2 : 0;
+    const int32_t s = step_i - p.t;
+    const int32_t t_0 = ((!(s < 0)) & p.t_7) ? 2 : 0;
+    faults |= t_0;
   }
   return faults;
 }
@@ -112,14 +113,14 @@ OW_INLINE void cycle_linear10x_decay_f32_i64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float value_0 = value[i];
-    const int64_t step_0 = step[i];
+    const float value_i = value[i];
+    const int64_t step_i = step[i];
     /* s = step - start_step */
-    const int64_t s = step_0 - p.t;
+    const int64_t s = step_i - p.t;
     /* from_top = cast(abs(s % (2 * cycle_steps) - cycle_steps), T) / cycle_steps */
     const float from_top = (float)ow_abs_i64(ow_mod_i64(s, p.t_0) - p.t_1) / p.t_2;
     /* scheduled = value if s < 0 else value * 3 * (1.1 - from_top) */
-    const float scheduled_0 = (s < INT64_C(0)) ? value_0 : value_0 * 3.0f * (1.1f - from_top);
+    const float scheduled_0 = (s < 0) ? value_i : value_i * 3.0f * (1.1f - from_top);
     scheduled[i] = scheduled_0;
   }
 }
@@ -136,11 +137,11 @@ OW_INLINE int cycle_linear10x_decay_f32_i64_precheck_row(
   int faults = 0;
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int64_t step_0 = step[i];
+    const int64_t step_i = step[i];
     /* s = step - start_step */
-    const int64_t s = step_0 - p.t;
-    const bool t = (!(s < INT64_C(0))) & p.t_3;
-    faults |= t ? 2 : 0;
+    const int64_t s = step_i - p.t;
+    const int32_t t = ((!(s < 0)) & p.t_3) ? 2 : 0;
+    faults |= t;
   }
   return faults;
 }
@@ -190,14 +191,14 @@ OW_INLINE void cycle_linear10x_decay_f64_i32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double value_0 = value[i];
-    const int32_t step_0 = step[i];
+    const double value_i = value[i];
+    const int32_t step_i = step[i];
     /* s = step - start_step */
-    const int32_t s = step_0 - p.t;
+    const int32_t s = step_i - p.t;
     /* from_top = cast(abs(s % (2 * cycle_steps) - cycle_steps), T) / cycle_steps */
     const double from_top = (double)ow_abs_i32(ow_mod_i32(s, p.t_1) - p.t_2) / p.t_3;
     /* scheduled = value if s < 0 else value * 3 * (1.1 - from_top) */
-    const double scheduled_0 = (s < 0) ? value_0 : value_0 * 3.0 * (1.1 - from_top);
+    const double scheduled_0 = (s < 0) ? value_i : value_i * 3.0 * (1.1 - from_top);
     scheduled[i] = scheduled_0;
   }
 }
@@ -214,12 +215,13 @@ OW_INLINE int cycle_linear10x_decay_f64_i32_precheck_row(
   int faults = 0;
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int32_t step_0 = step[i];
+    const int32_t t = p.t_6 ? 1 : 0;
+    faults |= t;
+    const int32_t step_i = step[i];
     /* s = step - start_step */
-    const int32_t s = step_0 - p.t;
-    const bool t = (!(s < 0)) & p.t_7;
-    faults |= p.t_6 ? 1 : 0;
-    faults |= t ? 2 : 0;
+    const int32_t s = step_i - p.t;
+    const int32_t t_0 = ((!(s < 0)) & p.t_7) ? 2 : 0;
+    faults |= t_0;
   }
   return faults;
 }
@@ -263,14 +265,14 @@ OW_INLINE void cycle_linear10x_decay_f64_i64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double value_0 = value[i];
-    const int64_t step_0 = step[i];
+    const double value_i = value[i];
+    const int64_t step_i = step[i];
     /* s = step - start_step */
-    const int64_t s = step_0 - p.t;
+    const int64_t s = step_i - p.t;
     /* from_top = cast(abs(s % (2 * cycle_steps) - cycle_steps), T) / cycle_steps */
     const double from_top = (double)ow_abs_i64(ow_mod_i64(s, p.t_0) - p.t_1) / p.t_2;
     /* scheduled = value if s < 0 else value * 3 * (1.1 - from_top) */
-    const double scheduled_0 = (s < INT64_C(0)) ? value_0 : value_0 * 3.0 * (1.1 - from_top);
+    const double scheduled_0 = (s < 0) ? value_i : value_i * 3.0 * (1.1 - from_top);
     scheduled[i] = scheduled_0;
   }
 }
@@ -287,11 +289,11 @@ OW_INLINE int cycle_linear10x_decay_f64_i64_precheck_row(
   int faults = 0;
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int64_t step_0 = step[i];
+    const int64_t step_i = step[i];
     /* s = step - start_step */
-    const int64_t s = step_0 - p.t;
-    const bool t = (!(s < INT64_C(0))) & p.t_3;
-    faults |= t ? 2 : 0;
+    const int64_t s = step_i - p.t;
+    const int32_t t = ((!(s < 0)) & p.t_3) ? 2 : 0;
+    faults |= t;
   }
   return faults;
 }
@@ -332,16 +334,16 @@ OW_INLINE void cycle_linear10x_decay_grad_value_f32_i32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int32_t step_0 = step[i];
+    const int32_t step_i = step[i];
+    const float grad_scheduled_i = grad_scheduled[i];
     /* s = step - start_step */
-    const int32_t s = step_0 - p.t;
+    const int32_t s = step_i - p.t;
     /* from_top = cast(abs(s % (2 * cycle_steps) - cycle_steps), T) / cycle_steps */
     const float from_top = (float)ow_abs_i32(ow_mod_i32(s, p.t_0) - p.t_1) / p.t_2;
-    const bool t = s < 0;
-    const float grad_scheduled_0 = grad_scheduled[i];
-    const float t_0 = (t ? grad_scheduled_0 : 0.0f) + (t ? 0.0f : grad_scheduled_0 * (1.1f - from_top) * 3.0f);
+    const bool holds = s < 0;
+    const float t = holds ? 0.0f : grad_scheduled_i * (1.1f - from_top) * 3.0f;
     /* the gradient of value */
-    const float grad_value_0 = (grad_scheduled_0 != 0.0f) ? t_0 : 0.0f;
+    const float grad_value_0 = (grad_scheduled_i != 0.0f) ? (holds ? grad_scheduled_i : 0.0f) + t : 0.0f;
     grad_value[i] = grad_value_0;
   }
 }
@@ -380,16 +382,16 @@ OW_INLINE void cycle_linear10x_decay_grad_value_f32_i64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int64_t step_0 = step[i];
+    const int64_t step_i = step[i];
+    const float grad_scheduled_i = grad_scheduled[i];
     /* s = step - start_step */
-    const int64_t s = step_0 - p.t;
+    const int64_t s = step_i - p.t;
     /* from_top = cast(abs(s % (2 * cycle_steps) - cycle_steps), T) / cycle_steps */
     const float from_top = (float)ow_abs_i64(ow_mod_i64(s, p.t_0) - p.t_1) / p.t_2;
-    const bool t = s < INT64_C(0);
-    const float grad_scheduled_0 = grad_scheduled[i];
-    const float t_0 = (t ? grad_scheduled_0 : 0.0f) + (t ? 0.0f : grad_scheduled_0 * (1.1f - from_top) * 3.0f);
+    const bool holds = s < 0;
+    const float t = holds ? 0.0f : grad_scheduled_i * (1.1f - from_top) * 3.0f;
     /* the gradient of value */
-    const float grad_value_0 = (grad_scheduled_0 != 0.0f) ? t_0 : 0.0f;
+    const float grad_value_0 = (grad_scheduled_i != 0.0f) ? (holds ? grad_scheduled_i : 0.0f) + t : 0.0f;
     grad_value[i] = grad_value_0;
   }
 }
@@ -428,16 +430,16 @@ OW_INLINE void cycle_linear10x_decay_grad_value_f64_i32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int32_t step_0 = step[i];
+    const int32_t step_i = step[i];
+    const double grad_scheduled_i = grad_scheduled[i];
     /* s = step - start_step */
-    const int32_t s = step_0 - p.t;
+    const int32_t s = step_i - p.t;
     /* from_top = cast(abs(s % (2 * cycle_steps) - cycle_steps), T) / cycle_steps */
     const double from_top = (double)ow_abs_i32(ow_mod_i32(s, p.t_0) - p.t_1) / p.t_2;
-    const bool t = s < 0;
-    const double grad_scheduled_0 = grad_scheduled[i];
-    const double t_0 = (t ? grad_scheduled_0 : 0.0) + (t ? 0.0 : grad_scheduled_0 * (1.1 - from_top) * 3.0);
+    const bool holds = s < 0;
+    const double t = (holds ? grad_scheduled_i : 0.0) + (holds ? 0.0 : grad_scheduled_i * (1.1 - from_top) * 3.0);
     /* the gradient of value */
-    const double grad_value_0 = (grad_scheduled_0 != 0.0) ? t_0 : 0.0;
+    const double grad_value_0 = (grad_scheduled_i != 0.0) ? t : 0.0;
     grad_value[i] = grad_value_0;
   }
 }
@@ -476,16 +478,16 @@ OW_INLINE void cycle_linear10x_decay_grad_value_f64_i64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int64_t step_0 = step[i];
+    const int64_t step_i = step[i];
+    const double grad_scheduled_i = grad_scheduled[i];
     /* s = step - start_step */
-    const int64_t s = step_0 - p.t;
+    const int64_t s = step_i - p.t;
     /* from_top = cast(abs(s % (2 * cycle_steps) - cycle_steps), T) / cycle_steps */
     const double from_top = (double)ow_abs_i64(ow_mod_i64(s, p.t_0) - p.t_1) / p.t_2;
-    const bool t = s < INT64_C(0);
-    const double grad_scheduled_0 = grad_scheduled[i];
-    const double t_0 = (t ? grad_scheduled_0 : 0.0) + (t ? 0.0 : grad_scheduled_0 * (1.1 - from_top) * 3.0);
+    const bool holds = s < 0;
+    const double t = (holds ? grad_scheduled_i : 0.0) + (holds ? 0.0 : grad_scheduled_i * (1.1 - from_top) * 3.0);
     /* the gradient of value */
-    const double grad_value_0 = (grad_scheduled_0 != 0.0) ? t_0 : 0.0;
+    const double grad_value_0 = (grad_scheduled_i != 0.0) ? t : 0.0;
     grad_value[i] = grad_value_0;
   }
 }
@@ -504,14 +506,14 @@ static int cycle_linear10x_decay_requires(ow_frame *frame OW_UNUSED) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_cycle_linear10x_decay)[] = {
-    {"cycle_linear10x_decay@6bbb0117/float32/int32", .prologue = cycle_linear10x_decay_f32_i32_prologue, .loop = cycle_linear10x_decay_f32_i32_loop, .precheck = cycle_linear10x_decay_f32_i32_precheck},
-    {"cycle_linear10x_decay@6bbb0117/float32/int64", .prologue = cycle_linear10x_decay_f32_i64_prologue, .loop = cycle_linear10x_decay_f32_i64_loop, .precheck = cycle_linear10x_decay_f32_i64_precheck},
-    {"cycle_linear10x_decay@6bbb0117/float64/int32", .prologue = cycle_linear10x_decay_f64_i32_prologue, .loop = cycle_linear10x_decay_f64_i32_loop, .precheck = cycle_linear10x_decay_f64_i32_precheck},
-    {"cycle_linear10x_decay@6bbb0117/float64/int64", .prologue = cycle_linear10x_decay_f64_i64_prologue, .loop = cycle_linear10x_decay_f64_i64_loop, .precheck = cycle_linear10x_decay_f64_i64_precheck},
-    {"cycle_linear10x_decay_grad_value@562e569b/float32/int32", .prologue = cycle_linear10x_decay_grad_value_f32_i32_prologue, .loop = cycle_linear10x_decay_grad_value_f32_i32_loop},
-    {"cycle_linear10x_decay_grad_value@562e569b/float32/int64", .prologue = cycle_linear10x_decay_grad_value_f32_i64_prologue, .loop = cycle_linear10x_decay_grad_value_f32_i64_loop},
-    {"cycle_linear10x_decay_grad_value@562e569b/float64/int32", .prologue = cycle_linear10x_decay_grad_value_f64_i32_prologue, .loop = cycle_linear10x_decay_grad_value_f64_i32_loop},
-    {"cycle_linear10x_decay_grad_value@562e569b/float64/int64", .prologue = cycle_linear10x_decay_grad_value_f64_i64_prologue, .loop = cycle_linear10x_decay_grad_value_f64_i64_loop},
+    {"cycle_linear10x_decay@b85b11d3/float32/int32", .prologue = cycle_linear10x_decay_f32_i32_prologue, .loop = cycle_linear10x_decay_f32_i32_loop, .precheck = cycle_linear10x_decay_f32_i32_precheck},
+    {"cycle_linear10x_decay@b85b11d3/float32/int64", .prologue = cycle_linear10x_decay_f32_i64_prologue, .loop = cycle_linear10x_decay_f32_i64_loop, .precheck = cycle_linear10x_decay_f32_i64_precheck},
+    {"cycle_linear10x_decay@b85b11d3/float64/int32", .prologue = cycle_linear10x_decay_f64_i32_prologue, .loop = cycle_linear10x_decay_f64_i32_loop, .precheck = cycle_linear10x_decay_f64_i32_precheck},
+    {"cycle_linear10x_decay@b85b11d3/float64/int64", .prologue = cycle_linear10x_decay_f64_i64_prologue, .loop = cycle_linear10x_decay_f64_i64_loop, .precheck = cycle_linear10x_decay_f64_i64_precheck},
+    {"cycle_linear10x_decay_grad_value@8c327dd6/float32/int32", .prologue = cycle_linear10x_decay_grad_value_f32_i32_prologue, .loop = cycle_linear10x_decay_grad_value_f32_i32_loop},
+    {"cycle_linear10x_decay_grad_value@8c327dd6/float32/int64", .prologue = cycle_linear10x_decay_grad_value_f32_i64_prologue, .loop = cycle_linear10x_decay_grad_value_f32_i64_loop},
+    {"cycle_linear10x_decay_grad_value@8c327dd6/float64/int32", .prologue = cycle_linear10x_decay_grad_value_f64_i32_prologue, .loop = cycle_linear10x_decay_grad_value_f64_i32_loop},
+    {"cycle_linear10x_decay_grad_value@8c327dd6/float64/int64", .prologue = cycle_linear10x_decay_grad_value_f64_i64_prologue, .loop = cycle_linear10x_decay_grad_value_f64_i64_loop},
     {"cycle_linear10x_decay_requires@8d8f5710", .body = cycle_linear10x_decay_requires},
     {.name = NULL},
 };

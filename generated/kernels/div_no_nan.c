@@ -8,10 +8,10 @@ OW_INLINE void div_no_nan_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float x_0 = x[i];
-    const float y_0 = y[i];
+    const float x_i = x[i];
+    const float y_i = y[i];
     /* z = 0 if y == 0 else x / y */
-    const float z_0 = (y_0 == 0.0f) ? 0.0f : x_0 / y_0;
+    const float z_0 = (y_i == 0.0f) ? 0.0f : x_i / y_i;
     z[i] = z_0;
   }
 }
@@ -27,10 +27,10 @@ OW_INLINE void div_no_nan_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double x_0 = x[i];
-    const double y_0 = y[i];
+    const double x_i = x[i];
+    const double y_i = y[i];
     /* z = 0 if y == 0 else x / y */
-    const double z_0 = (y_0 == 0.0) ? 0.0 : x_0 / y_0;
+    const double z_0 = (y_i == 0.0) ? 0.0 : x_i / y_i;
     z[i] = z_0;
   }
 }
@@ -46,10 +46,10 @@ OW_INLINE void div_no_nan_grad_x_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float y_0 = y[i];
-    const float grad_z_0 = grad_z[i];
+    const float y_i = y[i];
+    const float grad_z_i = grad_z[i];
     /* the gradient of x */
-    const float grad_x_0 = (grad_z_0 != 0.0f) ? ((y_0 == 0.0f) ? 0.0f : grad_z_0 / y_0) : 0.0f;
+    const float grad_x_0 = (grad_z_i != 0.0f) ? ((y_i == 0.0f) ? 0.0f : grad_z_i / y_i) : 0.0f;
     grad_x[i] = grad_x_0;
   }
 }
@@ -65,10 +65,10 @@ OW_INLINE void div_no_nan_grad_x_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double y_0 = y[i];
-    const double grad_z_0 = grad_z[i];
+    const double y_i = y[i];
+    const double grad_z_i = grad_z[i];
     /* the gradient of x */
-    const double grad_x_0 = (grad_z_0 != 0.0) ? ((y_0 == 0.0) ? 0.0 : grad_z_0 / y_0) : 0.0;
+    const double grad_x_0 = (grad_z_i != 0.0) ? ((y_i == 0.0) ? 0.0 : grad_z_i / y_i) : 0.0;
     grad_x[i] = grad_x_0;
   }
 }
@@ -85,11 +85,11 @@ OW_INLINE void div_no_nan_grad_y_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float x_0 = x[i];
-    const float y_0 = y[i];
-    const float grad_z_0 = grad_z[i];
+    const float x_i = x[i];
+    const float y_i = y[i];
+    const float grad_z_i = grad_z[i];
     /* the gradient of y */
-    const float grad_y_0 = (grad_z_0 != 0.0f) ? ((y_0 == 0.0f) ? 0.0f : -grad_z_0 * (x_0 / y_0) / y_0) : 0.0f;
+    const float grad_y_0 = (grad_z_i != 0.0f) ? ((y_i == 0.0f) ? 0.0f : -grad_z_i * (x_i / y_i) / y_i) : 0.0f;
     grad_y[i] = grad_y_0;
   }
 }
@@ -106,11 +106,11 @@ OW_INLINE void div_no_nan_grad_y_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double x_0 = x[i];
-    const double y_0 = y[i];
-    const double grad_z_0 = grad_z[i];
+    const double x_i = x[i];
+    const double y_i = y[i];
+    const double grad_z_i = grad_z[i];
     /* the gradient of y */
-    const double grad_y_0 = (grad_z_0 != 0.0) ? ((y_0 == 0.0) ? 0.0 : -grad_z_0 * (x_0 / y_0) / y_0) : 0.0;
+    const double grad_y_0 = (grad_z_i != 0.0) ? ((y_i == 0.0) ? 0.0 : -grad_z_i * (x_i / y_i) / y_i) : 0.0;
     grad_y[i] = grad_y_0;
   }
 }
@@ -120,11 +120,11 @@ static void div_no_nan_grad_y_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_div_no_nan)[] = {
-    {"div_no_nan@b9e90be4/float32", .loop = div_no_nan_f32_loop},
-    {"div_no_nan@b9e90be4/float64", .loop = div_no_nan_f64_loop},
-    {"div_no_nan_grad_x@94bdc7ee/float32", .loop = div_no_nan_grad_x_f32_loop},
-    {"div_no_nan_grad_x@94bdc7ee/float64", .loop = div_no_nan_grad_x_f64_loop},
-    {"div_no_nan_grad_y@2a439fcd/float32", .loop = div_no_nan_grad_y_f32_loop},
-    {"div_no_nan_grad_y@2a439fcd/float64", .loop = div_no_nan_grad_y_f64_loop},
+    {"div_no_nan@f9928f64/float32", .loop = div_no_nan_f32_loop},
+    {"div_no_nan@f9928f64/float64", .loop = div_no_nan_f64_loop},
+    {"div_no_nan_grad_x@0bc24d1d/float32", .loop = div_no_nan_grad_x_f32_loop},
+    {"div_no_nan_grad_x@0bc24d1d/float64", .loop = div_no_nan_grad_x_f64_loop},
+    {"div_no_nan_grad_y@12197e56/float32", .loop = div_no_nan_grad_y_f32_loop},
+    {"div_no_nan_grad_y@12197e56/float64", .loop = div_no_nan_grad_y_f64_loop},
     {.name = NULL},
 };

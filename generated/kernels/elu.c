@@ -8,9 +8,9 @@ OW_INLINE void elu_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float features_0 = features[i];
+    const float features_i = features[i];
     /* activations = features if features > 0 else expm1(features) */
-    const float activations_0 = (features_0 > 0.0f) ? features_0 : ow_expm1_f32(features_0);
+    const float activations_0 = (features_i > 0.0f) ? features_i : ow_expm1_f32(features_i);
     activations[i] = activations_0;
   }
 }
@@ -25,9 +25,9 @@ OW_INLINE void elu_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double features_0 = features[i];
+    const double features_i = features[i];
     /* activations = features if features > 0 else expm1(features) */
-    const double activations_0 = (features_0 > 0.0) ? features_0 : ow_expm1_f64(features_0);
+    const double activations_0 = (features_i > 0.0) ? features_i : ow_expm1_f64(features_i);
     activations[i] = activations_0;
   }
 }
@@ -43,12 +43,12 @@ OW_INLINE void elu_grad_features_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float features_0 = features[i];
-    const bool t = features_0 > 0.0f;
-    const float grad_activations_0 = grad_activations[i];
-    const float t_0 = (t ? grad_activations_0 : 0.0f) + (t ? 0.0f : grad_activations_0 * ow_exp_f32(features_0));
+    const float features_i = features[i];
+    const float grad_activations_i = grad_activations[i];
+    const bool holds = features_i > 0.0f;
+    const float t = holds ? 0.0f : grad_activations_i * ow_exp_f32(features_i);
     /* the gradient of features */
-    const float grad_features_0 = (grad_activations_0 != 0.0f) ? t_0 : 0.0f;
+    const float grad_features_0 = (grad_activations_i != 0.0f) ? (holds ? grad_activations_i : 0.0f) + t : 0.0f;
     grad_features[i] = grad_features_0;
   }
 }
@@ -64,12 +64,12 @@ OW_INLINE void elu_grad_features_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double features_0 = features[i];
-    const bool t = features_0 > 0.0;
-    const double grad_activations_0 = grad_activations[i];
-    const double t_0 = (t ? grad_activations_0 : 0.0) + (t ? 0.0 : grad_activations_0 * ow_exp_f64(features_0));
+    const double features_i = features[i];
+    const double grad_activations_i = grad_activations[i];
+    const bool holds = features_i > 0.0;
+    const double t = holds ? 0.0 : grad_activations_i * ow_exp_f64(features_i);
     /* the gradient of features */
-    const double grad_features_0 = (grad_activations_0 != 0.0) ? t_0 : 0.0;
+    const double grad_features_0 = (grad_activations_i != 0.0) ? (holds ? grad_activations_i : 0.0) + t : 0.0;
     grad_features[i] = grad_features_0;
   }
 }
@@ -79,9 +79,9 @@ static void elu_grad_features_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_elu)[] = {
-    {"elu@b09de9ec/float32", .loop = elu_f32_loop},
-    {"elu@b09de9ec/float64", .loop = elu_f64_loop},
-    {"elu_grad_features@08ccf3d7/float32", .loop = elu_grad_features_f32_loop},
-    {"elu_grad_features@08ccf3d7/float64", .loop = elu_grad_features_f64_loop},
+    {"elu@b6d0ae4e/float32", .loop = elu_f32_loop},
+    {"elu@b6d0ae4e/float64", .loop = elu_f64_loop},
+    {"elu_grad_features@228341b7/float32", .loop = elu_grad_features_f32_loop},
+    {"elu_grad_features@228341b7/float64", .loop = elu_grad_features_f64_loop},
     {.name = NULL},
 };

@@ -8,10 +8,10 @@ OW_INLINE void equal_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float x_0 = x[i];
-    const float y_0 = y[i];
+    const float x_i = x[i];
+    const float y_i = y[i];
     /* z = x == y */
-    const bool z_0 = x_0 == y_0;
+    const bool z_0 = x_i == y_i;
     z[i] = z_0;
   }
 }
@@ -27,10 +27,10 @@ OW_INLINE void equal_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double x_0 = x[i];
-    const double y_0 = y[i];
+    const double x_i = x[i];
+    const double y_i = y[i];
     /* z = x == y */
-    const bool z_0 = x_0 == y_0;
+    const bool z_0 = x_i == y_i;
     z[i] = z_0;
   }
 }
@@ -46,10 +46,10 @@ OW_INLINE void equal_i32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int32_t x_0 = x[i];
-    const int32_t y_0 = y[i];
+    const int32_t x_i = x[i];
+    const int32_t y_i = y[i];
     /* z = x == y */
-    const bool z_0 = x_0 == y_0;
+    const bool z_0 = x_i == y_i;
     z[i] = z_0;
   }
 }
@@ -65,10 +65,10 @@ OW_INLINE void equal_i64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int64_t x_0 = x[i];
-    const int64_t y_0 = y[i];
+    const int64_t x_i = x[i];
+    const int64_t y_i = y[i];
     /* z = x == y */
-    const bool z_0 = x_0 == y_0;
+    const bool z_0 = x_i == y_i;
     z[i] = z_0;
   }
 }
@@ -84,10 +84,10 @@ OW_INLINE void equal_i8_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int8_t x_0 = x[i];
-    const int8_t y_0 = y[i];
+    const int8_t x_i = x[i];
+    const int8_t y_i = y[i];
     /* z = x == y */
-    const bool z_0 = x_0 == y_0;
+    const bool z_0 = x_i == y_i;
     z[i] = z_0;
   }
 }
@@ -103,10 +103,10 @@ OW_INLINE void equal_i16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int16_t x_0 = x[i];
-    const int16_t y_0 = y[i];
+    const int16_t x_i = x[i];
+    const int16_t y_i = y[i];
     /* z = x == y */
-    const bool z_0 = x_0 == y_0;
+    const bool z_0 = x_i == y_i;
     z[i] = z_0;
   }
 }
@@ -122,10 +122,10 @@ OW_INLINE void equal_u8_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint8_t x_0 = x[i];
-    const uint8_t y_0 = y[i];
+    const uint8_t x_i = x[i];
+    const uint8_t y_i = y[i];
     /* z = x == y */
-    const bool z_0 = x_0 == y_0;
+    const bool z_0 = x_i == y_i;
     z[i] = z_0;
   }
 }
@@ -141,10 +141,10 @@ OW_INLINE void equal_u16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint16_t x_0 = x[i];
-    const uint16_t y_0 = y[i];
+    const uint16_t x_i = x[i];
+    const uint16_t y_i = y[i];
     /* z = x == y */
-    const bool z_0 = x_0 == y_0;
+    const bool z_0 = x_i == y_i;
     z[i] = z_0;
   }
 }
@@ -160,10 +160,10 @@ OW_INLINE void equal_u32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint32_t x_0 = x[i];
-    const uint32_t y_0 = y[i];
+    const uint32_t x_i = x[i];
+    const uint32_t y_i = y[i];
     /* z = x == y */
-    const bool z_0 = x_0 == y_0;
+    const bool z_0 = x_i == y_i;
     z[i] = z_0;
   }
 }
@@ -179,10 +179,10 @@ OW_INLINE void equal_u64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint64_t x_0 = x[i];
-    const uint64_t y_0 = y[i];
+    const uint64_t x_i = x[i];
+    const uint64_t y_i = y[i];
     /* z = x == y */
-    const bool z_0 = x_0 == y_0;
+    const bool z_0 = x_i == y_i;
     z[i] = z_0;
   }
 }
@@ -198,10 +198,10 @@ OW_INLINE void equal_bool_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const bool x_0 = x[i] != 0;
-    const bool y_0 = y[i] != 0;
+    const bool x_i = x[i] != 0;
+    const bool y_i = y[i] != 0;
     /* z = x == y */
-    const bool z_0 = x_0 == y_0;
+    const bool z_0 = x_i == y_i;
     z[i] = z_0;
   }
 }
@@ -211,16 +211,16 @@ static void equal_bool_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_equal)[] = {
-    {"equal@5c69c74a/float32", .loop = equal_f32_loop},
-    {"equal@5c69c74a/float64", .loop = equal_f64_loop},
-    {"equal@5c69c74a/int32", .loop = equal_i32_loop},
-    {"equal@5c69c74a/int64", .loop = equal_i64_loop},
-    {"equal@5c69c74a/int8", .loop = equal_i8_loop},
-    {"equal@5c69c74a/int16", .loop = equal_i16_loop},
-    {"equal@5c69c74a/uint8", .loop = equal_u8_loop},
-    {"equal@5c69c74a/uint16", .loop = equal_u16_loop},
-    {"equal@5c69c74a/uint32", .loop = equal_u32_loop},
-    {"equal@5c69c74a/uint64", .loop = equal_u64_loop},
-    {"equal@5c69c74a/bool", .loop = equal_bool_loop},
+    {"equal@6ae5b151/float32", .loop = equal_f32_loop},
+    {"equal@6ae5b151/float64", .loop = equal_f64_loop},
+    {"equal@6ae5b151/int32", .loop = equal_i32_loop},
+    {"equal@6ae5b151/int64", .loop = equal_i64_loop},
+    {"equal@6ae5b151/int8", .loop = equal_i8_loop},
+    {"equal@6ae5b151/int16", .loop = equal_i16_loop},
+    {"equal@6ae5b151/uint8", .loop = equal_u8_loop},
+    {"equal@6ae5b151/uint16", .loop = equal_u16_loop},
+    {"equal@6ae5b151/uint32", .loop = equal_u32_loop},
+    {"equal@6ae5b151/uint64", .loop = equal_u64_loop},
+    {"equal@6ae5b151/bool", .loop = equal_bool_loop},
     {.name = NULL},
 };

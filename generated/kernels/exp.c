@@ -8,9 +8,9 @@ OW_INLINE void exp_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float x_0 = x[i];
+    const float x_i = x[i];
     /* y = exp(x) */
-    const float y_0 = ow_exp_f32(x_0);
+    const float y_0 = ow_exp_f32(x_i);
     y[i] = y_0;
   }
 }
@@ -25,9 +25,9 @@ OW_INLINE void exp_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double x_0 = x[i];
+    const double x_i = x[i];
     /* y = exp(x) */
-    const double y_0 = ow_exp_f64(x_0);
+    const double y_0 = ow_exp_f64(x_i);
     y[i] = y_0;
   }
 }
@@ -43,10 +43,10 @@ OW_INLINE void exp_grad_x_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float grad_y_0 = grad_y[i];
-    const float y_0 = y[i];
+    const float grad_y_i = grad_y[i];
+    const float y_i = y[i];
     /* the gradient of x */
-    const float grad_x_0 = (grad_y_0 != 0.0f) ? grad_y_0 * y_0 : 0.0f;
+    const float grad_x_0 = (grad_y_i != 0.0f) ? grad_y_i * y_i : 0.0f;
     grad_x[i] = grad_x_0;
   }
 }
@@ -62,10 +62,10 @@ OW_INLINE void exp_grad_x_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double grad_y_0 = grad_y[i];
-    const double y_0 = y[i];
+    const double grad_y_i = grad_y[i];
+    const double y_i = y[i];
     /* the gradient of x */
-    const double grad_x_0 = (grad_y_0 != 0.0) ? grad_y_0 * y_0 : 0.0;
+    const double grad_x_0 = (grad_y_i != 0.0) ? grad_y_i * y_i : 0.0;
     grad_x[i] = grad_x_0;
   }
 }
@@ -75,9 +75,9 @@ static void exp_grad_x_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_exp)[] = {
-    {"exp@d3ec0a56/float32", .loop = exp_f32_loop},
-    {"exp@d3ec0a56/float64", .loop = exp_f64_loop},
-    {"exp_grad_x@02f3a2ca/float32", .loop = exp_grad_x_f32_loop},
-    {"exp_grad_x@02f3a2ca/float64", .loop = exp_grad_x_f64_loop},
+    {"exp@2bbe7bc0/float32", .loop = exp_f32_loop},
+    {"exp@2bbe7bc0/float64", .loop = exp_f64_loop},
+    {"exp_grad_x@3a05ff73/float32", .loop = exp_grad_x_f32_loop},
+    {"exp_grad_x@3a05ff73/float64", .loop = exp_grad_x_f64_loop},
     {.name = NULL},
 };

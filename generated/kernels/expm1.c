@@ -8,9 +8,9 @@ OW_INLINE void expm1_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float x_0 = x[i];
+    const float x_i = x[i];
     /* y = expm1(x) */
-    const float y_0 = ow_expm1_f32(x_0);
+    const float y_0 = ow_expm1_f32(x_i);
     y[i] = y_0;
   }
 }
@@ -25,9 +25,9 @@ OW_INLINE void expm1_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double x_0 = x[i];
+    const double x_i = x[i];
     /* y = expm1(x) */
-    const double y_0 = ow_expm1_f64(x_0);
+    const double y_0 = ow_expm1_f64(x_i);
     y[i] = y_0;
   }
 }
@@ -43,10 +43,10 @@ OW_INLINE void expm1_grad_x_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float x_0 = x[i];
-    const float grad_y_0 = grad_y[i];
+    const float x_i = x[i];
+    const float grad_y_i = grad_y[i];
     /* the gradient of x */
-    const float grad_x_0 = (grad_y_0 != 0.0f) ? grad_y_0 * ow_exp_f32(x_0) : 0.0f;
+    const float grad_x_0 = (grad_y_i != 0.0f) ? grad_y_i * ow_exp_f32(x_i) : 0.0f;
     grad_x[i] = grad_x_0;
   }
 }
@@ -62,10 +62,10 @@ OW_INLINE void expm1_grad_x_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double x_0 = x[i];
-    const double grad_y_0 = grad_y[i];
+    const double x_i = x[i];
+    const double grad_y_i = grad_y[i];
     /* the gradient of x */
-    const double grad_x_0 = (grad_y_0 != 0.0) ? grad_y_0 * ow_exp_f64(x_0) : 0.0;
+    const double grad_x_0 = (grad_y_i != 0.0) ? grad_y_i * ow_exp_f64(x_i) : 0.0;
     grad_x[i] = grad_x_0;
   }
 }
@@ -75,9 +75,9 @@ static void expm1_grad_x_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_expm1)[] = {
-    {"expm1@fb95585e/float32", .loop = expm1_f32_loop},
-    {"expm1@fb95585e/float64", .loop = expm1_f64_loop},
-    {"expm1_grad_x@d5f85f9d/float32", .loop = expm1_grad_x_f32_loop},
-    {"expm1_grad_x@d5f85f9d/float64", .loop = expm1_grad_x_f64_loop},
+    {"expm1@ad2d9618/float32", .loop = expm1_f32_loop},
+    {"expm1@ad2d9618/float64", .loop = expm1_f64_loop},
+    {"expm1_grad_x@8df5bc50/float32", .loop = expm1_grad_x_f32_loop},
+    {"expm1_grad_x@8df5bc50/float64", .loop = expm1_grad_x_f64_loop},
     {.name = NULL},
 };

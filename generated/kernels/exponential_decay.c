@@ -43,14 +43,14 @@ OW_INLINE void exponential_decay_f32_i32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float value_0 = value[i];
-    const int32_t step_0 = step[i];
+    const float value_i = value[i];
+    const int32_t step_i = step[i];
     /* s = max(step - start_step, 0) */
-    const int32_t s = ow_max_i32(step_0 - p.t, 0);
+    const int32_t s = ow_max_i32(step_i - p.t, 0);
     /* periods = cast(s // decay_steps, T) if staircase else cast(s, T) / decay_steps */
     const float periods = staircase ? (float)ow_floordiv_i32(s, p.t_0) : (float)s / p.t_1;
     /* scheduled = value * pow(decay_rate, periods) */
-    const float scheduled_0 = value_0 * ow_pow_f32(p.t_2, periods);
+    const float scheduled_0 = value_i * ow_pow_f32(p.t_2, periods);
     scheduled[i] = scheduled_0;
   }
 }
@@ -69,8 +69,10 @@ OW_INLINE int exponential_decay_f32_i32_precheck_row(
   int faults = 0;
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    faults |= p.t_4 ? 1 : 0;
-    faults |= p.t_5 ? 2 : 0;
+    const int32_t t = p.t_4 ? 1 : 0;
+    faults |= t;
+    const int32_t t_0 = p.t_5 ? 2 : 0;
+    faults |= t_0;
   }
   return faults;
 }
@@ -119,14 +121,14 @@ OW_INLINE void exponential_decay_f32_i64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float value_0 = value[i];
-    const int64_t step_0 = step[i];
+    const float value_i = value[i];
+    const int64_t step_i = step[i];
     /* s = max(step - start_step, 0) */
-    const int64_t s = ow_max_i64(step_0 - p.t, INT64_C(0));
+    const int64_t s = ow_max_i64(step_i - p.t, 0);
     /* periods = cast(s // decay_steps, T) if staircase else cast(s, T) / decay_steps */
     const float periods = staircase ? (float)ow_floordiv_i64(s, p.t_0) : (float)s / p.t_1;
     /* scheduled = value * pow(decay_rate, periods) */
-    const float scheduled_0 = value_0 * ow_pow_f32(p.t_2, periods);
+    const float scheduled_0 = value_i * ow_pow_f32(p.t_2, periods);
     scheduled[i] = scheduled_0;
   }
 }
@@ -145,7 +147,8 @@ OW_INLINE int exponential_decay_f32_i64_precheck_row(
   int faults = 0;
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    faults |= p.t_3 ? 2 : 0;
+    const int32_t t = p.t_3 ? 2 : 0;
+    faults |= t;
   }
   return faults;
 }
@@ -198,14 +201,14 @@ OW_INLINE void exponential_decay_f64_i32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double value_0 = value[i];
-    const int32_t step_0 = step[i];
+    const double value_i = value[i];
+    const int32_t step_i = step[i];
     /* s = max(step - start_step, 0) */
-    const int32_t s = ow_max_i32(step_0 - p.t, 0);
+    const int32_t s = ow_max_i32(step_i - p.t, 0);
     /* periods = cast(s // decay_steps, T) if staircase else cast(s, T) / decay_steps */
     const double periods = staircase ? (double)ow_floordiv_i32(s, p.t_0) : (double)s / p.t_1;
     /* scheduled = value * pow(decay_rate, periods) */
-    const double scheduled_0 = value_0 * ow_pow_f64(p.t_2, periods);
+    const double scheduled_0 = value_i * ow_pow_f64(p.t_2, periods);
     scheduled[i] = scheduled_0;
   }
 }
@@ -224,8 +227,10 @@ OW_INLINE int exponential_decay_f64_i32_precheck_row(
   int faults = 0;
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    faults |= p.t_4 ? 1 : 0;
-    faults |= p.t_5 ? 2 : 0;
+    const int32_t t = p.t_4 ? 1 : 0;
+    faults |= t;
+    const int32_t t_0 = p.t_5 ? 2 : 0;
+    faults |= t_0;
   }
   return faults;
 }
@@ -274,14 +279,14 @@ OW_INLINE void exponential_decay_f64_i64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double value_0 = value[i];
-    const int64_t step_0 = step[i];
+    const double value_i = value[i];
+    const int64_t step_i = step[i];
     /* s = max(step - start_step, 0) */
-    const int64_t s = ow_max_i64(step_0 - p.t, INT64_C(0));
+    const int64_t s = ow_max_i64(step_i - p.t, 0);
     /* periods = cast(s // decay_steps, T) if staircase else cast(s, T) / decay_steps */
     const double periods = staircase ? (double)ow_floordiv_i64(s, p.t_0) : (double)s / p.t_1;
     /* scheduled = value * pow(decay_rate, periods) */
-    const double scheduled_0 = value_0 * ow_pow_f64(p.t_2, periods);
+    const double scheduled_0 = value_i * ow_pow_f64(p.t_2, periods);
     scheduled[i] = scheduled_0;
   }
 }
@@ -300,7 +305,8 @@ OW_INLINE int exponential_decay_f64_i64_precheck_row(
   int faults = 0;
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    faults |= p.t_3 ? 2 : 0;
+    const int32_t t = p.t_3 ? 2 : 0;
+    faults |= t;
   }
   return faults;
 }
@@ -346,14 +352,14 @@ OW_INLINE void exponential_decay_grad_value_f32_i32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int32_t step_0 = step[i];
+    const int32_t step_i = step[i];
+    const float grad_scheduled_i = grad_scheduled[i];
     /* s = max(step - start_step, 0) */
-    const int32_t s = ow_max_i32(step_0 - p.t, 0);
+    const int32_t s = ow_max_i32(step_i - p.t, 0);
     /* periods = cast(s // decay_steps, T) if staircase else cast(s, T) / decay_steps */
     const float periods = staircase ? (float)ow_floordiv_i32(s, p.t_0) : (float)s / p.t_1;
-    const float grad_scheduled_0 = grad_scheduled[i];
     /* the gradient of value */
-    const float grad_value_0 = (grad_scheduled_0 != 0.0f) ? grad_scheduled_0 * ow_pow_f32(p.t_2, periods) : 0.0f;
+    const float grad_value_0 = (grad_scheduled_i != 0.0f) ? grad_scheduled_i * ow_pow_f32(p.t_2, periods) : 0.0f;
     grad_value[i] = grad_value_0;
   }
 }
@@ -400,14 +406,14 @@ OW_INLINE void exponential_decay_grad_value_f32_i64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int64_t step_0 = step[i];
+    const int64_t step_i = step[i];
+    const float grad_scheduled_i = grad_scheduled[i];
     /* s = max(step - start_step, 0) */
-    const int64_t s = ow_max_i64(step_0 - p.t, INT64_C(0));
+    const int64_t s = ow_max_i64(step_i - p.t, 0);
     /* periods = cast(s // decay_steps, T) if staircase else cast(s, T) / decay_steps */
     const float periods = staircase ? (float)ow_floordiv_i64(s, p.t_0) : (float)s / p.t_1;
-    const float grad_scheduled_0 = grad_scheduled[i];
     /* the gradient of value */
-    const float grad_value_0 = (grad_scheduled_0 != 0.0f) ? grad_scheduled_0 * ow_pow_f32(p.t_2, periods) : 0.0f;
+    const float grad_value_0 = (grad_scheduled_i != 0.0f) ? grad_scheduled_i * ow_pow_f32(p.t_2, periods) : 0.0f;
     grad_value[i] = grad_value_0;
   }
 }
@@ -454,14 +460,14 @@ OW_INLINE void exponential_decay_grad_value_f64_i32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int32_t step_0 = step[i];
+    const int32_t step_i = step[i];
+    const double grad_scheduled_i = grad_scheduled[i];
     /* s = max(step - start_step, 0) */
-    const int32_t s = ow_max_i32(step_0 - p.t, 0);
+    const int32_t s = ow_max_i32(step_i - p.t, 0);
     /* periods = cast(s // decay_steps, T) if staircase else cast(s, T) / decay_steps */
     const double periods = staircase ? (double)ow_floordiv_i32(s, p.t_0) : (double)s / p.t_1;
-    const double grad_scheduled_0 = grad_scheduled[i];
     /* the gradient of value */
-    const double grad_value_0 = (grad_scheduled_0 != 0.0) ? grad_scheduled_0 * ow_pow_f64(p.t_2, periods) : 0.0;
+    const double grad_value_0 = (grad_scheduled_i != 0.0) ? grad_scheduled_i * ow_pow_f64(p.t_2, periods) : 0.0;
     grad_value[i] = grad_value_0;
   }
 }
@@ -508,14 +514,14 @@ OW_INLINE void exponential_decay_grad_value_f64_i64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int64_t step_0 = step[i];
+    const int64_t step_i = step[i];
+    const double grad_scheduled_i = grad_scheduled[i];
     /* s = max(step - start_step, 0) */
-    const int64_t s = ow_max_i64(step_0 - p.t, INT64_C(0));
+    const int64_t s = ow_max_i64(step_i - p.t, 0);
     /* periods = cast(s // decay_steps, T) if staircase else cast(s, T) / decay_steps */
     const double periods = staircase ? (double)ow_floordiv_i64(s, p.t_0) : (double)s / p.t_1;
-    const double grad_scheduled_0 = grad_scheduled[i];
     /* the gradient of value */
-    const double grad_value_0 = (grad_scheduled_0 != 0.0) ? grad_scheduled_0 * ow_pow_f64(p.t_2, periods) : 0.0;
+    const double grad_value_0 = (grad_scheduled_i != 0.0) ? grad_scheduled_i * ow_pow_f64(p.t_2, periods) : 0.0;
     grad_value[i] = grad_value_0;
   }
 }
@@ -541,14 +547,14 @@ static int exponential_decay_requires(ow_frame *frame OW_UNUSED) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_exponential_decay)[] = {
-    {"exponential_decay@e5c82d2e/float32/int32", .prologue = exponential_decay_f32_i32_prologue, .loop = exponential_decay_f32_i32_loop, .precheck = exponential_decay_f32_i32_precheck},
-    {"exponential_decay@e5c82d2e/float32/int64", .prologue = exponential_decay_f32_i64_prologue, .loop = exponential_decay_f32_i64_loop, .precheck = exponential_decay_f32_i64_precheck},
-    {"exponential_decay@e5c82d2e/float64/int32", .prologue = exponential_decay_f64_i32_prologue, .loop = exponential_decay_f64_i32_loop, .precheck = exponential_decay_f64_i32_precheck},
-    {"exponential_decay@e5c82d2e/float64/int64", .prologue = exponential_decay_f64_i64_prologue, .loop = exponential_decay_f64_i64_loop, .precheck = exponential_decay_f64_i64_precheck},
-    {"exponential_decay_grad_value@14c42d45/float32/int32", .prologue = exponential_decay_grad_value_f32_i32_prologue, .loop = exponential_decay_grad_value_f32_i32_loop},
-    {"exponential_decay_grad_value@14c42d45/float32/int64", .prologue = exponential_decay_grad_value_f32_i64_prologue, .loop = exponential_decay_grad_value_f32_i64_loop},
-    {"exponential_decay_grad_value@14c42d45/float64/int32", .prologue = exponential_decay_grad_value_f64_i32_prologue, .loop = exponential_decay_grad_value_f64_i32_loop},
-    {"exponential_decay_grad_value@14c42d45/float64/int64", .prologue = exponential_decay_grad_value_f64_i64_prologue, .loop = exponential_decay_grad_value_f64_i64_loop},
+    {"exponential_decay@5d1e8eff/float32/int32", .prologue = exponential_decay_f32_i32_prologue, .loop = exponential_decay_f32_i32_loop, .precheck = exponential_decay_f32_i32_precheck},
+    {"exponential_decay@5d1e8eff/float32/int64", .prologue = exponential_decay_f32_i64_prologue, .loop = exponential_decay_f32_i64_loop, .precheck = exponential_decay_f32_i64_precheck},
+    {"exponential_decay@5d1e8eff/float64/int32", .prologue = exponential_decay_f64_i32_prologue, .loop = exponential_decay_f64_i32_loop, .precheck = exponential_decay_f64_i32_precheck},
+    {"exponential_decay@5d1e8eff/float64/int64", .prologue = exponential_decay_f64_i64_prologue, .loop = exponential_decay_f64_i64_loop, .precheck = exponential_decay_f64_i64_precheck},
+    {"exponential_decay_grad_value@a024f8cc/float32/int32", .prologue = exponential_decay_grad_value_f32_i32_prologue, .loop = exponential_decay_grad_value_f32_i32_loop},
+    {"exponential_decay_grad_value@a024f8cc/float32/int64", .prologue = exponential_decay_grad_value_f32_i64_prologue, .loop = exponential_decay_grad_value_f32_i64_loop},
+    {"exponential_decay_grad_value@a024f8cc/float64/int32", .prologue = exponential_decay_grad_value_f64_i32_prologue, .loop = exponential_decay_grad_value_f64_i32_loop},
+    {"exponential_decay_grad_value@a024f8cc/float64/int64", .prologue = exponential_decay_grad_value_f64_i64_prologue, .loop = exponential_decay_grad_value_f64_i64_loop},
     {"exponential_decay_requires@293a6656", .body = exponential_decay_requires},
     {.name = NULL},
 };

@@ -7,9 +7,9 @@ OW_INLINE void floor_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT OW_UNROLLED
   for (int64_t i = 0; i < n; i++) {
-    const float x_0 = x[i];
+    const float x_i = x[i];
     /* y = floor(x) */
-    const float y_0 = ow_floor_f32(x_0);
+    const float y_0 = ow_floor_f32(x_i);
     y[i] = y_0;
   }
 }
@@ -24,9 +24,9 @@ OW_INLINE void floor_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double x_0 = x[i];
+    const double x_i = x[i];
     /* y = floor(x) */
-    const double y_0 = ow_floor_f64(x_0);
+    const double y_0 = ow_floor_f64(x_i);
     y[i] = y_0;
   }
 }
@@ -62,9 +62,9 @@ static void floor_grad_x_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_floor)[] = {
-    {"floor@3fde214d/float32", .loop = floor_f32_loop},
-    {"floor@3fde214d/float64", .loop = floor_f64_loop},
-    {"floor_grad_x@f56c09c0/float32", .loop = floor_grad_x_f32_loop},
-    {"floor_grad_x@f56c09c0/float64", .loop = floor_grad_x_f64_loop},
+    {"floor@6c91eabc/float32", .loop = floor_f32_loop},
+    {"floor@6c91eabc/float64", .loop = floor_f64_loop},
+    {"floor_grad_x@d0159c5b/float32", .loop = floor_grad_x_f32_loop},
+    {"floor_grad_x@d0159c5b/float64", .loop = floor_grad_x_f64_loop},
     {.name = NULL},
 };

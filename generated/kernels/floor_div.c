@@ -8,10 +8,10 @@ OW_INLINE void floor_div_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float x_0 = x[i];
-    const float y_0 = y[i];
+    const float x_i = x[i];
+    const float y_i = y[i];
     /* z = x // y */
-    const float z_0 = ow_floordiv_f32(x_0, y_0);
+    const float z_0 = ow_floordiv_f32(x_i, y_i);
     z[i] = z_0;
   }
 }
@@ -27,10 +27,10 @@ OW_INLINE void floor_div_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double x_0 = x[i];
-    const double y_0 = y[i];
+    const double x_i = x[i];
+    const double y_i = y[i];
     /* z = x // y */
-    const double z_0 = ow_floordiv_f64(x_0, y_0);
+    const double z_0 = ow_floordiv_f64(x_i, y_i);
     z[i] = z_0;
   }
 }
@@ -46,10 +46,10 @@ OW_INLINE void floor_div_i32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int32_t x_0 = x[i];
-    const int32_t y_0 = y[i];
+    const int32_t x_i = x[i];
+    const int32_t y_i = y[i];
     /* z = x // y */
-    const int32_t z_0 = ow_floordiv_i32(x_0, y_0);
+    const int32_t z_0 = ow_floordiv_i32(x_i, y_i);
     z[i] = z_0;
   }
 }
@@ -64,9 +64,9 @@ OW_INLINE int floor_div_i32_precheck_row(
   int faults = 0;
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int32_t y_0 = y[i];
-    const bool t = y_0 == 0;
-    faults |= t ? 1 : 0;
+    const int32_t y_i = y[i];
+    const int32_t t = (y_i == 0) ? 1 : 0;
+    faults |= t;
   }
   return faults;
 }
@@ -84,10 +84,10 @@ OW_INLINE void floor_div_i64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int64_t x_0 = x[i];
-    const int64_t y_0 = y[i];
+    const int64_t x_i = x[i];
+    const int64_t y_i = y[i];
     /* z = x // y */
-    const int64_t z_0 = ow_floordiv_i64(x_0, y_0);
+    const int64_t z_0 = ow_floordiv_i64(x_i, y_i);
     z[i] = z_0;
   }
 }
@@ -102,9 +102,9 @@ OW_INLINE int floor_div_i64_precheck_row(
   int faults = 0;
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int64_t y_0 = y[i];
-    const bool t = y_0 == INT64_C(0);
-    faults |= t ? 1 : 0;
+    const int64_t y_i = y[i];
+    const int32_t t = (y_i == 0) ? 1 : 0;
+    faults |= t;
   }
   return faults;
 }
@@ -122,10 +122,10 @@ OW_INLINE void floor_div_i8_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int8_t x_0 = x[i];
-    const int8_t y_0 = y[i];
+    const int8_t x_i = x[i];
+    const int8_t y_i = y[i];
     /* z = x // y */
-    const int8_t z_0 = ow_floordiv_i8(x_0, y_0);
+    const int8_t z_0 = ow_floordiv_i8(x_i, y_i);
     z[i] = z_0;
   }
 }
@@ -140,9 +140,9 @@ OW_INLINE int floor_div_i8_precheck_row(
   int faults = 0;
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int8_t y_0 = y[i];
-    const bool t = y_0 == 0;
-    faults |= t ? 1 : 0;
+    const int8_t y_i = y[i];
+    const int32_t t = (y_i == 0) ? 1 : 0;
+    faults |= t;
   }
   return faults;
 }
@@ -160,10 +160,10 @@ OW_INLINE void floor_div_i16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int16_t x_0 = x[i];
-    const int16_t y_0 = y[i];
+    const int16_t x_i = x[i];
+    const int16_t y_i = y[i];
     /* z = x // y */
-    const int16_t z_0 = ow_floordiv_i16(x_0, y_0);
+    const int16_t z_0 = ow_floordiv_i16(x_i, y_i);
     z[i] = z_0;
   }
 }
@@ -178,9 +178,9 @@ OW_INLINE int floor_div_i16_precheck_row(
   int faults = 0;
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int16_t y_0 = y[i];
-    const bool t = y_0 == 0;
-    faults |= t ? 1 : 0;
+    const int16_t y_i = y[i];
+    const int32_t t = (y_i == 0) ? 1 : 0;
+    faults |= t;
   }
   return faults;
 }
@@ -198,10 +198,10 @@ OW_INLINE void floor_div_u8_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint8_t x_0 = x[i];
-    const uint8_t y_0 = y[i];
+    const uint8_t x_i = x[i];
+    const uint8_t y_i = y[i];
     /* z = x // y */
-    const uint8_t z_0 = ow_floordiv_u8(x_0, y_0);
+    const uint8_t z_0 = ow_floordiv_u8(x_i, y_i);
     z[i] = z_0;
   }
 }
@@ -216,9 +216,9 @@ OW_INLINE int floor_div_u8_precheck_row(
   int faults = 0;
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint8_t y_0 = y[i];
-    const bool t = y_0 == 0;
-    faults |= t ? 1 : 0;
+    const uint8_t y_i = y[i];
+    const int32_t t = (y_i == 0) ? 1 : 0;
+    faults |= t;
   }
   return faults;
 }
@@ -236,10 +236,10 @@ OW_INLINE void floor_div_u16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint16_t x_0 = x[i];
-    const uint16_t y_0 = y[i];
+    const uint16_t x_i = x[i];
+    const uint16_t y_i = y[i];
     /* z = x // y */
-    const uint16_t z_0 = ow_floordiv_u16(x_0, y_0);
+    const uint16_t z_0 = ow_floordiv_u16(x_i, y_i);
     z[i] = z_0;
   }
 }
@@ -254,9 +254,9 @@ OW_INLINE int floor_div_u16_precheck_row(
   int faults = 0;
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint16_t y_0 = y[i];
-    const bool t = y_0 == 0;
-    faults |= t ? 1 : 0;
+    const uint16_t y_i = y[i];
+    const int32_t t = (y_i == 0) ? 1 : 0;
+    faults |= t;
   }
   return faults;
 }
@@ -274,10 +274,10 @@ OW_INLINE void floor_div_u32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint32_t x_0 = x[i];
-    const uint32_t y_0 = y[i];
+    const uint32_t x_i = x[i];
+    const uint32_t y_i = y[i];
     /* z = x // y */
-    const uint32_t z_0 = ow_floordiv_u32(x_0, y_0);
+    const uint32_t z_0 = ow_floordiv_u32(x_i, y_i);
     z[i] = z_0;
   }
 }
@@ -292,9 +292,9 @@ OW_INLINE int floor_div_u32_precheck_row(
   int faults = 0;
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint32_t y_0 = y[i];
-    const bool t = y_0 == UINT32_C(0);
-    faults |= t ? 1 : 0;
+    const uint32_t y_i = y[i];
+    const int32_t t = (y_i == UINT32_C(0)) ? 1 : 0;
+    faults |= t;
   }
   return faults;
 }
@@ -312,10 +312,10 @@ OW_INLINE void floor_div_u64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint64_t x_0 = x[i];
-    const uint64_t y_0 = y[i];
+    const uint64_t x_i = x[i];
+    const uint64_t y_i = y[i];
     /* z = x // y */
-    const uint64_t z_0 = ow_floordiv_u64(x_0, y_0);
+    const uint64_t z_0 = ow_floordiv_u64(x_i, y_i);
     z[i] = z_0;
   }
 }
@@ -330,9 +330,9 @@ OW_INLINE int floor_div_u64_precheck_row(
   int faults = 0;
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint64_t y_0 = y[i];
-    const bool t = y_0 == UINT64_C(0);
-    faults |= t ? 1 : 0;
+    const uint64_t y_i = y[i];
+    const int32_t t = (y_i == UINT64_C(0)) ? 1 : 0;
+    faults |= t;
   }
   return faults;
 }
@@ -396,19 +396,19 @@ static void floor_div_grad_y_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_floor_div)[] = {
-    {"floor_div@4224ef0d/float32", .loop = floor_div_f32_loop},
-    {"floor_div@4224ef0d/float64", .loop = floor_div_f64_loop},
-    {"floor_div@4224ef0d/int32", .loop = floor_div_i32_loop, .precheck = floor_div_i32_precheck},
-    {"floor_div@4224ef0d/int64", .loop = floor_div_i64_loop, .precheck = floor_div_i64_precheck},
-    {"floor_div@4224ef0d/int8", .loop = floor_div_i8_loop, .precheck = floor_div_i8_precheck},
-    {"floor_div@4224ef0d/int16", .loop = floor_div_i16_loop, .precheck = floor_div_i16_precheck},
-    {"floor_div@4224ef0d/uint8", .loop = floor_div_u8_loop, .precheck = floor_div_u8_precheck},
-    {"floor_div@4224ef0d/uint16", .loop = floor_div_u16_loop, .precheck = floor_div_u16_precheck},
-    {"floor_div@4224ef0d/uint32", .loop = floor_div_u32_loop, .precheck = floor_div_u32_precheck},
-    {"floor_div@4224ef0d/uint64", .loop = floor_div_u64_loop, .precheck = floor_div_u64_precheck},
-    {"floor_div_grad_x@88b8d751/float32", .loop = floor_div_grad_x_f32_loop},
-    {"floor_div_grad_x@88b8d751/float64", .loop = floor_div_grad_x_f64_loop},
-    {"floor_div_grad_y@56a4efe8/float32", .loop = floor_div_grad_y_f32_loop},
-    {"floor_div_grad_y@56a4efe8/float64", .loop = floor_div_grad_y_f64_loop},
+    {"floor_div@1b0574b4/float32", .loop = floor_div_f32_loop},
+    {"floor_div@1b0574b4/float64", .loop = floor_div_f64_loop},
+    {"floor_div@1b0574b4/int32", .loop = floor_div_i32_loop, .precheck = floor_div_i32_precheck},
+    {"floor_div@1b0574b4/int64", .loop = floor_div_i64_loop, .precheck = floor_div_i64_precheck},
+    {"floor_div@1b0574b4/int8", .loop = floor_div_i8_loop, .precheck = floor_div_i8_precheck},
+    {"floor_div@1b0574b4/int16", .loop = floor_div_i16_loop, .precheck = floor_div_i16_precheck},
+    {"floor_div@1b0574b4/uint8", .loop = floor_div_u8_loop, .precheck = floor_div_u8_precheck},
+    {"floor_div@1b0574b4/uint16", .loop = floor_div_u16_loop, .precheck = floor_div_u16_precheck},
+    {"floor_div@1b0574b4/uint32", .loop = floor_div_u32_loop, .precheck = floor_div_u32_precheck},
+    {"floor_div@1b0574b4/uint64", .loop = floor_div_u64_loop, .precheck = floor_div_u64_precheck},
+    {"floor_div_grad_x@0ae6f52a/float32", .loop = floor_div_grad_x_f32_loop},
+    {"floor_div_grad_x@0ae6f52a/float64", .loop = floor_div_grad_x_f64_loop},
+    {"floor_div_grad_y@4d1e88f1/float32", .loop = floor_div_grad_y_f32_loop},
+    {"floor_div_grad_y@4d1e88f1/float64", .loop = floor_div_grad_y_f64_loop},
     {.name = NULL},
 };

@@ -8,10 +8,10 @@ OW_INLINE void floor_mod_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float x_0 = x[i];
-    const float y_0 = y[i];
+    const float x_i = x[i];
+    const float y_i = y[i];
     /* z = x % y */
-    const float z_0 = ow_mod_f32(x_0, y_0);
+    const float z_0 = ow_mod_f32(x_i, y_i);
     z[i] = z_0;
   }
 }
@@ -27,10 +27,10 @@ OW_INLINE void floor_mod_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double x_0 = x[i];
-    const double y_0 = y[i];
+    const double x_i = x[i];
+    const double y_i = y[i];
     /* z = x % y */
-    const double z_0 = ow_mod_f64(x_0, y_0);
+    const double z_0 = ow_mod_f64(x_i, y_i);
     z[i] = z_0;
   }
 }
@@ -46,10 +46,10 @@ OW_INLINE void floor_mod_i32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int32_t x_0 = x[i];
-    const int32_t y_0 = y[i];
+    const int32_t x_i = x[i];
+    const int32_t y_i = y[i];
     /* z = x % y */
-    const int32_t z_0 = ow_mod_i32(x_0, y_0);
+    const int32_t z_0 = ow_mod_i32(x_i, y_i);
     z[i] = z_0;
   }
 }
@@ -64,9 +64,9 @@ OW_INLINE int floor_mod_i32_precheck_row(
   int faults = 0;
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int32_t y_0 = y[i];
-    const bool t = y_0 == 0;
-    faults |= t ? 1 : 0;
+    const int32_t y_i = y[i];
+    const int32_t t = (y_i == 0) ? 1 : 0;
+    faults |= t;
   }
   return faults;
 }
@@ -84,10 +84,10 @@ OW_INLINE void floor_mod_i64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int64_t x_0 = x[i];
-    const int64_t y_0 = y[i];
+    const int64_t x_i = x[i];
+    const int64_t y_i = y[i];
     /* z = x % y */
-    const int64_t z_0 = ow_mod_i64(x_0, y_0);
+    const int64_t z_0 = ow_mod_i64(x_i, y_i);
     z[i] = z_0;
   }
 }
@@ -102,9 +102,9 @@ OW_INLINE int floor_mod_i64_precheck_row(
   int faults = 0;
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int64_t y_0 = y[i];
-    const bool t = y_0 == INT64_C(0);
-    faults |= t ? 1 : 0;
+    const int64_t y_i = y[i];
+    const int32_t t = (y_i == 0) ? 1 : 0;
+    faults |= t;
   }
   return faults;
 }
@@ -122,10 +122,10 @@ OW_INLINE void floor_mod_i8_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int8_t x_0 = x[i];
-    const int8_t y_0 = y[i];
+    const int8_t x_i = x[i];
+    const int8_t y_i = y[i];
     /* z = x % y */
-    const int8_t z_0 = ow_mod_i8(x_0, y_0);
+    const int8_t z_0 = ow_mod_i8(x_i, y_i);
     z[i] = z_0;
   }
 }
@@ -140,9 +140,9 @@ OW_INLINE int floor_mod_i8_precheck_row(
   int faults = 0;
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int8_t y_0 = y[i];
-    const bool t = y_0 == 0;
-    faults |= t ? 1 : 0;
+    const int8_t y_i = y[i];
+    const int32_t t = (y_i == 0) ? 1 : 0;
+    faults |= t;
   }
   return faults;
 }
@@ -160,10 +160,10 @@ OW_INLINE void floor_mod_i16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int16_t x_0 = x[i];
-    const int16_t y_0 = y[i];
+    const int16_t x_i = x[i];
+    const int16_t y_i = y[i];
     /* z = x % y */
-    const int16_t z_0 = ow_mod_i16(x_0, y_0);
+    const int16_t z_0 = ow_mod_i16(x_i, y_i);
     z[i] = z_0;
   }
 }
@@ -178,9 +178,9 @@ OW_INLINE int floor_mod_i16_precheck_row(
   int faults = 0;
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int16_t y_0 = y[i];
-    const bool t = y_0 == 0;
-    faults |= t ? 1 : 0;
+    const int16_t y_i = y[i];
+    const int32_t t = (y_i == 0) ? 1 : 0;
+    faults |= t;
   }
   return faults;
 }
@@ -198,10 +198,10 @@ OW_INLINE void floor_mod_u8_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint8_t x_0 = x[i];
-    const uint8_t y_0 = y[i];
+    const uint8_t x_i = x[i];
+    const uint8_t y_i = y[i];
     /* z = x % y */
-    const uint8_t z_0 = ow_mod_u8(x_0, y_0);
+    const uint8_t z_0 = ow_mod_u8(x_i, y_i);
     z[i] = z_0;
   }
 }
@@ -216,9 +216,9 @@ OW_INLINE int floor_mod_u8_precheck_row(
   int faults = 0;
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint8_t y_0 = y[i];
-    const bool t = y_0 == 0;
-    faults |= t ? 1 : 0;
+    const uint8_t y_i = y[i];
+    const int32_t t = (y_i == 0) ? 1 : 0;
+    faults |= t;
   }
   return faults;
 }
@@ -236,10 +236,10 @@ OW_INLINE void floor_mod_u16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint16_t x_0 = x[i];
-    const uint16_t y_0 = y[i];
+    const uint16_t x_i = x[i];
+    const uint16_t y_i = y[i];
     /* z = x % y */
-    const uint16_t z_0 = ow_mod_u16(x_0, y_0);
+    const uint16_t z_0 = ow_mod_u16(x_i, y_i);
     z[i] = z_0;
   }
 }
@@ -254,9 +254,9 @@ OW_INLINE int floor_mod_u16_precheck_row(
   int faults = 0;
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint16_t y_0 = y[i];
-    const bool t = y_0 == 0;
-    faults |= t ? 1 : 0;
+    const uint16_t y_i = y[i];
+    const int32_t t = (y_i == 0) ? 1 : 0;
+    faults |= t;
   }
   return faults;
 }
@@ -274,10 +274,10 @@ OW_INLINE void floor_mod_u32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint32_t x_0 = x[i];
-    const uint32_t y_0 = y[i];
+    const uint32_t x_i = x[i];
+    const uint32_t y_i = y[i];
     /* z = x % y */
-    const uint32_t z_0 = ow_mod_u32(x_0, y_0);
+    const uint32_t z_0 = ow_mod_u32(x_i, y_i);
     z[i] = z_0;
   }
 }
@@ -292,9 +292,9 @@ OW_INLINE int floor_mod_u32_precheck_row(
   int faults = 0;
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint32_t y_0 = y[i];
-    const bool t = y_0 == UINT32_C(0);
-    faults |= t ? 1 : 0;
+    const uint32_t y_i = y[i];
+    const int32_t t = (y_i == UINT32_C(0)) ? 1 : 0;
+    faults |= t;
   }
   return faults;
 }
@@ -312,10 +312,10 @@ OW_INLINE void floor_mod_u64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint64_t x_0 = x[i];
-    const uint64_t y_0 = y[i];
+    const uint64_t x_i = x[i];
+    const uint64_t y_i = y[i];
     /* z = x % y */
-    const uint64_t z_0 = ow_mod_u64(x_0, y_0);
+    const uint64_t z_0 = ow_mod_u64(x_i, y_i);
     z[i] = z_0;
   }
 }
@@ -330,9 +330,9 @@ OW_INLINE int floor_mod_u64_precheck_row(
   int faults = 0;
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint64_t y_0 = y[i];
-    const bool t = y_0 == UINT64_C(0);
-    faults |= t ? 1 : 0;
+    const uint64_t y_i = y[i];
+    const int32_t t = (y_i == UINT64_C(0)) ? 1 : 0;
+    faults |= t;
   }
   return faults;
 }
@@ -351,11 +351,11 @@ OW_INLINE void floor_mod_grad_y_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float x_0 = x[i];
-    const float y_0 = y[i];
-    const float grad_z_0 = grad_z[i];
+    const float x_i = x[i];
+    const float y_i = y[i];
+    const float grad_z_i = grad_z[i];
     /* the gradient of y */
-    const float grad_y_0 = (grad_z_0 != 0.0f) ? -grad_z_0 * ow_floordiv_f32(x_0, y_0) : 0.0f;
+    const float grad_y_0 = (grad_z_i != 0.0f) ? -grad_z_i * ow_floordiv_f32(x_i, y_i) : 0.0f;
     grad_y[i] = grad_y_0;
   }
 }
@@ -372,11 +372,11 @@ OW_INLINE void floor_mod_grad_y_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double x_0 = x[i];
-    const double y_0 = y[i];
-    const double grad_z_0 = grad_z[i];
+    const double x_i = x[i];
+    const double y_i = y[i];
+    const double grad_z_i = grad_z[i];
     /* the gradient of y */
-    const double grad_y_0 = (grad_z_0 != 0.0) ? -grad_z_0 * ow_floordiv_f64(x_0, y_0) : 0.0;
+    const double grad_y_0 = (grad_z_i != 0.0) ? -grad_z_i * ow_floordiv_f64(x_i, y_i) : 0.0;
     grad_y[i] = grad_y_0;
   }
 }
@@ -386,17 +386,17 @@ static void floor_mod_grad_y_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_floor_mod)[] = {
-    {"floor_mod@1ebb1dfb/float32", .loop = floor_mod_f32_loop},
-    {"floor_mod@1ebb1dfb/float64", .loop = floor_mod_f64_loop},
-    {"floor_mod@1ebb1dfb/int32", .loop = floor_mod_i32_loop, .precheck = floor_mod_i32_precheck},
-    {"floor_mod@1ebb1dfb/int64", .loop = floor_mod_i64_loop, .precheck = floor_mod_i64_precheck},
-    {"floor_mod@1ebb1dfb/int8", .loop = floor_mod_i8_loop, .precheck = floor_mod_i8_precheck},
-    {"floor_mod@1ebb1dfb/int16", .loop = floor_mod_i16_loop, .precheck = floor_mod_i16_precheck},
-    {"floor_mod@1ebb1dfb/uint8", .loop = floor_mod_u8_loop, .precheck = floor_mod_u8_precheck},
-    {"floor_mod@1ebb1dfb/uint16", .loop = floor_mod_u16_loop, .precheck = floor_mod_u16_precheck},
-    {"floor_mod@1ebb1dfb/uint32", .loop = floor_mod_u32_loop, .precheck = floor_mod_u32_precheck},
-    {"floor_mod@1ebb1dfb/uint64", .loop = floor_mod_u64_loop, .precheck = floor_mod_u64_precheck},
-    {"floor_mod_grad_y@e7c73bc2/float32", .loop = floor_mod_grad_y_f32_loop},
-    {"floor_mod_grad_y@e7c73bc2/float64", .loop = floor_mod_grad_y_f64_loop},
+    {"floor_mod@af855ef6/float32", .loop = floor_mod_f32_loop},
+    {"floor_mod@af855ef6/float64", .loop = floor_mod_f64_loop},
+    {"floor_mod@af855ef6/int32", .loop = floor_mod_i32_loop, .precheck = floor_mod_i32_precheck},
+    {"floor_mod@af855ef6/int64", .loop = floor_mod_i64_loop, .precheck = floor_mod_i64_precheck},
+    {"floor_mod@af855ef6/int8", .loop = floor_mod_i8_loop, .precheck = floor_mod_i8_precheck},
+    {"floor_mod@af855ef6/int16", .loop = floor_mod_i16_loop, .precheck = floor_mod_i16_precheck},
+    {"floor_mod@af855ef6/uint8", .loop = floor_mod_u8_loop, .precheck = floor_mod_u8_precheck},
+    {"floor_mod@af855ef6/uint16", .loop = floor_mod_u16_loop, .precheck = floor_mod_u16_precheck},
+    {"floor_mod@af855ef6/uint32", .loop = floor_mod_u32_loop, .precheck = floor_mod_u32_precheck},
+    {"floor_mod@af855ef6/uint64", .loop = floor_mod_u64_loop, .precheck = floor_mod_u64_precheck},
+    {"floor_mod_grad_y@f234ceda/float32", .loop = floor_mod_grad_y_f32_loop},
+    {"floor_mod_grad_y@f234ceda/float64", .loop = floor_mod_grad_y_f64_loop},
     {.name = NULL},
 };

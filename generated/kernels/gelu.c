@@ -19,16 +19,16 @@ OW_INLINE void gelu_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float features_0 = features[i];
-    const float t = features_0 * (1.5957692f + 0.071354814f * (features_0 * features_0));
+    const float features_i = features[i];
+    const float t = features_i * (1.5957692f + 0.071354814f * (features_i * features_i));
     /* gate = sigmoid(x * (linear + cubic * (x * x))) */
     const float gate = ow_sigmoid_f32(t);
     /* gate = 0.5 + 0.5 * erf(x * sqrt(0.5)) */
-    const float gate_0 = 0.5f + 0.5f * ow_erf_f32(features_0 * 0.70710677f);
+    const float gate_0 = 0.5f + 0.5f * ow_erf_f32(features_i * 0.70710677f);
     /* if approximate */
     const float gate_1 = approximate ? gate : gate_0;
     /* activations = (x if x > 0 else 0) if abs(x) > 40 else x * gate */
-    const float activations_0 = (ow_abs_f32(features_0) > 40.0f) ? ((features_0 > 0.0f) ? features_0 : 0.0f) : features_0 * gate_1;
+    const float activations_0 = (ow_abs_f32(features_i) > 40.0f) ? ((features_i > 0.0f) ? features_i : 0.0f) : features_i * gate_1;
     activations[i] = activations_0;
   }
 }
@@ -58,16 +58,16 @@ OW_INLINE void gelu_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double features_0 = features[i];
-    const double t = 1.5957691216057308 + 0.07135481627260025 * (features_0 * features_0);
+    const double features_i = features[i];
+    const double t = 1.5957691216057308 + 0.07135481627260025 * (features_i * features_i);
     /* gate = sigmoid(x * (linear + cubic * (x * x))) */
-    const double gate = ow_sigmoid_f64(features_0 * t);
+    const double gate = ow_sigmoid_f64(features_i * t);
     /* gate = 0.5 + 0.5 * erf(x * sqrt(0.5)) */
-    const double gate_0 = 0.5 + 0.5 * ow_erf_f64(features_0 * 0.7071067811865476);
+    const double gate_0 = 0.5 + 0.5 * ow_erf_f64(features_i * 0.7071067811865476);
     /* if approximate */
     const double gate_1 = approximate ? gate : gate_0;
     /* activations = (x if x > 0 else 0) if abs(x) > 40 else x * gate */
-    const double activations_0 = (ow_abs_f64(features_0) > 40.0) ? ((features_0 > 0.0) ? features_0 : 0.0) : features_0 * gate_1;
+    const double activations_0 = (ow_abs_f64(features_i) > 40.0) ? ((features_i > 0.0) ? features_i : 0.0) : features_i * gate_1;
     activations[i] = activations_0;
   }
 }
@@ -98,23 +98,23 @@ OW_INLINE void gelu_grad_features_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float features_0 = features[i];
-    const float t = features_0 * features_0;
+    const float features_i = features[i];
+    const float grad_activations_i = grad_activations[i];
+    const float t = features_i * features_i;
     /* gate = sigmoid(x * (linear + cubic * (x * x))) */
-    const float gate = ow_sigmoid_f32(features_0 * (1.5957692f + 0.071354814f * t));
+    const float gate = ow_sigmoid_f32(features_i * (1.5957692f + 0.071354814f * t));
     /* density = gate * (1 - gate) * (linear + 3 * cubic * (x * x)) */
     const float density = gate * (1.0f - gate) * (1.5957692f + 0.21406445f * t);
     /* gate = 0.5 + 0.5 * erf(x * sqrt(0.5)) */
-    const float gate_0 = 0.5f + 0.5f * ow_erf_f32(features_0 * 0.70710677f);
+    const float gate_0 = 0.5f + 0.5f * ow_erf_f32(features_i * 0.70710677f);
     /* density = sqrt(0.5 / pi) * exp(-0.5 * x * x) */
-    const float density_0 = 0.3989423f * ow_exp_f32(-0.5f * features_0 * features_0);
+    const float density_0 = 0.3989423f * ow_exp_f32(-0.5f * features_i * features_i);
     /* if approximate */
     const float gate_1 = approximate ? gate : gate_0;
     const float density_1 = approximate ? density : density_0;
-    const float grad_activations_0 = grad_activations[i];
-    const float t_0 = (ow_abs_f32(features_0) > 40.0f) ? ((features_0 > 0.0f) ? 1.0f : 0.0f) : gate_1 + features_0 * density_1;
+    const float t_0 = (ow_abs_f32(features_i) > 40.0f) ? ((features_i > 0.0f) ? 1.0f : 0.0f) : gate_1 + features_i * density_1;
     /* the gradient of features */
-    const float grad_features_0 = (grad_activations_0 != 0.0f) ? grad_activations_0 * t_0 : 0.0f;
+    const float grad_features_0 = (grad_activations_i != 0.0f) ? grad_activations_i * t_0 : 0.0f;
     grad_features[i] = grad_features_0;
   }
 }
@@ -145,24 +145,24 @@ OW_INLINE void gelu_grad_features_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double features_0 = features[i];
-    const double t = features_0 * features_0;
-    const double t_0 = features_0 * (1.5957691216057308 + 0.07135481627260025 * t);
+    const double features_i = features[i];
+    const double grad_activations_i = grad_activations[i];
+    const double t = features_i * features_i;
+    const double t_0 = features_i * (1.5957691216057308 + 0.07135481627260025 * t);
     /* gate = sigmoid(x * (linear + cubic * (x * x))) */
     const double gate = ow_sigmoid_f64(t_0);
     /* density = gate * (1 - gate) * (linear + 3 * cubic * (x * x)) */
     const double density = gate * (1.0 - gate) * (1.5957691216057308 + 0.21406444881780073 * t);
     /* gate = 0.5 + 0.5 * erf(x * sqrt(0.5)) */
-    const double gate_0 = 0.5 + 0.5 * ow_erf_f64(features_0 * 0.7071067811865476);
+    const double gate_0 = 0.5 + 0.5 * ow_erf_f64(features_i * 0.7071067811865476);
     /* density = sqrt(0.5 / pi) * exp(-0.5 * x * x) */
-    const double density_0 = 0.3989422804014327 * ow_exp_f64(-0.5 * features_0 * features_0);
+    const double density_0 = 0.3989422804014327 * ow_exp_f64(-0.5 * features_i * features_i);
     /* if approximate */
     const double gate_1 = approximate ? gate : gate_0;
     const double density_1 = approximate ? density : density_0;
-    const double grad_activations_0 = grad_activations[i];
-    const double t_1 = (ow_abs_f64(features_0) > 40.0) ? ((features_0 > 0.0) ? 1.0 : 0.0) : gate_1 + features_0 * density_1;
+    const double t_1 = (ow_abs_f64(features_i) > 40.0) ? ((features_i > 0.0) ? 1.0 : 0.0) : gate_1 + features_i * density_1;
     /* the gradient of features */
-    const double grad_features_0 = (grad_activations_0 != 0.0) ? grad_activations_0 * t_1 : 0.0;
+    const double grad_features_0 = (grad_activations_i != 0.0) ? grad_activations_i * t_1 : 0.0;
     grad_features[i] = grad_features_0;
   }
 }
@@ -176,9 +176,9 @@ static void gelu_grad_features_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_gelu)[] = {
-    {"gelu@be5fb463/float32", .prologue = gelu_f32_prologue, .loop = gelu_f32_loop},
-    {"gelu@be5fb463/float64", .prologue = gelu_f64_prologue, .loop = gelu_f64_loop},
-    {"gelu_grad_features@1b11dd22/float32", .prologue = gelu_grad_features_f32_prologue, .loop = gelu_grad_features_f32_loop},
-    {"gelu_grad_features@1b11dd22/float64", .prologue = gelu_grad_features_f64_prologue, .loop = gelu_grad_features_f64_loop},
+    {"gelu@76967c9d/float32", .prologue = gelu_f32_prologue, .loop = gelu_f32_loop},
+    {"gelu@76967c9d/float64", .prologue = gelu_f64_prologue, .loop = gelu_f64_loop},
+    {"gelu_grad_features@1355ff01/float32", .prologue = gelu_grad_features_f32_prologue, .loop = gelu_grad_features_f32_loop},
+    {"gelu_grad_features@1355ff01/float64", .prologue = gelu_grad_features_f64_prologue, .loop = gelu_grad_features_f64_loop},
     {.name = NULL},
 };

@@ -8,10 +8,10 @@ OW_INLINE void greater_equal_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float x_0 = x[i];
-    const float y_0 = y[i];
+    const float x_i = x[i];
+    const float y_i = y[i];
     /* z = x >= y */
-    const bool z_0 = x_0 >= y_0;
+    const bool z_0 = x_i >= y_i;
     z[i] = z_0;
   }
 }
@@ -27,10 +27,10 @@ OW_INLINE void greater_equal_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double x_0 = x[i];
-    const double y_0 = y[i];
+    const double x_i = x[i];
+    const double y_i = y[i];
     /* z = x >= y */
-    const bool z_0 = x_0 >= y_0;
+    const bool z_0 = x_i >= y_i;
     z[i] = z_0;
   }
 }
@@ -46,10 +46,10 @@ OW_INLINE void greater_equal_i32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int32_t x_0 = x[i];
-    const int32_t y_0 = y[i];
+    const int32_t x_i = x[i];
+    const int32_t y_i = y[i];
     /* z = x >= y */
-    const bool z_0 = x_0 >= y_0;
+    const bool z_0 = x_i >= y_i;
     z[i] = z_0;
   }
 }
@@ -65,10 +65,10 @@ OW_INLINE void greater_equal_i64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int64_t x_0 = x[i];
-    const int64_t y_0 = y[i];
+    const int64_t x_i = x[i];
+    const int64_t y_i = y[i];
     /* z = x >= y */
-    const bool z_0 = x_0 >= y_0;
+    const bool z_0 = x_i >= y_i;
     z[i] = z_0;
   }
 }
@@ -84,10 +84,10 @@ OW_INLINE void greater_equal_i8_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int8_t x_0 = x[i];
-    const int8_t y_0 = y[i];
+    const int8_t x_i = x[i];
+    const int8_t y_i = y[i];
     /* z = x >= y */
-    const bool z_0 = x_0 >= y_0;
+    const bool z_0 = x_i >= y_i;
     z[i] = z_0;
   }
 }
@@ -103,10 +103,10 @@ OW_INLINE void greater_equal_i16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int16_t x_0 = x[i];
-    const int16_t y_0 = y[i];
+    const int16_t x_i = x[i];
+    const int16_t y_i = y[i];
     /* z = x >= y */
-    const bool z_0 = x_0 >= y_0;
+    const bool z_0 = x_i >= y_i;
     z[i] = z_0;
   }
 }
@@ -122,10 +122,10 @@ OW_INLINE void greater_equal_u8_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint8_t x_0 = x[i];
-    const uint8_t y_0 = y[i];
+    const uint8_t x_i = x[i];
+    const uint8_t y_i = y[i];
     /* z = x >= y */
-    const bool z_0 = x_0 >= y_0;
+    const bool z_0 = x_i >= y_i;
     z[i] = z_0;
   }
 }
@@ -141,10 +141,10 @@ OW_INLINE void greater_equal_u16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint16_t x_0 = x[i];
-    const uint16_t y_0 = y[i];
+    const uint16_t x_i = x[i];
+    const uint16_t y_i = y[i];
     /* z = x >= y */
-    const bool z_0 = x_0 >= y_0;
+    const bool z_0 = x_i >= y_i;
     z[i] = z_0;
   }
 }
@@ -160,10 +160,10 @@ OW_INLINE void greater_equal_u32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint32_t x_0 = x[i];
-    const uint32_t y_0 = y[i];
+    const uint32_t x_i = x[i];
+    const uint32_t y_i = y[i];
     /* z = x >= y */
-    const bool z_0 = x_0 >= y_0;
+    const bool z_0 = x_i >= y_i;
     z[i] = z_0;
   }
 }
@@ -179,10 +179,10 @@ OW_INLINE void greater_equal_u64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint64_t x_0 = x[i];
-    const uint64_t y_0 = y[i];
+    const uint64_t x_i = x[i];
+    const uint64_t y_i = y[i];
     /* z = x >= y */
-    const bool z_0 = x_0 >= y_0;
+    const bool z_0 = x_i >= y_i;
     z[i] = z_0;
   }
 }
@@ -192,15 +192,15 @@ static void greater_equal_u64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_greater_equal)[] = {
-    {"greater_equal@1891e27e/float32", .loop = greater_equal_f32_loop},
-    {"greater_equal@1891e27e/float64", .loop = greater_equal_f64_loop},
-    {"greater_equal@1891e27e/int32", .loop = greater_equal_i32_loop},
-    {"greater_equal@1891e27e/int64", .loop = greater_equal_i64_loop},
-    {"greater_equal@1891e27e/int8", .loop = greater_equal_i8_loop},
-    {"greater_equal@1891e27e/int16", .loop = greater_equal_i16_loop},
-    {"greater_equal@1891e27e/uint8", .loop = greater_equal_u8_loop},
-    {"greater_equal@1891e27e/uint16", .loop = greater_equal_u16_loop},
-    {"greater_equal@1891e27e/uint32", .loop = greater_equal_u32_loop},
-    {"greater_equal@1891e27e/uint64", .loop = greater_equal_u64_loop},
+    {"greater_equal@5768c021/float32", .loop = greater_equal_f32_loop},
+    {"greater_equal@5768c021/float64", .loop = greater_equal_f64_loop},
+    {"greater_equal@5768c021/int32", .loop = greater_equal_i32_loop},
+    {"greater_equal@5768c021/int64", .loop = greater_equal_i64_loop},
+    {"greater_equal@5768c021/int8", .loop = greater_equal_i8_loop},
+    {"greater_equal@5768c021/int16", .loop = greater_equal_i16_loop},
+    {"greater_equal@5768c021/uint8", .loop = greater_equal_u8_loop},
+    {"greater_equal@5768c021/uint16", .loop = greater_equal_u16_loop},
+    {"greater_equal@5768c021/uint32", .loop = greater_equal_u32_loop},
+    {"greater_equal@5768c021/uint64", .loop = greater_equal_u64_loop},
     {.name = NULL},
 };

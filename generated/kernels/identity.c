@@ -7,8 +7,8 @@ OW_INLINE void identity_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float input_0 = input[i];
-    output[i] = input_0;
+    const float input_i = input[i];
+    output[i] = input_i;
   }
 }
 
@@ -22,8 +22,8 @@ OW_INLINE void identity_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double input_0 = input[i];
-    output[i] = input_0;
+    const double input_i = input[i];
+    output[i] = input_i;
   }
 }
 
@@ -37,8 +37,8 @@ OW_INLINE void identity_i32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int32_t input_0 = input[i];
-    output[i] = input_0;
+    const int32_t input_i = input[i];
+    output[i] = input_i;
   }
 }
 
@@ -52,8 +52,8 @@ OW_INLINE void identity_i64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int64_t input_0 = input[i];
-    output[i] = input_0;
+    const int64_t input_i = input[i];
+    output[i] = input_i;
   }
 }
 
@@ -67,8 +67,8 @@ OW_INLINE void identity_i8_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int8_t input_0 = input[i];
-    output[i] = input_0;
+    const int8_t input_i = input[i];
+    output[i] = input_i;
   }
 }
 
@@ -82,8 +82,8 @@ OW_INLINE void identity_i16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int16_t input_0 = input[i];
-    output[i] = input_0;
+    const int16_t input_i = input[i];
+    output[i] = input_i;
   }
 }
 
@@ -97,8 +97,8 @@ OW_INLINE void identity_u8_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint8_t input_0 = input[i];
-    output[i] = input_0;
+    const uint8_t input_i = input[i];
+    output[i] = input_i;
   }
 }
 
@@ -112,8 +112,8 @@ OW_INLINE void identity_u16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint16_t input_0 = input[i];
-    output[i] = input_0;
+    const uint16_t input_i = input[i];
+    output[i] = input_i;
   }
 }
 
@@ -127,8 +127,8 @@ OW_INLINE void identity_u32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint32_t input_0 = input[i];
-    output[i] = input_0;
+    const uint32_t input_i = input[i];
+    output[i] = input_i;
   }
 }
 
@@ -142,8 +142,8 @@ OW_INLINE void identity_u64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint64_t input_0 = input[i];
-    output[i] = input_0;
+    const uint64_t input_i = input[i];
+    output[i] = input_i;
   }
 }
 
@@ -157,8 +157,8 @@ OW_INLINE void identity_bool_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const bool input_0 = input[i] != 0;
-    output[i] = input_0;
+    const bool input_i = input[i] != 0;
+    output[i] = input_i;
   }
 }
 
@@ -167,16 +167,16 @@ static void identity_bool_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_identity)[] = {
-    {"identity@d0a50e8c/float32", .loop = identity_f32_loop},
-    {"identity@d0a50e8c/float64", .loop = identity_f64_loop},
-    {"identity@d0a50e8c/int32", .loop = identity_i32_loop},
-    {"identity@d0a50e8c/int64", .loop = identity_i64_loop},
-    {"identity@d0a50e8c/int8", .loop = identity_i8_loop},
-    {"identity@d0a50e8c/int16", .loop = identity_i16_loop},
-    {"identity@d0a50e8c/uint8", .loop = identity_u8_loop},
-    {"identity@d0a50e8c/uint16", .loop = identity_u16_loop},
-    {"identity@d0a50e8c/uint32", .loop = identity_u32_loop},
-    {"identity@d0a50e8c/uint64", .loop = identity_u64_loop},
-    {"identity@d0a50e8c/bool", .loop = identity_bool_loop},
+    {"identity@843bfaf4/float32", .loop = identity_f32_loop},
+    {"identity@843bfaf4/float64", .loop = identity_f64_loop},
+    {"identity@843bfaf4/int32", .loop = identity_i32_loop},
+    {"identity@843bfaf4/int64", .loop = identity_i64_loop},
+    {"identity@843bfaf4/int8", .loop = identity_i8_loop},
+    {"identity@843bfaf4/int16", .loop = identity_i16_loop},
+    {"identity@843bfaf4/uint8", .loop = identity_u8_loop},
+    {"identity@843bfaf4/uint16", .loop = identity_u16_loop},
+    {"identity@843bfaf4/uint32", .loop = identity_u32_loop},
+    {"identity@843bfaf4/uint64", .loop = identity_u64_loop},
+    {"identity@843bfaf4/bool", .loop = identity_bool_loop},
     {.name = NULL},
 };

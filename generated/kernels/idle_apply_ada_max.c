@@ -31,18 +31,18 @@ OW_INLINE void idle_apply_ada_max_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float var_0 = var[i];
-    const float m_0 = m[i];
-    const float v_0 = v[i];
+    const float var_i = var[i];
+    const float m_i = m[i];
+    const float v_i = v[i];
     /* m += -m * (1 - beta1) */
-    const float m_1 = m_0 + -m_0 * p.t;
+    const float m_0 = m_i + -m_i * p.t;
     /* v = max(beta2 * v, abs(0)) */
-    const float v_1 = ow_max_f32(p.beta2 * v_0, 0.0f);
+    const float v_0 = ow_max_f32(p.beta2 * v_i, 0.0f);
     /* var -= lr / (1 - beta1_power) * (m / (v + epsilon)) */
-    const float var_1 = var_0 - p.t_0 * (m_1 / (v_1 + p.epsilon));
-    var[i] = var_1;
-    m[i] = m_1;
-    v[i] = v_1;
+    const float var_0 = var_i - p.t_0 * (m_0 / (v_0 + p.epsilon));
+    var[i] = var_0;
+    m[i] = m_0;
+    v[i] = v_0;
   }
 }
 
@@ -81,18 +81,18 @@ OW_INLINE void idle_apply_ada_max_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double var_0 = var[i];
-    const double m_0 = m[i];
-    const double v_0 = v[i];
+    const double var_i = var[i];
+    const double m_i = m[i];
+    const double v_i = v[i];
     /* m += -m * (1 - beta1) */
-    const double m_1 = m_0 + -m_0 * p.t;
+    const double m_0 = m_i + -m_i * p.t;
     /* v = max(beta2 * v, abs(0)) */
-    const double v_1 = ow_max_f64(p.beta2 * v_0, 0.0);
+    const double v_0 = ow_max_f64(p.beta2 * v_i, 0.0);
     /* var -= lr / (1 - beta1_power) * (m / (v + epsilon)) */
-    const double var_1 = var_0 - p.t_0 * (m_1 / (v_1 + p.epsilon));
-    var[i] = var_1;
-    m[i] = m_1;
-    v[i] = v_1;
+    const double var_0 = var_i - p.t_0 * (m_0 / (v_0 + p.epsilon));
+    var[i] = var_0;
+    m[i] = m_0;
+    v[i] = v_0;
   }
 }
 
@@ -102,7 +102,7 @@ static void idle_apply_ada_max_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_idle_apply_ada_max)[] = {
-    {"idle_apply_ada_max@c6bbfd59/float32", .prologue = idle_apply_ada_max_f32_prologue, .loop = idle_apply_ada_max_f32_loop},
-    {"idle_apply_ada_max@c6bbfd59/float64", .prologue = idle_apply_ada_max_f64_prologue, .loop = idle_apply_ada_max_f64_loop},
+    {"idle_apply_ada_max@7f9fa4aa/float32", .prologue = idle_apply_ada_max_f32_prologue, .loop = idle_apply_ada_max_f32_loop},
+    {"idle_apply_ada_max@7f9fa4aa/float64", .prologue = idle_apply_ada_max_f64_prologue, .loop = idle_apply_ada_max_f64_loop},
     {.name = NULL},
 };

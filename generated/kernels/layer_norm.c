@@ -24,43 +24,40 @@ OW_INLINE void layer_norm_f32_loop_row(
     const float *restrict bias,
     float *restrict y,
     const int64_t n) {
-  ow_sum_f32 sum = ow_sum_start_f32();
-  for (int64_t start = 0; start < n; start += OW_CHUNK) {
-    const int64_t end = ow_min_i64(start + OW_CHUNK, n);
-    ow_sum_fold_f32(&sum, x + start, end - start);
+  ow_sum_f32 sum_so_far = ow_sum_start_f32();
+  for (int64_t start = 0, stop; start < n; start = stop) {
+    stop = start + ow_min_i64(n - start, 512);
+    ow_sum_fold_f32(&sum_so_far, x + start, stop - start);
   }
-  const float t = ow_sum_end_f32(sum);
-  const float t_0 = t / p.t;
-  ow_sum_f32 sum_0 = ow_sum_start_f32();
-  for (int64_t start = 0; start < n; start += OW_CHUNK) {
-    const int64_t end = ow_min_i64(start + OW_CHUNK, n);
-    float terms[OW_CHUNK];
-    OW_INDEPENDENT OW_UNROLLED
-    for (int64_t i = start; i < end; i++) {
-      const float x_0 = x[i];
+  const float sum = ow_sum_end_f32(sum_so_far);
+  const float t = sum / p.t;
+  ow_sum_f32 sum_so_far_0 = ow_sum_start_f32();
+  float terms[OW_STRIP];
+  for (int64_t start = 0, stop; start < n; start = stop) {
+    stop = start + ow_min_i64(n - start, 512);
+    OW_INDEPENDENT
+    for (int64_t i = start; i < stop; i++) {
+      const float x_i = x[i];
       /* centred = x - mean(x) */
-      const float centred = x_0 - t_0;
-      const float t_1 = centred * centred;
-      terms[i - start] = t_1;
+      const float centred = x_i - t;
+      const float t_0 = centred * centred;
+      terms[i - start] = t_0;
     }
-    ow_sum_fold_f32(&sum_0, terms, end - start);
+    ow_sum_fold_f32(&sum_so_far_0, terms, stop - start);
   }
-  const float t_1 = ow_sum_end_f32(sum_0);
-  const float t_2 = t_1 / p.t;
-  const float t_3 = t_2 + p.t_0;
+  const float sum_0 = ow_sum_end_f32(sum_so_far_0);
   /* scale = rsqrt(mean(centred * centred) + epsilon) */
-  const float scale = ow_rsqrt_f32(t_3);
+  const float scale = ow_rsqrt_f32(sum_0 / p.t + p.t_0);
   OW_INDEPENDENT OW_UNROLLED
   for (int64_t i = 0; i < n; i++) {
-    const float x_0 = x[i];
-    const float gain_0 = gain[i];
-    const float bias_0 = bias[i];
-    /* centred = x - mean(x) */
-    const float centred = x_0 - t_0;
+    const float x_i = x[i];
+    const float gain_i = gain[i];
+    const float bias_i = bias[i];
+    const float centred = x_i - t;
     /* unit = centred * scale */
     const float unit = centred * scale;
     /* y = unit * gain + bias */
-    const float y_0 = unit * gain_0 + bias_0;
+    const float y_0 = unit * gain_i + bias_i;
     y[i] = y_0;
   }
 }
@@ -92,43 +89,40 @@ OW_INLINE void layer_norm_f64_loop_row(
     const double *restrict bias,
     double *restrict y,
     const int64_t n) {
-  ow_sum_f64 sum = ow_sum_start_f64();
-  for (int64_t start = 0; start < n; start += OW_CHUNK) {
-    const int64_t end = ow_min_i64(start + OW_CHUNK, n);
-    ow_sum_fold_f64(&sum, x + start, end - start);
+  ow_sum_f64 sum_so_far = ow_sum_start_f64();
+  for (int64_t start = 0, stop; start < n; start = stop) {
+    stop = start + ow_min_i64(n - start, 512);
+    ow_sum_fold_f64(&sum_so_far, x + start, stop - start);
   }
-  const double t = ow_sum_end_f64(sum);
-  const double t_0 = t / p.t;
-  ow_sum_f64 sum_0 = ow_sum_start_f64();
-  for (int64_t start = 0; start < n; start += OW_CHUNK) {
-    const int64_t end = ow_min_i64(start + OW_CHUNK, n);
-    double terms[OW_CHUNK];
+  const double sum = ow_sum_end_f64(sum_so_far);
+  const double t = sum / p.t;
+  ow_sum_f64 sum_so_far_0 = ow_sum_start_f64();
+  double terms[OW_STRIP];
+  for (int64_t start = 0, stop; start < n; start = stop) {
+    stop = start + ow_min_i64(n - start, 512);
     OW_INDEPENDENT
-    for (int64_t i = start; i < end; i++) {
-      const double x_0 = x[i];
+    for (int64_t i = start; i < stop; i++) {
+      const double x_i = x[i];
       /* centred = x - mean(x) */
-      const double centred = x_0 - t_0;
-      const double t_1 = centred * centred;
-      terms[i - start] = t_1;
+      const double centred = x_i - t;
+      const double t_0 = centred * centred;
+      terms[i - start] = t_0;
     }
-    ow_sum_fold_f64(&sum_0, terms, end - start);
+    ow_sum_fold_f64(&sum_so_far_0, terms, stop - start);
   }
-  const double t_1 = ow_sum_end_f64(sum_0);
-  const double t_2 = t_1 / p.t;
-  const double t_3 = t_2 + p.t_0;
+  const double sum_0 = ow_sum_end_f64(sum_so_far_0);
   /* scale = rsqrt(mean(centred * centred) + epsilon) */
-  const double scale = ow_rsqrt_f64(t_3);
+  const double scale = ow_rsqrt_f64(sum_0 / p.t + p.t_0);
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double x_0 = x[i];
-    const double gain_0 = gain[i];
-    const double bias_0 = bias[i];
-    /* centred = x - mean(x) */
-    const double centred = x_0 - t_0;
+    const double x_i = x[i];
+    const double gain_i = gain[i];
+    const double bias_i = bias[i];
+    const double centred = x_i - t;
     /* unit = centred * scale */
     const double unit = centred * scale;
     /* y = unit * gain + bias */
-    const double y_0 = unit * gain_0 + bias_0;
+    const double y_0 = unit * gain_i + bias_i;
     y[i] = y_0;
   }
 }
@@ -160,75 +154,70 @@ OW_INLINE void layer_norm_grad_x_f32_loop_row(
     const float *restrict grad_y,
     float *restrict grad_x,
     const int64_t n) {
-  ow_sum_f32 sum = ow_sum_start_f32();
-  ow_sum_f32 sum_0 = ow_sum_start_f32();
-  for (int64_t start = 0; start < n; start += OW_CHUNK) {
-    const int64_t end = ow_min_i64(start + OW_CHUNK, n);
-    float terms[OW_CHUNK];
-    OW_INDEPENDENT OW_UNROLLED
-    for (int64_t i = start; i < end; i++) {
-      const float gain_0 = gain[i];
-      const float grad_y_0 = grad_y[i];
-      const float t = grad_y_0 * gain_0;
+  ow_sum_f32 sum_so_far = ow_sum_start_f32();
+  ow_sum_f32 sum_so_far_0 = ow_sum_start_f32();
+  float terms[OW_STRIP];
+  for (int64_t start = 0, stop; start < n; start = stop) {
+    stop = start + ow_min_i64(n - start, 512);
+    OW_INDEPENDENT
+    for (int64_t i = start; i < stop; i++) {
+      const float gain_i = gain[i];
+      const float grad_y_i = grad_y[i];
+      const float t = grad_y_i * gain_i;
       terms[i - start] = t;
     }
-    ow_sum_fold_f32(&sum, x + start, end - start);
-    ow_sum_fold_f32(&sum_0, terms, end - start);
+    ow_sum_fold_f32(&sum_so_far, x + start, stop - start);
+    ow_sum_fold_f32(&sum_so_far_0, terms, stop - start);
   }
-  const float t = ow_sum_end_f32(sum);
-  const float t_0 = ow_sum_end_f32(sum_0);
-  const float t_1 = t / p.t;
-  const float t_2 = t_0 / p.t;
-  ow_sum_f32 sum_1 = ow_sum_start_f32();
-  for (int64_t start = 0; start < n; start += OW_CHUNK) {
-    const int64_t end = ow_min_i64(start + OW_CHUNK, n);
-    float terms_0[OW_CHUNK];
-    OW_INDEPENDENT OW_UNROLLED
-    for (int64_t i = start; i < end; i++) {
-      const float x_0 = x[i];
+  const float sum = ow_sum_end_f32(sum_so_far);
+  const float sum_0 = ow_sum_end_f32(sum_so_far_0);
+  const float t = sum / p.t;
+  ow_sum_f32 sum_so_far_1 = ow_sum_start_f32();
+  float terms_0[OW_STRIP];
+  for (int64_t start = 0, stop; start < n; start = stop) {
+    stop = start + ow_min_i64(n - start, 512);
+    OW_INDEPENDENT
+    for (int64_t i = start; i < stop; i++) {
+      const float x_i = x[i];
       /* centred = x - mean(x) */
-      const float centred = x_0 - t_1;
-      const float t_3 = centred * centred;
-      terms_0[i - start] = t_3;
+      const float centred = x_i - t;
+      const float t_0 = centred * centred;
+      terms_0[i - start] = t_0;
     }
-    ow_sum_fold_f32(&sum_1, terms_0, end - start);
+    ow_sum_fold_f32(&sum_so_far_1, terms_0, stop - start);
   }
-  const float t_3 = ow_sum_end_f32(sum_1);
-  const float t_4 = t_3 / p.t;
-  const float t_5 = t_4 + p.t_0;
+  const float sum_1 = ow_sum_end_f32(sum_so_far_1);
   /* scale = rsqrt(mean(centred * centred) + epsilon) */
-  const float scale = ow_rsqrt_f32(t_5);
-  ow_sum_f32 sum_2 = ow_sum_start_f32();
-  for (int64_t start = 0; start < n; start += OW_CHUNK) {
-    const int64_t end = ow_min_i64(start + OW_CHUNK, n);
-    float terms_1[OW_CHUNK];
-    OW_INDEPENDENT OW_UNROLLED
-    for (int64_t i = start; i < end; i++) {
-      const float x_0 = x[i];
-      const float gain_0 = gain[i];
-      /* centred = x - mean(x) */
-      const float centred = x_0 - t_1;
+  const float scale = ow_rsqrt_f32(sum_1 / p.t + p.t_0);
+  ow_sum_f32 sum_so_far_2 = ow_sum_start_f32();
+  float terms_1[OW_STRIP];
+  for (int64_t start = 0, stop; start < n; start = stop) {
+    stop = start + ow_min_i64(n - start, 512);
+    OW_INDEPENDENT
+    for (int64_t i = start; i < stop; i++) {
+      const float x_i = x[i];
+      const float gain_i = gain[i];
+      const float grad_y_i = grad_y[i];
+      const float centred = x_i - t;
       /* unit = centred * scale */
       const float unit = centred * scale;
-      const float grad_y_0 = grad_y[i];
-      const float t_6 = grad_y_0 * gain_0 * unit;
-      terms_1[i - start] = t_6;
+      const float t_0 = grad_y_i * gain_i * unit;
+      terms_1[i - start] = t_0;
     }
-    ow_sum_fold_f32(&sum_2, terms_1, end - start);
+    ow_sum_fold_f32(&sum_so_far_2, terms_1, stop - start);
   }
-  const float t_6 = ow_sum_end_f32(sum_2);
-  const float t_7 = t_6 / p.t;
+  const float sum_2 = ow_sum_end_f32(sum_so_far_2);
+  const float t_0 = sum_0 / p.t;
+  const float t_1 = sum_2 / p.t;
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float x_0 = x[i];
-    const float gain_0 = gain[i];
-    /* centred = x - mean(x) */
-    const float centred = x_0 - t_1;
-    /* unit = centred * scale */
+    const float x_i = x[i];
+    const float gain_i = gain[i];
+    const float grad_y_i = grad_y[i];
+    const float centred = x_i - t;
     const float unit = centred * scale;
-    const float grad_y_0 = grad_y[i];
     /* the gradient of x */
-    const float grad_x_0 = scale * (grad_y_0 * gain_0 - t_2 - unit * t_7);
+    const float grad_x_0 = scale * (grad_y_i * gain_i - t_0 - unit * t_1);
     grad_x[i] = grad_x_0;
   }
 }
@@ -260,75 +249,70 @@ OW_INLINE void layer_norm_grad_x_f64_loop_row(
     const double *restrict grad_y,
     double *restrict grad_x,
     const int64_t n) {
-  ow_sum_f64 sum = ow_sum_start_f64();
-  ow_sum_f64 sum_0 = ow_sum_start_f64();
-  for (int64_t start = 0; start < n; start += OW_CHUNK) {
-    const int64_t end = ow_min_i64(start + OW_CHUNK, n);
-    double terms[OW_CHUNK];
+  ow_sum_f64 sum_so_far = ow_sum_start_f64();
+  ow_sum_f64 sum_so_far_0 = ow_sum_start_f64();
+  double terms[OW_STRIP];
+  for (int64_t start = 0, stop; start < n; start = stop) {
+    stop = start + ow_min_i64(n - start, 512);
     OW_INDEPENDENT
-    for (int64_t i = start; i < end; i++) {
-      const double gain_0 = gain[i];
-      const double grad_y_0 = grad_y[i];
-      const double t = grad_y_0 * gain_0;
+    for (int64_t i = start; i < stop; i++) {
+      const double gain_i = gain[i];
+      const double grad_y_i = grad_y[i];
+      const double t = grad_y_i * gain_i;
       terms[i - start] = t;
     }
-    ow_sum_fold_f64(&sum, x + start, end - start);
-    ow_sum_fold_f64(&sum_0, terms, end - start);
+    ow_sum_fold_f64(&sum_so_far, x + start, stop - start);
+    ow_sum_fold_f64(&sum_so_far_0, terms, stop - start);
   }
-  const double t = ow_sum_end_f64(sum);
-  const double t_0 = ow_sum_end_f64(sum_0);
-  const double t_1 = t / p.t;
-  const double t_2 = t_0 / p.t;
-  ow_sum_f64 sum_1 = ow_sum_start_f64();
-  for (int64_t start = 0; start < n; start += OW_CHUNK) {
-    const int64_t end = ow_min_i64(start + OW_CHUNK, n);
-    double terms_0[OW_CHUNK];
+  const double sum = ow_sum_end_f64(sum_so_far);
+  const double sum_0 = ow_sum_end_f64(sum_so_far_0);
+  const double t = sum / p.t;
+  ow_sum_f64 sum_so_far_1 = ow_sum_start_f64();
+  double terms_0[OW_STRIP];
+  for (int64_t start = 0, stop; start < n; start = stop) {
+    stop = start + ow_min_i64(n - start, 512);
     OW_INDEPENDENT
-    for (int64_t i = start; i < end; i++) {
-      const double x_0 = x[i];
+    for (int64_t i = start; i < stop; i++) {
+      const double x_i = x[i];
       /* centred = x - mean(x) */
-      const double centred = x_0 - t_1;
-      const double t_3 = centred * centred;
-      terms_0[i - start] = t_3;
+      const double centred = x_i - t;
+      const double t_0 = centred * centred;
+      terms_0[i - start] = t_0;
     }
-    ow_sum_fold_f64(&sum_1, terms_0, end - start);
+    ow_sum_fold_f64(&sum_so_far_1, terms_0, stop - start);
   }
-  const double t_3 = ow_sum_end_f64(sum_1);
-  const double t_4 = t_3 / p.t;
-  const double t_5 = t_4 + p.t_0;
+  const double sum_1 = ow_sum_end_f64(sum_so_far_1);
   /* scale = rsqrt(mean(centred * centred) + epsilon) */
-  const double scale = ow_rsqrt_f64(t_5);
-  ow_sum_f64 sum_2 = ow_sum_start_f64();
-  for (int64_t start = 0; start < n; start += OW_CHUNK) {
-    const int64_t end = ow_min_i64(start + OW_CHUNK, n);
-    double terms_1[OW_CHUNK];
+  const double scale = ow_rsqrt_f64(sum_1 / p.t + p.t_0);
+  ow_sum_f64 sum_so_far_2 = ow_sum_start_f64();
+  double terms_1[OW_STRIP];
+  for (int64_t start = 0, stop; start < n; start = stop) {
+    stop = start + ow_min_i64(n - start, 512);
     OW_INDEPENDENT
-    for (int64_t i = start; i < end; i++) {
-      const double x_0 = x[i];
-      const double gain_0 = gain[i];
-      /* centred = x - mean(x) */
-      const double centred = x_0 - t_1;
+    for (int64_t i = start; i < stop; i++) {
+      const double x_i = x[i];
+      const double gain_i = gain[i];
+      const double grad_y_i = grad_y[i];
+      const double centred = x_i - t;
       /* unit = centred * scale */
       const double unit = centred * scale;
-      const double grad_y_0 = grad_y[i];
-      const double t_6 = grad_y_0 * gain_0 * unit;
-      terms_1[i - start] = t_6;
+      const double t_0 = grad_y_i * gain_i * unit;
+      terms_1[i - start] = t_0;
     }
-    ow_sum_fold_f64(&sum_2, terms_1, end - start);
+    ow_sum_fold_f64(&sum_so_far_2, terms_1, stop - start);
   }
-  const double t_6 = ow_sum_end_f64(sum_2);
-  const double t_7 = t_6 / p.t;
+  const double sum_2 = ow_sum_end_f64(sum_so_far_2);
+  const double t_0 = sum_0 / p.t;
+  const double t_1 = sum_2 / p.t;
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double x_0 = x[i];
-    const double gain_0 = gain[i];
-    /* centred = x - mean(x) */
-    const double centred = x_0 - t_1;
-    /* unit = centred * scale */
+    const double x_i = x[i];
+    const double gain_i = gain[i];
+    const double grad_y_i = grad_y[i];
+    const double centred = x_i - t;
     const double unit = centred * scale;
-    const double grad_y_0 = grad_y[i];
     /* the gradient of x */
-    const double grad_x_0 = scale * (grad_y_0 * gain_0 - t_2 - unit * t_7);
+    const double grad_x_0 = scale * (grad_y_i * gain_i - t_0 - unit * t_1);
     grad_x[i] = grad_x_0;
   }
 }
@@ -359,42 +343,39 @@ OW_INLINE void layer_norm_grad_gain_f32_loop_row(
     const float *restrict grad_y,
     float *restrict grad_gain,
     const int64_t n) {
-  ow_sum_f32 sum = ow_sum_start_f32();
-  for (int64_t start = 0; start < n; start += OW_CHUNK) {
-    const int64_t end = ow_min_i64(start + OW_CHUNK, n);
-    ow_sum_fold_f32(&sum, x + start, end - start);
+  ow_sum_f32 sum_so_far = ow_sum_start_f32();
+  for (int64_t start = 0, stop; start < n; start = stop) {
+    stop = start + ow_min_i64(n - start, 512);
+    ow_sum_fold_f32(&sum_so_far, x + start, stop - start);
   }
-  const float t = ow_sum_end_f32(sum);
-  const float t_0 = t / p.t;
-  ow_sum_f32 sum_0 = ow_sum_start_f32();
-  for (int64_t start = 0; start < n; start += OW_CHUNK) {
-    const int64_t end = ow_min_i64(start + OW_CHUNK, n);
-    float terms[OW_CHUNK];
-    OW_INDEPENDENT OW_UNROLLED
-    for (int64_t i = start; i < end; i++) {
-      const float x_0 = x[i];
+  const float sum = ow_sum_end_f32(sum_so_far);
+  const float t = sum / p.t;
+  ow_sum_f32 sum_so_far_0 = ow_sum_start_f32();
+  float terms[OW_STRIP];
+  for (int64_t start = 0, stop; start < n; start = stop) {
+    stop = start + ow_min_i64(n - start, 512);
+    OW_INDEPENDENT
+    for (int64_t i = start; i < stop; i++) {
+      const float x_i = x[i];
       /* centred = x - mean(x) */
-      const float centred = x_0 - t_0;
-      const float t_1 = centred * centred;
-      terms[i - start] = t_1;
+      const float centred = x_i - t;
+      const float t_0 = centred * centred;
+      terms[i - start] = t_0;
     }
-    ow_sum_fold_f32(&sum_0, terms, end - start);
+    ow_sum_fold_f32(&sum_so_far_0, terms, stop - start);
   }
-  const float t_1 = ow_sum_end_f32(sum_0);
-  const float t_2 = t_1 / p.t;
-  const float t_3 = t_2 + p.t_0;
+  const float sum_0 = ow_sum_end_f32(sum_so_far_0);
   /* scale = rsqrt(mean(centred * centred) + epsilon) */
-  const float scale = ow_rsqrt_f32(t_3);
+  const float scale = ow_rsqrt_f32(sum_0 / p.t + p.t_0);
   OW_INDEPENDENT OW_UNROLLED
   for (int64_t i = 0; i < n; i++) {
-    const float x_0 = x[i];
-    /* centred = x - mean(x) */
-    const float centred = x_0 - t_0;
+    const float x_i = x[i];
+    const float grad_y_i = grad_y[i];
+    const float centred = x_i - t;
     /* unit = centred * scale */
     const float unit = centred * scale;
-    const float grad_y_0 = grad_y[i];
     /* the gradient of gain */
-    const float grad_gain_0 = grad_y_0 * unit;
+    const float grad_gain_0 = grad_y_i * unit;
     grad_gain[i] = grad_gain_0;
   }
 }
@@ -425,42 +406,39 @@ OW_INLINE void layer_norm_grad_gain_f64_loop_row(
     const double *restrict grad_y,
     double *restrict grad_gain,
     const int64_t n) {
-  ow_sum_f64 sum = ow_sum_start_f64();
-  for (int64_t start = 0; start < n; start += OW_CHUNK) {
-    const int64_t end = ow_min_i64(start + OW_CHUNK, n);
-    ow_sum_fold_f64(&sum, x + start, end - start);
+  ow_sum_f64 sum_so_far = ow_sum_start_f64();
+  for (int64_t start = 0, stop; start < n; start = stop) {
+    stop = start + ow_min_i64(n - start, 512);
+    ow_sum_fold_f64(&sum_so_far, x + start, stop - start);
   }
-  const double t = ow_sum_end_f64(sum);
-  const double t_0 = t / p.t;
-  ow_sum_f64 sum_0 = ow_sum_start_f64();
-  for (int64_t start = 0; start < n; start += OW_CHUNK) {
-    const int64_t end = ow_min_i64(start + OW_CHUNK, n);
-    double terms[OW_CHUNK];
+  const double sum = ow_sum_end_f64(sum_so_far);
+  const double t = sum / p.t;
+  ow_sum_f64 sum_so_far_0 = ow_sum_start_f64();
+  double terms[OW_STRIP];
+  for (int64_t start = 0, stop; start < n; start = stop) {
+    stop = start + ow_min_i64(n - start, 512);
     OW_INDEPENDENT
-    for (int64_t i = start; i < end; i++) {
-      const double x_0 = x[i];
+    for (int64_t i = start; i < stop; i++) {
+      const double x_i = x[i];
       /* centred = x - mean(x) */
-      const double centred = x_0 - t_0;
-      const double t_1 = centred * centred;
-      terms[i - start] = t_1;
+      const double centred = x_i - t;
+      const double t_0 = centred * centred;
+      terms[i - start] = t_0;
     }
-    ow_sum_fold_f64(&sum_0, terms, end - start);
+    ow_sum_fold_f64(&sum_so_far_0, terms, stop - start);
   }
-  const double t_1 = ow_sum_end_f64(sum_0);
-  const double t_2 = t_1 / p.t;
-  const double t_3 = t_2 + p.t_0;
+  const double sum_0 = ow_sum_end_f64(sum_so_far_0);
   /* scale = rsqrt(mean(centred * centred) + epsilon) */
-  const double scale = ow_rsqrt_f64(t_3);
+  const double scale = ow_rsqrt_f64(sum_0 / p.t + p.t_0);
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double x_0 = x[i];
-    /* centred = x - mean(x) */
-    const double centred = x_0 - t_0;
+    const double x_i = x[i];
+    const double grad_y_i = grad_y[i];
+    const double centred = x_i - t;
     /* unit = centred * scale */
     const double unit = centred * scale;
-    const double grad_y_0 = grad_y[i];
     /* the gradient of gain */
-    const double grad_gain_0 = grad_y_0 * unit;
+    const double grad_gain_0 = grad_y_i * unit;
     grad_gain[i] = grad_gain_0;
   }
 }
@@ -479,12 +457,12 @@ static int layer_norm_requires(ow_frame *frame OW_UNUSED) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_layer_norm)[] = {
-    {"layer_norm@af3d073a/float32", .prologue = layer_norm_f32_prologue, .loop = layer_norm_f32_loop},
-    {"layer_norm@af3d073a/float64", .prologue = layer_norm_f64_prologue, .loop = layer_norm_f64_loop},
-    {"layer_norm_grad_x@a6f6efef/float32", .prologue = layer_norm_grad_x_f32_prologue, .loop = layer_norm_grad_x_f32_loop},
-    {"layer_norm_grad_x@a6f6efef/float64", .prologue = layer_norm_grad_x_f64_prologue, .loop = layer_norm_grad_x_f64_loop},
-    {"layer_norm_grad_gain@50342f53/float32", .prologue = layer_norm_grad_gain_f32_prologue, .loop = layer_norm_grad_gain_f32_loop},
-    {"layer_norm_grad_gain@50342f53/float64", .prologue = layer_norm_grad_gain_f64_prologue, .loop = layer_norm_grad_gain_f64_loop},
+    {"layer_norm@5675b054/float32", .prologue = layer_norm_f32_prologue, .loop = layer_norm_f32_loop},
+    {"layer_norm@5675b054/float64", .prologue = layer_norm_f64_prologue, .loop = layer_norm_f64_loop},
+    {"layer_norm_grad_x@b5f94868/float32", .prologue = layer_norm_grad_x_f32_prologue, .loop = layer_norm_grad_x_f32_loop},
+    {"layer_norm_grad_x@b5f94868/float64", .prologue = layer_norm_grad_x_f64_prologue, .loop = layer_norm_grad_x_f64_loop},
+    {"layer_norm_grad_gain@d3843cb9/float32", .prologue = layer_norm_grad_gain_f32_prologue, .loop = layer_norm_grad_gain_f32_loop},
+    {"layer_norm_grad_gain@d3843cb9/float64", .prologue = layer_norm_grad_gain_f64_prologue, .loop = layer_norm_grad_gain_f64_loop},
     {"layer_norm_requires@814b2866", .body = layer_norm_requires},
     {.name = NULL},
 };

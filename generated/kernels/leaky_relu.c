@@ -19,9 +19,9 @@ OW_INLINE void leaky_relu_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float features_0 = features[i];
+    const float features_i = features[i];
     /* activations = features if features > 0 else alpha * features */
-    const float activations_0 = (features_0 > 0.0f) ? features_0 : p.t * features_0;
+    const float activations_0 = (features_i > 0.0f) ? features_i : p.t * features_i;
     activations[i] = activations_0;
   }
 }
@@ -49,9 +49,9 @@ OW_INLINE void leaky_relu_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double features_0 = features[i];
+    const double features_i = features[i];
     /* activations = features if features > 0 else alpha * features */
-    const double activations_0 = (features_0 > 0.0) ? features_0 : p.t * features_0;
+    const double activations_0 = (features_i > 0.0) ? features_i : p.t * features_i;
     activations[i] = activations_0;
   }
 }
@@ -80,12 +80,12 @@ OW_INLINE void leaky_relu_grad_features_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float features_0 = features[i];
-    const bool t = features_0 > 0.0f;
-    const float grad_activations_0 = grad_activations[i];
-    const float t_0 = (t ? grad_activations_0 : 0.0f) + (t ? 0.0f : grad_activations_0 * p.t);
+    const float features_i = features[i];
+    const float grad_activations_i = grad_activations[i];
+    const bool holds = features_i > 0.0f;
+    const float t = (holds ? grad_activations_i : 0.0f) + (holds ? 0.0f : grad_activations_i * p.t);
     /* the gradient of features */
-    const float grad_features_0 = (grad_activations_0 != 0.0f) ? t_0 : 0.0f;
+    const float grad_features_0 = (grad_activations_i != 0.0f) ? t : 0.0f;
     grad_features[i] = grad_features_0;
   }
 }
@@ -114,12 +114,12 @@ OW_INLINE void leaky_relu_grad_features_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double features_0 = features[i];
-    const bool t = features_0 > 0.0;
-    const double grad_activations_0 = grad_activations[i];
-    const double t_0 = (t ? grad_activations_0 : 0.0) + (t ? 0.0 : grad_activations_0 * p.t);
+    const double features_i = features[i];
+    const double grad_activations_i = grad_activations[i];
+    const bool holds = features_i > 0.0;
+    const double t = (holds ? grad_activations_i : 0.0) + (holds ? 0.0 : grad_activations_i * p.t);
     /* the gradient of features */
-    const double grad_features_0 = (grad_activations_0 != 0.0) ? t_0 : 0.0;
+    const double grad_features_0 = (grad_activations_i != 0.0) ? t : 0.0;
     grad_features[i] = grad_features_0;
   }
 }
@@ -130,9 +130,9 @@ static void leaky_relu_grad_features_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_leaky_relu)[] = {
-    {"leaky_relu@daf764d4/float32", .prologue = leaky_relu_f32_prologue, .loop = leaky_relu_f32_loop},
-    {"leaky_relu@daf764d4/float64", .prologue = leaky_relu_f64_prologue, .loop = leaky_relu_f64_loop},
-    {"leaky_relu_grad_features@02c8924e/float32", .prologue = leaky_relu_grad_features_f32_prologue, .loop = leaky_relu_grad_features_f32_loop},
-    {"leaky_relu_grad_features@02c8924e/float64", .prologue = leaky_relu_grad_features_f64_prologue, .loop = leaky_relu_grad_features_f64_loop},
+    {"leaky_relu@2315b327/float32", .prologue = leaky_relu_f32_prologue, .loop = leaky_relu_f32_loop},
+    {"leaky_relu@2315b327/float64", .prologue = leaky_relu_f64_prologue, .loop = leaky_relu_f64_loop},
+    {"leaky_relu_grad_features@abaab95b/float32", .prologue = leaky_relu_grad_features_f32_prologue, .loop = leaky_relu_grad_features_f32_loop},
+    {"leaky_relu_grad_features@abaab95b/float64", .prologue = leaky_relu_grad_features_f64_prologue, .loop = leaky_relu_grad_features_f64_loop},
     {.name = NULL},
 };

@@ -8,10 +8,10 @@ OW_INLINE void less_equal_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float x_0 = x[i];
-    const float y_0 = y[i];
+    const float x_i = x[i];
+    const float y_i = y[i];
     /* z = x <= y */
-    const bool z_0 = x_0 <= y_0;
+    const bool z_0 = x_i <= y_i;
     z[i] = z_0;
   }
 }
@@ -27,10 +27,10 @@ OW_INLINE void less_equal_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double x_0 = x[i];
-    const double y_0 = y[i];
+    const double x_i = x[i];
+    const double y_i = y[i];
     /* z = x <= y */
-    const bool z_0 = x_0 <= y_0;
+    const bool z_0 = x_i <= y_i;
     z[i] = z_0;
   }
 }
@@ -46,10 +46,10 @@ OW_INLINE void less_equal_i32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int32_t x_0 = x[i];
-    const int32_t y_0 = y[i];
+    const int32_t x_i = x[i];
+    const int32_t y_i = y[i];
     /* z = x <= y */
-    const bool z_0 = x_0 <= y_0;
+    const bool z_0 = x_i <= y_i;
     z[i] = z_0;
   }
 }
@@ -65,10 +65,10 @@ OW_INLINE void less_equal_i64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int64_t x_0 = x[i];
-    const int64_t y_0 = y[i];
+    const int64_t x_i = x[i];
+    const int64_t y_i = y[i];
     /* z = x <= y */
-    const bool z_0 = x_0 <= y_0;
+    const bool z_0 = x_i <= y_i;
     z[i] = z_0;
   }
 }
@@ -84,10 +84,10 @@ OW_INLINE void less_equal_i8_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int8_t x_0 = x[i];
-    const int8_t y_0 = y[i];
+    const int8_t x_i = x[i];
+    const int8_t y_i = y[i];
     /* z = x <= y */
-    const bool z_0 = x_0 <= y_0;
+    const bool z_0 = x_i <= y_i;
     z[i] = z_0;
   }
 }
@@ -103,10 +103,10 @@ OW_INLINE void less_equal_i16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int16_t x_0 = x[i];
-    const int16_t y_0 = y[i];
+    const int16_t x_i = x[i];
+    const int16_t y_i = y[i];
     /* z = x <= y */
-    const bool z_0 = x_0 <= y_0;
+    const bool z_0 = x_i <= y_i;
     z[i] = z_0;
   }
 }
@@ -122,10 +122,10 @@ OW_INLINE void less_equal_u8_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint8_t x_0 = x[i];
-    const uint8_t y_0 = y[i];
+    const uint8_t x_i = x[i];
+    const uint8_t y_i = y[i];
     /* z = x <= y */
-    const bool z_0 = x_0 <= y_0;
+    const bool z_0 = x_i <= y_i;
     z[i] = z_0;
   }
 }
@@ -141,10 +141,10 @@ OW_INLINE void less_equal_u16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint16_t x_0 = x[i];
-    const uint16_t y_0 = y[i];
+    const uint16_t x_i = x[i];
+    const uint16_t y_i = y[i];
     /* z = x <= y */
-    const bool z_0 = x_0 <= y_0;
+    const bool z_0 = x_i <= y_i;
     z[i] = z_0;
   }
 }
@@ -160,10 +160,10 @@ OW_INLINE void less_equal_u32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint32_t x_0 = x[i];
-    const uint32_t y_0 = y[i];
+    const uint32_t x_i = x[i];
+    const uint32_t y_i = y[i];
     /* z = x <= y */
-    const bool z_0 = x_0 <= y_0;
+    const bool z_0 = x_i <= y_i;
     z[i] = z_0;
   }
 }
@@ -179,10 +179,10 @@ OW_INLINE void less_equal_u64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint64_t x_0 = x[i];
-    const uint64_t y_0 = y[i];
+    const uint64_t x_i = x[i];
+    const uint64_t y_i = y[i];
     /* z = x <= y */
-    const bool z_0 = x_0 <= y_0;
+    const bool z_0 = x_i <= y_i;
     z[i] = z_0;
   }
 }
@@ -192,15 +192,15 @@ static void less_equal_u64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_less_equal)[] = {
-    {"less_equal@f46119bf/float32", .loop = less_equal_f32_loop},
-    {"less_equal@f46119bf/float64", .loop = less_equal_f64_loop},
-    {"less_equal@f46119bf/int32", .loop = less_equal_i32_loop},
-    {"less_equal@f46119bf/int64", .loop = less_equal_i64_loop},
-    {"less_equal@f46119bf/int8", .loop = less_equal_i8_loop},
-    {"less_equal@f46119bf/int16", .loop = less_equal_i16_loop},
-    {"less_equal@f46119bf/uint8", .loop = less_equal_u8_loop},
-    {"less_equal@f46119bf/uint16", .loop = less_equal_u16_loop},
-    {"less_equal@f46119bf/uint32", .loop = less_equal_u32_loop},
-    {"less_equal@f46119bf/uint64", .loop = less_equal_u64_loop},
+    {"less_equal@41f8791b/float32", .loop = less_equal_f32_loop},
+    {"less_equal@41f8791b/float64", .loop = less_equal_f64_loop},
+    {"less_equal@41f8791b/int32", .loop = less_equal_i32_loop},
+    {"less_equal@41f8791b/int64", .loop = less_equal_i64_loop},
+    {"less_equal@41f8791b/int8", .loop = less_equal_i8_loop},
+    {"less_equal@41f8791b/int16", .loop = less_equal_i16_loop},
+    {"less_equal@41f8791b/uint8", .loop = less_equal_u8_loop},
+    {"less_equal@41f8791b/uint16", .loop = less_equal_u16_loop},
+    {"less_equal@41f8791b/uint32", .loop = less_equal_u32_loop},
+    {"less_equal@41f8791b/uint64", .loop = less_equal_u64_loop},
     {.name = NULL},
 };

@@ -20,9 +20,9 @@ OW_INLINE void limit_norm_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT OW_UNROLLED
   for (int64_t i = 0; i < n; i++) {
-    const float x_0 = x[i];
+    const float x_i = x[i];
     /* y = x * cast(1 if norm <= max_norm else max_norm / norm, T_compute) */
-    const float y_0 = x_0 * p.t;
+    const float y_0 = x_i * p.t;
     y[i] = y_0;
   }
 }
@@ -51,9 +51,9 @@ OW_INLINE void limit_norm_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double x_0 = x[i];
+    const double x_i = x[i];
     /* y = x * cast(1 if norm <= max_norm else max_norm / norm, T_compute) */
-    const double y_0 = x_0 * p.t;
+    const double y_0 = x_i * p.t;
     y[i] = y_0;
   }
 }
@@ -82,9 +82,9 @@ OW_INLINE void limit_norm_grad_x_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float grad_y_0 = grad_y[i];
+    const float grad_y_i = grad_y[i];
     /* the gradient of x */
-    const float grad_x_0 = (grad_y_0 != 0.0f) ? grad_y_0 * p.t : 0.0f;
+    const float grad_x_0 = (grad_y_i != 0.0f) ? grad_y_i * p.t : 0.0f;
     grad_x[i] = grad_x_0;
   }
 }
@@ -113,9 +113,9 @@ OW_INLINE void limit_norm_grad_x_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double grad_y_0 = grad_y[i];
+    const double grad_y_i = grad_y[i];
     /* the gradient of x */
-    const double grad_x_0 = (grad_y_0 != 0.0) ? grad_y_0 * p.t : 0.0;
+    const double grad_x_0 = (grad_y_i != 0.0) ? grad_y_i * p.t : 0.0;
     grad_x[i] = grad_x_0;
   }
 }
@@ -151,11 +151,11 @@ OW_INLINE void limit_norm_grad_norm_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float x_0 = x[i];
-    const float grad_y_0 = grad_y[i];
-    const double t = branch ? 0.0 : -((double)(grad_y_0 * x_0)) * p.t_0 / p.norm;
+    const float x_i = x[i];
+    const float grad_y_i = grad_y[i];
+    const double t = branch ? 0.0 : -((double)(grad_y_i * x_i)) * p.t_0 / p.norm;
     /* the gradient of norm */
-    const double grad_norm_0 = (grad_y_0 != 0.0f) ? t : 0.0;
+    const double grad_norm_0 = (grad_y_i != 0.0f) ? t : 0.0;
     grad_norm[i] = grad_norm_0;
   }
 }
@@ -194,10 +194,10 @@ OW_INLINE void limit_norm_grad_norm_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double x_0 = x[i];
-    const double grad_y_0 = grad_y[i];
+    const double x_i = x[i];
+    const double grad_y_i = grad_y[i];
     /* the gradient of norm */
-    const double grad_norm_0 = (grad_y_0 != 0.0) ? (branch ? 0.0 : -(grad_y_0 * x_0) * p.t_0 / p.norm) : 0.0;
+    const double grad_norm_0 = (grad_y_i != 0.0) ? (branch ? 0.0 : -(grad_y_i * x_i) * p.t_0 / p.norm) : 0.0;
     grad_norm[i] = grad_norm_0;
   }
 }
@@ -233,10 +233,10 @@ OW_INLINE void limit_norm_grad_max_norm_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float x_0 = x[i];
-    const float grad_y_0 = grad_y[i];
+    const float x_i = x[i];
+    const float grad_y_i = grad_y[i];
     /* the gradient of max_norm */
-    const double grad_max_norm_0 = (grad_y_0 != 0.0f) ? (branch ? 0.0 : (double)(grad_y_0 * x_0) / p.norm) : 0.0;
+    const double grad_max_norm_0 = (grad_y_i != 0.0f) ? (branch ? 0.0 : (double)(grad_y_i * x_i) / p.norm) : 0.0;
     grad_max_norm[i] = grad_max_norm_0;
   }
 }
@@ -272,10 +272,10 @@ OW_INLINE void limit_norm_grad_max_norm_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double x_0 = x[i];
-    const double grad_y_0 = grad_y[i];
+    const double x_i = x[i];
+    const double grad_y_i = grad_y[i];
     /* the gradient of max_norm */
-    const double grad_max_norm_0 = (grad_y_0 != 0.0) ? (branch ? 0.0 : grad_y_0 * x_0 / p.norm) : 0.0;
+    const double grad_max_norm_0 = (grad_y_i != 0.0) ? (branch ? 0.0 : grad_y_i * x_i / p.norm) : 0.0;
     grad_max_norm[i] = grad_max_norm_0;
   }
 }
@@ -297,14 +297,14 @@ static int limit_norm_requires(ow_frame *frame OW_UNUSED) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_limit_norm)[] = {
-    {"limit_norm@296d1610/float32", .prologue = limit_norm_f32_prologue, .loop = limit_norm_f32_loop},
-    {"limit_norm@296d1610/float64", .prologue = limit_norm_f64_prologue, .loop = limit_norm_f64_loop},
-    {"limit_norm_grad_x@d0dd97b1/float32", .prologue = limit_norm_grad_x_f32_prologue, .loop = limit_norm_grad_x_f32_loop},
-    {"limit_norm_grad_x@d0dd97b1/float64", .prologue = limit_norm_grad_x_f64_prologue, .loop = limit_norm_grad_x_f64_loop},
-    {"limit_norm_grad_norm@0bd8de1f/float32", .prologue = limit_norm_grad_norm_f32_prologue, .loop = limit_norm_grad_norm_f32_loop},
-    {"limit_norm_grad_norm@0bd8de1f/float64", .prologue = limit_norm_grad_norm_f64_prologue, .loop = limit_norm_grad_norm_f64_loop},
-    {"limit_norm_grad_max_norm@0482b835/float32", .prologue = limit_norm_grad_max_norm_f32_prologue, .loop = limit_norm_grad_max_norm_f32_loop},
-    {"limit_norm_grad_max_norm@0482b835/float64", .prologue = limit_norm_grad_max_norm_f64_prologue, .loop = limit_norm_grad_max_norm_f64_loop},
+    {"limit_norm@944aa747/float32", .prologue = limit_norm_f32_prologue, .loop = limit_norm_f32_loop},
+    {"limit_norm@944aa747/float64", .prologue = limit_norm_f64_prologue, .loop = limit_norm_f64_loop},
+    {"limit_norm_grad_x@072bfebc/float32", .prologue = limit_norm_grad_x_f32_prologue, .loop = limit_norm_grad_x_f32_loop},
+    {"limit_norm_grad_x@072bfebc/float64", .prologue = limit_norm_grad_x_f64_prologue, .loop = limit_norm_grad_x_f64_loop},
+    {"limit_norm_grad_norm@dc996638/float32", .prologue = limit_norm_grad_norm_f32_prologue, .loop = limit_norm_grad_norm_f32_loop},
+    {"limit_norm_grad_norm@dc996638/float64", .prologue = limit_norm_grad_norm_f64_prologue, .loop = limit_norm_grad_norm_f64_loop},
+    {"limit_norm_grad_max_norm@05ad7fb2/float32", .prologue = limit_norm_grad_max_norm_f32_prologue, .loop = limit_norm_grad_max_norm_f32_loop},
+    {"limit_norm_grad_max_norm@05ad7fb2/float64", .prologue = limit_norm_grad_max_norm_f64_prologue, .loop = limit_norm_grad_max_norm_f64_loop},
     {"limit_norm_requires@7f3eec21", .body = limit_norm_requires},
     {.name = NULL},
 };

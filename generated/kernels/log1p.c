@@ -8,9 +8,9 @@ OW_INLINE void log1p_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float x_0 = x[i];
+    const float x_i = x[i];
     /* y = log1p(x) */
-    const float y_0 = ow_log1p_f32(x_0);
+    const float y_0 = ow_log1p_f32(x_i);
     y[i] = y_0;
   }
 }
@@ -25,9 +25,9 @@ OW_INLINE void log1p_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double x_0 = x[i];
+    const double x_i = x[i];
     /* y = log1p(x) */
-    const double y_0 = ow_log1p_f64(x_0);
+    const double y_0 = ow_log1p_f64(x_i);
     y[i] = y_0;
   }
 }
@@ -43,10 +43,10 @@ OW_INLINE void log1p_grad_x_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float x_0 = x[i];
-    const float grad_y_0 = grad_y[i];
+    const float x_i = x[i];
+    const float grad_y_i = grad_y[i];
     /* the gradient of x */
-    const float grad_x_0 = (grad_y_0 != 0.0f) ? grad_y_0 / (1.0f + x_0) : 0.0f;
+    const float grad_x_0 = (grad_y_i != 0.0f) ? grad_y_i / (1.0f + x_i) : 0.0f;
     grad_x[i] = grad_x_0;
   }
 }
@@ -62,10 +62,10 @@ OW_INLINE void log1p_grad_x_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double x_0 = x[i];
-    const double grad_y_0 = grad_y[i];
+    const double x_i = x[i];
+    const double grad_y_i = grad_y[i];
     /* the gradient of x */
-    const double grad_x_0 = (grad_y_0 != 0.0) ? grad_y_0 / (1.0 + x_0) : 0.0;
+    const double grad_x_0 = (grad_y_i != 0.0) ? grad_y_i / (1.0 + x_i) : 0.0;
     grad_x[i] = grad_x_0;
   }
 }
@@ -75,9 +75,9 @@ static void log1p_grad_x_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_log1p)[] = {
-    {"log1p@be141348/float32", .loop = log1p_f32_loop},
-    {"log1p@be141348/float64", .loop = log1p_f64_loop},
-    {"log1p_grad_x@05de964a/float32", .loop = log1p_grad_x_f32_loop},
-    {"log1p_grad_x@05de964a/float64", .loop = log1p_grad_x_f64_loop},
+    {"log1p@7d020d70/float32", .loop = log1p_f32_loop},
+    {"log1p@7d020d70/float64", .loop = log1p_f64_loop},
+    {"log1p_grad_x@49b2ad67/float32", .loop = log1p_grad_x_f32_loop},
+    {"log1p_grad_x@49b2ad67/float64", .loop = log1p_grad_x_f64_loop},
     {.name = NULL},
 };

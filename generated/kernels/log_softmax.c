@@ -7,35 +7,34 @@ OW_INLINE void log_softmax_f32_loop_row(
     const float *restrict logits,
     float *restrict logsoftmax,
     const int64_t n) {
-  ow_amax_f32 amax = ow_amax_start_f32();
-  for (int64_t start = 0; start < n; start += OW_CHUNK) {
-    const int64_t end = ow_min_i64(start + OW_CHUNK, n);
-    ow_amax_fold_f32(&amax, logits + start, end - start);
+  ow_amax_f32 amax_so_far = ow_amax_start_f32();
+  for (int64_t start = 0, stop; start < n; start = stop) {
+    stop = start + ow_min_i64(n - start, 512);
+    ow_amax_fold_f32(&amax_so_far, logits + start, stop - start);
   }
-  const float t = ow_amax_end_f32(amax);
-  ow_sum_f32 sum = ow_sum_start_f32();
-  for (int64_t start = 0; start < n; start += OW_CHUNK) {
-    const int64_t end = ow_min_i64(start + OW_CHUNK, n);
-    float terms[OW_CHUNK];
+  const float amax = ow_amax_end_f32(amax_so_far);
+  ow_sum_f32 sum_so_far = ow_sum_start_f32();
+  float terms[OW_STRIP];
+  for (int64_t start = 0, stop; start < n; start = stop) {
+    stop = start + ow_min_i64(n - start, 512);
     OW_INDEPENDENT
-    for (int64_t i = start; i < end; i++) {
-      const float logits_0 = logits[i];
+    for (int64_t i = start; i < stop; i++) {
+      const float logits_i = logits[i];
       /* shifted = logits - amax(logits) */
-      const float shifted = logits_0 - t;
-      const float t_0 = ow_exp_f32(shifted);
-      terms[i - start] = t_0;
+      const float shifted = logits_i - amax;
+      const float t = ow_exp_f32(shifted);
+      terms[i - start] = t;
     }
-    ow_sum_fold_f32(&sum, terms, end - start);
+    ow_sum_fold_f32(&sum_so_far, terms, stop - start);
   }
-  const float t_0 = ow_sum_end_f32(sum);
-  const float t_1 = ow_log_f32(t_0);
+  const float sum = ow_sum_end_f32(sum_so_far);
+  const float t = ow_log_f32(sum);
   OW_INDEPENDENT OW_UNROLLED
   for (int64_t i = 0; i < n; i++) {
-    const float logits_0 = logits[i];
-    /* shifted = logits - amax(logits) */
-    const float shifted = logits_0 - t;
+    const float logits_i = logits[i];
+    const float shifted = logits_i - amax;
     /* logsoftmax = shifted - log(sum(exp(shifted))) */
-    const float logsoftmax_0 = shifted - t_1;
+    const float logsoftmax_0 = shifted - t;
     logsoftmax[i] = logsoftmax_0;
   }
 }
@@ -48,35 +47,34 @@ OW_INLINE void log_softmax_f64_loop_row(
     const double *restrict logits,
     double *restrict logsoftmax,
     const int64_t n) {
-  ow_amax_f64 amax = ow_amax_start_f64();
-  for (int64_t start = 0; start < n; start += OW_CHUNK) {
-    const int64_t end = ow_min_i64(start + OW_CHUNK, n);
-    ow_amax_fold_f64(&amax, logits + start, end - start);
+  ow_amax_f64 amax_so_far = ow_amax_start_f64();
+  for (int64_t start = 0, stop; start < n; start = stop) {
+    stop = start + ow_min_i64(n - start, 512);
+    ow_amax_fold_f64(&amax_so_far, logits + start, stop - start);
   }
-  const double t = ow_amax_end_f64(amax);
-  ow_sum_f64 sum = ow_sum_start_f64();
-  for (int64_t start = 0; start < n; start += OW_CHUNK) {
-    const int64_t end = ow_min_i64(start + OW_CHUNK, n);
-    double terms[OW_CHUNK];
+  const double amax = ow_amax_end_f64(amax_so_far);
+  ow_sum_f64 sum_so_far = ow_sum_start_f64();
+  double terms[OW_STRIP];
+  for (int64_t start = 0, stop; start < n; start = stop) {
+    stop = start + ow_min_i64(n - start, 512);
     OW_INDEPENDENT
-    for (int64_t i = start; i < end; i++) {
-      const double logits_0 = logits[i];
+    for (int64_t i = start; i < stop; i++) {
+      const double logits_i = logits[i];
       /* shifted = logits - amax(logits) */
-      const double shifted = logits_0 - t;
-      const double t_0 = ow_exp_f64(shifted);
-      terms[i - start] = t_0;
+      const double shifted = logits_i - amax;
+      const double t = ow_exp_f64(shifted);
+      terms[i - start] = t;
     }
-    ow_sum_fold_f64(&sum, terms, end - start);
+    ow_sum_fold_f64(&sum_so_far, terms, stop - start);
   }
-  const double t_0 = ow_sum_end_f64(sum);
-  const double t_1 = ow_log_f64(t_0);
+  const double sum = ow_sum_end_f64(sum_so_far);
+  const double t = ow_log_f64(sum);
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double logits_0 = logits[i];
-    /* shifted = logits - amax(logits) */
-    const double shifted = logits_0 - t;
+    const double logits_i = logits[i];
+    const double shifted = logits_i - amax;
     /* logsoftmax = shifted - log(sum(exp(shifted))) */
-    const double logsoftmax_0 = shifted - t_1;
+    const double logsoftmax_0 = shifted - t;
     logsoftmax[i] = logsoftmax_0;
   }
 }
@@ -90,18 +88,18 @@ OW_INLINE void log_softmax_grad_logits_f32_loop_row(
     const float *restrict grad_logsoftmax,
     float *restrict grad_logits,
     const int64_t n) {
-  ow_sum_f32 sum = ow_sum_start_f32();
-  for (int64_t start = 0; start < n; start += OW_CHUNK) {
-    const int64_t end = ow_min_i64(start + OW_CHUNK, n);
-    ow_sum_fold_f32(&sum, grad_logsoftmax + start, end - start);
+  ow_sum_f32 sum_so_far = ow_sum_start_f32();
+  for (int64_t start = 0, stop; start < n; start = stop) {
+    stop = start + ow_min_i64(n - start, 512);
+    ow_sum_fold_f32(&sum_so_far, grad_logsoftmax + start, stop - start);
   }
-  const float t = ow_sum_end_f32(sum);
+  const float sum = ow_sum_end_f32(sum_so_far);
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float grad_logsoftmax_0 = grad_logsoftmax[i];
-    const float logsoftmax_0 = logsoftmax[i];
+    const float grad_logsoftmax_i = grad_logsoftmax[i];
+    const float logsoftmax_i = logsoftmax[i];
     /* the gradient of logits */
-    const float grad_logits_0 = grad_logsoftmax_0 - ow_exp_f32(logsoftmax_0) * t;
+    const float grad_logits_0 = grad_logsoftmax_i - ow_exp_f32(logsoftmax_i) * sum;
     grad_logits[i] = grad_logits_0;
   }
 }
@@ -115,18 +113,18 @@ OW_INLINE void log_softmax_grad_logits_f64_loop_row(
     const double *restrict grad_logsoftmax,
     double *restrict grad_logits,
     const int64_t n) {
-  ow_sum_f64 sum = ow_sum_start_f64();
-  for (int64_t start = 0; start < n; start += OW_CHUNK) {
-    const int64_t end = ow_min_i64(start + OW_CHUNK, n);
-    ow_sum_fold_f64(&sum, grad_logsoftmax + start, end - start);
+  ow_sum_f64 sum_so_far = ow_sum_start_f64();
+  for (int64_t start = 0, stop; start < n; start = stop) {
+    stop = start + ow_min_i64(n - start, 512);
+    ow_sum_fold_f64(&sum_so_far, grad_logsoftmax + start, stop - start);
   }
-  const double t = ow_sum_end_f64(sum);
+  const double sum = ow_sum_end_f64(sum_so_far);
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double grad_logsoftmax_0 = grad_logsoftmax[i];
-    const double logsoftmax_0 = logsoftmax[i];
+    const double grad_logsoftmax_i = grad_logsoftmax[i];
+    const double logsoftmax_i = logsoftmax[i];
     /* the gradient of logits */
-    const double grad_logits_0 = grad_logsoftmax_0 - ow_exp_f64(logsoftmax_0) * t;
+    const double grad_logits_0 = grad_logsoftmax_i - ow_exp_f64(logsoftmax_i) * sum;
     grad_logits[i] = grad_logits_0;
   }
 }
@@ -136,9 +134,9 @@ static void log_softmax_grad_logits_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_log_softmax)[] = {
-    {"log_softmax@3d7f5c5c/float32", .loop = log_softmax_f32_loop},
-    {"log_softmax@3d7f5c5c/float64", .loop = log_softmax_f64_loop},
-    {"log_softmax_grad_logits@1a041e61/float32", .loop = log_softmax_grad_logits_f32_loop},
-    {"log_softmax_grad_logits@1a041e61/float64", .loop = log_softmax_grad_logits_f64_loop},
+    {"log_softmax@e20f51ce/float32", .loop = log_softmax_f32_loop},
+    {"log_softmax@e20f51ce/float64", .loop = log_softmax_f64_loop},
+    {"log_softmax_grad_logits@7376e409/float32", .loop = log_softmax_grad_logits_f32_loop},
+    {"log_softmax_grad_logits@7376e409/float64", .loop = log_softmax_grad_logits_f64_loop},
     {.name = NULL},
 };

@@ -8,10 +8,10 @@ OW_INLINE void maximum_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT OW_UNROLLED
   for (int64_t i = 0; i < n; i++) {
-    const float x_0 = x[i];
-    const float y_0 = y[i];
+    const float x_i = x[i];
+    const float y_i = y[i];
     /* z = max(x, y) */
-    const float z_0 = ow_max_f32(x_0, y_0);
+    const float z_0 = ow_max_f32(x_i, y_i);
     z[i] = z_0;
   }
 }
@@ -27,10 +27,10 @@ OW_INLINE void maximum_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double x_0 = x[i];
-    const double y_0 = y[i];
+    const double x_i = x[i];
+    const double y_i = y[i];
     /* z = max(x, y) */
-    const double z_0 = ow_max_f64(x_0, y_0);
+    const double z_0 = ow_max_f64(x_i, y_i);
     z[i] = z_0;
   }
 }
@@ -46,10 +46,10 @@ OW_INLINE void maximum_i32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int32_t x_0 = x[i];
-    const int32_t y_0 = y[i];
+    const int32_t x_i = x[i];
+    const int32_t y_i = y[i];
     /* z = max(x, y) */
-    const int32_t z_0 = ow_max_i32(x_0, y_0);
+    const int32_t z_0 = ow_max_i32(x_i, y_i);
     z[i] = z_0;
   }
 }
@@ -65,10 +65,10 @@ OW_INLINE void maximum_i64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int64_t x_0 = x[i];
-    const int64_t y_0 = y[i];
+    const int64_t x_i = x[i];
+    const int64_t y_i = y[i];
     /* z = max(x, y) */
-    const int64_t z_0 = ow_max_i64(x_0, y_0);
+    const int64_t z_0 = ow_max_i64(x_i, y_i);
     z[i] = z_0;
   }
 }
@@ -84,10 +84,10 @@ OW_INLINE void maximum_i8_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int8_t x_0 = x[i];
-    const int8_t y_0 = y[i];
+    const int8_t x_i = x[i];
+    const int8_t y_i = y[i];
     /* z = max(x, y) */
-    const int8_t z_0 = ow_max_i8(x_0, y_0);
+    const int8_t z_0 = ow_max_i8(x_i, y_i);
     z[i] = z_0;
   }
 }
@@ -103,10 +103,10 @@ OW_INLINE void maximum_i16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int16_t x_0 = x[i];
-    const int16_t y_0 = y[i];
+    const int16_t x_i = x[i];
+    const int16_t y_i = y[i];
     /* z = max(x, y) */
-    const int16_t z_0 = ow_max_i16(x_0, y_0);
+    const int16_t z_0 = ow_max_i16(x_i, y_i);
     z[i] = z_0;
   }
 }
@@ -122,10 +122,10 @@ OW_INLINE void maximum_u8_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint8_t x_0 = x[i];
-    const uint8_t y_0 = y[i];
+    const uint8_t x_i = x[i];
+    const uint8_t y_i = y[i];
     /* z = max(x, y) */
-    const uint8_t z_0 = ow_max_u8(x_0, y_0);
+    const uint8_t z_0 = ow_max_u8(x_i, y_i);
     z[i] = z_0;
   }
 }
@@ -141,10 +141,10 @@ OW_INLINE void maximum_u16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint16_t x_0 = x[i];
-    const uint16_t y_0 = y[i];
+    const uint16_t x_i = x[i];
+    const uint16_t y_i = y[i];
     /* z = max(x, y) */
-    const uint16_t z_0 = ow_max_u16(x_0, y_0);
+    const uint16_t z_0 = ow_max_u16(x_i, y_i);
     z[i] = z_0;
   }
 }
@@ -160,10 +160,10 @@ OW_INLINE void maximum_u32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint32_t x_0 = x[i];
-    const uint32_t y_0 = y[i];
+    const uint32_t x_i = x[i];
+    const uint32_t y_i = y[i];
     /* z = max(x, y) */
-    const uint32_t z_0 = ow_max_u32(x_0, y_0);
+    const uint32_t z_0 = ow_max_u32(x_i, y_i);
     z[i] = z_0;
   }
 }
@@ -179,10 +179,10 @@ OW_INLINE void maximum_u64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint64_t x_0 = x[i];
-    const uint64_t y_0 = y[i];
+    const uint64_t x_i = x[i];
+    const uint64_t y_i = y[i];
     /* z = max(x, y) */
-    const uint64_t z_0 = ow_max_u64(x_0, y_0);
+    const uint64_t z_0 = ow_max_u64(x_i, y_i);
     z[i] = z_0;
   }
 }
@@ -199,12 +199,12 @@ OW_INLINE void maximum_grad_x_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float x_0 = x[i];
-    const float y_0 = y[i];
-    const float grad_z_0 = grad_z[i];
-    const float t = (x_0 < y_0) ? 0.0f : grad_z_0 * ((x_0 == y_0) ? 0.5f : 1.0f);
+    const float x_i = x[i];
+    const float y_i = y[i];
+    const float grad_z_i = grad_z[i];
+    const float t = (x_i < y_i) ? 0.0f : grad_z_i * ((x_i == y_i) ? 0.5f : 1.0f);
     /* the gradient of x */
-    const float grad_x_0 = (grad_z_0 != 0.0f) ? t : 0.0f;
+    const float grad_x_0 = (grad_z_i != 0.0f) ? t : 0.0f;
     grad_x[i] = grad_x_0;
   }
 }
@@ -221,12 +221,12 @@ OW_INLINE void maximum_grad_x_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double x_0 = x[i];
-    const double y_0 = y[i];
-    const double grad_z_0 = grad_z[i];
-    const double t = (x_0 < y_0) ? 0.0 : grad_z_0 * ((x_0 == y_0) ? 0.5 : 1.0);
+    const double x_i = x[i];
+    const double y_i = y[i];
+    const double grad_z_i = grad_z[i];
+    const double t = (x_i < y_i) ? 0.0 : grad_z_i * ((x_i == y_i) ? 0.5 : 1.0);
     /* the gradient of x */
-    const double grad_x_0 = (grad_z_0 != 0.0) ? t : 0.0;
+    const double grad_x_0 = (grad_z_i != 0.0) ? t : 0.0;
     grad_x[i] = grad_x_0;
   }
 }
@@ -243,12 +243,12 @@ OW_INLINE void maximum_grad_y_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float x_0 = x[i];
-    const float y_0 = y[i];
-    const float grad_z_0 = grad_z[i];
-    const float t = (x_0 > y_0) ? 0.0f : grad_z_0 * ((x_0 == y_0) ? 0.5f : 1.0f);
+    const float x_i = x[i];
+    const float y_i = y[i];
+    const float grad_z_i = grad_z[i];
+    const float t = (x_i > y_i) ? 0.0f : grad_z_i * ((x_i == y_i) ? 0.5f : 1.0f);
     /* the gradient of y */
-    const float grad_y_0 = (grad_z_0 != 0.0f) ? t : 0.0f;
+    const float grad_y_0 = (grad_z_i != 0.0f) ? t : 0.0f;
     grad_y[i] = grad_y_0;
   }
 }
@@ -265,12 +265,12 @@ OW_INLINE void maximum_grad_y_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double x_0 = x[i];
-    const double y_0 = y[i];
-    const double grad_z_0 = grad_z[i];
-    const double t = (x_0 > y_0) ? 0.0 : grad_z_0 * ((x_0 == y_0) ? 0.5 : 1.0);
+    const double x_i = x[i];
+    const double y_i = y[i];
+    const double grad_z_i = grad_z[i];
+    const double t = (x_i > y_i) ? 0.0 : grad_z_i * ((x_i == y_i) ? 0.5 : 1.0);
     /* the gradient of y */
-    const double grad_y_0 = (grad_z_0 != 0.0) ? t : 0.0;
+    const double grad_y_0 = (grad_z_i != 0.0) ? t : 0.0;
     grad_y[i] = grad_y_0;
   }
 }
@@ -280,19 +280,19 @@ static void maximum_grad_y_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_maximum)[] = {
-    {"maximum@dd0add6c/float32", .loop = maximum_f32_loop},
-    {"maximum@dd0add6c/float64", .loop = maximum_f64_loop},
-    {"maximum@dd0add6c/int32", .loop = maximum_i32_loop},
-    {"maximum@dd0add6c/int64", .loop = maximum_i64_loop},
-    {"maximum@dd0add6c/int8", .loop = maximum_i8_loop},
-    {"maximum@dd0add6c/int16", .loop = maximum_i16_loop},
-    {"maximum@dd0add6c/uint8", .loop = maximum_u8_loop},
-    {"maximum@dd0add6c/uint16", .loop = maximum_u16_loop},
-    {"maximum@dd0add6c/uint32", .loop = maximum_u32_loop},
-    {"maximum@dd0add6c/uint64", .loop = maximum_u64_loop},
-    {"maximum_grad_x@0ae16a74/float32", .loop = maximum_grad_x_f32_loop},
-    {"maximum_grad_x@0ae16a74/float64", .loop = maximum_grad_x_f64_loop},
-    {"maximum_grad_y@672026b4/float32", .loop = maximum_grad_y_f32_loop},
-    {"maximum_grad_y@672026b4/float64", .loop = maximum_grad_y_f64_loop},
+    {"maximum@8ea92ca9/float32", .loop = maximum_f32_loop},
+    {"maximum@8ea92ca9/float64", .loop = maximum_f64_loop},
+    {"maximum@8ea92ca9/int32", .loop = maximum_i32_loop},
+    {"maximum@8ea92ca9/int64", .loop = maximum_i64_loop},
+    {"maximum@8ea92ca9/int8", .loop = maximum_i8_loop},
+    {"maximum@8ea92ca9/int16", .loop = maximum_i16_loop},
+    {"maximum@8ea92ca9/uint8", .loop = maximum_u8_loop},
+    {"maximum@8ea92ca9/uint16", .loop = maximum_u16_loop},
+    {"maximum@8ea92ca9/uint32", .loop = maximum_u32_loop},
+    {"maximum@8ea92ca9/uint64", .loop = maximum_u64_loop},
+    {"maximum_grad_x@5e96734a/float32", .loop = maximum_grad_x_f32_loop},
+    {"maximum_grad_x@5e96734a/float64", .loop = maximum_grad_x_f64_loop},
+    {"maximum_grad_y@58f99c24/float32", .loop = maximum_grad_y_f32_loop},
+    {"maximum_grad_y@58f99c24/float64", .loop = maximum_grad_y_f64_loop},
     {.name = NULL},
 };

@@ -8,10 +8,10 @@ OW_INLINE void minimum_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT OW_UNROLLED
   for (int64_t i = 0; i < n; i++) {
-    const float x_0 = x[i];
-    const float y_0 = y[i];
+    const float x_i = x[i];
+    const float y_i = y[i];
     /* z = min(x, y) */
-    const float z_0 = ow_min_f32(x_0, y_0);
+    const float z_0 = ow_min_f32(x_i, y_i);
     z[i] = z_0;
   }
 }
@@ -27,10 +27,10 @@ OW_INLINE void minimum_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double x_0 = x[i];
-    const double y_0 = y[i];
+    const double x_i = x[i];
+    const double y_i = y[i];
     /* z = min(x, y) */
-    const double z_0 = ow_min_f64(x_0, y_0);
+    const double z_0 = ow_min_f64(x_i, y_i);
     z[i] = z_0;
   }
 }
@@ -46,10 +46,10 @@ OW_INLINE void minimum_i32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int32_t x_0 = x[i];
-    const int32_t y_0 = y[i];
+    const int32_t x_i = x[i];
+    const int32_t y_i = y[i];
     /* z = min(x, y) */
-    const int32_t z_0 = ow_min_i32(x_0, y_0);
+    const int32_t z_0 = ow_min_i32(x_i, y_i);
     z[i] = z_0;
   }
 }
@@ -65,10 +65,10 @@ OW_INLINE void minimum_i64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int64_t x_0 = x[i];
-    const int64_t y_0 = y[i];
+    const int64_t x_i = x[i];
+    const int64_t y_i = y[i];
     /* z = min(x, y) */
-    const int64_t z_0 = ow_min_i64(x_0, y_0);
+    const int64_t z_0 = ow_min_i64(x_i, y_i);
     z[i] = z_0;
   }
 }
@@ -84,10 +84,10 @@ OW_INLINE void minimum_i8_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int8_t x_0 = x[i];
-    const int8_t y_0 = y[i];
+    const int8_t x_i = x[i];
+    const int8_t y_i = y[i];
     /* z = min(x, y) */
-    const int8_t z_0 = ow_min_i8(x_0, y_0);
+    const int8_t z_0 = ow_min_i8(x_i, y_i);
     z[i] = z_0;
   }
 }
@@ -103,10 +103,10 @@ OW_INLINE void minimum_i16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int16_t x_0 = x[i];
-    const int16_t y_0 = y[i];
+    const int16_t x_i = x[i];
+    const int16_t y_i = y[i];
     /* z = min(x, y) */
-    const int16_t z_0 = ow_min_i16(x_0, y_0);
+    const int16_t z_0 = ow_min_i16(x_i, y_i);
     z[i] = z_0;
   }
 }
@@ -122,10 +122,10 @@ OW_INLINE void minimum_u8_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint8_t x_0 = x[i];
-    const uint8_t y_0 = y[i];
+    const uint8_t x_i = x[i];
+    const uint8_t y_i = y[i];
     /* z = min(x, y) */
-    const uint8_t z_0 = ow_min_u8(x_0, y_0);
+    const uint8_t z_0 = ow_min_u8(x_i, y_i);
     z[i] = z_0;
   }
 }
@@ -141,10 +141,10 @@ OW_INLINE void minimum_u16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint16_t x_0 = x[i];
-    const uint16_t y_0 = y[i];
+    const uint16_t x_i = x[i];
+    const uint16_t y_i = y[i];
     /* z = min(x, y) */
-    const uint16_t z_0 = ow_min_u16(x_0, y_0);
+    const uint16_t z_0 = ow_min_u16(x_i, y_i);
     z[i] = z_0;
   }
 }
@@ -160,10 +160,10 @@ OW_INLINE void minimum_u32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint32_t x_0 = x[i];
-    const uint32_t y_0 = y[i];
+    const uint32_t x_i = x[i];
+    const uint32_t y_i = y[i];
     /* z = min(x, y) */
-    const uint32_t z_0 = ow_min_u32(x_0, y_0);
+    const uint32_t z_0 = ow_min_u32(x_i, y_i);
     z[i] = z_0;
   }
 }
@@ -179,10 +179,10 @@ OW_INLINE void minimum_u64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint64_t x_0 = x[i];
-    const uint64_t y_0 = y[i];
+    const uint64_t x_i = x[i];
+    const uint64_t y_i = y[i];
     /* z = min(x, y) */
-    const uint64_t z_0 = ow_min_u64(x_0, y_0);
+    const uint64_t z_0 = ow_min_u64(x_i, y_i);
     z[i] = z_0;
   }
 }
@@ -199,12 +199,12 @@ OW_INLINE void minimum_grad_x_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float x_0 = x[i];
-    const float y_0 = y[i];
-    const float grad_z_0 = grad_z[i];
-    const float t = (x_0 > y_0) ? 0.0f : grad_z_0 * ((x_0 == y_0) ? 0.5f : 1.0f);
+    const float x_i = x[i];
+    const float y_i = y[i];
+    const float grad_z_i = grad_z[i];
+    const float t = (x_i > y_i) ? 0.0f : grad_z_i * ((x_i == y_i) ? 0.5f : 1.0f);
     /* the gradient of x */
-    const float grad_x_0 = (grad_z_0 != 0.0f) ? t : 0.0f;
+    const float grad_x_0 = (grad_z_i != 0.0f) ? t : 0.0f;
     grad_x[i] = grad_x_0;
   }
 }
@@ -221,12 +221,12 @@ OW_INLINE void minimum_grad_x_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double x_0 = x[i];
-    const double y_0 = y[i];
-    const double grad_z_0 = grad_z[i];
-    const double t = (x_0 > y_0) ? 0.0 : grad_z_0 * ((x_0 == y_0) ? 0.5 : 1.0);
+    const double x_i = x[i];
+    const double y_i = y[i];
+    const double grad_z_i = grad_z[i];
+    const double t = (x_i > y_i) ? 0.0 : grad_z_i * ((x_i == y_i) ? 0.5 : 1.0);
     /* the gradient of x */
-    const double grad_x_0 = (grad_z_0 != 0.0) ? t : 0.0;
+    const double grad_x_0 = (grad_z_i != 0.0) ? t : 0.0;
     grad_x[i] = grad_x_0;
   }
 }
@@ -243,12 +243,12 @@ OW_INLINE void minimum_grad_y_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float x_0 = x[i];
-    const float y_0 = y[i];
-    const float grad_z_0 = grad_z[i];
-    const float t = (x_0 < y_0) ? 0.0f : grad_z_0 * ((x_0 == y_0) ? 0.5f : 1.0f);
+    const float x_i = x[i];
+    const float y_i = y[i];
+    const float grad_z_i = grad_z[i];
+    const float t = (x_i < y_i) ? 0.0f : grad_z_i * ((x_i == y_i) ? 0.5f : 1.0f);
     /* the gradient of y */
-    const float grad_y_0 = (grad_z_0 != 0.0f) ? t : 0.0f;
+    const float grad_y_0 = (grad_z_i != 0.0f) ? t : 0.0f;
     grad_y[i] = grad_y_0;
   }
 }
@@ -265,12 +265,12 @@ OW_INLINE void minimum_grad_y_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double x_0 = x[i];
-    const double y_0 = y[i];
-    const double grad_z_0 = grad_z[i];
-    const double t = (x_0 < y_0) ? 0.0 : grad_z_0 * ((x_0 == y_0) ? 0.5 : 1.0);
+    const double x_i = x[i];
+    const double y_i = y[i];
+    const double grad_z_i = grad_z[i];
+    const double t = (x_i < y_i) ? 0.0 : grad_z_i * ((x_i == y_i) ? 0.5 : 1.0);
     /* the gradient of y */
-    const double grad_y_0 = (grad_z_0 != 0.0) ? t : 0.0;
+    const double grad_y_0 = (grad_z_i != 0.0) ? t : 0.0;
     grad_y[i] = grad_y_0;
   }
 }
@@ -280,19 +280,19 @@ static void minimum_grad_y_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_minimum)[] = {
-    {"minimum@07943f29/float32", .loop = minimum_f32_loop},
-    {"minimum@07943f29/float64", .loop = minimum_f64_loop},
-    {"minimum@07943f29/int32", .loop = minimum_i32_loop},
-    {"minimum@07943f29/int64", .loop = minimum_i64_loop},
-    {"minimum@07943f29/int8", .loop = minimum_i8_loop},
-    {"minimum@07943f29/int16", .loop = minimum_i16_loop},
-    {"minimum@07943f29/uint8", .loop = minimum_u8_loop},
-    {"minimum@07943f29/uint16", .loop = minimum_u16_loop},
-    {"minimum@07943f29/uint32", .loop = minimum_u32_loop},
-    {"minimum@07943f29/uint64", .loop = minimum_u64_loop},
-    {"minimum_grad_x@60423832/float32", .loop = minimum_grad_x_f32_loop},
-    {"minimum_grad_x@60423832/float64", .loop = minimum_grad_x_f64_loop},
-    {"minimum_grad_y@76543dc2/float32", .loop = minimum_grad_y_f32_loop},
-    {"minimum_grad_y@76543dc2/float64", .loop = minimum_grad_y_f64_loop},
+    {"minimum@e499f748/float32", .loop = minimum_f32_loop},
+    {"minimum@e499f748/float64", .loop = minimum_f64_loop},
+    {"minimum@e499f748/int32", .loop = minimum_i32_loop},
+    {"minimum@e499f748/int64", .loop = minimum_i64_loop},
+    {"minimum@e499f748/int8", .loop = minimum_i8_loop},
+    {"minimum@e499f748/int16", .loop = minimum_i16_loop},
+    {"minimum@e499f748/uint8", .loop = minimum_u8_loop},
+    {"minimum@e499f748/uint16", .loop = minimum_u16_loop},
+    {"minimum@e499f748/uint32", .loop = minimum_u32_loop},
+    {"minimum@e499f748/uint64", .loop = minimum_u64_loop},
+    {"minimum_grad_x@b937e659/float32", .loop = minimum_grad_x_f32_loop},
+    {"minimum_grad_x@b937e659/float64", .loop = minimum_grad_x_f64_loop},
+    {"minimum_grad_y@d4ed1e9e/float32", .loop = minimum_grad_y_f32_loop},
+    {"minimum_grad_y@d4ed1e9e/float64", .loop = minimum_grad_y_f64_loop},
     {.name = NULL},
 };

@@ -8,9 +8,9 @@ OW_INLINE void mish_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float features_0 = features[i];
+    const float features_i = features[i];
     /* x = -800 if features < -800 else features */
-    const float x = (features_0 < -800.0f) ? -800.0f : features_0;
+    const float x = (features_i < -800.0f) ? -800.0f : features_i;
     /* e = exp(x) */
     const float e = ow_exp_f32(x);
     /* top = e * (e + 2) */
@@ -33,9 +33,9 @@ OW_INLINE void mish_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double features_0 = features[i];
+    const double features_i = features[i];
     /* x = -800 if features < -800 else features */
-    const double x = (features_0 < -800.0) ? -800.0 : features_0;
+    const double x = (features_i < -800.0) ? -800.0 : features_i;
     /* e = exp(x) */
     const double e = ow_exp_f64(x);
     /* top = e * (e + 2) */
@@ -59,9 +59,10 @@ OW_INLINE void mish_grad_features_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float features_0 = features[i];
+    const float features_i = features[i];
+    const float grad_activations_i = grad_activations[i];
     /* x = -800 if features < -800 else features */
-    const float x = (features_0 < -800.0f) ? -800.0f : features_0;
+    const float x = (features_i < -800.0f) ? -800.0f : features_i;
     /* e = exp(x) */
     const float e = ow_exp_f32(x);
     /* top = e * (e + 2) */
@@ -69,10 +70,9 @@ OW_INLINE void mish_grad_features_f32_loop_row(
     const float t = top + 2.0f;
     /* gate = top / (top + 2) */
     const float gate = top / t;
-    const float grad_activations_0 = grad_activations[i];
     const float t_0 = (x > 21.0f) ? 1.0f : gate + 4.0f * x * e * (e + 1.0f) / (t * t);
     /* the gradient of features */
-    const float grad_features_0 = (grad_activations_0 != 0.0f) ? grad_activations_0 * t_0 : 0.0f;
+    const float grad_features_0 = (grad_activations_i != 0.0f) ? grad_activations_i * t_0 : 0.0f;
     grad_features[i] = grad_features_0;
   }
 }
@@ -88,9 +88,10 @@ OW_INLINE void mish_grad_features_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double features_0 = features[i];
+    const double features_i = features[i];
+    const double grad_activations_i = grad_activations[i];
     /* x = -800 if features < -800 else features */
-    const double x = (features_0 < -800.0) ? -800.0 : features_0;
+    const double x = (features_i < -800.0) ? -800.0 : features_i;
     /* e = exp(x) */
     const double e = ow_exp_f64(x);
     /* top = e * (e + 2) */
@@ -98,10 +99,9 @@ OW_INLINE void mish_grad_features_f64_loop_row(
     const double t = top + 2.0;
     /* gate = top / (top + 2) */
     const double gate = top / t;
-    const double grad_activations_0 = grad_activations[i];
     const double t_0 = (x > 21.0) ? 1.0 : gate + 4.0 * x * e * (e + 1.0) / (t * t);
     /* the gradient of features */
-    const double grad_features_0 = (grad_activations_0 != 0.0) ? grad_activations_0 * t_0 : 0.0;
+    const double grad_features_0 = (grad_activations_i != 0.0) ? grad_activations_i * t_0 : 0.0;
     grad_features[i] = grad_features_0;
   }
 }
@@ -111,9 +111,9 @@ static void mish_grad_features_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_mish)[] = {
-    {"mish@0373960a/float32", .loop = mish_f32_loop},
-    {"mish@0373960a/float64", .loop = mish_f64_loop},
-    {"mish_grad_features@35602099/float32", .loop = mish_grad_features_f32_loop},
-    {"mish_grad_features@35602099/float64", .loop = mish_grad_features_f64_loop},
+    {"mish@d2688d63/float32", .loop = mish_f32_loop},
+    {"mish@d2688d63/float64", .loop = mish_f64_loop},
+    {"mish_grad_features@90699a02/float32", .loop = mish_grad_features_f32_loop},
+    {"mish_grad_features@90699a02/float64", .loop = mish_grad_features_f64_loop},
     {.name = NULL},
 };

@@ -8,10 +8,10 @@ OW_INLINE void mul_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT OW_UNROLLED
   for (int64_t i = 0; i < n; i++) {
-    const float x_0 = x[i];
-    const float y_0 = y[i];
+    const float x_i = x[i];
+    const float y_i = y[i];
     /* z = x * y */
-    const float z_0 = x_0 * y_0;
+    const float z_0 = x_i * y_i;
     z[i] = z_0;
   }
 }
@@ -27,10 +27,10 @@ OW_INLINE void mul_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double x_0 = x[i];
-    const double y_0 = y[i];
+    const double x_i = x[i];
+    const double y_i = y[i];
     /* z = x * y */
-    const double z_0 = x_0 * y_0;
+    const double z_0 = x_i * y_i;
     z[i] = z_0;
   }
 }
@@ -46,10 +46,10 @@ OW_INLINE void mul_i32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int32_t x_0 = x[i];
-    const int32_t y_0 = y[i];
+    const int32_t x_i = x[i];
+    const int32_t y_i = y[i];
     /* z = x * y */
-    const int32_t z_0 = x_0 * y_0;
+    const int32_t z_0 = x_i * y_i;
     z[i] = z_0;
   }
 }
@@ -65,10 +65,10 @@ OW_INLINE void mul_i64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int64_t x_0 = x[i];
-    const int64_t y_0 = y[i];
+    const int64_t x_i = x[i];
+    const int64_t y_i = y[i];
     /* z = x * y */
-    const int64_t z_0 = x_0 * y_0;
+    const int64_t z_0 = x_i * y_i;
     z[i] = z_0;
   }
 }
@@ -84,10 +84,10 @@ OW_INLINE void mul_i8_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int8_t x_0 = x[i];
-    const int8_t y_0 = y[i];
+    const int8_t x_i = x[i];
+    const int8_t y_i = y[i];
     /* z = x * y */
-    const int8_t z_0 = (int8_t)(x_0 * y_0);
+    const int8_t z_0 = (int8_t)(x_i * y_i);
     z[i] = z_0;
   }
 }
@@ -103,10 +103,10 @@ OW_INLINE void mul_i16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int16_t x_0 = x[i];
-    const int16_t y_0 = y[i];
+    const int16_t x_i = x[i];
+    const int16_t y_i = y[i];
     /* z = x * y */
-    const int16_t z_0 = (int16_t)(x_0 * y_0);
+    const int16_t z_0 = (int16_t)(x_i * y_i);
     z[i] = z_0;
   }
 }
@@ -122,10 +122,10 @@ OW_INLINE void mul_u8_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint8_t x_0 = x[i];
-    const uint8_t y_0 = y[i];
+    const uint8_t x_i = x[i];
+    const uint8_t y_i = y[i];
     /* z = x * y */
-    const uint8_t z_0 = (uint8_t)(x_0 * y_0);
+    const uint8_t z_0 = (uint8_t)(x_i * y_i);
     z[i] = z_0;
   }
 }
@@ -141,10 +141,10 @@ OW_INLINE void mul_u16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint16_t x_0 = x[i];
-    const uint16_t y_0 = y[i];
+    const uint16_t x_i = x[i];
+    const uint16_t y_i = y[i];
     /* z = x * y */
-    const uint16_t z_0 = (uint16_t)(x_0 * y_0);
+    const uint16_t z_0 = (uint16_t)(x_i * y_i);
     z[i] = z_0;
   }
 }
@@ -160,10 +160,10 @@ OW_INLINE void mul_u32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint32_t x_0 = x[i];
-    const uint32_t y_0 = y[i];
+    const uint32_t x_i = x[i];
+    const uint32_t y_i = y[i];
     /* z = x * y */
-    const uint32_t z_0 = x_0 * y_0;
+    const uint32_t z_0 = x_i * y_i;
     z[i] = z_0;
   }
 }
@@ -179,10 +179,10 @@ OW_INLINE void mul_u64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint64_t x_0 = x[i];
-    const uint64_t y_0 = y[i];
+    const uint64_t x_i = x[i];
+    const uint64_t y_i = y[i];
     /* z = x * y */
-    const uint64_t z_0 = x_0 * y_0;
+    const uint64_t z_0 = x_i * y_i;
     z[i] = z_0;
   }
 }
@@ -198,10 +198,10 @@ OW_INLINE void mul_grad_x_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float y_0 = y[i];
-    const float grad_z_0 = grad_z[i];
+    const float y_i = y[i];
+    const float grad_z_i = grad_z[i];
     /* the gradient of x */
-    const float grad_x_0 = (grad_z_0 != 0.0f) ? grad_z_0 * y_0 : 0.0f;
+    const float grad_x_0 = (grad_z_i != 0.0f) ? grad_z_i * y_i : 0.0f;
     grad_x[i] = grad_x_0;
   }
 }
@@ -217,10 +217,10 @@ OW_INLINE void mul_grad_x_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double y_0 = y[i];
-    const double grad_z_0 = grad_z[i];
+    const double y_i = y[i];
+    const double grad_z_i = grad_z[i];
     /* the gradient of x */
-    const double grad_x_0 = (grad_z_0 != 0.0) ? grad_z_0 * y_0 : 0.0;
+    const double grad_x_0 = (grad_z_i != 0.0) ? grad_z_i * y_i : 0.0;
     grad_x[i] = grad_x_0;
   }
 }
@@ -236,10 +236,10 @@ OW_INLINE void mul_grad_y_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float x_0 = x[i];
-    const float grad_z_0 = grad_z[i];
+    const float x_i = x[i];
+    const float grad_z_i = grad_z[i];
     /* the gradient of y */
-    const float grad_y_0 = (grad_z_0 != 0.0f) ? grad_z_0 * x_0 : 0.0f;
+    const float grad_y_0 = (grad_z_i != 0.0f) ? grad_z_i * x_i : 0.0f;
     grad_y[i] = grad_y_0;
   }
 }
@@ -255,10 +255,10 @@ OW_INLINE void mul_grad_y_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double x_0 = x[i];
-    const double grad_z_0 = grad_z[i];
+    const double x_i = x[i];
+    const double grad_z_i = grad_z[i];
     /* the gradient of y */
-    const double grad_y_0 = (grad_z_0 != 0.0) ? grad_z_0 * x_0 : 0.0;
+    const double grad_y_0 = (grad_z_i != 0.0) ? grad_z_i * x_i : 0.0;
     grad_y[i] = grad_y_0;
   }
 }
@@ -268,19 +268,19 @@ static void mul_grad_y_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_mul)[] = {
-    {"mul@a128e51d/float32", .loop = mul_f32_loop},
-    {"mul@a128e51d/float64", .loop = mul_f64_loop},
-    {"mul@a128e51d/int32", .loop = mul_i32_loop},
-    {"mul@a128e51d/int64", .loop = mul_i64_loop},
-    {"mul@a128e51d/int8", .loop = mul_i8_loop},
-    {"mul@a128e51d/int16", .loop = mul_i16_loop},
-    {"mul@a128e51d/uint8", .loop = mul_u8_loop},
-    {"mul@a128e51d/uint16", .loop = mul_u16_loop},
-    {"mul@a128e51d/uint32", .loop = mul_u32_loop},
-    {"mul@a128e51d/uint64", .loop = mul_u64_loop},
-    {"mul_grad_x@afa65cb7/float32", .loop = mul_grad_x_f32_loop},
-    {"mul_grad_x@afa65cb7/float64", .loop = mul_grad_x_f64_loop},
-    {"mul_grad_y@c28cdf2b/float32", .loop = mul_grad_y_f32_loop},
-    {"mul_grad_y@c28cdf2b/float64", .loop = mul_grad_y_f64_loop},
+    {"mul@fc08b89a/float32", .loop = mul_f32_loop},
+    {"mul@fc08b89a/float64", .loop = mul_f64_loop},
+    {"mul@fc08b89a/int32", .loop = mul_i32_loop},
+    {"mul@fc08b89a/int64", .loop = mul_i64_loop},
+    {"mul@fc08b89a/int8", .loop = mul_i8_loop},
+    {"mul@fc08b89a/int16", .loop = mul_i16_loop},
+    {"mul@fc08b89a/uint8", .loop = mul_u8_loop},
+    {"mul@fc08b89a/uint16", .loop = mul_u16_loop},
+    {"mul@fc08b89a/uint32", .loop = mul_u32_loop},
+    {"mul@fc08b89a/uint64", .loop = mul_u64_loop},
+    {"mul_grad_x@c30681cc/float32", .loop = mul_grad_x_f32_loop},
+    {"mul_grad_x@c30681cc/float64", .loop = mul_grad_x_f64_loop},
+    {"mul_grad_y@0b470597/float32", .loop = mul_grad_y_f32_loop},
+    {"mul_grad_y@0b470597/float64", .loop = mul_grad_y_f64_loop},
     {.name = NULL},
 };

@@ -12,16 +12,16 @@ OW_INLINE void nadam_schedule_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int64_t step_0 = step[i];
-    const double beta1_0 = beta1[i];
-    const double earlier_product_0 = earlier_product[i];
-    const double t = (double)step_0;
+    const int64_t step_i = step[i];
+    const double beta1_i = beta1[i];
+    const double earlier_product_i = earlier_product[i];
+    const double t = (double)step_i;
     /* momentum = momentum_at(cast(step, float64)) */
-    const double momentum_0 = beta1_0 * (1.0 - 0.5 * ow_pow_f64(0.96, 0.004 * t));
+    const double momentum_0 = beta1_i * (1.0 - 0.5 * ow_pow_f64(0.96, 0.004 * t));
     /* next_momentum = momentum_at(cast(step, float64) + 1) */
-    const double next_momentum_0 = beta1_0 * (1.0 - 0.5 * ow_pow_f64(0.96, 0.004 * (t + 1.0)));
+    const double next_momentum_0 = beta1_i * (1.0 - 0.5 * ow_pow_f64(0.96, 0.004 * (t + 1.0)));
     /* momentum_product = earlier_product * momentum */
-    const double momentum_product_0 = earlier_product_0 * momentum_0;
+    const double momentum_product_0 = earlier_product_i * momentum_0;
     momentum[i] = momentum_0;
     next_momentum[i] = next_momentum_0;
     momentum_product[i] = momentum_product_0;
@@ -33,6 +33,6 @@ static void nadam_schedule_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_nadam_schedule)[] = {
-    {"nadam_schedule@406b74ac", .loop = nadam_schedule_loop},
+    {"nadam_schedule@5767fcfd", .loop = nadam_schedule_loop},
     {.name = NULL},
 };

@@ -7,9 +7,9 @@ OW_INLINE void neg_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT OW_UNROLLED
   for (int64_t i = 0; i < n; i++) {
-    const float x_0 = x[i];
+    const float x_i = x[i];
     /* y = -x */
-    const float y_0 = -x_0;
+    const float y_0 = -x_i;
     y[i] = y_0;
   }
 }
@@ -24,9 +24,9 @@ OW_INLINE void neg_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double x_0 = x[i];
+    const double x_i = x[i];
     /* y = -x */
-    const double y_0 = -x_0;
+    const double y_0 = -x_i;
     y[i] = y_0;
   }
 }
@@ -41,9 +41,9 @@ OW_INLINE void neg_i32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int32_t x_0 = x[i];
+    const int32_t x_i = x[i];
     /* y = -x */
-    const int32_t y_0 = -x_0;
+    const int32_t y_0 = -x_i;
     y[i] = y_0;
   }
 }
@@ -58,9 +58,9 @@ OW_INLINE void neg_i64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int64_t x_0 = x[i];
+    const int64_t x_i = x[i];
     /* y = -x */
-    const int64_t y_0 = -x_0;
+    const int64_t y_0 = -x_i;
     y[i] = y_0;
   }
 }
@@ -75,9 +75,9 @@ OW_INLINE void neg_i8_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int8_t x_0 = x[i];
+    const int8_t x_i = x[i];
     /* y = -x */
-    const int8_t y_0 = (int8_t)(-x_0);
+    const int8_t y_0 = (int8_t)(-x_i);
     y[i] = y_0;
   }
 }
@@ -92,9 +92,9 @@ OW_INLINE void neg_i16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int16_t x_0 = x[i];
+    const int16_t x_i = x[i];
     /* y = -x */
-    const int16_t y_0 = (int16_t)(-x_0);
+    const int16_t y_0 = (int16_t)(-x_i);
     y[i] = y_0;
   }
 }
@@ -109,9 +109,9 @@ OW_INLINE void neg_u8_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint8_t x_0 = x[i];
+    const uint8_t x_i = x[i];
     /* y = -x */
-    const uint8_t y_0 = (uint8_t)(-x_0);
+    const uint8_t y_0 = (uint8_t)(-x_i);
     y[i] = y_0;
   }
 }
@@ -126,9 +126,9 @@ OW_INLINE void neg_u16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint16_t x_0 = x[i];
+    const uint16_t x_i = x[i];
     /* y = -x */
-    const uint16_t y_0 = (uint16_t)(-x_0);
+    const uint16_t y_0 = (uint16_t)(-x_i);
     y[i] = y_0;
   }
 }
@@ -143,9 +143,9 @@ OW_INLINE void neg_u32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint32_t x_0 = x[i];
+    const uint32_t x_i = x[i];
     /* y = -x */
-    const uint32_t y_0 = -x_0;
+    const uint32_t y_0 = -x_i;
     y[i] = y_0;
   }
 }
@@ -160,9 +160,9 @@ OW_INLINE void neg_u64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint64_t x_0 = x[i];
+    const uint64_t x_i = x[i];
     /* y = -x */
-    const uint64_t y_0 = -x_0;
+    const uint64_t y_0 = -x_i;
     y[i] = y_0;
   }
 }
@@ -177,9 +177,9 @@ OW_INLINE void neg_grad_x_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT OW_UNROLLED
   for (int64_t i = 0; i < n; i++) {
-    const float grad_y_0 = grad_y[i];
+    const float grad_y_i = grad_y[i];
     /* the gradient of x */
-    const float grad_x_0 = -grad_y_0;
+    const float grad_x_0 = -grad_y_i;
     grad_x[i] = grad_x_0;
   }
 }
@@ -194,9 +194,9 @@ OW_INLINE void neg_grad_x_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double grad_y_0 = grad_y[i];
+    const double grad_y_i = grad_y[i];
     /* the gradient of x */
-    const double grad_x_0 = -grad_y_0;
+    const double grad_x_0 = -grad_y_i;
     grad_x[i] = grad_x_0;
   }
 }
@@ -206,17 +206,17 @@ static void neg_grad_x_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_neg)[] = {
-    {"neg@49afbe35/float32", .loop = neg_f32_loop},
-    {"neg@49afbe35/float64", .loop = neg_f64_loop},
-    {"neg@49afbe35/int32", .loop = neg_i32_loop},
-    {"neg@49afbe35/int64", .loop = neg_i64_loop},
-    {"neg@49afbe35/int8", .loop = neg_i8_loop},
-    {"neg@49afbe35/int16", .loop = neg_i16_loop},
-    {"neg@49afbe35/uint8", .loop = neg_u8_loop},
-    {"neg@49afbe35/uint16", .loop = neg_u16_loop},
-    {"neg@49afbe35/uint32", .loop = neg_u32_loop},
-    {"neg@49afbe35/uint64", .loop = neg_u64_loop},
-    {"neg_grad_x@9d80f37d/float32", .loop = neg_grad_x_f32_loop},
-    {"neg_grad_x@9d80f37d/float64", .loop = neg_grad_x_f64_loop},
+    {"neg@152d4da7/float32", .loop = neg_f32_loop},
+    {"neg@152d4da7/float64", .loop = neg_f64_loop},
+    {"neg@152d4da7/int32", .loop = neg_i32_loop},
+    {"neg@152d4da7/int64", .loop = neg_i64_loop},
+    {"neg@152d4da7/int8", .loop = neg_i8_loop},
+    {"neg@152d4da7/int16", .loop = neg_i16_loop},
+    {"neg@152d4da7/uint8", .loop = neg_u8_loop},
+    {"neg@152d4da7/uint16", .loop = neg_u16_loop},
+    {"neg@152d4da7/uint32", .loop = neg_u32_loop},
+    {"neg@152d4da7/uint64", .loop = neg_u64_loop},
+    {"neg_grad_x@8289a268/float32", .loop = neg_grad_x_f32_loop},
+    {"neg_grad_x@8289a268/float64", .loop = neg_grad_x_f64_loop},
     {.name = NULL},
 };

@@ -8,10 +8,10 @@ OW_INLINE void not_equal_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float x_0 = x[i];
-    const float y_0 = y[i];
+    const float x_i = x[i];
+    const float y_i = y[i];
     /* z = x != y */
-    const bool z_0 = x_0 != y_0;
+    const bool z_0 = x_i != y_i;
     z[i] = z_0;
   }
 }
@@ -27,10 +27,10 @@ OW_INLINE void not_equal_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double x_0 = x[i];
-    const double y_0 = y[i];
+    const double x_i = x[i];
+    const double y_i = y[i];
     /* z = x != y */
-    const bool z_0 = x_0 != y_0;
+    const bool z_0 = x_i != y_i;
     z[i] = z_0;
   }
 }
@@ -46,10 +46,10 @@ OW_INLINE void not_equal_i32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int32_t x_0 = x[i];
-    const int32_t y_0 = y[i];
+    const int32_t x_i = x[i];
+    const int32_t y_i = y[i];
     /* z = x != y */
-    const bool z_0 = x_0 != y_0;
+    const bool z_0 = x_i != y_i;
     z[i] = z_0;
   }
 }
@@ -65,10 +65,10 @@ OW_INLINE void not_equal_i64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int64_t x_0 = x[i];
-    const int64_t y_0 = y[i];
+    const int64_t x_i = x[i];
+    const int64_t y_i = y[i];
     /* z = x != y */
-    const bool z_0 = x_0 != y_0;
+    const bool z_0 = x_i != y_i;
     z[i] = z_0;
   }
 }
@@ -84,10 +84,10 @@ OW_INLINE void not_equal_i8_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int8_t x_0 = x[i];
-    const int8_t y_0 = y[i];
+    const int8_t x_i = x[i];
+    const int8_t y_i = y[i];
     /* z = x != y */
-    const bool z_0 = x_0 != y_0;
+    const bool z_0 = x_i != y_i;
     z[i] = z_0;
   }
 }
@@ -103,10 +103,10 @@ OW_INLINE void not_equal_i16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int16_t x_0 = x[i];
-    const int16_t y_0 = y[i];
+    const int16_t x_i = x[i];
+    const int16_t y_i = y[i];
     /* z = x != y */
-    const bool z_0 = x_0 != y_0;
+    const bool z_0 = x_i != y_i;
     z[i] = z_0;
   }
 }
@@ -122,10 +122,10 @@ OW_INLINE void not_equal_u8_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint8_t x_0 = x[i];
-    const uint8_t y_0 = y[i];
+    const uint8_t x_i = x[i];
+    const uint8_t y_i = y[i];
     /* z = x != y */
-    const bool z_0 = x_0 != y_0;
+    const bool z_0 = x_i != y_i;
     z[i] = z_0;
   }
 }
@@ -141,10 +141,10 @@ OW_INLINE void not_equal_u16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint16_t x_0 = x[i];
-    const uint16_t y_0 = y[i];
+    const uint16_t x_i = x[i];
+    const uint16_t y_i = y[i];
     /* z = x != y */
-    const bool z_0 = x_0 != y_0;
+    const bool z_0 = x_i != y_i;
     z[i] = z_0;
   }
 }
@@ -160,10 +160,10 @@ OW_INLINE void not_equal_u32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint32_t x_0 = x[i];
-    const uint32_t y_0 = y[i];
+    const uint32_t x_i = x[i];
+    const uint32_t y_i = y[i];
     /* z = x != y */
-    const bool z_0 = x_0 != y_0;
+    const bool z_0 = x_i != y_i;
     z[i] = z_0;
   }
 }
@@ -179,10 +179,10 @@ OW_INLINE void not_equal_u64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint64_t x_0 = x[i];
-    const uint64_t y_0 = y[i];
+    const uint64_t x_i = x[i];
+    const uint64_t y_i = y[i];
     /* z = x != y */
-    const bool z_0 = x_0 != y_0;
+    const bool z_0 = x_i != y_i;
     z[i] = z_0;
   }
 }
@@ -198,10 +198,10 @@ OW_INLINE void not_equal_bool_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const bool x_0 = x[i] != 0;
-    const bool y_0 = y[i] != 0;
+    const bool x_i = x[i] != 0;
+    const bool y_i = y[i] != 0;
     /* z = x != y */
-    const bool z_0 = x_0 != y_0;
+    const bool z_0 = x_i != y_i;
     z[i] = z_0;
   }
 }
@@ -211,16 +211,16 @@ static void not_equal_bool_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_not_equal)[] = {
-    {"not_equal@7c505d2c/float32", .loop = not_equal_f32_loop},
-    {"not_equal@7c505d2c/float64", .loop = not_equal_f64_loop},
-    {"not_equal@7c505d2c/int32", .loop = not_equal_i32_loop},
-    {"not_equal@7c505d2c/int64", .loop = not_equal_i64_loop},
-    {"not_equal@7c505d2c/int8", .loop = not_equal_i8_loop},
-    {"not_equal@7c505d2c/int16", .loop = not_equal_i16_loop},
-    {"not_equal@7c505d2c/uint8", .loop = not_equal_u8_loop},
-    {"not_equal@7c505d2c/uint16", .loop = not_equal_u16_loop},
-    {"not_equal@7c505d2c/uint32", .loop = not_equal_u32_loop},
-    {"not_equal@7c505d2c/uint64", .loop = not_equal_u64_loop},
-    {"not_equal@7c505d2c/bool", .loop = not_equal_bool_loop},
+    {"not_equal@e17b4889/float32", .loop = not_equal_f32_loop},
+    {"not_equal@e17b4889/float64", .loop = not_equal_f64_loop},
+    {"not_equal@e17b4889/int32", .loop = not_equal_i32_loop},
+    {"not_equal@e17b4889/int64", .loop = not_equal_i64_loop},
+    {"not_equal@e17b4889/int8", .loop = not_equal_i8_loop},
+    {"not_equal@e17b4889/int16", .loop = not_equal_i16_loop},
+    {"not_equal@e17b4889/uint8", .loop = not_equal_u8_loop},
+    {"not_equal@e17b4889/uint16", .loop = not_equal_u16_loop},
+    {"not_equal@e17b4889/uint32", .loop = not_equal_u32_loop},
+    {"not_equal@e17b4889/uint64", .loop = not_equal_u64_loop},
+    {"not_equal@e17b4889/bool", .loop = not_equal_bool_loop},
     {.name = NULL},
 };

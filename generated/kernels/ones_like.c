@@ -45,7 +45,7 @@ OW_INLINE void ones_like_i64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    y[i] = INT64_C(1);
+    y[i] = 1;
   }
 }
 
@@ -145,16 +145,16 @@ static void ones_like_bool_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_ones_like)[] = {
-    {"ones_like@856a378d/float32", .loop = ones_like_f32_loop},
-    {"ones_like@856a378d/float64", .loop = ones_like_f64_loop},
-    {"ones_like@856a378d/int32", .loop = ones_like_i32_loop},
-    {"ones_like@856a378d/int64", .loop = ones_like_i64_loop},
-    {"ones_like@856a378d/int8", .loop = ones_like_i8_loop},
-    {"ones_like@856a378d/int16", .loop = ones_like_i16_loop},
-    {"ones_like@856a378d/uint8", .loop = ones_like_u8_loop},
-    {"ones_like@856a378d/uint16", .loop = ones_like_u16_loop},
-    {"ones_like@856a378d/uint32", .loop = ones_like_u32_loop},
-    {"ones_like@856a378d/uint64", .loop = ones_like_u64_loop},
-    {"ones_like@856a378d/bool", .loop = ones_like_bool_loop},
+    {"ones_like@2812bb5c/float32", .loop = ones_like_f32_loop},
+    {"ones_like@2812bb5c/float64", .loop = ones_like_f64_loop},
+    {"ones_like@2812bb5c/int32", .loop = ones_like_i32_loop},
+    {"ones_like@2812bb5c/int64", .loop = ones_like_i64_loop},
+    {"ones_like@2812bb5c/int8", .loop = ones_like_i8_loop},
+    {"ones_like@2812bb5c/int16", .loop = ones_like_i16_loop},
+    {"ones_like@2812bb5c/uint8", .loop = ones_like_u8_loop},
+    {"ones_like@2812bb5c/uint16", .loop = ones_like_u16_loop},
+    {"ones_like@2812bb5c/uint32", .loop = ones_like_u32_loop},
+    {"ones_like@2812bb5c/uint64", .loop = ones_like_u64_loop},
+    {"ones_like@2812bb5c/bool", .loop = ones_like_bool_loop},
     {.name = NULL},
 };

@@ -9,10 +9,10 @@ OW_INLINE void pow_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float x_0 = x[i];
-    const float y_0 = y[i];
+    const float x_i = x[i];
+    const float y_i = y[i];
     /* z = x ** y */
-    const float z_0 = ow_pow_f32(x_0, y_0);
+    const float z_0 = ow_pow_f32(x_i, y_i);
     z[i] = z_0;
   }
 }
@@ -28,10 +28,10 @@ OW_INLINE void pow_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double x_0 = x[i];
-    const double y_0 = y[i];
+    const double x_i = x[i];
+    const double y_i = y[i];
     /* z = x ** y */
-    const double z_0 = ow_pow_f64(x_0, y_0);
+    const double z_0 = ow_pow_f64(x_i, y_i);
     z[i] = z_0;
   }
 }
@@ -47,10 +47,10 @@ OW_INLINE void pow_i32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int32_t x_0 = x[i];
-    const int32_t y_0 = y[i];
+    const int32_t x_i = x[i];
+    const int32_t y_i = y[i];
     /* z = x ** y */
-    const int32_t z_0 = ow_pow_i32(x_0, y_0);
+    const int32_t z_0 = ow_pow_i32(x_i, y_i);
     z[i] = z_0;
   }
 }
@@ -65,9 +65,9 @@ OW_INLINE int pow_i32_precheck_row(
   int faults = 0;
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int32_t y_0 = y[i];
-    const bool t = y_0 < 0;
-    faults |= t ? 1 : 0;
+    const int32_t y_i = y[i];
+    const int32_t t = (y_i < 0) ? 1 : 0;
+    faults |= t;
   }
   return faults;
 }
@@ -85,10 +85,10 @@ OW_INLINE void pow_i64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int64_t x_0 = x[i];
-    const int64_t y_0 = y[i];
+    const int64_t x_i = x[i];
+    const int64_t y_i = y[i];
     /* z = x ** y */
-    const int64_t z_0 = ow_pow_i64(x_0, y_0);
+    const int64_t z_0 = ow_pow_i64(x_i, y_i);
     z[i] = z_0;
   }
 }
@@ -103,9 +103,9 @@ OW_INLINE int pow_i64_precheck_row(
   int faults = 0;
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int64_t y_0 = y[i];
-    const bool t = y_0 < INT64_C(0);
-    faults |= t ? 1 : 0;
+    const int64_t y_i = y[i];
+    const int32_t t = (y_i < 0) ? 1 : 0;
+    faults |= t;
   }
   return faults;
 }
@@ -123,10 +123,10 @@ OW_INLINE void pow_i8_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int8_t x_0 = x[i];
-    const int8_t y_0 = y[i];
+    const int8_t x_i = x[i];
+    const int8_t y_i = y[i];
     /* z = x ** y */
-    const int8_t z_0 = ow_pow_i8(x_0, y_0);
+    const int8_t z_0 = ow_pow_i8(x_i, y_i);
     z[i] = z_0;
   }
 }
@@ -141,9 +141,9 @@ OW_INLINE int pow_i8_precheck_row(
   int faults = 0;
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int8_t y_0 = y[i];
-    const bool t = y_0 < 0;
-    faults |= t ? 1 : 0;
+    const int8_t y_i = y[i];
+    const int32_t t = (y_i < 0) ? 1 : 0;
+    faults |= t;
   }
   return faults;
 }
@@ -161,10 +161,10 @@ OW_INLINE void pow_i16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int16_t x_0 = x[i];
-    const int16_t y_0 = y[i];
+    const int16_t x_i = x[i];
+    const int16_t y_i = y[i];
     /* z = x ** y */
-    const int16_t z_0 = ow_pow_i16(x_0, y_0);
+    const int16_t z_0 = ow_pow_i16(x_i, y_i);
     z[i] = z_0;
   }
 }
@@ -179,9 +179,9 @@ OW_INLINE int pow_i16_precheck_row(
   int faults = 0;
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int16_t y_0 = y[i];
-    const bool t = y_0 < 0;
-    faults |= t ? 1 : 0;
+    const int16_t y_i = y[i];
+    const int32_t t = (y_i < 0) ? 1 : 0;
+    faults |= t;
   }
   return faults;
 }
@@ -199,10 +199,10 @@ OW_INLINE void pow_u8_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint8_t x_0 = x[i];
-    const uint8_t y_0 = y[i];
+    const uint8_t x_i = x[i];
+    const uint8_t y_i = y[i];
     /* z = x ** y */
-    const uint8_t z_0 = ow_pow_u8(x_0, y_0);
+    const uint8_t z_0 = ow_pow_u8(x_i, y_i);
     z[i] = z_0;
   }
 }
@@ -218,10 +218,10 @@ OW_INLINE void pow_u16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint16_t x_0 = x[i];
-    const uint16_t y_0 = y[i];
+    const uint16_t x_i = x[i];
+    const uint16_t y_i = y[i];
     /* z = x ** y */
-    const uint16_t z_0 = ow_pow_u16(x_0, y_0);
+    const uint16_t z_0 = ow_pow_u16(x_i, y_i);
     z[i] = z_0;
   }
 }
@@ -237,10 +237,10 @@ OW_INLINE void pow_u32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint32_t x_0 = x[i];
-    const uint32_t y_0 = y[i];
+    const uint32_t x_i = x[i];
+    const uint32_t y_i = y[i];
     /* z = x ** y */
-    const uint32_t z_0 = ow_pow_u32(x_0, y_0);
+    const uint32_t z_0 = ow_pow_u32(x_i, y_i);
     z[i] = z_0;
   }
 }
@@ -256,10 +256,10 @@ OW_INLINE void pow_u64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint64_t x_0 = x[i];
-    const uint64_t y_0 = y[i];
+    const uint64_t x_i = x[i];
+    const uint64_t y_i = y[i];
     /* z = x ** y */
-    const uint64_t z_0 = ow_pow_u64(x_0, y_0);
+    const uint64_t z_0 = ow_pow_u64(x_i, y_i);
     z[i] = z_0;
   }
 }
@@ -276,12 +276,12 @@ OW_INLINE void pow_grad_x_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float x_0 = x[i];
-    const float y_0 = y[i];
-    const float grad_z_0 = grad_z[i];
-    const float t = (y_0 == 0.0f) ? 0.0f : grad_z_0 * (y_0 * ow_pow_f32(x_0, y_0 - 1.0f));
+    const float x_i = x[i];
+    const float y_i = y[i];
+    const float grad_z_i = grad_z[i];
+    const float t = (y_i == 0.0f) ? 0.0f : grad_z_i * (y_i * ow_pow_f32(x_i, y_i - 1.0f));
     /* the gradient of x */
-    const float grad_x_0 = (grad_z_0 != 0.0f) ? t : 0.0f;
+    const float grad_x_0 = (grad_z_i != 0.0f) ? t : 0.0f;
     grad_x[i] = grad_x_0;
   }
 }
@@ -298,12 +298,12 @@ OW_INLINE void pow_grad_x_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double x_0 = x[i];
-    const double y_0 = y[i];
-    const double grad_z_0 = grad_z[i];
-    const double t = (y_0 == 0.0) ? 0.0 : grad_z_0 * (y_0 * ow_pow_f64(x_0, y_0 - 1.0));
+    const double x_i = x[i];
+    const double y_i = y[i];
+    const double grad_z_i = grad_z[i];
+    const double t = (y_i == 0.0) ? 0.0 : grad_z_i * (y_i * ow_pow_f64(x_i, y_i - 1.0));
     /* the gradient of x */
-    const double grad_x_0 = (grad_z_0 != 0.0) ? t : 0.0;
+    const double grad_x_0 = (grad_z_i != 0.0) ? t : 0.0;
     grad_x[i] = grad_x_0;
   }
 }
@@ -320,11 +320,11 @@ OW_INLINE void pow_grad_y_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float x_0 = x[i];
-    const float grad_z_0 = grad_z[i];
-    const float z_0 = z[i];
+    const float x_i = x[i];
+    const float grad_z_i = grad_z[i];
+    const float z_i = z[i];
     /* the gradient of y */
-    const float grad_y_0 = (grad_z_0 != 0.0f) ? ((x_0 == 0.0f) ? 0.0f : grad_z_0 * z_0 * ow_log_f32(x_0)) : 0.0f;
+    const float grad_y_0 = (grad_z_i != 0.0f) ? ((x_i == 0.0f) ? 0.0f : grad_z_i * z_i * ow_log_f32(x_i)) : 0.0f;
     grad_y[i] = grad_y_0;
   }
 }
@@ -341,11 +341,11 @@ OW_INLINE void pow_grad_y_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double x_0 = x[i];
-    const double grad_z_0 = grad_z[i];
-    const double z_0 = z[i];
+    const double x_i = x[i];
+    const double grad_z_i = grad_z[i];
+    const double z_i = z[i];
     /* the gradient of y */
-    const double grad_y_0 = (grad_z_0 != 0.0) ? ((x_0 == 0.0) ? 0.0 : grad_z_0 * z_0 * ow_log_f64(x_0)) : 0.0;
+    const double grad_y_0 = (grad_z_i != 0.0) ? ((x_i == 0.0) ? 0.0 : grad_z_i * z_i * ow_log_f64(x_i)) : 0.0;
     grad_y[i] = grad_y_0;
   }
 }
@@ -355,19 +355,19 @@ static void pow_grad_y_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_pow)[] = {
-    {"pow@8a6cdbdd/float32", .loop = pow_f32_loop},
-    {"pow@8a6cdbdd/float64", .loop = pow_f64_loop},
-    {"pow@8a6cdbdd/int32", .loop = pow_i32_loop, .precheck = pow_i32_precheck},
-    {"pow@8a6cdbdd/int64", .loop = pow_i64_loop, .precheck = pow_i64_precheck},
-    {"pow@8a6cdbdd/int8", .loop = pow_i8_loop, .precheck = pow_i8_precheck},
-    {"pow@8a6cdbdd/int16", .loop = pow_i16_loop, .precheck = pow_i16_precheck},
-    {"pow@8a6cdbdd/uint8", .loop = pow_u8_loop},
-    {"pow@8a6cdbdd/uint16", .loop = pow_u16_loop},
-    {"pow@8a6cdbdd/uint32", .loop = pow_u32_loop},
-    {"pow@8a6cdbdd/uint64", .loop = pow_u64_loop},
-    {"pow_grad_x@e27fcb83/float32", .loop = pow_grad_x_f32_loop},
-    {"pow_grad_x@e27fcb83/float64", .loop = pow_grad_x_f64_loop},
-    {"pow_grad_y@dafd1ed1/float32", .loop = pow_grad_y_f32_loop},
-    {"pow_grad_y@dafd1ed1/float64", .loop = pow_grad_y_f64_loop},
+    {"pow@c979c3e9/float32", .loop = pow_f32_loop},
+    {"pow@c979c3e9/float64", .loop = pow_f64_loop},
+    {"pow@c979c3e9/int32", .loop = pow_i32_loop, .precheck = pow_i32_precheck},
+    {"pow@c979c3e9/int64", .loop = pow_i64_loop, .precheck = pow_i64_precheck},
+    {"pow@c979c3e9/int8", .loop = pow_i8_loop, .precheck = pow_i8_precheck},
+    {"pow@c979c3e9/int16", .loop = pow_i16_loop, .precheck = pow_i16_precheck},
+    {"pow@c979c3e9/uint8", .loop = pow_u8_loop},
+    {"pow@c979c3e9/uint16", .loop = pow_u16_loop},
+    {"pow@c979c3e9/uint32", .loop = pow_u32_loop},
+    {"pow@c979c3e9/uint64", .loop = pow_u64_loop},
+    {"pow_grad_x@a2854dfb/float32", .loop = pow_grad_x_f32_loop},
+    {"pow_grad_x@a2854dfb/float64", .loop = pow_grad_x_f64_loop},
+    {"pow_grad_y@903da45b/float32", .loop = pow_grad_y_f32_loop},
+    {"pow_grad_y@903da45b/float64", .loop = pow_grad_y_f64_loop},
     {.name = NULL},
 };

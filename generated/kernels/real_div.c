@@ -8,10 +8,10 @@ OW_INLINE void real_div_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT OW_UNROLLED
   for (int64_t i = 0; i < n; i++) {
-    const float x_0 = x[i];
-    const float y_0 = y[i];
+    const float x_i = x[i];
+    const float y_i = y[i];
     /* z = x / y */
-    const float z_0 = x_0 / y_0;
+    const float z_0 = x_i / y_i;
     z[i] = z_0;
   }
 }
@@ -27,10 +27,10 @@ OW_INLINE void real_div_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double x_0 = x[i];
-    const double y_0 = y[i];
+    const double x_i = x[i];
+    const double y_i = y[i];
     /* z = x / y */
-    const double z_0 = x_0 / y_0;
+    const double z_0 = x_i / y_i;
     z[i] = z_0;
   }
 }
@@ -46,10 +46,10 @@ OW_INLINE void real_div_grad_x_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float y_0 = y[i];
-    const float grad_z_0 = grad_z[i];
+    const float y_i = y[i];
+    const float grad_z_i = grad_z[i];
     /* the gradient of x */
-    const float grad_x_0 = (grad_z_0 != 0.0f) ? grad_z_0 / y_0 : 0.0f;
+    const float grad_x_0 = (grad_z_i != 0.0f) ? grad_z_i / y_i : 0.0f;
     grad_x[i] = grad_x_0;
   }
 }
@@ -65,10 +65,10 @@ OW_INLINE void real_div_grad_x_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double y_0 = y[i];
-    const double grad_z_0 = grad_z[i];
+    const double y_i = y[i];
+    const double grad_z_i = grad_z[i];
     /* the gradient of x */
-    const double grad_x_0 = (grad_z_0 != 0.0) ? grad_z_0 / y_0 : 0.0;
+    const double grad_x_0 = (grad_z_i != 0.0) ? grad_z_i / y_i : 0.0;
     grad_x[i] = grad_x_0;
   }
 }
@@ -85,11 +85,11 @@ OW_INLINE void real_div_grad_y_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float y_0 = y[i];
-    const float grad_z_0 = grad_z[i];
-    const float z_0 = z[i];
+    const float y_i = y[i];
+    const float grad_z_i = grad_z[i];
+    const float z_i = z[i];
     /* the gradient of y */
-    const float grad_y_0 = (grad_z_0 != 0.0f) ? -grad_z_0 * z_0 / y_0 : 0.0f;
+    const float grad_y_0 = (grad_z_i != 0.0f) ? -grad_z_i * z_i / y_i : 0.0f;
     grad_y[i] = grad_y_0;
   }
 }
@@ -106,11 +106,11 @@ OW_INLINE void real_div_grad_y_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double y_0 = y[i];
-    const double grad_z_0 = grad_z[i];
-    const double z_0 = z[i];
+    const double y_i = y[i];
+    const double grad_z_i = grad_z[i];
+    const double z_i = z[i];
     /* the gradient of y */
-    const double grad_y_0 = (grad_z_0 != 0.0) ? -grad_z_0 * z_0 / y_0 : 0.0;
+    const double grad_y_0 = (grad_z_i != 0.0) ? -grad_z_i * z_i / y_i : 0.0;
     grad_y[i] = grad_y_0;
   }
 }
@@ -120,11 +120,11 @@ static void real_div_grad_y_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_real_div)[] = {
-    {"real_div@61bcb135/float32", .loop = real_div_f32_loop},
-    {"real_div@61bcb135/float64", .loop = real_div_f64_loop},
-    {"real_div_grad_x@5906424f/float32", .loop = real_div_grad_x_f32_loop},
-    {"real_div_grad_x@5906424f/float64", .loop = real_div_grad_x_f64_loop},
-    {"real_div_grad_y@3915b763/float32", .loop = real_div_grad_y_f32_loop},
-    {"real_div_grad_y@3915b763/float64", .loop = real_div_grad_y_f64_loop},
+    {"real_div@c0b5eb18/float32", .loop = real_div_f32_loop},
+    {"real_div@c0b5eb18/float64", .loop = real_div_f64_loop},
+    {"real_div_grad_x@7d27c79e/float32", .loop = real_div_grad_x_f32_loop},
+    {"real_div_grad_x@7d27c79e/float64", .loop = real_div_grad_x_f64_loop},
+    {"real_div_grad_y@8f25c65b/float32", .loop = real_div_grad_y_f32_loop},
+    {"real_div_grad_y@8f25c65b/float64", .loop = real_div_grad_y_f64_loop},
     {.name = NULL},
 };

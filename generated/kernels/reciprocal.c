@@ -7,9 +7,9 @@ OW_INLINE void reciprocal_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT OW_UNROLLED
   for (int64_t i = 0; i < n; i++) {
-    const float x_0 = x[i];
+    const float x_i = x[i];
     /* y = 1 / x */
-    const float y_0 = 1.0f / x_0;
+    const float y_0 = 1.0f / x_i;
     y[i] = y_0;
   }
 }
@@ -24,9 +24,9 @@ OW_INLINE void reciprocal_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double x_0 = x[i];
+    const double x_i = x[i];
     /* y = 1 / x */
-    const double y_0 = 1.0 / x_0;
+    const double y_0 = 1.0 / x_i;
     y[i] = y_0;
   }
 }
@@ -43,11 +43,11 @@ OW_INLINE void reciprocal_grad_x_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float x_0 = x[i];
-    const float grad_y_0 = grad_y[i];
-    const float y_0 = y[i];
+    const float x_i = x[i];
+    const float grad_y_i = grad_y[i];
+    const float y_i = y[i];
     /* the gradient of x */
-    const float grad_x_0 = (grad_y_0 != 0.0f) ? -grad_y_0 * y_0 / x_0 : 0.0f;
+    const float grad_x_0 = (grad_y_i != 0.0f) ? -grad_y_i * y_i / x_i : 0.0f;
     grad_x[i] = grad_x_0;
   }
 }
@@ -64,11 +64,11 @@ OW_INLINE void reciprocal_grad_x_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double x_0 = x[i];
-    const double grad_y_0 = grad_y[i];
-    const double y_0 = y[i];
+    const double x_i = x[i];
+    const double grad_y_i = grad_y[i];
+    const double y_i = y[i];
     /* the gradient of x */
-    const double grad_x_0 = (grad_y_0 != 0.0) ? -grad_y_0 * y_0 / x_0 : 0.0;
+    const double grad_x_0 = (grad_y_i != 0.0) ? -grad_y_i * y_i / x_i : 0.0;
     grad_x[i] = grad_x_0;
   }
 }
@@ -78,9 +78,9 @@ static void reciprocal_grad_x_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_reciprocal)[] = {
-    {"reciprocal@58d5c638/float32", .loop = reciprocal_f32_loop},
-    {"reciprocal@58d5c638/float64", .loop = reciprocal_f64_loop},
-    {"reciprocal_grad_x@4c482259/float32", .loop = reciprocal_grad_x_f32_loop},
-    {"reciprocal_grad_x@4c482259/float64", .loop = reciprocal_grad_x_f64_loop},
+    {"reciprocal@8c49d684/float32", .loop = reciprocal_f32_loop},
+    {"reciprocal@8c49d684/float64", .loop = reciprocal_f64_loop},
+    {"reciprocal_grad_x@a3c7c1bf/float32", .loop = reciprocal_grad_x_f32_loop},
+    {"reciprocal_grad_x@a3c7c1bf/float64", .loop = reciprocal_grad_x_f64_loop},
     {.name = NULL},
 };

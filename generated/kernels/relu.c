@@ -7,9 +7,9 @@ OW_INLINE void relu_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float features_0 = features[i];
+    const float features_i = features[i];
     /* activations = 0 if features <= 0 else features */
-    const float activations_0 = (features_0 <= 0.0f) ? 0.0f : features_0;
+    const float activations_0 = (features_i <= 0.0f) ? 0.0f : features_i;
     activations[i] = activations_0;
   }
 }
@@ -24,9 +24,9 @@ OW_INLINE void relu_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double features_0 = features[i];
+    const double features_i = features[i];
     /* activations = 0 if features <= 0 else features */
-    const double activations_0 = (features_0 <= 0.0) ? 0.0 : features_0;
+    const double activations_0 = (features_i <= 0.0) ? 0.0 : features_i;
     activations[i] = activations_0;
   }
 }
@@ -41,9 +41,9 @@ OW_INLINE void relu_i32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int32_t features_0 = features[i];
+    const int32_t features_i = features[i];
     /* activations = 0 if features <= 0 else features */
-    const int32_t activations_0 = (features_0 <= 0) ? 0 : features_0;
+    const int32_t activations_0 = (features_i <= 0) ? 0 : features_i;
     activations[i] = activations_0;
   }
 }
@@ -58,9 +58,9 @@ OW_INLINE void relu_i64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int64_t features_0 = features[i];
+    const int64_t features_i = features[i];
     /* activations = 0 if features <= 0 else features */
-    const int64_t activations_0 = (features_0 <= INT64_C(0)) ? INT64_C(0) : features_0;
+    const int64_t activations_0 = (features_i <= 0) ? INT64_C(0) : features_i;
     activations[i] = activations_0;
   }
 }
@@ -75,9 +75,9 @@ OW_INLINE void relu_i8_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int8_t features_0 = features[i];
+    const int8_t features_i = features[i];
     /* activations = 0 if features <= 0 else features */
-    const int8_t activations_0 = (features_0 <= 0) ? 0 : features_0;
+    const int8_t activations_0 = (features_i <= 0) ? 0 : features_i;
     activations[i] = activations_0;
   }
 }
@@ -92,9 +92,9 @@ OW_INLINE void relu_i16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int16_t features_0 = features[i];
+    const int16_t features_i = features[i];
     /* activations = 0 if features <= 0 else features */
-    const int16_t activations_0 = (features_0 <= 0) ? 0 : features_0;
+    const int16_t activations_0 = (features_i <= 0) ? 0 : features_i;
     activations[i] = activations_0;
   }
 }
@@ -109,9 +109,9 @@ OW_INLINE void relu_u8_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint8_t features_0 = features[i];
+    const uint8_t features_i = features[i];
     /* activations = 0 if features <= 0 else features */
-    const uint8_t activations_0 = (features_0 <= 0) ? 0 : features_0;
+    const uint8_t activations_0 = (features_i <= 0) ? 0 : features_i;
     activations[i] = activations_0;
   }
 }
@@ -126,9 +126,9 @@ OW_INLINE void relu_u16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint16_t features_0 = features[i];
+    const uint16_t features_i = features[i];
     /* activations = 0 if features <= 0 else features */
-    const uint16_t activations_0 = (features_0 <= 0) ? 0 : features_0;
+    const uint16_t activations_0 = (features_i <= 0) ? 0 : features_i;
     activations[i] = activations_0;
   }
 }
@@ -143,9 +143,9 @@ OW_INLINE void relu_u32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint32_t features_0 = features[i];
+    const uint32_t features_i = features[i];
     /* activations = 0 if features <= 0 else features */
-    const uint32_t activations_0 = (features_0 <= UINT32_C(0)) ? UINT32_C(0) : features_0;
+    const uint32_t activations_0 = (features_i <= UINT32_C(0)) ? UINT32_C(0) : features_i;
     activations[i] = activations_0;
   }
 }
@@ -160,9 +160,9 @@ OW_INLINE void relu_u64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint64_t features_0 = features[i];
+    const uint64_t features_i = features[i];
     /* activations = 0 if features <= 0 else features */
-    const uint64_t activations_0 = (features_0 <= UINT64_C(0)) ? UINT64_C(0) : features_0;
+    const uint64_t activations_0 = (features_i <= UINT64_C(0)) ? UINT64_C(0) : features_i;
     activations[i] = activations_0;
   }
 }
@@ -178,10 +178,10 @@ OW_INLINE void relu_grad_features_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float features_0 = features[i];
-    const float grad_activations_0 = grad_activations[i];
+    const float features_i = features[i];
+    const float grad_activations_i = grad_activations[i];
     /* the gradient of features */
-    const float grad_features_0 = (features_0 <= 0.0f) ? 0.0f : grad_activations_0;
+    const float grad_features_0 = (features_i <= 0.0f) ? 0.0f : grad_activations_i;
     grad_features[i] = grad_features_0;
   }
 }
@@ -197,10 +197,10 @@ OW_INLINE void relu_grad_features_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double features_0 = features[i];
-    const double grad_activations_0 = grad_activations[i];
+    const double features_i = features[i];
+    const double grad_activations_i = grad_activations[i];
     /* the gradient of features */
-    const double grad_features_0 = (features_0 <= 0.0) ? 0.0 : grad_activations_0;
+    const double grad_features_0 = (features_i <= 0.0) ? 0.0 : grad_activations_i;
     grad_features[i] = grad_features_0;
   }
 }
@@ -210,17 +210,17 @@ static void relu_grad_features_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_relu)[] = {
-    {"relu@972141b4/float32", .loop = relu_f32_loop},
-    {"relu@972141b4/float64", .loop = relu_f64_loop},
-    {"relu@972141b4/int32", .loop = relu_i32_loop},
-    {"relu@972141b4/int64", .loop = relu_i64_loop},
-    {"relu@972141b4/int8", .loop = relu_i8_loop},
-    {"relu@972141b4/int16", .loop = relu_i16_loop},
-    {"relu@972141b4/uint8", .loop = relu_u8_loop},
-    {"relu@972141b4/uint16", .loop = relu_u16_loop},
-    {"relu@972141b4/uint32", .loop = relu_u32_loop},
-    {"relu@972141b4/uint64", .loop = relu_u64_loop},
-    {"relu_grad_features@76d3cd75/float32", .loop = relu_grad_features_f32_loop},
-    {"relu_grad_features@76d3cd75/float64", .loop = relu_grad_features_f64_loop},
+    {"relu@d29b9d08/float32", .loop = relu_f32_loop},
+    {"relu@d29b9d08/float64", .loop = relu_f64_loop},
+    {"relu@d29b9d08/int32", .loop = relu_i32_loop},
+    {"relu@d29b9d08/int64", .loop = relu_i64_loop},
+    {"relu@d29b9d08/int8", .loop = relu_i8_loop},
+    {"relu@d29b9d08/int16", .loop = relu_i16_loop},
+    {"relu@d29b9d08/uint8", .loop = relu_u8_loop},
+    {"relu@d29b9d08/uint16", .loop = relu_u16_loop},
+    {"relu@d29b9d08/uint32", .loop = relu_u32_loop},
+    {"relu@d29b9d08/uint64", .loop = relu_u64_loop},
+    {"relu_grad_features@76762e14/float32", .loop = relu_grad_features_f32_loop},
+    {"relu_grad_features@76762e14/float64", .loop = relu_grad_features_f64_loop},
     {.name = NULL},
 };

@@ -26,16 +26,16 @@ OW_INLINE void apply_keras_momentum_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float var_0 = var[i];
-    const float accum_0 = accum[i];
-    const float grad_0 = grad[i];
-    const float t = grad_0 * p.lr;
+    const float var_i = var[i];
+    const float accum_i = accum[i];
+    const float grad_i = grad[i];
+    const float t = grad_i * p.lr;
     /* accum = accum * momentum - grad * lr */
-    const float accum_1 = accum_0 * p.momentum - t;
+    const float accum_0 = accum_i * p.momentum - t;
     /* var += accum * momentum - grad * lr if use_nesterov else accum */
-    const float var_1 = var_0 + (use_nesterov ? accum_1 * p.momentum - t : accum_1);
-    var[i] = var_1;
-    accum[i] = accum_1;
+    const float var_0 = var_i + (use_nesterov ? accum_0 * p.momentum - t : accum_0);
+    var[i] = var_0;
+    accum[i] = accum_0;
   }
 }
 
@@ -72,16 +72,16 @@ OW_INLINE void apply_keras_momentum_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double var_0 = var[i];
-    const double accum_0 = accum[i];
-    const double grad_0 = grad[i];
-    const double t = grad_0 * p.lr;
+    const double var_i = var[i];
+    const double accum_i = accum[i];
+    const double grad_i = grad[i];
+    const double t = grad_i * p.lr;
     /* accum = accum * momentum - grad * lr */
-    const double accum_1 = accum_0 * p.momentum - t;
+    const double accum_0 = accum_i * p.momentum - t;
     /* var += accum * momentum - grad * lr if use_nesterov else accum */
-    const double var_1 = var_0 + (use_nesterov ? accum_1 * p.momentum - t : accum_1);
-    var[i] = var_1;
-    accum[i] = accum_1;
+    const double var_0 = var_i + (use_nesterov ? accum_0 * p.momentum - t : accum_0);
+    var[i] = var_0;
+    accum[i] = accum_0;
   }
 }
 
@@ -94,7 +94,7 @@ static void apply_keras_momentum_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_resource_apply_keras_momentum)[] = {
-    {"apply_keras_momentum@229db918/float32", .prologue = apply_keras_momentum_f32_prologue, .loop = apply_keras_momentum_f32_loop},
-    {"apply_keras_momentum@229db918/float64", .prologue = apply_keras_momentum_f64_prologue, .loop = apply_keras_momentum_f64_loop},
+    {"apply_keras_momentum@69e01a2d/float32", .prologue = apply_keras_momentum_f32_prologue, .loop = apply_keras_momentum_f32_loop},
+    {"apply_keras_momentum@69e01a2d/float64", .prologue = apply_keras_momentum_f64_prologue, .loop = apply_keras_momentum_f64_loop},
     {.name = NULL},
 };

@@ -23,31 +23,29 @@ OW_INLINE void rms_norm_f32_loop_row(
     const float *restrict gain,
     float *restrict y,
     const int64_t n) {
-  ow_sum_f32 sum = ow_sum_start_f32();
-  for (int64_t start = 0; start < n; start += OW_CHUNK) {
-    const int64_t end = ow_min_i64(start + OW_CHUNK, n);
-    float terms[OW_CHUNK];
-    OW_INDEPENDENT OW_UNROLLED
-    for (int64_t i = start; i < end; i++) {
-      const float x_0 = x[i];
-      const float t = x_0 * x_0;
+  ow_sum_f32 sum_so_far = ow_sum_start_f32();
+  float terms[OW_STRIP];
+  for (int64_t start = 0, stop; start < n; start = stop) {
+    stop = start + ow_min_i64(n - start, 512);
+    OW_INDEPENDENT
+    for (int64_t i = start; i < stop; i++) {
+      const float x_i = x[i];
+      const float t = x_i * x_i;
       terms[i - start] = t;
     }
-    ow_sum_fold_f32(&sum, terms, end - start);
+    ow_sum_fold_f32(&sum_so_far, terms, stop - start);
   }
-  const float t = ow_sum_end_f32(sum);
-  const float t_0 = t / p.t;
-  const float t_1 = t_0 + p.t_0;
+  const float sum = ow_sum_end_f32(sum_so_far);
   /* scale = rsqrt(mean(x * x) + epsilon) */
-  const float scale = ow_rsqrt_f32(t_1);
+  const float scale = ow_rsqrt_f32(sum / p.t + p.t_0);
   OW_INDEPENDENT OW_UNROLLED
   for (int64_t i = 0; i < n; i++) {
-    const float x_0 = x[i];
-    const float gain_0 = gain[i];
+    const float x_i = x[i];
+    const float gain_i = gain[i];
     /* unit = x * scale */
-    const float unit = x_0 * scale;
+    const float unit = x_i * scale;
     /* y = unit * gain */
-    const float y_0 = unit * gain_0;
+    const float y_0 = unit * gain_i;
     y[i] = y_0;
   }
 }
@@ -78,31 +76,29 @@ OW_INLINE void rms_norm_f64_loop_row(
     const double *restrict gain,
     double *restrict y,
     const int64_t n) {
-  ow_sum_f64 sum = ow_sum_start_f64();
-  for (int64_t start = 0; start < n; start += OW_CHUNK) {
-    const int64_t end = ow_min_i64(start + OW_CHUNK, n);
-    double terms[OW_CHUNK];
+  ow_sum_f64 sum_so_far = ow_sum_start_f64();
+  double terms[OW_STRIP];
+  for (int64_t start = 0, stop; start < n; start = stop) {
+    stop = start + ow_min_i64(n - start, 512);
     OW_INDEPENDENT
-    for (int64_t i = start; i < end; i++) {
-      const double x_0 = x[i];
-      const double t = x_0 * x_0;
+    for (int64_t i = start; i < stop; i++) {
+      const double x_i = x[i];
+      const double t = x_i * x_i;
       terms[i - start] = t;
     }
-    ow_sum_fold_f64(&sum, terms, end - start);
+    ow_sum_fold_f64(&sum_so_far, terms, stop - start);
   }
-  const double t = ow_sum_end_f64(sum);
-  const double t_0 = t / p.t;
-  const double t_1 = t_0 + p.t_0;
+  const double sum = ow_sum_end_f64(sum_so_far);
   /* scale = rsqrt(mean(x * x) + epsilon) */
-  const double scale = ow_rsqrt_f64(t_1);
+  const double scale = ow_rsqrt_f64(sum / p.t + p.t_0);
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double x_0 = x[i];
-    const double gain_0 = gain[i];
+    const double x_i = x[i];
+    const double gain_i = gain[i];
     /* unit = x * scale */
-    const double unit = x_0 * scale;
+    const double unit = x_i * scale;
     /* y = unit * gain */
-    const double y_0 = unit * gain_0;
+    const double y_0 = unit * gain_i;
     y[i] = y_0;
   }
 }
@@ -134,50 +130,47 @@ OW_INLINE void rms_norm_grad_x_f32_loop_row(
     const float *restrict grad_y,
     float *restrict grad_x,
     const int64_t n) {
-  ow_sum_f32 sum = ow_sum_start_f32();
-  for (int64_t start = 0; start < n; start += OW_CHUNK) {
-    const int64_t end = ow_min_i64(start + OW_CHUNK, n);
-    float terms[OW_CHUNK];
-    OW_INDEPENDENT OW_UNROLLED
-    for (int64_t i = start; i < end; i++) {
-      const float x_0 = x[i];
-      const float t = x_0 * x_0;
+  ow_sum_f32 sum_so_far = ow_sum_start_f32();
+  float terms[OW_STRIP];
+  for (int64_t start = 0, stop; start < n; start = stop) {
+    stop = start + ow_min_i64(n - start, 512);
+    OW_INDEPENDENT
+    for (int64_t i = start; i < stop; i++) {
+      const float x_i = x[i];
+      const float t = x_i * x_i;
       terms[i - start] = t;
     }
-    ow_sum_fold_f32(&sum, terms, end - start);
+    ow_sum_fold_f32(&sum_so_far, terms, stop - start);
   }
-  const float t = ow_sum_end_f32(sum);
-  const float t_0 = t / p.t;
-  const float t_1 = t_0 + p.t_0;
+  const float sum = ow_sum_end_f32(sum_so_far);
   /* scale = rsqrt(mean(x * x) + epsilon) */
-  const float scale = ow_rsqrt_f32(t_1);
-  ow_sum_f32 sum_0 = ow_sum_start_f32();
-  for (int64_t start = 0; start < n; start += OW_CHUNK) {
-    const int64_t end = ow_min_i64(start + OW_CHUNK, n);
-    float terms_0[OW_CHUNK];
-    OW_INDEPENDENT OW_UNROLLED
-    for (int64_t i = start; i < end; i++) {
-      const float x_0 = x[i];
-      const float gain_0 = gain[i];
+  const float scale = ow_rsqrt_f32(sum / p.t + p.t_0);
+  ow_sum_f32 sum_so_far_0 = ow_sum_start_f32();
+  float terms_0[OW_STRIP];
+  for (int64_t start = 0, stop; start < n; start = stop) {
+    stop = start + ow_min_i64(n - start, 512);
+    OW_INDEPENDENT
+    for (int64_t i = start; i < stop; i++) {
+      const float x_i = x[i];
+      const float gain_i = gain[i];
+      const float grad_y_i = grad_y[i];
       /* unit = x * scale */
-      const float unit = x_0 * scale;
-      const float grad_y_0 = grad_y[i];
-      const float t_2 = grad_y_0 * gain_0 * unit;
-      terms_0[i - start] = t_2;
+      const float unit = x_i * scale;
+      const float t = grad_y_i * gain_i * unit;
+      terms_0[i - start] = t;
     }
-    ow_sum_fold_f32(&sum_0, terms_0, end - start);
+    ow_sum_fold_f32(&sum_so_far_0, terms_0, stop - start);
   }
-  const float t_2 = ow_sum_end_f32(sum_0);
-  const float t_3 = t_2 / p.t;
+  const float sum_0 = ow_sum_end_f32(sum_so_far_0);
+  const float t = sum_0 / p.t;
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float x_0 = x[i];
-    const float gain_0 = gain[i];
-    /* unit = x * scale */
-    const float unit = x_0 * scale;
-    const float grad_y_0 = grad_y[i];
+    const float x_i = x[i];
+    const float gain_i = gain[i];
+    const float grad_y_i = grad_y[i];
+    const float unit = x_i * scale;
     /* the gradient of x */
-    const float grad_x_0 = scale * (grad_y_0 * gain_0 - unit * t_3);
+    const float grad_x_0 = scale * (grad_y_i * gain_i - unit * t);
     grad_x[i] = grad_x_0;
   }
 }
@@ -209,50 +202,47 @@ OW_INLINE void rms_norm_grad_x_f64_loop_row(
     const double *restrict grad_y,
     double *restrict grad_x,
     const int64_t n) {
-  ow_sum_f64 sum = ow_sum_start_f64();
-  for (int64_t start = 0; start < n; start += OW_CHUNK) {
-    const int64_t end = ow_min_i64(start + OW_CHUNK, n);
-    double terms[OW_CHUNK];
+  ow_sum_f64 sum_so_far = ow_sum_start_f64();
+  double terms[OW_STRIP];
+  for (int64_t start = 0, stop; start < n; start = stop) {
+    stop = start + ow_min_i64(n - start, 512);
     OW_INDEPENDENT
-    for (int64_t i = start; i < end; i++) {
-      const double x_0 = x[i];
-      const double t = x_0 * x_0;
+    for (int64_t i = start; i < stop; i++) {
+      const double x_i = x[i];
+      const double t = x_i * x_i;
       terms[i - start] = t;
     }
-    ow_sum_fold_f64(&sum, terms, end - start);
+    ow_sum_fold_f64(&sum_so_far, terms, stop - start);
   }
-  const double t = ow_sum_end_f64(sum);
-  const double t_0 = t / p.t;
-  const double t_1 = t_0 + p.t_0;
+  const double sum = ow_sum_end_f64(sum_so_far);
   /* scale = rsqrt(mean(x * x) + epsilon) */
-  const double scale = ow_rsqrt_f64(t_1);
-  ow_sum_f64 sum_0 = ow_sum_start_f64();
-  for (int64_t start = 0; start < n; start += OW_CHUNK) {
-    const int64_t end = ow_min_i64(start + OW_CHUNK, n);
-    double terms_0[OW_CHUNK];
+  const double scale = ow_rsqrt_f64(sum / p.t + p.t_0);
+  ow_sum_f64 sum_so_far_0 = ow_sum_start_f64();
+  double terms_0[OW_STRIP];
+  for (int64_t start = 0, stop; start < n; start = stop) {
+    stop = start + ow_min_i64(n - start, 512);
     OW_INDEPENDENT
-    for (int64_t i = start; i < end; i++) {
-      const double x_0 = x[i];
-      const double gain_0 = gain[i];
+    for (int64_t i = start; i < stop; i++) {
+      const double x_i = x[i];
+      const double gain_i = gain[i];
+      const double grad_y_i = grad_y[i];
       /* unit = x * scale */
-      const double unit = x_0 * scale;
-      const double grad_y_0 = grad_y[i];
-      const double t_2 = grad_y_0 * gain_0 * unit;
-      terms_0[i - start] = t_2;
+      const double unit = x_i * scale;
+      const double t = grad_y_i * gain_i * unit;
+      terms_0[i - start] = t;
     }
-    ow_sum_fold_f64(&sum_0, terms_0, end - start);
+    ow_sum_fold_f64(&sum_so_far_0, terms_0, stop - start);
   }
-  const double t_2 = ow_sum_end_f64(sum_0);
-  const double t_3 = t_2 / p.t;
+  const double sum_0 = ow_sum_end_f64(sum_so_far_0);
+  const double t = sum_0 / p.t;
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double x_0 = x[i];
-    const double gain_0 = gain[i];
-    /* unit = x * scale */
-    const double unit = x_0 * scale;
-    const double grad_y_0 = grad_y[i];
+    const double x_i = x[i];
+    const double gain_i = gain[i];
+    const double grad_y_i = grad_y[i];
+    const double unit = x_i * scale;
     /* the gradient of x */
-    const double grad_x_0 = scale * (grad_y_0 * gain_0 - unit * t_3);
+    const double grad_x_0 = scale * (grad_y_i * gain_i - unit * t);
     grad_x[i] = grad_x_0;
   }
 }
@@ -283,31 +273,29 @@ OW_INLINE void rms_norm_grad_gain_f32_loop_row(
     const float *restrict grad_y,
     float *restrict grad_gain,
     const int64_t n) {
-  ow_sum_f32 sum = ow_sum_start_f32();
-  for (int64_t start = 0; start < n; start += OW_CHUNK) {
-    const int64_t end = ow_min_i64(start + OW_CHUNK, n);
-    float terms[OW_CHUNK];
-    OW_INDEPENDENT OW_UNROLLED
-    for (int64_t i = start; i < end; i++) {
-      const float x_0 = x[i];
-      const float t = x_0 * x_0;
+  ow_sum_f32 sum_so_far = ow_sum_start_f32();
+  float terms[OW_STRIP];
+  for (int64_t start = 0, stop; start < n; start = stop) {
+    stop = start + ow_min_i64(n - start, 512);
+    OW_INDEPENDENT
+    for (int64_t i = start; i < stop; i++) {
+      const float x_i = x[i];
+      const float t = x_i * x_i;
       terms[i - start] = t;
     }
-    ow_sum_fold_f32(&sum, terms, end - start);
+    ow_sum_fold_f32(&sum_so_far, terms, stop - start);
   }
-  const float t = ow_sum_end_f32(sum);
-  const float t_0 = t / p.t;
-  const float t_1 = t_0 + p.t_0;
+  const float sum = ow_sum_end_f32(sum_so_far);
   /* scale = rsqrt(mean(x * x) + epsilon) */
-  const float scale = ow_rsqrt_f32(t_1);
+  const float scale = ow_rsqrt_f32(sum / p.t + p.t_0);
   OW_INDEPENDENT OW_UNROLLED
   for (int64_t i = 0; i < n; i++) {
-    const float x_0 = x[i];
+    const float x_i = x[i];
+    const float grad_y_i = grad_y[i];
     /* unit = x * scale */
-    const float unit = x_0 * scale;
-    const float grad_y_0 = grad_y[i];
+    const float unit = x_i * scale;
     /* the gradient of gain */
-    const float grad_gain_0 = grad_y_0 * unit;
+    const float grad_gain_0 = grad_y_i * unit;
     grad_gain[i] = grad_gain_0;
   }
 }
@@ -338,31 +326,29 @@ OW_INLINE void rms_norm_grad_gain_f64_loop_row(
     const double *restrict grad_y,
     double *restrict grad_gain,
     const int64_t n) {
-  ow_sum_f64 sum = ow_sum_start_f64();
-  for (int64_t start = 0; start < n; start += OW_CHUNK) {
-    const int64_t end = ow_min_i64(start + OW_CHUNK, n);
-    double terms[OW_CHUNK];
+  ow_sum_f64 sum_so_far = ow_sum_start_f64();
+  double terms[OW_STRIP];
+  for (int64_t start = 0, stop; start < n; start = stop) {
+    stop = start + ow_min_i64(n - start, 512);
     OW_INDEPENDENT
-    for (int64_t i = start; i < end; i++) {
-      const double x_0 = x[i];
-      const double t = x_0 * x_0;
+    for (int64_t i = start; i < stop; i++) {
+      const double x_i = x[i];
+      const double t = x_i * x_i;
       terms[i - start] = t;
     }
-    ow_sum_fold_f64(&sum, terms, end - start);
+    ow_sum_fold_f64(&sum_so_far, terms, stop - start);
   }
-  const double t = ow_sum_end_f64(sum);
-  const double t_0 = t / p.t;
-  const double t_1 = t_0 + p.t_0;
+  const double sum = ow_sum_end_f64(sum_so_far);
   /* scale = rsqrt(mean(x * x) + epsilon) */
-  const double scale = ow_rsqrt_f64(t_1);
+  const double scale = ow_rsqrt_f64(sum / p.t + p.t_0);
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double x_0 = x[i];
+    const double x_i = x[i];
+    const double grad_y_i = grad_y[i];
     /* unit = x * scale */
-    const double unit = x_0 * scale;
-    const double grad_y_0 = grad_y[i];
+    const double unit = x_i * scale;
     /* the gradient of gain */
-    const double grad_gain_0 = grad_y_0 * unit;
+    const double grad_gain_0 = grad_y_i * unit;
     grad_gain[i] = grad_gain_0;
   }
 }
@@ -381,12 +367,12 @@ static int rms_norm_requires(ow_frame *frame OW_UNUSED) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_rms_norm)[] = {
-    {"rms_norm@6d7590cd/float32", .prologue = rms_norm_f32_prologue, .loop = rms_norm_f32_loop},
-    {"rms_norm@6d7590cd/float64", .prologue = rms_norm_f64_prologue, .loop = rms_norm_f64_loop},
-    {"rms_norm_grad_x@0a35dc3a/float32", .prologue = rms_norm_grad_x_f32_prologue, .loop = rms_norm_grad_x_f32_loop},
-    {"rms_norm_grad_x@0a35dc3a/float64", .prologue = rms_norm_grad_x_f64_prologue, .loop = rms_norm_grad_x_f64_loop},
-    {"rms_norm_grad_gain@15347cde/float32", .prologue = rms_norm_grad_gain_f32_prologue, .loop = rms_norm_grad_gain_f32_loop},
-    {"rms_norm_grad_gain@15347cde/float64", .prologue = rms_norm_grad_gain_f64_prologue, .loop = rms_norm_grad_gain_f64_loop},
+    {"rms_norm@fa15c474/float32", .prologue = rms_norm_f32_prologue, .loop = rms_norm_f32_loop},
+    {"rms_norm@fa15c474/float64", .prologue = rms_norm_f64_prologue, .loop = rms_norm_f64_loop},
+    {"rms_norm_grad_x@1b933bf9/float32", .prologue = rms_norm_grad_x_f32_prologue, .loop = rms_norm_grad_x_f32_loop},
+    {"rms_norm_grad_x@1b933bf9/float64", .prologue = rms_norm_grad_x_f64_prologue, .loop = rms_norm_grad_x_f64_loop},
+    {"rms_norm_grad_gain@cf465ab7/float32", .prologue = rms_norm_grad_gain_f32_prologue, .loop = rms_norm_grad_gain_f32_loop},
+    {"rms_norm_grad_gain@cf465ab7/float64", .prologue = rms_norm_grad_gain_f64_prologue, .loop = rms_norm_grad_gain_f64_loop},
     {"rms_norm_requires@814b2866", .body = rms_norm_requires},
     {.name = NULL},
 };

@@ -7,9 +7,9 @@ OW_INLINE void round_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT OW_UNROLLED
   for (int64_t i = 0; i < n; i++) {
-    const float x_0 = x[i];
+    const float x_i = x[i];
     /* y = round(x) */
-    const float y_0 = ow_round_f32(x_0);
+    const float y_0 = ow_round_f32(x_i);
     y[i] = y_0;
   }
 }
@@ -24,9 +24,9 @@ OW_INLINE void round_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double x_0 = x[i];
+    const double x_i = x[i];
     /* y = round(x) */
-    const double y_0 = ow_round_f64(x_0);
+    const double y_0 = ow_round_f64(x_i);
     y[i] = y_0;
   }
 }
@@ -62,9 +62,9 @@ static void round_grad_x_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_round)[] = {
-    {"round@2e98f2cd/float32", .loop = round_f32_loop},
-    {"round@2e98f2cd/float64", .loop = round_f64_loop},
-    {"round_grad_x@dda6e378/float32", .loop = round_grad_x_f32_loop},
-    {"round_grad_x@dda6e378/float64", .loop = round_grad_x_f64_loop},
+    {"round@d3d72bf3/float32", .loop = round_f32_loop},
+    {"round@d3d72bf3/float64", .loop = round_f64_loop},
+    {"round_grad_x@cac8cda3/float32", .loop = round_grad_x_f32_loop},
+    {"round_grad_x@cac8cda3/float64", .loop = round_grad_x_f64_loop},
     {.name = NULL},
 };

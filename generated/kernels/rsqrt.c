@@ -7,9 +7,9 @@ OW_INLINE void rsqrt_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float x_0 = x[i];
+    const float x_i = x[i];
     /* y = rsqrt(x) */
-    const float y_0 = ow_rsqrt_f32(x_0);
+    const float y_0 = ow_rsqrt_f32(x_i);
     y[i] = y_0;
   }
 }
@@ -24,9 +24,9 @@ OW_INLINE void rsqrt_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double x_0 = x[i];
+    const double x_i = x[i];
     /* y = rsqrt(x) */
-    const double y_0 = ow_rsqrt_f64(x_0);
+    const double y_0 = ow_rsqrt_f64(x_i);
     y[i] = y_0;
   }
 }
@@ -42,10 +42,10 @@ OW_INLINE void rsqrt_grad_x_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float grad_y_0 = grad_y[i];
-    const float y_0 = y[i];
+    const float grad_y_i = grad_y[i];
+    const float y_i = y[i];
     /* the gradient of x */
-    const float grad_x_0 = (grad_y_0 != 0.0f) ? grad_y_0 * -0.5f * (y_0 * y_0 * y_0) : 0.0f;
+    const float grad_x_0 = (grad_y_i != 0.0f) ? grad_y_i * -0.5f * (y_i * y_i * y_i) : 0.0f;
     grad_x[i] = grad_x_0;
   }
 }
@@ -61,10 +61,10 @@ OW_INLINE void rsqrt_grad_x_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double grad_y_0 = grad_y[i];
-    const double y_0 = y[i];
+    const double grad_y_i = grad_y[i];
+    const double y_i = y[i];
     /* the gradient of x */
-    const double grad_x_0 = (grad_y_0 != 0.0) ? grad_y_0 * -0.5 * (y_0 * y_0 * y_0) : 0.0;
+    const double grad_x_0 = (grad_y_i != 0.0) ? grad_y_i * -0.5 * (y_i * y_i * y_i) : 0.0;
     grad_x[i] = grad_x_0;
   }
 }
@@ -74,9 +74,9 @@ static void rsqrt_grad_x_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_rsqrt)[] = {
-    {"rsqrt@4605a423/float32", .loop = rsqrt_f32_loop},
-    {"rsqrt@4605a423/float64", .loop = rsqrt_f64_loop},
-    {"rsqrt_grad_x@7659ac92/float32", .loop = rsqrt_grad_x_f32_loop},
-    {"rsqrt_grad_x@7659ac92/float64", .loop = rsqrt_grad_x_f64_loop},
+    {"rsqrt@a08abc34/float32", .loop = rsqrt_f32_loop},
+    {"rsqrt@a08abc34/float64", .loop = rsqrt_f64_loop},
+    {"rsqrt_grad_x@28894069/float32", .loop = rsqrt_grad_x_f32_loop},
+    {"rsqrt_grad_x@28894069/float64", .loop = rsqrt_grad_x_f64_loop},
     {.name = NULL},
 };

@@ -35,14 +35,14 @@ OW_INLINE void rsqrt_decay_f32_i32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float value_0 = value[i];
-    const int32_t step_0 = step[i];
+    const float value_i = value[i];
+    const int32_t step_i = step[i];
     /* s = step - start_step */
-    const int32_t s = step_0 - p.t;
+    const int32_t s = step_i - p.t;
     /* periods = max(cast(s, T) / decay_steps, decay_threshold) */
     const float periods = ow_max_f32((float)s / p.t_0, p.t_1);
     /* scheduled = value if s < 0 else value * decay_factor / sqrt(periods) */
-    const float scheduled_0 = (s < 0) ? value_0 : value_0 * p.t_2 / ow_sqrt_f32(periods);
+    const float scheduled_0 = (s < 0) ? value_i : value_i * p.t_2 / ow_sqrt_f32(periods);
     scheduled[i] = scheduled_0;
   }
 }
@@ -58,7 +58,8 @@ OW_INLINE int rsqrt_decay_f32_i32_precheck_row(
   int faults = 0;
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    faults |= p.t_3 ? 1 : 0;
+    const int32_t t = p.t_3 ? 1 : 0;
+    faults |= t;
   }
   return faults;
 }
@@ -101,14 +102,14 @@ OW_INLINE void rsqrt_decay_f32_i64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float value_0 = value[i];
-    const int64_t step_0 = step[i];
+    const float value_i = value[i];
+    const int64_t step_i = step[i];
     /* s = step - start_step */
-    const int64_t s = step_0 - p.t;
+    const int64_t s = step_i - p.t;
     /* periods = max(cast(s, T) / decay_steps, decay_threshold) */
     const float periods = ow_max_f32((float)s / p.t_0, p.t_1);
     /* scheduled = value if s < 0 else value * decay_factor / sqrt(periods) */
-    const float scheduled_0 = (s < INT64_C(0)) ? value_0 : value_0 * p.t_2 / ow_sqrt_f32(periods);
+    const float scheduled_0 = (s < 0) ? value_i : value_i * p.t_2 / ow_sqrt_f32(periods);
     scheduled[i] = scheduled_0;
   }
 }
@@ -152,14 +153,14 @@ OW_INLINE void rsqrt_decay_f64_i32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double value_0 = value[i];
-    const int32_t step_0 = step[i];
+    const double value_i = value[i];
+    const int32_t step_i = step[i];
     /* s = step - start_step */
-    const int32_t s = step_0 - p.t;
+    const int32_t s = step_i - p.t;
     /* periods = max(cast(s, T) / decay_steps, decay_threshold) */
     const double periods = ow_max_f64((double)s / p.t_0, p.t_1);
     /* scheduled = value if s < 0 else value * decay_factor / sqrt(periods) */
-    const double scheduled_0 = (s < 0) ? value_0 : value_0 * p.t_2 / ow_sqrt_f64(periods);
+    const double scheduled_0 = (s < 0) ? value_i : value_i * p.t_2 / ow_sqrt_f64(periods);
     scheduled[i] = scheduled_0;
   }
 }
@@ -175,7 +176,8 @@ OW_INLINE int rsqrt_decay_f64_i32_precheck_row(
   int faults = 0;
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    faults |= p.t_3 ? 1 : 0;
+    const int32_t t = p.t_3 ? 1 : 0;
+    faults |= t;
   }
   return faults;
 }
@@ -218,14 +220,14 @@ OW_INLINE void rsqrt_decay_f64_i64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double value_0 = value[i];
-    const int64_t step_0 = step[i];
+    const double value_i = value[i];
+    const int64_t step_i = step[i];
     /* s = step - start_step */
-    const int64_t s = step_0 - p.t;
+    const int64_t s = step_i - p.t;
     /* periods = max(cast(s, T) / decay_steps, decay_threshold) */
     const double periods = ow_max_f64((double)s / p.t_0, p.t_1);
     /* scheduled = value if s < 0 else value * decay_factor / sqrt(periods) */
-    const double scheduled_0 = (s < INT64_C(0)) ? value_0 : value_0 * p.t_2 / ow_sqrt_f64(periods);
+    const double scheduled_0 = (s < 0) ? value_i : value_i * p.t_2 / ow_sqrt_f64(periods);
     scheduled[i] = scheduled_0;
   }
 }
@@ -266,16 +268,16 @@ OW_INLINE void rsqrt_decay_grad_value_f32_i32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int32_t step_0 = step[i];
+    const int32_t step_i = step[i];
+    const float grad_scheduled_i = grad_scheduled[i];
     /* s = step - start_step */
-    const int32_t s = step_0 - p.t;
+    const int32_t s = step_i - p.t;
     /* periods = max(cast(s, T) / decay_steps, decay_threshold) */
     const float periods = ow_max_f32((float)s / p.t_0, p.t_1);
-    const bool t = s < 0;
-    const float grad_scheduled_0 = grad_scheduled[i];
-    const float t_0 = t ? 0.0f : grad_scheduled_0 / ow_sqrt_f32(periods) * p.t_2;
+    const bool holds = s < 0;
+    const float t = holds ? 0.0f : grad_scheduled_i / ow_sqrt_f32(periods) * p.t_2;
     /* the gradient of value */
-    const float grad_value_0 = (grad_scheduled_0 != 0.0f) ? (t ? grad_scheduled_0 : 0.0f) + t_0 : 0.0f;
+    const float grad_value_0 = (grad_scheduled_i != 0.0f) ? (holds ? grad_scheduled_i : 0.0f) + t : 0.0f;
     grad_value[i] = grad_value_0;
   }
 }
@@ -316,16 +318,16 @@ OW_INLINE void rsqrt_decay_grad_value_f32_i64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int64_t step_0 = step[i];
+    const int64_t step_i = step[i];
+    const float grad_scheduled_i = grad_scheduled[i];
     /* s = step - start_step */
-    const int64_t s = step_0 - p.t;
+    const int64_t s = step_i - p.t;
     /* periods = max(cast(s, T) / decay_steps, decay_threshold) */
     const float periods = ow_max_f32((float)s / p.t_0, p.t_1);
-    const bool t = s < INT64_C(0);
-    const float grad_scheduled_0 = grad_scheduled[i];
-    const float t_0 = t ? 0.0f : grad_scheduled_0 / ow_sqrt_f32(periods) * p.t_2;
+    const bool holds = s < 0;
+    const float t = holds ? 0.0f : grad_scheduled_i / ow_sqrt_f32(periods) * p.t_2;
     /* the gradient of value */
-    const float grad_value_0 = (grad_scheduled_0 != 0.0f) ? (t ? grad_scheduled_0 : 0.0f) + t_0 : 0.0f;
+    const float grad_value_0 = (grad_scheduled_i != 0.0f) ? (holds ? grad_scheduled_i : 0.0f) + t : 0.0f;
     grad_value[i] = grad_value_0;
   }
 }
@@ -366,16 +368,16 @@ OW_INLINE void rsqrt_decay_grad_value_f64_i32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int32_t step_0 = step[i];
+    const int32_t step_i = step[i];
+    const double grad_scheduled_i = grad_scheduled[i];
     /* s = step - start_step */
-    const int32_t s = step_0 - p.t;
+    const int32_t s = step_i - p.t;
     /* periods = max(cast(s, T) / decay_steps, decay_threshold) */
     const double periods = ow_max_f64((double)s / p.t_0, p.t_1);
-    const bool t = s < 0;
-    const double grad_scheduled_0 = grad_scheduled[i];
-    const double t_0 = t ? 0.0 : grad_scheduled_0 / ow_sqrt_f64(periods) * p.t_2;
+    const bool holds = s < 0;
+    const double t = holds ? 0.0 : grad_scheduled_i / ow_sqrt_f64(periods) * p.t_2;
     /* the gradient of value */
-    const double grad_value_0 = (grad_scheduled_0 != 0.0) ? (t ? grad_scheduled_0 : 0.0) + t_0 : 0.0;
+    const double grad_value_0 = (grad_scheduled_i != 0.0) ? (holds ? grad_scheduled_i : 0.0) + t : 0.0;
     grad_value[i] = grad_value_0;
   }
 }
@@ -416,16 +418,16 @@ OW_INLINE void rsqrt_decay_grad_value_f64_i64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int64_t step_0 = step[i];
+    const int64_t step_i = step[i];
+    const double grad_scheduled_i = grad_scheduled[i];
     /* s = step - start_step */
-    const int64_t s = step_0 - p.t;
+    const int64_t s = step_i - p.t;
     /* periods = max(cast(s, T) / decay_steps, decay_threshold) */
     const double periods = ow_max_f64((double)s / p.t_0, p.t_1);
-    const bool t = s < INT64_C(0);
-    const double grad_scheduled_0 = grad_scheduled[i];
-    const double t_0 = t ? 0.0 : grad_scheduled_0 / ow_sqrt_f64(periods) * p.t_2;
+    const bool holds = s < 0;
+    const double t = holds ? 0.0 : grad_scheduled_i / ow_sqrt_f64(periods) * p.t_2;
     /* the gradient of value */
-    const double grad_value_0 = (grad_scheduled_0 != 0.0) ? (t ? grad_scheduled_0 : 0.0) + t_0 : 0.0;
+    const double grad_value_0 = (grad_scheduled_i != 0.0) ? (holds ? grad_scheduled_i : 0.0) + t : 0.0;
     grad_value[i] = grad_value_0;
   }
 }
@@ -448,14 +450,14 @@ static int rsqrt_decay_requires(ow_frame *frame OW_UNUSED) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_rsqrt_decay)[] = {
-    {"rsqrt_decay@f9bbb3dc/float32/int32", .prologue = rsqrt_decay_f32_i32_prologue, .loop = rsqrt_decay_f32_i32_loop, .precheck = rsqrt_decay_f32_i32_precheck},
-    {"rsqrt_decay@f9bbb3dc/float32/int64", .prologue = rsqrt_decay_f32_i64_prologue, .loop = rsqrt_decay_f32_i64_loop},
-    {"rsqrt_decay@f9bbb3dc/float64/int32", .prologue = rsqrt_decay_f64_i32_prologue, .loop = rsqrt_decay_f64_i32_loop, .precheck = rsqrt_decay_f64_i32_precheck},
-    {"rsqrt_decay@f9bbb3dc/float64/int64", .prologue = rsqrt_decay_f64_i64_prologue, .loop = rsqrt_decay_f64_i64_loop},
-    {"rsqrt_decay_grad_value@9a588129/float32/int32", .prologue = rsqrt_decay_grad_value_f32_i32_prologue, .loop = rsqrt_decay_grad_value_f32_i32_loop},
-    {"rsqrt_decay_grad_value@9a588129/float32/int64", .prologue = rsqrt_decay_grad_value_f32_i64_prologue, .loop = rsqrt_decay_grad_value_f32_i64_loop},
-    {"rsqrt_decay_grad_value@9a588129/float64/int32", .prologue = rsqrt_decay_grad_value_f64_i32_prologue, .loop = rsqrt_decay_grad_value_f64_i32_loop},
-    {"rsqrt_decay_grad_value@9a588129/float64/int64", .prologue = rsqrt_decay_grad_value_f64_i64_prologue, .loop = rsqrt_decay_grad_value_f64_i64_loop},
+    {"rsqrt_decay@3ef03f26/float32/int32", .prologue = rsqrt_decay_f32_i32_prologue, .loop = rsqrt_decay_f32_i32_loop, .precheck = rsqrt_decay_f32_i32_precheck},
+    {"rsqrt_decay@3ef03f26/float32/int64", .prologue = rsqrt_decay_f32_i64_prologue, .loop = rsqrt_decay_f32_i64_loop},
+    {"rsqrt_decay@3ef03f26/float64/int32", .prologue = rsqrt_decay_f64_i32_prologue, .loop = rsqrt_decay_f64_i32_loop, .precheck = rsqrt_decay_f64_i32_precheck},
+    {"rsqrt_decay@3ef03f26/float64/int64", .prologue = rsqrt_decay_f64_i64_prologue, .loop = rsqrt_decay_f64_i64_loop},
+    {"rsqrt_decay_grad_value@41b40f37/float32/int32", .prologue = rsqrt_decay_grad_value_f32_i32_prologue, .loop = rsqrt_decay_grad_value_f32_i32_loop},
+    {"rsqrt_decay_grad_value@41b40f37/float32/int64", .prologue = rsqrt_decay_grad_value_f32_i64_prologue, .loop = rsqrt_decay_grad_value_f32_i64_loop},
+    {"rsqrt_decay_grad_value@41b40f37/float64/int32", .prologue = rsqrt_decay_grad_value_f64_i32_prologue, .loop = rsqrt_decay_grad_value_f64_i32_loop},
+    {"rsqrt_decay_grad_value@41b40f37/float64/int64", .prologue = rsqrt_decay_grad_value_f64_i64_prologue, .loop = rsqrt_decay_grad_value_f64_i64_loop},
     {"rsqrt_decay_requires@2c16c6d2", .body = rsqrt_decay_requires},
     {.name = NULL},
 };

@@ -9,11 +9,11 @@ OW_INLINE void select_v2_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const bool condition_0 = condition[i] != 0;
-    const float t_0 = t[i];
-    const float e_0 = e[i];
+    const bool condition_i = condition[i] != 0;
+    const float t_i = t[i];
+    const float e_i = e[i];
     /* output = t if condition else e */
-    const float output_0 = condition_0 ? t_0 : e_0;
+    const float output_0 = condition_i ? t_i : e_i;
     output[i] = output_0;
   }
 }
@@ -30,11 +30,11 @@ OW_INLINE void select_v2_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const bool condition_0 = condition[i] != 0;
-    const double t_0 = t[i];
-    const double e_0 = e[i];
+    const bool condition_i = condition[i] != 0;
+    const double t_i = t[i];
+    const double e_i = e[i];
     /* output = t if condition else e */
-    const double output_0 = condition_0 ? t_0 : e_0;
+    const double output_0 = condition_i ? t_i : e_i;
     output[i] = output_0;
   }
 }
@@ -51,11 +51,11 @@ OW_INLINE void select_v2_i32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const bool condition_0 = condition[i] != 0;
-    const int32_t t_0 = t[i];
-    const int32_t e_0 = e[i];
+    const bool condition_i = condition[i] != 0;
+    const int32_t t_i = t[i];
+    const int32_t e_i = e[i];
     /* output = t if condition else e */
-    const int32_t output_0 = condition_0 ? t_0 : e_0;
+    const int32_t output_0 = condition_i ? t_i : e_i;
     output[i] = output_0;
   }
 }
@@ -72,11 +72,11 @@ OW_INLINE void select_v2_i64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const bool condition_0 = condition[i] != 0;
-    const int64_t t_0 = t[i];
-    const int64_t e_0 = e[i];
+    const bool condition_i = condition[i] != 0;
+    const int64_t t_i = t[i];
+    const int64_t e_i = e[i];
     /* output = t if condition else e */
-    const int64_t output_0 = condition_0 ? t_0 : e_0;
+    const int64_t output_0 = condition_i ? t_i : e_i;
     output[i] = output_0;
   }
 }
@@ -93,11 +93,11 @@ OW_INLINE void select_v2_i8_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const bool condition_0 = condition[i] != 0;
-    const int8_t t_0 = t[i];
-    const int8_t e_0 = e[i];
+    const bool condition_i = condition[i] != 0;
+    const int8_t t_i = t[i];
+    const int8_t e_i = e[i];
     /* output = t if condition else e */
-    const int8_t output_0 = condition_0 ? t_0 : e_0;
+    const int8_t output_0 = condition_i ? t_i : e_i;
     output[i] = output_0;
   }
 }
@@ -114,11 +114,11 @@ OW_INLINE void select_v2_i16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const bool condition_0 = condition[i] != 0;
-    const int16_t t_0 = t[i];
-    const int16_t e_0 = e[i];
+    const bool condition_i = condition[i] != 0;
+    const int16_t t_i = t[i];
+    const int16_t e_i = e[i];
     /* output = t if condition else e */
-    const int16_t output_0 = condition_0 ? t_0 : e_0;
+    const int16_t output_0 = condition_i ? t_i : e_i;
     output[i] = output_0;
   }
 }
@@ -135,11 +135,11 @@ OW_INLINE void select_v2_u8_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const bool condition_0 = condition[i] != 0;
-    const uint8_t t_0 = t[i];
-    const uint8_t e_0 = e[i];
+    const bool condition_i = condition[i] != 0;
+    const uint8_t t_i = t[i];
+    const uint8_t e_i = e[i];
     /* output = t if condition else e */
-    const uint8_t output_0 = condition_0 ? t_0 : e_0;
+    const uint8_t output_0 = condition_i ? t_i : e_i;
     output[i] = output_0;
   }
 }
@@ -156,11 +156,11 @@ OW_INLINE void select_v2_u16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const bool condition_0 = condition[i] != 0;
-    const uint16_t t_0 = t[i];
-    const uint16_t e_0 = e[i];
+    const bool condition_i = condition[i] != 0;
+    const uint16_t t_i = t[i];
+    const uint16_t e_i = e[i];
     /* output = t if condition else e */
-    const uint16_t output_0 = condition_0 ? t_0 : e_0;
+    const uint16_t output_0 = condition_i ? t_i : e_i;
     output[i] = output_0;
   }
 }
@@ -177,11 +177,11 @@ OW_INLINE void select_v2_u32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const bool condition_0 = condition[i] != 0;
-    const uint32_t t_0 = t[i];
-    const uint32_t e_0 = e[i];
+    const bool condition_i = condition[i] != 0;
+    const uint32_t t_i = t[i];
+    const uint32_t e_i = e[i];
     /* output = t if condition else e */
-    const uint32_t output_0 = condition_0 ? t_0 : e_0;
+    const uint32_t output_0 = condition_i ? t_i : e_i;
     output[i] = output_0;
   }
 }
@@ -198,11 +198,11 @@ OW_INLINE void select_v2_u64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const bool condition_0 = condition[i] != 0;
-    const uint64_t t_0 = t[i];
-    const uint64_t e_0 = e[i];
+    const bool condition_i = condition[i] != 0;
+    const uint64_t t_i = t[i];
+    const uint64_t e_i = e[i];
     /* output = t if condition else e */
-    const uint64_t output_0 = condition_0 ? t_0 : e_0;
+    const uint64_t output_0 = condition_i ? t_i : e_i;
     output[i] = output_0;
   }
 }
@@ -219,11 +219,11 @@ OW_INLINE void select_v2_bool_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const bool condition_0 = condition[i] != 0;
-    const bool t_0 = t[i] != 0;
-    const bool e_0 = e[i] != 0;
+    const bool condition_i = condition[i] != 0;
+    const bool t_i = t[i] != 0;
+    const bool e_i = e[i] != 0;
     /* output = t if condition else e */
-    const bool output_0 = condition_0 ? t_0 : e_0;
+    const bool output_0 = condition_i ? t_i : e_i;
     output[i] = output_0;
   }
 }
@@ -239,10 +239,10 @@ OW_INLINE void select_v2_grad_t_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const bool condition_0 = condition[i] != 0;
-    const float grad_output_0 = grad_output[i];
+    const bool condition_i = condition[i] != 0;
+    const float grad_output_i = grad_output[i];
     /* the gradient of t */
-    const float grad_t_0 = condition_0 ? grad_output_0 : 0.0f;
+    const float grad_t_0 = condition_i ? grad_output_i : 0.0f;
     grad_t_[i] = grad_t_0;
   }
 }
@@ -258,10 +258,10 @@ OW_INLINE void select_v2_grad_t_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const bool condition_0 = condition[i] != 0;
-    const double grad_output_0 = grad_output[i];
+    const bool condition_i = condition[i] != 0;
+    const double grad_output_i = grad_output[i];
     /* the gradient of t */
-    const double grad_t_0 = condition_0 ? grad_output_0 : 0.0;
+    const double grad_t_0 = condition_i ? grad_output_i : 0.0;
     grad_t_[i] = grad_t_0;
   }
 }
@@ -277,10 +277,10 @@ OW_INLINE void select_v2_grad_e_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const bool condition_0 = condition[i] != 0;
-    const float grad_output_0 = grad_output[i];
+    const bool condition_i = condition[i] != 0;
+    const float grad_output_i = grad_output[i];
     /* the gradient of e */
-    const float grad_e_0 = condition_0 ? 0.0f : grad_output_0;
+    const float grad_e_0 = condition_i ? 0.0f : grad_output_i;
     grad_e[i] = grad_e_0;
   }
 }
@@ -296,10 +296,10 @@ OW_INLINE void select_v2_grad_e_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const bool condition_0 = condition[i] != 0;
-    const double grad_output_0 = grad_output[i];
+    const bool condition_i = condition[i] != 0;
+    const double grad_output_i = grad_output[i];
     /* the gradient of e */
-    const double grad_e_0 = condition_0 ? 0.0 : grad_output_0;
+    const double grad_e_0 = condition_i ? 0.0 : grad_output_i;
     grad_e[i] = grad_e_0;
   }
 }
@@ -309,20 +309,20 @@ static void select_v2_grad_e_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_select_v2)[] = {
-    {"select_v2@4c56db12/float32", .loop = select_v2_f32_loop},
-    {"select_v2@4c56db12/float64", .loop = select_v2_f64_loop},
-    {"select_v2@4c56db12/int32", .loop = select_v2_i32_loop},
-    {"select_v2@4c56db12/int64", .loop = select_v2_i64_loop},
-    {"select_v2@4c56db12/int8", .loop = select_v2_i8_loop},
-    {"select_v2@4c56db12/int16", .loop = select_v2_i16_loop},
-    {"select_v2@4c56db12/uint8", .loop = select_v2_u8_loop},
-    {"select_v2@4c56db12/uint16", .loop = select_v2_u16_loop},
-    {"select_v2@4c56db12/uint32", .loop = select_v2_u32_loop},
-    {"select_v2@4c56db12/uint64", .loop = select_v2_u64_loop},
-    {"select_v2@4c56db12/bool", .loop = select_v2_bool_loop},
-    {"select_v2_grad_t@151cf4db/float32", .loop = select_v2_grad_t_f32_loop},
-    {"select_v2_grad_t@151cf4db/float64", .loop = select_v2_grad_t_f64_loop},
-    {"select_v2_grad_e@0cde2dbb/float32", .loop = select_v2_grad_e_f32_loop},
-    {"select_v2_grad_e@0cde2dbb/float64", .loop = select_v2_grad_e_f64_loop},
+    {"select_v2@c2ea710c/float32", .loop = select_v2_f32_loop},
+    {"select_v2@c2ea710c/float64", .loop = select_v2_f64_loop},
+    {"select_v2@c2ea710c/int32", .loop = select_v2_i32_loop},
+    {"select_v2@c2ea710c/int64", .loop = select_v2_i64_loop},
+    {"select_v2@c2ea710c/int8", .loop = select_v2_i8_loop},
+    {"select_v2@c2ea710c/int16", .loop = select_v2_i16_loop},
+    {"select_v2@c2ea710c/uint8", .loop = select_v2_u8_loop},
+    {"select_v2@c2ea710c/uint16", .loop = select_v2_u16_loop},
+    {"select_v2@c2ea710c/uint32", .loop = select_v2_u32_loop},
+    {"select_v2@c2ea710c/uint64", .loop = select_v2_u64_loop},
+    {"select_v2@c2ea710c/bool", .loop = select_v2_bool_loop},
+    {"select_v2_grad_t@96e99403/float32", .loop = select_v2_grad_t_f32_loop},
+    {"select_v2_grad_t@96e99403/float64", .loop = select_v2_grad_t_f64_loop},
+    {"select_v2_grad_e@ac9a133b/float32", .loop = select_v2_grad_e_f32_loop},
+    {"select_v2_grad_e@ac9a133b/float64", .loop = select_v2_grad_e_f64_loop},
     {.name = NULL},
 };

@@ -8,9 +8,9 @@ OW_INLINE void selu_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float features_0 = features[i];
+    const float features_i = features[i];
     /* activations = scale * features if features >= 0 else scale * alpha * expm1(features) */
-    const float activations_0 = (features_0 >= 0.0f) ? 1.050701f * features_0 : 1.7580993f * ow_expm1_f32(features_0);
+    const float activations_0 = (features_i >= 0.0f) ? 1.050701f * features_i : 1.7580993f * ow_expm1_f32(features_i);
     activations[i] = activations_0;
   }
 }
@@ -25,9 +25,9 @@ OW_INLINE void selu_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double features_0 = features[i];
+    const double features_i = features[i];
     /* activations = scale * features if features >= 0 else scale * alpha * expm1(features) */
-    const double activations_0 = (features_0 >= 0.0) ? 1.0507009873554805 * features_0 : 1.7580993408473766 * ow_expm1_f64(features_0);
+    const double activations_0 = (features_i >= 0.0) ? 1.0507009873554805 * features_i : 1.7580993408473766 * ow_expm1_f64(features_i);
     activations[i] = activations_0;
   }
 }
@@ -43,12 +43,12 @@ OW_INLINE void selu_grad_features_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float features_0 = features[i];
-    const bool t = features_0 >= 0.0f;
-    const float grad_activations_0 = grad_activations[i];
-    const float t_0 = t ? 0.0f : grad_activations_0 * 1.7580993f * ow_exp_f32(features_0);
+    const float features_i = features[i];
+    const float grad_activations_i = grad_activations[i];
+    const bool holds = features_i >= 0.0f;
+    const float t = holds ? 0.0f : grad_activations_i * 1.7580993f * ow_exp_f32(features_i);
     /* the gradient of features */
-    const float grad_features_0 = (grad_activations_0 != 0.0f) ? t_0 + (t ? grad_activations_0 * 1.050701f : 0.0f) : 0.0f;
+    const float grad_features_0 = (grad_activations_i != 0.0f) ? t + (holds ? grad_activations_i * 1.050701f : 0.0f) : 0.0f;
     grad_features[i] = grad_features_0;
   }
 }
@@ -64,13 +64,13 @@ OW_INLINE void selu_grad_features_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double features_0 = features[i];
-    const bool t = features_0 >= 0.0;
-    const double grad_activations_0 = grad_activations[i];
-    const double t_0 = grad_activations_0 * 1.7580993408473766 * ow_exp_f64(features_0);
-    const double t_1 = (t ? 0.0 : t_0) + (t ? grad_activations_0 * 1.0507009873554805 : 0.0);
+    const double features_i = features[i];
+    const double grad_activations_i = grad_activations[i];
+    const bool holds = features_i >= 0.0;
+    const double t = grad_activations_i * 1.7580993408473766 * ow_exp_f64(features_i);
+    const double t_0 = (holds ? 0.0 : t) + (holds ? grad_activations_i * 1.0507009873554805 : 0.0);
     /* the gradient of features */
-    const double grad_features_0 = (grad_activations_0 != 0.0) ? t_1 : 0.0;
+    const double grad_features_0 = (grad_activations_i != 0.0) ? t_0 : 0.0;
     grad_features[i] = grad_features_0;
   }
 }
@@ -80,9 +80,9 @@ static void selu_grad_features_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_selu)[] = {
-    {"selu@bd2e8206/float32", .loop = selu_f32_loop},
-    {"selu@bd2e8206/float64", .loop = selu_f64_loop},
-    {"selu_grad_features@7f44562f/float32", .loop = selu_grad_features_f32_loop},
-    {"selu_grad_features@7f44562f/float64", .loop = selu_grad_features_f64_loop},
+    {"selu@61506b65/float32", .loop = selu_f32_loop},
+    {"selu@61506b65/float64", .loop = selu_f64_loop},
+    {"selu_grad_features@f8daf620/float32", .loop = selu_grad_features_f32_loop},
+    {"selu_grad_features@f8daf620/float64", .loop = selu_grad_features_f64_loop},
     {.name = NULL},
 };

@@ -8,9 +8,9 @@ OW_INLINE void sigmoid_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float x_0 = x[i];
+    const float x_i = x[i];
     /* y = sigmoid(x) */
-    const float y_0 = ow_sigmoid_f32(x_0);
+    const float y_0 = ow_sigmoid_f32(x_i);
     y[i] = y_0;
   }
 }
@@ -25,9 +25,9 @@ OW_INLINE void sigmoid_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double x_0 = x[i];
+    const double x_i = x[i];
     /* y = sigmoid(x) */
-    const double y_0 = ow_sigmoid_f64(x_0);
+    const double y_0 = ow_sigmoid_f64(x_i);
     y[i] = y_0;
   }
 }
@@ -43,10 +43,10 @@ OW_INLINE void sigmoid_grad_x_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float grad_y_0 = grad_y[i];
-    const float y_0 = y[i];
+    const float grad_y_i = grad_y[i];
+    const float y_i = y[i];
     /* the gradient of x */
-    const float grad_x_0 = (grad_y_0 != 0.0f) ? grad_y_0 * (y_0 * (1.0f - y_0)) : 0.0f;
+    const float grad_x_0 = (grad_y_i != 0.0f) ? grad_y_i * (y_i * (1.0f - y_i)) : 0.0f;
     grad_x[i] = grad_x_0;
   }
 }
@@ -62,10 +62,10 @@ OW_INLINE void sigmoid_grad_x_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double grad_y_0 = grad_y[i];
-    const double y_0 = y[i];
+    const double grad_y_i = grad_y[i];
+    const double y_i = y[i];
     /* the gradient of x */
-    const double grad_x_0 = (grad_y_0 != 0.0) ? grad_y_0 * (y_0 * (1.0 - y_0)) : 0.0;
+    const double grad_x_0 = (grad_y_i != 0.0) ? grad_y_i * (y_i * (1.0 - y_i)) : 0.0;
     grad_x[i] = grad_x_0;
   }
 }
@@ -75,9 +75,9 @@ static void sigmoid_grad_x_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_sigmoid)[] = {
-    {"sigmoid@bde9dcd2/float32", .loop = sigmoid_f32_loop},
-    {"sigmoid@bde9dcd2/float64", .loop = sigmoid_f64_loop},
-    {"sigmoid_grad_x@34c36365/float32", .loop = sigmoid_grad_x_f32_loop},
-    {"sigmoid_grad_x@34c36365/float64", .loop = sigmoid_grad_x_f64_loop},
+    {"sigmoid@eaa3f9f1/float32", .loop = sigmoid_f32_loop},
+    {"sigmoid@eaa3f9f1/float64", .loop = sigmoid_f64_loop},
+    {"sigmoid_grad_x@e5ad59ed/float32", .loop = sigmoid_grad_x_f32_loop},
+    {"sigmoid_grad_x@e5ad59ed/float64", .loop = sigmoid_grad_x_f64_loop},
     {.name = NULL},
 };

@@ -9,11 +9,11 @@ OW_INLINE void sigmoid_cross_entropy_with_logits_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float labels_0 = labels[i];
-    const float logits_0 = logits[i];
+    const float labels_i = labels[i];
+    const float logits_i = logits[i];
     /* miss = 1 - labels if logits > 0 else labels */
-    const float miss = (logits_0 > 0.0f) ? 1.0f - labels_0 : labels_0;
-    const float t = ow_abs_f32(logits_0);
+    const float miss = (logits_i > 0.0f) ? 1.0f - labels_i : labels_i;
+    const float t = ow_abs_f32(logits_i);
     /* loss = (0 if miss == 0 else miss * abs(logits)) + softplus(-abs(logits)) */
     const float loss_0 = ((miss == 0.0f) ? 0.0f : miss * t) + ow_softplus_f32(-t);
     loss[i] = loss_0;
@@ -31,11 +31,11 @@ OW_INLINE void sigmoid_cross_entropy_with_logits_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double labels_0 = labels[i];
-    const double logits_0 = logits[i];
+    const double labels_i = labels[i];
+    const double logits_i = logits[i];
     /* miss = 1 - labels if logits > 0 else labels */
-    const double miss = (logits_0 > 0.0) ? 1.0 - labels_0 : labels_0;
-    const double t = ow_abs_f64(logits_0);
+    const double miss = (logits_i > 0.0) ? 1.0 - labels_i : labels_i;
+    const double t = ow_abs_f64(logits_i);
     /* loss = (0 if miss == 0 else miss * abs(logits)) + softplus(-abs(logits)) */
     const double loss_0 = ((miss == 0.0) ? 0.0 : miss * t) + ow_softplus_f64(-t);
     loss[i] = loss_0;
@@ -53,10 +53,10 @@ OW_INLINE void sigmoid_cross_entropy_with_logits_grad_labels_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float logits_0 = logits[i];
-    const float grad_loss_0 = grad_loss[i];
+    const float logits_i = logits[i];
+    const float grad_loss_i = grad_loss[i];
     /* the gradient of labels */
-    const float grad_labels_0 = (grad_loss_0 != 0.0f) ? -grad_loss_0 * logits_0 : 0.0f;
+    const float grad_labels_0 = (grad_loss_i != 0.0f) ? -grad_loss_i * logits_i : 0.0f;
     grad_labels[i] = grad_labels_0;
   }
 }
@@ -72,10 +72,10 @@ OW_INLINE void sigmoid_cross_entropy_with_logits_grad_labels_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double logits_0 = logits[i];
-    const double grad_loss_0 = grad_loss[i];
+    const double logits_i = logits[i];
+    const double grad_loss_i = grad_loss[i];
     /* the gradient of labels */
-    const double grad_labels_0 = (grad_loss_0 != 0.0) ? -grad_loss_0 * logits_0 : 0.0;
+    const double grad_labels_0 = (grad_loss_i != 0.0) ? -grad_loss_i * logits_i : 0.0;
     grad_labels[i] = grad_labels_0;
   }
 }
@@ -92,11 +92,11 @@ OW_INLINE void sigmoid_cross_entropy_with_logits_grad_logits_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float labels_0 = labels[i];
-    const float logits_0 = logits[i];
-    const float grad_loss_0 = grad_loss[i];
+    const float labels_i = labels[i];
+    const float logits_i = logits[i];
+    const float grad_loss_i = grad_loss[i];
     /* the gradient of logits */
-    const float grad_logits_0 = (grad_loss_0 != 0.0f) ? grad_loss_0 * (ow_sigmoid_f32(logits_0) - labels_0) : 0.0f;
+    const float grad_logits_0 = (grad_loss_i != 0.0f) ? grad_loss_i * (ow_sigmoid_f32(logits_i) - labels_i) : 0.0f;
     grad_logits[i] = grad_logits_0;
   }
 }
@@ -113,11 +113,11 @@ OW_INLINE void sigmoid_cross_entropy_with_logits_grad_logits_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double labels_0 = labels[i];
-    const double logits_0 = logits[i];
-    const double grad_loss_0 = grad_loss[i];
+    const double labels_i = labels[i];
+    const double logits_i = logits[i];
+    const double grad_loss_i = grad_loss[i];
     /* the gradient of logits */
-    const double grad_logits_0 = (grad_loss_0 != 0.0) ? grad_loss_0 * (ow_sigmoid_f64(logits_0) - labels_0) : 0.0;
+    const double grad_logits_0 = (grad_loss_i != 0.0) ? grad_loss_i * (ow_sigmoid_f64(logits_i) - labels_i) : 0.0;
     grad_logits[i] = grad_logits_0;
   }
 }
@@ -127,11 +127,11 @@ static void sigmoid_cross_entropy_with_logits_grad_logits_f64_loop(const ow_bloc
 }
 
 const ow_entry OW_PER_ISA(ow_unit_sigmoid_cross_entropy_with_logits)[] = {
-    {"sigmoid_cross_entropy_with_logits@80e4f56b/float32", .loop = sigmoid_cross_entropy_with_logits_f32_loop},
-    {"sigmoid_cross_entropy_with_logits@80e4f56b/float64", .loop = sigmoid_cross_entropy_with_logits_f64_loop},
-    {"sigmoid_cross_entropy_with_logits_grad_labels@71bc92e7/float32", .loop = sigmoid_cross_entropy_with_logits_grad_labels_f32_loop},
-    {"sigmoid_cross_entropy_with_logits_grad_labels@71bc92e7/float64", .loop = sigmoid_cross_entropy_with_logits_grad_labels_f64_loop},
-    {"sigmoid_cross_entropy_with_logits_grad_logits@3515ea33/float32", .loop = sigmoid_cross_entropy_with_logits_grad_logits_f32_loop},
-    {"sigmoid_cross_entropy_with_logits_grad_logits@3515ea33/float64", .loop = sigmoid_cross_entropy_with_logits_grad_logits_f64_loop},
+    {"sigmoid_cross_entropy_with_logits@d103c216/float32", .loop = sigmoid_cross_entropy_with_logits_f32_loop},
+    {"sigmoid_cross_entropy_with_logits@d103c216/float64", .loop = sigmoid_cross_entropy_with_logits_f64_loop},
+    {"sigmoid_cross_entropy_with_logits_grad_labels@de5f6e70/float32", .loop = sigmoid_cross_entropy_with_logits_grad_labels_f32_loop},
+    {"sigmoid_cross_entropy_with_logits_grad_labels@de5f6e70/float64", .loop = sigmoid_cross_entropy_with_logits_grad_labels_f64_loop},
+    {"sigmoid_cross_entropy_with_logits_grad_logits@1a18e37f/float32", .loop = sigmoid_cross_entropy_with_logits_grad_logits_f32_loop},
+    {"sigmoid_cross_entropy_with_logits_grad_logits@1a18e37f/float64", .loop = sigmoid_cross_entropy_with_logits_grad_logits_f64_loop},
     {.name = NULL},
 };

@@ -7,9 +7,9 @@ OW_INLINE void sign_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT OW_UNROLLED
   for (int64_t i = 0; i < n; i++) {
-    const float x_0 = x[i];
+    const float x_i = x[i];
     /* y = sign(x) */
-    const float y_0 = ow_sign_f32(x_0);
+    const float y_0 = ow_sign_f32(x_i);
     y[i] = y_0;
   }
 }
@@ -24,9 +24,9 @@ OW_INLINE void sign_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double x_0 = x[i];
+    const double x_i = x[i];
     /* y = sign(x) */
-    const double y_0 = ow_sign_f64(x_0);
+    const double y_0 = ow_sign_f64(x_i);
     y[i] = y_0;
   }
 }
@@ -41,9 +41,9 @@ OW_INLINE void sign_i32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int32_t x_0 = x[i];
+    const int32_t x_i = x[i];
     /* y = sign(x) */
-    const int32_t y_0 = ow_sign_i32(x_0);
+    const int32_t y_0 = ow_sign_i32(x_i);
     y[i] = y_0;
   }
 }
@@ -58,9 +58,9 @@ OW_INLINE void sign_i64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int64_t x_0 = x[i];
+    const int64_t x_i = x[i];
     /* y = sign(x) */
-    const int64_t y_0 = ow_sign_i64(x_0);
+    const int64_t y_0 = ow_sign_i64(x_i);
     y[i] = y_0;
   }
 }
@@ -75,9 +75,9 @@ OW_INLINE void sign_i8_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int8_t x_0 = x[i];
+    const int8_t x_i = x[i];
     /* y = sign(x) */
-    const int8_t y_0 = ow_sign_i8(x_0);
+    const int8_t y_0 = ow_sign_i8(x_i);
     y[i] = y_0;
   }
 }
@@ -92,9 +92,9 @@ OW_INLINE void sign_i16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int16_t x_0 = x[i];
+    const int16_t x_i = x[i];
     /* y = sign(x) */
-    const int16_t y_0 = ow_sign_i16(x_0);
+    const int16_t y_0 = ow_sign_i16(x_i);
     y[i] = y_0;
   }
 }
@@ -109,9 +109,9 @@ OW_INLINE void sign_u8_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint8_t x_0 = x[i];
+    const uint8_t x_i = x[i];
     /* y = sign(x) */
-    const uint8_t y_0 = ow_sign_u8(x_0);
+    const uint8_t y_0 = ow_sign_u8(x_i);
     y[i] = y_0;
   }
 }
@@ -126,9 +126,9 @@ OW_INLINE void sign_u16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint16_t x_0 = x[i];
+    const uint16_t x_i = x[i];
     /* y = sign(x) */
-    const uint16_t y_0 = ow_sign_u16(x_0);
+    const uint16_t y_0 = ow_sign_u16(x_i);
     y[i] = y_0;
   }
 }
@@ -143,9 +143,9 @@ OW_INLINE void sign_u32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint32_t x_0 = x[i];
+    const uint32_t x_i = x[i];
     /* y = sign(x) */
-    const uint32_t y_0 = ow_sign_u32(x_0);
+    const uint32_t y_0 = ow_sign_u32(x_i);
     y[i] = y_0;
   }
 }
@@ -160,9 +160,9 @@ OW_INLINE void sign_u64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint64_t x_0 = x[i];
+    const uint64_t x_i = x[i];
     /* y = sign(x) */
-    const uint64_t y_0 = ow_sign_u64(x_0);
+    const uint64_t y_0 = ow_sign_u64(x_i);
     y[i] = y_0;
   }
 }
@@ -198,17 +198,17 @@ static void sign_grad_x_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_sign)[] = {
-    {"sign@99579671/float32", .loop = sign_f32_loop},
-    {"sign@99579671/float64", .loop = sign_f64_loop},
-    {"sign@99579671/int32", .loop = sign_i32_loop},
-    {"sign@99579671/int64", .loop = sign_i64_loop},
-    {"sign@99579671/int8", .loop = sign_i8_loop},
-    {"sign@99579671/int16", .loop = sign_i16_loop},
-    {"sign@99579671/uint8", .loop = sign_u8_loop},
-    {"sign@99579671/uint16", .loop = sign_u16_loop},
-    {"sign@99579671/uint32", .loop = sign_u32_loop},
-    {"sign@99579671/uint64", .loop = sign_u64_loop},
-    {"sign_grad_x@a464c26b/float32", .loop = sign_grad_x_f32_loop},
-    {"sign_grad_x@a464c26b/float64", .loop = sign_grad_x_f64_loop},
+    {"sign@addf9071/float32", .loop = sign_f32_loop},
+    {"sign@addf9071/float64", .loop = sign_f64_loop},
+    {"sign@addf9071/int32", .loop = sign_i32_loop},
+    {"sign@addf9071/int64", .loop = sign_i64_loop},
+    {"sign@addf9071/int8", .loop = sign_i8_loop},
+    {"sign@addf9071/int16", .loop = sign_i16_loop},
+    {"sign@addf9071/uint8", .loop = sign_u8_loop},
+    {"sign@addf9071/uint16", .loop = sign_u16_loop},
+    {"sign@addf9071/uint32", .loop = sign_u32_loop},
+    {"sign@addf9071/uint64", .loop = sign_u64_loop},
+    {"sign_grad_x@ffdb450c/float32", .loop = sign_grad_x_f32_loop},
+    {"sign_grad_x@ffdb450c/float64", .loop = sign_grad_x_f64_loop},
     {.name = NULL},
 };

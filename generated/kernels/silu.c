@@ -8,9 +8,9 @@ OW_INLINE void silu_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float features_0 = features[i];
+    const float features_i = features[i];
     /* activations = (x if x > 0 else 0) if abs(x) > 800 else x * sigmoid(x) */
-    const float activations_0 = (ow_abs_f32(features_0) > 800.0f) ? ((features_0 > 0.0f) ? features_0 : 0.0f) : features_0 * ow_sigmoid_f32(features_0);
+    const float activations_0 = (ow_abs_f32(features_i) > 800.0f) ? ((features_i > 0.0f) ? features_i : 0.0f) : features_i * ow_sigmoid_f32(features_i);
     activations[i] = activations_0;
   }
 }
@@ -25,9 +25,9 @@ OW_INLINE void silu_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double features_0 = features[i];
+    const double features_i = features[i];
     /* activations = (x if x > 0 else 0) if abs(x) > 800 else x * sigmoid(x) */
-    const double activations_0 = (ow_abs_f64(features_0) > 800.0) ? ((features_0 > 0.0) ? features_0 : 0.0) : features_0 * ow_sigmoid_f64(features_0);
+    const double activations_0 = (ow_abs_f64(features_i) > 800.0) ? ((features_i > 0.0) ? features_i : 0.0) : features_i * ow_sigmoid_f64(features_i);
     activations[i] = activations_0;
   }
 }
@@ -43,15 +43,15 @@ OW_INLINE void silu_grad_features_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float features_0 = features[i];
-    const bool t = ow_abs_f32(features_0) > 800.0f;
-    const float t_0 = ow_sigmoid_f32(features_0);
-    const float grad_activations_0 = grad_activations[i];
-    const bool t_1 = t & (features_0 > 0.0f);
-    const float t_2 = grad_activations_0 * t_0 + grad_activations_0 * features_0 * (t_0 * (1.0f - t_0));
-    const float t_3 = ((!t) | t_1) ? (t ? 0.0f : t_2) + (t_1 ? grad_activations_0 : 0.0f) : 0.0f;
+    const float features_i = features[i];
+    const float grad_activations_i = grad_activations[i];
+    const bool holds = ow_abs_f32(features_i) > 800.0f;
+    const float t = ow_sigmoid_f32(features_i);
+    const bool holds_0 = holds & (features_i > 0.0f);
+    const float t_0 = grad_activations_i * t + grad_activations_i * features_i * (t * (1.0f - t));
+    const float t_1 = (holds ? 0.0f : t_0) + (holds_0 ? grad_activations_i : 0.0f);
     /* the gradient of features */
-    const float grad_features_0 = (grad_activations_0 != 0.0f) ? t_3 : 0.0f;
+    const float grad_features_0 = (grad_activations_i != 0.0f) ? (((!holds) | holds_0) ? t_1 : 0.0f) : 0.0f;
     grad_features[i] = grad_features_0;
   }
 }
@@ -67,15 +67,15 @@ OW_INLINE void silu_grad_features_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double features_0 = features[i];
-    const bool t = ow_abs_f64(features_0) > 800.0;
-    const double t_0 = ow_sigmoid_f64(features_0);
-    const double grad_activations_0 = grad_activations[i];
-    const bool t_1 = t & (features_0 > 0.0);
-    const double t_2 = grad_activations_0 * t_0 + grad_activations_0 * features_0 * (t_0 * (1.0 - t_0));
-    const double t_3 = ((!t) | t_1) ? (t ? 0.0 : t_2) + (t_1 ? grad_activations_0 : 0.0) : 0.0;
+    const double features_i = features[i];
+    const double grad_activations_i = grad_activations[i];
+    const bool holds = ow_abs_f64(features_i) > 800.0;
+    const double t = ow_sigmoid_f64(features_i);
+    const bool holds_0 = holds & (features_i > 0.0);
+    const double t_0 = grad_activations_i * t + grad_activations_i * features_i * (t * (1.0 - t));
+    const double t_1 = (holds ? 0.0 : t_0) + (holds_0 ? grad_activations_i : 0.0);
     /* the gradient of features */
-    const double grad_features_0 = (grad_activations_0 != 0.0) ? t_3 : 0.0;
+    const double grad_features_0 = (grad_activations_i != 0.0) ? (((!holds) | holds_0) ? t_1 : 0.0) : 0.0;
     grad_features[i] = grad_features_0;
   }
 }
@@ -85,9 +85,9 @@ static void silu_grad_features_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_silu)[] = {
-    {"silu@6372a501/float32", .loop = silu_f32_loop},
-    {"silu@6372a501/float64", .loop = silu_f64_loop},
-    {"silu_grad_features@17ff155f/float32", .loop = silu_grad_features_f32_loop},
-    {"silu_grad_features@17ff155f/float64", .loop = silu_grad_features_f64_loop},
+    {"silu@dda7bf2c/float32", .loop = silu_f32_loop},
+    {"silu@dda7bf2c/float64", .loop = silu_f64_loop},
+    {"silu_grad_features@12cdc113/float32", .loop = silu_grad_features_f32_loop},
+    {"silu_grad_features@12cdc113/float64", .loop = silu_grad_features_f64_loop},
     {.name = NULL},
 };

@@ -10,23 +10,23 @@ OW_INLINE void sin_f32_loop_row(
     int huge = 0;
     OW_INDEPENDENT
     for (int64_t i = 0; i < n; i++) {
-      const float x_0 = x[i];
-      huge |= ow_abs_f32(x_0) > OW_TRIG_LIMIT_F32;
+      const float x_i = x[i];
+      huge |= ow_abs_f32(x_i) > OW_TRIG_LIMIT_F32;
     }
     if (huge) {
       OW_INDEPENDENT
       for (int64_t i = 0; i < n; i++) {
-        const float x_0 = x[i];
+        const float x_i = x[i];
         /* y = sin(x) */
-        const float y_0 = ow_sin_f32(x_0);
+        const float y_0 = ow_sin_f32(x_i);
         y[i] = y_0;
       }
-    } else {
+    }
+    else {
       OW_INDEPENDENT
       for (int64_t i = 0; i < n; i++) {
-        const float x_0 = x[i];
-        /* y = sin(x) */
-        const float y_0 = ow_sin_near_f32(x_0);
+        const float x_i = x[i];
+        const float y_0 = ow_sin_near_f32(x_i);
         y[i] = y_0;
       }
     }
@@ -45,23 +45,23 @@ OW_INLINE void sin_f64_loop_row(
     int huge = 0;
     OW_INDEPENDENT
     for (int64_t i = 0; i < n; i++) {
-      const double x_0 = x[i];
-      huge |= ow_abs_f64(x_0) > OW_TRIG_LIMIT_F64;
+      const double x_i = x[i];
+      huge |= ow_abs_f64(x_i) > OW_TRIG_LIMIT_F64;
     }
     if (huge) {
       OW_INDEPENDENT
       for (int64_t i = 0; i < n; i++) {
-        const double x_0 = x[i];
+        const double x_i = x[i];
         /* y = sin(x) */
-        const double y_0 = ow_sin_f64(x_0);
+        const double y_0 = ow_sin_f64(x_i);
         y[i] = y_0;
       }
-    } else {
+    }
+    else {
       OW_INDEPENDENT
       for (int64_t i = 0; i < n; i++) {
-        const double x_0 = x[i];
-        /* y = sin(x) */
-        const double y_0 = ow_sin_near_f64(x_0);
+        const double x_i = x[i];
+        const double y_0 = ow_sin_near_f64(x_i);
         y[i] = y_0;
       }
     }
@@ -81,25 +81,25 @@ OW_INLINE void sin_grad_x_f32_loop_row(
     int huge = 0;
     OW_INDEPENDENT
     for (int64_t i = 0; i < n; i++) {
-      const float x_0 = x[i];
-      huge |= ow_abs_f32(x_0) > OW_TRIG_LIMIT_F32;
+      const float x_i = x[i];
+      huge |= ow_abs_f32(x_i) > OW_TRIG_LIMIT_F32;
     }
     if (huge) {
       OW_INDEPENDENT
       for (int64_t i = 0; i < n; i++) {
-        const float x_0 = x[i];
-        const float grad_y_0 = grad_y[i];
+        const float x_i = x[i];
+        const float grad_y_i = grad_y[i];
         /* the gradient of x */
-        const float grad_x_0 = (grad_y_0 != 0.0f) ? grad_y_0 * ow_cos_f32(x_0) : 0.0f;
+        const float grad_x_0 = (grad_y_i != 0.0f) ? grad_y_i * ow_cos_f32(x_i) : 0.0f;
         grad_x[i] = grad_x_0;
       }
-    } else {
+    }
+    else {
       OW_INDEPENDENT
       for (int64_t i = 0; i < n; i++) {
-        const float x_0 = x[i];
-        const float grad_y_0 = grad_y[i];
-        /* the gradient of x */
-        const float grad_x_0 = (grad_y_0 != 0.0f) ? grad_y_0 * ow_cos_near_f32(x_0) : 0.0f;
+        const float x_i = x[i];
+        const float grad_y_i = grad_y[i];
+        const float grad_x_0 = (grad_y_i != 0.0f) ? grad_y_i * ow_cos_near_f32(x_i) : 0.0f;
         grad_x[i] = grad_x_0;
       }
     }
@@ -119,25 +119,25 @@ OW_INLINE void sin_grad_x_f64_loop_row(
     int huge = 0;
     OW_INDEPENDENT
     for (int64_t i = 0; i < n; i++) {
-      const double x_0 = x[i];
-      huge |= ow_abs_f64(x_0) > OW_TRIG_LIMIT_F64;
+      const double x_i = x[i];
+      huge |= ow_abs_f64(x_i) > OW_TRIG_LIMIT_F64;
     }
     if (huge) {
       OW_INDEPENDENT
       for (int64_t i = 0; i < n; i++) {
-        const double x_0 = x[i];
-        const double grad_y_0 = grad_y[i];
+        const double x_i = x[i];
+        const double grad_y_i = grad_y[i];
         /* the gradient of x */
-        const double grad_x_0 = (grad_y_0 != 0.0) ? grad_y_0 * ow_cos_f64(x_0) : 0.0;
+        const double grad_x_0 = (grad_y_i != 0.0) ? grad_y_i * ow_cos_f64(x_i) : 0.0;
         grad_x[i] = grad_x_0;
       }
-    } else {
+    }
+    else {
       OW_INDEPENDENT
       for (int64_t i = 0; i < n; i++) {
-        const double x_0 = x[i];
-        const double grad_y_0 = grad_y[i];
-        /* the gradient of x */
-        const double grad_x_0 = (grad_y_0 != 0.0) ? grad_y_0 * ow_cos_near_f64(x_0) : 0.0;
+        const double x_i = x[i];
+        const double grad_y_i = grad_y[i];
+        const double grad_x_0 = (grad_y_i != 0.0) ? grad_y_i * ow_cos_near_f64(x_i) : 0.0;
         grad_x[i] = grad_x_0;
       }
     }
@@ -149,9 +149,9 @@ static void sin_grad_x_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_sin)[] = {
-    {"sin@1017f2cb/float32", .loop = sin_f32_loop},
-    {"sin@1017f2cb/float64", .loop = sin_f64_loop},
-    {"sin_grad_x@bd61591e/float32", .loop = sin_grad_x_f32_loop},
-    {"sin_grad_x@bd61591e/float64", .loop = sin_grad_x_f64_loop},
+    {"sin@5873c5fd/float32", .loop = sin_f32_loop},
+    {"sin@5873c5fd/float64", .loop = sin_f64_loop},
+    {"sin_grad_x@db06e8a9/float32", .loop = sin_grad_x_f32_loop},
+    {"sin_grad_x@db06e8a9/float64", .loop = sin_grad_x_f64_loop},
     {.name = NULL},
 };

@@ -8,34 +8,33 @@ OW_INLINE void softmax_f32_loop_row(
     float *restrict softmax,
     float *restrict kept,
     const int64_t n) {
-  ow_amax_f32 amax = ow_amax_start_f32();
-  for (int64_t start = 0; start < n; start += OW_CHUNK) {
-    const int64_t end = ow_min_i64(start + OW_CHUNK, n);
-    ow_amax_fold_f32(&amax, logits + start, end - start);
+  ow_amax_f32 amax_so_far = ow_amax_start_f32();
+  for (int64_t start = 0, stop; start < n; start = stop) {
+    stop = start + ow_min_i64(n - start, 512);
+    ow_amax_fold_f32(&amax_so_far, logits + start, stop - start);
   }
-  const float t = ow_amax_end_f32(amax);
-  ow_sum_f32 sum = ow_sum_start_f32();
-  for (int64_t start = 0; start < n; start += OW_CHUNK) {
-    const int64_t end = ow_min_i64(start + OW_CHUNK, n);
-    float terms[OW_CHUNK];
+  const float amax = ow_amax_end_f32(amax_so_far);
+  ow_sum_f32 sum_so_far = ow_sum_start_f32();
+  float terms[OW_STRIP];
+  for (int64_t start = 0, stop; start < n; start = stop) {
+    stop = start + ow_min_i64(n - start, 512);
     OW_INDEPENDENT
-    for (int64_t i = start; i < end; i++) {
-      const float logits_0 = logits[i];
+    for (int64_t i = start; i < stop; i++) {
+      const float logits_i = logits[i];
       /* weight = exp(logits - amax(logits)) */
-      const float weight = ow_exp_f32(logits_0 - t);
+      const float weight = ow_exp_f32(logits_i - amax);
       terms[i - start] = weight;
       kept[i] = weight;
     }
-    ow_sum_fold_f32(&sum, terms, end - start);
+    ow_sum_fold_f32(&sum_so_far, terms, stop - start);
   }
-  const float t_0 = ow_sum_end_f32(sum);
-  const float t_1 = 1.0f / t_0;
+  const float sum = ow_sum_end_f32(sum_so_far);
+  const float t = 1.0f / sum;
   OW_INDEPENDENT OW_UNROLLED
   for (int64_t i = 0; i < n; i++) {
-    /* weight = exp(logits - amax(logits)) */
-    const float weight = kept[i];
+    const float kept_i = kept[i];
     /* softmax = weight * (1 / sum(weight)) */
-    const float softmax_0 = weight * t_1;
+    const float softmax_0 = kept_i * t;
     softmax[i] = softmax_0;
   }
 }
@@ -49,34 +48,33 @@ OW_INLINE void softmax_f64_loop_row(
     double *restrict softmax,
     double *restrict kept,
     const int64_t n) {
-  ow_amax_f64 amax = ow_amax_start_f64();
-  for (int64_t start = 0; start < n; start += OW_CHUNK) {
-    const int64_t end = ow_min_i64(start + OW_CHUNK, n);
-    ow_amax_fold_f64(&amax, logits + start, end - start);
+  ow_amax_f64 amax_so_far = ow_amax_start_f64();
+  for (int64_t start = 0, stop; start < n; start = stop) {
+    stop = start + ow_min_i64(n - start, 512);
+    ow_amax_fold_f64(&amax_so_far, logits + start, stop - start);
   }
-  const double t = ow_amax_end_f64(amax);
-  ow_sum_f64 sum = ow_sum_start_f64();
-  for (int64_t start = 0; start < n; start += OW_CHUNK) {
-    const int64_t end = ow_min_i64(start + OW_CHUNK, n);
-    double terms[OW_CHUNK];
+  const double amax = ow_amax_end_f64(amax_so_far);
+  ow_sum_f64 sum_so_far = ow_sum_start_f64();
+  double terms[OW_STRIP];
+  for (int64_t start = 0, stop; start < n; start = stop) {
+    stop = start + ow_min_i64(n - start, 512);
     OW_INDEPENDENT
-    for (int64_t i = start; i < end; i++) {
-      const double logits_0 = logits[i];
+    for (int64_t i = start; i < stop; i++) {
+      const double logits_i = logits[i];
       /* weight = exp(logits - amax(logits)) */
-      const double weight = ow_exp_f64(logits_0 - t);
+      const double weight = ow_exp_f64(logits_i - amax);
       terms[i - start] = weight;
       kept[i] = weight;
     }
-    ow_sum_fold_f64(&sum, terms, end - start);
+    ow_sum_fold_f64(&sum_so_far, terms, stop - start);
   }
-  const double t_0 = ow_sum_end_f64(sum);
-  const double t_1 = 1.0 / t_0;
+  const double sum = ow_sum_end_f64(sum_so_far);
+  const double t = 1.0 / sum;
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    /* weight = exp(logits - amax(logits)) */
-    const double weight = kept[i];
+    const double kept_i = kept[i];
     /* softmax = weight * (1 / sum(weight)) */
-    const double softmax_0 = weight * t_1;
+    const double softmax_0 = kept_i * t;
     softmax[i] = softmax_0;
   }
 }
@@ -90,26 +88,26 @@ OW_INLINE void softmax_grad_logits_f32_loop_row(
     const float *restrict grad_softmax,
     float *restrict grad_logits,
     const int64_t n) {
-  ow_sum_f32 sum = ow_sum_start_f32();
-  for (int64_t start = 0; start < n; start += OW_CHUNK) {
-    const int64_t end = ow_min_i64(start + OW_CHUNK, n);
-    float terms[OW_CHUNK];
-    OW_INDEPENDENT OW_UNROLLED
-    for (int64_t i = start; i < end; i++) {
-      const float grad_softmax_0 = grad_softmax[i];
-      const float softmax_0 = softmax[i];
-      const float t = grad_softmax_0 * softmax_0;
+  ow_sum_f32 sum_so_far = ow_sum_start_f32();
+  float terms[OW_STRIP];
+  for (int64_t start = 0, stop; start < n; start = stop) {
+    stop = start + ow_min_i64(n - start, 512);
+    OW_INDEPENDENT
+    for (int64_t i = start; i < stop; i++) {
+      const float grad_softmax_i = grad_softmax[i];
+      const float softmax_i = softmax[i];
+      const float t = grad_softmax_i * softmax_i;
       terms[i - start] = t;
     }
-    ow_sum_fold_f32(&sum, terms, end - start);
+    ow_sum_fold_f32(&sum_so_far, terms, stop - start);
   }
-  const float t = ow_sum_end_f32(sum);
+  const float sum = ow_sum_end_f32(sum_so_far);
   OW_INDEPENDENT OW_UNROLLED
   for (int64_t i = 0; i < n; i++) {
-    const float grad_softmax_0 = grad_softmax[i];
-    const float softmax_0 = softmax[i];
+    const float grad_softmax_i = grad_softmax[i];
+    const float softmax_i = softmax[i];
     /* the gradient of logits */
-    const float grad_logits_0 = softmax_0 * (grad_softmax_0 - t);
+    const float grad_logits_0 = softmax_i * (grad_softmax_i - sum);
     grad_logits[i] = grad_logits_0;
   }
 }
@@ -123,26 +121,26 @@ OW_INLINE void softmax_grad_logits_f64_loop_row(
     const double *restrict grad_softmax,
     double *restrict grad_logits,
     const int64_t n) {
-  ow_sum_f64 sum = ow_sum_start_f64();
-  for (int64_t start = 0; start < n; start += OW_CHUNK) {
-    const int64_t end = ow_min_i64(start + OW_CHUNK, n);
-    double terms[OW_CHUNK];
+  ow_sum_f64 sum_so_far = ow_sum_start_f64();
+  double terms[OW_STRIP];
+  for (int64_t start = 0, stop; start < n; start = stop) {
+    stop = start + ow_min_i64(n - start, 512);
     OW_INDEPENDENT
-    for (int64_t i = start; i < end; i++) {
-      const double grad_softmax_0 = grad_softmax[i];
-      const double softmax_0 = softmax[i];
-      const double t = grad_softmax_0 * softmax_0;
+    for (int64_t i = start; i < stop; i++) {
+      const double grad_softmax_i = grad_softmax[i];
+      const double softmax_i = softmax[i];
+      const double t = grad_softmax_i * softmax_i;
       terms[i - start] = t;
     }
-    ow_sum_fold_f64(&sum, terms, end - start);
+    ow_sum_fold_f64(&sum_so_far, terms, stop - start);
   }
-  const double t = ow_sum_end_f64(sum);
+  const double sum = ow_sum_end_f64(sum_so_far);
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double grad_softmax_0 = grad_softmax[i];
-    const double softmax_0 = softmax[i];
+    const double grad_softmax_i = grad_softmax[i];
+    const double softmax_i = softmax[i];
     /* the gradient of logits */
-    const double grad_logits_0 = softmax_0 * (grad_softmax_0 - t);
+    const double grad_logits_0 = softmax_i * (grad_softmax_i - sum);
     grad_logits[i] = grad_logits_0;
   }
 }
@@ -152,9 +150,9 @@ static void softmax_grad_logits_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_softmax)[] = {
-    {"softmax@e2d24f27/float32", .loop = softmax_f32_loop},
-    {"softmax@e2d24f27/float64", .loop = softmax_f64_loop},
-    {"softmax_grad_logits@09aa24b8/float32", .loop = softmax_grad_logits_f32_loop},
-    {"softmax_grad_logits@09aa24b8/float64", .loop = softmax_grad_logits_f64_loop},
+    {"softmax@d79ced1f/float32", .loop = softmax_f32_loop},
+    {"softmax@d79ced1f/float64", .loop = softmax_f64_loop},
+    {"softmax_grad_logits@42299c6d/float32", .loop = softmax_grad_logits_f32_loop},
+    {"softmax_grad_logits@42299c6d/float64", .loop = softmax_grad_logits_f64_loop},
     {.name = NULL},
 };

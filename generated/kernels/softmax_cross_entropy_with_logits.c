@@ -10,61 +10,57 @@ OW_INLINE void softmax_cross_entropy_with_logits_f32_loop_row(
     float *restrict backprop,
     float *restrict kept,
     const int64_t n) {
-  ow_amax_f32 amax = ow_amax_start_f32();
-  for (int64_t start = 0; start < n; start += OW_CHUNK) {
-    const int64_t end = ow_min_i64(start + OW_CHUNK, n);
-    ow_amax_fold_f32(&amax, features + start, end - start);
+  ow_amax_f32 amax_so_far = ow_amax_start_f32();
+  for (int64_t start = 0, stop; start < n; start = stop) {
+    stop = start + ow_min_i64(n - start, 512);
+    ow_amax_fold_f32(&amax_so_far, features + start, stop - start);
   }
-  const float t = ow_amax_end_f32(amax);
-  ow_sum_f32 sum = ow_sum_start_f32();
-  for (int64_t start = 0; start < n; start += OW_CHUNK) {
-    const int64_t end = ow_min_i64(start + OW_CHUNK, n);
-    float terms[OW_CHUNK];
+  const float amax = ow_amax_end_f32(amax_so_far);
+  ow_sum_f32 sum_so_far = ow_sum_start_f32();
+  float terms[OW_STRIP];
+  for (int64_t start = 0, stop; start < n; start = stop) {
+    stop = start + ow_min_i64(n - start, 512);
     OW_INDEPENDENT
-    for (int64_t i = start; i < end; i++) {
-      const float features_0 = features[i];
+    for (int64_t i = start; i < stop; i++) {
+      const float features_i = features[i];
       /* shifted = features - amax(features) */
-      const float shifted = features_0 - t;
+      const float shifted = features_i - amax;
       /* weight = exp(shifted) */
       const float weight = ow_exp_f32(shifted);
       terms[i - start] = weight;
       kept[i] = weight;
     }
-    ow_sum_fold_f32(&sum, terms, end - start);
+    ow_sum_fold_f32(&sum_so_far, terms, stop - start);
   }
-  /* total = sum(weight) */
-  const float total = ow_sum_end_f32(sum);
-  const float t_0 = ow_log_f32(total);
-  const float t_1 = 1.0f / total;
-  ow_sum_f32 sum_0 = ow_sum_start_f32();
-  for (int64_t start = 0; start < n; start += OW_CHUNK) {
-    const int64_t end = ow_min_i64(start + OW_CHUNK, n);
-    float terms_0[OW_CHUNK];
+  const float total = ow_sum_end_f32(sum_so_far);
+  const float t = ow_log_f32(total);
+  ow_sum_f32 sum_so_far_0 = ow_sum_start_f32();
+  float terms_0[OW_STRIP];
+  for (int64_t start = 0, stop; start < n; start = stop) {
+    stop = start + ow_min_i64(n - start, 512);
     OW_INDEPENDENT
-    for (int64_t i = start; i < end; i++) {
-      const float features_0 = features[i];
-      const float labels_0 = labels[i];
-      /* shifted = features - amax(features) */
-      const float shifted = features_0 - t;
+    for (int64_t i = start; i < stop; i++) {
+      const float features_i = features[i];
+      const float labels_i = labels[i];
+      const float shifted = features_i - amax;
       /* surprise = log(total) - shifted */
-      const float surprise = t_0 - shifted;
-      const float t_2 = ((labels_0 == 0.0f) & (surprise == INFINITY)) ? 0.0f : labels_0 * surprise;
-      terms_0[i - start] = t_2;
+      const float surprise = t - shifted;
+      const float t_0 = ((labels_i == 0.0f) & (surprise == INFINITY)) ? 0.0f : labels_i * surprise;
+      terms_0[i - start] = t_0;
     }
-    ow_sum_fold_f32(&sum_0, terms_0, end - start);
+    ow_sum_fold_f32(&sum_so_far_0, terms_0, stop - start);
   }
-  /* loss = sum(0 if labels == 0 and surprise == inf else labels * surprise) */
-  const float loss_0 = ow_sum_end_f32(sum_0);
+  const float loss_0 = ow_sum_end_f32(sum_so_far_0);
+  const float t_0 = 1.0f / total;
   OW_INDEPENDENT OW_UNROLLED
   for (int64_t i = 0; i < n; i++) {
-    /* weight = exp(shifted) */
-    const float weight = kept[i];
-    const float labels_0 = labels[i];
+    const float labels_i = labels[i];
+    const float kept_i = kept[i];
     /* backprop = weight * (1 / total) - labels */
-    const float backprop_0 = weight * t_1 - labels_0;
+    const float backprop_0 = kept_i * t_0 - labels_i;
     backprop[i] = backprop_0;
   }
-  *loss = loss_0;
+  loss[0] = loss_0;
 }
 
 static void softmax_cross_entropy_with_logits_f32_loop(const ow_block *block) {
@@ -78,61 +74,57 @@ OW_INLINE void softmax_cross_entropy_with_logits_f64_loop_row(
     double *restrict backprop,
     double *restrict kept,
     const int64_t n) {
-  ow_amax_f64 amax = ow_amax_start_f64();
-  for (int64_t start = 0; start < n; start += OW_CHUNK) {
-    const int64_t end = ow_min_i64(start + OW_CHUNK, n);
-    ow_amax_fold_f64(&amax, features + start, end - start);
+  ow_amax_f64 amax_so_far = ow_amax_start_f64();
+  for (int64_t start = 0, stop; start < n; start = stop) {
+    stop = start + ow_min_i64(n - start, 512);
+    ow_amax_fold_f64(&amax_so_far, features + start, stop - start);
   }
-  const double t = ow_amax_end_f64(amax);
-  ow_sum_f64 sum = ow_sum_start_f64();
-  for (int64_t start = 0; start < n; start += OW_CHUNK) {
-    const int64_t end = ow_min_i64(start + OW_CHUNK, n);
-    double terms[OW_CHUNK];
+  const double amax = ow_amax_end_f64(amax_so_far);
+  ow_sum_f64 sum_so_far = ow_sum_start_f64();
+  double terms[OW_STRIP];
+  for (int64_t start = 0, stop; start < n; start = stop) {
+    stop = start + ow_min_i64(n - start, 512);
     OW_INDEPENDENT
-    for (int64_t i = start; i < end; i++) {
-      const double features_0 = features[i];
+    for (int64_t i = start; i < stop; i++) {
+      const double features_i = features[i];
       /* shifted = features - amax(features) */
-      const double shifted = features_0 - t;
+      const double shifted = features_i - amax;
       /* weight = exp(shifted) */
       const double weight = ow_exp_f64(shifted);
       terms[i - start] = weight;
       kept[i] = weight;
     }
-    ow_sum_fold_f64(&sum, terms, end - start);
+    ow_sum_fold_f64(&sum_so_far, terms, stop - start);
   }
-  /* total = sum(weight) */
-  const double total = ow_sum_end_f64(sum);
-  const double t_0 = ow_log_f64(total);
-  const double t_1 = 1.0 / total;
-  ow_sum_f64 sum_0 = ow_sum_start_f64();
-  for (int64_t start = 0; start < n; start += OW_CHUNK) {
-    const int64_t end = ow_min_i64(start + OW_CHUNK, n);
-    double terms_0[OW_CHUNK];
+  const double total = ow_sum_end_f64(sum_so_far);
+  const double t = ow_log_f64(total);
+  ow_sum_f64 sum_so_far_0 = ow_sum_start_f64();
+  double terms_0[OW_STRIP];
+  for (int64_t start = 0, stop; start < n; start = stop) {
+    stop = start + ow_min_i64(n - start, 512);
     OW_INDEPENDENT
-    for (int64_t i = start; i < end; i++) {
-      const double features_0 = features[i];
-      const double labels_0 = labels[i];
-      /* shifted = features - amax(features) */
-      const double shifted = features_0 - t;
+    for (int64_t i = start; i < stop; i++) {
+      const double features_i = features[i];
+      const double labels_i = labels[i];
+      const double shifted = features_i - amax;
       /* surprise = log(total) - shifted */
-      const double surprise = t_0 - shifted;
-      const double t_2 = ((labels_0 == 0.0) & (surprise == (double)INFINITY)) ? 0.0 : labels_0 * surprise;
-      terms_0[i - start] = t_2;
+      const double surprise = t - shifted;
+      const double t_0 = ((labels_i == 0.0) & (surprise == (double)INFINITY)) ? 0.0 : labels_i * surprise;
+      terms_0[i - start] = t_0;
     }
-    ow_sum_fold_f64(&sum_0, terms_0, end - start);
+    ow_sum_fold_f64(&sum_so_far_0, terms_0, stop - start);
   }
-  /* loss = sum(0 if labels == 0 and surprise == inf else labels * surprise) */
-  const double loss_0 = ow_sum_end_f64(sum_0);
+  const double loss_0 = ow_sum_end_f64(sum_so_far_0);
+  const double t_0 = 1.0 / total;
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    /* weight = exp(shifted) */
-    const double weight = kept[i];
-    const double labels_0 = labels[i];
+    const double labels_i = labels[i];
+    const double kept_i = kept[i];
     /* backprop = weight * (1 / total) - labels */
-    const double backprop_0 = weight * t_1 - labels_0;
+    const double backprop_0 = kept_i * t_0 - labels_i;
     backprop[i] = backprop_0;
   }
-  *loss = loss_0;
+  loss[0] = loss_0;
 }
 
 static void softmax_cross_entropy_with_logits_f64_loop(const ow_block *block) {
@@ -146,34 +138,34 @@ OW_INLINE void softmax_cross_entropy_with_logits_grad_features_f32_loop_row(
     const float *restrict grad_backprop,
     float *restrict grad_features,
     const int64_t n) {
-  const float grad_loss_0 = *grad_loss;
-  ow_sum_f32 sum = ow_sum_start_f32();
-  ow_sum_f32 sum_0 = ow_sum_start_f32();
-  for (int64_t start = 0; start < n; start += OW_CHUNK) {
-    const int64_t end = ow_min_i64(start + OW_CHUNK, n);
-    float terms[OW_CHUNK];
-    OW_INDEPENDENT OW_UNROLLED
-    for (int64_t i = start; i < end; i++) {
-      const float labels_0 = labels[i];
-      const float grad_backprop_0 = grad_backprop[i];
-      const float backprop_0 = backprop[i];
-      const float t = grad_backprop_0 * (backprop_0 + labels_0);
+  ow_sum_f32 sum_so_far = ow_sum_start_f32();
+  ow_sum_f32 sum_so_far_0 = ow_sum_start_f32();
+  float terms[OW_STRIP];
+  for (int64_t start = 0, stop; start < n; start = stop) {
+    stop = start + ow_min_i64(n - start, 512);
+    OW_INDEPENDENT
+    for (int64_t i = start; i < stop; i++) {
+      const float labels_i = labels[i];
+      const float grad_backprop_i = grad_backprop[i];
+      const float backprop_i = backprop[i];
+      const float t = grad_backprop_i * (backprop_i + labels_i);
       terms[i - start] = t;
     }
-    ow_sum_fold_f32(&sum, labels + start, end - start);
-    ow_sum_fold_f32(&sum_0, terms, end - start);
+    ow_sum_fold_f32(&sum_so_far, labels + start, stop - start);
+    ow_sum_fold_f32(&sum_so_far_0, terms, stop - start);
   }
-  const float t = ow_sum_end_f32(sum);
-  const float t_0 = ow_sum_end_f32(sum_0);
-  const float t_1 = t - 1.0f;
+  const float sum = ow_sum_end_f32(sum_so_far);
+  const float sum_0 = ow_sum_end_f32(sum_so_far_0);
+  const float grad_loss_i = grad_loss[0];
+  const float t = sum - 1.0f;
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float labels_0 = labels[i];
-    const float grad_backprop_0 = grad_backprop[i];
-    const float backprop_0 = backprop[i];
-    const float t_2 = backprop_0 + labels_0;
+    const float labels_i = labels[i];
+    const float grad_backprop_i = grad_backprop[i];
+    const float backprop_i = backprop[i];
+    const float t_0 = backprop_i + labels_i;
     /* the gradient of features */
-    const float grad_features_0 = grad_loss_0 * (backprop_0 + t_2 * t_1) + t_2 * (grad_backprop_0 - t_0);
+    const float grad_features_0 = grad_loss_i * (backprop_i + t_0 * t) + t_0 * (grad_backprop_i - sum_0);
     grad_features[i] = grad_features_0;
   }
 }
@@ -189,34 +181,34 @@ OW_INLINE void softmax_cross_entropy_with_logits_grad_features_f64_loop_row(
     const double *restrict grad_backprop,
     double *restrict grad_features,
     const int64_t n) {
-  const double grad_loss_0 = *grad_loss;
-  ow_sum_f64 sum = ow_sum_start_f64();
-  ow_sum_f64 sum_0 = ow_sum_start_f64();
-  for (int64_t start = 0; start < n; start += OW_CHUNK) {
-    const int64_t end = ow_min_i64(start + OW_CHUNK, n);
-    double terms[OW_CHUNK];
+  ow_sum_f64 sum_so_far = ow_sum_start_f64();
+  ow_sum_f64 sum_so_far_0 = ow_sum_start_f64();
+  double terms[OW_STRIP];
+  for (int64_t start = 0, stop; start < n; start = stop) {
+    stop = start + ow_min_i64(n - start, 512);
     OW_INDEPENDENT
-    for (int64_t i = start; i < end; i++) {
-      const double labels_0 = labels[i];
-      const double grad_backprop_0 = grad_backprop[i];
-      const double backprop_0 = backprop[i];
-      const double t = grad_backprop_0 * (backprop_0 + labels_0);
+    for (int64_t i = start; i < stop; i++) {
+      const double labels_i = labels[i];
+      const double grad_backprop_i = grad_backprop[i];
+      const double backprop_i = backprop[i];
+      const double t = grad_backprop_i * (backprop_i + labels_i);
       terms[i - start] = t;
     }
-    ow_sum_fold_f64(&sum, labels + start, end - start);
-    ow_sum_fold_f64(&sum_0, terms, end - start);
+    ow_sum_fold_f64(&sum_so_far, labels + start, stop - start);
+    ow_sum_fold_f64(&sum_so_far_0, terms, stop - start);
   }
-  const double t = ow_sum_end_f64(sum);
-  const double t_0 = ow_sum_end_f64(sum_0);
-  const double t_1 = t - 1.0;
+  const double sum = ow_sum_end_f64(sum_so_far);
+  const double sum_0 = ow_sum_end_f64(sum_so_far_0);
+  const double grad_loss_i = grad_loss[0];
+  const double t = sum - 1.0;
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double labels_0 = labels[i];
-    const double grad_backprop_0 = grad_backprop[i];
-    const double backprop_0 = backprop[i];
-    const double t_2 = backprop_0 + labels_0;
+    const double labels_i = labels[i];
+    const double grad_backprop_i = grad_backprop[i];
+    const double backprop_i = backprop[i];
+    const double t_0 = backprop_i + labels_i;
     /* the gradient of features */
-    const double grad_features_0 = grad_loss_0 * (backprop_0 + t_2 * t_1) + t_2 * (grad_backprop_0 - t_0);
+    const double grad_features_0 = grad_loss_i * (backprop_i + t_0 * t) + t_0 * (grad_backprop_i - sum_0);
     grad_features[i] = grad_features_0;
   }
 }
@@ -232,46 +224,44 @@ OW_INLINE void softmax_cross_entropy_with_logits_grad_labels_f32_loop_row(
     const float *restrict grad_backprop,
     float *restrict grad_labels,
     const int64_t n) {
-  const float grad_loss_0 = *grad_loss;
-  const bool t = grad_loss_0 != 0.0f;
-  ow_amax_f32 amax = ow_amax_start_f32();
-  for (int64_t start = 0; start < n; start += OW_CHUNK) {
-    const int64_t end = ow_min_i64(start + OW_CHUNK, n);
-    ow_amax_fold_f32(&amax, features + start, end - start);
+  ow_amax_f32 amax_so_far = ow_amax_start_f32();
+  for (int64_t start = 0, stop; start < n; start = stop) {
+    stop = start + ow_min_i64(n - start, 512);
+    ow_amax_fold_f32(&amax_so_far, features + start, stop - start);
   }
-  const float t_0 = ow_amax_end_f32(amax);
-  ow_sum_f32 sum = ow_sum_start_f32();
-  for (int64_t start = 0; start < n; start += OW_CHUNK) {
-    const int64_t end = ow_min_i64(start + OW_CHUNK, n);
-    float terms[OW_CHUNK];
+  const float amax = ow_amax_end_f32(amax_so_far);
+  ow_sum_f32 sum_so_far = ow_sum_start_f32();
+  float terms[OW_STRIP];
+  for (int64_t start = 0, stop; start < n; start = stop) {
+    stop = start + ow_min_i64(n - start, 512);
     OW_INDEPENDENT
-    for (int64_t i = start; i < end; i++) {
-      const float features_0 = features[i];
+    for (int64_t i = start; i < stop; i++) {
+      const float features_i = features[i];
       /* shifted = features - amax(features) */
-      const float shifted = features_0 - t_0;
+      const float shifted = features_i - amax;
       /* weight = exp(shifted) */
       const float weight = ow_exp_f32(shifted);
       terms[i - start] = weight;
     }
-    ow_sum_fold_f32(&sum, terms, end - start);
+    ow_sum_fold_f32(&sum_so_far, terms, stop - start);
   }
-  /* total = sum(weight) */
-  const float total = ow_sum_end_f32(sum);
-  const float t_1 = ow_log_f32(total);
+  const float total = ow_sum_end_f32(sum_so_far);
+  const float grad_loss_i = grad_loss[0];
+  const float t = ow_log_f32(total);
+  const bool holds = grad_loss_i != 0.0f;
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float features_0 = features[i];
-    const float labels_0 = labels[i];
-    /* shifted = features - amax(features) */
-    const float shifted = features_0 - t_0;
+    const float features_i = features[i];
+    const float labels_i = labels[i];
+    const float grad_backprop_i = grad_backprop[i];
+    const float shifted = features_i - amax;
     /* surprise = log(total) - shifted */
-    const float surprise = t_1 - shifted;
-    const float grad_backprop_0 = grad_backprop[i];
-    const bool t_2 = grad_backprop_0 != 0.0f;
-    const bool t_3 = t & (!((labels_0 == 0.0f) & (surprise == INFINITY)));
-    const float t_4 = (t_2 ? -grad_backprop_0 : 0.0f) + (t_3 ? grad_loss_0 * surprise : 0.0f);
+    const float surprise = t - shifted;
+    const bool holds_0 = grad_backprop_i != 0.0f;
+    const bool holds_1 = holds & (!((labels_i == 0.0f) & (surprise == INFINITY)));
+    const float t_0 = (holds_0 ? -grad_backprop_i : 0.0f) + (holds_1 ? grad_loss_i * surprise : 0.0f);
     /* the gradient of labels */
-    const float grad_labels_0 = (t_2 | t_3) ? t_4 : 0.0f;
+    const float grad_labels_0 = (holds_0 | holds_1) ? t_0 : 0.0f;
     grad_labels[i] = grad_labels_0;
   }
 }
@@ -287,46 +277,44 @@ OW_INLINE void softmax_cross_entropy_with_logits_grad_labels_f64_loop_row(
     const double *restrict grad_backprop,
     double *restrict grad_labels,
     const int64_t n) {
-  const double grad_loss_0 = *grad_loss;
-  const bool t = grad_loss_0 != 0.0;
-  ow_amax_f64 amax = ow_amax_start_f64();
-  for (int64_t start = 0; start < n; start += OW_CHUNK) {
-    const int64_t end = ow_min_i64(start + OW_CHUNK, n);
-    ow_amax_fold_f64(&amax, features + start, end - start);
+  ow_amax_f64 amax_so_far = ow_amax_start_f64();
+  for (int64_t start = 0, stop; start < n; start = stop) {
+    stop = start + ow_min_i64(n - start, 512);
+    ow_amax_fold_f64(&amax_so_far, features + start, stop - start);
   }
-  const double t_0 = ow_amax_end_f64(amax);
-  ow_sum_f64 sum = ow_sum_start_f64();
-  for (int64_t start = 0; start < n; start += OW_CHUNK) {
-    const int64_t end = ow_min_i64(start + OW_CHUNK, n);
-    double terms[OW_CHUNK];
+  const double amax = ow_amax_end_f64(amax_so_far);
+  ow_sum_f64 sum_so_far = ow_sum_start_f64();
+  double terms[OW_STRIP];
+  for (int64_t start = 0, stop; start < n; start = stop) {
+    stop = start + ow_min_i64(n - start, 512);
     OW_INDEPENDENT
-    for (int64_t i = start; i < end; i++) {
-      const double features_0 = features[i];
+    for (int64_t i = start; i < stop; i++) {
+      const double features_i = features[i];
       /* shifted = features - amax(features) */
-      const double shifted = features_0 - t_0;
+      const double shifted = features_i - amax;
       /* weight = exp(shifted) */
       const double weight = ow_exp_f64(shifted);
       terms[i - start] = weight;
     }
-    ow_sum_fold_f64(&sum, terms, end - start);
+    ow_sum_fold_f64(&sum_so_far, terms, stop - start);
   }
-  /* total = sum(weight) */
-  const double total = ow_sum_end_f64(sum);
-  const double t_1 = ow_log_f64(total);
+  const double total = ow_sum_end_f64(sum_so_far);
+  const double grad_loss_i = grad_loss[0];
+  const double t = ow_log_f64(total);
+  const bool holds = grad_loss_i != 0.0;
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double features_0 = features[i];
-    const double labels_0 = labels[i];
-    /* shifted = features - amax(features) */
-    const double shifted = features_0 - t_0;
+    const double features_i = features[i];
+    const double labels_i = labels[i];
+    const double grad_backprop_i = grad_backprop[i];
+    const double shifted = features_i - amax;
     /* surprise = log(total) - shifted */
-    const double surprise = t_1 - shifted;
-    const double grad_backprop_0 = grad_backprop[i];
-    const bool t_2 = grad_backprop_0 != 0.0;
-    const bool t_3 = t & (!((labels_0 == 0.0) & (surprise == (double)INFINITY)));
-    const double t_4 = (t_2 ? -grad_backprop_0 : 0.0) + (t_3 ? grad_loss_0 * surprise : 0.0);
+    const double surprise = t - shifted;
+    const bool holds_0 = grad_backprop_i != 0.0;
+    const bool holds_1 = holds & (!((labels_i == 0.0) & (surprise == (double)INFINITY)));
+    const double t_0 = (holds_0 ? -grad_backprop_i : 0.0) + (holds_1 ? grad_loss_i * surprise : 0.0);
     /* the gradient of labels */
-    const double grad_labels_0 = (t_2 | t_3) ? t_4 : 0.0;
+    const double grad_labels_0 = (holds_0 | holds_1) ? t_0 : 0.0;
     grad_labels[i] = grad_labels_0;
   }
 }
@@ -336,11 +324,11 @@ static void softmax_cross_entropy_with_logits_grad_labels_f64_loop(const ow_bloc
 }
 
 const ow_entry OW_PER_ISA(ow_unit_softmax_cross_entropy_with_logits)[] = {
-    {"softmax_cross_entropy_with_logits@70ccbf1c/float32", .loop = softmax_cross_entropy_with_logits_f32_loop},
-    {"softmax_cross_entropy_with_logits@70ccbf1c/float64", .loop = softmax_cross_entropy_with_logits_f64_loop},
-    {"softmax_cross_entropy_with_logits_grad_features@207fab6f/float32", .loop = softmax_cross_entropy_with_logits_grad_features_f32_loop},
-    {"softmax_cross_entropy_with_logits_grad_features@207fab6f/float64", .loop = softmax_cross_entropy_with_logits_grad_features_f64_loop},
-    {"softmax_cross_entropy_with_logits_grad_labels@e8544e3a/float32", .loop = softmax_cross_entropy_with_logits_grad_labels_f32_loop},
-    {"softmax_cross_entropy_with_logits_grad_labels@e8544e3a/float64", .loop = softmax_cross_entropy_with_logits_grad_labels_f64_loop},
+    {"softmax_cross_entropy_with_logits@2b71d62d/float32", .loop = softmax_cross_entropy_with_logits_f32_loop},
+    {"softmax_cross_entropy_with_logits@2b71d62d/float64", .loop = softmax_cross_entropy_with_logits_f64_loop},
+    {"softmax_cross_entropy_with_logits_grad_features@fd0b18da/float32", .loop = softmax_cross_entropy_with_logits_grad_features_f32_loop},
+    {"softmax_cross_entropy_with_logits_grad_features@fd0b18da/float64", .loop = softmax_cross_entropy_with_logits_grad_features_f64_loop},
+    {"softmax_cross_entropy_with_logits_grad_labels@0bda62d8/float32", .loop = softmax_cross_entropy_with_logits_grad_labels_f32_loop},
+    {"softmax_cross_entropy_with_logits_grad_labels@0bda62d8/float64", .loop = softmax_cross_entropy_with_logits_grad_labels_f64_loop},
     {.name = NULL},
 };

@@ -8,9 +8,9 @@ OW_INLINE void softplus_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float features_0 = features[i];
+    const float features_i = features[i];
     /* activations = softplus(features) */
-    const float activations_0 = ow_softplus_f32(features_0);
+    const float activations_0 = ow_softplus_f32(features_i);
     activations[i] = activations_0;
   }
 }
@@ -25,9 +25,9 @@ OW_INLINE void softplus_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double features_0 = features[i];
+    const double features_i = features[i];
     /* activations = softplus(features) */
-    const double activations_0 = ow_softplus_f64(features_0);
+    const double activations_0 = ow_softplus_f64(features_i);
     activations[i] = activations_0;
   }
 }
@@ -43,10 +43,10 @@ OW_INLINE void softplus_grad_features_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float features_0 = features[i];
-    const float grad_activations_0 = grad_activations[i];
+    const float features_i = features[i];
+    const float grad_activations_i = grad_activations[i];
     /* the gradient of features */
-    const float grad_features_0 = (grad_activations_0 != 0.0f) ? grad_activations_0 * ow_sigmoid_f32(features_0) : 0.0f;
+    const float grad_features_0 = (grad_activations_i != 0.0f) ? grad_activations_i * ow_sigmoid_f32(features_i) : 0.0f;
     grad_features[i] = grad_features_0;
   }
 }
@@ -62,10 +62,10 @@ OW_INLINE void softplus_grad_features_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double features_0 = features[i];
-    const double grad_activations_0 = grad_activations[i];
+    const double features_i = features[i];
+    const double grad_activations_i = grad_activations[i];
     /* the gradient of features */
-    const double grad_features_0 = (grad_activations_0 != 0.0) ? grad_activations_0 * ow_sigmoid_f64(features_0) : 0.0;
+    const double grad_features_0 = (grad_activations_i != 0.0) ? grad_activations_i * ow_sigmoid_f64(features_i) : 0.0;
     grad_features[i] = grad_features_0;
   }
 }
@@ -75,9 +75,9 @@ static void softplus_grad_features_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_softplus)[] = {
-    {"softplus@bd7d020a/float32", .loop = softplus_f32_loop},
-    {"softplus@bd7d020a/float64", .loop = softplus_f64_loop},
-    {"softplus_grad_features@89ebf4bc/float32", .loop = softplus_grad_features_f32_loop},
-    {"softplus_grad_features@89ebf4bc/float64", .loop = softplus_grad_features_f64_loop},
+    {"softplus@af0e5c77/float32", .loop = softplus_f32_loop},
+    {"softplus@af0e5c77/float64", .loop = softplus_f64_loop},
+    {"softplus_grad_features@0d352b79/float32", .loop = softplus_grad_features_f32_loop},
+    {"softplus_grad_features@0d352b79/float64", .loop = softplus_grad_features_f64_loop},
     {.name = NULL},
 };

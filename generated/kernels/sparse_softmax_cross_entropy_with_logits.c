@@ -10,56 +10,53 @@ OW_INLINE void sparse_softmax_cross_entropy_with_logits_f32_i32_loop_row(
     float *restrict backprop,
     float *restrict kept,
     const int64_t n) {
-  const int32_t labels_0 = *labels;
-  ow_amax_f32 amax = ow_amax_start_f32();
-  for (int64_t start = 0; start < n; start += OW_CHUNK) {
-    const int64_t end = ow_min_i64(start + OW_CHUNK, n);
-    ow_amax_fold_f32(&amax, features + start, end - start);
+  ow_amax_f32 amax_so_far = ow_amax_start_f32();
+  for (int64_t start = 0, stop; start < n; start = stop) {
+    stop = start + ow_min_i64(n - start, 512);
+    ow_amax_fold_f32(&amax_so_far, features + start, stop - start);
   }
-  const float t = ow_amax_end_f32(amax);
-  ow_sum_f32 sum = ow_sum_start_f32();
-  ow_sum_f32 sum_0 = ow_sum_start_f32();
-  for (int64_t start = 0; start < n; start += OW_CHUNK) {
-    const int64_t end = ow_min_i64(start + OW_CHUNK, n);
-    float terms[OW_CHUNK];
-    float terms_0[OW_CHUNK];
+  const float amax = ow_amax_end_f32(amax_so_far);
+  const int32_t labels_i = labels[0];
+  ow_sum_f32 sum_so_far = ow_sum_start_f32();
+  float terms[OW_STRIP];
+  ow_sum_f32 sum_so_far_0 = ow_sum_start_f32();
+  float terms_0[OW_STRIP];
+  for (int64_t start = 0, stop; start < n; start = stop) {
+    stop = start + ow_min_i64(n - start, 512);
     OW_INDEPENDENT
-    for (int64_t i = start; i < end; i++) {
-      const float features_0 = features[i];
+    for (int64_t i = start; i < stop; i++) {
+      const float features_i = features[i];
+      const int64_t at = i - start;
       /* is_label = cast(arange(n), int32) == cast(labels, int32) */
-      const bool is_label = (int32_t)i == labels_0;
+      const bool is_label = (int32_t)i == labels_i;
       /* shifted = features - amax(features) */
-      const float shifted = features_0 - t;
+      const float shifted = features_i - amax;
       /* weight = exp(shifted) */
       const float weight = ow_exp_f32(shifted);
-      const float t_0 = is_label ? shifted : 0.0f;
-      terms[i - start] = weight;
-      terms_0[i - start] = t_0;
+      const float t = is_label ? shifted : 0.0f;
+      terms[at] = weight;
+      terms_0[at] = t;
       kept[i] = weight;
     }
-    ow_sum_fold_f32(&sum, terms, end - start);
-    ow_sum_fold_f32(&sum_0, terms_0, end - start);
+    ow_sum_fold_f32(&sum_so_far, terms, stop - start);
+    ow_sum_fold_f32(&sum_so_far_0, terms_0, stop - start);
   }
-  /* total = sum(weight) */
-  const float total = ow_sum_end_f32(sum);
-  const float t_0 = ow_sum_end_f32(sum_0);
-  const float t_1 = ow_log_f32(total);
-  /* loss = log(total) - sum(shifted if is_label else 0) */
-  const float loss_0 = t_1 - t_0;
-  const float t_2 = 1.0f / total;
+  const float total = ow_sum_end_f32(sum_so_far);
+  const float sum = ow_sum_end_f32(sum_so_far_0);
+  const float t = 1.0f / total;
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    /* weight = exp(shifted) */
-    const float weight = kept[i];
-    /* is_label = cast(arange(n), int32) == cast(labels, int32) */
-    const bool is_label = (int32_t)i == labels_0;
+    const bool is_label = (int32_t)i == labels_i;
+    const float kept_i = kept[i];
     /* target = cast(is_label, T_compute) */
     const float target = is_label ? 1.0f : 0.0f;
     /* backprop = weight * (1 / total) - target */
-    const float backprop_0 = weight * t_2 - target;
+    const float backprop_0 = kept_i * t - target;
     backprop[i] = backprop_0;
   }
-  *loss = loss_0;
+  /* loss = log(total) - sum(shifted if is_label else 0) */
+  const float loss_0 = ow_log_f32(total) - sum;
+  loss[0] = loss_0;
 }
 
 static void sparse_softmax_cross_entropy_with_logits_f32_i32_loop(const ow_block *block) {
@@ -73,57 +70,54 @@ OW_INLINE void sparse_softmax_cross_entropy_with_logits_f32_i64_loop_row(
     float *restrict backprop,
     float *restrict kept,
     const int64_t n) {
-  const int64_t labels_0 = *labels;
-  const int32_t t = (int32_t)labels_0;
-  ow_amax_f32 amax = ow_amax_start_f32();
-  for (int64_t start = 0; start < n; start += OW_CHUNK) {
-    const int64_t end = ow_min_i64(start + OW_CHUNK, n);
-    ow_amax_fold_f32(&amax, features + start, end - start);
+  ow_amax_f32 amax_so_far = ow_amax_start_f32();
+  for (int64_t start = 0, stop; start < n; start = stop) {
+    stop = start + ow_min_i64(n - start, 512);
+    ow_amax_fold_f32(&amax_so_far, features + start, stop - start);
   }
-  const float t_0 = ow_amax_end_f32(amax);
-  ow_sum_f32 sum = ow_sum_start_f32();
-  ow_sum_f32 sum_0 = ow_sum_start_f32();
-  for (int64_t start = 0; start < n; start += OW_CHUNK) {
-    const int64_t end = ow_min_i64(start + OW_CHUNK, n);
-    float terms[OW_CHUNK];
-    float terms_0[OW_CHUNK];
+  const float amax = ow_amax_end_f32(amax_so_far);
+  const int64_t labels_i = labels[0];
+  const int32_t t = (int32_t)labels_i;
+  ow_sum_f32 sum_so_far = ow_sum_start_f32();
+  float terms[OW_STRIP];
+  ow_sum_f32 sum_so_far_0 = ow_sum_start_f32();
+  float terms_0[OW_STRIP];
+  for (int64_t start = 0, stop; start < n; start = stop) {
+    stop = start + ow_min_i64(n - start, 512);
     OW_INDEPENDENT
-    for (int64_t i = start; i < end; i++) {
-      const float features_0 = features[i];
+    for (int64_t i = start; i < stop; i++) {
+      const float features_i = features[i];
+      const int64_t at = i - start;
       /* is_label = cast(arange(n), int32) == cast(labels, int32) */
       const bool is_label = (int32_t)i == t;
       /* shifted = features - amax(features) */
-      const float shifted = features_0 - t_0;
+      const float shifted = features_i - amax;
       /* weight = exp(shifted) */
       const float weight = ow_exp_f32(shifted);
-      const float t_1 = is_label ? shifted : 0.0f;
-      terms[i - start] = weight;
-      terms_0[i - start] = t_1;
+      const float t_0 = is_label ? shifted : 0.0f;
+      terms[at] = weight;
+      terms_0[at] = t_0;
       kept[i] = weight;
     }
-    ow_sum_fold_f32(&sum, terms, end - start);
-    ow_sum_fold_f32(&sum_0, terms_0, end - start);
+    ow_sum_fold_f32(&sum_so_far, terms, stop - start);
+    ow_sum_fold_f32(&sum_so_far_0, terms_0, stop - start);
   }
-  /* total = sum(weight) */
-  const float total = ow_sum_end_f32(sum);
-  const float t_1 = ow_sum_end_f32(sum_0);
-  const float t_2 = ow_log_f32(total);
-  /* loss = log(total) - sum(shifted if is_label else 0) */
-  const float loss_0 = t_2 - t_1;
-  const float t_3 = 1.0f / total;
+  const float total = ow_sum_end_f32(sum_so_far);
+  const float sum = ow_sum_end_f32(sum_so_far_0);
+  const float t_0 = 1.0f / total;
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    /* weight = exp(shifted) */
-    const float weight = kept[i];
-    /* is_label = cast(arange(n), int32) == cast(labels, int32) */
     const bool is_label = (int32_t)i == t;
+    const float kept_i = kept[i];
     /* target = cast(is_label, T_compute) */
     const float target = is_label ? 1.0f : 0.0f;
     /* backprop = weight * (1 / total) - target */
-    const float backprop_0 = weight * t_3 - target;
+    const float backprop_0 = kept_i * t_0 - target;
     backprop[i] = backprop_0;
   }
-  *loss = loss_0;
+  /* loss = log(total) - sum(shifted if is_label else 0) */
+  const float loss_0 = ow_log_f32(total) - sum;
+  loss[0] = loss_0;
 }
 
 static void sparse_softmax_cross_entropy_with_logits_f32_i64_loop(const ow_block *block) {
@@ -137,56 +131,53 @@ OW_INLINE void sparse_softmax_cross_entropy_with_logits_f64_i32_loop_row(
     double *restrict backprop,
     double *restrict kept,
     const int64_t n) {
-  const int32_t labels_0 = *labels;
-  ow_amax_f64 amax = ow_amax_start_f64();
-  for (int64_t start = 0; start < n; start += OW_CHUNK) {
-    const int64_t end = ow_min_i64(start + OW_CHUNK, n);
-    ow_amax_fold_f64(&amax, features + start, end - start);
+  ow_amax_f64 amax_so_far = ow_amax_start_f64();
+  for (int64_t start = 0, stop; start < n; start = stop) {
+    stop = start + ow_min_i64(n - start, 512);
+    ow_amax_fold_f64(&amax_so_far, features + start, stop - start);
   }
-  const double t = ow_amax_end_f64(amax);
-  ow_sum_f64 sum = ow_sum_start_f64();
-  ow_sum_f64 sum_0 = ow_sum_start_f64();
-  for (int64_t start = 0; start < n; start += OW_CHUNK) {
-    const int64_t end = ow_min_i64(start + OW_CHUNK, n);
-    double terms[OW_CHUNK];
-    double terms_0[OW_CHUNK];
+  const double amax = ow_amax_end_f64(amax_so_far);
+  const int32_t labels_i = labels[0];
+  ow_sum_f64 sum_so_far = ow_sum_start_f64();
+  double terms[OW_STRIP];
+  ow_sum_f64 sum_so_far_0 = ow_sum_start_f64();
+  double terms_0[OW_STRIP];
+  for (int64_t start = 0, stop; start < n; start = stop) {
+    stop = start + ow_min_i64(n - start, 512);
     OW_INDEPENDENT
-    for (int64_t i = start; i < end; i++) {
-      const double features_0 = features[i];
+    for (int64_t i = start; i < stop; i++) {
+      const double features_i = features[i];
+      const int64_t at = i - start;
       /* is_label = cast(arange(n), int32) == cast(labels, int32) */
-      const bool is_label = (int32_t)i == labels_0;
+      const bool is_label = (int32_t)i == labels_i;
       /* shifted = features - amax(features) */
-      const double shifted = features_0 - t;
+      const double shifted = features_i - amax;
       /* weight = exp(shifted) */
       const double weight = ow_exp_f64(shifted);
-      const double t_0 = is_label ? shifted : 0.0;
-      terms[i - start] = weight;
-      terms_0[i - start] = t_0;
+      const double t = is_label ? shifted : 0.0;
+      terms[at] = weight;
+      terms_0[at] = t;
       kept[i] = weight;
     }
-    ow_sum_fold_f64(&sum, terms, end - start);
-    ow_sum_fold_f64(&sum_0, terms_0, end - start);
+    ow_sum_fold_f64(&sum_so_far, terms, stop - start);
+    ow_sum_fold_f64(&sum_so_far_0, terms_0, stop - start);
   }
-  /* total = sum(weight) */
-  const double total = ow_sum_end_f64(sum);
-  const double t_0 = ow_sum_end_f64(sum_0);
-  const double t_1 = ow_log_f64(total);
-  /* loss = log(total) - sum(shifted if is_label else 0) */
-  const double loss_0 = t_1 - t_0;
-  const double t_2 = 1.0 / total;
+  const double total = ow_sum_end_f64(sum_so_far);
+  const double sum = ow_sum_end_f64(sum_so_far_0);
+  const double t = 1.0 / total;
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    /* weight = exp(shifted) */
-    const double weight = kept[i];
-    /* is_label = cast(arange(n), int32) == cast(labels, int32) */
-    const bool is_label = (int32_t)i == labels_0;
+    const bool is_label = (int32_t)i == labels_i;
+    const double kept_i = kept[i];
     /* target = cast(is_label, T_compute) */
     const double target = is_label ? 1.0 : 0.0;
     /* backprop = weight * (1 / total) - target */
-    const double backprop_0 = weight * t_2 - target;
+    const double backprop_0 = kept_i * t - target;
     backprop[i] = backprop_0;
   }
-  *loss = loss_0;
+  /* loss = log(total) - sum(shifted if is_label else 0) */
+  const double loss_0 = ow_log_f64(total) - sum;
+  loss[0] = loss_0;
 }
 
 static void sparse_softmax_cross_entropy_with_logits_f64_i32_loop(const ow_block *block) {
@@ -200,57 +191,54 @@ OW_INLINE void sparse_softmax_cross_entropy_with_logits_f64_i64_loop_row(
     double *restrict backprop,
     double *restrict kept,
     const int64_t n) {
-  const int64_t labels_0 = *labels;
-  const int32_t t = (int32_t)labels_0;
-  ow_amax_f64 amax = ow_amax_start_f64();
-  for (int64_t start = 0; start < n; start += OW_CHUNK) {
-    const int64_t end = ow_min_i64(start + OW_CHUNK, n);
-    ow_amax_fold_f64(&amax, features + start, end - start);
+  ow_amax_f64 amax_so_far = ow_amax_start_f64();
+  for (int64_t start = 0, stop; start < n; start = stop) {
+    stop = start + ow_min_i64(n - start, 512);
+    ow_amax_fold_f64(&amax_so_far, features + start, stop - start);
   }
-  const double t_0 = ow_amax_end_f64(amax);
-  ow_sum_f64 sum = ow_sum_start_f64();
-  ow_sum_f64 sum_0 = ow_sum_start_f64();
-  for (int64_t start = 0; start < n; start += OW_CHUNK) {
-    const int64_t end = ow_min_i64(start + OW_CHUNK, n);
-    double terms[OW_CHUNK];
-    double terms_0[OW_CHUNK];
+  const double amax = ow_amax_end_f64(amax_so_far);
+  const int64_t labels_i = labels[0];
+  const int32_t t = (int32_t)labels_i;
+  ow_sum_f64 sum_so_far = ow_sum_start_f64();
+  double terms[OW_STRIP];
+  ow_sum_f64 sum_so_far_0 = ow_sum_start_f64();
+  double terms_0[OW_STRIP];
+  for (int64_t start = 0, stop; start < n; start = stop) {
+    stop = start + ow_min_i64(n - start, 512);
     OW_INDEPENDENT
-    for (int64_t i = start; i < end; i++) {
-      const double features_0 = features[i];
+    for (int64_t i = start; i < stop; i++) {
+      const double features_i = features[i];
+      const int64_t at = i - start;
       /* is_label = cast(arange(n), int32) == cast(labels, int32) */
       const bool is_label = (int32_t)i == t;
       /* shifted = features - amax(features) */
-      const double shifted = features_0 - t_0;
+      const double shifted = features_i - amax;
       /* weight = exp(shifted) */
       const double weight = ow_exp_f64(shifted);
-      const double t_1 = is_label ? shifted : 0.0;
-      terms[i - start] = weight;
-      terms_0[i - start] = t_1;
+      const double t_0 = is_label ? shifted : 0.0;
+      terms[at] = weight;
+      terms_0[at] = t_0;
       kept[i] = weight;
     }
-    ow_sum_fold_f64(&sum, terms, end - start);
-    ow_sum_fold_f64(&sum_0, terms_0, end - start);
+    ow_sum_fold_f64(&sum_so_far, terms, stop - start);
+    ow_sum_fold_f64(&sum_so_far_0, terms_0, stop - start);
   }
-  /* total = sum(weight) */
-  const double total = ow_sum_end_f64(sum);
-  const double t_1 = ow_sum_end_f64(sum_0);
-  const double t_2 = ow_log_f64(total);
-  /* loss = log(total) - sum(shifted if is_label else 0) */
-  const double loss_0 = t_2 - t_1;
-  const double t_3 = 1.0 / total;
+  const double total = ow_sum_end_f64(sum_so_far);
+  const double sum = ow_sum_end_f64(sum_so_far_0);
+  const double t_0 = 1.0 / total;
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    /* weight = exp(shifted) */
-    const double weight = kept[i];
-    /* is_label = cast(arange(n), int32) == cast(labels, int32) */
     const bool is_label = (int32_t)i == t;
+    const double kept_i = kept[i];
     /* target = cast(is_label, T_compute) */
     const double target = is_label ? 1.0 : 0.0;
     /* backprop = weight * (1 / total) - target */
-    const double backprop_0 = weight * t_3 - target;
+    const double backprop_0 = kept_i * t_0 - target;
     backprop[i] = backprop_0;
   }
-  *loss = loss_0;
+  /* loss = log(total) - sum(shifted if is_label else 0) */
+  const double loss_0 = ow_log_f64(total) - sum;
+  loss[0] = loss_0;
 }
 
 static void sparse_softmax_cross_entropy_with_logits_f64_i64_loop(const ow_block *block) {
@@ -264,36 +252,34 @@ OW_INLINE void sparse_softmax_cross_entropy_with_logits_grad_features_f32_i32_lo
     const float *restrict grad_backprop,
     float *restrict grad_features,
     const int64_t n) {
-  const int32_t labels_0 = *labels;
-  const float grad_loss_0 = *grad_loss;
-  ow_sum_f32 sum = ow_sum_start_f32();
-  for (int64_t start = 0; start < n; start += OW_CHUNK) {
-    const int64_t end = ow_min_i64(start + OW_CHUNK, n);
-    float terms[OW_CHUNK];
+  const int32_t labels_i = labels[0];
+  ow_sum_f32 sum_so_far = ow_sum_start_f32();
+  float terms[OW_STRIP];
+  for (int64_t start = 0, stop; start < n; start = stop) {
+    stop = start + ow_min_i64(n - start, 512);
     OW_INDEPENDENT
-    for (int64_t i = start; i < end; i++) {
+    for (int64_t i = start; i < stop; i++) {
+      const float grad_backprop_i = grad_backprop[i];
+      const float backprop_i = backprop[i];
       /* is_label = cast(arange(n), int32) == cast(labels, int32) */
-      const bool is_label = (int32_t)i == labels_0;
+      const bool is_label = (int32_t)i == labels_i;
       /* target = cast(is_label, T_compute) */
       const float target = is_label ? 1.0f : 0.0f;
-      const float grad_backprop_0 = grad_backprop[i];
-      const float backprop_0 = backprop[i];
-      const float t = grad_backprop_0 * (backprop_0 + target);
+      const float t = grad_backprop_i * (backprop_i + target);
       terms[i - start] = t;
     }
-    ow_sum_fold_f32(&sum, terms, end - start);
+    ow_sum_fold_f32(&sum_so_far, terms, stop - start);
   }
-  const float t = ow_sum_end_f32(sum);
+  const float sum = ow_sum_end_f32(sum_so_far);
+  const float grad_loss_i = grad_loss[0];
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    /* is_label = cast(arange(n), int32) == cast(labels, int32) */
-    const bool is_label = (int32_t)i == labels_0;
-    /* target = cast(is_label, T_compute) */
+    const float grad_backprop_i = grad_backprop[i];
+    const float backprop_i = backprop[i];
+    const bool is_label = (int32_t)i == labels_i;
     const float target = is_label ? 1.0f : 0.0f;
-    const float grad_backprop_0 = grad_backprop[i];
-    const float backprop_0 = backprop[i];
     /* the gradient of features */
-    const float grad_features_0 = grad_loss_0 * backprop_0 + (backprop_0 + target) * (grad_backprop_0 - t);
+    const float grad_features_0 = grad_loss_i * backprop_i + (backprop_i + target) * (grad_backprop_i - sum);
     grad_features[i] = grad_features_0;
   }
 }
@@ -309,37 +295,35 @@ OW_INLINE void sparse_softmax_cross_entropy_with_logits_grad_features_f32_i64_lo
     const float *restrict grad_backprop,
     float *restrict grad_features,
     const int64_t n) {
-  const int64_t labels_0 = *labels;
-  const int32_t t = (int32_t)labels_0;
-  const float grad_loss_0 = *grad_loss;
-  ow_sum_f32 sum = ow_sum_start_f32();
-  for (int64_t start = 0; start < n; start += OW_CHUNK) {
-    const int64_t end = ow_min_i64(start + OW_CHUNK, n);
-    float terms[OW_CHUNK];
+  const int64_t labels_i = labels[0];
+  const int32_t t = (int32_t)labels_i;
+  ow_sum_f32 sum_so_far = ow_sum_start_f32();
+  float terms[OW_STRIP];
+  for (int64_t start = 0, stop; start < n; start = stop) {
+    stop = start + ow_min_i64(n - start, 512);
     OW_INDEPENDENT
-    for (int64_t i = start; i < end; i++) {
+    for (int64_t i = start; i < stop; i++) {
+      const float grad_backprop_i = grad_backprop[i];
+      const float backprop_i = backprop[i];
       /* is_label = cast(arange(n), int32) == cast(labels, int32) */
       const bool is_label = (int32_t)i == t;
       /* target = cast(is_label, T_compute) */
       const float target = is_label ? 1.0f : 0.0f;
-      const float grad_backprop_0 = grad_backprop[i];
-      const float backprop_0 = backprop[i];
-      const float t_0 = grad_backprop_0 * (backprop_0 + target);
+      const float t_0 = grad_backprop_i * (backprop_i + target);
       terms[i - start] = t_0;
     }
-    ow_sum_fold_f32(&sum, terms, end - start);
+    ow_sum_fold_f32(&sum_so_far, terms, stop - start);
   }
-  const float t_0 = ow_sum_end_f32(sum);
+  const float sum = ow_sum_end_f32(sum_so_far);
+  const float grad_loss_i = grad_loss[0];
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    /* is_label = cast(arange(n), int32) == cast(labels, int32) */
+    const float grad_backprop_i = grad_backprop[i];
+    const float backprop_i = backprop[i];
     const bool is_label = (int32_t)i == t;
-    /* target = cast(is_label, T_compute) */
     const float target = is_label ? 1.0f : 0.0f;
-    const float grad_backprop_0 = grad_backprop[i];
-    const float backprop_0 = backprop[i];
     /* the gradient of features */
-    const float grad_features_0 = grad_loss_0 * backprop_0 + (backprop_0 + target) * (grad_backprop_0 - t_0);
+    const float grad_features_0 = grad_loss_i * backprop_i + (backprop_i + target) * (grad_backprop_i - sum);
     grad_features[i] = grad_features_0;
   }
 }
@@ -355,36 +339,34 @@ OW_INLINE void sparse_softmax_cross_entropy_with_logits_grad_features_f64_i32_lo
     const double *restrict grad_backprop,
     double *restrict grad_features,
     const int64_t n) {
-  const int32_t labels_0 = *labels;
-  const double grad_loss_0 = *grad_loss;
-  ow_sum_f64 sum = ow_sum_start_f64();
-  for (int64_t start = 0; start < n; start += OW_CHUNK) {
-    const int64_t end = ow_min_i64(start + OW_CHUNK, n);
-    double terms[OW_CHUNK];
+  const int32_t labels_i = labels[0];
+  ow_sum_f64 sum_so_far = ow_sum_start_f64();
+  double terms[OW_STRIP];
+  for (int64_t start = 0, stop; start < n; start = stop) {
+    stop = start + ow_min_i64(n - start, 512);
     OW_INDEPENDENT
-    for (int64_t i = start; i < end; i++) {
+    for (int64_t i = start; i < stop; i++) {
+      const double grad_backprop_i = grad_backprop[i];
+      const double backprop_i = backprop[i];
       /* is_label = cast(arange(n), int32) == cast(labels, int32) */
-      const bool is_label = (int32_t)i == labels_0;
+      const bool is_label = (int32_t)i == labels_i;
       /* target = cast(is_label, T_compute) */
       const double target = is_label ? 1.0 : 0.0;
-      const double grad_backprop_0 = grad_backprop[i];
-      const double backprop_0 = backprop[i];
-      const double t = grad_backprop_0 * (backprop_0 + target);
+      const double t = grad_backprop_i * (backprop_i + target);
       terms[i - start] = t;
     }
-    ow_sum_fold_f64(&sum, terms, end - start);
+    ow_sum_fold_f64(&sum_so_far, terms, stop - start);
   }
-  const double t = ow_sum_end_f64(sum);
+  const double sum = ow_sum_end_f64(sum_so_far);
+  const double grad_loss_i = grad_loss[0];
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    /* is_label = cast(arange(n), int32) == cast(labels, int32) */
-    const bool is_label = (int32_t)i == labels_0;
-    /* target = cast(is_label, T_compute) */
+    const double grad_backprop_i = grad_backprop[i];
+    const double backprop_i = backprop[i];
+    const bool is_label = (int32_t)i == labels_i;
     const double target = is_label ? 1.0 : 0.0;
-    const double grad_backprop_0 = grad_backprop[i];
-    const double backprop_0 = backprop[i];
     /* the gradient of features */
-    const double grad_features_0 = grad_loss_0 * backprop_0 + (backprop_0 + target) * (grad_backprop_0 - t);
+    const double grad_features_0 = grad_loss_i * backprop_i + (backprop_i + target) * (grad_backprop_i - sum);
     grad_features[i] = grad_features_0;
   }
 }
@@ -400,37 +382,35 @@ OW_INLINE void sparse_softmax_cross_entropy_with_logits_grad_features_f64_i64_lo
     const double *restrict grad_backprop,
     double *restrict grad_features,
     const int64_t n) {
-  const int64_t labels_0 = *labels;
-  const int32_t t = (int32_t)labels_0;
-  const double grad_loss_0 = *grad_loss;
-  ow_sum_f64 sum = ow_sum_start_f64();
-  for (int64_t start = 0; start < n; start += OW_CHUNK) {
-    const int64_t end = ow_min_i64(start + OW_CHUNK, n);
-    double terms[OW_CHUNK];
+  const int64_t labels_i = labels[0];
+  const int32_t t = (int32_t)labels_i;
+  ow_sum_f64 sum_so_far = ow_sum_start_f64();
+  double terms[OW_STRIP];
+  for (int64_t start = 0, stop; start < n; start = stop) {
+    stop = start + ow_min_i64(n - start, 512);
     OW_INDEPENDENT
-    for (int64_t i = start; i < end; i++) {
+    for (int64_t i = start; i < stop; i++) {
+      const double grad_backprop_i = grad_backprop[i];
+      const double backprop_i = backprop[i];
       /* is_label = cast(arange(n), int32) == cast(labels, int32) */
       const bool is_label = (int32_t)i == t;
       /* target = cast(is_label, T_compute) */
       const double target = is_label ? 1.0 : 0.0;
-      const double grad_backprop_0 = grad_backprop[i];
-      const double backprop_0 = backprop[i];
-      const double t_0 = grad_backprop_0 * (backprop_0 + target);
+      const double t_0 = grad_backprop_i * (backprop_i + target);
       terms[i - start] = t_0;
     }
-    ow_sum_fold_f64(&sum, terms, end - start);
+    ow_sum_fold_f64(&sum_so_far, terms, stop - start);
   }
-  const double t_0 = ow_sum_end_f64(sum);
+  const double sum = ow_sum_end_f64(sum_so_far);
+  const double grad_loss_i = grad_loss[0];
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    /* is_label = cast(arange(n), int32) == cast(labels, int32) */
+    const double grad_backprop_i = grad_backprop[i];
+    const double backprop_i = backprop[i];
     const bool is_label = (int32_t)i == t;
-    /* target = cast(is_label, T_compute) */
     const double target = is_label ? 1.0 : 0.0;
-    const double grad_backprop_0 = grad_backprop[i];
-    const double backprop_0 = backprop[i];
     /* the gradient of features */
-    const double grad_features_0 = grad_loss_0 * backprop_0 + (backprop_0 + target) * (grad_backprop_0 - t_0);
+    const double grad_features_0 = grad_loss_i * backprop_i + (backprop_i + target) * (grad_backprop_i - sum);
     grad_features[i] = grad_features_0;
   }
 }
@@ -494,14 +474,14 @@ static int sparse_softmax_cross_entropy_with_logits_requires_i64(ow_frame *frame
 }
 
 const ow_entry OW_PER_ISA(ow_unit_sparse_softmax_cross_entropy_with_logits)[] = {
-    {"sparse_softmax_cross_entropy_with_logits@3133867a/float32/int32", .loop = sparse_softmax_cross_entropy_with_logits_f32_i32_loop},
-    {"sparse_softmax_cross_entropy_with_logits@3133867a/float32/int64", .loop = sparse_softmax_cross_entropy_with_logits_f32_i64_loop},
-    {"sparse_softmax_cross_entropy_with_logits@3133867a/float64/int32", .loop = sparse_softmax_cross_entropy_with_logits_f64_i32_loop},
-    {"sparse_softmax_cross_entropy_with_logits@3133867a/float64/int64", .loop = sparse_softmax_cross_entropy_with_logits_f64_i64_loop},
-    {"sparse_softmax_cross_entropy_with_logits_grad_features@dc2e262e/float32/int32", .loop = sparse_softmax_cross_entropy_with_logits_grad_features_f32_i32_loop},
-    {"sparse_softmax_cross_entropy_with_logits_grad_features@dc2e262e/float32/int64", .loop = sparse_softmax_cross_entropy_with_logits_grad_features_f32_i64_loop},
-    {"sparse_softmax_cross_entropy_with_logits_grad_features@dc2e262e/float64/int32", .loop = sparse_softmax_cross_entropy_with_logits_grad_features_f64_i32_loop},
-    {"sparse_softmax_cross_entropy_with_logits_grad_features@dc2e262e/float64/int64", .loop = sparse_softmax_cross_entropy_with_logits_grad_features_f64_i64_loop},
+    {"sparse_softmax_cross_entropy_with_logits@ff940023/float32/int32", .loop = sparse_softmax_cross_entropy_with_logits_f32_i32_loop},
+    {"sparse_softmax_cross_entropy_with_logits@ff940023/float32/int64", .loop = sparse_softmax_cross_entropy_with_logits_f32_i64_loop},
+    {"sparse_softmax_cross_entropy_with_logits@ff940023/float64/int32", .loop = sparse_softmax_cross_entropy_with_logits_f64_i32_loop},
+    {"sparse_softmax_cross_entropy_with_logits@ff940023/float64/int64", .loop = sparse_softmax_cross_entropy_with_logits_f64_i64_loop},
+    {"sparse_softmax_cross_entropy_with_logits_grad_features@7beaa70f/float32/int32", .loop = sparse_softmax_cross_entropy_with_logits_grad_features_f32_i32_loop},
+    {"sparse_softmax_cross_entropy_with_logits_grad_features@7beaa70f/float32/int64", .loop = sparse_softmax_cross_entropy_with_logits_grad_features_f32_i64_loop},
+    {"sparse_softmax_cross_entropy_with_logits_grad_features@7beaa70f/float64/int32", .loop = sparse_softmax_cross_entropy_with_logits_grad_features_f64_i32_loop},
+    {"sparse_softmax_cross_entropy_with_logits_grad_features@7beaa70f/float64/int64", .loop = sparse_softmax_cross_entropy_with_logits_grad_features_f64_i64_loop},
     {"sparse_softmax_cross_entropy_with_logits_requires@ea7bf744/int32", .body = sparse_softmax_cross_entropy_with_logits_requires_i32},
     {"sparse_softmax_cross_entropy_with_logits_requires@ea7bf744/int64", .body = sparse_softmax_cross_entropy_with_logits_requires_i64},
     {.name = NULL},

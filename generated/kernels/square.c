@@ -7,9 +7,9 @@ OW_INLINE void square_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT OW_UNROLLED
   for (int64_t i = 0; i < n; i++) {
-    const float x_0 = x[i];
+    const float x_i = x[i];
     /* y = x * x */
-    const float y_0 = x_0 * x_0;
+    const float y_0 = x_i * x_i;
     y[i] = y_0;
   }
 }
@@ -24,9 +24,9 @@ OW_INLINE void square_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double x_0 = x[i];
+    const double x_i = x[i];
     /* y = x * x */
-    const double y_0 = x_0 * x_0;
+    const double y_0 = x_i * x_i;
     y[i] = y_0;
   }
 }
@@ -41,9 +41,9 @@ OW_INLINE void square_i32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int32_t x_0 = x[i];
+    const int32_t x_i = x[i];
     /* y = x * x */
-    const int32_t y_0 = x_0 * x_0;
+    const int32_t y_0 = x_i * x_i;
     y[i] = y_0;
   }
 }
@@ -58,9 +58,9 @@ OW_INLINE void square_i64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int64_t x_0 = x[i];
+    const int64_t x_i = x[i];
     /* y = x * x */
-    const int64_t y_0 = x_0 * x_0;
+    const int64_t y_0 = x_i * x_i;
     y[i] = y_0;
   }
 }
@@ -75,9 +75,9 @@ OW_INLINE void square_i8_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int8_t x_0 = x[i];
+    const int8_t x_i = x[i];
     /* y = x * x */
-    const int8_t y_0 = (int8_t)(x_0 * x_0);
+    const int8_t y_0 = (int8_t)(x_i * x_i);
     y[i] = y_0;
   }
 }
@@ -92,9 +92,9 @@ OW_INLINE void square_i16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int16_t x_0 = x[i];
+    const int16_t x_i = x[i];
     /* y = x * x */
-    const int16_t y_0 = (int16_t)(x_0 * x_0);
+    const int16_t y_0 = (int16_t)(x_i * x_i);
     y[i] = y_0;
   }
 }
@@ -109,9 +109,9 @@ OW_INLINE void square_u8_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint8_t x_0 = x[i];
+    const uint8_t x_i = x[i];
     /* y = x * x */
-    const uint8_t y_0 = (uint8_t)(x_0 * x_0);
+    const uint8_t y_0 = (uint8_t)(x_i * x_i);
     y[i] = y_0;
   }
 }
@@ -126,9 +126,9 @@ OW_INLINE void square_u16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint16_t x_0 = x[i];
+    const uint16_t x_i = x[i];
     /* y = x * x */
-    const uint16_t y_0 = (uint16_t)(x_0 * x_0);
+    const uint16_t y_0 = (uint16_t)(x_i * x_i);
     y[i] = y_0;
   }
 }
@@ -143,9 +143,9 @@ OW_INLINE void square_u32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint32_t x_0 = x[i];
+    const uint32_t x_i = x[i];
     /* y = x * x */
-    const uint32_t y_0 = x_0 * x_0;
+    const uint32_t y_0 = x_i * x_i;
     y[i] = y_0;
   }
 }
@@ -160,9 +160,9 @@ OW_INLINE void square_u64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint64_t x_0 = x[i];
+    const uint64_t x_i = x[i];
     /* y = x * x */
-    const uint64_t y_0 = x_0 * x_0;
+    const uint64_t y_0 = x_i * x_i;
     y[i] = y_0;
   }
 }
@@ -178,11 +178,11 @@ OW_INLINE void square_grad_x_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float x_0 = x[i];
-    const float grad_y_0 = grad_y[i];
-    const float t = grad_y_0 * x_0;
+    const float x_i = x[i];
+    const float grad_y_i = grad_y[i];
+    const float t = grad_y_i * x_i;
     /* the gradient of x */
-    const float grad_x_0 = (grad_y_0 != 0.0f) ? t + t : 0.0f;
+    const float grad_x_0 = (grad_y_i != 0.0f) ? t + t : 0.0f;
     grad_x[i] = grad_x_0;
   }
 }
@@ -198,11 +198,11 @@ OW_INLINE void square_grad_x_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double x_0 = x[i];
-    const double grad_y_0 = grad_y[i];
-    const double t = grad_y_0 * x_0;
+    const double x_i = x[i];
+    const double grad_y_i = grad_y[i];
+    const double t = grad_y_i * x_i;
     /* the gradient of x */
-    const double grad_x_0 = (grad_y_0 != 0.0) ? t + t : 0.0;
+    const double grad_x_0 = (grad_y_i != 0.0) ? t + t : 0.0;
     grad_x[i] = grad_x_0;
   }
 }
@@ -212,17 +212,17 @@ static void square_grad_x_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_square)[] = {
-    {"square@0791c155/float32", .loop = square_f32_loop},
-    {"square@0791c155/float64", .loop = square_f64_loop},
-    {"square@0791c155/int32", .loop = square_i32_loop},
-    {"square@0791c155/int64", .loop = square_i64_loop},
-    {"square@0791c155/int8", .loop = square_i8_loop},
-    {"square@0791c155/int16", .loop = square_i16_loop},
-    {"square@0791c155/uint8", .loop = square_u8_loop},
-    {"square@0791c155/uint16", .loop = square_u16_loop},
-    {"square@0791c155/uint32", .loop = square_u32_loop},
-    {"square@0791c155/uint64", .loop = square_u64_loop},
-    {"square_grad_x@96ddcce1/float32", .loop = square_grad_x_f32_loop},
-    {"square_grad_x@96ddcce1/float64", .loop = square_grad_x_f64_loop},
+    {"square@580b7853/float32", .loop = square_f32_loop},
+    {"square@580b7853/float64", .loop = square_f64_loop},
+    {"square@580b7853/int32", .loop = square_i32_loop},
+    {"square@580b7853/int64", .loop = square_i64_loop},
+    {"square@580b7853/int8", .loop = square_i8_loop},
+    {"square@580b7853/int16", .loop = square_i16_loop},
+    {"square@580b7853/uint8", .loop = square_u8_loop},
+    {"square@580b7853/uint16", .loop = square_u16_loop},
+    {"square@580b7853/uint32", .loop = square_u32_loop},
+    {"square@580b7853/uint64", .loop = square_u64_loop},
+    {"square_grad_x@6445c6c7/float32", .loop = square_grad_x_f32_loop},
+    {"square_grad_x@6445c6c7/float64", .loop = square_grad_x_f64_loop},
     {.name = NULL},
 };

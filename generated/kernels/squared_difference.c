@@ -8,9 +8,9 @@ OW_INLINE void squared_difference_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT OW_UNROLLED
   for (int64_t i = 0; i < n; i++) {
-    const float x_0 = x[i];
-    const float y_0 = y[i];
-    const float t = x_0 - y_0;
+    const float x_i = x[i];
+    const float y_i = y[i];
+    const float t = x_i - y_i;
     /* z = (x - y) ** 2 */
     const float z_0 = t * t;
     z[i] = z_0;
@@ -28,9 +28,9 @@ OW_INLINE void squared_difference_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double x_0 = x[i];
-    const double y_0 = y[i];
-    const double t = x_0 - y_0;
+    const double x_i = x[i];
+    const double y_i = y[i];
+    const double t = x_i - y_i;
     /* z = (x - y) ** 2 */
     const double z_0 = t * t;
     z[i] = z_0;
@@ -48,9 +48,9 @@ OW_INLINE void squared_difference_i32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int32_t x_0 = x[i];
-    const int32_t y_0 = y[i];
-    const int32_t t = x_0 - y_0;
+    const int32_t x_i = x[i];
+    const int32_t y_i = y[i];
+    const int32_t t = x_i - y_i;
     /* z = (x - y) ** 2 */
     const int32_t z_0 = t * t;
     z[i] = z_0;
@@ -68,11 +68,11 @@ OW_INLINE void squared_difference_i64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int64_t x_0 = x[i];
-    const int64_t y_0 = y[i];
-    const int64_t t = x_0 - y_0;
+    const int64_t x_i = x[i];
+    const int64_t y_i = y[i];
+    const int64_t at = x_i - y_i;
     /* z = (x - y) ** 2 */
-    const int64_t z_0 = t * t;
+    const int64_t z_0 = at * at;
     z[i] = z_0;
   }
 }
@@ -88,9 +88,9 @@ OW_INLINE void squared_difference_i8_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int8_t x_0 = x[i];
-    const int8_t y_0 = y[i];
-    const int8_t t = (int8_t)(x_0 - y_0);
+    const int8_t x_i = x[i];
+    const int8_t y_i = y[i];
+    const int8_t t = (int8_t)(x_i - y_i);
     /* z = (x - y) ** 2 */
     const int8_t z_0 = (int8_t)(t * t);
     z[i] = z_0;
@@ -108,9 +108,9 @@ OW_INLINE void squared_difference_i16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int16_t x_0 = x[i];
-    const int16_t y_0 = y[i];
-    const int16_t t = (int16_t)(x_0 - y_0);
+    const int16_t x_i = x[i];
+    const int16_t y_i = y[i];
+    const int16_t t = (int16_t)(x_i - y_i);
     /* z = (x - y) ** 2 */
     const int16_t z_0 = (int16_t)(t * t);
     z[i] = z_0;
@@ -128,9 +128,9 @@ OW_INLINE void squared_difference_u8_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint8_t x_0 = x[i];
-    const uint8_t y_0 = y[i];
-    const uint8_t t = (uint8_t)(x_0 - y_0);
+    const uint8_t x_i = x[i];
+    const uint8_t y_i = y[i];
+    const uint8_t t = (uint8_t)(x_i - y_i);
     /* z = (x - y) ** 2 */
     const uint8_t z_0 = (uint8_t)(t * t);
     z[i] = z_0;
@@ -148,9 +148,9 @@ OW_INLINE void squared_difference_u16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint16_t x_0 = x[i];
-    const uint16_t y_0 = y[i];
-    const uint16_t t = (uint16_t)(x_0 - y_0);
+    const uint16_t x_i = x[i];
+    const uint16_t y_i = y[i];
+    const uint16_t t = (uint16_t)(x_i - y_i);
     /* z = (x - y) ** 2 */
     const uint16_t z_0 = (uint16_t)(t * t);
     z[i] = z_0;
@@ -168,9 +168,9 @@ OW_INLINE void squared_difference_u32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint32_t x_0 = x[i];
-    const uint32_t y_0 = y[i];
-    const uint32_t t = x_0 - y_0;
+    const uint32_t x_i = x[i];
+    const uint32_t y_i = y[i];
+    const uint32_t t = x_i - y_i;
     /* z = (x - y) ** 2 */
     const uint32_t z_0 = t * t;
     z[i] = z_0;
@@ -188,9 +188,9 @@ OW_INLINE void squared_difference_u64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint64_t x_0 = x[i];
-    const uint64_t y_0 = y[i];
-    const uint64_t t = x_0 - y_0;
+    const uint64_t x_i = x[i];
+    const uint64_t y_i = y[i];
+    const uint64_t t = x_i - y_i;
     /* z = (x - y) ** 2 */
     const uint64_t z_0 = t * t;
     z[i] = z_0;
@@ -209,12 +209,12 @@ OW_INLINE void squared_difference_grad_x_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float x_0 = x[i];
-    const float y_0 = y[i];
-    const float grad_z_0 = grad_z[i];
-    const float t = grad_z_0 * (x_0 - y_0);
+    const float x_i = x[i];
+    const float y_i = y[i];
+    const float grad_z_i = grad_z[i];
+    const float t = grad_z_i * (x_i - y_i);
     /* the gradient of x */
-    const float grad_x_0 = (grad_z_0 != 0.0f) ? t + t : 0.0f;
+    const float grad_x_0 = (grad_z_i != 0.0f) ? t + t : 0.0f;
     grad_x[i] = grad_x_0;
   }
 }
@@ -231,12 +231,12 @@ OW_INLINE void squared_difference_grad_x_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double x_0 = x[i];
-    const double y_0 = y[i];
-    const double grad_z_0 = grad_z[i];
-    const double t = grad_z_0 * (x_0 - y_0);
+    const double x_i = x[i];
+    const double y_i = y[i];
+    const double grad_z_i = grad_z[i];
+    const double t = grad_z_i * (x_i - y_i);
     /* the gradient of x */
-    const double grad_x_0 = (grad_z_0 != 0.0) ? t + t : 0.0;
+    const double grad_x_0 = (grad_z_i != 0.0) ? t + t : 0.0;
     grad_x[i] = grad_x_0;
   }
 }
@@ -253,12 +253,12 @@ OW_INLINE void squared_difference_grad_y_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float x_0 = x[i];
-    const float y_0 = y[i];
-    const float grad_z_0 = grad_z[i];
-    const float t = grad_z_0 * (x_0 - y_0);
+    const float x_i = x[i];
+    const float y_i = y[i];
+    const float grad_z_i = grad_z[i];
+    const float t = grad_z_i * (x_i - y_i);
     /* the gradient of y */
-    const float grad_y_0 = (grad_z_0 != 0.0f) ? -(t + t) : 0.0f;
+    const float grad_y_0 = (grad_z_i != 0.0f) ? -(t + t) : 0.0f;
     grad_y[i] = grad_y_0;
   }
 }
@@ -275,12 +275,12 @@ OW_INLINE void squared_difference_grad_y_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double x_0 = x[i];
-    const double y_0 = y[i];
-    const double grad_z_0 = grad_z[i];
-    const double t = grad_z_0 * (x_0 - y_0);
+    const double x_i = x[i];
+    const double y_i = y[i];
+    const double grad_z_i = grad_z[i];
+    const double t = grad_z_i * (x_i - y_i);
     /* the gradient of y */
-    const double grad_y_0 = (grad_z_0 != 0.0) ? -(t + t) : 0.0;
+    const double grad_y_0 = (grad_z_i != 0.0) ? -(t + t) : 0.0;
     grad_y[i] = grad_y_0;
   }
 }
@@ -290,19 +290,19 @@ static void squared_difference_grad_y_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_squared_difference)[] = {
-    {"squared_difference@2432bcd8/float32", .loop = squared_difference_f32_loop},
-    {"squared_difference@2432bcd8/float64", .loop = squared_difference_f64_loop},
-    {"squared_difference@2432bcd8/int32", .loop = squared_difference_i32_loop},
-    {"squared_difference@2432bcd8/int64", .loop = squared_difference_i64_loop},
-    {"squared_difference@2432bcd8/int8", .loop = squared_difference_i8_loop},
-    {"squared_difference@2432bcd8/int16", .loop = squared_difference_i16_loop},
-    {"squared_difference@2432bcd8/uint8", .loop = squared_difference_u8_loop},
-    {"squared_difference@2432bcd8/uint16", .loop = squared_difference_u16_loop},
-    {"squared_difference@2432bcd8/uint32", .loop = squared_difference_u32_loop},
-    {"squared_difference@2432bcd8/uint64", .loop = squared_difference_u64_loop},
-    {"squared_difference_grad_x@811d6ce9/float32", .loop = squared_difference_grad_x_f32_loop},
-    {"squared_difference_grad_x@811d6ce9/float64", .loop = squared_difference_grad_x_f64_loop},
-    {"squared_difference_grad_y@bdbda5e4/float32", .loop = squared_difference_grad_y_f32_loop},
-    {"squared_difference_grad_y@bdbda5e4/float64", .loop = squared_difference_grad_y_f64_loop},
+    {"squared_difference@4dcc6d64/float32", .loop = squared_difference_f32_loop},
+    {"squared_difference@4dcc6d64/float64", .loop = squared_difference_f64_loop},
+    {"squared_difference@4dcc6d64/int32", .loop = squared_difference_i32_loop},
+    {"squared_difference@4dcc6d64/int64", .loop = squared_difference_i64_loop},
+    {"squared_difference@4dcc6d64/int8", .loop = squared_difference_i8_loop},
+    {"squared_difference@4dcc6d64/int16", .loop = squared_difference_i16_loop},
+    {"squared_difference@4dcc6d64/uint8", .loop = squared_difference_u8_loop},
+    {"squared_difference@4dcc6d64/uint16", .loop = squared_difference_u16_loop},
+    {"squared_difference@4dcc6d64/uint32", .loop = squared_difference_u32_loop},
+    {"squared_difference@4dcc6d64/uint64", .loop = squared_difference_u64_loop},
+    {"squared_difference_grad_x@73e3d709/float32", .loop = squared_difference_grad_x_f32_loop},
+    {"squared_difference_grad_x@73e3d709/float64", .loop = squared_difference_grad_x_f64_loop},
+    {"squared_difference_grad_y@b9ccac21/float32", .loop = squared_difference_grad_y_f32_loop},
+    {"squared_difference_grad_y@b9ccac21/float64", .loop = squared_difference_grad_y_f64_loop},
     {.name = NULL},
 };

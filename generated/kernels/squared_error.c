@@ -8,9 +8,9 @@ OW_INLINE void squared_error_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT OW_UNROLLED
   for (int64_t i = 0; i < n; i++) {
-    const float labels_0 = labels[i];
-    const float predictions_0 = predictions[i];
-    const float t = predictions_0 - labels_0;
+    const float labels_i = labels[i];
+    const float predictions_i = predictions[i];
+    const float t = predictions_i - labels_i;
     /* loss = (predictions - labels) ** 2 */
     const float loss_0 = t * t;
     loss[i] = loss_0;
@@ -28,9 +28,9 @@ OW_INLINE void squared_error_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double labels_0 = labels[i];
-    const double predictions_0 = predictions[i];
-    const double t = predictions_0 - labels_0;
+    const double labels_i = labels[i];
+    const double predictions_i = predictions[i];
+    const double t = predictions_i - labels_i;
     /* loss = (predictions - labels) ** 2 */
     const double loss_0 = t * t;
     loss[i] = loss_0;
@@ -49,12 +49,12 @@ OW_INLINE void squared_error_grad_labels_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float labels_0 = labels[i];
-    const float predictions_0 = predictions[i];
-    const float grad_loss_0 = grad_loss[i];
-    const float t = grad_loss_0 * (predictions_0 - labels_0);
+    const float labels_i = labels[i];
+    const float predictions_i = predictions[i];
+    const float grad_loss_i = grad_loss[i];
+    const float t = grad_loss_i * (predictions_i - labels_i);
     /* the gradient of labels */
-    const float grad_labels_0 = (grad_loss_0 != 0.0f) ? -(t + t) : 0.0f;
+    const float grad_labels_0 = (grad_loss_i != 0.0f) ? -(t + t) : 0.0f;
     grad_labels[i] = grad_labels_0;
   }
 }
@@ -71,12 +71,12 @@ OW_INLINE void squared_error_grad_labels_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double labels_0 = labels[i];
-    const double predictions_0 = predictions[i];
-    const double grad_loss_0 = grad_loss[i];
-    const double t = grad_loss_0 * (predictions_0 - labels_0);
+    const double labels_i = labels[i];
+    const double predictions_i = predictions[i];
+    const double grad_loss_i = grad_loss[i];
+    const double t = grad_loss_i * (predictions_i - labels_i);
     /* the gradient of labels */
-    const double grad_labels_0 = (grad_loss_0 != 0.0) ? -(t + t) : 0.0;
+    const double grad_labels_0 = (grad_loss_i != 0.0) ? -(t + t) : 0.0;
     grad_labels[i] = grad_labels_0;
   }
 }
@@ -93,12 +93,12 @@ OW_INLINE void squared_error_grad_predictions_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float labels_0 = labels[i];
-    const float predictions_0 = predictions[i];
-    const float grad_loss_0 = grad_loss[i];
-    const float t = grad_loss_0 * (predictions_0 - labels_0);
+    const float labels_i = labels[i];
+    const float predictions_i = predictions[i];
+    const float grad_loss_i = grad_loss[i];
+    const float t = grad_loss_i * (predictions_i - labels_i);
     /* the gradient of predictions */
-    const float grad_predictions_0 = (grad_loss_0 != 0.0f) ? t + t : 0.0f;
+    const float grad_predictions_0 = (grad_loss_i != 0.0f) ? t + t : 0.0f;
     grad_predictions[i] = grad_predictions_0;
   }
 }
@@ -115,12 +115,12 @@ OW_INLINE void squared_error_grad_predictions_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double labels_0 = labels[i];
-    const double predictions_0 = predictions[i];
-    const double grad_loss_0 = grad_loss[i];
-    const double t = grad_loss_0 * (predictions_0 - labels_0);
+    const double labels_i = labels[i];
+    const double predictions_i = predictions[i];
+    const double grad_loss_i = grad_loss[i];
+    const double t = grad_loss_i * (predictions_i - labels_i);
     /* the gradient of predictions */
-    const double grad_predictions_0 = (grad_loss_0 != 0.0) ? t + t : 0.0;
+    const double grad_predictions_0 = (grad_loss_i != 0.0) ? t + t : 0.0;
     grad_predictions[i] = grad_predictions_0;
   }
 }
@@ -130,11 +130,11 @@ static void squared_error_grad_predictions_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_squared_error)[] = {
-    {"squared_error@bec4c077/float32", .loop = squared_error_f32_loop},
-    {"squared_error@bec4c077/float64", .loop = squared_error_f64_loop},
-    {"squared_error_grad_labels@50758295/float32", .loop = squared_error_grad_labels_f32_loop},
-    {"squared_error_grad_labels@50758295/float64", .loop = squared_error_grad_labels_f64_loop},
-    {"squared_error_grad_predictions@bb91bc7a/float32", .loop = squared_error_grad_predictions_f32_loop},
-    {"squared_error_grad_predictions@bb91bc7a/float64", .loop = squared_error_grad_predictions_f64_loop},
+    {"squared_error@8c70ded7/float32", .loop = squared_error_f32_loop},
+    {"squared_error@8c70ded7/float64", .loop = squared_error_f64_loop},
+    {"squared_error_grad_labels@77c9147a/float32", .loop = squared_error_grad_labels_f32_loop},
+    {"squared_error_grad_labels@77c9147a/float64", .loop = squared_error_grad_labels_f64_loop},
+    {"squared_error_grad_predictions@b2e41e5c/float32", .loop = squared_error_grad_predictions_f32_loop},
+    {"squared_error_grad_predictions@b2e41e5c/float64", .loop = squared_error_grad_predictions_f64_loop},
     {.name = NULL},
 };

@@ -7,8 +7,8 @@ OW_INLINE void stop_gradient_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float input_0 = input[i];
-    output[i] = input_0;
+    const float input_i = input[i];
+    output[i] = input_i;
   }
 }
 
@@ -22,8 +22,8 @@ OW_INLINE void stop_gradient_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double input_0 = input[i];
-    output[i] = input_0;
+    const double input_i = input[i];
+    output[i] = input_i;
   }
 }
 
@@ -37,8 +37,8 @@ OW_INLINE void stop_gradient_i32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int32_t input_0 = input[i];
-    output[i] = input_0;
+    const int32_t input_i = input[i];
+    output[i] = input_i;
   }
 }
 
@@ -52,8 +52,8 @@ OW_INLINE void stop_gradient_i64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int64_t input_0 = input[i];
-    output[i] = input_0;
+    const int64_t input_i = input[i];
+    output[i] = input_i;
   }
 }
 
@@ -67,8 +67,8 @@ OW_INLINE void stop_gradient_i8_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int8_t input_0 = input[i];
-    output[i] = input_0;
+    const int8_t input_i = input[i];
+    output[i] = input_i;
   }
 }
 
@@ -82,8 +82,8 @@ OW_INLINE void stop_gradient_i16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int16_t input_0 = input[i];
-    output[i] = input_0;
+    const int16_t input_i = input[i];
+    output[i] = input_i;
   }
 }
 
@@ -97,8 +97,8 @@ OW_INLINE void stop_gradient_u8_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint8_t input_0 = input[i];
-    output[i] = input_0;
+    const uint8_t input_i = input[i];
+    output[i] = input_i;
   }
 }
 
@@ -112,8 +112,8 @@ OW_INLINE void stop_gradient_u16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint16_t input_0 = input[i];
-    output[i] = input_0;
+    const uint16_t input_i = input[i];
+    output[i] = input_i;
   }
 }
 
@@ -127,8 +127,8 @@ OW_INLINE void stop_gradient_u32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint32_t input_0 = input[i];
-    output[i] = input_0;
+    const uint32_t input_i = input[i];
+    output[i] = input_i;
   }
 }
 
@@ -142,8 +142,8 @@ OW_INLINE void stop_gradient_u64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint64_t input_0 = input[i];
-    output[i] = input_0;
+    const uint64_t input_i = input[i];
+    output[i] = input_i;
   }
 }
 
@@ -157,8 +157,8 @@ OW_INLINE void stop_gradient_bool_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const bool input_0 = input[i] != 0;
-    output[i] = input_0;
+    const bool input_i = input[i] != 0;
+    output[i] = input_i;
   }
 }
 
@@ -167,16 +167,16 @@ static void stop_gradient_bool_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_stop_gradient)[] = {
-    {"stop_gradient@bf0770f7/float32", .loop = stop_gradient_f32_loop},
-    {"stop_gradient@bf0770f7/float64", .loop = stop_gradient_f64_loop},
-    {"stop_gradient@bf0770f7/int32", .loop = stop_gradient_i32_loop},
-    {"stop_gradient@bf0770f7/int64", .loop = stop_gradient_i64_loop},
-    {"stop_gradient@bf0770f7/int8", .loop = stop_gradient_i8_loop},
-    {"stop_gradient@bf0770f7/int16", .loop = stop_gradient_i16_loop},
-    {"stop_gradient@bf0770f7/uint8", .loop = stop_gradient_u8_loop},
-    {"stop_gradient@bf0770f7/uint16", .loop = stop_gradient_u16_loop},
-    {"stop_gradient@bf0770f7/uint32", .loop = stop_gradient_u32_loop},
-    {"stop_gradient@bf0770f7/uint64", .loop = stop_gradient_u64_loop},
-    {"stop_gradient@bf0770f7/bool", .loop = stop_gradient_bool_loop},
+    {"stop_gradient@a34684e4/float32", .loop = stop_gradient_f32_loop},
+    {"stop_gradient@a34684e4/float64", .loop = stop_gradient_f64_loop},
+    {"stop_gradient@a34684e4/int32", .loop = stop_gradient_i32_loop},
+    {"stop_gradient@a34684e4/int64", .loop = stop_gradient_i64_loop},
+    {"stop_gradient@a34684e4/int8", .loop = stop_gradient_i8_loop},
+    {"stop_gradient@a34684e4/int16", .loop = stop_gradient_i16_loop},
+    {"stop_gradient@a34684e4/uint8", .loop = stop_gradient_u8_loop},
+    {"stop_gradient@a34684e4/uint16", .loop = stop_gradient_u16_loop},
+    {"stop_gradient@a34684e4/uint32", .loop = stop_gradient_u32_loop},
+    {"stop_gradient@a34684e4/uint64", .loop = stop_gradient_u64_loop},
+    {"stop_gradient@a34684e4/bool", .loop = stop_gradient_bool_loop},
     {.name = NULL},
 };

@@ -8,10 +8,10 @@ OW_INLINE void sub_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT OW_UNROLLED
   for (int64_t i = 0; i < n; i++) {
-    const float x_0 = x[i];
-    const float y_0 = y[i];
+    const float x_i = x[i];
+    const float y_i = y[i];
     /* z = x - y */
-    const float z_0 = x_0 - y_0;
+    const float z_0 = x_i - y_i;
     z[i] = z_0;
   }
 }
@@ -27,10 +27,10 @@ OW_INLINE void sub_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double x_0 = x[i];
-    const double y_0 = y[i];
+    const double x_i = x[i];
+    const double y_i = y[i];
     /* z = x - y */
-    const double z_0 = x_0 - y_0;
+    const double z_0 = x_i - y_i;
     z[i] = z_0;
   }
 }
@@ -46,10 +46,10 @@ OW_INLINE void sub_i32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int32_t x_0 = x[i];
-    const int32_t y_0 = y[i];
+    const int32_t x_i = x[i];
+    const int32_t y_i = y[i];
     /* z = x - y */
-    const int32_t z_0 = x_0 - y_0;
+    const int32_t z_0 = x_i - y_i;
     z[i] = z_0;
   }
 }
@@ -65,10 +65,10 @@ OW_INLINE void sub_i64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int64_t x_0 = x[i];
-    const int64_t y_0 = y[i];
+    const int64_t x_i = x[i];
+    const int64_t y_i = y[i];
     /* z = x - y */
-    const int64_t z_0 = x_0 - y_0;
+    const int64_t z_0 = x_i - y_i;
     z[i] = z_0;
   }
 }
@@ -84,10 +84,10 @@ OW_INLINE void sub_i8_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int8_t x_0 = x[i];
-    const int8_t y_0 = y[i];
+    const int8_t x_i = x[i];
+    const int8_t y_i = y[i];
     /* z = x - y */
-    const int8_t z_0 = (int8_t)(x_0 - y_0);
+    const int8_t z_0 = (int8_t)(x_i - y_i);
     z[i] = z_0;
   }
 }
@@ -103,10 +103,10 @@ OW_INLINE void sub_i16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int16_t x_0 = x[i];
-    const int16_t y_0 = y[i];
+    const int16_t x_i = x[i];
+    const int16_t y_i = y[i];
     /* z = x - y */
-    const int16_t z_0 = (int16_t)(x_0 - y_0);
+    const int16_t z_0 = (int16_t)(x_i - y_i);
     z[i] = z_0;
   }
 }
@@ -122,10 +122,10 @@ OW_INLINE void sub_u8_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint8_t x_0 = x[i];
-    const uint8_t y_0 = y[i];
+    const uint8_t x_i = x[i];
+    const uint8_t y_i = y[i];
     /* z = x - y */
-    const uint8_t z_0 = (uint8_t)(x_0 - y_0);
+    const uint8_t z_0 = (uint8_t)(x_i - y_i);
     z[i] = z_0;
   }
 }
@@ -141,10 +141,10 @@ OW_INLINE void sub_u16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint16_t x_0 = x[i];
-    const uint16_t y_0 = y[i];
+    const uint16_t x_i = x[i];
+    const uint16_t y_i = y[i];
     /* z = x - y */
-    const uint16_t z_0 = (uint16_t)(x_0 - y_0);
+    const uint16_t z_0 = (uint16_t)(x_i - y_i);
     z[i] = z_0;
   }
 }
@@ -160,10 +160,10 @@ OW_INLINE void sub_u32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint32_t x_0 = x[i];
-    const uint32_t y_0 = y[i];
+    const uint32_t x_i = x[i];
+    const uint32_t y_i = y[i];
     /* z = x - y */
-    const uint32_t z_0 = x_0 - y_0;
+    const uint32_t z_0 = x_i - y_i;
     z[i] = z_0;
   }
 }
@@ -179,10 +179,10 @@ OW_INLINE void sub_u64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint64_t x_0 = x[i];
-    const uint64_t y_0 = y[i];
+    const uint64_t x_i = x[i];
+    const uint64_t y_i = y[i];
     /* z = x - y */
-    const uint64_t z_0 = x_0 - y_0;
+    const uint64_t z_0 = x_i - y_i;
     z[i] = z_0;
   }
 }
@@ -197,9 +197,9 @@ OW_INLINE void sub_grad_y_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT OW_UNROLLED
   for (int64_t i = 0; i < n; i++) {
-    const float grad_z_0 = grad_z[i];
+    const float grad_z_i = grad_z[i];
     /* the gradient of y */
-    const float grad_y_0 = -grad_z_0;
+    const float grad_y_0 = -grad_z_i;
     grad_y[i] = grad_y_0;
   }
 }
@@ -214,9 +214,9 @@ OW_INLINE void sub_grad_y_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double grad_z_0 = grad_z[i];
+    const double grad_z_i = grad_z[i];
     /* the gradient of y */
-    const double grad_y_0 = -grad_z_0;
+    const double grad_y_0 = -grad_z_i;
     grad_y[i] = grad_y_0;
   }
 }
@@ -226,17 +226,17 @@ static void sub_grad_y_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_sub)[] = {
-    {"sub@65381cd4/float32", .loop = sub_f32_loop},
-    {"sub@65381cd4/float64", .loop = sub_f64_loop},
-    {"sub@65381cd4/int32", .loop = sub_i32_loop},
-    {"sub@65381cd4/int64", .loop = sub_i64_loop},
-    {"sub@65381cd4/int8", .loop = sub_i8_loop},
-    {"sub@65381cd4/int16", .loop = sub_i16_loop},
-    {"sub@65381cd4/uint8", .loop = sub_u8_loop},
-    {"sub@65381cd4/uint16", .loop = sub_u16_loop},
-    {"sub@65381cd4/uint32", .loop = sub_u32_loop},
-    {"sub@65381cd4/uint64", .loop = sub_u64_loop},
-    {"sub_grad_y@d09504a1/float32", .loop = sub_grad_y_f32_loop},
-    {"sub_grad_y@d09504a1/float64", .loop = sub_grad_y_f64_loop},
+    {"sub@74bcd045/float32", .loop = sub_f32_loop},
+    {"sub@74bcd045/float64", .loop = sub_f64_loop},
+    {"sub@74bcd045/int32", .loop = sub_i32_loop},
+    {"sub@74bcd045/int64", .loop = sub_i64_loop},
+    {"sub@74bcd045/int8", .loop = sub_i8_loop},
+    {"sub@74bcd045/int16", .loop = sub_i16_loop},
+    {"sub@74bcd045/uint8", .loop = sub_u8_loop},
+    {"sub@74bcd045/uint16", .loop = sub_u16_loop},
+    {"sub@74bcd045/uint32", .loop = sub_u32_loop},
+    {"sub@74bcd045/uint64", .loop = sub_u64_loop},
+    {"sub_grad_y@0aa7a1bd/float32", .loop = sub_grad_y_f32_loop},
+    {"sub_grad_y@0aa7a1bd/float64", .loop = sub_grad_y_f64_loop},
     {.name = NULL},
 };

@@ -8,9 +8,9 @@ OW_INLINE void tanh_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float x_0 = x[i];
+    const float x_i = x[i];
     /* y = tanh(x) */
-    const float y_0 = ow_tanh_f32(x_0);
+    const float y_0 = ow_tanh_f32(x_i);
     y[i] = y_0;
   }
 }
@@ -25,9 +25,9 @@ OW_INLINE void tanh_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double x_0 = x[i];
+    const double x_i = x[i];
     /* y = tanh(x) */
-    const double y_0 = ow_tanh_f64(x_0);
+    const double y_0 = ow_tanh_f64(x_i);
     y[i] = y_0;
   }
 }
@@ -43,10 +43,10 @@ OW_INLINE void tanh_grad_x_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float grad_y_0 = grad_y[i];
-    const float y_0 = y[i];
+    const float grad_y_i = grad_y[i];
+    const float y_i = y[i];
     /* the gradient of x */
-    const float grad_x_0 = (grad_y_0 != 0.0f) ? grad_y_0 * (1.0f - y_0 * y_0) : 0.0f;
+    const float grad_x_0 = (grad_y_i != 0.0f) ? grad_y_i * (1.0f - y_i * y_i) : 0.0f;
     grad_x[i] = grad_x_0;
   }
 }
@@ -62,10 +62,10 @@ OW_INLINE void tanh_grad_x_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double grad_y_0 = grad_y[i];
-    const double y_0 = y[i];
+    const double grad_y_i = grad_y[i];
+    const double y_i = y[i];
     /* the gradient of x */
-    const double grad_x_0 = (grad_y_0 != 0.0) ? grad_y_0 * (1.0 - y_0 * y_0) : 0.0;
+    const double grad_x_0 = (grad_y_i != 0.0) ? grad_y_i * (1.0 - y_i * y_i) : 0.0;
     grad_x[i] = grad_x_0;
   }
 }
@@ -75,9 +75,9 @@ static void tanh_grad_x_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_tanh)[] = {
-    {"tanh@99af6ea6/float32", .loop = tanh_f32_loop},
-    {"tanh@99af6ea6/float64", .loop = tanh_f64_loop},
-    {"tanh_grad_x@d723b990/float32", .loop = tanh_grad_x_f32_loop},
-    {"tanh_grad_x@d723b990/float64", .loop = tanh_grad_x_f64_loop},
+    {"tanh@639329fe/float32", .loop = tanh_f32_loop},
+    {"tanh@639329fe/float64", .loop = tanh_f64_loop},
+    {"tanh_grad_x@4b6de260/float32", .loop = tanh_grad_x_f32_loop},
+    {"tanh_grad_x@4b6de260/float64", .loop = tanh_grad_x_f64_loop},
     {.name = NULL},
 };

@@ -31,12 +31,12 @@ OW_INLINE void warm_up_exponential_f32_i32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float value_0 = value[i];
-    const int32_t step_0 = step[i];
+    const float value_i = value[i];
+    const int32_t step_i = step[i];
     /* remaining = cast(max(warm_up_steps - step, 0), T) / max(warm_up_steps, 1) */
-    const float remaining = (float)ow_max_i32(p.t - step_0, 0) / p.t_0;
+    const float remaining = (float)ow_max_i32(p.t - step_i, 0) / p.t_0;
     /* scheduled = value * pow(warm_up_factor, remaining) */
-    const float scheduled_0 = value_0 * ow_pow_f32(p.t_1, remaining);
+    const float scheduled_0 = value_i * ow_pow_f32(p.t_1, remaining);
     scheduled[i] = scheduled_0;
   }
 }
@@ -52,7 +52,8 @@ OW_INLINE int warm_up_exponential_f32_i32_precheck_row(
   int faults = 0;
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    faults |= p.t_2 ? 1 : 0;
+    const int32_t t = p.t_2 ? 1 : 0;
+    faults |= t;
   }
   return faults;
 }
@@ -90,12 +91,12 @@ OW_INLINE void warm_up_exponential_f32_i64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float value_0 = value[i];
-    const int64_t step_0 = step[i];
+    const float value_i = value[i];
+    const int64_t step_i = step[i];
     /* remaining = cast(max(warm_up_steps - step, 0), T) / max(warm_up_steps, 1) */
-    const float remaining = (float)ow_max_i64(p.t - step_0, INT64_C(0)) / p.t_0;
+    const float remaining = (float)ow_max_i64(p.t - step_i, 0) / p.t_0;
     /* scheduled = value * pow(warm_up_factor, remaining) */
-    const float scheduled_0 = value_0 * ow_pow_f32(p.t_1, remaining);
+    const float scheduled_0 = value_i * ow_pow_f32(p.t_1, remaining);
     scheduled[i] = scheduled_0;
   }
 }
@@ -134,12 +135,12 @@ OW_INLINE void warm_up_exponential_f64_i32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double value_0 = value[i];
-    const int32_t step_0 = step[i];
+    const double value_i = value[i];
+    const int32_t step_i = step[i];
     /* remaining = cast(max(warm_up_steps - step, 0), T) / max(warm_up_steps, 1) */
-    const double remaining = (double)ow_max_i32(p.t - step_0, 0) / p.t_0;
+    const double remaining = (double)ow_max_i32(p.t - step_i, 0) / p.t_0;
     /* scheduled = value * pow(warm_up_factor, remaining) */
-    const double scheduled_0 = value_0 * ow_pow_f64(p.t_1, remaining);
+    const double scheduled_0 = value_i * ow_pow_f64(p.t_1, remaining);
     scheduled[i] = scheduled_0;
   }
 }
@@ -155,7 +156,8 @@ OW_INLINE int warm_up_exponential_f64_i32_precheck_row(
   int faults = 0;
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    faults |= p.t_2 ? 1 : 0;
+    const int32_t t = p.t_2 ? 1 : 0;
+    faults |= t;
   }
   return faults;
 }
@@ -193,12 +195,12 @@ OW_INLINE void warm_up_exponential_f64_i64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double value_0 = value[i];
-    const int64_t step_0 = step[i];
+    const double value_i = value[i];
+    const int64_t step_i = step[i];
     /* remaining = cast(max(warm_up_steps - step, 0), T) / max(warm_up_steps, 1) */
-    const double remaining = (double)ow_max_i64(p.t - step_0, INT64_C(0)) / p.t_0;
+    const double remaining = (double)ow_max_i64(p.t - step_i, 0) / p.t_0;
     /* scheduled = value * pow(warm_up_factor, remaining) */
-    const double scheduled_0 = value_0 * ow_pow_f64(p.t_1, remaining);
+    const double scheduled_0 = value_i * ow_pow_f64(p.t_1, remaining);
     scheduled[i] = scheduled_0;
   }
 }
@@ -234,12 +236,12 @@ OW_INLINE void warm_up_exponential_grad_value_f32_i32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int32_t step_0 = step[i];
+    const int32_t step_i = step[i];
+    const float grad_scheduled_i = grad_scheduled[i];
     /* remaining = cast(max(warm_up_steps - step, 0), T) / max(warm_up_steps, 1) */
-    const float remaining = (float)ow_max_i32(p.t - step_0, 0) / p.t_0;
-    const float grad_scheduled_0 = grad_scheduled[i];
+    const float remaining = (float)ow_max_i32(p.t - step_i, 0) / p.t_0;
     /* the gradient of value */
-    const float grad_value_0 = (grad_scheduled_0 != 0.0f) ? grad_scheduled_0 * ow_pow_f32(p.t_1, remaining) : 0.0f;
+    const float grad_value_0 = (grad_scheduled_i != 0.0f) ? grad_scheduled_i * ow_pow_f32(p.t_1, remaining) : 0.0f;
     grad_value[i] = grad_value_0;
   }
 }
@@ -275,12 +277,12 @@ OW_INLINE void warm_up_exponential_grad_value_f32_i64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int64_t step_0 = step[i];
+    const int64_t step_i = step[i];
+    const float grad_scheduled_i = grad_scheduled[i];
     /* remaining = cast(max(warm_up_steps - step, 0), T) / max(warm_up_steps, 1) */
-    const float remaining = (float)ow_max_i64(p.t - step_0, INT64_C(0)) / p.t_0;
-    const float grad_scheduled_0 = grad_scheduled[i];
+    const float remaining = (float)ow_max_i64(p.t - step_i, 0) / p.t_0;
     /* the gradient of value */
-    const float grad_value_0 = (grad_scheduled_0 != 0.0f) ? grad_scheduled_0 * ow_pow_f32(p.t_1, remaining) : 0.0f;
+    const float grad_value_0 = (grad_scheduled_i != 0.0f) ? grad_scheduled_i * ow_pow_f32(p.t_1, remaining) : 0.0f;
     grad_value[i] = grad_value_0;
   }
 }
@@ -316,12 +318,12 @@ OW_INLINE void warm_up_exponential_grad_value_f64_i32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int32_t step_0 = step[i];
+    const int32_t step_i = step[i];
+    const double grad_scheduled_i = grad_scheduled[i];
     /* remaining = cast(max(warm_up_steps - step, 0), T) / max(warm_up_steps, 1) */
-    const double remaining = (double)ow_max_i32(p.t - step_0, 0) / p.t_0;
-    const double grad_scheduled_0 = grad_scheduled[i];
+    const double remaining = (double)ow_max_i32(p.t - step_i, 0) / p.t_0;
     /* the gradient of value */
-    const double grad_value_0 = (grad_scheduled_0 != 0.0) ? grad_scheduled_0 * ow_pow_f64(p.t_1, remaining) : 0.0;
+    const double grad_value_0 = (grad_scheduled_i != 0.0) ? grad_scheduled_i * ow_pow_f64(p.t_1, remaining) : 0.0;
     grad_value[i] = grad_value_0;
   }
 }
@@ -357,12 +359,12 @@ OW_INLINE void warm_up_exponential_grad_value_f64_i64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int64_t step_0 = step[i];
+    const int64_t step_i = step[i];
+    const double grad_scheduled_i = grad_scheduled[i];
     /* remaining = cast(max(warm_up_steps - step, 0), T) / max(warm_up_steps, 1) */
-    const double remaining = (double)ow_max_i64(p.t - step_0, INT64_C(0)) / p.t_0;
-    const double grad_scheduled_0 = grad_scheduled[i];
+    const double remaining = (double)ow_max_i64(p.t - step_i, 0) / p.t_0;
     /* the gradient of value */
-    const double grad_value_0 = (grad_scheduled_0 != 0.0) ? grad_scheduled_0 * ow_pow_f64(p.t_1, remaining) : 0.0;
+    const double grad_value_0 = (grad_scheduled_i != 0.0) ? grad_scheduled_i * ow_pow_f64(p.t_1, remaining) : 0.0;
     grad_value[i] = grad_value_0;
   }
 }
@@ -385,14 +387,14 @@ static int warm_up_exponential_requires(ow_frame *frame OW_UNUSED) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_warm_up_exponential)[] = {
-    {"warm_up_exponential@91b02200/float32/int32", .prologue = warm_up_exponential_f32_i32_prologue, .loop = warm_up_exponential_f32_i32_loop, .precheck = warm_up_exponential_f32_i32_precheck},
-    {"warm_up_exponential@91b02200/float32/int64", .prologue = warm_up_exponential_f32_i64_prologue, .loop = warm_up_exponential_f32_i64_loop},
-    {"warm_up_exponential@91b02200/float64/int32", .prologue = warm_up_exponential_f64_i32_prologue, .loop = warm_up_exponential_f64_i32_loop, .precheck = warm_up_exponential_f64_i32_precheck},
-    {"warm_up_exponential@91b02200/float64/int64", .prologue = warm_up_exponential_f64_i64_prologue, .loop = warm_up_exponential_f64_i64_loop},
-    {"warm_up_exponential_grad_value@418478fd/float32/int32", .prologue = warm_up_exponential_grad_value_f32_i32_prologue, .loop = warm_up_exponential_grad_value_f32_i32_loop},
-    {"warm_up_exponential_grad_value@418478fd/float32/int64", .prologue = warm_up_exponential_grad_value_f32_i64_prologue, .loop = warm_up_exponential_grad_value_f32_i64_loop},
-    {"warm_up_exponential_grad_value@418478fd/float64/int32", .prologue = warm_up_exponential_grad_value_f64_i32_prologue, .loop = warm_up_exponential_grad_value_f64_i32_loop},
-    {"warm_up_exponential_grad_value@418478fd/float64/int64", .prologue = warm_up_exponential_grad_value_f64_i64_prologue, .loop = warm_up_exponential_grad_value_f64_i64_loop},
+    {"warm_up_exponential@900e2faf/float32/int32", .prologue = warm_up_exponential_f32_i32_prologue, .loop = warm_up_exponential_f32_i32_loop, .precheck = warm_up_exponential_f32_i32_precheck},
+    {"warm_up_exponential@900e2faf/float32/int64", .prologue = warm_up_exponential_f32_i64_prologue, .loop = warm_up_exponential_f32_i64_loop},
+    {"warm_up_exponential@900e2faf/float64/int32", .prologue = warm_up_exponential_f64_i32_prologue, .loop = warm_up_exponential_f64_i32_loop, .precheck = warm_up_exponential_f64_i32_precheck},
+    {"warm_up_exponential@900e2faf/float64/int64", .prologue = warm_up_exponential_f64_i64_prologue, .loop = warm_up_exponential_f64_i64_loop},
+    {"warm_up_exponential_grad_value@b6702918/float32/int32", .prologue = warm_up_exponential_grad_value_f32_i32_prologue, .loop = warm_up_exponential_grad_value_f32_i32_loop},
+    {"warm_up_exponential_grad_value@b6702918/float32/int64", .prologue = warm_up_exponential_grad_value_f32_i64_prologue, .loop = warm_up_exponential_grad_value_f32_i64_loop},
+    {"warm_up_exponential_grad_value@b6702918/float64/int32", .prologue = warm_up_exponential_grad_value_f64_i32_prologue, .loop = warm_up_exponential_grad_value_f64_i32_loop},
+    {"warm_up_exponential_grad_value@b6702918/float64/int64", .prologue = warm_up_exponential_grad_value_f64_i64_prologue, .loop = warm_up_exponential_grad_value_f64_i64_loop},
     {"warm_up_exponential_requires@1bbb9aa7", .body = warm_up_exponential_requires},
     {.name = NULL},
 };

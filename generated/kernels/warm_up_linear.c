@@ -30,12 +30,12 @@ OW_INLINE void warm_up_linear_f32_i32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float value_0 = value[i];
-    const int32_t step_0 = step[i];
+    const float value_i = value[i];
+    const int32_t step_i = step[i];
     /* factor = warm_up_offset + (1 - warm_up_offset) * cast(step, T) / max(warm_up_steps, 1) */
-    const float factor = p.t_1 + p.t * (float)step_0 / p.t_0;
+    const float factor = p.t_1 + p.t * (float)step_i / p.t_0;
     /* scheduled = value * factor if step < warm_up_steps else value */
-    const float scheduled_0 = ((int64_t)step_0 < p.t_2) ? value_0 * factor : value_0;
+    const float scheduled_0 = ((int64_t)step_i < p.t_2) ? value_i * factor : value_i;
     scheduled[i] = scheduled_0;
   }
 }
@@ -74,12 +74,12 @@ OW_INLINE void warm_up_linear_f32_i64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float value_0 = value[i];
-    const int64_t step_0 = step[i];
+    const float value_i = value[i];
+    const int64_t step_i = step[i];
     /* factor = warm_up_offset + (1 - warm_up_offset) * cast(step, T) / max(warm_up_steps, 1) */
-    const float factor = p.t_1 + p.t * (float)step_0 / p.t_0;
+    const float factor = p.t_1 + p.t * (float)step_i / p.t_0;
     /* scheduled = value * factor if step < warm_up_steps else value */
-    const float scheduled_0 = (step_0 < p.t_2) ? value_0 * factor : value_0;
+    const float scheduled_0 = (step_i < p.t_2) ? value_i * factor : value_i;
     scheduled[i] = scheduled_0;
   }
 }
@@ -118,12 +118,12 @@ OW_INLINE void warm_up_linear_f64_i32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double value_0 = value[i];
-    const int32_t step_0 = step[i];
+    const double value_i = value[i];
+    const int32_t step_i = step[i];
     /* factor = warm_up_offset + (1 - warm_up_offset) * cast(step, T) / max(warm_up_steps, 1) */
-    const double factor = p.t_1 + p.t * (double)step_0 / p.t_0;
+    const double factor = p.t_1 + p.t * (double)step_i / p.t_0;
     /* scheduled = value * factor if step < warm_up_steps else value */
-    const double scheduled_0 = ((int64_t)step_0 < p.t_2) ? value_0 * factor : value_0;
+    const double scheduled_0 = ((int64_t)step_i < p.t_2) ? value_i * factor : value_i;
     scheduled[i] = scheduled_0;
   }
 }
@@ -162,12 +162,12 @@ OW_INLINE void warm_up_linear_f64_i64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double value_0 = value[i];
-    const int64_t step_0 = step[i];
+    const double value_i = value[i];
+    const int64_t step_i = step[i];
     /* factor = warm_up_offset + (1 - warm_up_offset) * cast(step, T) / max(warm_up_steps, 1) */
-    const double factor = p.t_1 + p.t * (double)step_0 / p.t_0;
+    const double factor = p.t_1 + p.t * (double)step_i / p.t_0;
     /* scheduled = value * factor if step < warm_up_steps else value */
-    const double scheduled_0 = (step_0 < p.t_2) ? value_0 * factor : value_0;
+    const double scheduled_0 = (step_i < p.t_2) ? value_i * factor : value_i;
     scheduled[i] = scheduled_0;
   }
 }
@@ -206,14 +206,14 @@ OW_INLINE void warm_up_linear_grad_value_f32_i32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int32_t step_0 = step[i];
+    const int32_t step_i = step[i];
+    const float grad_scheduled_i = grad_scheduled[i];
     /* factor = warm_up_offset + (1 - warm_up_offset) * cast(step, T) / max(warm_up_steps, 1) */
-    const float factor = p.t_1 + p.t * (float)step_0 / p.t_0;
-    const bool t = (int64_t)step_0 < p.t_2;
-    const float grad_scheduled_0 = grad_scheduled[i];
-    const float t_0 = (t ? 0.0f : grad_scheduled_0) + (t ? grad_scheduled_0 * factor : 0.0f);
+    const float factor = p.t_1 + p.t * (float)step_i / p.t_0;
+    const bool holds = (int64_t)step_i < p.t_2;
+    const float t = (holds ? 0.0f : grad_scheduled_i) + (holds ? grad_scheduled_i * factor : 0.0f);
     /* the gradient of value */
-    const float grad_value_0 = (grad_scheduled_0 != 0.0f) ? t_0 : 0.0f;
+    const float grad_value_0 = (grad_scheduled_i != 0.0f) ? t : 0.0f;
     grad_value[i] = grad_value_0;
   }
 }
@@ -252,14 +252,14 @@ OW_INLINE void warm_up_linear_grad_value_f32_i64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int64_t step_0 = step[i];
+    const int64_t step_i = step[i];
+    const float grad_scheduled_i = grad_scheduled[i];
     /* factor = warm_up_offset + (1 - warm_up_offset) * cast(step, T) / max(warm_up_steps, 1) */
-    const float factor = p.t_1 + p.t * (float)step_0 / p.t_0;
-    const bool t = step_0 < p.t_2;
-    const float grad_scheduled_0 = grad_scheduled[i];
-    const float t_0 = (t ? 0.0f : grad_scheduled_0) + (t ? grad_scheduled_0 * factor : 0.0f);
+    const float factor = p.t_1 + p.t * (float)step_i / p.t_0;
+    const bool holds = step_i < p.t_2;
+    const float t = (holds ? 0.0f : grad_scheduled_i) + (holds ? grad_scheduled_i * factor : 0.0f);
     /* the gradient of value */
-    const float grad_value_0 = (grad_scheduled_0 != 0.0f) ? t_0 : 0.0f;
+    const float grad_value_0 = (grad_scheduled_i != 0.0f) ? t : 0.0f;
     grad_value[i] = grad_value_0;
   }
 }
@@ -298,14 +298,14 @@ OW_INLINE void warm_up_linear_grad_value_f64_i32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int32_t step_0 = step[i];
+    const int32_t step_i = step[i];
+    const double grad_scheduled_i = grad_scheduled[i];
     /* factor = warm_up_offset + (1 - warm_up_offset) * cast(step, T) / max(warm_up_steps, 1) */
-    const double factor = p.t_1 + p.t * (double)step_0 / p.t_0;
-    const bool t = (int64_t)step_0 < p.t_2;
-    const double grad_scheduled_0 = grad_scheduled[i];
-    const double t_0 = (t ? 0.0 : grad_scheduled_0) + (t ? grad_scheduled_0 * factor : 0.0);
+    const double factor = p.t_1 + p.t * (double)step_i / p.t_0;
+    const bool holds = (int64_t)step_i < p.t_2;
+    const double t = (holds ? 0.0 : grad_scheduled_i) + (holds ? grad_scheduled_i * factor : 0.0);
     /* the gradient of value */
-    const double grad_value_0 = (grad_scheduled_0 != 0.0) ? t_0 : 0.0;
+    const double grad_value_0 = (grad_scheduled_i != 0.0) ? t : 0.0;
     grad_value[i] = grad_value_0;
   }
 }
@@ -344,14 +344,14 @@ OW_INLINE void warm_up_linear_grad_value_f64_i64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int64_t step_0 = step[i];
+    const int64_t step_i = step[i];
+    const double grad_scheduled_i = grad_scheduled[i];
     /* factor = warm_up_offset + (1 - warm_up_offset) * cast(step, T) / max(warm_up_steps, 1) */
-    const double factor = p.t_1 + p.t * (double)step_0 / p.t_0;
-    const bool t = step_0 < p.t_2;
-    const double grad_scheduled_0 = grad_scheduled[i];
-    const double t_0 = (t ? 0.0 : grad_scheduled_0) + (t ? grad_scheduled_0 * factor : 0.0);
+    const double factor = p.t_1 + p.t * (double)step_i / p.t_0;
+    const bool holds = step_i < p.t_2;
+    const double t = (holds ? 0.0 : grad_scheduled_i) + (holds ? grad_scheduled_i * factor : 0.0);
     /* the gradient of value */
-    const double grad_value_0 = (grad_scheduled_0 != 0.0) ? t_0 : 0.0;
+    const double grad_value_0 = (grad_scheduled_i != 0.0) ? t : 0.0;
     grad_value[i] = grad_value_0;
   }
 }
@@ -370,14 +370,14 @@ static int warm_up_linear_requires(ow_frame *frame OW_UNUSED) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_warm_up_linear)[] = {
-    {"warm_up_linear@69eec288/float32/int32", .prologue = warm_up_linear_f32_i32_prologue, .loop = warm_up_linear_f32_i32_loop},
-    {"warm_up_linear@69eec288/float32/int64", .prologue = warm_up_linear_f32_i64_prologue, .loop = warm_up_linear_f32_i64_loop},
-    {"warm_up_linear@69eec288/float64/int32", .prologue = warm_up_linear_f64_i32_prologue, .loop = warm_up_linear_f64_i32_loop},
-    {"warm_up_linear@69eec288/float64/int64", .prologue = warm_up_linear_f64_i64_prologue, .loop = warm_up_linear_f64_i64_loop},
-    {"warm_up_linear_grad_value@9ad42e08/float32/int32", .prologue = warm_up_linear_grad_value_f32_i32_prologue, .loop = warm_up_linear_grad_value_f32_i32_loop},
-    {"warm_up_linear_grad_value@9ad42e08/float32/int64", .prologue = warm_up_linear_grad_value_f32_i64_prologue, .loop = warm_up_linear_grad_value_f32_i64_loop},
-    {"warm_up_linear_grad_value@9ad42e08/float64/int32", .prologue = warm_up_linear_grad_value_f64_i32_prologue, .loop = warm_up_linear_grad_value_f64_i32_loop},
-    {"warm_up_linear_grad_value@9ad42e08/float64/int64", .prologue = warm_up_linear_grad_value_f64_i64_prologue, .loop = warm_up_linear_grad_value_f64_i64_loop},
+    {"warm_up_linear@ab5a0a60/float32/int32", .prologue = warm_up_linear_f32_i32_prologue, .loop = warm_up_linear_f32_i32_loop},
+    {"warm_up_linear@ab5a0a60/float32/int64", .prologue = warm_up_linear_f32_i64_prologue, .loop = warm_up_linear_f32_i64_loop},
+    {"warm_up_linear@ab5a0a60/float64/int32", .prologue = warm_up_linear_f64_i32_prologue, .loop = warm_up_linear_f64_i32_loop},
+    {"warm_up_linear@ab5a0a60/float64/int64", .prologue = warm_up_linear_f64_i64_prologue, .loop = warm_up_linear_f64_i64_loop},
+    {"warm_up_linear_grad_value@3a35c9cd/float32/int32", .prologue = warm_up_linear_grad_value_f32_i32_prologue, .loop = warm_up_linear_grad_value_f32_i32_loop},
+    {"warm_up_linear_grad_value@3a35c9cd/float32/int64", .prologue = warm_up_linear_grad_value_f32_i64_prologue, .loop = warm_up_linear_grad_value_f32_i64_loop},
+    {"warm_up_linear_grad_value@3a35c9cd/float64/int32", .prologue = warm_up_linear_grad_value_f64_i32_prologue, .loop = warm_up_linear_grad_value_f64_i32_loop},
+    {"warm_up_linear_grad_value@3a35c9cd/float64/int64", .prologue = warm_up_linear_grad_value_f64_i64_prologue, .loop = warm_up_linear_grad_value_f64_i64_loop},
     {"warm_up_linear_requires@a5643aca", .body = warm_up_linear_requires},
     {.name = NULL},
 };

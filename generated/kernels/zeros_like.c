@@ -45,7 +45,7 @@ OW_INLINE void zeros_like_i64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    y[i] = INT64_C(0);
+    y[i] = 0;
   }
 }
 
@@ -145,16 +145,16 @@ static void zeros_like_bool_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_zeros_like)[] = {
-    {"zeros_like@65eab8b8/float32", .loop = zeros_like_f32_loop},
-    {"zeros_like@65eab8b8/float64", .loop = zeros_like_f64_loop},
-    {"zeros_like@65eab8b8/int32", .loop = zeros_like_i32_loop},
-    {"zeros_like@65eab8b8/int64", .loop = zeros_like_i64_loop},
-    {"zeros_like@65eab8b8/int8", .loop = zeros_like_i8_loop},
-    {"zeros_like@65eab8b8/int16", .loop = zeros_like_i16_loop},
-    {"zeros_like@65eab8b8/uint8", .loop = zeros_like_u8_loop},
-    {"zeros_like@65eab8b8/uint16", .loop = zeros_like_u16_loop},
-    {"zeros_like@65eab8b8/uint32", .loop = zeros_like_u32_loop},
-    {"zeros_like@65eab8b8/uint64", .loop = zeros_like_u64_loop},
-    {"zeros_like@65eab8b8/bool", .loop = zeros_like_bool_loop},
+    {"zeros_like@0bfea231/float32", .loop = zeros_like_f32_loop},
+    {"zeros_like@0bfea231/float64", .loop = zeros_like_f64_loop},
+    {"zeros_like@0bfea231/int32", .loop = zeros_like_i32_loop},
+    {"zeros_like@0bfea231/int64", .loop = zeros_like_i64_loop},
+    {"zeros_like@0bfea231/int8", .loop = zeros_like_i8_loop},
+    {"zeros_like@0bfea231/int16", .loop = zeros_like_i16_loop},
+    {"zeros_like@0bfea231/uint8", .loop = zeros_like_u8_loop},
+    {"zeros_like@0bfea231/uint16", .loop = zeros_like_u16_loop},
+    {"zeros_like@0bfea231/uint32", .loop = zeros_like_u32_loop},
+    {"zeros_like@0bfea231/uint64", .loop = zeros_like_u64_loop},
+    {"zeros_like@0bfea231/bool", .loop = zeros_like_bool_loop},
     {.name = NULL},
 };

@@ -38,7 +38,7 @@ _GRADIENT_OF_X = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "abs_grad_x@9ef15465",
+        "abs_grad_x@1da68845",
         type_attrs=("T",),
         scalars=(),
         operands=("x", "grad_y", "grad_x"),
@@ -79,7 +79,7 @@ _DEFINITION = core.OpDef(
             ),
         ),
     ),
-    body=core.Kernel("abs@f911ecfb", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=1),
+    body=core.Kernel("abs@6f4f7c29", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=1),
     gradients={"x": _gradient_of_x},
     math="0861c20fb778d484",
 )

@@ -47,7 +47,7 @@ _DEFINITION = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "add_v2@9aa1e6e0", type_attrs=("T",), scalars=(), operands=("x", "y", "z"), cost=1
+        "add_v2@5bb43dc6", type_attrs=("T",), scalars=(), operands=("x", "y", "z"), cost=1
     ),
     gradients={"x": _gradient_of_x, "y": _gradient_of_y},
     math="9a389c735f742afb",

@@ -22,7 +22,7 @@ _GRADIENT_OF_X = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "ceil_grad_x@46798fef", type_attrs=("T",), scalars=(), operands=("grad_x",), cost=1
+        "ceil_grad_x@45871c27", type_attrs=("T",), scalars=(), operands=("grad_x",), cost=1
     ),
     math="34749a321415944c",
 )
@@ -43,7 +43,7 @@ _DEFINITION = core.OpDef(
             "T", "type", "inferred", choices=("float32", "float64", "float16", "bfloat16")
         ),
     ),
-    body=core.Kernel("ceil@ffe0da1a", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=1),
+    body=core.Kernel("ceil@18086a05", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=1),
     gradients={"x": _gradient_of_x},
     math="10cd7000c9544f5c",
 )

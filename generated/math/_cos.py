@@ -22,7 +22,7 @@ _GRADIENT_OF_X = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "cos_grad_x@69cba9cd",
+        "cos_grad_x@ed33adf5",
         type_attrs=("T",),
         scalars=(),
         operands=("x", "grad_y", "grad_x"),
@@ -47,7 +47,7 @@ _DEFINITION = core.OpDef(
             "T", "type", "inferred", choices=("float32", "float64", "float16", "bfloat16")
         ),
     ),
-    body=core.Kernel("cos@8cdf5551", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=20),
+    body=core.Kernel("cos@34499fcb", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=20),
     gradients={"x": _gradient_of_x},
     math="ab9c19378957ade3",
 )

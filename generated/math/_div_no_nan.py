@@ -22,7 +22,7 @@ _GRADIENT_OF_X = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "div_no_nan_grad_x@94bdc7ee",
+        "div_no_nan_grad_x@0bc24d1d",
         type_attrs=("T",),
         scalars=(),
         operands=("y", "grad_z", "grad_x"),
@@ -48,7 +48,7 @@ _GRADIENT_OF_Y = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "div_no_nan_grad_y@2a439fcd",
+        "div_no_nan_grad_y@12197e56",
         type_attrs=("T",),
         scalars=(),
         operands=("x", "y", "grad_z", "grad_y"),
@@ -74,7 +74,7 @@ _DEFINITION = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "div_no_nan@b9e90be4", type_attrs=("T",), scalars=(), operands=("x", "y", "z"), cost=6
+        "div_no_nan@f9928f64", type_attrs=("T",), scalars=(), operands=("x", "y", "z"), cost=6
     ),
     gradients={"x": _gradient_of_x, "y": _gradient_of_y},
     math="b5c117f9a5d84235",

@@ -39,7 +39,7 @@ _DEFINITION = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "equal@5c69c74a", type_attrs=("T",), scalars=(), operands=("x", "y", "z"), cost=1
+        "equal@6ae5b151", type_attrs=("T",), scalars=(), operands=("x", "y", "z"), cost=1
     ),
     math="bb255917364a6f83",
 )

@@ -22,7 +22,7 @@ _GRADIENT_OF_X = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "erf_grad_x@fdead441",
+        "erf_grad_x@0a7d99e6",
         type_attrs=("T",),
         scalars=(),
         operands=("x", "grad_y", "grad_x"),
@@ -47,7 +47,7 @@ _DEFINITION = core.OpDef(
             "T", "type", "inferred", choices=("float32", "float64", "float16", "bfloat16")
         ),
     ),
-    body=core.Kernel("erf@a9d03f9d", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=20),
+    body=core.Kernel("erf@eb57d0e8", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=20),
     gradients={"x": _gradient_of_x},
     math="2404c774400f6127",
 )

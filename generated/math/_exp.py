@@ -22,7 +22,7 @@ _GRADIENT_OF_X = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "exp_grad_x@02f3a2ca",
+        "exp_grad_x@3a05ff73",
         type_attrs=("T",),
         scalars=(),
         operands=("y", "grad_y", "grad_x"),
@@ -47,7 +47,7 @@ _DEFINITION = core.OpDef(
             "T", "type", "inferred", choices=("float32", "float64", "float16", "bfloat16")
         ),
     ),
-    body=core.Kernel("exp@d3ec0a56", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=12),
+    body=core.Kernel("exp@2bbe7bc0", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=12),
     gradients={"x": _gradient_of_x},
     math="1aafa590c1d9c54b",
 )

@@ -22,7 +22,7 @@ _GRADIENT_OF_X = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "expm1_grad_x@d5f85f9d",
+        "expm1_grad_x@8df5bc50",
         type_attrs=("T",),
         scalars=(),
         operands=("x", "grad_y", "grad_x"),
@@ -47,7 +47,7 @@ _DEFINITION = core.OpDef(
             "T", "type", "inferred", choices=("float32", "float64", "float16", "bfloat16")
         ),
     ),
-    body=core.Kernel("expm1@fb95585e", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=16),
+    body=core.Kernel("expm1@ad2d9618", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=16),
     gradients={"x": _gradient_of_x},
     math="62e1b5b232697c20",
 )

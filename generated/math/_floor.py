@@ -22,7 +22,7 @@ _GRADIENT_OF_X = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "floor_grad_x@f56c09c0", type_attrs=("T",), scalars=(), operands=("grad_x",), cost=1
+        "floor_grad_x@d0159c5b", type_attrs=("T",), scalars=(), operands=("grad_x",), cost=1
     ),
     math="236a987480978526",
 )
@@ -43,7 +43,7 @@ _DEFINITION = core.OpDef(
             "T", "type", "inferred", choices=("float32", "float64", "float16", "bfloat16")
         ),
     ),
-    body=core.Kernel("floor@3fde214d", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=1),
+    body=core.Kernel("floor@6c91eabc", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=1),
     gradients={"x": _gradient_of_x},
     math="37abd80bf3b61154",
 )

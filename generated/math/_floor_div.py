@@ -38,7 +38,7 @@ _GRADIENT_OF_X = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "floor_div_grad_x@88b8d751", type_attrs=("T",), scalars=(), operands=("grad_x",), cost=1
+        "floor_div_grad_x@0ae6f52a", type_attrs=("T",), scalars=(), operands=("grad_x",), cost=1
     ),
     math="0c5ad6a5acff5a9e",
 )
@@ -76,7 +76,7 @@ _GRADIENT_OF_Y = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "floor_div_grad_y@56a4efe8", type_attrs=("T",), scalars=(), operands=("grad_y",), cost=1
+        "floor_div_grad_y@4d1e88f1", type_attrs=("T",), scalars=(), operands=("grad_y",), cost=1
     ),
     math="4754c6c6ff414c4c",
 )
@@ -114,7 +114,7 @@ _DEFINITION = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "floor_div@4224ef0d",
+        "floor_div@1b0574b4",
         type_attrs=("T",),
         scalars=(),
         operands=("x", "y", "z"),

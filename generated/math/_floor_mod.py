@@ -43,7 +43,7 @@ _GRADIENT_OF_Y = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "floor_mod_grad_y@e7c73bc2",
+        "floor_mod_grad_y@f234ceda",
         type_attrs=("T",),
         scalars=(),
         operands=("x", "y", "grad_z", "grad_y"),
@@ -85,7 +85,7 @@ _DEFINITION = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "floor_mod@1ebb1dfb",
+        "floor_mod@af855ef6",
         type_attrs=("T",),
         scalars=(),
         operands=("x", "y", "z"),

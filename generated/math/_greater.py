@@ -38,7 +38,7 @@ _DEFINITION = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "greater@2583bf58", type_attrs=("T",), scalars=(), operands=("x", "y", "z"), cost=1
+        "greater@6d4fe9fe", type_attrs=("T",), scalars=(), operands=("x", "y", "z"), cost=1
     ),
     math="0c76fb1a1516086f",
 )

@@ -38,7 +38,7 @@ _DEFINITION = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "greater_equal@1891e27e", type_attrs=("T",), scalars=(), operands=("x", "y", "z"), cost=1
+        "greater_equal@5768c021", type_attrs=("T",), scalars=(), operands=("x", "y", "z"), cost=1
     ),
     math="f7ad55ab0dcebf93",
 )

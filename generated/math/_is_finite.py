@@ -22,7 +22,7 @@ _DEFINITION = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "is_finite@e2280bf0", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=1
+        "is_finite@9151f752", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=1
     ),
     math="92644878147c00fe",
 )

@@ -21,7 +21,7 @@ _DEFINITION = core.OpDef(
             "T", "type", "inferred", choices=("float32", "float64", "float16", "bfloat16")
         ),
     ),
-    body=core.Kernel("is_inf@1f91e129", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=2),
+    body=core.Kernel("is_inf@0e582f70", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=2),
     math="49f102ebb28a5b59",
 )
 

@@ -21,7 +21,7 @@ _DEFINITION = core.OpDef(
             "T", "type", "inferred", choices=("float32", "float64", "float16", "bfloat16")
         ),
     ),
-    body=core.Kernel("is_nan@78064b10", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=1),
+    body=core.Kernel("is_nan@a7355b0a", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=1),
     math="b8aa58f75a57dd12",
 )
 

@@ -38,7 +38,7 @@ _DEFINITION = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "less@840655eb", type_attrs=("T",), scalars=(), operands=("x", "y", "z"), cost=1
+        "less@b664c4b3", type_attrs=("T",), scalars=(), operands=("x", "y", "z"), cost=1
     ),
     math="2f4185650ceb2e13",
 )

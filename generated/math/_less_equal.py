@@ -38,7 +38,7 @@ _DEFINITION = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "less_equal@f46119bf", type_attrs=("T",), scalars=(), operands=("x", "y", "z"), cost=1
+        "less_equal@41f8791b", type_attrs=("T",), scalars=(), operands=("x", "y", "z"), cost=1
     ),
     math="478c56e3600415dc",
 )

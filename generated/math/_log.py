@@ -22,7 +22,7 @@ _GRADIENT_OF_X = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "log_grad_x@8cc683fb",
+        "log_grad_x@39c1ca73",
         type_attrs=("T",),
         scalars=(),
         operands=("x", "grad_y", "grad_x"),
@@ -47,7 +47,7 @@ _DEFINITION = core.OpDef(
             "T", "type", "inferred", choices=("float32", "float64", "float16", "bfloat16")
         ),
     ),
-    body=core.Kernel("log@1ddd9cee", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=16),
+    body=core.Kernel("log@f2836676", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=16),
     gradients={"x": _gradient_of_x},
     math="e51ddbf2206b0d1e",
 )

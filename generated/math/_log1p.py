@@ -22,7 +22,7 @@ _GRADIENT_OF_X = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "log1p_grad_x@05de964a",
+        "log1p_grad_x@49b2ad67",
         type_attrs=("T",),
         scalars=(),
         operands=("x", "grad_y", "grad_x"),
@@ -47,7 +47,7 @@ _DEFINITION = core.OpDef(
             "T", "type", "inferred", choices=("float32", "float64", "float16", "bfloat16")
         ),
     ),
-    body=core.Kernel("log1p@be141348", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=20),
+    body=core.Kernel("log1p@7d020d70", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=20),
     gradients={"x": _gradient_of_x},
     math="6cd8e097b727d830",
 )

@@ -16,7 +16,7 @@ _DEFINITION = core.OpDef(
     inputs=(core.ArgDef("x", "bool"), core.ArgDef("y", "bool")),
     outputs=(core.ArgDef("z", "bool"),),
     body=core.Kernel(
-        "logical_and@fe1691f6", type_attrs=(), scalars=(), operands=("x", "y", "z"), cost=1
+        "logical_and@50cd3f93", type_attrs=(), scalars=(), operands=("x", "y", "z"), cost=1
     ),
     math="7fe1fef8fcf06359",
 )

@@ -16,7 +16,7 @@ _DEFINITION = core.OpDef(
     inputs=(core.ArgDef("x", "bool"),),
     outputs=(core.ArgDef("y", "bool"),),
     body=core.Kernel(
-        "logical_not@9c2ccdf4", type_attrs=(), scalars=(), operands=("x", "y"), cost=1
+        "logical_not@9962df66", type_attrs=(), scalars=(), operands=("x", "y"), cost=1
     ),
     math="38957ee0f028618d",
 )

@@ -38,7 +38,7 @@ _GRADIENT_OF_X = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "maximum_grad_x@0ae16a74",
+        "maximum_grad_x@5e96734a",
         type_attrs=("T",),
         scalars=(),
         operands=("x", "y", "grad_z", "grad_x"),
@@ -80,7 +80,7 @@ _GRADIENT_OF_Y = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "maximum_grad_y@672026b4",
+        "maximum_grad_y@58f99c24",
         type_attrs=("T",),
         scalars=(),
         operands=("x", "y", "grad_z", "grad_y"),
@@ -122,7 +122,7 @@ _DEFINITION = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "maximum@dd0add6c", type_attrs=("T",), scalars=(), operands=("x", "y", "z"), cost=1
+        "maximum@8ea92ca9", type_attrs=("T",), scalars=(), operands=("x", "y", "z"), cost=1
     ),
     gradients={"x": _gradient_of_x, "y": _gradient_of_y},
     math="798b06893323211e",

@@ -38,7 +38,7 @@ _GRADIENT_OF_X = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "minimum_grad_x@60423832",
+        "minimum_grad_x@b937e659",
         type_attrs=("T",),
         scalars=(),
         operands=("x", "y", "grad_z", "grad_x"),
@@ -80,7 +80,7 @@ _GRADIENT_OF_Y = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "minimum_grad_y@76543dc2",
+        "minimum_grad_y@d4ed1e9e",
         type_attrs=("T",),
         scalars=(),
         operands=("x", "y", "grad_z", "grad_y"),
@@ -122,7 +122,7 @@ _DEFINITION = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "minimum@07943f29", type_attrs=("T",), scalars=(), operands=("x", "y", "z"), cost=1
+        "minimum@e499f748", type_attrs=("T",), scalars=(), operands=("x", "y", "z"), cost=1
     ),
     gradients={"x": _gradient_of_x, "y": _gradient_of_y},
     math="e467660e206d2ee8",

@@ -38,7 +38,7 @@ _GRADIENT_OF_X = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "mul_grad_x@afa65cb7",
+        "mul_grad_x@c30681cc",
         type_attrs=("T",),
         scalars=(),
         operands=("y", "grad_z", "grad_x"),
@@ -80,7 +80,7 @@ _GRADIENT_OF_Y = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "mul_grad_y@c28cdf2b",
+        "mul_grad_y@0b470597",
         type_attrs=("T",),
         scalars=(),
         operands=("x", "grad_z", "grad_y"),
@@ -122,7 +122,7 @@ _DEFINITION = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "mul@a128e51d", type_attrs=("T",), scalars=(), operands=("x", "y", "z"), cost=1
+        "mul@fc08b89a", type_attrs=("T",), scalars=(), operands=("x", "y", "z"), cost=1
     ),
     gradients={"x": _gradient_of_x, "y": _gradient_of_y},
     math="eba20e87def640f7",

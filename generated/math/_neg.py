@@ -38,7 +38,7 @@ _GRADIENT_OF_X = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "neg_grad_x@9d80f37d", type_attrs=("T",), scalars=(), operands=("grad_y", "grad_x"), cost=1
+        "neg_grad_x@8289a268", type_attrs=("T",), scalars=(), operands=("grad_y", "grad_x"), cost=1
     ),
     math="11f8e633cece80bb",
 )
@@ -75,7 +75,7 @@ _DEFINITION = core.OpDef(
             ),
         ),
     ),
-    body=core.Kernel("neg@49afbe35", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=1),
+    body=core.Kernel("neg@152d4da7", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=1),
     gradients={"x": _gradient_of_x},
     math="30d7072341eb0aa3",
 )

@@ -39,7 +39,7 @@ _DEFINITION = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "not_equal@7c505d2c", type_attrs=("T",), scalars=(), operands=("x", "y", "z"), cost=1
+        "not_equal@e17b4889", type_attrs=("T",), scalars=(), operands=("x", "y", "z"), cost=1
     ),
     math="9b32ced2d8141861",
 )

@@ -38,7 +38,7 @@ _GRADIENT_OF_X = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "pow_grad_x@e27fcb83",
+        "pow_grad_x@a2854dfb",
         type_attrs=("T",),
         scalars=(),
         operands=("x", "y", "grad_z", "grad_x"),
@@ -80,7 +80,7 @@ _GRADIENT_OF_Y = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "pow_grad_y@dafd1ed1",
+        "pow_grad_y@903da45b",
         type_attrs=("T",),
         scalars=(),
         operands=("x", "z", "grad_z", "grad_y"),
@@ -122,7 +122,7 @@ _DEFINITION = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "pow@8a6cdbdd",
+        "pow@c979c3e9",
         type_attrs=("T",),
         scalars=(),
         operands=("x", "y", "z"),

@@ -22,7 +22,7 @@ _GRADIENT_OF_X = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "real_div_grad_x@5906424f",
+        "real_div_grad_x@7d27c79e",
         type_attrs=("T",),
         scalars=(),
         operands=("y", "grad_z", "grad_x"),
@@ -48,7 +48,7 @@ _GRADIENT_OF_Y = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "real_div_grad_y@3915b763",
+        "real_div_grad_y@8f25c65b",
         type_attrs=("T",),
         scalars=(),
         operands=("y", "z", "grad_z", "grad_y"),
@@ -74,7 +74,7 @@ _DEFINITION = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "real_div@61bcb135", type_attrs=("T",), scalars=(), operands=("x", "y", "z"), cost=4
+        "real_div@c0b5eb18", type_attrs=("T",), scalars=(), operands=("x", "y", "z"), cost=4
     ),
     gradients={"x": _gradient_of_x, "y": _gradient_of_y},
     math="01b93ea00eb3f939",

@@ -22,7 +22,7 @@ _GRADIENT_OF_X = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "reciprocal_grad_x@4c482259",
+        "reciprocal_grad_x@a3c7c1bf",
         type_attrs=("T",),
         scalars=(),
         operands=("x", "y", "grad_y", "grad_x"),
@@ -48,7 +48,7 @@ _DEFINITION = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "reciprocal@58d5c638", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=4
+        "reciprocal@8c49d684", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=4
     ),
     gradients={"x": _gradient_of_x},
     math="b129f5bb342fb62d",

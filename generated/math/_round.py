@@ -22,7 +22,7 @@ _GRADIENT_OF_X = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "round_grad_x@dda6e378", type_attrs=("T",), scalars=(), operands=("grad_x",), cost=1
+        "round_grad_x@cac8cda3", type_attrs=("T",), scalars=(), operands=("grad_x",), cost=1
     ),
     math="5d588e5a18c3b182",
 )
@@ -43,7 +43,7 @@ _DEFINITION = core.OpDef(
             "T", "type", "inferred", choices=("float32", "float64", "float16", "bfloat16")
         ),
     ),
-    body=core.Kernel("round@2e98f2cd", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=1),
+    body=core.Kernel("round@d3d72bf3", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=1),
     gradients={"x": _gradient_of_x},
     math="e5228d046660496c",
 )

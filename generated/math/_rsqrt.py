@@ -22,7 +22,7 @@ _GRADIENT_OF_X = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "rsqrt_grad_x@7659ac92",
+        "rsqrt_grad_x@28894069",
         type_attrs=("T",),
         scalars=(),
         operands=("y", "grad_y", "grad_x"),
@@ -47,7 +47,7 @@ _DEFINITION = core.OpDef(
             "T", "type", "inferred", choices=("float32", "float64", "float16", "bfloat16")
         ),
     ),
-    body=core.Kernel("rsqrt@4605a423", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=9),
+    body=core.Kernel("rsqrt@a08abc34", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=9),
     gradients={"x": _gradient_of_x},
     math="ed867596b17fd03e",
 )

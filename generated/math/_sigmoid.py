@@ -22,7 +22,7 @@ _GRADIENT_OF_X = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "sigmoid_grad_x@34c36365",
+        "sigmoid_grad_x@e5ad59ed",
         type_attrs=("T",),
         scalars=(),
         operands=("y", "grad_y", "grad_x"),
@@ -48,7 +48,7 @@ _DEFINITION = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "sigmoid@bde9dcd2", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=16
+        "sigmoid@eaa3f9f1", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=16
     ),
     gradients={"x": _gradient_of_x},
     math="c9e0f2da59ada037",

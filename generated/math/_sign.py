@@ -38,7 +38,7 @@ _GRADIENT_OF_X = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "sign_grad_x@a464c26b", type_attrs=("T",), scalars=(), operands=("grad_x",), cost=1
+        "sign_grad_x@ffdb450c", type_attrs=("T",), scalars=(), operands=("grad_x",), cost=1
     ),
     math="637c1791390ca1af",
 )
@@ -75,7 +75,7 @@ _DEFINITION = core.OpDef(
             ),
         ),
     ),
-    body=core.Kernel("sign@99579671", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=1),
+    body=core.Kernel("sign@addf9071", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=1),
     gradients={"x": _gradient_of_x},
     math="5f03fb502bf525c6",
 )

@@ -22,7 +22,7 @@ _GRADIENT_OF_X = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "sin_grad_x@bd61591e",
+        "sin_grad_x@db06e8a9",
         type_attrs=("T",),
         scalars=(),
         operands=("x", "grad_y", "grad_x"),
@@ -47,7 +47,7 @@ _DEFINITION = core.OpDef(
             "T", "type", "inferred", choices=("float32", "float64", "float16", "bfloat16")
         ),
     ),
-    body=core.Kernel("sin@1017f2cb", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=20),
+    body=core.Kernel("sin@5873c5fd", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=20),
     gradients={"x": _gradient_of_x},
     math="fc90e6d352a6dad9",
 )

@@ -22,7 +22,7 @@ _GRADIENT_OF_FEATURES = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "softplus_grad_features@89ebf4bc",
+        "softplus_grad_features@0d352b79",
         type_attrs=("T",),
         scalars=(),
         operands=("features", "grad_activations", "grad_features"),
@@ -48,7 +48,7 @@ _DEFINITION = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "softplus@bd7d020a",
+        "softplus@af0e5c77",
         type_attrs=("T",),
         scalars=(),
         operands=("features", "activations"),

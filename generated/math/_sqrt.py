@@ -22,7 +22,7 @@ _GRADIENT_OF_X = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "sqrt_grad_x@446d7061",
+        "sqrt_grad_x@96f79233",
         type_attrs=("T",),
         scalars=(),
         operands=("y", "grad_y", "grad_x"),
@@ -47,7 +47,7 @@ _DEFINITION = core.OpDef(
             "T", "type", "inferred", choices=("float32", "float64", "float16", "bfloat16")
         ),
     ),
-    body=core.Kernel("sqrt@1307c936", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=5),
+    body=core.Kernel("sqrt@6fa07d7c", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=5),
     gradients={"x": _gradient_of_x},
     math="667437c70a040263",
 )

@@ -38,7 +38,7 @@ _GRADIENT_OF_X = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "square_grad_x@96ddcce1",
+        "square_grad_x@6445c6c7",
         type_attrs=("T",),
         scalars=(),
         operands=("x", "grad_y", "grad_x"),
@@ -79,7 +79,7 @@ _DEFINITION = core.OpDef(
             ),
         ),
     ),
-    body=core.Kernel("square@0791c155", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=1),
+    body=core.Kernel("square@580b7853", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=1),
     gradients={"x": _gradient_of_x},
     math="450b597a3f023292",
 )

@@ -38,7 +38,7 @@ _GRADIENT_OF_X = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "squared_difference_grad_x@811d6ce9",
+        "squared_difference_grad_x@73e3d709",
         type_attrs=("T",),
         scalars=(),
         operands=("x", "y", "grad_z", "grad_x"),
@@ -80,7 +80,7 @@ _GRADIENT_OF_Y = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "squared_difference_grad_y@bdbda5e4",
+        "squared_difference_grad_y@b9ccac21",
         type_attrs=("T",),
         scalars=(),
         operands=("x", "y", "grad_z", "grad_y"),
@@ -122,7 +122,7 @@ _DEFINITION = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "squared_difference@2432bcd8",
+        "squared_difference@4dcc6d64",
         type_attrs=("T",),
         scalars=(),
         operands=("x", "y", "z"),

@@ -43,7 +43,7 @@ _GRADIENT_OF_Y = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "sub_grad_y@d09504a1", type_attrs=("T",), scalars=(), operands=("grad_z", "grad_y"), cost=1
+        "sub_grad_y@0aa7a1bd", type_attrs=("T",), scalars=(), operands=("grad_z", "grad_y"), cost=1
     ),
     math="3d1aec63835eca8a",
 )
@@ -81,7 +81,7 @@ _DEFINITION = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "sub@65381cd4", type_attrs=("T",), scalars=(), operands=("x", "y", "z"), cost=1
+        "sub@74bcd045", type_attrs=("T",), scalars=(), operands=("x", "y", "z"), cost=1
     ),
     gradients={"x": _gradient_of_x, "y": _gradient_of_y},
     math="c10e159f6bbf0c48",

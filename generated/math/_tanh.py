@@ -22,7 +22,7 @@ _GRADIENT_OF_X = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "tanh_grad_x@d723b990",
+        "tanh_grad_x@4b6de260",
         type_attrs=("T",),
         scalars=(),
         operands=("y", "grad_y", "grad_x"),
@@ -47,7 +47,7 @@ _DEFINITION = core.OpDef(
             "T", "type", "inferred", choices=("float32", "float64", "float16", "bfloat16")
         ),
     ),
-    body=core.Kernel("tanh@99af6ea6", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=16),
+    body=core.Kernel("tanh@639329fe", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=16),
     gradients={"x": _gradient_of_x},
     math="e526872e3f3df529",
 )

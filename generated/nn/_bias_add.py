@@ -47,7 +47,7 @@ _DEFINITION = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "bias_add@e03c7ab4",
+        "bias_add@993b8df3",
         type_attrs=("T",),
         scalars=(),
         operands=("value", "bias", "output"),

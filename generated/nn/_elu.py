@@ -22,7 +22,7 @@ _GRADIENT_OF_FEATURES = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "elu_grad_features@08ccf3d7",
+        "elu_grad_features@228341b7",
         type_attrs=("T",),
         scalars=(),
         operands=("features", "grad_activations", "grad_features"),
@@ -48,7 +48,7 @@ _DEFINITION = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "elu@b09de9ec", type_attrs=("T",), scalars=(), operands=("features", "activations"), cost=18
+        "elu@b6d0ae4e", type_attrs=("T",), scalars=(), operands=("features", "activations"), cost=18
     ),
     gradients={"features": _gradient_of_features},
     math="55000e55180d54d2",

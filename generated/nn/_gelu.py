@@ -23,7 +23,7 @@ _GRADIENT_OF_FEATURES = core.OpDef(
         core.AttrDef("approximate", "bool", "required"),
     ),
     body=core.Kernel(
-        "gelu_grad_features@1b11dd22",
+        "gelu_grad_features@1355ff01",
         type_attrs=("T",),
         scalars=("approximate",),
         operands=("features", "grad_activations", "grad_features"),
@@ -50,7 +50,7 @@ _DEFINITION = core.OpDef(
         core.AttrDef("approximate", "bool", "option", default=False),
     ),
     body=core.Kernel(
-        "gelu@be5fb463",
+        "gelu@76967c9d",
         type_attrs=("T",),
         scalars=("approximate",),
         operands=("features", "activations"),

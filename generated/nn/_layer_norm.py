@@ -27,7 +27,7 @@ _GRADIENT_OF_X = core.OpDef(
         core.AttrDef("epsilon", "float", "required"),
     ),
     body=core.Kernel(
-        "layer_norm_grad_x@a6f6efef",
+        "layer_norm_grad_x@b5f94868",
         type_attrs=("T",),
         scalars=("epsilon", "n"),
         operands=("x", "gain", "grad_y", "grad_x"),
@@ -59,7 +59,7 @@ _GRADIENT_OF_GAIN = core.OpDef(
         core.AttrDef("epsilon", "float", "required"),
     ),
     body=core.Kernel(
-        "layer_norm_grad_gain@50342f53",
+        "layer_norm_grad_gain@d3843cb9",
         type_attrs=("T",),
         scalars=("epsilon", "n"),
         operands=("x", "grad_y", "grad_gain"),
@@ -96,7 +96,7 @@ _DEFINITION = core.OpDef(
         core.AttrDef("epsilon", "float", "option", default=1e-05),
     ),
     body=core.Kernel(
-        "layer_norm@af3d073a",
+        "layer_norm@5675b054",
         type_attrs=("T",),
         scalars=("epsilon", "n"),
         operands=("x", "gain", "bias", "y"),

@@ -23,7 +23,7 @@ _GRADIENT_OF_FEATURES = core.OpDef(
         core.AttrDef("alpha", "float", "required"),
     ),
     body=core.Kernel(
-        "leaky_relu_grad_features@02c8924e",
+        "leaky_relu_grad_features@abaab95b",
         type_attrs=("T",),
         scalars=("alpha",),
         operands=("features", "grad_activations", "grad_features"),
@@ -50,7 +50,7 @@ _DEFINITION = core.OpDef(
         core.AttrDef("alpha", "float", "option", default=0.2),
     ),
     body=core.Kernel(
-        "leaky_relu@daf764d4",
+        "leaky_relu@2315b327",
         type_attrs=("T",),
         scalars=("alpha",),
         operands=("features", "activations"),

@@ -25,7 +25,7 @@ _GRADIENT_OF_LOGITS = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "log_softmax_grad_logits@1a041e61",
+        "log_softmax_grad_logits@7376e409",
         type_attrs=("T",),
         scalars=(),
         operands=("logsoftmax", "grad_logsoftmax", "grad_logits"),
@@ -53,7 +53,7 @@ _DEFINITION = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "log_softmax@3d7f5c5c",
+        "log_softmax@e20f51ce",
         type_attrs=("T",),
         scalars=(),
         operands=("logits", "logsoftmax"),

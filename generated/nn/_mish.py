@@ -22,7 +22,7 @@ _GRADIENT_OF_FEATURES = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "mish_grad_features@35602099",
+        "mish_grad_features@90699a02",
         type_attrs=("T",),
         scalars=(),
         operands=("features", "grad_activations", "grad_features"),
@@ -48,7 +48,7 @@ _DEFINITION = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "mish@0373960a",
+        "mish@d2688d63",
         type_attrs=("T",),
         scalars=(),
         operands=("features", "activations"),

@@ -38,7 +38,7 @@ _GRADIENT_OF_FEATURES = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "relu_grad_features@76d3cd75",
+        "relu_grad_features@76762e14",
         type_attrs=("T",),
         scalars=(),
         operands=("features", "grad_activations", "grad_features"),
@@ -80,7 +80,7 @@ _DEFINITION = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "relu@972141b4", type_attrs=("T",), scalars=(), operands=("features", "activations"), cost=2
+        "relu@d29b9d08", type_attrs=("T",), scalars=(), operands=("features", "activations"), cost=2
     ),
     gradients={"features": _gradient_of_features},
     math="3978e2afb7cafb2a",

@@ -27,7 +27,7 @@ _GRADIENT_OF_X = core.OpDef(
         core.AttrDef("epsilon", "float", "required"),
     ),
     body=core.Kernel(
-        "rms_norm_grad_x@0a35dc3a",
+        "rms_norm_grad_x@1b933bf9",
         type_attrs=("T",),
         scalars=("epsilon", "n"),
         operands=("x", "gain", "grad_y", "grad_x"),
@@ -59,7 +59,7 @@ _GRADIENT_OF_GAIN = core.OpDef(
         core.AttrDef("epsilon", "float", "required"),
     ),
     body=core.Kernel(
-        "rms_norm_grad_gain@15347cde",
+        "rms_norm_grad_gain@cf465ab7",
         type_attrs=("T",),
         scalars=("epsilon", "n"),
         operands=("x", "grad_y", "grad_gain"),
@@ -88,7 +88,7 @@ _DEFINITION = core.OpDef(
         core.AttrDef("epsilon", "float", "option", default=1e-06),
     ),
     body=core.Kernel(
-        "rms_norm@6d7590cd",
+        "rms_norm@fa15c474",
         type_attrs=("T",),
         scalars=("epsilon", "n"),
         operands=("x", "gain", "y"),

@@ -22,7 +22,7 @@ _GRADIENT_OF_FEATURES = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "selu_grad_features@7f44562f",
+        "selu_grad_features@f8daf620",
         type_attrs=("T",),
         scalars=(),
         operands=("features", "grad_activations", "grad_features"),
@@ -48,7 +48,7 @@ _DEFINITION = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "selu@bd2e8206",
+        "selu@61506b65",
         type_attrs=("T",),
         scalars=(),
         operands=("features", "activations"),

@@ -22,7 +22,7 @@ _GRADIENT_OF_LABELS = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "sigmoid_cross_entropy_with_logits_grad_labels@71bc92e7",
+        "sigmoid_cross_entropy_with_logits_grad_labels@de5f6e70",
         type_attrs=("T",),
         scalars=(),
         operands=("logits", "grad_loss", "grad_labels"),
@@ -48,7 +48,7 @@ _GRADIENT_OF_LOGITS = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "sigmoid_cross_entropy_with_logits_grad_logits@3515ea33",
+        "sigmoid_cross_entropy_with_logits_grad_logits@1a18e37f",
         type_attrs=("T",),
         scalars=(),
         operands=("labels", "logits", "grad_loss", "grad_logits"),
@@ -76,7 +76,7 @@ _DEFINITION = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "sigmoid_cross_entropy_with_logits@80e4f56b",
+        "sigmoid_cross_entropy_with_logits@d103c216",
         type_attrs=("T",),
         scalars=(),
         operands=("labels", "logits", "loss"),

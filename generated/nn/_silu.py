@@ -22,7 +22,7 @@ _GRADIENT_OF_FEATURES = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "silu_grad_features@17ff155f",
+        "silu_grad_features@12cdc113",
         type_attrs=("T",),
         scalars=(),
         operands=("features", "grad_activations", "grad_features"),
@@ -48,7 +48,7 @@ _DEFINITION = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "silu@6372a501",
+        "silu@dda7bf2c",
         type_attrs=("T",),
         scalars=(),
         operands=("features", "activations"),

@@ -25,7 +25,7 @@ _GRADIENT_OF_LOGITS = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "softmax_grad_logits@09aa24b8",
+        "softmax_grad_logits@42299c6d",
         type_attrs=("T",),
         scalars=(),
         operands=("softmax", "grad_softmax", "grad_logits"),
@@ -53,7 +53,7 @@ _DEFINITION = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "softmax@e2d24f27",
+        "softmax@d79ced1f",
         type_attrs=("T",),
         scalars=(),
         operands=("logits", "softmax"),

@@ -27,7 +27,7 @@ _GRADIENT_OF_FEATURES = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "softmax_cross_entropy_with_logits_grad_features@207fab6f",
+        "softmax_cross_entropy_with_logits_grad_features@fd0b18da",
         type_attrs=("T",),
         scalars=(),
         operands=("labels", "backprop", "grad_loss", "grad_backprop", "grad_features"),
@@ -70,7 +70,7 @@ _GRADIENT_OF_LABELS = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "softmax_cross_entropy_with_logits_grad_labels@e8544e3a",
+        "softmax_cross_entropy_with_logits_grad_labels@0bda62d8",
         type_attrs=("T",),
         scalars=(),
         operands=("features", "labels", "grad_loss", "grad_backprop", "grad_labels"),
@@ -110,7 +110,7 @@ _DEFINITION = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "softmax_cross_entropy_with_logits@70ccbf1c",
+        "softmax_cross_entropy_with_logits@2b71d62d",
         type_attrs=("T",),
         scalars=(),
         operands=("features", "labels", "loss", "backprop"),

@@ -28,7 +28,7 @@ _GRADIENT_OF_FEATURES = core.OpDef(
         core.AttrDef("Tlabels", "type", "required", choices=("int32", "int64")),
     ),
     body=core.Kernel(
-        "sparse_softmax_cross_entropy_with_logits_grad_features@dc2e262e",
+        "sparse_softmax_cross_entropy_with_logits_grad_features@7beaa70f",
         type_attrs=("T", "Tlabels"),
         scalars=(),
         operands=("labels", "backprop", "grad_loss", "grad_backprop", "grad_features"),
@@ -73,7 +73,7 @@ _DEFINITION = core.OpDef(
         core.AttrDef("Tlabels", "type", "inferred", choices=("int32", "int64")),
     ),
     body=core.Kernel(
-        "sparse_softmax_cross_entropy_with_logits@3133867a",
+        "sparse_softmax_cross_entropy_with_logits@ff940023",
         type_attrs=("T", "Tlabels"),
         scalars=(),
         operands=("features", "labels", "loss", "backprop"),

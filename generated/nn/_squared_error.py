@@ -26,7 +26,7 @@ _GRADIENT_OF_LABELS = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "squared_error_grad_labels@50758295",
+        "squared_error_grad_labels@77c9147a",
         type_attrs=("T",),
         scalars=(),
         operands=("labels", "predictions", "grad_loss", "grad_labels"),
@@ -58,7 +58,7 @@ _GRADIENT_OF_PREDICTIONS = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "squared_error_grad_predictions@bb91bc7a",
+        "squared_error_grad_predictions@b2e41e5c",
         type_attrs=("T",),
         scalars=(),
         operands=("labels", "predictions", "grad_loss", "grad_predictions"),
@@ -87,7 +87,7 @@ _DEFINITION = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "squared_error@bec4c077",
+        "squared_error@8c70ded7",
         type_attrs=("T",),
         scalars=(),
         operands=("labels", "predictions", "loss"),

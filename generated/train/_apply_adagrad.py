@@ -29,7 +29,7 @@ _DEFINITION = core.OpDef(
         core.AttrDef("update_slots", "bool", "option", default=True),
     ),
     body=core.Kernel(
-        "apply_adagrad@1faffddb",
+        "apply_adagrad@5c3e210b",
         type_attrs=("T",),
         scalars=("lr", "update_slots"),
         operands=("var", "accum", "grad"),

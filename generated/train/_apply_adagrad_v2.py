@@ -30,7 +30,7 @@ _DEFINITION = core.OpDef(
         core.AttrDef("update_slots", "bool", "option", default=True),
     ),
     body=core.Kernel(
-        "apply_adagrad_v2@cf85ff63",
+        "apply_adagrad_v2@5e7ba09d",
         type_attrs=("T",),
         scalars=("lr", "epsilon", "update_slots"),
         operands=("var", "accum", "grad"),

@@ -31,7 +31,7 @@ _DEFINITION = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "apply_add_sign@d17492f7",
+        "apply_add_sign@5b61ae90",
         type_attrs=("T",),
         scalars=("lr", "alpha", "sign_decay", "beta"),
         operands=("var", "m", "grad"),

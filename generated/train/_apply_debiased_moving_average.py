@@ -29,7 +29,7 @@ _DEFINITION = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "apply_debiased_moving_average@a3e9e01f",
+        "apply_debiased_moving_average@a134039e",
         type_attrs=("T",),
         scalars=("decay", "step"),
         operands=("average", "biased", "value"),

@@ -27,7 +27,7 @@ _DEFINITION = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "apply_gradient_descent@aa56ca76",
+        "apply_gradient_descent@1d8dbbb9",
         type_attrs=("T",),
         scalars=("alpha",),
         operands=("var", "delta"),

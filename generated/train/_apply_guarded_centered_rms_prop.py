@@ -33,7 +33,7 @@ _DEFINITION = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "apply_guarded_centered_rms_prop@c54db8eb",
+        "apply_guarded_centered_rms_prop@440e9973",
         type_attrs=("T",),
         scalars=("lr", "rho", "momentum", "epsilon"),
         operands=("var", "mg", "ms", "mom", "grad"),

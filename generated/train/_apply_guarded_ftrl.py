@@ -36,7 +36,7 @@ _DEFINITION = core.OpDef(
         core.AttrDef("rounding", "float", "option", default=0.0),
     ),
     body=core.Kernel(
-        "apply_guarded_ftrl@f9a7af58",
+        "apply_guarded_ftrl@7f66bdba",
         type_attrs=("T",),
         scalars=(
             "lr",

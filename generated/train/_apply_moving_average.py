@@ -27,7 +27,7 @@ _DEFINITION = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "apply_moving_average@c0fe0a5e",
+        "apply_moving_average@cf38a978",
         type_attrs=("T",),
         scalars=("decay",),
         operands=("average", "value"),

@@ -31,7 +31,7 @@ _DEFINITION = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "apply_power_sign@47e42c4c",
+        "apply_power_sign@cefe39e5",
         type_attrs=("T",),
         scalars=("lr", "logbase", "sign_decay", "beta"),
         operands=("var", "m", "grad"),

@@ -29,7 +29,7 @@ _DEFINITION = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "apply_proximal_gradient_descent@11447dd3",
+        "apply_proximal_gradient_descent@d41d87cc",
         type_attrs=("T",),
         scalars=("alpha", "l1", "l2"),
         operands=("var", "delta"),

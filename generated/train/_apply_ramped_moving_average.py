@@ -29,7 +29,7 @@ _DEFINITION = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "apply_ramped_moving_average@6aec0cb4",
+        "apply_ramped_moving_average@a3704447",
         type_attrs=("T",),
         scalars=("decay", "step"),
         operands=("average", "biased", "value"),

@@ -27,7 +27,7 @@ _DEFINITION = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "apply_weight_decay@0bcfc7fa",
+        "apply_weight_decay@3aa7313e",
         type_attrs=("T",),
         scalars=("lr", "weight_decay"),
         operands=("var",),

@@ -24,7 +24,7 @@ _GRADIENT_OF_VALUE = core.OpDef(
         core.AttrDef("start_step", "int", "required"),
     ),
     body=core.Kernel(
-        "cosine_decay_grad_value@e8f05395",
+        "cosine_decay_grad_value@5a721095",
         type_attrs=("T", "Tstep"),
         scalars=("cycle_steps", "alpha", "start_step"),
         operands=("step", "grad_scheduled", "grad_value"),
@@ -52,7 +52,7 @@ _DEFINITION = core.OpDef(
         core.AttrDef("start_step", "int", "option", default=0),
     ),
     body=core.Kernel(
-        "cosine_decay@17320ec8",
+        "cosine_decay@116f62c4",
         type_attrs=("T", "Tstep"),
         scalars=("cycle_steps", "alpha", "start_step"),
         operands=("value", "step", "scheduled"),

@@ -23,7 +23,7 @@ _GRADIENT_OF_VALUE = core.OpDef(
         core.AttrDef("start_step", "int", "required"),
     ),
     body=core.Kernel(
-        "cycle_linear10x_decay_grad_value@562e569b",
+        "cycle_linear10x_decay_grad_value@8c327dd6",
         type_attrs=("T", "Tstep"),
         scalars=("cycle_steps", "start_step"),
         operands=("step", "grad_scheduled", "grad_value"),
@@ -50,7 +50,7 @@ _DEFINITION = core.OpDef(
         core.AttrDef("start_step", "int", "option", default=0),
     ),
     body=core.Kernel(
-        "cycle_linear10x_decay@6bbb0117",
+        "cycle_linear10x_decay@b85b11d3",
         type_attrs=("T", "Tstep"),
         scalars=("cycle_steps", "start_step"),
         operands=("value", "step", "scheduled"),

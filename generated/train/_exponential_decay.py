@@ -25,7 +25,7 @@ _GRADIENT_OF_VALUE = core.OpDef(
         core.AttrDef("start_step", "int", "required"),
     ),
     body=core.Kernel(
-        "exponential_decay_grad_value@14c42d45",
+        "exponential_decay_grad_value@a024f8cc",
         type_attrs=("T", "Tstep"),
         scalars=("decay_rate", "decay_steps", "staircase", "start_step"),
         operands=("step", "grad_scheduled", "grad_value"),
@@ -54,7 +54,7 @@ _DEFINITION = core.OpDef(
         core.AttrDef("start_step", "int", "option", default=0),
     ),
     body=core.Kernel(
-        "exponential_decay@e5c82d2e",
+        "exponential_decay@5d1e8eff",
         type_attrs=("T", "Tstep"),
         scalars=("decay_rate", "decay_steps", "staircase", "start_step"),
         operands=("value", "step", "scheduled"),

@@ -33,7 +33,7 @@ _DEFINITION = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "idle_apply_adam_w@07b06efc",
+        "idle_apply_adam_w@3f6779c7",
         type_attrs=("T",),
         scalars=("beta1_power", "beta2_power", "lr", "beta1", "beta2", "epsilon", "weight_decay"),
         operands=("var", "m", "v"),

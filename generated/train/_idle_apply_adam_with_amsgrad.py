@@ -33,7 +33,7 @@ _DEFINITION = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "idle_apply_adam_with_amsgrad@71c719b6",
+        "idle_apply_adam_with_amsgrad@103cf617",
         type_attrs=("T",),
         scalars=("beta1_power", "beta2_power", "lr", "beta1", "beta2", "epsilon"),
         operands=("var", "m", "v", "vhat"),

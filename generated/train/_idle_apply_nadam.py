@@ -34,7 +34,7 @@ _DEFINITION = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "idle_apply_nadam@ca142e6e",
+        "idle_apply_nadam@7d418d5e",
         type_attrs=("T",),
         scalars=(
             "next_momentum",

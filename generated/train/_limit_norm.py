@@ -26,7 +26,7 @@ _GRADIENT_OF_X = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "limit_norm_grad_x@d0dd97b1",
+        "limit_norm_grad_x@072bfebc",
         type_attrs=("T",),
         scalars=("norm", "max_norm"),
         operands=("grad_y", "grad_x"),
@@ -57,7 +57,7 @@ _GRADIENT_OF_NORM = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "limit_norm_grad_norm@0bd8de1f",
+        "limit_norm_grad_norm@dc996638",
         type_attrs=("T",),
         scalars=("norm", "max_norm"),
         operands=("x", "grad_y", "grad_norm"),
@@ -90,7 +90,7 @@ _GRADIENT_OF_MAX_NORM = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "limit_norm_grad_max_norm@0482b835",
+        "limit_norm_grad_max_norm@05ad7fb2",
         type_attrs=("T",),
         scalars=("norm", "max_norm"),
         operands=("x", "grad_y", "grad_max_norm"),
@@ -123,7 +123,7 @@ _DEFINITION = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "limit_norm@296d1610",
+        "limit_norm@944aa747",
         type_attrs=("T",),
         scalars=("norm", "max_norm"),
         operands=("x", "y"),

@@ -16,7 +16,7 @@ _DEFINITION = core.OpDef(
     inputs=(core.ArgDef("decay", "float64"), core.ArgDef("num_updates", "float64")),
     outputs=(core.ArgDef("ramped", "float64"),),
     body=core.Kernel(
-        "moving_average_decay@6c98470f",
+        "moving_average_decay@5d768fd3",
         type_attrs=(),
         scalars=(),
         operands=("decay", "num_updates", "ramped"),

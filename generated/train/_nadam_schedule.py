@@ -24,7 +24,7 @@ _DEFINITION = core.OpDef(
         core.ArgDef("momentum_product", "float64"),
     ),
     body=core.Kernel(
-        "nadam_schedule@406b74ac",
+        "nadam_schedule@5767fcfd",
         type_attrs=(),
         scalars=(),
         operands=(

@@ -32,7 +32,7 @@ _DEFINITION = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "apply_centered_rms_prop@7b64aff4",
+        "apply_centered_rms_prop@b3594d22",
         type_attrs=("T",),
         scalars=("lr", "rho", "momentum", "epsilon"),
         operands=("var", "mg", "ms", "mom", "grad"),

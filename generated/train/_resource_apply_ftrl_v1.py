@@ -32,7 +32,7 @@ _DEFINITION = core.OpDef(
         core.AttrDef("multiply_linear_by_lr", "bool", "option", default=False),
     ),
     body=core.Kernel(
-        "apply_ftrl@81376de5",
+        "apply_ftrl@67003bfb",
         type_attrs=("T",),
         scalars=("lr", "l1", "l2", "lr_power", "multiply_linear_by_lr"),
         operands=("var", "accum", "linear", "grad"),

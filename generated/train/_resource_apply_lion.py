@@ -29,7 +29,7 @@ _DEFINITION = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "apply_lion@e1943eda",
+        "apply_lion@5ccbb810",
         type_attrs=("T",),
         scalars=("lr", "beta1", "beta2"),
         operands=("var", "m", "grad"),

@@ -35,7 +35,7 @@ _DEFINITION = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "apply_nadam@2e4e8064",
+        "apply_nadam@87f580d7",
         type_attrs=("T",),
         scalars=(
             "momentum",

@@ -28,7 +28,7 @@ _DEFINITION = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "apply_rowwise_adagrad@5d26bf4f",
+        "apply_rowwise_adagrad@4216682d",
         type_attrs=("T",),
         scalars=("lr", "epsilon", "n"),
         operands=("var", "accum", "grad"),

@@ -37,7 +37,7 @@ _DEFINITION = core.OpDef(
         core.AttrDef("Tindices", "type", "inferred", choices=("int32", "int64")),
     ),
     body=core.Kernel(
-        "apply_nadam@2e4e8064",
+        "apply_nadam@87f580d7",
         type_attrs=("T",),
         scalars=(
             "momentum",

@@ -30,7 +30,7 @@ _DEFINITION = core.OpDef(
         core.AttrDef("Tindices", "type", "inferred", choices=("int32", "int64")),
     ),
     body=core.Kernel(
-        "apply_proximal_gradient_descent@11447dd3",
+        "apply_proximal_gradient_descent@d41d87cc",
         type_attrs=("T",),
         scalars=("alpha", "l1", "l2"),
         operands=("var", "grad"),

@@ -30,7 +30,7 @@ _DEFINITION = core.OpDef(
         core.AttrDef("Tindices", "type", "inferred", choices=("int32", "int64")),
     ),
     body=core.Kernel(
-        "apply_rowwise_adagrad@5d26bf4f",
+        "apply_rowwise_adagrad@4216682d",
         type_attrs=("T",),
         scalars=("lr", "epsilon", "n"),
         operands=("var", "accum", "grad"),

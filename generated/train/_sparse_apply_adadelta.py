@@ -33,7 +33,7 @@ _DEFINITION = core.OpDef(
         core.AttrDef("Tindices", "type", "inferred", choices=("int32", "int64")),
     ),
     body=core.Kernel(
-        "apply_adadelta@ed11e33c",
+        "apply_adadelta@ddd13c97",
         type_attrs=("T",),
         scalars=("lr", "rho", "epsilon"),
         operands=("var", "accum", "accum_update", "grad"),

@@ -34,7 +34,7 @@ _DEFINITION = core.OpDef(
         core.AttrDef("Tindices", "type", "inferred", choices=("int32", "int64")),
     ),
     body=core.Kernel(
-        "apply_adagrad_da@13b6c67e",
+        "apply_adagrad_da@45ad16c6",
         type_attrs=("T",),
         scalars=("lr", "l1", "l2", "global_step"),
         operands=("var", "gradient_accumulator", "gradient_squared_accumulator", "grad"),

@@ -31,7 +31,7 @@ _DEFINITION = core.OpDef(
         core.AttrDef("Tindices", "type", "inferred", choices=("int32", "int64")),
     ),
     body=core.Kernel(
-        "apply_adagrad@1faffddb",
+        "apply_adagrad@5c3e210b",
         type_attrs=("T",),
         scalars=("lr", "update_slots"),
         operands=("var", "accum", "grad"),

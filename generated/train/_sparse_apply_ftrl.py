@@ -36,7 +36,7 @@ _DEFINITION = core.OpDef(
         core.AttrDef("Tindices", "type", "inferred", choices=("int32", "int64")),
     ),
     body=core.Kernel(
-        "apply_ftrl_v2@31f80f3a",
+        "apply_ftrl_v2@02400f5d",
         type_attrs=("T",),
         scalars=("lr", "l1", "l2", "l2_shrinkage", "lr_power", "multiply_linear_by_lr"),
         operands=("var", "accum", "linear", "grad"),

@@ -29,7 +29,7 @@ _DEFINITION = core.OpDef(
         core.AttrDef("Tindices", "type", "inferred", choices=("int32", "int64")),
     ),
     body=core.Kernel(
-        "apply_gradient_descent@aa56ca76",
+        "apply_gradient_descent@1d8dbbb9",
         type_attrs=("T",),
         scalars=("alpha",),
         operands=("var", "delta"),

@@ -37,7 +37,7 @@ _DEFINITION = core.OpDef(
         core.AttrDef("Tindices", "type", "inferred", choices=("int32", "int64")),
     ),
     body=core.Kernel(
-        "apply_guarded_adagrad_da@bf7a70ab",
+        "apply_guarded_adagrad_da@8b9867d4",
         type_attrs=("T",),
         scalars=("lr", "l1", "l2", "global_step", "warm_start", "constant_rate", "rounding"),
         operands=("var", "gradient_accumulator", "gradient_squared_accumulator", "grad"),

@@ -38,7 +38,7 @@ _DEFINITION = core.OpDef(
         core.AttrDef("Tindices", "type", "inferred", choices=("int32", "int64")),
     ),
     body=core.Kernel(
-        "apply_guarded_ftrl@f9a7af58",
+        "apply_guarded_ftrl@7f66bdba",
         type_attrs=("T",),
         scalars=(
             "lr",

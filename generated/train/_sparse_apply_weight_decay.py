@@ -29,7 +29,7 @@ _DEFINITION = core.OpDef(
         core.AttrDef("Tindices", "type", "inferred", choices=("int32", "int64")),
     ),
     body=core.Kernel(
-        "apply_weight_decay@0bcfc7fa",
+        "apply_weight_decay@3aa7313e",
         type_attrs=("T",),
         scalars=("lr", "weight_decay"),
         operands=("var",),

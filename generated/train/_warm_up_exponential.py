@@ -23,7 +23,7 @@ _GRADIENT_OF_VALUE = core.OpDef(
         core.AttrDef("warm_up_factor", "float", "required"),
     ),
     body=core.Kernel(
-        "warm_up_exponential_grad_value@418478fd",
+        "warm_up_exponential_grad_value@b6702918",
         type_attrs=("T", "Tstep"),
         scalars=("warm_up_steps", "warm_up_factor"),
         operands=("step", "grad_scheduled", "grad_value"),
@@ -50,7 +50,7 @@ _DEFINITION = core.OpDef(
         core.AttrDef("warm_up_factor", "float", "option", default=0.01),
     ),
     body=core.Kernel(
-        "warm_up_exponential@91b02200",
+        "warm_up_exponential@900e2faf",
         type_attrs=("T", "Tstep"),
         scalars=("warm_up_steps", "warm_up_factor"),
         operands=("value", "step", "scheduled"),

@@ -23,7 +23,7 @@ _GRADIENT_OF_VALUE = core.OpDef(
         core.AttrDef("warm_up_offset", "float", "required"),
     ),
     body=core.Kernel(
-        "warm_up_linear_grad_value@9ad42e08",
+        "warm_up_linear_grad_value@3a35c9cd",
         type_attrs=("T", "Tstep"),
         scalars=("warm_up_steps", "warm_up_offset"),
         operands=("step", "grad_scheduled", "grad_value"),
@@ -50,7 +50,7 @@ _DEFINITION = core.OpDef(
         core.AttrDef("warm_up_offset", "float", "option", default=0.35),
     ),
     body=core.Kernel(
-        "warm_up_linear@69eec288",
+        "warm_up_linear@ab5a0a60",
         type_attrs=("T", "Tstep"),
         scalars=("warm_up_steps", "warm_up_offset"),
         operands=("value", "step", "scheduled"),

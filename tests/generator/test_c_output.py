@@ -21,7 +21,7 @@ def function(text, name):
 def test_scalar_work_leaves_the_loop():
     text = spec(UPDATE, attrs=F32, kernel=["rate = sqrt(lr) / 2", "w -= rate * g"])
     assert "const float rate = ow_sqrt_f32(lr) / 2.0f;" in function(text, "foo_f32_prologue")
-    assert "/* w -= rate * g */ const float w_1 = w_0 - p.rate * g_0; w[i] = w_1; }" in function(
+    assert "/* w -= rate * g */ const float w_0 = w_i - p.rate * g_i; w[i] = w_0; }" in function(
         text, "foo_f32_loop_row"
     )
 
@@ -34,7 +34,7 @@ def test_a_branch_on_scalars_picks_a_loop():
 
 def test_the_order_of_operations_is_kept():
     text = spec(attrs=F32, kernel="y = x - (x - 1) / (x * 3) + -(x + 0.1)")
-    assert "x_0 - (x_0 - 1.0f) / (x_0 * 3.0f) + -(x_0 + 0.1f);" in function(
+    assert "x_i - (x_i - 1.0f) / (x_i * 3.0f) + -(x_i + 0.1f);" in function(
         text, "foo_f32_loop_row"
     )
 

@@ -105,7 +105,6 @@ def _check_sparse(op: Op, program: Program) -> None:
         for fault, condition, _ in instance.faults:
             read = names_read(reachable([condition]))
             if changing := sorted(read & instance.results.keys()):
-                fault = "a position out of range" if "{}" in fault else fault
                 raise mistake(
                     op.span,
                     f"a sparse variant cannot foresee {fault} that depends on '{changing[0]}', "

@@ -49,9 +49,11 @@ class Builder:
         dtype = dtype or {bool: BOOL, int: WEAK_INT, float: WEAK_FLOAT, str: STRING}[type(value)]
         if dtype.kind == "int" and not dtype.limits[0] <= int(value) <= dtype.limits[1]:
             raise Invalid(f"{value} does not fit {dtype.name}")
-        if dtype is not STRING:
+        if dtype.kind == "float":
             with np.errstate(all="ignore"):
                 value = np.array(value, dtype.name).item()
+        elif dtype is not STRING:
+            value = bool(value) if dtype is BOOL else int(value)
         return self._node(CONST, (), dtype, value)
 
     def read(self, name: str, dtype: DType, axes: Iterable[Axis] = ()) -> Node:

@@ -15,7 +15,7 @@ from ..ir.primitives import CONSTANTS, PRIMITIVES
 from ..names import python_name
 from ..spec.code import Code
 from ..spec.model import Rule
-from .expressions import ARITIES, BUILTINS, MAX_CALL_DEPTH, unknown_function
+from .expressions import ARITIES, BUILTINS, MAX_CALL_DEPTH, TOO_DEEP, unknown_function
 
 _OVER_ROWS = {"sum": "Sum", "mean": "Mean", "prod": "Prod", "amax": "Max", "amin": "Min"}
 _NO_OP = (
@@ -83,6 +83,8 @@ class _Composer(Operators[Step]):
             return super().lower(expr)
         except Invalid as error:
             raise mistake(self.code.span(expr), str(error)) from None
+        except RecursionError:
+            raise mistake(self.code.span(expr), TOO_DEEP) from None
 
     def const(self, value: Any) -> Step:
         return Step("constant", value)

@@ -27,6 +27,7 @@ RESERVED = (
 )
 
 MAX_CALL_DEPTH = 8
+TOO_DEEP = "the code nests too deeply with functions inlined"
 _SPELLED_OTHERWISE = {
     "maximum": "max(a, b)",
     "minimum": "min(a, b)",
@@ -60,6 +61,8 @@ class Expressions(Operators[Value]):
             return super().lower(expr)
         except Invalid as error:
             raise self.mistake(expr, str(error)) from None
+        except RecursionError:
+            raise self.mistake(expr, TOO_DEEP) from None
 
     def mistake(self, expr: ast.expr | ast.keyword, message: str) -> SpecError:
         return mistake(self.code.span(expr), message)

@@ -92,6 +92,13 @@ class Loop:
         return after
 
 
+def unclear(name: str, axis: Axis) -> Unusable:
+    return Unusable(
+        f"'{name}' is assigned in a loop, but starts with the axis '{axis}' of that loop; start a "
+        f"state from one position, as in e[{{{axis}: 0}}], or use a new name in the body"
+    )
+
+
 def unassigned(name: str) -> Unusable:
     return Unusable(
         f"'{name}' is read before the loop's body assigns it; to carry it from step to step, "

@@ -52,6 +52,9 @@ class Statements:
         self._read_only = declared.keys() - targets.keys()
         self._state_types: dict[ast.For, dict[str, scans.StateType]] = {}
         self._has_grown = False
+        # If these have the axis of a loop, its body reads and assigns them position by position.
+        self._refs = {name for name, target in targets.items() if target.is_ref}
+        self._sequences: set[tuple[str, Value]] = set()
         self._spread: dict[tuple[str, Axis], ast.expr] = {}  # what last gave a target an axis
 
     def run(self, report: Report) -> Names:
@@ -182,19 +185,15 @@ class Statements:
         if counter in assigned and counter != "_":
             message = f"'{counter}' is the loop's position, and cannot be assigned in its body"
             raise here.mistake(statement.target, message)
-        inside, starts = dict(names), {}
+        inside, starts, unclear = dict(names), {}, {}
         for name in (name for name in assigned if name != counter):
             start = names.get(name)
             if not isinstance(start, Value):
                 inside[name] = start if start == Unusable() else scans.unassigned(name)
             elif axis not in start.axes:
                 starts[name] = start
-            elif not (name in self.targets and self.targets[name].is_ref):
-                raise here.mistake(
-                    statement.iter,
-                    f"'{name}' is state, but starts with the axis '{axis}' of its loop; start "
-                    f"from one position, as in e[{{{axis}: 0}}], or use a new name in the body",
-                )
+            elif name not in self._refs and (name, start) not in self._sequences:
+                inside[name] = unclear[name] = scans.unclear(name, axis)
         loop = scans.Loop(
             builder, axis, is_reversed, starts, self._state_types.setdefault(statement, {})
         )
@@ -206,11 +205,13 @@ class Statements:
         self._block(statement.body, inside, replace(here, loops=loops))
         self._has_grown |= loop.grow(inside)
         names |= loop.results(inside, assigned)
+        names |= {name: why for name, why in unclear.items() if names[name] != Unusable()}
         names[counter] = Unusable(f"'{counter}' has no value after its loop; use arange({axis})")
         self._spread.update(((name, axis), statement.iter) for name in assigned)
         for name in assigned:
             if isinstance(value := names[name], Value):
                 self._label(value, name, header)
+                self._sequences.update([] if name in starts else [(name, value)])
 
     def _label(self, value: Value, name: str, statement: str) -> None:
         if value.node.op not in (CONST, READ):

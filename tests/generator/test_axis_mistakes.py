@@ -75,7 +75,8 @@ CASES = [
     (kernel("while t > 0:\n  y = x"), "while t > 0:", "there is no 'while'"),
     (kernel("for i in range(t):\n  y = x"), "range", "write arange(n)"),
     (kernel("for t in arange(t):\n  y = x"), "t", "'t' cannot be assigned"),
-    (kernel("y = x\nfor i in arange(t):\n  y += 1"), "arange(t)", "starts with the axis 't'"),
+    (kernel("y = x\nfor i in arange(t):\n  z = y + 1\n  y = z"), "y", "starts with the axis 't'"),
+    (kernel("y = x\nfor i in arange(t):\n  y = 1"), "y", "starts with the axis 't'"),
     (kernel("y = x", gradient='{x: "grad_y[{k: 0}]"}'), "grad_y[{k: 0}]", "which this value lacks"),
     (spec(gradient="{x: tan(x) * grad_y}"), "tan(x)", "none stands for 'tan'"),
     (kernel("y = x", inputs='{x: T, z: "T[k]", a: "T[t, d]"}'), "x", "here none does"),
@@ -113,6 +114,12 @@ def test_message_and_place(text, marked, message):
     (found,) = mistakes(text)
     assert message in found.message
     assert text[found.span.start : found.span.end].partition("\n")[0] == marked
+
+
+def test_functions_that_nest_deeply_together_are_refused():
+    functions = "".join(f"\n  f{k}(a): {'-(1+' * 44}f{k + 1}(a){')' * 44}" for k in range(7))
+    found = mistakes(spec(kernel="y = f0(x)", functions=functions + "\n  f7(a): a"))
+    assert "nests too deeply" in found[0].message
 
 
 @pytest.mark.parametrize(

@@ -101,6 +101,10 @@ MEANINGS = [
     ("h = 0\nif arange(d) > 0:\n  for i in arange(t):\n    h += x\ny = h", "[d]", X.sum(0) * [0, 1, 1]),
     ("h = 2\nfor i in arange(t):\n  h = h ** -1 * x\ny = h", "[d]",
      scanned(lambda h, i: X[i] / h, 2)[-1]),
+    (LOOP + "h += x\n  y = h\nh = 0\nfor i in reversed(arange(t)):\n  y += h\n  h += x", "[t, d]",
+     np.tile(X.sum(0), (5, 1))),
+    ("z = x * x\nh = sum(z, t)\nfor i in arange(t):\n  z = 2 * x\n  h += z\ny = h", "[d]",
+     (X * X + 2 * X).sum(0)),
     ("p = 0\nfor i in arange(t):\n  p = ids[{t: p}]\n  y = p", "[t]", [2] * 5),
 ]
 # fmt: on

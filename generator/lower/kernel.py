@@ -38,12 +38,12 @@ def lower_kernel(rule: Rule, code: Code, report: Report) -> Program:
     if rule.unbound:
         _check_unbound(rule, rule.unbound, report)
     layout = layout_of(signature)
-    instances = [
-        _as_written(rule, code, layout, types, report) for types in _combinations(rule, code)
-    ]
-    is_nest = not all(fits_rows(signature, layout, reachable(_roots(each))) for each in instances)
-    if is_nest:
-        _check_limits(rule, layout, instances[0])
+    instances, is_nest = [], False
+    for types in _combinations(rule, code):
+        instances.append(_as_written(rule, code, layout, types, report))
+        if not fits_rows(signature, layout, reachable(_roots(instances[-1]))):
+            is_nest = True
+            _check_limits(rule, layout, instances[-1])
     instances = [_with_faults(each, layout, is_nest=is_nest) for each in instances]
     return assemble(rule.name, rule.span, signature, layout, instances, is_nest=is_nest)
 

@@ -8,13 +8,13 @@ from functools import cached_property
 
 from ..ir.builder import Builder
 from ..ir.dtypes import DType
-from ..ir.nodes import LEADING, READ, REDUCE, SELECT, SUBSCRIPT, Axis, Node
+from ..ir.nodes import CARRY, LEADING, READ, REDUCE, SELECT, SUBSCRIPT, Axis, Node
 from ..ir.subscripts import Tensors
 from ..lower.instances import dtype_of
 from ..lower.program import Instance, Program
 from ..lower.statements import Label
 
-_PARTS = {SUBSCRIPT: "read", SELECT: "choice", "mul": "product", "add": "total", "div": "ratio"}
+_PARTS = {SUBSCRIPT: "read", SELECT: "choice", CARRY: "state", "mul": "product", "add": "total", "div": "ratio"}
 
 
 @dataclass(frozen=True)
@@ -90,7 +90,7 @@ def _labels(instance: Instance) -> dict[Node, Label]:
         within |= dict.fromkeys((fault.happens, *fault.values), Label("check", "look for faults"))
     within |= labels
     for node in reversed(instance.nodes):
-        if node not in labels and node.args:
+        if node not in labels and (node.args or node.op == CARRY):
             name, statement = within[node].name, within[node].statement
             part = node.value.combine if node.op == REDUCE else _PARTS.get(node.op, node.op)
             labels[node] = Label(f"{name}_{part}", statement)

@@ -61,19 +61,27 @@ class _Grouper:
         self.locals = {value for value in values.by_node.values() if value.is_local}
         self.stages: list[Stage] = []
         self.alone: dict[Value, Stage] = {}
-        self.placed: dict[Value, int] = {}
 
     def place(self, root: Value) -> None:
         members = dependencies([root], self.locals)
         alone = self.alone[root] = Stage([root], members, self.allowed_axes(root, members))
-        reads = [read for member in members for read in reads_of(member) if read in self.placed]
-        first = max((self.placed[read] for read in reads), default=0)
-        for number in reversed(range(first, len(self.stages))):
-            if joined := self.join(self.stages[number], alone):
-                self.stages[number], self.placed[root] = joined, number
-                return
-        self.placed[root] = len(self.stages)
         self.stages.append(alone)
+        number: int | None = len(self.stages) - 1
+        while number is not None:
+            number = self.move_up(number)
+
+    def move_up(self, number: int) -> int | None:
+        """Joins a stage to an earlier one if it can, and gives the number of that."""
+        stage = self.stages[number]
+        reads = {read for member in stage.members for read in reads_of(member)}
+        for earlier in reversed(range(number)):
+            if joined := self.join(self.stages[earlier], stage):
+                self.stages[earlier] = joined
+                del self.stages[number]
+                return earlier
+            if not reads.isdisjoint(self.stages[earlier].roots):
+                break
+        return None
 
     def allowed_axes(self, root: Value, members: list[Value]) -> frozenset[Axis]:
         scanned = _scanned(members)
@@ -111,13 +119,13 @@ class _Grouper:
         chosen = sorted(scans, key=lambda scan: len(scan.axes))[-1:]
         return axes - _scanned(members) | {scan.value.axis for scan in chosen}
 
-    def join(self, stage: Stage, alone: Stage) -> Stage | None:
+    def join(self, stage: Stage, later: Stage) -> Stage | None:
         """None where sharing tiles would cost memory or threads."""
-        roots = stage.roots + alone.roots
-        members = list(dict.fromkeys(stage.members + alone.members))
-        allowed = set(stage.allowed & alone.allowed)
+        roots = stage.roots + later.roots
+        members = list(dict.fromkeys(stage.members + later.members))
+        allowed = set(stage.allowed & later.allowed)
         is_related = False
-        for member in alone.members:
+        for member in later.members:
             for read, moved in reads_of(member).items():
                 if read in stage.roots:
                     is_related = True
@@ -125,29 +133,32 @@ class _Grouper:
         joined = Stage(roots, members, self.with_one_scan(allowed, members))
         shares_work = any(
             member in stage.members and (self.is_heavy(member) or member.node.op == SCAN)
-            for member in alone.members
+            for member in later.members
         )
-        for before in (stage, alone):
+        for before in (stage, later):
             lost = before.allowed - joined.allowed
             if not lost or shares_work:
                 continue
             is_heavy = any(map(self.is_heavy, before.members))
-            if not is_related or (is_heavy and not all(map(before.is_summed, lost))):
+            has_rows = bool(self.spreading(joined) - {LEADING})
+            spare = _vectors(before.members) if has_rows else ()
+            is_spare = all(before.is_summed(axis) or axis in spare for axis in lost)
+            if not is_related or (is_heavy and not is_spare):
                 return None
             if self.spreading(before) and not self.spreading(joined):
                 return None
         for own in (self.alone[root] for root in roots):
             if self.excess(own.members, joined.allowed) > self.excess(own.members, own.allowed):
                 return None
-        return joined if joined.allowed or not (stage.allowed or alone.allowed) else None
+        return joined if joined.allowed or not (stage.allowed or later.allowed) else None
 
     def is_heavy(self, value: Value) -> bool:
         return not self.kernel.shapes.can_hold(value.space)
 
     def excess(self, members: list[Value], tiled: Iterable[Axis]) -> int:
-        """How many of them would have, in one tile, more positions than any tensor."""
+        """How many of them would be, even in one tile, larger than any tensor."""
         can_hold = self.kernel.shapes.can_hold
-        return sum(not can_hold(member.space.difference(tiled)) for member in members)
+        return sum(m.is_local and not can_hold(m.node.axes.difference(tiled)) for m in members)
 
     def spreading(self, stage: Stage, among: Iterable[Axis] | None = None) -> frozenset[Axis]:
         """The axes that can give many tiles."""
@@ -211,5 +222,8 @@ def _scanned(members: Iterable[Value]) -> frozenset[Axis]:
 
 
 def _vectors(members: Iterable[Value]) -> frozenset[Axis]:
-    parts = (part for member in members for part in member.parts if part.node.op != SCAN)
-    return frozenset(axis for part in parts for axis in part.vectors[:1] or part.layout[-1:])
+    """Of the values that take most of the time: those with the most axes."""
+    parts = [part for member in members for part in member.parts if part.node.op != SCAN]
+    spaces = {part.space for part in parts}
+    largest = (part for part in parts if not any(part.space < space for space in spaces))
+    return frozenset(axis for part in largest for axis in part.vectors[:1] or part.layout[-1:])

@@ -31,7 +31,7 @@ COPY = "copy"  # its argument, spread along its own axes and stored; `value` tel
 STATES = (BEFORE, AFTER, LAST)
 
 _WORTH_HOISTING = 4  # out of loops along axes that it lacks
-_WORTH_SHARING = 8
+_WORTH_SHARING = 10
 _WORTH_KEEPING = 64  # from one stage for another
 _ON_POSITIONS = {"add", "sub", "mul", "neg", "abs", "min", "max", CONVERT, "and", "or", "not"}
 _ON_POSITIONS |= {"lt", "le", "gt", "ge", "eq", "ne"}
@@ -159,7 +159,9 @@ class _Chooser:
     def _cost(self, node: Node) -> int:
         if not node.axes or not node.is_elementwise:
             return int(node.op == SUBSCRIPT)
-        return min(cost_of(node.op) + sum(self.costs[arg] for arg in node.args), _WORTH_KEEPING)
+        # An argument with fewer axes is cheap, or else stored.
+        inlined = sum(self.costs[arg] for arg in node.args if arg.axes == node.axes)
+        return min(cost_of(node.op) + inlined, _WORTH_KEEPING)
 
     def _add(self, node: Node, name: str, *, is_local: bool = False) -> Value:
         value = self.values.by_node[node] = Value(node, name, is_local)

@@ -259,7 +259,7 @@ class Rule:
         if bool(_indices(definition)) == is_sparse:
             return self._form_of(self._op, self._keys)
         ours, pack = definition.body, definition.pack
-        if not isinstance(ours, Kernel):
+        if not isinstance(ours, Kernel | Nest):
             return None
         group = pack.ops[self.op_type].rpartition(".")[0]
         types = [name for name, path in pack.ops.items() if path.rpartition(".")[0] == group]
@@ -268,12 +268,10 @@ class Rule:
         for op_type in sorted(types, key=lambda name: name.replace("Sparse", "") != stem):
             op = pack.op_class(op_type)
             body = op.DEFINITION.body
-            if not isinstance(body, Kernel) or body.symbol != ours.symbol:
+            if not isinstance(body, Kernel | Nest) or body.symbol != ours.symbol:
                 continue
             if bool(body.indices) == is_sparse:
-                renamed = zip(
-                    body.operands + body.scalars, ours.operands + ours.scalars, strict=True
-                )
+                renamed = zip(_roles(op.DEFINITION), _roles(definition), strict=True)
                 keys = {new: self._keys[old] for new, old in renamed if old in self._keys}
                 return self._form_of(op, self._keys | keys)
         return None
@@ -295,6 +293,15 @@ class Rule:
 
 def _indices(definition: OpDef) -> str | None:
     return definition.body.indices if isinstance(definition.body, Kernel | Nest) else None
+
+
+def _roles(definition: OpDef) -> tuple[str, ...]:
+    """The names of its inputs, in an order that all the forms of its rule share."""
+    body = definition.body
+    if isinstance(body, Kernel):
+        return body.operands + body.scalars
+    own = tuple(arg.name for arg in definition.inputs if arg.name != _indices(definition))
+    return body.inputs if isinstance(body, Nest) and body.inputs else own
 
 
 def _update_class(op: OpSpec) -> type[RawOp]:

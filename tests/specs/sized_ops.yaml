@@ -12,7 +12,7 @@
 
 - op: Windows
   summary: A nest, with an optional input before a required attribute.
-  attrs: {width: int}
+  attrs: {width: {type: int}}
   inputs: {x: "float32[..., t]", weight: {type: "float32[width]", default: 0.5}}
   dims: {count: t - width + 1}
   outputs: {y: "float32[..., count]"}

@@ -90,10 +90,7 @@ def _check_sparse(op: Op, program: Program) -> None:
     message = "a rule that reduces, subscripts or counts along axis 0 has no sparse form"
     if place := program.instances[0].context.mixed.get(axis):
         raise mistake(op.span, message, (place, "axis 0 is among these"))
-    used = names_read(
-        reachable(node for each in program.instances for node in each.results.values())
-    )
-    if axis in used.union(*(entry.size.names for entry in signature.dim_entries)):
+    if axis in set(program.mixed_axes).union(*(each.size.names for each in signature.dim_entries)):
         raise mistake(op.span, f"{message}, and this one uses the size '{axis}'")
     for arg in signature.inputs:
         shape = program.layout.shapes[arg.name]

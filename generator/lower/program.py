@@ -109,6 +109,9 @@ def assemble(
     if forward:  # its further sums over the leading axes can be made in pieces
         summed = (axis for node in nodes if node.op == REDUCE for axis in node.value.over)
         mixed.update(axis.rstrip("'") for axis in summed if axis != LEADING)
+    else:  # a piece of an axis would have another size
+        used = names_read(reachable(node for each in instances for node in each.results.values()))
+        mixed.update(used.intersection(instances[0].context.axes))
     scalars = in_scalar_order(read.difference(operands) | sizes, signature)
     if len(operands) > MAX_OPERANDS or len(scalars) > MAX_SCALARS:
         raise mistake(

@@ -24,6 +24,7 @@ def rules(mine):
         "trust": from_op(gallery.ApplyTrustRatio, beta=0.5),
         "factored": from_op(gallery.ApplyFactored, beta=0.5),
         "columns": from_op(mine.ApplyColumnScaled),
+        "counting": from_op(mine.ApplyFirstColumn),
         "blocked": from_op(mine.ApplyBlocked),
         "renamed": from_op(mine.SparseApplyBlocked, names={"rate": "learning_rate"}),
     }
@@ -80,7 +81,15 @@ def test_parts_along_an_axis_that_is_kept_apart_get_the_whole_step(mode, rules, 
 
 @pytest.mark.parametrize(
     ("name", "axis"),
-    [("trust", 0), ("trust", 1), ("factored", 0), ("factored", 1), ("columns", 0), ("blocked", 1)],
+    [
+        ("trust", 0),
+        ("trust", 1),
+        ("factored", 0),
+        ("factored", 1),
+        ("columns", 0),
+        ("blocked", 1),
+        ("counting", 0),
+    ],
 )
 def test_parts_along_any_other_are_refused(eager, rules, name, axis):
     with pytest.raises(ow.InvalidArgumentError, match=f"is split along axis {axis}"):

@@ -47,6 +47,12 @@
     peak = max(peak, amax(abs(grad), r))
     var -= lr * mask * grad / (peak + floor)
 
+- op: ApplyFirstColumn
+  summary: Uses the number of rows, and combines none.
+  inputs: {var: "ref float64[r, c]", grad: "float64[r, c]", lr: "float64[]"}
+  kernel: |
+    var -= lr * grad[{c: 0}] / r
+
 - op: ApplyBlocked
   summary: Keeps one accumulator for each pair of columns.
   attrs: {T: [float64]}

@@ -198,16 +198,7 @@ _ROWS = (
 
 PRIMITIVES = {row.name: row for row in _ROWS}
 
-# Functions written in terms of the primitives. `n` is the length of the row.
-COMPOSITES = {
-    "clip": (("a", "low", "high"), "min(max(a, low), high)"),
-    "mean": (("a",), "sum(a) / n"),
-}
 CONSTANTS = {"pi": math.pi, "inf": math.inf}
-
-
-def is_reduction(op: str) -> bool:
-    return op in PRIMITIVES and PRIMITIVES[op].typing is REDUCTION
 
 
 def cost_of(op: str) -> int:

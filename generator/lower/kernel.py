@@ -113,12 +113,13 @@ def _written_gradients(
 ) -> dict[str, Written]:
     """They see the kernel's names as these stand at its end."""
     builder, names, gradients = context.builder, dict(names), {}
+    declared = {item.name for item in rule.signature.declarations}
     for arg in rule.signature.outputs:
         dtype, axes = outputs[arg.name].type, outputs[arg.name].axes
         if isinstance(value := names[arg.name], Value):
             names[arg.name] = Value(value.node, axes)
-        if rule.signature.can_be_float(arg):
-            names[f"grad_{arg.name}"] = Value(builder.read(f"grad_{arg.name}", dtype, axes), axes)
+        if rule.signature.can_be_float(arg) and (seed := f"grad_{arg.name}") not in declared:
+            names[seed] = Value(builder.read(seed, dtype, axes), axes)
     has_float_output = any(target.type.kind == "float" for target in outputs.values())
     for name, code in _gradient_codes(rule).items():
         target = names[name]

@@ -16,6 +16,7 @@ _PASTED_SPACE = re.compile(r"(?m)(^[ -]*|\w:)[\xa0\u3000]")
 _LINE_BREAK = re.compile("[\x85\u2028\u2029]")
 _ODD_START = re.compile(r"""[ -]*\w+: +(%|[-?](?= )|[|>](?=.*[a-z0])|['"\[](?=.*['"\]] +\w))""")
 _COMMENT_IN_BRACES = re.compile(r" (#).*[]}]")
+_SUBSCRIPT_SO_FAR = re.compile(r"[\[=] *\{ *[\w.]+ *$")
 _CODE_WITHOUT_BAR = re.compile(r"(?P<indent>[ -]*)(kernel|c):(?! *\|)")
 
 
@@ -55,6 +56,10 @@ def explain_yaml_error(source: Source, error: yaml.YAMLError) -> SpecError:
     odd = _ODD_START.match(span.line_text)
     if odd and "flow" not in context and "escape" not in problem:
         return mistake(span, f"text that starts with {odd[1]!r} needs quotes around all of it")
+    if char == ":" and _SUBSCRIPT_SO_FAR.search(span.line_text[: span.column - 1]):
+        return mistake(
+            span, "code with ': ' needs quotes, or '|' after its key and a line of its own"
+        )
     if key := _enclosing_code_key(span):
         return mistake(key, NEEDS_BAR)
     if problem.startswith("mapping values are not allowed"):

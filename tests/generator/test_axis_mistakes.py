@@ -29,6 +29,8 @@ def dims(count):
 
 # fmt: off
 CASES = [
+    (spec(kernel="y = x[{...: 0}]"), ":", "code with ': ' needs quotes, or '|' after its key"),
+    (spec(gradient="\n  x: sum(grad_y, into={n: 0})"), ":", "code with ': ' needs quotes"),
     (kernel("y = x * w"), "y", "'y' lacks the axis 'k', but gets a value that has it; reduce it"),
     (kernel("y = sum(x)"), "sum(x)", "'sum' must name one"),
     (kernel("y = sum(x)", inputs='{x: "T[d, t]"}'), "sum(x)", "no declared last axis"),

@@ -111,7 +111,7 @@ def assemble(
         mixed.update(axis.rstrip("'") for axis in summed if axis != LEADING)
     else:  # a piece of an axis would have another size
         used = names_read(reachable(node for each in instances for node in each.results.values()))
-        mixed.update(used.intersection(instances[0].context.axes))
+        mixed.update(axis for shape in layout.shapes.values() for axis in shape if axis in used)
     scalars = in_scalar_order(read.difference(operands) | sizes, signature)
     if len(operands) > MAX_OPERANDS or len(scalars) > MAX_SCALARS:
         raise mistake(

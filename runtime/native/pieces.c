@@ -63,31 +63,43 @@ static double budget_for(const ow_pieces *self, double position_bytes) {
   return larger(larger(PIECE_BYTES, shared), few < MOST_BYTES ? few : MOST_BYTES);
 }
 
-/* Several positions along the axes that all the sums run over, however far out those are, make
- * for fewer visits to the totals, or none. */
-static void deepen(ow_pieces *self, int64_t depth) {
-  for (int axis = self->rank - 1; axis >= 0 && depth > 1; axis--) {
-    bool is_common = true;
-    FOR_EACH_PART(part, self) is_common &= !part->is_summed || part->strides[axis] == 0;
-    if (is_common) depth /= self->box[axis] = ow_smaller(depth, self->shape[axis]);
+/* Grows the box from the last axis outwards, as far as `budget` allows. Returns the axis it cuts. */
+static int grow(ow_pieces *self, double budget) {
+  for (int axis = self->rank - 1; axis >= 0; axis--) {
+    const int64_t least = self->box[axis];
+    self->box[axis] = self->shape[axis];
+    const double bytes = buffered_bytes(self);
+    if (bytes <= budget) continue;
+    self->box[axis] = ow_larger(least, (int64_t)(budget / bytes * (double)self->shape[axis]));
+    return axis;
   }
+  return -1;
 }
 
-/* The box grows from the last axis outwards, so what it has of an output is contiguous. */
+/* Whether each sum's share of a piece stays contiguous if the box grows along an outer axis. */
+static bool may_deepen(const ow_pieces *self, int outer, int cut) {
+  FOR_EACH_PART(part, self)
+    for (int axis = outer + 1; axis <= cut; axis++)
+      if (part->is_summed && part->strides[outer] != 0 && part->strides[axis] != 0) return false;
+  return true;
+}
+
+/* A sum along an outer axis visits its totals less often, or never, if each piece has several
+ * positions of that axis. */
+static void deepen(ow_pieces *self, double budget) {
+  const int cut = grow(self, budget / FEW_POSITIONS);
+  int64_t depth = ow_smaller(FEW_POSITIONS, (int64_t)(budget / buffered_bytes(self)));
+  for (int axis = cut - 1; axis >= 0 && depth > 1; axis--)
+    if (may_deepen(self, axis, cut)) depth /= self->box[axis] = ow_smaller(depth, self->shape[axis]);
+}
+
 static void choose_box(ow_pieces *self) {
   for (int axis = 0; axis < self->rank; axis++) self->box[axis] = self->shape[axis];
   if (self->is_whole || buffered_bytes(self) <= PIECE_BYTES) return;
   for (int axis = 0; axis < self->rank; axis++) self->box[axis] = 1;
-  const double position_bytes = buffered_bytes(self), budget = budget_for(self, position_bytes);
-  if (!self->is_dense) deepen(self, ow_smaller(FEW_POSITIONS, (int64_t)(budget / position_bytes)));
-  for (int axis = self->rank - 1; axis >= 0; axis--) {
-    const int64_t least = self->box[axis];
-    self->box[axis] = self->shape[axis];
-    const double share = budget / larger(budget, buffered_bytes(self));
-    if (share == 1) continue;
-    self->box[axis] = ow_larger(least, (int64_t)(share * (double)self->shape[axis]));
-    return;
-  }
+  const double budget = budget_for(self, buffered_bytes(self));
+  if (!self->is_dense) deepen(self, budget); /* a dense visitor would need more copies */
+  grow(self, budget);
 }
 
 static size_t totals_bytes(const ow_part *part) { return (size_t)part->size * sizeof(double); }

@@ -128,3 +128,14 @@ def test_plans_drop_and_sum_outputs(by_hand, rows, wants_a, b_is_row):
     results = ow.Session(graph).run([da, db * 2.0], {a: x, b: y})
     assert_same(results[0], (x + 1) * y if wants_a else np.float32([]))
     assert_same(results[1], 2 * summed_to((x + 1) * x, y))
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_large_tensors_may_repeat_along_any_axes(by_hand, seed):
+    random = np.random.default_rng(seed)
+    full = tuple(random.permutation([2, 5, 19, 7, 701]))
+    repeats = random.integers(0, 3, len(full))
+    a, b, g = drawn(np.float32, *(np.where(repeats == k, 1, full) for k in (0, 1, 3)))
+    da, db = apply(product_grad(by_hand), a, b, g)
+    assert_same(da, summed_to(g * b, a))
+    assert_same(db, summed_to(g * a, b))

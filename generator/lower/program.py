@@ -109,6 +109,10 @@ def assemble(
     if forward:  # its further sums over the leading axes can be made in pieces
         summed = (axis for node in nodes if node.op == REDUCE for axis in node.value.over)
         mixed.update(axis.rstrip("'") for axis in summed if axis != LEADING)
+        # Pieces would each add a written gradient that is no such sum.
+        for target, written in forward.instances[0].written.items():
+            if LEADING not in (*written.gradient.axes, *forward.layout.shapes[target]):
+                mixed.add(LEADING)
     else:  # a piece of an axis would have another size
         used = names_read(reachable(node for each in instances for node in each.results.values()))
         mixed.update(axis for shape in layout.shapes.values() for axis in shape if axis in used)

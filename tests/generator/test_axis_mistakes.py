@@ -8,6 +8,10 @@ LOOP = "h = 0\nfor i in arange(t):\n  "
 SPARSE = {"variants": "[sparse]"}
 
 
+def named_rows(code, g="T[r, c]"):
+    return spec(UPDATE, inputs=f'{{w: "ref T[r, c]", g: "{g}"}}', kernel=code, **SPARSE)
+
+
 def kernel(code, output="T[t, d]", **keys):
     return spec(
         **{"kernel": code.split("\n"), "inputs": INPUTS, "outputs": f'{{y: "{output}"}}', **keys}
@@ -100,6 +104,10 @@ CASES = [
     (optional("{type: T, default: 0}", kernel=None, python="a:b"), "b", "only an input of a 'kernel'"),
     (spec(UPDATE, kernel="w -= lr * sum(g, ...)", **SPARSE), "sparse", "axis 0 has no sparse form"),
     (spec(UPDATE, kernel='"w += w[{...: 0}]"', **SPARSE), "sparse", "axis 0 has no sparse form"),
+    (named_rows("w -= sum(g, r)"), "sparse", "axis 0 has no sparse form"),
+    (named_rows("w -= g / r"), "sparse", "this one uses the size 'r'"),
+    (named_rows("w -= g", g="T[c, r]"), "sparse", "needs 'g' to have 'r' as its axis 0"),
+    (named_rows("w -= g", g="ref T[c]"), "sparse", "the same axis 0 as the others"),
     (nested(5), "for _ in arange(a4):", "loops nest at most 4 deep"),
     (kernel(f"y = sum(x * uniform(1, {', '.join(f'a{k}' for k in range(14))}) * 0, "
             f"{', '.join(f'a{k}' for k in range(14))})", dims=dims(14)), "Foo", "17 axes; the limit is 16"),

@@ -213,13 +213,9 @@ def _passed(arg: Arg) -> Source:
     return Source(f"{literal(arg.default)} if {arg.name} is None else {arg.name}")
 
 
-def _input_doc(arg: Arg) -> str:
-    return arg.doc if arg.default is None else f"{arg.doc} If None, {arg.default} everywhere."
-
-
 def _call(op: Op, types: Annotations) -> Call:
     signature = op.signature
-    given = [(arg.name, types.given_input(arg), _input_doc(arg)) for arg in signature.inputs]
+    given = [(arg.name, types.given_input(arg), prose.arg_doc(arg)) for arg in signature.inputs]
     given += [
         (parameter_name(op, attr), types.given_attr(attr), attr.doc) for attr in signature.required
     ]

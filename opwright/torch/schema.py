@@ -110,7 +110,7 @@ class Schema:
             if not self.is_list[position]:
                 given = self._defaults[position] if given is None else given
                 if isinstance(given, float) and _is_better_a_tensor(given):
-                    given = self._as_tensor(position, inputs)
+                    given = self._as_tensor(given, position, inputs)
                 is_tensor = isinstance(given, _TENSORS)
                 tensors.append(given if is_tensor else _set_aside(given, shapes, values, where))
             elif isinstance(given, (list, tuple)):
@@ -119,7 +119,7 @@ class Schema:
                 raise InvalidArgumentError(f"{where} must be a list of tensors, not {brief(given)}")
         return (*tensors, *attrs, shapes, values or None, self._build)
 
-    def _as_tensor(self, position: int, inputs: Sequence[Any]) -> Any:
+    def _as_tensor(self, number: float, position: int, inputs: Sequence[Any]) -> Any:
         """A float input as the scalar that it would become, if a tensor settles its dtype."""
         for other in self._partners[position]:
             if isinstance(inputs[other], torch.Tensor) and inputs[other].is_floating_point():
@@ -127,8 +127,8 @@ class Schema:
                 if self._is_wide[position]:
                     dtype = torch.promote_types(dtype, torch.float32)
                 one = torch.ones((), dtype=torch.float64, device="cpu")
-                return (one * inputs[position]).to(dtype)
-        return inputs[position]
+                return (one * number).to(dtype)
+        return number
 
     def unpack(self, arguments: Sequence[Any]) -> tuple[list[Any], dict[str, Any]]:
         """The inputs, each a tensor, nested numbers or a tuple of those, and the set attributes."""

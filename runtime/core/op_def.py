@@ -24,9 +24,7 @@ class ArgDef(NamedTuple):
     length_attr: str | None = None  # set on lists: an int attribute, or `type` if that is a list
     shape_function: str | None = None  # outputs: "module:function"
     shape_of: str | None = None  # outputs: the input whose shape it has
-    default: float | None = (
-        None  # inputs: what None stands for, as a scalar that repeats everywhere
-    )
+    default: float | None = None  # inputs: the scalar that None stands for. A scalar repeats
     wanted_by: str | None = None  # outputs: a bool attribute; if it is false, the shape is (0,)
 
     def length(self, attrs: Mapping[str, Any]) -> int:

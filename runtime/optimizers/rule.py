@@ -54,8 +54,9 @@ class Rule:
     """An update op, seen as an optimizer.
 
     Its first `ref` input is the variable and the others are slots. Its scalars and options are
-    hyper-parameters, and the input that is left is the gradient: optional ones are left out. `op` is any form of the rule, as
-    a class or the type of a built-in op. The keywords use the op's own names:
+    hyper-parameters, and the input that is left is the gradient. Any other must be optional, and is
+    left out. `op` is any form of the rule, as a class or the type of a built-in op. The keywords
+    use the op's own names:
 
     names: What to call slots and hyper-parameters instead. `lr` is `learning_rate` unless listed.
     initial: The slots that do not start at zero, each with a number or a hyper-parameter's name.
@@ -168,7 +169,7 @@ class Rule:
         )
 
     def slot_shape(self, slot: str, variable: Variable[Any]) -> tuple[int, ...]:
-        """The variable's shape, or the one that the slot declares in terms of its axes and `dims`."""
+        """The variable's shape, or what the slot declares in terms of that and of `dims`."""
         own, wanted = self.axes, self.slots[slot].shape
         named = [dim for dim in own if dim != "..."]
         leading = len(variable.shape) - len(named)

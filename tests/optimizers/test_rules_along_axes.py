@@ -99,3 +99,8 @@ def test_parts_along_any_other_are_refused(eager, rules, name, axis):
 def test_a_variable_of_another_rank_is_refused(eager, rules):
     with pytest.raises(ow.ShapeMismatchError, match="ApplyFactored updates the shape"):
         rules["factored"](0.1).create_slots([eager.tf.variable(np.ones(4))])
+
+
+def test_a_slot_of_unknown_size_is_refused(eager, mine):
+    with pytest.raises(ow.InvalidArgumentError, match="does not give every size of basis"):
+        from_op(mine.ApplyLowRank)().create_slots([eager.tf.variable(np.ones((4, 4)))])

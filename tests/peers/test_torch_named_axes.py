@@ -43,6 +43,8 @@ def test_the_gallery_passes_pytorchs_checks(gallery, name):
     )
     for ours, theirs in pairs:
         np.testing.assert_array_equal(ours.detach().numpy(), theirs, strict=True)
+    if name in ("nearest", "neighbours"):  # opcheck adds all outputs into the first, an integer
+        inputs = tensors(arrays)
     torch.library.opcheck(function.overload, function.pack(*inputs, **attrs))
 
 

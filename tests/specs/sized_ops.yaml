@@ -53,6 +53,13 @@
   kernel: |
     var -= lr * grad[{c: 0}] / r
 
+- op: ApplyLowRank
+  summary: Has a slot whose size the variable does not give.
+  inputs: {var: "ref float64[r, c]", basis: "ref float64[r, k]", grad: "float64[r, c]"}
+  kernel: |
+    basis += sum(grad, c)
+    var -= sum(basis, k)
+
 - op: ApplyBlocked
   summary: Keeps one accumulator for each pair of columns.
   attrs: {T: [float64]}

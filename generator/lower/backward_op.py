@@ -201,7 +201,7 @@ class _Lowering:
         inputs = self.inputs(read.union(arg.shape_of or "" for arg in results.values()))
         entries = forward.signature.dim_entries
         read.update(*(entry.size.names for entry in entries), instances[0].context.types)
-        read.update(*(self.shapes[arg.name] for arg in self.available))
+        read.update(forward.mixed_axes, *(self.shapes[arg.name] for arg in self.available))
         attrs = [
             *(
                 replace(attr, role="required", default=None)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeVar
 
@@ -104,18 +104,8 @@ def assemble(
         for arg in signature.args
         if arg.is_ref or arg in signature.outputs or (arg.name in read and layout.shapes[arg.name])
     )
-    sizes = _sizes(layout, nodes) if is_nest else set()
-    mixed = set(forward.mixed_axes if forward else instances[0].context.mixed)
-    if forward:  # its further sums over the leading axes can be made in pieces
-        summed = (axis for node in nodes if node.op == REDUCE for axis in node.value.over)
-        mixed.update(axis.rstrip("'") for axis in summed if axis != LEADING)
-        # Pieces would each add a written gradient that is no such sum.
-        for target, written in forward.instances[0].written.items():
-            if LEADING not in (*written.gradient.axes, *forward.layout.shapes[target]):
-                mixed.add(LEADING)
-    else:  # a piece of an axis would have another size
-        used = names_read(reachable(node for each in instances for node in each.results.values()))
-        mixed.update(axis for shape in layout.shapes.values() for axis in shape if axis in used)
+    mixed = _mixed_in_backward(forward, nodes) if forward else _mixed(layout, instances)
+    sizes = mixed.union(*layout.shapes.values()) if is_nest else set()
     scalars = in_scalar_order(read.difference(operands) | sizes, signature)
     if len(operands) > MAX_OPERANDS or len(scalars) > MAX_SCALARS:
         raise mistake(
@@ -142,12 +132,22 @@ def assemble(
     )
 
 
-def _sizes(layout: Layout, nodes: Iterable[Node]) -> set[str]:
-    """The names of all axes. A reduction may run over one that nothing else has."""
-    axes = {axis for shape in layout.shapes.values() for axis in shape}
-    for node in nodes:
-        axes.update(node.axes, node.value.over if node.op == REDUCE else ())
-    return {axis.rstrip("'") for axis in axes}
+def _mixed(layout: Layout, instances: Sequence[Instance]) -> set[Axis]:
+    """The axes that the code names, and those whose size it reads: a piece would have another."""
+    read = names_read(reachable(node for each in instances for node in each.results.values()))
+    sized = (axis for shape in layout.shapes.values() for axis in shape if axis in read)
+    return {*instances[0].context.mixed, *sized}
+
+
+def _mixed_in_backward(forward: Program, nodes: Iterable[Node]) -> set[Axis]:
+    """Its further sums over the leading axes can be made in pieces."""
+    summed = (axis for node in nodes if node.op == REDUCE for axis in node.value.over)
+    mixed = {*forward.mixed_axes, *(axis.rstrip("'") for axis in summed if axis != LEADING)}
+    # Pieces would each add a written gradient that is no such sum.
+    for target, written in forward.instances[0].written.items():
+        if LEADING not in (*written.gradient.axes, *forward.layout.shapes[target]):
+            mixed.add(LEADING)
+    return mixed
 
 
 def in_scalar_order(names: set[str], signature: Signature) -> tuple[str, ...]:

@@ -202,6 +202,12 @@ def test_whatever_gives_a_size_is_an_axis(keys):
     np.testing.assert_allclose(run(lowered, SIZES | {"size": 4})["y"], X[:4].mean(0))
 
 
+def test_a_gradient_is_given_the_size_of_an_axis_that_only_a_loop_has():
+    code = ["y = x", "for _ in arange(steps):", "  y = tanh(y)"]
+    (family,) = families(spec(kernel=code, attrs="{T: float, steps: {type: int}}"))
+    assert "steps" in family.gradients["x"].program.scalars
+
+
 def test_a_function_may_take_an_axis():
     lowered = program(
         "y = norm(x, ...) + amax(norm(x, d), ...)",

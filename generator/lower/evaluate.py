@@ -142,12 +142,15 @@ def _in_turns(
     ids, rows = np.asarray(values[INDICES], np.int64), len(next(iter(state.values())))
     if ((ids < 0) | (ids >= rows)).any():
         raise RefusedError(f"requires 0 <= {INDICES} < {rows}")
-    per_id = [arg.name for arg in signature.inputs if arg.has_leading_axes and not arg.is_ref]
+    per_id = [arg.name for arg in signature.inputs if signature.has_rows(arg) and not arg.is_ref]
     waiting = np.arange(len(ids))
     while len(waiting):
         chosen, first = np.unique(ids[waiting], return_index=True)
-        turn = {name: values[name][waiting[first]] for name in per_id if np.ndim(values[name])}
+        turn: dict[str, Any] = {
+            name: values[name][waiting[first]] for name in per_id if np.ndim(values[name])
+        }
         turn |= {name: value[chosen] for name, value in state.items()}
+        turn[str(signature.indexed_axis)] = len(chosen)
         for name, value in _step(program, {**values, **turn}, arithmetic).items():
             state[name][chosen] = value
         waiting = np.delete(waiting, first)

@@ -169,7 +169,7 @@ def _gradients(
     for _ in call.subject.each_isa():
         with call.succeeding("the gradient"), core.EagerSession() as env, env.record():
             ops = Accessor.create(env)
-            found = _differentiate(call.each_tensor(ops.constant), ops, labels, seeds)
+            found = differentiate(call.each_tensor(ops.constant), ops, labels, seeds)
             arrays = {label: np.array(value) for label, value in found.items()}
         yield "eager code", arrays
     if check_graph:
@@ -180,13 +180,13 @@ def _gradients(
                 lambda array: ops.placeholder(array.dtype, (None,) * array.ndim)
             )
             feeds = {held.tensors[label]: array for label, array in call.tensors.items()}
-            found = _differentiate(held, ops, labels, seeds)
+            found = differentiate(held, ops, labels, seeds)
             with core.Session(graph) as session:
                 arrays = {k: np.array(v) for k, v in session.run(found, feeds).items()}
         yield "a graph of unknown sizes", arrays
 
 
-def _differentiate(call: Call, ops: Accessor, labels: list[str], seeds: Tensors) -> dict[str, Any]:
+def differentiate(call: Call, ops: Accessor, labels: list[str], seeds: Tensors) -> dict[str, Any]:
     outputs, inputs = call.build(ops)[1], labelled(call.inputs)
     found = autodiff.gradients(
         [outputs[label] for label in seeds],

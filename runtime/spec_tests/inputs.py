@@ -114,6 +114,8 @@ class Inputs:
         self.nest = program if program and program.is_nest else None
         roles = roles_of(self.nest) if self.nest else {}
         self.roles = {subject.op.own_name(name): role for name, role in roles.items()}
+        for name in self.kernel_sizes.free if self.kernel_sizes else ():
+            self.roles.pop(name, None)
         self._pools: dict[tuple[str, bool], list[Any]] = {}
 
     def draw(self, fixed: Mapping[str, Any], scenario: Scenario) -> Call:
@@ -143,7 +145,7 @@ class Inputs:
 
     def strayed(self, name: str, array: Array) -> Array:
         """Positions, of which one may be out of range: an error, or a label that is ignored."""
-        if array.dtype.kind not in "iu" or not array.size or not any(self.roles[name]):
+        if not array.size or not any(self.roles.get(name, ())):
             return array
         pool = (-1, int(array.max()) + 1, *(x for x in self.landmarks.numbers if not 0 <= x < 3))
         array = array.copy()
@@ -174,7 +176,7 @@ class Inputs:
                 inputs[arg.name] = np.array(fixed[arg.name], numpy_dtype(dtype))
             elif arg.default is not None and scenario.omits and self.random.random() < 0.8:
                 continue
-            elif self.nest and DTYPES[dtype].kind == "int" and self.nest.faults:
+            elif DTYPES[dtype].kind == "int" and arg.name in self.roles:
                 inputs[arg.name] = self.positions(arg, dtype, shapes[arg.name], sizes, scenario)
             elif arg.is_scalar and not arg.is_ref:
                 inputs[arg.name] = self.scalar(dtype, is_plain=scenario.is_positive)
@@ -243,12 +245,7 @@ class Inputs:
         largest = next((arg for arg in op.signature.inputs if arg.has_leading_axes), None)
 
         def shape_of(arg: Arg) -> tuple[int, ...]:
-            own = leading
-            if op.form.is_sparse and arg.is_ref:  # fewer rows than ids, so that some repeat
-                own = (2 * own[0] // 3 + 1, *own[1:])
-            elif op.form.is_sparse and arg.name == INDICES:
-                return own[:1]
-            dims = self.axes if arg.shape is None else arg.shape
+            own, dims = leading, self.axes if arg.shape is None else arg.shape
             named = tuple(sizes[dim] for dim in dims if dim != LEADING)
             if LEADING not in dims:
                 return named
@@ -261,7 +258,13 @@ class Inputs:
             kept = tuple(size if self.random.random() < 0.6 else 1 for size in own)
             return kept[self.random.integers(2) :] + named
 
-        return {arg.name: shape_of(arg) for arg in op.signature.inputs}
+        is_sparse = op.form.is_sparse
+        args = [arg for arg in op.signature.inputs if not (is_sparse and arg.name == INDICES)]
+        shapes = {arg.name: shape_of(arg) for arg in args}
+        for ref in op.signature.refs if is_sparse else ():
+            ids, *rest = shapes[ref.name]  # more than there are rows, so that some repeat
+            shapes |= {INDICES: (ids,), ref.name: (2 * ids // 3 + 1, *rest)}
+        return shapes
 
     def attr(self, attr: Attr, sizes: Mapping[Extent, int]) -> Any:
         if attr.name in sizes:

@@ -113,10 +113,10 @@ def _written(subject: Subject) -> Iterator[Any]:
 
 def _python_functions(subject: Subject) -> list[FunctionType]:
     """The `python` body and the gradients in Python, and the functions beside them that they name."""
-    body, pack = subject.family.rule.body, subject.cls.DEFINITION.pack
+    body = subject.family.rule.body
     targets = [*subject.family.gradients.values(), isinstance(body, PythonBody) and body.target]
     try:
-        named = [pack.resolve(target) for target in targets if isinstance(target, str)]
+        named = [subject.cls.DEFINITION.pack.resolve(t) for t in targets if isinstance(t, str)]
     except NotFoundError:  # which the first call reports
         return []
     found = [each for each in map(inspect.unwrap, named) if isinstance(each, FunctionType)]

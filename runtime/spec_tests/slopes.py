@@ -35,7 +35,7 @@ class Estimate(NamedTuple):
             return np.isinf(self.tolerance) | (np.abs(got - self.slope) <= self.tolerance)
 
 
-class _Held(Arithmetic):
+class Held(Arithmetic):
     """Finite differences as gradients see a kernel.
 
     `stop_gradient` keeps its value of the first call. A cast to 16 bits errs as it did then, so
@@ -90,7 +90,7 @@ class Slopes:
         self.is_nest = bool(self.program and self.program.is_nest)
         self.path = _float_nodes_after(label, call)
         holds = any(node.op in (*ROUNDINGS, "stop_gradient") for node in self.path)
-        self.run = _Held().outputs if holds else float_outputs
+        self.run = Held().outputs if holds else float_outputs
         self.outputs = self.run(call) if holds else outputs
         self.array = array = call.tensors[label]
         dtypes = [DTYPES[each.dtype.name] for each in (array, *outputs.values())]

@@ -1,0 +1,14 @@
+"""Many kernels from the whole language. tests/specs/test_drawn_kernels.py draws a few."""
+
+import pytest
+from properties.nest_trials import check_random_nests
+from properties.plain_trials import check_meanings
+
+
+def test_random_kernels_mean_what_they_say(tmp_path, seed, examples):
+    check_meanings(tmp_path, seed, 10 * examples)
+
+
+@pytest.mark.parametrize("part", range(4))
+def test_random_nests_meet_the_evaluator_and_finite_differences(tmp_path, seed, examples, part):
+    check_random_nests(tmp_path, f"{seed} {part}", max(4, examples // 4))

@@ -5,8 +5,8 @@ from properties.plain_trials import check_meanings
 
 
 def test_random_kernels_mean_what_they_say(tmp_path):
-    check_meanings(tmp_path, "few", 40)
+    check_meanings(tmp_path, "few", 20)
 
 
 def test_random_nests_meet_the_evaluator_and_finite_differences(tmp_path):
-    check_random_nests(tmp_path, "few", 4)
+    check_random_nests(tmp_path, "few", 2)

@@ -37,6 +37,8 @@ class AxisExpressions(Expressions):
         context = self.context
         if isinstance(expr, ast.Name) and expr.id not in self.names:
             raise self.mistake(expr, unknown("axis", expr.id, context.axes))
+        if isinstance(expr, ast.Constant) and isinstance(expr.value, str):
+            raise self.mistake(expr, "write the name of an axis without quotes")
         if isinstance(expr, ast.Tuple | ast.List):
             raise self.mistake(expr, "list axes one by one, as in sum(x, m, n)")
         node = context.builder.size(LEADING) if is_leading(expr) else self.lower(expr).node
@@ -164,7 +166,10 @@ class AxisExpressions(Expressions):
 
     def _subscript(self, expr: ast.Subscript) -> Value:
         source = self.lower(expr.value)
-        positions = self._positions(expr.slice, f"e[{{{max(source.axes, default='axis')}: index}}]")
+        form = f"e[{{{max(source.axes, default='axis')}: index}}]"
+        for axis in (axis for axis, _ in self.loops[-1:] if axis in source.axes):
+            form = f"e[{{{axis}: index}}] for another step, and no subscript for the present one"
+        positions = self._positions(expr.slice, form)
         self._require(expr, source.axes, list(positions), "")
         for axis, states in self.loops:
             if axis in positions and not states.isdisjoint(source.node.carries):

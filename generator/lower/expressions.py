@@ -33,6 +33,14 @@ _SPELLED_OTHERWISE = {
     "minimum": "min(a, b)",
     "power": "a ** b",
     "square": "a ** 2",
+    "relu": "max(x, 0)",
+    "softmax": "exp(x - logsumexp(x, n))",
+    "gammaln": "lgamma(x)",
+    **{f"arc{name}": f"a{name}" for name in ("sin", "cos", "tan", "tan2")},
+    **dict.fromkeys(("float", "int"), "cast(x, T)"),
+    **dict.fromkeys(
+        ("zeros", "zeros_like", "ones", "ones_like"), "a number, which spreads along any axis"
+    ),
     "range": "arange(n)",
     "len": "the name of the axis, which is its size",
     "sort": "x[{n: argsort(x, n)}]",

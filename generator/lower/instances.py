@@ -75,7 +75,7 @@ def start(
             names[attr.name] = Value(builder.read(attr.name, ATTR_TYPES[attr.kind]))
         else:
             names[attr.name] = Unusable(
-                f"'{attr.name}' is a {attr.kind}, not a value to compute with"
+                f"'{attr.name}' is a {attr.kind}, not a value to compute with{attr.if_integer}"
             )
     dims = [dim for dim in signature.dims if dim not in signature.free_dims]
     names |= {dim: Value(builder.size(dim)) for dim in dims}

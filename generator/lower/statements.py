@@ -136,8 +136,11 @@ class Statements:
 
     def _name(self, target: ast.expr) -> str:
         if not isinstance(target, ast.Name):
-            message = "only a name can be assigned; to scatter, write sum(e, k, into={axis: index})"
-            raise mistake(self.code.span(target), message)
+            raise mistake(
+                self.code.span(target),
+                "only a name can be assigned. In a loop, 'y = e' gives y one position for each "
+                "step; to scatter, write sum(e, k, into={axis: index})",
+            )
         if target.id in self._read_only:
             message = "cannot be assigned: only outputs, 'ref' inputs and new names can"
             raise mistake(self.code.span(target), f"'{target.id}' {message}")
@@ -219,5 +222,10 @@ class Statements:
 
 
 def _assigned(*statements: ast.stmt) -> list[str]:
-    names = (node for each in statements for node in ast.walk(each) if isinstance(node, ast.Name))
-    return list(dict.fromkeys(name.id for name in names if isinstance(name.ctx, ast.Store)))
+    """With the `y` of a mistaken `y[i] = ...`."""
+    nodes = (node for each in statements for node in ast.walk(each))
+    stored = [
+        n for n in nodes if isinstance(n, ast.Name | ast.Subscript) and isinstance(n.ctx, ast.Store)
+    ]
+    names = (node.value if isinstance(node, ast.Subscript) else node for node in stored)
+    return list(dict.fromkeys(name.id for name in names if isinstance(name, ast.Name)))

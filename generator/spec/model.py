@@ -8,7 +8,7 @@ from typing import Any, Literal, TypeAlias
 
 from ..diagnostics import Span
 from ..ir.dim import Dim
-from ..ir.dtypes import DTYPES
+from ..ir.dtypes import DTYPE_SETS, DTYPES
 from ..names import accessor_name
 from .code import Code, Rename
 
@@ -77,6 +77,12 @@ class Attr:
     doc: str = ""
     minimum: int | None = None  # of an int, or of a list's length
     spelled: str | None = None  # its name as the spec writes it
+
+    @property
+    def if_integer(self) -> str:
+        """What to add to a message, since `k: int` looks like an integer but declares a type."""
+        is_int = self.kind == "type" and self.choices == DTYPE_SETS["int"]
+        return f"; for an integer, write {self.name}: {{type: int}}" if is_int else ""
 
     @property
     def holds_dtypes(self) -> bool:

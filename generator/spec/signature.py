@@ -240,7 +240,10 @@ def _check_dims(arg: Arg, signature: Signature) -> None:
     for dim in arg.shape or ():
         for attr in signature.attrs:
             if attr.name == dim and attr.kind != "int":
-                raise mistake(arg.span, f"the dimension '{dim}' is also a {attr.kind} attribute")
+                raise mistake(
+                    arg.span,
+                    f"the dimension '{dim}' is also a {attr.kind} attribute{attr.if_integer}",
+                )
         for other in signature.args:
             is_size = other in signature.inputs and other.is_scalar
             if other.name == dim and not (is_size and signature.kinds_of(other) == {"int"}):

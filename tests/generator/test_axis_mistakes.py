@@ -35,6 +35,11 @@ def dims(count):
 CASES = [
     (spec(kernel="y = x[{...: 0}]"), ":", "code with ': ' needs quotes, or '|' after its key"),
     (spec(gradient="\n  x: sum(grad_y, into={n: 0})"), ":", "code with ': ' needs quotes"),
+    (kernel(LOOP + "y = x[i]"), "i", "no subscript for the present one"),
+    (kernel(LOOP + "y[i] = h"), "y[i]", "'y = e' gives y one position for each step"),
+    (kernel("y = x[{'t': 0}]"), "'t'", "without quotes"),
+    (kernel("y = arcsin(x)"), "arcsin", "write asin"),
+    (kernel("y = x * n", attrs="{T: float, n: int}"), "n", "write n: {type: int}"),
     (kernel("y = x * w"), "y", "'y' lacks the axis 'k', but gets a value that has it; reduce it"),
     (kernel("y = sum(x)"), "sum(x)", "'sum' must name one"),
     (kernel("y = sum(x)", inputs='{x: "T[d, t]"}'), "sum(x)", "no declared last axis"),

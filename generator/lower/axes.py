@@ -183,8 +183,8 @@ class AxisExpressions(Expressions):
 
     def _place(self, expr: ast.expr, nodes: Sequence[Node]) -> None:
         for node in nodes:
-            if node.op in (SUBSCRIPT, REDUCE) and node not in self.context.places:
-                self.context.places[node] = self.code.span(expr)
+            if node.op in (SUBSCRIPT, REDUCE):
+                self.context.lines.setdefault(node, set()).add(self.code.span(expr).line)
 
     def _argsort(self, call: ast.Call) -> Value:
         if call.keywords:

@@ -31,7 +31,7 @@ def faults_of(
     builder: Builder,
     results: Mapping[str, Node],
     shapes: Mapping[str, Sequence[Axis]],
-    lines: Mapping[Node, int],
+    lines: Mapping[Node, str],
     *,
     is_nest: bool,
 ) -> tuple[Fault, ...]:

@@ -153,8 +153,8 @@ def _check_limits(rule: Rule, layout: Layout, instance: Instance) -> None:
 def _with_faults(instance: Instance, layout: Layout, *, is_nest: bool) -> Instance:
     """Faults are found on the graph as written. Only then may subscripts move."""
     context, builder = instance.context, instance.context.builder
-    places = labelled(builder, context.places, reachable(_roots(instance)))
-    lines = {node: span.line for node, span in places.items()}
+    written_at = labelled(builder, context.lines, reachable(_roots(instance)))
+    lines = {node: " or ".join(map(str, sorted(each))) for node, each in written_at.items()}
     faults = faults_of(builder, instance.results, layout.shapes, lines, is_nest=is_nest)
     written = {}
     for name, (node, _) in instance.written.items():

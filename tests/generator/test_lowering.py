@@ -151,6 +151,10 @@ def test_refs_in_a_loop_and_under_a_subscript():
             "line 6: position 3 is out of range for axis 'd', of size 3",
         ),
         (LOOP + "for j in arange(d):\n    h += 1\n    y = x[{t: h}]", "line 10: position 15 is"),
+        (
+            "a = x[{t: ids - 1}] if ids > 0 else 0\ny = a + x[{t: ids - 1}]",
+            "line 6 or 7: position -1",
+        ),
         ("y = 6 // ids", "integer division by zero"),
         ("q = 6 // ids\ny = q if ids > 0 else 0", None),
         ("q = x[{t: ids - 1}] > 0\ny = ids > 0 and q", None),

@@ -7,37 +7,31 @@ from dataclasses import dataclass, field
 from heapq import heappop, heappush
 from typing import TypeAlias
 
-from .arrays import axes_of, carry, in_range, positions_of, reduce, scan, sequences, state
-from .builder import Builder, Invalid
-from .formulas import formula
-from .guards import Term, merged, negated, nonzero, summed, total, widened
+from .arrays import axes_of, carry, scan, sequences, state
+from .builder import Builder
+from .guards import Term, merged, nonzero, summed, total
 from .nodes import (
     AFTER,
     BEFORE,
     CARRY,
-    CONVERT,
     LAST,
     READ,
     REDUCE,
     SCAN,
-    SELECT,
     SUBSCRIPT,
     Axis,
-    Combine,
     Node,
     Scan,
     reachable,
 )
 from .primitives import PRIMITIVES
-from .scatters import solved, term_at
-from .subscripts import Tensors, at
+from .scatters import Scatters
+from .shares import shares
+from .subscripts import Tensors
 
 Shares: TypeAlias = Iterable[tuple[Node, Term]]  # terms, and the nodes that receive them
 
 _STATES = (BEFORE, AFTER, LAST)
-# The product of a term's other factors that are zero: of their number, their sum and the sum of
-# their squares. It is 1 or 0, but written so that its first two derivatives are right too.
-_OTHER_ZEROS = "1 if n == 0 else s if n == 1 else (s * s - squares) / 2 if n == 2 else 0"
 
 
 @dataclass
@@ -69,9 +63,10 @@ def _between(targets: Sequence[Node], results: Sequence[Node]) -> set[Node]:
     pending = list(users)
     while pending:
         node = pending.pop()
-        for source in bodies.get(node) or _sources(node) if node.type.kind == "float" else ():
-            pending += [] if source in users else [source]
-            users.setdefault(source, []).append(node)
+        for source in bodies.get(node) or _sources(node):
+            if source.type.kind == "float":
+                pending += [] if source in users else [source]
+                users.setdefault(source, []).append(node)
     found: set[Node] = set()
     pending = [target for target in targets if target in users]
     while pending:
@@ -102,6 +97,7 @@ class _Sweep:
 
     def run(self, seeds: Shares) -> _Sweep:
         """Leaves in `terms` what has reached the inputs, the states, and all outside the loop."""
+        scatters = Scatters(self.builder, self.tensors, self.kept, self.shared.output_axes)
         self.send(seeds)
         while self.queue:
             _, node = heappop(self.queue)
@@ -109,14 +105,14 @@ class _Sweep:
                 self.send(self.through_scan(node, self.states.pop(node)))
             elif node.op == SUBSCRIPT:
                 for term in self.terms.pop(node):
-                    self.send([(node.args[0], self.through_subscript(node, term))])
+                    self.send([(node.args[0], scatters.through(node, term))])
             else:
                 for term in self.gathered(node, self.terms.pop(node)):
-                    self.send(self.through(node, term))
+                    self.send(shares(self.builder, node, term, self.shared.active, self.tensors))
         return self
 
-    def send(self, shares: Shares) -> None:
-        for node, term in shares:
+    def send(self, given: Shares) -> None:
+        for node, term in given:
             if node not in self.shared.active:
                 continue
             term = term._replace(value=self.builder.convert(term.value, node.type))
@@ -170,79 +166,13 @@ class _Sweep:
         ):
             return False
         is_rebound = node.op == REDUCE and not extra.isdisjoint(node.value.over)
-        return not is_rebound and _is_ragged(term, extra)
+        return not is_rebound and term.is_ragged(extra)
 
-    def through(self, node: Node, term: Term) -> Shares:
-        builder = self.builder
-        if node.op == CONVERT:
-            yield node.args[0], term
-        elif node.op == SELECT:
-            condition, if_true, if_false = node.args
-            yield if_true, term.where(widened(builder, condition, if_true))
-            yield if_false, term.where(*negated(builder, condition))
-        elif node.op == REDUCE:
-            yield node.args[0], self.through_reduction(node, term)
-        else:
-            names = {**dict(zip("ab", node.args, strict=False)), "r": node, "g": term.value}
-            for arg, slope in zip(node.args, PRIMITIVES[node.op].derivatives, strict=True):
-                if arg not in self.shared.active or slope == "0":
-                    continue
-                try:
-                    value, guard = formula(builder, slope, names), ()
-                except Invalid as error:
-                    raise Invalid(f"the slope of '{node.op}' {error}") from None
-                if value.op == SELECT and value.args[1].is_const(0):
-                    value, guard = value.args[2], negated(builder, value.args[0])
-                if not value.is_const(0):
-                    yield arg, term._replace(value=value).where(*guard)
-
-    def through_reduction(self, node: Node, term: Term) -> Term:
-        builder, (element, mask), into = self.builder, node.args[:2], positions_of(node)
-        combine, over, _ = node.value
-
-        def reduced(combine: Combine, value: Node) -> Node:
-            """As each term sees it."""
-            return at(
-                builder, reduce(builder, combine, value, over, mask, into), into, self.tensors
-            )
-
-        term = term_at(builder, term, into, self.tensors)
-        term = term._replace(axes=term.axes | axes_of(node.args) | set(over))
-        term = term.where(widened(builder, mask, element))
-        term = term.where(*(in_range(builder, position, axis) for axis, position in into.items()))
-        if combine == "sum":
-            return term
-        if combine != "prod":
-            is_tied = builder.apply("eq", element, reduced(combine, element))
-            ties = reduced("sum", builder.convert(is_tied, node.type))
-            return term._replace(value=builder.apply("div", term.value, ties)).where(is_tied)
-        is_zero = builder.apply("eq", element, builder.const(0))
-        factor = builder.select(is_zero, builder.const(1), element)
-        zero = builder.select(is_zero, element, builder.const(0))
-        own = builder.convert(is_zero, node.type), zero, builder.apply("mul", zero, zero)
-        others = (builder.apply("sub", reduced("sum", value), value) for value in own)
-        names = dict(zip(("n", "s", "squares"), others, strict=True))
-        names |= {"g": term.value, "product": reduced("prod", factor), "factor": factor}
-        value = formula(builder, f"g * (product / factor) * ({_OTHER_ZEROS})", names)
-        return term._replace(value=value)
-
-    def through_subscript(self, node: Node, term: Term) -> Term:
-        source = node.args[0]
-        into = {axis: to for axis, to in positions_of(node).items() if axis in source.axes}
-        kept = source.axes.difference(into) | self.kept
-        term, left = solved(self.builder, term, into, kept, self.tensors, self.shared.output_axes)
-        if not left:
-            return term
-        over = term.axes - kept - (into.keys() - left.keys())
-        if not _is_ragged(term, early := over - axes_of(left.values())):
-            term, over = summed(self.builder, term, early), over - early
-        return summed(self.builder, term, over, left)
-
-    def through_scan(self, node: Node, shares: list[tuple[Node, Term]]) -> Shares:
+    def through_scan(self, node: Node, arrived: Shares) -> Shares:
         """One reversed scan carries the gradients of the states. The rest is done outside it."""
         builder, loop = self.builder, node.value
         given: dict[tuple[str, int], list[Term]] = {}
-        for seen, term in shares:
+        for seen, term in arrived:
             given.setdefault((seen.op, seen.value), []).extend(self.settled(seen, [term]))
         # For each state, the gradient that the later steps give to its next value.
         later = {
@@ -250,6 +180,8 @@ class _Sweep:
             for k, held in enumerate(loop.carries)
             if held in self.shared.active
         }
+        ends = node.args[len(loop.carries) :]
+        self.shared.gradient_of |= {held: ends[k] for k, held in later.items()}
 
         def is_unguarded(terms: Iterable[Term]) -> bool:
             return any(not term.guard for term in terms)
@@ -260,7 +192,7 @@ class _Sweep:
             for k, held in later.items():
                 value = total(builder, [Term(held, held.axes), *given.get((AFTER, k), ())])
                 guard = () if k in used else (nonzero(builder, value),)
-                seeds.append((node.args[len(loop.carries) + k], Term(value, held.axes, guard)))
+                seeds.append((ends[k], Term(value, held.axes, guard)))
             body = _Sweep(self.shared, self.kept | {loop.axis}, node).run(seeds)
             for k in later:
                 body.terms.setdefault(loop.carries[k], []).extend(given.get((BEFORE, k), ()))
@@ -273,9 +205,8 @@ class _Sweep:
             body = step(used)
 
         nexts = [body.total_of(loop.carries[k]) for k in later]
-        nexts, leaving = self.outside(
-            node, nexts, [(n, t) for n in body.terms for t in body.terms[n]]
-        )
+        leaving = [(to, term) for to, terms in body.terms.items() for term in terms]
+        nexts, leaving = self.outside(node, nexts, leaving)
         zero = builder.const(0)
         starts = [total(builder, given[LAST, k]) if (LAST, k) in given else zero for k in later]
         back = Scan(loop.axis, not loop.is_reversed, tuple(later.values()))
@@ -286,27 +217,11 @@ class _Sweep:
             yield node.args[k], Term(first, first.axes, (nonzero(builder, first),))
 
     def outside(
-        self, loop: Node, values: list[Node], shares: list[tuple[Node, Term]]
+        self, loop: Node, values: list[Node], sent: list[tuple[Node, Term]]
     ) -> tuple[list[Node], list[tuple[Node, Term]]]:
         """What was made in the body of the scan `loop`, as it is seen outside."""
-        inside = [*values, *(n for to, term in shares for n in (to, term.value, *term.guard))]
+        inside = [*values, *(node for to, term in sent for node in (to, term.value, *term.guard))]
         twins = dict(zip(inside, sequences(self.builder, loop, inside), strict=True))
-        self.shared.active.update(twins[to] for to, _ in shares)
-        return [twins[value] for value in values], [
-            (
-                twins[to],
-                Term(twins[term.value], term.axes).where(*map(twins.__getitem__, term.guard)),
-            )
-            for to, term in shares
-        ]
-
-
-def _is_ragged(term: Term, axes: frozenset[Axis]) -> bool:
-    """Whether data along `axes` bounds the positions of another axis."""
-    for part in term.guard:
-        if part.op in ("lt", "le", "gt", "ge") and part.args[0].type.kind == "int":
-            for bound, position in (part.args, reversed(part.args)):
-                data = (node for node in reachable([bound]) if node.op == READ and node.axes)
-                if bound.axes & axes and position.axes - bound.axes and any(data):
-                    return True
-    return False
+        self.shared.active.update(twins[to] for to, _ in sent)
+        moved = [(twins[to], term.mapped(twins.__getitem__)) for to, term in sent]
+        return [twins[value] for value in values], moved

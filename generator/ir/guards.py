@@ -6,15 +6,16 @@ infinity or NaN.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence, Set
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from functools import partial
 from functools import reduce as fold
+from itertools import permutations
 from typing import NamedTuple, TypeAlias
 
 from .arrays import conjuncts, rebuild, reduce
 from .builder import Builder
 from .dtypes import BOOL
-from .nodes import REDUCE, Axis, Node, reachable
+from .nodes import READ, REDUCE, Axis, Node, reachable
 
 # Conditions that must all hold, oldest first, so that nested branches share their `and` nodes.
 Guard: TypeAlias = tuple[Node, ...]
@@ -32,7 +33,21 @@ class Term(NamedTuple):
 
     def where(self, *conditions: Node) -> Term:
         parts = (part for condition in conditions for part in conjuncts(condition))
-        return self._replace(guard=tuple(dict.fromkeys((*self.guard, *parts))))
+        guard = dict.fromkeys((*self.guard, *parts))
+        return self._replace(guard=tuple(p for p in guard if not _follows(p, guard.keys())))
+
+    def mapped(self, change: Callable[[Node], Node]) -> Term:
+        return Term(change(self.value), self.axes).where(*map(change, self.guard))
+
+    def is_ragged(self, axes: Set[Axis]) -> bool:
+        """Whether data along `axes` bounds the positions of another axis."""
+        for part in self.guard:
+            if part.op in ("lt", "le", "gt", "ge") and part.args[0].type.kind == "int":
+                for bound, position in permutations(part.args):
+                    data = (node for node in reachable([bound]) if node.op == READ and node.axes)
+                    if bound.axes & axes and position.axes - bound.axes and any(data):
+                        return True
+        return False
 
 
 def nonzero(builder: Builder, gradient: Node) -> Node:
@@ -93,13 +108,13 @@ def summed(
     """The conditions that vary along `over` become the mask, and the others stay outside."""
     if not over and not into:
         return term
-    guard = _needed(term.value, term.guard)
-    inside = [part for part in guard if not part.axes.isdisjoint(over)]
+    inside = tuple(part for part in term.guard if not part.axes.isdisjoint(over))
+    mask = _joined(builder, "and", inside if _needed(term.value, inside) else ())
     is_negated = term.value.op == "neg"  # so that a product is a plain one
     value = term.value.args[0] if is_negated else term.value
-    value = reduce(builder, "sum", value, over, _joined(builder, "and", inside), into)
-    guard = tuple(part for part in guard if part.axes.isdisjoint(over))
-    if inside or into or (len(guard) < len(term.guard)):
+    value = reduce(builder, "sum", value, over, mask, into)
+    guard = tuple(part for part in term.guard if part not in inside)
+    if inside or into:
         guard += (nonzero(builder, value),)
     value = builder.apply("neg", value) if is_negated else value
     return Term(value, term.axes.difference(over).union(into or ()), guard)
@@ -111,8 +126,8 @@ def _added(builder: Builder, terms: Sequence[Term]) -> tuple[Node, Guard, list[G
     common = tuple(part for part in terms[0].guard if part in shared)
     by_rest: dict[Guard, list[Node]] = {}
     for term in terms:
-        rest = (part for part in term.guard if part not in shared and not _follows(part, shared))
-        by_rest.setdefault(tuple(rest), []).append(term.value)
+        rest = tuple(part for part in term.guard if part not in shared)
+        by_rest.setdefault(rest, []).append(term.value)
     sums = {rest: _joined(builder, "add", values) for rest, values in by_rest.items()}
     if len(sums) == 2:
         for one, other in (sums, reversed(sums)):

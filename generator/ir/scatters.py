@@ -3,105 +3,102 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Set
+from dataclasses import dataclass
+from typing import TypeAlias
 
 from .affine import affine, minus
-from .arrays import axes_of, conjuncts, in_range, substitute, unused_axis
+from .arrays import axes_of, conjuncts, in_range, positions_of, substitute, unused_axis
 from .builder import Builder
-from .guards import Term
+from .guards import Term, summed
 from .nodes import AFTER, ARANGE, BEFORE, CONST, REDUCE, Axis, Node, reachable
 from .subscripts import Tensors, at
 
-
-def solved(
-    builder: Builder,
-    term: Term,
-    into: Mapping[Axis, Node],
-    kept: Set[Axis],
-    tensors: Tensors,
-    preferred: Set[Axis],
-) -> tuple[Term, dict[Axis, Node]]:
-    """Sends `term` to the positions `into`, by summing over its axes that are not `kept`.
-
-    Gives a term that has gained the axes which could be solved for, and the rest of `into`.
-    """
-    into, kept = dict(into), set(kept)
-    for axis in list(into):
-        free = into[axis].axes - kept
-        candidates = sorted(free, key=lambda each: (each != axis, each not in preferred, each))
-        if free and not _can_solve(builder, term, into[axis], candidates, tensors):
-            continue
-        unknown = candidates[0] if free else None
-        if axis in term.axes and axis != unknown:
-            other = unused_axis(axis, term.axes)
-            term, into = _moved(builder, term, into, axis, builder.arange(other), tensors)
-        position = into.pop(axis)
-        if unknown:
-            term, into = _solved_for(builder, term, into, unknown, position, axis, tensors)
-        else:
-            term = term.where(builder.apply("eq", builder.arange(axis), position))
-        term = term._replace(axes=term.axes | {axis})
-        kept.add(axis)
-    return term, into
-
-
-def _can_solve(
-    builder: Builder, term: Term, position: Node, free: list[Axis], tensors: Tensors
-) -> bool:
-    """Whether solving for the first of `free` gives no more work than the scatter has."""
-    forms = [affine(builder, position, axis) for axis in free]
-    steps = [form.step.value if form and form.step.op == CONST else 0 for form in forms]
-    if not all(steps) or (len(steps) > 1 and any(abs(step) != 1 for step in steps)):
-        return False
-
-    def is_at_hand(node: Node) -> bool:
-        return free[0] not in node.axes or (
-            node.type.kind == "float" and tensors.can_hold(node.axes)
-        )
-
-    def is_tied(node: Node) -> bool:
-        """A contraction or a scan is fast only in its own order."""
-        if node.op in (BEFORE, AFTER):
-            return bool(node.args[0].value.axis == free[0])
-        return node.op == REDUCE and position.op != ARANGE
-
-    nodes = reachable([term.value, *term.guard], is_at_hand)
-    return not any(is_tied(node) for node in nodes if not is_at_hand(node))
-
-
-def _solved_for(
-    builder: Builder,
-    term: Term,
-    into: dict[Axis, Node],
-    unknown: Axis,
-    position: Node,
-    axis: Axis,
-    tensors: Tensors,
-) -> tuple[Term, dict[Axis, Node]]:
-    """Replaces the axis `unknown` with the place along it where `position` is `arange(axis)`."""
-    form, goal = affine(builder, position, unknown), builder.arange(axis)
-    assert form
-    ends = (goal, form.offset) if form.step.value > 0 else (form.offset, goal)
-    solution, stride, exact = minus(builder, *ends), builder.const(abs(form.step.value)), []
-    if not stride.is_const(1):
-        exact = [builder.apply("eq", builder.apply("mod", solution, stride), builder.const(0))]
-        solution = builder.apply("floordiv", solution, stride)
-    term, into = _moved(builder, term, into, unknown, solution, tensors)
-    if not exact:  # the position, seen from there, is a long way of writing the goal
-        known = {at(builder, position, {unknown: solution}, tensors): goal}
-        value, *guard = substitute(builder, [term.value, *term.guard], known)
-        term = Term(value, term.axes).where(*guard)
-    term = term.where(*exact, in_range(builder, solution, unknown))
-    certain = conjuncts(in_range(builder, goal, axis))
-    return term._replace(guard=tuple(part for part in term.guard if part not in certain)), into
-
-
-def _moved(
-    builder: Builder, term: Term, into: dict[Axis, Node], axis: Axis, to: Node, tensors: Tensors
-) -> tuple[Term, dict[Axis, Node]]:
-    positions = {name: at(builder, each, {axis: to}, tensors) for name, each in into.items()}
-    return term_at(builder, term, {axis: to}, tensors), positions
+Positions: TypeAlias = dict[Axis, Node]
 
 
 def term_at(builder: Builder, term: Term, positions: Mapping[Axis, Node], tensors: Tensors) -> Term:
-    value, *guard = (at(builder, node, positions, tensors) for node in (term.value, *term.guard))
-    return Term(value, term.axes.difference(positions) | axes_of(positions.values())).where(*guard)
+    term = term.mapped(lambda node: at(builder, node, positions, tensors))
+    return term._replace(axes=term.axes.difference(positions) | axes_of(positions.values()))
+
+
+@dataclass(frozen=True)
+class Scatters:
+    builder: Builder
+    tensors: Tensors
+    unsummed: Set[Axis]
+    output_axes: Set[Axis]  # solving for one of these leaves a sum over a window, which is short
+
+    def through(self, node: Node, term: Term) -> Term:
+        """The share of the source of the subscript `node`, whose gradient is `term`."""
+        source = node.args[0]
+        into = {axis: to for axis, to in positions_of(node).items() if axis in source.axes}
+        for axis in list(into):
+            free = into[axis].axes - source.axes.difference(into) - self.unsummed
+            order = sorted(
+                free, key=lambda each: (each != axis, each not in self.output_axes, each)
+            )
+            if not free or self._can_solve(term, into[axis], order):
+                term, into = self._solved(term, into, axis, order[0] if free else None)
+        if not into:
+            return term
+        over = term.axes - source.axes.difference(into) - self.unsummed
+        if not term.is_ragged(early := over - axes_of(into.values())):
+            term, over = summed(self.builder, term, early), over - early
+        return summed(self.builder, term, over, into)
+
+    def _can_solve(self, term: Term, position: Node, free: list[Axis]) -> bool:
+        """Whether solving for the first of `free` gives no more work than the scatter has."""
+        forms = [affine(self.builder, position, axis) for axis in free]
+        steps = [form.step.value if form and form.step.op == CONST else 0 for form in forms]
+        if not all(steps) or (len(steps) > 1 and any(abs(step) != 1 for step in steps)):
+            return False
+
+        def is_at_hand(node: Node) -> bool:
+            is_stored = node.type.kind == "float" and self.tensors.can_hold(node.axes)
+            return is_stored or free[0] not in node.axes
+
+        def is_ordered(node: Node) -> bool:
+            """A contraction or a scan is fast only in its own order."""
+            if node.op in (BEFORE, AFTER):
+                return bool(node.args[0].value.axis == free[0])
+            return node.op == REDUCE and position.op != ARANGE
+
+        nodes = reachable([term.value, *term.guard], is_at_hand)
+        return not any(is_ordered(node) for node in nodes if not is_at_hand(node))
+
+    def _solved(
+        self, term: Term, into: Positions, axis: Axis, unknown: Axis | None
+    ) -> tuple[Term, Positions]:
+        """The term gains `axis`, and `unknown` becomes the place that is sent there."""
+        builder, goal = self.builder, self.builder.arange(axis)
+        if axis in term.axes and axis != unknown:
+            term, into = self._moved(term, into, axis, builder.arange(unused_axis(axis, term.axes)))
+        position, into = into[axis], {other: to for other, to in into.items() if other != axis}
+        if not unknown:
+            term = term._replace(axes=term.axes | {axis})
+            return term.where(builder.apply("eq", goal, position)), into
+
+        form = affine(builder, position, unknown)
+        assert form
+        ends = (goal, form.offset) if form.step.value > 0 else (form.offset, goal)
+        solution, stride = minus(builder, *ends), builder.const(abs(form.step.value))
+        if stride.is_const(1):
+            term, into = self._moved(term, into, unknown, solution)
+            # The position, seen from there, is a long way of writing the goal.
+            known = {at(builder, position, {unknown: solution}, self.tensors): goal}
+            term = term.mapped(lambda node: substitute(builder, [node], known)[0])
+        else:
+            is_met = builder.apply("eq", builder.apply("mod", solution, stride), builder.const(0))
+            solution = builder.apply("floordiv", solution, stride)
+            term, into = self._moved(term, into, unknown, solution)
+            term = term.where(is_met)
+        certain = conjuncts(in_range(builder, goal, axis))
+        certain.append(builder.apply("le", builder.const(0), goal))
+        guard = term.where(in_range(builder, solution, unknown)).guard
+        return term._replace(guard=tuple(part for part in guard if part not in certain)), into
+
+    def _moved(self, term: Term, into: Positions, axis: Axis, to: Node) -> tuple[Term, Positions]:
+        moved = {
+            name: at(self.builder, each, {axis: to}, self.tensors) for name, each in into.items()
+        }
+        return term_at(self.builder, term, {axis: to}, self.tensors), moved

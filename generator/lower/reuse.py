@@ -8,8 +8,9 @@ from itertools import permutations
 from ..ir.affine import minus, plus
 from ..ir.arrays import conjuncts, in_range, reduce, rewrite, state, subscript
 from ..ir.builder import Builder
-from ..ir.nodes import AFTER, ARGSORT, BEFORE, CONST, REDUCE, SCAN, Node, reachable
-from ..ir.primitives import PRIMITIVES, Typing, cost_of
+from ..ir.dtypes import BOOL
+from ..ir.nodes import AFTER, BEFORE, CONST, REDUCE, SCAN, Node, reachable
+from ..ir.primitives import cost_of
 
 _WORTH_READING = 4  # an output that costs less is computed again, not read from memory
 
@@ -30,20 +31,25 @@ def reusing(builder: Builder, roots: Sequence[Node], outputs: Mapping[Node, Node
     saved = {
         result: read
         for result, read in outputs.items()
-        if result not in exact and _cost(result) >= _WORTH_READING
+        if (result not in exact or result.type.kind != "float") and _cost(result) >= _WORTH_READING
     }
-    for node in nodes:
-        if node.op == SCAN:
-            saved |= _earlier_states(builder, node, saved)
+    for scan in (node for node in nodes if node.op == SCAN):
+        earlier = _earlier_states(builder, scan, saved)
+        saved |= earlier if exact.isdisjoint(earlier) else {}
     twins = rewrite(builder, roots, lambda node: node, saved)
     return [twins[root] for root in roots]
 
 
 def _magnifies(node: Node) -> bool:
-    """A stored output may have been rounded to 16 bits, and would then miss the element it equals."""
-    if node.op in PRIMITIVES and PRIMITIVES[node.op].typing is Typing.COMPARISON:
+    """Whether it may turn the rounding of a stored 16-bit output into a large error.
+
+    A rounded maximum, for one, would miss the element that it equals.
+    """
+    if not node.args or node.args[0].type.kind != "float":
+        return False
+    if node.type is BOOL:
         return all(arg.op != CONST for arg in node.args)
-    return node.op in (ARGSORT, "exp")
+    return node.type.kind == "int" or node.op in ("exp", "floor", "ceil", "round", "floordiv")
 
 
 def _cost(node: Node) -> int:

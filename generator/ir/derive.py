@@ -91,23 +91,23 @@ class _Sweep:
     def __init__(self, shared: Differentiator, kept: frozenset[Axis], loop: Node | None) -> None:
         self.shared, self.builder, self.tensors = shared, shared.builder, shared.tensors
         self.kept, self.loop = kept, loop
+        self.scatters = Scatters(self.builder, self.tensors, kept, shared.output_axes)
         self.terms: dict[Node, list[Term]] = {}
         self.states: dict[Node, list[tuple[Node, Term]]] = {}  # by scan, the terms of its states
         self.queue: list[tuple[int, Node]] = []
 
     def run(self, seeds: Shares) -> _Sweep:
         """Leaves in `terms` what has reached the inputs, the states, and all outside the loop."""
-        scatters = Scatters(self.builder, self.tensors, self.kept, self.shared.output_axes)
         self.send(seeds)
         while self.queue:
             _, node = heappop(self.queue)
             if node.op == SCAN:
                 self.send(self.through_scan(node, self.states.pop(node)))
-            elif node.op == SUBSCRIPT:
-                for term in self.terms.pop(node):
-                    self.send([(node.args[0], scatters.through(node, term))])
-            else:
-                for term in self.gathered(node, self.terms.pop(node)):
+                continue
+            for term in self.gathered(node, self.terms.pop(node)):
+                if node.op == SUBSCRIPT:
+                    self.send([(node.args[0], self.scatters.through(node, term))])
+                else:
                     self.send(shares(self.builder, node, term, self.shared.active, self.tensors))
         return self
 
@@ -157,16 +157,16 @@ class _Sweep:
             yield term
 
     def can_wait(self, node: Node, term: Term) -> bool:
-        """A ragged range is walked from the side of its bounds, so its sum is made last."""
-        extra = self.extra(node, term)
-        if (
-            not extra
-            or self.tensors.can_hold(node.axes)
-            or not extra.isdisjoint(axes_of(node.args))
-        ):
+        """A ragged range is walked from the side of its bounds, so its sum is made last.
+
+        The sum for a stencil joins that over its window, and is then one contraction.
+        """
+        extra, bound = self.extra(node, term), node.value.over if node.op == REDUCE else ()
+        if not extra or not extra.isdisjoint(axes_of(node.args).union(bound)):
             return False
-        is_rebound = node.op == REDUCE and not extra.isdisjoint(node.value.over)
-        return not is_rebound and term.is_ragged(extra)
+        if node.op == SUBSCRIPT and self.scatters.is_solved(node, term):
+            return True
+        return not self.tensors.can_hold(node.axes) and term.is_ragged(extra)
 
     def through_scan(self, node: Node, arrived: Shares) -> Shares:
         """One reversed scan carries the gradients of the states. The rest is done outside it."""

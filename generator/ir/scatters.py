@@ -28,26 +28,29 @@ class Scatters:
     unsummed: Set[Axis]
     output_axes: Set[Axis]  # solving for one of these leaves a sum over a window, which is short
 
+    def is_solved(self, node: Node, term: Term) -> bool:
+        """Whether the gradient `term` of the subscript `node` needs no scatter."""
+        into = _destinations(node)
+        return all(self._can_solve(term, into[a], self._free(node, into, a)) for a in into)
+
     def through(self, node: Node, term: Term) -> Term:
-        """The share of the source of the subscript `node`, whose gradient is `term`."""
-        source = node.args[0]
-        into = {axis: to for axis, to in positions_of(node).items() if axis in source.axes}
+        """The share of the source."""
+        into = _destinations(node)
         for axis in list(into):
-            free = into[axis].axes - source.axes.difference(into) - self.unsummed
-            order = sorted(
-                free, key=lambda each: (each != axis, each not in self.output_axes, each)
-            )
-            if not free or self._can_solve(term, into[axis], order):
-                term, into = self._solved(term, into, axis, order[0] if free else None)
-        if not into:
-            return term
-        over = term.axes - source.axes.difference(into) - self.unsummed
-        if not term.is_ragged(early := over - axes_of(into.values())):
-            term, over = summed(self.builder, term, early), over - early
-        return summed(self.builder, term, over, into)
+            if self._can_solve(term, into[axis], free := self._free(node, into, axis)):
+                term, into = self._solved(term, into, axis, free[0] if free else None)
+        over = term.axes - node.args[0].axes.difference(into) - self.unsummed
+        return summed(self.builder, term, over, into) if into else term
+
+    def _free(self, node: Node, into: Positions, axis: Axis) -> list[Axis]:
+        """The axes that the position along `axis` could be solved for, the best first."""
+        free = into[axis].axes - node.args[0].axes.difference(into) - self.unsummed
+        return sorted(free, key=lambda each: (each != axis, each not in self.output_axes, each))
 
     def _can_solve(self, term: Term, position: Node, free: list[Axis]) -> bool:
         """Whether solving for the first of `free` gives no more work than the scatter has."""
+        if not free:
+            return True
         forms = [affine(self.builder, position, axis) for axis in free]
         steps = [form.step.value if form and form.step.op == CONST else 0 for form in forms]
         if not all(steps) or (len(steps) > 1 and any(abs(step) != 1 for step in steps)):
@@ -102,3 +105,7 @@ class Scatters:
             name: at(self.builder, each, {axis: to}, self.tensors) for name, each in into.items()
         }
         return term_at(self.builder, term, {axis: to}, self.tensors), moved
+
+
+def _destinations(node: Node) -> Positions:
+    return {axis: to for axis, to in positions_of(node).items() if axis in node.args[0].axes}

@@ -231,6 +231,12 @@ def test_picks_and_stencils_need_no_scatter(name):
     assert not any(node.op == REDUCE and node.value.into for node in nodes)
 
 
+def test_the_uses_of_a_gather_share_one_scatter():
+    program = program_of("n", "rows = a[{m: ids}]|y = sin(rows) + sum(rows * w, k) * rows")
+    nodes = backward_of(program).program.instances[0].nodes
+    assert sum(node.op == REDUCE and node.value.into == ("m",) for node in nodes) == 1
+
+
 def test_a_ragged_gradient_is_one_masked_scatter():
     (scatter,) = (node for node in nodes_of("BagMean", "table") if node.op == REDUCE)
     assert scatter.value == ("sum", ("bags", "k"), ("rows",))

@@ -145,13 +145,13 @@ class _Sweep:
         return total(self.builder, terms) if terms else self.builder.const(0, node.type)
 
     def gathered(self, node: Node, terms: list[Term]) -> Iterator[Term]:
-        """One term with the axes of `node`, and one for each set of axes whose sum can wait."""
-        by_axes: dict[frozenset[Axis], list[Term]] = {}
+        """One term with the axes of `node`, and one for each range whose sum can wait."""
+        groups: dict[object, list[Term]] = {}
         for term in terms:
             if not self.can_wait(node, term):
                 (term,) = self.settled(node, [term])
-            by_axes.setdefault(term.axes, []).append(term)
-        for alike in by_axes.values():
+            groups.setdefault((term.axes, term.ragged(self.extra(node, term))), []).append(term)
+        for alike in groups.values():
             term = merged(self.builder, alike)
             self.shared.gradient_of.setdefault(term.value, node)
             yield term
@@ -166,7 +166,7 @@ class _Sweep:
             return False
         if node.op == SUBSCRIPT and self.scatters.is_solved(node, term):
             return True
-        return not self.tensors.can_hold(node.axes) and term.is_ragged(extra)
+        return not self.tensors.can_hold(node.axes) and bool(term.ragged(extra))
 
     def through_scan(self, node: Node, arrived: Shares) -> Shares:
         """One reversed scan carries the gradients of the states. The rest is done outside it."""

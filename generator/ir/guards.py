@@ -39,15 +39,16 @@ class Term(NamedTuple):
     def mapped(self, change: Callable[[Node], Node]) -> Term:
         return Term(change(self.value), self.axes).where(*map(change, self.guard))
 
-    def is_ragged(self, axes: Set[Axis]) -> bool:
-        """Whether data along `axes` bounds the positions of another axis."""
-        for part in self.guard:
-            if part.op in ("lt", "le", "gt", "ge") and part.args[0].type.kind == "int":
-                for bound, position in permutations(part.args):
-                    data = (node for node in reachable([bound]) if node.op == READ and node.axes)
-                    if bound.axes & axes and position.axes - bound.axes and any(data):
-                        return True
-        return False
+    def ragged(self, axes: Set[Axis]) -> frozenset[Node]:
+        """The conditions in which data along `axes` bounds the positions of another axis."""
+        return frozenset(
+            part
+            for part in self.guard
+            if part.op in ("lt", "le", "gt", "ge") and part.args[0].type.kind == "int"
+            for bound, position in permutations(part.args)
+            if bound.axes & axes and position.axes - bound.axes
+            if any(node.op == READ and node.axes for node in reachable([bound]))
+        )
 
 
 def nonzero(builder: Builder, gradient: Node) -> Node:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Set
+from collections.abc import Iterable, Mapping, Set
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -60,14 +60,15 @@ class Scatters:
             is_stored = node.type.kind == "float" and self.tensors.can_hold(node.axes)
             return is_stored or free[0] not in node.axes
 
-        def is_ordered(node: Node) -> bool:
-            """A contraction or a scan is fast only in its own order."""
-            if node.op in (BEFORE, AFTER):
-                return bool(node.args[0].value.axis == free[0])
-            return node.op == REDUCE and position.op != ARANGE
+        def computed_again(roots: Iterable[Node]) -> list[Node]:
+            return [node for node in reachable(roots, is_at_hand) if not is_at_hand(node)]
 
-        nodes = reachable([term.value, *term.guard], is_at_hand)
-        return not any(is_ordered(node) for node in nodes if not is_at_hand(node))
+        # A scan or a contraction is fast only in its own order, and only then finds its ties.
+        nodes = computed_again([term.value, *term.guard])
+        if any(n.op in (BEFORE, AFTER) and n.args[0].value.axis == free[0] for n in nodes):
+            return False
+        fixed = computed_again(term.guard) if position.op == ARANGE else nodes
+        return not any(node.op == REDUCE for node in fixed)
 
     def _solved(
         self, term: Term, into: Positions, axis: Axis, unknown: Axis | None

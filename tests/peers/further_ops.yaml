@@ -182,6 +182,15 @@
     apart = sum(x * x, d) + sum(y * y, d) - 2 * sum(x * y, d)
     distance = mean(amin(apart, n), m) + mean(amin(apart, m), n)
 
+- op: Spacing
+  summary: The squared distance from each point to its nearest other.
+  attrs: {T: float}
+  inputs: {x: "T[m, d]"}
+  dims: {n: m}
+  outputs: {distance: "T[m]"}
+  kernel: |
+    distance = amin(sum((x - x[{m: arange(n)}]) ** 2, d), n, where=arange(n) != arange(m))
+
 - op: Upsample
   summary: A transposed convolution with stride 2.
   attrs: {T: float}

@@ -262,6 +262,11 @@ def chamfer(x, y):
     return apart.amin(2).mean(1) + apart.amin(1).mean(1)
 
 
+@formula((130, 37))
+def spacing(x):
+    return (squared_distances(x, x) + 1e9 * torch.eye(130)).amin(1)
+
+
 @formula((2, 70, 5), (4, 5, 19))
 def upsample(x, w):
     return F.conv_transpose1d(x.mT, w.permute(1, 2, 0), stride=2).mT

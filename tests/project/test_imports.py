@@ -4,6 +4,7 @@ import ast
 import importlib.util
 import subprocess
 import sys
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
@@ -67,6 +68,35 @@ def test_imports_run_one_way(folder, package):
     for path in paths:
         module = ".".join([package, *path.relative_to(ROOT / folder).with_suffix("").parts])
         assert forbidden_imports(module, path.read_text(encoding="utf-8")) == [], module
+
+
+def generator_imports():
+    """Each module of the generator, with those of them that it imports."""
+    paths = {
+        ".".join([GENERATOR, *path.relative_to(ROOT / "generator").with_suffix("").parts]): path
+        for path in (ROOT / "generator").rglob("*.py")
+    }
+    found = {}
+    for module, path in paths.items():
+        names = set(imported_names(path.read_text(encoding="utf-8"), module.rpartition(".")[0]))
+        found[module] = {*names, *(name.rpartition(".")[0] for name in names)} & paths.keys()
+    return found
+
+
+def test_the_generator_has_no_import_cycle():
+    imports = generator_imports()
+    assert len(list(TopologicalSorter(imports).static_order())) == len(imports) > 50
+
+
+def test_a_stage_of_the_generator_imports_no_later_one():
+    """Not through the modules that lie between the folders either."""
+    imports, stages = generator_imports(), ["ir", "spec", "lower", "loops", "emit"]
+    reached = {}
+    for module in TopologicalSorter(imports).static_order():
+        own = {module.split(".")[2]}.intersection(stages)
+        reached[module] = own.union(*(reached[name] for name in imports[module]))
+        for stage in own:
+            assert max(reached[module], key=stages.index) == stage, module
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,8 @@ case $kind in
     sanitizers=address,undefined runtime=libasan.so
     tests="tests/hosts tests/native tests/plans tests/library tests/specs/test_library_specs.py
       tests/specs/test_kernel_language.py tests/train/test_update_checks.py
-      tests/train/test_update_loops.py tests/tracing"
+      tests/train/test_update_loops.py tests/tracing tests/properties/test_random_nests.py
+      tests/properties/test_gallery_cases.py"
     selection="not real_allocator and not test_vectorised" # nothing is vectorised at -O1
     ;;
   thread)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 from ..generator.ir.dtypes import DTYPES
 from ..generator.ir.nodes import CONVERT, SELECT
 from ..generator.ir.primitives import PRIMITIVES, ROUNDINGS, Typing
-from .nodes import Nodes, Tensor
+from .nodes import InexpressibleError, Nodes, Tensor
 
 
 def widened(nodes: Nodes, value: Tensor) -> Tensor:
@@ -27,6 +28,8 @@ def apply(nodes: Nodes, name: str, args: Sequence[Any], dtype: str) -> Tensor:
         return nodes.cast(nodes.cast(_to_odd(nodes, args[0]), ROUNDINGS[name]), dtype)
     if name == "same_text":
         return nodes.const(args[0] == args[1], dtype)
+    if name == "philox":
+        raise InexpressibleError("TensorFlow cannot draw the numbers of 'uniform'")
     primitive = PRIMITIVES[name]
     if primitive.typing is Typing.LOGIC:
         return nodes.logic(primitive.op_type, *args)
@@ -92,6 +95,20 @@ def _integer_power(nodes: Nodes, a: Tensor, b: Tensor) -> Tensor:
     return nodes.op("Pow", nodes.cast(a, "int64"), nodes.op("Maximum", nodes.cast(b, "int64"), 0))
 
 
+def _shifted(op: str, nodes: Nodes, a: Tensor, count: Tensor) -> Tensor:
+    """A count out of range shifts every bit out, where TensorFlow's is undefined."""
+    last = DTYPES[a.dtype].bits - 1
+    inside = nodes.op("BitwiseAnd", count, last)
+    beyond = nodes.op(op, nodes.op(op, a, last), 1)
+    return nodes.select(nodes.op("Equal", inside, count), nodes.op(op, a, inside), beyond)
+
+
+def _digamma(nodes: Nodes, a: Tensor) -> Tensor:
+    """TensorFlow's is NaN at zero."""
+    pole = nodes.op("RealDiv", -1, a)
+    return nodes.select(nodes.op("Equal", a, 0), pole, nodes.op("Digamma", a))
+
+
 def _is_unsigned(value: Tensor) -> bool:
     return value.dtype.startswith("u")
 
@@ -99,12 +116,19 @@ def _is_unsigned(value: Tensor) -> bool:
 _OF_FLOATS: dict[str, Callable[..., Tensor]] = {
     # TensorFlow's gives NaN for a huge float64.
     "erf": lambda nodes, a: nodes.op("Erf", nodes.op("Minimum", nodes.op("Maximum", a, -6), 6)),
+    "erfc": lambda nodes, a: nodes.op("Erfc", nodes.op("Minimum", nodes.op("Maximum", a, -6), 28)),
+    "digamma": _digamma,
+    "exp2": lambda nodes, a: nodes.op("Pow", 2, a),
     "floordiv": _floor_divide,
+    "isinf": lambda nodes, a: nodes.op("IsInf", a, gives="bool"),
+    "log2": lambda nodes, a: nodes.op("RealDiv", nodes.op("Log", a), math.log(2)),
 }
 _OF_INTEGERS: dict[str, Callable[..., Tensor]] = {
     **dict.fromkeys(("floor", "ceil", "round"), lambda nodes, a: a),
     "abs": lambda nodes, a: a if _is_unsigned(a) else nodes.op("Abs", a),
     "floordiv": partial(_divide_integers, "FloorDiv"),
+    "lshift": partial(_shifted, "LeftShift"),
+    "rshift": partial(_shifted, "RightShift"),
     "mod": partial(_divide_integers, "FloorMod"),
     "neg": lambda nodes, a: nodes.op("Sub", 0, a),
     "pow": _integer_power,

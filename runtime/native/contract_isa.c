@@ -9,10 +9,11 @@ static void clear(ow_axis_group *group) {
   group->rank = 0, group->size = 1, group->axes[0] = SINGLE;
 }
 
-/* Axes come from the closest-packed on, so one that continues another finds it here. */
-static void add(ow_axis_group *group, axis next) {
+/* Merges an axis that continues an earlier one. To keep the order, that must be the last. */
+static void add(ow_axis_group *group, axis next, bool keeps_order) {
   group->size *= next.size;
-  for (axis *each = group->axes; each < group->axes + group->rank; each++)
+  axis *const end = group->axes + group->rank;
+  for (axis *each = keeps_order && group->rank ? end - 1 : group->axes; each < end; each++)
     if (next.a == each->a * each->size && next.b == each->b * each->size &&
         next.result == each->result * each->size) {
       each->size *= next.size;
@@ -23,20 +24,26 @@ static void add(ow_axis_group *group, axis next) {
 
 static axis swapped(axis each) { return (axis){each.size, each.b, each.a, each.result}; }
 
-/* Parts the axes that have several positions, or none, into the kept and the summed. */
+/* Parts the axes that have several positions, or none, into the kept and the summed. The
+ * closest-packed come first, unless the order is to be kept. */
 static void classify(const ow_contraction *job, ow_axis_group *kept, ow_axis_group *terms) {
   axis sorted[OW_MAX_CONTRACTED];
   int rank = 0;
-  for (const axis *next = job->axes; next < job->axes + job->rank; next++) {
-    if (next->size == 1) continue;
-    int place = rank++;
-    for (; place > 0 && sorted[place - 1].a + sorted[place - 1].b > next->a + next->b; place--)
-      sorted[place] = sorted[place - 1];
-    sorted[place] = *next;
-    sorted[place].size = ow_max_i64(next->size, 0);
-  }
   clear(kept), clear(terms);
-  for (int i = 0; i < rank; i++) add(sorted[i].result ? kept : terms, sorted[i]);
+  for (int i = job->rank - 1; i >= 0; i--) {
+    axis next = job->axes[i];
+    next.size = ow_max_i64(next.size, 0);
+    if (next.size == 1) continue;
+    if (job->is_repeated && !next.result) {
+      add(terms, next, true);
+      continue;
+    }
+    int place = rank++;
+    for (; place > 0 && sorted[place - 1].a + sorted[place - 1].b > next.a + next.b; place--)
+      sorted[place] = sorted[place - 1];
+    sorted[place] = next;
+  }
+  for (int i = 0; i < rank; i++) add(sorted[i].result ? kept : terms, sorted[i], false);
 }
 
 /* These two guess the cycles for one element of the result. */
@@ -57,10 +64,13 @@ static float tile_cost(float rows, axis columns, float terms, int64_t b_stride, 
   return vectors * each_vector / (rows * columns.size);
 }
 
-/* The kept axis that vectors should run along, or NULL if dot products are cheaper. */
-static const axis *best_columns(const ow_axis_group *kept, const ow_axis_group *terms, int lanes) {
-  const axis *const end = kept->axes + kept->rank, *best = NULL;
-  float least = dot_cost(terms, lanes);
+/* The kept axis that vectors should run along, or NULL if dot products are cheaper. Only tiles
+ * add their terms one after another, whatever the strides are. */
+static const axis *best_columns(const ow_contraction *job, const ow_axis_group *kept,
+                                const ow_axis_group *terms) {
+  const int lanes = VECTOR_BYTES / (job->dtype == OW_FLOAT32 ? sizeof(float) : sizeof(double));
+  const axis *const end = kept->axes + kept->rank, *best = job->is_repeated ? &SINGLE : NULL;
+  float least = job->is_repeated ? INFINITY : dot_cost(terms, lanes);
   for (const axis *columns = kept->axes; columns < end; columns++) {
     if (columns->a && columns->b) continue;
     const bool swaps = columns->a;
@@ -80,19 +90,18 @@ void OW_PER_ISA(ow_contract)(const ow_contraction *job) {
   classify(job, &kept, &plan.terms);
   if (kept.size == 0 || (plan.terms.size == 0 && job->accumulates)) return;
 
-  const int lanes = VECTOR_BYTES / (job->dtype == OW_FLOAT32 ? sizeof(float) : sizeof(double));
-  const axis *const columns = plan.terms.size ? best_columns(&kept, &plan.terms, lanes) : NULL;
+  const axis *const columns = plan.terms.size ? best_columns(job, &kept, &plan.terms) : NULL;
   const bool swaps = columns && columns->a;
   plan.is_tiled = columns, plan.accumulates = job->accumulates, plan.result = job->result;
   plan.a = swaps ? job->b : job->a, plan.is_a_masked = swaps ? job->is_b_masked : job->is_a_masked;
   plan.b = swaps ? job->a : job->b, plan.is_b_masked = swaps ? job->is_a_masked : job->is_b_masked;
   for (int i = 0; swaps && i < plan.terms.rank; i++)
     plan.terms.axes[i] = swapped(plan.terms.axes[i]);
-  clear(&plan.batch), clear(&plan.rows);
+  clear(&plan.batch), clear(&plan.rows), plan.columns = SINGLE;
   for (const axis *each = kept.axes; each < kept.axes + kept.rank; each++) {
     const axis next = swaps ? swapped(*each) : *each;
     if (each == columns) plan.columns = next;
-    else add(columns && !next.b ? &plan.rows : &plan.batch, next);
+    else add(columns && !next.b ? &plan.rows : &plan.batch, next, false);
   }
   (job->dtype == OW_FLOAT32 ? OW_PER_ISA(ow_contract_f32) : OW_PER_ISA(ow_contract_f64))(&plan);
 }

@@ -6,6 +6,7 @@ options:
   accumulates: {type: bool, default: false}
   is_a_masked: {type: bool, default: false}
   is_b_masked: {type: bool, default: false}
+  is_repeated: {type: bool, default: false}
 outputs: {result: "T[n]"}
 c:
   helpers: |
@@ -13,5 +14,5 @@ c:
   main: |
     memcpy(result, start, n * sizeof(T));
     const ow_contraction job = {result_tensor->dtype, (int)count, (const ow_contracted_axis *)axes,
-                                a, b, result, accumulates, is_a_masked, is_b_masked};
+                                a, b, result, accumulates, is_a_masked, is_b_masked, is_repeated};
     ow_call->services->contract(ow_call, &job);

@@ -115,6 +115,24 @@ def test_what_a_mask_leaves_out_changes_no_bit(contract, dtype, masked):
         assert np.isnan(problem.run(contract, **option)).all()
 
 
+@DTYPES
+@pytest.mark.parametrize("terms", [(1, 5), (3, 64), (70, 70)])
+def test_a_repeated_sum_has_the_same_bits_in_any_tile_and_layout(contract, dtype, terms):
+    rng = np.random.default_rng(2)
+    a, b = rng.standard_normal((2, 40, *terms)).astype(dtype)
+    formulas = ["mjk,njk->mn", "kjm,jkn->nm", "jmk,kjn->mn", "mkj,nkj->nm"]
+    expected = None
+    for formula, (m, n) in product(formulas, [(40, 40), (1, 1), (1, 40), (3, 2), (17, 1)]):
+        problem = Problem(formula, dict(zip("mnjk", (m, n, *terms), strict=True)), dtype)
+        problem.view(0)[...] = np.einsum(f"mjk->{problem.spellings[0]}", a[:m])
+        problem.view(1)[...] = np.einsum(f"njk->{problem.spellings[1]}", b[:n])
+        found = problem.view(2, problem.run(contract, is_repeated=True))
+        found = np.einsum(f"{problem.spellings[2]}->mn", found)
+        expected = found if expected is None else expected
+        assert np.array_equal(found, expected[:m, :n])
+    np.testing.assert_allclose(expected, np.einsum("mjk,njk->mn", a, b), atol=1e-3)
+
+
 @pytest.mark.parametrize("n", [1, 16])
 def test_a_long_sum_stays_accurate(contract, n):
     tenth, terms = np.full(16, 0.1, np.float32), 3_000_000

@@ -23,8 +23,11 @@ struct ow_contraction {
   const void *a, *b;
   void *result;
   bool accumulates; /* or else the result starts from 0, also along an empty sum */
-  /* In a masked operand, -0 marks a term that is left out, even if the other factor is not finite. */
+  /* In a masked operand, -0 marks a term that is left out, whatever the other factor is. */
   bool is_a_masked, is_b_masked;
+  /* The same sums are made elsewhere too, and must agree. So the bits of each follow only from its
+   * terms, and from the sizes and the listed order of the summed axes. */
+  bool is_repeated;
 };
 
 #endif

@@ -4,4 +4,6 @@
 VERSION = 2
 MAX_OPERANDS = 32
 MAX_SCALARS = 64
+# The drivers take this many times those, for a backward kernel with its seeds and results.
+BACKWARD_ROOM = 3
 MAX_PARAMS = 256  # OW_PARAMS_BYTES, at eight bytes each

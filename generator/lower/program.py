@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeVar
 
-from ..abi import MAX_OPERANDS, MAX_SCALARS
+from ..abi import BACKWARD_ROOM, MAX_OPERANDS, MAX_SCALARS
 from ..diagnostics import Span, mistake
 from ..ir.builder import Builder
 from ..ir.dtypes import DType
@@ -107,9 +107,11 @@ def assemble(
     mixed = _mixed_in_backward(forward, nodes) if forward else _mixed(layout, instances)
     sizes = mixed.union(*layout.shapes.values()) if is_nest else set()
     scalars = in_scalar_order(read.difference(operands) | sizes, signature)
-    if len(operands) > MAX_OPERANDS or len(scalars) > MAX_SCALARS:
+    what, room = ("backward kernel", BACKWARD_ROOM) if forward else ("kernel", 1)
+    most_operands, most_scalars = room * MAX_OPERANDS, room * MAX_SCALARS
+    if len(operands) > most_operands or len(scalars) > most_scalars:
         raise mistake(
-            span, f"a kernel has at most {MAX_OPERANDS} tensors and {MAX_SCALARS} scalars"
+            span, f"a {what} has at most {most_operands} tensors and {most_scalars} scalars"
         )
     per_element = [node for node in instances[0].nodes if layout.last_axis in node.axes]
     return Program(

@@ -66,6 +66,7 @@ typedef struct {
   int operand_count;
   const ow_nest_operand *operands;
   int count_scalar; /* the scalar of the body that counts the leading positions, or -1 */
+  int64_t lanes;    /* how many parts of one such position can be computed apart */
   bool is_whole;    /* the body must see them all at once */
   int ids_slot;     /* sparse updates, else -1 */
 } ow_nest;
@@ -158,7 +159,7 @@ void ow_release(ow_lock *lock); /* does nothing to a lock that is not held */
 
 /* ---- Plans ---- */
 
-#define OW_MAX_OPERANDS 32
+#define OW_MAX_FUSED_OPERANDS 32
 #define OW_MAX_MEMBERS 24
 
 /* Where a fused kernel finds an operand: among the walk's, or else in a temporary. */

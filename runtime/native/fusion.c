@@ -52,7 +52,7 @@ typedef struct {
   struct {
     uintptr_t next;
     int64_t share; /* the bytes to fetch for each member */
-  } of[OW_MAX_OPERANDS];
+  } of[OW_MAX_FUSED_OPERANDS];
 } streams;
 
 static void find_streams(const group *self, const ow_block *tile, streams *found) {
@@ -98,7 +98,7 @@ static void run_members(const ow_block *tile) {
 /* Checks a member's `requires`, which mention only scalars, and runs its prologue. */
 static bool start_member(const ow_member *member, char *const *group_data, void *params) {
   const ow_call *call = member->call;
-  char *data[OW_MAX_OPERANDS] = {0};
+  char *data[OW_MAX_FUSED_OPERANDS] = {0};
   for (int i = 0; i < call->input_count; i++)
     if (member->slots[i] >= 0) data[i] = group_data[member->slots[i]];
   ow_error error;

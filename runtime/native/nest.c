@@ -27,6 +27,7 @@ ow_status ow_run_dense_nest(const ow_nest_call *self) {
       .shape = self->leading,
       .part_count = call->nest->operand_count,
       .parts = self->parts,
+      .lanes = call->nest->lanes,
       /* A later piece could fail after an earlier one has changed the state. */
       .is_whole = call->nest->is_whole || call->has_state,
       .is_dense = true,

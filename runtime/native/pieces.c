@@ -4,8 +4,9 @@
 #include "staging.h"
 
 #define PIECE_BYTES (2 << 20) /* of all the buffers: they stay in the caches */
-#define FEW_POSITIONS 16      /* a piece has this many for its threads and vectors to share, */
-#define MOST_BYTES (32 << 20) /* unless they would take more than this */
+#define MOST_BYTES (32 << 20) /* where that is too little work to share out */
+#define FEW_POSITIONS 16
+#define ENOUGH_LANES 256 /* for the threads and vectors, so that one position may be a piece */
 
 #define FOR_EACH_PART(part, pieces)                                                    \
   for (ow_part *part = (pieces)->parts; part < (pieces)->parts + (pieces)->part_count; \
@@ -59,7 +60,8 @@ static double budget_for(const ow_pieces *self, double position_bytes) {
   double shared = 0;
   FOR_EACH_PART(part, self)
     if (part->is_shared) shared += (double)part->size * (double)ow_itemsize(part->dtype);
-  const double few = FEW_POSITIONS * position_bytes;
+  const int64_t positions = ow_divide_up(ENOUGH_LANES, ow_larger(1, self->lanes));
+  const double few = (double)ow_smaller(positions, FEW_POSITIONS) * position_bytes;
   return larger(larger(PIECE_BYTES, shared), few < MOST_BYTES ? few : MOST_BYTES);
 }
 

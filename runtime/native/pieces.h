@@ -35,6 +35,7 @@ struct ow_pieces {
   int isa, rank, part_count;
   const int64_t *shape; /* of the outer axes */
   ow_part *parts;
+  int64_t lanes;     /* how many parts of one position can be computed apart, if known */
   bool is_whole;     /* there must be just one piece */
   bool is_dense;     /* the visitor takes only what is contiguous and in the compute type */
   int64_t *box;      /* set by the driver: the shape of the current piece */

@@ -12,7 +12,7 @@ typedef struct {
 static ow_status walk_piece(const ow_pieces *pieces, void *context) {
   const job *self = context;
   ow_iteration iteration = self->call->walk->iteration;
-  int64_t shape[OW_MAX_RANK], strides[OW_MAX_OPERANDS][OW_MAX_RANK];
+  int64_t shape[OW_MAX_RANK], strides[iteration.operand_count][iteration.rank + 1];
   for (int axis = 0; axis < iteration.rank; axis++)
     shape[axis] = axis < pieces->rank ? pieces->box[axis] : iteration.shape[axis];
   ow_slot slots[OW_MAX_OPERANDS];

@@ -62,8 +62,8 @@ def test_a_bound_zero_drops_its_terms(written, bound):
 
 def test_limits_are_those_of_the_abi():
     header = (ROOT / "runtime/native/include/ow_abi.h").read_text()
-    assert f"OW_MAX_OPERANDS {abi.MAX_OPERANDS} " in header
-    assert f"OW_MAX_SCALARS {abi.MAX_SCALARS} " in header
+    assert f"OW_MAX_OPERANDS {abi.BACKWARD_ROOM * abi.MAX_OPERANDS} " in header
+    assert f"OW_MAX_SCALARS {abi.BACKWARD_ROOM * abi.MAX_SCALARS} " in header
     assert f"OW_PARAMS_BYTES {abi.MAX_PARAMS * 8} " in header
     assert f"OW_ABI_VERSION {abi.VERSION}\n" in header
     assert core.registry.ABI_VERSION == abi.VERSION

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Mapping
+from math import prod
 from typing import NamedTuple, cast
 
 from ..dtypes import Array
@@ -56,6 +58,20 @@ class NestLayout:
         own = own_strides(slot, strided) if is_used else []
         strides = aligned(own, len(self.leading) + len(axes))
         return NestOperand(number, is_used, has_leading, axes, strides)
+
+    def lanes(self) -> int:
+        """How many parts of one leading position can be computed apart."""
+        dims, mixed = self._signature.shapes.dims, self._nest.mixed_axes
+        apart = (
+            prod(
+                dims.get(axis, 1)
+                for axis in each.axes
+                if isinstance(axis, str) and axis not in mixed
+            )
+            for each in self.operands
+            if each.has_leading
+        )
+        return min(max(apart, default=1), sys.maxsize)
 
     def slot_with_length(self, axis: int) -> int | None:
         """An input whose axis 0 is this leading axis. A plan may leave the size of that open."""

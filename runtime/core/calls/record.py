@@ -226,6 +226,7 @@ class Record:
             "operand_count": len(operands),
             "operands": self._new("ow_nest_operand[]", operands),
             "count_scalar": nest.scalars.index(layout.leading_axis) if is_counted else -1,
+            "lanes": layout.lanes(),
             "is_whole": needs_all_positions(signature.op_def),
             "ids_slot": -1 if nest.indices is None else signature.first_slots[nest.indices],
         }

@@ -38,7 +38,7 @@ def _iteration_of(call: Call) -> Hashable | None:
     # These must see every element before anything is written.
     if kernel.faults or (op_def.requires and any(c.each for c in op_def.requires.conditions)):
         return None
-    if prod(record.shape) <= 1 or record.call.slot_count > library().lib.OW_MAX_OPERANDS:
+    if prod(record.shape) <= 1 or record.call.slot_count > library().lib.OW_MAX_FUSED_OPERANDS:
         return None
     made = [tensor for tensor in call.outputs if tensor.shape != (0,)]  # all but the unwanted
     if not made or library().lib.ow_walk_sums(record.call.walk):
@@ -61,7 +61,7 @@ class _Group:
         lib = library().lib
         return (
             len(self.members) < lib.OW_MAX_MEMBERS
-            and self.operand_count + self.added_operands(call) <= lib.OW_MAX_OPERANDS
+            and self.operand_count + self.added_operands(call) <= lib.OW_MAX_FUSED_OPERANDS
             and all(self.shapes.get(t.cell, t.shape) == t.shape for t in call.inputs)
         )
 

@@ -10,8 +10,8 @@
 
 #define OW_ABI_VERSION 2
 #define OW_MAX_RANK 64
-#define OW_MAX_OPERANDS 32   /* tensors that one loop sees */
-#define OW_MAX_SCALARS 64    /* values that one entry reads from `scalars` */
+#define OW_MAX_OPERANDS 96   /* tensors that one loop sees */
+#define OW_MAX_SCALARS 192   /* values that one entry reads from `scalars` */
 #define OW_PARAMS_BYTES 2048 /* room for what a prologue computes */
 #define OW_MESSAGE_BYTES 512
 #define OW_LOOKAHEAD 32 /* entries past `rows` that a loop may read from `ids` and `positions` */

@@ -25,7 +25,10 @@ def _tiles(task: Task) -> str:
 def _task(task: Task) -> Iterator[str]:
     tiled = {each.axis: "chunk" if each.tiling == "in_order" else "tile" for each in task.axes}
     for buffer, _, _, repeat in task.scratch:
-        cuts = {a: "chunks" if repeat == "around_chunks" and k == "chunk" else k for a, k in tiled.items()}
+        cuts = {
+            a: "chunks" if repeat == "around_chunks" and k == "chunk" else k
+            for a, k in tiled.items()
+        }
         yield f"scratch {_buffer(buffer, cuts)}" if buffer.dimensions else f"scratch {buffer.name}"
     yield from (f"add up {total.result.name} over the tiles" for total in task.totals)
     yield from _statements(task.body, next((a for a in tiled if tiled[a] == "chunk"), ""))
@@ -66,13 +69,18 @@ def _loops(body: Body) -> str:
 
 def _buffer(buffer: Buffer, cuts: dict[str, str] | None = None) -> str:
     axes = (each.axis for each in buffer.dimensions)
-    listed = ", ".join(f"{cuts[axis]} of {axis}" if cuts and axis in cuts else axis for axis in axes)
+    listed = ", ".join(
+        f"{cuts[axis]} of {axis}" if cuts and axis in cuts else axis for axis in axes
+    )
     return f"{buffer.name}: {buffer.type.name}[{listed}]"
 
 
 def _sum(amounts: Iterable[Amount]) -> str:
     terms = sorted(nest.gathered(amounts), key=lambda term: -len(term.sizes))
-    return " + ".join(" * ".join([f"{factor:g}", *map(_size, sizes)]) for factor, sizes in terms) or "0"
+    return (
+        " + ".join(" * ".join([f"{factor:g}", *map(_size, sizes)]) for factor, sizes in terms)
+        or "0"
+    )
 
 
 def _size(node: Node) -> str:

@@ -74,12 +74,13 @@ def _picked(builder: Builder, node: Node, moved: dict[Axis, Node], tensors: Tens
     if node.op == SUBSCRIPT:
         inner = {axis: at(builder, to, moved, tensors) for axis, to in positions_of(node).items()}
         return at(builder, node.args[0], moved | inner, tensors)
-    if node.op == ARGSORT and (rank := moved.get(node.value.result)):
-        if rank.op == ARANGE and rank.value not in node.axes and len(moved) == 1:
+    if node.op == ARGSORT and moved.keys() == {node.value.result}:
+        rank = moved[node.value.result]
+        if rank.op == ARANGE and rank.value not in node.axes:
             return argsort(builder, node.args[0], node.value.axis, rank.value)
-    if node.op == REDUCE and not tensors.can_hold(node.axes):
-        if moved.keys().isdisjoint(node.value.into):
-            return _picked_terms(builder, node, moved, tensors)
+    is_large_reduction = node.op == REDUCE and not tensors.can_hold(node.axes)
+    if is_large_reduction and moved.keys().isdisjoint(node.value.into):
+        return _picked_terms(builder, node, moved, tensors)
     return subscript(builder, node, moved)
 
 

@@ -213,7 +213,7 @@ class _Run:
         bins = math.prod(self.shape(into))
         rows = _grouped(rows[is_inside], slots[is_inside], shape[0] * bins, nothing)
         result = self.arithmetic.reduce(node, rows).reshape(shape[0], bins)
-        result = self.arithmetic.doubted(result, is_doubtful.any(-1, keepdims=True))
+        result = self.arithmetic.doubted(result, np.any(is_doubtful, -1, keepdims=True))
         own = [*kept, *into]
         return arranged(result.reshape(self.shape(own)), own, sorted(own))
 
@@ -223,7 +223,8 @@ class _Run:
         array = self.spread(source, own, positions)
         if not array.size:
             return np.zeros(self.shape(axes), array.dtype)
-        index, is_doubtful = [], np.zeros((), bool)
+        index: list[Any] = []
+        is_doubtful = np.zeros((), bool)
         for axis, size in zip(own, array.shape, strict=True):
             if axis in positions:
                 at, doubt = self.arithmetic.decided(self.aligned(positions[axis], axes))
@@ -268,7 +269,7 @@ class _Run:
     def state(self, node: Node) -> Array:
         axis, is_reversed, carries = node.args[0].value
         dim = sorted(carries[node.value].axes).index(axis)
-        states = [each[node.value] for each in self.states[node.args[0]]]
+        states: list[Array] = [each[node.value] for each in self.states[node.args[0]]]
         if node.op == LAST:
             return states[-1].squeeze(dim)
         steps = np.arange(len(states) - 1) + (node.op == AFTER)

@@ -85,9 +85,9 @@ def bind(signature: Signature, given: Mapping[str, Any]) -> dict[str, Any]:
         array = values[arg.name][0] if arg.length_attr else values[arg.name]
         if arg.type in signature.type_attrs and isinstance(array, np.ndarray | np.generic):
             values[arg.type] = "string" if array.dtype == object else array.dtype.name
-        for dim, size in zip(reversed(arg.shape or ()), reversed(np.shape(array)), strict=False):
-            if isinstance(dim, str) and dim != LEADING:
-                values.setdefault(dim, size)
+        for axis, size in zip(reversed(arg.shape or ()), reversed(np.shape(array)), strict=False):
+            if isinstance(axis, str) and axis != LEADING:
+                values.setdefault(axis, size)
         if arg.length_attr:
             values[arg.length_attr] = len(values[arg.name])
     for name, dim in ((each.name, each.size) for each in signature.dim_entries):

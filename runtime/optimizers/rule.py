@@ -154,7 +154,7 @@ class Rule:
 
     def takes_part(self, variable: Variable[Any]) -> bool:
         """Whether `variable` is whole, or a part that gets the same step as within the whole."""
-        axis = variable.partition_info and variable.partition_info.split_axis
+        axis = variable.partition_info.split_axis if variable.partition_info else None
         return axis is None or self.can_split(axis, len(variable.shape))
 
     def can_split(self, axis: int, rank: int) -> bool:

@@ -84,7 +84,7 @@ class Bounds(Arithmetic):
 
     def reduce(self, node: Node, rows: Array) -> Array:
         rows, combine = self.flushed(rows), node.value.combine
-        unknown = rows["unknown"].any(-1)
+        unknown = np.any(rows["unknown"], -1)
         if combine in ("amax", "amin") or node.type.kind != "float":
             may_wrap = combine in ("sum", "prod") and _is_wide(rows).any(-1)
             ends = [_PLAIN.reduce(node, rows[end]) for end in ("low", "high")]

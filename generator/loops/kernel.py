@@ -14,6 +14,7 @@ from ..lower.instances import dtype_of
 from ..lower.program import Instance, Program
 from ..lower.statements import Label
 
+CHECK = Label("check", "look for faults")
 _PARTS = {SUBSCRIPT: "read", SELECT: "choice", CARRY: "state", "mul": "product", "add": "total", "div": "ratio"}
 
 
@@ -44,8 +45,9 @@ class Kernel:
         return self.tensors.get(node.value) if node.op == READ else None
 
     def label(self, node: Node) -> Label:
-        """One that a rewrite has made is called after an argument."""
-        known = (self.labels[each] for each in (node, *node.args) if each in self.labels)
+        """One that a rewrite has made is called after an argument, and not after a condition."""
+        args = node.args[1:] if node.op == SELECT else node.args
+        known = (self.labels[each] for each in (node, *args) if each in self.labels)
         return next(known, None) or (self.label(node.args[-1]) if node.args else Label("value", ""))
 
     def in_order(self, axes: Iterable[Axis]) -> tuple[Axis, ...]:
@@ -87,7 +89,7 @@ def _labels(instance: Instance) -> dict[Node, Label]:
     labels = dict(instance.labels)
     within = {node: Label(name, "") for name, node in instance.results.items()}
     for fault in instance.faults:
-        within |= dict.fromkeys((fault.happens, *fault.values), Label("check", "look for faults"))
+        within |= dict.fromkeys((fault.happens, *fault.values), CHECK)
     within |= labels
     for node in reversed(instance.nodes):
         if node not in labels and (node.args or node.op == CARRY):

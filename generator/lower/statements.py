@@ -213,7 +213,9 @@ class Statements:
         self._spread.update(((name, axis), statement.iter) for name in assigned)
         for name in assigned:
             if isinstance(value := names[name], Value):
-                self._label(value, name, header)
+                step = inside[name]
+                label = self.labels.get(step.node) if isinstance(step, Value) else None
+                self._label(value, name, label.statement if label else header)
                 self._sequences.update([] if name in starts else [(name, value)])
 
     def _label(self, value: Value, name: str, statement: str) -> None:

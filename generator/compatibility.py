@@ -6,6 +6,7 @@ import ast
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import product
 from typing import Any, TypeAlias
 
 from .analysis import Family
@@ -57,7 +58,7 @@ def _findings(old_family: Family, old: Op, new_family: Family, new: Op) -> Itera
     if old.broadcasts_to_largest != new.broadcasts_to_largest:
         how = "only to the largest" if new.broadcasts_to_largest else "in every way"
         yield new.broadcasts_to_largest, f"the inputs now broadcast {how}"
-    dims = dict(zip(new.signature.dims, old.signature.dims, strict=False))
+    dims = _old_axes(old.signature, new.signature)
     appended = _appended_inputs(old.signature, new.signature)
     for name in appended:
         yield False, f"the optional input '{name}' was added"
@@ -82,6 +83,23 @@ def _findings(old_family: Family, old: Op, new_family: Family, new: Op) -> Itera
     body = list(_body(old_family, old, new_family, new, dims, added))
     yield from body
     yield from _gradients(old_family, new_family, dims, math_changed=bool(body))
+
+
+def _old_axes(old: Signature, new: Signature) -> dict[str, str]:
+    """What each axis was called. It is known by its place in a tensor, its name, or its turn."""
+    shapes = {arg.name: arg.shape or () for arg in old.args}
+    pairs = [
+        pair
+        for arg in new.args
+        for pair in zip((arg.shape or ())[::-1], shapes.get(arg.name, ())[::-1], strict=False)
+    ]
+    pairs += [(axis, axis) for axis in new.dims]
+    pairs += product(new.dims, old.dims)
+    found: dict[str, str] = {}
+    for now, was in ((str(now), str(was)) for now, was in pairs):
+        if now in new.dims and was in old.dims and now not in found and was not in found.values():
+            found[now] = was
+    return found
 
 
 def _appended_inputs(old: Signature, new: Signature) -> dict[str, Any]:

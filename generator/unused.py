@@ -1,4 +1,4 @@
-"""Warnings of what a spec declares or computes, and then never uses."""
+"""Warnings of what a spec declares or computes and then never uses, and of doubtful code."""
 
 from __future__ import annotations
 
@@ -20,9 +20,12 @@ def unused(families: Iterable[Family]) -> list[Diagnostic]:
     """In the order of the files. A `python` body is handed everything, so gives none."""
     # Variants that bind inputs are families of their own, but were written once.
     by_record: dict[Span, list[Op]] = {}
-    for op in (op for family in families for op in family.ops):
-        by_record.setdefault((op.rule.unbound or op.rule).span, []).append(op)
     found: dict[tuple[Span, str], None] = {}
+    for family in families:
+        for op in family.ops:
+            by_record.setdefault((op.rule.unbound or op.rule).span, []).append(op)
+        for instance in family.program.instances if family.program else ():
+            found |= dict.fromkeys(instance.context.doubts.items())
     in_use: set[Span] = set()  # records may share functions through an anchor
     for ops in by_record.values():
         rule = ops[0].rule.unbound or ops[0].rule

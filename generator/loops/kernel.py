@@ -15,7 +15,14 @@ from ..lower.program import Instance, Program
 from ..lower.statements import Label
 
 CHECK = Label("check", "look for faults")
-_PARTS = {SUBSCRIPT: "read", SELECT: "choice", CARRY: "state", "mul": "product", "add": "total", "div": "ratio"}
+_PARTS = {
+    SUBSCRIPT: "read",
+    SELECT: "choice",
+    CARRY: "state",
+    "mul": "product",
+    "add": "total",
+    "div": "ratio",
+}
 
 
 @dataclass(frozen=True)

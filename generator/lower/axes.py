@@ -46,7 +46,8 @@ class AxisExpressions(Expressions):
         if not is_size or (axis := str(node.value)) not in context.axes:
             text = ast.unparse(expr)
             if is_leading(expr):
-                raise self.mistake(expr, "no tensor of this op has the leading axes '...'")
+                message = "no tensor of this op has the leading axes '...'; a bare T has only the "
+                raise self.mistake(expr, f"{message}axes that others declare, so write T[...]")
             is_sum_of_sizes = node.is_per_call and node.type.kind == "int" and text[0] != "-"
             raise self.mistake(
                 expr,
@@ -87,6 +88,10 @@ class AxisExpressions(Expressions):
                 raise Invalid(
                     f"this op has no declared last axis, so '{name}' must name one, "
                     f"as in {name}(e, {example})"
+                    + (
+                        ". That covers every axis; for rows, declare T[..., n]"
+                        * (example == LEADING)
+                    )
                 )
             over = [self.context.row_axis]
             self._mix(over[0], call)

@@ -42,6 +42,9 @@ _SPELLED_OTHERWISE = {
         ("zeros", "zeros_like", "ones", "ones_like"), "a number, which spreads along any axis"
     ),
     "range": "arange(n)",
+    "dot": "sum(a * b, k)",
+    "matmul": "sum(a * b, k)",
+    "take": "x[{n: index}]",
     "len": "the name of the axis, which is its size",
     "sort": "x[{n: argsort(x, n)}]",
     "cumsum": "a loop, as in 'for i in arange(t): total += x; y = total'",
@@ -143,9 +146,17 @@ class Expressions(Operators[Value]):
         if name == "where":
             return self.select(self.condition(call.args[0]), *self.each(call.args[1:]))
         args = self.each(call.args)
+        if name in ("min", "max"):
+            self._doubt_extreme(name, call, *args)
         if name == "clip":
             return self.apply("min", self.apply("max", *args[:2]), args[2])
         return self.apply(name, *args)
+
+    def _doubt_extreme(self, name: str, call: ast.Call, value: Value, other: Value) -> None:
+        axis = other.node.value if other.node.op == READ else None
+        if axis in value.axes and value.node.type.kind == "float":
+            message = f"'{name}' compares each element with the size '{axis}'"
+            self.context.doubts[self.code.span(call)] = f"{message}; along the axis, use 'a{name}'"
 
     def _name(self, name: str) -> Value:
         found = self.names.get(name)

@@ -104,3 +104,10 @@ def unassigned(name: str) -> Unusable:
         f"'{name}' is read before the loop's body assigns it; to carry it from step to step, "
         f"assign it before the loop, as in '{name} = 0'"
     )
+
+
+def repeated(name: str, axis: Axis) -> str:
+    return (
+        f"'{name}' is assigned before this loop too, so it is state, and its last value fills all "
+        f"of '{axis}'; to keep every step, give the state another name, and write '{name} = h'"
+    )

@@ -55,6 +55,7 @@ class Statements:
         # If these have the axis of a loop, its body reads and assigns them position by position.
         self._refs = {name for name, target in targets.items() if target.is_ref}
         self._sequences: set[tuple[str, Value]] = set()
+        self._last_values: dict[str, tuple[Value, Axis, ast.For]] = {}  # of states, after loops
         self._spread: dict[tuple[str, Axis], ast.expr] = {}  # what last gave a target an axis
 
     def run(self, report: Report) -> Names:
@@ -75,6 +76,10 @@ class Statements:
         for name, target in self.targets.items():
             if isinstance(value := names.get(name), Value) and not value.axes <= target.axes:
                 report.add(*self._extra_axis(name, min(value.axes - target.axes)))
+            elif isinstance(value, Value) and self._last_values.get(name, (None,))[0] is value:
+                _, axis, loop = self._last_values[name]
+                if axis in target.axes:
+                    self.context.doubts[self.code.span(loop.iter)] = scans.repeated(name, axis)
         return names
 
     def _extra_axis(self, name: str, axis: Axis) -> tuple[Span, str]:
@@ -216,7 +221,10 @@ class Statements:
                 step = inside[name]
                 label = self.labels.get(step.node) if isinstance(step, Value) else None
                 self._label(value, name, label.statement if label else header)
-                self._sequences.update([] if name in starts else [(name, value)])
+                if name in starts:
+                    self._last_values[name] = value, axis, statement
+                else:
+                    self._sequences.add((name, value))
 
     def _label(self, value: Value, name: str, statement: str) -> None:
         if value.node.op not in (CONST, READ):

@@ -46,6 +46,7 @@ class Context:
     is_as_written: bool = True  # `bind` drops terms, and their axes with them
     lines: dict[Node, set[int]] = field(default_factory=dict)  # of subscripts and `into`s
     mixed: dict[Axis, Span] = field(default_factory=dict)  # where code first names each axis
+    doubts: dict[Span, str] = field(default_factory=dict)  # valid code that is rarely meant
 
 
 def joined(node: Node, parts: Iterable[Value]) -> Value:

@@ -50,6 +50,12 @@ def test_other_names_for_axes_and_states_change_nothing():
     assert compare(families(SCAN), families(renamed.replace("t, e]", "t, f]"))) == []
 
 
+def test_the_order_of_dims_changes_nothing():
+    code = "y = x * sum(arange(a), a) + sum(arange(b), b)"
+    orders = ("{a: 2, b: 3}", "{b: 3, a: 2}")
+    assert compare(*(families(spec(kernel=code, dims=dims)) for dims in orders)) == []
+
+
 def test_an_optional_input_may_be_added():
     new = spec(inputs="{x: T, b: {type: T, default: 0}}", kernel="y = x + b", gradient="{x: none}")
     (change,) = compare(families(spec(kernel="y = x", gradient="{x: none}")), families(new))
@@ -68,6 +74,20 @@ def test_an_optional_input_may_be_added():
 )
 def test_warnings(old, new, warnings):
     assert [each.message for each in unused(families(SCAN.replace(old, new)))] == warnings
+
+
+@pytest.mark.parametrize(
+    ("code", "warning"),
+    [
+        (["y = x - max(x, t)"], "along the axis, use 'amax'"),
+        (["y = x / min(arange(t) + 1, t)"], None),
+        (["y = 0", "for i in arange(t):", "  y += x"], "its last value fills all of 't'"),
+        (["y = 0", "for i in arange(t):", "  y += x", "y = x / y"], None),
+    ],
+)
+def test_warnings_of_numpy_habits(code, warning):
+    found = unused(families(spec(inputs='{x: "T[t]"}', kernel=code)))
+    assert [warning in each.message for each in found] == ([True] if warning else [])
 
 
 def test_the_reference_page_gives_sizes_and_defaults():

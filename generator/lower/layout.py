@@ -55,7 +55,7 @@ def shape_of(arg: Arg, bare: tuple[Extent, ...]) -> tuple[Axis, ...]:
 
 def declared_last_axis(signature: Signature) -> Axis | None:
     """What a reduction runs over if it names no axis."""
-    ends = {_named(arg)[-1:] for arg in _widest(signature)}
+    ends = {arg.named_axes[-1:] for arg in signature.widest}
     return str(end[0]) if len(ends) == 1 and (end := ends.pop()) else None
 
 
@@ -83,27 +83,8 @@ def fits_rows(signature: Signature, layout: Layout, nodes: Iterable[Node]) -> bo
     return all(map(is_walked, signature.args)) and all(map(is_of_row, nodes))
 
 
-def _named(arg: Arg) -> tuple[Extent, ...]:
-    return tuple(dim for dim in arg.shape or () if dim != LEADING)
-
-
-def _widest(signature: Signature) -> list[Arg]:
-    """The tensors that have every named axis."""
-    every = {dim for arg in signature.args for dim in _named(arg)}
-    return [arg for arg in signature.args if every.issubset(_named(arg))]
-
-
 def _bare_axes(signature: Signature) -> tuple[Extent, ...]:
-    bare, widest = [arg for arg in signature.args if arg.shape is None], _widest(signature)
-    if not widest:
-        if bare:
-            message = f"a bare '{bare[0].type}' has the axes of the tensor that has them all"
-            raise mistake(
-                bare[0].span, f"{message}, and here none does; declare those of '{bare[0].name}'"
-            )
-        return ()
-    named = _named(widest[0])
-    # A bare input may bring leading axes, if something that is written can take them.
-    may_lead = any(not named or arg.is_ref or arg in signature.outputs for arg in bare)
-    leads = may_lead or any(LEADING in (arg.shape or ()) for arg in signature.args)
-    return (LEADING, *named) if leads else named
+    for arg in (arg for arg in signature.args if arg.shape is None and not signature.widest):
+        message = f"a bare '{arg.type}' has the axes of the tensor that has them all"
+        raise mistake(arg.span, f"{message}, and here none does; declare those of '{arg.name}'")
+    return signature.bare_axes

@@ -42,6 +42,10 @@ class Arg:
     wanted_by: str | None = None  # and the bool attribute that asks for it
 
     @property
+    def named_axes(self) -> tuple[Extent, ...]:
+        return tuple(dim for dim in self.shape or () if dim != LEADING)
+
+    @property
     def spelled_type(self) -> str:
         """As a spec writes it."""
         text = (
@@ -150,6 +154,23 @@ class Signature:
         dims = [dim for arg in self.args for dim in arg.shape or () if isinstance(dim, str)]
         dims += [entry.name for entry in self.dim_entries]
         return tuple(dict.fromkeys(dim for dim in dims if dim not in taken))
+
+    @property
+    def widest(self) -> list[Arg]:
+        """The tensors that have every named axis."""
+        every = {dim for arg in self.args for dim in arg.named_axes}
+        return [arg for arg in self.args if every.issubset(arg.named_axes)]
+
+    @property
+    def bare_axes(self) -> tuple[Extent, ...]:
+        """Those of a bare T in a kernel; none, if no one tensor has them all."""
+        if not (widest := self.widest):
+            return ()
+        named, bare = widest[0].named_axes, (arg for arg in self.args if arg.shape is None)
+        # A bare input may bring leading axes, if something that is written can take them.
+        may_lead = any(not named or arg.is_ref or arg in self.outputs for arg in bare)
+        leads = may_lead or any(LEADING in (arg.shape or ()) for arg in self.args)
+        return (LEADING, *named) if leads else named
 
     @property
     def free_dims(self) -> tuple[str, ...]:

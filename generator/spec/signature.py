@@ -45,6 +45,7 @@ class SignatureReader:
         self._dim_words: dict[tuple[str, str], str] = {}
 
     def read(self, given: dict[str, Node]) -> Signature:
+        before = self.report.count
         self._read_attrs(given)
         inputs = self._read_args(given.get("inputs"), "input")
         outputs = self._read_args(given.get("outputs"), "output")
@@ -57,10 +58,11 @@ class SignatureReader:
             outputs = ()
         signature = Signature(inputs, outputs, tuple(self.attrs.values()))
         signature = replace(signature, dim_entries=self._read_dims(given.get("dims"), signature))
+        signature, is_whole = _sized_without_defaults(signature), self.report.count == before
         for arg in signature.args:
             with self.report.recover():
                 _check_dims(arg, signature)
-                if arg.default is not None:
+                if arg.default is not None and is_whole:
                     _check_default(arg, signature, has_kernel="kernel" in given)
         return signature
 
@@ -155,7 +157,9 @@ class SignatureReader:
             elif word == LEADING or re.fullmatch(r"[0-9]{1,18}", word):
                 dims.append(word if word == LEADING else int(word))
             else:
-                raise mistake(span, "a dimension is a name, a size or '...'")
+                is_formula = re.search(r"\w\)? *[-+*/%(]", word)
+                hint = f"; name this one, as in dims: {{k: {word}}}" if is_formula else ""
+                raise mistake(span, f"a dimension is a name, a size or '...'{hint}")
         return tuple(dims)
 
     def _dim_name(self, word: str, span: Span) -> str:
@@ -170,8 +174,10 @@ class SignatureReader:
         choices = self.attrs[element].choices or () if element in self.attrs else (element,)
         dtypes = [DTYPES[each] for each in choices]
         kinds = {dtype.kind for dtype in dtypes}
-        if not kinds <= {"bool", "int", "float"} or fields.is_empty(node):
-            raise mistake(node.span, "a default is a number, and its input holds numbers or bools")
+        if not kinds <= {"bool", "int", "float"}:
+            raise mistake(node.span, "only an input of numbers or bools can have a default")
+        if fields.is_empty(node) or (isinstance(node, Scalar) and node.text == "None"):
+            raise mistake(node.span, "a default is the number that stands for a missing input")
         kind = "bool" if kinds == {"bool"} else "float" if kinds == {"float"} else "int"
         value: bool | int | float = attr_value(node, Attr(name, kind, "option", node.span))
         for dtype in (dtype for dtype in dtypes if dtype.kind != "float"):
@@ -221,13 +227,27 @@ class SignatureReader:
             self.report.add(declared.span, message)
 
 
+def _sized_without_defaults(signature: Signature) -> Signature:
+    """Where only optional inputs declare an axis, the first bare input gives its size."""
+    optional = {
+        dim for arg in signature.inputs if arg.default is not None for dim in arg.named_axes
+    }
+    bare = [arg for arg in signature.inputs if arg.shape is None and arg.default is None]
+    if optional.isdisjoint(signature.free_dims) or not bare or not signature.widest:
+        return signature
+    declared = replace(bare[0], shape=signature.bare_axes)
+    return replace(
+        signature, inputs=tuple(declared if a is bare[0] else a for a in signature.inputs)
+    )
+
+
 def _check_default(arg: Arg, signature: Signature, *, has_kernel: bool) -> None:
     """What a call learns from an input, it must also learn without it."""
     if not has_kernel:
         raise mistake(arg.span, "only an input of a 'kernel' can have a default")
     for dim in (dim for dim in arg.shape or () if dim in signature.free_dims):
         message = f"'{arg.name}' may be left out, and then nothing gives the size of '{dim}'"
-        raise mistake(arg.span, f"{message}; give it in 'dims'")
+        raise mistake(arg.span, f"{message}; give it to another input, or in 'dims'")
     typed = (other for other in signature.inputs if other.type == arg.type)
     attr = signature.type_attrs.get(arg.type)
     if attr and attr.role == "inferred" and all(other.default is not None for other in typed):

@@ -163,7 +163,8 @@ class _Inference:
         if size < 0:
             raise self.mismatch(f"the size {entry()} is {size}, but must be at least 0")
         if self.dims.setdefault(name, size) != size:
-            raise self.mismatch(f"{self.dim_sources[name]}, but the size {entry()} is {size}")
+            value = f", which is {size}" if dim.names else ""
+            raise self.mismatch(f"{self.dim_sources[name]}, but {name} must be {dim}{value}")
 
     def check_free_sizes(self, nest: Nest) -> None:
         held = {dim for arg in self.op_def.inputs + self.op_def.outputs for dim in arg.shape or ()}

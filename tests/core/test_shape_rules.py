@@ -238,7 +238,7 @@ def test_dims_follow_from_sizes_attributes_and_earlier_dims(body):
 def test_a_dim_that_an_input_has_too_is_a_check():
     op_def = define((arg("w", ("e", "d")),), (arg("y", ("e",)),), nest(), e="d")
     assert infer(op_def, (None, 3)).outputs == infer(op_def, (3, None)).outputs == ((3,),)
-    with pytest.raises(ShapeMismatchError, match=r"\(2, 3\), but the size e = d with d = 3 is 3"):
+    with pytest.raises(ShapeMismatchError, match=r"\(2, 3\), but e must be d, which is 3"):
         infer(op_def, (2, 3))
 
 

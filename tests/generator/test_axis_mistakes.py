@@ -1,7 +1,10 @@
 """Mistakes about axes, loops, `dims` and defaults: the text that is marked, and the message."""
 
+import numpy as np
 import pytest
 from spec_helpers import UPDATE, families, mistakes, spec
+
+from opwright.generator.lower.evaluate import evaluate
 
 INPUTS = '{x: "T[t, d]", ids: "int64[t]", w: "T[k]"}'
 LOOP = "h = 0\nfor i in arange(t):\n  "
@@ -107,7 +110,10 @@ CASES = [
     (optional("{type: T, default: a}"), "a", "expected a number"),
     (optional("{type: int8, default: 300}"), "300", "does not fit int8"),
     (optional("{type: ref T, default: 0}"), "0", "cannot have a default"),
-    (optional('{type: "T[n]", default: 0}'), "b", "nothing gives the size of 'n'"),
+    (optional("{type: T, default: null}"), "null", "the number that stands for a missing input"),
+    (spec(kernel="y = x", inputs='{x: "T[...]", b: {type: "T[n]", default: 0}}'), "b", "nothing gives the size of 'n'"),
+    (spec(kernel="y = x", inputs='{x: "T[n, *]", b: {type: "T[n]", default: 0}}'), " *", "a dimension is a name"),
+    (kernel("y = 1", "T[t // 2]"), "t // 2", "as in dims: {k: t // 2}"),
     (optional("{type: U, default: 0}", attrs="{T: float, U: float}"), "b", "nothing gives the type"),
     (optional("{type: T, default: 0}", kernel=None, python="a:b"), "b", "only an input of a 'kernel'"),
     (spec(UPDATE, kernel="w -= lr * sum(g, ...)", **SPARSE), "sparse", "axis 0 has no sparse form"),
@@ -147,3 +153,9 @@ def test_a_rule_that_stays_within_its_rows_has_a_sparse_form(step):
     inputs = '{w: "ref T[..., n]", g: "T[..., n]"}'
     (family,) = families(spec(UPDATE, inputs=inputs, kernel=[f"w -= {step}"], **SPARSE))
     assert family.program.is_nest and family.ops[1].form.is_sparse
+
+
+def test_a_bare_input_gives_the_size_that_an_optional_one_would():
+    (family,) = families(optional('{type: "T[n]", default: 2}', kernel="y = x + sum(b, n)"))
+    got = evaluate(family, family.ops[0], {"x": np.zeros((2, 3))})["y"]
+    assert got.tolist() == [[6, 6, 6]] * 2

@@ -112,7 +112,7 @@ CASES = [
     (optional("{type: ref T, default: 0}"), "0", "cannot have a default"),
     (optional("{type: T, default: null}"), "null", "the number that stands for a missing input"),
     (spec(kernel="y = x", inputs='{x: "T[...]", b: {type: "T[n]", default: 0}}'), "b", "nothing gives the size of 'n'"),
-    (spec(kernel="y = x", inputs='{x: "T[n, *]", b: {type: "T[n]", default: 0}}'), " *", "a dimension is a name"),
+    (spec(kernel="y = x", inputs='{x: "T[n, *]", b: {type: "T[n]", default: 0}}'), "*", "a dimension is a name"),
     (kernel("y = 1", "T[t // 2]"), "t // 2", "as in dims: {k: t // 2}"),
     (optional("{type: U, default: 0}", attrs="{T: float, U: float}"), "b", "nothing gives the type"),
     (optional("{type: T, default: 0}", kernel=None, python="a:b"), "b", "only an input of a 'kernel'"),

@@ -7,7 +7,6 @@ import os
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
-from importlib import metadata
 from pathlib import Path
 from typing import NamedTuple
 
@@ -27,6 +26,7 @@ class Settings(NamedTuple):
     templates: Path | None = None  # a folder that overrides templates, or adds to them
     jobs: int = 1
     builtin_ops: Callable[[], Collection[str]] = tuple  # what gradients may call
+    formats: bool = True  # with black, which is slow: for code that people will read
 
 
 _DEFAULTS = Settings()
@@ -34,7 +34,7 @@ _DEFAULTS = Settings()
 
 def generate(specs: Specs, folder: Path, settings: Settings = _DEFAULTS) -> Changes:
     """Brings `folder` up to date. If a spec has a mistake, raises `SpecError` and writes nothing."""
-    tools = digest(generator_digest(settings.templates), metadata.version("black"))
+    tools = digest(generator_digest(settings.templates), settings.formats and _black_version())
     inputs = digest(tools, specs.fingerprint)
     memos = [_Memo(output) for output in _outputs(folder, settings)]
     if not specs.unreadable and all(memo.inputs == inputs and memo.is_intact() for memo in memos):
@@ -60,6 +60,12 @@ def outdated(specs: Specs, folder: Path, settings: Settings = _DEFAULTS) -> Chan
         for output, pages in zip(_outputs(folder, settings), _pages(specs, settings), strict=False)
     }
     return _seen_from(folder, changes)
+
+
+def _black_version() -> str:
+    from importlib import metadata  # slow to import
+
+    return metadata.version("black")
 
 
 def _outputs(folder: Path, settings: Settings) -> list[OutputFolder]:
@@ -94,7 +100,7 @@ def _rendered(pages: Sequence[Page], settings: Settings) -> dict[str, bytes]:
 
     if settings.templates:
         forget_templates()
-    render_one = partial(render, templates=settings.templates)
+    render_one = partial(render, templates=settings.templates, formats=settings.formats)
     texts = None
     if settings.jobs > 1 and len(pages) > _PAGES_WORTH_PROCESSES:
         from concurrent.futures import ProcessPoolExecutor

@@ -16,11 +16,11 @@ from .py_spelling import LINE_LENGTH
 TEMPLATES = Path(__file__).absolute().parents[2] / "templates"
 
 
-def render(page: Page, templates: Path | None = None) -> str:
+def render(page: Page, templates: Path | None = None, *, formats: bool = True) -> str:
     """`templates` is a folder of the user's, whose files come before ours."""
     try:
         text = _environment(templates).get_template(page.template).render(view=page.view)
-        return _formatted(text) if page.path.endswith(".py") else text
+        return _formatted(text) if formats and page.path.endswith(".py") else text
     except Exception as error:
         if templates is None:
             raise

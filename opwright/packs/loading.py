@@ -60,7 +60,7 @@ def _build(recipe: Recipe, isa: str, target: Path) -> None:
 
     from ..generator.pipeline import Settings, generate
 
-    generate(recipe.specs, target, Settings(builtin_ops=builtin_ops))
+    generate(recipe.specs, target, Settings(builtin_ops=builtin_ops, formats=False))
     keep_specs(recipe.specs, target)
     recipe.compile(target, isa)
     # Bytecode that Python wrote later would escape the entry's checksums.

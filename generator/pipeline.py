@@ -27,6 +27,7 @@ class Settings(NamedTuple):
     jobs: int = 1
     builtin_ops: Callable[[], Collection[str]] = tuple  # what gradients may call
     formats: bool = True  # with black, which is slow: for code that people will read
+    defers_nests: bool = False  # to a file for each instance, outside the package's library
 
 
 _DEFAULTS = Settings()
@@ -35,7 +36,7 @@ _DEFAULTS = Settings()
 def generate(specs: Specs, folder: Path, settings: Settings = _DEFAULTS) -> Changes:
     """Brings `folder` up to date. If a spec has a mistake, raises `SpecError` and writes nothing."""
     tools = digest(generator_digest(settings.templates), settings.formats and _black_version())
-    inputs = digest(tools, specs.fingerprint)
+    inputs = digest(tools, specs.fingerprint, settings.defers_nests)
     memos = [_Memo(output) for output in _outputs(folder, settings)]
     if not specs.unreadable and all(memo.inputs == inputs and memo.is_intact() for memo in memos):
         return Changes()
@@ -91,7 +92,8 @@ def _pages(specs: Specs, settings: Settings) -> Iterator[list[Page]]:
     from .emit.reference import reference_pages
 
     families = analyse(specs, settings.builtin_ops)
-    yield with_added_pages(pack_pages(families), families, settings.templates)
+    pages = pack_pages(families, defers_nests=settings.defers_nests)
+    yield with_added_pages(pages, families, settings.templates)
     yield reference_pages(families)
 
 

@@ -26,10 +26,12 @@ class Compiler(NamedTuple):
     variables: Mapping[str, str]
 
     @classmethod
-    def find(cls, variables: Mapping[str, str] | None = None) -> Compiler:
-        """The compiler that CC names, else the system's. `variables` replace the environment's."""
+    def find(
+        cls, variables: Mapping[str, str] | None = None, command: Sequence[str] = ()
+    ) -> Compiler:
+        """The compiler that CC names, else the system's. Arguments replace the environment's."""
         variables = build_variables() if variables is None else variables
-        command = harmless(find_command())
+        command = harmless(command or find_command())
         version = _run([*command, "-v"], f"asking {command[0]} for its version", variables)
         target = re.search(r"^Target: (\S+)", version, re.MULTILINE)
         if target is None:

@@ -24,6 +24,7 @@ from .page import Page, notice
 class Entry:
     name: str
     members: str
+    nest: NestView | None = None  # that it runs
 
 
 @dataclass
@@ -35,13 +36,16 @@ class Unit:
     notice: str
     includes: list[str] = field(default_factory=list)
     kernels: list[InstanceView] = field(default_factory=list)
-    nests: list[NestView] = field(default_factory=list)
     checks: dict[str, tuple[CheckView, ...]] = field(default_factory=dict)
     body: BodyView | None = None
     entries: list[Entry] = field(default_factory=list)
     symbols: dict[str, str] = field(default_factory=dict)  # of the kernels and the body, by name
     scratch_rows: dict[str, int] = field(default_factory=dict)  # of the kernels, by name
     check_symbols: dict[str, str] = field(default_factory=dict)  # by op type
+
+    @property
+    def nests(self) -> list[NestView]:
+        return [entry.nest for entry in self.entries if entry.nest]
 
     def add_kernel(self, program: Program, *, sparse: bool) -> None:
         stem = snake_case(program.name)
@@ -61,10 +65,19 @@ class Unit:
     def _add_nest(self, program: Program, stem: str) -> None:
         views = nest_views(program, stem)
         symbol = self.symbols[program.name] = _symbol(stem, views)
-        self.nests += views
         self.includes = sorted({*self.includes, "ow_nest.h"})
         for view in views:
-            self.add_entry(symbol, view.dtypes, f".body = {view.prefix}")
+            self.add_entry(symbol, view.dtypes, f".body = {view.prefix}", nest=view)
+
+    def take_nests(self) -> list[Page]:
+        """Moves each to a file that is a library by itself, and is named after its entry."""
+        pages = []
+        for entry in (entry for entry in self.entries if entry.nest):
+            alone = Unit(self.stem, self.notice, self.includes, entries=[entry])
+            view = {"unit": alone, "table": _table([alone])}
+            pages.append(Page(f"deferred/{entry.name.replace('/', '.')}.c", "c/alone.c.j2", view))
+        self.entries = [entry for entry in self.entries if not entry.nest]
+        return pages
 
     def add_check(self, op_type: str, views: tuple[CheckView, ...]) -> None:
         twin = next((name for name, others in self.checks.items() if others == views), None)
@@ -75,8 +88,10 @@ class Unit:
             for view in views:
                 self.add_entry(symbol, view.dtypes, f".body = {name}{view.suffix}")
 
-    def add_entry(self, symbol: str, dtypes: tuple[str, ...], *members: str) -> None:
-        self.entries.append(Entry("/".join([symbol, *dtypes]), ", ".join(members)))
+    def add_entry(
+        self, symbol: str, dtypes: tuple[str, ...], *members: str, nest: NestView | None = None
+    ) -> None:
+        self.entries.append(Entry("/".join([symbol, *dtypes]), ", ".join(members), nest))
 
     def include_for(self, operations: Iterable[str]) -> None:
         used = set(operations)
@@ -119,8 +134,11 @@ def c_pages(units: list[Unit]) -> list[Page]:
     pages += [
         Page(f"kernels/{unit.stem}.inc", "c/body.inc.j2", unit) for unit in units if unit.body
     ]
-    table = {"notice": notice(), "stems": sorted(unit.stem for unit in units)}
-    return [*pages, Page("kernels/table.c", "c/table.c.j2", table)]
+    return [*pages, Page("kernels/table.c", "c/table.c.j2", _table(units))]
+
+
+def _table(units: list[Unit]) -> dict[str, object]:
+    return {"notice": notice(), "stems": sorted(unit.stem for unit in units)}
 
 
 def _symbol(name: str, code: object) -> str:

@@ -10,7 +10,7 @@ from .py_class import class_view
 from .py_package import python_pages
 
 
-def pack_pages(families: list[Family]) -> list[Page]:
+def pack_pages(families: list[Family], *, defers_nests: bool = False) -> list[Page]:
     """Raises `SpecError` where a spec passes a limit of the generated code."""
     report = Report()
     units, classes = [], []
@@ -19,4 +19,5 @@ def pack_pages(families: list[Family]) -> list[Page]:
             units.append(unit_of(family))
             classes += [class_view(op, family, units[-1]) for op in family.ops]
     report.raise_if_any()
-    return [*python_pages(classes), *c_pages(units)]
+    deferred = [page for unit in units for page in unit.take_nests()] if defers_nests else []
+    return [*python_pages(classes), *c_pages(units), *deferred]

@@ -18,6 +18,7 @@ from ..runtime.core.locks import new_lock
 from ..runtime.core.registry import HOST_PACKAGE
 from . import cache as pack_cache
 from .builtin import builtin_ops, keep_specs
+from .deferred import deferred_libraries
 from .pickling import make_picklable
 from .recipe import Recipe
 
@@ -45,7 +46,7 @@ def _load(recipe: Recipe) -> ModuleType:
         entry = pack_cache.entry(key, partial(_build, recipe, isa))
         with _importing:
             if name not in _packs:
-                _packs[name] = _import(name, entry, recipe)
+                _packs[name] = _import(name, entry, recipe, isa)
     return sys.modules[name]
 
 
@@ -60,7 +61,9 @@ def _build(recipe: Recipe, isa: str, target: Path) -> None:
 
     from ..generator.pipeline import Settings, generate
 
-    generate(recipe.specs, target, Settings(builtin_ops=builtin_ops, formats=False))
+    generate(
+        recipe.specs, target, Settings(builtin_ops=builtin_ops, formats=False, defers_nests=True)
+    )
     keep_specs(recipe.specs, target)
     recipe.compile(target, isa)
     # Bytecode that Python wrote later would escape the entry's checksums.
@@ -68,7 +71,7 @@ def _build(recipe: Recipe, isa: str, target: Path) -> None:
     compileall.compile_dir(target, quiet=2, invalidation_mode=unchecked)
 
 
-def _import(name: str, entry: Path, recipe: Recipe) -> Pack:
+def _import(name: str, entry: Path, recipe: Recipe, isa: str) -> Pack:
     """Loads everything now, so that the package outlives its cache entry."""
     recipe.claim_shared_libraries()
     # An import that failed, or that a fork cut short, has left these.
@@ -82,6 +85,7 @@ def _import(name: str, entry: Path, recipe: Recipe) -> Pack:
     pack.name, pack.digest = recipe.label, recipe.digest
     pack.loader = partial(_load_again, name, recipe)
     pack.hosts = Hosts(f"{name}.{HOST_PACKAGE}", recipe.folder, recipe.modules, _START_NS)
+    pack.deferred = deferred_libraries(entry, recipe, isa)
     import_module(f"{name}._ops")
     for op_type in pack.ops:
         pack.op_class(op_type)

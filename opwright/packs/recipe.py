@@ -24,7 +24,7 @@ _SHARED_LIBRARY = re.compile(r"\.(so[.\d]*|dylib)$")
 # Where each machine has its own version of a header or a library.
 _SYSTEM = re.compile(r"/usr/(include|lib(64)?)/|^/lib(64)?/|/lib/(gcc|clang)/|\.sdk/")
 
-_generator = cache(generator_digest)
+first_generator_digest = cache(generator_digest)
 _opened: dict[str, str | None] = {}  # the checksum of each shared library that a pack here uses
 
 
@@ -65,7 +65,8 @@ class Recipe(NamedTuple):
         return digest(tools, self._compiled_from())[:32]
 
     def _compiled_from(self) -> object:
-        return _generator(), self.specs.fingerprint, self.variables, list(self.inputs.values())
+        inputs = list(self.inputs.values())
+        return first_generator_digest(), self.specs.fingerprint, self.variables, inputs
 
     def compile(self, package: Path, isa: str) -> None:
         from ..generator.build import Compiler, build_pack

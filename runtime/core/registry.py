@@ -14,6 +14,9 @@ from .errors import FailedPreconditionError, NotFoundError
 from .locks import cached_property
 
 if TYPE_CHECKING:
+    from contextlib import AbstractContextManager
+    from pathlib import Path
+
     from .hosts import Hosts
     from .raw_op import RawOp
 
@@ -34,6 +37,8 @@ class Pack:
         self.ops = ops
         # Imports the package in another process, to which it is pickled.
         self.loader: Callable[[], ModuleType] = partial(import_module, package)
+        # For each entry that the package's library lacks: compiles it, and lends its folder.
+        self.deferred: Mapping[str, Callable[[], AbstractContextManager[Path]]] = {}
         if abi_version != ABI_VERSION:
             raise FailedPreconditionError(
                 f"{self.name} was generated for ABI version {abi_version}, but this opwright has "

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -37,8 +38,8 @@ def compiler(tmp_path, monkeypatch):
     return lambda: len((tmp_path / "links").read_text().split())
 
 
-def start(spec):
-    command = [sys.executable, "-c", USE, spec]
+def start(spec, code=USE):
+    command = [sys.executable, "-c", code, spec]
     return subprocess.Popen(command, stdout=subprocess.PIPE, text=True, start_new_session=True)
 
 
@@ -125,6 +126,56 @@ def test_a_pack_outlives_its_cache_and_old_entries_go(tmp_path, cache):
     assert old not in entries(cache)
     shutil.rmtree(cache)
     assert float(first.Ops.create().scale(ONE)) == 8
+
+
+def total(factor, name="Total"):
+    """A nest, since it reduces the first of two axes."""
+    keys = {"attrs": "{T: [float32, float64]}", "inputs": '{x: "T[m, n]"}'}
+    return scale(name=name, outputs='{y: "T[n]"}', kernel=f"y = sum({factor} * x * x, m)", **keys)
+
+
+def test_a_nest_is_compiled_once_for_each_dtype_and_gradient_that_is_used(tmp_path, compiler):
+    pack = ow.load(saved(tmp_path, total(2)))
+    assert compiler() == 1
+    with ThreadPoolExecutor(4) as pool:
+        sums = pool.map(lambda rows: float(pack.total(np.ones((rows, 1), "float32"))), range(1, 5))
+    assert (list(sums), compiler()) == ([2, 4, 6, 8], 2)
+    assert (float(pack.total(np.float64([[3]]))), compiler()) == (18, 3)
+    graph = ow.Graph()
+    x = ow.Ops.create(graph).placeholder(np.float32, [1, 1])
+    with ow.Session(graph) as session:
+        assert session.run(ow.gradients(pack.total(x), x), {x: [[3]]}) == 12
+    assert compiler() == 4
+
+
+def test_processes_share_a_nest_and_an_edit_of_another_op_keeps_it(tmp_path, cache, compiler):
+    code = USE.replace("scale(np.float32(3))", "total(np.float32([[3]]))")
+    spec = saved(tmp_path / "specs", total(3))
+    processes = [start(spec, code) for _ in range(3)]
+    assert [process.communicate(timeout=120)[0] for process in processes] == ["27.0\n"] * 3
+    assert compiler() == 2
+    saved(spec.parent, total(1, "Other"), "other.yaml")
+    assert float(ow.load(spec.parent).total(np.float32([[3]]))) == 27
+    assert compiler() == 3
+
+
+def test_a_nest_needs_nothing_that_it_was_loaded_from(tmp_path, cache, monkeypatch):
+    pack = ow.load(saved(tmp_path, total(4)))
+    saved(tmp_path, total(5))
+    shutil.rmtree(cache)
+    cache.touch()
+    monkeypatch.setenv("CC", "false")
+    monkeypatch.setenv("OPWRIGHT_CFLAGS", "--no-such-flag")
+    assert float(pack.total(np.float32([[3]]))) == 36
+
+
+def test_a_nest_is_not_compiled_with_the_headers_of_another_version(tmp_path, monkeypatch):
+    pack = ow.load(saved(tmp_path, total(6)))
+    with monkeypatch.context() as patch:
+        patch.setattr("opwright.packs.deferred.generator_digest", lambda: "upgraded")
+        with pytest.raises(ow.OpwrightError, match=r"changed since ops was loaded.*restart"):
+            pack.total(np.float32([[1]]))
+    assert float(pack.total(np.float32([[1]]))) == 6
 
 
 def test_a_cache_that_others_can_write_to_is_refused(tmp_path, cache):

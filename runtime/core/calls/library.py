@@ -100,8 +100,19 @@ def open_library(pack: Pack) -> None:
 
 @cache
 def _table(pack: Pack, isa: int) -> Any:
+    if pack.is_builtin:
+        return _checked(pack, library().lib.ow_builtin_table(isa))
+    return _open_table(pack, isa, import_module(pack.package).__path__[0])
+
+
+@cache
+def _deferred_table(pack: Pack, isa: int, name: str) -> Any:
+    with pack.deferred[name]() as folder:
+        return _open_table(pack, isa, str(folder))
+
+
+def _checked(pack: Pack, table: Any) -> Any:
     lib = library().lib
-    table = lib.ow_builtin_table(isa) if pack.is_builtin else _open_table(pack, isa)
     version, ours = lib.ow_table_version(table), lib.ow_abi_version()
     if version != ours:
         raise FailedPreconditionError(
@@ -114,7 +125,8 @@ def _table(pack: Pack, isa: int) -> Any:
 @lru_cache(maxsize=4096)
 def find_entry(pack: Pack, isa: int, name: str) -> Any:
     """The `ow_entry` called `name`."""
-    entry = library().lib.ow_find_entry(_table(pack, isa), name.encode())
+    table = _deferred_table(pack, isa, name) if name in pack.deferred else _table(pack, isa)
+    entry = library().lib.ow_find_entry(table, name.encode())
     if not entry:
         raise FailedPreconditionError(
             f"the compiled kernels of {pack.name} lack {name}; {_remedy(pack)}"
@@ -122,10 +134,10 @@ def find_entry(pack: Pack, isa: int, name: str) -> Any:
     return entry
 
 
-def _open_table(pack: Pack, isa: int) -> Any:
+def _open_table(pack: Pack, isa: int, folder: str) -> Any:
     native = library()
     ffi, lib = native.ffi, native.lib
-    path = os.path.join(import_module(pack.package).__path__[0], "_kernels.so")
+    path = os.path.join(folder, "_kernels.so")
     # Never closed: prepared calls point into it.
     handle = lib.dlopen(os.fsencode(path), ffi.RTLD_NOW | ffi.RTLD_LOCAL)
     if not handle:
@@ -141,7 +153,7 @@ def _open_table(pack: Pack, isa: int) -> Any:
         )
     for name in (native.isas[isa], *reversed(native.isas)):
         if table := lib.dlsym(handle, f"ow_table_{name}".encode()):
-            return table
+            return _checked(pack, table)
     raise FailedPreconditionError(
         f"{path} has no kernels for this processor ({', '.join(native.isas)}); {_remedy(pack)}"
     )

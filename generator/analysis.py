@@ -9,8 +9,7 @@ from typing import TypeAlias
 from .diagnostics import Report, mistake
 from .ir.dtypes import DTYPES, DType
 from .ir.nodes import LEADING, names_read, reachable
-from .lower import backward_op
-from .lower.backward import Backward, lower_backward
+from .lower.backward import Backward, Underivable, lower_backward
 from .lower.checks import Check, lower_requires
 from .lower.composite import Step, calls_ops, lower_composite
 from .lower.instances import type_combinations
@@ -20,8 +19,8 @@ from .spec.files import Specs
 from .spec.load import load_ops
 from .spec.model import Arg, Attr, CBody, KernelBody, Op, Rule
 
-# A fused kernel, calls of other ops, a host function's "module:function", or None for no gradient.
-Gradient: TypeAlias = Backward | backward_op.Backward | backward_op.Underivable | Step | str | None
+# The backward kernel, calls of other ops, a host function's "module:function", or None for no gradient.
+Gradient: TypeAlias = Backward | Underivable | Step | str | None
 
 
 @dataclass(frozen=True)
@@ -36,8 +35,8 @@ class Family:
     gradients: dict[str, Gradient]  # by input; that of any other is not available
 
     @property
-    def backward(self) -> backward_op.Backward | None:
-        found = (each for each in self.gradients.values() if isinstance(each, backward_op.Backward))
+    def backward(self) -> Backward | None:
+        found = (each for each in self.gradients.values() if isinstance(each, Backward))
         return next(found, None)
 
 
@@ -153,10 +152,8 @@ def _gradients(
                 gradients[arg.name] = given.target
             elif code and (not program or calls_ops(code, rule)):
                 gradients[arg.name] = lower_composite(code, rule, op_types)
-            elif program and not program.is_nest:
-                gradients[arg.name] = lower_backward(program, arg, code)
             elif program:
                 targets.append(arg)
     if program:
-        gradients |= backward_op.lower_backward(program, targets)
+        gradients |= lower_backward(program, targets)
     return {arg.name: gradients[arg.name] for arg in signature.inputs if arg.name in gradients}

@@ -9,14 +9,14 @@ from dataclasses import dataclass
 from itertools import product
 from typing import Any, TypeAlias
 
-from .analysis import Family
+from .analysis import Family, Gradient
 from .diagnostics import Report, SpecError
 from .digests import digest
 from .emit import prose
 from .identity import c_tokens
 from .ir.arrays import positions_of
 from .ir.nodes import ARANGE, ARGSORT, CARRY, READ, REDUCE, SCAN, SUBSCRIPT, Node, reachable
-from .lower.backward import Backward
+from .lower.backward import Backward, lower_backward
 from .lower.checks import Check
 from .lower.kernel import lower_kernel
 from .lower.program import Instance, Program
@@ -301,16 +301,23 @@ def _gradients(
             ast.dump(given.expression.tree) if given.expression else given.target or "none"
         )
 
+    def alone(family: Family, name: str) -> Gradient:
+        """A backward kernel is compared one input at a time."""
+        if family.program and isinstance(family.gradients[name], Backward):
+            targets = [arg for arg in family.rule.signature.inputs if arg.name == name]
+            return lower_backward(family.program, targets)[name]
+        return family.gradients[name]
+
     inputs = {arg.name for arg in old.rule.signature.inputs} & {
         a.name for a in new.rule.signature.inputs
     }
     for name in sorted(inputs & (old.gradients.keys() | new.gradients.keys())):
-        a, b = old.gradients.get(name), new.gradients.get(name)
         if name not in old.gradients or name not in new.gradients:
             is_lost = name in old.gradients
             yield is_lost, f"the gradient of '{name}' is {'no longer' if is_lost else 'now'} available"
         elif not math_changed and (written(old, name) or written(new, name)):
-            is_same = written(old, name) == written(new, name)
+            a, b = alone(old, name), alone(new, name)
+            is_same = a == b or written(old, name) == written(new, name)
             if isinstance(a, Backward) and isinstance(b, Backward):
                 is_same = _same_math(a.program, {}, b.program, dims)
             if not is_same:

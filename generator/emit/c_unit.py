@@ -9,7 +9,6 @@ from ..analysis import Family
 from ..digests import digest
 from ..ir.nodes import ARGSORT, REDUCE, reachable
 from ..ir.primitives import PRIMITIVES
-from ..lower.backward import Backward
 from ..lower.program import Program
 from ..names import avoiding, snake_case
 from ..spec.model import CBody
@@ -110,9 +109,6 @@ def unit_of(family: Family) -> Unit:
     unit = Unit(stem, notice(rule.span.source.name))
     if family.program:
         unit.add_kernel(family.program, sparse=any(op.form.is_sparse for op in family.ops))
-    for gradient in family.gradients.values():
-        if isinstance(gradient, Backward) and not gradient.passes_through:
-            unit.add_kernel(gradient.program, sparse=False)
     if family.backward:
         unit.add_kernel(family.backward.program, sparse=False)
     if isinstance(rule.body, CBody):

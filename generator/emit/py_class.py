@@ -13,7 +13,7 @@ from . import prose
 from .c_unit import Unit
 from .page import notice
 from .py_definition import definition
-from .py_gradient import GradientView, gradient_views
+from .py_gradient import GradientsView, gradients_view
 from .py_spelling import Source, docstring, fill, literal, paragraphs, section
 from .py_types import Annotations, TypeVariable
 
@@ -60,7 +60,7 @@ class ClassView:
     name: str
     group: str | None
     module: str
-    gradients: tuple[GradientView, ...]
+    gradients: GradientsView
     definition: str
     bases: tuple[str, ...]
     doc: str
@@ -97,7 +97,7 @@ def class_view(op: Op, family: Family, unit: Unit) -> ClassView:
             *([_applied("typing.Generic", generic)] if generic else []),
         ]
     wrapper = _applied(name, nested.parameters(signature.outputs))
-    gradients, gradient_table = gradient_views(family, unit)
+    gradients = gradients_view(family, unit)
     return ClassView(
         notice=notice(op.span.source.name),
         op_type=op.name,
@@ -105,7 +105,7 @@ def class_view(op: Op, family: Family, unit: Unit) -> ClassView:
         group=op.group,
         module="_" + names.snake_case(op.class_name),
         gradients=gradients,
-        definition=definition(op, family, unit, name, gradient_table),
+        definition=definition(op, family, unit, name, gradients.table),
         bases=tuple(bases),
         doc=_class_doc(op),
         call=_call(op, types),

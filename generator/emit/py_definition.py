@@ -45,7 +45,7 @@ def definition(
     )
 
 
-def backward_definition(program: Program, unit: Unit, math: str | None) -> str:
+def backward_definition(program: Program, unit: Unit) -> Source:
     signature = program.signature
     return call(
         "core.OpDef",
@@ -57,7 +57,6 @@ def backward_definition(program: Program, unit: Unit, math: str | None) -> str:
         attrs=tuple(map(_attr, signature.attrs)),
         dims=tuple((each.name, call("core.Dim", str(each.size))) for each in signature.dim_entries),
         body=_kernel(program, unit),
-        math=math,
     )
 
 

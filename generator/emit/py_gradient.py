@@ -1,4 +1,4 @@
-"""The Python functions that build an op's gradients."""
+"""The Python that builds an op's gradients: the record of its backward kernel, and functions."""
 
 from __future__ import annotations
 
@@ -10,87 +10,51 @@ from ..analysis import Family
 from ..identity import backward_math_of
 from ..ir.formulas import operator_syntax
 from ..ir.primitives import PRIMITIVES
-from ..lower import backward_op
-from ..lower.backward import Backward
+from ..lower.backward import Backward, Underivable, may_broadcast
 from ..lower.composite import Step
-from ..spec.model import LEADING
 from .c_unit import Unit
 from .py_definition import backward_definition
-from .py_spelling import Source, always, call, literal
+from .py_spelling import Source, always, call
 
 
 @dataclass(frozen=True)
-class GradientView:
-    function: str | None
-    statement: str | None
-    constant: str | None = None  # the name of its backward op, which `definition` defines
-    definition: str | None = None
+class GradientsView:
+    backward: Source | None  # the value of the module's `_BACKWARD`
+    functions: dict[str, str]  # the one statement of each
+    table: Source | None  # by input, as the `OpDef` takes them
 
 
-def gradient_views(family: Family, unit: Unit) -> tuple[tuple[GradientView, ...], Source | None]:
-    """The functions, and the mapping from inputs to them that the `OpDef` takes."""
-    views, table = [], {}
-    if family.backward:
-        views.append(GradientView(None, None, "_BACKWARD", _record(family.backward, family, unit)))
-    for name, gradient in family.gradients.items():
-        if isinstance(gradient, backward_op.Backward):
-            table[name] = "_BACKWARD"
-        elif isinstance(gradient, backward_op.Underivable):
-            table[name] = f"_gradient_of_{name}"
-            error = call("core.NotFoundError", gradient.reason)
-            views.append(GradientView(table[name], f"raise {error}"))
-        elif isinstance(gradient, Backward | Step):
-            views.append(_view(name, gradient, family, unit))
-            table[name] = views[-1].function
-        else:
-            table[name] = literal(gradient)
+def gradients_view(family: Family, unit: Unit) -> GradientsView:
+    functions, table = {}, {}
+    for arg in family.rule.signature.inputs:
+        function = Source(f"_gradient_of_{arg.name}")
+        match gradient := family.gradients.get(arg.name):
+            case Backward():
+                table[arg.name] = Source("_BACKWARD")
+            case Step():
+                value = _step(gradient)
+                if family.program and may_broadcast(family.program, arg):
+                    value = call("op.sum_like", value, arg.name)
+                table[arg.name], functions[function] = function, f"return {value}"
+            case Underivable():
+                error = call("core.NotFoundError", gradient.reason)
+                table[arg.name], functions[function] = function, f"raise {error}"
+            case _ if arg.name in family.gradients:
+                table[arg.name] = always(gradient)
     entries = ", ".join(f"{name!r}: {value}" for name, value in table.items())
-    return tuple(views), Source(f"{{{entries}}}") if table else None
+    backward = _record(family.backward, family, unit) if family.backward else None
+    return GradientsView(backward, functions, Source(f"{{{entries}}}") if table else None)
 
 
-def _record(backward: backward_op.Backward, family: Family, unit: Unit) -> Source:
+def _record(backward: Backward, family: Family, unit: Unit) -> Source:
     return call(
         "core.BackwardKernel",
-        Source(backward_definition(backward.program, unit, None)),
+        backward_definition(backward.program, unit),
         seeds=always(backward.seeds),
         results=backward.results,
         reads={name: backward.reads(name) for name in backward.results},
         maths={name: backward_math_of(family.rule, name) for name in backward.results},
     )
-
-
-def _view(name: str, gradient: Backward | Step, family: Family, unit: Unit) -> GradientView:
-    function = f"_gradient_of_{name}"
-    if isinstance(gradient, Step):
-        return GradientView(function, f"return {_summed(_step(gradient), name, (), family)}")
-    if output := gradient.passes_through:
-        seed = call("op.grad", output)
-        return GradientView(function, f"return {_summed(seed, name, gradient.summed_axes, family)}")
-    constant = f"_GRADIENT_OF_{name.upper()}"  # runtime/saving/op_records.py looks for this name
-    inputs = (
-        (
-            call("op.grad", gradient.seeds[arg.name])
-            if arg.name in gradient.seeds
-            else _value(arg.name)
-        )
-        for arg in gradient.program.signature.inputs
-    )
-    fused = call("op.fused", Source(constant), *inputs)
-    expression = _summed(fused, name, gradient.summed_axes, family)
-    definition = backward_definition(gradient.program, unit, backward_math_of(family.rule, name))
-    return GradientView(function, f"return {expression}", constant, definition)
-
-
-def _summed(gradient: Source, name: str, axes: tuple[int, ...], family: Family) -> Source:
-    """Only a kernel broadcasts, and not an input that alone gives it all its axes."""
-    if family.program is None:
-        return gradient
-    inputs = {arg.name: arg for arg in family.rule.signature.inputs}
-    shape = inputs.pop(name).shape
-    has_every_axis = family.program.layout.axes == ((LEADING,) if shape is None else shape)
-    if not has_every_axis or any(not arg.is_scalar for arg in inputs.values()):
-        return call("op.sum_like", gradient, name, axes=axes)
-    return gradient
 
 
 def _value(name: str) -> Source:

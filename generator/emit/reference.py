@@ -9,7 +9,7 @@ from typing import Any
 from .. import names
 from ..analysis import Family
 from ..ir.dtypes import as_sets
-from ..lower.backward import Backward
+from ..lower.backward import Underivable
 from ..spec.examples import example_dtypes
 from ..spec.model import Arg, Attr, CBody, Example, IntrinsicBody, Op, PythonBody
 from . import markdown, prose
@@ -198,10 +198,12 @@ def gradient_notes(family: Family) -> dict[str, str]:
             note = "not available; asking for it is an error"
         elif (gradient := family.gradients[arg.name]) is None:
             note = "none flows"
+        elif isinstance(gradient, Underivable):
+            note = f"not available: {gradient.reason}"
         elif expression := written.get(arg.name):
             note = markdown.code(expression.one_line)
         else:
-            note = "derived from the formula" if isinstance(gradient, Backward) else "available"
+            note = "available" if isinstance(gradient, str) else "derived from the formula"
         is_surrogate = arg.name in family.rule.surrogates
         notes[arg.name] = note + " (a surrogate, not the slope)" * is_surrogate
     return notes

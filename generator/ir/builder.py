@@ -149,13 +149,6 @@ class Builder:
             return self.const(folded.item(), result)
         return self._simplified(name, args) or self._node(name, args, result)
 
-    def with_args(self, node: Node, args: Sequence[Node]) -> Node:
-        """The same operation on other arguments of the same types."""
-        if not args:
-            return node
-        axes = None if node.is_elementwise else node.axes
-        return self._node(node.op, tuple(args), node.type, node.value, axes)
-
     def _plain_integer(self, name: str, a: int, b: int) -> Node:
         """Tensors wrap around, but whoever writes `10**20` means that number."""
         if name == "pow" and b < 0:

@@ -1,26 +1,26 @@
-"""The fused kernel that gives the gradient of one input of a kernel op."""
+"""The one kernel that gives the gradients of a kernel op's inputs."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
-from ..diagnostics import mistake
-from ..ir import arrays
+from ..ir.arrays import identity, reduce, rewrite
 from ..ir.builder import Builder, Invalid
-from ..ir.nodes import CONST, READ, REDUCE, Axis, Node, names_read, reachable
-from ..ir.primitives import cost_of
-from ..loops.levels import Level, level_of, tensor_levels
-from ..names import avoiding, pascal_case
-from ..spec.code import Code
-from ..spec.model import LEADING, Arg, Signature
-from .derive import Seed, derive, gradient_level
+from ..ir.derive import Differentiator
+from ..ir.dtypes import BOOL
+from ..ir.guards import Term, nonzero, summed
+from ..ir.nodes import CONST, LEADING, READ, REDUCE, Axis, Node, names_read, reachable
+from ..ir.subscripts import Tensors
+from ..names import avoiding
+from ..spec.model import Arg, Attr, Signature
+from .composite import Step
 from .instances import dtype_of
 from .layout import Layout, shape_of
-from .program import Instance, Program, assemble
+from .program import Instance, Program, assemble, labelled
+from .reuse import reusing
 from .statements import Label
-
-_WORTH_READING = 4  # an output that costs less is computed again, not read from memory
 
 
 @dataclass(frozen=True)
@@ -29,161 +29,272 @@ class Backward:
 
     program: Program
     seeds: Mapping[str, str]  # the name of each gradient that it takes, and of its output
-    summed_axes: tuple[int, ...]  # named axes of its result that the input lacks, from the end
+    results: Mapping[str, str]  # by forward input: the output that is its gradient
 
-    @property
-    def passes_through(self) -> str | None:
-        """The output whose gradient is the result as it stands, so that no kernel is needed."""
-        results = [node for each in self.program.instances for node in each.results.values()]
-        signature = self.program.signature
-        if len(signature.inputs) == 1 and all(node.op == READ for node in results):
-            (seed,), (result,) = signature.inputs, signature.outputs
-            if (seed.type, seed.shape) == (result.type, result.shape):
-                return self.seeds.get(seed.name)
+    def reads(self, name: str) -> tuple[str, ...]:
+        """The inputs whose elements the gradient of the forward input `name` needs."""
+        signature, result = self.program.signature, self.results[name]
+        roots = (each.results[result] for each in self.program.instances)
+        faults = (fault.happens for each in self.program.instances for fault in each.faults)
+        read = names_read(reachable([*roots, *faults])) | signature.sizing_integers
+        return tuple(arg.name for arg in signature.inputs if arg.name in read)
+
+
+@dataclass(frozen=True)
+class Underivable:
+    """The op works, and says this to whoever asks for the gradient."""
+
+    reason: str
+
+
+def lower_backward(
+    forward: Program, targets: Sequence[Arg]
+) -> Mapping[str, Backward | Step | Underivable]:
+    """The gradient of each of `targets`. One that only passes through is that seed, as a `Step`."""
+    try:
+        return _Lowering(forward, targets).gradients() if targets else {}
+    except Invalid as error:
+        if len(targets) == 1:
+            return {targets[0].name: Underivable(str(error))}
+    alone = {arg.name: lower_backward(forward, [arg])[arg.name] for arg in targets}
+    rest = [arg for arg in targets if not isinstance(alone[arg.name], Underivable)]
+    assert len(rest) < len(targets)
+    return {**alone, **lower_backward(forward, rest)}
+
+
+class _Lowering:
+    def __init__(self, forward: Program, targets: Sequence[Arg]) -> None:
+        self.forward, self.targets = forward, targets
+        signature, layout = forward.signature, forward.layout
+        self.taken = {item.name for item in signature.declarations}.union(signature.dims)
+        self.outputs = [
+            replace(arg, shape_of=None, wanted_by=None)
+            for arg in signature.outputs
+            if signature.can_be_float(arg)
+        ]
+        self.seeds = {arg.name: replace(arg, name=self.fresh("grad", arg)) for arg in self.outputs}
+        self.available = [*signature.inputs, *self.outputs, *self.seeds.values()]
+        self.shapes = {arg.name: shape_of(arg, layout.axes) for arg in self.available}
+        # A row kernel can sum only along a row. Its driver sums along the other axes.
+        rows = () if forward.is_nest else layout.axes[: -1 if layout.row_axis is not None else None]
+        self.unsummed = frozenset(map(str, rows))
+
+    def fresh(self, prefix: str, arg: Arg) -> str:
+        name = avoiding(self.taken, f"{prefix}_{arg.name}")
+        self.taken.add(name)
+        return name
+
+    def gradients(self) -> dict[str, Backward | Step]:
+        instances = [
+            self.derived(instance)
+            for instance in self.forward.instances
+            if all(
+                any(_is_float(a, instance) for a in args) for args in (self.targets, self.outputs)
+            )
+        ]
+        passed = {a.name: step for a in self.targets if (step := self.passed(a, instances))}
+        if len(passed) == len(self.targets):
+            return {**passed}
+        # A kernel that runs anyway can sum a gradient on its way.
+        targets = [
+            arg
+            for arg in self.targets
+            if arg.name not in passed or self.shapes[arg.name] != self.shapes[passed[arg.name].name]
+        ]
+        backward = self.assembled(targets, instances)
+        return {**passed, **{arg.name: backward for arg in targets}}
+
+    def read(self, arg: Arg, instance: Instance) -> Node:
+        dtype = dtype_of(arg, instance.context.types).compute
+        return instance.context.builder.read(arg.name, dtype, self.shapes[arg.name])
+
+    def derived(self, instance: Instance) -> Instance:
+        """Its results are the gradients, under the names of their inputs."""
+        forward, builder = self.forward, instance.context.builder
+        tensors = Tensors(tuple(forward.layout.shapes.values()))
+        differentiator = Differentiator(builder, tensors, self.unsummed)
+        seeds = [
+            (instance.results[arg.name], self.seeded(arg, instance))
+            for arg in self.outputs
+            if _is_float(arg, instance)
+        ]
+        inputs = {arg.name: self.read(arg, instance) for arg in self.targets}
+        own = [name for name in inputs if name not in instance.written]
+        found = differentiator.gradients(seeds, [inputs[name] for name in own])
+        gradients = dict(zip(own, found, strict=True))
+        for name in (name for name in inputs if name in instance.written):
+            given = instance.written[name].gradient
+            extra = given.axes - inputs[name].axes - self.unsummed
+            gradients[name] = summed(builder, Term(given, given.axes), extra).value
+        if not forward.is_nest:
+            twins = rewrite(builder, gradients.values(), partial(_unmasked, builder))
+            gradients = {name: twins[gradient] for name, gradient in gradients.items()}
+        if len(self.seeds) == 1 and not forward.is_nest:
+            seed = seeds[0][1].value
+            gradients = {k: self.zero_where_unused(builder, g, seed) for k, g in gradients.items()}
+
+        stored = {
+            instance.results[arg.name]: self.read(arg, instance)
+            for arg in forward.signature.outputs
+            if arg.name in self.seeds and self.holds_result(arg, instance)
+        }
+        results = reusing(builder, [gradients[name] for name in inputs], stored)
+        labels = {
+            gradient: Label(f"grad_{label.name}", f"the gradient of {label.name}")
+            for gradient, node in differentiator.gradient_of.items()
+            if (label := instance.labels.get(node))
+        }
+        results_by_input = dict(zip(inputs, results, strict=True))
+        return replace(instance, results=results_by_input, labels=labels | {**instance.labels})
+
+    def seeded(self, output: Arg, instance: Instance) -> Term:
+        """One of several outputs may be unused. It gets zeros, and must not leak NaN to the others."""
+        builder, seed = instance.context.builder, self.read(self.seeds[output.name], instance)
+        term = Term(seed, frozenset(self.forward.layout.shapes[output.name]))
+        if len(self.seeds) == 1:
+            return term
+        if self.forward.is_nest:  # a test for each element would slow its contractions down
+            size = Term(builder.apply("abs", seed), seed.axes)
+            seed = summed(builder, size, seed.axes - {LEADING}).value
+        return term.where(nonzero(builder, seed))
+
+    def zero_where_unused(self, builder: Builder, gradient: Node, seed: Node) -> Node:
+        """`select` sends zeros into the op that it did not choose, whose slope there may be NaN."""
+        nodes = reachable([gradient])
+        is_scaled = any(
+            node.op in ("mul", "div") and all(arg.op != CONST for arg in node.args)
+            for node in nodes
+        )
+        is_coarser = self.forward.layout.last_axis in seed.axes - gradient.axes
+        if not is_scaled or is_coarser or any(node.op == REDUCE for node in nodes):
+            return gradient
+        return builder.select(nonzero(builder, seed), gradient, builder.const(0))
+
+    def holds_result(self, output: Arg, instance: Instance) -> bool:
+        """Whether the tensor is the result as it stands: there for sure, not spread and not summed."""
+        spread = set(self.shapes[output.name]) - instance.results[output.name].axes
+        if self.forward.is_nest or self.forward.layout.last_axis in spread:
+            return not spread and not output.wanted_by and not output.shape_of
+        return not output.wanted_by and not output.shape_of
+
+    def passed(self, target: Arg, instances: Sequence[Instance]) -> Step | None:
+        """The seed that is the gradient of `target`, but for a sum over axes in front."""
+        shape, results = self.shapes[target.name], [i.results[target.name] for i in instances]
+        for output, seed in self.seeds.items():
+            whole = self.shapes[seed.name]
+            added = whole[: len(whole) - len(shape)]
+            fits = whole == added + shape and self.unsummed.issuperset(added)
+            is_seed = all((node.op, node.value) == (READ, seed.name) for node in results)
+            if fits and is_seed and seed.type == target.type and self.may_pass(seed):
+                return Step("seed", output)
         return None
 
+    def may_pass(self, seed: Arg) -> bool:
+        """In any other case the graphs of release 0.1 have a kernel, and so need one."""
+        forward, axes = self.forward, self.forward.layout.axes
+        is_whole = seed.shape == (None if axes == (LEADING,) else axes)
+        return forward.is_nest or (is_whole and all(a.name not in axes for a in self.available))
 
-def lower_backward(forward: Program, target: Arg, written: Code | None) -> Backward:
-    """Derives the gradient of `target`, unless the spec has `written` it."""
-    signature, axes = forward.signature, forward.layout.axes
-    taken = {item.name for item in signature.declarations}.union(signature.dims)
-    outputs = [arg for arg in signature.outputs if signature.can_be_float(arg)]
-    seeds = {arg.name: replace(arg, name=avoiding(taken, f"grad_{arg.name}")) for arg in outputs}
-    level = gradient_level(forward.instances[0].context, tensor_levels(forward)[target.name])
-    result = replace(
-        target,
-        name=avoiding(taken | {seed.name for seed in seeds.values()}, f"grad_{target.name}"),
-        shape=axes[:-1] if level is Level.ROW else None if axes == (LEADING,) else axes,
-    )
-    available = [*signature.inputs, *outputs, *seeds.values()]
-    shapes = {arg.name: shape_of(arg, axes) for arg in (*available, result)}
-
-    try:
-        instances = [
-            _instance(forward, instance, target, seeds, shapes, result, written)
-            for instance in forward.instances
-            if _is_float(target, instance) and any(_is_float(arg, instance) for arg in outputs)
+    def assembled(self, targets: Sequence[Arg], derived: Sequence[Instance]) -> Backward:
+        forward = self.forward
+        results = {
+            arg.name: replace(
+                arg,
+                name=self.fresh("grad", arg),
+                default=None,
+                shape_of=arg.name if may_broadcast(forward, arg) or forward.is_nest else None,
+                wanted_by=self.fresh("wants", arg) if len(targets) > 1 else None,
+            )
+            for arg in targets
+        }
+        instances = [self.finished(instance, results) for instance in derived]
+        read = names_read(node for each in instances for node in each.nodes)
+        inputs = self.inputs(read.union(arg.shape_of or "" for arg in results.values()))
+        entries = forward.signature.dim_entries
+        read.update(*(entry.size.names for entry in entries), instances[0].context.types)
+        read.update(forward.mixed_axes, *(self.shapes[arg.name] for arg in self.available))
+        attrs = [
+            *(
+                replace(attr, role="required", default=None)
+                for attr in forward.signature.attrs
+                if attr.name in read
+            ),
+            *(
+                Attr(a.wanted_by, "bool", "required", a.span)
+                for a in results.values()
+                if a.wanted_by
+            ),
         ]
-    except Invalid as error:
-        raise mistake(
-            target.span, f"the gradient of '{target.name}' cannot be derived: {error}"
-        ) from None
+        signature = Signature(inputs, tuple(results.values()), tuple(attrs), entries)
+        shapes = {arg.name: self.shapes[arg.name] for arg in inputs}
+        shapes |= {result.name: self.result_shape(name) for name, result in results.items()}
+        layout = Layout(forward.layout.axes, shapes)
+        return Backward(
+            assemble(
+                f"{forward.name}Grad", forward.span, signature, layout, instances, forward=forward
+            ),
+            {seed.name: output for output, seed in self.seeds.items() if seed in inputs},
+            {name: result.name for name, result in results.items()},
+        )
 
-    read = names_read(node for each in instances for node in each.nodes)
-    inputs = _with_shape_sources(read, available, signature, seeds[outputs[0].name])
-    dims = {dim for arg in (*inputs, result) for dim in arg.shape or ()}
-    attrs = tuple(
-        replace(attr, role="required", default=None)
-        for attr in signature.attrs
-        if attr.name in read or attr.name in dims or attr.name in instances[0].context.types
-    )
-    program = assemble(
-        f"{forward.name}Grad{pascal_case(target.name)}",
-        forward.span,
-        Signature(inputs, (result,), attrs),
-        Layout(axes, shapes),
-        instances,
-    )
-    kept = result.shape or ()
-    lacking = [k - len(kept) for k, dim in enumerate(kept) if dim not in (target.shape or kept)]
-    return Backward(
-        program,
-        {seed.name: output for output, seed in seeds.items()},
-        tuple(axis for axis in lacking if kept[axis] != LEADING),
-    )
+    def result_shape(self, target: str) -> tuple[Axis, ...]:
+        """The axes of a gradient as the kernel makes it."""
+        shape = self.shapes[target]
+        if self.forward.is_nest:
+            return shape
+        return tuple(
+            a for a in map(str, self.forward.layout.axes) if a in self.unsummed or a in shape
+        )
+
+    def finished(self, instance: Instance, outputs: Mapping[str, Arg]) -> Instance:
+        """A nest skips the work for an unwanted output by itself, and a row kernel by a branch."""
+        builder, results, faults = instance.context.builder, {}, []
+        labels = dict(instance.labels)
+        for name, output in outputs.items():
+            wanted = (
+                builder.read(output.wanted_by, BOOL) if output.wanted_by else builder.const(True)
+            )
+            node = instance.results[name]
+            labels.setdefault(node, Label(output.name, f"the gradient of {name}"))
+            if node.args and not self.forward.is_nest:
+                node = builder.select(wanted, node, builder.const(0))
+            results[output.name] = node
+            for fault in instance.written[name].faults if name in instance.written else ():
+                faults.append(fault._replace(happens=builder.apply("and", wanted, fault.happens)))
+        labels = labelled(builder, labels, reachable(results.values()))
+        return Instance(instance.context, results, labels, tuple(faults))
+
+    def inputs(self, read: set[str]) -> tuple[Arg, ...]:
+        """The tensors that are read, and enough others to give every axis its size."""
+        forward = self.forward.signature
+        chosen = {arg.name for arg in self.available if arg.name in read}
+        if self.forward.is_nest or forward.dim_entries:
+            chosen.update(arg.name for arg in forward.inputs)
+        if chosen.issubset(arg.name for arg in forward.inputs):
+            chosen.add(self.seeds[self.outputs[0].name].name)
+        for dim in dict.fromkeys(dim for arg in forward.args for dim in arg.shape or ()):
+            sources = [arg for arg in self.available if arg.name == dim]
+            sources = sources or [arg for arg in self.available if dim in (arg.shape or ())]
+            if dim != LEADING and sources and not any(arg.name in chosen for arg in sources):
+                chosen.add(sources[0].name)
+        return tuple(arg for arg in self.available if arg.name in chosen)
+
+
+def may_broadcast(program: Program, arg: Arg) -> bool:
+    """An input that alone gives a kernel all its axes does not."""
+    others = (each for each in program.signature.inputs if each.name != arg.name)
+    shape = (LEADING,) if arg.shape is None else arg.shape
+    return program.layout.axes != shape or not all(each.is_scalar for each in others)
+
+
+def _unmasked(builder: Builder, node: Node) -> Node:
+    """A row kernel's reductions take no mask."""
+    if node.op != REDUCE:
+        return node
+    (term, mask), (combine, over, _) = node.args, node.value
+    kept = builder.select(mask, term, identity(builder, combine, term.type))
+    return reduce(builder, combine, kept, over)
 
 
 def _is_float(arg: Arg, instance: Instance) -> bool:
     return dtype_of(arg, instance.context.types).kind == "float"
-
-
-def _instance(
-    forward: Program,
-    instance: Instance,
-    target: Arg,
-    seeds: Mapping[str, Arg],
-    shapes: Mapping[str, tuple[Axis, ...]],
-    result: Arg,
-    written: Code | None,
-) -> Instance:
-    context = instance.context
-    builder, axis = context.builder, forward.layout.last_axis
-
-    def read(arg: Arg) -> Node:
-        return builder.read(arg.name, dtype_of(arg, context.types).compute, shapes[arg.name])
-
-    if written:
-        gradient = instance.written[target.name].gradient
-        if axis and axis in gradient.axes and axis not in shapes[result.name]:
-            gradient = arrays.reduce(builder, "sum", gradient, [axis])
-    else:
-        sources = (
-            Seed(instance.results[name], tensor_levels(forward)[name], read(seed))
-            for name, seed in seeds.items()
-        )
-        gradient = derive(context, sources, read(target))
-    if len(seeds) == 1:  # `derive` guards each of several by itself
-        gradient = _zero_where_unused(builder, gradient, read(*seeds.values()), axis)
-
-    # A stored output may have been rounded to 16 bits, and would then miss the element it equals.
-    exact = set(reachable(filter(_finds_ties, reachable([gradient]))))
-    saved = {
-        instance.results[arg.name]: read(arg)
-        for arg in forward.signature.outputs
-        if arg.name in seeds
-        and instance.results[arg.name] not in exact
-        and level_of(instance.results[arg.name], axis) is tensor_levels(forward)[arg.name]
-        and _cost(instance.results[arg.name]) >= _WORTH_READING
-    }
-    twins = _substituted(builder, gradient, saved)
-    labels = {twins[node]: label for node, label in instance.labels.items() if node in twins}
-    labels[twins[gradient]] = Label(result.name, f"the gradient of {target.name}")
-    labels = {node: label for node, label in labels.items() if node.op != READ}
-    faults = instance.written[target.name].faults if written else ()
-    return Instance(context, {result.name: twins[gradient]}, labels, faults)
-
-
-def _zero_where_unused(builder: Builder, gradient: Node, seed: Node, axis: Axis | None) -> Node:
-    """`select` sends zeros into the op that it did not choose, whose slope there may be NaN."""
-    nodes = reachable([gradient])
-    is_scaled = any(
-        node.op in ("mul", "div") and all(arg.op != CONST for arg in node.args) for node in nodes
-    )
-    if (
-        not is_scaled
-        or level_of(seed, axis) > level_of(gradient, axis)
-        or any(node.op == REDUCE for node in nodes)
-    ):
-        return gradient
-    zero = builder.const(0)
-    return builder.select(builder.apply("ne", seed, zero), gradient, zero)
-
-
-def _finds_ties(node: Node) -> bool:
-    return node.op in ("eq", "ne") and all(arg.op != CONST for arg in node.args)
-
-
-def _cost(node: Node) -> int:
-    return sum(cost_of(each.op) for each in reachable([node]) if each.args)
-
-
-def _substituted(builder: Builder, root: Node, saved: Mapping[Node, Node]) -> dict[Node, Node]:
-    twins: dict[Node, Node] = {}
-    for node in reachable([root], saved.__contains__):
-        twins[node] = saved.get(node) or builder.with_args(node, [twins[arg] for arg in node.args])
-    return twins
-
-
-def _with_shape_sources(
-    read: set[str], available: list[Arg], forward: Signature, seed: Arg
-) -> tuple[Arg, ...]:
-    """The tensors that are read, and enough others to give every axis its size."""
-    chosen = {arg.name for arg in available if arg.name in read}
-    if not any(arg.name in chosen and arg not in forward.inputs for arg in available):
-        chosen.add(seed.name)
-    for dim in dict.fromkeys(dim for arg in forward.args for dim in arg.shape or ()):
-        sources = [arg for arg in available if arg.name == dim]
-        sources = sources or [arg for arg in available if dim in (arg.shape or ())]
-        if dim != LEADING and not any(arg.name in chosen for arg in sources):
-            chosen.add(sources[0].name)
-    return tuple(arg for arg in available if arg.name in chosen)

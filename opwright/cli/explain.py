@@ -55,12 +55,10 @@ def _declarations(op: Op) -> Iterator[str]:
 
 def _gradients(family: Family) -> Iterator[str]:
     for name, note in gradient_notes(family).items():
-        gradient = family.gradients.get(name)
-        if isinstance(gradient, Backward):
-            yield f"# {name}, then summed over any axes along which it was broadcast"
-            yield formula_of(gradient.program.instances[0])
-        else:
-            yield f"# {name}: {note}"
+        yield f"# {name}: {note}"
+    if family.backward:
+        yield "# each is then summed over any axes along which its input was broadcast"
+        yield formula_of(family.backward.program.instances[0])
 
 
 def _c(family: Family) -> str:

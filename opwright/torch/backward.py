@@ -253,6 +253,6 @@ def _placeholder(scope: Scope, dtype: DType, shape: object) -> Output[Any]:
 
 def _missing(op_def: OpDef, name: str) -> str:
     problem = f"{op_def.name} has no gradient for its input {name!r}"
-    if op_def.name in op_def.pack.ops:
+    if op_def.forward is None:
         return f"{problem}; give one under `gradient` in its spec, or detach that input"
     return f"{problem}: it is a backward kernel, so there is no second-order gradient"

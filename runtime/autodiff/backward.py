@@ -34,7 +34,7 @@ from ..core.conversion import check_dtype
 from ..core.dtypes import compute_dtype
 from ..core.operand import build_operand
 from ..core.shape_rules import is_compatible
-from .broadcast import broadcast_axes
+from .broadcast import broadcast_axes, has_shape
 from .casts import cast
 from .slices import IndexedSlices
 from .sums import Gradient
@@ -83,24 +83,9 @@ class BackwardView:
     def builtin(self, op_type: str, /, *arguments: Any, **keywords: Any) -> Any:
         return self._create(op_class(op_type), arguments, keywords)
 
-    def fused(self, op_def: OpDef, *inputs: Any) -> Output[Any]:
-        kernel = op_def.body
-        assert isinstance(kernel, Kernel)
-        read = (*kernel.operands, *kernel.scalars)
-        given = [
-            self._numbers.get(arg.name, tensor if arg.name in read else _for_shape(tensor))
-            for arg, tensor in zip(op_def.inputs, inputs, strict=True)
-        ]
-        attrs = {attr.name: self._operation.attrs[attr.name] for attr in op_def.attrs}
-        backward = self._scope.apply(op_def, given, attrs)
-        self._scope.env._note_backward(backward, self._operation)
-        return backward.output(0)
-
-    def sum_like(self, gradient: Any, name: str, axes: tuple[int, ...] = ()) -> Any:
+    def sum_like(self, gradient: Any, name: str) -> Any:
         if not isinstance(gradient, Operand):
             return gradient  # nothing to sum, or something that the check of the result refuses
-        if axes:
-            gradient = self.builtin("Sum", gradient, np.array(axes, np.int32))
         like = self._inputs[name]
         summed = broadcast_axes(self._operation, name, like.shape, gradient.shape)
         if summed == []:
@@ -135,12 +120,23 @@ class BackwardView:
         if arg.name in self._numbers:
             return self._numbers[arg.name]
         if arg.name not in kernel.seeds:
-            return self[arg.name] if is_read else _for_shape(self[arg.name])
+            return self[arg.name] if is_read else self._same_shaped(kernel, arg)
         name = kernel.seeds[arg.name]
         output = self._output(name)
         if output not in self._incoming and (arg.default is not None or not is_read):
             return output if arg.default is None else None
         return self.grad(name)
+
+    def _same_shaped(self, kernel: BackwardKernel, arg: ArgDef) -> Any:
+        """A seed in place of an input that only gives its shape, so that nothing need keep that."""
+        like = self[arg.name]
+        for seed in kernel.op_def.inputs:
+            if seed.name in kernel.seeds and (seed.type, seed.shape) == (arg.type, arg.shape):
+                gradient = self._incoming.get(self._output(kernel.seeds[seed.name]))
+                is_alike = isinstance(gradient, Operand) and gradient.dtype == like.dtype
+                if is_alike and has_shape(self._operation, arg.name, like.shape, gradient.shape):
+                    return gradient
+        return _for_shape(like)
 
     def _by_function(self, name: str) -> tuple[Gradient | None, ...]:
         op_def = self._operation.op_def

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..core import ArgDef, Kernel, Operation, Shape
+from ..core import ArgDef, Kernel, Nest, Operation, Shape
 
 
 def broadcast_axes(operation: Operation, name: str, like: Shape, full: Shape) -> list[int] | None:
@@ -23,10 +23,18 @@ def broadcast_axes(operation: Operation, name: str, like: Shape, full: Shape) ->
     return axes
 
 
+def has_shape(operation: Operation, name: str, like: Shape, full: Shape) -> bool:
+    """Whether it is certain that the input or output `name` was not broadcast to `full`."""
+    if like is None or like != full:
+        return False
+    is_input = any(arg.name == name for arg in operation.op_def.inputs)
+    return None not in like or not is_input or broadcast_axes(operation, name, like, full) == []
+
+
 def _may_stretch(operation: Operation, name: str, from_end: int) -> bool:
     """Whether anything but the input `name` can decide the size of this axis of it."""
     kernel, args = operation.op_def.body, operation.op_def.inputs
-    if not isinstance(kernel, Kernel):
+    if not isinstance(kernel, Kernel | Nest):
         return True
     own = next(arg for arg in args if arg.name == name)
     leading = from_end - _named_count(own, kernel)
@@ -41,5 +49,5 @@ def _may_stretch(operation: Operation, name: str, from_end: int) -> bool:
     return False
 
 
-def _named_count(arg: ArgDef, kernel: Kernel) -> int:
+def _named_count(arg: ArgDef, kernel: Kernel | Nest) -> int:
     return sum(dim != "..." for dim in (kernel.axes if arg.shape is None else arg.shape))

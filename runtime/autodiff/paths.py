@@ -90,7 +90,7 @@ def _not_available(operation: Operation, inputs: str) -> NotFoundError:
     op_def = operation.op_def
     if op_def.is_update:
         reason = "an update has none"
-    elif op_def.name not in op_def.pack.ops:
+    elif op_def.forward is not None:
         reason = "it is a backward kernel, which has no second-order gradient"
     else:
         reason = "its spec lists none under `gradient`"

@@ -149,11 +149,8 @@ class Backward(Protocol):
     def builtin(self, op_type: str, /, *arguments: Any, **keywords: Any) -> Any:
         """The same for a built-in op, even if the pack has one of that name."""
 
-    def fused(self, op_def: OpDef, *inputs: Any) -> Any:
-        """Build a backward kernel, with the operation's own attributes."""
-
-    def sum_like(self, gradient: Any, name: str, axes: tuple[int, ...] = ()) -> Any:
-        """Sum `axes` away, and then the axes along which the input `name` was broadcast."""
+    def sum_like(self, gradient: Any, name: str) -> Any:
+        """Sum the axes along which the input `name` was broadcast."""
 
 
 class BackwardKernel(NamedTuple):

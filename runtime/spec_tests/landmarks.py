@@ -15,7 +15,6 @@ import numpy as np
 from ...generator.identity import c_tokens
 from ...generator.ir.evaluate import Array, compute
 from ...generator.ir.nodes import ARANGE, CONST, READ, Node, reachable
-from ...generator.lower.backward import Backward
 from ...generator.spec.examples import leaves
 from ...generator.spec.model import CBody, PythonBody
 from ..core import NotFoundError
@@ -37,9 +36,7 @@ class Landmarks:
         family, op = subject.family, subject.op
         check = family.checks.get(op.name)
         self.tests = check.instances[0].tests if check else ()
-        programs = [
-            each.program for each in family.gradients.values() if isinstance(each, Backward)
-        ]
+        programs = [family.backward.program] if family.backward else []
         programs += [family.program] if family.program else []
         self.nodes = [node for each in programs for node in each.instances[0].nodes]
         self.nodes += reachable(self.tests)

@@ -104,7 +104,7 @@
   options: {limit: {type: float, default: 1, doc: Where the gradient stops.}}
   kernel: y = round(x)
   gradient: {x: grad_y if abs(x) <= limit else 0}
-- {<<: *pair, op: Composed, kernel: y = a * b, gradient: {a: "Times(grad_y, b)", b: none}}
+- {<<: *pair, op: Composed, kernel: y = a * b, gradient: {a: "Times(grad_y, b)"}}
 # Shadows a built-in op: a call by name must find it, and the `-` operator must not.
 - {<<: *map, op: Neg, kernel: y = 10 * x}
 - {<<: *map, op: Shadowed, kernel: y = x, gradient: {x: -Neg(grad_y)}}

@@ -126,7 +126,7 @@ def test_a_python_number_keeps_its_precision_beside_16_bit_tensors(mode):
 )
 def test_only_what_may_have_been_broadcast_is_summed(graph, own, other, sums):
     a, b = (graph.tf.placeholder(np.float64, shape) for shape in (own, other))
-    ow.gradients(graph.pack.times(a, b), a)
+    ow.gradients(a + b, a)  # whose gradient only passes through, so that no kernel sums it
     assert [name for name in graph.gradient_types() if name.startswith("Sum")] == sums
 
 

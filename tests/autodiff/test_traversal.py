@@ -66,7 +66,7 @@ def test_only_the_paths_from_xs_are_built(graph):
     a, b = graph.input(2), graph.input(3)
     y = graph.pack.times(a, graph.pack.square(b))
     ow.gradients([y, graph.pack.square(b)], a)
-    assert graph.gradient_types() == ["Const", "TimesGradA"]
+    assert graph.gradient_types() == ["Const", "TimesGrad"]
 
 
 def test_a_long_chain_needs_no_recursion(eager):
@@ -111,20 +111,20 @@ def waits_for(operand):
         node = pending.pop()
         found.add(node.type)
         pending += [*node.control_inputs, *(each.op for each in node.inputs)]
-    return {name for name in found if "Grad" in name}
+    return {name for name in found if "Grad" in name or name == "Times"}
 
 
 @pytest.mark.parametrize(
     ("gating", "expected"),
     [
-        (ow.Gating.NONE, {"TimesGradA"}),
-        (ow.Gating.OP, {"TimesGradA", "TimesGradB"}),
-        (ow.Gating.GRAPH, {"TimesGradA", "TimesGradB", "SquareGradX"}),
+        (ow.Gating.NONE, {"Times"}),
+        (ow.Gating.OP, {"Times", "ComposedGrad"}),
+        (ow.Gating.GRAPH, {"Times", "ComposedGrad", "SquareGrad"}),
     ],
 )
 def test_gating_orders_the_gradients(graph, gating, expected):
     a, b = graph.input(2), graph.input(3)
-    y = graph.pack.times(a, graph.pack.square(b))
+    y = graph.pack.composed(a, graph.pack.square(b))
     assert waits_for(ow.gradients(y, [a, b], gating=gating)[0]) == expected
 
 
@@ -134,7 +134,7 @@ def test_colocation_and_the_current_scope(graph, colocate, device):
     y = graph.pack.with_device("/cpu:1").square(x)
     with graph.tf.with_sub_scope("train").with_device("/cpu:2"):
         slope = ow.gradients(y, x, colocate=colocate)
-    assert (slope.op.name, slope.op.device) == ("train/gradients/Square_grad/SquareGradX", device)
+    assert (slope.op.name, slope.op.device) == ("train/gradients/Square_grad/SquareGrad", device)
 
 
 def test_an_op_with_several_outputs_is_not_taken_for_their_sum(mode):

@@ -21,7 +21,7 @@ def test_a_fused_expression_sees_the_options(mode):
 def test_a_composite_gradient_is_summed_like_a_derived_one(mode):
     a, b = mode.slopes(mode.pack.composed, [1, 2], [[1, 2], [3, 4]])
     assert_close(a, [4, 6])
-    assert b is None
+    assert_close(b, [[1, 2], [1, 2]])
 
 
 def test_calls_find_the_pack_first_and_operators_never(mode):
@@ -100,7 +100,7 @@ def test_a_refusal_builds_nothing(graph):
 def test_a_backward_kernel_has_no_gradient(mode):
     x = mode.input([3])
     slope = ow.gradients(mode.pack.square(x), x)
-    with pytest.raises(ow.NotFoundError, match=r"SquareGradX.* input 'x'.*second-order"):
+    with pytest.raises(ow.NotFoundError, match=r"SquareGrad.* input 'x'.*second-order"):
         ow.gradients(slope, x)
 
 

@@ -7,7 +7,7 @@ from spec_helpers import ROOT, families, spec
 from opwright.generator.ir.arrays import conjuncts
 from opwright.generator.ir.evaluate import evaluate
 from opwright.generator.ir.nodes import REDUCE, SCAN, SELECT, reachable
-from opwright.generator.lower.backward_op import Backward, Underivable, lower_backward
+from opwright.generator.lower.backward import Backward, Underivable, lower_backward
 
 SIZES = {"...": 2, "m": 3, "n": 4, "k": 2, "j": 4}
 TENSORS = {"x": "[m, n]", "a": "[m]", "b": "[n]", "w": "[k]", "s": "[]"}

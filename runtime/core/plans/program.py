@@ -134,12 +134,14 @@ class _Translation:
         self.values = {feed: value for value, feed in enumerate(program.feeds)}
         self.storage = {handle: len(self.values) + i for i, handle in enumerate(program.variables)}
         self.form = program.form
+        self.used: set[Output[Any]] = set()
         self.equal_constants: dict[Hashable, int] = {}
         self.expressions: dict[Hashable, Instruction] = {}
         self.updates: defaultdict[int, list[int]] = defaultdict(list)  # positions, by variable
 
     def translate(self, nodes: list[Node], fetches: Sequence[Output[Any]]) -> tuple[int, ...]:
         """Fill in the program, and return the value of each fetch."""
+        self.used = {*fetches, *(tensor for node in nodes for tensor in node.inputs)}
         references = {fetch for fetch in fetches if fetch.is_reference}
         moments: dict[Output[Any], int] = {}  # the read that each fetched reference stands for
         for node in nodes:
@@ -158,7 +160,7 @@ class _Translation:
         if kind == "constant":
             self.values.setdefault(node.output(0), self.constant(node._attrs["value"]))
             return
-        form = self.form(node.op_def, node._attrs)
+        form = self.form(node.op_def, self.attrs_of(node))
         inputs = tuple(map(self.value_of, node.inputs))
         instruction = self.emit(node, form, inputs, node.outputs)
         if instruction.node is not node and kind is None:
@@ -168,6 +170,14 @@ class _Translation:
         if node.op_def.is_update:
             for reference in node.state_inputs():
                 self.updates[self.value_of(reference)].append(len(self.program.instructions) - 1)
+
+    def attrs_of(self, node: Node) -> Mapping[str, Any]:
+        """A backward kernel gives only the gradients that this run uses."""
+        if node.op_def.forward is None:
+            return node._attrs
+        pairs = zip(node.op_def.outputs, node.outputs, strict=True)
+        unused = (arg.wanted_by for arg, output in pairs if output not in self.used)
+        return {**node._attrs, **dict.fromkeys(filter(None, unused), False)}
 
     def emit(
         self, node: Node, form: Form, inputs: tuple[int, ...], outputs: Sequence[Output[Any]]

@@ -1,0 +1,77 @@
+"""A backward pass in PyTorch is one call of the backward kernel, which keeps only what it reads."""
+
+from pathlib import Path
+
+import pytest
+import torch
+from torch.testing import assert_close
+from torch.utils._python_dispatch import TorchDispatchMode
+
+import opwright as ow
+from opwright.torch import op
+
+
+@pytest.fixture(scope="module")
+def nests():
+    return ow.load(Path(__file__).parents[1] / "autodiff" / "nest_ops.yaml")
+
+
+def tracked(*shapes):
+    generator = torch.manual_seed(0)
+    return [
+        torch.randn(s, dtype=torch.float64, generator=generator).requires_grad_() for s in shapes
+    ]
+
+
+class Calls(TorchDispatchMode):
+    def __init__(self):
+        super().__init__()
+        self.shapes = []  # of the results of each of our ops
+
+    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+        results = function(*args, **(kwargs or {}))
+        if function.namespace.startswith("opwright"):
+            self.shapes.append([tuple(each.shape) for each in results])
+        return results
+
+
+def test_one_call_gives_the_gradients_that_are_needed(nests):
+    x, w, bias = tracked((2, 5, 3), (3, 4), (4,))
+    for inputs, expected in [
+        ((x, w, bias), [(2, 5, 3), (3, 4), (4,)]),
+        ((x.detach(), w), [(0,), (3, 4), (0,)]),
+    ]:
+        loss = op(nests.dense)(*inputs).y.sum()
+        with Calls() as calls:
+            loss.backward()
+        assert calls.shapes == [expected]
+
+
+@pytest.mark.parametrize("shape", [(2, 3), (3,), ()])
+def test_only_what_a_needed_gradient_reads_is_saved(shape):
+    a, b = tracked(shape, (2, 3))
+    saved, fixed = [], b.detach()
+    with torch.autograd.graph.saved_tensors_hooks(lambda x: saved.append(x) or x, lambda x: x):
+        y = op("Mul")(a, fixed)
+    assert [each.data_ptr() for each in saved] == [fixed.data_ptr()]
+    assert_close(torch.autograd.grad(y.sum(), a), torch.autograd.grad((a * fixed).sum(), a))
+
+
+@pytest.mark.parametrize("bias", [None, (), (4,)])
+@pytest.mark.parametrize("is_compiled", [False, True])
+def test_nests_and_optional_inputs_agree_with_pytorch(nests, bias, is_compiled):
+    dense, gained = op(nests.dense), op(nests.gained)
+
+    def ours(x, w, bias=None):
+        return gained(dense(x, w, bias).y, bias).sum()
+
+    def theirs(x, w, bias=None):
+        return (
+            (x @ w + (0.5 if bias is None else bias)).tanh() * (2 if bias is None else bias)
+        ).sum()
+
+    if is_compiled:
+        ours = torch.compile(ours, backend="aot_eager", fullgraph=True, dynamic=True)
+    for rows in (5, 6):
+        inputs = tracked((2, rows, 3), (3, 4), *([] if bias is None else [bias]))
+        assert_close(*(torch.autograd.grad(f(*inputs), inputs) for f in (ours, theirs)))

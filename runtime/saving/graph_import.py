@@ -11,6 +11,8 @@ from reprlib import repr as brief
 from types import ModuleType
 from typing import Any
 
+import numpy as np
+
 from ..collections import Keys
 from ..collections.records import prefixed
 from ..core import (
@@ -27,11 +29,11 @@ from ..core import (
     Scope,
     ShapeMismatchError,
 )
-from ..core.binding import Binding, bind, takes_reference
-from ..core.conversion import check_dtype
+from ..core.binding import Binding, bind, dtype_of, takes_reference
+from ..core.conversion import check_dtype, frozen
 from ..core.dtypes import dtype_name
 from ..core.graph import Node, _output_infos
-from ..core.intrinsics import read_of
+from ..core.intrinsics import constant_of, read_of
 from ..core.names import check_name
 from ..core.shape_rules import is_compatible
 from .attr_values import decode_attr
@@ -41,6 +43,7 @@ from .graph_export import GRAPH_FORMAT, UNBOUND, KeyPredicate, as_scope
 from .index import index_path
 from .op_records import as_packs, find, warn_of_rounding
 from .reader import Reader
+from .unsummed import needless_inputs
 
 
 def import_graph(
@@ -163,7 +166,14 @@ class _Importer:
         }
         inputs = {key: self._inputs(names) for key, names in record["inputs"].items()}
         forward = None if record["forward"] is None else self._node(record["forward"])
-        if op["gradient_of"]:
+        is_unsummed = len(op["gradient_of"]) == 2
+        if op_def.forward and (kernel := op_def.forward.backward):
+            attrs = {**(forward.attrs if forward else {}), **attrs}
+            if is_unsummed:
+                attrs |= kernel.flags(op["gradient_of"][1:])
+                for arg in needless_inputs(op_def, inputs):
+                    zero = constant_of(frozen(np.zeros((), dtype_of(arg, attrs))))
+                    inputs[arg.name] = self._add_input(scope, f"{name}/{arg.name}", *zero)
             inputs, attrs = _for_this_release(op_def, inputs, attrs, forward)
         if inputs.keys() != {arg.name for arg in op_def.inputs}:
             raise InvalidArgumentError(
@@ -172,11 +182,13 @@ class _Importer:
             )
         groups = [self._read(scope, name, op_def, arg, inputs[arg.name]) for arg in op_def.inputs]
         binding = bind(self.graph, op_def, groups, attrs)
-        if sum(arg.length(binding.attrs) for arg in op_def.outputs) != len(record["outputs"]):
+        count = sum(arg.length(binding.attrs) for arg in op_def.outputs)
+        if count != len(record["outputs"]) and not (is_unsummed and len(record["outputs"]) == 1):
             raise InvalidArgumentError(f"{op_def.name} does not give {record['outputs']}")
         warn_of_rounding(op, op_def, binding.attrs)
         node = self._add(scope, name, op_def, binding)
-        if (dtypes := [dtype_name(each.dtype) for each in node.outputs]) != record["outputs"]:
+        dtypes = [dtype_name(each.dtype) for each in node.outputs[: len(record["outputs"])]]
+        if dtypes != record["outputs"]:
             raise InvalidArgumentError(f"{op_def.name} gives {dtypes}, not {record['outputs']}")
         if forward:
             self.graph._note_backward(node, forward)
@@ -243,12 +255,16 @@ class _Importer:
             return tuple(self._read(scope, name, op_def, arg, each) for each in given)
         if takes_reference(op_def, arg) or not given.is_reference:
             return given
-        name = f"{name}/{arg.name}"
+        return self._add_input(scope, f"{name}/{arg.name}", *read_of(given.dtype), given)
+
+    def _add_input(
+        self, scope: Scope, name: str, op_def: OpDef, attrs: dict[str, Any], *inputs: Output[Any]
+    ) -> Output[Any]:
+        """The output of a node that the file does not have."""
         while name in self.taken or not self.graph._is_name_free(name):
             name += "_1"
         self.taken.add(name)
-        read, attrs = read_of(given.dtype)
-        return self._add(scope, name, read, Binding((given,), attrs)).output(0)
+        return self._add(scope, name, op_def, Binding(inputs, attrs)).output(0)
 
 
 def _sources(record: dict[str, Any]) -> list[str]:
@@ -266,7 +282,6 @@ def _for_this_release(
         definition = forward.op_def
         names = [arg.name for arg in (*definition.inputs, *definition.outputs)]
         inputs = dict(zip(names, (*forward.inputs, *forward.outputs), strict=False)) | inputs
-        attrs = {**forward.attrs, **attrs}
     return (
         {arg.name: inputs[arg.name] for arg in op_def.inputs if arg.name in inputs},
         {attr.name: attrs.get(attr.name) for attr in op_def.attrs},

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from importlib import import_module
@@ -14,6 +13,7 @@ from ..core import (
     ArgDef,
     InvalidArgumentError,
     Kernel,
+    Nest,
     NotFoundError,
     OpDef,
     Pack,
@@ -22,6 +22,7 @@ from ..core import (
 )
 from ..core.dtypes import compute_dtype, dtype_name
 from .document import check
+from .unsummed import unsummed_kernel
 
 OP_SCHEMA = {
     "type": str,
@@ -32,20 +33,24 @@ OP_SCHEMA = {
     "attrs": {str: str},
     "math": str,
 }
-_BACKWARD = "_GRADIENT_OF_"  # and an input's name in capitals: a constant of the op's module
 
 
 def describe(op_def: OpDef) -> dict[str, Any]:
-    """`pack` is None for a built-in op, and `gradient_of` is a backward kernel's op and input."""
+    """`pack` is None for a built-in op, and `gradient_of` is a backward kernel's op.
+
+    One that came from a graph of release 0.1 has its input there too.
+    """
     pack = op_def.pack
-    rounding = op_def.body.rounding if isinstance(op_def.body, Kernel) else ()
-    is_listed = op_def.name in pack.ops and pack.op_class(op_def.name).DEFINITION is op_def
+    rounding = op_def.body.rounding if isinstance(op_def.body, Kernel | Nest) else ()
+    listed = op_def.forward or op_def
+    if listed.name not in pack.ops or pack.op_class(listed.name).DEFINITION is not listed:
+        raise InvalidArgumentError(f"{op_def!r} is not among its pack's ops, so cannot be exported")
     return {
         "type": op_def.name,
         "pack": None if pack.is_builtin else pack.name,
-        "gradient_of": [] if is_listed else _origin(op_def),
+        "gradient_of": _origin(op_def),
         **_signature(op_def),
-        "math": op_def.math,
+        "math": _math(op_def),
         **({"rounding": list(rounding)} if rounding else {}),
     }
 
@@ -53,7 +58,7 @@ def describe(op_def: OpDef) -> dict[str, Any]:
 def warn_of_rounding(record: dict[str, Any], op_def: OpDef, attrs: Mapping[str, Any]) -> None:
     """Where a user's kernel now rounds its casts for these dtypes and did not, or the reverse."""
     kernel = op_def.body
-    if op_def.pack.is_builtin or not isinstance(kernel, Kernel):
+    if op_def.pack.is_builtin or not isinstance(kernel, Kernel | Nest):
         return
     before = record.get("rounding", [])
     check(before, [str], "rounding")
@@ -84,7 +89,7 @@ def as_packs(modules: Iterable[ModuleType]) -> list[Pack]:
 
 def find(record: dict[str, Any], packs: list[Pack]) -> OpDef:
     """The op that `record` describes. A user's is never a built-in one, nor the reverse."""
-    if len(record["gradient_of"]) not in (0, 2):
+    if len(record["gradient_of"]) > 2:
         raise InvalidArgumentError(f"{record['type']} is the gradient of {record['gradient_of']}")
     op_type, *target = record["gradient_of"] or [record["type"]]
     if record["pack"] is None:
@@ -96,19 +101,24 @@ def find(record: dict[str, Any], packs: list[Pack]) -> OpDef:
         raise NotFoundError(f"it needs {label}; pass that pack in `packs`")
     reasons = []
     for pack in sorted(candidates, key=lambda pack: pack.name != record["pack"]):
-        op_def = _backward(pack, op_type, *target) if target else pack.op_class(op_type).DEFINITION
+        op_def = _definition(pack.op_class(op_type).DEFINITION, record)
         reason = next(_differences(record, op_def), None) if op_def else "it has no kernel now"
         if op_def and reason is None:
             return op_def
         reasons.append(f"in {pack.name!r} {reason}")
-    what = f"the gradient for {target[0]!r} of {label}" if target else label
+    whose = f" for {target[0]!r}" if target else ""
+    what = f"the gradient{whose} of {label}" if record["gradient_of"] else label
     raise InvalidArgumentError(f"it needs {what} as it was exported, but {'; '.join(reasons)}")
 
 
 def _differences(record: dict[str, Any], op_def: OpDef) -> Iterator[str]:
     """Built-in math may be improved, and a backward kernel may come to read other tensors."""
     now = _signature(op_def)
-    if not record["gradient_of"]:
+    if record["gradient_of"]:
+        gives = list(now["outputs"].items())[: len(record["outputs"])]
+        if gives != list(record["outputs"].items()):
+            yield f"its outputs are {now['outputs']}, and were {record['outputs']}"
+    else:
         for side in ("inputs", "outputs"):
             shown = dict.keys if op_def.pack.is_builtin else dict.items
             if list(shown(now[side])) != list(shown(record[side])):
@@ -117,7 +127,7 @@ def _differences(record: dict[str, Any], op_def: OpDef) -> Iterator[str]:
             if now["attrs"].get(name) != kind:
                 yield f"it has no attribute {name} of kind {kind}"
     if not op_def.pack.is_builtin:
-        if op_def.math != record["math"]:
+        if _math(op_def) != record["math"]:
             yield "its math is different"
         # The digest covers only the name of a host function, which means little in another pack.
         if isinstance(op_def.body, PythonBody | None) and op_def.pack.name != record["pack"]:
@@ -137,16 +147,24 @@ def _spelled(arg: ArgDef) -> str:
     return f"list({text})" if arg.length_attr else f"ref {text}" if arg.is_ref else text
 
 
-def _backward(pack: Pack, op_type: str, name: str) -> OpDef | None:
-    module = sys.modules[pack.op_class(op_type).__module__]
-    found: OpDef | None = getattr(module, _BACKWARD + name.upper(), None)
-    return found
-
-
 def _origin(op_def: OpDef) -> list[str]:
-    pack = op_def.pack
-    for op_type in filter(op_def.name.startswith, pack.ops):
-        for arg in pack.op_class(op_type).DEFINITION.inputs:
-            if _backward(pack, op_type, arg.name) is op_def:
-                return [op_type, arg.name]
-    raise InvalidArgumentError(f"{op_def!r} is not among its pack's ops, so cannot be exported")
+    if op_def.forward is None or (kernel := op_def.forward.backward) is None:
+        return []
+    if op_def is kernel.op_def:
+        return [op_def.forward.name]
+    inputs = {output: name for name, output in kernel.results.items()}
+    return [op_def.forward.name, inputs[op_def.outputs[0].name]]
+
+
+def _definition(op_def: OpDef, record: dict[str, Any]) -> OpDef | None:
+    match record["gradient_of"]:
+        case [_, name]:
+            return unsummed_kernel(op_def, name, record["type"])
+        case [_]:
+            return op_def.backward and op_def.backward.op_def
+    return op_def
+
+
+def _math(op_def: OpDef) -> str:
+    kernel = op_def.forward and op_def.forward.backward
+    return op_def.math or " ".join(kernel.maths.values() if kernel else ())

@@ -2,7 +2,6 @@
 
 import json
 import math
-import sys
 
 import numpy as np
 import pytest
@@ -12,7 +11,6 @@ import opwright as ow
 from opwright.generator.analysis import analyse
 from opwright.generator.identity import backward_math_of, math_of
 from opwright.generator.spec.files import read_specs
-from opwright.runtime.core import OpDef
 from opwright.runtime.saving import op_records
 
 # It has the name of a built-in op.
@@ -93,7 +91,9 @@ def test_another_gradient_matters_only_to_a_graph_that_has_it(exported, tmp_path
     text = SQUARE.replace("3 * x * x", "(3*x) * x  # tidied") + "  gradient: {x: 2 * grad_y}\n"
     other = ow.load(spec(tmp_path, text, "renamed"))
     assert ow.Session(ow.import_graph(exported[0], packs=[other])).run("y") == 48
-    with pytest.raises(ow.InvalidArgumentError, match=r"gradient for 'x'.*math is different"):
+    with pytest.raises(
+        ow.InvalidArgumentError, match=r"gradient of the op Square.*math is different"
+    ):
         ow.import_graph(exported[1], packs=[other])
 
 
@@ -162,11 +162,11 @@ def test_the_digests_of_specs_never_change(tmp_path):
 def test_every_built_in_op_and_backward_kernel_is_found_again():
     pack, backward = ow.op_class("Const").DEFINITION.pack, 0
     for op_type in pack.ops:
-        for op_def in vars(sys.modules[pack.op_class(op_type).__module__]).values():
-            if isinstance(op_def, OpDef):
-                record = op_records.describe(op_def)
-                assert op_records.find(record, []) is op_def
-                backward += bool(record["gradient_of"])
+        forward = pack.op_class(op_type).DEFINITION
+        for op_def in filter(None, [forward, forward.backward and forward.backward.op_def]):
+            record = op_records.describe(op_def)
+            assert op_records.find(record, []) is op_def
+            backward += bool(record["gradient_of"])
     assert backward > 30
 
 

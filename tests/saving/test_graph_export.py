@@ -64,7 +64,7 @@ def test_a_training_graph_comes_back_the_same_and_trains(path):
     ow.export_graph(graph, path)
     imported, data = ow.import_graph(path), path.read_bytes()
     assert outline(imported) == outline(graph)
-    assert "MulGradX" in {node.type for node in imported.operations}
+    assert "MulGrad" in {node.type for node in imported.operations}
     losses = train(imported, FEEDS)
     assert losses == train(graph, FEEDS)
     assert losses[2] < losses[0] / 10
@@ -219,7 +219,7 @@ def test_a_failed_import_adds_nothing_not_even_a_name(path):
 
 
 def backward_node(file):
-    return next(n for n in file["nodes"] if file["ops"][n["op"]]["type"] == "MulGradX")
+    return next(n for n in file["nodes"] if file["ops"][n["op"]]["type"] == "MulGrad")
 
 
 def test_a_backward_kernel_that_once_read_other_tensors_still_imports(path):
@@ -228,12 +228,13 @@ def test_a_backward_kernel_that_once_read_other_tensors_still_imports(path):
 
     def as_if_derived_otherwise(file):
         node = backward_node(file)
-        node["inputs"] = {"z": f"{node['forward']}:0", "grad_z": node["inputs"]["grad_z"]}
+        node["inputs"]["z"] = f"{node['forward']}:0"
+        del node["inputs"]["y"]
 
     rewrite(path, as_if_derived_otherwise)
     assert outline(ow.import_graph(path)) == outline(graph)
     rewrite(path, lambda file: backward_node(file).update(forward=None))
-    with pytest.raises(ow.InvalidArgumentError, match=r"MulGradX takes \['y', 'grad_z'\]"):
+    with pytest.raises(ow.InvalidArgumentError, match=r"MulGrad takes \['x', 'y', 'grad_z'\]"):
         ow.import_graph(path)
 
 

@@ -98,7 +98,7 @@ class BatchFlow:
         op_def = node.op_def
         if op_def.is_builtin(*op_facts.ARITHMETIC) and results[0].output.dtype in _INDICES:
             compute = partial(op_facts.ARITHMETIC[node.type], *inputs, **attrs)
-            if kinds == {Kind.SIZES} or op_facts.gives_only_shape(op_def, op_def.inputs[0]):
+            if kinds == {Kind.SIZES} or op_facts.gives_only_shape(node, op_def.inputs[0]):
                 return _sizes_from(compute, results)
             are_offsets = [each.kind for each in batched] == [Kind.OFFSETS]
             if are_offsets and node.type in op_facts.SCALINGS and not np.ndim(limit := compute()):
@@ -115,7 +115,7 @@ class BatchFlow:
     def _batched_inputs(self, node: Node) -> Iterator[Tensor]:
         """A total's shape, unlike its value, is the same for any batch."""
         for arg, span in spans(node.op_def.inputs, node.attrs):
-            is_unread = op_facts.gives_only_shape(node.op_def, arg)
+            is_unread = op_facts.gives_only_shape(node, arg)
             for tensor in (self[node.inputs[index]] for index in span):
                 is_total = tensor.kind in (Kind.TOTAL, Kind.OF_TOTALS)
                 if tensor.kind is not Kind.FIXED and not (is_unread and is_total):

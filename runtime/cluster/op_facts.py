@@ -14,6 +14,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from ..autodiff.backward import shape_only_inputs
 from ..core import ArgDef, CBody, Kernel, Nest, OpDef, Operation
 from ..core.op_def import Extent
 from .examples import Kind, Length, MixingError, Rows, Tensor
@@ -41,8 +42,10 @@ def moves_of(op_def: OpDef) -> Callable[..., Moves] | None:
     return _MOVES.get(op_def.name) if op_def.pack.is_builtin else None
 
 
-def gives_only_shape(op_def: OpDef, arg: ArgDef) -> bool:
-    body = op_def.body
+def gives_only_shape(node: Operation, arg: ArgDef) -> bool:
+    op_def, body = node.op_def, node.op_def.body
+    if op_def.forward is not None:
+        return arg.name in shape_only_inputs(op_def, node.attrs)
     if isinstance(body, Kernel | Nest):
         sizes = (name for _, dim in op_def.dims for name in dim.names)
         return arg.name not in (*body.operands, *body.scalars, *body.axes, *sizes)

@@ -1,5 +1,7 @@
 """Which ops synchronous workers may use on their examples, and what a batch's feeds may be."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 from cluster_models import assert_same_state, state_of
@@ -185,6 +187,38 @@ def test_any_other_op_is_named(name, mine):
     op = name.split()[0]
     with pytest.raises(ow.FailedPreconditionError, match=rf"whose {op} mixes|'{op}.*' would"):
         trained(lambda tf, x: MIXING[name](tf, mine, x), InProcessCluster(1, 3))
+
+
+@pytest.fixture(scope="module")
+def nests():
+    return ow.load(Path(__file__).parents[1] / "autodiff" / "nest_ops.yaml")
+
+
+def through_nests(tf, nests, x):
+    w, bias, others = (tf.variable(each) for each in (np.eye(4) + 0.1, ROW[0], np.eye(3, 4)))
+    dense = nests.dense(nests.nearness(nests.gained(x), others), w, bias)
+    return ow.random.dropout(dense.y, 0.2) * tf.expand_dims(dense.energy, 1)
+
+
+def test_nests_that_keep_examples_apart_give_the_result_of_one_process(nests):
+    one, many = (
+        trained(lambda tf, x: through_nests(tf, nests, x), cluster)
+        for cluster in (None, InProcessCluster(1, 3))
+    )
+    assert_same_state(many, one, 1e-12)
+
+
+@pytest.mark.parametrize(
+    ("name", "layer"),
+    [
+        ("Delayed", lambda nests, x: nests.delayed(x)),
+        ("Whitened", lambda nests, x: nests.whitened(x)),
+        ("Nearness", lambda nests, x: nests.nearness(x, x)),
+    ],
+)
+def test_a_nest_that_mixes_examples_is_named(name, layer, nests):
+    with pytest.raises(ow.FailedPreconditionError, match=f"whose {name} mixes"):
+        trained(lambda tf, x: layer(nests, x), InProcessCluster(1, 3))
 
 
 @pytest.mark.parametrize("name", ["Clipped", "Gated"])

@@ -20,7 +20,7 @@ from ..runtime.core.dtypes import dtype_name
 from ..runtime.core.graph import Node
 from ..runtime.core.operation import intrinsic_kind, map_tensors, spans
 from .counterparts import Counterpart, counterpart_of
-from .formulas import add_requires, expand, formulas_of
+from .formulas import add_requires, expand, formula_of
 from .nodes import Attr, InexpressibleError, Nodes, Tensor
 from .order import added_controls
 from .recipes import RECIPES
@@ -63,7 +63,7 @@ def to_graph_def(graph: Graph) -> bytes:
     if lacking:
         listed = ", ".join(f"{op_type} (at {name!r})" for op_type, name in lacking.items())
         raise NotFoundError(
-            f"TensorFlow lacks these ops, and they have no formula to expand: {listed}"
+            f"TensorFlow lacks these ops, and only a kernel of maps and rows can be expanded: {listed}"
         )
     nodes.begin(_INITIALIZER, "", (initializer.name for initializer in graph.initializers))
     nodes.add("NoOp", is_last=True)
@@ -82,17 +82,17 @@ def _add(nodes: Nodes, node: Node) -> bool:
     recipe = RECIPES.get(node.type) if op_def.pack.is_builtin else None
     counterpart = counterpart_of(node)
     is_plain = (recipe or counterpart) and not op_def.requires  # so specs need not be read
-    formula = None if is_plain else formulas_of(op_def.pack).get(node.type)
+    formula = None if is_plain else formula_of(op_def)
+    if not (recipe or counterpart or (formula and isinstance(op_def.body, Kernel))):
+        return False
     if formula and formula.check:
         add_requires(nodes, node, formula.check, inputs)
     if recipe:
         _end(nodes, node, recipe(nodes, *grouped, **node.attrs))
     elif counterpart:
         _add_counterpart(nodes, node, counterpart)
-    elif formula and formula.program:
+    elif formula:
         _end(nodes, node, expand(nodes, node, formula, inputs, _may_repeat_ids(node)))
-    else:
-        return False
     return True
 
 
@@ -126,7 +126,7 @@ def _end(nodes: Nodes, node: Node, outputs: list[Tensor]) -> None:
 
 
 def _check_rank(nodes: Nodes, node: Node) -> None:
-    shapes = {each.shape for each in (*node.inputs, *node.outputs) if each.shape}
+    shapes = {each.shape for each in (*node.inputs, *node.outputs) if each.shape and each.size != 0}
     if node.op_def.body is not None and max(map(len, shapes), default=0) > _MAX_RANK:
         broadcasts = isinstance(node.op_def.body, Kernel) and len(shapes) > 1
         if broadcasts or any(each.op in _RANKED for each in nodes.own):

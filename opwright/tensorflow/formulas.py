@@ -12,7 +12,6 @@ from ..generator.analysis import analyse
 from ..generator.ir.dtypes import DTYPES, DType
 from ..generator.ir.nodes import ARANGE, CONST, READ, REDUCE, Node, reachable
 from ..generator.loops.levels import Level, tensor_levels
-from ..generator.lower.backward import Backward
 from ..generator.lower.checks import Check
 from ..generator.lower.instances import best_fit
 from ..generator.lower.program import Program
@@ -20,11 +19,12 @@ from ..generator.spec.files import read_specs
 from ..generator.spec.model import Arg, Extent
 from ..generator.spec.variants import INDICES
 from ..packs.builtin import SPECS, SPECS_IN_PACK, builtin_ops
-from ..runtime.core import Operation, Pack
+from ..runtime.core import ArgDef, Kernel, OpDef, Operation, Pack
 from ..runtime.core.dtypes import dtype_name
 from ..runtime.core.locks import cached_property
 from . import primitives
 from .nodes import Attr, Nodes, Tensor
+from .recipes import sum_like
 from .turns import in_turns
 
 
@@ -34,19 +34,24 @@ class Formula(NamedTuple):
     check: Check | None = None
 
 
+def formula_of(op_def: OpDef) -> Formula | None:
+    """None if its pack does not have its specs."""
+    return _formulas(op_def.pack).get(((op_def.forward or op_def).name, bool(op_def.forward)))
+
+
 @cache
-def formulas_of(pack: Pack) -> dict[str, Formula]:
-    """By op type, backward kernels included. Empty for a pack that does not have its specs."""
+def _formulas(pack: Pack) -> dict[tuple[str, bool], Formula]:
+    """By op type, and whether it is that op's backward kernel that is meant."""
     folder = (
         SPECS if pack.is_builtin else Path(import_module(pack.package).__path__[0], SPECS_IN_PACK)
     )
-    found: dict[str, Formula] = {}
+    found: dict[tuple[str, bool], Formula] = {}
     for family in analyse(read_specs(folder), builtin_ops) if folder.is_dir() else ():
         for op in family.ops:
-            found[op.name] = Formula(family.program, dict(op.renames), family.checks.get(op.name))
-        for gradient in family.gradients.values():
-            if isinstance(gradient, Backward):
-                found[gradient.program.name] = Formula(gradient.program, {})
+            check = family.checks.get(op.name)
+            found[op.name, False] = Formula(family.program, dict(op.renames), check)
+            if family.backward:
+                found[op.name, True] = Formula(family.backward.program, {})
     return found
 
 
@@ -131,9 +136,22 @@ class _Expansion:
         ids: Tensor | None,
     ) -> None:
         self.nodes, self.program, self.inputs, self.ids = nodes, program, inputs, ids
-        self.attrs, self.types = operation.attrs, _types_of(operation)
+        self.op_def, self.attrs, self.types = (
+            operation.op_def,
+            operation.attrs,
+            _types_of(operation),
+        )
+        backward = self.op_def.forward and self.op_def.forward.backward
+        self.seeds = backward.seeds if backward else {}
         self.dtypes = dtypes  # of the inputs, which may be wider than their type
         self.axes = program.layout.named_axes
+        # A backward kernel of release 0.1 has scalars in place of the inputs that it ignores.
+        optional = {arg.name for arg in self.op_def.inputs if arg.default is not None}
+        self.tensors = [
+            arg
+            for arg in program.signature.inputs
+            if arg.shape != () and not (arg.name in optional and inputs[arg.name].shape == ())
+        ]
         self.values = {arg.name: self._aligned(arg) for arg in program.signature.inputs}
         self.done: dict[Node, Any] = {}
 
@@ -143,7 +161,8 @@ class _Expansion:
             self._compute([fault])
             happens = self._whole(fault, self.done[fault])  # so that no elements make no fault
             self.nodes.require(self.nodes.logic("LogicalNot", happens), message)
-        self._compute(instance.results.values())
+        if self.op_def.forward is not None:
+            return [self._gradient(arg, instance.results) for arg in self.op_def.outputs]
         written = [
             arg for arg in (*signature.refs, *signature.outputs) if arg.name in instance.results
         ]
@@ -174,7 +193,9 @@ class _Expansion:
             )
         elif arg.is_ref:
             value = nodes.read(value, dtype)
-        for from_end, dim in enumerate(reversed(self.axes if arg.shape else ()), 1):
+        for from_end, dim in enumerate(
+            reversed(self.axes if arg.shape and arg in self.tensors else ()), 1
+        ):
             if dim not in (arg.shape or ()):
                 value = nodes.op("ExpandDims", value, nodes.const(-from_end))
         return primitives.widened(nodes, value)
@@ -182,8 +203,7 @@ class _Expansion:
     @cached_property
     def _shape(self) -> Tensor:
         """That of the iteration."""
-        inputs = self.program.signature.inputs
-        shapes = [self._shape_of(arg) for arg in inputs if arg.shape != ()]
+        shapes = list(map(self._shape_of, self.tensors))
         if self.axes:
             sizes = [self._size(dim) for dim in self.axes]
             shapes.append(self.nodes.op("Pack", *sizes, N=len(sizes)))
@@ -207,7 +227,7 @@ class _Expansion:
             return self.nodes.const(dim if isinstance(dim, int) else self.attrs[dim], "int64")
         if dim in self.inputs:
             return self.nodes.cast(self.inputs[dim], "int64")
-        holder = next(arg for arg in self.program.signature.inputs if dim in (arg.shape or ()))
+        holder = next(arg for arg in self.tensors if dim in (arg.shape or ()))
         axis = self.nodes.const(self.axes.index(dim) - len(self.axes))
         return self.nodes.size_in(self._shape_of(holder), axis)
 
@@ -224,26 +244,52 @@ class _Expansion:
     def _whole(self, node: Node, value: Tensor) -> Tensor:
         """With the iteration's shape, which it has already if the right inputs are part of it."""
         read = {x.value for x in reachable([node], lambda x: x.op == REDUCE) if x.op == READ}
-        inputs = [arg for arg in self.program.signature.inputs if arg.shape != ()]
-        dims = {dim for arg in inputs for dim in arg.shape or ()}
-        is_whole = read.issuperset(arg.name for arg in inputs) and dims.issuperset(self.axes)
-        if self.program.signature.refs:  # whose inputs do not broadcast
-            axes = self.program.layout.axes
-            is_whole = any(arg.name in read and arg.shape in (None, axes) for arg in inputs)
+        dims = {dim for arg in self.tensors for dim in arg.shape or ()}
+        is_whole = read.issuperset(arg.name for arg in self.tensors) and dims.issuperset(self.axes)
+        # Neither a seed nor an update's input broadcasts.
+        full = (x for x in self.tensors if x.name in self.seeds or self.program.signature.refs)
+        is_whole |= any(
+            x.name in read and x.shape in (None, self.program.layout.axes) for x in full
+        )
         if is_whole:
             return value
         return self.nodes.broadcast(value, self._shape)
 
     def _finished(self, arg: Arg, node: Node) -> Tensor:
-        nodes = self.nodes
         dtype = self.dtypes.get(arg.name) or (DTYPES | self.types)[arg.type].name
-        value = nodes.cast(self.done[node], dtype)
-        if tensor_levels(self.program)[arg.name] is not Level.ROW:
-            return self._whole(node, value)
-        count = nodes.flat(nodes.op("Sub", nodes.size(self._shape), 1))
-        leading = nodes.op("Slice", self._shape, [0], count, Index="int64")
-        column = nodes.op("ConcatV2", leading, [1], nodes.const(0), N=2)
-        return nodes.reshape(nodes.broadcast(value, column), leading)
+        is_per_row = tensor_levels(self.program)[arg.name] is Level.ROW
+        return self._shaped(self.nodes.cast(self._spread(node, is_per_row), dtype), is_per_row)
+
+    def _gradient(self, arg: ArgDef, results: Mapping[str, Node]) -> Tensor:
+        """An output of a backward kernel."""
+        nodes, dtype = self.nodes, (DTYPES | self.types)[arg.type].name
+        if arg.wanted_by and not self.attrs[arg.wanted_by]:
+            return nodes.const([], dtype)
+        assert isinstance(self.op_def.body, Kernel)
+        is_per_row = arg.name in self.op_def.body.row_operands
+        value = self._spread(results[arg.name], is_per_row)
+        if arg.shape_of is None:
+            return self._shaped(nodes.cast(value, dtype), is_per_row)
+        (total,) = sum_like(nodes, value, self.values[arg.shape_of])
+        return nodes.reshape(nodes.cast(total, dtype), nodes.shape(self.inputs[arg.shape_of]))
+
+    def _spread(self, node: Node, is_per_row: bool) -> Tensor:
+        """With the iteration's shape, or a column of that."""
+        nodes = self.nodes
+        self._compute([node])
+        if not is_per_row:
+            return self._whole(node, self.done[node])
+        column = nodes.op("ConcatV2", self._rows, [1], nodes.const(0), N=2)
+        return nodes.broadcast(self.done[node], column)
+
+    def _shaped(self, value: Tensor, is_per_row: bool) -> Tensor:
+        return self.nodes.reshape(value, self._rows) if is_per_row else value
+
+    @cached_property
+    def _rows(self) -> Tensor:
+        """The iteration's shape without its last axis."""
+        count = self.nodes.flat(self.nodes.op("Sub", self.nodes.size(self._shape), 1))
+        return self.nodes.op("Slice", self._shape, [0], count, Index="int64")
 
     def _write(self, ref: Arg, value: Tensor) -> str:
         handle, types = self.inputs[ref.name], {"dtype": Attr("type", value.dtype)}

@@ -149,7 +149,7 @@ def _broadcast_like(nodes: Nodes, value: Tensor, like: Tensor, **_: Any) -> list
     return [nodes.broadcast(value, nodes.shape(like))]
 
 
-def _sum_like(nodes: Nodes, value: Tensor, like: Tensor, **_: Any) -> list[Tensor]:
+def sum_like(nodes: Nodes, value: Tensor, like: Tensor, **_: Any) -> list[Tensor]:
     shape = nodes.shape(like)
     axes = nodes.op("BroadcastGradientArgs", shape, nodes.shape(value))
     (total,) = _reduction("Sum", nodes, value, axes, keep_dims=False)
@@ -234,7 +234,7 @@ RECIPES: dict[str, Callable[..., list[Tensor]]] = {
     "StatelessScaledRandom": draws.scaled,
     "StatelessScaledRandomBlock": draws.block,
     "StatelessTruncatedNormal": partial(draws.floats, distribution="truncated_normal"),
-    "SumLike": _sum_like,
+    "SumLike": sum_like,
     "Tile": _tile,
     "Transpose": _transpose,
     "Unique": _unique,

@@ -141,6 +141,41 @@ def test_a_users_op_is_expanded_though_tensorflow_has_one_of_its_name(tmp_path):
     assert_same_in_both(graph, [op.y, op.total, ow.gradients([op.y, op.total], a)])
 
 
+def test_an_optional_scalar_is_expanded_and_a_nest_is_refused_by_name():
+    nests = ow.load(Path(__file__).parents[1] / "autodiff" / "nest_ops.yaml")
+    tf = ow.Ops.create(graph := ow.Graph())
+    x, rate = (tf.constant(RANDOM.normal(size=shape)) for shape in [(2, 3), ()])
+    y = nests.softened(nests.softened(x), rate)
+    assert_same_in_both(graph, [y, *ow.gradients(y, [x, rate]), ow.gradients(y, rate)])
+    ow.gradients(nests.delayed(x), x)
+    with pytest.raises(ow.NotFoundError, match=r"Delayed \(at 'Delayed'\), DelayedGrad"):
+        to_graph_def(graph)
+
+
+def test_backward_kernels_sum_what_was_broadcast_and_released_ones_do_not():
+    folder = Path(__file__).parents[1] / "saving" / "release_0_1_gradients"
+    pack, shapes = ow.load(folder / "ops.yaml"), [(2, 3), (3,), (2,), (), (2, 1)]
+    values = [RANDOM.uniform(0.5, 1, shape).astype("float32") for shape in shapes]
+    graph = ow.import_graph(folder / "graph.json", packs=[pack])
+    feeds = dict(zip(["x:0", "gain:0", "weight:0", "rate:0", "column:0"], values, strict=True))
+    x, gain, weight, rate, column = inputs = list(map(graph.output, feeds))
+    y = pack.scaled(x * column, gain, weight, rate, x > 0.7).y / column
+    slopes = [*ow.gradients(y, inputs), *ow.gradients(y, [gain, rate])]
+    slopes += (x for x in graph.operations if "Grad" in x.type and x.type[-4:] != "Grad")
+    fetches = [x.name if isinstance(x, ow.Output) else f"{x.name}:0" for x in slopes]
+    with tensorflow_session(graph) as theirs:
+        pairs = zip(theirs.run(fetches, feeds), ow.Session(graph).run(fetches, feeds), strict=True)
+    for got, wanted in pairs:
+        assert np.shape(got) == wanted.shape
+        np.testing.assert_allclose(np.float32(got), np.float32(wanted), rtol=1e-4, atol=1e-5)
+
+
+def test_a_gradient_of_six_axes_is_exported_if_nothing_broadcasts():
+    tf = ow.Ops.create(graph := ow.Graph())
+    a, b = (tf.constant(RANDOM.normal(size=(2,) * 6)) for _ in range(2))
+    assert_same_in_both(graph, [*ow.gradients(a * b, [a, b]), ow.gradients(a / b, a)])
+
+
 OPTIMIZERS = [
     each
     for each in vars(ow.optimizers).values()

@@ -10,169 +10,89 @@ from opwright.runtime import core
 from .._pack import PACK
 from .._types import NumberT, NumberU
 
-_GRADIENT_OF_T = core.OpDef(
-    PACK,
-    "ClipByValueGradT",
-    class_name="ClipByValueGradT",
-    inputs=(
-        core.ArgDef("t", "T"),
-        core.ArgDef("clip_value_min", "T"),
-        core.ArgDef("clip_value_max", "T"),
-        core.ArgDef("grad_output", "T"),
-    ),
-    outputs=(core.ArgDef("grad_t", "T"),),
-    attrs=(
-        core.AttrDef(
-            "T",
-            "type",
-            "required",
-            choices=(
-                "float32",
-                "float64",
-                "float16",
-                "bfloat16",
-                "int32",
-                "int64",
-                "int8",
-                "int16",
-                "uint8",
-                "uint16",
-                "uint32",
-                "uint64",
+_BACKWARD = core.BackwardKernel(
+    core.OpDef(
+        PACK,
+        "ClipByValueGrad",
+        class_name="ClipByValueGrad",
+        inputs=(
+            core.ArgDef("t", "T"),
+            core.ArgDef("clip_value_min", "T"),
+            core.ArgDef("clip_value_max", "T"),
+            core.ArgDef("grad_output", "T"),
+        ),
+        outputs=(
+            core.ArgDef("grad_t", "T", shape_of="t", wanted_by="wants_t"),
+            core.ArgDef(
+                "grad_clip_value_min",
+                "T",
+                shape_of="clip_value_min",
+                wanted_by="wants_clip_value_min",
+            ),
+            core.ArgDef(
+                "grad_clip_value_max",
+                "T",
+                shape_of="clip_value_max",
+                wanted_by="wants_clip_value_max",
             ),
         ),
-    ),
-    body=core.Kernel(
-        "clip_by_value_grad_t@06b37fd4",
-        type_attrs=("T",),
-        scalars=(),
-        operands=("t", "clip_value_min", "clip_value_max", "grad_output", "grad_t"),
-        cost=11,
-    ),
-    math="200f7190fa59f629",
-)
-
-
-def _gradient_of_t(op: core.Backward) -> object:
-    return op.sum_like(
-        op.fused(
-            _GRADIENT_OF_T, op["t"], op["clip_value_min"], op["clip_value_max"], op.grad("output")
-        ),
-        "t",
-    )
-
-
-_GRADIENT_OF_CLIP_VALUE_MIN = core.OpDef(
-    PACK,
-    "ClipByValueGradClipValueMin",
-    class_name="ClipByValueGradClipValueMin",
-    inputs=(
-        core.ArgDef("t", "T"),
-        core.ArgDef("clip_value_min", "T"),
-        core.ArgDef("clip_value_max", "T"),
-        core.ArgDef("grad_output", "T"),
-    ),
-    outputs=(core.ArgDef("grad_clip_value_min", "T"),),
-    attrs=(
-        core.AttrDef(
-            "T",
-            "type",
-            "required",
-            choices=(
-                "float32",
-                "float64",
-                "float16",
-                "bfloat16",
-                "int32",
-                "int64",
-                "int8",
-                "int16",
-                "uint8",
-                "uint16",
-                "uint32",
-                "uint64",
+        attrs=(
+            core.AttrDef(
+                "T",
+                "type",
+                "required",
+                choices=(
+                    "float32",
+                    "float64",
+                    "float16",
+                    "bfloat16",
+                    "int32",
+                    "int64",
+                    "int8",
+                    "int16",
+                    "uint8",
+                    "uint16",
+                    "uint32",
+                    "uint64",
+                ),
             ),
+            core.AttrDef("wants_t", "bool", "required"),
+            core.AttrDef("wants_clip_value_min", "bool", "required"),
+            core.AttrDef("wants_clip_value_max", "bool", "required"),
         ),
-    ),
-    body=core.Kernel(
-        "clip_by_value_grad_clip_value_min@dd399ab8",
-        type_attrs=("T",),
-        scalars=(),
-        operands=("t", "clip_value_min", "clip_value_max", "grad_output", "grad_clip_value_min"),
-        cost=8,
-    ),
-    math="e1cb81d7b8f3297e",
-)
-
-
-def _gradient_of_clip_value_min(op: core.Backward) -> object:
-    return op.sum_like(
-        op.fused(
-            _GRADIENT_OF_CLIP_VALUE_MIN,
-            op["t"],
-            op["clip_value_min"],
-            op["clip_value_max"],
-            op.grad("output"),
-        ),
-        "clip_value_min",
-    )
-
-
-_GRADIENT_OF_CLIP_VALUE_MAX = core.OpDef(
-    PACK,
-    "ClipByValueGradClipValueMax",
-    class_name="ClipByValueGradClipValueMax",
-    inputs=(
-        core.ArgDef("t", "T"),
-        core.ArgDef("clip_value_min", "T"),
-        core.ArgDef("clip_value_max", "T"),
-        core.ArgDef("grad_output", "T"),
-    ),
-    outputs=(core.ArgDef("grad_clip_value_max", "T"),),
-    attrs=(
-        core.AttrDef(
-            "T",
-            "type",
-            "required",
-            choices=(
-                "float32",
-                "float64",
-                "float16",
-                "bfloat16",
-                "int32",
-                "int64",
-                "int8",
-                "int16",
-                "uint8",
-                "uint16",
-                "uint32",
-                "uint64",
+        body=core.Kernel(
+            "clip_by_value_grad@7bff8c31",
+            type_attrs=("T",),
+            scalars=("wants_t", "wants_clip_value_min", "wants_clip_value_max"),
+            operands=(
+                "t",
+                "clip_value_min",
+                "clip_value_max",
+                "grad_output",
+                "grad_t",
+                "grad_clip_value_min",
+                "grad_clip_value_max",
             ),
+            cost=21,
         ),
     ),
-    body=core.Kernel(
-        "clip_by_value_grad_clip_value_max@745197d7",
-        type_attrs=("T",),
-        scalars=(),
-        operands=("t", "clip_value_min", "clip_value_max", "grad_output", "grad_clip_value_max"),
-        cost=10,
-    ),
-    math="02bc340b3d8291c6",
+    seeds={"grad_output": "output"},
+    results={
+        "t": "grad_t",
+        "clip_value_min": "grad_clip_value_min",
+        "clip_value_max": "grad_clip_value_max",
+    },
+    reads={
+        "t": ("t", "clip_value_min", "clip_value_max", "grad_output"),
+        "clip_value_min": ("t", "clip_value_min", "clip_value_max", "grad_output"),
+        "clip_value_max": ("t", "clip_value_min", "clip_value_max", "grad_output"),
+    },
+    maths={
+        "t": "200f7190fa59f629",
+        "clip_value_min": "e1cb81d7b8f3297e",
+        "clip_value_max": "02bc340b3d8291c6",
+    },
 )
-
-
-def _gradient_of_clip_value_max(op: core.Backward) -> object:
-    return op.sum_like(
-        op.fused(
-            _GRADIENT_OF_CLIP_VALUE_MAX,
-            op["t"],
-            op["clip_value_min"],
-            op["clip_value_max"],
-            op.grad("output"),
-        ),
-        "clip_value_max",
-    )
-
 
 _DEFINITION = core.OpDef(
     PACK,
@@ -212,11 +132,7 @@ _DEFINITION = core.OpDef(
         operands=("t", "clip_value_min", "clip_value_max", "output"),
         cost=8,
     ),
-    gradients={
-        "t": _gradient_of_t,
-        "clip_value_min": _gradient_of_clip_value_min,
-        "clip_value_max": _gradient_of_clip_value_max,
-    },
+    gradients={"t": _BACKWARD, "clip_value_min": _BACKWARD, "clip_value_max": _BACKWARD},
     math="675abe1e9a03a4ea",
 )
 

@@ -10,91 +10,58 @@ from opwright.runtime import core
 from .._pack import PACK
 from .._types import AnyT, AnyU
 
-_GRADIENT_OF_T = core.OpDef(
-    PACK,
-    "SelectV2GradT",
-    class_name="SelectV2GradT",
-    inputs=(core.ArgDef("condition", "bool"), core.ArgDef("grad_output", "T")),
-    outputs=(core.ArgDef("grad_t", "T"),),
-    attrs=(
-        core.AttrDef(
-            "T",
-            "type",
-            "required",
-            choices=(
-                "float32",
-                "float64",
-                "float16",
-                "bfloat16",
-                "int32",
-                "int64",
-                "int8",
-                "int16",
-                "uint8",
-                "uint16",
-                "uint32",
-                "uint64",
-                "bool",
+_BACKWARD = core.BackwardKernel(
+    core.OpDef(
+        PACK,
+        "SelectV2Grad",
+        class_name="SelectV2Grad",
+        inputs=(
+            core.ArgDef("condition", "bool"),
+            core.ArgDef("t", "T"),
+            core.ArgDef("e", "T"),
+            core.ArgDef("grad_output", "T"),
+        ),
+        outputs=(
+            core.ArgDef("grad_t", "T", shape_of="t", wanted_by="wants_t"),
+            core.ArgDef("grad_e", "T", shape_of="e", wanted_by="wants_e"),
+        ),
+        attrs=(
+            core.AttrDef(
+                "T",
+                "type",
+                "required",
+                choices=(
+                    "float32",
+                    "float64",
+                    "float16",
+                    "bfloat16",
+                    "int32",
+                    "int64",
+                    "int8",
+                    "int16",
+                    "uint8",
+                    "uint16",
+                    "uint32",
+                    "uint64",
+                    "bool",
+                ),
             ),
+            core.AttrDef("wants_t", "bool", "required"),
+            core.AttrDef("wants_e", "bool", "required"),
+        ),
+        body=core.Kernel(
+            "select_v2_grad@0a98c98a",
+            type_attrs=("T",),
+            scalars=("wants_t", "wants_e"),
+            operands=("condition", "grad_output", "grad_t", "grad_e"),
+            cost=4,
         ),
     ),
-    body=core.Kernel(
-        "select_v2_grad_t@96e99403",
-        type_attrs=("T",),
-        scalars=(),
-        operands=("condition", "grad_output", "grad_t"),
-        cost=1,
-    ),
-    math="db6cfbf344628ad5",
+    seeds={"grad_output": "output"},
+    results={"t": "grad_t", "e": "grad_e"},
+    reads={"t": ("condition", "grad_output"), "e": ("condition", "grad_output")},
+    maths={"t": "db6cfbf344628ad5", "e": "1188f01f5fdc315c"},
 )
-
-
-def _gradient_of_t(op: core.Backward) -> object:
-    return op.sum_like(op.fused(_GRADIENT_OF_T, op["condition"], op.grad("output")), "t")
-
-
-_GRADIENT_OF_E = core.OpDef(
-    PACK,
-    "SelectV2GradE",
-    class_name="SelectV2GradE",
-    inputs=(core.ArgDef("condition", "bool"), core.ArgDef("grad_output", "T")),
-    outputs=(core.ArgDef("grad_e", "T"),),
-    attrs=(
-        core.AttrDef(
-            "T",
-            "type",
-            "required",
-            choices=(
-                "float32",
-                "float64",
-                "float16",
-                "bfloat16",
-                "int32",
-                "int64",
-                "int8",
-                "int16",
-                "uint8",
-                "uint16",
-                "uint32",
-                "uint64",
-                "bool",
-            ),
-        ),
-    ),
-    body=core.Kernel(
-        "select_v2_grad_e@ac9a133b",
-        type_attrs=("T",),
-        scalars=(),
-        operands=("condition", "grad_output", "grad_e"),
-        cost=1,
-    ),
-    math="1188f01f5fdc315c",
-)
-
-
-def _gradient_of_e(op: core.Backward) -> object:
-    return op.sum_like(op.fused(_GRADIENT_OF_E, op["condition"], op.grad("output")), "e")
-
 
 _DEFINITION = core.OpDef(
     PACK,
@@ -131,7 +98,7 @@ _DEFINITION = core.OpDef(
         operands=("condition", "t", "e", "output"),
         cost=1,
     ),
-    gradients={"t": _gradient_of_t, "e": _gradient_of_e},
+    gradients={"t": _BACKWARD, "e": _BACKWARD},
     math="26f08839ed8d437d",
 )
 

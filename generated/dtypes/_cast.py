@@ -10,69 +10,69 @@ from opwright.runtime import core
 from .._pack import PACK
 from .._types import AnyT, AnyT2, AnyU, AnyU2
 
-_GRADIENT_OF_X = core.OpDef(
-    PACK,
-    "CastGradX",
-    class_name="CastGradX",
-    inputs=(core.ArgDef("grad_y", "DstT"),),
-    outputs=(core.ArgDef("grad_x", "SrcT"),),
-    attrs=(
-        core.AttrDef(
-            "SrcT",
-            "type",
-            "required",
-            choices=(
-                "float32",
-                "float64",
-                "float16",
-                "bfloat16",
-                "int32",
-                "int64",
-                "int8",
-                "int16",
-                "uint8",
-                "uint16",
-                "uint32",
-                "uint64",
-                "bool",
+_BACKWARD = core.BackwardKernel(
+    core.OpDef(
+        PACK,
+        "CastGrad",
+        class_name="CastGrad",
+        inputs=(core.ArgDef("grad_y", "DstT"),),
+        outputs=(core.ArgDef("grad_x", "SrcT"),),
+        attrs=(
+            core.AttrDef(
+                "SrcT",
+                "type",
+                "required",
+                choices=(
+                    "float32",
+                    "float64",
+                    "float16",
+                    "bfloat16",
+                    "int32",
+                    "int64",
+                    "int8",
+                    "int16",
+                    "uint8",
+                    "uint16",
+                    "uint32",
+                    "uint64",
+                    "bool",
+                ),
+            ),
+            core.AttrDef(
+                "DstT",
+                "type",
+                "required",
+                choices=(
+                    "float32",
+                    "float64",
+                    "float16",
+                    "bfloat16",
+                    "int32",
+                    "int64",
+                    "int8",
+                    "int16",
+                    "uint8",
+                    "uint16",
+                    "uint32",
+                    "uint64",
+                    "bool",
+                ),
             ),
         ),
-        core.AttrDef(
-            "DstT",
-            "type",
-            "required",
-            choices=(
-                "float32",
-                "float64",
-                "float16",
-                "bfloat16",
-                "int32",
-                "int64",
-                "int8",
-                "int16",
-                "uint8",
-                "uint16",
-                "uint32",
-                "uint64",
-                "bool",
-            ),
+        body=core.Kernel(
+            "cast_grad@ba2de7f6",
+            type_attrs=("SrcT", "DstT"),
+            scalars=(),
+            operands=("grad_y", "grad_x"),
+            cost=1,
+            stored_types=("DstT",),
         ),
     ),
-    body=core.Kernel(
-        "cast_grad_x@e61c5ac3",
-        type_attrs=("SrcT", "DstT"),
-        scalars=(),
-        operands=("grad_y", "grad_x"),
-        cost=1,
-        stored_types=("DstT",),
-    ),
-    math="b9c26a0350b6641f",
+    seeds={"grad_y": "y"},
+    results={"x": "grad_x"},
+    reads={"x": ("grad_y",)},
+    maths={"x": "b9c26a0350b6641f"},
 )
-
-
-def _gradient_of_x(op: core.Backward) -> object:
-    return op.fused(_GRADIENT_OF_X, op.grad("y"))
-
 
 _DEFINITION = core.OpDef(
     PACK,
@@ -138,7 +138,7 @@ _DEFINITION = core.OpDef(
             "uint64/bfloat16",
         ),
     ),
-    gradients={"x": _gradient_of_x},
+    gradients={"x": _BACKWARD},
     math="0574e4a981c6f327",
 )
 

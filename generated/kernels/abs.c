@@ -171,7 +171,7 @@ static void abs_u64_loop(const ow_block *block) {
   OW_EACH_ROW(2, abs_u64_loop_row(OW_OPERAND(0), OW_OPERAND(1), n));
 }
 
-OW_INLINE void abs_grad_x_f32_loop_row(
+OW_INLINE void abs_grad_f32_loop_row(
     const float *restrict x,
     const float *restrict grad_y,
     float *restrict grad_x,
@@ -186,11 +186,11 @@ OW_INLINE void abs_grad_x_f32_loop_row(
   }
 }
 
-static void abs_grad_x_f32_loop(const ow_block *block) {
-  OW_EACH_ROW(3, abs_grad_x_f32_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
+static void abs_grad_f32_loop(const ow_block *block) {
+  OW_EACH_ROW(3, abs_grad_f32_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
 }
 
-OW_INLINE void abs_grad_x_f64_loop_row(
+OW_INLINE void abs_grad_f64_loop_row(
     const double *restrict x,
     const double *restrict grad_y,
     double *restrict grad_x,
@@ -205,8 +205,8 @@ OW_INLINE void abs_grad_x_f64_loop_row(
   }
 }
 
-static void abs_grad_x_f64_loop(const ow_block *block) {
-  OW_EACH_ROW(3, abs_grad_x_f64_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
+static void abs_grad_f64_loop(const ow_block *block) {
+  OW_EACH_ROW(3, abs_grad_f64_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
 }
 
 const ow_entry OW_PER_ISA(ow_unit_abs)[] = {
@@ -220,7 +220,7 @@ const ow_entry OW_PER_ISA(ow_unit_abs)[] = {
     {"abs@6f4f7c29/uint16", .loop = abs_u16_loop},
     {"abs@6f4f7c29/uint32", .loop = abs_u32_loop},
     {"abs@6f4f7c29/uint64", .loop = abs_u64_loop},
-    {"abs_grad_x@1da68845/float32", .loop = abs_grad_x_f32_loop},
-    {"abs_grad_x@1da68845/float64", .loop = abs_grad_x_f64_loop},
+    {"abs_grad@275058c3/float32", .loop = abs_grad_f32_loop},
+    {"abs_grad@275058c3/float64", .loop = abs_grad_f64_loop},
     {.name = NULL},
 };

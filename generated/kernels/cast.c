@@ -2399,7 +2399,7 @@ static void cast_bool_bool_loop(const ow_block *block) {
   OW_EACH_ROW(2, cast_bool_bool_loop_row(OW_OPERAND(0), OW_OPERAND(1), n));
 }
 
-OW_INLINE void cast_grad_x_f32_f32_loop_row(
+OW_INLINE void cast_grad_f32_f32_loop_row(
     const float *restrict grad_y,
     float *restrict grad_x,
     const int64_t n) {
@@ -2410,11 +2410,11 @@ OW_INLINE void cast_grad_x_f32_f32_loop_row(
   }
 }
 
-static void cast_grad_x_f32_f32_loop(const ow_block *block) {
-  OW_EACH_ROW(2, cast_grad_x_f32_f32_loop_row(OW_OPERAND(0), OW_OPERAND(1), n));
+static void cast_grad_f32_f32_loop(const ow_block *block) {
+  OW_EACH_ROW(2, cast_grad_f32_f32_loop_row(OW_OPERAND(0), OW_OPERAND(1), n));
 }
 
-OW_INLINE void cast_grad_x_f32_f64_loop_row(
+OW_INLINE void cast_grad_f32_f64_loop_row(
     const double *restrict grad_y,
     float *restrict grad_x,
     const int64_t n) {
@@ -2427,11 +2427,11 @@ OW_INLINE void cast_grad_x_f32_f64_loop_row(
   }
 }
 
-static void cast_grad_x_f32_f64_loop(const ow_block *block) {
-  OW_EACH_ROW(2, cast_grad_x_f32_f64_loop_row(OW_OPERAND(0), OW_OPERAND(1), n));
+static void cast_grad_f32_f64_loop(const ow_block *block) {
+  OW_EACH_ROW(2, cast_grad_f32_f64_loop_row(OW_OPERAND(0), OW_OPERAND(1), n));
 }
 
-OW_INLINE void cast_grad_x_f32_f16_loop_row(
+OW_INLINE void cast_grad_f32_f16_loop_row(
     const float *restrict grad_y,
     float *restrict grad_x,
     const int64_t n) {
@@ -2442,11 +2442,11 @@ OW_INLINE void cast_grad_x_f32_f16_loop_row(
   }
 }
 
-static void cast_grad_x_f32_f16_loop(const ow_block *block) {
-  OW_EACH_ROW(2, cast_grad_x_f32_f16_loop_row(OW_OPERAND(0), OW_OPERAND(1), n));
+static void cast_grad_f32_f16_loop(const ow_block *block) {
+  OW_EACH_ROW(2, cast_grad_f32_f16_loop_row(OW_OPERAND(0), OW_OPERAND(1), n));
 }
 
-OW_INLINE void cast_grad_x_f32_b16_loop_row(
+OW_INLINE void cast_grad_f32_b16_loop_row(
     const float *restrict grad_y,
     float *restrict grad_x,
     const int64_t n) {
@@ -2457,11 +2457,11 @@ OW_INLINE void cast_grad_x_f32_b16_loop_row(
   }
 }
 
-static void cast_grad_x_f32_b16_loop(const ow_block *block) {
-  OW_EACH_ROW(2, cast_grad_x_f32_b16_loop_row(OW_OPERAND(0), OW_OPERAND(1), n));
+static void cast_grad_f32_b16_loop(const ow_block *block) {
+  OW_EACH_ROW(2, cast_grad_f32_b16_loop_row(OW_OPERAND(0), OW_OPERAND(1), n));
 }
 
-OW_INLINE void cast_grad_x_f64_f32_loop_row(
+OW_INLINE void cast_grad_f64_f32_loop_row(
     const float *restrict grad_y,
     double *restrict grad_x,
     const int64_t n) {
@@ -2474,11 +2474,11 @@ OW_INLINE void cast_grad_x_f64_f32_loop_row(
   }
 }
 
-static void cast_grad_x_f64_f32_loop(const ow_block *block) {
-  OW_EACH_ROW(2, cast_grad_x_f64_f32_loop_row(OW_OPERAND(0), OW_OPERAND(1), n));
+static void cast_grad_f64_f32_loop(const ow_block *block) {
+  OW_EACH_ROW(2, cast_grad_f64_f32_loop_row(OW_OPERAND(0), OW_OPERAND(1), n));
 }
 
-OW_INLINE void cast_grad_x_f64_f64_loop_row(
+OW_INLINE void cast_grad_f64_f64_loop_row(
     const double *restrict grad_y,
     double *restrict grad_x,
     const int64_t n) {
@@ -2489,11 +2489,11 @@ OW_INLINE void cast_grad_x_f64_f64_loop_row(
   }
 }
 
-static void cast_grad_x_f64_f64_loop(const ow_block *block) {
-  OW_EACH_ROW(2, cast_grad_x_f64_f64_loop_row(OW_OPERAND(0), OW_OPERAND(1), n));
+static void cast_grad_f64_f64_loop(const ow_block *block) {
+  OW_EACH_ROW(2, cast_grad_f64_f64_loop_row(OW_OPERAND(0), OW_OPERAND(1), n));
 }
 
-OW_INLINE void cast_grad_x_f64_f16_loop_row(
+OW_INLINE void cast_grad_f64_f16_loop_row(
     const float *restrict grad_y,
     double *restrict grad_x,
     const int64_t n) {
@@ -2506,11 +2506,11 @@ OW_INLINE void cast_grad_x_f64_f16_loop_row(
   }
 }
 
-static void cast_grad_x_f64_f16_loop(const ow_block *block) {
-  OW_EACH_ROW(2, cast_grad_x_f64_f16_loop_row(OW_OPERAND(0), OW_OPERAND(1), n));
+static void cast_grad_f64_f16_loop(const ow_block *block) {
+  OW_EACH_ROW(2, cast_grad_f64_f16_loop_row(OW_OPERAND(0), OW_OPERAND(1), n));
 }
 
-OW_INLINE void cast_grad_x_f64_b16_loop_row(
+OW_INLINE void cast_grad_f64_b16_loop_row(
     const float *restrict grad_y,
     double *restrict grad_x,
     const int64_t n) {
@@ -2523,8 +2523,8 @@ OW_INLINE void cast_grad_x_f64_b16_loop_row(
   }
 }
 
-static void cast_grad_x_f64_b16_loop(const ow_block *block) {
-  OW_EACH_ROW(2, cast_grad_x_f64_b16_loop_row(OW_OPERAND(0), OW_OPERAND(1), n));
+static void cast_grad_f64_b16_loop(const ow_block *block) {
+  OW_EACH_ROW(2, cast_grad_f64_b16_loop_row(OW_OPERAND(0), OW_OPERAND(1), n));
 }
 
 const ow_entry OW_PER_ISA(ow_unit_cast)[] = {
@@ -2671,13 +2671,13 @@ const ow_entry OW_PER_ISA(ow_unit_cast)[] = {
     {"cast@b2ac8d66/bool/uint32", .loop = cast_bool_u32_loop},
     {"cast@b2ac8d66/bool/uint64", .loop = cast_bool_u64_loop},
     {"cast@b2ac8d66/bool/bool", .loop = cast_bool_bool_loop},
-    {"cast_grad_x@e61c5ac3/float32/float32", .loop = cast_grad_x_f32_f32_loop},
-    {"cast_grad_x@e61c5ac3/float32/float64", .loop = cast_grad_x_f32_f64_loop},
-    {"cast_grad_x@e61c5ac3/float32/float16", .loop = cast_grad_x_f32_f16_loop},
-    {"cast_grad_x@e61c5ac3/float32/bfloat16", .loop = cast_grad_x_f32_b16_loop},
-    {"cast_grad_x@e61c5ac3/float64/float32", .loop = cast_grad_x_f64_f32_loop},
-    {"cast_grad_x@e61c5ac3/float64/float64", .loop = cast_grad_x_f64_f64_loop},
-    {"cast_grad_x@e61c5ac3/float64/float16", .loop = cast_grad_x_f64_f16_loop},
-    {"cast_grad_x@e61c5ac3/float64/bfloat16", .loop = cast_grad_x_f64_b16_loop},
+    {"cast_grad@ba2de7f6/float32/float32", .loop = cast_grad_f32_f32_loop},
+    {"cast_grad@ba2de7f6/float32/float64", .loop = cast_grad_f32_f64_loop},
+    {"cast_grad@ba2de7f6/float32/float16", .loop = cast_grad_f32_f16_loop},
+    {"cast_grad@ba2de7f6/float32/bfloat16", .loop = cast_grad_f32_b16_loop},
+    {"cast_grad@ba2de7f6/float64/float32", .loop = cast_grad_f64_f32_loop},
+    {"cast_grad@ba2de7f6/float64/float64", .loop = cast_grad_f64_f64_loop},
+    {"cast_grad@ba2de7f6/float64/float16", .loop = cast_grad_f64_f16_loop},
+    {"cast_grad@ba2de7f6/float64/bfloat16", .loop = cast_grad_f64_b16_loop},
     {.name = NULL},
 };

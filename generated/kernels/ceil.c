@@ -35,7 +35,7 @@ static void ceil_f64_loop(const ow_block *block) {
   OW_EACH_ROW(2, ceil_f64_loop_row(OW_OPERAND(0), OW_OPERAND(1), n));
 }
 
-OW_INLINE void ceil_grad_x_f32_loop_row(
+OW_INLINE void ceil_grad_f32_loop_row(
     float *restrict grad_x,
     const int64_t n) {
   OW_INDEPENDENT
@@ -44,11 +44,11 @@ OW_INLINE void ceil_grad_x_f32_loop_row(
   }
 }
 
-static void ceil_grad_x_f32_loop(const ow_block *block) {
-  OW_EACH_ROW(1, ceil_grad_x_f32_loop_row(OW_OPERAND(0), n));
+static void ceil_grad_f32_loop(const ow_block *block) {
+  OW_EACH_ROW(1, ceil_grad_f32_loop_row(OW_OPERAND(0), n));
 }
 
-OW_INLINE void ceil_grad_x_f64_loop_row(
+OW_INLINE void ceil_grad_f64_loop_row(
     double *restrict grad_x,
     const int64_t n) {
   OW_INDEPENDENT
@@ -57,14 +57,14 @@ OW_INLINE void ceil_grad_x_f64_loop_row(
   }
 }
 
-static void ceil_grad_x_f64_loop(const ow_block *block) {
-  OW_EACH_ROW(1, ceil_grad_x_f64_loop_row(OW_OPERAND(0), n));
+static void ceil_grad_f64_loop(const ow_block *block) {
+  OW_EACH_ROW(1, ceil_grad_f64_loop_row(OW_OPERAND(0), n));
 }
 
 const ow_entry OW_PER_ISA(ow_unit_ceil)[] = {
     {"ceil@18086a05/float32", .loop = ceil_f32_loop},
     {"ceil@18086a05/float64", .loop = ceil_f64_loop},
-    {"ceil_grad_x@45871c27/float32", .loop = ceil_grad_x_f32_loop},
-    {"ceil_grad_x@45871c27/float64", .loop = ceil_grad_x_f64_loop},
+    {"ceil_grad@83bbdff2/float32", .loop = ceil_grad_f32_loop},
+    {"ceil_grad@83bbdff2/float64", .loop = ceil_grad_f64_loop},
     {.name = NULL},
 };

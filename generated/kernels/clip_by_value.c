@@ -251,121 +251,32 @@ static void clip_by_value_u64_loop(const ow_block *block) {
   OW_EACH_ROW(4, clip_by_value_u64_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), n));
 }
 
-OW_INLINE void clip_by_value_grad_t_f32_loop_row(
+typedef struct {
+  bool wants_t_;
+  bool wants_clip_value_min;
+  bool wants_clip_value_max;
+} clip_by_value_grad_f32_params;
+
+static void clip_by_value_grad_f32_prologue(const ow_value *scalars OW_UNUSED, void *params) {
+  clip_by_value_grad_f32_params *const p = params;
+  const bool wants_t_ = scalars[0].as_bool != 0;
+  const bool wants_clip_value_min = scalars[1].as_bool != 0;
+  const bool wants_clip_value_max = scalars[2].as_bool != 0;
+  p->wants_t_ = wants_t_;
+  p->wants_clip_value_min = wants_clip_value_min;
+  p->wants_clip_value_max = wants_clip_value_max;
+}
+
+OW_INLINE void clip_by_value_grad_f32_loop_row(
+    const bool wants_t_,
+    const bool wants_clip_value_min,
+    const bool wants_clip_value_max,
     const float *restrict t,
     const float *restrict clip_value_min,
     const float *restrict clip_value_max,
     const float *restrict grad_output,
     float *restrict grad_t_,
-    const int64_t n) {
-  OW_INDEPENDENT
-  for (int64_t i = 0; i < n; i++) {
-    const float t_i = t[i];
-    const float clip_value_min_i = clip_value_min[i];
-    const float clip_value_max_i = clip_value_max[i];
-    const float grad_output_i = grad_output[i];
-    const bool holds = ow_isnan_f32(clip_value_max_i);
-    const bool holds_0 = (t_i > clip_value_max_i) | holds;
-    /* capped = clip_value_max if t > clip_value_max or isnan(clip_value_max) else t */
-    const float capped = holds_0 ? clip_value_max_i : t_i;
-    const bool holds_1 = ow_isnan_f32(clip_value_min_i);
-    /* the gradient of t */
-    const float grad_t_0 = ((!((capped < clip_value_min_i) | holds_1)) & (!holds_0)) ? grad_output_i : 0.0f;
-    grad_t_[i] = grad_t_0;
-  }
-}
-
-static void clip_by_value_grad_t_f32_loop(const ow_block *block) {
-  OW_EACH_ROW(5, clip_by_value_grad_t_f32_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
-}
-
-OW_INLINE void clip_by_value_grad_t_f64_loop_row(
-    const double *restrict t,
-    const double *restrict clip_value_min,
-    const double *restrict clip_value_max,
-    const double *restrict grad_output,
-    double *restrict grad_t_,
-    const int64_t n) {
-  OW_INDEPENDENT
-  for (int64_t i = 0; i < n; i++) {
-    const double t_i = t[i];
-    const double clip_value_min_i = clip_value_min[i];
-    const double clip_value_max_i = clip_value_max[i];
-    const double grad_output_i = grad_output[i];
-    const bool holds = ow_isnan_f64(clip_value_max_i);
-    const bool holds_0 = (t_i > clip_value_max_i) | holds;
-    /* capped = clip_value_max if t > clip_value_max or isnan(clip_value_max) else t */
-    const double capped = holds_0 ? clip_value_max_i : t_i;
-    const bool holds_1 = ow_isnan_f64(clip_value_min_i);
-    /* the gradient of t */
-    const double grad_t_0 = ((!((capped < clip_value_min_i) | holds_1)) & (!holds_0)) ? grad_output_i : 0.0;
-    grad_t_[i] = grad_t_0;
-  }
-}
-
-static void clip_by_value_grad_t_f64_loop(const ow_block *block) {
-  OW_EACH_ROW(5, clip_by_value_grad_t_f64_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
-}
-
-OW_INLINE void clip_by_value_grad_clip_value_min_f32_loop_row(
-    const float *restrict t,
-    const float *restrict clip_value_min,
-    const float *restrict clip_value_max,
-    const float *restrict grad_output,
     float *restrict grad_clip_value_min,
-    const int64_t n) {
-  OW_INDEPENDENT
-  for (int64_t i = 0; i < n; i++) {
-    const float t_i = t[i];
-    const float clip_value_min_i = clip_value_min[i];
-    const float clip_value_max_i = clip_value_max[i];
-    const float grad_output_i = grad_output[i];
-    const bool holds = ow_isnan_f32(clip_value_max_i);
-    /* capped = clip_value_max if t > clip_value_max or isnan(clip_value_max) else t */
-    const float capped = ((t_i > clip_value_max_i) | holds) ? clip_value_max_i : t_i;
-    const bool holds_0 = ow_isnan_f32(clip_value_min_i);
-    /* the gradient of clip_value_min */
-    const float grad_clip_value_min_0 = ((capped < clip_value_min_i) | holds_0) ? grad_output_i : 0.0f;
-    grad_clip_value_min[i] = grad_clip_value_min_0;
-  }
-}
-
-static void clip_by_value_grad_clip_value_min_f32_loop(const ow_block *block) {
-  OW_EACH_ROW(5, clip_by_value_grad_clip_value_min_f32_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
-}
-
-OW_INLINE void clip_by_value_grad_clip_value_min_f64_loop_row(
-    const double *restrict t,
-    const double *restrict clip_value_min,
-    const double *restrict clip_value_max,
-    const double *restrict grad_output,
-    double *restrict grad_clip_value_min,
-    const int64_t n) {
-  OW_INDEPENDENT
-  for (int64_t i = 0; i < n; i++) {
-    const double t_i = t[i];
-    const double clip_value_min_i = clip_value_min[i];
-    const double clip_value_max_i = clip_value_max[i];
-    const double grad_output_i = grad_output[i];
-    const bool holds = ow_isnan_f64(clip_value_max_i);
-    /* capped = clip_value_max if t > clip_value_max or isnan(clip_value_max) else t */
-    const double capped = ((t_i > clip_value_max_i) | holds) ? clip_value_max_i : t_i;
-    const bool holds_0 = ow_isnan_f64(clip_value_min_i);
-    /* the gradient of clip_value_min */
-    const double grad_clip_value_min_0 = ((capped < clip_value_min_i) | holds_0) ? grad_output_i : 0.0;
-    grad_clip_value_min[i] = grad_clip_value_min_0;
-  }
-}
-
-static void clip_by_value_grad_clip_value_min_f64_loop(const ow_block *block) {
-  OW_EACH_ROW(5, clip_by_value_grad_clip_value_min_f64_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
-}
-
-OW_INLINE void clip_by_value_grad_clip_value_max_f32_loop_row(
-    const float *restrict t,
-    const float *restrict clip_value_min,
-    const float *restrict clip_value_max,
-    const float *restrict grad_output,
     float *restrict grad_clip_value_max,
     const int64_t n) {
   OW_INDEPENDENT
@@ -374,26 +285,75 @@ OW_INLINE void clip_by_value_grad_clip_value_max_f32_loop_row(
     const float clip_value_min_i = clip_value_min[i];
     const float clip_value_max_i = clip_value_max[i];
     const float grad_output_i = grad_output[i];
-    const bool holds = ow_isnan_f32(clip_value_max_i);
-    const bool holds_0 = (t_i > clip_value_max_i) | holds;
+    const bool holds = t_i > clip_value_max_i;
+    const bool holds_0 = ow_isnan_f32(clip_value_max_i);
+    const bool holds_1 = holds | holds_0;
     /* capped = clip_value_max if t > clip_value_max or isnan(clip_value_max) else t */
-    const float capped = holds_0 ? clip_value_max_i : t_i;
-    const bool holds_1 = ow_isnan_f32(clip_value_min_i);
+    const float capped = holds_1 ? clip_value_max_i : t_i;
+    const bool holds_2 = capped < clip_value_min_i;
+    const bool holds_3 = ow_isnan_f32(clip_value_min_i);
+    const bool holds_4 = (!holds_2) & (!holds_3);
+    /* the gradient of t */
+    const float grad_t_0 = ((holds_4 & (!holds)) & (!holds_0)) ? grad_output_i : 0.0f;
+    /* the gradient of clip_value_min */
+    const float grad_clip_value_min_0 = (holds_2 | holds_3) ? grad_output_i : 0.0f;
     /* the gradient of clip_value_max */
-    const float grad_clip_value_max_0 = ((!((capped < clip_value_min_i) | holds_1)) & holds_0) ? grad_output_i : 0.0f;
-    grad_clip_value_max[i] = grad_clip_value_max_0;
+    const float grad_clip_value_max_0 = (holds_4 & holds_1) ? grad_output_i : 0.0f;
+    const float t_0 = wants_t_ ? grad_t_0 : 0.0f;
+    const float t_1 = wants_clip_value_min ? grad_clip_value_min_0 : 0.0f;
+    const float t_2 = wants_clip_value_max ? grad_clip_value_max_0 : 0.0f;
+    grad_t_[i] = t_0;
+    grad_clip_value_min[i] = t_1;
+    grad_clip_value_max[i] = t_2;
   }
 }
 
-static void clip_by_value_grad_clip_value_max_f32_loop(const ow_block *block) {
-  OW_EACH_ROW(5, clip_by_value_grad_clip_value_max_f32_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+static void clip_by_value_grad_f32_loop(const ow_block *block) {
+  const clip_by_value_grad_f32_params p = *(const clip_by_value_grad_f32_params *)block->params;
+  if (p.wants_t_ && p.wants_clip_value_min && p.wants_clip_value_max)
+    OW_EACH_ROW(7, clip_by_value_grad_f32_loop_row(true, true, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), OW_OPERAND(6), n));
+  if (p.wants_t_ && p.wants_clip_value_min && !p.wants_clip_value_max)
+    OW_EACH_ROW(7, clip_by_value_grad_f32_loop_row(true, true, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), OW_OPERAND(6), n));
+  if (p.wants_t_ && !p.wants_clip_value_min && p.wants_clip_value_max)
+    OW_EACH_ROW(7, clip_by_value_grad_f32_loop_row(true, false, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), OW_OPERAND(6), n));
+  if (p.wants_t_ && !p.wants_clip_value_min && !p.wants_clip_value_max)
+    OW_EACH_ROW(7, clip_by_value_grad_f32_loop_row(true, false, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), OW_OPERAND(6), n));
+  if (!p.wants_t_ && p.wants_clip_value_min && p.wants_clip_value_max)
+    OW_EACH_ROW(7, clip_by_value_grad_f32_loop_row(false, true, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), OW_OPERAND(6), n));
+  if (!p.wants_t_ && p.wants_clip_value_min && !p.wants_clip_value_max)
+    OW_EACH_ROW(7, clip_by_value_grad_f32_loop_row(false, true, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), OW_OPERAND(6), n));
+  if (!p.wants_t_ && !p.wants_clip_value_min && p.wants_clip_value_max)
+    OW_EACH_ROW(7, clip_by_value_grad_f32_loop_row(false, false, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), OW_OPERAND(6), n));
+  if (!p.wants_t_ && !p.wants_clip_value_min && !p.wants_clip_value_max)
+    OW_EACH_ROW(7, clip_by_value_grad_f32_loop_row(false, false, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), OW_OPERAND(6), n));
 }
 
-OW_INLINE void clip_by_value_grad_clip_value_max_f64_loop_row(
+typedef struct {
+  bool wants_t_;
+  bool wants_clip_value_min;
+  bool wants_clip_value_max;
+} clip_by_value_grad_f64_params;
+
+static void clip_by_value_grad_f64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
+  clip_by_value_grad_f64_params *const p = params;
+  const bool wants_t_ = scalars[0].as_bool != 0;
+  const bool wants_clip_value_min = scalars[1].as_bool != 0;
+  const bool wants_clip_value_max = scalars[2].as_bool != 0;
+  p->wants_t_ = wants_t_;
+  p->wants_clip_value_min = wants_clip_value_min;
+  p->wants_clip_value_max = wants_clip_value_max;
+}
+
+OW_INLINE void clip_by_value_grad_f64_loop_row(
+    const bool wants_t_,
+    const bool wants_clip_value_min,
+    const bool wants_clip_value_max,
     const double *restrict t,
     const double *restrict clip_value_min,
     const double *restrict clip_value_max,
     const double *restrict grad_output,
+    double *restrict grad_t_,
+    double *restrict grad_clip_value_min,
     double *restrict grad_clip_value_max,
     const int64_t n) {
   OW_INDEPENDENT
@@ -402,19 +362,47 @@ OW_INLINE void clip_by_value_grad_clip_value_max_f64_loop_row(
     const double clip_value_min_i = clip_value_min[i];
     const double clip_value_max_i = clip_value_max[i];
     const double grad_output_i = grad_output[i];
-    const bool holds = ow_isnan_f64(clip_value_max_i);
-    const bool holds_0 = (t_i > clip_value_max_i) | holds;
+    const bool holds = t_i > clip_value_max_i;
+    const bool holds_0 = ow_isnan_f64(clip_value_max_i);
+    const bool holds_1 = holds | holds_0;
     /* capped = clip_value_max if t > clip_value_max or isnan(clip_value_max) else t */
-    const double capped = holds_0 ? clip_value_max_i : t_i;
-    const bool holds_1 = ow_isnan_f64(clip_value_min_i);
+    const double capped = holds_1 ? clip_value_max_i : t_i;
+    const bool holds_2 = capped < clip_value_min_i;
+    const bool holds_3 = ow_isnan_f64(clip_value_min_i);
+    const bool holds_4 = (!holds_2) & (!holds_3);
+    /* the gradient of t */
+    const double grad_t_0 = ((holds_4 & (!holds)) & (!holds_0)) ? grad_output_i : 0.0;
+    /* the gradient of clip_value_min */
+    const double grad_clip_value_min_0 = (holds_2 | holds_3) ? grad_output_i : 0.0;
     /* the gradient of clip_value_max */
-    const double grad_clip_value_max_0 = ((!((capped < clip_value_min_i) | holds_1)) & holds_0) ? grad_output_i : 0.0;
-    grad_clip_value_max[i] = grad_clip_value_max_0;
+    const double grad_clip_value_max_0 = (holds_4 & holds_1) ? grad_output_i : 0.0;
+    const double t_0 = wants_t_ ? grad_t_0 : 0.0;
+    const double t_1 = wants_clip_value_min ? grad_clip_value_min_0 : 0.0;
+    const double t_2 = wants_clip_value_max ? grad_clip_value_max_0 : 0.0;
+    grad_t_[i] = t_0;
+    grad_clip_value_min[i] = t_1;
+    grad_clip_value_max[i] = t_2;
   }
 }
 
-static void clip_by_value_grad_clip_value_max_f64_loop(const ow_block *block) {
-  OW_EACH_ROW(5, clip_by_value_grad_clip_value_max_f64_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+static void clip_by_value_grad_f64_loop(const ow_block *block) {
+  const clip_by_value_grad_f64_params p = *(const clip_by_value_grad_f64_params *)block->params;
+  if (p.wants_t_ && p.wants_clip_value_min && p.wants_clip_value_max)
+    OW_EACH_ROW(7, clip_by_value_grad_f64_loop_row(true, true, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), OW_OPERAND(6), n));
+  if (p.wants_t_ && p.wants_clip_value_min && !p.wants_clip_value_max)
+    OW_EACH_ROW(7, clip_by_value_grad_f64_loop_row(true, true, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), OW_OPERAND(6), n));
+  if (p.wants_t_ && !p.wants_clip_value_min && p.wants_clip_value_max)
+    OW_EACH_ROW(7, clip_by_value_grad_f64_loop_row(true, false, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), OW_OPERAND(6), n));
+  if (p.wants_t_ && !p.wants_clip_value_min && !p.wants_clip_value_max)
+    OW_EACH_ROW(7, clip_by_value_grad_f64_loop_row(true, false, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), OW_OPERAND(6), n));
+  if (!p.wants_t_ && p.wants_clip_value_min && p.wants_clip_value_max)
+    OW_EACH_ROW(7, clip_by_value_grad_f64_loop_row(false, true, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), OW_OPERAND(6), n));
+  if (!p.wants_t_ && p.wants_clip_value_min && !p.wants_clip_value_max)
+    OW_EACH_ROW(7, clip_by_value_grad_f64_loop_row(false, true, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), OW_OPERAND(6), n));
+  if (!p.wants_t_ && !p.wants_clip_value_min && p.wants_clip_value_max)
+    OW_EACH_ROW(7, clip_by_value_grad_f64_loop_row(false, false, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), OW_OPERAND(6), n));
+  if (!p.wants_t_ && !p.wants_clip_value_min && !p.wants_clip_value_max)
+    OW_EACH_ROW(7, clip_by_value_grad_f64_loop_row(false, false, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), OW_OPERAND(6), n));
 }
 
 const ow_entry OW_PER_ISA(ow_unit_clip_by_value)[] = {
@@ -428,11 +416,7 @@ const ow_entry OW_PER_ISA(ow_unit_clip_by_value)[] = {
     {"clip_by_value@9a88592b/uint16", .loop = clip_by_value_u16_loop},
     {"clip_by_value@9a88592b/uint32", .loop = clip_by_value_u32_loop},
     {"clip_by_value@9a88592b/uint64", .loop = clip_by_value_u64_loop},
-    {"clip_by_value_grad_t@06b37fd4/float32", .loop = clip_by_value_grad_t_f32_loop},
-    {"clip_by_value_grad_t@06b37fd4/float64", .loop = clip_by_value_grad_t_f64_loop},
-    {"clip_by_value_grad_clip_value_min@dd399ab8/float32", .loop = clip_by_value_grad_clip_value_min_f32_loop},
-    {"clip_by_value_grad_clip_value_min@dd399ab8/float64", .loop = clip_by_value_grad_clip_value_min_f64_loop},
-    {"clip_by_value_grad_clip_value_max@745197d7/float32", .loop = clip_by_value_grad_clip_value_max_f32_loop},
-    {"clip_by_value_grad_clip_value_max@745197d7/float64", .loop = clip_by_value_grad_clip_value_max_f64_loop},
+    {"clip_by_value_grad@7bff8c31/float32", .prologue = clip_by_value_grad_f32_prologue, .loop = clip_by_value_grad_f32_loop},
+    {"clip_by_value_grad@7bff8c31/float64", .prologue = clip_by_value_grad_f64_prologue, .loop = clip_by_value_grad_f64_loop},
     {.name = NULL},
 };

@@ -72,7 +72,7 @@ static void cos_f64_loop(const ow_block *block) {
   OW_EACH_ROW(2, cos_f64_loop_row(OW_OPERAND(0), OW_OPERAND(1), n));
 }
 
-OW_INLINE void cos_grad_x_f32_loop_row(
+OW_INLINE void cos_grad_f32_loop_row(
     const float *restrict x,
     const float *restrict grad_y,
     float *restrict grad_x,
@@ -106,11 +106,11 @@ OW_INLINE void cos_grad_x_f32_loop_row(
   }
 }
 
-static void cos_grad_x_f32_loop(const ow_block *block) {
-  OW_EACH_ROW(3, cos_grad_x_f32_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
+static void cos_grad_f32_loop(const ow_block *block) {
+  OW_EACH_ROW(3, cos_grad_f32_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
 }
 
-OW_INLINE void cos_grad_x_f64_loop_row(
+OW_INLINE void cos_grad_f64_loop_row(
     const double *restrict x,
     const double *restrict grad_y,
     double *restrict grad_x,
@@ -144,14 +144,14 @@ OW_INLINE void cos_grad_x_f64_loop_row(
   }
 }
 
-static void cos_grad_x_f64_loop(const ow_block *block) {
-  OW_EACH_ROW(3, cos_grad_x_f64_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
+static void cos_grad_f64_loop(const ow_block *block) {
+  OW_EACH_ROW(3, cos_grad_f64_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
 }
 
 const ow_entry OW_PER_ISA(ow_unit_cos)[] = {
     {"cos@34499fcb/float32", .loop = cos_f32_loop},
     {"cos@34499fcb/float64", .loop = cos_f64_loop},
-    {"cos_grad_x@ed33adf5/float32", .loop = cos_grad_x_f32_loop},
-    {"cos_grad_x@ed33adf5/float64", .loop = cos_grad_x_f64_loop},
+    {"cos_grad@0f2fca8d/float32", .loop = cos_grad_f32_loop},
+    {"cos_grad@0f2fca8d/float64", .loop = cos_grad_f64_loop},
     {.name = NULL},
 };

@@ -329,10 +329,10 @@ typedef struct {
   int32_t t_0;
   float t_1;
   float t_2;
-} cosine_decay_grad_value_f32_i32_params;
+} cosine_decay_grad_f32_i32_params;
 
-static void cosine_decay_grad_value_f32_i32_prologue(const ow_value *scalars OW_UNUSED, void *params) {
-  cosine_decay_grad_value_f32_i32_params *const p = params;
+static void cosine_decay_grad_f32_i32_prologue(const ow_value *scalars OW_UNUSED, void *params) {
+  cosine_decay_grad_f32_i32_params *const p = params;
   const int64_t cycle_steps = scalars[0].as_int64;
   const double alpha = scalars[1].as_float64;
   const int64_t start_step = scalars[2].as_int64;
@@ -346,8 +346,8 @@ static void cosine_decay_grad_value_f32_i32_prologue(const ow_value *scalars OW_
   p->t_2 = t_2;
 }
 
-OW_INLINE void cosine_decay_grad_value_f32_i32_loop_row(
-    const cosine_decay_grad_value_f32_i32_params p,
+OW_INLINE void cosine_decay_grad_f32_i32_loop_row(
+    const cosine_decay_grad_f32_i32_params p,
     const int32_t *restrict step,
     const float *restrict grad_scheduled,
     float *restrict grad_value,
@@ -388,9 +388,9 @@ OW_INLINE void cosine_decay_grad_value_f32_i32_loop_row(
   }
 }
 
-static void cosine_decay_grad_value_f32_i32_loop(const ow_block *block) {
-  const cosine_decay_grad_value_f32_i32_params p = *(const cosine_decay_grad_value_f32_i32_params *)block->params;
-  OW_EACH_ROW(3, cosine_decay_grad_value_f32_i32_loop_row(p, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
+static void cosine_decay_grad_f32_i32_loop(const ow_block *block) {
+  const cosine_decay_grad_f32_i32_params p = *(const cosine_decay_grad_f32_i32_params *)block->params;
+  OW_EACH_ROW(3, cosine_decay_grad_f32_i32_loop_row(p, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
 }
 
 typedef struct {
@@ -398,10 +398,10 @@ typedef struct {
   int64_t t_0;
   float t_1;
   float t_2;
-} cosine_decay_grad_value_f32_i64_params;
+} cosine_decay_grad_f32_i64_params;
 
-static void cosine_decay_grad_value_f32_i64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
-  cosine_decay_grad_value_f32_i64_params *const p = params;
+static void cosine_decay_grad_f32_i64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
+  cosine_decay_grad_f32_i64_params *const p = params;
   const int64_t cycle_steps = scalars[0].as_int64;
   const double alpha = scalars[1].as_float64;
   const int64_t start_step = scalars[2].as_int64;
@@ -415,8 +415,8 @@ static void cosine_decay_grad_value_f32_i64_prologue(const ow_value *scalars OW_
   p->t_2 = t_2;
 }
 
-OW_INLINE void cosine_decay_grad_value_f32_i64_loop_row(
-    const cosine_decay_grad_value_f32_i64_params p,
+OW_INLINE void cosine_decay_grad_f32_i64_loop_row(
+    const cosine_decay_grad_f32_i64_params p,
     const int64_t *restrict step,
     const float *restrict grad_scheduled,
     float *restrict grad_value,
@@ -457,9 +457,9 @@ OW_INLINE void cosine_decay_grad_value_f32_i64_loop_row(
   }
 }
 
-static void cosine_decay_grad_value_f32_i64_loop(const ow_block *block) {
-  const cosine_decay_grad_value_f32_i64_params p = *(const cosine_decay_grad_value_f32_i64_params *)block->params;
-  OW_EACH_ROW(3, cosine_decay_grad_value_f32_i64_loop_row(p, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
+static void cosine_decay_grad_f32_i64_loop(const ow_block *block) {
+  const cosine_decay_grad_f32_i64_params p = *(const cosine_decay_grad_f32_i64_params *)block->params;
+  OW_EACH_ROW(3, cosine_decay_grad_f32_i64_loop_row(p, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
 }
 
 typedef struct {
@@ -467,10 +467,10 @@ typedef struct {
   int32_t t_0;
   double t_1;
   double t_2;
-} cosine_decay_grad_value_f64_i32_params;
+} cosine_decay_grad_f64_i32_params;
 
-static void cosine_decay_grad_value_f64_i32_prologue(const ow_value *scalars OW_UNUSED, void *params) {
-  cosine_decay_grad_value_f64_i32_params *const p = params;
+static void cosine_decay_grad_f64_i32_prologue(const ow_value *scalars OW_UNUSED, void *params) {
+  cosine_decay_grad_f64_i32_params *const p = params;
   const int64_t cycle_steps = scalars[0].as_int64;
   const double alpha = scalars[1].as_float64;
   const int64_t start_step = scalars[2].as_int64;
@@ -484,8 +484,8 @@ static void cosine_decay_grad_value_f64_i32_prologue(const ow_value *scalars OW_
   p->t_2 = t_2;
 }
 
-OW_INLINE void cosine_decay_grad_value_f64_i32_loop_row(
-    const cosine_decay_grad_value_f64_i32_params p,
+OW_INLINE void cosine_decay_grad_f64_i32_loop_row(
+    const cosine_decay_grad_f64_i32_params p,
     const int32_t *restrict step,
     const double *restrict grad_scheduled,
     double *restrict grad_value,
@@ -526,9 +526,9 @@ OW_INLINE void cosine_decay_grad_value_f64_i32_loop_row(
   }
 }
 
-static void cosine_decay_grad_value_f64_i32_loop(const ow_block *block) {
-  const cosine_decay_grad_value_f64_i32_params p = *(const cosine_decay_grad_value_f64_i32_params *)block->params;
-  OW_EACH_ROW(3, cosine_decay_grad_value_f64_i32_loop_row(p, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
+static void cosine_decay_grad_f64_i32_loop(const ow_block *block) {
+  const cosine_decay_grad_f64_i32_params p = *(const cosine_decay_grad_f64_i32_params *)block->params;
+  OW_EACH_ROW(3, cosine_decay_grad_f64_i32_loop_row(p, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
 }
 
 typedef struct {
@@ -536,10 +536,10 @@ typedef struct {
   int64_t t_0;
   double t_1;
   double t_2;
-} cosine_decay_grad_value_f64_i64_params;
+} cosine_decay_grad_f64_i64_params;
 
-static void cosine_decay_grad_value_f64_i64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
-  cosine_decay_grad_value_f64_i64_params *const p = params;
+static void cosine_decay_grad_f64_i64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
+  cosine_decay_grad_f64_i64_params *const p = params;
   const int64_t cycle_steps = scalars[0].as_int64;
   const double alpha = scalars[1].as_float64;
   const int64_t start_step = scalars[2].as_int64;
@@ -553,8 +553,8 @@ static void cosine_decay_grad_value_f64_i64_prologue(const ow_value *scalars OW_
   p->t_2 = t_2;
 }
 
-OW_INLINE void cosine_decay_grad_value_f64_i64_loop_row(
-    const cosine_decay_grad_value_f64_i64_params p,
+OW_INLINE void cosine_decay_grad_f64_i64_loop_row(
+    const cosine_decay_grad_f64_i64_params p,
     const int64_t *restrict step,
     const double *restrict grad_scheduled,
     double *restrict grad_value,
@@ -595,9 +595,9 @@ OW_INLINE void cosine_decay_grad_value_f64_i64_loop_row(
   }
 }
 
-static void cosine_decay_grad_value_f64_i64_loop(const ow_block *block) {
-  const cosine_decay_grad_value_f64_i64_params p = *(const cosine_decay_grad_value_f64_i64_params *)block->params;
-  OW_EACH_ROW(3, cosine_decay_grad_value_f64_i64_loop_row(p, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
+static void cosine_decay_grad_f64_i64_loop(const ow_block *block) {
+  const cosine_decay_grad_f64_i64_params p = *(const cosine_decay_grad_f64_i64_params *)block->params;
+  OW_EACH_ROW(3, cosine_decay_grad_f64_i64_loop_row(p, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
 }
 
 static int cosine_decay_requires(ow_frame *frame OW_UNUSED) {
@@ -613,10 +613,10 @@ const ow_entry OW_PER_ISA(ow_unit_cosine_decay)[] = {
     {"cosine_decay@116f62c4/float32/int64", .prologue = cosine_decay_f32_i64_prologue, .loop = cosine_decay_f32_i64_loop},
     {"cosine_decay@116f62c4/float64/int32", .prologue = cosine_decay_f64_i32_prologue, .loop = cosine_decay_f64_i32_loop, .precheck = cosine_decay_f64_i32_precheck},
     {"cosine_decay@116f62c4/float64/int64", .prologue = cosine_decay_f64_i64_prologue, .loop = cosine_decay_f64_i64_loop},
-    {"cosine_decay_grad_value@5a721095/float32/int32", .prologue = cosine_decay_grad_value_f32_i32_prologue, .loop = cosine_decay_grad_value_f32_i32_loop},
-    {"cosine_decay_grad_value@5a721095/float32/int64", .prologue = cosine_decay_grad_value_f32_i64_prologue, .loop = cosine_decay_grad_value_f32_i64_loop},
-    {"cosine_decay_grad_value@5a721095/float64/int32", .prologue = cosine_decay_grad_value_f64_i32_prologue, .loop = cosine_decay_grad_value_f64_i32_loop},
-    {"cosine_decay_grad_value@5a721095/float64/int64", .prologue = cosine_decay_grad_value_f64_i64_prologue, .loop = cosine_decay_grad_value_f64_i64_loop},
+    {"cosine_decay_grad@6c3328fa/float32/int32", .prologue = cosine_decay_grad_f32_i32_prologue, .loop = cosine_decay_grad_f32_i32_loop},
+    {"cosine_decay_grad@6c3328fa/float32/int64", .prologue = cosine_decay_grad_f32_i64_prologue, .loop = cosine_decay_grad_f32_i64_loop},
+    {"cosine_decay_grad@6c3328fa/float64/int32", .prologue = cosine_decay_grad_f64_i32_prologue, .loop = cosine_decay_grad_f64_i32_loop},
+    {"cosine_decay_grad@6c3328fa/float64/int64", .prologue = cosine_decay_grad_f64_i64_prologue, .loop = cosine_decay_grad_f64_i64_loop},
     {"cosine_decay_requires@8d8f5710", .body = cosine_decay_requires},
     {.name = NULL},
 };

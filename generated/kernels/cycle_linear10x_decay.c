@@ -310,10 +310,10 @@ typedef struct {
   int32_t t_0;
   int32_t t_1;
   float t_2;
-} cycle_linear10x_decay_grad_value_f32_i32_params;
+} cycle_linear10x_decay_grad_f32_i32_params;
 
-static void cycle_linear10x_decay_grad_value_f32_i32_prologue(const ow_value *scalars OW_UNUSED, void *params) {
-  cycle_linear10x_decay_grad_value_f32_i32_params *const p = params;
+static void cycle_linear10x_decay_grad_f32_i32_prologue(const ow_value *scalars OW_UNUSED, void *params) {
+  cycle_linear10x_decay_grad_f32_i32_params *const p = params;
   const int64_t cycle_steps = scalars[0].as_int64;
   const int64_t start_step = scalars[1].as_int64;
   const int32_t t = (int32_t)start_step;
@@ -326,8 +326,8 @@ static void cycle_linear10x_decay_grad_value_f32_i32_prologue(const ow_value *sc
   p->t_2 = t_2;
 }
 
-OW_INLINE void cycle_linear10x_decay_grad_value_f32_i32_loop_row(
-    const cycle_linear10x_decay_grad_value_f32_i32_params p,
+OW_INLINE void cycle_linear10x_decay_grad_f32_i32_loop_row(
+    const cycle_linear10x_decay_grad_f32_i32_params p,
     const int32_t *restrict step,
     const float *restrict grad_scheduled,
     float *restrict grad_value,
@@ -340,17 +340,16 @@ OW_INLINE void cycle_linear10x_decay_grad_value_f32_i32_loop_row(
     const int32_t s = step_i - p.t;
     /* from_top = cast(abs(s % (2 * cycle_steps) - cycle_steps), T) / cycle_steps */
     const float from_top = (float)ow_abs_i32(ow_mod_i32(s, p.t_0) - p.t_1) / p.t_2;
-    const bool holds = s < 0;
-    const float t = holds ? 0.0f : grad_scheduled_i * (1.1f - from_top) * 3.0f;
+    const float t = (s < 0) ? grad_scheduled_i : grad_scheduled_i * (1.1f - from_top) * 3.0f;
     /* the gradient of value */
-    const float grad_value_0 = (grad_scheduled_i != 0.0f) ? (holds ? grad_scheduled_i : 0.0f) + t : 0.0f;
+    const float grad_value_0 = (grad_scheduled_i != 0.0f) ? t : 0.0f;
     grad_value[i] = grad_value_0;
   }
 }
 
-static void cycle_linear10x_decay_grad_value_f32_i32_loop(const ow_block *block) {
-  const cycle_linear10x_decay_grad_value_f32_i32_params p = *(const cycle_linear10x_decay_grad_value_f32_i32_params *)block->params;
-  OW_EACH_ROW(3, cycle_linear10x_decay_grad_value_f32_i32_loop_row(p, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
+static void cycle_linear10x_decay_grad_f32_i32_loop(const ow_block *block) {
+  const cycle_linear10x_decay_grad_f32_i32_params p = *(const cycle_linear10x_decay_grad_f32_i32_params *)block->params;
+  OW_EACH_ROW(3, cycle_linear10x_decay_grad_f32_i32_loop_row(p, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
 }
 
 typedef struct {
@@ -358,10 +357,10 @@ typedef struct {
   int64_t t_0;
   int64_t t_1;
   float t_2;
-} cycle_linear10x_decay_grad_value_f32_i64_params;
+} cycle_linear10x_decay_grad_f32_i64_params;
 
-static void cycle_linear10x_decay_grad_value_f32_i64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
-  cycle_linear10x_decay_grad_value_f32_i64_params *const p = params;
+static void cycle_linear10x_decay_grad_f32_i64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
+  cycle_linear10x_decay_grad_f32_i64_params *const p = params;
   const int64_t cycle_steps = scalars[0].as_int64;
   const int64_t start_step = scalars[1].as_int64;
   const int64_t t = start_step;
@@ -374,8 +373,8 @@ static void cycle_linear10x_decay_grad_value_f32_i64_prologue(const ow_value *sc
   p->t_2 = t_2;
 }
 
-OW_INLINE void cycle_linear10x_decay_grad_value_f32_i64_loop_row(
-    const cycle_linear10x_decay_grad_value_f32_i64_params p,
+OW_INLINE void cycle_linear10x_decay_grad_f32_i64_loop_row(
+    const cycle_linear10x_decay_grad_f32_i64_params p,
     const int64_t *restrict step,
     const float *restrict grad_scheduled,
     float *restrict grad_value,
@@ -388,17 +387,16 @@ OW_INLINE void cycle_linear10x_decay_grad_value_f32_i64_loop_row(
     const int64_t s = step_i - p.t;
     /* from_top = cast(abs(s % (2 * cycle_steps) - cycle_steps), T) / cycle_steps */
     const float from_top = (float)ow_abs_i64(ow_mod_i64(s, p.t_0) - p.t_1) / p.t_2;
-    const bool holds = s < 0;
-    const float t = holds ? 0.0f : grad_scheduled_i * (1.1f - from_top) * 3.0f;
+    const float t = (s < 0) ? grad_scheduled_i : grad_scheduled_i * (1.1f - from_top) * 3.0f;
     /* the gradient of value */
-    const float grad_value_0 = (grad_scheduled_i != 0.0f) ? (holds ? grad_scheduled_i : 0.0f) + t : 0.0f;
+    const float grad_value_0 = (grad_scheduled_i != 0.0f) ? t : 0.0f;
     grad_value[i] = grad_value_0;
   }
 }
 
-static void cycle_linear10x_decay_grad_value_f32_i64_loop(const ow_block *block) {
-  const cycle_linear10x_decay_grad_value_f32_i64_params p = *(const cycle_linear10x_decay_grad_value_f32_i64_params *)block->params;
-  OW_EACH_ROW(3, cycle_linear10x_decay_grad_value_f32_i64_loop_row(p, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
+static void cycle_linear10x_decay_grad_f32_i64_loop(const ow_block *block) {
+  const cycle_linear10x_decay_grad_f32_i64_params p = *(const cycle_linear10x_decay_grad_f32_i64_params *)block->params;
+  OW_EACH_ROW(3, cycle_linear10x_decay_grad_f32_i64_loop_row(p, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
 }
 
 typedef struct {
@@ -406,10 +404,10 @@ typedef struct {
   int32_t t_0;
   int32_t t_1;
   double t_2;
-} cycle_linear10x_decay_grad_value_f64_i32_params;
+} cycle_linear10x_decay_grad_f64_i32_params;
 
-static void cycle_linear10x_decay_grad_value_f64_i32_prologue(const ow_value *scalars OW_UNUSED, void *params) {
-  cycle_linear10x_decay_grad_value_f64_i32_params *const p = params;
+static void cycle_linear10x_decay_grad_f64_i32_prologue(const ow_value *scalars OW_UNUSED, void *params) {
+  cycle_linear10x_decay_grad_f64_i32_params *const p = params;
   const int64_t cycle_steps = scalars[0].as_int64;
   const int64_t start_step = scalars[1].as_int64;
   const int32_t t = (int32_t)start_step;
@@ -422,8 +420,8 @@ static void cycle_linear10x_decay_grad_value_f64_i32_prologue(const ow_value *sc
   p->t_2 = t_2;
 }
 
-OW_INLINE void cycle_linear10x_decay_grad_value_f64_i32_loop_row(
-    const cycle_linear10x_decay_grad_value_f64_i32_params p,
+OW_INLINE void cycle_linear10x_decay_grad_f64_i32_loop_row(
+    const cycle_linear10x_decay_grad_f64_i32_params p,
     const int32_t *restrict step,
     const double *restrict grad_scheduled,
     double *restrict grad_value,
@@ -436,17 +434,16 @@ OW_INLINE void cycle_linear10x_decay_grad_value_f64_i32_loop_row(
     const int32_t s = step_i - p.t;
     /* from_top = cast(abs(s % (2 * cycle_steps) - cycle_steps), T) / cycle_steps */
     const double from_top = (double)ow_abs_i32(ow_mod_i32(s, p.t_0) - p.t_1) / p.t_2;
-    const bool holds = s < 0;
-    const double t = (holds ? grad_scheduled_i : 0.0) + (holds ? 0.0 : grad_scheduled_i * (1.1 - from_top) * 3.0);
+    const double t = (s < 0) ? grad_scheduled_i : grad_scheduled_i * (1.1 - from_top) * 3.0;
     /* the gradient of value */
     const double grad_value_0 = (grad_scheduled_i != 0.0) ? t : 0.0;
     grad_value[i] = grad_value_0;
   }
 }
 
-static void cycle_linear10x_decay_grad_value_f64_i32_loop(const ow_block *block) {
-  const cycle_linear10x_decay_grad_value_f64_i32_params p = *(const cycle_linear10x_decay_grad_value_f64_i32_params *)block->params;
-  OW_EACH_ROW(3, cycle_linear10x_decay_grad_value_f64_i32_loop_row(p, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
+static void cycle_linear10x_decay_grad_f64_i32_loop(const ow_block *block) {
+  const cycle_linear10x_decay_grad_f64_i32_params p = *(const cycle_linear10x_decay_grad_f64_i32_params *)block->params;
+  OW_EACH_ROW(3, cycle_linear10x_decay_grad_f64_i32_loop_row(p, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
 }
 
 typedef struct {
@@ -454,10 +451,10 @@ typedef struct {
   int64_t t_0;
   int64_t t_1;
   double t_2;
-} cycle_linear10x_decay_grad_value_f64_i64_params;
+} cycle_linear10x_decay_grad_f64_i64_params;
 
-static void cycle_linear10x_decay_grad_value_f64_i64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
-  cycle_linear10x_decay_grad_value_f64_i64_params *const p = params;
+static void cycle_linear10x_decay_grad_f64_i64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
+  cycle_linear10x_decay_grad_f64_i64_params *const p = params;
   const int64_t cycle_steps = scalars[0].as_int64;
   const int64_t start_step = scalars[1].as_int64;
   const int64_t t = start_step;
@@ -470,8 +467,8 @@ static void cycle_linear10x_decay_grad_value_f64_i64_prologue(const ow_value *sc
   p->t_2 = t_2;
 }
 
-OW_INLINE void cycle_linear10x_decay_grad_value_f64_i64_loop_row(
-    const cycle_linear10x_decay_grad_value_f64_i64_params p,
+OW_INLINE void cycle_linear10x_decay_grad_f64_i64_loop_row(
+    const cycle_linear10x_decay_grad_f64_i64_params p,
     const int64_t *restrict step,
     const double *restrict grad_scheduled,
     double *restrict grad_value,
@@ -484,17 +481,16 @@ OW_INLINE void cycle_linear10x_decay_grad_value_f64_i64_loop_row(
     const int64_t s = step_i - p.t;
     /* from_top = cast(abs(s % (2 * cycle_steps) - cycle_steps), T) / cycle_steps */
     const double from_top = (double)ow_abs_i64(ow_mod_i64(s, p.t_0) - p.t_1) / p.t_2;
-    const bool holds = s < 0;
-    const double t = (holds ? grad_scheduled_i : 0.0) + (holds ? 0.0 : grad_scheduled_i * (1.1 - from_top) * 3.0);
+    const double t = (s < 0) ? grad_scheduled_i : grad_scheduled_i * (1.1 - from_top) * 3.0;
     /* the gradient of value */
     const double grad_value_0 = (grad_scheduled_i != 0.0) ? t : 0.0;
     grad_value[i] = grad_value_0;
   }
 }
 
-static void cycle_linear10x_decay_grad_value_f64_i64_loop(const ow_block *block) {
-  const cycle_linear10x_decay_grad_value_f64_i64_params p = *(const cycle_linear10x_decay_grad_value_f64_i64_params *)block->params;
-  OW_EACH_ROW(3, cycle_linear10x_decay_grad_value_f64_i64_loop_row(p, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
+static void cycle_linear10x_decay_grad_f64_i64_loop(const ow_block *block) {
+  const cycle_linear10x_decay_grad_f64_i64_params p = *(const cycle_linear10x_decay_grad_f64_i64_params *)block->params;
+  OW_EACH_ROW(3, cycle_linear10x_decay_grad_f64_i64_loop_row(p, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
 }
 
 static int cycle_linear10x_decay_requires(ow_frame *frame OW_UNUSED) {
@@ -510,10 +506,10 @@ const ow_entry OW_PER_ISA(ow_unit_cycle_linear10x_decay)[] = {
     {"cycle_linear10x_decay@b85b11d3/float32/int64", .prologue = cycle_linear10x_decay_f32_i64_prologue, .loop = cycle_linear10x_decay_f32_i64_loop, .precheck = cycle_linear10x_decay_f32_i64_precheck},
     {"cycle_linear10x_decay@b85b11d3/float64/int32", .prologue = cycle_linear10x_decay_f64_i32_prologue, .loop = cycle_linear10x_decay_f64_i32_loop, .precheck = cycle_linear10x_decay_f64_i32_precheck},
     {"cycle_linear10x_decay@b85b11d3/float64/int64", .prologue = cycle_linear10x_decay_f64_i64_prologue, .loop = cycle_linear10x_decay_f64_i64_loop, .precheck = cycle_linear10x_decay_f64_i64_precheck},
-    {"cycle_linear10x_decay_grad_value@8c327dd6/float32/int32", .prologue = cycle_linear10x_decay_grad_value_f32_i32_prologue, .loop = cycle_linear10x_decay_grad_value_f32_i32_loop},
-    {"cycle_linear10x_decay_grad_value@8c327dd6/float32/int64", .prologue = cycle_linear10x_decay_grad_value_f32_i64_prologue, .loop = cycle_linear10x_decay_grad_value_f32_i64_loop},
-    {"cycle_linear10x_decay_grad_value@8c327dd6/float64/int32", .prologue = cycle_linear10x_decay_grad_value_f64_i32_prologue, .loop = cycle_linear10x_decay_grad_value_f64_i32_loop},
-    {"cycle_linear10x_decay_grad_value@8c327dd6/float64/int64", .prologue = cycle_linear10x_decay_grad_value_f64_i64_prologue, .loop = cycle_linear10x_decay_grad_value_f64_i64_loop},
+    {"cycle_linear10x_decay_grad@e68c4da0/float32/int32", .prologue = cycle_linear10x_decay_grad_f32_i32_prologue, .loop = cycle_linear10x_decay_grad_f32_i32_loop},
+    {"cycle_linear10x_decay_grad@e68c4da0/float32/int64", .prologue = cycle_linear10x_decay_grad_f32_i64_prologue, .loop = cycle_linear10x_decay_grad_f32_i64_loop},
+    {"cycle_linear10x_decay_grad@e68c4da0/float64/int32", .prologue = cycle_linear10x_decay_grad_f64_i32_prologue, .loop = cycle_linear10x_decay_grad_f64_i32_loop},
+    {"cycle_linear10x_decay_grad@e68c4da0/float64/int64", .prologue = cycle_linear10x_decay_grad_f64_i64_prologue, .loop = cycle_linear10x_decay_grad_f64_i64_loop},
     {"cycle_linear10x_decay_requires@8d8f5710", .body = cycle_linear10x_decay_requires},
     {.name = NULL},
 };

@@ -39,48 +39,26 @@ static void div_no_nan_f64_loop(const ow_block *block) {
   OW_EACH_ROW(3, div_no_nan_f64_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
 }
 
-OW_INLINE void div_no_nan_grad_x_f32_loop_row(
-    const float *restrict y,
-    const float *restrict grad_z,
-    float *restrict grad_x,
-    const int64_t n) {
-  OW_INDEPENDENT
-  for (int64_t i = 0; i < n; i++) {
-    const float y_i = y[i];
-    const float grad_z_i = grad_z[i];
-    /* the gradient of x */
-    const float grad_x_0 = (grad_z_i != 0.0f) ? ((y_i == 0.0f) ? 0.0f : grad_z_i / y_i) : 0.0f;
-    grad_x[i] = grad_x_0;
-  }
+typedef struct {
+  bool wants_x;
+  bool wants_y;
+} div_no_nan_grad_f32_params;
+
+static void div_no_nan_grad_f32_prologue(const ow_value *scalars OW_UNUSED, void *params) {
+  div_no_nan_grad_f32_params *const p = params;
+  const bool wants_x = scalars[0].as_bool != 0;
+  const bool wants_y = scalars[1].as_bool != 0;
+  p->wants_x = wants_x;
+  p->wants_y = wants_y;
 }
 
-static void div_no_nan_grad_x_f32_loop(const ow_block *block) {
-  OW_EACH_ROW(3, div_no_nan_grad_x_f32_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
-}
-
-OW_INLINE void div_no_nan_grad_x_f64_loop_row(
-    const double *restrict y,
-    const double *restrict grad_z,
-    double *restrict grad_x,
-    const int64_t n) {
-  OW_INDEPENDENT
-  for (int64_t i = 0; i < n; i++) {
-    const double y_i = y[i];
-    const double grad_z_i = grad_z[i];
-    /* the gradient of x */
-    const double grad_x_0 = (grad_z_i != 0.0) ? ((y_i == 0.0) ? 0.0 : grad_z_i / y_i) : 0.0;
-    grad_x[i] = grad_x_0;
-  }
-}
-
-static void div_no_nan_grad_x_f64_loop(const ow_block *block) {
-  OW_EACH_ROW(3, div_no_nan_grad_x_f64_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
-}
-
-OW_INLINE void div_no_nan_grad_y_f32_loop_row(
+OW_INLINE void div_no_nan_grad_f32_loop_row(
+    const bool wants_x,
+    const bool wants_y,
     const float *restrict x,
     const float *restrict y,
     const float *restrict grad_z,
+    float *restrict grad_x,
     float *restrict grad_y,
     const int64_t n) {
   OW_INDEPENDENT
@@ -88,20 +66,51 @@ OW_INLINE void div_no_nan_grad_y_f32_loop_row(
     const float x_i = x[i];
     const float y_i = y[i];
     const float grad_z_i = grad_z[i];
+    const bool holds = y_i == 0.0f;
+    const bool holds_0 = grad_z_i != 0.0f;
+    /* the gradient of x */
+    const float grad_x_0 = holds_0 ? (holds ? 0.0f : grad_z_i / y_i) : 0.0f;
     /* the gradient of y */
-    const float grad_y_0 = (grad_z_i != 0.0f) ? ((y_i == 0.0f) ? 0.0f : -grad_z_i * (x_i / y_i) / y_i) : 0.0f;
-    grad_y[i] = grad_y_0;
+    const float grad_y_0 = holds_0 ? (holds ? 0.0f : -grad_z_i * (x_i / y_i) / y_i) : 0.0f;
+    const float t = wants_x ? grad_x_0 : 0.0f;
+    const float t_0 = wants_y ? grad_y_0 : 0.0f;
+    grad_x[i] = t;
+    grad_y[i] = t_0;
   }
 }
 
-static void div_no_nan_grad_y_f32_loop(const ow_block *block) {
-  OW_EACH_ROW(4, div_no_nan_grad_y_f32_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), n));
+static void div_no_nan_grad_f32_loop(const ow_block *block) {
+  const div_no_nan_grad_f32_params p = *(const div_no_nan_grad_f32_params *)block->params;
+  if (p.wants_x && p.wants_y)
+    OW_EACH_ROW(5, div_no_nan_grad_f32_loop_row(true, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+  if (p.wants_x && !p.wants_y)
+    OW_EACH_ROW(5, div_no_nan_grad_f32_loop_row(true, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+  if (!p.wants_x && p.wants_y)
+    OW_EACH_ROW(5, div_no_nan_grad_f32_loop_row(false, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+  if (!p.wants_x && !p.wants_y)
+    OW_EACH_ROW(5, div_no_nan_grad_f32_loop_row(false, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
 }
 
-OW_INLINE void div_no_nan_grad_y_f64_loop_row(
+typedef struct {
+  bool wants_x;
+  bool wants_y;
+} div_no_nan_grad_f64_params;
+
+static void div_no_nan_grad_f64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
+  div_no_nan_grad_f64_params *const p = params;
+  const bool wants_x = scalars[0].as_bool != 0;
+  const bool wants_y = scalars[1].as_bool != 0;
+  p->wants_x = wants_x;
+  p->wants_y = wants_y;
+}
+
+OW_INLINE void div_no_nan_grad_f64_loop_row(
+    const bool wants_x,
+    const bool wants_y,
     const double *restrict x,
     const double *restrict y,
     const double *restrict grad_z,
+    double *restrict grad_x,
     double *restrict grad_y,
     const int64_t n) {
   OW_INDEPENDENT
@@ -109,22 +118,35 @@ OW_INLINE void div_no_nan_grad_y_f64_loop_row(
     const double x_i = x[i];
     const double y_i = y[i];
     const double grad_z_i = grad_z[i];
+    const bool holds = y_i == 0.0;
+    const bool holds_0 = grad_z_i != 0.0;
+    /* the gradient of x */
+    const double grad_x_0 = holds_0 ? (holds ? 0.0 : grad_z_i / y_i) : 0.0;
     /* the gradient of y */
-    const double grad_y_0 = (grad_z_i != 0.0) ? ((y_i == 0.0) ? 0.0 : -grad_z_i * (x_i / y_i) / y_i) : 0.0;
-    grad_y[i] = grad_y_0;
+    const double grad_y_0 = holds_0 ? (holds ? 0.0 : -grad_z_i * (x_i / y_i) / y_i) : 0.0;
+    const double t = wants_x ? grad_x_0 : 0.0;
+    const double t_0 = wants_y ? grad_y_0 : 0.0;
+    grad_x[i] = t;
+    grad_y[i] = t_0;
   }
 }
 
-static void div_no_nan_grad_y_f64_loop(const ow_block *block) {
-  OW_EACH_ROW(4, div_no_nan_grad_y_f64_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), n));
+static void div_no_nan_grad_f64_loop(const ow_block *block) {
+  const div_no_nan_grad_f64_params p = *(const div_no_nan_grad_f64_params *)block->params;
+  if (p.wants_x && p.wants_y)
+    OW_EACH_ROW(5, div_no_nan_grad_f64_loop_row(true, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+  if (p.wants_x && !p.wants_y)
+    OW_EACH_ROW(5, div_no_nan_grad_f64_loop_row(true, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+  if (!p.wants_x && p.wants_y)
+    OW_EACH_ROW(5, div_no_nan_grad_f64_loop_row(false, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+  if (!p.wants_x && !p.wants_y)
+    OW_EACH_ROW(5, div_no_nan_grad_f64_loop_row(false, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
 }
 
 const ow_entry OW_PER_ISA(ow_unit_div_no_nan)[] = {
     {"div_no_nan@f9928f64/float32", .loop = div_no_nan_f32_loop},
     {"div_no_nan@f9928f64/float64", .loop = div_no_nan_f64_loop},
-    {"div_no_nan_grad_x@0bc24d1d/float32", .loop = div_no_nan_grad_x_f32_loop},
-    {"div_no_nan_grad_x@0bc24d1d/float64", .loop = div_no_nan_grad_x_f64_loop},
-    {"div_no_nan_grad_y@12197e56/float32", .loop = div_no_nan_grad_y_f32_loop},
-    {"div_no_nan_grad_y@12197e56/float64", .loop = div_no_nan_grad_y_f64_loop},
+    {"div_no_nan_grad@97a2e4ba/float32", .prologue = div_no_nan_grad_f32_prologue, .loop = div_no_nan_grad_f32_loop},
+    {"div_no_nan_grad@97a2e4ba/float64", .prologue = div_no_nan_grad_f64_prologue, .loop = div_no_nan_grad_f64_loop},
     {.name = NULL},
 };

@@ -36,7 +36,7 @@ static void elu_f64_loop(const ow_block *block) {
   OW_EACH_ROW(2, elu_f64_loop_row(OW_OPERAND(0), OW_OPERAND(1), n));
 }
 
-OW_INLINE void elu_grad_features_f32_loop_row(
+OW_INLINE void elu_grad_f32_loop_row(
     const float *restrict features,
     const float *restrict grad_activations,
     float *restrict grad_features,
@@ -45,19 +45,18 @@ OW_INLINE void elu_grad_features_f32_loop_row(
   for (int64_t i = 0; i < n; i++) {
     const float features_i = features[i];
     const float grad_activations_i = grad_activations[i];
-    const bool holds = features_i > 0.0f;
-    const float t = holds ? 0.0f : grad_activations_i * ow_exp_f32(features_i);
+    const float t = (features_i > 0.0f) ? grad_activations_i : grad_activations_i * ow_exp_f32(features_i);
     /* the gradient of features */
-    const float grad_features_0 = (grad_activations_i != 0.0f) ? (holds ? grad_activations_i : 0.0f) + t : 0.0f;
+    const float grad_features_0 = (grad_activations_i != 0.0f) ? t : 0.0f;
     grad_features[i] = grad_features_0;
   }
 }
 
-static void elu_grad_features_f32_loop(const ow_block *block) {
-  OW_EACH_ROW(3, elu_grad_features_f32_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
+static void elu_grad_f32_loop(const ow_block *block) {
+  OW_EACH_ROW(3, elu_grad_f32_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
 }
 
-OW_INLINE void elu_grad_features_f64_loop_row(
+OW_INLINE void elu_grad_f64_loop_row(
     const double *restrict features,
     const double *restrict grad_activations,
     double *restrict grad_features,
@@ -66,22 +65,21 @@ OW_INLINE void elu_grad_features_f64_loop_row(
   for (int64_t i = 0; i < n; i++) {
     const double features_i = features[i];
     const double grad_activations_i = grad_activations[i];
-    const bool holds = features_i > 0.0;
-    const double t = holds ? 0.0 : grad_activations_i * ow_exp_f64(features_i);
+    const double t = (features_i > 0.0) ? grad_activations_i : grad_activations_i * ow_exp_f64(features_i);
     /* the gradient of features */
-    const double grad_features_0 = (grad_activations_i != 0.0) ? (holds ? grad_activations_i : 0.0) + t : 0.0;
+    const double grad_features_0 = (grad_activations_i != 0.0) ? t : 0.0;
     grad_features[i] = grad_features_0;
   }
 }
 
-static void elu_grad_features_f64_loop(const ow_block *block) {
-  OW_EACH_ROW(3, elu_grad_features_f64_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
+static void elu_grad_f64_loop(const ow_block *block) {
+  OW_EACH_ROW(3, elu_grad_f64_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
 }
 
 const ow_entry OW_PER_ISA(ow_unit_elu)[] = {
     {"elu@b6d0ae4e/float32", .loop = elu_f32_loop},
     {"elu@b6d0ae4e/float64", .loop = elu_f64_loop},
-    {"elu_grad_features@228341b7/float32", .loop = elu_grad_features_f32_loop},
-    {"elu_grad_features@228341b7/float64", .loop = elu_grad_features_f64_loop},
+    {"elu_grad@b0181a92/float32", .loop = elu_grad_f32_loop},
+    {"elu_grad@b0181a92/float64", .loop = elu_grad_f64_loop},
     {.name = NULL},
 };

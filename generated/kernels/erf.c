@@ -36,7 +36,7 @@ static void erf_f64_loop(const ow_block *block) {
   OW_EACH_ROW(2, erf_f64_loop_row(OW_OPERAND(0), OW_OPERAND(1), n));
 }
 
-OW_INLINE void erf_grad_x_f32_loop_row(
+OW_INLINE void erf_grad_f32_loop_row(
     const float *restrict x,
     const float *restrict grad_y,
     float *restrict grad_x,
@@ -51,11 +51,11 @@ OW_INLINE void erf_grad_x_f32_loop_row(
   }
 }
 
-static void erf_grad_x_f32_loop(const ow_block *block) {
-  OW_EACH_ROW(3, erf_grad_x_f32_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
+static void erf_grad_f32_loop(const ow_block *block) {
+  OW_EACH_ROW(3, erf_grad_f32_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
 }
 
-OW_INLINE void erf_grad_x_f64_loop_row(
+OW_INLINE void erf_grad_f64_loop_row(
     const double *restrict x,
     const double *restrict grad_y,
     double *restrict grad_x,
@@ -70,14 +70,14 @@ OW_INLINE void erf_grad_x_f64_loop_row(
   }
 }
 
-static void erf_grad_x_f64_loop(const ow_block *block) {
-  OW_EACH_ROW(3, erf_grad_x_f64_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
+static void erf_grad_f64_loop(const ow_block *block) {
+  OW_EACH_ROW(3, erf_grad_f64_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
 }
 
 const ow_entry OW_PER_ISA(ow_unit_erf)[] = {
     {"erf@eb57d0e8/float32", .loop = erf_f32_loop},
     {"erf@eb57d0e8/float64", .loop = erf_f64_loop},
-    {"erf_grad_x@0a7d99e6/float32", .loop = erf_grad_x_f32_loop},
-    {"erf_grad_x@0a7d99e6/float64", .loop = erf_grad_x_f64_loop},
+    {"erf_grad@9f24154f/float32", .loop = erf_grad_f32_loop},
+    {"erf_grad@9f24154f/float64", .loop = erf_grad_f64_loop},
     {.name = NULL},
 };

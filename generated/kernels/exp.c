@@ -36,7 +36,7 @@ static void exp_f64_loop(const ow_block *block) {
   OW_EACH_ROW(2, exp_f64_loop_row(OW_OPERAND(0), OW_OPERAND(1), n));
 }
 
-OW_INLINE void exp_grad_x_f32_loop_row(
+OW_INLINE void exp_grad_f32_loop_row(
     const float *restrict y,
     const float *restrict grad_y,
     float *restrict grad_x,
@@ -51,11 +51,11 @@ OW_INLINE void exp_grad_x_f32_loop_row(
   }
 }
 
-static void exp_grad_x_f32_loop(const ow_block *block) {
-  OW_EACH_ROW(3, exp_grad_x_f32_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
+static void exp_grad_f32_loop(const ow_block *block) {
+  OW_EACH_ROW(3, exp_grad_f32_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
 }
 
-OW_INLINE void exp_grad_x_f64_loop_row(
+OW_INLINE void exp_grad_f64_loop_row(
     const double *restrict y,
     const double *restrict grad_y,
     double *restrict grad_x,
@@ -70,14 +70,14 @@ OW_INLINE void exp_grad_x_f64_loop_row(
   }
 }
 
-static void exp_grad_x_f64_loop(const ow_block *block) {
-  OW_EACH_ROW(3, exp_grad_x_f64_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
+static void exp_grad_f64_loop(const ow_block *block) {
+  OW_EACH_ROW(3, exp_grad_f64_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
 }
 
 const ow_entry OW_PER_ISA(ow_unit_exp)[] = {
     {"exp@2bbe7bc0/float32", .loop = exp_f32_loop},
     {"exp@2bbe7bc0/float64", .loop = exp_f64_loop},
-    {"exp_grad_x@3a05ff73/float32", .loop = exp_grad_x_f32_loop},
-    {"exp_grad_x@3a05ff73/float64", .loop = exp_grad_x_f64_loop},
+    {"exp_grad@f39b009e/float32", .loop = exp_grad_f32_loop},
+    {"exp_grad@f39b009e/float64", .loop = exp_grad_f64_loop},
     {.name = NULL},
 };

@@ -36,7 +36,7 @@ static void expm1_f64_loop(const ow_block *block) {
   OW_EACH_ROW(2, expm1_f64_loop_row(OW_OPERAND(0), OW_OPERAND(1), n));
 }
 
-OW_INLINE void expm1_grad_x_f32_loop_row(
+OW_INLINE void expm1_grad_f32_loop_row(
     const float *restrict x,
     const float *restrict grad_y,
     float *restrict grad_x,
@@ -51,11 +51,11 @@ OW_INLINE void expm1_grad_x_f32_loop_row(
   }
 }
 
-static void expm1_grad_x_f32_loop(const ow_block *block) {
-  OW_EACH_ROW(3, expm1_grad_x_f32_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
+static void expm1_grad_f32_loop(const ow_block *block) {
+  OW_EACH_ROW(3, expm1_grad_f32_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
 }
 
-OW_INLINE void expm1_grad_x_f64_loop_row(
+OW_INLINE void expm1_grad_f64_loop_row(
     const double *restrict x,
     const double *restrict grad_y,
     double *restrict grad_x,
@@ -70,14 +70,14 @@ OW_INLINE void expm1_grad_x_f64_loop_row(
   }
 }
 
-static void expm1_grad_x_f64_loop(const ow_block *block) {
-  OW_EACH_ROW(3, expm1_grad_x_f64_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
+static void expm1_grad_f64_loop(const ow_block *block) {
+  OW_EACH_ROW(3, expm1_grad_f64_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
 }
 
 const ow_entry OW_PER_ISA(ow_unit_expm1)[] = {
     {"expm1@ad2d9618/float32", .loop = expm1_f32_loop},
     {"expm1@ad2d9618/float64", .loop = expm1_f64_loop},
-    {"expm1_grad_x@8df5bc50/float32", .loop = expm1_grad_x_f32_loop},
-    {"expm1_grad_x@8df5bc50/float64", .loop = expm1_grad_x_f64_loop},
+    {"expm1_grad@d6564b9c/float32", .loop = expm1_grad_f32_loop},
+    {"expm1_grad@d6564b9c/float64", .loop = expm1_grad_f64_loop},
     {.name = NULL},
 };

@@ -324,10 +324,10 @@ typedef struct {
   int32_t t_0;
   float t_1;
   float t_2;
-} exponential_decay_grad_value_f32_i32_params;
+} exponential_decay_grad_f32_i32_params;
 
-static void exponential_decay_grad_value_f32_i32_prologue(const ow_value *scalars OW_UNUSED, void *params) {
-  exponential_decay_grad_value_f32_i32_params *const p = params;
+static void exponential_decay_grad_f32_i32_prologue(const ow_value *scalars OW_UNUSED, void *params) {
+  exponential_decay_grad_f32_i32_params *const p = params;
   const double decay_rate = scalars[0].as_float64;
   const int64_t decay_steps = scalars[1].as_int64;
   const bool staircase = scalars[2].as_bool != 0;
@@ -343,8 +343,8 @@ static void exponential_decay_grad_value_f32_i32_prologue(const ow_value *scalar
   p->t_2 = t_2;
 }
 
-OW_INLINE void exponential_decay_grad_value_f32_i32_loop_row(
-    const exponential_decay_grad_value_f32_i32_params p,
+OW_INLINE void exponential_decay_grad_f32_i32_loop_row(
+    const exponential_decay_grad_f32_i32_params p,
     const bool staircase,
     const int32_t *restrict step,
     const float *restrict grad_scheduled,
@@ -364,12 +364,12 @@ OW_INLINE void exponential_decay_grad_value_f32_i32_loop_row(
   }
 }
 
-static void exponential_decay_grad_value_f32_i32_loop(const ow_block *block) {
-  const exponential_decay_grad_value_f32_i32_params p = *(const exponential_decay_grad_value_f32_i32_params *)block->params;
+static void exponential_decay_grad_f32_i32_loop(const ow_block *block) {
+  const exponential_decay_grad_f32_i32_params p = *(const exponential_decay_grad_f32_i32_params *)block->params;
   if (p.staircase)
-    OW_EACH_ROW(3, exponential_decay_grad_value_f32_i32_loop_row(p, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
+    OW_EACH_ROW(3, exponential_decay_grad_f32_i32_loop_row(p, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
   if (!p.staircase)
-    OW_EACH_ROW(3, exponential_decay_grad_value_f32_i32_loop_row(p, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
+    OW_EACH_ROW(3, exponential_decay_grad_f32_i32_loop_row(p, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
 }
 
 typedef struct {
@@ -378,10 +378,10 @@ typedef struct {
   int64_t t_0;
   float t_1;
   float t_2;
-} exponential_decay_grad_value_f32_i64_params;
+} exponential_decay_grad_f32_i64_params;
 
-static void exponential_decay_grad_value_f32_i64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
-  exponential_decay_grad_value_f32_i64_params *const p = params;
+static void exponential_decay_grad_f32_i64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
+  exponential_decay_grad_f32_i64_params *const p = params;
   const double decay_rate = scalars[0].as_float64;
   const int64_t decay_steps = scalars[1].as_int64;
   const bool staircase = scalars[2].as_bool != 0;
@@ -397,8 +397,8 @@ static void exponential_decay_grad_value_f32_i64_prologue(const ow_value *scalar
   p->t_2 = t_2;
 }
 
-OW_INLINE void exponential_decay_grad_value_f32_i64_loop_row(
-    const exponential_decay_grad_value_f32_i64_params p,
+OW_INLINE void exponential_decay_grad_f32_i64_loop_row(
+    const exponential_decay_grad_f32_i64_params p,
     const bool staircase,
     const int64_t *restrict step,
     const float *restrict grad_scheduled,
@@ -418,12 +418,12 @@ OW_INLINE void exponential_decay_grad_value_f32_i64_loop_row(
   }
 }
 
-static void exponential_decay_grad_value_f32_i64_loop(const ow_block *block) {
-  const exponential_decay_grad_value_f32_i64_params p = *(const exponential_decay_grad_value_f32_i64_params *)block->params;
+static void exponential_decay_grad_f32_i64_loop(const ow_block *block) {
+  const exponential_decay_grad_f32_i64_params p = *(const exponential_decay_grad_f32_i64_params *)block->params;
   if (p.staircase)
-    OW_EACH_ROW(3, exponential_decay_grad_value_f32_i64_loop_row(p, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
+    OW_EACH_ROW(3, exponential_decay_grad_f32_i64_loop_row(p, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
   if (!p.staircase)
-    OW_EACH_ROW(3, exponential_decay_grad_value_f32_i64_loop_row(p, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
+    OW_EACH_ROW(3, exponential_decay_grad_f32_i64_loop_row(p, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
 }
 
 typedef struct {
@@ -432,10 +432,10 @@ typedef struct {
   int32_t t_0;
   double t_1;
   double t_2;
-} exponential_decay_grad_value_f64_i32_params;
+} exponential_decay_grad_f64_i32_params;
 
-static void exponential_decay_grad_value_f64_i32_prologue(const ow_value *scalars OW_UNUSED, void *params) {
-  exponential_decay_grad_value_f64_i32_params *const p = params;
+static void exponential_decay_grad_f64_i32_prologue(const ow_value *scalars OW_UNUSED, void *params) {
+  exponential_decay_grad_f64_i32_params *const p = params;
   const double decay_rate = scalars[0].as_float64;
   const int64_t decay_steps = scalars[1].as_int64;
   const bool staircase = scalars[2].as_bool != 0;
@@ -451,8 +451,8 @@ static void exponential_decay_grad_value_f64_i32_prologue(const ow_value *scalar
   p->t_2 = t_2;
 }
 
-OW_INLINE void exponential_decay_grad_value_f64_i32_loop_row(
-    const exponential_decay_grad_value_f64_i32_params p,
+OW_INLINE void exponential_decay_grad_f64_i32_loop_row(
+    const exponential_decay_grad_f64_i32_params p,
     const bool staircase,
     const int32_t *restrict step,
     const double *restrict grad_scheduled,
@@ -472,12 +472,12 @@ OW_INLINE void exponential_decay_grad_value_f64_i32_loop_row(
   }
 }
 
-static void exponential_decay_grad_value_f64_i32_loop(const ow_block *block) {
-  const exponential_decay_grad_value_f64_i32_params p = *(const exponential_decay_grad_value_f64_i32_params *)block->params;
+static void exponential_decay_grad_f64_i32_loop(const ow_block *block) {
+  const exponential_decay_grad_f64_i32_params p = *(const exponential_decay_grad_f64_i32_params *)block->params;
   if (p.staircase)
-    OW_EACH_ROW(3, exponential_decay_grad_value_f64_i32_loop_row(p, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
+    OW_EACH_ROW(3, exponential_decay_grad_f64_i32_loop_row(p, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
   if (!p.staircase)
-    OW_EACH_ROW(3, exponential_decay_grad_value_f64_i32_loop_row(p, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
+    OW_EACH_ROW(3, exponential_decay_grad_f64_i32_loop_row(p, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
 }
 
 typedef struct {
@@ -486,10 +486,10 @@ typedef struct {
   int64_t t_0;
   double t_1;
   double t_2;
-} exponential_decay_grad_value_f64_i64_params;
+} exponential_decay_grad_f64_i64_params;
 
-static void exponential_decay_grad_value_f64_i64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
-  exponential_decay_grad_value_f64_i64_params *const p = params;
+static void exponential_decay_grad_f64_i64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
+  exponential_decay_grad_f64_i64_params *const p = params;
   const double decay_rate = scalars[0].as_float64;
   const int64_t decay_steps = scalars[1].as_int64;
   const bool staircase = scalars[2].as_bool != 0;
@@ -505,8 +505,8 @@ static void exponential_decay_grad_value_f64_i64_prologue(const ow_value *scalar
   p->t_2 = t_2;
 }
 
-OW_INLINE void exponential_decay_grad_value_f64_i64_loop_row(
-    const exponential_decay_grad_value_f64_i64_params p,
+OW_INLINE void exponential_decay_grad_f64_i64_loop_row(
+    const exponential_decay_grad_f64_i64_params p,
     const bool staircase,
     const int64_t *restrict step,
     const double *restrict grad_scheduled,
@@ -526,12 +526,12 @@ OW_INLINE void exponential_decay_grad_value_f64_i64_loop_row(
   }
 }
 
-static void exponential_decay_grad_value_f64_i64_loop(const ow_block *block) {
-  const exponential_decay_grad_value_f64_i64_params p = *(const exponential_decay_grad_value_f64_i64_params *)block->params;
+static void exponential_decay_grad_f64_i64_loop(const ow_block *block) {
+  const exponential_decay_grad_f64_i64_params p = *(const exponential_decay_grad_f64_i64_params *)block->params;
   if (p.staircase)
-    OW_EACH_ROW(3, exponential_decay_grad_value_f64_i64_loop_row(p, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
+    OW_EACH_ROW(3, exponential_decay_grad_f64_i64_loop_row(p, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
   if (!p.staircase)
-    OW_EACH_ROW(3, exponential_decay_grad_value_f64_i64_loop_row(p, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
+    OW_EACH_ROW(3, exponential_decay_grad_f64_i64_loop_row(p, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
 }
 
 static int exponential_decay_requires(ow_frame *frame OW_UNUSED) {
@@ -551,10 +551,10 @@ const ow_entry OW_PER_ISA(ow_unit_exponential_decay)[] = {
     {"exponential_decay@5d1e8eff/float32/int64", .prologue = exponential_decay_f32_i64_prologue, .loop = exponential_decay_f32_i64_loop, .precheck = exponential_decay_f32_i64_precheck},
     {"exponential_decay@5d1e8eff/float64/int32", .prologue = exponential_decay_f64_i32_prologue, .loop = exponential_decay_f64_i32_loop, .precheck = exponential_decay_f64_i32_precheck},
     {"exponential_decay@5d1e8eff/float64/int64", .prologue = exponential_decay_f64_i64_prologue, .loop = exponential_decay_f64_i64_loop, .precheck = exponential_decay_f64_i64_precheck},
-    {"exponential_decay_grad_value@a024f8cc/float32/int32", .prologue = exponential_decay_grad_value_f32_i32_prologue, .loop = exponential_decay_grad_value_f32_i32_loop},
-    {"exponential_decay_grad_value@a024f8cc/float32/int64", .prologue = exponential_decay_grad_value_f32_i64_prologue, .loop = exponential_decay_grad_value_f32_i64_loop},
-    {"exponential_decay_grad_value@a024f8cc/float64/int32", .prologue = exponential_decay_grad_value_f64_i32_prologue, .loop = exponential_decay_grad_value_f64_i32_loop},
-    {"exponential_decay_grad_value@a024f8cc/float64/int64", .prologue = exponential_decay_grad_value_f64_i64_prologue, .loop = exponential_decay_grad_value_f64_i64_loop},
+    {"exponential_decay_grad@1db00bb5/float32/int32", .prologue = exponential_decay_grad_f32_i32_prologue, .loop = exponential_decay_grad_f32_i32_loop},
+    {"exponential_decay_grad@1db00bb5/float32/int64", .prologue = exponential_decay_grad_f32_i64_prologue, .loop = exponential_decay_grad_f32_i64_loop},
+    {"exponential_decay_grad@1db00bb5/float64/int32", .prologue = exponential_decay_grad_f64_i32_prologue, .loop = exponential_decay_grad_f64_i32_loop},
+    {"exponential_decay_grad@1db00bb5/float64/int64", .prologue = exponential_decay_grad_f64_i64_prologue, .loop = exponential_decay_grad_f64_i64_loop},
     {"exponential_decay_requires@293a6656", .body = exponential_decay_requires},
     {.name = NULL},
 };

@@ -35,7 +35,7 @@ static void floor_f64_loop(const ow_block *block) {
   OW_EACH_ROW(2, floor_f64_loop_row(OW_OPERAND(0), OW_OPERAND(1), n));
 }
 
-OW_INLINE void floor_grad_x_f32_loop_row(
+OW_INLINE void floor_grad_f32_loop_row(
     float *restrict grad_x,
     const int64_t n) {
   OW_INDEPENDENT
@@ -44,11 +44,11 @@ OW_INLINE void floor_grad_x_f32_loop_row(
   }
 }
 
-static void floor_grad_x_f32_loop(const ow_block *block) {
-  OW_EACH_ROW(1, floor_grad_x_f32_loop_row(OW_OPERAND(0), n));
+static void floor_grad_f32_loop(const ow_block *block) {
+  OW_EACH_ROW(1, floor_grad_f32_loop_row(OW_OPERAND(0), n));
 }
 
-OW_INLINE void floor_grad_x_f64_loop_row(
+OW_INLINE void floor_grad_f64_loop_row(
     double *restrict grad_x,
     const int64_t n) {
   OW_INDEPENDENT
@@ -57,14 +57,14 @@ OW_INLINE void floor_grad_x_f64_loop_row(
   }
 }
 
-static void floor_grad_x_f64_loop(const ow_block *block) {
-  OW_EACH_ROW(1, floor_grad_x_f64_loop_row(OW_OPERAND(0), n));
+static void floor_grad_f64_loop(const ow_block *block) {
+  OW_EACH_ROW(1, floor_grad_f64_loop_row(OW_OPERAND(0), n));
 }
 
 const ow_entry OW_PER_ISA(ow_unit_floor)[] = {
     {"floor@6c91eabc/float32", .loop = floor_f32_loop},
     {"floor@6c91eabc/float64", .loop = floor_f64_loop},
-    {"floor_grad_x@d0159c5b/float32", .loop = floor_grad_x_f32_loop},
-    {"floor_grad_x@d0159c5b/float64", .loop = floor_grad_x_f64_loop},
+    {"floor_grad@278006d6/float32", .loop = floor_grad_f32_loop},
+    {"floor_grad@278006d6/float64", .loop = floor_grad_f64_loop},
     {.name = NULL},
 };

@@ -343,56 +343,34 @@ static int floor_div_u64_precheck(const ow_block *block) {
   return faults;
 }
 
-OW_INLINE void floor_div_grad_x_f32_loop_row(
+OW_INLINE void floor_div_grad_f32_loop_row(
     float *restrict grad_x,
-    const int64_t n) {
-  OW_INDEPENDENT
-  for (int64_t i = 0; i < n; i++) {
-    grad_x[i] = 0.0f;
-  }
-}
-
-static void floor_div_grad_x_f32_loop(const ow_block *block) {
-  OW_EACH_ROW(1, floor_div_grad_x_f32_loop_row(OW_OPERAND(0), n));
-}
-
-OW_INLINE void floor_div_grad_x_f64_loop_row(
-    double *restrict grad_x,
-    const int64_t n) {
-  OW_INDEPENDENT
-  for (int64_t i = 0; i < n; i++) {
-    grad_x[i] = 0.0;
-  }
-}
-
-static void floor_div_grad_x_f64_loop(const ow_block *block) {
-  OW_EACH_ROW(1, floor_div_grad_x_f64_loop_row(OW_OPERAND(0), n));
-}
-
-OW_INLINE void floor_div_grad_y_f32_loop_row(
     float *restrict grad_y,
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
+    grad_x[i] = 0.0f;
     grad_y[i] = 0.0f;
   }
 }
 
-static void floor_div_grad_y_f32_loop(const ow_block *block) {
-  OW_EACH_ROW(1, floor_div_grad_y_f32_loop_row(OW_OPERAND(0), n));
+static void floor_div_grad_f32_loop(const ow_block *block) {
+  OW_EACH_ROW(2, floor_div_grad_f32_loop_row(OW_OPERAND(0), OW_OPERAND(1), n));
 }
 
-OW_INLINE void floor_div_grad_y_f64_loop_row(
+OW_INLINE void floor_div_grad_f64_loop_row(
+    double *restrict grad_x,
     double *restrict grad_y,
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
+    grad_x[i] = 0.0;
     grad_y[i] = 0.0;
   }
 }
 
-static void floor_div_grad_y_f64_loop(const ow_block *block) {
-  OW_EACH_ROW(1, floor_div_grad_y_f64_loop_row(OW_OPERAND(0), n));
+static void floor_div_grad_f64_loop(const ow_block *block) {
+  OW_EACH_ROW(2, floor_div_grad_f64_loop_row(OW_OPERAND(0), OW_OPERAND(1), n));
 }
 
 const ow_entry OW_PER_ISA(ow_unit_floor_div)[] = {
@@ -406,9 +384,7 @@ const ow_entry OW_PER_ISA(ow_unit_floor_div)[] = {
     {"floor_div@1b0574b4/uint16", .loop = floor_div_u16_loop, .precheck = floor_div_u16_precheck},
     {"floor_div@1b0574b4/uint32", .loop = floor_div_u32_loop, .precheck = floor_div_u32_precheck},
     {"floor_div@1b0574b4/uint64", .loop = floor_div_u64_loop, .precheck = floor_div_u64_precheck},
-    {"floor_div_grad_x@0ae6f52a/float32", .loop = floor_div_grad_x_f32_loop},
-    {"floor_div_grad_x@0ae6f52a/float64", .loop = floor_div_grad_x_f64_loop},
-    {"floor_div_grad_y@4d1e88f1/float32", .loop = floor_div_grad_y_f32_loop},
-    {"floor_div_grad_y@4d1e88f1/float64", .loop = floor_div_grad_y_f64_loop},
+    {"floor_div_grad@7d624368/float32", .loop = floor_div_grad_f32_loop},
+    {"floor_div_grad@7d624368/float64", .loop = floor_div_grad_f64_loop},
     {.name = NULL},
 };

@@ -343,7 +343,7 @@ static int floor_mod_u64_precheck(const ow_block *block) {
   return faults;
 }
 
-OW_INLINE void floor_mod_grad_y_f32_loop_row(
+OW_INLINE void floor_mod_grad_f32_loop_row(
     const float *restrict x,
     const float *restrict y,
     const float *restrict grad_z,
@@ -360,11 +360,11 @@ OW_INLINE void floor_mod_grad_y_f32_loop_row(
   }
 }
 
-static void floor_mod_grad_y_f32_loop(const ow_block *block) {
-  OW_EACH_ROW(4, floor_mod_grad_y_f32_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), n));
+static void floor_mod_grad_f32_loop(const ow_block *block) {
+  OW_EACH_ROW(4, floor_mod_grad_f32_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), n));
 }
 
-OW_INLINE void floor_mod_grad_y_f64_loop_row(
+OW_INLINE void floor_mod_grad_f64_loop_row(
     const double *restrict x,
     const double *restrict y,
     const double *restrict grad_z,
@@ -381,8 +381,8 @@ OW_INLINE void floor_mod_grad_y_f64_loop_row(
   }
 }
 
-static void floor_mod_grad_y_f64_loop(const ow_block *block) {
-  OW_EACH_ROW(4, floor_mod_grad_y_f64_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), n));
+static void floor_mod_grad_f64_loop(const ow_block *block) {
+  OW_EACH_ROW(4, floor_mod_grad_f64_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), n));
 }
 
 const ow_entry OW_PER_ISA(ow_unit_floor_mod)[] = {
@@ -396,7 +396,7 @@ const ow_entry OW_PER_ISA(ow_unit_floor_mod)[] = {
     {"floor_mod@af855ef6/uint16", .loop = floor_mod_u16_loop, .precheck = floor_mod_u16_precheck},
     {"floor_mod@af855ef6/uint32", .loop = floor_mod_u32_loop, .precheck = floor_mod_u32_precheck},
     {"floor_mod@af855ef6/uint64", .loop = floor_mod_u64_loop, .precheck = floor_mod_u64_precheck},
-    {"floor_mod_grad_y@f234ceda/float32", .loop = floor_mod_grad_y_f32_loop},
-    {"floor_mod_grad_y@f234ceda/float64", .loop = floor_mod_grad_y_f64_loop},
+    {"floor_mod_grad@2326aa5b/float32", .loop = floor_mod_grad_f32_loop},
+    {"floor_mod_grad@2326aa5b/float64", .loop = floor_mod_grad_f64_loop},
     {.name = NULL},
 };

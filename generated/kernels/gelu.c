@@ -82,15 +82,15 @@ static void gelu_f64_loop(const ow_block *block) {
 
 typedef struct {
   bool approximate;
-} gelu_grad_features_f32_params;
+} gelu_grad_f32_params;
 
-static void gelu_grad_features_f32_prologue(const ow_value *scalars OW_UNUSED, void *params) {
-  gelu_grad_features_f32_params *const p = params;
+static void gelu_grad_f32_prologue(const ow_value *scalars OW_UNUSED, void *params) {
+  gelu_grad_f32_params *const p = params;
   const bool approximate = scalars[0].as_bool != 0;
   p->approximate = approximate;
 }
 
-OW_INLINE void gelu_grad_features_f32_loop_row(
+OW_INLINE void gelu_grad_f32_loop_row(
     const bool approximate,
     const float *restrict features,
     const float *restrict grad_activations,
@@ -119,25 +119,25 @@ OW_INLINE void gelu_grad_features_f32_loop_row(
   }
 }
 
-static void gelu_grad_features_f32_loop(const ow_block *block) {
-  const gelu_grad_features_f32_params p = *(const gelu_grad_features_f32_params *)block->params;
+static void gelu_grad_f32_loop(const ow_block *block) {
+  const gelu_grad_f32_params p = *(const gelu_grad_f32_params *)block->params;
   if (p.approximate)
-    OW_EACH_ROW(3, gelu_grad_features_f32_loop_row(true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
+    OW_EACH_ROW(3, gelu_grad_f32_loop_row(true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
   if (!p.approximate)
-    OW_EACH_ROW(3, gelu_grad_features_f32_loop_row(false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
+    OW_EACH_ROW(3, gelu_grad_f32_loop_row(false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
 }
 
 typedef struct {
   bool approximate;
-} gelu_grad_features_f64_params;
+} gelu_grad_f64_params;
 
-static void gelu_grad_features_f64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
-  gelu_grad_features_f64_params *const p = params;
+static void gelu_grad_f64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
+  gelu_grad_f64_params *const p = params;
   const bool approximate = scalars[0].as_bool != 0;
   p->approximate = approximate;
 }
 
-OW_INLINE void gelu_grad_features_f64_loop_row(
+OW_INLINE void gelu_grad_f64_loop_row(
     const bool approximate,
     const double *restrict features,
     const double *restrict grad_activations,
@@ -167,18 +167,18 @@ OW_INLINE void gelu_grad_features_f64_loop_row(
   }
 }
 
-static void gelu_grad_features_f64_loop(const ow_block *block) {
-  const gelu_grad_features_f64_params p = *(const gelu_grad_features_f64_params *)block->params;
+static void gelu_grad_f64_loop(const ow_block *block) {
+  const gelu_grad_f64_params p = *(const gelu_grad_f64_params *)block->params;
   if (p.approximate)
-    OW_EACH_ROW(3, gelu_grad_features_f64_loop_row(true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
+    OW_EACH_ROW(3, gelu_grad_f64_loop_row(true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
   if (!p.approximate)
-    OW_EACH_ROW(3, gelu_grad_features_f64_loop_row(false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
+    OW_EACH_ROW(3, gelu_grad_f64_loop_row(false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
 }
 
 const ow_entry OW_PER_ISA(ow_unit_gelu)[] = {
     {"gelu@76967c9d/float32", .prologue = gelu_f32_prologue, .loop = gelu_f32_loop},
     {"gelu@76967c9d/float64", .prologue = gelu_f64_prologue, .loop = gelu_f64_loop},
-    {"gelu_grad_features@1355ff01/float32", .prologue = gelu_grad_features_f32_prologue, .loop = gelu_grad_features_f32_loop},
-    {"gelu_grad_features@1355ff01/float64", .prologue = gelu_grad_features_f64_prologue, .loop = gelu_grad_features_f64_loop},
+    {"gelu_grad@f8faaa87/float32", .prologue = gelu_grad_f32_prologue, .loop = gelu_grad_f32_loop},
+    {"gelu_grad@f8faaa87/float64", .prologue = gelu_grad_f64_prologue, .loop = gelu_grad_f64_loop},
     {.name = NULL},
 };

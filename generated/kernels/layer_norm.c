@@ -135,24 +135,34 @@ static void layer_norm_f64_loop(const ow_block *block) {
 typedef struct {
   float t;
   float t_0;
-} layer_norm_grad_x_f32_params;
+  bool wants_x;
+  bool wants_gain;
+} layer_norm_grad_f32_params;
 
-static void layer_norm_grad_x_f32_prologue(const ow_value *scalars OW_UNUSED, void *params) {
-  layer_norm_grad_x_f32_params *const p = params;
+static void layer_norm_grad_f32_prologue(const ow_value *scalars OW_UNUSED, void *params) {
+  layer_norm_grad_f32_params *const p = params;
   const double epsilon = scalars[0].as_float64;
-  const int64_t n_0 = scalars[1].as_int64;
+  const int64_t n_0 = scalars[3].as_int64;
   const float t = (float)n_0;
   const float t_0 = (float)epsilon;
+  const bool wants_x = scalars[1].as_bool != 0;
+  const bool wants_gain = scalars[2].as_bool != 0;
   p->t = t;
   p->t_0 = t_0;
+  p->wants_x = wants_x;
+  p->wants_gain = wants_gain;
 }
 
-OW_INLINE void layer_norm_grad_x_f32_loop_row(
-    const layer_norm_grad_x_f32_params p,
+OW_INLINE void layer_norm_grad_f32_loop_row(
+    const layer_norm_grad_f32_params p,
+    const bool wants_x,
+    const bool wants_gain,
     const float *restrict x,
     const float *restrict gain,
     const float *restrict grad_y,
     float *restrict grad_x,
+    float *restrict grad_gain,
+    float *restrict grad_bias,
     const int64_t n) {
   ow_sum_f32 sum_so_far = ow_sum_start_f32();
   ow_sum_f32 sum_so_far_0 = ow_sum_start_f32();
@@ -218,36 +228,59 @@ OW_INLINE void layer_norm_grad_x_f32_loop_row(
     const float unit = centred * scale;
     /* the gradient of x */
     const float grad_x_0 = scale * (grad_y_i * gain_i - t_0 - unit * t_1);
-    grad_x[i] = grad_x_0;
+    /* the gradient of gain */
+    const float grad_gain_0 = grad_y_i * unit;
+    const float t_2 = wants_x ? grad_x_0 : 0.0f;
+    const float t_3 = wants_gain ? grad_gain_0 : 0.0f;
+    grad_x[i] = t_2;
+    grad_gain[i] = t_3;
+    grad_bias[i] = grad_y_i;
   }
 }
 
-static void layer_norm_grad_x_f32_loop(const ow_block *block) {
-  const layer_norm_grad_x_f32_params p = *(const layer_norm_grad_x_f32_params *)block->params;
-  OW_EACH_ROW(4, layer_norm_grad_x_f32_loop_row(p, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), n));
+static void layer_norm_grad_f32_loop(const ow_block *block) {
+  const layer_norm_grad_f32_params p = *(const layer_norm_grad_f32_params *)block->params;
+  if (p.wants_x && p.wants_gain)
+    OW_EACH_ROW(6, layer_norm_grad_f32_loop_row(p, true, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), n));
+  if (p.wants_x && !p.wants_gain)
+    OW_EACH_ROW(6, layer_norm_grad_f32_loop_row(p, true, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), n));
+  if (!p.wants_x && p.wants_gain)
+    OW_EACH_ROW(6, layer_norm_grad_f32_loop_row(p, false, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), n));
+  if (!p.wants_x && !p.wants_gain)
+    OW_EACH_ROW(6, layer_norm_grad_f32_loop_row(p, false, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), n));
 }
 
 typedef struct {
   double t;
   double t_0;
-} layer_norm_grad_x_f64_params;
+  bool wants_x;
+  bool wants_gain;
+} layer_norm_grad_f64_params;
 
-static void layer_norm_grad_x_f64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
-  layer_norm_grad_x_f64_params *const p = params;
+static void layer_norm_grad_f64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
+  layer_norm_grad_f64_params *const p = params;
   const double epsilon = scalars[0].as_float64;
-  const int64_t n_0 = scalars[1].as_int64;
+  const int64_t n_0 = scalars[3].as_int64;
   const double t = (double)n_0;
   const double t_0 = epsilon;
+  const bool wants_x = scalars[1].as_bool != 0;
+  const bool wants_gain = scalars[2].as_bool != 0;
   p->t = t;
   p->t_0 = t_0;
+  p->wants_x = wants_x;
+  p->wants_gain = wants_gain;
 }
 
-OW_INLINE void layer_norm_grad_x_f64_loop_row(
-    const layer_norm_grad_x_f64_params p,
+OW_INLINE void layer_norm_grad_f64_loop_row(
+    const layer_norm_grad_f64_params p,
+    const bool wants_x,
+    const bool wants_gain,
     const double *restrict x,
     const double *restrict gain,
     const double *restrict grad_y,
     double *restrict grad_x,
+    double *restrict grad_gain,
+    double *restrict grad_bias,
     const int64_t n) {
   ow_sum_f64 sum_so_far = ow_sum_start_f64();
   ow_sum_f64 sum_so_far_0 = ow_sum_start_f64();
@@ -313,139 +346,26 @@ OW_INLINE void layer_norm_grad_x_f64_loop_row(
     const double unit = centred * scale;
     /* the gradient of x */
     const double grad_x_0 = scale * (grad_y_i * gain_i - t_0 - unit * t_1);
-    grad_x[i] = grad_x_0;
-  }
-}
-
-static void layer_norm_grad_x_f64_loop(const ow_block *block) {
-  const layer_norm_grad_x_f64_params p = *(const layer_norm_grad_x_f64_params *)block->params;
-  OW_EACH_ROW(4, layer_norm_grad_x_f64_loop_row(p, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), n));
-}
-
-typedef struct {
-  float t;
-  float t_0;
-} layer_norm_grad_gain_f32_params;
-
-static void layer_norm_grad_gain_f32_prologue(const ow_value *scalars OW_UNUSED, void *params) {
-  layer_norm_grad_gain_f32_params *const p = params;
-  const double epsilon = scalars[0].as_float64;
-  const int64_t n_0 = scalars[1].as_int64;
-  const float t = (float)n_0;
-  const float t_0 = (float)epsilon;
-  p->t = t;
-  p->t_0 = t_0;
-}
-
-OW_INLINE void layer_norm_grad_gain_f32_loop_row(
-    const layer_norm_grad_gain_f32_params p,
-    const float *restrict x,
-    const float *restrict grad_y,
-    float *restrict grad_gain,
-    const int64_t n) {
-  ow_sum_f32 sum_so_far = ow_sum_start_f32();
-  for (int64_t start = 0, stop; start < n; start = stop) {
-    stop = start + ow_min_i64(n - start, 512);
-    ow_sum_fold_f32(&sum_so_far, x + start, stop - start);
-  }
-  const float sum = ow_sum_end_f32(sum_so_far);
-  const float t = sum / p.t;
-  ow_sum_f32 sum_so_far_0 = ow_sum_start_f32();
-  float terms[OW_STRIP];
-  for (int64_t start = 0, stop; start < n; start = stop) {
-    stop = start + ow_min_i64(n - start, 512);
-    OW_INDEPENDENT
-    for (int64_t i = start; i < stop; i++) {
-      const float x_i = x[i];
-      /* centred = x - mean(x) */
-      const float centred = x_i - t;
-      const float t_0 = centred * centred;
-      terms[i - start] = t_0;
-    }
-    ow_sum_fold_f32(&sum_so_far_0, terms, stop - start);
-  }
-  const float sum_0 = ow_sum_end_f32(sum_so_far_0);
-  /* scale = rsqrt(mean(centred * centred) + epsilon) */
-  const float scale = ow_rsqrt_f32(sum_0 / p.t + p.t_0);
-  OW_INDEPENDENT OW_UNROLLED
-  for (int64_t i = 0; i < n; i++) {
-    const float x_i = x[i];
-    const float grad_y_i = grad_y[i];
-    const float centred = x_i - t;
-    /* unit = centred * scale */
-    const float unit = centred * scale;
-    /* the gradient of gain */
-    const float grad_gain_0 = grad_y_i * unit;
-    grad_gain[i] = grad_gain_0;
-  }
-}
-
-static void layer_norm_grad_gain_f32_loop(const ow_block *block) {
-  const layer_norm_grad_gain_f32_params p = *(const layer_norm_grad_gain_f32_params *)block->params;
-  OW_EACH_ROW(3, layer_norm_grad_gain_f32_loop_row(p, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
-}
-
-typedef struct {
-  double t;
-  double t_0;
-} layer_norm_grad_gain_f64_params;
-
-static void layer_norm_grad_gain_f64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
-  layer_norm_grad_gain_f64_params *const p = params;
-  const double epsilon = scalars[0].as_float64;
-  const int64_t n_0 = scalars[1].as_int64;
-  const double t = (double)n_0;
-  const double t_0 = epsilon;
-  p->t = t;
-  p->t_0 = t_0;
-}
-
-OW_INLINE void layer_norm_grad_gain_f64_loop_row(
-    const layer_norm_grad_gain_f64_params p,
-    const double *restrict x,
-    const double *restrict grad_y,
-    double *restrict grad_gain,
-    const int64_t n) {
-  ow_sum_f64 sum_so_far = ow_sum_start_f64();
-  for (int64_t start = 0, stop; start < n; start = stop) {
-    stop = start + ow_min_i64(n - start, 512);
-    ow_sum_fold_f64(&sum_so_far, x + start, stop - start);
-  }
-  const double sum = ow_sum_end_f64(sum_so_far);
-  const double t = sum / p.t;
-  ow_sum_f64 sum_so_far_0 = ow_sum_start_f64();
-  double terms[OW_STRIP];
-  for (int64_t start = 0, stop; start < n; start = stop) {
-    stop = start + ow_min_i64(n - start, 512);
-    OW_INDEPENDENT
-    for (int64_t i = start; i < stop; i++) {
-      const double x_i = x[i];
-      /* centred = x - mean(x) */
-      const double centred = x_i - t;
-      const double t_0 = centred * centred;
-      terms[i - start] = t_0;
-    }
-    ow_sum_fold_f64(&sum_so_far_0, terms, stop - start);
-  }
-  const double sum_0 = ow_sum_end_f64(sum_so_far_0);
-  /* scale = rsqrt(mean(centred * centred) + epsilon) */
-  const double scale = ow_rsqrt_f64(sum_0 / p.t + p.t_0);
-  OW_INDEPENDENT
-  for (int64_t i = 0; i < n; i++) {
-    const double x_i = x[i];
-    const double grad_y_i = grad_y[i];
-    const double centred = x_i - t;
-    /* unit = centred * scale */
-    const double unit = centred * scale;
     /* the gradient of gain */
     const double grad_gain_0 = grad_y_i * unit;
-    grad_gain[i] = grad_gain_0;
+    const double t_2 = wants_x ? grad_x_0 : 0.0;
+    const double t_3 = wants_gain ? grad_gain_0 : 0.0;
+    grad_x[i] = t_2;
+    grad_gain[i] = t_3;
+    grad_bias[i] = grad_y_i;
   }
 }
 
-static void layer_norm_grad_gain_f64_loop(const ow_block *block) {
-  const layer_norm_grad_gain_f64_params p = *(const layer_norm_grad_gain_f64_params *)block->params;
-  OW_EACH_ROW(3, layer_norm_grad_gain_f64_loop_row(p, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
+static void layer_norm_grad_f64_loop(const ow_block *block) {
+  const layer_norm_grad_f64_params p = *(const layer_norm_grad_f64_params *)block->params;
+  if (p.wants_x && p.wants_gain)
+    OW_EACH_ROW(6, layer_norm_grad_f64_loop_row(p, true, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), n));
+  if (p.wants_x && !p.wants_gain)
+    OW_EACH_ROW(6, layer_norm_grad_f64_loop_row(p, true, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), n));
+  if (!p.wants_x && p.wants_gain)
+    OW_EACH_ROW(6, layer_norm_grad_f64_loop_row(p, false, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), n));
+  if (!p.wants_x && !p.wants_gain)
+    OW_EACH_ROW(6, layer_norm_grad_f64_loop_row(p, false, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), n));
 }
 
 static int layer_norm_requires(ow_frame *frame OW_UNUSED) {
@@ -459,10 +379,8 @@ static int layer_norm_requires(ow_frame *frame OW_UNUSED) {
 const ow_entry OW_PER_ISA(ow_unit_layer_norm)[] = {
     {"layer_norm@5675b054/float32", .prologue = layer_norm_f32_prologue, .loop = layer_norm_f32_loop},
     {"layer_norm@5675b054/float64", .prologue = layer_norm_f64_prologue, .loop = layer_norm_f64_loop},
-    {"layer_norm_grad_x@b5f94868/float32", .prologue = layer_norm_grad_x_f32_prologue, .loop = layer_norm_grad_x_f32_loop},
-    {"layer_norm_grad_x@b5f94868/float64", .prologue = layer_norm_grad_x_f64_prologue, .loop = layer_norm_grad_x_f64_loop},
-    {"layer_norm_grad_gain@d3843cb9/float32", .prologue = layer_norm_grad_gain_f32_prologue, .loop = layer_norm_grad_gain_f32_loop},
-    {"layer_norm_grad_gain@d3843cb9/float64", .prologue = layer_norm_grad_gain_f64_prologue, .loop = layer_norm_grad_gain_f64_loop},
+    {"layer_norm_grad@3087f9d6/float32", .prologue = layer_norm_grad_f32_prologue, .loop = layer_norm_grad_f32_loop},
+    {"layer_norm_grad@3087f9d6/float64", .prologue = layer_norm_grad_f64_prologue, .loop = layer_norm_grad_f64_loop},
     {"layer_norm_requires@814b2866", .body = layer_norm_requires},
     {.name = NULL},
 };

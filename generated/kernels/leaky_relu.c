@@ -63,17 +63,17 @@ static void leaky_relu_f64_loop(const ow_block *block) {
 
 typedef struct {
   float t;
-} leaky_relu_grad_features_f32_params;
+} leaky_relu_grad_f32_params;
 
-static void leaky_relu_grad_features_f32_prologue(const ow_value *scalars OW_UNUSED, void *params) {
-  leaky_relu_grad_features_f32_params *const p = params;
+static void leaky_relu_grad_f32_prologue(const ow_value *scalars OW_UNUSED, void *params) {
+  leaky_relu_grad_f32_params *const p = params;
   const double alpha = scalars[0].as_float64;
   const float t = (float)alpha;
   p->t = t;
 }
 
-OW_INLINE void leaky_relu_grad_features_f32_loop_row(
-    const leaky_relu_grad_features_f32_params p,
+OW_INLINE void leaky_relu_grad_f32_loop_row(
+    const leaky_relu_grad_f32_params p,
     const float *restrict features,
     const float *restrict grad_activations,
     float *restrict grad_features,
@@ -82,32 +82,31 @@ OW_INLINE void leaky_relu_grad_features_f32_loop_row(
   for (int64_t i = 0; i < n; i++) {
     const float features_i = features[i];
     const float grad_activations_i = grad_activations[i];
-    const bool holds = features_i > 0.0f;
-    const float t = (holds ? grad_activations_i : 0.0f) + (holds ? 0.0f : grad_activations_i * p.t);
+    const float t = (features_i > 0.0f) ? grad_activations_i : grad_activations_i * p.t;
     /* the gradient of features */
     const float grad_features_0 = (grad_activations_i != 0.0f) ? t : 0.0f;
     grad_features[i] = grad_features_0;
   }
 }
 
-static void leaky_relu_grad_features_f32_loop(const ow_block *block) {
-  const leaky_relu_grad_features_f32_params p = *(const leaky_relu_grad_features_f32_params *)block->params;
-  OW_EACH_ROW(3, leaky_relu_grad_features_f32_loop_row(p, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
+static void leaky_relu_grad_f32_loop(const ow_block *block) {
+  const leaky_relu_grad_f32_params p = *(const leaky_relu_grad_f32_params *)block->params;
+  OW_EACH_ROW(3, leaky_relu_grad_f32_loop_row(p, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
 }
 
 typedef struct {
   double t;
-} leaky_relu_grad_features_f64_params;
+} leaky_relu_grad_f64_params;
 
-static void leaky_relu_grad_features_f64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
-  leaky_relu_grad_features_f64_params *const p = params;
+static void leaky_relu_grad_f64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
+  leaky_relu_grad_f64_params *const p = params;
   const double alpha = scalars[0].as_float64;
   const double t = alpha;
   p->t = t;
 }
 
-OW_INLINE void leaky_relu_grad_features_f64_loop_row(
-    const leaky_relu_grad_features_f64_params p,
+OW_INLINE void leaky_relu_grad_f64_loop_row(
+    const leaky_relu_grad_f64_params p,
     const double *restrict features,
     const double *restrict grad_activations,
     double *restrict grad_features,
@@ -116,23 +115,22 @@ OW_INLINE void leaky_relu_grad_features_f64_loop_row(
   for (int64_t i = 0; i < n; i++) {
     const double features_i = features[i];
     const double grad_activations_i = grad_activations[i];
-    const bool holds = features_i > 0.0;
-    const double t = (holds ? grad_activations_i : 0.0) + (holds ? 0.0 : grad_activations_i * p.t);
+    const double t = (features_i > 0.0) ? grad_activations_i : grad_activations_i * p.t;
     /* the gradient of features */
     const double grad_features_0 = (grad_activations_i != 0.0) ? t : 0.0;
     grad_features[i] = grad_features_0;
   }
 }
 
-static void leaky_relu_grad_features_f64_loop(const ow_block *block) {
-  const leaky_relu_grad_features_f64_params p = *(const leaky_relu_grad_features_f64_params *)block->params;
-  OW_EACH_ROW(3, leaky_relu_grad_features_f64_loop_row(p, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
+static void leaky_relu_grad_f64_loop(const ow_block *block) {
+  const leaky_relu_grad_f64_params p = *(const leaky_relu_grad_f64_params *)block->params;
+  OW_EACH_ROW(3, leaky_relu_grad_f64_loop_row(p, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
 }
 
 const ow_entry OW_PER_ISA(ow_unit_leaky_relu)[] = {
     {"leaky_relu@2315b327/float32", .prologue = leaky_relu_f32_prologue, .loop = leaky_relu_f32_loop},
     {"leaky_relu@2315b327/float64", .prologue = leaky_relu_f64_prologue, .loop = leaky_relu_f64_loop},
-    {"leaky_relu_grad_features@abaab95b/float32", .prologue = leaky_relu_grad_features_f32_prologue, .loop = leaky_relu_grad_features_f32_loop},
-    {"leaky_relu_grad_features@abaab95b/float64", .prologue = leaky_relu_grad_features_f64_prologue, .loop = leaky_relu_grad_features_f64_loop},
+    {"leaky_relu_grad@dcfdf6a7/float32", .prologue = leaky_relu_grad_f32_prologue, .loop = leaky_relu_grad_f32_loop},
+    {"leaky_relu_grad@dcfdf6a7/float64", .prologue = leaky_relu_grad_f64_prologue, .loop = leaky_relu_grad_f64_loop},
     {.name = NULL},
 };

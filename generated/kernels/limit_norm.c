@@ -64,228 +64,165 @@ static void limit_norm_f64_loop(const ow_block *block) {
 }
 
 typedef struct {
-  float t;
-} limit_norm_grad_x_f32_params;
+  double norm;
+  bool t;
+  double t_0;
+  float t_1;
+  bool wants_x;
+  bool wants_norm;
+  bool wants_max_norm;
+} limit_norm_grad_f32_params;
 
-static void limit_norm_grad_x_f32_prologue(const ow_value *scalars OW_UNUSED, void *params) {
-  limit_norm_grad_x_f32_params *const p = params;
+static void limit_norm_grad_f32_prologue(const ow_value *scalars OW_UNUSED, void *params) {
+  limit_norm_grad_f32_params *const p = params;
   const double norm = scalars[0].as_float64;
   const double max_norm = scalars[1].as_float64;
-  const float t = (float)((norm <= max_norm) ? 1.0 : max_norm / norm);
+  const bool t = norm <= max_norm;
+  const double t_0 = max_norm / norm;
+  const float t_1 = (float)(t ? 1.0 : t_0);
+  const bool wants_x = scalars[2].as_bool != 0;
+  const bool wants_norm = scalars[3].as_bool != 0;
+  const bool wants_max_norm = scalars[4].as_bool != 0;
+  p->norm = norm;
   p->t = t;
+  p->t_0 = t_0;
+  p->t_1 = t_1;
+  p->wants_x = wants_x;
+  p->wants_norm = wants_norm;
+  p->wants_max_norm = wants_max_norm;
 }
 
-OW_INLINE void limit_norm_grad_x_f32_loop_row(
-    const limit_norm_grad_x_f32_params p,
+OW_INLINE void limit_norm_grad_f32_loop_row(
+    const limit_norm_grad_f32_params p,
+    const bool branch,
+    const bool wants_norm,
+    const bool wants_max_norm,
+    const float *restrict x,
     const float *restrict grad_y,
     float *restrict grad_x,
+    double *restrict grad_norm,
+    double *restrict grad_max_norm,
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
+    const float x_i = x[i];
     const float grad_y_i = grad_y[i];
+    const double t = (double)(grad_y_i * x_i);
+    const bool holds = grad_y_i != 0.0f;
     /* the gradient of x */
-    const float grad_x_0 = (grad_y_i != 0.0f) ? grad_y_i * p.t : 0.0f;
-    grad_x[i] = grad_x_0;
+    const float grad_x_0 = holds ? grad_y_i * p.t_1 : 0.0f;
+    /* the gradient of norm */
+    const double grad_norm_0 = holds ? (branch ? 0.0 : -t * p.t_0 / p.norm) : 0.0;
+    /* the gradient of max_norm */
+    const double grad_max_norm_0 = holds ? (branch ? 0.0 : t / p.norm) : 0.0;
+    const float t_0 = p.wants_x ? grad_x_0 : 0.0f;
+    const double t_1 = wants_norm ? grad_norm_0 : 0.0;
+    const double t_2 = wants_max_norm ? grad_max_norm_0 : 0.0;
+    grad_x[i] = t_0;
+    grad_norm[i] = t_1;
+    grad_max_norm[i] = t_2;
   }
 }
 
-static void limit_norm_grad_x_f32_loop(const ow_block *block) {
-  const limit_norm_grad_x_f32_params p = *(const limit_norm_grad_x_f32_params *)block->params;
-  OW_EACH_ROW(2, limit_norm_grad_x_f32_loop_row(p, OW_OPERAND(0), OW_OPERAND(1), n));
+static void limit_norm_grad_f32_loop(const ow_block *block) {
+  const limit_norm_grad_f32_params p = *(const limit_norm_grad_f32_params *)block->params;
+  if (p.t && p.wants_norm && p.wants_max_norm)
+    OW_EACH_ROW(5, limit_norm_grad_f32_loop_row(p, true, true, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+  if (p.t && p.wants_norm && !p.wants_max_norm)
+    OW_EACH_ROW(5, limit_norm_grad_f32_loop_row(p, true, true, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+  if (p.t && !p.wants_norm && p.wants_max_norm)
+    OW_EACH_ROW(5, limit_norm_grad_f32_loop_row(p, true, false, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+  if (p.t && !p.wants_norm && !p.wants_max_norm)
+    OW_EACH_ROW(5, limit_norm_grad_f32_loop_row(p, true, false, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+  if (!p.t && p.wants_norm && p.wants_max_norm)
+    OW_EACH_ROW(5, limit_norm_grad_f32_loop_row(p, false, true, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+  if (!p.t && p.wants_norm && !p.wants_max_norm)
+    OW_EACH_ROW(5, limit_norm_grad_f32_loop_row(p, false, true, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+  if (!p.t && !p.wants_norm && p.wants_max_norm)
+    OW_EACH_ROW(5, limit_norm_grad_f32_loop_row(p, false, false, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+  if (!p.t && !p.wants_norm && !p.wants_max_norm)
+    OW_EACH_ROW(5, limit_norm_grad_f32_loop_row(p, false, false, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
 }
 
 typedef struct {
-  double t;
-} limit_norm_grad_x_f64_params;
+  double norm;
+  bool t;
+  double t_0;
+  double t_1;
+  bool wants_x;
+  bool wants_norm;
+  bool wants_max_norm;
+} limit_norm_grad_f64_params;
 
-static void limit_norm_grad_x_f64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
-  limit_norm_grad_x_f64_params *const p = params;
+static void limit_norm_grad_f64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
+  limit_norm_grad_f64_params *const p = params;
   const double norm = scalars[0].as_float64;
   const double max_norm = scalars[1].as_float64;
-  const double t = (norm <= max_norm) ? 1.0 : max_norm / norm;
+  const bool t = norm <= max_norm;
+  const double t_0 = max_norm / norm;
+  const double t_1 = t ? 1.0 : t_0;
+  const bool wants_x = scalars[2].as_bool != 0;
+  const bool wants_norm = scalars[3].as_bool != 0;
+  const bool wants_max_norm = scalars[4].as_bool != 0;
+  p->norm = norm;
   p->t = t;
+  p->t_0 = t_0;
+  p->t_1 = t_1;
+  p->wants_x = wants_x;
+  p->wants_norm = wants_norm;
+  p->wants_max_norm = wants_max_norm;
 }
 
-OW_INLINE void limit_norm_grad_x_f64_loop_row(
-    const limit_norm_grad_x_f64_params p,
+OW_INLINE void limit_norm_grad_f64_loop_row(
+    const limit_norm_grad_f64_params p,
+    const bool branch,
+    const bool wants_norm,
+    const bool wants_max_norm,
+    const double *restrict x,
     const double *restrict grad_y,
     double *restrict grad_x,
+    double *restrict grad_norm,
+    double *restrict grad_max_norm,
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
+    const double x_i = x[i];
     const double grad_y_i = grad_y[i];
+    const double t = grad_y_i * x_i;
+    const bool holds = grad_y_i != 0.0;
     /* the gradient of x */
-    const double grad_x_0 = (grad_y_i != 0.0) ? grad_y_i * p.t : 0.0;
-    grad_x[i] = grad_x_0;
-  }
-}
-
-static void limit_norm_grad_x_f64_loop(const ow_block *block) {
-  const limit_norm_grad_x_f64_params p = *(const limit_norm_grad_x_f64_params *)block->params;
-  OW_EACH_ROW(2, limit_norm_grad_x_f64_loop_row(p, OW_OPERAND(0), OW_OPERAND(1), n));
-}
-
-typedef struct {
-  double norm;
-  bool t;
-  double t_0;
-} limit_norm_grad_norm_f32_params;
-
-static void limit_norm_grad_norm_f32_prologue(const ow_value *scalars OW_UNUSED, void *params) {
-  limit_norm_grad_norm_f32_params *const p = params;
-  const double norm = scalars[0].as_float64;
-  const double max_norm = scalars[1].as_float64;
-  const bool t = norm <= max_norm;
-  const double t_0 = max_norm / norm;
-  p->norm = norm;
-  p->t = t;
-  p->t_0 = t_0;
-}
-
-OW_INLINE void limit_norm_grad_norm_f32_loop_row(
-    const limit_norm_grad_norm_f32_params p,
-    const bool branch,
-    const float *restrict x,
-    const float *restrict grad_y,
-    double *restrict grad_norm,
-    const int64_t n) {
-  OW_INDEPENDENT
-  for (int64_t i = 0; i < n; i++) {
-    const float x_i = x[i];
-    const float grad_y_i = grad_y[i];
-    const double t = branch ? 0.0 : -((double)(grad_y_i * x_i)) * p.t_0 / p.norm;
+    const double grad_x_0 = holds ? grad_y_i * p.t_1 : 0.0;
     /* the gradient of norm */
-    const double grad_norm_0 = (grad_y_i != 0.0f) ? t : 0.0;
-    grad_norm[i] = grad_norm_0;
-  }
-}
-
-static void limit_norm_grad_norm_f32_loop(const ow_block *block) {
-  const limit_norm_grad_norm_f32_params p = *(const limit_norm_grad_norm_f32_params *)block->params;
-  if (p.t)
-    OW_EACH_ROW(3, limit_norm_grad_norm_f32_loop_row(p, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
-  if (!p.t)
-    OW_EACH_ROW(3, limit_norm_grad_norm_f32_loop_row(p, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
-}
-
-typedef struct {
-  double norm;
-  bool t;
-  double t_0;
-} limit_norm_grad_norm_f64_params;
-
-static void limit_norm_grad_norm_f64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
-  limit_norm_grad_norm_f64_params *const p = params;
-  const double norm = scalars[0].as_float64;
-  const double max_norm = scalars[1].as_float64;
-  const bool t = norm <= max_norm;
-  const double t_0 = max_norm / norm;
-  p->norm = norm;
-  p->t = t;
-  p->t_0 = t_0;
-}
-
-OW_INLINE void limit_norm_grad_norm_f64_loop_row(
-    const limit_norm_grad_norm_f64_params p,
-    const bool branch,
-    const double *restrict x,
-    const double *restrict grad_y,
-    double *restrict grad_norm,
-    const int64_t n) {
-  OW_INDEPENDENT
-  for (int64_t i = 0; i < n; i++) {
-    const double x_i = x[i];
-    const double grad_y_i = grad_y[i];
-    /* the gradient of norm */
-    const double grad_norm_0 = (grad_y_i != 0.0) ? (branch ? 0.0 : -(grad_y_i * x_i) * p.t_0 / p.norm) : 0.0;
-    grad_norm[i] = grad_norm_0;
-  }
-}
-
-static void limit_norm_grad_norm_f64_loop(const ow_block *block) {
-  const limit_norm_grad_norm_f64_params p = *(const limit_norm_grad_norm_f64_params *)block->params;
-  if (p.t)
-    OW_EACH_ROW(3, limit_norm_grad_norm_f64_loop_row(p, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
-  if (!p.t)
-    OW_EACH_ROW(3, limit_norm_grad_norm_f64_loop_row(p, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
-}
-
-typedef struct {
-  double norm;
-  bool t;
-} limit_norm_grad_max_norm_f32_params;
-
-static void limit_norm_grad_max_norm_f32_prologue(const ow_value *scalars OW_UNUSED, void *params) {
-  limit_norm_grad_max_norm_f32_params *const p = params;
-  const double norm = scalars[0].as_float64;
-  const double max_norm = scalars[1].as_float64;
-  const bool t = norm <= max_norm;
-  p->norm = norm;
-  p->t = t;
-}
-
-OW_INLINE void limit_norm_grad_max_norm_f32_loop_row(
-    const limit_norm_grad_max_norm_f32_params p,
-    const bool branch,
-    const float *restrict x,
-    const float *restrict grad_y,
-    double *restrict grad_max_norm,
-    const int64_t n) {
-  OW_INDEPENDENT
-  for (int64_t i = 0; i < n; i++) {
-    const float x_i = x[i];
-    const float grad_y_i = grad_y[i];
+    const double grad_norm_0 = holds ? (branch ? 0.0 : -t * p.t_0 / p.norm) : 0.0;
     /* the gradient of max_norm */
-    const double grad_max_norm_0 = (grad_y_i != 0.0f) ? (branch ? 0.0 : (double)(grad_y_i * x_i) / p.norm) : 0.0;
-    grad_max_norm[i] = grad_max_norm_0;
+    const double grad_max_norm_0 = holds ? (branch ? 0.0 : t / p.norm) : 0.0;
+    const double t_0 = p.wants_x ? grad_x_0 : 0.0;
+    const double t_1 = wants_norm ? grad_norm_0 : 0.0;
+    const double t_2 = wants_max_norm ? grad_max_norm_0 : 0.0;
+    grad_x[i] = t_0;
+    grad_norm[i] = t_1;
+    grad_max_norm[i] = t_2;
   }
 }
 
-static void limit_norm_grad_max_norm_f32_loop(const ow_block *block) {
-  const limit_norm_grad_max_norm_f32_params p = *(const limit_norm_grad_max_norm_f32_params *)block->params;
-  if (p.t)
-    OW_EACH_ROW(3, limit_norm_grad_max_norm_f32_loop_row(p, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
-  if (!p.t)
-    OW_EACH_ROW(3, limit_norm_grad_max_norm_f32_loop_row(p, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
-}
-
-typedef struct {
-  double norm;
-  bool t;
-} limit_norm_grad_max_norm_f64_params;
-
-static void limit_norm_grad_max_norm_f64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
-  limit_norm_grad_max_norm_f64_params *const p = params;
-  const double norm = scalars[0].as_float64;
-  const double max_norm = scalars[1].as_float64;
-  const bool t = norm <= max_norm;
-  p->norm = norm;
-  p->t = t;
-}
-
-OW_INLINE void limit_norm_grad_max_norm_f64_loop_row(
-    const limit_norm_grad_max_norm_f64_params p,
-    const bool branch,
-    const double *restrict x,
-    const double *restrict grad_y,
-    double *restrict grad_max_norm,
-    const int64_t n) {
-  OW_INDEPENDENT
-  for (int64_t i = 0; i < n; i++) {
-    const double x_i = x[i];
-    const double grad_y_i = grad_y[i];
-    /* the gradient of max_norm */
-    const double grad_max_norm_0 = (grad_y_i != 0.0) ? (branch ? 0.0 : grad_y_i * x_i / p.norm) : 0.0;
-    grad_max_norm[i] = grad_max_norm_0;
-  }
-}
-
-static void limit_norm_grad_max_norm_f64_loop(const ow_block *block) {
-  const limit_norm_grad_max_norm_f64_params p = *(const limit_norm_grad_max_norm_f64_params *)block->params;
-  if (p.t)
-    OW_EACH_ROW(3, limit_norm_grad_max_norm_f64_loop_row(p, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
-  if (!p.t)
-    OW_EACH_ROW(3, limit_norm_grad_max_norm_f64_loop_row(p, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
+static void limit_norm_grad_f64_loop(const ow_block *block) {
+  const limit_norm_grad_f64_params p = *(const limit_norm_grad_f64_params *)block->params;
+  if (p.t && p.wants_norm && p.wants_max_norm)
+    OW_EACH_ROW(5, limit_norm_grad_f64_loop_row(p, true, true, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+  if (p.t && p.wants_norm && !p.wants_max_norm)
+    OW_EACH_ROW(5, limit_norm_grad_f64_loop_row(p, true, true, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+  if (p.t && !p.wants_norm && p.wants_max_norm)
+    OW_EACH_ROW(5, limit_norm_grad_f64_loop_row(p, true, false, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+  if (p.t && !p.wants_norm && !p.wants_max_norm)
+    OW_EACH_ROW(5, limit_norm_grad_f64_loop_row(p, true, false, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+  if (!p.t && p.wants_norm && p.wants_max_norm)
+    OW_EACH_ROW(5, limit_norm_grad_f64_loop_row(p, false, true, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+  if (!p.t && p.wants_norm && !p.wants_max_norm)
+    OW_EACH_ROW(5, limit_norm_grad_f64_loop_row(p, false, true, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+  if (!p.t && !p.wants_norm && p.wants_max_norm)
+    OW_EACH_ROW(5, limit_norm_grad_f64_loop_row(p, false, false, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+  if (!p.t && !p.wants_norm && !p.wants_max_norm)
+    OW_EACH_ROW(5, limit_norm_grad_f64_loop_row(p, false, false, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
 }
 
 static int limit_norm_requires(ow_frame *frame OW_UNUSED) {
@@ -299,12 +236,8 @@ static int limit_norm_requires(ow_frame *frame OW_UNUSED) {
 const ow_entry OW_PER_ISA(ow_unit_limit_norm)[] = {
     {"limit_norm@944aa747/float32", .prologue = limit_norm_f32_prologue, .loop = limit_norm_f32_loop},
     {"limit_norm@944aa747/float64", .prologue = limit_norm_f64_prologue, .loop = limit_norm_f64_loop},
-    {"limit_norm_grad_x@072bfebc/float32", .prologue = limit_norm_grad_x_f32_prologue, .loop = limit_norm_grad_x_f32_loop},
-    {"limit_norm_grad_x@072bfebc/float64", .prologue = limit_norm_grad_x_f64_prologue, .loop = limit_norm_grad_x_f64_loop},
-    {"limit_norm_grad_norm@dc996638/float32", .prologue = limit_norm_grad_norm_f32_prologue, .loop = limit_norm_grad_norm_f32_loop},
-    {"limit_norm_grad_norm@dc996638/float64", .prologue = limit_norm_grad_norm_f64_prologue, .loop = limit_norm_grad_norm_f64_loop},
-    {"limit_norm_grad_max_norm@05ad7fb2/float32", .prologue = limit_norm_grad_max_norm_f32_prologue, .loop = limit_norm_grad_max_norm_f32_loop},
-    {"limit_norm_grad_max_norm@05ad7fb2/float64", .prologue = limit_norm_grad_max_norm_f64_prologue, .loop = limit_norm_grad_max_norm_f64_loop},
+    {"limit_norm_grad@08c5766a/float32", .prologue = limit_norm_grad_f32_prologue, .loop = limit_norm_grad_f32_loop},
+    {"limit_norm_grad@08c5766a/float64", .prologue = limit_norm_grad_f64_prologue, .loop = limit_norm_grad_f64_loop},
     {"limit_norm_requires@7f3eec21", .body = limit_norm_requires},
     {.name = NULL},
 };

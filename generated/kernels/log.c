@@ -36,7 +36,7 @@ static void log_f64_loop(const ow_block *block) {
   OW_EACH_ROW(2, log_f64_loop_row(OW_OPERAND(0), OW_OPERAND(1), n));
 }
 
-OW_INLINE void log_grad_x_f32_loop_row(
+OW_INLINE void log_grad_f32_loop_row(
     const float *restrict x,
     const float *restrict grad_y,
     float *restrict grad_x,
@@ -51,11 +51,11 @@ OW_INLINE void log_grad_x_f32_loop_row(
   }
 }
 
-static void log_grad_x_f32_loop(const ow_block *block) {
-  OW_EACH_ROW(3, log_grad_x_f32_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
+static void log_grad_f32_loop(const ow_block *block) {
+  OW_EACH_ROW(3, log_grad_f32_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
 }
 
-OW_INLINE void log_grad_x_f64_loop_row(
+OW_INLINE void log_grad_f64_loop_row(
     const double *restrict x,
     const double *restrict grad_y,
     double *restrict grad_x,
@@ -70,14 +70,14 @@ OW_INLINE void log_grad_x_f64_loop_row(
   }
 }
 
-static void log_grad_x_f64_loop(const ow_block *block) {
-  OW_EACH_ROW(3, log_grad_x_f64_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
+static void log_grad_f64_loop(const ow_block *block) {
+  OW_EACH_ROW(3, log_grad_f64_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
 }
 
 const ow_entry OW_PER_ISA(ow_unit_log)[] = {
     {"log@f2836676/float32", .loop = log_f32_loop},
     {"log@f2836676/float64", .loop = log_f64_loop},
-    {"log_grad_x@39c1ca73/float32", .loop = log_grad_x_f32_loop},
-    {"log_grad_x@39c1ca73/float64", .loop = log_grad_x_f64_loop},
+    {"log_grad@a541deb9/float32", .loop = log_grad_f32_loop},
+    {"log_grad@a541deb9/float64", .loop = log_grad_f64_loop},
     {.name = NULL},
 };

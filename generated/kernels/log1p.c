@@ -36,7 +36,7 @@ static void log1p_f64_loop(const ow_block *block) {
   OW_EACH_ROW(2, log1p_f64_loop_row(OW_OPERAND(0), OW_OPERAND(1), n));
 }
 
-OW_INLINE void log1p_grad_x_f32_loop_row(
+OW_INLINE void log1p_grad_f32_loop_row(
     const float *restrict x,
     const float *restrict grad_y,
     float *restrict grad_x,
@@ -51,11 +51,11 @@ OW_INLINE void log1p_grad_x_f32_loop_row(
   }
 }
 
-static void log1p_grad_x_f32_loop(const ow_block *block) {
-  OW_EACH_ROW(3, log1p_grad_x_f32_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
+static void log1p_grad_f32_loop(const ow_block *block) {
+  OW_EACH_ROW(3, log1p_grad_f32_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
 }
 
-OW_INLINE void log1p_grad_x_f64_loop_row(
+OW_INLINE void log1p_grad_f64_loop_row(
     const double *restrict x,
     const double *restrict grad_y,
     double *restrict grad_x,
@@ -70,14 +70,14 @@ OW_INLINE void log1p_grad_x_f64_loop_row(
   }
 }
 
-static void log1p_grad_x_f64_loop(const ow_block *block) {
-  OW_EACH_ROW(3, log1p_grad_x_f64_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
+static void log1p_grad_f64_loop(const ow_block *block) {
+  OW_EACH_ROW(3, log1p_grad_f64_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
 }
 
 const ow_entry OW_PER_ISA(ow_unit_log1p)[] = {
     {"log1p@7d020d70/float32", .loop = log1p_f32_loop},
     {"log1p@7d020d70/float64", .loop = log1p_f64_loop},
-    {"log1p_grad_x@49b2ad67/float32", .loop = log1p_grad_x_f32_loop},
-    {"log1p_grad_x@49b2ad67/float64", .loop = log1p_grad_x_f64_loop},
+    {"log1p_grad@0ccfec0a/float32", .loop = log1p_grad_f32_loop},
+    {"log1p_grad@0ccfec0a/float64", .loop = log1p_grad_f64_loop},
     {.name = NULL},
 };

@@ -191,54 +191,26 @@ static void maximum_u64_loop(const ow_block *block) {
   OW_EACH_ROW(3, maximum_u64_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
 }
 
-OW_INLINE void maximum_grad_x_f32_loop_row(
+typedef struct {
+  bool wants_x;
+  bool wants_y;
+} maximum_grad_f32_params;
+
+static void maximum_grad_f32_prologue(const ow_value *scalars OW_UNUSED, void *params) {
+  maximum_grad_f32_params *const p = params;
+  const bool wants_x = scalars[0].as_bool != 0;
+  const bool wants_y = scalars[1].as_bool != 0;
+  p->wants_x = wants_x;
+  p->wants_y = wants_y;
+}
+
+OW_INLINE void maximum_grad_f32_loop_row(
+    const bool wants_x,
+    const bool wants_y,
     const float *restrict x,
     const float *restrict y,
     const float *restrict grad_z,
     float *restrict grad_x,
-    const int64_t n) {
-  OW_INDEPENDENT
-  for (int64_t i = 0; i < n; i++) {
-    const float x_i = x[i];
-    const float y_i = y[i];
-    const float grad_z_i = grad_z[i];
-    const float t = (x_i < y_i) ? 0.0f : grad_z_i * ((x_i == y_i) ? 0.5f : 1.0f);
-    /* the gradient of x */
-    const float grad_x_0 = (grad_z_i != 0.0f) ? t : 0.0f;
-    grad_x[i] = grad_x_0;
-  }
-}
-
-static void maximum_grad_x_f32_loop(const ow_block *block) {
-  OW_EACH_ROW(4, maximum_grad_x_f32_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), n));
-}
-
-OW_INLINE void maximum_grad_x_f64_loop_row(
-    const double *restrict x,
-    const double *restrict y,
-    const double *restrict grad_z,
-    double *restrict grad_x,
-    const int64_t n) {
-  OW_INDEPENDENT
-  for (int64_t i = 0; i < n; i++) {
-    const double x_i = x[i];
-    const double y_i = y[i];
-    const double grad_z_i = grad_z[i];
-    const double t = (x_i < y_i) ? 0.0 : grad_z_i * ((x_i == y_i) ? 0.5 : 1.0);
-    /* the gradient of x */
-    const double grad_x_0 = (grad_z_i != 0.0) ? t : 0.0;
-    grad_x[i] = grad_x_0;
-  }
-}
-
-static void maximum_grad_x_f64_loop(const ow_block *block) {
-  OW_EACH_ROW(4, maximum_grad_x_f64_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), n));
-}
-
-OW_INLINE void maximum_grad_y_f32_loop_row(
-    const float *restrict x,
-    const float *restrict y,
-    const float *restrict grad_z,
     float *restrict grad_y,
     const int64_t n) {
   OW_INDEPENDENT
@@ -246,21 +218,51 @@ OW_INLINE void maximum_grad_y_f32_loop_row(
     const float x_i = x[i];
     const float y_i = y[i];
     const float grad_z_i = grad_z[i];
-    const float t = (x_i > y_i) ? 0.0f : grad_z_i * ((x_i == y_i) ? 0.5f : 1.0f);
+    const float t = grad_z_i * ((x_i == y_i) ? 0.5f : 1.0f);
+    const bool holds = grad_z_i != 0.0f;
+    /* the gradient of x */
+    const float grad_x_0 = holds ? ((x_i < y_i) ? 0.0f : t) : 0.0f;
     /* the gradient of y */
-    const float grad_y_0 = (grad_z_i != 0.0f) ? t : 0.0f;
-    grad_y[i] = grad_y_0;
+    const float grad_y_0 = holds ? ((x_i > y_i) ? 0.0f : t) : 0.0f;
+    const float t_0 = wants_x ? grad_x_0 : 0.0f;
+    const float t_1 = wants_y ? grad_y_0 : 0.0f;
+    grad_x[i] = t_0;
+    grad_y[i] = t_1;
   }
 }
 
-static void maximum_grad_y_f32_loop(const ow_block *block) {
-  OW_EACH_ROW(4, maximum_grad_y_f32_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), n));
+static void maximum_grad_f32_loop(const ow_block *block) {
+  const maximum_grad_f32_params p = *(const maximum_grad_f32_params *)block->params;
+  if (p.wants_x && p.wants_y)
+    OW_EACH_ROW(5, maximum_grad_f32_loop_row(true, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+  if (p.wants_x && !p.wants_y)
+    OW_EACH_ROW(5, maximum_grad_f32_loop_row(true, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+  if (!p.wants_x && p.wants_y)
+    OW_EACH_ROW(5, maximum_grad_f32_loop_row(false, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+  if (!p.wants_x && !p.wants_y)
+    OW_EACH_ROW(5, maximum_grad_f32_loop_row(false, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
 }
 
-OW_INLINE void maximum_grad_y_f64_loop_row(
+typedef struct {
+  bool wants_x;
+  bool wants_y;
+} maximum_grad_f64_params;
+
+static void maximum_grad_f64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
+  maximum_grad_f64_params *const p = params;
+  const bool wants_x = scalars[0].as_bool != 0;
+  const bool wants_y = scalars[1].as_bool != 0;
+  p->wants_x = wants_x;
+  p->wants_y = wants_y;
+}
+
+OW_INLINE void maximum_grad_f64_loop_row(
+    const bool wants_x,
+    const bool wants_y,
     const double *restrict x,
     const double *restrict y,
     const double *restrict grad_z,
+    double *restrict grad_x,
     double *restrict grad_y,
     const int64_t n) {
   OW_INDEPENDENT
@@ -268,15 +270,29 @@ OW_INLINE void maximum_grad_y_f64_loop_row(
     const double x_i = x[i];
     const double y_i = y[i];
     const double grad_z_i = grad_z[i];
-    const double t = (x_i > y_i) ? 0.0 : grad_z_i * ((x_i == y_i) ? 0.5 : 1.0);
+    const double t = grad_z_i * ((x_i == y_i) ? 0.5 : 1.0);
+    const bool holds = grad_z_i != 0.0;
+    /* the gradient of x */
+    const double grad_x_0 = holds ? ((x_i < y_i) ? 0.0 : t) : 0.0;
     /* the gradient of y */
-    const double grad_y_0 = (grad_z_i != 0.0) ? t : 0.0;
-    grad_y[i] = grad_y_0;
+    const double grad_y_0 = holds ? ((x_i > y_i) ? 0.0 : t) : 0.0;
+    const double t_0 = wants_x ? grad_x_0 : 0.0;
+    const double t_1 = wants_y ? grad_y_0 : 0.0;
+    grad_x[i] = t_0;
+    grad_y[i] = t_1;
   }
 }
 
-static void maximum_grad_y_f64_loop(const ow_block *block) {
-  OW_EACH_ROW(4, maximum_grad_y_f64_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), n));
+static void maximum_grad_f64_loop(const ow_block *block) {
+  const maximum_grad_f64_params p = *(const maximum_grad_f64_params *)block->params;
+  if (p.wants_x && p.wants_y)
+    OW_EACH_ROW(5, maximum_grad_f64_loop_row(true, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+  if (p.wants_x && !p.wants_y)
+    OW_EACH_ROW(5, maximum_grad_f64_loop_row(true, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+  if (!p.wants_x && p.wants_y)
+    OW_EACH_ROW(5, maximum_grad_f64_loop_row(false, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+  if (!p.wants_x && !p.wants_y)
+    OW_EACH_ROW(5, maximum_grad_f64_loop_row(false, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
 }
 
 const ow_entry OW_PER_ISA(ow_unit_maximum)[] = {
@@ -290,9 +306,7 @@ const ow_entry OW_PER_ISA(ow_unit_maximum)[] = {
     {"maximum@8ea92ca9/uint16", .loop = maximum_u16_loop},
     {"maximum@8ea92ca9/uint32", .loop = maximum_u32_loop},
     {"maximum@8ea92ca9/uint64", .loop = maximum_u64_loop},
-    {"maximum_grad_x@5e96734a/float32", .loop = maximum_grad_x_f32_loop},
-    {"maximum_grad_x@5e96734a/float64", .loop = maximum_grad_x_f64_loop},
-    {"maximum_grad_y@58f99c24/float32", .loop = maximum_grad_y_f32_loop},
-    {"maximum_grad_y@58f99c24/float64", .loop = maximum_grad_y_f64_loop},
+    {"maximum_grad@42bfc855/float32", .prologue = maximum_grad_f32_prologue, .loop = maximum_grad_f32_loop},
+    {"maximum_grad@42bfc855/float64", .prologue = maximum_grad_f64_prologue, .loop = maximum_grad_f64_loop},
     {.name = NULL},
 };

@@ -52,7 +52,7 @@ static void mish_f64_loop(const ow_block *block) {
   OW_EACH_ROW(2, mish_f64_loop_row(OW_OPERAND(0), OW_OPERAND(1), n));
 }
 
-OW_INLINE void mish_grad_features_f32_loop_row(
+OW_INLINE void mish_grad_f32_loop_row(
     const float *restrict features,
     const float *restrict grad_activations,
     float *restrict grad_features,
@@ -77,11 +77,11 @@ OW_INLINE void mish_grad_features_f32_loop_row(
   }
 }
 
-static void mish_grad_features_f32_loop(const ow_block *block) {
-  OW_EACH_ROW(3, mish_grad_features_f32_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
+static void mish_grad_f32_loop(const ow_block *block) {
+  OW_EACH_ROW(3, mish_grad_f32_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
 }
 
-OW_INLINE void mish_grad_features_f64_loop_row(
+OW_INLINE void mish_grad_f64_loop_row(
     const double *restrict features,
     const double *restrict grad_activations,
     double *restrict grad_features,
@@ -106,14 +106,14 @@ OW_INLINE void mish_grad_features_f64_loop_row(
   }
 }
 
-static void mish_grad_features_f64_loop(const ow_block *block) {
-  OW_EACH_ROW(3, mish_grad_features_f64_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
+static void mish_grad_f64_loop(const ow_block *block) {
+  OW_EACH_ROW(3, mish_grad_f64_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
 }
 
 const ow_entry OW_PER_ISA(ow_unit_mish)[] = {
     {"mish@d2688d63/float32", .loop = mish_f32_loop},
     {"mish@d2688d63/float64", .loop = mish_f64_loop},
-    {"mish_grad_features@90699a02/float32", .loop = mish_grad_features_f32_loop},
-    {"mish_grad_features@90699a02/float64", .loop = mish_grad_features_f64_loop},
+    {"mish_grad@e635da0b/float32", .loop = mish_grad_f32_loop},
+    {"mish_grad@e635da0b/float64", .loop = mish_grad_f64_loop},
     {.name = NULL},
 };

@@ -191,80 +191,106 @@ static void mul_u64_loop(const ow_block *block) {
   OW_EACH_ROW(3, mul_u64_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
 }
 
-OW_INLINE void mul_grad_x_f32_loop_row(
+typedef struct {
+  bool wants_x;
+  bool wants_y;
+} mul_grad_f32_params;
+
+static void mul_grad_f32_prologue(const ow_value *scalars OW_UNUSED, void *params) {
+  mul_grad_f32_params *const p = params;
+  const bool wants_x = scalars[0].as_bool != 0;
+  const bool wants_y = scalars[1].as_bool != 0;
+  p->wants_x = wants_x;
+  p->wants_y = wants_y;
+}
+
+OW_INLINE void mul_grad_f32_loop_row(
+    const bool wants_x,
+    const bool wants_y,
+    const float *restrict x,
     const float *restrict y,
     const float *restrict grad_z,
     float *restrict grad_x,
-    const int64_t n) {
-  OW_INDEPENDENT
-  for (int64_t i = 0; i < n; i++) {
-    const float y_i = y[i];
-    const float grad_z_i = grad_z[i];
-    /* the gradient of x */
-    const float grad_x_0 = (grad_z_i != 0.0f) ? grad_z_i * y_i : 0.0f;
-    grad_x[i] = grad_x_0;
-  }
-}
-
-static void mul_grad_x_f32_loop(const ow_block *block) {
-  OW_EACH_ROW(3, mul_grad_x_f32_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
-}
-
-OW_INLINE void mul_grad_x_f64_loop_row(
-    const double *restrict y,
-    const double *restrict grad_z,
-    double *restrict grad_x,
-    const int64_t n) {
-  OW_INDEPENDENT
-  for (int64_t i = 0; i < n; i++) {
-    const double y_i = y[i];
-    const double grad_z_i = grad_z[i];
-    /* the gradient of x */
-    const double grad_x_0 = (grad_z_i != 0.0) ? grad_z_i * y_i : 0.0;
-    grad_x[i] = grad_x_0;
-  }
-}
-
-static void mul_grad_x_f64_loop(const ow_block *block) {
-  OW_EACH_ROW(3, mul_grad_x_f64_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
-}
-
-OW_INLINE void mul_grad_y_f32_loop_row(
-    const float *restrict x,
-    const float *restrict grad_z,
     float *restrict grad_y,
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
     const float x_i = x[i];
+    const float y_i = y[i];
     const float grad_z_i = grad_z[i];
+    const bool holds = grad_z_i != 0.0f;
+    /* the gradient of x */
+    const float grad_x_0 = holds ? grad_z_i * y_i : 0.0f;
     /* the gradient of y */
-    const float grad_y_0 = (grad_z_i != 0.0f) ? grad_z_i * x_i : 0.0f;
-    grad_y[i] = grad_y_0;
+    const float grad_y_0 = holds ? grad_z_i * x_i : 0.0f;
+    const float t = wants_x ? grad_x_0 : 0.0f;
+    const float t_0 = wants_y ? grad_y_0 : 0.0f;
+    grad_x[i] = t;
+    grad_y[i] = t_0;
   }
 }
 
-static void mul_grad_y_f32_loop(const ow_block *block) {
-  OW_EACH_ROW(3, mul_grad_y_f32_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
+static void mul_grad_f32_loop(const ow_block *block) {
+  const mul_grad_f32_params p = *(const mul_grad_f32_params *)block->params;
+  if (p.wants_x && p.wants_y)
+    OW_EACH_ROW(5, mul_grad_f32_loop_row(true, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+  if (p.wants_x && !p.wants_y)
+    OW_EACH_ROW(5, mul_grad_f32_loop_row(true, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+  if (!p.wants_x && p.wants_y)
+    OW_EACH_ROW(5, mul_grad_f32_loop_row(false, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+  if (!p.wants_x && !p.wants_y)
+    OW_EACH_ROW(5, mul_grad_f32_loop_row(false, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
 }
 
-OW_INLINE void mul_grad_y_f64_loop_row(
+typedef struct {
+  bool wants_x;
+  bool wants_y;
+} mul_grad_f64_params;
+
+static void mul_grad_f64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
+  mul_grad_f64_params *const p = params;
+  const bool wants_x = scalars[0].as_bool != 0;
+  const bool wants_y = scalars[1].as_bool != 0;
+  p->wants_x = wants_x;
+  p->wants_y = wants_y;
+}
+
+OW_INLINE void mul_grad_f64_loop_row(
+    const bool wants_x,
+    const bool wants_y,
     const double *restrict x,
+    const double *restrict y,
     const double *restrict grad_z,
+    double *restrict grad_x,
     double *restrict grad_y,
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
     const double x_i = x[i];
+    const double y_i = y[i];
     const double grad_z_i = grad_z[i];
+    const bool holds = grad_z_i != 0.0;
+    /* the gradient of x */
+    const double grad_x_0 = holds ? grad_z_i * y_i : 0.0;
     /* the gradient of y */
-    const double grad_y_0 = (grad_z_i != 0.0) ? grad_z_i * x_i : 0.0;
-    grad_y[i] = grad_y_0;
+    const double grad_y_0 = holds ? grad_z_i * x_i : 0.0;
+    const double t = wants_x ? grad_x_0 : 0.0;
+    const double t_0 = wants_y ? grad_y_0 : 0.0;
+    grad_x[i] = t;
+    grad_y[i] = t_0;
   }
 }
 
-static void mul_grad_y_f64_loop(const ow_block *block) {
-  OW_EACH_ROW(3, mul_grad_y_f64_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
+static void mul_grad_f64_loop(const ow_block *block) {
+  const mul_grad_f64_params p = *(const mul_grad_f64_params *)block->params;
+  if (p.wants_x && p.wants_y)
+    OW_EACH_ROW(5, mul_grad_f64_loop_row(true, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+  if (p.wants_x && !p.wants_y)
+    OW_EACH_ROW(5, mul_grad_f64_loop_row(true, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+  if (!p.wants_x && p.wants_y)
+    OW_EACH_ROW(5, mul_grad_f64_loop_row(false, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+  if (!p.wants_x && !p.wants_y)
+    OW_EACH_ROW(5, mul_grad_f64_loop_row(false, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
 }
 
 const ow_entry OW_PER_ISA(ow_unit_mul)[] = {
@@ -278,9 +304,7 @@ const ow_entry OW_PER_ISA(ow_unit_mul)[] = {
     {"mul@fc08b89a/uint16", .loop = mul_u16_loop},
     {"mul@fc08b89a/uint32", .loop = mul_u32_loop},
     {"mul@fc08b89a/uint64", .loop = mul_u64_loop},
-    {"mul_grad_x@c30681cc/float32", .loop = mul_grad_x_f32_loop},
-    {"mul_grad_x@c30681cc/float64", .loop = mul_grad_x_f64_loop},
-    {"mul_grad_y@0b470597/float32", .loop = mul_grad_y_f32_loop},
-    {"mul_grad_y@0b470597/float64", .loop = mul_grad_y_f64_loop},
+    {"mul_grad@5d62caa1/float32", .prologue = mul_grad_f32_prologue, .loop = mul_grad_f32_loop},
+    {"mul_grad@5d62caa1/float64", .prologue = mul_grad_f64_prologue, .loop = mul_grad_f64_loop},
     {.name = NULL},
 };

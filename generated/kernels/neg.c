@@ -171,7 +171,7 @@ static void neg_u64_loop(const ow_block *block) {
   OW_EACH_ROW(2, neg_u64_loop_row(OW_OPERAND(0), OW_OPERAND(1), n));
 }
 
-OW_INLINE void neg_grad_x_f32_loop_row(
+OW_INLINE void neg_grad_f32_loop_row(
     const float *restrict grad_y,
     float *restrict grad_x,
     const int64_t n) {
@@ -184,11 +184,11 @@ OW_INLINE void neg_grad_x_f32_loop_row(
   }
 }
 
-static void neg_grad_x_f32_loop(const ow_block *block) {
-  OW_EACH_ROW(2, neg_grad_x_f32_loop_row(OW_OPERAND(0), OW_OPERAND(1), n));
+static void neg_grad_f32_loop(const ow_block *block) {
+  OW_EACH_ROW(2, neg_grad_f32_loop_row(OW_OPERAND(0), OW_OPERAND(1), n));
 }
 
-OW_INLINE void neg_grad_x_f64_loop_row(
+OW_INLINE void neg_grad_f64_loop_row(
     const double *restrict grad_y,
     double *restrict grad_x,
     const int64_t n) {
@@ -201,8 +201,8 @@ OW_INLINE void neg_grad_x_f64_loop_row(
   }
 }
 
-static void neg_grad_x_f64_loop(const ow_block *block) {
-  OW_EACH_ROW(2, neg_grad_x_f64_loop_row(OW_OPERAND(0), OW_OPERAND(1), n));
+static void neg_grad_f64_loop(const ow_block *block) {
+  OW_EACH_ROW(2, neg_grad_f64_loop_row(OW_OPERAND(0), OW_OPERAND(1), n));
 }
 
 const ow_entry OW_PER_ISA(ow_unit_neg)[] = {
@@ -216,7 +216,7 @@ const ow_entry OW_PER_ISA(ow_unit_neg)[] = {
     {"neg@152d4da7/uint16", .loop = neg_u16_loop},
     {"neg@152d4da7/uint32", .loop = neg_u32_loop},
     {"neg@152d4da7/uint64", .loop = neg_u64_loop},
-    {"neg_grad_x@8289a268/float32", .loop = neg_grad_x_f32_loop},
-    {"neg_grad_x@8289a268/float64", .loop = neg_grad_x_f64_loop},
+    {"neg_grad@4903b8b4/float32", .loop = neg_grad_f32_loop},
+    {"neg_grad@4903b8b4/float64", .loop = neg_grad_f64_loop},
     {.name = NULL},
 };

@@ -268,90 +268,112 @@ static void pow_u64_loop(const ow_block *block) {
   OW_EACH_ROW(3, pow_u64_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
 }
 
-OW_INLINE void pow_grad_x_f32_loop_row(
+typedef struct {
+  bool wants_x;
+  bool wants_y;
+} pow_grad_f32_params;
+
+static void pow_grad_f32_prologue(const ow_value *scalars OW_UNUSED, void *params) {
+  pow_grad_f32_params *const p = params;
+  const bool wants_x = scalars[0].as_bool != 0;
+  const bool wants_y = scalars[1].as_bool != 0;
+  p->wants_x = wants_x;
+  p->wants_y = wants_y;
+}
+
+OW_INLINE void pow_grad_f32_loop_row(
+    const bool wants_x,
+    const bool wants_y,
     const float *restrict x,
     const float *restrict y,
+    const float *restrict z,
     const float *restrict grad_z,
     float *restrict grad_x,
+    float *restrict grad_y,
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
     const float x_i = x[i];
     const float y_i = y[i];
     const float grad_z_i = grad_z[i];
+    const float z_i = z[i];
     const float t = (y_i == 0.0f) ? 0.0f : grad_z_i * (y_i * ow_pow_f32(x_i, y_i - 1.0f));
+    const bool holds = grad_z_i != 0.0f;
     /* the gradient of x */
-    const float grad_x_0 = (grad_z_i != 0.0f) ? t : 0.0f;
-    grad_x[i] = grad_x_0;
+    const float grad_x_0 = holds ? t : 0.0f;
+    /* the gradient of y */
+    const float grad_y_0 = holds ? ((x_i == 0.0f) ? 0.0f : grad_z_i * z_i * ow_log_f32(x_i)) : 0.0f;
+    const float t_0 = wants_x ? grad_x_0 : 0.0f;
+    const float t_1 = wants_y ? grad_y_0 : 0.0f;
+    grad_x[i] = t_0;
+    grad_y[i] = t_1;
   }
 }
 
-static void pow_grad_x_f32_loop(const ow_block *block) {
-  OW_EACH_ROW(4, pow_grad_x_f32_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), n));
+static void pow_grad_f32_loop(const ow_block *block) {
+  const pow_grad_f32_params p = *(const pow_grad_f32_params *)block->params;
+  if (p.wants_x && p.wants_y)
+    OW_EACH_ROW(6, pow_grad_f32_loop_row(true, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), n));
+  if (p.wants_x && !p.wants_y)
+    OW_EACH_ROW(6, pow_grad_f32_loop_row(true, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), n));
+  if (!p.wants_x && p.wants_y)
+    OW_EACH_ROW(6, pow_grad_f32_loop_row(false, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), n));
+  if (!p.wants_x && !p.wants_y)
+    OW_EACH_ROW(6, pow_grad_f32_loop_row(false, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), n));
 }
 
-OW_INLINE void pow_grad_x_f64_loop_row(
+typedef struct {
+  bool wants_x;
+  bool wants_y;
+} pow_grad_f64_params;
+
+static void pow_grad_f64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
+  pow_grad_f64_params *const p = params;
+  const bool wants_x = scalars[0].as_bool != 0;
+  const bool wants_y = scalars[1].as_bool != 0;
+  p->wants_x = wants_x;
+  p->wants_y = wants_y;
+}
+
+OW_INLINE void pow_grad_f64_loop_row(
+    const bool wants_x,
+    const bool wants_y,
     const double *restrict x,
     const double *restrict y,
+    const double *restrict z,
     const double *restrict grad_z,
     double *restrict grad_x,
+    double *restrict grad_y,
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
     const double x_i = x[i];
     const double y_i = y[i];
     const double grad_z_i = grad_z[i];
-    const double t = (y_i == 0.0) ? 0.0 : grad_z_i * (y_i * ow_pow_f64(x_i, y_i - 1.0));
-    /* the gradient of x */
-    const double grad_x_0 = (grad_z_i != 0.0) ? t : 0.0;
-    grad_x[i] = grad_x_0;
-  }
-}
-
-static void pow_grad_x_f64_loop(const ow_block *block) {
-  OW_EACH_ROW(4, pow_grad_x_f64_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), n));
-}
-
-OW_INLINE void pow_grad_y_f32_loop_row(
-    const float *restrict x,
-    const float *restrict z,
-    const float *restrict grad_z,
-    float *restrict grad_y,
-    const int64_t n) {
-  OW_INDEPENDENT
-  for (int64_t i = 0; i < n; i++) {
-    const float x_i = x[i];
-    const float grad_z_i = grad_z[i];
-    const float z_i = z[i];
-    /* the gradient of y */
-    const float grad_y_0 = (grad_z_i != 0.0f) ? ((x_i == 0.0f) ? 0.0f : grad_z_i * z_i * ow_log_f32(x_i)) : 0.0f;
-    grad_y[i] = grad_y_0;
-  }
-}
-
-static void pow_grad_y_f32_loop(const ow_block *block) {
-  OW_EACH_ROW(4, pow_grad_y_f32_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), n));
-}
-
-OW_INLINE void pow_grad_y_f64_loop_row(
-    const double *restrict x,
-    const double *restrict z,
-    const double *restrict grad_z,
-    double *restrict grad_y,
-    const int64_t n) {
-  OW_INDEPENDENT
-  for (int64_t i = 0; i < n; i++) {
-    const double x_i = x[i];
-    const double grad_z_i = grad_z[i];
     const double z_i = z[i];
+    const double t = (y_i == 0.0) ? 0.0 : grad_z_i * (y_i * ow_pow_f64(x_i, y_i - 1.0));
+    const bool holds = grad_z_i != 0.0;
+    /* the gradient of x */
+    const double grad_x_0 = holds ? t : 0.0;
     /* the gradient of y */
-    const double grad_y_0 = (grad_z_i != 0.0) ? ((x_i == 0.0) ? 0.0 : grad_z_i * z_i * ow_log_f64(x_i)) : 0.0;
-    grad_y[i] = grad_y_0;
+    const double grad_y_0 = holds ? ((x_i == 0.0) ? 0.0 : grad_z_i * z_i * ow_log_f64(x_i)) : 0.0;
+    const double t_0 = wants_x ? grad_x_0 : 0.0;
+    const double t_1 = wants_y ? grad_y_0 : 0.0;
+    grad_x[i] = t_0;
+    grad_y[i] = t_1;
   }
 }
 
-static void pow_grad_y_f64_loop(const ow_block *block) {
-  OW_EACH_ROW(4, pow_grad_y_f64_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), n));
+static void pow_grad_f64_loop(const ow_block *block) {
+  const pow_grad_f64_params p = *(const pow_grad_f64_params *)block->params;
+  if (p.wants_x && p.wants_y)
+    OW_EACH_ROW(6, pow_grad_f64_loop_row(true, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), n));
+  if (p.wants_x && !p.wants_y)
+    OW_EACH_ROW(6, pow_grad_f64_loop_row(true, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), n));
+  if (!p.wants_x && p.wants_y)
+    OW_EACH_ROW(6, pow_grad_f64_loop_row(false, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), n));
+  if (!p.wants_x && !p.wants_y)
+    OW_EACH_ROW(6, pow_grad_f64_loop_row(false, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), n));
 }
 
 const ow_entry OW_PER_ISA(ow_unit_pow)[] = {
@@ -365,9 +387,7 @@ const ow_entry OW_PER_ISA(ow_unit_pow)[] = {
     {"pow@c979c3e9/uint16", .loop = pow_u16_loop},
     {"pow@c979c3e9/uint32", .loop = pow_u32_loop},
     {"pow@c979c3e9/uint64", .loop = pow_u64_loop},
-    {"pow_grad_x@a2854dfb/float32", .loop = pow_grad_x_f32_loop},
-    {"pow_grad_x@a2854dfb/float64", .loop = pow_grad_x_f64_loop},
-    {"pow_grad_y@903da45b/float32", .loop = pow_grad_y_f32_loop},
-    {"pow_grad_y@903da45b/float64", .loop = pow_grad_y_f64_loop},
+    {"pow_grad@fb0bc7fa/float32", .prologue = pow_grad_f32_prologue, .loop = pow_grad_f32_loop},
+    {"pow_grad@fb0bc7fa/float64", .prologue = pow_grad_f64_prologue, .loop = pow_grad_f64_loop},
     {.name = NULL},
 };

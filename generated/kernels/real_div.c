@@ -39,48 +39,26 @@ static void real_div_f64_loop(const ow_block *block) {
   OW_EACH_ROW(3, real_div_f64_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
 }
 
-OW_INLINE void real_div_grad_x_f32_loop_row(
-    const float *restrict y,
-    const float *restrict grad_z,
-    float *restrict grad_x,
-    const int64_t n) {
-  OW_INDEPENDENT
-  for (int64_t i = 0; i < n; i++) {
-    const float y_i = y[i];
-    const float grad_z_i = grad_z[i];
-    /* the gradient of x */
-    const float grad_x_0 = (grad_z_i != 0.0f) ? grad_z_i / y_i : 0.0f;
-    grad_x[i] = grad_x_0;
-  }
+typedef struct {
+  bool wants_x;
+  bool wants_y;
+} real_div_grad_f32_params;
+
+static void real_div_grad_f32_prologue(const ow_value *scalars OW_UNUSED, void *params) {
+  real_div_grad_f32_params *const p = params;
+  const bool wants_x = scalars[0].as_bool != 0;
+  const bool wants_y = scalars[1].as_bool != 0;
+  p->wants_x = wants_x;
+  p->wants_y = wants_y;
 }
 
-static void real_div_grad_x_f32_loop(const ow_block *block) {
-  OW_EACH_ROW(3, real_div_grad_x_f32_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
-}
-
-OW_INLINE void real_div_grad_x_f64_loop_row(
-    const double *restrict y,
-    const double *restrict grad_z,
-    double *restrict grad_x,
-    const int64_t n) {
-  OW_INDEPENDENT
-  for (int64_t i = 0; i < n; i++) {
-    const double y_i = y[i];
-    const double grad_z_i = grad_z[i];
-    /* the gradient of x */
-    const double grad_x_0 = (grad_z_i != 0.0) ? grad_z_i / y_i : 0.0;
-    grad_x[i] = grad_x_0;
-  }
-}
-
-static void real_div_grad_x_f64_loop(const ow_block *block) {
-  OW_EACH_ROW(3, real_div_grad_x_f64_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
-}
-
-OW_INLINE void real_div_grad_y_f32_loop_row(
+OW_INLINE void real_div_grad_f32_loop_row(
+    const bool wants_x,
+    const bool wants_y,
     const float *restrict y,
     const float *restrict z,
     const float *restrict grad_z,
+    float *restrict grad_x,
     float *restrict grad_y,
     const int64_t n) {
   OW_INDEPENDENT
@@ -88,20 +66,50 @@ OW_INLINE void real_div_grad_y_f32_loop_row(
     const float y_i = y[i];
     const float grad_z_i = grad_z[i];
     const float z_i = z[i];
+    const bool holds = grad_z_i != 0.0f;
+    /* the gradient of x */
+    const float grad_x_0 = holds ? grad_z_i / y_i : 0.0f;
     /* the gradient of y */
-    const float grad_y_0 = (grad_z_i != 0.0f) ? -grad_z_i * z_i / y_i : 0.0f;
-    grad_y[i] = grad_y_0;
+    const float grad_y_0 = holds ? -grad_z_i * z_i / y_i : 0.0f;
+    const float t = wants_x ? grad_x_0 : 0.0f;
+    const float t_0 = wants_y ? grad_y_0 : 0.0f;
+    grad_x[i] = t;
+    grad_y[i] = t_0;
   }
 }
 
-static void real_div_grad_y_f32_loop(const ow_block *block) {
-  OW_EACH_ROW(4, real_div_grad_y_f32_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), n));
+static void real_div_grad_f32_loop(const ow_block *block) {
+  const real_div_grad_f32_params p = *(const real_div_grad_f32_params *)block->params;
+  if (p.wants_x && p.wants_y)
+    OW_EACH_ROW(5, real_div_grad_f32_loop_row(true, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+  if (p.wants_x && !p.wants_y)
+    OW_EACH_ROW(5, real_div_grad_f32_loop_row(true, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+  if (!p.wants_x && p.wants_y)
+    OW_EACH_ROW(5, real_div_grad_f32_loop_row(false, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+  if (!p.wants_x && !p.wants_y)
+    OW_EACH_ROW(5, real_div_grad_f32_loop_row(false, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
 }
 
-OW_INLINE void real_div_grad_y_f64_loop_row(
+typedef struct {
+  bool wants_x;
+  bool wants_y;
+} real_div_grad_f64_params;
+
+static void real_div_grad_f64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
+  real_div_grad_f64_params *const p = params;
+  const bool wants_x = scalars[0].as_bool != 0;
+  const bool wants_y = scalars[1].as_bool != 0;
+  p->wants_x = wants_x;
+  p->wants_y = wants_y;
+}
+
+OW_INLINE void real_div_grad_f64_loop_row(
+    const bool wants_x,
+    const bool wants_y,
     const double *restrict y,
     const double *restrict z,
     const double *restrict grad_z,
+    double *restrict grad_x,
     double *restrict grad_y,
     const int64_t n) {
   OW_INDEPENDENT
@@ -109,22 +117,34 @@ OW_INLINE void real_div_grad_y_f64_loop_row(
     const double y_i = y[i];
     const double grad_z_i = grad_z[i];
     const double z_i = z[i];
+    const bool holds = grad_z_i != 0.0;
+    /* the gradient of x */
+    const double grad_x_0 = holds ? grad_z_i / y_i : 0.0;
     /* the gradient of y */
-    const double grad_y_0 = (grad_z_i != 0.0) ? -grad_z_i * z_i / y_i : 0.0;
-    grad_y[i] = grad_y_0;
+    const double grad_y_0 = holds ? -grad_z_i * z_i / y_i : 0.0;
+    const double t = wants_x ? grad_x_0 : 0.0;
+    const double t_0 = wants_y ? grad_y_0 : 0.0;
+    grad_x[i] = t;
+    grad_y[i] = t_0;
   }
 }
 
-static void real_div_grad_y_f64_loop(const ow_block *block) {
-  OW_EACH_ROW(4, real_div_grad_y_f64_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), n));
+static void real_div_grad_f64_loop(const ow_block *block) {
+  const real_div_grad_f64_params p = *(const real_div_grad_f64_params *)block->params;
+  if (p.wants_x && p.wants_y)
+    OW_EACH_ROW(5, real_div_grad_f64_loop_row(true, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+  if (p.wants_x && !p.wants_y)
+    OW_EACH_ROW(5, real_div_grad_f64_loop_row(true, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+  if (!p.wants_x && p.wants_y)
+    OW_EACH_ROW(5, real_div_grad_f64_loop_row(false, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+  if (!p.wants_x && !p.wants_y)
+    OW_EACH_ROW(5, real_div_grad_f64_loop_row(false, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
 }
 
 const ow_entry OW_PER_ISA(ow_unit_real_div)[] = {
     {"real_div@c0b5eb18/float32", .loop = real_div_f32_loop},
     {"real_div@c0b5eb18/float64", .loop = real_div_f64_loop},
-    {"real_div_grad_x@7d27c79e/float32", .loop = real_div_grad_x_f32_loop},
-    {"real_div_grad_x@7d27c79e/float64", .loop = real_div_grad_x_f64_loop},
-    {"real_div_grad_y@8f25c65b/float32", .loop = real_div_grad_y_f32_loop},
-    {"real_div_grad_y@8f25c65b/float64", .loop = real_div_grad_y_f64_loop},
+    {"real_div_grad@7151803a/float32", .prologue = real_div_grad_f32_prologue, .loop = real_div_grad_f32_loop},
+    {"real_div_grad@7151803a/float64", .prologue = real_div_grad_f64_prologue, .loop = real_div_grad_f64_loop},
     {.name = NULL},
 };

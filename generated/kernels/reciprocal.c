@@ -35,7 +35,7 @@ static void reciprocal_f64_loop(const ow_block *block) {
   OW_EACH_ROW(2, reciprocal_f64_loop_row(OW_OPERAND(0), OW_OPERAND(1), n));
 }
 
-OW_INLINE void reciprocal_grad_x_f32_loop_row(
+OW_INLINE void reciprocal_grad_f32_loop_row(
     const float *restrict x,
     const float *restrict y,
     const float *restrict grad_y,
@@ -52,11 +52,11 @@ OW_INLINE void reciprocal_grad_x_f32_loop_row(
   }
 }
 
-static void reciprocal_grad_x_f32_loop(const ow_block *block) {
-  OW_EACH_ROW(4, reciprocal_grad_x_f32_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), n));
+static void reciprocal_grad_f32_loop(const ow_block *block) {
+  OW_EACH_ROW(4, reciprocal_grad_f32_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), n));
 }
 
-OW_INLINE void reciprocal_grad_x_f64_loop_row(
+OW_INLINE void reciprocal_grad_f64_loop_row(
     const double *restrict x,
     const double *restrict y,
     const double *restrict grad_y,
@@ -73,14 +73,14 @@ OW_INLINE void reciprocal_grad_x_f64_loop_row(
   }
 }
 
-static void reciprocal_grad_x_f64_loop(const ow_block *block) {
-  OW_EACH_ROW(4, reciprocal_grad_x_f64_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), n));
+static void reciprocal_grad_f64_loop(const ow_block *block) {
+  OW_EACH_ROW(4, reciprocal_grad_f64_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), n));
 }
 
 const ow_entry OW_PER_ISA(ow_unit_reciprocal)[] = {
     {"reciprocal@8c49d684/float32", .loop = reciprocal_f32_loop},
     {"reciprocal@8c49d684/float64", .loop = reciprocal_f64_loop},
-    {"reciprocal_grad_x@a3c7c1bf/float32", .loop = reciprocal_grad_x_f32_loop},
-    {"reciprocal_grad_x@a3c7c1bf/float64", .loop = reciprocal_grad_x_f64_loop},
+    {"reciprocal_grad@1e3298f5/float32", .loop = reciprocal_grad_f32_loop},
+    {"reciprocal_grad@1e3298f5/float64", .loop = reciprocal_grad_f64_loop},
     {.name = NULL},
 };

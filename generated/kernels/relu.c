@@ -171,7 +171,7 @@ static void relu_u64_loop(const ow_block *block) {
   OW_EACH_ROW(2, relu_u64_loop_row(OW_OPERAND(0), OW_OPERAND(1), n));
 }
 
-OW_INLINE void relu_grad_features_f32_loop_row(
+OW_INLINE void relu_grad_f32_loop_row(
     const float *restrict features,
     const float *restrict grad_activations,
     float *restrict grad_features,
@@ -186,11 +186,11 @@ OW_INLINE void relu_grad_features_f32_loop_row(
   }
 }
 
-static void relu_grad_features_f32_loop(const ow_block *block) {
-  OW_EACH_ROW(3, relu_grad_features_f32_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
+static void relu_grad_f32_loop(const ow_block *block) {
+  OW_EACH_ROW(3, relu_grad_f32_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
 }
 
-OW_INLINE void relu_grad_features_f64_loop_row(
+OW_INLINE void relu_grad_f64_loop_row(
     const double *restrict features,
     const double *restrict grad_activations,
     double *restrict grad_features,
@@ -205,8 +205,8 @@ OW_INLINE void relu_grad_features_f64_loop_row(
   }
 }
 
-static void relu_grad_features_f64_loop(const ow_block *block) {
-  OW_EACH_ROW(3, relu_grad_features_f64_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
+static void relu_grad_f64_loop(const ow_block *block) {
+  OW_EACH_ROW(3, relu_grad_f64_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
 }
 
 const ow_entry OW_PER_ISA(ow_unit_relu)[] = {
@@ -220,7 +220,7 @@ const ow_entry OW_PER_ISA(ow_unit_relu)[] = {
     {"relu@d29b9d08/uint16", .loop = relu_u16_loop},
     {"relu@d29b9d08/uint32", .loop = relu_u32_loop},
     {"relu@d29b9d08/uint64", .loop = relu_u64_loop},
-    {"relu_grad_features@76762e14/float32", .loop = relu_grad_features_f32_loop},
-    {"relu_grad_features@76762e14/float64", .loop = relu_grad_features_f64_loop},
+    {"relu_grad@36ff5574/float32", .loop = relu_grad_f32_loop},
+    {"relu_grad@36ff5574/float64", .loop = relu_grad_f64_loop},
     {.name = NULL},
 };

@@ -111,24 +111,33 @@ static void rms_norm_f64_loop(const ow_block *block) {
 typedef struct {
   float t;
   float t_0;
-} rms_norm_grad_x_f32_params;
+  bool wants_x;
+  bool wants_gain;
+} rms_norm_grad_f32_params;
 
-static void rms_norm_grad_x_f32_prologue(const ow_value *scalars OW_UNUSED, void *params) {
-  rms_norm_grad_x_f32_params *const p = params;
+static void rms_norm_grad_f32_prologue(const ow_value *scalars OW_UNUSED, void *params) {
+  rms_norm_grad_f32_params *const p = params;
   const double epsilon = scalars[0].as_float64;
-  const int64_t n_0 = scalars[1].as_int64;
+  const int64_t n_0 = scalars[3].as_int64;
   const float t = (float)n_0;
   const float t_0 = (float)epsilon;
+  const bool wants_x = scalars[1].as_bool != 0;
+  const bool wants_gain = scalars[2].as_bool != 0;
   p->t = t;
   p->t_0 = t_0;
+  p->wants_x = wants_x;
+  p->wants_gain = wants_gain;
 }
 
-OW_INLINE void rms_norm_grad_x_f32_loop_row(
-    const rms_norm_grad_x_f32_params p,
+OW_INLINE void rms_norm_grad_f32_loop_row(
+    const rms_norm_grad_f32_params p,
+    const bool wants_x,
+    const bool wants_gain,
     const float *restrict x,
     const float *restrict gain,
     const float *restrict grad_y,
     float *restrict grad_x,
+    float *restrict grad_gain,
     const int64_t n) {
   ow_sum_f32 sum_so_far = ow_sum_start_f32();
   float terms[OW_STRIP];
@@ -171,36 +180,57 @@ OW_INLINE void rms_norm_grad_x_f32_loop_row(
     const float unit = x_i * scale;
     /* the gradient of x */
     const float grad_x_0 = scale * (grad_y_i * gain_i - unit * t);
-    grad_x[i] = grad_x_0;
+    /* the gradient of gain */
+    const float grad_gain_0 = grad_y_i * unit;
+    const float t_0 = wants_x ? grad_x_0 : 0.0f;
+    const float t_1 = wants_gain ? grad_gain_0 : 0.0f;
+    grad_x[i] = t_0;
+    grad_gain[i] = t_1;
   }
 }
 
-static void rms_norm_grad_x_f32_loop(const ow_block *block) {
-  const rms_norm_grad_x_f32_params p = *(const rms_norm_grad_x_f32_params *)block->params;
-  OW_EACH_ROW(4, rms_norm_grad_x_f32_loop_row(p, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), n));
+static void rms_norm_grad_f32_loop(const ow_block *block) {
+  const rms_norm_grad_f32_params p = *(const rms_norm_grad_f32_params *)block->params;
+  if (p.wants_x && p.wants_gain)
+    OW_EACH_ROW(5, rms_norm_grad_f32_loop_row(p, true, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+  if (p.wants_x && !p.wants_gain)
+    OW_EACH_ROW(5, rms_norm_grad_f32_loop_row(p, true, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+  if (!p.wants_x && p.wants_gain)
+    OW_EACH_ROW(5, rms_norm_grad_f32_loop_row(p, false, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+  if (!p.wants_x && !p.wants_gain)
+    OW_EACH_ROW(5, rms_norm_grad_f32_loop_row(p, false, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
 }
 
 typedef struct {
   double t;
   double t_0;
-} rms_norm_grad_x_f64_params;
+  bool wants_x;
+  bool wants_gain;
+} rms_norm_grad_f64_params;
 
-static void rms_norm_grad_x_f64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
-  rms_norm_grad_x_f64_params *const p = params;
+static void rms_norm_grad_f64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
+  rms_norm_grad_f64_params *const p = params;
   const double epsilon = scalars[0].as_float64;
-  const int64_t n_0 = scalars[1].as_int64;
+  const int64_t n_0 = scalars[3].as_int64;
   const double t = (double)n_0;
   const double t_0 = epsilon;
+  const bool wants_x = scalars[1].as_bool != 0;
+  const bool wants_gain = scalars[2].as_bool != 0;
   p->t = t;
   p->t_0 = t_0;
+  p->wants_x = wants_x;
+  p->wants_gain = wants_gain;
 }
 
-OW_INLINE void rms_norm_grad_x_f64_loop_row(
-    const rms_norm_grad_x_f64_params p,
+OW_INLINE void rms_norm_grad_f64_loop_row(
+    const rms_norm_grad_f64_params p,
+    const bool wants_x,
+    const bool wants_gain,
     const double *restrict x,
     const double *restrict gain,
     const double *restrict grad_y,
     double *restrict grad_x,
+    double *restrict grad_gain,
     const int64_t n) {
   ow_sum_f64 sum_so_far = ow_sum_start_f64();
   double terms[OW_STRIP];
@@ -243,119 +273,25 @@ OW_INLINE void rms_norm_grad_x_f64_loop_row(
     const double unit = x_i * scale;
     /* the gradient of x */
     const double grad_x_0 = scale * (grad_y_i * gain_i - unit * t);
-    grad_x[i] = grad_x_0;
-  }
-}
-
-static void rms_norm_grad_x_f64_loop(const ow_block *block) {
-  const rms_norm_grad_x_f64_params p = *(const rms_norm_grad_x_f64_params *)block->params;
-  OW_EACH_ROW(4, rms_norm_grad_x_f64_loop_row(p, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), n));
-}
-
-typedef struct {
-  float t;
-  float t_0;
-} rms_norm_grad_gain_f32_params;
-
-static void rms_norm_grad_gain_f32_prologue(const ow_value *scalars OW_UNUSED, void *params) {
-  rms_norm_grad_gain_f32_params *const p = params;
-  const double epsilon = scalars[0].as_float64;
-  const int64_t n_0 = scalars[1].as_int64;
-  const float t = (float)n_0;
-  const float t_0 = (float)epsilon;
-  p->t = t;
-  p->t_0 = t_0;
-}
-
-OW_INLINE void rms_norm_grad_gain_f32_loop_row(
-    const rms_norm_grad_gain_f32_params p,
-    const float *restrict x,
-    const float *restrict grad_y,
-    float *restrict grad_gain,
-    const int64_t n) {
-  ow_sum_f32 sum_so_far = ow_sum_start_f32();
-  float terms[OW_STRIP];
-  for (int64_t start = 0, stop; start < n; start = stop) {
-    stop = start + ow_min_i64(n - start, 512);
-    OW_INDEPENDENT
-    for (int64_t i = start; i < stop; i++) {
-      const float x_i = x[i];
-      const float t = x_i * x_i;
-      terms[i - start] = t;
-    }
-    ow_sum_fold_f32(&sum_so_far, terms, stop - start);
-  }
-  const float sum = ow_sum_end_f32(sum_so_far);
-  /* scale = rsqrt(mean(x * x) + epsilon) */
-  const float scale = ow_rsqrt_f32(sum / p.t + p.t_0);
-  OW_INDEPENDENT OW_UNROLLED
-  for (int64_t i = 0; i < n; i++) {
-    const float x_i = x[i];
-    const float grad_y_i = grad_y[i];
-    /* unit = x * scale */
-    const float unit = x_i * scale;
-    /* the gradient of gain */
-    const float grad_gain_0 = grad_y_i * unit;
-    grad_gain[i] = grad_gain_0;
-  }
-}
-
-static void rms_norm_grad_gain_f32_loop(const ow_block *block) {
-  const rms_norm_grad_gain_f32_params p = *(const rms_norm_grad_gain_f32_params *)block->params;
-  OW_EACH_ROW(3, rms_norm_grad_gain_f32_loop_row(p, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
-}
-
-typedef struct {
-  double t;
-  double t_0;
-} rms_norm_grad_gain_f64_params;
-
-static void rms_norm_grad_gain_f64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
-  rms_norm_grad_gain_f64_params *const p = params;
-  const double epsilon = scalars[0].as_float64;
-  const int64_t n_0 = scalars[1].as_int64;
-  const double t = (double)n_0;
-  const double t_0 = epsilon;
-  p->t = t;
-  p->t_0 = t_0;
-}
-
-OW_INLINE void rms_norm_grad_gain_f64_loop_row(
-    const rms_norm_grad_gain_f64_params p,
-    const double *restrict x,
-    const double *restrict grad_y,
-    double *restrict grad_gain,
-    const int64_t n) {
-  ow_sum_f64 sum_so_far = ow_sum_start_f64();
-  double terms[OW_STRIP];
-  for (int64_t start = 0, stop; start < n; start = stop) {
-    stop = start + ow_min_i64(n - start, 512);
-    OW_INDEPENDENT
-    for (int64_t i = start; i < stop; i++) {
-      const double x_i = x[i];
-      const double t = x_i * x_i;
-      terms[i - start] = t;
-    }
-    ow_sum_fold_f64(&sum_so_far, terms, stop - start);
-  }
-  const double sum = ow_sum_end_f64(sum_so_far);
-  /* scale = rsqrt(mean(x * x) + epsilon) */
-  const double scale = ow_rsqrt_f64(sum / p.t + p.t_0);
-  OW_INDEPENDENT
-  for (int64_t i = 0; i < n; i++) {
-    const double x_i = x[i];
-    const double grad_y_i = grad_y[i];
-    /* unit = x * scale */
-    const double unit = x_i * scale;
     /* the gradient of gain */
     const double grad_gain_0 = grad_y_i * unit;
-    grad_gain[i] = grad_gain_0;
+    const double t_0 = wants_x ? grad_x_0 : 0.0;
+    const double t_1 = wants_gain ? grad_gain_0 : 0.0;
+    grad_x[i] = t_0;
+    grad_gain[i] = t_1;
   }
 }
 
-static void rms_norm_grad_gain_f64_loop(const ow_block *block) {
-  const rms_norm_grad_gain_f64_params p = *(const rms_norm_grad_gain_f64_params *)block->params;
-  OW_EACH_ROW(3, rms_norm_grad_gain_f64_loop_row(p, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
+static void rms_norm_grad_f64_loop(const ow_block *block) {
+  const rms_norm_grad_f64_params p = *(const rms_norm_grad_f64_params *)block->params;
+  if (p.wants_x && p.wants_gain)
+    OW_EACH_ROW(5, rms_norm_grad_f64_loop_row(p, true, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+  if (p.wants_x && !p.wants_gain)
+    OW_EACH_ROW(5, rms_norm_grad_f64_loop_row(p, true, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+  if (!p.wants_x && p.wants_gain)
+    OW_EACH_ROW(5, rms_norm_grad_f64_loop_row(p, false, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+  if (!p.wants_x && !p.wants_gain)
+    OW_EACH_ROW(5, rms_norm_grad_f64_loop_row(p, false, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
 }
 
 static int rms_norm_requires(ow_frame *frame OW_UNUSED) {
@@ -369,10 +305,8 @@ static int rms_norm_requires(ow_frame *frame OW_UNUSED) {
 const ow_entry OW_PER_ISA(ow_unit_rms_norm)[] = {
     {"rms_norm@fa15c474/float32", .prologue = rms_norm_f32_prologue, .loop = rms_norm_f32_loop},
     {"rms_norm@fa15c474/float64", .prologue = rms_norm_f64_prologue, .loop = rms_norm_f64_loop},
-    {"rms_norm_grad_x@1b933bf9/float32", .prologue = rms_norm_grad_x_f32_prologue, .loop = rms_norm_grad_x_f32_loop},
-    {"rms_norm_grad_x@1b933bf9/float64", .prologue = rms_norm_grad_x_f64_prologue, .loop = rms_norm_grad_x_f64_loop},
-    {"rms_norm_grad_gain@cf465ab7/float32", .prologue = rms_norm_grad_gain_f32_prologue, .loop = rms_norm_grad_gain_f32_loop},
-    {"rms_norm_grad_gain@cf465ab7/float64", .prologue = rms_norm_grad_gain_f64_prologue, .loop = rms_norm_grad_gain_f64_loop},
+    {"rms_norm_grad@c9bb02e6/float32", .prologue = rms_norm_grad_f32_prologue, .loop = rms_norm_grad_f32_loop},
+    {"rms_norm_grad@c9bb02e6/float64", .prologue = rms_norm_grad_f64_prologue, .loop = rms_norm_grad_f64_loop},
     {"rms_norm_requires@814b2866", .body = rms_norm_requires},
     {.name = NULL},
 };

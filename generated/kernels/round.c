@@ -35,7 +35,7 @@ static void round_f64_loop(const ow_block *block) {
   OW_EACH_ROW(2, round_f64_loop_row(OW_OPERAND(0), OW_OPERAND(1), n));
 }
 
-OW_INLINE void round_grad_x_f32_loop_row(
+OW_INLINE void round_grad_f32_loop_row(
     float *restrict grad_x,
     const int64_t n) {
   OW_INDEPENDENT
@@ -44,11 +44,11 @@ OW_INLINE void round_grad_x_f32_loop_row(
   }
 }
 
-static void round_grad_x_f32_loop(const ow_block *block) {
-  OW_EACH_ROW(1, round_grad_x_f32_loop_row(OW_OPERAND(0), n));
+static void round_grad_f32_loop(const ow_block *block) {
+  OW_EACH_ROW(1, round_grad_f32_loop_row(OW_OPERAND(0), n));
 }
 
-OW_INLINE void round_grad_x_f64_loop_row(
+OW_INLINE void round_grad_f64_loop_row(
     double *restrict grad_x,
     const int64_t n) {
   OW_INDEPENDENT
@@ -57,14 +57,14 @@ OW_INLINE void round_grad_x_f64_loop_row(
   }
 }
 
-static void round_grad_x_f64_loop(const ow_block *block) {
-  OW_EACH_ROW(1, round_grad_x_f64_loop_row(OW_OPERAND(0), n));
+static void round_grad_f64_loop(const ow_block *block) {
+  OW_EACH_ROW(1, round_grad_f64_loop_row(OW_OPERAND(0), n));
 }
 
 const ow_entry OW_PER_ISA(ow_unit_round)[] = {
     {"round@d3d72bf3/float32", .loop = round_f32_loop},
     {"round@d3d72bf3/float64", .loop = round_f64_loop},
-    {"round_grad_x@cac8cda3/float32", .loop = round_grad_x_f32_loop},
-    {"round_grad_x@cac8cda3/float64", .loop = round_grad_x_f64_loop},
+    {"round_grad@7157cfa7/float32", .loop = round_grad_f32_loop},
+    {"round_grad@7157cfa7/float64", .loop = round_grad_f64_loop},
     {.name = NULL},
 };

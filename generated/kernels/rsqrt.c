@@ -35,7 +35,7 @@ static void rsqrt_f64_loop(const ow_block *block) {
   OW_EACH_ROW(2, rsqrt_f64_loop_row(OW_OPERAND(0), OW_OPERAND(1), n));
 }
 
-OW_INLINE void rsqrt_grad_x_f32_loop_row(
+OW_INLINE void rsqrt_grad_f32_loop_row(
     const float *restrict y,
     const float *restrict grad_y,
     float *restrict grad_x,
@@ -50,11 +50,11 @@ OW_INLINE void rsqrt_grad_x_f32_loop_row(
   }
 }
 
-static void rsqrt_grad_x_f32_loop(const ow_block *block) {
-  OW_EACH_ROW(3, rsqrt_grad_x_f32_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
+static void rsqrt_grad_f32_loop(const ow_block *block) {
+  OW_EACH_ROW(3, rsqrt_grad_f32_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
 }
 
-OW_INLINE void rsqrt_grad_x_f64_loop_row(
+OW_INLINE void rsqrt_grad_f64_loop_row(
     const double *restrict y,
     const double *restrict grad_y,
     double *restrict grad_x,
@@ -69,14 +69,14 @@ OW_INLINE void rsqrt_grad_x_f64_loop_row(
   }
 }
 
-static void rsqrt_grad_x_f64_loop(const ow_block *block) {
-  OW_EACH_ROW(3, rsqrt_grad_x_f64_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
+static void rsqrt_grad_f64_loop(const ow_block *block) {
+  OW_EACH_ROW(3, rsqrt_grad_f64_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
 }
 
 const ow_entry OW_PER_ISA(ow_unit_rsqrt)[] = {
     {"rsqrt@a08abc34/float32", .loop = rsqrt_f32_loop},
     {"rsqrt@a08abc34/float64", .loop = rsqrt_f64_loop},
-    {"rsqrt_grad_x@28894069/float32", .loop = rsqrt_grad_x_f32_loop},
-    {"rsqrt_grad_x@28894069/float64", .loop = rsqrt_grad_x_f64_loop},
+    {"rsqrt_grad@c928baf8/float32", .loop = rsqrt_grad_f32_loop},
+    {"rsqrt_grad@c928baf8/float64", .loop = rsqrt_grad_f64_loop},
     {.name = NULL},
 };

@@ -242,10 +242,10 @@ typedef struct {
   float t_0;
   float t_1;
   float t_2;
-} rsqrt_decay_grad_value_f32_i32_params;
+} rsqrt_decay_grad_f32_i32_params;
 
-static void rsqrt_decay_grad_value_f32_i32_prologue(const ow_value *scalars OW_UNUSED, void *params) {
-  rsqrt_decay_grad_value_f32_i32_params *const p = params;
+static void rsqrt_decay_grad_f32_i32_prologue(const ow_value *scalars OW_UNUSED, void *params) {
+  rsqrt_decay_grad_f32_i32_params *const p = params;
   const double decay_factor = scalars[0].as_float64;
   const double decay_threshold = scalars[1].as_float64;
   const int64_t decay_steps = scalars[2].as_int64;
@@ -260,8 +260,8 @@ static void rsqrt_decay_grad_value_f32_i32_prologue(const ow_value *scalars OW_U
   p->t_2 = t_2;
 }
 
-OW_INLINE void rsqrt_decay_grad_value_f32_i32_loop_row(
-    const rsqrt_decay_grad_value_f32_i32_params p,
+OW_INLINE void rsqrt_decay_grad_f32_i32_loop_row(
+    const rsqrt_decay_grad_f32_i32_params p,
     const int32_t *restrict step,
     const float *restrict grad_scheduled,
     float *restrict grad_value,
@@ -274,17 +274,16 @@ OW_INLINE void rsqrt_decay_grad_value_f32_i32_loop_row(
     const int32_t s = step_i - p.t;
     /* periods = max(cast(s, T) / decay_steps, decay_threshold) */
     const float periods = ow_max_f32((float)s / p.t_0, p.t_1);
-    const bool holds = s < 0;
-    const float t = holds ? 0.0f : grad_scheduled_i / ow_sqrt_f32(periods) * p.t_2;
+    const float t = (s < 0) ? grad_scheduled_i : grad_scheduled_i / ow_sqrt_f32(periods) * p.t_2;
     /* the gradient of value */
-    const float grad_value_0 = (grad_scheduled_i != 0.0f) ? (holds ? grad_scheduled_i : 0.0f) + t : 0.0f;
+    const float grad_value_0 = (grad_scheduled_i != 0.0f) ? t : 0.0f;
     grad_value[i] = grad_value_0;
   }
 }
 
-static void rsqrt_decay_grad_value_f32_i32_loop(const ow_block *block) {
-  const rsqrt_decay_grad_value_f32_i32_params p = *(const rsqrt_decay_grad_value_f32_i32_params *)block->params;
-  OW_EACH_ROW(3, rsqrt_decay_grad_value_f32_i32_loop_row(p, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
+static void rsqrt_decay_grad_f32_i32_loop(const ow_block *block) {
+  const rsqrt_decay_grad_f32_i32_params p = *(const rsqrt_decay_grad_f32_i32_params *)block->params;
+  OW_EACH_ROW(3, rsqrt_decay_grad_f32_i32_loop_row(p, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
 }
 
 typedef struct {
@@ -292,10 +291,10 @@ typedef struct {
   float t_0;
   float t_1;
   float t_2;
-} rsqrt_decay_grad_value_f32_i64_params;
+} rsqrt_decay_grad_f32_i64_params;
 
-static void rsqrt_decay_grad_value_f32_i64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
-  rsqrt_decay_grad_value_f32_i64_params *const p = params;
+static void rsqrt_decay_grad_f32_i64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
+  rsqrt_decay_grad_f32_i64_params *const p = params;
   const double decay_factor = scalars[0].as_float64;
   const double decay_threshold = scalars[1].as_float64;
   const int64_t decay_steps = scalars[2].as_int64;
@@ -310,8 +309,8 @@ static void rsqrt_decay_grad_value_f32_i64_prologue(const ow_value *scalars OW_U
   p->t_2 = t_2;
 }
 
-OW_INLINE void rsqrt_decay_grad_value_f32_i64_loop_row(
-    const rsqrt_decay_grad_value_f32_i64_params p,
+OW_INLINE void rsqrt_decay_grad_f32_i64_loop_row(
+    const rsqrt_decay_grad_f32_i64_params p,
     const int64_t *restrict step,
     const float *restrict grad_scheduled,
     float *restrict grad_value,
@@ -324,17 +323,16 @@ OW_INLINE void rsqrt_decay_grad_value_f32_i64_loop_row(
     const int64_t s = step_i - p.t;
     /* periods = max(cast(s, T) / decay_steps, decay_threshold) */
     const float periods = ow_max_f32((float)s / p.t_0, p.t_1);
-    const bool holds = s < 0;
-    const float t = holds ? 0.0f : grad_scheduled_i / ow_sqrt_f32(periods) * p.t_2;
+    const float t = (s < 0) ? grad_scheduled_i : grad_scheduled_i / ow_sqrt_f32(periods) * p.t_2;
     /* the gradient of value */
-    const float grad_value_0 = (grad_scheduled_i != 0.0f) ? (holds ? grad_scheduled_i : 0.0f) + t : 0.0f;
+    const float grad_value_0 = (grad_scheduled_i != 0.0f) ? t : 0.0f;
     grad_value[i] = grad_value_0;
   }
 }
 
-static void rsqrt_decay_grad_value_f32_i64_loop(const ow_block *block) {
-  const rsqrt_decay_grad_value_f32_i64_params p = *(const rsqrt_decay_grad_value_f32_i64_params *)block->params;
-  OW_EACH_ROW(3, rsqrt_decay_grad_value_f32_i64_loop_row(p, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
+static void rsqrt_decay_grad_f32_i64_loop(const ow_block *block) {
+  const rsqrt_decay_grad_f32_i64_params p = *(const rsqrt_decay_grad_f32_i64_params *)block->params;
+  OW_EACH_ROW(3, rsqrt_decay_grad_f32_i64_loop_row(p, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
 }
 
 typedef struct {
@@ -342,10 +340,10 @@ typedef struct {
   double t_0;
   double t_1;
   double t_2;
-} rsqrt_decay_grad_value_f64_i32_params;
+} rsqrt_decay_grad_f64_i32_params;
 
-static void rsqrt_decay_grad_value_f64_i32_prologue(const ow_value *scalars OW_UNUSED, void *params) {
-  rsqrt_decay_grad_value_f64_i32_params *const p = params;
+static void rsqrt_decay_grad_f64_i32_prologue(const ow_value *scalars OW_UNUSED, void *params) {
+  rsqrt_decay_grad_f64_i32_params *const p = params;
   const double decay_factor = scalars[0].as_float64;
   const double decay_threshold = scalars[1].as_float64;
   const int64_t decay_steps = scalars[2].as_int64;
@@ -360,8 +358,8 @@ static void rsqrt_decay_grad_value_f64_i32_prologue(const ow_value *scalars OW_U
   p->t_2 = t_2;
 }
 
-OW_INLINE void rsqrt_decay_grad_value_f64_i32_loop_row(
-    const rsqrt_decay_grad_value_f64_i32_params p,
+OW_INLINE void rsqrt_decay_grad_f64_i32_loop_row(
+    const rsqrt_decay_grad_f64_i32_params p,
     const int32_t *restrict step,
     const double *restrict grad_scheduled,
     double *restrict grad_value,
@@ -374,17 +372,16 @@ OW_INLINE void rsqrt_decay_grad_value_f64_i32_loop_row(
     const int32_t s = step_i - p.t;
     /* periods = max(cast(s, T) / decay_steps, decay_threshold) */
     const double periods = ow_max_f64((double)s / p.t_0, p.t_1);
-    const bool holds = s < 0;
-    const double t = holds ? 0.0 : grad_scheduled_i / ow_sqrt_f64(periods) * p.t_2;
+    const double t = (s < 0) ? grad_scheduled_i : grad_scheduled_i / ow_sqrt_f64(periods) * p.t_2;
     /* the gradient of value */
-    const double grad_value_0 = (grad_scheduled_i != 0.0) ? (holds ? grad_scheduled_i : 0.0) + t : 0.0;
+    const double grad_value_0 = (grad_scheduled_i != 0.0) ? t : 0.0;
     grad_value[i] = grad_value_0;
   }
 }
 
-static void rsqrt_decay_grad_value_f64_i32_loop(const ow_block *block) {
-  const rsqrt_decay_grad_value_f64_i32_params p = *(const rsqrt_decay_grad_value_f64_i32_params *)block->params;
-  OW_EACH_ROW(3, rsqrt_decay_grad_value_f64_i32_loop_row(p, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
+static void rsqrt_decay_grad_f64_i32_loop(const ow_block *block) {
+  const rsqrt_decay_grad_f64_i32_params p = *(const rsqrt_decay_grad_f64_i32_params *)block->params;
+  OW_EACH_ROW(3, rsqrt_decay_grad_f64_i32_loop_row(p, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
 }
 
 typedef struct {
@@ -392,10 +389,10 @@ typedef struct {
   double t_0;
   double t_1;
   double t_2;
-} rsqrt_decay_grad_value_f64_i64_params;
+} rsqrt_decay_grad_f64_i64_params;
 
-static void rsqrt_decay_grad_value_f64_i64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
-  rsqrt_decay_grad_value_f64_i64_params *const p = params;
+static void rsqrt_decay_grad_f64_i64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
+  rsqrt_decay_grad_f64_i64_params *const p = params;
   const double decay_factor = scalars[0].as_float64;
   const double decay_threshold = scalars[1].as_float64;
   const int64_t decay_steps = scalars[2].as_int64;
@@ -410,8 +407,8 @@ static void rsqrt_decay_grad_value_f64_i64_prologue(const ow_value *scalars OW_U
   p->t_2 = t_2;
 }
 
-OW_INLINE void rsqrt_decay_grad_value_f64_i64_loop_row(
-    const rsqrt_decay_grad_value_f64_i64_params p,
+OW_INLINE void rsqrt_decay_grad_f64_i64_loop_row(
+    const rsqrt_decay_grad_f64_i64_params p,
     const int64_t *restrict step,
     const double *restrict grad_scheduled,
     double *restrict grad_value,
@@ -424,17 +421,16 @@ OW_INLINE void rsqrt_decay_grad_value_f64_i64_loop_row(
     const int64_t s = step_i - p.t;
     /* periods = max(cast(s, T) / decay_steps, decay_threshold) */
     const double periods = ow_max_f64((double)s / p.t_0, p.t_1);
-    const bool holds = s < 0;
-    const double t = holds ? 0.0 : grad_scheduled_i / ow_sqrt_f64(periods) * p.t_2;
+    const double t = (s < 0) ? grad_scheduled_i : grad_scheduled_i / ow_sqrt_f64(periods) * p.t_2;
     /* the gradient of value */
-    const double grad_value_0 = (grad_scheduled_i != 0.0) ? (holds ? grad_scheduled_i : 0.0) + t : 0.0;
+    const double grad_value_0 = (grad_scheduled_i != 0.0) ? t : 0.0;
     grad_value[i] = grad_value_0;
   }
 }
 
-static void rsqrt_decay_grad_value_f64_i64_loop(const ow_block *block) {
-  const rsqrt_decay_grad_value_f64_i64_params p = *(const rsqrt_decay_grad_value_f64_i64_params *)block->params;
-  OW_EACH_ROW(3, rsqrt_decay_grad_value_f64_i64_loop_row(p, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
+static void rsqrt_decay_grad_f64_i64_loop(const ow_block *block) {
+  const rsqrt_decay_grad_f64_i64_params p = *(const rsqrt_decay_grad_f64_i64_params *)block->params;
+  OW_EACH_ROW(3, rsqrt_decay_grad_f64_i64_loop_row(p, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
 }
 
 static int rsqrt_decay_requires(ow_frame *frame OW_UNUSED) {
@@ -454,10 +450,10 @@ const ow_entry OW_PER_ISA(ow_unit_rsqrt_decay)[] = {
     {"rsqrt_decay@3ef03f26/float32/int64", .prologue = rsqrt_decay_f32_i64_prologue, .loop = rsqrt_decay_f32_i64_loop},
     {"rsqrt_decay@3ef03f26/float64/int32", .prologue = rsqrt_decay_f64_i32_prologue, .loop = rsqrt_decay_f64_i32_loop, .precheck = rsqrt_decay_f64_i32_precheck},
     {"rsqrt_decay@3ef03f26/float64/int64", .prologue = rsqrt_decay_f64_i64_prologue, .loop = rsqrt_decay_f64_i64_loop},
-    {"rsqrt_decay_grad_value@41b40f37/float32/int32", .prologue = rsqrt_decay_grad_value_f32_i32_prologue, .loop = rsqrt_decay_grad_value_f32_i32_loop},
-    {"rsqrt_decay_grad_value@41b40f37/float32/int64", .prologue = rsqrt_decay_grad_value_f32_i64_prologue, .loop = rsqrt_decay_grad_value_f32_i64_loop},
-    {"rsqrt_decay_grad_value@41b40f37/float64/int32", .prologue = rsqrt_decay_grad_value_f64_i32_prologue, .loop = rsqrt_decay_grad_value_f64_i32_loop},
-    {"rsqrt_decay_grad_value@41b40f37/float64/int64", .prologue = rsqrt_decay_grad_value_f64_i64_prologue, .loop = rsqrt_decay_grad_value_f64_i64_loop},
+    {"rsqrt_decay_grad@b01a9de2/float32/int32", .prologue = rsqrt_decay_grad_f32_i32_prologue, .loop = rsqrt_decay_grad_f32_i32_loop},
+    {"rsqrt_decay_grad@b01a9de2/float32/int64", .prologue = rsqrt_decay_grad_f32_i64_prologue, .loop = rsqrt_decay_grad_f32_i64_loop},
+    {"rsqrt_decay_grad@b01a9de2/float64/int32", .prologue = rsqrt_decay_grad_f64_i32_prologue, .loop = rsqrt_decay_grad_f64_i32_loop},
+    {"rsqrt_decay_grad@b01a9de2/float64/int64", .prologue = rsqrt_decay_grad_f64_i64_prologue, .loop = rsqrt_decay_grad_f64_i64_loop},
     {"rsqrt_decay_requires@2c16c6d2", .body = rsqrt_decay_requires},
     {.name = NULL},
 };

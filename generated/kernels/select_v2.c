@@ -232,10 +232,26 @@ static void select_v2_bool_loop(const ow_block *block) {
   OW_EACH_ROW(4, select_v2_bool_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), n));
 }
 
-OW_INLINE void select_v2_grad_t_f32_loop_row(
+typedef struct {
+  bool wants_t_;
+  bool wants_e;
+} select_v2_grad_f32_params;
+
+static void select_v2_grad_f32_prologue(const ow_value *scalars OW_UNUSED, void *params) {
+  select_v2_grad_f32_params *const p = params;
+  const bool wants_t_ = scalars[0].as_bool != 0;
+  const bool wants_e = scalars[1].as_bool != 0;
+  p->wants_t_ = wants_t_;
+  p->wants_e = wants_e;
+}
+
+OW_INLINE void select_v2_grad_f32_loop_row(
+    const bool wants_t_,
+    const bool wants_e,
     const uint8_t *restrict condition,
     const float *restrict grad_output,
     float *restrict grad_t_,
+    float *restrict grad_e,
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
@@ -243,18 +259,47 @@ OW_INLINE void select_v2_grad_t_f32_loop_row(
     const float grad_output_i = grad_output[i];
     /* the gradient of t */
     const float grad_t_0 = condition_i ? grad_output_i : 0.0f;
-    grad_t_[i] = grad_t_0;
+    /* the gradient of e */
+    const float grad_e_0 = condition_i ? 0.0f : grad_output_i;
+    const float t = wants_t_ ? grad_t_0 : 0.0f;
+    const float t_0 = wants_e ? grad_e_0 : 0.0f;
+    grad_t_[i] = t;
+    grad_e[i] = t_0;
   }
 }
 
-static void select_v2_grad_t_f32_loop(const ow_block *block) {
-  OW_EACH_ROW(3, select_v2_grad_t_f32_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
+static void select_v2_grad_f32_loop(const ow_block *block) {
+  const select_v2_grad_f32_params p = *(const select_v2_grad_f32_params *)block->params;
+  if (p.wants_t_ && p.wants_e)
+    OW_EACH_ROW(4, select_v2_grad_f32_loop_row(true, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), n));
+  if (p.wants_t_ && !p.wants_e)
+    OW_EACH_ROW(4, select_v2_grad_f32_loop_row(true, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), n));
+  if (!p.wants_t_ && p.wants_e)
+    OW_EACH_ROW(4, select_v2_grad_f32_loop_row(false, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), n));
+  if (!p.wants_t_ && !p.wants_e)
+    OW_EACH_ROW(4, select_v2_grad_f32_loop_row(false, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), n));
 }
 
-OW_INLINE void select_v2_grad_t_f64_loop_row(
+typedef struct {
+  bool wants_t_;
+  bool wants_e;
+} select_v2_grad_f64_params;
+
+static void select_v2_grad_f64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
+  select_v2_grad_f64_params *const p = params;
+  const bool wants_t_ = scalars[0].as_bool != 0;
+  const bool wants_e = scalars[1].as_bool != 0;
+  p->wants_t_ = wants_t_;
+  p->wants_e = wants_e;
+}
+
+OW_INLINE void select_v2_grad_f64_loop_row(
+    const bool wants_t_,
+    const bool wants_e,
     const uint8_t *restrict condition,
     const double *restrict grad_output,
     double *restrict grad_t_,
+    double *restrict grad_e,
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
@@ -262,50 +307,25 @@ OW_INLINE void select_v2_grad_t_f64_loop_row(
     const double grad_output_i = grad_output[i];
     /* the gradient of t */
     const double grad_t_0 = condition_i ? grad_output_i : 0.0;
-    grad_t_[i] = grad_t_0;
-  }
-}
-
-static void select_v2_grad_t_f64_loop(const ow_block *block) {
-  OW_EACH_ROW(3, select_v2_grad_t_f64_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
-}
-
-OW_INLINE void select_v2_grad_e_f32_loop_row(
-    const uint8_t *restrict condition,
-    const float *restrict grad_output,
-    float *restrict grad_e,
-    const int64_t n) {
-  OW_INDEPENDENT
-  for (int64_t i = 0; i < n; i++) {
-    const bool condition_i = condition[i] != 0;
-    const float grad_output_i = grad_output[i];
-    /* the gradient of e */
-    const float grad_e_0 = condition_i ? 0.0f : grad_output_i;
-    grad_e[i] = grad_e_0;
-  }
-}
-
-static void select_v2_grad_e_f32_loop(const ow_block *block) {
-  OW_EACH_ROW(3, select_v2_grad_e_f32_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
-}
-
-OW_INLINE void select_v2_grad_e_f64_loop_row(
-    const uint8_t *restrict condition,
-    const double *restrict grad_output,
-    double *restrict grad_e,
-    const int64_t n) {
-  OW_INDEPENDENT
-  for (int64_t i = 0; i < n; i++) {
-    const bool condition_i = condition[i] != 0;
-    const double grad_output_i = grad_output[i];
     /* the gradient of e */
     const double grad_e_0 = condition_i ? 0.0 : grad_output_i;
-    grad_e[i] = grad_e_0;
+    const double t = wants_t_ ? grad_t_0 : 0.0;
+    const double t_0 = wants_e ? grad_e_0 : 0.0;
+    grad_t_[i] = t;
+    grad_e[i] = t_0;
   }
 }
 
-static void select_v2_grad_e_f64_loop(const ow_block *block) {
-  OW_EACH_ROW(3, select_v2_grad_e_f64_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
+static void select_v2_grad_f64_loop(const ow_block *block) {
+  const select_v2_grad_f64_params p = *(const select_v2_grad_f64_params *)block->params;
+  if (p.wants_t_ && p.wants_e)
+    OW_EACH_ROW(4, select_v2_grad_f64_loop_row(true, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), n));
+  if (p.wants_t_ && !p.wants_e)
+    OW_EACH_ROW(4, select_v2_grad_f64_loop_row(true, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), n));
+  if (!p.wants_t_ && p.wants_e)
+    OW_EACH_ROW(4, select_v2_grad_f64_loop_row(false, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), n));
+  if (!p.wants_t_ && !p.wants_e)
+    OW_EACH_ROW(4, select_v2_grad_f64_loop_row(false, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), n));
 }
 
 const ow_entry OW_PER_ISA(ow_unit_select_v2)[] = {
@@ -320,9 +340,7 @@ const ow_entry OW_PER_ISA(ow_unit_select_v2)[] = {
     {"select_v2@c2ea710c/uint32", .loop = select_v2_u32_loop},
     {"select_v2@c2ea710c/uint64", .loop = select_v2_u64_loop},
     {"select_v2@c2ea710c/bool", .loop = select_v2_bool_loop},
-    {"select_v2_grad_t@96e99403/float32", .loop = select_v2_grad_t_f32_loop},
-    {"select_v2_grad_t@96e99403/float64", .loop = select_v2_grad_t_f64_loop},
-    {"select_v2_grad_e@ac9a133b/float32", .loop = select_v2_grad_e_f32_loop},
-    {"select_v2_grad_e@ac9a133b/float64", .loop = select_v2_grad_e_f64_loop},
+    {"select_v2_grad@0a98c98a/float32", .prologue = select_v2_grad_f32_prologue, .loop = select_v2_grad_f32_loop},
+    {"select_v2_grad@0a98c98a/float64", .prologue = select_v2_grad_f64_prologue, .loop = select_v2_grad_f64_loop},
     {.name = NULL},
 };

@@ -36,7 +36,7 @@ static void selu_f64_loop(const ow_block *block) {
   OW_EACH_ROW(2, selu_f64_loop_row(OW_OPERAND(0), OW_OPERAND(1), n));
 }
 
-OW_INLINE void selu_grad_features_f32_loop_row(
+OW_INLINE void selu_grad_f32_loop_row(
     const float *restrict features,
     const float *restrict grad_activations,
     float *restrict grad_features,
@@ -45,19 +45,18 @@ OW_INLINE void selu_grad_features_f32_loop_row(
   for (int64_t i = 0; i < n; i++) {
     const float features_i = features[i];
     const float grad_activations_i = grad_activations[i];
-    const bool holds = features_i >= 0.0f;
-    const float t = holds ? 0.0f : grad_activations_i * 1.7580993f * ow_exp_f32(features_i);
+    const float t = (features_i >= 0.0f) ? grad_activations_i * 1.050701f : grad_activations_i * 1.7580993f * ow_exp_f32(features_i);
     /* the gradient of features */
-    const float grad_features_0 = (grad_activations_i != 0.0f) ? t + (holds ? grad_activations_i * 1.050701f : 0.0f) : 0.0f;
+    const float grad_features_0 = (grad_activations_i != 0.0f) ? t : 0.0f;
     grad_features[i] = grad_features_0;
   }
 }
 
-static void selu_grad_features_f32_loop(const ow_block *block) {
-  OW_EACH_ROW(3, selu_grad_features_f32_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
+static void selu_grad_f32_loop(const ow_block *block) {
+  OW_EACH_ROW(3, selu_grad_f32_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
 }
 
-OW_INLINE void selu_grad_features_f64_loop_row(
+OW_INLINE void selu_grad_f64_loop_row(
     const double *restrict features,
     const double *restrict grad_activations,
     double *restrict grad_features,
@@ -66,23 +65,22 @@ OW_INLINE void selu_grad_features_f64_loop_row(
   for (int64_t i = 0; i < n; i++) {
     const double features_i = features[i];
     const double grad_activations_i = grad_activations[i];
-    const bool holds = features_i >= 0.0;
     const double t = grad_activations_i * 1.7580993408473766 * ow_exp_f64(features_i);
-    const double t_0 = (holds ? 0.0 : t) + (holds ? grad_activations_i * 1.0507009873554805 : 0.0);
+    const double t_0 = (features_i >= 0.0) ? grad_activations_i * 1.0507009873554805 : t;
     /* the gradient of features */
     const double grad_features_0 = (grad_activations_i != 0.0) ? t_0 : 0.0;
     grad_features[i] = grad_features_0;
   }
 }
 
-static void selu_grad_features_f64_loop(const ow_block *block) {
-  OW_EACH_ROW(3, selu_grad_features_f64_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
+static void selu_grad_f64_loop(const ow_block *block) {
+  OW_EACH_ROW(3, selu_grad_f64_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
 }
 
 const ow_entry OW_PER_ISA(ow_unit_selu)[] = {
     {"selu@61506b65/float32", .loop = selu_f32_loop},
     {"selu@61506b65/float64", .loop = selu_f64_loop},
-    {"selu_grad_features@f8daf620/float32", .loop = selu_grad_features_f32_loop},
-    {"selu_grad_features@f8daf620/float64", .loop = selu_grad_features_f64_loop},
+    {"selu_grad@12de2b57/float32", .loop = selu_grad_f32_loop},
+    {"selu_grad@12de2b57/float64", .loop = selu_grad_f64_loop},
     {.name = NULL},
 };

@@ -36,7 +36,7 @@ static void sigmoid_f64_loop(const ow_block *block) {
   OW_EACH_ROW(2, sigmoid_f64_loop_row(OW_OPERAND(0), OW_OPERAND(1), n));
 }
 
-OW_INLINE void sigmoid_grad_x_f32_loop_row(
+OW_INLINE void sigmoid_grad_f32_loop_row(
     const float *restrict y,
     const float *restrict grad_y,
     float *restrict grad_x,
@@ -51,11 +51,11 @@ OW_INLINE void sigmoid_grad_x_f32_loop_row(
   }
 }
 
-static void sigmoid_grad_x_f32_loop(const ow_block *block) {
-  OW_EACH_ROW(3, sigmoid_grad_x_f32_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
+static void sigmoid_grad_f32_loop(const ow_block *block) {
+  OW_EACH_ROW(3, sigmoid_grad_f32_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
 }
 
-OW_INLINE void sigmoid_grad_x_f64_loop_row(
+OW_INLINE void sigmoid_grad_f64_loop_row(
     const double *restrict y,
     const double *restrict grad_y,
     double *restrict grad_x,
@@ -70,14 +70,14 @@ OW_INLINE void sigmoid_grad_x_f64_loop_row(
   }
 }
 
-static void sigmoid_grad_x_f64_loop(const ow_block *block) {
-  OW_EACH_ROW(3, sigmoid_grad_x_f64_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
+static void sigmoid_grad_f64_loop(const ow_block *block) {
+  OW_EACH_ROW(3, sigmoid_grad_f64_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
 }
 
 const ow_entry OW_PER_ISA(ow_unit_sigmoid)[] = {
     {"sigmoid@eaa3f9f1/float32", .loop = sigmoid_f32_loop},
     {"sigmoid@eaa3f9f1/float64", .loop = sigmoid_f64_loop},
-    {"sigmoid_grad_x@e5ad59ed/float32", .loop = sigmoid_grad_x_f32_loop},
-    {"sigmoid_grad_x@e5ad59ed/float64", .loop = sigmoid_grad_x_f64_loop},
+    {"sigmoid_grad@9279ecb3/float32", .loop = sigmoid_grad_f32_loop},
+    {"sigmoid_grad@9279ecb3/float64", .loop = sigmoid_grad_f64_loop},
     {.name = NULL},
 };

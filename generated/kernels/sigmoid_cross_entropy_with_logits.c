@@ -46,48 +46,26 @@ static void sigmoid_cross_entropy_with_logits_f64_loop(const ow_block *block) {
   OW_EACH_ROW(3, sigmoid_cross_entropy_with_logits_f64_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
 }
 
-OW_INLINE void sigmoid_cross_entropy_with_logits_grad_labels_f32_loop_row(
-    const float *restrict logits,
-    const float *restrict grad_loss,
-    float *restrict grad_labels,
-    const int64_t n) {
-  OW_INDEPENDENT
-  for (int64_t i = 0; i < n; i++) {
-    const float logits_i = logits[i];
-    const float grad_loss_i = grad_loss[i];
-    /* the gradient of labels */
-    const float grad_labels_0 = (grad_loss_i != 0.0f) ? -grad_loss_i * logits_i : 0.0f;
-    grad_labels[i] = grad_labels_0;
-  }
+typedef struct {
+  bool wants_labels;
+  bool wants_logits;
+} sigmoid_cross_entropy_with_logits_grad_f32_params;
+
+static void sigmoid_cross_entropy_with_logits_grad_f32_prologue(const ow_value *scalars OW_UNUSED, void *params) {
+  sigmoid_cross_entropy_with_logits_grad_f32_params *const p = params;
+  const bool wants_labels = scalars[0].as_bool != 0;
+  const bool wants_logits = scalars[1].as_bool != 0;
+  p->wants_labels = wants_labels;
+  p->wants_logits = wants_logits;
 }
 
-static void sigmoid_cross_entropy_with_logits_grad_labels_f32_loop(const ow_block *block) {
-  OW_EACH_ROW(3, sigmoid_cross_entropy_with_logits_grad_labels_f32_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
-}
-
-OW_INLINE void sigmoid_cross_entropy_with_logits_grad_labels_f64_loop_row(
-    const double *restrict logits,
-    const double *restrict grad_loss,
-    double *restrict grad_labels,
-    const int64_t n) {
-  OW_INDEPENDENT
-  for (int64_t i = 0; i < n; i++) {
-    const double logits_i = logits[i];
-    const double grad_loss_i = grad_loss[i];
-    /* the gradient of labels */
-    const double grad_labels_0 = (grad_loss_i != 0.0) ? -grad_loss_i * logits_i : 0.0;
-    grad_labels[i] = grad_labels_0;
-  }
-}
-
-static void sigmoid_cross_entropy_with_logits_grad_labels_f64_loop(const ow_block *block) {
-  OW_EACH_ROW(3, sigmoid_cross_entropy_with_logits_grad_labels_f64_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
-}
-
-OW_INLINE void sigmoid_cross_entropy_with_logits_grad_logits_f32_loop_row(
+OW_INLINE void sigmoid_cross_entropy_with_logits_grad_f32_loop_row(
+    const bool wants_labels,
+    const bool wants_logits,
     const float *restrict labels,
     const float *restrict logits,
     const float *restrict grad_loss,
+    float *restrict grad_labels,
     float *restrict grad_logits,
     const int64_t n) {
   OW_INDEPENDENT
@@ -95,20 +73,50 @@ OW_INLINE void sigmoid_cross_entropy_with_logits_grad_logits_f32_loop_row(
     const float labels_i = labels[i];
     const float logits_i = logits[i];
     const float grad_loss_i = grad_loss[i];
+    const bool holds = grad_loss_i != 0.0f;
+    /* the gradient of labels */
+    const float grad_labels_0 = holds ? -grad_loss_i * logits_i : 0.0f;
     /* the gradient of logits */
-    const float grad_logits_0 = (grad_loss_i != 0.0f) ? grad_loss_i * (ow_sigmoid_f32(logits_i) - labels_i) : 0.0f;
-    grad_logits[i] = grad_logits_0;
+    const float grad_logits_0 = holds ? grad_loss_i * (ow_sigmoid_f32(logits_i) - labels_i) : 0.0f;
+    const float t = wants_labels ? grad_labels_0 : 0.0f;
+    const float t_0 = wants_logits ? grad_logits_0 : 0.0f;
+    grad_labels[i] = t;
+    grad_logits[i] = t_0;
   }
 }
 
-static void sigmoid_cross_entropy_with_logits_grad_logits_f32_loop(const ow_block *block) {
-  OW_EACH_ROW(4, sigmoid_cross_entropy_with_logits_grad_logits_f32_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), n));
+static void sigmoid_cross_entropy_with_logits_grad_f32_loop(const ow_block *block) {
+  const sigmoid_cross_entropy_with_logits_grad_f32_params p = *(const sigmoid_cross_entropy_with_logits_grad_f32_params *)block->params;
+  if (p.wants_labels && p.wants_logits)
+    OW_EACH_ROW(5, sigmoid_cross_entropy_with_logits_grad_f32_loop_row(true, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+  if (p.wants_labels && !p.wants_logits)
+    OW_EACH_ROW(5, sigmoid_cross_entropy_with_logits_grad_f32_loop_row(true, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+  if (!p.wants_labels && p.wants_logits)
+    OW_EACH_ROW(5, sigmoid_cross_entropy_with_logits_grad_f32_loop_row(false, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+  if (!p.wants_labels && !p.wants_logits)
+    OW_EACH_ROW(5, sigmoid_cross_entropy_with_logits_grad_f32_loop_row(false, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
 }
 
-OW_INLINE void sigmoid_cross_entropy_with_logits_grad_logits_f64_loop_row(
+typedef struct {
+  bool wants_labels;
+  bool wants_logits;
+} sigmoid_cross_entropy_with_logits_grad_f64_params;
+
+static void sigmoid_cross_entropy_with_logits_grad_f64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
+  sigmoid_cross_entropy_with_logits_grad_f64_params *const p = params;
+  const bool wants_labels = scalars[0].as_bool != 0;
+  const bool wants_logits = scalars[1].as_bool != 0;
+  p->wants_labels = wants_labels;
+  p->wants_logits = wants_logits;
+}
+
+OW_INLINE void sigmoid_cross_entropy_with_logits_grad_f64_loop_row(
+    const bool wants_labels,
+    const bool wants_logits,
     const double *restrict labels,
     const double *restrict logits,
     const double *restrict grad_loss,
+    double *restrict grad_labels,
     double *restrict grad_logits,
     const int64_t n) {
   OW_INDEPENDENT
@@ -116,22 +124,34 @@ OW_INLINE void sigmoid_cross_entropy_with_logits_grad_logits_f64_loop_row(
     const double labels_i = labels[i];
     const double logits_i = logits[i];
     const double grad_loss_i = grad_loss[i];
+    const bool holds = grad_loss_i != 0.0;
+    /* the gradient of labels */
+    const double grad_labels_0 = holds ? -grad_loss_i * logits_i : 0.0;
     /* the gradient of logits */
-    const double grad_logits_0 = (grad_loss_i != 0.0) ? grad_loss_i * (ow_sigmoid_f64(logits_i) - labels_i) : 0.0;
-    grad_logits[i] = grad_logits_0;
+    const double grad_logits_0 = holds ? grad_loss_i * (ow_sigmoid_f64(logits_i) - labels_i) : 0.0;
+    const double t = wants_labels ? grad_labels_0 : 0.0;
+    const double t_0 = wants_logits ? grad_logits_0 : 0.0;
+    grad_labels[i] = t;
+    grad_logits[i] = t_0;
   }
 }
 
-static void sigmoid_cross_entropy_with_logits_grad_logits_f64_loop(const ow_block *block) {
-  OW_EACH_ROW(4, sigmoid_cross_entropy_with_logits_grad_logits_f64_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), n));
+static void sigmoid_cross_entropy_with_logits_grad_f64_loop(const ow_block *block) {
+  const sigmoid_cross_entropy_with_logits_grad_f64_params p = *(const sigmoid_cross_entropy_with_logits_grad_f64_params *)block->params;
+  if (p.wants_labels && p.wants_logits)
+    OW_EACH_ROW(5, sigmoid_cross_entropy_with_logits_grad_f64_loop_row(true, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+  if (p.wants_labels && !p.wants_logits)
+    OW_EACH_ROW(5, sigmoid_cross_entropy_with_logits_grad_f64_loop_row(true, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+  if (!p.wants_labels && p.wants_logits)
+    OW_EACH_ROW(5, sigmoid_cross_entropy_with_logits_grad_f64_loop_row(false, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+  if (!p.wants_labels && !p.wants_logits)
+    OW_EACH_ROW(5, sigmoid_cross_entropy_with_logits_grad_f64_loop_row(false, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
 }
 
 const ow_entry OW_PER_ISA(ow_unit_sigmoid_cross_entropy_with_logits)[] = {
     {"sigmoid_cross_entropy_with_logits@d103c216/float32", .loop = sigmoid_cross_entropy_with_logits_f32_loop},
     {"sigmoid_cross_entropy_with_logits@d103c216/float64", .loop = sigmoid_cross_entropy_with_logits_f64_loop},
-    {"sigmoid_cross_entropy_with_logits_grad_labels@de5f6e70/float32", .loop = sigmoid_cross_entropy_with_logits_grad_labels_f32_loop},
-    {"sigmoid_cross_entropy_with_logits_grad_labels@de5f6e70/float64", .loop = sigmoid_cross_entropy_with_logits_grad_labels_f64_loop},
-    {"sigmoid_cross_entropy_with_logits_grad_logits@1a18e37f/float32", .loop = sigmoid_cross_entropy_with_logits_grad_logits_f32_loop},
-    {"sigmoid_cross_entropy_with_logits_grad_logits@1a18e37f/float64", .loop = sigmoid_cross_entropy_with_logits_grad_logits_f64_loop},
+    {"sigmoid_cross_entropy_with_logits_grad@bd9a27c5/float32", .prologue = sigmoid_cross_entropy_with_logits_grad_f32_prologue, .loop = sigmoid_cross_entropy_with_logits_grad_f32_loop},
+    {"sigmoid_cross_entropy_with_logits_grad@bd9a27c5/float64", .prologue = sigmoid_cross_entropy_with_logits_grad_f64_prologue, .loop = sigmoid_cross_entropy_with_logits_grad_f64_loop},
     {.name = NULL},
 };

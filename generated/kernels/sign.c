@@ -171,7 +171,7 @@ static void sign_u64_loop(const ow_block *block) {
   OW_EACH_ROW(2, sign_u64_loop_row(OW_OPERAND(0), OW_OPERAND(1), n));
 }
 
-OW_INLINE void sign_grad_x_f32_loop_row(
+OW_INLINE void sign_grad_f32_loop_row(
     float *restrict grad_x,
     const int64_t n) {
   OW_INDEPENDENT
@@ -180,11 +180,11 @@ OW_INLINE void sign_grad_x_f32_loop_row(
   }
 }
 
-static void sign_grad_x_f32_loop(const ow_block *block) {
-  OW_EACH_ROW(1, sign_grad_x_f32_loop_row(OW_OPERAND(0), n));
+static void sign_grad_f32_loop(const ow_block *block) {
+  OW_EACH_ROW(1, sign_grad_f32_loop_row(OW_OPERAND(0), n));
 }
 
-OW_INLINE void sign_grad_x_f64_loop_row(
+OW_INLINE void sign_grad_f64_loop_row(
     double *restrict grad_x,
     const int64_t n) {
   OW_INDEPENDENT
@@ -193,8 +193,8 @@ OW_INLINE void sign_grad_x_f64_loop_row(
   }
 }
 
-static void sign_grad_x_f64_loop(const ow_block *block) {
-  OW_EACH_ROW(1, sign_grad_x_f64_loop_row(OW_OPERAND(0), n));
+static void sign_grad_f64_loop(const ow_block *block) {
+  OW_EACH_ROW(1, sign_grad_f64_loop_row(OW_OPERAND(0), n));
 }
 
 const ow_entry OW_PER_ISA(ow_unit_sign)[] = {
@@ -208,7 +208,7 @@ const ow_entry OW_PER_ISA(ow_unit_sign)[] = {
     {"sign@addf9071/uint16", .loop = sign_u16_loop},
     {"sign@addf9071/uint32", .loop = sign_u32_loop},
     {"sign@addf9071/uint64", .loop = sign_u64_loop},
-    {"sign_grad_x@ffdb450c/float32", .loop = sign_grad_x_f32_loop},
-    {"sign_grad_x@ffdb450c/float64", .loop = sign_grad_x_f64_loop},
+    {"sign_grad@686924fe/float32", .loop = sign_grad_f32_loop},
+    {"sign_grad@686924fe/float64", .loop = sign_grad_f64_loop},
     {.name = NULL},
 };

@@ -36,7 +36,7 @@ static void silu_f64_loop(const ow_block *block) {
   OW_EACH_ROW(2, silu_f64_loop_row(OW_OPERAND(0), OW_OPERAND(1), n));
 }
 
-OW_INLINE void silu_grad_features_f32_loop_row(
+OW_INLINE void silu_grad_f32_loop_row(
     const float *restrict features,
     const float *restrict grad_activations,
     float *restrict grad_features,
@@ -47,20 +47,19 @@ OW_INLINE void silu_grad_features_f32_loop_row(
     const float grad_activations_i = grad_activations[i];
     const bool holds = ow_abs_f32(features_i) > 800.0f;
     const float t = ow_sigmoid_f32(features_i);
-    const bool holds_0 = holds & (features_i > 0.0f);
     const float t_0 = grad_activations_i * t + grad_activations_i * features_i * (t * (1.0f - t));
-    const float t_1 = (holds ? 0.0f : t_0) + (holds_0 ? grad_activations_i : 0.0f);
+    const float t_1 = (holds & (features_i > 0.0f)) ? grad_activations_i : 0.0f;
     /* the gradient of features */
-    const float grad_features_0 = (grad_activations_i != 0.0f) ? (((!holds) | holds_0) ? t_1 : 0.0f) : 0.0f;
+    const float grad_features_0 = (grad_activations_i != 0.0f) ? (holds ? 0.0f : t_0) + t_1 : 0.0f;
     grad_features[i] = grad_features_0;
   }
 }
 
-static void silu_grad_features_f32_loop(const ow_block *block) {
-  OW_EACH_ROW(3, silu_grad_features_f32_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
+static void silu_grad_f32_loop(const ow_block *block) {
+  OW_EACH_ROW(3, silu_grad_f32_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
 }
 
-OW_INLINE void silu_grad_features_f64_loop_row(
+OW_INLINE void silu_grad_f64_loop_row(
     const double *restrict features,
     const double *restrict grad_activations,
     double *restrict grad_features,
@@ -71,23 +70,22 @@ OW_INLINE void silu_grad_features_f64_loop_row(
     const double grad_activations_i = grad_activations[i];
     const bool holds = ow_abs_f64(features_i) > 800.0;
     const double t = ow_sigmoid_f64(features_i);
-    const bool holds_0 = holds & (features_i > 0.0);
     const double t_0 = grad_activations_i * t + grad_activations_i * features_i * (t * (1.0 - t));
-    const double t_1 = (holds ? 0.0 : t_0) + (holds_0 ? grad_activations_i : 0.0);
+    const double t_1 = (holds ? 0.0 : t_0) + ((holds & (features_i > 0.0)) ? grad_activations_i : 0.0);
     /* the gradient of features */
-    const double grad_features_0 = (grad_activations_i != 0.0) ? (((!holds) | holds_0) ? t_1 : 0.0) : 0.0;
+    const double grad_features_0 = (grad_activations_i != 0.0) ? t_1 : 0.0;
     grad_features[i] = grad_features_0;
   }
 }
 
-static void silu_grad_features_f64_loop(const ow_block *block) {
-  OW_EACH_ROW(3, silu_grad_features_f64_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
+static void silu_grad_f64_loop(const ow_block *block) {
+  OW_EACH_ROW(3, silu_grad_f64_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
 }
 
 const ow_entry OW_PER_ISA(ow_unit_silu)[] = {
     {"silu@dda7bf2c/float32", .loop = silu_f32_loop},
     {"silu@dda7bf2c/float64", .loop = silu_f64_loop},
-    {"silu_grad_features@12cdc113/float32", .loop = silu_grad_features_f32_loop},
-    {"silu_grad_features@12cdc113/float64", .loop = silu_grad_features_f64_loop},
+    {"silu_grad@386f6bbd/float32", .loop = silu_grad_f32_loop},
+    {"silu_grad@386f6bbd/float64", .loop = silu_grad_f64_loop},
     {.name = NULL},
 };

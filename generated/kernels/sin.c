@@ -72,7 +72,7 @@ static void sin_f64_loop(const ow_block *block) {
   OW_EACH_ROW(2, sin_f64_loop_row(OW_OPERAND(0), OW_OPERAND(1), n));
 }
 
-OW_INLINE void sin_grad_x_f32_loop_row(
+OW_INLINE void sin_grad_f32_loop_row(
     const float *restrict x,
     const float *restrict grad_y,
     float *restrict grad_x,
@@ -106,11 +106,11 @@ OW_INLINE void sin_grad_x_f32_loop_row(
   }
 }
 
-static void sin_grad_x_f32_loop(const ow_block *block) {
-  OW_EACH_ROW(3, sin_grad_x_f32_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
+static void sin_grad_f32_loop(const ow_block *block) {
+  OW_EACH_ROW(3, sin_grad_f32_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
 }
 
-OW_INLINE void sin_grad_x_f64_loop_row(
+OW_INLINE void sin_grad_f64_loop_row(
     const double *restrict x,
     const double *restrict grad_y,
     double *restrict grad_x,
@@ -144,14 +144,14 @@ OW_INLINE void sin_grad_x_f64_loop_row(
   }
 }
 
-static void sin_grad_x_f64_loop(const ow_block *block) {
-  OW_EACH_ROW(3, sin_grad_x_f64_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
+static void sin_grad_f64_loop(const ow_block *block) {
+  OW_EACH_ROW(3, sin_grad_f64_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
 }
 
 const ow_entry OW_PER_ISA(ow_unit_sin)[] = {
     {"sin@5873c5fd/float32", .loop = sin_f32_loop},
     {"sin@5873c5fd/float64", .loop = sin_f64_loop},
-    {"sin_grad_x@db06e8a9/float32", .loop = sin_grad_x_f32_loop},
-    {"sin_grad_x@db06e8a9/float64", .loop = sin_grad_x_f64_loop},
+    {"sin_grad@5846747f/float32", .loop = sin_grad_f32_loop},
+    {"sin_grad@5846747f/float64", .loop = sin_grad_f64_loop},
     {.name = NULL},
 };

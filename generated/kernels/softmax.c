@@ -83,7 +83,7 @@ static void softmax_f64_loop(const ow_block *block) {
   OW_EACH_ROW(2, softmax_f64_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_SCRATCH(0), n));
 }
 
-OW_INLINE void softmax_grad_logits_f32_loop_row(
+OW_INLINE void softmax_grad_f32_loop_row(
     const float *restrict softmax,
     const float *restrict grad_softmax,
     float *restrict grad_logits,
@@ -112,11 +112,11 @@ OW_INLINE void softmax_grad_logits_f32_loop_row(
   }
 }
 
-static void softmax_grad_logits_f32_loop(const ow_block *block) {
-  OW_EACH_ROW(3, softmax_grad_logits_f32_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
+static void softmax_grad_f32_loop(const ow_block *block) {
+  OW_EACH_ROW(3, softmax_grad_f32_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
 }
 
-OW_INLINE void softmax_grad_logits_f64_loop_row(
+OW_INLINE void softmax_grad_f64_loop_row(
     const double *restrict softmax,
     const double *restrict grad_softmax,
     double *restrict grad_logits,
@@ -145,14 +145,14 @@ OW_INLINE void softmax_grad_logits_f64_loop_row(
   }
 }
 
-static void softmax_grad_logits_f64_loop(const ow_block *block) {
-  OW_EACH_ROW(3, softmax_grad_logits_f64_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
+static void softmax_grad_f64_loop(const ow_block *block) {
+  OW_EACH_ROW(3, softmax_grad_f64_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
 }
 
 const ow_entry OW_PER_ISA(ow_unit_softmax)[] = {
     {"softmax@d79ced1f/float32", .loop = softmax_f32_loop},
     {"softmax@d79ced1f/float64", .loop = softmax_f64_loop},
-    {"softmax_grad_logits@42299c6d/float32", .loop = softmax_grad_logits_f32_loop},
-    {"softmax_grad_logits@42299c6d/float64", .loop = softmax_grad_logits_f64_loop},
+    {"softmax_grad@13a73e77/float32", .loop = softmax_grad_f32_loop},
+    {"softmax_grad@13a73e77/float64", .loop = softmax_grad_f64_loop},
     {.name = NULL},
 };

@@ -131,13 +131,31 @@ static void softmax_cross_entropy_with_logits_f64_loop(const ow_block *block) {
   OW_EACH_ROW(4, softmax_cross_entropy_with_logits_f64_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_SCRATCH(0), n));
 }
 
-OW_INLINE void softmax_cross_entropy_with_logits_grad_features_f32_loop_row(
+typedef struct {
+  bool wants_features;
+  bool wants_labels;
+} softmax_cross_entropy_with_logits_grad_f32_params;
+
+static void softmax_cross_entropy_with_logits_grad_f32_prologue(const ow_value *scalars OW_UNUSED, void *params) {
+  softmax_cross_entropy_with_logits_grad_f32_params *const p = params;
+  const bool wants_features = scalars[0].as_bool != 0;
+  const bool wants_labels = scalars[1].as_bool != 0;
+  p->wants_features = wants_features;
+  p->wants_labels = wants_labels;
+}
+
+OW_INLINE void softmax_cross_entropy_with_logits_grad_f32_loop_row(
+    const bool wants_features,
+    const bool wants_labels,
+    const float *restrict features,
     const float *restrict labels,
     const float *restrict backprop,
     const float *restrict grad_loss,
     const float *restrict grad_backprop,
     float *restrict grad_features,
+    float *restrict grad_labels,
     const int64_t n) {
+  ow_amax_f32 amax_so_far = ow_amax_start_f32();
   ow_sum_f32 sum_so_far = ow_sum_start_f32();
   ow_sum_f32 sum_so_far_0 = ow_sum_start_f32();
   float terms[OW_STRIP];
@@ -151,36 +169,92 @@ OW_INLINE void softmax_cross_entropy_with_logits_grad_features_f32_loop_row(
       const float t = grad_backprop_i * (backprop_i + labels_i);
       terms[i - start] = t;
     }
+    ow_amax_fold_f32(&amax_so_far, features + start, stop - start);
     ow_sum_fold_f32(&sum_so_far, labels + start, stop - start);
     ow_sum_fold_f32(&sum_so_far_0, terms, stop - start);
   }
+  const float amax = ow_amax_end_f32(amax_so_far);
   const float sum = ow_sum_end_f32(sum_so_far);
   const float sum_0 = ow_sum_end_f32(sum_so_far_0);
+  ow_sum_f32 sum_so_far_1 = ow_sum_start_f32();
+  float terms_0[OW_STRIP];
+  for (int64_t start = 0, stop; start < n; start = stop) {
+    stop = start + ow_min_i64(n - start, 512);
+    OW_INDEPENDENT
+    for (int64_t i = start; i < stop; i++) {
+      const float features_i = features[i];
+      /* shifted = features - amax(features) */
+      const float shifted = features_i - amax;
+      /* weight = exp(shifted) */
+      const float weight = ow_exp_f32(shifted);
+      terms_0[i - start] = weight;
+    }
+    ow_sum_fold_f32(&sum_so_far_1, terms_0, stop - start);
+  }
+  const float total = ow_sum_end_f32(sum_so_far_1);
   const float grad_loss_i = grad_loss[0];
-  const float t = sum - 1.0f;
+  const float t = ow_log_f32(total);
+  const float t_0 = sum - 1.0f;
+  const bool holds = grad_loss_i != 0.0f;
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
+    const float features_i = features[i];
     const float labels_i = labels[i];
     const float grad_backprop_i = grad_backprop[i];
     const float backprop_i = backprop[i];
-    const float t_0 = backprop_i + labels_i;
+    const float t_1 = backprop_i + labels_i;
+    const float shifted = features_i - amax;
+    /* surprise = log(total) - shifted */
+    const float surprise = t - shifted;
+    const float t_2 = (holds & (!((labels_i == 0.0f) & (surprise == INFINITY)))) ? grad_loss_i * surprise : 0.0f;
+    /* the gradient of labels */
+    const float grad_labels_0 = -grad_backprop_i + t_2;
     /* the gradient of features */
-    const float grad_features_0 = grad_loss_i * (backprop_i + t_0 * t) + t_0 * (grad_backprop_i - sum_0);
-    grad_features[i] = grad_features_0;
+    const float grad_features_0 = grad_loss_i * (backprop_i + t_1 * t_0) + t_1 * (grad_backprop_i - sum_0);
+    const float t_3 = wants_features ? grad_features_0 : 0.0f;
+    const float t_4 = wants_labels ? grad_labels_0 : 0.0f;
+    grad_features[i] = t_3;
+    grad_labels[i] = t_4;
   }
 }
 
-static void softmax_cross_entropy_with_logits_grad_features_f32_loop(const ow_block *block) {
-  OW_EACH_ROW(5, softmax_cross_entropy_with_logits_grad_features_f32_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+static void softmax_cross_entropy_with_logits_grad_f32_loop(const ow_block *block) {
+  const softmax_cross_entropy_with_logits_grad_f32_params p = *(const softmax_cross_entropy_with_logits_grad_f32_params *)block->params;
+  if (p.wants_features && p.wants_labels)
+    OW_EACH_ROW(7, softmax_cross_entropy_with_logits_grad_f32_loop_row(true, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), OW_OPERAND(6), n));
+  if (p.wants_features && !p.wants_labels)
+    OW_EACH_ROW(7, softmax_cross_entropy_with_logits_grad_f32_loop_row(true, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), OW_OPERAND(6), n));
+  if (!p.wants_features && p.wants_labels)
+    OW_EACH_ROW(7, softmax_cross_entropy_with_logits_grad_f32_loop_row(false, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), OW_OPERAND(6), n));
+  if (!p.wants_features && !p.wants_labels)
+    OW_EACH_ROW(7, softmax_cross_entropy_with_logits_grad_f32_loop_row(false, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), OW_OPERAND(6), n));
 }
 
-OW_INLINE void softmax_cross_entropy_with_logits_grad_features_f64_loop_row(
+typedef struct {
+  bool wants_features;
+  bool wants_labels;
+} softmax_cross_entropy_with_logits_grad_f64_params;
+
+static void softmax_cross_entropy_with_logits_grad_f64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
+  softmax_cross_entropy_with_logits_grad_f64_params *const p = params;
+  const bool wants_features = scalars[0].as_bool != 0;
+  const bool wants_labels = scalars[1].as_bool != 0;
+  p->wants_features = wants_features;
+  p->wants_labels = wants_labels;
+}
+
+OW_INLINE void softmax_cross_entropy_with_logits_grad_f64_loop_row(
+    const bool wants_features,
+    const bool wants_labels,
+    const double *restrict features,
     const double *restrict labels,
     const double *restrict backprop,
     const double *restrict grad_loss,
     const double *restrict grad_backprop,
     double *restrict grad_features,
+    double *restrict grad_labels,
     const int64_t n) {
+  ow_amax_f64 amax_so_far = ow_amax_start_f64();
   ow_sum_f64 sum_so_far = ow_sum_start_f64();
   ow_sum_f64 sum_so_far_0 = ow_sum_start_f64();
   double terms[OW_STRIP];
@@ -194,97 +268,15 @@ OW_INLINE void softmax_cross_entropy_with_logits_grad_features_f64_loop_row(
       const double t = grad_backprop_i * (backprop_i + labels_i);
       terms[i - start] = t;
     }
+    ow_amax_fold_f64(&amax_so_far, features + start, stop - start);
     ow_sum_fold_f64(&sum_so_far, labels + start, stop - start);
     ow_sum_fold_f64(&sum_so_far_0, terms, stop - start);
   }
+  const double amax = ow_amax_end_f64(amax_so_far);
   const double sum = ow_sum_end_f64(sum_so_far);
   const double sum_0 = ow_sum_end_f64(sum_so_far_0);
-  const double grad_loss_i = grad_loss[0];
-  const double t = sum - 1.0;
-  OW_INDEPENDENT
-  for (int64_t i = 0; i < n; i++) {
-    const double labels_i = labels[i];
-    const double grad_backprop_i = grad_backprop[i];
-    const double backprop_i = backprop[i];
-    const double t_0 = backprop_i + labels_i;
-    /* the gradient of features */
-    const double grad_features_0 = grad_loss_i * (backprop_i + t_0 * t) + t_0 * (grad_backprop_i - sum_0);
-    grad_features[i] = grad_features_0;
-  }
-}
-
-static void softmax_cross_entropy_with_logits_grad_features_f64_loop(const ow_block *block) {
-  OW_EACH_ROW(5, softmax_cross_entropy_with_logits_grad_features_f64_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
-}
-
-OW_INLINE void softmax_cross_entropy_with_logits_grad_labels_f32_loop_row(
-    const float *restrict features,
-    const float *restrict labels,
-    const float *restrict grad_loss,
-    const float *restrict grad_backprop,
-    float *restrict grad_labels,
-    const int64_t n) {
-  ow_amax_f32 amax_so_far = ow_amax_start_f32();
-  for (int64_t start = 0, stop; start < n; start = stop) {
-    stop = start + ow_min_i64(n - start, 512);
-    ow_amax_fold_f32(&amax_so_far, features + start, stop - start);
-  }
-  const float amax = ow_amax_end_f32(amax_so_far);
-  ow_sum_f32 sum_so_far = ow_sum_start_f32();
-  float terms[OW_STRIP];
-  for (int64_t start = 0, stop; start < n; start = stop) {
-    stop = start + ow_min_i64(n - start, 512);
-    OW_INDEPENDENT
-    for (int64_t i = start; i < stop; i++) {
-      const float features_i = features[i];
-      /* shifted = features - amax(features) */
-      const float shifted = features_i - amax;
-      /* weight = exp(shifted) */
-      const float weight = ow_exp_f32(shifted);
-      terms[i - start] = weight;
-    }
-    ow_sum_fold_f32(&sum_so_far, terms, stop - start);
-  }
-  const float total = ow_sum_end_f32(sum_so_far);
-  const float grad_loss_i = grad_loss[0];
-  const float t = ow_log_f32(total);
-  const bool holds = grad_loss_i != 0.0f;
-  OW_INDEPENDENT
-  for (int64_t i = 0; i < n; i++) {
-    const float features_i = features[i];
-    const float labels_i = labels[i];
-    const float grad_backprop_i = grad_backprop[i];
-    const float shifted = features_i - amax;
-    /* surprise = log(total) - shifted */
-    const float surprise = t - shifted;
-    const bool holds_0 = grad_backprop_i != 0.0f;
-    const bool holds_1 = holds & (!((labels_i == 0.0f) & (surprise == INFINITY)));
-    const float t_0 = (holds_0 ? -grad_backprop_i : 0.0f) + (holds_1 ? grad_loss_i * surprise : 0.0f);
-    /* the gradient of labels */
-    const float grad_labels_0 = (holds_0 | holds_1) ? t_0 : 0.0f;
-    grad_labels[i] = grad_labels_0;
-  }
-}
-
-static void softmax_cross_entropy_with_logits_grad_labels_f32_loop(const ow_block *block) {
-  OW_EACH_ROW(5, softmax_cross_entropy_with_logits_grad_labels_f32_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
-}
-
-OW_INLINE void softmax_cross_entropy_with_logits_grad_labels_f64_loop_row(
-    const double *restrict features,
-    const double *restrict labels,
-    const double *restrict grad_loss,
-    const double *restrict grad_backprop,
-    double *restrict grad_labels,
-    const int64_t n) {
-  ow_amax_f64 amax_so_far = ow_amax_start_f64();
-  for (int64_t start = 0, stop; start < n; start = stop) {
-    stop = start + ow_min_i64(n - start, 512);
-    ow_amax_fold_f64(&amax_so_far, features + start, stop - start);
-  }
-  const double amax = ow_amax_end_f64(amax_so_far);
-  ow_sum_f64 sum_so_far = ow_sum_start_f64();
-  double terms[OW_STRIP];
+  ow_sum_f64 sum_so_far_1 = ow_sum_start_f64();
+  double terms_0[OW_STRIP];
   for (int64_t start = 0, stop; start < n; start = stop) {
     stop = start + ow_min_i64(n - start, 512);
     OW_INDEPENDENT
@@ -294,41 +286,53 @@ OW_INLINE void softmax_cross_entropy_with_logits_grad_labels_f64_loop_row(
       const double shifted = features_i - amax;
       /* weight = exp(shifted) */
       const double weight = ow_exp_f64(shifted);
-      terms[i - start] = weight;
+      terms_0[i - start] = weight;
     }
-    ow_sum_fold_f64(&sum_so_far, terms, stop - start);
+    ow_sum_fold_f64(&sum_so_far_1, terms_0, stop - start);
   }
-  const double total = ow_sum_end_f64(sum_so_far);
+  const double total = ow_sum_end_f64(sum_so_far_1);
   const double grad_loss_i = grad_loss[0];
   const double t = ow_log_f64(total);
+  const double t_0 = sum - 1.0;
   const bool holds = grad_loss_i != 0.0;
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
     const double features_i = features[i];
     const double labels_i = labels[i];
     const double grad_backprop_i = grad_backprop[i];
+    const double backprop_i = backprop[i];
+    const double t_1 = backprop_i + labels_i;
     const double shifted = features_i - amax;
     /* surprise = log(total) - shifted */
     const double surprise = t - shifted;
-    const bool holds_0 = grad_backprop_i != 0.0;
-    const bool holds_1 = holds & (!((labels_i == 0.0) & (surprise == (double)INFINITY)));
-    const double t_0 = (holds_0 ? -grad_backprop_i : 0.0) + (holds_1 ? grad_loss_i * surprise : 0.0);
+    const bool holds_0 = holds & (!((labels_i == 0.0) & (surprise == (double)INFINITY)));
     /* the gradient of labels */
-    const double grad_labels_0 = (holds_0 | holds_1) ? t_0 : 0.0;
-    grad_labels[i] = grad_labels_0;
+    const double grad_labels_0 = -grad_backprop_i + (holds_0 ? grad_loss_i * surprise : 0.0);
+    /* the gradient of features */
+    const double grad_features_0 = grad_loss_i * (backprop_i + t_1 * t_0) + t_1 * (grad_backprop_i - sum_0);
+    const double t_2 = wants_features ? grad_features_0 : 0.0;
+    const double t_3 = wants_labels ? grad_labels_0 : 0.0;
+    grad_features[i] = t_2;
+    grad_labels[i] = t_3;
   }
 }
 
-static void softmax_cross_entropy_with_logits_grad_labels_f64_loop(const ow_block *block) {
-  OW_EACH_ROW(5, softmax_cross_entropy_with_logits_grad_labels_f64_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+static void softmax_cross_entropy_with_logits_grad_f64_loop(const ow_block *block) {
+  const softmax_cross_entropy_with_logits_grad_f64_params p = *(const softmax_cross_entropy_with_logits_grad_f64_params *)block->params;
+  if (p.wants_features && p.wants_labels)
+    OW_EACH_ROW(7, softmax_cross_entropy_with_logits_grad_f64_loop_row(true, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), OW_OPERAND(6), n));
+  if (p.wants_features && !p.wants_labels)
+    OW_EACH_ROW(7, softmax_cross_entropy_with_logits_grad_f64_loop_row(true, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), OW_OPERAND(6), n));
+  if (!p.wants_features && p.wants_labels)
+    OW_EACH_ROW(7, softmax_cross_entropy_with_logits_grad_f64_loop_row(false, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), OW_OPERAND(6), n));
+  if (!p.wants_features && !p.wants_labels)
+    OW_EACH_ROW(7, softmax_cross_entropy_with_logits_grad_f64_loop_row(false, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), OW_OPERAND(6), n));
 }
 
 const ow_entry OW_PER_ISA(ow_unit_softmax_cross_entropy_with_logits)[] = {
     {"softmax_cross_entropy_with_logits@2b71d62d/float32", .loop = softmax_cross_entropy_with_logits_f32_loop},
     {"softmax_cross_entropy_with_logits@2b71d62d/float64", .loop = softmax_cross_entropy_with_logits_f64_loop},
-    {"softmax_cross_entropy_with_logits_grad_features@fd0b18da/float32", .loop = softmax_cross_entropy_with_logits_grad_features_f32_loop},
-    {"softmax_cross_entropy_with_logits_grad_features@fd0b18da/float64", .loop = softmax_cross_entropy_with_logits_grad_features_f64_loop},
-    {"softmax_cross_entropy_with_logits_grad_labels@0bda62d8/float32", .loop = softmax_cross_entropy_with_logits_grad_labels_f32_loop},
-    {"softmax_cross_entropy_with_logits_grad_labels@0bda62d8/float64", .loop = softmax_cross_entropy_with_logits_grad_labels_f64_loop},
+    {"softmax_cross_entropy_with_logits_grad@8e8d5452/float32", .prologue = softmax_cross_entropy_with_logits_grad_f32_prologue, .loop = softmax_cross_entropy_with_logits_grad_f32_loop},
+    {"softmax_cross_entropy_with_logits_grad@8e8d5452/float64", .prologue = softmax_cross_entropy_with_logits_grad_f64_prologue, .loop = softmax_cross_entropy_with_logits_grad_f64_loop},
     {.name = NULL},
 };

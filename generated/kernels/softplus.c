@@ -36,7 +36,7 @@ static void softplus_f64_loop(const ow_block *block) {
   OW_EACH_ROW(2, softplus_f64_loop_row(OW_OPERAND(0), OW_OPERAND(1), n));
 }
 
-OW_INLINE void softplus_grad_features_f32_loop_row(
+OW_INLINE void softplus_grad_f32_loop_row(
     const float *restrict features,
     const float *restrict grad_activations,
     float *restrict grad_features,
@@ -51,11 +51,11 @@ OW_INLINE void softplus_grad_features_f32_loop_row(
   }
 }
 
-static void softplus_grad_features_f32_loop(const ow_block *block) {
-  OW_EACH_ROW(3, softplus_grad_features_f32_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
+static void softplus_grad_f32_loop(const ow_block *block) {
+  OW_EACH_ROW(3, softplus_grad_f32_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
 }
 
-OW_INLINE void softplus_grad_features_f64_loop_row(
+OW_INLINE void softplus_grad_f64_loop_row(
     const double *restrict features,
     const double *restrict grad_activations,
     double *restrict grad_features,
@@ -70,14 +70,14 @@ OW_INLINE void softplus_grad_features_f64_loop_row(
   }
 }
 
-static void softplus_grad_features_f64_loop(const ow_block *block) {
-  OW_EACH_ROW(3, softplus_grad_features_f64_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
+static void softplus_grad_f64_loop(const ow_block *block) {
+  OW_EACH_ROW(3, softplus_grad_f64_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
 }
 
 const ow_entry OW_PER_ISA(ow_unit_softplus)[] = {
     {"softplus@af0e5c77/float32", .loop = softplus_f32_loop},
     {"softplus@af0e5c77/float64", .loop = softplus_f64_loop},
-    {"softplus_grad_features@0d352b79/float32", .loop = softplus_grad_features_f32_loop},
-    {"softplus_grad_features@0d352b79/float64", .loop = softplus_grad_features_f64_loop},
+    {"softplus_grad@ecbbe409/float32", .loop = softplus_grad_f32_loop},
+    {"softplus_grad@ecbbe409/float64", .loop = softplus_grad_f64_loop},
     {.name = NULL},
 };

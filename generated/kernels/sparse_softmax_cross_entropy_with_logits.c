@@ -245,7 +245,7 @@ static void sparse_softmax_cross_entropy_with_logits_f64_i64_loop(const ow_block
   OW_EACH_ROW(4, sparse_softmax_cross_entropy_with_logits_f64_i64_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_SCRATCH(0), n));
 }
 
-OW_INLINE void sparse_softmax_cross_entropy_with_logits_grad_features_f32_i32_loop_row(
+OW_INLINE void sparse_softmax_cross_entropy_with_logits_grad_f32_i32_loop_row(
     const int32_t *restrict labels,
     const float *restrict backprop,
     const float *restrict grad_loss,
@@ -284,11 +284,11 @@ OW_INLINE void sparse_softmax_cross_entropy_with_logits_grad_features_f32_i32_lo
   }
 }
 
-static void sparse_softmax_cross_entropy_with_logits_grad_features_f32_i32_loop(const ow_block *block) {
-  OW_EACH_ROW(5, sparse_softmax_cross_entropy_with_logits_grad_features_f32_i32_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+static void sparse_softmax_cross_entropy_with_logits_grad_f32_i32_loop(const ow_block *block) {
+  OW_EACH_ROW(5, sparse_softmax_cross_entropy_with_logits_grad_f32_i32_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
 }
 
-OW_INLINE void sparse_softmax_cross_entropy_with_logits_grad_features_f32_i64_loop_row(
+OW_INLINE void sparse_softmax_cross_entropy_with_logits_grad_f32_i64_loop_row(
     const int64_t *restrict labels,
     const float *restrict backprop,
     const float *restrict grad_loss,
@@ -328,11 +328,11 @@ OW_INLINE void sparse_softmax_cross_entropy_with_logits_grad_features_f32_i64_lo
   }
 }
 
-static void sparse_softmax_cross_entropy_with_logits_grad_features_f32_i64_loop(const ow_block *block) {
-  OW_EACH_ROW(5, sparse_softmax_cross_entropy_with_logits_grad_features_f32_i64_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+static void sparse_softmax_cross_entropy_with_logits_grad_f32_i64_loop(const ow_block *block) {
+  OW_EACH_ROW(5, sparse_softmax_cross_entropy_with_logits_grad_f32_i64_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
 }
 
-OW_INLINE void sparse_softmax_cross_entropy_with_logits_grad_features_f64_i32_loop_row(
+OW_INLINE void sparse_softmax_cross_entropy_with_logits_grad_f64_i32_loop_row(
     const int32_t *restrict labels,
     const double *restrict backprop,
     const double *restrict grad_loss,
@@ -371,11 +371,11 @@ OW_INLINE void sparse_softmax_cross_entropy_with_logits_grad_features_f64_i32_lo
   }
 }
 
-static void sparse_softmax_cross_entropy_with_logits_grad_features_f64_i32_loop(const ow_block *block) {
-  OW_EACH_ROW(5, sparse_softmax_cross_entropy_with_logits_grad_features_f64_i32_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+static void sparse_softmax_cross_entropy_with_logits_grad_f64_i32_loop(const ow_block *block) {
+  OW_EACH_ROW(5, sparse_softmax_cross_entropy_with_logits_grad_f64_i32_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
 }
 
-OW_INLINE void sparse_softmax_cross_entropy_with_logits_grad_features_f64_i64_loop_row(
+OW_INLINE void sparse_softmax_cross_entropy_with_logits_grad_f64_i64_loop_row(
     const int64_t *restrict labels,
     const double *restrict backprop,
     const double *restrict grad_loss,
@@ -415,8 +415,8 @@ OW_INLINE void sparse_softmax_cross_entropy_with_logits_grad_features_f64_i64_lo
   }
 }
 
-static void sparse_softmax_cross_entropy_with_logits_grad_features_f64_i64_loop(const ow_block *block) {
-  OW_EACH_ROW(5, sparse_softmax_cross_entropy_with_logits_grad_features_f64_i64_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+static void sparse_softmax_cross_entropy_with_logits_grad_f64_i64_loop(const ow_block *block) {
+  OW_EACH_ROW(5, sparse_softmax_cross_entropy_with_logits_grad_f64_i64_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
 }
 
 static int sparse_softmax_cross_entropy_with_logits_requires_i32(ow_frame *frame OW_UNUSED) {
@@ -478,10 +478,10 @@ const ow_entry OW_PER_ISA(ow_unit_sparse_softmax_cross_entropy_with_logits)[] = 
     {"sparse_softmax_cross_entropy_with_logits@ff940023/float32/int64", .loop = sparse_softmax_cross_entropy_with_logits_f32_i64_loop},
     {"sparse_softmax_cross_entropy_with_logits@ff940023/float64/int32", .loop = sparse_softmax_cross_entropy_with_logits_f64_i32_loop},
     {"sparse_softmax_cross_entropy_with_logits@ff940023/float64/int64", .loop = sparse_softmax_cross_entropy_with_logits_f64_i64_loop},
-    {"sparse_softmax_cross_entropy_with_logits_grad_features@7beaa70f/float32/int32", .loop = sparse_softmax_cross_entropy_with_logits_grad_features_f32_i32_loop},
-    {"sparse_softmax_cross_entropy_with_logits_grad_features@7beaa70f/float32/int64", .loop = sparse_softmax_cross_entropy_with_logits_grad_features_f32_i64_loop},
-    {"sparse_softmax_cross_entropy_with_logits_grad_features@7beaa70f/float64/int32", .loop = sparse_softmax_cross_entropy_with_logits_grad_features_f64_i32_loop},
-    {"sparse_softmax_cross_entropy_with_logits_grad_features@7beaa70f/float64/int64", .loop = sparse_softmax_cross_entropy_with_logits_grad_features_f64_i64_loop},
+    {"sparse_softmax_cross_entropy_with_logits_grad@c3dd3704/float32/int32", .loop = sparse_softmax_cross_entropy_with_logits_grad_f32_i32_loop},
+    {"sparse_softmax_cross_entropy_with_logits_grad@c3dd3704/float32/int64", .loop = sparse_softmax_cross_entropy_with_logits_grad_f32_i64_loop},
+    {"sparse_softmax_cross_entropy_with_logits_grad@c3dd3704/float64/int32", .loop = sparse_softmax_cross_entropy_with_logits_grad_f64_i32_loop},
+    {"sparse_softmax_cross_entropy_with_logits_grad@c3dd3704/float64/int64", .loop = sparse_softmax_cross_entropy_with_logits_grad_f64_i64_loop},
     {"sparse_softmax_cross_entropy_with_logits_requires@ea7bf744/int32", .body = sparse_softmax_cross_entropy_with_logits_requires_i32},
     {"sparse_softmax_cross_entropy_with_logits_requires@ea7bf744/int64", .body = sparse_softmax_cross_entropy_with_logits_requires_i64},
     {.name = NULL},

@@ -35,7 +35,7 @@ static void sqrt_f64_loop(const ow_block *block) {
   OW_EACH_ROW(2, sqrt_f64_loop_row(OW_OPERAND(0), OW_OPERAND(1), n));
 }
 
-OW_INLINE void sqrt_grad_x_f32_loop_row(
+OW_INLINE void sqrt_grad_f32_loop_row(
     const float *restrict y,
     const float *restrict grad_y,
     float *restrict grad_x,
@@ -50,11 +50,11 @@ OW_INLINE void sqrt_grad_x_f32_loop_row(
   }
 }
 
-static void sqrt_grad_x_f32_loop(const ow_block *block) {
-  OW_EACH_ROW(3, sqrt_grad_x_f32_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
+static void sqrt_grad_f32_loop(const ow_block *block) {
+  OW_EACH_ROW(3, sqrt_grad_f32_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
 }
 
-OW_INLINE void sqrt_grad_x_f64_loop_row(
+OW_INLINE void sqrt_grad_f64_loop_row(
     const double *restrict y,
     const double *restrict grad_y,
     double *restrict grad_x,
@@ -69,14 +69,14 @@ OW_INLINE void sqrt_grad_x_f64_loop_row(
   }
 }
 
-static void sqrt_grad_x_f64_loop(const ow_block *block) {
-  OW_EACH_ROW(3, sqrt_grad_x_f64_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
+static void sqrt_grad_f64_loop(const ow_block *block) {
+  OW_EACH_ROW(3, sqrt_grad_f64_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
 }
 
 const ow_entry OW_PER_ISA(ow_unit_sqrt)[] = {
     {"sqrt@6fa07d7c/float32", .loop = sqrt_f32_loop},
     {"sqrt@6fa07d7c/float64", .loop = sqrt_f64_loop},
-    {"sqrt_grad_x@96f79233/float32", .loop = sqrt_grad_x_f32_loop},
-    {"sqrt_grad_x@96f79233/float64", .loop = sqrt_grad_x_f64_loop},
+    {"sqrt_grad@21b0d34b/float32", .loop = sqrt_grad_f32_loop},
+    {"sqrt_grad@21b0d34b/float64", .loop = sqrt_grad_f64_loop},
     {.name = NULL},
 };

@@ -171,7 +171,7 @@ static void square_u64_loop(const ow_block *block) {
   OW_EACH_ROW(2, square_u64_loop_row(OW_OPERAND(0), OW_OPERAND(1), n));
 }
 
-OW_INLINE void square_grad_x_f32_loop_row(
+OW_INLINE void square_grad_f32_loop_row(
     const float *restrict x,
     const float *restrict grad_y,
     float *restrict grad_x,
@@ -180,18 +180,17 @@ OW_INLINE void square_grad_x_f32_loop_row(
   for (int64_t i = 0; i < n; i++) {
     const float x_i = x[i];
     const float grad_y_i = grad_y[i];
-    const float t = grad_y_i * x_i;
     /* the gradient of x */
-    const float grad_x_0 = (grad_y_i != 0.0f) ? t + t : 0.0f;
+    const float grad_x_0 = (grad_y_i != 0.0f) ? (grad_y_i + grad_y_i) * x_i : 0.0f;
     grad_x[i] = grad_x_0;
   }
 }
 
-static void square_grad_x_f32_loop(const ow_block *block) {
-  OW_EACH_ROW(3, square_grad_x_f32_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
+static void square_grad_f32_loop(const ow_block *block) {
+  OW_EACH_ROW(3, square_grad_f32_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
 }
 
-OW_INLINE void square_grad_x_f64_loop_row(
+OW_INLINE void square_grad_f64_loop_row(
     const double *restrict x,
     const double *restrict grad_y,
     double *restrict grad_x,
@@ -200,15 +199,14 @@ OW_INLINE void square_grad_x_f64_loop_row(
   for (int64_t i = 0; i < n; i++) {
     const double x_i = x[i];
     const double grad_y_i = grad_y[i];
-    const double t = grad_y_i * x_i;
     /* the gradient of x */
-    const double grad_x_0 = (grad_y_i != 0.0) ? t + t : 0.0;
+    const double grad_x_0 = (grad_y_i != 0.0) ? (grad_y_i + grad_y_i) * x_i : 0.0;
     grad_x[i] = grad_x_0;
   }
 }
 
-static void square_grad_x_f64_loop(const ow_block *block) {
-  OW_EACH_ROW(3, square_grad_x_f64_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
+static void square_grad_f64_loop(const ow_block *block) {
+  OW_EACH_ROW(3, square_grad_f64_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
 }
 
 const ow_entry OW_PER_ISA(ow_unit_square)[] = {
@@ -222,7 +220,7 @@ const ow_entry OW_PER_ISA(ow_unit_square)[] = {
     {"square@580b7853/uint16", .loop = square_u16_loop},
     {"square@580b7853/uint32", .loop = square_u32_loop},
     {"square@580b7853/uint64", .loop = square_u64_loop},
-    {"square_grad_x@6445c6c7/float32", .loop = square_grad_x_f32_loop},
-    {"square_grad_x@6445c6c7/float64", .loop = square_grad_x_f64_loop},
+    {"square_grad@18f56c2f/float32", .loop = square_grad_f32_loop},
+    {"square_grad@18f56c2f/float64", .loop = square_grad_f64_loop},
     {.name = NULL},
 };

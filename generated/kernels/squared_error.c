@@ -41,54 +41,26 @@ static void squared_error_f64_loop(const ow_block *block) {
   OW_EACH_ROW(3, squared_error_f64_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
 }
 
-OW_INLINE void squared_error_grad_labels_f32_loop_row(
+typedef struct {
+  bool wants_labels;
+  bool wants_predictions;
+} squared_error_grad_f32_params;
+
+static void squared_error_grad_f32_prologue(const ow_value *scalars OW_UNUSED, void *params) {
+  squared_error_grad_f32_params *const p = params;
+  const bool wants_labels = scalars[0].as_bool != 0;
+  const bool wants_predictions = scalars[1].as_bool != 0;
+  p->wants_labels = wants_labels;
+  p->wants_predictions = wants_predictions;
+}
+
+OW_INLINE void squared_error_grad_f32_loop_row(
+    const bool wants_labels,
+    const bool wants_predictions,
     const float *restrict labels,
     const float *restrict predictions,
     const float *restrict grad_loss,
     float *restrict grad_labels,
-    const int64_t n) {
-  OW_INDEPENDENT
-  for (int64_t i = 0; i < n; i++) {
-    const float labels_i = labels[i];
-    const float predictions_i = predictions[i];
-    const float grad_loss_i = grad_loss[i];
-    const float t = grad_loss_i * (predictions_i - labels_i);
-    /* the gradient of labels */
-    const float grad_labels_0 = (grad_loss_i != 0.0f) ? -(t + t) : 0.0f;
-    grad_labels[i] = grad_labels_0;
-  }
-}
-
-static void squared_error_grad_labels_f32_loop(const ow_block *block) {
-  OW_EACH_ROW(4, squared_error_grad_labels_f32_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), n));
-}
-
-OW_INLINE void squared_error_grad_labels_f64_loop_row(
-    const double *restrict labels,
-    const double *restrict predictions,
-    const double *restrict grad_loss,
-    double *restrict grad_labels,
-    const int64_t n) {
-  OW_INDEPENDENT
-  for (int64_t i = 0; i < n; i++) {
-    const double labels_i = labels[i];
-    const double predictions_i = predictions[i];
-    const double grad_loss_i = grad_loss[i];
-    const double t = grad_loss_i * (predictions_i - labels_i);
-    /* the gradient of labels */
-    const double grad_labels_0 = (grad_loss_i != 0.0) ? -(t + t) : 0.0;
-    grad_labels[i] = grad_labels_0;
-  }
-}
-
-static void squared_error_grad_labels_f64_loop(const ow_block *block) {
-  OW_EACH_ROW(4, squared_error_grad_labels_f64_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), n));
-}
-
-OW_INLINE void squared_error_grad_predictions_f32_loop_row(
-    const float *restrict labels,
-    const float *restrict predictions,
-    const float *restrict grad_loss,
     float *restrict grad_predictions,
     const int64_t n) {
   OW_INDEPENDENT
@@ -96,21 +68,51 @@ OW_INLINE void squared_error_grad_predictions_f32_loop_row(
     const float labels_i = labels[i];
     const float predictions_i = predictions[i];
     const float grad_loss_i = grad_loss[i];
-    const float t = grad_loss_i * (predictions_i - labels_i);
+    const float t = (grad_loss_i + grad_loss_i) * (predictions_i - labels_i);
+    const bool holds = grad_loss_i != 0.0f;
+    /* the gradient of labels */
+    const float grad_labels_0 = holds ? -t : 0.0f;
     /* the gradient of predictions */
-    const float grad_predictions_0 = (grad_loss_i != 0.0f) ? t + t : 0.0f;
-    grad_predictions[i] = grad_predictions_0;
+    const float grad_predictions_0 = holds ? t : 0.0f;
+    const float t_0 = wants_labels ? grad_labels_0 : 0.0f;
+    const float t_1 = wants_predictions ? grad_predictions_0 : 0.0f;
+    grad_labels[i] = t_0;
+    grad_predictions[i] = t_1;
   }
 }
 
-static void squared_error_grad_predictions_f32_loop(const ow_block *block) {
-  OW_EACH_ROW(4, squared_error_grad_predictions_f32_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), n));
+static void squared_error_grad_f32_loop(const ow_block *block) {
+  const squared_error_grad_f32_params p = *(const squared_error_grad_f32_params *)block->params;
+  if (p.wants_labels && p.wants_predictions)
+    OW_EACH_ROW(5, squared_error_grad_f32_loop_row(true, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+  if (p.wants_labels && !p.wants_predictions)
+    OW_EACH_ROW(5, squared_error_grad_f32_loop_row(true, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+  if (!p.wants_labels && p.wants_predictions)
+    OW_EACH_ROW(5, squared_error_grad_f32_loop_row(false, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+  if (!p.wants_labels && !p.wants_predictions)
+    OW_EACH_ROW(5, squared_error_grad_f32_loop_row(false, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
 }
 
-OW_INLINE void squared_error_grad_predictions_f64_loop_row(
+typedef struct {
+  bool wants_labels;
+  bool wants_predictions;
+} squared_error_grad_f64_params;
+
+static void squared_error_grad_f64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
+  squared_error_grad_f64_params *const p = params;
+  const bool wants_labels = scalars[0].as_bool != 0;
+  const bool wants_predictions = scalars[1].as_bool != 0;
+  p->wants_labels = wants_labels;
+  p->wants_predictions = wants_predictions;
+}
+
+OW_INLINE void squared_error_grad_f64_loop_row(
+    const bool wants_labels,
+    const bool wants_predictions,
     const double *restrict labels,
     const double *restrict predictions,
     const double *restrict grad_loss,
+    double *restrict grad_labels,
     double *restrict grad_predictions,
     const int64_t n) {
   OW_INDEPENDENT
@@ -118,23 +120,35 @@ OW_INLINE void squared_error_grad_predictions_f64_loop_row(
     const double labels_i = labels[i];
     const double predictions_i = predictions[i];
     const double grad_loss_i = grad_loss[i];
-    const double t = grad_loss_i * (predictions_i - labels_i);
+    const double t = (grad_loss_i + grad_loss_i) * (predictions_i - labels_i);
+    const bool holds = grad_loss_i != 0.0;
+    /* the gradient of labels */
+    const double grad_labels_0 = holds ? -t : 0.0;
     /* the gradient of predictions */
-    const double grad_predictions_0 = (grad_loss_i != 0.0) ? t + t : 0.0;
-    grad_predictions[i] = grad_predictions_0;
+    const double grad_predictions_0 = holds ? t : 0.0;
+    const double t_0 = wants_labels ? grad_labels_0 : 0.0;
+    const double t_1 = wants_predictions ? grad_predictions_0 : 0.0;
+    grad_labels[i] = t_0;
+    grad_predictions[i] = t_1;
   }
 }
 
-static void squared_error_grad_predictions_f64_loop(const ow_block *block) {
-  OW_EACH_ROW(4, squared_error_grad_predictions_f64_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), n));
+static void squared_error_grad_f64_loop(const ow_block *block) {
+  const squared_error_grad_f64_params p = *(const squared_error_grad_f64_params *)block->params;
+  if (p.wants_labels && p.wants_predictions)
+    OW_EACH_ROW(5, squared_error_grad_f64_loop_row(true, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+  if (p.wants_labels && !p.wants_predictions)
+    OW_EACH_ROW(5, squared_error_grad_f64_loop_row(true, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+  if (!p.wants_labels && p.wants_predictions)
+    OW_EACH_ROW(5, squared_error_grad_f64_loop_row(false, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+  if (!p.wants_labels && !p.wants_predictions)
+    OW_EACH_ROW(5, squared_error_grad_f64_loop_row(false, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
 }
 
 const ow_entry OW_PER_ISA(ow_unit_squared_error)[] = {
     {"squared_error@8c70ded7/float32", .loop = squared_error_f32_loop},
     {"squared_error@8c70ded7/float64", .loop = squared_error_f64_loop},
-    {"squared_error_grad_labels@77c9147a/float32", .loop = squared_error_grad_labels_f32_loop},
-    {"squared_error_grad_labels@77c9147a/float64", .loop = squared_error_grad_labels_f64_loop},
-    {"squared_error_grad_predictions@b2e41e5c/float32", .loop = squared_error_grad_predictions_f32_loop},
-    {"squared_error_grad_predictions@b2e41e5c/float64", .loop = squared_error_grad_predictions_f64_loop},
+    {"squared_error_grad@3a8a22ba/float32", .prologue = squared_error_grad_f32_prologue, .loop = squared_error_grad_f32_loop},
+    {"squared_error_grad@3a8a22ba/float64", .prologue = squared_error_grad_f64_prologue, .loop = squared_error_grad_f64_loop},
     {.name = NULL},
 };

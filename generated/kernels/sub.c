@@ -191,7 +191,7 @@ static void sub_u64_loop(const ow_block *block) {
   OW_EACH_ROW(3, sub_u64_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
 }
 
-OW_INLINE void sub_grad_y_f32_loop_row(
+OW_INLINE void sub_grad_f32_loop_row(
     const float *restrict grad_z,
     float *restrict grad_y,
     const int64_t n) {
@@ -204,11 +204,11 @@ OW_INLINE void sub_grad_y_f32_loop_row(
   }
 }
 
-static void sub_grad_y_f32_loop(const ow_block *block) {
-  OW_EACH_ROW(2, sub_grad_y_f32_loop_row(OW_OPERAND(0), OW_OPERAND(1), n));
+static void sub_grad_f32_loop(const ow_block *block) {
+  OW_EACH_ROW(2, sub_grad_f32_loop_row(OW_OPERAND(0), OW_OPERAND(1), n));
 }
 
-OW_INLINE void sub_grad_y_f64_loop_row(
+OW_INLINE void sub_grad_f64_loop_row(
     const double *restrict grad_z,
     double *restrict grad_y,
     const int64_t n) {
@@ -221,8 +221,8 @@ OW_INLINE void sub_grad_y_f64_loop_row(
   }
 }
 
-static void sub_grad_y_f64_loop(const ow_block *block) {
-  OW_EACH_ROW(2, sub_grad_y_f64_loop_row(OW_OPERAND(0), OW_OPERAND(1), n));
+static void sub_grad_f64_loop(const ow_block *block) {
+  OW_EACH_ROW(2, sub_grad_f64_loop_row(OW_OPERAND(0), OW_OPERAND(1), n));
 }
 
 const ow_entry OW_PER_ISA(ow_unit_sub)[] = {
@@ -236,7 +236,7 @@ const ow_entry OW_PER_ISA(ow_unit_sub)[] = {
     {"sub@74bcd045/uint16", .loop = sub_u16_loop},
     {"sub@74bcd045/uint32", .loop = sub_u32_loop},
     {"sub@74bcd045/uint64", .loop = sub_u64_loop},
-    {"sub_grad_y@0aa7a1bd/float32", .loop = sub_grad_y_f32_loop},
-    {"sub_grad_y@0aa7a1bd/float64", .loop = sub_grad_y_f64_loop},
+    {"sub_grad@2a9d1dcd/float32", .loop = sub_grad_f32_loop},
+    {"sub_grad@2a9d1dcd/float64", .loop = sub_grad_f64_loop},
     {.name = NULL},
 };

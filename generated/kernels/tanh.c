@@ -36,7 +36,7 @@ static void tanh_f64_loop(const ow_block *block) {
   OW_EACH_ROW(2, tanh_f64_loop_row(OW_OPERAND(0), OW_OPERAND(1), n));
 }
 
-OW_INLINE void tanh_grad_x_f32_loop_row(
+OW_INLINE void tanh_grad_f32_loop_row(
     const float *restrict y,
     const float *restrict grad_y,
     float *restrict grad_x,
@@ -51,11 +51,11 @@ OW_INLINE void tanh_grad_x_f32_loop_row(
   }
 }
 
-static void tanh_grad_x_f32_loop(const ow_block *block) {
-  OW_EACH_ROW(3, tanh_grad_x_f32_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
+static void tanh_grad_f32_loop(const ow_block *block) {
+  OW_EACH_ROW(3, tanh_grad_f32_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
 }
 
-OW_INLINE void tanh_grad_x_f64_loop_row(
+OW_INLINE void tanh_grad_f64_loop_row(
     const double *restrict y,
     const double *restrict grad_y,
     double *restrict grad_x,
@@ -70,14 +70,14 @@ OW_INLINE void tanh_grad_x_f64_loop_row(
   }
 }
 
-static void tanh_grad_x_f64_loop(const ow_block *block) {
-  OW_EACH_ROW(3, tanh_grad_x_f64_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
+static void tanh_grad_f64_loop(const ow_block *block) {
+  OW_EACH_ROW(3, tanh_grad_f64_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
 }
 
 const ow_entry OW_PER_ISA(ow_unit_tanh)[] = {
     {"tanh@639329fe/float32", .loop = tanh_f32_loop},
     {"tanh@639329fe/float64", .loop = tanh_f64_loop},
-    {"tanh_grad_x@4b6de260/float32", .loop = tanh_grad_x_f32_loop},
-    {"tanh_grad_x@4b6de260/float64", .loop = tanh_grad_x_f64_loop},
+    {"tanh_grad@fda58ad1/float32", .loop = tanh_grad_f32_loop},
+    {"tanh_grad@fda58ad1/float64", .loop = tanh_grad_f64_loop},
     {.name = NULL},
 };

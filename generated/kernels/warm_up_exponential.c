@@ -214,10 +214,10 @@ typedef struct {
   int32_t t;
   float t_0;
   float t_1;
-} warm_up_exponential_grad_value_f32_i32_params;
+} warm_up_exponential_grad_f32_i32_params;
 
-static void warm_up_exponential_grad_value_f32_i32_prologue(const ow_value *scalars OW_UNUSED, void *params) {
-  warm_up_exponential_grad_value_f32_i32_params *const p = params;
+static void warm_up_exponential_grad_f32_i32_prologue(const ow_value *scalars OW_UNUSED, void *params) {
+  warm_up_exponential_grad_f32_i32_params *const p = params;
   const int64_t warm_up_steps = scalars[0].as_int64;
   const double warm_up_factor = scalars[1].as_float64;
   const int32_t t = (int32_t)warm_up_steps;
@@ -228,8 +228,8 @@ static void warm_up_exponential_grad_value_f32_i32_prologue(const ow_value *scal
   p->t_1 = t_1;
 }
 
-OW_INLINE void warm_up_exponential_grad_value_f32_i32_loop_row(
-    const warm_up_exponential_grad_value_f32_i32_params p,
+OW_INLINE void warm_up_exponential_grad_f32_i32_loop_row(
+    const warm_up_exponential_grad_f32_i32_params p,
     const int32_t *restrict step,
     const float *restrict grad_scheduled,
     float *restrict grad_value,
@@ -246,19 +246,19 @@ OW_INLINE void warm_up_exponential_grad_value_f32_i32_loop_row(
   }
 }
 
-static void warm_up_exponential_grad_value_f32_i32_loop(const ow_block *block) {
-  const warm_up_exponential_grad_value_f32_i32_params p = *(const warm_up_exponential_grad_value_f32_i32_params *)block->params;
-  OW_EACH_ROW(3, warm_up_exponential_grad_value_f32_i32_loop_row(p, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
+static void warm_up_exponential_grad_f32_i32_loop(const ow_block *block) {
+  const warm_up_exponential_grad_f32_i32_params p = *(const warm_up_exponential_grad_f32_i32_params *)block->params;
+  OW_EACH_ROW(3, warm_up_exponential_grad_f32_i32_loop_row(p, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
 }
 
 typedef struct {
   int64_t t;
   float t_0;
   float t_1;
-} warm_up_exponential_grad_value_f32_i64_params;
+} warm_up_exponential_grad_f32_i64_params;
 
-static void warm_up_exponential_grad_value_f32_i64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
-  warm_up_exponential_grad_value_f32_i64_params *const p = params;
+static void warm_up_exponential_grad_f32_i64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
+  warm_up_exponential_grad_f32_i64_params *const p = params;
   const int64_t warm_up_steps = scalars[0].as_int64;
   const double warm_up_factor = scalars[1].as_float64;
   const int64_t t = warm_up_steps;
@@ -269,8 +269,8 @@ static void warm_up_exponential_grad_value_f32_i64_prologue(const ow_value *scal
   p->t_1 = t_1;
 }
 
-OW_INLINE void warm_up_exponential_grad_value_f32_i64_loop_row(
-    const warm_up_exponential_grad_value_f32_i64_params p,
+OW_INLINE void warm_up_exponential_grad_f32_i64_loop_row(
+    const warm_up_exponential_grad_f32_i64_params p,
     const int64_t *restrict step,
     const float *restrict grad_scheduled,
     float *restrict grad_value,
@@ -287,19 +287,19 @@ OW_INLINE void warm_up_exponential_grad_value_f32_i64_loop_row(
   }
 }
 
-static void warm_up_exponential_grad_value_f32_i64_loop(const ow_block *block) {
-  const warm_up_exponential_grad_value_f32_i64_params p = *(const warm_up_exponential_grad_value_f32_i64_params *)block->params;
-  OW_EACH_ROW(3, warm_up_exponential_grad_value_f32_i64_loop_row(p, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
+static void warm_up_exponential_grad_f32_i64_loop(const ow_block *block) {
+  const warm_up_exponential_grad_f32_i64_params p = *(const warm_up_exponential_grad_f32_i64_params *)block->params;
+  OW_EACH_ROW(3, warm_up_exponential_grad_f32_i64_loop_row(p, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
 }
 
 typedef struct {
   int32_t t;
   double t_0;
   double t_1;
-} warm_up_exponential_grad_value_f64_i32_params;
+} warm_up_exponential_grad_f64_i32_params;
 
-static void warm_up_exponential_grad_value_f64_i32_prologue(const ow_value *scalars OW_UNUSED, void *params) {
-  warm_up_exponential_grad_value_f64_i32_params *const p = params;
+static void warm_up_exponential_grad_f64_i32_prologue(const ow_value *scalars OW_UNUSED, void *params) {
+  warm_up_exponential_grad_f64_i32_params *const p = params;
   const int64_t warm_up_steps = scalars[0].as_int64;
   const double warm_up_factor = scalars[1].as_float64;
   const int32_t t = (int32_t)warm_up_steps;
@@ -310,8 +310,8 @@ static void warm_up_exponential_grad_value_f64_i32_prologue(const ow_value *scal
   p->t_1 = t_1;
 }
 
-OW_INLINE void warm_up_exponential_grad_value_f64_i32_loop_row(
-    const warm_up_exponential_grad_value_f64_i32_params p,
+OW_INLINE void warm_up_exponential_grad_f64_i32_loop_row(
+    const warm_up_exponential_grad_f64_i32_params p,
     const int32_t *restrict step,
     const double *restrict grad_scheduled,
     double *restrict grad_value,
@@ -328,19 +328,19 @@ OW_INLINE void warm_up_exponential_grad_value_f64_i32_loop_row(
   }
 }
 
-static void warm_up_exponential_grad_value_f64_i32_loop(const ow_block *block) {
-  const warm_up_exponential_grad_value_f64_i32_params p = *(const warm_up_exponential_grad_value_f64_i32_params *)block->params;
-  OW_EACH_ROW(3, warm_up_exponential_grad_value_f64_i32_loop_row(p, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
+static void warm_up_exponential_grad_f64_i32_loop(const ow_block *block) {
+  const warm_up_exponential_grad_f64_i32_params p = *(const warm_up_exponential_grad_f64_i32_params *)block->params;
+  OW_EACH_ROW(3, warm_up_exponential_grad_f64_i32_loop_row(p, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
 }
 
 typedef struct {
   int64_t t;
   double t_0;
   double t_1;
-} warm_up_exponential_grad_value_f64_i64_params;
+} warm_up_exponential_grad_f64_i64_params;
 
-static void warm_up_exponential_grad_value_f64_i64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
-  warm_up_exponential_grad_value_f64_i64_params *const p = params;
+static void warm_up_exponential_grad_f64_i64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
+  warm_up_exponential_grad_f64_i64_params *const p = params;
   const int64_t warm_up_steps = scalars[0].as_int64;
   const double warm_up_factor = scalars[1].as_float64;
   const int64_t t = warm_up_steps;
@@ -351,8 +351,8 @@ static void warm_up_exponential_grad_value_f64_i64_prologue(const ow_value *scal
   p->t_1 = t_1;
 }
 
-OW_INLINE void warm_up_exponential_grad_value_f64_i64_loop_row(
-    const warm_up_exponential_grad_value_f64_i64_params p,
+OW_INLINE void warm_up_exponential_grad_f64_i64_loop_row(
+    const warm_up_exponential_grad_f64_i64_params p,
     const int64_t *restrict step,
     const double *restrict grad_scheduled,
     double *restrict grad_value,
@@ -369,9 +369,9 @@ OW_INLINE void warm_up_exponential_grad_value_f64_i64_loop_row(
   }
 }
 
-static void warm_up_exponential_grad_value_f64_i64_loop(const ow_block *block) {
-  const warm_up_exponential_grad_value_f64_i64_params p = *(const warm_up_exponential_grad_value_f64_i64_params *)block->params;
-  OW_EACH_ROW(3, warm_up_exponential_grad_value_f64_i64_loop_row(p, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
+static void warm_up_exponential_grad_f64_i64_loop(const ow_block *block) {
+  const warm_up_exponential_grad_f64_i64_params p = *(const warm_up_exponential_grad_f64_i64_params *)block->params;
+  OW_EACH_ROW(3, warm_up_exponential_grad_f64_i64_loop_row(p, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
 }
 
 static int warm_up_exponential_requires(ow_frame *frame OW_UNUSED) {
@@ -391,10 +391,10 @@ const ow_entry OW_PER_ISA(ow_unit_warm_up_exponential)[] = {
     {"warm_up_exponential@900e2faf/float32/int64", .prologue = warm_up_exponential_f32_i64_prologue, .loop = warm_up_exponential_f32_i64_loop},
     {"warm_up_exponential@900e2faf/float64/int32", .prologue = warm_up_exponential_f64_i32_prologue, .loop = warm_up_exponential_f64_i32_loop, .precheck = warm_up_exponential_f64_i32_precheck},
     {"warm_up_exponential@900e2faf/float64/int64", .prologue = warm_up_exponential_f64_i64_prologue, .loop = warm_up_exponential_f64_i64_loop},
-    {"warm_up_exponential_grad_value@b6702918/float32/int32", .prologue = warm_up_exponential_grad_value_f32_i32_prologue, .loop = warm_up_exponential_grad_value_f32_i32_loop},
-    {"warm_up_exponential_grad_value@b6702918/float32/int64", .prologue = warm_up_exponential_grad_value_f32_i64_prologue, .loop = warm_up_exponential_grad_value_f32_i64_loop},
-    {"warm_up_exponential_grad_value@b6702918/float64/int32", .prologue = warm_up_exponential_grad_value_f64_i32_prologue, .loop = warm_up_exponential_grad_value_f64_i32_loop},
-    {"warm_up_exponential_grad_value@b6702918/float64/int64", .prologue = warm_up_exponential_grad_value_f64_i64_prologue, .loop = warm_up_exponential_grad_value_f64_i64_loop},
+    {"warm_up_exponential_grad@b3df7661/float32/int32", .prologue = warm_up_exponential_grad_f32_i32_prologue, .loop = warm_up_exponential_grad_f32_i32_loop},
+    {"warm_up_exponential_grad@b3df7661/float32/int64", .prologue = warm_up_exponential_grad_f32_i64_prologue, .loop = warm_up_exponential_grad_f32_i64_loop},
+    {"warm_up_exponential_grad@b3df7661/float64/int32", .prologue = warm_up_exponential_grad_f64_i32_prologue, .loop = warm_up_exponential_grad_f64_i32_loop},
+    {"warm_up_exponential_grad@b3df7661/float64/int64", .prologue = warm_up_exponential_grad_f64_i64_prologue, .loop = warm_up_exponential_grad_f64_i64_loop},
     {"warm_up_exponential_requires@1bbb9aa7", .body = warm_up_exponential_requires},
     {.name = NULL},
 };

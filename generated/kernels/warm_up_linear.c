@@ -182,10 +182,10 @@ typedef struct {
   float t_0;
   float t_1;
   int64_t t_2;
-} warm_up_linear_grad_value_f32_i32_params;
+} warm_up_linear_grad_f32_i32_params;
 
-static void warm_up_linear_grad_value_f32_i32_prologue(const ow_value *scalars OW_UNUSED, void *params) {
-  warm_up_linear_grad_value_f32_i32_params *const p = params;
+static void warm_up_linear_grad_f32_i32_prologue(const ow_value *scalars OW_UNUSED, void *params) {
+  warm_up_linear_grad_f32_i32_params *const p = params;
   const int64_t warm_up_steps = scalars[0].as_int64;
   const double warm_up_offset = scalars[1].as_float64;
   const float t = (float)(1.0 - warm_up_offset);
@@ -198,8 +198,8 @@ static void warm_up_linear_grad_value_f32_i32_prologue(const ow_value *scalars O
   p->t_2 = t_2;
 }
 
-OW_INLINE void warm_up_linear_grad_value_f32_i32_loop_row(
-    const warm_up_linear_grad_value_f32_i32_params p,
+OW_INLINE void warm_up_linear_grad_f32_i32_loop_row(
+    const warm_up_linear_grad_f32_i32_params p,
     const int32_t *restrict step,
     const float *restrict grad_scheduled,
     float *restrict grad_value,
@@ -210,17 +210,16 @@ OW_INLINE void warm_up_linear_grad_value_f32_i32_loop_row(
     const float grad_scheduled_i = grad_scheduled[i];
     /* factor = warm_up_offset + (1 - warm_up_offset) * cast(step, T) / max(warm_up_steps, 1) */
     const float factor = p.t_1 + p.t * (float)step_i / p.t_0;
-    const bool holds = (int64_t)step_i < p.t_2;
-    const float t = (holds ? 0.0f : grad_scheduled_i) + (holds ? grad_scheduled_i * factor : 0.0f);
+    const float t = ((int64_t)step_i >= p.t_2) ? grad_scheduled_i : grad_scheduled_i * factor;
     /* the gradient of value */
     const float grad_value_0 = (grad_scheduled_i != 0.0f) ? t : 0.0f;
     grad_value[i] = grad_value_0;
   }
 }
 
-static void warm_up_linear_grad_value_f32_i32_loop(const ow_block *block) {
-  const warm_up_linear_grad_value_f32_i32_params p = *(const warm_up_linear_grad_value_f32_i32_params *)block->params;
-  OW_EACH_ROW(3, warm_up_linear_grad_value_f32_i32_loop_row(p, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
+static void warm_up_linear_grad_f32_i32_loop(const ow_block *block) {
+  const warm_up_linear_grad_f32_i32_params p = *(const warm_up_linear_grad_f32_i32_params *)block->params;
+  OW_EACH_ROW(3, warm_up_linear_grad_f32_i32_loop_row(p, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
 }
 
 typedef struct {
@@ -228,10 +227,10 @@ typedef struct {
   float t_0;
   float t_1;
   int64_t t_2;
-} warm_up_linear_grad_value_f32_i64_params;
+} warm_up_linear_grad_f32_i64_params;
 
-static void warm_up_linear_grad_value_f32_i64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
-  warm_up_linear_grad_value_f32_i64_params *const p = params;
+static void warm_up_linear_grad_f32_i64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
+  warm_up_linear_grad_f32_i64_params *const p = params;
   const int64_t warm_up_steps = scalars[0].as_int64;
   const double warm_up_offset = scalars[1].as_float64;
   const float t = (float)(1.0 - warm_up_offset);
@@ -244,8 +243,8 @@ static void warm_up_linear_grad_value_f32_i64_prologue(const ow_value *scalars O
   p->t_2 = t_2;
 }
 
-OW_INLINE void warm_up_linear_grad_value_f32_i64_loop_row(
-    const warm_up_linear_grad_value_f32_i64_params p,
+OW_INLINE void warm_up_linear_grad_f32_i64_loop_row(
+    const warm_up_linear_grad_f32_i64_params p,
     const int64_t *restrict step,
     const float *restrict grad_scheduled,
     float *restrict grad_value,
@@ -256,17 +255,16 @@ OW_INLINE void warm_up_linear_grad_value_f32_i64_loop_row(
     const float grad_scheduled_i = grad_scheduled[i];
     /* factor = warm_up_offset + (1 - warm_up_offset) * cast(step, T) / max(warm_up_steps, 1) */
     const float factor = p.t_1 + p.t * (float)step_i / p.t_0;
-    const bool holds = step_i < p.t_2;
-    const float t = (holds ? 0.0f : grad_scheduled_i) + (holds ? grad_scheduled_i * factor : 0.0f);
+    const float t = (step_i >= p.t_2) ? grad_scheduled_i : grad_scheduled_i * factor;
     /* the gradient of value */
     const float grad_value_0 = (grad_scheduled_i != 0.0f) ? t : 0.0f;
     grad_value[i] = grad_value_0;
   }
 }
 
-static void warm_up_linear_grad_value_f32_i64_loop(const ow_block *block) {
-  const warm_up_linear_grad_value_f32_i64_params p = *(const warm_up_linear_grad_value_f32_i64_params *)block->params;
-  OW_EACH_ROW(3, warm_up_linear_grad_value_f32_i64_loop_row(p, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
+static void warm_up_linear_grad_f32_i64_loop(const ow_block *block) {
+  const warm_up_linear_grad_f32_i64_params p = *(const warm_up_linear_grad_f32_i64_params *)block->params;
+  OW_EACH_ROW(3, warm_up_linear_grad_f32_i64_loop_row(p, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
 }
 
 typedef struct {
@@ -274,10 +272,10 @@ typedef struct {
   double t_0;
   double t_1;
   int64_t t_2;
-} warm_up_linear_grad_value_f64_i32_params;
+} warm_up_linear_grad_f64_i32_params;
 
-static void warm_up_linear_grad_value_f64_i32_prologue(const ow_value *scalars OW_UNUSED, void *params) {
-  warm_up_linear_grad_value_f64_i32_params *const p = params;
+static void warm_up_linear_grad_f64_i32_prologue(const ow_value *scalars OW_UNUSED, void *params) {
+  warm_up_linear_grad_f64_i32_params *const p = params;
   const int64_t warm_up_steps = scalars[0].as_int64;
   const double warm_up_offset = scalars[1].as_float64;
   const double t = 1.0 - warm_up_offset;
@@ -290,8 +288,8 @@ static void warm_up_linear_grad_value_f64_i32_prologue(const ow_value *scalars O
   p->t_2 = t_2;
 }
 
-OW_INLINE void warm_up_linear_grad_value_f64_i32_loop_row(
-    const warm_up_linear_grad_value_f64_i32_params p,
+OW_INLINE void warm_up_linear_grad_f64_i32_loop_row(
+    const warm_up_linear_grad_f64_i32_params p,
     const int32_t *restrict step,
     const double *restrict grad_scheduled,
     double *restrict grad_value,
@@ -302,17 +300,16 @@ OW_INLINE void warm_up_linear_grad_value_f64_i32_loop_row(
     const double grad_scheduled_i = grad_scheduled[i];
     /* factor = warm_up_offset + (1 - warm_up_offset) * cast(step, T) / max(warm_up_steps, 1) */
     const double factor = p.t_1 + p.t * (double)step_i / p.t_0;
-    const bool holds = (int64_t)step_i < p.t_2;
-    const double t = (holds ? 0.0 : grad_scheduled_i) + (holds ? grad_scheduled_i * factor : 0.0);
+    const double t = ((int64_t)step_i >= p.t_2) ? grad_scheduled_i : grad_scheduled_i * factor;
     /* the gradient of value */
     const double grad_value_0 = (grad_scheduled_i != 0.0) ? t : 0.0;
     grad_value[i] = grad_value_0;
   }
 }
 
-static void warm_up_linear_grad_value_f64_i32_loop(const ow_block *block) {
-  const warm_up_linear_grad_value_f64_i32_params p = *(const warm_up_linear_grad_value_f64_i32_params *)block->params;
-  OW_EACH_ROW(3, warm_up_linear_grad_value_f64_i32_loop_row(p, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
+static void warm_up_linear_grad_f64_i32_loop(const ow_block *block) {
+  const warm_up_linear_grad_f64_i32_params p = *(const warm_up_linear_grad_f64_i32_params *)block->params;
+  OW_EACH_ROW(3, warm_up_linear_grad_f64_i32_loop_row(p, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
 }
 
 typedef struct {
@@ -320,10 +317,10 @@ typedef struct {
   double t_0;
   double t_1;
   int64_t t_2;
-} warm_up_linear_grad_value_f64_i64_params;
+} warm_up_linear_grad_f64_i64_params;
 
-static void warm_up_linear_grad_value_f64_i64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
-  warm_up_linear_grad_value_f64_i64_params *const p = params;
+static void warm_up_linear_grad_f64_i64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
+  warm_up_linear_grad_f64_i64_params *const p = params;
   const int64_t warm_up_steps = scalars[0].as_int64;
   const double warm_up_offset = scalars[1].as_float64;
   const double t = 1.0 - warm_up_offset;
@@ -336,8 +333,8 @@ static void warm_up_linear_grad_value_f64_i64_prologue(const ow_value *scalars O
   p->t_2 = t_2;
 }
 
-OW_INLINE void warm_up_linear_grad_value_f64_i64_loop_row(
-    const warm_up_linear_grad_value_f64_i64_params p,
+OW_INLINE void warm_up_linear_grad_f64_i64_loop_row(
+    const warm_up_linear_grad_f64_i64_params p,
     const int64_t *restrict step,
     const double *restrict grad_scheduled,
     double *restrict grad_value,
@@ -348,17 +345,16 @@ OW_INLINE void warm_up_linear_grad_value_f64_i64_loop_row(
     const double grad_scheduled_i = grad_scheduled[i];
     /* factor = warm_up_offset + (1 - warm_up_offset) * cast(step, T) / max(warm_up_steps, 1) */
     const double factor = p.t_1 + p.t * (double)step_i / p.t_0;
-    const bool holds = step_i < p.t_2;
-    const double t = (holds ? 0.0 : grad_scheduled_i) + (holds ? grad_scheduled_i * factor : 0.0);
+    const double t = (step_i >= p.t_2) ? grad_scheduled_i : grad_scheduled_i * factor;
     /* the gradient of value */
     const double grad_value_0 = (grad_scheduled_i != 0.0) ? t : 0.0;
     grad_value[i] = grad_value_0;
   }
 }
 
-static void warm_up_linear_grad_value_f64_i64_loop(const ow_block *block) {
-  const warm_up_linear_grad_value_f64_i64_params p = *(const warm_up_linear_grad_value_f64_i64_params *)block->params;
-  OW_EACH_ROW(3, warm_up_linear_grad_value_f64_i64_loop_row(p, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
+static void warm_up_linear_grad_f64_i64_loop(const ow_block *block) {
+  const warm_up_linear_grad_f64_i64_params p = *(const warm_up_linear_grad_f64_i64_params *)block->params;
+  OW_EACH_ROW(3, warm_up_linear_grad_f64_i64_loop_row(p, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
 }
 
 static int warm_up_linear_requires(ow_frame *frame OW_UNUSED) {
@@ -374,10 +370,10 @@ const ow_entry OW_PER_ISA(ow_unit_warm_up_linear)[] = {
     {"warm_up_linear@ab5a0a60/float32/int64", .prologue = warm_up_linear_f32_i64_prologue, .loop = warm_up_linear_f32_i64_loop},
     {"warm_up_linear@ab5a0a60/float64/int32", .prologue = warm_up_linear_f64_i32_prologue, .loop = warm_up_linear_f64_i32_loop},
     {"warm_up_linear@ab5a0a60/float64/int64", .prologue = warm_up_linear_f64_i64_prologue, .loop = warm_up_linear_f64_i64_loop},
-    {"warm_up_linear_grad_value@3a35c9cd/float32/int32", .prologue = warm_up_linear_grad_value_f32_i32_prologue, .loop = warm_up_linear_grad_value_f32_i32_loop},
-    {"warm_up_linear_grad_value@3a35c9cd/float32/int64", .prologue = warm_up_linear_grad_value_f32_i64_prologue, .loop = warm_up_linear_grad_value_f32_i64_loop},
-    {"warm_up_linear_grad_value@3a35c9cd/float64/int32", .prologue = warm_up_linear_grad_value_f64_i32_prologue, .loop = warm_up_linear_grad_value_f64_i32_loop},
-    {"warm_up_linear_grad_value@3a35c9cd/float64/int64", .prologue = warm_up_linear_grad_value_f64_i64_prologue, .loop = warm_up_linear_grad_value_f64_i64_loop},
+    {"warm_up_linear_grad@3d951238/float32/int32", .prologue = warm_up_linear_grad_f32_i32_prologue, .loop = warm_up_linear_grad_f32_i32_loop},
+    {"warm_up_linear_grad@3d951238/float32/int64", .prologue = warm_up_linear_grad_f32_i64_prologue, .loop = warm_up_linear_grad_f32_i64_loop},
+    {"warm_up_linear_grad@3d951238/float64/int32", .prologue = warm_up_linear_grad_f64_i32_prologue, .loop = warm_up_linear_grad_f64_i32_loop},
+    {"warm_up_linear_grad@3d951238/float64/int64", .prologue = warm_up_linear_grad_f64_i64_prologue, .loop = warm_up_linear_grad_f64_i64_loop},
     {"warm_up_linear_requires@a5643aca", .body = warm_up_linear_requires},
     {.name = NULL},
 };

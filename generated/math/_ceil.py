@@ -10,27 +10,27 @@ from opwright.runtime import core
 from .._pack import PACK
 from .._types import FloatT, FloatU
 
-_GRADIENT_OF_X = core.OpDef(
-    PACK,
-    "CeilGradX",
-    class_name="CeilGradX",
-    inputs=(core.ArgDef("grad_y", "T"),),
-    outputs=(core.ArgDef("grad_x", "T"),),
-    attrs=(
-        core.AttrDef(
-            "T", "type", "required", choices=("float32", "float64", "float16", "bfloat16")
+_BACKWARD = core.BackwardKernel(
+    core.OpDef(
+        PACK,
+        "CeilGrad",
+        class_name="CeilGrad",
+        inputs=(core.ArgDef("grad_y", "T"),),
+        outputs=(core.ArgDef("grad_x", "T"),),
+        attrs=(
+            core.AttrDef(
+                "T", "type", "required", choices=("float32", "float64", "float16", "bfloat16")
+            ),
+        ),
+        body=core.Kernel(
+            "ceil_grad@83bbdff2", type_attrs=("T",), scalars=(), operands=("grad_x",), cost=1
         ),
     ),
-    body=core.Kernel(
-        "ceil_grad_x@45871c27", type_attrs=("T",), scalars=(), operands=("grad_x",), cost=1
-    ),
-    math="34749a321415944c",
+    seeds={"grad_y": "y"},
+    results={"x": "grad_x"},
+    reads={"x": ()},
+    maths={"x": "34749a321415944c"},
 )
-
-
-def _gradient_of_x(op: core.Backward) -> object:
-    return op.fused(_GRADIENT_OF_X, op.grad("y"))
-
 
 _DEFINITION = core.OpDef(
     PACK,
@@ -44,7 +44,7 @@ _DEFINITION = core.OpDef(
         ),
     ),
     body=core.Kernel("ceil@18086a05", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=1),
-    gradients={"x": _gradient_of_x},
+    gradients={"x": _BACKWARD},
     math="10cd7000c9544f5c",
 )
 

@@ -10,31 +10,31 @@ from opwright.runtime import core
 from .._pack import PACK
 from .._types import FloatT, FloatU
 
-_GRADIENT_OF_X = core.OpDef(
-    PACK,
-    "CosGradX",
-    class_name="CosGradX",
-    inputs=(core.ArgDef("x", "T"), core.ArgDef("grad_y", "T")),
-    outputs=(core.ArgDef("grad_x", "T"),),
-    attrs=(
-        core.AttrDef(
-            "T", "type", "required", choices=("float32", "float64", "float16", "bfloat16")
+_BACKWARD = core.BackwardKernel(
+    core.OpDef(
+        PACK,
+        "CosGrad",
+        class_name="CosGrad",
+        inputs=(core.ArgDef("x", "T"), core.ArgDef("grad_y", "T")),
+        outputs=(core.ArgDef("grad_x", "T"),),
+        attrs=(
+            core.AttrDef(
+                "T", "type", "required", choices=("float32", "float64", "float16", "bfloat16")
+            ),
+        ),
+        body=core.Kernel(
+            "cos_grad@0f2fca8d",
+            type_attrs=("T",),
+            scalars=(),
+            operands=("x", "grad_y", "grad_x"),
+            cost=24,
         ),
     ),
-    body=core.Kernel(
-        "cos_grad_x@ed33adf5",
-        type_attrs=("T",),
-        scalars=(),
-        operands=("x", "grad_y", "grad_x"),
-        cost=24,
-    ),
-    math="73d3e7529b402d74",
+    seeds={"grad_y": "y"},
+    results={"x": "grad_x"},
+    reads={"x": ("x", "grad_y")},
+    maths={"x": "73d3e7529b402d74"},
 )
-
-
-def _gradient_of_x(op: core.Backward) -> object:
-    return op.fused(_GRADIENT_OF_X, op["x"], op.grad("y"))
-
 
 _DEFINITION = core.OpDef(
     PACK,
@@ -48,7 +48,7 @@ _DEFINITION = core.OpDef(
         ),
     ),
     body=core.Kernel("cos@34499fcb", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=20),
-    gradients={"x": _gradient_of_x},
+    gradients={"x": _BACKWARD},
     math="ab9c19378957ade3",
 )
 

@@ -10,57 +10,36 @@ from opwright.runtime import core
 from .._pack import PACK
 from .._types import FloatT, FloatU
 
-_GRADIENT_OF_X = core.OpDef(
-    PACK,
-    "DivNoNanGradX",
-    class_name="DivNoNanGradX",
-    inputs=(core.ArgDef("y", "T"), core.ArgDef("grad_z", "T")),
-    outputs=(core.ArgDef("grad_x", "T"),),
-    attrs=(
-        core.AttrDef(
-            "T", "type", "required", choices=("float32", "float64", "float16", "bfloat16")
+_BACKWARD = core.BackwardKernel(
+    core.OpDef(
+        PACK,
+        "DivNoNanGrad",
+        class_name="DivNoNanGrad",
+        inputs=(core.ArgDef("x", "T"), core.ArgDef("y", "T"), core.ArgDef("grad_z", "T")),
+        outputs=(
+            core.ArgDef("grad_x", "T", shape_of="x", wanted_by="wants_x"),
+            core.ArgDef("grad_y", "T", shape_of="y", wanted_by="wants_y"),
+        ),
+        attrs=(
+            core.AttrDef(
+                "T", "type", "required", choices=("float32", "float64", "float16", "bfloat16")
+            ),
+            core.AttrDef("wants_x", "bool", "required"),
+            core.AttrDef("wants_y", "bool", "required"),
+        ),
+        body=core.Kernel(
+            "div_no_nan_grad@97a2e4ba",
+            type_attrs=("T",),
+            scalars=("wants_x", "wants_y"),
+            operands=("x", "y", "grad_z", "grad_x", "grad_y"),
+            cost=22,
         ),
     ),
-    body=core.Kernel(
-        "div_no_nan_grad_x@0bc24d1d",
-        type_attrs=("T",),
-        scalars=(),
-        operands=("y", "grad_z", "grad_x"),
-        cost=8,
-    ),
-    math="2d4357e6de0f1141",
+    seeds={"grad_z": "z"},
+    results={"x": "grad_x", "y": "grad_y"},
+    reads={"x": ("y", "grad_z"), "y": ("x", "y", "grad_z")},
+    maths={"x": "2d4357e6de0f1141", "y": "3f7bd7046a40ba4b"},
 )
-
-
-def _gradient_of_x(op: core.Backward) -> object:
-    return op.sum_like(op.fused(_GRADIENT_OF_X, op["y"], op.grad("z")), "x")
-
-
-_GRADIENT_OF_Y = core.OpDef(
-    PACK,
-    "DivNoNanGradY",
-    class_name="DivNoNanGradY",
-    inputs=(core.ArgDef("x", "T"), core.ArgDef("y", "T"), core.ArgDef("grad_z", "T")),
-    outputs=(core.ArgDef("grad_y", "T"),),
-    attrs=(
-        core.AttrDef(
-            "T", "type", "required", choices=("float32", "float64", "float16", "bfloat16")
-        ),
-    ),
-    body=core.Kernel(
-        "div_no_nan_grad_y@12197e56",
-        type_attrs=("T",),
-        scalars=(),
-        operands=("x", "y", "grad_z", "grad_y"),
-        cost=14,
-    ),
-    math="3f7bd7046a40ba4b",
-)
-
-
-def _gradient_of_y(op: core.Backward) -> object:
-    return op.sum_like(op.fused(_GRADIENT_OF_Y, op["x"], op["y"], op.grad("z")), "y")
-
 
 _DEFINITION = core.OpDef(
     PACK,
@@ -76,7 +55,7 @@ _DEFINITION = core.OpDef(
     body=core.Kernel(
         "div_no_nan@f9928f64", type_attrs=("T",), scalars=(), operands=("x", "y", "z"), cost=6
     ),
-    gradients={"x": _gradient_of_x, "y": _gradient_of_y},
+    gradients={"x": _BACKWARD, "y": _BACKWARD},
     math="b5c117f9a5d84235",
 )
 

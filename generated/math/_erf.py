@@ -10,31 +10,31 @@ from opwright.runtime import core
 from .._pack import PACK
 from .._types import FloatT, FloatU
 
-_GRADIENT_OF_X = core.OpDef(
-    PACK,
-    "ErfGradX",
-    class_name="ErfGradX",
-    inputs=(core.ArgDef("x", "T"), core.ArgDef("grad_y", "T")),
-    outputs=(core.ArgDef("grad_x", "T"),),
-    attrs=(
-        core.AttrDef(
-            "T", "type", "required", choices=("float32", "float64", "float16", "bfloat16")
+_BACKWARD = core.BackwardKernel(
+    core.OpDef(
+        PACK,
+        "ErfGrad",
+        class_name="ErfGrad",
+        inputs=(core.ArgDef("x", "T"), core.ArgDef("grad_y", "T")),
+        outputs=(core.ArgDef("grad_x", "T"),),
+        attrs=(
+            core.AttrDef(
+                "T", "type", "required", choices=("float32", "float64", "float16", "bfloat16")
+            ),
+        ),
+        body=core.Kernel(
+            "erf_grad@9f24154f",
+            type_attrs=("T",),
+            scalars=(),
+            operands=("x", "grad_y", "grad_x"),
+            cost=18,
         ),
     ),
-    body=core.Kernel(
-        "erf_grad_x@0a7d99e6",
-        type_attrs=("T",),
-        scalars=(),
-        operands=("x", "grad_y", "grad_x"),
-        cost=18,
-    ),
-    math="85aa32f618d22057",
+    seeds={"grad_y": "y"},
+    results={"x": "grad_x"},
+    reads={"x": ("x", "grad_y")},
+    maths={"x": "85aa32f618d22057"},
 )
-
-
-def _gradient_of_x(op: core.Backward) -> object:
-    return op.fused(_GRADIENT_OF_X, op["x"], op.grad("y"))
-
 
 _DEFINITION = core.OpDef(
     PACK,
@@ -48,7 +48,7 @@ _DEFINITION = core.OpDef(
         ),
     ),
     body=core.Kernel("erf@eb57d0e8", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=20),
-    gradients={"x": _gradient_of_x},
+    gradients={"x": _BACKWARD},
     math="2404c774400f6127",
 )
 

@@ -10,31 +10,31 @@ from opwright.runtime import core
 from .._pack import PACK
 from .._types import FloatT, FloatU
 
-_GRADIENT_OF_X = core.OpDef(
-    PACK,
-    "ExpGradX",
-    class_name="ExpGradX",
-    inputs=(core.ArgDef("y", "T"), core.ArgDef("grad_y", "T")),
-    outputs=(core.ArgDef("grad_x", "T"),),
-    attrs=(
-        core.AttrDef(
-            "T", "type", "required", choices=("float32", "float64", "float16", "bfloat16")
+_BACKWARD = core.BackwardKernel(
+    core.OpDef(
+        PACK,
+        "ExpGrad",
+        class_name="ExpGrad",
+        inputs=(core.ArgDef("y", "T"), core.ArgDef("grad_y", "T")),
+        outputs=(core.ArgDef("grad_x", "T"),),
+        attrs=(
+            core.AttrDef(
+                "T", "type", "required", choices=("float32", "float64", "float16", "bfloat16")
+            ),
+        ),
+        body=core.Kernel(
+            "exp_grad@f39b009e",
+            type_attrs=("T",),
+            scalars=(),
+            operands=("y", "grad_y", "grad_x"),
+            cost=3,
         ),
     ),
-    body=core.Kernel(
-        "exp_grad_x@3a05ff73",
-        type_attrs=("T",),
-        scalars=(),
-        operands=("y", "grad_y", "grad_x"),
-        cost=3,
-    ),
-    math="195b87508216a10b",
+    seeds={"grad_y": "y"},
+    results={"x": "grad_x"},
+    reads={"x": ("y", "grad_y")},
+    maths={"x": "195b87508216a10b"},
 )
-
-
-def _gradient_of_x(op: core.Backward) -> object:
-    return op.fused(_GRADIENT_OF_X, op["y"], op.grad("y"))
-
 
 _DEFINITION = core.OpDef(
     PACK,
@@ -48,7 +48,7 @@ _DEFINITION = core.OpDef(
         ),
     ),
     body=core.Kernel("exp@2bbe7bc0", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=12),
-    gradients={"x": _gradient_of_x},
+    gradients={"x": _BACKWARD},
     math="1aafa590c1d9c54b",
 )
 

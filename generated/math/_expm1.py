@@ -10,31 +10,31 @@ from opwright.runtime import core
 from .._pack import PACK
 from .._types import FloatT, FloatU
 
-_GRADIENT_OF_X = core.OpDef(
-    PACK,
-    "Expm1GradX",
-    class_name="Expm1GradX",
-    inputs=(core.ArgDef("x", "T"), core.ArgDef("grad_y", "T")),
-    outputs=(core.ArgDef("grad_x", "T"),),
-    attrs=(
-        core.AttrDef(
-            "T", "type", "required", choices=("float32", "float64", "float16", "bfloat16")
+_BACKWARD = core.BackwardKernel(
+    core.OpDef(
+        PACK,
+        "Expm1Grad",
+        class_name="Expm1Grad",
+        inputs=(core.ArgDef("x", "T"), core.ArgDef("grad_y", "T")),
+        outputs=(core.ArgDef("grad_x", "T"),),
+        attrs=(
+            core.AttrDef(
+                "T", "type", "required", choices=("float32", "float64", "float16", "bfloat16")
+            ),
+        ),
+        body=core.Kernel(
+            "expm1_grad@d6564b9c",
+            type_attrs=("T",),
+            scalars=(),
+            operands=("x", "grad_y", "grad_x"),
+            cost=15,
         ),
     ),
-    body=core.Kernel(
-        "expm1_grad_x@8df5bc50",
-        type_attrs=("T",),
-        scalars=(),
-        operands=("x", "grad_y", "grad_x"),
-        cost=15,
-    ),
-    math="18597fab583e5e38",
+    seeds={"grad_y": "y"},
+    results={"x": "grad_x"},
+    reads={"x": ("x", "grad_y")},
+    maths={"x": "18597fab583e5e38"},
 )
-
-
-def _gradient_of_x(op: core.Backward) -> object:
-    return op.fused(_GRADIENT_OF_X, op["x"], op.grad("y"))
-
 
 _DEFINITION = core.OpDef(
     PACK,
@@ -48,7 +48,7 @@ _DEFINITION = core.OpDef(
         ),
     ),
     body=core.Kernel("expm1@ad2d9618", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=16),
-    gradients={"x": _gradient_of_x},
+    gradients={"x": _BACKWARD},
     math="62e1b5b232697c20",
 )
 

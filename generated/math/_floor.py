@@ -10,27 +10,27 @@ from opwright.runtime import core
 from .._pack import PACK
 from .._types import FloatT, FloatU
 
-_GRADIENT_OF_X = core.OpDef(
-    PACK,
-    "FloorGradX",
-    class_name="FloorGradX",
-    inputs=(core.ArgDef("grad_y", "T"),),
-    outputs=(core.ArgDef("grad_x", "T"),),
-    attrs=(
-        core.AttrDef(
-            "T", "type", "required", choices=("float32", "float64", "float16", "bfloat16")
+_BACKWARD = core.BackwardKernel(
+    core.OpDef(
+        PACK,
+        "FloorGrad",
+        class_name="FloorGrad",
+        inputs=(core.ArgDef("grad_y", "T"),),
+        outputs=(core.ArgDef("grad_x", "T"),),
+        attrs=(
+            core.AttrDef(
+                "T", "type", "required", choices=("float32", "float64", "float16", "bfloat16")
+            ),
+        ),
+        body=core.Kernel(
+            "floor_grad@278006d6", type_attrs=("T",), scalars=(), operands=("grad_x",), cost=1
         ),
     ),
-    body=core.Kernel(
-        "floor_grad_x@d0159c5b", type_attrs=("T",), scalars=(), operands=("grad_x",), cost=1
-    ),
-    math="236a987480978526",
+    seeds={"grad_y": "y"},
+    results={"x": "grad_x"},
+    reads={"x": ()},
+    maths={"x": "236a987480978526"},
 )
-
-
-def _gradient_of_x(op: core.Backward) -> object:
-    return op.fused(_GRADIENT_OF_X, op.grad("y"))
-
 
 _DEFINITION = core.OpDef(
     PACK,
@@ -44,7 +44,7 @@ _DEFINITION = core.OpDef(
         ),
     ),
     body=core.Kernel("floor@6c91eabc", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=1),
-    gradients={"x": _gradient_of_x},
+    gradients={"x": _BACKWARD},
     math="37abd80bf3b61154",
 )
 

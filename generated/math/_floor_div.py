@@ -10,81 +10,52 @@ from opwright.runtime import core
 from .._pack import PACK
 from .._types import NumberT, NumberU
 
-_GRADIENT_OF_X = core.OpDef(
-    PACK,
-    "FloorDivGradX",
-    class_name="FloorDivGradX",
-    inputs=(core.ArgDef("grad_z", "T"),),
-    outputs=(core.ArgDef("grad_x", "T"),),
-    attrs=(
-        core.AttrDef(
-            "T",
-            "type",
-            "required",
-            choices=(
-                "float32",
-                "float64",
-                "float16",
-                "bfloat16",
-                "int32",
-                "int64",
-                "int8",
-                "int16",
-                "uint8",
-                "uint16",
-                "uint32",
-                "uint64",
+_BACKWARD = core.BackwardKernel(
+    core.OpDef(
+        PACK,
+        "FloorDivGrad",
+        class_name="FloorDivGrad",
+        inputs=(core.ArgDef("x", "T"), core.ArgDef("y", "T"), core.ArgDef("grad_z", "T")),
+        outputs=(
+            core.ArgDef("grad_x", "T", shape_of="x", wanted_by="wants_x"),
+            core.ArgDef("grad_y", "T", shape_of="y", wanted_by="wants_y"),
+        ),
+        attrs=(
+            core.AttrDef(
+                "T",
+                "type",
+                "required",
+                choices=(
+                    "float32",
+                    "float64",
+                    "float16",
+                    "bfloat16",
+                    "int32",
+                    "int64",
+                    "int8",
+                    "int16",
+                    "uint8",
+                    "uint16",
+                    "uint32",
+                    "uint64",
+                ),
             ),
+            core.AttrDef("wants_x", "bool", "required"),
+            core.AttrDef("wants_y", "bool", "required"),
+        ),
+        body=core.Kernel(
+            "floor_div_grad@7d624368",
+            type_attrs=("T",),
+            scalars=(),
+            operands=("grad_x", "grad_y"),
+            cost=1,
         ),
     ),
-    body=core.Kernel(
-        "floor_div_grad_x@0ae6f52a", type_attrs=("T",), scalars=(), operands=("grad_x",), cost=1
-    ),
-    math="0c5ad6a5acff5a9e",
+    seeds={"grad_z": "z"},
+    results={"x": "grad_x", "y": "grad_y"},
+    reads={"x": (), "y": ()},
+    maths={"x": "0c5ad6a5acff5a9e", "y": "4754c6c6ff414c4c"},
 )
-
-
-def _gradient_of_x(op: core.Backward) -> object:
-    return op.sum_like(op.fused(_GRADIENT_OF_X, op.grad("z")), "x")
-
-
-_GRADIENT_OF_Y = core.OpDef(
-    PACK,
-    "FloorDivGradY",
-    class_name="FloorDivGradY",
-    inputs=(core.ArgDef("grad_z", "T"),),
-    outputs=(core.ArgDef("grad_y", "T"),),
-    attrs=(
-        core.AttrDef(
-            "T",
-            "type",
-            "required",
-            choices=(
-                "float32",
-                "float64",
-                "float16",
-                "bfloat16",
-                "int32",
-                "int64",
-                "int8",
-                "int16",
-                "uint8",
-                "uint16",
-                "uint32",
-                "uint64",
-            ),
-        ),
-    ),
-    body=core.Kernel(
-        "floor_div_grad_y@4d1e88f1", type_attrs=("T",), scalars=(), operands=("grad_y",), cost=1
-    ),
-    math="4754c6c6ff414c4c",
-)
-
-
-def _gradient_of_y(op: core.Backward) -> object:
-    return op.sum_like(op.fused(_GRADIENT_OF_Y, op.grad("z")), "y")
-
 
 _DEFINITION = core.OpDef(
     PACK,
@@ -121,7 +92,7 @@ _DEFINITION = core.OpDef(
         cost=40,
         faults=("integer division by zero",),
     ),
-    gradients={"x": _gradient_of_x, "y": _gradient_of_y},
+    gradients={"x": _BACKWARD, "y": _BACKWARD},
     math="5750f8a7a22022b1",
 )
 

@@ -10,51 +10,51 @@ from opwright.runtime import core
 from .._pack import PACK
 from .._types import NumberT, NumberU
 
-
-def _gradient_of_x(op: core.Backward) -> object:
-    return op.sum_like(op.grad("z"), "x")
-
-
-_GRADIENT_OF_Y = core.OpDef(
-    PACK,
-    "FloorModGradY",
-    class_name="FloorModGradY",
-    inputs=(core.ArgDef("x", "T"), core.ArgDef("y", "T"), core.ArgDef("grad_z", "T")),
-    outputs=(core.ArgDef("grad_y", "T"),),
-    attrs=(
-        core.AttrDef(
-            "T",
-            "type",
-            "required",
-            choices=(
-                "float32",
-                "float64",
-                "float16",
-                "bfloat16",
-                "int32",
-                "int64",
-                "int8",
-                "int16",
-                "uint8",
-                "uint16",
-                "uint32",
-                "uint64",
+_BACKWARD = core.BackwardKernel(
+    core.OpDef(
+        PACK,
+        "FloorModGrad",
+        class_name="FloorModGrad",
+        inputs=(core.ArgDef("x", "T"), core.ArgDef("y", "T"), core.ArgDef("grad_z", "T")),
+        outputs=(core.ArgDef("grad_y", "T", shape_of="y"),),
+        attrs=(
+            core.AttrDef(
+                "T",
+                "type",
+                "required",
+                choices=(
+                    "float32",
+                    "float64",
+                    "float16",
+                    "bfloat16",
+                    "int32",
+                    "int64",
+                    "int8",
+                    "int16",
+                    "uint8",
+                    "uint16",
+                    "uint32",
+                    "uint64",
+                ),
             ),
         ),
+        body=core.Kernel(
+            "floor_mod_grad@2326aa5b",
+            type_attrs=("T",),
+            scalars=(),
+            operands=("x", "y", "grad_z", "grad_y"),
+            cost=44,
+        ),
     ),
-    body=core.Kernel(
-        "floor_mod_grad_y@f234ceda",
-        type_attrs=("T",),
-        scalars=(),
-        operands=("x", "y", "grad_z", "grad_y"),
-        cost=44,
-    ),
-    math="b74e4b8f2d63a708",
+    seeds={"grad_z": "z"},
+    results={"y": "grad_y"},
+    reads={"y": ("x", "y", "grad_z")},
+    maths={"y": "b74e4b8f2d63a708"},
 )
 
 
-def _gradient_of_y(op: core.Backward) -> object:
-    return op.sum_like(op.fused(_GRADIENT_OF_Y, op["x"], op["y"], op.grad("z")), "y")
+def _gradient_of_x(op: core.Backward) -> object:
+    return op.sum_like(op.grad("z"), "x")
 
 
 _DEFINITION = core.OpDef(
@@ -92,7 +92,7 @@ _DEFINITION = core.OpDef(
         cost=40,
         faults=("integer division by zero",),
     ),
-    gradients={"x": _gradient_of_x, "y": _gradient_of_y},
+    gradients={"x": _gradient_of_x, "y": _BACKWARD},
     math="df00ab62d52444a7",
 )
 

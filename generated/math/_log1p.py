@@ -10,31 +10,31 @@ from opwright.runtime import core
 from .._pack import PACK
 from .._types import FloatT, FloatU
 
-_GRADIENT_OF_X = core.OpDef(
-    PACK,
-    "Log1pGradX",
-    class_name="Log1pGradX",
-    inputs=(core.ArgDef("x", "T"), core.ArgDef("grad_y", "T")),
-    outputs=(core.ArgDef("grad_x", "T"),),
-    attrs=(
-        core.AttrDef(
-            "T", "type", "required", choices=("float32", "float64", "float16", "bfloat16")
+_BACKWARD = core.BackwardKernel(
+    core.OpDef(
+        PACK,
+        "Log1pGrad",
+        class_name="Log1pGrad",
+        inputs=(core.ArgDef("x", "T"), core.ArgDef("grad_y", "T")),
+        outputs=(core.ArgDef("grad_x", "T"),),
+        attrs=(
+            core.AttrDef(
+                "T", "type", "required", choices=("float32", "float64", "float16", "bfloat16")
+            ),
+        ),
+        body=core.Kernel(
+            "log1p_grad@0ccfec0a",
+            type_attrs=("T",),
+            scalars=(),
+            operands=("x", "grad_y", "grad_x"),
+            cost=7,
         ),
     ),
-    body=core.Kernel(
-        "log1p_grad_x@49b2ad67",
-        type_attrs=("T",),
-        scalars=(),
-        operands=("x", "grad_y", "grad_x"),
-        cost=7,
-    ),
-    math="477faa2aae0863ea",
+    seeds={"grad_y": "y"},
+    results={"x": "grad_x"},
+    reads={"x": ("x", "grad_y")},
+    maths={"x": "477faa2aae0863ea"},
 )
-
-
-def _gradient_of_x(op: core.Backward) -> object:
-    return op.fused(_GRADIENT_OF_X, op["x"], op.grad("y"))
-
 
 _DEFINITION = core.OpDef(
     PACK,
@@ -48,7 +48,7 @@ _DEFINITION = core.OpDef(
         ),
     ),
     body=core.Kernel("log1p@7d020d70", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=20),
-    gradients={"x": _gradient_of_x},
+    gradients={"x": _BACKWARD},
     math="6cd8e097b727d830",
 )
 

@@ -10,89 +10,52 @@ from opwright.runtime import core
 from .._pack import PACK
 from .._types import NumberT, NumberU
 
-_GRADIENT_OF_X = core.OpDef(
-    PACK,
-    "MaximumGradX",
-    class_name="MaximumGradX",
-    inputs=(core.ArgDef("x", "T"), core.ArgDef("y", "T"), core.ArgDef("grad_z", "T")),
-    outputs=(core.ArgDef("grad_x", "T"),),
-    attrs=(
-        core.AttrDef(
-            "T",
-            "type",
-            "required",
-            choices=(
-                "float32",
-                "float64",
-                "float16",
-                "bfloat16",
-                "int32",
-                "int64",
-                "int8",
-                "int16",
-                "uint8",
-                "uint16",
-                "uint32",
-                "uint64",
+_BACKWARD = core.BackwardKernel(
+    core.OpDef(
+        PACK,
+        "MaximumGrad",
+        class_name="MaximumGrad",
+        inputs=(core.ArgDef("x", "T"), core.ArgDef("y", "T"), core.ArgDef("grad_z", "T")),
+        outputs=(
+            core.ArgDef("grad_x", "T", shape_of="x", wanted_by="wants_x"),
+            core.ArgDef("grad_y", "T", shape_of="y", wanted_by="wants_y"),
+        ),
+        attrs=(
+            core.AttrDef(
+                "T",
+                "type",
+                "required",
+                choices=(
+                    "float32",
+                    "float64",
+                    "float16",
+                    "bfloat16",
+                    "int32",
+                    "int64",
+                    "int8",
+                    "int16",
+                    "uint8",
+                    "uint16",
+                    "uint32",
+                    "uint64",
+                ),
             ),
+            core.AttrDef("wants_x", "bool", "required"),
+            core.AttrDef("wants_y", "bool", "required"),
+        ),
+        body=core.Kernel(
+            "maximum_grad@42bfc855",
+            type_attrs=("T",),
+            scalars=("wants_x", "wants_y"),
+            operands=("x", "y", "grad_z", "grad_x", "grad_y"),
+            cost=12,
         ),
     ),
-    body=core.Kernel(
-        "maximum_grad_x@5e96734a",
-        type_attrs=("T",),
-        scalars=(),
-        operands=("x", "y", "grad_z", "grad_x"),
-        cost=7,
-    ),
-    math="46bb5c89a19ffeb5",
+    seeds={"grad_z": "z"},
+    results={"x": "grad_x", "y": "grad_y"},
+    reads={"x": ("x", "y", "grad_z"), "y": ("x", "y", "grad_z")},
+    maths={"x": "46bb5c89a19ffeb5", "y": "a294402689e126d3"},
 )
-
-
-def _gradient_of_x(op: core.Backward) -> object:
-    return op.sum_like(op.fused(_GRADIENT_OF_X, op["x"], op["y"], op.grad("z")), "x")
-
-
-_GRADIENT_OF_Y = core.OpDef(
-    PACK,
-    "MaximumGradY",
-    class_name="MaximumGradY",
-    inputs=(core.ArgDef("x", "T"), core.ArgDef("y", "T"), core.ArgDef("grad_z", "T")),
-    outputs=(core.ArgDef("grad_y", "T"),),
-    attrs=(
-        core.AttrDef(
-            "T",
-            "type",
-            "required",
-            choices=(
-                "float32",
-                "float64",
-                "float16",
-                "bfloat16",
-                "int32",
-                "int64",
-                "int8",
-                "int16",
-                "uint8",
-                "uint16",
-                "uint32",
-                "uint64",
-            ),
-        ),
-    ),
-    body=core.Kernel(
-        "maximum_grad_y@58f99c24",
-        type_attrs=("T",),
-        scalars=(),
-        operands=("x", "y", "grad_z", "grad_y"),
-        cost=7,
-    ),
-    math="a294402689e126d3",
-)
-
-
-def _gradient_of_y(op: core.Backward) -> object:
-    return op.sum_like(op.fused(_GRADIENT_OF_Y, op["x"], op["y"], op.grad("z")), "y")
-
 
 _DEFINITION = core.OpDef(
     PACK,
@@ -124,7 +87,7 @@ _DEFINITION = core.OpDef(
     body=core.Kernel(
         "maximum@8ea92ca9", type_attrs=("T",), scalars=(), operands=("x", "y", "z"), cost=1
     ),
-    gradients={"x": _gradient_of_x, "y": _gradient_of_y},
+    gradients={"x": _BACKWARD, "y": _BACKWARD},
     math="798b06893323211e",
 )
 

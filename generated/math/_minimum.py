@@ -10,89 +10,52 @@ from opwright.runtime import core
 from .._pack import PACK
 from .._types import NumberT, NumberU
 
-_GRADIENT_OF_X = core.OpDef(
-    PACK,
-    "MinimumGradX",
-    class_name="MinimumGradX",
-    inputs=(core.ArgDef("x", "T"), core.ArgDef("y", "T"), core.ArgDef("grad_z", "T")),
-    outputs=(core.ArgDef("grad_x", "T"),),
-    attrs=(
-        core.AttrDef(
-            "T",
-            "type",
-            "required",
-            choices=(
-                "float32",
-                "float64",
-                "float16",
-                "bfloat16",
-                "int32",
-                "int64",
-                "int8",
-                "int16",
-                "uint8",
-                "uint16",
-                "uint32",
-                "uint64",
+_BACKWARD = core.BackwardKernel(
+    core.OpDef(
+        PACK,
+        "MinimumGrad",
+        class_name="MinimumGrad",
+        inputs=(core.ArgDef("x", "T"), core.ArgDef("y", "T"), core.ArgDef("grad_z", "T")),
+        outputs=(
+            core.ArgDef("grad_x", "T", shape_of="x", wanted_by="wants_x"),
+            core.ArgDef("grad_y", "T", shape_of="y", wanted_by="wants_y"),
+        ),
+        attrs=(
+            core.AttrDef(
+                "T",
+                "type",
+                "required",
+                choices=(
+                    "float32",
+                    "float64",
+                    "float16",
+                    "bfloat16",
+                    "int32",
+                    "int64",
+                    "int8",
+                    "int16",
+                    "uint8",
+                    "uint16",
+                    "uint32",
+                    "uint64",
+                ),
             ),
+            core.AttrDef("wants_x", "bool", "required"),
+            core.AttrDef("wants_y", "bool", "required"),
+        ),
+        body=core.Kernel(
+            "minimum_grad@976ef709",
+            type_attrs=("T",),
+            scalars=("wants_x", "wants_y"),
+            operands=("x", "y", "grad_z", "grad_x", "grad_y"),
+            cost=12,
         ),
     ),
-    body=core.Kernel(
-        "minimum_grad_x@b937e659",
-        type_attrs=("T",),
-        scalars=(),
-        operands=("x", "y", "grad_z", "grad_x"),
-        cost=7,
-    ),
-    math="acd50f5a1e1fc53f",
+    seeds={"grad_z": "z"},
+    results={"x": "grad_x", "y": "grad_y"},
+    reads={"x": ("x", "y", "grad_z"), "y": ("x", "y", "grad_z")},
+    maths={"x": "acd50f5a1e1fc53f", "y": "d42865040fd49d34"},
 )
-
-
-def _gradient_of_x(op: core.Backward) -> object:
-    return op.sum_like(op.fused(_GRADIENT_OF_X, op["x"], op["y"], op.grad("z")), "x")
-
-
-_GRADIENT_OF_Y = core.OpDef(
-    PACK,
-    "MinimumGradY",
-    class_name="MinimumGradY",
-    inputs=(core.ArgDef("x", "T"), core.ArgDef("y", "T"), core.ArgDef("grad_z", "T")),
-    outputs=(core.ArgDef("grad_y", "T"),),
-    attrs=(
-        core.AttrDef(
-            "T",
-            "type",
-            "required",
-            choices=(
-                "float32",
-                "float64",
-                "float16",
-                "bfloat16",
-                "int32",
-                "int64",
-                "int8",
-                "int16",
-                "uint8",
-                "uint16",
-                "uint32",
-                "uint64",
-            ),
-        ),
-    ),
-    body=core.Kernel(
-        "minimum_grad_y@d4ed1e9e",
-        type_attrs=("T",),
-        scalars=(),
-        operands=("x", "y", "grad_z", "grad_y"),
-        cost=7,
-    ),
-    math="d42865040fd49d34",
-)
-
-
-def _gradient_of_y(op: core.Backward) -> object:
-    return op.sum_like(op.fused(_GRADIENT_OF_Y, op["x"], op["y"], op.grad("z")), "y")
-
 
 _DEFINITION = core.OpDef(
     PACK,
@@ -124,7 +87,7 @@ _DEFINITION = core.OpDef(
     body=core.Kernel(
         "minimum@e499f748", type_attrs=("T",), scalars=(), operands=("x", "y", "z"), cost=1
     ),
-    gradients={"x": _gradient_of_x, "y": _gradient_of_y},
+    gradients={"x": _BACKWARD, "y": _BACKWARD},
     math="e467660e206d2ee8",
 )
 

@@ -10,89 +10,52 @@ from opwright.runtime import core
 from .._pack import PACK
 from .._types import NumberT, NumberU
 
-_GRADIENT_OF_X = core.OpDef(
-    PACK,
-    "MulGradX",
-    class_name="MulGradX",
-    inputs=(core.ArgDef("y", "T"), core.ArgDef("grad_z", "T")),
-    outputs=(core.ArgDef("grad_x", "T"),),
-    attrs=(
-        core.AttrDef(
-            "T",
-            "type",
-            "required",
-            choices=(
-                "float32",
-                "float64",
-                "float16",
-                "bfloat16",
-                "int32",
-                "int64",
-                "int8",
-                "int16",
-                "uint8",
-                "uint16",
-                "uint32",
-                "uint64",
+_BACKWARD = core.BackwardKernel(
+    core.OpDef(
+        PACK,
+        "MulGrad",
+        class_name="MulGrad",
+        inputs=(core.ArgDef("x", "T"), core.ArgDef("y", "T"), core.ArgDef("grad_z", "T")),
+        outputs=(
+            core.ArgDef("grad_x", "T", shape_of="x", wanted_by="wants_x"),
+            core.ArgDef("grad_y", "T", shape_of="y", wanted_by="wants_y"),
+        ),
+        attrs=(
+            core.AttrDef(
+                "T",
+                "type",
+                "required",
+                choices=(
+                    "float32",
+                    "float64",
+                    "float16",
+                    "bfloat16",
+                    "int32",
+                    "int64",
+                    "int8",
+                    "int16",
+                    "uint8",
+                    "uint16",
+                    "uint32",
+                    "uint64",
+                ),
             ),
+            core.AttrDef("wants_x", "bool", "required"),
+            core.AttrDef("wants_y", "bool", "required"),
+        ),
+        body=core.Kernel(
+            "mul_grad@5d62caa1",
+            type_attrs=("T",),
+            scalars=("wants_x", "wants_y"),
+            operands=("x", "y", "grad_z", "grad_x", "grad_y"),
+            cost=7,
         ),
     ),
-    body=core.Kernel(
-        "mul_grad_x@c30681cc",
-        type_attrs=("T",),
-        scalars=(),
-        operands=("y", "grad_z", "grad_x"),
-        cost=3,
-    ),
-    math="1e88c7979317df5c",
+    seeds={"grad_z": "z"},
+    results={"x": "grad_x", "y": "grad_y"},
+    reads={"x": ("y", "grad_z"), "y": ("x", "grad_z")},
+    maths={"x": "1e88c7979317df5c", "y": "4d72ea5b756ce671"},
 )
-
-
-def _gradient_of_x(op: core.Backward) -> object:
-    return op.sum_like(op.fused(_GRADIENT_OF_X, op["y"], op.grad("z")), "x")
-
-
-_GRADIENT_OF_Y = core.OpDef(
-    PACK,
-    "MulGradY",
-    class_name="MulGradY",
-    inputs=(core.ArgDef("x", "T"), core.ArgDef("grad_z", "T")),
-    outputs=(core.ArgDef("grad_y", "T"),),
-    attrs=(
-        core.AttrDef(
-            "T",
-            "type",
-            "required",
-            choices=(
-                "float32",
-                "float64",
-                "float16",
-                "bfloat16",
-                "int32",
-                "int64",
-                "int8",
-                "int16",
-                "uint8",
-                "uint16",
-                "uint32",
-                "uint64",
-            ),
-        ),
-    ),
-    body=core.Kernel(
-        "mul_grad_y@0b470597",
-        type_attrs=("T",),
-        scalars=(),
-        operands=("x", "grad_z", "grad_y"),
-        cost=3,
-    ),
-    math="4d72ea5b756ce671",
-)
-
-
-def _gradient_of_y(op: core.Backward) -> object:
-    return op.sum_like(op.fused(_GRADIENT_OF_Y, op["x"], op.grad("z")), "y")
-
 
 _DEFINITION = core.OpDef(
     PACK,
@@ -124,7 +87,7 @@ _DEFINITION = core.OpDef(
     body=core.Kernel(
         "mul@fc08b89a", type_attrs=("T",), scalars=(), operands=("x", "y", "z"), cost=1
     ),
-    gradients={"x": _gradient_of_x, "y": _gradient_of_y},
+    gradients={"x": _BACKWARD, "y": _BACKWARD},
     math="eba20e87def640f7",
 )
 

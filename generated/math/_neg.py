@@ -10,43 +10,47 @@ from opwright.runtime import core
 from .._pack import PACK
 from .._types import NumberT, NumberU
 
-_GRADIENT_OF_X = core.OpDef(
-    PACK,
-    "NegGradX",
-    class_name="NegGradX",
-    inputs=(core.ArgDef("grad_y", "T"),),
-    outputs=(core.ArgDef("grad_x", "T"),),
-    attrs=(
-        core.AttrDef(
-            "T",
-            "type",
-            "required",
-            choices=(
-                "float32",
-                "float64",
-                "float16",
-                "bfloat16",
-                "int32",
-                "int64",
-                "int8",
-                "int16",
-                "uint8",
-                "uint16",
-                "uint32",
-                "uint64",
+_BACKWARD = core.BackwardKernel(
+    core.OpDef(
+        PACK,
+        "NegGrad",
+        class_name="NegGrad",
+        inputs=(core.ArgDef("grad_y", "T"),),
+        outputs=(core.ArgDef("grad_x", "T"),),
+        attrs=(
+            core.AttrDef(
+                "T",
+                "type",
+                "required",
+                choices=(
+                    "float32",
+                    "float64",
+                    "float16",
+                    "bfloat16",
+                    "int32",
+                    "int64",
+                    "int8",
+                    "int16",
+                    "uint8",
+                    "uint16",
+                    "uint32",
+                    "uint64",
+                ),
             ),
         ),
+        body=core.Kernel(
+            "neg_grad@4903b8b4",
+            type_attrs=("T",),
+            scalars=(),
+            operands=("grad_y", "grad_x"),
+            cost=1,
+        ),
     ),
-    body=core.Kernel(
-        "neg_grad_x@8289a268", type_attrs=("T",), scalars=(), operands=("grad_y", "grad_x"), cost=1
-    ),
-    math="11f8e633cece80bb",
+    seeds={"grad_y": "y"},
+    results={"x": "grad_x"},
+    reads={"x": ("grad_y",)},
+    maths={"x": "11f8e633cece80bb"},
 )
-
-
-def _gradient_of_x(op: core.Backward) -> object:
-    return op.fused(_GRADIENT_OF_X, op.grad("y"))
-
 
 _DEFINITION = core.OpDef(
     PACK,
@@ -76,7 +80,7 @@ _DEFINITION = core.OpDef(
         ),
     ),
     body=core.Kernel("neg@152d4da7", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=1),
-    gradients={"x": _gradient_of_x},
+    gradients={"x": _BACKWARD},
     math="30d7072341eb0aa3",
 )
 

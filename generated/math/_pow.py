@@ -10,89 +10,57 @@ from opwright.runtime import core
 from .._pack import PACK
 from .._types import NumberT, NumberU
 
-_GRADIENT_OF_X = core.OpDef(
-    PACK,
-    "PowGradX",
-    class_name="PowGradX",
-    inputs=(core.ArgDef("x", "T"), core.ArgDef("y", "T"), core.ArgDef("grad_z", "T")),
-    outputs=(core.ArgDef("grad_x", "T"),),
-    attrs=(
-        core.AttrDef(
-            "T",
-            "type",
-            "required",
-            choices=(
-                "float32",
-                "float64",
-                "float16",
-                "bfloat16",
-                "int32",
-                "int64",
-                "int8",
-                "int16",
-                "uint8",
-                "uint16",
-                "uint32",
-                "uint64",
+_BACKWARD = core.BackwardKernel(
+    core.OpDef(
+        PACK,
+        "PowGrad",
+        class_name="PowGrad",
+        inputs=(
+            core.ArgDef("x", "T"),
+            core.ArgDef("y", "T"),
+            core.ArgDef("z", "T"),
+            core.ArgDef("grad_z", "T"),
+        ),
+        outputs=(
+            core.ArgDef("grad_x", "T", shape_of="x", wanted_by="wants_x"),
+            core.ArgDef("grad_y", "T", shape_of="y", wanted_by="wants_y"),
+        ),
+        attrs=(
+            core.AttrDef(
+                "T",
+                "type",
+                "required",
+                choices=(
+                    "float32",
+                    "float64",
+                    "float16",
+                    "bfloat16",
+                    "int32",
+                    "int64",
+                    "int8",
+                    "int16",
+                    "uint8",
+                    "uint16",
+                    "uint32",
+                    "uint64",
+                ),
             ),
+            core.AttrDef("wants_x", "bool", "required"),
+            core.AttrDef("wants_y", "bool", "required"),
+        ),
+        body=core.Kernel(
+            "pow_grad@fb0bc7fa",
+            type_attrs=("T",),
+            scalars=("wants_x", "wants_y"),
+            operands=("x", "y", "z", "grad_z", "grad_x", "grad_y"),
+            cost=90,
         ),
     ),
-    body=core.Kernel(
-        "pow_grad_x@a2854dfb",
-        type_attrs=("T",),
-        scalars=(),
-        operands=("x", "y", "grad_z", "grad_x"),
-        cost=67,
-    ),
-    math="0e4a6b178aedcb48",
+    seeds={"grad_z": "z"},
+    results={"x": "grad_x", "y": "grad_y"},
+    reads={"x": ("x", "y", "grad_z"), "y": ("x", "z", "grad_z")},
+    maths={"x": "0e4a6b178aedcb48", "y": "a1a69f696781bcc9"},
 )
-
-
-def _gradient_of_x(op: core.Backward) -> object:
-    return op.sum_like(op.fused(_GRADIENT_OF_X, op["x"], op["y"], op.grad("z")), "x")
-
-
-_GRADIENT_OF_Y = core.OpDef(
-    PACK,
-    "PowGradY",
-    class_name="PowGradY",
-    inputs=(core.ArgDef("x", "T"), core.ArgDef("z", "T"), core.ArgDef("grad_z", "T")),
-    outputs=(core.ArgDef("grad_y", "T"),),
-    attrs=(
-        core.AttrDef(
-            "T",
-            "type",
-            "required",
-            choices=(
-                "float32",
-                "float64",
-                "float16",
-                "bfloat16",
-                "int32",
-                "int64",
-                "int8",
-                "int16",
-                "uint8",
-                "uint16",
-                "uint32",
-                "uint64",
-            ),
-        ),
-    ),
-    body=core.Kernel(
-        "pow_grad_y@903da45b",
-        type_attrs=("T",),
-        scalars=(),
-        operands=("x", "z", "grad_z", "grad_y"),
-        cost=22,
-    ),
-    math="a1a69f696781bcc9",
-)
-
-
-def _gradient_of_y(op: core.Backward) -> object:
-    return op.sum_like(op.fused(_GRADIENT_OF_Y, op["x"], op["z"], op.grad("z")), "y")
-
 
 _DEFINITION = core.OpDef(
     PACK,
@@ -129,7 +97,7 @@ _DEFINITION = core.OpDef(
         cost=60,
         faults=("an integer to a negative integer power",),
     ),
-    gradients={"x": _gradient_of_x, "y": _gradient_of_y},
+    gradients={"x": _BACKWARD, "y": _BACKWARD},
     math="0e4680a358363b78",
 )
 

@@ -10,57 +10,41 @@ from opwright.runtime import core
 from .._pack import PACK
 from .._types import FloatT, FloatU
 
-_GRADIENT_OF_X = core.OpDef(
-    PACK,
-    "RealDivGradX",
-    class_name="RealDivGradX",
-    inputs=(core.ArgDef("y", "T"), core.ArgDef("grad_z", "T")),
-    outputs=(core.ArgDef("grad_x", "T"),),
-    attrs=(
-        core.AttrDef(
-            "T", "type", "required", choices=("float32", "float64", "float16", "bfloat16")
+_BACKWARD = core.BackwardKernel(
+    core.OpDef(
+        PACK,
+        "RealDivGrad",
+        class_name="RealDivGrad",
+        inputs=(
+            core.ArgDef("x", "T"),
+            core.ArgDef("y", "T"),
+            core.ArgDef("z", "T"),
+            core.ArgDef("grad_z", "T"),
+        ),
+        outputs=(
+            core.ArgDef("grad_x", "T", shape_of="x", wanted_by="wants_x"),
+            core.ArgDef("grad_y", "T", shape_of="y", wanted_by="wants_y"),
+        ),
+        attrs=(
+            core.AttrDef(
+                "T", "type", "required", choices=("float32", "float64", "float16", "bfloat16")
+            ),
+            core.AttrDef("wants_x", "bool", "required"),
+            core.AttrDef("wants_y", "bool", "required"),
+        ),
+        body=core.Kernel(
+            "real_div_grad@7151803a",
+            type_attrs=("T",),
+            scalars=("wants_x", "wants_y"),
+            operands=("y", "z", "grad_z", "grad_x", "grad_y"),
+            cost=15,
         ),
     ),
-    body=core.Kernel(
-        "real_div_grad_x@7d27c79e",
-        type_attrs=("T",),
-        scalars=(),
-        operands=("y", "grad_z", "grad_x"),
-        cost=6,
-    ),
-    math="6c47b0ae6789cdc8",
+    seeds={"grad_z": "z"},
+    results={"x": "grad_x", "y": "grad_y"},
+    reads={"x": ("y", "grad_z"), "y": ("y", "z", "grad_z")},
+    maths={"x": "6c47b0ae6789cdc8", "y": "11a21df47255a50c"},
 )
-
-
-def _gradient_of_x(op: core.Backward) -> object:
-    return op.sum_like(op.fused(_GRADIENT_OF_X, op["y"], op.grad("z")), "x")
-
-
-_GRADIENT_OF_Y = core.OpDef(
-    PACK,
-    "RealDivGradY",
-    class_name="RealDivGradY",
-    inputs=(core.ArgDef("y", "T"), core.ArgDef("z", "T"), core.ArgDef("grad_z", "T")),
-    outputs=(core.ArgDef("grad_y", "T"),),
-    attrs=(
-        core.AttrDef(
-            "T", "type", "required", choices=("float32", "float64", "float16", "bfloat16")
-        ),
-    ),
-    body=core.Kernel(
-        "real_div_grad_y@8f25c65b",
-        type_attrs=("T",),
-        scalars=(),
-        operands=("y", "z", "grad_z", "grad_y"),
-        cost=8,
-    ),
-    math="11a21df47255a50c",
-)
-
-
-def _gradient_of_y(op: core.Backward) -> object:
-    return op.sum_like(op.fused(_GRADIENT_OF_Y, op["y"], op["z"], op.grad("z")), "y")
-
 
 _DEFINITION = core.OpDef(
     PACK,
@@ -76,7 +60,7 @@ _DEFINITION = core.OpDef(
     body=core.Kernel(
         "real_div@c0b5eb18", type_attrs=("T",), scalars=(), operands=("x", "y", "z"), cost=4
     ),
-    gradients={"x": _gradient_of_x, "y": _gradient_of_y},
+    gradients={"x": _BACKWARD, "y": _BACKWARD},
     math="01b93ea00eb3f939",
 )
 

@@ -10,31 +10,31 @@ from opwright.runtime import core
 from .._pack import PACK
 from .._types import FloatT, FloatU
 
-_GRADIENT_OF_X = core.OpDef(
-    PACK,
-    "ReciprocalGradX",
-    class_name="ReciprocalGradX",
-    inputs=(core.ArgDef("x", "T"), core.ArgDef("y", "T"), core.ArgDef("grad_y", "T")),
-    outputs=(core.ArgDef("grad_x", "T"),),
-    attrs=(
-        core.AttrDef(
-            "T", "type", "required", choices=("float32", "float64", "float16", "bfloat16")
+_BACKWARD = core.BackwardKernel(
+    core.OpDef(
+        PACK,
+        "ReciprocalGrad",
+        class_name="ReciprocalGrad",
+        inputs=(core.ArgDef("x", "T"), core.ArgDef("y", "T"), core.ArgDef("grad_y", "T")),
+        outputs=(core.ArgDef("grad_x", "T"),),
+        attrs=(
+            core.AttrDef(
+                "T", "type", "required", choices=("float32", "float64", "float16", "bfloat16")
+            ),
+        ),
+        body=core.Kernel(
+            "reciprocal_grad@1e3298f5",
+            type_attrs=("T",),
+            scalars=(),
+            operands=("x", "y", "grad_y", "grad_x"),
+            cost=8,
         ),
     ),
-    body=core.Kernel(
-        "reciprocal_grad_x@a3c7c1bf",
-        type_attrs=("T",),
-        scalars=(),
-        operands=("x", "y", "grad_y", "grad_x"),
-        cost=8,
-    ),
-    math="56fa8f113bf1a3f1",
+    seeds={"grad_y": "y"},
+    results={"x": "grad_x"},
+    reads={"x": ("x", "y", "grad_y")},
+    maths={"x": "56fa8f113bf1a3f1"},
 )
-
-
-def _gradient_of_x(op: core.Backward) -> object:
-    return op.fused(_GRADIENT_OF_X, op["x"], op["y"], op.grad("y"))
-
 
 _DEFINITION = core.OpDef(
     PACK,
@@ -50,7 +50,7 @@ _DEFINITION = core.OpDef(
     body=core.Kernel(
         "reciprocal@8c49d684", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=4
     ),
-    gradients={"x": _gradient_of_x},
+    gradients={"x": _BACKWARD},
     math="b129f5bb342fb62d",
 )
 

@@ -10,27 +10,27 @@ from opwright.runtime import core
 from .._pack import PACK
 from .._types import FloatT, FloatU
 
-_GRADIENT_OF_X = core.OpDef(
-    PACK,
-    "RoundGradX",
-    class_name="RoundGradX",
-    inputs=(core.ArgDef("grad_y", "T"),),
-    outputs=(core.ArgDef("grad_x", "T"),),
-    attrs=(
-        core.AttrDef(
-            "T", "type", "required", choices=("float32", "float64", "float16", "bfloat16")
+_BACKWARD = core.BackwardKernel(
+    core.OpDef(
+        PACK,
+        "RoundGrad",
+        class_name="RoundGrad",
+        inputs=(core.ArgDef("grad_y", "T"),),
+        outputs=(core.ArgDef("grad_x", "T"),),
+        attrs=(
+            core.AttrDef(
+                "T", "type", "required", choices=("float32", "float64", "float16", "bfloat16")
+            ),
+        ),
+        body=core.Kernel(
+            "round_grad@7157cfa7", type_attrs=("T",), scalars=(), operands=("grad_x",), cost=1
         ),
     ),
-    body=core.Kernel(
-        "round_grad_x@cac8cda3", type_attrs=("T",), scalars=(), operands=("grad_x",), cost=1
-    ),
-    math="5d588e5a18c3b182",
+    seeds={"grad_y": "y"},
+    results={"x": "grad_x"},
+    reads={"x": ()},
+    maths={"x": "5d588e5a18c3b182"},
 )
-
-
-def _gradient_of_x(op: core.Backward) -> object:
-    return op.fused(_GRADIENT_OF_X, op.grad("y"))
-
 
 _DEFINITION = core.OpDef(
     PACK,
@@ -44,7 +44,7 @@ _DEFINITION = core.OpDef(
         ),
     ),
     body=core.Kernel("round@d3d72bf3", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=1),
-    gradients={"x": _gradient_of_x},
+    gradients={"x": _BACKWARD},
     math="e5228d046660496c",
 )
 

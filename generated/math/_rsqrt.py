@@ -10,31 +10,31 @@ from opwright.runtime import core
 from .._pack import PACK
 from .._types import FloatT, FloatU
 
-_GRADIENT_OF_X = core.OpDef(
-    PACK,
-    "RsqrtGradX",
-    class_name="RsqrtGradX",
-    inputs=(core.ArgDef("y", "T"), core.ArgDef("grad_y", "T")),
-    outputs=(core.ArgDef("grad_x", "T"),),
-    attrs=(
-        core.AttrDef(
-            "T", "type", "required", choices=("float32", "float64", "float16", "bfloat16")
+_BACKWARD = core.BackwardKernel(
+    core.OpDef(
+        PACK,
+        "RsqrtGrad",
+        class_name="RsqrtGrad",
+        inputs=(core.ArgDef("y", "T"), core.ArgDef("grad_y", "T")),
+        outputs=(core.ArgDef("grad_x", "T"),),
+        attrs=(
+            core.AttrDef(
+                "T", "type", "required", choices=("float32", "float64", "float16", "bfloat16")
+            ),
+        ),
+        body=core.Kernel(
+            "rsqrt_grad@c928baf8",
+            type_attrs=("T",),
+            scalars=(),
+            operands=("y", "grad_y", "grad_x"),
+            cost=6,
         ),
     ),
-    body=core.Kernel(
-        "rsqrt_grad_x@28894069",
-        type_attrs=("T",),
-        scalars=(),
-        operands=("y", "grad_y", "grad_x"),
-        cost=6,
-    ),
-    math="5e65076a11678b35",
+    seeds={"grad_y": "y"},
+    results={"x": "grad_x"},
+    reads={"x": ("y", "grad_y")},
+    maths={"x": "5e65076a11678b35"},
 )
-
-
-def _gradient_of_x(op: core.Backward) -> object:
-    return op.fused(_GRADIENT_OF_X, op["y"], op.grad("y"))
-
 
 _DEFINITION = core.OpDef(
     PACK,
@@ -48,7 +48,7 @@ _DEFINITION = core.OpDef(
         ),
     ),
     body=core.Kernel("rsqrt@a08abc34", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=9),
-    gradients={"x": _gradient_of_x},
+    gradients={"x": _BACKWARD},
     math="ed867596b17fd03e",
 )
 

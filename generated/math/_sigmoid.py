@@ -10,31 +10,31 @@ from opwright.runtime import core
 from .._pack import PACK
 from .._types import FloatT, FloatU
 
-_GRADIENT_OF_X = core.OpDef(
-    PACK,
-    "SigmoidGradX",
-    class_name="SigmoidGradX",
-    inputs=(core.ArgDef("y", "T"), core.ArgDef("grad_y", "T")),
-    outputs=(core.ArgDef("grad_x", "T"),),
-    attrs=(
-        core.AttrDef(
-            "T", "type", "required", choices=("float32", "float64", "float16", "bfloat16")
+_BACKWARD = core.BackwardKernel(
+    core.OpDef(
+        PACK,
+        "SigmoidGrad",
+        class_name="SigmoidGrad",
+        inputs=(core.ArgDef("y", "T"), core.ArgDef("grad_y", "T")),
+        outputs=(core.ArgDef("grad_x", "T"),),
+        attrs=(
+            core.AttrDef(
+                "T", "type", "required", choices=("float32", "float64", "float16", "bfloat16")
+            ),
+        ),
+        body=core.Kernel(
+            "sigmoid_grad@9279ecb3",
+            type_attrs=("T",),
+            scalars=(),
+            operands=("y", "grad_y", "grad_x"),
+            cost=5,
         ),
     ),
-    body=core.Kernel(
-        "sigmoid_grad_x@e5ad59ed",
-        type_attrs=("T",),
-        scalars=(),
-        operands=("y", "grad_y", "grad_x"),
-        cost=5,
-    ),
-    math="7394633ad6678e49",
+    seeds={"grad_y": "y"},
+    results={"x": "grad_x"},
+    reads={"x": ("y", "grad_y")},
+    maths={"x": "7394633ad6678e49"},
 )
-
-
-def _gradient_of_x(op: core.Backward) -> object:
-    return op.fused(_GRADIENT_OF_X, op["y"], op.grad("y"))
-
 
 _DEFINITION = core.OpDef(
     PACK,
@@ -50,7 +50,7 @@ _DEFINITION = core.OpDef(
     body=core.Kernel(
         "sigmoid@eaa3f9f1", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=16
     ),
-    gradients={"x": _gradient_of_x},
+    gradients={"x": _BACKWARD},
     math="c9e0f2da59ada037",
 )
 

@@ -10,43 +10,43 @@ from opwright.runtime import core
 from .._pack import PACK
 from .._types import NumberT, NumberU
 
-_GRADIENT_OF_X = core.OpDef(
-    PACK,
-    "SignGradX",
-    class_name="SignGradX",
-    inputs=(core.ArgDef("grad_y", "T"),),
-    outputs=(core.ArgDef("grad_x", "T"),),
-    attrs=(
-        core.AttrDef(
-            "T",
-            "type",
-            "required",
-            choices=(
-                "float32",
-                "float64",
-                "float16",
-                "bfloat16",
-                "int32",
-                "int64",
-                "int8",
-                "int16",
-                "uint8",
-                "uint16",
-                "uint32",
-                "uint64",
+_BACKWARD = core.BackwardKernel(
+    core.OpDef(
+        PACK,
+        "SignGrad",
+        class_name="SignGrad",
+        inputs=(core.ArgDef("grad_y", "T"),),
+        outputs=(core.ArgDef("grad_x", "T"),),
+        attrs=(
+            core.AttrDef(
+                "T",
+                "type",
+                "required",
+                choices=(
+                    "float32",
+                    "float64",
+                    "float16",
+                    "bfloat16",
+                    "int32",
+                    "int64",
+                    "int8",
+                    "int16",
+                    "uint8",
+                    "uint16",
+                    "uint32",
+                    "uint64",
+                ),
             ),
         ),
+        body=core.Kernel(
+            "sign_grad@686924fe", type_attrs=("T",), scalars=(), operands=("grad_x",), cost=1
+        ),
     ),
-    body=core.Kernel(
-        "sign_grad_x@ffdb450c", type_attrs=("T",), scalars=(), operands=("grad_x",), cost=1
-    ),
-    math="637c1791390ca1af",
+    seeds={"grad_y": "y"},
+    results={"x": "grad_x"},
+    reads={"x": ()},
+    maths={"x": "637c1791390ca1af"},
 )
-
-
-def _gradient_of_x(op: core.Backward) -> object:
-    return op.fused(_GRADIENT_OF_X, op.grad("y"))
-
 
 _DEFINITION = core.OpDef(
     PACK,
@@ -76,7 +76,7 @@ _DEFINITION = core.OpDef(
         ),
     ),
     body=core.Kernel("sign@addf9071", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=1),
-    gradients={"x": _gradient_of_x},
+    gradients={"x": _BACKWARD},
     math="5f03fb502bf525c6",
 )
 

@@ -10,31 +10,31 @@ from opwright.runtime import core
 from .._pack import PACK
 from .._types import FloatT, FloatU
 
-_GRADIENT_OF_X = core.OpDef(
-    PACK,
-    "SinGradX",
-    class_name="SinGradX",
-    inputs=(core.ArgDef("x", "T"), core.ArgDef("grad_y", "T")),
-    outputs=(core.ArgDef("grad_x", "T"),),
-    attrs=(
-        core.AttrDef(
-            "T", "type", "required", choices=("float32", "float64", "float16", "bfloat16")
+_BACKWARD = core.BackwardKernel(
+    core.OpDef(
+        PACK,
+        "SinGrad",
+        class_name="SinGrad",
+        inputs=(core.ArgDef("x", "T"), core.ArgDef("grad_y", "T")),
+        outputs=(core.ArgDef("grad_x", "T"),),
+        attrs=(
+            core.AttrDef(
+                "T", "type", "required", choices=("float32", "float64", "float16", "bfloat16")
+            ),
+        ),
+        body=core.Kernel(
+            "sin_grad@5846747f",
+            type_attrs=("T",),
+            scalars=(),
+            operands=("x", "grad_y", "grad_x"),
+            cost=23,
         ),
     ),
-    body=core.Kernel(
-        "sin_grad_x@db06e8a9",
-        type_attrs=("T",),
-        scalars=(),
-        operands=("x", "grad_y", "grad_x"),
-        cost=23,
-    ),
-    math="6df0517a1cdaca1e",
+    seeds={"grad_y": "y"},
+    results={"x": "grad_x"},
+    reads={"x": ("x", "grad_y")},
+    maths={"x": "6df0517a1cdaca1e"},
 )
-
-
-def _gradient_of_x(op: core.Backward) -> object:
-    return op.fused(_GRADIENT_OF_X, op["x"], op.grad("y"))
-
 
 _DEFINITION = core.OpDef(
     PACK,
@@ -48,7 +48,7 @@ _DEFINITION = core.OpDef(
         ),
     ),
     body=core.Kernel("sin@5873c5fd", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=20),
-    gradients={"x": _gradient_of_x},
+    gradients={"x": _BACKWARD},
     math="fc90e6d352a6dad9",
 )
 

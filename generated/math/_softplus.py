@@ -10,31 +10,31 @@ from opwright.runtime import core
 from .._pack import PACK
 from .._types import FloatT, FloatU
 
-_GRADIENT_OF_FEATURES = core.OpDef(
-    PACK,
-    "SoftplusGradFeatures",
-    class_name="SoftplusGradFeatures",
-    inputs=(core.ArgDef("features", "T"), core.ArgDef("grad_activations", "T")),
-    outputs=(core.ArgDef("grad_features", "T"),),
-    attrs=(
-        core.AttrDef(
-            "T", "type", "required", choices=("float32", "float64", "float16", "bfloat16")
+_BACKWARD = core.BackwardKernel(
+    core.OpDef(
+        PACK,
+        "SoftplusGrad",
+        class_name="SoftplusGrad",
+        inputs=(core.ArgDef("features", "T"), core.ArgDef("grad_activations", "T")),
+        outputs=(core.ArgDef("grad_features", "T"),),
+        attrs=(
+            core.AttrDef(
+                "T", "type", "required", choices=("float32", "float64", "float16", "bfloat16")
+            ),
+        ),
+        body=core.Kernel(
+            "softplus_grad@ecbbe409",
+            type_attrs=("T",),
+            scalars=(),
+            operands=("features", "grad_activations", "grad_features"),
+            cost=19,
         ),
     ),
-    body=core.Kernel(
-        "softplus_grad_features@0d352b79",
-        type_attrs=("T",),
-        scalars=(),
-        operands=("features", "grad_activations", "grad_features"),
-        cost=19,
-    ),
-    math="c02d766bc13fc0bb",
+    seeds={"grad_activations": "activations"},
+    results={"features": "grad_features"},
+    reads={"features": ("features", "grad_activations")},
+    maths={"features": "c02d766bc13fc0bb"},
 )
-
-
-def _gradient_of_features(op: core.Backward) -> object:
-    return op.fused(_GRADIENT_OF_FEATURES, op["features"], op.grad("activations"))
-
 
 _DEFINITION = core.OpDef(
     PACK,
@@ -54,7 +54,7 @@ _DEFINITION = core.OpDef(
         operands=("features", "activations"),
         cost=30,
     ),
-    gradients={"features": _gradient_of_features},
+    gradients={"features": _BACKWARD},
     math="81f2d5db5c626e46",
 )
 

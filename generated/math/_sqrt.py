@@ -10,31 +10,31 @@ from opwright.runtime import core
 from .._pack import PACK
 from .._types import FloatT, FloatU
 
-_GRADIENT_OF_X = core.OpDef(
-    PACK,
-    "SqrtGradX",
-    class_name="SqrtGradX",
-    inputs=(core.ArgDef("y", "T"), core.ArgDef("grad_y", "T")),
-    outputs=(core.ArgDef("grad_x", "T"),),
-    attrs=(
-        core.AttrDef(
-            "T", "type", "required", choices=("float32", "float64", "float16", "bfloat16")
+_BACKWARD = core.BackwardKernel(
+    core.OpDef(
+        PACK,
+        "SqrtGrad",
+        class_name="SqrtGrad",
+        inputs=(core.ArgDef("y", "T"), core.ArgDef("grad_y", "T")),
+        outputs=(core.ArgDef("grad_x", "T"),),
+        attrs=(
+            core.AttrDef(
+                "T", "type", "required", choices=("float32", "float64", "float16", "bfloat16")
+            ),
+        ),
+        body=core.Kernel(
+            "sqrt_grad@21b0d34b",
+            type_attrs=("T",),
+            scalars=(),
+            operands=("y", "grad_y", "grad_x"),
+            cost=7,
         ),
     ),
-    body=core.Kernel(
-        "sqrt_grad_x@96f79233",
-        type_attrs=("T",),
-        scalars=(),
-        operands=("y", "grad_y", "grad_x"),
-        cost=7,
-    ),
-    math="17092d0074576ce5",
+    seeds={"grad_y": "y"},
+    results={"x": "grad_x"},
+    reads={"x": ("y", "grad_y")},
+    maths={"x": "17092d0074576ce5"},
 )
-
-
-def _gradient_of_x(op: core.Backward) -> object:
-    return op.fused(_GRADIENT_OF_X, op["y"], op.grad("y"))
-
 
 _DEFINITION = core.OpDef(
     PACK,
@@ -48,7 +48,7 @@ _DEFINITION = core.OpDef(
         ),
     ),
     body=core.Kernel("sqrt@6fa07d7c", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=5),
-    gradients={"x": _gradient_of_x},
+    gradients={"x": _BACKWARD},
     math="667437c70a040263",
 )
 

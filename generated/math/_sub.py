@@ -10,47 +10,51 @@ from opwright.runtime import core
 from .._pack import PACK
 from .._types import NumberT, NumberU
 
-
-def _gradient_of_x(op: core.Backward) -> object:
-    return op.sum_like(op.grad("z"), "x")
-
-
-_GRADIENT_OF_Y = core.OpDef(
-    PACK,
-    "SubGradY",
-    class_name="SubGradY",
-    inputs=(core.ArgDef("grad_z", "T"),),
-    outputs=(core.ArgDef("grad_y", "T"),),
-    attrs=(
-        core.AttrDef(
-            "T",
-            "type",
-            "required",
-            choices=(
-                "float32",
-                "float64",
-                "float16",
-                "bfloat16",
-                "int32",
-                "int64",
-                "int8",
-                "int16",
-                "uint8",
-                "uint16",
-                "uint32",
-                "uint64",
+_BACKWARD = core.BackwardKernel(
+    core.OpDef(
+        PACK,
+        "SubGrad",
+        class_name="SubGrad",
+        inputs=(core.ArgDef("y", "T"), core.ArgDef("grad_z", "T")),
+        outputs=(core.ArgDef("grad_y", "T", shape_of="y"),),
+        attrs=(
+            core.AttrDef(
+                "T",
+                "type",
+                "required",
+                choices=(
+                    "float32",
+                    "float64",
+                    "float16",
+                    "bfloat16",
+                    "int32",
+                    "int64",
+                    "int8",
+                    "int16",
+                    "uint8",
+                    "uint16",
+                    "uint32",
+                    "uint64",
+                ),
             ),
         ),
+        body=core.Kernel(
+            "sub_grad@2a9d1dcd",
+            type_attrs=("T",),
+            scalars=(),
+            operands=("grad_z", "grad_y"),
+            cost=1,
+        ),
     ),
-    body=core.Kernel(
-        "sub_grad_y@0aa7a1bd", type_attrs=("T",), scalars=(), operands=("grad_z", "grad_y"), cost=1
-    ),
-    math="3d1aec63835eca8a",
+    seeds={"grad_z": "z"},
+    results={"y": "grad_y"},
+    reads={"y": ("grad_z",)},
+    maths={"y": "3d1aec63835eca8a"},
 )
 
 
-def _gradient_of_y(op: core.Backward) -> object:
-    return op.sum_like(op.fused(_GRADIENT_OF_Y, op.grad("z")), "y")
+def _gradient_of_x(op: core.Backward) -> object:
+    return op.sum_like(op.grad("z"), "x")
 
 
 _DEFINITION = core.OpDef(
@@ -83,7 +87,7 @@ _DEFINITION = core.OpDef(
     body=core.Kernel(
         "sub@74bcd045", type_attrs=("T",), scalars=(), operands=("x", "y", "z"), cost=1
     ),
-    gradients={"x": _gradient_of_x, "y": _gradient_of_y},
+    gradients={"x": _gradient_of_x, "y": _BACKWARD},
     math="c10e159f6bbf0c48",
 )
 

@@ -10,31 +10,31 @@ from opwright.runtime import core
 from .._pack import PACK
 from .._types import FloatT, FloatU
 
-_GRADIENT_OF_X = core.OpDef(
-    PACK,
-    "TanhGradX",
-    class_name="TanhGradX",
-    inputs=(core.ArgDef("y", "T"), core.ArgDef("grad_y", "T")),
-    outputs=(core.ArgDef("grad_x", "T"),),
-    attrs=(
-        core.AttrDef(
-            "T", "type", "required", choices=("float32", "float64", "float16", "bfloat16")
+_BACKWARD = core.BackwardKernel(
+    core.OpDef(
+        PACK,
+        "TanhGrad",
+        class_name="TanhGrad",
+        inputs=(core.ArgDef("y", "T"), core.ArgDef("grad_y", "T")),
+        outputs=(core.ArgDef("grad_x", "T"),),
+        attrs=(
+            core.AttrDef(
+                "T", "type", "required", choices=("float32", "float64", "float16", "bfloat16")
+            ),
+        ),
+        body=core.Kernel(
+            "tanh_grad@fda58ad1",
+            type_attrs=("T",),
+            scalars=(),
+            operands=("y", "grad_y", "grad_x"),
+            cost=5,
         ),
     ),
-    body=core.Kernel(
-        "tanh_grad_x@4b6de260",
-        type_attrs=("T",),
-        scalars=(),
-        operands=("y", "grad_y", "grad_x"),
-        cost=5,
-    ),
-    math="93bcade711d0e17e",
+    seeds={"grad_y": "y"},
+    results={"x": "grad_x"},
+    reads={"x": ("y", "grad_y")},
+    maths={"x": "93bcade711d0e17e"},
 )
-
-
-def _gradient_of_x(op: core.Backward) -> object:
-    return op.fused(_GRADIENT_OF_X, op["y"], op.grad("y"))
-
 
 _DEFINITION = core.OpDef(
     PACK,
@@ -48,7 +48,7 @@ _DEFINITION = core.OpDef(
         ),
     ),
     body=core.Kernel("tanh@639329fe", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=16),
-    gradients={"x": _gradient_of_x},
+    gradients={"x": _BACKWARD},
     math="e526872e3f3df529",
 )
 

@@ -10,32 +10,32 @@ from opwright.runtime import core
 from .._pack import PACK
 from .._types import FloatT, FloatU
 
-_GRADIENT_OF_FEATURES = core.OpDef(
-    PACK,
-    "GeluGradFeatures",
-    class_name="GeluGradFeatures",
-    inputs=(core.ArgDef("features", "T"), core.ArgDef("grad_activations", "T")),
-    outputs=(core.ArgDef("grad_features", "T"),),
-    attrs=(
-        core.AttrDef(
-            "T", "type", "required", choices=("float32", "float64", "float16", "bfloat16")
+_BACKWARD = core.BackwardKernel(
+    core.OpDef(
+        PACK,
+        "GeluGrad",
+        class_name="GeluGrad",
+        inputs=(core.ArgDef("features", "T"), core.ArgDef("grad_activations", "T")),
+        outputs=(core.ArgDef("grad_features", "T"),),
+        attrs=(
+            core.AttrDef(
+                "T", "type", "required", choices=("float32", "float64", "float16", "bfloat16")
+            ),
+            core.AttrDef("approximate", "bool", "required"),
         ),
-        core.AttrDef("approximate", "bool", "required"),
+        body=core.Kernel(
+            "gelu_grad@f8faaa87",
+            type_attrs=("T",),
+            scalars=("approximate",),
+            operands=("features", "grad_activations", "grad_features"),
+            cost=75,
+        ),
     ),
-    body=core.Kernel(
-        "gelu_grad_features@1355ff01",
-        type_attrs=("T",),
-        scalars=("approximate",),
-        operands=("features", "grad_activations", "grad_features"),
-        cost=75,
-    ),
-    math="b1739da5ef585f8b",
+    seeds={"grad_activations": "activations"},
+    results={"features": "grad_features"},
+    reads={"features": ("features", "grad_activations")},
+    maths={"features": "b1739da5ef585f8b"},
 )
-
-
-def _gradient_of_features(op: core.Backward) -> object:
-    return op.fused(_GRADIENT_OF_FEATURES, op["features"], op.grad("activations"))
-
 
 _DEFINITION = core.OpDef(
     PACK,
@@ -56,7 +56,7 @@ _DEFINITION = core.OpDef(
         operands=("features", "activations"),
         cost=50,
     ),
-    gradients={"features": _gradient_of_features},
+    gradients={"features": _BACKWARD},
     math="fd7e280e97863721",
 )
 

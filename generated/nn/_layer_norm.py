@@ -10,74 +10,46 @@ from opwright.runtime import core
 from .._pack import PACK
 from .._types import FloatT, FloatU
 
-_GRADIENT_OF_X = core.OpDef(
-    PACK,
-    "LayerNormGradX",
-    class_name="LayerNormGradX",
-    inputs=(
-        core.ArgDef("x", "T", shape=("...", "n")),
-        core.ArgDef("gain", "T", shape=("n",)),
-        core.ArgDef("grad_y", "T", shape=("...", "n")),
-    ),
-    outputs=(core.ArgDef("grad_x", "T", shape=("...", "n")),),
-    attrs=(
-        core.AttrDef(
-            "T", "type", "required", choices=("float32", "float64", "float16", "bfloat16")
+_BACKWARD = core.BackwardKernel(
+    core.OpDef(
+        PACK,
+        "LayerNormGrad",
+        class_name="LayerNormGrad",
+        inputs=(
+            core.ArgDef("x", "T", shape=("...", "n")),
+            core.ArgDef("gain", "T", shape=("n",)),
+            core.ArgDef("bias", "T", shape=("n",)),
+            core.ArgDef("grad_y", "T", shape=("...", "n")),
         ),
-        core.AttrDef("epsilon", "float", "required"),
-    ),
-    body=core.Kernel(
-        "layer_norm_grad_x@b5f94868",
-        type_attrs=("T",),
-        scalars=("epsilon", "n"),
-        operands=("x", "gain", "grad_y", "grad_x"),
-        axes=("...", "n"),
-        whole_rows=True,
-        cost=9,
-    ),
-    math="8f7a905745dc1679",
-)
-
-
-def _gradient_of_x(op: core.Backward) -> object:
-    return op.sum_like(op.fused(_GRADIENT_OF_X, op["x"], op["gain"], op.grad("y")), "x")
-
-
-_GRADIENT_OF_GAIN = core.OpDef(
-    PACK,
-    "LayerNormGradGain",
-    class_name="LayerNormGradGain",
-    inputs=(
-        core.ArgDef("x", "T", shape=("...", "n")),
-        core.ArgDef("grad_y", "T", shape=("...", "n")),
-    ),
-    outputs=(core.ArgDef("grad_gain", "T", shape=("...", "n")),),
-    attrs=(
-        core.AttrDef(
-            "T", "type", "required", choices=("float32", "float64", "float16", "bfloat16")
+        outputs=(
+            core.ArgDef("grad_x", "T", shape=("...", "n"), shape_of="x", wanted_by="wants_x"),
+            core.ArgDef("grad_gain", "T", shape=("n",), shape_of="gain", wanted_by="wants_gain"),
+            core.ArgDef("grad_bias", "T", shape=("n",), shape_of="bias", wanted_by="wants_bias"),
         ),
-        core.AttrDef("epsilon", "float", "required"),
+        attrs=(
+            core.AttrDef(
+                "T", "type", "required", choices=("float32", "float64", "float16", "bfloat16")
+            ),
+            core.AttrDef("epsilon", "float", "required"),
+            core.AttrDef("wants_x", "bool", "required"),
+            core.AttrDef("wants_gain", "bool", "required"),
+            core.AttrDef("wants_bias", "bool", "required"),
+        ),
+        body=core.Kernel(
+            "layer_norm_grad@3087f9d6",
+            type_attrs=("T",),
+            scalars=("epsilon", "wants_x", "wants_gain", "n"),
+            operands=("x", "gain", "grad_y", "grad_x", "grad_gain", "grad_bias"),
+            axes=("...", "n"),
+            whole_rows=True,
+            cost=12,
+        ),
     ),
-    body=core.Kernel(
-        "layer_norm_grad_gain@d3843cb9",
-        type_attrs=("T",),
-        scalars=("epsilon", "n"),
-        operands=("x", "grad_y", "grad_gain"),
-        axes=("...", "n"),
-        whole_rows=True,
-        cost=4,
-    ),
-    math="23b4067013970b77",
+    seeds={"grad_y": "y"},
+    results={"x": "grad_x", "gain": "grad_gain", "bias": "grad_bias"},
+    reads={"x": ("x", "gain", "grad_y"), "gain": ("x", "grad_y"), "bias": ("grad_y",)},
+    maths={"x": "8f7a905745dc1679", "gain": "23b4067013970b77", "bias": "470b0845c70c3268"},
 )
-
-
-def _gradient_of_gain(op: core.Backward) -> object:
-    return op.sum_like(op.fused(_GRADIENT_OF_GAIN, op["x"], op.grad("y")), "gain")
-
-
-def _gradient_of_bias(op: core.Backward) -> object:
-    return op.sum_like(op.grad("y"), "bias")
-
 
 _DEFINITION = core.OpDef(
     PACK,
@@ -110,7 +82,7 @@ _DEFINITION = core.OpDef(
         scalars=("epsilon",),
         conditions=(core.Condition("epsilon >= 0", ("epsilon",)),),
     ),
-    gradients={"x": _gradient_of_x, "gain": _gradient_of_gain, "bias": _gradient_of_bias},
+    gradients={"x": _BACKWARD, "gain": _BACKWARD, "bias": _BACKWARD},
     math="1dfdfb6a1939616c",
 )
 

@@ -10,32 +10,32 @@ from opwright.runtime import core
 from .._pack import PACK
 from .._types import FloatT, FloatU
 
-_GRADIENT_OF_FEATURES = core.OpDef(
-    PACK,
-    "LeakyReluGradFeatures",
-    class_name="LeakyReluGradFeatures",
-    inputs=(core.ArgDef("features", "T"), core.ArgDef("grad_activations", "T")),
-    outputs=(core.ArgDef("grad_features", "T"),),
-    attrs=(
-        core.AttrDef(
-            "T", "type", "required", choices=("float32", "float64", "float16", "bfloat16")
+_BACKWARD = core.BackwardKernel(
+    core.OpDef(
+        PACK,
+        "LeakyReluGrad",
+        class_name="LeakyReluGrad",
+        inputs=(core.ArgDef("features", "T"), core.ArgDef("grad_activations", "T")),
+        outputs=(core.ArgDef("grad_features", "T"),),
+        attrs=(
+            core.AttrDef(
+                "T", "type", "required", choices=("float32", "float64", "float16", "bfloat16")
+            ),
+            core.AttrDef("alpha", "float", "required"),
         ),
-        core.AttrDef("alpha", "float", "required"),
+        body=core.Kernel(
+            "leaky_relu_grad@dcfdf6a7",
+            type_attrs=("T",),
+            scalars=("alpha",),
+            operands=("features", "grad_activations", "grad_features"),
+            cost=5,
+        ),
     ),
-    body=core.Kernel(
-        "leaky_relu_grad_features@abaab95b",
-        type_attrs=("T",),
-        scalars=("alpha",),
-        operands=("features", "grad_activations", "grad_features"),
-        cost=7,
-    ),
-    math="36580b4590754e35",
+    seeds={"grad_activations": "activations"},
+    results={"features": "grad_features"},
+    reads={"features": ("features", "grad_activations")},
+    maths={"features": "36580b4590754e35"},
 )
-
-
-def _gradient_of_features(op: core.Backward) -> object:
-    return op.fused(_GRADIENT_OF_FEATURES, op["features"], op.grad("activations"))
-
 
 _DEFINITION = core.OpDef(
     PACK,
@@ -56,7 +56,7 @@ _DEFINITION = core.OpDef(
         operands=("features", "activations"),
         cost=3,
     ),
-    gradients={"features": _gradient_of_features},
+    gradients={"features": _BACKWARD},
     math="07be781c3cc01b4b",
 )
 

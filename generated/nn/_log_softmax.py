@@ -10,36 +10,36 @@ from opwright.runtime import core
 from .._pack import PACK
 from .._types import FloatT, FloatU
 
-_GRADIENT_OF_LOGITS = core.OpDef(
-    PACK,
-    "LogSoftmaxGradLogits",
-    class_name="LogSoftmaxGradLogits",
-    inputs=(
-        core.ArgDef("logsoftmax", "T", shape=("...", "n")),
-        core.ArgDef("grad_logsoftmax", "T", shape=("...", "n")),
-    ),
-    outputs=(core.ArgDef("grad_logits", "T", shape=("...", "n")),),
-    attrs=(
-        core.AttrDef(
-            "T", "type", "required", choices=("float32", "float64", "float16", "bfloat16")
+_BACKWARD = core.BackwardKernel(
+    core.OpDef(
+        PACK,
+        "LogSoftmaxGrad",
+        class_name="LogSoftmaxGrad",
+        inputs=(
+            core.ArgDef("logits", "T", shape=("...", "n")),
+            core.ArgDef("grad_logsoftmax", "T", shape=("...", "n")),
+        ),
+        outputs=(core.ArgDef("grad_logits", "T", shape=("...", "n")),),
+        attrs=(
+            core.AttrDef(
+                "T", "type", "required", choices=("float32", "float64", "float16", "bfloat16")
+            ),
+        ),
+        body=core.Kernel(
+            "log_softmax_grad@dff2e3aa",
+            type_attrs=("T",),
+            scalars=(),
+            operands=("logits", "grad_logsoftmax", "grad_logits"),
+            axes=("...", "n"),
+            whole_rows=True,
+            cost=28,
         ),
     ),
-    body=core.Kernel(
-        "log_softmax_grad_logits@7376e409",
-        type_attrs=("T",),
-        scalars=(),
-        operands=("logsoftmax", "grad_logsoftmax", "grad_logits"),
-        axes=("...", "n"),
-        whole_rows=True,
-        cost=14,
-    ),
-    math="de6000fb039c6602",
+    seeds={"grad_logsoftmax": "logsoftmax"},
+    results={"logits": "grad_logits"},
+    reads={"logits": ("logits", "grad_logsoftmax")},
+    maths={"logits": "de6000fb039c6602"},
 )
-
-
-def _gradient_of_logits(op: core.Backward) -> object:
-    return op.fused(_GRADIENT_OF_LOGITS, op["logsoftmax"], op.grad("logsoftmax"))
-
 
 _DEFINITION = core.OpDef(
     PACK,
@@ -61,7 +61,7 @@ _DEFINITION = core.OpDef(
         whole_rows=True,
         cost=14,
     ),
-    gradients={"logits": _gradient_of_logits},
+    gradients={"logits": _BACKWARD},
     math="68716e7ce3ca9de5",
 )
 

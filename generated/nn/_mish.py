@@ -10,31 +10,31 @@ from opwright.runtime import core
 from .._pack import PACK
 from .._types import FloatT, FloatU
 
-_GRADIENT_OF_FEATURES = core.OpDef(
-    PACK,
-    "MishGradFeatures",
-    class_name="MishGradFeatures",
-    inputs=(core.ArgDef("features", "T"), core.ArgDef("grad_activations", "T")),
-    outputs=(core.ArgDef("grad_features", "T"),),
-    attrs=(
-        core.AttrDef(
-            "T", "type", "required", choices=("float32", "float64", "float16", "bfloat16")
+_BACKWARD = core.BackwardKernel(
+    core.OpDef(
+        PACK,
+        "MishGrad",
+        class_name="MishGrad",
+        inputs=(core.ArgDef("features", "T"), core.ArgDef("grad_activations", "T")),
+        outputs=(core.ArgDef("grad_features", "T"),),
+        attrs=(
+            core.AttrDef(
+                "T", "type", "required", choices=("float32", "float64", "float16", "bfloat16")
+            ),
+        ),
+        body=core.Kernel(
+            "mish_grad@e635da0b",
+            type_attrs=("T",),
+            scalars=(),
+            operands=("features", "grad_activations", "grad_features"),
+            cost=36,
         ),
     ),
-    body=core.Kernel(
-        "mish_grad_features@90699a02",
-        type_attrs=("T",),
-        scalars=(),
-        operands=("features", "grad_activations", "grad_features"),
-        cost=36,
-    ),
-    math="95c42d79a4b09b6c",
+    seeds={"grad_activations": "activations"},
+    results={"features": "grad_features"},
+    reads={"features": ("features", "grad_activations")},
+    maths={"features": "95c42d79a4b09b6c"},
 )
-
-
-def _gradient_of_features(op: core.Backward) -> object:
-    return op.fused(_GRADIENT_OF_FEATURES, op["features"], op.grad("activations"))
-
 
 _DEFINITION = core.OpDef(
     PACK,
@@ -54,7 +54,7 @@ _DEFINITION = core.OpDef(
         operands=("features", "activations"),
         cost=24,
     ),
-    gradients={"features": _gradient_of_features},
+    gradients={"features": _BACKWARD},
     math="9a9450c0e5a74c06",
 )
 

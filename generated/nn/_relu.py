@@ -10,47 +10,47 @@ from opwright.runtime import core
 from .._pack import PACK
 from .._types import NumberT, NumberU
 
-_GRADIENT_OF_FEATURES = core.OpDef(
-    PACK,
-    "ReluGradFeatures",
-    class_name="ReluGradFeatures",
-    inputs=(core.ArgDef("features", "T"), core.ArgDef("grad_activations", "T")),
-    outputs=(core.ArgDef("grad_features", "T"),),
-    attrs=(
-        core.AttrDef(
-            "T",
-            "type",
-            "required",
-            choices=(
-                "float32",
-                "float64",
-                "float16",
-                "bfloat16",
-                "int32",
-                "int64",
-                "int8",
-                "int16",
-                "uint8",
-                "uint16",
-                "uint32",
-                "uint64",
+_BACKWARD = core.BackwardKernel(
+    core.OpDef(
+        PACK,
+        "ReluGrad",
+        class_name="ReluGrad",
+        inputs=(core.ArgDef("features", "T"), core.ArgDef("grad_activations", "T")),
+        outputs=(core.ArgDef("grad_features", "T"),),
+        attrs=(
+            core.AttrDef(
+                "T",
+                "type",
+                "required",
+                choices=(
+                    "float32",
+                    "float64",
+                    "float16",
+                    "bfloat16",
+                    "int32",
+                    "int64",
+                    "int8",
+                    "int16",
+                    "uint8",
+                    "uint16",
+                    "uint32",
+                    "uint64",
+                ),
             ),
         ),
+        body=core.Kernel(
+            "relu_grad@36ff5574",
+            type_attrs=("T",),
+            scalars=(),
+            operands=("features", "grad_activations", "grad_features"),
+            cost=2,
+        ),
     ),
-    body=core.Kernel(
-        "relu_grad_features@76762e14",
-        type_attrs=("T",),
-        scalars=(),
-        operands=("features", "grad_activations", "grad_features"),
-        cost=2,
-    ),
-    math="4015175251dbeeb1",
+    seeds={"grad_activations": "activations"},
+    results={"features": "grad_features"},
+    reads={"features": ("features", "grad_activations")},
+    maths={"features": "4015175251dbeeb1"},
 )
-
-
-def _gradient_of_features(op: core.Backward) -> object:
-    return op.fused(_GRADIENT_OF_FEATURES, op["features"], op.grad("activations"))
-
 
 _DEFINITION = core.OpDef(
     PACK,
@@ -82,7 +82,7 @@ _DEFINITION = core.OpDef(
     body=core.Kernel(
         "relu@d29b9d08", type_attrs=("T",), scalars=(), operands=("features", "activations"), cost=2
     ),
-    gradients={"features": _gradient_of_features},
+    gradients={"features": _BACKWARD},
     math="3978e2afb7cafb2a",
 )
 

@@ -10,70 +10,43 @@ from opwright.runtime import core
 from .._pack import PACK
 from .._types import FloatT, FloatU
 
-_GRADIENT_OF_X = core.OpDef(
-    PACK,
-    "RmsNormGradX",
-    class_name="RmsNormGradX",
-    inputs=(
-        core.ArgDef("x", "T", shape=("...", "n")),
-        core.ArgDef("gain", "T", shape=("n",)),
-        core.ArgDef("grad_y", "T", shape=("...", "n")),
-    ),
-    outputs=(core.ArgDef("grad_x", "T", shape=("...", "n")),),
-    attrs=(
-        core.AttrDef(
-            "T", "type", "required", choices=("float32", "float64", "float16", "bfloat16")
+_BACKWARD = core.BackwardKernel(
+    core.OpDef(
+        PACK,
+        "RmsNormGrad",
+        class_name="RmsNormGrad",
+        inputs=(
+            core.ArgDef("x", "T", shape=("...", "n")),
+            core.ArgDef("gain", "T", shape=("n",)),
+            core.ArgDef("grad_y", "T", shape=("...", "n")),
         ),
-        core.AttrDef("epsilon", "float", "required"),
-    ),
-    body=core.Kernel(
-        "rms_norm_grad_x@1b933bf9",
-        type_attrs=("T",),
-        scalars=("epsilon", "n"),
-        operands=("x", "gain", "grad_y", "grad_x"),
-        axes=("...", "n"),
-        whole_rows=True,
-        cost=7,
-    ),
-    math="1786eb4020d7e3cb",
-)
-
-
-def _gradient_of_x(op: core.Backward) -> object:
-    return op.sum_like(op.fused(_GRADIENT_OF_X, op["x"], op["gain"], op.grad("y")), "x")
-
-
-_GRADIENT_OF_GAIN = core.OpDef(
-    PACK,
-    "RmsNormGradGain",
-    class_name="RmsNormGradGain",
-    inputs=(
-        core.ArgDef("x", "T", shape=("...", "n")),
-        core.ArgDef("grad_y", "T", shape=("...", "n")),
-    ),
-    outputs=(core.ArgDef("grad_gain", "T", shape=("...", "n")),),
-    attrs=(
-        core.AttrDef(
-            "T", "type", "required", choices=("float32", "float64", "float16", "bfloat16")
+        outputs=(
+            core.ArgDef("grad_x", "T", shape=("...", "n"), shape_of="x", wanted_by="wants_x"),
+            core.ArgDef("grad_gain", "T", shape=("n",), shape_of="gain", wanted_by="wants_gain"),
         ),
-        core.AttrDef("epsilon", "float", "required"),
+        attrs=(
+            core.AttrDef(
+                "T", "type", "required", choices=("float32", "float64", "float16", "bfloat16")
+            ),
+            core.AttrDef("epsilon", "float", "required"),
+            core.AttrDef("wants_x", "bool", "required"),
+            core.AttrDef("wants_gain", "bool", "required"),
+        ),
+        body=core.Kernel(
+            "rms_norm_grad@c9bb02e6",
+            type_attrs=("T",),
+            scalars=("epsilon", "wants_x", "wants_gain", "n"),
+            operands=("x", "gain", "grad_y", "grad_x", "grad_gain"),
+            axes=("...", "n"),
+            whole_rows=True,
+            cost=10,
+        ),
     ),
-    body=core.Kernel(
-        "rms_norm_grad_gain@cf465ab7",
-        type_attrs=("T",),
-        scalars=("epsilon", "n"),
-        operands=("x", "grad_y", "grad_gain"),
-        axes=("...", "n"),
-        whole_rows=True,
-        cost=3,
-    ),
-    math="1ad0c533dfef5617",
+    seeds={"grad_y": "y"},
+    results={"x": "grad_x", "gain": "grad_gain"},
+    reads={"x": ("x", "gain", "grad_y"), "gain": ("x", "grad_y")},
+    maths={"x": "1786eb4020d7e3cb", "gain": "1ad0c533dfef5617"},
 )
-
-
-def _gradient_of_gain(op: core.Backward) -> object:
-    return op.sum_like(op.fused(_GRADIENT_OF_GAIN, op["x"], op.grad("y")), "gain")
-
 
 _DEFINITION = core.OpDef(
     PACK,
@@ -102,7 +75,7 @@ _DEFINITION = core.OpDef(
         scalars=("epsilon",),
         conditions=(core.Condition("epsilon >= 0", ("epsilon",)),),
     ),
-    gradients={"x": _gradient_of_x, "gain": _gradient_of_gain},
+    gradients={"x": _BACKWARD, "gain": _BACKWARD},
     math="bb594632b459554b",
 )
 

@@ -10,31 +10,31 @@ from opwright.runtime import core
 from .._pack import PACK
 from .._types import FloatT, FloatU
 
-_GRADIENT_OF_FEATURES = core.OpDef(
-    PACK,
-    "SeluGradFeatures",
-    class_name="SeluGradFeatures",
-    inputs=(core.ArgDef("features", "T"), core.ArgDef("grad_activations", "T")),
-    outputs=(core.ArgDef("grad_features", "T"),),
-    attrs=(
-        core.AttrDef(
-            "T", "type", "required", choices=("float32", "float64", "float16", "bfloat16")
+_BACKWARD = core.BackwardKernel(
+    core.OpDef(
+        PACK,
+        "SeluGrad",
+        class_name="SeluGrad",
+        inputs=(core.ArgDef("features", "T"), core.ArgDef("grad_activations", "T")),
+        outputs=(core.ArgDef("grad_features", "T"),),
+        attrs=(
+            core.AttrDef(
+                "T", "type", "required", choices=("float32", "float64", "float16", "bfloat16")
+            ),
+        ),
+        body=core.Kernel(
+            "selu_grad@12de2b57",
+            type_attrs=("T",),
+            scalars=(),
+            operands=("features", "grad_activations", "grad_features"),
+            cost=19,
         ),
     ),
-    body=core.Kernel(
-        "selu_grad_features@f8daf620",
-        type_attrs=("T",),
-        scalars=(),
-        operands=("features", "grad_activations", "grad_features"),
-        cost=21,
-    ),
-    math="3ab3be78e94ed8d9",
+    seeds={"grad_activations": "activations"},
+    results={"features": "grad_features"},
+    reads={"features": ("features", "grad_activations")},
+    maths={"features": "3ab3be78e94ed8d9"},
 )
-
-
-def _gradient_of_features(op: core.Backward) -> object:
-    return op.fused(_GRADIENT_OF_FEATURES, op["features"], op.grad("activations"))
-
 
 _DEFINITION = core.OpDef(
     PACK,
@@ -54,7 +54,7 @@ _DEFINITION = core.OpDef(
         operands=("features", "activations"),
         cost=20,
     ),
-    gradients={"features": _gradient_of_features},
+    gradients={"features": _BACKWARD},
     math="a45cb140d5beef81",
 )
 

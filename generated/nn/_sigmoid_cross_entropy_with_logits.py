@@ -10,59 +10,40 @@ from opwright.runtime import core
 from .._pack import PACK
 from .._types import FloatT, FloatU
 
-_GRADIENT_OF_LABELS = core.OpDef(
-    PACK,
-    "SigmoidCrossEntropyWithLogitsGradLabels",
-    class_name="SigmoidCrossEntropyWithLogitsGradLabels",
-    inputs=(core.ArgDef("logits", "T"), core.ArgDef("grad_loss", "T")),
-    outputs=(core.ArgDef("grad_labels", "T"),),
-    attrs=(
-        core.AttrDef(
-            "T", "type", "required", choices=("float32", "float64", "float16", "bfloat16")
+_BACKWARD = core.BackwardKernel(
+    core.OpDef(
+        PACK,
+        "SigmoidCrossEntropyWithLogitsGrad",
+        class_name="SigmoidCrossEntropyWithLogitsGrad",
+        inputs=(
+            core.ArgDef("labels", "T"),
+            core.ArgDef("logits", "T"),
+            core.ArgDef("grad_loss", "T"),
+        ),
+        outputs=(
+            core.ArgDef("grad_labels", "T", shape_of="labels", wanted_by="wants_labels"),
+            core.ArgDef("grad_logits", "T", shape_of="logits", wanted_by="wants_logits"),
+        ),
+        attrs=(
+            core.AttrDef(
+                "T", "type", "required", choices=("float32", "float64", "float16", "bfloat16")
+            ),
+            core.AttrDef("wants_labels", "bool", "required"),
+            core.AttrDef("wants_logits", "bool", "required"),
+        ),
+        body=core.Kernel(
+            "sigmoid_cross_entropy_with_logits_grad@bd9a27c5",
+            type_attrs=("T",),
+            scalars=("wants_labels", "wants_logits"),
+            operands=("labels", "logits", "grad_loss", "grad_labels", "grad_logits"),
+            cost=25,
         ),
     ),
-    body=core.Kernel(
-        "sigmoid_cross_entropy_with_logits_grad_labels@de5f6e70",
-        type_attrs=("T",),
-        scalars=(),
-        operands=("logits", "grad_loss", "grad_labels"),
-        cost=4,
-    ),
-    math="79b62c7ac35890b6",
+    seeds={"grad_loss": "loss"},
+    results={"labels": "grad_labels", "logits": "grad_logits"},
+    reads={"labels": ("logits", "grad_loss"), "logits": ("labels", "logits", "grad_loss")},
+    maths={"labels": "79b62c7ac35890b6", "logits": "37b766e237781b74"},
 )
-
-
-def _gradient_of_labels(op: core.Backward) -> object:
-    return op.sum_like(op.fused(_GRADIENT_OF_LABELS, op["logits"], op.grad("loss")), "labels")
-
-
-_GRADIENT_OF_LOGITS = core.OpDef(
-    PACK,
-    "SigmoidCrossEntropyWithLogitsGradLogits",
-    class_name="SigmoidCrossEntropyWithLogitsGradLogits",
-    inputs=(core.ArgDef("labels", "T"), core.ArgDef("logits", "T"), core.ArgDef("grad_loss", "T")),
-    outputs=(core.ArgDef("grad_logits", "T"),),
-    attrs=(
-        core.AttrDef(
-            "T", "type", "required", choices=("float32", "float64", "float16", "bfloat16")
-        ),
-    ),
-    body=core.Kernel(
-        "sigmoid_cross_entropy_with_logits_grad_logits@1a18e37f",
-        type_attrs=("T",),
-        scalars=(),
-        operands=("labels", "logits", "grad_loss", "grad_logits"),
-        cost=20,
-    ),
-    math="37b766e237781b74",
-)
-
-
-def _gradient_of_logits(op: core.Backward) -> object:
-    return op.sum_like(
-        op.fused(_GRADIENT_OF_LOGITS, op["labels"], op["logits"], op.grad("loss")), "logits"
-    )
-
 
 _DEFINITION = core.OpDef(
     PACK,
@@ -83,7 +64,7 @@ _DEFINITION = core.OpDef(
         cost=39,
         to_largest=True,
     ),
-    gradients={"labels": _gradient_of_labels, "logits": _gradient_of_logits},
+    gradients={"labels": _BACKWARD, "logits": _BACKWARD},
     math="0e1e93d1df6beb78",
 )
 

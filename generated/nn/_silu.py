@@ -10,31 +10,31 @@ from opwright.runtime import core
 from .._pack import PACK
 from .._types import FloatT, FloatU
 
-_GRADIENT_OF_FEATURES = core.OpDef(
-    PACK,
-    "SiluGradFeatures",
-    class_name="SiluGradFeatures",
-    inputs=(core.ArgDef("features", "T"), core.ArgDef("grad_activations", "T")),
-    outputs=(core.ArgDef("grad_features", "T"),),
-    attrs=(
-        core.AttrDef(
-            "T", "type", "required", choices=("float32", "float64", "float16", "bfloat16")
+_BACKWARD = core.BackwardKernel(
+    core.OpDef(
+        PACK,
+        "SiluGrad",
+        class_name="SiluGrad",
+        inputs=(core.ArgDef("features", "T"), core.ArgDef("grad_activations", "T")),
+        outputs=(core.ArgDef("grad_features", "T"),),
+        attrs=(
+            core.AttrDef(
+                "T", "type", "required", choices=("float32", "float64", "float16", "bfloat16")
+            ),
+        ),
+        body=core.Kernel(
+            "silu_grad@386f6bbd",
+            type_attrs=("T",),
+            scalars=(),
+            operands=("features", "grad_activations", "grad_features"),
+            cost=31,
         ),
     ),
-    body=core.Kernel(
-        "silu_grad_features@12cdc113",
-        type_attrs=("T",),
-        scalars=(),
-        operands=("features", "grad_activations", "grad_features"),
-        cost=34,
-    ),
-    math="6386a5c3a1113b40",
+    seeds={"grad_activations": "activations"},
+    results={"features": "grad_features"},
+    reads={"features": ("features", "grad_activations")},
+    maths={"features": "6386a5c3a1113b40"},
 )
-
-
-def _gradient_of_features(op: core.Backward) -> object:
-    return op.fused(_GRADIENT_OF_FEATURES, op["features"], op.grad("activations"))
-
 
 _DEFINITION = core.OpDef(
     PACK,
@@ -54,7 +54,7 @@ _DEFINITION = core.OpDef(
         operands=("features", "activations"),
         cost=22,
     ),
-    gradients={"features": _gradient_of_features},
+    gradients={"features": _BACKWARD},
     math="f88237f8621d5cf5",
 )
 

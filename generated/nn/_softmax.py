@@ -10,36 +10,36 @@ from opwright.runtime import core
 from .._pack import PACK
 from .._types import FloatT, FloatU
 
-_GRADIENT_OF_LOGITS = core.OpDef(
-    PACK,
-    "SoftmaxGradLogits",
-    class_name="SoftmaxGradLogits",
-    inputs=(
-        core.ArgDef("softmax", "T", shape=("...", "n")),
-        core.ArgDef("grad_softmax", "T", shape=("...", "n")),
-    ),
-    outputs=(core.ArgDef("grad_logits", "T", shape=("...", "n")),),
-    attrs=(
-        core.AttrDef(
-            "T", "type", "required", choices=("float32", "float64", "float16", "bfloat16")
+_BACKWARD = core.BackwardKernel(
+    core.OpDef(
+        PACK,
+        "SoftmaxGrad",
+        class_name="SoftmaxGrad",
+        inputs=(
+            core.ArgDef("softmax", "T", shape=("...", "n")),
+            core.ArgDef("grad_softmax", "T", shape=("...", "n")),
+        ),
+        outputs=(core.ArgDef("grad_logits", "T", shape=("...", "n")),),
+        attrs=(
+            core.AttrDef(
+                "T", "type", "required", choices=("float32", "float64", "float16", "bfloat16")
+            ),
+        ),
+        body=core.Kernel(
+            "softmax_grad@13a73e77",
+            type_attrs=("T",),
+            scalars=(),
+            operands=("softmax", "grad_softmax", "grad_logits"),
+            axes=("...", "n"),
+            whole_rows=True,
+            cost=3,
         ),
     ),
-    body=core.Kernel(
-        "softmax_grad_logits@42299c6d",
-        type_attrs=("T",),
-        scalars=(),
-        operands=("softmax", "grad_softmax", "grad_logits"),
-        axes=("...", "n"),
-        whole_rows=True,
-        cost=3,
-    ),
-    math="a0d95b7ba62bc89b",
+    seeds={"grad_softmax": "softmax"},
+    results={"logits": "grad_logits"},
+    reads={"logits": ("softmax", "grad_softmax")},
+    maths={"logits": "a0d95b7ba62bc89b"},
 )
-
-
-def _gradient_of_logits(op: core.Backward) -> object:
-    return op.fused(_GRADIENT_OF_LOGITS, op["softmax"], op.grad("softmax"))
-
 
 _DEFINITION = core.OpDef(
     PACK,
@@ -62,7 +62,7 @@ _DEFINITION = core.OpDef(
         scratch_rows=1,
         cost=14,
     ),
-    gradients={"logits": _gradient_of_logits},
+    gradients={"logits": _BACKWARD},
     math="5a7a54f24522d62c",
 )
 

@@ -10,87 +10,64 @@ from opwright.runtime import core
 from .._pack import PACK
 from .._types import FloatT, FloatU
 
-_GRADIENT_OF_FEATURES = core.OpDef(
-    PACK,
-    "SoftmaxCrossEntropyWithLogitsGradFeatures",
-    class_name="SoftmaxCrossEntropyWithLogitsGradFeatures",
-    inputs=(
-        core.ArgDef("labels", "T", shape=("...", "n")),
-        core.ArgDef("backprop", "T", shape=("...", "n")),
-        core.ArgDef("grad_loss", "T", shape=("...",)),
-        core.ArgDef("grad_backprop", "T", shape=("...", "n")),
-    ),
-    outputs=(core.ArgDef("grad_features", "T", shape=("...", "n")),),
-    attrs=(
-        core.AttrDef(
-            "T", "type", "required", choices=("float32", "float64", "float16", "bfloat16")
+_BACKWARD = core.BackwardKernel(
+    core.OpDef(
+        PACK,
+        "SoftmaxCrossEntropyWithLogitsGrad",
+        class_name="SoftmaxCrossEntropyWithLogitsGrad",
+        inputs=(
+            core.ArgDef("features", "T", shape=("...", "n")),
+            core.ArgDef("labels", "T", shape=("...", "n")),
+            core.ArgDef("backprop", "T", shape=("...", "n")),
+            core.ArgDef("grad_loss", "T", shape=("...",)),
+            core.ArgDef("grad_backprop", "T", shape=("...", "n")),
+        ),
+        outputs=(
+            core.ArgDef(
+                "grad_features",
+                "T",
+                shape=("...", "n"),
+                shape_of="features",
+                wanted_by="wants_features",
+            ),
+            core.ArgDef(
+                "grad_labels", "T", shape=("...", "n"), shape_of="labels", wanted_by="wants_labels"
+            ),
+        ),
+        attrs=(
+            core.AttrDef(
+                "T", "type", "required", choices=("float32", "float64", "float16", "bfloat16")
+            ),
+            core.AttrDef("wants_features", "bool", "required"),
+            core.AttrDef("wants_labels", "bool", "required"),
+        ),
+        body=core.Kernel(
+            "softmax_cross_entropy_with_logits_grad@8e8d5452",
+            type_attrs=("T",),
+            scalars=("wants_features", "wants_labels"),
+            operands=(
+                "features",
+                "labels",
+                "backprop",
+                "grad_loss",
+                "grad_backprop",
+                "grad_features",
+                "grad_labels",
+            ),
+            axes=("...", "n"),
+            whole_rows=True,
+            row_operands=("grad_loss",),
+            cost=33,
         ),
     ),
-    body=core.Kernel(
-        "softmax_cross_entropy_with_logits_grad_features@fd0b18da",
-        type_attrs=("T",),
-        scalars=(),
-        operands=("labels", "backprop", "grad_loss", "grad_backprop", "grad_features"),
-        axes=("...", "n"),
-        whole_rows=True,
-        row_operands=("grad_loss",),
-        cost=8,
-    ),
-    math="d896cd54939df9ce",
+    seeds={"grad_loss": "loss", "grad_backprop": "backprop"},
+    results={"features": "grad_features", "labels": "grad_labels"},
+    reads={
+        "features": ("labels", "backprop", "grad_loss", "grad_backprop"),
+        "labels": ("features", "labels", "grad_loss", "grad_backprop"),
+    },
+    maths={"features": "d896cd54939df9ce", "labels": "158bf00f395fd130"},
 )
-
-
-def _gradient_of_features(op: core.Backward) -> object:
-    return op.sum_like(
-        op.fused(
-            _GRADIENT_OF_FEATURES,
-            op["labels"],
-            op["backprop"],
-            op.grad("loss"),
-            op.grad("backprop"),
-        ),
-        "features",
-    )
-
-
-_GRADIENT_OF_LABELS = core.OpDef(
-    PACK,
-    "SoftmaxCrossEntropyWithLogitsGradLabels",
-    class_name="SoftmaxCrossEntropyWithLogitsGradLabels",
-    inputs=(
-        core.ArgDef("features", "T", shape=("...", "n")),
-        core.ArgDef("labels", "T", shape=("...", "n")),
-        core.ArgDef("grad_loss", "T", shape=("...",)),
-        core.ArgDef("grad_backprop", "T", shape=("...", "n")),
-    ),
-    outputs=(core.ArgDef("grad_labels", "T", shape=("...", "n")),),
-    attrs=(
-        core.AttrDef(
-            "T", "type", "required", choices=("float32", "float64", "float16", "bfloat16")
-        ),
-    ),
-    body=core.Kernel(
-        "softmax_cross_entropy_with_logits_grad_labels@0bda62d8",
-        type_attrs=("T",),
-        scalars=(),
-        operands=("features", "labels", "grad_loss", "grad_backprop", "grad_labels"),
-        axes=("...", "n"),
-        whole_rows=True,
-        row_operands=("grad_loss",),
-        cost=27,
-    ),
-    math="158bf00f395fd130",
-)
-
-
-def _gradient_of_labels(op: core.Backward) -> object:
-    return op.sum_like(
-        op.fused(
-            _GRADIENT_OF_LABELS, op["features"], op["labels"], op.grad("loss"), op.grad("backprop")
-        ),
-        "labels",
-    )
-
 
 _DEFINITION = core.OpDef(
     PACK,
@@ -121,7 +98,7 @@ _DEFINITION = core.OpDef(
         cost=21,
         to_largest=True,
     ),
-    gradients={"features": _gradient_of_features, "labels": _gradient_of_labels},
+    gradients={"features": _BACKWARD, "labels": _BACKWARD},
     math="4e6ef0cb5b31c3d6",
 )
 

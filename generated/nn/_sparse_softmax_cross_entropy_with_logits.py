@@ -10,49 +10,41 @@ from opwright.runtime import core
 from .._pack import PACK
 from .._types import FloatT, FloatU, IndexT, IndexU
 
-_GRADIENT_OF_FEATURES = core.OpDef(
-    PACK,
-    "SparseSoftmaxCrossEntropyWithLogitsGradFeatures",
-    class_name="SparseSoftmaxCrossEntropyWithLogitsGradFeatures",
-    inputs=(
-        core.ArgDef("labels", "Tlabels", shape=("...",)),
-        core.ArgDef("backprop", "T", shape=("...", "n")),
-        core.ArgDef("grad_loss", "T", shape=("...",)),
-        core.ArgDef("grad_backprop", "T", shape=("...", "n")),
-    ),
-    outputs=(core.ArgDef("grad_features", "T", shape=("...", "n")),),
-    attrs=(
-        core.AttrDef(
-            "T", "type", "required", choices=("float32", "float64", "float16", "bfloat16")
+_BACKWARD = core.BackwardKernel(
+    core.OpDef(
+        PACK,
+        "SparseSoftmaxCrossEntropyWithLogitsGrad",
+        class_name="SparseSoftmaxCrossEntropyWithLogitsGrad",
+        inputs=(
+            core.ArgDef("features", "T", shape=("...", "n")),
+            core.ArgDef("labels", "Tlabels", shape=("...",)),
+            core.ArgDef("backprop", "T", shape=("...", "n")),
+            core.ArgDef("grad_loss", "T", shape=("...",)),
+            core.ArgDef("grad_backprop", "T", shape=("...", "n")),
         ),
-        core.AttrDef("Tlabels", "type", "required", choices=("int32", "int64")),
+        outputs=(core.ArgDef("grad_features", "T", shape=("...", "n"), shape_of="features"),),
+        attrs=(
+            core.AttrDef(
+                "T", "type", "required", choices=("float32", "float64", "float16", "bfloat16")
+            ),
+            core.AttrDef("Tlabels", "type", "required", choices=("int32", "int64")),
+        ),
+        body=core.Kernel(
+            "sparse_softmax_cross_entropy_with_logits_grad@c3dd3704",
+            type_attrs=("T", "Tlabels"),
+            scalars=(),
+            operands=("labels", "backprop", "grad_loss", "grad_backprop", "grad_features"),
+            axes=("...", "n"),
+            whole_rows=True,
+            row_operands=("labels", "grad_loss"),
+            cost=10,
+        ),
     ),
-    body=core.Kernel(
-        "sparse_softmax_cross_entropy_with_logits_grad_features@7beaa70f",
-        type_attrs=("T", "Tlabels"),
-        scalars=(),
-        operands=("labels", "backprop", "grad_loss", "grad_backprop", "grad_features"),
-        axes=("...", "n"),
-        whole_rows=True,
-        row_operands=("labels", "grad_loss"),
-        cost=10,
-    ),
-    math="4e0a61deed7809f3",
+    seeds={"grad_loss": "loss", "grad_backprop": "backprop"},
+    results={"features": "grad_features"},
+    reads={"features": ("labels", "backprop", "grad_loss", "grad_backprop")},
+    maths={"features": "4e0a61deed7809f3"},
 )
-
-
-def _gradient_of_features(op: core.Backward) -> object:
-    return op.sum_like(
-        op.fused(
-            _GRADIENT_OF_FEATURES,
-            op["labels"],
-            op["backprop"],
-            op.grad("loss"),
-            op.grad("backprop"),
-        ),
-        "features",
-    )
-
 
 _DEFINITION = core.OpDef(
     PACK,
@@ -93,7 +85,7 @@ _DEFINITION = core.OpDef(
             core.Condition("n <= 2147483647", ("n",)),
         ),
     ),
-    gradients={"features": _gradient_of_features},
+    gradients={"features": _BACKWARD},
     math="ec42d9f65d628e6d",
 )
 

@@ -10,70 +10,45 @@ from opwright.runtime import core
 from .._pack import PACK
 from .._types import FloatT, FloatU
 
-_GRADIENT_OF_LABELS = core.OpDef(
-    PACK,
-    "SquaredErrorGradLabels",
-    class_name="SquaredErrorGradLabels",
-    inputs=(
-        core.ArgDef("labels", "T"),
-        core.ArgDef("predictions", "T"),
-        core.ArgDef("grad_loss", "T"),
-    ),
-    outputs=(core.ArgDef("grad_labels", "T"),),
-    attrs=(
-        core.AttrDef(
-            "T", "type", "required", choices=("float32", "float64", "float16", "bfloat16")
+_BACKWARD = core.BackwardKernel(
+    core.OpDef(
+        PACK,
+        "SquaredErrorGrad",
+        class_name="SquaredErrorGrad",
+        inputs=(
+            core.ArgDef("labels", "T"),
+            core.ArgDef("predictions", "T"),
+            core.ArgDef("grad_loss", "T"),
+        ),
+        outputs=(
+            core.ArgDef("grad_labels", "T", shape_of="labels", wanted_by="wants_labels"),
+            core.ArgDef(
+                "grad_predictions", "T", shape_of="predictions", wanted_by="wants_predictions"
+            ),
+        ),
+        attrs=(
+            core.AttrDef(
+                "T", "type", "required", choices=("float32", "float64", "float16", "bfloat16")
+            ),
+            core.AttrDef("wants_labels", "bool", "required"),
+            core.AttrDef("wants_predictions", "bool", "required"),
+        ),
+        body=core.Kernel(
+            "squared_error_grad@3a8a22ba",
+            type_attrs=("T",),
+            scalars=("wants_labels", "wants_predictions"),
+            operands=("labels", "predictions", "grad_loss", "grad_labels", "grad_predictions"),
+            cost=9,
         ),
     ),
-    body=core.Kernel(
-        "squared_error_grad_labels@77c9147a",
-        type_attrs=("T",),
-        scalars=(),
-        operands=("labels", "predictions", "grad_loss", "grad_labels"),
-        cost=6,
-    ),
-    math="7bfc1a34757b5aeb",
+    seeds={"grad_loss": "loss"},
+    results={"labels": "grad_labels", "predictions": "grad_predictions"},
+    reads={
+        "labels": ("labels", "predictions", "grad_loss"),
+        "predictions": ("labels", "predictions", "grad_loss"),
+    },
+    maths={"labels": "7bfc1a34757b5aeb", "predictions": "dfe5eed909feccd8"},
 )
-
-
-def _gradient_of_labels(op: core.Backward) -> object:
-    return op.sum_like(
-        op.fused(_GRADIENT_OF_LABELS, op["labels"], op["predictions"], op.grad("loss")), "labels"
-    )
-
-
-_GRADIENT_OF_PREDICTIONS = core.OpDef(
-    PACK,
-    "SquaredErrorGradPredictions",
-    class_name="SquaredErrorGradPredictions",
-    inputs=(
-        core.ArgDef("labels", "T"),
-        core.ArgDef("predictions", "T"),
-        core.ArgDef("grad_loss", "T"),
-    ),
-    outputs=(core.ArgDef("grad_predictions", "T"),),
-    attrs=(
-        core.AttrDef(
-            "T", "type", "required", choices=("float32", "float64", "float16", "bfloat16")
-        ),
-    ),
-    body=core.Kernel(
-        "squared_error_grad_predictions@b2e41e5c",
-        type_attrs=("T",),
-        scalars=(),
-        operands=("labels", "predictions", "grad_loss", "grad_predictions"),
-        cost=5,
-    ),
-    math="dfe5eed909feccd8",
-)
-
-
-def _gradient_of_predictions(op: core.Backward) -> object:
-    return op.sum_like(
-        op.fused(_GRADIENT_OF_PREDICTIONS, op["labels"], op["predictions"], op.grad("loss")),
-        "predictions",
-    )
-
 
 _DEFINITION = core.OpDef(
     PACK,
@@ -94,7 +69,7 @@ _DEFINITION = core.OpDef(
         cost=2,
         to_largest=True,
     ),
-    gradients={"labels": _gradient_of_labels, "predictions": _gradient_of_predictions},
+    gradients={"labels": _BACKWARD, "predictions": _BACKWARD},
     math="4ef0c8b5fc171eca",
 )
 

@@ -10,33 +10,37 @@ from opwright.runtime import core
 from .._pack import PACK
 from .._types import Float32OrFloat64T, Float32OrFloat64U, IndexT, IndexU
 
-_GRADIENT_OF_VALUE = core.OpDef(
-    PACK,
-    "CosineDecayGradValue",
-    class_name="CosineDecayGradValue",
-    inputs=(core.ArgDef("step", "Tstep"), core.ArgDef("grad_scheduled", "T")),
-    outputs=(core.ArgDef("grad_value", "T"),),
-    attrs=(
-        core.AttrDef("T", "type", "required", choices=("float32", "float64")),
-        core.AttrDef("Tstep", "type", "required", choices=("int32", "int64")),
-        core.AttrDef("cycle_steps", "int", "required"),
-        core.AttrDef("alpha", "float", "required"),
-        core.AttrDef("start_step", "int", "required"),
+_BACKWARD = core.BackwardKernel(
+    core.OpDef(
+        PACK,
+        "CosineDecayGrad",
+        class_name="CosineDecayGrad",
+        inputs=(
+            core.ArgDef("value", "T"),
+            core.ArgDef("step", "Tstep"),
+            core.ArgDef("grad_scheduled", "T"),
+        ),
+        outputs=(core.ArgDef("grad_value", "T", shape_of="value"),),
+        attrs=(
+            core.AttrDef("T", "type", "required", choices=("float32", "float64")),
+            core.AttrDef("Tstep", "type", "required", choices=("int32", "int64")),
+            core.AttrDef("cycle_steps", "int", "required"),
+            core.AttrDef("alpha", "float", "required"),
+            core.AttrDef("start_step", "int", "required"),
+        ),
+        body=core.Kernel(
+            "cosine_decay_grad@6c3328fa",
+            type_attrs=("T", "Tstep"),
+            scalars=("cycle_steps", "alpha", "start_step"),
+            operands=("step", "grad_scheduled", "grad_value"),
+            cost=39,
+        ),
     ),
-    body=core.Kernel(
-        "cosine_decay_grad_value@5a721095",
-        type_attrs=("T", "Tstep"),
-        scalars=("cycle_steps", "alpha", "start_step"),
-        operands=("step", "grad_scheduled", "grad_value"),
-        cost=39,
-    ),
-    math="f54876b9f364540f",
+    seeds={"grad_scheduled": "scheduled"},
+    results={"value": "grad_value"},
+    reads={"value": ("step", "grad_scheduled")},
+    maths={"value": "f54876b9f364540f"},
 )
-
-
-def _gradient_of_value(op: core.Backward) -> object:
-    return op.sum_like(op.fused(_GRADIENT_OF_VALUE, op["step"], op.grad("scheduled")), "value")
-
 
 _DEFINITION = core.OpDef(
     PACK,
@@ -65,7 +69,7 @@ _DEFINITION = core.OpDef(
         scalars=("cycle_steps",),
         conditions=(core.Condition("cycle_steps > 0", ("cycle_steps",)),),
     ),
-    gradients={"value": _gradient_of_value},
+    gradients={"value": _BACKWARD},
     math="2e2b3b6f2a967ac0",
 )
 

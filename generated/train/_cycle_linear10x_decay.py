@@ -10,32 +10,36 @@ from opwright.runtime import core
 from .._pack import PACK
 from .._types import Float32OrFloat64T, Float32OrFloat64U, IndexT, IndexU
 
-_GRADIENT_OF_VALUE = core.OpDef(
-    PACK,
-    "CycleLinear10xDecayGradValue",
-    class_name="CycleLinear10xDecayGradValue",
-    inputs=(core.ArgDef("step", "Tstep"), core.ArgDef("grad_scheduled", "T")),
-    outputs=(core.ArgDef("grad_value", "T"),),
-    attrs=(
-        core.AttrDef("T", "type", "required", choices=("float32", "float64")),
-        core.AttrDef("Tstep", "type", "required", choices=("int32", "int64")),
-        core.AttrDef("cycle_steps", "int", "required"),
-        core.AttrDef("start_step", "int", "required"),
+_BACKWARD = core.BackwardKernel(
+    core.OpDef(
+        PACK,
+        "CycleLinear10xDecayGrad",
+        class_name="CycleLinear10xDecayGrad",
+        inputs=(
+            core.ArgDef("value", "T"),
+            core.ArgDef("step", "Tstep"),
+            core.ArgDef("grad_scheduled", "T"),
+        ),
+        outputs=(core.ArgDef("grad_value", "T", shape_of="value"),),
+        attrs=(
+            core.AttrDef("T", "type", "required", choices=("float32", "float64")),
+            core.AttrDef("Tstep", "type", "required", choices=("int32", "int64")),
+            core.AttrDef("cycle_steps", "int", "required"),
+            core.AttrDef("start_step", "int", "required"),
+        ),
+        body=core.Kernel(
+            "cycle_linear10x_decay_grad@e68c4da0",
+            type_attrs=("T", "Tstep"),
+            scalars=("cycle_steps", "start_step"),
+            operands=("step", "grad_scheduled", "grad_value"),
+            cost=55,
+        ),
     ),
-    body=core.Kernel(
-        "cycle_linear10x_decay_grad_value@8c327dd6",
-        type_attrs=("T", "Tstep"),
-        scalars=("cycle_steps", "start_step"),
-        operands=("step", "grad_scheduled", "grad_value"),
-        cost=57,
-    ),
-    math="61715b493e0cef79",
+    seeds={"grad_scheduled": "scheduled"},
+    results={"value": "grad_value"},
+    reads={"value": ("step", "grad_scheduled")},
+    maths={"value": "61715b493e0cef79"},
 )
-
-
-def _gradient_of_value(op: core.Backward) -> object:
-    return op.sum_like(op.fused(_GRADIENT_OF_VALUE, op["step"], op.grad("scheduled")), "value")
-
 
 _DEFINITION = core.OpDef(
     PACK,
@@ -63,7 +67,7 @@ _DEFINITION = core.OpDef(
         scalars=("cycle_steps",),
         conditions=(core.Condition("cycle_steps > 0", ("cycle_steps",)),),
     ),
-    gradients={"value": _gradient_of_value},
+    gradients={"value": _BACKWARD},
     math="f364ff3bef53446c",
 )
 

@@ -10,102 +10,53 @@ from opwright.runtime import core
 from .._pack import PACK
 from .._types import FloatT, FloatU
 
-_GRADIENT_OF_X = core.OpDef(
-    PACK,
-    "LimitNormGradX",
-    class_name="LimitNormGradX",
-    inputs=(
-        core.ArgDef("norm", "float64", shape=()),
-        core.ArgDef("max_norm", "float64", shape=()),
-        core.ArgDef("grad_y", "T"),
-    ),
-    outputs=(core.ArgDef("grad_x", "T"),),
-    attrs=(
-        core.AttrDef(
-            "T", "type", "required", choices=("float32", "float64", "float16", "bfloat16")
+_BACKWARD = core.BackwardKernel(
+    core.OpDef(
+        PACK,
+        "LimitNormGrad",
+        class_name="LimitNormGrad",
+        inputs=(
+            core.ArgDef("x", "T"),
+            core.ArgDef("norm", "float64", shape=()),
+            core.ArgDef("max_norm", "float64", shape=()),
+            core.ArgDef("grad_y", "T"),
+        ),
+        outputs=(
+            core.ArgDef("grad_x", "T", wanted_by="wants_x"),
+            core.ArgDef("grad_norm", "float64", shape=(), shape_of="norm", wanted_by="wants_norm"),
+            core.ArgDef(
+                "grad_max_norm",
+                "float64",
+                shape=(),
+                shape_of="max_norm",
+                wanted_by="wants_max_norm",
+            ),
+        ),
+        attrs=(
+            core.AttrDef(
+                "T", "type", "required", choices=("float32", "float64", "float16", "bfloat16")
+            ),
+            core.AttrDef("wants_x", "bool", "required"),
+            core.AttrDef("wants_norm", "bool", "required"),
+            core.AttrDef("wants_max_norm", "bool", "required"),
+        ),
+        body=core.Kernel(
+            "limit_norm_grad@08c5766a",
+            type_attrs=("T",),
+            scalars=("norm", "max_norm", "wants_x", "wants_norm", "wants_max_norm"),
+            operands=("x", "grad_y", "grad_x", "grad_norm", "grad_max_norm"),
+            cost=22,
         ),
     ),
-    body=core.Kernel(
-        "limit_norm_grad_x@072bfebc",
-        type_attrs=("T",),
-        scalars=("norm", "max_norm"),
-        operands=("grad_y", "grad_x"),
-        cost=3,
-    ),
-    math="7be84afa91a856de",
+    seeds={"grad_y": "y"},
+    results={"x": "grad_x", "norm": "grad_norm", "max_norm": "grad_max_norm"},
+    reads={
+        "x": ("norm", "max_norm", "grad_y"),
+        "norm": ("x", "norm", "max_norm", "grad_y"),
+        "max_norm": ("x", "norm", "max_norm", "grad_y"),
+    },
+    maths={"x": "7be84afa91a856de", "norm": "6ab2508639777cb2", "max_norm": "05283e56b7917e6d"},
 )
-
-
-def _gradient_of_x(op: core.Backward) -> object:
-    return op.fused(_GRADIENT_OF_X, op["norm"], op["max_norm"], op.grad("y"))
-
-
-_GRADIENT_OF_NORM = core.OpDef(
-    PACK,
-    "LimitNormGradNorm",
-    class_name="LimitNormGradNorm",
-    inputs=(
-        core.ArgDef("x", "T"),
-        core.ArgDef("norm", "float64", shape=()),
-        core.ArgDef("max_norm", "float64", shape=()),
-        core.ArgDef("grad_y", "T"),
-    ),
-    outputs=(core.ArgDef("grad_norm", "float64"),),
-    attrs=(
-        core.AttrDef(
-            "T", "type", "required", choices=("float32", "float64", "float16", "bfloat16")
-        ),
-    ),
-    body=core.Kernel(
-        "limit_norm_grad_norm@dc996638",
-        type_attrs=("T",),
-        scalars=("norm", "max_norm"),
-        operands=("x", "grad_y", "grad_norm"),
-        cost=11,
-    ),
-    math="6ab2508639777cb2",
-)
-
-
-def _gradient_of_norm(op: core.Backward) -> object:
-    return op.sum_like(
-        op.fused(_GRADIENT_OF_NORM, op["x"], op["norm"], op["max_norm"], op.grad("y")), "norm"
-    )
-
-
-_GRADIENT_OF_MAX_NORM = core.OpDef(
-    PACK,
-    "LimitNormGradMaxNorm",
-    class_name="LimitNormGradMaxNorm",
-    inputs=(
-        core.ArgDef("x", "T"),
-        core.ArgDef("norm", "float64", shape=()),
-        core.ArgDef("max_norm", "float64", shape=()),
-        core.ArgDef("grad_y", "T"),
-    ),
-    outputs=(core.ArgDef("grad_max_norm", "float64"),),
-    attrs=(
-        core.AttrDef(
-            "T", "type", "required", choices=("float32", "float64", "float16", "bfloat16")
-        ),
-    ),
-    body=core.Kernel(
-        "limit_norm_grad_max_norm@05ad7fb2",
-        type_attrs=("T",),
-        scalars=("norm", "max_norm"),
-        operands=("x", "grad_y", "grad_max_norm"),
-        cost=9,
-    ),
-    math="05283e56b7917e6d",
-)
-
-
-def _gradient_of_max_norm(op: core.Backward) -> object:
-    return op.sum_like(
-        op.fused(_GRADIENT_OF_MAX_NORM, op["x"], op["norm"], op["max_norm"], op.grad("y")),
-        "max_norm",
-    )
-
 
 _DEFINITION = core.OpDef(
     PACK,
@@ -135,7 +86,7 @@ _DEFINITION = core.OpDef(
         scalars=("max_norm",),
         conditions=(core.Condition("max_norm >= 0", ("max_norm",)),),
     ),
-    gradients={"x": _gradient_of_x, "norm": _gradient_of_norm, "max_norm": _gradient_of_max_norm},
+    gradients={"x": _BACKWARD, "norm": _BACKWARD, "max_norm": _BACKWARD},
     math="74fff105b2e75a34",
 )
 

@@ -10,34 +10,38 @@ from opwright.runtime import core
 from .._pack import PACK
 from .._types import Float32OrFloat64T, Float32OrFloat64U, IndexT, IndexU
 
-_GRADIENT_OF_VALUE = core.OpDef(
-    PACK,
-    "RsqrtDecayGradValue",
-    class_name="RsqrtDecayGradValue",
-    inputs=(core.ArgDef("step", "Tstep"), core.ArgDef("grad_scheduled", "T")),
-    outputs=(core.ArgDef("grad_value", "T"),),
-    attrs=(
-        core.AttrDef("T", "type", "required", choices=("float32", "float64")),
-        core.AttrDef("Tstep", "type", "required", choices=("int32", "int64")),
-        core.AttrDef("decay_factor", "float", "required"),
-        core.AttrDef("decay_threshold", "float", "required"),
-        core.AttrDef("decay_steps", "int", "required"),
-        core.AttrDef("start_step", "int", "required"),
+_BACKWARD = core.BackwardKernel(
+    core.OpDef(
+        PACK,
+        "RsqrtDecayGrad",
+        class_name="RsqrtDecayGrad",
+        inputs=(
+            core.ArgDef("value", "T"),
+            core.ArgDef("step", "Tstep"),
+            core.ArgDef("grad_scheduled", "T"),
+        ),
+        outputs=(core.ArgDef("grad_value", "T", shape_of="value"),),
+        attrs=(
+            core.AttrDef("T", "type", "required", choices=("float32", "float64")),
+            core.AttrDef("Tstep", "type", "required", choices=("int32", "int64")),
+            core.AttrDef("decay_factor", "float", "required"),
+            core.AttrDef("decay_threshold", "float", "required"),
+            core.AttrDef("decay_steps", "int", "required"),
+            core.AttrDef("start_step", "int", "required"),
+        ),
+        body=core.Kernel(
+            "rsqrt_decay_grad@b01a9de2",
+            type_attrs=("T", "Tstep"),
+            scalars=("decay_factor", "decay_threshold", "decay_steps", "start_step"),
+            operands=("step", "grad_scheduled", "grad_value"),
+            cost=21,
+        ),
     ),
-    body=core.Kernel(
-        "rsqrt_decay_grad_value@41b40f37",
-        type_attrs=("T", "Tstep"),
-        scalars=("decay_factor", "decay_threshold", "decay_steps", "start_step"),
-        operands=("step", "grad_scheduled", "grad_value"),
-        cost=23,
-    ),
-    math="e55029c4f312a7a2",
+    seeds={"grad_scheduled": "scheduled"},
+    results={"value": "grad_value"},
+    reads={"value": ("step", "grad_scheduled")},
+    maths={"value": "e55029c4f312a7a2"},
 )
-
-
-def _gradient_of_value(op: core.Backward) -> object:
-    return op.sum_like(op.fused(_GRADIENT_OF_VALUE, op["step"], op.grad("scheduled")), "value")
-
 
 _DEFINITION = core.OpDef(
     PACK,
@@ -70,7 +74,7 @@ _DEFINITION = core.OpDef(
             core.Condition("decay_steps > 0", ("decay_steps",)),
         ),
     ),
-    gradients={"value": _gradient_of_value},
+    gradients={"value": _BACKWARD},
     math="8aab4ef8be6fb8e6",
 )
 

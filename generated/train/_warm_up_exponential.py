@@ -10,32 +10,36 @@ from opwright.runtime import core
 from .._pack import PACK
 from .._types import Float32OrFloat64T, Float32OrFloat64U, IndexT, IndexU
 
-_GRADIENT_OF_VALUE = core.OpDef(
-    PACK,
-    "WarmUpExponentialGradValue",
-    class_name="WarmUpExponentialGradValue",
-    inputs=(core.ArgDef("step", "Tstep"), core.ArgDef("grad_scheduled", "T")),
-    outputs=(core.ArgDef("grad_value", "T"),),
-    attrs=(
-        core.AttrDef("T", "type", "required", choices=("float32", "float64")),
-        core.AttrDef("Tstep", "type", "required", choices=("int32", "int64")),
-        core.AttrDef("warm_up_steps", "int", "required"),
-        core.AttrDef("warm_up_factor", "float", "required"),
+_BACKWARD = core.BackwardKernel(
+    core.OpDef(
+        PACK,
+        "WarmUpExponentialGrad",
+        class_name="WarmUpExponentialGrad",
+        inputs=(
+            core.ArgDef("value", "T"),
+            core.ArgDef("step", "Tstep"),
+            core.ArgDef("grad_scheduled", "T"),
+        ),
+        outputs=(core.ArgDef("grad_value", "T", shape_of="value"),),
+        attrs=(
+            core.AttrDef("T", "type", "required", choices=("float32", "float64")),
+            core.AttrDef("Tstep", "type", "required", choices=("int32", "int64")),
+            core.AttrDef("warm_up_steps", "int", "required"),
+            core.AttrDef("warm_up_factor", "float", "required"),
+        ),
+        body=core.Kernel(
+            "warm_up_exponential_grad@b3df7661",
+            type_attrs=("T", "Tstep"),
+            scalars=("warm_up_steps", "warm_up_factor"),
+            operands=("step", "grad_scheduled", "grad_value"),
+            cost=70,
+        ),
     ),
-    body=core.Kernel(
-        "warm_up_exponential_grad_value@b6702918",
-        type_attrs=("T", "Tstep"),
-        scalars=("warm_up_steps", "warm_up_factor"),
-        operands=("step", "grad_scheduled", "grad_value"),
-        cost=70,
-    ),
-    math="45a9a53db652a8e3",
+    seeds={"grad_scheduled": "scheduled"},
+    results={"value": "grad_value"},
+    reads={"value": ("step", "grad_scheduled")},
+    maths={"value": "45a9a53db652a8e3"},
 )
-
-
-def _gradient_of_value(op: core.Backward) -> object:
-    return op.sum_like(op.fused(_GRADIENT_OF_VALUE, op["step"], op.grad("scheduled")), "value")
-
 
 _DEFINITION = core.OpDef(
     PACK,
@@ -66,7 +70,7 @@ _DEFINITION = core.OpDef(
             core.Condition("warm_up_factor > 0", ("warm_up_factor",)),
         ),
     ),
-    gradients={"value": _gradient_of_value},
+    gradients={"value": _BACKWARD},
     math="bc4623b98cf32359",
 )
 

@@ -10,32 +10,36 @@ from opwright.runtime import core
 from .._pack import PACK
 from .._types import Float32OrFloat64T, Float32OrFloat64U, IndexT, IndexU
 
-_GRADIENT_OF_VALUE = core.OpDef(
-    PACK,
-    "WarmUpLinearGradValue",
-    class_name="WarmUpLinearGradValue",
-    inputs=(core.ArgDef("step", "Tstep"), core.ArgDef("grad_scheduled", "T")),
-    outputs=(core.ArgDef("grad_value", "T"),),
-    attrs=(
-        core.AttrDef("T", "type", "required", choices=("float32", "float64")),
-        core.AttrDef("Tstep", "type", "required", choices=("int32", "int64")),
-        core.AttrDef("warm_up_steps", "int", "required"),
-        core.AttrDef("warm_up_offset", "float", "required"),
+_BACKWARD = core.BackwardKernel(
+    core.OpDef(
+        PACK,
+        "WarmUpLinearGrad",
+        class_name="WarmUpLinearGrad",
+        inputs=(
+            core.ArgDef("value", "T"),
+            core.ArgDef("step", "Tstep"),
+            core.ArgDef("grad_scheduled", "T"),
+        ),
+        outputs=(core.ArgDef("grad_value", "T", shape_of="value"),),
+        attrs=(
+            core.AttrDef("T", "type", "required", choices=("float32", "float64")),
+            core.AttrDef("Tstep", "type", "required", choices=("int32", "int64")),
+            core.AttrDef("warm_up_steps", "int", "required"),
+            core.AttrDef("warm_up_offset", "float", "required"),
+        ),
+        body=core.Kernel(
+            "warm_up_linear_grad@3d951238",
+            type_attrs=("T", "Tstep"),
+            scalars=("warm_up_steps", "warm_up_offset"),
+            operands=("step", "grad_scheduled", "grad_value"),
+            cost=13,
+        ),
     ),
-    body=core.Kernel(
-        "warm_up_linear_grad_value@3a35c9cd",
-        type_attrs=("T", "Tstep"),
-        scalars=("warm_up_steps", "warm_up_offset"),
-        operands=("step", "grad_scheduled", "grad_value"),
-        cost=15,
-    ),
-    math="7b0e8920821e344f",
+    seeds={"grad_scheduled": "scheduled"},
+    results={"value": "grad_value"},
+    reads={"value": ("step", "grad_scheduled")},
+    maths={"value": "7b0e8920821e344f"},
 )
-
-
-def _gradient_of_value(op: core.Backward) -> object:
-    return op.sum_like(op.fused(_GRADIENT_OF_VALUE, op["step"], op.grad("scheduled")), "value")
-
 
 _DEFINITION = core.OpDef(
     PACK,
@@ -62,7 +66,7 @@ _DEFINITION = core.OpDef(
         scalars=("warm_up_steps",),
         conditions=(core.Condition("warm_up_steps >= 0", ("warm_up_steps",)),),
     ),
-    gradients={"value": _gradient_of_value},
+    gradients={"value": _BACKWARD},
     math="a0d2b24dd6ffc28b",
 )
 

@@ -111,7 +111,7 @@ def command_parser() -> argparse.ArgumentParser:
 
     specs(command("list", ".specs:list_ops", "list ops with their summaries"), optional=True)
     one_op(
-        command("explain", ".explain:explain", "show an op's signature, formula, gradient and C")
+        command("explain", ".explain:explain", "show an op's formula, gradient, loops, cost and C")
     )
 
     bench = command(
@@ -120,6 +120,15 @@ def command_parser() -> argparse.ArgumentParser:
     one_op(bench)
     bench.add_argument(
         "--shape", type=_shape, default=(1024, 1024), help="of the tensors (default: 1024,1024)"
+    )
+    bench.add_argument(
+        "--size",
+        type=_size,
+        action="append",
+        default=[],
+        dest="sizes",
+        metavar="AXIS=N",
+        help="the size of one named axis",
     )
 
     diff = command(
@@ -136,6 +145,13 @@ def command_parser() -> argparse.ArgumentParser:
 
     command("schema", ".specs:schema", "print the JSON Schema of spec files, for editors")
     return parser
+
+
+def _size(text: str) -> tuple[str, int]:
+    axis, _, size = text.partition("=")
+    if not size.isdecimal() or not 0 < int(size) <= _MAX_ELEMENTS:
+        raise argparse.ArgumentTypeError(f"expected an axis and its size, as n=64, found {text!r}")
+    return axis, int(size)
 
 
 def _shape(text: str) -> tuple[int, ...]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import statistics
 import time
 from collections.abc import Callable, Mapping
@@ -14,9 +15,11 @@ from typing import Any
 
 import numpy as np
 
-from ..generator.analysis import analyse
+from ..generator.analysis import Family, analyse
+from ..generator.diagnostics import unknown
 from ..generator.errors import OpwrightError
-from ..generator.lower.evaluate import evaluate
+from ..generator.lower.evaluate import bind, evaluate, sized_axes
+from ..generator.lower.program import Program
 from ..generator.spec.examples import example_dtypes
 from ..generator.spec.files import read_specs
 from ..generator.spec.model import LEADING, Op
@@ -32,6 +35,8 @@ from .lookup import chosen_types, find_op
 
 _ROUNDS = 7
 _SECONDS_A_TURN = 0.04
+_OTHER_SIZE = 8  # wished for an axis that the command line leaves open
+_MAX_NUMPY_ELEMENTS = 1 << 26
 
 
 def test(path: Path, keyword: str) -> bool:
@@ -52,15 +57,20 @@ def test(path: Path, keyword: str) -> bool:
     return not failed
 
 
-def bench(name: str, path: Path, dtype: str | None, shape: tuple[int, ...]) -> bool:
+def bench(
+    name: str, path: Path, dtype: str | None, shape: tuple[int, ...], sizes: list[tuple[str, int]]
+) -> bool:
     family, op = find_op(name, path)
     cls = import_module(f"{_package(path).__name__}._pack").PACK.op_class(op.name)
     types = chosen_types(op, dtype)
     fixed = {attr.name: attr.default for attr in op.signature.options} | types
     subject = Subject(family, op, cls, (calls.get_isa(),))
-    scenario = Scenario(shape, "fractions")
+    axes = _named_axes(family, op)
+    for axis in (axis for axis, _ in sizes if axis not in axes):
+        raise OpwrightError(unknown("axis", axis, axes))
+    named, rest = _split_shape(family, op, shape)
     made_up = Inputs(subject, generator_for(op.name)).draw(
-        fixed | _named_sizes(op, shape), scenario
+        fixed | named | dict(sizes), Scenario(rest, "fractions")
     )
     ops = Accessor.create()
     call = _accepted(made_up, types, ops)
@@ -68,7 +78,8 @@ def bench(name: str, path: Path, dtype: str | None, shape: tuple[int, ...]) -> b
     results = live.build(ops)[1]
 
     sides: dict[str, Callable[[], object]] = {"opwright": live.builder(ops)}
-    if family.program:
+    values = bind(op.signature, {**call.attrs, **call.inputs}) if family.program else {}
+    if family.program and _fits_numpy(family.program, call, values):
         sides["NumPy"] = lambda: evaluate(family, op, call.inputs, call.attrs)
     seconds = _median_seconds(sides)
     moved = _bytes_moved(call, {label: np.asarray(value) for label, value in results.items()})
@@ -78,24 +89,59 @@ def bench(name: str, path: Path, dtype: str | None, shape: tuple[int, ...]) -> b
     print(
         f"{op.name}: {dtypes}, shape {largest}, {calls.get_isa()}, {threads} thread{'s' * (threads > 1)}"
     )
+    if family.program and family.program.is_nest and axes:
+        print("Sizes:", *(f"{axis}={int(values[axis])}" for axis in axes))
     if call is not made_up:
         taken_over = [*call.inputs.items(), *call.attrs.items()][1:]
         print("From an example:", *(f"{k}={np.asarray(v).tolist()}" for k, v in taken_over))
     for side, taken in seconds.items():
         print(f"{side:10}{taken * 1e6:12,.1f} us{moved / taken / 1e9:10.2f} GB/s")
-    if family.program:
+    if "NumPy" in seconds:
         print(f"opwright is {seconds['NumPy'] / seconds['opwright']:.1f}x as fast")
+    elif family.program:
+        print("NumPy is left out: it would store intermediate values that are too large.")
     else:
         print("Only a 'kernel' has a formula for NumPy to evaluate.")
     return True
 
 
-def _named_sizes(op: Op, shape: tuple[int, ...]) -> dict[str, Any]:
-    """`shape` gives the sizes of the first input, if that names just as many."""
-    dims = next((arg.shape for arg in op.signature.inputs), None) or ()
-    if len(dims) != len(shape) or LEADING in dims:
-        return {}
-    return {dim: size for dim, size in zip(dims, shape, strict=True) if isinstance(dim, str)}
+def _named_axes(family: Family, op: Op) -> list[str]:
+    """Those whose sizes a call chooses."""
+    axes = map(op.own_name, sized_axes(family.program)) if family.program else op.signature.dims
+    return [axis for axis in axes if axis not in (e.name for e in op.signature.dim_entries)]
+
+
+def _split_shape(
+    family: Family, op: Op, shape: tuple[int, ...]
+) -> tuple[dict[str, int], tuple[int, ...]]:
+    """The sizes that `shape` gives the first input's axes if it fits them, and a `Scenario`'s."""
+    first = next(iter(op.signature.inputs), None)
+    if first is None or first.shape is None:
+        return {}, shape
+    leading = len(shape) - len(first.named_axes)
+    is_nest = bool(family.program and family.program.is_nest)
+    if leading < 0 or (leading and not (is_nest and LEADING in first.shape)):
+        return {}, shape
+    pairs = zip(first.named_axes, shape[leading:], strict=True)
+    named = {dim: size for dim, size in pairs if isinstance(dim, str)}
+    if family.program and is_nest and family.program.layout.axes != (LEADING,):
+        return named, (*shape[:leading], _OTHER_SIZE)
+    return named, shape
+
+
+def _fits_numpy(program: Program, call: Call, values: Mapping[str, Any]) -> bool:
+    """Whether no value is far larger than the tensors, since the evaluator stores each whole."""
+    op, tensors = call.subject.op, call.tensors
+    sizes = {axis: int(values[op.own_name(axis)]) for axis in sized_axes(program)}
+    leading = (
+        np.shape(tensors[name])[: np.ndim(tensors[name]) - len(axes) + 1]
+        for name, axes in ((op.own_name(k), v) for k, v in program.layout.shapes.items())
+        if LEADING in axes and name in tensors
+    )
+    sizes[LEADING] = max(map(math.prod, leading), default=1)
+    most = max([_MAX_NUMPY_ELEMENTS, *map(np.size, tensors.values())])
+    nodes = program.instances[0].nodes
+    return all(math.prod(sizes.get(a.rstrip("'"), 1) for a in n.axes) <= most for n in nodes)
 
 
 def _accepted(made_up: Call, types: Mapping[str, str], ops: Accessor) -> Call:

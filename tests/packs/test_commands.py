@@ -150,6 +150,16 @@ def test_bench_gives_named_sizes_the_shape(run, tmp_path):
     assert "shape (2, 7)" in run("bench", "Scale", spec, "--shape", "7")
 
 
+def test_bench_sizes_each_axis_of_a_nest(run, tmp_path):
+    inputs, kernel = '{x: "T[..., m, d]", z: "T[n, d]"}', "y = sum(x * z, d, n)"
+    spec = saved(tmp_path, scale(inputs=inputs, outputs='{y: "T[..., m]"}', kernel=kernel))
+    text = run("bench", "Scale", spec, "--shape", "3,20,10", "--size", "n=7")
+    assert "shape (3, 20, 10)" in text and "Sizes: d=10 m=20 n=7\n" in text and "as fast" in text
+    text = run("bench", "Scale", spec, "--shape", "2,1024,64", "--size", "n=1024")
+    assert "NumPy is left out" in text
+    assert "unknown axis 'k'" in run("bench", "Scale", spec, "--size", "k=7", code=1)
+
+
 def test_bench_takes_what_it_cannot_make_up_from_an_example(run):
     text = run("bench", "Sum", "--shape", "500,1000")
     assert "From an example: reduction_indices=0\n" in text

@@ -26,7 +26,7 @@ def outline(program: Program, instance: Instance) -> str:
     cost = textwrap.wrap(_polynomial(work), _WIDTH - 4)
     parts = {
         "loops": loops,
-        "stored": stored or ["nothing but single numbers"],
+        "stored": stored or ["no intermediate array"],
         "cost, roughly, in additions": [line.replace("*", " * ") for line in cost],
     }
     return "\n".join(line for title, lines in parts.items() for line in _under(title, lines))

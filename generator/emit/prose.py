@@ -26,6 +26,14 @@ def sizes(op: Op) -> list[str]:
     return [f"{entry.name} = {entry.size}" for entry in op.signature.dim_entries]
 
 
+def axes(op: Op) -> list[str]:
+    """What a reader needs to follow a formula that has several axes."""
+    args, found = op.signature.args, sizes(op)
+    if len({axis for arg in args for axis in arg.named_axes}) < 2 and not found:
+        return []
+    return [*(f"{arg.name}: {arg.spelled_type}" for arg in args), *found]
+
+
 def arg_doc(arg: Arg) -> str:
     return arg.doc if arg.default is None else f"{arg.doc} Default: {arg.default!r}.".strip()
 

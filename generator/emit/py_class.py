@@ -195,10 +195,13 @@ def _inputs_fields(op: Op, types: Annotations) -> tuple[Member, ...]:
 
 def _class_doc(op: Op) -> str:
     formula, conditions = prose.formula(op), prose.requirements(op)
+    axes = prose.axes(op) if formula else []
     return docstring(
         fill(op.summary, 4),
         *paragraphs(op.description, 4),
         fill(prose.form_note(op), 4),
+        "The axes::" if axes else "",
+        textwrap.indent("\n".join(axes), "    "),
         formula and f"The {'rule' if op.signature.refs else 'formula'}::",
         textwrap.indent(formula, "    "),
         "Requires::" if conditions else "",

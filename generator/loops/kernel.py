@@ -53,9 +53,9 @@ class Kernel:
 
     def label(self, node: Node) -> Label:
         """One that a rewrite has made is called after an argument, and not after a condition."""
-        args = node.args[1:] if node.op == SELECT else node.args
+        args = node.args[:0:-1] if node.op == SELECT else node.args
         known = (self.labels[each] for each in (node, *args) if each in self.labels)
-        return next(known, None) or (self.label(node.args[-1]) if node.args else Label("value", ""))
+        return next(known, None) or (self.label(args[-1]) if args else Label("value", ""))
 
     def in_order(self, axes: Iterable[Axis]) -> tuple[Axis, ...]:
         """As the tensors have them, where those agree."""

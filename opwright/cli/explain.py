@@ -11,6 +11,7 @@ from ..generator.analysis import Family
 from ..generator.emit import prose
 from ..generator.emit.c_unit import c_pages, unit_of
 from ..generator.emit.formula import formula_of
+from ..generator.emit.outline import outline
 from ..generator.emit.reference import call_signature, gradient_notes
 from ..generator.emit.render import render
 from ..generator.ir.dtypes import DTYPES, DType
@@ -27,10 +28,15 @@ def explain(name: str, path: Path, dtype: str | None) -> bool:
     body = op.rule.body
     sections = {
         "Signature": "\n".join([call_signature(op), "", *_declarations(op)]),
+        "Sizes": "\n".join(prose.sizes(op)),
         "Requires": "\n".join(prose.requirements(op)),
         "Formula": prose.formula(op),
         "Python body": body.target if isinstance(body, PythonBody) else "",
+        "Forward pass": _outline(family.program),
         "Gradient": "\n".join(_gradients(family)),
+        "Backward pass, with every gradient wanted": _outline(
+            family.backward and family.backward.program
+        ),
         "C": _c(family),
     }
     for title, text in sections.items():
@@ -41,7 +47,7 @@ def explain(name: str, path: Path, dtype: str | None) -> bool:
 
 def _declarations(op: Op) -> Iterator[str]:
     signature = op.signature
-    rows = [("input", arg.name, arg.spelled_type, arg.doc) for arg in signature.inputs]
+    rows = [("input", arg.name, arg.spelled_type, prose.arg_doc(arg)) for arg in signature.inputs]
     rows += [("output", arg.name, arg.spelled_type, arg.doc) for arg in signature.outputs]
     for attr in signature.attrs:
         values = ", ".join(map(str, attr.choices or ())) if attr.role == "inferred" else ""
@@ -54,11 +60,16 @@ def _declarations(op: Op) -> Iterator[str]:
 
 
 def _gradients(family: Family) -> Iterator[str]:
-    for name, note in gradient_notes(family).items():
-        yield f"# {name}: {note}"
+    notes = gradient_notes(family)
+    for note in dict.fromkeys(notes.values()):
+        yield f"# {', '.join(name for name in notes if notes[name] == note)}: {note}"
     if family.backward:
         yield "# each is then summed over any axes along which its input was broadcast"
         yield formula_of(family.backward.program.instances[0])
+
+
+def _outline(program: Program | None) -> str:
+    return outline(program, program.instances[0]) if program else ""
 
 
 def _c(family: Family) -> str:

@@ -1,7 +1,7 @@
 """Digests, `diff`, warnings and reference pages know loops, subscripts, `dims` and defaults."""
 
 import pytest
-from spec_helpers import families, spec
+from spec_helpers import families, rendered, spec
 
 from opwright.generator.compatibility import compare
 from opwright.generator.emit.reference import reference_pages
@@ -94,3 +94,8 @@ def test_the_reference_page_gives_sizes_and_defaults():
     page = render(reference_pages(families(SCAN))[1])
     for text in ("ops.foo(x, ids, b=None)", "`e = 2 * d`", "Default: 0.0.", "for i in arange(t):"):
         assert text in page
+
+
+def test_the_docstring_gives_the_axes_that_the_formula_names():
+    text = rendered(SCAN, "_ungrouped/_foo.py")
+    assert "x: T[t, d]" in text and "e = 2 * d" in text

@@ -1,12 +1,14 @@
 """docs/kernels.md shows specs of the gallery, and each equals the NumPy beside it."""
 
 import re
+import textwrap
 
 import numpy as np
 import pytest
 import yaml
 from spec_packs import HERE, families_of
 
+from opwright.cli import main
 from opwright.generator.lower.evaluate import evaluate
 from opwright.generator.lower.expressions import BUILTINS, RESERVED
 
@@ -64,3 +66,16 @@ def test_the_rules_list_every_function():
     listed = re.findall(r"^\| (?:Basics|\[Math|Reductions|Along).* \| `(.+)` \|$", rules, re.M)
     assert sorted(" ".join(listed).split()) == sorted(BUILTINS)
     assert sorted(re.search(r"except for `(.+?)`", rules, re.S)[1].split()) == sorted(RESERVED)
+
+
+def test_the_commands_run_and_explain_prints_the_outline(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "smooth.yaml").write_text(yaml.safe_dump(FIRST, sort_keys=False))
+    commands = re.findall(r"`opwright (\w+ .*?smooth.yaml.*?)`", PAGE)
+    assert len(commands) == 4
+    for command in commands:
+        assert main(command.split() + ["-k", "gradient"] * command.startswith("test")) == 0
+    shown = re.search(r"```text\n(.*?)```", section("What it compiles to"), re.S)[1]
+    # The factors of the cost are tuned.
+    shown, printed = (re.sub(r"\d+ \*", "", text) for text in (shown, capsys.readouterr().out))
+    assert textwrap.indent(shown, "    ") in printed

@@ -1,0 +1,74 @@
+"""What `opwright explain` says of a kernel's loops, storage and cost."""
+
+import re
+
+import pytest
+from spec_helpers import ROOT, families, spec
+
+from opwright.cli import main
+from opwright.generator.emit.outline import outline
+
+GALLERY = ROOT / "tests/specs/gallery.yaml"
+
+
+@pytest.fixture(scope="module")
+def gallery():
+    return {family.ops[0].name: family for family in families(GALLERY.read_text())}
+
+
+def parts(program):
+    """The loops, what is stored, and the axes in each term of the cost."""
+    text = outline(program, program.instances[0])
+    loops, stored, cost = re.split(r"^\w.*:\n", text, flags=re.M)[1:]
+    terms = [set(re.findall(r"[a-z]\w*|\.\.\.", term)) for term in cost.split("+")]
+    return loops, stored, terms
+
+
+def test_every_kernel_of_the_gallery_names_all_that_it_writes(gallery):
+    for family in gallery.values():
+        for program in [family.program, *([family.backward.program] if family.backward else [])]:
+            loops, _, terms = parts(program)
+            written = re.findall(r"^ +([\w, ]+): ", loops, re.M)
+            assert program.instances[0].results.keys() <= set(", ".join(written).split(", "))
+            assert all(terms)
+
+
+def test_attention_is_bounded_products_in_tiles(gallery):
+    for program in (gallery["Attention"].program, gallery["Attention"].backward.program):
+        loops, stored, terms = parts(program)
+        assert "(a matrix product; a mask bounds" in loops
+        arrays = [set(axes.split(", ")) for axes in re.findall(r"\[(.*)\]", stored)]
+        assert arrays and not any({"m", "n"} <= axes for axes in arrays)
+        assert {"...", "m", "n", "d"} in terms and {"...", "m", "n", "e"} in terms
+
+
+def test_bags_cost_their_own_lengths(gallery):
+    loops, _, terms = parts(gallery["BagMean"].program)
+    assert "look for faults" in loops and "a mask bounds k" in loops
+    assert {"k", "d"} in terms and not any({"bags", "k"} <= term for term in terms)
+
+
+def test_the_gradient_of_a_scan_runs_backwards_and_keeps_marks(gallery):
+    loops, stored, _ = parts(gallery["SelectiveScan"].backward.program)
+    assert "for t, backwards:" in loops
+    assert re.search(r"h_marks: float32\[chunks of t", stored)
+
+
+def test_a_row_kernel_shows_its_passes():
+    code = ["top = amax(x)", "e = exp(x - top)", "total = sum(e)", "y = e / total"]
+    loops, stored, terms = parts(families(spec(inputs='{x: "T[..., n]"}', kernel=code))[0].program)
+    assert [line.strip() for line in loops.splitlines()] == [
+        "for each row of [...]:",
+        *(f"{name}: for n (in vectors)" for name in ("top", "total", "y")),
+    ]
+    assert "float32[n]" in stored and terms == [{"...", "n"}]
+
+
+def test_explain_shows_sizes_defaults_and_both_passes(capsys):
+    assert main(["explain", "Pool", str(GALLERY), "--dtype", "float64"]) == 0
+    assert main(["explain", "Neighbours", str(GALLERY), "--dtype", "float64"]) == 0
+    text = capsys.readouterr().out
+    for part in ("oh = h // size", "Default: 0.0.", "(a sort)", "# x, others, penalty: derived"):
+        assert part in text
+    assert re.findall(r"^(\w+) pass", text, re.M) == ["Forward", "Backward"] * 2
+    assert "float32[" not in text

@@ -52,9 +52,7 @@ def out(specs, tmp_path):
 @pytest.fixture
 def rendered_paths(monkeypatch):
     paths, real = [], render.render
-    monkeypatch.setattr(
-        render, "render", lambda page, templates: paths.append(page.path) or real(page)
-    )
+    monkeypatch.setattr(render, "render", lambda page, **_: paths.append(page.path) or real(page))
     return paths
 
 

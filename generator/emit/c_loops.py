@@ -10,7 +10,19 @@ from ..ir.dtypes import BOOL, FLOAT32, INT64
 from ..ir.nodes import ARANGE, CONST, LEADING, READ, SELECT, Node, reachable
 from ..ir.primitives import PRIMITIVES
 from ..loops import nest
-from ..loops.nest import IS_GIVEN, LOAD, PEEK, RUN, VARIABLE, WINDOW, Body, Buffer, Place, Statement
+from ..loops.nest import (
+    GAP,
+    IS_GIVEN,
+    LOAD,
+    PEEK,
+    RUN,
+    VARIABLE,
+    WINDOW,
+    Body,
+    Buffer,
+    Place,
+    Statement,
+)
 from ..lower.statements import Label
 from .c_spelling import Block, Names, _Binding, _Text, c_type, comment, stored_type, suffix
 
@@ -116,8 +128,8 @@ class Scope(Block):
             and node.args[1].op not in (CONST, SELECT)
         ):
             args = [*args[:2], _Text(_plain(node.args[2]) or args[2].text, args[2].binding)]
-        if node.op == RUN:
-            return _Text(f"ow_run({', '.join(arg.text for arg in args)})", _Binding.ATOM)
+        if node.op in (RUN, GAP):
+            return _Text(f"ow_{node.op}({', '.join(arg.text for arg in args)})", _Binding.ATOM)
         assert node.op not in (READ, ARANGE, VARIABLE, IS_GIVEN), node
         return super()._expression(node, args)
 
@@ -132,7 +144,7 @@ def _operands(root: Node, named: set[Node]) -> list[Node]:
     """What an expression of positions is made of, other than its own arithmetic."""
 
     def is_operand(node: Node) -> bool:
-        is_arithmetic = node.op in ("add", "sub", "mul", "neg", "min", "max", RUN)
+        is_arithmetic = node.op in ("add", "sub", "mul", "neg", "min", "max", RUN, GAP)
         return node is not root and (node in named or not is_arithmetic)
 
     return [node for node in reachable([root], is_operand) if is_operand(node)]

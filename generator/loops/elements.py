@@ -76,7 +76,8 @@ class Elements:
         if not test:
             return node
         self.cuts.update(dict.fromkeys(turning_points(builder, test)))
-        return builder.apply(test.op, times(builder, test.step, self.start), test.limit)
+        sides = (plus(builder, times(builder, k, self.start), offset) for k, offset in test.sides)
+        return builder.apply(test.op, *sides)
 
     def _load(self, view: View, positions: Mapping[Axis, Node]) -> Node:
         builder, zero = self.builder, self.builder.const(0, INT64)
@@ -94,9 +95,11 @@ class Elements:
         buffer, offset = place
         form = affine(builder, offset, vector) if vector in offset.axes and vector else None
         if guards and form and vector and all(map(self._is_known_by_piece, guards)):
-            guard = all_of(builder, map(self._within_piece, guards))
+            guard = all_of(builder, map(self._by_piece, guards))
             first = plus(builder, form.offset, times(builder, form.step, self.start))
-            window = builder.node(WINDOW, [guard, first], buffer.type, buffer, axes_of([guard, first]))
+            window = builder.node(
+                WINDOW, [guard, first], buffer.type, buffer, axes_of([guard, first])
+            )
             is_short = form.step.op == CONST and abs(form.step.value) <= 2
             step = form.step if is_short else builder.select(guard, form.step, zero)
             along = times(builder, step, minus(builder, builder.arange(vector), self.start))
@@ -108,16 +111,3 @@ class Elements:
     def _is_known_by_piece(self, guard: Node) -> bool:
         assert self.vector
         return self.vector not in guard.axes or bool(comparison(self.builder, guard, self.vector))
-
-    def _within_piece(self, guard: Node) -> Node:
-        """Not as `_by_piece` puts it, where a position that wraps around could pass."""
-        assert self.vector
-        if self.vector not in guard.axes:
-            return guard
-        self._by_piece(guard)
-        form = affine(self.builder, guard.args[0], self.vector)
-        assert form
-        first = plus(self.builder, times(self.builder, form.step, self.start), form.offset)
-        return self.builder.apply(guard.op, first, guard.args[1])
-
-

@@ -8,7 +8,8 @@ from typing import NamedTuple
 from ..ir.affine import Affine, affine, minus, plus
 from ..ir.builder import Builder
 from ..ir.dtypes import INT64
-from ..ir.nodes import CONST, Axis, Node
+from ..ir.nodes import ARANGE, CONST, Axis, Node, reachable
+from .nest import GAP
 
 _MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
 _NEGATED = {"lt": "ge", "le": "gt", "gt": "le", "ge": "lt", "eq": "ne", "ne": "eq"}
@@ -20,11 +21,12 @@ class Range(NamedTuple):
 
 
 class Comparison(NamedTuple):
-    """`step * arange(axis) <op> limit`, for some axis."""
+    """`step * arange(axis) <op> limit`, for some axis, unless `limit` has wrapped around."""
 
     step: Node
     op: str
     limit: Node
+    sides: tuple[Affine, Affine]
 
 
 def comparison(builder: Builder, condition: Node, axis: Axis) -> Comparison | None:
@@ -40,7 +42,8 @@ def comparison(builder: Builder, condition: Node, axis: Axis) -> Comparison | No
         return None
     if a.step.is_const(0):
         a, b, op = b, a, _MIRRORED[op]
-    return Comparison(minus(builder, a.step, b.step), op, minus(builder, b.offset, a.offset))
+    step, limit = minus(builder, a.step, b.step), minus(builder, b.offset, a.offset)
+    return Comparison(step, op, limit, (a, b))
 
 
 def bounded_axes(builder: Builder, condition: Node) -> set[Axis]:
@@ -71,18 +74,30 @@ def narrow(builder: Builder, whole: Range, condition: Node, axis: Axis) -> Range
     """The part of `whole` where `condition` holds. It is empty if it ends before it begins."""
     test = comparison(builder, condition, axis)
     assert test
-    op, limit = test.op, test.limit
+    op, (a, b) = test.op, test.sides
     if test.step.is_const(-1):
-        op, limit = _MIRRORED[op], builder.apply("neg", limit)
-    begin, end = whole
+        op, a, b = _MIRRORED[op], b, a
+    limit, (begin, end) = _gap(builder, b.offset, a.offset), whole
     one = builder.const(1, INT64)
-    # Clamped first, since data may hold the greatest integer.
-    past = plus(builder, builder.apply("min", limit, minus(builder, end, one)), one)
+    # Clamped first, since data may hold the greatest integer, and an earlier bound the least.
+    last = (_gap if end.op == "min" else minus)(builder, end, one)
+    past = plus(builder, builder.apply("min", limit, last), one)
     if op in ("ge", "gt", "eq"):
         begin = builder.apply("max", begin, past if op == "gt" else limit)
     if op in ("le", "lt", "eq"):
         end = builder.apply("min", end, limit) if op == "lt" else past
     return Range(begin, end)
+
+
+def _gap(builder: Builder, a: Node, b: Node) -> Node:
+    """`a - b`, which does not wrap around even for a window of the greatest width."""
+    is_small = all(
+        abs(node.value) < 2**16 if node.op == CONST else node.op in (ARANGE, "add", "sub", "neg")
+        for node in reachable([a, b])
+    )
+    if is_small or a is b or b.is_const(0):
+        return minus(builder, a, b)
+    return builder.node(GAP, (a, b), INT64, None, a.axes | b.axes)
 
 
 def turning_points(builder: Builder, test: Comparison) -> list[Affine]:

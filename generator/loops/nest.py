@@ -19,6 +19,7 @@ LOAD = "load"  # args: an offset in the buffer `value`
 WINDOW = "window"  # args: a condition, an offset. That place in the buffer `value`, or else zeros
 PEEK = "peek"  # args: a window, an offset from it of at most twice STRIP either way
 RUN = "run"  # args: value, step, most. For how many steps `value >= 0` stays as it is
+GAP = "gap"  # args: a, b. `a - b`, or the nearest int64
 IS_GIVEN = "is_given"  # whether the optional tensor `value` is there
 
 

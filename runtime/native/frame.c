@@ -10,6 +10,7 @@
 #include "tiles.h"
 
 #define FEW_TENSORS 32
+#define ENDLESS_WORK 0x1p65 /* what 2^63 positions take at least */
 
 _Static_assert(sizeof((ow_error *)0)->message == OW_MESSAGE_BYTES, "cdef.h disagrees with the ABI");
 
@@ -85,12 +86,19 @@ static int reduce(ow_frame *frame, ow_reduction reduction, const ow_tensor *inpu
   return ow_reduce(routines->reducers, frame, reduction, input, axes, output);
 }
 
+static int tiles(const ow_frame *frame, const ow_stage *stage) {
+  if (stage->work < ENDLESS_WORK) return ow_run_stage(frame, stage);
+  snprintf(((activation *)frame)->frame.message, OW_MESSAGE_BYTES,
+           "these sizes would take about %.0e additions; the limit is %.0e", stage->work,
+           ENDLESS_WORK);
+  return OW_BODY_FAILED;
+}
+
 static void contract(const ow_frame *frame, const ow_contraction *contraction) {
   ow_isa_routines(((const activation *)frame)->call->isa)->contract(contraction);
 }
 
-static const ow_services services = {parallel, scratch,      allocate, reduce,
-                                     ow_copy,  ow_run_stage, contract};
+static const ow_services services = {parallel, scratch, allocate, reduce, ow_copy, tiles, contract};
 
 static void start_frame(activation *self, const ow_call *call, const ow_function *function,
                         char *const *data, ow_tensor *tensors) {

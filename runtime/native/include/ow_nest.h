@@ -27,6 +27,11 @@ OW_INLINE void *ow_keep(ow_frame *frame, double bytes) {
   return bytes < 0x1p46 ? frame->services->scratch(frame, (int64_t)bytes + 8) : NULL;
 }
 
+OW_INLINE int64_t ow_gap(int64_t a, int64_t b) {
+  int64_t gap;
+  return __builtin_sub_overflow(a, b, &gap) ? (a < 0 ? INT64_MIN : INT64_MAX) : gap;
+}
+
 /* For how many steps, from 1 to `most`, a value stays on its side of 0. */
 OW_INLINE int64_t ow_run(int64_t value, int64_t step, int64_t most) {
   if (step == 0 || (value < 0) == (step < 0)) return most;

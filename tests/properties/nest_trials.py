@@ -28,11 +28,13 @@ from opwright.runtime.spec_tests.kernels import check_against_evaluator
 # Around the widths of vectors, of register blocks and of strips.
 _LONG = (1, 2, 7, 17, 33, 70, 130, 257, 300, 600, 1100, 5000)
 _SHORT = (0, 1, 1, 2, 3, 4, 5, 9)
+_INTEGERS = ("int32", "int32", "int64", "int64", "int64", "int16")
 _MAX_VALUES = 2**18
 _MAX_STEPS = 700
+_TOLERANCES = {"float32": 1e-3, "float16": 1e-2, "bfloat16": 5e-2}  # of a whole gradient's norm
 
 
-def sized_call(inputs, lengths):
+def sized_call(inputs, lengths, dtype):
     """With these lengths, halved until the evaluator can bear them."""
     sizes, program = inputs.kernel_sizes, inputs.subject.family.program
     fixed = {axis: inputs.pick(lengths) for axis in sizes.axes if axis in sizes.free}
@@ -54,7 +56,7 @@ def sized_call(inputs, lengths):
         omits=inputs.random.random() < 0.5,
     )
     types = {name: choices[0] for name, choices in inputs.signature.type_choices.items()}
-    return inputs.draw(fixed | types | {"T": "float64"}, scenario)
+    return inputs.draw(fixed | types | {"T": dtype}, scenario)
 
 
 def at_each_thread_count(function):
@@ -77,18 +79,43 @@ def is_close(got, expected):
     return got.shape == expected.shape and np.allclose(got, expected, 1e-7, slack, equal_nan=True)
 
 
+def is_near(got, expected):
+    """In a narrow float, where rounding may move a few terms to the other side of a kink."""
+    if got.dtype == np.float64 or got.shape != expected.shape:
+        return is_close(got, expected)
+    tolerance, got, due = _TOLERANCES[got.dtype.name], got.astype(float), expected.astype(float)
+    is_finite = np.isfinite(due)
+    error = np.linalg.norm(got[is_finite] - due[is_finite])
+    return error <= tolerance * (np.linalg.norm(due[is_finite]) + due.size**0.5)
+
+
 def check_sizes(family, pack):
     op = family.ops[0]
     cls = import_module(f"{pack.__name__}._pack").PACK.op_class(op.name)
     subject = Subject(family, op, cls, (calls.get_isa(),))
-    inputs = Inputs(subject, generator_for(op.name, "sizes"))
-    lengths = (_SHORT, _SHORT, _LONG, _LONG)
-    drawn = [sized_call(inputs, each) for each in lengths]
+    inputs = Inputs(subject, generator_for(family.rule.body.code.text, "sizes"))
+    wide, narrow = (op.signature.type_choices["T"][k] for k in (0, -1))
+    kinds = ((_SHORT, wide), (_SHORT, narrow), (_LONG, wide), (_LONG, narrow))
+    drawn = [sized_call(inputs, *each) for each in kinds]
 
     def with_nan(x):
-        return np.where(inputs.random.random(x.shape) < 0.1, np.nan, x) if is_float(x) else x
+        return (
+            np.where(inputs.random.random(x.shape) < 0.1, np.nan, x).astype(x.dtype)
+            if is_float(x)
+            else x
+        )
 
-    drawn.append(sized_call(inputs, _SHORT[3:]).each_tensor(with_nan))
+    def with_extremes(x):
+        if x.dtype.kind not in "iu" or not x.ndim:
+            return x
+        low, high = np.iinfo(x.dtype).min, np.iinfo(x.dtype).max
+        room = 999 * (x.itemsize == 8)  # or a position that is added to them would wrap around
+        ends = np.array([low + room, high // 3, high - room], x.dtype)
+        ends = inputs.random.choice(ends, x.shape)
+        return np.where(inputs.random.random(x.shape) < 0.3, ends, x)
+
+    small = sized_call(inputs, _SHORT[3:], wide)
+    drawn += [small, small.each_tensor(with_nan), small.each_tensor(with_extremes)]
     return sum(check_call(call, inputs.random) for call in drawn)
 
 
@@ -101,7 +128,11 @@ def check_call(call, random):
     with call.succeeding():
         found = at_each_thread_count(call.run)
     if not all(is_close(found[name], value) for name, value in expected.items()):
-        return check_against_evaluator(call) or 0  # which knows what rounding may do
+        check_against_evaluator(call)  # which knows what rounding may do
+        if not all(
+            is_float(y) and y.itemsize < 8 and is_near(y, expected[k]) for k, y in found.items()
+        ):
+            return 0
     return sum(value.size for value in found.values()) + check_backward(call, found, random)
 
 
@@ -110,7 +141,9 @@ def check_backward(call, outputs, random):
     backward = call.subject.family.backward
     if backward is None:
         return 0
-    seeds = {name: random.normal(size=y.shape) for name, y in outputs.items() if is_float(y)}
+    seeds = {
+        k: random.normal(size=y.shape).astype(y.dtype) for k, y in outputs.items() if is_float(y)
+    }
     given = {seed: seeds[name] for seed, name in backward.seeds.items()}
     expected = run(backward.program, call.attrs | call.inputs | outputs | given)
     names = [
@@ -126,7 +159,7 @@ def check_backward(call, outputs, random):
 
     found = at_each_thread_count(gradients) if names else {}
     for name, got in found.items():
-        if not is_close(got, due := expected[backward.results[name]]):
+        if not is_near(got, due := expected[backward.results[name]]):
             raise call.failure(f"the gradient of {name} is not the evaluator's", got=got, due=due)
     return sum(got.size for got in found.values())
 
@@ -137,7 +170,7 @@ def write_nests(folder, seed, count):
     for number in range(count):
         random, name = Random(f"{seed} {number}"), f"Nest{number}"
         floats = ["float64", ("float32", "float16", "float32", "bfloat16")[number % 4]]
-        specs[name] = random_nest(name, random, floats, random.choice(["int32", "int64"]))
+        specs[name] = random_nest(name, random, floats, random.choice(_INTEGERS))
         write_nest(folder / f"{name}.yaml", specs[name])
     return specs
 

@@ -22,6 +22,8 @@ _OPERATORS = {
     ast.Pow: operator.pow,
     ast.BitAnd: operator.and_,
     ast.BitXor: operator.xor,
+    ast.BitOr: operator.or_,
+    ast.LShift: operator.lshift,
     ast.RShift: operator.rshift,
     ast.Lt: operator.lt,
     ast.LtE: operator.le,
@@ -34,7 +36,13 @@ _OPERATORS = {
 }
 _FUNCTIONS = {
     **{name: getattr(np, name) for name in ("abs", "tanh", "sin", "cos", "sinh", "exp", "sqrt")},
-    "log2": np.log2,
+    **{name: getattr(np, name) for name in ("tan", "cosh", "exp2", "expm1", "floor", "isinf")},
+    **{name: getattr(np, name) for name in ("log", "log2", "log1p")},
+    **{name: getattr(math, name) for name in ("erf", "lgamma")},
+    "rsqrt": lambda x: 1 / np.sqrt(x),
+    "softplus": lambda x: np.logaddexp(0, x),
+    "asin": np.arcsin,
+    "acos": np.arccos,
     "atan": np.arctan,
     "atan2": np.arctan2,
     "erfc": math.erfc,
@@ -45,12 +53,15 @@ _FUNCTIONS = {
     "sigmoid": lambda x: 1 / (1 + np.exp(-x)),
     "clip": lambda x, low, high: min(max(x, low), high),
 }
+_CASTS = {"T": float, "float16": np.float16} | dict.fromkeys(
+    ("K", "int64"), lambda x: 0 if np.isnan(x) else int(x)
+)
 _REDUCTIONS = {
     "sum": sum,
     "prod": math.prod,
     "mean": lambda terms: np.divide(sum(terms), len(terms)),
-    "amax": lambda terms: np.max([-np.inf, *terms]),
-    "amin": lambda terms: np.min([np.inf, *terms]),
+    "amax": lambda terms: np.max(terms) if terms else -np.inf,
+    "amin": lambda terms: np.min(terms) if terms else np.inf,
     "logsumexp": lambda terms: np.logaddexp.reduce([-np.inf, *terms]),
     "any": any,
     "all": all,
@@ -110,6 +121,11 @@ class Reading:
             match statement:
                 case ast.Assign([ast.Name(name)], value):
                     self.names[name] = self.read(value)
+                case ast.Assign([ast.Tuple(names)], ast.Tuple(values)):
+                    pairs = zip(names, values, strict=True)
+                    self.names |= {name.id: self.read(value) for name, value in pairs}
+                case ast.AugAssign(ast.Name(name) as target, op, value):
+                    self.names[name] = self.read(ast.BinOp(target, op, value))
                 case ast.If(test, body, orelse):
                     test, before = self.read(test), dict(self.names)
                     self.run(body)
@@ -123,11 +139,14 @@ class Reading:
 
     def loop(self, statement):
         is_reversed = statement.iter.func.id == "reversed"
-        axis = (statement.iter.args[0] if is_reversed else statement.iter).args[0].id
+        axis = ast.unparse((statement.iter.args[0] if is_reversed else statement.iter).args[0])
         steps = range(self.sizes[axis])[:: -1 if is_reversed else 1]
-        stores = (n for n in ast.walk(statement) if isinstance(getattr(n, "ctx", 0), ast.Store))
+        names = (node for node in ast.walk(statement) if isinstance(node, ast.Name))
+        stores = (node for node in names if isinstance(node.ctx, ast.Store))
         before, after = dict(self.names), {}
         gained = {node.id: axes_of(before[node.id]) for node in stores if node.id in before}
+        by_position = {name for name in gained if axis in gained[name]}
+        gained = {name: axes for name, axes in gained.items() if name not in by_position}
 
         def following(name, count, at):
             return after[name](at | {axis: steps[count - 1]}) if count else before[name](at)
@@ -147,7 +166,7 @@ class Reading:
                 self.names[name] = Value(
                     gained[name], lambda at, k=name: following(k, len(steps), at)
                 )
-            elif name not in before:
+            elif name not in before or name in by_position:
                 self.names[name] = Value({axis, *value.axes}, value)
 
     def read(self, expr):
@@ -176,11 +195,13 @@ class Reading:
                     axes_of(source) - set(positions) | axes_of(*positions.values()),
                     lambda at: source(at | {axis: to(at) for axis, to in positions.items()}),
                 )
-            case ast.Call(ast.Name("arange"), [ast.Name(axis)]):
+            case ast.Call(ast.Name("arange"), [axis]):
+                axis = ast.unparse(axis)
                 return Value([axis], lambda at: at[axis])
-            case ast.Call(ast.Name("cast"), [a, _]):
-                return mapped(float, self.read(a))
-            case ast.Call(ast.Name("argsort"), [keys, ast.Name(axis)]):
+            case ast.Call(ast.Name("cast"), [a, ast.Name(dtype)]):
+                return mapped(_CASTS[dtype], self.read(a))
+            case ast.Call(ast.Name("argsort"), [keys, axis]):
+                axis = ast.unparse(axis)
                 keys, row = self.read(keys), self.points([axis])
                 return Value(
                     keys.axes,
@@ -204,7 +225,8 @@ class Reading:
 
             return mapped(check, self.read(to))
 
-        return {k.id: checked(k.id, to) for k, to in zip(entries.keys, entries.values, strict=True)}
+        pairs = zip(map(ast.unparse, entries.keys), entries.values, strict=True)
+        return {axis: checked(axis, to) for axis, to in pairs}
 
     def reduced(self, name, term, over, mask, into):
         def element(at):

@@ -35,7 +35,8 @@ def compare(spec, path):
 def compare_call(spec, call, rows, random):
     family, op = call.subject.family, call.subject.op
     values = bind(op.signature, call.attrs | call.inputs)
-    sizes = {axis: int(values[axis]) for axis in "mndgwr" if axis in values} | {LEADING: rows}
+    sizes = {axis: int(values[axis]) for axis in "mndgwr" if axis in values}
+    sizes |= {LEADING: rows, "3": 3}
     if max(sizes.values()) > 9:
         return "too large"
     try:

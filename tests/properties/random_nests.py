@@ -15,21 +15,36 @@ _FORMS = {
         *("tanh({F})", "sigmoid({F})", "sin({F})", "exp(-abs({F}))", "sqrt(abs({F}) + 0.5)"),
         *("atan({F})", "atan2({F}, 2)", "erfc({F})", "log2(abs({F}) + 1)", "sinh(cos({F}))"),
         *("max({F}, {f})", "min({F}, {F})", "({F} + stop_gradient({F}))"),
-        *("({F} if {B} else {f})", "where({B}, {f}, {F})") * 2,
+        *("({F} if {B} else {f})", "where({B}, {f}, {F})") * 3,
+        *("({F} * {B})", "clip({F}, -1, 1)", "{RARE}({F})", "{RARE}({F})"),
     ),
     "I": (
         *("({I} + {i})", "({i} - {I})", "({I} * 2)", "({I} // 2)", "({I} % 3)", "max({I}, {i})"),
         *("({I} & 5)", "({I} ^ {I})", "({I} >> 1)", "({I} if {B} else {i})"),
+        *("({I} | 1)", "({I} << 1)", "abs({I})", "(-{I})", "min({I}, {I})", "(1 * {B})"),
+        *("cast(tanh({F}) * 3.5, K)", "cast(floor(clip({F}, -2.5, 7.5)), int64)"),
     ),
     "B": (
         *("({F} > {f})", "({F} <= {F})", "({I} < {I})", "({I} >= {i})", "({I} != {i})"),
         *("({I} == {I})", "({B} and {B})", "({B} or {B})", "(not {B})"),
+        *("({B} & {B})", "({B} ^ {B})", "(abs({I} - {I}) <= {i})", "isinf(1 / floor({F}))"),
     ),
 }
+_RARE = (
+    *("tan(tanh({}))", "asin(tanh({}) / 2)", "acos(sin({}) / 2)", "cosh(tanh({}))", "erf({})"),
+    *("exp2(-abs({}))", "lgamma(abs({}) + 1)", "softplus({})", "log1p(abs({}))", "expm1(tanh({}))"),
+    *("rsqrt(abs({}) + 1)", "(abs({}) + 1) ** rate", "log(abs({}) + 0.5)"),
+    "stop_gradient(cast(cast(tanh({}), float16), T))",
+)
+# A value meets a reduction of itself: `{0}` is the value, and `{1}` the axes and the mask.
+_NORMALISED = (
+    *("exp({0} - logsumexp({0}, {1}))", "exp({0} - amax({0}, {1}))", "({0} - mean({0}, {1}))"),
+    *("{0} * rsqrt(sum({0} * {0}, {1}) + 1)", "sigmoid({0}) / sum(sigmoid({0}), {1})"),
+)
 _LITERALS = {"F": ("0", "2", "0.5", "(-1.5)", "rate"), "I": ("1", "2", "3", "step")}
 _REDUCTIONS = {
     "F": (*["sum"] * 6, "mean", "mean", "prod", "amax", "amin", "logsumexp"),
-    "I": ("sum", "argmax", "argmin"),
+    "I": ("sum", "sum", "prod", "amax", "amin", "argmax", "argmax", "argmin"),
     "B": ("any", "all"),
 }
 _TYPES = {"F": "T", "I": "K", "B": "bool"}
@@ -57,7 +72,7 @@ class _Drawing:
 
     def __init__(self, random):
         self.random, self.chance = random, lambda odds: random.random() < odds
-        self.axes = ["m", "n", *self.some(["d", "g", "g", "w", "r"], 1, 2)]
+        self.axes = ["m", "n", *self.some(["d", "d", "g", "g", "w", "r", "3"], 1, 3)]
         self.leading = [LEADING] * self.chance(0.5)
         self.inputs = {}  # name: kind, axes in order
         self.names = []  # kind, value
@@ -106,7 +121,10 @@ class _Drawing:
         ]
         if not fitting or (len(self.inputs) < _MAX_INPUTS and self.chance(0.5)):
             fitting = [self.fresh({"F": "x", "I": "ids", "B": "flags"}[kind])]
-            axes = {*needed, *self.some(room, kind == "F", 4 if kind == "F" else 2)}
+            axes = {
+                *needed,
+                *self.some(room, kind == "F" and self.chance(0.9), 4 if kind == "F" else 2),
+            }
             self.inputs[fitting[0]] = kind, self.shape(axes)
         name = self.pick(fitting)
         return Value(name, frozenset(self.inputs[name][1]))
@@ -116,7 +134,9 @@ class _Drawing:
         if known and self.chance(0.6):
             return self.random.choice(known[-3:])
         if kind == "I" and room - {LEADING} and self.chance(0.6):
-            return arange(self.pick(room - {LEADING}))
+            return arange(self.pick(room if self.chance(0.2) else room - {LEADING}))
+        if kind == "I" and self.chance(0.1):
+            return Value(f"cast({self.pick(self.axes)}, K)", frozenset())
         if kind == "B" and self.chance(0.6):
             return joined("({} > 0.5)", self.tensor("F", room))
         return self.tensor(kind, room)
@@ -126,6 +146,8 @@ class _Drawing:
             return Value(self.pick(_LITERALS[kind.upper()]), frozenset())
         kind = kind.upper()
         ways = (self.mapped, self.mapped, self.reduced, self.reduced, self.subscripted)
+        if kind == "F" and self.chance(0.2):
+            ways = (self.normalised, self.contracted, self.contracted, self.looped)
         if depth <= 0 or self.chance(0.1):
             value = self.leaf(kind, room)
         else:
@@ -142,9 +164,11 @@ class _Drawing:
     def mapped(self, kind, room, depth):
         if kind == "F" and room - {LEADING} and self.chance(0.03):
             axis = self.pick(room - {LEADING})
-            noise = Value(f"uniform(step, {axis})", frozenset([axis]))
+            axes = [*self.some(room - {axis}, 0, 1), axis]
+            noise = Value(f"uniform(step, {', '.join(axes)})", frozenset(axes))
             return joined("({} * {})", self.value(kind, room, depth), noise)
-        first, *parts = self.random.choice(_FORMS[kind]).split("{")
+        form = self.random.choice(_FORMS[kind]).replace("{RARE}({F})", self.pick(_RARE))
+        first, *parts = form.replace("{}", "{F}").split("{")
         values = []
         for part in parts:
             value = self.value(part[0], room, depth - (part[0] != kind))
@@ -160,6 +184,39 @@ class _Drawing:
         count = max(0, _MAX_AXES - len({*axes, *self.loops}))
         return frozenset([*axes, *self.loops, *self.some(spare, count, count)])
 
+    def normalised(self, kind, room, depth):
+        over = self.some(room - self.loops, 1, 1 + self.chance(0.2))
+        if not over:
+            return self.reduced(kind, room, depth)
+        way = self.contracted if self.chance(0.5) else self.value
+        term = way(kind, room, depth)
+        term = self.spread(term, kind, room, frozenset(over) - term.axes)
+        term, form = self.named(term, kind), self.pick(_NORMALISED)
+        if self.chance(0.5):
+            return Value(form.format(term, ", ".join(over)), term.axes)
+        mask = self.named(self.mask(room, [axis for axis in over if axis != LEADING], depth), "B")
+        text = form.format(term, f"{', '.join(over)}, where={mask}")
+        return Value(f"where({mask}, {text}, 0)", term.axes | mask.axes)
+
+    def contracted(self, kind, room, depth):
+        """Each factor has an axis that the other lacks, if there is room."""
+        free = set(self.axes) - self.loops
+        over = self.some(free - room or free, 1, 1 + self.chance(0.2))
+        inner = frozenset([*room, *over]) if len(room) < 4 else self.widened(room, over)
+        own = self.some(inner - {*over, *self.loops}, 2, 2)
+        factors = [
+            self.value(kind, inner - set(other), depth, {*over, *mine})
+            for mine, other in ((own[:1], own[1:]), (own[1:], own[:1]))
+        ]
+        tests = [self.mask(inner, over, depth)] if self.chance(0.3) else []
+        args = [joined("{} * {}", *factors).text, *over, *(f"where={test}" for test in tests)]
+        return Value(f"sum({', '.join(args)})", joined("", *factors, *tests).axes - set(over))
+
+    def looped(self, kind, room, depth):
+        if len(self.loops) > 1 or len(self.axes) - len(self.loops) < 3:
+            return self.mapped(kind, room, depth)
+        return self.summed(self.loop(room, min(depth, 1)), room)
+
     def reduced(self, kind, room, depth):
         name, free = self.pick(_REDUCTIONS[kind]), set(self.axes) - self.loops
         if name.startswith("arg"):
@@ -174,13 +231,19 @@ class _Drawing:
         tests = [self.mask(inner, named, depth)] if self.chance(0.4) else []
         sent = [self.position(axis, inner, depth, tests, frozenset(over[:1])) for axis in into]
         own = "F" if name.startswith("arg") else kind
+        own = (
+            self.pick([own, "I" if own == "F" else "B"])
+            if name in ("argmin", "sum") and kind == "I"
+            else own
+        )
         if own == "F" and self.chance(0.3):  # a contraction, or a stencil
             read = self.subscripted(own, inner, depth - 1, tests) if self.chance(0.5) else None
             left = read or self.value(own, inner, depth - 1, over)
             term = joined("{} * {}", left, self.tensor(own, inner, frozenset(over)))
         else:
             term = self.value(own, inner, depth, over)
-        term = joined("1 + tanh({}) / 4", term) if name == "prod" else term
+        if name == "prod":
+            term = joined("1 + tanh({}) / 4" if kind == "F" else "{} % 2 * 2 - 1", term)
         args = [term.text, *over]
         args += ["where=" + " and ".join(map(str, tests))] if tests else []
         args += [f"into={_entries(into, sent)}"] if into else []
@@ -188,7 +251,8 @@ class _Drawing:
         text = f"{name}({', '.join(args)})"
         # With no terms these are infinite, and would leave nothing to compare.
         is_tamed = name in ("amax", "amin", "logsumexp") and (tests or into)
-        text = f"tanh({text})" if is_tamed else text
+        text = f"tanh({text})" if is_tamed and kind == "F" else text
+        text = f"clip({text}, -4, 9)" if name in ("amax", "amin") and kind == "I" else text
         return Value(f"where(isnan({text}), 0, {text})" if name == "mean" and into else text, axes)
 
     def mask(self, room, over, depth):
@@ -197,7 +261,8 @@ class _Drawing:
         axis = self.pick(over)
         low, high = (self.value("I", room - {axis}, self.chance(0.3)) for _ in "ab")
         form = ("{1} <= {0} < {2}", "{1} <= {0} < {1} + 3", "{0} <= {1}", "{0} > {1}", "{0} == {1}")
-        form = self.pick([*form, "2 * {0} + 1 >= {1}", "{1} - {0} > 0"])
+        form += ("2 * {0} + 1 >= {1}", "{1} - {0} > 0", "abs({0} - {1}) <= step")
+        form = self.pick([*form, "{0} < {1} and {0} <= {2}", "0 <= {0} + {1} < {2}"])
         return Value(
             form.format(arange(axis), low, high),
             joined("", arange(axis), low, *[high] * ("{2}" in form)).axes,
@@ -259,14 +324,19 @@ class _Drawing:
         if self.chance(0.8):
             self.write(f"{name} = {self.value(kind, room, depth, needed)}")
             return
-        for header in (f"if {self.value('B', room, 1)}:", "else:"):
+        tests = [self.value("B", room, 1) for _ in range(1 + self.chance(0.3))]
+        for header in (f"if {tests[0]}:", *(f"elif {test}:" for test in tests[1:]), "else:"):
             with self.block(header):
                 self.write(f"{name} = {self.value(kind, room, depth - 1, needed)}")
 
-    def loop(self, room, depth):
-        """Leaves its states and a sequence as names. That may have one axis beyond `room`."""
+    def loop(self, room, depth, onto=None):
+        """Leaves its states and a sequence as names. That may have one axis beyond `room`.
+
+        With `onto`, each step adds to its own position of that ref or sequence instead.
+        """
         free = set(self.axes) - self.loops
         axis = self.pick(free & room or free if self.chance(0.7) else free)
+        axis = onto[1] if onto else axis
         outer = self.widened(room, [axis]) - {axis}
         states, gained = [], {}
         for kind in ("F", *self.some("FFIB", 0, 1)):
@@ -285,27 +355,39 @@ class _Drawing:
             self.names += [(kind, Value(held.text, held.axes | {axis})) for kind, held in states]
             if len(self.loops) < 2 and len(free) > 2 and self.chance(0.2):
                 self.loop(states[0][1].axes | {axis}, depth - 1)
+            swapped = []
             for kind, held in states:
                 new = self.value(kind, held.axes | {axis}, depth)
                 new = self.spread(new, kind, held.axes | {axis}, gained[held])
                 forms = {
-                    "F": ("{0} * 0.5 + {1}", "tanh({0} + {1})", "{0} * sigmoid({1}) + 1", "sin({1}) - {0} / 4", "max({0}, {1})"),
+                    "F": ("{0} * 0.5 + {1}", "tanh({0} + {1})", "{0} * sigmoid({1}) + 1", "sin({1}) - {0} / 4", "max({0}, {1})", "{0} + {1}"),
                     "I": ("({0} + {1}) % 5", "max({0}, {1}) % 7"),
                     "B": ("{0} != {1}", "{0} or {1}"),
                 }[kind]  # fmt: skip
-                line = f"{held} = {self.pick(forms).format(held, new)}"
-                if self.chance(0.2):
+                step = self.pick(forms).format(held, new)
+                line = f"{held} += {new}" if step == f"{held} + {new}" else f"{held} = {step}"
+                if len(states) > 1 and (swapped or self.chance(0.2)):
+                    swapped.append((held.text, step))
+                elif self.chance(0.2):
                     with self.block(f"if {self.value('B', held.axes | {axis}, 1)}:"):
                         self.write(line)
                 else:
                     self.write(line)
+            if swapped:
+                self.write(" = ".join(map(", ".join, zip(*swapped, strict=True))))
             each = self.summed(Value(states[0][1].text, states[0][1].axes | {axis}), shown.axes)
-            each = joined("{} * {}", each, self.value("F", shown.axes, depth - 1))
-            self.write(f"{shown} = {each}")
+            if self.chance(0.7):
+                each = joined("{} * {}", each, self.value("F", shown.axes, depth - 1))
+            self.write(f"{onto[0]} += {self.summed(each, room)}" if onto else f"{shown} = {each}")
         self.loops -= {axis}
         self.names += states
-        self.names.append(("F", Value(shown.text, each.axes)))
-        return self.names[-1][1] if self.chance(0.7) else states[0][1]
+        if onto:
+            return onto[0]
+        shown = Value(shown.text, each.axes)
+        if self.chance(0.15):
+            self.loop(shown.axes, depth - 1, (shown, axis))
+        self.names.append(("F", shown))
+        return shown if self.chance(0.7) else states[0][1]
 
     def summed(self, value, room):
         over = sorted(value.axes - room)
@@ -326,9 +408,12 @@ def random_nest(name, random, floats=("float64",), integer="int64"):
         written[target] = kind, drawing.shape(room)
         drawing.inputs |= {target: written[target]} if is_update else {}
         depth = random.choice([1, 2, 2, 3])
-        if kind == "F" and drawing.chance(0.3):
+        if kind == "F" and is_update and room - {LEADING} and drawing.chance(0.15):
+            drawing.loop(room, 1, (Value(target, room), drawing.pick(room - {LEADING})))
+        elif kind == "F" and drawing.chance(0.25):
             result = drawing.summed(drawing.loop(room, min(depth, 2)), room)
-            drawing.write(f"{target} = {result} + {drawing.value('f', room, depth - 1)}")
+            rest = f" + {drawing.value('f', room, depth - 1)}" if drawing.chance(0.5) else ""
+            drawing.write(f"{target} = {result}{rest}")
         else:
             drawing.assign(target, kind, room, depth)
 
@@ -336,9 +421,11 @@ def random_nest(name, random, floats=("float64",), integer="int64"):
         return f"{_TYPES[kind]}[{', '.join(axes)}]"
 
     inputs = {k: "ref " * (k in written) + declared(*v) for k, v in drawing.inputs.items()}
-    optional = [k for k, (kind, _) in drawing.inputs.items() if kind == "F" and k not in written]
-    optional = drawing.some(optional[1:], 0, drawing.chance(0.4))
-    inputs |= {k: {"type": inputs[k], "default": random.choice([0, 1.5])} for k in optional}
+    optional = [k for k, (kind, _) in drawing.inputs.items() if kind != "B" and k not in written]
+    optional = drawing.some(optional[1:], 0, 2 * drawing.chance(0.4))
+    for k in optional:
+        default = random.choice([0, 1.5 if drawing.inputs[k][0] == "F" else 1])
+        inputs[k] = {"type": inputs[k], "default": default}
     required = [v for k, v in drawing.inputs.items() if k not in optional]
     unsized = {*drawing.axes, *drawing.leading} - {"g", "w", "r"}
     unsized -= {axis for _, axes in required for axis in axes}

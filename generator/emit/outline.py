@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import textwrap
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
@@ -25,7 +26,7 @@ def outline(program: Program, instance: Instance) -> str:
         loops, stored, work = _row_parts(program, instance)
     cost = textwrap.wrap(_polynomial(work), _WIDTH - 4)
     parts = {
-        "loops": loops,
+        "loops": loops or ["none"],
         "stored": stored or ["no intermediate array"],
         "cost, roughly, in additions": [line.replace("*", " * ") for line in cost],
     }
@@ -134,8 +135,10 @@ def _cuts(task: Task, scratch: Scratch) -> dict[Axis, str]:
 
 def _unconditional(body: Body) -> Iterator[nest.Statement]:
     for statement in body:
-        is_test = isinstance(statement, nest.When)
-        yield from _unconditional(statement.body) if is_test else [statement]
+        if isinstance(statement, nest.When):
+            yield from _unconditional(statement.body)
+        else:
+            yield statement
 
 
 def _targets(body: Body) -> list[Buffer]:
@@ -204,10 +207,12 @@ def _polynomial(terms: Iterable[_Term]) -> str:
     """The largest terms first. A product has no spaces, so that it stays on one line."""
     factors: dict[tuple[str, ...], float] = {}
     for factor, sizes in terms:
-        named = tuple("(...)" if size == LEADING else size for size in sizes)
-        factors[named] = factors.get(named, 0) + factor
+        named = tuple("(...)" if s == LEADING else s for s in sizes if not s.isdecimal())
+        fixed = math.prod(int(size) for size in sizes if size.isdecimal())
+        factors[named] = factors.get(named, 0) + factor * fixed
     products = sorted(filter(None, factors), key=lambda sizes: -len(sizes))
-    return " + ".join("*".join([f"{factors[each]:g}", *each]) for each in products) or "a few"
+    products = products or [()]
+    return " + ".join("*".join([f"{factors.get(each, 1):.0f}", *each]) for each in products)
 
 
 def _under(title: str, lines: Iterable[str]) -> Iterator[str]:

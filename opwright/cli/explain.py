@@ -35,7 +35,7 @@ def explain(name: str, path: Path, dtype: str | None) -> bool:
         "Forward pass": _outline(family.program),
         "Gradient": "\n".join(_gradients(family)),
         "Backward pass, with every gradient wanted": _outline(
-            family.backward and family.backward.program
+            family.backward.program if family.backward else None
         ),
         "C": _c(family),
     }

@@ -9,6 +9,7 @@ from importlib import import_module
 from types import ModuleType
 
 from ...generator.analysis import Family
+from ...generator.lower.backward import Underivable
 from ...generator.spec.model import IntrinsicBody
 from .. import core
 from ..core import calls
@@ -77,5 +78,5 @@ def _cases_of(subject: Subject) -> Iterator[Case]:
         yield case("kernel", partial(check_kernel, subject), _NO_VALUES)
     yield case("graph", partial(check_graph, subject), _NO_INPUTS)
     for name, gradient in subject.family.gradients.items():
-        if gradient is not None and not subject.op.signature.refs:
+        if not isinstance(gradient, Underivable | None) and not subject.op.signature.refs:
             yield case(f"gradient of {name}", partial(check_gradient, subject, name), _NO_SLOPES)

@@ -108,6 +108,11 @@ def test_explain_finds_a_built_in_variant(run):
     assert "lr_power <= 0" in text
 
 
+def test_test_has_no_case_for_a_gradient_that_the_language_lacks(run, tmp_path):
+    text = run("test", saved(tmp_path, scale(kernel="y = digamma(x)")))
+    assert "2 passed, 0 failed" in text
+
+
 def test_test_fails_on_a_wrong_example_and_on_no_case(run, tmp_path):
     spec = saved(tmp_path, scale(examples="[{inputs: {x: [1]}, outputs: {y: [3]}}]"))
     text = run("test", spec, code=1)

@@ -100,7 +100,7 @@ def _check_sparse(op: Op, program: Program) -> None:
         return
     # Faults are sought before the first write, but a repeated id meets state that has changed.
     for instance in program.instances:
-        for fault, condition, _ in instance.faults:
+        for fault, condition, *_ in instance.faults:
             read = names_read(reachable([condition]))
             if changing := sorted(read & instance.results.keys()):
                 raise mistake(

@@ -194,7 +194,7 @@ def _lines(scope: Scope, statement: Statement, hoists: bool) -> Iterator[Line]:
         case nest.Loop():
             yield from _loop(scope, statement, hoists)
         case nest.Pieces():
-            yield _pieces(scope, statement)
+            yield _pieces(scope, statement, hoists)
         case nest.When():
             yield braces(f"if ({scope.texts(statement.condition)[0]})", statement.body)
         case nest.Assign():
@@ -209,8 +209,8 @@ def _lines(scope: Scope, statement: Statement, hoists: bool) -> Iterator[Line]:
             yield from _fold(scope, statement)
         case nest.Terms():
             first, count = _address(scope, statement.first), scope.texts(statement.count)[0]
-            result, combine, _ = statement.accumulator
-            yield f"ow_{combine}_fold_{suffix(result.type)}(&{scope.known[result]}, {first}, {count});"
+            total, combine, _ = statement.accumulator
+            yield f"ow_{combine}_fold_{suffix(total.type)}(&{scope.known[total]}, {first}, {count});"
         case nest.Lanes():
             yield from _lanes(scope, statement)
         case nest.Round():
@@ -287,7 +287,7 @@ def _angles(scope: Scope, loop: nest.Loop) -> list[Node]:
     return [node.args[0] for node in new if PRIMITIVES[node.op].has_near_form]
 
 
-def _pieces(scope: Scope, pieces: nest.Pieces) -> Braces:
+def _pieces(scope: Scope, pieces: nest.Pieces, hoists: bool) -> Braces:
     begin, end = scope.texts(pieces.begin, pieces.end)
     with scope.names.scope():
         inner = scope.inner()
@@ -295,7 +295,7 @@ def _pieces(scope: Scope, pieces: nest.Pieces) -> Braces:
         (length,) = inner.texts(pieces.length)
         first = (*inner.take_lines(), f"{stop} = {start} + {length};")
         head = f"for (int64_t {start} = {begin}, {stop}; {start} < {end}; {start} = {stop})"
-        return Braces(head, (*first, *lines_of(inner, pieces.body, hoists=True)))
+        return Braces(head, (*first, *lines_of(inner, pieces.body, hoists=hoists)))
 
 
 def _store(scope: Scope, store: nest.Store) -> Iterator[str]:
@@ -347,7 +347,9 @@ def _contract(scope: Scope, contract: nest.Contract) -> Iterator[Line]:
         for axis, each in contract.axes.items()
     )
     places = [_address(scope, place) for place in (contract.a, contract.b, contract.result)]
-    flags = [str(flag).lower() for flag in (contract.accumulates, *contract.masked)]
+    flags = [
+        str(flag).lower() for flag in (contract.accumulates, *contract.masked, contract.is_repeated)
+    ]
     dtype = f"OW_{contract.result.buffer.type.name.upper()}"
     yield "const ow_contracted_axis axes[] = {"
     yield from (f"    {row}" for row in rows)

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 
 from ..ir.dtypes import INT64, DType
 from ..ir.nodes import CONST, CONVERT, READ, Fault, Node, reachable
@@ -19,14 +19,14 @@ from ..loops.nest import (
     parts_of,
     walk,
 )
-from ..loops.plan import plan_nest
+from ..loops.plan import plan_faults, plan_nest
 from ..lower.program import Instance, Program
-from .c_loops import Line, Scope, identifier, labels_for, lines_of
+from .c_loops import Line, Scope, identifier, lines_of
 from .c_spelling import Names, c_type, comment, scalar_reader, stored_type, string_literal, suffix
 
 # The names that the template and the statements use themselves.
-_TAKEN = ("frame", "stored", "tile", "axes", "buffers", "totals", "stage", "spill", "product")
-_TAKEN += ("i", "huge", "snprintf", "copysign")
+_TAKEN = {"frame", "stored", "tile", "axes", "buffers", "totals", "stage", "spill", "product"}
+_TAKEN |= {"i", "huge", "snprintf", "copysign", "status"}
 _REDUCTIONS = {"sum": "OW_SUM", "prod": "OW_PROD", "amax": "OW_MAX", "amin": "OW_MIN"}
 
 
@@ -45,7 +45,7 @@ class StageView:
     buffers: tuple[str, ...]
     totals: tuple[str, ...]
     members: tuple[str, ...]  # of its ow_stage
-    faults: tuple[FaultView, ...]  # that are known after it
+    suspicion: str  # if it is known after this stage: whether a fault may happen
 
 
 @dataclass(frozen=True)
@@ -55,19 +55,26 @@ class NestView:
     declarations: tuple[str, ...]
     stored: tuple[tuple[str, str], ...]  # a comment, and the bytes
     stages: tuple[StageView, ...]
+    faults: tuple[FaultView, ...] = ()  # that it reports in the end
+    search: NestView | None = None  # for the faults that it suspects
+
+
+def _view(program: Program, instance: Instance, stem: str) -> NestView:
+    prefix = "_".join([stem, *map(suffix, instance.context.types.values())])
+    view = _Writer(program, instance, plan_nest(program, instance), f"{prefix}_nest").view()
+    if not instance.faults:
+        return view
+    search = _Writer(program, instance, plan_faults(program, instance), f"{prefix}_faults")
+    return replace(view, search=replace(search.view(), faults=search.faults()))
 
 
 def nest_views(program: Program, stem: str) -> tuple[NestView, ...]:
-    return tuple(_Writer(program, each, stem).view() for each in program.instances)
+    return tuple(_view(program, each, stem) for each in program.instances)
 
 
 class _Writer:
-    def __init__(self, program: Program, instance: Instance, stem: str) -> None:
-        self.program, self.instance = program, instance
-        self.types = tuple(instance.context.types.values())
-        self.prefix = "_".join([stem, *map(suffix, self.types), "nest"])
-        self.nest: Nest = plan_nest(program, instance)
-        self.labels = labels_for(instance.labels, self.nest.origins)
+    def __init__(self, program: Program, instance: Instance, nest: Nest, prefix: str) -> None:
+        self.program, self.instance, self.nest, self.prefix = program, instance, nest, prefix
         self.arguments = {arg.name: k for k, arg in enumerate(program.signature.args)}
 
     def view(self) -> NestView:
@@ -79,12 +86,12 @@ class _Writer:
         scope = self.scope(part for part in needed if isinstance(part, Node))
         stored = tuple((comment(each.name), _bytes(scope, each)) for each in nest.stored)
         stages = tuple(self.stage(scope, k, task) for k, task in enumerate(nest.tasks))
-        dtypes = tuple(dtype.name for dtype in self.types)
+        dtypes = tuple(dtype.name for dtype in self.instance.context.types.values())
         return NestView(self.prefix, dtypes, scope.take_lines(), stored, stages)
 
     def scope(self, nodes: Iterable[Node]) -> Scope:
         """That of a function, with the scalars among `nodes` declared."""
-        scope = Scope(Names(taken=_TAKEN), self.labels, {}, {})
+        scope = Scope(Names(taken=_TAKEN), self.nest.labels, {}, {})
         read = scalar_reader(self.program.scalars, "frame->scalars")
         for node in reachable(nodes):
             if node.op == READ:
@@ -120,8 +127,10 @@ class _Writer:
         for (name, items), one in zip(arrays.items(), ("axis", "buffer", "total"), strict=True):
             members += [f".{one}_count = {len(items)}, .{name} = {name}"] if items else []
         guard = "" if task.condition.is_const(True) else f"if ({_text(scope, task.condition)}) "
-        faults = self.faults() if number + 1 == self.nest.checked_after else ()
-        return StageView(function, self.lines(task), guard, *arrays.values(), (*members,), faults)
+        axes, buffers, totals = arrays.values()
+        suspicion = next(self.checks()) if number + 1 == self.nest.checked_after else ""
+        lines = self.lines(task)
+        return StageView(function, lines, guard, axes, buffers, totals, (*members,), suspicion)
 
     def total(self, scope: Scope, total: Total) -> str:
         result = self.pointer(total.result)
@@ -137,8 +146,11 @@ class _Writer:
             return f"ow_elements(frame, {self.arguments[buffer.name]})"
         return f"stored[{self.nest.stored.index(buffer)}]"
 
+    def checks(self) -> Iterator[str]:
+        return (f"*({stored_type(b.type)} *){self.pointer(b)}" for b in self.nest.checks)
+
     def faults(self) -> tuple[FaultView, ...]:
-        places = (f"*({stored_type(b.type)} *){self.pointer(b)}" for b in self.nest.checks)
+        places = self.checks()
 
         def view(fault: Fault) -> FaultView:
             happens, values = next(places), [f"(long long){next(places)}" for _ in fault.values]

@@ -105,8 +105,8 @@ class _Outliner:
         for each in task.scratch:
             if each.buffer.dimensions:
                 yield self.declared(each.buffer, _cuts(task, each))
-            elif each.count.sizes:
-                size = _polynomial([_term(each.count)]).replace("*", " * ")
+            elif each.elements.sizes:
+                size = _polynomial([_term(each.elements)]).replace("*", " * ")
                 yield f"{self.name(each.buffer)}: {each.buffer.type.name}[{size}]"
 
     def declared(self, buffer: Buffer, cuts: Mapping[Axis, str] | None = None) -> str:

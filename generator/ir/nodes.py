@@ -85,7 +85,12 @@ class Fault(NamedTuple):
 
     message: str
     happens: Node
+    may_happen: Node  # holds whenever `happens` does, and is cheaper to find
     values: tuple[Node, ...] = ()
+
+    @property
+    def nodes(self) -> tuple[Node, ...]:
+        return (self.happens, self.may_happen, *self.values)
 
 
 def reachable(roots: Iterable[Node], stop: Callable[[Node], bool] = lambda _: False) -> list[Node]:

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from ..ir.arrays import positions_of
 from ..ir.builder import Builder
 from ..ir.dtypes import DType
-from ..ir.nodes import CARRY, LEADING, READ, REDUCE, SELECT, SUBSCRIPT, Axis, Node
-from ..ir.subscripts import Tensors
+from ..ir.nodes import CARRY, CONST, LEADING, READ, REDUCE, SELECT, SUBSCRIPT, Axis, Node, reachable
+from ..ir.subscripts import Tensors, push_subscripts
 from ..lower.instances import dtype_of
-from ..lower.program import Instance, Program
+from ..lower.program import Instance, Program, labelled
 from ..lower.statements import Label
+from .rewrites import simplify_reductions
 
+_SHORT = 8
 CHECK = Label("check", "look for faults")
 _PARTS = {
     SUBSCRIPT: "read",
@@ -39,23 +42,21 @@ class Tensor:
 class Kernel:
     builder: Builder
     tensors: Mapping[str, Tensor]
+    shapes: Tensors
     results: Mapping[str, Node]
     checks: tuple[Node, ...]  # without axes, and needed before any ref is written
-    labels: Mapping[Node, Label]
-
-    @cached_property
-    def shapes(self) -> Tensors:
-        return Tensors(tuple(tensor.axes for tensor in self.tensors.values()))
+    named: Mapping[Node, Label]  # by the spec
+    labels: Mapping[Node, Label]  # of every node
+    short: frozenset[Axis]  # the axes that would not fill a vector
 
     def tensor_of(self, node: Node) -> Tensor | None:
         """The one that `node` reads, unless that is a scalar."""
         return self.tensors.get(node.value) if node.op == READ else None
 
     def label(self, node: Node) -> Label:
-        """One that a rewrite has made is called after an argument, and not after a condition."""
-        args = node.args[:0:-1] if node.op == SELECT else node.args
-        known = (self.labels[each] for each in (node, *args) if each in self.labels)
-        return next(known, None) or (self.label(args[-1]) if args else Label("value", ""))
+        """A copy is called after its argument, and the state of a scan that ignores it by default."""
+        known = (self.labels[each] for each in (node, *node.args) if each in self.labels)
+        return next(known, Label("state", ""))
 
     def in_order(self, axes: Iterable[Axis]) -> tuple[Axis, ...]:
         """As the tensors have them, where those agree."""
@@ -73,8 +74,11 @@ class Kernel:
         return {axis: k for k, axis in enumerate(order)}
 
 
-def kernel_of(program: Program, instance: Instance) -> Kernel:
-    signature, shapes = program.signature, program.layout.shapes
+def kernel_of(
+    program: Program, instance: Instance, results: Mapping[str, Node], checks: Sequence[Node]
+) -> Kernel:
+    """For these nodes of `instance`, once they are rewritten into the forms that loops take."""
+    signature, shapes, builder = program.signature, program.layout.shapes, instance.context.builder
     tensors = {
         arg.name: Tensor(
             arg.name,
@@ -87,21 +91,45 @@ def kernel_of(program: Program, instance: Instance) -> Kernel:
         for arg in signature.args
         if shapes[arg.name] or arg.name in program.operands
     }
-    checks = tuple(node for fault in instance.faults for node in (fault.happens, *fault.values))
-    return Kernel(instance.context.builder, tensors, instance.results, checks, _labels(instance))
+    held = Tensors(tuple(tensor.axes for tensor in tensors.values()))
+    roots = [*results.values(), *checks]
+    for rewrite in (push_subscripts, simplify_reductions):
+        twins = rewrite(builder, roots, held)
+        roots = [twins[root] for root in roots]
+    results, checks = dict(zip(results, roots, strict=False)), tuple(roots[len(results) :])
+    nodes = reachable(roots)
+    named = labelled(builder, instance.labels, nodes)
+    labels = _labels(nodes, named, results, checks)
+    return Kernel(builder, tensors, held, results, checks, named, labels, _short(program, nodes))
 
 
-def _labels(instance: Instance) -> dict[Node, Label]:
+def _short(program: Program, nodes: Iterable[Node]) -> frozenset[Axis]:
+    """Those of a small fixed size, and those that are taken apart, as a point's coordinates are."""
+    entries = program.signature.dim_entries
+    known = {each.name: each.size.evaluate({}) for each in entries if not each.size.names}
+    picked: dict[Axis, set[int]] = {}
+    for node in nodes:
+        known |= {axis: int(axis) for axis in node.axes if axis.isdecimal()}
+        for axis, position in positions_of(node).items() if node.op == SUBSCRIPT else ():
+            picked.setdefault(axis, set()).update([position.value] if position.op == CONST else [])
+    taken_apart = (axis for axis, each in picked.items() if len(each) > 1 and axis not in known)
+    return frozenset([*taken_apart, *(axis for axis, size in known.items() if size < _SHORT)])
+
+
+def _labels(
+    nodes: Sequence[Node],
+    named: Mapping[Node, Label],
+    results: Mapping[str, Node],
+    checks: Iterable[Node],
+) -> dict[Node, Label]:
     """What the spec does not name is called after the first value that it goes into."""
-    labels = dict(instance.labels)
-    within = {node: Label(name, "") for name, node in instance.results.items()}
-    for fault in instance.faults:
-        within |= dict.fromkeys((fault.happens, *fault.values), CHECK)
-    within |= labels
-    for node in reversed(instance.nodes):
-        if node not in labels and (node.args or node.op == CARRY):
+    labels = dict(named)
+    within = dict.fromkeys(checks, CHECK) | {node: Label(k, "") for k, node in results.items()}
+    within |= named
+    for node in reversed(nodes):
+        if node not in named:
             name, statement = within[node].name, within[node].statement
             part = node.value.combine if node.op == REDUCE else _PARTS.get(node.op, node.op)
             labels[node] = Label(f"{name}_{part}", statement)
-        within |= {arg: within[node] for arg in node.args if arg not in instance.labels}
+        within |= {arg: within[node] for arg in node.args if arg not in named}
     return labels

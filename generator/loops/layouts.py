@@ -18,10 +18,12 @@ from .values import COPY, STATES, Value, Values
 
 # What speaks against a vector axis.
 _STRIDED = 10
+_STRIDED_STORE = 11
 _TRANSPOSED = 1
 _STRIDED_RESULT = 2  # of a reduction, which is stored seldom
 _REDUCED = 3
 _SHORTER = 4  # for each axis fewer in the largest array that ends in it
+_SHORT = 50
 _RAGGED = 100
 
 
@@ -67,14 +69,16 @@ class _Layouts:
         """Orders the candidates for the last axis of a value that is like no tensor."""
         tensors = (t for t in self.kernel.tensors.values() if not (t.is_optional and t.is_written))
         votes = sum(len(t.axes) for t in tensors if t.axes[-1:] == (axis.rstrip("'"),))
-        return axis not in {LEADING, *self.scanned, *self.ragged}, votes
+        return axis not in {LEADING, *self.scanned, *self.ragged, *self.kernel.short}, votes
 
     def choose_vector(self, value: Value) -> None:
         loads = [self.access(load, value) for load in value.sources]
         is_reduction = value.node.op == REDUCE
         result = _Access(value.layout, positions_of(value.node) if is_reduction else {}, None)
         ragged = ragged_bounds(self.builder, value.mask)[1]
-        strided_result = _STRIDED_RESULT if is_reduction and not result.positions else _STRIDED
+        strided_result = (
+            _STRIDED_RESULT if is_reduction and not result.positions else _STRIDED_STORE
+        )
 
         def cost(axis: Axis) -> int:
             ranks = (self.rank(a) for a in (*loads, result) if a.layout[-1:] == (axis,))
@@ -82,15 +86,19 @@ class _Layouts:
                 sum(_TRANSPOSED if a.source else _STRIDED for a in loads if self.strides(a, axis))
                 + strided_result * self.strides(result, axis)
                 + _REDUCED * (axis in value.reduced)
+                + _SHORT * (axis in self.kernel.short)
                 + _RAGGED * (axis in ragged)
                 - _SHORTER * max(ranks, default=0)
             )
 
-        value.vectors = tuple(sorted(self.kernel.in_order(value.space)[::-1], key=cost))
+        candidates = self.kernel.in_order(value.space)[::-1]  # the later of equals wins
+        value.vectors = tuple(sorted(candidates, key=cost))
         for vector in set(value.vectors[:1]) - self.scanned:
             for access in loads:
                 if access.source and self.strides(access, vector):
                     self.transpose(value, access.source, access.layout, vector)
+                elif not access.positions and self.strides(access, vector):
+                    value.crossing = access.layout[-1]
 
     def rank(self, access: _Access) -> int:
         return len(access.layout) + 2 * (not self.kernel.shapes.can_hold(access.layout))
@@ -136,6 +144,7 @@ class _Layouts:
                 reads={held: set()} if held else {},
                 sources=[source],
                 layout=order,
+                crossing=layout[-1],
                 vectors=order[::-1],
             )
         copy = value.transposed[source] = self.values.by_node[node]

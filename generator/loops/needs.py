@@ -13,16 +13,20 @@ from .values import STATES, Value, Values, reads_of
 
 
 def find_needs(builder: Builder, values: Values, stage: Stage) -> dict[Value, list[Node]]:
-    """For each member, conditions on its positions. Where one fails, nothing uses the value."""
+    """For each member, conditions on its positions. Where one fails, nothing uses the value.
+
+    One may also have a tiled axis that the value lacks, and then has to fail all along the tile.
+    """
     common: dict[Value, frozenset[Node]] = {}
     needs: dict[Value, list[Node]] = {}
     for position, value in reversed(list(enumerate(stage.members))):
         unready = {m for k, m in enumerate(stage.members) if m.is_local or k >= position}
         given = common.get(value, ()) if value.is_local and value.node.op != SCAN else ()
+        axes = _own_axes(value) | stage.tiled.keys() - value.space - {stage.in_order}
         needs[value] = [
             condition
             for condition in sorted(given, key=lambda node: node.index)
-            if condition.axes <= _own_axes(value)
+            if condition.axes <= axes
             and bounded_axes(builder, condition)
             and unready.isdisjoint(map(values.source, values.inlined([condition])))
         ]

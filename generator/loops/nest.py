@@ -11,6 +11,7 @@ from typing import Literal, NamedTuple, TypeAlias
 
 from ..ir.dtypes import DType
 from ..ir.nodes import Axis, Combine, Node
+from ..lower.statements import Label
 
 STRIP = 512  # OW_STRIP: the most positions in a piece of a loop
 
@@ -53,6 +54,8 @@ class Place(NamedTuple):
 
 @dataclass(frozen=True)
 class Loop:
+    """`end` is read before each step."""
+
     counter: Node
     begin: Node
     end: Node
@@ -148,6 +151,7 @@ class Contract:
     axes: Mapping[Axis, tuple[Node, Node, Node, Node]]  # size, and the stride of each place
     accumulates: bool
     masked: tuple[bool, bool]
+    is_repeated: bool  # elsewhere, with the same bits
 
 
 @dataclass(frozen=True)
@@ -201,7 +205,7 @@ class TiledAxis(NamedTuple):
 
 class Scratch(NamedTuple):
     buffer: Buffer
-    count: Amount  # of elements, for each position of a tile along `axes`
+    elements: Amount  # for each position of a tile along `axes`
     axes: tuple[Axis, ...]
     repeat: Literal["once", "around_steps", "around_chunks"] = "once"
 
@@ -229,7 +233,7 @@ class Nest(NamedTuple):
     tasks: tuple[Task, ...]
     checks: tuple[Buffer, ...]  # one element each, for the kernel's `checks`
     checked_after: int  # how many tasks they take
-    origins: Mapping[Node, Node]  # the kernel's node for each of the nest's
+    labels: Mapping[Node, Label]  # of the nodes that the spec names
 
 
 def walk(body: Body) -> Iterator[Statement]:

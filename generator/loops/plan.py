@@ -2,32 +2,41 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Mapping
-from dataclasses import replace
+from functools import reduce
 
-from ..ir.nodes import Node
-from ..ir.subscripts import push_subscripts
+from ..ir.nodes import Node, reachable
 from ..lower.program import Instance, Program
 from .kernel import Kernel, kernel_of
 from .layouts import choose_layouts
 from .memory import Memory, View, is_given, tensor_buffer, whole
 from .nest import Buffer, Nest
-from .rewrites import simplify_reductions
 from .stages import Stage, choose_stages
 from .tasks import TaskWriter
 from .values import Value, Values, choose_values, dependencies, reads_of
 
 
 def plan_nest(program: Program, instance: Instance) -> Nest:
-    kernel = kernel_of(program, instance)
+    """If there are faults, its one check says whether any may happen."""
+    builder, checks = instance.context.builder, []
+    if suspicions := [fault.may_happen for fault in instance.faults]:
+        checks.append(reduce(lambda a, b: builder.apply("or", a, b), suspicions))
+    return _planned(kernel_of(program, instance, instance.results, checks))
+
+
+def plan_faults(program: Program, instance: Instance) -> Nest:
+    """Its checks are, for each fault in turn, whether it happens and then its values."""
+    checks = [node for fault in instance.faults for node in (fault.happens, *fault.values)]
+    return _planned(kernel_of(program, instance, {}, checks))
+
+
+def _planned(kernel: Kernel) -> Nest:
     origins: dict[Node, Node] = {}
-    kernel = _rewritten(
-        kernel, push_subscripts(kernel.builder, _roots(kernel), kernel.shapes), origins
-    )
-    kernel = _rewritten(kernel, simplify_reductions(kernel.builder, _roots(kernel)), origins)
     values = choose_values(kernel)
     choose_layouts(kernel, values)
     stages = choose_stages(kernel, values)
+    _mark_repeated(values, stages)
 
     tensors = {name: tensor_buffer(kernel.builder, each) for name, each in kernel.tensors.items()}
     views = _lasting(kernel, values, stages, tensors)
@@ -42,23 +51,21 @@ def plan_nest(program: Program, instance: Instance) -> Nest:
         tasks,
         tuple(views[check].buffer for check in values.checks),
         max(checking, default=0),
-        origins,
+        {
+            **kernel.named,
+            **{new: kernel.named[old] for new, old in origins.items() if old in kernel.named},
+        },
     )
 
 
-def _roots(kernel: Kernel) -> list[Node]:
-    return [*kernel.results.values(), *kernel.checks]
-
-
-def _rewritten(kernel: Kernel, twins: Mapping[Node, Node], origins: dict[Node, Node]) -> Kernel:
-    origins.update({new: old for old, new in twins.items() if new is not old})
-    labels = {twins[node]: label for node, label in kernel.labels.items() if node in twins}
-    return replace(
-        kernel,
-        results={name: twins[node] for name, node in kernel.results.items()},
-        checks=tuple(twins[node] for node in kernel.checks),
-        labels={**labels, **kernel.labels},
-    )
+def _mark_repeated(values: Values, stages: list[Stage]) -> None:
+    """A tie is found by `==`, so what several stages compute for one must have the same bits."""
+    nodes = reachable(value.node for value in values.by_node.values())
+    ties = (n for n in nodes if n.op in ("eq", "ne") and n.args[0].type.kind == "float")
+    compared = set(reachable(ties))
+    counts = Counter(part for stage in stages for member in stage.members for part in member.parts)
+    for value, count in counts.items():
+        value.is_repeated = count > 1 and value.node in compared
 
 
 def _lasting(

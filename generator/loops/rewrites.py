@@ -4,25 +4,32 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
-from ..ir.arrays import all_of, conjuncts, identity, positions_of, reduce, rewrite
+from ..ir.affine import minus
+from ..ir.arrays import all_of, axes_of, conjuncts, identity, positions_of, reduce, rewrite
 from ..ir.builder import Builder
-from ..ir.nodes import REDUCE, SELECT, Node
-from .masks import ragged_axes
+from ..ir.dtypes import INT64
+from ..ir.nodes import REDUCE, SELECT, Axis, Node
+from ..ir.subscripts import Tensors
+from .masks import Range, bounded_axes, narrow, ragged_bounds
 
 # The term of a contraction: its two factors, each of which is stored. `value` says which are masked.
 PRODUCT = "product"
 
 
-def simplify_reductions(builder: Builder, roots: Iterable[Node]) -> dict[Node, Node]:
+def simplify_reductions(
+    builder: Builder, roots: Iterable[Node], tensors: Tensors
+) -> dict[Node, Node]:
     """The twin of each node."""
-    return rewrite(builder, roots, lambda n: _reduction(builder, n) if n.op == REDUCE else n)
+    return rewrite(
+        builder, roots, lambda n: _reduction(builder, n, tensors) if n.op == REDUCE else n
+    )
 
 
 def is_contraction(node: Node) -> bool:
     return node.op == REDUCE and node.args[0].op == PRODUCT
 
 
-def _reduction(builder: Builder, node: Node) -> Node:
+def _reduction(builder: Builder, node: Node, tensors: Tensors) -> Node:
     combine, over, into = node.value
     term, conditions = node.args[0], conjuncts(node.args[1])
     nothing = identity(builder, combine, node.type)
@@ -31,12 +38,31 @@ def _reduction(builder: Builder, node: Node) -> Node:
         conditions += conjuncts(test) if if_false is nothing else [builder.apply("not", test)]
         term = if_true if if_false is nothing else if_false
     conditions = list(dict.fromkeys(part for each in conditions for part in _sides(builder, each)))
+    if combine in ("amax", "amin") or (combine == "sum" and node.type.kind == "int"):
+        for axis in sorted(set(over) - axes_of([term, *positions_of(node).values()])):
+            if count := _count(builder, axis, conditions):
+                over = tuple(each for each in over if each != axis)
+                conditions = [each for each in conditions if axis not in each.axes]
+                conditions += conjuncts(builder.apply("gt", count, builder.const(0)))
+                if combine == "sum":
+                    term = builder.apply("mul", term, builder.convert(count, term.type))
     outside = [each for each in conditions if each.axes.isdisjoint(over) and not into]
     inside = [each for each in conditions if each not in outside]
     if combine == "sum" and not into:
-        term = _product(builder, term, over, inside) or term
+        term = _product(builder, term, over, inside, tensors) or term
     reduced = reduce(builder, combine, term, over, all_of(builder, inside), positions_of(node))
     return builder.select(all_of(builder, outside), reduced, nothing)
+
+
+def _count(builder: Builder, axis: Axis, conditions: Iterable[Node]) -> Node | None:
+    """At how many positions along `axis` they all hold, if that is known without a loop."""
+    zero = builder.const(0, INT64)
+    kept = Range(zero, builder.convert(builder.size(axis), INT64))
+    for condition in (each for each in conditions if axis in each.axes):
+        if axis not in bounded_axes(builder, condition):
+            return None
+        kept = narrow(builder, kept, condition, axis)
+    return builder.select(builder.apply("lt", *kept), minus(builder, kept.end, kept.begin), zero)
 
 
 def _sides(builder: Builder, condition: Node) -> Iterator[Node]:
@@ -49,15 +75,18 @@ def _sides(builder: Builder, condition: Node) -> Iterator[Node]:
         yield condition
 
 
-def _product(builder: Builder, term: Node, over: tuple[str, ...], mask: list[Node]) -> Node | None:
+def _product(
+    builder: Builder, term: Node, over: tuple[str, ...], mask: list[Node], tensors: Tensors
+) -> Node | None:
     """If each factor is used again along an axis of the other, so that registers can hold both."""
     if term.op != "mul" or term.type.kind != "float":
         return None
     a, b = term.args
     if not ((a.axes - b.axes).difference(over) and (b.axes - a.axes).difference(over)):
         return None
-    # Short ragged rows would each be computed as far as the others of their tile reach.
-    if any(ragged_axes(builder, condition) - (a.axes & b.axes) for condition in mask):
+    # Ragged rows seldom overlap, so a copy of gathered ones would be used only once.
+    ragged = ragged_bounds(builder, mask)[1]
+    if any(not ragged <= each.axes and not tensors.can_hold(each.axes) for each in (a, b)):
         return None
     larger, smaller = sorted((a, b), key=lambda factor: -len(factor.axes))
     masks: dict[Node, list[Node]] = {larger: [], smaller: []}

@@ -3,46 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
 
 from ..ir.affine import minus
 from ..ir.dtypes import INT64
 from ..ir.nodes import Axis, Node
-from .masks import Range, bounded_axes
-from .memory import View, size, variable
-from .nest import Assign, Body, Buffer, Contract, Order, Place, Statement
+from .masks import Range
+from .memory import View, size
+from .nest import Body, Buffer, Contract, Order, Place
 from .statements import Loops, Tile
 from .values import Value
-
-
-def hull(tile: Tile, value: Value, conditions: Iterable[Node]) -> tuple[Body, Tile]:
-    """The tile, cut down to the box that holds all its positions where `conditions` hold.
-
-    A causal mask then halves a contraction, and a sliding window leaves just its own width.
-    """
-    builder = tile.memory.builder
-    body: list[Statement] = []
-    ranges: dict[Axis, Range] = {}
-    for condition in conditions:
-        whole = condition.axes - tile.ranges.keys() - tile.bound
-        if len(whole) != 1 or not whole <= bounded_axes(builder, condition):
-            continue
-        (axis,) = whole
-        others = tile.memory.kernel.in_order(condition.axes - whole - tile.bound)
-        loops = Loops(tile, value, [*others, axis], hints=[condition])
-        (begin, end), full = loops.range(axis), tile.range(axis)
-        low, high = variable(builder, f"{axis}_low"), variable(builder, f"{axis}_high")
-        wider = (builder.apply("min", low, begin), builder.apply("max", high, end))
-        body += [Assign(low, full.end), Assign(high, full.begin)]
-        body += loops.around(
-            others, (Assign(low, wider[0], "replace"), Assign(high, wider[1], "replace"))
-        )
-        if axis in ranges:
-            low, high = builder.apply("max", ranges[axis].begin, low), builder.apply(
-                "min", ranges[axis].end, high
-            )
-        ranges[axis] = Range(low, high)
-    return tuple(body), replace(tile, ranges={**tile.ranges, **ranges})
 
 
 def contraction(tile: Tile, value: Value, target: View, *, is_total: bool) -> Body:
@@ -54,7 +23,7 @@ def contraction(tile: Tile, value: Value, target: View, *, is_total: bool) -> Bo
     for axis, (begin, end) in ranges.items():
         along_a, along_b, along_result = (memory.stride(view, axis) for view in views)
         axes[axis] = (minus(builder, end, begin), along_a, along_b, along_result)
-    return (Contract(a, b, result, axes, is_total, product.value),)
+    return (Contract(a, b, result, axes, is_total, product.value, value.is_repeated),)
 
 
 def sort(tile: Tile, value: Value, target: View, scratch: Buffer, hints: Iterable[Node]) -> Body:

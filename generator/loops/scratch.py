@@ -20,7 +20,7 @@ class Chunks(NamedTuple):
     """The chunks of the axis that a stage walks in order."""
 
     number: Node  # of the current one
-    count: Node
+    total: Node
 
 
 class States(NamedTuple):
@@ -67,18 +67,18 @@ class Buffers:
         for number, state in enumerate(scan.nexts):
             layout = [each for each in state.layout if each not in bound]
             name, dtype = state.name, state.node.type
-            first, length = (chunked.begin, chunked.extent) if chunked else whole(
-                self.builder, (axis,)
-            )[0][1:]
+            first, length = (
+                (chunked.begin, chunked.extent) if chunked else whole(self.builder, (axis,))[0][1:]
+            )
             around = Dimension(axis, first, self._one_more(length))
             steps = self._buffer(name, dtype, layout, around, "around_steps" if chunked else "once")
             marks = None
             if chunked:
-                around = Dimension(axis, zero, self._one_more(self.chunks.count))
+                around = Dimension(axis, zero, self._one_more(self.chunks.total))
                 order = sorted(layout, key=lambda each: each != axis)
                 marks = self._buffer(f"{name}_marks", dtype, order, around, "around_chunks")
             self.states[scan].append(States(steps, marks))
-            end = zero if is_reversed else self.chunks.count if chunked else length
+            end = zero if is_reversed else self.chunks.total if chunked else length
             views = {
                 BEFORE: View(steps, axis if is_reversed else None),
                 AFTER: View(steps, None if is_reversed else axis),

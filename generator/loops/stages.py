@@ -9,16 +9,17 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from ..ir.nodes import ARGSORT, LEADING, REDUCE, SCAN, Axis
+from ..ir.nodes import ARGSORT, LEADING, REDUCE, SCAN, Axis, Node
 from .kernel import Kernel
 from .masks import ragged_bounds
 from .rewrites import is_contraction
-from .values import Value, Values, dependencies, reads_of
+from .values import STATES, Value, Values, dependencies, reads_of
 
 MAX_TILED = 8  # OW_MAX_TILED
 
 # The shortest tiles that are still fast.
-_VECTOR, _LONG_VECTOR, _STEPS, _VECTOR_OF_STEPS, _CONTRACTED, _SUMMED = 64, 256, 16, 1024, 48, 32
+_VECTOR, _LONG_VECTOR, _STEPS, _VECTOR_OF_STEPS = 64, 256, 16, 1024
+_CONTRACTED, _SUMMED, _SUMMED_IN_STEPS = 48, 32, 16
 
 
 @dataclass
@@ -28,6 +29,7 @@ class Stage:
     allowed: frozenset[Axis]  # may be cut into tiles
     tiled: dict[Axis, int] = field(default_factory=dict)  # those that are, and their least extents
     in_order: Axis | None = None  # the one of them that scans run along
+    is_closed: bool = False  # it stores the states of a scan, which joining would run again
 
     @property
     def totals(self) -> list[Value]:
@@ -44,7 +46,9 @@ def choose_stages(kernel: Kernel, values: Values) -> list[Stage]:
     refs = [value for value in values.results if value.tensor and value.tensor.is_ref]
     for_checks = [read for check in values.checks for read in check.reads]
     for value in dependencies([*for_checks, *values.checks, *values.results]):
-        if not value.is_local and value not in refs:
+        if value.node.op in STATES and value.node.args[0] in values.kept:
+            grouper.place_states(value.node.args[0])
+        elif not value.is_local and value not in refs:
             grouper.place(value)
     shapes = dict.fromkeys(ref.node.axes for ref in refs)
     for axes in sorted(shapes, key=lambda axes: -len(axes)):
@@ -57,7 +61,7 @@ def choose_stages(kernel: Kernel, values: Values) -> list[Stage]:
 
 class _Grouper:
     def __init__(self, kernel: Kernel, values: Values) -> None:
-        self.kernel = kernel
+        self.kernel, self.values = kernel, values
         self.locals = {value for value in values.by_node.values() if value.is_local}
         self.stages: list[Stage] = []
         self.alone: dict[Value, Stage] = {}
@@ -69,6 +73,16 @@ class _Grouper:
         number: int | None = len(self.stages) - 1
         while number is not None:
             number = self.move_up(number)
+
+    def place_states(self, scan: Node) -> None:
+        stored = self.values.by_node
+        roots = [
+            value for node, value in stored.items() if node.op in STATES and node.args[0] is scan
+        ]
+        if not any(stage.roots == roots for stage in self.stages):
+            each = (self.allowed_axes(root, dependencies([root], self.locals)) for root in roots)
+            members = dependencies(roots, self.locals)
+            self.stages.append(Stage(roots, members, frozenset.intersection(*each), is_closed=True))
 
     def move_up(self, number: int) -> int | None:
         """Joins a stage to an earlier one if it can, and gives the number of that."""
@@ -88,7 +102,9 @@ class _Grouper:
         allowed = set(root.space | scanned)
         for part in (part for member in members for part in member.parts):
             allowed -= self.needed_whole(part, is_root=part is root)
-            allowed -= {part.node.value.axis} if part.node.op == SCAN and part.node.carries else set()
+            allowed -= (
+                {part.node.value.axis} if part.node.op == SCAN and part.node.carries else set()
+            )
         possible = self.with_one_scan(allowed, members)
         # A reduction that lacks an axis would be repeated for each tile along it.
         for member in members[:-1]:
@@ -121,6 +137,8 @@ class _Grouper:
 
     def join(self, stage: Stage, later: Stage) -> Stage | None:
         """None where sharing tiles would cost memory or threads."""
+        if stage.is_closed:
+            return None
         roots = stage.roots + later.roots
         members = list(dict.fromkeys(stage.members + later.members))
         allowed = set(stage.allowed & later.allowed)
@@ -214,7 +232,9 @@ class _Grouper:
                 for group in (a - b, b - a, set(part.value.over)):
                     if [each for each in order if each in group][-1:] == [axis]:
                         return _CONTRACTED
-        return _SUMMED if is_heavy and stage.is_summed(axis) and axis != LEADING else 1
+        if axis == LEADING or not stage.is_summed(axis):
+            return 1
+        return _SUMMED if is_heavy else _SUMMED_IN_STEPS if stage.in_order else 1
 
 
 def _scanned(members: Iterable[Value]) -> frozenset[Axis]:

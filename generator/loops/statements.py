@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ..ir.affine import affine, minus
 from ..ir.arrays import all_of, conjuncts, identity, in_range, positions_of
@@ -30,6 +30,8 @@ from .nest import (
     When,
 )
 from .values import Value
+
+_BAND = 32
 
 
 @dataclass(frozen=True)
@@ -128,15 +130,28 @@ class Loops:
         return self.innermost(lambda part: (Loop(counter, *part, (store,), "any"),), within)
 
 
-def map_loops(tile: Tile, targets: Mapping[Value, View], hints: Iterable[Node] = ()) -> Body:
+def map_loops(tile: Tile, targets: Mapping[Value, View], hints: Sequence[Node] = ()) -> Body:
     """Computes values with the same axes, and no reduction, side by side."""
     first, view = next(iter(targets.items()))
-    loops = Loops(tile, first, _in_order(tile, first, _as_laid_out(first, view)), hints=hints)
-    stores = []
-    for value, view in targets.items():
-        loops.elements.reader = value
-        stores.append((loops.elements.place(view), *loops.elements.of(value.node)))
-    return loops.around(loops.axes[:-1], loops.vectorised(Store(tuple(stores))))
+    axes = _in_order(tile, first, _as_laid_out(first, view))
+
+    def within(tile: Tile) -> Body:
+        loops = Loops(tile, first, axes, hints=hints)
+        stores = []
+        for value, view in targets.items():
+            loops.elements.reader = value
+            stores.append((loops.elements.place(view), loops.elements.of(value.node)[0]))
+        return loops.around(axes[:-1], loops.vectorised(Store(tuple(stores))))
+
+    if first.crossing not in axes[:-1] or first.crossing in tile.memory.kernel.short:
+        return within(tile)
+    # A transpose goes in bands, so that each cache line is used whole before it is evicted.
+    builder, whole = tile.memory.builder, tile.range(axes[-1])
+    band = Range(variable(builder, "band"), variable(builder, "band_end"))
+    left = minus(builder, whole.end, band.begin)
+    length = builder.apply("min", left, builder.const(_BAND, INT64))
+    body = within(replace(tile, ranges={**tile.ranges, axes[-1]: band}))
+    return (Pieces(*band, *whole, length, body),)
 
 
 def fill_loops(tile: Tile, value: Value, target: View, source: View | Node) -> Body:
@@ -258,6 +273,6 @@ def _scattered(loops: Loops, value: Value, target: View) -> Body:
         store = Store(((place, loops.masked(value.node.args[0], combine)),), combine)
         body = loops.around(loops.axes[:-1], loops.vectorised(store))
     else:
-        store = Store(((place, *loops.outer.of(value.node.args[0])),), combine)
+        store = Store(((place, loops.outer.of(value.node.args[0])[0]),), combine)
         body = loops.around(loops.axes, (store,))
     return loops.tested(None, body)

@@ -11,15 +11,17 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from ..ir.affine import minus, plus, times
+from ..ir.arrays import axes_of
 from ..ir.dtypes import INT64
 from ..ir.nodes import ARGSORT, REDUCE, SCAN, Axis, Node
 from ..ir.primitives import cost_of
+from .boxes import hull, overlapping_runs
 from .masks import Range, ragged_bounds
 from .memory import Memory, View, size, variable
 from .needs import find_needs
 from .nest import Amount, Assign, Body, Compute, Loop, Statement, Task, TiledAxis, When
 from .rewrites import is_contraction
-from .routines import contraction, hull, sort
+from .routines import contraction, sort
 from .scratch import Buffers, Chunks
 from .stages import Stage
 from .statements import Tile, fill_loops, map_loops, reduction_loops
@@ -57,11 +59,12 @@ class TaskWriter:
 
     def task(self) -> Task:
         builder, stage = self.builder, self.stage
+        runs, self.tile = overlapping_runs(self.tile, self._boxed(), stage)
         if stage.in_order:
             cut, one = self.axes[stage.in_order], builder.const(1, INT64)
             last = builder.apply("max", minus(builder, cut.size, one), builder.const(0, INT64))
             count = plus(builder, builder.apply("floordiv", last, cut.extent), one)
-            self.body.append(Assign(self.chunks.count, count))
+            self.body.append(Assign(self.chunks.total, count))
             self._walk_chunks([root for root in stage.roots if self._is_stepped(root)])
         refs = [root for root in stage.roots if root.tensor and root.tensor.is_ref]
         self._finish(member for member in stage.members if member not in refs)
@@ -78,8 +81,16 @@ class TaskWriter:
             tuple(self.buffers.scratch),
             tuple(self.buffers.totals.values()),
             tuple(self._work(part) for part in parts if part.node.op != SCAN),
-            tuple(self.body),
+            runs(tuple(self.body)),
         )
+
+    def _boxed(self) -> dict[Value, list[Node]]:
+        """The members that cover a box around the positions where some conditions hold."""
+        return {
+            value: [*value.mask, *needs] if is_contraction(value.node) else needs
+            for value, needs in self.needs.items()
+            if is_contraction(value.node) or not axes_of(needs) <= value.space
+        }
 
     def _tiled(self, axis: Axis, least: int) -> TiledAxis:
         stage = self.stage
@@ -145,8 +156,8 @@ class TaskWriter:
         body = [Assign(cut.begin, times(builder, number, cut.extent)), Assign(cut.end, end)]
         steps = [each for value in stepped for each in self._compute(self.tile, value)]
         if steps:
-            zero, order = builder.const(0, INT64), "backward" if is_reversed else "forward"
-            self.body.append(Loop(number, zero, self.chunks.count, (*body, *steps), order))
+            loop = Loop(number, self._zero, self.chunks.total, (*body, *steps))
+            self.body.append(replace(loop, order="backward") if is_reversed else loop)
 
     def _named(self, value: Value, body: Body) -> Compute:
         return Compute(value.name, self.memory.kernel.label(value.node).statement, body)
@@ -166,6 +177,9 @@ class TaskWriter:
         elif value in self.factors:
             # A contraction reads all of its box, so nothing there may be left unset.
             (before, tile), hints = hull(tile, value, hints), []
+        else:
+            own = [each for each in hints if each.axes <= value.space]
+            (before, tile), hints = hull(tile, value, [c for c in hints if c not in own]), own
         if is_contraction(value.node):
             loops = contraction(tile, value, target, is_total=bool(total))
         elif value.node.op == REDUCE:
@@ -180,7 +194,7 @@ class TaskWriter:
         axis, is_reversed, _ = scan.node.value
         body = []
         for start, (steps, marks) in zip(scan.starts, self.buffers.states[scan], strict=True):
-            last = self.chunks.count if marks else size(self.builder, axis)
+            last = self.chunks.total if marks else size(self.builder, axis)
             first = View(marks or steps, fixed=(axis, last if is_reversed else self._zero))
             body.append(self._named(start, map_loops(tile, {start: first})))
         return tuple(body)

@@ -48,7 +48,9 @@ class Value:
     # What its loops load, and along which axes they do so at other positions than their own.
     reads: dict[Value, set[Axis]] = field(default_factory=dict)
     sources: list[Node] = field(default_factory=list)  # the loads: of tensors and states too
+    is_repeated: bool = False  # in several stages, which must agree to the bit
     layout: tuple[Axis, ...] = ()
+    crossing: Axis | None = None  # along which it loads neighbours, where its vectors do not
     vectors: tuple[Axis, ...] = ()  # the axes for its innermost loop, best first
     transposed: dict[Node, Value] = field(default_factory=dict)  # copies to load instead
     # Of a scan: the start of each state, what a step computes, and each state's next value.
@@ -84,6 +86,7 @@ class Values:
     scans: dict[Node, Value]  # by carry
     results: list[Value]  # of outputs and refs
     checks: list[Value]
+    kept: set[Node] = field(default_factory=set)  # the scans that run once, and store their states
 
     def source(self, node: Node) -> Value | None:
         """What holds `node`."""
@@ -145,6 +148,7 @@ class _Chooser:
 
     def run(self) -> Values:
         values = self.values
+        values.kept.update(node for node in self.nodes if node.op == SCAN and self._is_kept(node))
         values.checks += [
             self._copy(node, "check", k, ()) for k, node in enumerate(self.kernel.checks)
         ]
@@ -162,6 +166,17 @@ class _Chooser:
         # An argument with fewer axes is cheap, or else stored.
         inlined = sum(self.costs[arg] for arg in node.args if arg.axes == node.axes)
         return min(cost_of(node.op) + inlined, _WORTH_KEEPING)
+
+    def _is_kept(self, scan: Node) -> bool:
+        """Whether its steps are costly, and all its states together no larger than tensors."""
+        if scan.carries or not all(self.kernel.shapes.can_hold(s.axes) for s in scan.value.carries):
+            return False
+        steps = [node for node in reachable(scan.args, lambda n: not n.carries) if node.carries]
+        is_looping = any(node.op in (REDUCE, ARGSORT, SCAN) for node in steps)
+        return is_looping or sum(cost_of(node.op) for node in steps) >= _WORTH_KEEPING
+
+    def _is_kept_state(self, node: Node) -> bool:
+        return node.op in STATES and node.args[0] in self.values.kept
 
     def _add(self, node: Node, name: str, *, is_local: bool = False) -> Value:
         value = self.values.by_node[node] = Value(node, name, is_local)
@@ -182,7 +197,7 @@ class _Chooser:
         if tensor.is_ref and not self._can_overwrite(node) and node not in self.values.by_node:
             self._add(node, f"new_{name}")
         if (
-            node.op in (REDUCE, ARGSORT)
+            (node.op in (REDUCE, ARGSORT) or self._is_kept_state(node))
             and node.axes == set(tensor.axes)
             and not (is_taken or (tensor.is_optional and is_shared))
         ):
@@ -248,7 +263,8 @@ class _Chooser:
         )
         spreads = [owner for owner in owners if owner.space != node.axes]
         if node.op in STATES:
-            return is_small and (is_addressed or bool(spreads) or node.op == LAST)
+            is_wanted = is_addressed or bool(spreads) or node.op == LAST
+            return is_small and (is_wanted or self._is_kept_state(node))
         if tensor := self.kernel.tensor_of(node):
             # An optional input may be one number, and has no strides to hand to a routine.
             return tensor.is_optional and any(user.op in (PRODUCT, ARGSORT) for user in users)

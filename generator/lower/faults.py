@@ -16,6 +16,7 @@ from ..ir.nodes import (
     CONST,
     CONVERT,
     REDUCE,
+    SCAN,
     SUBSCRIPT,
     Axis,
     Fault,
@@ -24,6 +25,7 @@ from ..ir.nodes import (
 )
 from ..ir.primitives import PRIMITIVES
 
+_LOOPING = (REDUCE, ARGSORT, SCAN)
 _EXCLUSIVE = {("eq", "ne"), ("eq", "gt"), ("eq", "lt"), ("lt", "ge"), ("lt", "gt")}
 
 
@@ -42,28 +44,31 @@ def faults_of(
     """
     faults: dict[str, Fault] = {}
 
-    def add(message: str, happens: Node, *values: Node) -> None:
+    def add(message: str, may_happen: Node, happens: Node, *values: Node) -> None:
         if earlier := faults.get(message):
             pairs = zip(earlier.values, values, strict=True)
             values = tuple(builder.select(earlier.happens, *pair) for pair in pairs)
             happens = builder.apply("or", earlier.happens, happens)
+            may_happen = builder.apply("or", earlier.may_happen, may_happen)
         if not happens.is_const(False):
-            faults[message] = Fault(message, happens, values)
+            faults[message] = Fault(message, happens, may_happen, values)
 
     for message, happens in _overflows(builder, results.values()):
-        add(message, happens)
+        add(message, happens, happens)
     for use in uses(builder, ((node, shapes[name]) for name, node in results.items()), _checked):
         if fault := _integer_fault(use.node):
             message, test = fault[1], formula(builder, fault[0], {"b": use.value})
             if not _rules_out(use.demand, test):
                 demand = Demand(use.demand.conditions | {test}, use.demand.axes)
-                add(message, _ever(builder, demand) if is_nest else _by_element(builder, demand))
+                happens = _ever(builder, demand) if is_nest else _by_element(builder, demand)
+                add(message, _suspected(builder, use, test) if is_nest else happens, happens)
         else:
             axis = list(positions_of(use.node))[use.place - _checked(use.node).start]
             if not _is_in_range(builder, use, axis):
                 place = f"line {lines[use.node]}: " if use.node in lines else ""
                 message = f"{place}position {{}} is out of range for axis '{axis}', of size {{}}"
-                add(message, *_out_of_range(builder, use, axis))
+                outside = builder.apply("not", arrays.in_range(builder, use.value, axis))
+                add(message, _suspected(builder, use, outside), *_out_of_range(builder, use, axis))
     return tuple(faults.values())
 
 
@@ -103,6 +108,18 @@ def _rules_out(demand: Demand, test: Node) -> bool:
 
 def _ever(builder: Builder, demand: Demand) -> Node:
     return all_of(builder, projected(builder, demand, demand.axes).conditions)
+
+
+def _suspected(builder: Builder, use: Use, test: Node) -> Node:
+    """Whether `test` holds anywhere, under those conditions that take no further loops."""
+    own = set(reachable([use.value]))
+
+    def is_at_hand(condition: Node) -> bool:
+        further = (node for node in reachable([condition]) if node not in own)
+        return condition.axes <= test.axes and all(n.op not in _LOOPING for n in further)
+
+    conditions = frozenset([test, *filter(is_at_hand, use.demand.conditions)])
+    return _ever(builder, Demand(conditions, test.axes))
 
 
 def _by_element(builder: Builder, demand: Demand) -> Node:

@@ -165,13 +165,13 @@ def _with_faults(instance: Instance, layout: Layout, *, is_nest: bool) -> Instan
         return instance
 
     every = [*faults, *(fault for each in written.values() for fault in each.faults)]
-    roots = [*_roots(instance), *(node for f in every for node in (f.happens, *f.values))]
+    roots = [*_roots(instance), *(node for f in every for node in f.nodes)]
     twins = push_subscripts(builder, roots, Tensors(tuple(layout.shapes.values())))
 
     def moved(faults: tuple[Fault, ...]) -> tuple[Fault, ...]:
         return tuple(
-            Fault(message, twins[happens], tuple(twins[node] for node in values))
-            for message, happens, values in faults
+            Fault(message, twins[happens], twins[may], tuple(twins[node] for node in values))
+            for message, happens, may, values in faults
         )
 
     return Instance(

@@ -38,7 +38,7 @@ class Instance:
 
     @property
     def nodes(self) -> list[Node]:
-        raising = (node for fault in self.faults for node in (fault.happens, *fault.values))
+        raising = (node for fault in self.faults for node in fault.nodes)
         return reachable([*self.results.values(), *raising])
 
 

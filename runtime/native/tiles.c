@@ -7,6 +7,7 @@
 #include "pool.h"
 
 #define CACHED_BYTES (256 << 10)     /* a thread's scratch, to stay in a second-level cache */
+#define MARK_BYTES (4 << 20)         /* past this, chunks outgrow that cache */
 #define MOST_BYTES (16 << 20)        /* past this, a tile gets shorter than its `least` */
 #define MOST_BYTES_IN_ALL (96 << 20) /* past this, fewer threads work */
 #define MOST_PARTIAL_BYTES (48 << 20)
@@ -56,11 +57,13 @@ static double buffer_bytes(const plan *self, const ow_tile_buffer *buffer) {
 }
 
 /* Of the buffers that have all these axes. */
-static double scratch_bytes(const plan *self, uint32_t axes) {
+static double scratch_bytes(const plan *self, uint32_t axes, bool with_marks) {
   double bytes = 0;
-  for (int k = 0; k < self->stage->buffer_count; k++)
-    if ((self->stage->buffers[k].axes & axes) == axes)
-      bytes += buffer_bytes(self, &self->stage->buffers[k]);
+  for (int k = 0; k < self->stage->buffer_count; k++) {
+    const ow_tile_buffer *buffer = &self->stage->buffers[k];
+    if ((buffer->axes & axes) == axes && (with_marks || buffer->repeat != OW_AROUND_CHUNKS))
+      bytes += buffer_bytes(self, buffer);
+  }
   return bytes;
 }
 
@@ -86,19 +89,31 @@ static double most_groups(const plan *self) {
   return affordable >= 4 && tile_count(self, OW_APART) == 1 ? fmax(most, 2) : most;
 }
 
+/* Chunks grow while they stay in the cache, or while the marks between them take too much memory.
+ * Past as many chunks as there are steps in one, that would take more. */
+static void lengthen_chunks(plan *self, int axis) {
+  const int64_t size = self->stage->axes[axis].size;
+  for (int64_t *extent = &self->extent[axis]; *extent < size;) {
+    const double hot = scratch_bytes(self, 0, false), marks = scratch_bytes(self, 0, true) - hot;
+    if (hot > CACHED_BYTES / 4 && (marks <= MARK_BYTES || *extent >= size / *extent)) return;
+    *extent += ow_smaller(*extent, size - *extent);
+  }
+}
+
 static void choose_tiles(plan *self) {
   const ow_stage *stage = self->stage;
   const ow_tiled_axis *axes = stage->axes;
   for (int axis = 0; axis < stage->axis_count; axis++) {
-    const int64_t size = self->extent[axis] = ow_larger(1, axes[axis].size);
-    /* As many chunks as steps in one, which takes the least memory. */
-    if (axes[axis].tiling == OW_IN_ORDER)
-      self->extent[axis] = ow_smaller(size, ow_larger(axes[axis].least, (int64_t)sqrt((double)size)));
+    const int64_t size = ow_larger(1, axes[axis].size);
+    self->extent[axis] = axes[axis].tiling == OW_IN_ORDER ? ow_smaller(size, axes[axis].least) : size;
   }
   for (int axis = 0; axis < stage->axis_count; axis++)
-    while (scratch_bytes(self, 1u << axis) > CACHED_BYTES && halve(self, axis, axes[axis].least)) {}
+    while (scratch_bytes(self, 1u << axis, false) > CACHED_BYTES &&
+           halve(self, axis, axes[axis].least)) {}
   for (int axis = 0; axis < stage->axis_count; axis++)
-    while (scratch_bytes(self, 1u << axis) > MOST_BYTES && halve(self, axis, 1)) {}
+    if (axes[axis].tiling == OW_IN_ORDER) lengthen_chunks(self, axis);
+  for (int axis = 0; axis < stage->axis_count; axis++)
+    while (scratch_bytes(self, 1u << axis, true) > MOST_BYTES && halve(self, axis, 1)) {}
 
   const double wanted = fmin(MOST_TASKS, floor(stage->work / TASK_WORK));
   double groups = 1;
@@ -197,7 +212,7 @@ static void *take(memory *held, double bytes) {
 static void take_buffers(plan *self, int threads, memory *held) {
   const ow_stage *stage = self->stage;
   /* Apart under AddressSanitizer, which would otherwise miss an overrun. */
-  char *next = OW_EXACT_MEMORY ? NULL : take(held, scratch_bytes(self, 0) * threads);
+  char *next = OW_EXACT_MEMORY ? NULL : take(held, scratch_bytes(self, 0, true) * threads);
   for (int k = 0; k < threads * stage->buffer_count && !held->has_failed; k++) {
     const double bytes = buffer_bytes(self, &stage->buffers[k % stage->buffer_count]);
     self->buffers[k] = next ? next : take(held, bytes);
@@ -223,7 +238,7 @@ int ow_run_stage(const ow_frame *frame, const ow_stage *stage) {
   choose_tiles(&self);
   const double tasks = tile_count(&self, OW_APART) * (double)self.groups;
   if (tasks * tile_count(&self, OW_SUMMED) > UNALLOCATABLE) return OW_BODY_NO_MEMORY;
-  const double affordable = fmax(2, MOST_BYTES_IN_ALL / (scratch_bytes(&self, 0) + 1));
+  const double affordable = fmax(2, MOST_BYTES_IN_ALL / (scratch_bytes(&self, 0, true) + 1));
   const int threads = ow_threads_for((int64_t)fmin(tasks, affordable), stage->work);
 
   const size_t buffers = (size_t)threads * (size_t)stage->buffer_count;

@@ -8,6 +8,7 @@
 #include "ow_loop.h"
 #include "ow_stage.h"
 
+#define OW_RARE __attribute__((cold)) /* so it is compiled small, and quickly */
 #define OW_ROUNDS 64 /* the most terms in a running float32 sum */
 
 /* What a subscript out of range reads: a piece's worth of zeros on either side, for steps up to 2. */

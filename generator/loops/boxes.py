@@ -1,0 +1,116 @@
+"""Boxes around the positions that masks keep, for values that cannot follow a mask row by row."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+
+from ..ir.affine import minus, plus, times
+from ..ir.arrays import axes_of
+from ..ir.dtypes import INT64
+from ..ir.nodes import Axis, Node
+from .masks import Range, bounded_axes, ragged_axes
+from .memory import variable
+from .nest import Assign, Body, Loop, Pieces, Statement, When
+from .stages import Stage
+from .statements import Loops, Tile
+from .values import Value
+
+_WASTE, _FREE = 2, 256  # a box may have this many times the positions that are kept, and these more
+
+
+def hull(tile: Tile, value: Value, conditions: Iterable[Node]) -> tuple[Body, Tile]:
+    """The tile, cut down to the box that holds all its positions where `conditions` hold.
+
+    A causal mask then halves a contraction, and a sliding window leaves just its own width.
+    """
+    builder = tile.memory.builder
+    body: list[Statement] = []
+    ranges: dict[Axis, Range] = {}
+    for axis, bounds in _by_axis(tile, conditions).items():
+        for condition in bounds:
+            rows = tile.memory.kernel.in_order(condition.axes - {axis} - tile.bound)
+            loops = Loops(tile, value, [*rows, axis], hints=[condition])
+            box, start, widen = _box(tile, axis, loops.range(axis))
+            body += [*start, *loops.around(rows, widen)]
+            low, high = ranges.get(axis, box)
+            ranges[axis] = (
+                box
+                if low is box.begin
+                else Range(
+                    builder.apply("max", low, box.begin), builder.apply("min", high, box.end)
+                )
+            )
+    return tuple(body), replace(tile, ranges={**tile.ranges, **ranges})
+
+
+def overlapping_runs(
+    tile: Tile, boxed: Mapping[Value, Sequence[Node]], stage: Stage
+) -> tuple[Callable[[Body], Body], Tile]:
+    """Cuts a tile into runs of rows whose ragged ranges lie together, so that their boxes are full.
+
+    Gives what puts a body inside the loop over the runs, and the tile that this body covers.
+    """
+    builder, values = tile.memory.builder, tile.memory.values
+    found: dict[tuple[Axis, frozenset[Node]], Value] = {}
+    for value, conditions in boxed.items():
+        for axis, bounds in _by_axis(tile, conditions).items():
+            sources = map(values.source, values.inlined(bounds))
+            if set(sources).isdisjoint(stage.members):
+                found.setdefault((axis, frozenset(bounds)), value)
+    ragged = {a for _, bounds in found for each in bounds for a in ragged_axes(builder, each)}
+    row = next((a for a in reversed(stage.tiled) if a in ragged and a != stage.in_order), None)
+    if row is None:
+        return lambda body: body, tile
+    run = Range(*(variable(builder, f"{row}_{end}") for end in ("start", "stop")))
+    inside = replace(tile, ranges={**tile.ranges, row: run})
+    cuts: list[Statement] = []
+    for (axis, conditions), value in found.items():
+        bounds = sorted(conditions, key=lambda node: node.index)
+        if all(stage.in_order not in each.axes for each in bounds):
+            cuts += _shortened(inside, value, row, axis, bounds)
+    begin, end = tile.range(row)
+    left = minus(builder, end, run.begin)
+    return lambda body: (Pieces(*run, begin, end, left, (*cuts, *body)),), inside
+
+
+def _shortened(tile: Tile, value: Value, row: Axis, axis: Axis, bounds: list[Node]) -> Body:
+    """Ends the run before the first row that would leave too much of its box empty."""
+    builder, (first, stop) = tile.memory.builder, tile.range(row)
+    zero, one = builder.const(0, INT64), builder.const(1, INT64)
+    others = tile.memory.kernel.in_order(axes_of(bounds) - {row, axis})
+    loops = Loops(tile, value, [row, *others, axis], hints=bounds)
+    begin, end = kept = loops.range(axis)
+    box, start, widen = _box(tile, axis, kept)
+    rows, allowed = variable(builder, "rows"), variable(builder, "allowed")
+    length = builder.select(builder.apply("lt", begin, end), minus(builder, end, begin), zero)
+    more = plus(builder, allowed, times(builder, builder.const(_WASTE, INT64), length))
+    counting = (Assign(rows, plus(builder, rows, one), "replace"), Assign(allowed, more, "replace"))
+    area = times(builder, rows, minus(builder, box.end, box.begin))
+    counter = builder.arange(row)
+    last = builder.apply("max", counter, plus(builder, first, one))
+    cut = When(builder.apply("gt", area, allowed), (Assign(stop, last, "replace"),))
+    step = (*loops.around(others, (*widen, *counting)), cut)
+    counts = (Assign(rows, zero), Assign(allowed, builder.const(_FREE, INT64)))
+    return (*start, *counts, Loop(counter, first, stop, step))
+
+
+def _by_axis(tile: Tile, conditions: Iterable[Node]) -> dict[Axis, list[Node]]:
+    """Those that bound an axis which the tile has whole, and have no other such axis."""
+    found: dict[Axis, list[Node]] = {}
+    for condition in dict.fromkeys(conditions):
+        whole = condition.axes - tile.ranges.keys() - tile.bound
+        if len(whole) == 1 and whole <= bounded_axes(tile.memory.builder, condition):
+            found.setdefault(min(whole), []).append(condition)
+    return found
+
+
+def _box(tile: Tile, axis: Axis, kept: Range) -> tuple[Range, Body, Body]:
+    """Its ends, what makes it empty, and what widens it to hold `kept`."""
+    builder, full = tile.memory.builder, tile.range(axis)
+    low, high = variable(builder, f"{axis}_low"), variable(builder, f"{axis}_high")
+    wider = (
+        Assign(low, builder.apply("min", low, kept.begin), "replace"),
+        Assign(high, builder.apply("max", high, kept.end), "replace"),
+    )
+    return Range(low, high), (Assign(low, full.end), Assign(high, full.begin)), wider

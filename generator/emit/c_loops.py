@@ -10,6 +10,7 @@ from ..ir.dtypes import BOOL, FLOAT32, INT64
 from ..ir.nodes import ARANGE, CONST, LEADING, READ, SELECT, Node, reachable
 from ..ir.primitives import PRIMITIVES
 from ..loops import nest
+from ..loops.kernel import CHECK
 from ..loops.nest import (
     GAP,
     IS_GIVEN,
@@ -231,7 +232,7 @@ def _lines(scope: Scope, statement: Statement, hoists: bool) -> Iterator[Line]:
 
 def _heading(compute: nest.Compute) -> str:
     name, statement = compute.name, compute.statement
-    is_named = statement.startswith(f"{name} ")
+    is_named = statement.startswith(f"{name} ") or statement == CHECK.statement
     return statement if is_named else f"{name}, for {statement}" if statement else name
 
 

@@ -46,7 +46,7 @@ class Kernel:
     results: Mapping[str, Node]
     checks: tuple[Node, ...]  # without axes, and needed before any ref is written
     named: Mapping[Node, Label]  # by the spec
-    labels: Mapping[Node, Label]  # of every node
+    labels: Mapping[Node, Label]  # of all that are computed
     short: frozenset[Axis]  # the axes that would not fill a vector
 
     def tensor_of(self, node: Node) -> Tensor | None:
@@ -54,9 +54,9 @@ class Kernel:
         return self.tensors.get(node.value) if node.op == READ else None
 
     def label(self, node: Node) -> Label:
-        """A copy is called after its argument, and the state of a scan that ignores it by default."""
+        """A copy has that of its argument."""
         known = (self.labels[each] for each in (node, *node.args) if each in self.labels)
-        return next(known, Label("state", ""))
+        return next(known, Label("value", ""))
 
     def in_order(self, axes: Iterable[Axis]) -> tuple[Axis, ...]:
         """As the tensors have them, where those agree."""
@@ -127,7 +127,7 @@ def _labels(
     within = dict.fromkeys(checks, CHECK) | {node: Label(k, "") for k, node in results.items()}
     within |= named
     for node in reversed(nodes):
-        if node not in named:
+        if node not in named and (node.args or node.op == CARRY):
             name, statement = within[node].name, within[node].statement
             part = node.value.combine if node.op == REDUCE else _PARTS.get(node.op, node.op)
             labels[node] = Label(f"{name}_{part}", statement)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import NamedTuple
 
 from ..ir.affine import Affine, affine, minus, plus
@@ -29,6 +30,7 @@ class Comparison(NamedTuple):
     sides: tuple[Affine, Affine]
 
 
+@lru_cache(4096)  # each of many `elif`s has all the conditions before it
 def comparison(builder: Builder, condition: Node, axis: Axis) -> Comparison | None:
     """None unless `condition` compares integers that are affine in `axis`."""
     op, test = condition.op, condition

@@ -25,6 +25,7 @@ from ..ir.nodes import (
 from ..ir.primitives import cost_of
 from .kernel import Kernel, Tensor
 from .masks import ragged_bounds
+from .nest import GAP
 from .rewrites import PRODUCT
 
 COPY = "copy"  # its argument, spread along its own axes and stored; `value` tells copies apart
@@ -34,7 +35,7 @@ _WORTH_HOISTING = 4  # out of loops along axes that it lacks
 _WORTH_SHARING = 10
 _WORTH_KEEPING = 64  # from one stage for another
 _ON_POSITIONS = {"add", "sub", "mul", "neg", "abs", "min", "max", CONVERT, "and", "or", "not"}
-_ON_POSITIONS |= {"lt", "le", "gt", "ge", "eq", "ne"}
+_ON_POSITIONS |= {"lt", "le", "gt", "ge", "eq", "ne", GAP}
 
 
 @dataclass(eq=False)

@@ -165,7 +165,7 @@ def _step(program: Program, values: Mapping[str, Any], arithmetic: Arithmetic) -
     inputs = {**values, **{a.name: tensors.flattened(a) for a in program.signature.inputs}}
     computed = graphs.evaluate(roots, inputs, tensors.sizes, arithmetic)
     known = dict(zip(roots, computed, strict=True))
-    for message, happens, numbers in faults:
+    for message, happens, _, numbers in faults:
         does, is_doubtful = arithmetic.decided(known[happens])
         if (does & ~is_doubtful).any():
             shown = [arithmetic.decided(known[number])[0] for number in numbers]

@@ -157,7 +157,7 @@ class _Expansion:
 
     def results(self) -> list[Tensor]:
         signature, instance = self.program.signature, self.program.instance_for(self.types)
-        for message, fault, _ in instance.faults:
+        for message, fault, *_ in instance.faults:
             self._compute([fault])
             happens = self._whole(fault, self.done[fault])  # so that no elements make no fault
             self.nodes.require(self.nodes.logic("LogicalNot", happens), message)

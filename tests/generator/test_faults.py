@@ -15,9 +15,10 @@ def faults(b, result):
 
 
 def raised(b, result, inputs, sizes):
-    for message, happens, values in faults(b, result):
-        does, *numbers = evaluate([happens, *values], inputs, sizes)
+    for message, happens, may_happen, values in faults(b, result):
+        does, may, *numbers = evaluate([happens, may_happen, *values], inputs, sizes)
         if does:
+            assert may
             return message.format(*numbers)
     return None
 

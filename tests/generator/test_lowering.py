@@ -27,10 +27,11 @@ def run(lowered, sizes=SIZES, **inputs):
     inputs = {"x": X, "ids": IDS, "w": W} | inputs
     for name in inputs.keys() & shapes.keys():
         inputs[name] = arranged(np.asarray(inputs[name]), shapes[name], sorted(shapes[name]))
-    for message, *nodes in instance.faults:
-        happens, *values = evaluate([nodes[0], *nodes[1]], inputs, sizes)
+    for fault in instance.faults:
+        happens, may_happen, *values = evaluate(fault.nodes, inputs, sizes)
         if happens.any():
-            return message.format(*values)
+            assert may_happen.any()
+            return fault.message.format(*values)
     results = {}
     for name, node in instance.results.items():
         array = arranged(evaluate([node], inputs, sizes)[0], sorted(node.axes), shapes[name])

@@ -65,6 +65,16 @@ def analyse(specs: Specs, builtin_ops: Callable[[], Collection[str]] = tuple) ->
     return families
 
 
+def analyse_op(op: Op, ops: Collection[Op], builtin_ops: Callable[[], Collection[str]]) -> Family:
+    """The family of just one of a pack's `ops`. Raises `SpecError` with its mistakes."""
+    report, own = Report(), {each.name for each in ops}
+    forms = [each for each in ops if each.rule is op.rule]
+    with report.recover():
+        family = _family(forms, lambda name: own if name in own else {*own, *builtin_ops()}, report)
+    report.raise_if_any()
+    return family
+
+
 def _family(ops: list[Op], op_types: Callable[[str], Collection[str]], report: Report) -> Family:
     rule = ops[0].rule
     if rule.body is not None or any(op.requires for op in ops):

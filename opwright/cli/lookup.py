@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from ..generator.analysis import Family, analyse
+from ..generator.analysis import Family, analyse_op
 from ..generator.diagnostics import unknown
 from ..generator.errors import OpwrightError
-from ..generator.spec.files import Specs, read_specs
+from ..generator.spec.files import read_specs
 from ..generator.spec.load import load_checked_ops
 from ..generator.spec.model import Op
 from ..packs.builtin import builtin_ops
@@ -22,10 +22,7 @@ def find_op(name: str, path: Path) -> tuple[Family, Op]:
         raise OpwrightError(
             unknown("op", name, [op.name for op in ops] if name[:1].isupper() else known)
         )
-    # Lowering the other files would take most of the time, and show nothing.
-    alone = Specs((known[name].span.source,))
-    families = analyse(alone, lambda: {*builtin_ops(), *(op.name for op in ops)})
-    return next((each, op) for each in families for op in each.ops if op.name == known[name].name)
+    return analyse_op(known[name], ops, builtin_ops), known[name]
 
 
 def chosen_types(op: Op, dtype: str | None) -> dict[str, str]:

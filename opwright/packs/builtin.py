@@ -10,7 +10,6 @@ from ..generator.errors import OpwrightError
 from ..generator.spec.files import SUFFIXES, Specs
 
 SPECS = Path(__file__).absolute().parents[1] / "opdefs"
-SPECS_IN_PACK = "_specs"
 
 
 def pack_folder(path: Path) -> Path:
@@ -18,11 +17,11 @@ def pack_folder(path: Path) -> Path:
     return (path if path.is_dir() else path.parent).resolve()
 
 
-def keep_specs(specs: Specs, package: Path) -> None:
-    """Copies them into a built pack, where exporting to TensorFlow finds its formulas."""
+def keep_specs(specs: Specs, folder: Path) -> None:
+    """Copies them into a built pack, where an `OpDef` finds its kernel."""
     for source in specs.sources:
         name = source.name.lstrip(".") + ".yaml" * (not source.name.endswith(SUFFIXES))
-        copy = package / SPECS_IN_PACK / name
+        copy = folder / name
         copy.parent.mkdir(parents=True, exist_ok=True)
         copy.write_text(source.text, encoding="utf-8")
 

@@ -15,7 +15,7 @@ from ..generator.digests import digest
 from ..runtime.core import Pack, calls
 from ..runtime.core.hosts import Hosts
 from ..runtime.core.locks import new_lock
-from ..runtime.core.registry import HOST_PACKAGE
+from ..runtime.core.registry import HOST_PACKAGE, SPECS_IN_PACK
 from . import cache as pack_cache
 from .builtin import builtin_ops, keep_specs
 from .deferred import deferred_libraries
@@ -64,7 +64,7 @@ def _build(recipe: Recipe, isa: str, target: Path) -> None:
     generate(
         recipe.specs, target, Settings(builtin_ops=builtin_ops, formats=False, defers_nests=True)
     )
-    keep_specs(recipe.specs, target)
+    keep_specs(recipe.specs, target / SPECS_IN_PACK)
     recipe.compile(target, isa)
     # Bytecode that Python wrote later would escape the entry's checksums.
     unchecked = py_compile.PycInvalidationMode.UNCHECKED_HASH

@@ -15,8 +15,8 @@ from ..generator.errors import OpwrightError
 from ..generator.output import MANIFEST, OutputFolder
 from ..generator.pipeline import MEMO, Settings, generate
 from ..generator.spec.files import read_specs
-from ..runtime.core.registry import HOST_PACKAGE
-from .builtin import SPECS_IN_PACK, builtin_ops, keep_specs, pack_folder
+from ..runtime.core.registry import HOST_PACKAGE, SPECS_IN_PACK
+from .builtin import builtin_ops, keep_specs, pack_folder
 
 
 def pack_options(package: str, specs: str) -> dict[str, Any]:
@@ -65,7 +65,7 @@ def _build(folder: Path, package: Path) -> None:
     with blaming(specs.sources):
         build_pack(package, [isa.name for isa in compiler.instruction_sets], compiler)
     _remove_copies(package)
-    keep_specs(specs, package)
+    keep_specs(specs, package / SPECS_IN_PACK)
     for module in folder.rglob("*.py"):
         copy = package / HOST_PACKAGE / module.relative_to(folder)
         copy.parent.mkdir(parents=True, exist_ok=True)

@@ -20,7 +20,7 @@ from ..runtime.core.dtypes import dtype_name
 from ..runtime.core.graph import Node
 from ..runtime.core.operation import intrinsic_kind, map_tensors, spans
 from .counterparts import Counterpart, counterpart_of
-from .formulas import add_requires, expand, formula_of
+from .formulas import add_requires, expand
 from .nodes import Attr, InexpressibleError, Nodes, Tensor
 from .order import added_controls
 from .recipes import RECIPES
@@ -82,7 +82,7 @@ def _add(nodes: Nodes, node: Node) -> bool:
     recipe = RECIPES.get(node.type) if op_def.pack.is_builtin else None
     counterpart = counterpart_of(node)
     is_plain = (recipe or counterpart) and not op_def.requires  # so specs need not be read
-    formula = None if is_plain else formula_of(op_def)
+    formula = None if is_plain else op_def.lowered
     if not (recipe or counterpart or (formula and isinstance(op_def.body, Kernel))):
         return False
     if formula and formula.check:

@@ -3,56 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from functools import cache, reduce
-from importlib import import_module
-from pathlib import Path
-from typing import Any, NamedTuple
+from functools import reduce
+from typing import Any
 
-from ..generator.analysis import analyse
 from ..generator.ir.dtypes import DTYPES, DType
 from ..generator.ir.nodes import ARANGE, CONST, READ, REDUCE, Node, reachable
 from ..generator.loops.levels import Level, tensor_levels
 from ..generator.lower.checks import Check
 from ..generator.lower.instances import best_fit
 from ..generator.lower.program import Program
-from ..generator.spec.files import read_specs
 from ..generator.spec.model import Arg, Extent
 from ..generator.spec.variants import INDICES
-from ..packs.builtin import SPECS, SPECS_IN_PACK, builtin_ops
-from ..runtime.core import ArgDef, Kernel, OpDef, Operation, Pack
+from ..runtime.core import ArgDef, Kernel, Operation
 from ..runtime.core.dtypes import dtype_name
 from ..runtime.core.locks import cached_property
+from ..runtime.core.lowering import Lowered
 from . import primitives
 from .nodes import Attr, Nodes, Tensor
 from .recipes import sum_like
 from .turns import in_turns
-
-
-class Formula(NamedTuple):
-    program: Program | None
-    renames: Mapping[str, str]  # from the program's names to the op's
-    check: Check | None = None
-
-
-def formula_of(op_def: OpDef) -> Formula | None:
-    """None if its pack does not have its specs."""
-    return _formulas(op_def.pack).get(((op_def.forward or op_def).name, bool(op_def.forward)))
-
-
-@cache
-def _formulas(pack: Pack) -> dict[tuple[str, bool], Formula]:
-    """By op type, and whether it is that op's backward kernel that is meant."""
-    folder = (
-        SPECS if pack.is_builtin else Path(import_module(pack.package).__path__[0], SPECS_IN_PACK)
-    )
-    found: dict[tuple[str, bool], Formula] = {}
-    for family in analyse(read_specs(folder), builtin_ops) if folder.is_dir() else ():
-        for op in family.ops:
-            check = family.checks.get(op.name)
-            found[op.name, False] = Formula(family.program, dict(op.renames), check)
-            if family.backward:
-                found[op.name, True] = Formula(family.backward.program, {})
-    return found
 
 
 def add_requires(nodes: Nodes, node: Operation, check: Check, inputs: Mapping[str, Any]) -> None:
@@ -81,7 +50,7 @@ def add_requires(nodes: Nodes, node: Operation, check: Check, inputs: Mapping[st
 def expand(
     nodes: Nodes,
     node: Operation,
-    formula: Formula,
+    formula: Lowered,
     inputs: Mapping[str, Tensor],
     may_repeat_ids: bool,
 ) -> list[Tensor]:

@@ -5,8 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Mapping
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, TypeAlias
 
+from .locks import cached_property
+
 if TYPE_CHECKING:
     from ...generator.ir.dim import Dim
+    from .lowering import Lowered
     from .registry import Pack
 
 # A size, the name of one, or "..." (first only) for any number of leading axes. A name that is
@@ -225,6 +228,13 @@ class OpDef:
             if all(arg.is_ref for arg in outputs)
             else tuple(i for i, arg in enumerate(inputs) if self.lets_gradient_flow(arg))
         )
+
+    @cached_property
+    def lowered(self) -> Lowered | None:
+        """Its kernel and conditions as IR. None if its pack does not have its specs."""
+        from .lowering import lower
+
+        return lower(self.pack, (self.forward or self).name, backward=self.forward is not None)
 
     @property
     def indexed_axis(self) -> Extent:

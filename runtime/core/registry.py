@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 ABI_VERSION = 2
 # A pack's own Python modules: those that lay beside its specs.
 HOST_PACKAGE = "_host"
+SPECS_IN_PACK = "_specs"
 
 _BUILTIN_PACKAGE = "opwright.ops"
 
@@ -98,6 +99,14 @@ class Pack:
                 contents.update(file.read_bytes())
         return contents.hexdigest()[:16]
 
+    @property
+    def spec_folder(self) -> Path:
+        """A pack that `opwright generate` wrote has no such folder."""
+        from pathlib import Path
+
+        folder = Path(self._folder())
+        return folder.with_name("opdefs") if self.is_builtin else folder / SPECS_IN_PACK
+
     def _folder(self) -> str:
         module = import_module(self.package)
         return dirname(module.__file__) if module.__file__ else module.__path__[0]
@@ -117,11 +126,15 @@ def _pack_of(loader: Callable[[], ModuleType]) -> Pack:
     return pack
 
 
+def builtin_pack() -> Pack:
+    pack: Pack = _load(f"{_BUILTIN_PACKAGE}._pack", "PACK")
+    return pack
+
+
 @cache
 def op_class(op_type: str) -> type[RawOp]:
     """The class of the built-in op whose `OP_NAME` is `op_type`."""
-    pack: Pack = _load(f"{_BUILTIN_PACKAGE}._pack", "PACK")
-    return pack.op_class(op_type)
+    return builtin_pack().op_class(op_type)
 
 
 def _load(module: str, path: str) -> Any:

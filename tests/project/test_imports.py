@@ -20,17 +20,19 @@ GENERATOR, ERRORS = "opwright.generator", "opwright.generator.errors"
 CORE, NATIVE = "opwright.runtime.core", "opwright.runtime.native"
 OPS, RUNTIME, TOP = "opwright.ops", "opwright.runtime", "opwright"
 IR = "opwright.generator.ir"
+LOWERING = "opwright.runtime.core.lowering"
 SPEC_TESTS = "opwright.runtime.spec_tests"
 MAY_IMPORT = {
     ERRORS: set(),
     IR: set(),
     GENERATOR: {ERRORS, IR},
     NATIVE: set(),
-    CORE: {ERRORS, IR, NATIVE},
+    CORE: {ERRORS, IR, NATIVE, LOWERING},
+    LOWERING: {GENERATOR, CORE},
     OPS: {CORE},
     RUNTIME: {ERRORS, IR, NATIVE, CORE, OPS},
     SPEC_TESTS: {ERRORS, IR, GENERATOR, CORE, RUNTIME},
-    TOP: {ERRORS, IR, GENERATOR, NATIVE, CORE, OPS, RUNTIME, SPEC_TESTS},
+    TOP: {ERRORS, IR, GENERATOR, NATIVE, CORE, LOWERING, OPS, RUNTIME, SPEC_TESTS},
 }
 
 

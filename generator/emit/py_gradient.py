@@ -20,7 +20,7 @@ from .py_spelling import Source, always, call
 @dataclass(frozen=True)
 class GradientsView:
     backward: Source | None  # the value of the module's `_BACKWARD`
-    functions: dict[str, str]  # the one statement of each
+    functions: dict[Source, str]  # the one statement of each
     table: Source | None  # by input, as the `OpDef` takes them
 
 

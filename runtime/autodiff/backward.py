@@ -132,9 +132,11 @@ class BackwardView:
         like = self[arg.name]
         for seed in kernel.op_def.inputs:
             if seed.name in kernel.seeds and (seed.type, seed.shape) == (arg.type, arg.shape):
-                gradient = self._incoming.get(self._output(kernel.seeds[seed.name]))
-                is_alike = isinstance(gradient, Operand) and gradient.dtype == like.dtype
-                if is_alike and has_shape(self._operation, arg.name, like.shape, gradient.shape):
+                output: Any = self._output(kernel.seeds[seed.name])
+                gradient = self._incoming.get(output)
+                if not isinstance(gradient, Operand) or gradient.dtype != like.dtype:
+                    continue
+                if has_shape(self._operation, arg.name, like.shape, gradient.shape):
                     return gradient
         return _for_shape(like)
 

@@ -161,8 +161,8 @@ def test_backward_kernels_sum_what_was_broadcast_and_released_ones_do_not():
     x, gain, weight, rate, column = inputs = list(map(graph.output, feeds))
     y = pack.scaled(x * column, gain, weight, rate, x > 0.7).y / column
     slopes = [*ow.gradients(y, inputs), *ow.gradients(y, [gain, rate])]
-    slopes += (x for x in graph.operations if "Grad" in x.type and x.type[-4:] != "Grad")
-    fetches = [x.name if isinstance(x, ow.Output) else f"{x.name}:0" for x in slopes]
+    released = (x for x in graph.operations if "Grad" in x.type and x.type[-4:] != "Grad")
+    fetches = [*(x.as_output().name for x in slopes), *(f"{x.name}:0" for x in released)]
     with tensorflow_session(graph) as theirs:
         pairs = zip(theirs.run(fetches, feeds), ow.Session(graph).run(fetches, feeds), strict=True)
     for got, wanted in pairs:

@@ -54,6 +54,7 @@ def _record(backward: Backward, family: Family, unit: Unit) -> Source:
         results=backward.results,
         reads={name: backward.reads(name) for name in backward.results},
         maths={name: backward_math_of(family.rule, name) for name in backward.results},
+        needs_forward=bool(family.program and family.program.is_nest and family.program.faults),
     )
 
 

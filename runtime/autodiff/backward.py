@@ -109,10 +109,13 @@ class BackwardView:
         settings = {**forward.attrs, **kernel.flags(wanted)}
         attrs = {attr.name: settings[attr.name] for attr in op_def.attrs}
         read = {name for each in wanted for name in kernel.reads[each]}
+        scope = self._scope
+        if kernel.needs_forward and scope.is_init == scope.env.is_initializer(forward):
+            scope = scope.with_control_dependencies([forward])
         with self._blamed_for(wanted):
             inputs = [self._kernel_input(kernel, arg, arg.name in read) for arg in op_def.inputs]
-            backward = self._scope.apply(op_def, inputs, attrs)
-        self._scope.env._note_backward(backward, forward)
+            backward = scope.apply(op_def, inputs, attrs)
+        scope.env._note_backward(backward, forward)
         outputs = [arg.name for arg in op_def.outputs]
         return {name: backward.output(outputs.index(kernel.results[name])) for name in wanted}
 
@@ -123,9 +126,7 @@ class BackwardView:
             return self[arg.name] if is_read else self._same_shaped(kernel, arg)
         name = kernel.seeds[arg.name]
         output = self._output(name)
-        if output not in self._incoming and (arg.default is not None or not is_read):
-            return output if arg.default is None else None
-        return self.grad(name)
+        return self.grad(name) if is_read or output in self._incoming else output
 
     def _same_shaped(self, kernel: BackwardKernel, arg: ArgDef) -> Any:
         """A seed in place of an input that only gives its shape, so that nothing need keep that."""

@@ -167,6 +167,7 @@ class BackwardKernel(NamedTuple):
     results: Mapping[str, str]  # by forward input: the output that is its gradient
     reads: Mapping[str, tuple[str, ...]]  # likewise: the inputs whose elements that depends on
     maths: Mapping[str, str]  # likewise: a digest of its math, the same in every release
+    needs_forward: bool = False  # to have run, since only that finds a position out of range
 
     def flags(self, wanted: Collection[str]) -> dict[str, bool]:
         """The attributes that ask for the gradients of just these forward inputs."""

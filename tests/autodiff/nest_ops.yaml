@@ -36,3 +36,10 @@
   inputs: {x: "T[..., d]"}
   outputs: {y: "T[..., d]"}
   kernel: y = x - mean(x, ...)
+
+- op: Taken
+  summary: A gather, which can fail.
+  inputs: {table: "float64[n]", ids: "int64[k]"}
+  outputs: {y: "float64[k]"}
+  kernel: |
+    y = table[{n: ids}]

@@ -87,6 +87,30 @@ def test_each_gradient_alone(find, name):
         assert_close(in_torch(op(find(name)), inputs, attrs, wanted, seeds)[0], expected, "float64")
 
 
+def compiled(function):
+    torch.compiler.reset()
+    ours = op(function)
+    return torch.compile(lambda *x, **k: ours(*x, **k), fullgraph=True, backend="aot_eager")
+
+
+@pytest.mark.parametrize("name", PURE)
+def test_values_and_gradients_under_torch_compile(find, name):
+    formula, inputs, attrs = FORMULAS[name]
+    wanted = [k for k, x in enumerate(inputs) if is_float(x)]
+    expected, seeds = in_torch(formula, inputs, attrs, wanted)
+    found, _ = in_torch(compiled(find(name)), inputs, attrs, wanted, seeds)
+    assert_close(found, expected, "float64")
+
+
+@pytest.mark.parametrize("name", UPDATES)
+def test_updates_under_torch_compile(find, name):
+    formula, inputs, _ = FORMULAS[name]
+    expected = [each.numpy() for each in formula(*inputs)]
+    inputs = [each.clone() if is_float(each) else each for each in inputs]
+    compiled(find(name))(*inputs)
+    assert_close(inputs[: len(expected)], expected, "float64")
+
+
 @pytest.mark.parametrize("dtype", TOLERANCES)
 @pytest.mark.parametrize("name", UPDATES)
 def test_updates(find, name, dtype):

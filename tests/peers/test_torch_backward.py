@@ -1,5 +1,7 @@
 """A backward pass in PyTorch is one call of the backward kernel, which keeps only what it reads."""
 
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -75,3 +77,25 @@ def test_nests_and_optional_inputs_agree_with_pytorch(nests, bias, is_compiled):
     for rows in (5, 6):
         inputs = tracked((2, rows, 3), (3, 4), *([] if bias is None else [bias]))
         assert_close(*(torch.autograd.grad(f(*inputs), inputs) for f in (ours, theirs)))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_the_terms_of_a_broadcast_inputs_gradient_are_never_held_whole():
+    """They would take 256 MB for each input."""
+    code = """if True:
+        from pathlib import Path
+        import torch, opwright.torch
+
+        def peak_after(rows):
+            a, b = torch.ones(rows, 1, 64), torch.full((1, rows, 64), 3.0)
+            y = opwright.torch.op("Mul")(a.requires_grad_(), b.requires_grad_())
+            peak = lambda: int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
+            before = peak()
+            y.backward(y.detach())
+            assert (a.grad == 9 * rows).all() and (b.grad == 3 * rows).all()
+            return peak() - before
+
+        peak_after(2)
+        print(peak_after(1024) // 1024)
+    """
+    assert int(subprocess.check_output([sys.executable, "-c", code])) < 64

@@ -67,8 +67,10 @@ class _Lowering:
         self.forward, self.targets = forward, targets
         signature, layout = forward.signature, forward.layout
         self.taken = {item.name for item in signature.declarations}.union(signature.dims)
+        # The gradient of an optional input may be a scalar, as that input may.
+        defaults = {arg.name: 0 for arg in signature.inputs if arg.default is not None}
         self.outputs = [
-            replace(arg, shape_of=None, wanted_by=None)
+            replace(arg, shape_of=None, wanted_by=None, default=defaults.get(arg.shape_of or ""))
             for arg in signature.outputs
             if signature.can_be_float(arg)
         ]

@@ -19,6 +19,7 @@ from ..lower.statements import Label
 from ..names import c_name
 
 _LONGEST_INLINED = 56
+_DEEPEST_BRANCH = 8  # levels of `and`, `or` and `not` in the test of a `?:`
 _IN_ROWS = ("i", "n", "p", "params", "scalars", "start", "end", "faults", "huge")
 
 
@@ -73,22 +74,24 @@ class Names:
 
     def __init__(self, *more: str, taken: Iterable[str] = _IN_ROWS) -> None:
         self._taken = {*taken, *more}
+        self._next: dict[str, int] = {}  # for each stem, the least number that may be free
 
     def fresh(self, wanted: str) -> str:
         usable = wanted.isascii() and wanted[0].isalpha()
         stem = c_name(wanted.lower()) if usable else "t"
-        name, number = stem, 0
+        name, number = stem, self._next.get(stem, 0)
         while name in self._taken:
             name, number = f"{stem.rstrip('_')}_{number}", number + 1
         self._taken.add(name)
+        self._next[stem] = number
         return name
 
     @contextmanager
     def scope(self) -> Iterator[None]:
         """Names handed out inside are free again afterwards."""
-        outer = set(self._taken)
+        outer = set(self._taken), dict(self._next)
         yield
-        self._taken = outer
+        self._taken, self._next = outer
 
 
 class _Binding(IntEnum):
@@ -177,6 +180,11 @@ class Block:
             return _Text(f"copysign({single} + 0.0f, {single})", _Binding.ATOM)
         if node.op == CONVERT:
             return _conversion(node.args[0].type, node.type, args[0])
+        if node.op == SELECT and node.type.kind in ("int", "float") and _is_deep(node.args[0]):
+            # The gradient of n `elif`s has n such tests, and gcc's jump threading takes over
+            # n ** 3 to trace them. It cannot be turned off: a clamp would not vectorise.
+            words = [c_type(node.type), f"uint{node.type.bits}_t", *(arg.text for arg in args)]
+            return _Text(f"OW_BLEND({', '.join(words)})", _Binding.ATOM)
         if node.op == SELECT:
             test, a, b = (arg.within(_Binding.SUM) for arg in args)
             return _Text(f"{test} ? {a} : {b}", _Binding.LOOSE)
@@ -191,6 +199,11 @@ class Block:
         form = "_near" if self.near and primitive.has_near_form else ""
         listed = ", ".join(arg.text for arg in args)
         return _Text(f"ow_{node.op}{form}_{suffix(node.args[0].type)}({listed})", _Binding.ATOM)
+
+
+def _is_deep(test: Node, levels: int = _DEEPEST_BRANCH) -> bool:
+    is_logic = test.op in ("and", "or", "not")
+    return is_logic and (levels == 0 or any(_is_deep(arg, levels - 1) for arg in test.args))
 
 
 def _is_round_trip(node: Node) -> bool:

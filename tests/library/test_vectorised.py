@@ -98,6 +98,19 @@ def test_casts_to_16_bits_round_in_vector_code(compiler, tmp_path):
     assert scalar_loops(compiler, tmp_path / "out/kernels/rounded.c", "_f", tmp_path) == []
 
 
+def test_the_gradient_of_many_branches_is_vector_code(compiler, tmp_path):
+    choices = "".join(f"x * x * {k} if x < {k} else " for k in range(2, 14))
+    spec = tmp_path / "ops.yaml"
+    spec.write_text(
+        "{op: Branches, summary: S., attrs: {T: [float32, float64]}, inputs: {x: T},"
+        f" outputs: {{y: T}}, kernel: 'y = {choices}x'}}"
+    )
+    generate(read_specs(spec), tmp_path / "out", Settings())
+    source = tmp_path / "out/kernels/branches.c"
+    assert "OW_BLEND" in source.read_text()
+    assert scalar_loops(compiler, source, "_f", tmp_path) == []
+
+
 def test_a_scalar_loop_is_noticed(compiler, tmp_path):
     unoptimised = compiler._replace(compile_flags=(*compiler.compile_flags, "-O0"))
     assert len(scalar_loops(unoptimised, KERNELS / "tanh.c", "_f32", tmp_path)) == 2

@@ -99,4 +99,9 @@ OW_INLINE bool ow_same_text_string(const char *a, const char *b) {
   return __builtin_strcmp(a, b) == 0;
 }
 
+/* `test ? a : b`, in which the compiler sees no branch. `Bits` is an unsigned type of T's width. */
+#define OW_AS(To, From, value) ((union { From from; To to; }){.from = (value)}.to)
+#define OW_BLEND(T, Bits, test, a, b) \
+  OW_AS(T, Bits, (OW_AS(Bits, T, a) & -(Bits)(test)) | (OW_AS(Bits, T, b) & ((Bits)(test) - 1)))
+
 #endif

@@ -1,6 +1,7 @@
 """`ow.load` and its cache."""
 
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -225,10 +226,11 @@ def test_a_pack_of_another_abi_is_refused_on_import(tmp_path, monkeypatch):
 
     main(["generate", str(saved(tmp_path, scale())), "-o", str(tmp_path / "aged_pack")])
     record = tmp_path / "aged_pack/_pack.py"
-    record.write_text(record.read_text().replace("abi_version=1", "abi_version=0"))
+    record.write_text(re.sub(r"abi_version=\d+", "abi_version=1", record.read_text()))
     monkeypatch.syspath_prepend(tmp_path)
     with pytest.raises(
-        ow.FailedPreconditionError, match="aged_pack was generated for ABI version 0"
+        ow.FailedPreconditionError,
+        match=r"aged_pack was generated for ABI version 1.*build it again",
     ):
         __import__("aged_pack")
 

@@ -220,6 +220,9 @@ def _lines(scope: Scope, statement: Statement, hoists: bool) -> Iterator[Line]:
                 yield f"ow_end_round(&spill, {lanes}, {scope.texts(statement.count)[0]});"
         case nest.Contract():
             yield from _contract(scope, statement)
+        case nest.Call():
+            listed = ", ".join(["frame", "stored", "tile", *scope.texts(*statement.arguments)])
+            yield f"{statement.function}({listed});"
         case nest.Order():
             keys, result = _address(scope, statement.keys), _address(scope, statement.result)
             row = scope.texts(statement.key_stride, statement.length)

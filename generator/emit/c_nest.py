@@ -19,9 +19,10 @@ from ..loops.nest import (
     parts_of,
     walk,
 )
+from ..loops.parts import Part, in_parts
 from ..loops.plan import plan_faults, plan_nest
 from ..lower.program import Instance, Program
-from .c_loops import Line, Scope, identifier, lines_of
+from .c_loops import Line, Scope, _declare, identifier, lines_of
 from .c_spelling import Names, c_type, comment, scalar_reader, stored_type, string_literal, suffix
 
 # The names that the template and the statements use themselves.
@@ -37,8 +38,16 @@ class FaultView:
 
 
 @dataclass(frozen=True)
+class PartView:
+    function: str
+    parameters: tuple[str, ...]  # beside those of its stage
+    lines: tuple[Line, ...]
+
+
+@dataclass(frozen=True)
 class StageView:
     function: str
+    parts: tuple[PartView, ...]
     lines: tuple[Line, ...]
     guard: str
     axes: tuple[str, ...]
@@ -129,8 +138,12 @@ class _Writer:
         guard = "" if task.condition.is_const(True) else f"if ({_text(scope, task.condition)}) "
         axes, buffers, totals = arrays.values()
         suspicion = next(self.checks()) if number + 1 == self.nest.checked_after else ""
-        lines = self.lines(task)
-        return StageView(function, lines, guard, axes, buffers, totals, (*members,), suspicion)
+        whole, parts = in_parts(function, task.body)
+        called = tuple(self.part(task, each) for each in parts)
+        lines = self.part(task, whole).lines
+        return StageView(
+            function, called, lines, guard, axes, buffers, totals, (*members,), suspicion
+        )
 
     def total(self, scope: Scope, total: Total) -> str:
         result = self.pointer(total.result)
@@ -159,11 +172,12 @@ class _Writer:
 
         return tuple(map(view, self.instance.faults))
 
-    def lines(self, task: Task) -> tuple[Line, ...]:
-        parts = [part for statement in walk(task.body) for part in parts_of(statement)]
+    def part(self, task: Task, piece: Part) -> PartView:
+        parts = [part for statement in walk(piece.body) for part in parts_of(statement)]
         nodes = reachable(part for part in parts if isinstance(part, Node))
         scope = self.scope(nodes)
-        used = set(nodes)
+        used = set(nodes).difference(piece.parameters)
+        parameters = tuple(f"{c_type(n.type)} {_declare(scope, n)}" for n in piece.parameters)
         for k, axis in enumerate(task.axes):
             members = {"extent": axis.extent}
             members |= {} if axis.tiling == "in_order" else {"begin": axis.begin, "end": axis.end}
@@ -179,7 +193,8 @@ class _Writer:
                 is_input = buffer.place == "tensor" and buffer.name not in self.instance.results
                 declared = f"{'const ' * is_input}{stored_type(buffer.type)} *restrict {name}"
                 scope.lines.append(f"{declared} = {places.get(buffer) or self.pointer(buffer)};")
-        return (*scope.take_lines(), *lines_of(scope, task.body))
+        lines = (*scope.take_lines(), *lines_of(scope, piece.body))
+        return PartView(piece.function, parameters, lines)
 
 
 def _text(scope: Scope, node: Node) -> str:

@@ -176,8 +176,17 @@ class Compute:
     body: Body
 
 
+@dataclass(frozen=True)
+class Call:
+    """Runs statements of the same tile that have become a function."""
+
+    function: str
+    arguments: tuple[Node, ...]  # variables
+
+
 Statement: TypeAlias = (
-    Loop
+    Call
+    | Loop
     | Pieces
     | When
     | Assign

@@ -1,9 +1,15 @@
 """Long kernels are written in ways of their own, which keep the compiler's time in step."""
 
+import re
+from pathlib import Path
+
 import numpy as np
 import pytest
+from gallery_calls import GALLERY, calls
 
 import opwright as ow
+from opwright.generator.loops import parts
+from opwright.generator.names import snake_case
 
 BRANCHES = 14
 
@@ -46,3 +52,26 @@ def test_a_deep_condition_selects_among_narrow_integers(tmp_path):
     for x in (np.arange(40, dtype=dtype) for dtype in ("int8", "uint64")):
         is_listed = (x % 2 == 1) & (x < 2 * BRANCHES)
         np.testing.assert_array_equal(pack.long(x), np.where(is_listed, x * 9, x - 100))
+
+
+@pytest.mark.parametrize("name", ["advantage", "attention", "bag_mean", "selective_scan"])
+def test_a_stage_in_parts_gives_the_same_bits(name, tmp_path, monkeypatch):
+    def run(limit):
+        monkeypatch.setattr(parts, "_LONGEST", limit)
+        # The cache's key has the specs' text, but not that limit.
+        (tmp_path / "op.yaml").write_text(f"{spec}# {limit}\n")
+        pack = ow.load(tmp_path / "op.yaml")
+        tf = ow.Ops.create(graph := ow.Graph())
+        xs = [tf.constant(x) for x in calls(5)[name][0]]
+        y = getattr(pack, name)(*xs)
+        code = "".join(file.read_text() for file in Path(pack.__path__[0]).glob("deferred/*"))
+        with ow.Session(graph) as session:
+            return "noinline" in code, session.run([y, ow.gradients(y, xs[0])])
+
+    specs = re.split(r"(?m)^(?=- op:)", GALLERY.read_text())[1:]
+    spec = next(text for text in specs if snake_case(text.split()[2]) == name)
+    monkeypatch.setenv("OPWRIGHT_CFLAGS", "-O0")  # many times quicker to build
+    monkeypatch.setattr(parts, "_PART", 1)
+    (is_cut, whole), (is_cut_now, cut) = run(10**6), run(0)
+    assert is_cut_now > is_cut
+    np.testing.assert_equal(cut, whole)

@@ -1,0 +1,68 @@
+"""Cuts a long stage into functions, since a compiler's time grows with the square of each."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import NamedTuple
+
+from ..ir.nodes import Node, reachable
+from .nest import (
+    Assign,
+    Body,
+    Call,
+    Compute,
+    Loop,
+    Pieces,
+    Statement,
+    When,
+    parts_of,
+    variables_set,
+    walk,
+)
+
+_LONGEST = 120  # statements; a stage within it is left whole
+_PART = 40  # statements, once there are parts
+
+
+class Part(NamedTuple):
+    function: str
+    parameters: tuple[Node, ...]
+    body: Body
+
+
+def in_parts(function: str, body: Body) -> tuple[Part, list[Part]]:
+    """What is left of the function, and the parts that it calls. Each calls only earlier ones."""
+    parts: list[Part] = []
+    return Part(function, (), _cut(function, body, frozenset(), parts)), parts
+
+
+def _cut(function: str, body: Body, variables: frozenset[Node], parts: list[Part]) -> Body:
+    if _length(body) <= _LONGEST:
+        return body
+    result: list[Statement] = []
+    run: Body = ()
+    for statement in body:
+        inner = variables.union(variables_set(statement))
+        if isinstance(statement, When | Loop | Pieces):
+            statement = replace(statement, body=_cut(function, statement.body, inner, parts))
+        if not _can_move(statement, variables):
+            result += [*run, statement]
+            run, variables = (), inner if isinstance(statement, Assign) else variables
+        elif _length(run := (*run, statement)) >= _PART:
+            named = (part for each in walk(run) for part in parts_of(each))
+            nodes = reachable(part for part in named if isinstance(part, Node))
+            taken = tuple(node for node in nodes if node in variables)
+            parts.append(Part(f"{function}_part_{len(parts)}", taken, run))
+            result.append(Call(parts[-1].function, taken))
+            run = ()
+    return (*result, *run)
+
+
+def _can_move(statement: Statement, variables: frozenset[Node]) -> bool:
+    """Whether it leaves nothing behind but in memory."""
+    changed = (each.variable for each in walk((statement,)) if isinstance(each, Assign))
+    return isinstance(statement, Compute | When | Loop | Pieces) and variables.isdisjoint(changed)
+
+
+def _length(body: Body) -> int:
+    return sum(1 for _ in walk(body))

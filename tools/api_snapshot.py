@@ -29,6 +29,7 @@ def lines() -> Iterator[str]:
         "c": record.C_KEYS,
         "example": record.EXAMPLE_KEYS,
         "option": attrs.OPTION_KEYS,
+        "input": signature.INPUT_KEYS,
         "output": signature.OUTPUT_KEYS,
         "variant": variants.VARIANT_KEYS,
     }.items():

@@ -11,7 +11,7 @@ from random import Random
 import numpy as np
 import pytest
 from properties.isolation import results_of
-from properties.random_nests import random_nest
+from properties.random_nests import random_nest, with_awkward_names
 
 import opwright as ow
 from opwright.generator.analysis import analyse
@@ -171,6 +171,7 @@ def write_nests(folder, seed, count):
         random, name = Random(f"{seed} {number}"), f"Nest{number}"
         floats = ["float64", ("float32", "float16", "float32", "bfloat16")[number % 4]]
         specs[name] = random_nest(name, random, floats, random.choice(_INTEGERS))
+        specs[name] = with_awkward_names(specs[name], random) if number % 2 else specs[name]
         write_nest(folder / f"{name}.yaml", specs[name])
     return specs
 

@@ -11,12 +11,13 @@ from random import Random
 import numpy as np
 import pytest
 from properties.isolation import results_of
+from properties.plain_trials import evaluated_gradients
 from properties.random_nests import random_nest, with_awkward_names
 
 import opwright as ow
 from opwright.generator.analysis import analyse
 from opwright.generator.ir.nodes import LEADING, SCAN
-from opwright.generator.lower.evaluate import RefusedError, evaluate, run
+from opwright.generator.lower.evaluate import RefusedError, evaluate
 from opwright.generator.spec.files import read_specs
 from opwright.runtime.core import calls
 from opwright.runtime.spec_tests import NothingComparedError, spec_cases
@@ -144,8 +145,7 @@ def check_backward(call, outputs, random):
     seeds = {
         k: random.normal(size=y.shape).astype(y.dtype) for k, y in outputs.items() if is_float(y)
     }
-    given = {seed: seeds[name] for seed, name in backward.seeds.items()}
-    expected = run(backward.program, call.attrs | call.inputs | outputs | given)
+    expected = evaluated_gradients(call, outputs, seeds)
     names = [
         name for name in backward.results if name in call.inputs and is_float(call.inputs[name])
     ]
@@ -159,7 +159,7 @@ def check_backward(call, outputs, random):
 
     found = at_each_thread_count(gradients) if names else {}
     for name, got in found.items():
-        if not is_near(got, due := expected[backward.results[name]]):
+        if not is_near(got, due := expected[name]):
             raise call.failure(f"the gradient of {name} is not the evaluator's", got=got, due=due)
     return sum(got.size for got in found.values())
 

@@ -34,6 +34,7 @@ def compare(spec, path):
 
 def compare_call(spec, call, rows, random):
     family, op = call.subject.family, call.subject.op
+    call = call.each_tensor(lambda x: np.array(x + 0.013) if is_float(x) else x)  # off any jump
     values = bind(op.signature, call.attrs | call.inputs)
     sizes = {axis: int(values[axis]) for axis in "mndgwr" if axis in values}
     sizes |= {LEADING: rows, "3": 3}
@@ -62,15 +63,23 @@ def compare_call(spec, call, rows, random):
     return "compared"
 
 
-def compare_slopes(call, outputs, random):
-    backward, held = call.subject.family.backward, Held()
-    seeds = {name: random.normal(size=y.shape) for name, y in held.outputs(call).items()}
+def evaluated_gradients(call, outputs, seeds):
+    """By the name of their input."""
+    backward = call.subject.family.backward
     given = {seed: seeds[name] for seed, name in backward.seeds.items()}
-    gradients = run(backward.program, call.attrs | call.inputs | outputs | given)
+    given |= {arg.wanted_by: True for arg in backward.program.signature.outputs if arg.wanted_by}
+    found = run(backward.program, call.attrs | call.inputs | outputs | given)
+    return {name: found[result] for name, result in backward.results.items()}
+
+
+def compare_slopes(call, outputs, random):
+    held = Held()
+    seeds = {name: random.normal(size=y.shape) for name, y in held.outputs(call).items()}
+    gradients = evaluated_gradients(call, outputs, seeds)
     noise = 1e-5 + 1e-9 * sum(np.abs(outputs[name]).sum() for name in seeds)
-    for name in filter(call.inputs.__contains__, backward.results):
+    for name in filter(call.inputs.__contains__, gradients):
         x, direction = call.inputs[name], random.normal(size=call.inputs[name].shape)
-        slope = (gradients[backward.results[name]] * direction).sum()
+        slope = (gradients[name] * direction).sum()
         differences = []
         for step in (1e-6, 1e-8):  # a kink may lie within the first
             up, down = (

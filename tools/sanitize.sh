@@ -12,14 +12,14 @@ case $kind in
     tests="tests/hosts tests/native tests/plans tests/library tests/specs/test_library_specs.py
       tests/specs/test_kernel_language.py tests/train/test_update_checks.py
       tests/train/test_update_loops.py tests/tracing tests/properties/test_random_nests.py
-      tests/properties/test_gallery_cases.py"
+      tests/properties/test_nest_threads.py"
     selection="not real_allocator and not test_vectorised" # nothing is vectorised at -O1
     ;;
   thread)
     sanitizers=thread runtime=libtsan.so
     tests="tests/hosts/test_shared_variables.py tests/native/test_pool_and_locks.py
       tests/native/test_sparse_driver.py tests/plans/test_plan_runs.py
-      tests/hosts/test_sanitizers.py"
+      tests/hosts/test_sanitizers.py tests/properties/test_nest_threads.py"
     selection="not fork" # TSan cannot follow threads that a child starts
     ;;
   *)
@@ -42,6 +42,7 @@ export PYTHONPATH="$tree"
 # The packs that tests compile get these too.
 export OPWRIGHT_CFLAGS=-O1
 export CFLAGS="-g1 -fno-omit-frame-pointer -fsanitize=$sanitizers -fno-sanitize-recover=all"
+CFLAGS="$CFLAGS -DOW_SMALL_TILES"
 "$python" -m opwright.generator.build
 "$python" -m compileall -q generator runtime generated opwright
 

@@ -86,8 +86,20 @@ static int reduce(ow_frame *frame, ow_reduction reduction, const ow_tensor *inpu
   return ow_reduce(routines->reducers, frame, reduction, input, axes, output);
 }
 
+#ifdef OW_SMALL_TILES /* for the sanitizers: even a small stage has many tiles, groups and threads */
+static int run_stage(const ow_frame *frame, const ow_stage *stage) {
+  ow_tiled_axis axes[OW_MAX_TILED];
+  for (int k = 0; k < stage->axis_count; k++) axes[k] = stage->axes[k], axes[k].least = 2;
+  ow_stage costly = *stage;
+  costly.axes = axes, costly.work = 1e12;
+  return ow_run_stage(frame, &costly);
+}
+#else
+#define run_stage ow_run_stage
+#endif
+
 static int tiles(const ow_frame *frame, const ow_stage *stage) {
-  if (stage->work < ENDLESS_WORK) return ow_run_stage(frame, stage);
+  if (stage->work < ENDLESS_WORK) return run_stage(frame, stage);
   snprintf(((activation *)frame)->frame.message, OW_MESSAGE_BYTES,
            "these sizes would take about %.0e additions; the limit is %.0e", stage->work,
            ENDLESS_WORK);

@@ -41,7 +41,8 @@ def sized_call(inputs, lengths, dtype):
     fixed = {axis: inputs.pick(lengths) for axis in sizes.axes if axis in sizes.free}
     fixed[LEADING] = inputs.pick(lengths[:7])
     loops = [node.value.axis for node in program.instances[0].nodes if node.op == SCAN]
-    limits = [(span, _MAX_VALUES) for span in sorted(sizes.spans)]
+    spans = sorted([*sizes.spans, *map(list, program.layout.shapes.values())])
+    limits = [(span, _MAX_VALUES // 3 ** span.count("3")) for span in spans]
     for span, limit in (*limits, (list(fixed), 16 * _MAX_VALUES), (loops, _MAX_STEPS)):
         # `g` is about as long as one of the axes that it follows from.
         axes = [max("mn", key=lambda a: fixed.get(a, 1)) if a == "g" else a for a in span]

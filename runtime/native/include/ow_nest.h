@@ -23,9 +23,9 @@ OW_INLINE void *ow_elements(const ow_frame *frame, int argument) {
   return frame->tensors[argument].size ? frame->tensors[argument].data : OW_ZEROS;
 }
 
-/* Memory until the call ends, or NULL. */
+/* Memory until the call ends, or NULL. It has a first element too. */
 OW_INLINE void *ow_keep(ow_frame *frame, double bytes) {
-  return bytes < 0x1p46 ? frame->services->scratch(frame, (int64_t)bytes + 8) : NULL;
+  return bytes < 0x1p46 ? frame->services->scratch(frame, ow_max_i64((int64_t)bytes, 8)) : NULL;
 }
 
 OW_INLINE int64_t ow_gap(int64_t a, int64_t b) {

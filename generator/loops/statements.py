@@ -175,7 +175,7 @@ def reduction_loops(
     loops = Loops(tile, value, axes, conditions, hints)
     outer = [axis for axis in axes[:-1] if axis not in value.reduced]
     bounded, bounding = ragged_bounds(builder, value.mask)
-    if not sent and axes[: len(outer)] == outer:
+    if not sent and not loops.tests[None] and axes[: len(outer)] == outer:
         if axes[-1] in value.reduced:
             return _folded(loops, value, target, outer, is_total)
         if axes[-1] not in bounded or value.reduced.isdisjoint(bounding):

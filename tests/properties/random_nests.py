@@ -52,11 +52,52 @@ _REDUCTIONS = {
 _TYPES = {"F": "T", "I": "K", "B": "bool"}
 _DIMS = ("n", "n", "n + 1", "(m + step) // 2", "max(m - 1, 0)", "2", "3", "2 * step + 1")
 # Words of C, of its headers and of the generated code.
-_AWKWARD = (
-    "i at start stop first last tile stored frame status stage axes totals buffers terms product "
-    "spill huge chunk chunks holds band rows double int register signed j0 gamma errno "
-    "stdout remove i_m i_n m_begin n_tile n_end leading of_3 ow_run ow_gap check scan sum_so_far"
-).split()
+_AWKWARD = [
+    "i",
+    "at",
+    "start",
+    "stop",
+    "first",
+    "last",
+    "tile",
+    "stored",
+    "frame",
+    "status",
+    "stage",
+    "axes",
+    "totals",
+    "buffers",
+    "terms",
+    "product",
+    "spill",
+    "huge",
+    "chunk",
+    "chunks",
+    "holds",
+    "band",
+    "rows",
+    "double",
+    "int",
+    "register",
+    "signed",
+    "j0",
+    "gamma",
+    "errno",
+    "stdout",
+    "remove",
+    "i_m",
+    "i_n",
+    "m_begin",
+    "n_tile",
+    "n_end",
+    "leading",
+    "of_3",
+    "ow_run",
+    "ow_gap",
+    "check",
+    "scan",
+    "sum_so_far",
+]
 
 
 class Value(NamedTuple):
@@ -457,6 +498,8 @@ def with_awkward_names(spec, random):
     """For its tensors and values."""
     text = json.dumps(spec | {"kernel": spec["kernel"].split("\n")})
     own = re.compile(r"\b(?:x|y|v|s|ids|flags)\d+\b")
-    names = dict(zip(sorted(set(own.findall(text))), random.sample(_AWKWARD, len(_AWKWARD)), strict=False))
+    names = dict(
+        zip(sorted(set(own.findall(text))), random.sample(_AWKWARD, len(_AWKWARD)), strict=False)
+    )
     spec = json.loads(own.sub(lambda found: names.get(found[0], found[0]), text))
     return spec | {"kernel": "\n".join(spec["kernel"])}

@@ -84,7 +84,7 @@ class _Outliner:
 
     def lines(self, body: Body, chunked: Axis) -> Iterator[str]:
         previous = ""
-        for statement in _unconditional(body):
+        for statement in _unwrapped(body):
             if isinstance(statement, nest.Loop):
                 counter = statement.counter
                 along = counter.value if counter.op == ARANGE else f"each chunk of {chunked}"
@@ -133,10 +133,11 @@ def _cuts(task: Task, scratch: Scratch) -> dict[Axis, str]:
     }
 
 
-def _unconditional(body: Body) -> Iterator[nest.Statement]:
+def _unwrapped(body: Body) -> Iterator[nest.Statement]:
+    """Without the tests for what is wanted, and the cutting of a tile into runs of rows."""
     for statement in body:
-        if isinstance(statement, nest.When):
-            yield from _unconditional(statement.body)
+        if isinstance(statement, nest.When | nest.Pieces):
+            yield from _unwrapped(statement.body)
         else:
             yield statement
 

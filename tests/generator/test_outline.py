@@ -48,6 +48,15 @@ def test_bags_cost_their_own_lengths(gallery):
     assert {"k", "d"} in terms and not any({"bags", "k"} <= term for term in terms)
 
 
+def test_a_ragged_product_shows_its_loops():
+    text = spec(
+        inputs='{v: "T[k, d]", w: "T[b, d, e]", start: "int64[b]", end: "int64[b]"}',
+        outputs='{y: "T[k, e]"}',
+        kernel="y = sum(sum(v * w, d), b, where=start <= arange(k) < end)",
+    )
+    assert "(a matrix product; a mask bounds k)" in parts(families(text)[0].program)[0]
+
+
 def test_the_gradient_of_a_scan_runs_backwards_and_keeps_marks(gallery):
     loops, stored, _ = parts(gallery["SelectiveScan"].backward.program)
     assert "for t, backwards:" in loops

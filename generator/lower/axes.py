@@ -135,8 +135,12 @@ class AxisExpressions(Expressions):
         return positions
 
     def _require_integer(self, expr: ast.expr, value: Value, what: str) -> None:
-        if (dtype := value.node.type).kind != "int":
-            message = f"{what} is an integer, but this is a {dtype.kind}; write cast(e, int64)"
+        """Goes on after a bool, since a state that starts from 0 may yet become an integer."""
+        kind = value.node.type.kind
+        message = f"{what} is an integer, but this is a {kind}; write cast(e, int64)"
+        if kind == "bool":
+            self.report.add(self.code.span(expr), message)
+        elif kind != "int":
             raise self.mistake(expr, message)
 
     def _reduction(self, name: str, call: ast.Call) -> Value:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from ..ir import arrays
 from ..ir.builder import Builder, Invalid, common_type
-from ..ir.dtypes import DType
+from ..ir.dtypes import BOOL, WEAK_INT, DType
 from ..ir.nodes import ARANGE, LAST, Axis, Node, Scan
 from .axes import AxisExpressions
 from .values import Names, Unusable, Value
@@ -22,6 +22,13 @@ class StateType(NamedTuple):
 
     def holding(self, value: Value, axis: Axis) -> StateType:
         return StateType(common_type(self.dtype, value.node.type), self.axes | value.axes - {axis})
+
+
+def narrowest(builder: Builder, value: Value) -> Value:
+    """A plain 0 or 1 may stand for a bool, which any number that it meets widens again."""
+    node = value.node
+    is_bit = node.type is WEAK_INT and (node.is_const(0) or node.is_const(1))
+    return Value(builder.const(node.value, BOOL), value.axes) if is_bit else value
 
 
 def direction(loop: ast.For, here: AxisExpressions) -> tuple[Axis, bool]:

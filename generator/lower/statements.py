@@ -154,7 +154,7 @@ class Statements:
     def _assign(self, target: ast.expr, value: Value, names: Names, statement: ast.stmt) -> None:
         name = self._name(target)
         if declared := self.targets.get(name):
-            dtype = value.node.type
+            dtype = scans.narrowest(self.context.builder, value).node.type
             truncates = dtype.kind == "float" and declared.type.kind == "int"
             if truncates or (declared.type is BOOL and dtype is not BOOL):
                 message = f"'{name}' is {declared.type.name}, but gets a {dtype.kind}; use cast"
@@ -199,7 +199,7 @@ class Statements:
             if not isinstance(start, Value):
                 inside[name] = start if start == Unusable() else scans.unassigned(name)
             elif axis not in start.axes:
-                starts[name] = start
+                starts[name] = scans.narrowest(builder, start)
             elif name not in self._refs and (name, start) not in self._sequences:
                 inside[name] = unclear[name] = scans.unclear(name, axis)
         loop = scans.Loop(

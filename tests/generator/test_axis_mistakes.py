@@ -81,6 +81,8 @@ CASES = [
     (kernel(LOOP + "y = sum(w, k, into={t: 0})"), "sum(w, k, into={t: 0})", "send terms into 't'"),
     (kernel(LOOP + "h += x\n  y = h[{t: 0}]"), "h[{t: 0}]", "only its present position is known"),
     (kernel(LOOP + "h += ids\n  y = sum(h, d)"), "sum(h, d)", "which this value lacks"),
+    (kernel(LOOP + "y = x[{d: h}]\n  h = ids > 0"), "h", "but this is a bool"),
+    (kernel(LOOP + "y = x if h else 0\n  h += 1"), "h", "a condition is true or false"),
     (kernel(LOOP + "y = y + x"), "y", "read before the loop's body assigns it"),
     (kernel(LOOP + "y = x", "T[d]"), "arange(t)", "to keep the last step's, assign 'y' before"),
     (kernel(LOOP + "if x > 0:\n    y = x"), "y", "'y' is not assigned on every path"),
@@ -159,3 +161,23 @@ def test_a_bare_input_gives_the_size_that_an_optional_one_would():
     (family,) = families(optional('{type: "T[n]", default: 2}', kernel="y = x + sum(b, n)"))
     got = evaluate(family, family.ops[0], {"x": np.zeros((2, 3))})["y"]
     assert got.tolist() == [[6, 6, 6]] * 2
+
+
+@pytest.mark.parametrize(
+    ("code", "dtype", "due"),
+    [
+        ("h = 0\nfor i in arange(t):\n  h = h or x > 1\n  y = h", "bool[t]", [False, True, True]),
+        ("h = 1\nfor i in arange(t):\n  y = x if h else 9\n  h = x < 2", "int64[t]", [1, 2, 9]),
+        ("y = 0\nfor i in arange(t):\n  y = y or x == 2", "bool[]", True),
+        ("h = 0\nfor i in arange(t):\n  h += x > 0\n  y = h", "int64[t]", [1, 2, 2]),
+        (
+            "at = done = 0\nfor i in arange(t):\n  at = at if done else x[{t: at}]\n"
+            "  done = done or at == 2\n  y = at",
+            "int64[t]",
+            [1, 2, 2],
+        ),
+    ],
+)
+def test_a_start_of_0_or_1_takes_the_dtype_of_the_steps(code, dtype, due):
+    (family,) = families(kernel(code, dtype, inputs='{x: "int64[t]"}', attrs=None))
+    assert evaluate(family, family.ops[0], {"x": np.array([1, 2, 0])})["y"].tolist() == due

@@ -67,10 +67,11 @@ class Scope(Block):
     ) -> None:
         super().__init__(names, labels, known, str)
         self.buffers = buffers
+        self.offsets: dict[Node, Buffer] = {}  # what they are a part of a position in
 
     def inner(self, *, near: bool = False) -> Scope:
         scope = Scope(self.names, self.labels, self.known, self.buffers)
-        scope.near, scope._commented = near, self._commented
+        scope.near, scope._commented, scope.offsets = near, self._commented, self.offsets
         return scope
 
     def texts(self, *roots: Node) -> list[str]:
@@ -98,10 +99,15 @@ class Scope(Block):
             self.lines.append(f"const {c_type(node.type)} {name} = {expression};")
             return name
         if node.type in (BOOL, INT64) and node not in self.labels:
-            name = self.known[node] = self.names.fresh("holds" if node.type is BOOL else "at")
+            name = self.known[node] = self.names.fresh(self._role(node))
             self.lines.append(f"const {c_type(node.type)} {name} = {expression};")
             return name
         return super().define(node, expression)
+
+    def _role(self, node: Node) -> str:
+        if node in self.offsets:
+            return f"{self.buffers[self.offsets[node]]}_at"
+        return "holds" if node.type is BOOL else "at"
 
     def _text(self, node: Node) -> _Text:
         if node in self.known:
@@ -186,7 +192,7 @@ def _lines(scope: Scope, statement: Statement, hoists: bool) -> Iterator[Line]:
     match statement:
         case nest.Compute():
             inner = scope.inner()
-            inner._commented = {statement.statement}
+            inner._commented, inner.offsets = {statement.statement}, _offsets(statement.body)
             with scope.names.scope():
                 lines = lines_of(inner, statement.body, hoists=True)
             yield comment(_heading(statement))
@@ -233,6 +239,21 @@ def _lines(scope: Scope, statement: Statement, hoists: bool) -> Iterator[Line]:
             assert_never(statement)
 
 
+def _offsets(body: Body) -> dict[Node, Buffer]:
+    """The arithmetic that leads to a place in just one buffer."""
+    statements = list(nest.walk(body))
+    nodes = reachable(p for each in statements for p in nest.parts_of(each) if isinstance(p, Node))
+    places = [Place(node.value, node.args[-1]) for node in nodes if node.op in (LOAD, WINDOW)]
+    places += [p for each in statements if isinstance(each, nest.Store) for p, _ in each.values]
+    found: dict[Node, set[Buffer]] = {}
+    for buffer, offset in (place for place in places if place.buffer.place != "strip"):
+        for node in reachable([offset], lambda node: node.op not in ("add", "sub", "mul")):
+            found.setdefault(node, set()).add(buffer)
+    return {
+        node: each.pop() for node, each in found.items() if len(each) == 1 and node.type is INT64
+    }
+
+
 def _heading(compute: nest.Compute) -> str:
     name, statement = compute.name, compute.statement
     is_named = statement.startswith(f"{name} ") or statement == CHECK.statement
@@ -240,7 +261,7 @@ def _heading(compute: nest.Compute) -> str:
 
 
 def _declare(scope: Scope, variable: Node) -> str:
-    wanted = f"i_{variable.value}" if variable.op == ARANGE else variable.value[0]
+    wanted = f"{variable.value}_index" if variable.op == ARANGE else variable.value[0]
     name = scope.known[variable] = scope.names.fresh(identifier(wanted))
     return name
 

@@ -127,10 +127,12 @@ class _Outliner:
 
 def _cuts(task: Task, scratch: Scratch) -> dict[Axis, str]:
     steps = "chunks" if scratch.repeat == "around_chunks" else "chunk"
-    return {
+    cuts = {
         each.axis: f"{steps if each.tiling == 'in_order' else 'tile'} of {each.axis}"
         for each in task.axes
     }
+    rings = (each for each in scratch.buffer.dimensions if each.length.op == CONST)
+    return cuts | {each.axis: str(each.length.value) for each in rings}
 
 
 def _unwrapped(body: Body) -> Iterator[nest.Statement]:

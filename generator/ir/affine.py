@@ -45,6 +45,8 @@ def affine(builder: Builder, node: Node, axis: Axis) -> Affine | None:
 
 
 def plus(builder: Builder, a: Node, b: Node) -> Node:
+    if b.op == "neg":
+        return minus(builder, a, b.args[0])
     return b if a.is_const(0) else a if b.is_const(0) else builder.apply("add", a, b)
 
 

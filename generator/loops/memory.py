@@ -22,6 +22,7 @@ class View(NamedTuple):
     shifted: Axis | None = None  # along which it starts one position in
     fixed: tuple[Axis, Node] | None = None  # an axis that the array lacks, and the position on it
     is_optional: bool = False
+    ring: Axis | None = None  # along which its few positions are used in turn
 
 
 @dataclass
@@ -52,10 +53,14 @@ class Memory:
         """At `positions`, and along other axes where the loops are."""
         builder = self.builder
         positions = {**(positions or {}), **dict([view.fixed] if view.fixed else [])}
-        offset = builder.const(0, INT64)
+        offset = zero = builder.const(0, INT64)
         for axis, first, length in view.buffer.dimensions:
             position = minus(builder, positions.get(axis) or builder.arange(axis), first)
             position = plus(builder, position, builder.const(int(axis == view.shifted), INT64))
+            if axis == view.ring:
+                position = (
+                    builder.apply("mod", position, length) if not length.is_const(1) else zero
+                )
             offset = plus(builder, times(builder, offset, length), position)
         return Place(view.buffer, offset)
 

@@ -212,11 +212,14 @@ class TiledAxis(NamedTuple):
     extent: Node
 
 
+Repeat: TypeAlias = Literal["once", "around_steps", "around_chunks"]
+
+
 class Scratch(NamedTuple):
     buffer: Buffer
     elements: Amount  # for each position of a tile along `axes`
     axes: tuple[Axis, ...]
-    repeat: Literal["once", "around_steps", "around_chunks"] = "once"
+    repeat: Repeat = "once"
 
 
 class Total(NamedTuple):

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from ..ir.affine import plus
 from ..ir.dtypes import FLOAT32, FLOAT64, INT64, DType
 from ..ir.nodes import AFTER, ARGSORT, BEFORE, CARRY, LAST, SCAN, Axis, Node
 from .memory import Memory, View, size, whole
-from .nest import Amount, Buffer, Dimension, Scratch, TiledAxis, Total
+from .nest import Amount, Buffer, Dimension, Repeat, Scratch, TiledAxis, Total
 from .rewrites import is_contraction
 from .values import Value
 
@@ -24,14 +24,18 @@ class Chunks(NamedTuple):
 
 
 class States(NamedTuple):
-    """The memory of one state of a scan."""
+    """The memory of one state of a scan. Where only the latest is needed, it is a ring."""
 
-    steps: Buffer  # before and after each step of a chunk
-    marks: Buffer | None  # before and after each chunk, if the scan is cut into some
+    steps: View  # before and after each step of a chunk
+    marks: View | None  # before and after each chunk, if the scan is cut into some
 
 
 class Buffers:
-    def __init__(self, memory: Memory, tiled: Mapping[Axis, TiledAxis], chunks: Chunks) -> None:
+    def __init__(
+        self, memory: Memory, tiled: Mapping[Axis, TiledAxis], chunks: Chunks, resumed: set[Value]
+    ) -> None:
+        """The scans that are `resumed` run a second time, from their marks."""
+        self.resumed = resumed
         self.memory, self.tiled, self.chunks, self.builder = memory, tiled, chunks, memory.builder
         self.scratch: list[Scratch] = []
         self.totals: dict[Value, Total] = {}
@@ -62,32 +66,44 @@ class Buffers:
 
     def _add_scan(self, scan: Value, bound: frozenset[Axis]) -> None:
         axis, is_reversed, _ = scan.node.value
-        zero, chunked = self.builder.const(0, INT64), self.tiled.get(axis)
         self.states[scan] = []
         for number, state in enumerate(scan.nexts):
             layout = [each for each in state.layout if each not in bound]
-            name, dtype = state.name, state.node.type
-            first, length = (
-                (chunked.begin, chunked.extent) if chunked else whole(self.builder, (axis,))[0][1:]
-            )
-            around = Dimension(axis, first, self._one_more(length))
-            steps = self._buffer(name, dtype, layout, around, "around_steps" if chunked else "once")
-            marks = None
-            if chunked:
-                around = Dimension(axis, zero, self._one_more(self.chunks.total))
-                order = sorted(layout, key=lambda each: each != axis)
-                marks = self._buffer(f"{name}_marks", dtype, order, around, "around_chunks")
+            steps = self._steps(state, layout, axis, is_read=number in scan.sequences)
+            marks = self._marks(state, layout, axis, scan) if axis in self.tiled else None
             self.states[scan].append(States(steps, marks))
-            end = zero if is_reversed else self.chunks.total if chunked else length
+            last = self.chunks.total if marks else size(self.builder, axis)
+            end = self.builder.const(0, INT64) if is_reversed else last
             views = {
-                BEFORE: View(steps, axis if is_reversed else None),
-                AFTER: View(steps, None if is_reversed else axis),
-                LAST: View(marks or steps, fixed=(axis, end)),
+                BEFORE: steps._replace(shifted=axis if is_reversed else None),
+                AFTER: steps._replace(shifted=None if is_reversed else axis),
+                LAST: (marks or steps)._replace(fixed=(axis, end)),
             }
             for op, view in {**views, CARRY: views[BEFORE]}.items():
                 self.memory.states[scan, op, number] = view
         for value in scan.body:
             self.add(value, bound | {axis})
+
+    def _steps(self, state: Value, layout: list[Axis], axis: Axis, *, is_read: bool) -> View:
+        if not is_read:
+            return self._ring(state.name, state.node.type, layout, axis, 2)
+        _, first, length = self._dimension(axis)
+        around = Dimension(axis, first, self._one_more(length))
+        repeat: Repeat = "around_steps" if axis in self.tiled else "once"
+        return View(self._buffer(state.name, state.node.type, layout, around, repeat))
+
+    def _marks(self, state: Value, layout: list[Axis], axis: Axis, scan: Value) -> View:
+        name, dtype = f"{state.name}_marks", state.node.type
+        if scan not in self.resumed:
+            return self._ring(name, dtype, layout, axis, 1)
+        around = Dimension(axis, self.builder.const(0, INT64), self._one_more(self.chunks.total))
+        order = sorted(layout, key=lambda each: each != axis)
+        return View(self._buffer(name, dtype, order, around, "around_chunks"))
+
+    def _ring(self, name: str, dtype: DType, layout: list[Axis], axis: Axis, length: int) -> View:
+        around = Dimension(axis, *(self.builder.const(each, INT64) for each in (0, length)))
+        order = sorted(layout, key=lambda each: each != axis)
+        return View(self._buffer(name, dtype, order, around), ring=axis)
 
     def _one_more(self, length: Node) -> Node:
         return plus(self.builder, length, self.builder.const(1, INT64))
@@ -98,7 +114,7 @@ class Buffers:
         dtype: DType,
         layout: Sequence[Axis],
         around: Dimension | None = None,
-        repeat: Literal["once", "around_steps", "around_chunks"] = "once",
+        repeat: Repeat = "once",
     ) -> Buffer:
         """`around` is the axis of a scan."""
         outer = layout[:-1] if around else self._tiled_first(layout[:-1])
@@ -106,10 +122,11 @@ class Buffers:
             around if around and axis == around.axis else self._dimension(axis)
             for axis in (*outer, *layout[-1:])
         ]
-        counted = [each for each in dimensions if each is not around or repeat == "once"]
         buffer = Buffer(name, dtype, "tile", tuple(dimensions))
-        sizes = tuple(each.length for each in counted if each.axis not in self.tiled)
-        cut = tuple(each.axis for each in counted if each.axis in self.tiled)
+        others = [each for each in dimensions if each is not around]
+        sizes = tuple(each.length for each in others if each.axis not in self.tiled)
+        sizes += (around.length,) if around and repeat == "once" else ()
+        cut = tuple(each.axis for each in others if each.axis in self.tiled)
         self.scratch.append(Scratch(buffer, Amount(1, sizes), cut, repeat))
         return buffer
 

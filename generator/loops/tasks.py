@@ -1,14 +1,10 @@
-"""What one tile of a stage does: the order of its values, and the loops of its scans.
-
-A scan keeps its states for one chunk of steps, and a mark at the border of each chunk. Scans that run
-the way of the chunks are simply carried along. Any other first runs alone to leave its marks, and is
-then computed again from them, a chunk at a time.
-"""
+"""What one tile of a stage does: the loops of its values, and of its scans."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
+from itertools import chain
 
 from ..ir.affine import minus, plus, times
 from ..ir.arrays import axes_of
@@ -25,7 +21,8 @@ from .routines import contraction, sort
 from .scratch import Buffers, Chunks
 from .stages import Stage
 from .statements import Tile, fill_loops, map_loops, reduction_loops
-from .values import Value, dependencies, reads_of
+from .values import Value
+from .walks import Walk, order_of
 
 # In additions within a vector loop.
 _WORK_PER_ACCESS, _WORK_PER_PRODUCT, _WORK_PER_KEY = 4, 3, 1000
@@ -46,7 +43,13 @@ class TaskWriter:
         ranges = {axis: Range(each.begin, each.end) for axis, each in self.axes.items()}
         self.tile = Tile(memory, origins, ranges)
         self.chunks = Chunks(variable(builder, "chunk"), variable(builder, "chunks"))
-        self.buffers = Buffers(memory, self.axes, self.chunks)
+        self.refs = [root for root in stage.roots if root.tensor and root.tensor.is_ref]
+        self.order = order_of(
+            stage, memory.values, [m for m in stage.members if m not in self.refs]
+        )
+        walks = [part for part in self.order if isinstance(part, Walk)]
+        resumed = {value for walk in walks for value in walk.values if value not in walk.started}
+        self.buffers = Buffers(memory, self.axes, self.chunks, resumed)
         for value in stage.members:
             is_stored = value in memory.views
             (self.buffers.add_workspace if is_stored else self.buffers.add)(value)
@@ -54,23 +57,21 @@ class TaskWriter:
             self.buffers.add_total(value, wanted[value])
         self.needs = find_needs(builder, memory.values, stage)
         self.factors = {r for m in stage.members if is_contraction(m.node) for r in m.reads}
-        self.done: set[Value] = set()
-        self.body: list[Statement] = []
 
     def task(self) -> Task:
         builder, stage = self.builder, self.stage
         runs, self.tile = overlapping_runs(self.tile, self._boxed(), stage)
+        body: list[Statement] = []
         if stage.in_order:
             cut, one = self.axes[stage.in_order], builder.const(1, INT64)
-            last = builder.apply("max", minus(builder, cut.size, one), builder.const(0, INT64))
+            last = builder.apply("max", minus(builder, cut.size, one), self._zero)
             count = plus(builder, builder.apply("floordiv", last, cut.extent), one)
-            self.body.append(Assign(self.chunks.total, count))
-            self._walk_chunks([root for root in stage.roots if self._is_stepped(root)])
-        refs = [root for root in stage.roots if root.tensor and root.tensor.is_ref]
-        self._finish(member for member in stage.members if member not in refs)
-        if refs:
-            loops = map_loops(self.tile, {ref: self.memory.views[ref] for ref in refs})
-            self.body.append(Compute(", ".join(ref.name for ref in refs), "", loops))
+            body.append(Assign(self.chunks.total, count))
+        for part in self.order:
+            body += self._walk(part) if isinstance(part, Walk) else self._compute(self.tile, part)
+        if self.refs:
+            loops = map_loops(self.tile, {ref: self.memory.views[ref] for ref in self.refs})
+            body.append(Compute(", ".join(ref.name for ref in self.refs), "", loops))
         condition = builder.const(False)
         for root in stage.roots:
             condition = builder.apply("or", condition, self.wanted[root])
@@ -81,7 +82,7 @@ class TaskWriter:
             tuple(self.buffers.scratch),
             tuple(self.buffers.totals.values()),
             tuple(self._work(part) for part in parts if part.node.op != SCAN),
-            runs(tuple(self.body)),
+            runs(tuple(body)),
         )
 
     def _boxed(self) -> dict[Value, list[Node]]:
@@ -102,62 +103,16 @@ class TaskWriter:
             return tiled._replace(tiling="in_order")
         return tiled._replace(tiling="summed") if stage.is_summed(axis) else tiled
 
-    def _is_stepped(self, value: Value) -> bool:
-        """Whether it is computed a chunk at a time."""
-        return self.stage.in_order in value.space
-
-    def _finish(self, values: Iterable[Value]) -> None:
-        """Computes those that are not stepped, and of a scan that is, its marks."""
-        for value in values:
-            if value in self.done or self._is_stepped(value):
-                continue
-            self._prepare([value])
-            self.done.add(value)
-            self.body += self._compute(self.tile, value)
-
-    def _prepare(self, values: Sequence[Value]) -> None:
-        """Computes what `values` need, unless that is stepped along with them."""
-        for value in values:
-            for read in reads_of(value):
-                if read not in self.stage.members:
-                    continue
-                if not self._is_stepped(read):
-                    self._finish([read])
-                elif read not in self.done and (
-                    read.node.op == SCAN and self._needs_end(value, read)
-                ):
-                    self._walk_chunks([read])
-
-    def _needs_end(self, value: Value, scan: Value) -> bool:
-        sources = (s for part in value.parts for s in part.sources)
-        return any(
-            self.memory.values.scan_of(node) is scan and self.stage.in_order not in node.axes
-            for source in sources
-            for node in (source, *source.args[:1])
-        )
-
-    def _walk_chunks(self, roots: Sequence[Value]) -> None:
-        builder, axis = self.builder, self.stage.in_order
-        assert axis
-        stepped = dependencies(roots, filter(self._is_stepped, self.stage.members))
-        self._prepare(stepped)
-        scans = [v for v in stepped if v.node.op == SCAN and v.node.value.axis == axis]
-        fresh = [scan for scan in scans if scan not in self.done]
-        is_reversed = bool(fresh) and fresh[-1].node.value.is_reversed
-        for scan in fresh:
-            if scan.node.value.is_reversed != is_reversed and scan not in self.done:
-                self._walk_chunks([scan])
-        for scan in fresh:
-            if scan not in self.done:
-                self.done.add(scan)
-                self.body += self._when(scan, self._start(self.tile, scan))
-        cut, number = self.axes[axis], self.chunks.number
+    def _walk(self, walk: Walk) -> Body:
+        builder, number = self.builder, self.chunks.number
+        assert self.stage.in_order
+        cut = self.axes[self.stage.in_order]
+        starts = (self._when(scan, self._start(self.tile, scan)) for scan in walk.started)
         end = builder.apply("min", plus(builder, cut.begin, cut.extent), cut.size)
-        body = [Assign(cut.begin, times(builder, number, cut.extent)), Assign(cut.end, end)]
-        steps = [each for value in stepped for each in self._compute(self.tile, value)]
-        if steps:
-            loop = Loop(number, self._zero, self.chunks.total, (*body, *steps))
-            self.body.append(replace(loop, order="backward") if is_reversed else loop)
+        body: Body = (Assign(cut.begin, times(builder, number, cut.extent)), Assign(cut.end, end))
+        body += tuple(each for value in walk.values for each in self._compute(self.tile, value))
+        loop = Loop(number, self._zero, self.chunks.total, body)
+        return (*chain(*starts), replace(loop, order="backward") if walk.is_reversed else loop)
 
     def _named(self, value: Value, body: Body) -> Compute:
         return Compute(value.name, self.memory.kernel.label(value.node).statement, body)
@@ -195,7 +150,7 @@ class TaskWriter:
         body = []
         for start, (steps, marks) in zip(scan.starts, self.buffers.states[scan], strict=True):
             last = self.chunks.total if marks else size(self.builder, axis)
-            first = View(marks or steps, fixed=(axis, last if is_reversed else self._zero))
+            first = (marks or steps)._replace(fixed=(axis, last if is_reversed else self._zero))
             body.append(self._named(start, map_loops(tile, {start: first})))
         return tuple(body)
 
@@ -211,7 +166,7 @@ class TaskWriter:
         for start, (kept, marks) in zip(scan.starts, states, strict=True):
             if marks:
                 entry, exit_ = (
-                    (View(kept, fixed=(axis, step)), View(marks, fixed=(axis, mark)))
+                    (kept._replace(fixed=(axis, step)), marks._replace(fixed=(axis, mark)))
                     for step, mark in borders[:: -1 if is_reversed else 1]
                 )
                 enter.append(self._named(start, fill_loops(tile, start, *entry)))
@@ -225,7 +180,7 @@ class TaskWriter:
         inside = replace(tile, bound=tile.bound.union([axis, *rows]))
         body = [each for value in scan.body for each in self._compute(inside, value)]
         for state, (kept, _) in zip(scan.nexts, states, strict=True):
-            after = View(kept, None if is_reversed else axis)
+            after = kept._replace(shifted=None if is_reversed else axis)
             body.append(self._named(state, map_loops(inside, {state: after})))
         loop = Loop(
             builder.arange(axis), *steps, tuple(body), "backward" if is_reversed else "forward"

@@ -58,6 +58,7 @@ class Value:
     starts: list[Value] = field(default_factory=list)
     body: list[Value] = field(default_factory=list)
     nexts: list[Value] = field(default_factory=list)
+    sequences: set[int] = field(default_factory=set)  # the states that are read at each step
 
     @property
     def space(self) -> frozenset[Axis]:
@@ -241,6 +242,7 @@ class _Chooser:
     def _add_scan(self, node: Node) -> None:
         scan = self._add(node, "scan", is_local=True)
         carries = node.value.carries
+        scan.sequences = {user.value for user in self.users[node] if user.op != LAST}
         for k, held in enumerate(carries):
             name = self.kernel.label(held).name
             before = held.axes - {node.value.axis}

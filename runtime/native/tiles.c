@@ -100,6 +100,18 @@ static void lengthen_chunks(plan *self, int axis) {
   }
 }
 
+/* For states that are large even in the smallest tile. */
+static void shorten_chunks(plan *self, int axis) {
+  for (int64_t *extent = &self->extent[axis]; *extent > 1;) {
+    const int64_t before = *extent;
+    const double bytes = scratch_bytes(self, 0, true);
+    *extent = ow_divide_up(before, 2);
+    if (bytes > MOST_BYTES && scratch_bytes(self, 0, true) < bytes) continue;
+    *extent = before;
+    return;
+  }
+}
+
 static void choose_tiles(plan *self) {
   const ow_stage *stage = self->stage;
   const ow_tiled_axis *axes = stage->axes;
@@ -114,6 +126,8 @@ static void choose_tiles(plan *self) {
     if (axes[axis].tiling == OW_IN_ORDER) lengthen_chunks(self, axis);
   for (int axis = 0; axis < stage->axis_count; axis++)
     while (scratch_bytes(self, 1u << axis, true) > MOST_BYTES && halve(self, axis, 1)) {}
+  for (int axis = 0; axis < stage->axis_count; axis++)
+    if (axes[axis].tiling == OW_IN_ORDER) shorten_chunks(self, axis);
 
   const double wanted = fmin(MOST_TASKS, floor(stage->work / TASK_WORK));
   double groups = 1;

@@ -207,7 +207,8 @@ def _lines(scope: Scope, statement: Statement, hoists: bool) -> Iterator[Line]:
         case nest.Assign():
             (value,) = scope.texts(statement.value)
             if statement.how == "declare":
-                yield f"int64_t {_declare(scope, statement.variable)} = {value};"
+                name = _declare(scope, statement.variable)
+                yield f"{c_type(statement.variable.type)} {name} = {value};"
             else:
                 yield f"{scope.known[statement.variable]} {'|' * (statement.how == 'add_bits')}= {value};"
         case nest.Store():

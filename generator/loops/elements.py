@@ -27,7 +27,7 @@ class Elements:
         self.start = variable(self.builder, "start")
         self.cuts: dict[Affine, None] = {}
         self.has_windows = False
-        self._twins: dict[Node, Node] = {}
+        self._twins = dict(memory.registers)
 
     def of(self, *nodes: Node) -> list[Node]:
         twins = self._twins

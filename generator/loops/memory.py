@@ -32,6 +32,7 @@ class Memory:
     tensors: Mapping[str, Buffer]
     views: dict[Value, View] = field(default_factory=dict)
     states: dict[tuple[Value, str, int], View] = field(default_factory=dict)  # scan, op, number
+    registers: dict[Node, Node] = field(default_factory=dict)  # a variable for some carries
 
     @property
     def builder(self) -> Builder:

@@ -155,6 +155,8 @@ class _Grouper:
         )
         for before in (stage, later):
             lost = before.allowed - joined.allowed
+            if not lost.isdisjoint(_scanned(filter(self.is_heavy, before.members))):
+                return None
             if not lost or shares_work:
                 continue
             is_heavy = any(map(self.is_heavy, before.members))

@@ -13,7 +13,7 @@ from ..ir.nodes import ARGSORT, REDUCE, SCAN, Axis, Node
 from ..ir.primitives import cost_of
 from .boxes import hull, overlapping_runs
 from .masks import Range, ragged_bounds
-from .memory import Memory, View, size, variable
+from .memory import Memory, View, load, size, variable
 from .needs import find_needs
 from .nest import Amount, Assign, Body, Compute, Loop, Statement, Task, TiledAxis, When
 from .rewrites import is_contraction
@@ -156,14 +156,13 @@ class TaskWriter:
 
     def _scan(self, tile: Tile, scan: Value) -> Body:
         builder, (axis, is_reversed, _) = self.builder, scan.node.value
-        steps, states = tile.range(axis), self.buffers.states[scan]
-        number = self.chunks.number
+        steps, number = tile.range(axis), self.chunks.number
         borders = [
             (steps.begin, number),
             (steps.end, plus(builder, number, builder.const(1, INT64))),
         ]
         enter, leave = [], []
-        for start, (kept, marks) in zip(scan.starts, states, strict=True):
+        for start, (kept, marks) in zip(scan.starts, self.buffers.states[scan], strict=True):
             if marks:
                 entry, exit_ = (
                     (kept._replace(fixed=(axis, step)), marks._replace(fixed=(axis, mark)))
@@ -171,23 +170,38 @@ class TaskWriter:
                 )
                 enter.append(self._named(start, fill_loops(tile, start, *entry)))
                 leave.append(self._named(start, fill_loops(tile, start, *exit_[::-1])))
-        before = tuple(enter) or self._start(tile, scan)
 
         # Where steps are neighbours in memory, each row takes all its steps in turn.
         by_rows = all(state.layout[-1] == axis for state in scan.nexts)
         has_all = frozenset.intersection(*(state.node.axes for state in scan.nexts))
         rows = [a for a in self.axes if by_rows and a != axis and a in has_all - tile.bound]
-        inside = replace(tile, bound=tile.bound.union([axis, *rows]))
-        body = [each for value in scan.body for each in self._compute(inside, value)]
-        for state, (kept, _) in zip(scan.nexts, states, strict=True):
-            after = kept._replace(shifted=None if is_reversed else axis)
-            body.append(self._named(state, map_loops(inside, {state: after})))
-        loop = Loop(
-            builder.arange(axis), *steps, tuple(body), "backward" if is_reversed else "forward"
-        )
+        body = self._steps(replace(tile, bound=tile.bound.union([axis, *rows])), scan)
         for row in reversed(rows):
-            loop = Loop(builder.arange(row), *tile.range(row), (loop,))
-        return (*before, loop, *leave)
+            body = (Loop(builder.arange(row), *tile.range(row), body),)
+        return (*(enter or self._start(tile, scan)), *body, *leave)
+
+    def _steps(self, tile: Tile, scan: Value) -> Body:
+        """A state that is one number stays in a variable, since each step waits for the last."""
+        builder, memory, (axis, is_reversed, carries) = self.builder, self.memory, scan.node.value
+        steps = tile.range(axis)
+        states = list(zip(carries, scan.nexts, self.buffers.states[scan], strict=True))
+        before: list[Statement] = []
+        for carry, state, (kept, _) in states:
+            if carry.axes <= tile.bound:
+                first = memory.place(kept, {axis: steps.end if is_reversed else steps.begin})
+                memory.registers[carry] = variable(builder, f"{state.name}_before", carry.type)
+                before.append(Assign(memory.registers[carry], load(builder, first)))
+        body = [each for value in scan.body for each in self._compute(tile, value)]
+        handed_on = []
+        for carry, state, (kept, _) in states:
+            after = kept._replace(shifted=None if is_reversed else axis)
+            body.append(self._named(state, map_loops(tile, {state: after})))
+            if carry in memory.registers:
+                new = variable(builder, f"{state.name}_after", carry.type)
+                body.append(Assign(new, load(builder, memory.place(after))))
+                handed_on.append(Assign(memory.registers[carry], new, "replace"))
+        loop = Loop(builder.arange(axis), *steps, (*body, *handed_on))
+        return (*before, replace(loop, order="backward") if is_reversed else loop)
 
     @property
     def _zero(self) -> Node:

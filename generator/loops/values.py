@@ -244,7 +244,7 @@ class _Chooser:
         carries = node.value.carries
         scan.sequences = {user.value for user in self.users[node] if user.op != LAST}
         for k, held in enumerate(carries):
-            name = self.kernel.label(held).name
+            name = self.kernel.label(held if held in self.kernel.labels else node).name
             before = held.axes - {node.value.axis}
             scan.starts.append(self._copy(node.args[k], name, (held, "start"), before))
             scan.nexts.append(self._copy(node.args[len(carries) + k], name, held, held.axes))

@@ -126,7 +126,7 @@ _DEFINITION = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "clip_by_value@9a88592b",
+        "clip_by_value@c721536a",
         type_attrs=("T",),
         scalars=(),
         operands=("t", "clip_value_min", "clip_value_max", "output"),

@@ -123,7 +123,7 @@ _DEFINITION = core.OpDef(
         ),
     ),
     body=core.Kernel(
-        "cast@b2ac8d66",
+        "cast@166b277f",
         type_attrs=("SrcT", "DstT"),
         scalars=(),
         operands=("x", "y"),

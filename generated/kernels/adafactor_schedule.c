@@ -59,7 +59,7 @@ OW_INLINE void adafactor_schedule_i64_loop_row(
   for (int64_t i = 0; i < n; i++) {
     const int64_t step_i = step[i];
     /* number = cast(step, float64) + 1 */
-    const double number = (double)step_i + 1.0;
+    const double number = ow_i64_to_f64(step_i) + 1.0;
     /* lr = min(rsqrt(number), 0.01) * (1 if multiply_by_parameter_scale else 0.05) */
     const double lr_0 = ow_min_f64(ow_rsqrt_f64(number), 0.01) * p.t;
     /* decay_rate = 1 - pow(number, -0.8) */
@@ -75,7 +75,7 @@ static void adafactor_schedule_i64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_adafactor_schedule)[] = {
-    {"adafactor_schedule@52634845/int32", .prologue = adafactor_schedule_i32_prologue, .loop = adafactor_schedule_i32_loop},
-    {"adafactor_schedule@52634845/int64", .prologue = adafactor_schedule_i64_prologue, .loop = adafactor_schedule_i64_loop},
+    {"adafactor_schedule@f2ce9893/int32", .prologue = adafactor_schedule_i32_prologue, .loop = adafactor_schedule_i32_loop},
+    {"adafactor_schedule@f2ce9893/int64", .prologue = adafactor_schedule_i64_prologue, .loop = adafactor_schedule_i64_loop},
     {.name = NULL},
 };

@@ -87,10 +87,10 @@ OW_INLINE void clip_by_value_i64_loop_row(
     const int64_t t_i = t[i];
     const int64_t clip_value_min_i = clip_value_min[i];
     const int64_t clip_value_max_i = clip_value_max[i];
-    const bool holds = ow_isnan_f64((double)clip_value_max_i);
+    const bool holds = ow_isnan_f64(ow_i64_to_f64(clip_value_max_i));
     /* capped = clip_value_max if t > clip_value_max or isnan(clip_value_max) else t */
     const int64_t capped = ((t_i > clip_value_max_i) | holds) ? clip_value_max_i : t_i;
-    const bool holds_0 = ow_isnan_f64((double)clip_value_min_i);
+    const bool holds_0 = ow_isnan_f64(ow_i64_to_f64(clip_value_min_i));
     /* output = clip_value_min if capped < clip_value_min or isnan(clip_value_min) else capped */
     const int64_t output_0 = ((capped < clip_value_min_i) | holds_0) ? clip_value_min_i : capped;
     output[i] = output_0;
@@ -406,16 +406,16 @@ static void clip_by_value_grad_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_clip_by_value)[] = {
-    {"clip_by_value@9a88592b/float32", .loop = clip_by_value_f32_loop},
-    {"clip_by_value@9a88592b/float64", .loop = clip_by_value_f64_loop},
-    {"clip_by_value@9a88592b/int32", .loop = clip_by_value_i32_loop},
-    {"clip_by_value@9a88592b/int64", .loop = clip_by_value_i64_loop},
-    {"clip_by_value@9a88592b/int8", .loop = clip_by_value_i8_loop},
-    {"clip_by_value@9a88592b/int16", .loop = clip_by_value_i16_loop},
-    {"clip_by_value@9a88592b/uint8", .loop = clip_by_value_u8_loop},
-    {"clip_by_value@9a88592b/uint16", .loop = clip_by_value_u16_loop},
-    {"clip_by_value@9a88592b/uint32", .loop = clip_by_value_u32_loop},
-    {"clip_by_value@9a88592b/uint64", .loop = clip_by_value_u64_loop},
+    {"clip_by_value@c721536a/float32", .loop = clip_by_value_f32_loop},
+    {"clip_by_value@c721536a/float64", .loop = clip_by_value_f64_loop},
+    {"clip_by_value@c721536a/int32", .loop = clip_by_value_i32_loop},
+    {"clip_by_value@c721536a/int64", .loop = clip_by_value_i64_loop},
+    {"clip_by_value@c721536a/int8", .loop = clip_by_value_i8_loop},
+    {"clip_by_value@c721536a/int16", .loop = clip_by_value_i16_loop},
+    {"clip_by_value@c721536a/uint8", .loop = clip_by_value_u8_loop},
+    {"clip_by_value@c721536a/uint16", .loop = clip_by_value_u16_loop},
+    {"clip_by_value@c721536a/uint32", .loop = clip_by_value_u32_loop},
+    {"clip_by_value@c721536a/uint64", .loop = clip_by_value_u64_loop},
     {"clip_by_value_grad@7bff8c31/float32", .prologue = clip_by_value_grad_f32_prologue, .loop = clip_by_value_grad_f32_loop},
     {"clip_by_value_grad@7bff8c31/float64", .prologue = clip_by_value_grad_f64_prologue, .loop = clip_by_value_grad_f64_loop},
     {.name = NULL},

@@ -127,10 +127,11 @@ OW_INLINE void cosine_decay_f32_i64_loop_row(
     OW_INDEPENDENT
     for (int64_t i = 0; i < n; i++) {
       const int64_t step_i = step[i];
+      const float t = ow_i64_to_f32(ow_min_i64(ow_max_i64(step_i - p.t, 0), p.t_0));
       /* progress = cast(clip(step - start_step, 0, cycle_steps), T) / cycle_steps */
-      const float progress = (float)ow_min_i64(ow_max_i64(step_i - p.t, 0), p.t_0) / p.t_1;
-      const float t = 3.1415927f * progress;
-      huge |= ow_abs_f32(t) > OW_TRIG_LIMIT_F32;
+      const float progress = t / p.t_1;
+      const float t_0 = 3.1415927f * progress;
+      huge |= ow_abs_f32(t_0) > OW_TRIG_LIMIT_F32;
     }
     if (huge) {
       OW_INDEPENDENT
@@ -149,9 +150,10 @@ OW_INLINE void cosine_decay_f32_i64_loop_row(
       for (int64_t i = 0; i < n; i++) {
         const float value_i = value[i];
         const int64_t step_i = step[i];
-        const float progress = (float)ow_min_i64(ow_max_i64(step_i - p.t, 0), p.t_0) / p.t_1;
-        const float t = p.t_2 * (1.0f - ow_cos_near_f32(3.1415927f * progress)) / 2.0f;
-        const float scheduled_0 = value_i * (1.0f - t);
+        const float t = ow_i64_to_f32(ow_min_i64(ow_max_i64(step_i - p.t, 0), p.t_0));
+        const float progress = t / p.t_1;
+        const float t_0 = p.t_2 * (1.0f - ow_cos_near_f32(3.1415927f * progress)) / 2.0f;
+        const float scheduled_0 = value_i * (1.0f - t_0);
         scheduled[i] = scheduled_0;
       }
     }
@@ -288,10 +290,11 @@ OW_INLINE void cosine_decay_f64_i64_loop_row(
     OW_INDEPENDENT
     for (int64_t i = 0; i < n; i++) {
       const int64_t step_i = step[i];
+      const double t = ow_i64_to_f64(ow_min_i64(ow_max_i64(step_i - p.t, 0), p.t_0));
       /* progress = cast(clip(step - start_step, 0, cycle_steps), T) / cycle_steps */
-      const double progress = (double)ow_min_i64(ow_max_i64(step_i - p.t, 0), p.t_0) / p.t_1;
-      const double t = 3.141592653589793 * progress;
-      huge |= ow_abs_f64(t) > OW_TRIG_LIMIT_F64;
+      const double progress = t / p.t_1;
+      const double t_0 = 3.141592653589793 * progress;
+      huge |= ow_abs_f64(t_0) > OW_TRIG_LIMIT_F64;
     }
     if (huge) {
       OW_INDEPENDENT
@@ -310,9 +313,10 @@ OW_INLINE void cosine_decay_f64_i64_loop_row(
       for (int64_t i = 0; i < n; i++) {
         const double value_i = value[i];
         const int64_t step_i = step[i];
-        const double progress = (double)ow_min_i64(ow_max_i64(step_i - p.t, 0), p.t_0) / p.t_1;
-        const double t = p.t_2 * (1.0 - ow_cos_near_f64(3.141592653589793 * progress));
-        const double scheduled_0 = value_i * (1.0 - t / 2.0);
+        const double t = ow_i64_to_f64(ow_min_i64(ow_max_i64(step_i - p.t, 0), p.t_0));
+        const double progress = t / p.t_1;
+        const double t_0 = p.t_2 * (1.0 - ow_cos_near_f64(3.141592653589793 * progress));
+        const double scheduled_0 = value_i * (1.0 - t_0 / 2.0);
         scheduled[i] = scheduled_0;
       }
     }
@@ -426,10 +430,11 @@ OW_INLINE void cosine_decay_grad_f32_i64_loop_row(
     OW_INDEPENDENT
     for (int64_t i = 0; i < n; i++) {
       const int64_t step_i = step[i];
+      const float t = ow_i64_to_f32(ow_min_i64(ow_max_i64(step_i - p.t, 0), p.t_0));
       /* progress = cast(clip(step - start_step, 0, cycle_steps), T) / cycle_steps */
-      const float progress = (float)ow_min_i64(ow_max_i64(step_i - p.t, 0), p.t_0) / p.t_1;
-      const float t = 3.1415927f * progress;
-      huge |= ow_abs_f32(t) > OW_TRIG_LIMIT_F32;
+      const float progress = t / p.t_1;
+      const float t_0 = 3.1415927f * progress;
+      huge |= ow_abs_f32(t_0) > OW_TRIG_LIMIT_F32;
     }
     if (huge) {
       OW_INDEPENDENT
@@ -448,9 +453,10 @@ OW_INLINE void cosine_decay_grad_f32_i64_loop_row(
       for (int64_t i = 0; i < n; i++) {
         const int64_t step_i = step[i];
         const float grad_scheduled_i = grad_scheduled[i];
-        const float progress = (float)ow_min_i64(ow_max_i64(step_i - p.t, 0), p.t_0) / p.t_1;
-        const float t = p.t_2 * (1.0f - ow_cos_near_f32(3.1415927f * progress)) / 2.0f;
-        const float grad_value_0 = (grad_scheduled_i != 0.0f) ? grad_scheduled_i * (1.0f - t) : 0.0f;
+        const float t = ow_i64_to_f32(ow_min_i64(ow_max_i64(step_i - p.t, 0), p.t_0));
+        const float progress = t / p.t_1;
+        const float t_0 = p.t_2 * (1.0f - ow_cos_near_f32(3.1415927f * progress)) / 2.0f;
+        const float grad_value_0 = (grad_scheduled_i != 0.0f) ? grad_scheduled_i * (1.0f - t_0) : 0.0f;
         grad_value[i] = grad_value_0;
       }
     }
@@ -564,10 +570,11 @@ OW_INLINE void cosine_decay_grad_f64_i64_loop_row(
     OW_INDEPENDENT
     for (int64_t i = 0; i < n; i++) {
       const int64_t step_i = step[i];
+      const double t = ow_i64_to_f64(ow_min_i64(ow_max_i64(step_i - p.t, 0), p.t_0));
       /* progress = cast(clip(step - start_step, 0, cycle_steps), T) / cycle_steps */
-      const double progress = (double)ow_min_i64(ow_max_i64(step_i - p.t, 0), p.t_0) / p.t_1;
-      const double t = 3.141592653589793 * progress;
-      huge |= ow_abs_f64(t) > OW_TRIG_LIMIT_F64;
+      const double progress = t / p.t_1;
+      const double t_0 = 3.141592653589793 * progress;
+      huge |= ow_abs_f64(t_0) > OW_TRIG_LIMIT_F64;
     }
     if (huge) {
       OW_INDEPENDENT
@@ -586,9 +593,10 @@ OW_INLINE void cosine_decay_grad_f64_i64_loop_row(
       for (int64_t i = 0; i < n; i++) {
         const int64_t step_i = step[i];
         const double grad_scheduled_i = grad_scheduled[i];
-        const double progress = (double)ow_min_i64(ow_max_i64(step_i - p.t, 0), p.t_0) / p.t_1;
-        const double t = p.t_2 * (1.0 - ow_cos_near_f64(3.141592653589793 * progress));
-        const double grad_value_0 = (grad_scheduled_i != 0.0) ? grad_scheduled_i * (1.0 - t / 2.0) : 0.0;
+        const double t = ow_i64_to_f64(ow_min_i64(ow_max_i64(step_i - p.t, 0), p.t_0));
+        const double progress = t / p.t_1;
+        const double t_0 = p.t_2 * (1.0 - ow_cos_near_f64(3.141592653589793 * progress));
+        const double grad_value_0 = (grad_scheduled_i != 0.0) ? grad_scheduled_i * (1.0 - t_0 / 2.0) : 0.0;
         grad_value[i] = grad_value_0;
       }
     }
@@ -609,14 +617,14 @@ static int cosine_decay_requires(ow_frame *frame OW_UNUSED) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_cosine_decay)[] = {
-    {"cosine_decay@116f62c4/float32/int32", .prologue = cosine_decay_f32_i32_prologue, .loop = cosine_decay_f32_i32_loop, .precheck = cosine_decay_f32_i32_precheck},
-    {"cosine_decay@116f62c4/float32/int64", .prologue = cosine_decay_f32_i64_prologue, .loop = cosine_decay_f32_i64_loop},
-    {"cosine_decay@116f62c4/float64/int32", .prologue = cosine_decay_f64_i32_prologue, .loop = cosine_decay_f64_i32_loop, .precheck = cosine_decay_f64_i32_precheck},
-    {"cosine_decay@116f62c4/float64/int64", .prologue = cosine_decay_f64_i64_prologue, .loop = cosine_decay_f64_i64_loop},
-    {"cosine_decay_grad@6c3328fa/float32/int32", .prologue = cosine_decay_grad_f32_i32_prologue, .loop = cosine_decay_grad_f32_i32_loop},
-    {"cosine_decay_grad@6c3328fa/float32/int64", .prologue = cosine_decay_grad_f32_i64_prologue, .loop = cosine_decay_grad_f32_i64_loop},
-    {"cosine_decay_grad@6c3328fa/float64/int32", .prologue = cosine_decay_grad_f64_i32_prologue, .loop = cosine_decay_grad_f64_i32_loop},
-    {"cosine_decay_grad@6c3328fa/float64/int64", .prologue = cosine_decay_grad_f64_i64_prologue, .loop = cosine_decay_grad_f64_i64_loop},
+    {"cosine_decay@6821f436/float32/int32", .prologue = cosine_decay_f32_i32_prologue, .loop = cosine_decay_f32_i32_loop, .precheck = cosine_decay_f32_i32_precheck},
+    {"cosine_decay@6821f436/float32/int64", .prologue = cosine_decay_f32_i64_prologue, .loop = cosine_decay_f32_i64_loop},
+    {"cosine_decay@6821f436/float64/int32", .prologue = cosine_decay_f64_i32_prologue, .loop = cosine_decay_f64_i32_loop, .precheck = cosine_decay_f64_i32_precheck},
+    {"cosine_decay@6821f436/float64/int64", .prologue = cosine_decay_f64_i64_prologue, .loop = cosine_decay_f64_i64_loop},
+    {"cosine_decay_grad@4be2c993/float32/int32", .prologue = cosine_decay_grad_f32_i32_prologue, .loop = cosine_decay_grad_f32_i32_loop},
+    {"cosine_decay_grad@4be2c993/float32/int64", .prologue = cosine_decay_grad_f32_i64_prologue, .loop = cosine_decay_grad_f32_i64_loop},
+    {"cosine_decay_grad@4be2c993/float64/int32", .prologue = cosine_decay_grad_f64_i32_prologue, .loop = cosine_decay_grad_f64_i32_loop},
+    {"cosine_decay_grad@4be2c993/float64/int64", .prologue = cosine_decay_grad_f64_i64_prologue, .loop = cosine_decay_grad_f64_i64_loop},
     {"cosine_decay_requires@8d8f5710", .body = cosine_decay_requires},
     {.name = NULL},
 };

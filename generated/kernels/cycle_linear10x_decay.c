@@ -118,7 +118,7 @@ OW_INLINE void cycle_linear10x_decay_f32_i64_loop_row(
     /* s = step - start_step */
     const int64_t s = step_i - p.t;
     /* from_top = cast(abs(s % (2 * cycle_steps) - cycle_steps), T) / cycle_steps */
-    const float from_top = (float)ow_abs_i64(ow_mod_i64(s, p.t_0) - p.t_1) / p.t_2;
+    const float from_top = ow_i64_to_f32(ow_abs_i64(ow_mod_i64(s, p.t_0) - p.t_1)) / p.t_2;
     /* scheduled = value if s < 0 else value * 3 * (1.1 - from_top) */
     const float scheduled_0 = (s < 0) ? value_i : value_i * 3.0f * (1.1f - from_top);
     scheduled[i] = scheduled_0;
@@ -270,7 +270,7 @@ OW_INLINE void cycle_linear10x_decay_f64_i64_loop_row(
     /* s = step - start_step */
     const int64_t s = step_i - p.t;
     /* from_top = cast(abs(s % (2 * cycle_steps) - cycle_steps), T) / cycle_steps */
-    const double from_top = (double)ow_abs_i64(ow_mod_i64(s, p.t_0) - p.t_1) / p.t_2;
+    const double from_top = ow_i64_to_f64(ow_abs_i64(ow_mod_i64(s, p.t_0) - p.t_1)) / p.t_2;
     /* scheduled = value if s < 0 else value * 3 * (1.1 - from_top) */
     const double scheduled_0 = (s < 0) ? value_i : value_i * 3.0 * (1.1 - from_top);
     scheduled[i] = scheduled_0;
@@ -386,7 +386,7 @@ OW_INLINE void cycle_linear10x_decay_grad_f32_i64_loop_row(
     /* s = step - start_step */
     const int64_t s = step_i - p.t;
     /* from_top = cast(abs(s % (2 * cycle_steps) - cycle_steps), T) / cycle_steps */
-    const float from_top = (float)ow_abs_i64(ow_mod_i64(s, p.t_0) - p.t_1) / p.t_2;
+    const float from_top = ow_i64_to_f32(ow_abs_i64(ow_mod_i64(s, p.t_0) - p.t_1)) / p.t_2;
     const float t = (s < 0) ? grad_scheduled_i : grad_scheduled_i * (1.1f - from_top) * 3.0f;
     /* the gradient of value */
     const float grad_value_0 = (grad_scheduled_i != 0.0f) ? t : 0.0f;
@@ -480,7 +480,7 @@ OW_INLINE void cycle_linear10x_decay_grad_f64_i64_loop_row(
     /* s = step - start_step */
     const int64_t s = step_i - p.t;
     /* from_top = cast(abs(s % (2 * cycle_steps) - cycle_steps), T) / cycle_steps */
-    const double from_top = (double)ow_abs_i64(ow_mod_i64(s, p.t_0) - p.t_1) / p.t_2;
+    const double from_top = ow_i64_to_f64(ow_abs_i64(ow_mod_i64(s, p.t_0) - p.t_1)) / p.t_2;
     const double t = (s < 0) ? grad_scheduled_i : grad_scheduled_i * (1.1 - from_top) * 3.0;
     /* the gradient of value */
     const double grad_value_0 = (grad_scheduled_i != 0.0) ? t : 0.0;
@@ -502,14 +502,14 @@ static int cycle_linear10x_decay_requires(ow_frame *frame OW_UNUSED) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_cycle_linear10x_decay)[] = {
-    {"cycle_linear10x_decay@b85b11d3/float32/int32", .prologue = cycle_linear10x_decay_f32_i32_prologue, .loop = cycle_linear10x_decay_f32_i32_loop, .precheck = cycle_linear10x_decay_f32_i32_precheck},
-    {"cycle_linear10x_decay@b85b11d3/float32/int64", .prologue = cycle_linear10x_decay_f32_i64_prologue, .loop = cycle_linear10x_decay_f32_i64_loop, .precheck = cycle_linear10x_decay_f32_i64_precheck},
-    {"cycle_linear10x_decay@b85b11d3/float64/int32", .prologue = cycle_linear10x_decay_f64_i32_prologue, .loop = cycle_linear10x_decay_f64_i32_loop, .precheck = cycle_linear10x_decay_f64_i32_precheck},
-    {"cycle_linear10x_decay@b85b11d3/float64/int64", .prologue = cycle_linear10x_decay_f64_i64_prologue, .loop = cycle_linear10x_decay_f64_i64_loop, .precheck = cycle_linear10x_decay_f64_i64_precheck},
-    {"cycle_linear10x_decay_grad@e68c4da0/float32/int32", .prologue = cycle_linear10x_decay_grad_f32_i32_prologue, .loop = cycle_linear10x_decay_grad_f32_i32_loop},
-    {"cycle_linear10x_decay_grad@e68c4da0/float32/int64", .prologue = cycle_linear10x_decay_grad_f32_i64_prologue, .loop = cycle_linear10x_decay_grad_f32_i64_loop},
-    {"cycle_linear10x_decay_grad@e68c4da0/float64/int32", .prologue = cycle_linear10x_decay_grad_f64_i32_prologue, .loop = cycle_linear10x_decay_grad_f64_i32_loop},
-    {"cycle_linear10x_decay_grad@e68c4da0/float64/int64", .prologue = cycle_linear10x_decay_grad_f64_i64_prologue, .loop = cycle_linear10x_decay_grad_f64_i64_loop},
+    {"cycle_linear10x_decay@6fb73406/float32/int32", .prologue = cycle_linear10x_decay_f32_i32_prologue, .loop = cycle_linear10x_decay_f32_i32_loop, .precheck = cycle_linear10x_decay_f32_i32_precheck},
+    {"cycle_linear10x_decay@6fb73406/float32/int64", .prologue = cycle_linear10x_decay_f32_i64_prologue, .loop = cycle_linear10x_decay_f32_i64_loop, .precheck = cycle_linear10x_decay_f32_i64_precheck},
+    {"cycle_linear10x_decay@6fb73406/float64/int32", .prologue = cycle_linear10x_decay_f64_i32_prologue, .loop = cycle_linear10x_decay_f64_i32_loop, .precheck = cycle_linear10x_decay_f64_i32_precheck},
+    {"cycle_linear10x_decay@6fb73406/float64/int64", .prologue = cycle_linear10x_decay_f64_i64_prologue, .loop = cycle_linear10x_decay_f64_i64_loop, .precheck = cycle_linear10x_decay_f64_i64_precheck},
+    {"cycle_linear10x_decay_grad@5f38e751/float32/int32", .prologue = cycle_linear10x_decay_grad_f32_i32_prologue, .loop = cycle_linear10x_decay_grad_f32_i32_loop},
+    {"cycle_linear10x_decay_grad@5f38e751/float32/int64", .prologue = cycle_linear10x_decay_grad_f32_i64_prologue, .loop = cycle_linear10x_decay_grad_f32_i64_loop},
+    {"cycle_linear10x_decay_grad@5f38e751/float64/int32", .prologue = cycle_linear10x_decay_grad_f64_i32_prologue, .loop = cycle_linear10x_decay_grad_f64_i32_loop},
+    {"cycle_linear10x_decay_grad@5f38e751/float64/int64", .prologue = cycle_linear10x_decay_grad_f64_i64_prologue, .loop = cycle_linear10x_decay_grad_f64_i64_loop},
     {"cycle_linear10x_decay_requires@8d8f5710", .body = cycle_linear10x_decay_requires},
     {.name = NULL},
 };

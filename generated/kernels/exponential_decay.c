@@ -126,7 +126,7 @@ OW_INLINE void exponential_decay_f32_i64_loop_row(
     /* s = max(step - start_step, 0) */
     const int64_t s = ow_max_i64(step_i - p.t, 0);
     /* periods = cast(s // decay_steps, T) if staircase else cast(s, T) / decay_steps */
-    const float periods = staircase ? (float)ow_floordiv_i64(s, p.t_0) : (float)s / p.t_1;
+    const float periods = staircase ? ow_i64_to_f32(ow_floordiv_i64(s, p.t_0)) : ow_i64_to_f32(s) / p.t_1;
     /* scheduled = value * pow(decay_rate, periods) */
     const float scheduled_0 = value_i * ow_pow_f32(p.t_2, periods);
     scheduled[i] = scheduled_0;
@@ -284,7 +284,7 @@ OW_INLINE void exponential_decay_f64_i64_loop_row(
     /* s = max(step - start_step, 0) */
     const int64_t s = ow_max_i64(step_i - p.t, 0);
     /* periods = cast(s // decay_steps, T) if staircase else cast(s, T) / decay_steps */
-    const double periods = staircase ? (double)ow_floordiv_i64(s, p.t_0) : (double)s / p.t_1;
+    const double periods = staircase ? ow_i64_to_f64(ow_floordiv_i64(s, p.t_0)) : ow_i64_to_f64(s) / p.t_1;
     /* scheduled = value * pow(decay_rate, periods) */
     const double scheduled_0 = value_i * ow_pow_f64(p.t_2, periods);
     scheduled[i] = scheduled_0;
@@ -411,7 +411,7 @@ OW_INLINE void exponential_decay_grad_f32_i64_loop_row(
     /* s = max(step - start_step, 0) */
     const int64_t s = ow_max_i64(step_i - p.t, 0);
     /* periods = cast(s // decay_steps, T) if staircase else cast(s, T) / decay_steps */
-    const float periods = staircase ? (float)ow_floordiv_i64(s, p.t_0) : (float)s / p.t_1;
+    const float periods = staircase ? ow_i64_to_f32(ow_floordiv_i64(s, p.t_0)) : ow_i64_to_f32(s) / p.t_1;
     /* the gradient of value */
     const float grad_value_0 = (grad_scheduled_i != 0.0f) ? grad_scheduled_i * ow_pow_f32(p.t_2, periods) : 0.0f;
     grad_value[i] = grad_value_0;
@@ -519,7 +519,7 @@ OW_INLINE void exponential_decay_grad_f64_i64_loop_row(
     /* s = max(step - start_step, 0) */
     const int64_t s = ow_max_i64(step_i - p.t, 0);
     /* periods = cast(s // decay_steps, T) if staircase else cast(s, T) / decay_steps */
-    const double periods = staircase ? (double)ow_floordiv_i64(s, p.t_0) : (double)s / p.t_1;
+    const double periods = staircase ? ow_i64_to_f64(ow_floordiv_i64(s, p.t_0)) : ow_i64_to_f64(s) / p.t_1;
     /* the gradient of value */
     const double grad_value_0 = (grad_scheduled_i != 0.0) ? grad_scheduled_i * ow_pow_f64(p.t_2, periods) : 0.0;
     grad_value[i] = grad_value_0;
@@ -547,14 +547,14 @@ static int exponential_decay_requires(ow_frame *frame OW_UNUSED) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_exponential_decay)[] = {
-    {"exponential_decay@5d1e8eff/float32/int32", .prologue = exponential_decay_f32_i32_prologue, .loop = exponential_decay_f32_i32_loop, .precheck = exponential_decay_f32_i32_precheck},
-    {"exponential_decay@5d1e8eff/float32/int64", .prologue = exponential_decay_f32_i64_prologue, .loop = exponential_decay_f32_i64_loop, .precheck = exponential_decay_f32_i64_precheck},
-    {"exponential_decay@5d1e8eff/float64/int32", .prologue = exponential_decay_f64_i32_prologue, .loop = exponential_decay_f64_i32_loop, .precheck = exponential_decay_f64_i32_precheck},
-    {"exponential_decay@5d1e8eff/float64/int64", .prologue = exponential_decay_f64_i64_prologue, .loop = exponential_decay_f64_i64_loop, .precheck = exponential_decay_f64_i64_precheck},
-    {"exponential_decay_grad@1db00bb5/float32/int32", .prologue = exponential_decay_grad_f32_i32_prologue, .loop = exponential_decay_grad_f32_i32_loop},
-    {"exponential_decay_grad@1db00bb5/float32/int64", .prologue = exponential_decay_grad_f32_i64_prologue, .loop = exponential_decay_grad_f32_i64_loop},
-    {"exponential_decay_grad@1db00bb5/float64/int32", .prologue = exponential_decay_grad_f64_i32_prologue, .loop = exponential_decay_grad_f64_i32_loop},
-    {"exponential_decay_grad@1db00bb5/float64/int64", .prologue = exponential_decay_grad_f64_i64_prologue, .loop = exponential_decay_grad_f64_i64_loop},
+    {"exponential_decay@e346d3ec/float32/int32", .prologue = exponential_decay_f32_i32_prologue, .loop = exponential_decay_f32_i32_loop, .precheck = exponential_decay_f32_i32_precheck},
+    {"exponential_decay@e346d3ec/float32/int64", .prologue = exponential_decay_f32_i64_prologue, .loop = exponential_decay_f32_i64_loop, .precheck = exponential_decay_f32_i64_precheck},
+    {"exponential_decay@e346d3ec/float64/int32", .prologue = exponential_decay_f64_i32_prologue, .loop = exponential_decay_f64_i32_loop, .precheck = exponential_decay_f64_i32_precheck},
+    {"exponential_decay@e346d3ec/float64/int64", .prologue = exponential_decay_f64_i64_prologue, .loop = exponential_decay_f64_i64_loop, .precheck = exponential_decay_f64_i64_precheck},
+    {"exponential_decay_grad@e7cc5a73/float32/int32", .prologue = exponential_decay_grad_f32_i32_prologue, .loop = exponential_decay_grad_f32_i32_loop},
+    {"exponential_decay_grad@e7cc5a73/float32/int64", .prologue = exponential_decay_grad_f32_i64_prologue, .loop = exponential_decay_grad_f32_i64_loop},
+    {"exponential_decay_grad@e7cc5a73/float64/int32", .prologue = exponential_decay_grad_f64_i32_prologue, .loop = exponential_decay_grad_f64_i32_loop},
+    {"exponential_decay_grad@e7cc5a73/float64/int64", .prologue = exponential_decay_grad_f64_i64_prologue, .loop = exponential_decay_grad_f64_i64_loop},
     {"exponential_decay_requires@293a6656", .body = exponential_decay_requires},
     {.name = NULL},
 };

@@ -15,7 +15,7 @@ OW_INLINE void nadam_schedule_loop_row(
     const int64_t step_i = step[i];
     const double beta1_i = beta1[i];
     const double earlier_product_i = earlier_product[i];
-    const double t = (double)step_i;
+    const double t = ow_i64_to_f64(step_i);
     /* momentum = momentum_at(cast(step, float64)) */
     const double momentum_0 = beta1_i * (1.0 - 0.5 * ow_pow_f64(0.96, 0.004 * t));
     /* next_momentum = momentum_at(cast(step, float64) + 1) */
@@ -33,6 +33,6 @@ static void nadam_schedule_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_nadam_schedule)[] = {
-    {"nadam_schedule@5767fcfd", .loop = nadam_schedule_loop},
+    {"nadam_schedule@22389f20", .loop = nadam_schedule_loop},
     {.name = NULL},
 };

@@ -107,7 +107,7 @@ OW_INLINE void rsqrt_decay_f32_i64_loop_row(
     /* s = step - start_step */
     const int64_t s = step_i - p.t;
     /* periods = max(cast(s, T) / decay_steps, decay_threshold) */
-    const float periods = ow_max_f32((float)s / p.t_0, p.t_1);
+    const float periods = ow_max_f32(ow_i64_to_f32(s) / p.t_0, p.t_1);
     /* scheduled = value if s < 0 else value * decay_factor / sqrt(periods) */
     const float scheduled_0 = (s < 0) ? value_i : value_i * p.t_2 / ow_sqrt_f32(periods);
     scheduled[i] = scheduled_0;
@@ -225,7 +225,7 @@ OW_INLINE void rsqrt_decay_f64_i64_loop_row(
     /* s = step - start_step */
     const int64_t s = step_i - p.t;
     /* periods = max(cast(s, T) / decay_steps, decay_threshold) */
-    const double periods = ow_max_f64((double)s / p.t_0, p.t_1);
+    const double periods = ow_max_f64(ow_i64_to_f64(s) / p.t_0, p.t_1);
     /* scheduled = value if s < 0 else value * decay_factor / sqrt(periods) */
     const double scheduled_0 = (s < 0) ? value_i : value_i * p.t_2 / ow_sqrt_f64(periods);
     scheduled[i] = scheduled_0;
@@ -322,7 +322,7 @@ OW_INLINE void rsqrt_decay_grad_f32_i64_loop_row(
     /* s = step - start_step */
     const int64_t s = step_i - p.t;
     /* periods = max(cast(s, T) / decay_steps, decay_threshold) */
-    const float periods = ow_max_f32((float)s / p.t_0, p.t_1);
+    const float periods = ow_max_f32(ow_i64_to_f32(s) / p.t_0, p.t_1);
     const float t = (s < 0) ? grad_scheduled_i : grad_scheduled_i / ow_sqrt_f32(periods) * p.t_2;
     /* the gradient of value */
     const float grad_value_0 = (grad_scheduled_i != 0.0f) ? t : 0.0f;
@@ -420,7 +420,7 @@ OW_INLINE void rsqrt_decay_grad_f64_i64_loop_row(
     /* s = step - start_step */
     const int64_t s = step_i - p.t;
     /* periods = max(cast(s, T) / decay_steps, decay_threshold) */
-    const double periods = ow_max_f64((double)s / p.t_0, p.t_1);
+    const double periods = ow_max_f64(ow_i64_to_f64(s) / p.t_0, p.t_1);
     const double t = (s < 0) ? grad_scheduled_i : grad_scheduled_i / ow_sqrt_f64(periods) * p.t_2;
     /* the gradient of value */
     const double grad_value_0 = (grad_scheduled_i != 0.0) ? t : 0.0;
@@ -446,14 +446,14 @@ static int rsqrt_decay_requires(ow_frame *frame OW_UNUSED) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_rsqrt_decay)[] = {
-    {"rsqrt_decay@3ef03f26/float32/int32", .prologue = rsqrt_decay_f32_i32_prologue, .loop = rsqrt_decay_f32_i32_loop, .precheck = rsqrt_decay_f32_i32_precheck},
-    {"rsqrt_decay@3ef03f26/float32/int64", .prologue = rsqrt_decay_f32_i64_prologue, .loop = rsqrt_decay_f32_i64_loop},
-    {"rsqrt_decay@3ef03f26/float64/int32", .prologue = rsqrt_decay_f64_i32_prologue, .loop = rsqrt_decay_f64_i32_loop, .precheck = rsqrt_decay_f64_i32_precheck},
-    {"rsqrt_decay@3ef03f26/float64/int64", .prologue = rsqrt_decay_f64_i64_prologue, .loop = rsqrt_decay_f64_i64_loop},
-    {"rsqrt_decay_grad@b01a9de2/float32/int32", .prologue = rsqrt_decay_grad_f32_i32_prologue, .loop = rsqrt_decay_grad_f32_i32_loop},
-    {"rsqrt_decay_grad@b01a9de2/float32/int64", .prologue = rsqrt_decay_grad_f32_i64_prologue, .loop = rsqrt_decay_grad_f32_i64_loop},
-    {"rsqrt_decay_grad@b01a9de2/float64/int32", .prologue = rsqrt_decay_grad_f64_i32_prologue, .loop = rsqrt_decay_grad_f64_i32_loop},
-    {"rsqrt_decay_grad@b01a9de2/float64/int64", .prologue = rsqrt_decay_grad_f64_i64_prologue, .loop = rsqrt_decay_grad_f64_i64_loop},
+    {"rsqrt_decay@785d9c7d/float32/int32", .prologue = rsqrt_decay_f32_i32_prologue, .loop = rsqrt_decay_f32_i32_loop, .precheck = rsqrt_decay_f32_i32_precheck},
+    {"rsqrt_decay@785d9c7d/float32/int64", .prologue = rsqrt_decay_f32_i64_prologue, .loop = rsqrt_decay_f32_i64_loop},
+    {"rsqrt_decay@785d9c7d/float64/int32", .prologue = rsqrt_decay_f64_i32_prologue, .loop = rsqrt_decay_f64_i32_loop, .precheck = rsqrt_decay_f64_i32_precheck},
+    {"rsqrt_decay@785d9c7d/float64/int64", .prologue = rsqrt_decay_f64_i64_prologue, .loop = rsqrt_decay_f64_i64_loop},
+    {"rsqrt_decay_grad@b1205324/float32/int32", .prologue = rsqrt_decay_grad_f32_i32_prologue, .loop = rsqrt_decay_grad_f32_i32_loop},
+    {"rsqrt_decay_grad@b1205324/float32/int64", .prologue = rsqrt_decay_grad_f32_i64_prologue, .loop = rsqrt_decay_grad_f32_i64_loop},
+    {"rsqrt_decay_grad@b1205324/float64/int32", .prologue = rsqrt_decay_grad_f64_i32_prologue, .loop = rsqrt_decay_grad_f64_i32_loop},
+    {"rsqrt_decay_grad@b1205324/float64/int64", .prologue = rsqrt_decay_grad_f64_i64_prologue, .loop = rsqrt_decay_grad_f64_i64_loop},
     {"rsqrt_decay_requires@2c16c6d2", .body = rsqrt_decay_requires},
     {.name = NULL},
 };

@@ -94,7 +94,7 @@ OW_INLINE void warm_up_exponential_f32_i64_loop_row(
     const float value_i = value[i];
     const int64_t step_i = step[i];
     /* remaining = cast(max(warm_up_steps - step, 0), T) / max(warm_up_steps, 1) */
-    const float remaining = (float)ow_max_i64(p.t - step_i, 0) / p.t_0;
+    const float remaining = ow_i64_to_f32(ow_max_i64(p.t - step_i, 0)) / p.t_0;
     /* scheduled = value * pow(warm_up_factor, remaining) */
     const float scheduled_0 = value_i * ow_pow_f32(p.t_1, remaining);
     scheduled[i] = scheduled_0;
@@ -198,7 +198,7 @@ OW_INLINE void warm_up_exponential_f64_i64_loop_row(
     const double value_i = value[i];
     const int64_t step_i = step[i];
     /* remaining = cast(max(warm_up_steps - step, 0), T) / max(warm_up_steps, 1) */
-    const double remaining = (double)ow_max_i64(p.t - step_i, 0) / p.t_0;
+    const double remaining = ow_i64_to_f64(ow_max_i64(p.t - step_i, 0)) / p.t_0;
     /* scheduled = value * pow(warm_up_factor, remaining) */
     const double scheduled_0 = value_i * ow_pow_f64(p.t_1, remaining);
     scheduled[i] = scheduled_0;
@@ -280,7 +280,7 @@ OW_INLINE void warm_up_exponential_grad_f32_i64_loop_row(
     const int64_t step_i = step[i];
     const float grad_scheduled_i = grad_scheduled[i];
     /* remaining = cast(max(warm_up_steps - step, 0), T) / max(warm_up_steps, 1) */
-    const float remaining = (float)ow_max_i64(p.t - step_i, 0) / p.t_0;
+    const float remaining = ow_i64_to_f32(ow_max_i64(p.t - step_i, 0)) / p.t_0;
     /* the gradient of value */
     const float grad_value_0 = (grad_scheduled_i != 0.0f) ? grad_scheduled_i * ow_pow_f32(p.t_1, remaining) : 0.0f;
     grad_value[i] = grad_value_0;
@@ -362,7 +362,7 @@ OW_INLINE void warm_up_exponential_grad_f64_i64_loop_row(
     const int64_t step_i = step[i];
     const double grad_scheduled_i = grad_scheduled[i];
     /* remaining = cast(max(warm_up_steps - step, 0), T) / max(warm_up_steps, 1) */
-    const double remaining = (double)ow_max_i64(p.t - step_i, 0) / p.t_0;
+    const double remaining = ow_i64_to_f64(ow_max_i64(p.t - step_i, 0)) / p.t_0;
     /* the gradient of value */
     const double grad_value_0 = (grad_scheduled_i != 0.0) ? grad_scheduled_i * ow_pow_f64(p.t_1, remaining) : 0.0;
     grad_value[i] = grad_value_0;
@@ -387,14 +387,14 @@ static int warm_up_exponential_requires(ow_frame *frame OW_UNUSED) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_warm_up_exponential)[] = {
-    {"warm_up_exponential@900e2faf/float32/int32", .prologue = warm_up_exponential_f32_i32_prologue, .loop = warm_up_exponential_f32_i32_loop, .precheck = warm_up_exponential_f32_i32_precheck},
-    {"warm_up_exponential@900e2faf/float32/int64", .prologue = warm_up_exponential_f32_i64_prologue, .loop = warm_up_exponential_f32_i64_loop},
-    {"warm_up_exponential@900e2faf/float64/int32", .prologue = warm_up_exponential_f64_i32_prologue, .loop = warm_up_exponential_f64_i32_loop, .precheck = warm_up_exponential_f64_i32_precheck},
-    {"warm_up_exponential@900e2faf/float64/int64", .prologue = warm_up_exponential_f64_i64_prologue, .loop = warm_up_exponential_f64_i64_loop},
-    {"warm_up_exponential_grad@b3df7661/float32/int32", .prologue = warm_up_exponential_grad_f32_i32_prologue, .loop = warm_up_exponential_grad_f32_i32_loop},
-    {"warm_up_exponential_grad@b3df7661/float32/int64", .prologue = warm_up_exponential_grad_f32_i64_prologue, .loop = warm_up_exponential_grad_f32_i64_loop},
-    {"warm_up_exponential_grad@b3df7661/float64/int32", .prologue = warm_up_exponential_grad_f64_i32_prologue, .loop = warm_up_exponential_grad_f64_i32_loop},
-    {"warm_up_exponential_grad@b3df7661/float64/int64", .prologue = warm_up_exponential_grad_f64_i64_prologue, .loop = warm_up_exponential_grad_f64_i64_loop},
+    {"warm_up_exponential@eb868d28/float32/int32", .prologue = warm_up_exponential_f32_i32_prologue, .loop = warm_up_exponential_f32_i32_loop, .precheck = warm_up_exponential_f32_i32_precheck},
+    {"warm_up_exponential@eb868d28/float32/int64", .prologue = warm_up_exponential_f32_i64_prologue, .loop = warm_up_exponential_f32_i64_loop},
+    {"warm_up_exponential@eb868d28/float64/int32", .prologue = warm_up_exponential_f64_i32_prologue, .loop = warm_up_exponential_f64_i32_loop, .precheck = warm_up_exponential_f64_i32_precheck},
+    {"warm_up_exponential@eb868d28/float64/int64", .prologue = warm_up_exponential_f64_i64_prologue, .loop = warm_up_exponential_f64_i64_loop},
+    {"warm_up_exponential_grad@da1e43b8/float32/int32", .prologue = warm_up_exponential_grad_f32_i32_prologue, .loop = warm_up_exponential_grad_f32_i32_loop},
+    {"warm_up_exponential_grad@da1e43b8/float32/int64", .prologue = warm_up_exponential_grad_f32_i64_prologue, .loop = warm_up_exponential_grad_f32_i64_loop},
+    {"warm_up_exponential_grad@da1e43b8/float64/int32", .prologue = warm_up_exponential_grad_f64_i32_prologue, .loop = warm_up_exponential_grad_f64_i32_loop},
+    {"warm_up_exponential_grad@da1e43b8/float64/int64", .prologue = warm_up_exponential_grad_f64_i64_prologue, .loop = warm_up_exponential_grad_f64_i64_loop},
     {"warm_up_exponential_requires@1bbb9aa7", .body = warm_up_exponential_requires},
     {.name = NULL},
 };

@@ -77,7 +77,7 @@ OW_INLINE void warm_up_linear_f32_i64_loop_row(
     const float value_i = value[i];
     const int64_t step_i = step[i];
     /* factor = warm_up_offset + (1 - warm_up_offset) * cast(step, T) / max(warm_up_steps, 1) */
-    const float factor = p.t_1 + p.t * (float)step_i / p.t_0;
+    const float factor = p.t_1 + p.t * ow_i64_to_f32(step_i) / p.t_0;
     /* scheduled = value * factor if step < warm_up_steps else value */
     const float scheduled_0 = (step_i < p.t_2) ? value_i * factor : value_i;
     scheduled[i] = scheduled_0;
@@ -165,7 +165,7 @@ OW_INLINE void warm_up_linear_f64_i64_loop_row(
     const double value_i = value[i];
     const int64_t step_i = step[i];
     /* factor = warm_up_offset + (1 - warm_up_offset) * cast(step, T) / max(warm_up_steps, 1) */
-    const double factor = p.t_1 + p.t * (double)step_i / p.t_0;
+    const double factor = p.t_1 + p.t * ow_i64_to_f64(step_i) / p.t_0;
     /* scheduled = value * factor if step < warm_up_steps else value */
     const double scheduled_0 = (step_i < p.t_2) ? value_i * factor : value_i;
     scheduled[i] = scheduled_0;
@@ -254,7 +254,7 @@ OW_INLINE void warm_up_linear_grad_f32_i64_loop_row(
     const int64_t step_i = step[i];
     const float grad_scheduled_i = grad_scheduled[i];
     /* factor = warm_up_offset + (1 - warm_up_offset) * cast(step, T) / max(warm_up_steps, 1) */
-    const float factor = p.t_1 + p.t * (float)step_i / p.t_0;
+    const float factor = p.t_1 + p.t * ow_i64_to_f32(step_i) / p.t_0;
     const float t = (step_i >= p.t_2) ? grad_scheduled_i : grad_scheduled_i * factor;
     /* the gradient of value */
     const float grad_value_0 = (grad_scheduled_i != 0.0f) ? t : 0.0f;
@@ -344,7 +344,7 @@ OW_INLINE void warm_up_linear_grad_f64_i64_loop_row(
     const int64_t step_i = step[i];
     const double grad_scheduled_i = grad_scheduled[i];
     /* factor = warm_up_offset + (1 - warm_up_offset) * cast(step, T) / max(warm_up_steps, 1) */
-    const double factor = p.t_1 + p.t * (double)step_i / p.t_0;
+    const double factor = p.t_1 + p.t * ow_i64_to_f64(step_i) / p.t_0;
     const double t = (step_i >= p.t_2) ? grad_scheduled_i : grad_scheduled_i * factor;
     /* the gradient of value */
     const double grad_value_0 = (grad_scheduled_i != 0.0) ? t : 0.0;
@@ -366,14 +366,14 @@ static int warm_up_linear_requires(ow_frame *frame OW_UNUSED) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_warm_up_linear)[] = {
-    {"warm_up_linear@ab5a0a60/float32/int32", .prologue = warm_up_linear_f32_i32_prologue, .loop = warm_up_linear_f32_i32_loop},
-    {"warm_up_linear@ab5a0a60/float32/int64", .prologue = warm_up_linear_f32_i64_prologue, .loop = warm_up_linear_f32_i64_loop},
-    {"warm_up_linear@ab5a0a60/float64/int32", .prologue = warm_up_linear_f64_i32_prologue, .loop = warm_up_linear_f64_i32_loop},
-    {"warm_up_linear@ab5a0a60/float64/int64", .prologue = warm_up_linear_f64_i64_prologue, .loop = warm_up_linear_f64_i64_loop},
-    {"warm_up_linear_grad@3d951238/float32/int32", .prologue = warm_up_linear_grad_f32_i32_prologue, .loop = warm_up_linear_grad_f32_i32_loop},
-    {"warm_up_linear_grad@3d951238/float32/int64", .prologue = warm_up_linear_grad_f32_i64_prologue, .loop = warm_up_linear_grad_f32_i64_loop},
-    {"warm_up_linear_grad@3d951238/float64/int32", .prologue = warm_up_linear_grad_f64_i32_prologue, .loop = warm_up_linear_grad_f64_i32_loop},
-    {"warm_up_linear_grad@3d951238/float64/int64", .prologue = warm_up_linear_grad_f64_i64_prologue, .loop = warm_up_linear_grad_f64_i64_loop},
+    {"warm_up_linear@c51523d5/float32/int32", .prologue = warm_up_linear_f32_i32_prologue, .loop = warm_up_linear_f32_i32_loop},
+    {"warm_up_linear@c51523d5/float32/int64", .prologue = warm_up_linear_f32_i64_prologue, .loop = warm_up_linear_f32_i64_loop},
+    {"warm_up_linear@c51523d5/float64/int32", .prologue = warm_up_linear_f64_i32_prologue, .loop = warm_up_linear_f64_i32_loop},
+    {"warm_up_linear@c51523d5/float64/int64", .prologue = warm_up_linear_f64_i64_prologue, .loop = warm_up_linear_f64_i64_loop},
+    {"warm_up_linear_grad@2db1c8fa/float32/int32", .prologue = warm_up_linear_grad_f32_i32_prologue, .loop = warm_up_linear_grad_f32_i32_loop},
+    {"warm_up_linear_grad@2db1c8fa/float32/int64", .prologue = warm_up_linear_grad_f32_i64_prologue, .loop = warm_up_linear_grad_f32_i64_loop},
+    {"warm_up_linear_grad@2db1c8fa/float64/int32", .prologue = warm_up_linear_grad_f64_i32_prologue, .loop = warm_up_linear_grad_f64_i32_loop},
+    {"warm_up_linear_grad@2db1c8fa/float64/int64", .prologue = warm_up_linear_grad_f64_i64_prologue, .loop = warm_up_linear_grad_f64_i64_loop},
     {"warm_up_linear_requires@a5643aca", .body = warm_up_linear_requires},
     {.name = NULL},
 };

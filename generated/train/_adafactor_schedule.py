@@ -21,7 +21,7 @@ _DEFINITION = core.OpDef(
         core.AttrDef("multiply_by_parameter_scale", "bool", "option", default=True),
     ),
     body=core.Kernel(
-        "adafactor_schedule@52634845",
+        "adafactor_schedule@f2ce9893",
         type_attrs=("Tstep",),
         scalars=("multiply_by_parameter_scale",),
         operands=("step", "lr", "decay_rate"),

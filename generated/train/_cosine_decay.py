@@ -29,7 +29,7 @@ _BACKWARD = core.BackwardKernel(
             core.AttrDef("start_step", "int", "required"),
         ),
         body=core.Kernel(
-            "cosine_decay_grad@6c3328fa",
+            "cosine_decay_grad@4be2c993",
             type_attrs=("T", "Tstep"),
             scalars=("cycle_steps", "alpha", "start_step"),
             operands=("step", "grad_scheduled", "grad_value"),
@@ -56,7 +56,7 @@ _DEFINITION = core.OpDef(
         core.AttrDef("start_step", "int", "option", default=0),
     ),
     body=core.Kernel(
-        "cosine_decay@116f62c4",
+        "cosine_decay@6821f436",
         type_attrs=("T", "Tstep"),
         scalars=("cycle_steps", "alpha", "start_step"),
         operands=("value", "step", "scheduled"),

@@ -28,7 +28,7 @@ _BACKWARD = core.BackwardKernel(
             core.AttrDef("start_step", "int", "required"),
         ),
         body=core.Kernel(
-            "cycle_linear10x_decay_grad@e68c4da0",
+            "cycle_linear10x_decay_grad@5f38e751",
             type_attrs=("T", "Tstep"),
             scalars=("cycle_steps", "start_step"),
             operands=("step", "grad_scheduled", "grad_value"),
@@ -54,7 +54,7 @@ _DEFINITION = core.OpDef(
         core.AttrDef("start_step", "int", "option", default=0),
     ),
     body=core.Kernel(
-        "cycle_linear10x_decay@b85b11d3",
+        "cycle_linear10x_decay@6fb73406",
         type_attrs=("T", "Tstep"),
         scalars=("cycle_steps", "start_step"),
         operands=("value", "step", "scheduled"),

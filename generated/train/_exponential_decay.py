@@ -30,7 +30,7 @@ _BACKWARD = core.BackwardKernel(
             core.AttrDef("start_step", "int", "required"),
         ),
         body=core.Kernel(
-            "exponential_decay_grad@1db00bb5",
+            "exponential_decay_grad@e7cc5a73",
             type_attrs=("T", "Tstep"),
             scalars=("decay_rate", "decay_steps", "staircase", "start_step"),
             operands=("step", "grad_scheduled", "grad_value"),
@@ -58,7 +58,7 @@ _DEFINITION = core.OpDef(
         core.AttrDef("start_step", "int", "option", default=0),
     ),
     body=core.Kernel(
-        "exponential_decay@5d1e8eff",
+        "exponential_decay@e346d3ec",
         type_attrs=("T", "Tstep"),
         scalars=("decay_rate", "decay_steps", "staircase", "start_step"),
         operands=("value", "step", "scheduled"),

@@ -24,7 +24,7 @@ _DEFINITION = core.OpDef(
         core.ArgDef("momentum_product", "float64"),
     ),
     body=core.Kernel(
-        "nadam_schedule@5767fcfd",
+        "nadam_schedule@22389f20",
         type_attrs=(),
         scalars=(),
         operands=(

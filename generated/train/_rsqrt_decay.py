@@ -30,7 +30,7 @@ _BACKWARD = core.BackwardKernel(
             core.AttrDef("start_step", "int", "required"),
         ),
         body=core.Kernel(
-            "rsqrt_decay_grad@b01a9de2",
+            "rsqrt_decay_grad@b1205324",
             type_attrs=("T", "Tstep"),
             scalars=("decay_factor", "decay_threshold", "decay_steps", "start_step"),
             operands=("step", "grad_scheduled", "grad_value"),
@@ -58,7 +58,7 @@ _DEFINITION = core.OpDef(
         core.AttrDef("start_step", "int", "option", default=0),
     ),
     body=core.Kernel(
-        "rsqrt_decay@3ef03f26",
+        "rsqrt_decay@785d9c7d",
         type_attrs=("T", "Tstep"),
         scalars=("decay_factor", "decay_threshold", "decay_steps", "start_step"),
         operands=("value", "step", "scheduled"),

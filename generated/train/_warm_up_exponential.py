@@ -28,7 +28,7 @@ _BACKWARD = core.BackwardKernel(
             core.AttrDef("warm_up_factor", "float", "required"),
         ),
         body=core.Kernel(
-            "warm_up_exponential_grad@b3df7661",
+            "warm_up_exponential_grad@da1e43b8",
             type_attrs=("T", "Tstep"),
             scalars=("warm_up_steps", "warm_up_factor"),
             operands=("step", "grad_scheduled", "grad_value"),
@@ -54,7 +54,7 @@ _DEFINITION = core.OpDef(
         core.AttrDef("warm_up_factor", "float", "option", default=0.01),
     ),
     body=core.Kernel(
-        "warm_up_exponential@900e2faf",
+        "warm_up_exponential@eb868d28",
         type_attrs=("T", "Tstep"),
         scalars=("warm_up_steps", "warm_up_factor"),
         operands=("value", "step", "scheduled"),

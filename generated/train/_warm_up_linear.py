@@ -28,7 +28,7 @@ _BACKWARD = core.BackwardKernel(
             core.AttrDef("warm_up_offset", "float", "required"),
         ),
         body=core.Kernel(
-            "warm_up_linear_grad@3d951238",
+            "warm_up_linear_grad@2db1c8fa",
             type_attrs=("T", "Tstep"),
             scalars=("warm_up_steps", "warm_up_offset"),
             operands=("step", "grad_scheduled", "grad_value"),
@@ -54,7 +54,7 @@ _DEFINITION = core.OpDef(
         core.AttrDef("warm_up_offset", "float", "option", default=0.35),
     ),
     body=core.Kernel(
-        "warm_up_linear@ab5a0a60",
+        "warm_up_linear@c51523d5",
         type_attrs=("T", "Tstep"),
         scalars=("warm_up_steps", "warm_up_offset"),
         operands=("value", "step", "scheduled"),

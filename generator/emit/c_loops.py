@@ -230,6 +230,9 @@ def _lines(scope: Scope, statement: Statement, hoists: bool) -> Iterator[Line]:
         case nest.Call():
             listed = ", ".join(["frame", "stored", "tile", *scope.texts(*statement.arguments)])
             yield f"{statement.function}({listed});"
+        case nest.Prefetch():
+            offset, count = scope.texts(statement.first.offset, statement.count)
+            yield f"OW_PREFETCH_ROW({scope.buffers[statement.first.buffer]}, {offset}, {count});"
         case nest.Order():
             keys, result = _address(scope, statement.keys), _address(scope, statement.result)
             row = scope.texts(statement.key_stride, statement.length)

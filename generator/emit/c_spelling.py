@@ -178,6 +178,13 @@ class Block:
             # gcc 12 drops the rounding of (double)(float)x where it puts two of them in a vector.
             single = args[0].within(_Binding.PREFIX)
             return _Text(f"copysign({single} + 0.0f, {single})", _Binding.ATOM)
+        if (
+            node.op == CONVERT
+            and self.near
+            and node.args[0].type.name == "int64"
+            and node.type.kind == "float"
+        ):
+            return _Text(f"ow_i64_to_{suffix(node.type)}({args[0].text})", _Binding.ATOM)
         if node.op == CONVERT:
             return _conversion(node.args[0].type, node.type, args[0])
         if node.op == SELECT and node.type.kind in ("int", "float") and _is_deep(node.args[0]):

@@ -27,6 +27,7 @@ class Elements:
         self.start = variable(self.builder, "start")
         self.cuts: dict[Affine, None] = {}
         self.has_windows = False
+        self.rows: list[tuple[View, Mapping[Axis, Node]]] = []  # that positions pick
         self._twins = dict(memory.registers)
 
     def of(self, *nodes: Node) -> list[Node]:
@@ -54,6 +55,13 @@ class Elements:
     def place(self, view: View, positions: Mapping[Axis, Node] | None = None) -> Place:
         """With the counter of the innermost loop added last, so that the rest can leave it."""
         buffer, offset = self.memory.place(view, positions)
+        if (
+            positions
+            and buffer.place != "tile"
+            and buffer.dimensions[-1].axis == self.vector
+            and self.vector not in positions
+        ):
+            self.rows.append((view, positions))
         if self.vector and (form := affine(self.builder, offset, self.vector)):
             moved = times(self.builder, form.step, self.builder.arange(self.vector))
             offset = plus(self.builder, form.offset, moved)

@@ -68,7 +68,9 @@ class _Layouts:
     def length(self, axis: Axis) -> tuple[bool, int]:
         """Orders the candidates for the last axis of a value that is like no tensor."""
         tensors = (t for t in self.kernel.tensors.values() if not (t.is_optional and t.is_written))
-        votes = sum(len(t.axes) for t in tensors if t.axes[-1:] == (axis.rstrip("'"),))
+        # One number for each head or row says nothing of how many there are.
+        matrices = (t.axes for t in tensors if len(set(t.axes) - {LEADING}) > 1)
+        votes = sum(len(axes) for axes in matrices if axes[-1] == axis.rstrip("'"))
         return axis not in {LEADING, *self.scanned, *self.ragged, *self.kernel.short}, votes
 
     def choose_vector(self, value: Value) -> None:

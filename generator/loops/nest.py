@@ -168,6 +168,14 @@ class Order:
 
 
 @dataclass(frozen=True)
+class Prefetch:
+    """These elements will soon be needed. They may be out of range."""
+
+    first: Place
+    count: Node
+
+
+@dataclass(frozen=True)
 class Compute:
     """The loops of one value. Nothing in them loads what they have stored."""
 
@@ -197,6 +205,7 @@ Statement: TypeAlias = (
     | Round
     | Contract
     | Order
+    | Prefetch
     | Compute
 )
 Body: TypeAlias = tuple[Statement, ...]

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from ..ir.affine import affine, minus
-from ..ir.arrays import all_of, conjuncts, identity, in_range, positions_of
+from ..ir.affine import affine, minus, plus
+from ..ir.arrays import all_of, axes_of, conjuncts, identity, in_range, positions_of, substitute
 from ..ir.dtypes import BOOL, INT64
-from ..ir.nodes import CONST, Axis, Combine, Node
+from ..ir.nodes import CONST, Axis, Combine, Node, reachable
 from .elements import Elements
 from .masks import Range, bounded_axes, narrow, ragged_axes, ragged_bounds
 from .memory import Memory, View, load, size, variable
@@ -24,6 +24,7 @@ from .nest import (
     Loop,
     Pieces,
     Place,
+    Prefetch,
     Round,
     Store,
     Terms,
@@ -32,6 +33,7 @@ from .nest import (
 from .values import Value
 
 _BAND = 32
+_AHEAD = 12
 
 
 @dataclass(frozen=True)
@@ -88,8 +90,24 @@ class Loops:
     def around(self, axes: Sequence[Axis], body: Body) -> Body:
         """`axes` are neighbours among this nest's."""
         for axis in reversed(axes):
-            body = (Loop(self.builder.arange(axis), *self.range(axis), self.tested(axis, body)),)
+            body = (*self.prefetches(axis), *self.tested(axis, body))
+            body = (Loop(self.builder.arange(axis), *self.range(axis), body),)
         return body
+
+    def prefetches(self, axis: Axis) -> Iterator[Prefetch]:
+        """For the rows that data along `axis` picks, which the processor cannot foresee."""
+        builder, inner = self.builder, self.axes[self.axes.index(axis) + 1 :]
+        counter, one = builder.arange(axis), builder.const(1, INT64)
+        for view, positions in self.elements.rows:
+            picks = [node for node in reachable(positions.values()) if node.op == LOAD]
+            if axis in axes_of(picks) and inner and axes_of(positions.values()).isdisjoint(inner):
+                later = plus(builder, counter, builder.const(_AHEAD, INT64))
+                later = builder.apply("min", later, minus(builder, self.ranges[axis].end, one))
+                firsts = {each: self.ranges[each].begin for each in inner}
+                place = self.tile.memory.place(view, firsts | positions)
+                (offset,) = substitute(builder, [place.offset], {counter: later})
+                begin, end = self.ranges[inner[-1]]
+                yield Prefetch(Place(view.buffer, offset), minus(builder, end, begin))
 
     def tested(self, axis: Axis | None, body: Body) -> Body:
         tests = self.outer.of(*self.tests[axis])

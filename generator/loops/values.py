@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from ..ir.arrays import axes_of, conjuncts
+from ..ir.dtypes import INT64
 from ..ir.nodes import (
     AFTER,
     ARGSORT,
@@ -167,7 +168,8 @@ class _Chooser:
             return int(node.op == SUBSCRIPT)
         # An argument with fewer axes is cheap, or else stored.
         inlined = sum(self.costs[arg] for arg in node.args if arg.axes == node.axes)
-        return min(cost_of(node.op) + inlined, _WORTH_KEEPING)
+        is_rounded = node.op == CONVERT and node.type is INT64 and node.args[0].type.kind == "float"
+        return min((_WORTH_SHARING if is_rounded else cost_of(node.op)) + inlined, _WORTH_KEEPING)
 
     def _is_kept(self, scan: Node) -> bool:
         """Whether its steps are costly, and all its states together no larger than tensors."""

@@ -56,6 +56,12 @@
 #define OW_ROWS_AHEAD 8
 #define OW_ELEMENTS_AHEAD 24
 
+OW_INLINE void ow_prefetch_row(const void *row, int64_t bytes) {
+  bytes = ow_min_i64(bytes, OW_PREFETCHED_BYTES);
+  for (int64_t at = 0; at < bytes; at += OW_CACHE_LINE) __builtin_prefetch((const char *)row + at);
+  if (bytes > 8) __builtin_prefetch((const char *)row + bytes - 1);
+}
+
 /* Bit k of `states` says that operand k is state. */
 #define OW_PREFETCH(operands, states, r, bytes)                                          \
   _Pragma("GCC unroll 32") for (int k = 0; k < (operands); k++) {                        \

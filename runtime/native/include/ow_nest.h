@@ -28,6 +28,11 @@ OW_INLINE void *ow_keep(ow_frame *frame, double bytes) {
   return bytes < 0x1p46 ? frame->services->scratch(frame, ow_max_i64((int64_t)bytes, 8)) : NULL;
 }
 
+/* The offset may be out of range, so the address is found as an integer. */
+#define OW_PREFETCH_ROW(array, offset, count)                                                \
+  ow_prefetch_row((const void *)((uintptr_t)(array) + (uintptr_t)(offset) * sizeof *(array)), \
+                  (count) * (int64_t)sizeof *(array))
+
 OW_INLINE int64_t ow_gap(int64_t a, int64_t b) {
   int64_t gap;
   return __builtin_sub_overflow(a, b, &gap) ? (a < 0 ? INT64_MIN : INT64_MAX) : gap;

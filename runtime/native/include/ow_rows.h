@@ -41,12 +41,6 @@ OW_INLINE void ow_copy_row(void *to, const void *from, int64_t bytes) {
   else memcpy(to, from, (size_t)bytes);
 }
 
-OW_INLINE void ow_prefetch_row(const void *row, int64_t bytes) {
-  bytes = ow_min_i64(bytes, OW_PREFETCHED_BYTES);
-  for (int64_t at = 0; at < bytes; at += OW_CACHE_LINE) __builtin_prefetch((const char *)row + at);
-  if (bytes > 8) __builtin_prefetch((const char *)row + bytes - 1);
-}
-
 /* ---- Gathering ---- */
 
 /* From each of several tables of `rows` rows, the rows that `ids` lists. */

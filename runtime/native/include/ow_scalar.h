@@ -74,12 +74,42 @@ OW_EACH_SIGNED(OW_SIGNED_PRIMITIVES, )
   OW_INLINE T ow_mod_##S(T a, T b) { return b ? (T)(a % b) : 0; }
 OW_EACH_UNSIGNED(OW_UNSIGNED_PRIMITIVES, )
 
+#define OW_AS(To, From, value) ((union { From from; To to; }){.from = (value)}.to)
+
+/* `test ? a : b`, in which the compiler sees no branch. `Bits` is an unsigned type of T's width. */
+#define OW_BLEND(T, Bits, test, a, b) \
+  OW_AS(T, Bits, (OW_AS(Bits, T, a) & -(Bits)(test)) | (OW_AS(Bits, T, b) & ((Bits)(test) - 1)))
+
+/* Conversions between floats and int64. Before AVX-512, x86 vectorises them only in parts. */
+#if defined(__x86_64__) && !defined(__AVX512DQ__)
+OW_INLINE double ow_i64_to_f64(int64_t a) {
+  const double high = OW_AS(double, uint64_t, (uint64_t)a >> 32 ^ 0x4530000080000000);
+  const double low = OW_AS(double, uint64_t, (uint32_t)a | 0x4330000000000000u);
+  return (high - (0x1p84 + 0x1p63 + 0x1p52)) + low;
+}
+/* Bits that a double would lose become one odd bit, so that the result is rounded once. */
+OW_INLINE float ow_i64_to_f32(int64_t a) {
+  const int64_t lost = (uint64_t)(a + ((int64_t)1 << 53)) >> 54 ? 0x7ff : 0;
+  return (float)ow_i64_to_f64((a | ((a & lost) + lost)) & ~lost);
+}
+OW_INLINE int64_t ow_truncated(double a) {
+  const int32_t high = (int32_t)(a * 0x1p-32);
+  const double rest = a - high * 0x1p32;
+  const int32_t half = (int32_t)(rest * 0.5), odd = (int32_t)(rest - half * 2.0);
+  return (int64_t)((uint64_t)high << 32) + half + half + odd;
+}
+#else
+OW_INLINE double ow_i64_to_f64(int64_t a) { return (double)a; }
+OW_INLINE float ow_i64_to_f32(int64_t a) { return (float)a; }
+OW_INLINE int64_t ow_truncated(double a) { return (int64_t)a; }
+#endif
+
 /* The greatest integer may round up as a float, so the last one below it is found by `<`. */
-#define OW_SATURATE(T, S, LOW, HIGH, F, FS)                                 \
-  OW_INLINE T ow_##FS##_to_##S(F a) {                                       \
-    const T inside = (T)(((a > (F)LOW) & (a < (F)HIGH)) ? a : 0);             \
-    const T above = a >= (F)HIGH ? HIGH : 0, below = a <= (F)LOW ? LOW : 0; \
-    return (T)(inside | above | below);                                     \
+#define OW_SATURATE(T, S, LOW, HIGH, F, FS, Bits)                                  \
+  OW_INLINE T ow_##FS##_to_##S(F a) {                                              \
+    const F safe = OW_BLEND(F, Bits, (a > (F)LOW) & (a < (F)HIGH), a, 0);          \
+    const T inside = sizeof(T) == 8 && LOW ? (T)ow_truncated(safe) : (T)safe;      \
+    return (T)(inside | (HIGH & -(T)(a >= (F)HIGH)) | (LOW & -(T)(a <= (F)LOW))); \
   }
 
 #define OW_INTEGER_PRIMITIVES(T, S, LOW, HIGH, ...)                    \
@@ -90,18 +120,13 @@ OW_EACH_UNSIGNED(OW_UNSIGNED_PRIMITIVES, )
     for (; b > 0; b /= 2, square *= square) power *= b & 1 ? square : 1; \
     return (T)power;                                                   \
   }                                                                    \
-  OW_SATURATE(T, S, LOW, HIGH, float, f32)                             \
-  OW_SATURATE(T, S, LOW, HIGH, double, f64)
+  OW_SATURATE(T, S, LOW, HIGH, float, f32, uint32_t)                   \
+  OW_SATURATE(T, S, LOW, HIGH, double, f64, uint64_t)
 OW_EACH_SIGNED(OW_INTEGER_PRIMITIVES, )
 OW_EACH_UNSIGNED(OW_INTEGER_PRIMITIVES, )
 
 OW_INLINE bool ow_same_text_string(const char *a, const char *b) {
   return __builtin_strcmp(a, b) == 0;
 }
-
-/* `test ? a : b`, in which the compiler sees no branch. `Bits` is an unsigned type of T's width. */
-#define OW_AS(To, From, value) ((union { From from; To to; }){.from = (value)}.to)
-#define OW_BLEND(T, Bits, test, a, b) \
-  OW_AS(T, Bits, (OW_AS(Bits, T, a) & -(Bits)(test)) | (OW_AS(Bits, T, b) & ((Bits)(test) - 1)))
 
 #endif

@@ -46,7 +46,7 @@ WEAK_INT = DType("int64", "int", 64, weak=True)
 # The first member of a set is the one that plain Python numbers get, for a type checker too.
 _FLOATS = (FLOAT32, FLOAT64, DType("float16", "float", 16), DType("bfloat16", "float", 16))
 _INTS = (
-    *(DType(f"int{bits}", "int", bits) for bits in (32, 64, 8, 16)),
+    *(INT64 if bits == 64 else DType(f"int{bits}", "int", bits) for bits in (32, 64, 8, 16)),
     *(DType(f"uint{bits}", "int", bits, signed=False) for bits in (8, 16, 32, 64)),
 )
 

@@ -93,14 +93,16 @@ def kernel_of(
     }
     held = Tensors(tuple(tensor.axes for tensor in tensors.values()))
     roots = [*results.values(), *checks]
-    for rewrite in (push_subscripts, simplify_reductions):
-        twins = rewrite(builder, roots, held)
-        roots = [twins[root] for root in roots]
+    twins = push_subscripts(builder, roots, held)
+    roots = [twins[root] for root in roots]
+    short = _short(program, reachable(roots))
+    twins = simplify_reductions(builder, roots, held, short)
+    roots = [twins[root] for root in roots]
     results, checks = dict(zip(results, roots, strict=False)), tuple(roots[len(results) :])
     nodes = reachable(roots)
     named = labelled(builder, instance.labels, nodes)
     labels = _labels(nodes, named, results, checks)
-    return Kernel(builder, tensors, held, results, checks, named, labels, _short(program, nodes))
+    return Kernel(builder, tensors, held, results, checks, named, labels, short)
 
 
 def _short(program: Program, nodes: Iterable[Node]) -> frozenset[Axis]:

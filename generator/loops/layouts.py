@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from ..ir.affine import affine
 from ..ir.arrays import positions_of
-from ..ir.nodes import ARGSORT, CONST, LEADING, REDUCE, SCAN, SUBSCRIPT, Axis, Node
+from ..ir.nodes import ARANGE, ARGSORT, CONST, LEADING, REDUCE, SCAN, SUBSCRIPT, Axis, Node
 from .kernel import Kernel
 from .masks import ragged_bounds
 from .rewrites import is_contraction
@@ -83,9 +83,13 @@ class _Layouts:
         )
 
         def cost(axis: Axis) -> int:
-            ranks = (self.rank(a) for a in (*loads, result) if a.layout[-1:] == (axis,))
+            ranks = (self.rank(a) for a in (*loads, result) if self.runs_along(a, axis))
             return (
-                sum(_TRANSPOSED if a.source else _STRIDED for a in loads if self.strides(a, axis))
+                sum(
+                    _TRANSPOSED if self.turned(a, axis) else _STRIDED
+                    for a in loads
+                    if self.strides(a, axis)
+                )
                 + strided_result * self.strides(result, axis)
                 + _REDUCED * (axis in value.reduced)
                 + _SHORT * (axis in self.kernel.short)
@@ -97,10 +101,19 @@ class _Layouts:
         value.vectors = tuple(sorted(candidates, key=cost))
         for vector in set(value.vectors[:1]) - self.scanned:
             for access in loads:
-                if access.source and self.strides(access, vector):
-                    self.transpose(value, access.source, access.layout, vector)
+                if access.source and (last := self.turned(access, vector)):
+                    self.transpose(value, access.source, access.layout, last)
                 elif not access.positions and self.strides(access, vector):
                     value.crossing = access.layout[-1]
+
+    def runs_along(self, access: _Access, axis: Axis) -> bool:
+        last = access.layout[-1] if access.layout else None
+        position = access.positions.get(last or "")
+        return (
+            position is self.builder.arange(axis)
+            if position and position.op == ARANGE
+            else last == axis
+        )
 
     def rank(self, access: _Access) -> int:
         return len(access.layout) + 2 * (not self.kernel.shapes.can_hold(access.layout))
@@ -117,8 +130,10 @@ class _Layouts:
             layout, is_whole = tensor.axes, not tensor.is_optional and not tensor.is_ref
         else:
             layout, is_whole = self.state_layout(source), False
-        is_reused = is_whole and not is_subscript and source.axes != value.space
         positions = positions_of(load) if is_subscript else {}
+        # A subscript may pick just a little of what would be copied.
+        covers = all(a in self.kernel.short or to.op == ARANGE for a, to in positions.items())
+        is_reused = is_whole and covers and load.axes != value.space
         return _Access(layout, positions, source if is_reused else None)
 
     def state_layout(self, node: Node) -> tuple[Axis, ...]:
@@ -134,6 +149,14 @@ class _Layouts:
             return True
         form = affine(self.builder, positions[-1], axis) if positions else None
         return bool(positions) and not (form and form.step.op == CONST and abs(form.step.value) < 2)
+
+    def turned(self, access: _Access, axis: Axis) -> Axis | None:
+        """The axis that a transposed copy should end in, for steps along `axis` not to stride."""
+        for last in access.layout[:-1] if access.source and self.strides(access, axis) else ():
+            layout = (*(each for each in access.layout if each != last), last)
+            if not self.strides(access._replace(layout=layout), axis):
+                return last
+        return None
 
     def transpose(self, value: Value, source: Node, layout: tuple[Axis, ...], last: Axis) -> None:
         node = self.builder.node(COPY, [source], source.type, last, source.axes)

@@ -10,26 +10,28 @@ from ..ir.builder import Builder
 from ..ir.dtypes import INT64
 from ..ir.nodes import REDUCE, SELECT, Axis, Node
 from ..ir.subscripts import Tensors
-from .masks import Range, bounded_axes, narrow, ragged_bounds
+from .masks import Range, bounded_axes, narrow, ragged_axes, ragged_bounds
 
 # The term of a contraction: its two factors, each of which is stored. `value` says which are masked.
 PRODUCT = "product"
 
 
 def simplify_reductions(
-    builder: Builder, roots: Iterable[Node], tensors: Tensors
+    builder: Builder, roots: Iterable[Node], tensors: Tensors, short: frozenset[Axis]
 ) -> dict[Node, Node]:
     """The twin of each node."""
-    return rewrite(
-        builder, roots, lambda n: _reduction(builder, n, tensors) if n.op == REDUCE else n
-    )
+
+    def simplified(node: Node) -> Node:
+        return _reduction(builder, node, tensors, short) if node.op == REDUCE else node
+
+    return rewrite(builder, roots, simplified)
 
 
 def is_contraction(node: Node) -> bool:
     return node.op == REDUCE and node.args[0].op == PRODUCT
 
 
-def _reduction(builder: Builder, node: Node, tensors: Tensors) -> Node:
+def _reduction(builder: Builder, node: Node, tensors: Tensors, short: frozenset[Axis]) -> Node:
     combine, over, into = node.value
     term, conditions = node.args[0], conjuncts(node.args[1])
     nothing = identity(builder, combine, node.type)
@@ -48,6 +50,10 @@ def _reduction(builder: Builder, node: Node, tensors: Tensors) -> Node:
                     term = builder.apply("mul", term, builder.convert(count, term.type))
     outside = [each for each in conditions if each.axes.isdisjoint(over) and not into]
     inside = [each for each in conditions if each not in outside]
+    # Bounds save little on a short axis, and would keep vectors off the axes that they depend on.
+    petty = [c for c in inside if ragged_axes(builder, c) and bounded_axes(builder, c) <= short]
+    term = builder.select(all_of(builder, petty), term, nothing)
+    inside = [each for each in inside if each not in petty]
     if combine == "sum" and not into:
         term = _product(builder, term, over, inside, tensors) or term
     reduced = reduce(builder, combine, term, over, all_of(builder, inside), positions_of(node))

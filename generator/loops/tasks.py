@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from itertools import chain
 
 from ..ir.affine import minus, plus, times
 from ..ir.arrays import axes_of
 from ..ir.dtypes import INT64
-from ..ir.nodes import ARGSORT, REDUCE, SCAN, Axis, Node
+from ..ir.nodes import ARGSORT, LEADING, REDUCE, SCAN, Axis, Node
 from ..ir.primitives import cost_of
 from .boxes import hull, overlapping_runs
 from .masks import Range, ragged_bounds
@@ -81,7 +81,7 @@ class TaskWriter:
             tuple(self.axes.values()),
             tuple(self.buffers.scratch),
             tuple(self.buffers.totals.values()),
-            tuple(self._work(part) for part in parts if part.node.op != SCAN),
+            tuple(each for part in parts if part.node.op != SCAN for each in self._work(part)),
             runs(tuple(body)),
         )
 
@@ -207,7 +207,7 @@ class TaskWriter:
     def _zero(self) -> Node:
         return self.builder.const(0, INT64)
 
-    def _work(self, value: Value) -> Amount:
+    def _work(self, value: Value) -> Iterator[Amount]:
         node = value.node
         cost = sum(
             cost_of(n.op) for n in self.memory.values.inlined(node.args) if n.args and n.axes
@@ -215,8 +215,11 @@ class TaskWriter:
         cost += _WORK_PER_ACCESS * (1 + len(value.sources))
         cost = _WORK_PER_PRODUCT if is_contraction(node) else cost
         cost = _WORK_PER_KEY if node.op == ARGSORT else cost
-        # Ragged ranges are taken to cover their axis once between them.
+        axes = value.space - (
+            {node.value.result} - {node.value.axis} if node.op == ARGSORT else set()
+        )
+        # Ragged ranges are taken to cover their axis once between them, and none to be empty.
         bounded, bounding = ragged_bounds(self.builder, [*value.mask, *self.needs.get(value, ())])
-        axes = value.space - (bounding - {"..."} if bounded else set())
-        axes -= {node.value.result} - {node.value.axis} if node.op == ARGSORT else set()
-        return Amount(cost, tuple(size(self.builder, a) for a in self.memory.kernel.in_order(axes)))
+        for counted in dict.fromkeys([axes - (bounding - {LEADING}), axes - bounded]):
+            ordered = self.memory.kernel.in_order(counted)
+            yield Amount(cost, tuple(size(self.builder, axis) for axis in ordered))

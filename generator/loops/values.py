@@ -290,7 +290,7 @@ class _Chooser:
         # Steps and scatters may not be vector loops, so their math gets one of its own.
         return len(owners) > 1 or any(
             (owner in self.steps and not node.carries)
-            or (owner.node.op == REDUCE and owner.node.value.into and node is owner.node.args[0])
+            or (owner.node.op == REDUCE and owner.node.value.into)
             for owner in owners
         )
 

@@ -11,7 +11,8 @@ from ..ir.builder import Invalid
 from ..ir.dtypes import STRING
 from ..ir.nodes import CONST, LEADING, READ, REDUCE, SUBSCRIPT, Axis, Node, reachable
 from ..ir.reductions import REDUCTIONS, Terms
-from .expressions import Expressions, check_arguments, is_leading
+from .expressions import Expressions, is_leading
+from .language import check_arguments
 from .values import Value, joined, listed
 
 

@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
 from typing import Any, Literal
 
 from ..diagnostics import mistake, unknown
 from ..ir.builder import Builder, Invalid
 from ..ir.dtypes import DTYPES
-from ..ir.formulas import Operators
-from ..ir.primitives import CONSTANTS, PRIMITIVES
+from ..ir.primitives import PRIMITIVES
 from ..names import python_name
 from ..spec.code import Code
 from ..spec.model import Rule
-from .expressions import ARITIES, BUILTINS, MAX_CALL_DEPTH, TOO_DEEP, unknown_function
+from .language import ARITIES, Language
+from .values import Context
 
 _OVER_ROWS = {"sum": "Sum", "mean": "Mean", "prod": "Prod", "amax": "Max", "amin": "Min"}
 _NO_OP = (
@@ -59,32 +59,24 @@ def calls_ops(code: Code, rule: Rule) -> bool:
 def lower_composite(code: Code, rule: Rule, op_types: Callable[[str], Collection[str]]) -> Step:
     """`op_types(name)` gives the ops that could be meant by `name`."""
     signature = rule.signature
-    names = {f"grad_{arg.name}": Step("seed", arg.name) for arg in signature.outputs}
+    names = {name: Step("constant", name) for name in DTYPES}
+    names |= {f"grad_{arg.name}": Step("seed", arg.name) for arg in signature.outputs}
     names |= {arg.name: Step("tensor", arg.name) for arg in signature.args}
     names |= {attr.name: Step("attr", attr.name) for attr in signature.attrs}
-    step = _Composer(rule, op_types, Builder(), code, names).lower(code.expression)
+    functions = {function.name: function for function in rule.functions}
+    context = Context(Builder(), {}, functions, {}, frozenset())
+    step = _Composer(context, code, names, rule, op_types).lower(code.expression)
     if not step.is_tensor:
         raise mistake(code.origin.span, "a gradient is a tensor; for no gradient, write 'none'")
     return step
 
 
 @dataclass(frozen=True)
-class _Composer(Operators[Step]):
+class _Composer(Language[Step]):
+    NAMED = "input, output or option"
+
     rule: Rule
     op_types: Callable[[str], Collection[str]]
-    budget: Builder
-    code: Code
-    names: Mapping[str, Step]
-    depth: int = 0
-
-    def lower(self, expr: ast.expr) -> Step:
-        try:
-            self.budget.step()
-            return super().lower(expr)
-        except Invalid as error:
-            raise mistake(self.code.span(expr), str(error)) from None
-        except RecursionError:
-            raise mistake(self.code.span(expr), TOO_DEEP) from None
 
     def const(self, value: Any) -> Step:
         return Step("constant", value)
@@ -103,48 +95,36 @@ class _Composer(Operators[Step]):
         args = (test, if_true, if_false)
         return Step("builtin", "SelectV2", args) if test.is_tensor else Step("choice", args=args)
 
+    def cast(self, expr: ast.expr, dtype: ast.expr) -> Step:
+        return Step("builtin", "Cast", tuple(self.each([expr, dtype])))
+
     def other(self, expr: ast.expr) -> Step:
         match expr:
             case ast.Constant(value=None):
                 return self.const(None)
-            case ast.Name(id=name):
-                return _named(name, self.names)
             case ast.List() | ast.Tuple():
                 return Step("list", args=tuple(self.each(expr.elts)))
+            case ast.Name():
+                return super().other(expr)
             case ast.Call(func=ast.Name(id=name)) if all(k.arg for k in expr.keywords):
-                return self._call(name, expr)
+                is_op = name[0].isupper() and name not in self.context.functions
+                return self._op(name, expr) if is_op else super().other(expr)
         raise Invalid("this syntax is outside the gradient language of ops; call an op for it")
 
-    def _call(self, name: str, call: ast.Call) -> Step:
-        functions = {function.name: function for function in self.rule.functions}
-        function = functions.get(name)
-        if name[0].isupper() and not function:
-            if name not in (known := self.op_types(name)):
-                raise Invalid(unknown("op", name, known))
-            keywords = ((python_name(k.arg or ""), self.lower(k.value)) for k in call.keywords)
-            return Step("op", name, tuple(self.each(call.args)), tuple(keywords))
-        arities = ARITIES | dict.fromkeys(_OVER_ROWS, 1)
-        arities |= {each.name: len(each.parameters) for each in functions.values()}
-        if name not in arities:
-            raise Invalid(
-                _NO_OP.format(name) if name in BUILTINS else unknown_function(name, arities)
-            )
-        if call.keywords or len(call.args) != (arity := arities[name]):
-            raise Invalid(f"'{name}' takes {arity} positional argument{'s' * (arity != 1)} here")
-        args = self.each(call.args)
-        if function:
-            if self.depth == MAX_CALL_DEPTH:
-                raise Invalid(f"functions call each other more than {MAX_CALL_DEPTH} deep")
-            names = {**self.names, **dict(zip(function.parameters, args, strict=True))}
-            inner = replace(self, code=function.body, names=names, depth=self.depth + 1)
-            return inner.lower(function.body.expression)
-        if name in _OVER_ROWS:
-            return self._over_rows(name, args[0])
-        if name == "clip":
-            return self.apply("min", self.apply("max", *args[:2]), args[2])
-        if name == "where":
-            return self.select(*args)
-        return Step("builtin", "Cast", tuple(args)) if name == "cast" else self.apply(name, *args)
+    def builtin(self, name: str, call: ast.Call) -> Step:
+        if name in ARITIES:
+            return super().builtin(name, call)
+        if name not in _OVER_ROWS:
+            raise Invalid(_NO_OP.format(name))
+        if call.keywords or len(call.args) != 1:
+            raise Invalid(f"'{name}' takes 1 positional argument here")
+        return self._over_rows(name, self.lower(call.args[0]))
+
+    def _op(self, name: str, call: ast.Call) -> Step:
+        if name not in (known := self.op_types(name)):
+            raise Invalid(unknown("op", name, known))
+        keywords = ((python_name(k.arg or ""), self.lower(k.value)) for k in call.keywords)
+        return Step("op", name, tuple(self.each(call.args)), tuple(keywords))
 
     def _over_rows(self, name: str, value: Step) -> Step:
         scalars = {arg.name for arg in self.rule.signature.args if arg.is_scalar}
@@ -161,13 +141,3 @@ class _Composer(Operators[Step]):
             )
         keywords = (("keep_dims", self.const(True)),)
         return Step("builtin", _OVER_ROWS[name], (value, self.const(-1)), keywords)
-
-
-def _named(name: str, names: Mapping[str, Step]) -> Step:
-    if name in names:
-        return names[name]
-    if name in CONSTANTS or name in DTYPES:
-        return Step("constant", CONSTANTS.get(name, name))
-    if name in ("true", "false"):
-        return Step("constant", name == "true")
-    raise Invalid(unknown("input, output or option", name, names))

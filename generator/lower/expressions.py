@@ -3,80 +3,25 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 
-from ..diagnostics import Report, SpecError, mistake, unknown
+from ..diagnostics import Report, unknown
 from ..ir.builder import Invalid, require_bool
 from ..ir.dtypes import DTYPE_SETS, DTYPES, STRING
-from ..ir.formulas import Literal, Operators, formula
+from ..ir.formulas import Literal, formula
 from ..ir.nodes import CONST, LEADING, READ, Axis, Node
-from ..ir.primitives import CONSTANTS, PRIMITIVES
-from ..ir.reductions import REDUCTIONS
-from ..spec.code import Code
-from ..spec.model import Function
-from .values import COMPUTE, Context, Unusable, Value, joined
-
-_PUBLIC = [row for row in PRIMITIVES.values() if row.public and row.name not in REDUCTIONS]
-ARITIES = {**{row.name: row.arity for row in _PUBLIC}, "clip": 3, "where": 3, "cast": 2}
-BUILTINS = (*ARITIES, *REDUCTIONS, "arange", "argsort", "uniform")
-# A pack's own function may have the name of any other.
-RESERVED = (
-    *(row.name for row in _PUBLIC if not row.is_new),
-    *("clip", "cast", "arange", "sum", "mean", "amax", "amin"),
-)
-
-MAX_CALL_DEPTH = 8
-TOO_DEEP = "the code nests too deeply with functions inlined"
-_SPELLED_OTHERWISE = {
-    "maximum": "max(a, b)",
-    "minimum": "min(a, b)",
-    "power": "a ** b",
-    "square": "a ** 2",
-    "relu": "max(x, 0)",
-    "softmax": "exp(x - logsumexp(x, n))",
-    "gammaln": "lgamma(x)",
-    **{f"arc{name}": f"a{name}" for name in ("sin", "cos", "tan", "tan2")},
-    **dict.fromkeys(("float", "int"), "cast(x, T)"),
-    **dict.fromkeys(
-        ("zeros", "zeros_like", "ones", "ones_like"), "a number, which spreads along any axis"
-    ),
-    "range": "arange(n)",
-    "dot": "sum(a * b, k)",
-    "matmul": "sum(a * b, k)",
-    "take": "x[{n: index}]",
-    "len": "the name of the axis, which is its size",
-    "sort": "x[{n: argsort(x, n)}]",
-    "cumsum": "a loop, as in 'for i in arange(t): total += x; y = total'",
-}
-_SYNTAX_HINTS: dict[type[ast.AST], str] = {
-    ast.Attribute: "'.' is outside 'kernel'; call functions by their bare names, as in exp(x)",
-    ast.Dict: "{axis: index} belongs in a subscript, or after 'into='",
-}
+from ..ir.primitives import PRIMITIVES
+from .language import ARITIES, Language
+from .values import COMPUTE, Value, joined
 
 
 @dataclass(frozen=True)
-class Expressions(Operators[Value]):
+class Expressions(Language[Value]):
     """Lowers expressions at one point of a program."""
 
-    context: Context
-    code: Code
-    names: Mapping[str, Value | Unusable]
     report: Report  # takes the mistakes after which a value is still known
     loops: tuple[tuple[Axis, frozenset[Node]], ...] = ()  # around this point, with their states
-    callers: tuple[str, ...] = ()
-
-    def lower(self, expr: ast.expr) -> Value:
-        try:
-            self.context.builder.step()
-            return super().lower(expr)
-        except Invalid as error:
-            raise self.mistake(expr, str(error)) from None
-        except RecursionError:
-            raise self.mistake(expr, TOO_DEEP) from None
-
-    def mistake(self, expr: ast.expr | ast.keyword, message: str) -> SpecError:
-        return mistake(self.code.span(expr), message)
 
     def condition(self, expr: ast.expr) -> Value:
         value = self.lower(expr)
@@ -85,20 +30,6 @@ class Expressions(Operators[Value]):
         except Invalid as error:
             raise self.mistake(expr, str(error)) from None
         return value
-
-    def each(self, exprs: Sequence[ast.expr]) -> list[Value]:
-        """Lowers all of `exprs`, so that a mistake in one does not hide a mistake in the next."""
-        values, errors = [], []
-        for expr in exprs:
-            try:
-                values.append(self.lower(expr))
-            except SpecError as error:
-                if self.context.builder.is_exhausted:
-                    raise
-                errors.append(error)
-        if errors:
-            raise SpecError(*dict.fromkeys(found for each in errors for found in each.diagnostics))
-        return values
 
     def const(self, value: Literal) -> Value:
         return Value(self.context.builder.const(value))
@@ -120,37 +51,21 @@ class Expressions(Operators[Value]):
                 raise Invalid(fault[1])
         return joined(node, args)
 
-    def other(self, expr: ast.expr) -> Value:
-        match expr:
-            case ast.Name(id=name):
-                return self._name(name)
-            case ast.Call(func=ast.Name(id=name)) if name in self.context.functions:
-                return self._inlined(self.context.functions[name], expr)
-            case ast.Call(func=ast.Name(id=name)) if name in BUILTINS:
-                return self.builtin(name, expr)
-            case ast.Call(func=ast.Name(id=name)):
-                known = [*BUILTINS, *self.context.functions]
-                raise self.mistake(expr.func, unknown_function(name, known))
-            case ast.Call():
-                self.lower(expr.func)
-            case ast.Constant() if expr.value is ...:
-                raise Invalid("'...' is an axis, and not a value")
-        raise Invalid(_SYNTAX_HINTS.get(type(expr), "this syntax is outside the kernel language"))
-
     def builtin(self, name: str, call: ast.Call) -> Value:
         if name not in ARITIES:
             raise Invalid(f"'{name}' belongs in a 'kernel'")
-        check_arguments(name, call, ARITIES[name])
-        if name == "cast":
-            return self._cast(*call.args)
-        if name == "where":
-            return self.select(self.condition(call.args[0]), *self.each(call.args[1:]))
-        args = self.each(call.args)
+        return super().builtin(name, call)
+
+    def called(self, name: str, call: ast.Call, args: list[Value]) -> Value:
         if name in ("min", "max"):
             self._doubt_extreme(name, call, *args)
-        if name == "clip":
-            return self.apply("min", self.apply("max", *args[:2]), args[2])
-        return self.apply(name, *args)
+        return super().called(name, call, args)
+
+    def arguments(self, exprs: Sequence[ast.expr]) -> list[Value]:
+        """An axis is passed as its size."""
+        values = iter(self.each([expr for expr in exprs if not is_leading(expr)]))
+        size = self.context.builder.size
+        return [Value(size(LEADING)) if is_leading(expr) else next(values) for expr in exprs]
 
     def _doubt_extreme(self, name: str, call: ast.Call, value: Value, other: Value) -> None:
         axis = other.node.value if other.node.op == READ else None
@@ -158,43 +73,12 @@ class Expressions(Operators[Value]):
             message = f"'{name}' compares each element with the size '{axis}'"
             self.context.doubts[self.code.span(call)] = f"{message}; along the axis, use 'a{name}'"
 
-    def _name(self, name: str) -> Value:
-        found = self.names.get(name)
-        if isinstance(found, Unusable):
-            raise Invalid(found.reason) if found.reason else SpecError()
-        if found is not None:
-            return found
-        if name in CONSTANTS:
-            return self.const(CONSTANTS[name])
-        if name in ("true", "false"):
-            return self.const(name == "true")
-        raise Invalid(unknown("name", name, [*self.names, *CONSTANTS]))
-
     def _check_choice(self, option: Node, text: Node) -> None:
         choices = self.context.choices.get(option.value) if option.op == READ else None
         if choices and text.op == CONST and text.type is STRING and text.value not in choices:
             raise Invalid(unknown("choice", text.value, choices))
 
-    def _inlined(self, function: Function, call: ast.Call) -> Value:
-        name = function.name
-        if name in self.callers:
-            raise Invalid(f"'{name}' calls itself; functions are inlined, so cannot recurse")
-        if len(self.callers) == MAX_CALL_DEPTH:
-            raise Invalid(f"functions call each other more than {MAX_CALL_DEPTH} deep")
-        check_arguments(name, call, len(function.parameters))
-        given = dict(zip(function.parameters, call.args, strict=True))
-        # An axis is passed as its size.
-        leading = [key for key, arg in given.items() if is_leading(arg)]
-        names = {
-            **self.names,
-            **{key: Value(self.context.builder.size(LEADING)) for key in leading},
-        }
-        given = {key: arg for key, arg in given.items() if key not in leading}
-        names.update(zip(given, self.each(list(given.values())), strict=True))
-        inner = replace(self, code=function.body, names=names, callers=(*self.callers, name))
-        return inner.lower(function.body.expression)
-
-    def _cast(self, expr: ast.expr, dtype: ast.expr) -> Value:
+    def cast(self, expr: ast.expr, dtype: ast.expr) -> Value:
         if not isinstance(dtype, ast.Name):
             raise Invalid("'cast' takes a value and a type, as in cast(x, T)")
         types = {name: DTYPES[name] for name in DTYPE_SETS["any"]}
@@ -208,20 +92,3 @@ class Expressions(Operators[Value]):
 
 def is_leading(expr: ast.expr) -> bool:
     return isinstance(expr, ast.Constant) and expr.value is ...
-
-
-def check_arguments(name: str, call: ast.Call, count: int) -> None:
-    if call.keywords:
-        raise Invalid(f"'{name}' takes no keyword arguments")
-    if len(call.args) != count:
-        is_reduction = name in ("min", "max") and len(call.args) == 1
-        raise Invalid(
-            f"'{name}' takes {count} argument{'s' * (count != 1)}, not {len(call.args)}"
-            + (f"; along an axis, use 'a{name}'" if is_reduction else "")
-        )
-
-
-def unknown_function(name: str, known: Iterable[str]) -> str:
-    if name in _SPELLED_OTHERWISE:
-        return f"unknown function '{name}'; write {_SPELLED_OTHERWISE[name]}"
-    return unknown("function", name, known)

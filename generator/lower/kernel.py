@@ -14,9 +14,9 @@ from ..spec.code import Code
 from ..spec.model import KernelBody, Rule
 from .axes import AxisExpressions
 from .composite import calls_ops
-from .expressions import RESERVED
 from .faults import faults_of
 from .instances import dtype_of, start, type_combinations
+from .language import RESERVED
 from .layout import Layout, declared_last_axis, fits_rows, layout_of
 from .program import Instance, Program, Written, assemble, labelled
 from .statements import Statements, Target

@@ -92,7 +92,7 @@ def test_the_generator_has_no_import_cycle():
 
 def test_a_stage_of_the_generator_imports_no_later_one():
     """Not through the modules that lie between the folders either."""
-    imports, stages = generator_imports(), ["ir", "spec", "lower", "loops", "emit"]
+    imports, stages = generator_imports(), ["ir", "spec", "lower", "loops", "emit", "build"]
     reached = {}
     for module in TopologicalSorter(imports).static_order():
         own = {module.split(".")[2]}.intersection(stages)

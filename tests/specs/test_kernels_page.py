@@ -10,7 +10,7 @@ from spec_packs import HERE, families_of
 
 from opwright.cli import main
 from opwright.generator.lower.evaluate import evaluate
-from opwright.generator.lower.expressions import BUILTINS, RESERVED
+from opwright.generator.lower.language import BUILTINS, RESERVED
 
 PAGE = (HERE.parents[1] / "docs/kernels.md").read_text()
 GALLERY = {spec["op"]: spec for spec in yaml.safe_load((HERE / "gallery.yaml").read_text())}

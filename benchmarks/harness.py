@@ -46,6 +46,7 @@ class Case:
     sides: Callable[[], AbstractContextManager[Sequence[Side]]]
     targets: Mapping[str, float]
     tolerance: float = 1e-4
+    rounds: int = ROUNDS
 
 
 class Comparison(NamedTuple):
@@ -69,7 +70,7 @@ def compare(case: Case) -> list[Comparison]:
         if absent := {OURS, *case.targets} - {side.name for side in sides}:
             raise ValueError(f"{case.name} has no side named {', '.join(sorted(absent))}.")
         _check_agreement(case, sides)
-        medians = _time_in_turn(sides)
+        medians = _time_in_turn(sides, case.rounds)
     fastest: dict[str, tuple[float, str]] = {}
     for side, median in zip(sides, medians, strict=True):
         timing = (median, side.form)
@@ -107,12 +108,12 @@ def _check_agreement(case: Case, sides: Sequence[Side]) -> None:
                 raise ValueError(f"{case.name}: {side.name} {side.form} computes something else.")
 
 
-def _time_in_turn(sides: Sequence[Side]) -> list[float]:
+def _time_in_turn(sides: Sequence[Side], count: int) -> list[float]:
     samplers = [_samples(side) for side in sides]
     gc.collect()
     gc.disable()
     try:
-        rounds = [[next(sampler) for sampler in samplers] for _ in range(ROUNDS)]
+        rounds = [[next(sampler) for sampler in samplers] for _ in range(count)]
     finally:
         gc.enable()
     return [statistics.median(samples) for samples in zip(*rounds, strict=True)]

@@ -25,15 +25,15 @@ RESULTS_HEADER = (
 
 
 def result_row(result: Comparison) -> str:
-    target = verdict = ""
+    target = met = ""
     if result.target is not None:
         target = f"{result.target:g}x"
-        verdict = "met" if result.speed_up >= result.target else "**missed**"
+        met = verdict(result.speed_up >= result.target)
     peer = f"{result.peer} ({result.form})" if result.form else result.peer
     # Rounded down, so that a near miss never reads as the target itself.
     speed_up = f"{math.floor(result.speed_up * 100) / 100:.2f}x"
     times = map(duration, (result.ours, result.theirs))
-    return row([result.case, peer, *times, speed_up, target, verdict])
+    return row([result.case, peer, *times, speed_up, target, met])
 
 
 def machine_table() -> str:
@@ -61,6 +61,10 @@ def with_tables(page: str, tables: Mapping[str, str]) -> str:
 
 def row(cells: Iterable[str]) -> str:
     return f"| {' | '.join(cells)} |"
+
+
+def verdict(is_met: bool) -> str:
+    return "met" if is_met else "**missed**"
 
 
 def duration(seconds: float) -> str:

@@ -10,6 +10,8 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
+from ..report import verdict
+
 ROUNDS = 7
 SPEC = """
 op: Mish
@@ -41,5 +43,4 @@ def table() -> Iterator[str]:
     yield "| Load | Time | Target | Result |\n|---|--:|--:|---|"
     for name, target in TARGETS.items():
         taken = statistics.median(samples[name])
-        verdict = "met" if taken <= target else "**missed**"
-        yield f"| {name} | {taken:,.0f} ms | {target:,} ms | {verdict} |"
+        yield f"| {name} | {taken:,.0f} ms | {target:,} ms | {verdict(taken <= target)} |"

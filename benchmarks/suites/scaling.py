@@ -2,13 +2,9 @@
 
 from __future__ import annotations
 
-import re
-import resource
 import statistics
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
@@ -18,9 +14,9 @@ import numpy as np
 import opwright as ow
 
 from ..batches import BATCH, ClickLog
-from ..harness import THREADS
 from ..models import pooled_step
-from ..report import duration, megabytes, row
+from ..processes import alone, resident_bytes
+from ..report import duration, megabytes, row, verdict
 
 ROWS, WIDTH, NODES = 2**20, 16, 10_000
 STEPS, DISTINCT_BATCHES = 100, 20
@@ -32,15 +28,6 @@ HEADER = "| Check | Base | Measured | Ratio | At most | Result |\n|---|--:|--:|-
 class Cost(NamedTuple):
     seconds: dict[str, float]  # by phase
     peak_bytes: int  # above what the process held just before the work
-
-
-def _resident_bytes(*, peak: bool) -> int:
-    status = Path("/proc/self/status")
-    if not status.exists():  # macOS, which counts bytes and gives only the peak
-        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    # Linux's getrusage would carry over the peak of the parent process.
-    field = "VmHWM" if peak else "VmRSS"
-    return 1024 * int(re.findall(rf"{field}:\s*(\d+)", status.read_text())[0])
 
 
 def _seconds(call: Callable[..., object], *arguments: object) -> float:
@@ -60,14 +47,14 @@ def _train(rows: int, folder: Path) -> Cost:
     batches = list(zip(np.load(folder / "ids.npy"), np.load(folder / "labels.npy"), strict=True))
     ids, labels = batches[0]
     _embedding_step(8)(np.zeros_like(ids[: len(ids) // len(labels)]), labels[:1])  # loads the code
-    before = _resident_bytes(peak=False)
+    before = resident_bytes(peak=False)
     step = _embedding_step(rows)
     times = [_seconds(step, *batches[number % len(batches)]) for number in range(STEPS)]
-    return Cost({"time per step": statistics.median(times)}, _resident_bytes(peak=True) - before)
+    return Cost({"time per step": statistics.median(times)}, resident_bytes(peak=True) - before)
 
 
 def _chain(nodes: int) -> Cost:
-    before, marks = _resident_bytes(peak=False), [time.perf_counter()]
+    before, marks = resident_bytes(peak=False), [time.perf_counter()]
     graph = ow.Graph()
     tf = ow.Ops.create(graph)
     x = y = tf.placeholder("float64", [16])
@@ -81,18 +68,13 @@ def _chain(nodes: int) -> Cost:
         found = session.run(gradient, {x: value})
         marks.append(time.perf_counter())
         again = statistics.median(_seconds(session.run, gradient, {x: value}) for _ in range(3))
-    peak = _resident_bytes(peak=True) - before
+    peak = resident_bytes(peak=True) - before
     expected = np.ones(16)
     for _ in range(nodes):
         expected, value = expected * np.cos(value), np.sin(value)
     np.testing.assert_allclose(found, expected, rtol=1e-6)
     phases = dict(zip(("building", "differentiating", "first run"), np.diff(marks), strict=True))
     return Cost({**phases, "later runs": again}, peak)
-
-
-def _alone(work: Callable[..., Cost], *arguments: object) -> Cost:
-    with ProcessPoolExecutor(1, get_context("spawn"), ow.set_num_threads, (THREADS,)) as pool:
-        return pool.submit(work, *arguments).result()
 
 
 def _training_cost(rows: int, size: int) -> Cost:
@@ -102,15 +84,15 @@ def _training_cost(rows: int, size: int) -> Cost:
     with TemporaryDirectory() as folder:
         np.save(Path(folder, "ids.npy"), ids)
         np.save(Path(folder, "labels.npy"), labels)
-        return _alone(_train, rows, Path(folder))
+        return alone(_train, rows, Path(folder))
 
 
 def _check(
     name: str, base: float, measured: float, show: Callable[[float], str], limit: float
 ) -> str:
     ratio = measured / base
-    verdict = "met" if ratio <= limit else "**missed**"
-    return row([name, show(base), show(measured), f"{ratio:.2f}", f"{limit:g}", verdict])
+    met = verdict(ratio <= limit)
+    return row([name, show(base), show(measured), f"{ratio:.2f}", f"{limit:g}", met])
 
 
 def _growth(name: str, base: Cost, grown: Cost) -> Iterator[str]:
@@ -129,4 +111,4 @@ def table() -> Iterator[str]:
     for rows, cost in ((ROWS, base), (10 * ROWS, large)):
         name, state = f"Peak memory over table and slot, {rows:,} rows", 2 * rows * WIDTH * 4
         yield _check(name, state, cost.peak_bytes, megabytes, MEMORY_LIMIT)
-    yield from _growth("10x the nodes", _alone(_chain, NODES), _alone(_chain, 10 * NODES))
+    yield from _growth("10x the nodes", alone(_chain, NODES), alone(_chain, 10 * NODES))

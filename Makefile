@@ -15,7 +15,8 @@ IN_PARALLEL := --numprocesses auto --maxprocesses 4 --dist loadfile
 # Sweeps over every case, and random draws: `make test` leaves them to `make test-sweeps`.
 SWEEPS := tests/math tests/properties tests/library/test_vectorised.py \
 	tests/saving/test_checkpoint_faults.py tests/tracing/test_random_programs.py \
-	tests/train/test_update_loops.py tests/train/test_update_rules.py
+	tests/packs/test_gallery_wheel.py tests/train/test_update_loops.py \
+	tests/train/test_update_rules.py
 QUICK := $(addprefix --ignore=,$(SWEEPS))
 
 .PHONY: help generate compile check test test-sweeps fuzz sanitize test-peers test-install test-oldest test-oldest-extras test-arm64 compatibility lint format example bench clean

@@ -102,3 +102,12 @@ def test_a_members_error_names_its_node(tf, session, mine):
         session.run(y, {x: [1, -2], scale: -2})
     with pytest.raises(ow.InvalidArgumentError, match=r"zero.*node 'FloorDiv'"):
         session.run(tf.math.floor_div(n + 1, n - 1) + 1, {n: [3, 1]})
+
+
+def test_backward_kernels_that_share_their_operands_stay_in_one_group(tf, session):
+    x, y, seed = (tf.placeholder("float32", [999]) for _ in range(3))
+    z = x
+    for _ in range(20):
+        z = z * y
+    grad = ow.gradients(z, x, output_gradients=seed)
+    assert steps(session, grad, {y: normal(999), seed: normal(999)}) == ["+".join(["MulGrad"] * 20)]

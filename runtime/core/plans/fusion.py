@@ -23,7 +23,7 @@ def fuse(calls: Sequence[Call], results: Iterable[Tensor]) -> list[Step]:
     uses.update(tensor.cell for tensor in results)
     return [
         step_of(members[0]) if len(members) == 1 else Fused(members, uses).step()
-        for members in _groups(calls)
+        for members in _groups(calls, uses)
     ]
 
 
@@ -49,29 +49,37 @@ def _iteration_of(call: Call) -> Hashable | None:
 class _Group:
     """Calls that are put off, so that later ones may join them."""
 
-    def __init__(self) -> None:
+    def __init__(self, uses: Counter[int]) -> None:
+        self.uses = uses
         self.members: list[Call] = []
         self.shapes: dict[int, object] = {}  # of the members' results, by cell
-        self.operand_count = 0  # at most
+        self.operands: set[Hashable] = set()  # at most: some of the results will be temporaries
 
-    def added_operands(self, call: Call) -> int:
-        return len(call.outputs) + sum(tensor.cell not in self.shapes for tensor in call.inputs)
+    def operands_of(self, call: Call) -> set[Hashable]:
+        """One that the group has already, laid out in the same way, takes no further room."""
+        strides = dict(_record(call).operands)
+        return {
+            (tensor.cell, tensor.shape, strides.get(number))
+            for number, tensor in enumerate(call.inputs + call.outputs)
+            if tensor.cell not in self.shapes
+            and (number < len(call.inputs) or self.uses[tensor.cell])
+        }
 
     def admits(self, call: Call) -> bool:
         lib = library().lib
         return (
             len(self.members) < lib.OW_MAX_MEMBERS
-            and self.operand_count + self.added_operands(call) <= lib.OW_MAX_FUSED_OPERANDS
+            and len(self.operands | self.operands_of(call)) <= lib.OW_MAX_FUSED_OPERANDS
             and all(self.shapes.get(t.cell, t.shape) == t.shape for t in call.inputs)
         )
 
     def add(self, call: Call) -> None:
-        self.operand_count += self.added_operands(call)
+        self.operands |= self.operands_of(call)
         self.members.append(call)
         self.shapes |= {tensor.cell: tensor.shape for tensor in call.outputs}
 
 
-def _groups(calls: Sequence[Call]) -> Iterator[list[Call]]:
+def _groups(calls: Sequence[Call], uses: Counter[int]) -> Iterator[list[Call]]:
     """A group ends when something outside it needs a result, and before any op with effects."""
     waiting: dict[Hashable, _Group] = {}  # by iteration
     makers: dict[int, Hashable] = {}  # the iteration of each waiting result
@@ -94,7 +102,7 @@ def _groups(calls: Sequence[Call]) -> Iterator[list[Call]]:
         if iteration is None:
             yield [call]
         else:
-            waiting.setdefault(iteration, _Group()).add(call)
+            waiting.setdefault(iteration, _Group(uses)).add(call)
             makers |= {tensor.cell: iteration for tensor in call.outputs}
     yield from map(finish, list(waiting))
 

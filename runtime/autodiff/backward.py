@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from functools import cache
 from reprlib import repr as brief
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -33,6 +33,7 @@ from ..core.binding import dtype_of
 from ..core.conversion import check_dtype
 from ..core.dtypes import compute_dtype
 from ..core.operand import build_operand
+from ..core.operation import spans
 from ..core.shape_rules import is_compatible
 from .broadcast import broadcast_axes, has_shape
 from .casts import cast
@@ -98,26 +99,26 @@ class BackwardView:
     def gradients_of(self, names: Collection[str]) -> dict[str, tuple[Gradient | None, ...]]:
         """For each of these inputs, one gradient for each of its tensors."""
         kernel = self._operation.op_def.backward
-        wanted = [name for name in names if kernel and name in kernel.results]
+        wanted = tuple([name for name in names if name in kernel.results]) if kernel else ()
         found = self._by_kernel(kernel, wanted) if kernel and wanted else {}
-        return {
-            name: (found[name],) if name in found else self._by_function(name) for name in names
-        }
+        return {name: found.get(name) or self._by_function(name) for name in names}
 
-    def _by_kernel(self, kernel: BackwardKernel, wanted: list[str]) -> dict[str, Output[Any]]:
-        op_def, forward = kernel.op_def, self._operation
-        settings = {**forward.attrs, **kernel.flags(wanted)}
-        attrs = {attr.name: settings[attr.name] for attr in op_def.attrs}
-        read = {name for each in wanted for name in kernel.reads[each]}
-        scope = self._scope
+    def _by_kernel(
+        self, kernel: BackwardKernel, wanted: tuple[str, ...]
+    ) -> dict[str, tuple[Output[Any]]]:
+        op_def, forward, scope = kernel.op_def, self._operation, self._scope
+        request = _request(forward.op_def, wanted)
+        attrs = {name: forward._attrs[name] for name in request.attrs} | request.flags
         if kernel.needs_forward and scope.is_init == scope.env.is_initializer(forward):
             scope = scope.with_control_dependencies([forward])
-        with self._blamed_for(wanted):
-            inputs = [self._kernel_input(kernel, arg, arg.name in read) for arg in op_def.inputs]
+        try:
+            inputs = [self._kernel_input(kernel, x, x.name in request.reads) for x in op_def.inputs]
             backward = scope.apply(op_def, inputs, attrs)
+        except Exception as error:
+            self._blame(error, wanted)
+            raise
         scope.env._note_backward(backward, forward)
-        outputs = [arg.name for arg in op_def.outputs]
-        return {name: backward.output(outputs.index(kernel.results[name])) for name in wanted}
+        return {name: (Output(backward, index),) for name, index in request.outputs.items()}
 
     def _kernel_input(self, kernel: BackwardKernel, arg: ArgDef, is_read: bool) -> Any:
         if arg.name in self._numbers:
@@ -125,8 +126,8 @@ class BackwardView:
         if arg.name not in kernel.seeds:
             return self[arg.name] if is_read else self._same_shaped(kernel, arg)
         name = kernel.seeds[arg.name]
-        output = self._output(name)
-        return self.grad(name) if is_read or output in self._incoming else output
+        is_needed = is_read or self._output(name) in self._incoming
+        return self.grad(name) if is_needed else self._output(name)
 
     def _same_shaped(self, kernel: BackwardKernel, arg: ArgDef) -> Any:
         """A seed in place of an input that only gives its shape, so that nothing need keep that."""
@@ -144,8 +145,13 @@ class BackwardView:
     def _by_function(self, name: str) -> tuple[Gradient | None, ...]:
         op_def = self._operation.op_def
         function: Any = op_def.gradients[name]
-        with self._blamed_for([name]), self._scope:  # for the operators that a host function uses
-            found = (op_def.pack.resolve(function) if isinstance(function, str) else function)(self)
+        try:
+            with self._scope:  # for the operators that a host function uses
+                function = op_def.pack.resolve(function) if isinstance(function, str) else function
+                found = function(self)
+        except Exception as error:
+            self._blame(error, [name])
+            raise
         tensors, where = self._inputs[name], self._where([name])
         if not isinstance(tensors, tuple):
             return (checked(found, tensors, where),)
@@ -158,29 +164,24 @@ class BackwardView:
             )
         return tuple(checked(*pair, where) for pair in zip(results, tensors, strict=True))
 
-    def _where(self, names: list[str]) -> str:
-        inputs = f"input {names[0]!r}" if len(names) == 1 else f"inputs {names}"
+    def _where(self, names: Sequence[str]) -> str:
+        inputs = f"input {names[0]!r}" if len(names) == 1 else f"inputs {list(names)}"
         return f"the gradient of {self._operation} for its {inputs}"
 
-    @contextmanager
-    def _blamed_for(self, names: list[str]) -> Iterator[None]:
-        try:
-            yield
-        except OpwrightError as error:
+    def _blame(self, error: Exception, names: Sequence[str]) -> None:
+        if isinstance(error, OpwrightError):
             error.args = (f"{error} (in {self._where(names)})",)
-            raise
-        except Exception as error:
+        else:
             error.add_note(f"in {self._where(names)}")
-            raise
 
     def _output(self, name: str) -> Output[Any] | tuple[Output[Any], ...]:
         operation = self._operation
-        arg = next((arg for arg in operation.op_def.outputs if arg.name == name), None)
-        if arg is None:
-            raise NotFoundError(f"{operation} has no input, output or attribute {name!r} to give")
-        span = operation._span(operation.op_def.outputs, name)
-        outputs = operation.output_list(span.start, len(span))
-        return outputs if arg.length_attr else outputs[0]
+        for arg, span in spans(operation.op_def.outputs, operation._attrs):
+            if arg.name == name and arg.length_attr:
+                return operation.output_list(span.start, len(span))
+            if arg.name == name:
+                return Output(operation, span.start)
+        raise NotFoundError(f"{operation} has no input, output or attribute {name!r} to give")
 
     def _dense(self, output: Output[Any]) -> Operand[Any]:
         gradient = self._incoming.get(output)
@@ -197,6 +198,28 @@ class BackwardView:
         unread = [i for i, arg in enumerate(op_def.inputs) if arg.name in shape_only]
         given = [_for_shape(each) if i in unread else each for i, each in enumerate(arguments)]
         return cls.create(self._scope, *given, **keywords)  # type: ignore[attr-defined]
+
+
+class _Request(NamedTuple):
+    """What is the same for each call of a backward kernel that wants the same gradients."""
+
+    flags: dict[str, bool]
+    attrs: tuple[str, ...]  # the others, which are the forward op's
+    reads: frozenset[str]
+    outputs: dict[str, int]  # by forward input
+
+
+@cache
+def _request(forward: OpDef, wanted: tuple[str, ...]) -> _Request:
+    kernel = forward.backward
+    assert kernel is not None
+    flags, outputs = kernel.flags(wanted), [arg.name for arg in kernel.op_def.outputs]
+    return _Request(
+        flags,
+        tuple(attr.name for attr in kernel.op_def.attrs if attr.name not in flags),
+        frozenset(name for each in wanted for name in kernel.reads[each]),
+        {name: outputs.index(kernel.results[name]) for name in wanted},
+    )
 
 
 def checked(gradient: object, tensor: Output[Any], where: str) -> Gradient | None:

@@ -63,7 +63,8 @@ def _wide(scope: Scope, terms: list[Operand[Any]]) -> list[Operand[Any]]:
 
 
 def _alike(scope: Scope, terms: list[Operand[Any]]) -> list[Operand[Any]]:
-    return _wide(scope, terms) if len({term.dtype for term in terms}) > 1 else terms
+    differ = len(terms) > 1 and len({term.dtype for term in terms}) > 1
+    return _wide(scope, terms) if differ else terms
 
 
 def _concatenated(scope: Scope, terms: list[IndexedSlices[Any]]) -> IndexedSlices[Any]:

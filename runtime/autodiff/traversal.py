@@ -187,13 +187,12 @@ class _Traversal:
     def take(self, scope: Scope, tensor: Output[Any]) -> Gradient | None:
         """The total of a tensor that has all its terms. They are let go, to free their memory."""
         key = key_of(tensor)
-        if key not in self.sums:
+        if (terms := self.sums.pop(key, None)) is None:
             return None
-        terms = self.sums.pop(key)
         if terms.is_mixed:
             _warn_of_dense_table(tensor)
-        if terms.is_mixed and tensor.is_reference:
-            scope = scope.colocate_with([tensor])  # or a worker would build a table's worth of rows
+            if tensor.is_reference:  # or a worker would build a table's worth of rows
+                scope = scope.colocate_with([tensor])
         total = terms.total(scope)
         if key in self.results:
             self.results[key] = total

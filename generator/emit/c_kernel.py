@@ -8,7 +8,7 @@ from itertools import product
 
 from ..abi import MAX_PARAMS
 from ..diagnostics import mistake
-from ..ir.nodes import Node
+from ..ir.nodes import READ, SELECT, Node
 from ..loops.rows import plan_row
 from ..loops.schedule import branches, call_values
 from ..lower.program import Instance, Program
@@ -95,7 +95,16 @@ class _RowWriter:
         self.results = results
         self.faults = faults
         self.roots = [*results.values(), *faults.values()]
-        row = self.row = plan_row(program, instance, results, faults, unrolls=not sparse)
+        conditions = branches(self.roots, program.layout.last_axis)
+        # A loop that is specialised for leaving an output out does not store it.
+        flags = {node.value: node for node in conditions if node.op == READ}
+        self.wanted = {
+            arg.name: flags[arg.wanted_by]
+            for arg in program.signature.outputs
+            if arg.wanted_by in flags and arg.name in results and results[arg.name].op == SELECT
+        }
+        stored = {k: node.args[1] if k in self.wanted else node for k, node in results.items()}
+        row = self.row = plan_row(program, instance, stored, faults, unrolls=not sparse)
         self.names = Names(taken=_TAKEN)
         self.length = self.names.fresh("n")
         self.pointers = {
@@ -104,7 +113,7 @@ class _RowWriter:
         }
         self.flags = {
             node: self.names.fresh("branch" if fields[node][:2] in ("t", "t_") else fields[node])
-            for node in branches(self.roots, program.layout.last_axis)
+            for node in conditions
         }
 
     def function(self, prefix: str) -> RowFunction:
@@ -118,6 +127,7 @@ class _RowWriter:
         known |= {self.row.length: self.length, self.row.faults: "faults"}
         labels = labels_for(self.instance.labels, self.row.origins)
         scope = Scope(self.names, labels, known, dict(self.pointers))
+        scope.wanted = {self.row.operands[k]: self.flags[flag] for k, flag in self.wanted.items()}
         lines = lines_of(scope, self.row.body, hoists=True)
 
         needed = call_values(self.roots)

@@ -68,10 +68,12 @@ class Scope(Block):
         super().__init__(names, labels, known, str)
         self.buffers = buffers
         self.offsets: dict[Node, Buffer] = {}  # what they are a part of a position in
+        self.wanted: dict[Buffer, str] = {}  # the test for each output that may be unwanted
 
     def inner(self, *, near: bool = False) -> Scope:
         scope = Scope(self.names, self.labels, self.known, self.buffers)
         scope.near, scope._commented, scope.offsets = near, self._commented, self.offsets
+        scope.wanted = self.wanted
         return scope
 
     def texts(self, *roots: Node) -> list[str]:
@@ -331,7 +333,9 @@ def _store(scope: Scope, store: nest.Store) -> Iterator[str]:
     texts = scope.texts(*(node for place, value in store.values for node in (place.offset, value)))
     for (place, _), offset, value in zip(store.values, texts[::2], texts[1::2], strict=True):
         target = f"{scope.buffers[place.buffer]}[{offset}]"
-        if store.combine in ("amax", "amin") and place.buffer.type is BOOL:
+        if place.buffer in scope.wanted:
+            yield f"if ({scope.wanted[place.buffer]}) {target} = {value};"
+        elif store.combine in ("amax", "amin") and place.buffer.type is BOOL:
             yield f"{target} {'|=' if store.combine == 'amax' else '&='} {value};"
         elif store.combine in ("amax", "amin"):
             function = f"ow_{store.combine[1:]}_{suffix(place.buffer.type)}"

@@ -140,7 +140,8 @@ class _Lowering:
             for arg in forward.signature.outputs
             if arg.name in self.seeds and self.holds_result(arg, instance)
         }
-        results = reusing(builder, [gradients[name] for name in inputs], stored)
+        written = [gradients[name] for name in inputs if name not in own]
+        results = reusing(builder, [gradients[name] for name in inputs], stored, written)
         labels = {
             gradient: Label(f"grad_{label.name}", f"the gradient of {label.name}")
             for gradient, node in differentiator.gradient_of.items()
@@ -258,7 +259,7 @@ class _Lowering:
             )
             node = instance.results[name]
             labels.setdefault(node, Label(output.name, f"the gradient of {name}"))
-            if node.args and not self.forward.is_nest:
+            if node.op != CONST and not self.forward.is_nest:
                 node = builder.select(wanted, node, builder.const(0))
             results[output.name] = node
             for fault in instance.written[name].faults if name in instance.written else ():

@@ -15,8 +15,13 @@ from ..ir.primitives import cost_of
 _WORTH_READING = 4  # an output that costs less is computed again, not read from memory
 
 
-def reusing(builder: Builder, roots: Sequence[Node], outputs: Mapping[Node, Node]) -> list[Node]:
-    """`outputs` has the read of each result that is stored whole."""
+def reusing(
+    builder: Builder, roots: Sequence[Node], outputs: Mapping[Node, Node], written: Collection[Node]
+) -> list[Node]:
+    """`outputs` has the read of each result that is stored whole.
+
+    The roots that the spec has `written` read the outputs that they name, except to find ties.
+    """
     forward = set(reachable(outputs))
 
     def shortened(node: Node) -> Node:
@@ -25,9 +30,11 @@ def reusing(builder: Builder, roots: Sequence[Node], outputs: Mapping[Node, Node
         return _share(builder, node, forward) or _through_sum(builder, node, outputs) or node
 
     twins = rewrite(builder, roots, shortened)
+    derived = set(reachable(twins[root] for root in roots if root not in written))
     roots = [twins[root] for root in roots]
     nodes = reachable(roots)
-    exact = set(reachable(arg for node in filter(_magnifies, nodes) for arg in node.args))
+    delicate = (n for n in nodes if (n in derived or n.op in ("eq", "ne")) and _magnifies(n))
+    exact = set(reachable(arg for node in delicate for arg in node.args))
     saved = {
         result: read
         for result, read in outputs.items()

@@ -103,3 +103,8 @@ def test_a_run_of_the_gradient_alone_still_finds_a_position_out_of_range(graph, 
     assert_close(graph.session.run(slope, {table: W[:, 0], ids: [2, 2]}), [0, 0, 2])
     with pytest.raises(ow.InvalidArgumentError, match="out of range"):
         graph.session.run(slope, {table: W[:, 0], ids: [0, 3]})
+
+
+def test_a_written_gradient_reads_the_output_that_it_names(graph):
+    y = graph.tf.nn.log_softmax(graph.input(X))
+    assert y.op.op_def.backward.reads == {"logits": ("logsoftmax", "grad_logsoftmax")}

@@ -61,7 +61,7 @@ _BACKWARD = core.BackwardKernel(
             core.AttrDef("wants_clip_value_max", "bool", "required"),
         ),
         body=core.Kernel(
-            "clip_by_value_grad@7bff8c31",
+            "clip_by_value_grad@ef07b668",
             type_attrs=("T",),
             scalars=("wants_t", "wants_clip_value_min", "wants_clip_value_max"),
             operands=(

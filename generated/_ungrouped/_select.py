@@ -50,7 +50,7 @@ _BACKWARD = core.BackwardKernel(
             core.AttrDef("wants_e", "bool", "required"),
         ),
         body=core.Kernel(
-            "select_v2_grad@0a98c98a",
+            "select_v2_grad@4c128bb7",
             type_attrs=("T",),
             scalars=("wants_t", "wants_e"),
             operands=("condition", "grad_output", "grad_t", "grad_e"),

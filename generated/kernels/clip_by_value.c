@@ -299,12 +299,9 @@ OW_INLINE void clip_by_value_grad_f32_loop_row(
     const float grad_clip_value_min_0 = (holds_2 | holds_3) ? grad_output_i : 0.0f;
     /* the gradient of clip_value_max */
     const float grad_clip_value_max_0 = (holds_4 & holds_1) ? grad_output_i : 0.0f;
-    const float t_0 = wants_t_ ? grad_t_0 : 0.0f;
-    const float t_1 = wants_clip_value_min ? grad_clip_value_min_0 : 0.0f;
-    const float t_2 = wants_clip_value_max ? grad_clip_value_max_0 : 0.0f;
-    grad_t_[i] = t_0;
-    grad_clip_value_min[i] = t_1;
-    grad_clip_value_max[i] = t_2;
+    if (wants_t_) grad_t_[i] = grad_t_0;
+    if (wants_clip_value_min) grad_clip_value_min[i] = grad_clip_value_min_0;
+    if (wants_clip_value_max) grad_clip_value_max[i] = grad_clip_value_max_0;
   }
 }
 
@@ -376,12 +373,9 @@ OW_INLINE void clip_by_value_grad_f64_loop_row(
     const double grad_clip_value_min_0 = (holds_2 | holds_3) ? grad_output_i : 0.0;
     /* the gradient of clip_value_max */
     const double grad_clip_value_max_0 = (holds_4 & holds_1) ? grad_output_i : 0.0;
-    const double t_0 = wants_t_ ? grad_t_0 : 0.0;
-    const double t_1 = wants_clip_value_min ? grad_clip_value_min_0 : 0.0;
-    const double t_2 = wants_clip_value_max ? grad_clip_value_max_0 : 0.0;
-    grad_t_[i] = t_0;
-    grad_clip_value_min[i] = t_1;
-    grad_clip_value_max[i] = t_2;
+    if (wants_t_) grad_t_[i] = grad_t_0;
+    if (wants_clip_value_min) grad_clip_value_min[i] = grad_clip_value_min_0;
+    if (wants_clip_value_max) grad_clip_value_max[i] = grad_clip_value_max_0;
   }
 }
 
@@ -416,7 +410,7 @@ const ow_entry OW_PER_ISA(ow_unit_clip_by_value)[] = {
     {"clip_by_value@c721536a/uint16", .loop = clip_by_value_u16_loop},
     {"clip_by_value@c721536a/uint32", .loop = clip_by_value_u32_loop},
     {"clip_by_value@c721536a/uint64", .loop = clip_by_value_u64_loop},
-    {"clip_by_value_grad@7bff8c31/float32", .prologue = clip_by_value_grad_f32_prologue, .loop = clip_by_value_grad_f32_loop},
-    {"clip_by_value_grad@7bff8c31/float64", .prologue = clip_by_value_grad_f64_prologue, .loop = clip_by_value_grad_f64_loop},
+    {"clip_by_value_grad@ef07b668/float32", .prologue = clip_by_value_grad_f32_prologue, .loop = clip_by_value_grad_f32_loop},
+    {"clip_by_value_grad@ef07b668/float64", .prologue = clip_by_value_grad_f64_prologue, .loop = clip_by_value_grad_f64_loop},
     {.name = NULL},
 };

@@ -72,10 +72,8 @@ OW_INLINE void div_no_nan_grad_f32_loop_row(
     const float grad_x_0 = holds_0 ? (holds ? 0.0f : grad_z_i / y_i) : 0.0f;
     /* the gradient of y */
     const float grad_y_0 = holds_0 ? (holds ? 0.0f : -grad_z_i * (x_i / y_i) / y_i) : 0.0f;
-    const float t = wants_x ? grad_x_0 : 0.0f;
-    const float t_0 = wants_y ? grad_y_0 : 0.0f;
-    grad_x[i] = t;
-    grad_y[i] = t_0;
+    if (wants_x) grad_x[i] = grad_x_0;
+    if (wants_y) grad_y[i] = grad_y_0;
   }
 }
 
@@ -124,10 +122,8 @@ OW_INLINE void div_no_nan_grad_f64_loop_row(
     const double grad_x_0 = holds_0 ? (holds ? 0.0 : grad_z_i / y_i) : 0.0;
     /* the gradient of y */
     const double grad_y_0 = holds_0 ? (holds ? 0.0 : -grad_z_i * (x_i / y_i) / y_i) : 0.0;
-    const double t = wants_x ? grad_x_0 : 0.0;
-    const double t_0 = wants_y ? grad_y_0 : 0.0;
-    grad_x[i] = t;
-    grad_y[i] = t_0;
+    if (wants_x) grad_x[i] = grad_x_0;
+    if (wants_y) grad_y[i] = grad_y_0;
   }
 }
 
@@ -146,7 +142,7 @@ static void div_no_nan_grad_f64_loop(const ow_block *block) {
 const ow_entry OW_PER_ISA(ow_unit_div_no_nan)[] = {
     {"div_no_nan@f9928f64/float32", .loop = div_no_nan_f32_loop},
     {"div_no_nan@f9928f64/float64", .loop = div_no_nan_f64_loop},
-    {"div_no_nan_grad@97a2e4ba/float32", .prologue = div_no_nan_grad_f32_prologue, .loop = div_no_nan_grad_f32_loop},
-    {"div_no_nan_grad@97a2e4ba/float64", .prologue = div_no_nan_grad_f64_prologue, .loop = div_no_nan_grad_f64_loop},
+    {"div_no_nan_grad@0ff7e2da/float32", .prologue = div_no_nan_grad_f32_prologue, .loop = div_no_nan_grad_f32_loop},
+    {"div_no_nan_grad@0ff7e2da/float64", .prologue = div_no_nan_grad_f64_prologue, .loop = div_no_nan_grad_f64_loop},
     {.name = NULL},
 };

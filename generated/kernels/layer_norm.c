@@ -137,26 +137,30 @@ typedef struct {
   float t_0;
   bool wants_x;
   bool wants_gain;
+  bool wants_bias;
 } layer_norm_grad_f32_params;
 
 static void layer_norm_grad_f32_prologue(const ow_value *scalars OW_UNUSED, void *params) {
   layer_norm_grad_f32_params *const p = params;
   const double epsilon = scalars[0].as_float64;
-  const int64_t n_0 = scalars[3].as_int64;
+  const int64_t n_0 = scalars[4].as_int64;
   const float t = (float)n_0;
   const float t_0 = (float)epsilon;
   const bool wants_x = scalars[1].as_bool != 0;
   const bool wants_gain = scalars[2].as_bool != 0;
+  const bool wants_bias = scalars[3].as_bool != 0;
   p->t = t;
   p->t_0 = t_0;
   p->wants_x = wants_x;
   p->wants_gain = wants_gain;
+  p->wants_bias = wants_bias;
 }
 
 OW_INLINE void layer_norm_grad_f32_loop_row(
     const layer_norm_grad_f32_params p,
     const bool wants_x,
     const bool wants_gain,
+    const bool wants_bias,
     const float *restrict x,
     const float *restrict gain,
     const float *restrict grad_y,
@@ -230,24 +234,30 @@ OW_INLINE void layer_norm_grad_f32_loop_row(
     const float grad_x_0 = scale * (grad_y_i * gain_i - t_0 - unit * t_1);
     /* the gradient of gain */
     const float grad_gain_0 = grad_y_i * unit;
-    const float t_2 = wants_x ? grad_x_0 : 0.0f;
-    const float t_3 = wants_gain ? grad_gain_0 : 0.0f;
-    grad_x[i] = t_2;
-    grad_gain[i] = t_3;
-    grad_bias[i] = grad_y_i;
+    if (wants_x) grad_x[i] = grad_x_0;
+    if (wants_gain) grad_gain[i] = grad_gain_0;
+    if (wants_bias) grad_bias[i] = grad_y_i;
   }
 }
 
 static void layer_norm_grad_f32_loop(const ow_block *block) {
   const layer_norm_grad_f32_params p = *(const layer_norm_grad_f32_params *)block->params;
-  if (p.wants_x && p.wants_gain)
-    OW_EACH_ROW(6, layer_norm_grad_f32_loop_row(p, true, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), n));
-  if (p.wants_x && !p.wants_gain)
-    OW_EACH_ROW(6, layer_norm_grad_f32_loop_row(p, true, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), n));
-  if (!p.wants_x && p.wants_gain)
-    OW_EACH_ROW(6, layer_norm_grad_f32_loop_row(p, false, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), n));
-  if (!p.wants_x && !p.wants_gain)
-    OW_EACH_ROW(6, layer_norm_grad_f32_loop_row(p, false, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), n));
+  if (p.wants_x && p.wants_gain && p.wants_bias)
+    OW_EACH_ROW(6, layer_norm_grad_f32_loop_row(p, true, true, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), n));
+  if (p.wants_x && p.wants_gain && !p.wants_bias)
+    OW_EACH_ROW(6, layer_norm_grad_f32_loop_row(p, true, true, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), n));
+  if (p.wants_x && !p.wants_gain && p.wants_bias)
+    OW_EACH_ROW(6, layer_norm_grad_f32_loop_row(p, true, false, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), n));
+  if (p.wants_x && !p.wants_gain && !p.wants_bias)
+    OW_EACH_ROW(6, layer_norm_grad_f32_loop_row(p, true, false, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), n));
+  if (!p.wants_x && p.wants_gain && p.wants_bias)
+    OW_EACH_ROW(6, layer_norm_grad_f32_loop_row(p, false, true, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), n));
+  if (!p.wants_x && p.wants_gain && !p.wants_bias)
+    OW_EACH_ROW(6, layer_norm_grad_f32_loop_row(p, false, true, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), n));
+  if (!p.wants_x && !p.wants_gain && p.wants_bias)
+    OW_EACH_ROW(6, layer_norm_grad_f32_loop_row(p, false, false, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), n));
+  if (!p.wants_x && !p.wants_gain && !p.wants_bias)
+    OW_EACH_ROW(6, layer_norm_grad_f32_loop_row(p, false, false, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), n));
 }
 
 typedef struct {
@@ -255,26 +265,30 @@ typedef struct {
   double t_0;
   bool wants_x;
   bool wants_gain;
+  bool wants_bias;
 } layer_norm_grad_f64_params;
 
 static void layer_norm_grad_f64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
   layer_norm_grad_f64_params *const p = params;
   const double epsilon = scalars[0].as_float64;
-  const int64_t n_0 = scalars[3].as_int64;
+  const int64_t n_0 = scalars[4].as_int64;
   const double t = (double)n_0;
   const double t_0 = epsilon;
   const bool wants_x = scalars[1].as_bool != 0;
   const bool wants_gain = scalars[2].as_bool != 0;
+  const bool wants_bias = scalars[3].as_bool != 0;
   p->t = t;
   p->t_0 = t_0;
   p->wants_x = wants_x;
   p->wants_gain = wants_gain;
+  p->wants_bias = wants_bias;
 }
 
 OW_INLINE void layer_norm_grad_f64_loop_row(
     const layer_norm_grad_f64_params p,
     const bool wants_x,
     const bool wants_gain,
+    const bool wants_bias,
     const double *restrict x,
     const double *restrict gain,
     const double *restrict grad_y,
@@ -348,24 +362,30 @@ OW_INLINE void layer_norm_grad_f64_loop_row(
     const double grad_x_0 = scale * (grad_y_i * gain_i - t_0 - unit * t_1);
     /* the gradient of gain */
     const double grad_gain_0 = grad_y_i * unit;
-    const double t_2 = wants_x ? grad_x_0 : 0.0;
-    const double t_3 = wants_gain ? grad_gain_0 : 0.0;
-    grad_x[i] = t_2;
-    grad_gain[i] = t_3;
-    grad_bias[i] = grad_y_i;
+    if (wants_x) grad_x[i] = grad_x_0;
+    if (wants_gain) grad_gain[i] = grad_gain_0;
+    if (wants_bias) grad_bias[i] = grad_y_i;
   }
 }
 
 static void layer_norm_grad_f64_loop(const ow_block *block) {
   const layer_norm_grad_f64_params p = *(const layer_norm_grad_f64_params *)block->params;
-  if (p.wants_x && p.wants_gain)
-    OW_EACH_ROW(6, layer_norm_grad_f64_loop_row(p, true, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), n));
-  if (p.wants_x && !p.wants_gain)
-    OW_EACH_ROW(6, layer_norm_grad_f64_loop_row(p, true, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), n));
-  if (!p.wants_x && p.wants_gain)
-    OW_EACH_ROW(6, layer_norm_grad_f64_loop_row(p, false, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), n));
-  if (!p.wants_x && !p.wants_gain)
-    OW_EACH_ROW(6, layer_norm_grad_f64_loop_row(p, false, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), n));
+  if (p.wants_x && p.wants_gain && p.wants_bias)
+    OW_EACH_ROW(6, layer_norm_grad_f64_loop_row(p, true, true, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), n));
+  if (p.wants_x && p.wants_gain && !p.wants_bias)
+    OW_EACH_ROW(6, layer_norm_grad_f64_loop_row(p, true, true, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), n));
+  if (p.wants_x && !p.wants_gain && p.wants_bias)
+    OW_EACH_ROW(6, layer_norm_grad_f64_loop_row(p, true, false, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), n));
+  if (p.wants_x && !p.wants_gain && !p.wants_bias)
+    OW_EACH_ROW(6, layer_norm_grad_f64_loop_row(p, true, false, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), n));
+  if (!p.wants_x && p.wants_gain && p.wants_bias)
+    OW_EACH_ROW(6, layer_norm_grad_f64_loop_row(p, false, true, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), n));
+  if (!p.wants_x && p.wants_gain && !p.wants_bias)
+    OW_EACH_ROW(6, layer_norm_grad_f64_loop_row(p, false, true, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), n));
+  if (!p.wants_x && !p.wants_gain && p.wants_bias)
+    OW_EACH_ROW(6, layer_norm_grad_f64_loop_row(p, false, false, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), n));
+  if (!p.wants_x && !p.wants_gain && !p.wants_bias)
+    OW_EACH_ROW(6, layer_norm_grad_f64_loop_row(p, false, false, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), n));
 }
 
 static int layer_norm_requires(ow_frame *frame OW_UNUSED) {
@@ -379,8 +399,8 @@ static int layer_norm_requires(ow_frame *frame OW_UNUSED) {
 const ow_entry OW_PER_ISA(ow_unit_layer_norm)[] = {
     {"layer_norm@5675b054/float32", .prologue = layer_norm_f32_prologue, .loop = layer_norm_f32_loop},
     {"layer_norm@5675b054/float64", .prologue = layer_norm_f64_prologue, .loop = layer_norm_f64_loop},
-    {"layer_norm_grad@3087f9d6/float32", .prologue = layer_norm_grad_f32_prologue, .loop = layer_norm_grad_f32_loop},
-    {"layer_norm_grad@3087f9d6/float64", .prologue = layer_norm_grad_f64_prologue, .loop = layer_norm_grad_f64_loop},
+    {"layer_norm_grad@28581f4d/float32", .prologue = layer_norm_grad_f32_prologue, .loop = layer_norm_grad_f32_loop},
+    {"layer_norm_grad@28581f4d/float64", .prologue = layer_norm_grad_f64_prologue, .loop = layer_norm_grad_f64_loop},
     {"layer_norm_requires@814b2866", .body = layer_norm_requires},
     {.name = NULL},
 };

@@ -116,11 +116,9 @@ OW_INLINE void limit_norm_grad_f32_loop_row(
     /* the gradient of max_norm */
     const double grad_max_norm_0 = holds ? (branch ? 0.0 : t / p.norm) : 0.0;
     const float t_0 = p.wants_x ? grad_x_0 : 0.0f;
-    const double t_1 = wants_norm ? grad_norm_0 : 0.0;
-    const double t_2 = wants_max_norm ? grad_max_norm_0 : 0.0;
     grad_x[i] = t_0;
-    grad_norm[i] = t_1;
-    grad_max_norm[i] = t_2;
+    if (wants_norm) grad_norm[i] = grad_norm_0;
+    if (wants_max_norm) grad_max_norm[i] = grad_max_norm_0;
   }
 }
 
@@ -197,11 +195,9 @@ OW_INLINE void limit_norm_grad_f64_loop_row(
     /* the gradient of max_norm */
     const double grad_max_norm_0 = holds ? (branch ? 0.0 : t / p.norm) : 0.0;
     const double t_0 = p.wants_x ? grad_x_0 : 0.0;
-    const double t_1 = wants_norm ? grad_norm_0 : 0.0;
-    const double t_2 = wants_max_norm ? grad_max_norm_0 : 0.0;
     grad_x[i] = t_0;
-    grad_norm[i] = t_1;
-    grad_max_norm[i] = t_2;
+    if (wants_norm) grad_norm[i] = grad_norm_0;
+    if (wants_max_norm) grad_max_norm[i] = grad_max_norm_0;
   }
 }
 
@@ -236,8 +232,8 @@ static int limit_norm_requires(ow_frame *frame OW_UNUSED) {
 const ow_entry OW_PER_ISA(ow_unit_limit_norm)[] = {
     {"limit_norm@944aa747/float32", .prologue = limit_norm_f32_prologue, .loop = limit_norm_f32_loop},
     {"limit_norm@944aa747/float64", .prologue = limit_norm_f64_prologue, .loop = limit_norm_f64_loop},
-    {"limit_norm_grad@08c5766a/float32", .prologue = limit_norm_grad_f32_prologue, .loop = limit_norm_grad_f32_loop},
-    {"limit_norm_grad@08c5766a/float64", .prologue = limit_norm_grad_f64_prologue, .loop = limit_norm_grad_f64_loop},
+    {"limit_norm_grad@ffe63a9e/float32", .prologue = limit_norm_grad_f32_prologue, .loop = limit_norm_grad_f32_loop},
+    {"limit_norm_grad@ffe63a9e/float64", .prologue = limit_norm_grad_f64_prologue, .loop = limit_norm_grad_f64_loop},
     {"limit_norm_requires@7f3eec21", .body = limit_norm_requires},
     {.name = NULL},
 };

@@ -224,10 +224,8 @@ OW_INLINE void maximum_grad_f32_loop_row(
     const float grad_x_0 = holds ? ((x_i < y_i) ? 0.0f : t) : 0.0f;
     /* the gradient of y */
     const float grad_y_0 = holds ? ((x_i > y_i) ? 0.0f : t) : 0.0f;
-    const float t_0 = wants_x ? grad_x_0 : 0.0f;
-    const float t_1 = wants_y ? grad_y_0 : 0.0f;
-    grad_x[i] = t_0;
-    grad_y[i] = t_1;
+    if (wants_x) grad_x[i] = grad_x_0;
+    if (wants_y) grad_y[i] = grad_y_0;
   }
 }
 
@@ -276,10 +274,8 @@ OW_INLINE void maximum_grad_f64_loop_row(
     const double grad_x_0 = holds ? ((x_i < y_i) ? 0.0 : t) : 0.0;
     /* the gradient of y */
     const double grad_y_0 = holds ? ((x_i > y_i) ? 0.0 : t) : 0.0;
-    const double t_0 = wants_x ? grad_x_0 : 0.0;
-    const double t_1 = wants_y ? grad_y_0 : 0.0;
-    grad_x[i] = t_0;
-    grad_y[i] = t_1;
+    if (wants_x) grad_x[i] = grad_x_0;
+    if (wants_y) grad_y[i] = grad_y_0;
   }
 }
 
@@ -306,7 +302,7 @@ const ow_entry OW_PER_ISA(ow_unit_maximum)[] = {
     {"maximum@8ea92ca9/uint16", .loop = maximum_u16_loop},
     {"maximum@8ea92ca9/uint32", .loop = maximum_u32_loop},
     {"maximum@8ea92ca9/uint64", .loop = maximum_u64_loop},
-    {"maximum_grad@42bfc855/float32", .prologue = maximum_grad_f32_prologue, .loop = maximum_grad_f32_loop},
-    {"maximum_grad@42bfc855/float64", .prologue = maximum_grad_f64_prologue, .loop = maximum_grad_f64_loop},
+    {"maximum_grad@7d94292e/float32", .prologue = maximum_grad_f32_prologue, .loop = maximum_grad_f32_loop},
+    {"maximum_grad@7d94292e/float64", .prologue = maximum_grad_f64_prologue, .loop = maximum_grad_f64_loop},
     {.name = NULL},
 };

@@ -224,10 +224,8 @@ OW_INLINE void minimum_grad_f32_loop_row(
     const float grad_x_0 = holds ? ((x_i > y_i) ? 0.0f : t) : 0.0f;
     /* the gradient of y */
     const float grad_y_0 = holds ? ((x_i < y_i) ? 0.0f : t) : 0.0f;
-    const float t_0 = wants_x ? grad_x_0 : 0.0f;
-    const float t_1 = wants_y ? grad_y_0 : 0.0f;
-    grad_x[i] = t_0;
-    grad_y[i] = t_1;
+    if (wants_x) grad_x[i] = grad_x_0;
+    if (wants_y) grad_y[i] = grad_y_0;
   }
 }
 
@@ -276,10 +274,8 @@ OW_INLINE void minimum_grad_f64_loop_row(
     const double grad_x_0 = holds ? ((x_i > y_i) ? 0.0 : t) : 0.0;
     /* the gradient of y */
     const double grad_y_0 = holds ? ((x_i < y_i) ? 0.0 : t) : 0.0;
-    const double t_0 = wants_x ? grad_x_0 : 0.0;
-    const double t_1 = wants_y ? grad_y_0 : 0.0;
-    grad_x[i] = t_0;
-    grad_y[i] = t_1;
+    if (wants_x) grad_x[i] = grad_x_0;
+    if (wants_y) grad_y[i] = grad_y_0;
   }
 }
 
@@ -306,7 +302,7 @@ const ow_entry OW_PER_ISA(ow_unit_minimum)[] = {
     {"minimum@e499f748/uint16", .loop = minimum_u16_loop},
     {"minimum@e499f748/uint32", .loop = minimum_u32_loop},
     {"minimum@e499f748/uint64", .loop = minimum_u64_loop},
-    {"minimum_grad@976ef709/float32", .prologue = minimum_grad_f32_prologue, .loop = minimum_grad_f32_loop},
-    {"minimum_grad@976ef709/float64", .prologue = minimum_grad_f64_prologue, .loop = minimum_grad_f64_loop},
+    {"minimum_grad@38a7ea55/float32", .prologue = minimum_grad_f32_prologue, .loop = minimum_grad_f32_loop},
+    {"minimum_grad@38a7ea55/float64", .prologue = minimum_grad_f64_prologue, .loop = minimum_grad_f64_loop},
     {.name = NULL},
 };

@@ -223,10 +223,8 @@ OW_INLINE void mul_grad_f32_loop_row(
     const float grad_x_0 = holds ? grad_z_i * y_i : 0.0f;
     /* the gradient of y */
     const float grad_y_0 = holds ? grad_z_i * x_i : 0.0f;
-    const float t = wants_x ? grad_x_0 : 0.0f;
-    const float t_0 = wants_y ? grad_y_0 : 0.0f;
-    grad_x[i] = t;
-    grad_y[i] = t_0;
+    if (wants_x) grad_x[i] = grad_x_0;
+    if (wants_y) grad_y[i] = grad_y_0;
   }
 }
 
@@ -274,10 +272,8 @@ OW_INLINE void mul_grad_f64_loop_row(
     const double grad_x_0 = holds ? grad_z_i * y_i : 0.0;
     /* the gradient of y */
     const double grad_y_0 = holds ? grad_z_i * x_i : 0.0;
-    const double t = wants_x ? grad_x_0 : 0.0;
-    const double t_0 = wants_y ? grad_y_0 : 0.0;
-    grad_x[i] = t;
-    grad_y[i] = t_0;
+    if (wants_x) grad_x[i] = grad_x_0;
+    if (wants_y) grad_y[i] = grad_y_0;
   }
 }
 
@@ -304,7 +300,7 @@ const ow_entry OW_PER_ISA(ow_unit_mul)[] = {
     {"mul@fc08b89a/uint16", .loop = mul_u16_loop},
     {"mul@fc08b89a/uint32", .loop = mul_u32_loop},
     {"mul@fc08b89a/uint64", .loop = mul_u64_loop},
-    {"mul_grad@5d62caa1/float32", .prologue = mul_grad_f32_prologue, .loop = mul_grad_f32_loop},
-    {"mul_grad@5d62caa1/float64", .prologue = mul_grad_f64_prologue, .loop = mul_grad_f64_loop},
+    {"mul_grad@297db427/float32", .prologue = mul_grad_f32_prologue, .loop = mul_grad_f32_loop},
+    {"mul_grad@297db427/float64", .prologue = mul_grad_f64_prologue, .loop = mul_grad_f64_loop},
     {.name = NULL},
 };

@@ -303,10 +303,8 @@ OW_INLINE void pow_grad_f32_loop_row(
     const float grad_x_0 = holds ? t : 0.0f;
     /* the gradient of y */
     const float grad_y_0 = holds ? ((x_i == 0.0f) ? 0.0f : grad_z_i * z_i * ow_log_f32(x_i)) : 0.0f;
-    const float t_0 = wants_x ? grad_x_0 : 0.0f;
-    const float t_1 = wants_y ? grad_y_0 : 0.0f;
-    grad_x[i] = t_0;
-    grad_y[i] = t_1;
+    if (wants_x) grad_x[i] = grad_x_0;
+    if (wants_y) grad_y[i] = grad_y_0;
   }
 }
 
@@ -357,10 +355,8 @@ OW_INLINE void pow_grad_f64_loop_row(
     const double grad_x_0 = holds ? t : 0.0;
     /* the gradient of y */
     const double grad_y_0 = holds ? ((x_i == 0.0) ? 0.0 : grad_z_i * z_i * ow_log_f64(x_i)) : 0.0;
-    const double t_0 = wants_x ? grad_x_0 : 0.0;
-    const double t_1 = wants_y ? grad_y_0 : 0.0;
-    grad_x[i] = t_0;
-    grad_y[i] = t_1;
+    if (wants_x) grad_x[i] = grad_x_0;
+    if (wants_y) grad_y[i] = grad_y_0;
   }
 }
 
@@ -387,7 +383,7 @@ const ow_entry OW_PER_ISA(ow_unit_pow)[] = {
     {"pow@c979c3e9/uint16", .loop = pow_u16_loop},
     {"pow@c979c3e9/uint32", .loop = pow_u32_loop},
     {"pow@c979c3e9/uint64", .loop = pow_u64_loop},
-    {"pow_grad@fb0bc7fa/float32", .prologue = pow_grad_f32_prologue, .loop = pow_grad_f32_loop},
-    {"pow_grad@fb0bc7fa/float64", .prologue = pow_grad_f64_prologue, .loop = pow_grad_f64_loop},
+    {"pow_grad@04840d66/float32", .prologue = pow_grad_f32_prologue, .loop = pow_grad_f32_loop},
+    {"pow_grad@04840d66/float64", .prologue = pow_grad_f64_prologue, .loop = pow_grad_f64_loop},
     {.name = NULL},
 };

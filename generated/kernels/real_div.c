@@ -71,10 +71,8 @@ OW_INLINE void real_div_grad_f32_loop_row(
     const float grad_x_0 = holds ? grad_z_i / y_i : 0.0f;
     /* the gradient of y */
     const float grad_y_0 = holds ? -grad_z_i * z_i / y_i : 0.0f;
-    const float t = wants_x ? grad_x_0 : 0.0f;
-    const float t_0 = wants_y ? grad_y_0 : 0.0f;
-    grad_x[i] = t;
-    grad_y[i] = t_0;
+    if (wants_x) grad_x[i] = grad_x_0;
+    if (wants_y) grad_y[i] = grad_y_0;
   }
 }
 
@@ -122,10 +120,8 @@ OW_INLINE void real_div_grad_f64_loop_row(
     const double grad_x_0 = holds ? grad_z_i / y_i : 0.0;
     /* the gradient of y */
     const double grad_y_0 = holds ? -grad_z_i * z_i / y_i : 0.0;
-    const double t = wants_x ? grad_x_0 : 0.0;
-    const double t_0 = wants_y ? grad_y_0 : 0.0;
-    grad_x[i] = t;
-    grad_y[i] = t_0;
+    if (wants_x) grad_x[i] = grad_x_0;
+    if (wants_y) grad_y[i] = grad_y_0;
   }
 }
 
@@ -144,7 +140,7 @@ static void real_div_grad_f64_loop(const ow_block *block) {
 const ow_entry OW_PER_ISA(ow_unit_real_div)[] = {
     {"real_div@c0b5eb18/float32", .loop = real_div_f32_loop},
     {"real_div@c0b5eb18/float64", .loop = real_div_f64_loop},
-    {"real_div_grad@7151803a/float32", .prologue = real_div_grad_f32_prologue, .loop = real_div_grad_f32_loop},
-    {"real_div_grad@7151803a/float64", .prologue = real_div_grad_f64_prologue, .loop = real_div_grad_f64_loop},
+    {"real_div_grad@3e2d3fab/float32", .prologue = real_div_grad_f32_prologue, .loop = real_div_grad_f32_loop},
+    {"real_div_grad@3e2d3fab/float64", .prologue = real_div_grad_f64_prologue, .loop = real_div_grad_f64_loop},
     {.name = NULL},
 };

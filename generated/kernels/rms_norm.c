@@ -182,10 +182,8 @@ OW_INLINE void rms_norm_grad_f32_loop_row(
     const float grad_x_0 = scale * (grad_y_i * gain_i - unit * t);
     /* the gradient of gain */
     const float grad_gain_0 = grad_y_i * unit;
-    const float t_0 = wants_x ? grad_x_0 : 0.0f;
-    const float t_1 = wants_gain ? grad_gain_0 : 0.0f;
-    grad_x[i] = t_0;
-    grad_gain[i] = t_1;
+    if (wants_x) grad_x[i] = grad_x_0;
+    if (wants_gain) grad_gain[i] = grad_gain_0;
   }
 }
 
@@ -275,10 +273,8 @@ OW_INLINE void rms_norm_grad_f64_loop_row(
     const double grad_x_0 = scale * (grad_y_i * gain_i - unit * t);
     /* the gradient of gain */
     const double grad_gain_0 = grad_y_i * unit;
-    const double t_0 = wants_x ? grad_x_0 : 0.0;
-    const double t_1 = wants_gain ? grad_gain_0 : 0.0;
-    grad_x[i] = t_0;
-    grad_gain[i] = t_1;
+    if (wants_x) grad_x[i] = grad_x_0;
+    if (wants_gain) grad_gain[i] = grad_gain_0;
   }
 }
 
@@ -305,8 +301,8 @@ static int rms_norm_requires(ow_frame *frame OW_UNUSED) {
 const ow_entry OW_PER_ISA(ow_unit_rms_norm)[] = {
     {"rms_norm@fa15c474/float32", .prologue = rms_norm_f32_prologue, .loop = rms_norm_f32_loop},
     {"rms_norm@fa15c474/float64", .prologue = rms_norm_f64_prologue, .loop = rms_norm_f64_loop},
-    {"rms_norm_grad@c9bb02e6/float32", .prologue = rms_norm_grad_f32_prologue, .loop = rms_norm_grad_f32_loop},
-    {"rms_norm_grad@c9bb02e6/float64", .prologue = rms_norm_grad_f64_prologue, .loop = rms_norm_grad_f64_loop},
+    {"rms_norm_grad@ed6c11cf/float32", .prologue = rms_norm_grad_f32_prologue, .loop = rms_norm_grad_f32_loop},
+    {"rms_norm_grad@ed6c11cf/float64", .prologue = rms_norm_grad_f64_prologue, .loop = rms_norm_grad_f64_loop},
     {"rms_norm_requires@814b2866", .body = rms_norm_requires},
     {.name = NULL},
 };

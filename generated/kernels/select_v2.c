@@ -261,10 +261,8 @@ OW_INLINE void select_v2_grad_f32_loop_row(
     const float grad_t_0 = condition_i ? grad_output_i : 0.0f;
     /* the gradient of e */
     const float grad_e_0 = condition_i ? 0.0f : grad_output_i;
-    const float t = wants_t_ ? grad_t_0 : 0.0f;
-    const float t_0 = wants_e ? grad_e_0 : 0.0f;
-    grad_t_[i] = t;
-    grad_e[i] = t_0;
+    if (wants_t_) grad_t_[i] = grad_t_0;
+    if (wants_e) grad_e[i] = grad_e_0;
   }
 }
 
@@ -309,10 +307,8 @@ OW_INLINE void select_v2_grad_f64_loop_row(
     const double grad_t_0 = condition_i ? grad_output_i : 0.0;
     /* the gradient of e */
     const double grad_e_0 = condition_i ? 0.0 : grad_output_i;
-    const double t = wants_t_ ? grad_t_0 : 0.0;
-    const double t_0 = wants_e ? grad_e_0 : 0.0;
-    grad_t_[i] = t;
-    grad_e[i] = t_0;
+    if (wants_t_) grad_t_[i] = grad_t_0;
+    if (wants_e) grad_e[i] = grad_e_0;
   }
 }
 
@@ -340,7 +336,7 @@ const ow_entry OW_PER_ISA(ow_unit_select_v2)[] = {
     {"select_v2@c2ea710c/uint32", .loop = select_v2_u32_loop},
     {"select_v2@c2ea710c/uint64", .loop = select_v2_u64_loop},
     {"select_v2@c2ea710c/bool", .loop = select_v2_bool_loop},
-    {"select_v2_grad@0a98c98a/float32", .prologue = select_v2_grad_f32_prologue, .loop = select_v2_grad_f32_loop},
-    {"select_v2_grad@0a98c98a/float64", .prologue = select_v2_grad_f64_prologue, .loop = select_v2_grad_f64_loop},
+    {"select_v2_grad@4c128bb7/float32", .prologue = select_v2_grad_f32_prologue, .loop = select_v2_grad_f32_loop},
+    {"select_v2_grad@4c128bb7/float64", .prologue = select_v2_grad_f64_prologue, .loop = select_v2_grad_f64_loop},
     {.name = NULL},
 };

@@ -78,10 +78,8 @@ OW_INLINE void sigmoid_cross_entropy_with_logits_grad_f32_loop_row(
     const float grad_labels_0 = holds ? -grad_loss_i * logits_i : 0.0f;
     /* the gradient of logits */
     const float grad_logits_0 = holds ? grad_loss_i * (ow_sigmoid_f32(logits_i) - labels_i) : 0.0f;
-    const float t = wants_labels ? grad_labels_0 : 0.0f;
-    const float t_0 = wants_logits ? grad_logits_0 : 0.0f;
-    grad_labels[i] = t;
-    grad_logits[i] = t_0;
+    if (wants_labels) grad_labels[i] = grad_labels_0;
+    if (wants_logits) grad_logits[i] = grad_logits_0;
   }
 }
 
@@ -129,10 +127,8 @@ OW_INLINE void sigmoid_cross_entropy_with_logits_grad_f64_loop_row(
     const double grad_labels_0 = holds ? -grad_loss_i * logits_i : 0.0;
     /* the gradient of logits */
     const double grad_logits_0 = holds ? grad_loss_i * (ow_sigmoid_f64(logits_i) - labels_i) : 0.0;
-    const double t = wants_labels ? grad_labels_0 : 0.0;
-    const double t_0 = wants_logits ? grad_logits_0 : 0.0;
-    grad_labels[i] = t;
-    grad_logits[i] = t_0;
+    if (wants_labels) grad_labels[i] = grad_labels_0;
+    if (wants_logits) grad_logits[i] = grad_logits_0;
   }
 }
 
@@ -151,7 +147,7 @@ static void sigmoid_cross_entropy_with_logits_grad_f64_loop(const ow_block *bloc
 const ow_entry OW_PER_ISA(ow_unit_sigmoid_cross_entropy_with_logits)[] = {
     {"sigmoid_cross_entropy_with_logits@d103c216/float32", .loop = sigmoid_cross_entropy_with_logits_f32_loop},
     {"sigmoid_cross_entropy_with_logits@d103c216/float64", .loop = sigmoid_cross_entropy_with_logits_f64_loop},
-    {"sigmoid_cross_entropy_with_logits_grad@bd9a27c5/float32", .prologue = sigmoid_cross_entropy_with_logits_grad_f32_prologue, .loop = sigmoid_cross_entropy_with_logits_grad_f32_loop},
-    {"sigmoid_cross_entropy_with_logits_grad@bd9a27c5/float64", .prologue = sigmoid_cross_entropy_with_logits_grad_f64_prologue, .loop = sigmoid_cross_entropy_with_logits_grad_f64_loop},
+    {"sigmoid_cross_entropy_with_logits_grad@5654e6be/float32", .prologue = sigmoid_cross_entropy_with_logits_grad_f32_prologue, .loop = sigmoid_cross_entropy_with_logits_grad_f32_loop},
+    {"sigmoid_cross_entropy_with_logits_grad@5654e6be/float64", .prologue = sigmoid_cross_entropy_with_logits_grad_f64_prologue, .loop = sigmoid_cross_entropy_with_logits_grad_f64_loop},
     {.name = NULL},
 };

@@ -211,10 +211,8 @@ OW_INLINE void softmax_cross_entropy_with_logits_grad_f32_loop_row(
     const float grad_labels_0 = -grad_backprop_i + t_2;
     /* the gradient of features */
     const float grad_features_0 = grad_loss_i * (backprop_i + t_1 * t_0) + t_1 * (grad_backprop_i - sum_0);
-    const float t_3 = wants_features ? grad_features_0 : 0.0f;
-    const float t_4 = wants_labels ? grad_labels_0 : 0.0f;
-    grad_features[i] = t_3;
-    grad_labels[i] = t_4;
+    if (wants_features) grad_features[i] = grad_features_0;
+    if (wants_labels) grad_labels[i] = grad_labels_0;
   }
 }
 
@@ -310,10 +308,8 @@ OW_INLINE void softmax_cross_entropy_with_logits_grad_f64_loop_row(
     const double grad_labels_0 = -grad_backprop_i + (holds_0 ? grad_loss_i * surprise : 0.0);
     /* the gradient of features */
     const double grad_features_0 = grad_loss_i * (backprop_i + t_1 * t_0) + t_1 * (grad_backprop_i - sum_0);
-    const double t_2 = wants_features ? grad_features_0 : 0.0;
-    const double t_3 = wants_labels ? grad_labels_0 : 0.0;
-    grad_features[i] = t_2;
-    grad_labels[i] = t_3;
+    if (wants_features) grad_features[i] = grad_features_0;
+    if (wants_labels) grad_labels[i] = grad_labels_0;
   }
 }
 
@@ -332,7 +328,7 @@ static void softmax_cross_entropy_with_logits_grad_f64_loop(const ow_block *bloc
 const ow_entry OW_PER_ISA(ow_unit_softmax_cross_entropy_with_logits)[] = {
     {"softmax_cross_entropy_with_logits@2b71d62d/float32", .loop = softmax_cross_entropy_with_logits_f32_loop},
     {"softmax_cross_entropy_with_logits@2b71d62d/float64", .loop = softmax_cross_entropy_with_logits_f64_loop},
-    {"softmax_cross_entropy_with_logits_grad@8e8d5452/float32", .prologue = softmax_cross_entropy_with_logits_grad_f32_prologue, .loop = softmax_cross_entropy_with_logits_grad_f32_loop},
-    {"softmax_cross_entropy_with_logits_grad@8e8d5452/float64", .prologue = softmax_cross_entropy_with_logits_grad_f64_prologue, .loop = softmax_cross_entropy_with_logits_grad_f64_loop},
+    {"softmax_cross_entropy_with_logits_grad@7366aad0/float32", .prologue = softmax_cross_entropy_with_logits_grad_f32_prologue, .loop = softmax_cross_entropy_with_logits_grad_f32_loop},
+    {"softmax_cross_entropy_with_logits_grad@7366aad0/float64", .prologue = softmax_cross_entropy_with_logits_grad_f64_prologue, .loop = softmax_cross_entropy_with_logits_grad_f64_loop},
     {.name = NULL},
 };

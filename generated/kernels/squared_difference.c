@@ -234,10 +234,8 @@ OW_INLINE void squared_difference_grad_f32_loop_row(
     const float grad_x_0 = holds ? t : 0.0f;
     /* the gradient of y */
     const float grad_y_0 = holds ? -t : 0.0f;
-    const float t_0 = wants_x ? grad_x_0 : 0.0f;
-    const float t_1 = wants_y ? grad_y_0 : 0.0f;
-    grad_x[i] = t_0;
-    grad_y[i] = t_1;
+    if (wants_x) grad_x[i] = grad_x_0;
+    if (wants_y) grad_y[i] = grad_y_0;
   }
 }
 
@@ -286,10 +284,8 @@ OW_INLINE void squared_difference_grad_f64_loop_row(
     const double grad_x_0 = holds ? t : 0.0;
     /* the gradient of y */
     const double grad_y_0 = holds ? -t : 0.0;
-    const double t_0 = wants_x ? grad_x_0 : 0.0;
-    const double t_1 = wants_y ? grad_y_0 : 0.0;
-    grad_x[i] = t_0;
-    grad_y[i] = t_1;
+    if (wants_x) grad_x[i] = grad_x_0;
+    if (wants_y) grad_y[i] = grad_y_0;
   }
 }
 
@@ -316,7 +312,7 @@ const ow_entry OW_PER_ISA(ow_unit_squared_difference)[] = {
     {"squared_difference@4dcc6d64/uint16", .loop = squared_difference_u16_loop},
     {"squared_difference@4dcc6d64/uint32", .loop = squared_difference_u32_loop},
     {"squared_difference@4dcc6d64/uint64", .loop = squared_difference_u64_loop},
-    {"squared_difference_grad@8423fe84/float32", .prologue = squared_difference_grad_f32_prologue, .loop = squared_difference_grad_f32_loop},
-    {"squared_difference_grad@8423fe84/float64", .prologue = squared_difference_grad_f64_prologue, .loop = squared_difference_grad_f64_loop},
+    {"squared_difference_grad@c691438a/float32", .prologue = squared_difference_grad_f32_prologue, .loop = squared_difference_grad_f32_loop},
+    {"squared_difference_grad@c691438a/float64", .prologue = squared_difference_grad_f64_prologue, .loop = squared_difference_grad_f64_loop},
     {.name = NULL},
 };

@@ -74,10 +74,8 @@ OW_INLINE void squared_error_grad_f32_loop_row(
     const float grad_labels_0 = holds ? -t : 0.0f;
     /* the gradient of predictions */
     const float grad_predictions_0 = holds ? t : 0.0f;
-    const float t_0 = wants_labels ? grad_labels_0 : 0.0f;
-    const float t_1 = wants_predictions ? grad_predictions_0 : 0.0f;
-    grad_labels[i] = t_0;
-    grad_predictions[i] = t_1;
+    if (wants_labels) grad_labels[i] = grad_labels_0;
+    if (wants_predictions) grad_predictions[i] = grad_predictions_0;
   }
 }
 
@@ -126,10 +124,8 @@ OW_INLINE void squared_error_grad_f64_loop_row(
     const double grad_labels_0 = holds ? -t : 0.0;
     /* the gradient of predictions */
     const double grad_predictions_0 = holds ? t : 0.0;
-    const double t_0 = wants_labels ? grad_labels_0 : 0.0;
-    const double t_1 = wants_predictions ? grad_predictions_0 : 0.0;
-    grad_labels[i] = t_0;
-    grad_predictions[i] = t_1;
+    if (wants_labels) grad_labels[i] = grad_labels_0;
+    if (wants_predictions) grad_predictions[i] = grad_predictions_0;
   }
 }
 
@@ -148,7 +144,7 @@ static void squared_error_grad_f64_loop(const ow_block *block) {
 const ow_entry OW_PER_ISA(ow_unit_squared_error)[] = {
     {"squared_error@8c70ded7/float32", .loop = squared_error_f32_loop},
     {"squared_error@8c70ded7/float64", .loop = squared_error_f64_loop},
-    {"squared_error_grad@3a8a22ba/float32", .prologue = squared_error_grad_f32_prologue, .loop = squared_error_grad_f32_loop},
-    {"squared_error_grad@3a8a22ba/float64", .prologue = squared_error_grad_f64_prologue, .loop = squared_error_grad_f64_loop},
+    {"squared_error_grad@59b7ea84/float32", .prologue = squared_error_grad_f32_prologue, .loop = squared_error_grad_f32_loop},
+    {"squared_error_grad@59b7ea84/float64", .prologue = squared_error_grad_f64_prologue, .loop = squared_error_grad_f64_loop},
     {.name = NULL},
 };

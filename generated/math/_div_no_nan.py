@@ -28,7 +28,7 @@ _BACKWARD = core.BackwardKernel(
             core.AttrDef("wants_y", "bool", "required"),
         ),
         body=core.Kernel(
-            "div_no_nan_grad@97a2e4ba",
+            "div_no_nan_grad@0ff7e2da",
             type_attrs=("T",),
             scalars=("wants_x", "wants_y"),
             operands=("x", "y", "grad_z", "grad_x", "grad_y"),

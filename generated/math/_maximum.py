@@ -44,7 +44,7 @@ _BACKWARD = core.BackwardKernel(
             core.AttrDef("wants_y", "bool", "required"),
         ),
         body=core.Kernel(
-            "maximum_grad@42bfc855",
+            "maximum_grad@7d94292e",
             type_attrs=("T",),
             scalars=("wants_x", "wants_y"),
             operands=("x", "y", "grad_z", "grad_x", "grad_y"),

@@ -44,7 +44,7 @@ _BACKWARD = core.BackwardKernel(
             core.AttrDef("wants_y", "bool", "required"),
         ),
         body=core.Kernel(
-            "mul_grad@5d62caa1",
+            "mul_grad@297db427",
             type_attrs=("T",),
             scalars=("wants_x", "wants_y"),
             operands=("x", "y", "grad_z", "grad_x", "grad_y"),

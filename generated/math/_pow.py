@@ -49,7 +49,7 @@ _BACKWARD = core.BackwardKernel(
             core.AttrDef("wants_y", "bool", "required"),
         ),
         body=core.Kernel(
-            "pow_grad@fb0bc7fa",
+            "pow_grad@04840d66",
             type_attrs=("T",),
             scalars=("wants_x", "wants_y"),
             operands=("x", "y", "z", "grad_z", "grad_x", "grad_y"),

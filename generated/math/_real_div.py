@@ -33,7 +33,7 @@ _BACKWARD = core.BackwardKernel(
             core.AttrDef("wants_y", "bool", "required"),
         ),
         body=core.Kernel(
-            "real_div_grad@7151803a",
+            "real_div_grad@3e2d3fab",
             type_attrs=("T",),
             scalars=("wants_x", "wants_y"),
             operands=("y", "z", "grad_z", "grad_x", "grad_y"),

@@ -44,7 +44,7 @@ _BACKWARD = core.BackwardKernel(
             core.AttrDef("wants_y", "bool", "required"),
         ),
         body=core.Kernel(
-            "squared_difference_grad@8423fe84",
+            "squared_difference_grad@c691438a",
             type_attrs=("T",),
             scalars=("wants_x", "wants_y"),
             operands=("x", "y", "grad_z", "grad_x", "grad_y"),

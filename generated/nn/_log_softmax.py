@@ -16,7 +16,7 @@ _BACKWARD = core.BackwardKernel(
         "LogSoftmaxGrad",
         class_name="LogSoftmaxGrad",
         inputs=(
-            core.ArgDef("logits", "T", shape=("...", "n")),
+            core.ArgDef("logsoftmax", "T", shape=("...", "n")),
             core.ArgDef("grad_logsoftmax", "T", shape=("...", "n")),
         ),
         outputs=(core.ArgDef("grad_logits", "T", shape=("...", "n")),),
@@ -26,18 +26,18 @@ _BACKWARD = core.BackwardKernel(
             ),
         ),
         body=core.Kernel(
-            "log_softmax_grad@dff2e3aa",
+            "log_softmax_grad@2c570a89",
             type_attrs=("T",),
             scalars=(),
-            operands=("logits", "grad_logsoftmax", "grad_logits"),
+            operands=("logsoftmax", "grad_logsoftmax", "grad_logits"),
             axes=("...", "n"),
             whole_rows=True,
-            cost=28,
+            cost=14,
         ),
     ),
     seeds={"grad_logsoftmax": "logsoftmax"},
     results={"logits": "grad_logits"},
-    reads={"logits": ("logits", "grad_logsoftmax")},
+    reads={"logits": ("logsoftmax", "grad_logsoftmax")},
     maths={"logits": "de6000fb039c6602"},
 )
 

@@ -33,7 +33,7 @@ _BACKWARD = core.BackwardKernel(
             core.AttrDef("wants_gain", "bool", "required"),
         ),
         body=core.Kernel(
-            "rms_norm_grad@c9bb02e6",
+            "rms_norm_grad@ed6c11cf",
             type_attrs=("T",),
             scalars=("epsilon", "wants_x", "wants_gain", "n"),
             operands=("x", "gain", "grad_y", "grad_x", "grad_gain"),

@@ -32,7 +32,7 @@ _BACKWARD = core.BackwardKernel(
             core.AttrDef("wants_logits", "bool", "required"),
         ),
         body=core.Kernel(
-            "sigmoid_cross_entropy_with_logits_grad@bd9a27c5",
+            "sigmoid_cross_entropy_with_logits_grad@5654e6be",
             type_attrs=("T",),
             scalars=("wants_labels", "wants_logits"),
             operands=("labels", "logits", "grad_loss", "grad_labels", "grad_logits"),

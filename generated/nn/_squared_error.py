@@ -34,7 +34,7 @@ _BACKWARD = core.BackwardKernel(
             core.AttrDef("wants_predictions", "bool", "required"),
         ),
         body=core.Kernel(
-            "squared_error_grad@3a8a22ba",
+            "squared_error_grad@59b7ea84",
             type_attrs=("T",),
             scalars=("wants_labels", "wants_predictions"),
             operands=("labels", "predictions", "grad_loss", "grad_labels", "grad_predictions"),

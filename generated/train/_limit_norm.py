@@ -41,7 +41,7 @@ _BACKWARD = core.BackwardKernel(
             core.AttrDef("wants_max_norm", "bool", "required"),
         ),
         body=core.Kernel(
-            "limit_norm_grad@08c5766a",
+            "limit_norm_grad@ffe63a9e",
             type_attrs=("T",),
             scalars=("norm", "max_norm", "wants_x", "wants_norm", "wants_max_norm"),
             operands=("x", "grad_y", "grad_x", "grad_norm", "grad_max_norm"),

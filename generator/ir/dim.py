@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import operator
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from functools import reduce
 from typing import Any
 
@@ -58,6 +58,10 @@ class Dim:
         """
         return _evaluate(self.tree, sizes)
 
+    def bound(self, axes: Container[str]) -> str | None:
+        """The one of `axes` that it exceeds by no more than some padding, as in `h - k + 1`."""
+        return _bound(self.tree, axes)
+
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Dim) and self._text == other._text
 
@@ -91,6 +95,20 @@ def _names(node: ast.expr) -> list[str]:
     raise DimSyntaxError(
         "a size is made of integers, names, + - * // %, min(a, b), max(a, b)", node
     )
+
+
+def _bound(node: ast.expr, axes: Container[str]) -> str | None:
+    match node:
+        case ast.Name(id=name) if name in axes:
+            return name
+        case ast.BinOp(left=left, op=ast.Sub() | ast.FloorDiv()):
+            return _bound(left, axes)
+        case ast.BinOp(left=left, op=ast.Add(), right=right):
+            sized = [side for side in (left, right) if any(n in axes for n in _names(side))]
+            return _bound(sized[0], axes) if len(sized) == 1 else None
+        case ast.Call(func=ast.Name(id="min"), args=args):
+            return next(filter(None, (_bound(arg, axes) for arg in args)), None)
+    return None
 
 
 def _evaluate(node: Any, sizes: Mapping[str, Any]) -> Any:

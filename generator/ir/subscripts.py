@@ -30,11 +30,30 @@ class Tensors:
     """The axes of each tensor of an op, which say what may be stored whole."""
 
     shapes: tuple[tuple[Axis, ...], ...]
+    bounds: tuple[tuple[Axis, Axis], ...] = ()  # an axis, and one that is about as long, or longer
 
     def can_hold(self, axes: Collection[Axis]) -> bool:
         """Whether a value with `axes` is no larger than one of them."""
-        sizes = {axis.rstrip("'") for axis in axes}
-        return len(sizes) == len(axes) and (not axes or any(map(sizes.issubset, self.shapes)))
+        return self.laid_out(axes) is not None
+
+    def laid_out(self, axes: Collection[Axis]) -> tuple[Axis, ...] | None:
+        """`axes` in the order of the smallest tensor that is as large as they are."""
+        longer = {axis: self._at_least(axis) for axis in sorted(axes)}
+        for shape in sorted([(), *self.shapes], key=len):
+            placed: dict[Axis, Axis] = {}
+            for axis in sorted(longer, key=lambda axis: axis not in shape):
+                if place := next((a for a in longer[axis] if a in shape and a not in placed), None):
+                    placed[place] = axis
+            if len(placed) == len(longer):
+                return tuple(placed[place] for place in shape if place in placed)
+        return None
+
+    def _at_least(self, axis: Axis) -> list[Axis]:
+        """The axes that are as long."""
+        found = [axis.rstrip("'")]
+        for each in found:
+            found += [long for short, long in self.bounds if short == each and long not in found]
+        return found
 
 
 def push_subscripts(builder: Builder, roots: Iterable[Node], tensors: Tensors) -> dict[Node, Node]:

@@ -12,6 +12,7 @@ from ..ir.dtypes import DType
 from ..ir.nodes import CARRY, CONST, LEADING, READ, REDUCE, SELECT, SUBSCRIPT, Axis, Node, reachable
 from ..ir.subscripts import Tensors, push_subscripts
 from ..lower.instances import dtype_of
+from ..lower.layout import tensors_of
 from ..lower.program import Instance, Program, labelled
 from ..lower.statements import Label
 from .rewrites import simplify_reductions
@@ -91,7 +92,7 @@ def kernel_of(
         for arg in signature.args
         if shapes[arg.name] or arg.name in program.operands
     }
-    held = Tensors(tuple(tensor.axes for tensor in tensors.values()))
+    held = tensors_of(signature, program.layout)
     roots = [*results.values(), *checks]
     twins = push_subscripts(builder, roots, held)
     roots = [twins[root] for root in roots]

@@ -55,13 +55,9 @@ class _Layouts:
                 self.choose_vector(value)
 
     def layout(self, axes: frozenset[Axis]) -> tuple[Axis, ...]:
+        if (like_a_tensor := self.kernel.shapes.laid_out(axes)) is not None:
+            return like_a_tensor
         ordered = self.kernel.in_order(axes)
-        if not axes:
-            return ()
-        if self.kernel.shapes.can_hold(axes):
-            sizes = {axis.rstrip("'") for axis in axes}
-            like = min(filter(sizes.issubset, self.kernel.shapes.shapes), key=len)
-            return tuple(sorted(axes, key=lambda axis: like.index(axis.rstrip("'"))))
         last = max(reversed(ordered), key=self.length)
         return (*(axis for axis in ordered if axis != last), last)
 

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable
 
 from ..ir.arrays import conjuncts
 from ..ir.builder import Builder
+from ..ir.guards import negated
 from ..ir.nodes import ARGSORT, REDUCE, SCAN, SELECT, SUBSCRIPT, Node
 from .masks import bounded_axes
 from .stages import Stage
@@ -59,7 +60,7 @@ def _conditions(
             more: Iterable[Node] = ()
             if node.op == SELECT and k > 0:
                 test = node.args[0]
-                more = conjuncts(test) if k == 1 else [builder.apply("not", test)]
+                more = conjuncts(test) if k == 1 else negated(builder, test)
             elif node.op == REDUCE:
                 # A condition may be computed from what the other conditions leave out.
                 more = [each for each in value.mask if k != 1 or bounded_axes(builder, each)]

@@ -8,6 +8,7 @@ from functools import reduce
 
 from ..ir.nodes import Node, reachable
 from ..lower.program import Instance, Program
+from .bands import choose_bands
 from .kernel import Kernel, kernel_of
 from .layouts import choose_layouts
 from .memory import Memory, View, is_given, tensor_buffer, whole
@@ -36,14 +37,17 @@ def _planned(kernel: Kernel) -> Nest:
     values = choose_values(kernel)
     choose_layouts(kernel, values)
     stages = choose_stages(kernel, values)
-    _mark_repeated(values, stages)
+    bands = [choose_bands(kernel, values, stage) for stage in stages]
+    computed = [part for stage in stages for member in stage.members for part in member.parts]
+    computed += [member for each in bands for band in each.values() for member in band.members]
+    _mark_repeated(values, computed)
 
     tensors = {name: tensor_buffer(kernel.builder, each) for name, each in kernel.tensors.items()}
     views = _lasting(kernel, values, stages, tensors)
     wanted = _wanted(kernel, values, tensors)
     tasks = tuple(
-        TaskWriter(Memory(kernel, values, tensors, dict(views)), stage, wanted, origins).task()
-        for stage in stages
+        TaskWriter(Memory(kernel, values, tensors, dict(views)), stage, own, wanted, origins).task()
+        for stage, own in zip(stages, bands, strict=True)
     )
     checking = (k + 1 for k, stage in enumerate(stages) if set(stage.roots) & set(values.checks))
     return Nest(
@@ -58,13 +62,12 @@ def _planned(kernel: Kernel) -> Nest:
     )
 
 
-def _mark_repeated(values: Values, stages: list[Stage]) -> None:
-    """A tie is found by `==`, so what several stages compute for one must have the same bits."""
+def _mark_repeated(values: Values, computed: list[Value]) -> None:
+    """A tie is found by `==`, so what is computed twice for one must have the same bits."""
     nodes = reachable(value.node for value in values.by_node.values())
     ties = (n for n in nodes if n.op in ("eq", "ne") and n.args[0].type.kind == "float")
     compared = set(reachable(ties))
-    counts = Counter(part for stage in stages for member in stage.members for part in member.parts)
-    for value, count in counts.items():
+    for value, count in Counter(computed).items():
         value.is_repeated = count > 1 and value.node in compared
 
 

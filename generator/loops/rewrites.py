@@ -8,6 +8,7 @@ from ..ir.affine import minus
 from ..ir.arrays import all_of, axes_of, conjuncts, identity, positions_of, reduce, rewrite
 from ..ir.builder import Builder
 from ..ir.dtypes import INT64
+from ..ir.guards import negated
 from ..ir.nodes import REDUCE, SELECT, Axis, Node
 from ..ir.subscripts import Tensors
 from .masks import Range, bounded_axes, narrow, ragged_axes, ragged_bounds
@@ -37,7 +38,7 @@ def _reduction(builder: Builder, node: Node, tensors: Tensors, short: frozenset[
     nothing = identity(builder, combine, node.type)
     while term.op == SELECT and nothing in term.args[1:]:
         test, if_true, if_false = term.args
-        conditions += conjuncts(test) if if_false is nothing else [builder.apply("not", test)]
+        conditions += conjuncts(test) if if_false is nothing else negated(builder, test)
         term = if_true if if_false is nothing else if_false
     conditions = list(dict.fromkeys(part for each in conditions for part in _sides(builder, each)))
     if combine in ("amax", "amin") or (combine == "sum" and node.type.kind == "int"):

@@ -32,10 +32,16 @@ class States(NamedTuple):
 
 class Buffers:
     def __init__(
-        self, memory: Memory, tiled: Mapping[Axis, TiledAxis], chunks: Chunks, resumed: set[Value]
+        self,
+        memory: Memory,
+        tiled: Mapping[Axis, TiledAxis],
+        chunks: Chunks,
+        resumed: set[Value],
+        banded: set[Value],
     ) -> None:
         """The scans that are `resumed` run a second time, from their marks."""
-        self.resumed = resumed
+        self.resumed, self.banded = resumed, banded
+        self._bands: dict[object, View] = {}
         self.memory, self.tiled, self.chunks, self.builder = memory, tiled, chunks, memory.builder
         self.scratch: list[Scratch] = []
         self.totals: dict[Value, Total] = {}
@@ -46,10 +52,20 @@ class Buffers:
         """For a value that lives in a tile. It has one position along the axes in `bound`."""
         if value.node.op == SCAN:
             self._add_scan(value, bound)
-        else:
+        elif value not in self.banded:
             layout = [axis for axis in value.layout if axis not in bound]
             self.memory.views[value] = View(self._buffer(value.name, value.node.type, layout))
             self.add_workspace(value)
+
+    def add_band(self, value: Value, band: Sequence[Dimension], bound: frozenset[Axis]) -> None:
+        """From now on, this is where the value lies."""
+        own = tuple(each for each in band if each.axis in value.layout)
+        layout = tuple(axis for axis in value.layout if axis not in bound)
+        if (value, own, layout) not in self._bands:
+            buffer = self._buffer(value.name, value.node.type, layout, band=own)
+            self._bands[value, own, layout] = View(buffer)
+            self.add_workspace(value)
+        self.memory.views[value] = self._bands[value, own, layout]
 
     def add_workspace(self, value: Value) -> None:
         if value.node.op == ARGSORT:
@@ -115,13 +131,12 @@ class Buffers:
         layout: Sequence[Axis],
         around: Dimension | None = None,
         repeat: Repeat = "once",
+        band: Sequence[Dimension] = (),
     ) -> Buffer:
         """`around` is the axis of a scan."""
         outer = layout[:-1] if around else self._tiled_first(layout[:-1])
-        dimensions = [
-            around if around and axis == around.axis else self._dimension(axis)
-            for axis in (*outer, *layout[-1:])
-        ]
+        given = {each.axis: each for each in (*band, around) if each}
+        dimensions = [given.get(axis) or self._dimension(axis) for axis in (*outer, *layout[-1:])]
         buffer = Buffer(name, dtype, "tile", tuple(dimensions))
         others = [each for each in dimensions if each is not around]
         sizes = tuple(each.length for each in others if each.axis not in self.tiled)

@@ -6,7 +6,7 @@ need, which exist only in a tile. So what is larger than any tensor is never sto
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from dataclasses import dataclass, field
 
 from ..ir.nodes import ARGSORT, LEADING, REDUCE, SCAN, Axis, Node
@@ -59,6 +59,22 @@ def choose_stages(kernel: Kernel, values: Values) -> list[Stage]:
     return grouper.stages
 
 
+def needed_whole(
+    kernel: Kernel, value: Value, within: Container[Value], *, is_root: bool = False
+) -> set[Axis]:
+    """The axes that cannot be cut, if the values `within` exist only in the piece."""
+    node = value.node
+    axes = {axis for read, moved in value.reads.items() if read in within for axis in moved}
+    if node.op == ARGSORT:
+        axes.update(node.value)
+    if node.op == REDUCE:
+        sent = set(node.value.into)
+        axes |= sent - value.reduced if is_root else sent | value.reduced
+        # Each piece along such an axis would look at every range.
+        axes |= ragged_bounds(kernel.builder, value.mask)[0]
+    return axes
+
+
 class _Grouper:
     def __init__(self, kernel: Kernel, values: Values) -> None:
         self.kernel, self.values = kernel, values
@@ -101,7 +117,7 @@ class _Grouper:
         scanned = _scanned(members)
         allowed = set(root.space | scanned)
         for part in (part for member in members for part in member.parts):
-            allowed -= self.needed_whole(part, is_root=part is root)
+            allowed -= needed_whole(self.kernel, part, self.locals, is_root=part is root)
             allowed -= (
                 {part.node.value.axis} if part.node.op == SCAN and part.node.carries else set()
             )
@@ -115,18 +131,6 @@ class _Grouper:
                 if not self.kernel.shapes.can_hold(member.node.axes - allowed):
                     allowed.add(axis)
         return self.with_one_scan(allowed, members)
-
-    def needed_whole(self, value: Value, *, is_root: bool) -> set[Axis]:
-        node = value.node
-        axes = {axis for read, moved in value.reads.items() if read.is_local for axis in moved}
-        if node.op == ARGSORT:
-            axes.update(node.value)
-        if node.op == REDUCE:
-            sent = set(node.value.into)
-            axes |= sent - value.reduced if is_root else sent | value.reduced
-            # Each tile along such an axis would look at every range.
-            axes |= ragged_bounds(self.kernel.builder, value.mask)[0]
-        return axes
 
     def with_one_scan(self, axes: Iterable[Axis], members: list[Value]) -> frozenset[Axis]:
         """Only one axis can be walked in order: that of the largest states."""

@@ -4,18 +4,32 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from functools import cache
 from itertools import chain
 
 from ..ir.affine import minus, plus, times
-from ..ir.arrays import axes_of
+from ..ir.arrays import axes_of, identity
 from ..ir.dtypes import INT64
 from ..ir.nodes import ARGSORT, LEADING, REDUCE, SCAN, Axis, Node
 from ..ir.primitives import cost_of
+from .bands import Band
 from .boxes import hull, overlapping_runs
-from .masks import Range, ragged_bounds
+from .masks import Range, ragged_axes, ragged_bounds
 from .memory import Memory, View, load, size, variable
 from .needs import find_needs
-from .nest import Amount, Assign, Body, Compute, Loop, Statement, Task, TiledAxis, When
+from .nest import (
+    Amount,
+    Assign,
+    Body,
+    Compute,
+    Dimension,
+    Loop,
+    Pieces,
+    Statement,
+    Task,
+    TiledAxis,
+    When,
+)
 from .rewrites import is_contraction
 from .routines import contraction, sort
 from .scratch import Buffers, Chunks
@@ -33,6 +47,7 @@ class TaskWriter:
         self,
         memory: Memory,
         stage: Stage,
+        bands: Mapping[Value, Band],
         wanted: Mapping[Value, Node],
         origins: dict[Node, Node],
     ) -> None:
@@ -49,7 +64,9 @@ class TaskWriter:
         )
         walks = [part for part in self.order if isinstance(part, Walk)]
         resumed = {value for walk in walks for value in walk.values if value not in walk.started}
-        self.buffers = Buffers(memory, self.axes, self.chunks, resumed)
+        self.bands, self.band_starts = bands, cache(lambda axis: variable(builder, f"{axis}_band"))
+        banded = {member for band in bands.values() for member in band.members}
+        self.buffers = Buffers(memory, self.axes, self.chunks, resumed, banded)
         for value in stage.members:
             is_stored = value in memory.views
             (self.buffers.add_workspace if is_stored else self.buffers.add)(value)
@@ -57,6 +74,8 @@ class TaskWriter:
             self.buffers.add_total(value, wanted[value])
         self.needs = find_needs(builder, memory.values, stage)
         self.factors = {r for m in stage.members if is_contraction(m.node) for r in m.reads}
+        # A contraction in bands has other boxes than its factors.
+        self.needs |= {factor: [] for factor in self.factors if bands and factor in self.needs}
 
     def task(self) -> Task:
         builder, stage = self.builder, self.stage
@@ -124,9 +143,39 @@ class TaskWriter:
     def _compute(self, tile: Tile, value: Value) -> Body:
         if value.node.op == SCAN:
             return self._when(value, self._scan(tile, value))
-        total, hints = self.buffers.totals.get(value), self.needs.get(value, [])
+        if value in self.buffers.banded:
+            return ()
+        total = self.buffers.totals.get(value)
         target = View(total.partial) if total else self.memory.views[value]
-        before: Body = ()
+        return self._when(value, self._into(tile, value, target, is_total=bool(total)))
+
+    def _into(self, tile: Tile, value: Value, target: View, *, is_total: bool = False) -> Body:
+        """A total is combined with what `target` holds."""
+        if value not in self.bands:
+            return (self._loops(tile, value, target, is_total=is_total),)
+        builder, (extents, members) = self.builder, self.bands[value]
+        start: Body = ()
+        if not is_total and not value.reduced.isdisjoint(extents):
+            nothing = identity(builder, value.node.value.combine, value.node.type)
+            start, is_total = (self._named(value, fill_loops(tile, value, target, nothing)),), True
+        band = []
+        for axis in (axis for axis in extents if axis not in tile.bound):
+            length = builder.apply("min", builder.const(extents[axis], INT64), size(builder, axis))
+            band.append(Dimension(axis, self.band_starts(axis), length))
+        ranges = {a: Range(first, variable(builder, f"{a}_band_end")) for a, first, _ in band}
+        inside = replace(tile, ranges={**tile.ranges, **ranges})
+        body: Body = ()
+        for member in members:
+            self.buffers.add_band(member, band, tile.bound)
+            body += (self._loops(inside, member, self.memory.views[member], is_total=False),)
+        body += (self._loops(inside, value, target, is_total=is_total),)
+        for axis, first, length in reversed(band):
+            left = builder.apply("min", length, minus(builder, size(builder, axis), first))
+            body = (Pieces(*ranges[axis], *tile.range(axis), left, body),)
+        return (*start, *body)
+
+    def _loops(self, tile: Tile, value: Value, target: View, *, is_total: bool) -> Compute:
+        hints = self.needs.get(value, [])
         if is_contraction(value.node):
             before, tile = hull(tile, value, [*value.mask, *hints])
         elif value in self.factors:
@@ -136,22 +185,22 @@ class TaskWriter:
             own = [each for each in hints if each.axes <= value.space]
             (before, tile), hints = hull(tile, value, [c for c in hints if c not in own]), own
         if is_contraction(value.node):
-            loops = contraction(tile, value, target, is_total=bool(total))
+            loops = contraction(tile, value, target, is_total=is_total)
         elif value.node.op == REDUCE:
-            loops = reduction_loops(tile, value, target, hints, is_total=bool(total))
+            loops = reduction_loops(tile, value, target, hints, is_total=is_total)
         elif value.node.op == ARGSORT:
             loops = sort(tile, value, target, self.buffers.sorts[value], hints)
         else:
             loops = map_loops(tile, {value: target}, hints)
-        return self._when(value, (self._named(value, (*before, *loops)),))
+        return self._named(value, (*before, *loops))
 
     def _start(self, tile: Tile, scan: Value) -> Body:
         axis, is_reversed, _ = scan.node.value
-        body = []
+        body: list[Statement] = []
         for start, (steps, marks) in zip(scan.starts, self.buffers.states[scan], strict=True):
             last = self.chunks.total if marks else size(self.builder, axis)
             first = (marks or steps)._replace(fixed=(axis, last if is_reversed else self._zero))
-            body.append(self._named(start, map_loops(tile, {start: first})))
+            body += self._into(tile, start, first)
         return tuple(body)
 
     def _scan(self, tile: Tile, scan: Value) -> Body:
@@ -195,7 +244,7 @@ class TaskWriter:
         handed_on = []
         for carry, state, (kept, _) in states:
             after = kept._replace(shifted=None if is_reversed else axis)
-            body.append(self._named(state, map_loops(tile, {state: after})))
+            body += self._into(tile, state, after)
             if carry in memory.registers:
                 new = variable(builder, f"{state.name}_after", carry.type)
                 body.append(Assign(new, load(builder, memory.place(after))))
@@ -219,7 +268,10 @@ class TaskWriter:
             {node.value.result} - {node.value.axis} if node.op == ARGSORT else set()
         )
         # Ragged ranges are taken to cover their axis once between them, and none to be empty.
-        bounded, bounding = ragged_bounds(self.builder, [*value.mask, *self.needs.get(value, ())])
+        conditions = {*value.mask, *self.needs.get(value, ())}
+        ragged = [each for each in conditions if ragged_axes(self.builder, each)]
+        is_prefix = len(ragged) == 1 and ragged[0].op != "eq"
+        bounded, bounding = ragged_bounds(self.builder, [] if is_prefix else ragged)
         for counted in dict.fromkeys([axes - (bounding - {LEADING}), axes - bounded]):
             ordered = self.memory.kernel.in_order(counted)
             yield Amount(cost, tuple(size(self.builder, axis) for axis in ordered))

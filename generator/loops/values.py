@@ -50,7 +50,7 @@ class Value:
     # What its loops load, and along which axes they do so at other positions than their own.
     reads: dict[Value, set[Axis]] = field(default_factory=dict)
     sources: list[Node] = field(default_factory=list)  # the loads: of tensors and states too
-    is_repeated: bool = False  # in several stages, which must agree to the bit
+    is_repeated: bool = False  # computed in several places, which must agree to the bit
     layout: tuple[Axis, ...] = ()
     crossing: Axis | None = None  # along which it loads neighbours, where its vectors do not
     vectors: tuple[Axis, ...] = ()  # the axes for its innermost loop, best first
@@ -233,7 +233,8 @@ class _Chooser:
         elif node.op in (REDUCE, ARGSORT):
             self._add(node, name, is_local=not is_small and not self._outlasts_scan(node))
         elif self._is_read_elsewhere(node, is_small):
-            self._add(node, name, is_local=not is_small)
+            # A copy is quick to make again, and then stays in the cache.
+            self._add(node, name, is_local=not is_small or node.op == SUBSCRIPT)
         elif self._is_shared(node):
             is_kept = is_small and self.costs[node] == _WORTH_KEEPING
             self._add(node, name, is_local=not is_kept)
@@ -254,10 +255,11 @@ class _Chooser:
         self.steps.update(scan.nexts)
 
     def _outlasts_scan(self, node: Node) -> bool:
-        """A sum over all steps is kept whole, so that the states of those steps need not be."""
+        """A sum over all steps is kept whole, so that larger states need not be."""
         if node.op != REDUCE or node.carries:
             return False
-        return any(n.op == SCAN and n.value.axis in node.value.over for n in reachable([node]))
+        scans = (n for n in reachable([node]) if n.op == SCAN and n.value.axis in node.value.over)
+        return any(node.axes <= state.axes for scan in scans for state in scan.value.carries)
 
     def _is_read_elsewhere(self, node: Node, is_small: bool) -> bool:
         """Whether some loops need it at other positions than their own, or many times."""

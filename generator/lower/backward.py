@@ -12,12 +12,11 @@ from ..ir.derive import Differentiator
 from ..ir.dtypes import BOOL
 from ..ir.guards import Term, nonzero, summed
 from ..ir.nodes import CONST, LEADING, READ, REDUCE, Axis, Node, names_read, reachable
-from ..ir.subscripts import Tensors
 from ..names import avoiding
 from ..spec.model import Arg, Attr, Signature
 from .composite import Step
 from .instances import dtype_of
-from .layout import Layout, shape_of
+from .layout import Layout, shape_of, tensors_of
 from .program import Instance, Program, assemble, labelled
 from .reuse import reusing
 from .statements import Label
@@ -113,7 +112,7 @@ class _Lowering:
     def derived(self, instance: Instance) -> Instance:
         """Its results are the gradients, under the names of their inputs."""
         forward, builder = self.forward, instance.context.builder
-        tensors = Tensors(tuple(forward.layout.shapes.values()))
+        tensors = tensors_of(forward.signature, forward.layout)
         differentiator = Differentiator(builder, tensors, self.unsummed)
         seeds = [
             (instance.results[arg.name], self.seeded(arg, instance))

@@ -17,7 +17,7 @@ from .composite import calls_ops
 from .faults import faults_of
 from .instances import dtype_of, start, type_combinations
 from .language import RESERVED
-from .layout import Layout, declared_last_axis, fits_rows, layout_of
+from .layout import Layout, declared_last_axis, fits_rows, layout_of, tensors_of
 from .program import Instance, Program, Written, assemble, labelled
 from .statements import Statements, Target
 from .values import Context, Names, Unusable, Value
@@ -44,7 +44,8 @@ def lower_kernel(rule: Rule, code: Code, report: Report) -> Program:
         if not fits_rows(signature, layout, reachable(_roots(instances[-1]))):
             is_nest = True
             _check_limits(rule, layout, instances[-1])
-    instances = [_with_faults(each, layout, is_nest=is_nest) for each in instances]
+    tensors = tensors_of(rule.signature, layout)
+    instances = [_with_faults(each, layout, tensors, is_nest=is_nest) for each in instances]
     return assemble(rule.name, rule.span, signature, layout, instances, is_nest=is_nest)
 
 
@@ -150,7 +151,9 @@ def _check_limits(rule: Rule, layout: Layout, instance: Instance) -> None:
             raise mistake(rule.span, f"the kernel has {count} {what}; the limit is {limit}")
 
 
-def _with_faults(instance: Instance, layout: Layout, *, is_nest: bool) -> Instance:
+def _with_faults(
+    instance: Instance, layout: Layout, tensors: Tensors, *, is_nest: bool
+) -> Instance:
     """Faults are found on the graph as written. Only then may subscripts move."""
     context, builder = instance.context, instance.context.builder
     written_at = labelled(builder, context.lines, reachable(_roots(instance)))
@@ -166,7 +169,7 @@ def _with_faults(instance: Instance, layout: Layout, *, is_nest: bool) -> Instan
 
     every = [*faults, *(fault for each in written.values() for fault in each.faults)]
     roots = [*_roots(instance), *(node for f in every for node in f.nodes)]
-    twins = push_subscripts(builder, roots, Tensors(tuple(layout.shapes.values())))
+    twins = push_subscripts(builder, roots, tensors)
 
     def moved(faults: tuple[Fault, ...]) -> tuple[Fault, ...]:
         return tuple(

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from ..diagnostics import mistake
 from ..ir.nodes import ACROSS_POSITIONS, ARANGE, LEADING, READ, REDUCE, Axis, Node
+from ..ir.subscripts import Tensors
 from ..spec.model import Arg, Extent, Signature
 
 
@@ -47,6 +48,18 @@ def layout_of(signature: Signature) -> Layout:
             raise mistake(arg.span, f"{message}; give it in 'dims'")
     axes = _bare_axes(signature)
     return Layout(axes, {arg.name: shape_of(arg, axes) for arg in signature.args})
+
+
+def tensors_of(signature: Signature, layout: Layout) -> Tensors:
+    entries = signature.dim_entries
+    axes = {axis for shape in layout.shapes.values() for axis in shape}
+    axes.update(entry.name for entry in entries if entry.size.names)
+    bounds = []
+    for entry in entries:
+        if bound := entry.size.bound(axes):
+            bounds.append((entry.name, bound))
+            bounds += [(bound, entry.name)] if str(entry.size) == bound else []
+    return Tensors(tuple(layout.shapes.values()), tuple(bounds))
 
 
 def shape_of(arg: Arg, bare: tuple[Extent, ...]) -> tuple[Axis, ...]:

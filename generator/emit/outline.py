@@ -90,6 +90,11 @@ class _Outliner:
                 along = counter.value if counter.op == ARANGE else f"each chunk of {chunked}"
                 title = f"for {along}{', backwards' * (statement.order == 'backward')}"
                 yield from _under(title, self.lines(statement.body, chunked))
+            elif isinstance(statement, nest.Pieces):
+                axis, _, piece = statement.start.value[0].rpartition("_")
+                yield from _under(
+                    f"for each {piece} of {axis}", self.lines(statement.body, chunked)
+                )
             elif isinstance(statement, Compute) and statement.statement == CHECK.statement:
                 line = f"{CHECK.statement}: {_loops(statement.body)}"
                 yield from [line] if line != previous and not line.endswith("once") else []
@@ -131,14 +136,16 @@ def _cuts(task: Task, scratch: Scratch) -> dict[Axis, str]:
         each.axis: f"{steps if each.tiling == 'in_order' else 'tile'} of {each.axis}"
         for each in task.axes
     }
-    rings = (each for each in scratch.buffer.dimensions if each.length.op == CONST)
-    return cuts | {each.axis: str(each.length.value) for each in rings}
+    for axis, _, length in scratch.buffer.dimensions:
+        if length.op in (CONST, "min"):
+            cuts[axis] = str(length.value) if length.op == CONST else f"band of {axis}"
+    return cuts
 
 
 def _unwrapped(body: Body) -> Iterator[nest.Statement]:
-    """Without the tests for what is wanted, and the cutting of a tile into runs of rows."""
+    """Without the tests for what is wanted."""
     for statement in body:
-        if isinstance(statement, nest.When | nest.Pieces):
+        if isinstance(statement, nest.When):
             yield from _unwrapped(statement.body)
         else:
             yield statement

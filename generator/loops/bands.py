@@ -5,7 +5,7 @@ Whatever reads one goes through it in bands, and computes each band of it on the
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from typing import NamedTuple
 
 from ..ir.nodes import ARGSORT, REDUCE, SCAN, Axis
@@ -22,41 +22,64 @@ class Band(NamedTuple):
 
 
 def choose_bands(kernel: Kernel, values: Values, stage: Stage) -> dict[Value, Band]:
-    """For each value that reads large ones. There are none unless they leave nothing large."""
-    can_hold = kernel.shapes.can_hold
-    parts = [part for member in stage.members for part in member.parts]
-    scans = [part for part in parts if part.node.op == SCAN]
-    states = {state for scan in scans for state in scan.starts + scan.nexts}
-    # A count of steps that no tensor has does not make a value large.
-    counts = {scan.node.value.axis for scan in scans if not can_hold([scan.node.value.axis])}
+    """For each value that reads large ones."""
+    return _Chooser(kernel, values, stage).run()
 
-    def cut(value: Value) -> set[Axis]:
-        return {*stage.tiled, *(values.scans[c].node.value.axis for c in value.node.carries)}
 
-    def fit(members: Iterable[Value], banded: Collection[Axis]) -> bool:
-        return all(can_hold(each.node.axes.difference(cut(each), banded)) for each in members)
+class _Chooser:
+    def __init__(self, kernel: Kernel, values: Values, stage: Stage) -> None:
+        self.kernel, self.values, self.stage = kernel, values, stage
+        self.parts = [part for member in stage.members for part in member.parts]
+        scans = [part for part in self.parts if part.node.op == SCAN]
+        # A count of steps that no tensor has does not make a value large.
+        steps = (scan.node.value.axis for scan in scans)
+        self.counts = {axis for axis in steps if not kernel.shapes.can_hold([axis])}
+        inner = (part for part in self.parts if part.is_local and part not in scans)
+        self.large = {value for value in inner if not self.fits(value, self.counts)}
 
-    inner = (part for part in parts if part.is_local and part not in states and part not in scans)
-    large = {value for value in inner if not fit([value], counts)}
-    bands = {}
-    for value in parts:
-        if value in large or large.isdisjoint(value.reads):
-            continue
-        members = dependencies([value], large)[:-1]
-        allowed = value.space - cut(value) - needed_whole(kernel, value, large, is_root=True)
-        allowed = allowed.difference(*(needed_whole(kernel, each, large) for each in members))
-        is_ref = value.tensor and value.tensor.is_ref
-        if is_ref or not fit(members, allowed | counts):
-            return {}
-        bands[value] = Band({}, members)
+    def run(self) -> dict[Value, Band]:
+        """A value that some reader needs whole is left whole, for all of them."""
+        while True:
+            readers = [v for v in self.parts if v not in self.large and self.large & v.reads.keys()]
+            members = {value: dependencies([value], self.large)[:-1] for value in readers}
+            allowed = {value: self.allowed(value, members[value]) for value in readers}
+            whole = [
+                member
+                for value in readers
+                for member in members[value]
+                if not self.fits(member, allowed[value] | self.counts)
+            ]
+            if not whole:
+                return {value: self.band(members[value], allowed[value]) for value in readers}
+            # Those that it is computed from may then be cut along other axes.
+            self.large.remove(max(whole, key=lambda value: value.node.index))
+
+    def cut(self, value: Value) -> set[Axis]:
+        """The axes that are short or bound already where it is computed."""
+        loops = (self.values.scans[carry].node.value.axis for carry in value.node.carries)
+        return {*self.stage.tiled, *loops}
+
+    def fits(self, value: Value, banded: Collection[Axis]) -> bool:
+        return self.kernel.shapes.can_hold(value.node.axes.difference(self.cut(value), banded))
+
+    def allowed(self, value: Value, members: list[Value]) -> frozenset[Axis]:
+        if value.tensor and value.tensor.is_ref:
+            return frozenset()
+        whole = [
+            needed_whole(self.kernel, v, self.large, is_root=v is value) for v in (*members, value)
+        ]
+        return value.space.difference(self.cut(value), *whole)
+
+    def band(self, members: list[Value], allowed: frozenset[Axis]) -> Band:
         vectors = {axis for each in members for axis in each.layout[-1:]}
-        # A reduction that lacks an axis would be repeated for each band along it.
         looping = [each.node.axes for each in members if each.node.op in (REDUCE, ARGSORT)]
-        for axis in sorted(
-            kernel.in_order(allowed),
-            key=lambda a: (a in kernel.short, any(a not in axes for axes in looping), a in vectors),
-        ):
-            extents = bands[value].extents
-            if not fit((each for each in members if axis in each.node.axes), extents):
+
+        def drawbacks(axis: Axis) -> tuple[bool, ...]:
+            is_repeating = any(axis not in axes for axes in looping)
+            return axis in self.kernel.short, is_repeating, axis in vectors
+
+        extents: dict[Axis, int] = {}
+        for axis in sorted(self.kernel.in_order(allowed), key=drawbacks):
+            if not all(self.fits(each, extents) for each in members if axis in each.node.axes):
                 extents[axis] = _VECTOR if axis in vectors else _ROWS
-    return bands
+        return Band(extents, members)

@@ -62,7 +62,7 @@ def overlapping_runs(
     row = next((a for a in reversed(stage.tiled) if a in ragged and a != stage.in_order), None)
     if row is None:
         return lambda body: body, tile
-    run = Range(*(variable(builder, f"{row}_{end}") for end in ("start", "stop")))
+    run = Range(*(variable(builder, f"{row}_{end}") for end in ("run", "run_end")))
     inside = replace(tile, ranges={**tile.ranges, row: run})
     cuts: list[Statement] = []
     for (axis, conditions), value in found.items():

@@ -53,6 +53,7 @@ class _Layouts:
         for value in self.all:
             if value.node.op not in (SCAN, ARGSORT) and not is_contraction(value.node):
                 self.choose_vector(value)
+        self.values.fill_bodies()
 
     def layout(self, axes: frozenset[Axis]) -> tuple[Axis, ...]:
         if (like_a_tensor := self.kernel.shapes.laid_out(axes)) is not None:
@@ -97,8 +98,8 @@ class _Layouts:
         value.vectors = tuple(sorted(candidates, key=cost))
         for vector in set(value.vectors[:1]) - self.scanned:
             for access in loads:
-                if access.source and (last := self.turned(access, vector)):
-                    self.transpose(value, access.source, access.layout, last)
+                if last := self.turned(access, vector):
+                    self.transpose(value, access, last)
                 elif not access.positions and self.strides(access, vector):
                     value.crossing = access.layout[-1]
 
@@ -112,7 +113,9 @@ class _Layouts:
         )
 
     def rank(self, access: _Access) -> int:
-        return len(access.layout) + 2 * (not self.kernel.shapes.can_hold(access.layout))
+        can_hold = self.kernel.shapes.can_hold
+        axes = [axis for axis in access.layout if axis not in self.scanned or can_hold([axis])]
+        return len(axes) + 2 * (not can_hold(axes))
 
     def access(self, load: Node, value: Value) -> _Access:
         is_own = load is value.node
@@ -121,16 +124,21 @@ class _Layouts:
         held = None if source is value.node else self.values.by_node.get(source)
         tensor = None if held else self.kernel.tensor_of(source)
         if held:
-            layout, is_whole = held.layout, not held.is_local
+            layout, is_whole = held.layout, not held.is_local or self.is_small_step(source)
         elif tensor:
             layout, is_whole = tensor.axes, not tensor.is_optional and not tensor.is_ref
         else:
-            layout, is_whole = self.state_layout(source), False
+            layout, is_whole = self.state_layout(source), self.is_small_step(source)
         positions = positions_of(load) if is_subscript else {}
         # A subscript may pick just a little of what would be copied.
         covers = all(a in self.kernel.short or to.op == ARANGE for a, to in positions.items())
         is_reused = is_whole and covers and load.axes != value.space
         return _Access(layout, positions, source if is_reused else None)
+
+    def is_small_step(self, node: Node) -> bool:
+        """Whether a scan has it at each step, no larger than a tensor."""
+        is_stepped = not node.axes.isdisjoint(self.scanned)
+        return is_stepped and self.kernel.shapes.can_hold(node.axes - self.scanned)
 
     def state_layout(self, node: Node) -> tuple[Axis, ...]:
         scan = self.values.scan_of(node)
@@ -154,19 +162,22 @@ class _Layouts:
                 return last
         return None
 
-    def transpose(self, value: Value, source: Node, layout: tuple[Axis, ...], last: Axis) -> None:
+    def transpose(self, value: Value, access: _Access, last: Axis) -> None:
+        source = access.source
+        assert source
         node = self.builder.node(COPY, [source], source.type, last, source.axes)
         if node not in self.values.by_node:
-            held = self.values.by_node.get(source)
-            order = (*(axis for axis in layout if axis != last), last)
+            held = self.values.source(source)
+            order = (*(axis for axis in access.layout if axis != last), last)
             self.values.by_node[node] = Value(
                 node,
-                f"{held.name if held else source.value}_by_{last}",
+                f"{self.kernel.label(source).name if held else source.value}_by_{last}",
+                is_local=bool(held and held.is_local),
                 reads={held: set()} if held else {},
                 sources=[source],
                 layout=order,
-                crossing=layout[-1],
+                crossing=access.layout[-1],
                 vectors=order[::-1],
             )
         copy = value.transposed[source] = self.values.by_node[node]
-        value.reads[copy] = set()
+        value.reads.setdefault(copy, set()).update(access.positions)

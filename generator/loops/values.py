@@ -99,6 +99,20 @@ class Values:
         """The scan that `node` is a state of."""
         return self.by_node[node.args[0]] if node.op in STATES else self.scans.get(node)
 
+    def fill_bodies(self) -> None:
+        """Gives each scan the values that its steps compute."""
+        held = {part for scan in self.scans.values() for part in scan.starts + scan.nexts}
+        stepped = (
+            value for node, value in self.by_node.items() if node.carries and value not in held
+        )
+        # A transposed copy is younger than its readers.
+        for value in sorted(
+            stepped,
+            key=lambda v: ((v.node.args[0] if v.node.op == COPY else v.node).index, v.node.index),
+        ):
+            scans = (self.scans[carry] for carry in value.node.carries)
+            min(scans, key=lambda scan: scan.node.index).body.append(value)
+
     def inlined(self, roots: Iterable[Node]) -> list[Node]:
         """What computing `roots` takes, down to what is loaded."""
         return reachable(roots, lambda node: node in self.by_node or node.op in STATES)
@@ -160,7 +174,6 @@ class _Chooser:
             self._visit(node)
         for value in values.by_node.values():
             self._find_reads(value)
-        self._fill_bodies()
         return values
 
     def _cost(self, node: Node) -> int:
@@ -327,12 +340,3 @@ class _Chooser:
             args = node.args[1:] if node.op == SUBSCRIPT else node.args
             pending += [arg for arg in dict.fromkeys(args) if arg not in seen]
             seen.update(args)
-
-    def _fill_bodies(self) -> None:
-        values = self.values
-        held = {part for scan in values.scans.values() for part in scan.starts + scan.nexts}
-        for node in sorted(values.by_node, key=lambda node: node.index):
-            if node.carries and values.by_node[node] not in held:
-                scans = (values.scans[carry] for carry in node.carries)
-                innermost = min(scans, key=lambda scan: scan.node.index)
-                innermost.body.append(values.by_node[node])

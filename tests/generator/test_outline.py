@@ -9,6 +9,7 @@ from opwright.cli import main
 from opwright.generator.emit.outline import outline
 
 GALLERY = ROOT / "tests/specs/gallery.yaml"
+LARGE = {f.rule.name: f for f in families(GALLERY.with_name("large_values.yaml").read_text())}
 
 
 @pytest.fixture(scope="module")
@@ -81,3 +82,34 @@ def test_explain_shows_sizes_defaults_and_both_passes(capsys):
         assert part in text
     assert re.findall(r"^(\w+) pass", text, re.M) == ["Forward", "Backward"] * 2
     assert "float32[" not in text
+
+
+@pytest.mark.parametrize("name", sorted(LARGE.keys() - {"Separable"}))
+def test_no_value_has_two_long_axes_that_no_tensor_has(name):
+    for program in (LARGE[name].program, LARGE[name].backward.program):
+        stored = parts(program)[1]
+        for axes in (set(each.split(", ")) for each in re.findall(r"\[(.*)\]", stored)):
+            assert not any(pair <= axes for pair in ({"m", "h"}, {"m", "n"}, {"n", "n'"}))
+
+
+def test_an_axis_that_dims_bound_may_be_stored():
+    loops, stored, _ = parts(LARGE["Separable"].program)
+    assert "down: float64[" in stored and "down: for p, d, n" in loops
+
+
+def test_a_costly_scan_runs_once_for_its_gradient():
+    code = [
+        "h = 0 * x[{t: 0}]",
+        "for i in arange(t):",
+        "    h = tanh(x + sum(h, d))",
+        "    y = h * h",
+    ]
+    (family,) = families(spec(inputs='{x: "T[t, d]"}', kernel=code))
+    loops = parts(family.backward.program)[0]
+    assert (loops.count("for t:"), loops.count("for t, backwards:")) == (1, 1)
+
+
+def test_a_loop_whose_steps_are_not_read_keeps_none_of_them():
+    code = ["y = x", "for _ in arange(k):", "    y -= logsumexp(y, m)", "    y -= logsumexp(y, n)"]
+    (family,) = families(spec(inputs='{x: "T[m, n]", k: "int64[]"}', kernel=code))
+    assert "chunk" not in parts(family.program)[1]

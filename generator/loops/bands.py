@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from ..ir.nodes import ARGSORT, REDUCE, SCAN, Axis
 from .kernel import Kernel
+from .masks import ragged_bounds
 from .stages import Stage, needed_whole
 from .values import Value, Values, dependencies
 
@@ -34,6 +35,7 @@ class _Chooser:
         # A count of steps that no tensor has does not make a value large.
         steps = (scan.node.value.axis for scan in scans)
         self.counts = {axis for axis in steps if not kernel.shapes.can_hold([axis])}
+        self.ragged = ragged_bounds(kernel.builder, (c for v in self.parts for c in v.mask))[0]
         inner = (part for part in self.parts if part.is_local and part not in scans)
         self.large = {value for value in inner if not self.fits(value, self.counts)}
 
@@ -68,7 +70,7 @@ class _Chooser:
         whole = [
             needed_whole(self.kernel, v, self.large, is_root=v is value) for v in (*members, value)
         ]
-        return value.space.difference(self.cut(value), *whole)
+        return value.space.difference(self.cut(value), self.ragged, *whole)
 
     def band(self, members: list[Value], allowed: frozenset[Axis]) -> Band:
         vectors = {axis for each in members for axis in each.layout[-1:]}

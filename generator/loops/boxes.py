@@ -65,8 +65,8 @@ def overlapping_runs(
     run = Range(*(variable(builder, f"{row}_{end}") for end in ("run", "run_end")))
     inside = replace(tile, ranges={**tile.ranges, row: run})
     cuts: list[Statement] = []
-    for (axis, conditions), value in found.items():
-        bounds = sorted(conditions, key=lambda node: node.index)
+    for (axis, unordered), value in found.items():
+        bounds = sorted(unordered, key=lambda node: node.index)
         if all(stage.in_order not in each.axes for each in bounds):
             cuts += _shortened(inside, value, row, axis, bounds)
     begin, end = tile.range(row)

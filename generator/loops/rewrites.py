@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from ..ir.affine import minus
 from ..ir.arrays import all_of, axes_of, conjuncts, identity, positions_of, reduce, rewrite
 from ..ir.builder import Builder
-from ..ir.dtypes import INT64
+from ..ir.dtypes import BOOL, INT64
 from ..ir.guards import negated
-from ..ir.nodes import REDUCE, SELECT, Axis, Node
+from ..ir.nodes import REDUCE, SELECT, Axis, Node, reachable
 from ..ir.subscripts import Tensors
 from .masks import Range, bounded_axes, narrow, ragged_axes, ragged_bounds
 
@@ -18,12 +18,18 @@ PRODUCT = "product"
 
 
 def simplify_reductions(
-    builder: Builder, roots: Iterable[Node], tensors: Tensors, short: frozenset[Axis]
+    builder: Builder, roots: Sequence[Node], tensors: Tensors, short: frozenset[Axis]
 ) -> dict[Node, Node]:
     """The twin of each node."""
+    ragged = [n for n in reachable(roots) if n.type is BOOL and ragged_axes(builder, n)]
+
+    def is_worth_storing(factor: Node, term: Node) -> bool:
+        """Ragged ranges seldom overlap, so a copy of gathered rows would be used only once."""
+        rows = ragged_bounds(builder, (each for each in ragged if each.axes <= term.axes))[1]
+        return rows <= factor.axes or tensors.can_hold(factor.axes)
 
     def simplified(node: Node) -> Node:
-        return _reduction(builder, node, tensors, short) if node.op == REDUCE else node
+        return _reduction(builder, node, is_worth_storing, short) if node.op == REDUCE else node
 
     return rewrite(builder, roots, simplified)
 
@@ -32,7 +38,24 @@ def is_contraction(node: Node) -> bool:
     return node.op == REDUCE and node.args[0].op == PRODUCT
 
 
-def _reduction(builder: Builder, node: Node, tensors: Tensors, short: frozenset[Axis]) -> Node:
+def group_ranges(mask: Iterable[Node], product: Node) -> list[Node]:
+    """The conditions that neither factor can hold, as where groups of rows have their own matrices."""
+    return [each for each in mask if not any(each.axes <= arg.axes for arg in product.args)]
+
+
+def group_axis(builder: Builder, ranges: Sequence[Node]) -> Axis | None:
+    """The one along which they are all ragged ranges, so that each is a product of its own."""
+    if not all(ragged_axes(builder, each) for each in ranges):
+        return None
+    return min(set.intersection(*(bounded_axes(builder, each) for each in ranges)), default=None)
+
+
+def _reduction(
+    builder: Builder,
+    node: Node,
+    is_worth_storing: Callable[[Node, Node], bool],
+    short: frozenset[Axis],
+) -> Node:
     combine, over, into = node.value
     term, conditions = node.args[0], conjuncts(node.args[1])
     nothing = identity(builder, combine, node.type)
@@ -55,8 +78,8 @@ def _reduction(builder: Builder, node: Node, tensors: Tensors, short: frozenset[
     petty = [c for c in inside if ragged_axes(builder, c) and bounded_axes(builder, c) <= short]
     term = builder.select(all_of(builder, petty), term, nothing)
     inside = [each for each in inside if each not in petty]
-    if combine == "sum" and not into:
-        term = _product(builder, term, over, inside, tensors) or term
+    if combine == "sum" and not into and all(is_worth_storing(arg, term) for arg in term.args):
+        term = _product(builder, term, over, inside) or term
     reduced = reduce(builder, combine, term, over, all_of(builder, inside), positions_of(node))
     return builder.select(all_of(builder, outside), reduced, nothing)
 
@@ -82,26 +105,20 @@ def _sides(builder: Builder, condition: Node) -> Iterator[Node]:
         yield condition
 
 
-def _product(
-    builder: Builder, term: Node, over: tuple[str, ...], mask: list[Node], tensors: Tensors
-) -> Node | None:
+def _product(builder: Builder, term: Node, over: tuple[str, ...], mask: list[Node]) -> Node | None:
     """If each factor is used again along an axis of the other, so that registers can hold both."""
     if term.op != "mul" or term.type.kind != "float":
         return None
     a, b = term.args
     if not ((a.axes - b.axes).difference(over) and (b.axes - a.axes).difference(over)):
         return None
-    # Ragged rows seldom overlap, so a copy of gathered ones would be used only once.
-    ragged = ragged_bounds(builder, mask)[1]
-    if any(not ragged <= each.axes and not tensors.can_hold(each.axes) for each in (a, b)):
-        return None
     larger, smaller = sorted((a, b), key=lambda factor: -len(factor.axes))
     masks: dict[Node, list[Node]] = {larger: [], smaller: []}
-    for condition in mask:
-        holder = next((factor for factor in masks if condition.axes <= factor.axes), None)
-        if holder is None:
-            return None
-        masks[holder].append(condition)
+    ranges = group_ranges(mask, term)
+    if ranges and not group_axis(builder, ranges):
+        return None
+    for condition in (each for each in mask if each not in ranges):
+        masks[next(factor for factor in masks if condition.axes <= factor.axes)].append(condition)
     factors = [_masked(builder, factor, masks[factor]) for factor in (a, b)]
     return builder.node(PRODUCT, factors, term.type, (bool(masks[a]), bool(masks[b])), term.axes)
 

@@ -3,18 +3,43 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 
 from ..ir.affine import minus
+from ..ir.arrays import axes_of
 from ..ir.dtypes import INT64
 from ..ir.nodes import Axis, Node
+from .boxes import hull
 from .masks import Range
 from .memory import View, size
 from .nest import Body, Buffer, Contract, Order, Place
-from .statements import Loops, Tile
+from .rewrites import group_axis, group_ranges
+from .statements import Loops, Tile, fill_loops
 from .values import Value
 
 
-def contraction(tile: Tile, value: Value, target: View, *, is_total: bool) -> Body:
+def contraction(
+    tile: Tile, value: Value, target: View, hints: Iterable[Node], *, is_total: bool
+) -> Body:
+    builder, ranges = tile.memory.builder, group_ranges(value.mask, value.node.args[0])
+    start: Body = ()
+    if ranges and not is_total:
+        start = fill_loops(tile, value, target, builder.const(0, value.node.type))
+    box, tile = hull(tile, value, [*value.mask, *hints])
+    if not ranges:
+        return (*box, *_product(tile, value, target, is_total=is_total))
+    axis = group_axis(builder, ranges)
+    assert axis
+    groups = tile.memory.kernel.in_order(axes_of(ranges) - {axis} - tile.bound)
+    free = {axis} - tile.bound
+    loops = Loops(tile, value, [*groups, *free], ranges)
+    within = {**tile.ranges, **{each: loops.range(each) for each in free}}
+    one = replace(tile, ranges=within, bound=tile.bound.union(groups))
+    body = _product(one, value, target, is_total=True)
+    return (*start, *box, *loops.tested(None, loops.around(groups, body)))
+
+
+def _product(tile: Tile, value: Value, target: View, *, is_total: bool) -> Body:
     memory, builder, product = tile.memory, tile.memory.builder, value.node.args[0]
     views = [*(_view(tile, value, factor) for factor in product.args), target]
     ranges = {axis: tile.range(axis) for axis in memory.kernel.in_order(value.space - tile.bound)}

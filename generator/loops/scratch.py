@@ -76,7 +76,9 @@ class Buffers:
     def add_total(self, value: Value, is_wanted: Node) -> None:
         result, (combine, _, into) = self.memory.views[value].buffer, value.node.value
         is_wide = combine == "sum" and result.type is FLOAT32
-        dtype = FLOAT64 if is_wide and not into and not is_contraction(value.node) else result.type
+        # Doubles would slow a scatter of whole rows, and treble the memory of a table's gradient.
+        is_narrow = is_contraction(value.node) or (into and value.node.axes != set(into))
+        dtype = FLOAT64 if is_wide and not is_narrow else result.type
         partial = Buffer(f"{value.name}_part", dtype, "partial", result.dimensions)
         self.totals[value] = Total(partial, result, combine, is_wanted)
 

@@ -104,7 +104,7 @@ class Loops:
                 later = plus(builder, counter, builder.const(_AHEAD, INT64))
                 later = builder.apply("min", later, minus(builder, self.ranges[axis].end, one))
                 firsts = {each: self.ranges[each].begin for each in inner}
-                place = self.tile.memory.place(view, firsts | positions)
+                place = self.tile.memory.place(view, {**firsts, **positions})
                 (offset,) = substitute(builder, [place.offset], {counter: later})
                 begin, end = self.ranges[inner[-1]]
                 yield Prefetch(Place(view.buffer, offset), minus(builder, end, begin))

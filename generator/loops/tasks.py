@@ -75,7 +75,9 @@ class TaskWriter:
         self.needs = find_needs(builder, memory.values, stage)
         self.factors = {r for m in stage.members if is_contraction(m.node) for r in m.reads}
         # A contraction in bands has other boxes than its factors.
-        self.needs |= {factor: [] for factor in self.factors if bands and factor in self.needs}
+        products = (value for value in (*bands, *banded) if is_contraction(value.node))
+        outside = {factor for product in products for factor in product.reads} - banded
+        self.needs |= {factor: [] for factor in outside if factor in self.needs}
 
     def task(self) -> Task:
         builder, stage = self.builder, self.stage
@@ -177,16 +179,11 @@ class TaskWriter:
     def _loops(self, tile: Tile, value: Value, target: View, *, is_total: bool) -> Compute:
         hints = self.needs.get(value, [])
         if is_contraction(value.node):
-            before, tile = hull(tile, value, [*value.mask, *hints])
-        elif value in self.factors:
-            # A contraction reads all of its box, so nothing there may be left unset.
-            (before, tile), hints = hull(tile, value, hints), []
-        else:
-            own = [each for each in hints if each.axes <= value.space]
-            (before, tile), hints = hull(tile, value, [c for c in hints if c not in own]), own
-        if is_contraction(value.node):
-            loops = contraction(tile, value, target, is_total=is_total)
-        elif value.node.op == REDUCE:
+            return self._named(value, contraction(tile, value, target, hints, is_total=is_total))
+        # A contraction reads all of its box, so nothing there may be left unset.
+        own = [each for each in hints if each.axes <= value.space and value not in self.factors]
+        (before, tile), hints = hull(tile, value, [each for each in hints if each not in own]), own
+        if value.node.op == REDUCE:
             loops = reduction_loops(tile, value, target, hints, is_total=is_total)
         elif value.node.op == ARGSORT:
             loops = sort(tile, value, target, self.buffers.sorts[value], hints)

@@ -84,7 +84,7 @@ def test_explain_shows_sizes_defaults_and_both_passes(capsys):
     assert "float32[" not in text
 
 
-@pytest.mark.parametrize("name", sorted(LARGE.keys() - {"Separable"}))
+@pytest.mark.parametrize("name", sorted(LARGE.keys() - {"Separable", "GroupedProduct"}))
 def test_no_value_has_two_long_axes_that_no_tensor_has(name):
     for program in (LARGE[name].program, LARGE[name].backward.program):
         stored = parts(program)[1]
@@ -113,3 +113,11 @@ def test_a_loop_whose_steps_are_not_read_keeps_none_of_them():
     code = ["y = x", "for _ in arange(k):", "    y -= logsumexp(y, m)", "    y -= logsumexp(y, n)"]
     (family,) = families(spec(inputs='{x: "T[m, n]", k: "int64[]"}', kernel=code))
     assert "chunk" not in parts(family.program)[1]
+
+
+def test_ranges_of_rows_are_matrix_products():
+    family = LARGE["GroupedProduct"]
+    counts = [
+        parts(p)[0].count("a matrix product") for p in (family.program, family.backward.program)
+    ]
+    assert counts == [1, 2]

@@ -1,4 +1,4 @@
-# Kernels with values that no tile can hold, or that only `dims` shows to be small.
+# Kernels that need more than tiles to keep their values small: bands, ranges or `dims`.
 - op: Bodies
   summary: Steps in which all pairs of points attract each other.
   attrs: {T: float64, steps: {type: int}}
@@ -51,3 +51,10 @@
   kernel: |
     down = sum(x[{m: arange(p) + arange(d)}] * taps, d)
     y = sum(down[{n: arange(q) + arange(d)}] * taps, d)
+
+- op: GroupedProduct
+  summary: Each range of rows has a matrix of its own.
+  attrs: {T: float64}
+  inputs: {x: "T[n, d]", w: "T[m, d, h]", first: "int64[m]", last: "int64[m]"}
+  outputs: {y: "T[n, h]"}
+  kernel: y = sum(x * w, m, d, where=first <= arange(n) <= last)

@@ -26,7 +26,7 @@ from .nodes import (
     Sort,
     reachable,
 )
-from .primitives import PRIMITIVES, ROUNDINGS
+from .primitives import PRIMITIVES, ROUNDINGS, Typing
 
 
 def reduce(
@@ -185,6 +185,11 @@ def rebuild(builder: Builder, node: Node, args: Sequence[Node]) -> Node:
 
 def axes_of(nodes: Iterable[Node]) -> frozenset[Axis]:
     return frozenset().union(*(node.axes for node in nodes))
+
+
+def compares_floats(node: Node) -> bool:
+    is_comparison = node.op in PRIMITIVES and PRIMITIVES[node.op].typing is Typing.COMPARISON
+    return is_comparison and node.args[0].type.kind == "float"
 
 
 def unused_axis(axis: Axis, taken: frozenset[Axis]) -> Axis:

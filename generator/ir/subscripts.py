@@ -5,12 +5,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Container, Iterable, Mapping
 from dataclasses import dataclass
 
 from .arrays import (
     argsort,
     axes_of,
+    compares_floats,
     positions_of,
     rebuild,
     reduce,
@@ -57,18 +58,49 @@ class Tensors:
 
 
 def push_subscripts(builder: Builder, roots: Iterable[Node], tensors: Tensors) -> dict[Node, Node]:
-    """The twin of each node. They differ only where a position is out of range."""
+    """The twin of each node. They differ only in rounding, and where a position is out of range."""
+    roots, whole = list(roots), set[Node]()
 
     def pushed(node: Node) -> Node:
         if node.op != SUBSCRIPT:
             return node
-        return at(builder, node.args[0], positions_of(node), tensors)
+        return at(builder, node.args[0], positions_of(node), tensors, whole)
 
-    return rewrite(builder, roots, pushed)
+    twins: dict[Node, Node] = {}
+    for node in _compared_with_picks(roots, tensors):
+        twins = rewrite(builder, [node], pushed, twins)
+        whole.add(twins[node])
+    return rewrite(builder, roots, pushed, twins)
 
 
-def at(builder: Builder, source: Node, positions: Mapping[Axis, Node], tensors: Tensors) -> Node:
-    """`source[positions]`, for a source whose own subscripts have been moved."""
+def _compared_with_picks(roots: Iterable[Node], tensors: Tensors) -> list[Node]:
+    """The large reductions that one comparison sees both whole and through a subscript.
+
+    Computed by itself, `z[{n: label}]` would round differently, and could exceed its own `z`.
+    """
+
+    def picked_by(nodes: Iterable[Node]) -> set[Node]:
+        sources = reachable(node.args[0] for node in nodes if node.op == SUBSCRIPT)
+        return {node for node in sources if node.op == REDUCE and not tensors.can_hold(node.axes)}
+
+    nodes, found = reachable(roots), set[Node]()
+    for comparison in filter(compares_floats, nodes) if picked_by(nodes) else ():
+        direct = reachable([comparison], lambda node: node.op == SUBSCRIPT)
+        found |= picked_by(direct).intersection(direct)
+    return sorted(found, key=lambda node: node.index)
+
+
+def at(
+    builder: Builder,
+    source: Node,
+    positions: Mapping[Axis, Node],
+    tensors: Tensors,
+    whole: Container[Node] = (),
+) -> Node:
+    """`source[positions]`, for a source whose own subscripts have been moved.
+
+    The reductions in `whole` are picked from as they are, if a tile can hold what that takes.
+    """
     moved = {axis: to for axis, to in positions.items() if to is not builder.arange(axis)}
 
     def is_opened(node: Node) -> bool:
@@ -83,22 +115,25 @@ def at(builder: Builder, source: Node, positions: Mapping[Axis, Node], tensors: 
             twins[node] = rebuild(builder, node, [twins[arg] for arg in node.args])
         else:
             own = {axis: to for axis, to in moved.items() if axis in node.axes}
-            twins[node] = _picked(builder, node, own, tensors) if own else node
+            twins[node] = _picked(builder, node, own, tensors, whole) if own else node
     return twins[source]
 
 
-def _picked(builder: Builder, node: Node, moved: dict[Axis, Node], tensors: Tensors) -> Node:
+def _picked(
+    builder: Builder, node: Node, moved: dict[Axis, Node], tensors: Tensors, whole: Container[Node]
+) -> Node:
     if node.op == ARANGE:
         return moved[node.value]
     if node.op == SUBSCRIPT:
         inner = {axis: at(builder, to, moved, tensors) for axis, to in positions_of(node).items()}
-        return at(builder, node.args[0], moved | inner, tensors)
+        return at(builder, node.args[0], moved | inner, tensors, whole)
     if node.op == ARGSORT and moved.keys() == {node.value.result}:
         rank = moved[node.value.result]
         if rank.op == ARANGE and rank.value not in node.axes:
             return argsort(builder, node.args[0], node.value.axis, rank.value)
     is_large_reduction = node.op == REDUCE and not tensors.can_hold(node.axes)
-    if is_large_reduction and moved.keys().isdisjoint(node.value.into):
+    is_read = node in whole and tensors.can_hold(moved)
+    if is_large_reduction and not is_read and moved.keys().isdisjoint(node.value.into):
         return _picked_terms(builder, node, moved, tensors)
     return subscript(builder, node, moved)
 

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Mapping
 from functools import reduce
 
+from ..ir.arrays import compares_floats
 from ..ir.nodes import Node, reachable
 from ..lower.program import Instance, Program
 from .bands import choose_bands
@@ -63,10 +64,9 @@ def _planned(kernel: Kernel) -> Nest:
 
 
 def _mark_repeated(values: Values, computed: list[Value]) -> None:
-    """A tie is found by `==`, so what is computed twice for one must have the same bits."""
+    """A value may be compared with its own maximum, so it must have the same bits each time."""
     nodes = reachable(value.node for value in values.by_node.values())
-    ties = (n for n in nodes if n.op in ("eq", "ne") and n.args[0].type.kind == "float")
-    compared = set(reachable(ties))
+    compared = set(reachable(filter(compares_floats, nodes)))
     for value, count in Counter(computed).items():
         value.is_repeated = count > 1 and value.node in compared
 

@@ -1,0 +1,31 @@
+"""A value that is never stored whole is still one value: it equals itself wherever it is compared."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import opwright as ow
+
+
+@pytest.fixture(scope="module")
+def ops():
+    return ow.load(Path(__file__).with_name("compared_ops.yaml"))
+
+
+def factors(rows, columns):
+    rng = np.random.default_rng(0)
+    return (rng.standard_normal((count, 100), np.float32) for count in (rows, columns))
+
+
+def test_a_picked_score_neither_beats_nor_misses_itself(ops):
+    x, w = factors(60, 300)
+    ranks = ops.ranks(x, w, (x @ w.T).argmax(1))
+    assert ranks.above.numpy().tolist() == [0] * 60
+    assert ranks.kept.numpy().tolist() == [3] * 60
+
+
+@pytest.mark.parametrize(("rows", "columns"), [(49, 1027), (97, 257), (1027, 49)])
+def test_some_score_reaches_each_maximum(ops, rows, columns):
+    winners = ops.winners(*factors(rows, columns))
+    assert (winners.by_row.numpy().sum(), winners.by_column.numpy().sum()) == (columns, rows)

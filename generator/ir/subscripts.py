@@ -81,7 +81,7 @@ def _compared_with_picks(roots: Iterable[Node], tensors: Tensors) -> list[Node]:
 
     def picked_by(nodes: Iterable[Node]) -> set[Node]:
         sources = reachable(node.args[0] for node in nodes if node.op == SUBSCRIPT)
-        return {node for node in sources if node.op == REDUCE and not tensors.can_hold(node.axes)}
+        return {node for node in sources if _is_large_reduction(node, tensors)}
 
     nodes, found = reachable(roots), set[Node]()
     for comparison in filter(compares_floats, nodes) if picked_by(nodes) else ():
@@ -104,7 +104,7 @@ def at(
     moved = {axis: to for axis, to in positions.items() if to is not builder.arange(axis)}
 
     def is_opened(node: Node) -> bool:
-        if node.axes.isdisjoint(moved) or not node.is_elementwise:
+        if node.axes.isdisjoint(moved) or not node.is_elementwise or _is_tie(node, tensors):
             return False
         # Positions and masks stay in sight, where they can become the bounds of loops.
         return node.type.kind != "float" or not tensors.can_hold(node.axes) or _is_cheap(node)
@@ -131,9 +131,12 @@ def _picked(
         rank = moved[node.value.result]
         if rank.op == ARANGE and rank.value not in node.axes:
             return argsort(builder, node.args[0], node.value.axis, rank.value)
-    is_large_reduction = node.op == REDUCE and not tensors.can_hold(node.axes)
     is_read = node in whole and tensors.can_hold(moved)
-    if is_large_reduction and not is_read and moved.keys().isdisjoint(node.value.into):
+    if (
+        _is_large_reduction(node, tensors)
+        and not is_read
+        and moved.keys().isdisjoint(node.value.into)
+    ):
         return _picked_terms(builder, node, moved, tensors)
     return subscript(builder, node, moved)
 
@@ -151,6 +154,22 @@ def _picked_terms(builder: Builder, node: Node, moved: dict[Axis, Node], tensors
     term, mask, *sent = (at(builder, arg, moved, tensors) for arg in node.args)
     into = dict(zip(node.value.into, sent, strict=True))
     return reduce(builder, node.value.combine, term, over, mask, into)
+
+
+def _is_tie(node: Node, tensors: Tensors) -> bool:
+    """Whether it compares a large reduction with what was found from it, such as its maximum.
+
+    That is decided in place, since the reduction would round differently if it were picked.
+    """
+    if not compares_floats(node) or node.value:  # which marks the guard on a gradient's zeros
+        return False
+    ends = [n for n in reachable([node], lambda n: not n.is_elementwise) if not n.is_elementwise]
+    behind = set(reachable(arg for end in ends for arg in end.args))
+    return any(end in behind and _is_large_reduction(end, tensors) for end in ends)
+
+
+def _is_large_reduction(node: Node, tensors: Tensors) -> bool:
+    return node.op == REDUCE and not tensors.can_hold(node.axes)
 
 
 def _is_cheap(node: Node) -> bool:

@@ -14,3 +14,11 @@
   kernel: |
     z = sum(x * w, d)
     by_row, by_column = sum(z >= amax(z, b), v), sum(z >= amax(z, v), b)
+
+- op: PooledBest
+  summary: Each filter's greatest score over groups of rows.
+  inputs: {x: "float32[k, d]", w: "float32[v, d]", group: "int64[k]"}
+  dims: {n: 2}
+  outputs: {y: "float32[v]"}
+  kernel: |
+    y = amax(sum(sum(x, k, into={n: group}) * w, d), n)

@@ -29,3 +29,14 @@ def test_a_picked_score_neither_beats_nor_misses_itself(ops):
 def test_some_score_reaches_each_maximum(ops, rows, columns):
     winners = ops.winners(*factors(rows, columns))
     assert (winners.by_row.numpy().sum(), winners.by_column.numpy().sum()) == (columns, rows)
+
+
+def test_a_maximum_is_found_again_behind_a_scatter(ops):
+    (x, w), group = factors(400, 300), np.arange(400) % 2
+    tf = ow.Ops.create()
+    rows = tf.variable(x)
+    with tf.scope.env.record():
+        y = ops.pooled_best(rows, w, group)
+    best = (np.stack([x[0::2].sum(0), x[1::2].sum(0)]) @ w.T).argmax(0)
+    due = np.stack([w[best == 0].sum(0), w[best == 1].sum(0)])[group]
+    np.testing.assert_allclose(ow.gradients(y, rows).numpy(), due, atol=1e-3)

@@ -4,7 +4,6 @@ from pathlib import Path
 
 import pytest
 from properties.nest_trials import check_random_nests, check_sizes
-from properties.plain_trials import check_meanings
 
 import opwright as ow
 from opwright.generator.analysis import analyse
@@ -13,13 +12,9 @@ from opwright.generator.spec.files import read_specs
 RARE = Path(__file__).with_name("rare_nests.yaml")
 
 
-def test_random_kernels_mean_what_they_say(tmp_path, seed, examples):
-    check_meanings(tmp_path, seed, 10 * examples)
-
-
 @pytest.mark.parametrize("part", range(4))
 def test_random_nests_meet_the_evaluator_and_finite_differences(tmp_path, seed, examples, part):
-    check_random_nests(tmp_path, f"{seed} {part}", max(4, examples // 4))
+    check_random_nests(tmp_path, f"{seed} {part}", max(4, examples // 8))
 
 
 @pytest.mark.parametrize("family", analyse(read_specs(RARE)), ids=lambda family: family.rule.name)

@@ -233,7 +233,7 @@ class TaskWriter:
         states = list(zip(carries, scan.nexts, self.buffers.states[scan], strict=True))
         before: list[Statement] = []
         for carry, state, (kept, _) in states:
-            if carry.axes <= tile.bound:
+            if carry.axes <= tile.bound and any(carry in part.sources for part in scan.parts):
                 first = memory.place(kept, {axis: steps.end if is_reversed else steps.begin})
                 memory.registers[carry] = variable(builder, f"{state.name}_before", carry.type)
                 before.append(Assign(memory.registers[carry], load(builder, first)))

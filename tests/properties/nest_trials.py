@@ -185,11 +185,15 @@ def write_nest(file, spec):
         file.write_text(json.dumps(spec))
 
 
-def check_random_nests(folder, seed, count):
-    specs = write_nests(folder, seed, count)
+def load_strictly(path):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("CFLAGS", f"-Wall -Wextra -Werror {os.environ.get('CFLAGS', '')}")
-        pack = ow.load(folder)
+        return ow.load(path)
+
+
+def check_random_nests(folder, seed, count):
+    specs = write_nests(folder, seed, count)
+    pack = load_strictly(folder)
     families = analyse(read_specs(folder))
 
     def counted(kind, check):

@@ -3,9 +3,8 @@
 from pathlib import Path
 
 import pytest
-from properties.nest_trials import check_random_nests, check_sizes
+from properties.nest_trials import check_random_nests, check_sizes, load_strictly
 
-import opwright as ow
 from opwright.generator.analysis import analyse
 from opwright.generator.spec.files import read_specs
 
@@ -19,4 +18,4 @@ def test_random_nests_meet_the_evaluator_and_finite_differences(tmp_path, seed, 
 
 @pytest.mark.parametrize("family", analyse(read_specs(RARE)), ids=lambda family: family.rule.name)
 def test_rare_nests_meet_the_evaluator(family):
-    assert check_sizes(family, ow.load(RARE))
+    assert check_sizes(family, load_strictly(RARE))

@@ -43,7 +43,7 @@ def test_one_call_gives_the_gradients_that_are_needed(nests):
         ((x, w, bias), [(2, 5, 3), (3, 4), (4,)]),
         ((x.detach(), w), [(0,), (3, 4), (0,)]),
     ]:
-        loss = op(nests.dense)(*inputs).y.sum()
+        loss = op(nests.dense)(*inputs)[0].sum()
         with Calls() as calls:
             loss.backward()
         assert calls.shapes == [expected]
@@ -65,7 +65,7 @@ def test_nests_and_optional_inputs_agree_with_pytorch(nests, bias, is_compiled):
     dense, gained = op(nests.dense), op(nests.gained)
 
     def ours(x, w, bias=None):
-        return gained(dense(x, w, bias).y, bias).sum()
+        return gained(dense(x, w, bias)[0], bias).sum()
 
     def theirs(x, w, bias=None):
         return (

@@ -17,6 +17,7 @@ from .nodes import (
     REDUCE,
     SCAN,
     SELECT,
+    STATES,
     SUBSCRIPT,
     Axis,
     Combine,
@@ -172,7 +173,7 @@ def rebuild(builder: Builder, node: Node, args: Sequence[Node]) -> Node:
         nexts = _without_carries(builder, args[len(fresh) :], fresh)
         loop = node.value._replace(carries=tuple(fresh.values()))
         return scan(builder, loop, args[: len(fresh)], nexts)
-    if node.op in (BEFORE, AFTER, LAST):
+    if node.op in STATES:
         return state(builder, node.op, args[0], node.value)
     if node.op == SELECT:
         return builder.select(*args)

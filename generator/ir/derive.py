@@ -18,6 +18,7 @@ from .nodes import (
     READ,
     REDUCE,
     SCAN,
+    STATES,
     SUBSCRIPT,
     Axis,
     Node,
@@ -30,8 +31,6 @@ from .shares import shares
 from .subscripts import Tensors
 
 Shares: TypeAlias = Iterable[tuple[Node, Term]]  # terms, and the nodes that receive them
-
-_STATES = (BEFORE, AFTER, LAST)
 
 
 @dataclass
@@ -77,7 +76,7 @@ def _between(targets: Sequence[Node], results: Sequence[Node]) -> set[Node]:
 
 
 def _sources(node: Node) -> Sequence[Node]:
-    if node.op in _STATES:
+    if node.op in STATES:
         return [node.args[0].value.carries[node.value]]
     if node.op in PRIMITIVES:
         slopes = PRIMITIVES[node.op].derivatives
@@ -116,7 +115,7 @@ class _Sweep:
             if node not in self.shared.active:
                 continue
             term = term._replace(value=self.builder.convert(term.value, node.type))
-            if node.op in _STATES and self.is_own(node):
+            if node.op in STATES and self.is_own(node):
                 self.enqueue(node.args[0], self.states)
                 self.states.setdefault(node.args[0], []).append((node, term))
             else:

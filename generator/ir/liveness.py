@@ -23,6 +23,7 @@ from .nodes import (
     REDUCE,
     SCAN,
     SELECT,
+    STATES,
     SUBSCRIPT,
     Axis,
     Node,
@@ -31,7 +32,6 @@ from .nodes import (
 )
 
 _MAX_ALTERNATIVES = 4
-_STATES = (BEFORE, AFTER, LAST)
 
 
 class Demand(NamedTuple):
@@ -144,7 +144,7 @@ class _Walk:
     def run(self) -> list[Use]:
         found = []
         for node in reversed(reachable(self.pending)):
-            if node.op in (CARRY, *_STATES) or (self.carries and not self.carries & node.carries):
+            if node.op in (CARRY, *STATES) or (self.carries and not self.carries & node.carries):
                 continue
             if node.op == SCAN:
                 found += self.through_scan(node)
@@ -207,7 +207,7 @@ class _Walk:
                 self.pending.pop(arrays.state(builder, when, node, k), [])
                 for k in range(len(carries))
             ]
-            for when in _STATES
+            for when in STATES
         }
         if not any(demands for each in outside.values() for demands in each):
             return []

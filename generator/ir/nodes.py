@@ -29,7 +29,8 @@ BEFORE = "before"  # args: a scan. Its state number `value` before each step,
 AFTER = "after"  # after each step,
 LAST = "last"  # and after all of them
 
-ACROSS_POSITIONS = {REDUCE, SUBSCRIPT, ARGSORT, SCAN, BEFORE, AFTER, LAST}
+STATES = (BEFORE, AFTER, LAST)
+ACROSS_POSITIONS = {REDUCE, SUBSCRIPT, ARGSORT, SCAN, *STATES}
 
 Combine: TypeAlias = Literal["sum", "prod", "amax", "amin"]
 

@@ -13,8 +13,8 @@ def ops():
     return ow.load(Path(__file__).with_name("compared_ops.yaml"))
 
 
-def factors(rows, columns):
-    rng = np.random.default_rng(0)
+def factors(rows, columns, seed=0):
+    rng = np.random.default_rng(seed)
     return (rng.standard_normal((count, 100), np.float32) for count in (rows, columns))
 
 
@@ -27,8 +27,9 @@ def test_a_picked_score_neither_beats_nor_misses_itself(ops):
 
 @pytest.mark.parametrize(("rows", "columns"), [(49, 1027), (97, 257), (1027, 49)])
 def test_some_score_reaches_each_maximum(ops, rows, columns):
-    winners = ops.winners(*factors(rows, columns))
-    assert (winners.by_row.numpy().sum(), winners.by_column.numpy().sum()) == (columns, rows)
+    for seed in range(10):  # only the last tile, of one row, would round otherwise
+        winners = ops.winners(*factors(rows, columns, seed))
+        assert (winners.by_row.numpy().sum(), winners.by_column.numpy().sum()) == (columns, rows)
 
 
 def test_a_maximum_is_found_again_behind_a_scatter(ops):

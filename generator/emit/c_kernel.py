@@ -12,7 +12,8 @@ from ..ir.nodes import READ, SELECT, Node
 from ..loops.rows import plan_row
 from ..loops.schedule import branches, call_values
 from ..lower.program import Instance, Program
-from .c_loops import Braces, Line, Scope, labels_for, lines_of
+from .c_loops import Braces, Line, labels_for, lines_of
+from .c_scope import Scope
 from .c_spelling import Block, Names, c_type, scalar_reader, stored_type, suffix
 
 _TAKEN = ("p", "faults", "huge", "copysign")

@@ -2,30 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import TypeAlias, assert_never
 
-from ..ir.dtypes import BOOL, FLOAT32, INT64
-from ..ir.nodes import ARANGE, CONST, LEADING, READ, SELECT, Node, reachable
+from ..ir.dtypes import BOOL, FLOAT32
+from ..ir.nodes import CONST, Node, reachable
 from ..ir.primitives import PRIMITIVES
 from ..loops import nest
 from ..loops.kernel import CHECK
 from ..loops.nest import (
-    GAP,
-    IS_GIVEN,
     LOAD,
-    PEEK,
-    RUN,
-    VARIABLE,
-    WINDOW,
     Body,
     Buffer,
     Place,
     Statement,
 )
 from ..lower.statements import Label
-from .c_spelling import Block, Names, _Binding, _Text, c_type, comment, stored_type, suffix
+from .c_scope import Scope, identifier
+from .c_spelling import c_type, comment, stored_type, suffix
 
 _PRAGMAS = {"any": "OW_INDEPENDENT", "unrolled": "OW_INDEPENDENT OW_UNROLLED"}
 _INFIX = {"sum": "+=", "prod": "*="}
@@ -47,116 +42,6 @@ def labels_for(labels: Mapping[Node, Label], origins: Mapping[Node, Node]) -> di
         if origin in found:
             found.setdefault(node, found[origin])
     return found
-
-
-def identifier(name: str) -> str:
-    """For an axis, or a name that is made from one."""
-    name = name.replace(LEADING, "leading").replace("'", "2")
-    return name if name[0].isalpha() else f"of_{name}"
-
-
-class Scope(Block):
-    """Its values may be loads. `buffers` has the name of each, and `given` the test for a tensor."""
-
-    def __init__(
-        self,
-        names: Names,
-        labels: Mapping[Node, Label],
-        known: Mapping[Node, str],
-        buffers: dict[Buffer, str],
-    ) -> None:
-        super().__init__(names, labels, known, str)
-        self.buffers = buffers
-        self.offsets: dict[Node, Buffer] = {}  # what they are a part of a position in
-        self.wanted: dict[Buffer, str] = {}  # the test for each output that may be unwanted
-
-    def inner(self, *, near: bool = False) -> Scope:
-        scope = Scope(self.names, self.labels, self.known, self.buffers)
-        scope.near, scope._commented, scope.offsets = near, self._commented, self.offsets
-        scope.wanted = self.wanted
-        return scope
-
-    def texts(self, *roots: Node) -> list[str]:
-        """As `compute`, but an expression of positions needs no name of its own."""
-        needed = [n for n in reachable(roots, self.known.__contains__) if n not in self.known]
-        # A load inside `?:` would be conditional, which stops the vectoriser.
-        named = [node for node in needed if node.op in (LOAD, PEEK, WINDOW)]
-        uses = [*roots, *(arg for node in needed for arg in node.args)]
-        seen: set[Node] = set()
-        shared = {node for node in uses if node in seen or seen.add(node)}  # type: ignore[func-returns-value]
-        inlined = [r for r in roots if r.type is INT64 and r not in shared and r not in self.labels]
-        inlined = [root for root in inlined if root not in self.known and root not in named]
-        kept = (arg for root in inlined for arg in _operands(root, shared.union(self.known, named)))
-        self.compute([*named, *kept, *(root for root in roots if root not in inlined)])
-        return [_plain(root) or self._text(root).text for root in roots]
-
-    def define(self, node: Node, expression: str) -> str:
-        if node.op == WINDOW:
-            name = self.known[node] = self.names.fresh(f"{self.buffers[node.value]}_row")
-            self.lines.append(f"const {stored_type(node.type)} *const {name} = {expression};")
-            return name
-        if node.op in (LOAD, PEEK):
-            buffer = node.value or node.args[0].value
-            name = self.known[node] = self.names.fresh(f"{self.buffers[buffer]}_i")
-            self.lines.append(f"const {c_type(node.type)} {name} = {expression};")
-            return name
-        if node.type in (BOOL, INT64) and node not in self.labels:
-            name = self.known[node] = self.names.fresh(self._role(node))
-            self.lines.append(f"const {c_type(node.type)} {name} = {expression};")
-            return name
-        return super().define(node, expression)
-
-    def _role(self, node: Node) -> str:
-        if node in self.offsets:
-            return f"{self.buffers[self.offsets[node]]}_at"
-        return "holds" if node.type is BOOL else "at"
-
-    def _text(self, node: Node) -> _Text:
-        if node in self.known:
-            return _Text(self.known[node], _Binding.ATOM)
-        return self._expression(node, [self._text(arg) for arg in node.args])
-
-    def _expression(self, node: Node, args: Sequence[_Text]) -> _Text:
-        if node.op != SELECT and any(arg.op not in (CONST, SELECT) for arg in node.args):
-            args = [
-                _Text(_plain(arg) or text.text, text.binding)
-                for arg, text in zip(node.args, args, strict=True)
-            ]
-        test = " != 0" if node.type is BOOL else ""
-        if node.op == LOAD:
-            offset = _plain(node.args[0]) or args[0].text
-            return _Text(f"{self.buffers[node.value]}[{offset}]{test}", _Binding.LOOSE)
-        if node.op == PEEK:
-            return _Text(f"{args[0].text}[{args[1].text}]{test}", _Binding.LOOSE)
-        if node.op == WINDOW:
-            inside = f"{self.buffers[node.value]} + {args[1].within(_Binding.PRODUCT)}"
-            return _Text(f"{args[0].within(_Binding.SUM)} ? {inside} : OW_ZEROS", _Binding.LOOSE)
-        if (
-            node.op == SELECT
-            and node.args[2].is_const(0)
-            and node.args[1].op not in (CONST, SELECT)
-        ):
-            args = [*args[:2], _Text(_plain(node.args[2]) or args[2].text, args[2].binding)]
-        if node.op in (RUN, GAP):
-            return _Text(f"ow_{node.op}({', '.join(arg.text for arg in args)})", _Binding.ATOM)
-        assert node.op not in (READ, ARANGE, VARIABLE, IS_GIVEN), node
-        return super()._expression(node, args)
-
-
-def _plain(node: Node) -> str | None:
-    """A small int64 needs no suffix beside one that is not a literal."""
-    is_small = node.op == CONST and node.type.name == "int64" and abs(node.value) < 2**31
-    return str(node.value) if is_small else None
-
-
-def _operands(root: Node, named: set[Node]) -> list[Node]:
-    """What an expression of positions is made of, other than its own arithmetic."""
-
-    def is_operand(node: Node) -> bool:
-        is_arithmetic = node.op in ("add", "sub", "mul", "neg", "min", "max", RUN, GAP)
-        return node is not root and (node in named or not is_arithmetic)
-
-    return [node for node in reachable([root], is_operand) if is_operand(node)]
 
 
 def lines_of(scope: Scope, body: Body, *, hoists: bool = False) -> tuple[Line, ...]:
@@ -193,8 +78,7 @@ def _lines(scope: Scope, statement: Statement, hoists: bool) -> Iterator[Line]:
 
     match statement:
         case nest.Compute():
-            inner = scope.inner()
-            inner._commented, inner.offsets = {statement.statement}, _offsets(statement.body)
+            inner = scope.of_value(statement)
             with scope.names.scope():
                 lines = lines_of(inner, statement.body, hoists=True)
             yield comment(_heading(statement))
@@ -209,7 +93,7 @@ def _lines(scope: Scope, statement: Statement, hoists: bool) -> Iterator[Line]:
         case nest.Assign():
             (value,) = scope.texts(statement.value)
             if statement.how == "declare":
-                name = _declare(scope, statement.variable)
+                name = scope.declare(statement.variable)
                 yield f"{c_type(statement.variable.type)} {name} = {value};"
             else:
                 yield f"{scope.known[statement.variable]} {'|' * (statement.how == 'add_bits')}= {value};"
@@ -245,31 +129,10 @@ def _lines(scope: Scope, statement: Statement, hoists: bool) -> Iterator[Line]:
             assert_never(statement)
 
 
-def _offsets(body: Body) -> dict[Node, Buffer]:
-    """The arithmetic that leads to a place in just one buffer."""
-    statements = list(nest.walk(body))
-    nodes = reachable(p for each in statements for p in nest.parts_of(each) if isinstance(p, Node))
-    places = [Place(node.value, node.args[-1]) for node in nodes if node.op in (LOAD, WINDOW)]
-    places += [p for each in statements if isinstance(each, nest.Store) for p, _ in each.values]
-    found: dict[Node, set[Buffer]] = {}
-    for buffer, offset in (place for place in places if place.buffer.place != "strip"):
-        for node in reachable([offset], lambda node: node.op not in ("add", "sub", "mul")):
-            found.setdefault(node, set()).add(buffer)
-    return {
-        node: each.pop() for node, each in found.items() if len(each) == 1 and node.type is INT64
-    }
-
-
 def _heading(compute: nest.Compute) -> str:
     name, statement = compute.name, compute.statement
     is_named = statement.startswith(f"{name} ") or statement == CHECK.statement
     return statement if is_named else f"{name}, for {statement}" if statement else name
-
-
-def _declare(scope: Scope, variable: Node) -> str:
-    wanted = f"{variable.value}_index" if variable.op == ARANGE else variable.value[0]
-    name = scope.known[variable] = scope.names.fresh(identifier(wanted))
-    return name
 
 
 def _address(scope: Scope, place: Place) -> str:
@@ -281,27 +144,35 @@ def _address(scope: Scope, place: Place) -> str:
 
 
 def _loop(scope: Scope, loop: nest.Loop, hoists: bool) -> Iterator[Line]:
-    begin, end = scope.texts(loop.begin, loop.end)
+    angles = _angles(scope, loop)
+    # The compiler unrolls a loop only if it sees the count, which a sum that may wrap would hide.
+    is_counted = loop.is_vector and loop.has_fixed_count and not angles
+    begin, end = scope.texts(loop.begin, loop.end.args[1] if is_counted else loop.end)
 
     def along(body: Iterable[Statement] = loop.body, *, near: bool = True) -> Iterator[Line]:
         with scope.names.scope():
             inner = scope.inner(near=near and loop.is_vector)
-            i = _declare(inner, loop.counter)
+            i = inner.declare(loop.counter)
             lines = lines_of(inner, tuple(body), hoists=hoists)
         if loop.order == "backward":
             yield Braces(f"for (int64_t {i} = {end}; {i}-- > {begin};)", lines)
+        elif is_counted:
+            counter = f"const int64_t {i} = {begin} + i;"
+            yield from (
+                _PRAGMAS[loop.order],
+                Braces(f"for (int64_t i = 0; i < {end}; i++)", (counter, *lines)),
+            )
         else:
             yield from [_PRAGMAS[loop.order]] if loop.is_vector else []
             yield Braces(f"for (int64_t {i} = {begin}; {i} < {end}; {i}++)", lines)
 
-    angles = _angles(scope, loop)
     if not angles:
         yield from along()
         return
     # Only the forms for small angles vectorise.
     with scope.names.scope():
         inner = scope.inner(near=True)
-        i = _declare(inner, loop.counter)
+        i = inner.declare(loop.counter)
         tests = [
             f"huge |= ow_abs_{suffix(angle.type)}({text}) > OW_TRIG_LIMIT_F{angle.type.bits};"
             for angle, text in zip(angles, inner.texts(*angles), strict=True)
@@ -322,7 +193,7 @@ def _pieces(scope: Scope, pieces: nest.Pieces, hoists: bool) -> Braces:
     begin, end = scope.texts(pieces.begin, pieces.end)
     with scope.names.scope():
         inner = scope.inner()
-        start, stop = _declare(inner, pieces.start), _declare(inner, pieces.stop)
+        start, stop = inner.declare(pieces.start), inner.declare(pieces.stop)
         (length,) = inner.texts(pieces.length)
         first = (*inner.take_lines(), f"{stop} = {start} + {length};")
         head = f"for (int64_t {start} = {begin}, {stop}; {start} < {end}; {start} = {stop})"
@@ -344,9 +215,9 @@ def _store(scope: Scope, store: nest.Store) -> Iterator[str]:
             yield f"{target} {_INFIX.get(store.combine or '', '=')} {value};"
 
 
-def _strip(scope: Scope, strip: Buffer) -> str:
+def _strip(scope: Scope, strip: Buffer, length: str = "OW_STRIP") -> str:
     name = scope.buffers[strip] = scope.names.fresh(identifier(strip.name))
-    return f"{stored_type(strip.type)} {name}[OW_STRIP];"
+    return f"{stored_type(strip.type)} {name}[{length}];"
 
 
 def _fold(scope: Scope, fold: nest.Fold) -> Iterator[Line]:
@@ -358,15 +229,16 @@ def _fold(scope: Scope, fold: nest.Fold) -> Iterator[Line]:
     yield from lines_of(scope, fold.body, hoists=True)
     for result, combine, _ in fold.accumulators:
         value = f"ow_{combine}_end_{suffix(result.type)}({scope.known[result]})"
-        yield f"const {c_type(result.type)} {_declare(scope, result)} = {value};"
+        yield f"const {c_type(result.type)} {scope.declare(result)} = {value};"
 
 
-def _spills(statement: nest.Lanes | nest.Round) -> bool:
-    return statement.combine == "sum" and statement.strip.type is FLOAT32
+def _spills(statement: Statement) -> bool:
+    rounds = (each for each in nest.walk((statement,)) if isinstance(each, nest.Round))
+    return any(each.combine == "sum" and each.strip.type is FLOAT32 for each in rounds)
 
 
 def _lanes(scope: Scope, lanes: nest.Lanes) -> Iterator[Line]:
-    yield _strip(scope, lanes.strip)
+    yield _strip(scope, lanes.strip, *scope.texts(lanes.count) if lanes.count.op == CONST else ())
     name, (start, count) = scope.buffers[lanes.strip], scope.texts(lanes.start, lanes.count)
     yield f"for (int64_t i = 0; i < {count}; i++) {name}[i] = {start};"
     yield from ["ow_spill spill;", "spill.rounds = 0;"] if _spills(lanes) else []

@@ -22,7 +22,8 @@ from ..loops.nest import (
 from ..loops.parts import Part, in_parts
 from ..loops.plan import plan_faults, plan_nest
 from ..lower.program import Instance, Program
-from .c_loops import Line, Scope, _declare, identifier, lines_of
+from .c_loops import Line, lines_of
+from .c_scope import Scope, identifier
 from .c_spelling import Names, c_type, comment, scalar_reader, stored_type, string_literal, suffix
 
 # The names that the template and the statements use themselves.
@@ -177,7 +178,7 @@ class _Writer:
         nodes = reachable(part for part in parts if isinstance(part, Node))
         scope = self.scope(nodes)
         used = set(nodes).difference(piece.parameters)
-        parameters = tuple(f"{c_type(n.type)} {_declare(scope, n)}" for n in piece.parameters)
+        parameters = tuple(f"{c_type(n.type)} {scope.declare(n)}" for n in piece.parameters)
         for k, axis in enumerate(task.axes):
             members = {"extent": axis.extent}
             members |= {} if axis.tiling == "in_order" else {"begin": axis.begin, "end": axis.end}

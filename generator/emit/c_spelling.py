@@ -94,7 +94,7 @@ class Names:
         self._taken, self._next = outer
 
 
-class _Binding(IntEnum):
+class Binding(IntEnum):
     LOOSE = 0
     SUM = 1
     PRODUCT = 2
@@ -102,9 +102,9 @@ class _Binding(IntEnum):
     ATOM = 4
 
 
-class _Text(NamedTuple):
+class Text(NamedTuple):
     text: str
-    binding: _Binding
+    binding: Binding
 
     def within(self, binding: int) -> str:
         return self.text if self.binding >= binding else f"({self.text})"
@@ -128,7 +128,7 @@ class Block:
         self.read = read
         self.near = near
         self.lines: list[str] = []
-        self._commented: set[str] = set()
+        self.commented: set[str] = set()
 
     def inner(self, *, near: bool = False) -> Block:
         return Block(self.names, self.labels, self.known, self.read, near=near)
@@ -142,70 +142,70 @@ class Block:
         roots = list(roots)
         nodes = [n for n in reachable(roots, self.known.__contains__) if n not in self.known]
         uses = Counter(arg for node in nodes for arg in node.args)
-        texts = {node: _Text(name, _Binding.ATOM) for node, name in self.known.items()}
+        texts = {node: Text(name, Binding.ATOM) for node, name in self.known.items()}
         for node in nodes:
             text = self._expression(node, [texts[arg] for arg in node.args])
             is_short = len(text.text) <= _LONGEST_INLINED
             # A load inside `?:` would be conditional, which stops the vectoriser.
-            is_plain = node.op != READ and (node.type is not BOOL or text.binding < _Binding.ATOM)
+            is_plain = node.op != READ and (node.type is not BOOL or text.binding < Binding.ATOM)
             is_passing = uses[node] == 1 and node not in roots and node not in self.labels
             if node.op in (CONST, ARANGE) or (is_passing and is_plain and is_short):
                 texts[node] = text
             else:
-                texts[node] = _Text(self.define(node, text.text), _Binding.ATOM)
+                texts[node] = Text(self.define(node, text.text), Binding.ATOM)
         return [texts[root].text for root in roots]
 
     def define(self, node: Node, expression: str) -> str:
         label = self.labels.get(node)
         name = self.names.fresh(node.value if node.op == READ else label.name if label else "t")
         line = f"const {c_type(node.type)} {name} = {expression};"
-        if label and label.statement not in self._commented:
-            self._commented.add(label.statement)
+        if label and label.statement not in self.commented:
+            self.commented.add(label.statement)
             self.lines.append(comment(label.statement))
         self.lines.append(line)
         self.known[node] = name
         return name
 
-    def _expression(self, node: Node, args: Sequence[_Text]) -> _Text:
+    def _expression(self, node: Node, args: Sequence[Text]) -> Text:
         if node.op == CONST:
             number = literal(node)
-            return _Text(number, _Binding.PREFIX if number[0] in "-(" else _Binding.ATOM)
+            return Text(number, Binding.PREFIX if number[0] in "-(" else Binding.ATOM)
         if node.op == READ:
-            return _Text(self.read(node) + (" != 0" if node.type is BOOL else ""), _Binding.LOOSE)
+            return Text(self.read(node) + (" != 0" if node.type is BOOL else ""), Binding.LOOSE)
         if node.op == ARANGE:
-            return _Text("i", _Binding.ATOM)
+            return Text("i", Binding.ATOM)
         if _is_round_trip(node):
             # gcc 12 drops the rounding of (double)(float)x where it puts two of them in a vector.
-            single = args[0].within(_Binding.PREFIX)
-            return _Text(f"copysign({single} + 0.0f, {single})", _Binding.ATOM)
+            single = args[0].within(Binding.PREFIX)
+            return Text(f"copysign({single} + 0.0f, {single})", Binding.ATOM)
         if (
             node.op == CONVERT
             and self.near
             and node.args[0].type.name == "int64"
             and node.type.kind == "float"
         ):
-            return _Text(f"ow_i64_to_{suffix(node.type)}({args[0].text})", _Binding.ATOM)
+            return Text(f"ow_i64_to_{suffix(node.type)}({args[0].text})", Binding.ATOM)
         if node.op == CONVERT:
             return _conversion(node.args[0].type, node.type, args[0])
         if node.op == SELECT and node.type.kind in ("int", "float") and _is_deep(node.args[0]):
             # The gradient of n `elif`s has n such tests, and gcc's jump threading takes over
             # n ** 3 to trace them. It cannot be turned off: a clamp would not vectorise.
             words = [c_type(node.type), f"uint{node.type.bits}_t", *(arg.text for arg in args)]
-            return _Text(f"OW_BLEND({', '.join(words)})", _Binding.ATOM)
+            return Text(f"OW_BLEND({', '.join(words)})", Binding.ATOM)
         if node.op == SELECT:
-            test, a, b = (arg.within(_Binding.SUM) for arg in args)
-            return _Text(f"{test} ? {a} : {b}", _Binding.LOOSE)
+            test, a, b = (arg.within(Binding.SUM) for arg in args)
+            return Text(f"{test} ? {a} : {b}", Binding.LOOSE)
         primitive = PRIMITIVES[node.op]
         if primitive.infix:
             text = _operation(primitive.infix, args)
             # C computes narrow integers as int, where they would not wrap around.
             is_narrow = node.type.kind == "int" and node.type.bits < 32
             return (
-                _Text(f"({c_type(node.type)})({text.text})", _Binding.PREFIX) if is_narrow else text
+                Text(f"({c_type(node.type)})({text.text})", Binding.PREFIX) if is_narrow else text
             )
         form = "_near" if self.near and primitive.has_near_form else ""
         listed = ", ".join(arg.text for arg in args)
-        return _Text(f"ow_{node.op}{form}_{suffix(node.args[0].type)}({listed})", _Binding.ATOM)
+        return Text(f"ow_{node.op}{form}_{suffix(node.args[0].type)}({listed})", Binding.ATOM)
 
 
 def _is_deep(test: Node, levels: int = _DEEPEST_BRANCH) -> bool:
@@ -219,26 +219,26 @@ def _is_round_trip(node: Node) -> bool:
     return inner.type is FLOAT32 and node.type.name == inner.args[0].type.name == "float64"
 
 
-def _conversion(source: DType, target: DType, value: _Text) -> _Text:
+def _conversion(source: DType, target: DType, value: Text) -> Text:
     if source.name == target.name:
         return value
     if source.kind == "float" and target.kind == "int":
-        return _Text(f"ow_{suffix(source)}_to_{suffix(target)}({value.text})", _Binding.ATOM)
+        return Text(f"ow_{suffix(source)}_to_{suffix(target)}({value.text})", Binding.ATOM)
     if source is BOOL and target.kind == "float":  # gcc vectorises this choice, but not a cast
         f = "f" if target is FLOAT32 else ""
-        return _Text(f"{value.within(_Binding.SUM)} ? 1.0{f} : 0.0{f}", _Binding.LOOSE)
-    return _Text(f"({c_type(target)}){value.within(_Binding.ATOM)}", _Binding.PREFIX)
+        return Text(f"{value.within(Binding.SUM)} ? 1.0{f} : 0.0{f}", Binding.LOOSE)
+    return Text(f"({c_type(target)}){value.within(Binding.ATOM)}", Binding.PREFIX)
 
 
-def _operation(symbol: str, args: Sequence[_Text]) -> _Text:
+def _operation(symbol: str, args: Sequence[Text]) -> Text:
     if len(args) == 1:
-        binding = _Binding.PREFIX if symbol == "-" else _Binding.LOOSE
-        return _Text(symbol + args[0].within(_Binding.ATOM), binding)
+        binding = Binding.PREFIX if symbol == "-" else Binding.LOOSE
+        return Text(symbol + args[0].within(Binding.ATOM), binding)
     binding = (
-        _Binding.SUM if symbol in "+-" else _Binding.PRODUCT if symbol in "*/" else _Binding.LOOSE
+        Binding.SUM if symbol in "+-" else Binding.PRODUCT if symbol in "*/" else Binding.LOOSE
     )
-    left, right = args[0].within(max(binding, _Binding.SUM)), args[1].within(binding + 1)
-    return _Text(f"{left} {symbol} {right}", binding)
+    left, right = args[0].within(max(binding, Binding.SUM)), args[1].within(binding + 1)
+    return Text(f"{left} {symbol} {right}", binding)
 
 
 def scalar_reader(scalars: Sequence[str], array: str = "scalars") -> Callable[[Node], str]:

@@ -10,10 +10,11 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple, TypeAlias
 
 from ..ir.dtypes import DType
-from ..ir.nodes import Axis, Combine, Node
+from ..ir.nodes import CONST, Axis, Combine, Node
 from ..lower.statements import Label
 
 STRIP = 512  # OW_STRIP: the most positions in a piece of a loop
+ROUNDS = 64  # OW_ROUNDS: the most terms in a running float32 sum
 
 VARIABLE = "variable"  # `value` is its name
 LOAD = "load"  # args: an offset in the buffer `value`
@@ -65,6 +66,12 @@ class Loop:
     @property
     def is_vector(self) -> bool:
         return self.order in ("any", "unrolled")
+
+    @property
+    def has_fixed_count(self) -> bool:
+        """Whether `end` is `begin` plus a constant."""
+        end = self.end
+        return end.op == "add" and end.args[0] is self.begin and end.args[1].op == CONST
 
 
 @dataclass(frozen=True)

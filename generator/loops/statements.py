@@ -5,29 +5,23 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from ..ir.affine import affine, minus, plus
-from ..ir.arrays import all_of, axes_of, conjuncts, identity, in_range, positions_of, substitute
-from ..ir.dtypes import BOOL, INT64
-from ..ir.nodes import CONST, Axis, Combine, Node, reachable
+from ..ir.affine import minus, plus
+from ..ir.arrays import all_of, axes_of, identity, substitute
+from ..ir.dtypes import INT64
+from ..ir.nodes import Axis, Combine, Node, reachable
 from .elements import Elements
-from .masks import Range, bounded_axes, narrow, ragged_axes, ragged_bounds
+from .masks import Range, bounded_axes, narrow
 from .memory import Memory, View, load, size, variable
 from .nest import (
     LOAD,
     STRIP,
-    Accumulator,
     Assign,
     Body,
-    Buffer,
-    Fold,
-    Lanes,
     Loop,
     Pieces,
     Place,
     Prefetch,
-    Round,
     Store,
-    Terms,
     When,
 )
 from .values import Value
@@ -151,7 +145,7 @@ class Loops:
 def map_loops(tile: Tile, targets: Mapping[Value, View], hints: Sequence[Node] = ()) -> Body:
     """Computes values with the same axes, and no reduction, side by side."""
     first, view = next(iter(targets.items()))
-    axes = _in_order(tile, first, _as_laid_out(first, view))
+    axes = vector_last(tile, first, as_laid_out(first, view))
 
     def within(tile: Tile) -> Body:
         loops = Loops(tile, first, axes, hints=hints)
@@ -180,117 +174,12 @@ def fill_loops(tile: Tile, value: Value, target: View, source: View | Node) -> B
     return loops.around(loops.axes[:-1], loops.vectorised(Store(((place(target), element),))))
 
 
-def reduction_loops(
-    tile: Tile, value: Value, target: View, hints: Sequence[Node], *, is_total: bool
-) -> Body:
-    """A total is combined with what `target` holds."""
-    builder, sent = tile.memory.builder, positions_of(value.node)
-    in_bounds = (c for a, to in sent.items() for c in conjuncts(in_range(builder, to, a)))
-    conditions = [*value.mask, *in_bounds]
-    kept = [axis for axis in _as_laid_out(value, target) if axis not in sent]
-    axes = _in_order(tile, value, [*kept, *tile.memory.kernel.in_order(value.reduced)])
-    axes = _bounds_inside(tile, axes, value.mask)
-    loops = Loops(tile, value, axes, conditions, hints)
-    outer = [axis for axis in axes[:-1] if axis not in value.reduced]
-    bounded, bounding = ragged_bounds(builder, value.mask)
-    if not sent and not loops.tests[None] and axes[: len(outer)] == outer:
-        if axes[-1] in value.reduced:
-            return _folded(loops, value, target, outer, is_total)
-        if axes[-1] not in bounded or value.reduced.isdisjoint(bounding):
-            return _in_lanes(loops, value, target, outer, is_total)
-    nothing = identity(builder, value.node.value.combine, value.node.type)
-    start = () if is_total else fill_loops(tile, value, target, nothing)
-    return (*start, *_scattered(loops, value, target))
-
-
-def _as_laid_out(value: Value, view: View) -> list[Axis]:
+def as_laid_out(value: Value, view: View) -> list[Axis]:
     return [each.axis for each in view.buffer.dimensions if each.axis in value.node.axes]
 
 
-def _in_order(tile: Tile, value: Value, axes: Sequence[Axis]) -> list[Axis]:
+def vector_last(tile: Tile, value: Value, axes: Sequence[Axis]) -> list[Axis]:
+    """Those that are still to be looped along."""
     free = [axis for axis in axes if axis not in tile.bound]
     vector = next((axis for axis in value.vectors if axis in free), None)
     return sorted(free, key=lambda axis: axis == vector)
-
-
-def _bounds_inside(tile: Tile, axes: list[Axis], mask: Iterable[Node]) -> list[Axis]:
-    """A ragged loop must be inside those that its bounds depend on."""
-    builder = tile.memory.builder
-    for condition in mask:
-        own = [axis for axis in axes if axis in condition.axes]
-        bounded = [axis for axis in own if axis in bounded_axes(builder, condition)]
-        if bounded and own[-1] in ragged_axes(builder, condition):
-            axes.remove(bounded[-1])
-            axes.insert(axes.index(own[-1]) + 1, bounded[-1])
-    return axes
-
-
-def _result(place: Place, value: Value, result: Node, is_total: bool) -> Store:
-    return Store(((place, result),), value.node.value.combine if is_total else None)
-
-
-def _folded(loops: Loops, value: Value, target: View, outer: list[Axis], is_total: bool) -> Body:
-    """The vector loop runs along a reduced axis."""
-    builder, combine, vector = loops.builder, value.node.value.combine, loops.axes[-1]
-    term = loops.masked(value.node.args[0], combine)
-    result = variable(builder, f"{value.name}_i", term.type)
-    form = affine(builder, term.args[0], vector) if term.op == LOAD else None
-    lies_ready = form and form.step.is_const(1) and term.type is not BOOL
-    strip = None if lies_ready else Buffer("terms", term.type, "strip")
-
-    accumulator = Accumulator(result, combine, strip)
-
-    def fold(part: Range) -> Body:
-        count = minus(builder, part.end, part.begin)
-        if strip is None:
-            assert form
-            first = builder.apply("add", form.offset, part.begin)
-            return (Terms(accumulator, Place(term.value, first), count),)
-        counter = builder.arange(vector)
-        store = Store(((Place(strip, minus(builder, counter, part.begin)), term),))
-        terms = Terms(accumulator, Place(strip, builder.const(0, INT64)), count)
-        return Loop(counter, *part, (store,), "any"), terms
-
-    body = loops.around(loops.axes[len(outer) : -1], loops.innermost(fold, is_short=True))
-    store = _result(loops.outer.place(target), value, result, is_total)
-    return loops.around(outer, (Fold((accumulator,), body), store))
-
-
-def _in_lanes(loops: Loops, value: Value, target: View, outer: list[Axis], is_total: bool) -> Body:
-    """The vector loop runs along a kept axis, and each of its positions has a reduction."""
-    builder, combine, vector = loops.builder, value.node.value.combine, loops.axes[-1]
-    term = loops.masked(value.node.args[0], combine)
-    start, stop = (variable(builder, name) for name in ("first", "last"))
-    count, counter = minus(builder, stop, start), builder.arange(vector)
-    strip = Buffer(f"{value.name}_lanes", term.type, "strip")
-    lane = Place(strip, minus(builder, counter, start))
-    step = loops.vectorised(Store(((lane, term),), combine), Range(start, stop))
-    rounds = loops.around(loops.axes[len(outer) : -1], (*step, Round(strip, combine, count)))
-    lanes = Lanes(strip, combine, identity(builder, combine, term.type), count, rounds)
-    result = builder.node(LOAD, [lane.offset], term.type, strip, lane.offset.axes)
-    store = _result(loops.elements.place(target), value, result, is_total)
-    whole = loops.ranges[vector]
-    for condition in loops.bounds[vector]:
-        if condition.axes.isdisjoint(value.reduced):
-            whole = narrow(builder, whole, condition, vector)
-    length = builder.apply("min", minus(builder, whole.end, start), builder.const(STRIP, INT64))
-    body = (lanes, Loop(counter, start, stop, (store,), "any"))
-    return loops.around(outer, (Pieces(start, stop, *whole, length, body),))
-
-
-def _scattered(loops: Loops, value: Value, target: View) -> Body:
-    """Each term is combined with the memory of its result."""
-    builder, combine, sent = loops.builder, value.node.value.combine, positions_of(value.node)
-    positions = dict(zip(sent, loops.outer.of(*sent.values()), strict=True))
-    place = loops.elements.place(target, positions)
-    along = [to for to in positions.values() if loops.vector in to.axes]
-    # One position that moves a step at a time has its range among the loop's bounds.
-    form = affine(builder, along[0], loops.axes[-1]) if len(along) == 1 else None
-    is_stepping = form and form.step.op == CONST and abs(form.step.value) == 1
-    if loops.vector and (is_stepping if along else loops.vector not in value.reduced):
-        store = Store(((place, loops.masked(value.node.args[0], combine)),), combine)
-        body = loops.around(loops.axes[:-1], loops.vectorised(store))
-    else:
-        store = Store(((place, loops.outer.of(value.node.args[0])[0]),), combine)
-        body = loops.around(loops.axes, (store,))
-    return loops.tested(None, body)

@@ -2,44 +2,34 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
-from functools import cache
 from itertools import chain
 
 from ..ir.affine import minus, plus, times
-from ..ir.arrays import axes_of, identity
 from ..ir.dtypes import INT64
-from ..ir.nodes import ARGSORT, LEADING, REDUCE, SCAN, Axis, Node
-from ..ir.primitives import cost_of
+from ..ir.nodes import SCAN, Axis, Node
 from .bands import Band
-from .boxes import hull, overlapping_runs
-from .masks import Range, ragged_axes, ragged_bounds
+from .boxes import overlapping_runs
+from .compute import ValueWriter
+from .masks import Range
 from .memory import Memory, View, load, size, variable
-from .needs import find_needs
 from .nest import (
-    Amount,
     Assign,
     Body,
     Compute,
-    Dimension,
     Loop,
-    Pieces,
     Statement,
     Task,
     TiledAxis,
     When,
 )
-from .rewrites import is_contraction
-from .routines import contraction, sort
 from .scratch import Buffers, Chunks
 from .stages import Stage
-from .statements import Tile, fill_loops, map_loops, reduction_loops
+from .statements import Tile, fill_loops, map_loops
 from .values import Value
 from .walks import Walk, order_of
-
-# In additions within a vector loop.
-_WORK_PER_ACCESS, _WORK_PER_PRODUCT, _WORK_PER_KEY = 4, 3, 1000
+from .work import work_of
 
 
 class TaskWriter:
@@ -64,7 +54,6 @@ class TaskWriter:
         )
         walks = [part for part in self.order if isinstance(part, Walk)]
         resumed = {value for walk in walks for value in walk.values if value not in walk.started}
-        self.bands, self.band_starts = bands, cache(lambda axis: variable(builder, f"{axis}_band"))
         banded = {member for band in bands.values() for member in band.members}
         self.buffers = Buffers(memory, self.axes, self.chunks, resumed, banded)
         for value in stage.members:
@@ -72,16 +61,11 @@ class TaskWriter:
             (self.buffers.add_workspace if is_stored else self.buffers.add)(value)
         for value in stage.totals:
             self.buffers.add_total(value, wanted[value])
-        self.needs = find_needs(builder, memory.values, stage)
-        self.factors = {r for m in stage.members if is_contraction(m.node) for r in m.reads}
-        # A contraction in bands has other boxes than its factors.
-        products = (value for value in (*bands, *banded) if is_contraction(value.node))
-        outside = {factor for product in products for factor in product.reads} - banded
-        self.needs |= {factor: [] for factor in outside if factor in self.needs}
+        self.writer = ValueWriter(self.buffers, stage, bands)
 
     def task(self) -> Task:
         builder, stage = self.builder, self.stage
-        runs, self.tile = overlapping_runs(self.tile, self._boxed(), stage)
+        runs, self.tile = overlapping_runs(self.tile, self.writer.boxed(), stage)
         body: list[Statement] = []
         if stage.in_order:
             cut, one = self.axes[stage.in_order], builder.const(1, INT64)
@@ -102,17 +86,14 @@ class TaskWriter:
             tuple(self.axes.values()),
             tuple(self.buffers.scratch),
             tuple(self.buffers.totals.values()),
-            tuple(each for part in parts if part.node.op != SCAN for each in self._work(part)),
+            tuple(
+                each
+                for part in parts
+                if part.node.op != SCAN
+                for each in work_of(self.memory, part, self.writer.needs.get(part, ()))
+            ),
             runs(tuple(body)),
         )
-
-    def _boxed(self) -> dict[Value, list[Node]]:
-        """The members that cover a box around the positions where some conditions hold."""
-        return {
-            value: [*value.mask, *needs] if is_contraction(value.node) else needs
-            for value, needs in self.needs.items()
-            if is_contraction(value.node) or not axes_of(needs) <= value.space
-        }
 
     def _tiled(self, axis: Axis, least: int) -> TiledAxis:
         stage = self.stage
@@ -135,9 +116,6 @@ class TaskWriter:
         loop = Loop(number, self._zero, self.chunks.total, body)
         return (*chain(*starts), replace(loop, order="backward") if walk.is_reversed else loop)
 
-    def _named(self, value: Value, body: Body) -> Compute:
-        return Compute(value.name, self.memory.kernel.label(value.node).statement, body)
-
     def _when(self, value: Value, body: Body) -> Body:
         condition = self.wanted[value]
         return body if condition.is_const(True) else (When(condition, body),)
@@ -149,47 +127,7 @@ class TaskWriter:
             return ()
         total = self.buffers.totals.get(value)
         target = View(total.partial) if total else self.memory.views[value]
-        return self._when(value, self._into(tile, value, target, is_total=bool(total)))
-
-    def _into(self, tile: Tile, value: Value, target: View, *, is_total: bool = False) -> Body:
-        """A total is combined with what `target` holds."""
-        if value not in self.bands:
-            return (self._loops(tile, value, target, is_total=is_total),)
-        builder, (extents, members) = self.builder, self.bands[value]
-        start: Body = ()
-        if not is_total and not value.reduced.isdisjoint(extents):
-            nothing = identity(builder, value.node.value.combine, value.node.type)
-            start, is_total = (self._named(value, fill_loops(tile, value, target, nothing)),), True
-        band = []
-        for axis in (axis for axis in extents if axis not in tile.bound):
-            length = builder.apply("min", builder.const(extents[axis], INT64), size(builder, axis))
-            band.append(Dimension(axis, self.band_starts(axis), length))
-        ranges = {a: Range(first, variable(builder, f"{a}_band_end")) for a, first, _ in band}
-        inside = replace(tile, ranges={**tile.ranges, **ranges})
-        body: Body = ()
-        for member in members:
-            self.buffers.add_band(member, band, tile.bound)
-            body += (self._loops(inside, member, self.memory.views[member], is_total=False),)
-        body += (self._loops(inside, value, target, is_total=is_total),)
-        for axis, first, length in reversed(band):
-            left = builder.apply("min", length, minus(builder, size(builder, axis), first))
-            body = (Pieces(*ranges[axis], *tile.range(axis), left, body),)
-        return (*start, *body)
-
-    def _loops(self, tile: Tile, value: Value, target: View, *, is_total: bool) -> Compute:
-        hints = self.needs.get(value, [])
-        if is_contraction(value.node):
-            return self._named(value, contraction(tile, value, target, hints, is_total=is_total))
-        # A contraction reads all of its box, so nothing there may be left unset.
-        own = [each for each in hints if each.axes <= value.space and value not in self.factors]
-        (before, tile), hints = hull(tile, value, [each for each in hints if each not in own]), own
-        if value.node.op == REDUCE:
-            loops = reduction_loops(tile, value, target, hints, is_total=is_total)
-        elif value.node.op == ARGSORT:
-            loops = sort(tile, value, target, self.buffers.sorts[value], hints)
-        else:
-            loops = map_loops(tile, {value: target}, hints)
-        return self._named(value, (*before, *loops))
+        return self._when(value, self.writer.loops(tile, value, target, is_total=bool(total)))
 
     def _start(self, tile: Tile, scan: Value) -> Body:
         axis, is_reversed, _ = scan.node.value
@@ -197,7 +135,7 @@ class TaskWriter:
         for start, (steps, marks) in zip(scan.starts, self.buffers.states[scan], strict=True):
             last = self.chunks.total if marks else size(self.builder, axis)
             first = (marks or steps)._replace(fixed=(axis, last if is_reversed else self._zero))
-            body += self._into(tile, start, first)
+            body += self.writer.loops(tile, start, first)
         return tuple(body)
 
     def _scan(self, tile: Tile, scan: Value) -> Body:
@@ -214,8 +152,8 @@ class TaskWriter:
                     (kept._replace(fixed=(axis, step)), marks._replace(fixed=(axis, mark)))
                     for step, mark in borders[:: -1 if is_reversed else 1]
                 )
-                enter.append(self._named(start, fill_loops(tile, start, *entry)))
-                leave.append(self._named(start, fill_loops(tile, start, *exit_[::-1])))
+                enter.append(self.writer.named(start, fill_loops(tile, start, *entry)))
+                leave.append(self.writer.named(start, fill_loops(tile, start, *exit_[::-1])))
 
         # Where steps are neighbours in memory, each row takes all its steps in turn.
         by_rows = all(state.layout[-1] == axis for state in scan.nexts)
@@ -241,7 +179,7 @@ class TaskWriter:
         handed_on = []
         for carry, state, (kept, _) in states:
             after = kept._replace(shifted=None if is_reversed else axis)
-            body += self._into(tile, state, after)
+            body += self.writer.loops(tile, state, after)
             if carry in memory.registers:
                 new = variable(builder, f"{state.name}_after", carry.type)
                 body.append(Assign(new, load(builder, memory.place(after))))
@@ -252,23 +190,3 @@ class TaskWriter:
     @property
     def _zero(self) -> Node:
         return self.builder.const(0, INT64)
-
-    def _work(self, value: Value) -> Iterator[Amount]:
-        node = value.node
-        cost = sum(
-            cost_of(n.op) for n in self.memory.values.inlined(node.args) if n.args and n.axes
-        )
-        cost += _WORK_PER_ACCESS * (1 + len(value.sources))
-        cost = _WORK_PER_PRODUCT if is_contraction(node) else cost
-        cost = _WORK_PER_KEY if node.op == ARGSORT else cost
-        axes = value.space - (
-            {node.value.result} - {node.value.axis} if node.op == ARGSORT else set()
-        )
-        # Ragged ranges are taken to cover their axis once between them, and none to be empty.
-        conditions = {*value.mask, *self.needs.get(value, ())}
-        ragged = [each for each in conditions if ragged_axes(self.builder, each)]
-        is_prefix = len(ragged) == 1 and ragged[0].op != "eq"
-        bounded, bounding = ragged_bounds(self.builder, [] if is_prefix else ragged)
-        for counted in dict.fromkeys([axes - (bounding - {LEADING}), axes - bounded]):
-            ordered = self.memory.kernel.in_order(counted)
-            yield Amount(cost, tuple(size(self.builder, axis) for axis in ordered))

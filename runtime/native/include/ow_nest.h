@@ -8,6 +8,13 @@
 #include "ow_loop.h"
 #include "ow_stage.h"
 
+/* gcc would call memset and memcpy for a few lanes, and so keep them out of registers. Before
+ * version 12, the attribute would also reset the options that keep arithmetic exact. */
+#if !defined(__clang__) && __GNUC__ >= 12
+#define OW_LOOPS __attribute__((optimize("no-tree-loop-distribute-patterns")))
+#else
+#define OW_LOOPS
+#endif
 #define OW_RARE __attribute__((cold)) /* so it is compiled small, and quickly */
 #define OW_ROUNDS 64 /* the most terms in a running float32 sum */
 

@@ -1,0 +1,159 @@
+"""The expressions of a loop nest as C: loads, positions, and the names that they get."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+from ..ir.dtypes import BOOL, INT64
+from ..ir.nodes import ARANGE, CONST, LEADING, READ, SELECT, Node, reachable
+from ..loops import nest
+from ..loops.nest import (
+    GAP,
+    IS_GIVEN,
+    LOAD,
+    PEEK,
+    RUN,
+    VARIABLE,
+    WINDOW,
+    Body,
+    Buffer,
+    Place,
+)
+from ..lower.statements import Label
+from .c_spelling import Binding, Block, Names, Text, c_type, stored_type
+
+
+def identifier(name: str) -> str:
+    """For an axis, or a name that is made from one."""
+    name = name.replace(LEADING, "leading").replace("'", "2")
+    return name if name[0].isalpha() else f"of_{name}"
+
+
+class Scope(Block):
+    """Its values may be loads. `buffers` has the name of each, and `given` the test for a tensor."""
+
+    def __init__(
+        self,
+        names: Names,
+        labels: Mapping[Node, Label],
+        known: Mapping[Node, str],
+        buffers: dict[Buffer, str],
+    ) -> None:
+        super().__init__(names, labels, known, str)
+        self.buffers = buffers
+        self.offsets: dict[Node, Buffer] = {}  # what they are a part of a position in
+        self.wanted: dict[Buffer, str] = {}  # the test for each output that may be unwanted
+
+    def inner(self, *, near: bool = False) -> Scope:
+        scope = Scope(self.names, self.labels, self.known, self.buffers)
+        scope.near, scope.commented, scope.offsets = near, self.commented, self.offsets
+        scope.wanted = self.wanted
+        return scope
+
+    def texts(self, *roots: Node) -> list[str]:
+        """As `compute`, but an expression of positions needs no name, and may be compared."""
+        needed = [n for n in reachable(roots, self.known.__contains__) if n not in self.known]
+        # A load inside `?:` would be conditional, which stops the vectoriser.
+        named = [node for node in needed if node.op in (LOAD, PEEK, WINDOW)]
+        uses = [*roots, *(arg for node in needed for arg in node.args)]
+        shared = {node for node, count in Counter(uses).items() if count > 1}
+        inlined = [r for r in roots if r.type is INT64 and r not in shared and r not in self.labels]
+        inlined = [root for root in inlined if root not in self.known and root not in named]
+        kept = (arg for root in inlined for arg in _operands(root, shared.union(self.known, named)))
+        self.compute([*named, *kept, *(root for root in roots if root not in inlined)])
+        return [_plain(root) or self._text(root).within(Binding.SUM) for root in roots]
+
+    def declare(self, variable: Node) -> str:
+        wanted = f"{variable.value}_index" if variable.op == ARANGE else variable.value[0]
+        name = self.known[variable] = self.names.fresh(identifier(wanted))
+        return name
+
+    def of_value(self, compute: nest.Compute) -> Scope:
+        """For the loops of one value, whose heading quotes its statement."""
+        scope = self.inner()
+        scope.commented, scope.offsets = {compute.statement}, _offsets(compute.body)
+        return scope
+
+    def define(self, node: Node, expression: str) -> str:
+        if node.op == WINDOW:
+            name = self.known[node] = self.names.fresh(f"{self.buffers[node.value]}_row")
+            self.lines.append(f"const {stored_type(node.type)} *const {name} = {expression};")
+            return name
+        if node.op in (LOAD, PEEK):
+            buffer = node.value or node.args[0].value
+            name = self.known[node] = self.names.fresh(f"{self.buffers[buffer]}_i")
+            self.lines.append(f"const {c_type(node.type)} {name} = {expression};")
+            return name
+        if node.type in (BOOL, INT64) and node not in self.labels:
+            name = self.known[node] = self.names.fresh(self._role(node))
+            self.lines.append(f"const {c_type(node.type)} {name} = {expression};")
+            return name
+        return super().define(node, expression)
+
+    def _role(self, node: Node) -> str:
+        if node in self.offsets:
+            return f"{self.buffers[self.offsets[node]]}_at"
+        return "holds" if node.type is BOOL else "at"
+
+    def _text(self, node: Node) -> Text:
+        if node in self.known:
+            return Text(self.known[node], Binding.ATOM)
+        return self._expression(node, [self._text(arg) for arg in node.args])
+
+    def _expression(self, node: Node, args: Sequence[Text]) -> Text:
+        if node.op != SELECT and any(arg.op not in (CONST, SELECT) for arg in node.args):
+            args = [
+                Text(_plain(arg) or text.text, text.binding)
+                for arg, text in zip(node.args, args, strict=True)
+            ]
+        test = " != 0" if node.type is BOOL else ""
+        if node.op == LOAD:
+            offset = _plain(node.args[0]) or args[0].text
+            return Text(f"{self.buffers[node.value]}[{offset}]{test}", Binding.LOOSE)
+        if node.op == PEEK:
+            return Text(f"{args[0].text}[{args[1].text}]{test}", Binding.LOOSE)
+        if node.op == WINDOW:
+            inside = f"{self.buffers[node.value]} + {args[1].within(Binding.PRODUCT)}"
+            return Text(f"{args[0].within(Binding.SUM)} ? {inside} : OW_ZEROS", Binding.LOOSE)
+        if (
+            node.op == SELECT
+            and node.args[2].is_const(0)
+            and node.args[1].op not in (CONST, SELECT)
+        ):
+            args = [*args[:2], Text(_plain(node.args[2]) or args[2].text, args[2].binding)]
+        if node.op in (RUN, GAP):
+            return Text(f"ow_{node.op}({', '.join(arg.text for arg in args)})", Binding.ATOM)
+        assert node.op not in (READ, ARANGE, VARIABLE, IS_GIVEN), node
+        return super()._expression(node, args)
+
+
+def _plain(node: Node) -> str | None:
+    """A small int64 needs no suffix beside one that is not a literal."""
+    is_small = node.op == CONST and node.type.name == "int64" and abs(node.value) < 2**31
+    return str(node.value) if is_small else None
+
+
+def _operands(root: Node, named: set[Node]) -> list[Node]:
+    """What an expression of positions is made of, other than its own arithmetic."""
+
+    def is_operand(node: Node) -> bool:
+        is_arithmetic = node.op in ("add", "sub", "mul", "neg", "min", "max", RUN, GAP)
+        return node is not root and (node in named or not is_arithmetic)
+
+    return [node for node in reachable([root], is_operand) if is_operand(node)]
+
+
+def _offsets(body: Body) -> dict[Node, Buffer]:
+    """The arithmetic that leads to a place in just one buffer."""
+    statements = list(nest.walk(body))
+    nodes = reachable(p for each in statements for p in nest.parts_of(each) if isinstance(p, Node))
+    places = [Place(node.value, node.args[-1]) for node in nodes if node.op in (LOAD, WINDOW)]
+    places += [p for each in statements if isinstance(each, nest.Store) for p, _ in each.values]
+    found: dict[Node, set[Buffer]] = {}
+    for buffer, offset in (place for place in places if place.buffer.place != "strip"):
+        for node in reachable([offset], lambda node: node.op not in ("add", "sub", "mul")):
+            found.setdefault(node, set()).add(buffer)
+    return {
+        node: each.pop() for node, each in found.items() if len(each) == 1 and node.type is INT64
+    }

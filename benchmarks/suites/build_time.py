@@ -9,7 +9,6 @@ import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
 
 from opwright.generator.names import snake_case
 
@@ -69,11 +68,11 @@ KERNELS = [
 ]
 
 
-def _cold(code: str, spec: str, *arguments: Any) -> float:
+def _cold(code: str, spec: str, *arguments: str) -> float:
     with TemporaryDirectory() as folder:
         (path := Path(folder, "op.yaml")).write_text(spec)
         env = {**os.environ, "OPWRIGHT_CACHE_DIR": folder, "CCACHE_DISABLE": "1"}
-        command = [sys.executable, "-c", code, path, *arguments]
+        command = [sys.executable, "-c", code, str(path), *arguments]
         return float(subprocess.check_output(command, env=env, cwd=GALLERY.parents[1]))
 
 

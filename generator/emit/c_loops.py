@@ -58,7 +58,7 @@ def lines_of(scope: Scope, body: Body, *, hoists: bool = False) -> tuple[Line, .
 def _invariants(statement: Statement, scope: Scope) -> list[Node]:
     inside = list(nest.walk((statement,)))
     varying = {node for each in inside for node in nest.variables_set(each)}
-    roots = [part for each in inside for part in nest.parts_of(each) if isinstance(part, Node)]
+    roots = [part for each in inside for part in nest.mentioned(each) if isinstance(part, Node)]
     nodes = reachable(roots, scope.known.__contains__)
     for node in nodes:
         is_strip = node.op == LOAD and node.value.place == "strip"
@@ -183,7 +183,7 @@ def _loop(scope: Scope, loop: nest.Loop, hoists: bool) -> Iterator[Line]:
 
 
 def _angles(scope: Scope, loop: nest.Loop) -> list[Node]:
-    parts = nest.parts_of(loop.body if loop.is_vector else ())
+    parts = nest.mentioned(loop.body if loop.is_vector else ())
     nodes = reachable((part for part in parts if isinstance(part, Node)), scope.known.__contains__)
     new = (node for node in nodes if node not in scope.known and node.op in PRIMITIVES)
     return [node.args[0] for node in new if PRIMITIVES[node.op].has_near_form]

@@ -7,19 +7,19 @@ from dataclasses import dataclass, replace
 
 from ..ir.dtypes import INT64, DType
 from ..ir.nodes import CONST, CONVERT, READ, Fault, Node, reachable
+from ..loops.functions import Function, in_functions
 from ..loops.nest import (
     IS_GIVEN,
     Amount,
     Buffer,
     Nest,
     Scratch,
-    Task,
+    TiledStage,
     Total,
     gathered,
-    parts_of,
+    mentioned,
     walk,
 )
-from ..loops.parts import Part, in_parts
 from ..loops.plan import plan_faults, plan_nest
 from ..lower.program import Instance, Program
 from .c_loops import Line, lines_of
@@ -39,7 +39,7 @@ class FaultView:
 
 
 @dataclass(frozen=True)
-class PartView:
+class FunctionView:
     function: str
     parameters: tuple[str, ...]  # beside those of its stage
     lines: tuple[Line, ...]
@@ -48,7 +48,7 @@ class PartView:
 @dataclass(frozen=True)
 class StageView:
     function: str
-    parts: tuple[PartView, ...]
+    parts: tuple[FunctionView, ...]
     lines: tuple[Line, ...]
     guard: str
     axes: tuple[str, ...]
@@ -89,13 +89,13 @@ class _Writer:
 
     def view(self) -> NestView:
         nest = self.nest
-        needed = [part for task in nest.tasks for part in parts_of(task._replace(body=()))]
+        needed = [part for stage in nest.stages for part in mentioned(stage._replace(body=()))]
         needed += [each.length for buffer in nest.stored for each in buffer.dimensions]
-        totals = (total.result for task in nest.tasks for total in task.totals)
+        totals = (total.result for stage in nest.stages for total in stage.totals)
         needed += [each.length for buffer in totals for each in buffer.dimensions]
         scope = self.scope(part for part in needed if isinstance(part, Node))
         stored = tuple((comment(each.name), _bytes(scope, each)) for each in nest.stored)
-        stages = tuple(self.stage(scope, k, task) for k, task in enumerate(nest.tasks))
+        stages = tuple(self.stage(scope, k, stage) for k, stage in enumerate(nest.stages))
         dtypes = tuple(dtype.name for dtype in self.instance.context.types.values())
         return NestView(self.prefix, dtypes, scope.take_lines(), stored, stages)
 
@@ -120,28 +120,28 @@ class _Writer:
                 scope.lines.append(f"const bool {name} = {test};")
         return scope
 
-    def stage(self, scope: Scope, number: int, task: Task) -> StageView:
+    def stage(self, scope: Scope, number: int, stage: TiledStage) -> StageView:
         function = f"{self.prefix}_{number}"
-        order = [each.axis for each in task.axes]
+        order = [each.axis for each in stage.axes]
         arrays = {
             "axes": tuple(
                 f"{{{_text(scope, each.size)}, {each.least}, OW_{each.tiling.upper()}}} "
                 + comment(each.axis)
-                for each in task.axes
+                for each in stage.axes
             ),
-            "buffers": tuple(_scratch(scope, each, order) for each in task.scratch),
-            "totals": tuple(self.total(scope, each) for each in task.totals),
+            "buffers": tuple(_scratch(scope, each, order) for each in stage.scratch),
+            "totals": tuple(self.total(scope, each) for each in stage.totals),
         }
-        work = " + ".join(_amount(scope, each) for each in gathered(task.work)) or "0"
+        work = " + ".join(_amount(scope, each) for each in gathered(stage.work)) or "0"
         members = [f".run = {function}", ".stored = stored", f".work = {work}"]
         for (name, items), one in zip(arrays.items(), ("axis", "buffer", "total"), strict=True):
             members += [f".{one}_count = {len(items)}, .{name} = {name}"] if items else []
-        guard = "" if task.condition.is_const(True) else f"if ({_text(scope, task.condition)}) "
+        guard = "" if stage.condition.is_const(True) else f"if ({_text(scope, stage.condition)}) "
         axes, buffers, totals = arrays.values()
         suspicion = next(self.checks()) if number + 1 == self.nest.checked_after else ""
-        whole, parts = in_parts(function, task.body)
-        called = tuple(self.part(task, each) for each in parts)
-        lines = self.part(task, whole).lines
+        whole, parts = in_functions(function, stage.body)
+        called = tuple(self.part(stage, each) for each in parts)
+        lines = self.part(stage, whole).lines
         return StageView(
             function, called, lines, guard, axes, buffers, totals, (*members,), suspicion
         )
@@ -173,20 +173,20 @@ class _Writer:
 
         return tuple(map(view, self.instance.faults))
 
-    def part(self, task: Task, piece: Part) -> PartView:
-        parts = [part for statement in walk(piece.body) for part in parts_of(statement)]
+    def part(self, stage: TiledStage, function: Function) -> FunctionView:
+        parts = [part for statement in walk(function.body) for part in mentioned(statement)]
         nodes = reachable(part for part in parts if isinstance(part, Node))
         scope = self.scope(nodes)
-        used = set(nodes).difference(piece.parameters)
-        parameters = tuple(f"{c_type(n.type)} {scope.declare(n)}" for n in piece.parameters)
-        for k, axis in enumerate(task.axes):
+        used = set(nodes).difference(function.parameters)
+        parameters = tuple(f"{c_type(n.type)} {scope.declare(n)}" for n in function.parameters)
+        for k, axis in enumerate(stage.axes):
             members = {"extent": axis.extent}
             members |= {} if axis.tiling == "in_order" else {"begin": axis.begin, "end": axis.end}
             for member, node in ((m, node) for m, node in members.items() if node in used):
                 name = scope.known[node] = scope.names.fresh(identifier(node.value[0]))
                 scope.lines.append(f"const int64_t {name} = tile->{member}[{k}];")
-        places = {each.buffer: f"tile->buffers[{k}]" for k, each in enumerate(task.scratch)}
-        places |= {each.partial: f"tile->partials[{k}]" for k, each in enumerate(task.totals)}
+        places = {each.buffer: f"tile->buffers[{k}]" for k, each in enumerate(stage.scratch)}
+        places |= {each.partial: f"tile->partials[{k}]" for k, each in enumerate(stage.totals)}
         loaded = (node.value for node in nodes if node.op != IS_GIVEN)
         for buffer in dict.fromkeys(each for each in (*parts, *loaded) if isinstance(each, Buffer)):
             if buffer.place != "strip":
@@ -194,8 +194,8 @@ class _Writer:
                 is_input = buffer.place == "tensor" and buffer.name not in self.instance.results
                 declared = f"{'const ' * is_input}{stored_type(buffer.type)} *restrict {name}"
                 scope.lines.append(f"{declared} = {places.get(buffer) or self.pointer(buffer)};")
-        lines = (*scope.take_lines(), *lines_of(scope, piece.body))
-        return PartView(piece.function, parameters, lines)
+        lines = (*scope.take_lines(), *lines_of(scope, function.body))
+        return FunctionView(function.name, parameters, lines)
 
 
 def _text(scope: Scope, node: Node) -> str:

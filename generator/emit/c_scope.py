@@ -147,7 +147,7 @@ def _operands(root: Node, named: set[Node]) -> list[Node]:
 def _offsets(body: Body) -> dict[Node, Buffer]:
     """The arithmetic that leads to a place in just one buffer."""
     statements = list(nest.walk(body))
-    nodes = reachable(p for each in statements for p in nest.parts_of(each) if isinstance(p, Node))
+    nodes = reachable(p for each in statements for p in nest.mentioned(each) if isinstance(p, Node))
     places = [Place(node.value, node.args[-1]) for node in nodes if node.op in (LOAD, WINDOW)]
     places += [p for each in statements if isinstance(each, nest.Store) for p, _ in each.values]
     found: dict[Node, set[Buffer]] = {}

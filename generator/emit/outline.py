@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from ..ir.nodes import ARANGE, CONST, LEADING, READ, Axis, Node, reachable
 from ..loops import nest
 from ..loops.kernel import CHECK
-from ..loops.nest import Amount, Body, Buffer, Compute, Scratch, Task
+from ..loops.nest import Amount, Body, Buffer, Compute, Scratch, TiledStage
 from ..loops.plan import plan_nest
 from ..loops.rows import plan_row
 from ..lower.program import Instance, Program
@@ -61,25 +61,25 @@ class _Outliner:
         planned = self.planned = plan_nest(program, instance)
         self.names: dict[Buffer, str] = {}
         self.counts = Counter(program.operands)
-        self.totals = {t.partial: t.result for task in planned.tasks for t in task.totals}
+        self.totals = {t.partial: t.result for stage in planned.stages for t in stage.totals}
         self.statement = ""  # of the spec: the last that was quoted
 
     def parts(self) -> _Parts:
         loops: list[str] = []
         scratch: list[str] = []
         # A stage that has no loops only combines single numbers.
-        tasks = [task for task in self.planned.tasks if any(each.sizes for each in task.work)]
-        for number, task in enumerate(tasks or self.planned.tasks, 1):
-            tiled = ", ".join(each.axis for each in task.axes if each.tiling != "in_order")
+        stages = [stage for stage in self.planned.stages if any(each.sizes for each in stage.work)]
+        for number, stage in enumerate(stages or self.planned.stages, 1):
+            tiled = ", ".join(each.axis for each in stage.axes if each.tiling != "in_order")
             title = f"stage {number}" + (f", for each tile of [{tiled}]" if tiled else "")
-            chunked = "".join(each.axis for each in task.axes if each.tiling == "in_order")
+            chunked = "".join(each.axis for each in stage.axes if each.tiling == "in_order")
             self.statement = ""
-            loops += _under(title, self.lines(task.body, chunked))
-            scratch += _under(f"in each thread of stage {number}", self.scratch(task))
-            shares = (self.declared(t.partial) for t in task.totals if t.partial.dimensions)
+            loops += _under(title, self.lines(stage.body, chunked))
+            scratch += _under(f"in each thread of stage {number}", self.scratch(stage))
+            shares = (self.declared(t.partial) for t in stage.totals if t.partial.dimensions)
             scratch += _under(f"for each group of tiles of stage {number}, then combined", shares)
         whole = (self.declared(each) for each in self.planned.stored if each.dimensions)
-        work = [_term(each) for task in tasks for each in task.work]
+        work = [_term(each) for stage in stages for each in stage.work]
         return loops, [*_under("whole", whole), *scratch], work
 
     def lines(self, body: Body, chunked: Axis) -> Iterator[str]:
@@ -106,10 +106,10 @@ class _Outliner:
                 names = ", ".join(map(self.name, _targets(statement.body)))
                 yield f"{names or statement.name}: {_loops(statement.body)}"
 
-    def scratch(self, task: Task) -> Iterator[str]:
-        for each in task.scratch:
+    def scratch(self, stage: TiledStage) -> Iterator[str]:
+        for each in stage.scratch:
             if each.buffer.dimensions:
-                yield self.declared(each.buffer, _cuts(task, each))
+                yield self.declared(each.buffer, _cuts(stage, each))
             elif each.elements.sizes:
                 size = _polynomial([_term(each.elements)]).replace("*", " * ")
                 yield f"{self.name(each.buffer)}: {each.buffer.type.name}[{size}]"
@@ -130,11 +130,11 @@ class _Outliner:
         return self.names[buffer]
 
 
-def _cuts(task: Task, scratch: Scratch) -> dict[Axis, str]:
+def _cuts(stage: TiledStage, scratch: Scratch) -> dict[Axis, str]:
     steps = "chunks" if scratch.repeat == "around_chunks" else "chunk"
     cuts = {
         each.axis: f"{steps if each.tiling == 'in_order' else 'tile'} of {each.axis}"
-        for each in task.axes
+        for each in stage.axes
     }
     for axis, _, length in scratch.buffer.dimensions:
         if length.op in (CONST, "min"):

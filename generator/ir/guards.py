@@ -21,7 +21,7 @@ from .nodes import READ, REDUCE, Axis, Node, reachable
 Guard: TypeAlias = tuple[Node, ...]
 
 _SKIP = "skip"  # the `value` of a comparison that `nonzero` made
-_OPPOSITES = {"lt": "ge", "ge": "lt", "le": "gt", "gt": "le", "eq": "ne", "ne": "eq"}
+OPPOSITES = {"lt": "ge", "ge": "lt", "le": "gt", "gt": "le", "eq": "ne", "ne": "eq"}
 
 
 class Term(NamedTuple):
@@ -81,8 +81,8 @@ def negated(builder: Builder, condition: Node) -> Guard:
     """Positions stay in plain comparisons, which can become the bounds of loops."""
     parts = []
     for part in reachable([condition], lambda node: node.op != "or"):
-        if part.op in _OPPOSITES and part.axes and part.args[0].type.kind == "int":
-            parts.append(builder.apply(_OPPOSITES[part.op], *part.args))
+        if part.op in OPPOSITES and part.axes and part.args[0].type.kind == "int":
+            parts.append(builder.apply(OPPOSITES[part.op], *part.args))
         elif part.op != "or":
             parts.append(builder.apply("not", part))
     return tuple(parts)

@@ -98,21 +98,8 @@ def _bitwise(name: str, reference: Callable[..., Any], cost: int = 1) -> Primiti
 _special = partial(_vector, header="ow_math_special.h", is_new=True)
 
 
-def _along_row(reduce: np.ufunc, start: Callable[[Any], Any]) -> Callable[[Any], Any]:
-    return lambda a: reduce.reduce(a, axis=-1, keepdims=True, initial=start(a.dtype))
-
-
-def _lowest(dtype: np.dtype[Any]) -> Any:
-    return -np.inf if dtype.kind == "f" else False if dtype.kind == "b" else np.iinfo(dtype).min
-
-
-def _highest(dtype: np.dtype[Any]) -> Any:
-    return np.inf if dtype.kind == "f" else True if dtype.kind == "b" else np.iinfo(dtype).max
-
-
 NUMBER, INTEGER, FLOAT, PREDICATE, COMPARISON, LOGIC, REDUCTION = Typing
 _BY_ZERO = ("b == 0", "integer division by zero")
-_SHARED_BY_TIES = ("0 if a != r else g / sum(cast(a == r, T))",)
 
 # fmt: off
 _ROWS = (
@@ -187,12 +174,10 @@ _ROWS = (
     _bitwise("lshift", np.left_shift),
     _bitwise("rshift", np.right_shift),
     _bitwise("philox", philox, cost=100),  # of two int64s: a key and a counter
-    Primitive("sum", REDUCTION, _along_row(np.add, lambda _: 0), ("g",),
-              header="ow_fold.h"),
-    Primitive("amax", REDUCTION, _along_row(np.maximum, _lowest), _SHARED_BY_TIES,
-              header="ow_fold.h"),
-    Primitive("amin", REDUCTION, _along_row(np.minimum, _highest), _SHARED_BY_TIES,
-              header="ow_fold.h"),
+    # These name the ops that other runtimes reduce with. Their derivatives are in shares.py.
+    Primitive("sum", REDUCTION, np.sum, header="ow_fold.h"),
+    Primitive("amax", REDUCTION, np.max, header="ow_fold.h"),
+    Primitive("amin", REDUCTION, np.min, header="ow_fold.h"),
 )
 # fmt: on
 

@@ -19,7 +19,7 @@ from .rewrites import simplify_reductions
 
 _SHORT = 8
 CHECK = Label("check", "look for faults")
-_PARTS = {
+_NOUNS = {
     SUBSCRIPT: "read",
     SELECT: "choice",
     CARRY: "state",
@@ -132,7 +132,7 @@ def _labels(
     for node in reversed(nodes):
         if node not in named and (node.args or node.op == CARRY):
             name, statement = within[node].name, within[node].statement
-            part = node.value.combine if node.op == REDUCE else _PARTS.get(node.op, node.op)
+            part = node.value.combine if node.op == REDUCE else _NOUNS.get(node.op, node.op)
             labels[node] = Label(f"{name}_{part}", statement)
         within |= {arg: within[node] for arg in node.args if arg not in named}
     return labels

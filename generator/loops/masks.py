@@ -9,11 +9,11 @@ from typing import NamedTuple
 from ..ir.affine import Affine, affine, minus, plus
 from ..ir.builder import Builder
 from ..ir.dtypes import INT64
+from ..ir.guards import OPPOSITES
 from ..ir.nodes import ARANGE, CONST, Axis, Node, reachable
 from .nest import GAP
 
 _MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
-_NEGATED = {"lt": "ge", "le": "gt", "gt": "le", "ge": "lt", "eq": "ne", "ne": "eq"}
 
 
 class Range(NamedTuple):
@@ -36,7 +36,7 @@ def comparison(builder: Builder, condition: Node, axis: Axis) -> Comparison | No
     op, test = condition.op, condition
     if op == "not":
         test = condition.args[0]
-        op = _NEGATED.get(test.op, op)
+        op = OPPOSITES.get(test.op, op)
     if op not in _MIRRORED or axis not in test.axes:
         return None
     a, b = (affine(builder, side, axis) for side in test.args)

@@ -245,7 +245,7 @@ class Total(NamedTuple):
     is_wanted: Node
 
 
-class Task(NamedTuple):
+class TiledStage(NamedTuple):
     """A stage, as what each of its tiles does."""
 
     condition: Node  # false if no wanted output needs it
@@ -258,9 +258,9 @@ class Task(NamedTuple):
 
 class Nest(NamedTuple):
     stored: tuple[Buffer, ...]
-    tasks: tuple[Task, ...]
+    stages: tuple[TiledStage, ...]
     checks: tuple[Buffer, ...]  # one element each, for the kernel's `checks`
-    checked_after: int  # how many tasks they take
+    checked_after: int  # how many stages they take
     labels: Mapping[Node, Label]  # of the nodes that the spec names
 
 
@@ -270,15 +270,15 @@ def walk(body: Body) -> Iterator[Statement]:
         yield from walk(getattr(statement, "body", ()))
 
 
-def parts_of(thing: object) -> Iterator[Node | Buffer]:
+def mentioned(thing: object) -> Iterator[Node | Buffer]:
     """The nodes and buffers that a statement names, without those of its body."""
     if isinstance(thing, Node | Buffer):
         yield thing
     elif isinstance(thing, tuple | Mapping):
         for item in thing.values() if isinstance(thing, Mapping) else thing:
-            yield from parts_of(item)
+            yield from mentioned(item)
     elif isinstance(thing, Statement) and not isinstance(thing, Compute):
-        yield from parts_of(tuple(v for key, v in vars(thing).items() if key != "body"))
+        yield from mentioned(tuple(v for key, v in vars(thing).items() if key != "body"))
 
 
 def variables_set(statement: Statement) -> tuple[Node, ...]:

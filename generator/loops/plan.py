@@ -15,7 +15,7 @@ from .layouts import choose_layouts
 from .memory import Memory, View, is_given, tensor_buffer, whole
 from .nest import Buffer, Nest
 from .stages import Stage, choose_stages
-from .tasks import TaskWriter
+from .tiles import TileWriter
 from .values import Value, Values, choose_values, dependencies, reads_of
 
 
@@ -46,14 +46,16 @@ def _planned(kernel: Kernel) -> Nest:
     tensors = {name: tensor_buffer(kernel.builder, each) for name, each in kernel.tensors.items()}
     views = _lasting(kernel, values, stages, tensors)
     wanted = _wanted(kernel, values, tensors)
-    tasks = tuple(
-        TaskWriter(Memory(kernel, values, tensors, dict(views)), stage, own, wanted, origins).task()
+    tiled = tuple(
+        TileWriter(
+            Memory(kernel, values, tensors, dict(views)), stage, own, wanted, origins
+        ).tiled_stage()
         for stage, own in zip(stages, bands, strict=True)
     )
     checking = (k + 1 for k, stage in enumerate(stages) if set(stage.roots) & set(values.checks))
     return Nest(
         tuple(view.buffer for view in views.values() if view.buffer.place == "stored"),
-        tasks,
+        tiled,
         tuple(views[check].buffer for check in values.checks),
         max(checking, default=0),
         {

@@ -26,7 +26,7 @@ from .nest import (
 )
 from .values import Value
 
-_BAND = 32
+_STRIPE = 32
 _AHEAD = 12
 
 
@@ -157,13 +157,13 @@ def map_loops(tile: Tile, targets: Mapping[Value, View], hints: Sequence[Node] =
 
     if first.crossing not in axes[:-1] or first.crossing in tile.memory.kernel.short:
         return within(tile)
-    # A transpose goes in bands, so that each cache line is used whole before it is evicted.
+    # A transpose goes in stripes, so that each cache line is used whole before it is evicted.
     builder, whole = tile.memory.builder, tile.range(axes[-1])
-    band = Range(variable(builder, "band"), variable(builder, "band_end"))
-    left = minus(builder, whole.end, band.begin)
-    length = builder.apply("min", left, builder.const(_BAND, INT64))
-    body = within(replace(tile, ranges={**tile.ranges, axes[-1]: band}))
-    return (Pieces(*band, *whole, length, body),)
+    stripe = Range(variable(builder, "stripe"), variable(builder, "stripe_end"))
+    left = minus(builder, whole.end, stripe.begin)
+    length = builder.apply("min", left, builder.const(_STRIPE, INT64))
+    body = within(replace(tile, ranges={**tile.ranges, axes[-1]: stripe}))
+    return (Pieces(*stripe, *whole, length, body),)
 
 
 def fill_loops(tile: Tile, value: Value, target: View, source: View | Node) -> Body:

@@ -15,7 +15,7 @@ from .nest import (
     Pieces,
     Statement,
     When,
-    parts_of,
+    mentioned,
     variables_set,
     walk,
 )
@@ -24,19 +24,19 @@ _LONGEST = 120  # statements; a stage within it is left whole
 _PART = 40  # statements, once there are parts
 
 
-class Part(NamedTuple):
-    function: str
+class Function(NamedTuple):
+    name: str
     parameters: tuple[Node, ...]
     body: Body
 
 
-def in_parts(function: str, body: Body) -> tuple[Part, list[Part]]:
+def in_functions(function: str, body: Body) -> tuple[Function, list[Function]]:
     """What is left of the function, and the parts that it calls. Each calls only earlier ones."""
-    parts: list[Part] = []
-    return Part(function, (), _cut(function, body, frozenset(), parts)), parts
+    parts: list[Function] = []
+    return Function(function, (), _cut(function, body, frozenset(), parts)), parts
 
 
-def _cut(function: str, body: Body, variables: frozenset[Node], parts: list[Part]) -> Body:
+def _cut(function: str, body: Body, variables: frozenset[Node], parts: list[Function]) -> Body:
     if _length(body) <= _LONGEST:
         return body
     result: list[Statement] = []
@@ -49,11 +49,11 @@ def _cut(function: str, body: Body, variables: frozenset[Node], parts: list[Part
             result += [*run, statement]
             run, variables = (), inner if isinstance(statement, Assign) else variables
         elif _length(run := (*run, statement)) >= _PART:
-            named = (part for each in walk(run) for part in parts_of(each))
+            named = (part for each in walk(run) for part in mentioned(each))
             nodes = reachable(part for part in named if isinstance(part, Node))
             taken = tuple(node for node in nodes if node in variables)
-            parts.append(Part(f"{function}_part_{len(parts)}", taken, run))
-            result.append(Call(parts[-1].function, taken))
+            parts.append(Function(f"{function}_part_{len(parts)}", taken, run))
+            result.append(Call(parts[-1].name, taken))
             run = ()
     return (*result, *run)
 

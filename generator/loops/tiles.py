@@ -20,8 +20,8 @@ from .nest import (
     Compute,
     Loop,
     Statement,
-    Task,
     TiledAxis,
+    TiledStage,
     When,
 )
 from .scratch import Buffers, Chunks
@@ -32,7 +32,7 @@ from .walks import Walk, order_of
 from .work import work_of
 
 
-class TaskWriter:
+class TileWriter:
     def __init__(
         self,
         memory: Memory,
@@ -63,7 +63,7 @@ class TaskWriter:
             self.buffers.add_total(value, wanted[value])
         self.writer = ValueWriter(self.buffers, stage, bands)
 
-    def task(self) -> Task:
+    def tiled_stage(self) -> TiledStage:
         builder, stage = self.builder, self.stage
         runs, self.tile = overlapping_runs(self.tile, self.writer.boxed(), stage)
         body: list[Statement] = []
@@ -81,7 +81,7 @@ class TaskWriter:
         for root in stage.roots:
             condition = builder.apply("or", condition, self.wanted[root])
         parts = [part for member in stage.members for part in member.parts]
-        return Task(
+        return TiledStage(
             condition,
             tuple(self.axes.values()),
             tuple(self.buffers.scratch),

@@ -8,7 +8,7 @@ import pytest
 from gallery_calls import GALLERY, calls
 
 import opwright as ow
-from opwright.generator.loops import parts
+from opwright.generator.loops import functions
 from opwright.generator.names import snake_case
 
 BRANCHES = 14
@@ -57,7 +57,7 @@ def test_a_deep_condition_selects_among_narrow_integers(tmp_path):
 @pytest.mark.parametrize("name", ["advantage", "attention", "bag_mean", "selective_scan"])
 def test_a_stage_in_parts_gives_the_same_bits(name, tmp_path, monkeypatch):
     def run(limit):
-        monkeypatch.setattr(parts, "_LONGEST", limit)
+        monkeypatch.setattr(functions, "_LONGEST", limit)
         # The cache's key has the specs' text, but not that limit.
         (tmp_path / "op.yaml").write_text(f"{spec}# {limit}\n")
         pack = ow.load(tmp_path / "op.yaml")
@@ -71,7 +71,7 @@ def test_a_stage_in_parts_gives_the_same_bits(name, tmp_path, monkeypatch):
     specs = re.split(r"(?m)^(?=- op:)", GALLERY.read_text())[1:]
     spec = next(text for text in specs if snake_case(text.split()[2]) == name)
     monkeypatch.setenv("OPWRIGHT_CFLAGS", "-O0")  # many times quicker to build
-    monkeypatch.setattr(parts, "_PART", 1)
+    monkeypatch.setattr(functions, "_PART", 1)
     (is_cut, whole), (is_cut_now, cut) = run(10**6), run(0)
     assert is_cut_now > is_cut
     np.testing.assert_equal(cut, whole)

@@ -31,6 +31,7 @@ from ..core import (
 )
 from ..core.binding import dtype_of
 from ..core.conversion import check_dtype
+from ..core.diversion import active_tracer
 from ..core.dtypes import compute_dtype
 from ..core.operand import build_operand
 from ..core.operation import spans
@@ -111,6 +112,8 @@ class BackwardView:
         attrs = {name: forward._attrs[name] for name in request.attrs} | request.flags
         if kernel.needs_forward and scope.is_init == scope.env.is_initializer(forward):
             scope = scope.with_control_dependencies([forward])
+            if tracer := active_tracer.get():  # which has no control dependencies
+                tracer.always_run(forward)
         try:
             inputs = [self._kernel_input(kernel, x, x.name in request.reads) for x in op_def.inputs]
             backward = scope.apply(op_def, inputs, attrs)

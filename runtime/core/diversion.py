@@ -29,6 +29,9 @@ class Tracer(Protocol):
     def lock_runs_of(self, op: Op) -> None:
         """Make each call of the traced function a locked step."""
 
+    def always_run(self, operation: Operation) -> None:
+        """Run it at each call, even if no result needs its outputs."""
+
     def note_collection(self, env: ExecutionEnvironment, name: str) -> None:
         """Hear that the function reads a collection."""
 

@@ -86,6 +86,10 @@ class Trace:
             self.effects.append(node := self.node_behind(op.op))
             self.graph._lock_runs_of(node)
 
+    def always_run(self, operation: Operation) -> None:
+        if isinstance(operation, TracedOperation):
+            self.effects.append(self.node_behind(operation))
+
     def note_collection(self, env: ExecutionEnvironment, name: str) -> None:
         if not env.current_scope.is_init:  # what makes state does not run again
             self.collections.add((env, name))

@@ -108,3 +108,17 @@ def test_a_run_of_the_gradient_alone_still_finds_a_position_out_of_range(graph, 
 def test_a_written_gradient_reads_the_output_that_it_names(graph):
     y = graph.tf.nn.log_softmax(graph.input(X))
     assert y.op.op_def.backward.reads == {"logits": ("logsoftmax", "grad_logsoftmax")}
+
+
+def test_a_traced_gradient_alone_still_finds_a_position_out_of_range(eager, nests):
+    @ow.function
+    def slope(table, ids):
+        with eager.env.record():
+            y = nests.taken(table, ids)
+        return ow.gradients(y, table, output_gradients=np.ones(2))
+
+    table, tf = eager.input(W[:, 0]), eager.tf
+    for _ in range(2):
+        assert_close(slope(table, tf.constant(np.array([2, 2]))).numpy(), [0, 0, 2])
+    with pytest.raises(ow.InvalidArgumentError, match="out of range"):
+        slope(table, tf.constant(np.array([0, 3])))

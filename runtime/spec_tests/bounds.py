@@ -22,9 +22,9 @@ from ...generator.lower.program import Program
 # As stated in docs/accuracy.md.
 ULP_BOUNDS = {
     "exp": 2.5, "expm1": 2.5, "log": 2, "log1p": 2.5, "pow": 1.5, "tanh": 3, "sigmoid": 4,
-    "softplus": 3.5, "erf": 3, "sin": 2.5, "cos": 2.5, "exp2": 2.5, "log2": 3, "tan": 5, "asin": 3,
-    "acos": 2, "atan": 2.5, "atan2": 3, "sinh": 3.5, "cosh": 2.5, "erfc": 6, "lgamma": 8,
-    "digamma": 8,
+    "softplus": 3.5, "erf": 3, "sin": 2.5, "cos": 2.5, "exp2": 2.5, "log2": 2.5, "tan": 4,
+    "asin": 3, "acos": 2, "atan": 2.5, "atan2": 2.5, "sinh": 3, "cosh": 2, "erfc": 4.5,
+    "lgamma": 4.5, "digamma": 8,
 }  # fmt: skip
 _REFERENCE_ULPS = 2  # NumPy's own error, where it computes in no wider a type than the kernel
 _SUM_DEPTH = 44  # the most additions that a term of a row kernel passes through

@@ -35,6 +35,7 @@ STATES = (BEFORE, AFTER, LAST)
 _WORTH_HOISTING = 4  # out of loops along axes that it lacks
 _WORTH_SHARING = 10
 _WORTH_KEEPING = 64  # from one stage for another
+_PER_SPREAD = 16  # a computed value with fewer axes, such as a mean, may end a stage
 _ON_POSITIONS = {"add", "sub", "mul", "neg", "abs", "min", "max", CONVERT, "and", "or", "not"}
 _ON_POSITIONS |= {"lt", "le", "gt", "ge", "eq", "ne", GAP}
 
@@ -155,11 +156,14 @@ class _Chooser:
         self.values = Values({}, {}, [], [])
         self.nodes = reachable([*kernel.results.values(), *kernel.checks])
         self.costs: dict[Node, int] = {}
+        self.repeats: dict[Node, int] = {}
         self.users: dict[Node, list[Node]] = defaultdict(list)
         for node in self.nodes:
             self.costs[node] = self._cost(node)
             for arg in node.args:
                 self.users[arg].append(node)
+        for node in self.nodes:
+            self.repeats[node] = self._repeat(node)
         self.owners: dict[Node, dict[Value, None]] = defaultdict(dict)  # whose loops need it
         self.steps: set[Value] = set()  # those that a scan computes at each step
 
@@ -183,6 +187,18 @@ class _Chooser:
         inlined = sum(self.costs[arg] for arg in node.args if arg.axes == node.axes)
         is_rounded = node.op == CONVERT and node.type is INT64 and node.args[0].type.kind == "float"
         return min((_WORTH_SHARING if is_rounded else cost_of(node.op)) + inlined, _WORTH_KEEPING)
+
+    def _repeat(self, node: Node) -> int:
+        """What another stage would pay to compute it again, from the values that are kept."""
+        if not node.is_elementwise:
+            return 0
+        cost = cost_of(node.op)
+        for arg in dict.fromkeys(node.args):
+            if arg.axes != node.axes:
+                cost += _PER_SPREAD * bool(arg.args and not arg.is_per_call)
+            elif len(self.users[arg]) < 2 or self.repeats[arg] < _WORTH_KEEPING:
+                cost += self.repeats[arg]
+        return cost
 
     def _is_kept(self, scan: Node) -> bool:
         """Whether its steps are costly, and all its states together no larger than tensors."""
@@ -249,7 +265,7 @@ class _Chooser:
             # A copy is quick to make again, and then stays in the cache.
             self._add(node, name, is_local=not is_small or node.op == SUBSCRIPT)
         elif self._is_shared(node):
-            is_kept = is_small and self.costs[node] == _WORTH_KEEPING
+            is_kept = is_small and self.repeats[node] >= _WORTH_KEEPING
             self._add(node, name, is_local=not is_kept)
         elif node.op not in STATES:
             for arg in node.args:

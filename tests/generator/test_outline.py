@@ -121,3 +121,12 @@ def test_ranges_of_rows_are_matrix_products():
         parts(p)[0].count("a matrix product") for p in (family.program, family.backward.program)
     ]
     assert counts == [1, 2]
+
+
+def test_a_chain_of_reductions_is_not_computed_again_from_its_start():
+    def length(count):
+        code = ["y = x", *["y = y * x + mean(y, m)"] * count]
+        (family,) = families(spec(inputs='{x: "T[m, n]"}', kernel=code))
+        return len(parts(family.backward.program)[0].splitlines())
+
+    assert length(30) < 4 * length(10)

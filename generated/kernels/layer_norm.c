@@ -35,7 +35,7 @@ OW_INLINE void layer_norm_f32_loop_row(
   float terms[OW_STRIP];
   for (int64_t start = 0, stop; start < n; start = stop) {
     stop = start + ow_min_i64(n - start, 512);
-    OW_INDEPENDENT
+    OW_INDEPENDENT OW_UNROLLED
     for (int64_t i = start; i < stop; i++) {
       const float x_i = x[i];
       /* centred = x - mean(x) */
@@ -173,7 +173,7 @@ OW_INLINE void layer_norm_grad_f32_loop_row(
   float terms[OW_STRIP];
   for (int64_t start = 0, stop; start < n; start = stop) {
     stop = start + ow_min_i64(n - start, 512);
-    OW_INDEPENDENT
+    OW_INDEPENDENT OW_UNROLLED
     for (int64_t i = start; i < stop; i++) {
       const float gain_i = gain[i];
       const float grad_y_i = grad_y[i];
@@ -190,7 +190,7 @@ OW_INLINE void layer_norm_grad_f32_loop_row(
   float terms_0[OW_STRIP];
   for (int64_t start = 0, stop; start < n; start = stop) {
     stop = start + ow_min_i64(n - start, 512);
-    OW_INDEPENDENT
+    OW_INDEPENDENT OW_UNROLLED
     for (int64_t i = start; i < stop; i++) {
       const float x_i = x[i];
       /* centred = x - mean(x) */
@@ -207,7 +207,7 @@ OW_INLINE void layer_norm_grad_f32_loop_row(
   float terms_1[OW_STRIP];
   for (int64_t start = 0, stop; start < n; start = stop) {
     stop = start + ow_min_i64(n - start, 512);
-    OW_INDEPENDENT
+    OW_INDEPENDENT OW_UNROLLED
     for (int64_t i = start; i < stop; i++) {
       const float x_i = x[i];
       const float gain_i = gain[i];
@@ -397,10 +397,10 @@ static int layer_norm_requires(ow_frame *frame OW_UNUSED) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_layer_norm)[] = {
-    {"layer_norm@5675b054/float32", .prologue = layer_norm_f32_prologue, .loop = layer_norm_f32_loop},
-    {"layer_norm@5675b054/float64", .prologue = layer_norm_f64_prologue, .loop = layer_norm_f64_loop},
-    {"layer_norm_grad@28581f4d/float32", .prologue = layer_norm_grad_f32_prologue, .loop = layer_norm_grad_f32_loop},
-    {"layer_norm_grad@28581f4d/float64", .prologue = layer_norm_grad_f64_prologue, .loop = layer_norm_grad_f64_loop},
+    {"layer_norm@f4af4d78/float32", .prologue = layer_norm_f32_prologue, .loop = layer_norm_f32_loop},
+    {"layer_norm@f4af4d78/float64", .prologue = layer_norm_f64_prologue, .loop = layer_norm_f64_loop},
+    {"layer_norm_grad@1160e387/float32", .prologue = layer_norm_grad_f32_prologue, .loop = layer_norm_grad_f32_loop},
+    {"layer_norm_grad@1160e387/float64", .prologue = layer_norm_grad_f64_prologue, .loop = layer_norm_grad_f64_loop},
     {"layer_norm_requires@814b2866", .body = layer_norm_requires},
     {.name = NULL},
 };

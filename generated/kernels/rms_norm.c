@@ -27,7 +27,7 @@ OW_INLINE void rms_norm_f32_loop_row(
   float terms[OW_STRIP];
   for (int64_t start = 0, stop; start < n; start = stop) {
     stop = start + ow_min_i64(n - start, 512);
-    OW_INDEPENDENT
+    OW_INDEPENDENT OW_UNROLLED
     for (int64_t i = start; i < stop; i++) {
       const float x_i = x[i];
       const float t = x_i * x_i;
@@ -143,7 +143,7 @@ OW_INLINE void rms_norm_grad_f32_loop_row(
   float terms[OW_STRIP];
   for (int64_t start = 0, stop; start < n; start = stop) {
     stop = start + ow_min_i64(n - start, 512);
-    OW_INDEPENDENT
+    OW_INDEPENDENT OW_UNROLLED
     for (int64_t i = start; i < stop; i++) {
       const float x_i = x[i];
       const float t = x_i * x_i;
@@ -158,7 +158,7 @@ OW_INLINE void rms_norm_grad_f32_loop_row(
   float terms_0[OW_STRIP];
   for (int64_t start = 0, stop; start < n; start = stop) {
     stop = start + ow_min_i64(n - start, 512);
-    OW_INDEPENDENT
+    OW_INDEPENDENT OW_UNROLLED
     for (int64_t i = start; i < stop; i++) {
       const float x_i = x[i];
       const float gain_i = gain[i];
@@ -299,10 +299,10 @@ static int rms_norm_requires(ow_frame *frame OW_UNUSED) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_rms_norm)[] = {
-    {"rms_norm@fa15c474/float32", .prologue = rms_norm_f32_prologue, .loop = rms_norm_f32_loop},
-    {"rms_norm@fa15c474/float64", .prologue = rms_norm_f64_prologue, .loop = rms_norm_f64_loop},
-    {"rms_norm_grad@ed6c11cf/float32", .prologue = rms_norm_grad_f32_prologue, .loop = rms_norm_grad_f32_loop},
-    {"rms_norm_grad@ed6c11cf/float64", .prologue = rms_norm_grad_f64_prologue, .loop = rms_norm_grad_f64_loop},
+    {"rms_norm@e808186e/float32", .prologue = rms_norm_f32_prologue, .loop = rms_norm_f32_loop},
+    {"rms_norm@e808186e/float64", .prologue = rms_norm_f64_prologue, .loop = rms_norm_f64_loop},
+    {"rms_norm_grad@416b3381/float32", .prologue = rms_norm_grad_f32_prologue, .loop = rms_norm_grad_f32_loop},
+    {"rms_norm_grad@416b3381/float64", .prologue = rms_norm_grad_f64_prologue, .loop = rms_norm_grad_f64_loop},
     {"rms_norm_requires@814b2866", .body = rms_norm_requires},
     {.name = NULL},
 };

@@ -92,7 +92,7 @@ OW_INLINE void softmax_grad_f32_loop_row(
   float terms[OW_STRIP];
   for (int64_t start = 0, stop; start < n; start = stop) {
     stop = start + ow_min_i64(n - start, 512);
-    OW_INDEPENDENT
+    OW_INDEPENDENT OW_UNROLLED
     for (int64_t i = start; i < stop; i++) {
       const float grad_softmax_i = grad_softmax[i];
       const float softmax_i = softmax[i];
@@ -152,7 +152,7 @@ static void softmax_grad_f64_loop(const ow_block *block) {
 const ow_entry OW_PER_ISA(ow_unit_softmax)[] = {
     {"softmax@d79ced1f/float32", .loop = softmax_f32_loop},
     {"softmax@d79ced1f/float64", .loop = softmax_f64_loop},
-    {"softmax_grad@13a73e77/float32", .loop = softmax_grad_f32_loop},
-    {"softmax_grad@13a73e77/float64", .loop = softmax_grad_f64_loop},
+    {"softmax_grad@f6147068/float32", .loop = softmax_grad_f32_loop},
+    {"softmax_grad@f6147068/float64", .loop = softmax_grad_f64_loop},
     {.name = NULL},
 };

@@ -161,7 +161,7 @@ OW_INLINE void softmax_cross_entropy_with_logits_grad_f32_loop_row(
   float terms[OW_STRIP];
   for (int64_t start = 0, stop; start < n; start = stop) {
     stop = start + ow_min_i64(n - start, 512);
-    OW_INDEPENDENT
+    OW_INDEPENDENT OW_UNROLLED
     for (int64_t i = start; i < stop; i++) {
       const float labels_i = labels[i];
       const float grad_backprop_i = grad_backprop[i];
@@ -328,7 +328,7 @@ static void softmax_cross_entropy_with_logits_grad_f64_loop(const ow_block *bloc
 const ow_entry OW_PER_ISA(ow_unit_softmax_cross_entropy_with_logits)[] = {
     {"softmax_cross_entropy_with_logits@2b71d62d/float32", .loop = softmax_cross_entropy_with_logits_f32_loop},
     {"softmax_cross_entropy_with_logits@2b71d62d/float64", .loop = softmax_cross_entropy_with_logits_f64_loop},
-    {"softmax_cross_entropy_with_logits_grad@7366aad0/float32", .prologue = softmax_cross_entropy_with_logits_grad_f32_prologue, .loop = softmax_cross_entropy_with_logits_grad_f32_loop},
-    {"softmax_cross_entropy_with_logits_grad@7366aad0/float64", .prologue = softmax_cross_entropy_with_logits_grad_f64_prologue, .loop = softmax_cross_entropy_with_logits_grad_f64_loop},
+    {"softmax_cross_entropy_with_logits_grad@98e98a64/float32", .prologue = softmax_cross_entropy_with_logits_grad_f32_prologue, .loop = softmax_cross_entropy_with_logits_grad_f32_loop},
+    {"softmax_cross_entropy_with_logits_grad@98e98a64/float64", .prologue = softmax_cross_entropy_with_logits_grad_f64_prologue, .loop = softmax_cross_entropy_with_logits_grad_f64_loop},
     {.name = NULL},
 };

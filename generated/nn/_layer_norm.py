@@ -36,7 +36,7 @@ _BACKWARD = core.BackwardKernel(
             core.AttrDef("wants_bias", "bool", "required"),
         ),
         body=core.Kernel(
-            "layer_norm_grad@28581f4d",
+            "layer_norm_grad@1160e387",
             type_attrs=("T",),
             scalars=("epsilon", "wants_x", "wants_gain", "wants_bias", "n"),
             operands=("x", "gain", "grad_y", "grad_x", "grad_gain", "grad_bias"),
@@ -68,7 +68,7 @@ _DEFINITION = core.OpDef(
         core.AttrDef("epsilon", "float", "option", default=1e-05),
     ),
     body=core.Kernel(
-        "layer_norm@5675b054",
+        "layer_norm@f4af4d78",
         type_attrs=("T",),
         scalars=("epsilon", "n"),
         operands=("x", "gain", "bias", "y"),

@@ -33,7 +33,7 @@ _BACKWARD = core.BackwardKernel(
             core.AttrDef("wants_gain", "bool", "required"),
         ),
         body=core.Kernel(
-            "rms_norm_grad@ed6c11cf",
+            "rms_norm_grad@416b3381",
             type_attrs=("T",),
             scalars=("epsilon", "wants_x", "wants_gain", "n"),
             operands=("x", "gain", "grad_y", "grad_x", "grad_gain"),
@@ -61,7 +61,7 @@ _DEFINITION = core.OpDef(
         core.AttrDef("epsilon", "float", "option", default=1e-06),
     ),
     body=core.Kernel(
-        "rms_norm@fa15c474",
+        "rms_norm@e808186e",
         type_attrs=("T",),
         scalars=("epsilon", "n"),
         operands=("x", "gain", "y"),

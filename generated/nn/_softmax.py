@@ -26,7 +26,7 @@ _BACKWARD = core.BackwardKernel(
             ),
         ),
         body=core.Kernel(
-            "softmax_grad@13a73e77",
+            "softmax_grad@f6147068",
             type_attrs=("T",),
             scalars=(),
             operands=("softmax", "grad_softmax", "grad_logits"),

@@ -42,7 +42,7 @@ _BACKWARD = core.BackwardKernel(
             core.AttrDef("wants_labels", "bool", "required"),
         ),
         body=core.Kernel(
-            "softmax_cross_entropy_with_logits_grad@7366aad0",
+            "softmax_cross_entropy_with_logits_grad@98e98a64",
             type_attrs=("T",),
             scalars=("wants_features", "wants_labels"),
             operands=(

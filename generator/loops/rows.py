@@ -137,7 +137,7 @@ class _Planner:
         nodes = per_element(roots, self.axis, this.reloaded)
         cost = sum(cost_of(node.op) for node in nodes if node.args and node not in this.reloaded)
         is_cheap = 0 < cost <= _CHEAP and all(node.type is FLOAT32 for node in nodes)
-        return "unrolled" if self.unrolls and is_cheap and not this.reductions else "any"
+        return "unrolled" if self.unrolls and is_cheap else "any"
 
     def fold(self, this: Pass) -> Fold:
         builder = self.builder

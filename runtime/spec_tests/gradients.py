@@ -51,6 +51,9 @@ def check_gradient(subject: Subject, name: str) -> int:
         if not labels or not any(np.isfinite(v).any() for v in outputs.values()):
             continue
         seeds = {label: _seed(output, random) for label, output in outputs.items()}
+        if inputs.nest:  # one empty range would spoil the slope of the sum of all outputs
+            for label, seed in seeds.items():
+                seed[~np.isfinite(outputs[label])] = 0
         if name in subject.family.rule.surrogates:
             compared += _check_surrogate(call, labels, seeds, check_graph=not compared)
             continue
@@ -214,6 +217,11 @@ def _compare(slopes: Slopes, estimate: Estimate, place: str, got: Array, inputs:
     random, marks = inputs.random, inputs.landmarks.numbers
     call.check_form(name, got, slopes.array.dtype, slopes.array.shape)
     agrees, is_sure = np.ravel(estimate.admits(got)), np.isfinite(np.ravel(estimate.tolerance))
+    # An output that was given no seed may still leave 0 * NaN.
+    is_spoiled = ~np.isfinite(got.ravel()) & any(
+        (seed == 0).any() for seed in slopes.seeds.values()
+    )
+    agrees, is_sure = agrees | is_spoiled, is_sure & ~is_spoiled
     differing = np.flatnonzero(~agrees)
     # Only far beyond a threshold can a flat stretch be told from rounding.
     by_value = differing[np.argsort(slopes.array.ravel()[differing])]
@@ -221,7 +229,7 @@ def _compare(slopes: Slopes, estimate: Estimate, place: str, got: Array, inputs:
     if not call.subject.family.program:  # whose rows may interact, and spoil the estimate
         suspects += [*random.permutation(np.flatnonzero(~is_sure))]
     compared = int((agrees & is_sure).sum())
-    unsure = ~is_sure.reshape(got.shape)
+    unsure = (~is_sure & ~is_spoiled).reshape(got.shape)
     for flat in dict.fromkeys([*suspects[:_MAX_SUSPECTS], *_at_each_label(call, unsure, marks)]):
         found = slopes.alone(flat, got.flat[flat])
         if not found.admits(got.flat[flat]):

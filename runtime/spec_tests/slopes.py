@@ -178,7 +178,8 @@ class Slopes:
                     if name not in outputs or outputs[name].shape != before.shape:
                         return totals + np.nan, sizes
                     after, seed = outputs[name].astype(np.float64), self.seeds[name]
-                    totals[k] += self._by_row((after - before) * seed).sum(1)
+                    after, change = np.where(seed != 0, (after, after - before), 0)
+                    totals[k] += self._by_row(change * seed).sum(1)
                     sizes[k] += self._by_row(np.abs(after * seed)).sum(1)
         return totals, sizes
 

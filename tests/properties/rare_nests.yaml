@@ -94,3 +94,12 @@
     old = v[{m: ids}]
     v = v[{n: (arange(n) + t) % n}] + sum(grad * c, k, into={m: ids})
     r, c = r + sum(v * c, n), c + sum(old * r[{m: ids}], k) + mean(v, m)
+
+- op: SegmentMax
+  summary: The first segment is always empty, and its result infinite.
+  attrs: {T: [float64]}
+  inputs: {x: "T[n]"}
+  outputs: {y: "T[n]"}
+  dims: {g: n}
+  kernel: |
+    y = amax(x[{n: arange(g)}], g, where=arange(g) < arange(n))

@@ -7,6 +7,7 @@ from properties.nest_trials import check_random_nests, check_sizes, load_strictl
 
 from opwright.generator.analysis import analyse
 from opwright.generator.spec.files import read_specs
+from opwright.runtime.spec_tests import spec_cases
 
 RARE = Path(__file__).with_name("rare_nests.yaml")
 
@@ -19,3 +20,8 @@ def test_random_nests_meet_the_evaluator_and_finite_differences(tmp_path, seed, 
 @pytest.mark.parametrize("family", analyse(read_specs(RARE)), ids=lambda family: family.rule.name)
 def test_rare_nests_meet_the_evaluator(family):
     assert check_sizes(family, load_strictly(RARE))
+
+
+def test_slopes_are_compared_beside_an_infinite_output():
+    cases = spec_cases(analyse(read_specs(RARE)), load_strictly(RARE))
+    assert next(case for case in cases if case.name == "SegmentMax: gradient of x").run() > 5

@@ -26,7 +26,9 @@ class Sizes:
 
     def __init__(self, subject: Subject, program: Program, named: Sequence[int | float]) -> None:
         self.subject, signature = subject, subject.op.signature
-        self.axes = [subject.op.own_name(axis) for axis in sized_axes(program)]
+        # An axis that only unused code runs along is still checked as a size.
+        mixed = filter(str.isidentifier, program.instances[0].context.mixed)
+        self.axes = [subject.op.own_name(axis) for axis in sorted({*sized_axes(program), *mixed})]
         self.defined = {each.name: each.size for each in signature.dim_entries}
         tied = [*self.axes, *(name for dim in self.defined.values() for name in dim.names)]
         check = subject.family.checks.get(subject.op.name)

@@ -11,13 +11,7 @@ from ..ir.nodes import CONST, Node, reachable
 from ..ir.primitives import PRIMITIVES
 from ..loops import nest
 from ..loops.kernel import CHECK
-from ..loops.nest import (
-    LOAD,
-    Body,
-    Buffer,
-    Place,
-    Statement,
-)
+from ..loops.nest import LOAD, Body, Buffer, Place, Statement
 from ..lower.statements import Label
 from .c_scope import Scope, identifier
 from .c_spelling import c_type, comment, stored_type, suffix

@@ -12,7 +12,7 @@ from ..loops.nest import (
     IS_GIVEN,
     Amount,
     Buffer,
-    Nest,
+    LoopNest,
     Scratch,
     TiledStage,
     Total,
@@ -83,7 +83,7 @@ def nest_views(program: Program, stem: str) -> tuple[NestView, ...]:
 
 
 class _Writer:
-    def __init__(self, program: Program, instance: Instance, nest: Nest, prefix: str) -> None:
+    def __init__(self, program: Program, instance: Instance, nest: LoopNest, prefix: str) -> None:
         self.program, self.instance, self.nest, self.prefix = program, instance, nest, prefix
         self.arguments = {arg.name: k for k, arg in enumerate(program.signature.args)}
 

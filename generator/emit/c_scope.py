@@ -8,18 +8,7 @@ from collections.abc import Mapping, Sequence
 from ..ir.dtypes import BOOL, INT64
 from ..ir.nodes import ARANGE, CONST, LEADING, READ, SELECT, Node, reachable
 from ..loops import nest
-from ..loops.nest import (
-    GAP,
-    IS_GIVEN,
-    LOAD,
-    PEEK,
-    RUN,
-    VARIABLE,
-    WINDOW,
-    Body,
-    Buffer,
-    Place,
-)
+from ..loops.nest import GAP, IS_GIVEN, LOAD, PEEK, RUN, VARIABLE, WINDOW, Body, Buffer, Place
 from ..lower.statements import Label
 from .c_spelling import Binding, Block, Names, Text, c_type, stored_type
 

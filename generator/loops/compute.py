@@ -15,12 +15,7 @@ from .boxes import hull
 from .masks import Range
 from .memory import View, size, variable
 from .needs import find_needs
-from .nest import (
-    Body,
-    Compute,
-    Dimension,
-    Pieces,
-)
+from .nest import Body, Compute, Dimension, Pieces
 from .reductions import reduction_loops
 from .rewrites import is_contraction
 from .routines import contraction, sort

@@ -256,7 +256,7 @@ class TiledStage(NamedTuple):
     body: Body
 
 
-class Nest(NamedTuple):
+class LoopNest(NamedTuple):
     stored: tuple[Buffer, ...]
     stages: tuple[TiledStage, ...]
     checks: tuple[Buffer, ...]  # one element each, for the kernel's `checks`

@@ -13,13 +13,13 @@ from .bands import choose_bands
 from .kernel import Kernel, kernel_of
 from .layouts import choose_layouts
 from .memory import Memory, View, is_given, tensor_buffer, whole
-from .nest import Buffer, Nest
+from .nest import Buffer, LoopNest
 from .stages import Stage, choose_stages
 from .tiles import TileWriter
 from .values import Value, Values, choose_values, dependencies, reads_of
 
 
-def plan_nest(program: Program, instance: Instance) -> Nest:
+def plan_nest(program: Program, instance: Instance) -> LoopNest:
     """If there are faults, its one check says whether any may happen."""
     builder, checks = instance.context.builder, []
     if suspicions := [fault.may_happen for fault in instance.faults]:
@@ -27,13 +27,13 @@ def plan_nest(program: Program, instance: Instance) -> Nest:
     return _planned(kernel_of(program, instance, instance.results, checks))
 
 
-def plan_faults(program: Program, instance: Instance) -> Nest:
+def plan_faults(program: Program, instance: Instance) -> LoopNest:
     """Its checks are, for each fault in turn, whether it happens and then its values."""
     checks = [node for fault in instance.faults for node in (fault.happens, *fault.values)]
     return _planned(kernel_of(program, instance, {}, checks))
 
 
-def _planned(kernel: Kernel) -> Nest:
+def _planned(kernel: Kernel) -> LoopNest:
     origins: dict[Node, Node] = {}
     values = choose_values(kernel)
     choose_layouts(kernel, values)
@@ -53,7 +53,7 @@ def _planned(kernel: Kernel) -> Nest:
         for stage, own in zip(stages, bands, strict=True)
     )
     checking = (k + 1 for k, stage in enumerate(stages) if set(stage.roots) & set(values.checks))
-    return Nest(
+    return LoopNest(
         tuple(view.buffer for view in views.values() if view.buffer.place == "stored"),
         tiled,
         tuple(views[check].buffer for check in values.checks),

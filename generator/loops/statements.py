@@ -12,18 +12,7 @@ from ..ir.nodes import Axis, Combine, Node, reachable
 from .elements import Elements
 from .masks import Range, bounded_axes, narrow
 from .memory import Memory, View, load, size, variable
-from .nest import (
-    LOAD,
-    STRIP,
-    Assign,
-    Body,
-    Loop,
-    Pieces,
-    Place,
-    Prefetch,
-    Store,
-    When,
-)
+from .nest import LOAD, STRIP, Assign, Body, Loop, Pieces, Place, Prefetch, Store, When
 from .values import Value
 
 _STRIPE = 32
@@ -114,11 +103,7 @@ class Loops:
         return self.builder.select(all_of(self.builder, tests), element, nothing)
 
     def innermost(
-        self,
-        body: Callable[[Range], Body],
-        within: Range | None = None,
-        *,
-        is_short: bool = False,
+        self, body: Callable[[Range], Body], within: Range | None = None, *, is_short: bool = False
     ) -> Body:
         """`body` covers a range: one of at most STRIP positions if `is_short`."""
         assert self.vector

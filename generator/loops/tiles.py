@@ -14,16 +14,7 @@ from .boxes import overlapping_runs
 from .compute import ValueWriter
 from .masks import Range
 from .memory import Memory, View, load, size, variable
-from .nest import (
-    Assign,
-    Body,
-    Compute,
-    Loop,
-    Statement,
-    TiledAxis,
-    TiledStage,
-    When,
-)
+from .nest import Assign, Body, Compute, Loop, Statement, TiledAxis, TiledStage, When
 from .scratch import Buffers, Chunks
 from .stages import Stage
 from .statements import Tile, fill_loops, map_loops

@@ -8,9 +8,7 @@ from ..ir.nodes import ARGSORT, LEADING, Node
 from ..ir.primitives import cost_of
 from .masks import ragged_axes, ragged_bounds
 from .memory import Memory, size
-from .nest import (
-    Amount,
-)
+from .nest import Amount
 from .rewrites import is_contraction
 from .values import Value
 

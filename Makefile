@@ -16,7 +16,10 @@ IN_PARALLEL := --numprocesses auto --maxprocesses 4 --dist loadfile
 SWEEPS := tests/math tests/properties tests/library/test_vectorised.py \
 	tests/saving/test_checkpoint_faults.py tests/tracing/test_random_programs.py \
 	tests/packs/test_gallery_wheel.py tests/train/test_update_loops.py \
-	tests/train/test_update_rules.py
+	tests/train/test_update_rules.py tests/specs/test_library_specs.py \
+	tests/specs/test_long_kernels.py tests/native/test_ragged_nests.py \
+	tests/cluster/test_mixing.py tests/cluster/test_random_models.py \
+	tests/cluster/test_synchronous_steps.py
 QUICK := $(addprefix --ignore=,$(SWEEPS))
 
 .PHONY: help generate compile check test test-sweeps fuzz sanitize test-peers test-install test-oldest test-oldest-extras test-arm64 compatibility lint format example bench clean

@@ -79,6 +79,7 @@ class _Grouper:
     def __init__(self, kernel: Kernel, values: Values) -> None:
         self.kernel, self.values = kernel, values
         self.locals = {value for value in values.by_node.values() if value.is_local}
+        self.heavy = {v for v in values.by_node.values() if not kernel.shapes.can_hold(v.space)}
         self.stages: list[Stage] = []
         self.alone: dict[Value, Stage] = {}
 
@@ -154,8 +155,8 @@ class _Grouper:
                     allowed -= moved | read.reduced | (read.node.axes - read.space)
         joined = Stage(roots, members, self.with_one_scan(allowed, members))
         shares_work = any(
-            member in stage.members and (self.is_heavy(member) or member.node.op == SCAN)
-            for member in later.members
+            self.is_heavy(member) or member.node.op == SCAN
+            for member in set(later.members).intersection(stage.members)
         )
         for before in (stage, later):
             lost = before.allowed - joined.allowed
@@ -177,7 +178,7 @@ class _Grouper:
         return joined if joined.allowed or not (stage.allowed or later.allowed) else None
 
     def is_heavy(self, value: Value) -> bool:
-        return not self.kernel.shapes.can_hold(value.space)
+        return value in self.heavy
 
     def excess(self, members: list[Value], tiled: Iterable[Axis]) -> int:
         """How many of them would be, even in one tile, larger than any tensor."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from ..ir.arrays import axes_of, conjuncts
 from ..ir.dtypes import INT64
@@ -62,7 +63,7 @@ class Value:
     nexts: list[Value] = field(default_factory=list)
     sequences: set[int] = field(default_factory=set)  # the states that are read at each step
 
-    @property
+    @cached_property
     def space(self) -> frozenset[Axis]:
         """The axes that its loops run along."""
         node = self.node
@@ -70,7 +71,7 @@ class Value:
             return axes_of(node.args).union(node.value.over)
         return node.axes | {node.value.axis} if node.op == ARGSORT else node.axes
 
-    @property
+    @cached_property
     def reduced(self) -> frozenset[Axis]:
         return frozenset(self.node.value.over if self.node.op == REDUCE else ())
 

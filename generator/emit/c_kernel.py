@@ -9,10 +9,11 @@ from itertools import product
 from ..abi import MAX_PARAMS
 from ..diagnostics import mistake
 from ..ir.nodes import READ, SELECT, Node
+from ..loops.nest import labels_for
 from ..loops.rows import plan_row
 from ..loops.schedule import branches, call_values
 from ..lower.program import Instance, Program
-from .c_loops import Braces, Line, labels_for, lines_of
+from .c_loops import Braces, Line, lines_of
 from .c_scope import Scope
 from .c_spelling import Block, Names, c_type, scalar_reader, stored_type, suffix
 

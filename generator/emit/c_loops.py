@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import TypeAlias, assert_never
 
@@ -12,7 +12,6 @@ from ..ir.primitives import PRIMITIVES
 from ..loops import nest
 from ..loops.kernel import CHECK
 from ..loops.nest import LOAD, Body, Buffer, Place, Statement
-from ..lower.statements import Label
 from .c_scope import Scope, identifier
 from .c_spelling import c_type, comment, stored_type, suffix
 
@@ -27,15 +26,6 @@ class Braces:
 
 
 Line: TypeAlias = str | Braces
-
-
-def labels_for(labels: Mapping[Node, Label], origins: Mapping[Node, Node]) -> dict[Node, Label]:
-    """A nest's nodes have the labels of those that they came from."""
-    found = dict(labels)
-    for node, origin in origins.items():
-        if origin in found:
-            found.setdefault(node, found[origin])
-    return found
 
 
 def lines_of(scope: Scope, body: Body, *, hoists: bool = False) -> tuple[Line, ...]:

@@ -9,7 +9,7 @@ from ..ir.affine import minus, plus, times
 from ..ir.arrays import axes_of
 from ..ir.dtypes import INT64
 from ..ir.nodes import Axis, Node
-from .masks import Range, bounded_axes, ragged_axes
+from .masks import Range, bounded_axes, length_of, ragged_axes
 from .memory import variable
 from .nest import Assign, Body, Loop, Pieces, Statement, When
 from .stages import Stage
@@ -33,14 +33,12 @@ def hull(tile: Tile, value: Value, conditions: Iterable[Node]) -> tuple[Body, Ti
             loops = Loops(tile, value, [*rows, axis], hints=[condition])
             box, start, widen = _box(tile, axis, loops.range(axis))
             body += [*start, *loops.around(rows, widen)]
-            low, high = ranges.get(axis, box)
-            ranges[axis] = (
-                box
-                if low is box.begin
-                else Range(
-                    builder.apply("max", low, box.begin), builder.apply("min", high, box.end)
+            if axis in ranges:
+                begin, end = ranges[axis]
+                box = Range(
+                    builder.apply("max", begin, box.begin), builder.apply("min", end, box.end)
                 )
-            )
+            ranges[axis] = box
     return tuple(body), replace(tile, ranges={**tile.ranges, **ranges})
 
 
@@ -80,10 +78,10 @@ def _shortened(tile: Tile, value: Value, row: Axis, axis: Axis, bounds: list[Nod
     zero, one = builder.const(0, INT64), builder.const(1, INT64)
     others = tile.memory.kernel.in_order(axes_of(bounds) - {row, axis})
     loops = Loops(tile, value, [row, *others, axis], hints=bounds)
-    begin, end = kept = loops.range(axis)
+    kept = loops.range(axis)
     box, start, widen = _box(tile, axis, kept)
     rows, allowed = variable(builder, "rows"), variable(builder, "allowed")
-    length = builder.select(builder.apply("lt", begin, end), minus(builder, end, begin), zero)
+    length = length_of(builder, kept)
     more = plus(builder, allowed, times(builder, builder.const(_WASTE, INT64), length))
     counting = (Assign(rows, plus(builder, rows, one), "replace"), Assign(allowed, more, "replace"))
     area = times(builder, rows, minus(builder, box.end, box.begin))

@@ -91,6 +91,12 @@ def narrow(builder: Builder, whole: Range, condition: Node, axis: Axis) -> Range
     return Range(begin, end)
 
 
+def length_of(builder: Builder, kept: Range) -> Node:
+    """0 if it ends before it begins."""
+    length = minus(builder, kept.end, kept.begin)
+    return builder.select(builder.apply("lt", *kept), length, builder.const(0, INT64))
+
+
 def _gap(builder: Builder, a: Node, b: Node) -> Node:
     """`a - b`, which does not wrap around even for a window of the greatest width."""
     is_small = all(

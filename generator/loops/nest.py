@@ -264,6 +264,15 @@ class LoopNest(NamedTuple):
     labels: Mapping[Node, Label]  # of the nodes that the spec names
 
 
+def labels_for(labels: Mapping[Node, Label], origins: Mapping[Node, Node]) -> dict[Node, Label]:
+    """A nest's nodes have the labels of those that they came from."""
+    found = dict(labels)
+    for node, origin in origins.items():
+        if origin in found:
+            found.setdefault(node, found[origin])
+    return found
+
+
 def walk(body: Body) -> Iterator[Statement]:
     for statement in body:
         yield statement

@@ -13,7 +13,7 @@ from .bands import choose_bands
 from .kernel import Kernel, kernel_of
 from .layouts import choose_layouts
 from .memory import Memory, View, is_given, tensor_buffer, whole
-from .nest import Buffer, LoopNest
+from .nest import Buffer, LoopNest, labels_for
 from .stages import Stage, choose_stages
 from .tiles import TileWriter
 from .values import Value, Values, choose_values, dependencies, reads_of
@@ -58,10 +58,7 @@ def _planned(kernel: Kernel) -> LoopNest:
         tiled,
         tuple(views[check].buffer for check in values.checks),
         max(checking, default=0),
-        {
-            **kernel.named,
-            **{new: kernel.named[old] for new, old in origins.items() if old in kernel.named},
-        },
+        labels_for(kernel.named, origins),
     )
 
 

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
-from ..ir.affine import minus
 from ..ir.arrays import all_of, axes_of, conjuncts, identity, positions_of, reduce, rewrite
 from ..ir.builder import Builder
 from ..ir.dtypes import BOOL, INT64
 from ..ir.guards import negated
 from ..ir.nodes import REDUCE, SELECT, Axis, Node, reachable
 from ..ir.subscripts import Tensors
-from .masks import Range, bounded_axes, narrow, ragged_axes, ragged_bounds
+from .masks import Range, bounded_axes, length_of, narrow, ragged_axes, ragged_bounds
 
 # The term of a contraction: its two factors, each of which is stored. `value` says which are masked.
 PRODUCT = "product"
@@ -92,7 +91,7 @@ def _count(builder: Builder, axis: Axis, conditions: Iterable[Node]) -> Node | N
         if axis not in bounded_axes(builder, condition):
             return None
         kept = narrow(builder, kept, condition, axis)
-    return builder.select(builder.apply("lt", *kept), minus(builder, kept.end, kept.begin), zero)
+    return length_of(builder, kept)
 
 
 def _sides(builder: Builder, condition: Node) -> Iterator[Node]:

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..toolchain import VARIABLES, BuildError, build_variables, find_command, words_of
-from .flags import FLAGS, GCC_FLAGS, harmless
+from .flags import FLAGS, harmless
 from .isa import INSTRUCTION_SETS, InstructionSet
 
 
@@ -36,13 +36,12 @@ class Compiler(NamedTuple):
         target = re.search(r"^Target: (\S+)", version, re.MULTILINE)
         if target is None:
             raise BuildError(f"{shlex.join(command)} is neither gcc nor clang: set CC to one.")
-        tuning = () if "clang version" in version else GCC_FLAGS
         cflags = harmless(words_of("CFLAGS", variables)) + words_of("OPWRIGHT_CFLAGS", variables)
         return cls(
             command=command,
             version=version,
             target=target[1],
-            compile_flags=(*FLAGS, *tuning, *cflags),
+            compile_flags=(*FLAGS, *cflags),
             # Sanitizers need theirs at both steps.
             link_flags=(*cflags, *harmless(words_of("LDFLAGS", variables))),
             variables=variables,
@@ -50,8 +49,13 @@ class Compiler(NamedTuple):
 
     @property
     def instruction_sets(self) -> tuple[InstructionSet, ...]:
-        """Those that exist on the machine that this compiler builds for."""
-        return tuple(isa for isa in INSTRUCTION_SETS if self.target.startswith(isa.machine or ""))
+        """Those that exist on the machine that this compiler builds for, with all its flags."""
+        is_gcc = "clang version" not in self.version
+        return tuple(
+            isa._replace(flags=isa.flags + isa.gcc_flags) if is_gcc else isa
+            for isa in INSTRUCTION_SETS
+            if self.target.startswith(isa.machine or "")
+        )
 
     def including(self, folder: Path) -> Compiler:
         """One for which `#include "name"` also looks in `folder`."""

@@ -21,8 +21,6 @@ FLAGS = (
     # Or a misspelt function in a `c` body would be noticed only by the linker.
     "-Werror=implicit-function-declaration",
 )
-# gcc would vectorise each loop a second time for its tail, which is slow to compile.
-GCC_FLAGS = ("--param", "vect-epilogues-nomask=0")
 
 # These families choose the optimisations, the arithmetic, the dialect and the processor,
 _CHOOSES_CODE = re.compile(r"-O|-[fm]\w|--?std=|--?ansi$|-pie$|--fast-math$")

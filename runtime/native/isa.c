@@ -21,6 +21,17 @@ static bool has_avx2(void) {
 }
 #endif
 
+#ifdef OW_HAVE_AVX512
+extern const ow_table ow_table_avx512;
+extern const ow_routines ow_routines_avx512;
+
+/* The builtin also checks that the operating system saves the wide registers and the masks. */
+static bool has_avx512(void) {
+  return has_avx2() && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") &&
+         __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq");
+}
+#endif
+
 static const struct {
   const char *name;
   bool (*is_supported)(void);
@@ -30,6 +41,9 @@ static const struct {
     {"baseline", always, &ow_table_baseline, &ow_routines_baseline},
 #ifdef OW_HAVE_AVX2
     {"avx2", has_avx2, &ow_table_avx2, &ow_routines_avx2},
+#endif
+#ifdef OW_HAVE_AVX512
+    {"avx512", has_avx512, &ow_table_avx512, &ow_routines_avx512},
 #endif
 };
 

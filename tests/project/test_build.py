@@ -2,13 +2,12 @@
 
 import ctypes
 import os
-import platform
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from opwright.generator.build import BuildError, Compiler, build_pack
+from opwright.generator.build import INSTRUCTION_SETS, BuildError, Compiler, build_pack
 from opwright.generator.build.cache import Unit, open_cache
 
 
@@ -200,8 +199,8 @@ def test_a_bad_setting_is_named(monkeypatch, variable, value, message):
 @pytest.mark.parametrize(
     ("target", "names"),
     [
-        ("x86_64-linux-gnu", ["baseline", "avx2"]),
-        ("x86_64-apple-darwin23.1.0", ["baseline", "avx2"]),
+        ("x86_64-linux-gnu", ["baseline", "avx2", "avx512"]),
+        ("x86_64-apple-darwin23.1.0", ["baseline", "avx2", "avx512"]),
         ("aarch64-linux-gnu", ["baseline"]),
         ("arm64-apple-darwin23.1.0", ["baseline"]),
     ],
@@ -224,10 +223,10 @@ def pack(tmp_path):
     return tmp_path
 
 
-@pytest.mark.parametrize("wanted", ["baseline", "avx2"][: 1 + (platform.machine() == "x86_64")])
+@pytest.mark.parametrize("wanted", [isa.name for isa in Compiler.find().instruction_sets])
 def test_a_pack_is_built_for_the_named_instruction_set_alone(pack, wanted):
     library = ctypes.CDLL(str(build_pack(pack, [wanted])))
-    tables = [name for name in ("baseline", "avx2") if hasattr(library, f"ow_table_{name}")]
+    tables = [isa.name for isa in INSTRUCTION_SETS if hasattr(library, f"ow_table_{isa.name}")]
     assert tables == [wanted]
     assert sorted(os.listdir(pack)) == ["_kernels.so", "kernels"]
 

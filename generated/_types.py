@@ -5,6 +5,39 @@ import numpy as np
 
 from opwright.runtime import core
 
+ANY_TYPES = (
+    "float32",
+    "float64",
+    "float16",
+    "bfloat16",
+    "int32",
+    "int64",
+    "int8",
+    "int16",
+    "uint8",
+    "uint16",
+    "uint32",
+    "uint64",
+    "bool",
+)
+NUMBER_TYPES = (
+    "float32",
+    "float64",
+    "float16",
+    "bfloat16",
+    "int32",
+    "int64",
+    "int8",
+    "int16",
+    "uint8",
+    "uint16",
+    "uint32",
+    "uint64",
+)
+INT_TYPES = ("int32", "int64", "int8", "int16", "uint8", "uint16", "uint32", "uint64")
+FLOAT_TYPES = ("float32", "float64", "float16", "bfloat16")
+INDEX_TYPES = ("int32", "int64")
+
 AnyOrStringT = typing.TypeVar(
     "AnyOrStringT",
     np.float32,

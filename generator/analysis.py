@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import TypeAlias
 
+from .c_uses import types_used
 from .diagnostics import Report, mistake
 from .ir.dtypes import DTYPES, DType
 from .ir.nodes import LEADING, names_read, reachable
@@ -31,7 +32,7 @@ class Family:
     ops: tuple[Op, ...]
     checks: dict[str, Check]  # by op type
     program: Program | None  # of a `kernel`
-    body_types: tuple[dict[str, DType], ...]  # the instances of a `c` body
+    body_types: tuple[dict[str, DType], ...]  # of the type variables that a `c` body uses
     gradients: dict[str, Gradient]  # by input; that of any other is not available
 
     @property
@@ -140,7 +141,8 @@ def _body_types(rule: Rule) -> tuple[dict[str, DType], ...]:
     for arg in signature.args:
         if "string" in signature.dtypes_of(arg):
             raise mistake(arg.span, "strings are outside 'c'; write a 'python' body")
-    return tuple(type_combinations(signature, signature.type_attrs, signature.type_attrs))
+    used = types_used(signature, rule.body)
+    return tuple(type_combinations(signature, used, used))
 
 
 def _gradients(

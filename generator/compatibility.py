@@ -208,7 +208,7 @@ def _body(
     elif type(a) is not type(b):
         yield a is not None, "the body is of another kind" if a else "it now has a body"
     elif isinstance(a, CBody) and isinstance(b, CBody):
-        if c_tokens(a) != c_tokens(b):
+        if c_tokens(a) != c_tokens(b) or set(a.as_bits) != set(b.as_bits):
             yield True, "the 'c' body changed, and its results may have too"
     elif a != b:
         yield True, "the body names another function, whose results may differ"

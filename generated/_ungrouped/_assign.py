@@ -8,47 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import AnyT, AnyU
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "Assign",
-    class_name="Assign",
-    inputs=(core.ArgDef("ref", "T", is_ref=True), core.ArgDef("value", "T")),
-    outputs=(core.ArgDef("output_ref", "T", is_ref=True),),
-    attrs=(
-        core.AttrDef("use_locking", "bool", "option", default=False),
-        core.AttrDef(
-            "T",
-            "type",
-            "inferred",
-            choices=(
-                "float32",
-                "float64",
-                "float16",
-                "bfloat16",
-                "int32",
-                "int64",
-                "int8",
-                "int16",
-                "uint8",
-                "uint16",
-                "uint32",
-                "uint64",
-                "bool",
-            ),
-        ),
-    ),
-    body=core.Kernel(
-        "assign@1a5fb938",
-        type_attrs=("T",),
-        scalars=(),
-        operands=("ref", "value"),
-        overwrites=("ref",),
-        cost=1,
-    ),
-    math="61b357efc3938c0c",
-)
+from .._types import ANY_TYPES, AnyT, AnyU
 
 
 @typing.final
@@ -63,7 +23,6 @@ class Assign(core.RawOp, core.Operand[AnyT]):
     """
 
     OP_NAME = "Assign"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -145,3 +104,25 @@ def assign(
     """
     scope = core.scope_of(ref, value)
     return Assign.create(scope, ref, value, *options, use_locking=use_locking)
+
+
+Assign.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "Assign",
+    class_name="Assign",
+    inputs=(core.ArgDef("ref", "T", is_ref=True), core.ArgDef("value", "T")),
+    outputs=(core.ArgDef("output_ref", "T", is_ref=True),),
+    attrs=(
+        core.AttrDef("use_locking", "bool", "option", default=False),
+        core.AttrDef("T", "type", "inferred", choices=ANY_TYPES),
+    ),
+    body=core.Kernel(
+        "assign@1a5fb938",
+        type_attrs=("T",),
+        scalars=(),
+        operands=("ref", "value"),
+        overwrites=("ref",),
+        cost=1,
+    ),
+    math="61b357efc3938c0c",
+)

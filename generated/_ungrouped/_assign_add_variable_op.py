@@ -8,40 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import NumberT, NumberU
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "AssignAddVariableOp",
-    class_name="AssignAddVariableOp",
-    inputs=(core.ArgDef("resource", "T", is_ref=True), core.ArgDef("value", "T")),
-    attrs=(
-        core.AttrDef("use_locking", "bool", "option", default=False),
-        core.AttrDef(
-            "T",
-            "type",
-            "inferred",
-            choices=(
-                "float32",
-                "float64",
-                "float16",
-                "bfloat16",
-                "int32",
-                "int64",
-                "int8",
-                "int16",
-                "uint8",
-                "uint16",
-                "uint32",
-                "uint64",
-            ),
-        ),
-    ),
-    body=core.Kernel(
-        "assign_add@eb515eff", type_attrs=("T",), scalars=(), operands=("resource", "value"), cost=1
-    ),
-    math="5b017c652c412286",
-)
+from .._types import NUMBER_TYPES, NumberT, NumberU
 
 
 @typing.final
@@ -56,7 +23,6 @@ class AssignAddVariableOp(core.RawOp):
     """
 
     OP_NAME = "AssignAddVariableOp"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -130,3 +96,19 @@ def assign_add_variable_op(
     """
     scope = core.scope_of(resource, value)
     return AssignAddVariableOp.create(scope, resource, value, *options, use_locking=use_locking)
+
+
+AssignAddVariableOp.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "AssignAddVariableOp",
+    class_name="AssignAddVariableOp",
+    inputs=(core.ArgDef("resource", "T", is_ref=True), core.ArgDef("value", "T")),
+    attrs=(
+        core.AttrDef("use_locking", "bool", "option", default=False),
+        core.AttrDef("T", "type", "inferred", choices=NUMBER_TYPES),
+    ),
+    body=core.Kernel(
+        "assign_add@eb515eff", type_attrs=("T",), scalars=(), operands=("resource", "value"), cost=1
+    ),
+    math="5b017c652c412286",
+)

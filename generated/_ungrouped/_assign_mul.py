@@ -8,41 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import NumberT, NumberU
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "AssignMul",
-    class_name="AssignMul",
-    inputs=(core.ArgDef("ref", "T", is_ref=True), core.ArgDef("value", "T")),
-    outputs=(core.ArgDef("output_ref", "T", is_ref=True),),
-    attrs=(
-        core.AttrDef("use_locking", "bool", "option", default=False),
-        core.AttrDef(
-            "T",
-            "type",
-            "inferred",
-            choices=(
-                "float32",
-                "float64",
-                "float16",
-                "bfloat16",
-                "int32",
-                "int64",
-                "int8",
-                "int16",
-                "uint8",
-                "uint16",
-                "uint32",
-                "uint64",
-            ),
-        ),
-    ),
-    body=core.Kernel(
-        "assign_mul@a039d26d", type_attrs=("T",), scalars=(), operands=("ref", "value"), cost=1
-    ),
-    math="193170e666e52c0d",
-)
+from .._types import NUMBER_TYPES, NumberT, NumberU
 
 
 @typing.final
@@ -57,7 +23,6 @@ class AssignMul(core.RawOp, core.Operand[NumberT]):
     """
 
     OP_NAME = "AssignMul"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -139,3 +104,20 @@ def assign_mul(
     """
     scope = core.scope_of(ref, value)
     return AssignMul.create(scope, ref, value, *options, use_locking=use_locking)
+
+
+AssignMul.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "AssignMul",
+    class_name="AssignMul",
+    inputs=(core.ArgDef("ref", "T", is_ref=True), core.ArgDef("value", "T")),
+    outputs=(core.ArgDef("output_ref", "T", is_ref=True),),
+    attrs=(
+        core.AttrDef("use_locking", "bool", "option", default=False),
+        core.AttrDef("T", "type", "inferred", choices=NUMBER_TYPES),
+    ),
+    body=core.Kernel(
+        "assign_mul@a039d26d", type_attrs=("T",), scalars=(), operands=("ref", "value"), cost=1
+    ),
+    math="193170e666e52c0d",
+)

@@ -8,40 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import NumberT, NumberU
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "AssignSubVariableOp",
-    class_name="AssignSubVariableOp",
-    inputs=(core.ArgDef("resource", "T", is_ref=True), core.ArgDef("value", "T")),
-    attrs=(
-        core.AttrDef("use_locking", "bool", "option", default=False),
-        core.AttrDef(
-            "T",
-            "type",
-            "inferred",
-            choices=(
-                "float32",
-                "float64",
-                "float16",
-                "bfloat16",
-                "int32",
-                "int64",
-                "int8",
-                "int16",
-                "uint8",
-                "uint16",
-                "uint32",
-                "uint64",
-            ),
-        ),
-    ),
-    body=core.Kernel(
-        "assign_sub@ee347c22", type_attrs=("T",), scalars=(), operands=("resource", "value"), cost=1
-    ),
-    math="ce1ff9a9bf1b114e",
-)
+from .._types import NUMBER_TYPES, NumberT, NumberU
 
 
 @typing.final
@@ -56,7 +23,6 @@ class AssignSubVariableOp(core.RawOp):
     """
 
     OP_NAME = "AssignSubVariableOp"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -130,3 +96,19 @@ def assign_sub_variable_op(
     """
     scope = core.scope_of(resource, value)
     return AssignSubVariableOp.create(scope, resource, value, *options, use_locking=use_locking)
+
+
+AssignSubVariableOp.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "AssignSubVariableOp",
+    class_name="AssignSubVariableOp",
+    inputs=(core.ArgDef("resource", "T", is_ref=True), core.ArgDef("value", "T")),
+    attrs=(
+        core.AttrDef("use_locking", "bool", "option", default=False),
+        core.AttrDef("T", "type", "inferred", choices=NUMBER_TYPES),
+    ),
+    body=core.Kernel(
+        "assign_sub@ee347c22", type_attrs=("T",), scalars=(), operands=("resource", "value"), cost=1
+    ),
+    math="ce1ff9a9bf1b114e",
+)

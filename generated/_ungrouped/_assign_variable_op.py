@@ -8,46 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import AnyT, AnyU
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "AssignVariableOp",
-    class_name="AssignVariableOp",
-    inputs=(core.ArgDef("resource", "T", is_ref=True), core.ArgDef("value", "T")),
-    attrs=(
-        core.AttrDef("use_locking", "bool", "option", default=False),
-        core.AttrDef(
-            "T",
-            "type",
-            "inferred",
-            choices=(
-                "float32",
-                "float64",
-                "float16",
-                "bfloat16",
-                "int32",
-                "int64",
-                "int8",
-                "int16",
-                "uint8",
-                "uint16",
-                "uint32",
-                "uint64",
-                "bool",
-            ),
-        ),
-    ),
-    body=core.Kernel(
-        "assign@1a5fb938",
-        type_attrs=("T",),
-        scalars=(),
-        operands=("resource", "value"),
-        overwrites=("resource",),
-        cost=1,
-    ),
-    math="e45f1a9ec85372fe",
-)
+from .._types import ANY_TYPES, AnyT, AnyU
 
 
 @typing.final
@@ -62,7 +23,6 @@ class AssignVariableOp(core.RawOp):
     """
 
     OP_NAME = "AssignVariableOp"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -136,3 +96,24 @@ def assign_variable_op(
     """
     scope = core.scope_of(resource, value)
     return AssignVariableOp.create(scope, resource, value, *options, use_locking=use_locking)
+
+
+AssignVariableOp.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "AssignVariableOp",
+    class_name="AssignVariableOp",
+    inputs=(core.ArgDef("resource", "T", is_ref=True), core.ArgDef("value", "T")),
+    attrs=(
+        core.AttrDef("use_locking", "bool", "option", default=False),
+        core.AttrDef("T", "type", "inferred", choices=ANY_TYPES),
+    ),
+    body=core.Kernel(
+        "assign@1a5fb938",
+        type_attrs=("T",),
+        scalars=(),
+        operands=("resource", "value"),
+        overwrites=("resource",),
+        cost=1,
+    ),
+    math="e45f1a9ec85372fe",
+)

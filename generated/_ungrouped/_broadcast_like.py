@@ -8,49 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import AnyT, AnyU
-
-
-def _gradient_of_input(op: core.Backward) -> object:
-    return op.call("SumLike", op.grad("output"), op["input"])
-
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "BroadcastLike",
-    class_name="BroadcastLike",
-    inputs=(core.ArgDef("input", "T"), core.ArgDef("like", "T")),
-    outputs=(
-        core.ArgDef(
-            "output", "T", shape_function="opwright.runtime.host.array:broadcast_like_shape"
-        ),
-    ),
-    attrs=(
-        core.AttrDef(
-            "T",
-            "type",
-            "inferred",
-            choices=(
-                "float32",
-                "float64",
-                "float16",
-                "bfloat16",
-                "int32",
-                "int64",
-                "int8",
-                "int16",
-                "uint8",
-                "uint16",
-                "uint32",
-                "uint64",
-                "bool",
-            ),
-        ),
-    ),
-    body=core.CBody("broadcast_like@838a3a24", ("T",), (), shape_only=("like",)),
-    gradients={"input": _gradient_of_input, "like": None},
-    math="48d491b69e2cd131",
-)
+from .._types import ANY_TYPES, AnyT, AnyU
 
 
 @typing.final
@@ -61,7 +19,6 @@ class BroadcastLike(core.RawOp, core.Operand[AnyT]):
     """
 
     OP_NAME = "BroadcastLike"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -105,3 +62,24 @@ def broadcast_like(
     """
     scope = core.scope_of(input, like)
     return BroadcastLike.create(scope, input, like)
+
+
+def _gradient_of_input(op: core.Backward) -> object:
+    return op.call("SumLike", op.grad("output"), op["input"])
+
+
+BroadcastLike.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "BroadcastLike",
+    class_name="BroadcastLike",
+    inputs=(core.ArgDef("input", "T"), core.ArgDef("like", "T")),
+    outputs=(
+        core.ArgDef(
+            "output", "T", shape_function="opwright.runtime.host.array:broadcast_like_shape"
+        ),
+    ),
+    attrs=(core.AttrDef("T", "type", "inferred", choices=ANY_TYPES),),
+    body=core.CBody("broadcast_like@72a0e78b", (), (), shape_only=("like",)),
+    gradients={"input": _gradient_of_input, "like": None},
+    math="48d491b69e2cd131",
+)

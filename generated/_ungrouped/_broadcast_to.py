@@ -8,48 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import AnyT, AnyU, IndexT, IndexU
-
-
-def _gradient_of_input(op: core.Backward) -> object:
-    return op.call("SumLike", op.grad("output"), op["input"])
-
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "BroadcastTo",
-    class_name="BroadcastTo",
-    inputs=(core.ArgDef("input", "T"), core.ArgDef("shape", "Tidx")),
-    outputs=(
-        core.ArgDef("output", "T", shape_function="opwright.runtime.host.array:broadcast_to_shape"),
-    ),
-    attrs=(
-        core.AttrDef(
-            "T",
-            "type",
-            "inferred",
-            choices=(
-                "float32",
-                "float64",
-                "float16",
-                "bfloat16",
-                "int32",
-                "int64",
-                "int8",
-                "int16",
-                "uint8",
-                "uint16",
-                "uint32",
-                "uint64",
-                "bool",
-            ),
-        ),
-        core.AttrDef("Tidx", "type", "inferred", choices=("int32", "int64")),
-    ),
-    body=core.CBody("broadcast_to@18282902", ("T", "Tidx"), (), shape_only=("shape",)),
-    gradients={"input": _gradient_of_input},
-    math="48d491b69e2cd131",
-)
+from .._types import ANY_TYPES, INDEX_TYPES, AnyT, AnyU, IndexT, IndexU
 
 
 @typing.final
@@ -57,7 +16,6 @@ class BroadcastTo(core.RawOp, core.Operand[AnyT]):
     """Broadcast to a shape."""
 
     OP_NAME = "BroadcastTo"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -100,3 +58,25 @@ def broadcast_to(input: core.TensorLike[AnyT], shape: core.IntLike[IndexT]) -> B
     """
     scope = core.scope_of(input, shape)
     return BroadcastTo.create(scope, input, shape)
+
+
+def _gradient_of_input(op: core.Backward) -> object:
+    return op.call("SumLike", op.grad("output"), op["input"])
+
+
+BroadcastTo.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "BroadcastTo",
+    class_name="BroadcastTo",
+    inputs=(core.ArgDef("input", "T"), core.ArgDef("shape", "Tidx")),
+    outputs=(
+        core.ArgDef("output", "T", shape_function="opwright.runtime.host.array:broadcast_to_shape"),
+    ),
+    attrs=(
+        core.AttrDef("T", "type", "inferred", choices=ANY_TYPES),
+        core.AttrDef("Tidx", "type", "inferred", choices=INDEX_TYPES),
+    ),
+    body=core.CBody("broadcast_to@5a9aebf4", (), (), shape_only=("shape",)),
+    gradients={"input": _gradient_of_input},
+    math="48d491b69e2cd131",
+)

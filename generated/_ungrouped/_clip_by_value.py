@@ -8,133 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import NumberT, NumberU
-
-_BACKWARD = core.BackwardKernel(
-    core.OpDef(
-        PACK,
-        "ClipByValueGrad",
-        class_name="ClipByValueGrad",
-        inputs=(
-            core.ArgDef("t", "T"),
-            core.ArgDef("clip_value_min", "T"),
-            core.ArgDef("clip_value_max", "T"),
-            core.ArgDef("grad_output", "T"),
-        ),
-        outputs=(
-            core.ArgDef("grad_t", "T", shape_of="t", wanted_by="wants_t"),
-            core.ArgDef(
-                "grad_clip_value_min",
-                "T",
-                shape_of="clip_value_min",
-                wanted_by="wants_clip_value_min",
-            ),
-            core.ArgDef(
-                "grad_clip_value_max",
-                "T",
-                shape_of="clip_value_max",
-                wanted_by="wants_clip_value_max",
-            ),
-        ),
-        attrs=(
-            core.AttrDef(
-                "T",
-                "type",
-                "required",
-                choices=(
-                    "float32",
-                    "float64",
-                    "float16",
-                    "bfloat16",
-                    "int32",
-                    "int64",
-                    "int8",
-                    "int16",
-                    "uint8",
-                    "uint16",
-                    "uint32",
-                    "uint64",
-                ),
-            ),
-            core.AttrDef("wants_t", "bool", "required"),
-            core.AttrDef("wants_clip_value_min", "bool", "required"),
-            core.AttrDef("wants_clip_value_max", "bool", "required"),
-        ),
-        body=core.Kernel(
-            "clip_by_value_grad@ef07b668",
-            type_attrs=("T",),
-            scalars=("wants_t", "wants_clip_value_min", "wants_clip_value_max"),
-            operands=(
-                "t",
-                "clip_value_min",
-                "clip_value_max",
-                "grad_output",
-                "grad_t",
-                "grad_clip_value_min",
-                "grad_clip_value_max",
-            ),
-            cost=21,
-        ),
-    ),
-    seeds={"grad_output": "output"},
-    results={
-        "t": "grad_t",
-        "clip_value_min": "grad_clip_value_min",
-        "clip_value_max": "grad_clip_value_max",
-    },
-    reads={
-        "t": ("t", "clip_value_min", "clip_value_max", "grad_output"),
-        "clip_value_min": ("t", "clip_value_min", "clip_value_max", "grad_output"),
-        "clip_value_max": ("t", "clip_value_min", "clip_value_max", "grad_output"),
-    },
-    maths={
-        "t": "200f7190fa59f629",
-        "clip_value_min": "e1cb81d7b8f3297e",
-        "clip_value_max": "02bc340b3d8291c6",
-    },
-)
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "ClipByValue",
-    class_name="ClipByValue",
-    inputs=(
-        core.ArgDef("t", "T"),
-        core.ArgDef("clip_value_min", "T"),
-        core.ArgDef("clip_value_max", "T"),
-    ),
-    outputs=(core.ArgDef("output", "T"),),
-    attrs=(
-        core.AttrDef(
-            "T",
-            "type",
-            "inferred",
-            choices=(
-                "float32",
-                "float64",
-                "float16",
-                "bfloat16",
-                "int32",
-                "int64",
-                "int8",
-                "int16",
-                "uint8",
-                "uint16",
-                "uint32",
-                "uint64",
-            ),
-        ),
-    ),
-    body=core.Kernel(
-        "clip_by_value@c721536a",
-        type_attrs=("T",),
-        scalars=(),
-        operands=("t", "clip_value_min", "clip_value_max", "output"),
-        cost=8,
-    ),
-    gradients={"t": _BACKWARD, "clip_value_min": _BACKWARD, "clip_value_max": _BACKWARD},
-    math="675abe1e9a03a4ea",
-)
+from .._types import NUMBER_TYPES, NumberT, NumberU
 
 
 @typing.final
@@ -151,7 +25,6 @@ class ClipByValue(core.RawOp, core.Operand[NumberT]):
     """
 
     OP_NAME = "ClipByValue"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -203,3 +76,92 @@ def clip_by_value(
     """
     scope = core.scope_of(t, clip_value_min, clip_value_max)
     return ClipByValue.create(scope, t, clip_value_min, clip_value_max)
+
+
+_BACKWARD = core.BackwardKernel(
+    core.OpDef(
+        PACK,
+        "ClipByValueGrad",
+        class_name="ClipByValueGrad",
+        inputs=(
+            core.ArgDef("t", "T"),
+            core.ArgDef("clip_value_min", "T"),
+            core.ArgDef("clip_value_max", "T"),
+            core.ArgDef("grad_output", "T"),
+        ),
+        outputs=(
+            core.ArgDef("grad_t", "T", shape_of="t", wanted_by="wants_t"),
+            core.ArgDef(
+                "grad_clip_value_min",
+                "T",
+                shape_of="clip_value_min",
+                wanted_by="wants_clip_value_min",
+            ),
+            core.ArgDef(
+                "grad_clip_value_max",
+                "T",
+                shape_of="clip_value_max",
+                wanted_by="wants_clip_value_max",
+            ),
+        ),
+        attrs=(
+            core.AttrDef("T", "type", "required", choices=NUMBER_TYPES),
+            core.AttrDef("wants_t", "bool", "required"),
+            core.AttrDef("wants_clip_value_min", "bool", "required"),
+            core.AttrDef("wants_clip_value_max", "bool", "required"),
+        ),
+        body=core.Kernel(
+            "clip_by_value_grad@ef07b668",
+            type_attrs=("T",),
+            scalars=("wants_t", "wants_clip_value_min", "wants_clip_value_max"),
+            operands=(
+                "t",
+                "clip_value_min",
+                "clip_value_max",
+                "grad_output",
+                "grad_t",
+                "grad_clip_value_min",
+                "grad_clip_value_max",
+            ),
+            cost=21,
+        ),
+    ),
+    seeds={"grad_output": "output"},
+    results={
+        "t": "grad_t",
+        "clip_value_min": "grad_clip_value_min",
+        "clip_value_max": "grad_clip_value_max",
+    },
+    reads={
+        "t": ("t", "clip_value_min", "clip_value_max", "grad_output"),
+        "clip_value_min": ("t", "clip_value_min", "clip_value_max", "grad_output"),
+        "clip_value_max": ("t", "clip_value_min", "clip_value_max", "grad_output"),
+    },
+    maths={
+        "t": "200f7190fa59f629",
+        "clip_value_min": "e1cb81d7b8f3297e",
+        "clip_value_max": "02bc340b3d8291c6",
+    },
+)
+
+ClipByValue.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "ClipByValue",
+    class_name="ClipByValue",
+    inputs=(
+        core.ArgDef("t", "T"),
+        core.ArgDef("clip_value_min", "T"),
+        core.ArgDef("clip_value_max", "T"),
+    ),
+    outputs=(core.ArgDef("output", "T"),),
+    attrs=(core.AttrDef("T", "type", "inferred", choices=NUMBER_TYPES),),
+    body=core.Kernel(
+        "clip_by_value@c721536a",
+        type_attrs=("T",),
+        scalars=(),
+        operands=("t", "clip_value_min", "clip_value_max", "output"),
+        cost=8,
+    ),
+    gradients={"t": _BACKWARD, "clip_value_min": _BACKWARD, "clip_value_max": _BACKWARD},
+    math="675abe1e9a03a4ea",
+)

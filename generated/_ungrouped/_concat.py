@@ -9,44 +9,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import AnyT, AnyU, IndexT, IndexU
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "ConcatV2",
-    class_name="Concat",
-    inputs=(core.ArgDef("values", "T", length_attr="N"), core.ArgDef("axis", "Tidx")),
-    outputs=(
-        core.ArgDef("output", "T", shape_function="opwright.runtime.host.array:concat_shape"),
-    ),
-    attrs=(
-        core.AttrDef(
-            "T",
-            "type",
-            "inferred",
-            choices=(
-                "float32",
-                "float64",
-                "float16",
-                "bfloat16",
-                "int32",
-                "int64",
-                "int8",
-                "int16",
-                "uint8",
-                "uint16",
-                "uint32",
-                "uint64",
-                "bool",
-            ),
-        ),
-        core.AttrDef("Tidx", "type", "inferred", choices=("int32", "int64")),
-        core.AttrDef("N", "int", "inferred"),
-    ),
-    body=core.CBody("concat_v2@1399c028", ("T", "Tidx"), ("N",)),
-    gradients={"values": "opwright.runtime.host.array:concat_gradient"},
-    math="01054ecaf24e8316",
-)
+from .._types import ANY_TYPES, INDEX_TYPES, AnyT, AnyU, IndexT, IndexU
 
 
 @typing.final
@@ -54,7 +17,6 @@ class Concat(core.RawOp, core.Operand[AnyT]):
     """Join tensors along an axis."""
 
     OP_NAME = "ConcatV2"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -98,3 +60,22 @@ def concat(values: Sequence[core.TensorLike[AnyT]], axis: core.IntLike[IndexT]) 
     """
     scope = core.scope_of(values, axis)
     return Concat.create(scope, values, axis)
+
+
+Concat.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "ConcatV2",
+    class_name="Concat",
+    inputs=(core.ArgDef("values", "T", length_attr="N"), core.ArgDef("axis", "Tidx")),
+    outputs=(
+        core.ArgDef("output", "T", shape_function="opwright.runtime.host.array:concat_shape"),
+    ),
+    attrs=(
+        core.AttrDef("T", "type", "inferred", choices=ANY_TYPES),
+        core.AttrDef("Tidx", "type", "inferred", choices=INDEX_TYPES),
+        core.AttrDef("N", "int", "inferred"),
+    ),
+    body=core.CBody("concat_v2@10e8ba15", ("Tidx",), ("N",)),
+    gradients={"values": "opwright.runtime.host.array:concat_gradient"},
+    math="01054ecaf24e8316",
+)

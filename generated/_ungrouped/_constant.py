@@ -8,40 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import AnyOrStringT, AnyOrStringU
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "Const",
-    class_name="Constant",
-    outputs=(core.ArgDef("output", "dtype"),),
-    attrs=(
-        core.AttrDef("value", "tensor", "required"),
-        core.AttrDef(
-            "dtype",
-            "type",
-            "required",
-            choices=(
-                "float32",
-                "float64",
-                "float16",
-                "bfloat16",
-                "int32",
-                "int64",
-                "int8",
-                "int16",
-                "uint8",
-                "uint16",
-                "uint32",
-                "uint64",
-                "bool",
-                "string",
-            ),
-        ),
-    ),
-    body=core.Intrinsic("constant"),
-    math="a314be2563a13f63",
-)
+from .._types import ANY_TYPES, AnyOrStringT, AnyOrStringU
 
 
 @typing.final
@@ -49,7 +16,6 @@ class Constant(core.RawOp, core.Operand[AnyOrStringT]):
     """A tensor whose value is fixed when the op is built."""
 
     OP_NAME = "Const"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -79,3 +45,17 @@ class Constant(core.RawOp, core.Operand[AnyOrStringT]):
 
         def __init__(self, operation: core.Operation) -> None:
             super().__init__(Constant(operation))
+
+
+Constant.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "Const",
+    class_name="Constant",
+    outputs=(core.ArgDef("output", "dtype"),),
+    attrs=(
+        core.AttrDef("value", "tensor", "required"),
+        core.AttrDef("dtype", "type", "required", choices=(*ANY_TYPES, "string")),
+    ),
+    body=core.Intrinsic("constant"),
+    math="a314be2563a13f63",
+)

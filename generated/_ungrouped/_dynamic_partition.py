@@ -8,56 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import AnyT, AnyU, IndexT, IndexU
-
-
-def _gradient_of_data(op: core.Backward) -> object:
-    return op.call("DynamicPartitionGrad", op.grad("outputs"), op["partitions"])
-
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "DynamicPartition",
-    class_name="DynamicPartition",
-    inputs=(core.ArgDef("data", "T"), core.ArgDef("partitions", "Tindices")),
-    outputs=(
-        core.ArgDef(
-            "outputs",
-            "T",
-            length_attr="num_partitions",
-            shape_function="opwright.runtime.host.sparse:dynamic_partition_shapes",
-        ),
-    ),
-    attrs=(
-        core.AttrDef("num_partitions", "int", "required"),
-        core.AttrDef(
-            "T",
-            "type",
-            "inferred",
-            choices=(
-                "float32",
-                "float64",
-                "float16",
-                "bfloat16",
-                "int32",
-                "int64",
-                "int8",
-                "int16",
-                "uint8",
-                "uint16",
-                "uint32",
-                "uint64",
-                "bool",
-            ),
-        ),
-        core.AttrDef("Tindices", "type", "inferred", choices=("int32", "int64")),
-    ),
-    body=core.CBody(
-        "dynamic_partition@8bf191d2", ("T", "Tindices"), ("num_partitions",), allocates=("outputs",)
-    ),
-    gradients={"data": _gradient_of_data},
-    math="58bd6ef11d53aa1e",
-)
+from .._types import ANY_TYPES, INDEX_TYPES, AnyT, AnyU, IndexT, IndexU
 
 
 @typing.final
@@ -68,7 +19,6 @@ class DynamicPartition(core.Unpackable[core.Output[AnyT]], typing.Generic[AnyT])
     """
 
     OP_NAME = "DynamicPartition"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -118,3 +68,31 @@ def dynamic_partition(
     """
     scope = core.scope_of(data, partitions)
     return DynamicPartition.create(scope, data, partitions, num_partitions)
+
+
+def _gradient_of_data(op: core.Backward) -> object:
+    return op.call("DynamicPartitionGrad", op.grad("outputs"), op["partitions"])
+
+
+DynamicPartition.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "DynamicPartition",
+    class_name="DynamicPartition",
+    inputs=(core.ArgDef("data", "T"), core.ArgDef("partitions", "Tindices")),
+    outputs=(
+        core.ArgDef(
+            "outputs",
+            "T",
+            length_attr="num_partitions",
+            shape_function="opwright.runtime.host.sparse:dynamic_partition_shapes",
+        ),
+    ),
+    attrs=(
+        core.AttrDef("num_partitions", "int", "required"),
+        core.AttrDef("T", "type", "inferred", choices=ANY_TYPES),
+        core.AttrDef("Tindices", "type", "inferred", choices=INDEX_TYPES),
+    ),
+    body=core.CBody("dynamic_partition@3d248556", (), ("num_partitions",), allocates=("outputs",)),
+    gradients={"data": _gradient_of_data},
+    math="58bd6ef11d53aa1e",
+)

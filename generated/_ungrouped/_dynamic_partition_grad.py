@@ -9,48 +9,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import AnyT, AnyU, IndexT, IndexU
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "DynamicPartitionGrad",
-    class_name="DynamicPartitionGrad",
-    inputs=(core.ArgDef("parts", "T", length_attr="N"), core.ArgDef("partitions", "Tindices")),
-    outputs=(
-        core.ArgDef(
-            "output",
-            "T",
-            shape_function="opwright.runtime.host.sparse:dynamic_partition_grad_shape",
-        ),
-    ),
-    attrs=(
-        core.AttrDef(
-            "T",
-            "type",
-            "inferred",
-            choices=(
-                "float32",
-                "float64",
-                "float16",
-                "bfloat16",
-                "int32",
-                "int64",
-                "int8",
-                "int16",
-                "uint8",
-                "uint16",
-                "uint32",
-                "uint64",
-                "bool",
-            ),
-        ),
-        core.AttrDef("Tindices", "type", "inferred", choices=("int32", "int64")),
-        core.AttrDef("N", "int", "inferred"),
-    ),
-    body=core.CBody("dynamic_partition_grad@6dfeb5a7", ("T", "Tindices"), ("N",)),
-    gradients={"parts": "opwright.runtime.host.sparse_gradients:dynamic_partition_grad"},
-    math="d0881326978c315b",
-)
+from .._types import ANY_TYPES, INDEX_TYPES, AnyT, AnyU, IndexT, IndexU
 
 
 @typing.final
@@ -58,7 +17,6 @@ class DynamicPartitionGrad(core.RawOp, core.Operand[AnyT]):
     """Put rows back in the order that they had before `DynamicPartition`."""
 
     OP_NAME = "DynamicPartitionGrad"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -104,3 +62,26 @@ def dynamic_partition_grad(
     """
     scope = core.scope_of(parts, partitions)
     return DynamicPartitionGrad.create(scope, parts, partitions)
+
+
+DynamicPartitionGrad.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "DynamicPartitionGrad",
+    class_name="DynamicPartitionGrad",
+    inputs=(core.ArgDef("parts", "T", length_attr="N"), core.ArgDef("partitions", "Tindices")),
+    outputs=(
+        core.ArgDef(
+            "output",
+            "T",
+            shape_function="opwright.runtime.host.sparse:dynamic_partition_grad_shape",
+        ),
+    ),
+    attrs=(
+        core.AttrDef("T", "type", "inferred", choices=ANY_TYPES),
+        core.AttrDef("Tindices", "type", "inferred", choices=INDEX_TYPES),
+        core.AttrDef("N", "int", "inferred"),
+    ),
+    body=core.CBody("dynamic_partition_grad@ea343333", (), ("N",)),
+    gradients={"parts": "opwright.runtime.host.sparse_gradients:dynamic_partition_grad"},
+    math="d0881326978c315b",
+)

@@ -9,49 +9,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import AnyT, AnyU, IndexT, IndexU
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "DynamicStitch",
-    class_name="DynamicStitch",
-    inputs=(
-        core.ArgDef("indices", "Tindices", length_attr="N"),
-        core.ArgDef("data", "T", length_attr="N"),
-    ),
-    outputs=(
-        core.ArgDef(
-            "merged", "T", shape_function="opwright.runtime.host.sparse:dynamic_stitch_shape"
-        ),
-    ),
-    attrs=(
-        core.AttrDef("Tindices", "type", "inferred", choices=("int32", "int64")),
-        core.AttrDef(
-            "T",
-            "type",
-            "inferred",
-            choices=(
-                "float32",
-                "float64",
-                "float16",
-                "bfloat16",
-                "int32",
-                "int64",
-                "int8",
-                "int16",
-                "uint8",
-                "uint16",
-                "uint32",
-                "uint64",
-                "bool",
-            ),
-        ),
-        core.AttrDef("N", "int", "inferred"),
-    ),
-    body=core.CBody("dynamic_stitch@71afd53b", ("Tindices", "T"), ("N",), allocates=("merged",)),
-    gradients={"data": "opwright.runtime.host.sparse_gradients:dynamic_stitch"},
-    math="059043853b20cef6",
-)
+from .._types import ANY_TYPES, INDEX_TYPES, AnyT, AnyU, IndexT, IndexU
 
 
 @typing.final
@@ -64,7 +22,6 @@ class DynamicStitch(core.RawOp, core.Operand[AnyT]):
     """
 
     OP_NAME = "DynamicStitch"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -112,3 +69,27 @@ def dynamic_stitch(
     """
     scope = core.scope_of(indices, data)
     return DynamicStitch.create(scope, indices, data)
+
+
+DynamicStitch.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "DynamicStitch",
+    class_name="DynamicStitch",
+    inputs=(
+        core.ArgDef("indices", "Tindices", length_attr="N"),
+        core.ArgDef("data", "T", length_attr="N"),
+    ),
+    outputs=(
+        core.ArgDef(
+            "merged", "T", shape_function="opwright.runtime.host.sparse:dynamic_stitch_shape"
+        ),
+    ),
+    attrs=(
+        core.AttrDef("Tindices", "type", "inferred", choices=INDEX_TYPES),
+        core.AttrDef("T", "type", "inferred", choices=ANY_TYPES),
+        core.AttrDef("N", "int", "inferred"),
+    ),
+    body=core.CBody("dynamic_stitch@7730e144", (), ("N",), allocates=("merged",)),
+    gradients={"data": "opwright.runtime.host.sparse_gradients:dynamic_stitch"},
+    math="059043853b20cef6",
+)

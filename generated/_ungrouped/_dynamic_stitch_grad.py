@@ -9,31 +9,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import FloatT, FloatU, IndexT, IndexU
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "DynamicStitchGrad",
-    class_name="DynamicStitchGrad",
-    inputs=(core.ArgDef("grad", "T"), core.ArgDef("indices", "Tindices", length_attr="N")),
-    outputs=(
-        core.ArgDef(
-            "outputs",
-            "T",
-            length_attr="N",
-            shape_function="opwright.runtime.host.sparse:dynamic_stitch_grad_shapes",
-        ),
-    ),
-    attrs=(
-        core.AttrDef(
-            "T", "type", "inferred", choices=("float32", "float64", "float16", "bfloat16")
-        ),
-        core.AttrDef("Tindices", "type", "inferred", choices=("int32", "int64")),
-        core.AttrDef("N", "int", "inferred"),
-    ),
-    body=core.CBody("dynamic_stitch_grad@7e2c71a3", ("T", "Tindices"), ("N",)),
-    math="b8c25d9d592c11a2",
-)
+from .._types import FLOAT_TYPES, INDEX_TYPES, FloatT, FloatU, IndexT, IndexU
 
 
 @typing.final
@@ -41,7 +17,6 @@ class DynamicStitchGrad(core.Unpackable[core.Output[FloatT]], typing.Generic[Flo
     """Give each stitched row the gradient of its place, or zeros if it was overwritten."""
 
     OP_NAME = "DynamicStitchGrad"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -84,3 +59,26 @@ def dynamic_stitch_grad(
     """
     scope = core.scope_of(grad, indices)
     return DynamicStitchGrad.create(scope, grad, indices)
+
+
+DynamicStitchGrad.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "DynamicStitchGrad",
+    class_name="DynamicStitchGrad",
+    inputs=(core.ArgDef("grad", "T"), core.ArgDef("indices", "Tindices", length_attr="N")),
+    outputs=(
+        core.ArgDef(
+            "outputs",
+            "T",
+            length_attr="N",
+            shape_function="opwright.runtime.host.sparse:dynamic_stitch_grad_shapes",
+        ),
+    ),
+    attrs=(
+        core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
+        core.AttrDef("Tindices", "type", "inferred", choices=INDEX_TYPES),
+        core.AttrDef("N", "int", "inferred"),
+    ),
+    body=core.CBody("dynamic_stitch_grad@0178b7c6", (), ("N",)),
+    math="b8c25d9d592c11a2",
+)

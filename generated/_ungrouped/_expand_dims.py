@@ -8,48 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import AnyT, AnyU, IndexT, IndexU
-
-
-def _gradient_of_input(op: core.Backward) -> object:
-    return op.call("ReshapeLike", op.grad("output"), op["input"])
-
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "ExpandDims",
-    class_name="ExpandDims",
-    inputs=(core.ArgDef("input", "T"), core.ArgDef("dim", "Tdim")),
-    outputs=(
-        core.ArgDef("output", "T", shape_function="opwright.runtime.host.array:expand_dims_shape"),
-    ),
-    attrs=(
-        core.AttrDef(
-            "T",
-            "type",
-            "inferred",
-            choices=(
-                "float32",
-                "float64",
-                "float16",
-                "bfloat16",
-                "int32",
-                "int64",
-                "int8",
-                "int16",
-                "uint8",
-                "uint16",
-                "uint32",
-                "uint64",
-                "bool",
-            ),
-        ),
-        core.AttrDef("Tdim", "type", "inferred", choices=("int32", "int64")),
-    ),
-    body=core.CBody("expand_dims@255e1729", ("T", "Tdim"), (), shape_only=("dim",)),
-    gradients={"input": _gradient_of_input},
-    math="a1f9bd189273aabc",
-)
+from .._types import ANY_TYPES, INDEX_TYPES, AnyT, AnyU, IndexT, IndexU
 
 
 @typing.final
@@ -57,7 +16,6 @@ class ExpandDims(core.RawOp, core.Operand[AnyT]):
     """Insert an axis of size 1."""
 
     OP_NAME = "ExpandDims"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -102,3 +60,25 @@ def expand_dims(input: core.TensorLike[AnyT], dim: core.IntLike[IndexT]) -> Expa
     """
     scope = core.scope_of(input, dim)
     return ExpandDims.create(scope, input, dim)
+
+
+def _gradient_of_input(op: core.Backward) -> object:
+    return op.call("ReshapeLike", op.grad("output"), op["input"])
+
+
+ExpandDims.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "ExpandDims",
+    class_name="ExpandDims",
+    inputs=(core.ArgDef("input", "T"), core.ArgDef("dim", "Tdim")),
+    outputs=(
+        core.ArgDef("output", "T", shape_function="opwright.runtime.host.array:expand_dims_shape"),
+    ),
+    attrs=(
+        core.AttrDef("T", "type", "inferred", choices=ANY_TYPES),
+        core.AttrDef("Tdim", "type", "inferred", choices=INDEX_TYPES),
+    ),
+    body=core.CBody("expand_dims@561dd99f", (), (), shape_only=("dim",)),
+    gradients={"input": _gradient_of_input},
+    math="a1f9bd189273aabc",
+)

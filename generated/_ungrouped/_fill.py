@@ -8,46 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import AnyT, AnyU, IndexT, IndexU
-
-
-def _gradient_of_value(op: core.Backward) -> object:
-    return op.call("SumLike", op.grad("output"), op["value"])
-
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "Fill",
-    class_name="Fill",
-    inputs=(core.ArgDef("dims", "index_type"), core.ArgDef("value", "T", shape=())),
-    outputs=(core.ArgDef("output", "T", shape_function="opwright.runtime.host.array:fill_shape"),),
-    attrs=(
-        core.AttrDef(
-            "T",
-            "type",
-            "inferred",
-            choices=(
-                "float32",
-                "float64",
-                "float16",
-                "bfloat16",
-                "int32",
-                "int64",
-                "int8",
-                "int16",
-                "uint8",
-                "uint16",
-                "uint32",
-                "uint64",
-                "bool",
-            ),
-        ),
-        core.AttrDef("index_type", "type", "inferred", choices=("int32", "int64")),
-    ),
-    body=core.CBody("fill@65d1083c", ("T", "index_type"), (), shape_only=("dims",)),
-    gradients={"value": _gradient_of_value},
-    math="16cc65af15e97dda",
-)
+from .._types import ANY_TYPES, INDEX_TYPES, AnyT, AnyU, IndexT, IndexU
 
 
 @typing.final
@@ -55,7 +16,6 @@ class Fill(core.RawOp, core.Operand[AnyT]):
     """Make a tensor whose elements are all one value."""
 
     OP_NAME = "Fill"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -98,3 +58,23 @@ def fill(dims: core.IntLike[IndexT], value: core.TensorLike[AnyT]) -> Fill[AnyT]
     """
     scope = core.scope_of(dims, value)
     return Fill.create(scope, dims, value)
+
+
+def _gradient_of_value(op: core.Backward) -> object:
+    return op.call("SumLike", op.grad("output"), op["value"])
+
+
+Fill.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "Fill",
+    class_name="Fill",
+    inputs=(core.ArgDef("dims", "index_type"), core.ArgDef("value", "T", shape=())),
+    outputs=(core.ArgDef("output", "T", shape_function="opwright.runtime.host.array:fill_shape"),),
+    attrs=(
+        core.AttrDef("T", "type", "inferred", choices=ANY_TYPES),
+        core.AttrDef("index_type", "type", "inferred", choices=INDEX_TYPES),
+    ),
+    body=core.CBody("fill@cafda893", (), (), shape_only=("dims",)),
+    gradients={"value": _gradient_of_value},
+    math="16cc65af15e97dda",
+)

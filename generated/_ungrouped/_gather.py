@@ -8,50 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import AnyT, AnyU, IndexT, IndexT2, IndexU, IndexU2
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "GatherV2",
-    class_name="Gather",
-    inputs=(
-        core.ArgDef("params", "Tparams"),
-        core.ArgDef("indices", "Tindices"),
-        core.ArgDef("axis", "Taxis", shape=()),
-    ),
-    outputs=(
-        core.ArgDef(
-            "output", "Tparams", shape_function="opwright.runtime.host.sparse:gather_shape"
-        ),
-    ),
-    attrs=(
-        core.AttrDef(
-            "Tparams",
-            "type",
-            "inferred",
-            choices=(
-                "float32",
-                "float64",
-                "float16",
-                "bfloat16",
-                "int32",
-                "int64",
-                "int8",
-                "int16",
-                "uint8",
-                "uint16",
-                "uint32",
-                "uint64",
-                "bool",
-            ),
-        ),
-        core.AttrDef("Tindices", "type", "inferred", choices=("int32", "int64")),
-        core.AttrDef("Taxis", "type", "inferred", choices=("int32", "int64")),
-    ),
-    body=core.CBody("gather_v2@02aa202e", ("Tparams", "Tindices", "Taxis"), ()),
-    gradients={"params": "opwright.runtime.host.sparse_gradients:gather"},
-    math="63c953a9798f11ff",
-)
+from .._types import ANY_TYPES, INDEX_TYPES, AnyT, AnyU, IndexT, IndexT2, IndexU, IndexU2
 
 
 @typing.final
@@ -64,7 +21,6 @@ class Gather(core.RawOp, core.Operand[AnyT]):
     """
 
     OP_NAME = "GatherV2"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -116,3 +72,28 @@ def gather(
     """
     scope = core.scope_of(params, indices, axis)
     return Gather.create(scope, params, indices, axis)
+
+
+Gather.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "GatherV2",
+    class_name="Gather",
+    inputs=(
+        core.ArgDef("params", "Tparams"),
+        core.ArgDef("indices", "Tindices"),
+        core.ArgDef("axis", "Taxis", shape=()),
+    ),
+    outputs=(
+        core.ArgDef(
+            "output", "Tparams", shape_function="opwright.runtime.host.sparse:gather_shape"
+        ),
+    ),
+    attrs=(
+        core.AttrDef("Tparams", "type", "inferred", choices=ANY_TYPES),
+        core.AttrDef("Tindices", "type", "inferred", choices=INDEX_TYPES),
+        core.AttrDef("Taxis", "type", "inferred", choices=INDEX_TYPES),
+    ),
+    body=core.CBody("gather_v2@da6dc5ba", ("Taxis",), ()),
+    gradients={"params": "opwright.runtime.host.sparse_gradients:gather"},
+    math="63c953a9798f11ff",
+)

@@ -8,39 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import FloatT, FloatU, IndexT, IndexT2, IndexU, IndexU2
-
-
-def _gradient_of_grad(op: core.Backward) -> object:
-    return op.call("GatherV2", op.grad("output"), op["indices"], op["axis"])
-
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "GatherGrad",
-    class_name="GatherGrad",
-    inputs=(
-        core.ArgDef("grad", "T"),
-        core.ArgDef("indices", "Tindices"),
-        core.ArgDef("axis", "Taxis", shape=()),
-        core.ArgDef("params_shape", "int64", shape=("rank",)),
-    ),
-    outputs=(
-        core.ArgDef("output", "T", shape_function="opwright.runtime.host.sparse:gather_grad_shape"),
-    ),
-    attrs=(
-        core.AttrDef(
-            "T", "type", "inferred", choices=("float32", "float64", "float16", "bfloat16")
-        ),
-        core.AttrDef("Tindices", "type", "inferred", choices=("int32", "int64")),
-        core.AttrDef("Taxis", "type", "inferred", choices=("int32", "int64")),
-    ),
-    body=core.CBody(
-        "gather_grad@bb7f7141", ("T", "Tindices", "Taxis"), ("rank",), shape_only=("params_shape",)
-    ),
-    gradients={"grad": _gradient_of_grad},
-    math="608f9078670b3301",
-)
+from .._types import FLOAT_TYPES, INDEX_TYPES, FloatT, FloatU, IndexT, IndexT2, IndexU, IndexU2
 
 
 @typing.final
@@ -48,7 +16,6 @@ class GatherGrad(core.RawOp, core.Operand[FloatT]):
     """Add slices into zeros along an axis, which is the dense gradient of a gather."""
 
     OP_NAME = "GatherGrad"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -107,3 +74,31 @@ def gather_grad(
     """
     scope = core.scope_of(grad, indices, axis, params_shape)
     return GatherGrad.create(scope, grad, indices, axis, params_shape)
+
+
+def _gradient_of_grad(op: core.Backward) -> object:
+    return op.call("GatherV2", op.grad("output"), op["indices"], op["axis"])
+
+
+GatherGrad.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "GatherGrad",
+    class_name="GatherGrad",
+    inputs=(
+        core.ArgDef("grad", "T"),
+        core.ArgDef("indices", "Tindices"),
+        core.ArgDef("axis", "Taxis", shape=()),
+        core.ArgDef("params_shape", "int64", shape=("rank",)),
+    ),
+    outputs=(
+        core.ArgDef("output", "T", shape_function="opwright.runtime.host.sparse:gather_grad_shape"),
+    ),
+    attrs=(
+        core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
+        core.AttrDef("Tindices", "type", "inferred", choices=INDEX_TYPES),
+        core.AttrDef("Taxis", "type", "inferred", choices=INDEX_TYPES),
+    ),
+    body=core.CBody("gather_grad@5da9ab36", ("Taxis",), ("rank",), shape_only=("params_shape",)),
+    gradients={"grad": _gradient_of_grad},
+    math="608f9078670b3301",
+)

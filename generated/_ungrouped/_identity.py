@@ -8,47 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import AnyT, AnyU
-
-
-def _gradient_of_input(op: core.Backward) -> object:
-    return op.grad("output")
-
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "Identity",
-    class_name="Identity",
-    inputs=(core.ArgDef("input", "T"),),
-    outputs=(core.ArgDef("output", "T"),),
-    attrs=(
-        core.AttrDef(
-            "T",
-            "type",
-            "inferred",
-            choices=(
-                "float32",
-                "float64",
-                "float16",
-                "bfloat16",
-                "int32",
-                "int64",
-                "int8",
-                "int16",
-                "uint8",
-                "uint16",
-                "uint32",
-                "uint64",
-                "bool",
-            ),
-        ),
-    ),
-    body=core.Kernel(
-        "identity@843bfaf4", type_attrs=("T",), scalars=(), operands=("input", "output"), cost=1
-    ),
-    gradients={"input": _gradient_of_input},
-    math="2e2c65f4d47af059",
-)
+from .._types import ANY_TYPES, AnyT, AnyU
 
 
 @typing.final
@@ -61,7 +21,6 @@ class Identity(core.RawOp, core.Operand[AnyT]):
     """
 
     OP_NAME = "Identity"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(scope: core.Scope, input: core.TensorLike[AnyT]) -> Identity[AnyT]:
@@ -98,3 +57,22 @@ def identity(input: core.TensorLike[AnyT]) -> Identity[AnyT]:
     """
     scope = core.scope_of(input)
     return Identity.create(scope, input)
+
+
+def _gradient_of_input(op: core.Backward) -> object:
+    return op.grad("output")
+
+
+Identity.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "Identity",
+    class_name="Identity",
+    inputs=(core.ArgDef("input", "T"),),
+    outputs=(core.ArgDef("output", "T"),),
+    attrs=(core.AttrDef("T", "type", "inferred", choices=ANY_TYPES),),
+    body=core.Kernel(
+        "identity@843bfaf4", type_attrs=("T",), scalars=(), operands=("input", "output"), cost=1
+    ),
+    gradients={"input": _gradient_of_input},
+    math="2e2c65f4d47af059",
+)

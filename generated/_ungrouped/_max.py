@@ -8,41 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import IndexT, IndexU, NumberT, NumberU
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "Max",
-    class_name="Max",
-    inputs=(core.ArgDef("input", "T"), core.ArgDef("reduction_indices", "Tidx")),
-    outputs=(core.ArgDef("output", "T", shape_function="opwright.runtime.host.reduce:max_shape"),),
-    attrs=(
-        core.AttrDef(
-            "T",
-            "type",
-            "inferred",
-            choices=(
-                "float32",
-                "float64",
-                "float16",
-                "bfloat16",
-                "int32",
-                "int64",
-                "int8",
-                "int16",
-                "uint8",
-                "uint16",
-                "uint32",
-                "uint64",
-            ),
-        ),
-        core.AttrDef("Tidx", "type", "inferred", choices=("int32", "int64")),
-        core.AttrDef("keep_dims", "bool", "option", default=False),
-    ),
-    body=core.CBody("max@26a2483c", ("T", "Tidx"), ("keep_dims",)),
-    gradients={"input": "opwright.runtime.host.reduce:extreme_gradient"},
-    math="28e20a475251c9dd",
-)
+from .._types import INDEX_TYPES, NUMBER_TYPES, IndexT, IndexU, NumberT, NumberU
 
 
 @typing.final
@@ -54,7 +20,6 @@ class Max(core.RawOp, core.Operand[NumberT]):
     """
 
     OP_NAME = "Max"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -129,3 +94,20 @@ def max(
     """
     scope = core.scope_of(input, reduction_indices)
     return Max.create(scope, input, reduction_indices, *options, keep_dims=keep_dims)
+
+
+Max.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "Max",
+    class_name="Max",
+    inputs=(core.ArgDef("input", "T"), core.ArgDef("reduction_indices", "Tidx")),
+    outputs=(core.ArgDef("output", "T", shape_function="opwright.runtime.host.reduce:max_shape"),),
+    attrs=(
+        core.AttrDef("T", "type", "inferred", choices=NUMBER_TYPES),
+        core.AttrDef("Tidx", "type", "inferred", choices=INDEX_TYPES),
+        core.AttrDef("keep_dims", "bool", "option", default=False),
+    ),
+    body=core.CBody("max@e546aaee", (), ("keep_dims",)),
+    gradients={"input": "opwright.runtime.host.reduce:extreme_gradient"},
+    math="28e20a475251c9dd",
+)

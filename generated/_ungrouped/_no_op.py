@@ -7,17 +7,12 @@ from opwright.runtime import core
 
 from .._pack import PACK
 
-_DEFINITION = core.OpDef(
-    PACK, "NoOp", class_name="NoOp", body=core.Intrinsic("no_op"), math="2b347d4370f8416e"
-)
-
 
 @typing.final
 class NoOp(core.RawOp):
     """Does nothing, and so serves to run its control inputs as one."""
 
     OP_NAME = "NoOp"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(scope: core.Scope) -> NoOp:
@@ -29,3 +24,8 @@ class NoOp(core.RawOp):
 
         def __init__(self, operation: core.Operation) -> None:
             super().__init__(NoOp(operation))
+
+
+NoOp.DEFINITION = _DEFINITION = core.OpDef(
+    PACK, "NoOp", class_name="NoOp", body=core.Intrinsic("no_op"), math="2b347d4370f8416e"
+)

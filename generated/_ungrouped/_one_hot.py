@@ -8,88 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import AnyT, AnyU, IndexOrInt8OrUint8T, IndexOrInt8OrUint8U
-
-
-def _gradient_of_on_value(op: core.Backward) -> object:
-    return op.call(
-        "SumLike",
-        op.builtin(
-            "Mul",
-            op.grad("output"),
-            op.call(
-                "OneHot",
-                op["indices"],
-                op["depth"],
-                op.call("OnesLike", op["on_value"]),
-                op.call("ZerosLike", op["on_value"]),
-                axis=op["axis"],
-            ),
-        ),
-        op["on_value"],
-    )
-
-
-def _gradient_of_off_value(op: core.Backward) -> object:
-    return op.call(
-        "SumLike",
-        op.builtin(
-            "Mul",
-            op.grad("output"),
-            op.call(
-                "OneHot",
-                op["indices"],
-                op["depth"],
-                op.call("ZerosLike", op["on_value"]),
-                op.call("OnesLike", op["on_value"]),
-                axis=op["axis"],
-            ),
-        ),
-        op["off_value"],
-    )
-
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "OneHot",
-    class_name="OneHot",
-    inputs=(
-        core.ArgDef("indices", "TI"),
-        core.ArgDef("depth", "int32"),
-        core.ArgDef("on_value", "T", shape=()),
-        core.ArgDef("off_value", "T", shape=()),
-    ),
-    outputs=(
-        core.ArgDef("output", "T", shape_function="opwright.runtime.host.array:one_hot_shape"),
-    ),
-    attrs=(
-        core.AttrDef(
-            "T",
-            "type",
-            "inferred",
-            choices=(
-                "float32",
-                "float64",
-                "float16",
-                "bfloat16",
-                "int32",
-                "int64",
-                "int8",
-                "int16",
-                "uint8",
-                "uint16",
-                "uint32",
-                "uint64",
-                "bool",
-            ),
-        ),
-        core.AttrDef("TI", "type", "inferred", choices=("int32", "int64", "int8", "uint8")),
-        core.AttrDef("axis", "int", "option", default=-1),
-    ),
-    body=core.CBody("one_hot@c2f3cf7f", ("T", "TI"), ("axis",), shape_only=("depth",)),
-    gradients={"on_value": _gradient_of_on_value, "off_value": _gradient_of_off_value},
-    math="4d9cdab9f1e7024b",
-)
+from .._types import ANY_TYPES, INDEX_TYPES, AnyT, AnyU, IndexOrInt8OrUint8T, IndexOrInt8OrUint8U
 
 
 @typing.final
@@ -97,7 +16,6 @@ class OneHot(core.RawOp, core.Operand[AnyT]):
     """Mark one position along a new axis for each index."""
 
     OP_NAME = "OneHot"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -182,3 +100,65 @@ def one_hot(
     """
     scope = core.scope_of(indices, depth, on_value, off_value)
     return OneHot.create(scope, indices, depth, on_value, off_value, *options, axis=axis)
+
+
+def _gradient_of_on_value(op: core.Backward) -> object:
+    return op.call(
+        "SumLike",
+        op.builtin(
+            "Mul",
+            op.grad("output"),
+            op.call(
+                "OneHot",
+                op["indices"],
+                op["depth"],
+                op.call("OnesLike", op["on_value"]),
+                op.call("ZerosLike", op["on_value"]),
+                axis=op["axis"],
+            ),
+        ),
+        op["on_value"],
+    )
+
+
+def _gradient_of_off_value(op: core.Backward) -> object:
+    return op.call(
+        "SumLike",
+        op.builtin(
+            "Mul",
+            op.grad("output"),
+            op.call(
+                "OneHot",
+                op["indices"],
+                op["depth"],
+                op.call("ZerosLike", op["on_value"]),
+                op.call("OnesLike", op["on_value"]),
+                axis=op["axis"],
+            ),
+        ),
+        op["off_value"],
+    )
+
+
+OneHot.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "OneHot",
+    class_name="OneHot",
+    inputs=(
+        core.ArgDef("indices", "TI"),
+        core.ArgDef("depth", "int32"),
+        core.ArgDef("on_value", "T", shape=()),
+        core.ArgDef("off_value", "T", shape=()),
+    ),
+    outputs=(
+        core.ArgDef("output", "T", shape_function="opwright.runtime.host.array:one_hot_shape"),
+    ),
+    attrs=(
+        core.AttrDef("T", "type", "inferred", choices=ANY_TYPES),
+        core.AttrDef("TI", "type", "inferred", choices=(*INDEX_TYPES, "int8", "uint8")),
+        core.AttrDef("axis", "int", "option", default=-1),
+    ),
+    body=core.CBody("one_hot@27322ed0", ("T",), ("axis",), shape_only=("depth",)),
+    gradients={"on_value": _gradient_of_on_value, "off_value": _gradient_of_off_value},
+    math="4d9cdab9f1e7024b",
+)

@@ -8,51 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import AnyT, AnyU, IndexT, IndexU
-
-
-def _gradient_of_input(op: core.Backward) -> object:
-    return op.call(
-        "SliceLike",
-        op.grad("output"),
-        op["input"],
-        op.call("Reshape", op.call("Slice", op["paddings"], [0, 0], [-1, 1]), [-1]),
-    )
-
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "Pad",
-    class_name="Pad",
-    inputs=(core.ArgDef("input", "T"), core.ArgDef("paddings", "Tpaddings", shape=("n", 2))),
-    outputs=(core.ArgDef("output", "T", shape_function="opwright.runtime.host.array:pad_shape"),),
-    attrs=(
-        core.AttrDef(
-            "T",
-            "type",
-            "inferred",
-            choices=(
-                "float32",
-                "float64",
-                "float16",
-                "bfloat16",
-                "int32",
-                "int64",
-                "int8",
-                "int16",
-                "uint8",
-                "uint16",
-                "uint32",
-                "uint64",
-                "bool",
-            ),
-        ),
-        core.AttrDef("Tpaddings", "type", "inferred", choices=("int32", "int64")),
-    ),
-    body=core.CBody("pad@da89ec21", ("T", "Tpaddings"), ("n",)),
-    gradients={"input": _gradient_of_input},
-    math="2957ce026a369bea",
-)
+from .._types import ANY_TYPES, INDEX_TYPES, AnyT, AnyU, IndexT, IndexU
 
 
 @typing.final
@@ -60,7 +16,6 @@ class Pad(core.RawOp, core.Operand[AnyT]):
     """Surround a tensor with zeros."""
 
     OP_NAME = "Pad"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -103,3 +58,28 @@ def pad(input: core.TensorLike[AnyT], paddings: core.IntLike[IndexT]) -> Pad[Any
     """
     scope = core.scope_of(input, paddings)
     return Pad.create(scope, input, paddings)
+
+
+def _gradient_of_input(op: core.Backward) -> object:
+    return op.call(
+        "SliceLike",
+        op.grad("output"),
+        op["input"],
+        op.call("Reshape", op.call("Slice", op["paddings"], [0, 0], [-1, 1]), [-1]),
+    )
+
+
+Pad.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "Pad",
+    class_name="Pad",
+    inputs=(core.ArgDef("input", "T"), core.ArgDef("paddings", "Tpaddings", shape=("n", 2))),
+    outputs=(core.ArgDef("output", "T", shape_function="opwright.runtime.host.array:pad_shape"),),
+    attrs=(
+        core.AttrDef("T", "type", "inferred", choices=ANY_TYPES),
+        core.AttrDef("Tpaddings", "type", "inferred", choices=INDEX_TYPES),
+    ),
+    body=core.CBody("pad@a614070c", (), ("n",)),
+    gradients={"input": _gradient_of_input},
+    math="2957ce026a369bea",
+)

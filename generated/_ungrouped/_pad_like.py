@@ -8,48 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import AnyT, AnyU, IndexT, IndexU
-
-
-def _gradient_of_input(op: core.Backward) -> object:
-    return op.call("SliceLike", op.grad("output"), op["input"], op["begin"])
-
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "PadLike",
-    class_name="PadLike",
-    inputs=(core.ArgDef("input", "T"), core.ArgDef("like", "T"), core.ArgDef("begin", "Index")),
-    outputs=(
-        core.ArgDef("output", "T", shape_function="opwright.runtime.host.array:pad_like_shape"),
-    ),
-    attrs=(
-        core.AttrDef(
-            "T",
-            "type",
-            "inferred",
-            choices=(
-                "float32",
-                "float64",
-                "float16",
-                "bfloat16",
-                "int32",
-                "int64",
-                "int8",
-                "int16",
-                "uint8",
-                "uint16",
-                "uint32",
-                "uint64",
-                "bool",
-            ),
-        ),
-        core.AttrDef("Index", "type", "inferred", choices=("int32", "int64")),
-    ),
-    body=core.CBody("pad_like@885496bb", ("T", "Index"), (), shape_only=("like",)),
-    gradients={"input": _gradient_of_input, "like": None},
-    math="4341033e07a85491",
-)
+from .._types import ANY_TYPES, INDEX_TYPES, AnyT, AnyU, IndexT, IndexU
 
 
 @typing.final
@@ -60,7 +19,6 @@ class PadLike(core.RawOp, core.Operand[AnyT]):
     """
 
     OP_NAME = "PadLike"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -111,3 +69,25 @@ def pad_like(
     """
     scope = core.scope_of(input, like, begin)
     return PadLike.create(scope, input, like, begin)
+
+
+def _gradient_of_input(op: core.Backward) -> object:
+    return op.call("SliceLike", op.grad("output"), op["input"], op["begin"])
+
+
+PadLike.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "PadLike",
+    class_name="PadLike",
+    inputs=(core.ArgDef("input", "T"), core.ArgDef("like", "T"), core.ArgDef("begin", "Index")),
+    outputs=(
+        core.ArgDef("output", "T", shape_function="opwright.runtime.host.array:pad_like_shape"),
+    ),
+    attrs=(
+        core.AttrDef("T", "type", "inferred", choices=ANY_TYPES),
+        core.AttrDef("Index", "type", "inferred", choices=INDEX_TYPES),
+    ),
+    body=core.CBody("pad_like@9a1edc64", (), (), shape_only=("like",)),
+    gradients={"input": _gradient_of_input, "like": None},
+    math="4341033e07a85491",
+)

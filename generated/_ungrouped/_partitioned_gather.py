@@ -9,46 +9,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import AnyT, AnyU, IndexT, IndexU
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "PartitionedGather",
-    class_name="PartitionedGather",
-    inputs=(core.ArgDef("parts", "T", length_attr="N"), core.ArgDef("ids", "Tindices")),
-    outputs=(
-        core.ArgDef(
-            "output", "T", shape_function="opwright.runtime.host.parts:partitioned_gather_shape"
-        ),
-    ),
-    attrs=(
-        core.AttrDef(
-            "T",
-            "type",
-            "inferred",
-            choices=(
-                "float32",
-                "float64",
-                "float16",
-                "bfloat16",
-                "int32",
-                "int64",
-                "int8",
-                "int16",
-                "uint8",
-                "uint16",
-                "uint32",
-                "uint64",
-                "bool",
-            ),
-        ),
-        core.AttrDef("Tindices", "type", "inferred", choices=("int32", "int64")),
-        core.AttrDef("N", "int", "inferred"),
-    ),
-    body=core.CBody("partitioned_gather@c7c3e77d", ("T", "Tindices"), ("N",)),
-    gradients={"parts": "opwright.runtime.host.parts:partitioned_gather_gradient"},
-    math="355cff8473e56db9",
-)
+from .._types import ANY_TYPES, INDEX_TYPES, AnyT, AnyU, IndexT, IndexU
 
 
 @typing.final
@@ -60,7 +21,6 @@ class PartitionedGather(core.RawOp, core.Operand[AnyT]):
     """
 
     OP_NAME = "PartitionedGather"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -106,3 +66,24 @@ def partitioned_gather(
     """
     scope = core.scope_of(parts, ids)
     return PartitionedGather.create(scope, parts, ids)
+
+
+PartitionedGather.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "PartitionedGather",
+    class_name="PartitionedGather",
+    inputs=(core.ArgDef("parts", "T", length_attr="N"), core.ArgDef("ids", "Tindices")),
+    outputs=(
+        core.ArgDef(
+            "output", "T", shape_function="opwright.runtime.host.parts:partitioned_gather_shape"
+        ),
+    ),
+    attrs=(
+        core.AttrDef("T", "type", "inferred", choices=ANY_TYPES),
+        core.AttrDef("Tindices", "type", "inferred", choices=INDEX_TYPES),
+        core.AttrDef("N", "int", "inferred"),
+    ),
+    body=core.CBody("partitioned_gather@77efb365", (), ("N",)),
+    gradients={"parts": "opwright.runtime.host.parts:partitioned_gather_gradient"},
+    math="355cff8473e56db9",
+)

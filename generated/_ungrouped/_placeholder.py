@@ -8,40 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import AnyOrStringT, AnyOrStringU
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "Placeholder",
-    class_name="Placeholder",
-    outputs=(core.ArgDef("output", "dtype"),),
-    attrs=(
-        core.AttrDef(
-            "dtype",
-            "type",
-            "required",
-            choices=(
-                "float32",
-                "float64",
-                "float16",
-                "bfloat16",
-                "int32",
-                "int64",
-                "int8",
-                "int16",
-                "uint8",
-                "uint16",
-                "uint32",
-                "uint64",
-                "bool",
-                "string",
-            ),
-        ),
-        core.AttrDef("shape", "shape", "option", default=None),
-    ),
-    body=core.Intrinsic("placeholder"),
-    math="736a75c4d289ebb4",
-)
+from .._types import ANY_TYPES, AnyOrStringT, AnyOrStringU
 
 
 @typing.final
@@ -49,7 +16,6 @@ class Placeholder(core.RawOp, core.Operand[AnyOrStringT]):
     """A tensor that is fed at each run of a graph."""
 
     OP_NAME = "Placeholder"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -105,3 +71,17 @@ class Placeholder(core.RawOp, core.Operand[AnyOrStringT]):
 
         def __init__(self, operation: core.Operation) -> None:
             super().__init__(Placeholder(operation))
+
+
+Placeholder.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "Placeholder",
+    class_name="Placeholder",
+    outputs=(core.ArgDef("output", "dtype"),),
+    attrs=(
+        core.AttrDef("dtype", "type", "required", choices=(*ANY_TYPES, "string")),
+        core.AttrDef("shape", "shape", "option", default=None),
+    ),
+    body=core.Intrinsic("placeholder"),
+    math="736a75c4d289ebb4",
+)

@@ -8,56 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import IndexT, IndexU, NumberT, NumberU
-
-
-def _gradient_of_input(op: core.Backward) -> object:
-    return op.builtin(
-        "Mul",
-        op.call("ProdOfOthers", op["input"], op["reduction_indices"]),
-        op.call(
-            "SpreadLike",
-            op.grad("output"),
-            op["input"],
-            op["reduction_indices"],
-            keep_dims=op["keep_dims"],
-        ),
-    )
-
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "Prod",
-    class_name="Prod",
-    inputs=(core.ArgDef("input", "T"), core.ArgDef("reduction_indices", "Tidx")),
-    outputs=(core.ArgDef("output", "T", shape_function="opwright.runtime.host.reduce:prod_shape"),),
-    attrs=(
-        core.AttrDef(
-            "T",
-            "type",
-            "inferred",
-            choices=(
-                "float32",
-                "float64",
-                "float16",
-                "bfloat16",
-                "int32",
-                "int64",
-                "int8",
-                "int16",
-                "uint8",
-                "uint16",
-                "uint32",
-                "uint64",
-            ),
-        ),
-        core.AttrDef("Tidx", "type", "inferred", choices=("int32", "int64")),
-        core.AttrDef("keep_dims", "bool", "option", default=False),
-    ),
-    body=core.CBody("prod@5a7e504d", ("T", "Tidx"), ("keep_dims",)),
-    gradients={"input": _gradient_of_input},
-    math="1b586a846db1e05d",
-)
+from .._types import INDEX_TYPES, NUMBER_TYPES, IndexT, IndexU, NumberT, NumberU
 
 
 @typing.final
@@ -68,7 +19,6 @@ class Prod(core.RawOp, core.Operand[NumberT]):
     """
 
     OP_NAME = "Prod"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -143,3 +93,34 @@ def prod(
     """
     scope = core.scope_of(input, reduction_indices)
     return Prod.create(scope, input, reduction_indices, *options, keep_dims=keep_dims)
+
+
+def _gradient_of_input(op: core.Backward) -> object:
+    return op.builtin(
+        "Mul",
+        op.call("ProdOfOthers", op["input"], op["reduction_indices"]),
+        op.call(
+            "SpreadLike",
+            op.grad("output"),
+            op["input"],
+            op["reduction_indices"],
+            keep_dims=op["keep_dims"],
+        ),
+    )
+
+
+Prod.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "Prod",
+    class_name="Prod",
+    inputs=(core.ArgDef("input", "T"), core.ArgDef("reduction_indices", "Tidx")),
+    outputs=(core.ArgDef("output", "T", shape_function="opwright.runtime.host.reduce:prod_shape"),),
+    attrs=(
+        core.AttrDef("T", "type", "inferred", choices=NUMBER_TYPES),
+        core.AttrDef("Tidx", "type", "inferred", choices=INDEX_TYPES),
+        core.AttrDef("keep_dims", "bool", "option", default=False),
+    ),
+    body=core.CBody("prod@01cca345", (), ("keep_dims",)),
+    gradients={"input": _gradient_of_input},
+    math="1b586a846db1e05d",
+)

@@ -8,27 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import FloatT, FloatU, IndexT, IndexU
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "ProdOfOthers",
-    class_name="ProdOfOthers",
-    inputs=(core.ArgDef("input", "T"), core.ArgDef("reduction_indices", "Tidx")),
-    outputs=(
-        core.ArgDef(
-            "output", "T", shape_function="opwright.runtime.host.reduce:prod_of_others_shape"
-        ),
-    ),
-    attrs=(
-        core.AttrDef(
-            "T", "type", "inferred", choices=("float32", "float64", "float16", "bfloat16")
-        ),
-        core.AttrDef("Tidx", "type", "inferred", choices=("int32", "int64")),
-    ),
-    body=core.CBody("prod_of_others@f6dbdd68", ("T", "Tidx"), ()),
-    math="d055cec85f087600",
-)
+from .._types import FLOAT_TYPES, INDEX_TYPES, FloatT, FloatU, IndexT, IndexU
 
 
 @typing.final
@@ -40,7 +20,6 @@ class ProdOfOthers(core.RawOp, core.Operand[FloatT]):
     """
 
     OP_NAME = "ProdOfOthers"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -87,3 +66,22 @@ def prod_of_others(
     """
     scope = core.scope_of(input, reduction_indices)
     return ProdOfOthers.create(scope, input, reduction_indices)
+
+
+ProdOfOthers.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "ProdOfOthers",
+    class_name="ProdOfOthers",
+    inputs=(core.ArgDef("input", "T"), core.ArgDef("reduction_indices", "Tidx")),
+    outputs=(
+        core.ArgDef(
+            "output", "T", shape_function="opwright.runtime.host.reduce:prod_of_others_shape"
+        ),
+    ),
+    attrs=(
+        core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
+        core.AttrDef("Tidx", "type", "inferred", choices=INDEX_TYPES),
+    ),
+    body=core.CBody("prod_of_others@4bb2dfda", ("T",), ()),
+    math="d055cec85f087600",
+)

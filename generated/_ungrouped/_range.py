@@ -8,52 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import FloatOrIndexT, FloatOrIndexU
-
-
-def _gradient_of_start(op: core.Backward) -> object:
-    return op.call("SumLike", op.grad("output"), op["start"])
-
-
-def _gradient_of_delta(op: core.Backward) -> object:
-    return op.call(
-        "SumLike",
-        op.builtin(
-            "Mul",
-            op.grad("output"),
-            op.builtin(
-                "Round",
-                op.builtin("RealDiv", op.builtin("Sub", op["output"], op["start"]), op["delta"]),
-            ),
-        ),
-        op["delta"],
-    )
-
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "Range",
-    class_name="Range",
-    inputs=(
-        core.ArgDef("start", "Tidx", shape=()),
-        core.ArgDef("limit", "Tidx", shape=()),
-        core.ArgDef("delta", "Tidx", shape=()),
-    ),
-    outputs=(
-        core.ArgDef("output", "Tidx", shape_function="opwright.runtime.host.array:range_shape"),
-    ),
-    attrs=(
-        core.AttrDef(
-            "Tidx",
-            "type",
-            "inferred",
-            choices=("float32", "float64", "float16", "bfloat16", "int32", "int64"),
-        ),
-    ),
-    body=core.CBody("range@22ed4d59", ("Tidx",), (), shape_only=("limit",)),
-    gradients={"start": _gradient_of_start, "limit": None, "delta": _gradient_of_delta},
-    math="6bbbdf3158eaca3d",
-)
+from .._types import FLOAT_TYPES, INDEX_TYPES, FloatOrIndexT, FloatOrIndexU
 
 
 @typing.final
@@ -61,7 +16,6 @@ class Range(core.RawOp, core.Operand[FloatOrIndexT]):
     """Make evenly spaced numbers."""
 
     OP_NAME = "Range"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -113,3 +67,41 @@ def range(
     """
     scope = core.scope_of(start, limit, delta)
     return Range.create(scope, start, limit, delta)
+
+
+def _gradient_of_start(op: core.Backward) -> object:
+    return op.call("SumLike", op.grad("output"), op["start"])
+
+
+def _gradient_of_delta(op: core.Backward) -> object:
+    return op.call(
+        "SumLike",
+        op.builtin(
+            "Mul",
+            op.grad("output"),
+            op.builtin(
+                "Round",
+                op.builtin("RealDiv", op.builtin("Sub", op["output"], op["start"]), op["delta"]),
+            ),
+        ),
+        op["delta"],
+    )
+
+
+Range.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "Range",
+    class_name="Range",
+    inputs=(
+        core.ArgDef("start", "Tidx", shape=()),
+        core.ArgDef("limit", "Tidx", shape=()),
+        core.ArgDef("delta", "Tidx", shape=()),
+    ),
+    outputs=(
+        core.ArgDef("output", "Tidx", shape_function="opwright.runtime.host.array:range_shape"),
+    ),
+    attrs=(core.AttrDef("Tidx", "type", "inferred", choices=(*FLOAT_TYPES, *INDEX_TYPES)),),
+    body=core.CBody("range@57b0562d", ("Tidx",), (), shape_only=("limit",)),
+    gradients={"start": _gradient_of_start, "limit": None, "delta": _gradient_of_delta},
+    math="6bbbdf3158eaca3d",
+)

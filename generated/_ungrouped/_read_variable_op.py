@@ -8,39 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import AnyT, AnyU
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "ReadVariableOp",
-    class_name="ReadVariableOp",
-    inputs=(core.ArgDef("resource", "dtype"),),
-    outputs=(core.ArgDef("value", "dtype"),),
-    attrs=(
-        core.AttrDef(
-            "dtype",
-            "type",
-            "inferred",
-            choices=(
-                "float32",
-                "float64",
-                "float16",
-                "bfloat16",
-                "int32",
-                "int64",
-                "int8",
-                "int16",
-                "uint8",
-                "uint16",
-                "uint32",
-                "uint64",
-                "bool",
-            ),
-        ),
-    ),
-    body=core.Intrinsic("read"),
-    math="48471f0890ccfd6a",
-)
+from .._types import ANY_TYPES, AnyT, AnyU
 
 
 @typing.final
@@ -48,7 +16,6 @@ class ReadVariableOp(core.RawOp, core.Operand[AnyT]):
     """The value of a variable, which later updates do not change."""
 
     OP_NAME = "ReadVariableOp"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(scope: core.Scope, resource: core.TensorLike[AnyT]) -> ReadVariableOp[AnyT]:
@@ -75,3 +42,15 @@ class ReadVariableOp(core.RawOp, core.Operand[AnyT]):
 
         def __init__(self, operation: core.Operation) -> None:
             super().__init__(ReadVariableOp(operation))
+
+
+ReadVariableOp.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "ReadVariableOp",
+    class_name="ReadVariableOp",
+    inputs=(core.ArgDef("resource", "dtype"),),
+    outputs=(core.ArgDef("value", "dtype"),),
+    attrs=(core.AttrDef("dtype", "type", "inferred", choices=ANY_TYPES),),
+    body=core.Intrinsic("read"),
+    math="48471f0890ccfd6a",
+)

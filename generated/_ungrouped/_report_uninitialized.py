@@ -9,26 +9,12 @@ from opwright.runtime import core
 
 from .._pack import PACK
 
-_DEFINITION = core.OpDef(
-    PACK,
-    "ReportUninitialized",
-    class_name="ReportUninitialized",
-    inputs=(
-        core.ArgDef("names", "string", shape=("n",)),
-        core.ArgDef("is_initialized", "bool", shape=("n",)),
-    ),
-    outputs=(core.ArgDef("missing", "string", shape=("count",)),),
-    body=core.PythonBody("opwright.runtime.host.readiness:report_uninitialized"),
-    math="f856cf30cab253fb",
-)
-
 
 @typing.final
 class ReportUninitialized(core.RawOp, core.Operand[np.object_]):
     """List the variables and resources that are not initialised."""
 
     OP_NAME = "ReportUninitialized"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -71,3 +57,17 @@ def report_uninitialized(
     """
     scope = core.scope_of(names, is_initialized)
     return ReportUninitialized.create(scope, names, is_initialized)
+
+
+ReportUninitialized.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "ReportUninitialized",
+    class_name="ReportUninitialized",
+    inputs=(
+        core.ArgDef("names", "string", shape=("n",)),
+        core.ArgDef("is_initialized", "bool", shape=("n",)),
+    ),
+    outputs=(core.ArgDef("missing", "string", shape=("count",)),),
+    body=core.PythonBody("opwright.runtime.host.readiness:report_uninitialized"),
+    math="f856cf30cab253fb",
+)

@@ -8,48 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import AnyT, AnyU, IndexT, IndexU
-
-
-def _gradient_of_tensor(op: core.Backward) -> object:
-    return op.call("ReshapeLike", op.grad("output"), op["tensor"])
-
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "Reshape",
-    class_name="Reshape",
-    inputs=(core.ArgDef("tensor", "T"), core.ArgDef("shape", "Tshape")),
-    outputs=(
-        core.ArgDef("output", "T", shape_function="opwright.runtime.host.array:reshape_shape"),
-    ),
-    attrs=(
-        core.AttrDef(
-            "T",
-            "type",
-            "inferred",
-            choices=(
-                "float32",
-                "float64",
-                "float16",
-                "bfloat16",
-                "int32",
-                "int64",
-                "int8",
-                "int16",
-                "uint8",
-                "uint16",
-                "uint32",
-                "uint64",
-                "bool",
-            ),
-        ),
-        core.AttrDef("Tshape", "type", "inferred", choices=("int32", "int64")),
-    ),
-    body=core.CBody("reshape@a68d0181", ("T", "Tshape"), (), shape_only=("shape",)),
-    gradients={"tensor": _gradient_of_tensor},
-    math="a31293a401cc557f",
-)
+from .._types import ANY_TYPES, INDEX_TYPES, AnyT, AnyU, IndexT, IndexU
 
 
 @typing.final
@@ -57,7 +16,6 @@ class Reshape(core.RawOp, core.Operand[AnyT]):
     """Give the same elements another shape."""
 
     OP_NAME = "Reshape"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -100,3 +58,25 @@ def reshape(tensor: core.TensorLike[AnyT], shape: core.IntLike[IndexT]) -> Resha
     """
     scope = core.scope_of(tensor, shape)
     return Reshape.create(scope, tensor, shape)
+
+
+def _gradient_of_tensor(op: core.Backward) -> object:
+    return op.call("ReshapeLike", op.grad("output"), op["tensor"])
+
+
+Reshape.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "Reshape",
+    class_name="Reshape",
+    inputs=(core.ArgDef("tensor", "T"), core.ArgDef("shape", "Tshape")),
+    outputs=(
+        core.ArgDef("output", "T", shape_function="opwright.runtime.host.array:reshape_shape"),
+    ),
+    attrs=(
+        core.AttrDef("T", "type", "inferred", choices=ANY_TYPES),
+        core.AttrDef("Tshape", "type", "inferred", choices=INDEX_TYPES),
+    ),
+    body=core.CBody("reshape@5459a7b3", (), (), shape_only=("shape",)),
+    gradients={"tensor": _gradient_of_tensor},
+    math="a31293a401cc557f",
+)

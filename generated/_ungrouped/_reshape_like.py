@@ -8,47 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import AnyT, AnyU
-
-
-def _gradient_of_input(op: core.Backward) -> object:
-    return op.call("ReshapeLike", op.grad("output"), op["input"])
-
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "ReshapeLike",
-    class_name="ReshapeLike",
-    inputs=(core.ArgDef("input", "T"), core.ArgDef("like", "T")),
-    outputs=(
-        core.ArgDef("output", "T", shape_function="opwright.runtime.host.array:reshape_like_shape"),
-    ),
-    attrs=(
-        core.AttrDef(
-            "T",
-            "type",
-            "inferred",
-            choices=(
-                "float32",
-                "float64",
-                "float16",
-                "bfloat16",
-                "int32",
-                "int64",
-                "int8",
-                "int16",
-                "uint8",
-                "uint16",
-                "uint32",
-                "uint64",
-                "bool",
-            ),
-        ),
-    ),
-    body=core.CBody("reshape_like@41f6ba69", ("T",), (), shape_only=("like",)),
-    gradients={"input": _gradient_of_input, "like": None},
-    math="a1f9bd189273aabc",
-)
+from .._types import ANY_TYPES, AnyT, AnyU
 
 
 @typing.final
@@ -59,7 +19,6 @@ class ReshapeLike(core.RawOp, core.Operand[AnyT]):
     """
 
     OP_NAME = "ReshapeLike"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -101,3 +60,22 @@ def reshape_like(input: core.TensorLike[AnyT], like: core.TensorLike[AnyT]) -> R
     """
     scope = core.scope_of(input, like)
     return ReshapeLike.create(scope, input, like)
+
+
+def _gradient_of_input(op: core.Backward) -> object:
+    return op.call("ReshapeLike", op.grad("output"), op["input"])
+
+
+ReshapeLike.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "ReshapeLike",
+    class_name="ReshapeLike",
+    inputs=(core.ArgDef("input", "T"), core.ArgDef("like", "T")),
+    outputs=(
+        core.ArgDef("output", "T", shape_function="opwright.runtime.host.array:reshape_like_shape"),
+    ),
+    attrs=(core.AttrDef("T", "type", "inferred", choices=ANY_TYPES),),
+    body=core.CBody("reshape_like@10db044e", (), (), shape_only=("like",)),
+    gradients={"input": _gradient_of_input, "like": None},
+    math="a1f9bd189273aabc",
+)

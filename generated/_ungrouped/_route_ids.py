@@ -8,21 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import IndexT, IndexU
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "RouteIds",
-    class_name="RouteIds",
-    inputs=(core.ArgDef("ids", "Tindices"), core.ArgDef("sizes", "int64", shape=("part_count",))),
-    outputs=(
-        core.ArgDef("partitions", "Tindices", shape_of="ids"),
-        core.ArgDef("rows", "Tindices", shape_of="ids"),
-    ),
-    attrs=(core.AttrDef("Tindices", "type", "inferred", choices=("int32", "int64")),),
-    body=core.CBody("route_ids@f5cd9823", ("Tindices",), ("part_count",)),
-    math="523ff9479f5e6769",
-)
+from .._types import INDEX_TYPES, IndexT, IndexU
 
 
 @typing.final
@@ -30,7 +16,6 @@ class RouteIds(core.SeveralOutputs[core.Output[IndexT]], typing.Generic[IndexT])
     """Find the block of a table that holds each row, and the row's place in it."""
 
     OP_NAME = "RouteIds"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -74,3 +59,18 @@ def route_ids(ids: core.IntLike[IndexT], sizes: core.IntLike[np.int64]) -> Route
     """
     scope = core.scope_of(ids, sizes)
     return RouteIds.create(scope, ids, sizes)
+
+
+RouteIds.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "RouteIds",
+    class_name="RouteIds",
+    inputs=(core.ArgDef("ids", "Tindices"), core.ArgDef("sizes", "int64", shape=("part_count",))),
+    outputs=(
+        core.ArgDef("partitions", "Tindices", shape_of="ids"),
+        core.ArgDef("rows", "Tindices", shape_of="ids"),
+    ),
+    attrs=(core.AttrDef("Tindices", "type", "inferred", choices=INDEX_TYPES),),
+    body=core.CBody("route_ids@6daf7bbd", ("Tindices",), ("part_count",)),
+    math="523ff9479f5e6769",
+)

@@ -8,51 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import IndexT, IndexU, NumberT, NumberU
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "ScatterAdd",
-    class_name="ScatterAdd",
-    inputs=(
-        core.ArgDef("ref", "T", is_ref=True),
-        core.ArgDef("indices", "Tindices"),
-        core.ArgDef("updates", "T"),
-    ),
-    outputs=(core.ArgDef("output_ref", "T", is_ref=True),),
-    attrs=(
-        core.AttrDef("use_locking", "bool", "option", default=False),
-        core.AttrDef(
-            "T",
-            "type",
-            "inferred",
-            choices=(
-                "float32",
-                "float64",
-                "float16",
-                "bfloat16",
-                "int32",
-                "int64",
-                "int8",
-                "int16",
-                "uint8",
-                "uint16",
-                "uint32",
-                "uint64",
-            ),
-        ),
-        core.AttrDef("Tindices", "type", "inferred", choices=("int32", "int64")),
-    ),
-    body=core.Kernel(
-        "assign_add@eb515eff",
-        type_attrs=("T",),
-        scalars=(),
-        operands=("ref", "updates"),
-        indices="indices",
-        cost=1,
-    ),
-    math="5a8bef08ca430e31",
-)
+from .._types import INDEX_TYPES, NUMBER_TYPES, IndexT, IndexU, NumberT, NumberU
 
 
 @typing.final
@@ -67,7 +23,6 @@ class ScatterAdd(core.RawOp, core.Operand[NumberT]):
     """
 
     OP_NAME = "ScatterAdd"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -157,3 +112,30 @@ def scatter_add(
     """
     scope = core.scope_of(ref, indices, updates)
     return ScatterAdd.create(scope, ref, indices, updates, *options, use_locking=use_locking)
+
+
+ScatterAdd.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "ScatterAdd",
+    class_name="ScatterAdd",
+    inputs=(
+        core.ArgDef("ref", "T", is_ref=True),
+        core.ArgDef("indices", "Tindices"),
+        core.ArgDef("updates", "T"),
+    ),
+    outputs=(core.ArgDef("output_ref", "T", is_ref=True),),
+    attrs=(
+        core.AttrDef("use_locking", "bool", "option", default=False),
+        core.AttrDef("T", "type", "inferred", choices=NUMBER_TYPES),
+        core.AttrDef("Tindices", "type", "inferred", choices=INDEX_TYPES),
+    ),
+    body=core.Kernel(
+        "assign_add@eb515eff",
+        type_attrs=("T",),
+        scalars=(),
+        operands=("ref", "updates"),
+        indices="indices",
+        cost=1,
+    ),
+    math="5a8bef08ca430e31",
+)

@@ -8,35 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import FloatT, FloatU, IndexT, IndexU
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "ScatterDiv",
-    class_name="ScatterDiv",
-    inputs=(
-        core.ArgDef("ref", "T", is_ref=True),
-        core.ArgDef("indices", "Tindices"),
-        core.ArgDef("updates", "T"),
-    ),
-    outputs=(core.ArgDef("output_ref", "T", is_ref=True),),
-    attrs=(
-        core.AttrDef("use_locking", "bool", "option", default=False),
-        core.AttrDef(
-            "T", "type", "inferred", choices=("float32", "float64", "float16", "bfloat16")
-        ),
-        core.AttrDef("Tindices", "type", "inferred", choices=("int32", "int64")),
-    ),
-    body=core.Kernel(
-        "scatter_div@efd17efa",
-        type_attrs=("T",),
-        scalars=(),
-        operands=("ref", "updates"),
-        indices="indices",
-        cost=4,
-    ),
-    math="ce2cf9e7c20fbc73",
-)
+from .._types import FLOAT_TYPES, INDEX_TYPES, FloatT, FloatU, IndexT, IndexU
 
 
 @typing.final
@@ -51,7 +23,6 @@ class ScatterDiv(core.RawOp, core.Operand[FloatT]):
     """
 
     OP_NAME = "ScatterDiv"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -141,3 +112,30 @@ def scatter_div(
     """
     scope = core.scope_of(ref, indices, updates)
     return ScatterDiv.create(scope, ref, indices, updates, *options, use_locking=use_locking)
+
+
+ScatterDiv.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "ScatterDiv",
+    class_name="ScatterDiv",
+    inputs=(
+        core.ArgDef("ref", "T", is_ref=True),
+        core.ArgDef("indices", "Tindices"),
+        core.ArgDef("updates", "T"),
+    ),
+    outputs=(core.ArgDef("output_ref", "T", is_ref=True),),
+    attrs=(
+        core.AttrDef("use_locking", "bool", "option", default=False),
+        core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
+        core.AttrDef("Tindices", "type", "inferred", choices=INDEX_TYPES),
+    ),
+    body=core.Kernel(
+        "scatter_div@efd17efa",
+        type_attrs=("T",),
+        scalars=(),
+        operands=("ref", "updates"),
+        indices="indices",
+        cost=4,
+    ),
+    math="ce2cf9e7c20fbc73",
+)

@@ -8,53 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import AnyT, AnyU, IndexT, IndexU
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "ScatterUpdate",
-    class_name="ScatterUpdate",
-    inputs=(
-        core.ArgDef("ref", "T", is_ref=True),
-        core.ArgDef("indices", "Tindices"),
-        core.ArgDef("updates", "T"),
-    ),
-    outputs=(core.ArgDef("output_ref", "T", is_ref=True),),
-    attrs=(
-        core.AttrDef("use_locking", "bool", "option", default=False),
-        core.AttrDef(
-            "T",
-            "type",
-            "inferred",
-            choices=(
-                "float32",
-                "float64",
-                "float16",
-                "bfloat16",
-                "int32",
-                "int64",
-                "int8",
-                "int16",
-                "uint8",
-                "uint16",
-                "uint32",
-                "uint64",
-                "bool",
-            ),
-        ),
-        core.AttrDef("Tindices", "type", "inferred", choices=("int32", "int64")),
-    ),
-    body=core.Kernel(
-        "assign@1a5fb938",
-        type_attrs=("T",),
-        scalars=(),
-        operands=("ref", "updates"),
-        indices="indices",
-        overwrites=("ref",),
-        cost=1,
-    ),
-    math="eb34681ba9836476",
-)
+from .._types import ANY_TYPES, INDEX_TYPES, AnyT, AnyU, IndexT, IndexU
 
 
 @typing.final
@@ -69,7 +23,6 @@ class ScatterUpdate(core.RawOp, core.Operand[AnyT]):
     """
 
     OP_NAME = "ScatterUpdate"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -159,3 +112,31 @@ def scatter_update(
     """
     scope = core.scope_of(ref, indices, updates)
     return ScatterUpdate.create(scope, ref, indices, updates, *options, use_locking=use_locking)
+
+
+ScatterUpdate.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "ScatterUpdate",
+    class_name="ScatterUpdate",
+    inputs=(
+        core.ArgDef("ref", "T", is_ref=True),
+        core.ArgDef("indices", "Tindices"),
+        core.ArgDef("updates", "T"),
+    ),
+    outputs=(core.ArgDef("output_ref", "T", is_ref=True),),
+    attrs=(
+        core.AttrDef("use_locking", "bool", "option", default=False),
+        core.AttrDef("T", "type", "inferred", choices=ANY_TYPES),
+        core.AttrDef("Tindices", "type", "inferred", choices=INDEX_TYPES),
+    ),
+    body=core.Kernel(
+        "assign@1a5fb938",
+        type_attrs=("T",),
+        scalars=(),
+        operands=("ref", "updates"),
+        indices="indices",
+        overwrites=("ref",),
+        cost=1,
+    ),
+    math="eb34681ba9836476",
+)

@@ -8,99 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import AnyT, AnyU
-
-_BACKWARD = core.BackwardKernel(
-    core.OpDef(
-        PACK,
-        "SelectV2Grad",
-        class_name="SelectV2Grad",
-        inputs=(
-            core.ArgDef("condition", "bool"),
-            core.ArgDef("t", "T"),
-            core.ArgDef("e", "T"),
-            core.ArgDef("grad_output", "T"),
-        ),
-        outputs=(
-            core.ArgDef("grad_t", "T", shape_of="t", wanted_by="wants_t"),
-            core.ArgDef("grad_e", "T", shape_of="e", wanted_by="wants_e"),
-        ),
-        attrs=(
-            core.AttrDef(
-                "T",
-                "type",
-                "required",
-                choices=(
-                    "float32",
-                    "float64",
-                    "float16",
-                    "bfloat16",
-                    "int32",
-                    "int64",
-                    "int8",
-                    "int16",
-                    "uint8",
-                    "uint16",
-                    "uint32",
-                    "uint64",
-                    "bool",
-                ),
-            ),
-            core.AttrDef("wants_t", "bool", "required"),
-            core.AttrDef("wants_e", "bool", "required"),
-        ),
-        body=core.Kernel(
-            "select_v2_grad@4c128bb7",
-            type_attrs=("T",),
-            scalars=("wants_t", "wants_e"),
-            operands=("condition", "grad_output", "grad_t", "grad_e"),
-            cost=4,
-        ),
-    ),
-    seeds={"grad_output": "output"},
-    results={"t": "grad_t", "e": "grad_e"},
-    reads={"t": ("condition", "grad_output"), "e": ("condition", "grad_output")},
-    maths={"t": "db6cfbf344628ad5", "e": "1188f01f5fdc315c"},
-)
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "SelectV2",
-    class_name="Select",
-    inputs=(core.ArgDef("condition", "bool"), core.ArgDef("t", "T"), core.ArgDef("e", "T")),
-    outputs=(core.ArgDef("output", "T"),),
-    attrs=(
-        core.AttrDef(
-            "T",
-            "type",
-            "inferred",
-            choices=(
-                "float32",
-                "float64",
-                "float16",
-                "bfloat16",
-                "int32",
-                "int64",
-                "int8",
-                "int16",
-                "uint8",
-                "uint16",
-                "uint32",
-                "uint64",
-                "bool",
-            ),
-        ),
-    ),
-    body=core.Kernel(
-        "select_v2@c2ea710c",
-        type_attrs=("T",),
-        scalars=(),
-        operands=("condition", "t", "e", "output"),
-        cost=1,
-    ),
-    gradients={"t": _BACKWARD, "e": _BACKWARD},
-    math="26f08839ed8d437d",
-)
+from .._types import ANY_TYPES, AnyT, AnyU
 
 
 @typing.final
@@ -115,7 +23,6 @@ class Select(core.RawOp, core.Operand[AnyT]):
     """
 
     OP_NAME = "SelectV2"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -165,3 +72,56 @@ def select(
     """
     scope = core.scope_of(condition, t, e)
     return Select.create(scope, condition, t, e)
+
+
+_BACKWARD = core.BackwardKernel(
+    core.OpDef(
+        PACK,
+        "SelectV2Grad",
+        class_name="SelectV2Grad",
+        inputs=(
+            core.ArgDef("condition", "bool"),
+            core.ArgDef("t", "T"),
+            core.ArgDef("e", "T"),
+            core.ArgDef("grad_output", "T"),
+        ),
+        outputs=(
+            core.ArgDef("grad_t", "T", shape_of="t", wanted_by="wants_t"),
+            core.ArgDef("grad_e", "T", shape_of="e", wanted_by="wants_e"),
+        ),
+        attrs=(
+            core.AttrDef("T", "type", "required", choices=ANY_TYPES),
+            core.AttrDef("wants_t", "bool", "required"),
+            core.AttrDef("wants_e", "bool", "required"),
+        ),
+        body=core.Kernel(
+            "select_v2_grad@4c128bb7",
+            type_attrs=("T",),
+            scalars=("wants_t", "wants_e"),
+            operands=("condition", "grad_output", "grad_t", "grad_e"),
+            cost=4,
+        ),
+    ),
+    seeds={"grad_output": "output"},
+    results={"t": "grad_t", "e": "grad_e"},
+    reads={"t": ("condition", "grad_output"), "e": ("condition", "grad_output")},
+    maths={"t": "db6cfbf344628ad5", "e": "1188f01f5fdc315c"},
+)
+
+Select.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "SelectV2",
+    class_name="Select",
+    inputs=(core.ArgDef("condition", "bool"), core.ArgDef("t", "T"), core.ArgDef("e", "T")),
+    outputs=(core.ArgDef("output", "T"),),
+    attrs=(core.AttrDef("T", "type", "inferred", choices=ANY_TYPES),),
+    body=core.Kernel(
+        "select_v2@c2ea710c",
+        type_attrs=("T",),
+        scalars=(),
+        operands=("condition", "t", "e", "output"),
+        cost=1,
+    ),
+    gradients={"t": _BACKWARD, "e": _BACKWARD},
+    math="26f08839ed8d437d",
+)

@@ -8,42 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import AnyT, AnyU
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "Shape",
-    class_name="Shape",
-    inputs=(core.ArgDef("input", "T"),),
-    outputs=(
-        core.ArgDef("output", "out_type", shape_function="opwright.runtime.host.array:shape_shape"),
-    ),
-    attrs=(
-        core.AttrDef(
-            "T",
-            "type",
-            "inferred",
-            choices=(
-                "float32",
-                "float64",
-                "float16",
-                "bfloat16",
-                "int32",
-                "int64",
-                "int8",
-                "int16",
-                "uint8",
-                "uint16",
-                "uint32",
-                "uint64",
-                "bool",
-            ),
-        ),
-        core.AttrDef("out_type", "type", "option", default="int32", choices=("int32", "int64")),
-    ),
-    body=core.CBody("shape@399ffd9d", ("T", "out_type"), (), shape_only=("input",)),
-    math="f3b05c9aab601c1e",
-)
+from .._types import ANY_TYPES, INDEX_TYPES, AnyT, AnyU
 
 
 @typing.final
@@ -51,7 +16,6 @@ class Shape(core.RawOp, core.Operand[typing.Any]):
     """Give the size of each axis."""
 
     OP_NAME = "Shape"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -118,3 +82,20 @@ def shape(
     """
     scope = core.scope_of(input)
     return Shape.create(scope, input, *options, out_type=out_type)
+
+
+Shape.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "Shape",
+    class_name="Shape",
+    inputs=(core.ArgDef("input", "T"),),
+    outputs=(
+        core.ArgDef("output", "out_type", shape_function="opwright.runtime.host.array:shape_shape"),
+    ),
+    attrs=(
+        core.AttrDef("T", "type", "inferred", choices=ANY_TYPES),
+        core.AttrDef("out_type", "type", "option", default="int32", choices=INDEX_TYPES),
+    ),
+    body=core.CBody("shape@2f86f571", ("out_type",), (), shape_only=("input",)),
+    math="f3b05c9aab601c1e",
+)

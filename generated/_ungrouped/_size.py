@@ -8,40 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import AnyT, AnyU
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "Size",
-    class_name="Size",
-    inputs=(core.ArgDef("input", "T"),),
-    outputs=(core.ArgDef("output", "out_type", shape=()),),
-    attrs=(
-        core.AttrDef(
-            "T",
-            "type",
-            "inferred",
-            choices=(
-                "float32",
-                "float64",
-                "float16",
-                "bfloat16",
-                "int32",
-                "int64",
-                "int8",
-                "int16",
-                "uint8",
-                "uint16",
-                "uint32",
-                "uint64",
-                "bool",
-            ),
-        ),
-        core.AttrDef("out_type", "type", "option", default="int32", choices=("int32", "int64")),
-    ),
-    body=core.CBody("size@227deb60", ("T", "out_type"), (), shape_only=("input",)),
-    math="0c041c2bb05d8094",
-)
+from .._types import ANY_TYPES, INDEX_TYPES, AnyT, AnyU
 
 
 @typing.final
@@ -49,7 +16,6 @@ class Size(core.RawOp, core.Operand[typing.Any]):
     """Count the elements."""
 
     OP_NAME = "Size"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -116,3 +82,18 @@ def size(
     """
     scope = core.scope_of(input)
     return Size.create(scope, input, *options, out_type=out_type)
+
+
+Size.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "Size",
+    class_name="Size",
+    inputs=(core.ArgDef("input", "T"),),
+    outputs=(core.ArgDef("output", "out_type", shape=()),),
+    attrs=(
+        core.AttrDef("T", "type", "inferred", choices=ANY_TYPES),
+        core.AttrDef("out_type", "type", "option", default="int32", choices=INDEX_TYPES),
+    ),
+    body=core.CBody("size@b3f10c90", ("out_type",), (), shape_only=("input",)),
+    math="0c041c2bb05d8094",
+)

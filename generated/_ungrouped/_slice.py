@@ -8,46 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import AnyT, AnyU, IndexT, IndexU
-
-
-def _gradient_of_input(op: core.Backward) -> object:
-    return op.call("PadLike", op.grad("output"), op["input"], op["begin"])
-
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "Slice",
-    class_name="Slice",
-    inputs=(core.ArgDef("input", "T"), core.ArgDef("begin", "Index"), core.ArgDef("size", "Index")),
-    outputs=(core.ArgDef("output", "T", shape_function="opwright.runtime.host.array:slice_shape"),),
-    attrs=(
-        core.AttrDef(
-            "T",
-            "type",
-            "inferred",
-            choices=(
-                "float32",
-                "float64",
-                "float16",
-                "bfloat16",
-                "int32",
-                "int64",
-                "int8",
-                "int16",
-                "uint8",
-                "uint16",
-                "uint32",
-                "uint64",
-                "bool",
-            ),
-        ),
-        core.AttrDef("Index", "type", "inferred", choices=("int32", "int64")),
-    ),
-    body=core.CBody("slice@e6fd0cde", ("T", "Index"), (), shape_only=("size",)),
-    gradients={"input": _gradient_of_input},
-    math="f088c5db4f320865",
-)
+from .._types import ANY_TYPES, INDEX_TYPES, AnyT, AnyU, IndexT, IndexU
 
 
 @typing.final
@@ -55,7 +16,6 @@ class Slice(core.RawOp, core.Operand[AnyT]):
     """Cut a box out of a tensor."""
 
     OP_NAME = "Slice"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -106,3 +66,23 @@ def slice(
     """
     scope = core.scope_of(input, begin, size)
     return Slice.create(scope, input, begin, size)
+
+
+def _gradient_of_input(op: core.Backward) -> object:
+    return op.call("PadLike", op.grad("output"), op["input"], op["begin"])
+
+
+Slice.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "Slice",
+    class_name="Slice",
+    inputs=(core.ArgDef("input", "T"), core.ArgDef("begin", "Index"), core.ArgDef("size", "Index")),
+    outputs=(core.ArgDef("output", "T", shape_function="opwright.runtime.host.array:slice_shape"),),
+    attrs=(
+        core.AttrDef("T", "type", "inferred", choices=ANY_TYPES),
+        core.AttrDef("Index", "type", "inferred", choices=INDEX_TYPES),
+    ),
+    body=core.CBody("slice@ae7bd531", (), (), shape_only=("size",)),
+    gradients={"input": _gradient_of_input},
+    math="f088c5db4f320865",
+)

@@ -8,53 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import AnyT, AnyU
-
-
-def _gradient_of_value(op: core.Backward) -> object:
-    return op.call("ConcatV2", op.grad("output"), op["split_dim"])
-
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "Split",
-    class_name="Split",
-    inputs=(core.ArgDef("split_dim", "int32"), core.ArgDef("value", "T")),
-    outputs=(
-        core.ArgDef(
-            "output",
-            "T",
-            length_attr="num_split",
-            shape_function="opwright.runtime.host.array:split_shapes",
-        ),
-    ),
-    attrs=(
-        core.AttrDef(
-            "T",
-            "type",
-            "inferred",
-            choices=(
-                "float32",
-                "float64",
-                "float16",
-                "bfloat16",
-                "int32",
-                "int64",
-                "int8",
-                "int16",
-                "uint8",
-                "uint16",
-                "uint32",
-                "uint64",
-                "bool",
-            ),
-        ),
-        core.AttrDef("num_split", "int", "required"),
-    ),
-    body=core.CBody("split@0ddc2b14", ("T",), ("num_split",)),
-    gradients={"value": _gradient_of_value},
-    math="4c5d9675610aa93a",
-)
+from .._types import ANY_TYPES, AnyT, AnyU
 
 
 @typing.final
@@ -62,7 +16,6 @@ class Split(core.Unpackable[core.Output[AnyT]], typing.Generic[AnyT]):
     """Cut a tensor into equal parts along an axis."""
 
     OP_NAME = "Split"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -109,3 +62,30 @@ def split(
     """
     scope = core.scope_of(split_dim, value)
     return Split.create(scope, split_dim, value, num_split)
+
+
+def _gradient_of_value(op: core.Backward) -> object:
+    return op.call("ConcatV2", op.grad("output"), op["split_dim"])
+
+
+Split.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "Split",
+    class_name="Split",
+    inputs=(core.ArgDef("split_dim", "int32"), core.ArgDef("value", "T")),
+    outputs=(
+        core.ArgDef(
+            "output",
+            "T",
+            length_attr="num_split",
+            shape_function="opwright.runtime.host.array:split_shapes",
+        ),
+    ),
+    attrs=(
+        core.AttrDef("T", "type", "inferred", choices=ANY_TYPES),
+        core.AttrDef("num_split", "int", "required"),
+    ),
+    body=core.CBody("split@0bb61211", (), ("num_split",)),
+    gradients={"value": _gradient_of_value},
+    math="4c5d9675610aa93a",
+)

@@ -9,58 +9,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import AnyT, AnyU, IndexT, IndexU
-
-
-def _gradient_of_input(op: core.Backward) -> object:
-    return op.call("ConcatV2", op.grad("output"), op["axis"])
-
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "SplitLike",
-    class_name="SplitLike",
-    inputs=(
-        core.ArgDef("input", "T"),
-        core.ArgDef("like", "T", length_attr="N"),
-        core.ArgDef("axis", "Tidx"),
-    ),
-    outputs=(
-        core.ArgDef(
-            "output",
-            "T",
-            length_attr="N",
-            shape_function="opwright.runtime.host.array:split_like_shapes",
-        ),
-    ),
-    attrs=(
-        core.AttrDef(
-            "T",
-            "type",
-            "inferred",
-            choices=(
-                "float32",
-                "float64",
-                "float16",
-                "bfloat16",
-                "int32",
-                "int64",
-                "int8",
-                "int16",
-                "uint8",
-                "uint16",
-                "uint32",
-                "uint64",
-                "bool",
-            ),
-        ),
-        core.AttrDef("Tidx", "type", "inferred", choices=("int32", "int64")),
-        core.AttrDef("N", "int", "inferred"),
-    ),
-    body=core.CBody("split_like@c43c23fd", ("T", "Tidx"), ("N",), shape_only=("like",)),
-    gradients={"input": _gradient_of_input, "like": None},
-    math="a14e00524aaf04d9",
-)
+from .._types import ANY_TYPES, INDEX_TYPES, AnyT, AnyU, IndexT, IndexU
 
 
 @typing.final
@@ -71,7 +20,6 @@ class SplitLike(core.Unpackable[core.Output[AnyT]], typing.Generic[AnyT]):
     """
 
     OP_NAME = "SplitLike"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -120,3 +68,35 @@ def split_like(
     """
     scope = core.scope_of(input, like, axis)
     return SplitLike.create(scope, input, like, axis)
+
+
+def _gradient_of_input(op: core.Backward) -> object:
+    return op.call("ConcatV2", op.grad("output"), op["axis"])
+
+
+SplitLike.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "SplitLike",
+    class_name="SplitLike",
+    inputs=(
+        core.ArgDef("input", "T"),
+        core.ArgDef("like", "T", length_attr="N"),
+        core.ArgDef("axis", "Tidx"),
+    ),
+    outputs=(
+        core.ArgDef(
+            "output",
+            "T",
+            length_attr="N",
+            shape_function="opwright.runtime.host.array:split_like_shapes",
+        ),
+    ),
+    attrs=(
+        core.AttrDef("T", "type", "inferred", choices=ANY_TYPES),
+        core.AttrDef("Tidx", "type", "inferred", choices=INDEX_TYPES),
+        core.AttrDef("N", "int", "inferred"),
+    ),
+    body=core.CBody("split_like@0946f622", ("Tidx",), ("N",), shape_only=("like",)),
+    gradients={"input": _gradient_of_input, "like": None},
+    math="a14e00524aaf04d9",
+)

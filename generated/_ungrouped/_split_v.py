@@ -8,58 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import AnyT, AnyU, IndexT, IndexU
-
-
-def _gradient_of_value(op: core.Backward) -> object:
-    return op.call("ConcatV2", op.grad("output"), op["split_dim"])
-
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "SplitV",
-    class_name="SplitV",
-    inputs=(
-        core.ArgDef("value", "T"),
-        core.ArgDef("size_splits", "Tlen"),
-        core.ArgDef("split_dim", "int32"),
-    ),
-    outputs=(
-        core.ArgDef(
-            "output",
-            "T",
-            length_attr="num_split",
-            shape_function="opwright.runtime.host.array:split_v_shapes",
-        ),
-    ),
-    attrs=(
-        core.AttrDef(
-            "T",
-            "type",
-            "inferred",
-            choices=(
-                "float32",
-                "float64",
-                "float16",
-                "bfloat16",
-                "int32",
-                "int64",
-                "int8",
-                "int16",
-                "uint8",
-                "uint16",
-                "uint32",
-                "uint64",
-                "bool",
-            ),
-        ),
-        core.AttrDef("Tlen", "type", "inferred", choices=("int32", "int64")),
-        core.AttrDef("num_split", "int", "required"),
-    ),
-    body=core.CBody("split_v@6f8d0e4d", ("T", "Tlen"), ("num_split",), shape_only=("size_splits",)),
-    gradients={"value": _gradient_of_value},
-    math="4c5d9675610aa93a",
-)
+from .._types import ANY_TYPES, INDEX_TYPES, AnyT, AnyU, IndexT, IndexU
 
 
 @typing.final
@@ -67,7 +16,6 @@ class SplitV(core.Unpackable[core.Output[AnyT]], typing.Generic[AnyT]):
     """Cut a tensor into parts of given sizes along an axis."""
 
     OP_NAME = "SplitV"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -124,3 +72,35 @@ def split_v(
     """
     scope = core.scope_of(value, size_splits, split_dim)
     return SplitV.create(scope, value, size_splits, split_dim, num_split)
+
+
+def _gradient_of_value(op: core.Backward) -> object:
+    return op.call("ConcatV2", op.grad("output"), op["split_dim"])
+
+
+SplitV.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "SplitV",
+    class_name="SplitV",
+    inputs=(
+        core.ArgDef("value", "T"),
+        core.ArgDef("size_splits", "Tlen"),
+        core.ArgDef("split_dim", "int32"),
+    ),
+    outputs=(
+        core.ArgDef(
+            "output",
+            "T",
+            length_attr="num_split",
+            shape_function="opwright.runtime.host.array:split_v_shapes",
+        ),
+    ),
+    attrs=(
+        core.AttrDef("T", "type", "inferred", choices=ANY_TYPES),
+        core.AttrDef("Tlen", "type", "inferred", choices=INDEX_TYPES),
+        core.AttrDef("num_split", "int", "required"),
+    ),
+    body=core.CBody("split_v@75a68d6d", (), ("num_split",), shape_only=("size_splits",)),
+    gradients={"value": _gradient_of_value},
+    math="4c5d9675610aa93a",
+)

@@ -8,43 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import FloatT, FloatU, IndexT, IndexU
-
-
-def _gradient_of_input(op: core.Backward) -> object:
-    return (
-        op.call("Mean", op.grad("output"), op["reduction_indices"], keep_dims=op["keep_dims"])
-        if op["divide"]
-        else op.call("Sum", op.grad("output"), op["reduction_indices"], keep_dims=op["keep_dims"])
-    )
-
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "SpreadLike",
-    class_name="SpreadLike",
-    inputs=(
-        core.ArgDef("input", "T"),
-        core.ArgDef("like", "T"),
-        core.ArgDef("reduction_indices", "Tidx"),
-    ),
-    outputs=(
-        core.ArgDef("output", "T", shape_function="opwright.runtime.host.reduce:spread_like_shape"),
-    ),
-    attrs=(
-        core.AttrDef(
-            "T", "type", "inferred", choices=("float32", "float64", "float16", "bfloat16")
-        ),
-        core.AttrDef("Tidx", "type", "inferred", choices=("int32", "int64")),
-        core.AttrDef("keep_dims", "bool", "option", default=False),
-        core.AttrDef("divide", "bool", "option", default=False),
-    ),
-    body=core.CBody(
-        "spread_like@24f1ceb8", ("T", "Tidx"), ("keep_dims", "divide"), shape_only=("like",)
-    ),
-    gradients={"input": _gradient_of_input, "like": None},
-    math="d327103f022fddf1",
-)
+from .._types import FLOAT_TYPES, INDEX_TYPES, FloatT, FloatU, IndexT, IndexU
 
 
 @typing.final
@@ -55,7 +19,6 @@ class SpreadLike(core.RawOp, core.Operand[FloatT]):
     """
 
     OP_NAME = "SpreadLike"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -151,3 +114,35 @@ def spread_like(
     return SpreadLike.create(
         scope, input, like, reduction_indices, *options, keep_dims=keep_dims, divide=divide
     )
+
+
+def _gradient_of_input(op: core.Backward) -> object:
+    return (
+        op.call("Mean", op.grad("output"), op["reduction_indices"], keep_dims=op["keep_dims"])
+        if op["divide"]
+        else op.call("Sum", op.grad("output"), op["reduction_indices"], keep_dims=op["keep_dims"])
+    )
+
+
+SpreadLike.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "SpreadLike",
+    class_name="SpreadLike",
+    inputs=(
+        core.ArgDef("input", "T"),
+        core.ArgDef("like", "T"),
+        core.ArgDef("reduction_indices", "Tidx"),
+    ),
+    outputs=(
+        core.ArgDef("output", "T", shape_function="opwright.runtime.host.reduce:spread_like_shape"),
+    ),
+    attrs=(
+        core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
+        core.AttrDef("Tidx", "type", "inferred", choices=INDEX_TYPES),
+        core.AttrDef("keep_dims", "bool", "option", default=False),
+        core.AttrDef("divide", "bool", "option", default=False),
+    ),
+    body=core.CBody("spread_like@61383015", ("T",), ("keep_dims", "divide"), shape_only=("like",)),
+    gradients={"input": _gradient_of_input, "like": None},
+    math="d327103f022fddf1",
+)

@@ -9,48 +9,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import AnyT, AnyU
-
-
-def _gradient_of_input(op: core.Backward) -> object:
-    return op.call("ReshapeLike", op.grad("output"), op["input"])
-
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "Squeeze",
-    class_name="Squeeze",
-    inputs=(core.ArgDef("input", "T"),),
-    outputs=(
-        core.ArgDef("output", "T", shape_function="opwright.runtime.host.array:squeeze_shape"),
-    ),
-    attrs=(
-        core.AttrDef(
-            "T",
-            "type",
-            "inferred",
-            choices=(
-                "float32",
-                "float64",
-                "float16",
-                "bfloat16",
-                "int32",
-                "int64",
-                "int8",
-                "int16",
-                "uint8",
-                "uint16",
-                "uint32",
-                "uint64",
-                "bool",
-            ),
-        ),
-        core.AttrDef("squeeze_dims", "list(int)", "option", default=()),
-    ),
-    body=core.CBody("squeeze@48da393a", ("T",), ("squeeze_dims",)),
-    gradients={"input": _gradient_of_input},
-    math="a1f9bd189273aabc",
-)
+from .._types import ANY_TYPES, AnyT, AnyU
 
 
 @typing.final
@@ -58,7 +17,6 @@ class Squeeze(core.RawOp, core.Operand[AnyT]):
     """Remove axes of size 1."""
 
     OP_NAME = "Squeeze"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -125,3 +83,25 @@ def squeeze(
     """
     scope = core.scope_of(input)
     return Squeeze.create(scope, input, *options, squeeze_dims=squeeze_dims)
+
+
+def _gradient_of_input(op: core.Backward) -> object:
+    return op.call("ReshapeLike", op.grad("output"), op["input"])
+
+
+Squeeze.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "Squeeze",
+    class_name="Squeeze",
+    inputs=(core.ArgDef("input", "T"),),
+    outputs=(
+        core.ArgDef("output", "T", shape_function="opwright.runtime.host.array:squeeze_shape"),
+    ),
+    attrs=(
+        core.AttrDef("T", "type", "inferred", choices=ANY_TYPES),
+        core.AttrDef("squeeze_dims", "list(int)", "option", default=()),
+    ),
+    body=core.CBody("squeeze@143fb0e8", (), ("squeeze_dims",)),
+    gradients={"input": _gradient_of_input},
+    math="a1f9bd189273aabc",
+)

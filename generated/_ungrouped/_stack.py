@@ -9,42 +9,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import AnyT, AnyU
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "Pack",
-    class_name="Stack",
-    inputs=(core.ArgDef("values", "T", length_attr="N"),),
-    outputs=(core.ArgDef("output", "T", shape_function="opwright.runtime.host.array:stack_shape"),),
-    attrs=(
-        core.AttrDef(
-            "T",
-            "type",
-            "inferred",
-            choices=(
-                "float32",
-                "float64",
-                "float16",
-                "bfloat16",
-                "int32",
-                "int64",
-                "int8",
-                "int16",
-                "uint8",
-                "uint16",
-                "uint32",
-                "uint64",
-                "bool",
-            ),
-        ),
-        core.AttrDef("axis", "int", "option", default=0),
-        core.AttrDef("N", "int", "inferred"),
-    ),
-    body=core.CBody("pack@75ac669e", ("T",), ("axis", "N")),
-    gradients={"values": "opwright.runtime.host.array:stack_gradient"},
-    math="7b051abe637b110a",
-)
+from .._types import ANY_TYPES, AnyT, AnyU
 
 
 @typing.final
@@ -52,7 +17,6 @@ class Stack(core.RawOp, core.Operand[AnyT]):
     """Join tensors along a new axis."""
 
     OP_NAME = "Pack"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -120,3 +84,20 @@ def stack(
     """
     scope = core.scope_of(values)
     return Stack.create(scope, values, *options, axis=axis)
+
+
+Stack.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "Pack",
+    class_name="Stack",
+    inputs=(core.ArgDef("values", "T", length_attr="N"),),
+    outputs=(core.ArgDef("output", "T", shape_function="opwright.runtime.host.array:stack_shape"),),
+    attrs=(
+        core.AttrDef("T", "type", "inferred", choices=ANY_TYPES),
+        core.AttrDef("axis", "int", "option", default=0),
+        core.AttrDef("N", "int", "inferred"),
+    ),
+    body=core.CBody("pack@53278dfc", (), ("axis", "N")),
+    gradients={"values": "opwright.runtime.host.array:stack_gradient"},
+    math="7b051abe637b110a",
+)

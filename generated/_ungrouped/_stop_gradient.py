@@ -8,46 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import AnyT, AnyU
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "StopGradient",
-    class_name="StopGradient",
-    inputs=(core.ArgDef("input", "T"),),
-    outputs=(core.ArgDef("output", "T"),),
-    attrs=(
-        core.AttrDef(
-            "T",
-            "type",
-            "inferred",
-            choices=(
-                "float32",
-                "float64",
-                "float16",
-                "bfloat16",
-                "int32",
-                "int64",
-                "int8",
-                "int16",
-                "uint8",
-                "uint16",
-                "uint32",
-                "uint64",
-                "bool",
-            ),
-        ),
-    ),
-    body=core.Kernel(
-        "stop_gradient@a34684e4",
-        type_attrs=("T",),
-        scalars=(),
-        operands=("input", "output"),
-        cost=1,
-    ),
-    gradients={"input": None},
-    math="2e2c65f4d47af059",
-)
+from .._types import ANY_TYPES, AnyT, AnyU
 
 
 @typing.final
@@ -60,7 +21,6 @@ class StopGradient(core.RawOp, core.Operand[AnyT]):
     """
 
     OP_NAME = "StopGradient"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(scope: core.Scope, input: core.TensorLike[AnyT]) -> StopGradient[AnyT]:
@@ -97,3 +57,22 @@ def stop_gradient(input: core.TensorLike[AnyT]) -> StopGradient[AnyT]:
     """
     scope = core.scope_of(input)
     return StopGradient.create(scope, input)
+
+
+StopGradient.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "StopGradient",
+    class_name="StopGradient",
+    inputs=(core.ArgDef("input", "T"),),
+    outputs=(core.ArgDef("output", "T"),),
+    attrs=(core.AttrDef("T", "type", "inferred", choices=ANY_TYPES),),
+    body=core.Kernel(
+        "stop_gradient@a34684e4",
+        type_attrs=("T",),
+        scalars=(),
+        operands=("input", "output"),
+        cost=1,
+    ),
+    gradients={"input": None},
+    math="2e2c65f4d47af059",
+)

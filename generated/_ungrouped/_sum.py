@@ -8,52 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import IndexT, IndexU, NumberT, NumberU
-
-
-def _gradient_of_input(op: core.Backward) -> object:
-    return op.call(
-        "SpreadLike",
-        op.grad("output"),
-        op["input"],
-        op["reduction_indices"],
-        keep_dims=op["keep_dims"],
-    )
-
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "Sum",
-    class_name="Sum",
-    inputs=(core.ArgDef("input", "T"), core.ArgDef("reduction_indices", "Tidx")),
-    outputs=(core.ArgDef("output", "T", shape_function="opwright.runtime.host.reduce:sum_shape"),),
-    attrs=(
-        core.AttrDef(
-            "T",
-            "type",
-            "inferred",
-            choices=(
-                "float32",
-                "float64",
-                "float16",
-                "bfloat16",
-                "int32",
-                "int64",
-                "int8",
-                "int16",
-                "uint8",
-                "uint16",
-                "uint32",
-                "uint64",
-            ),
-        ),
-        core.AttrDef("Tidx", "type", "inferred", choices=("int32", "int64")),
-        core.AttrDef("keep_dims", "bool", "option", default=False),
-    ),
-    body=core.CBody("sum@4031c865", ("T", "Tidx"), ("keep_dims",)),
-    gradients={"input": _gradient_of_input},
-    math="75fab26e4ab756bd",
-)
+from .._types import INDEX_TYPES, NUMBER_TYPES, IndexT, IndexU, NumberT, NumberU
 
 
 @typing.final
@@ -65,7 +20,6 @@ class Sum(core.RawOp, core.Operand[NumberT]):
     """
 
     OP_NAME = "Sum"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -140,3 +94,30 @@ def sum(
     """
     scope = core.scope_of(input, reduction_indices)
     return Sum.create(scope, input, reduction_indices, *options, keep_dims=keep_dims)
+
+
+def _gradient_of_input(op: core.Backward) -> object:
+    return op.call(
+        "SpreadLike",
+        op.grad("output"),
+        op["input"],
+        op["reduction_indices"],
+        keep_dims=op["keep_dims"],
+    )
+
+
+Sum.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "Sum",
+    class_name="Sum",
+    inputs=(core.ArgDef("input", "T"), core.ArgDef("reduction_indices", "Tidx")),
+    outputs=(core.ArgDef("output", "T", shape_function="opwright.runtime.host.reduce:sum_shape"),),
+    attrs=(
+        core.AttrDef("T", "type", "inferred", choices=NUMBER_TYPES),
+        core.AttrDef("Tidx", "type", "inferred", choices=INDEX_TYPES),
+        core.AttrDef("keep_dims", "bool", "option", default=False),
+    ),
+    body=core.CBody("sum@e6c35746", (), ("keep_dims",)),
+    gradients={"input": _gradient_of_input},
+    math="75fab26e4ab756bd",
+)

@@ -8,46 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import NumberT, NumberU
-
-
-def _gradient_of_input(op: core.Backward) -> object:
-    return op.call("BroadcastLike", op.grad("output"), op["input"])
-
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "SumLike",
-    class_name="SumLike",
-    inputs=(core.ArgDef("input", "T"), core.ArgDef("like", "T")),
-    outputs=(
-        core.ArgDef("output", "T", shape_function="opwright.runtime.host.reduce:sum_like_shape"),
-    ),
-    attrs=(
-        core.AttrDef(
-            "T",
-            "type",
-            "inferred",
-            choices=(
-                "float32",
-                "float64",
-                "float16",
-                "bfloat16",
-                "int32",
-                "int64",
-                "int8",
-                "int16",
-                "uint8",
-                "uint16",
-                "uint32",
-                "uint64",
-            ),
-        ),
-    ),
-    body=core.CBody("sum_like@a1d5baa8", ("T",), (), shape_only=("like",)),
-    gradients={"input": _gradient_of_input, "like": None},
-    math="866398e8a50d6eb3",
-)
+from .._types import NUMBER_TYPES, NumberT, NumberU
 
 
 @typing.final
@@ -58,7 +19,6 @@ class SumLike(core.RawOp, core.Operand[NumberT]):
     """
 
     OP_NAME = "SumLike"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -100,3 +60,22 @@ def sum_like(input: core.TensorLike[NumberT], like: core.TensorLike[NumberT]) ->
     """
     scope = core.scope_of(input, like)
     return SumLike.create(scope, input, like)
+
+
+def _gradient_of_input(op: core.Backward) -> object:
+    return op.call("BroadcastLike", op.grad("output"), op["input"])
+
+
+SumLike.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "SumLike",
+    class_name="SumLike",
+    inputs=(core.ArgDef("input", "T"), core.ArgDef("like", "T")),
+    outputs=(
+        core.ArgDef("output", "T", shape_function="opwright.runtime.host.reduce:sum_like_shape"),
+    ),
+    attrs=(core.AttrDef("T", "type", "inferred", choices=NUMBER_TYPES),),
+    body=core.CBody("sum_like@1360cdb3", (), (), shape_only=("like",)),
+    gradients={"input": _gradient_of_input, "like": None},
+    math="866398e8a50d6eb3",
+)

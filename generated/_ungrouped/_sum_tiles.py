@@ -8,53 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import IndexT, IndexU, NumberT, NumberU
-
-
-def _gradient_of_input(op: core.Backward) -> object:
-    return op.call("Tile", op.grad("output"), op["multiples"])
-
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "SumTiles",
-    class_name="SumTiles",
-    inputs=(
-        core.ArgDef("input", "T"),
-        core.ArgDef("like", "T"),
-        core.ArgDef("multiples", "Tmultiples"),
-    ),
-    outputs=(
-        core.ArgDef("output", "T", shape_function="opwright.runtime.host.array:sum_tiles_shape"),
-    ),
-    attrs=(
-        core.AttrDef(
-            "T",
-            "type",
-            "inferred",
-            choices=(
-                "float32",
-                "float64",
-                "float16",
-                "bfloat16",
-                "int32",
-                "int64",
-                "int8",
-                "int16",
-                "uint8",
-                "uint16",
-                "uint32",
-                "uint64",
-            ),
-        ),
-        core.AttrDef("Tmultiples", "type", "inferred", choices=("int32", "int64")),
-    ),
-    body=core.CBody(
-        "sum_tiles@d2bf60da", ("T", "Tmultiples"), (), shape_only=("like", "multiples")
-    ),
-    gradients={"input": _gradient_of_input, "like": None},
-    math="f29e81d6eb21e3cf",
-)
+from .._types import INDEX_TYPES, NUMBER_TYPES, IndexT, IndexU, NumberT, NumberU
 
 
 @typing.final
@@ -65,7 +19,6 @@ class SumTiles(core.RawOp, core.Operand[NumberT]):
     """
 
     OP_NAME = "SumTiles"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -116,3 +69,29 @@ def sum_tiles(
     """
     scope = core.scope_of(input, like, multiples)
     return SumTiles.create(scope, input, like, multiples)
+
+
+def _gradient_of_input(op: core.Backward) -> object:
+    return op.call("Tile", op.grad("output"), op["multiples"])
+
+
+SumTiles.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "SumTiles",
+    class_name="SumTiles",
+    inputs=(
+        core.ArgDef("input", "T"),
+        core.ArgDef("like", "T"),
+        core.ArgDef("multiples", "Tmultiples"),
+    ),
+    outputs=(
+        core.ArgDef("output", "T", shape_function="opwright.runtime.host.array:sum_tiles_shape"),
+    ),
+    attrs=(
+        core.AttrDef("T", "type", "inferred", choices=NUMBER_TYPES),
+        core.AttrDef("Tmultiples", "type", "inferred", choices=INDEX_TYPES),
+    ),
+    body=core.CBody("sum_tiles@3e822227", ("T",), (), shape_only=("like", "multiples")),
+    gradients={"input": _gradient_of_input, "like": None},
+    math="f29e81d6eb21e3cf",
+)

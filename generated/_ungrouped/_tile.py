@@ -8,46 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import AnyT, AnyU, IndexT, IndexU
-
-
-def _gradient_of_input(op: core.Backward) -> object:
-    return op.call("SumTiles", op.grad("output"), op["input"], op["multiples"])
-
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "Tile",
-    class_name="Tile",
-    inputs=(core.ArgDef("input", "T"), core.ArgDef("multiples", "Tmultiples")),
-    outputs=(core.ArgDef("output", "T", shape_function="opwright.runtime.host.array:tile_shape"),),
-    attrs=(
-        core.AttrDef(
-            "T",
-            "type",
-            "inferred",
-            choices=(
-                "float32",
-                "float64",
-                "float16",
-                "bfloat16",
-                "int32",
-                "int64",
-                "int8",
-                "int16",
-                "uint8",
-                "uint16",
-                "uint32",
-                "uint64",
-                "bool",
-            ),
-        ),
-        core.AttrDef("Tmultiples", "type", "inferred", choices=("int32", "int64")),
-    ),
-    body=core.CBody("tile@02d21389", ("T", "Tmultiples"), (), shape_only=("multiples",)),
-    gradients={"input": _gradient_of_input},
-    math="077da8b84d7239d9",
-)
+from .._types import ANY_TYPES, INDEX_TYPES, AnyT, AnyU, IndexT, IndexU
 
 
 @typing.final
@@ -55,7 +16,6 @@ class Tile(core.RawOp, core.Operand[AnyT]):
     """Repeat a whole tensor along each axis."""
 
     OP_NAME = "Tile"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -98,3 +58,23 @@ def tile(input: core.TensorLike[AnyT], multiples: core.IntLike[IndexT]) -> Tile[
     """
     scope = core.scope_of(input, multiples)
     return Tile.create(scope, input, multiples)
+
+
+def _gradient_of_input(op: core.Backward) -> object:
+    return op.call("SumTiles", op.grad("output"), op["input"], op["multiples"])
+
+
+Tile.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "Tile",
+    class_name="Tile",
+    inputs=(core.ArgDef("input", "T"), core.ArgDef("multiples", "Tmultiples")),
+    outputs=(core.ArgDef("output", "T", shape_function="opwright.runtime.host.array:tile_shape"),),
+    attrs=(
+        core.AttrDef("T", "type", "inferred", choices=ANY_TYPES),
+        core.AttrDef("Tmultiples", "type", "inferred", choices=INDEX_TYPES),
+    ),
+    body=core.CBody("tile@e59b01e3", (), (), shape_only=("multiples",)),
+    gradients={"input": _gradient_of_input},
+    math="077da8b84d7239d9",
+)

@@ -8,44 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import AnyT, AnyU
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "Unique",
-    class_name="Unique",
-    inputs=(core.ArgDef("x", "T", shape=("n",)),),
-    outputs=(
-        core.ArgDef("y", "T", shape=("distinct",)),
-        core.ArgDef("idx", "out_idx", shape=("n",)),
-    ),
-    attrs=(
-        core.AttrDef(
-            "T",
-            "type",
-            "inferred",
-            choices=(
-                "float32",
-                "float64",
-                "float16",
-                "bfloat16",
-                "int32",
-                "int64",
-                "int8",
-                "int16",
-                "uint8",
-                "uint16",
-                "uint32",
-                "uint64",
-                "bool",
-            ),
-        ),
-        core.AttrDef("out_idx", "type", "option", default="int32", choices=("int32", "int64")),
-    ),
-    body=core.CBody("unique@0ac95a4a", ("T", "out_idx"), ("n",), allocates=("y",)),
-    gradients={"x": "opwright.runtime.host.sparse_gradients:unique"},
-    math="69f9cbd3ba9f1be6",
-)
+from .._types import ANY_TYPES, INDEX_TYPES, AnyT, AnyU
 
 
 @typing.final
@@ -57,7 +20,6 @@ class Unique(core.SeveralOutputs[core.Output[typing.Any]], typing.Generic[AnyT])
     """
 
     OP_NAME = "Unique"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -126,3 +88,22 @@ def unique(
     """
     scope = core.scope_of(x)
     return Unique.create(scope, x, *options, out_idx=out_idx)
+
+
+Unique.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "Unique",
+    class_name="Unique",
+    inputs=(core.ArgDef("x", "T", shape=("n",)),),
+    outputs=(
+        core.ArgDef("y", "T", shape=("distinct",)),
+        core.ArgDef("idx", "out_idx", shape=("n",)),
+    ),
+    attrs=(
+        core.AttrDef("T", "type", "inferred", choices=ANY_TYPES),
+        core.AttrDef("out_idx", "type", "option", default="int32", choices=INDEX_TYPES),
+    ),
+    body=core.CBody("unique@27175a7a", (), ("n",), allocates=("y",)),
+    gradients={"x": "opwright.runtime.host.sparse_gradients:unique"},
+    math="69f9cbd3ba9f1be6",
+)

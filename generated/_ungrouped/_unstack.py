@@ -8,54 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import AnyT, AnyU
-
-
-def _gradient_of_value(op: core.Backward) -> object:
-    return op.call("Pack", op.grad("output"), axis=op["axis"])
-
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "Unpack",
-    class_name="Unstack",
-    inputs=(core.ArgDef("value", "T"),),
-    outputs=(
-        core.ArgDef(
-            "output",
-            "T",
-            length_attr="num",
-            shape_function="opwright.runtime.host.array:unstack_shapes",
-        ),
-    ),
-    attrs=(
-        core.AttrDef(
-            "T",
-            "type",
-            "inferred",
-            choices=(
-                "float32",
-                "float64",
-                "float16",
-                "bfloat16",
-                "int32",
-                "int64",
-                "int8",
-                "int16",
-                "uint8",
-                "uint16",
-                "uint32",
-                "uint64",
-                "bool",
-            ),
-        ),
-        core.AttrDef("num", "int", "required"),
-        core.AttrDef("axis", "int", "option", default=0),
-    ),
-    body=core.CBody("unpack@d788c823", ("T",), ("num", "axis")),
-    gradients={"value": _gradient_of_value},
-    math="5180bcf37caacfd5",
-)
+from .._types import ANY_TYPES, AnyT, AnyU
 
 
 @typing.final
@@ -63,7 +16,6 @@ class Unstack(core.Unpackable[core.Output[AnyT]], typing.Generic[AnyT]):
     """Take a tensor apart along an axis."""
 
     OP_NAME = "Unpack"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -130,3 +82,31 @@ def unstack(
     """
     scope = core.scope_of(value)
     return Unstack.create(scope, value, num, *options, axis=axis)
+
+
+def _gradient_of_value(op: core.Backward) -> object:
+    return op.call("Pack", op.grad("output"), axis=op["axis"])
+
+
+Unstack.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "Unpack",
+    class_name="Unstack",
+    inputs=(core.ArgDef("value", "T"),),
+    outputs=(
+        core.ArgDef(
+            "output",
+            "T",
+            length_attr="num",
+            shape_function="opwright.runtime.host.array:unstack_shapes",
+        ),
+    ),
+    attrs=(
+        core.AttrDef("T", "type", "inferred", choices=ANY_TYPES),
+        core.AttrDef("num", "int", "required"),
+        core.AttrDef("axis", "int", "option", default=0),
+    ),
+    body=core.CBody("unpack@19c07bbc", (), ("num", "axis")),
+    gradients={"value": _gradient_of_value},
+    math="5180bcf37caacfd5",
+)

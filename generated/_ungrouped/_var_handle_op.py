@@ -8,39 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import AnyT, AnyU
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "VarHandleOp",
-    class_name="VarHandleOp",
-    outputs=(core.ArgDef("resource", "dtype"),),
-    attrs=(
-        core.AttrDef(
-            "dtype",
-            "type",
-            "required",
-            choices=(
-                "float32",
-                "float64",
-                "float16",
-                "bfloat16",
-                "int32",
-                "int64",
-                "int8",
-                "int16",
-                "uint8",
-                "uint16",
-                "uint32",
-                "uint64",
-                "bool",
-            ),
-        ),
-        core.AttrDef("shape", "shape", "required"),
-    ),
-    body=core.Intrinsic("variable"),
-    math="e9791ed60c7d28da",
-)
+from .._types import ANY_TYPES, AnyT, AnyU
 
 
 @typing.final
@@ -48,7 +16,6 @@ class VarHandleOp(core.RawOp, core.Operand[AnyT]):
     """The storage of a variable."""
 
     OP_NAME = "VarHandleOp"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -78,3 +45,17 @@ class VarHandleOp(core.RawOp, core.Operand[AnyT]):
 
         def __init__(self, operation: core.Operation) -> None:
             super().__init__(VarHandleOp(operation))
+
+
+VarHandleOp.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "VarHandleOp",
+    class_name="VarHandleOp",
+    outputs=(core.ArgDef("resource", "dtype"),),
+    attrs=(
+        core.AttrDef("dtype", "type", "required", choices=ANY_TYPES),
+        core.AttrDef("shape", "shape", "required"),
+    ),
+    body=core.Intrinsic("variable"),
+    math="e9791ed60c7d28da",
+)

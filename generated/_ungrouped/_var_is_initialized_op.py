@@ -8,39 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import AnyT, AnyU
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "VarIsInitializedOp",
-    class_name="VarIsInitializedOp",
-    inputs=(core.ArgDef("resource", "dtype"),),
-    outputs=(core.ArgDef("is_initialized", "bool", shape=()),),
-    attrs=(
-        core.AttrDef(
-            "dtype",
-            "type",
-            "inferred",
-            choices=(
-                "float32",
-                "float64",
-                "float16",
-                "bfloat16",
-                "int32",
-                "int64",
-                "int8",
-                "int16",
-                "uint8",
-                "uint16",
-                "uint32",
-                "uint64",
-                "bool",
-            ),
-        ),
-    ),
-    body=core.Intrinsic("is_initialized"),
-    math="6b504ad091a638ce",
-)
+from .._types import ANY_TYPES, AnyT, AnyU
 
 
 @typing.final
@@ -48,7 +16,6 @@ class VarIsInitializedOp(core.RawOp, core.Operand[np.bool_]):
     """Whether a variable has been given a value."""
 
     OP_NAME = "VarIsInitializedOp"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(scope: core.Scope, resource: core.TensorLike[AnyT]) -> VarIsInitializedOp:
@@ -75,3 +42,15 @@ class VarIsInitializedOp(core.RawOp, core.Operand[np.bool_]):
 
         def __init__(self, operation: core.Operation) -> None:
             super().__init__(VarIsInitializedOp(operation))
+
+
+VarIsInitializedOp.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "VarIsInitializedOp",
+    class_name="VarIsInitializedOp",
+    inputs=(core.ArgDef("resource", "dtype"),),
+    outputs=(core.ArgDef("is_initialized", "bool", shape=()),),
+    attrs=(core.AttrDef("dtype", "type", "inferred", choices=ANY_TYPES),),
+    body=core.Intrinsic("is_initialized"),
+    math="6b504ad091a638ce",
+)

@@ -8,43 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import IndexT, IndexU
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "Zeros",
-    class_name="Zeros",
-    inputs=(core.ArgDef("shape", "Tshape", shape=("rank",)),),
-    outputs=(
-        core.ArgDef("output", "dtype", shape_function="opwright.runtime.host.initial:zeros_shape"),
-    ),
-    attrs=(
-        core.AttrDef("Tshape", "type", "inferred", choices=("int32", "int64")),
-        core.AttrDef(
-            "dtype",
-            "type",
-            "option",
-            default="float32",
-            choices=(
-                "float32",
-                "float64",
-                "float16",
-                "bfloat16",
-                "int32",
-                "int64",
-                "int8",
-                "int16",
-                "uint8",
-                "uint16",
-                "uint32",
-                "uint64",
-                "bool",
-            ),
-        ),
-    ),
-    body=core.PythonBody("opwright.runtime.host.initial:zeros"),
-    math="911c9b25e4695a6e",
-)
+from .._types import ANY_TYPES, INDEX_TYPES, IndexT, IndexU
 
 
 @typing.final
@@ -55,7 +19,6 @@ class Zeros(core.RawOp, core.Operand[typing.Any]):
     """
 
     OP_NAME = "Zeros"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -122,3 +85,20 @@ def zeros(
     """
     scope = core.scope_of(shape)
     return Zeros.create(scope, shape, *options, dtype=dtype)
+
+
+Zeros.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "Zeros",
+    class_name="Zeros",
+    inputs=(core.ArgDef("shape", "Tshape", shape=("rank",)),),
+    outputs=(
+        core.ArgDef("output", "dtype", shape_function="opwright.runtime.host.initial:zeros_shape"),
+    ),
+    attrs=(
+        core.AttrDef("Tshape", "type", "inferred", choices=INDEX_TYPES),
+        core.AttrDef("dtype", "type", "option", default="float32", choices=ANY_TYPES),
+    ),
+    body=core.PythonBody("opwright.runtime.host.initial:zeros"),
+    math="911c9b25e4695a6e",
+)

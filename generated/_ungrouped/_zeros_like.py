@@ -8,40 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import AnyT, AnyU
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "ZerosLike",
-    class_name="ZerosLike",
-    inputs=(core.ArgDef("x", "T"),),
-    outputs=(core.ArgDef("y", "T"),),
-    attrs=(
-        core.AttrDef(
-            "T",
-            "type",
-            "inferred",
-            choices=(
-                "float32",
-                "float64",
-                "float16",
-                "bfloat16",
-                "int32",
-                "int64",
-                "int8",
-                "int16",
-                "uint8",
-                "uint16",
-                "uint32",
-                "uint64",
-                "bool",
-            ),
-        ),
-    ),
-    body=core.Kernel("zeros_like@0bfea231", type_attrs=("T",), scalars=(), operands=("y",), cost=1),
-    gradients={"x": None},
-    math="d964ca96a38170a7",
-)
+from .._types import ANY_TYPES, AnyT, AnyU
 
 
 @typing.final
@@ -54,7 +21,6 @@ class ZerosLike(core.RawOp, core.Operand[AnyT]):
     """
 
     OP_NAME = "ZerosLike"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(scope: core.Scope, x: core.TensorLike[AnyT]) -> ZerosLike[AnyT]:
@@ -91,3 +57,16 @@ def zeros_like(x: core.TensorLike[AnyT]) -> ZerosLike[AnyT]:
     """
     scope = core.scope_of(x)
     return ZerosLike.create(scope, x)
+
+
+ZerosLike.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "ZerosLike",
+    class_name="ZerosLike",
+    inputs=(core.ArgDef("x", "T"),),
+    outputs=(core.ArgDef("y", "T"),),
+    attrs=(core.AttrDef("T", "type", "inferred", choices=ANY_TYPES),),
+    body=core.Kernel("zeros_like@0bfea231", type_attrs=("T",), scalars=(), operands=("y",), cost=1),
+    gradients={"x": None},
+    math="d964ca96a38170a7",
+)

@@ -8,139 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import AnyT, AnyT2, AnyU, AnyU2
-
-_BACKWARD = core.BackwardKernel(
-    core.OpDef(
-        PACK,
-        "CastGrad",
-        class_name="CastGrad",
-        inputs=(core.ArgDef("grad_y", "DstT"),),
-        outputs=(core.ArgDef("grad_x", "SrcT"),),
-        attrs=(
-            core.AttrDef(
-                "SrcT",
-                "type",
-                "required",
-                choices=(
-                    "float32",
-                    "float64",
-                    "float16",
-                    "bfloat16",
-                    "int32",
-                    "int64",
-                    "int8",
-                    "int16",
-                    "uint8",
-                    "uint16",
-                    "uint32",
-                    "uint64",
-                    "bool",
-                ),
-            ),
-            core.AttrDef(
-                "DstT",
-                "type",
-                "required",
-                choices=(
-                    "float32",
-                    "float64",
-                    "float16",
-                    "bfloat16",
-                    "int32",
-                    "int64",
-                    "int8",
-                    "int16",
-                    "uint8",
-                    "uint16",
-                    "uint32",
-                    "uint64",
-                    "bool",
-                ),
-            ),
-        ),
-        body=core.Kernel(
-            "cast_grad@ba2de7f6",
-            type_attrs=("SrcT", "DstT"),
-            scalars=(),
-            operands=("grad_y", "grad_x"),
-            cost=1,
-            stored_types=("DstT",),
-        ),
-    ),
-    seeds={"grad_y": "y"},
-    results={"x": "grad_x"},
-    reads={"x": ("grad_y",)},
-    maths={"x": "b9c26a0350b6641f"},
-)
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "Cast",
-    class_name="Cast",
-    inputs=(core.ArgDef("x", "SrcT"),),
-    outputs=(core.ArgDef("y", "DstT"),),
-    attrs=(
-        core.AttrDef(
-            "SrcT",
-            "type",
-            "inferred",
-            choices=(
-                "float32",
-                "float64",
-                "float16",
-                "bfloat16",
-                "int32",
-                "int64",
-                "int8",
-                "int16",
-                "uint8",
-                "uint16",
-                "uint32",
-                "uint64",
-                "bool",
-            ),
-        ),
-        core.AttrDef(
-            "DstT",
-            "type",
-            "required",
-            choices=(
-                "float32",
-                "float64",
-                "float16",
-                "bfloat16",
-                "int32",
-                "int64",
-                "int8",
-                "int16",
-                "uint8",
-                "uint16",
-                "uint32",
-                "uint64",
-                "bool",
-            ),
-        ),
-    ),
-    body=core.Kernel(
-        "cast@166b277f",
-        type_attrs=("SrcT", "DstT"),
-        scalars=(),
-        operands=("x", "y"),
-        cost=1,
-        stored_types=("DstT",),
-        rounding=(
-            "float64/float16",
-            "float64/bfloat16",
-            "int32/bfloat16",
-            "int64/bfloat16",
-            "uint32/bfloat16",
-            "uint64/bfloat16",
-        ),
-    ),
-    gradients={"x": _BACKWARD},
-    math="0574e4a981c6f327",
-)
+from .._types import ANY_TYPES, AnyT, AnyT2, AnyU, AnyU2
 
 
 @typing.final
@@ -157,7 +25,6 @@ class Cast(core.RawOp, core.Operand[AnyT2]):
     """
 
     OP_NAME = "Cast"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -197,3 +64,60 @@ def cast(x: core.TensorLike[AnyT], dst_t: core.DTypeLike[AnyT2]) -> Cast[AnyT2]:
     """
     scope = core.scope_of(x)
     return Cast.create(scope, x, dst_t)
+
+
+_BACKWARD = core.BackwardKernel(
+    core.OpDef(
+        PACK,
+        "CastGrad",
+        class_name="CastGrad",
+        inputs=(core.ArgDef("grad_y", "DstT"),),
+        outputs=(core.ArgDef("grad_x", "SrcT"),),
+        attrs=(
+            core.AttrDef("SrcT", "type", "required", choices=ANY_TYPES),
+            core.AttrDef("DstT", "type", "required", choices=ANY_TYPES),
+        ),
+        body=core.Kernel(
+            "cast_grad@ba2de7f6",
+            type_attrs=("SrcT", "DstT"),
+            scalars=(),
+            operands=("grad_y", "grad_x"),
+            cost=1,
+            stored_types=("DstT",),
+        ),
+    ),
+    seeds={"grad_y": "y"},
+    results={"x": "grad_x"},
+    reads={"x": ("grad_y",)},
+    maths={"x": "b9c26a0350b6641f"},
+)
+
+Cast.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "Cast",
+    class_name="Cast",
+    inputs=(core.ArgDef("x", "SrcT"),),
+    outputs=(core.ArgDef("y", "DstT"),),
+    attrs=(
+        core.AttrDef("SrcT", "type", "inferred", choices=ANY_TYPES),
+        core.AttrDef("DstT", "type", "required", choices=ANY_TYPES),
+    ),
+    body=core.Kernel(
+        "cast@166b277f",
+        type_attrs=("SrcT", "DstT"),
+        scalars=(),
+        operands=("x", "y"),
+        cost=1,
+        stored_types=("DstT",),
+        rounding=(
+            "float64/float16",
+            "float64/bfloat16",
+            "int32/bfloat16",
+            "int64/bfloat16",
+            "uint32/bfloat16",
+            "uint64/bfloat16",
+        ),
+    ),
+    gradients={"x": _BACKWARD},
+    math="0574e4a981c6f327",
+)

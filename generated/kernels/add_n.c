@@ -2,102 +2,66 @@
 #include "ow_loop.h"
 #include "ow_body.h"
 
-#define OW_INSTANCE add_n_float32
-#define OW_T_STORED float
-#define OW_T_COMPUTED float
-#define T_load OW_SAME
-#define T_store OW_SAME
+#define OW_INSTANCE add_n_body_f32
+#define OW_GIVEN_T OW_TYPE_FLOAT32
 #include "add_n.inc"
 
-#define OW_INSTANCE add_n_float64
-#define OW_T_STORED double
-#define OW_T_COMPUTED double
-#define T_load OW_SAME
-#define T_store OW_SAME
+#define OW_INSTANCE add_n_body_f64
+#define OW_GIVEN_T OW_TYPE_FLOAT64
 #include "add_n.inc"
 
-#define OW_INSTANCE add_n_float16
-#define OW_T_STORED ow_float16
-#define OW_T_COMPUTED float
-#define T_load ow_float16_to_float
-#define T_store ow_float_to_float16
+#define OW_INSTANCE add_n_body_f16
+#define OW_GIVEN_T OW_TYPE_FLOAT16
 #include "add_n.inc"
 
-#define OW_INSTANCE add_n_bfloat16
-#define OW_T_STORED ow_bfloat16
-#define OW_T_COMPUTED float
-#define T_load ow_bfloat16_to_float
-#define T_store ow_float_to_bfloat16
+#define OW_INSTANCE add_n_body_b16
+#define OW_GIVEN_T OW_TYPE_BFLOAT16
 #include "add_n.inc"
 
-#define OW_INSTANCE add_n_int32
-#define OW_T_STORED int32_t
-#define OW_T_COMPUTED int32_t
-#define T_load OW_SAME
-#define T_store OW_SAME
+#define OW_INSTANCE add_n_body_i32
+#define OW_GIVEN_T OW_TYPE_INT32
 #include "add_n.inc"
 
-#define OW_INSTANCE add_n_int64
-#define OW_T_STORED int64_t
-#define OW_T_COMPUTED int64_t
-#define T_load OW_SAME
-#define T_store OW_SAME
+#define OW_INSTANCE add_n_body_i64
+#define OW_GIVEN_T OW_TYPE_INT64
 #include "add_n.inc"
 
-#define OW_INSTANCE add_n_int8
-#define OW_T_STORED int8_t
-#define OW_T_COMPUTED int8_t
-#define T_load OW_SAME
-#define T_store OW_SAME
+#define OW_INSTANCE add_n_body_i8
+#define OW_GIVEN_T OW_TYPE_INT8
 #include "add_n.inc"
 
-#define OW_INSTANCE add_n_int16
-#define OW_T_STORED int16_t
-#define OW_T_COMPUTED int16_t
-#define T_load OW_SAME
-#define T_store OW_SAME
+#define OW_INSTANCE add_n_body_i16
+#define OW_GIVEN_T OW_TYPE_INT16
 #include "add_n.inc"
 
-#define OW_INSTANCE add_n_uint8
-#define OW_T_STORED uint8_t
-#define OW_T_COMPUTED uint8_t
-#define T_load OW_SAME
-#define T_store OW_SAME
+#define OW_INSTANCE add_n_body_u8
+#define OW_GIVEN_T OW_TYPE_UINT8
 #include "add_n.inc"
 
-#define OW_INSTANCE add_n_uint16
-#define OW_T_STORED uint16_t
-#define OW_T_COMPUTED uint16_t
-#define T_load OW_SAME
-#define T_store OW_SAME
+#define OW_INSTANCE add_n_body_u16
+#define OW_GIVEN_T OW_TYPE_UINT16
 #include "add_n.inc"
 
-#define OW_INSTANCE add_n_uint32
-#define OW_T_STORED uint32_t
-#define OW_T_COMPUTED uint32_t
-#define T_load OW_SAME
-#define T_store OW_SAME
+#define OW_INSTANCE add_n_body_u32
+#define OW_GIVEN_T OW_TYPE_UINT32
 #include "add_n.inc"
 
-#define OW_INSTANCE add_n_uint64
-#define OW_T_STORED uint64_t
-#define OW_T_COMPUTED uint64_t
-#define T_load OW_SAME
-#define T_store OW_SAME
+#define OW_INSTANCE add_n_body_u64
+#define OW_GIVEN_T OW_TYPE_UINT64
 #include "add_n.inc"
 
 const ow_entry OW_PER_ISA(ow_unit_add_n)[] = {
-    {"add_n@897bd2ec/float32", .body = add_n_float32_body},
-    {"add_n@897bd2ec/float64", .body = add_n_float64_body},
-    {"add_n@897bd2ec/float16", .body = add_n_float16_body},
-    {"add_n@897bd2ec/bfloat16", .body = add_n_bfloat16_body},
-    {"add_n@897bd2ec/int32", .body = add_n_int32_body},
-    {"add_n@897bd2ec/int64", .body = add_n_int64_body},
-    {"add_n@897bd2ec/int8", .body = add_n_int8_body},
-    {"add_n@897bd2ec/int16", .body = add_n_int16_body},
-    {"add_n@897bd2ec/uint8", .body = add_n_uint8_body},
-    {"add_n@897bd2ec/uint16", .body = add_n_uint16_body},
-    {"add_n@897bd2ec/uint32", .body = add_n_uint32_body},
-    {"add_n@897bd2ec/uint64", .body = add_n_uint64_body},
+    {"add_n@85671e4f/float32", .body = add_n_body_f32},
+    {"add_n@85671e4f/float64", .body = add_n_body_f64},
+    {"add_n@85671e4f/float16", .body = add_n_body_f16},
+    {"add_n@85671e4f/bfloat16", .body = add_n_body_b16},
+    {"add_n@85671e4f/int32", .body = add_n_body_i32},
+    {"add_n@85671e4f/int64", .body = add_n_body_i64},
+    {"add_n@85671e4f/int8", .body = add_n_body_i8},
+    {"add_n@85671e4f/int16", .body = add_n_body_i16},
+    {"add_n@85671e4f/uint8", .body = add_n_body_u8},
+    {"add_n@85671e4f/uint16", .body = add_n_body_u16},
+    {"add_n@85671e4f/uint32", .body = add_n_body_u32},
+    {"add_n@85671e4f/uint64", .body = add_n_body_u64},
     {.name = NULL},
 };

@@ -18,103 +18,10 @@ static int apply_adafactor_requires(ow_frame *frame OW_UNUSED) {
   return 0;
 }
 
-#define OW_INSTANCE apply_adafactor_float32_float32
-#define OW_T_STORED float
-#define OW_T_COMPUTED float
-#define T_load OW_SAME
-#define T_store OW_SAME
-#define OW_Tstate_STORED float
-#define OW_Tstate_COMPUTED float
-#define Tstate_load OW_SAME
-#define Tstate_store OW_SAME
-#include "apply_adafactor.inc"
-
-#define OW_INSTANCE apply_adafactor_float32_float64
-#define OW_T_STORED float
-#define OW_T_COMPUTED float
-#define T_load OW_SAME
-#define T_store OW_SAME
-#define OW_Tstate_STORED double
-#define OW_Tstate_COMPUTED double
-#define Tstate_load OW_SAME
-#define Tstate_store OW_SAME
-#include "apply_adafactor.inc"
-
-#define OW_INSTANCE apply_adafactor_float64_float32
-#define OW_T_STORED double
-#define OW_T_COMPUTED double
-#define T_load OW_SAME
-#define T_store OW_SAME
-#define OW_Tstate_STORED float
-#define OW_Tstate_COMPUTED float
-#define Tstate_load OW_SAME
-#define Tstate_store OW_SAME
-#include "apply_adafactor.inc"
-
-#define OW_INSTANCE apply_adafactor_float64_float64
-#define OW_T_STORED double
-#define OW_T_COMPUTED double
-#define T_load OW_SAME
-#define T_store OW_SAME
-#define OW_Tstate_STORED double
-#define OW_Tstate_COMPUTED double
-#define Tstate_load OW_SAME
-#define Tstate_store OW_SAME
-#include "apply_adafactor.inc"
-
-#define OW_INSTANCE apply_adafactor_float16_float32
-#define OW_T_STORED ow_float16
-#define OW_T_COMPUTED float
-#define T_load ow_float16_to_float
-#define T_store ow_float_to_float16
-#define OW_Tstate_STORED float
-#define OW_Tstate_COMPUTED float
-#define Tstate_load OW_SAME
-#define Tstate_store OW_SAME
-#include "apply_adafactor.inc"
-
-#define OW_INSTANCE apply_adafactor_float16_float64
-#define OW_T_STORED ow_float16
-#define OW_T_COMPUTED float
-#define T_load ow_float16_to_float
-#define T_store ow_float_to_float16
-#define OW_Tstate_STORED double
-#define OW_Tstate_COMPUTED double
-#define Tstate_load OW_SAME
-#define Tstate_store OW_SAME
-#include "apply_adafactor.inc"
-
-#define OW_INSTANCE apply_adafactor_bfloat16_float32
-#define OW_T_STORED ow_bfloat16
-#define OW_T_COMPUTED float
-#define T_load ow_bfloat16_to_float
-#define T_store ow_float_to_bfloat16
-#define OW_Tstate_STORED float
-#define OW_Tstate_COMPUTED float
-#define Tstate_load OW_SAME
-#define Tstate_store OW_SAME
-#include "apply_adafactor.inc"
-
-#define OW_INSTANCE apply_adafactor_bfloat16_float64
-#define OW_T_STORED ow_bfloat16
-#define OW_T_COMPUTED float
-#define T_load ow_bfloat16_to_float
-#define T_store ow_float_to_bfloat16
-#define OW_Tstate_STORED double
-#define OW_Tstate_COMPUTED double
-#define Tstate_load OW_SAME
-#define Tstate_store OW_SAME
 #include "apply_adafactor.inc"
 
 const ow_entry OW_PER_ISA(ow_unit_apply_adafactor)[] = {
-    {"apply_adafactor@b6d4d7f2/float32/float32", .body = apply_adafactor_float32_float32_body},
-    {"apply_adafactor@b6d4d7f2/float32/float64", .body = apply_adafactor_float32_float64_body},
-    {"apply_adafactor@b6d4d7f2/float64/float32", .body = apply_adafactor_float64_float32_body},
-    {"apply_adafactor@b6d4d7f2/float64/float64", .body = apply_adafactor_float64_float64_body},
-    {"apply_adafactor@b6d4d7f2/float16/float32", .body = apply_adafactor_float16_float32_body},
-    {"apply_adafactor@b6d4d7f2/float16/float64", .body = apply_adafactor_float16_float64_body},
-    {"apply_adafactor@b6d4d7f2/bfloat16/float32", .body = apply_adafactor_bfloat16_float32_body},
-    {"apply_adafactor@b6d4d7f2/bfloat16/float64", .body = apply_adafactor_bfloat16_float64_body},
+    {"apply_adafactor@1691d601", .body = apply_adafactor_body},
     {"apply_adafactor_requires@a6c06a77", .body = apply_adafactor_requires},
     {.name = NULL},
 };

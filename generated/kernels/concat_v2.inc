@@ -6,24 +6,12 @@
               #include "ow_array.h"
 #endif
 
-static int OW_JOIN(OW_INSTANCE, body)(ow_frame *ow_call OW_UNUSED) {
-  typedef OW_T_STORED T OW_UNUSED;
-  typedef OW_T_COMPUTED T_compute OW_UNUSED;
-  typedef OW_Tidx_STORED Tidx OW_UNUSED;
-  typedef OW_Tidx_COMPUTED Tidx_compute OW_UNUSED;
-  const int64_t N OW_UNUSED = ow_call->scalars[0].as_int64;
+static int OW_INSTANCE(ow_frame *ow_call OW_UNUSED) {
+  typedef OW_STORED(OW_GIVEN_Tidx) Tidx OW_UNUSED;
   const ow_tensor *const values OW_UNUSED = OW_TENSOR(0);
   const int64_t values_count OW_UNUSED = OW_LENGTH(0);
-  const ow_tensor *const axis_tensor OW_UNUSED = OW_TENSOR(1);
   const Tidx *axis OW_UNUSED = OW_TENSOR(1)->data;
-  const int64_t *axis_shape OW_UNUSED = OW_TENSOR(1)->shape;
-  int64_t axis_rank OW_UNUSED = OW_TENSOR(1)->rank;
-  int64_t axis_size OW_UNUSED = OW_TENSOR(1)->size;
   ow_tensor *const output_tensor OW_UNUSED = OW_TENSOR(2);
-  T *output OW_UNUSED = OW_TENSOR(2)->data;
-  const int64_t *output_shape OW_UNUSED = OW_TENSOR(2)->shape;
-  int64_t output_rank OW_UNUSED = OW_TENSOR(2)->rank;
-  int64_t output_size OW_UNUSED = OW_TENSOR(2)->size;
   {
 #line 15 "array/join.yaml"
           TRY(ow_move_parts(ow_call, OW_INTO_WHOLE, output_tensor, *axis, values, values_count));
@@ -32,11 +20,4 @@ static int OW_JOIN(OW_INSTANCE, body)(ow_frame *ow_call OW_UNUSED) {
 }
 
 #undef OW_INSTANCE
-#undef OW_T_STORED
-#undef OW_T_COMPUTED
-#undef T_load
-#undef T_store
-#undef OW_Tidx_STORED
-#undef OW_Tidx_COMPUTED
-#undef Tidx_load
-#undef Tidx_store
+#undef OW_GIVEN_Tidx

@@ -2,38 +2,26 @@
 #include "ow_loop.h"
 #include "ow_body.h"
 
-#define OW_INSTANCE count_nonzero_float32
-#define OW_T_STORED float
-#define OW_T_COMPUTED float
-#define T_load OW_SAME
-#define T_store OW_SAME
+#define OW_INSTANCE count_nonzero_body_f32
+#define OW_GIVEN_T OW_TYPE_FLOAT32
 #include "count_nonzero.inc"
 
-#define OW_INSTANCE count_nonzero_float64
-#define OW_T_STORED double
-#define OW_T_COMPUTED double
-#define T_load OW_SAME
-#define T_store OW_SAME
+#define OW_INSTANCE count_nonzero_body_f64
+#define OW_GIVEN_T OW_TYPE_FLOAT64
 #include "count_nonzero.inc"
 
-#define OW_INSTANCE count_nonzero_float16
-#define OW_T_STORED ow_float16
-#define OW_T_COMPUTED float
-#define T_load ow_float16_to_float
-#define T_store ow_float_to_float16
+#define OW_INSTANCE count_nonzero_body_f16
+#define OW_GIVEN_T OW_TYPE_FLOAT16
 #include "count_nonzero.inc"
 
-#define OW_INSTANCE count_nonzero_bfloat16
-#define OW_T_STORED ow_bfloat16
-#define OW_T_COMPUTED float
-#define T_load ow_bfloat16_to_float
-#define T_store ow_float_to_bfloat16
+#define OW_INSTANCE count_nonzero_body_b16
+#define OW_GIVEN_T OW_TYPE_BFLOAT16
 #include "count_nonzero.inc"
 
 const ow_entry OW_PER_ISA(ow_unit_count_nonzero)[] = {
-    {"count_nonzero@8811ae23/float32", .body = count_nonzero_float32_body},
-    {"count_nonzero@8811ae23/float64", .body = count_nonzero_float64_body},
-    {"count_nonzero@8811ae23/float16", .body = count_nonzero_float16_body},
-    {"count_nonzero@8811ae23/bfloat16", .body = count_nonzero_bfloat16_body},
+    {"count_nonzero@76b3fc43/float32", .body = count_nonzero_body_f32},
+    {"count_nonzero@76b3fc43/float64", .body = count_nonzero_body_f64},
+    {"count_nonzero@76b3fc43/float16", .body = count_nonzero_body_f16},
+    {"count_nonzero@76b3fc43/bfloat16", .body = count_nonzero_body_b16},
     {.name = NULL},
 };

@@ -10,23 +10,10 @@ static int cross_hash_bucket_requires(ow_frame *frame OW_UNUSED) {
   return 0;
 }
 
-#define OW_INSTANCE cross_hash_bucket_int32
-#define OW_T_STORED int32_t
-#define OW_T_COMPUTED int32_t
-#define T_load OW_SAME
-#define T_store OW_SAME
-#include "cross_hash_bucket.inc"
-
-#define OW_INSTANCE cross_hash_bucket_int64
-#define OW_T_STORED int64_t
-#define OW_T_COMPUTED int64_t
-#define T_load OW_SAME
-#define T_store OW_SAME
 #include "cross_hash_bucket.inc"
 
 const ow_entry OW_PER_ISA(ow_unit_cross_hash_bucket)[] = {
-    {"cross_hash_bucket@dd88a9ed/int32", .body = cross_hash_bucket_int32_body},
-    {"cross_hash_bucket@dd88a9ed/int64", .body = cross_hash_bucket_int64_body},
+    {"cross_hash_bucket@b937f74d", .body = cross_hash_bucket_body},
     {"cross_hash_bucket_requires@af084110", .body = cross_hash_bucket_requires},
     {.name = NULL},
 };

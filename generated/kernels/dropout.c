@@ -18,103 +18,55 @@ static int dropout_requires_f64(ow_frame *frame OW_UNUSED) {
   return 0;
 }
 
-#define OW_INSTANCE dropout_float32_int32
-#define OW_T_STORED float
-#define OW_T_COMPUTED float
-#define T_load OW_SAME
-#define T_store OW_SAME
-#define OW_Tseed_STORED int32_t
-#define OW_Tseed_COMPUTED int32_t
-#define Tseed_load OW_SAME
-#define Tseed_store OW_SAME
+#define OW_INSTANCE dropout_body_f32_i32
+#define OW_GIVEN_T OW_TYPE_FLOAT32
+#define OW_GIVEN_Tseed OW_TYPE_INT32
 #include "dropout.inc"
 
-#define OW_INSTANCE dropout_float32_int64
-#define OW_T_STORED float
-#define OW_T_COMPUTED float
-#define T_load OW_SAME
-#define T_store OW_SAME
-#define OW_Tseed_STORED int64_t
-#define OW_Tseed_COMPUTED int64_t
-#define Tseed_load OW_SAME
-#define Tseed_store OW_SAME
+#define OW_INSTANCE dropout_body_f32_i64
+#define OW_GIVEN_T OW_TYPE_FLOAT32
+#define OW_GIVEN_Tseed OW_TYPE_INT64
 #include "dropout.inc"
 
-#define OW_INSTANCE dropout_float64_int32
-#define OW_T_STORED double
-#define OW_T_COMPUTED double
-#define T_load OW_SAME
-#define T_store OW_SAME
-#define OW_Tseed_STORED int32_t
-#define OW_Tseed_COMPUTED int32_t
-#define Tseed_load OW_SAME
-#define Tseed_store OW_SAME
+#define OW_INSTANCE dropout_body_f64_i32
+#define OW_GIVEN_T OW_TYPE_FLOAT64
+#define OW_GIVEN_Tseed OW_TYPE_INT32
 #include "dropout.inc"
 
-#define OW_INSTANCE dropout_float64_int64
-#define OW_T_STORED double
-#define OW_T_COMPUTED double
-#define T_load OW_SAME
-#define T_store OW_SAME
-#define OW_Tseed_STORED int64_t
-#define OW_Tseed_COMPUTED int64_t
-#define Tseed_load OW_SAME
-#define Tseed_store OW_SAME
+#define OW_INSTANCE dropout_body_f64_i64
+#define OW_GIVEN_T OW_TYPE_FLOAT64
+#define OW_GIVEN_Tseed OW_TYPE_INT64
 #include "dropout.inc"
 
-#define OW_INSTANCE dropout_float16_int32
-#define OW_T_STORED ow_float16
-#define OW_T_COMPUTED float
-#define T_load ow_float16_to_float
-#define T_store ow_float_to_float16
-#define OW_Tseed_STORED int32_t
-#define OW_Tseed_COMPUTED int32_t
-#define Tseed_load OW_SAME
-#define Tseed_store OW_SAME
+#define OW_INSTANCE dropout_body_f16_i32
+#define OW_GIVEN_T OW_TYPE_FLOAT16
+#define OW_GIVEN_Tseed OW_TYPE_INT32
 #include "dropout.inc"
 
-#define OW_INSTANCE dropout_float16_int64
-#define OW_T_STORED ow_float16
-#define OW_T_COMPUTED float
-#define T_load ow_float16_to_float
-#define T_store ow_float_to_float16
-#define OW_Tseed_STORED int64_t
-#define OW_Tseed_COMPUTED int64_t
-#define Tseed_load OW_SAME
-#define Tseed_store OW_SAME
+#define OW_INSTANCE dropout_body_f16_i64
+#define OW_GIVEN_T OW_TYPE_FLOAT16
+#define OW_GIVEN_Tseed OW_TYPE_INT64
 #include "dropout.inc"
 
-#define OW_INSTANCE dropout_bfloat16_int32
-#define OW_T_STORED ow_bfloat16
-#define OW_T_COMPUTED float
-#define T_load ow_bfloat16_to_float
-#define T_store ow_float_to_bfloat16
-#define OW_Tseed_STORED int32_t
-#define OW_Tseed_COMPUTED int32_t
-#define Tseed_load OW_SAME
-#define Tseed_store OW_SAME
+#define OW_INSTANCE dropout_body_b16_i32
+#define OW_GIVEN_T OW_TYPE_BFLOAT16
+#define OW_GIVEN_Tseed OW_TYPE_INT32
 #include "dropout.inc"
 
-#define OW_INSTANCE dropout_bfloat16_int64
-#define OW_T_STORED ow_bfloat16
-#define OW_T_COMPUTED float
-#define T_load ow_bfloat16_to_float
-#define T_store ow_float_to_bfloat16
-#define OW_Tseed_STORED int64_t
-#define OW_Tseed_COMPUTED int64_t
-#define Tseed_load OW_SAME
-#define Tseed_store OW_SAME
+#define OW_INSTANCE dropout_body_b16_i64
+#define OW_GIVEN_T OW_TYPE_BFLOAT16
+#define OW_GIVEN_Tseed OW_TYPE_INT64
 #include "dropout.inc"
 
 const ow_entry OW_PER_ISA(ow_unit_dropout)[] = {
-    {"dropout@28c50f2b/float32/int32", .body = dropout_float32_int32_body},
-    {"dropout@28c50f2b/float32/int64", .body = dropout_float32_int64_body},
-    {"dropout@28c50f2b/float64/int32", .body = dropout_float64_int32_body},
-    {"dropout@28c50f2b/float64/int64", .body = dropout_float64_int64_body},
-    {"dropout@28c50f2b/float16/int32", .body = dropout_float16_int32_body},
-    {"dropout@28c50f2b/float16/int64", .body = dropout_float16_int64_body},
-    {"dropout@28c50f2b/bfloat16/int32", .body = dropout_bfloat16_int32_body},
-    {"dropout@28c50f2b/bfloat16/int64", .body = dropout_bfloat16_int64_body},
+    {"dropout@df603547/float32/int32", .body = dropout_body_f32_i32},
+    {"dropout@df603547/float32/int64", .body = dropout_body_f32_i64},
+    {"dropout@df603547/float64/int32", .body = dropout_body_f64_i32},
+    {"dropout@df603547/float64/int64", .body = dropout_body_f64_i64},
+    {"dropout@df603547/float16/int32", .body = dropout_body_f16_i32},
+    {"dropout@df603547/float16/int64", .body = dropout_body_f16_i64},
+    {"dropout@df603547/bfloat16/int32", .body = dropout_body_b16_i32},
+    {"dropout@df603547/bfloat16/int64", .body = dropout_body_b16_i64},
     {"dropout_requires@86d2afeb/float32", .body = dropout_requires_f32},
     {"dropout_requires@86d2afeb/float64", .body = dropout_requires_f64},
     {.name = NULL},

@@ -6,37 +6,15 @@
               #include "ow_rows.h"
 #endif
 
-static int OW_JOIN(OW_INSTANCE, body)(ow_frame *ow_call OW_UNUSED) {
-  typedef OW_T_STORED T OW_UNUSED;
-  typedef OW_T_COMPUTED T_compute OW_UNUSED;
-  typedef OW_Tindices_STORED Tindices OW_UNUSED;
-  typedef OW_Tindices_COMPUTED Tindices_compute OW_UNUSED;
-  typedef OW_Taxis_STORED Taxis OW_UNUSED;
-  typedef OW_Taxis_COMPUTED Taxis_compute OW_UNUSED;
+static int OW_INSTANCE(ow_frame *ow_call OW_UNUSED) {
+  typedef OW_STORED(OW_GIVEN_Taxis) Taxis OW_UNUSED;
   const int64_t rank OW_UNUSED = ow_call->scalars[0].as_int64;
   const ow_tensor *const grad_tensor OW_UNUSED = OW_TENSOR(0);
-  const T *grad OW_UNUSED = OW_TENSOR(0)->data;
-  const int64_t *grad_shape OW_UNUSED = OW_TENSOR(0)->shape;
-  int64_t grad_rank OW_UNUSED = OW_TENSOR(0)->rank;
-  int64_t grad_size OW_UNUSED = OW_TENSOR(0)->size;
   const ow_tensor *const indices_tensor OW_UNUSED = OW_TENSOR(1);
-  const Tindices *indices OW_UNUSED = OW_TENSOR(1)->data;
-  const int64_t *indices_shape OW_UNUSED = OW_TENSOR(1)->shape;
-  int64_t indices_rank OW_UNUSED = OW_TENSOR(1)->rank;
   int64_t indices_size OW_UNUSED = OW_TENSOR(1)->size;
-  const ow_tensor *const axis_tensor OW_UNUSED = OW_TENSOR(2);
   const Taxis *axis OW_UNUSED = OW_TENSOR(2)->data;
-  const int64_t *axis_shape OW_UNUSED = OW_TENSOR(2)->shape;
-  int64_t axis_rank OW_UNUSED = OW_TENSOR(2)->rank;
-  int64_t axis_size OW_UNUSED = OW_TENSOR(2)->size;
-  const int64_t *params_shape_shape OW_UNUSED = OW_TENSOR(3)->shape;
-  int64_t params_shape_rank OW_UNUSED = OW_TENSOR(3)->rank;
-  int64_t params_shape_size OW_UNUSED = OW_TENSOR(3)->size;
   ow_tensor *const output_tensor OW_UNUSED = OW_TENSOR(4);
-  T *output OW_UNUSED = OW_TENSOR(4)->data;
   const int64_t *output_shape OW_UNUSED = OW_TENSOR(4)->shape;
-  int64_t output_rank OW_UNUSED = OW_TENSOR(4)->rank;
-  int64_t output_size OW_UNUSED = OW_TENSOR(4)->size;
   {
 #line 44 "sparse/gather.yaml"
       if (*axis < -rank || *axis >= rank) FAIL("axis is out of range for rank %" PRId64, rank);
@@ -48,15 +26,4 @@ static int OW_JOIN(OW_INSTANCE, body)(ow_frame *ow_call OW_UNUSED) {
 }
 
 #undef OW_INSTANCE
-#undef OW_T_STORED
-#undef OW_T_COMPUTED
-#undef T_load
-#undef T_store
-#undef OW_Tindices_STORED
-#undef OW_Tindices_COMPUTED
-#undef Tindices_load
-#undef Tindices_store
-#undef OW_Taxis_STORED
-#undef OW_Taxis_COMPUTED
-#undef Taxis_load
-#undef Taxis_store
+#undef OW_GIVEN_Taxis

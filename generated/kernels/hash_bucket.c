@@ -10,23 +10,10 @@ static int hash_bucket_requires(ow_frame *frame OW_UNUSED) {
   return 0;
 }
 
-#define OW_INSTANCE hash_bucket_int32
-#define OW_T_STORED int32_t
-#define OW_T_COMPUTED int32_t
-#define T_load OW_SAME
-#define T_store OW_SAME
-#include "hash_bucket.inc"
-
-#define OW_INSTANCE hash_bucket_int64
-#define OW_T_STORED int64_t
-#define OW_T_COMPUTED int64_t
-#define T_load OW_SAME
-#define T_store OW_SAME
 #include "hash_bucket.inc"
 
 const ow_entry OW_PER_ISA(ow_unit_hash_bucket)[] = {
-    {"hash_bucket@2f1867f5/int32", .body = hash_bucket_int32_body},
-    {"hash_bucket@2f1867f5/int64", .body = hash_bucket_int64_body},
+    {"hash_bucket@850c7f66", .body = hash_bucket_body},
     {"hash_bucket_requires@af084110", .body = hash_bucket_requires},
     {.name = NULL},
 };

@@ -2,7 +2,7 @@
 /* Included once for each instance. */
 #ifndef OW_HAS_HELPERS
 #define OW_HAS_HELPERS
-#line 64 "array/create.yaml"
+#line 65 "array/create.yaml"
       #include "ow_array.h"
 
       OW_UNTYPED int mark(ow_frame *ow_call, const ow_tensor *indices, int64_t axis,
@@ -23,37 +23,15 @@
       }
 #endif
 
-static int OW_JOIN(OW_INSTANCE, body)(ow_frame *ow_call OW_UNUSED) {
-  typedef OW_T_STORED T OW_UNUSED;
-  typedef OW_T_COMPUTED T_compute OW_UNUSED;
-  typedef OW_TI_STORED TI OW_UNUSED;
-  typedef OW_TI_COMPUTED TI_compute OW_UNUSED;
+static int OW_INSTANCE(ow_frame *ow_call OW_UNUSED) {
+  typedef OW_STORED(OW_GIVEN_T) T OW_UNUSED;
   const int64_t axis OW_UNUSED = ow_call->scalars[0].as_int64;
   const ow_tensor *const indices_tensor OW_UNUSED = OW_TENSOR(0);
-  const TI *indices OW_UNUSED = OW_TENSOR(0)->data;
-  const int64_t *indices_shape OW_UNUSED = OW_TENSOR(0)->shape;
-  int64_t indices_rank OW_UNUSED = OW_TENSOR(0)->rank;
-  int64_t indices_size OW_UNUSED = OW_TENSOR(0)->size;
-  const int64_t *depth_shape OW_UNUSED = OW_TENSOR(1)->shape;
-  int64_t depth_rank OW_UNUSED = OW_TENSOR(1)->rank;
-  int64_t depth_size OW_UNUSED = OW_TENSOR(1)->size;
-  const ow_tensor *const on_value_tensor OW_UNUSED = OW_TENSOR(2);
   const T *on_value OW_UNUSED = OW_TENSOR(2)->data;
-  const int64_t *on_value_shape OW_UNUSED = OW_TENSOR(2)->shape;
-  int64_t on_value_rank OW_UNUSED = OW_TENSOR(2)->rank;
-  int64_t on_value_size OW_UNUSED = OW_TENSOR(2)->size;
   const ow_tensor *const off_value_tensor OW_UNUSED = OW_TENSOR(3);
-  const T *off_value OW_UNUSED = OW_TENSOR(3)->data;
-  const int64_t *off_value_shape OW_UNUSED = OW_TENSOR(3)->shape;
-  int64_t off_value_rank OW_UNUSED = OW_TENSOR(3)->rank;
-  int64_t off_value_size OW_UNUSED = OW_TENSOR(3)->size;
   ow_tensor *const output_tensor OW_UNUSED = OW_TENSOR(4);
-  T *output OW_UNUSED = OW_TENSOR(4)->data;
-  const int64_t *output_shape OW_UNUSED = OW_TENSOR(4)->shape;
-  int64_t output_rank OW_UNUSED = OW_TENSOR(4)->rank;
-  int64_t output_size OW_UNUSED = OW_TENSOR(4)->size;
   {
-#line 83 "array/create.yaml"
+#line 84 "array/create.yaml"
       TRY(ow_broadcast(ow_call, off_value_tensor, output_tensor));
       TRY(mark(ow_call, indices_tensor, axis, on_value, output_tensor));
   }
@@ -61,11 +39,4 @@ static int OW_JOIN(OW_INSTANCE, body)(ow_frame *ow_call OW_UNUSED) {
 }
 
 #undef OW_INSTANCE
-#undef OW_T_STORED
-#undef OW_T_COMPUTED
-#undef T_load
-#undef T_store
-#undef OW_TI_STORED
-#undef OW_TI_COMPUTED
-#undef TI_load
-#undef TI_store
+#undef OW_GIVEN_T

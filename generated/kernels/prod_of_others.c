@@ -2,102 +2,26 @@
 #include "ow_loop.h"
 #include "ow_body.h"
 
-#define OW_INSTANCE prod_of_others_float32_int32
-#define OW_T_STORED float
-#define OW_T_COMPUTED float
-#define T_load OW_SAME
-#define T_store OW_SAME
-#define OW_Tidx_STORED int32_t
-#define OW_Tidx_COMPUTED int32_t
-#define Tidx_load OW_SAME
-#define Tidx_store OW_SAME
+#define OW_INSTANCE prod_of_others_body_f32
+#define OW_GIVEN_T OW_TYPE_FLOAT32
 #include "prod_of_others.inc"
 
-#define OW_INSTANCE prod_of_others_float32_int64
-#define OW_T_STORED float
-#define OW_T_COMPUTED float
-#define T_load OW_SAME
-#define T_store OW_SAME
-#define OW_Tidx_STORED int64_t
-#define OW_Tidx_COMPUTED int64_t
-#define Tidx_load OW_SAME
-#define Tidx_store OW_SAME
+#define OW_INSTANCE prod_of_others_body_f64
+#define OW_GIVEN_T OW_TYPE_FLOAT64
 #include "prod_of_others.inc"
 
-#define OW_INSTANCE prod_of_others_float64_int32
-#define OW_T_STORED double
-#define OW_T_COMPUTED double
-#define T_load OW_SAME
-#define T_store OW_SAME
-#define OW_Tidx_STORED int32_t
-#define OW_Tidx_COMPUTED int32_t
-#define Tidx_load OW_SAME
-#define Tidx_store OW_SAME
+#define OW_INSTANCE prod_of_others_body_f16
+#define OW_GIVEN_T OW_TYPE_FLOAT16
 #include "prod_of_others.inc"
 
-#define OW_INSTANCE prod_of_others_float64_int64
-#define OW_T_STORED double
-#define OW_T_COMPUTED double
-#define T_load OW_SAME
-#define T_store OW_SAME
-#define OW_Tidx_STORED int64_t
-#define OW_Tidx_COMPUTED int64_t
-#define Tidx_load OW_SAME
-#define Tidx_store OW_SAME
-#include "prod_of_others.inc"
-
-#define OW_INSTANCE prod_of_others_float16_int32
-#define OW_T_STORED ow_float16
-#define OW_T_COMPUTED float
-#define T_load ow_float16_to_float
-#define T_store ow_float_to_float16
-#define OW_Tidx_STORED int32_t
-#define OW_Tidx_COMPUTED int32_t
-#define Tidx_load OW_SAME
-#define Tidx_store OW_SAME
-#include "prod_of_others.inc"
-
-#define OW_INSTANCE prod_of_others_float16_int64
-#define OW_T_STORED ow_float16
-#define OW_T_COMPUTED float
-#define T_load ow_float16_to_float
-#define T_store ow_float_to_float16
-#define OW_Tidx_STORED int64_t
-#define OW_Tidx_COMPUTED int64_t
-#define Tidx_load OW_SAME
-#define Tidx_store OW_SAME
-#include "prod_of_others.inc"
-
-#define OW_INSTANCE prod_of_others_bfloat16_int32
-#define OW_T_STORED ow_bfloat16
-#define OW_T_COMPUTED float
-#define T_load ow_bfloat16_to_float
-#define T_store ow_float_to_bfloat16
-#define OW_Tidx_STORED int32_t
-#define OW_Tidx_COMPUTED int32_t
-#define Tidx_load OW_SAME
-#define Tidx_store OW_SAME
-#include "prod_of_others.inc"
-
-#define OW_INSTANCE prod_of_others_bfloat16_int64
-#define OW_T_STORED ow_bfloat16
-#define OW_T_COMPUTED float
-#define T_load ow_bfloat16_to_float
-#define T_store ow_float_to_bfloat16
-#define OW_Tidx_STORED int64_t
-#define OW_Tidx_COMPUTED int64_t
-#define Tidx_load OW_SAME
-#define Tidx_store OW_SAME
+#define OW_INSTANCE prod_of_others_body_b16
+#define OW_GIVEN_T OW_TYPE_BFLOAT16
 #include "prod_of_others.inc"
 
 const ow_entry OW_PER_ISA(ow_unit_prod_of_others)[] = {
-    {"prod_of_others@f6dbdd68/float32/int32", .body = prod_of_others_float32_int32_body},
-    {"prod_of_others@f6dbdd68/float32/int64", .body = prod_of_others_float32_int64_body},
-    {"prod_of_others@f6dbdd68/float64/int32", .body = prod_of_others_float64_int32_body},
-    {"prod_of_others@f6dbdd68/float64/int64", .body = prod_of_others_float64_int64_body},
-    {"prod_of_others@f6dbdd68/float16/int32", .body = prod_of_others_float16_int32_body},
-    {"prod_of_others@f6dbdd68/float16/int64", .body = prod_of_others_float16_int64_body},
-    {"prod_of_others@f6dbdd68/bfloat16/int32", .body = prod_of_others_bfloat16_int32_body},
-    {"prod_of_others@f6dbdd68/bfloat16/int64", .body = prod_of_others_bfloat16_int64_body},
+    {"prod_of_others@4bb2dfda/float32", .body = prod_of_others_body_f32},
+    {"prod_of_others@4bb2dfda/float64", .body = prod_of_others_body_f64},
+    {"prod_of_others@4bb2dfda/float16", .body = prod_of_others_body_f16},
+    {"prod_of_others@4bb2dfda/bfloat16", .body = prod_of_others_body_b16},
     {.name = NULL},
 };

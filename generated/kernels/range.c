@@ -2,54 +2,36 @@
 #include "ow_loop.h"
 #include "ow_body.h"
 
-#define OW_INSTANCE range_float32
-#define OW_Tidx_STORED float
-#define OW_Tidx_COMPUTED float
-#define Tidx_load OW_SAME
-#define Tidx_store OW_SAME
+#define OW_INSTANCE range_body_f32
+#define OW_GIVEN_Tidx OW_TYPE_FLOAT32
 #include "range.inc"
 
-#define OW_INSTANCE range_float64
-#define OW_Tidx_STORED double
-#define OW_Tidx_COMPUTED double
-#define Tidx_load OW_SAME
-#define Tidx_store OW_SAME
+#define OW_INSTANCE range_body_f64
+#define OW_GIVEN_Tidx OW_TYPE_FLOAT64
 #include "range.inc"
 
-#define OW_INSTANCE range_float16
-#define OW_Tidx_STORED ow_float16
-#define OW_Tidx_COMPUTED float
-#define Tidx_load ow_float16_to_float
-#define Tidx_store ow_float_to_float16
+#define OW_INSTANCE range_body_f16
+#define OW_GIVEN_Tidx OW_TYPE_FLOAT16
 #include "range.inc"
 
-#define OW_INSTANCE range_bfloat16
-#define OW_Tidx_STORED ow_bfloat16
-#define OW_Tidx_COMPUTED float
-#define Tidx_load ow_bfloat16_to_float
-#define Tidx_store ow_float_to_bfloat16
+#define OW_INSTANCE range_body_b16
+#define OW_GIVEN_Tidx OW_TYPE_BFLOAT16
 #include "range.inc"
 
-#define OW_INSTANCE range_int32
-#define OW_Tidx_STORED int32_t
-#define OW_Tidx_COMPUTED int32_t
-#define Tidx_load OW_SAME
-#define Tidx_store OW_SAME
+#define OW_INSTANCE range_body_i32
+#define OW_GIVEN_Tidx OW_TYPE_INT32
 #include "range.inc"
 
-#define OW_INSTANCE range_int64
-#define OW_Tidx_STORED int64_t
-#define OW_Tidx_COMPUTED int64_t
-#define Tidx_load OW_SAME
-#define Tidx_store OW_SAME
+#define OW_INSTANCE range_body_i64
+#define OW_GIVEN_Tidx OW_TYPE_INT64
 #include "range.inc"
 
 const ow_entry OW_PER_ISA(ow_unit_range)[] = {
-    {"range@22ed4d59/float32", .body = range_float32_body},
-    {"range@22ed4d59/float64", .body = range_float64_body},
-    {"range@22ed4d59/float16", .body = range_float16_body},
-    {"range@22ed4d59/bfloat16", .body = range_bfloat16_body},
-    {"range@22ed4d59/int32", .body = range_int32_body},
-    {"range@22ed4d59/int64", .body = range_int64_body},
+    {"range@57b0562d/float32", .body = range_body_f32},
+    {"range@57b0562d/float64", .body = range_body_f64},
+    {"range@57b0562d/float16", .body = range_body_f16},
+    {"range@57b0562d/bfloat16", .body = range_body_b16},
+    {"range@57b0562d/int32", .body = range_body_i32},
+    {"range@57b0562d/int64", .body = range_body_i64},
     {.name = NULL},
 };

@@ -2,22 +2,16 @@
 #include "ow_loop.h"
 #include "ow_body.h"
 
-#define OW_INSTANCE route_ids_int32
-#define OW_Tindices_STORED int32_t
-#define OW_Tindices_COMPUTED int32_t
-#define Tindices_load OW_SAME
-#define Tindices_store OW_SAME
+#define OW_INSTANCE route_ids_body_i32
+#define OW_GIVEN_Tindices OW_TYPE_INT32
 #include "route_ids.inc"
 
-#define OW_INSTANCE route_ids_int64
-#define OW_Tindices_STORED int64_t
-#define OW_Tindices_COMPUTED int64_t
-#define Tindices_load OW_SAME
-#define Tindices_store OW_SAME
+#define OW_INSTANCE route_ids_body_i64
+#define OW_GIVEN_Tindices OW_TYPE_INT64
 #include "route_ids.inc"
 
 const ow_entry OW_PER_ISA(ow_unit_route_ids)[] = {
-    {"route_ids@f5cd9823/int32", .body = route_ids_int32_body},
-    {"route_ids@f5cd9823/int64", .body = route_ids_int64_body},
+    {"route_ids@6daf7bbd/int32", .body = route_ids_body_i32},
+    {"route_ids@6daf7bbd/int64", .body = route_ids_body_i64},
     {.name = NULL},
 };

@@ -6,30 +6,14 @@
       #include "ow_parts.h"
 #endif
 
-static int OW_JOIN(OW_INSTANCE, body)(ow_frame *ow_call OW_UNUSED) {
-  typedef OW_Tindices_STORED Tindices OW_UNUSED;
-  typedef OW_Tindices_COMPUTED Tindices_compute OW_UNUSED;
+static int OW_INSTANCE(ow_frame *ow_call OW_UNUSED) {
+  typedef OW_STORED(OW_GIVEN_Tindices) Tindices OW_UNUSED;
   const int64_t part_count OW_UNUSED = ow_call->scalars[0].as_int64;
   const ow_tensor *const ids_tensor OW_UNUSED = OW_TENSOR(0);
-  const Tindices *ids OW_UNUSED = OW_TENSOR(0)->data;
-  const int64_t *ids_shape OW_UNUSED = OW_TENSOR(0)->shape;
-  int64_t ids_rank OW_UNUSED = OW_TENSOR(0)->rank;
   int64_t ids_size OW_UNUSED = OW_TENSOR(0)->size;
-  const ow_tensor *const sizes_tensor OW_UNUSED = OW_TENSOR(1);
   const int64_t *sizes OW_UNUSED = OW_TENSOR(1)->data;
-  const int64_t *sizes_shape OW_UNUSED = OW_TENSOR(1)->shape;
-  int64_t sizes_rank OW_UNUSED = OW_TENSOR(1)->rank;
-  int64_t sizes_size OW_UNUSED = OW_TENSOR(1)->size;
-  ow_tensor *const partitions_tensor OW_UNUSED = OW_TENSOR(2);
   Tindices *partitions OW_UNUSED = OW_TENSOR(2)->data;
-  const int64_t *partitions_shape OW_UNUSED = OW_TENSOR(2)->shape;
-  int64_t partitions_rank OW_UNUSED = OW_TENSOR(2)->rank;
-  int64_t partitions_size OW_UNUSED = OW_TENSOR(2)->size;
-  ow_tensor *const rows_tensor OW_UNUSED = OW_TENSOR(3);
   Tindices *rows OW_UNUSED = OW_TENSOR(3)->data;
-  const int64_t *rows_shape OW_UNUSED = OW_TENSOR(3)->shape;
-  int64_t rows_rank OW_UNUSED = OW_TENSOR(3)->rank;
-  int64_t rows_size OW_UNUSED = OW_TENSOR(3)->size;
   {
 #line 37 "sparse/parts.yaml"
       ow_routes routes;
@@ -44,7 +28,4 @@ static int OW_JOIN(OW_INSTANCE, body)(ow_frame *ow_call OW_UNUSED) {
 }
 
 #undef OW_INSTANCE
-#undef OW_Tindices_STORED
-#undef OW_Tindices_COMPUTED
-#undef Tindices_load
-#undef Tindices_store
+#undef OW_GIVEN_Tindices

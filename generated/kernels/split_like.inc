@@ -6,23 +6,10 @@
               #include "ow_array.h"
 #endif
 
-static int OW_JOIN(OW_INSTANCE, body)(ow_frame *ow_call OW_UNUSED) {
-  typedef OW_T_STORED T OW_UNUSED;
-  typedef OW_T_COMPUTED T_compute OW_UNUSED;
-  typedef OW_Tidx_STORED Tidx OW_UNUSED;
-  typedef OW_Tidx_COMPUTED Tidx_compute OW_UNUSED;
-  const int64_t N OW_UNUSED = ow_call->scalars[0].as_int64;
+static int OW_INSTANCE(ow_frame *ow_call OW_UNUSED) {
+  typedef OW_STORED(OW_GIVEN_Tidx) Tidx OW_UNUSED;
   const ow_tensor *const input_tensor OW_UNUSED = OW_TENSOR(0);
-  const T *input OW_UNUSED = OW_TENSOR(0)->data;
-  const int64_t *input_shape OW_UNUSED = OW_TENSOR(0)->shape;
-  int64_t input_rank OW_UNUSED = OW_TENSOR(0)->rank;
-  int64_t input_size OW_UNUSED = OW_TENSOR(0)->size;
-  const int64_t like_count OW_UNUSED = OW_LENGTH(1);
-  const ow_tensor *const axis_tensor OW_UNUSED = OW_TENSOR(2);
   const Tidx *axis OW_UNUSED = OW_TENSOR(2)->data;
-  const int64_t *axis_shape OW_UNUSED = OW_TENSOR(2)->shape;
-  int64_t axis_rank OW_UNUSED = OW_TENSOR(2)->rank;
-  int64_t axis_size OW_UNUSED = OW_TENSOR(2)->size;
   ow_tensor *const output OW_UNUSED = OW_TENSOR(3);
   const int64_t output_count OW_UNUSED = OW_LENGTH(3);
   {
@@ -33,11 +20,4 @@ static int OW_JOIN(OW_INSTANCE, body)(ow_frame *ow_call OW_UNUSED) {
 }
 
 #undef OW_INSTANCE
-#undef OW_T_STORED
-#undef OW_T_COMPUTED
-#undef T_load
-#undef T_store
-#undef OW_Tidx_STORED
-#undef OW_Tidx_COMPUTED
-#undef Tidx_load
-#undef Tidx_store
+#undef OW_GIVEN_Tidx

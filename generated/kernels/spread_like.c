@@ -2,102 +2,26 @@
 #include "ow_loop.h"
 #include "ow_body.h"
 
-#define OW_INSTANCE spread_like_float32_int32
-#define OW_T_STORED float
-#define OW_T_COMPUTED float
-#define T_load OW_SAME
-#define T_store OW_SAME
-#define OW_Tidx_STORED int32_t
-#define OW_Tidx_COMPUTED int32_t
-#define Tidx_load OW_SAME
-#define Tidx_store OW_SAME
+#define OW_INSTANCE spread_like_body_f32
+#define OW_GIVEN_T OW_TYPE_FLOAT32
 #include "spread_like.inc"
 
-#define OW_INSTANCE spread_like_float32_int64
-#define OW_T_STORED float
-#define OW_T_COMPUTED float
-#define T_load OW_SAME
-#define T_store OW_SAME
-#define OW_Tidx_STORED int64_t
-#define OW_Tidx_COMPUTED int64_t
-#define Tidx_load OW_SAME
-#define Tidx_store OW_SAME
+#define OW_INSTANCE spread_like_body_f64
+#define OW_GIVEN_T OW_TYPE_FLOAT64
 #include "spread_like.inc"
 
-#define OW_INSTANCE spread_like_float64_int32
-#define OW_T_STORED double
-#define OW_T_COMPUTED double
-#define T_load OW_SAME
-#define T_store OW_SAME
-#define OW_Tidx_STORED int32_t
-#define OW_Tidx_COMPUTED int32_t
-#define Tidx_load OW_SAME
-#define Tidx_store OW_SAME
+#define OW_INSTANCE spread_like_body_f16
+#define OW_GIVEN_T OW_TYPE_FLOAT16
 #include "spread_like.inc"
 
-#define OW_INSTANCE spread_like_float64_int64
-#define OW_T_STORED double
-#define OW_T_COMPUTED double
-#define T_load OW_SAME
-#define T_store OW_SAME
-#define OW_Tidx_STORED int64_t
-#define OW_Tidx_COMPUTED int64_t
-#define Tidx_load OW_SAME
-#define Tidx_store OW_SAME
-#include "spread_like.inc"
-
-#define OW_INSTANCE spread_like_float16_int32
-#define OW_T_STORED ow_float16
-#define OW_T_COMPUTED float
-#define T_load ow_float16_to_float
-#define T_store ow_float_to_float16
-#define OW_Tidx_STORED int32_t
-#define OW_Tidx_COMPUTED int32_t
-#define Tidx_load OW_SAME
-#define Tidx_store OW_SAME
-#include "spread_like.inc"
-
-#define OW_INSTANCE spread_like_float16_int64
-#define OW_T_STORED ow_float16
-#define OW_T_COMPUTED float
-#define T_load ow_float16_to_float
-#define T_store ow_float_to_float16
-#define OW_Tidx_STORED int64_t
-#define OW_Tidx_COMPUTED int64_t
-#define Tidx_load OW_SAME
-#define Tidx_store OW_SAME
-#include "spread_like.inc"
-
-#define OW_INSTANCE spread_like_bfloat16_int32
-#define OW_T_STORED ow_bfloat16
-#define OW_T_COMPUTED float
-#define T_load ow_bfloat16_to_float
-#define T_store ow_float_to_bfloat16
-#define OW_Tidx_STORED int32_t
-#define OW_Tidx_COMPUTED int32_t
-#define Tidx_load OW_SAME
-#define Tidx_store OW_SAME
-#include "spread_like.inc"
-
-#define OW_INSTANCE spread_like_bfloat16_int64
-#define OW_T_STORED ow_bfloat16
-#define OW_T_COMPUTED float
-#define T_load ow_bfloat16_to_float
-#define T_store ow_float_to_bfloat16
-#define OW_Tidx_STORED int64_t
-#define OW_Tidx_COMPUTED int64_t
-#define Tidx_load OW_SAME
-#define Tidx_store OW_SAME
+#define OW_INSTANCE spread_like_body_b16
+#define OW_GIVEN_T OW_TYPE_BFLOAT16
 #include "spread_like.inc"
 
 const ow_entry OW_PER_ISA(ow_unit_spread_like)[] = {
-    {"spread_like@24f1ceb8/float32/int32", .body = spread_like_float32_int32_body},
-    {"spread_like@24f1ceb8/float32/int64", .body = spread_like_float32_int64_body},
-    {"spread_like@24f1ceb8/float64/int32", .body = spread_like_float64_int32_body},
-    {"spread_like@24f1ceb8/float64/int64", .body = spread_like_float64_int64_body},
-    {"spread_like@24f1ceb8/float16/int32", .body = spread_like_float16_int32_body},
-    {"spread_like@24f1ceb8/float16/int64", .body = spread_like_float16_int64_body},
-    {"spread_like@24f1ceb8/bfloat16/int32", .body = spread_like_bfloat16_int32_body},
-    {"spread_like@24f1ceb8/bfloat16/int64", .body = spread_like_bfloat16_int64_body},
+    {"spread_like@61383015/float32", .body = spread_like_body_f32},
+    {"spread_like@61383015/float64", .body = spread_like_body_f64},
+    {"spread_like@61383015/float16", .body = spread_like_body_f16},
+    {"spread_like@61383015/bfloat16", .body = spread_like_body_b16},
     {.name = NULL},
 };

@@ -2,38 +2,26 @@
 #include "ow_loop.h"
 #include "ow_body.h"
 
-#define OW_INSTANCE squared_norm_float32
-#define OW_T_STORED float
-#define OW_T_COMPUTED float
-#define T_load OW_SAME
-#define T_store OW_SAME
+#define OW_INSTANCE squared_norm_body_f32
+#define OW_GIVEN_T OW_TYPE_FLOAT32
 #include "squared_norm.inc"
 
-#define OW_INSTANCE squared_norm_float64
-#define OW_T_STORED double
-#define OW_T_COMPUTED double
-#define T_load OW_SAME
-#define T_store OW_SAME
+#define OW_INSTANCE squared_norm_body_f64
+#define OW_GIVEN_T OW_TYPE_FLOAT64
 #include "squared_norm.inc"
 
-#define OW_INSTANCE squared_norm_float16
-#define OW_T_STORED ow_float16
-#define OW_T_COMPUTED float
-#define T_load ow_float16_to_float
-#define T_store ow_float_to_float16
+#define OW_INSTANCE squared_norm_body_f16
+#define OW_GIVEN_T OW_TYPE_FLOAT16
 #include "squared_norm.inc"
 
-#define OW_INSTANCE squared_norm_bfloat16
-#define OW_T_STORED ow_bfloat16
-#define OW_T_COMPUTED float
-#define T_load ow_bfloat16_to_float
-#define T_store ow_float_to_bfloat16
+#define OW_INSTANCE squared_norm_body_b16
+#define OW_GIVEN_T OW_TYPE_BFLOAT16
 #include "squared_norm.inc"
 
 const ow_entry OW_PER_ISA(ow_unit_squared_norm)[] = {
-    {"squared_norm@3a21cf4d/float32", .body = squared_norm_float32_body},
-    {"squared_norm@3a21cf4d/float64", .body = squared_norm_float64_body},
-    {"squared_norm@3a21cf4d/float16", .body = squared_norm_float16_body},
-    {"squared_norm@3a21cf4d/bfloat16", .body = squared_norm_bfloat16_body},
+    {"squared_norm@0b340d6e/float32", .body = squared_norm_body_f32},
+    {"squared_norm@0b340d6e/float64", .body = squared_norm_body_f64},
+    {"squared_norm@0b340d6e/float16", .body = squared_norm_body_f16},
+    {"squared_norm@0b340d6e/bfloat16", .body = squared_norm_body_b16},
     {.name = NULL},
 };

@@ -6,27 +6,10 @@
               #include "ow_random.h"
 #endif
 
-static int OW_JOIN(OW_INSTANCE, body)(ow_frame *ow_call OW_UNUSED) {
-  typedef OW_T_STORED T OW_UNUSED;
-  typedef OW_T_COMPUTED T_compute OW_UNUSED;
-  typedef OW_Tseed_STORED Tseed OW_UNUSED;
-  typedef OW_Tseed_COMPUTED Tseed_compute OW_UNUSED;
-  typedef OW_dtype_STORED dtype OW_UNUSED;
-  typedef OW_dtype_COMPUTED dtype_compute OW_UNUSED;
-  const int64_t rank OW_UNUSED = ow_call->scalars[0].as_int64;
-  const int64_t *shape_shape OW_UNUSED = OW_TENSOR(0)->shape;
-  int64_t shape_rank OW_UNUSED = OW_TENSOR(0)->rank;
-  int64_t shape_size OW_UNUSED = OW_TENSOR(0)->size;
-  const ow_tensor *const seed_tensor OW_UNUSED = OW_TENSOR(1);
+static int OW_INSTANCE(ow_frame *ow_call OW_UNUSED) {
+  typedef OW_STORED(OW_GIVEN_Tseed) Tseed OW_UNUSED;
   const Tseed *seed OW_UNUSED = OW_TENSOR(1)->data;
-  const int64_t *seed_shape OW_UNUSED = OW_TENSOR(1)->shape;
-  int64_t seed_rank OW_UNUSED = OW_TENSOR(1)->rank;
-  int64_t seed_size OW_UNUSED = OW_TENSOR(1)->size;
   ow_tensor *const output_tensor OW_UNUSED = OW_TENSOR(2);
-  dtype *output OW_UNUSED = OW_TENSOR(2)->data;
-  const int64_t *output_shape OW_UNUSED = OW_TENSOR(2)->shape;
-  int64_t output_rank OW_UNUSED = OW_TENSOR(2)->rank;
-  int64_t output_size OW_UNUSED = OW_TENSOR(2)->size;
   {
 #line 41 "random/stateless.yaml"
       const ow_stream stream = ow_stream_of(seed[0], seed[1]);
@@ -36,15 +19,4 @@ static int OW_JOIN(OW_INSTANCE, body)(ow_frame *ow_call OW_UNUSED) {
 }
 
 #undef OW_INSTANCE
-#undef OW_T_STORED
-#undef OW_T_COMPUTED
-#undef T_load
-#undef T_store
-#undef OW_Tseed_STORED
-#undef OW_Tseed_COMPUTED
-#undef Tseed_load
-#undef Tseed_store
-#undef OW_dtype_STORED
-#undef OW_dtype_COMPUTED
-#undef dtype_load
-#undef dtype_store
+#undef OW_GIVEN_Tseed

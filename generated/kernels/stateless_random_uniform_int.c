@@ -20,135 +20,31 @@ static int stateless_random_uniform_int_requires_i64(ow_frame *frame OW_UNUSED) 
   return 0;
 }
 
-#define OW_INSTANCE stateless_random_uniform_int_int32_int32_int32
-#define OW_T_STORED int32_t
-#define OW_T_COMPUTED int32_t
-#define T_load OW_SAME
-#define T_store OW_SAME
-#define OW_Tseed_STORED int32_t
-#define OW_Tseed_COMPUTED int32_t
-#define Tseed_load OW_SAME
-#define Tseed_store OW_SAME
-#define OW_dtype_STORED int32_t
-#define OW_dtype_COMPUTED int32_t
-#define dtype_load OW_SAME
-#define dtype_store OW_SAME
+#define OW_INSTANCE stateless_random_uniform_int_body_i32_i32
+#define OW_GIVEN_Tseed OW_TYPE_INT32
+#define OW_GIVEN_dtype OW_TYPE_INT32
 #include "stateless_random_uniform_int.inc"
 
-#define OW_INSTANCE stateless_random_uniform_int_int32_int32_int64
-#define OW_T_STORED int32_t
-#define OW_T_COMPUTED int32_t
-#define T_load OW_SAME
-#define T_store OW_SAME
-#define OW_Tseed_STORED int32_t
-#define OW_Tseed_COMPUTED int32_t
-#define Tseed_load OW_SAME
-#define Tseed_store OW_SAME
-#define OW_dtype_STORED int64_t
-#define OW_dtype_COMPUTED int64_t
-#define dtype_load OW_SAME
-#define dtype_store OW_SAME
+#define OW_INSTANCE stateless_random_uniform_int_body_i32_i64
+#define OW_GIVEN_Tseed OW_TYPE_INT32
+#define OW_GIVEN_dtype OW_TYPE_INT64
 #include "stateless_random_uniform_int.inc"
 
-#define OW_INSTANCE stateless_random_uniform_int_int32_int64_int32
-#define OW_T_STORED int32_t
-#define OW_T_COMPUTED int32_t
-#define T_load OW_SAME
-#define T_store OW_SAME
-#define OW_Tseed_STORED int64_t
-#define OW_Tseed_COMPUTED int64_t
-#define Tseed_load OW_SAME
-#define Tseed_store OW_SAME
-#define OW_dtype_STORED int32_t
-#define OW_dtype_COMPUTED int32_t
-#define dtype_load OW_SAME
-#define dtype_store OW_SAME
+#define OW_INSTANCE stateless_random_uniform_int_body_i64_i32
+#define OW_GIVEN_Tseed OW_TYPE_INT64
+#define OW_GIVEN_dtype OW_TYPE_INT32
 #include "stateless_random_uniform_int.inc"
 
-#define OW_INSTANCE stateless_random_uniform_int_int32_int64_int64
-#define OW_T_STORED int32_t
-#define OW_T_COMPUTED int32_t
-#define T_load OW_SAME
-#define T_store OW_SAME
-#define OW_Tseed_STORED int64_t
-#define OW_Tseed_COMPUTED int64_t
-#define Tseed_load OW_SAME
-#define Tseed_store OW_SAME
-#define OW_dtype_STORED int64_t
-#define OW_dtype_COMPUTED int64_t
-#define dtype_load OW_SAME
-#define dtype_store OW_SAME
-#include "stateless_random_uniform_int.inc"
-
-#define OW_INSTANCE stateless_random_uniform_int_int64_int32_int32
-#define OW_T_STORED int64_t
-#define OW_T_COMPUTED int64_t
-#define T_load OW_SAME
-#define T_store OW_SAME
-#define OW_Tseed_STORED int32_t
-#define OW_Tseed_COMPUTED int32_t
-#define Tseed_load OW_SAME
-#define Tseed_store OW_SAME
-#define OW_dtype_STORED int32_t
-#define OW_dtype_COMPUTED int32_t
-#define dtype_load OW_SAME
-#define dtype_store OW_SAME
-#include "stateless_random_uniform_int.inc"
-
-#define OW_INSTANCE stateless_random_uniform_int_int64_int32_int64
-#define OW_T_STORED int64_t
-#define OW_T_COMPUTED int64_t
-#define T_load OW_SAME
-#define T_store OW_SAME
-#define OW_Tseed_STORED int32_t
-#define OW_Tseed_COMPUTED int32_t
-#define Tseed_load OW_SAME
-#define Tseed_store OW_SAME
-#define OW_dtype_STORED int64_t
-#define OW_dtype_COMPUTED int64_t
-#define dtype_load OW_SAME
-#define dtype_store OW_SAME
-#include "stateless_random_uniform_int.inc"
-
-#define OW_INSTANCE stateless_random_uniform_int_int64_int64_int32
-#define OW_T_STORED int64_t
-#define OW_T_COMPUTED int64_t
-#define T_load OW_SAME
-#define T_store OW_SAME
-#define OW_Tseed_STORED int64_t
-#define OW_Tseed_COMPUTED int64_t
-#define Tseed_load OW_SAME
-#define Tseed_store OW_SAME
-#define OW_dtype_STORED int32_t
-#define OW_dtype_COMPUTED int32_t
-#define dtype_load OW_SAME
-#define dtype_store OW_SAME
-#include "stateless_random_uniform_int.inc"
-
-#define OW_INSTANCE stateless_random_uniform_int_int64_int64_int64
-#define OW_T_STORED int64_t
-#define OW_T_COMPUTED int64_t
-#define T_load OW_SAME
-#define T_store OW_SAME
-#define OW_Tseed_STORED int64_t
-#define OW_Tseed_COMPUTED int64_t
-#define Tseed_load OW_SAME
-#define Tseed_store OW_SAME
-#define OW_dtype_STORED int64_t
-#define OW_dtype_COMPUTED int64_t
-#define dtype_load OW_SAME
-#define dtype_store OW_SAME
+#define OW_INSTANCE stateless_random_uniform_int_body_i64_i64
+#define OW_GIVEN_Tseed OW_TYPE_INT64
+#define OW_GIVEN_dtype OW_TYPE_INT64
 #include "stateless_random_uniform_int.inc"
 
 const ow_entry OW_PER_ISA(ow_unit_stateless_random_uniform_int)[] = {
-    {"stateless_random_uniform_int@5706844a/int32/int32/int32", .body = stateless_random_uniform_int_int32_int32_int32_body},
-    {"stateless_random_uniform_int@5706844a/int32/int32/int64", .body = stateless_random_uniform_int_int32_int32_int64_body},
-    {"stateless_random_uniform_int@5706844a/int32/int64/int32", .body = stateless_random_uniform_int_int32_int64_int32_body},
-    {"stateless_random_uniform_int@5706844a/int32/int64/int64", .body = stateless_random_uniform_int_int32_int64_int64_body},
-    {"stateless_random_uniform_int@5706844a/int64/int32/int32", .body = stateless_random_uniform_int_int64_int32_int32_body},
-    {"stateless_random_uniform_int@5706844a/int64/int32/int64", .body = stateless_random_uniform_int_int64_int32_int64_body},
-    {"stateless_random_uniform_int@5706844a/int64/int64/int32", .body = stateless_random_uniform_int_int64_int64_int32_body},
-    {"stateless_random_uniform_int@5706844a/int64/int64/int64", .body = stateless_random_uniform_int_int64_int64_int64_body},
+    {"stateless_random_uniform_int@23259ede/int32/int32", .body = stateless_random_uniform_int_body_i32_i32},
+    {"stateless_random_uniform_int@23259ede/int32/int64", .body = stateless_random_uniform_int_body_i32_i64},
+    {"stateless_random_uniform_int@23259ede/int64/int32", .body = stateless_random_uniform_int_body_i64_i32},
+    {"stateless_random_uniform_int@23259ede/int64/int64", .body = stateless_random_uniform_int_body_i64_i64},
     {"stateless_random_uniform_int_requires@c9a4fcc0/int32", .body = stateless_random_uniform_int_requires_i32},
     {"stateless_random_uniform_int_requires@c9a4fcc0/int64", .body = stateless_random_uniform_int_requires_i64},
     {.name = NULL},

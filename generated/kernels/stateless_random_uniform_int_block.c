@@ -20,55 +20,31 @@ static int stateless_random_uniform_int_block_requires_i64(ow_frame *frame OW_UN
   return 0;
 }
 
-#define OW_INSTANCE stateless_random_uniform_int_block_int32_int32
-#define OW_Tseed_STORED int32_t
-#define OW_Tseed_COMPUTED int32_t
-#define Tseed_load OW_SAME
-#define Tseed_store OW_SAME
-#define OW_dtype_STORED int32_t
-#define OW_dtype_COMPUTED int32_t
-#define dtype_load OW_SAME
-#define dtype_store OW_SAME
+#define OW_INSTANCE stateless_random_uniform_int_block_body_i32_i32
+#define OW_GIVEN_Tseed OW_TYPE_INT32
+#define OW_GIVEN_dtype OW_TYPE_INT32
 #include "stateless_random_uniform_int_block.inc"
 
-#define OW_INSTANCE stateless_random_uniform_int_block_int32_int64
-#define OW_Tseed_STORED int32_t
-#define OW_Tseed_COMPUTED int32_t
-#define Tseed_load OW_SAME
-#define Tseed_store OW_SAME
-#define OW_dtype_STORED int64_t
-#define OW_dtype_COMPUTED int64_t
-#define dtype_load OW_SAME
-#define dtype_store OW_SAME
+#define OW_INSTANCE stateless_random_uniform_int_block_body_i32_i64
+#define OW_GIVEN_Tseed OW_TYPE_INT32
+#define OW_GIVEN_dtype OW_TYPE_INT64
 #include "stateless_random_uniform_int_block.inc"
 
-#define OW_INSTANCE stateless_random_uniform_int_block_int64_int32
-#define OW_Tseed_STORED int64_t
-#define OW_Tseed_COMPUTED int64_t
-#define Tseed_load OW_SAME
-#define Tseed_store OW_SAME
-#define OW_dtype_STORED int32_t
-#define OW_dtype_COMPUTED int32_t
-#define dtype_load OW_SAME
-#define dtype_store OW_SAME
+#define OW_INSTANCE stateless_random_uniform_int_block_body_i64_i32
+#define OW_GIVEN_Tseed OW_TYPE_INT64
+#define OW_GIVEN_dtype OW_TYPE_INT32
 #include "stateless_random_uniform_int_block.inc"
 
-#define OW_INSTANCE stateless_random_uniform_int_block_int64_int64
-#define OW_Tseed_STORED int64_t
-#define OW_Tseed_COMPUTED int64_t
-#define Tseed_load OW_SAME
-#define Tseed_store OW_SAME
-#define OW_dtype_STORED int64_t
-#define OW_dtype_COMPUTED int64_t
-#define dtype_load OW_SAME
-#define dtype_store OW_SAME
+#define OW_INSTANCE stateless_random_uniform_int_block_body_i64_i64
+#define OW_GIVEN_Tseed OW_TYPE_INT64
+#define OW_GIVEN_dtype OW_TYPE_INT64
 #include "stateless_random_uniform_int_block.inc"
 
 const ow_entry OW_PER_ISA(ow_unit_stateless_random_uniform_int_block)[] = {
-    {"stateless_random_uniform_int_block@f1a2cc78/int32/int32", .body = stateless_random_uniform_int_block_int32_int32_body},
-    {"stateless_random_uniform_int_block@f1a2cc78/int32/int64", .body = stateless_random_uniform_int_block_int32_int64_body},
-    {"stateless_random_uniform_int_block@f1a2cc78/int64/int32", .body = stateless_random_uniform_int_block_int64_int32_body},
-    {"stateless_random_uniform_int_block@f1a2cc78/int64/int64", .body = stateless_random_uniform_int_block_int64_int64_body},
+    {"stateless_random_uniform_int_block@6e3e23ae/int32/int32", .body = stateless_random_uniform_int_block_body_i32_i32},
+    {"stateless_random_uniform_int_block@6e3e23ae/int32/int64", .body = stateless_random_uniform_int_block_body_i32_i64},
+    {"stateless_random_uniform_int_block@6e3e23ae/int64/int32", .body = stateless_random_uniform_int_block_body_i64_i32},
+    {"stateless_random_uniform_int_block@6e3e23ae/int64/int64", .body = stateless_random_uniform_int_block_body_i64_i64},
     {"stateless_random_uniform_int_block_requires@c9a4fcc0/int32", .body = stateless_random_uniform_int_block_requires_i32},
     {"stateless_random_uniform_int_block_requires@c9a4fcc0/int64", .body = stateless_random_uniform_int_block_requires_i64},
     {.name = NULL},

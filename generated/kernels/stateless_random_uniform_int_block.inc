@@ -6,47 +6,19 @@
               #include "ow_random.h"
 #endif
 
-static void OW_JOIN(OW_INSTANCE, parallel)(const ow_frame *ow_call, void *SHARED OW_UNUSED,
-                                           const int64_t BEGIN, const int64_t END) {
-  typedef OW_Tseed_STORED Tseed OW_UNUSED;
-  typedef OW_Tseed_COMPUTED Tseed_compute OW_UNUSED;
-  typedef OW_dtype_STORED dtype OW_UNUSED;
-  typedef OW_dtype_COMPUTED dtype_compute OW_UNUSED;
+static void OW_JOIN(OW_INSTANCE, parallel)(
+    const ow_frame *ow_call OW_UNUSED, void *SHARED OW_UNUSED, const int64_t BEGIN, const int64_t END) {
+  typedef OW_STORED(OW_GIVEN_Tseed) Tseed OW_UNUSED;
+  typedef OW_STORED(OW_GIVEN_dtype) dtype OW_UNUSED;
   const int64_t rank OW_UNUSED = ow_call->scalars[0].as_int64;
-  const ow_tensor *const shape_tensor OW_UNUSED = OW_TENSOR(0);
   const int64_t *shape OW_UNUSED = OW_TENSOR(0)->data;
-  const int64_t *shape_shape OW_UNUSED = OW_TENSOR(0)->shape;
-  int64_t shape_rank OW_UNUSED = OW_TENSOR(0)->rank;
-  int64_t shape_size OW_UNUSED = OW_TENSOR(0)->size;
-  const ow_tensor *const seed_tensor OW_UNUSED = OW_TENSOR(1);
   const Tseed *seed OW_UNUSED = OW_TENSOR(1)->data;
-  const int64_t *seed_shape OW_UNUSED = OW_TENSOR(1)->shape;
-  int64_t seed_rank OW_UNUSED = OW_TENSOR(1)->rank;
-  int64_t seed_size OW_UNUSED = OW_TENSOR(1)->size;
-  const ow_tensor *const full_shape_tensor OW_UNUSED = OW_TENSOR(2);
   const int64_t *full_shape OW_UNUSED = OW_TENSOR(2)->data;
-  const int64_t *full_shape_shape OW_UNUSED = OW_TENSOR(2)->shape;
-  int64_t full_shape_rank OW_UNUSED = OW_TENSOR(2)->rank;
-  int64_t full_shape_size OW_UNUSED = OW_TENSOR(2)->size;
-  const ow_tensor *const offsets_tensor OW_UNUSED = OW_TENSOR(3);
   const int64_t *offsets OW_UNUSED = OW_TENSOR(3)->data;
-  const int64_t *offsets_shape OW_UNUSED = OW_TENSOR(3)->shape;
-  int64_t offsets_rank OW_UNUSED = OW_TENSOR(3)->rank;
-  int64_t offsets_size OW_UNUSED = OW_TENSOR(3)->size;
-  const ow_tensor *const minval_tensor OW_UNUSED = OW_TENSOR(4);
   const dtype *minval OW_UNUSED = OW_TENSOR(4)->data;
-  const int64_t *minval_shape OW_UNUSED = OW_TENSOR(4)->shape;
-  int64_t minval_rank OW_UNUSED = OW_TENSOR(4)->rank;
-  int64_t minval_size OW_UNUSED = OW_TENSOR(4)->size;
-  const ow_tensor *const maxval_tensor OW_UNUSED = OW_TENSOR(5);
   const dtype *maxval OW_UNUSED = OW_TENSOR(5)->data;
-  const int64_t *maxval_shape OW_UNUSED = OW_TENSOR(5)->shape;
-  int64_t maxval_rank OW_UNUSED = OW_TENSOR(5)->rank;
-  int64_t maxval_size OW_UNUSED = OW_TENSOR(5)->size;
   ow_tensor *const output_tensor OW_UNUSED = OW_TENSOR(6);
   dtype *output OW_UNUSED = OW_TENSOR(6)->data;
-  const int64_t *output_shape OW_UNUSED = OW_TENSOR(6)->shape;
-  int64_t output_rank OW_UNUSED = OW_TENSOR(6)->rank;
   int64_t output_size OW_UNUSED = OW_TENSOR(6)->size;
   {
 #line 29 "random/blocks.yaml"
@@ -68,47 +40,12 @@ static void OW_JOIN(OW_INSTANCE, parallel)(const ow_frame *ow_call, void *SHARED
   }
 }
 
-static int OW_JOIN(OW_INSTANCE, body)(ow_frame *ow_call OW_UNUSED) {
+static int OW_INSTANCE(ow_frame *ow_call OW_UNUSED) {
   const ow_range ow_parallel_part = OW_JOIN(OW_INSTANCE, parallel);
-  typedef OW_Tseed_STORED Tseed OW_UNUSED;
-  typedef OW_Tseed_COMPUTED Tseed_compute OW_UNUSED;
-  typedef OW_dtype_STORED dtype OW_UNUSED;
-  typedef OW_dtype_COMPUTED dtype_compute OW_UNUSED;
   const int64_t rank OW_UNUSED = ow_call->scalars[0].as_int64;
-  const ow_tensor *const shape_tensor OW_UNUSED = OW_TENSOR(0);
   const int64_t *shape OW_UNUSED = OW_TENSOR(0)->data;
-  const int64_t *shape_shape OW_UNUSED = OW_TENSOR(0)->shape;
-  int64_t shape_rank OW_UNUSED = OW_TENSOR(0)->rank;
-  int64_t shape_size OW_UNUSED = OW_TENSOR(0)->size;
-  const ow_tensor *const seed_tensor OW_UNUSED = OW_TENSOR(1);
-  const Tseed *seed OW_UNUSED = OW_TENSOR(1)->data;
-  const int64_t *seed_shape OW_UNUSED = OW_TENSOR(1)->shape;
-  int64_t seed_rank OW_UNUSED = OW_TENSOR(1)->rank;
-  int64_t seed_size OW_UNUSED = OW_TENSOR(1)->size;
-  const ow_tensor *const full_shape_tensor OW_UNUSED = OW_TENSOR(2);
   const int64_t *full_shape OW_UNUSED = OW_TENSOR(2)->data;
-  const int64_t *full_shape_shape OW_UNUSED = OW_TENSOR(2)->shape;
-  int64_t full_shape_rank OW_UNUSED = OW_TENSOR(2)->rank;
-  int64_t full_shape_size OW_UNUSED = OW_TENSOR(2)->size;
-  const ow_tensor *const offsets_tensor OW_UNUSED = OW_TENSOR(3);
   const int64_t *offsets OW_UNUSED = OW_TENSOR(3)->data;
-  const int64_t *offsets_shape OW_UNUSED = OW_TENSOR(3)->shape;
-  int64_t offsets_rank OW_UNUSED = OW_TENSOR(3)->rank;
-  int64_t offsets_size OW_UNUSED = OW_TENSOR(3)->size;
-  const ow_tensor *const minval_tensor OW_UNUSED = OW_TENSOR(4);
-  const dtype *minval OW_UNUSED = OW_TENSOR(4)->data;
-  const int64_t *minval_shape OW_UNUSED = OW_TENSOR(4)->shape;
-  int64_t minval_rank OW_UNUSED = OW_TENSOR(4)->rank;
-  int64_t minval_size OW_UNUSED = OW_TENSOR(4)->size;
-  const ow_tensor *const maxval_tensor OW_UNUSED = OW_TENSOR(5);
-  const dtype *maxval OW_UNUSED = OW_TENSOR(5)->data;
-  const int64_t *maxval_shape OW_UNUSED = OW_TENSOR(5)->shape;
-  int64_t maxval_rank OW_UNUSED = OW_TENSOR(5)->rank;
-  int64_t maxval_size OW_UNUSED = OW_TENSOR(5)->size;
-  ow_tensor *const output_tensor OW_UNUSED = OW_TENSOR(6);
-  dtype *output OW_UNUSED = OW_TENSOR(6)->data;
-  const int64_t *output_shape OW_UNUSED = OW_TENSOR(6)->shape;
-  int64_t output_rank OW_UNUSED = OW_TENSOR(6)->rank;
   int64_t output_size OW_UNUSED = OW_TENSOR(6)->size;
   {
 #line 19 "random/blocks.yaml"
@@ -126,11 +63,5 @@ static int OW_JOIN(OW_INSTANCE, body)(ow_frame *ow_call OW_UNUSED) {
 }
 
 #undef OW_INSTANCE
-#undef OW_Tseed_STORED
-#undef OW_Tseed_COMPUTED
-#undef Tseed_load
-#undef Tseed_store
-#undef OW_dtype_STORED
-#undef OW_dtype_COMPUTED
-#undef dtype_load
-#undef dtype_store
+#undef OW_GIVEN_Tseed
+#undef OW_GIVEN_dtype

@@ -2,102 +2,54 @@
 #include "ow_loop.h"
 #include "ow_body.h"
 
-#define OW_INSTANCE stateless_scaled_random_block_int32_float32
-#define OW_Tseed_STORED int32_t
-#define OW_Tseed_COMPUTED int32_t
-#define Tseed_load OW_SAME
-#define Tseed_store OW_SAME
-#define OW_dtype_STORED float
-#define OW_dtype_COMPUTED float
-#define dtype_load OW_SAME
-#define dtype_store OW_SAME
+#define OW_INSTANCE stateless_scaled_random_block_body_i32_f32
+#define OW_GIVEN_Tseed OW_TYPE_INT32
+#define OW_GIVEN_dtype OW_TYPE_FLOAT32
 #include "stateless_scaled_random_block.inc"
 
-#define OW_INSTANCE stateless_scaled_random_block_int32_float64
-#define OW_Tseed_STORED int32_t
-#define OW_Tseed_COMPUTED int32_t
-#define Tseed_load OW_SAME
-#define Tseed_store OW_SAME
-#define OW_dtype_STORED double
-#define OW_dtype_COMPUTED double
-#define dtype_load OW_SAME
-#define dtype_store OW_SAME
+#define OW_INSTANCE stateless_scaled_random_block_body_i32_f64
+#define OW_GIVEN_Tseed OW_TYPE_INT32
+#define OW_GIVEN_dtype OW_TYPE_FLOAT64
 #include "stateless_scaled_random_block.inc"
 
-#define OW_INSTANCE stateless_scaled_random_block_int32_float16
-#define OW_Tseed_STORED int32_t
-#define OW_Tseed_COMPUTED int32_t
-#define Tseed_load OW_SAME
-#define Tseed_store OW_SAME
-#define OW_dtype_STORED ow_float16
-#define OW_dtype_COMPUTED float
-#define dtype_load ow_float16_to_float
-#define dtype_store ow_float_to_float16
+#define OW_INSTANCE stateless_scaled_random_block_body_i32_f16
+#define OW_GIVEN_Tseed OW_TYPE_INT32
+#define OW_GIVEN_dtype OW_TYPE_FLOAT16
 #include "stateless_scaled_random_block.inc"
 
-#define OW_INSTANCE stateless_scaled_random_block_int32_bfloat16
-#define OW_Tseed_STORED int32_t
-#define OW_Tseed_COMPUTED int32_t
-#define Tseed_load OW_SAME
-#define Tseed_store OW_SAME
-#define OW_dtype_STORED ow_bfloat16
-#define OW_dtype_COMPUTED float
-#define dtype_load ow_bfloat16_to_float
-#define dtype_store ow_float_to_bfloat16
+#define OW_INSTANCE stateless_scaled_random_block_body_i32_b16
+#define OW_GIVEN_Tseed OW_TYPE_INT32
+#define OW_GIVEN_dtype OW_TYPE_BFLOAT16
 #include "stateless_scaled_random_block.inc"
 
-#define OW_INSTANCE stateless_scaled_random_block_int64_float32
-#define OW_Tseed_STORED int64_t
-#define OW_Tseed_COMPUTED int64_t
-#define Tseed_load OW_SAME
-#define Tseed_store OW_SAME
-#define OW_dtype_STORED float
-#define OW_dtype_COMPUTED float
-#define dtype_load OW_SAME
-#define dtype_store OW_SAME
+#define OW_INSTANCE stateless_scaled_random_block_body_i64_f32
+#define OW_GIVEN_Tseed OW_TYPE_INT64
+#define OW_GIVEN_dtype OW_TYPE_FLOAT32
 #include "stateless_scaled_random_block.inc"
 
-#define OW_INSTANCE stateless_scaled_random_block_int64_float64
-#define OW_Tseed_STORED int64_t
-#define OW_Tseed_COMPUTED int64_t
-#define Tseed_load OW_SAME
-#define Tseed_store OW_SAME
-#define OW_dtype_STORED double
-#define OW_dtype_COMPUTED double
-#define dtype_load OW_SAME
-#define dtype_store OW_SAME
+#define OW_INSTANCE stateless_scaled_random_block_body_i64_f64
+#define OW_GIVEN_Tseed OW_TYPE_INT64
+#define OW_GIVEN_dtype OW_TYPE_FLOAT64
 #include "stateless_scaled_random_block.inc"
 
-#define OW_INSTANCE stateless_scaled_random_block_int64_float16
-#define OW_Tseed_STORED int64_t
-#define OW_Tseed_COMPUTED int64_t
-#define Tseed_load OW_SAME
-#define Tseed_store OW_SAME
-#define OW_dtype_STORED ow_float16
-#define OW_dtype_COMPUTED float
-#define dtype_load ow_float16_to_float
-#define dtype_store ow_float_to_float16
+#define OW_INSTANCE stateless_scaled_random_block_body_i64_f16
+#define OW_GIVEN_Tseed OW_TYPE_INT64
+#define OW_GIVEN_dtype OW_TYPE_FLOAT16
 #include "stateless_scaled_random_block.inc"
 
-#define OW_INSTANCE stateless_scaled_random_block_int64_bfloat16
-#define OW_Tseed_STORED int64_t
-#define OW_Tseed_COMPUTED int64_t
-#define Tseed_load OW_SAME
-#define Tseed_store OW_SAME
-#define OW_dtype_STORED ow_bfloat16
-#define OW_dtype_COMPUTED float
-#define dtype_load ow_bfloat16_to_float
-#define dtype_store ow_float_to_bfloat16
+#define OW_INSTANCE stateless_scaled_random_block_body_i64_b16
+#define OW_GIVEN_Tseed OW_TYPE_INT64
+#define OW_GIVEN_dtype OW_TYPE_BFLOAT16
 #include "stateless_scaled_random_block.inc"
 
 const ow_entry OW_PER_ISA(ow_unit_stateless_scaled_random_block)[] = {
-    {"stateless_scaled_random_block@2d304f44/int32/float32", .body = stateless_scaled_random_block_int32_float32_body},
-    {"stateless_scaled_random_block@2d304f44/int32/float64", .body = stateless_scaled_random_block_int32_float64_body},
-    {"stateless_scaled_random_block@2d304f44/int32/float16", .body = stateless_scaled_random_block_int32_float16_body},
-    {"stateless_scaled_random_block@2d304f44/int32/bfloat16", .body = stateless_scaled_random_block_int32_bfloat16_body},
-    {"stateless_scaled_random_block@2d304f44/int64/float32", .body = stateless_scaled_random_block_int64_float32_body},
-    {"stateless_scaled_random_block@2d304f44/int64/float64", .body = stateless_scaled_random_block_int64_float64_body},
-    {"stateless_scaled_random_block@2d304f44/int64/float16", .body = stateless_scaled_random_block_int64_float16_body},
-    {"stateless_scaled_random_block@2d304f44/int64/bfloat16", .body = stateless_scaled_random_block_int64_bfloat16_body},
+    {"stateless_scaled_random_block@649b1c61/int32/float32", .body = stateless_scaled_random_block_body_i32_f32},
+    {"stateless_scaled_random_block@649b1c61/int32/float64", .body = stateless_scaled_random_block_body_i32_f64},
+    {"stateless_scaled_random_block@649b1c61/int32/float16", .body = stateless_scaled_random_block_body_i32_f16},
+    {"stateless_scaled_random_block@649b1c61/int32/bfloat16", .body = stateless_scaled_random_block_body_i32_b16},
+    {"stateless_scaled_random_block@649b1c61/int64/float32", .body = stateless_scaled_random_block_body_i64_f32},
+    {"stateless_scaled_random_block@649b1c61/int64/float64", .body = stateless_scaled_random_block_body_i64_f64},
+    {"stateless_scaled_random_block@649b1c61/int64/float16", .body = stateless_scaled_random_block_body_i64_f16},
+    {"stateless_scaled_random_block@649b1c61/int64/bfloat16", .body = stateless_scaled_random_block_body_i64_b16},
     {.name = NULL},
 };

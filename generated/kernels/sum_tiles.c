@@ -2,294 +2,66 @@
 #include "ow_loop.h"
 #include "ow_body.h"
 
-#define OW_INSTANCE sum_tiles_float32_int32
-#define OW_T_STORED float
-#define OW_T_COMPUTED float
-#define T_load OW_SAME
-#define T_store OW_SAME
-#define OW_Tmultiples_STORED int32_t
-#define OW_Tmultiples_COMPUTED int32_t
-#define Tmultiples_load OW_SAME
-#define Tmultiples_store OW_SAME
+#define OW_INSTANCE sum_tiles_body_f32
+#define OW_GIVEN_T OW_TYPE_FLOAT32
 #include "sum_tiles.inc"
 
-#define OW_INSTANCE sum_tiles_float32_int64
-#define OW_T_STORED float
-#define OW_T_COMPUTED float
-#define T_load OW_SAME
-#define T_store OW_SAME
-#define OW_Tmultiples_STORED int64_t
-#define OW_Tmultiples_COMPUTED int64_t
-#define Tmultiples_load OW_SAME
-#define Tmultiples_store OW_SAME
+#define OW_INSTANCE sum_tiles_body_f64
+#define OW_GIVEN_T OW_TYPE_FLOAT64
 #include "sum_tiles.inc"
 
-#define OW_INSTANCE sum_tiles_float64_int32
-#define OW_T_STORED double
-#define OW_T_COMPUTED double
-#define T_load OW_SAME
-#define T_store OW_SAME
-#define OW_Tmultiples_STORED int32_t
-#define OW_Tmultiples_COMPUTED int32_t
-#define Tmultiples_load OW_SAME
-#define Tmultiples_store OW_SAME
+#define OW_INSTANCE sum_tiles_body_f16
+#define OW_GIVEN_T OW_TYPE_FLOAT16
 #include "sum_tiles.inc"
 
-#define OW_INSTANCE sum_tiles_float64_int64
-#define OW_T_STORED double
-#define OW_T_COMPUTED double
-#define T_load OW_SAME
-#define T_store OW_SAME
-#define OW_Tmultiples_STORED int64_t
-#define OW_Tmultiples_COMPUTED int64_t
-#define Tmultiples_load OW_SAME
-#define Tmultiples_store OW_SAME
+#define OW_INSTANCE sum_tiles_body_b16
+#define OW_GIVEN_T OW_TYPE_BFLOAT16
 #include "sum_tiles.inc"
 
-#define OW_INSTANCE sum_tiles_float16_int32
-#define OW_T_STORED ow_float16
-#define OW_T_COMPUTED float
-#define T_load ow_float16_to_float
-#define T_store ow_float_to_float16
-#define OW_Tmultiples_STORED int32_t
-#define OW_Tmultiples_COMPUTED int32_t
-#define Tmultiples_load OW_SAME
-#define Tmultiples_store OW_SAME
+#define OW_INSTANCE sum_tiles_body_i32
+#define OW_GIVEN_T OW_TYPE_INT32
 #include "sum_tiles.inc"
 
-#define OW_INSTANCE sum_tiles_float16_int64
-#define OW_T_STORED ow_float16
-#define OW_T_COMPUTED float
-#define T_load ow_float16_to_float
-#define T_store ow_float_to_float16
-#define OW_Tmultiples_STORED int64_t
-#define OW_Tmultiples_COMPUTED int64_t
-#define Tmultiples_load OW_SAME
-#define Tmultiples_store OW_SAME
+#define OW_INSTANCE sum_tiles_body_i64
+#define OW_GIVEN_T OW_TYPE_INT64
 #include "sum_tiles.inc"
 
-#define OW_INSTANCE sum_tiles_bfloat16_int32
-#define OW_T_STORED ow_bfloat16
-#define OW_T_COMPUTED float
-#define T_load ow_bfloat16_to_float
-#define T_store ow_float_to_bfloat16
-#define OW_Tmultiples_STORED int32_t
-#define OW_Tmultiples_COMPUTED int32_t
-#define Tmultiples_load OW_SAME
-#define Tmultiples_store OW_SAME
+#define OW_INSTANCE sum_tiles_body_i8
+#define OW_GIVEN_T OW_TYPE_INT8
 #include "sum_tiles.inc"
 
-#define OW_INSTANCE sum_tiles_bfloat16_int64
-#define OW_T_STORED ow_bfloat16
-#define OW_T_COMPUTED float
-#define T_load ow_bfloat16_to_float
-#define T_store ow_float_to_bfloat16
-#define OW_Tmultiples_STORED int64_t
-#define OW_Tmultiples_COMPUTED int64_t
-#define Tmultiples_load OW_SAME
-#define Tmultiples_store OW_SAME
+#define OW_INSTANCE sum_tiles_body_i16
+#define OW_GIVEN_T OW_TYPE_INT16
 #include "sum_tiles.inc"
 
-#define OW_INSTANCE sum_tiles_int32_int32
-#define OW_T_STORED int32_t
-#define OW_T_COMPUTED int32_t
-#define T_load OW_SAME
-#define T_store OW_SAME
-#define OW_Tmultiples_STORED int32_t
-#define OW_Tmultiples_COMPUTED int32_t
-#define Tmultiples_load OW_SAME
-#define Tmultiples_store OW_SAME
+#define OW_INSTANCE sum_tiles_body_u8
+#define OW_GIVEN_T OW_TYPE_UINT8
 #include "sum_tiles.inc"
 
-#define OW_INSTANCE sum_tiles_int32_int64
-#define OW_T_STORED int32_t
-#define OW_T_COMPUTED int32_t
-#define T_load OW_SAME
-#define T_store OW_SAME
-#define OW_Tmultiples_STORED int64_t
-#define OW_Tmultiples_COMPUTED int64_t
-#define Tmultiples_load OW_SAME
-#define Tmultiples_store OW_SAME
+#define OW_INSTANCE sum_tiles_body_u16
+#define OW_GIVEN_T OW_TYPE_UINT16
 #include "sum_tiles.inc"
 
-#define OW_INSTANCE sum_tiles_int64_int32
-#define OW_T_STORED int64_t
-#define OW_T_COMPUTED int64_t
-#define T_load OW_SAME
-#define T_store OW_SAME
-#define OW_Tmultiples_STORED int32_t
-#define OW_Tmultiples_COMPUTED int32_t
-#define Tmultiples_load OW_SAME
-#define Tmultiples_store OW_SAME
+#define OW_INSTANCE sum_tiles_body_u32
+#define OW_GIVEN_T OW_TYPE_UINT32
 #include "sum_tiles.inc"
 
-#define OW_INSTANCE sum_tiles_int64_int64
-#define OW_T_STORED int64_t
-#define OW_T_COMPUTED int64_t
-#define T_load OW_SAME
-#define T_store OW_SAME
-#define OW_Tmultiples_STORED int64_t
-#define OW_Tmultiples_COMPUTED int64_t
-#define Tmultiples_load OW_SAME
-#define Tmultiples_store OW_SAME
-#include "sum_tiles.inc"
-
-#define OW_INSTANCE sum_tiles_int8_int32
-#define OW_T_STORED int8_t
-#define OW_T_COMPUTED int8_t
-#define T_load OW_SAME
-#define T_store OW_SAME
-#define OW_Tmultiples_STORED int32_t
-#define OW_Tmultiples_COMPUTED int32_t
-#define Tmultiples_load OW_SAME
-#define Tmultiples_store OW_SAME
-#include "sum_tiles.inc"
-
-#define OW_INSTANCE sum_tiles_int8_int64
-#define OW_T_STORED int8_t
-#define OW_T_COMPUTED int8_t
-#define T_load OW_SAME
-#define T_store OW_SAME
-#define OW_Tmultiples_STORED int64_t
-#define OW_Tmultiples_COMPUTED int64_t
-#define Tmultiples_load OW_SAME
-#define Tmultiples_store OW_SAME
-#include "sum_tiles.inc"
-
-#define OW_INSTANCE sum_tiles_int16_int32
-#define OW_T_STORED int16_t
-#define OW_T_COMPUTED int16_t
-#define T_load OW_SAME
-#define T_store OW_SAME
-#define OW_Tmultiples_STORED int32_t
-#define OW_Tmultiples_COMPUTED int32_t
-#define Tmultiples_load OW_SAME
-#define Tmultiples_store OW_SAME
-#include "sum_tiles.inc"
-
-#define OW_INSTANCE sum_tiles_int16_int64
-#define OW_T_STORED int16_t
-#define OW_T_COMPUTED int16_t
-#define T_load OW_SAME
-#define T_store OW_SAME
-#define OW_Tmultiples_STORED int64_t
-#define OW_Tmultiples_COMPUTED int64_t
-#define Tmultiples_load OW_SAME
-#define Tmultiples_store OW_SAME
-#include "sum_tiles.inc"
-
-#define OW_INSTANCE sum_tiles_uint8_int32
-#define OW_T_STORED uint8_t
-#define OW_T_COMPUTED uint8_t
-#define T_load OW_SAME
-#define T_store OW_SAME
-#define OW_Tmultiples_STORED int32_t
-#define OW_Tmultiples_COMPUTED int32_t
-#define Tmultiples_load OW_SAME
-#define Tmultiples_store OW_SAME
-#include "sum_tiles.inc"
-
-#define OW_INSTANCE sum_tiles_uint8_int64
-#define OW_T_STORED uint8_t
-#define OW_T_COMPUTED uint8_t
-#define T_load OW_SAME
-#define T_store OW_SAME
-#define OW_Tmultiples_STORED int64_t
-#define OW_Tmultiples_COMPUTED int64_t
-#define Tmultiples_load OW_SAME
-#define Tmultiples_store OW_SAME
-#include "sum_tiles.inc"
-
-#define OW_INSTANCE sum_tiles_uint16_int32
-#define OW_T_STORED uint16_t
-#define OW_T_COMPUTED uint16_t
-#define T_load OW_SAME
-#define T_store OW_SAME
-#define OW_Tmultiples_STORED int32_t
-#define OW_Tmultiples_COMPUTED int32_t
-#define Tmultiples_load OW_SAME
-#define Tmultiples_store OW_SAME
-#include "sum_tiles.inc"
-
-#define OW_INSTANCE sum_tiles_uint16_int64
-#define OW_T_STORED uint16_t
-#define OW_T_COMPUTED uint16_t
-#define T_load OW_SAME
-#define T_store OW_SAME
-#define OW_Tmultiples_STORED int64_t
-#define OW_Tmultiples_COMPUTED int64_t
-#define Tmultiples_load OW_SAME
-#define Tmultiples_store OW_SAME
-#include "sum_tiles.inc"
-
-#define OW_INSTANCE sum_tiles_uint32_int32
-#define OW_T_STORED uint32_t
-#define OW_T_COMPUTED uint32_t
-#define T_load OW_SAME
-#define T_store OW_SAME
-#define OW_Tmultiples_STORED int32_t
-#define OW_Tmultiples_COMPUTED int32_t
-#define Tmultiples_load OW_SAME
-#define Tmultiples_store OW_SAME
-#include "sum_tiles.inc"
-
-#define OW_INSTANCE sum_tiles_uint32_int64
-#define OW_T_STORED uint32_t
-#define OW_T_COMPUTED uint32_t
-#define T_load OW_SAME
-#define T_store OW_SAME
-#define OW_Tmultiples_STORED int64_t
-#define OW_Tmultiples_COMPUTED int64_t
-#define Tmultiples_load OW_SAME
-#define Tmultiples_store OW_SAME
-#include "sum_tiles.inc"
-
-#define OW_INSTANCE sum_tiles_uint64_int32
-#define OW_T_STORED uint64_t
-#define OW_T_COMPUTED uint64_t
-#define T_load OW_SAME
-#define T_store OW_SAME
-#define OW_Tmultiples_STORED int32_t
-#define OW_Tmultiples_COMPUTED int32_t
-#define Tmultiples_load OW_SAME
-#define Tmultiples_store OW_SAME
-#include "sum_tiles.inc"
-
-#define OW_INSTANCE sum_tiles_uint64_int64
-#define OW_T_STORED uint64_t
-#define OW_T_COMPUTED uint64_t
-#define T_load OW_SAME
-#define T_store OW_SAME
-#define OW_Tmultiples_STORED int64_t
-#define OW_Tmultiples_COMPUTED int64_t
-#define Tmultiples_load OW_SAME
-#define Tmultiples_store OW_SAME
+#define OW_INSTANCE sum_tiles_body_u64
+#define OW_GIVEN_T OW_TYPE_UINT64
 #include "sum_tiles.inc"
 
 const ow_entry OW_PER_ISA(ow_unit_sum_tiles)[] = {
-    {"sum_tiles@d2bf60da/float32/int32", .body = sum_tiles_float32_int32_body},
-    {"sum_tiles@d2bf60da/float32/int64", .body = sum_tiles_float32_int64_body},
-    {"sum_tiles@d2bf60da/float64/int32", .body = sum_tiles_float64_int32_body},
-    {"sum_tiles@d2bf60da/float64/int64", .body = sum_tiles_float64_int64_body},
-    {"sum_tiles@d2bf60da/float16/int32", .body = sum_tiles_float16_int32_body},
-    {"sum_tiles@d2bf60da/float16/int64", .body = sum_tiles_float16_int64_body},
-    {"sum_tiles@d2bf60da/bfloat16/int32", .body = sum_tiles_bfloat16_int32_body},
-    {"sum_tiles@d2bf60da/bfloat16/int64", .body = sum_tiles_bfloat16_int64_body},
-    {"sum_tiles@d2bf60da/int32/int32", .body = sum_tiles_int32_int32_body},
-    {"sum_tiles@d2bf60da/int32/int64", .body = sum_tiles_int32_int64_body},
-    {"sum_tiles@d2bf60da/int64/int32", .body = sum_tiles_int64_int32_body},
-    {"sum_tiles@d2bf60da/int64/int64", .body = sum_tiles_int64_int64_body},
-    {"sum_tiles@d2bf60da/int8/int32", .body = sum_tiles_int8_int32_body},
-    {"sum_tiles@d2bf60da/int8/int64", .body = sum_tiles_int8_int64_body},
-    {"sum_tiles@d2bf60da/int16/int32", .body = sum_tiles_int16_int32_body},
-    {"sum_tiles@d2bf60da/int16/int64", .body = sum_tiles_int16_int64_body},
-    {"sum_tiles@d2bf60da/uint8/int32", .body = sum_tiles_uint8_int32_body},
-    {"sum_tiles@d2bf60da/uint8/int64", .body = sum_tiles_uint8_int64_body},
-    {"sum_tiles@d2bf60da/uint16/int32", .body = sum_tiles_uint16_int32_body},
-    {"sum_tiles@d2bf60da/uint16/int64", .body = sum_tiles_uint16_int64_body},
-    {"sum_tiles@d2bf60da/uint32/int32", .body = sum_tiles_uint32_int32_body},
-    {"sum_tiles@d2bf60da/uint32/int64", .body = sum_tiles_uint32_int64_body},
-    {"sum_tiles@d2bf60da/uint64/int32", .body = sum_tiles_uint64_int32_body},
-    {"sum_tiles@d2bf60da/uint64/int64", .body = sum_tiles_uint64_int64_body},
+    {"sum_tiles@3e822227/float32", .body = sum_tiles_body_f32},
+    {"sum_tiles@3e822227/float64", .body = sum_tiles_body_f64},
+    {"sum_tiles@3e822227/float16", .body = sum_tiles_body_f16},
+    {"sum_tiles@3e822227/bfloat16", .body = sum_tiles_body_b16},
+    {"sum_tiles@3e822227/int32", .body = sum_tiles_body_i32},
+    {"sum_tiles@3e822227/int64", .body = sum_tiles_body_i64},
+    {"sum_tiles@3e822227/int8", .body = sum_tiles_body_i8},
+    {"sum_tiles@3e822227/int16", .body = sum_tiles_body_i16},
+    {"sum_tiles@3e822227/uint8", .body = sum_tiles_body_u8},
+    {"sum_tiles@3e822227/uint16", .body = sum_tiles_body_u16},
+    {"sum_tiles@3e822227/uint32", .body = sum_tiles_body_u32},
+    {"sum_tiles@3e822227/uint64", .body = sum_tiles_body_u64},
     {.name = NULL},
 };

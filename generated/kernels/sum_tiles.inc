@@ -6,26 +6,13 @@
               #include "ow_array.h"
 #endif
 
-static int OW_JOIN(OW_INSTANCE, body)(ow_frame *ow_call OW_UNUSED) {
-  typedef OW_T_STORED T OW_UNUSED;
-  typedef OW_T_COMPUTED T_compute OW_UNUSED;
-  typedef OW_Tmultiples_STORED Tmultiples OW_UNUSED;
-  typedef OW_Tmultiples_COMPUTED Tmultiples_compute OW_UNUSED;
+static int OW_INSTANCE(ow_frame *ow_call OW_UNUSED) {
+  typedef OW_STORED(OW_GIVEN_T) T OW_UNUSED;
   const ow_tensor *const input_tensor OW_UNUSED = OW_TENSOR(0);
-  const T *input OW_UNUSED = OW_TENSOR(0)->data;
-  const int64_t *input_shape OW_UNUSED = OW_TENSOR(0)->shape;
-  int64_t input_rank OW_UNUSED = OW_TENSOR(0)->rank;
   int64_t input_size OW_UNUSED = OW_TENSOR(0)->size;
   const int64_t *like_shape OW_UNUSED = OW_TENSOR(1)->shape;
-  int64_t like_rank OW_UNUSED = OW_TENSOR(1)->rank;
-  int64_t like_size OW_UNUSED = OW_TENSOR(1)->size;
-  const int64_t *multiples_shape OW_UNUSED = OW_TENSOR(2)->shape;
-  int64_t multiples_rank OW_UNUSED = OW_TENSOR(2)->rank;
-  int64_t multiples_size OW_UNUSED = OW_TENSOR(2)->size;
   ow_tensor *const output_tensor OW_UNUSED = OW_TENSOR(3);
   T *output OW_UNUSED = OW_TENSOR(3)->data;
-  const int64_t *output_shape OW_UNUSED = OW_TENSOR(3)->shape;
-  int64_t output_rank OW_UNUSED = OW_TENSOR(3)->rank;
   int64_t output_size OW_UNUSED = OW_TENSOR(3)->size;
   {
 #line 85 "array/repeat.yaml"
@@ -41,11 +28,4 @@ static int OW_JOIN(OW_INSTANCE, body)(ow_frame *ow_call OW_UNUSED) {
 }
 
 #undef OW_INSTANCE
-#undef OW_T_STORED
-#undef OW_T_COMPUTED
-#undef T_load
-#undef T_store
-#undef OW_Tmultiples_STORED
-#undef OW_Tmultiples_COMPUTED
-#undef Tmultiples_load
-#undef Tmultiples_store
+#undef OW_GIVEN_T

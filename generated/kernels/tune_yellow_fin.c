@@ -18,11 +18,10 @@ static int tune_yellow_fin_requires(ow_frame *frame OW_UNUSED) {
   return 0;
 }
 
-#define OW_INSTANCE tune_yellow_fin
 #include "tune_yellow_fin.inc"
 
 const ow_entry OW_PER_ISA(ow_unit_tune_yellow_fin)[] = {
-    {"tune_yellow_fin@26e7cc16", .body = tune_yellow_fin_body},
+    {"tune_yellow_fin@c1ce2d25", .body = tune_yellow_fin_body},
     {"tune_yellow_fin_requires@ce7c5f16", .body = tune_yellow_fin_requires},
     {.name = NULL},
 };

@@ -2,102 +2,22 @@
 #include "ow_loop.h"
 #include "ow_body.h"
 
-#define OW_INSTANCE unsorted_segment_sum_grad_float32_int32
-#define OW_T_STORED float
-#define OW_T_COMPUTED float
-#define T_load OW_SAME
-#define T_store OW_SAME
-#define OW_Tindices_STORED int32_t
-#define OW_Tindices_COMPUTED int32_t
-#define Tindices_load OW_SAME
-#define Tindices_store OW_SAME
+#define OW_INSTANCE unsorted_segment_sum_grad_body_u32
+#define OW_GIVEN_T OW_TYPE_UINT32
 #include "unsorted_segment_sum_grad.inc"
 
-#define OW_INSTANCE unsorted_segment_sum_grad_float32_int64
-#define OW_T_STORED float
-#define OW_T_COMPUTED float
-#define T_load OW_SAME
-#define T_store OW_SAME
-#define OW_Tindices_STORED int64_t
-#define OW_Tindices_COMPUTED int64_t
-#define Tindices_load OW_SAME
-#define Tindices_store OW_SAME
+#define OW_INSTANCE unsorted_segment_sum_grad_body_u64
+#define OW_GIVEN_T OW_TYPE_UINT64
 #include "unsorted_segment_sum_grad.inc"
 
-#define OW_INSTANCE unsorted_segment_sum_grad_float64_int32
-#define OW_T_STORED double
-#define OW_T_COMPUTED double
-#define T_load OW_SAME
-#define T_store OW_SAME
-#define OW_Tindices_STORED int32_t
-#define OW_Tindices_COMPUTED int32_t
-#define Tindices_load OW_SAME
-#define Tindices_store OW_SAME
-#include "unsorted_segment_sum_grad.inc"
-
-#define OW_INSTANCE unsorted_segment_sum_grad_float64_int64
-#define OW_T_STORED double
-#define OW_T_COMPUTED double
-#define T_load OW_SAME
-#define T_store OW_SAME
-#define OW_Tindices_STORED int64_t
-#define OW_Tindices_COMPUTED int64_t
-#define Tindices_load OW_SAME
-#define Tindices_store OW_SAME
-#include "unsorted_segment_sum_grad.inc"
-
-#define OW_INSTANCE unsorted_segment_sum_grad_float16_int32
-#define OW_T_STORED ow_float16
-#define OW_T_COMPUTED float
-#define T_load ow_float16_to_float
-#define T_store ow_float_to_float16
-#define OW_Tindices_STORED int32_t
-#define OW_Tindices_COMPUTED int32_t
-#define Tindices_load OW_SAME
-#define Tindices_store OW_SAME
-#include "unsorted_segment_sum_grad.inc"
-
-#define OW_INSTANCE unsorted_segment_sum_grad_float16_int64
-#define OW_T_STORED ow_float16
-#define OW_T_COMPUTED float
-#define T_load ow_float16_to_float
-#define T_store ow_float_to_float16
-#define OW_Tindices_STORED int64_t
-#define OW_Tindices_COMPUTED int64_t
-#define Tindices_load OW_SAME
-#define Tindices_store OW_SAME
-#include "unsorted_segment_sum_grad.inc"
-
-#define OW_INSTANCE unsorted_segment_sum_grad_bfloat16_int32
-#define OW_T_STORED ow_bfloat16
-#define OW_T_COMPUTED float
-#define T_load ow_bfloat16_to_float
-#define T_store ow_float_to_bfloat16
-#define OW_Tindices_STORED int32_t
-#define OW_Tindices_COMPUTED int32_t
-#define Tindices_load OW_SAME
-#define Tindices_store OW_SAME
-#include "unsorted_segment_sum_grad.inc"
-
-#define OW_INSTANCE unsorted_segment_sum_grad_bfloat16_int64
-#define OW_T_STORED ow_bfloat16
-#define OW_T_COMPUTED float
-#define T_load ow_bfloat16_to_float
-#define T_store ow_float_to_bfloat16
-#define OW_Tindices_STORED int64_t
-#define OW_Tindices_COMPUTED int64_t
-#define Tindices_load OW_SAME
-#define Tindices_store OW_SAME
+#define OW_INSTANCE unsorted_segment_sum_grad_body_u16
+#define OW_GIVEN_T OW_TYPE_UINT16
 #include "unsorted_segment_sum_grad.inc"
 
 const ow_entry OW_PER_ISA(ow_unit_unsorted_segment_sum_grad)[] = {
-    {"unsorted_segment_sum_grad@99b25780/float32/int32", .body = unsorted_segment_sum_grad_float32_int32_body},
-    {"unsorted_segment_sum_grad@99b25780/float32/int64", .body = unsorted_segment_sum_grad_float32_int64_body},
-    {"unsorted_segment_sum_grad@99b25780/float64/int32", .body = unsorted_segment_sum_grad_float64_int32_body},
-    {"unsorted_segment_sum_grad@99b25780/float64/int64", .body = unsorted_segment_sum_grad_float64_int64_body},
-    {"unsorted_segment_sum_grad@99b25780/float16/int32", .body = unsorted_segment_sum_grad_float16_int32_body},
-    {"unsorted_segment_sum_grad@99b25780/float16/int64", .body = unsorted_segment_sum_grad_float16_int64_body},
-    {"unsorted_segment_sum_grad@99b25780/bfloat16/int32", .body = unsorted_segment_sum_grad_bfloat16_int32_body},
-    {"unsorted_segment_sum_grad@99b25780/bfloat16/int64", .body = unsorted_segment_sum_grad_bfloat16_int64_body},
+    {"unsorted_segment_sum_grad@710e1c63/float32", .body = unsorted_segment_sum_grad_body_u32},
+    {"unsorted_segment_sum_grad@710e1c63/float64", .body = unsorted_segment_sum_grad_body_u64},
+    {"unsorted_segment_sum_grad@710e1c63/float16", .body = unsorted_segment_sum_grad_body_u16},
+    {"unsorted_segment_sum_grad@710e1c63/bfloat16", .body = unsorted_segment_sum_grad_body_u16},
     {.name = NULL},
 };

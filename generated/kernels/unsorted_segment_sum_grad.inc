@@ -2,7 +2,7 @@
 /* Included once for each instance. */
 #ifndef OW_HAS_HELPERS
 #define OW_HAS_HELPERS
-#line 84 "sparse/segment.yaml"
+#line 85 "sparse/segment.yaml"
       #include "ow_rows.h"
 
       OW_ROUTINE void spread(char *output, const char *grad, const int64_t *ids, int64_t count,
@@ -12,28 +12,16 @@
       }
 #endif
 
-static int OW_JOIN(OW_INSTANCE, body)(ow_frame *ow_call OW_UNUSED) {
-  typedef OW_T_STORED T OW_UNUSED;
-  typedef OW_T_COMPUTED T_compute OW_UNUSED;
-  typedef OW_Tindices_STORED Tindices OW_UNUSED;
-  typedef OW_Tindices_COMPUTED Tindices_compute OW_UNUSED;
+static int OW_INSTANCE(ow_frame *ow_call OW_UNUSED) {
+  typedef OW_STORED(OW_GIVEN_T) T OW_UNUSED;
   const ow_tensor *const grad_tensor OW_UNUSED = OW_TENSOR(0);
   const T *grad OW_UNUSED = OW_TENSOR(0)->data;
   const int64_t *grad_shape OW_UNUSED = OW_TENSOR(0)->shape;
-  int64_t grad_rank OW_UNUSED = OW_TENSOR(0)->rank;
-  int64_t grad_size OW_UNUSED = OW_TENSOR(0)->size;
   const ow_tensor *const segment_ids_tensor OW_UNUSED = OW_TENSOR(1);
-  const Tindices *segment_ids OW_UNUSED = OW_TENSOR(1)->data;
-  const int64_t *segment_ids_shape OW_UNUSED = OW_TENSOR(1)->shape;
-  int64_t segment_ids_rank OW_UNUSED = OW_TENSOR(1)->rank;
   int64_t segment_ids_size OW_UNUSED = OW_TENSOR(1)->size;
-  ow_tensor *const output_tensor OW_UNUSED = OW_TENSOR(2);
   T *output OW_UNUSED = OW_TENSOR(2)->data;
-  const int64_t *output_shape OW_UNUSED = OW_TENSOR(2)->shape;
-  int64_t output_rank OW_UNUSED = OW_TENSOR(2)->rank;
-  int64_t output_size OW_UNUSED = OW_TENSOR(2)->size;
   {
-#line 92 "sparse/segment.yaml"
+#line 93 "sparse/segment.yaml"
       const int64_t *ids, bytes = ow_row_bytes(grad_tensor, 1);
       TRY(ow_read_ids(ow_call, "segment_ids", segment_ids_tensor, INT64_MIN, *grad_shape, &ids));
       spread((char *)output, (const char *)grad, ids, segment_ids_size, bytes);
@@ -42,11 +30,4 @@ static int OW_JOIN(OW_INSTANCE, body)(ow_frame *ow_call OW_UNUSED) {
 }
 
 #undef OW_INSTANCE
-#undef OW_T_STORED
-#undef OW_T_COMPUTED
-#undef T_load
-#undef T_store
-#undef OW_Tindices_STORED
-#undef OW_Tindices_COMPUTED
-#undef Tindices_load
-#undef Tindices_store
+#undef OW_GIVEN_T

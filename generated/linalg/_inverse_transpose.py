@@ -8,48 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import AnyT, AnyU, IndexT, IndexU
-
-
-def _gradient_of_x(op: core.Backward) -> object:
-    return op.call("Transpose", op.grad("y"), op["perm"])
-
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "InverseTranspose",
-    class_name="InverseTranspose",
-    inputs=(core.ArgDef("x", "T"), core.ArgDef("perm", "Tperm")),
-    outputs=(
-        core.ArgDef("y", "T", shape_function="opwright.runtime.host.array:inverse_transpose_shape"),
-    ),
-    attrs=(
-        core.AttrDef(
-            "T",
-            "type",
-            "inferred",
-            choices=(
-                "float32",
-                "float64",
-                "float16",
-                "bfloat16",
-                "int32",
-                "int64",
-                "int8",
-                "int16",
-                "uint8",
-                "uint16",
-                "uint32",
-                "uint64",
-                "bool",
-            ),
-        ),
-        core.AttrDef("Tperm", "type", "inferred", choices=("int32", "int64")),
-    ),
-    body=core.CBody("inverse_transpose@e2b212e8", ("T", "Tperm"), ()),
-    gradients={"x": _gradient_of_x},
-    math="d399bf8821abaf9e",
-)
+from .._types import ANY_TYPES, INDEX_TYPES, AnyT, AnyU, IndexT, IndexU
 
 
 @typing.final
@@ -60,7 +19,6 @@ class InverseTranspose(core.RawOp, core.Operand[AnyT]):
     """
 
     OP_NAME = "InverseTranspose"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -105,3 +63,25 @@ def inverse_transpose(
     """
     scope = core.scope_of(x, perm)
     return InverseTranspose.create(scope, x, perm)
+
+
+def _gradient_of_x(op: core.Backward) -> object:
+    return op.call("Transpose", op.grad("y"), op["perm"])
+
+
+InverseTranspose.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "InverseTranspose",
+    class_name="InverseTranspose",
+    inputs=(core.ArgDef("x", "T"), core.ArgDef("perm", "Tperm")),
+    outputs=(
+        core.ArgDef("y", "T", shape_function="opwright.runtime.host.array:inverse_transpose_shape"),
+    ),
+    attrs=(
+        core.AttrDef("T", "type", "inferred", choices=ANY_TYPES),
+        core.AttrDef("Tperm", "type", "inferred", choices=INDEX_TYPES),
+    ),
+    body=core.CBody("inverse_transpose@5542f89d", (), ()),
+    gradients={"x": _gradient_of_x},
+    math="d399bf8821abaf9e",
+)

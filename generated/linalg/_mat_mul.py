@@ -8,64 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import NumberT, NumberU
-
-
-def _gradient_of_a(op: core.Backward) -> object:
-    return (
-        op.call(
-            "MatMul", op["b"], op.grad("product"), transpose_a=op["transpose_b"], transpose_b=True
-        )
-        if op["transpose_a"]
-        else op.call("MatMul", op.grad("product"), op["b"], transpose_b=not op["transpose_b"])
-    )
-
-
-def _gradient_of_b(op: core.Backward) -> object:
-    return (
-        op.call(
-            "MatMul", op.grad("product"), op["a"], transpose_a=True, transpose_b=op["transpose_a"]
-        )
-        if op["transpose_b"]
-        else op.call("MatMul", op["a"], op.grad("product"), transpose_a=not op["transpose_a"])
-    )
-
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "MatMul",
-    class_name="MatMul",
-    inputs=(core.ArgDef("a", "T"), core.ArgDef("b", "T")),
-    outputs=(
-        core.ArgDef("product", "T", shape_function="opwright.runtime.host.linalg:mat_mul_shape"),
-    ),
-    attrs=(
-        core.AttrDef(
-            "T",
-            "type",
-            "inferred",
-            choices=(
-                "float32",
-                "float64",
-                "float16",
-                "bfloat16",
-                "int32",
-                "int64",
-                "int8",
-                "int16",
-                "uint8",
-                "uint16",
-                "uint32",
-                "uint64",
-            ),
-        ),
-        core.AttrDef("transpose_a", "bool", "option", default=False),
-        core.AttrDef("transpose_b", "bool", "option", default=False),
-    ),
-    body=core.PythonBody("opwright.runtime.host.linalg:mat_mul"),
-    gradients={"a": _gradient_of_a, "b": _gradient_of_b},
-    math="bfb77090562dc7cc",
-)
+from .._types import NUMBER_TYPES, NumberT, NumberU
 
 
 @typing.final
@@ -77,7 +20,6 @@ class MatMul(core.RawOp, core.Operand[NumberT]):
     """
 
     OP_NAME = "MatMul"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -167,3 +109,42 @@ def mat_mul(
     """
     scope = core.scope_of(a, b)
     return MatMul.create(scope, a, b, *options, transpose_a=transpose_a, transpose_b=transpose_b)
+
+
+def _gradient_of_a(op: core.Backward) -> object:
+    return (
+        op.call(
+            "MatMul", op["b"], op.grad("product"), transpose_a=op["transpose_b"], transpose_b=True
+        )
+        if op["transpose_a"]
+        else op.call("MatMul", op.grad("product"), op["b"], transpose_b=not op["transpose_b"])
+    )
+
+
+def _gradient_of_b(op: core.Backward) -> object:
+    return (
+        op.call(
+            "MatMul", op.grad("product"), op["a"], transpose_a=True, transpose_b=op["transpose_a"]
+        )
+        if op["transpose_b"]
+        else op.call("MatMul", op["a"], op.grad("product"), transpose_a=not op["transpose_a"])
+    )
+
+
+MatMul.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "MatMul",
+    class_name="MatMul",
+    inputs=(core.ArgDef("a", "T"), core.ArgDef("b", "T")),
+    outputs=(
+        core.ArgDef("product", "T", shape_function="opwright.runtime.host.linalg:mat_mul_shape"),
+    ),
+    attrs=(
+        core.AttrDef("T", "type", "inferred", choices=NUMBER_TYPES),
+        core.AttrDef("transpose_a", "bool", "option", default=False),
+        core.AttrDef("transpose_b", "bool", "option", default=False),
+    ),
+    body=core.PythonBody("opwright.runtime.host.linalg:mat_mul"),
+    gradients={"a": _gradient_of_a, "b": _gradient_of_b},
+    math="bfb77090562dc7cc",
+)

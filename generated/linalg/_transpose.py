@@ -8,46 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import AnyT, AnyU, IndexT, IndexU
-
-
-def _gradient_of_x(op: core.Backward) -> object:
-    return op.call("InverseTranspose", op.grad("y"), op["perm"])
-
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "Transpose",
-    class_name="Transpose",
-    inputs=(core.ArgDef("x", "T"), core.ArgDef("perm", "Tperm")),
-    outputs=(core.ArgDef("y", "T", shape_function="opwright.runtime.host.array:transpose_shape"),),
-    attrs=(
-        core.AttrDef(
-            "T",
-            "type",
-            "inferred",
-            choices=(
-                "float32",
-                "float64",
-                "float16",
-                "bfloat16",
-                "int32",
-                "int64",
-                "int8",
-                "int16",
-                "uint8",
-                "uint16",
-                "uint32",
-                "uint64",
-                "bool",
-            ),
-        ),
-        core.AttrDef("Tperm", "type", "inferred", choices=("int32", "int64")),
-    ),
-    body=core.CBody("transpose@95f3fb53", ("T", "Tperm"), ()),
-    gradients={"x": _gradient_of_x},
-    math="68eba0873d6138e2",
-)
+from .._types import ANY_TYPES, INDEX_TYPES, AnyT, AnyU, IndexT, IndexU
 
 
 @typing.final
@@ -55,7 +16,6 @@ class Transpose(core.RawOp, core.Operand[AnyT]):
     """Reorder the axes."""
 
     OP_NAME = "Transpose"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -98,3 +58,23 @@ def transpose(x: core.TensorLike[AnyT], perm: core.IntLike[IndexT]) -> Transpose
     """
     scope = core.scope_of(x, perm)
     return Transpose.create(scope, x, perm)
+
+
+def _gradient_of_x(op: core.Backward) -> object:
+    return op.call("InverseTranspose", op.grad("y"), op["perm"])
+
+
+Transpose.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "Transpose",
+    class_name="Transpose",
+    inputs=(core.ArgDef("x", "T"), core.ArgDef("perm", "Tperm")),
+    outputs=(core.ArgDef("y", "T", shape_function="opwright.runtime.host.array:transpose_shape"),),
+    attrs=(
+        core.AttrDef("T", "type", "inferred", choices=ANY_TYPES),
+        core.AttrDef("Tperm", "type", "inferred", choices=INDEX_TYPES),
+    ),
+    body=core.CBody("transpose@2c979566", (), ()),
+    gradients={"x": _gradient_of_x},
+    math="68eba0873d6138e2",
+)

@@ -9,16 +9,6 @@ from opwright.runtime import core
 
 from .._pack import PACK
 
-_DEFINITION = core.OpDef(
-    PACK,
-    "IndexVocabulary",
-    class_name="IndexVocabulary",
-    inputs=(core.ArgDef("keys", "string", shape=("n",)),),
-    outputs=(core.ArgDef("table", "uint8", shape=("n", 24)),),
-    body=core.PythonBody("opwright.runtime.host.vocabulary:index_vocabulary"),
-    math="82a47c8dac84b694",
-)
-
 
 @typing.final
 class IndexVocabulary(core.RawOp, core.Operand[np.uint8]):
@@ -30,7 +20,6 @@ class IndexVocabulary(core.RawOp, core.Operand[np.uint8]):
     """
 
     OP_NAME = "IndexVocabulary"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(scope: core.Scope, keys: core.StringLike) -> IndexVocabulary:
@@ -66,3 +55,14 @@ def index_vocabulary(keys: core.StringLike) -> IndexVocabulary:
     """
     scope = core.scope_of(keys)
     return IndexVocabulary.create(scope, keys)
+
+
+IndexVocabulary.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "IndexVocabulary",
+    class_name="IndexVocabulary",
+    inputs=(core.ArgDef("keys", "string", shape=("n",)),),
+    outputs=(core.ArgDef("table", "uint8", shape=("n", 24)),),
+    body=core.PythonBody("opwright.runtime.host.vocabulary:index_vocabulary"),
+    math="82a47c8dac84b694",
+)

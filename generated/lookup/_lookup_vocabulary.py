@@ -9,29 +9,6 @@ from opwright.runtime import core
 
 from .._pack import PACK
 
-_DEFINITION = core.OpDef(
-    PACK,
-    "LookupVocabulary",
-    class_name="LookupVocabulary",
-    inputs=(
-        core.ArgDef("table", "uint8", shape=("n", 24)),
-        core.ArgDef("keys", "string", shape=("...",)),
-    ),
-    outputs=(core.ArgDef("ids", "int64", shape=("...",)),),
-    attrs=(
-        core.AttrDef("default_value", "int", "option", default=-1),
-        core.AttrDef("num_oov_buckets", "int", "option", default=0),
-    ),
-    body=core.PythonBody("opwright.runtime.host.vocabulary:lookup_vocabulary"),
-    requires=core.Requires(
-        "lookup_vocabulary_requires@d06deb9c",
-        type_attrs=(),
-        scalars=("num_oov_buckets",),
-        conditions=(core.Condition("num_oov_buckets >= 0", ("num_oov_buckets",)),),
-    ),
-    math="8c7f397d02acdb2b",
-)
-
 
 @typing.final
 class LookupVocabulary(core.RawOp, core.Operand[np.int64]):
@@ -43,7 +20,6 @@ class LookupVocabulary(core.RawOp, core.Operand[np.int64]):
     """
 
     OP_NAME = "LookupVocabulary"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -140,3 +116,27 @@ def lookup_vocabulary(
     return LookupVocabulary.create(
         scope, table, keys, *options, default_value=default_value, num_oov_buckets=num_oov_buckets
     )
+
+
+LookupVocabulary.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "LookupVocabulary",
+    class_name="LookupVocabulary",
+    inputs=(
+        core.ArgDef("table", "uint8", shape=("n", 24)),
+        core.ArgDef("keys", "string", shape=("...",)),
+    ),
+    outputs=(core.ArgDef("ids", "int64", shape=("...",)),),
+    attrs=(
+        core.AttrDef("default_value", "int", "option", default=-1),
+        core.AttrDef("num_oov_buckets", "int", "option", default=0),
+    ),
+    body=core.PythonBody("opwright.runtime.host.vocabulary:lookup_vocabulary"),
+    requires=core.Requires(
+        "lookup_vocabulary_requires@d06deb9c",
+        type_attrs=(),
+        scalars=("num_oov_buckets",),
+        conditions=(core.Condition("num_oov_buckets >= 0", ("num_oov_buckets",)),),
+    ),
+    math="8c7f397d02acdb2b",
+)

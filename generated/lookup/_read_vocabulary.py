@@ -9,21 +9,6 @@ from opwright.runtime import core
 
 from .._pack import PACK
 
-_DEFINITION = core.OpDef(
-    PACK,
-    "ReadVocabulary",
-    class_name="ReadVocabulary",
-    inputs=(core.ArgDef("filename", "string", shape=()),),
-    outputs=(core.ArgDef("keys", "string", shape=("size",)),),
-    attrs=(
-        core.AttrDef("size", "int", "required"),
-        core.AttrDef("digest", "string", "option", default=""),
-        core.AttrDef("verbatim", "bool", "option", default=False),
-    ),
-    body=core.PythonBody("opwright.runtime.host.vocabulary:read_vocabulary"),
-    math="cecbf4df274a1a87",
-)
-
 
 @typing.final
 class ReadVocabulary(core.RawOp, core.Operand[np.object_]):
@@ -35,7 +20,6 @@ class ReadVocabulary(core.RawOp, core.Operand[np.object_]):
     """
 
     OP_NAME = "ReadVocabulary"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -133,3 +117,19 @@ def read_vocabulary(
     """
     scope = core.scope_of(filename)
     return ReadVocabulary.create(scope, filename, size, *options, digest=digest, verbatim=verbatim)
+
+
+ReadVocabulary.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "ReadVocabulary",
+    class_name="ReadVocabulary",
+    inputs=(core.ArgDef("filename", "string", shape=()),),
+    outputs=(core.ArgDef("keys", "string", shape=("size",)),),
+    attrs=(
+        core.AttrDef("size", "int", "required"),
+        core.AttrDef("digest", "string", "option", default=""),
+        core.AttrDef("verbatim", "bool", "option", default=False),
+    ),
+    body=core.PythonBody("opwright.runtime.host.vocabulary:read_vocabulary"),
+    math="cecbf4df274a1a87",
+)

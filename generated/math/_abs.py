@@ -8,81 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import NumberT, NumberU
-
-_BACKWARD = core.BackwardKernel(
-    core.OpDef(
-        PACK,
-        "AbsGrad",
-        class_name="AbsGrad",
-        inputs=(core.ArgDef("x", "T"), core.ArgDef("grad_y", "T")),
-        outputs=(core.ArgDef("grad_x", "T"),),
-        attrs=(
-            core.AttrDef(
-                "T",
-                "type",
-                "required",
-                choices=(
-                    "float32",
-                    "float64",
-                    "float16",
-                    "bfloat16",
-                    "int32",
-                    "int64",
-                    "int8",
-                    "int16",
-                    "uint8",
-                    "uint16",
-                    "uint32",
-                    "uint64",
-                ),
-            ),
-        ),
-        body=core.Kernel(
-            "abs_grad@275058c3",
-            type_attrs=("T",),
-            scalars=(),
-            operands=("x", "grad_y", "grad_x"),
-            cost=6,
-        ),
-    ),
-    seeds={"grad_y": "y"},
-    results={"x": "grad_x"},
-    reads={"x": ("x", "grad_y")},
-    maths={"x": "0e7ba4e0ece7f8f9"},
-)
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "Abs",
-    class_name="Abs",
-    inputs=(core.ArgDef("x", "T"),),
-    outputs=(core.ArgDef("y", "T"),),
-    attrs=(
-        core.AttrDef(
-            "T",
-            "type",
-            "inferred",
-            choices=(
-                "float32",
-                "float64",
-                "float16",
-                "bfloat16",
-                "int32",
-                "int64",
-                "int8",
-                "int16",
-                "uint8",
-                "uint16",
-                "uint32",
-                "uint64",
-            ),
-        ),
-    ),
-    body=core.Kernel("abs@6f4f7c29", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=1),
-    gradients={"x": _BACKWARD},
-    math="0861c20fb778d484",
-)
+from .._types import NUMBER_TYPES, NumberT, NumberU
 
 
 @typing.final
@@ -95,7 +21,6 @@ class Abs(core.RawOp, core.Operand[NumberT]):
     """
 
     OP_NAME = "Abs"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(scope: core.Scope, x: core.TensorLike[NumberT]) -> Abs[NumberT]:
@@ -132,3 +57,38 @@ def abs(x: core.TensorLike[NumberT]) -> Abs[NumberT]:
     """
     scope = core.scope_of(x)
     return Abs.create(scope, x)
+
+
+_BACKWARD = core.BackwardKernel(
+    core.OpDef(
+        PACK,
+        "AbsGrad",
+        class_name="AbsGrad",
+        inputs=(core.ArgDef("x", "T"), core.ArgDef("grad_y", "T")),
+        outputs=(core.ArgDef("grad_x", "T"),),
+        attrs=(core.AttrDef("T", "type", "required", choices=NUMBER_TYPES),),
+        body=core.Kernel(
+            "abs_grad@275058c3",
+            type_attrs=("T",),
+            scalars=(),
+            operands=("x", "grad_y", "grad_x"),
+            cost=6,
+        ),
+    ),
+    seeds={"grad_y": "y"},
+    results={"x": "grad_x"},
+    reads={"x": ("x", "grad_y")},
+    maths={"x": "0e7ba4e0ece7f8f9"},
+)
+
+Abs.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "Abs",
+    class_name="Abs",
+    inputs=(core.ArgDef("x", "T"),),
+    outputs=(core.ArgDef("y", "T"),),
+    attrs=(core.AttrDef("T", "type", "inferred", choices=NUMBER_TYPES),),
+    body=core.Kernel("abs@6f4f7c29", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=1),
+    gradients={"x": _BACKWARD},
+    math="0861c20fb778d484",
+)

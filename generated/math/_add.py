@@ -8,50 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import NumberT, NumberU
-
-
-def _gradient_of_x(op: core.Backward) -> object:
-    return op.sum_like(op.grad("z"), "x")
-
-
-def _gradient_of_y(op: core.Backward) -> object:
-    return op.sum_like(op.grad("z"), "y")
-
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "AddV2",
-    class_name="Add",
-    inputs=(core.ArgDef("x", "T"), core.ArgDef("y", "T")),
-    outputs=(core.ArgDef("z", "T"),),
-    attrs=(
-        core.AttrDef(
-            "T",
-            "type",
-            "inferred",
-            choices=(
-                "float32",
-                "float64",
-                "float16",
-                "bfloat16",
-                "int32",
-                "int64",
-                "int8",
-                "int16",
-                "uint8",
-                "uint16",
-                "uint32",
-                "uint64",
-            ),
-        ),
-    ),
-    body=core.Kernel(
-        "add_v2@5bb43dc6", type_attrs=("T",), scalars=(), operands=("x", "y", "z"), cost=1
-    ),
-    gradients={"x": _gradient_of_x, "y": _gradient_of_y},
-    math="9a389c735f742afb",
-)
+from .._types import NUMBER_TYPES, NumberT, NumberU
 
 
 @typing.final
@@ -64,7 +21,6 @@ class Add(core.RawOp, core.Operand[NumberT]):
     """
 
     OP_NAME = "AddV2"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -106,3 +62,26 @@ def add(x: core.TensorLike[NumberT], y: core.TensorLike[NumberT]) -> Add[NumberT
     """
     scope = core.scope_of(x, y)
     return Add.create(scope, x, y)
+
+
+def _gradient_of_x(op: core.Backward) -> object:
+    return op.sum_like(op.grad("z"), "x")
+
+
+def _gradient_of_y(op: core.Backward) -> object:
+    return op.sum_like(op.grad("z"), "y")
+
+
+Add.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "AddV2",
+    class_name="Add",
+    inputs=(core.ArgDef("x", "T"), core.ArgDef("y", "T")),
+    outputs=(core.ArgDef("z", "T"),),
+    attrs=(core.AttrDef("T", "type", "inferred", choices=NUMBER_TYPES),),
+    body=core.Kernel(
+        "add_v2@5bb43dc6", type_attrs=("T",), scalars=(), operands=("x", "y", "z"), cost=1
+    ),
+    gradients={"x": _gradient_of_x, "y": _gradient_of_y},
+    math="9a389c735f742afb",
+)

@@ -9,40 +9,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import NumberT, NumberU
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "AddN",
-    class_name="AddN",
-    inputs=(core.ArgDef("inputs", "T", length_attr="N"),),
-    outputs=(core.ArgDef("sum", "T", shape_function="opwright.runtime.host.reduce:add_n_shape"),),
-    attrs=(
-        core.AttrDef(
-            "T",
-            "type",
-            "inferred",
-            choices=(
-                "float32",
-                "float64",
-                "float16",
-                "bfloat16",
-                "int32",
-                "int64",
-                "int8",
-                "int16",
-                "uint8",
-                "uint16",
-                "uint32",
-                "uint64",
-            ),
-        ),
-        core.AttrDef("N", "int", "inferred"),
-    ),
-    body=core.CBody("add_n@897bd2ec", ("T",), ("N",)),
-    gradients={"inputs": "opwright.runtime.host.reduce:add_n_gradient"},
-    math="0b72d1ae66646ba7",
-)
+from .._types import NUMBER_TYPES, NumberT, NumberU
 
 
 @typing.final
@@ -53,7 +20,6 @@ class AddN(core.RawOp, core.Operand[NumberT]):
     """
 
     OP_NAME = "AddN"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(scope: core.Scope, inputs: Sequence[core.TensorLike[NumberT]]) -> AddN[NumberT]:
@@ -91,3 +57,19 @@ def add_n(inputs: Sequence[core.TensorLike[NumberT]]) -> AddN[NumberT]:
     """
     scope = core.scope_of(inputs)
     return AddN.create(scope, inputs)
+
+
+AddN.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "AddN",
+    class_name="AddN",
+    inputs=(core.ArgDef("inputs", "T", length_attr="N"),),
+    outputs=(core.ArgDef("sum", "T", shape_function="opwright.runtime.host.reduce:add_n_shape"),),
+    attrs=(
+        core.AttrDef("T", "type", "inferred", choices=NUMBER_TYPES),
+        core.AttrDef("N", "int", "inferred"),
+    ),
+    body=core.CBody("add_n@85671e4f", ("T",), ("N",)),
+    gradients={"inputs": "opwright.runtime.host.reduce:add_n_gradient"},
+    math="0b72d1ae66646ba7",
+)

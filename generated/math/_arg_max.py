@@ -8,45 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import AnyT, AnyU, IndexT, IndexU
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "ArgMax",
-    class_name="ArgMax",
-    inputs=(core.ArgDef("input", "T"), core.ArgDef("dimension", "Tidx")),
-    outputs=(
-        core.ArgDef(
-            "output", "output_type", shape_function="opwright.runtime.host.reduce:arg_max_shape"
-        ),
-    ),
-    attrs=(
-        core.AttrDef(
-            "T",
-            "type",
-            "inferred",
-            choices=(
-                "float32",
-                "float64",
-                "float16",
-                "bfloat16",
-                "int32",
-                "int64",
-                "int8",
-                "int16",
-                "uint8",
-                "uint16",
-                "uint32",
-                "uint64",
-                "bool",
-            ),
-        ),
-        core.AttrDef("Tidx", "type", "inferred", choices=("int32", "int64")),
-        core.AttrDef("output_type", "type", "option", default="int64", choices=("int32", "int64")),
-    ),
-    body=core.CBody("arg_max@b2cd742e", ("T", "Tidx", "output_type"), ()),
-    math="f5a93ab891b60066",
-)
+from .._types import ANY_TYPES, INDEX_TYPES, AnyT, AnyU, IndexT, IndexU
 
 
 @typing.final
@@ -58,7 +20,6 @@ class ArgMax(core.RawOp, core.Operand[typing.Any]):
     """
 
     OP_NAME = "ArgMax"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -131,3 +92,23 @@ def arg_max(
     """
     scope = core.scope_of(input, dimension)
     return ArgMax.create(scope, input, dimension, *options, output_type=output_type)
+
+
+ArgMax.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "ArgMax",
+    class_name="ArgMax",
+    inputs=(core.ArgDef("input", "T"), core.ArgDef("dimension", "Tidx")),
+    outputs=(
+        core.ArgDef(
+            "output", "output_type", shape_function="opwright.runtime.host.reduce:arg_max_shape"
+        ),
+    ),
+    attrs=(
+        core.AttrDef("T", "type", "inferred", choices=ANY_TYPES),
+        core.AttrDef("Tidx", "type", "inferred", choices=INDEX_TYPES),
+        core.AttrDef("output_type", "type", "option", default="int64", choices=INDEX_TYPES),
+    ),
+    body=core.CBody("arg_max@bc36f60e", (), ()),
+    math="f5a93ab891b60066",
+)

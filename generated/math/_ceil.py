@@ -8,45 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import FloatT, FloatU
-
-_BACKWARD = core.BackwardKernel(
-    core.OpDef(
-        PACK,
-        "CeilGrad",
-        class_name="CeilGrad",
-        inputs=(core.ArgDef("grad_y", "T"),),
-        outputs=(core.ArgDef("grad_x", "T"),),
-        attrs=(
-            core.AttrDef(
-                "T", "type", "required", choices=("float32", "float64", "float16", "bfloat16")
-            ),
-        ),
-        body=core.Kernel(
-            "ceil_grad@83bbdff2", type_attrs=("T",), scalars=(), operands=("grad_x",), cost=1
-        ),
-    ),
-    seeds={"grad_y": "y"},
-    results={"x": "grad_x"},
-    reads={"x": ()},
-    maths={"x": "34749a321415944c"},
-)
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "Ceil",
-    class_name="Ceil",
-    inputs=(core.ArgDef("x", "T"),),
-    outputs=(core.ArgDef("y", "T"),),
-    attrs=(
-        core.AttrDef(
-            "T", "type", "inferred", choices=("float32", "float64", "float16", "bfloat16")
-        ),
-    ),
-    body=core.Kernel("ceil@18086a05", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=1),
-    gradients={"x": _BACKWARD},
-    math="10cd7000c9544f5c",
-)
+from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
@@ -59,7 +21,6 @@ class Ceil(core.RawOp, core.Operand[FloatT]):
     """
 
     OP_NAME = "Ceil"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(scope: core.Scope, x: core.TensorLike[FloatT]) -> Ceil[FloatT]:
@@ -96,3 +57,34 @@ def ceil(x: core.TensorLike[FloatT]) -> Ceil[FloatT]:
     """
     scope = core.scope_of(x)
     return Ceil.create(scope, x)
+
+
+_BACKWARD = core.BackwardKernel(
+    core.OpDef(
+        PACK,
+        "CeilGrad",
+        class_name="CeilGrad",
+        inputs=(core.ArgDef("grad_y", "T"),),
+        outputs=(core.ArgDef("grad_x", "T"),),
+        attrs=(core.AttrDef("T", "type", "required", choices=FLOAT_TYPES),),
+        body=core.Kernel(
+            "ceil_grad@83bbdff2", type_attrs=("T",), scalars=(), operands=("grad_x",), cost=1
+        ),
+    ),
+    seeds={"grad_y": "y"},
+    results={"x": "grad_x"},
+    reads={"x": ()},
+    maths={"x": "34749a321415944c"},
+)
+
+Ceil.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "Ceil",
+    class_name="Ceil",
+    inputs=(core.ArgDef("x", "T"),),
+    outputs=(core.ArgDef("y", "T"),),
+    attrs=(core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),),
+    body=core.Kernel("ceil@18086a05", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=1),
+    gradients={"x": _BACKWARD},
+    math="10cd7000c9544f5c",
+)

@@ -8,49 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import FloatT, FloatU
-
-_BACKWARD = core.BackwardKernel(
-    core.OpDef(
-        PACK,
-        "CosGrad",
-        class_name="CosGrad",
-        inputs=(core.ArgDef("x", "T"), core.ArgDef("grad_y", "T")),
-        outputs=(core.ArgDef("grad_x", "T"),),
-        attrs=(
-            core.AttrDef(
-                "T", "type", "required", choices=("float32", "float64", "float16", "bfloat16")
-            ),
-        ),
-        body=core.Kernel(
-            "cos_grad@0f2fca8d",
-            type_attrs=("T",),
-            scalars=(),
-            operands=("x", "grad_y", "grad_x"),
-            cost=24,
-        ),
-    ),
-    seeds={"grad_y": "y"},
-    results={"x": "grad_x"},
-    reads={"x": ("x", "grad_y")},
-    maths={"x": "73d3e7529b402d74"},
-)
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "Cos",
-    class_name="Cos",
-    inputs=(core.ArgDef("x", "T"),),
-    outputs=(core.ArgDef("y", "T"),),
-    attrs=(
-        core.AttrDef(
-            "T", "type", "inferred", choices=("float32", "float64", "float16", "bfloat16")
-        ),
-    ),
-    body=core.Kernel("cos@34499fcb", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=20),
-    gradients={"x": _BACKWARD},
-    math="ab9c19378957ade3",
-)
+from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
@@ -63,7 +21,6 @@ class Cos(core.RawOp, core.Operand[FloatT]):
     """
 
     OP_NAME = "Cos"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(scope: core.Scope, x: core.TensorLike[FloatT]) -> Cos[FloatT]:
@@ -100,3 +57,38 @@ def cos(x: core.TensorLike[FloatT]) -> Cos[FloatT]:
     """
     scope = core.scope_of(x)
     return Cos.create(scope, x)
+
+
+_BACKWARD = core.BackwardKernel(
+    core.OpDef(
+        PACK,
+        "CosGrad",
+        class_name="CosGrad",
+        inputs=(core.ArgDef("x", "T"), core.ArgDef("grad_y", "T")),
+        outputs=(core.ArgDef("grad_x", "T"),),
+        attrs=(core.AttrDef("T", "type", "required", choices=FLOAT_TYPES),),
+        body=core.Kernel(
+            "cos_grad@0f2fca8d",
+            type_attrs=("T",),
+            scalars=(),
+            operands=("x", "grad_y", "grad_x"),
+            cost=24,
+        ),
+    ),
+    seeds={"grad_y": "y"},
+    results={"x": "grad_x"},
+    reads={"x": ("x", "grad_y")},
+    maths={"x": "73d3e7529b402d74"},
+)
+
+Cos.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "Cos",
+    class_name="Cos",
+    inputs=(core.ArgDef("x", "T"),),
+    outputs=(core.ArgDef("y", "T"),),
+    attrs=(core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),),
+    body=core.Kernel("cos@34499fcb", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=20),
+    gradients={"x": _BACKWARD},
+    math="ab9c19378957ade3",
+)

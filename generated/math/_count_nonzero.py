@@ -8,22 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import FloatT, FloatU
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "CountNonzero",
-    class_name="CountNonzero",
-    inputs=(core.ArgDef("x", "T"),),
-    outputs=(core.ArgDef("count", "int64", shape=()),),
-    attrs=(
-        core.AttrDef(
-            "T", "type", "inferred", choices=("float32", "float64", "float16", "bfloat16")
-        ),
-    ),
-    body=core.CBody("count_nonzero@8811ae23", ("T",), ()),
-    math="8d345c25e8d145f2",
-)
+from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
@@ -31,7 +16,6 @@ class CountNonzero(core.RawOp, core.Operand[np.int64]):
     """Count the elements that are not zero."""
 
     OP_NAME = "CountNonzero"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(scope: core.Scope, x: core.TensorLike[FloatT]) -> CountNonzero:
@@ -68,3 +52,15 @@ def count_nonzero(x: core.TensorLike[FloatT]) -> CountNonzero:
     """
     scope = core.scope_of(x)
     return CountNonzero.create(scope, x)
+
+
+CountNonzero.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "CountNonzero",
+    class_name="CountNonzero",
+    inputs=(core.ArgDef("x", "T"),),
+    outputs=(core.ArgDef("count", "int64", shape=()),),
+    attrs=(core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),),
+    body=core.CBody("count_nonzero@76b3fc43", ("T",), ()),
+    math="8d345c25e8d145f2",
+)

@@ -8,56 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import FloatT, FloatU
-
-_BACKWARD = core.BackwardKernel(
-    core.OpDef(
-        PACK,
-        "DivNoNanGrad",
-        class_name="DivNoNanGrad",
-        inputs=(core.ArgDef("x", "T"), core.ArgDef("y", "T"), core.ArgDef("grad_z", "T")),
-        outputs=(
-            core.ArgDef("grad_x", "T", shape_of="x", wanted_by="wants_x"),
-            core.ArgDef("grad_y", "T", shape_of="y", wanted_by="wants_y"),
-        ),
-        attrs=(
-            core.AttrDef(
-                "T", "type", "required", choices=("float32", "float64", "float16", "bfloat16")
-            ),
-            core.AttrDef("wants_x", "bool", "required"),
-            core.AttrDef("wants_y", "bool", "required"),
-        ),
-        body=core.Kernel(
-            "div_no_nan_grad@0ff7e2da",
-            type_attrs=("T",),
-            scalars=("wants_x", "wants_y"),
-            operands=("x", "y", "grad_z", "grad_x", "grad_y"),
-            cost=22,
-        ),
-    ),
-    seeds={"grad_z": "z"},
-    results={"x": "grad_x", "y": "grad_y"},
-    reads={"x": ("y", "grad_z"), "y": ("x", "y", "grad_z")},
-    maths={"x": "2d4357e6de0f1141", "y": "3f7bd7046a40ba4b"},
-)
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "DivNoNan",
-    class_name="DivNoNan",
-    inputs=(core.ArgDef("x", "T"), core.ArgDef("y", "T")),
-    outputs=(core.ArgDef("z", "T"),),
-    attrs=(
-        core.AttrDef(
-            "T", "type", "inferred", choices=("float32", "float64", "float16", "bfloat16")
-        ),
-    ),
-    body=core.Kernel(
-        "div_no_nan@f9928f64", type_attrs=("T",), scalars=(), operands=("x", "y", "z"), cost=6
-    ),
-    gradients={"x": _BACKWARD, "y": _BACKWARD},
-    math="b5c117f9a5d84235",
-)
+from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
@@ -70,7 +21,6 @@ class DivNoNan(core.RawOp, core.Operand[FloatT]):
     """
 
     OP_NAME = "DivNoNan"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -112,3 +62,47 @@ def div_no_nan(x: core.TensorLike[FloatT], y: core.TensorLike[FloatT]) -> DivNoN
     """
     scope = core.scope_of(x, y)
     return DivNoNan.create(scope, x, y)
+
+
+_BACKWARD = core.BackwardKernel(
+    core.OpDef(
+        PACK,
+        "DivNoNanGrad",
+        class_name="DivNoNanGrad",
+        inputs=(core.ArgDef("x", "T"), core.ArgDef("y", "T"), core.ArgDef("grad_z", "T")),
+        outputs=(
+            core.ArgDef("grad_x", "T", shape_of="x", wanted_by="wants_x"),
+            core.ArgDef("grad_y", "T", shape_of="y", wanted_by="wants_y"),
+        ),
+        attrs=(
+            core.AttrDef("T", "type", "required", choices=FLOAT_TYPES),
+            core.AttrDef("wants_x", "bool", "required"),
+            core.AttrDef("wants_y", "bool", "required"),
+        ),
+        body=core.Kernel(
+            "div_no_nan_grad@0ff7e2da",
+            type_attrs=("T",),
+            scalars=("wants_x", "wants_y"),
+            operands=("x", "y", "grad_z", "grad_x", "grad_y"),
+            cost=22,
+        ),
+    ),
+    seeds={"grad_z": "z"},
+    results={"x": "grad_x", "y": "grad_y"},
+    reads={"x": ("y", "grad_z"), "y": ("x", "y", "grad_z")},
+    maths={"x": "2d4357e6de0f1141", "y": "3f7bd7046a40ba4b"},
+)
+
+DivNoNan.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "DivNoNan",
+    class_name="DivNoNan",
+    inputs=(core.ArgDef("x", "T"), core.ArgDef("y", "T")),
+    outputs=(core.ArgDef("z", "T"),),
+    attrs=(core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),),
+    body=core.Kernel(
+        "div_no_nan@f9928f64", type_attrs=("T",), scalars=(), operands=("x", "y", "z"), cost=6
+    ),
+    gradients={"x": _BACKWARD, "y": _BACKWARD},
+    math="b5c117f9a5d84235",
+)

@@ -8,41 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import AnyT, AnyU
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "Equal",
-    class_name="Equal",
-    inputs=(core.ArgDef("x", "T"), core.ArgDef("y", "T")),
-    outputs=(core.ArgDef("z", "bool"),),
-    attrs=(
-        core.AttrDef(
-            "T",
-            "type",
-            "inferred",
-            choices=(
-                "float32",
-                "float64",
-                "float16",
-                "bfloat16",
-                "int32",
-                "int64",
-                "int8",
-                "int16",
-                "uint8",
-                "uint16",
-                "uint32",
-                "uint64",
-                "bool",
-            ),
-        ),
-    ),
-    body=core.Kernel(
-        "equal@6ae5b151", type_attrs=("T",), scalars=(), operands=("x", "y", "z"), cost=1
-    ),
-    math="bb255917364a6f83",
-)
+from .._types import ANY_TYPES, AnyT, AnyU
 
 
 @typing.final
@@ -55,7 +21,6 @@ class Equal(core.RawOp, core.Operand[np.bool_]):
     """
 
     OP_NAME = "Equal"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(scope: core.Scope, x: core.TensorLike[AnyT], y: core.TensorLike[AnyT]) -> Equal:
@@ -95,3 +60,17 @@ def equal(x: core.TensorLike[AnyT], y: core.TensorLike[AnyT]) -> Equal:
     """
     scope = core.scope_of(x, y)
     return Equal.create(scope, x, y)
+
+
+Equal.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "Equal",
+    class_name="Equal",
+    inputs=(core.ArgDef("x", "T"), core.ArgDef("y", "T")),
+    outputs=(core.ArgDef("z", "bool"),),
+    attrs=(core.AttrDef("T", "type", "inferred", choices=ANY_TYPES),),
+    body=core.Kernel(
+        "equal@6ae5b151", type_attrs=("T",), scalars=(), operands=("x", "y", "z"), cost=1
+    ),
+    math="bb255917364a6f83",
+)

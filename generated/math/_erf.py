@@ -8,49 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import FloatT, FloatU
-
-_BACKWARD = core.BackwardKernel(
-    core.OpDef(
-        PACK,
-        "ErfGrad",
-        class_name="ErfGrad",
-        inputs=(core.ArgDef("x", "T"), core.ArgDef("grad_y", "T")),
-        outputs=(core.ArgDef("grad_x", "T"),),
-        attrs=(
-            core.AttrDef(
-                "T", "type", "required", choices=("float32", "float64", "float16", "bfloat16")
-            ),
-        ),
-        body=core.Kernel(
-            "erf_grad@9f24154f",
-            type_attrs=("T",),
-            scalars=(),
-            operands=("x", "grad_y", "grad_x"),
-            cost=18,
-        ),
-    ),
-    seeds={"grad_y": "y"},
-    results={"x": "grad_x"},
-    reads={"x": ("x", "grad_y")},
-    maths={"x": "85aa32f618d22057"},
-)
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "Erf",
-    class_name="Erf",
-    inputs=(core.ArgDef("x", "T"),),
-    outputs=(core.ArgDef("y", "T"),),
-    attrs=(
-        core.AttrDef(
-            "T", "type", "inferred", choices=("float32", "float64", "float16", "bfloat16")
-        ),
-    ),
-    body=core.Kernel("erf@eb57d0e8", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=20),
-    gradients={"x": _BACKWARD},
-    math="2404c774400f6127",
-)
+from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
@@ -63,7 +21,6 @@ class Erf(core.RawOp, core.Operand[FloatT]):
     """
 
     OP_NAME = "Erf"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(scope: core.Scope, x: core.TensorLike[FloatT]) -> Erf[FloatT]:
@@ -100,3 +57,38 @@ def erf(x: core.TensorLike[FloatT]) -> Erf[FloatT]:
     """
     scope = core.scope_of(x)
     return Erf.create(scope, x)
+
+
+_BACKWARD = core.BackwardKernel(
+    core.OpDef(
+        PACK,
+        "ErfGrad",
+        class_name="ErfGrad",
+        inputs=(core.ArgDef("x", "T"), core.ArgDef("grad_y", "T")),
+        outputs=(core.ArgDef("grad_x", "T"),),
+        attrs=(core.AttrDef("T", "type", "required", choices=FLOAT_TYPES),),
+        body=core.Kernel(
+            "erf_grad@9f24154f",
+            type_attrs=("T",),
+            scalars=(),
+            operands=("x", "grad_y", "grad_x"),
+            cost=18,
+        ),
+    ),
+    seeds={"grad_y": "y"},
+    results={"x": "grad_x"},
+    reads={"x": ("x", "grad_y")},
+    maths={"x": "85aa32f618d22057"},
+)
+
+Erf.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "Erf",
+    class_name="Erf",
+    inputs=(core.ArgDef("x", "T"),),
+    outputs=(core.ArgDef("y", "T"),),
+    attrs=(core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),),
+    body=core.Kernel("erf@eb57d0e8", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=20),
+    gradients={"x": _BACKWARD},
+    math="2404c774400f6127",
+)

@@ -8,49 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import FloatT, FloatU
-
-_BACKWARD = core.BackwardKernel(
-    core.OpDef(
-        PACK,
-        "ExpGrad",
-        class_name="ExpGrad",
-        inputs=(core.ArgDef("y", "T"), core.ArgDef("grad_y", "T")),
-        outputs=(core.ArgDef("grad_x", "T"),),
-        attrs=(
-            core.AttrDef(
-                "T", "type", "required", choices=("float32", "float64", "float16", "bfloat16")
-            ),
-        ),
-        body=core.Kernel(
-            "exp_grad@f39b009e",
-            type_attrs=("T",),
-            scalars=(),
-            operands=("y", "grad_y", "grad_x"),
-            cost=3,
-        ),
-    ),
-    seeds={"grad_y": "y"},
-    results={"x": "grad_x"},
-    reads={"x": ("y", "grad_y")},
-    maths={"x": "195b87508216a10b"},
-)
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "Exp",
-    class_name="Exp",
-    inputs=(core.ArgDef("x", "T"),),
-    outputs=(core.ArgDef("y", "T"),),
-    attrs=(
-        core.AttrDef(
-            "T", "type", "inferred", choices=("float32", "float64", "float16", "bfloat16")
-        ),
-    ),
-    body=core.Kernel("exp@2bbe7bc0", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=12),
-    gradients={"x": _BACKWARD},
-    math="1aafa590c1d9c54b",
-)
+from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
@@ -63,7 +21,6 @@ class Exp(core.RawOp, core.Operand[FloatT]):
     """
 
     OP_NAME = "Exp"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(scope: core.Scope, x: core.TensorLike[FloatT]) -> Exp[FloatT]:
@@ -100,3 +57,38 @@ def exp(x: core.TensorLike[FloatT]) -> Exp[FloatT]:
     """
     scope = core.scope_of(x)
     return Exp.create(scope, x)
+
+
+_BACKWARD = core.BackwardKernel(
+    core.OpDef(
+        PACK,
+        "ExpGrad",
+        class_name="ExpGrad",
+        inputs=(core.ArgDef("y", "T"), core.ArgDef("grad_y", "T")),
+        outputs=(core.ArgDef("grad_x", "T"),),
+        attrs=(core.AttrDef("T", "type", "required", choices=FLOAT_TYPES),),
+        body=core.Kernel(
+            "exp_grad@f39b009e",
+            type_attrs=("T",),
+            scalars=(),
+            operands=("y", "grad_y", "grad_x"),
+            cost=3,
+        ),
+    ),
+    seeds={"grad_y": "y"},
+    results={"x": "grad_x"},
+    reads={"x": ("y", "grad_y")},
+    maths={"x": "195b87508216a10b"},
+)
+
+Exp.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "Exp",
+    class_name="Exp",
+    inputs=(core.ArgDef("x", "T"),),
+    outputs=(core.ArgDef("y", "T"),),
+    attrs=(core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),),
+    body=core.Kernel("exp@2bbe7bc0", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=12),
+    gradients={"x": _BACKWARD},
+    math="1aafa590c1d9c54b",
+)

@@ -8,49 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import FloatT, FloatU
-
-_BACKWARD = core.BackwardKernel(
-    core.OpDef(
-        PACK,
-        "Expm1Grad",
-        class_name="Expm1Grad",
-        inputs=(core.ArgDef("x", "T"), core.ArgDef("grad_y", "T")),
-        outputs=(core.ArgDef("grad_x", "T"),),
-        attrs=(
-            core.AttrDef(
-                "T", "type", "required", choices=("float32", "float64", "float16", "bfloat16")
-            ),
-        ),
-        body=core.Kernel(
-            "expm1_grad@d6564b9c",
-            type_attrs=("T",),
-            scalars=(),
-            operands=("x", "grad_y", "grad_x"),
-            cost=15,
-        ),
-    ),
-    seeds={"grad_y": "y"},
-    results={"x": "grad_x"},
-    reads={"x": ("x", "grad_y")},
-    maths={"x": "18597fab583e5e38"},
-)
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "Expm1",
-    class_name="Expm1",
-    inputs=(core.ArgDef("x", "T"),),
-    outputs=(core.ArgDef("y", "T"),),
-    attrs=(
-        core.AttrDef(
-            "T", "type", "inferred", choices=("float32", "float64", "float16", "bfloat16")
-        ),
-    ),
-    body=core.Kernel("expm1@ad2d9618", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=16),
-    gradients={"x": _BACKWARD},
-    math="62e1b5b232697c20",
-)
+from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
@@ -63,7 +21,6 @@ class Expm1(core.RawOp, core.Operand[FloatT]):
     """
 
     OP_NAME = "Expm1"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(scope: core.Scope, x: core.TensorLike[FloatT]) -> Expm1[FloatT]:
@@ -100,3 +57,38 @@ def expm1(x: core.TensorLike[FloatT]) -> Expm1[FloatT]:
     """
     scope = core.scope_of(x)
     return Expm1.create(scope, x)
+
+
+_BACKWARD = core.BackwardKernel(
+    core.OpDef(
+        PACK,
+        "Expm1Grad",
+        class_name="Expm1Grad",
+        inputs=(core.ArgDef("x", "T"), core.ArgDef("grad_y", "T")),
+        outputs=(core.ArgDef("grad_x", "T"),),
+        attrs=(core.AttrDef("T", "type", "required", choices=FLOAT_TYPES),),
+        body=core.Kernel(
+            "expm1_grad@d6564b9c",
+            type_attrs=("T",),
+            scalars=(),
+            operands=("x", "grad_y", "grad_x"),
+            cost=15,
+        ),
+    ),
+    seeds={"grad_y": "y"},
+    results={"x": "grad_x"},
+    reads={"x": ("x", "grad_y")},
+    maths={"x": "18597fab583e5e38"},
+)
+
+Expm1.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "Expm1",
+    class_name="Expm1",
+    inputs=(core.ArgDef("x", "T"),),
+    outputs=(core.ArgDef("y", "T"),),
+    attrs=(core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),),
+    body=core.Kernel("expm1@ad2d9618", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=16),
+    gradients={"x": _BACKWARD},
+    math="62e1b5b232697c20",
+)

@@ -8,45 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import FloatT, FloatU
-
-_BACKWARD = core.BackwardKernel(
-    core.OpDef(
-        PACK,
-        "FloorGrad",
-        class_name="FloorGrad",
-        inputs=(core.ArgDef("grad_y", "T"),),
-        outputs=(core.ArgDef("grad_x", "T"),),
-        attrs=(
-            core.AttrDef(
-                "T", "type", "required", choices=("float32", "float64", "float16", "bfloat16")
-            ),
-        ),
-        body=core.Kernel(
-            "floor_grad@278006d6", type_attrs=("T",), scalars=(), operands=("grad_x",), cost=1
-        ),
-    ),
-    seeds={"grad_y": "y"},
-    results={"x": "grad_x"},
-    reads={"x": ()},
-    maths={"x": "236a987480978526"},
-)
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "Floor",
-    class_name="Floor",
-    inputs=(core.ArgDef("x", "T"),),
-    outputs=(core.ArgDef("y", "T"),),
-    attrs=(
-        core.AttrDef(
-            "T", "type", "inferred", choices=("float32", "float64", "float16", "bfloat16")
-        ),
-    ),
-    body=core.Kernel("floor@6c91eabc", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=1),
-    gradients={"x": _BACKWARD},
-    math="37abd80bf3b61154",
-)
+from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
@@ -59,7 +21,6 @@ class Floor(core.RawOp, core.Operand[FloatT]):
     """
 
     OP_NAME = "Floor"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(scope: core.Scope, x: core.TensorLike[FloatT]) -> Floor[FloatT]:
@@ -96,3 +57,34 @@ def floor(x: core.TensorLike[FloatT]) -> Floor[FloatT]:
     """
     scope = core.scope_of(x)
     return Floor.create(scope, x)
+
+
+_BACKWARD = core.BackwardKernel(
+    core.OpDef(
+        PACK,
+        "FloorGrad",
+        class_name="FloorGrad",
+        inputs=(core.ArgDef("grad_y", "T"),),
+        outputs=(core.ArgDef("grad_x", "T"),),
+        attrs=(core.AttrDef("T", "type", "required", choices=FLOAT_TYPES),),
+        body=core.Kernel(
+            "floor_grad@278006d6", type_attrs=("T",), scalars=(), operands=("grad_x",), cost=1
+        ),
+    ),
+    seeds={"grad_y": "y"},
+    results={"x": "grad_x"},
+    reads={"x": ()},
+    maths={"x": "236a987480978526"},
+)
+
+Floor.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "Floor",
+    class_name="Floor",
+    inputs=(core.ArgDef("x", "T"),),
+    outputs=(core.ArgDef("y", "T"),),
+    attrs=(core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),),
+    body=core.Kernel("floor@6c91eabc", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=1),
+    gradients={"x": _BACKWARD},
+    math="37abd80bf3b61154",
+)

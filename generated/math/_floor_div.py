@@ -8,93 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import NumberT, NumberU
-
-_BACKWARD = core.BackwardKernel(
-    core.OpDef(
-        PACK,
-        "FloorDivGrad",
-        class_name="FloorDivGrad",
-        inputs=(core.ArgDef("x", "T"), core.ArgDef("y", "T"), core.ArgDef("grad_z", "T")),
-        outputs=(
-            core.ArgDef("grad_x", "T", shape_of="x", wanted_by="wants_x"),
-            core.ArgDef("grad_y", "T", shape_of="y", wanted_by="wants_y"),
-        ),
-        attrs=(
-            core.AttrDef(
-                "T",
-                "type",
-                "required",
-                choices=(
-                    "float32",
-                    "float64",
-                    "float16",
-                    "bfloat16",
-                    "int32",
-                    "int64",
-                    "int8",
-                    "int16",
-                    "uint8",
-                    "uint16",
-                    "uint32",
-                    "uint64",
-                ),
-            ),
-            core.AttrDef("wants_x", "bool", "required"),
-            core.AttrDef("wants_y", "bool", "required"),
-        ),
-        body=core.Kernel(
-            "floor_div_grad@7d624368",
-            type_attrs=("T",),
-            scalars=(),
-            operands=("grad_x", "grad_y"),
-            cost=1,
-        ),
-    ),
-    seeds={"grad_z": "z"},
-    results={"x": "grad_x", "y": "grad_y"},
-    reads={"x": (), "y": ()},
-    maths={"x": "0c5ad6a5acff5a9e", "y": "4754c6c6ff414c4c"},
-)
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "FloorDiv",
-    class_name="FloorDiv",
-    inputs=(core.ArgDef("x", "T"), core.ArgDef("y", "T")),
-    outputs=(core.ArgDef("z", "T"),),
-    attrs=(
-        core.AttrDef(
-            "T",
-            "type",
-            "inferred",
-            choices=(
-                "float32",
-                "float64",
-                "float16",
-                "bfloat16",
-                "int32",
-                "int64",
-                "int8",
-                "int16",
-                "uint8",
-                "uint16",
-                "uint32",
-                "uint64",
-            ),
-        ),
-    ),
-    body=core.Kernel(
-        "floor_div@1b0574b4",
-        type_attrs=("T",),
-        scalars=(),
-        operands=("x", "y", "z"),
-        cost=40,
-        faults=("integer division by zero",),
-    ),
-    gradients={"x": _BACKWARD, "y": _BACKWARD},
-    math="5750f8a7a22022b1",
-)
+from .._types import NUMBER_TYPES, NumberT, NumberU
 
 
 @typing.final
@@ -109,7 +23,6 @@ class FloorDiv(core.RawOp, core.Operand[NumberT]):
     """
 
     OP_NAME = "FloorDiv"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -151,3 +64,52 @@ def floor_div(x: core.TensorLike[NumberT], y: core.TensorLike[NumberT]) -> Floor
     """
     scope = core.scope_of(x, y)
     return FloorDiv.create(scope, x, y)
+
+
+_BACKWARD = core.BackwardKernel(
+    core.OpDef(
+        PACK,
+        "FloorDivGrad",
+        class_name="FloorDivGrad",
+        inputs=(core.ArgDef("x", "T"), core.ArgDef("y", "T"), core.ArgDef("grad_z", "T")),
+        outputs=(
+            core.ArgDef("grad_x", "T", shape_of="x", wanted_by="wants_x"),
+            core.ArgDef("grad_y", "T", shape_of="y", wanted_by="wants_y"),
+        ),
+        attrs=(
+            core.AttrDef("T", "type", "required", choices=NUMBER_TYPES),
+            core.AttrDef("wants_x", "bool", "required"),
+            core.AttrDef("wants_y", "bool", "required"),
+        ),
+        body=core.Kernel(
+            "floor_div_grad@7d624368",
+            type_attrs=("T",),
+            scalars=(),
+            operands=("grad_x", "grad_y"),
+            cost=1,
+        ),
+    ),
+    seeds={"grad_z": "z"},
+    results={"x": "grad_x", "y": "grad_y"},
+    reads={"x": (), "y": ()},
+    maths={"x": "0c5ad6a5acff5a9e", "y": "4754c6c6ff414c4c"},
+)
+
+FloorDiv.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "FloorDiv",
+    class_name="FloorDiv",
+    inputs=(core.ArgDef("x", "T"), core.ArgDef("y", "T")),
+    outputs=(core.ArgDef("z", "T"),),
+    attrs=(core.AttrDef("T", "type", "inferred", choices=NUMBER_TYPES),),
+    body=core.Kernel(
+        "floor_div@1b0574b4",
+        type_attrs=("T",),
+        scalars=(),
+        operands=("x", "y", "z"),
+        cost=40,
+        faults=("integer division by zero",),
+    ),
+    gradients={"x": _BACKWARD, "y": _BACKWARD},
+    math="5750f8a7a22022b1",
+)

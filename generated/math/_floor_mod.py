@@ -8,93 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import NumberT, NumberU
-
-_BACKWARD = core.BackwardKernel(
-    core.OpDef(
-        PACK,
-        "FloorModGrad",
-        class_name="FloorModGrad",
-        inputs=(core.ArgDef("x", "T"), core.ArgDef("y", "T"), core.ArgDef("grad_z", "T")),
-        outputs=(core.ArgDef("grad_y", "T", shape_of="y"),),
-        attrs=(
-            core.AttrDef(
-                "T",
-                "type",
-                "required",
-                choices=(
-                    "float32",
-                    "float64",
-                    "float16",
-                    "bfloat16",
-                    "int32",
-                    "int64",
-                    "int8",
-                    "int16",
-                    "uint8",
-                    "uint16",
-                    "uint32",
-                    "uint64",
-                ),
-            ),
-        ),
-        body=core.Kernel(
-            "floor_mod_grad@2326aa5b",
-            type_attrs=("T",),
-            scalars=(),
-            operands=("x", "y", "grad_z", "grad_y"),
-            cost=44,
-        ),
-    ),
-    seeds={"grad_z": "z"},
-    results={"y": "grad_y"},
-    reads={"y": ("x", "y", "grad_z")},
-    maths={"y": "b74e4b8f2d63a708"},
-)
-
-
-def _gradient_of_x(op: core.Backward) -> object:
-    return op.sum_like(op.grad("z"), "x")
-
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "FloorMod",
-    class_name="FloorMod",
-    inputs=(core.ArgDef("x", "T"), core.ArgDef("y", "T")),
-    outputs=(core.ArgDef("z", "T"),),
-    attrs=(
-        core.AttrDef(
-            "T",
-            "type",
-            "inferred",
-            choices=(
-                "float32",
-                "float64",
-                "float16",
-                "bfloat16",
-                "int32",
-                "int64",
-                "int8",
-                "int16",
-                "uint8",
-                "uint16",
-                "uint32",
-                "uint64",
-            ),
-        ),
-    ),
-    body=core.Kernel(
-        "floor_mod@af855ef6",
-        type_attrs=("T",),
-        scalars=(),
-        operands=("x", "y", "z"),
-        cost=40,
-        faults=("integer division by zero",),
-    ),
-    gradients={"x": _gradient_of_x, "y": _BACKWARD},
-    math="df00ab62d52444a7",
-)
+from .._types import NUMBER_TYPES, NumberT, NumberU
 
 
 @typing.final
@@ -109,7 +23,6 @@ class FloorMod(core.RawOp, core.Operand[NumberT]):
     """
 
     OP_NAME = "FloorMod"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -151,3 +64,49 @@ def floor_mod(x: core.TensorLike[NumberT], y: core.TensorLike[NumberT]) -> Floor
     """
     scope = core.scope_of(x, y)
     return FloorMod.create(scope, x, y)
+
+
+def _gradient_of_x(op: core.Backward) -> object:
+    return op.sum_like(op.grad("z"), "x")
+
+
+_BACKWARD = core.BackwardKernel(
+    core.OpDef(
+        PACK,
+        "FloorModGrad",
+        class_name="FloorModGrad",
+        inputs=(core.ArgDef("x", "T"), core.ArgDef("y", "T"), core.ArgDef("grad_z", "T")),
+        outputs=(core.ArgDef("grad_y", "T", shape_of="y"),),
+        attrs=(core.AttrDef("T", "type", "required", choices=NUMBER_TYPES),),
+        body=core.Kernel(
+            "floor_mod_grad@2326aa5b",
+            type_attrs=("T",),
+            scalars=(),
+            operands=("x", "y", "grad_z", "grad_y"),
+            cost=44,
+        ),
+    ),
+    seeds={"grad_z": "z"},
+    results={"y": "grad_y"},
+    reads={"y": ("x", "y", "grad_z")},
+    maths={"y": "b74e4b8f2d63a708"},
+)
+
+FloorMod.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "FloorMod",
+    class_name="FloorMod",
+    inputs=(core.ArgDef("x", "T"), core.ArgDef("y", "T")),
+    outputs=(core.ArgDef("z", "T"),),
+    attrs=(core.AttrDef("T", "type", "inferred", choices=NUMBER_TYPES),),
+    body=core.Kernel(
+        "floor_mod@af855ef6",
+        type_attrs=("T",),
+        scalars=(),
+        operands=("x", "y", "z"),
+        cost=40,
+        faults=("integer division by zero",),
+    ),
+    gradients={"x": _gradient_of_x, "y": _BACKWARD},
+    math="df00ab62d52444a7",
+)

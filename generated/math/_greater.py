@@ -8,40 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import NumberT, NumberU
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "Greater",
-    class_name="Greater",
-    inputs=(core.ArgDef("x", "T"), core.ArgDef("y", "T")),
-    outputs=(core.ArgDef("z", "bool"),),
-    attrs=(
-        core.AttrDef(
-            "T",
-            "type",
-            "inferred",
-            choices=(
-                "float32",
-                "float64",
-                "float16",
-                "bfloat16",
-                "int32",
-                "int64",
-                "int8",
-                "int16",
-                "uint8",
-                "uint16",
-                "uint32",
-                "uint64",
-            ),
-        ),
-    ),
-    body=core.Kernel(
-        "greater@6d4fe9fe", type_attrs=("T",), scalars=(), operands=("x", "y", "z"), cost=1
-    ),
-    math="0c76fb1a1516086f",
-)
+from .._types import NUMBER_TYPES, NumberT, NumberU
 
 
 @typing.final
@@ -54,7 +21,6 @@ class Greater(core.RawOp, core.Operand[np.bool_]):
     """
 
     OP_NAME = "Greater"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -96,3 +62,17 @@ def greater(x: core.TensorLike[NumberT], y: core.TensorLike[NumberT]) -> Greater
     """
     scope = core.scope_of(x, y)
     return Greater.create(scope, x, y)
+
+
+Greater.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "Greater",
+    class_name="Greater",
+    inputs=(core.ArgDef("x", "T"), core.ArgDef("y", "T")),
+    outputs=(core.ArgDef("z", "bool"),),
+    attrs=(core.AttrDef("T", "type", "inferred", choices=NUMBER_TYPES),),
+    body=core.Kernel(
+        "greater@6d4fe9fe", type_attrs=("T",), scalars=(), operands=("x", "y", "z"), cost=1
+    ),
+    math="0c76fb1a1516086f",
+)

@@ -8,24 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import FloatT, FloatU
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "IsFinite",
-    class_name="IsFinite",
-    inputs=(core.ArgDef("x", "T"),),
-    outputs=(core.ArgDef("y", "bool"),),
-    attrs=(
-        core.AttrDef(
-            "T", "type", "inferred", choices=("float32", "float64", "float16", "bfloat16")
-        ),
-    ),
-    body=core.Kernel(
-        "is_finite@9151f752", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=1
-    ),
-    math="92644878147c00fe",
-)
+from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
@@ -38,7 +21,6 @@ class IsFinite(core.RawOp, core.Operand[np.bool_]):
     """
 
     OP_NAME = "IsFinite"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(scope: core.Scope, x: core.TensorLike[FloatT]) -> IsFinite:
@@ -75,3 +57,17 @@ def is_finite(x: core.TensorLike[FloatT]) -> IsFinite:
     """
     scope = core.scope_of(x)
     return IsFinite.create(scope, x)
+
+
+IsFinite.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "IsFinite",
+    class_name="IsFinite",
+    inputs=(core.ArgDef("x", "T"),),
+    outputs=(core.ArgDef("y", "bool"),),
+    attrs=(core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),),
+    body=core.Kernel(
+        "is_finite@9151f752", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=1
+    ),
+    math="92644878147c00fe",
+)

@@ -8,22 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import FloatT, FloatU
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "IsInf",
-    class_name="IsInf",
-    inputs=(core.ArgDef("x", "T"),),
-    outputs=(core.ArgDef("y", "bool"),),
-    attrs=(
-        core.AttrDef(
-            "T", "type", "inferred", choices=("float32", "float64", "float16", "bfloat16")
-        ),
-    ),
-    body=core.Kernel("is_inf@0e582f70", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=2),
-    math="49f102ebb28a5b59",
-)
+from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
@@ -36,7 +21,6 @@ class IsInf(core.RawOp, core.Operand[np.bool_]):
     """
 
     OP_NAME = "IsInf"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(scope: core.Scope, x: core.TensorLike[FloatT]) -> IsInf:
@@ -73,3 +57,15 @@ def is_inf(x: core.TensorLike[FloatT]) -> IsInf:
     """
     scope = core.scope_of(x)
     return IsInf.create(scope, x)
+
+
+IsInf.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "IsInf",
+    class_name="IsInf",
+    inputs=(core.ArgDef("x", "T"),),
+    outputs=(core.ArgDef("y", "bool"),),
+    attrs=(core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),),
+    body=core.Kernel("is_inf@0e582f70", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=2),
+    math="49f102ebb28a5b59",
+)

@@ -8,22 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import FloatT, FloatU
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "IsNan",
-    class_name="IsNan",
-    inputs=(core.ArgDef("x", "T"),),
-    outputs=(core.ArgDef("y", "bool"),),
-    attrs=(
-        core.AttrDef(
-            "T", "type", "inferred", choices=("float32", "float64", "float16", "bfloat16")
-        ),
-    ),
-    body=core.Kernel("is_nan@a7355b0a", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=1),
-    math="b8aa58f75a57dd12",
-)
+from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
@@ -36,7 +21,6 @@ class IsNan(core.RawOp, core.Operand[np.bool_]):
     """
 
     OP_NAME = "IsNan"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(scope: core.Scope, x: core.TensorLike[FloatT]) -> IsNan:
@@ -73,3 +57,15 @@ def is_nan(x: core.TensorLike[FloatT]) -> IsNan:
     """
     scope = core.scope_of(x)
     return IsNan.create(scope, x)
+
+
+IsNan.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "IsNan",
+    class_name="IsNan",
+    inputs=(core.ArgDef("x", "T"),),
+    outputs=(core.ArgDef("y", "bool"),),
+    attrs=(core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),),
+    body=core.Kernel("is_nan@a7355b0a", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=1),
+    math="b8aa58f75a57dd12",
+)

@@ -8,40 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import NumberT, NumberU
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "Less",
-    class_name="Less",
-    inputs=(core.ArgDef("x", "T"), core.ArgDef("y", "T")),
-    outputs=(core.ArgDef("z", "bool"),),
-    attrs=(
-        core.AttrDef(
-            "T",
-            "type",
-            "inferred",
-            choices=(
-                "float32",
-                "float64",
-                "float16",
-                "bfloat16",
-                "int32",
-                "int64",
-                "int8",
-                "int16",
-                "uint8",
-                "uint16",
-                "uint32",
-                "uint64",
-            ),
-        ),
-    ),
-    body=core.Kernel(
-        "less@b664c4b3", type_attrs=("T",), scalars=(), operands=("x", "y", "z"), cost=1
-    ),
-    math="2f4185650ceb2e13",
-)
+from .._types import NUMBER_TYPES, NumberT, NumberU
 
 
 @typing.final
@@ -54,7 +21,6 @@ class Less(core.RawOp, core.Operand[np.bool_]):
     """
 
     OP_NAME = "Less"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(scope: core.Scope, x: core.TensorLike[NumberT], y: core.TensorLike[NumberT]) -> Less:
@@ -94,3 +60,17 @@ def less(x: core.TensorLike[NumberT], y: core.TensorLike[NumberT]) -> Less:
     """
     scope = core.scope_of(x, y)
     return Less.create(scope, x, y)
+
+
+Less.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "Less",
+    class_name="Less",
+    inputs=(core.ArgDef("x", "T"), core.ArgDef("y", "T")),
+    outputs=(core.ArgDef("z", "bool"),),
+    attrs=(core.AttrDef("T", "type", "inferred", choices=NUMBER_TYPES),),
+    body=core.Kernel(
+        "less@b664c4b3", type_attrs=("T",), scalars=(), operands=("x", "y", "z"), cost=1
+    ),
+    math="2f4185650ceb2e13",
+)

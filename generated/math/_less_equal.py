@@ -8,40 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import NumberT, NumberU
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "LessEqual",
-    class_name="LessEqual",
-    inputs=(core.ArgDef("x", "T"), core.ArgDef("y", "T")),
-    outputs=(core.ArgDef("z", "bool"),),
-    attrs=(
-        core.AttrDef(
-            "T",
-            "type",
-            "inferred",
-            choices=(
-                "float32",
-                "float64",
-                "float16",
-                "bfloat16",
-                "int32",
-                "int64",
-                "int8",
-                "int16",
-                "uint8",
-                "uint16",
-                "uint32",
-                "uint64",
-            ),
-        ),
-    ),
-    body=core.Kernel(
-        "less_equal@41f8791b", type_attrs=("T",), scalars=(), operands=("x", "y", "z"), cost=1
-    ),
-    math="478c56e3600415dc",
-)
+from .._types import NUMBER_TYPES, NumberT, NumberU
 
 
 @typing.final
@@ -54,7 +21,6 @@ class LessEqual(core.RawOp, core.Operand[np.bool_]):
     """
 
     OP_NAME = "LessEqual"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -96,3 +62,17 @@ def less_equal(x: core.TensorLike[NumberT], y: core.TensorLike[NumberT]) -> Less
     """
     scope = core.scope_of(x, y)
     return LessEqual.create(scope, x, y)
+
+
+LessEqual.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "LessEqual",
+    class_name="LessEqual",
+    inputs=(core.ArgDef("x", "T"), core.ArgDef("y", "T")),
+    outputs=(core.ArgDef("z", "bool"),),
+    attrs=(core.AttrDef("T", "type", "inferred", choices=NUMBER_TYPES),),
+    body=core.Kernel(
+        "less_equal@41f8791b", type_attrs=("T",), scalars=(), operands=("x", "y", "z"), cost=1
+    ),
+    math="478c56e3600415dc",
+)

@@ -8,49 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import FloatT, FloatU
-
-_BACKWARD = core.BackwardKernel(
-    core.OpDef(
-        PACK,
-        "LogGrad",
-        class_name="LogGrad",
-        inputs=(core.ArgDef("x", "T"), core.ArgDef("grad_y", "T")),
-        outputs=(core.ArgDef("grad_x", "T"),),
-        attrs=(
-            core.AttrDef(
-                "T", "type", "required", choices=("float32", "float64", "float16", "bfloat16")
-            ),
-        ),
-        body=core.Kernel(
-            "log_grad@a541deb9",
-            type_attrs=("T",),
-            scalars=(),
-            operands=("x", "grad_y", "grad_x"),
-            cost=6,
-        ),
-    ),
-    seeds={"grad_y": "y"},
-    results={"x": "grad_x"},
-    reads={"x": ("x", "grad_y")},
-    maths={"x": "2623d2d56bdc3d88"},
-)
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "Log",
-    class_name="Log",
-    inputs=(core.ArgDef("x", "T"),),
-    outputs=(core.ArgDef("y", "T"),),
-    attrs=(
-        core.AttrDef(
-            "T", "type", "inferred", choices=("float32", "float64", "float16", "bfloat16")
-        ),
-    ),
-    body=core.Kernel("log@f2836676", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=16),
-    gradients={"x": _BACKWARD},
-    math="e51ddbf2206b0d1e",
-)
+from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
@@ -63,7 +21,6 @@ class Log(core.RawOp, core.Operand[FloatT]):
     """
 
     OP_NAME = "Log"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(scope: core.Scope, x: core.TensorLike[FloatT]) -> Log[FloatT]:
@@ -100,3 +57,38 @@ def log(x: core.TensorLike[FloatT]) -> Log[FloatT]:
     """
     scope = core.scope_of(x)
     return Log.create(scope, x)
+
+
+_BACKWARD = core.BackwardKernel(
+    core.OpDef(
+        PACK,
+        "LogGrad",
+        class_name="LogGrad",
+        inputs=(core.ArgDef("x", "T"), core.ArgDef("grad_y", "T")),
+        outputs=(core.ArgDef("grad_x", "T"),),
+        attrs=(core.AttrDef("T", "type", "required", choices=FLOAT_TYPES),),
+        body=core.Kernel(
+            "log_grad@a541deb9",
+            type_attrs=("T",),
+            scalars=(),
+            operands=("x", "grad_y", "grad_x"),
+            cost=6,
+        ),
+    ),
+    seeds={"grad_y": "y"},
+    results={"x": "grad_x"},
+    reads={"x": ("x", "grad_y")},
+    maths={"x": "2623d2d56bdc3d88"},
+)
+
+Log.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "Log",
+    class_name="Log",
+    inputs=(core.ArgDef("x", "T"),),
+    outputs=(core.ArgDef("y", "T"),),
+    attrs=(core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),),
+    body=core.Kernel("log@f2836676", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=16),
+    gradients={"x": _BACKWARD},
+    math="e51ddbf2206b0d1e",
+)

@@ -8,49 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import FloatT, FloatU
-
-_BACKWARD = core.BackwardKernel(
-    core.OpDef(
-        PACK,
-        "Log1pGrad",
-        class_name="Log1pGrad",
-        inputs=(core.ArgDef("x", "T"), core.ArgDef("grad_y", "T")),
-        outputs=(core.ArgDef("grad_x", "T"),),
-        attrs=(
-            core.AttrDef(
-                "T", "type", "required", choices=("float32", "float64", "float16", "bfloat16")
-            ),
-        ),
-        body=core.Kernel(
-            "log1p_grad@0ccfec0a",
-            type_attrs=("T",),
-            scalars=(),
-            operands=("x", "grad_y", "grad_x"),
-            cost=7,
-        ),
-    ),
-    seeds={"grad_y": "y"},
-    results={"x": "grad_x"},
-    reads={"x": ("x", "grad_y")},
-    maths={"x": "477faa2aae0863ea"},
-)
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "Log1p",
-    class_name="Log1p",
-    inputs=(core.ArgDef("x", "T"),),
-    outputs=(core.ArgDef("y", "T"),),
-    attrs=(
-        core.AttrDef(
-            "T", "type", "inferred", choices=("float32", "float64", "float16", "bfloat16")
-        ),
-    ),
-    body=core.Kernel("log1p@7d020d70", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=20),
-    gradients={"x": _BACKWARD},
-    math="6cd8e097b727d830",
-)
+from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
@@ -63,7 +21,6 @@ class Log1p(core.RawOp, core.Operand[FloatT]):
     """
 
     OP_NAME = "Log1p"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(scope: core.Scope, x: core.TensorLike[FloatT]) -> Log1p[FloatT]:
@@ -100,3 +57,38 @@ def log1p(x: core.TensorLike[FloatT]) -> Log1p[FloatT]:
     """
     scope = core.scope_of(x)
     return Log1p.create(scope, x)
+
+
+_BACKWARD = core.BackwardKernel(
+    core.OpDef(
+        PACK,
+        "Log1pGrad",
+        class_name="Log1pGrad",
+        inputs=(core.ArgDef("x", "T"), core.ArgDef("grad_y", "T")),
+        outputs=(core.ArgDef("grad_x", "T"),),
+        attrs=(core.AttrDef("T", "type", "required", choices=FLOAT_TYPES),),
+        body=core.Kernel(
+            "log1p_grad@0ccfec0a",
+            type_attrs=("T",),
+            scalars=(),
+            operands=("x", "grad_y", "grad_x"),
+            cost=7,
+        ),
+    ),
+    seeds={"grad_y": "y"},
+    results={"x": "grad_x"},
+    reads={"x": ("x", "grad_y")},
+    maths={"x": "477faa2aae0863ea"},
+)
+
+Log1p.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "Log1p",
+    class_name="Log1p",
+    inputs=(core.ArgDef("x", "T"),),
+    outputs=(core.ArgDef("y", "T"),),
+    attrs=(core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),),
+    body=core.Kernel("log1p@7d020d70", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=20),
+    gradients={"x": _BACKWARD},
+    math="6cd8e097b727d830",
+)

@@ -9,18 +9,6 @@ from opwright.runtime import core
 
 from .._pack import PACK
 
-_DEFINITION = core.OpDef(
-    PACK,
-    "LogicalAnd",
-    class_name="LogicalAnd",
-    inputs=(core.ArgDef("x", "bool"), core.ArgDef("y", "bool")),
-    outputs=(core.ArgDef("z", "bool"),),
-    body=core.Kernel(
-        "logical_and@50cd3f93", type_attrs=(), scalars=(), operands=("x", "y", "z"), cost=1
-    ),
-    math="7fe1fef8fcf06359",
-)
-
 
 @typing.final
 class LogicalAnd(core.RawOp, core.Operand[np.bool_]):
@@ -32,7 +20,6 @@ class LogicalAnd(core.RawOp, core.Operand[np.bool_]):
     """
 
     OP_NAME = "LogicalAnd"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(scope: core.Scope, x: core.BoolLike, y: core.BoolLike) -> LogicalAnd:
@@ -71,3 +58,16 @@ def logical_and(x: core.BoolLike, y: core.BoolLike) -> LogicalAnd:
     """
     scope = core.scope_of(x, y)
     return LogicalAnd.create(scope, x, y)
+
+
+LogicalAnd.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "LogicalAnd",
+    class_name="LogicalAnd",
+    inputs=(core.ArgDef("x", "bool"), core.ArgDef("y", "bool")),
+    outputs=(core.ArgDef("z", "bool"),),
+    body=core.Kernel(
+        "logical_and@50cd3f93", type_attrs=(), scalars=(), operands=("x", "y", "z"), cost=1
+    ),
+    math="7fe1fef8fcf06359",
+)

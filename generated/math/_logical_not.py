@@ -9,18 +9,6 @@ from opwright.runtime import core
 
 from .._pack import PACK
 
-_DEFINITION = core.OpDef(
-    PACK,
-    "LogicalNot",
-    class_name="LogicalNot",
-    inputs=(core.ArgDef("x", "bool"),),
-    outputs=(core.ArgDef("y", "bool"),),
-    body=core.Kernel(
-        "logical_not@9962df66", type_attrs=(), scalars=(), operands=("x", "y"), cost=1
-    ),
-    math="38957ee0f028618d",
-)
-
 
 @typing.final
 class LogicalNot(core.RawOp, core.Operand[np.bool_]):
@@ -32,7 +20,6 @@ class LogicalNot(core.RawOp, core.Operand[np.bool_]):
     """
 
     OP_NAME = "LogicalNot"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(scope: core.Scope, x: core.BoolLike) -> LogicalNot:
@@ -68,3 +55,16 @@ def logical_not(x: core.BoolLike) -> LogicalNot:
     """
     scope = core.scope_of(x)
     return LogicalNot.create(scope, x)
+
+
+LogicalNot.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "LogicalNot",
+    class_name="LogicalNot",
+    inputs=(core.ArgDef("x", "bool"),),
+    outputs=(core.ArgDef("y", "bool"),),
+    body=core.Kernel(
+        "logical_not@9962df66", type_attrs=(), scalars=(), operands=("x", "y"), cost=1
+    ),
+    math="38957ee0f028618d",
+)

@@ -9,18 +9,6 @@ from opwright.runtime import core
 
 from .._pack import PACK
 
-_DEFINITION = core.OpDef(
-    PACK,
-    "LogicalOr",
-    class_name="LogicalOr",
-    inputs=(core.ArgDef("x", "bool"), core.ArgDef("y", "bool")),
-    outputs=(core.ArgDef("z", "bool"),),
-    body=core.Kernel(
-        "logical_or@29a9c3f2", type_attrs=(), scalars=(), operands=("x", "y", "z"), cost=1
-    ),
-    math="08aa07cb2d6f3f55",
-)
-
 
 @typing.final
 class LogicalOr(core.RawOp, core.Operand[np.bool_]):
@@ -32,7 +20,6 @@ class LogicalOr(core.RawOp, core.Operand[np.bool_]):
     """
 
     OP_NAME = "LogicalOr"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(scope: core.Scope, x: core.BoolLike, y: core.BoolLike) -> LogicalOr:
@@ -71,3 +58,16 @@ def logical_or(x: core.BoolLike, y: core.BoolLike) -> LogicalOr:
     """
     scope = core.scope_of(x, y)
     return LogicalOr.create(scope, x, y)
+
+
+LogicalOr.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "LogicalOr",
+    class_name="LogicalOr",
+    inputs=(core.ArgDef("x", "bool"), core.ArgDef("y", "bool")),
+    outputs=(core.ArgDef("z", "bool"),),
+    body=core.Kernel(
+        "logical_or@29a9c3f2", type_attrs=(), scalars=(), operands=("x", "y", "z"), cost=1
+    ),
+    math="08aa07cb2d6f3f55",
+)

@@ -8,88 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import NumberT, NumberU
-
-_BACKWARD = core.BackwardKernel(
-    core.OpDef(
-        PACK,
-        "MaximumGrad",
-        class_name="MaximumGrad",
-        inputs=(core.ArgDef("x", "T"), core.ArgDef("y", "T"), core.ArgDef("grad_z", "T")),
-        outputs=(
-            core.ArgDef("grad_x", "T", shape_of="x", wanted_by="wants_x"),
-            core.ArgDef("grad_y", "T", shape_of="y", wanted_by="wants_y"),
-        ),
-        attrs=(
-            core.AttrDef(
-                "T",
-                "type",
-                "required",
-                choices=(
-                    "float32",
-                    "float64",
-                    "float16",
-                    "bfloat16",
-                    "int32",
-                    "int64",
-                    "int8",
-                    "int16",
-                    "uint8",
-                    "uint16",
-                    "uint32",
-                    "uint64",
-                ),
-            ),
-            core.AttrDef("wants_x", "bool", "required"),
-            core.AttrDef("wants_y", "bool", "required"),
-        ),
-        body=core.Kernel(
-            "maximum_grad@7d94292e",
-            type_attrs=("T",),
-            scalars=("wants_x", "wants_y"),
-            operands=("x", "y", "grad_z", "grad_x", "grad_y"),
-            cost=12,
-        ),
-    ),
-    seeds={"grad_z": "z"},
-    results={"x": "grad_x", "y": "grad_y"},
-    reads={"x": ("x", "y", "grad_z"), "y": ("x", "y", "grad_z")},
-    maths={"x": "46bb5c89a19ffeb5", "y": "a294402689e126d3"},
-)
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "Maximum",
-    class_name="Maximum",
-    inputs=(core.ArgDef("x", "T"), core.ArgDef("y", "T")),
-    outputs=(core.ArgDef("z", "T"),),
-    attrs=(
-        core.AttrDef(
-            "T",
-            "type",
-            "inferred",
-            choices=(
-                "float32",
-                "float64",
-                "float16",
-                "bfloat16",
-                "int32",
-                "int64",
-                "int8",
-                "int16",
-                "uint8",
-                "uint16",
-                "uint32",
-                "uint64",
-            ),
-        ),
-    ),
-    body=core.Kernel(
-        "maximum@8ea92ca9", type_attrs=("T",), scalars=(), operands=("x", "y", "z"), cost=1
-    ),
-    gradients={"x": _BACKWARD, "y": _BACKWARD},
-    math="798b06893323211e",
-)
+from .._types import NUMBER_TYPES, NumberT, NumberU
 
 
 @typing.final
@@ -104,7 +23,6 @@ class Maximum(core.RawOp, core.Operand[NumberT]):
     """
 
     OP_NAME = "Maximum"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -146,3 +64,47 @@ def maximum(x: core.TensorLike[NumberT], y: core.TensorLike[NumberT]) -> Maximum
     """
     scope = core.scope_of(x, y)
     return Maximum.create(scope, x, y)
+
+
+_BACKWARD = core.BackwardKernel(
+    core.OpDef(
+        PACK,
+        "MaximumGrad",
+        class_name="MaximumGrad",
+        inputs=(core.ArgDef("x", "T"), core.ArgDef("y", "T"), core.ArgDef("grad_z", "T")),
+        outputs=(
+            core.ArgDef("grad_x", "T", shape_of="x", wanted_by="wants_x"),
+            core.ArgDef("grad_y", "T", shape_of="y", wanted_by="wants_y"),
+        ),
+        attrs=(
+            core.AttrDef("T", "type", "required", choices=NUMBER_TYPES),
+            core.AttrDef("wants_x", "bool", "required"),
+            core.AttrDef("wants_y", "bool", "required"),
+        ),
+        body=core.Kernel(
+            "maximum_grad@7d94292e",
+            type_attrs=("T",),
+            scalars=("wants_x", "wants_y"),
+            operands=("x", "y", "grad_z", "grad_x", "grad_y"),
+            cost=12,
+        ),
+    ),
+    seeds={"grad_z": "z"},
+    results={"x": "grad_x", "y": "grad_y"},
+    reads={"x": ("x", "y", "grad_z"), "y": ("x", "y", "grad_z")},
+    maths={"x": "46bb5c89a19ffeb5", "y": "a294402689e126d3"},
+)
+
+Maximum.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "Maximum",
+    class_name="Maximum",
+    inputs=(core.ArgDef("x", "T"), core.ArgDef("y", "T")),
+    outputs=(core.ArgDef("z", "T"),),
+    attrs=(core.AttrDef("T", "type", "inferred", choices=NUMBER_TYPES),),
+    body=core.Kernel(
+        "maximum@8ea92ca9", type_attrs=("T",), scalars=(), operands=("x", "y", "z"), cost=1
+    ),
+    gradients={"x": _BACKWARD, "y": _BACKWARD},
+    math="798b06893323211e",
+)

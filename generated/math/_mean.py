@@ -8,53 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import IndexT, IndexU, NumberT, NumberU
-
-
-def _gradient_of_input(op: core.Backward) -> object:
-    return op.call(
-        "SpreadLike",
-        op.grad("output"),
-        op["input"],
-        op["reduction_indices"],
-        keep_dims=op["keep_dims"],
-        divide=True,
-    )
-
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "Mean",
-    class_name="Mean",
-    inputs=(core.ArgDef("input", "T"), core.ArgDef("reduction_indices", "Tidx")),
-    outputs=(core.ArgDef("output", "T", shape_function="opwright.runtime.host.reduce:mean_shape"),),
-    attrs=(
-        core.AttrDef(
-            "T",
-            "type",
-            "inferred",
-            choices=(
-                "float32",
-                "float64",
-                "float16",
-                "bfloat16",
-                "int32",
-                "int64",
-                "int8",
-                "int16",
-                "uint8",
-                "uint16",
-                "uint32",
-                "uint64",
-            ),
-        ),
-        core.AttrDef("Tidx", "type", "inferred", choices=("int32", "int64")),
-        core.AttrDef("keep_dims", "bool", "option", default=False),
-    ),
-    body=core.CBody("mean@f68f5bcf", ("T", "Tidx"), ("keep_dims",)),
-    gradients={"input": _gradient_of_input},
-    math="9c0944d5ece8a146",
-)
+from .._types import INDEX_TYPES, NUMBER_TYPES, IndexT, IndexU, NumberT, NumberU
 
 
 @typing.final
@@ -66,7 +20,6 @@ class Mean(core.RawOp, core.Operand[NumberT]):
     """
 
     OP_NAME = "Mean"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -141,3 +94,31 @@ def mean(
     """
     scope = core.scope_of(input, reduction_indices)
     return Mean.create(scope, input, reduction_indices, *options, keep_dims=keep_dims)
+
+
+def _gradient_of_input(op: core.Backward) -> object:
+    return op.call(
+        "SpreadLike",
+        op.grad("output"),
+        op["input"],
+        op["reduction_indices"],
+        keep_dims=op["keep_dims"],
+        divide=True,
+    )
+
+
+Mean.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "Mean",
+    class_name="Mean",
+    inputs=(core.ArgDef("input", "T"), core.ArgDef("reduction_indices", "Tidx")),
+    outputs=(core.ArgDef("output", "T", shape_function="opwright.runtime.host.reduce:mean_shape"),),
+    attrs=(
+        core.AttrDef("T", "type", "inferred", choices=NUMBER_TYPES),
+        core.AttrDef("Tidx", "type", "inferred", choices=INDEX_TYPES),
+        core.AttrDef("keep_dims", "bool", "option", default=False),
+    ),
+    body=core.CBody("mean@48934831", (), ("keep_dims",)),
+    gradients={"input": _gradient_of_input},
+    math="9c0944d5ece8a146",
+)

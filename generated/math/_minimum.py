@@ -8,88 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import NumberT, NumberU
-
-_BACKWARD = core.BackwardKernel(
-    core.OpDef(
-        PACK,
-        "MinimumGrad",
-        class_name="MinimumGrad",
-        inputs=(core.ArgDef("x", "T"), core.ArgDef("y", "T"), core.ArgDef("grad_z", "T")),
-        outputs=(
-            core.ArgDef("grad_x", "T", shape_of="x", wanted_by="wants_x"),
-            core.ArgDef("grad_y", "T", shape_of="y", wanted_by="wants_y"),
-        ),
-        attrs=(
-            core.AttrDef(
-                "T",
-                "type",
-                "required",
-                choices=(
-                    "float32",
-                    "float64",
-                    "float16",
-                    "bfloat16",
-                    "int32",
-                    "int64",
-                    "int8",
-                    "int16",
-                    "uint8",
-                    "uint16",
-                    "uint32",
-                    "uint64",
-                ),
-            ),
-            core.AttrDef("wants_x", "bool", "required"),
-            core.AttrDef("wants_y", "bool", "required"),
-        ),
-        body=core.Kernel(
-            "minimum_grad@38a7ea55",
-            type_attrs=("T",),
-            scalars=("wants_x", "wants_y"),
-            operands=("x", "y", "grad_z", "grad_x", "grad_y"),
-            cost=12,
-        ),
-    ),
-    seeds={"grad_z": "z"},
-    results={"x": "grad_x", "y": "grad_y"},
-    reads={"x": ("x", "y", "grad_z"), "y": ("x", "y", "grad_z")},
-    maths={"x": "acd50f5a1e1fc53f", "y": "d42865040fd49d34"},
-)
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "Minimum",
-    class_name="Minimum",
-    inputs=(core.ArgDef("x", "T"), core.ArgDef("y", "T")),
-    outputs=(core.ArgDef("z", "T"),),
-    attrs=(
-        core.AttrDef(
-            "T",
-            "type",
-            "inferred",
-            choices=(
-                "float32",
-                "float64",
-                "float16",
-                "bfloat16",
-                "int32",
-                "int64",
-                "int8",
-                "int16",
-                "uint8",
-                "uint16",
-                "uint32",
-                "uint64",
-            ),
-        ),
-    ),
-    body=core.Kernel(
-        "minimum@e499f748", type_attrs=("T",), scalars=(), operands=("x", "y", "z"), cost=1
-    ),
-    gradients={"x": _BACKWARD, "y": _BACKWARD},
-    math="e467660e206d2ee8",
-)
+from .._types import NUMBER_TYPES, NumberT, NumberU
 
 
 @typing.final
@@ -104,7 +23,6 @@ class Minimum(core.RawOp, core.Operand[NumberT]):
     """
 
     OP_NAME = "Minimum"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -146,3 +64,47 @@ def minimum(x: core.TensorLike[NumberT], y: core.TensorLike[NumberT]) -> Minimum
     """
     scope = core.scope_of(x, y)
     return Minimum.create(scope, x, y)
+
+
+_BACKWARD = core.BackwardKernel(
+    core.OpDef(
+        PACK,
+        "MinimumGrad",
+        class_name="MinimumGrad",
+        inputs=(core.ArgDef("x", "T"), core.ArgDef("y", "T"), core.ArgDef("grad_z", "T")),
+        outputs=(
+            core.ArgDef("grad_x", "T", shape_of="x", wanted_by="wants_x"),
+            core.ArgDef("grad_y", "T", shape_of="y", wanted_by="wants_y"),
+        ),
+        attrs=(
+            core.AttrDef("T", "type", "required", choices=NUMBER_TYPES),
+            core.AttrDef("wants_x", "bool", "required"),
+            core.AttrDef("wants_y", "bool", "required"),
+        ),
+        body=core.Kernel(
+            "minimum_grad@38a7ea55",
+            type_attrs=("T",),
+            scalars=("wants_x", "wants_y"),
+            operands=("x", "y", "grad_z", "grad_x", "grad_y"),
+            cost=12,
+        ),
+    ),
+    seeds={"grad_z": "z"},
+    results={"x": "grad_x", "y": "grad_y"},
+    reads={"x": ("x", "y", "grad_z"), "y": ("x", "y", "grad_z")},
+    maths={"x": "acd50f5a1e1fc53f", "y": "d42865040fd49d34"},
+)
+
+Minimum.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "Minimum",
+    class_name="Minimum",
+    inputs=(core.ArgDef("x", "T"), core.ArgDef("y", "T")),
+    outputs=(core.ArgDef("z", "T"),),
+    attrs=(core.AttrDef("T", "type", "inferred", choices=NUMBER_TYPES),),
+    body=core.Kernel(
+        "minimum@e499f748", type_attrs=("T",), scalars=(), operands=("x", "y", "z"), cost=1
+    ),
+    gradients={"x": _BACKWARD, "y": _BACKWARD},
+    math="e467660e206d2ee8",
+)

@@ -8,88 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import NumberT, NumberU
-
-_BACKWARD = core.BackwardKernel(
-    core.OpDef(
-        PACK,
-        "MulGrad",
-        class_name="MulGrad",
-        inputs=(core.ArgDef("x", "T"), core.ArgDef("y", "T"), core.ArgDef("grad_z", "T")),
-        outputs=(
-            core.ArgDef("grad_x", "T", shape_of="x", wanted_by="wants_x"),
-            core.ArgDef("grad_y", "T", shape_of="y", wanted_by="wants_y"),
-        ),
-        attrs=(
-            core.AttrDef(
-                "T",
-                "type",
-                "required",
-                choices=(
-                    "float32",
-                    "float64",
-                    "float16",
-                    "bfloat16",
-                    "int32",
-                    "int64",
-                    "int8",
-                    "int16",
-                    "uint8",
-                    "uint16",
-                    "uint32",
-                    "uint64",
-                ),
-            ),
-            core.AttrDef("wants_x", "bool", "required"),
-            core.AttrDef("wants_y", "bool", "required"),
-        ),
-        body=core.Kernel(
-            "mul_grad@297db427",
-            type_attrs=("T",),
-            scalars=("wants_x", "wants_y"),
-            operands=("x", "y", "grad_z", "grad_x", "grad_y"),
-            cost=7,
-        ),
-    ),
-    seeds={"grad_z": "z"},
-    results={"x": "grad_x", "y": "grad_y"},
-    reads={"x": ("y", "grad_z"), "y": ("x", "grad_z")},
-    maths={"x": "1e88c7979317df5c", "y": "4d72ea5b756ce671"},
-)
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "Mul",
-    class_name="Mul",
-    inputs=(core.ArgDef("x", "T"), core.ArgDef("y", "T")),
-    outputs=(core.ArgDef("z", "T"),),
-    attrs=(
-        core.AttrDef(
-            "T",
-            "type",
-            "inferred",
-            choices=(
-                "float32",
-                "float64",
-                "float16",
-                "bfloat16",
-                "int32",
-                "int64",
-                "int8",
-                "int16",
-                "uint8",
-                "uint16",
-                "uint32",
-                "uint64",
-            ),
-        ),
-    ),
-    body=core.Kernel(
-        "mul@fc08b89a", type_attrs=("T",), scalars=(), operands=("x", "y", "z"), cost=1
-    ),
-    gradients={"x": _BACKWARD, "y": _BACKWARD},
-    math="eba20e87def640f7",
-)
+from .._types import NUMBER_TYPES, NumberT, NumberU
 
 
 @typing.final
@@ -102,7 +21,6 @@ class Mul(core.RawOp, core.Operand[NumberT]):
     """
 
     OP_NAME = "Mul"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -144,3 +62,47 @@ def mul(x: core.TensorLike[NumberT], y: core.TensorLike[NumberT]) -> Mul[NumberT
     """
     scope = core.scope_of(x, y)
     return Mul.create(scope, x, y)
+
+
+_BACKWARD = core.BackwardKernel(
+    core.OpDef(
+        PACK,
+        "MulGrad",
+        class_name="MulGrad",
+        inputs=(core.ArgDef("x", "T"), core.ArgDef("y", "T"), core.ArgDef("grad_z", "T")),
+        outputs=(
+            core.ArgDef("grad_x", "T", shape_of="x", wanted_by="wants_x"),
+            core.ArgDef("grad_y", "T", shape_of="y", wanted_by="wants_y"),
+        ),
+        attrs=(
+            core.AttrDef("T", "type", "required", choices=NUMBER_TYPES),
+            core.AttrDef("wants_x", "bool", "required"),
+            core.AttrDef("wants_y", "bool", "required"),
+        ),
+        body=core.Kernel(
+            "mul_grad@297db427",
+            type_attrs=("T",),
+            scalars=("wants_x", "wants_y"),
+            operands=("x", "y", "grad_z", "grad_x", "grad_y"),
+            cost=7,
+        ),
+    ),
+    seeds={"grad_z": "z"},
+    results={"x": "grad_x", "y": "grad_y"},
+    reads={"x": ("y", "grad_z"), "y": ("x", "grad_z")},
+    maths={"x": "1e88c7979317df5c", "y": "4d72ea5b756ce671"},
+)
+
+Mul.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "Mul",
+    class_name="Mul",
+    inputs=(core.ArgDef("x", "T"), core.ArgDef("y", "T")),
+    outputs=(core.ArgDef("z", "T"),),
+    attrs=(core.AttrDef("T", "type", "inferred", choices=NUMBER_TYPES),),
+    body=core.Kernel(
+        "mul@fc08b89a", type_attrs=("T",), scalars=(), operands=("x", "y", "z"), cost=1
+    ),
+    gradients={"x": _BACKWARD, "y": _BACKWARD},
+    math="eba20e87def640f7",
+)

@@ -8,81 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import NumberT, NumberU
-
-_BACKWARD = core.BackwardKernel(
-    core.OpDef(
-        PACK,
-        "NegGrad",
-        class_name="NegGrad",
-        inputs=(core.ArgDef("grad_y", "T"),),
-        outputs=(core.ArgDef("grad_x", "T"),),
-        attrs=(
-            core.AttrDef(
-                "T",
-                "type",
-                "required",
-                choices=(
-                    "float32",
-                    "float64",
-                    "float16",
-                    "bfloat16",
-                    "int32",
-                    "int64",
-                    "int8",
-                    "int16",
-                    "uint8",
-                    "uint16",
-                    "uint32",
-                    "uint64",
-                ),
-            ),
-        ),
-        body=core.Kernel(
-            "neg_grad@4903b8b4",
-            type_attrs=("T",),
-            scalars=(),
-            operands=("grad_y", "grad_x"),
-            cost=1,
-        ),
-    ),
-    seeds={"grad_y": "y"},
-    results={"x": "grad_x"},
-    reads={"x": ("grad_y",)},
-    maths={"x": "11f8e633cece80bb"},
-)
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "Neg",
-    class_name="Neg",
-    inputs=(core.ArgDef("x", "T"),),
-    outputs=(core.ArgDef("y", "T"),),
-    attrs=(
-        core.AttrDef(
-            "T",
-            "type",
-            "inferred",
-            choices=(
-                "float32",
-                "float64",
-                "float16",
-                "bfloat16",
-                "int32",
-                "int64",
-                "int8",
-                "int16",
-                "uint8",
-                "uint16",
-                "uint32",
-                "uint64",
-            ),
-        ),
-    ),
-    body=core.Kernel("neg@152d4da7", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=1),
-    gradients={"x": _BACKWARD},
-    math="30d7072341eb0aa3",
-)
+from .._types import NUMBER_TYPES, NumberT, NumberU
 
 
 @typing.final
@@ -95,7 +21,6 @@ class Neg(core.RawOp, core.Operand[NumberT]):
     """
 
     OP_NAME = "Neg"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(scope: core.Scope, x: core.TensorLike[NumberT]) -> Neg[NumberT]:
@@ -132,3 +57,38 @@ def neg(x: core.TensorLike[NumberT]) -> Neg[NumberT]:
     """
     scope = core.scope_of(x)
     return Neg.create(scope, x)
+
+
+_BACKWARD = core.BackwardKernel(
+    core.OpDef(
+        PACK,
+        "NegGrad",
+        class_name="NegGrad",
+        inputs=(core.ArgDef("grad_y", "T"),),
+        outputs=(core.ArgDef("grad_x", "T"),),
+        attrs=(core.AttrDef("T", "type", "required", choices=NUMBER_TYPES),),
+        body=core.Kernel(
+            "neg_grad@4903b8b4",
+            type_attrs=("T",),
+            scalars=(),
+            operands=("grad_y", "grad_x"),
+            cost=1,
+        ),
+    ),
+    seeds={"grad_y": "y"},
+    results={"x": "grad_x"},
+    reads={"x": ("grad_y",)},
+    maths={"x": "11f8e633cece80bb"},
+)
+
+Neg.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "Neg",
+    class_name="Neg",
+    inputs=(core.ArgDef("x", "T"),),
+    outputs=(core.ArgDef("y", "T"),),
+    attrs=(core.AttrDef("T", "type", "inferred", choices=NUMBER_TYPES),),
+    body=core.Kernel("neg@152d4da7", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=1),
+    gradients={"x": _BACKWARD},
+    math="30d7072341eb0aa3",
+)

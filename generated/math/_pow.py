@@ -8,98 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import NumberT, NumberU
-
-_BACKWARD = core.BackwardKernel(
-    core.OpDef(
-        PACK,
-        "PowGrad",
-        class_name="PowGrad",
-        inputs=(
-            core.ArgDef("x", "T"),
-            core.ArgDef("y", "T"),
-            core.ArgDef("z", "T"),
-            core.ArgDef("grad_z", "T"),
-        ),
-        outputs=(
-            core.ArgDef("grad_x", "T", shape_of="x", wanted_by="wants_x"),
-            core.ArgDef("grad_y", "T", shape_of="y", wanted_by="wants_y"),
-        ),
-        attrs=(
-            core.AttrDef(
-                "T",
-                "type",
-                "required",
-                choices=(
-                    "float32",
-                    "float64",
-                    "float16",
-                    "bfloat16",
-                    "int32",
-                    "int64",
-                    "int8",
-                    "int16",
-                    "uint8",
-                    "uint16",
-                    "uint32",
-                    "uint64",
-                ),
-            ),
-            core.AttrDef("wants_x", "bool", "required"),
-            core.AttrDef("wants_y", "bool", "required"),
-        ),
-        body=core.Kernel(
-            "pow_grad@04840d66",
-            type_attrs=("T",),
-            scalars=("wants_x", "wants_y"),
-            operands=("x", "y", "z", "grad_z", "grad_x", "grad_y"),
-            cost=90,
-        ),
-    ),
-    seeds={"grad_z": "z"},
-    results={"x": "grad_x", "y": "grad_y"},
-    reads={"x": ("x", "y", "grad_z"), "y": ("x", "z", "grad_z")},
-    maths={"x": "0e4a6b178aedcb48", "y": "a1a69f696781bcc9"},
-)
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "Pow",
-    class_name="Pow",
-    inputs=(core.ArgDef("x", "T"), core.ArgDef("y", "T")),
-    outputs=(core.ArgDef("z", "T"),),
-    attrs=(
-        core.AttrDef(
-            "T",
-            "type",
-            "inferred",
-            choices=(
-                "float32",
-                "float64",
-                "float16",
-                "bfloat16",
-                "int32",
-                "int64",
-                "int8",
-                "int16",
-                "uint8",
-                "uint16",
-                "uint32",
-                "uint64",
-            ),
-        ),
-    ),
-    body=core.Kernel(
-        "pow@c979c3e9",
-        type_attrs=("T",),
-        scalars=(),
-        operands=("x", "y", "z"),
-        cost=60,
-        faults=("an integer to a negative integer power",),
-    ),
-    gradients={"x": _BACKWARD, "y": _BACKWARD},
-    math="0e4680a358363b78",
-)
+from .._types import NUMBER_TYPES, NumberT, NumberU
 
 
 @typing.final
@@ -114,7 +23,6 @@ class Pow(core.RawOp, core.Operand[NumberT]):
     """
 
     OP_NAME = "Pow"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -156,3 +64,57 @@ def pow(x: core.TensorLike[NumberT], y: core.TensorLike[NumberT]) -> Pow[NumberT
     """
     scope = core.scope_of(x, y)
     return Pow.create(scope, x, y)
+
+
+_BACKWARD = core.BackwardKernel(
+    core.OpDef(
+        PACK,
+        "PowGrad",
+        class_name="PowGrad",
+        inputs=(
+            core.ArgDef("x", "T"),
+            core.ArgDef("y", "T"),
+            core.ArgDef("z", "T"),
+            core.ArgDef("grad_z", "T"),
+        ),
+        outputs=(
+            core.ArgDef("grad_x", "T", shape_of="x", wanted_by="wants_x"),
+            core.ArgDef("grad_y", "T", shape_of="y", wanted_by="wants_y"),
+        ),
+        attrs=(
+            core.AttrDef("T", "type", "required", choices=NUMBER_TYPES),
+            core.AttrDef("wants_x", "bool", "required"),
+            core.AttrDef("wants_y", "bool", "required"),
+        ),
+        body=core.Kernel(
+            "pow_grad@04840d66",
+            type_attrs=("T",),
+            scalars=("wants_x", "wants_y"),
+            operands=("x", "y", "z", "grad_z", "grad_x", "grad_y"),
+            cost=90,
+        ),
+    ),
+    seeds={"grad_z": "z"},
+    results={"x": "grad_x", "y": "grad_y"},
+    reads={"x": ("x", "y", "grad_z"), "y": ("x", "z", "grad_z")},
+    maths={"x": "0e4a6b178aedcb48", "y": "a1a69f696781bcc9"},
+)
+
+Pow.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "Pow",
+    class_name="Pow",
+    inputs=(core.ArgDef("x", "T"), core.ArgDef("y", "T")),
+    outputs=(core.ArgDef("z", "T"),),
+    attrs=(core.AttrDef("T", "type", "inferred", choices=NUMBER_TYPES),),
+    body=core.Kernel(
+        "pow@c979c3e9",
+        type_attrs=("T",),
+        scalars=(),
+        operands=("x", "y", "z"),
+        cost=60,
+        faults=("an integer to a negative integer power",),
+    ),
+    gradients={"x": _BACKWARD, "y": _BACKWARD},
+    math="0e4680a358363b78",
+)

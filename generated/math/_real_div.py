@@ -8,61 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import FloatT, FloatU
-
-_BACKWARD = core.BackwardKernel(
-    core.OpDef(
-        PACK,
-        "RealDivGrad",
-        class_name="RealDivGrad",
-        inputs=(
-            core.ArgDef("x", "T"),
-            core.ArgDef("y", "T"),
-            core.ArgDef("z", "T"),
-            core.ArgDef("grad_z", "T"),
-        ),
-        outputs=(
-            core.ArgDef("grad_x", "T", shape_of="x", wanted_by="wants_x"),
-            core.ArgDef("grad_y", "T", shape_of="y", wanted_by="wants_y"),
-        ),
-        attrs=(
-            core.AttrDef(
-                "T", "type", "required", choices=("float32", "float64", "float16", "bfloat16")
-            ),
-            core.AttrDef("wants_x", "bool", "required"),
-            core.AttrDef("wants_y", "bool", "required"),
-        ),
-        body=core.Kernel(
-            "real_div_grad@3e2d3fab",
-            type_attrs=("T",),
-            scalars=("wants_x", "wants_y"),
-            operands=("y", "z", "grad_z", "grad_x", "grad_y"),
-            cost=15,
-        ),
-    ),
-    seeds={"grad_z": "z"},
-    results={"x": "grad_x", "y": "grad_y"},
-    reads={"x": ("y", "grad_z"), "y": ("y", "z", "grad_z")},
-    maths={"x": "6c47b0ae6789cdc8", "y": "11a21df47255a50c"},
-)
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "RealDiv",
-    class_name="RealDiv",
-    inputs=(core.ArgDef("x", "T"), core.ArgDef("y", "T")),
-    outputs=(core.ArgDef("z", "T"),),
-    attrs=(
-        core.AttrDef(
-            "T", "type", "inferred", choices=("float32", "float64", "float16", "bfloat16")
-        ),
-    ),
-    body=core.Kernel(
-        "real_div@c0b5eb18", type_attrs=("T",), scalars=(), operands=("x", "y", "z"), cost=4
-    ),
-    gradients={"x": _BACKWARD, "y": _BACKWARD},
-    math="01b93ea00eb3f939",
-)
+from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
@@ -75,7 +21,6 @@ class RealDiv(core.RawOp, core.Operand[FloatT]):
     """
 
     OP_NAME = "RealDiv"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -117,3 +62,52 @@ def real_div(x: core.TensorLike[FloatT], y: core.TensorLike[FloatT]) -> RealDiv[
     """
     scope = core.scope_of(x, y)
     return RealDiv.create(scope, x, y)
+
+
+_BACKWARD = core.BackwardKernel(
+    core.OpDef(
+        PACK,
+        "RealDivGrad",
+        class_name="RealDivGrad",
+        inputs=(
+            core.ArgDef("x", "T"),
+            core.ArgDef("y", "T"),
+            core.ArgDef("z", "T"),
+            core.ArgDef("grad_z", "T"),
+        ),
+        outputs=(
+            core.ArgDef("grad_x", "T", shape_of="x", wanted_by="wants_x"),
+            core.ArgDef("grad_y", "T", shape_of="y", wanted_by="wants_y"),
+        ),
+        attrs=(
+            core.AttrDef("T", "type", "required", choices=FLOAT_TYPES),
+            core.AttrDef("wants_x", "bool", "required"),
+            core.AttrDef("wants_y", "bool", "required"),
+        ),
+        body=core.Kernel(
+            "real_div_grad@3e2d3fab",
+            type_attrs=("T",),
+            scalars=("wants_x", "wants_y"),
+            operands=("y", "z", "grad_z", "grad_x", "grad_y"),
+            cost=15,
+        ),
+    ),
+    seeds={"grad_z": "z"},
+    results={"x": "grad_x", "y": "grad_y"},
+    reads={"x": ("y", "grad_z"), "y": ("y", "z", "grad_z")},
+    maths={"x": "6c47b0ae6789cdc8", "y": "11a21df47255a50c"},
+)
+
+RealDiv.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "RealDiv",
+    class_name="RealDiv",
+    inputs=(core.ArgDef("x", "T"), core.ArgDef("y", "T")),
+    outputs=(core.ArgDef("z", "T"),),
+    attrs=(core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),),
+    body=core.Kernel(
+        "real_div@c0b5eb18", type_attrs=("T",), scalars=(), operands=("x", "y", "z"), cost=4
+    ),
+    gradients={"x": _BACKWARD, "y": _BACKWARD},
+    math="01b93ea00eb3f939",
+)

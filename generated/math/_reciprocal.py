@@ -8,51 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import FloatT, FloatU
-
-_BACKWARD = core.BackwardKernel(
-    core.OpDef(
-        PACK,
-        "ReciprocalGrad",
-        class_name="ReciprocalGrad",
-        inputs=(core.ArgDef("x", "T"), core.ArgDef("y", "T"), core.ArgDef("grad_y", "T")),
-        outputs=(core.ArgDef("grad_x", "T"),),
-        attrs=(
-            core.AttrDef(
-                "T", "type", "required", choices=("float32", "float64", "float16", "bfloat16")
-            ),
-        ),
-        body=core.Kernel(
-            "reciprocal_grad@1e3298f5",
-            type_attrs=("T",),
-            scalars=(),
-            operands=("x", "y", "grad_y", "grad_x"),
-            cost=8,
-        ),
-    ),
-    seeds={"grad_y": "y"},
-    results={"x": "grad_x"},
-    reads={"x": ("x", "y", "grad_y")},
-    maths={"x": "56fa8f113bf1a3f1"},
-)
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "Reciprocal",
-    class_name="Reciprocal",
-    inputs=(core.ArgDef("x", "T"),),
-    outputs=(core.ArgDef("y", "T"),),
-    attrs=(
-        core.AttrDef(
-            "T", "type", "inferred", choices=("float32", "float64", "float16", "bfloat16")
-        ),
-    ),
-    body=core.Kernel(
-        "reciprocal@8c49d684", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=4
-    ),
-    gradients={"x": _BACKWARD},
-    math="b129f5bb342fb62d",
-)
+from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
@@ -65,7 +21,6 @@ class Reciprocal(core.RawOp, core.Operand[FloatT]):
     """
 
     OP_NAME = "Reciprocal"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(scope: core.Scope, x: core.TensorLike[FloatT]) -> Reciprocal[FloatT]:
@@ -102,3 +57,40 @@ def reciprocal(x: core.TensorLike[FloatT]) -> Reciprocal[FloatT]:
     """
     scope = core.scope_of(x)
     return Reciprocal.create(scope, x)
+
+
+_BACKWARD = core.BackwardKernel(
+    core.OpDef(
+        PACK,
+        "ReciprocalGrad",
+        class_name="ReciprocalGrad",
+        inputs=(core.ArgDef("x", "T"), core.ArgDef("y", "T"), core.ArgDef("grad_y", "T")),
+        outputs=(core.ArgDef("grad_x", "T"),),
+        attrs=(core.AttrDef("T", "type", "required", choices=FLOAT_TYPES),),
+        body=core.Kernel(
+            "reciprocal_grad@1e3298f5",
+            type_attrs=("T",),
+            scalars=(),
+            operands=("x", "y", "grad_y", "grad_x"),
+            cost=8,
+        ),
+    ),
+    seeds={"grad_y": "y"},
+    results={"x": "grad_x"},
+    reads={"x": ("x", "y", "grad_y")},
+    maths={"x": "56fa8f113bf1a3f1"},
+)
+
+Reciprocal.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "Reciprocal",
+    class_name="Reciprocal",
+    inputs=(core.ArgDef("x", "T"),),
+    outputs=(core.ArgDef("y", "T"),),
+    attrs=(core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),),
+    body=core.Kernel(
+        "reciprocal@8c49d684", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=4
+    ),
+    gradients={"x": _BACKWARD},
+    math="b129f5bb342fb62d",
+)

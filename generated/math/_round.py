@@ -8,45 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import FloatT, FloatU
-
-_BACKWARD = core.BackwardKernel(
-    core.OpDef(
-        PACK,
-        "RoundGrad",
-        class_name="RoundGrad",
-        inputs=(core.ArgDef("grad_y", "T"),),
-        outputs=(core.ArgDef("grad_x", "T"),),
-        attrs=(
-            core.AttrDef(
-                "T", "type", "required", choices=("float32", "float64", "float16", "bfloat16")
-            ),
-        ),
-        body=core.Kernel(
-            "round_grad@7157cfa7", type_attrs=("T",), scalars=(), operands=("grad_x",), cost=1
-        ),
-    ),
-    seeds={"grad_y": "y"},
-    results={"x": "grad_x"},
-    reads={"x": ()},
-    maths={"x": "5d588e5a18c3b182"},
-)
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "Round",
-    class_name="Round",
-    inputs=(core.ArgDef("x", "T"),),
-    outputs=(core.ArgDef("y", "T"),),
-    attrs=(
-        core.AttrDef(
-            "T", "type", "inferred", choices=("float32", "float64", "float16", "bfloat16")
-        ),
-    ),
-    body=core.Kernel("round@d3d72bf3", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=1),
-    gradients={"x": _BACKWARD},
-    math="e5228d046660496c",
-)
+from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
@@ -59,7 +21,6 @@ class Round(core.RawOp, core.Operand[FloatT]):
     """
 
     OP_NAME = "Round"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(scope: core.Scope, x: core.TensorLike[FloatT]) -> Round[FloatT]:
@@ -96,3 +57,34 @@ def round(x: core.TensorLike[FloatT]) -> Round[FloatT]:
     """
     scope = core.scope_of(x)
     return Round.create(scope, x)
+
+
+_BACKWARD = core.BackwardKernel(
+    core.OpDef(
+        PACK,
+        "RoundGrad",
+        class_name="RoundGrad",
+        inputs=(core.ArgDef("grad_y", "T"),),
+        outputs=(core.ArgDef("grad_x", "T"),),
+        attrs=(core.AttrDef("T", "type", "required", choices=FLOAT_TYPES),),
+        body=core.Kernel(
+            "round_grad@7157cfa7", type_attrs=("T",), scalars=(), operands=("grad_x",), cost=1
+        ),
+    ),
+    seeds={"grad_y": "y"},
+    results={"x": "grad_x"},
+    reads={"x": ()},
+    maths={"x": "5d588e5a18c3b182"},
+)
+
+Round.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "Round",
+    class_name="Round",
+    inputs=(core.ArgDef("x", "T"),),
+    outputs=(core.ArgDef("y", "T"),),
+    attrs=(core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),),
+    body=core.Kernel("round@d3d72bf3", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=1),
+    gradients={"x": _BACKWARD},
+    math="e5228d046660496c",
+)

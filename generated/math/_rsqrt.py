@@ -8,49 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import FloatT, FloatU
-
-_BACKWARD = core.BackwardKernel(
-    core.OpDef(
-        PACK,
-        "RsqrtGrad",
-        class_name="RsqrtGrad",
-        inputs=(core.ArgDef("y", "T"), core.ArgDef("grad_y", "T")),
-        outputs=(core.ArgDef("grad_x", "T"),),
-        attrs=(
-            core.AttrDef(
-                "T", "type", "required", choices=("float32", "float64", "float16", "bfloat16")
-            ),
-        ),
-        body=core.Kernel(
-            "rsqrt_grad@c928baf8",
-            type_attrs=("T",),
-            scalars=(),
-            operands=("y", "grad_y", "grad_x"),
-            cost=6,
-        ),
-    ),
-    seeds={"grad_y": "y"},
-    results={"x": "grad_x"},
-    reads={"x": ("y", "grad_y")},
-    maths={"x": "5e65076a11678b35"},
-)
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "Rsqrt",
-    class_name="Rsqrt",
-    inputs=(core.ArgDef("x", "T"),),
-    outputs=(core.ArgDef("y", "T"),),
-    attrs=(
-        core.AttrDef(
-            "T", "type", "inferred", choices=("float32", "float64", "float16", "bfloat16")
-        ),
-    ),
-    body=core.Kernel("rsqrt@a08abc34", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=9),
-    gradients={"x": _BACKWARD},
-    math="ed867596b17fd03e",
-)
+from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
@@ -63,7 +21,6 @@ class Rsqrt(core.RawOp, core.Operand[FloatT]):
     """
 
     OP_NAME = "Rsqrt"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(scope: core.Scope, x: core.TensorLike[FloatT]) -> Rsqrt[FloatT]:
@@ -100,3 +57,38 @@ def rsqrt(x: core.TensorLike[FloatT]) -> Rsqrt[FloatT]:
     """
     scope = core.scope_of(x)
     return Rsqrt.create(scope, x)
+
+
+_BACKWARD = core.BackwardKernel(
+    core.OpDef(
+        PACK,
+        "RsqrtGrad",
+        class_name="RsqrtGrad",
+        inputs=(core.ArgDef("y", "T"), core.ArgDef("grad_y", "T")),
+        outputs=(core.ArgDef("grad_x", "T"),),
+        attrs=(core.AttrDef("T", "type", "required", choices=FLOAT_TYPES),),
+        body=core.Kernel(
+            "rsqrt_grad@c928baf8",
+            type_attrs=("T",),
+            scalars=(),
+            operands=("y", "grad_y", "grad_x"),
+            cost=6,
+        ),
+    ),
+    seeds={"grad_y": "y"},
+    results={"x": "grad_x"},
+    reads={"x": ("y", "grad_y")},
+    maths={"x": "5e65076a11678b35"},
+)
+
+Rsqrt.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "Rsqrt",
+    class_name="Rsqrt",
+    inputs=(core.ArgDef("x", "T"),),
+    outputs=(core.ArgDef("y", "T"),),
+    attrs=(core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),),
+    body=core.Kernel("rsqrt@a08abc34", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=9),
+    gradients={"x": _BACKWARD},
+    math="ed867596b17fd03e",
+)

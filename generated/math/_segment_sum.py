@@ -8,47 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import IndexT, IndexU, NumberT, NumberU
-
-
-def _gradient_of_data(op: core.Backward) -> object:
-    return op.call("UnsortedSegmentSumGrad", op.grad("output"), op["segment_ids"])
-
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "SegmentSum",
-    class_name="SegmentSum",
-    inputs=(core.ArgDef("data", "T"), core.ArgDef("segment_ids", "Tindices", shape=("n",))),
-    outputs=(
-        core.ArgDef("output", "T", shape_function="opwright.runtime.host.sparse:segment_sum_shape"),
-    ),
-    attrs=(
-        core.AttrDef(
-            "T",
-            "type",
-            "inferred",
-            choices=(
-                "float32",
-                "float64",
-                "float16",
-                "bfloat16",
-                "int32",
-                "int64",
-                "int8",
-                "int16",
-                "uint8",
-                "uint16",
-                "uint32",
-                "uint64",
-            ),
-        ),
-        core.AttrDef("Tindices", "type", "inferred", choices=("int32", "int64")),
-    ),
-    body=core.CBody("segment_sum@46b2f1e7", ("T", "Tindices"), ("n",), allocates=("output",)),
-    gradients={"data": _gradient_of_data},
-    math="7dfdd167fd61e140",
-)
+from .._types import INDEX_TYPES, NUMBER_TYPES, IndexT, IndexU, NumberT, NumberU
 
 
 @typing.final
@@ -60,7 +20,6 @@ class SegmentSum(core.RawOp, core.Operand[NumberT]):
     """
 
     OP_NAME = "SegmentSum"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -105,3 +64,25 @@ def segment_sum(
     """
     scope = core.scope_of(data, segment_ids)
     return SegmentSum.create(scope, data, segment_ids)
+
+
+def _gradient_of_data(op: core.Backward) -> object:
+    return op.call("UnsortedSegmentSumGrad", op.grad("output"), op["segment_ids"])
+
+
+SegmentSum.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "SegmentSum",
+    class_name="SegmentSum",
+    inputs=(core.ArgDef("data", "T"), core.ArgDef("segment_ids", "Tindices", shape=("n",))),
+    outputs=(
+        core.ArgDef("output", "T", shape_function="opwright.runtime.host.sparse:segment_sum_shape"),
+    ),
+    attrs=(
+        core.AttrDef("T", "type", "inferred", choices=NUMBER_TYPES),
+        core.AttrDef("Tindices", "type", "inferred", choices=INDEX_TYPES),
+    ),
+    body=core.CBody("segment_sum@8f4b199c", (), ("n",), allocates=("output",)),
+    gradients={"data": _gradient_of_data},
+    math="7dfdd167fd61e140",
+)

@@ -8,51 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import FloatT, FloatU
-
-_BACKWARD = core.BackwardKernel(
-    core.OpDef(
-        PACK,
-        "SigmoidGrad",
-        class_name="SigmoidGrad",
-        inputs=(core.ArgDef("y", "T"), core.ArgDef("grad_y", "T")),
-        outputs=(core.ArgDef("grad_x", "T"),),
-        attrs=(
-            core.AttrDef(
-                "T", "type", "required", choices=("float32", "float64", "float16", "bfloat16")
-            ),
-        ),
-        body=core.Kernel(
-            "sigmoid_grad@9279ecb3",
-            type_attrs=("T",),
-            scalars=(),
-            operands=("y", "grad_y", "grad_x"),
-            cost=5,
-        ),
-    ),
-    seeds={"grad_y": "y"},
-    results={"x": "grad_x"},
-    reads={"x": ("y", "grad_y")},
-    maths={"x": "7394633ad6678e49"},
-)
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "Sigmoid",
-    class_name="Sigmoid",
-    inputs=(core.ArgDef("x", "T"),),
-    outputs=(core.ArgDef("y", "T"),),
-    attrs=(
-        core.AttrDef(
-            "T", "type", "inferred", choices=("float32", "float64", "float16", "bfloat16")
-        ),
-    ),
-    body=core.Kernel(
-        "sigmoid@eaa3f9f1", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=16
-    ),
-    gradients={"x": _BACKWARD},
-    math="c9e0f2da59ada037",
-)
+from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
@@ -65,7 +21,6 @@ class Sigmoid(core.RawOp, core.Operand[FloatT]):
     """
 
     OP_NAME = "Sigmoid"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(scope: core.Scope, x: core.TensorLike[FloatT]) -> Sigmoid[FloatT]:
@@ -102,3 +57,40 @@ def sigmoid(x: core.TensorLike[FloatT]) -> Sigmoid[FloatT]:
     """
     scope = core.scope_of(x)
     return Sigmoid.create(scope, x)
+
+
+_BACKWARD = core.BackwardKernel(
+    core.OpDef(
+        PACK,
+        "SigmoidGrad",
+        class_name="SigmoidGrad",
+        inputs=(core.ArgDef("y", "T"), core.ArgDef("grad_y", "T")),
+        outputs=(core.ArgDef("grad_x", "T"),),
+        attrs=(core.AttrDef("T", "type", "required", choices=FLOAT_TYPES),),
+        body=core.Kernel(
+            "sigmoid_grad@9279ecb3",
+            type_attrs=("T",),
+            scalars=(),
+            operands=("y", "grad_y", "grad_x"),
+            cost=5,
+        ),
+    ),
+    seeds={"grad_y": "y"},
+    results={"x": "grad_x"},
+    reads={"x": ("y", "grad_y")},
+    maths={"x": "7394633ad6678e49"},
+)
+
+Sigmoid.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "Sigmoid",
+    class_name="Sigmoid",
+    inputs=(core.ArgDef("x", "T"),),
+    outputs=(core.ArgDef("y", "T"),),
+    attrs=(core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),),
+    body=core.Kernel(
+        "sigmoid@eaa3f9f1", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=16
+    ),
+    gradients={"x": _BACKWARD},
+    math="c9e0f2da59ada037",
+)

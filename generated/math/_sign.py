@@ -8,77 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import NumberT, NumberU
-
-_BACKWARD = core.BackwardKernel(
-    core.OpDef(
-        PACK,
-        "SignGrad",
-        class_name="SignGrad",
-        inputs=(core.ArgDef("grad_y", "T"),),
-        outputs=(core.ArgDef("grad_x", "T"),),
-        attrs=(
-            core.AttrDef(
-                "T",
-                "type",
-                "required",
-                choices=(
-                    "float32",
-                    "float64",
-                    "float16",
-                    "bfloat16",
-                    "int32",
-                    "int64",
-                    "int8",
-                    "int16",
-                    "uint8",
-                    "uint16",
-                    "uint32",
-                    "uint64",
-                ),
-            ),
-        ),
-        body=core.Kernel(
-            "sign_grad@686924fe", type_attrs=("T",), scalars=(), operands=("grad_x",), cost=1
-        ),
-    ),
-    seeds={"grad_y": "y"},
-    results={"x": "grad_x"},
-    reads={"x": ()},
-    maths={"x": "637c1791390ca1af"},
-)
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "Sign",
-    class_name="Sign",
-    inputs=(core.ArgDef("x", "T"),),
-    outputs=(core.ArgDef("y", "T"),),
-    attrs=(
-        core.AttrDef(
-            "T",
-            "type",
-            "inferred",
-            choices=(
-                "float32",
-                "float64",
-                "float16",
-                "bfloat16",
-                "int32",
-                "int64",
-                "int8",
-                "int16",
-                "uint8",
-                "uint16",
-                "uint32",
-                "uint64",
-            ),
-        ),
-    ),
-    body=core.Kernel("sign@addf9071", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=1),
-    gradients={"x": _BACKWARD},
-    math="5f03fb502bf525c6",
-)
+from .._types import NUMBER_TYPES, NumberT, NumberU
 
 
 @typing.final
@@ -91,7 +21,6 @@ class Sign(core.RawOp, core.Operand[NumberT]):
     """
 
     OP_NAME = "Sign"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(scope: core.Scope, x: core.TensorLike[NumberT]) -> Sign[NumberT]:
@@ -128,3 +57,34 @@ def sign(x: core.TensorLike[NumberT]) -> Sign[NumberT]:
     """
     scope = core.scope_of(x)
     return Sign.create(scope, x)
+
+
+_BACKWARD = core.BackwardKernel(
+    core.OpDef(
+        PACK,
+        "SignGrad",
+        class_name="SignGrad",
+        inputs=(core.ArgDef("grad_y", "T"),),
+        outputs=(core.ArgDef("grad_x", "T"),),
+        attrs=(core.AttrDef("T", "type", "required", choices=NUMBER_TYPES),),
+        body=core.Kernel(
+            "sign_grad@686924fe", type_attrs=("T",), scalars=(), operands=("grad_x",), cost=1
+        ),
+    ),
+    seeds={"grad_y": "y"},
+    results={"x": "grad_x"},
+    reads={"x": ()},
+    maths={"x": "637c1791390ca1af"},
+)
+
+Sign.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "Sign",
+    class_name="Sign",
+    inputs=(core.ArgDef("x", "T"),),
+    outputs=(core.ArgDef("y", "T"),),
+    attrs=(core.AttrDef("T", "type", "inferred", choices=NUMBER_TYPES),),
+    body=core.Kernel("sign@addf9071", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=1),
+    gradients={"x": _BACKWARD},
+    math="5f03fb502bf525c6",
+)

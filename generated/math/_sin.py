@@ -8,49 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import FloatT, FloatU
-
-_BACKWARD = core.BackwardKernel(
-    core.OpDef(
-        PACK,
-        "SinGrad",
-        class_name="SinGrad",
-        inputs=(core.ArgDef("x", "T"), core.ArgDef("grad_y", "T")),
-        outputs=(core.ArgDef("grad_x", "T"),),
-        attrs=(
-            core.AttrDef(
-                "T", "type", "required", choices=("float32", "float64", "float16", "bfloat16")
-            ),
-        ),
-        body=core.Kernel(
-            "sin_grad@5846747f",
-            type_attrs=("T",),
-            scalars=(),
-            operands=("x", "grad_y", "grad_x"),
-            cost=23,
-        ),
-    ),
-    seeds={"grad_y": "y"},
-    results={"x": "grad_x"},
-    reads={"x": ("x", "grad_y")},
-    maths={"x": "6df0517a1cdaca1e"},
-)
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "Sin",
-    class_name="Sin",
-    inputs=(core.ArgDef("x", "T"),),
-    outputs=(core.ArgDef("y", "T"),),
-    attrs=(
-        core.AttrDef(
-            "T", "type", "inferred", choices=("float32", "float64", "float16", "bfloat16")
-        ),
-    ),
-    body=core.Kernel("sin@5873c5fd", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=20),
-    gradients={"x": _BACKWARD},
-    math="fc90e6d352a6dad9",
-)
+from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
@@ -63,7 +21,6 @@ class Sin(core.RawOp, core.Operand[FloatT]):
     """
 
     OP_NAME = "Sin"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(scope: core.Scope, x: core.TensorLike[FloatT]) -> Sin[FloatT]:
@@ -100,3 +57,38 @@ def sin(x: core.TensorLike[FloatT]) -> Sin[FloatT]:
     """
     scope = core.scope_of(x)
     return Sin.create(scope, x)
+
+
+_BACKWARD = core.BackwardKernel(
+    core.OpDef(
+        PACK,
+        "SinGrad",
+        class_name="SinGrad",
+        inputs=(core.ArgDef("x", "T"), core.ArgDef("grad_y", "T")),
+        outputs=(core.ArgDef("grad_x", "T"),),
+        attrs=(core.AttrDef("T", "type", "required", choices=FLOAT_TYPES),),
+        body=core.Kernel(
+            "sin_grad@5846747f",
+            type_attrs=("T",),
+            scalars=(),
+            operands=("x", "grad_y", "grad_x"),
+            cost=23,
+        ),
+    ),
+    seeds={"grad_y": "y"},
+    results={"x": "grad_x"},
+    reads={"x": ("x", "grad_y")},
+    maths={"x": "6df0517a1cdaca1e"},
+)
+
+Sin.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "Sin",
+    class_name="Sin",
+    inputs=(core.ArgDef("x", "T"),),
+    outputs=(core.ArgDef("y", "T"),),
+    attrs=(core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),),
+    body=core.Kernel("sin@5873c5fd", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=20),
+    gradients={"x": _BACKWARD},
+    math="fc90e6d352a6dad9",
+)

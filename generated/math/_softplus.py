@@ -8,55 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import FloatT, FloatU
-
-_BACKWARD = core.BackwardKernel(
-    core.OpDef(
-        PACK,
-        "SoftplusGrad",
-        class_name="SoftplusGrad",
-        inputs=(core.ArgDef("features", "T"), core.ArgDef("grad_activations", "T")),
-        outputs=(core.ArgDef("grad_features", "T"),),
-        attrs=(
-            core.AttrDef(
-                "T", "type", "required", choices=("float32", "float64", "float16", "bfloat16")
-            ),
-        ),
-        body=core.Kernel(
-            "softplus_grad@ecbbe409",
-            type_attrs=("T",),
-            scalars=(),
-            operands=("features", "grad_activations", "grad_features"),
-            cost=19,
-        ),
-    ),
-    seeds={"grad_activations": "activations"},
-    results={"features": "grad_features"},
-    reads={"features": ("features", "grad_activations")},
-    maths={"features": "c02d766bc13fc0bb"},
-)
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "Softplus",
-    class_name="Softplus",
-    inputs=(core.ArgDef("features", "T"),),
-    outputs=(core.ArgDef("activations", "T"),),
-    attrs=(
-        core.AttrDef(
-            "T", "type", "inferred", choices=("float32", "float64", "float16", "bfloat16")
-        ),
-    ),
-    body=core.Kernel(
-        "softplus@af0e5c77",
-        type_attrs=("T",),
-        scalars=(),
-        operands=("features", "activations"),
-        cost=30,
-    ),
-    gradients={"features": _BACKWARD},
-    math="81f2d5db5c626e46",
-)
+from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
@@ -69,7 +21,6 @@ class Softplus(core.RawOp, core.Operand[FloatT]):
     """
 
     OP_NAME = "Softplus"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(scope: core.Scope, features: core.TensorLike[FloatT]) -> Softplus[FloatT]:
@@ -106,3 +57,44 @@ def softplus(features: core.TensorLike[FloatT]) -> Softplus[FloatT]:
     """
     scope = core.scope_of(features)
     return Softplus.create(scope, features)
+
+
+_BACKWARD = core.BackwardKernel(
+    core.OpDef(
+        PACK,
+        "SoftplusGrad",
+        class_name="SoftplusGrad",
+        inputs=(core.ArgDef("features", "T"), core.ArgDef("grad_activations", "T")),
+        outputs=(core.ArgDef("grad_features", "T"),),
+        attrs=(core.AttrDef("T", "type", "required", choices=FLOAT_TYPES),),
+        body=core.Kernel(
+            "softplus_grad@ecbbe409",
+            type_attrs=("T",),
+            scalars=(),
+            operands=("features", "grad_activations", "grad_features"),
+            cost=19,
+        ),
+    ),
+    seeds={"grad_activations": "activations"},
+    results={"features": "grad_features"},
+    reads={"features": ("features", "grad_activations")},
+    maths={"features": "c02d766bc13fc0bb"},
+)
+
+Softplus.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "Softplus",
+    class_name="Softplus",
+    inputs=(core.ArgDef("features", "T"),),
+    outputs=(core.ArgDef("activations", "T"),),
+    attrs=(core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),),
+    body=core.Kernel(
+        "softplus@af0e5c77",
+        type_attrs=("T",),
+        scalars=(),
+        operands=("features", "activations"),
+        cost=30,
+    ),
+    gradients={"features": _BACKWARD},
+    math="81f2d5db5c626e46",
+)

@@ -8,49 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import FloatT, FloatU
-
-_BACKWARD = core.BackwardKernel(
-    core.OpDef(
-        PACK,
-        "SqrtGrad",
-        class_name="SqrtGrad",
-        inputs=(core.ArgDef("y", "T"), core.ArgDef("grad_y", "T")),
-        outputs=(core.ArgDef("grad_x", "T"),),
-        attrs=(
-            core.AttrDef(
-                "T", "type", "required", choices=("float32", "float64", "float16", "bfloat16")
-            ),
-        ),
-        body=core.Kernel(
-            "sqrt_grad@21b0d34b",
-            type_attrs=("T",),
-            scalars=(),
-            operands=("y", "grad_y", "grad_x"),
-            cost=7,
-        ),
-    ),
-    seeds={"grad_y": "y"},
-    results={"x": "grad_x"},
-    reads={"x": ("y", "grad_y")},
-    maths={"x": "17092d0074576ce5"},
-)
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "Sqrt",
-    class_name="Sqrt",
-    inputs=(core.ArgDef("x", "T"),),
-    outputs=(core.ArgDef("y", "T"),),
-    attrs=(
-        core.AttrDef(
-            "T", "type", "inferred", choices=("float32", "float64", "float16", "bfloat16")
-        ),
-    ),
-    body=core.Kernel("sqrt@6fa07d7c", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=5),
-    gradients={"x": _BACKWARD},
-    math="667437c70a040263",
-)
+from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
@@ -63,7 +21,6 @@ class Sqrt(core.RawOp, core.Operand[FloatT]):
     """
 
     OP_NAME = "Sqrt"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(scope: core.Scope, x: core.TensorLike[FloatT]) -> Sqrt[FloatT]:
@@ -100,3 +57,38 @@ def sqrt(x: core.TensorLike[FloatT]) -> Sqrt[FloatT]:
     """
     scope = core.scope_of(x)
     return Sqrt.create(scope, x)
+
+
+_BACKWARD = core.BackwardKernel(
+    core.OpDef(
+        PACK,
+        "SqrtGrad",
+        class_name="SqrtGrad",
+        inputs=(core.ArgDef("y", "T"), core.ArgDef("grad_y", "T")),
+        outputs=(core.ArgDef("grad_x", "T"),),
+        attrs=(core.AttrDef("T", "type", "required", choices=FLOAT_TYPES),),
+        body=core.Kernel(
+            "sqrt_grad@21b0d34b",
+            type_attrs=("T",),
+            scalars=(),
+            operands=("y", "grad_y", "grad_x"),
+            cost=7,
+        ),
+    ),
+    seeds={"grad_y": "y"},
+    results={"x": "grad_x"},
+    reads={"x": ("y", "grad_y")},
+    maths={"x": "17092d0074576ce5"},
+)
+
+Sqrt.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "Sqrt",
+    class_name="Sqrt",
+    inputs=(core.ArgDef("x", "T"),),
+    outputs=(core.ArgDef("y", "T"),),
+    attrs=(core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),),
+    body=core.Kernel("sqrt@6fa07d7c", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=5),
+    gradients={"x": _BACKWARD},
+    math="667437c70a040263",
+)

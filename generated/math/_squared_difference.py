@@ -8,92 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import NumberT, NumberU
-
-_BACKWARD = core.BackwardKernel(
-    core.OpDef(
-        PACK,
-        "SquaredDifferenceGrad",
-        class_name="SquaredDifferenceGrad",
-        inputs=(core.ArgDef("x", "T"), core.ArgDef("y", "T"), core.ArgDef("grad_z", "T")),
-        outputs=(
-            core.ArgDef("grad_x", "T", shape_of="x", wanted_by="wants_x"),
-            core.ArgDef("grad_y", "T", shape_of="y", wanted_by="wants_y"),
-        ),
-        attrs=(
-            core.AttrDef(
-                "T",
-                "type",
-                "required",
-                choices=(
-                    "float32",
-                    "float64",
-                    "float16",
-                    "bfloat16",
-                    "int32",
-                    "int64",
-                    "int8",
-                    "int16",
-                    "uint8",
-                    "uint16",
-                    "uint32",
-                    "uint64",
-                ),
-            ),
-            core.AttrDef("wants_x", "bool", "required"),
-            core.AttrDef("wants_y", "bool", "required"),
-        ),
-        body=core.Kernel(
-            "squared_difference_grad@c691438a",
-            type_attrs=("T",),
-            scalars=("wants_x", "wants_y"),
-            operands=("x", "y", "grad_z", "grad_x", "grad_y"),
-            cost=9,
-        ),
-    ),
-    seeds={"grad_z": "z"},
-    results={"x": "grad_x", "y": "grad_y"},
-    reads={"x": ("x", "y", "grad_z"), "y": ("x", "y", "grad_z")},
-    maths={"x": "a5dff6c4d6ef31ce", "y": "979ee6d1ed5370da"},
-)
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "SquaredDifference",
-    class_name="SquaredDifference",
-    inputs=(core.ArgDef("x", "T"), core.ArgDef("y", "T")),
-    outputs=(core.ArgDef("z", "T"),),
-    attrs=(
-        core.AttrDef(
-            "T",
-            "type",
-            "inferred",
-            choices=(
-                "float32",
-                "float64",
-                "float16",
-                "bfloat16",
-                "int32",
-                "int64",
-                "int8",
-                "int16",
-                "uint8",
-                "uint16",
-                "uint32",
-                "uint64",
-            ),
-        ),
-    ),
-    body=core.Kernel(
-        "squared_difference@4dcc6d64",
-        type_attrs=("T",),
-        scalars=(),
-        operands=("x", "y", "z"),
-        cost=2,
-    ),
-    gradients={"x": _BACKWARD, "y": _BACKWARD},
-    math="2613c307224d0f68",
-)
+from .._types import NUMBER_TYPES, NumberT, NumberU
 
 
 @typing.final
@@ -108,7 +23,6 @@ class SquaredDifference(core.RawOp, core.Operand[NumberT]):
     """
 
     OP_NAME = "SquaredDifference"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -152,3 +66,51 @@ def squared_difference(
     """
     scope = core.scope_of(x, y)
     return SquaredDifference.create(scope, x, y)
+
+
+_BACKWARD = core.BackwardKernel(
+    core.OpDef(
+        PACK,
+        "SquaredDifferenceGrad",
+        class_name="SquaredDifferenceGrad",
+        inputs=(core.ArgDef("x", "T"), core.ArgDef("y", "T"), core.ArgDef("grad_z", "T")),
+        outputs=(
+            core.ArgDef("grad_x", "T", shape_of="x", wanted_by="wants_x"),
+            core.ArgDef("grad_y", "T", shape_of="y", wanted_by="wants_y"),
+        ),
+        attrs=(
+            core.AttrDef("T", "type", "required", choices=NUMBER_TYPES),
+            core.AttrDef("wants_x", "bool", "required"),
+            core.AttrDef("wants_y", "bool", "required"),
+        ),
+        body=core.Kernel(
+            "squared_difference_grad@c691438a",
+            type_attrs=("T",),
+            scalars=("wants_x", "wants_y"),
+            operands=("x", "y", "grad_z", "grad_x", "grad_y"),
+            cost=9,
+        ),
+    ),
+    seeds={"grad_z": "z"},
+    results={"x": "grad_x", "y": "grad_y"},
+    reads={"x": ("x", "y", "grad_z"), "y": ("x", "y", "grad_z")},
+    maths={"x": "a5dff6c4d6ef31ce", "y": "979ee6d1ed5370da"},
+)
+
+SquaredDifference.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "SquaredDifference",
+    class_name="SquaredDifference",
+    inputs=(core.ArgDef("x", "T"), core.ArgDef("y", "T")),
+    outputs=(core.ArgDef("z", "T"),),
+    attrs=(core.AttrDef("T", "type", "inferred", choices=NUMBER_TYPES),),
+    body=core.Kernel(
+        "squared_difference@4dcc6d64",
+        type_attrs=("T",),
+        scalars=(),
+        operands=("x", "y", "z"),
+        cost=2,
+    ),
+    gradients={"x": _BACKWARD, "y": _BACKWARD},
+    math="2613c307224d0f68",
+)

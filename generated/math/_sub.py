@@ -8,88 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import NumberT, NumberU
-
-_BACKWARD = core.BackwardKernel(
-    core.OpDef(
-        PACK,
-        "SubGrad",
-        class_name="SubGrad",
-        inputs=(core.ArgDef("y", "T"), core.ArgDef("grad_z", "T")),
-        outputs=(core.ArgDef("grad_y", "T", shape_of="y"),),
-        attrs=(
-            core.AttrDef(
-                "T",
-                "type",
-                "required",
-                choices=(
-                    "float32",
-                    "float64",
-                    "float16",
-                    "bfloat16",
-                    "int32",
-                    "int64",
-                    "int8",
-                    "int16",
-                    "uint8",
-                    "uint16",
-                    "uint32",
-                    "uint64",
-                ),
-            ),
-        ),
-        body=core.Kernel(
-            "sub_grad@2a9d1dcd",
-            type_attrs=("T",),
-            scalars=(),
-            operands=("grad_z", "grad_y"),
-            cost=1,
-        ),
-    ),
-    seeds={"grad_z": "z"},
-    results={"y": "grad_y"},
-    reads={"y": ("grad_z",)},
-    maths={"y": "3d1aec63835eca8a"},
-)
-
-
-def _gradient_of_x(op: core.Backward) -> object:
-    return op.sum_like(op.grad("z"), "x")
-
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "Sub",
-    class_name="Sub",
-    inputs=(core.ArgDef("x", "T"), core.ArgDef("y", "T")),
-    outputs=(core.ArgDef("z", "T"),),
-    attrs=(
-        core.AttrDef(
-            "T",
-            "type",
-            "inferred",
-            choices=(
-                "float32",
-                "float64",
-                "float16",
-                "bfloat16",
-                "int32",
-                "int64",
-                "int8",
-                "int16",
-                "uint8",
-                "uint16",
-                "uint32",
-                "uint64",
-            ),
-        ),
-    ),
-    body=core.Kernel(
-        "sub@74bcd045", type_attrs=("T",), scalars=(), operands=("x", "y", "z"), cost=1
-    ),
-    gradients={"x": _gradient_of_x, "y": _BACKWARD},
-    math="c10e159f6bbf0c48",
-)
+from .._types import NUMBER_TYPES, NumberT, NumberU
 
 
 @typing.final
@@ -102,7 +21,6 @@ class Sub(core.RawOp, core.Operand[NumberT]):
     """
 
     OP_NAME = "Sub"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -144,3 +62,44 @@ def sub(x: core.TensorLike[NumberT], y: core.TensorLike[NumberT]) -> Sub[NumberT
     """
     scope = core.scope_of(x, y)
     return Sub.create(scope, x, y)
+
+
+def _gradient_of_x(op: core.Backward) -> object:
+    return op.sum_like(op.grad("z"), "x")
+
+
+_BACKWARD = core.BackwardKernel(
+    core.OpDef(
+        PACK,
+        "SubGrad",
+        class_name="SubGrad",
+        inputs=(core.ArgDef("y", "T"), core.ArgDef("grad_z", "T")),
+        outputs=(core.ArgDef("grad_y", "T", shape_of="y"),),
+        attrs=(core.AttrDef("T", "type", "required", choices=NUMBER_TYPES),),
+        body=core.Kernel(
+            "sub_grad@2a9d1dcd",
+            type_attrs=("T",),
+            scalars=(),
+            operands=("grad_z", "grad_y"),
+            cost=1,
+        ),
+    ),
+    seeds={"grad_z": "z"},
+    results={"y": "grad_y"},
+    reads={"y": ("grad_z",)},
+    maths={"y": "3d1aec63835eca8a"},
+)
+
+Sub.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "Sub",
+    class_name="Sub",
+    inputs=(core.ArgDef("x", "T"), core.ArgDef("y", "T")),
+    outputs=(core.ArgDef("z", "T"),),
+    attrs=(core.AttrDef("T", "type", "inferred", choices=NUMBER_TYPES),),
+    body=core.Kernel(
+        "sub@74bcd045", type_attrs=("T",), scalars=(), operands=("x", "y", "z"), cost=1
+    ),
+    gradients={"x": _gradient_of_x, "y": _BACKWARD},
+    math="c10e159f6bbf0c48",
+)

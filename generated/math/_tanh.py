@@ -8,49 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import FloatT, FloatU
-
-_BACKWARD = core.BackwardKernel(
-    core.OpDef(
-        PACK,
-        "TanhGrad",
-        class_name="TanhGrad",
-        inputs=(core.ArgDef("y", "T"), core.ArgDef("grad_y", "T")),
-        outputs=(core.ArgDef("grad_x", "T"),),
-        attrs=(
-            core.AttrDef(
-                "T", "type", "required", choices=("float32", "float64", "float16", "bfloat16")
-            ),
-        ),
-        body=core.Kernel(
-            "tanh_grad@fda58ad1",
-            type_attrs=("T",),
-            scalars=(),
-            operands=("y", "grad_y", "grad_x"),
-            cost=5,
-        ),
-    ),
-    seeds={"grad_y": "y"},
-    results={"x": "grad_x"},
-    reads={"x": ("y", "grad_y")},
-    maths={"x": "93bcade711d0e17e"},
-)
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "Tanh",
-    class_name="Tanh",
-    inputs=(core.ArgDef("x", "T"),),
-    outputs=(core.ArgDef("y", "T"),),
-    attrs=(
-        core.AttrDef(
-            "T", "type", "inferred", choices=("float32", "float64", "float16", "bfloat16")
-        ),
-    ),
-    body=core.Kernel("tanh@639329fe", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=16),
-    gradients={"x": _BACKWARD},
-    math="e526872e3f3df529",
-)
+from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
@@ -63,7 +21,6 @@ class Tanh(core.RawOp, core.Operand[FloatT]):
     """
 
     OP_NAME = "Tanh"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(scope: core.Scope, x: core.TensorLike[FloatT]) -> Tanh[FloatT]:
@@ -100,3 +57,38 @@ def tanh(x: core.TensorLike[FloatT]) -> Tanh[FloatT]:
     """
     scope = core.scope_of(x)
     return Tanh.create(scope, x)
+
+
+_BACKWARD = core.BackwardKernel(
+    core.OpDef(
+        PACK,
+        "TanhGrad",
+        class_name="TanhGrad",
+        inputs=(core.ArgDef("y", "T"), core.ArgDef("grad_y", "T")),
+        outputs=(core.ArgDef("grad_x", "T"),),
+        attrs=(core.AttrDef("T", "type", "required", choices=FLOAT_TYPES),),
+        body=core.Kernel(
+            "tanh_grad@fda58ad1",
+            type_attrs=("T",),
+            scalars=(),
+            operands=("y", "grad_y", "grad_x"),
+            cost=5,
+        ),
+    ),
+    seeds={"grad_y": "y"},
+    results={"x": "grad_x"},
+    reads={"x": ("y", "grad_y")},
+    maths={"x": "93bcade711d0e17e"},
+)
+
+Tanh.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "Tanh",
+    class_name="Tanh",
+    inputs=(core.ArgDef("x", "T"),),
+    outputs=(core.ArgDef("y", "T"),),
+    attrs=(core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),),
+    body=core.Kernel("tanh@639329fe", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=16),
+    gradients={"x": _BACKWARD},
+    math="e526872e3f3df529",
+)

@@ -8,59 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import IndexT, IndexT2, IndexU, IndexU2, NumberT, NumberU
-
-
-def _gradient_of_data(op: core.Backward) -> object:
-    return op.call("UnsortedSegmentSumGrad", op.grad("output"), op["segment_ids"])
-
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "UnsortedSegmentSum",
-    class_name="UnsortedSegmentSum",
-    inputs=(
-        core.ArgDef("data", "T"),
-        core.ArgDef("segment_ids", "Tindices"),
-        core.ArgDef("num_segments", "Tnumsegments", shape=()),
-    ),
-    outputs=(
-        core.ArgDef(
-            "output", "T", shape_function="opwright.runtime.host.sparse:unsorted_segment_sum_shape"
-        ),
-    ),
-    attrs=(
-        core.AttrDef(
-            "T",
-            "type",
-            "inferred",
-            choices=(
-                "float32",
-                "float64",
-                "float16",
-                "bfloat16",
-                "int32",
-                "int64",
-                "int8",
-                "int16",
-                "uint8",
-                "uint16",
-                "uint32",
-                "uint64",
-            ),
-        ),
-        core.AttrDef("Tindices", "type", "inferred", choices=("int32", "int64")),
-        core.AttrDef("Tnumsegments", "type", "inferred", choices=("int32", "int64")),
-    ),
-    body=core.CBody(
-        "unsorted_segment_sum@7ba5fd2d",
-        ("T", "Tindices", "Tnumsegments"),
-        (),
-        shape_only=("num_segments",),
-    ),
-    gradients={"data": _gradient_of_data},
-    math="78445d76e615ca30",
-)
+from .._types import INDEX_TYPES, NUMBER_TYPES, IndexT, IndexT2, IndexU, IndexU2, NumberT, NumberU
 
 
 @typing.final
@@ -71,7 +19,6 @@ class UnsortedSegmentSum(core.RawOp, core.Operand[NumberT]):
     """
 
     OP_NAME = "UnsortedSegmentSum"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -129,3 +76,32 @@ def unsorted_segment_sum(
     """
     scope = core.scope_of(data, segment_ids, num_segments)
     return UnsortedSegmentSum.create(scope, data, segment_ids, num_segments)
+
+
+def _gradient_of_data(op: core.Backward) -> object:
+    return op.call("UnsortedSegmentSumGrad", op.grad("output"), op["segment_ids"])
+
+
+UnsortedSegmentSum.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "UnsortedSegmentSum",
+    class_name="UnsortedSegmentSum",
+    inputs=(
+        core.ArgDef("data", "T"),
+        core.ArgDef("segment_ids", "Tindices"),
+        core.ArgDef("num_segments", "Tnumsegments", shape=()),
+    ),
+    outputs=(
+        core.ArgDef(
+            "output", "T", shape_function="opwright.runtime.host.sparse:unsorted_segment_sum_shape"
+        ),
+    ),
+    attrs=(
+        core.AttrDef("T", "type", "inferred", choices=NUMBER_TYPES),
+        core.AttrDef("Tindices", "type", "inferred", choices=INDEX_TYPES),
+        core.AttrDef("Tnumsegments", "type", "inferred", choices=INDEX_TYPES),
+    ),
+    body=core.CBody("unsorted_segment_sum@d83ed2cb", (), (), shape_only=("num_segments",)),
+    gradients={"data": _gradient_of_data},
+    math="78445d76e615ca30",
+)

@@ -8,30 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import FloatT, FloatU, IndexT, IndexU
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "UnsortedSegmentSumGrad",
-    class_name="UnsortedSegmentSumGrad",
-    inputs=(core.ArgDef("grad", "T"), core.ArgDef("segment_ids", "Tindices")),
-    outputs=(
-        core.ArgDef(
-            "output",
-            "T",
-            shape_function="opwright.runtime.host.sparse:unsorted_segment_sum_grad_shape",
-        ),
-    ),
-    attrs=(
-        core.AttrDef(
-            "T", "type", "inferred", choices=("float32", "float64", "float16", "bfloat16")
-        ),
-        core.AttrDef("Tindices", "type", "inferred", choices=("int32", "int64")),
-    ),
-    body=core.CBody("unsorted_segment_sum_grad@99b25780", ("T", "Tindices"), ()),
-    gradients={"grad": "opwright.runtime.host.sparse_gradients:unsorted_segment_sum_grad"},
-    math="d73aae4802abdc1d",
-)
+from .._types import FLOAT_TYPES, INDEX_TYPES, FloatT, FloatU, IndexT, IndexU
 
 
 @typing.final
@@ -39,7 +16,6 @@ class UnsortedSegmentSumGrad(core.RawOp, core.Operand[FloatT]):
     """Give each row the gradient of its segment, or zeros if it was dropped."""
 
     OP_NAME = "UnsortedSegmentSumGrad"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -86,3 +62,25 @@ def unsorted_segment_sum_grad(
     """
     scope = core.scope_of(grad, segment_ids)
     return UnsortedSegmentSumGrad.create(scope, grad, segment_ids)
+
+
+UnsortedSegmentSumGrad.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "UnsortedSegmentSumGrad",
+    class_name="UnsortedSegmentSumGrad",
+    inputs=(core.ArgDef("grad", "T"), core.ArgDef("segment_ids", "Tindices")),
+    outputs=(
+        core.ArgDef(
+            "output",
+            "T",
+            shape_function="opwright.runtime.host.sparse:unsorted_segment_sum_grad_shape",
+        ),
+    ),
+    attrs=(
+        core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
+        core.AttrDef("Tindices", "type", "inferred", choices=INDEX_TYPES),
+    ),
+    body=core.CBody("unsorted_segment_sum_grad@710e1c63", ("T",), ()),
+    gradients={"grad": "opwright.runtime.host.sparse_gradients:unsorted_segment_sum_grad"},
+    math="d73aae4802abdc1d",
+)

@@ -8,55 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import NumberT, NumberU
-
-
-def _gradient_of_value(op: core.Backward) -> object:
-    return op.sum_like(op.grad("output"), "value")
-
-
-def _gradient_of_bias(op: core.Backward) -> object:
-    return op.sum_like(op.grad("output"), "bias")
-
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "BiasAdd",
-    class_name="BiasAdd",
-    inputs=(core.ArgDef("value", "T", shape=("...", "n")), core.ArgDef("bias", "T", shape=("n",))),
-    outputs=(core.ArgDef("output", "T", shape=("...", "n")),),
-    attrs=(
-        core.AttrDef(
-            "T",
-            "type",
-            "inferred",
-            choices=(
-                "float32",
-                "float64",
-                "float16",
-                "bfloat16",
-                "int32",
-                "int64",
-                "int8",
-                "int16",
-                "uint8",
-                "uint16",
-                "uint32",
-                "uint64",
-            ),
-        ),
-    ),
-    body=core.Kernel(
-        "bias_add@993b8df3",
-        type_attrs=("T",),
-        scalars=(),
-        operands=("value", "bias", "output"),
-        axes=("...", "n"),
-        cost=1,
-    ),
-    gradients={"value": _gradient_of_value, "bias": _gradient_of_bias},
-    math="52d74cdb30c3cff9",
-)
+from .._types import NUMBER_TYPES, NumberT, NumberU
 
 
 @typing.final
@@ -69,7 +21,6 @@ class BiasAdd(core.RawOp, core.Operand[NumberT]):
     """
 
     OP_NAME = "BiasAdd"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -111,3 +62,31 @@ def bias_add(value: core.TensorLike[NumberT], bias: core.TensorLike[NumberT]) ->
     """
     scope = core.scope_of(value, bias)
     return BiasAdd.create(scope, value, bias)
+
+
+def _gradient_of_value(op: core.Backward) -> object:
+    return op.sum_like(op.grad("output"), "value")
+
+
+def _gradient_of_bias(op: core.Backward) -> object:
+    return op.sum_like(op.grad("output"), "bias")
+
+
+BiasAdd.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "BiasAdd",
+    class_name="BiasAdd",
+    inputs=(core.ArgDef("value", "T", shape=("...", "n")), core.ArgDef("bias", "T", shape=("n",))),
+    outputs=(core.ArgDef("output", "T", shape=("...", "n")),),
+    attrs=(core.AttrDef("T", "type", "inferred", choices=NUMBER_TYPES),),
+    body=core.Kernel(
+        "bias_add@993b8df3",
+        type_attrs=("T",),
+        scalars=(),
+        operands=("value", "bias", "output"),
+        axes=("...", "n"),
+        cost=1,
+    ),
+    gradients={"value": _gradient_of_value, "bias": _gradient_of_bias},
+    math="52d74cdb30c3cff9",
+)

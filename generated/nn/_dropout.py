@@ -8,39 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import FloatT, FloatU, IndexT, IndexU
-
-
-def _gradient_of_x(op: core.Backward) -> object:
-    return op.call("Dropout", op.grad("y"), op["rate"], op["seed"])
-
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "Dropout",
-    class_name="Dropout",
-    inputs=(
-        core.ArgDef("x", "T"),
-        core.ArgDef("rate", "T", shape=()),
-        core.ArgDef("seed", "Tseed", shape=(2,)),
-    ),
-    outputs=(core.ArgDef("y", "T", shape_of="x"),),
-    attrs=(
-        core.AttrDef(
-            "T", "type", "inferred", choices=("float32", "float64", "float16", "bfloat16")
-        ),
-        core.AttrDef("Tseed", "type", "inferred", choices=("int32", "int64")),
-    ),
-    body=core.CBody("dropout@28c50f2b", ("T", "Tseed"), ()),
-    requires=core.Requires(
-        "dropout_requires@86d2afeb",
-        type_attrs=("T",),
-        scalars=("rate",),
-        conditions=(core.Condition("0 <= rate < 1", ("rate",)),),
-    ),
-    gradients={"x": _gradient_of_x, "rate": None},
-    math="0a684d590f2119ae",
-)
+from .._types import FLOAT_TYPES, INDEX_TYPES, FloatT, FloatU, IndexT, IndexU
 
 
 @typing.final
@@ -57,7 +25,6 @@ class Dropout(core.RawOp, core.Operand[FloatT]):
     """
 
     OP_NAME = "Dropout"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -108,3 +75,33 @@ def dropout(
     """
     scope = core.scope_of(x, rate, seed)
     return Dropout.create(scope, x, rate, seed)
+
+
+def _gradient_of_x(op: core.Backward) -> object:
+    return op.call("Dropout", op.grad("y"), op["rate"], op["seed"])
+
+
+Dropout.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "Dropout",
+    class_name="Dropout",
+    inputs=(
+        core.ArgDef("x", "T"),
+        core.ArgDef("rate", "T", shape=()),
+        core.ArgDef("seed", "Tseed", shape=(2,)),
+    ),
+    outputs=(core.ArgDef("y", "T", shape_of="x"),),
+    attrs=(
+        core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
+        core.AttrDef("Tseed", "type", "inferred", choices=INDEX_TYPES),
+    ),
+    body=core.CBody("dropout@df603547", ("T", "Tseed"), ()),
+    requires=core.Requires(
+        "dropout_requires@86d2afeb",
+        type_attrs=("T",),
+        scalars=("rate",),
+        conditions=(core.Condition("0 <= rate < 1", ("rate",)),),
+    ),
+    gradients={"x": _gradient_of_x, "rate": None},
+    math="0a684d590f2119ae",
+)

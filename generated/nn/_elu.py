@@ -8,51 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import FloatT, FloatU
-
-_BACKWARD = core.BackwardKernel(
-    core.OpDef(
-        PACK,
-        "EluGrad",
-        class_name="EluGrad",
-        inputs=(core.ArgDef("features", "T"), core.ArgDef("grad_activations", "T")),
-        outputs=(core.ArgDef("grad_features", "T"),),
-        attrs=(
-            core.AttrDef(
-                "T", "type", "required", choices=("float32", "float64", "float16", "bfloat16")
-            ),
-        ),
-        body=core.Kernel(
-            "elu_grad@b0181a92",
-            type_attrs=("T",),
-            scalars=(),
-            operands=("features", "grad_activations", "grad_features"),
-            cost=17,
-        ),
-    ),
-    seeds={"grad_activations": "activations"},
-    results={"features": "grad_features"},
-    reads={"features": ("features", "grad_activations")},
-    maths={"features": "9e9a4e24c4c59ac1"},
-)
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "Elu",
-    class_name="Elu",
-    inputs=(core.ArgDef("features", "T"),),
-    outputs=(core.ArgDef("activations", "T"),),
-    attrs=(
-        core.AttrDef(
-            "T", "type", "inferred", choices=("float32", "float64", "float16", "bfloat16")
-        ),
-    ),
-    body=core.Kernel(
-        "elu@b6d0ae4e", type_attrs=("T",), scalars=(), operands=("features", "activations"), cost=18
-    ),
-    gradients={"features": _BACKWARD},
-    math="55000e55180d54d2",
-)
+from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
@@ -65,7 +21,6 @@ class Elu(core.RawOp, core.Operand[FloatT]):
     """
 
     OP_NAME = "Elu"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(scope: core.Scope, features: core.TensorLike[FloatT]) -> Elu[FloatT]:
@@ -102,3 +57,40 @@ def elu(features: core.TensorLike[FloatT]) -> Elu[FloatT]:
     """
     scope = core.scope_of(features)
     return Elu.create(scope, features)
+
+
+_BACKWARD = core.BackwardKernel(
+    core.OpDef(
+        PACK,
+        "EluGrad",
+        class_name="EluGrad",
+        inputs=(core.ArgDef("features", "T"), core.ArgDef("grad_activations", "T")),
+        outputs=(core.ArgDef("grad_features", "T"),),
+        attrs=(core.AttrDef("T", "type", "required", choices=FLOAT_TYPES),),
+        body=core.Kernel(
+            "elu_grad@b0181a92",
+            type_attrs=("T",),
+            scalars=(),
+            operands=("features", "grad_activations", "grad_features"),
+            cost=17,
+        ),
+    ),
+    seeds={"grad_activations": "activations"},
+    results={"features": "grad_features"},
+    reads={"features": ("features", "grad_activations")},
+    maths={"features": "9e9a4e24c4c59ac1"},
+)
+
+Elu.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "Elu",
+    class_name="Elu",
+    inputs=(core.ArgDef("features", "T"),),
+    outputs=(core.ArgDef("activations", "T"),),
+    attrs=(core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),),
+    body=core.Kernel(
+        "elu@b6d0ae4e", type_attrs=("T",), scalars=(), operands=("features", "activations"), cost=18
+    ),
+    gradients={"features": _BACKWARD},
+    math="55000e55180d54d2",
+)

@@ -8,37 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import FloatT, FloatU, IndexT, IndexT2, IndexU, IndexU2
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "EmbeddingBag",
-    class_name="EmbeddingBag",
-    inputs=(
-        core.ArgDef("table", "T"),
-        core.ArgDef("ids", "Tindices", shape=("n",)),
-        core.ArgDef("offsets", "Toffsets", shape=("offset_count",)),
-    ),
-    outputs=(
-        core.ArgDef("output", "T", shape_function="opwright.runtime.host.bags:embedding_bag_shape"),
-    ),
-    attrs=(
-        core.AttrDef(
-            "T", "type", "inferred", choices=("float32", "float64", "float16", "bfloat16")
-        ),
-        core.AttrDef("Tindices", "type", "inferred", choices=("int32", "int64")),
-        core.AttrDef("Toffsets", "type", "inferred", choices=("int32", "int64")),
-        core.AttrDef("mode", "string", "option", default="sum", choices=("sum", "mean")),
-        core.AttrDef("include_last_offset", "bool", "option", default=False),
-    ),
-    body=core.CBody(
-        "embedding_bag@88bdf579",
-        ("T", "Tindices", "Toffsets"),
-        ("mode", "include_last_offset", "n", "offset_count"),
-    ),
-    gradients={"table": "opwright.runtime.host.sparse_gradients:embedding_bag"},
-    math="70a2627ccf0b2afc",
-)
+from .._types import FLOAT_TYPES, INDEX_TYPES, FloatT, FloatU, IndexT, IndexT2, IndexU, IndexU2
 
 
 @typing.final
@@ -51,7 +21,6 @@ class EmbeddingBag(core.RawOp, core.Operand[FloatT]):
     """
 
     OP_NAME = "EmbeddingBag"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -159,3 +128,30 @@ def embedding_bag(
     return EmbeddingBag.create(
         scope, table, ids, offsets, *options, mode=mode, include_last_offset=include_last_offset
     )
+
+
+EmbeddingBag.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "EmbeddingBag",
+    class_name="EmbeddingBag",
+    inputs=(
+        core.ArgDef("table", "T"),
+        core.ArgDef("ids", "Tindices", shape=("n",)),
+        core.ArgDef("offsets", "Toffsets", shape=("offset_count",)),
+    ),
+    outputs=(
+        core.ArgDef("output", "T", shape_function="opwright.runtime.host.bags:embedding_bag_shape"),
+    ),
+    attrs=(
+        core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
+        core.AttrDef("Tindices", "type", "inferred", choices=INDEX_TYPES),
+        core.AttrDef("Toffsets", "type", "inferred", choices=INDEX_TYPES),
+        core.AttrDef("mode", "string", "option", default="sum", choices=("sum", "mean")),
+        core.AttrDef("include_last_offset", "bool", "option", default=False),
+    ),
+    body=core.CBody(
+        "embedding_bag@946526e5", (), ("mode", "include_last_offset", "n", "offset_count")
+    ),
+    gradients={"table": "opwright.runtime.host.sparse_gradients:embedding_bag"},
+    math="70a2627ccf0b2afc",
+)

@@ -8,49 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import FloatT, FloatU, IndexT, IndexT2, IndexU, IndexU2
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "EmbeddingBagGrad",
-    class_name="EmbeddingBagGrad",
-    inputs=(
-        core.ArgDef("grad", "T"),
-        core.ArgDef("ids", "Tindices", shape=("n",)),
-        core.ArgDef("offsets", "Toffsets", shape=("offset_count",)),
-        core.ArgDef("weights", "T", shape=("weight_count",)),
-    ),
-    outputs=(
-        core.ArgDef("indices", "Tindices", shape=("distinct",)),
-        core.ArgDef(
-            "values", "T", shape_function="opwright.runtime.host.bags:embedding_bag_grad_shape"
-        ),
-    ),
-    attrs=(
-        core.AttrDef(
-            "T", "type", "inferred", choices=("float32", "float64", "float16", "bfloat16")
-        ),
-        core.AttrDef("Tindices", "type", "inferred", choices=("int32", "int64")),
-        core.AttrDef("Toffsets", "type", "inferred", choices=("int32", "int64")),
-        core.AttrDef("mode", "string", "option", default="sum", choices=("sum", "mean")),
-        core.AttrDef("include_last_offset", "bool", "option", default=False),
-    ),
-    body=core.CBody(
-        "embedding_bag_grad@936db6c4",
-        ("T", "Tindices", "Toffsets"),
-        ("mode", "include_last_offset", "n", "offset_count", "weight_count"),
-        allocates=("indices", "values"),
-    ),
-    requires=core.Requires(
-        "embedding_bag_grad_requires@b3d11b52",
-        type_attrs=(),
-        scalars=("n", "weight_count"),
-        conditions=(
-            core.Condition("weight_count == n or weight_count == 0", ("n", "weight_count")),
-        ),
-    ),
-    math="ff94a70d327934f6",
-)
+from .._types import FLOAT_TYPES, INDEX_TYPES, FloatT, FloatU, IndexT, IndexT2, IndexU, IndexU2
 
 
 @typing.final
@@ -67,7 +25,6 @@ class EmbeddingBagGrad(
     """
 
     OP_NAME = "EmbeddingBagGrad"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -192,3 +149,44 @@ def embedding_bag_grad(
         mode=mode,
         include_last_offset=include_last_offset,
     )
+
+
+EmbeddingBagGrad.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "EmbeddingBagGrad",
+    class_name="EmbeddingBagGrad",
+    inputs=(
+        core.ArgDef("grad", "T"),
+        core.ArgDef("ids", "Tindices", shape=("n",)),
+        core.ArgDef("offsets", "Toffsets", shape=("offset_count",)),
+        core.ArgDef("weights", "T", shape=("weight_count",)),
+    ),
+    outputs=(
+        core.ArgDef("indices", "Tindices", shape=("distinct",)),
+        core.ArgDef(
+            "values", "T", shape_function="opwright.runtime.host.bags:embedding_bag_grad_shape"
+        ),
+    ),
+    attrs=(
+        core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
+        core.AttrDef("Tindices", "type", "inferred", choices=INDEX_TYPES),
+        core.AttrDef("Toffsets", "type", "inferred", choices=INDEX_TYPES),
+        core.AttrDef("mode", "string", "option", default="sum", choices=("sum", "mean")),
+        core.AttrDef("include_last_offset", "bool", "option", default=False),
+    ),
+    body=core.CBody(
+        "embedding_bag_grad@141e1074",
+        (),
+        ("mode", "include_last_offset", "n", "offset_count", "weight_count"),
+        allocates=("indices", "values"),
+    ),
+    requires=core.Requires(
+        "embedding_bag_grad_requires@b3d11b52",
+        type_attrs=(),
+        scalars=("n", "weight_count"),
+        conditions=(
+            core.Condition("weight_count == n or weight_count == 0", ("n", "weight_count")),
+        ),
+    ),
+    math="ff94a70d327934f6",
+)

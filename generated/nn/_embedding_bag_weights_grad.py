@@ -8,41 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import FloatT, FloatU, IndexT, IndexT2, IndexU, IndexU2
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "EmbeddingBagWeightsGrad",
-    class_name="EmbeddingBagWeightsGrad",
-    inputs=(
-        core.ArgDef("grad", "T"),
-        core.ArgDef("table", "T"),
-        core.ArgDef("ids", "Tindices", shape=("n",)),
-        core.ArgDef("offsets", "Toffsets", shape=("offset_count",)),
-    ),
-    outputs=(
-        core.ArgDef(
-            "output",
-            "T",
-            shape_function="opwright.runtime.host.bags:embedding_bag_weights_grad_shape",
-        ),
-    ),
-    attrs=(
-        core.AttrDef(
-            "T", "type", "inferred", choices=("float32", "float64", "float16", "bfloat16")
-        ),
-        core.AttrDef("Tindices", "type", "inferred", choices=("int32", "int64")),
-        core.AttrDef("Toffsets", "type", "inferred", choices=("int32", "int64")),
-        core.AttrDef("mode", "string", "option", default="sum", choices=("sum", "mean")),
-        core.AttrDef("include_last_offset", "bool", "option", default=False),
-    ),
-    body=core.CBody(
-        "embedding_bag_weights_grad@0563fbc6",
-        ("T", "Tindices", "Toffsets"),
-        ("mode", "include_last_offset", "n", "offset_count"),
-    ),
-    math="31b1b2d0e5a931fd",
-)
+from .._types import FLOAT_TYPES, INDEX_TYPES, FloatT, FloatU, IndexT, IndexT2, IndexU, IndexU2
 
 
 @typing.final
@@ -50,7 +16,6 @@ class EmbeddingBagWeightsGrad(core.RawOp, core.Operand[FloatT]):
     """Find the gradient of the weights of bags."""
 
     OP_NAME = "EmbeddingBagWeightsGrad"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -172,3 +137,36 @@ def embedding_bag_weights_grad(
         mode=mode,
         include_last_offset=include_last_offset,
     )
+
+
+EmbeddingBagWeightsGrad.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "EmbeddingBagWeightsGrad",
+    class_name="EmbeddingBagWeightsGrad",
+    inputs=(
+        core.ArgDef("grad", "T"),
+        core.ArgDef("table", "T"),
+        core.ArgDef("ids", "Tindices", shape=("n",)),
+        core.ArgDef("offsets", "Toffsets", shape=("offset_count",)),
+    ),
+    outputs=(
+        core.ArgDef(
+            "output",
+            "T",
+            shape_function="opwright.runtime.host.bags:embedding_bag_weights_grad_shape",
+        ),
+    ),
+    attrs=(
+        core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
+        core.AttrDef("Tindices", "type", "inferred", choices=INDEX_TYPES),
+        core.AttrDef("Toffsets", "type", "inferred", choices=INDEX_TYPES),
+        core.AttrDef("mode", "string", "option", default="sum", choices=("sum", "mean")),
+        core.AttrDef("include_last_offset", "bool", "option", default=False),
+    ),
+    body=core.CBody(
+        "embedding_bag_weights_grad@a417b2bf",
+        (),
+        ("mode", "include_last_offset", "n", "offset_count"),
+    ),
+    math="31b1b2d0e5a931fd",
+)

@@ -8,57 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import FloatT, FloatU
-
-_BACKWARD = core.BackwardKernel(
-    core.OpDef(
-        PACK,
-        "GeluGrad",
-        class_name="GeluGrad",
-        inputs=(core.ArgDef("features", "T"), core.ArgDef("grad_activations", "T")),
-        outputs=(core.ArgDef("grad_features", "T"),),
-        attrs=(
-            core.AttrDef(
-                "T", "type", "required", choices=("float32", "float64", "float16", "bfloat16")
-            ),
-            core.AttrDef("approximate", "bool", "required"),
-        ),
-        body=core.Kernel(
-            "gelu_grad@f8faaa87",
-            type_attrs=("T",),
-            scalars=("approximate",),
-            operands=("features", "grad_activations", "grad_features"),
-            cost=75,
-        ),
-    ),
-    seeds={"grad_activations": "activations"},
-    results={"features": "grad_features"},
-    reads={"features": ("features", "grad_activations")},
-    maths={"features": "b1739da5ef585f8b"},
-)
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "Gelu",
-    class_name="Gelu",
-    inputs=(core.ArgDef("features", "T"),),
-    outputs=(core.ArgDef("activations", "T"),),
-    attrs=(
-        core.AttrDef(
-            "T", "type", "inferred", choices=("float32", "float64", "float16", "bfloat16")
-        ),
-        core.AttrDef("approximate", "bool", "option", default=False),
-    ),
-    body=core.Kernel(
-        "gelu@76967c9d",
-        type_attrs=("T",),
-        scalars=("approximate",),
-        operands=("features", "activations"),
-        cost=50,
-    ),
-    gradients={"features": _BACKWARD},
-    math="fd7e280e97863721",
-)
+from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
@@ -83,7 +33,6 @@ class Gelu(core.RawOp, core.Operand[FloatT]):
     """
 
     OP_NAME = "Gelu"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -150,3 +99,50 @@ def gelu(
     """
     scope = core.scope_of(features)
     return Gelu.create(scope, features, *options, approximate=approximate)
+
+
+_BACKWARD = core.BackwardKernel(
+    core.OpDef(
+        PACK,
+        "GeluGrad",
+        class_name="GeluGrad",
+        inputs=(core.ArgDef("features", "T"), core.ArgDef("grad_activations", "T")),
+        outputs=(core.ArgDef("grad_features", "T"),),
+        attrs=(
+            core.AttrDef("T", "type", "required", choices=FLOAT_TYPES),
+            core.AttrDef("approximate", "bool", "required"),
+        ),
+        body=core.Kernel(
+            "gelu_grad@f8faaa87",
+            type_attrs=("T",),
+            scalars=("approximate",),
+            operands=("features", "grad_activations", "grad_features"),
+            cost=75,
+        ),
+    ),
+    seeds={"grad_activations": "activations"},
+    results={"features": "grad_features"},
+    reads={"features": ("features", "grad_activations")},
+    maths={"features": "b1739da5ef585f8b"},
+)
+
+Gelu.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "Gelu",
+    class_name="Gelu",
+    inputs=(core.ArgDef("features", "T"),),
+    outputs=(core.ArgDef("activations", "T"),),
+    attrs=(
+        core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
+        core.AttrDef("approximate", "bool", "option", default=False),
+    ),
+    body=core.Kernel(
+        "gelu@76967c9d",
+        type_attrs=("T",),
+        scalars=("approximate",),
+        operands=("features", "activations"),
+        cost=50,
+    ),
+    gradients={"features": _BACKWARD},
+    math="fd7e280e97863721",
+)

@@ -8,83 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import FloatT, FloatU
-
-_BACKWARD = core.BackwardKernel(
-    core.OpDef(
-        PACK,
-        "LayerNormGrad",
-        class_name="LayerNormGrad",
-        inputs=(
-            core.ArgDef("x", "T", shape=("...", "n")),
-            core.ArgDef("gain", "T", shape=("n",)),
-            core.ArgDef("bias", "T", shape=("n",)),
-            core.ArgDef("grad_y", "T", shape=("...", "n")),
-        ),
-        outputs=(
-            core.ArgDef("grad_x", "T", shape=("...", "n"), shape_of="x", wanted_by="wants_x"),
-            core.ArgDef("grad_gain", "T", shape=("n",), shape_of="gain", wanted_by="wants_gain"),
-            core.ArgDef("grad_bias", "T", shape=("n",), shape_of="bias", wanted_by="wants_bias"),
-        ),
-        attrs=(
-            core.AttrDef(
-                "T", "type", "required", choices=("float32", "float64", "float16", "bfloat16")
-            ),
-            core.AttrDef("epsilon", "float", "required"),
-            core.AttrDef("wants_x", "bool", "required"),
-            core.AttrDef("wants_gain", "bool", "required"),
-            core.AttrDef("wants_bias", "bool", "required"),
-        ),
-        body=core.Kernel(
-            "layer_norm_grad@1160e387",
-            type_attrs=("T",),
-            scalars=("epsilon", "wants_x", "wants_gain", "wants_bias", "n"),
-            operands=("x", "gain", "grad_y", "grad_x", "grad_gain", "grad_bias"),
-            axes=("...", "n"),
-            whole_rows=True,
-            cost=13,
-        ),
-    ),
-    seeds={"grad_y": "y"},
-    results={"x": "grad_x", "gain": "grad_gain", "bias": "grad_bias"},
-    reads={"x": ("x", "gain", "grad_y"), "gain": ("x", "grad_y"), "bias": ("grad_y",)},
-    maths={"x": "8f7a905745dc1679", "gain": "23b4067013970b77", "bias": "470b0845c70c3268"},
-)
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "LayerNorm",
-    class_name="LayerNorm",
-    inputs=(
-        core.ArgDef("x", "T", shape=("...", "n")),
-        core.ArgDef("gain", "T", shape=("n",)),
-        core.ArgDef("bias", "T", shape=("n",)),
-    ),
-    outputs=(core.ArgDef("y", "T", shape=("...", "n")),),
-    attrs=(
-        core.AttrDef(
-            "T", "type", "inferred", choices=("float32", "float64", "float16", "bfloat16")
-        ),
-        core.AttrDef("epsilon", "float", "option", default=1e-05),
-    ),
-    body=core.Kernel(
-        "layer_norm@f4af4d78",
-        type_attrs=("T",),
-        scalars=("epsilon", "n"),
-        operands=("x", "gain", "bias", "y"),
-        axes=("...", "n"),
-        whole_rows=True,
-        cost=5,
-    ),
-    requires=core.Requires(
-        "layer_norm_requires@814b2866",
-        type_attrs=(),
-        scalars=("epsilon",),
-        conditions=(core.Condition("epsilon >= 0", ("epsilon",)),),
-    ),
-    gradients={"x": _BACKWARD, "gain": _BACKWARD, "bias": _BACKWARD},
-    math="1dfdfb6a1939616c",
-)
+from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
@@ -108,7 +32,6 @@ class LayerNorm(core.RawOp, core.Operand[FloatT]):
     """
 
     OP_NAME = "LayerNorm"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -185,3 +108,76 @@ def layer_norm(
     """
     scope = core.scope_of(x, gain, bias)
     return LayerNorm.create(scope, x, gain, bias, *options, epsilon=epsilon)
+
+
+_BACKWARD = core.BackwardKernel(
+    core.OpDef(
+        PACK,
+        "LayerNormGrad",
+        class_name="LayerNormGrad",
+        inputs=(
+            core.ArgDef("x", "T", shape=("...", "n")),
+            core.ArgDef("gain", "T", shape=("n",)),
+            core.ArgDef("bias", "T", shape=("n",)),
+            core.ArgDef("grad_y", "T", shape=("...", "n")),
+        ),
+        outputs=(
+            core.ArgDef("grad_x", "T", shape=("...", "n"), shape_of="x", wanted_by="wants_x"),
+            core.ArgDef("grad_gain", "T", shape=("n",), shape_of="gain", wanted_by="wants_gain"),
+            core.ArgDef("grad_bias", "T", shape=("n",), shape_of="bias", wanted_by="wants_bias"),
+        ),
+        attrs=(
+            core.AttrDef("T", "type", "required", choices=FLOAT_TYPES),
+            core.AttrDef("epsilon", "float", "required"),
+            core.AttrDef("wants_x", "bool", "required"),
+            core.AttrDef("wants_gain", "bool", "required"),
+            core.AttrDef("wants_bias", "bool", "required"),
+        ),
+        body=core.Kernel(
+            "layer_norm_grad@1160e387",
+            type_attrs=("T",),
+            scalars=("epsilon", "wants_x", "wants_gain", "wants_bias", "n"),
+            operands=("x", "gain", "grad_y", "grad_x", "grad_gain", "grad_bias"),
+            axes=("...", "n"),
+            whole_rows=True,
+            cost=13,
+        ),
+    ),
+    seeds={"grad_y": "y"},
+    results={"x": "grad_x", "gain": "grad_gain", "bias": "grad_bias"},
+    reads={"x": ("x", "gain", "grad_y"), "gain": ("x", "grad_y"), "bias": ("grad_y",)},
+    maths={"x": "8f7a905745dc1679", "gain": "23b4067013970b77", "bias": "470b0845c70c3268"},
+)
+
+LayerNorm.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "LayerNorm",
+    class_name="LayerNorm",
+    inputs=(
+        core.ArgDef("x", "T", shape=("...", "n")),
+        core.ArgDef("gain", "T", shape=("n",)),
+        core.ArgDef("bias", "T", shape=("n",)),
+    ),
+    outputs=(core.ArgDef("y", "T", shape=("...", "n")),),
+    attrs=(
+        core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
+        core.AttrDef("epsilon", "float", "option", default=1e-05),
+    ),
+    body=core.Kernel(
+        "layer_norm@f4af4d78",
+        type_attrs=("T",),
+        scalars=("epsilon", "n"),
+        operands=("x", "gain", "bias", "y"),
+        axes=("...", "n"),
+        whole_rows=True,
+        cost=5,
+    ),
+    requires=core.Requires(
+        "layer_norm_requires@814b2866",
+        type_attrs=(),
+        scalars=("epsilon",),
+        conditions=(core.Condition("epsilon >= 0", ("epsilon",)),),
+    ),
+    gradients={"x": _BACKWARD, "gain": _BACKWARD, "bias": _BACKWARD},
+    math="1dfdfb6a1939616c",
+)

@@ -8,57 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import FloatT, FloatU
-
-_BACKWARD = core.BackwardKernel(
-    core.OpDef(
-        PACK,
-        "LeakyReluGrad",
-        class_name="LeakyReluGrad",
-        inputs=(core.ArgDef("features", "T"), core.ArgDef("grad_activations", "T")),
-        outputs=(core.ArgDef("grad_features", "T"),),
-        attrs=(
-            core.AttrDef(
-                "T", "type", "required", choices=("float32", "float64", "float16", "bfloat16")
-            ),
-            core.AttrDef("alpha", "float", "required"),
-        ),
-        body=core.Kernel(
-            "leaky_relu_grad@dcfdf6a7",
-            type_attrs=("T",),
-            scalars=("alpha",),
-            operands=("features", "grad_activations", "grad_features"),
-            cost=5,
-        ),
-    ),
-    seeds={"grad_activations": "activations"},
-    results={"features": "grad_features"},
-    reads={"features": ("features", "grad_activations")},
-    maths={"features": "36580b4590754e35"},
-)
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "LeakyRelu",
-    class_name="LeakyRelu",
-    inputs=(core.ArgDef("features", "T"),),
-    outputs=(core.ArgDef("activations", "T"),),
-    attrs=(
-        core.AttrDef(
-            "T", "type", "inferred", choices=("float32", "float64", "float16", "bfloat16")
-        ),
-        core.AttrDef("alpha", "float", "option", default=0.2),
-    ),
-    body=core.Kernel(
-        "leaky_relu@2315b327",
-        type_attrs=("T",),
-        scalars=("alpha",),
-        operands=("features", "activations"),
-        cost=3,
-    ),
-    gradients={"features": _BACKWARD},
-    math="07be781c3cc01b4b",
-)
+from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
@@ -71,7 +21,6 @@ class LeakyRelu(core.RawOp, core.Operand[FloatT]):
     """
 
     OP_NAME = "LeakyRelu"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -136,3 +85,50 @@ def leaky_relu(
     """
     scope = core.scope_of(features)
     return LeakyRelu.create(scope, features, *options, alpha=alpha)
+
+
+_BACKWARD = core.BackwardKernel(
+    core.OpDef(
+        PACK,
+        "LeakyReluGrad",
+        class_name="LeakyReluGrad",
+        inputs=(core.ArgDef("features", "T"), core.ArgDef("grad_activations", "T")),
+        outputs=(core.ArgDef("grad_features", "T"),),
+        attrs=(
+            core.AttrDef("T", "type", "required", choices=FLOAT_TYPES),
+            core.AttrDef("alpha", "float", "required"),
+        ),
+        body=core.Kernel(
+            "leaky_relu_grad@dcfdf6a7",
+            type_attrs=("T",),
+            scalars=("alpha",),
+            operands=("features", "grad_activations", "grad_features"),
+            cost=5,
+        ),
+    ),
+    seeds={"grad_activations": "activations"},
+    results={"features": "grad_features"},
+    reads={"features": ("features", "grad_activations")},
+    maths={"features": "36580b4590754e35"},
+)
+
+LeakyRelu.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "LeakyRelu",
+    class_name="LeakyRelu",
+    inputs=(core.ArgDef("features", "T"),),
+    outputs=(core.ArgDef("activations", "T"),),
+    attrs=(
+        core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
+        core.AttrDef("alpha", "float", "option", default=0.2),
+    ),
+    body=core.Kernel(
+        "leaky_relu@2315b327",
+        type_attrs=("T",),
+        scalars=("alpha",),
+        operands=("features", "activations"),
+        cost=3,
+    ),
+    gradients={"features": _BACKWARD},
+    math="07be781c3cc01b4b",
+)

@@ -8,62 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import FloatT, FloatU
-
-_BACKWARD = core.BackwardKernel(
-    core.OpDef(
-        PACK,
-        "LogSoftmaxGrad",
-        class_name="LogSoftmaxGrad",
-        inputs=(
-            core.ArgDef("logsoftmax", "T", shape=("...", "n")),
-            core.ArgDef("grad_logsoftmax", "T", shape=("...", "n")),
-        ),
-        outputs=(core.ArgDef("grad_logits", "T", shape=("...", "n")),),
-        attrs=(
-            core.AttrDef(
-                "T", "type", "required", choices=("float32", "float64", "float16", "bfloat16")
-            ),
-        ),
-        body=core.Kernel(
-            "log_softmax_grad@2c570a89",
-            type_attrs=("T",),
-            scalars=(),
-            operands=("logsoftmax", "grad_logsoftmax", "grad_logits"),
-            axes=("...", "n"),
-            whole_rows=True,
-            cost=14,
-        ),
-    ),
-    seeds={"grad_logsoftmax": "logsoftmax"},
-    results={"logits": "grad_logits"},
-    reads={"logits": ("logsoftmax", "grad_logsoftmax")},
-    maths={"logits": "de6000fb039c6602"},
-)
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "LogSoftmax",
-    class_name="LogSoftmax",
-    inputs=(core.ArgDef("logits", "T", shape=("...", "n")),),
-    outputs=(core.ArgDef("logsoftmax", "T", shape=("...", "n")),),
-    attrs=(
-        core.AttrDef(
-            "T", "type", "inferred", choices=("float32", "float64", "float16", "bfloat16")
-        ),
-    ),
-    body=core.Kernel(
-        "log_softmax@e20f51ce",
-        type_attrs=("T",),
-        scalars=(),
-        operands=("logits", "logsoftmax"),
-        axes=("...", "n"),
-        whole_rows=True,
-        cost=14,
-    ),
-    gradients={"logits": _BACKWARD},
-    math="68716e7ce3ca9de5",
-)
+from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
@@ -80,7 +25,6 @@ class LogSoftmax(core.RawOp, core.Operand[FloatT]):
     """
 
     OP_NAME = "LogSoftmax"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(scope: core.Scope, logits: core.TensorLike[FloatT]) -> LogSoftmax[FloatT]:
@@ -117,3 +61,51 @@ def log_softmax(logits: core.TensorLike[FloatT]) -> LogSoftmax[FloatT]:
     """
     scope = core.scope_of(logits)
     return LogSoftmax.create(scope, logits)
+
+
+_BACKWARD = core.BackwardKernel(
+    core.OpDef(
+        PACK,
+        "LogSoftmaxGrad",
+        class_name="LogSoftmaxGrad",
+        inputs=(
+            core.ArgDef("logsoftmax", "T", shape=("...", "n")),
+            core.ArgDef("grad_logsoftmax", "T", shape=("...", "n")),
+        ),
+        outputs=(core.ArgDef("grad_logits", "T", shape=("...", "n")),),
+        attrs=(core.AttrDef("T", "type", "required", choices=FLOAT_TYPES),),
+        body=core.Kernel(
+            "log_softmax_grad@2c570a89",
+            type_attrs=("T",),
+            scalars=(),
+            operands=("logsoftmax", "grad_logsoftmax", "grad_logits"),
+            axes=("...", "n"),
+            whole_rows=True,
+            cost=14,
+        ),
+    ),
+    seeds={"grad_logsoftmax": "logsoftmax"},
+    results={"logits": "grad_logits"},
+    reads={"logits": ("logsoftmax", "grad_logsoftmax")},
+    maths={"logits": "de6000fb039c6602"},
+)
+
+LogSoftmax.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "LogSoftmax",
+    class_name="LogSoftmax",
+    inputs=(core.ArgDef("logits", "T", shape=("...", "n")),),
+    outputs=(core.ArgDef("logsoftmax", "T", shape=("...", "n")),),
+    attrs=(core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),),
+    body=core.Kernel(
+        "log_softmax@e20f51ce",
+        type_attrs=("T",),
+        scalars=(),
+        operands=("logits", "logsoftmax"),
+        axes=("...", "n"),
+        whole_rows=True,
+        cost=14,
+    ),
+    gradients={"logits": _BACKWARD},
+    math="68716e7ce3ca9de5",
+)

@@ -8,55 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import FloatT, FloatU
-
-_BACKWARD = core.BackwardKernel(
-    core.OpDef(
-        PACK,
-        "MishGrad",
-        class_name="MishGrad",
-        inputs=(core.ArgDef("features", "T"), core.ArgDef("grad_activations", "T")),
-        outputs=(core.ArgDef("grad_features", "T"),),
-        attrs=(
-            core.AttrDef(
-                "T", "type", "required", choices=("float32", "float64", "float16", "bfloat16")
-            ),
-        ),
-        body=core.Kernel(
-            "mish_grad@e635da0b",
-            type_attrs=("T",),
-            scalars=(),
-            operands=("features", "grad_activations", "grad_features"),
-            cost=36,
-        ),
-    ),
-    seeds={"grad_activations": "activations"},
-    results={"features": "grad_features"},
-    reads={"features": ("features", "grad_activations")},
-    maths={"features": "95c42d79a4b09b6c"},
-)
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "Mish",
-    class_name="Mish",
-    inputs=(core.ArgDef("features", "T"),),
-    outputs=(core.ArgDef("activations", "T"),),
-    attrs=(
-        core.AttrDef(
-            "T", "type", "inferred", choices=("float32", "float64", "float16", "bfloat16")
-        ),
-    ),
-    body=core.Kernel(
-        "mish@d2688d63",
-        type_attrs=("T",),
-        scalars=(),
-        operands=("features", "activations"),
-        cost=24,
-    ),
-    gradients={"features": _BACKWARD},
-    math="9a9450c0e5a74c06",
-)
+from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
@@ -75,7 +27,6 @@ class Mish(core.RawOp, core.Operand[FloatT]):
     """
 
     OP_NAME = "Mish"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(scope: core.Scope, features: core.TensorLike[FloatT]) -> Mish[FloatT]:
@@ -112,3 +63,44 @@ def mish(features: core.TensorLike[FloatT]) -> Mish[FloatT]:
     """
     scope = core.scope_of(features)
     return Mish.create(scope, features)
+
+
+_BACKWARD = core.BackwardKernel(
+    core.OpDef(
+        PACK,
+        "MishGrad",
+        class_name="MishGrad",
+        inputs=(core.ArgDef("features", "T"), core.ArgDef("grad_activations", "T")),
+        outputs=(core.ArgDef("grad_features", "T"),),
+        attrs=(core.AttrDef("T", "type", "required", choices=FLOAT_TYPES),),
+        body=core.Kernel(
+            "mish_grad@e635da0b",
+            type_attrs=("T",),
+            scalars=(),
+            operands=("features", "grad_activations", "grad_features"),
+            cost=36,
+        ),
+    ),
+    seeds={"grad_activations": "activations"},
+    results={"features": "grad_features"},
+    reads={"features": ("features", "grad_activations")},
+    maths={"features": "95c42d79a4b09b6c"},
+)
+
+Mish.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "Mish",
+    class_name="Mish",
+    inputs=(core.ArgDef("features", "T"),),
+    outputs=(core.ArgDef("activations", "T"),),
+    attrs=(core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),),
+    body=core.Kernel(
+        "mish@d2688d63",
+        type_attrs=("T",),
+        scalars=(),
+        operands=("features", "activations"),
+        cost=24,
+    ),
+    gradients={"features": _BACKWARD},
+    math="9a9450c0e5a74c06",
+)

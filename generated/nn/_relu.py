@@ -8,83 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import NumberT, NumberU
-
-_BACKWARD = core.BackwardKernel(
-    core.OpDef(
-        PACK,
-        "ReluGrad",
-        class_name="ReluGrad",
-        inputs=(core.ArgDef("features", "T"), core.ArgDef("grad_activations", "T")),
-        outputs=(core.ArgDef("grad_features", "T"),),
-        attrs=(
-            core.AttrDef(
-                "T",
-                "type",
-                "required",
-                choices=(
-                    "float32",
-                    "float64",
-                    "float16",
-                    "bfloat16",
-                    "int32",
-                    "int64",
-                    "int8",
-                    "int16",
-                    "uint8",
-                    "uint16",
-                    "uint32",
-                    "uint64",
-                ),
-            ),
-        ),
-        body=core.Kernel(
-            "relu_grad@36ff5574",
-            type_attrs=("T",),
-            scalars=(),
-            operands=("features", "grad_activations", "grad_features"),
-            cost=2,
-        ),
-    ),
-    seeds={"grad_activations": "activations"},
-    results={"features": "grad_features"},
-    reads={"features": ("features", "grad_activations")},
-    maths={"features": "4015175251dbeeb1"},
-)
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "Relu",
-    class_name="Relu",
-    inputs=(core.ArgDef("features", "T"),),
-    outputs=(core.ArgDef("activations", "T"),),
-    attrs=(
-        core.AttrDef(
-            "T",
-            "type",
-            "inferred",
-            choices=(
-                "float32",
-                "float64",
-                "float16",
-                "bfloat16",
-                "int32",
-                "int64",
-                "int8",
-                "int16",
-                "uint8",
-                "uint16",
-                "uint32",
-                "uint64",
-            ),
-        ),
-    ),
-    body=core.Kernel(
-        "relu@d29b9d08", type_attrs=("T",), scalars=(), operands=("features", "activations"), cost=2
-    ),
-    gradients={"features": _BACKWARD},
-    math="3978e2afb7cafb2a",
-)
+from .._types import NUMBER_TYPES, NumberT, NumberU
 
 
 @typing.final
@@ -97,7 +21,6 @@ class Relu(core.RawOp, core.Operand[NumberT]):
     """
 
     OP_NAME = "Relu"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(scope: core.Scope, features: core.TensorLike[NumberT]) -> Relu[NumberT]:
@@ -134,3 +57,40 @@ def relu(features: core.TensorLike[NumberT]) -> Relu[NumberT]:
     """
     scope = core.scope_of(features)
     return Relu.create(scope, features)
+
+
+_BACKWARD = core.BackwardKernel(
+    core.OpDef(
+        PACK,
+        "ReluGrad",
+        class_name="ReluGrad",
+        inputs=(core.ArgDef("features", "T"), core.ArgDef("grad_activations", "T")),
+        outputs=(core.ArgDef("grad_features", "T"),),
+        attrs=(core.AttrDef("T", "type", "required", choices=NUMBER_TYPES),),
+        body=core.Kernel(
+            "relu_grad@36ff5574",
+            type_attrs=("T",),
+            scalars=(),
+            operands=("features", "grad_activations", "grad_features"),
+            cost=2,
+        ),
+    ),
+    seeds={"grad_activations": "activations"},
+    results={"features": "grad_features"},
+    reads={"features": ("features", "grad_activations")},
+    maths={"features": "4015175251dbeeb1"},
+)
+
+Relu.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "Relu",
+    class_name="Relu",
+    inputs=(core.ArgDef("features", "T"),),
+    outputs=(core.ArgDef("activations", "T"),),
+    attrs=(core.AttrDef("T", "type", "inferred", choices=NUMBER_TYPES),),
+    body=core.Kernel(
+        "relu@d29b9d08", type_attrs=("T",), scalars=(), operands=("features", "activations"), cost=2
+    ),
+    gradients={"features": _BACKWARD},
+    math="3978e2afb7cafb2a",
+)

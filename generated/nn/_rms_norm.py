@@ -8,76 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import FloatT, FloatU
-
-_BACKWARD = core.BackwardKernel(
-    core.OpDef(
-        PACK,
-        "RmsNormGrad",
-        class_name="RmsNormGrad",
-        inputs=(
-            core.ArgDef("x", "T", shape=("...", "n")),
-            core.ArgDef("gain", "T", shape=("n",)),
-            core.ArgDef("grad_y", "T", shape=("...", "n")),
-        ),
-        outputs=(
-            core.ArgDef("grad_x", "T", shape=("...", "n"), shape_of="x", wanted_by="wants_x"),
-            core.ArgDef("grad_gain", "T", shape=("n",), shape_of="gain", wanted_by="wants_gain"),
-        ),
-        attrs=(
-            core.AttrDef(
-                "T", "type", "required", choices=("float32", "float64", "float16", "bfloat16")
-            ),
-            core.AttrDef("epsilon", "float", "required"),
-            core.AttrDef("wants_x", "bool", "required"),
-            core.AttrDef("wants_gain", "bool", "required"),
-        ),
-        body=core.Kernel(
-            "rms_norm_grad@416b3381",
-            type_attrs=("T",),
-            scalars=("epsilon", "wants_x", "wants_gain", "n"),
-            operands=("x", "gain", "grad_y", "grad_x", "grad_gain"),
-            axes=("...", "n"),
-            whole_rows=True,
-            cost=10,
-        ),
-    ),
-    seeds={"grad_y": "y"},
-    results={"x": "grad_x", "gain": "grad_gain"},
-    reads={"x": ("x", "gain", "grad_y"), "gain": ("x", "grad_y")},
-    maths={"x": "1786eb4020d7e3cb", "gain": "1ad0c533dfef5617"},
-)
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "RmsNorm",
-    class_name="RmsNorm",
-    inputs=(core.ArgDef("x", "T", shape=("...", "n")), core.ArgDef("gain", "T", shape=("n",))),
-    outputs=(core.ArgDef("y", "T", shape=("...", "n")),),
-    attrs=(
-        core.AttrDef(
-            "T", "type", "inferred", choices=("float32", "float64", "float16", "bfloat16")
-        ),
-        core.AttrDef("epsilon", "float", "option", default=1e-06),
-    ),
-    body=core.Kernel(
-        "rms_norm@e808186e",
-        type_attrs=("T",),
-        scalars=("epsilon", "n"),
-        operands=("x", "gain", "y"),
-        axes=("...", "n"),
-        whole_rows=True,
-        cost=3,
-    ),
-    requires=core.Requires(
-        "rms_norm_requires@814b2866",
-        type_attrs=(),
-        scalars=("epsilon",),
-        conditions=(core.Condition("epsilon >= 0", ("epsilon",)),),
-    ),
-    gradients={"x": _BACKWARD, "gain": _BACKWARD},
-    math="bb594632b459554b",
-)
+from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
@@ -98,7 +29,6 @@ class RmsNorm(core.RawOp, core.Operand[FloatT]):
     """
 
     OP_NAME = "RmsNorm"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -170,3 +100,69 @@ def rms_norm(
     """
     scope = core.scope_of(x, gain)
     return RmsNorm.create(scope, x, gain, *options, epsilon=epsilon)
+
+
+_BACKWARD = core.BackwardKernel(
+    core.OpDef(
+        PACK,
+        "RmsNormGrad",
+        class_name="RmsNormGrad",
+        inputs=(
+            core.ArgDef("x", "T", shape=("...", "n")),
+            core.ArgDef("gain", "T", shape=("n",)),
+            core.ArgDef("grad_y", "T", shape=("...", "n")),
+        ),
+        outputs=(
+            core.ArgDef("grad_x", "T", shape=("...", "n"), shape_of="x", wanted_by="wants_x"),
+            core.ArgDef("grad_gain", "T", shape=("n",), shape_of="gain", wanted_by="wants_gain"),
+        ),
+        attrs=(
+            core.AttrDef("T", "type", "required", choices=FLOAT_TYPES),
+            core.AttrDef("epsilon", "float", "required"),
+            core.AttrDef("wants_x", "bool", "required"),
+            core.AttrDef("wants_gain", "bool", "required"),
+        ),
+        body=core.Kernel(
+            "rms_norm_grad@416b3381",
+            type_attrs=("T",),
+            scalars=("epsilon", "wants_x", "wants_gain", "n"),
+            operands=("x", "gain", "grad_y", "grad_x", "grad_gain"),
+            axes=("...", "n"),
+            whole_rows=True,
+            cost=10,
+        ),
+    ),
+    seeds={"grad_y": "y"},
+    results={"x": "grad_x", "gain": "grad_gain"},
+    reads={"x": ("x", "gain", "grad_y"), "gain": ("x", "grad_y")},
+    maths={"x": "1786eb4020d7e3cb", "gain": "1ad0c533dfef5617"},
+)
+
+RmsNorm.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "RmsNorm",
+    class_name="RmsNorm",
+    inputs=(core.ArgDef("x", "T", shape=("...", "n")), core.ArgDef("gain", "T", shape=("n",))),
+    outputs=(core.ArgDef("y", "T", shape=("...", "n")),),
+    attrs=(
+        core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
+        core.AttrDef("epsilon", "float", "option", default=1e-06),
+    ),
+    body=core.Kernel(
+        "rms_norm@e808186e",
+        type_attrs=("T",),
+        scalars=("epsilon", "n"),
+        operands=("x", "gain", "y"),
+        axes=("...", "n"),
+        whole_rows=True,
+        cost=3,
+    ),
+    requires=core.Requires(
+        "rms_norm_requires@814b2866",
+        type_attrs=(),
+        scalars=("epsilon",),
+        conditions=(core.Condition("epsilon >= 0", ("epsilon",)),),
+    ),
+    gradients={"x": _BACKWARD, "gain": _BACKWARD},
+    math="bb594632b459554b",
+)

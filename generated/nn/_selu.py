@@ -8,55 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import FloatT, FloatU
-
-_BACKWARD = core.BackwardKernel(
-    core.OpDef(
-        PACK,
-        "SeluGrad",
-        class_name="SeluGrad",
-        inputs=(core.ArgDef("features", "T"), core.ArgDef("grad_activations", "T")),
-        outputs=(core.ArgDef("grad_features", "T"),),
-        attrs=(
-            core.AttrDef(
-                "T", "type", "required", choices=("float32", "float64", "float16", "bfloat16")
-            ),
-        ),
-        body=core.Kernel(
-            "selu_grad@12de2b57",
-            type_attrs=("T",),
-            scalars=(),
-            operands=("features", "grad_activations", "grad_features"),
-            cost=19,
-        ),
-    ),
-    seeds={"grad_activations": "activations"},
-    results={"features": "grad_features"},
-    reads={"features": ("features", "grad_activations")},
-    maths={"features": "3ab3be78e94ed8d9"},
-)
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "Selu",
-    class_name="Selu",
-    inputs=(core.ArgDef("features", "T"),),
-    outputs=(core.ArgDef("activations", "T"),),
-    attrs=(
-        core.AttrDef(
-            "T", "type", "inferred", choices=("float32", "float64", "float16", "bfloat16")
-        ),
-    ),
-    body=core.Kernel(
-        "selu@61506b65",
-        type_attrs=("T",),
-        scalars=(),
-        operands=("features", "activations"),
-        cost=20,
-    ),
-    gradients={"features": _BACKWARD},
-    math="a45cb140d5beef81",
-)
+from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
@@ -70,7 +22,6 @@ class Selu(core.RawOp, core.Operand[FloatT]):
     """
 
     OP_NAME = "Selu"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(scope: core.Scope, features: core.TensorLike[FloatT]) -> Selu[FloatT]:
@@ -107,3 +58,44 @@ def selu(features: core.TensorLike[FloatT]) -> Selu[FloatT]:
     """
     scope = core.scope_of(features)
     return Selu.create(scope, features)
+
+
+_BACKWARD = core.BackwardKernel(
+    core.OpDef(
+        PACK,
+        "SeluGrad",
+        class_name="SeluGrad",
+        inputs=(core.ArgDef("features", "T"), core.ArgDef("grad_activations", "T")),
+        outputs=(core.ArgDef("grad_features", "T"),),
+        attrs=(core.AttrDef("T", "type", "required", choices=FLOAT_TYPES),),
+        body=core.Kernel(
+            "selu_grad@12de2b57",
+            type_attrs=("T",),
+            scalars=(),
+            operands=("features", "grad_activations", "grad_features"),
+            cost=19,
+        ),
+    ),
+    seeds={"grad_activations": "activations"},
+    results={"features": "grad_features"},
+    reads={"features": ("features", "grad_activations")},
+    maths={"features": "3ab3be78e94ed8d9"},
+)
+
+Selu.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "Selu",
+    class_name="Selu",
+    inputs=(core.ArgDef("features", "T"),),
+    outputs=(core.ArgDef("activations", "T"),),
+    attrs=(core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),),
+    body=core.Kernel(
+        "selu@61506b65",
+        type_attrs=("T",),
+        scalars=(),
+        operands=("features", "activations"),
+        cost=20,
+    ),
+    gradients={"features": _BACKWARD},
+    math="a45cb140d5beef81",
+)

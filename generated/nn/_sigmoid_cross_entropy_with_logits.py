@@ -8,65 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import FloatT, FloatU
-
-_BACKWARD = core.BackwardKernel(
-    core.OpDef(
-        PACK,
-        "SigmoidCrossEntropyWithLogitsGrad",
-        class_name="SigmoidCrossEntropyWithLogitsGrad",
-        inputs=(
-            core.ArgDef("labels", "T"),
-            core.ArgDef("logits", "T"),
-            core.ArgDef("grad_loss", "T"),
-        ),
-        outputs=(
-            core.ArgDef("grad_labels", "T", shape_of="labels", wanted_by="wants_labels"),
-            core.ArgDef("grad_logits", "T", shape_of="logits", wanted_by="wants_logits"),
-        ),
-        attrs=(
-            core.AttrDef(
-                "T", "type", "required", choices=("float32", "float64", "float16", "bfloat16")
-            ),
-            core.AttrDef("wants_labels", "bool", "required"),
-            core.AttrDef("wants_logits", "bool", "required"),
-        ),
-        body=core.Kernel(
-            "sigmoid_cross_entropy_with_logits_grad@5654e6be",
-            type_attrs=("T",),
-            scalars=("wants_labels", "wants_logits"),
-            operands=("labels", "logits", "grad_loss", "grad_labels", "grad_logits"),
-            cost=25,
-        ),
-    ),
-    seeds={"grad_loss": "loss"},
-    results={"labels": "grad_labels", "logits": "grad_logits"},
-    reads={"labels": ("logits", "grad_loss"), "logits": ("labels", "logits", "grad_loss")},
-    maths={"labels": "79b62c7ac35890b6", "logits": "37b766e237781b74"},
-)
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "SigmoidCrossEntropyWithLogits",
-    class_name="SigmoidCrossEntropyWithLogits",
-    inputs=(core.ArgDef("labels", "T"), core.ArgDef("logits", "T")),
-    outputs=(core.ArgDef("loss", "T"),),
-    attrs=(
-        core.AttrDef(
-            "T", "type", "inferred", choices=("float32", "float64", "float16", "bfloat16")
-        ),
-    ),
-    body=core.Kernel(
-        "sigmoid_cross_entropy_with_logits@d103c216",
-        type_attrs=("T",),
-        scalars=(),
-        operands=("labels", "logits", "loss"),
-        cost=39,
-        to_largest=True,
-    ),
-    gradients={"labels": _BACKWARD, "logits": _BACKWARD},
-    math="0e1e93d1df6beb78",
-)
+from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
@@ -82,7 +24,6 @@ class SigmoidCrossEntropyWithLogits(core.RawOp, core.Operand[FloatT]):
     """
 
     OP_NAME = "SigmoidCrossEntropyWithLogits"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -126,3 +67,56 @@ def sigmoid_cross_entropy_with_logits(
     """
     scope = core.scope_of(labels, logits)
     return SigmoidCrossEntropyWithLogits.create(scope, labels, logits)
+
+
+_BACKWARD = core.BackwardKernel(
+    core.OpDef(
+        PACK,
+        "SigmoidCrossEntropyWithLogitsGrad",
+        class_name="SigmoidCrossEntropyWithLogitsGrad",
+        inputs=(
+            core.ArgDef("labels", "T"),
+            core.ArgDef("logits", "T"),
+            core.ArgDef("grad_loss", "T"),
+        ),
+        outputs=(
+            core.ArgDef("grad_labels", "T", shape_of="labels", wanted_by="wants_labels"),
+            core.ArgDef("grad_logits", "T", shape_of="logits", wanted_by="wants_logits"),
+        ),
+        attrs=(
+            core.AttrDef("T", "type", "required", choices=FLOAT_TYPES),
+            core.AttrDef("wants_labels", "bool", "required"),
+            core.AttrDef("wants_logits", "bool", "required"),
+        ),
+        body=core.Kernel(
+            "sigmoid_cross_entropy_with_logits_grad@5654e6be",
+            type_attrs=("T",),
+            scalars=("wants_labels", "wants_logits"),
+            operands=("labels", "logits", "grad_loss", "grad_labels", "grad_logits"),
+            cost=25,
+        ),
+    ),
+    seeds={"grad_loss": "loss"},
+    results={"labels": "grad_labels", "logits": "grad_logits"},
+    reads={"labels": ("logits", "grad_loss"), "logits": ("labels", "logits", "grad_loss")},
+    maths={"labels": "79b62c7ac35890b6", "logits": "37b766e237781b74"},
+)
+
+SigmoidCrossEntropyWithLogits.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "SigmoidCrossEntropyWithLogits",
+    class_name="SigmoidCrossEntropyWithLogits",
+    inputs=(core.ArgDef("labels", "T"), core.ArgDef("logits", "T")),
+    outputs=(core.ArgDef("loss", "T"),),
+    attrs=(core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),),
+    body=core.Kernel(
+        "sigmoid_cross_entropy_with_logits@d103c216",
+        type_attrs=("T",),
+        scalars=(),
+        operands=("labels", "logits", "loss"),
+        cost=39,
+        to_largest=True,
+    ),
+    gradients={"labels": _BACKWARD, "logits": _BACKWARD},
+    math="0e1e93d1df6beb78",
+)

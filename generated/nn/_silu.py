@@ -8,55 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import FloatT, FloatU
-
-_BACKWARD = core.BackwardKernel(
-    core.OpDef(
-        PACK,
-        "SiluGrad",
-        class_name="SiluGrad",
-        inputs=(core.ArgDef("features", "T"), core.ArgDef("grad_activations", "T")),
-        outputs=(core.ArgDef("grad_features", "T"),),
-        attrs=(
-            core.AttrDef(
-                "T", "type", "required", choices=("float32", "float64", "float16", "bfloat16")
-            ),
-        ),
-        body=core.Kernel(
-            "silu_grad@386f6bbd",
-            type_attrs=("T",),
-            scalars=(),
-            operands=("features", "grad_activations", "grad_features"),
-            cost=31,
-        ),
-    ),
-    seeds={"grad_activations": "activations"},
-    results={"features": "grad_features"},
-    reads={"features": ("features", "grad_activations")},
-    maths={"features": "6386a5c3a1113b40"},
-)
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "Silu",
-    class_name="Silu",
-    inputs=(core.ArgDef("features", "T"),),
-    outputs=(core.ArgDef("activations", "T"),),
-    attrs=(
-        core.AttrDef(
-            "T", "type", "inferred", choices=("float32", "float64", "float16", "bfloat16")
-        ),
-    ),
-    body=core.Kernel(
-        "silu@dda7bf2c",
-        type_attrs=("T",),
-        scalars=(),
-        operands=("features", "activations"),
-        cost=22,
-    ),
-    gradients={"features": _BACKWARD},
-    math="f88237f8621d5cf5",
-)
+from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
@@ -70,7 +22,6 @@ class Silu(core.RawOp, core.Operand[FloatT]):
     """
 
     OP_NAME = "Silu"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(scope: core.Scope, features: core.TensorLike[FloatT]) -> Silu[FloatT]:
@@ -107,3 +58,44 @@ def silu(features: core.TensorLike[FloatT]) -> Silu[FloatT]:
     """
     scope = core.scope_of(features)
     return Silu.create(scope, features)
+
+
+_BACKWARD = core.BackwardKernel(
+    core.OpDef(
+        PACK,
+        "SiluGrad",
+        class_name="SiluGrad",
+        inputs=(core.ArgDef("features", "T"), core.ArgDef("grad_activations", "T")),
+        outputs=(core.ArgDef("grad_features", "T"),),
+        attrs=(core.AttrDef("T", "type", "required", choices=FLOAT_TYPES),),
+        body=core.Kernel(
+            "silu_grad@386f6bbd",
+            type_attrs=("T",),
+            scalars=(),
+            operands=("features", "grad_activations", "grad_features"),
+            cost=31,
+        ),
+    ),
+    seeds={"grad_activations": "activations"},
+    results={"features": "grad_features"},
+    reads={"features": ("features", "grad_activations")},
+    maths={"features": "6386a5c3a1113b40"},
+)
+
+Silu.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "Silu",
+    class_name="Silu",
+    inputs=(core.ArgDef("features", "T"),),
+    outputs=(core.ArgDef("activations", "T"),),
+    attrs=(core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),),
+    body=core.Kernel(
+        "silu@dda7bf2c",
+        type_attrs=("T",),
+        scalars=(),
+        operands=("features", "activations"),
+        cost=22,
+    ),
+    gradients={"features": _BACKWARD},
+    math="f88237f8621d5cf5",
+)

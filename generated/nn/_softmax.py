@@ -8,63 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import FloatT, FloatU
-
-_BACKWARD = core.BackwardKernel(
-    core.OpDef(
-        PACK,
-        "SoftmaxGrad",
-        class_name="SoftmaxGrad",
-        inputs=(
-            core.ArgDef("softmax", "T", shape=("...", "n")),
-            core.ArgDef("grad_softmax", "T", shape=("...", "n")),
-        ),
-        outputs=(core.ArgDef("grad_logits", "T", shape=("...", "n")),),
-        attrs=(
-            core.AttrDef(
-                "T", "type", "required", choices=("float32", "float64", "float16", "bfloat16")
-            ),
-        ),
-        body=core.Kernel(
-            "softmax_grad@f6147068",
-            type_attrs=("T",),
-            scalars=(),
-            operands=("softmax", "grad_softmax", "grad_logits"),
-            axes=("...", "n"),
-            whole_rows=True,
-            cost=3,
-        ),
-    ),
-    seeds={"grad_softmax": "softmax"},
-    results={"logits": "grad_logits"},
-    reads={"logits": ("softmax", "grad_softmax")},
-    maths={"logits": "a0d95b7ba62bc89b"},
-)
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "Softmax",
-    class_name="Softmax",
-    inputs=(core.ArgDef("logits", "T", shape=("...", "n")),),
-    outputs=(core.ArgDef("softmax", "T", shape=("...", "n")),),
-    attrs=(
-        core.AttrDef(
-            "T", "type", "inferred", choices=("float32", "float64", "float16", "bfloat16")
-        ),
-    ),
-    body=core.Kernel(
-        "softmax@d79ced1f",
-        type_attrs=("T",),
-        scalars=(),
-        operands=("logits", "softmax"),
-        axes=("...", "n"),
-        whole_rows=True,
-        scratch_rows=1,
-        cost=14,
-    ),
-    gradients={"logits": _BACKWARD},
-    math="5a7a54f24522d62c",
-)
+from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
@@ -81,7 +25,6 @@ class Softmax(core.RawOp, core.Operand[FloatT]):
     """
 
     OP_NAME = "Softmax"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(scope: core.Scope, logits: core.TensorLike[FloatT]) -> Softmax[FloatT]:
@@ -118,3 +61,52 @@ def softmax(logits: core.TensorLike[FloatT]) -> Softmax[FloatT]:
     """
     scope = core.scope_of(logits)
     return Softmax.create(scope, logits)
+
+
+_BACKWARD = core.BackwardKernel(
+    core.OpDef(
+        PACK,
+        "SoftmaxGrad",
+        class_name="SoftmaxGrad",
+        inputs=(
+            core.ArgDef("softmax", "T", shape=("...", "n")),
+            core.ArgDef("grad_softmax", "T", shape=("...", "n")),
+        ),
+        outputs=(core.ArgDef("grad_logits", "T", shape=("...", "n")),),
+        attrs=(core.AttrDef("T", "type", "required", choices=FLOAT_TYPES),),
+        body=core.Kernel(
+            "softmax_grad@f6147068",
+            type_attrs=("T",),
+            scalars=(),
+            operands=("softmax", "grad_softmax", "grad_logits"),
+            axes=("...", "n"),
+            whole_rows=True,
+            cost=3,
+        ),
+    ),
+    seeds={"grad_softmax": "softmax"},
+    results={"logits": "grad_logits"},
+    reads={"logits": ("softmax", "grad_softmax")},
+    maths={"logits": "a0d95b7ba62bc89b"},
+)
+
+Softmax.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "Softmax",
+    class_name="Softmax",
+    inputs=(core.ArgDef("logits", "T", shape=("...", "n")),),
+    outputs=(core.ArgDef("softmax", "T", shape=("...", "n")),),
+    attrs=(core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),),
+    body=core.Kernel(
+        "softmax@d79ced1f",
+        type_attrs=("T",),
+        scalars=(),
+        operands=("logits", "softmax"),
+        axes=("...", "n"),
+        whole_rows=True,
+        scratch_rows=1,
+        cost=14,
+    ),
+    gradients={"logits": _BACKWARD},
+    math="5a7a54f24522d62c",
+)

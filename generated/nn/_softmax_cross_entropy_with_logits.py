@@ -8,99 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import FloatT, FloatU
-
-_BACKWARD = core.BackwardKernel(
-    core.OpDef(
-        PACK,
-        "SoftmaxCrossEntropyWithLogitsGrad",
-        class_name="SoftmaxCrossEntropyWithLogitsGrad",
-        inputs=(
-            core.ArgDef("features", "T", shape=("...", "n")),
-            core.ArgDef("labels", "T", shape=("...", "n")),
-            core.ArgDef("backprop", "T", shape=("...", "n")),
-            core.ArgDef("grad_loss", "T", shape=("...",)),
-            core.ArgDef("grad_backprop", "T", shape=("...", "n")),
-        ),
-        outputs=(
-            core.ArgDef(
-                "grad_features",
-                "T",
-                shape=("...", "n"),
-                shape_of="features",
-                wanted_by="wants_features",
-            ),
-            core.ArgDef(
-                "grad_labels", "T", shape=("...", "n"), shape_of="labels", wanted_by="wants_labels"
-            ),
-        ),
-        attrs=(
-            core.AttrDef(
-                "T", "type", "required", choices=("float32", "float64", "float16", "bfloat16")
-            ),
-            core.AttrDef("wants_features", "bool", "required"),
-            core.AttrDef("wants_labels", "bool", "required"),
-        ),
-        body=core.Kernel(
-            "softmax_cross_entropy_with_logits_grad@98e98a64",
-            type_attrs=("T",),
-            scalars=("wants_features", "wants_labels"),
-            operands=(
-                "features",
-                "labels",
-                "backprop",
-                "grad_loss",
-                "grad_backprop",
-                "grad_features",
-                "grad_labels",
-            ),
-            axes=("...", "n"),
-            whole_rows=True,
-            row_operands=("grad_loss",),
-            cost=33,
-        ),
-    ),
-    seeds={"grad_loss": "loss", "grad_backprop": "backprop"},
-    results={"features": "grad_features", "labels": "grad_labels"},
-    reads={
-        "features": ("labels", "backprop", "grad_loss", "grad_backprop"),
-        "labels": ("features", "labels", "grad_loss", "grad_backprop"),
-    },
-    maths={"features": "d896cd54939df9ce", "labels": "158bf00f395fd130"},
-)
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "SoftmaxCrossEntropyWithLogits",
-    class_name="SoftmaxCrossEntropyWithLogits",
-    inputs=(
-        core.ArgDef("features", "T", shape=("...", "n")),
-        core.ArgDef("labels", "T", shape=("...", "n")),
-    ),
-    outputs=(
-        core.ArgDef("loss", "T", shape=("...",)),
-        core.ArgDef("backprop", "T", shape=("...", "n")),
-    ),
-    attrs=(
-        core.AttrDef(
-            "T", "type", "inferred", choices=("float32", "float64", "float16", "bfloat16")
-        ),
-    ),
-    body=core.Kernel(
-        "softmax_cross_entropy_with_logits@2b71d62d",
-        type_attrs=("T",),
-        scalars=(),
-        operands=("features", "labels", "loss", "backprop"),
-        axes=("...", "n"),
-        whole_rows=True,
-        row_operands=("loss",),
-        scratch_rows=1,
-        cost=21,
-        to_largest=True,
-    ),
-    gradients={"features": _BACKWARD, "labels": _BACKWARD},
-    math="4e6ef0cb5b31c3d6",
-)
+from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
@@ -124,7 +32,6 @@ class SoftmaxCrossEntropyWithLogits(
     """
 
     OP_NAME = "SoftmaxCrossEntropyWithLogits"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -170,3 +77,90 @@ def softmax_cross_entropy_with_logits(
     """
     scope = core.scope_of(features, labels)
     return SoftmaxCrossEntropyWithLogits.create(scope, features, labels)
+
+
+_BACKWARD = core.BackwardKernel(
+    core.OpDef(
+        PACK,
+        "SoftmaxCrossEntropyWithLogitsGrad",
+        class_name="SoftmaxCrossEntropyWithLogitsGrad",
+        inputs=(
+            core.ArgDef("features", "T", shape=("...", "n")),
+            core.ArgDef("labels", "T", shape=("...", "n")),
+            core.ArgDef("backprop", "T", shape=("...", "n")),
+            core.ArgDef("grad_loss", "T", shape=("...",)),
+            core.ArgDef("grad_backprop", "T", shape=("...", "n")),
+        ),
+        outputs=(
+            core.ArgDef(
+                "grad_features",
+                "T",
+                shape=("...", "n"),
+                shape_of="features",
+                wanted_by="wants_features",
+            ),
+            core.ArgDef(
+                "grad_labels", "T", shape=("...", "n"), shape_of="labels", wanted_by="wants_labels"
+            ),
+        ),
+        attrs=(
+            core.AttrDef("T", "type", "required", choices=FLOAT_TYPES),
+            core.AttrDef("wants_features", "bool", "required"),
+            core.AttrDef("wants_labels", "bool", "required"),
+        ),
+        body=core.Kernel(
+            "softmax_cross_entropy_with_logits_grad@98e98a64",
+            type_attrs=("T",),
+            scalars=("wants_features", "wants_labels"),
+            operands=(
+                "features",
+                "labels",
+                "backprop",
+                "grad_loss",
+                "grad_backprop",
+                "grad_features",
+                "grad_labels",
+            ),
+            axes=("...", "n"),
+            whole_rows=True,
+            row_operands=("grad_loss",),
+            cost=33,
+        ),
+    ),
+    seeds={"grad_loss": "loss", "grad_backprop": "backprop"},
+    results={"features": "grad_features", "labels": "grad_labels"},
+    reads={
+        "features": ("labels", "backprop", "grad_loss", "grad_backprop"),
+        "labels": ("features", "labels", "grad_loss", "grad_backprop"),
+    },
+    maths={"features": "d896cd54939df9ce", "labels": "158bf00f395fd130"},
+)
+
+SoftmaxCrossEntropyWithLogits.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "SoftmaxCrossEntropyWithLogits",
+    class_name="SoftmaxCrossEntropyWithLogits",
+    inputs=(
+        core.ArgDef("features", "T", shape=("...", "n")),
+        core.ArgDef("labels", "T", shape=("...", "n")),
+    ),
+    outputs=(
+        core.ArgDef("loss", "T", shape=("...",)),
+        core.ArgDef("backprop", "T", shape=("...", "n")),
+    ),
+    attrs=(core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),),
+    body=core.Kernel(
+        "softmax_cross_entropy_with_logits@2b71d62d",
+        type_attrs=("T",),
+        scalars=(),
+        operands=("features", "labels", "loss", "backprop"),
+        axes=("...", "n"),
+        whole_rows=True,
+        row_operands=("loss",),
+        scratch_rows=1,
+        cost=21,
+        to_largest=True,
+    ),
+    gradients={"features": _BACKWARD, "labels": _BACKWARD},
+    math="4e6ef0cb5b31c3d6",
+)

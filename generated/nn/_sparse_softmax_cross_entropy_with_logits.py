@@ -8,86 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import FloatT, FloatU, IndexT, IndexU
-
-_BACKWARD = core.BackwardKernel(
-    core.OpDef(
-        PACK,
-        "SparseSoftmaxCrossEntropyWithLogitsGrad",
-        class_name="SparseSoftmaxCrossEntropyWithLogitsGrad",
-        inputs=(
-            core.ArgDef("features", "T", shape=("...", "n")),
-            core.ArgDef("labels", "Tlabels", shape=("...",)),
-            core.ArgDef("backprop", "T", shape=("...", "n")),
-            core.ArgDef("grad_loss", "T", shape=("...",)),
-            core.ArgDef("grad_backprop", "T", shape=("...", "n")),
-        ),
-        outputs=(core.ArgDef("grad_features", "T", shape=("...", "n"), shape_of="features"),),
-        attrs=(
-            core.AttrDef(
-                "T", "type", "required", choices=("float32", "float64", "float16", "bfloat16")
-            ),
-            core.AttrDef("Tlabels", "type", "required", choices=("int32", "int64")),
-        ),
-        body=core.Kernel(
-            "sparse_softmax_cross_entropy_with_logits_grad@c3dd3704",
-            type_attrs=("T", "Tlabels"),
-            scalars=(),
-            operands=("labels", "backprop", "grad_loss", "grad_backprop", "grad_features"),
-            axes=("...", "n"),
-            whole_rows=True,
-            row_operands=("labels", "grad_loss"),
-            cost=10,
-        ),
-    ),
-    seeds={"grad_loss": "loss", "grad_backprop": "backprop"},
-    results={"features": "grad_features"},
-    reads={"features": ("labels", "backprop", "grad_loss", "grad_backprop")},
-    maths={"features": "4e0a61deed7809f3"},
-)
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "SparseSoftmaxCrossEntropyWithLogits",
-    class_name="SparseSoftmaxCrossEntropyWithLogits",
-    inputs=(
-        core.ArgDef("features", "T", shape=("...", "n")),
-        core.ArgDef("labels", "Tlabels", shape=("...",)),
-    ),
-    outputs=(
-        core.ArgDef("loss", "T", shape=("...",)),
-        core.ArgDef("backprop", "T", shape=("...", "n")),
-    ),
-    attrs=(
-        core.AttrDef(
-            "T", "type", "inferred", choices=("float32", "float64", "float16", "bfloat16")
-        ),
-        core.AttrDef("Tlabels", "type", "inferred", choices=("int32", "int64")),
-    ),
-    body=core.Kernel(
-        "sparse_softmax_cross_entropy_with_logits@ff940023",
-        type_attrs=("T", "Tlabels"),
-        scalars=(),
-        operands=("features", "labels", "loss", "backprop"),
-        axes=("...", "n"),
-        whole_rows=True,
-        row_operands=("labels", "loss"),
-        scratch_rows=1,
-        cost=20,
-        to_largest=True,
-    ),
-    requires=core.Requires(
-        "sparse_softmax_cross_entropy_with_logits_requires@ea7bf744",
-        type_attrs=("Tlabels",),
-        scalars=("n",),
-        conditions=(
-            core.Condition("0 <= labels < n", ("n",), each="labels"),
-            core.Condition("n <= 2147483647", ("n",)),
-        ),
-    ),
-    gradients={"features": _BACKWARD},
-    math="ec42d9f65d628e6d",
-)
+from .._types import FLOAT_TYPES, INDEX_TYPES, FloatT, FloatU, IndexT, IndexU
 
 
 @typing.final
@@ -117,7 +38,6 @@ class SparseSoftmaxCrossEntropyWithLogits(
     """
 
     OP_NAME = "SparseSoftmaxCrossEntropyWithLogits"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -167,3 +87,79 @@ def sparse_softmax_cross_entropy_with_logits(
     """
     scope = core.scope_of(features, labels)
     return SparseSoftmaxCrossEntropyWithLogits.create(scope, features, labels)
+
+
+_BACKWARD = core.BackwardKernel(
+    core.OpDef(
+        PACK,
+        "SparseSoftmaxCrossEntropyWithLogitsGrad",
+        class_name="SparseSoftmaxCrossEntropyWithLogitsGrad",
+        inputs=(
+            core.ArgDef("features", "T", shape=("...", "n")),
+            core.ArgDef("labels", "Tlabels", shape=("...",)),
+            core.ArgDef("backprop", "T", shape=("...", "n")),
+            core.ArgDef("grad_loss", "T", shape=("...",)),
+            core.ArgDef("grad_backprop", "T", shape=("...", "n")),
+        ),
+        outputs=(core.ArgDef("grad_features", "T", shape=("...", "n"), shape_of="features"),),
+        attrs=(
+            core.AttrDef("T", "type", "required", choices=FLOAT_TYPES),
+            core.AttrDef("Tlabels", "type", "required", choices=INDEX_TYPES),
+        ),
+        body=core.Kernel(
+            "sparse_softmax_cross_entropy_with_logits_grad@c3dd3704",
+            type_attrs=("T", "Tlabels"),
+            scalars=(),
+            operands=("labels", "backprop", "grad_loss", "grad_backprop", "grad_features"),
+            axes=("...", "n"),
+            whole_rows=True,
+            row_operands=("labels", "grad_loss"),
+            cost=10,
+        ),
+    ),
+    seeds={"grad_loss": "loss", "grad_backprop": "backprop"},
+    results={"features": "grad_features"},
+    reads={"features": ("labels", "backprop", "grad_loss", "grad_backprop")},
+    maths={"features": "4e0a61deed7809f3"},
+)
+
+SparseSoftmaxCrossEntropyWithLogits.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "SparseSoftmaxCrossEntropyWithLogits",
+    class_name="SparseSoftmaxCrossEntropyWithLogits",
+    inputs=(
+        core.ArgDef("features", "T", shape=("...", "n")),
+        core.ArgDef("labels", "Tlabels", shape=("...",)),
+    ),
+    outputs=(
+        core.ArgDef("loss", "T", shape=("...",)),
+        core.ArgDef("backprop", "T", shape=("...", "n")),
+    ),
+    attrs=(
+        core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
+        core.AttrDef("Tlabels", "type", "inferred", choices=INDEX_TYPES),
+    ),
+    body=core.Kernel(
+        "sparse_softmax_cross_entropy_with_logits@ff940023",
+        type_attrs=("T", "Tlabels"),
+        scalars=(),
+        operands=("features", "labels", "loss", "backprop"),
+        axes=("...", "n"),
+        whole_rows=True,
+        row_operands=("labels", "loss"),
+        scratch_rows=1,
+        cost=20,
+        to_largest=True,
+    ),
+    requires=core.Requires(
+        "sparse_softmax_cross_entropy_with_logits_requires@ea7bf744",
+        type_attrs=("Tlabels",),
+        scalars=("n",),
+        conditions=(
+            core.Condition("0 <= labels < n", ("n",), each="labels"),
+            core.Condition("n <= 2147483647", ("n",)),
+        ),
+    ),
+    gradients={"features": _BACKWARD},
+    math="ec42d9f65d628e6d",
+)

@@ -8,70 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import FloatT, FloatU
-
-_BACKWARD = core.BackwardKernel(
-    core.OpDef(
-        PACK,
-        "SquaredErrorGrad",
-        class_name="SquaredErrorGrad",
-        inputs=(
-            core.ArgDef("labels", "T"),
-            core.ArgDef("predictions", "T"),
-            core.ArgDef("grad_loss", "T"),
-        ),
-        outputs=(
-            core.ArgDef("grad_labels", "T", shape_of="labels", wanted_by="wants_labels"),
-            core.ArgDef(
-                "grad_predictions", "T", shape_of="predictions", wanted_by="wants_predictions"
-            ),
-        ),
-        attrs=(
-            core.AttrDef(
-                "T", "type", "required", choices=("float32", "float64", "float16", "bfloat16")
-            ),
-            core.AttrDef("wants_labels", "bool", "required"),
-            core.AttrDef("wants_predictions", "bool", "required"),
-        ),
-        body=core.Kernel(
-            "squared_error_grad@59b7ea84",
-            type_attrs=("T",),
-            scalars=("wants_labels", "wants_predictions"),
-            operands=("labels", "predictions", "grad_loss", "grad_labels", "grad_predictions"),
-            cost=9,
-        ),
-    ),
-    seeds={"grad_loss": "loss"},
-    results={"labels": "grad_labels", "predictions": "grad_predictions"},
-    reads={
-        "labels": ("labels", "predictions", "grad_loss"),
-        "predictions": ("labels", "predictions", "grad_loss"),
-    },
-    maths={"labels": "7bfc1a34757b5aeb", "predictions": "dfe5eed909feccd8"},
-)
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "SquaredError",
-    class_name="SquaredError",
-    inputs=(core.ArgDef("labels", "T"), core.ArgDef("predictions", "T")),
-    outputs=(core.ArgDef("loss", "T"),),
-    attrs=(
-        core.AttrDef(
-            "T", "type", "inferred", choices=("float32", "float64", "float16", "bfloat16")
-        ),
-    ),
-    body=core.Kernel(
-        "squared_error@8c70ded7",
-        type_attrs=("T",),
-        scalars=(),
-        operands=("labels", "predictions", "loss"),
-        cost=2,
-        to_largest=True,
-    ),
-    gradients={"labels": _BACKWARD, "predictions": _BACKWARD},
-    math="4ef0c8b5fc171eca",
-)
+from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
@@ -84,7 +21,6 @@ class SquaredError(core.RawOp, core.Operand[FloatT]):
     """
 
     OP_NAME = "SquaredError"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -128,3 +64,61 @@ def squared_error(
     """
     scope = core.scope_of(labels, predictions)
     return SquaredError.create(scope, labels, predictions)
+
+
+_BACKWARD = core.BackwardKernel(
+    core.OpDef(
+        PACK,
+        "SquaredErrorGrad",
+        class_name="SquaredErrorGrad",
+        inputs=(
+            core.ArgDef("labels", "T"),
+            core.ArgDef("predictions", "T"),
+            core.ArgDef("grad_loss", "T"),
+        ),
+        outputs=(
+            core.ArgDef("grad_labels", "T", shape_of="labels", wanted_by="wants_labels"),
+            core.ArgDef(
+                "grad_predictions", "T", shape_of="predictions", wanted_by="wants_predictions"
+            ),
+        ),
+        attrs=(
+            core.AttrDef("T", "type", "required", choices=FLOAT_TYPES),
+            core.AttrDef("wants_labels", "bool", "required"),
+            core.AttrDef("wants_predictions", "bool", "required"),
+        ),
+        body=core.Kernel(
+            "squared_error_grad@59b7ea84",
+            type_attrs=("T",),
+            scalars=("wants_labels", "wants_predictions"),
+            operands=("labels", "predictions", "grad_loss", "grad_labels", "grad_predictions"),
+            cost=9,
+        ),
+    ),
+    seeds={"grad_loss": "loss"},
+    results={"labels": "grad_labels", "predictions": "grad_predictions"},
+    reads={
+        "labels": ("labels", "predictions", "grad_loss"),
+        "predictions": ("labels", "predictions", "grad_loss"),
+    },
+    maths={"labels": "7bfc1a34757b5aeb", "predictions": "dfe5eed909feccd8"},
+)
+
+SquaredError.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "SquaredError",
+    class_name="SquaredError",
+    inputs=(core.ArgDef("labels", "T"), core.ArgDef("predictions", "T")),
+    outputs=(core.ArgDef("loss", "T"),),
+    attrs=(core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),),
+    body=core.Kernel(
+        "squared_error@8c70ded7",
+        type_attrs=("T",),
+        scalars=(),
+        operands=("labels", "predictions", "loss"),
+        cost=2,
+        to_largest=True,
+    ),
+    gradients={"labels": _BACKWARD, "predictions": _BACKWARD},
+    math="4ef0c8b5fc171eca",
+)

@@ -8,56 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import FloatT, FloatU, IndexT, IndexT2, IndexU, IndexU2
-
-
-def _gradient_of_weights(op: core.Backward) -> object:
-    return op.call(
-        "EmbeddingBagWeightsGrad",
-        op.grad("output"),
-        op["table"],
-        op["ids"],
-        op["offsets"],
-        mode=op["mode"],
-        include_last_offset=op["include_last_offset"],
-    )
-
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "WeightedEmbeddingBag",
-    class_name="WeightedEmbeddingBag",
-    inputs=(
-        core.ArgDef("table", "T"),
-        core.ArgDef("ids", "Tindices", shape=("n",)),
-        core.ArgDef("offsets", "Toffsets", shape=("offset_count",)),
-        core.ArgDef("weights", "T", shape=("n",)),
-    ),
-    outputs=(
-        core.ArgDef(
-            "output", "T", shape_function="opwright.runtime.host.bags:weighted_embedding_bag_shape"
-        ),
-    ),
-    attrs=(
-        core.AttrDef(
-            "T", "type", "inferred", choices=("float32", "float64", "float16", "bfloat16")
-        ),
-        core.AttrDef("Tindices", "type", "inferred", choices=("int32", "int64")),
-        core.AttrDef("Toffsets", "type", "inferred", choices=("int32", "int64")),
-        core.AttrDef("mode", "string", "option", default="sum", choices=("sum", "mean")),
-        core.AttrDef("include_last_offset", "bool", "option", default=False),
-    ),
-    body=core.CBody(
-        "weighted_embedding_bag@f676ca90",
-        ("T", "Tindices", "Toffsets"),
-        ("mode", "include_last_offset", "n", "offset_count"),
-    ),
-    gradients={
-        "table": "opwright.runtime.host.sparse_gradients:weighted_embedding_bag",
-        "weights": _gradient_of_weights,
-    },
-    math="2145fae0bbcc9f79",
-)
+from .._types import FLOAT_TYPES, INDEX_TYPES, FloatT, FloatU, IndexT, IndexT2, IndexU, IndexU2
 
 
 @typing.final
@@ -69,7 +20,6 @@ class WeightedEmbeddingBag(core.RawOp, core.Operand[FloatT]):
     """
 
     OP_NAME = "WeightedEmbeddingBag"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -191,3 +141,48 @@ def weighted_embedding_bag(
         mode=mode,
         include_last_offset=include_last_offset,
     )
+
+
+def _gradient_of_weights(op: core.Backward) -> object:
+    return op.call(
+        "EmbeddingBagWeightsGrad",
+        op.grad("output"),
+        op["table"],
+        op["ids"],
+        op["offsets"],
+        mode=op["mode"],
+        include_last_offset=op["include_last_offset"],
+    )
+
+
+WeightedEmbeddingBag.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "WeightedEmbeddingBag",
+    class_name="WeightedEmbeddingBag",
+    inputs=(
+        core.ArgDef("table", "T"),
+        core.ArgDef("ids", "Tindices", shape=("n",)),
+        core.ArgDef("offsets", "Toffsets", shape=("offset_count",)),
+        core.ArgDef("weights", "T", shape=("n",)),
+    ),
+    outputs=(
+        core.ArgDef(
+            "output", "T", shape_function="opwright.runtime.host.bags:weighted_embedding_bag_shape"
+        ),
+    ),
+    attrs=(
+        core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
+        core.AttrDef("Tindices", "type", "inferred", choices=INDEX_TYPES),
+        core.AttrDef("Toffsets", "type", "inferred", choices=INDEX_TYPES),
+        core.AttrDef("mode", "string", "option", default="sum", choices=("sum", "mean")),
+        core.AttrDef("include_last_offset", "bool", "option", default=False),
+    ),
+    body=core.CBody(
+        "weighted_embedding_bag@4b7a0712", (), ("mode", "include_last_offset", "n", "offset_count")
+    ),
+    gradients={
+        "table": "opwright.runtime.host.sparse_gradients:weighted_embedding_bag",
+        "weights": _gradient_of_weights,
+    },
+    math="2145fae0bbcc9f79",
+)

@@ -9,15 +9,6 @@ from opwright.runtime import core
 
 from .._pack import PACK
 
-_DEFINITION = core.OpDef(
-    PACK,
-    "RandomSeed",
-    class_name="RandomSeed",
-    outputs=(core.ArgDef("seed", "int64", shape=(2,)),),
-    body=core.PythonBody("opwright.runtime.host.initial:random_seed"),
-    math="44e09df663b9132a",
-)
-
 
 @typing.final
 class RandomSeed(core.RawOp, core.Operand[np.int64]):
@@ -27,7 +18,6 @@ class RandomSeed(core.RawOp, core.Operand[np.int64]):
     """
 
     OP_NAME = "RandomSeed"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(scope: core.Scope) -> RandomSeed:
@@ -53,3 +43,13 @@ def random_seed() -> RandomSeed:
     """Draw a seed for the stateless ops from the operating system."""
     scope = core.scope_of()
     return RandomSeed.create(scope)
+
+
+RandomSeed.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "RandomSeed",
+    class_name="RandomSeed",
+    outputs=(core.ArgDef("seed", "int64", shape=(2,)),),
+    body=core.PythonBody("opwright.runtime.host.initial:random_seed"),
+    math="44e09df663b9132a",
+)

@@ -8,35 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import IndexT, IndexT2, IndexU, IndexU2
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "StatelessRandomNormal",
-    class_name="StatelessRandomNormal",
-    inputs=(core.ArgDef("shape", "T", shape=("rank",)), core.ArgDef("seed", "Tseed", shape=(2,))),
-    outputs=(
-        core.ArgDef("output", "dtype", shape_function="opwright.runtime.host.random:normal_shape"),
-    ),
-    attrs=(
-        core.AttrDef("T", "type", "inferred", choices=("int32", "int64")),
-        core.AttrDef("Tseed", "type", "inferred", choices=("int32", "int64")),
-        core.AttrDef(
-            "dtype",
-            "type",
-            "option",
-            default="float32",
-            choices=("float32", "float64", "float16", "bfloat16"),
-        ),
-    ),
-    body=core.CBody(
-        "stateless_random_normal@37da1a35",
-        ("T", "Tseed", "dtype"),
-        ("rank",),
-        shape_only=("shape",),
-    ),
-    math="03a31ce5455691c1",
-)
+from .._types import FLOAT_TYPES, INDEX_TYPES, IndexT, IndexT2, IndexU, IndexU2
 
 
 @typing.final
@@ -49,7 +21,6 @@ class StatelessRandomNormal(core.RawOp, core.Operand[typing.Any]):
     """
 
     OP_NAME = "StatelessRandomNormal"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -122,3 +93,23 @@ def stateless_random_normal(
     """
     scope = core.scope_of(shape, seed)
     return StatelessRandomNormal.create(scope, shape, seed, *options, dtype=dtype)
+
+
+StatelessRandomNormal.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "StatelessRandomNormal",
+    class_name="StatelessRandomNormal",
+    inputs=(core.ArgDef("shape", "T", shape=("rank",)), core.ArgDef("seed", "Tseed", shape=(2,))),
+    outputs=(
+        core.ArgDef("output", "dtype", shape_function="opwright.runtime.host.random:normal_shape"),
+    ),
+    attrs=(
+        core.AttrDef("T", "type", "inferred", choices=INDEX_TYPES),
+        core.AttrDef("Tseed", "type", "inferred", choices=INDEX_TYPES),
+        core.AttrDef("dtype", "type", "option", default="float32", choices=FLOAT_TYPES),
+    ),
+    body=core.CBody(
+        "stateless_random_normal@30ce8078", ("Tseed",), ("rank",), shape_only=("shape",)
+    ),
+    math="03a31ce5455691c1",
+)

@@ -8,35 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import IndexT, IndexT2, IndexU, IndexU2
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "StatelessRandomUniform",
-    class_name="StatelessRandomUniform",
-    inputs=(core.ArgDef("shape", "T", shape=("rank",)), core.ArgDef("seed", "Tseed", shape=(2,))),
-    outputs=(
-        core.ArgDef("output", "dtype", shape_function="opwright.runtime.host.random:uniform_shape"),
-    ),
-    attrs=(
-        core.AttrDef("T", "type", "inferred", choices=("int32", "int64")),
-        core.AttrDef("Tseed", "type", "inferred", choices=("int32", "int64")),
-        core.AttrDef(
-            "dtype",
-            "type",
-            "option",
-            default="float32",
-            choices=("float32", "float64", "float16", "bfloat16"),
-        ),
-    ),
-    body=core.CBody(
-        "stateless_random_uniform@6744640e",
-        ("T", "Tseed", "dtype"),
-        ("rank",),
-        shape_only=("shape",),
-    ),
-    math="332c66d8a6269eac",
-)
+from .._types import FLOAT_TYPES, INDEX_TYPES, IndexT, IndexT2, IndexU, IndexU2
 
 
 @typing.final
@@ -49,7 +21,6 @@ class StatelessRandomUniform(core.RawOp, core.Operand[typing.Any]):
     """
 
     OP_NAME = "StatelessRandomUniform"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -122,3 +93,23 @@ def stateless_random_uniform(
     """
     scope = core.scope_of(shape, seed)
     return StatelessRandomUniform.create(scope, shape, seed, *options, dtype=dtype)
+
+
+StatelessRandomUniform.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "StatelessRandomUniform",
+    class_name="StatelessRandomUniform",
+    inputs=(core.ArgDef("shape", "T", shape=("rank",)), core.ArgDef("seed", "Tseed", shape=(2,))),
+    outputs=(
+        core.ArgDef("output", "dtype", shape_function="opwright.runtime.host.random:uniform_shape"),
+    ),
+    attrs=(
+        core.AttrDef("T", "type", "inferred", choices=INDEX_TYPES),
+        core.AttrDef("Tseed", "type", "inferred", choices=INDEX_TYPES),
+        core.AttrDef("dtype", "type", "option", default="float32", choices=FLOAT_TYPES),
+    ),
+    body=core.CBody(
+        "stateless_random_uniform@e211d13c", ("Tseed",), ("rank",), shape_only=("shape",)
+    ),
+    math="332c66d8a6269eac",
+)

@@ -8,40 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import IndexT, IndexT2, IndexT3, IndexU, IndexU2, IndexU3
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "StatelessRandomUniformInt",
-    class_name="StatelessRandomUniformInt",
-    inputs=(
-        core.ArgDef("shape", "T", shape=("rank",)),
-        core.ArgDef("seed", "Tseed", shape=(2,)),
-        core.ArgDef("minval", "dtype", shape=()),
-        core.ArgDef("maxval", "dtype", shape=()),
-    ),
-    outputs=(
-        core.ArgDef("output", "dtype", shape_function="opwright.runtime.host.random:integer_shape"),
-    ),
-    attrs=(
-        core.AttrDef("T", "type", "inferred", choices=("int32", "int64")),
-        core.AttrDef("Tseed", "type", "inferred", choices=("int32", "int64")),
-        core.AttrDef("dtype", "type", "inferred", choices=("int32", "int64")),
-    ),
-    body=core.CBody(
-        "stateless_random_uniform_int@5706844a",
-        ("T", "Tseed", "dtype"),
-        ("rank",),
-        shape_only=("shape",),
-    ),
-    requires=core.Requires(
-        "stateless_random_uniform_int_requires@c9a4fcc0",
-        type_attrs=("dtype",),
-        scalars=("minval", "maxval"),
-        conditions=(core.Condition("minval < maxval", ("minval", "maxval")),),
-    ),
-    math="a334690db9ec178b",
-)
+from .._types import INDEX_TYPES, IndexT, IndexT2, IndexT3, IndexU, IndexU2, IndexU3
 
 
 @typing.final
@@ -58,7 +25,6 @@ class StatelessRandomUniformInt(core.RawOp, core.Operand[IndexT3]):
     """
 
     OP_NAME = "StatelessRandomUniformInt"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -122,3 +88,37 @@ def stateless_random_uniform_int(
     """
     scope = core.scope_of(shape, seed, minval, maxval)
     return StatelessRandomUniformInt.create(scope, shape, seed, minval, maxval)
+
+
+StatelessRandomUniformInt.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "StatelessRandomUniformInt",
+    class_name="StatelessRandomUniformInt",
+    inputs=(
+        core.ArgDef("shape", "T", shape=("rank",)),
+        core.ArgDef("seed", "Tseed", shape=(2,)),
+        core.ArgDef("minval", "dtype", shape=()),
+        core.ArgDef("maxval", "dtype", shape=()),
+    ),
+    outputs=(
+        core.ArgDef("output", "dtype", shape_function="opwright.runtime.host.random:integer_shape"),
+    ),
+    attrs=(
+        core.AttrDef("T", "type", "inferred", choices=INDEX_TYPES),
+        core.AttrDef("Tseed", "type", "inferred", choices=INDEX_TYPES),
+        core.AttrDef("dtype", "type", "inferred", choices=INDEX_TYPES),
+    ),
+    body=core.CBody(
+        "stateless_random_uniform_int@23259ede",
+        ("Tseed", "dtype"),
+        ("rank",),
+        shape_only=("shape",),
+    ),
+    requires=core.Requires(
+        "stateless_random_uniform_int_requires@c9a4fcc0",
+        type_attrs=("dtype",),
+        scalars=("minval", "maxval"),
+        conditions=(core.Condition("minval < maxval", ("minval", "maxval")),),
+    ),
+    math="a334690db9ec178b",
+)

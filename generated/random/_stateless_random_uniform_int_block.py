@@ -8,38 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import IndexT, IndexT2, IndexU, IndexU2
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "StatelessRandomUniformIntBlock",
-    class_name="StatelessRandomUniformIntBlock",
-    inputs=(
-        core.ArgDef("shape", "int64", shape=("rank",)),
-        core.ArgDef("seed", "Tseed", shape=(2,)),
-        core.ArgDef("full_shape", "int64", shape=("rank",)),
-        core.ArgDef("offsets", "int64", shape=("rank",)),
-        core.ArgDef("minval", "dtype", shape=()),
-        core.ArgDef("maxval", "dtype", shape=()),
-    ),
-    outputs=(
-        core.ArgDef(
-            "output", "dtype", shape_function="opwright.runtime.host.random:integer_block_shape"
-        ),
-    ),
-    attrs=(
-        core.AttrDef("Tseed", "type", "inferred", choices=("int32", "int64")),
-        core.AttrDef("dtype", "type", "inferred", choices=("int32", "int64")),
-    ),
-    body=core.CBody("stateless_random_uniform_int_block@f1a2cc78", ("Tseed", "dtype"), ("rank",)),
-    requires=core.Requires(
-        "stateless_random_uniform_int_block_requires@c9a4fcc0",
-        type_attrs=("dtype",),
-        scalars=("minval", "maxval"),
-        conditions=(core.Condition("minval < maxval", ("minval", "maxval")),),
-    ),
-    math="3ba2f956fb5a1329",
-)
+from .._types import INDEX_TYPES, IndexT, IndexT2, IndexU, IndexU2
 
 
 @typing.final
@@ -54,7 +23,6 @@ class StatelessRandomUniformIntBlock(core.RawOp, core.Operand[IndexT2]):
     """
 
     OP_NAME = "StatelessRandomUniformIntBlock"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -128,3 +96,35 @@ def stateless_random_uniform_int_block(
     return StatelessRandomUniformIntBlock.create(
         scope, shape, seed, full_shape, offsets, minval, maxval
     )
+
+
+StatelessRandomUniformIntBlock.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "StatelessRandomUniformIntBlock",
+    class_name="StatelessRandomUniformIntBlock",
+    inputs=(
+        core.ArgDef("shape", "int64", shape=("rank",)),
+        core.ArgDef("seed", "Tseed", shape=(2,)),
+        core.ArgDef("full_shape", "int64", shape=("rank",)),
+        core.ArgDef("offsets", "int64", shape=("rank",)),
+        core.ArgDef("minval", "dtype", shape=()),
+        core.ArgDef("maxval", "dtype", shape=()),
+    ),
+    outputs=(
+        core.ArgDef(
+            "output", "dtype", shape_function="opwright.runtime.host.random:integer_block_shape"
+        ),
+    ),
+    attrs=(
+        core.AttrDef("Tseed", "type", "inferred", choices=INDEX_TYPES),
+        core.AttrDef("dtype", "type", "inferred", choices=INDEX_TYPES),
+    ),
+    body=core.CBody("stateless_random_uniform_int_block@6e3e23ae", ("Tseed", "dtype"), ("rank",)),
+    requires=core.Requires(
+        "stateless_random_uniform_int_block_requires@c9a4fcc0",
+        type_attrs=("dtype",),
+        scalars=("minval", "maxval"),
+        conditions=(core.Condition("minval < maxval", ("minval", "maxval")),),
+    ),
+    math="3ba2f956fb5a1329",
+)

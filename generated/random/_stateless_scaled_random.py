@@ -8,44 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import IndexT, IndexT2, IndexU, IndexU2
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "StatelessScaledRandom",
-    class_name="StatelessScaledRandom",
-    inputs=(core.ArgDef("shape", "T", shape=("rank",)), core.ArgDef("seed", "Tseed", shape=(2,))),
-    outputs=(
-        core.ArgDef("output", "dtype", shape_function="opwright.runtime.host.initial:scaled_shape"),
-    ),
-    attrs=(
-        core.AttrDef("T", "type", "inferred", choices=("int32", "int64")),
-        core.AttrDef("Tseed", "type", "inferred", choices=("int32", "int64")),
-        core.AttrDef(
-            "distribution",
-            "string",
-            "option",
-            default="uniform",
-            choices=("uniform", "normal", "truncated_normal"),
-        ),
-        core.AttrDef("scale", "float", "option", default=1.0),
-        core.AttrDef("shift", "float", "option", default=0.0),
-        core.AttrDef(
-            "dtype",
-            "type",
-            "option",
-            default="float32",
-            choices=("float32", "float64", "float16", "bfloat16"),
-        ),
-    ),
-    body=core.CBody(
-        "stateless_scaled_random@dda416ce",
-        ("T", "Tseed", "dtype"),
-        ("distribution", "scale", "shift", "rank"),
-        shape_only=("shape",),
-    ),
-    math="37019bff95345deb",
-)
+from .._types import FLOAT_TYPES, INDEX_TYPES, IndexT, IndexT2, IndexU, IndexU2
 
 
 @typing.final
@@ -57,7 +20,6 @@ class StatelessScaledRandom(core.RawOp, core.Operand[typing.Any]):
     """
 
     OP_NAME = "StatelessScaledRandom"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -196,3 +158,35 @@ def stateless_scaled_random(
         shift=shift,
         dtype=dtype,
     )
+
+
+StatelessScaledRandom.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "StatelessScaledRandom",
+    class_name="StatelessScaledRandom",
+    inputs=(core.ArgDef("shape", "T", shape=("rank",)), core.ArgDef("seed", "Tseed", shape=(2,))),
+    outputs=(
+        core.ArgDef("output", "dtype", shape_function="opwright.runtime.host.initial:scaled_shape"),
+    ),
+    attrs=(
+        core.AttrDef("T", "type", "inferred", choices=INDEX_TYPES),
+        core.AttrDef("Tseed", "type", "inferred", choices=INDEX_TYPES),
+        core.AttrDef(
+            "distribution",
+            "string",
+            "option",
+            default="uniform",
+            choices=("uniform", "normal", "truncated_normal"),
+        ),
+        core.AttrDef("scale", "float", "option", default=1.0),
+        core.AttrDef("shift", "float", "option", default=0.0),
+        core.AttrDef("dtype", "type", "option", default="float32", choices=FLOAT_TYPES),
+    ),
+    body=core.CBody(
+        "stateless_scaled_random@e170107d",
+        ("Tseed", "dtype"),
+        ("distribution", "scale", "shift", "rank"),
+        shape_only=("shape",),
+    ),
+    math="37019bff95345deb",
+)

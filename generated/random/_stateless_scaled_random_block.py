@@ -8,47 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import IndexT, IndexU
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "StatelessScaledRandomBlock",
-    class_name="StatelessScaledRandomBlock",
-    inputs=(
-        core.ArgDef("shape", "int64", shape=("rank",)),
-        core.ArgDef("seed", "Tseed", shape=(2,)),
-        core.ArgDef("full_shape", "int64", shape=("rank",)),
-        core.ArgDef("offsets", "int64", shape=("rank",)),
-    ),
-    outputs=(
-        core.ArgDef("output", "dtype", shape_function="opwright.runtime.host.random:block_shape"),
-    ),
-    attrs=(
-        core.AttrDef("Tseed", "type", "inferred", choices=("int32", "int64")),
-        core.AttrDef(
-            "distribution",
-            "string",
-            "option",
-            default="uniform",
-            choices=("uniform", "normal", "truncated_normal"),
-        ),
-        core.AttrDef("scale", "float", "option", default=1.0),
-        core.AttrDef("shift", "float", "option", default=0.0),
-        core.AttrDef(
-            "dtype",
-            "type",
-            "option",
-            default="float32",
-            choices=("float32", "float64", "float16", "bfloat16"),
-        ),
-    ),
-    body=core.CBody(
-        "stateless_scaled_random_block@2d304f44",
-        ("Tseed", "dtype"),
-        ("distribution", "scale", "shift", "rank"),
-    ),
-    math="e1d996103fda06d4",
-)
+from .._types import FLOAT_TYPES, INDEX_TYPES, IndexT, IndexU
 
 
 @typing.final
@@ -59,7 +19,6 @@ class StatelessScaledRandomBlock(core.RawOp, core.Operand[typing.Any]):
     """
 
     OP_NAME = "StatelessScaledRandomBlock"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -211,3 +170,38 @@ def stateless_scaled_random_block(
         shift=shift,
         dtype=dtype,
     )
+
+
+StatelessScaledRandomBlock.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "StatelessScaledRandomBlock",
+    class_name="StatelessScaledRandomBlock",
+    inputs=(
+        core.ArgDef("shape", "int64", shape=("rank",)),
+        core.ArgDef("seed", "Tseed", shape=(2,)),
+        core.ArgDef("full_shape", "int64", shape=("rank",)),
+        core.ArgDef("offsets", "int64", shape=("rank",)),
+    ),
+    outputs=(
+        core.ArgDef("output", "dtype", shape_function="opwright.runtime.host.random:block_shape"),
+    ),
+    attrs=(
+        core.AttrDef("Tseed", "type", "inferred", choices=INDEX_TYPES),
+        core.AttrDef(
+            "distribution",
+            "string",
+            "option",
+            default="uniform",
+            choices=("uniform", "normal", "truncated_normal"),
+        ),
+        core.AttrDef("scale", "float", "option", default=1.0),
+        core.AttrDef("shift", "float", "option", default=0.0),
+        core.AttrDef("dtype", "type", "option", default="float32", choices=FLOAT_TYPES),
+    ),
+    body=core.CBody(
+        "stateless_scaled_random_block@649b1c61",
+        ("Tseed", "dtype"),
+        ("distribution", "scale", "shift", "rank"),
+    ),
+    math="e1d996103fda06d4",
+)

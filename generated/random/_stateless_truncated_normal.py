@@ -8,37 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import IndexT, IndexT2, IndexU, IndexU2
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "StatelessTruncatedNormal",
-    class_name="StatelessTruncatedNormal",
-    inputs=(core.ArgDef("shape", "T", shape=("rank",)), core.ArgDef("seed", "Tseed", shape=(2,))),
-    outputs=(
-        core.ArgDef(
-            "output", "dtype", shape_function="opwright.runtime.host.random:truncated_shape"
-        ),
-    ),
-    attrs=(
-        core.AttrDef("T", "type", "inferred", choices=("int32", "int64")),
-        core.AttrDef("Tseed", "type", "inferred", choices=("int32", "int64")),
-        core.AttrDef(
-            "dtype",
-            "type",
-            "option",
-            default="float32",
-            choices=("float32", "float64", "float16", "bfloat16"),
-        ),
-    ),
-    body=core.CBody(
-        "stateless_truncated_normal@47a205f8",
-        ("T", "Tseed", "dtype"),
-        ("rank",),
-        shape_only=("shape",),
-    ),
-    math="a0751452f09c2702",
-)
+from .._types import FLOAT_TYPES, INDEX_TYPES, IndexT, IndexT2, IndexU, IndexU2
 
 
 @typing.final
@@ -51,7 +21,6 @@ class StatelessTruncatedNormal(core.RawOp, core.Operand[typing.Any]):
     """
 
     OP_NAME = "StatelessTruncatedNormal"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -124,3 +93,25 @@ def stateless_truncated_normal(
     """
     scope = core.scope_of(shape, seed)
     return StatelessTruncatedNormal.create(scope, shape, seed, *options, dtype=dtype)
+
+
+StatelessTruncatedNormal.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "StatelessTruncatedNormal",
+    class_name="StatelessTruncatedNormal",
+    inputs=(core.ArgDef("shape", "T", shape=("rank",)), core.ArgDef("seed", "Tseed", shape=(2,))),
+    outputs=(
+        core.ArgDef(
+            "output", "dtype", shape_function="opwright.runtime.host.random:truncated_shape"
+        ),
+    ),
+    attrs=(
+        core.AttrDef("T", "type", "inferred", choices=INDEX_TYPES),
+        core.AttrDef("Tseed", "type", "inferred", choices=INDEX_TYPES),
+        core.AttrDef("dtype", "type", "option", default="float32", choices=FLOAT_TYPES),
+    ),
+    body=core.CBody(
+        "stateless_truncated_normal@ffb0ccff", ("Tseed",), ("rank",), shape_only=("shape",)
+    ),
+    math="a0751452f09c2702",
+)

@@ -9,31 +9,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import IndexT, IndexU
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "CrossHashBucket",
-    class_name="CrossHashBucket",
-    inputs=(core.ArgDef("features", "T", length_attr="N"),),
-    outputs=(
-        core.ArgDef("buckets", "int64", shape_function="opwright.runtime.host.hashing:cross_shape"),
-    ),
-    attrs=(
-        core.AttrDef("T", "type", "inferred", choices=("int32", "int64")),
-        core.AttrDef("num_buckets", "int", "required"),
-        core.AttrDef("salt", "int", "option", default=0),
-        core.AttrDef("N", "int", "inferred"),
-    ),
-    body=core.CBody("cross_hash_bucket@dd88a9ed", ("T",), ("num_buckets", "salt", "N")),
-    requires=core.Requires(
-        "cross_hash_bucket_requires@af084110",
-        type_attrs=(),
-        scalars=("num_buckets",),
-        conditions=(core.Condition("num_buckets > 0", ("num_buckets",)),),
-    ),
-    math="c333f18177049553",
-)
+from .._types import INDEX_TYPES, IndexT, IndexU
 
 
 @typing.final
@@ -50,7 +26,6 @@ class CrossHashBucket(core.RawOp, core.Operand[np.int64]):
     """
 
     OP_NAME = "CrossHashBucket"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -130,3 +105,28 @@ def cross_hash_bucket(
     """
     scope = core.scope_of(features)
     return CrossHashBucket.create(scope, features, num_buckets, *options, salt=salt)
+
+
+CrossHashBucket.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "CrossHashBucket",
+    class_name="CrossHashBucket",
+    inputs=(core.ArgDef("features", "T", length_attr="N"),),
+    outputs=(
+        core.ArgDef("buckets", "int64", shape_function="opwright.runtime.host.hashing:cross_shape"),
+    ),
+    attrs=(
+        core.AttrDef("T", "type", "inferred", choices=INDEX_TYPES),
+        core.AttrDef("num_buckets", "int", "required"),
+        core.AttrDef("salt", "int", "option", default=0),
+        core.AttrDef("N", "int", "inferred"),
+    ),
+    body=core.CBody("cross_hash_bucket@b937f74d", (), ("num_buckets", "salt", "N")),
+    requires=core.Requires(
+        "cross_hash_bucket_requires@af084110",
+        type_attrs=(),
+        scalars=("num_buckets",),
+        conditions=(core.Condition("num_buckets > 0", ("num_buckets",)),),
+    ),
+    math="c333f18177049553",
+)

@@ -8,28 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import IndexT, IndexU
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "HashBucket",
-    class_name="HashBucket",
-    inputs=(core.ArgDef("ids", "T"),),
-    outputs=(core.ArgDef("buckets", "int64", shape_of="ids"),),
-    attrs=(
-        core.AttrDef("T", "type", "inferred", choices=("int32", "int64")),
-        core.AttrDef("num_buckets", "int", "required"),
-        core.AttrDef("salt", "int", "option", default=0),
-    ),
-    body=core.CBody("hash_bucket@2f1867f5", ("T",), ("num_buckets", "salt")),
-    requires=core.Requires(
-        "hash_bucket_requires@af084110",
-        type_attrs=(),
-        scalars=("num_buckets",),
-        conditions=(core.Condition("num_buckets > 0", ("num_buckets",)),),
-    ),
-    math="d9f128d59491b9c3",
-)
+from .._types import INDEX_TYPES, IndexT, IndexU
 
 
 @typing.final
@@ -48,7 +27,6 @@ class HashBucket(core.RawOp, core.Operand[np.int64]):
     """
 
     OP_NAME = "HashBucket"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -127,3 +105,25 @@ def hash_bucket(
     """
     scope = core.scope_of(ids)
     return HashBucket.create(scope, ids, num_buckets, *options, salt=salt)
+
+
+HashBucket.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "HashBucket",
+    class_name="HashBucket",
+    inputs=(core.ArgDef("ids", "T"),),
+    outputs=(core.ArgDef("buckets", "int64", shape_of="ids"),),
+    attrs=(
+        core.AttrDef("T", "type", "inferred", choices=INDEX_TYPES),
+        core.AttrDef("num_buckets", "int", "required"),
+        core.AttrDef("salt", "int", "option", default=0),
+    ),
+    body=core.CBody("hash_bucket@850c7f66", (), ("num_buckets", "salt")),
+    requires=core.Requires(
+        "hash_bucket_requires@af084110",
+        type_attrs=(),
+        scalars=("num_buckets",),
+        conditions=(core.Condition("num_buckets > 0", ("num_buckets",)),),
+    ),
+    math="d9f128d59491b9c3",
+)

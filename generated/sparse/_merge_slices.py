@@ -8,34 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import FloatT, FloatU, IndexT, IndexU
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "MergeSlices",
-    class_name="MergeSlices",
-    inputs=(core.ArgDef("indices", "Tindices", shape=("n",)), core.ArgDef("values", "T")),
-    outputs=(
-        core.ArgDef("merged_indices", "Tindices", shape=("distinct",)),
-        core.ArgDef(
-            "merged_values", "T", shape_function="opwright.runtime.host.sparse:merge_slices_shape"
-        ),
-    ),
-    attrs=(
-        core.AttrDef("Tindices", "type", "inferred", choices=("int32", "int64")),
-        core.AttrDef(
-            "T", "type", "inferred", choices=("float32", "float64", "float16", "bfloat16")
-        ),
-    ),
-    body=core.CBody(
-        "merge_slices@b6e661bf",
-        ("Tindices", "T"),
-        ("n",),
-        allocates=("merged_indices", "merged_values"),
-    ),
-    gradients={"values": "opwright.runtime.host.sparse_gradients:merge_slices"},
-    math="002bfff45fdd826c",
-)
+from .._types import FLOAT_TYPES, INDEX_TYPES, FloatT, FloatU, IndexT, IndexU
 
 
 @typing.final
@@ -48,7 +21,6 @@ class MergeSlices(core.SeveralOutputs[core.Output[typing.Any]], typing.Generic[I
     """
 
     OP_NAME = "MergeSlices"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -95,3 +67,26 @@ def merge_slices(
     """
     scope = core.scope_of(indices, values)
     return MergeSlices.create(scope, indices, values)
+
+
+MergeSlices.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "MergeSlices",
+    class_name="MergeSlices",
+    inputs=(core.ArgDef("indices", "Tindices", shape=("n",)), core.ArgDef("values", "T")),
+    outputs=(
+        core.ArgDef("merged_indices", "Tindices", shape=("distinct",)),
+        core.ArgDef(
+            "merged_values", "T", shape_function="opwright.runtime.host.sparse:merge_slices_shape"
+        ),
+    ),
+    attrs=(
+        core.AttrDef("Tindices", "type", "inferred", choices=INDEX_TYPES),
+        core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
+    ),
+    body=core.CBody(
+        "merge_slices@a7692e79", (), ("n",), allocates=("merged_indices", "merged_values")
+    ),
+    gradients={"values": "opwright.runtime.host.sparse_gradients:merge_slices"},
+    math="002bfff45fdd826c",
+)

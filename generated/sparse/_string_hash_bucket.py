@@ -9,26 +9,6 @@ from opwright.runtime import core
 
 from .._pack import PACK
 
-_DEFINITION = core.OpDef(
-    PACK,
-    "StringHashBucket",
-    class_name="StringHashBucket",
-    inputs=(core.ArgDef("strings", "string", shape=("...",)),),
-    outputs=(core.ArgDef("buckets", "int64", shape=("...",)),),
-    attrs=(
-        core.AttrDef("num_buckets", "int", "required"),
-        core.AttrDef("salt", "int", "option", default=0),
-    ),
-    body=core.PythonBody("opwright.runtime.host.hashing:string_hash_bucket"),
-    requires=core.Requires(
-        "string_hash_bucket_requires@af084110",
-        type_attrs=(),
-        scalars=("num_buckets",),
-        conditions=(core.Condition("num_buckets > 0", ("num_buckets",)),),
-    ),
-    math="e65b0285edb05d3a",
-)
-
 
 @typing.final
 class StringHashBucket(core.RawOp, core.Operand[np.int64]):
@@ -45,7 +25,6 @@ class StringHashBucket(core.RawOp, core.Operand[np.int64]):
     """
 
     OP_NAME = "StringHashBucket"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -123,3 +102,24 @@ def string_hash_bucket(
     """
     scope = core.scope_of(strings)
     return StringHashBucket.create(scope, strings, num_buckets, *options, salt=salt)
+
+
+StringHashBucket.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "StringHashBucket",
+    class_name="StringHashBucket",
+    inputs=(core.ArgDef("strings", "string", shape=("...",)),),
+    outputs=(core.ArgDef("buckets", "int64", shape=("...",)),),
+    attrs=(
+        core.AttrDef("num_buckets", "int", "required"),
+        core.AttrDef("salt", "int", "option", default=0),
+    ),
+    body=core.PythonBody("opwright.runtime.host.hashing:string_hash_bucket"),
+    requires=core.Requires(
+        "string_hash_bucket_requires@af084110",
+        type_attrs=(),
+        scalars=("num_buckets",),
+        conditions=(core.Condition("num_buckets > 0", ("num_buckets",)),),
+    ),
+    math="e65b0285edb05d3a",
+)

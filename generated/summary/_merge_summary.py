@@ -10,24 +10,12 @@ from opwright.runtime import core
 
 from .._pack import PACK
 
-_DEFINITION = core.OpDef(
-    PACK,
-    "MergeSummary",
-    class_name="MergeSummary",
-    inputs=(core.ArgDef("inputs", "string", length_attr="N"),),
-    outputs=(core.ArgDef("summary", "string", shape=()),),
-    attrs=(core.AttrDef("N", "int", "inferred"),),
-    body=core.PythonBody("opwright.runtime.host.summaries:merge_summary"),
-    math="91443cd9a860e2c1",
-)
-
 
 @typing.final
 class MergeSummary(core.RawOp, core.Operand[np.object_]):
     """Join summaries into one."""
 
     OP_NAME = "MergeSummary"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(scope: core.Scope, inputs: Sequence[core.StringLike]) -> MergeSummary:
@@ -64,3 +52,15 @@ def merge_summary(inputs: Sequence[core.StringLike]) -> MergeSummary:
     """
     scope = core.scope_of(inputs)
     return MergeSummary.create(scope, inputs)
+
+
+MergeSummary.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "MergeSummary",
+    class_name="MergeSummary",
+    inputs=(core.ArgDef("inputs", "string", length_attr="N"),),
+    outputs=(core.ArgDef("summary", "string", shape=()),),
+    attrs=(core.AttrDef("N", "int", "inferred"),),
+    body=core.PythonBody("opwright.runtime.host.summaries:merge_summary"),
+    math="91443cd9a860e2c1",
+)

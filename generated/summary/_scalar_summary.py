@@ -8,38 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import NumberT, NumberU
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "ScalarSummary",
-    class_name="ScalarSummary",
-    inputs=(core.ArgDef("tags", "string", shape=()), core.ArgDef("values", "T", shape=())),
-    outputs=(core.ArgDef("summary", "string", shape=()),),
-    attrs=(
-        core.AttrDef(
-            "T",
-            "type",
-            "inferred",
-            choices=(
-                "float32",
-                "float64",
-                "float16",
-                "bfloat16",
-                "int32",
-                "int64",
-                "int8",
-                "int16",
-                "uint8",
-                "uint16",
-                "uint32",
-                "uint64",
-            ),
-        ),
-    ),
-    body=core.PythonBody("opwright.runtime.host.summaries:scalar_summary"),
-    math="b17512d2cd8bcf4f",
-)
+from .._types import NUMBER_TYPES, NumberT, NumberU
 
 
 @typing.final
@@ -51,7 +20,6 @@ class ScalarSummary(core.RawOp, core.Operand[np.object_]):
     """
 
     OP_NAME = "ScalarSummary"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -93,3 +61,15 @@ def scalar_summary(tags: core.StringLike, values: core.TensorLike[NumberT]) -> S
     """
     scope = core.scope_of(tags, values)
     return ScalarSummary.create(scope, tags, values)
+
+
+ScalarSummary.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "ScalarSummary",
+    class_name="ScalarSummary",
+    inputs=(core.ArgDef("tags", "string", shape=()), core.ArgDef("values", "T", shape=())),
+    outputs=(core.ArgDef("summary", "string", shape=()),),
+    attrs=(core.AttrDef("T", "type", "inferred", choices=NUMBER_TYPES),),
+    body=core.PythonBody("opwright.runtime.host.summaries:scalar_summary"),
+    math="b17512d2cd8bcf4f",
+)

@@ -8,27 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import IndexT, IndexU
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "AdafactorSchedule",
-    class_name="AdafactorSchedule",
-    inputs=(core.ArgDef("step", "Tstep"),),
-    outputs=(core.ArgDef("lr", "float64"), core.ArgDef("decay_rate", "float64")),
-    attrs=(
-        core.AttrDef("Tstep", "type", "inferred", choices=("int32", "int64")),
-        core.AttrDef("multiply_by_parameter_scale", "bool", "option", default=True),
-    ),
-    body=core.Kernel(
-        "adafactor_schedule@f2ce9893",
-        type_attrs=("Tstep",),
-        scalars=("multiply_by_parameter_scale",),
-        operands=("step", "lr", "decay_rate"),
-        cost=74,
-    ),
-    math="8a38a391240da1ff",
-)
+from .._types import INDEX_TYPES, IndexT, IndexU
 
 
 @typing.final
@@ -43,7 +23,6 @@ class AdafactorSchedule(core.SeveralOutputs[core.Output[np.float64]]):
     """
 
     OP_NAME = "AdafactorSchedule"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -124,3 +103,24 @@ def adafactor_schedule(
     return AdafactorSchedule.create(
         scope, step, *options, multiply_by_parameter_scale=multiply_by_parameter_scale
     )
+
+
+AdafactorSchedule.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "AdafactorSchedule",
+    class_name="AdafactorSchedule",
+    inputs=(core.ArgDef("step", "Tstep"),),
+    outputs=(core.ArgDef("lr", "float64"), core.ArgDef("decay_rate", "float64")),
+    attrs=(
+        core.AttrDef("Tstep", "type", "inferred", choices=INDEX_TYPES),
+        core.AttrDef("multiply_by_parameter_scale", "bool", "option", default=True),
+    ),
+    body=core.Kernel(
+        "adafactor_schedule@f2ce9893",
+        type_attrs=("Tstep",),
+        scalars=("multiply_by_parameter_scale",),
+        operands=("step", "lr", "decay_rate"),
+        cost=74,
+    ),
+    math="8a38a391240da1ff",
+)

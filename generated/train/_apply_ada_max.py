@@ -8,39 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import FloatT, FloatU
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "ApplyAdaMax",
-    class_name="ApplyAdaMax",
-    inputs=(
-        core.ArgDef("var", "T", is_ref=True),
-        core.ArgDef("m", "T", is_ref=True),
-        core.ArgDef("v", "T", is_ref=True),
-        core.ArgDef("beta1_power", "T", shape=()),
-        core.ArgDef("lr", "T", shape=()),
-        core.ArgDef("beta1", "T", shape=()),
-        core.ArgDef("beta2", "T", shape=()),
-        core.ArgDef("epsilon", "T", shape=()),
-        core.ArgDef("grad", "T"),
-    ),
-    outputs=(core.ArgDef("out", "T", is_ref=True),),
-    attrs=(
-        core.AttrDef("use_locking", "bool", "option", default=False),
-        core.AttrDef(
-            "T", "type", "inferred", choices=("float32", "float64", "float16", "bfloat16")
-        ),
-    ),
-    body=core.Kernel(
-        "apply_ada_max@876231f9",
-        type_attrs=("T",),
-        scalars=("beta1_power", "lr", "beta1", "beta2", "epsilon"),
-        operands=("var", "m", "v", "grad"),
-        cost=13,
-    ),
-    math="f5f7473cdb66b293",
-)
+from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
@@ -60,7 +28,6 @@ class ApplyAdaMax(core.RawOp, core.Operand[FloatT]):
     """
 
     OP_NAME = "ApplyAdaMax"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -194,3 +161,34 @@ def apply_ada_max(
         *options,
         use_locking=use_locking,
     )
+
+
+ApplyAdaMax.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "ApplyAdaMax",
+    class_name="ApplyAdaMax",
+    inputs=(
+        core.ArgDef("var", "T", is_ref=True),
+        core.ArgDef("m", "T", is_ref=True),
+        core.ArgDef("v", "T", is_ref=True),
+        core.ArgDef("beta1_power", "T", shape=()),
+        core.ArgDef("lr", "T", shape=()),
+        core.ArgDef("beta1", "T", shape=()),
+        core.ArgDef("beta2", "T", shape=()),
+        core.ArgDef("epsilon", "T", shape=()),
+        core.ArgDef("grad", "T"),
+    ),
+    outputs=(core.ArgDef("out", "T", is_ref=True),),
+    attrs=(
+        core.AttrDef("use_locking", "bool", "option", default=False),
+        core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
+    ),
+    body=core.Kernel(
+        "apply_ada_max@876231f9",
+        type_attrs=("T",),
+        scalars=("beta1_power", "lr", "beta1", "beta2", "epsilon"),
+        operands=("var", "m", "v", "grad"),
+        cost=13,
+    ),
+    math="f5f7473cdb66b293",
+)

@@ -8,37 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import FloatT, FloatU
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "ApplyAdadelta",
-    class_name="ApplyAdadelta",
-    inputs=(
-        core.ArgDef("var", "T", is_ref=True),
-        core.ArgDef("accum", "T", is_ref=True),
-        core.ArgDef("accum_update", "T", is_ref=True),
-        core.ArgDef("lr", "T", shape=()),
-        core.ArgDef("rho", "T", shape=()),
-        core.ArgDef("epsilon", "T", shape=()),
-        core.ArgDef("grad", "T"),
-    ),
-    outputs=(core.ArgDef("out", "T", is_ref=True),),
-    attrs=(
-        core.AttrDef("use_locking", "bool", "option", default=False),
-        core.AttrDef(
-            "T", "type", "inferred", choices=("float32", "float64", "float16", "bfloat16")
-        ),
-    ),
-    body=core.Kernel(
-        "apply_adadelta@ddd13c97",
-        type_attrs=("T",),
-        scalars=("lr", "rho", "epsilon"),
-        operands=("var", "accum", "accum_update", "grad"),
-        cost=28,
-    ),
-    math="1b7febf50be95c90",
-)
+from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
@@ -56,7 +26,6 @@ class ApplyAdadelta(core.RawOp, core.Operand[FloatT]):
     """
 
     OP_NAME = "ApplyAdadelta"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -171,3 +140,32 @@ def apply_adadelta(
     return ApplyAdadelta.create(
         scope, var, accum, accum_update, lr, rho, epsilon, grad, *options, use_locking=use_locking
     )
+
+
+ApplyAdadelta.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "ApplyAdadelta",
+    class_name="ApplyAdadelta",
+    inputs=(
+        core.ArgDef("var", "T", is_ref=True),
+        core.ArgDef("accum", "T", is_ref=True),
+        core.ArgDef("accum_update", "T", is_ref=True),
+        core.ArgDef("lr", "T", shape=()),
+        core.ArgDef("rho", "T", shape=()),
+        core.ArgDef("epsilon", "T", shape=()),
+        core.ArgDef("grad", "T"),
+    ),
+    outputs=(core.ArgDef("out", "T", is_ref=True),),
+    attrs=(
+        core.AttrDef("use_locking", "bool", "option", default=False),
+        core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
+    ),
+    body=core.Kernel(
+        "apply_adadelta@ddd13c97",
+        type_attrs=("T",),
+        scalars=("lr", "rho", "epsilon"),
+        operands=("var", "accum", "accum_update", "grad"),
+        cost=28,
+    ),
+    math="1b7febf50be95c90",
+)

@@ -8,47 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import Float32OrFloat64T, Float32OrFloat64U, FloatT, FloatU
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "ApplyAdafactor",
-    class_name="ApplyAdafactor",
-    inputs=(
-        core.ArgDef("var", "T", is_ref=True),
-        core.ArgDef("vr", "Tstate", is_ref=True),
-        core.ArgDef("vc", "Tstate", is_ref=True),
-        core.ArgDef("grad", "T"),
-        core.ArgDef("lr", "float64", shape=()),
-        core.ArgDef("decay_rate", "float64", shape=()),
-        core.ArgDef("clipping_threshold", "float64", shape=()),
-        core.ArgDef("epsilon1", "float64", shape=()),
-        core.ArgDef("epsilon2", "float64", shape=()),
-    ),
-    outputs=(core.ArgDef("out", "T", is_ref=True),),
-    attrs=(
-        core.AttrDef("use_locking", "bool", "option", default=False),
-        core.AttrDef(
-            "T", "type", "inferred", choices=("float32", "float64", "float16", "bfloat16")
-        ),
-        core.AttrDef("Tstate", "type", "inferred", choices=("float32", "float64")),
-        core.AttrDef("multiply_by_parameter_scale", "bool", "option", default=True),
-    ),
-    body=core.CBody(
-        "apply_adafactor@b6d4d7f2", ("T", "Tstate"), ("use_locking", "multiply_by_parameter_scale")
-    ),
-    requires=core.Requires(
-        "apply_adafactor_requires@a6c06a77",
-        type_attrs=(),
-        scalars=("decay_rate", "clipping_threshold", "epsilon1"),
-        conditions=(
-            core.Condition("0 <= decay_rate <= 1", ("decay_rate",)),
-            core.Condition("clipping_threshold > 0", ("clipping_threshold",)),
-            core.Condition("epsilon1 >= 0", ("epsilon1",)),
-        ),
-    ),
-    math="cce351f63e350e69",
-)
+from .._types import FLOAT_TYPES, Float32OrFloat64T, Float32OrFloat64U, FloatT, FloatU
 
 
 @typing.final
@@ -69,7 +29,6 @@ class ApplyAdafactor(core.RawOp, core.Operand[FloatT]):
     """
 
     OP_NAME = "ApplyAdafactor"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -245,3 +204,40 @@ def apply_adafactor(
         use_locking=use_locking,
         multiply_by_parameter_scale=multiply_by_parameter_scale,
     )
+
+
+ApplyAdafactor.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "ApplyAdafactor",
+    class_name="ApplyAdafactor",
+    inputs=(
+        core.ArgDef("var", "T", is_ref=True),
+        core.ArgDef("vr", "Tstate", is_ref=True),
+        core.ArgDef("vc", "Tstate", is_ref=True),
+        core.ArgDef("grad", "T"),
+        core.ArgDef("lr", "float64", shape=()),
+        core.ArgDef("decay_rate", "float64", shape=()),
+        core.ArgDef("clipping_threshold", "float64", shape=()),
+        core.ArgDef("epsilon1", "float64", shape=()),
+        core.ArgDef("epsilon2", "float64", shape=()),
+    ),
+    outputs=(core.ArgDef("out", "T", is_ref=True),),
+    attrs=(
+        core.AttrDef("use_locking", "bool", "option", default=False),
+        core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
+        core.AttrDef("Tstate", "type", "inferred", choices=("float32", "float64")),
+        core.AttrDef("multiply_by_parameter_scale", "bool", "option", default=True),
+    ),
+    body=core.CBody("apply_adafactor@1691d601", (), ("use_locking", "multiply_by_parameter_scale")),
+    requires=core.Requires(
+        "apply_adafactor_requires@a6c06a77",
+        type_attrs=(),
+        scalars=("decay_rate", "clipping_threshold", "epsilon1"),
+        conditions=(
+            core.Condition("0 <= decay_rate <= 1", ("decay_rate",)),
+            core.Condition("clipping_threshold > 0", ("clipping_threshold",)),
+            core.Condition("epsilon1 >= 0", ("epsilon1",)),
+        ),
+    ),
+    math="cce351f63e350e69",
+)

@@ -8,35 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import FloatT, FloatU
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "ApplyAdagrad",
-    class_name="ApplyAdagrad",
-    inputs=(
-        core.ArgDef("var", "T", is_ref=True),
-        core.ArgDef("accum", "T", is_ref=True),
-        core.ArgDef("lr", "T", shape=()),
-        core.ArgDef("grad", "T"),
-    ),
-    outputs=(core.ArgDef("out", "T", is_ref=True),),
-    attrs=(
-        core.AttrDef("use_locking", "bool", "option", default=False),
-        core.AttrDef(
-            "T", "type", "inferred", choices=("float32", "float64", "float16", "bfloat16")
-        ),
-        core.AttrDef("update_slots", "bool", "option", default=True),
-    ),
-    body=core.Kernel(
-        "apply_adagrad@5c3e210b",
-        type_attrs=("T",),
-        scalars=("lr", "update_slots"),
-        operands=("var", "accum", "grad"),
-        cost=15,
-    ),
-    math="4e700085aaf4911d",
-)
+from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
@@ -55,7 +27,6 @@ class ApplyAdagrad(core.RawOp, core.Operand[FloatT]):
     """
 
     OP_NAME = "ApplyAdagrad"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -169,3 +140,30 @@ def apply_adagrad(
     return ApplyAdagrad.create(
         scope, var, accum, lr, grad, *options, use_locking=use_locking, update_slots=update_slots
     )
+
+
+ApplyAdagrad.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "ApplyAdagrad",
+    class_name="ApplyAdagrad",
+    inputs=(
+        core.ArgDef("var", "T", is_ref=True),
+        core.ArgDef("accum", "T", is_ref=True),
+        core.ArgDef("lr", "T", shape=()),
+        core.ArgDef("grad", "T"),
+    ),
+    outputs=(core.ArgDef("out", "T", is_ref=True),),
+    attrs=(
+        core.AttrDef("use_locking", "bool", "option", default=False),
+        core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
+        core.AttrDef("update_slots", "bool", "option", default=True),
+    ),
+    body=core.Kernel(
+        "apply_adagrad@5c3e210b",
+        type_attrs=("T",),
+        scalars=("lr", "update_slots"),
+        operands=("var", "accum", "grad"),
+        cost=15,
+    ),
+    math="4e700085aaf4911d",
+)

@@ -8,39 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import FloatT, FloatU
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "ApplyAdagradDA",
-    class_name="ApplyAdagradDa",
-    inputs=(
-        core.ArgDef("var", "T", is_ref=True),
-        core.ArgDef("gradient_accumulator", "T", is_ref=True),
-        core.ArgDef("gradient_squared_accumulator", "T", is_ref=True),
-        core.ArgDef("grad", "T"),
-        core.ArgDef("lr", "T", shape=()),
-        core.ArgDef("l1", "T", shape=()),
-        core.ArgDef("l2", "T", shape=()),
-        core.ArgDef("global_step", "int64", shape=()),
-    ),
-    outputs=(core.ArgDef("out", "T", is_ref=True),),
-    attrs=(
-        core.AttrDef("use_locking", "bool", "option", default=False),
-        core.AttrDef(
-            "T", "type", "inferred", choices=("float32", "float64", "float16", "bfloat16")
-        ),
-    ),
-    body=core.Kernel(
-        "apply_adagrad_da@45ad16c6",
-        type_attrs=("T",),
-        scalars=("lr", "l1", "l2", "global_step"),
-        operands=("var", "gradient_accumulator", "gradient_squared_accumulator", "grad"),
-        overwrites=("var",),
-        cost=20,
-    ),
-    math="86c063d8337197ef",
-)
+from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
@@ -63,7 +31,6 @@ class ApplyAdagradDa(core.RawOp, core.Operand[FloatT]):
     """
 
     OP_NAME = "ApplyAdagradDA"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -212,3 +179,34 @@ def apply_adagrad_da(
         *options,
         use_locking=use_locking,
     )
+
+
+ApplyAdagradDa.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "ApplyAdagradDA",
+    class_name="ApplyAdagradDa",
+    inputs=(
+        core.ArgDef("var", "T", is_ref=True),
+        core.ArgDef("gradient_accumulator", "T", is_ref=True),
+        core.ArgDef("gradient_squared_accumulator", "T", is_ref=True),
+        core.ArgDef("grad", "T"),
+        core.ArgDef("lr", "T", shape=()),
+        core.ArgDef("l1", "T", shape=()),
+        core.ArgDef("l2", "T", shape=()),
+        core.ArgDef("global_step", "int64", shape=()),
+    ),
+    outputs=(core.ArgDef("out", "T", is_ref=True),),
+    attrs=(
+        core.AttrDef("use_locking", "bool", "option", default=False),
+        core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
+    ),
+    body=core.Kernel(
+        "apply_adagrad_da@45ad16c6",
+        type_attrs=("T",),
+        scalars=("lr", "l1", "l2", "global_step"),
+        operands=("var", "gradient_accumulator", "gradient_squared_accumulator", "grad"),
+        overwrites=("var",),
+        cost=20,
+    ),
+    math="86c063d8337197ef",
+)

@@ -8,36 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import FloatT, FloatU
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "ApplyAdagradV2",
-    class_name="ApplyAdagradV2",
-    inputs=(
-        core.ArgDef("var", "T", is_ref=True),
-        core.ArgDef("accum", "T", is_ref=True),
-        core.ArgDef("lr", "T", shape=()),
-        core.ArgDef("epsilon", "T", shape=()),
-        core.ArgDef("grad", "T"),
-    ),
-    outputs=(core.ArgDef("out", "T", is_ref=True),),
-    attrs=(
-        core.AttrDef("use_locking", "bool", "option", default=False),
-        core.AttrDef(
-            "T", "type", "inferred", choices=("float32", "float64", "float16", "bfloat16")
-        ),
-        core.AttrDef("update_slots", "bool", "option", default=True),
-    ),
-    body=core.Kernel(
-        "apply_adagrad_v2@5e7ba09d",
-        type_attrs=("T",),
-        scalars=("lr", "epsilon", "update_slots"),
-        operands=("var", "accum", "grad"),
-        cost=15,
-    ),
-    math="6bd30711e677b433",
-)
+from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
@@ -54,7 +25,6 @@ class ApplyAdagradV2(core.RawOp, core.Operand[FloatT]):
     """
 
     OP_NAME = "ApplyAdagradV2"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -181,3 +151,31 @@ def apply_adagrad_v2(
         use_locking=use_locking,
         update_slots=update_slots,
     )
+
+
+ApplyAdagradV2.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "ApplyAdagradV2",
+    class_name="ApplyAdagradV2",
+    inputs=(
+        core.ArgDef("var", "T", is_ref=True),
+        core.ArgDef("accum", "T", is_ref=True),
+        core.ArgDef("lr", "T", shape=()),
+        core.ArgDef("epsilon", "T", shape=()),
+        core.ArgDef("grad", "T"),
+    ),
+    outputs=(core.ArgDef("out", "T", is_ref=True),),
+    attrs=(
+        core.AttrDef("use_locking", "bool", "option", default=False),
+        core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
+        core.AttrDef("update_slots", "bool", "option", default=True),
+    ),
+    body=core.Kernel(
+        "apply_adagrad_v2@5e7ba09d",
+        type_attrs=("T",),
+        scalars=("lr", "epsilon", "update_slots"),
+        operands=("var", "accum", "grad"),
+        cost=15,
+    ),
+    math="6bd30711e677b433",
+)

@@ -8,41 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import FloatT, FloatU
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "ApplyAdamWithAmsgrad",
-    class_name="ApplyAdamWithAmsgrad",
-    inputs=(
-        core.ArgDef("var", "T", is_ref=True),
-        core.ArgDef("m", "T", is_ref=True),
-        core.ArgDef("v", "T", is_ref=True),
-        core.ArgDef("vhat", "T", is_ref=True),
-        core.ArgDef("beta1_power", "T", shape=()),
-        core.ArgDef("beta2_power", "T", shape=()),
-        core.ArgDef("lr", "T", shape=()),
-        core.ArgDef("beta1", "T", shape=()),
-        core.ArgDef("beta2", "T", shape=()),
-        core.ArgDef("epsilon", "T", shape=()),
-        core.ArgDef("grad", "T"),
-    ),
-    outputs=(core.ArgDef("out", "T", is_ref=True),),
-    attrs=(
-        core.AttrDef("use_locking", "bool", "option", default=False),
-        core.AttrDef(
-            "T", "type", "inferred", choices=("float32", "float64", "float16", "bfloat16")
-        ),
-    ),
-    body=core.Kernel(
-        "apply_adam_with_amsgrad@bde65dfe",
-        type_attrs=("T",),
-        scalars=("beta1_power", "beta2_power", "lr", "beta1", "beta2", "epsilon"),
-        operands=("var", "m", "v", "vhat", "grad"),
-        cost=20,
-    ),
-    math="5e8d945dda0201b7",
-)
+from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
@@ -65,7 +31,6 @@ class ApplyAdamWithAmsgrad(core.RawOp, core.Operand[FloatT]):
     """
 
     OP_NAME = "ApplyAdamWithAmsgrad"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -215,3 +180,36 @@ def apply_adam_with_amsgrad(
         *options,
         use_locking=use_locking,
     )
+
+
+ApplyAdamWithAmsgrad.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "ApplyAdamWithAmsgrad",
+    class_name="ApplyAdamWithAmsgrad",
+    inputs=(
+        core.ArgDef("var", "T", is_ref=True),
+        core.ArgDef("m", "T", is_ref=True),
+        core.ArgDef("v", "T", is_ref=True),
+        core.ArgDef("vhat", "T", is_ref=True),
+        core.ArgDef("beta1_power", "T", shape=()),
+        core.ArgDef("beta2_power", "T", shape=()),
+        core.ArgDef("lr", "T", shape=()),
+        core.ArgDef("beta1", "T", shape=()),
+        core.ArgDef("beta2", "T", shape=()),
+        core.ArgDef("epsilon", "T", shape=()),
+        core.ArgDef("grad", "T"),
+    ),
+    outputs=(core.ArgDef("out", "T", is_ref=True),),
+    attrs=(
+        core.AttrDef("use_locking", "bool", "option", default=False),
+        core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
+    ),
+    body=core.Kernel(
+        "apply_adam_with_amsgrad@bde65dfe",
+        type_attrs=("T",),
+        scalars=("beta1_power", "beta2_power", "lr", "beta1", "beta2", "epsilon"),
+        operands=("var", "m", "v", "vhat", "grad"),
+        cost=20,
+    ),
+    math="5e8d945dda0201b7",
+)

@@ -8,42 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import FloatT, FloatU
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "ApplyDebiasedMovingAverage",
-    class_name="ApplyDebiasedMovingAverage",
-    inputs=(
-        core.ArgDef("average", "T", is_ref=True),
-        core.ArgDef("biased", "T", is_ref=True),
-        core.ArgDef("value", "T"),
-        core.ArgDef("decay", "T", shape=()),
-        core.ArgDef("step", "int64", shape=()),
-    ),
-    outputs=(core.ArgDef("out", "T", is_ref=True),),
-    attrs=(
-        core.AttrDef("use_locking", "bool", "option", default=False),
-        core.AttrDef(
-            "T", "type", "inferred", choices=("float32", "float64", "float16", "bfloat16")
-        ),
-    ),
-    body=core.Kernel(
-        "apply_debiased_moving_average@a134039e",
-        type_attrs=("T",),
-        scalars=("decay", "step"),
-        operands=("average", "biased", "value"),
-        overwrites=("average",),
-        cost=7,
-    ),
-    requires=core.Requires(
-        "apply_debiased_moving_average_requires@a20071f7",
-        type_attrs=(),
-        scalars=("step",),
-        conditions=(core.Condition("step > 0", ("step",)),),
-    ),
-    math="ff134cf11abe6e4d",
-)
+from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
@@ -63,7 +28,6 @@ class ApplyDebiasedMovingAverage(core.RawOp, core.Operand[FloatT]):
     """
 
     OP_NAME = "ApplyDebiasedMovingAverage"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -164,3 +128,37 @@ def apply_debiased_moving_average(
     return ApplyDebiasedMovingAverage.create(
         scope, average, biased, value, decay, step, *options, use_locking=use_locking
     )
+
+
+ApplyDebiasedMovingAverage.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "ApplyDebiasedMovingAverage",
+    class_name="ApplyDebiasedMovingAverage",
+    inputs=(
+        core.ArgDef("average", "T", is_ref=True),
+        core.ArgDef("biased", "T", is_ref=True),
+        core.ArgDef("value", "T"),
+        core.ArgDef("decay", "T", shape=()),
+        core.ArgDef("step", "int64", shape=()),
+    ),
+    outputs=(core.ArgDef("out", "T", is_ref=True),),
+    attrs=(
+        core.AttrDef("use_locking", "bool", "option", default=False),
+        core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
+    ),
+    body=core.Kernel(
+        "apply_debiased_moving_average@a134039e",
+        type_attrs=("T",),
+        scalars=("decay", "step"),
+        operands=("average", "biased", "value"),
+        overwrites=("average",),
+        cost=7,
+    ),
+    requires=core.Requires(
+        "apply_debiased_moving_average_requires@a20071f7",
+        type_attrs=(),
+        scalars=("step",),
+        conditions=(core.Condition("step > 0", ("step",)),),
+    ),
+    math="ff134cf11abe6e4d",
+)

@@ -8,39 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import FloatT, FloatU
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "ApplyFtrl",
-    class_name="ApplyFtrlV1",
-    inputs=(
-        core.ArgDef("var", "T", is_ref=True),
-        core.ArgDef("accum", "T", is_ref=True),
-        core.ArgDef("linear", "T", is_ref=True),
-        core.ArgDef("grad", "T"),
-        core.ArgDef("lr", "T", shape=()),
-        core.ArgDef("l1", "T", shape=()),
-        core.ArgDef("l2", "T", shape=()),
-        core.ArgDef("lr_power", "T", shape=()),
-    ),
-    outputs=(core.ArgDef("out", "T", is_ref=True),),
-    attrs=(
-        core.AttrDef("use_locking", "bool", "option", default=False),
-        core.AttrDef(
-            "T", "type", "inferred", choices=("float32", "float64", "float16", "bfloat16")
-        ),
-        core.AttrDef("multiply_linear_by_lr", "bool", "option", default=False),
-    ),
-    body=core.Kernel(
-        "apply_ftrl@67003bfb",
-        type_attrs=("T",),
-        scalars=("lr", "l1", "l2", "lr_power", "multiply_linear_by_lr"),
-        operands=("var", "accum", "linear", "grad"),
-        cost=164,
-    ),
-    math="868aaac99c9d5a34",
-)
+from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
@@ -69,7 +37,6 @@ class ApplyFtrlV1(core.RawOp, core.Operand[FloatT]):
     """
 
     OP_NAME = "ApplyFtrl"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -226,3 +193,34 @@ def apply_ftrl_v1(
         use_locking=use_locking,
         multiply_linear_by_lr=multiply_linear_by_lr,
     )
+
+
+ApplyFtrlV1.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "ApplyFtrl",
+    class_name="ApplyFtrlV1",
+    inputs=(
+        core.ArgDef("var", "T", is_ref=True),
+        core.ArgDef("accum", "T", is_ref=True),
+        core.ArgDef("linear", "T", is_ref=True),
+        core.ArgDef("grad", "T"),
+        core.ArgDef("lr", "T", shape=()),
+        core.ArgDef("l1", "T", shape=()),
+        core.ArgDef("l2", "T", shape=()),
+        core.ArgDef("lr_power", "T", shape=()),
+    ),
+    outputs=(core.ArgDef("out", "T", is_ref=True),),
+    attrs=(
+        core.AttrDef("use_locking", "bool", "option", default=False),
+        core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
+        core.AttrDef("multiply_linear_by_lr", "bool", "option", default=False),
+    ),
+    body=core.Kernel(
+        "apply_ftrl@67003bfb",
+        type_attrs=("T",),
+        scalars=("lr", "l1", "l2", "lr_power", "multiply_linear_by_lr"),
+        operands=("var", "accum", "linear", "grad"),
+        cost=164,
+    ),
+    math="868aaac99c9d5a34",
+)

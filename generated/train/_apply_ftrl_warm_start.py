@@ -8,43 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import FloatT, FloatU
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "ApplyFtrlWarmStart",
-    class_name="ApplyFtrlWarmStart",
-    inputs=(
-        core.ArgDef("var", "T", is_ref=True),
-        core.ArgDef("accum", "T", is_ref=True),
-        core.ArgDef("linear", "T", is_ref=True),
-        core.ArgDef("lr", "T", shape=()),
-        core.ArgDef("l1", "T", shape=()),
-        core.ArgDef("l2", "T", shape=()),
-        core.ArgDef("lr_power", "T", shape=()),
-    ),
-    outputs=(core.ArgDef("out", "T", is_ref=True),),
-    attrs=(
-        core.AttrDef("use_locking", "bool", "option", default=False),
-        core.AttrDef(
-            "T", "type", "inferred", choices=("float32", "float64", "float16", "bfloat16")
-        ),
-    ),
-    body=core.Kernel(
-        "apply_ftrl_warm_start@f1170fca",
-        type_attrs=("T",),
-        scalars=("lr", "l1", "l2", "lr_power"),
-        operands=("var", "accum", "linear"),
-        cost=78,
-    ),
-    requires=core.Requires(
-        "apply_ftrl_warm_start_requires@581cc9aa",
-        type_attrs=("T",),
-        scalars=("lr",),
-        conditions=(core.Condition("lr > 0", ("lr",)),),
-    ),
-    math="e8c914ad481fa2c6",
-)
+from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
@@ -69,7 +33,6 @@ class ApplyFtrlWarmStart(core.RawOp, core.Operand[FloatT]):
     """
 
     OP_NAME = "ApplyFtrlWarmStart"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -180,3 +143,38 @@ def apply_ftrl_warm_start(
     return ApplyFtrlWarmStart.create(
         scope, var, accum, linear, lr, l1, l2, lr_power, *options, use_locking=use_locking
     )
+
+
+ApplyFtrlWarmStart.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "ApplyFtrlWarmStart",
+    class_name="ApplyFtrlWarmStart",
+    inputs=(
+        core.ArgDef("var", "T", is_ref=True),
+        core.ArgDef("accum", "T", is_ref=True),
+        core.ArgDef("linear", "T", is_ref=True),
+        core.ArgDef("lr", "T", shape=()),
+        core.ArgDef("l1", "T", shape=()),
+        core.ArgDef("l2", "T", shape=()),
+        core.ArgDef("lr_power", "T", shape=()),
+    ),
+    outputs=(core.ArgDef("out", "T", is_ref=True),),
+    attrs=(
+        core.AttrDef("use_locking", "bool", "option", default=False),
+        core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
+    ),
+    body=core.Kernel(
+        "apply_ftrl_warm_start@f1170fca",
+        type_attrs=("T",),
+        scalars=("lr", "l1", "l2", "lr_power"),
+        operands=("var", "accum", "linear"),
+        cost=78,
+    ),
+    requires=core.Requires(
+        "apply_ftrl_warm_start_requires@581cc9aa",
+        type_attrs=("T",),
+        scalars=("lr",),
+        conditions=(core.Condition("lr > 0", ("lr",)),),
+    ),
+    math="e8c914ad481fa2c6",
+)

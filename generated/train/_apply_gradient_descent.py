@@ -8,33 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import FloatT, FloatU
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "ApplyGradientDescent",
-    class_name="ApplyGradientDescent",
-    inputs=(
-        core.ArgDef("var", "T", is_ref=True),
-        core.ArgDef("alpha", "T", shape=()),
-        core.ArgDef("delta", "T"),
-    ),
-    outputs=(core.ArgDef("out", "T", is_ref=True),),
-    attrs=(
-        core.AttrDef("use_locking", "bool", "option", default=False),
-        core.AttrDef(
-            "T", "type", "inferred", choices=("float32", "float64", "float16", "bfloat16")
-        ),
-    ),
-    body=core.Kernel(
-        "apply_gradient_descent@1d8dbbb9",
-        type_attrs=("T",),
-        scalars=("alpha",),
-        operands=("var", "delta"),
-        cost=2,
-    ),
-    math="06762ded4ab42a4e",
-)
+from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
@@ -49,7 +23,6 @@ class ApplyGradientDescent(core.RawOp, core.Operand[FloatT]):
     """
 
     OP_NAME = "ApplyGradientDescent"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -136,3 +109,28 @@ def apply_gradient_descent(
     """
     scope = core.scope_of(var, alpha, delta)
     return ApplyGradientDescent.create(scope, var, alpha, delta, *options, use_locking=use_locking)
+
+
+ApplyGradientDescent.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "ApplyGradientDescent",
+    class_name="ApplyGradientDescent",
+    inputs=(
+        core.ArgDef("var", "T", is_ref=True),
+        core.ArgDef("alpha", "T", shape=()),
+        core.ArgDef("delta", "T"),
+    ),
+    outputs=(core.ArgDef("out", "T", is_ref=True),),
+    attrs=(
+        core.AttrDef("use_locking", "bool", "option", default=False),
+        core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
+    ),
+    body=core.Kernel(
+        "apply_gradient_descent@1d8dbbb9",
+        type_attrs=("T",),
+        scalars=("alpha",),
+        operands=("var", "delta"),
+        cost=2,
+    ),
+    math="06762ded4ab42a4e",
+)

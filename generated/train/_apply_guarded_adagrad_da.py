@@ -8,47 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import FloatT, FloatU
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "ApplyGuardedAdagradDA",
-    class_name="ApplyGuardedAdagradDa",
-    inputs=(
-        core.ArgDef("var", "T", is_ref=True),
-        core.ArgDef("gradient_accumulator", "T", is_ref=True),
-        core.ArgDef("gradient_squared_accumulator", "T", is_ref=True),
-        core.ArgDef("grad", "T"),
-        core.ArgDef("lr", "T", shape=()),
-        core.ArgDef("l1", "T", shape=()),
-        core.ArgDef("l2", "T", shape=()),
-        core.ArgDef("global_step", "int64", shape=()),
-    ),
-    outputs=(core.ArgDef("out", "T", is_ref=True),),
-    attrs=(
-        core.AttrDef("use_locking", "bool", "option", default=False),
-        core.AttrDef(
-            "T", "type", "inferred", choices=("float32", "float64", "float16", "bfloat16")
-        ),
-        core.AttrDef("warm_start", "bool", "option", default=True),
-        core.AttrDef("constant_rate", "bool", "option", default=False),
-        core.AttrDef("rounding", "float", "option", default=0.0),
-    ),
-    body=core.Kernel(
-        "apply_guarded_adagrad_da@8b9867d4",
-        type_attrs=("T",),
-        scalars=("lr", "l1", "l2", "global_step", "warm_start", "constant_rate", "rounding"),
-        operands=("var", "gradient_accumulator", "gradient_squared_accumulator", "grad"),
-        cost=80,
-    ),
-    requires=core.Requires(
-        "apply_guarded_adagrad_da_requires@4d0698a6",
-        type_attrs=("T",),
-        scalars=("l1", "l2"),
-        conditions=(core.Condition("l1 >= 0", ("l1",)), core.Condition("l2 >= 0", ("l2",))),
-    ),
-    math="5443b2248ade79b3",
-)
+from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
@@ -83,7 +43,6 @@ class ApplyGuardedAdagradDa(core.RawOp, core.Operand[FloatT]):
     """
 
     OP_NAME = "ApplyGuardedAdagradDA"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -309,3 +268,42 @@ def apply_guarded_adagrad_da(
         constant_rate=constant_rate,
         rounding=rounding,
     )
+
+
+ApplyGuardedAdagradDa.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "ApplyGuardedAdagradDA",
+    class_name="ApplyGuardedAdagradDa",
+    inputs=(
+        core.ArgDef("var", "T", is_ref=True),
+        core.ArgDef("gradient_accumulator", "T", is_ref=True),
+        core.ArgDef("gradient_squared_accumulator", "T", is_ref=True),
+        core.ArgDef("grad", "T"),
+        core.ArgDef("lr", "T", shape=()),
+        core.ArgDef("l1", "T", shape=()),
+        core.ArgDef("l2", "T", shape=()),
+        core.ArgDef("global_step", "int64", shape=()),
+    ),
+    outputs=(core.ArgDef("out", "T", is_ref=True),),
+    attrs=(
+        core.AttrDef("use_locking", "bool", "option", default=False),
+        core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
+        core.AttrDef("warm_start", "bool", "option", default=True),
+        core.AttrDef("constant_rate", "bool", "option", default=False),
+        core.AttrDef("rounding", "float", "option", default=0.0),
+    ),
+    body=core.Kernel(
+        "apply_guarded_adagrad_da@8b9867d4",
+        type_attrs=("T",),
+        scalars=("lr", "l1", "l2", "global_step", "warm_start", "constant_rate", "rounding"),
+        operands=("var", "gradient_accumulator", "gradient_squared_accumulator", "grad"),
+        cost=80,
+    ),
+    requires=core.Requires(
+        "apply_guarded_adagrad_da_requires@4d0698a6",
+        type_attrs=("T",),
+        scalars=("l1", "l2"),
+        conditions=(core.Condition("l1 >= 0", ("l1",)), core.Condition("l2 >= 0", ("l2",))),
+    ),
+    math="5443b2248ade79b3",
+)

@@ -8,39 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import FloatT, FloatU
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "ApplyGuardedCenteredRMSProp",
-    class_name="ApplyGuardedCenteredRmsProp",
-    inputs=(
-        core.ArgDef("var", "T", is_ref=True),
-        core.ArgDef("mg", "T", is_ref=True),
-        core.ArgDef("ms", "T", is_ref=True),
-        core.ArgDef("mom", "T", is_ref=True),
-        core.ArgDef("lr", "T", shape=()),
-        core.ArgDef("rho", "T", shape=()),
-        core.ArgDef("momentum", "T", shape=()),
-        core.ArgDef("epsilon", "T", shape=()),
-        core.ArgDef("grad", "T"),
-    ),
-    outputs=(core.ArgDef("out", "T", is_ref=True),),
-    attrs=(
-        core.AttrDef("use_locking", "bool", "option", default=False),
-        core.AttrDef(
-            "T", "type", "inferred", choices=("float32", "float64", "float16", "bfloat16")
-        ),
-    ),
-    body=core.Kernel(
-        "apply_guarded_centered_rms_prop@440e9973",
-        type_attrs=("T",),
-        scalars=("lr", "rho", "momentum", "epsilon"),
-        operands=("var", "mg", "ms", "mom", "grad"),
-        cost=24,
-    ),
-    math="df3c4724cf360b87",
-)
+from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
@@ -58,7 +26,6 @@ class ApplyGuardedCenteredRmsProp(core.RawOp, core.Operand[FloatT]):
     """
 
     OP_NAME = "ApplyGuardedCenteredRMSProp"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -179,3 +146,34 @@ def apply_guarded_centered_rms_prop(
     return ApplyGuardedCenteredRmsProp.create(
         scope, var, mg, ms, mom, lr, rho, momentum, epsilon, grad, *options, use_locking=use_locking
     )
+
+
+ApplyGuardedCenteredRmsProp.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "ApplyGuardedCenteredRMSProp",
+    class_name="ApplyGuardedCenteredRmsProp",
+    inputs=(
+        core.ArgDef("var", "T", is_ref=True),
+        core.ArgDef("mg", "T", is_ref=True),
+        core.ArgDef("ms", "T", is_ref=True),
+        core.ArgDef("mom", "T", is_ref=True),
+        core.ArgDef("lr", "T", shape=()),
+        core.ArgDef("rho", "T", shape=()),
+        core.ArgDef("momentum", "T", shape=()),
+        core.ArgDef("epsilon", "T", shape=()),
+        core.ArgDef("grad", "T"),
+    ),
+    outputs=(core.ArgDef("out", "T", is_ref=True),),
+    attrs=(
+        core.AttrDef("use_locking", "bool", "option", default=False),
+        core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
+    ),
+    body=core.Kernel(
+        "apply_guarded_centered_rms_prop@440e9973",
+        type_attrs=("T",),
+        scalars=("lr", "rho", "momentum", "epsilon"),
+        operands=("var", "mg", "ms", "mom", "grad"),
+        cost=24,
+    ),
+    math="df3c4724cf360b87",
+)

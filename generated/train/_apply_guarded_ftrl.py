@@ -8,62 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import FloatT, FloatU
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "ApplyGuardedFtrl",
-    class_name="ApplyGuardedFtrl",
-    inputs=(
-        core.ArgDef("var", "T", is_ref=True),
-        core.ArgDef("accum", "T", is_ref=True),
-        core.ArgDef("linear", "T", is_ref=True),
-        core.ArgDef("grad", "T"),
-        core.ArgDef("lr", "T", shape=()),
-        core.ArgDef("l1", "T", shape=()),
-        core.ArgDef("l2", "T", shape=()),
-        core.ArgDef("l2_shrinkage", "T", shape=()),
-        core.ArgDef("lr_power", "T", shape=()),
-    ),
-    outputs=(core.ArgDef("out", "T", is_ref=True),),
-    attrs=(
-        core.AttrDef("use_locking", "bool", "option", default=False),
-        core.AttrDef(
-            "T", "type", "inferred", choices=("float32", "float64", "float16", "bfloat16")
-        ),
-        core.AttrDef("warm_start", "bool", "option", default=True),
-        core.AttrDef("multiply_linear_by_lr", "bool", "option", default=False),
-        core.AttrDef("rounding", "float", "option", default=0.0),
-    ),
-    body=core.Kernel(
-        "apply_guarded_ftrl@7f66bdba",
-        type_attrs=("T",),
-        scalars=(
-            "lr",
-            "l1",
-            "l2",
-            "l2_shrinkage",
-            "lr_power",
-            "warm_start",
-            "multiply_linear_by_lr",
-            "rounding",
-        ),
-        operands=("var", "accum", "linear", "grad"),
-        cost=218,
-    ),
-    requires=core.Requires(
-        "apply_guarded_ftrl_requires@bd890dec",
-        type_attrs=("T",),
-        scalars=("l1", "l2", "l2_shrinkage", "lr_power"),
-        conditions=(
-            core.Condition("l1 >= 0", ("l1",)),
-            core.Condition("l2 >= 0", ("l2",)),
-            core.Condition("l2_shrinkage >= 0", ("l2_shrinkage",)),
-            core.Condition("lr_power <= 0", ("lr_power",)),
-        ),
-    ),
-    math="0a582f573e223287",
-)
+from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
@@ -115,7 +60,6 @@ class ApplyGuardedFtrl(core.RawOp, core.Operand[FloatT]):
     """
 
     OP_NAME = "ApplyGuardedFtrl"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -330,3 +274,57 @@ def apply_guarded_ftrl(
         multiply_linear_by_lr=multiply_linear_by_lr,
         rounding=rounding,
     )
+
+
+ApplyGuardedFtrl.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "ApplyGuardedFtrl",
+    class_name="ApplyGuardedFtrl",
+    inputs=(
+        core.ArgDef("var", "T", is_ref=True),
+        core.ArgDef("accum", "T", is_ref=True),
+        core.ArgDef("linear", "T", is_ref=True),
+        core.ArgDef("grad", "T"),
+        core.ArgDef("lr", "T", shape=()),
+        core.ArgDef("l1", "T", shape=()),
+        core.ArgDef("l2", "T", shape=()),
+        core.ArgDef("l2_shrinkage", "T", shape=()),
+        core.ArgDef("lr_power", "T", shape=()),
+    ),
+    outputs=(core.ArgDef("out", "T", is_ref=True),),
+    attrs=(
+        core.AttrDef("use_locking", "bool", "option", default=False),
+        core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
+        core.AttrDef("warm_start", "bool", "option", default=True),
+        core.AttrDef("multiply_linear_by_lr", "bool", "option", default=False),
+        core.AttrDef("rounding", "float", "option", default=0.0),
+    ),
+    body=core.Kernel(
+        "apply_guarded_ftrl@7f66bdba",
+        type_attrs=("T",),
+        scalars=(
+            "lr",
+            "l1",
+            "l2",
+            "l2_shrinkage",
+            "lr_power",
+            "warm_start",
+            "multiply_linear_by_lr",
+            "rounding",
+        ),
+        operands=("var", "accum", "linear", "grad"),
+        cost=218,
+    ),
+    requires=core.Requires(
+        "apply_guarded_ftrl_requires@bd890dec",
+        type_attrs=("T",),
+        scalars=("l1", "l2", "l2_shrinkage", "lr_power"),
+        conditions=(
+            core.Condition("l1 >= 0", ("l1",)),
+            core.Condition("l2 >= 0", ("l2",)),
+            core.Condition("l2_shrinkage >= 0", ("l2_shrinkage",)),
+            core.Condition("lr_power <= 0", ("lr_power",)),
+        ),
+    ),
+    math="0a582f573e223287",
+)

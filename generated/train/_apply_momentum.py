@@ -8,36 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import FloatT, FloatU
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "ApplyMomentum",
-    class_name="ApplyMomentum",
-    inputs=(
-        core.ArgDef("var", "T", is_ref=True),
-        core.ArgDef("accum", "T", is_ref=True),
-        core.ArgDef("lr", "T", shape=()),
-        core.ArgDef("grad", "T"),
-        core.ArgDef("momentum", "T", shape=()),
-    ),
-    outputs=(core.ArgDef("out", "T", is_ref=True),),
-    attrs=(
-        core.AttrDef("use_locking", "bool", "option", default=False),
-        core.AttrDef(
-            "T", "type", "inferred", choices=("float32", "float64", "float16", "bfloat16")
-        ),
-        core.AttrDef("use_nesterov", "bool", "option", default=False),
-    ),
-    body=core.Kernel(
-        "apply_momentum@e174ad72",
-        type_attrs=("T",),
-        scalars=("lr", "momentum", "use_nesterov"),
-        operands=("var", "accum", "grad"),
-        cost=9,
-    ),
-    math="0e0c2f620fcc425d",
-)
+from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
@@ -55,7 +26,6 @@ class ApplyMomentum(core.RawOp, core.Operand[FloatT]):
     """
 
     OP_NAME = "ApplyMomentum"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -186,3 +156,31 @@ def apply_momentum(
         use_locking=use_locking,
         use_nesterov=use_nesterov,
     )
+
+
+ApplyMomentum.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "ApplyMomentum",
+    class_name="ApplyMomentum",
+    inputs=(
+        core.ArgDef("var", "T", is_ref=True),
+        core.ArgDef("accum", "T", is_ref=True),
+        core.ArgDef("lr", "T", shape=()),
+        core.ArgDef("grad", "T"),
+        core.ArgDef("momentum", "T", shape=()),
+    ),
+    outputs=(core.ArgDef("out", "T", is_ref=True),),
+    attrs=(
+        core.AttrDef("use_locking", "bool", "option", default=False),
+        core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
+        core.AttrDef("use_nesterov", "bool", "option", default=False),
+    ),
+    body=core.Kernel(
+        "apply_momentum@e174ad72",
+        type_attrs=("T",),
+        scalars=("lr", "momentum", "use_nesterov"),
+        operands=("var", "accum", "grad"),
+        cost=9,
+    ),
+    math="0e0c2f620fcc425d",
+)

@@ -8,33 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import FloatT, FloatU
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "ApplyMovingAverage",
-    class_name="ApplyMovingAverage",
-    inputs=(
-        core.ArgDef("average", "T", is_ref=True),
-        core.ArgDef("value", "T"),
-        core.ArgDef("decay", "T", shape=()),
-    ),
-    outputs=(core.ArgDef("out", "T", is_ref=True),),
-    attrs=(
-        core.AttrDef("use_locking", "bool", "option", default=False),
-        core.AttrDef(
-            "T", "type", "inferred", choices=("float32", "float64", "float16", "bfloat16")
-        ),
-    ),
-    body=core.Kernel(
-        "apply_moving_average@cf38a978",
-        type_attrs=("T",),
-        scalars=("decay",),
-        operands=("average", "value"),
-        cost=3,
-    ),
-    math="be6d665fe1ef5460",
-)
+from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
@@ -49,7 +23,6 @@ class ApplyMovingAverage(core.RawOp, core.Operand[FloatT]):
     """
 
     OP_NAME = "ApplyMovingAverage"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -138,3 +111,28 @@ def apply_moving_average(
     return ApplyMovingAverage.create(
         scope, average, value, decay, *options, use_locking=use_locking
     )
+
+
+ApplyMovingAverage.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "ApplyMovingAverage",
+    class_name="ApplyMovingAverage",
+    inputs=(
+        core.ArgDef("average", "T", is_ref=True),
+        core.ArgDef("value", "T"),
+        core.ArgDef("decay", "T", shape=()),
+    ),
+    outputs=(core.ArgDef("out", "T", is_ref=True),),
+    attrs=(
+        core.AttrDef("use_locking", "bool", "option", default=False),
+        core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
+    ),
+    body=core.Kernel(
+        "apply_moving_average@cf38a978",
+        type_attrs=("T",),
+        scalars=("decay",),
+        operands=("average", "value"),
+        cost=3,
+    ),
+    math="be6d665fe1ef5460",
+)

@@ -8,37 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import FloatT, FloatU
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "ApplyPowerSign",
-    class_name="ApplyPowerSign",
-    inputs=(
-        core.ArgDef("var", "T", is_ref=True),
-        core.ArgDef("m", "T", is_ref=True),
-        core.ArgDef("lr", "T", shape=()),
-        core.ArgDef("logbase", "T", shape=()),
-        core.ArgDef("sign_decay", "T", shape=()),
-        core.ArgDef("beta", "T", shape=()),
-        core.ArgDef("grad", "T"),
-    ),
-    outputs=(core.ArgDef("out", "T", is_ref=True),),
-    attrs=(
-        core.AttrDef("use_locking", "bool", "option", default=False),
-        core.AttrDef(
-            "T", "type", "inferred", choices=("float32", "float64", "float16", "bfloat16")
-        ),
-    ),
-    body=core.Kernel(
-        "apply_power_sign@cefe39e5",
-        type_attrs=("T",),
-        scalars=("lr", "logbase", "sign_decay", "beta"),
-        operands=("var", "m", "grad"),
-        cost=22,
-    ),
-    math="05ccbb9bd598ce3f",
-)
+from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
@@ -55,7 +25,6 @@ class ApplyPowerSign(core.RawOp, core.Operand[FloatT]):
     """
 
     OP_NAME = "ApplyPowerSign"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -168,3 +137,32 @@ def apply_power_sign(
     return ApplyPowerSign.create(
         scope, var, m, lr, logbase, sign_decay, beta, grad, *options, use_locking=use_locking
     )
+
+
+ApplyPowerSign.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "ApplyPowerSign",
+    class_name="ApplyPowerSign",
+    inputs=(
+        core.ArgDef("var", "T", is_ref=True),
+        core.ArgDef("m", "T", is_ref=True),
+        core.ArgDef("lr", "T", shape=()),
+        core.ArgDef("logbase", "T", shape=()),
+        core.ArgDef("sign_decay", "T", shape=()),
+        core.ArgDef("beta", "T", shape=()),
+        core.ArgDef("grad", "T"),
+    ),
+    outputs=(core.ArgDef("out", "T", is_ref=True),),
+    attrs=(
+        core.AttrDef("use_locking", "bool", "option", default=False),
+        core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
+    ),
+    body=core.Kernel(
+        "apply_power_sign@cefe39e5",
+        type_attrs=("T",),
+        scalars=("lr", "logbase", "sign_decay", "beta"),
+        operands=("var", "m", "grad"),
+        cost=22,
+    ),
+    math="05ccbb9bd598ce3f",
+)

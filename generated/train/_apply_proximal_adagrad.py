@@ -8,46 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import FloatT, FloatU
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "ApplyProximalAdagrad",
-    class_name="ApplyProximalAdagrad",
-    inputs=(
-        core.ArgDef("var", "T", is_ref=True),
-        core.ArgDef("accum", "T", is_ref=True),
-        core.ArgDef("lr", "T", shape=()),
-        core.ArgDef("l1", "T", shape=()),
-        core.ArgDef("l2", "T", shape=()),
-        core.ArgDef("grad", "T"),
-    ),
-    outputs=(core.ArgDef("out", "T", is_ref=True),),
-    attrs=(
-        core.AttrDef("use_locking", "bool", "option", default=False),
-        core.AttrDef(
-            "T", "type", "inferred", choices=("float32", "float64", "float16", "bfloat16")
-        ),
-    ),
-    body=core.Kernel(
-        "apply_proximal_adagrad@889a86df",
-        type_attrs=("T",),
-        scalars=("lr", "l1", "l2"),
-        operands=("var", "accum", "grad"),
-        cost=27,
-    ),
-    requires=core.Requires(
-        "apply_proximal_adagrad_requires@d057dca6",
-        type_attrs=("T",),
-        scalars=("lr", "l1", "l2"),
-        conditions=(
-            core.Condition("lr > 0", ("lr",)),
-            core.Condition("l1 >= 0", ("l1",)),
-            core.Condition("l2 >= 0", ("l2",)),
-        ),
-    ),
-    math="44a47579daa3b564",
-)
+from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
@@ -74,7 +35,6 @@ class ApplyProximalAdagrad(core.RawOp, core.Operand[FloatT]):
     """
 
     OP_NAME = "ApplyProximalAdagrad"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -178,3 +138,41 @@ def apply_proximal_adagrad(
     return ApplyProximalAdagrad.create(
         scope, var, accum, lr, l1, l2, grad, *options, use_locking=use_locking
     )
+
+
+ApplyProximalAdagrad.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "ApplyProximalAdagrad",
+    class_name="ApplyProximalAdagrad",
+    inputs=(
+        core.ArgDef("var", "T", is_ref=True),
+        core.ArgDef("accum", "T", is_ref=True),
+        core.ArgDef("lr", "T", shape=()),
+        core.ArgDef("l1", "T", shape=()),
+        core.ArgDef("l2", "T", shape=()),
+        core.ArgDef("grad", "T"),
+    ),
+    outputs=(core.ArgDef("out", "T", is_ref=True),),
+    attrs=(
+        core.AttrDef("use_locking", "bool", "option", default=False),
+        core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
+    ),
+    body=core.Kernel(
+        "apply_proximal_adagrad@889a86df",
+        type_attrs=("T",),
+        scalars=("lr", "l1", "l2"),
+        operands=("var", "accum", "grad"),
+        cost=27,
+    ),
+    requires=core.Requires(
+        "apply_proximal_adagrad_requires@d057dca6",
+        type_attrs=("T",),
+        scalars=("lr", "l1", "l2"),
+        conditions=(
+            core.Condition("lr > 0", ("lr",)),
+            core.Condition("l1 >= 0", ("l1",)),
+            core.Condition("l2 >= 0", ("l2",)),
+        ),
+    ),
+    math="44a47579daa3b564",
+)

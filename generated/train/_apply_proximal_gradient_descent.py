@@ -8,35 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import FloatT, FloatU
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "ApplyProximalGradientDescent",
-    class_name="ApplyProximalGradientDescent",
-    inputs=(
-        core.ArgDef("var", "T", is_ref=True),
-        core.ArgDef("alpha", "T", shape=()),
-        core.ArgDef("l1", "T", shape=()),
-        core.ArgDef("l2", "T", shape=()),
-        core.ArgDef("delta", "T"),
-    ),
-    outputs=(core.ArgDef("out", "T", is_ref=True),),
-    attrs=(
-        core.AttrDef("use_locking", "bool", "option", default=False),
-        core.AttrDef(
-            "T", "type", "inferred", choices=("float32", "float64", "float16", "bfloat16")
-        ),
-    ),
-    body=core.Kernel(
-        "apply_proximal_gradient_descent@d41d87cc",
-        type_attrs=("T",),
-        scalars=("alpha", "l1", "l2"),
-        operands=("var", "delta"),
-        cost=12,
-    ),
-    math="27b5c28e8d33dd89",
-)
+from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
@@ -55,7 +27,6 @@ class ApplyProximalGradientDescent(core.RawOp, core.Operand[FloatT]):
     """
 
     OP_NAME = "ApplyProximalGradientDescent"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -156,3 +127,30 @@ def apply_proximal_gradient_descent(
     return ApplyProximalGradientDescent.create(
         scope, var, alpha, l1, l2, delta, *options, use_locking=use_locking
     )
+
+
+ApplyProximalGradientDescent.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "ApplyProximalGradientDescent",
+    class_name="ApplyProximalGradientDescent",
+    inputs=(
+        core.ArgDef("var", "T", is_ref=True),
+        core.ArgDef("alpha", "T", shape=()),
+        core.ArgDef("l1", "T", shape=()),
+        core.ArgDef("l2", "T", shape=()),
+        core.ArgDef("delta", "T"),
+    ),
+    outputs=(core.ArgDef("out", "T", is_ref=True),),
+    attrs=(
+        core.AttrDef("use_locking", "bool", "option", default=False),
+        core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
+    ),
+    body=core.Kernel(
+        "apply_proximal_gradient_descent@d41d87cc",
+        type_attrs=("T",),
+        scalars=("alpha", "l1", "l2"),
+        operands=("var", "delta"),
+        cost=12,
+    ),
+    math="27b5c28e8d33dd89",
+)

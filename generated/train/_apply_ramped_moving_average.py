@@ -8,41 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import FloatT, FloatU
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "ApplyRampedMovingAverage",
-    class_name="ApplyRampedMovingAverage",
-    inputs=(
-        core.ArgDef("average", "T", is_ref=True),
-        core.ArgDef("biased", "T", is_ref=True),
-        core.ArgDef("value", "T"),
-        core.ArgDef("decay", "T", shape=()),
-        core.ArgDef("step", "int64", shape=()),
-    ),
-    outputs=(core.ArgDef("out", "T", is_ref=True),),
-    attrs=(
-        core.AttrDef("use_locking", "bool", "option", default=False),
-        core.AttrDef(
-            "T", "type", "inferred", choices=("float32", "float64", "float16", "bfloat16")
-        ),
-    ),
-    body=core.Kernel(
-        "apply_ramped_moving_average@a3704447",
-        type_attrs=("T",),
-        scalars=("decay", "step"),
-        operands=("average", "biased", "value"),
-        cost=16,
-    ),
-    requires=core.Requires(
-        "apply_ramped_moving_average_requires@a20071f7",
-        type_attrs=(),
-        scalars=("step",),
-        conditions=(core.Condition("step > 0", ("step",)),),
-    ),
-    math="c01bb681e73028ff",
-)
+from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
@@ -66,7 +32,6 @@ class ApplyRampedMovingAverage(core.RawOp, core.Operand[FloatT]):
     """
 
     OP_NAME = "ApplyRampedMovingAverage"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -167,3 +132,36 @@ def apply_ramped_moving_average(
     return ApplyRampedMovingAverage.create(
         scope, average, biased, value, decay, step, *options, use_locking=use_locking
     )
+
+
+ApplyRampedMovingAverage.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "ApplyRampedMovingAverage",
+    class_name="ApplyRampedMovingAverage",
+    inputs=(
+        core.ArgDef("average", "T", is_ref=True),
+        core.ArgDef("biased", "T", is_ref=True),
+        core.ArgDef("value", "T"),
+        core.ArgDef("decay", "T", shape=()),
+        core.ArgDef("step", "int64", shape=()),
+    ),
+    outputs=(core.ArgDef("out", "T", is_ref=True),),
+    attrs=(
+        core.AttrDef("use_locking", "bool", "option", default=False),
+        core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
+    ),
+    body=core.Kernel(
+        "apply_ramped_moving_average@a3704447",
+        type_attrs=("T",),
+        scalars=("decay", "step"),
+        operands=("average", "biased", "value"),
+        cost=16,
+    ),
+    requires=core.Requires(
+        "apply_ramped_moving_average_requires@a20071f7",
+        type_attrs=(),
+        scalars=("step",),
+        conditions=(core.Condition("step > 0", ("step",)),),
+    ),
+    math="c01bb681e73028ff",
+)

@@ -8,38 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import FloatT, FloatU
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "ApplyRMSProp",
-    class_name="ApplyRmsProp",
-    inputs=(
-        core.ArgDef("var", "T", is_ref=True),
-        core.ArgDef("ms", "T", is_ref=True),
-        core.ArgDef("mom", "T", is_ref=True),
-        core.ArgDef("lr", "T", shape=()),
-        core.ArgDef("rho", "T", shape=()),
-        core.ArgDef("momentum", "T", shape=()),
-        core.ArgDef("epsilon", "T", shape=()),
-        core.ArgDef("grad", "T"),
-    ),
-    outputs=(core.ArgDef("out", "T", is_ref=True),),
-    attrs=(
-        core.AttrDef("use_locking", "bool", "option", default=False),
-        core.AttrDef(
-            "T", "type", "inferred", choices=("float32", "float64", "float16", "bfloat16")
-        ),
-    ),
-    body=core.Kernel(
-        "apply_rms_prop@ae28ef8a",
-        type_attrs=("T",),
-        scalars=("lr", "rho", "momentum", "epsilon"),
-        operands=("var", "ms", "mom", "grad"),
-        cost=18,
-    ),
-    math="9670dc613c5e10f4",
-)
+from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
@@ -56,7 +25,6 @@ class ApplyRmsProp(core.RawOp, core.Operand[FloatT]):
     """
 
     OP_NAME = "ApplyRMSProp"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -172,3 +140,33 @@ def apply_rms_prop(
     return ApplyRmsProp.create(
         scope, var, ms, mom, lr, rho, momentum, epsilon, grad, *options, use_locking=use_locking
     )
+
+
+ApplyRmsProp.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "ApplyRMSProp",
+    class_name="ApplyRmsProp",
+    inputs=(
+        core.ArgDef("var", "T", is_ref=True),
+        core.ArgDef("ms", "T", is_ref=True),
+        core.ArgDef("mom", "T", is_ref=True),
+        core.ArgDef("lr", "T", shape=()),
+        core.ArgDef("rho", "T", shape=()),
+        core.ArgDef("momentum", "T", shape=()),
+        core.ArgDef("epsilon", "T", shape=()),
+        core.ArgDef("grad", "T"),
+    ),
+    outputs=(core.ArgDef("out", "T", is_ref=True),),
+    attrs=(
+        core.AttrDef("use_locking", "bool", "option", default=False),
+        core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
+    ),
+    body=core.Kernel(
+        "apply_rms_prop@ae28ef8a",
+        type_attrs=("T",),
+        scalars=("lr", "rho", "momentum", "epsilon"),
+        operands=("var", "ms", "mom", "grad"),
+        cost=18,
+    ),
+    math="9670dc613c5e10f4",
+)

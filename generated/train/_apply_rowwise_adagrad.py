@@ -8,38 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import FloatT, FloatU
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "ApplyRowwiseAdagrad",
-    class_name="ApplyRowwiseAdagrad",
-    inputs=(
-        core.ArgDef("var", "T", shape=("...", "n"), is_ref=True),
-        core.ArgDef("accum", "T", shape=("...",), is_ref=True),
-        core.ArgDef("lr", "T", shape=()),
-        core.ArgDef("epsilon", "T", shape=()),
-        core.ArgDef("grad", "T", shape=("...", "n")),
-    ),
-    outputs=(core.ArgDef("out", "T", shape=("...", "n"), is_ref=True),),
-    attrs=(
-        core.AttrDef("use_locking", "bool", "option", default=False),
-        core.AttrDef(
-            "T", "type", "inferred", choices=("float32", "float64", "float16", "bfloat16")
-        ),
-    ),
-    body=core.Kernel(
-        "apply_rowwise_adagrad@4216682d",
-        type_attrs=("T",),
-        scalars=("lr", "epsilon", "n"),
-        operands=("var", "accum", "grad"),
-        axes=("...", "n"),
-        whole_rows=True,
-        row_operands=("accum",),
-        cost=3,
-    ),
-    math="a9534f4746725348",
-)
+from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
@@ -58,7 +27,6 @@ class ApplyRowwiseAdagrad(core.RawOp, core.Operand[FloatT]):
     """
 
     OP_NAME = "ApplyRowwiseAdagrad"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -157,3 +125,33 @@ def apply_rowwise_adagrad(
     return ApplyRowwiseAdagrad.create(
         scope, var, accum, lr, epsilon, grad, *options, use_locking=use_locking
     )
+
+
+ApplyRowwiseAdagrad.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "ApplyRowwiseAdagrad",
+    class_name="ApplyRowwiseAdagrad",
+    inputs=(
+        core.ArgDef("var", "T", shape=("...", "n"), is_ref=True),
+        core.ArgDef("accum", "T", shape=("...",), is_ref=True),
+        core.ArgDef("lr", "T", shape=()),
+        core.ArgDef("epsilon", "T", shape=()),
+        core.ArgDef("grad", "T", shape=("...", "n")),
+    ),
+    outputs=(core.ArgDef("out", "T", shape=("...", "n"), is_ref=True),),
+    attrs=(
+        core.AttrDef("use_locking", "bool", "option", default=False),
+        core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
+    ),
+    body=core.Kernel(
+        "apply_rowwise_adagrad@4216682d",
+        type_attrs=("T",),
+        scalars=("lr", "epsilon", "n"),
+        operands=("var", "accum", "grad"),
+        axes=("...", "n"),
+        whole_rows=True,
+        row_operands=("accum",),
+        cost=3,
+    ),
+    math="a9534f4746725348",
+)

@@ -8,33 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import FloatT, FloatU
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "ApplyWeightDecay",
-    class_name="ApplyWeightDecay",
-    inputs=(
-        core.ArgDef("var", "T", is_ref=True),
-        core.ArgDef("lr", "T", shape=()),
-        core.ArgDef("weight_decay", "T", shape=()),
-    ),
-    outputs=(core.ArgDef("out", "T", is_ref=True),),
-    attrs=(
-        core.AttrDef("use_locking", "bool", "option", default=False),
-        core.AttrDef(
-            "T", "type", "inferred", choices=("float32", "float64", "float16", "bfloat16")
-        ),
-    ),
-    body=core.Kernel(
-        "apply_weight_decay@3aa7313e",
-        type_attrs=("T",),
-        scalars=("lr", "weight_decay"),
-        operands=("var",),
-        cost=2,
-    ),
-    math="56e36ca48bb505ef",
-)
+from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
@@ -49,7 +23,6 @@ class ApplyWeightDecay(core.RawOp, core.Operand[FloatT]):
     """
 
     OP_NAME = "ApplyWeightDecay"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -136,3 +109,28 @@ def apply_weight_decay(
     """
     scope = core.scope_of(var, lr, weight_decay)
     return ApplyWeightDecay.create(scope, var, lr, weight_decay, *options, use_locking=use_locking)
+
+
+ApplyWeightDecay.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "ApplyWeightDecay",
+    class_name="ApplyWeightDecay",
+    inputs=(
+        core.ArgDef("var", "T", is_ref=True),
+        core.ArgDef("lr", "T", shape=()),
+        core.ArgDef("weight_decay", "T", shape=()),
+    ),
+    outputs=(core.ArgDef("out", "T", is_ref=True),),
+    attrs=(
+        core.AttrDef("use_locking", "bool", "option", default=False),
+        core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
+    ),
+    body=core.Kernel(
+        "apply_weight_decay@3aa7313e",
+        type_attrs=("T",),
+        scalars=("lr", "weight_decay"),
+        operands=("var",),
+        cost=2,
+    ),
+    math="56e36ca48bb505ef",
+)

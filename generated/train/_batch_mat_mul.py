@@ -8,48 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import NumberT, NumberU
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "BatchMatMulV2",
-    class_name="BatchMatMul",
-    inputs=(core.ArgDef("x", "T"), core.ArgDef("y", "T")),
-    outputs=(
-        core.ArgDef(
-            "output", "T", shape_function="opwright.runtime.host.linalg:batch_mat_mul_shape"
-        ),
-    ),
-    attrs=(
-        core.AttrDef(
-            "T",
-            "type",
-            "inferred",
-            choices=(
-                "float32",
-                "float64",
-                "float16",
-                "bfloat16",
-                "int32",
-                "int64",
-                "int8",
-                "int16",
-                "uint8",
-                "uint16",
-                "uint32",
-                "uint64",
-            ),
-        ),
-        core.AttrDef("adj_x", "bool", "option", default=False),
-        core.AttrDef("adj_y", "bool", "option", default=False),
-    ),
-    body=core.PythonBody("opwright.runtime.host.linalg:batch_mat_mul"),
-    gradients={
-        "x": "opwright.runtime.host.linalg:batch_mat_mul_gradient_of_x",
-        "y": "opwright.runtime.host.linalg:batch_mat_mul_gradient_of_y",
-    },
-    math="9936560ec6c89a81",
-)
+from .._types import NUMBER_TYPES, NumberT, NumberU
 
 
 @typing.final
@@ -61,7 +20,6 @@ class BatchMatMul(core.RawOp, core.Operand[NumberT]):
     """
 
     OP_NAME = "BatchMatMulV2"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -147,3 +105,27 @@ def batch_mat_mul(
     """
     scope = core.scope_of(x, y)
     return BatchMatMul.create(scope, x, y, *options, adj_x=adj_x, adj_y=adj_y)
+
+
+BatchMatMul.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "BatchMatMulV2",
+    class_name="BatchMatMul",
+    inputs=(core.ArgDef("x", "T"), core.ArgDef("y", "T")),
+    outputs=(
+        core.ArgDef(
+            "output", "T", shape_function="opwright.runtime.host.linalg:batch_mat_mul_shape"
+        ),
+    ),
+    attrs=(
+        core.AttrDef("T", "type", "inferred", choices=NUMBER_TYPES),
+        core.AttrDef("adj_x", "bool", "option", default=False),
+        core.AttrDef("adj_y", "bool", "option", default=False),
+    ),
+    body=core.PythonBody("opwright.runtime.host.linalg:batch_mat_mul"),
+    gradients={
+        "x": "opwright.runtime.host.linalg:batch_mat_mul_gradient_of_x",
+        "y": "opwright.runtime.host.linalg:batch_mat_mul_gradient_of_y",
+    },
+    math="9936560ec6c89a81",
+)

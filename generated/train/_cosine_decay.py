@@ -8,70 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import Float32OrFloat64T, Float32OrFloat64U, IndexT, IndexU
-
-_BACKWARD = core.BackwardKernel(
-    core.OpDef(
-        PACK,
-        "CosineDecayGrad",
-        class_name="CosineDecayGrad",
-        inputs=(
-            core.ArgDef("value", "T"),
-            core.ArgDef("step", "Tstep"),
-            core.ArgDef("grad_scheduled", "T"),
-        ),
-        outputs=(core.ArgDef("grad_value", "T", shape_of="value"),),
-        attrs=(
-            core.AttrDef("T", "type", "required", choices=("float32", "float64")),
-            core.AttrDef("Tstep", "type", "required", choices=("int32", "int64")),
-            core.AttrDef("cycle_steps", "int", "required"),
-            core.AttrDef("alpha", "float", "required"),
-            core.AttrDef("start_step", "int", "required"),
-        ),
-        body=core.Kernel(
-            "cosine_decay_grad@4be2c993",
-            type_attrs=("T", "Tstep"),
-            scalars=("cycle_steps", "alpha", "start_step"),
-            operands=("step", "grad_scheduled", "grad_value"),
-            cost=39,
-        ),
-    ),
-    seeds={"grad_scheduled": "scheduled"},
-    results={"value": "grad_value"},
-    reads={"value": ("step", "grad_scheduled")},
-    maths={"value": "f54876b9f364540f"},
-)
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "CosineDecay",
-    class_name="CosineDecay",
-    inputs=(core.ArgDef("value", "T"), core.ArgDef("step", "Tstep")),
-    outputs=(core.ArgDef("scheduled", "T"),),
-    attrs=(
-        core.AttrDef("T", "type", "inferred", choices=("float32", "float64")),
-        core.AttrDef("Tstep", "type", "inferred", choices=("int32", "int64")),
-        core.AttrDef("cycle_steps", "int", "required"),
-        core.AttrDef("alpha", "float", "option", default=0.0),
-        core.AttrDef("start_step", "int", "option", default=0),
-    ),
-    body=core.Kernel(
-        "cosine_decay@6821f436",
-        type_attrs=("T", "Tstep"),
-        scalars=("cycle_steps", "alpha", "start_step"),
-        operands=("value", "step", "scheduled"),
-        cost=37,
-        faults=("an option or a dimension does not fit int32",),
-    ),
-    requires=core.Requires(
-        "cosine_decay_requires@8d8f5710",
-        type_attrs=(),
-        scalars=("cycle_steps",),
-        conditions=(core.Condition("cycle_steps > 0", ("cycle_steps",)),),
-    ),
-    gradients={"value": _BACKWARD},
-    math="2e2b3b6f2a967ac0",
-)
+from .._types import INDEX_TYPES, Float32OrFloat64T, Float32OrFloat64U, IndexT, IndexU
 
 
 @typing.final
@@ -89,7 +26,6 @@ class CosineDecay(core.RawOp, core.Operand[Float32OrFloat64T]):
     """
 
     OP_NAME = "CosineDecay"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -193,3 +129,67 @@ def cosine_decay(
     return CosineDecay.create(
         scope, value, step, cycle_steps, *options, alpha=alpha, start_step=start_step
     )
+
+
+_BACKWARD = core.BackwardKernel(
+    core.OpDef(
+        PACK,
+        "CosineDecayGrad",
+        class_name="CosineDecayGrad",
+        inputs=(
+            core.ArgDef("value", "T"),
+            core.ArgDef("step", "Tstep"),
+            core.ArgDef("grad_scheduled", "T"),
+        ),
+        outputs=(core.ArgDef("grad_value", "T", shape_of="value"),),
+        attrs=(
+            core.AttrDef("T", "type", "required", choices=("float32", "float64")),
+            core.AttrDef("Tstep", "type", "required", choices=INDEX_TYPES),
+            core.AttrDef("cycle_steps", "int", "required"),
+            core.AttrDef("alpha", "float", "required"),
+            core.AttrDef("start_step", "int", "required"),
+        ),
+        body=core.Kernel(
+            "cosine_decay_grad@4be2c993",
+            type_attrs=("T", "Tstep"),
+            scalars=("cycle_steps", "alpha", "start_step"),
+            operands=("step", "grad_scheduled", "grad_value"),
+            cost=39,
+        ),
+    ),
+    seeds={"grad_scheduled": "scheduled"},
+    results={"value": "grad_value"},
+    reads={"value": ("step", "grad_scheduled")},
+    maths={"value": "f54876b9f364540f"},
+)
+
+CosineDecay.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "CosineDecay",
+    class_name="CosineDecay",
+    inputs=(core.ArgDef("value", "T"), core.ArgDef("step", "Tstep")),
+    outputs=(core.ArgDef("scheduled", "T"),),
+    attrs=(
+        core.AttrDef("T", "type", "inferred", choices=("float32", "float64")),
+        core.AttrDef("Tstep", "type", "inferred", choices=INDEX_TYPES),
+        core.AttrDef("cycle_steps", "int", "required"),
+        core.AttrDef("alpha", "float", "option", default=0.0),
+        core.AttrDef("start_step", "int", "option", default=0),
+    ),
+    body=core.Kernel(
+        "cosine_decay@6821f436",
+        type_attrs=("T", "Tstep"),
+        scalars=("cycle_steps", "alpha", "start_step"),
+        operands=("value", "step", "scheduled"),
+        cost=37,
+        faults=("an option or a dimension does not fit int32",),
+    ),
+    requires=core.Requires(
+        "cosine_decay_requires@8d8f5710",
+        type_attrs=(),
+        scalars=("cycle_steps",),
+        conditions=(core.Condition("cycle_steps > 0", ("cycle_steps",)),),
+    ),
+    gradients={"value": _BACKWARD},
+    math="2e2b3b6f2a967ac0",
+)

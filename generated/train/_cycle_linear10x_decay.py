@@ -8,68 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import Float32OrFloat64T, Float32OrFloat64U, IndexT, IndexU
-
-_BACKWARD = core.BackwardKernel(
-    core.OpDef(
-        PACK,
-        "CycleLinear10xDecayGrad",
-        class_name="CycleLinear10xDecayGrad",
-        inputs=(
-            core.ArgDef("value", "T"),
-            core.ArgDef("step", "Tstep"),
-            core.ArgDef("grad_scheduled", "T"),
-        ),
-        outputs=(core.ArgDef("grad_value", "T", shape_of="value"),),
-        attrs=(
-            core.AttrDef("T", "type", "required", choices=("float32", "float64")),
-            core.AttrDef("Tstep", "type", "required", choices=("int32", "int64")),
-            core.AttrDef("cycle_steps", "int", "required"),
-            core.AttrDef("start_step", "int", "required"),
-        ),
-        body=core.Kernel(
-            "cycle_linear10x_decay_grad@5f38e751",
-            type_attrs=("T", "Tstep"),
-            scalars=("cycle_steps", "start_step"),
-            operands=("step", "grad_scheduled", "grad_value"),
-            cost=55,
-        ),
-    ),
-    seeds={"grad_scheduled": "scheduled"},
-    results={"value": "grad_value"},
-    reads={"value": ("step", "grad_scheduled")},
-    maths={"value": "61715b493e0cef79"},
-)
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "CycleLinear10xDecay",
-    class_name="CycleLinear10xDecay",
-    inputs=(core.ArgDef("value", "T"), core.ArgDef("step", "Tstep")),
-    outputs=(core.ArgDef("scheduled", "T"),),
-    attrs=(
-        core.AttrDef("T", "type", "inferred", choices=("float32", "float64")),
-        core.AttrDef("Tstep", "type", "inferred", choices=("int32", "int64")),
-        core.AttrDef("cycle_steps", "int", "required"),
-        core.AttrDef("start_step", "int", "option", default=0),
-    ),
-    body=core.Kernel(
-        "cycle_linear10x_decay@6fb73406",
-        type_attrs=("T", "Tstep"),
-        scalars=("cycle_steps", "start_step"),
-        operands=("value", "step", "scheduled"),
-        cost=55,
-        faults=("an option or a dimension does not fit int32", "integer division by zero"),
-    ),
-    requires=core.Requires(
-        "cycle_linear10x_decay_requires@8d8f5710",
-        type_attrs=(),
-        scalars=("cycle_steps",),
-        conditions=(core.Condition("cycle_steps > 0", ("cycle_steps",)),),
-    ),
-    gradients={"value": _BACKWARD},
-    math="f364ff3bef53446c",
-)
+from .._types import INDEX_TYPES, Float32OrFloat64T, Float32OrFloat64U, IndexT, IndexU
 
 
 @typing.final
@@ -88,7 +27,6 @@ class CycleLinear10xDecay(core.RawOp, core.Operand[Float32OrFloat64T]):
     """
 
     OP_NAME = "CycleLinear10xDecay"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -178,3 +116,65 @@ def cycle_linear10x_decay(
     return CycleLinear10xDecay.create(
         scope, value, step, cycle_steps, *options, start_step=start_step
     )
+
+
+_BACKWARD = core.BackwardKernel(
+    core.OpDef(
+        PACK,
+        "CycleLinear10xDecayGrad",
+        class_name="CycleLinear10xDecayGrad",
+        inputs=(
+            core.ArgDef("value", "T"),
+            core.ArgDef("step", "Tstep"),
+            core.ArgDef("grad_scheduled", "T"),
+        ),
+        outputs=(core.ArgDef("grad_value", "T", shape_of="value"),),
+        attrs=(
+            core.AttrDef("T", "type", "required", choices=("float32", "float64")),
+            core.AttrDef("Tstep", "type", "required", choices=INDEX_TYPES),
+            core.AttrDef("cycle_steps", "int", "required"),
+            core.AttrDef("start_step", "int", "required"),
+        ),
+        body=core.Kernel(
+            "cycle_linear10x_decay_grad@5f38e751",
+            type_attrs=("T", "Tstep"),
+            scalars=("cycle_steps", "start_step"),
+            operands=("step", "grad_scheduled", "grad_value"),
+            cost=55,
+        ),
+    ),
+    seeds={"grad_scheduled": "scheduled"},
+    results={"value": "grad_value"},
+    reads={"value": ("step", "grad_scheduled")},
+    maths={"value": "61715b493e0cef79"},
+)
+
+CycleLinear10xDecay.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "CycleLinear10xDecay",
+    class_name="CycleLinear10xDecay",
+    inputs=(core.ArgDef("value", "T"), core.ArgDef("step", "Tstep")),
+    outputs=(core.ArgDef("scheduled", "T"),),
+    attrs=(
+        core.AttrDef("T", "type", "inferred", choices=("float32", "float64")),
+        core.AttrDef("Tstep", "type", "inferred", choices=INDEX_TYPES),
+        core.AttrDef("cycle_steps", "int", "required"),
+        core.AttrDef("start_step", "int", "option", default=0),
+    ),
+    body=core.Kernel(
+        "cycle_linear10x_decay@6fb73406",
+        type_attrs=("T", "Tstep"),
+        scalars=("cycle_steps", "start_step"),
+        operands=("value", "step", "scheduled"),
+        cost=55,
+        faults=("an option or a dimension does not fit int32", "integer division by zero"),
+    ),
+    requires=core.Requires(
+        "cycle_linear10x_decay_requires@8d8f5710",
+        type_attrs=(),
+        scalars=("cycle_steps",),
+        conditions=(core.Condition("cycle_steps > 0", ("cycle_steps",)),),
+    ),
+    gradients={"value": _BACKWARD},
+    math="f364ff3bef53446c",
+)

@@ -8,75 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import Float32OrFloat64T, Float32OrFloat64U, IndexT, IndexU
-
-_BACKWARD = core.BackwardKernel(
-    core.OpDef(
-        PACK,
-        "ExponentialDecayGrad",
-        class_name="ExponentialDecayGrad",
-        inputs=(
-            core.ArgDef("value", "T"),
-            core.ArgDef("step", "Tstep"),
-            core.ArgDef("grad_scheduled", "T"),
-        ),
-        outputs=(core.ArgDef("grad_value", "T", shape_of="value"),),
-        attrs=(
-            core.AttrDef("T", "type", "required", choices=("float32", "float64")),
-            core.AttrDef("Tstep", "type", "required", choices=("int32", "int64")),
-            core.AttrDef("decay_rate", "float", "required"),
-            core.AttrDef("decay_steps", "int", "required"),
-            core.AttrDef("staircase", "bool", "required"),
-            core.AttrDef("start_step", "int", "required"),
-        ),
-        body=core.Kernel(
-            "exponential_decay_grad@e7cc5a73",
-            type_attrs=("T", "Tstep"),
-            scalars=("decay_rate", "decay_steps", "staircase", "start_step"),
-            operands=("step", "grad_scheduled", "grad_value"),
-            cost=112,
-        ),
-    ),
-    seeds={"grad_scheduled": "scheduled"},
-    results={"value": "grad_value"},
-    reads={"value": ("step", "grad_scheduled")},
-    maths={"value": "094b8bbf4589c6b2"},
-)
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "ExponentialDecay",
-    class_name="ExponentialDecay",
-    inputs=(core.ArgDef("value", "T"), core.ArgDef("step", "Tstep")),
-    outputs=(core.ArgDef("scheduled", "T"),),
-    attrs=(
-        core.AttrDef("T", "type", "inferred", choices=("float32", "float64")),
-        core.AttrDef("Tstep", "type", "inferred", choices=("int32", "int64")),
-        core.AttrDef("decay_rate", "float", "required"),
-        core.AttrDef("decay_steps", "int", "required"),
-        core.AttrDef("staircase", "bool", "option", default=False),
-        core.AttrDef("start_step", "int", "option", default=0),
-    ),
-    body=core.Kernel(
-        "exponential_decay@e346d3ec",
-        type_attrs=("T", "Tstep"),
-        scalars=("decay_rate", "decay_steps", "staircase", "start_step"),
-        operands=("value", "step", "scheduled"),
-        cost=110,
-        faults=("an option or a dimension does not fit int32", "integer division by zero"),
-    ),
-    requires=core.Requires(
-        "exponential_decay_requires@293a6656",
-        type_attrs=(),
-        scalars=("decay_rate", "decay_steps"),
-        conditions=(
-            core.Condition("decay_rate > 0", ("decay_rate",)),
-            core.Condition("decay_steps > 0", ("decay_steps",)),
-        ),
-    ),
-    gradients={"value": _BACKWARD},
-    math="b5962dcb940e1650",
-)
+from .._types import INDEX_TYPES, Float32OrFloat64T, Float32OrFloat64U, IndexT, IndexU
 
 
 @typing.final
@@ -96,7 +28,6 @@ class ExponentialDecay(core.RawOp, core.Operand[Float32OrFloat64T]):
     """
 
     OP_NAME = "ExponentialDecay"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -214,3 +145,72 @@ def exponential_decay(
         staircase=staircase,
         start_step=start_step,
     )
+
+
+_BACKWARD = core.BackwardKernel(
+    core.OpDef(
+        PACK,
+        "ExponentialDecayGrad",
+        class_name="ExponentialDecayGrad",
+        inputs=(
+            core.ArgDef("value", "T"),
+            core.ArgDef("step", "Tstep"),
+            core.ArgDef("grad_scheduled", "T"),
+        ),
+        outputs=(core.ArgDef("grad_value", "T", shape_of="value"),),
+        attrs=(
+            core.AttrDef("T", "type", "required", choices=("float32", "float64")),
+            core.AttrDef("Tstep", "type", "required", choices=INDEX_TYPES),
+            core.AttrDef("decay_rate", "float", "required"),
+            core.AttrDef("decay_steps", "int", "required"),
+            core.AttrDef("staircase", "bool", "required"),
+            core.AttrDef("start_step", "int", "required"),
+        ),
+        body=core.Kernel(
+            "exponential_decay_grad@e7cc5a73",
+            type_attrs=("T", "Tstep"),
+            scalars=("decay_rate", "decay_steps", "staircase", "start_step"),
+            operands=("step", "grad_scheduled", "grad_value"),
+            cost=112,
+        ),
+    ),
+    seeds={"grad_scheduled": "scheduled"},
+    results={"value": "grad_value"},
+    reads={"value": ("step", "grad_scheduled")},
+    maths={"value": "094b8bbf4589c6b2"},
+)
+
+ExponentialDecay.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "ExponentialDecay",
+    class_name="ExponentialDecay",
+    inputs=(core.ArgDef("value", "T"), core.ArgDef("step", "Tstep")),
+    outputs=(core.ArgDef("scheduled", "T"),),
+    attrs=(
+        core.AttrDef("T", "type", "inferred", choices=("float32", "float64")),
+        core.AttrDef("Tstep", "type", "inferred", choices=INDEX_TYPES),
+        core.AttrDef("decay_rate", "float", "required"),
+        core.AttrDef("decay_steps", "int", "required"),
+        core.AttrDef("staircase", "bool", "option", default=False),
+        core.AttrDef("start_step", "int", "option", default=0),
+    ),
+    body=core.Kernel(
+        "exponential_decay@e346d3ec",
+        type_attrs=("T", "Tstep"),
+        scalars=("decay_rate", "decay_steps", "staircase", "start_step"),
+        operands=("value", "step", "scheduled"),
+        cost=110,
+        faults=("an option or a dimension does not fit int32", "integer division by zero"),
+    ),
+    requires=core.Requires(
+        "exponential_decay_requires@293a6656",
+        type_attrs=(),
+        scalars=("decay_rate", "decay_steps"),
+        conditions=(
+            core.Condition("decay_rate > 0", ("decay_rate",)),
+            core.Condition("decay_steps > 0", ("decay_steps",)),
+        ),
+    ),
+    gradients={"value": _BACKWARD},
+    math="b5962dcb940e1650",
+)

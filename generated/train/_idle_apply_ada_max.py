@@ -8,37 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import FloatT, FloatU
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "IdleApplyAdaMax",
-    class_name="IdleApplyAdaMax",
-    inputs=(
-        core.ArgDef("var", "T", is_ref=True),
-        core.ArgDef("m", "T", is_ref=True),
-        core.ArgDef("v", "T", is_ref=True),
-        core.ArgDef("beta1_power", "T", shape=()),
-        core.ArgDef("lr", "T", shape=()),
-        core.ArgDef("beta1", "T", shape=()),
-        core.ArgDef("beta2", "T", shape=()),
-        core.ArgDef("epsilon", "T", shape=()),
-    ),
-    attrs=(
-        core.AttrDef("use_locking", "bool", "option", default=False),
-        core.AttrDef(
-            "T", "type", "inferred", choices=("float32", "float64", "float16", "bfloat16")
-        ),
-    ),
-    body=core.Kernel(
-        "idle_apply_ada_max@7f9fa4aa",
-        type_attrs=("T",),
-        scalars=("beta1_power", "lr", "beta1", "beta2", "epsilon"),
-        operands=("var", "m", "v"),
-        cost=12,
-    ),
-    math="9ac21b98ffa12e29",
-)
+from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
@@ -58,7 +28,6 @@ class IdleApplyAdaMax(core.RawOp):
     """
 
     OP_NAME = "IdleApplyAdaMax"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -166,3 +135,32 @@ def idle_apply_ada_max(
     return IdleApplyAdaMax.create(
         scope, var, m, v, beta1_power, lr, beta1, beta2, epsilon, *options, use_locking=use_locking
     )
+
+
+IdleApplyAdaMax.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "IdleApplyAdaMax",
+    class_name="IdleApplyAdaMax",
+    inputs=(
+        core.ArgDef("var", "T", is_ref=True),
+        core.ArgDef("m", "T", is_ref=True),
+        core.ArgDef("v", "T", is_ref=True),
+        core.ArgDef("beta1_power", "T", shape=()),
+        core.ArgDef("lr", "T", shape=()),
+        core.ArgDef("beta1", "T", shape=()),
+        core.ArgDef("beta2", "T", shape=()),
+        core.ArgDef("epsilon", "T", shape=()),
+    ),
+    attrs=(
+        core.AttrDef("use_locking", "bool", "option", default=False),
+        core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
+    ),
+    body=core.Kernel(
+        "idle_apply_ada_max@7f9fa4aa",
+        type_attrs=("T",),
+        scalars=("beta1_power", "lr", "beta1", "beta2", "epsilon"),
+        operands=("var", "m", "v"),
+        cost=12,
+    ),
+    math="9ac21b98ffa12e29",
+)

@@ -8,39 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import FloatT, FloatU
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "IdleApplyAdamW",
-    class_name="IdleApplyAdamW",
-    inputs=(
-        core.ArgDef("var", "T", is_ref=True),
-        core.ArgDef("m", "T", is_ref=True),
-        core.ArgDef("v", "T", is_ref=True),
-        core.ArgDef("beta1_power", "T", shape=()),
-        core.ArgDef("beta2_power", "T", shape=()),
-        core.ArgDef("lr", "T", shape=()),
-        core.ArgDef("beta1", "T", shape=()),
-        core.ArgDef("beta2", "T", shape=()),
-        core.ArgDef("epsilon", "T", shape=()),
-        core.ArgDef("weight_decay", "T", shape=()),
-    ),
-    attrs=(
-        core.AttrDef("use_locking", "bool", "option", default=False),
-        core.AttrDef(
-            "T", "type", "inferred", choices=("float32", "float64", "float16", "bfloat16")
-        ),
-    ),
-    body=core.Kernel(
-        "idle_apply_adam_w@3f6779c7",
-        type_attrs=("T",),
-        scalars=("beta1_power", "beta2_power", "lr", "beta1", "beta2", "epsilon", "weight_decay"),
-        operands=("var", "m", "v"),
-        cost=20,
-    ),
-    math="c1d2feb313e5a3e3",
-)
+from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
@@ -63,7 +31,6 @@ class IdleApplyAdamW(core.RawOp):
     """
 
     OP_NAME = "IdleApplyAdamW"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -199,3 +166,34 @@ def idle_apply_adam_w(
         *options,
         use_locking=use_locking,
     )
+
+
+IdleApplyAdamW.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "IdleApplyAdamW",
+    class_name="IdleApplyAdamW",
+    inputs=(
+        core.ArgDef("var", "T", is_ref=True),
+        core.ArgDef("m", "T", is_ref=True),
+        core.ArgDef("v", "T", is_ref=True),
+        core.ArgDef("beta1_power", "T", shape=()),
+        core.ArgDef("beta2_power", "T", shape=()),
+        core.ArgDef("lr", "T", shape=()),
+        core.ArgDef("beta1", "T", shape=()),
+        core.ArgDef("beta2", "T", shape=()),
+        core.ArgDef("epsilon", "T", shape=()),
+        core.ArgDef("weight_decay", "T", shape=()),
+    ),
+    attrs=(
+        core.AttrDef("use_locking", "bool", "option", default=False),
+        core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
+    ),
+    body=core.Kernel(
+        "idle_apply_adam_w@3f6779c7",
+        type_attrs=("T",),
+        scalars=("beta1_power", "beta2_power", "lr", "beta1", "beta2", "epsilon", "weight_decay"),
+        operands=("var", "m", "v"),
+        cost=20,
+    ),
+    math="c1d2feb313e5a3e3",
+)

@@ -8,39 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import FloatT, FloatU
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "IdleApplyAdamWithAmsgrad",
-    class_name="IdleApplyAdamWithAmsgrad",
-    inputs=(
-        core.ArgDef("var", "T", is_ref=True),
-        core.ArgDef("m", "T", is_ref=True),
-        core.ArgDef("v", "T", is_ref=True),
-        core.ArgDef("vhat", "T", is_ref=True),
-        core.ArgDef("beta1_power", "T", shape=()),
-        core.ArgDef("beta2_power", "T", shape=()),
-        core.ArgDef("lr", "T", shape=()),
-        core.ArgDef("beta1", "T", shape=()),
-        core.ArgDef("beta2", "T", shape=()),
-        core.ArgDef("epsilon", "T", shape=()),
-    ),
-    attrs=(
-        core.AttrDef("use_locking", "bool", "option", default=False),
-        core.AttrDef(
-            "T", "type", "inferred", choices=("float32", "float64", "float16", "bfloat16")
-        ),
-    ),
-    body=core.Kernel(
-        "idle_apply_adam_with_amsgrad@103cf617",
-        type_attrs=("T",),
-        scalars=("beta1_power", "beta2_power", "lr", "beta1", "beta2", "epsilon"),
-        operands=("var", "m", "v", "vhat"),
-        cost=19,
-    ),
-    math="f4219e8c712b93db",
-)
+from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
@@ -63,7 +31,6 @@ class IdleApplyAdamWithAmsgrad(core.RawOp):
     """
 
     OP_NAME = "IdleApplyAdamWithAmsgrad"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -197,3 +164,34 @@ def idle_apply_adam_with_amsgrad(
         *options,
         use_locking=use_locking,
     )
+
+
+IdleApplyAdamWithAmsgrad.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "IdleApplyAdamWithAmsgrad",
+    class_name="IdleApplyAdamWithAmsgrad",
+    inputs=(
+        core.ArgDef("var", "T", is_ref=True),
+        core.ArgDef("m", "T", is_ref=True),
+        core.ArgDef("v", "T", is_ref=True),
+        core.ArgDef("vhat", "T", is_ref=True),
+        core.ArgDef("beta1_power", "T", shape=()),
+        core.ArgDef("beta2_power", "T", shape=()),
+        core.ArgDef("lr", "T", shape=()),
+        core.ArgDef("beta1", "T", shape=()),
+        core.ArgDef("beta2", "T", shape=()),
+        core.ArgDef("epsilon", "T", shape=()),
+    ),
+    attrs=(
+        core.AttrDef("use_locking", "bool", "option", default=False),
+        core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
+    ),
+    body=core.Kernel(
+        "idle_apply_adam_with_amsgrad@103cf617",
+        type_attrs=("T",),
+        scalars=("beta1_power", "beta2_power", "lr", "beta1", "beta2", "epsilon"),
+        operands=("var", "m", "v", "vhat"),
+        cost=19,
+    ),
+    math="f4219e8c712b93db",
+)

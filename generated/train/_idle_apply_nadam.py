@@ -8,48 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import FloatT, FloatU
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "IdleApplyNadam",
-    class_name="IdleApplyNadam",
-    inputs=(
-        core.ArgDef("var", "T", is_ref=True),
-        core.ArgDef("m", "T", is_ref=True),
-        core.ArgDef("v", "T", is_ref=True),
-        core.ArgDef("momentum", "T", shape=()),
-        core.ArgDef("next_momentum", "T", shape=()),
-        core.ArgDef("momentum_product", "T", shape=()),
-        core.ArgDef("beta2_power", "T", shape=()),
-        core.ArgDef("lr", "T", shape=()),
-        core.ArgDef("beta1", "T", shape=()),
-        core.ArgDef("beta2", "T", shape=()),
-        core.ArgDef("epsilon", "T", shape=()),
-    ),
-    attrs=(
-        core.AttrDef("use_locking", "bool", "option", default=False),
-        core.AttrDef(
-            "T", "type", "inferred", choices=("float32", "float64", "float16", "bfloat16")
-        ),
-    ),
-    body=core.Kernel(
-        "idle_apply_nadam@7d418d5e",
-        type_attrs=("T",),
-        scalars=(
-            "next_momentum",
-            "momentum_product",
-            "beta2_power",
-            "lr",
-            "beta1",
-            "beta2",
-            "epsilon",
-        ),
-        operands=("var", "m", "v"),
-        cost=19,
-    ),
-    math="857a5a4e14204a2a",
-)
+from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
@@ -72,7 +31,6 @@ class IdleApplyNadam(core.RawOp):
     """
 
     OP_NAME = "IdleApplyNadam"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -226,3 +184,43 @@ def idle_apply_nadam(
         *options,
         use_locking=use_locking,
     )
+
+
+IdleApplyNadam.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "IdleApplyNadam",
+    class_name="IdleApplyNadam",
+    inputs=(
+        core.ArgDef("var", "T", is_ref=True),
+        core.ArgDef("m", "T", is_ref=True),
+        core.ArgDef("v", "T", is_ref=True),
+        core.ArgDef("momentum", "T", shape=()),
+        core.ArgDef("next_momentum", "T", shape=()),
+        core.ArgDef("momentum_product", "T", shape=()),
+        core.ArgDef("beta2_power", "T", shape=()),
+        core.ArgDef("lr", "T", shape=()),
+        core.ArgDef("beta1", "T", shape=()),
+        core.ArgDef("beta2", "T", shape=()),
+        core.ArgDef("epsilon", "T", shape=()),
+    ),
+    attrs=(
+        core.AttrDef("use_locking", "bool", "option", default=False),
+        core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
+    ),
+    body=core.Kernel(
+        "idle_apply_nadam@7d418d5e",
+        type_attrs=("T",),
+        scalars=(
+            "next_momentum",
+            "momentum_product",
+            "beta2_power",
+            "lr",
+            "beta1",
+            "beta2",
+            "epsilon",
+        ),
+        operands=("var", "m", "v"),
+        cost=19,
+    ),
+    math="857a5a4e14204a2a",
+)

@@ -8,39 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import FloatT, FloatU
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "IdleApplyYogi",
-    class_name="IdleApplyYogi",
-    inputs=(
-        core.ArgDef("var", "T", is_ref=True),
-        core.ArgDef("m", "T", is_ref=True),
-        core.ArgDef("v", "T", is_ref=True),
-        core.ArgDef("beta1_power", "T", shape=()),
-        core.ArgDef("beta2_power", "T", shape=()),
-        core.ArgDef("lr", "T", shape=()),
-        core.ArgDef("beta1", "T", shape=()),
-        core.ArgDef("beta2", "T", shape=()),
-        core.ArgDef("epsilon", "T", shape=()),
-    ),
-    attrs=(
-        core.AttrDef("use_locking", "bool", "option", default=False),
-        core.AttrDef(
-            "T", "type", "inferred", choices=("float32", "float64", "float16", "bfloat16")
-        ),
-        core.AttrDef("use_nesterov", "bool", "option", default=False),
-    ),
-    body=core.Kernel(
-        "idle_apply_yogi@0b9d321f",
-        type_attrs=("T",),
-        scalars=("beta1_power", "beta2_power", "lr", "beta1", "beta2", "epsilon", "use_nesterov"),
-        operands=("var", "m", "v"),
-        cost=21,
-    ),
-    math="7a2cd84e228ea9d0",
-)
+from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
@@ -64,7 +32,6 @@ class IdleApplyYogi(core.RawOp):
     """
 
     OP_NAME = "IdleApplyYogi"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -211,3 +178,34 @@ def idle_apply_yogi(
         use_locking=use_locking,
         use_nesterov=use_nesterov,
     )
+
+
+IdleApplyYogi.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "IdleApplyYogi",
+    class_name="IdleApplyYogi",
+    inputs=(
+        core.ArgDef("var", "T", is_ref=True),
+        core.ArgDef("m", "T", is_ref=True),
+        core.ArgDef("v", "T", is_ref=True),
+        core.ArgDef("beta1_power", "T", shape=()),
+        core.ArgDef("beta2_power", "T", shape=()),
+        core.ArgDef("lr", "T", shape=()),
+        core.ArgDef("beta1", "T", shape=()),
+        core.ArgDef("beta2", "T", shape=()),
+        core.ArgDef("epsilon", "T", shape=()),
+    ),
+    attrs=(
+        core.AttrDef("use_locking", "bool", "option", default=False),
+        core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
+        core.AttrDef("use_nesterov", "bool", "option", default=False),
+    ),
+    body=core.Kernel(
+        "idle_apply_yogi@0b9d321f",
+        type_attrs=("T",),
+        scalars=("beta1_power", "beta2_power", "lr", "beta1", "beta2", "epsilon", "use_nesterov"),
+        operands=("var", "m", "v"),
+        cost=21,
+    ),
+    math="7a2cd84e228ea9d0",
+)

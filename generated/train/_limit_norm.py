@@ -8,87 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import FloatT, FloatU
-
-_BACKWARD = core.BackwardKernel(
-    core.OpDef(
-        PACK,
-        "LimitNormGrad",
-        class_name="LimitNormGrad",
-        inputs=(
-            core.ArgDef("x", "T"),
-            core.ArgDef("norm", "float64", shape=()),
-            core.ArgDef("max_norm", "float64", shape=()),
-            core.ArgDef("grad_y", "T"),
-        ),
-        outputs=(
-            core.ArgDef("grad_x", "T", wanted_by="wants_x"),
-            core.ArgDef("grad_norm", "float64", shape=(), shape_of="norm", wanted_by="wants_norm"),
-            core.ArgDef(
-                "grad_max_norm",
-                "float64",
-                shape=(),
-                shape_of="max_norm",
-                wanted_by="wants_max_norm",
-            ),
-        ),
-        attrs=(
-            core.AttrDef(
-                "T", "type", "required", choices=("float32", "float64", "float16", "bfloat16")
-            ),
-            core.AttrDef("wants_x", "bool", "required"),
-            core.AttrDef("wants_norm", "bool", "required"),
-            core.AttrDef("wants_max_norm", "bool", "required"),
-        ),
-        body=core.Kernel(
-            "limit_norm_grad@ffe63a9e",
-            type_attrs=("T",),
-            scalars=("norm", "max_norm", "wants_x", "wants_norm", "wants_max_norm"),
-            operands=("x", "grad_y", "grad_x", "grad_norm", "grad_max_norm"),
-            cost=22,
-        ),
-    ),
-    seeds={"grad_y": "y"},
-    results={"x": "grad_x", "norm": "grad_norm", "max_norm": "grad_max_norm"},
-    reads={
-        "x": ("norm", "max_norm", "grad_y"),
-        "norm": ("x", "norm", "max_norm", "grad_y"),
-        "max_norm": ("x", "norm", "max_norm", "grad_y"),
-    },
-    maths={"x": "7be84afa91a856de", "norm": "6ab2508639777cb2", "max_norm": "05283e56b7917e6d"},
-)
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "LimitNorm",
-    class_name="LimitNorm",
-    inputs=(
-        core.ArgDef("x", "T"),
-        core.ArgDef("norm", "float64", shape=()),
-        core.ArgDef("max_norm", "float64", shape=()),
-    ),
-    outputs=(core.ArgDef("y", "T"),),
-    attrs=(
-        core.AttrDef(
-            "T", "type", "inferred", choices=("float32", "float64", "float16", "bfloat16")
-        ),
-    ),
-    body=core.Kernel(
-        "limit_norm@944aa747",
-        type_attrs=("T",),
-        scalars=("norm", "max_norm"),
-        operands=("x", "y"),
-        cost=1,
-    ),
-    requires=core.Requires(
-        "limit_norm_requires@7f3eec21",
-        type_attrs=(),
-        scalars=("max_norm",),
-        conditions=(core.Condition("max_norm >= 0", ("max_norm",)),),
-    ),
-    gradients={"x": _BACKWARD, "norm": _BACKWARD, "max_norm": _BACKWARD},
-    math="74fff105b2e75a34",
-)
+from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
@@ -105,7 +25,6 @@ class LimitNorm(core.RawOp, core.Operand[FloatT]):
     """
 
     OP_NAME = "LimitNorm"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -157,3 +76,78 @@ def limit_norm(
     """
     scope = core.scope_of(x, norm, max_norm)
     return LimitNorm.create(scope, x, norm, max_norm)
+
+
+_BACKWARD = core.BackwardKernel(
+    core.OpDef(
+        PACK,
+        "LimitNormGrad",
+        class_name="LimitNormGrad",
+        inputs=(
+            core.ArgDef("x", "T"),
+            core.ArgDef("norm", "float64", shape=()),
+            core.ArgDef("max_norm", "float64", shape=()),
+            core.ArgDef("grad_y", "T"),
+        ),
+        outputs=(
+            core.ArgDef("grad_x", "T", wanted_by="wants_x"),
+            core.ArgDef("grad_norm", "float64", shape=(), shape_of="norm", wanted_by="wants_norm"),
+            core.ArgDef(
+                "grad_max_norm",
+                "float64",
+                shape=(),
+                shape_of="max_norm",
+                wanted_by="wants_max_norm",
+            ),
+        ),
+        attrs=(
+            core.AttrDef("T", "type", "required", choices=FLOAT_TYPES),
+            core.AttrDef("wants_x", "bool", "required"),
+            core.AttrDef("wants_norm", "bool", "required"),
+            core.AttrDef("wants_max_norm", "bool", "required"),
+        ),
+        body=core.Kernel(
+            "limit_norm_grad@ffe63a9e",
+            type_attrs=("T",),
+            scalars=("norm", "max_norm", "wants_x", "wants_norm", "wants_max_norm"),
+            operands=("x", "grad_y", "grad_x", "grad_norm", "grad_max_norm"),
+            cost=22,
+        ),
+    ),
+    seeds={"grad_y": "y"},
+    results={"x": "grad_x", "norm": "grad_norm", "max_norm": "grad_max_norm"},
+    reads={
+        "x": ("norm", "max_norm", "grad_y"),
+        "norm": ("x", "norm", "max_norm", "grad_y"),
+        "max_norm": ("x", "norm", "max_norm", "grad_y"),
+    },
+    maths={"x": "7be84afa91a856de", "norm": "6ab2508639777cb2", "max_norm": "05283e56b7917e6d"},
+)
+
+LimitNorm.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "LimitNorm",
+    class_name="LimitNorm",
+    inputs=(
+        core.ArgDef("x", "T"),
+        core.ArgDef("norm", "float64", shape=()),
+        core.ArgDef("max_norm", "float64", shape=()),
+    ),
+    outputs=(core.ArgDef("y", "T"),),
+    attrs=(core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),),
+    body=core.Kernel(
+        "limit_norm@944aa747",
+        type_attrs=("T",),
+        scalars=("norm", "max_norm"),
+        operands=("x", "y"),
+        cost=1,
+    ),
+    requires=core.Requires(
+        "limit_norm_requires@7f3eec21",
+        type_attrs=(),
+        scalars=("max_norm",),
+        conditions=(core.Condition("max_norm >= 0", ("max_norm",)),),
+    ),
+    gradients={"x": _BACKWARD, "norm": _BACKWARD, "max_norm": _BACKWARD},
+    math="74fff105b2e75a34",
+)

@@ -9,23 +9,6 @@ from opwright.runtime import core
 
 from .._pack import PACK
 
-_DEFINITION = core.OpDef(
-    PACK,
-    "MovingAverageDecay",
-    class_name="MovingAverageDecay",
-    inputs=(core.ArgDef("decay", "float64"), core.ArgDef("num_updates", "float64")),
-    outputs=(core.ArgDef("ramped", "float64"),),
-    body=core.Kernel(
-        "moving_average_decay@5d768fd3",
-        type_attrs=(),
-        scalars=(),
-        operands=("decay", "num_updates", "ramped"),
-        cost=7,
-    ),
-    gradients={"decay": None, "num_updates": None},
-    math="fbbc2f860dec8830",
-)
-
 
 @typing.final
 class MovingAverageDecay(core.RawOp, core.Operand[np.float64]):
@@ -37,7 +20,6 @@ class MovingAverageDecay(core.RawOp, core.Operand[np.float64]):
     """
 
     OP_NAME = "MovingAverageDecay"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -82,3 +64,21 @@ def moving_average_decay(
     """
     scope = core.scope_of(decay, num_updates)
     return MovingAverageDecay.create(scope, decay, num_updates)
+
+
+MovingAverageDecay.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "MovingAverageDecay",
+    class_name="MovingAverageDecay",
+    inputs=(core.ArgDef("decay", "float64"), core.ArgDef("num_updates", "float64")),
+    outputs=(core.ArgDef("ramped", "float64"),),
+    body=core.Kernel(
+        "moving_average_decay@5d768fd3",
+        type_attrs=(),
+        scalars=(),
+        operands=("decay", "num_updates", "ramped"),
+        cost=7,
+    ),
+    gradients={"decay": None, "num_updates": None},
+    math="fbbc2f860dec8830",
+)

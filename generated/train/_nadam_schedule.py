@@ -9,38 +9,6 @@ from opwright.runtime import core
 
 from .._pack import PACK
 
-_DEFINITION = core.OpDef(
-    PACK,
-    "NadamSchedule",
-    class_name="NadamSchedule",
-    inputs=(
-        core.ArgDef("step", "int64"),
-        core.ArgDef("beta1", "float64"),
-        core.ArgDef("earlier_product", "float64"),
-    ),
-    outputs=(
-        core.ArgDef("momentum", "float64"),
-        core.ArgDef("next_momentum", "float64"),
-        core.ArgDef("momentum_product", "float64"),
-    ),
-    body=core.Kernel(
-        "nadam_schedule@22389f20",
-        type_attrs=(),
-        scalars=(),
-        operands=(
-            "step",
-            "beta1",
-            "earlier_product",
-            "momentum",
-            "next_momentum",
-            "momentum_product",
-        ),
-        cost=131,
-    ),
-    gradients={"beta1": None, "earlier_product": None},
-    math="e7f9d4950ddc119a",
-)
-
 
 @typing.final
 class NadamSchedule(core.SeveralOutputs[core.Output[np.float64]]):
@@ -55,7 +23,6 @@ class NadamSchedule(core.SeveralOutputs[core.Output[np.float64]]):
     """
 
     OP_NAME = "NadamSchedule"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -113,3 +80,36 @@ def nadam_schedule(
     """
     scope = core.scope_of(step, beta1, earlier_product)
     return NadamSchedule.create(scope, step, beta1, earlier_product)
+
+
+NadamSchedule.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "NadamSchedule",
+    class_name="NadamSchedule",
+    inputs=(
+        core.ArgDef("step", "int64"),
+        core.ArgDef("beta1", "float64"),
+        core.ArgDef("earlier_product", "float64"),
+    ),
+    outputs=(
+        core.ArgDef("momentum", "float64"),
+        core.ArgDef("next_momentum", "float64"),
+        core.ArgDef("momentum_product", "float64"),
+    ),
+    body=core.Kernel(
+        "nadam_schedule@22389f20",
+        type_attrs=(),
+        scalars=(),
+        operands=(
+            "step",
+            "beta1",
+            "earlier_product",
+            "momentum",
+            "next_momentum",
+            "momentum_product",
+        ),
+        cost=131,
+    ),
+    gradients={"beta1": None, "earlier_product": None},
+    math="e7f9d4950ddc119a",
+)

@@ -8,38 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import FloatT, FloatU
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "ResourceApplyAdaMax",
-    class_name="ResourceApplyAdaMax",
-    inputs=(
-        core.ArgDef("var", "T", is_ref=True),
-        core.ArgDef("m", "T", is_ref=True),
-        core.ArgDef("v", "T", is_ref=True),
-        core.ArgDef("beta1_power", "T", shape=()),
-        core.ArgDef("lr", "T", shape=()),
-        core.ArgDef("beta1", "T", shape=()),
-        core.ArgDef("beta2", "T", shape=()),
-        core.ArgDef("epsilon", "T", shape=()),
-        core.ArgDef("grad", "T"),
-    ),
-    attrs=(
-        core.AttrDef("use_locking", "bool", "option", default=False),
-        core.AttrDef(
-            "T", "type", "inferred", choices=("float32", "float64", "float16", "bfloat16")
-        ),
-    ),
-    body=core.Kernel(
-        "apply_ada_max@876231f9",
-        type_attrs=("T",),
-        scalars=("beta1_power", "lr", "beta1", "beta2", "epsilon"),
-        operands=("var", "m", "v", "grad"),
-        cost=13,
-    ),
-    math="3adc1e4bc1337c86",
-)
+from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
@@ -59,7 +28,6 @@ class ResourceApplyAdaMax(core.RawOp):
     """
 
     OP_NAME = "ResourceApplyAdaMax"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -185,3 +153,33 @@ def resource_apply_ada_max(
         *options,
         use_locking=use_locking,
     )
+
+
+ResourceApplyAdaMax.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "ResourceApplyAdaMax",
+    class_name="ResourceApplyAdaMax",
+    inputs=(
+        core.ArgDef("var", "T", is_ref=True),
+        core.ArgDef("m", "T", is_ref=True),
+        core.ArgDef("v", "T", is_ref=True),
+        core.ArgDef("beta1_power", "T", shape=()),
+        core.ArgDef("lr", "T", shape=()),
+        core.ArgDef("beta1", "T", shape=()),
+        core.ArgDef("beta2", "T", shape=()),
+        core.ArgDef("epsilon", "T", shape=()),
+        core.ArgDef("grad", "T"),
+    ),
+    attrs=(
+        core.AttrDef("use_locking", "bool", "option", default=False),
+        core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
+    ),
+    body=core.Kernel(
+        "apply_ada_max@876231f9",
+        type_attrs=("T",),
+        scalars=("beta1_power", "lr", "beta1", "beta2", "epsilon"),
+        operands=("var", "m", "v", "grad"),
+        cost=13,
+    ),
+    math="3adc1e4bc1337c86",
+)

@@ -8,36 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import FloatT, FloatU
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "ResourceApplyAdadelta",
-    class_name="ResourceApplyAdadelta",
-    inputs=(
-        core.ArgDef("var", "T", is_ref=True),
-        core.ArgDef("accum", "T", is_ref=True),
-        core.ArgDef("accum_update", "T", is_ref=True),
-        core.ArgDef("lr", "T", shape=()),
-        core.ArgDef("rho", "T", shape=()),
-        core.ArgDef("epsilon", "T", shape=()),
-        core.ArgDef("grad", "T"),
-    ),
-    attrs=(
-        core.AttrDef("use_locking", "bool", "option", default=False),
-        core.AttrDef(
-            "T", "type", "inferred", choices=("float32", "float64", "float16", "bfloat16")
-        ),
-    ),
-    body=core.Kernel(
-        "apply_adadelta@ddd13c97",
-        type_attrs=("T",),
-        scalars=("lr", "rho", "epsilon"),
-        operands=("var", "accum", "accum_update", "grad"),
-        cost=28,
-    ),
-    math="58f16835dff88432",
-)
+from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
@@ -55,7 +26,6 @@ class ResourceApplyAdadelta(core.RawOp):
     """
 
     OP_NAME = "ResourceApplyAdadelta"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -162,3 +132,31 @@ def resource_apply_adadelta(
     return ResourceApplyAdadelta.create(
         scope, var, accum, accum_update, lr, rho, epsilon, grad, *options, use_locking=use_locking
     )
+
+
+ResourceApplyAdadelta.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "ResourceApplyAdadelta",
+    class_name="ResourceApplyAdadelta",
+    inputs=(
+        core.ArgDef("var", "T", is_ref=True),
+        core.ArgDef("accum", "T", is_ref=True),
+        core.ArgDef("accum_update", "T", is_ref=True),
+        core.ArgDef("lr", "T", shape=()),
+        core.ArgDef("rho", "T", shape=()),
+        core.ArgDef("epsilon", "T", shape=()),
+        core.ArgDef("grad", "T"),
+    ),
+    attrs=(
+        core.AttrDef("use_locking", "bool", "option", default=False),
+        core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
+    ),
+    body=core.Kernel(
+        "apply_adadelta@ddd13c97",
+        type_attrs=("T",),
+        scalars=("lr", "rho", "epsilon"),
+        operands=("var", "accum", "accum_update", "grad"),
+        cost=28,
+    ),
+    math="58f16835dff88432",
+)

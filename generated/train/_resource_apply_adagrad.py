@@ -8,35 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import FloatT, FloatU
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "ResourceApplyAdagradV2",
-    class_name="ResourceApplyAdagrad",
-    inputs=(
-        core.ArgDef("var", "T", is_ref=True),
-        core.ArgDef("accum", "T", is_ref=True),
-        core.ArgDef("lr", "T", shape=()),
-        core.ArgDef("epsilon", "T", shape=()),
-        core.ArgDef("grad", "T"),
-    ),
-    attrs=(
-        core.AttrDef("use_locking", "bool", "option", default=False),
-        core.AttrDef(
-            "T", "type", "inferred", choices=("float32", "float64", "float16", "bfloat16")
-        ),
-        core.AttrDef("update_slots", "bool", "option", default=True),
-    ),
-    body=core.Kernel(
-        "apply_adagrad_v2@5e7ba09d",
-        type_attrs=("T",),
-        scalars=("lr", "epsilon", "update_slots"),
-        operands=("var", "accum", "grad"),
-        cost=15,
-    ),
-    math="ae2f112b68a1dcce",
-)
+from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
@@ -53,7 +25,6 @@ class ResourceApplyAdagrad(core.RawOp):
     """
 
     OP_NAME = "ResourceApplyAdagradV2"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -174,3 +145,30 @@ def resource_apply_adagrad(
         use_locking=use_locking,
         update_slots=update_slots,
     )
+
+
+ResourceApplyAdagrad.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "ResourceApplyAdagradV2",
+    class_name="ResourceApplyAdagrad",
+    inputs=(
+        core.ArgDef("var", "T", is_ref=True),
+        core.ArgDef("accum", "T", is_ref=True),
+        core.ArgDef("lr", "T", shape=()),
+        core.ArgDef("epsilon", "T", shape=()),
+        core.ArgDef("grad", "T"),
+    ),
+    attrs=(
+        core.AttrDef("use_locking", "bool", "option", default=False),
+        core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
+        core.AttrDef("update_slots", "bool", "option", default=True),
+    ),
+    body=core.Kernel(
+        "apply_adagrad_v2@5e7ba09d",
+        type_attrs=("T",),
+        scalars=("lr", "epsilon", "update_slots"),
+        operands=("var", "accum", "grad"),
+        cost=15,
+    ),
+    math="ae2f112b68a1dcce",
+)

@@ -8,34 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import FloatT, FloatU
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "ResourceApplyAdagrad",
-    class_name="ResourceApplyAdagradV1",
-    inputs=(
-        core.ArgDef("var", "T", is_ref=True),
-        core.ArgDef("accum", "T", is_ref=True),
-        core.ArgDef("lr", "T", shape=()),
-        core.ArgDef("grad", "T"),
-    ),
-    attrs=(
-        core.AttrDef("use_locking", "bool", "option", default=False),
-        core.AttrDef(
-            "T", "type", "inferred", choices=("float32", "float64", "float16", "bfloat16")
-        ),
-        core.AttrDef("update_slots", "bool", "option", default=True),
-    ),
-    body=core.Kernel(
-        "apply_adagrad@5c3e210b",
-        type_attrs=("T",),
-        scalars=("lr", "update_slots"),
-        operands=("var", "accum", "grad"),
-        cost=15,
-    ),
-    math="0b5f7215853a1555",
-)
+from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
@@ -54,7 +27,6 @@ class ResourceApplyAdagradV1(core.RawOp):
     """
 
     OP_NAME = "ResourceApplyAdagrad"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -160,3 +132,29 @@ def resource_apply_adagrad_v1(
     return ResourceApplyAdagradV1.create(
         scope, var, accum, lr, grad, *options, use_locking=use_locking, update_slots=update_slots
     )
+
+
+ResourceApplyAdagradV1.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "ResourceApplyAdagrad",
+    class_name="ResourceApplyAdagradV1",
+    inputs=(
+        core.ArgDef("var", "T", is_ref=True),
+        core.ArgDef("accum", "T", is_ref=True),
+        core.ArgDef("lr", "T", shape=()),
+        core.ArgDef("grad", "T"),
+    ),
+    attrs=(
+        core.AttrDef("use_locking", "bool", "option", default=False),
+        core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
+        core.AttrDef("update_slots", "bool", "option", default=True),
+    ),
+    body=core.Kernel(
+        "apply_adagrad@5c3e210b",
+        type_attrs=("T",),
+        scalars=("lr", "update_slots"),
+        operands=("var", "accum", "grad"),
+        cost=15,
+    ),
+    math="0b5f7215853a1555",
+)

@@ -8,40 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import FloatT, FloatU
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "ResourceApplyAdamWithAmsgrad",
-    class_name="ResourceApplyAdamWithAmsgrad",
-    inputs=(
-        core.ArgDef("var", "T", is_ref=True),
-        core.ArgDef("m", "T", is_ref=True),
-        core.ArgDef("v", "T", is_ref=True),
-        core.ArgDef("vhat", "T", is_ref=True),
-        core.ArgDef("beta1_power", "T", shape=()),
-        core.ArgDef("beta2_power", "T", shape=()),
-        core.ArgDef("lr", "T", shape=()),
-        core.ArgDef("beta1", "T", shape=()),
-        core.ArgDef("beta2", "T", shape=()),
-        core.ArgDef("epsilon", "T", shape=()),
-        core.ArgDef("grad", "T"),
-    ),
-    attrs=(
-        core.AttrDef("use_locking", "bool", "option", default=False),
-        core.AttrDef(
-            "T", "type", "inferred", choices=("float32", "float64", "float16", "bfloat16")
-        ),
-    ),
-    body=core.Kernel(
-        "apply_adam_with_amsgrad@bde65dfe",
-        type_attrs=("T",),
-        scalars=("beta1_power", "beta2_power", "lr", "beta1", "beta2", "epsilon"),
-        operands=("var", "m", "v", "vhat", "grad"),
-        cost=20,
-    ),
-    math="7f04a4d5b04ce23d",
-)
+from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
@@ -64,7 +31,6 @@ class ResourceApplyAdamWithAmsgrad(core.RawOp):
     """
 
     OP_NAME = "ResourceApplyAdamWithAmsgrad"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -206,3 +172,35 @@ def resource_apply_adam_with_amsgrad(
         *options,
         use_locking=use_locking,
     )
+
+
+ResourceApplyAdamWithAmsgrad.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "ResourceApplyAdamWithAmsgrad",
+    class_name="ResourceApplyAdamWithAmsgrad",
+    inputs=(
+        core.ArgDef("var", "T", is_ref=True),
+        core.ArgDef("m", "T", is_ref=True),
+        core.ArgDef("v", "T", is_ref=True),
+        core.ArgDef("vhat", "T", is_ref=True),
+        core.ArgDef("beta1_power", "T", shape=()),
+        core.ArgDef("beta2_power", "T", shape=()),
+        core.ArgDef("lr", "T", shape=()),
+        core.ArgDef("beta1", "T", shape=()),
+        core.ArgDef("beta2", "T", shape=()),
+        core.ArgDef("epsilon", "T", shape=()),
+        core.ArgDef("grad", "T"),
+    ),
+    attrs=(
+        core.AttrDef("use_locking", "bool", "option", default=False),
+        core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
+    ),
+    body=core.Kernel(
+        "apply_adam_with_amsgrad@bde65dfe",
+        type_attrs=("T",),
+        scalars=("beta1_power", "beta2_power", "lr", "beta1", "beta2", "epsilon"),
+        operands=("var", "m", "v", "vhat", "grad"),
+        cost=20,
+    ),
+    math="7f04a4d5b04ce23d",
+)

@@ -8,36 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import FloatT, FloatU
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "ResourceApplyAddSign",
-    class_name="ResourceApplyAddSign",
-    inputs=(
-        core.ArgDef("var", "T", is_ref=True),
-        core.ArgDef("m", "T", is_ref=True),
-        core.ArgDef("lr", "T", shape=()),
-        core.ArgDef("alpha", "T", shape=()),
-        core.ArgDef("sign_decay", "T", shape=()),
-        core.ArgDef("beta", "T", shape=()),
-        core.ArgDef("grad", "T"),
-    ),
-    attrs=(
-        core.AttrDef("use_locking", "bool", "option", default=False),
-        core.AttrDef(
-            "T", "type", "inferred", choices=("float32", "float64", "float16", "bfloat16")
-        ),
-    ),
-    body=core.Kernel(
-        "apply_add_sign@5b61ae90",
-        type_attrs=("T",),
-        scalars=("lr", "alpha", "sign_decay", "beta"),
-        operands=("var", "m", "grad"),
-        cost=11,
-    ),
-    math="8a4ecbc4a739467b",
-)
+from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
@@ -54,7 +25,6 @@ class ResourceApplyAddSign(core.RawOp):
     """
 
     OP_NAME = "ResourceApplyAddSign"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -159,3 +129,31 @@ def resource_apply_add_sign(
     return ResourceApplyAddSign.create(
         scope, var, m, lr, alpha, sign_decay, beta, grad, *options, use_locking=use_locking
     )
+
+
+ResourceApplyAddSign.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "ResourceApplyAddSign",
+    class_name="ResourceApplyAddSign",
+    inputs=(
+        core.ArgDef("var", "T", is_ref=True),
+        core.ArgDef("m", "T", is_ref=True),
+        core.ArgDef("lr", "T", shape=()),
+        core.ArgDef("alpha", "T", shape=()),
+        core.ArgDef("sign_decay", "T", shape=()),
+        core.ArgDef("beta", "T", shape=()),
+        core.ArgDef("grad", "T"),
+    ),
+    attrs=(
+        core.AttrDef("use_locking", "bool", "option", default=False),
+        core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
+    ),
+    body=core.Kernel(
+        "apply_add_sign@5b61ae90",
+        type_attrs=("T",),
+        scalars=("lr", "alpha", "sign_decay", "beta"),
+        operands=("var", "m", "grad"),
+        cost=11,
+    ),
+    math="8a4ecbc4a739467b",
+)

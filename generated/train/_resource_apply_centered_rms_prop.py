@@ -8,38 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import FloatT, FloatU
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "ResourceApplyCenteredRMSProp",
-    class_name="ResourceApplyCenteredRmsProp",
-    inputs=(
-        core.ArgDef("var", "T", is_ref=True),
-        core.ArgDef("mg", "T", is_ref=True),
-        core.ArgDef("ms", "T", is_ref=True),
-        core.ArgDef("mom", "T", is_ref=True),
-        core.ArgDef("lr", "T", shape=()),
-        core.ArgDef("rho", "T", shape=()),
-        core.ArgDef("momentum", "T", shape=()),
-        core.ArgDef("epsilon", "T", shape=()),
-        core.ArgDef("grad", "T"),
-    ),
-    attrs=(
-        core.AttrDef("use_locking", "bool", "option", default=False),
-        core.AttrDef(
-            "T", "type", "inferred", choices=("float32", "float64", "float16", "bfloat16")
-        ),
-    ),
-    body=core.Kernel(
-        "apply_centered_rms_prop@b3594d22",
-        type_attrs=("T",),
-        scalars=("lr", "rho", "momentum", "epsilon"),
-        operands=("var", "mg", "ms", "mom", "grad"),
-        cost=23,
-    ),
-    math="23c1bfb8119a97c8",
-)
+from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
@@ -59,7 +28,6 @@ class ResourceApplyCenteredRmsProp(core.RawOp):
     """
 
     OP_NAME = "ResourceApplyCenteredRMSProp"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -172,3 +140,33 @@ def resource_apply_centered_rms_prop(
     return ResourceApplyCenteredRmsProp.create(
         scope, var, mg, ms, mom, lr, rho, momentum, epsilon, grad, *options, use_locking=use_locking
     )
+
+
+ResourceApplyCenteredRmsProp.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "ResourceApplyCenteredRMSProp",
+    class_name="ResourceApplyCenteredRmsProp",
+    inputs=(
+        core.ArgDef("var", "T", is_ref=True),
+        core.ArgDef("mg", "T", is_ref=True),
+        core.ArgDef("ms", "T", is_ref=True),
+        core.ArgDef("mom", "T", is_ref=True),
+        core.ArgDef("lr", "T", shape=()),
+        core.ArgDef("rho", "T", shape=()),
+        core.ArgDef("momentum", "T", shape=()),
+        core.ArgDef("epsilon", "T", shape=()),
+        core.ArgDef("grad", "T"),
+    ),
+    attrs=(
+        core.AttrDef("use_locking", "bool", "option", default=False),
+        core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
+    ),
+    body=core.Kernel(
+        "apply_centered_rms_prop@b3594d22",
+        type_attrs=("T",),
+        scalars=("lr", "rho", "momentum", "epsilon"),
+        operands=("var", "mg", "ms", "mom", "grad"),
+        cost=23,
+    ),
+    math="23c1bfb8119a97c8",
+)

@@ -8,39 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import FloatT, FloatU
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "ResourceApplyFtrlV2",
-    class_name="ResourceApplyFtrl",
-    inputs=(
-        core.ArgDef("var", "T", is_ref=True),
-        core.ArgDef("accum", "T", is_ref=True),
-        core.ArgDef("linear", "T", is_ref=True),
-        core.ArgDef("grad", "T"),
-        core.ArgDef("lr", "T", shape=()),
-        core.ArgDef("l1", "T", shape=()),
-        core.ArgDef("l2", "T", shape=()),
-        core.ArgDef("l2_shrinkage", "T", shape=()),
-        core.ArgDef("lr_power", "T", shape=()),
-    ),
-    attrs=(
-        core.AttrDef("use_locking", "bool", "option", default=False),
-        core.AttrDef(
-            "T", "type", "inferred", choices=("float32", "float64", "float16", "bfloat16")
-        ),
-        core.AttrDef("multiply_linear_by_lr", "bool", "option", default=False),
-    ),
-    body=core.Kernel(
-        "apply_ftrl_v2@02400f5d",
-        type_attrs=("T",),
-        scalars=("lr", "l1", "l2", "l2_shrinkage", "lr_power", "multiply_linear_by_lr"),
-        operands=("var", "accum", "linear", "grad"),
-        cost=166,
-    ),
-    math="fad7e58cf1d1fcc1",
-)
+from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
@@ -69,7 +37,6 @@ class ResourceApplyFtrl(core.RawOp):
     """
 
     OP_NAME = "ResourceApplyFtrlV2"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -228,3 +195,34 @@ def resource_apply_ftrl(
         use_locking=use_locking,
         multiply_linear_by_lr=multiply_linear_by_lr,
     )
+
+
+ResourceApplyFtrl.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "ResourceApplyFtrlV2",
+    class_name="ResourceApplyFtrl",
+    inputs=(
+        core.ArgDef("var", "T", is_ref=True),
+        core.ArgDef("accum", "T", is_ref=True),
+        core.ArgDef("linear", "T", is_ref=True),
+        core.ArgDef("grad", "T"),
+        core.ArgDef("lr", "T", shape=()),
+        core.ArgDef("l1", "T", shape=()),
+        core.ArgDef("l2", "T", shape=()),
+        core.ArgDef("l2_shrinkage", "T", shape=()),
+        core.ArgDef("lr_power", "T", shape=()),
+    ),
+    attrs=(
+        core.AttrDef("use_locking", "bool", "option", default=False),
+        core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
+        core.AttrDef("multiply_linear_by_lr", "bool", "option", default=False),
+    ),
+    body=core.Kernel(
+        "apply_ftrl_v2@02400f5d",
+        type_attrs=("T",),
+        scalars=("lr", "l1", "l2", "l2_shrinkage", "lr_power", "multiply_linear_by_lr"),
+        operands=("var", "accum", "linear", "grad"),
+        cost=166,
+    ),
+    math="fad7e58cf1d1fcc1",
+)

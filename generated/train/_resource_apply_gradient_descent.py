@@ -8,32 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import FloatT, FloatU
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "ResourceApplyGradientDescent",
-    class_name="ResourceApplyGradientDescent",
-    inputs=(
-        core.ArgDef("var", "T", is_ref=True),
-        core.ArgDef("alpha", "T", shape=()),
-        core.ArgDef("delta", "T"),
-    ),
-    attrs=(
-        core.AttrDef("use_locking", "bool", "option", default=False),
-        core.AttrDef(
-            "T", "type", "inferred", choices=("float32", "float64", "float16", "bfloat16")
-        ),
-    ),
-    body=core.Kernel(
-        "apply_gradient_descent@1d8dbbb9",
-        type_attrs=("T",),
-        scalars=("alpha",),
-        operands=("var", "delta"),
-        cost=2,
-    ),
-    math="de1466f5a0c4e2f1",
-)
+from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
@@ -48,7 +23,6 @@ class ResourceApplyGradientDescent(core.RawOp):
     """
 
     OP_NAME = "ResourceApplyGradientDescent"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -129,3 +103,27 @@ def resource_apply_gradient_descent(
     return ResourceApplyGradientDescent.create(
         scope, var, alpha, delta, *options, use_locking=use_locking
     )
+
+
+ResourceApplyGradientDescent.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "ResourceApplyGradientDescent",
+    class_name="ResourceApplyGradientDescent",
+    inputs=(
+        core.ArgDef("var", "T", is_ref=True),
+        core.ArgDef("alpha", "T", shape=()),
+        core.ArgDef("delta", "T"),
+    ),
+    attrs=(
+        core.AttrDef("use_locking", "bool", "option", default=False),
+        core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
+    ),
+    body=core.Kernel(
+        "apply_gradient_descent@1d8dbbb9",
+        type_attrs=("T",),
+        scalars=("alpha",),
+        operands=("var", "delta"),
+        cost=2,
+    ),
+    math="de1466f5a0c4e2f1",
+)

@@ -8,35 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import FloatT, FloatU
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "ResourceApplyKerasMomentum",
-    class_name="ResourceApplyKerasMomentum",
-    inputs=(
-        core.ArgDef("var", "T", is_ref=True),
-        core.ArgDef("accum", "T", is_ref=True),
-        core.ArgDef("lr", "T", shape=()),
-        core.ArgDef("grad", "T"),
-        core.ArgDef("momentum", "T", shape=()),
-    ),
-    attrs=(
-        core.AttrDef("use_locking", "bool", "option", default=False),
-        core.AttrDef(
-            "T", "type", "inferred", choices=("float32", "float64", "float16", "bfloat16")
-        ),
-        core.AttrDef("use_nesterov", "bool", "option", default=False),
-    ),
-    body=core.Kernel(
-        "apply_keras_momentum@69e01a2d",
-        type_attrs=("T",),
-        scalars=("lr", "momentum", "use_nesterov"),
-        operands=("var", "accum", "grad"),
-        cost=7,
-    ),
-    math="257ed77d57558371",
-)
+from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
@@ -54,7 +26,6 @@ class ResourceApplyKerasMomentum(core.RawOp):
     """
 
     OP_NAME = "ResourceApplyKerasMomentum"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -179,3 +150,30 @@ def resource_apply_keras_momentum(
         use_locking=use_locking,
         use_nesterov=use_nesterov,
     )
+
+
+ResourceApplyKerasMomentum.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "ResourceApplyKerasMomentum",
+    class_name="ResourceApplyKerasMomentum",
+    inputs=(
+        core.ArgDef("var", "T", is_ref=True),
+        core.ArgDef("accum", "T", is_ref=True),
+        core.ArgDef("lr", "T", shape=()),
+        core.ArgDef("grad", "T"),
+        core.ArgDef("momentum", "T", shape=()),
+    ),
+    attrs=(
+        core.AttrDef("use_locking", "bool", "option", default=False),
+        core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
+        core.AttrDef("use_nesterov", "bool", "option", default=False),
+    ),
+    body=core.Kernel(
+        "apply_keras_momentum@69e01a2d",
+        type_attrs=("T",),
+        scalars=("lr", "momentum", "use_nesterov"),
+        operands=("var", "accum", "grad"),
+        cost=7,
+    ),
+    math="257ed77d57558371",
+)

@@ -8,41 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import FloatT, FloatU
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "ResourceApplyLion",
-    class_name="ResourceApplyLion",
-    inputs=(
-        core.ArgDef("var", "T", is_ref=True),
-        core.ArgDef("m", "T", is_ref=True),
-        core.ArgDef("grad", "T"),
-        core.ArgDef("lr", "T", shape=()),
-        core.ArgDef("beta1", "T", shape=()),
-        core.ArgDef("beta2", "T", shape=()),
-    ),
-    attrs=(
-        core.AttrDef("use_locking", "bool", "option", default=False),
-        core.AttrDef(
-            "T", "type", "inferred", choices=("float32", "float64", "float16", "bfloat16")
-        ),
-    ),
-    body=core.Kernel(
-        "apply_lion@5ccbb810",
-        type_attrs=("T",),
-        scalars=("lr", "beta1", "beta2"),
-        operands=("var", "m", "grad"),
-        cost=9,
-    ),
-    requires=core.Requires(
-        "apply_lion_requires@44f5078e",
-        type_attrs=("T",),
-        scalars=("lr",),
-        conditions=(core.Condition("lr >= 0", ("lr",)),),
-    ),
-    math="97ba2b3654a19c0d",
-)
+from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
@@ -65,7 +31,6 @@ class ResourceApplyLion(core.RawOp):
     """
 
     OP_NAME = "ResourceApplyLion"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -161,3 +126,36 @@ def resource_apply_lion(
     return ResourceApplyLion.create(
         scope, var, m, grad, lr, beta1, beta2, *options, use_locking=use_locking
     )
+
+
+ResourceApplyLion.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "ResourceApplyLion",
+    class_name="ResourceApplyLion",
+    inputs=(
+        core.ArgDef("var", "T", is_ref=True),
+        core.ArgDef("m", "T", is_ref=True),
+        core.ArgDef("grad", "T"),
+        core.ArgDef("lr", "T", shape=()),
+        core.ArgDef("beta1", "T", shape=()),
+        core.ArgDef("beta2", "T", shape=()),
+    ),
+    attrs=(
+        core.AttrDef("use_locking", "bool", "option", default=False),
+        core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
+    ),
+    body=core.Kernel(
+        "apply_lion@5ccbb810",
+        type_attrs=("T",),
+        scalars=("lr", "beta1", "beta2"),
+        operands=("var", "m", "grad"),
+        cost=9,
+    ),
+    requires=core.Requires(
+        "apply_lion_requires@44f5078e",
+        type_attrs=("T",),
+        scalars=("lr",),
+        conditions=(core.Condition("lr >= 0", ("lr",)),),
+    ),
+    math="97ba2b3654a19c0d",
+)

@@ -8,35 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import FloatT, FloatU
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "ResourceApplyMomentum",
-    class_name="ResourceApplyMomentum",
-    inputs=(
-        core.ArgDef("var", "T", is_ref=True),
-        core.ArgDef("accum", "T", is_ref=True),
-        core.ArgDef("lr", "T", shape=()),
-        core.ArgDef("grad", "T"),
-        core.ArgDef("momentum", "T", shape=()),
-    ),
-    attrs=(
-        core.AttrDef("use_locking", "bool", "option", default=False),
-        core.AttrDef(
-            "T", "type", "inferred", choices=("float32", "float64", "float16", "bfloat16")
-        ),
-        core.AttrDef("use_nesterov", "bool", "option", default=False),
-    ),
-    body=core.Kernel(
-        "apply_momentum@e174ad72",
-        type_attrs=("T",),
-        scalars=("lr", "momentum", "use_nesterov"),
-        operands=("var", "accum", "grad"),
-        cost=9,
-    ),
-    math="78a2e45f52ef6358",
-)
+from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
@@ -54,7 +26,6 @@ class ResourceApplyMomentum(core.RawOp):
     """
 
     OP_NAME = "ResourceApplyMomentum"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -179,3 +150,30 @@ def resource_apply_momentum(
         use_locking=use_locking,
         use_nesterov=use_nesterov,
     )
+
+
+ResourceApplyMomentum.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "ResourceApplyMomentum",
+    class_name="ResourceApplyMomentum",
+    inputs=(
+        core.ArgDef("var", "T", is_ref=True),
+        core.ArgDef("accum", "T", is_ref=True),
+        core.ArgDef("lr", "T", shape=()),
+        core.ArgDef("grad", "T"),
+        core.ArgDef("momentum", "T", shape=()),
+    ),
+    attrs=(
+        core.AttrDef("use_locking", "bool", "option", default=False),
+        core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
+        core.AttrDef("use_nesterov", "bool", "option", default=False),
+    ),
+    body=core.Kernel(
+        "apply_momentum@e174ad72",
+        type_attrs=("T",),
+        scalars=("lr", "momentum", "use_nesterov"),
+        operands=("var", "accum", "grad"),
+        cost=9,
+    ),
+    math="78a2e45f52ef6358",
+)

@@ -8,50 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import FloatT, FloatU
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "ResourceApplyNadam",
-    class_name="ResourceApplyNadam",
-    inputs=(
-        core.ArgDef("var", "T", is_ref=True),
-        core.ArgDef("m", "T", is_ref=True),
-        core.ArgDef("v", "T", is_ref=True),
-        core.ArgDef("momentum", "T", shape=()),
-        core.ArgDef("next_momentum", "T", shape=()),
-        core.ArgDef("momentum_product", "T", shape=()),
-        core.ArgDef("beta2_power", "T", shape=()),
-        core.ArgDef("lr", "T", shape=()),
-        core.ArgDef("beta1", "T", shape=()),
-        core.ArgDef("beta2", "T", shape=()),
-        core.ArgDef("epsilon", "T", shape=()),
-        core.ArgDef("grad", "T"),
-    ),
-    attrs=(
-        core.AttrDef("use_locking", "bool", "option", default=False),
-        core.AttrDef(
-            "T", "type", "inferred", choices=("float32", "float64", "float16", "bfloat16")
-        ),
-    ),
-    body=core.Kernel(
-        "apply_nadam@87f580d7",
-        type_attrs=("T",),
-        scalars=(
-            "momentum",
-            "next_momentum",
-            "momentum_product",
-            "beta2_power",
-            "lr",
-            "beta1",
-            "beta2",
-            "epsilon",
-        ),
-        operands=("var", "m", "v", "grad"),
-        cost=22,
-    ),
-    math="13f283aad1376050",
-)
+from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
@@ -74,7 +31,6 @@ class ResourceApplyNadam(core.RawOp):
     """
 
     OP_NAME = "ResourceApplyNadam"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -246,3 +202,45 @@ def resource_apply_nadam(
         *options,
         use_locking=use_locking,
     )
+
+
+ResourceApplyNadam.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "ResourceApplyNadam",
+    class_name="ResourceApplyNadam",
+    inputs=(
+        core.ArgDef("var", "T", is_ref=True),
+        core.ArgDef("m", "T", is_ref=True),
+        core.ArgDef("v", "T", is_ref=True),
+        core.ArgDef("momentum", "T", shape=()),
+        core.ArgDef("next_momentum", "T", shape=()),
+        core.ArgDef("momentum_product", "T", shape=()),
+        core.ArgDef("beta2_power", "T", shape=()),
+        core.ArgDef("lr", "T", shape=()),
+        core.ArgDef("beta1", "T", shape=()),
+        core.ArgDef("beta2", "T", shape=()),
+        core.ArgDef("epsilon", "T", shape=()),
+        core.ArgDef("grad", "T"),
+    ),
+    attrs=(
+        core.AttrDef("use_locking", "bool", "option", default=False),
+        core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
+    ),
+    body=core.Kernel(
+        "apply_nadam@87f580d7",
+        type_attrs=("T",),
+        scalars=(
+            "momentum",
+            "next_momentum",
+            "momentum_product",
+            "beta2_power",
+            "lr",
+            "beta1",
+            "beta2",
+            "epsilon",
+        ),
+        operands=("var", "m", "v", "grad"),
+        cost=22,
+    ),
+    math="13f283aad1376050",
+)

@@ -8,34 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import FloatT, FloatU
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "ResourceApplyProximalGradientDescent",
-    class_name="ResourceApplyProximalGradientDescent",
-    inputs=(
-        core.ArgDef("var", "T", is_ref=True),
-        core.ArgDef("alpha", "T", shape=()),
-        core.ArgDef("l1", "T", shape=()),
-        core.ArgDef("l2", "T", shape=()),
-        core.ArgDef("delta", "T"),
-    ),
-    attrs=(
-        core.AttrDef("use_locking", "bool", "option", default=False),
-        core.AttrDef(
-            "T", "type", "inferred", choices=("float32", "float64", "float16", "bfloat16")
-        ),
-    ),
-    body=core.Kernel(
-        "apply_proximal_gradient_descent@d41d87cc",
-        type_attrs=("T",),
-        scalars=("alpha", "l1", "l2"),
-        operands=("var", "delta"),
-        cost=12,
-    ),
-    math="83fd428f9051db14",
-)
+from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
@@ -54,7 +27,6 @@ class ResourceApplyProximalGradientDescent(core.RawOp):
     """
 
     OP_NAME = "ResourceApplyProximalGradientDescent"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -149,3 +121,29 @@ def resource_apply_proximal_gradient_descent(
     return ResourceApplyProximalGradientDescent.create(
         scope, var, alpha, l1, l2, delta, *options, use_locking=use_locking
     )
+
+
+ResourceApplyProximalGradientDescent.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "ResourceApplyProximalGradientDescent",
+    class_name="ResourceApplyProximalGradientDescent",
+    inputs=(
+        core.ArgDef("var", "T", is_ref=True),
+        core.ArgDef("alpha", "T", shape=()),
+        core.ArgDef("l1", "T", shape=()),
+        core.ArgDef("l2", "T", shape=()),
+        core.ArgDef("delta", "T"),
+    ),
+    attrs=(
+        core.AttrDef("use_locking", "bool", "option", default=False),
+        core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
+    ),
+    body=core.Kernel(
+        "apply_proximal_gradient_descent@d41d87cc",
+        type_attrs=("T",),
+        scalars=("alpha", "l1", "l2"),
+        operands=("var", "delta"),
+        cost=12,
+    ),
+    math="83fd428f9051db14",
+)

@@ -8,37 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import FloatT, FloatU
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "ResourceApplyRMSProp",
-    class_name="ResourceApplyRmsProp",
-    inputs=(
-        core.ArgDef("var", "T", is_ref=True),
-        core.ArgDef("ms", "T", is_ref=True),
-        core.ArgDef("mom", "T", is_ref=True),
-        core.ArgDef("lr", "T", shape=()),
-        core.ArgDef("rho", "T", shape=()),
-        core.ArgDef("momentum", "T", shape=()),
-        core.ArgDef("epsilon", "T", shape=()),
-        core.ArgDef("grad", "T"),
-    ),
-    attrs=(
-        core.AttrDef("use_locking", "bool", "option", default=False),
-        core.AttrDef(
-            "T", "type", "inferred", choices=("float32", "float64", "float16", "bfloat16")
-        ),
-    ),
-    body=core.Kernel(
-        "apply_rms_prop@ae28ef8a",
-        type_attrs=("T",),
-        scalars=("lr", "rho", "momentum", "epsilon"),
-        operands=("var", "ms", "mom", "grad"),
-        cost=18,
-    ),
-    math="8aea667d84834ca3",
-)
+from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
@@ -55,7 +25,6 @@ class ResourceApplyRmsProp(core.RawOp):
     """
 
     OP_NAME = "ResourceApplyRMSProp"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -163,3 +132,32 @@ def resource_apply_rms_prop(
     return ResourceApplyRmsProp.create(
         scope, var, ms, mom, lr, rho, momentum, epsilon, grad, *options, use_locking=use_locking
     )
+
+
+ResourceApplyRmsProp.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "ResourceApplyRMSProp",
+    class_name="ResourceApplyRmsProp",
+    inputs=(
+        core.ArgDef("var", "T", is_ref=True),
+        core.ArgDef("ms", "T", is_ref=True),
+        core.ArgDef("mom", "T", is_ref=True),
+        core.ArgDef("lr", "T", shape=()),
+        core.ArgDef("rho", "T", shape=()),
+        core.ArgDef("momentum", "T", shape=()),
+        core.ArgDef("epsilon", "T", shape=()),
+        core.ArgDef("grad", "T"),
+    ),
+    attrs=(
+        core.AttrDef("use_locking", "bool", "option", default=False),
+        core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
+    ),
+    body=core.Kernel(
+        "apply_rms_prop@ae28ef8a",
+        type_attrs=("T",),
+        scalars=("lr", "rho", "momentum", "epsilon"),
+        operands=("var", "ms", "mom", "grad"),
+        cost=18,
+    ),
+    math="8aea667d84834ca3",
+)

@@ -8,39 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import FloatT, FloatU, IndexT, IndexU
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "ResourceSparseApplyAdadelta",
-    class_name="ResourceSparseApplyAdadelta",
-    inputs=(
-        core.ArgDef("var", "T", is_ref=True),
-        core.ArgDef("accum", "T", is_ref=True),
-        core.ArgDef("accum_update", "T", is_ref=True),
-        core.ArgDef("lr", "T", shape=()),
-        core.ArgDef("rho", "T", shape=()),
-        core.ArgDef("epsilon", "T", shape=()),
-        core.ArgDef("grad", "T"),
-        core.ArgDef("indices", "Tindices"),
-    ),
-    attrs=(
-        core.AttrDef("use_locking", "bool", "option", default=False),
-        core.AttrDef(
-            "T", "type", "inferred", choices=("float32", "float64", "float16", "bfloat16")
-        ),
-        core.AttrDef("Tindices", "type", "inferred", choices=("int32", "int64")),
-    ),
-    body=core.Kernel(
-        "apply_adadelta@ddd13c97",
-        type_attrs=("T",),
-        scalars=("lr", "rho", "epsilon"),
-        operands=("var", "accum", "accum_update", "grad"),
-        indices="indices",
-        cost=28,
-    ),
-    math="9c0663b042acdf65",
-)
+from .._types import FLOAT_TYPES, INDEX_TYPES, FloatT, FloatU, IndexT, IndexU
 
 
 @typing.final
@@ -58,7 +26,6 @@ class ResourceSparseApplyAdadelta(core.RawOp):
     """
 
     OP_NAME = "ResourceSparseApplyAdadelta"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -187,3 +154,34 @@ def resource_sparse_apply_adadelta(
         *options,
         use_locking=use_locking,
     )
+
+
+ResourceSparseApplyAdadelta.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "ResourceSparseApplyAdadelta",
+    class_name="ResourceSparseApplyAdadelta",
+    inputs=(
+        core.ArgDef("var", "T", is_ref=True),
+        core.ArgDef("accum", "T", is_ref=True),
+        core.ArgDef("accum_update", "T", is_ref=True),
+        core.ArgDef("lr", "T", shape=()),
+        core.ArgDef("rho", "T", shape=()),
+        core.ArgDef("epsilon", "T", shape=()),
+        core.ArgDef("grad", "T"),
+        core.ArgDef("indices", "Tindices"),
+    ),
+    attrs=(
+        core.AttrDef("use_locking", "bool", "option", default=False),
+        core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
+        core.AttrDef("Tindices", "type", "inferred", choices=INDEX_TYPES),
+    ),
+    body=core.Kernel(
+        "apply_adadelta@ddd13c97",
+        type_attrs=("T",),
+        scalars=("lr", "rho", "epsilon"),
+        operands=("var", "accum", "accum_update", "grad"),
+        indices="indices",
+        cost=28,
+    ),
+    math="9c0663b042acdf65",
+)

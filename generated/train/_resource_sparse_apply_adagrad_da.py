@@ -8,41 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import FloatT, FloatU, IndexT, IndexU
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "ResourceSparseApplyAdagradDA",
-    class_name="ResourceSparseApplyAdagradDa",
-    inputs=(
-        core.ArgDef("var", "T", is_ref=True),
-        core.ArgDef("gradient_accumulator", "T", is_ref=True),
-        core.ArgDef("gradient_squared_accumulator", "T", is_ref=True),
-        core.ArgDef("grad", "T"),
-        core.ArgDef("indices", "Tindices"),
-        core.ArgDef("lr", "T", shape=()),
-        core.ArgDef("l1", "T", shape=()),
-        core.ArgDef("l2", "T", shape=()),
-        core.ArgDef("global_step", "int64", shape=()),
-    ),
-    attrs=(
-        core.AttrDef("use_locking", "bool", "option", default=False),
-        core.AttrDef(
-            "T", "type", "inferred", choices=("float32", "float64", "float16", "bfloat16")
-        ),
-        core.AttrDef("Tindices", "type", "inferred", choices=("int32", "int64")),
-    ),
-    body=core.Kernel(
-        "apply_adagrad_da@45ad16c6",
-        type_attrs=("T",),
-        scalars=("lr", "l1", "l2", "global_step"),
-        operands=("var", "gradient_accumulator", "gradient_squared_accumulator", "grad"),
-        indices="indices",
-        overwrites=("var",),
-        cost=20,
-    ),
-    math="478e3326dd261d80",
-)
+from .._types import FLOAT_TYPES, INDEX_TYPES, FloatT, FloatU, IndexT, IndexU
 
 
 @typing.final
@@ -65,7 +31,6 @@ class ResourceSparseApplyAdagradDa(core.RawOp):
     """
 
     OP_NAME = "ResourceSparseApplyAdagradDA"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -224,3 +189,36 @@ def resource_sparse_apply_adagrad_da(
         *options,
         use_locking=use_locking,
     )
+
+
+ResourceSparseApplyAdagradDa.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "ResourceSparseApplyAdagradDA",
+    class_name="ResourceSparseApplyAdagradDa",
+    inputs=(
+        core.ArgDef("var", "T", is_ref=True),
+        core.ArgDef("gradient_accumulator", "T", is_ref=True),
+        core.ArgDef("gradient_squared_accumulator", "T", is_ref=True),
+        core.ArgDef("grad", "T"),
+        core.ArgDef("indices", "Tindices"),
+        core.ArgDef("lr", "T", shape=()),
+        core.ArgDef("l1", "T", shape=()),
+        core.ArgDef("l2", "T", shape=()),
+        core.ArgDef("global_step", "int64", shape=()),
+    ),
+    attrs=(
+        core.AttrDef("use_locking", "bool", "option", default=False),
+        core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
+        core.AttrDef("Tindices", "type", "inferred", choices=INDEX_TYPES),
+    ),
+    body=core.Kernel(
+        "apply_adagrad_da@45ad16c6",
+        type_attrs=("T",),
+        scalars=("lr", "l1", "l2", "global_step"),
+        operands=("var", "gradient_accumulator", "gradient_squared_accumulator", "grad"),
+        indices="indices",
+        overwrites=("var",),
+        cost=20,
+    ),
+    math="478e3326dd261d80",
+)

@@ -8,38 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import FloatT, FloatU, IndexT, IndexU
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "ResourceSparseApplyAdagradV2",
-    class_name="ResourceSparseApplyAdagradV2",
-    inputs=(
-        core.ArgDef("var", "T", is_ref=True),
-        core.ArgDef("accum", "T", is_ref=True),
-        core.ArgDef("lr", "T", shape=()),
-        core.ArgDef("epsilon", "T", shape=()),
-        core.ArgDef("grad", "T"),
-        core.ArgDef("indices", "Tindices"),
-    ),
-    attrs=(
-        core.AttrDef("use_locking", "bool", "option", default=False),
-        core.AttrDef(
-            "T", "type", "inferred", choices=("float32", "float64", "float16", "bfloat16")
-        ),
-        core.AttrDef("update_slots", "bool", "option", default=True),
-        core.AttrDef("Tindices", "type", "inferred", choices=("int32", "int64")),
-    ),
-    body=core.Kernel(
-        "apply_adagrad_v2@5e7ba09d",
-        type_attrs=("T",),
-        scalars=("lr", "epsilon", "update_slots"),
-        operands=("var", "accum", "grad"),
-        indices="indices",
-        cost=15,
-    ),
-    math="e45740d3d60eb6c1",
-)
+from .._types import FLOAT_TYPES, INDEX_TYPES, FloatT, FloatU, IndexT, IndexU
 
 
 @typing.final
@@ -56,7 +25,6 @@ class ResourceSparseApplyAdagradV2(core.RawOp):
     """
 
     OP_NAME = "ResourceSparseApplyAdagradV2"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -186,3 +154,33 @@ def resource_sparse_apply_adagrad_v2(
         use_locking=use_locking,
         update_slots=update_slots,
     )
+
+
+ResourceSparseApplyAdagradV2.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "ResourceSparseApplyAdagradV2",
+    class_name="ResourceSparseApplyAdagradV2",
+    inputs=(
+        core.ArgDef("var", "T", is_ref=True),
+        core.ArgDef("accum", "T", is_ref=True),
+        core.ArgDef("lr", "T", shape=()),
+        core.ArgDef("epsilon", "T", shape=()),
+        core.ArgDef("grad", "T"),
+        core.ArgDef("indices", "Tindices"),
+    ),
+    attrs=(
+        core.AttrDef("use_locking", "bool", "option", default=False),
+        core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
+        core.AttrDef("update_slots", "bool", "option", default=True),
+        core.AttrDef("Tindices", "type", "inferred", choices=INDEX_TYPES),
+    ),
+    body=core.Kernel(
+        "apply_adagrad_v2@5e7ba09d",
+        type_attrs=("T",),
+        scalars=("lr", "epsilon", "update_slots"),
+        operands=("var", "accum", "grad"),
+        indices="indices",
+        cost=15,
+    ),
+    math="e45740d3d60eb6c1",
+)

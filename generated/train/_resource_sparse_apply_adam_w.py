@@ -8,43 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import FloatT, FloatU, IndexT, IndexU
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "ResourceSparseApplyAdamW",
-    class_name="ResourceSparseApplyAdamW",
-    inputs=(
-        core.ArgDef("var", "T", is_ref=True),
-        core.ArgDef("m", "T", is_ref=True),
-        core.ArgDef("v", "T", is_ref=True),
-        core.ArgDef("beta1_power", "T", shape=()),
-        core.ArgDef("beta2_power", "T", shape=()),
-        core.ArgDef("lr", "T", shape=()),
-        core.ArgDef("beta1", "T", shape=()),
-        core.ArgDef("beta2", "T", shape=()),
-        core.ArgDef("epsilon", "T", shape=()),
-        core.ArgDef("weight_decay", "T", shape=()),
-        core.ArgDef("grad", "T"),
-        core.ArgDef("indices", "Tindices"),
-    ),
-    attrs=(
-        core.AttrDef("use_locking", "bool", "option", default=False),
-        core.AttrDef(
-            "T", "type", "inferred", choices=("float32", "float64", "float16", "bfloat16")
-        ),
-        core.AttrDef("Tindices", "type", "inferred", choices=("int32", "int64")),
-    ),
-    body=core.Kernel(
-        "apply_adam_w@065b15c3",
-        type_attrs=("T",),
-        scalars=("beta1_power", "beta2_power", "lr", "beta1", "beta2", "epsilon", "weight_decay"),
-        operands=("var", "m", "v", "grad"),
-        indices="indices",
-        cost=21,
-    ),
-    math="079722a67457a489",
-)
+from .._types import FLOAT_TYPES, INDEX_TYPES, FloatT, FloatU, IndexT, IndexU
 
 
 @typing.final
@@ -67,7 +31,6 @@ class ResourceSparseApplyAdamW(core.RawOp):
     """
 
     OP_NAME = "ResourceSparseApplyAdamW"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -231,3 +194,38 @@ def resource_sparse_apply_adam_w(
         *options,
         use_locking=use_locking,
     )
+
+
+ResourceSparseApplyAdamW.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "ResourceSparseApplyAdamW",
+    class_name="ResourceSparseApplyAdamW",
+    inputs=(
+        core.ArgDef("var", "T", is_ref=True),
+        core.ArgDef("m", "T", is_ref=True),
+        core.ArgDef("v", "T", is_ref=True),
+        core.ArgDef("beta1_power", "T", shape=()),
+        core.ArgDef("beta2_power", "T", shape=()),
+        core.ArgDef("lr", "T", shape=()),
+        core.ArgDef("beta1", "T", shape=()),
+        core.ArgDef("beta2", "T", shape=()),
+        core.ArgDef("epsilon", "T", shape=()),
+        core.ArgDef("weight_decay", "T", shape=()),
+        core.ArgDef("grad", "T"),
+        core.ArgDef("indices", "Tindices"),
+    ),
+    attrs=(
+        core.AttrDef("use_locking", "bool", "option", default=False),
+        core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
+        core.AttrDef("Tindices", "type", "inferred", choices=INDEX_TYPES),
+    ),
+    body=core.Kernel(
+        "apply_adam_w@065b15c3",
+        type_attrs=("T",),
+        scalars=("beta1_power", "beta2_power", "lr", "beta1", "beta2", "epsilon", "weight_decay"),
+        operands=("var", "m", "v", "grad"),
+        indices="indices",
+        cost=21,
+    ),
+    math="079722a67457a489",
+)

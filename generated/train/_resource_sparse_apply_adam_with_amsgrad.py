@@ -8,43 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import FloatT, FloatU, IndexT, IndexU
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "ResourceSparseApplyAdamWithAmsgrad",
-    class_name="ResourceSparseApplyAdamWithAmsgrad",
-    inputs=(
-        core.ArgDef("var", "T", is_ref=True),
-        core.ArgDef("m", "T", is_ref=True),
-        core.ArgDef("v", "T", is_ref=True),
-        core.ArgDef("vhat", "T", is_ref=True),
-        core.ArgDef("beta1_power", "T", shape=()),
-        core.ArgDef("beta2_power", "T", shape=()),
-        core.ArgDef("lr", "T", shape=()),
-        core.ArgDef("beta1", "T", shape=()),
-        core.ArgDef("beta2", "T", shape=()),
-        core.ArgDef("epsilon", "T", shape=()),
-        core.ArgDef("grad", "T"),
-        core.ArgDef("indices", "Tindices"),
-    ),
-    attrs=(
-        core.AttrDef("use_locking", "bool", "option", default=False),
-        core.AttrDef(
-            "T", "type", "inferred", choices=("float32", "float64", "float16", "bfloat16")
-        ),
-        core.AttrDef("Tindices", "type", "inferred", choices=("int32", "int64")),
-    ),
-    body=core.Kernel(
-        "apply_adam_with_amsgrad@bde65dfe",
-        type_attrs=("T",),
-        scalars=("beta1_power", "beta2_power", "lr", "beta1", "beta2", "epsilon"),
-        operands=("var", "m", "v", "vhat", "grad"),
-        indices="indices",
-        cost=20,
-    ),
-    math="90211d45d6296978",
-)
+from .._types import FLOAT_TYPES, INDEX_TYPES, FloatT, FloatU, IndexT, IndexU
 
 
 @typing.final
@@ -67,7 +31,6 @@ class ResourceSparseApplyAdamWithAmsgrad(core.RawOp):
     """
 
     OP_NAME = "ResourceSparseApplyAdamWithAmsgrad"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -235,3 +198,38 @@ def resource_sparse_apply_adam_with_amsgrad(
         *options,
         use_locking=use_locking,
     )
+
+
+ResourceSparseApplyAdamWithAmsgrad.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "ResourceSparseApplyAdamWithAmsgrad",
+    class_name="ResourceSparseApplyAdamWithAmsgrad",
+    inputs=(
+        core.ArgDef("var", "T", is_ref=True),
+        core.ArgDef("m", "T", is_ref=True),
+        core.ArgDef("v", "T", is_ref=True),
+        core.ArgDef("vhat", "T", is_ref=True),
+        core.ArgDef("beta1_power", "T", shape=()),
+        core.ArgDef("beta2_power", "T", shape=()),
+        core.ArgDef("lr", "T", shape=()),
+        core.ArgDef("beta1", "T", shape=()),
+        core.ArgDef("beta2", "T", shape=()),
+        core.ArgDef("epsilon", "T", shape=()),
+        core.ArgDef("grad", "T"),
+        core.ArgDef("indices", "Tindices"),
+    ),
+    attrs=(
+        core.AttrDef("use_locking", "bool", "option", default=False),
+        core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
+        core.AttrDef("Tindices", "type", "inferred", choices=INDEX_TYPES),
+    ),
+    body=core.Kernel(
+        "apply_adam_with_amsgrad@bde65dfe",
+        type_attrs=("T",),
+        scalars=("beta1_power", "beta2_power", "lr", "beta1", "beta2", "epsilon"),
+        operands=("var", "m", "v", "vhat", "grad"),
+        indices="indices",
+        cost=20,
+    ),
+    math="90211d45d6296978",
+)

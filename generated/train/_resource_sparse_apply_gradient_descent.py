@@ -8,35 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import FloatT, FloatU, IndexT, IndexU
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "ResourceSparseApplyGradientDescent",
-    class_name="ResourceSparseApplyGradientDescent",
-    inputs=(
-        core.ArgDef("var", "T", is_ref=True),
-        core.ArgDef("alpha", "T", shape=()),
-        core.ArgDef("delta", "T"),
-        core.ArgDef("indices", "Tindices"),
-    ),
-    attrs=(
-        core.AttrDef("use_locking", "bool", "option", default=False),
-        core.AttrDef(
-            "T", "type", "inferred", choices=("float32", "float64", "float16", "bfloat16")
-        ),
-        core.AttrDef("Tindices", "type", "inferred", choices=("int32", "int64")),
-    ),
-    body=core.Kernel(
-        "apply_gradient_descent@1d8dbbb9",
-        type_attrs=("T",),
-        scalars=("alpha",),
-        operands=("var", "delta"),
-        indices="indices",
-        cost=2,
-    ),
-    math="77453e4d4d73e9bd",
-)
+from .._types import FLOAT_TYPES, INDEX_TYPES, FloatT, FloatU, IndexT, IndexU
 
 
 @typing.final
@@ -51,7 +23,6 @@ class ResourceSparseApplyGradientDescent(core.RawOp):
     """
 
     OP_NAME = "ResourceSparseApplyGradientDescent"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -146,3 +117,30 @@ def resource_sparse_apply_gradient_descent(
     return ResourceSparseApplyGradientDescent.create(
         scope, var, alpha, delta, indices, *options, use_locking=use_locking
     )
+
+
+ResourceSparseApplyGradientDescent.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "ResourceSparseApplyGradientDescent",
+    class_name="ResourceSparseApplyGradientDescent",
+    inputs=(
+        core.ArgDef("var", "T", is_ref=True),
+        core.ArgDef("alpha", "T", shape=()),
+        core.ArgDef("delta", "T"),
+        core.ArgDef("indices", "Tindices"),
+    ),
+    attrs=(
+        core.AttrDef("use_locking", "bool", "option", default=False),
+        core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
+        core.AttrDef("Tindices", "type", "inferred", choices=INDEX_TYPES),
+    ),
+    body=core.Kernel(
+        "apply_gradient_descent@1d8dbbb9",
+        type_attrs=("T",),
+        scalars=("alpha",),
+        operands=("var", "delta"),
+        indices="indices",
+        cost=2,
+    ),
+    math="77453e4d4d73e9bd",
+)

@@ -8,38 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import FloatT, FloatU, IndexT, IndexU
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "ResourceSparseApplyMomentum",
-    class_name="ResourceSparseApplyMomentum",
-    inputs=(
-        core.ArgDef("var", "T", is_ref=True),
-        core.ArgDef("accum", "T", is_ref=True),
-        core.ArgDef("lr", "T", shape=()),
-        core.ArgDef("grad", "T"),
-        core.ArgDef("indices", "Tindices"),
-        core.ArgDef("momentum", "T", shape=()),
-    ),
-    attrs=(
-        core.AttrDef("use_locking", "bool", "option", default=False),
-        core.AttrDef(
-            "T", "type", "inferred", choices=("float32", "float64", "float16", "bfloat16")
-        ),
-        core.AttrDef("use_nesterov", "bool", "option", default=False),
-        core.AttrDef("Tindices", "type", "inferred", choices=("int32", "int64")),
-    ),
-    body=core.Kernel(
-        "apply_momentum@e174ad72",
-        type_attrs=("T",),
-        scalars=("lr", "momentum", "use_nesterov"),
-        operands=("var", "accum", "grad"),
-        indices="indices",
-        cost=9,
-    ),
-    math="87045b9926410e9e",
-)
+from .._types import FLOAT_TYPES, INDEX_TYPES, FloatT, FloatU, IndexT, IndexU
 
 
 @typing.final
@@ -57,7 +26,6 @@ class ResourceSparseApplyMomentum(core.RawOp):
     """
 
     OP_NAME = "ResourceSparseApplyMomentum"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -191,3 +159,33 @@ def resource_sparse_apply_momentum(
         use_locking=use_locking,
         use_nesterov=use_nesterov,
     )
+
+
+ResourceSparseApplyMomentum.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "ResourceSparseApplyMomentum",
+    class_name="ResourceSparseApplyMomentum",
+    inputs=(
+        core.ArgDef("var", "T", is_ref=True),
+        core.ArgDef("accum", "T", is_ref=True),
+        core.ArgDef("lr", "T", shape=()),
+        core.ArgDef("grad", "T"),
+        core.ArgDef("indices", "Tindices"),
+        core.ArgDef("momentum", "T", shape=()),
+    ),
+    attrs=(
+        core.AttrDef("use_locking", "bool", "option", default=False),
+        core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
+        core.AttrDef("use_nesterov", "bool", "option", default=False),
+        core.AttrDef("Tindices", "type", "inferred", choices=INDEX_TYPES),
+    ),
+    body=core.Kernel(
+        "apply_momentum@e174ad72",
+        type_attrs=("T",),
+        scalars=("lr", "momentum", "use_nesterov"),
+        operands=("var", "accum", "grad"),
+        indices="indices",
+        cost=9,
+    ),
+    math="87045b9926410e9e",
+)

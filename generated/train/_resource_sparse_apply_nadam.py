@@ -8,53 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import FloatT, FloatU, IndexT, IndexU
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "ResourceSparseApplyNadam",
-    class_name="ResourceSparseApplyNadam",
-    inputs=(
-        core.ArgDef("var", "T", is_ref=True),
-        core.ArgDef("m", "T", is_ref=True),
-        core.ArgDef("v", "T", is_ref=True),
-        core.ArgDef("momentum", "T", shape=()),
-        core.ArgDef("next_momentum", "T", shape=()),
-        core.ArgDef("momentum_product", "T", shape=()),
-        core.ArgDef("beta2_power", "T", shape=()),
-        core.ArgDef("lr", "T", shape=()),
-        core.ArgDef("beta1", "T", shape=()),
-        core.ArgDef("beta2", "T", shape=()),
-        core.ArgDef("epsilon", "T", shape=()),
-        core.ArgDef("grad", "T"),
-        core.ArgDef("indices", "Tindices"),
-    ),
-    attrs=(
-        core.AttrDef("use_locking", "bool", "option", default=False),
-        core.AttrDef(
-            "T", "type", "inferred", choices=("float32", "float64", "float16", "bfloat16")
-        ),
-        core.AttrDef("Tindices", "type", "inferred", choices=("int32", "int64")),
-    ),
-    body=core.Kernel(
-        "apply_nadam@87f580d7",
-        type_attrs=("T",),
-        scalars=(
-            "momentum",
-            "next_momentum",
-            "momentum_product",
-            "beta2_power",
-            "lr",
-            "beta1",
-            "beta2",
-            "epsilon",
-        ),
-        operands=("var", "m", "v", "grad"),
-        indices="indices",
-        cost=22,
-    ),
-    math="45572cb9801eafa2",
-)
+from .._types import FLOAT_TYPES, INDEX_TYPES, FloatT, FloatU, IndexT, IndexU
 
 
 @typing.final
@@ -77,7 +31,6 @@ class ResourceSparseApplyNadam(core.RawOp):
     """
 
     OP_NAME = "ResourceSparseApplyNadam"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -260,3 +213,48 @@ def resource_sparse_apply_nadam(
         *options,
         use_locking=use_locking,
     )
+
+
+ResourceSparseApplyNadam.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "ResourceSparseApplyNadam",
+    class_name="ResourceSparseApplyNadam",
+    inputs=(
+        core.ArgDef("var", "T", is_ref=True),
+        core.ArgDef("m", "T", is_ref=True),
+        core.ArgDef("v", "T", is_ref=True),
+        core.ArgDef("momentum", "T", shape=()),
+        core.ArgDef("next_momentum", "T", shape=()),
+        core.ArgDef("momentum_product", "T", shape=()),
+        core.ArgDef("beta2_power", "T", shape=()),
+        core.ArgDef("lr", "T", shape=()),
+        core.ArgDef("beta1", "T", shape=()),
+        core.ArgDef("beta2", "T", shape=()),
+        core.ArgDef("epsilon", "T", shape=()),
+        core.ArgDef("grad", "T"),
+        core.ArgDef("indices", "Tindices"),
+    ),
+    attrs=(
+        core.AttrDef("use_locking", "bool", "option", default=False),
+        core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
+        core.AttrDef("Tindices", "type", "inferred", choices=INDEX_TYPES),
+    ),
+    body=core.Kernel(
+        "apply_nadam@87f580d7",
+        type_attrs=("T",),
+        scalars=(
+            "momentum",
+            "next_momentum",
+            "momentum_product",
+            "beta2_power",
+            "lr",
+            "beta1",
+            "beta2",
+            "epsilon",
+        ),
+        operands=("var", "m", "v", "grad"),
+        indices="indices",
+        cost=22,
+    ),
+    math="45572cb9801eafa2",
+)

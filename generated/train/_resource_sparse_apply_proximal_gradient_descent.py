@@ -8,37 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import FloatT, FloatU, IndexT, IndexU
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "ResourceSparseApplyProximalGradientDescent",
-    class_name="ResourceSparseApplyProximalGradientDescent",
-    inputs=(
-        core.ArgDef("var", "T", is_ref=True),
-        core.ArgDef("alpha", "T", shape=()),
-        core.ArgDef("l1", "T", shape=()),
-        core.ArgDef("l2", "T", shape=()),
-        core.ArgDef("grad", "T"),
-        core.ArgDef("indices", "Tindices"),
-    ),
-    attrs=(
-        core.AttrDef("use_locking", "bool", "option", default=False),
-        core.AttrDef(
-            "T", "type", "inferred", choices=("float32", "float64", "float16", "bfloat16")
-        ),
-        core.AttrDef("Tindices", "type", "inferred", choices=("int32", "int64")),
-    ),
-    body=core.Kernel(
-        "apply_proximal_gradient_descent@d41d87cc",
-        type_attrs=("T",),
-        scalars=("alpha", "l1", "l2"),
-        operands=("var", "grad"),
-        indices="indices",
-        cost=12,
-    ),
-    math="ec2d391dccd20032",
-)
+from .._types import FLOAT_TYPES, INDEX_TYPES, FloatT, FloatU, IndexT, IndexU
 
 
 @typing.final
@@ -57,7 +27,6 @@ class ResourceSparseApplyProximalGradientDescent(core.RawOp):
     """
 
     OP_NAME = "ResourceSparseApplyProximalGradientDescent"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -165,3 +134,32 @@ def resource_sparse_apply_proximal_gradient_descent(
     return ResourceSparseApplyProximalGradientDescent.create(
         scope, var, alpha, l1, l2, grad, indices, *options, use_locking=use_locking
     )
+
+
+ResourceSparseApplyProximalGradientDescent.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "ResourceSparseApplyProximalGradientDescent",
+    class_name="ResourceSparseApplyProximalGradientDescent",
+    inputs=(
+        core.ArgDef("var", "T", is_ref=True),
+        core.ArgDef("alpha", "T", shape=()),
+        core.ArgDef("l1", "T", shape=()),
+        core.ArgDef("l2", "T", shape=()),
+        core.ArgDef("grad", "T"),
+        core.ArgDef("indices", "Tindices"),
+    ),
+    attrs=(
+        core.AttrDef("use_locking", "bool", "option", default=False),
+        core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
+        core.AttrDef("Tindices", "type", "inferred", choices=INDEX_TYPES),
+    ),
+    body=core.Kernel(
+        "apply_proximal_gradient_descent@d41d87cc",
+        type_attrs=("T",),
+        scalars=("alpha", "l1", "l2"),
+        operands=("var", "grad"),
+        indices="indices",
+        cost=12,
+    ),
+    math="ec2d391dccd20032",
+)

@@ -8,40 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import FloatT, FloatU, IndexT, IndexU
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "ResourceSparseApplyRowwiseAdagrad",
-    class_name="ResourceSparseApplyRowwiseAdagrad",
-    inputs=(
-        core.ArgDef("var", "T", shape=("...", "n"), is_ref=True),
-        core.ArgDef("accum", "T", shape=("...",), is_ref=True),
-        core.ArgDef("lr", "T", shape=()),
-        core.ArgDef("epsilon", "T", shape=()),
-        core.ArgDef("grad", "T", shape=("...", "n")),
-        core.ArgDef("indices", "Tindices"),
-    ),
-    attrs=(
-        core.AttrDef("use_locking", "bool", "option", default=False),
-        core.AttrDef(
-            "T", "type", "inferred", choices=("float32", "float64", "float16", "bfloat16")
-        ),
-        core.AttrDef("Tindices", "type", "inferred", choices=("int32", "int64")),
-    ),
-    body=core.Kernel(
-        "apply_rowwise_adagrad@4216682d",
-        type_attrs=("T",),
-        scalars=("lr", "epsilon", "n"),
-        operands=("var", "accum", "grad"),
-        axes=("...", "n"),
-        indices="indices",
-        whole_rows=True,
-        row_operands=("accum",),
-        cost=3,
-    ),
-    math="a1f98ef3fb0d1429",
-)
+from .._types import FLOAT_TYPES, INDEX_TYPES, FloatT, FloatU, IndexT, IndexU
 
 
 @typing.final
@@ -60,7 +27,6 @@ class ResourceSparseApplyRowwiseAdagrad(core.RawOp):
     """
 
     OP_NAME = "ResourceSparseApplyRowwiseAdagrad"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -165,3 +131,35 @@ def resource_sparse_apply_rowwise_adagrad(
     return ResourceSparseApplyRowwiseAdagrad.create(
         scope, var, accum, lr, epsilon, grad, indices, *options, use_locking=use_locking
     )
+
+
+ResourceSparseApplyRowwiseAdagrad.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "ResourceSparseApplyRowwiseAdagrad",
+    class_name="ResourceSparseApplyRowwiseAdagrad",
+    inputs=(
+        core.ArgDef("var", "T", shape=("...", "n"), is_ref=True),
+        core.ArgDef("accum", "T", shape=("...",), is_ref=True),
+        core.ArgDef("lr", "T", shape=()),
+        core.ArgDef("epsilon", "T", shape=()),
+        core.ArgDef("grad", "T", shape=("...", "n")),
+        core.ArgDef("indices", "Tindices"),
+    ),
+    attrs=(
+        core.AttrDef("use_locking", "bool", "option", default=False),
+        core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
+        core.AttrDef("Tindices", "type", "inferred", choices=INDEX_TYPES),
+    ),
+    body=core.Kernel(
+        "apply_rowwise_adagrad@4216682d",
+        type_attrs=("T",),
+        scalars=("lr", "epsilon", "n"),
+        operands=("var", "accum", "grad"),
+        axes=("...", "n"),
+        indices="indices",
+        whole_rows=True,
+        row_operands=("accum",),
+        cost=3,
+    ),
+    math="a1f98ef3fb0d1429",
+)

@@ -8,75 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import Float32OrFloat64T, Float32OrFloat64U, IndexT, IndexU
-
-_BACKWARD = core.BackwardKernel(
-    core.OpDef(
-        PACK,
-        "RsqrtDecayGrad",
-        class_name="RsqrtDecayGrad",
-        inputs=(
-            core.ArgDef("value", "T"),
-            core.ArgDef("step", "Tstep"),
-            core.ArgDef("grad_scheduled", "T"),
-        ),
-        outputs=(core.ArgDef("grad_value", "T", shape_of="value"),),
-        attrs=(
-            core.AttrDef("T", "type", "required", choices=("float32", "float64")),
-            core.AttrDef("Tstep", "type", "required", choices=("int32", "int64")),
-            core.AttrDef("decay_factor", "float", "required"),
-            core.AttrDef("decay_threshold", "float", "required"),
-            core.AttrDef("decay_steps", "int", "required"),
-            core.AttrDef("start_step", "int", "required"),
-        ),
-        body=core.Kernel(
-            "rsqrt_decay_grad@b1205324",
-            type_attrs=("T", "Tstep"),
-            scalars=("decay_factor", "decay_threshold", "decay_steps", "start_step"),
-            operands=("step", "grad_scheduled", "grad_value"),
-            cost=21,
-        ),
-    ),
-    seeds={"grad_scheduled": "scheduled"},
-    results={"value": "grad_value"},
-    reads={"value": ("step", "grad_scheduled")},
-    maths={"value": "e55029c4f312a7a2"},
-)
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "RsqrtDecay",
-    class_name="RsqrtDecay",
-    inputs=(core.ArgDef("value", "T"), core.ArgDef("step", "Tstep")),
-    outputs=(core.ArgDef("scheduled", "T"),),
-    attrs=(
-        core.AttrDef("T", "type", "inferred", choices=("float32", "float64")),
-        core.AttrDef("Tstep", "type", "inferred", choices=("int32", "int64")),
-        core.AttrDef("decay_factor", "float", "option", default=500.0),
-        core.AttrDef("decay_threshold", "float", "option", default=1.0),
-        core.AttrDef("decay_steps", "int", "option", default=1),
-        core.AttrDef("start_step", "int", "option", default=0),
-    ),
-    body=core.Kernel(
-        "rsqrt_decay@785d9c7d",
-        type_attrs=("T", "Tstep"),
-        scalars=("decay_factor", "decay_threshold", "decay_steps", "start_step"),
-        operands=("value", "step", "scheduled"),
-        cost=19,
-        faults=("an option or a dimension does not fit int32",),
-    ),
-    requires=core.Requires(
-        "rsqrt_decay_requires@2c16c6d2",
-        type_attrs=(),
-        scalars=("decay_threshold", "decay_steps"),
-        conditions=(
-            core.Condition("decay_threshold > 0", ("decay_threshold",)),
-            core.Condition("decay_steps > 0", ("decay_steps",)),
-        ),
-    ),
-    gradients={"value": _BACKWARD},
-    math="8aab4ef8be6fb8e6",
-)
+from .._types import INDEX_TYPES, Float32OrFloat64T, Float32OrFloat64U, IndexT, IndexU
 
 
 @typing.final
@@ -96,7 +28,6 @@ class RsqrtDecay(core.RawOp, core.Operand[Float32OrFloat64T]):
     """
 
     OP_NAME = "RsqrtDecay"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -250,3 +181,72 @@ def rsqrt_decay(
         decay_steps=decay_steps,
         start_step=start_step,
     )
+
+
+_BACKWARD = core.BackwardKernel(
+    core.OpDef(
+        PACK,
+        "RsqrtDecayGrad",
+        class_name="RsqrtDecayGrad",
+        inputs=(
+            core.ArgDef("value", "T"),
+            core.ArgDef("step", "Tstep"),
+            core.ArgDef("grad_scheduled", "T"),
+        ),
+        outputs=(core.ArgDef("grad_value", "T", shape_of="value"),),
+        attrs=(
+            core.AttrDef("T", "type", "required", choices=("float32", "float64")),
+            core.AttrDef("Tstep", "type", "required", choices=INDEX_TYPES),
+            core.AttrDef("decay_factor", "float", "required"),
+            core.AttrDef("decay_threshold", "float", "required"),
+            core.AttrDef("decay_steps", "int", "required"),
+            core.AttrDef("start_step", "int", "required"),
+        ),
+        body=core.Kernel(
+            "rsqrt_decay_grad@b1205324",
+            type_attrs=("T", "Tstep"),
+            scalars=("decay_factor", "decay_threshold", "decay_steps", "start_step"),
+            operands=("step", "grad_scheduled", "grad_value"),
+            cost=21,
+        ),
+    ),
+    seeds={"grad_scheduled": "scheduled"},
+    results={"value": "grad_value"},
+    reads={"value": ("step", "grad_scheduled")},
+    maths={"value": "e55029c4f312a7a2"},
+)
+
+RsqrtDecay.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "RsqrtDecay",
+    class_name="RsqrtDecay",
+    inputs=(core.ArgDef("value", "T"), core.ArgDef("step", "Tstep")),
+    outputs=(core.ArgDef("scheduled", "T"),),
+    attrs=(
+        core.AttrDef("T", "type", "inferred", choices=("float32", "float64")),
+        core.AttrDef("Tstep", "type", "inferred", choices=INDEX_TYPES),
+        core.AttrDef("decay_factor", "float", "option", default=500.0),
+        core.AttrDef("decay_threshold", "float", "option", default=1.0),
+        core.AttrDef("decay_steps", "int", "option", default=1),
+        core.AttrDef("start_step", "int", "option", default=0),
+    ),
+    body=core.Kernel(
+        "rsqrt_decay@785d9c7d",
+        type_attrs=("T", "Tstep"),
+        scalars=("decay_factor", "decay_threshold", "decay_steps", "start_step"),
+        operands=("value", "step", "scheduled"),
+        cost=19,
+        faults=("an option or a dimension does not fit int32",),
+    ),
+    requires=core.Requires(
+        "rsqrt_decay_requires@2c16c6d2",
+        type_attrs=(),
+        scalars=("decay_threshold", "decay_steps"),
+        conditions=(
+            core.Condition("decay_threshold > 0", ("decay_threshold",)),
+            core.Condition("decay_steps > 0", ("decay_steps",)),
+        ),
+    ),
+    gradients={"value": _BACKWARD},
+    math="8aab4ef8be6fb8e6",
+)

@@ -8,42 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import FloatT, FloatU, IndexT, IndexU
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "SparseApplyAdaMax",
-    class_name="SparseApplyAdaMax",
-    inputs=(
-        core.ArgDef("var", "T", is_ref=True),
-        core.ArgDef("m", "T", is_ref=True),
-        core.ArgDef("v", "T", is_ref=True),
-        core.ArgDef("beta1_power", "T", shape=()),
-        core.ArgDef("lr", "T", shape=()),
-        core.ArgDef("beta1", "T", shape=()),
-        core.ArgDef("beta2", "T", shape=()),
-        core.ArgDef("epsilon", "T", shape=()),
-        core.ArgDef("grad", "T"),
-        core.ArgDef("indices", "Tindices"),
-    ),
-    outputs=(core.ArgDef("out", "T", is_ref=True),),
-    attrs=(
-        core.AttrDef("use_locking", "bool", "option", default=False),
-        core.AttrDef(
-            "T", "type", "inferred", choices=("float32", "float64", "float16", "bfloat16")
-        ),
-        core.AttrDef("Tindices", "type", "inferred", choices=("int32", "int64")),
-    ),
-    body=core.Kernel(
-        "apply_ada_max@876231f9",
-        type_attrs=("T",),
-        scalars=("beta1_power", "lr", "beta1", "beta2", "epsilon"),
-        operands=("var", "m", "v", "grad"),
-        indices="indices",
-        cost=13,
-    ),
-    math="def835c9221fc295",
-)
+from .._types import FLOAT_TYPES, INDEX_TYPES, FloatT, FloatU, IndexT, IndexU
 
 
 @typing.final
@@ -63,7 +28,6 @@ class SparseApplyAdaMax(core.RawOp, core.Operand[FloatT]):
     """
 
     OP_NAME = "SparseApplyAdaMax"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -208,3 +172,37 @@ def sparse_apply_ada_max(
         *options,
         use_locking=use_locking,
     )
+
+
+SparseApplyAdaMax.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "SparseApplyAdaMax",
+    class_name="SparseApplyAdaMax",
+    inputs=(
+        core.ArgDef("var", "T", is_ref=True),
+        core.ArgDef("m", "T", is_ref=True),
+        core.ArgDef("v", "T", is_ref=True),
+        core.ArgDef("beta1_power", "T", shape=()),
+        core.ArgDef("lr", "T", shape=()),
+        core.ArgDef("beta1", "T", shape=()),
+        core.ArgDef("beta2", "T", shape=()),
+        core.ArgDef("epsilon", "T", shape=()),
+        core.ArgDef("grad", "T"),
+        core.ArgDef("indices", "Tindices"),
+    ),
+    outputs=(core.ArgDef("out", "T", is_ref=True),),
+    attrs=(
+        core.AttrDef("use_locking", "bool", "option", default=False),
+        core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
+        core.AttrDef("Tindices", "type", "inferred", choices=INDEX_TYPES),
+    ),
+    body=core.Kernel(
+        "apply_ada_max@876231f9",
+        type_attrs=("T",),
+        scalars=("beta1_power", "lr", "beta1", "beta2", "epsilon"),
+        operands=("var", "m", "v", "grad"),
+        indices="indices",
+        cost=13,
+    ),
+    math="def835c9221fc295",
+)

@@ -8,40 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import FloatT, FloatU, IndexT, IndexU
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "SparseApplyAdadelta",
-    class_name="SparseApplyAdadelta",
-    inputs=(
-        core.ArgDef("var", "T", is_ref=True),
-        core.ArgDef("accum", "T", is_ref=True),
-        core.ArgDef("accum_update", "T", is_ref=True),
-        core.ArgDef("lr", "T", shape=()),
-        core.ArgDef("rho", "T", shape=()),
-        core.ArgDef("epsilon", "T", shape=()),
-        core.ArgDef("grad", "T"),
-        core.ArgDef("indices", "Tindices"),
-    ),
-    outputs=(core.ArgDef("out", "T", is_ref=True),),
-    attrs=(
-        core.AttrDef("use_locking", "bool", "option", default=False),
-        core.AttrDef(
-            "T", "type", "inferred", choices=("float32", "float64", "float16", "bfloat16")
-        ),
-        core.AttrDef("Tindices", "type", "inferred", choices=("int32", "int64")),
-    ),
-    body=core.Kernel(
-        "apply_adadelta@ddd13c97",
-        type_attrs=("T",),
-        scalars=("lr", "rho", "epsilon"),
-        operands=("var", "accum", "accum_update", "grad"),
-        indices="indices",
-        cost=28,
-    ),
-    math="474a92c71c041d67",
-)
+from .._types import FLOAT_TYPES, INDEX_TYPES, FloatT, FloatU, IndexT, IndexU
 
 
 @typing.final
@@ -59,7 +26,6 @@ class SparseApplyAdadelta(core.RawOp, core.Operand[FloatT]):
     """
 
     OP_NAME = "SparseApplyAdadelta"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -196,3 +162,35 @@ def sparse_apply_adadelta(
         *options,
         use_locking=use_locking,
     )
+
+
+SparseApplyAdadelta.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "SparseApplyAdadelta",
+    class_name="SparseApplyAdadelta",
+    inputs=(
+        core.ArgDef("var", "T", is_ref=True),
+        core.ArgDef("accum", "T", is_ref=True),
+        core.ArgDef("accum_update", "T", is_ref=True),
+        core.ArgDef("lr", "T", shape=()),
+        core.ArgDef("rho", "T", shape=()),
+        core.ArgDef("epsilon", "T", shape=()),
+        core.ArgDef("grad", "T"),
+        core.ArgDef("indices", "Tindices"),
+    ),
+    outputs=(core.ArgDef("out", "T", is_ref=True),),
+    attrs=(
+        core.AttrDef("use_locking", "bool", "option", default=False),
+        core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
+        core.AttrDef("Tindices", "type", "inferred", choices=INDEX_TYPES),
+    ),
+    body=core.Kernel(
+        "apply_adadelta@ddd13c97",
+        type_attrs=("T",),
+        scalars=("lr", "rho", "epsilon"),
+        operands=("var", "accum", "accum_update", "grad"),
+        indices="indices",
+        cost=28,
+    ),
+    math="474a92c71c041d67",
+)

@@ -8,39 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import FloatT, FloatU, IndexT, IndexU
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "SparseApplyAdagradV2",
-    class_name="SparseApplyAdagrad",
-    inputs=(
-        core.ArgDef("var", "T", is_ref=True),
-        core.ArgDef("accum", "T", is_ref=True),
-        core.ArgDef("lr", "T", shape=()),
-        core.ArgDef("epsilon", "T", shape=()),
-        core.ArgDef("grad", "T"),
-        core.ArgDef("indices", "Tindices"),
-    ),
-    outputs=(core.ArgDef("out", "T", is_ref=True),),
-    attrs=(
-        core.AttrDef("use_locking", "bool", "option", default=False),
-        core.AttrDef(
-            "T", "type", "inferred", choices=("float32", "float64", "float16", "bfloat16")
-        ),
-        core.AttrDef("update_slots", "bool", "option", default=True),
-        core.AttrDef("Tindices", "type", "inferred", choices=("int32", "int64")),
-    ),
-    body=core.Kernel(
-        "apply_adagrad_v2@5e7ba09d",
-        type_attrs=("T",),
-        scalars=("lr", "epsilon", "update_slots"),
-        operands=("var", "accum", "grad"),
-        indices="indices",
-        cost=15,
-    ),
-    math="f311bb194cf6fc18",
-)
+from .._types import FLOAT_TYPES, INDEX_TYPES, FloatT, FloatU, IndexT, IndexU
 
 
 @typing.final
@@ -57,7 +25,6 @@ class SparseApplyAdagrad(core.RawOp, core.Operand[FloatT]):
     """
 
     OP_NAME = "SparseApplyAdagradV2"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -195,3 +162,34 @@ def sparse_apply_adagrad(
         use_locking=use_locking,
         update_slots=update_slots,
     )
+
+
+SparseApplyAdagrad.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "SparseApplyAdagradV2",
+    class_name="SparseApplyAdagrad",
+    inputs=(
+        core.ArgDef("var", "T", is_ref=True),
+        core.ArgDef("accum", "T", is_ref=True),
+        core.ArgDef("lr", "T", shape=()),
+        core.ArgDef("epsilon", "T", shape=()),
+        core.ArgDef("grad", "T"),
+        core.ArgDef("indices", "Tindices"),
+    ),
+    outputs=(core.ArgDef("out", "T", is_ref=True),),
+    attrs=(
+        core.AttrDef("use_locking", "bool", "option", default=False),
+        core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
+        core.AttrDef("update_slots", "bool", "option", default=True),
+        core.AttrDef("Tindices", "type", "inferred", choices=INDEX_TYPES),
+    ),
+    body=core.Kernel(
+        "apply_adagrad_v2@5e7ba09d",
+        type_attrs=("T",),
+        scalars=("lr", "epsilon", "update_slots"),
+        operands=("var", "accum", "grad"),
+        indices="indices",
+        cost=15,
+    ),
+    math="f311bb194cf6fc18",
+)

@@ -8,38 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import FloatT, FloatU, IndexT, IndexU
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "SparseApplyAdagrad",
-    class_name="SparseApplyAdagradV1",
-    inputs=(
-        core.ArgDef("var", "T", is_ref=True),
-        core.ArgDef("accum", "T", is_ref=True),
-        core.ArgDef("lr", "T", shape=()),
-        core.ArgDef("grad", "T"),
-        core.ArgDef("indices", "Tindices"),
-    ),
-    outputs=(core.ArgDef("out", "T", is_ref=True),),
-    attrs=(
-        core.AttrDef("use_locking", "bool", "option", default=False),
-        core.AttrDef(
-            "T", "type", "inferred", choices=("float32", "float64", "float16", "bfloat16")
-        ),
-        core.AttrDef("update_slots", "bool", "option", default=True),
-        core.AttrDef("Tindices", "type", "inferred", choices=("int32", "int64")),
-    ),
-    body=core.Kernel(
-        "apply_adagrad@5c3e210b",
-        type_attrs=("T",),
-        scalars=("lr", "update_slots"),
-        operands=("var", "accum", "grad"),
-        indices="indices",
-        cost=15,
-    ),
-    math="239aa56a808ccecc",
-)
+from .._types import FLOAT_TYPES, INDEX_TYPES, FloatT, FloatU, IndexT, IndexU
 
 
 @typing.final
@@ -58,7 +27,6 @@ class SparseApplyAdagradV1(core.RawOp, core.Operand[FloatT]):
     """
 
     OP_NAME = "SparseApplyAdagrad"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -190,3 +158,33 @@ def sparse_apply_adagrad_v1(
         use_locking=use_locking,
         update_slots=update_slots,
     )
+
+
+SparseApplyAdagradV1.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "SparseApplyAdagrad",
+    class_name="SparseApplyAdagradV1",
+    inputs=(
+        core.ArgDef("var", "T", is_ref=True),
+        core.ArgDef("accum", "T", is_ref=True),
+        core.ArgDef("lr", "T", shape=()),
+        core.ArgDef("grad", "T"),
+        core.ArgDef("indices", "Tindices"),
+    ),
+    outputs=(core.ArgDef("out", "T", is_ref=True),),
+    attrs=(
+        core.AttrDef("use_locking", "bool", "option", default=False),
+        core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
+        core.AttrDef("update_slots", "bool", "option", default=True),
+        core.AttrDef("Tindices", "type", "inferred", choices=INDEX_TYPES),
+    ),
+    body=core.Kernel(
+        "apply_adagrad@5c3e210b",
+        type_attrs=("T",),
+        scalars=("lr", "update_slots"),
+        operands=("var", "accum", "grad"),
+        indices="indices",
+        cost=15,
+    ),
+    math="239aa56a808ccecc",
+)

@@ -8,55 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import FloatT, FloatU, IndexT, IndexU
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "SparseApplyFtrl",
-    class_name="SparseApplyFtrlV1",
-    inputs=(
-        core.ArgDef("var", "T", is_ref=True),
-        core.ArgDef("accum", "T", is_ref=True),
-        core.ArgDef("linear", "T", is_ref=True),
-        core.ArgDef("grad", "T"),
-        core.ArgDef("indices", "Tindices"),
-        core.ArgDef("lr", "T", shape=()),
-        core.ArgDef("l1", "T", shape=()),
-        core.ArgDef("l2", "T", shape=()),
-        core.ArgDef("lr_power", "T", shape=()),
-    ),
-    outputs=(core.ArgDef("out", "T", is_ref=True),),
-    attrs=(
-        core.AttrDef("use_locking", "bool", "option", default=False),
-        core.AttrDef(
-            "T", "type", "inferred", choices=("float32", "float64", "float16", "bfloat16")
-        ),
-        core.AttrDef("multiply_linear_by_lr", "bool", "option", default=False),
-        core.AttrDef("Tindices", "type", "inferred", choices=("int32", "int64")),
-    ),
-    body=core.Kernel(
-        "apply_ftrl@67003bfb",
-        type_attrs=("T",),
-        scalars=("lr", "l1", "l2", "lr_power", "multiply_linear_by_lr"),
-        operands=("var", "accum", "linear", "grad"),
-        indices="indices",
-        cost=164,
-    ),
-    requires=core.Requires(
-        "resource_sparse_apply_ftrl_requires@a040d011",
-        type_attrs=("T",),
-        scalars=("lr", "l1", "l2", "lr_power", "multiply_linear_by_lr"),
-        conditions=(
-            core.Condition(
-                "lr >= 0 if multiply_linear_by_lr else lr > 0", ("lr", "multiply_linear_by_lr")
-            ),
-            core.Condition("l1 >= 0", ("l1",)),
-            core.Condition("l2 >= 0", ("l2",)),
-            core.Condition("lr_power <= 0", ("lr_power",)),
-        ),
-    ),
-    math="6303c3f8e71421b4",
-)
+from .._types import FLOAT_TYPES, INDEX_TYPES, FloatT, FloatU, IndexT, IndexU
 
 
 @typing.final
@@ -92,7 +44,6 @@ class SparseApplyFtrlV1(core.RawOp, core.Operand[FloatT]):
     """
 
     OP_NAME = "SparseApplyFtrl"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -260,3 +211,50 @@ def sparse_apply_ftrl_v1(
         use_locking=use_locking,
         multiply_linear_by_lr=multiply_linear_by_lr,
     )
+
+
+SparseApplyFtrlV1.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "SparseApplyFtrl",
+    class_name="SparseApplyFtrlV1",
+    inputs=(
+        core.ArgDef("var", "T", is_ref=True),
+        core.ArgDef("accum", "T", is_ref=True),
+        core.ArgDef("linear", "T", is_ref=True),
+        core.ArgDef("grad", "T"),
+        core.ArgDef("indices", "Tindices"),
+        core.ArgDef("lr", "T", shape=()),
+        core.ArgDef("l1", "T", shape=()),
+        core.ArgDef("l2", "T", shape=()),
+        core.ArgDef("lr_power", "T", shape=()),
+    ),
+    outputs=(core.ArgDef("out", "T", is_ref=True),),
+    attrs=(
+        core.AttrDef("use_locking", "bool", "option", default=False),
+        core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
+        core.AttrDef("multiply_linear_by_lr", "bool", "option", default=False),
+        core.AttrDef("Tindices", "type", "inferred", choices=INDEX_TYPES),
+    ),
+    body=core.Kernel(
+        "apply_ftrl@67003bfb",
+        type_attrs=("T",),
+        scalars=("lr", "l1", "l2", "lr_power", "multiply_linear_by_lr"),
+        operands=("var", "accum", "linear", "grad"),
+        indices="indices",
+        cost=164,
+    ),
+    requires=core.Requires(
+        "resource_sparse_apply_ftrl_requires@a040d011",
+        type_attrs=("T",),
+        scalars=("lr", "l1", "l2", "lr_power", "multiply_linear_by_lr"),
+        conditions=(
+            core.Condition(
+                "lr >= 0 if multiply_linear_by_lr else lr > 0", ("lr", "multiply_linear_by_lr")
+            ),
+            core.Condition("l1 >= 0", ("l1",)),
+            core.Condition("l2 >= 0", ("l2",)),
+            core.Condition("lr_power <= 0", ("lr_power",)),
+        ),
+    ),
+    math="6303c3f8e71421b4",
+)

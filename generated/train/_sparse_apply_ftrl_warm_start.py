@@ -8,46 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import FloatT, FloatU, IndexT, IndexU
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "SparseApplyFtrlWarmStart",
-    class_name="SparseApplyFtrlWarmStart",
-    inputs=(
-        core.ArgDef("var", "T", is_ref=True),
-        core.ArgDef("accum", "T", is_ref=True),
-        core.ArgDef("linear", "T", is_ref=True),
-        core.ArgDef("indices", "Tindices"),
-        core.ArgDef("lr", "T", shape=()),
-        core.ArgDef("l1", "T", shape=()),
-        core.ArgDef("l2", "T", shape=()),
-        core.ArgDef("lr_power", "T", shape=()),
-    ),
-    outputs=(core.ArgDef("out", "T", is_ref=True),),
-    attrs=(
-        core.AttrDef("use_locking", "bool", "option", default=False),
-        core.AttrDef(
-            "T", "type", "inferred", choices=("float32", "float64", "float16", "bfloat16")
-        ),
-        core.AttrDef("Tindices", "type", "inferred", choices=("int32", "int64")),
-    ),
-    body=core.Kernel(
-        "apply_ftrl_warm_start@f1170fca",
-        type_attrs=("T",),
-        scalars=("lr", "l1", "l2", "lr_power"),
-        operands=("var", "accum", "linear"),
-        indices="indices",
-        cost=78,
-    ),
-    requires=core.Requires(
-        "apply_ftrl_warm_start_requires@581cc9aa",
-        type_attrs=("T",),
-        scalars=("lr",),
-        conditions=(core.Condition("lr > 0", ("lr",)),),
-    ),
-    math="3fcf9ccf7f23f8de",
-)
+from .._types import FLOAT_TYPES, INDEX_TYPES, FloatT, FloatU, IndexT, IndexU
 
 
 @typing.final
@@ -72,7 +33,6 @@ class SparseApplyFtrlWarmStart(core.RawOp, core.Operand[FloatT]):
     """
 
     OP_NAME = "SparseApplyFtrlWarmStart"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -193,3 +153,41 @@ def sparse_apply_ftrl_warm_start(
     return SparseApplyFtrlWarmStart.create(
         scope, var, accum, linear, indices, lr, l1, l2, lr_power, *options, use_locking=use_locking
     )
+
+
+SparseApplyFtrlWarmStart.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "SparseApplyFtrlWarmStart",
+    class_name="SparseApplyFtrlWarmStart",
+    inputs=(
+        core.ArgDef("var", "T", is_ref=True),
+        core.ArgDef("accum", "T", is_ref=True),
+        core.ArgDef("linear", "T", is_ref=True),
+        core.ArgDef("indices", "Tindices"),
+        core.ArgDef("lr", "T", shape=()),
+        core.ArgDef("l1", "T", shape=()),
+        core.ArgDef("l2", "T", shape=()),
+        core.ArgDef("lr_power", "T", shape=()),
+    ),
+    outputs=(core.ArgDef("out", "T", is_ref=True),),
+    attrs=(
+        core.AttrDef("use_locking", "bool", "option", default=False),
+        core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
+        core.AttrDef("Tindices", "type", "inferred", choices=INDEX_TYPES),
+    ),
+    body=core.Kernel(
+        "apply_ftrl_warm_start@f1170fca",
+        type_attrs=("T",),
+        scalars=("lr", "l1", "l2", "lr_power"),
+        operands=("var", "accum", "linear"),
+        indices="indices",
+        cost=78,
+    ),
+    requires=core.Requires(
+        "apply_ftrl_warm_start_requires@581cc9aa",
+        type_attrs=("T",),
+        scalars=("lr",),
+        conditions=(core.Condition("lr > 0", ("lr",)),),
+    ),
+    math="3fcf9ccf7f23f8de",
+)

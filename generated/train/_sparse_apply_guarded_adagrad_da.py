@@ -8,50 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import FloatT, FloatU, IndexT, IndexU
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "SparseApplyGuardedAdagradDA",
-    class_name="SparseApplyGuardedAdagradDa",
-    inputs=(
-        core.ArgDef("var", "T", is_ref=True),
-        core.ArgDef("gradient_accumulator", "T", is_ref=True),
-        core.ArgDef("gradient_squared_accumulator", "T", is_ref=True),
-        core.ArgDef("grad", "T"),
-        core.ArgDef("indices", "Tindices"),
-        core.ArgDef("lr", "T", shape=()),
-        core.ArgDef("l1", "T", shape=()),
-        core.ArgDef("l2", "T", shape=()),
-        core.ArgDef("global_step", "int64", shape=()),
-    ),
-    outputs=(core.ArgDef("out", "T", is_ref=True),),
-    attrs=(
-        core.AttrDef("use_locking", "bool", "option", default=False),
-        core.AttrDef(
-            "T", "type", "inferred", choices=("float32", "float64", "float16", "bfloat16")
-        ),
-        core.AttrDef("warm_start", "bool", "option", default=True),
-        core.AttrDef("constant_rate", "bool", "option", default=False),
-        core.AttrDef("rounding", "float", "option", default=0.0),
-        core.AttrDef("Tindices", "type", "inferred", choices=("int32", "int64")),
-    ),
-    body=core.Kernel(
-        "apply_guarded_adagrad_da@8b9867d4",
-        type_attrs=("T",),
-        scalars=("lr", "l1", "l2", "global_step", "warm_start", "constant_rate", "rounding"),
-        operands=("var", "gradient_accumulator", "gradient_squared_accumulator", "grad"),
-        indices="indices",
-        cost=80,
-    ),
-    requires=core.Requires(
-        "apply_guarded_adagrad_da_requires@4d0698a6",
-        type_attrs=("T",),
-        scalars=("l1", "l2"),
-        conditions=(core.Condition("l1 >= 0", ("l1",)), core.Condition("l2 >= 0", ("l2",))),
-    ),
-    math="1300e6f059dee8f7",
-)
+from .._types import FLOAT_TYPES, INDEX_TYPES, FloatT, FloatU, IndexT, IndexU
 
 
 @typing.final
@@ -86,7 +43,6 @@ class SparseApplyGuardedAdagradDa(core.RawOp, core.Operand[FloatT]):
     """
 
     OP_NAME = "SparseApplyGuardedAdagradDA"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -332,3 +288,45 @@ def sparse_apply_guarded_adagrad_da(
         constant_rate=constant_rate,
         rounding=rounding,
     )
+
+
+SparseApplyGuardedAdagradDa.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "SparseApplyGuardedAdagradDA",
+    class_name="SparseApplyGuardedAdagradDa",
+    inputs=(
+        core.ArgDef("var", "T", is_ref=True),
+        core.ArgDef("gradient_accumulator", "T", is_ref=True),
+        core.ArgDef("gradient_squared_accumulator", "T", is_ref=True),
+        core.ArgDef("grad", "T"),
+        core.ArgDef("indices", "Tindices"),
+        core.ArgDef("lr", "T", shape=()),
+        core.ArgDef("l1", "T", shape=()),
+        core.ArgDef("l2", "T", shape=()),
+        core.ArgDef("global_step", "int64", shape=()),
+    ),
+    outputs=(core.ArgDef("out", "T", is_ref=True),),
+    attrs=(
+        core.AttrDef("use_locking", "bool", "option", default=False),
+        core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
+        core.AttrDef("warm_start", "bool", "option", default=True),
+        core.AttrDef("constant_rate", "bool", "option", default=False),
+        core.AttrDef("rounding", "float", "option", default=0.0),
+        core.AttrDef("Tindices", "type", "inferred", choices=INDEX_TYPES),
+    ),
+    body=core.Kernel(
+        "apply_guarded_adagrad_da@8b9867d4",
+        type_attrs=("T",),
+        scalars=("lr", "l1", "l2", "global_step", "warm_start", "constant_rate", "rounding"),
+        operands=("var", "gradient_accumulator", "gradient_squared_accumulator", "grad"),
+        indices="indices",
+        cost=80,
+    ),
+    requires=core.Requires(
+        "apply_guarded_adagrad_da_requires@4d0698a6",
+        type_attrs=("T",),
+        scalars=("l1", "l2"),
+        conditions=(core.Condition("l1 >= 0", ("l1",)), core.Condition("l2 >= 0", ("l2",))),
+    ),
+    math="1300e6f059dee8f7",
+)

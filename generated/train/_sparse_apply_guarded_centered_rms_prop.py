@@ -8,42 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import FloatT, FloatU, IndexT, IndexU
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "SparseApplyGuardedCenteredRMSProp",
-    class_name="SparseApplyGuardedCenteredRmsProp",
-    inputs=(
-        core.ArgDef("var", "T", is_ref=True),
-        core.ArgDef("mg", "T", is_ref=True),
-        core.ArgDef("ms", "T", is_ref=True),
-        core.ArgDef("mom", "T", is_ref=True),
-        core.ArgDef("lr", "T", shape=()),
-        core.ArgDef("rho", "T", shape=()),
-        core.ArgDef("momentum", "T", shape=()),
-        core.ArgDef("epsilon", "T", shape=()),
-        core.ArgDef("grad", "T"),
-        core.ArgDef("indices", "Tindices"),
-    ),
-    outputs=(core.ArgDef("out", "T", is_ref=True),),
-    attrs=(
-        core.AttrDef("use_locking", "bool", "option", default=False),
-        core.AttrDef(
-            "T", "type", "inferred", choices=("float32", "float64", "float16", "bfloat16")
-        ),
-        core.AttrDef("Tindices", "type", "inferred", choices=("int32", "int64")),
-    ),
-    body=core.Kernel(
-        "apply_guarded_centered_rms_prop@440e9973",
-        type_attrs=("T",),
-        scalars=("lr", "rho", "momentum", "epsilon"),
-        operands=("var", "mg", "ms", "mom", "grad"),
-        indices="indices",
-        cost=24,
-    ),
-    math="37fd5178f9f71ce0",
-)
+from .._types import FLOAT_TYPES, INDEX_TYPES, FloatT, FloatU, IndexT, IndexU
 
 
 @typing.final
@@ -61,7 +26,6 @@ class SparseApplyGuardedCenteredRmsProp(core.RawOp, core.Operand[FloatT]):
     """
 
     OP_NAME = "SparseApplyGuardedCenteredRMSProp"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -209,3 +173,37 @@ def sparse_apply_guarded_centered_rms_prop(
         *options,
         use_locking=use_locking,
     )
+
+
+SparseApplyGuardedCenteredRmsProp.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "SparseApplyGuardedCenteredRMSProp",
+    class_name="SparseApplyGuardedCenteredRmsProp",
+    inputs=(
+        core.ArgDef("var", "T", is_ref=True),
+        core.ArgDef("mg", "T", is_ref=True),
+        core.ArgDef("ms", "T", is_ref=True),
+        core.ArgDef("mom", "T", is_ref=True),
+        core.ArgDef("lr", "T", shape=()),
+        core.ArgDef("rho", "T", shape=()),
+        core.ArgDef("momentum", "T", shape=()),
+        core.ArgDef("epsilon", "T", shape=()),
+        core.ArgDef("grad", "T"),
+        core.ArgDef("indices", "Tindices"),
+    ),
+    outputs=(core.ArgDef("out", "T", is_ref=True),),
+    attrs=(
+        core.AttrDef("use_locking", "bool", "option", default=False),
+        core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
+        core.AttrDef("Tindices", "type", "inferred", choices=INDEX_TYPES),
+    ),
+    body=core.Kernel(
+        "apply_guarded_centered_rms_prop@440e9973",
+        type_attrs=("T",),
+        scalars=("lr", "rho", "momentum", "epsilon"),
+        operands=("var", "mg", "ms", "mom", "grad"),
+        indices="indices",
+        cost=24,
+    ),
+    math="37fd5178f9f71ce0",
+)

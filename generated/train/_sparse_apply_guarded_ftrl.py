@@ -8,65 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import FloatT, FloatU, IndexT, IndexU
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "SparseApplyGuardedFtrl",
-    class_name="SparseApplyGuardedFtrl",
-    inputs=(
-        core.ArgDef("var", "T", is_ref=True),
-        core.ArgDef("accum", "T", is_ref=True),
-        core.ArgDef("linear", "T", is_ref=True),
-        core.ArgDef("grad", "T"),
-        core.ArgDef("indices", "Tindices"),
-        core.ArgDef("lr", "T", shape=()),
-        core.ArgDef("l1", "T", shape=()),
-        core.ArgDef("l2", "T", shape=()),
-        core.ArgDef("l2_shrinkage", "T", shape=()),
-        core.ArgDef("lr_power", "T", shape=()),
-    ),
-    outputs=(core.ArgDef("out", "T", is_ref=True),),
-    attrs=(
-        core.AttrDef("use_locking", "bool", "option", default=False),
-        core.AttrDef(
-            "T", "type", "inferred", choices=("float32", "float64", "float16", "bfloat16")
-        ),
-        core.AttrDef("warm_start", "bool", "option", default=True),
-        core.AttrDef("multiply_linear_by_lr", "bool", "option", default=False),
-        core.AttrDef("rounding", "float", "option", default=0.0),
-        core.AttrDef("Tindices", "type", "inferred", choices=("int32", "int64")),
-    ),
-    body=core.Kernel(
-        "apply_guarded_ftrl@7f66bdba",
-        type_attrs=("T",),
-        scalars=(
-            "lr",
-            "l1",
-            "l2",
-            "l2_shrinkage",
-            "lr_power",
-            "warm_start",
-            "multiply_linear_by_lr",
-            "rounding",
-        ),
-        operands=("var", "accum", "linear", "grad"),
-        indices="indices",
-        cost=218,
-    ),
-    requires=core.Requires(
-        "apply_guarded_ftrl_requires@bd890dec",
-        type_attrs=("T",),
-        scalars=("l1", "l2", "l2_shrinkage", "lr_power"),
-        conditions=(
-            core.Condition("l1 >= 0", ("l1",)),
-            core.Condition("l2 >= 0", ("l2",)),
-            core.Condition("l2_shrinkage >= 0", ("l2_shrinkage",)),
-            core.Condition("lr_power <= 0", ("lr_power",)),
-        ),
-    ),
-    math="8aeccbfea6d4028f",
-)
+from .._types import FLOAT_TYPES, INDEX_TYPES, FloatT, FloatU, IndexT, IndexU
 
 
 @typing.final
@@ -118,7 +60,6 @@ class SparseApplyGuardedFtrl(core.RawOp, core.Operand[FloatT]):
     """
 
     OP_NAME = "SparseApplyGuardedFtrl"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -348,3 +289,60 @@ def sparse_apply_guarded_ftrl(
         multiply_linear_by_lr=multiply_linear_by_lr,
         rounding=rounding,
     )
+
+
+SparseApplyGuardedFtrl.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "SparseApplyGuardedFtrl",
+    class_name="SparseApplyGuardedFtrl",
+    inputs=(
+        core.ArgDef("var", "T", is_ref=True),
+        core.ArgDef("accum", "T", is_ref=True),
+        core.ArgDef("linear", "T", is_ref=True),
+        core.ArgDef("grad", "T"),
+        core.ArgDef("indices", "Tindices"),
+        core.ArgDef("lr", "T", shape=()),
+        core.ArgDef("l1", "T", shape=()),
+        core.ArgDef("l2", "T", shape=()),
+        core.ArgDef("l2_shrinkage", "T", shape=()),
+        core.ArgDef("lr_power", "T", shape=()),
+    ),
+    outputs=(core.ArgDef("out", "T", is_ref=True),),
+    attrs=(
+        core.AttrDef("use_locking", "bool", "option", default=False),
+        core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
+        core.AttrDef("warm_start", "bool", "option", default=True),
+        core.AttrDef("multiply_linear_by_lr", "bool", "option", default=False),
+        core.AttrDef("rounding", "float", "option", default=0.0),
+        core.AttrDef("Tindices", "type", "inferred", choices=INDEX_TYPES),
+    ),
+    body=core.Kernel(
+        "apply_guarded_ftrl@7f66bdba",
+        type_attrs=("T",),
+        scalars=(
+            "lr",
+            "l1",
+            "l2",
+            "l2_shrinkage",
+            "lr_power",
+            "warm_start",
+            "multiply_linear_by_lr",
+            "rounding",
+        ),
+        operands=("var", "accum", "linear", "grad"),
+        indices="indices",
+        cost=218,
+    ),
+    requires=core.Requires(
+        "apply_guarded_ftrl_requires@bd890dec",
+        type_attrs=("T",),
+        scalars=("l1", "l2", "l2_shrinkage", "lr_power"),
+        conditions=(
+            core.Condition("l1 >= 0", ("l1",)),
+            core.Condition("l2 >= 0", ("l2",)),
+            core.Condition("l2_shrinkage >= 0", ("l2_shrinkage",)),
+            core.Condition("lr_power <= 0", ("lr_power",)),
+        ),
+    ),
+    math="8aeccbfea6d4028f",
+)

@@ -8,45 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import FloatT, FloatU, IndexT, IndexU
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "SparseApplyLion",
-    class_name="SparseApplyLion",
-    inputs=(
-        core.ArgDef("var", "T", is_ref=True),
-        core.ArgDef("m", "T", is_ref=True),
-        core.ArgDef("grad", "T"),
-        core.ArgDef("indices", "Tindices"),
-        core.ArgDef("lr", "T", shape=()),
-        core.ArgDef("beta1", "T", shape=()),
-        core.ArgDef("beta2", "T", shape=()),
-    ),
-    outputs=(core.ArgDef("out", "T", is_ref=True),),
-    attrs=(
-        core.AttrDef("use_locking", "bool", "option", default=False),
-        core.AttrDef(
-            "T", "type", "inferred", choices=("float32", "float64", "float16", "bfloat16")
-        ),
-        core.AttrDef("Tindices", "type", "inferred", choices=("int32", "int64")),
-    ),
-    body=core.Kernel(
-        "apply_lion@5ccbb810",
-        type_attrs=("T",),
-        scalars=("lr", "beta1", "beta2"),
-        operands=("var", "m", "grad"),
-        indices="indices",
-        cost=9,
-    ),
-    requires=core.Requires(
-        "apply_lion_requires@44f5078e",
-        type_attrs=("T",),
-        scalars=("lr",),
-        conditions=(core.Condition("lr >= 0", ("lr",)),),
-    ),
-    math="838674dd685c7d86",
-)
+from .._types import FLOAT_TYPES, INDEX_TYPES, FloatT, FloatU, IndexT, IndexU
 
 
 @typing.final
@@ -69,7 +31,6 @@ class SparseApplyLion(core.RawOp, core.Operand[FloatT]):
     """
 
     OP_NAME = "SparseApplyLion"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -183,3 +144,40 @@ def sparse_apply_lion(
     return SparseApplyLion.create(
         scope, var, m, grad, indices, lr, beta1, beta2, *options, use_locking=use_locking
     )
+
+
+SparseApplyLion.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "SparseApplyLion",
+    class_name="SparseApplyLion",
+    inputs=(
+        core.ArgDef("var", "T", is_ref=True),
+        core.ArgDef("m", "T", is_ref=True),
+        core.ArgDef("grad", "T"),
+        core.ArgDef("indices", "Tindices"),
+        core.ArgDef("lr", "T", shape=()),
+        core.ArgDef("beta1", "T", shape=()),
+        core.ArgDef("beta2", "T", shape=()),
+    ),
+    outputs=(core.ArgDef("out", "T", is_ref=True),),
+    attrs=(
+        core.AttrDef("use_locking", "bool", "option", default=False),
+        core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
+        core.AttrDef("Tindices", "type", "inferred", choices=INDEX_TYPES),
+    ),
+    body=core.Kernel(
+        "apply_lion@5ccbb810",
+        type_attrs=("T",),
+        scalars=("lr", "beta1", "beta2"),
+        operands=("var", "m", "grad"),
+        indices="indices",
+        cost=9,
+    ),
+    requires=core.Requires(
+        "apply_lion_requires@44f5078e",
+        type_attrs=("T",),
+        scalars=("lr",),
+        conditions=(core.Condition("lr >= 0", ("lr",)),),
+    ),
+    math="838674dd685c7d86",
+)

@@ -8,54 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import FloatT, FloatU, IndexT, IndexU
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "SparseApplyNadam",
-    class_name="SparseApplyNadam",
-    inputs=(
-        core.ArgDef("var", "T", is_ref=True),
-        core.ArgDef("m", "T", is_ref=True),
-        core.ArgDef("v", "T", is_ref=True),
-        core.ArgDef("momentum", "T", shape=()),
-        core.ArgDef("next_momentum", "T", shape=()),
-        core.ArgDef("momentum_product", "T", shape=()),
-        core.ArgDef("beta2_power", "T", shape=()),
-        core.ArgDef("lr", "T", shape=()),
-        core.ArgDef("beta1", "T", shape=()),
-        core.ArgDef("beta2", "T", shape=()),
-        core.ArgDef("epsilon", "T", shape=()),
-        core.ArgDef("grad", "T"),
-        core.ArgDef("indices", "Tindices"),
-    ),
-    outputs=(core.ArgDef("out", "T", is_ref=True),),
-    attrs=(
-        core.AttrDef("use_locking", "bool", "option", default=False),
-        core.AttrDef(
-            "T", "type", "inferred", choices=("float32", "float64", "float16", "bfloat16")
-        ),
-        core.AttrDef("Tindices", "type", "inferred", choices=("int32", "int64")),
-    ),
-    body=core.Kernel(
-        "apply_nadam@87f580d7",
-        type_attrs=("T",),
-        scalars=(
-            "momentum",
-            "next_momentum",
-            "momentum_product",
-            "beta2_power",
-            "lr",
-            "beta1",
-            "beta2",
-            "epsilon",
-        ),
-        operands=("var", "m", "v", "grad"),
-        indices="indices",
-        cost=22,
-    ),
-    math="3d156c23e1fc80f3",
-)
+from .._types import FLOAT_TYPES, INDEX_TYPES, FloatT, FloatU, IndexT, IndexU
 
 
 @typing.final
@@ -78,7 +31,6 @@ class SparseApplyNadam(core.RawOp, core.Operand[FloatT]):
     """
 
     OP_NAME = "SparseApplyNadam"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -269,3 +221,49 @@ def sparse_apply_nadam(
         *options,
         use_locking=use_locking,
     )
+
+
+SparseApplyNadam.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "SparseApplyNadam",
+    class_name="SparseApplyNadam",
+    inputs=(
+        core.ArgDef("var", "T", is_ref=True),
+        core.ArgDef("m", "T", is_ref=True),
+        core.ArgDef("v", "T", is_ref=True),
+        core.ArgDef("momentum", "T", shape=()),
+        core.ArgDef("next_momentum", "T", shape=()),
+        core.ArgDef("momentum_product", "T", shape=()),
+        core.ArgDef("beta2_power", "T", shape=()),
+        core.ArgDef("lr", "T", shape=()),
+        core.ArgDef("beta1", "T", shape=()),
+        core.ArgDef("beta2", "T", shape=()),
+        core.ArgDef("epsilon", "T", shape=()),
+        core.ArgDef("grad", "T"),
+        core.ArgDef("indices", "Tindices"),
+    ),
+    outputs=(core.ArgDef("out", "T", is_ref=True),),
+    attrs=(
+        core.AttrDef("use_locking", "bool", "option", default=False),
+        core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
+        core.AttrDef("Tindices", "type", "inferred", choices=INDEX_TYPES),
+    ),
+    body=core.Kernel(
+        "apply_nadam@87f580d7",
+        type_attrs=("T",),
+        scalars=(
+            "momentum",
+            "next_momentum",
+            "momentum_product",
+            "beta2_power",
+            "lr",
+            "beta1",
+            "beta2",
+            "epsilon",
+        ),
+        operands=("var", "m", "v", "grad"),
+        indices="indices",
+        cost=22,
+    ),
+    math="3d156c23e1fc80f3",
+)

@@ -8,49 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import FloatT, FloatU, IndexT, IndexU
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "SparseApplyProximalAdagrad",
-    class_name="SparseApplyProximalAdagrad",
-    inputs=(
-        core.ArgDef("var", "T", is_ref=True),
-        core.ArgDef("accum", "T", is_ref=True),
-        core.ArgDef("lr", "T", shape=()),
-        core.ArgDef("l1", "T", shape=()),
-        core.ArgDef("l2", "T", shape=()),
-        core.ArgDef("grad", "T"),
-        core.ArgDef("indices", "Tindices"),
-    ),
-    outputs=(core.ArgDef("out", "T", is_ref=True),),
-    attrs=(
-        core.AttrDef("use_locking", "bool", "option", default=False),
-        core.AttrDef(
-            "T", "type", "inferred", choices=("float32", "float64", "float16", "bfloat16")
-        ),
-        core.AttrDef("Tindices", "type", "inferred", choices=("int32", "int64")),
-    ),
-    body=core.Kernel(
-        "apply_proximal_adagrad@889a86df",
-        type_attrs=("T",),
-        scalars=("lr", "l1", "l2"),
-        operands=("var", "accum", "grad"),
-        indices="indices",
-        cost=27,
-    ),
-    requires=core.Requires(
-        "apply_proximal_adagrad_requires@d057dca6",
-        type_attrs=("T",),
-        scalars=("lr", "l1", "l2"),
-        conditions=(
-            core.Condition("lr > 0", ("lr",)),
-            core.Condition("l1 >= 0", ("l1",)),
-            core.Condition("l2 >= 0", ("l2",)),
-        ),
-    ),
-    math="0331df53134e14c9",
-)
+from .._types import FLOAT_TYPES, INDEX_TYPES, FloatT, FloatU, IndexT, IndexU
 
 
 @typing.final
@@ -77,7 +35,6 @@ class SparseApplyProximalAdagrad(core.RawOp, core.Operand[FloatT]):
     """
 
     OP_NAME = "SparseApplyProximalAdagrad"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -193,3 +150,44 @@ def sparse_apply_proximal_adagrad(
     return SparseApplyProximalAdagrad.create(
         scope, var, accum, lr, l1, l2, grad, indices, *options, use_locking=use_locking
     )
+
+
+SparseApplyProximalAdagrad.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "SparseApplyProximalAdagrad",
+    class_name="SparseApplyProximalAdagrad",
+    inputs=(
+        core.ArgDef("var", "T", is_ref=True),
+        core.ArgDef("accum", "T", is_ref=True),
+        core.ArgDef("lr", "T", shape=()),
+        core.ArgDef("l1", "T", shape=()),
+        core.ArgDef("l2", "T", shape=()),
+        core.ArgDef("grad", "T"),
+        core.ArgDef("indices", "Tindices"),
+    ),
+    outputs=(core.ArgDef("out", "T", is_ref=True),),
+    attrs=(
+        core.AttrDef("use_locking", "bool", "option", default=False),
+        core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
+        core.AttrDef("Tindices", "type", "inferred", choices=INDEX_TYPES),
+    ),
+    body=core.Kernel(
+        "apply_proximal_adagrad@889a86df",
+        type_attrs=("T",),
+        scalars=("lr", "l1", "l2"),
+        operands=("var", "accum", "grad"),
+        indices="indices",
+        cost=27,
+    ),
+    requires=core.Requires(
+        "apply_proximal_adagrad_requires@d057dca6",
+        type_attrs=("T",),
+        scalars=("lr", "l1", "l2"),
+        conditions=(
+            core.Condition("lr > 0", ("lr",)),
+            core.Condition("l1 >= 0", ("l1",)),
+            core.Condition("l2 >= 0", ("l2",)),
+        ),
+    ),
+    math="0331df53134e14c9",
+)

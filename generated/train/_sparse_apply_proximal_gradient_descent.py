@@ -8,38 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import FloatT, FloatU, IndexT, IndexU
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "SparseApplyProximalGradientDescent",
-    class_name="SparseApplyProximalGradientDescent",
-    inputs=(
-        core.ArgDef("var", "T", is_ref=True),
-        core.ArgDef("alpha", "T", shape=()),
-        core.ArgDef("l1", "T", shape=()),
-        core.ArgDef("l2", "T", shape=()),
-        core.ArgDef("grad", "T"),
-        core.ArgDef("indices", "Tindices"),
-    ),
-    outputs=(core.ArgDef("out", "T", is_ref=True),),
-    attrs=(
-        core.AttrDef("use_locking", "bool", "option", default=False),
-        core.AttrDef(
-            "T", "type", "inferred", choices=("float32", "float64", "float16", "bfloat16")
-        ),
-        core.AttrDef("Tindices", "type", "inferred", choices=("int32", "int64")),
-    ),
-    body=core.Kernel(
-        "apply_proximal_gradient_descent@d41d87cc",
-        type_attrs=("T",),
-        scalars=("alpha", "l1", "l2"),
-        operands=("var", "grad"),
-        indices="indices",
-        cost=12,
-    ),
-    math="3be94b65e0c876cf",
-)
+from .._types import FLOAT_TYPES, INDEX_TYPES, FloatT, FloatU, IndexT, IndexU
 
 
 @typing.final
@@ -58,7 +27,6 @@ class SparseApplyProximalGradientDescent(core.RawOp, core.Operand[FloatT]):
     """
 
     OP_NAME = "SparseApplyProximalGradientDescent"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -172,3 +140,33 @@ def sparse_apply_proximal_gradient_descent(
     return SparseApplyProximalGradientDescent.create(
         scope, var, alpha, l1, l2, grad, indices, *options, use_locking=use_locking
     )
+
+
+SparseApplyProximalGradientDescent.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "SparseApplyProximalGradientDescent",
+    class_name="SparseApplyProximalGradientDescent",
+    inputs=(
+        core.ArgDef("var", "T", is_ref=True),
+        core.ArgDef("alpha", "T", shape=()),
+        core.ArgDef("l1", "T", shape=()),
+        core.ArgDef("l2", "T", shape=()),
+        core.ArgDef("grad", "T"),
+        core.ArgDef("indices", "Tindices"),
+    ),
+    outputs=(core.ArgDef("out", "T", is_ref=True),),
+    attrs=(
+        core.AttrDef("use_locking", "bool", "option", default=False),
+        core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
+        core.AttrDef("Tindices", "type", "inferred", choices=INDEX_TYPES),
+    ),
+    body=core.Kernel(
+        "apply_proximal_gradient_descent@d41d87cc",
+        type_attrs=("T",),
+        scalars=("alpha", "l1", "l2"),
+        operands=("var", "grad"),
+        indices="indices",
+        cost=12,
+    ),
+    math="3be94b65e0c876cf",
+)

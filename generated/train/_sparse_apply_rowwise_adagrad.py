@@ -8,41 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import FloatT, FloatU, IndexT, IndexU
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "SparseApplyRowwiseAdagrad",
-    class_name="SparseApplyRowwiseAdagrad",
-    inputs=(
-        core.ArgDef("var", "T", shape=("...", "n"), is_ref=True),
-        core.ArgDef("accum", "T", shape=("...",), is_ref=True),
-        core.ArgDef("lr", "T", shape=()),
-        core.ArgDef("epsilon", "T", shape=()),
-        core.ArgDef("grad", "T", shape=("...", "n")),
-        core.ArgDef("indices", "Tindices"),
-    ),
-    outputs=(core.ArgDef("out", "T", shape=("...", "n"), is_ref=True),),
-    attrs=(
-        core.AttrDef("use_locking", "bool", "option", default=False),
-        core.AttrDef(
-            "T", "type", "inferred", choices=("float32", "float64", "float16", "bfloat16")
-        ),
-        core.AttrDef("Tindices", "type", "inferred", choices=("int32", "int64")),
-    ),
-    body=core.Kernel(
-        "apply_rowwise_adagrad@4216682d",
-        type_attrs=("T",),
-        scalars=("lr", "epsilon", "n"),
-        operands=("var", "accum", "grad"),
-        axes=("...", "n"),
-        indices="indices",
-        whole_rows=True,
-        row_operands=("accum",),
-        cost=3,
-    ),
-    math="524390c686e66916",
-)
+from .._types import FLOAT_TYPES, INDEX_TYPES, FloatT, FloatU, IndexT, IndexU
 
 
 @typing.final
@@ -61,7 +27,6 @@ class SparseApplyRowwiseAdagrad(core.RawOp, core.Operand[FloatT]):
     """
 
     OP_NAME = "SparseApplyRowwiseAdagrad"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -172,3 +137,36 @@ def sparse_apply_rowwise_adagrad(
     return SparseApplyRowwiseAdagrad.create(
         scope, var, accum, lr, epsilon, grad, indices, *options, use_locking=use_locking
     )
+
+
+SparseApplyRowwiseAdagrad.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "SparseApplyRowwiseAdagrad",
+    class_name="SparseApplyRowwiseAdagrad",
+    inputs=(
+        core.ArgDef("var", "T", shape=("...", "n"), is_ref=True),
+        core.ArgDef("accum", "T", shape=("...",), is_ref=True),
+        core.ArgDef("lr", "T", shape=()),
+        core.ArgDef("epsilon", "T", shape=()),
+        core.ArgDef("grad", "T", shape=("...", "n")),
+        core.ArgDef("indices", "Tindices"),
+    ),
+    outputs=(core.ArgDef("out", "T", shape=("...", "n"), is_ref=True),),
+    attrs=(
+        core.AttrDef("use_locking", "bool", "option", default=False),
+        core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
+        core.AttrDef("Tindices", "type", "inferred", choices=INDEX_TYPES),
+    ),
+    body=core.Kernel(
+        "apply_rowwise_adagrad@4216682d",
+        type_attrs=("T",),
+        scalars=("lr", "epsilon", "n"),
+        operands=("var", "accum", "grad"),
+        axes=("...", "n"),
+        indices="indices",
+        whole_rows=True,
+        row_operands=("accum",),
+        cost=3,
+    ),
+    math="524390c686e66916",
+)

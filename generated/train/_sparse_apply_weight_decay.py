@@ -8,36 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import FloatT, FloatU, IndexT, IndexU
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "SparseApplyWeightDecay",
-    class_name="SparseApplyWeightDecay",
-    inputs=(
-        core.ArgDef("var", "T", is_ref=True),
-        core.ArgDef("indices", "Tindices"),
-        core.ArgDef("lr", "T", shape=()),
-        core.ArgDef("weight_decay", "T", shape=()),
-    ),
-    outputs=(core.ArgDef("out", "T", is_ref=True),),
-    attrs=(
-        core.AttrDef("use_locking", "bool", "option", default=False),
-        core.AttrDef(
-            "T", "type", "inferred", choices=("float32", "float64", "float16", "bfloat16")
-        ),
-        core.AttrDef("Tindices", "type", "inferred", choices=("int32", "int64")),
-    ),
-    body=core.Kernel(
-        "apply_weight_decay@3aa7313e",
-        type_attrs=("T",),
-        scalars=("lr", "weight_decay"),
-        operands=("var",),
-        indices="indices",
-        cost=2,
-    ),
-    math="3e38fee67ecfb597",
-)
+from .._types import FLOAT_TYPES, INDEX_TYPES, FloatT, FloatU, IndexT, IndexU
 
 
 @typing.final
@@ -52,7 +23,6 @@ class SparseApplyWeightDecay(core.RawOp, core.Operand[FloatT]):
     """
 
     OP_NAME = "SparseApplyWeightDecay"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -153,3 +123,31 @@ def sparse_apply_weight_decay(
     return SparseApplyWeightDecay.create(
         scope, var, indices, lr, weight_decay, *options, use_locking=use_locking
     )
+
+
+SparseApplyWeightDecay.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "SparseApplyWeightDecay",
+    class_name="SparseApplyWeightDecay",
+    inputs=(
+        core.ArgDef("var", "T", is_ref=True),
+        core.ArgDef("indices", "Tindices"),
+        core.ArgDef("lr", "T", shape=()),
+        core.ArgDef("weight_decay", "T", shape=()),
+    ),
+    outputs=(core.ArgDef("out", "T", is_ref=True),),
+    attrs=(
+        core.AttrDef("use_locking", "bool", "option", default=False),
+        core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
+        core.AttrDef("Tindices", "type", "inferred", choices=INDEX_TYPES),
+    ),
+    body=core.Kernel(
+        "apply_weight_decay@3aa7313e",
+        type_attrs=("T",),
+        scalars=("lr", "weight_decay"),
+        operands=("var",),
+        indices="indices",
+        cost=2,
+    ),
+    math="3e38fee67ecfb597",
+)

@@ -8,30 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import FloatT, FloatU
-
-
-def _gradient_of_x(op: core.Backward) -> object:
-    return op.builtin(
-        "Mul", op["x"], op.builtin("Cast", op.builtin("Mul", 2, op.grad("squared_norm")), op["T"])
-    )
-
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "SquaredNorm",
-    class_name="SquaredNorm",
-    inputs=(core.ArgDef("x", "T"),),
-    outputs=(core.ArgDef("squared_norm", "float64", shape=()),),
-    attrs=(
-        core.AttrDef(
-            "T", "type", "inferred", choices=("float32", "float64", "float16", "bfloat16")
-        ),
-    ),
-    body=core.CBody("squared_norm@3a21cf4d", ("T",), ()),
-    gradients={"x": _gradient_of_x},
-    math="3d8971fefd92e353",
-)
+from .._types import FLOAT_TYPES, FloatT, FloatU
 
 
 @typing.final
@@ -39,7 +16,6 @@ class SquaredNorm(core.RawOp, core.Operand[np.float64]):
     """Add up the squares of all the elements, in float64."""
 
     OP_NAME = "SquaredNorm"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(scope: core.Scope, x: core.TensorLike[FloatT]) -> SquaredNorm:
@@ -76,3 +52,22 @@ def squared_norm(x: core.TensorLike[FloatT]) -> SquaredNorm:
     """
     scope = core.scope_of(x)
     return SquaredNorm.create(scope, x)
+
+
+def _gradient_of_x(op: core.Backward) -> object:
+    return op.builtin(
+        "Mul", op["x"], op.builtin("Cast", op.builtin("Mul", 2, op.grad("squared_norm")), op["T"])
+    )
+
+
+SquaredNorm.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "SquaredNorm",
+    class_name="SquaredNorm",
+    inputs=(core.ArgDef("x", "T"),),
+    outputs=(core.ArgDef("squared_norm", "float64", shape=()),),
+    attrs=(core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),),
+    body=core.CBody("squared_norm@0b340d6e", ("T",), ()),
+    gradients={"x": _gradient_of_x},
+    math="3d8971fefd92e353",
+)

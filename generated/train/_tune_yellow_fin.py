@@ -9,46 +9,6 @@ from opwright.runtime import core
 
 from .._pack import PACK
 
-_DEFINITION = core.OpDef(
-    PACK,
-    "TuneYellowFin",
-    class_name="TuneYellowFin",
-    inputs=(
-        core.ArgDef("lr", "float64", is_ref=True),
-        core.ArgDef("momentum", "float64", is_ref=True),
-        core.ArgDef("step", "int64", is_ref=True),
-        core.ArgDef("window", "float64", shape=("width",), is_ref=True),
-        core.ArgDef("averages", "float64", shape=(6,), is_ref=True),
-        core.ArgDef("squared_norm", "float64", shape=()),
-        core.ArgDef("average_squared_norm", "float64", shape=()),
-        core.ArgDef("nonzeros", "int64", shape=()),
-        core.ArgDef("beta", "float64", shape=()),
-    ),
-    outputs=(core.ArgDef("out", "float64", is_ref=True),),
-    attrs=(
-        core.AttrDef("use_locking", "bool", "option", default=False),
-        core.AttrDef("size", "int", "required"),
-        core.AttrDef("zero_debias", "bool", "option", default=True),
-        core.AttrDef("sparsity_debias", "bool", "option", default=True),
-    ),
-    body=core.CBody(
-        "tune_yellow_fin@26e7cc16",
-        (),
-        ("use_locking", "size", "zero_debias", "sparsity_debias", "width"),
-    ),
-    requires=core.Requires(
-        "tune_yellow_fin_requires@ce7c5f16",
-        type_attrs=(),
-        scalars=("beta", "size", "width"),
-        conditions=(
-            core.Condition("0 <= beta < 1", ("beta",)),
-            core.Condition("width > 0", ("width",)),
-            core.Condition("size > 0", ("size",)),
-        ),
-    ),
-    math="e1cc5e6b5ba6e5e9",
-)
-
 
 @typing.final
 class TuneYellowFin(core.RawOp, core.Operand[np.float64]):
@@ -69,7 +29,6 @@ class TuneYellowFin(core.RawOp, core.Operand[np.float64]):
     """
 
     OP_NAME = "TuneYellowFin"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -282,3 +241,44 @@ def tune_yellow_fin(
         zero_debias=zero_debias,
         sparsity_debias=sparsity_debias,
     )
+
+
+TuneYellowFin.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "TuneYellowFin",
+    class_name="TuneYellowFin",
+    inputs=(
+        core.ArgDef("lr", "float64", is_ref=True),
+        core.ArgDef("momentum", "float64", is_ref=True),
+        core.ArgDef("step", "int64", is_ref=True),
+        core.ArgDef("window", "float64", shape=("width",), is_ref=True),
+        core.ArgDef("averages", "float64", shape=(6,), is_ref=True),
+        core.ArgDef("squared_norm", "float64", shape=()),
+        core.ArgDef("average_squared_norm", "float64", shape=()),
+        core.ArgDef("nonzeros", "int64", shape=()),
+        core.ArgDef("beta", "float64", shape=()),
+    ),
+    outputs=(core.ArgDef("out", "float64", is_ref=True),),
+    attrs=(
+        core.AttrDef("use_locking", "bool", "option", default=False),
+        core.AttrDef("size", "int", "required"),
+        core.AttrDef("zero_debias", "bool", "option", default=True),
+        core.AttrDef("sparsity_debias", "bool", "option", default=True),
+    ),
+    body=core.CBody(
+        "tune_yellow_fin@c1ce2d25",
+        (),
+        ("use_locking", "size", "zero_debias", "sparsity_debias", "width"),
+    ),
+    requires=core.Requires(
+        "tune_yellow_fin_requires@ce7c5f16",
+        type_attrs=(),
+        scalars=("beta", "size", "width"),
+        conditions=(
+            core.Condition("0 <= beta < 1", ("beta",)),
+            core.Condition("width > 0", ("width",)),
+            core.Condition("size > 0", ("size",)),
+        ),
+    ),
+    math="e1cc5e6b5ba6e5e9",
+)

@@ -8,71 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import Float32OrFloat64T, Float32OrFloat64U, IndexT, IndexU
-
-_BACKWARD = core.BackwardKernel(
-    core.OpDef(
-        PACK,
-        "WarmUpExponentialGrad",
-        class_name="WarmUpExponentialGrad",
-        inputs=(
-            core.ArgDef("value", "T"),
-            core.ArgDef("step", "Tstep"),
-            core.ArgDef("grad_scheduled", "T"),
-        ),
-        outputs=(core.ArgDef("grad_value", "T", shape_of="value"),),
-        attrs=(
-            core.AttrDef("T", "type", "required", choices=("float32", "float64")),
-            core.AttrDef("Tstep", "type", "required", choices=("int32", "int64")),
-            core.AttrDef("warm_up_steps", "int", "required"),
-            core.AttrDef("warm_up_factor", "float", "required"),
-        ),
-        body=core.Kernel(
-            "warm_up_exponential_grad@da1e43b8",
-            type_attrs=("T", "Tstep"),
-            scalars=("warm_up_steps", "warm_up_factor"),
-            operands=("step", "grad_scheduled", "grad_value"),
-            cost=70,
-        ),
-    ),
-    seeds={"grad_scheduled": "scheduled"},
-    results={"value": "grad_value"},
-    reads={"value": ("step", "grad_scheduled")},
-    maths={"value": "45a9a53db652a8e3"},
-)
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "WarmUpExponential",
-    class_name="WarmUpExponential",
-    inputs=(core.ArgDef("value", "T"), core.ArgDef("step", "Tstep")),
-    outputs=(core.ArgDef("scheduled", "T"),),
-    attrs=(
-        core.AttrDef("T", "type", "inferred", choices=("float32", "float64")),
-        core.AttrDef("Tstep", "type", "inferred", choices=("int32", "int64")),
-        core.AttrDef("warm_up_steps", "int", "required"),
-        core.AttrDef("warm_up_factor", "float", "option", default=0.01),
-    ),
-    body=core.Kernel(
-        "warm_up_exponential@eb868d28",
-        type_attrs=("T", "Tstep"),
-        scalars=("warm_up_steps", "warm_up_factor"),
-        operands=("value", "step", "scheduled"),
-        cost=68,
-        faults=("an option or a dimension does not fit int32",),
-    ),
-    requires=core.Requires(
-        "warm_up_exponential_requires@1bbb9aa7",
-        type_attrs=(),
-        scalars=("warm_up_steps", "warm_up_factor"),
-        conditions=(
-            core.Condition("warm_up_steps >= 0", ("warm_up_steps",)),
-            core.Condition("warm_up_factor > 0", ("warm_up_factor",)),
-        ),
-    ),
-    gradients={"value": _BACKWARD},
-    math="bc4623b98cf32359",
-)
+from .._types import INDEX_TYPES, Float32OrFloat64T, Float32OrFloat64U, IndexT, IndexU
 
 
 @typing.final
@@ -91,7 +27,6 @@ class WarmUpExponential(core.RawOp, core.Operand[Float32OrFloat64T]):
     """
 
     OP_NAME = "WarmUpExponential"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -175,3 +110,68 @@ def warm_up_exponential(
     return WarmUpExponential.create(
         scope, value, step, warm_up_steps, *options, warm_up_factor=warm_up_factor
     )
+
+
+_BACKWARD = core.BackwardKernel(
+    core.OpDef(
+        PACK,
+        "WarmUpExponentialGrad",
+        class_name="WarmUpExponentialGrad",
+        inputs=(
+            core.ArgDef("value", "T"),
+            core.ArgDef("step", "Tstep"),
+            core.ArgDef("grad_scheduled", "T"),
+        ),
+        outputs=(core.ArgDef("grad_value", "T", shape_of="value"),),
+        attrs=(
+            core.AttrDef("T", "type", "required", choices=("float32", "float64")),
+            core.AttrDef("Tstep", "type", "required", choices=INDEX_TYPES),
+            core.AttrDef("warm_up_steps", "int", "required"),
+            core.AttrDef("warm_up_factor", "float", "required"),
+        ),
+        body=core.Kernel(
+            "warm_up_exponential_grad@da1e43b8",
+            type_attrs=("T", "Tstep"),
+            scalars=("warm_up_steps", "warm_up_factor"),
+            operands=("step", "grad_scheduled", "grad_value"),
+            cost=70,
+        ),
+    ),
+    seeds={"grad_scheduled": "scheduled"},
+    results={"value": "grad_value"},
+    reads={"value": ("step", "grad_scheduled")},
+    maths={"value": "45a9a53db652a8e3"},
+)
+
+WarmUpExponential.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "WarmUpExponential",
+    class_name="WarmUpExponential",
+    inputs=(core.ArgDef("value", "T"), core.ArgDef("step", "Tstep")),
+    outputs=(core.ArgDef("scheduled", "T"),),
+    attrs=(
+        core.AttrDef("T", "type", "inferred", choices=("float32", "float64")),
+        core.AttrDef("Tstep", "type", "inferred", choices=INDEX_TYPES),
+        core.AttrDef("warm_up_steps", "int", "required"),
+        core.AttrDef("warm_up_factor", "float", "option", default=0.01),
+    ),
+    body=core.Kernel(
+        "warm_up_exponential@eb868d28",
+        type_attrs=("T", "Tstep"),
+        scalars=("warm_up_steps", "warm_up_factor"),
+        operands=("value", "step", "scheduled"),
+        cost=68,
+        faults=("an option or a dimension does not fit int32",),
+    ),
+    requires=core.Requires(
+        "warm_up_exponential_requires@1bbb9aa7",
+        type_attrs=(),
+        scalars=("warm_up_steps", "warm_up_factor"),
+        conditions=(
+            core.Condition("warm_up_steps >= 0", ("warm_up_steps",)),
+            core.Condition("warm_up_factor > 0", ("warm_up_factor",)),
+        ),
+    ),
+    gradients={"value": _BACKWARD},
+    math="bc4623b98cf32359",
+)

@@ -8,67 +8,7 @@ import numpy as np
 from opwright.runtime import core
 
 from .._pack import PACK
-from .._types import Float32OrFloat64T, Float32OrFloat64U, IndexT, IndexU
-
-_BACKWARD = core.BackwardKernel(
-    core.OpDef(
-        PACK,
-        "WarmUpLinearGrad",
-        class_name="WarmUpLinearGrad",
-        inputs=(
-            core.ArgDef("value", "T"),
-            core.ArgDef("step", "Tstep"),
-            core.ArgDef("grad_scheduled", "T"),
-        ),
-        outputs=(core.ArgDef("grad_value", "T", shape_of="value"),),
-        attrs=(
-            core.AttrDef("T", "type", "required", choices=("float32", "float64")),
-            core.AttrDef("Tstep", "type", "required", choices=("int32", "int64")),
-            core.AttrDef("warm_up_steps", "int", "required"),
-            core.AttrDef("warm_up_offset", "float", "required"),
-        ),
-        body=core.Kernel(
-            "warm_up_linear_grad@2db1c8fa",
-            type_attrs=("T", "Tstep"),
-            scalars=("warm_up_steps", "warm_up_offset"),
-            operands=("step", "grad_scheduled", "grad_value"),
-            cost=13,
-        ),
-    ),
-    seeds={"grad_scheduled": "scheduled"},
-    results={"value": "grad_value"},
-    reads={"value": ("step", "grad_scheduled")},
-    maths={"value": "7b0e8920821e344f"},
-)
-
-_DEFINITION = core.OpDef(
-    PACK,
-    "WarmUpLinear",
-    class_name="WarmUpLinear",
-    inputs=(core.ArgDef("value", "T"), core.ArgDef("step", "Tstep")),
-    outputs=(core.ArgDef("scheduled", "T"),),
-    attrs=(
-        core.AttrDef("T", "type", "inferred", choices=("float32", "float64")),
-        core.AttrDef("Tstep", "type", "inferred", choices=("int32", "int64")),
-        core.AttrDef("warm_up_steps", "int", "required"),
-        core.AttrDef("warm_up_offset", "float", "option", default=0.35),
-    ),
-    body=core.Kernel(
-        "warm_up_linear@c51523d5",
-        type_attrs=("T", "Tstep"),
-        scalars=("warm_up_steps", "warm_up_offset"),
-        operands=("value", "step", "scheduled"),
-        cost=11,
-    ),
-    requires=core.Requires(
-        "warm_up_linear_requires@a5643aca",
-        type_attrs=(),
-        scalars=("warm_up_steps",),
-        conditions=(core.Condition("warm_up_steps >= 0", ("warm_up_steps",)),),
-    ),
-    gradients={"value": _BACKWARD},
-    math="a0d2b24dd6ffc28b",
-)
+from .._types import INDEX_TYPES, Float32OrFloat64T, Float32OrFloat64U, IndexT, IndexU
 
 
 @typing.final
@@ -86,7 +26,6 @@ class WarmUpLinear(core.RawOp, core.Operand[Float32OrFloat64T]):
     """
 
     OP_NAME = "WarmUpLinear"
-    DEFINITION = _DEFINITION
 
     @staticmethod
     def create(
@@ -170,3 +109,64 @@ def warm_up_linear(
     return WarmUpLinear.create(
         scope, value, step, warm_up_steps, *options, warm_up_offset=warm_up_offset
     )
+
+
+_BACKWARD = core.BackwardKernel(
+    core.OpDef(
+        PACK,
+        "WarmUpLinearGrad",
+        class_name="WarmUpLinearGrad",
+        inputs=(
+            core.ArgDef("value", "T"),
+            core.ArgDef("step", "Tstep"),
+            core.ArgDef("grad_scheduled", "T"),
+        ),
+        outputs=(core.ArgDef("grad_value", "T", shape_of="value"),),
+        attrs=(
+            core.AttrDef("T", "type", "required", choices=("float32", "float64")),
+            core.AttrDef("Tstep", "type", "required", choices=INDEX_TYPES),
+            core.AttrDef("warm_up_steps", "int", "required"),
+            core.AttrDef("warm_up_offset", "float", "required"),
+        ),
+        body=core.Kernel(
+            "warm_up_linear_grad@2db1c8fa",
+            type_attrs=("T", "Tstep"),
+            scalars=("warm_up_steps", "warm_up_offset"),
+            operands=("step", "grad_scheduled", "grad_value"),
+            cost=13,
+        ),
+    ),
+    seeds={"grad_scheduled": "scheduled"},
+    results={"value": "grad_value"},
+    reads={"value": ("step", "grad_scheduled")},
+    maths={"value": "7b0e8920821e344f"},
+)
+
+WarmUpLinear.DEFINITION = _DEFINITION = core.OpDef(
+    PACK,
+    "WarmUpLinear",
+    class_name="WarmUpLinear",
+    inputs=(core.ArgDef("value", "T"), core.ArgDef("step", "Tstep")),
+    outputs=(core.ArgDef("scheduled", "T"),),
+    attrs=(
+        core.AttrDef("T", "type", "inferred", choices=("float32", "float64")),
+        core.AttrDef("Tstep", "type", "inferred", choices=INDEX_TYPES),
+        core.AttrDef("warm_up_steps", "int", "required"),
+        core.AttrDef("warm_up_offset", "float", "option", default=0.35),
+    ),
+    body=core.Kernel(
+        "warm_up_linear@c51523d5",
+        type_attrs=("T", "Tstep"),
+        scalars=("warm_up_steps", "warm_up_offset"),
+        operands=("value", "step", "scheduled"),
+        cost=11,
+    ),
+    requires=core.Requires(
+        "warm_up_linear_requires@a5643aca",
+        type_attrs=(),
+        scalars=("warm_up_steps",),
+        conditions=(core.Condition("warm_up_steps >= 0", ("warm_up_steps",)),),
+    ),
+    gradients={"value": _BACKWARD},
+    math="a0d2b24dd6ffc28b",
+)

@@ -115,8 +115,8 @@ def unit_of(family: Family) -> Unit:
         body = unit.body = body_view(rule, rule.body, stem, family.body_types)
         symbol = unit.symbols[rule.name] = _symbol(stem, body)
         unit.includes.append("ow_body.h")
-        for each in body.instances:
-            unit.add_entry(symbol, each.dtypes, f".body = {each.prefix}_body")
+        for dtypes, function in body.entries:
+            unit.add_entry(symbol, dtypes, f".body = {function}")
     for op in family.ops:
         if check := family.checks.get(op.name):
             unit.add_check(op.name, check_views(check, op.signature))

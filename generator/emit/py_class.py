@@ -15,7 +15,7 @@ from .page import notice
 from .py_definition import definition
 from .py_gradient import GradientsView, gradients_view
 from .py_spelling import Source, docstring, fill, literal, paragraphs, section
-from .py_types import Annotations, TypeVariable
+from .py_types import NAMED_DTYPES, Annotations, TypeVariable
 
 
 @dataclass(frozen=True)
@@ -82,7 +82,7 @@ def class_view(op: Op, family: Family, unit: Unit) -> ClassView:
     viewed = nested.parameters(signature.args)
     variables = (*types.variables.values(), *nested.variables.values())
     name = names.avoiding(
-        {*names.CLASSES, *(variable.name for variable in variables)}, op.class_name
+        {*names.CLASSES, *NAMED_DTYPES, *(variable.name for variable in variables)}, op.class_name
     )
     options = tuple(_option(attr, types) for attr in signature.options)
     outputs = _outputs(op, types)
@@ -132,7 +132,10 @@ def imports(code: str, variables: tuple[TypeVariable, ...]) -> dict[str, object]
         "numpy": "np" in words,
         "core": "core" in words,
         "abc": sorted(words & {"Sequence"}),
-        "variables": sorted({variable.name for variable in variables} & words),
+        "variables": [
+            *sorted(words.intersection(NAMED_DTYPES)),
+            *sorted({variable.name for variable in variables} & words),
+        ],
     }
 
 

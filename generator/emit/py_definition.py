@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import assert_never
 
 from ..analysis import Family
+from ..c_uses import shape_only_inputs
 from ..identity import math_of
 from ..ir.dtypes import DTYPE_SETS
 from ..ir.nodes import names_read
@@ -16,9 +17,10 @@ from ..lower.instances import stored_types
 from ..lower.program import Program
 from ..spec.model import LEADING, Arg, Attr, CBody, IntrinsicBody, KernelBody, Op, PythonBody
 from ..spec.variants import INDICES
-from .c_body import allocated_outputs, body_scalars, shape_only_inputs, shape_source
+from .c_body import allocated_outputs, body_scalars, shape_source
 from .c_unit import Unit
 from .py_spelling import Source, always, call
+from .py_types import spelled_dtypes
 
 
 def definition(
@@ -83,7 +85,7 @@ def _attr(attr: Attr) -> Source:
         attr.kind,
         attr.role,
         default=always(attr.default) if attr.role == "option" else None,
-        choices=choices,
+        choices=spelled_dtypes(choices) if choices and attr.holds_dtypes else choices,
         minimum=None if attr.minimum is None else always(attr.minimum),
         spelled=attr.spelled if attr.spelled != attr.name else None,
     )

@@ -8,7 +8,7 @@ from .. import abi
 from ..names import pascal_case
 from .page import Page, notice
 from .py_class import Call, ClassView
-from .py_types import TypeVariable
+from .py_types import NAMED_DTYPES, TypeVariable
 
 # Ops without a group get a sub-package too, through which `Ops` can reach them lazily.
 _UNGROUPED = "_ungrouped"
@@ -92,7 +92,11 @@ def python_pages(classes: list[ClassView]) -> list[Page]:
             "python/pack.py.j2",
             {"notice": notice(), "paths": paths, "abi": abi.VERSION},
         ),
-        Page("_types.py", "python/types.py.j2", {"notice": notice(), "variables": variables}),
+        Page(
+            "_types.py",
+            "python/types.py.j2",
+            {"notice": notice(), "variables": variables, "sets": NAMED_DTYPES},
+        ),
     ]
 
 

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections import Counter
 from dataclasses import dataclass
 
-from ..ir.dtypes import DTYPES, as_sets
+from ..ir.dtypes import DTYPE_SETS, DTYPES, as_sets
 from ..spec.model import Arg, Attr, Signature, item_kind
+from .py_spelling import Source, literal
 
 _SCALAR_TYPES = {"bool": "np.bool_", "bfloat16": "core.BFloat16", "string": "np.object_"}
 _GIVEN = {
@@ -25,6 +26,10 @@ _HELD = {
 # Past this many, or for dtypes that NumPy has no class for, a variable is left open.
 _MAX_COMBINATIONS = 256
 _OPEN = "generic"
+# The constants of a pack's `_types` module, longest first.
+NAMED_DTYPES = {
+    f"{name.upper()}_TYPES": DTYPE_SETS[name] for name in ("any", "number", "int", "float", "index")
+}
 
 
 @dataclass(frozen=True, order=True)
@@ -42,6 +47,18 @@ class TypeVariable:
 def scalar_type(dtype: str) -> str:
     is_foreign = dtype == _OPEN or DTYPES[dtype].kind == "foreign"
     return "np.generic" if is_foreign else _SCALAR_TYPES.get(dtype, f"np.{dtype}")
+
+
+def spelled_dtypes(dtypes: tuple[str, ...]) -> Source:
+    """A tuple of their names in the same order, in the fewest words."""
+    items: list[str] = []
+    while dtypes:
+        name = next((k for k, run in NAMED_DTYPES.items() if dtypes[: len(run)] == run), None)
+        if name and not items and dtypes == NAMED_DTYPES[name]:
+            return Source(name)
+        items.append(Source(f"*{name}") if name else dtypes[0])
+        dtypes = dtypes[len(NAMED_DTYPES[name]) if name else 1 :]
+    return Source(literal(tuple(items)))
 
 
 class Annotations:

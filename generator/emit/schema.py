@@ -82,6 +82,10 @@ def _op() -> Schema:
         "main": (_TEXT, "The body."),
         "parallel": (_TEXT, "The part that PARALLEL runs, from BEGIN up to END."),
         "helpers": (_TEXT, "Includes and functions, for the top of the file."),
+        "as_bits": (
+            _one_or_list(_TEXT),
+            "Type variables whose elements the code only moves, and sees as unsigned integers.",
+        ),
     }
     example = {
         "inputs": (_mapping({}), "A value for each input."),

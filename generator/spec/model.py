@@ -227,6 +227,7 @@ class CBody:
     main: CText
     parallel: CText | None = None
     helpers: CText | None = None
+    as_bits: tuple[str, ...] = ()  # type variables that it sees as unsigned integers of their size
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,7 @@ RECORD_KEYS = (
     *("op", "class", "group", "summary", "description", "attrs", "inputs", "outputs", "options"),
     *("dims", "requires", "broadcast", "variants", "functions", *BODY_KEYS, "gradient", "examples"),
 )
-C_KEYS = ("main", "parallel", "helpers")
+C_KEYS = ("main", "parallel", "helpers", "as_bits")
 BROADCASTS = ("numpy", "to_largest")
 GRADIENT_KEYS = ("surrogate",)
 EXAMPLE_KEYS = ("inputs", "options", "outputs")
@@ -167,12 +167,14 @@ class _Record:
         if isinstance(node, tree.Mapping):
             parts = fields.record(node, "'c'", C_KEYS, self.report)
             fields.required(parts, "main", "'c'", node.span)
+        listed, variables = fields.items(parts.pop("as_bits", None)), self.signature.type_attrs
+        as_bits = tuple(fields.word(item, "type variable", variables) for item in listed)
         texts = {}
         for key, part in parts.items():
             code = fields.scalar(part, "C code")
             refuse_folded_comments(code, "//")
             texts[key] = model.CText(code.text.strip("\n"), code.span_of(0, len(code.text)))
-        return model.CBody(**texts)
+        return model.CBody(**texts, as_bits=as_bits)
 
     def condition(self, node: tree.Node) -> Code:
         return parse_expression(fields.scalar(node, "a condition"), self.spellings)

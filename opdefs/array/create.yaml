@@ -60,6 +60,7 @@
       doc: The shape of `indices`, with the new axis.
       shape: opwright.runtime.host.array:one_hot_shape
   c:
+    as_bits: [T]
     helpers: |
       #include "ow_array.h"
 

@@ -80,6 +80,7 @@
       shape: opwright.runtime.host.sparse:unsorted_segment_sum_grad_shape
       doc: The gradient of each row.
   c:
+    as_bits: [T]
     helpers: |
       #include "ow_rows.h"
 

@@ -92,7 +92,7 @@ class Operand(Op, Shaped, Operators[T], ABC):
 
     def __init_subclass__(cls, **keywords: Any) -> None:
         super().__init_subclass__(**keywords)
-        if "DEFINITION" in vars(cls):  # an op's class, in which RawOp's methods would come first
+        if "OP_NAME" in vars(cls):  # an op's class, in which RawOp's methods would come first
             cls._is_same = cls.__eq__  # type: ignore[method-assign, assignment]
             cls.__eq__, cls.__repr__ = Operand.__eq__, Operand.__repr__  # type: ignore[method-assign]
 

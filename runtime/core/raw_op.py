@@ -31,7 +31,7 @@ class RawOp(Op):
 
     def __init_subclass__(cls, **keywords: Any) -> None:
         super().__init_subclass__(**keywords)
-        if issubclass(cls, Operand) and "DEFINITION" in vars(cls):
+        if issubclass(cls, Operand) and "OP_NAME" in vars(cls):
             # Passing one op's result to the next should not have to make an Output.
             cls._held = property(lambda self: self._operation._hold(0))  # type: ignore[assignment]
 

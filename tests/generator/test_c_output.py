@@ -93,3 +93,15 @@ def test_names_do_not_hide_the_python_that_a_class_uses():
     bound |= {node.name for node in tree.body if isinstance(node, ast.FunctionDef)}
     assert {"iter_", "super_", "lambda_"} <= bound
     assert 'core.Field("lambda_")' in ast.unparse(tree).replace("'", '"')
+
+
+def test_a_module_starts_with_its_class_and_names_its_dtypes():
+    text = spec(attrs="{T: number, U: [float, bool]}", inputs="{x: T, u: U}", kernel="y = x * x")
+    source = rendered(text, "_ungrouped/_foo.py")
+    first = next(
+        n for n in ast.parse(source).body if not isinstance(n, ast.Import | ast.ImportFrom)
+    )
+    assert first.name == "Foo"
+    assert "choices=NUMBER_TYPES" in source
+    assert 'choices=(*FLOAT_TYPES, "bool")' in source
+    assert "float32" not in source

@@ -70,7 +70,31 @@ OW_INLINE int64_t ow_bytes(int64_t count, int64_t each) {
   return count < 0 || __builtin_mul_overflow(count, each, &bytes) ? INT64_MAX : bytes;
 }
 
-/* T_load(stored) and T_store(computed) cross between a storage type and T_compute. */
 #define OW_SAME(value) (value)
+
+/* What a type variable T stands for, by dtype: T, T_compute, T_load and T_store. */
+#define OW_TYPE_FLOAT16 ow_float16, float, ow_float16_to_float, ow_float_to_float16
+#define OW_TYPE_BFLOAT16 ow_bfloat16, float, ow_bfloat16_to_float, ow_float_to_bfloat16
+#define OW_TYPE_FLOAT32 float, float, OW_SAME, OW_SAME
+#define OW_TYPE_FLOAT64 double, double, OW_SAME, OW_SAME
+#define OW_TYPE_INT8 int8_t, int8_t, OW_SAME, OW_SAME
+#define OW_TYPE_INT16 int16_t, int16_t, OW_SAME, OW_SAME
+#define OW_TYPE_INT32 int32_t, int32_t, OW_SAME, OW_SAME
+#define OW_TYPE_INT64 int64_t, int64_t, OW_SAME, OW_SAME
+#define OW_TYPE_UINT8 uint8_t, uint8_t, OW_SAME, OW_SAME
+#define OW_TYPE_UINT16 uint16_t, uint16_t, OW_SAME, OW_SAME
+#define OW_TYPE_UINT32 uint32_t, uint32_t, OW_SAME, OW_SAME
+#define OW_TYPE_UINT64 uint64_t, uint64_t, OW_SAME, OW_SAME
+#define OW_TYPE_BOOL uint8_t, uint8_t, OW_SAME, OW_SAME
+
+/* The columns of such a row. Each takes two steps, since the row must expand first. */
+#define OW_STORED(row) OW_STORED_(row)
+#define OW_COMPUTED(row) OW_COMPUTED_(row)
+#define OW_LOAD(row) OW_LOAD_(row)
+#define OW_STORE(row) OW_STORE_(row)
+#define OW_STORED_(stored, computed, load, store) stored
+#define OW_COMPUTED_(stored, computed, load, store) computed
+#define OW_LOAD_(stored, computed, load, store) load
+#define OW_STORE_(stored, computed, load, store) store
 
 #endif

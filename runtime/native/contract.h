@@ -5,15 +5,23 @@
 #include "include/ow_contract.h"
 #include "include/ow_loop.h"
 
-#ifdef __AVX2__
+/* A tile keeps TILE_SUMS vectors in registers. One register adds up at most CHUNK_TERMS terms, of
+ * which a packed panel of `b` fits a first-level cache. */
+#if defined __AVX512F__
+#define VECTOR_BYTES 64
+#define TILE_SUMS 24
+#define CHUNK_TERMS 128
+#elif defined __AVX2__
 #define VECTOR_BYTES 32
+#define TILE_SUMS 12
+#define CHUNK_TERMS 256
 #else
 #define VECTOR_BYTES 16
+#define TILE_SUMS 12
+#define CHUNK_TERMS 256
 #endif
 
-#define TILE_ROWS 6     /* with two vectors each, they fill the registers */
-#define BLOCK_ROWS 96   /* that share one packed panel of `b` */
-#define CHUNK_TERMS 256 /* the most that one register adds up */
+#define BLOCK_ROWS 240 /* that share one packed panel of `b` */
 
 /* Axes that are counted through as one. The first varies fastest, and is always there. */
 typedef struct {

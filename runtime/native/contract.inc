@@ -5,9 +5,11 @@
  * made again, in the same order, by the `careful` form of the same code. */
 #include "contract_vector.h"
 
-#define TILE_VECTORS 4    /* in a tile of at most half the rows; other tiles have up to two */
-#define PITCH (2 * LANES) /* between the terms of a packed panel */
-#define SPILLED_CHUNKS 16 /* are added up in the result, and such sums in double */
+#define TILE_ROWS 8                   /* more would not leave a register for each one's address */
+#define TILE_VECTORS 4
+#define PANEL (TILE_SUMS / 6 * LANES) /* the most columns that are packed */
+#define SPILLED_CHUNKS 16             /* are added up in the result, and such sums in double */
+#define SPILLED_ROWS 48               /* in a block whose sums are that long */
 
 typedef ow_contraction_plan plan;
 typedef ow_contracted_axis axis;
@@ -28,24 +30,30 @@ OW_INLINE vector add_product(const plan *p, vector sum, vector a, vector b, bool
 
 OW_INLINE real dot_run(const plan *p, const real *a, const real *b, axis run, bool is_contiguous,
                        bool careful) {
-  vector sums[4] = {{0}}, rest = {0};
+  vector sums[4] = {{0}};
   int64_t k = 0;
-#define FACTOR(x) (is_contiguous ? load(x + k) : gather(x + k * run.x, run.x))
-  while (is_contiguous && k + 4 * LANES <= run.size)
+  if (!is_contiguous) {
+#define TERM(i) sums[i] = add_product(p, sums[i], repeated(a[k * run.a]), repeated(b[k * run.b]), careful)
+    while (k + 4 <= run.size) UNROLLED for (int i = 0; i < 4; i++, k++) TERM(i);
+    for (; k < run.size; k++) TERM(0);
+    return (sums[0][0] + sums[1][0]) + (sums[2][0] + sums[3][0]);
+  }
+  while (k + 4 * LANES <= run.size)
     UNROLLED for (int i = 0; i < 4; i++, k += LANES)
-      sums[i] = add_product(p, sums[i], FACTOR(a), FACTOR(b), careful);
+      sums[i] = add_product(p, sums[i], load(a + k), load(b + k), careful);
   for (; k + LANES <= run.size; k += LANES)
-    sums[0] = add_product(p, sums[0], FACTOR(a), FACTOR(b), careful);
-  for (; k < run.size; k++)
-    rest = add_product(p, rest, repeated(a[k * run.a]), repeated(b[k * run.b]), careful);
-  return sum_of_lanes((sums[0] + sums[1]) + (sums[2] + sums[3])) + rest[0];
+    sums[0] = add_product(p, sums[0], load(a + k), load(b + k), careful);
+  const int left = (int)(run.size - k);
+  if (left) sums[1] = add_product(p, sums[1], load_first(a + k, left), load_first(b + k, left), careful);
+  return sum_of_lanes((sums[0] + sums[1]) + (sums[2] + sums[3]));
 }
 
 OW_INLINE double dot_along(const plan *p, const real *a, const real *b, axis whole) {
   const bool is_contiguous = whole.a == 1 && whole.b == 1;
+  const int64_t most = CHUNK_TERMS * (is_contiguous ? LANES : 4);
   double total = 0;
-  for (int64_t k = 0; k < whole.size; k += CHUNK_TERMS * LANES) {
-    const axis run = {ow_min_i64(whole.size - k, CHUNK_TERMS * LANES), whole.a, whole.b, 0};
+  for (int64_t k = 0; k < whole.size; k += most) {
+    const axis run = {ow_min_i64(whole.size - k, most), whole.a, whole.b, 0};
     const real *const from_a = a + k * run.a, *const from_b = b + k * run.b;
     const real sum = is_contiguous ? dot_run(p, from_a, from_b, run, true, false)
                                    : dot_run(p, from_a, from_b, run, false, false);
@@ -65,10 +73,12 @@ static double dot(const plan *p, const real *a, const real *b, const axis *outer
 
 /* Products of matrices. */
 
+#define MOST_OFFSETS (CHUNK_TERMS > BLOCK_ROWS ? CHUNK_TERMS : BLOCK_ROWS)
+
 /* Where a range of rows, or of terms, lies: in `a`, and in the result or in `b`. */
 typedef struct {
   int64_t first, count;
-  int64_t a[CHUNK_TERMS], other[CHUNK_TERMS];
+  int64_t a[MOST_OFFSETS], other[MOST_OFFSETS];
 } offsets;
 
 static void locate(const ow_axis_group *group, int64_t first, int64_t count, offsets *found) {
@@ -88,128 +98,155 @@ static void locate(const ow_axis_group *group, int64_t first, int64_t count, off
   }
 }
 
-/* Some columns, at a block of rows and a chunk of terms. */
+/* Some columns, at a block of rows and a chunk of terms. Their last vector may overlap the one before
+ * it, so that it ends with the last column. */
 typedef struct {
   const plan *plan;
   offsets rows, terms;
-  const real *a, *b; /* in `b`, the columns are contiguous and the terms `b_step` apart */
+  const real *a, *b;
   real *result;
-  int64_t b_step, width;
+  int64_t b_step, b_last; /* in `b`: between terms, and to the last vector of one */
+  int width, vectors;
   bool accumulates;
 } panel;
 
-/* The last vector may overlap the one before it, so that it ends with the last column. */
-OW_INLINE int64_t start_of(int v, int vectors, int64_t width) {
-  return v > 0 && v == vectors - 1 ? width - LANES : v * LANES;
-}
+OW_INLINE int start_of(int v, int vectors, int last) { return v > 0 && v == vectors - 1 ? last : v * LANES; }
 
-static void pack(const real *b, int64_t stride, int64_t width, const offsets *terms, real *packed) {
-  const int64_t *const at = terms->other, count = terms->count;
-  if (width < LANES) {
-    for (int64_t k = 0; k < count; k++) store(packed + k * PITCH, (vector){0});
-    for (int64_t j = 0; j < width; j++)
-      for (int64_t k = 0; k < count; k++) packed[k * PITCH + j] = b[j * stride + at[k]];
-    return;
-  }
-  const int64_t last = width - LANES;
-  if (stride == 1) {
-    for (int64_t k = 0; k < count; k++) {
-      store(packed + k * PITCH, load(b + at[k]));
-      store(packed + k * PITCH + last, load(b + at[k] + last));
-    }
-    return;
-  }
-  for (int64_t start = 0; start <= last; start += last ? last : 1) {
-    const real *const from = b + start * stride;
-    for (int64_t k = 0; k < count;) {
-      int adjacent = 1;
-      while (adjacent < SQUARE && k + adjacent < count && at[k + adjacent] == at[k] + adjacent)
-        adjacent++;
-      if (adjacent == SQUARE) {
-        vector gathered[SQUARE];
-        gather_neighbours(from + at[k], stride, gathered);
-        UNROLLED for (int i = 0; i < SQUARE; i++) store(packed + k++ * PITCH + start, gathered[i]);
-      } else {
-        store(packed + k * PITCH + start, gather(from + at[k], stride)), k++;
-      }
+/* Packs one vector of columns that are not neighbours. Spare lanes repeat the last column. */
+static void pack_strided(const panel *in, const real *b, int count, real *packed) {
+  const axis inner = in->plan->terms.axes[0];
+  const int64_t *const at = in->terms.other, terms = in->terms.count, step = in->b_step;
+  int64_t columns[LANES];
+  for (int lane = 0; lane < LANES; lane++)
+    columns[lane] = ow_min_i32(lane, count - 1) * in->plan->columns.b;
+  int64_t run = inner.size - (in->terms.first ? in->terms.first % inner.size : 0);
+  for (int64_t k = 0; k < terms; run = inner.size) {
+    const int64_t end = ow_min_i64(terms, k + run);
+    if (inner.b != 1 || end - k < SQUARE)
+      for (; k < end; k++) store(packed + k * step, gather(b + at[k], columns));
+    for (; k < end; k += SQUARE) {
+      vector gathered[SQUARE];
+      k = ow_min_i64(k, end - SQUARE);
+      gather_neighbours(b + at[k], columns, gathered);
+      UNROLLED for (int i = 0; i < SQUARE; i++) store(packed + (k + i) * step, gathered[i]);
     }
   }
 }
 
-static __attribute__((noinline)) void scatter(const panel *in, int64_t first, int rows,
-                                              real sums[][TILE_VECTORS * LANES]) {
-  const int64_t stride = in->plan->columns.result;
-  for (int i = 0; i < rows; i++) {
-    real *const row = in->result + in->rows.other[first + i];
-    for (int64_t j = 0; j < in->width; j++)
-      row[j * stride] = in->accumulates ? row[j * stride] + sums[i][j] : sums[i][j];
-  }
+static void pack(const panel *in, const real *b, real *packed) {
+  const int64_t *const at = in->terms.other, terms = in->terms.count, stride = in->plan->columns.b;
+  const int width = in->width, vectors = in->vectors, last = width - LANES;
+  if (stride != 1)
+    for (int v = 0; v < vectors; v++)
+      pack_strided(in, b + start_of(v, vectors, last) * stride, width, packed + v * LANES);
+  else if (vectors == 1)
+    for (int64_t k = 0; k < terms; k++) store(packed + k * LANES, load_first(b + at[k], width));
+  else
+    for (int64_t k = 0; k < terms; k++, packed += vectors * LANES) {
+      const real *const from = b + at[k];
+      UNROLLED for (int v = 0; v < PANEL / LANES - 1; v++)
+        if (v < vectors - 1) store(packed + v * LANES, load(from + v * LANES));
+      store(packed + (vectors - 1) * LANES, load(from + last));
+    }
 }
 
-/* Keeps `rows` by `vectors` sums in registers. Returns false, and writes nothing, if the masks
- * must be looked at. */
-OW_INLINE bool tile(const panel *in, int64_t first, int rows, int vectors, bool careful) {
+/* Where a tile's sums go: to each row's offset from `first`. */
+typedef struct {
+  real *first;
+  const int64_t *rows;
+  bool accumulates;
+} target;
+
+/* Keeps `rows` by `vectors` sums in registers, for `count` rows: as many, or one fewer. Returns false,
+ * and writes nothing, if the masks must be looked at. */
+OW_INLINE bool tile(const panel *in, const int64_t *at, int count, const target *to, int rows,
+                    int vectors, bool careful) {
   const plan *const p = in->plan;
-  const int64_t width = in->width, stride = p->columns.result;
   const real *a[TILE_ROWS], *b = in->b;
   vector sums[TILE_ROWS][TILE_VECTORS];
 #define EACH_ROW UNROLLED for (int i = 0; i < rows; i++)
 #define EACH_VECTOR UNROLLED for (int v = 0; v < vectors; v++)
   EACH_ROW {
-    a[i] = in->a + in->rows.a[first + i];
+    a[i] = in->a + at[i == rows - 1 ? count - 1 : i];
     EACH_VECTOR sums[i][v] = (vector){0};
   }
-  for (int64_t k = 0; k < in->terms.count; k++, b += in->b_step) EACH_ROW {
-    const vector factor = repeated(a[i][in->terms.a[k]]);
-    EACH_VECTOR sums[i][v] =
-        add_product(p, sums[i][v], factor, load(b + start_of(v, vectors, width)), careful);
-  }
-  if (!careful && has_masks(p)) {
-    vector all[TILE_ROWS];
+  const int64_t *term = in->terms.a, *const end = term + in->terms.count;
+  do {
     EACH_ROW {
-      all[i] = sums[i][0];
-      EACH_VECTOR if (v > 0) all[i] += sums[i][v];
-      if (i > 0) all[0] += all[i];
+      const vector factor = repeated(a[i][*term]);
+      EACH_VECTOR sums[i][v] =
+          add_product(p, sums[i][v], factor, load(b + start_of(v, vectors, in->b_last)), careful);
     }
+    b += in->b_step;
+  } while (++term < end);
+  if (!careful && has_masks(p)) {
+    vector all[TILE_VECTORS];
+    EACH_ROW EACH_VECTOR all[v] = i ? all[v] + sums[i][v] : sums[i][v];
+    EACH_VECTOR if (v > 0) all[0] += all[v];
     if (isnan(sum_of_lanes(all[0]))) return false;
   }
-  const bool accumulates = in->accumulates;
-  if (stride == 1 && width >= LANES) {
-    EACH_ROW {
-      real *const row = in->result + in->rows.other[first + i];
-      if (accumulates) EACH_VECTOR sums[i][v] += load(row + start_of(v, vectors, width));
-      EACH_VECTOR store(row + start_of(v, vectors, width), sums[i][v]);
+  const target place = *to;
+  const int width = in->width;
+  EACH_ROW {
+    if (i == rows - 1 && count < rows) break;
+    real *const row = place.first + place.rows[i];
+    if (vectors == 1) {
+      store_first(row, place.accumulates ? sums[i][0] + load_first(row, width) : sums[i][0], width);
+      continue;
     }
-    return true;
+    if (place.accumulates) EACH_VECTOR sums[i][v] += load(row + start_of(v, vectors, width - LANES));
+    EACH_VECTOR store(row + start_of(v, vectors, width - LANES), sums[i][v]);
   }
-  real staged[TILE_ROWS][TILE_VECTORS * LANES];
-  EACH_ROW EACH_VECTOR store(staged[i] + start_of(v, vectors, width), sums[i][v]);
-  scatter(in, first, rows, staged);
   return true;
 }
 
-OW_INLINE void tiles_of(const panel *in, int vectors) {
-  for (int64_t first = 0, rows; first < in->rows.count; first += rows) {
-    const int64_t left = in->rows.count - first;
-    /* Fewer than four rows would leave the processor waiting for its sums. */
-    rows = left <= TILE_ROWS ? left : left < TILE_ROWS + 4 ? 4 : TILE_ROWS;
-    bool is_done = false;
-#define CASE(R) \
-  if (rows == R && R * vectors <= 2 * TILE_ROWS) is_done = tile(in, first, R, vectors, false)
-    CASE(6);
-    else CASE(5);
-    else CASE(4);
-    else CASE(3);
-    else CASE(2);
-    else CASE(1);
-    for (int64_t i = 0; !is_done && i < rows; i++) tile(in, first + i, 1, vectors, true);
+typedef bool tile_function(const panel *in, const int64_t *at, int count, const target *to);
+
+#define FITS(R, V) (R * V <= TILE_SUMS)
+#define DEFINE_TILE(name, R, V, careful)                                                      \
+  static bool name##_##R##_##V(const panel *in, const int64_t *at, int count, const target *to) { \
+    return FITS(R, V) && tile(in, at, count, to, R, V, careful);                              \
+  }
+#define DEFINE_TILES(V)                                                                       \
+  DEFINE_TILE(careful, 1, V, true) DEFINE_TILE(tile, 1, V, false) DEFINE_TILE(tile, 2, V, false) \
+  DEFINE_TILE(tile, 4, V, false) DEFINE_TILE(tile, 6, V, false) DEFINE_TILE(tile, 8, V, false)
+DEFINE_TILES(1) DEFINE_TILES(2) DEFINE_TILES(3) DEFINE_TILES(4)
+
+#define TILES(V)                                                                      \
+  {FITS(8, V) ? 8 : TILE_SUMS / V / 2 * 2, careful_1_##V, \
+   {tile_1_##V, tile_2_##V, tile_4_##V, tile_6_##V, tile_8_##V}}
+static const struct tile_set {
+  int most_rows;
+  tile_function *careful, *by_pairs_of_rows[TILE_ROWS / 2 + 1];
+} tile_sets[TILE_VECTORS] = {TILES(1), TILES(2), TILES(3), TILES(4)};
+
+static void scatter(const panel *in, int64_t first, int rows, const real *sums) {
+  const int64_t stride = in->plan->columns.result;
+  for (int i = 0; i < rows; i++, sums += TILE_VECTORS * LANES) {
+    real *const row = in->result + in->rows.other[first + i];
+    for (int64_t j = 0; j < in->width; j++)
+      row[j * stride] = in->accumulates ? row[j * stride] + sums[j] : sums[j];
   }
 }
 
 static void tiles(const panel *in) {
-  if (in->width <= LANES) tiles_of(in, 1);
-  else if (in->width <= 2 * LANES) tiles_of(in, 2);
-  else tiles_of(in, TILE_VECTORS);
+  enum { ROW = TILE_VECTORS * LANES };
+  static const int64_t staged_rows[TILE_ROWS] = {0,       ROW,     2 * ROW, 3 * ROW,
+                                                 4 * ROW, 5 * ROW, 6 * ROW, 7 * ROW};
+  _Alignas(VECTOR_BYTES) real staged[TILE_ROWS * ROW];
+  const struct tile_set *const set = &tile_sets[in->vectors - 1];
+  const bool is_staged = in->plan->columns.result != 1;
+  for (int first = 0, rows; first < in->rows.count; first += rows) {
+    const int left = (int)in->rows.count - first, most = set->most_rows;
+    /* The last two are even: few rows would leave the processor waiting for its sums. */
+    rows = left <= most ? left : left < 2 * most ? (left + 3) / 4 * 2 : most;
+    const int64_t *const at = in->rows.a + first;
+    target to = is_staged ? (target){staged, staged_rows, false}
+                          : (target){in->result, in->rows.other + first, in->accumulates};
+    if (!set->by_pairs_of_rows[rows == 1 ? 0 : (rows + 1) / 2](in, at, rows, &to))
+      for (int i = 0; i < rows; i++, to.rows++) set->careful(in, at + i, 1, &to);
+    if (is_staged) scatter(in, first, rows, staged);
+  }
 }
 
 /* Moves the sums so far out of the result into `totals`, or at the end moves all of them back. */
@@ -229,14 +266,15 @@ OW_INLINE int64_t next_piece(int64_t left, int64_t most) {
 
 static void add_terms(panel *in, const real *b, bool packs) {
   const plan *const p = in->plan;
-  _Alignas(64) real packed[CHUNK_TERMS * PITCH];
-  double totals[BLOCK_ROWS * PITCH];
+  _Alignas(64) real packed[CHUNK_TERMS * PANEL];
+  double totals[SPILLED_ROWS * PANEL];
   const int64_t terms = p->terms.size;
+  in->b_step = packs ? in->vectors * LANES : p->terms.axes[0].b;
+  in->b_last = (packs ? in->b_step : in->width) - LANES;
   for (int64_t first = 0, chunk = 1; first < terms; first += in->terms.count, chunk++) {
     locate(&p->terms, first, next_piece(terms - first, CHUNK_TERMS), &in->terms);
-    if (packs) pack(b, p->columns.b, in->width, &in->terms, packed);
+    if (packs) pack(in, b, packed);
     in->b = packs ? packed : b + in->terms.other[0];
-    in->b_step = packs ? PITCH : p->terms.axes[0].b;
     in->accumulates = p->accumulates || first > 0;
     tiles(in);
     const bool is_last = first + in->terms.count == terms;
@@ -245,23 +283,30 @@ static void add_terms(panel *in, const real *b, bool packs) {
   }
 }
 
+/* A copy of neighbouring columns repays only many rows, and only if it is better for the cache. */
+static bool needs_packing(const plan *p, const real *b) {
+  if (p->columns.b != 1 || p->columns.size < LANES || p->terms.rank > 1) return true;
+  const int64_t step = p->terms.axes[0].b;
+  const bool is_as_packed = step <= PANEL && step % LANES == 0 && (uintptr_t)b % VECTOR_BYTES == 0;
+  return p->rows.size > 2 * TILE_ROWS && p->terms.size > 32 && !is_as_packed;
+}
+
 static void multiply(panel *in, const real *a, const real *b, real *result) {
   const plan *const p = in->plan;
   const axis columns = p->columns;
   const int64_t rows = p->rows.size;
-  /* A few short rows do not repay a copy of what is contiguous already. */
-  const bool packs = columns.b != 1 || columns.size < LANES || p->terms.rank > 1 ||
-                     (rows > 2 * TILE_ROWS && p->terms.size > 32);
-  const int64_t widest = !packs && rows <= TILE_ROWS / 2 ? TILE_VECTORS * LANES : PITCH;
+  const bool packs = needs_packing(p, b);
+  const int widest =
+      packs || rows > 4 ? PANEL : ow_min_i32(TILE_VECTORS, TILE_SUMS / (rows > 2 ? 4 : 2)) * LANES;
+  const int block = p->terms.size > SPILLED_CHUNKS * CHUNK_TERMS ? SPILLED_ROWS : BLOCK_ROWS;
   in->a = a;
   for (int64_t first = 0; first < rows; first += in->rows.count) {
-    locate(&p->rows, first, next_piece(rows - first, BLOCK_ROWS), &in->rows);
+    locate(&p->rows, first, next_piece(rows - first, block), &in->rows);
     for (int64_t column = 0; column < columns.size; column += in->width) {
       /* What is left after a panel must fill a vector, or be nothing. */
       const int64_t left = columns.size - column;
-      in->width = left == widest || left >= widest + LANES ? widest
-                  : left <= PITCH                          ? left
-                                                           : ow_min_i64(PITCH, left - LANES);
+      in->width = (int)(left <= widest ? left : ow_min_i64(widest, left - LANES));
+      in->vectors = (in->width + LANES - 1) / LANES;
       in->result = result + column * columns.result;
       add_terms(in, b + column * columns.b, packs);
     }

@@ -49,16 +49,16 @@ static void classify(const ow_contraction *job, ow_axis_group *kept, ow_axis_gro
 /* These two guess the cycles for one element of the result. */
 static float dot_cost(const ow_axis_group *terms, int lanes) {
   const axis run = terms->axes[0];
-  const int64_t vectors = run.a == 1 && run.b == 1 ? run.size / lanes : 0;
-  return (16.0f + (float)(vectors + run.size - vectors * lanes)) * terms->size / run.size;
+  const int64_t steps = run.a == 1 && run.b == 1 ? (run.size + lanes - 1) / lanes : run.size;
+  return (16.0f + (float)steps) * terms->size / run.size;
 }
 
 static float tile_cost(float rows, axis columns, float terms, int64_t b_stride, int lanes) {
   const bool is_wide = columns.size >= lanes;
   const float vectors = (float)((uint64_t)(columns.size + lanes - 1) / (unsigned)lanes);
-  const float packing = is_wide && columns.b == 1 ? 1 : is_wide && b_stride == 1 ? 3 : lanes;
+  const float packing = columns.b == 1 ? 1 : b_stride == 1 ? 3 : lanes;
   const float multiplying = ow_max_f32(rows / 2, is_wide ? 2 : 4);
-  const float storing = is_wide && columns.result == 1 ? 2 : 1.5f * lanes;
+  const float storing = columns.result == 1 ? 2 : 2 + 1.5f * ow_min_f32(columns.size, lanes);
   const float each_term = packing * (1 + rows / BLOCK_ROWS) + multiplying;
   const float each_vector = 40 + terms * each_term + rows * storing * (1 + terms / CHUNK_TERMS);
   return vectors * each_vector / (rows * columns.size);

@@ -2381,8 +2381,8 @@ class TrainOps(core.OpGroup["Ops"]):
 
         Args:
             var: The weights being trained.
-            vr: The rows' moments, shaped as `var` without its last axis.
-            vc: The columns' moments, which lack the axis before that.
+            vr: The rows' moments.
+            vc: The columns' moments.
             grad: The gradient of the loss with respect to the weights.
             lr: The learning rate.
             decay_rate: The share of the moments that survives.
@@ -2435,8 +2435,8 @@ class TrainOps(core.OpGroup["Ops"]):
 
         Args:
             var: The weights being trained.
-            vr: The rows' moments, shaped as `var` without its last axis.
-            vc: The columns' moments, which lack the axis before that.
+            vr: The rows' moments.
+            vc: The columns' moments.
             m: The moving average of the steps. Starts at zero.
             grad: The gradient of the loss with respect to the weights.
             lr: The learning rate.

@@ -21,6 +21,33 @@ class ApplyAdafactor(core.RawOp, core.Operand[FloatT]):
 
     Updates `var`, `vr` and `vc` in place, and returns `var`.
 
+    The axes::
+
+        var: ref T[..., r, c]
+        vr: ref Tstate[..., r]
+        vc: ref Tstate[..., c]
+        grad: T
+        lr: float64[]
+        decay_rate: float64[]
+        clipping_threshold: float64[]
+        epsilon1: float64[]
+        epsilon2: float64[]
+        out: ref T[..., r, c]
+
+    The rule::
+
+        def wide(x): return cast(x, float64)
+        def mix(average, latest, decay): return decay * average + (1 - decay) * latest
+        def rate(step): return lr / max(1, root_mean_square(step) / clipping_threshold) * (max(epsilon2, root_mean_square(wide(var))) if multiply_by_parameter_scale else 1)
+        def root_mean_square(x): return sqrt(mean(x * x, ..., r, c))
+        def moments(average, axis): return mix(average, mean(wide(grad) ** 2, axis) + epsilon1, decay_rate)
+        def normalised(rows, columns): return grad * (sqrt(mean(rows, r) / rows) * (1 / sqrt(columns)))
+        rows, columns = moments(vr, c), moments(vc, r)
+        step = normalised(rows, columns)
+        var -= rate(step) * step
+        if r > 0 and c > 0:
+            vr, vc = rows, columns
+
     Requires::
 
         0 <= decay_rate <= 1
@@ -52,8 +79,8 @@ class ApplyAdafactor(core.RawOp, core.Operand[FloatT]):
 
         Args:
             var: The weights being trained.
-            vr: The rows' moments, shaped as `var` without its last axis.
-            vc: The columns' moments, which lack the axis before that.
+            vr: The rows' moments.
+            vc: The columns' moments.
             grad: The gradient of the loss with respect to the weights.
             lr: The learning rate.
             decay_rate: The share of the moments that survives.
@@ -173,8 +200,8 @@ def apply_adafactor(
 
     Args:
         var: The weights being trained.
-        vr: The rows' moments, shaped as `var` without its last axis.
-        vc: The columns' moments, which lack the axis before that.
+        vr: The rows' moments.
+        vc: The columns' moments.
         grad: The gradient of the loss with respect to the weights.
         lr: The learning rate.
         decay_rate: The share of the moments that survives.
@@ -211,9 +238,9 @@ ApplyAdafactor.DEFINITION = _DEFINITION = core.OpDef(
     "ApplyAdafactor",
     class_name="ApplyAdafactor",
     inputs=(
-        core.ArgDef("var", "T", is_ref=True),
-        core.ArgDef("vr", "Tstate", is_ref=True),
-        core.ArgDef("vc", "Tstate", is_ref=True),
+        core.ArgDef("var", "T", shape=("...", "r", "c"), is_ref=True),
+        core.ArgDef("vr", "Tstate", shape=("...", "r"), is_ref=True),
+        core.ArgDef("vc", "Tstate", shape=("...", "c"), is_ref=True),
         core.ArgDef("grad", "T"),
         core.ArgDef("lr", "float64", shape=()),
         core.ArgDef("decay_rate", "float64", shape=()),
@@ -221,17 +248,34 @@ ApplyAdafactor.DEFINITION = _DEFINITION = core.OpDef(
         core.ArgDef("epsilon1", "float64", shape=()),
         core.ArgDef("epsilon2", "float64", shape=()),
     ),
-    outputs=(core.ArgDef("out", "T", is_ref=True),),
+    outputs=(core.ArgDef("out", "T", shape=("...", "r", "c"), is_ref=True),),
     attrs=(
         core.AttrDef("use_locking", "bool", "option", default=False),
         core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
         core.AttrDef("Tstate", "type", "inferred", choices=("float32", "float64")),
         core.AttrDef("multiply_by_parameter_scale", "bool", "option", default=True),
     ),
-    body=core.CBody("apply_adafactor@1691d601", (), ("use_locking", "multiply_by_parameter_scale")),
+    body=core.Nest(
+        "apply_adafactor@b5fa2df0",
+        type_attrs=("T", "Tstate"),
+        scalars=(
+            "lr",
+            "decay_rate",
+            "clipping_threshold",
+            "epsilon1",
+            "epsilon2",
+            "multiply_by_parameter_scale",
+            "r",
+            "c",
+            "...",
+        ),
+        operands=("var", "vr", "vc", "grad"),
+        axes=("...", "r", "c"),
+        mixed_axes=("...", "c", "r"),
+    ),
     requires=core.Requires(
-        "apply_adafactor_requires@a6c06a77",
-        type_attrs=(),
+        "apply_adafactor_requires@b894e00a",
+        type_attrs=("T",),
         scalars=("decay_rate", "clipping_threshold", "epsilon1"),
         conditions=(
             core.Condition("0 <= decay_rate <= 1", ("decay_rate",)),
@@ -239,5 +283,5 @@ ApplyAdafactor.DEFINITION = _DEFINITION = core.OpDef(
             core.Condition("epsilon1 >= 0", ("epsilon1",)),
         ),
     ),
-    math="cce351f63e350e69",
+    math="d19fd2a99d66516f",
 )

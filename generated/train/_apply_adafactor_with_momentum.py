@@ -17,6 +17,36 @@ class ApplyAdafactorWithMomentum(core.RawOp, core.Operand[FloatT]):
 
     Updates `var`, `vr`, `vc` and `m` in place, and returns `var`.
 
+    The axes::
+
+        var: ref T[..., r, c]
+        vr: ref Tstate[..., r]
+        vc: ref Tstate[..., c]
+        m: ref Tstate
+        grad: T
+        lr: float64[]
+        decay_rate: float64[]
+        clipping_threshold: float64[]
+        epsilon1: float64[]
+        epsilon2: float64[]
+        beta1: float64[]
+        out: ref T[..., r, c]
+
+    The rule::
+
+        def wide(x): return cast(x, float64)
+        def mix(average, latest, decay): return decay * average + (1 - decay) * latest
+        def rate(step): return lr / max(1, root_mean_square(step) / clipping_threshold) * (max(epsilon2, root_mean_square(wide(var))) if multiply_by_parameter_scale else 1)
+        def root_mean_square(x): return sqrt(mean(x * x, ..., r, c))
+        def moments(average, axis): return mix(average, mean(wide(grad) ** 2, axis) + epsilon1, decay_rate)
+        def normalised(rows, columns): return grad * (sqrt(mean(rows, r) / rows) * (1 / sqrt(columns)))
+        rows, columns = moments(vr, c), moments(vc, r)
+        step = normalised(rows, columns)
+        move = mix(m, rate(step) * step, beta1)
+        var, m = var - move, move
+        if r > 0 and c > 0:
+            vr, vc = rows, columns
+
     Requires::
 
         0 <= decay_rate <= 1
@@ -50,8 +80,8 @@ class ApplyAdafactorWithMomentum(core.RawOp, core.Operand[FloatT]):
 
         Args:
             var: The weights being trained.
-            vr: The rows' moments, shaped as `var` without its last axis.
-            vc: The columns' moments, which lack the axis before that.
+            vr: The rows' moments.
+            vc: The columns' moments.
             m: The moving average of the steps. Starts at zero.
             grad: The gradient of the loss with respect to the weights.
             lr: The learning rate.
@@ -194,8 +224,8 @@ def apply_adafactor_with_momentum(
 
     Args:
         var: The weights being trained.
-        vr: The rows' moments, shaped as `var` without its last axis.
-        vc: The columns' moments, which lack the axis before that.
+        vr: The rows' moments.
+        vc: The columns' moments.
         m: The moving average of the steps. Starts at zero.
         grad: The gradient of the loss with respect to the weights.
         lr: The learning rate.
@@ -238,9 +268,9 @@ ApplyAdafactorWithMomentum.DEFINITION = _DEFINITION = core.OpDef(
     "ApplyAdafactorWithMomentum",
     class_name="ApplyAdafactorWithMomentum",
     inputs=(
-        core.ArgDef("var", "T", is_ref=True),
-        core.ArgDef("vr", "Tstate", is_ref=True),
-        core.ArgDef("vc", "Tstate", is_ref=True),
+        core.ArgDef("var", "T", shape=("...", "r", "c"), is_ref=True),
+        core.ArgDef("vr", "Tstate", shape=("...", "r"), is_ref=True),
+        core.ArgDef("vc", "Tstate", shape=("...", "c"), is_ref=True),
         core.ArgDef("m", "Tstate", is_ref=True),
         core.ArgDef("grad", "T"),
         core.ArgDef("lr", "float64", shape=()),
@@ -250,19 +280,35 @@ ApplyAdafactorWithMomentum.DEFINITION = _DEFINITION = core.OpDef(
         core.ArgDef("epsilon2", "float64", shape=()),
         core.ArgDef("beta1", "float64", shape=()),
     ),
-    outputs=(core.ArgDef("out", "T", is_ref=True),),
+    outputs=(core.ArgDef("out", "T", shape=("...", "r", "c"), is_ref=True),),
     attrs=(
         core.AttrDef("use_locking", "bool", "option", default=False),
         core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
         core.AttrDef("Tstate", "type", "inferred", choices=("float32", "float64")),
         core.AttrDef("multiply_by_parameter_scale", "bool", "option", default=True),
     ),
-    body=core.CBody(
-        "apply_adafactor_with_momentum@4430e1b5", (), ("use_locking", "multiply_by_parameter_scale")
+    body=core.Nest(
+        "apply_adafactor_with_momentum@48f4916e",
+        type_attrs=("T", "Tstate"),
+        scalars=(
+            "lr",
+            "decay_rate",
+            "clipping_threshold",
+            "epsilon1",
+            "epsilon2",
+            "beta1",
+            "multiply_by_parameter_scale",
+            "r",
+            "c",
+            "...",
+        ),
+        operands=("var", "vr", "vc", "m", "grad"),
+        axes=("...", "r", "c"),
+        mixed_axes=("...", "c", "r"),
     ),
     requires=core.Requires(
-        "apply_adafactor_with_momentum_requires@a6c06a77",
-        type_attrs=(),
+        "apply_adafactor_with_momentum_requires@b894e00a",
+        type_attrs=("T",),
         scalars=("decay_rate", "clipping_threshold", "epsilon1"),
         conditions=(
             core.Condition("0 <= decay_rate <= 1", ("decay_rate",)),
@@ -270,5 +316,5 @@ ApplyAdafactorWithMomentum.DEFINITION = _DEFINITION = core.OpDef(
             core.Condition("epsilon1 >= 0", ("epsilon1",)),
         ),
     ),
-    math="616702cf35547bb0",
+    math="4d72815652d3baa2",
 )

@@ -17,6 +17,16 @@ class ApplyUnfactoredAdafactor(core.RawOp, core.Operand[FloatT]):
 
     Updates `var` and `v` in place, and returns `var`.
 
+    The rule::
+
+        def wide(x): return cast(x, float64)
+        def mix(average, latest, decay): return decay * average + (1 - decay) * latest
+        def rate(step): return lr / max(1, root_mean_square(step) / clipping_threshold) * (max(epsilon2, root_mean_square(wide(var))) if multiply_by_parameter_scale else 1)
+        def root_mean_square(x): return sqrt(mean(x * x, ...))
+        v = mix(v, wide(grad) ** 2 + epsilon1, decay_rate)
+        step = grad / sqrt(wide(v))
+        var -= rate(step) * step
+
     Requires::
 
         0 <= decay_rate <= 1
@@ -222,12 +232,24 @@ ApplyUnfactoredAdafactor.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("Tstate", "type", "inferred", choices=("float32", "float64")),
         core.AttrDef("multiply_by_parameter_scale", "bool", "option", default=True),
     ),
-    body=core.CBody(
-        "apply_unfactored_adafactor@f3976b3d", (), ("use_locking", "multiply_by_parameter_scale")
+    body=core.Nest(
+        "apply_unfactored_adafactor@2e01ada1",
+        type_attrs=("T", "Tstate"),
+        scalars=(
+            "lr",
+            "decay_rate",
+            "clipping_threshold",
+            "epsilon1",
+            "epsilon2",
+            "multiply_by_parameter_scale",
+            "...",
+        ),
+        operands=("var", "v", "grad"),
+        mixed_axes=("...",),
     ),
     requires=core.Requires(
-        "apply_unfactored_adafactor_requires@a6c06a77",
-        type_attrs=(),
+        "apply_unfactored_adafactor_requires@b894e00a",
+        type_attrs=("T",),
         scalars=("decay_rate", "clipping_threshold", "epsilon1"),
         conditions=(
             core.Condition("0 <= decay_rate <= 1", ("decay_rate",)),
@@ -235,5 +257,5 @@ ApplyUnfactoredAdafactor.DEFINITION = _DEFINITION = core.OpDef(
             core.Condition("epsilon1 >= 0", ("epsilon1",)),
         ),
     ),
-    math="690a2a9eb37a2612",
+    math="72767aee6935b7f1",
 )

@@ -17,6 +17,17 @@ class ApplyUnfactoredAdafactorWithMomentum(core.RawOp, core.Operand[FloatT]):
 
     Updates `var`, `v` and `m` in place, and returns `var`.
 
+    The rule::
+
+        def wide(x): return cast(x, float64)
+        def mix(average, latest, decay): return decay * average + (1 - decay) * latest
+        def rate(step): return lr / max(1, root_mean_square(step) / clipping_threshold) * (max(epsilon2, root_mean_square(wide(var))) if multiply_by_parameter_scale else 1)
+        def root_mean_square(x): return sqrt(mean(x * x, ...))
+        v = mix(v, wide(grad) ** 2 + epsilon1, decay_rate)
+        step = grad / sqrt(wide(v))
+        move = mix(m, rate(step) * step, beta1)
+        var, m = var - move, move
+
     Requires::
 
         0 <= decay_rate <= 1
@@ -238,14 +249,25 @@ ApplyUnfactoredAdafactorWithMomentum.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("Tstate", "type", "inferred", choices=("float32", "float64")),
         core.AttrDef("multiply_by_parameter_scale", "bool", "option", default=True),
     ),
-    body=core.CBody(
-        "apply_unfactored_adafactor_with_momentum@0cb6d0b4",
-        (),
-        ("use_locking", "multiply_by_parameter_scale"),
+    body=core.Nest(
+        "apply_unfactored_adafactor_with_momentum@b0eedec2",
+        type_attrs=("T", "Tstate"),
+        scalars=(
+            "lr",
+            "decay_rate",
+            "clipping_threshold",
+            "epsilon1",
+            "epsilon2",
+            "beta1",
+            "multiply_by_parameter_scale",
+            "...",
+        ),
+        operands=("var", "v", "m", "grad"),
+        mixed_axes=("...",),
     ),
     requires=core.Requires(
-        "apply_unfactored_adafactor_with_momentum_requires@a6c06a77",
-        type_attrs=(),
+        "apply_unfactored_adafactor_with_momentum_requires@b894e00a",
+        type_attrs=("T",),
         scalars=("decay_rate", "clipping_threshold", "epsilon1"),
         conditions=(
             core.Condition("0 <= decay_rate <= 1", ("decay_rate",)),
@@ -253,5 +275,5 @@ ApplyUnfactoredAdafactorWithMomentum.DEFINITION = _DEFINITION = core.OpDef(
             core.Condition("epsilon1 >= 0", ("epsilon1",)),
         ),
     ),
-    math="7d799ea1cd9365e6",
+    math="4e98a3a1dd131abf",
 )

@@ -13,7 +13,12 @@ from .._types import FLOAT_TYPES, FloatT, FloatU
 
 @typing.final
 class SquaredNorm(core.RawOp, core.Operand[np.float64]):
-    """Add up the squares of all the elements, in float64."""
+    """Add up the squares of all the elements, in float64.
+
+    The formula::
+
+        squared_norm = sum(cast(x, float64) ** 2, ...)
+    """
 
     OP_NAME = "SquaredNorm"
 
@@ -55,7 +60,7 @@ def squared_norm(x: core.TensorLike[FloatT]) -> SquaredNorm:
 
 
 def _gradient_of_x(op: core.Backward) -> object:
-    return op.builtin(
+    return op.call(
         "Mul", op["x"], op.builtin("Cast", op.builtin("Mul", 2, op.grad("squared_norm")), op["T"])
     )
 
@@ -64,10 +69,16 @@ SquaredNorm.DEFINITION = _DEFINITION = core.OpDef(
     PACK,
     "SquaredNorm",
     class_name="SquaredNorm",
-    inputs=(core.ArgDef("x", "T"),),
+    inputs=(core.ArgDef("x", "T", shape=("...",)),),
     outputs=(core.ArgDef("squared_norm", "float64", shape=()),),
     attrs=(core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),),
-    body=core.CBody("squared_norm@0b340d6e", ("T",), ()),
+    body=core.Nest(
+        "squared_norm@cf5819cf",
+        type_attrs=("T",),
+        scalars=("...",),
+        operands=("x",),
+        mixed_axes=("...",),
+    ),
     gradients={"x": _gradient_of_x},
-    math="3d8971fefd92e353",
+    math="1311b2699d3ffa4b",
 )

@@ -7,9 +7,9 @@
     are stacks of matrices. The arithmetic is float64.
   attrs: &types {T: float, Tstate: [float32, float64]}
   inputs:
-    var: &var {type: ref T, doc: The weights being trained.}
-    vr: &vr {type: ref Tstate, doc: "The rows' moments, shaped as `var` without its last axis."}
-    vc: &vc {type: ref Tstate, doc: "The columns' moments, which lack the axis before that."}
+    var: &matrices {type: "ref T[..., r, c]", doc: The weights being trained.}
+    vr: &vr {type: "ref Tstate[..., r]", doc: The rows' moments.}
+    vc: &vc {type: "ref Tstate[..., c]", doc: The columns' moments.}
     grad: &grad {type: T, doc: The gradient of the loss with respect to the weights.}
     lr: &lr {type: "float64[]", doc: The learning rate.}
     decay_rate: &decay_rate {type: "float64[]", doc: The share of the moments that survives.}
@@ -26,13 +26,22 @@
       default: true
       doc: Multiply `lr` by the root mean square of the weights.
   requires: &in_range [0 <= decay_rate <= 1, clipping_threshold > 0, epsilon1 >= 0]
-  c:
-    helpers: &adafactor '#include "ow_adafactor.h"'
-    main: |
-      const ow_adafactor_step step = {
-          var_tensor, grad_tensor, vr_tensor, vc_tensor, NULL, *lr, *decay_rate,
-          *clipping_threshold, *epsilon1, *epsilon2, 0, multiply_by_parameter_scale};
-      TRY(ow_adafactor(ow_call, step));
+  functions: &factored_functions
+    <<: &functions
+      wide(x): cast(x, float64)
+      mix(average, latest, decay): decay * average + (1 - decay) * latest
+      rate(step): >-
+        lr / max(1, root_mean_square(step) / clipping_threshold)
+        * (max(epsilon2, root_mean_square(wide(var))) if multiply_by_parameter_scale else 1)
+    root_mean_square(x): sqrt(mean(x * x, ..., r, c))
+    moments(average, axis): mix(average, mean(wide(grad) ** 2, axis) + epsilon1, decay_rate)
+    normalised(rows, columns): grad * (sqrt(mean(rows, r) / rows) * (1 / sqrt(columns)))
+  kernel: |
+    rows, columns = moments(vr, c), moments(vc, r)
+    step = normalised(rows, columns)
+    var -= rate(step) * step
+    if r > 0 and c > 0:
+        vr, vc = rows, columns
   examples:
     - inputs: &factored
         var: [[2.0, 2.0], [-2.0, 2.0]]
@@ -48,7 +57,7 @@
   summary: Move by the average of recent Adafactor steps.
   attrs: *types
   inputs:
-    var: *var
+    var: *matrices
     vr: *vr
     vc: *vc
     m: &m {type: ref Tstate, doc: The moving average of the steps. Starts at zero.}
@@ -61,13 +70,14 @@
     beta1: &beta1 {type: "float64[]", doc: The share of `m` that survives each step.}
   options: *options
   requires: *in_range
-  c:
-    helpers: *adafactor
-    main: |
-      const ow_adafactor_step step = {
-          var_tensor, grad_tensor, vr_tensor, vc_tensor, m_tensor, *lr, *decay_rate,
-          *clipping_threshold, *epsilon1, *epsilon2, *beta1, multiply_by_parameter_scale};
-      TRY(ow_adafactor(ow_call, step));
+  functions: *factored_functions
+  kernel: |
+    rows, columns = moments(vr, c), moments(vc, r)
+    step = normalised(rows, columns)
+    move = mix(m, rate(step) * step, beta1)
+    var, m = var - move, move
+    if r > 0 and c > 0:
+        vr, vc = rows, columns
   examples:
     - inputs: {<<: *factored, m: [[0.0, 0.0], [0.0, 1.0]], beta1: 0.5}
       outputs: {var: [[1.75, 2.25], [-2.25, 1.25]], m: [[0.25, -0.25], [0.25, 0.75]]}
@@ -77,7 +87,7 @@
   summary: Take an Adafactor step that keeps a moment for each element.
   attrs: *types
   inputs:
-    var: *var
+    var: &var {type: ref T, doc: The weights being trained.}
     v: &v {type: ref Tstate, doc: The moving average of the squared gradient.}
     grad: *grad
     lr: *lr
@@ -87,13 +97,13 @@
     epsilon2: *epsilon2
   options: *options
   requires: *in_range
-  c:
-    helpers: *adafactor
-    main: |
-      const ow_adafactor_step step = {
-          var_tensor, grad_tensor, NULL, v_tensor, NULL, *lr, *decay_rate,
-          *clipping_threshold, *epsilon1, *epsilon2, 0, multiply_by_parameter_scale};
-      TRY(ow_adafactor(ow_call, step));
+  functions: &unfactored_functions
+    <<: *functions
+    root_mean_square(x): sqrt(mean(x * x, ...))
+  kernel: |
+    v = mix(v, wide(grad) ** 2 + epsilon1, decay_rate)
+    step = grad / sqrt(wide(v))
+    var -= rate(step) * step
   examples:
     - inputs: &unfactored {var: [2.0, -2.0], v: [0.0, 0.0], grad: [1.0, -3.0], <<: *settings}
       outputs: {var: [1.5, -1.5], v: [1.0, 9.0]}
@@ -115,13 +125,12 @@
     beta1: *beta1
   options: *options
   requires: *in_range
-  c:
-    helpers: *adafactor
-    main: |
-      const ow_adafactor_step step = {
-          var_tensor, grad_tensor, NULL, v_tensor, m_tensor, *lr, *decay_rate,
-          *clipping_threshold, *epsilon1, *epsilon2, *beta1, multiply_by_parameter_scale};
-      TRY(ow_adafactor(ow_call, step));
+  functions: *unfactored_functions
+  kernel: |
+    v = mix(v, wide(grad) ** 2 + epsilon1, decay_rate)
+    step = grad / sqrt(wide(v))
+    move = mix(m, rate(step) * step, beta1)
+    var, m = var - move, move
   examples:
     - inputs: {<<: *unfactored, m: [0.0, 1.0], beta1: 0.5}
       outputs: {var: [1.75, -2.25], m: [0.25, 0.25]}

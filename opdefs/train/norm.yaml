@@ -3,31 +3,12 @@
   summary: Add up the squares of all the elements, in float64.
   attrs: {T: float}
   inputs:
-    x: {type: T, doc: The tensor to measure.}
+    x: {type: "T[...]", doc: The tensor to measure.}
   outputs:
     squared_norm: {type: "float64[]", doc: The square of its Euclidean norm.}
-  c:
-    helpers: |
-      enum { NORM_BLOCK = 4096, NORM_LANES = 16 };
-    main: |
-      const int64_t blocks = (x_size + NORM_BLOCK - 1) / NORM_BLOCK;
-      SCRATCH(double, sums, blocks);
-      PARALLEL(blocks, NORM_BLOCK, sums);
-      *squared_norm = 0;
-      for (int64_t block = 0; block < blocks; block++) *squared_norm += sums[block];
-    parallel: |
-      for (int64_t block = BEGIN; block < END; block++) {
-        int64_t i = block * NORM_BLOCK;
-        const int64_t stop = x_size - i < NORM_BLOCK ? x_size : i + NORM_BLOCK;
-        double lanes[NORM_LANES] = {0}, sum = 0;
-        for (; i + NORM_LANES <= stop; i += NORM_LANES)
-          for (int k = 0; k < NORM_LANES; k++)
-            lanes[k] += (double)T_load(x[i + k]) * T_load(x[i + k]);
-        for (; i < stop; i++) sum += (double)T_load(x[i]) * T_load(x[i]);
-        for (int k = 0; k < NORM_LANES; k++) sum += lanes[k];
-        ((double *)SHARED)[block] = sum;
-      }
-  gradient: {x: "x * cast(2 * grad_squared_norm, T)"}
+  kernel: squared_norm = sum(cast(x, float64) ** 2, ...)
+  # Unlike a backward kernel, a product has a gradient of its own, and TensorFlow can take it.
+  gradient: {x: "Mul(x, cast(2 * grad_squared_norm, T))"}
   examples:
     - inputs: {x: [[1.0, -2.0], [2.0, 4.0]]}
       outputs: {squared_norm: 25.0}

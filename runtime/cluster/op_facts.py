@@ -228,7 +228,6 @@ _MOVES: dict[str, Callable[..., Moves]] = {
     "Slice": _slice,
     "Split": lambda axis, x, num_split: _along([x], axis.integers),
     "SplitV": lambda x, sizes, axis, num_split: _along([x], axis.integers),
-    "SquaredNorm": lambda x: _without(x, range(x.rank)),
     "Squeeze": lambda x, squeeze_dims: _without(x, squeeze_dims or range(x.rank)),
     "Tile": _tile,
     "Transpose": _transpose,

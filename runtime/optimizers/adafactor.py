@@ -123,25 +123,18 @@ class Adafactor(BuiltInOptimizer):
         if _split(variable):  # its step waits for the gradients of the other parts
             values["gradients of parts"][variable] = widened(scope, dense)
             return group(scope, [], "Deferred")
-        if dense.dtype != variable.dtype:
-            return group(scope, self._composed(scope, {variable: dense}, values), "Composed")
         return super()._apply_rules(dense, variable)
 
     def _advance(self, scope: Scope, values: Mapping[str, Any]) -> list[Op]:
         gradients, updates = values["gradients of parts"], []
         for _, parts in _by_table(gradients):
-            updates += self._composed(scope, {part: gradients[part] for part in parts}, values)
+            slots = {
+                name: [self._slots[name][part] for part in parts if part in self._slots[name]]
+                for name in self._rules(parts[0])[0].slots
+            }
+            step = ComposedStep(scope, parts, slots, values)
+            updates += step.build([gradients[part] for part in parts])
         return updates
-
-    def _composed(
-        self, scope: Scope, gradients: Mapping[Variable[Any], Any], values: Mapping[str, Any]
-    ) -> list[Op]:
-        parts = list(gradients)
-        slots = {
-            name: [self._slots[name][part] for part in parts if part in self._slots[name]]
-            for name in self._rules(parts[0])[0].slots
-        }
-        return ComposedStep(scope, parts, slots, values).build(list(gradients.values()))
 
     def _step_values(self, scope: Scope, iteration: Iteration) -> dict[str, Any]:
         values = super()._step_values(scope, iteration)

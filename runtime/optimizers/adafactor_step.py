@@ -1,8 +1,4 @@
-"""Adafactor's step from plain ops, for what its own op cannot take.
-
-That is a variable in several parts, of which only sums leave their shards, and the float32 gradient
-of a 16-bit variable.
-"""
+"""Adafactor's step from plain ops, for a variable in parts. Only sums leave their shards."""
 
 from __future__ import annotations
 

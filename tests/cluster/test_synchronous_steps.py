@@ -210,6 +210,10 @@ def moving_average(tf, table, ids, labels):
     return loss
 
 
+def squared_norm_of_errors(tf, *data):
+    return tf.train.squared_norm(errors_of(tf, *data))
+
+
 @pytest.mark.parametrize(
     "build",
     [
@@ -228,6 +232,7 @@ def moving_average(tf, table, ids, labels):
         pairwise_penalties,
         update_ops,
         moving_average,
+        squared_norm_of_errors,
     ],
 )
 def test_other_models(build):

@@ -1,10 +1,12 @@
 """Zero gradients never leave denormal state, on which arithmetic can be a hundred times slower."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 from train import cases, catalog
 
-from opwright import ops
+from opwright import load, ops
 
 STEPS = 2000
 RULES = [op for op in catalog.ALL if not op.is_resource]
@@ -38,6 +40,13 @@ def test_kernels(op, dtype):
 
 @pytest.mark.parametrize("dtype", cases.FLOATS[2:], ids=str)
 def test_a_c_body(dtype):
+    rule = load(Path(__file__).with_name("rule_in_c.yaml")).apply_decay_in_c
+    state = np.full(9, smallness(dtype), dtype)
+    decay(lambda: rule(state, 0.0, 0.9), [state])
+
+
+@pytest.mark.parametrize("dtype", cases.FLOATS[2:], ids=str)
+def test_a_nest(dtype):
     states = [np.full(shape, smallness(dtype), dtype) for shape in [(2, 9), 2, 9, (2, 9)]]
     arguments = (*states, np.zeros((2, 9), dtype), 0.1, 0.9, 1.0, 1e-30, 1e-3, 0.9)
     decay(lambda: ops.train.apply_adafactor_with_momentum(*arguments), states)

@@ -2,6 +2,7 @@
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -69,6 +70,15 @@ def test_locked_updates_through_one_session_lose_nothing():
 
 
 def test_locked_updates_by_a_c_body_are_as_if_one_by_one():
+    rule = ow.load(Path(__file__).with_name("rule_in_c.yaml")).apply_decay_in_c
+    shared, alone = ONES.copy(), ONES.copy()
+    run_together(lambda _: rule(shared, 2.0, 0.99, use_locking=True))
+    for _ in range(THREADS * STEPS):
+        rule(alone, 2.0, 0.99)
+    assert np.array_equal(shared, alone)
+
+
+def test_locked_updates_by_a_nest_are_as_if_one_by_one():
     def step(state):
         ow.ops.train.apply_adafactor(*state, ONES, 0.01, 0.99, 1.0, 0.0, 1e-3, use_locking=True)
 

@@ -118,7 +118,7 @@ def test_a_tiny_table_may_be_dense(eager):
     assert ow.gradients(loss, table)[1].numpy().ravel().tolist() == [1, 2]
 
 
-def test_a_rule_in_c_is_not_trusted_with_parts(eager):
+def test_a_rule_that_reduces_the_whole_refuses_parts(eager):
     rates = dict.fromkeys(["lr", "decay_rate", "clipping_threshold", "epsilon1", "epsilon2"], 0.5)
     optimizer = opt.from_op(ow.ops.train.ApplyUnfactoredAdafactor, **rates)()
     optimizer.create_slots([table_of("whole", np.ones(2), 1)])
@@ -126,13 +126,15 @@ def test_a_rule_in_c_is_not_trusted_with_parts(eager):
         optimizer.create_slots([table_of("t", np.ones(2), 2)])
 
 
-def test_a_rule_in_c_that_is_declared_elementwise_takes_parts(eager, tmp_path):
+def test_a_rule_in_c_takes_parts_only_if_it_is_declared_elementwise(eager, tmp_path):
     (tmp_path / "rule.yaml").write_text(
         "{op: ApplyPlain, summary: S., inputs: {var: 'ref float32[n]', grad: 'float32[n]'},"
         " c: 'for (int64_t i = 0; i < n; i++) var[i] -= grad[i];'}"
     )
-    optimizer = opt.from_op(ow.load(tmp_path / "rule.yaml").ApplyPlain, elementwise=True)()
-    table = table_of("t", np.ones(4, "float32"), 2)
+    rule, table = ow.load(tmp_path / "rule.yaml").ApplyPlain, table_of("t", np.ones(4, "f"), 2)
+    with pytest.raises(ow.InvalidArgumentError, match="'t' is split along axis 0"):
+        opt.from_op(rule)().create_slots([table])
+    optimizer = opt.from_op(rule, elementwise=True)()
     optimizer.apply_gradients([(np.float32([1, 2, 3, 4]), table)])
     assert eager.value(table).tolist() == [0, -1, -2, -3]
 

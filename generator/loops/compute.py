@@ -16,6 +16,7 @@ from .masks import Range
 from .memory import View, size, variable
 from .needs import find_needs
 from .nest import Body, Compute, Dimension, Pieces
+from .overlaps import overlapped
 from .reductions import reduction_loops
 from .rewrites import is_contraction
 from .routines import contraction, sort
@@ -85,5 +86,8 @@ class ValueWriter:
         elif value.node.op == ARGSORT:
             loops = sort(tile, value, target, self.buffers.sorts[value], hints)
         else:
+            if value in self.factors and target.buffer.place == "tile":
+                tile, target = overlapped(tile, value, target)
+                self.memory.views[value] = target
             loops = map_loops(tile, {value: target}, hints)
         return self.named(value, (*before, *loops))

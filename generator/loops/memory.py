@@ -23,6 +23,11 @@ class View(NamedTuple):
     fixed: tuple[Axis, Node] | None = None  # an axis that the array lacks, and the position on it
     is_optional: bool = False
     ring: Axis | None = None  # along which its few positions are used in turn
+    overlapped: tuple[Dimension, ...] = ()  # in place of the buffer's, if equal elements coincide
+
+    @property
+    def dimensions(self) -> tuple[Dimension, ...]:
+        return self.overlapped or self.buffer.dimensions
 
 
 @dataclass
@@ -55,7 +60,7 @@ class Memory:
         builder = self.builder
         positions = {**(positions or {}), **dict([view.fixed] if view.fixed else [])}
         offset = zero = builder.const(0, INT64)
-        for axis, first, length in view.buffer.dimensions:
+        for axis, first, length in view.dimensions:
             position = minus(builder, positions.get(axis) or builder.arange(axis), first)
             position = plus(builder, position, builder.const(int(axis == view.shifted), INT64))
             if axis == view.ring:
@@ -67,7 +72,7 @@ class Memory:
 
     def stride(self, view: View, axis: Axis) -> Node:
         stride = self.builder.const(0, INT64)
-        for each in view.buffer.dimensions:
+        for each in view.dimensions:
             is_it = each.axis == axis and not (view.fixed and view.fixed[0] == axis)
             one = self.builder.const(1, INT64)
             stride = one if is_it else times(self.builder, stride, each.length)

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Container, Iterable
 from dataclasses import dataclass, field
 
-from ..ir.nodes import ARGSORT, LEADING, REDUCE, SCAN, Axis, Node
+from ..ir.nodes import ARGSORT, LEADING, REDUCE, SCAN, SUBSCRIPT, Axis, Node
 from .kernel import Kernel
 from .masks import ragged_bounds
 from .rewrites import is_contraction
@@ -20,6 +20,7 @@ MAX_TILED = 8  # OW_MAX_TILED
 # The shortest tiles that are still fast.
 _VECTOR, _LONG_VECTOR, _STEPS, _VECTOR_OF_STEPS = 64, 256, 16, 1024
 _CONTRACTED, _SUMMED, _SUMMED_IN_STEPS = 48, 32, 16
+_SLIDING = 4  # windows overlap only within a tile
 
 
 @dataclass
@@ -233,14 +234,20 @@ class _Grouper:
         is_heavy = any(map(self.is_heavy, members)) and not stage.in_order
         if axis in _vectors(members):
             return _LONG_VECTOR if is_heavy else _VECTOR
+        copies = [r for m in members if is_contraction(m.node) for r in m.reads if r.is_local]
+        if any(copy.vectors[:1] == (axis,) for copy in copies):
+            return _VECTOR
         for part in (part.node for member in members for part in member.parts):
             if is_contraction(part):
                 a, b = (factor.axes for factor in part.args[0].args)
                 for group in (a - b, b - a, set(part.value.over)):
                     if [each for each in order if each in group][-1:] == [axis]:
                         return _CONTRACTED
-        if axis == LEADING or not stage.is_summed(axis):
+        if axis == LEADING:
             return 1
+        if not stage.is_summed(axis):
+            picks = (s.args[1:] for copy in copies for s in copy.sources if s.op == SUBSCRIPT)
+            return _SLIDING if any({axis} < to.axes for each in picks for to in each) else 1
         return _SUMMED if is_heavy else _SUMMED_IN_STEPS if stage.in_order else 1
 
 

@@ -160,7 +160,7 @@ def fill_loops(tile: Tile, value: Value, target: View, source: View | Node) -> B
 
 
 def as_laid_out(value: Value, view: View) -> list[Axis]:
-    return [each.axis for each in view.buffer.dimensions if each.axis in value.node.axes]
+    return [each.axis for each in view.dimensions if each.axis in value.node.axes]
 
 
 def vector_last(tile: Tile, value: Value, axes: Sequence[Axis]) -> list[Axis]:

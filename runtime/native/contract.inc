@@ -285,7 +285,9 @@ static void add_terms(panel *in, const real *b, bool packs) {
 
 /* A copy of neighbouring columns repays only many rows, and only if it is better for the cache. */
 static bool needs_packing(const plan *p, const real *b) {
-  if (p->columns.b != 1 || p->columns.size < LANES || p->terms.rank > 1) return true;
+  if (p->columns.b != 1 || p->columns.size < LANES) return true;
+  for (const axis *each = p->terms.axes + 1; each < p->terms.axes + p->terms.rank; each++)
+    if (each->b != each[-1].b * each[-1].size) return true;
   const int64_t step = p->terms.axes[0].b;
   const bool is_as_packed = step <= PANEL && step % LANES == 0 && (uintptr_t)b % VECTOR_BYTES == 0;
   return p->rows.size > 2 * TILE_ROWS && p->terms.size > 32 && !is_as_packed;

@@ -30,7 +30,7 @@ def main() -> None:
         parser.error(f"no case matches {' '.join(options.words)!r}")
 
     ow.set_num_threads(THREADS)
-    machine = report.machine_table()
+    machine = report.machine()
     print(machine)
     for suite, lines in selected.items():
         print(f"\n{suite}\n")
@@ -62,14 +62,14 @@ def _comparisons(module: ModuleType, cases: list[Case]) -> Iterator[str]:
     results: list[Comparison] = []
     for case in cases:
         compared = compare(case)
-        yield from map(report.result_row, compared)
+        yield report.result_row(compared)
         results += compared
     if hasattr(module, "MEAN_TARGET") and cases == module.CASES:
-        yield report.result_row(geometric_mean(results, module.MEAN_TARGET))
+        yield report.result_row([geometric_mean(results, module.MEAN_TARGET)])
 
 
 def _publish(tables: dict[str, str]) -> None:
-    page = report.with_tables(report.PAGE.read_text("utf-8"), tables)
+    page = report.with_figures(report.PAGE.read_text("utf-8"), tables)
     report.PAGE.write_text(page, "utf-8")
     chart.CHART.write_text(chart.draw(page), "utf-8")
 

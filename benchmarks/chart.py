@@ -13,7 +13,8 @@ from .report import PAGE
 CHART = PAGE.with_name("speed-ups.svg")
 WIDTH, LEFT, RIGHT, TOP, LINE = 820, 400, 770, 52, 17
 MET, MISSED, INK, RULE = "#2f6fb2", "#d1731f", "#222", "#ddd"
-_ROW = re.compile(r"^\| (.+?) \| (.+?) \| .+? \| .+? \| ([\d.]+)x \| (?:([\d.]+)x)? \|", re.M)
+_ROW = re.compile(r"^\| (.+?) \| [^|]+ \| ([^|]+) \|$", re.M)
+_SPEED_UP = re.compile(r"(?:^|; )\**([\d.]+)x\** (?:\(([\d.]+)x\) )?([^:;]+)")
 
 
 class Bar(NamedTuple):
@@ -26,8 +27,9 @@ def bars_by_section(page: str) -> dict[str, list[Bar]]:
     """The results under each heading that has some."""
     sections = {
         section.partition("\n")[0]: [
-            Bar(f"{work} / {peer.partition(' (')[0]}", float(ratio), float(target or 0) or None)
-            for work, peer, ratio, target in _ROW.findall(section)
+            Bar(f"{work} / {peer}", float(ratio), float(target or 0) or None)
+            for work, results in _ROW.findall(section)
+            for ratio, target, peer in _SPEED_UP.findall(results)
         ]
         for section in page.split("\n## ")
     }

@@ -14,48 +14,48 @@ from pathlib import Path
 from opwright.generator.build.compiler import Compiler
 from opwright.runtime.core.calls import get_isa
 
-from .harness import THREADS, Comparison
+from .harness import Comparison
 
 PAGE = Path(__file__).parent.parent / "docs" / "performance.md"
 PACKAGES = ("opwright", "numpy", "tensorflow-cpu", "torch", "jax", "fbgemm-gpu-cpu", "ray")
-RESULTS_HEADER = (
-    "| Work | Peer | opwright | Peer's time | Speed-up | Target | Result |\n"
-    "|---|---|--:|--:|--:|--:|---|"
-)
+RESULTS_HEADER = "| Work | opwright | Speed-up (target) |\n|---|--:|---|"
 
 
-def result_row(result: Comparison) -> str:
-    target = met = ""
-    if result.target is not None:
-        target = f"{result.target:g}x"
-        met = verdict(result.speed_up >= result.target)
-    peer = f"{result.peer} ({result.form})" if result.form else result.peer
+def result_row(results: Sequence[Comparison]) -> str:
+    """One case, against each of its peers."""
+    return row([results[0].case, duration(results[0].ours), "; ".join(map(_speed_up, results))])
+
+
+def _speed_up(result: Comparison) -> str:
     # Rounded down, so that a near miss never reads as the target itself.
-    speed_up = f"{math.floor(result.speed_up * 100) / 100:.2f}x"
-    times = map(duration, (result.ours, result.theirs))
-    return row([result.case, peer, *times, speed_up, target, met])
+    text = f"{math.floor(result.speed_up * 100) / 100:.2f}x"
+    if result.target is not None:
+        text = f"{marked(text, result.speed_up >= result.target)} ({result.target:g}x)"
+    return f"{text} {result.peer}{f': {result.form}' if result.form else ''}"
 
 
-def machine_table() -> str:
-    compiler = re.search(r"^.*(gcc|clang) version \S+", Compiler.find().version, re.MULTILINE)
-    facts = {
-        "Processor": f"{_processor()}, {os.cpu_count()} logical cores",
-        "Run with": f"{THREADS} threads, instruction set `{get_isa()}`",
-        "System": f"{platform.system()} {platform.machine()}, Python {platform.python_version()}",
-        "Compiler": compiler[0] if compiler else "unknown",
-        "Packages": ", ".join(_versions()),
-    }
-    return "\n".join(["| Item | Value |", "|---|---|", *map(row, facts.items())])
+def machine() -> str:
+    compiler = re.search(r"(gcc|clang) version (\S+)", Compiler.find().version)
+    return (
+        f"Measured on {_processor()} ({os.cpu_count()} logical cores, `{get_isa()}`),"
+        f" {platform.system()} {platform.machine()}, Python {platform.python_version()},"
+        f" {' '.join(compiler.groups()) if compiler else 'an unknown compiler'},"
+        f"\n{', '.join(_versions())}."
+    )
 
 
-def with_tables(page: str, tables: Mapping[str, str]) -> str:
-    """Replace what lies between `<!-- begin NAME -->` and `<!-- end NAME -->`, for each name."""
-    for name, table in tables.items():
-        begin, end = f"<!-- begin {name} -->", f"<!-- end {name} -->"
-        before, _, rest = page.partition(begin)
-        if end not in rest:
-            raise ValueError(f"{PAGE.name} needs the lines {begin} and {end}.")
-        page = f"{before}{begin}\n\n{table}\n\n{end}{rest.partition(end)[2]}"
+def with_figures(page: str, figures: Mapping[str, str]) -> str:
+    """For each name, replace the paragraph or table whose first line has `<!--NAME-->`."""
+    for name, text in figures.items():
+        mark, blocks = f"<!--{name}-->", page.split("\n\n")
+        places = [k for k, block in enumerate(blocks) if mark in block]
+        if not places:
+            raise ValueError(f"{PAGE.name} needs a paragraph or a table with {mark}.")
+        # After the first word: a line that starts with a comment would be read as HTML.
+        blocks[places[0] : places[-1] + 1] = (
+            re.sub(r"\w+", rf"\g<0>{mark}", block, count=1) for block in text.split("\n\n")
+        )
+        page = "\n\n".join(blocks)
     return page
 
 
@@ -63,8 +63,9 @@ def row(cells: Iterable[str]) -> str:
     return f"| {' | '.join(cells)} |"
 
 
-def verdict(is_met: bool) -> str:
-    return "met" if is_met else "**missed**"
+def marked(figure: str, is_met: bool) -> str:
+    """In bold if it misses its target."""
+    return figure if is_met else f"**{figure}**"
 
 
 def duration(seconds: float) -> str:

@@ -1,1 +1,1 @@
-"""One module per suite. Each has `CASES` or `table()`, and a marked table in docs/performance.md."""
+"""One module per suite. Each has `CASES` or `table()`, and a marked place in docs/performance.md."""

@@ -13,7 +13,7 @@ from tempfile import TemporaryDirectory
 from opwright.generator.names import snake_case
 
 from ..gallery import GALLERY
-from ..report import duration, row, verdict
+from ..report import duration, marked
 
 COLD_LIMIT = 3  # seconds
 GROWTH_LIMIT = 3.6  # three times, and a fifth for noise
@@ -77,18 +77,16 @@ def _cold(code: str, spec: str, *arguments: str) -> float:
 
 
 def table() -> Iterator[str]:
-    yield "| Op | Cold load and first call | At most | Result |\n|---|--:|--:|---|"
-    for spec in re.split(r"(?m)^(?=- op:)", GALLERY.read_text())[1:]:
-        name = spec.split()[2]
-        seconds = _cold(FIRST_CALL, spec, snake_case(name))
-        yield row([name, duration(seconds), duration(COLD_LIMIT), verdict(seconds <= COLD_LIMIT)])
-    yield "\n| Kernel | Shorter | Longer | Ratio | At most | Result |"
-    yield "|---|--:|--:|--:|--:|---|"
+    specs = {spec.split()[2]: spec for spec in re.split(r"(?m)^(?=- op:)", GALLERY.read_text())[1:]}
+    times = {name: _cold(FIRST_CALL, spec, snake_case(name)) for name, spec in specs.items()}
+    name = max(times, key=times.__getitem__)
+    slowest = marked(duration(times[name]), times[name] <= COLD_LIMIT)
+    yield (
+        f"- Cold load of a gallery op: from {duration(min(times.values()))} to {name}'s {slowest}"
+        f" ({duration(COLD_LIMIT)})."
+    )
     for name, count, lines in KERNELS:
-        specs = (HEAD + "".join(f"  {line}\n" for line in lines(n)) for n in (count, 3 * count))
-        short, long = (_cold(FIRST_GRADIENT, spec) for spec in specs)
-        ratios = f"{long / short:.2f}", f"{GROWTH_LIMIT:g}"
-        met = verdict(long / short <= GROWTH_LIMIT)
-        yield row(
-            [f"{count} and {3 * count} {name}", duration(short), duration(long), *ratios, met]
-        )
+        texts = (HEAD + "".join(f"  {line}\n" for line in lines(n)) for n in (count, 3 * count))
+        short, long = (_cold(FIRST_GRADIENT, text) for text in texts)
+        ratio = marked(f"{long / short:.2f}x", long / short <= GROWTH_LIMIT)
+        yield f"- {count} {name}: {duration(short)}; {3 * count} take {ratio} ({GROWTH_LIMIT:g}x)."

@@ -28,8 +28,8 @@ class Setting(NamedTuple):
     synchronous: bool = True
 
     def __str__(self) -> str:
-        mode = "" if self.synchronous else ", asynchronous"
-        return f"{self.shards} | {self.workers}{mode} | {self.batch:,}"
+        mode = "" if self.synchronous else " asynchronous"
+        return f"{self.shards}, {self.workers}{mode}, {self.batch}"
 
 
 SETTINGS = [
@@ -39,12 +39,9 @@ SETTINGS = [
     Setting(2, 2, 2 * BATCH),
     Setting(2, 2, synchronous=False),
 ]
-STEP_HEADER = (
-    "| Shards | Workers | Batch | Step | One process | Ratio | Requests | Bytes sent | Unmerged"
-    " | CPU here | CPU in shards |\n|--:|--:|--:|--:|--:|--:|--:|--:|--:|--:|--:|"
-)
-SIZE_HEADER = (
-    "| Shards | Variables in each | Peak memory of each | Save | Restore |\n|--:|--:|--:|--:|--:|"
+HEADER = (
+    "| Shards, workers, batch | Step | One process | Requests | Sent (unmerged)"
+    " | CPU here, in shards |\n|---|--:|--:|--:|--:|--:|"
 )
 
 
@@ -106,22 +103,19 @@ def _step_row(setting: Setting, log: ClickLog) -> str:
         raise ValueError(f"{setting}: the loss is {many.loss}, but {one.loss} in one process.")
     ours, alone, cpu = np.median(times[1:], 0)
     requests, sent, shard_cpu = np.median(costs[1:], 0)
+    unmerged = 2 * setting.batch * FIELDS * (8 + WIDTH * 4)
     return row(
         [
             str(setting),
             *map(duration, (ours, alone)),
-            f"{ours / alone:.1f}",
             f"{requests:.0f}",
-            *(
-                f"{count / 1e3:,.0f} kB"
-                for count in (sent, 2 * setting.batch * FIELDS * (8 + WIDTH * 4))
-            ),
-            *map(duration, (cpu, shard_cpu)),
+            f"{sent / 1e3:,.0f} ({unmerged / 1e3:,.0f}) kB",
+            ", ".join(map(duration, (cpu, shard_cpu))),
         ]
     )
 
 
-def _size_row(shards: int, log: ClickLog) -> str:
+def _sizes(shards: int, log: ClickLog) -> str:
     with Cluster(shards) as cluster, TemporaryDirectory() as folder:
         model = _Model(cluster)
         model.seconds_per_step([log.batch(number, WIDTH) for number in range(STEPS)])
@@ -134,15 +128,16 @@ def _size_row(shards: int, log: ClickLog) -> str:
             restores.append(time.perf_counter() - start - saves[-1])
         usage = model.session.usage()
     sizes = max(sum(u.variables.values()) for u in usage), max(u.peak_memory for u in usage)
-    seconds = map(statistics.median, (saves, restores))
-    return row([str(shards), *map(megabytes, sizes), *map(duration, seconds)])
+    held, peak = map(megabytes, sizes)
+    save, restore = (duration(statistics.median(each)) for each in (saves, restores))
+    return f"- {shards} x {held} of variables: peak {peak} each, save {save}, restore {restore}."
 
 
 def table() -> Iterator[str]:
-    """The lines of two tables, each as soon as it is measured."""
+    """The lines of a table and a list, each as soon as it is measured."""
     log = ClickLog(ROWS)
     with Cluster(max(each.shards for each in SETTINGS)):  # so that Ray starts only once
-        yield STEP_HEADER
+        yield HEADER
         yield from (_step_row(setting, log) for setting in SETTINGS)
-        yield f"\n{SIZE_HEADER}"
-        yield from (_size_row(shards, log) for shards in (1, 2, 4))
+        yield ""
+        yield from (_sizes(shards, log) for shards in (1, 2, 4))

@@ -12,7 +12,7 @@ import opwright as ow
 
 from ..gallery import GALLERY, forward_and_backward, normal
 from ..processes import alone, resident_bytes
-from ..report import duration, megabytes, row, verdict
+from ..report import duration, marked, megabytes
 
 LIMIT = 200e6
 POINTS, TOKENS, STEPS, STATE = 30_000, 16_384, 16_384, 128
@@ -39,8 +39,8 @@ def _arrays(name: str, shapes: Sequence[Sequence[int]]) -> list[Any]:
     return arrays
 
 
-def _cost(name: str, shapes: Sequence[Sequence[int]], backward: bool) -> tuple[int, int, float]:
-    """The bytes of the arguments and results, the peak beyond them, and the seconds."""
+def _cost(name: str, shapes: Sequence[Sequence[int]], backward: bool) -> tuple[int, float]:
+    """The peak bytes beyond the arguments and results, and the seconds."""
     op = getattr(ow.load(GALLERY), name)
     both = forward_and_backward(op, len(shapes) - 1)
 
@@ -55,15 +55,14 @@ def _cost(name: str, shapes: Sequence[Sequence[int]], backward: bool) -> tuple[i
     results = [np.asarray(result) for result in results]
     if not all(np.isfinite(result).all() and result.any() for result in results):
         raise ValueError(f"{name} has a result that is all zeros, or not finite.")
-    given, made = (sum(x.nbytes for x in each) for each in (arrays[not backward :], results))
-    return given + made, max(0, peak - before - made), seconds
+    return max(0, peak - before - sum(result.nbytes for result in results)), seconds
 
 
 def table() -> Iterator[str]:
-    yield "| Work | Pass | Time | Arguments and results | Beyond them | Under | Result |"
-    yield "|---|---|--:|--:|--:|--:|---|"
     for work, (name, shapes) in WORK.items():
-        for label, backward in (("Forward", False), ("Forward and backward", True)):
-            own, beyond, seconds = alone(_cost, name, shapes, backward)
-            sizes = map(megabytes, (own, beyond, LIMIT))
-            yield row([work, label, duration(seconds), *sizes, verdict(beyond < LIMIT)])
+        costs = (alone(_cost, name, shapes, backward) for backward in (False, True))
+        forward, both = (
+            f"{marked(megabytes(beyond), beyond < LIMIT)} in {duration(seconds)}"
+            for beyond, seconds in costs
+        )
+        yield f"- {work}: {forward}; with gradients, {both} ({megabytes(LIMIT)})."

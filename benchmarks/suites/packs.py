@@ -10,7 +10,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from ..report import verdict
+from ..report import marked
 
 ROUNDS = 7
 SPEC = """
@@ -40,7 +40,7 @@ def table() -> Iterator[str]:
             for times in samples.values():
                 printed = subprocess.check_output([sys.executable, "-c", TIMED, spec], env=env)
                 times.append(float(printed) * 1000)
-    yield "| Load | Time | Target | Result |\n|---|--:|--:|---|"
     for name, target in TARGETS.items():
         taken = statistics.median(samples[name])
-        yield f"| {name} | {taken:,.0f} ms | {target:,} ms | {verdict(taken <= target)} |"
+        figure = marked(f"{taken:,.0f} ms", taken <= target)
+        yield f"- {name} load of one op: {figure} ({target:,} ms)."

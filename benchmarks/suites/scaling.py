@@ -16,13 +16,12 @@ import opwright as ow
 from ..batches import BATCH, ClickLog
 from ..models import pooled_step
 from ..processes import alone, resident_bytes
-from ..report import duration, megabytes, row, verdict
+from ..report import duration, marked, megabytes
 
 ROWS, WIDTH, NODES = 2**20, 16, 10_000
 STEPS, DISTINCT_BATCHES = 100, 20
 GROWTH_LIMIT = 12  # ten times, and a fifth for noise
 MEMORY_LIMIT = 1.1
-HEADER = "| Check | Base | Measured | Ratio | At most | Result |\n|---|--:|--:|--:|--:|---|"
 
 
 class Cost(NamedTuple):
@@ -50,7 +49,7 @@ def _train(rows: int, folder: Path) -> Cost:
     before = resident_bytes(peak=False)
     step = _embedding_step(rows)
     times = [_seconds(step, *batches[number % len(batches)]) for number in range(STEPS)]
-    return Cost({"time per step": statistics.median(times)}, resident_bytes(peak=True) - before)
+    return Cost({"step": statistics.median(times)}, resident_bytes(peak=True) - before)
 
 
 def _chain(nodes: int) -> Cost:
@@ -87,28 +86,32 @@ def _training_cost(rows: int, size: int) -> Cost:
         return alone(_train, rows, Path(folder))
 
 
-def _check(
-    name: str, base: float, measured: float, show: Callable[[float], str], limit: float
-) -> str:
-    ratio = measured / base
-    met = verdict(ratio <= limit)
-    return row([name, show(base), show(measured), f"{ratio:.2f}", f"{limit:g}", met])
+def _ratio(base: float, measured: float, limit: float) -> str:
+    return marked(f"{measured / base:.2f}x", measured / base <= limit)
 
 
-def _growth(name: str, base: Cost, grown: Cost) -> Iterator[str]:
-    for phase, seconds in base.seconds.items():
-        yield _check(f"{name}: {phase}", seconds, grown.seconds[phase], duration, GROWTH_LIMIT)
-    peaks = base.peak_bytes, grown.peak_bytes
-    yield _check(f"{name}: peak memory", *peaks, megabytes, GROWTH_LIMIT)
+def _growth(name: str, base: Cost, grown: Cost) -> str:
+    figures = [
+        (phase, each, grown.seconds[phase], duration) for phase, each in base.seconds.items()
+    ]
+    parts = (
+        f"{what} {_ratio(before, after, GROWTH_LIMIT)} from {show(before)}"
+        for what, before, after, show in [
+            *figures,
+            ("memory", base.peak_bytes, grown.peak_bytes, megabytes),
+        ]
+    )
+    return f"- 10x the {name}: {', '.join(parts)} ({GROWTH_LIMIT}x)."
 
 
 def table() -> Iterator[str]:
-    """The lines of the table, each as soon as it is measured."""
-    yield HEADER
+    """The lines of a list, each as soon as it is measured."""
     base, large = _training_cost(ROWS, BATCH), _training_cost(10 * ROWS, BATCH)
-    yield from _growth("10x the batch", base, _training_cost(ROWS, 10 * BATCH))
-    yield from _growth("10x the table", base, large)
-    for rows, cost in ((ROWS, base), (10 * ROWS, large)):
-        name, state = f"Peak memory over table and slot, {rows:,} rows", 2 * rows * WIDTH * 4
-        yield _check(name, state, cost.peak_bytes, megabytes, MEMORY_LIMIT)
-    yield from _growth("10x the nodes", alone(_chain, NODES), alone(_chain, 10 * NODES))
+    yield _growth("batch", base, _training_cost(ROWS, 10 * BATCH))
+    yield _growth("table", base, large)
+    ratios = (
+        _ratio(2 * rows * WIDTH * 4, cost.peak_bytes, MEMORY_LIMIT)
+        for rows, cost in ((ROWS, base), (10 * ROWS, large))
+    )
+    yield f"- Memory over the bytes of table and slot: {' and '.join(ratios)} ({MEMORY_LIMIT}x)."
+    yield _growth("nodes", alone(_chain, NODES), alone(_chain, 10 * NODES))

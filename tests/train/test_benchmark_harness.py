@@ -1,5 +1,6 @@
 """The benchmark harness's bookkeeping. Nothing here depends on how long a call takes."""
 
+import re
 from contextlib import nullcontext
 from xml.etree import ElementTree
 
@@ -7,6 +8,7 @@ import numpy as np
 import pytest
 
 from benchmarks import chart, harness, report, stream
+from benchmarks.__main__ import SUITES
 from benchmarks.harness import OURS, Case, Comparison, Side
 
 
@@ -59,10 +61,11 @@ def test_a_side_that_differs_by_design_meets_its_own_reference(clock):
         compare(sides(1.0))
 
 
-def test_the_chart_has_a_bar_for_each_row_of_the_page():
-    results = [Comparison("a < b", "p", "jit", 1, 4, 5), Comparison("c", "q", "", 2, 1, None)]
-    page = "\n".join(["", "## Steps", report.RESULTS_HEADER, *map(report.result_row, results)])
-    assert chart.bars_by_section(page) == {"Steps": [("a < b / p", 4, 5), ("c / q", 0.5, None)]}
+def test_the_chart_has_a_bar_for_each_speed_up_of_the_page():
+    results = [Comparison("a < b", "p", "jit", 1, 4, 5), Comparison("a < b", "q", "", 2, 1, None)]
+    page = "\n".join(["", "## Steps", report.RESULTS_HEADER, report.result_row(results)])
+    bars = [("a < b / p", 4, 5), ("a < b / q", 0.5, None)]
+    assert chart.bars_by_section(page) == {"Steps": bars}
     drawn = ElementTree.fromstring(chart.draw(page))
     colours = [each.get("stroke") for each in drawn if each.get("stroke-width") == "10"]
     assert colours == [chart.MISSED, chart.MET]
@@ -80,16 +83,25 @@ def test_the_mean_speed_up_is_geometric():
 
 
 def test_a_near_miss_is_marked():
-    row = report.result_row(Comparison("work", "peer", "eager", 1e-3, 2.999e-3, 3))
-    assert row == "| work | peer (eager) | 1 ms | 3 ms | 2.99x | 3x | **missed** |"
-    assert report.result_row(Comparison("work", "peer", "", 0.25, 0.75, 3)).endswith("| met |")
+    results = [
+        Comparison("work", "a", "eager", 1e-3, 2.999e-3, 3),
+        Comparison("", "b", "", 1, 3, 3),
+    ]
+    assert report.result_row(results) == "| work | 1 ms | **2.99x** (3x) a: eager; 3.00x (3x) b |"
 
 
-def test_only_marked_tables_are_rewritten():
-    page = "a\n<!-- begin x -->\n\nold\n\n<!-- end x -->\nold\n"
-    assert report.with_tables(page, {"x": "new"}) == page.replace("old", "new", 1)
-    with pytest.raises(ValueError, match="begin y"):
-        report.with_tables(page, {"y": "new"})
+def test_only_marked_figures_are_rewritten():
+    page = "old\n\n| old<!--x--> |\n|---|\n\n- old<!--x-->\n\nold\n"
+    assert report.with_figures(page, {"x": "- new one\n- two\n\n| new |"}) == (
+        "old\n\n- new<!--x--> one\n- two\n\n| new<!--x--> |\n\nold\n"
+    )
+    with pytest.raises(ValueError, match="<!--y-->"):
+        report.with_figures(page, {"y": "new"})
+
+
+def test_the_page_has_a_place_for_every_suite():
+    marks = re.findall(r"<!--(\w+)-->", report.PAGE.read_text("utf-8"))
+    assert set(marks) == {"machine", *SUITES}
 
 
 def test_the_bare_loop_covers_every_element():

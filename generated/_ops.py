@@ -1244,6 +1244,25 @@ class MathOps(core.OpGroup["Ops"]):
         """
         return _math.CountNonzero.create(self.scope, x)
 
+    def cumulative_sum(
+        self,
+        x: core.TensorLike[FloatOrIndexT],
+        *options: _math.CumulativeSum.Options,
+        exclusive: bool | None = None,
+        reverse: bool | None = None,
+    ) -> _math.CumulativeSum[FloatOrIndexT]:
+        """Add up each row from its start, and keep every partial sum.
+
+        Args:
+            x: The terms.
+            *options: Applied left to right, and before the keywords below.
+            exclusive: Whether a sum leaves out its own position. Default: False.
+            reverse: Whether the sums start from the end. Default: False.
+        """
+        return _math.CumulativeSum.create(
+            self.scope, x, *options, exclusive=exclusive, reverse=reverse
+        )
+
     def div_no_nan(
         self, x: core.TensorLike[FloatT], y: core.TensorLike[FloatT]
     ) -> _math.DivNoNan[FloatT]:
@@ -1579,6 +1598,21 @@ class MathOps(core.OpGroup["Ops"]):
         """
         return _math.Softplus.create(self.scope, features)
 
+    def sort(
+        self,
+        x: core.TensorLike[FloatOrIndexT],
+        *options: _math.Sort.Options,
+        descending: bool | None = None,
+    ) -> _math.Sort[FloatOrIndexT]:
+        """Put each row in order.
+
+        Args:
+            x: The values to sort.
+            *options: Applied left to right, and before the keywords below.
+            descending: Whether the greatest value comes first. Default: False.
+        """
+        return _math.Sort.create(self.scope, x, *options, descending=descending)
+
     def sqrt(self, x: core.TensorLike[FloatT]) -> _math.Sqrt[FloatT]:
         """Take each element's square root.
 
@@ -1654,6 +1688,133 @@ class MathOps(core.OpGroup["Ops"]):
 class NnOps(core.OpGroup["Ops"]):
     """Builds the ops of the group `nn`."""
 
+    def attention(
+        self,
+        query: core.TensorLike[FloatT],
+        key: core.TensorLike[FloatT],
+        value: core.TensorLike[FloatT],
+        key_mask: core.BoolLike | None = None,
+        *options: _nn.Attention.Options,
+        causal: bool | None = None,
+        offset: int | None = None,
+        scale: float | None = None,
+    ) -> _nn.Attention[FloatT]:
+        """Average the values for each query, weighted by the softmax of its products with the keys.
+
+        Args:
+            query: The queries.
+            key: The keys.
+            value: The value for each key.
+            key_mask: Which keys may be seen; false for padding. Beside keys of shape `[batch,
+                heads, n, d]`, a mask for each example has the shape `[batch, 1, n]`. Default:
+                True.
+            *options: Applied left to right, and before the keywords below.
+            causal: Whether a query sees no key after its own position. Default: False.
+            offset: With `causal`, the position of the first query among the keys. Where earlier
+                keys have been cached, it is `n - m`. Default: 0.
+            scale: The factor of the products, or 0 for `1 / sqrt(d)`. Default: 0.0.
+        """
+        return _nn.Attention.create(
+            self.scope,
+            query,
+            key,
+            value,
+            key_mask,
+            *options,
+            causal=causal,
+            offset=offset,
+            scale=scale,
+        )
+
+    def avg_pool2d(
+        self,
+        x: core.TensorLike[FloatT],
+        size: int,
+        *options: _nn.AvgPool2d.Options,
+        stride: int | None = None,
+        padding: int | None = None,
+        count_include_pad: bool | None = None,
+        size_w: int | None = None,
+        stride_w: int | None = None,
+        padding_w: int | None = None,
+    ) -> _nn.AvgPool2d[FloatT]:
+        """Take the mean of each window of an image, with channels on the last axis.
+
+        Args:
+            x: The images.
+            size: The number of elements along each side of a window.
+            *options: Applied left to right, and before the keywords below.
+            stride: The distance between windows, or 0 for their size. Default: 0.
+            padding: How far windows reach beyond each edge. Default: 0.
+            count_include_pad: Whether padding counts as zeros, as in PyTorch, or is left out, as
+                in TensorFlow. Default: True.
+            size_w: The size along the width, or 0 for `size`. Default: 0.
+            stride_w: The stride along the width, or 0 for `stride`. Default: 0.
+            padding_w: The padding of the width, or -1 for `padding`. Default: -1.
+        """
+        return _nn.AvgPool2d.create(
+            self.scope,
+            x,
+            size,
+            *options,
+            stride=stride,
+            padding=padding,
+            count_include_pad=count_include_pad,
+            size_w=size_w,
+            stride_w=stride_w,
+            padding_w=padding_w,
+        )
+
+    def batch_norm(
+        self,
+        x: core.TensorLike[FloatT],
+        gain: core.TensorLike[FloatT],
+        bias: core.TensorLike[FloatT],
+        *options: _nn.BatchNorm.Options,
+        epsilon: float | None = None,
+        unbiased: bool | None = None,
+    ) -> _nn.BatchNorm[FloatT]:
+        """Bring each channel to mean 0 and variance 1 over the batch, then scale and shift it.
+
+        Args:
+            x: The batch, with channels on the last axis.
+            gain: The factor for each channel.
+            bias: The offset for each channel.
+            *options: Applied left to right, and before the keywords below.
+            epsilon: Added to the variance to keep the divisor above zero. Default: 1e-05.
+            unbiased: Whether the output `variance` divides by one less than the count, as the
+                one that PyTorch averages does. It does not change `y`, nor the variance of a
+                single value. Default: False.
+        """
+        return _nn.BatchNorm.create(
+            self.scope, x, gain, bias, *options, epsilon=epsilon, unbiased=unbiased
+        )
+
+    def batch_norm_inference(
+        self,
+        x: core.TensorLike[FloatT],
+        mean: core.TensorLike[FloatT],
+        variance: core.TensorLike[FloatT],
+        gain: core.TensorLike[FloatT],
+        bias: core.TensorLike[FloatT],
+        *options: _nn.BatchNormInference.Options,
+        epsilon: float | None = None,
+    ) -> _nn.BatchNormInference[FloatT]:
+        """Normalise each channel by a given mean and variance, then scale and shift it.
+
+        Args:
+            x: The batch, with channels on the last axis.
+            mean: The mean of each channel, as averaged in training.
+            variance: The variance of each channel, likewise.
+            gain: The factor for each channel.
+            bias: The offset for each channel.
+            *options: Applied left to right, and before the keywords below.
+            epsilon: Added to the variance to keep the divisor above zero. Default: 1e-05.
+        """
+        return _nn.BatchNormInference.create(
+            self.scope, x, mean, variance, gain, bias, *options, epsilon=epsilon
+        )
+
     def bias_add(
         self, value: core.TensorLike[NumberT], bias: core.TensorLike[NumberT]
     ) -> _nn.BiasAdd[NumberT]:
@@ -1664,6 +1825,94 @@ class NnOps(core.OpGroup["Ops"]):
             bias: The offset for each column.
         """
         return _nn.BiasAdd.create(self.scope, value, bias)
+
+    def causal_conv(
+        self,
+        x: core.TensorLike[FloatT],
+        filters: core.TensorLike[FloatT],
+        bias: core.TensorLike[FloatT] | None = None,
+        *options: _nn.CausalConv.Options,
+        silu: bool | None = None,
+    ) -> _nn.CausalConv[FloatT]:
+        """Convolve each channel with its own past.
+
+        Args:
+            x: The sequences, with channels on the last axis.
+            filters: Each channel's weights. The last is for the present step.
+            bias: The offset for each channel. Default: 0.0.
+            *options: Applied left to right, and before the keywords below.
+            silu: Whether `Silu` follows, as in Mamba. Default: False.
+        """
+        return _nn.CausalConv.create(self.scope, x, filters, bias, *options, silu=silu)
+
+    def convolution2d(
+        self,
+        x: core.TensorLike[FloatT],
+        filters: core.TensorLike[FloatT],
+        bias: core.TensorLike[FloatT] | None = None,
+        *options: _nn.Convolution2d.Options,
+        stride: int | None = None,
+        padding: int | None = None,
+        dilation: int | None = None,
+        stride_w: int | None = None,
+        padding_w: int | None = None,
+        dilation_w: int | None = None,
+    ) -> _nn.Convolution2d[FloatT]:
+        """Slide a bank of filters over images, with channels on the last axis.
+
+        Args:
+            x: The images.
+            filters: The weight of each place in the window and each channel, for each output
+                channel.
+            bias: The offset for each output channel. Default: 0.0.
+            *options: Applied left to right, and before the keywords below.
+            stride: The distance between windows. Default: 1.
+            padding: How far windows reach beyond each edge. Default: 0.
+            dilation: The distance between a window's elements. Default: 1.
+            stride_w: The stride along the width, or 0 for `stride`. Default: 0.
+            padding_w: The padding of the width, or -1 for `padding`. Default: -1.
+            dilation_w: The dilation along the width, or 0 for `dilation`. Default: 0.
+        """
+        return _nn.Convolution2d.create(
+            self.scope,
+            x,
+            filters,
+            bias,
+            *options,
+            stride=stride,
+            padding=padding,
+            dilation=dilation,
+            stride_w=stride_w,
+            padding_w=padding_w,
+            dilation_w=dilation_w,
+        )
+
+    def cross_entropy(
+        self,
+        logits: core.TensorLike[FloatT],
+        labels: core.IntLike[IndexT],
+        *options: _nn.CrossEntropy.Options,
+        ignore_index: int | None = None,
+        label_smoothing: float | None = None,
+    ) -> _nn.CrossEntropy[FloatT]:
+        """Measure how far each row's softmax is from its one true class, unless it is ignored.
+
+        Args:
+            logits: The scores, with one class at each position of the last axis.
+            labels: The true class of each row, counting from 0.
+            *options: Applied left to right, and before the keywords below.
+            ignore_index: The label of rows to ignore, such as padding. Default: -100.
+            label_smoothing: The share of the target that is spread evenly over all classes.
+                Default: 0.0.
+        """
+        return _nn.CrossEntropy.create(
+            self.scope,
+            logits,
+            labels,
+            *options,
+            ignore_index=ignore_index,
+            label_smoothing=label_smoothing,
+        )
 
     def dropout(
         self, x: core.TensorLike[FloatT], rate: core.TensorLike[FloatT], seed: core.IntLike[IndexT]
@@ -1845,6 +2094,47 @@ class NnOps(core.OpGroup["Ops"]):
         """
         return _nn.LogSoftmax.create(self.scope, logits)
 
+    def max_pool2d(
+        self,
+        x: core.TensorLike[FloatT],
+        size: int,
+        *options: _nn.MaxPool2d.Options,
+        stride: int | None = None,
+        padding: int | None = None,
+        dilation: int | None = None,
+        size_w: int | None = None,
+        stride_w: int | None = None,
+        padding_w: int | None = None,
+        dilation_w: int | None = None,
+    ) -> _nn.MaxPool2d[FloatT]:
+        """Take the greatest value in each window of an image, with channels on the last axis.
+
+        Args:
+            x: The images.
+            size: The number of elements along each side of a window.
+            *options: Applied left to right, and before the keywords below.
+            stride: The distance between windows, or 0 for their size. Default: 0.
+            padding: How far windows reach beyond each edge. Default: 0.
+            dilation: The distance between a window's elements. Default: 1.
+            size_w: The size along the width, or 0 for `size`. Default: 0.
+            stride_w: The stride along the width, or 0 for `stride`. Default: 0.
+            padding_w: The padding of the width, or -1 for `padding`. Default: -1.
+            dilation_w: The dilation along the width, or 0 for `dilation`. Default: 0.
+        """
+        return _nn.MaxPool2d.create(
+            self.scope,
+            x,
+            size,
+            *options,
+            stride=stride,
+            padding=padding,
+            dilation=dilation,
+            size_w=size_w,
+            stride_w=stride_w,
+            padding_w=padding_w,
+            dilation_w=dilation_w,
+        )
+
     def mish(self, features: core.TensorLike[FloatT]) -> _nn.Mish[FloatT]:
         """Weight each value by `tanh(softplus(x))`.
 
@@ -1877,6 +2167,44 @@ class NnOps(core.OpGroup["Ops"]):
             epsilon: Added to the mean square to keep the divisor above zero. Default: 1e-06.
         """
         return _nn.RmsNorm.create(self.scope, x, gain, *options, epsilon=epsilon)
+
+    def rope(
+        self,
+        x: core.TensorLike[FloatT],
+        cosine: core.TensorLike[FloatT],
+        sine: core.TensorLike[FloatT],
+    ) -> _nn.Rope[FloatT]:
+        """Rotate pairs of channels by angles that depend on the position (rotary embedding).
+
+        Args:
+            x: The queries or keys at each position.
+            cosine: The cosine of the angle for each position and pair.
+            sine: The sine of that angle.
+        """
+        return _nn.Rope.create(self.scope, x, cosine, sine)
+
+    def selective_scan(
+        self,
+        u: core.TensorLike[FloatT],
+        dt: core.TensorLike[FloatT],
+        a: core.TensorLike[FloatT],
+        b: core.TensorLike[FloatT],
+        c: core.TensorLike[FloatT],
+        skip: core.TensorLike[FloatT] | None = None,
+        initial: core.TensorLike[FloatT] | None = None,
+    ) -> _nn.SelectiveScan[FloatT]:
+        """Run the state-space recurrence of Mamba.
+
+        Args:
+            u: The sequences, with channels on the last axis.
+            dt: The length of each step, usually from a softplus.
+            a: The rate at which each state grows, usually negative.
+            b: How much of the input each state takes in.
+            c: How much of each state the output takes.
+            skip: How much of the input the output takes: Mamba's D. Default: 0.0.
+            initial: The state before the first step. Default: 0.0.
+        """
+        return _nn.SelectiveScan.create(self.scope, u, dt, a, b, c, skip, initial)
 
     def selu(self, features: core.TensorLike[FloatT]) -> _nn.Selu[FloatT]:
         """Apply an exponential linear unit that is scaled to keep mean 0 and variance 1.
@@ -1945,6 +2273,36 @@ class NnOps(core.OpGroup["Ops"]):
             predictions: The model's values.
         """
         return _nn.SquaredError.create(self.scope, labels, predictions)
+
+    def swi_glu(
+        self, gate: core.TensorLike[FloatT], up: core.TensorLike[FloatT]
+    ) -> _nn.SwiGlu[FloatT]:
+        """Multiply each value by the `Silu` of its gate.
+
+        Args:
+            gate: The values to activate.
+            up: The values to multiply by them.
+        """
+        return _nn.SwiGlu.create(self.scope, gate, up)
+
+    def top_k(
+        self,
+        input: core.TensorLike[FloatOrIndexT],
+        k: core.IntLike[IndexT],
+        *options: _nn.TopK.Options,
+        sorted: bool | None = None,
+        index_type: core.DTypeLike[typing.Any] | None = None,
+    ) -> _nn.TopK[FloatOrIndexT]:
+        """Find the greatest values of each row, without sorting all of it.
+
+        Args:
+            input: The rows to search.
+            k: How many values to find.
+            *options: Applied left to right, and before the keywords below.
+            sorted: Whether the values must be in order. They always are. Default: True.
+            index_type: The dtype of `indices`. Default: 'int32'.
+        """
+        return _nn.TopK.create(self.scope, input, k, *options, sorted=sorted, index_type=index_type)
 
     def weighted_embedding_bag(
         self,

@@ -45,17 +45,25 @@ extern const ow_entry OW_PER_ISA(ow_unit_assign)[];
 extern const ow_entry OW_PER_ISA(ow_unit_assign_add)[];
 extern const ow_entry OW_PER_ISA(ow_unit_assign_mul)[];
 extern const ow_entry OW_PER_ISA(ow_unit_assign_sub)[];
+extern const ow_entry OW_PER_ISA(ow_unit_attention)[];
+extern const ow_entry OW_PER_ISA(ow_unit_avg_pool2d)[];
+extern const ow_entry OW_PER_ISA(ow_unit_batch_norm)[];
+extern const ow_entry OW_PER_ISA(ow_unit_batch_norm_inference)[];
 extern const ow_entry OW_PER_ISA(ow_unit_bias_add)[];
 extern const ow_entry OW_PER_ISA(ow_unit_broadcast_like)[];
 extern const ow_entry OW_PER_ISA(ow_unit_broadcast_to)[];
 extern const ow_entry OW_PER_ISA(ow_unit_cast)[];
+extern const ow_entry OW_PER_ISA(ow_unit_causal_conv)[];
 extern const ow_entry OW_PER_ISA(ow_unit_ceil)[];
 extern const ow_entry OW_PER_ISA(ow_unit_clip_by_value)[];
 extern const ow_entry OW_PER_ISA(ow_unit_concat_v2)[];
+extern const ow_entry OW_PER_ISA(ow_unit_convolution2d)[];
 extern const ow_entry OW_PER_ISA(ow_unit_cos)[];
 extern const ow_entry OW_PER_ISA(ow_unit_cosine_decay)[];
 extern const ow_entry OW_PER_ISA(ow_unit_count_nonzero)[];
+extern const ow_entry OW_PER_ISA(ow_unit_cross_entropy)[];
 extern const ow_entry OW_PER_ISA(ow_unit_cross_hash_bucket)[];
+extern const ow_entry OW_PER_ISA(ow_unit_cumulative_sum)[];
 extern const ow_entry OW_PER_ISA(ow_unit_cycle_linear10x_decay)[];
 extern const ow_entry OW_PER_ISA(ow_unit_div_no_nan)[];
 extern const ow_entry OW_PER_ISA(ow_unit_dropout)[];
@@ -107,6 +115,7 @@ extern const ow_entry OW_PER_ISA(ow_unit_logical_not)[];
 extern const ow_entry OW_PER_ISA(ow_unit_logical_or)[];
 extern const ow_entry OW_PER_ISA(ow_unit_lookup_vocabulary)[];
 extern const ow_entry OW_PER_ISA(ow_unit_max)[];
+extern const ow_entry OW_PER_ISA(ow_unit_max_pool2d)[];
 extern const ow_entry OW_PER_ISA(ow_unit_maximum)[];
 extern const ow_entry OW_PER_ISA(ow_unit_mean)[];
 extern const ow_entry OW_PER_ISA(ow_unit_merge_slices)[];
@@ -135,6 +144,7 @@ extern const ow_entry OW_PER_ISA(ow_unit_reshape)[];
 extern const ow_entry OW_PER_ISA(ow_unit_reshape_like)[];
 extern const ow_entry OW_PER_ISA(ow_unit_resource_apply_keras_momentum)[];
 extern const ow_entry OW_PER_ISA(ow_unit_rms_norm)[];
+extern const ow_entry OW_PER_ISA(ow_unit_rope)[];
 extern const ow_entry OW_PER_ISA(ow_unit_round)[];
 extern const ow_entry OW_PER_ISA(ow_unit_route_ids)[];
 extern const ow_entry OW_PER_ISA(ow_unit_rsqrt)[];
@@ -144,6 +154,7 @@ extern const ow_entry OW_PER_ISA(ow_unit_scatter_max)[];
 extern const ow_entry OW_PER_ISA(ow_unit_scatter_min)[];
 extern const ow_entry OW_PER_ISA(ow_unit_segment_sum)[];
 extern const ow_entry OW_PER_ISA(ow_unit_select_v2)[];
+extern const ow_entry OW_PER_ISA(ow_unit_selective_scan)[];
 extern const ow_entry OW_PER_ISA(ow_unit_selu)[];
 extern const ow_entry OW_PER_ISA(ow_unit_shape)[];
 extern const ow_entry OW_PER_ISA(ow_unit_sigmoid)[];
@@ -157,6 +168,7 @@ extern const ow_entry OW_PER_ISA(ow_unit_slice_like)[];
 extern const ow_entry OW_PER_ISA(ow_unit_softmax)[];
 extern const ow_entry OW_PER_ISA(ow_unit_softmax_cross_entropy_with_logits)[];
 extern const ow_entry OW_PER_ISA(ow_unit_softplus)[];
+extern const ow_entry OW_PER_ISA(ow_unit_sort)[];
 extern const ow_entry OW_PER_ISA(ow_unit_sparse_softmax_cross_entropy_with_logits)[];
 extern const ow_entry OW_PER_ISA(ow_unit_split)[];
 extern const ow_entry OW_PER_ISA(ow_unit_split_like)[];
@@ -181,8 +193,10 @@ extern const ow_entry OW_PER_ISA(ow_unit_sub)[];
 extern const ow_entry OW_PER_ISA(ow_unit_sum)[];
 extern const ow_entry OW_PER_ISA(ow_unit_sum_like)[];
 extern const ow_entry OW_PER_ISA(ow_unit_sum_tiles)[];
+extern const ow_entry OW_PER_ISA(ow_unit_swi_glu)[];
 extern const ow_entry OW_PER_ISA(ow_unit_tanh)[];
 extern const ow_entry OW_PER_ISA(ow_unit_tile)[];
+extern const ow_entry OW_PER_ISA(ow_unit_top_kv2)[];
 extern const ow_entry OW_PER_ISA(ow_unit_transpose)[];
 extern const ow_entry OW_PER_ISA(ow_unit_tune_yellow_fin)[];
 extern const ow_entry OW_PER_ISA(ow_unit_unique)[];
@@ -239,17 +253,25 @@ static const ow_entry *const units[] = {
     OW_PER_ISA(ow_unit_assign_add),
     OW_PER_ISA(ow_unit_assign_mul),
     OW_PER_ISA(ow_unit_assign_sub),
+    OW_PER_ISA(ow_unit_attention),
+    OW_PER_ISA(ow_unit_avg_pool2d),
+    OW_PER_ISA(ow_unit_batch_norm),
+    OW_PER_ISA(ow_unit_batch_norm_inference),
     OW_PER_ISA(ow_unit_bias_add),
     OW_PER_ISA(ow_unit_broadcast_like),
     OW_PER_ISA(ow_unit_broadcast_to),
     OW_PER_ISA(ow_unit_cast),
+    OW_PER_ISA(ow_unit_causal_conv),
     OW_PER_ISA(ow_unit_ceil),
     OW_PER_ISA(ow_unit_clip_by_value),
     OW_PER_ISA(ow_unit_concat_v2),
+    OW_PER_ISA(ow_unit_convolution2d),
     OW_PER_ISA(ow_unit_cos),
     OW_PER_ISA(ow_unit_cosine_decay),
     OW_PER_ISA(ow_unit_count_nonzero),
+    OW_PER_ISA(ow_unit_cross_entropy),
     OW_PER_ISA(ow_unit_cross_hash_bucket),
+    OW_PER_ISA(ow_unit_cumulative_sum),
     OW_PER_ISA(ow_unit_cycle_linear10x_decay),
     OW_PER_ISA(ow_unit_div_no_nan),
     OW_PER_ISA(ow_unit_dropout),
@@ -301,6 +323,7 @@ static const ow_entry *const units[] = {
     OW_PER_ISA(ow_unit_logical_or),
     OW_PER_ISA(ow_unit_lookup_vocabulary),
     OW_PER_ISA(ow_unit_max),
+    OW_PER_ISA(ow_unit_max_pool2d),
     OW_PER_ISA(ow_unit_maximum),
     OW_PER_ISA(ow_unit_mean),
     OW_PER_ISA(ow_unit_merge_slices),
@@ -329,6 +352,7 @@ static const ow_entry *const units[] = {
     OW_PER_ISA(ow_unit_reshape_like),
     OW_PER_ISA(ow_unit_resource_apply_keras_momentum),
     OW_PER_ISA(ow_unit_rms_norm),
+    OW_PER_ISA(ow_unit_rope),
     OW_PER_ISA(ow_unit_round),
     OW_PER_ISA(ow_unit_route_ids),
     OW_PER_ISA(ow_unit_rsqrt),
@@ -338,6 +362,7 @@ static const ow_entry *const units[] = {
     OW_PER_ISA(ow_unit_scatter_min),
     OW_PER_ISA(ow_unit_segment_sum),
     OW_PER_ISA(ow_unit_select_v2),
+    OW_PER_ISA(ow_unit_selective_scan),
     OW_PER_ISA(ow_unit_selu),
     OW_PER_ISA(ow_unit_shape),
     OW_PER_ISA(ow_unit_sigmoid),
@@ -351,6 +376,7 @@ static const ow_entry *const units[] = {
     OW_PER_ISA(ow_unit_softmax),
     OW_PER_ISA(ow_unit_softmax_cross_entropy_with_logits),
     OW_PER_ISA(ow_unit_softplus),
+    OW_PER_ISA(ow_unit_sort),
     OW_PER_ISA(ow_unit_sparse_softmax_cross_entropy_with_logits),
     OW_PER_ISA(ow_unit_split),
     OW_PER_ISA(ow_unit_split_like),
@@ -375,8 +401,10 @@ static const ow_entry *const units[] = {
     OW_PER_ISA(ow_unit_sum),
     OW_PER_ISA(ow_unit_sum_like),
     OW_PER_ISA(ow_unit_sum_tiles),
+    OW_PER_ISA(ow_unit_swi_glu),
     OW_PER_ISA(ow_unit_tanh),
     OW_PER_ISA(ow_unit_tile),
+    OW_PER_ISA(ow_unit_top_kv2),
     OW_PER_ISA(ow_unit_transpose),
     OW_PER_ISA(ow_unit_tune_yellow_fin),
     OW_PER_ISA(ow_unit_unique),

@@ -14,6 +14,7 @@ if typing.TYPE_CHECKING:
     from ._ceil import Ceil, ceil
     from ._cos import Cos, cos
     from ._count_nonzero import CountNonzero, count_nonzero
+    from ._cumulative_sum import CumulativeSum, cumulative_sum
     from ._div_no_nan import DivNoNan, div_no_nan
     from ._equal import Equal, equal
     from ._erf import Erf, erf
@@ -50,6 +51,7 @@ if typing.TYPE_CHECKING:
     from ._sign import Sign, sign
     from ._sin import Sin, sin
     from ._softplus import Softplus, softplus
+    from ._sort import Sort, sort
     from ._sqrt import Sqrt, sqrt
     from ._square import Square, square
     from ._squared_difference import SquaredDifference, squared_difference
@@ -77,6 +79,8 @@ else:
             "cos": "._cos",
             "CountNonzero": "._count_nonzero",
             "count_nonzero": "._count_nonzero",
+            "CumulativeSum": "._cumulative_sum",
+            "cumulative_sum": "._cumulative_sum",
             "DivNoNan": "._div_no_nan",
             "div_no_nan": "._div_no_nan",
             "Equal": "._equal",
@@ -149,6 +153,8 @@ else:
             "sin": "._sin",
             "Softplus": "._softplus",
             "softplus": "._softplus",
+            "Sort": "._sort",
+            "sort": "._sort",
             "Sqrt": "._sqrt",
             "sqrt": "._sqrt",
             "Square": "._square",
@@ -183,6 +189,8 @@ __all__ = [
     "cos",
     "CountNonzero",
     "count_nonzero",
+    "CumulativeSum",
+    "cumulative_sum",
     "DivNoNan",
     "div_no_nan",
     "Equal",
@@ -255,6 +263,8 @@ __all__ = [
     "sin",
     "Softplus",
     "softplus",
+    "Sort",
+    "sort",
     "Sqrt",
     "sqrt",
     "Square",

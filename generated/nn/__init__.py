@@ -6,7 +6,14 @@ import typing
 from opwright.runtime import core
 
 if typing.TYPE_CHECKING:
+    from ._attention import Attention, attention
+    from ._avg_pool2d import AvgPool2d, avg_pool2d
+    from ._batch_norm import BatchNorm, batch_norm
+    from ._batch_norm_inference import BatchNormInference, batch_norm_inference
     from ._bias_add import BiasAdd, bias_add
+    from ._causal_conv import CausalConv, causal_conv
+    from ._convolution2d import Convolution2d, convolution2d
+    from ._cross_entropy import CrossEntropy, cross_entropy
     from ._dropout import Dropout, dropout
     from ._elu import Elu, elu
     from ._embedding_bag import EmbeddingBag, embedding_bag
@@ -16,9 +23,12 @@ if typing.TYPE_CHECKING:
     from ._layer_norm import LayerNorm, layer_norm
     from ._leaky_relu import LeakyRelu, leaky_relu
     from ._log_softmax import LogSoftmax, log_softmax
+    from ._max_pool2d import MaxPool2d, max_pool2d
     from ._mish import Mish, mish
     from ._relu import Relu, relu
     from ._rms_norm import RmsNorm, rms_norm
+    from ._rope import Rope, rope
+    from ._selective_scan import SelectiveScan, selective_scan
     from ._selu import Selu, selu
     from ._sigmoid_cross_entropy_with_logits import (
         SigmoidCrossEntropyWithLogits,
@@ -35,13 +45,29 @@ if typing.TYPE_CHECKING:
         sparse_softmax_cross_entropy_with_logits,
     )
     from ._squared_error import SquaredError, squared_error
+    from ._swi_glu import SwiGlu, swi_glu
+    from ._top_k import TopK, top_k
     from ._weighted_embedding_bag import WeightedEmbeddingBag, weighted_embedding_bag
 else:
     __getattr__, __dir__ = core.lazy_exports(
         __name__,
         {
+            "Attention": "._attention",
+            "attention": "._attention",
+            "AvgPool2d": "._avg_pool2d",
+            "avg_pool2d": "._avg_pool2d",
+            "BatchNorm": "._batch_norm",
+            "batch_norm": "._batch_norm",
+            "BatchNormInference": "._batch_norm_inference",
+            "batch_norm_inference": "._batch_norm_inference",
             "BiasAdd": "._bias_add",
             "bias_add": "._bias_add",
+            "CausalConv": "._causal_conv",
+            "causal_conv": "._causal_conv",
+            "Convolution2d": "._convolution2d",
+            "convolution2d": "._convolution2d",
+            "CrossEntropy": "._cross_entropy",
+            "cross_entropy": "._cross_entropy",
             "Dropout": "._dropout",
             "dropout": "._dropout",
             "Elu": "._elu",
@@ -60,12 +86,18 @@ else:
             "leaky_relu": "._leaky_relu",
             "LogSoftmax": "._log_softmax",
             "log_softmax": "._log_softmax",
+            "MaxPool2d": "._max_pool2d",
+            "max_pool2d": "._max_pool2d",
             "Mish": "._mish",
             "mish": "._mish",
             "Relu": "._relu",
             "relu": "._relu",
             "RmsNorm": "._rms_norm",
             "rms_norm": "._rms_norm",
+            "Rope": "._rope",
+            "rope": "._rope",
+            "SelectiveScan": "._selective_scan",
+            "selective_scan": "._selective_scan",
             "Selu": "._selu",
             "selu": "._selu",
             "SigmoidCrossEntropyWithLogits": "._sigmoid_cross_entropy_with_logits",
@@ -80,14 +112,32 @@ else:
             "sparse_softmax_cross_entropy_with_logits": "._sparse_softmax_cross_entropy_with_logits",
             "SquaredError": "._squared_error",
             "squared_error": "._squared_error",
+            "SwiGlu": "._swi_glu",
+            "swi_glu": "._swi_glu",
+            "TopK": "._top_k",
+            "top_k": "._top_k",
             "WeightedEmbeddingBag": "._weighted_embedding_bag",
             "weighted_embedding_bag": "._weighted_embedding_bag",
         },
     )
 
 __all__ = [
+    "Attention",
+    "attention",
+    "AvgPool2d",
+    "avg_pool2d",
+    "BatchNorm",
+    "batch_norm",
+    "BatchNormInference",
+    "batch_norm_inference",
     "BiasAdd",
     "bias_add",
+    "CausalConv",
+    "causal_conv",
+    "Convolution2d",
+    "convolution2d",
+    "CrossEntropy",
+    "cross_entropy",
     "Dropout",
     "dropout",
     "Elu",
@@ -106,12 +156,18 @@ __all__ = [
     "leaky_relu",
     "LogSoftmax",
     "log_softmax",
+    "MaxPool2d",
+    "max_pool2d",
     "Mish",
     "mish",
     "Relu",
     "relu",
     "RmsNorm",
     "rms_norm",
+    "Rope",
+    "rope",
+    "SelectiveScan",
+    "selective_scan",
     "Selu",
     "selu",
     "SigmoidCrossEntropyWithLogits",
@@ -126,6 +182,10 @@ __all__ = [
     "sparse_softmax_cross_entropy_with_logits",
     "SquaredError",
     "squared_error",
+    "SwiGlu",
+    "swi_glu",
+    "TopK",
+    "top_k",
     "WeightedEmbeddingBag",
     "weighted_embedding_bag",
 ]

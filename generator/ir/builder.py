@@ -141,6 +141,8 @@ class Builder:
         result = (
             dtype if primitive.typing in (Typing.NUMBER, Typing.INTEGER, Typing.FLOAT) else BOOL
         )
+        if primitive.typing is Typing.KEY:
+            result = DTYPES[f"int{dtype.bits}"]
         if name in _CAN_OVERFLOW and dtype is WEAK_INT and all(arg.op == CONST for arg in args):
             return self._plain_integer(name, *(arg.value for arg in args))
         if name in _FOLDED and all(arg.op == CONST for arg in args):

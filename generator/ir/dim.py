@@ -18,6 +18,14 @@ _OPERATORS: dict[type[ast.operator], Callable[[Any, Any], Any]] = {
     ast.FloorDiv: operator.floordiv,
     ast.Mod: operator.mod,
 }
+_COMPARISONS: dict[type[ast.cmpop], Callable[[Any, Any], Any]] = {
+    ast.Lt: operator.lt,
+    ast.LtE: operator.le,
+    ast.Gt: operator.gt,
+    ast.GtE: operator.ge,
+    ast.Eq: operator.eq,
+    ast.NotEq: operator.ne,
+}
 
 
 class DimSyntaxError(ValueError):
@@ -37,7 +45,7 @@ class SymbolicSize:
 
 
 class Dim:
-    """Integers and names, joined by `+ - * // %`, `min` and `max`. Equal if they print alike."""
+    """Integers and names, with `+ - * // %`, `min`, `max` and `if`. Equal if they print alike."""
 
     __slots__ = ("_text", "names", "tree")
 
@@ -92,8 +100,13 @@ def _names(node: ast.expr) -> list[str]:
             raise DimSyntaxError("a size is an integer: divide with //", node)
         case ast.Call(func=ast.Name(id="min" | "max"), args=[_, _, *_] as args, keywords=[]):
             return [name for arg in args for name in _names(arg)]
+        case ast.IfExp(test=ast.Compare(left=left, ops=[op], comparators=[right])) if (
+            type(op) in _COMPARISONS
+        ):
+            return [name for arg in (node.body, left, right, node.orelse) for name in _names(arg)]
     raise DimSyntaxError(
-        "a size is made of integers, names, + - * // %, min(a, b), max(a, b)", node
+        "a size is made of integers, names, + - * // %, min(a, b), max(a, b), a if b < c else d",
+        node,
     )
 
 
@@ -122,6 +135,11 @@ def _evaluate(node: Any, sizes: Mapping[str, Any]) -> Any:
             function, operands = operator.sub, [ast.Constant(0), node.operand]
         case ast.BinOp():
             function, operands = _OPERATORS[type(node.op)], [node.left, node.right]
+        case ast.Compare():
+            function, operands = _COMPARISONS[type(node.ops[0])], [node.left, *node.comparators]
+        case ast.IfExp():
+            holds = _evaluate(node.test, sizes)
+            return None if holds is None else _evaluate(node.body if holds else node.orelse, sizes)
         case _:
             function, operands = _max if node.func.id == "max" else _min, node.args
     values = [_evaluate(operand, sizes) for operand in operands]

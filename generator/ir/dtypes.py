@@ -23,6 +23,11 @@ class DType:
         return FLOAT32 if self.kind == "float" and self.bits == 16 else self
 
     @property
+    def wide(self) -> DType:
+        """The 64-bit type of its kind, if there is one."""
+        return DTYPES.get(f"{'' if self.signed else 'u'}{self.kind}64", self)
+
+    @property
     def precision(self) -> int:
         """The significant bits of a float type."""
         return {"bfloat16": 8, "float16": 11, "float32": 24, "float64": 53}[self.name]

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from .references import by_element, digamma, lgamma, philox, rounded, sigmoid
+from .references import by_element, digamma, lgamma, philox, rounded, sigmoid, sort_key
 
 # The casts to the 16-bit floats. Each gives a float32 that the narrower type holds exactly.
 ROUNDINGS = {"to_float16": "float16", "to_bfloat16": "bfloat16"}
@@ -35,6 +35,7 @@ class Typing(Enum):
     PREDICATE = auto()  # as FLOAT, giving bool
     COMPARISON = auto()  # anything to its common type, giving bool
     LOGIC = auto()  # bools to bool
+    KEY = auto()  # a float to the signed integer of its width
     REDUCTION = auto()  # the elements of a row to one value
 
 
@@ -65,7 +66,7 @@ class Primitive:
 
     @property
     def has_op(self) -> bool:
-        return self.header not in ("ow_math_special.h", "ow_bits.h")
+        return self.header not in ("ow_math_special.h", "ow_bits.h", "ow_sort.h")
 
     @property
     def arity(self) -> int:
@@ -98,7 +99,7 @@ def _bitwise(name: str, reference: Callable[..., Any], cost: int = 1) -> Primiti
 _special = partial(_vector, header="ow_math_special.h", is_new=True)
 
 
-NUMBER, INTEGER, FLOAT, PREDICATE, COMPARISON, LOGIC, REDUCTION = Typing
+NUMBER, INTEGER, FLOAT, PREDICATE, COMPARISON, LOGIC, KEY, REDUCTION = Typing
 _BY_ZERO = ("b == 0", "integer division by zero")
 
 # fmt: off
@@ -174,6 +175,7 @@ _ROWS = (
     _bitwise("lshift", np.left_shift),
     _bitwise("rshift", np.right_shift),
     _bitwise("philox", philox, cost=100),  # of two int64s: a key and a counter
+    Primitive("sort_key", KEY, sort_key, cost=4, public=False, header="ow_sort.h", is_new=True),
     # These name the ops that other runtimes reduce with. Their derivatives are in shares.py.
     Primitive("sum", REDUCTION, np.sum, header="ow_fold.h"),
     Primitive("amax", REDUCTION, np.max, header="ow_fold.h"),

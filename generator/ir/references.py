@@ -64,3 +64,9 @@ def rounded(bits: int, least: int, greatest: float) -> Callable[[Any], Any]:
         return np.where(np.abs(near) > greatest, near * np.inf, near).astype(np.float32)
 
     return reference
+
+
+def sort_key(a: Any) -> Any:
+    """Integers in the order of these floats. Both zeros get one, and every NaN the greatest."""
+    size = np.asarray(np.abs(a)).view(f"i{a.dtype.itemsize}")
+    return np.where(np.isnan(a), np.iinfo(size.dtype).max, np.where(a < 0, -size, size))

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from ..diagnostics import unknown
 from ..ir import arrays
-from ..ir.builder import Invalid
+from ..ir.builder import Builder, Invalid
 from ..ir.dtypes import STRING
 from ..ir.nodes import CONST, LEADING, READ, REDUCE, SUBSCRIPT, Axis, Node, reachable
 from ..ir.reductions import REDUCTIONS, Terms
@@ -197,11 +197,17 @@ class AxisExpressions(Expressions):
                 self.context.lines.setdefault(node, set()).add(self.code.span(expr).line)
 
     def _argsort(self, call: ast.Call) -> Value:
-        if call.keywords:
-            raise Invalid("'argsort' takes no keyword arguments")
+        if [keyword.arg for keyword in call.keywords] not in ([], ["descending"]):
+            raise Invalid("'argsort' takes only the keyword 'descending'")
         keys, (axis,) = self._term("argsort", call)
         self._require(call, keys.axes, [axis], "argsort")
-        return Value(arrays.argsort(self.context.builder, keys.node, axis), keys.axes | {axis})
+        builder = self.context.builder
+        for keyword in call.keywords:
+            descending = self.condition(keyword.value)
+            if axis in descending.axes:
+                raise self.mistake(keyword, f"'descending' cannot change along '{axis}'")
+            keys = joined(_directed(builder, keys.node, descending.node), [keys, descending])
+        return Value(arrays.argsort(builder, keys.node, axis), keys.axes | {axis})
 
     def _uniform(self, call: ast.Call) -> Value:
         if call.keywords or not call.args:
@@ -209,6 +215,16 @@ class AxisExpressions(Expressions):
         seed, axes = self.lower(call.args[0]), self._distinct(call.args[1:])
         self._require_integer(call.args[0], seed, "a seed")
         return Value(arrays.uniform(self.context.builder, seed.node, axes), seed.axes.union(axes))
+
+
+def _directed(builder: Builder, keys: Node, descending: Node) -> Node:
+    """Negating would leave NaN at the end, and the least integer at the start."""
+    if keys.type.kind == "bool":
+        return builder.apply("ne", keys, descending)
+    if keys.type.kind == "float":
+        keys = builder.apply("sort_key", keys)
+    mirrored = builder.apply("sub", builder.const(sum(keys.type.limits), keys.type), keys)
+    return builder.select(descending, mirrored, keys)
 
 
 def _nodes(positions: dict[Axis, Value]) -> dict[Axis, Node]:

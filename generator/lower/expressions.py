@@ -13,7 +13,7 @@ from ..ir.formulas import Literal, formula
 from ..ir.nodes import CONST, LEADING, READ, Axis, Node
 from ..ir.primitives import PRIMITIVES
 from .language import ARITIES, Language
-from .values import COMPUTE, Value, joined
+from .values import COMPUTE, WIDE, Value, joined
 
 
 @dataclass(frozen=True)
@@ -83,6 +83,7 @@ class Expressions(Language[Value]):
             raise Invalid("'cast' takes a value and a type, as in cast(x, T)")
         types = {name: DTYPES[name] for name in DTYPE_SETS["any"]}
         types |= {name + COMPUTE: dtype.compute for name, dtype in self.context.types.items()}
+        types |= {name + WIDE: dtype.wide for name, dtype in self.context.types.items()}
         types |= self.context.types
         if dtype.id not in types:
             raise Invalid(unknown("type", dtype.id, types))

@@ -11,7 +11,7 @@ from ..ir.builder import Builder
 from ..ir.dtypes import BOOL, DTYPES, STRING, WEAK_FLOAT, WEAK_INT, DType
 from ..ir.nodes import Axis
 from ..spec.model import Arg, Function, Signature
-from .values import COMPUTE, Context, Names, Unusable, Value
+from .values import COMPUTE, WIDE, Context, Names, Unusable, Value
 
 MAX_INSTANCES = 256
 
@@ -22,7 +22,7 @@ def type_combinations(
     signature: Signature, used: Collection[str], stored: Collection[str]
 ) -> list[dict[str, DType]]:
     """Every binding of the type attributes in `used`: to compute types, but for those `stored`."""
-    used = {name.removesuffix(COMPUTE) for name in used}.union(used)
+    used = {name.removesuffix(end) for name in used for end in (COMPUTE, WIDE)}.union(used)
     attrs = [attr for attr in signature.type_attrs.values() if attr.name in used]
     choices = [
         dict.fromkeys(

@@ -13,6 +13,7 @@ from ..ir.nodes import Axis, Node
 from ..spec.model import Function
 
 COMPUTE = "_compute"  # after a type variable: the type that its arithmetic uses
+WIDE = "_wide"  # likewise: the 64-bit type of its kind
 
 
 @dataclass(frozen=True)

@@ -82,6 +82,19 @@
   examples:
     - {inputs: {features: [-1.0, 2.0]}, outputs: {activations: [-0.268941421, 1.76159416]}}
 
+- op: SwiGlu
+  group: nn
+  summary: Multiply each value by the `Silu` of its gate.
+  attrs: {T: float}
+  inputs:
+    gate: {type: T, doc: The values to activate.}
+    up: {type: T, doc: The values to multiply by them.}
+  outputs:
+    y: {type: T, doc: The products.}
+  kernel: y = ((gate if gate > 0 else 0) if abs(gate) > 800 else gate * sigmoid(gate)) * up
+  examples:
+    - {inputs: {gate: [-1.0, 2.0], up: [10.0, 1.0]}, outputs: {y: [-2.68941421, 1.76159416]}}
+
 - op: Mish
   summary: Weight each value by `tanh(softplus(x))`.
   description: The weight is a ratio of polynomials in `exp(x)`, so it takes just one exponential.

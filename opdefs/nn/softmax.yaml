@@ -73,7 +73,7 @@
   attrs: {T: float, Tlabels: index}
   inputs:
     features: *logits
-    labels: {type: "Tlabels[...]", doc: "The true class of each row, counting from 0."}
+    labels: &classes {type: "Tlabels[...]", doc: "The true class of each row, counting from 0."}
   outputs:
     loss: *loss
     backprop: {type: "T[..., n]", doc: "The softmax, less 1 at the true class."}
@@ -94,6 +94,45 @@
   examples:
     - inputs: {features: [[0.0, 0.0, -inf]], labels: [1]}
       outputs: {loss: [0.693147181], backprop: [[0.5, -0.5, 0.0]]}
+
+- op: CrossEntropy
+  group: nn
+  summary: Measure how far each row's softmax is from its one true class, unless it is ignored.
+  description: >
+    Unlike `SparseSoftmaxCrossEntropyWithLogits`, it gives nothing as large as the scores. Large
+    scores do not overflow, and -inf masks a class out. An ignored row has no loss and no gradient,
+    whatever its scores are. Any other label that names no class is an error. For PyTorch's mean,
+    divide the sum by the number of labels that are not ignored.
+  attrs: {T: float, Tlabels: index}
+  inputs:
+    logits: *logits
+    labels: *classes
+  options:
+    ignore_index: {type: int, default: -100, doc: "The label of rows to ignore, such as padding."}
+    label_smoothing:
+      type: float
+      default: 0
+      doc: The share of the target that is spread evenly over all classes.
+  outputs:
+    loss: *loss
+  requires:
+    - 0 <= labels < n or labels == ignore_index
+    - 0 <= label_smoothing <= 1
+    - n <= 2147483647
+  broadcast: to_largest
+  kernel: |
+    shifted = logits - stop_gradient(amax(logits))
+    target = sum(shifted if cast(arange(n), int32) == cast(labels, int32) else 0)
+    if label_smoothing > 0:
+        own = (1 - label_smoothing) * target if label_smoothing < 1 else 0
+        target = own + label_smoothing * mean(shifted)
+    loss = 0 if labels == ignore_index else log(sum(exp(shifted))) - target
+  examples:
+    - inputs: {logits: [[0.0, 1.0], [5.0, 7.0]], labels: [1, -100]}
+      outputs: {loss: [0.313261688, 0.0]}
+    - inputs: {logits: [[0.0, 1.0]], labels: [1]}
+      options: {label_smoothing: 0.2}
+      outputs: {loss: [0.413261688]}
 
 - op: SigmoidCrossEntropyWithLogits
   group: nn

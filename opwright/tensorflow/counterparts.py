@@ -16,8 +16,8 @@ _SAME = """
     Rsqrt SegmentSum SelectV2 Selu Shape Sigmoid Sign Sin Size Slice Softmax
     SoftmaxCrossEntropyWithLogits Softplus SparseSoftmaxCrossEntropyWithLogits Split SplitV Sqrt
     Square SquaredDifference Squeeze StatelessRandomNormal StatelessRandomUniform
-    StatelessRandomUniformInt StatelessTruncatedNormal StopGradient Sub Sum Tanh Tile Transpose
-    Unique Unpack UnsortedSegmentSum VarHandleOp ZerosLike
+    StatelessRandomUniformInt StatelessTruncatedNormal StopGradient Sub Sum Tanh Tile TopKV2
+    Transpose Unique Unpack UnsortedSegmentSum VarHandleOp ZerosLike
 """
 _DENSE_AND_SPARSE_RULES = """
     Adadelta Adagrad AdagradDA AdagradV2 CenteredRMSProp Ftrl FtrlV2 KerasMomentum Momentum

@@ -144,10 +144,10 @@ class Nodes:
         rank = self.op("Size", shape, gives="int32")
         return self.gather(shape, self.op("FloorMod", self.cast(axis, "int32"), rank))
 
-    def gather(self, tensor: Tensor, indices: Tensor) -> Tensor:
-        types = {"Tparams": tensor.dtype, "Tindices": indices.dtype, "Taxis": "int32"}
+    def gather(self, tensor: Tensor, indices: Tensor, axis: int = 0, **attrs: Any) -> Tensor:
+        attrs |= {"Tparams": tensor.dtype, "Tindices": indices.dtype, "Taxis": "int32"}
         return self.op(
-            "GatherV2", tensor, indices, self.const(0), gives=tensor.dtype, T=None, **types
+            "GatherV2", tensor, indices, self.const(axis), gives=tensor.dtype, T=None, **attrs
         )
 
     def broadcast(self, tensor: Tensor, shape: Tensor) -> Tensor:

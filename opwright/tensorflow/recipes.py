@@ -1,4 +1,4 @@
-"""Built-in ops without a formula that TensorFlow lacks or defines otherwise, made of its ops.
+"""Built-in ops, other than maps and rows, that TensorFlow lacks or defines otherwise, in its ops.
 
 Each takes the op's inputs, and by keyword its attributes.
 """
@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from functools import partial, reduce
 from typing import Any
 
+from ..generator.ir.dtypes import DTYPES
 from ..runtime.core.dtypes import dtype_name
 from . import draws
 from .nodes import InexpressibleError, Nodes, Tensor
@@ -55,6 +56,40 @@ def _position(
     nodes.require(nodes.op("Greater", count, 0), "there are no elements to search")
     positions = nodes.select(is_found, nodes.reshape(nodes.range(count), sizes), count)
     return [nodes.cast(nodes.op("Min", positions, axes, Tidx=axes.dtype), dtype_name(output_type))]
+
+
+def _cumulative_sum(
+    nodes: Nodes, value: Tensor, *, exclusive: bool, reverse: bool, **_: Any
+) -> list[Tensor]:
+    wide = nodes.cast(value, DTYPES[value.dtype].wide.name)
+    sums = nodes.op("Cumsum", wide, nodes.const(-1), exclusive=exclusive, reverse=reverse)
+    return [nodes.cast(nodes.cast(sums, DTYPES[value.dtype].compute.name), value.dtype)]
+
+
+def _sort_keys(nodes: Nodes, value: Tensor) -> Tensor:
+    """Integers in the same order, since TensorFlow's place for NaN is undefined."""
+    if "float" not in value.dtype:
+        return value
+    value = widened(nodes, value)
+    dtype = DTYPES[f"int{DTYPES[value.dtype].bits}"]
+    size = nodes.op("Bitcast", nodes.op("Abs", value), gives=dtype.name, type=dtype.name)
+    keys = nodes.select(nodes.op("Less", value, 0), nodes.op("Neg", size), size)
+    return nodes.select(nodes.op("IsNan", value), dtype.limits[1], keys)
+
+
+def _greatest(nodes: Nodes, value: Tensor, keys: Tensor, k: Tensor, dtype: str) -> list[Tensor]:
+    """The values at the `k` greatest keys of each row, and their positions."""
+    order = nodes.op("TopKV2", keys, nodes.cast(k, "int32")).sibling(1, "int32")
+    return [nodes.gather(value, order, axis=-1, batch_dims=-1), nodes.cast(order, dtype)]
+
+
+def _top_k(nodes: Nodes, value: Tensor, k: Tensor, *, index_type: Any, **_: Any) -> list[Tensor]:
+    return _greatest(nodes, value, _sort_keys(nodes, value), k, dtype_name(index_type))
+
+
+def _sort(nodes: Nodes, value: Tensor, *, descending: bool, **_: Any) -> list[Tensor]:
+    keys, count = _sort_keys(nodes, value), nodes.size_in(nodes.shape(value), nodes.const(-1))
+    return _greatest(nodes, value, keys if descending else nodes.op("Invert", keys), count, "int64")
 
 
 def _add_n(nodes: Nodes, terms: Sequence[Tensor], **_: Any) -> list[Tensor]:
@@ -213,6 +248,7 @@ RECIPES: dict[str, Callable[..., list[Tensor]]] = {
     "ArgMin": partial(_position, "Min"),
     "BroadcastLike": _broadcast_like,
     "ConcatV2": _concat,
+    "CumulativeSum": _cumulative_sum,
     "Dropout": draws.dropout,
     "DynamicStitch": _stitch,
     "InverseTranspose": _inverse_transpose,
@@ -225,6 +261,7 @@ RECIPES: dict[str, Callable[..., list[Tensor]]] = {
     "ReportUninitialized": _report_uninitialized,
     "ReshapeLike": _reshape_like,
     "SliceLike": _slice_like,
+    "Sort": _sort,
     "SplitLike": _split_like,
     "SpreadLike": _spread_like,
     "SquaredNorm": _squared_norm,
@@ -236,6 +273,7 @@ RECIPES: dict[str, Callable[..., list[Tensor]]] = {
     "StatelessTruncatedNormal": partial(draws.floats, distribution="truncated_normal"),
     "SumLike": sum_like,
     "Tile": _tile,
+    "TopKV2": _top_k,
     "Transpose": _transpose,
     "Unique": _unique,
     "Zeros": _zeros,

@@ -100,6 +100,20 @@ def as_floats(tf, x):
     return tf.expand_dims(tf.dtypes.cast(x, "float64"), -1)
 
 
+def through_sequences(tf, x):
+    x, w = tf.reshape(x, [-1, 2, 2]), tf.variable(np.float64([[0.5, -0.2], [0.1, 0.3]]))
+    x = tf.nn.attention(tf.nn.rope(x, ROW[:, :2].T, ROW[:, 2:].T), x, x, causal=True)
+    x = tf.nn.causal_conv(x, w, silu=True)
+    return tf.reshape(tf.nn.selective_scan(x, tf.math.sigmoid(x), w, x, x).y, [-1, 4])
+
+
+def through_images(tf, x):
+    x, w = tf.reshape(x, [-1, 2, 2, 1]), tf.variable(ROW.reshape(2, 2, 1, 1) / 4)
+    x = tf.nn.max_pool2d(tf.nn.convolution2d(x, w, padding=1), 2, stride=1)
+    x = tf.reshape(tf.nn.avg_pool2d(x, 3, stride=1, padding=1), [-1, 4])
+    return tf.nn.batch_norm_inference(x, ROW[0], ROW[0], tf.variable(ROW[0]), ROW[0])
+
+
 ROW = np.float64([[1, 2, 3, 4]])
 # Each maps a row of four for each example to another.
 APART = {
@@ -125,6 +139,11 @@ APART = {
         tf.nn.dropout(tf.reshape(x, [-1]), 0.5, [1, 2]), [-1, 4]
     ),
     "noise": lambda tf, m, x: x * ow.random.truncated_normal(tf.shape(x), dtype="float64"),
+    "ordered": lambda tf, m, x: tf.math.cumulative_sum(tf.math.sort(x).values)
+    * tf.nn.top_k(x, 1).values,
+    "sequence layers": lambda tf, m, x: through_sequences(tf, x),
+    "image layers": lambda tf, m, x: through_images(tf, x),
+    "a loss": lambda tf, m, x: x * tf.expand_dims(tf.nn.cross_entropy(x, signs(tf, x)), 1),
     "a user's kernels": lambda tf, m, x: m.per_column(m.centre(m.bend(x, ROW)), tf.sum(x, 1)),
     "a linear surrogate": lambda tf, m, x: m.through(x),
     "a surrogate that is not used": lambda tf, m, x: x * m.clipped(tf.constant(ROW)),
@@ -151,6 +170,10 @@ MIXING = {
     "Cast of positions": lambda tf, m, x: x * as_floats(tf, tf.range(0, rows(tf, x), 1)),
     "Mul by the size": lambda tf, m, x: x * as_floats(tf, signs(tf, x) * rows(tf, x)),
     "Fill": lambda tf, m, x: x * as_floats(tf, tf.fill([1], rows(tf, x))),
+    "BatchNorm": lambda tf, m, x: tf.nn.batch_norm(x, ROW[0], ROW[0]).y,
+    "CausalConv": lambda tf, m, x: tf.nn.causal_conv(x, np.ones((2, 4))),
+    "Attention": lambda tf, m, x: tf.nn.attention(x, x, x),
+    "Sort": lambda tf, m, x: turned(tf, tf.math.sort(turned(tf, x)).values),
     "Centre": lambda tf, m, x: turned(tf, m.centre(turned(tf, x))),
     "PerRow": lambda tf, m, x: m.per_row(x, tf.sum(x, 1)),
     "Flip": lambda tf, m, x: m.flip(x),

@@ -15,11 +15,13 @@ from opwright.generator.ir.dim import Dim, DimSyntaxError
         "-h % k",
         "-h // k",
         "max(h, k, 9) - min(h, k)",
+        "pad if k > 0 else h // 0",
+        "1 + (h if h <= k else pad if k != 3 else 9)",
     ],
 )
 def test_a_dim_prints_and_computes_as_python_does(text):
     sizes = {"h": 7, "pad": 1, "k": 3}
-    dim = Dim(text.replace(" ", ""))
+    dim = Dim(text.replace(" ", "  "))
     assert str(dim) == text
     assert dim == Dim(text) == pickle.loads(pickle.dumps(dim)) != Dim("h")
     assert dim.evaluate(sizes) == eval(text, dict(sizes))
@@ -39,6 +41,10 @@ def test_names_come_in_order_without_the_functions():
         ("n ** 2", 0),
         ("1 + min(n)", 4),
         ("abs(n)", 0),
+        ("1 if n else 2", 0),
+        ("1 if 0 < n < 3 else 2", 0),
+        ("1 if n is 3 else 2", 0),
+        ("1 if n / 2 > 3 else 2", 5),
         (f"n + {2**63}", 4),
         (" + ".join("n" * 60), 0),
     ],

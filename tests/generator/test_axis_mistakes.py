@@ -77,6 +77,8 @@ CASES = [
     (kernel("y = x @ x"), "x @ x", "sum(a * b, k)"),
     (kernel("y = x & 1"), "x & 1", "the bits of a float"),
     (kernel(LOOP + "y = sum(x, t)"), "sum(x, t)", "a loop along 't' cannot use 'sum' over 't'"),
+    (kernel("y = argsort(x, t, stable=True)"), "argsort(x, t, stable=True)", "only the keyword"),
+    (kernel("y = argsort(x, t, descending=ids > 0)"), "descending=ids > 0", "cannot change along"),
     (kernel(LOOP + "y = argsort(x, t)"), "argsort(x, t)", "cannot use 'argsort' over 't'"),
     (kernel(LOOP + "y = sum(w, k, into={t: 0})"), "sum(w, k, into={t: 0})", "send terms into 't'"),
     (kernel(LOOP + "h += x\n  y = h[{t: 0}]"), "h[{t: 0}]", "only its present position is known"),

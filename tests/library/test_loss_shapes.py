@@ -27,6 +27,10 @@ LOSSES = {
         lambda tf, a, b: tf.nn.sparse_softmax_cross_entropy_with_logits(a, b).loss,
         lambda a, b: (ones((*a, CLASSES)), ones(b, "int64")),
     ),
+    "cross entropy": (
+        lambda tf, a, b: tf.nn.cross_entropy(a, b),
+        lambda a, b: (ones((*a, CLASSES)), ones(b, "int64")),
+    ),
 }
 each_loss = pytest.mark.parametrize(("loss", "arguments"), LOSSES.values(), ids=LOSSES)
 

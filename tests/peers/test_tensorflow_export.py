@@ -17,6 +17,7 @@ from opwright.packs.builtin import SPECS
 from opwright.runtime.spec_tests.calls import Accessor, Subject
 from opwright.runtime.spec_tests.inputs import Inputs, Scenario, generator_for
 from opwright.tensorflow import protos, to_graph_def
+from opwright.tensorflow.recipes import RECIPES
 
 RANDOM = np.random.default_rng(0)
 KERNELS = [(f, op) for f in analyse(read_specs(SPECS)) if f.program for op in f.ops]
@@ -82,8 +83,15 @@ def test_every_kernel_and_its_gradients(family, op):
     _, results = call.build(tf)
     ys = [y for y in results.values() if y.dtype.kind == "f"][:1]
     xs = [call.inputs[k] for k in family.gradients if call.inputs[k].dtype.kind == "f"]
+    if family.program.is_nest and op.name in RECIPES:
+        assert_same_in_both(graph, list(results.values()))
     slopes = [g for g in ow.gradients(ys[0] * ys[0], xs) if g is not None] if ys and xs else []
-    assert_same_in_both(graph, [*results.values(), *slopes])
+    if not family.program.is_nest:
+        assert_same_in_both(graph, [*results.values(), *slopes])
+    elif slopes or op.name not in RECIPES:
+        lacking = f"{op.name}Grad" if op.name in RECIPES else op.name
+        with pytest.raises(ow.NotFoundError, match=rf"{lacking} \(at"):
+            to_graph_def(graph)
 
 
 def test_the_gradients_of_array_ops():

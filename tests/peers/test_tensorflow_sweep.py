@@ -21,6 +21,7 @@ from opwright.tensorflow.recipes import RECIPES
 
 IS_FULL = bool(os.environ.get("OPWRIGHT_EXAMPLES"))  # or else each op gets a few of the cases
 KERNELS = {op.name: (f, op) for f in analyse(read_specs(SPECS)) if f.program for op in f.ops}
+KERNELS = {k: (f, op) for k, (f, op) in KERNELS.items() if not f.program.is_nest or k in RECIPES}
 SCENARIOS = [
     Scenario((60, 5), "special"),
     Scenario((2, 3, 4), "mixed", broadcasts=True),

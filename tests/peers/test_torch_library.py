@@ -22,6 +22,7 @@ FAST_CHECKS = ("test_schema", "test_autograd_registration", "test_faketensor")
 # Their gradients are host functions, which work with shapes.
 TRACED = {"GatherV2", "Unique", "PartitionedGather", "WeightedEmbeddingBag"}
 TRACED |= {"Pad", "Max", "BatchMatMulV2", "ConcatV2", "Unpack", "SparseApplyLion", "LayerNorm"}
+TRACED |= {"Attention", "MaxPool2d", "TopKV2"}  # and a few nests
 
 
 def example(subject):
@@ -40,6 +41,8 @@ def arguments(call):
     has_rule = any(arg.shape_function for arg in definition.outputs)
 
     def convert(arg, array):
+        if array is None:
+            return None
         if isinstance(array, list):
             return [convert(arg, item) for item in array]
         if array.dtype.kind == "i" and arg.type != "T" and (has_rule or arg.shape == ()):
@@ -48,7 +51,7 @@ def arguments(call):
         is_float = array.dtype.kind == "f"
         return tensor.requires_grad_(is_float and bool(definition.gradients.get(arg.name)))
 
-    inputs = [convert(arg, call.inputs[arg.name]) for arg in definition.inputs]
+    inputs = [convert(arg, call.inputs.get(arg.name)) for arg in definition.inputs]
     required = [call.attrs[attr.name] for attr in definition.attrs if attr.role == "required"]
     options = [attr.name for attr in definition.attrs if attr.role == "option"]
     return [*inputs, *required], {name: call.attrs[name] for name in options if name in call.attrs}

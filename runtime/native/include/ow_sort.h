@@ -89,6 +89,10 @@ OW_INTEGER_KEY(uint8_t, bool, 0, )
 OW_FLOAT_KEY(float, f32, uint32_t)
 OW_FLOAT_KEY(double, f64, uint64_t)
 
+/* The same order as signed integers, which unlike floats can be reversed together with NaN. */
+OW_INLINE int32_t ow_sort_key_f32(float a) { return (int32_t)(ow_key_f32(a) ^ 1u << 31); }
+OW_INLINE int64_t ow_sort_key_f64(double a) { return (int64_t)(ow_key_f64(a) ^ 1ull << 63); }
+
 /* Writes the first `k` positions of the stable rising order of `n` values, with NaN last, and
  * then zeros if k > n. Strides count elements. `scratch` has 32 * n bytes, aligned to 8.
  *

@@ -38,39 +38,55 @@ static OW_LOOPS void convolution2d_f32_nest_0(
   const float *restrict x = ow_elements(frame, 0);
   const float *restrict bias = ow_elements(frame, 2);
   /* y_choice, for y = sum(x[{h: row, w: col}] * filters, kh, kw, c, where=0 <= row < h and 0 <= col < w) + bias */
-  for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-    const int64_t y_choice_at = (leading_index - leading_begin) * oh_tile;
-    const int64_t x_at = leading_index * h;
-    for (int64_t oh_index = oh_begin; oh_index < oh_end; oh_index++) {
-      const int64_t x_at_0 = oh_index * stride;
-      const int64_t y_choice_at_0 = (y_choice_at + (oh_index - oh_begin)) * ow_tile_;
-      for (int64_t ow_index_ = ow_begin_; ow_index_ < ow_end_; ow_index_++) {
-        const int64_t x_at_1 = ow_index_ * sw;
-        const int64_t y_choice_at_1 = (y_choice_at_0 + (ow_index_ - ow_begin_)) * kh;
-        for (int64_t kh_index = 0; kh_index < kh; kh_index++) {
+  {
+    const int64_t at = ow_max_i64(ow_min_i64(stride, kh), 1);
+    const int64_t at_0 = oh_tile + ow_floordiv_i64(kh - 1, at);
+    const bool holds = ((at_0 * at < oh_tile * kh) & (stride == at)) & (dilation == 1);
+    const int64_t y_choice_at = holds ? at_0 : oh_tile;
+    const int64_t y_choice_at_0 = holds ? at : kh;
+    const int64_t at_1 = ow_max_i64(0, kh - y_choice_at_0);
+    const int64_t at_2 = ow_max_i64(ow_min_i64(sw, kw), 1);
+    const int64_t at_3 = ow_tile_ + ow_floordiv_i64(kw - 1, at_2);
+    const bool holds_0 = ((at_3 * at_2 < ow_tile_ * kw) & (sw == at_2)) & (dw == 1);
+    const int64_t y_choice_at_1 = holds_0 ? at_3 : ow_tile_;
+    const int64_t y_choice_at_2 = holds_0 ? at_2 : kw;
+    const int64_t at_4 = ow_max_i64(0, kw - y_choice_at_2);
+    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+      const int64_t y_choice_at_3 = (leading_index - leading_begin) * y_choice_at;
+      const int64_t x_at = leading_index * h;
+      for (int64_t oh_index = oh_begin; oh_index < oh_end; oh_index++) {
+        const int64_t x_at_0 = oh_index * stride;
+        const int64_t y_choice_at_4 = (y_choice_at_3 + (oh_index - oh_begin)) * y_choice_at_0;
+        const bool holds_1 = oh_index == oh_begin;
+        for (int64_t kh_index = (holds_1 ? INT64_C(0) : at_1); kh_index < kh; kh_index++) {
           /* row = arange(oh) * stride + arange(kh) * dilation - padding */
           const int64_t row = x_at_0 + kh_index * dilation - padding;
-          const bool holds = row < h;
-          const bool holds_0 = (0 <= row) & holds;
-          const bool holds_1 = row >= 0;
-          const int64_t y_choice_at_2 = (y_choice_at_1 + kh_index) * kw;
-          const int64_t x_at_2 = (x_at + row) * w;
-          for (int64_t kw_index = 0; kw_index < kw; kw_index++) {
-            /* col = arange(ow) * sw + arange(kw) * dw - pw */
-            const int64_t col = x_at_1 + kw_index * dw - pw;
-            const bool holds_2 = col < w;
-            const bool holds_3 = (holds_0 & (0 <= col)) & holds_2;
-            const int64_t y_choice_at_3 = (y_choice_at_2 + kw_index) * c;
-            const int64_t x_at_3 = (x_at_2 + col) * c;
-            const bool holds_4 = ((holds & holds_2) & holds_1) & (col >= 0);
-            for (int64_t start = 0, stop; start < c; start = stop) {
-              stop = start + ow_min_i64(c - start, 512);
-              const float *const x_row = holds_4 ? x + (x_at_3 + start) : OW_ZEROS;
-              OW_INDEPENDENT
-              for (int64_t c_index = start; c_index < stop; c_index++) {
-                const float x_i = x_row[c_index - start];
-                const float t = holds_3 ? x_i + 0.0f : -0.0f;
-                y_choice[y_choice_at_3 + c_index] = t;
+          const bool holds_2 = row < h;
+          const bool holds_3 = (0 <= row) & holds_2;
+          const bool holds_4 = row >= 0;
+          const int64_t y_choice_at_5 = (y_choice_at_4 + kh_index) * y_choice_at_1;
+          const int64_t x_at_1 = (x_at + row) * w;
+          for (int64_t ow_index_ = ow_begin_; ow_index_ < ow_end_; ow_index_++) {
+            const int64_t x_at_2 = ow_index_ * sw;
+            const int64_t y_choice_at_6 = (y_choice_at_5 + (ow_index_ - ow_begin_)) * y_choice_at_2;
+            const bool holds_5 = ow_index_ == ow_begin_;
+            for (int64_t kw_index = (holds_5 ? INT64_C(0) : at_4); kw_index < kw; kw_index++) {
+              /* col = arange(ow) * sw + arange(kw) * dw - pw */
+              const int64_t col = x_at_2 + kw_index * dw - pw;
+              const bool holds_6 = col < w;
+              const bool holds_7 = (holds_3 & (0 <= col)) & holds_6;
+              const int64_t y_choice_at_7 = (y_choice_at_6 + kw_index) * c;
+              const int64_t x_at_3 = (x_at_1 + col) * c;
+              const bool holds_8 = ((holds_2 & holds_6) & holds_4) & (col >= 0);
+              for (int64_t start = 0, stop; start < c; start = stop) {
+                stop = start + ow_min_i64(c - start, 512);
+                const float *const x_row = holds_8 ? x + (x_at_3 + start) : OW_ZEROS;
+                OW_INDEPENDENT
+                for (int64_t c_index = start; c_index < stop; c_index++) {
+                  const float x_i = x_row[c_index - start];
+                  const float t = holds_7 ? x_i + 0.0f : -0.0f;
+                  y_choice[y_choice_at_7 + c_index] = t;
+                }
               }
             }
           }
@@ -80,15 +96,23 @@ static OW_LOOPS void convolution2d_f32_nest_0(
   }
   /* y_sum, for y = sum(x[{h: row, w: col}] * filters, kh, kw, c, where=0 <= row < h and 0 <= col < w) + bias */
   {
-    const int64_t at = oh_tile * ow_tile_;
-    const int64_t at_0 = kw * c;
+    const int64_t at = ow_max_i64(ow_min_i64(stride, kh), 1);
+    const int64_t at_0 = oh_tile + ow_floordiv_i64(kh - 1, at);
+    const bool holds = ((at_0 * at < oh_tile * kh) & (stride == at)) & (dilation == 1);
+    const int64_t at_1 = holds ? at_0 : oh_tile;
+    const int64_t at_2 = holds ? at : kh;
+    const int64_t at_3 = ow_max_i64(ow_min_i64(sw, kw), 1);
+    const int64_t at_4 = ow_tile_ + ow_floordiv_i64(kw - 1, at_3);
+    const bool holds_0 = ((at_4 * at_3 < ow_tile_ * kw) & (sw == at_3)) & (dw == 1);
+    const int64_t at_5 = holds_0 ? at_4 : ow_tile_;
+    const int64_t at_6 = holds_0 ? at_3 : kw;
     const ow_contracted_axis axes[] = {
-        {leading_end - leading_begin, at * kh * kw * c, 0, at * o_tile}, /* ... */
-        {kh, at_0, at_0 * o, 0}, /* kh */
+        {leading_end - leading_begin, at_1 * at_2 * at_5 * at_6 * c, 0, oh_tile * ow_tile_ * o_tile}, /* ... */
+        {kh, at_5 * at_6 * c, kw * c * o, 0}, /* kh */
         {kw, c, c * o, 0}, /* kw */
         {c, 1, o, 0}, /* c */
-        {oh_end - oh_begin, ow_tile_ * kh * kw * c, 0, ow_tile_ * o_tile}, /* oh */
-        {ow_end_ - ow_begin_, kh * kw * c, 0, o_tile}, /* ow */
+        {oh_end - oh_begin, at_2 * at_5 * at_6 * c, 0, ow_tile_ * o_tile}, /* oh */
+        {ow_end_ - ow_begin_, at_6 * c, 0, o_tile}, /* ow */
         {o_end - o_begin, 0, 1, 1}, /* o */
     };
     const ow_contraction product = {OW_FLOAT32, 7, axes,
@@ -102,11 +126,11 @@ static OW_LOOPS void convolution2d_f32_nest_0(
   {
     const float bias_i = bias[0];
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      const int64_t y_sum_at = (leading_index - leading_begin) * oh_tile;
       const int64_t y_at = leading_index * oh;
+      const int64_t y_sum_at = (leading_index - leading_begin) * oh_tile;
       for (int64_t oh_index = oh_begin; oh_index < oh_end; oh_index++) {
-        const int64_t y_sum_at_0 = (y_sum_at + (oh_index - oh_begin)) * ow_tile_;
         const int64_t y_at_0 = (y_at + oh_index) * ow;
+        const int64_t y_sum_at_0 = (y_sum_at + (oh_index - oh_begin)) * ow_tile_;
         for (int64_t ow_index_ = ow_begin_; ow_index_ < ow_end_; ow_index_++) {
           const int64_t y_at_1 = (y_at_0 + ow_index_) * o;
           const int64_t y_sum_at_1 = (y_sum_at_0 + (ow_index_ - ow_begin_)) * o_tile - o_begin;
@@ -139,7 +163,7 @@ static int convolution2d_f32_nest(ow_frame *frame OW_UNUSED) {
   {
     const ow_tiled_axis axes[] = {
         {leading, 1, OW_APART} /* ... */,
-        {oh, 1, OW_APART} /* oh */,
+        {oh, 4, OW_APART} /* oh */,
         {ow, 48, OW_APART} /* ow */,
         {o, 256, OW_APART} /* o */};
     const ow_tile_buffer buffers[] = {
@@ -192,39 +216,55 @@ static OW_LOOPS void convolution2d_f64_nest_0(
   const double *restrict x = ow_elements(frame, 0);
   const double *restrict bias = ow_elements(frame, 2);
   /* y_choice, for y = sum(x[{h: row, w: col}] * filters, kh, kw, c, where=0 <= row < h and 0 <= col < w) + bias */
-  for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-    const int64_t y_choice_at = (leading_index - leading_begin) * oh_tile;
-    const int64_t x_at = leading_index * h;
-    for (int64_t oh_index = oh_begin; oh_index < oh_end; oh_index++) {
-      const int64_t x_at_0 = oh_index * stride;
-      const int64_t y_choice_at_0 = (y_choice_at + (oh_index - oh_begin)) * ow_tile_;
-      for (int64_t ow_index_ = ow_begin_; ow_index_ < ow_end_; ow_index_++) {
-        const int64_t x_at_1 = ow_index_ * sw;
-        const int64_t y_choice_at_1 = (y_choice_at_0 + (ow_index_ - ow_begin_)) * kh;
-        for (int64_t kh_index = 0; kh_index < kh; kh_index++) {
+  {
+    const int64_t at = ow_max_i64(ow_min_i64(stride, kh), 1);
+    const int64_t at_0 = oh_tile + ow_floordiv_i64(kh - 1, at);
+    const bool holds = ((at_0 * at < oh_tile * kh) & (stride == at)) & (dilation == 1);
+    const int64_t y_choice_at = holds ? at_0 : oh_tile;
+    const int64_t y_choice_at_0 = holds ? at : kh;
+    const int64_t at_1 = ow_max_i64(0, kh - y_choice_at_0);
+    const int64_t at_2 = ow_max_i64(ow_min_i64(sw, kw), 1);
+    const int64_t at_3 = ow_tile_ + ow_floordiv_i64(kw - 1, at_2);
+    const bool holds_0 = ((at_3 * at_2 < ow_tile_ * kw) & (sw == at_2)) & (dw == 1);
+    const int64_t y_choice_at_1 = holds_0 ? at_3 : ow_tile_;
+    const int64_t y_choice_at_2 = holds_0 ? at_2 : kw;
+    const int64_t at_4 = ow_max_i64(0, kw - y_choice_at_2);
+    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+      const int64_t y_choice_at_3 = (leading_index - leading_begin) * y_choice_at;
+      const int64_t x_at = leading_index * h;
+      for (int64_t oh_index = oh_begin; oh_index < oh_end; oh_index++) {
+        const int64_t x_at_0 = oh_index * stride;
+        const int64_t y_choice_at_4 = (y_choice_at_3 + (oh_index - oh_begin)) * y_choice_at_0;
+        const bool holds_1 = oh_index == oh_begin;
+        for (int64_t kh_index = (holds_1 ? INT64_C(0) : at_1); kh_index < kh; kh_index++) {
           /* row = arange(oh) * stride + arange(kh) * dilation - padding */
           const int64_t row = x_at_0 + kh_index * dilation - padding;
-          const bool holds = row < h;
-          const bool holds_0 = (0 <= row) & holds;
-          const bool holds_1 = row >= 0;
-          const int64_t y_choice_at_2 = (y_choice_at_1 + kh_index) * kw;
-          const int64_t x_at_2 = (x_at + row) * w;
-          for (int64_t kw_index = 0; kw_index < kw; kw_index++) {
-            /* col = arange(ow) * sw + arange(kw) * dw - pw */
-            const int64_t col = x_at_1 + kw_index * dw - pw;
-            const bool holds_2 = col < w;
-            const bool holds_3 = (holds_0 & (0 <= col)) & holds_2;
-            const int64_t y_choice_at_3 = (y_choice_at_2 + kw_index) * c;
-            const int64_t x_at_3 = (x_at_2 + col) * c;
-            const bool holds_4 = ((holds & holds_2) & holds_1) & (col >= 0);
-            for (int64_t start = 0, stop; start < c; start = stop) {
-              stop = start + ow_min_i64(c - start, 512);
-              const double *const x_row = holds_4 ? x + (x_at_3 + start) : OW_ZEROS;
-              OW_INDEPENDENT
-              for (int64_t c_index = start; c_index < stop; c_index++) {
-                const double x_i = x_row[c_index - start];
-                const double t = holds_3 ? x_i + 0.0 : -0.0;
-                y_choice[y_choice_at_3 + c_index] = t;
+          const bool holds_2 = row < h;
+          const bool holds_3 = (0 <= row) & holds_2;
+          const bool holds_4 = row >= 0;
+          const int64_t y_choice_at_5 = (y_choice_at_4 + kh_index) * y_choice_at_1;
+          const int64_t x_at_1 = (x_at + row) * w;
+          for (int64_t ow_index_ = ow_begin_; ow_index_ < ow_end_; ow_index_++) {
+            const int64_t x_at_2 = ow_index_ * sw;
+            const int64_t y_choice_at_6 = (y_choice_at_5 + (ow_index_ - ow_begin_)) * y_choice_at_2;
+            const bool holds_5 = ow_index_ == ow_begin_;
+            for (int64_t kw_index = (holds_5 ? INT64_C(0) : at_4); kw_index < kw; kw_index++) {
+              /* col = arange(ow) * sw + arange(kw) * dw - pw */
+              const int64_t col = x_at_2 + kw_index * dw - pw;
+              const bool holds_6 = col < w;
+              const bool holds_7 = (holds_3 & (0 <= col)) & holds_6;
+              const int64_t y_choice_at_7 = (y_choice_at_6 + kw_index) * c;
+              const int64_t x_at_3 = (x_at_1 + col) * c;
+              const bool holds_8 = ((holds_2 & holds_6) & holds_4) & (col >= 0);
+              for (int64_t start = 0, stop; start < c; start = stop) {
+                stop = start + ow_min_i64(c - start, 512);
+                const double *const x_row = holds_8 ? x + (x_at_3 + start) : OW_ZEROS;
+                OW_INDEPENDENT
+                for (int64_t c_index = start; c_index < stop; c_index++) {
+                  const double x_i = x_row[c_index - start];
+                  const double t = holds_7 ? x_i + 0.0 : -0.0;
+                  y_choice[y_choice_at_7 + c_index] = t;
+                }
               }
             }
           }
@@ -234,15 +274,23 @@ static OW_LOOPS void convolution2d_f64_nest_0(
   }
   /* y_sum, for y = sum(x[{h: row, w: col}] * filters, kh, kw, c, where=0 <= row < h and 0 <= col < w) + bias */
   {
-    const int64_t at = oh_tile * ow_tile_;
-    const int64_t at_0 = kw * c;
+    const int64_t at = ow_max_i64(ow_min_i64(stride, kh), 1);
+    const int64_t at_0 = oh_tile + ow_floordiv_i64(kh - 1, at);
+    const bool holds = ((at_0 * at < oh_tile * kh) & (stride == at)) & (dilation == 1);
+    const int64_t at_1 = holds ? at_0 : oh_tile;
+    const int64_t at_2 = holds ? at : kh;
+    const int64_t at_3 = ow_max_i64(ow_min_i64(sw, kw), 1);
+    const int64_t at_4 = ow_tile_ + ow_floordiv_i64(kw - 1, at_3);
+    const bool holds_0 = ((at_4 * at_3 < ow_tile_ * kw) & (sw == at_3)) & (dw == 1);
+    const int64_t at_5 = holds_0 ? at_4 : ow_tile_;
+    const int64_t at_6 = holds_0 ? at_3 : kw;
     const ow_contracted_axis axes[] = {
-        {leading_end - leading_begin, at * kh * kw * c, 0, at * o_tile}, /* ... */
-        {kh, at_0, at_0 * o, 0}, /* kh */
+        {leading_end - leading_begin, at_1 * at_2 * at_5 * at_6 * c, 0, oh_tile * ow_tile_ * o_tile}, /* ... */
+        {kh, at_5 * at_6 * c, kw * c * o, 0}, /* kh */
         {kw, c, c * o, 0}, /* kw */
         {c, 1, o, 0}, /* c */
-        {oh_end - oh_begin, ow_tile_ * kh * kw * c, 0, ow_tile_ * o_tile}, /* oh */
-        {ow_end_ - ow_begin_, kh * kw * c, 0, o_tile}, /* ow */
+        {oh_end - oh_begin, at_2 * at_5 * at_6 * c, 0, ow_tile_ * o_tile}, /* oh */
+        {ow_end_ - ow_begin_, at_6 * c, 0, o_tile}, /* ow */
         {o_end - o_begin, 0, 1, 1}, /* o */
     };
     const ow_contraction product = {OW_FLOAT64, 7, axes,
@@ -256,11 +304,11 @@ static OW_LOOPS void convolution2d_f64_nest_0(
   {
     const double bias_i = bias[0];
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      const int64_t y_sum_at = (leading_index - leading_begin) * oh_tile;
       const int64_t y_at = leading_index * oh;
+      const int64_t y_sum_at = (leading_index - leading_begin) * oh_tile;
       for (int64_t oh_index = oh_begin; oh_index < oh_end; oh_index++) {
-        const int64_t y_sum_at_0 = (y_sum_at + (oh_index - oh_begin)) * ow_tile_;
         const int64_t y_at_0 = (y_at + oh_index) * ow;
+        const int64_t y_sum_at_0 = (y_sum_at + (oh_index - oh_begin)) * ow_tile_;
         for (int64_t ow_index_ = ow_begin_; ow_index_ < ow_end_; ow_index_++) {
           const int64_t y_at_1 = (y_at_0 + ow_index_) * o;
           const int64_t y_sum_at_1 = (y_sum_at_0 + (ow_index_ - ow_begin_)) * o_tile - o_begin;
@@ -293,7 +341,7 @@ static int convolution2d_f64_nest(ow_frame *frame OW_UNUSED) {
   {
     const ow_tiled_axis axes[] = {
         {leading, 1, OW_APART} /* ... */,
-        {oh, 1, OW_APART} /* oh */,
+        {oh, 4, OW_APART} /* oh */,
         {ow, 48, OW_APART} /* ow */,
         {o, 256, OW_APART} /* o */};
     const ow_tile_buffer buffers[] = {
@@ -443,40 +491,56 @@ static OW_LOOPS void convolution2d_grad_f32_nest_1(
   const float *restrict x = ow_elements(frame, 0);
   if (wants_grad_filters) {
     /* grad_filters_choice, for the gradient of filters */
-    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      const int64_t x_at = leading_index * h;
-      const int64_t grad_filters_choice_at = (leading_index - leading_begin) * oh_tile;
-      for (int64_t oh_index = oh_begin; oh_index < oh_end; oh_index++) {
-        const int64_t x_at_0 = oh_index * stride;
-        const int64_t grad_filters_choice_at_0 = (grad_filters_choice_at + (oh_index - oh_begin)) * ow_tile_;
-        for (int64_t ow_index_ = ow_begin_; ow_index_ < ow_end_; ow_index_++) {
-          const int64_t x_at_1 = ow_index_ * sw;
-          const int64_t grad_filters_choice_at_1 = (grad_filters_choice_at_0 + (ow_index_ - ow_begin_)) * kh_tile;
-          for (int64_t kh_index = kh_begin; kh_index < kh_end; kh_index++) {
+    {
+      const int64_t at = ow_max_i64(ow_min_i64(stride, kh_tile), 1);
+      const int64_t at_0 = oh_tile + ow_floordiv_i64(kh_tile - 1, at);
+      const bool holds = ((dilation == 1) & (at_0 * at < oh_tile * kh_tile)) & (stride == at);
+      const int64_t grad_filters_choice_at = holds ? at_0 : oh_tile;
+      const int64_t grad_filters_choice_at_0 = holds ? at : kh_tile;
+      const int64_t at_1 = ow_max_i64(kh_begin, kh_end - grad_filters_choice_at_0);
+      const int64_t at_2 = ow_max_i64(ow_min_i64(sw, kw_tile), 1);
+      const int64_t at_3 = ow_tile_ + ow_floordiv_i64(kw_tile - 1, at_2);
+      const bool holds_0 = ((dw == 1) & (at_3 * at_2 < ow_tile_ * kw_tile)) & (sw == at_2);
+      const int64_t grad_filters_choice_at_1 = holds_0 ? at_3 : ow_tile_;
+      const int64_t grad_filters_choice_at_2 = holds_0 ? at_2 : kw_tile;
+      const int64_t at_4 = ow_max_i64(kw_begin, kw_end - grad_filters_choice_at_2);
+      for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+        const int64_t x_at = leading_index * h;
+        const int64_t grad_filters_choice_at_3 = (leading_index - leading_begin) * grad_filters_choice_at;
+        for (int64_t oh_index = oh_begin; oh_index < oh_end; oh_index++) {
+          const int64_t x_at_0 = oh_index * stride;
+          const int64_t grad_filters_choice_at_4 = (grad_filters_choice_at_3 + (oh_index - oh_begin)) * grad_filters_choice_at_0;
+          const bool holds_1 = oh_index == oh_begin;
+          for (int64_t kh_index = (holds_1 ? kh_begin : at_1); kh_index < kh_end; kh_index++) {
             /* row = arange(oh) * stride + arange(kh) * dilation - padding */
             const int64_t row = x_at_0 + kh_index * dilation - padding;
-            const bool holds = row < h;
-            const bool holds_0 = (0 <= row) & holds;
-            const bool holds_1 = row >= 0;
-            const int64_t x_at_2 = (x_at + row) * w;
-            const int64_t grad_filters_choice_at_2 = (grad_filters_choice_at_1 + (kh_index - kh_begin)) * kw_tile;
-            for (int64_t kw_index = kw_begin; kw_index < kw_end; kw_index++) {
-              /* col = arange(ow) * sw + arange(kw) * dw - pw */
-              const int64_t col = x_at_1 + kw_index * dw - pw;
-              const bool holds_2 = col < w;
-              const bool holds_3 = (holds_0 & (0 <= col)) & holds_2;
-              const int64_t x_at_3 = (x_at_2 + col) * c;
-              const bool holds_4 = ((holds & holds_2) & holds_1) & (col >= 0);
-              const int64_t grad_filters_choice_at_3 = (grad_filters_choice_at_2 + (kw_index - kw_begin)) * c_tile;
-              const int64_t grad_filters_choice_at_4 = grad_filters_choice_at_3 - c_begin;
-              for (int64_t start = c_begin, stop; start < c_end; start = stop) {
-                stop = start + ow_min_i64(c_end - start, 512);
-                const float *const x_row = holds_4 ? x + (x_at_3 + start) : OW_ZEROS;
-                OW_INDEPENDENT
-                for (int64_t c_index = start; c_index < stop; c_index++) {
-                  const float x_i = x_row[c_index - start];
-                  const float t = holds_3 ? x_i + 0.0f : -0.0f;
-                  grad_filters_choice[grad_filters_choice_at_4 + c_index] = t;
+            const bool holds_2 = row < h;
+            const bool holds_3 = (0 <= row) & holds_2;
+            const bool holds_4 = row >= 0;
+            const int64_t x_at_1 = (x_at + row) * w;
+            const int64_t grad_filters_choice_at_5 = (grad_filters_choice_at_4 + (kh_index - kh_begin)) * grad_filters_choice_at_1;
+            for (int64_t ow_index_ = ow_begin_; ow_index_ < ow_end_; ow_index_++) {
+              const int64_t x_at_2 = ow_index_ * sw;
+              const int64_t grad_filters_choice_at_6 = (grad_filters_choice_at_5 + (ow_index_ - ow_begin_)) * grad_filters_choice_at_2;
+              const bool holds_5 = ow_index_ == ow_begin_;
+              for (int64_t kw_index = (holds_5 ? kw_begin : at_4); kw_index < kw_end; kw_index++) {
+                /* col = arange(ow) * sw + arange(kw) * dw - pw */
+                const int64_t col = x_at_2 + kw_index * dw - pw;
+                const bool holds_6 = col < w;
+                const bool holds_7 = (holds_3 & (0 <= col)) & holds_6;
+                const int64_t x_at_3 = (x_at_1 + col) * c;
+                const bool holds_8 = ((holds_2 & holds_6) & holds_4) & (col >= 0);
+                const int64_t grad_filters_choice_at_7 = (grad_filters_choice_at_6 + (kw_index - kw_begin)) * c_tile;
+                const int64_t grad_filters_choice_at_8 = grad_filters_choice_at_7 - c_begin;
+                for (int64_t start = c_begin, stop; start < c_end; start = stop) {
+                  stop = start + ow_min_i64(c_end - start, 512);
+                  const float *const x_row = holds_8 ? x + (x_at_3 + start) : OW_ZEROS;
+                  OW_INDEPENDENT
+                  for (int64_t c_index = start; c_index < stop; c_index++) {
+                    const float x_i = x_row[c_index - start];
+                    const float t = holds_7 ? x_i + 0.0f : -0.0f;
+                    grad_filters_choice[grad_filters_choice_at_8 + c_index] = t;
+                  }
                 }
               }
             }
@@ -488,13 +552,23 @@ static OW_LOOPS void convolution2d_grad_f32_nest_1(
   if (wants_grad_filters) {
     /* grad_filters, for the gradient of filters */
     {
+      const int64_t at = ow_max_i64(ow_min_i64(stride, kh_tile), 1);
+      const int64_t at_0 = oh_tile + ow_floordiv_i64(kh_tile - 1, at);
+      const bool holds = ((dilation == 1) & (at_0 * at < oh_tile * kh_tile)) & (stride == at);
+      const int64_t at_1 = holds ? at_0 : oh_tile;
+      const int64_t at_2 = holds ? at : kh_tile;
+      const int64_t at_3 = ow_max_i64(ow_min_i64(sw, kw_tile), 1);
+      const int64_t at_4 = ow_tile_ + ow_floordiv_i64(kw_tile - 1, at_3);
+      const bool holds_0 = ((dw == 1) & (at_4 * at_3 < ow_tile_ * kw_tile)) & (sw == at_3);
+      const int64_t at_5 = holds_0 ? at_4 : ow_tile_;
+      const int64_t at_6 = holds_0 ? at_3 : kw_tile;
       const ow_contracted_axis axes[] = {
-          {leading_end - leading_begin, oh * ow * o, oh_tile * ow_tile_ * kh_tile * kw_tile * c_tile, 0}, /* ... */
-          {kh_end - kh_begin, 0, kw_tile * c_tile, kw * c * o}, /* kh */
+          {leading_end - leading_begin, oh * ow * o, at_1 * at_2 * at_5 * at_6 * c_tile, 0}, /* ... */
+          {kh_end - kh_begin, 0, at_5 * at_6 * c_tile, kw * c * o}, /* kh */
           {kw_end - kw_begin, 0, c_tile, c * o}, /* kw */
           {c_end - c_begin, 0, 1, o}, /* c */
-          {oh_end - oh_begin, ow * o, ow_tile_ * kh_tile * kw_tile * c_tile, 0}, /* oh */
-          {ow_end_ - ow_begin_, o, kh_tile * kw_tile * c_tile, 0}, /* ow */
+          {oh_end - oh_begin, ow * o, at_2 * at_5 * at_6 * c_tile, 0}, /* oh */
+          {ow_end_ - ow_begin_, o, at_6 * c_tile, 0}, /* ow */
           {o_end - o_begin, 1, 0, 1}, /* o */
       };
       const ow_contraction product = {OW_FLOAT32, 7, axes,
@@ -624,10 +698,10 @@ static int convolution2d_grad_f32_nest(ow_frame *frame OW_UNUSED) {
   if (wants_grad_filters) {
     const ow_tiled_axis axes[] = {
         {leading, 1, OW_SUMMED} /* ... */,
-        {c, 1, OW_APART} /* c */,
+        {c, 64, OW_APART} /* c */,
         {oh, 32, OW_SUMMED} /* oh */,
         {ow, 48, OW_SUMMED} /* ow */,
-        {kh, 1, OW_APART} /* kh */,
+        {kh, 4, OW_APART} /* kh */,
         {kw, 48, OW_APART} /* kw */,
         {o, 256, OW_APART} /* o */};
     const ow_tile_buffer buffers[] = {
@@ -796,40 +870,56 @@ static OW_LOOPS void convolution2d_grad_f64_nest_1(
   const double *restrict x = ow_elements(frame, 0);
   if (wants_grad_filters) {
     /* grad_filters_choice, for the gradient of filters */
-    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      const int64_t x_at = leading_index * h;
-      const int64_t grad_filters_choice_at = (leading_index - leading_begin) * oh_tile;
-      for (int64_t oh_index = oh_begin; oh_index < oh_end; oh_index++) {
-        const int64_t x_at_0 = oh_index * stride;
-        const int64_t grad_filters_choice_at_0 = (grad_filters_choice_at + (oh_index - oh_begin)) * ow_tile_;
-        for (int64_t ow_index_ = ow_begin_; ow_index_ < ow_end_; ow_index_++) {
-          const int64_t x_at_1 = ow_index_ * sw;
-          const int64_t grad_filters_choice_at_1 = (grad_filters_choice_at_0 + (ow_index_ - ow_begin_)) * kh_tile;
-          for (int64_t kh_index = kh_begin; kh_index < kh_end; kh_index++) {
+    {
+      const int64_t at = ow_max_i64(ow_min_i64(stride, kh_tile), 1);
+      const int64_t at_0 = oh_tile + ow_floordiv_i64(kh_tile - 1, at);
+      const bool holds = ((dilation == 1) & (at_0 * at < oh_tile * kh_tile)) & (stride == at);
+      const int64_t grad_filters_choice_at = holds ? at_0 : oh_tile;
+      const int64_t grad_filters_choice_at_0 = holds ? at : kh_tile;
+      const int64_t at_1 = ow_max_i64(kh_begin, kh_end - grad_filters_choice_at_0);
+      const int64_t at_2 = ow_max_i64(ow_min_i64(sw, kw_tile), 1);
+      const int64_t at_3 = ow_tile_ + ow_floordiv_i64(kw_tile - 1, at_2);
+      const bool holds_0 = ((dw == 1) & (at_3 * at_2 < ow_tile_ * kw_tile)) & (sw == at_2);
+      const int64_t grad_filters_choice_at_1 = holds_0 ? at_3 : ow_tile_;
+      const int64_t grad_filters_choice_at_2 = holds_0 ? at_2 : kw_tile;
+      const int64_t at_4 = ow_max_i64(kw_begin, kw_end - grad_filters_choice_at_2);
+      for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+        const int64_t x_at = leading_index * h;
+        const int64_t grad_filters_choice_at_3 = (leading_index - leading_begin) * grad_filters_choice_at;
+        for (int64_t oh_index = oh_begin; oh_index < oh_end; oh_index++) {
+          const int64_t x_at_0 = oh_index * stride;
+          const int64_t grad_filters_choice_at_4 = (grad_filters_choice_at_3 + (oh_index - oh_begin)) * grad_filters_choice_at_0;
+          const bool holds_1 = oh_index == oh_begin;
+          for (int64_t kh_index = (holds_1 ? kh_begin : at_1); kh_index < kh_end; kh_index++) {
             /* row = arange(oh) * stride + arange(kh) * dilation - padding */
             const int64_t row = x_at_0 + kh_index * dilation - padding;
-            const bool holds = row < h;
-            const bool holds_0 = (0 <= row) & holds;
-            const bool holds_1 = row >= 0;
-            const int64_t x_at_2 = (x_at + row) * w;
-            const int64_t grad_filters_choice_at_2 = (grad_filters_choice_at_1 + (kh_index - kh_begin)) * kw_tile;
-            for (int64_t kw_index = kw_begin; kw_index < kw_end; kw_index++) {
-              /* col = arange(ow) * sw + arange(kw) * dw - pw */
-              const int64_t col = x_at_1 + kw_index * dw - pw;
-              const bool holds_2 = col < w;
-              const bool holds_3 = (holds_0 & (0 <= col)) & holds_2;
-              const int64_t x_at_3 = (x_at_2 + col) * c;
-              const bool holds_4 = ((holds & holds_2) & holds_1) & (col >= 0);
-              const int64_t grad_filters_choice_at_3 = (grad_filters_choice_at_2 + (kw_index - kw_begin)) * c_tile;
-              const int64_t grad_filters_choice_at_4 = grad_filters_choice_at_3 - c_begin;
-              for (int64_t start = c_begin, stop; start < c_end; start = stop) {
-                stop = start + ow_min_i64(c_end - start, 512);
-                const double *const x_row = holds_4 ? x + (x_at_3 + start) : OW_ZEROS;
-                OW_INDEPENDENT
-                for (int64_t c_index = start; c_index < stop; c_index++) {
-                  const double x_i = x_row[c_index - start];
-                  const double t = holds_3 ? x_i + 0.0 : -0.0;
-                  grad_filters_choice[grad_filters_choice_at_4 + c_index] = t;
+            const bool holds_2 = row < h;
+            const bool holds_3 = (0 <= row) & holds_2;
+            const bool holds_4 = row >= 0;
+            const int64_t x_at_1 = (x_at + row) * w;
+            const int64_t grad_filters_choice_at_5 = (grad_filters_choice_at_4 + (kh_index - kh_begin)) * grad_filters_choice_at_1;
+            for (int64_t ow_index_ = ow_begin_; ow_index_ < ow_end_; ow_index_++) {
+              const int64_t x_at_2 = ow_index_ * sw;
+              const int64_t grad_filters_choice_at_6 = (grad_filters_choice_at_5 + (ow_index_ - ow_begin_)) * grad_filters_choice_at_2;
+              const bool holds_5 = ow_index_ == ow_begin_;
+              for (int64_t kw_index = (holds_5 ? kw_begin : at_4); kw_index < kw_end; kw_index++) {
+                /* col = arange(ow) * sw + arange(kw) * dw - pw */
+                const int64_t col = x_at_2 + kw_index * dw - pw;
+                const bool holds_6 = col < w;
+                const bool holds_7 = (holds_3 & (0 <= col)) & holds_6;
+                const int64_t x_at_3 = (x_at_1 + col) * c;
+                const bool holds_8 = ((holds_2 & holds_6) & holds_4) & (col >= 0);
+                const int64_t grad_filters_choice_at_7 = (grad_filters_choice_at_6 + (kw_index - kw_begin)) * c_tile;
+                const int64_t grad_filters_choice_at_8 = grad_filters_choice_at_7 - c_begin;
+                for (int64_t start = c_begin, stop; start < c_end; start = stop) {
+                  stop = start + ow_min_i64(c_end - start, 512);
+                  const double *const x_row = holds_8 ? x + (x_at_3 + start) : OW_ZEROS;
+                  OW_INDEPENDENT
+                  for (int64_t c_index = start; c_index < stop; c_index++) {
+                    const double x_i = x_row[c_index - start];
+                    const double t = holds_7 ? x_i + 0.0 : -0.0;
+                    grad_filters_choice[grad_filters_choice_at_8 + c_index] = t;
+                  }
                 }
               }
             }
@@ -841,13 +931,23 @@ static OW_LOOPS void convolution2d_grad_f64_nest_1(
   if (wants_grad_filters) {
     /* grad_filters, for the gradient of filters */
     {
+      const int64_t at = ow_max_i64(ow_min_i64(stride, kh_tile), 1);
+      const int64_t at_0 = oh_tile + ow_floordiv_i64(kh_tile - 1, at);
+      const bool holds = ((dilation == 1) & (at_0 * at < oh_tile * kh_tile)) & (stride == at);
+      const int64_t at_1 = holds ? at_0 : oh_tile;
+      const int64_t at_2 = holds ? at : kh_tile;
+      const int64_t at_3 = ow_max_i64(ow_min_i64(sw, kw_tile), 1);
+      const int64_t at_4 = ow_tile_ + ow_floordiv_i64(kw_tile - 1, at_3);
+      const bool holds_0 = ((dw == 1) & (at_4 * at_3 < ow_tile_ * kw_tile)) & (sw == at_3);
+      const int64_t at_5 = holds_0 ? at_4 : ow_tile_;
+      const int64_t at_6 = holds_0 ? at_3 : kw_tile;
       const ow_contracted_axis axes[] = {
-          {leading_end - leading_begin, oh * ow * o, oh_tile * ow_tile_ * kh_tile * kw_tile * c_tile, 0}, /* ... */
-          {kh_end - kh_begin, 0, kw_tile * c_tile, kw * c * o}, /* kh */
+          {leading_end - leading_begin, oh * ow * o, at_1 * at_2 * at_5 * at_6 * c_tile, 0}, /* ... */
+          {kh_end - kh_begin, 0, at_5 * at_6 * c_tile, kw * c * o}, /* kh */
           {kw_end - kw_begin, 0, c_tile, c * o}, /* kw */
           {c_end - c_begin, 0, 1, o}, /* c */
-          {oh_end - oh_begin, ow * o, ow_tile_ * kh_tile * kw_tile * c_tile, 0}, /* oh */
-          {ow_end_ - ow_begin_, o, kh_tile * kw_tile * c_tile, 0}, /* ow */
+          {oh_end - oh_begin, ow * o, at_2 * at_5 * at_6 * c_tile, 0}, /* oh */
+          {ow_end_ - ow_begin_, o, at_6 * c_tile, 0}, /* ow */
           {o_end - o_begin, 1, 0, 1}, /* o */
       };
       const ow_contraction product = {OW_FLOAT64, 7, axes,
@@ -942,10 +1042,10 @@ static int convolution2d_grad_f64_nest(ow_frame *frame OW_UNUSED) {
   if (wants_grad_filters) {
     const ow_tiled_axis axes[] = {
         {leading, 1, OW_SUMMED} /* ... */,
-        {c, 1, OW_APART} /* c */,
+        {c, 64, OW_APART} /* c */,
         {oh, 32, OW_SUMMED} /* oh */,
         {ow, 48, OW_SUMMED} /* ow */,
-        {kh, 1, OW_APART} /* kh */,
+        {kh, 4, OW_APART} /* kh */,
         {kw, 48, OW_APART} /* kw */,
         {o, 256, OW_APART} /* o */};
     const ow_tile_buffer buffers[] = {
@@ -995,10 +1095,10 @@ static int convolution2d_requires(ow_frame *frame OW_UNUSED) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_convolution2d)[] = {
-    {"convolution2d@37a2c339/float32", .body = convolution2d_f32_nest},
-    {"convolution2d@37a2c339/float64", .body = convolution2d_f64_nest},
-    {"convolution2d_grad@ca7a3923/float32", .body = convolution2d_grad_f32_nest},
-    {"convolution2d_grad@ca7a3923/float64", .body = convolution2d_grad_f64_nest},
+    {"convolution2d@b4057621/float32", .body = convolution2d_f32_nest},
+    {"convolution2d@b4057621/float64", .body = convolution2d_f64_nest},
+    {"convolution2d_grad@5e415ccf/float32", .body = convolution2d_grad_f32_nest},
+    {"convolution2d_grad@5e415ccf/float64", .body = convolution2d_grad_f64_nest},
     {"convolution2d_requires@0d27a56e", .body = convolution2d_requires},
     {.name = NULL},
 };

@@ -279,7 +279,7 @@ _BACKWARD = core.BackwardKernel(
             ("ow", core.Dim("(w + 2 * pw - dw * (kw - 1) - 1) // sw + 1")),
         ),
         body=core.Nest(
-            "convolution2d_grad@ca7a3923",
+            "convolution2d_grad@5e415ccf",
             type_attrs=("T",),
             scalars=(
                 "stride",
@@ -336,7 +336,7 @@ Convolution2d.DEFINITION = _DEFINITION = core.OpDef(
         ("ow", core.Dim("(w + 2 * pw - dw * (kw - 1) - 1) // sw + 1")),
     ),
     body=core.Nest(
-        "convolution2d@37a2c339",
+        "convolution2d@b4057621",
         type_attrs=("T",),
         scalars=(
             "stride",

@@ -116,6 +116,12 @@ def test_max_pool_of_ties_nan_and_minus_infinity():
     assert_array_equal(gradient.ravel(), [0.5, 0.5, 0, 0, 0.5, 0.5])
 
 
+def test_an_empty_result_costs_nothing_however_long_its_other_axes_are():
+    x = np.empty((2, 2**40, 0), "float32")
+    assert nn.max_pool2d(x, 2).shape == (1, 2**39, 0)
+    assert math_ops.sort(x).values.shape == x.shape
+
+
 def test_a_vast_window_costs_only_what_it_covers():
     x = np.float32([1, 2, 3, 6]).reshape(2, 2, 1)
     options = {"size": 2**20, "padding": 2**19 - 1}

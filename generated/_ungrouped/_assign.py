@@ -117,7 +117,7 @@ Assign.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("T", "type", "inferred", choices=ANY_TYPES),
     ),
     body=core.Kernel(
-        "assign@1a5fb938",
+        "assign@42bfa219",
         type_attrs=("T",),
         scalars=(),
         operands=("ref", "value"),

@@ -117,7 +117,7 @@ AssignAdd.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("T", "type", "inferred", choices=NUMBER_TYPES),
     ),
     body=core.Kernel(
-        "assign_add@eb515eff", type_attrs=("T",), scalars=(), operands=("ref", "value"), cost=1
+        "assign_add@7194ae81", type_attrs=("T",), scalars=(), operands=("ref", "value"), cost=1
     ),
     math="ed48bd2076545422",
 )

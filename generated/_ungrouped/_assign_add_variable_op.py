@@ -108,7 +108,7 @@ AssignAddVariableOp.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("T", "type", "inferred", choices=NUMBER_TYPES),
     ),
     body=core.Kernel(
-        "assign_add@eb515eff", type_attrs=("T",), scalars=(), operands=("resource", "value"), cost=1
+        "assign_add@7194ae81", type_attrs=("T",), scalars=(), operands=("resource", "value"), cost=1
     ),
     math="5b017c652c412286",
 )

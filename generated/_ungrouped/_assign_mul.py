@@ -117,7 +117,7 @@ AssignMul.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("T", "type", "inferred", choices=NUMBER_TYPES),
     ),
     body=core.Kernel(
-        "assign_mul@a039d26d", type_attrs=("T",), scalars=(), operands=("ref", "value"), cost=1
+        "assign_mul@0611b929", type_attrs=("T",), scalars=(), operands=("ref", "value"), cost=1
     ),
     math="193170e666e52c0d",
 )

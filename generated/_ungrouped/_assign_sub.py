@@ -117,7 +117,7 @@ AssignSub.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("T", "type", "inferred", choices=NUMBER_TYPES),
     ),
     body=core.Kernel(
-        "assign_sub@ee347c22", type_attrs=("T",), scalars=(), operands=("ref", "value"), cost=1
+        "assign_sub@bf3de13e", type_attrs=("T",), scalars=(), operands=("ref", "value"), cost=1
     ),
     math="1d6616d352f4bd22",
 )

@@ -108,7 +108,7 @@ AssignSubVariableOp.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("T", "type", "inferred", choices=NUMBER_TYPES),
     ),
     body=core.Kernel(
-        "assign_sub@ee347c22", type_attrs=("T",), scalars=(), operands=("resource", "value"), cost=1
+        "assign_sub@bf3de13e", type_attrs=("T",), scalars=(), operands=("resource", "value"), cost=1
     ),
     math="ce1ff9a9bf1b114e",
 )

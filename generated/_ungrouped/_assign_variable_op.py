@@ -108,7 +108,7 @@ AssignVariableOp.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("T", "type", "inferred", choices=ANY_TYPES),
     ),
     body=core.Kernel(
-        "assign@1a5fb938",
+        "assign@42bfa219",
         type_attrs=("T",),
         scalars=(),
         operands=("resource", "value"),

@@ -111,7 +111,7 @@ _BACKWARD = core.BackwardKernel(
             core.AttrDef("wants_clip_value_max", "bool", "required"),
         ),
         body=core.Kernel(
-            "clip_by_value_grad@ef07b668",
+            "clip_by_value_grad@c0d2d094",
             type_attrs=("T",),
             scalars=("wants_t", "wants_clip_value_min", "wants_clip_value_max"),
             operands=(
@@ -156,7 +156,7 @@ ClipByValue.DEFINITION = _DEFINITION = core.OpDef(
     outputs=(core.ArgDef("output", "T"),),
     attrs=(core.AttrDef("T", "type", "inferred", choices=NUMBER_TYPES),),
     body=core.Kernel(
-        "clip_by_value@c721536a",
+        "clip_by_value@b63d8d04",
         type_attrs=("T",),
         scalars=(),
         operands=("t", "clip_value_min", "clip_value_max", "output"),

@@ -71,7 +71,7 @@ Identity.DEFINITION = _DEFINITION = core.OpDef(
     outputs=(core.ArgDef("output", "T"),),
     attrs=(core.AttrDef("T", "type", "inferred", choices=ANY_TYPES),),
     body=core.Kernel(
-        "identity@843bfaf4", type_attrs=("T",), scalars=(), operands=("input", "output"), cost=1
+        "identity@c7f9b5a7", type_attrs=("T",), scalars=(), operands=("input", "output"), cost=1
     ),
     gradients={"input": _gradient_of_input},
     math="2e2c65f4d47af059",

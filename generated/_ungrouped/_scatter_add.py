@@ -130,7 +130,7 @@ ScatterAdd.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("Tindices", "type", "inferred", choices=INDEX_TYPES),
     ),
     body=core.Kernel(
-        "assign_add@eb515eff",
+        "assign_add@7194ae81",
         type_attrs=("T",),
         scalars=(),
         operands=("ref", "updates"),

@@ -130,7 +130,7 @@ ScatterDiv.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("Tindices", "type", "inferred", choices=INDEX_TYPES),
     ),
     body=core.Kernel(
-        "scatter_div@efd17efa",
+        "scatter_div@1b244696",
         type_attrs=("T",),
         scalars=(),
         operands=("ref", "updates"),

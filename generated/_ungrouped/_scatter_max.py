@@ -130,7 +130,7 @@ ScatterMax.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("Tindices", "type", "inferred", choices=INDEX_TYPES),
     ),
     body=core.Kernel(
-        "scatter_max@af4e86a1",
+        "scatter_max@00f38e37",
         type_attrs=("T",),
         scalars=(),
         operands=("ref", "updates"),

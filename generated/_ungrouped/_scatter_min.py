@@ -130,7 +130,7 @@ ScatterMin.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("Tindices", "type", "inferred", choices=INDEX_TYPES),
     ),
     body=core.Kernel(
-        "scatter_min@d8e61c71",
+        "scatter_min@dbb22290",
         type_attrs=("T",),
         scalars=(),
         operands=("ref", "updates"),

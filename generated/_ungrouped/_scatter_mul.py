@@ -130,7 +130,7 @@ ScatterMul.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("Tindices", "type", "inferred", choices=INDEX_TYPES),
     ),
     body=core.Kernel(
-        "assign_mul@a039d26d",
+        "assign_mul@0611b929",
         type_attrs=("T",),
         scalars=(),
         operands=("ref", "updates"),

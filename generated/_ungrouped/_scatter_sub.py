@@ -130,7 +130,7 @@ ScatterSub.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("Tindices", "type", "inferred", choices=INDEX_TYPES),
     ),
     body=core.Kernel(
-        "assign_sub@ee347c22",
+        "assign_sub@bf3de13e",
         type_attrs=("T",),
         scalars=(),
         operands=("ref", "updates"),

@@ -130,7 +130,7 @@ ScatterUpdate.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("Tindices", "type", "inferred", choices=INDEX_TYPES),
     ),
     body=core.Kernel(
-        "assign@1a5fb938",
+        "assign@42bfa219",
         type_attrs=("T",),
         scalars=(),
         operands=("ref", "updates"),

@@ -95,7 +95,7 @@ _BACKWARD = core.BackwardKernel(
             core.AttrDef("wants_e", "bool", "required"),
         ),
         body=core.Kernel(
-            "select_v2_grad@4c128bb7",
+            "select_v2_grad@f4744eea",
             type_attrs=("T",),
             scalars=("wants_t", "wants_e"),
             operands=("condition", "grad_output", "grad_t", "grad_e"),
@@ -116,7 +116,7 @@ Select.DEFINITION = _DEFINITION = core.OpDef(
     outputs=(core.ArgDef("output", "T"),),
     attrs=(core.AttrDef("T", "type", "inferred", choices=ANY_TYPES),),
     body=core.Kernel(
-        "select_v2@c2ea710c",
+        "select_v2@b6627814",
         type_attrs=("T",),
         scalars=(),
         operands=("condition", "t", "e", "output"),

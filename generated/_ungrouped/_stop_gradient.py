@@ -67,7 +67,7 @@ StopGradient.DEFINITION = _DEFINITION = core.OpDef(
     outputs=(core.ArgDef("output", "T"),),
     attrs=(core.AttrDef("T", "type", "inferred", choices=ANY_TYPES),),
     body=core.Kernel(
-        "stop_gradient@a34684e4",
+        "stop_gradient@64830390",
         type_attrs=("T",),
         scalars=(),
         operands=("input", "output"),

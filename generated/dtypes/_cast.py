@@ -78,7 +78,7 @@ _BACKWARD = core.BackwardKernel(
             core.AttrDef("DstT", "type", "required", choices=ANY_TYPES),
         ),
         body=core.Kernel(
-            "cast_grad@ba2de7f6",
+            "cast_grad@99e4876b",
             type_attrs=("SrcT", "DstT"),
             scalars=(),
             operands=("grad_y", "grad_x"),
@@ -103,7 +103,7 @@ Cast.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("DstT", "type", "required", choices=ANY_TYPES),
     ),
     body=core.Kernel(
-        "cast@166b277f",
+        "cast@9195fa1e",
         type_attrs=("SrcT", "DstT"),
         scalars=(),
         operands=("x", "y"),

@@ -7,10 +7,8 @@ OW_INLINE void abs_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT OW_UNROLLED
   for (int64_t i = 0; i < n; i++) {
-    const float x_i = x[i];
     /* y = abs(x) */
-    const float y_0 = ow_abs_f32(x_i);
-    y[i] = y_0;
+    y[i] = ow_abs_f32(x[i]);
   }
 }
 
@@ -24,10 +22,8 @@ OW_INLINE void abs_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double x_i = x[i];
     /* y = abs(x) */
-    const double y_0 = ow_abs_f64(x_i);
-    y[i] = y_0;
+    y[i] = ow_abs_f64(x[i]);
   }
 }
 
@@ -41,10 +37,8 @@ OW_INLINE void abs_i32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int32_t x_i = x[i];
     /* y = abs(x) */
-    const int32_t y_0 = ow_abs_i32(x_i);
-    y[i] = y_0;
+    y[i] = ow_abs_i32(x[i]);
   }
 }
 
@@ -58,10 +52,8 @@ OW_INLINE void abs_i64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int64_t x_i = x[i];
     /* y = abs(x) */
-    const int64_t y_0 = ow_abs_i64(x_i);
-    y[i] = y_0;
+    y[i] = ow_abs_i64(x[i]);
   }
 }
 
@@ -75,10 +67,8 @@ OW_INLINE void abs_i8_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int8_t x_i = x[i];
     /* y = abs(x) */
-    const int8_t y_0 = ow_abs_i8(x_i);
-    y[i] = y_0;
+    y[i] = ow_abs_i8(x[i]);
   }
 }
 
@@ -92,10 +82,8 @@ OW_INLINE void abs_i16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int16_t x_i = x[i];
     /* y = abs(x) */
-    const int16_t y_0 = ow_abs_i16(x_i);
-    y[i] = y_0;
+    y[i] = ow_abs_i16(x[i]);
   }
 }
 
@@ -109,10 +97,8 @@ OW_INLINE void abs_u8_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint8_t x_i = x[i];
     /* y = abs(x) */
-    const uint8_t y_0 = ow_abs_u8(x_i);
-    y[i] = y_0;
+    y[i] = ow_abs_u8(x[i]);
   }
 }
 
@@ -126,10 +112,8 @@ OW_INLINE void abs_u16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint16_t x_i = x[i];
     /* y = abs(x) */
-    const uint16_t y_0 = ow_abs_u16(x_i);
-    y[i] = y_0;
+    y[i] = ow_abs_u16(x[i]);
   }
 }
 
@@ -143,10 +127,8 @@ OW_INLINE void abs_u32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint32_t x_i = x[i];
     /* y = abs(x) */
-    const uint32_t y_0 = ow_abs_u32(x_i);
-    y[i] = y_0;
+    y[i] = ow_abs_u32(x[i]);
   }
 }
 
@@ -160,10 +142,8 @@ OW_INLINE void abs_u64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint64_t x_i = x[i];
     /* y = abs(x) */
-    const uint64_t y_0 = ow_abs_u64(x_i);
-    y[i] = y_0;
+    y[i] = ow_abs_u64(x[i]);
   }
 }
 
@@ -181,8 +161,7 @@ OW_INLINE void abs_grad_f32_loop_row(
     const float x_i = x[i];
     const float grad_y_i = grad_y[i];
     /* the gradient of x */
-    const float grad_x_0 = (grad_y_i != 0.0f) ? ((x_i == 0.0f) ? 0.0f : grad_y_i * ow_sign_f32(x_i)) : 0.0f;
-    grad_x[i] = grad_x_0;
+    grad_x[i] = (grad_y_i != 0.0f) ? ((x_i == 0.0f) ? 0.0f : grad_y_i * ow_sign_f32(x_i)) : 0.0f;
   }
 }
 
@@ -200,8 +179,7 @@ OW_INLINE void abs_grad_f64_loop_row(
     const double x_i = x[i];
     const double grad_y_i = grad_y[i];
     /* the gradient of x */
-    const double grad_x_0 = (grad_y_i != 0.0) ? ((x_i == 0.0) ? 0.0 : grad_y_i * ow_sign_f64(x_i)) : 0.0;
-    grad_x[i] = grad_x_0;
+    grad_x[i] = (grad_y_i != 0.0) ? ((x_i == 0.0) ? 0.0 : grad_y_i * ow_sign_f64(x_i)) : 0.0;
   }
 }
 
@@ -210,17 +188,17 @@ static void abs_grad_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_abs)[] = {
-    {"abs@6f4f7c29/float32", .loop = abs_f32_loop},
-    {"abs@6f4f7c29/float64", .loop = abs_f64_loop},
-    {"abs@6f4f7c29/int32", .loop = abs_i32_loop},
-    {"abs@6f4f7c29/int64", .loop = abs_i64_loop},
-    {"abs@6f4f7c29/int8", .loop = abs_i8_loop},
-    {"abs@6f4f7c29/int16", .loop = abs_i16_loop},
-    {"abs@6f4f7c29/uint8", .loop = abs_u8_loop},
-    {"abs@6f4f7c29/uint16", .loop = abs_u16_loop},
-    {"abs@6f4f7c29/uint32", .loop = abs_u32_loop},
-    {"abs@6f4f7c29/uint64", .loop = abs_u64_loop},
-    {"abs_grad@275058c3/float32", .loop = abs_grad_f32_loop},
-    {"abs_grad@275058c3/float64", .loop = abs_grad_f64_loop},
+    {"abs@1a752841/float32", .loop = abs_f32_loop},
+    {"abs@1a752841/float64", .loop = abs_f64_loop},
+    {"abs@1a752841/int32", .loop = abs_i32_loop},
+    {"abs@1a752841/int64", .loop = abs_i64_loop},
+    {"abs@1a752841/int8", .loop = abs_i8_loop},
+    {"abs@1a752841/int16", .loop = abs_i16_loop},
+    {"abs@1a752841/uint8", .loop = abs_u8_loop},
+    {"abs@1a752841/uint16", .loop = abs_u16_loop},
+    {"abs@1a752841/uint32", .loop = abs_u32_loop},
+    {"abs@1a752841/uint64", .loop = abs_u64_loop},
+    {"abs_grad@df1f8afe/float32", .loop = abs_grad_f32_loop},
+    {"abs_grad@df1f8afe/float64", .loop = abs_grad_f64_loop},
     {.name = NULL},
 };

@@ -3,14 +3,13 @@
 #include "ow_math.h"
 
 typedef struct {
-  double t;
+  double chosen;
 } adafactor_schedule_i32_params;
 
 static void adafactor_schedule_i32_prologue(const ow_value *scalars OW_UNUSED, void *params) {
   adafactor_schedule_i32_params *const p = params;
   const bool multiply_by_parameter_scale = scalars[0].as_bool != 0;
-  const double t = multiply_by_parameter_scale ? 1.0 : 0.05;
-  p->t = t;
+  p->chosen = multiply_by_parameter_scale ? 1.0 : 0.05;
 }
 
 OW_INLINE void adafactor_schedule_i32_loop_row(
@@ -25,28 +24,26 @@ OW_INLINE void adafactor_schedule_i32_loop_row(
     /* number = cast(step, float64) + 1 */
     const double number = (double)step_i + 1.0;
     /* lr = min(rsqrt(number), 0.01) * (1 if multiply_by_parameter_scale else 0.05) */
-    const double lr_0 = ow_min_f64(ow_rsqrt_f64(number), 0.01) * p.t;
+    lr[i] = ow_min_f64(ow_rsqrt_f64(number), 0.01) * p.chosen;
     /* decay_rate = 1 - pow(number, -0.8) */
-    const double decay_rate_0 = 1.0 - ow_pow_f64(number, -0.8);
-    lr[i] = lr_0;
-    decay_rate[i] = decay_rate_0;
+    decay_rate[i] = 1.0 - ow_pow_f64(number, -0.8);
   }
 }
 
 static void adafactor_schedule_i32_loop(const ow_block *block) {
   const adafactor_schedule_i32_params p = *(const adafactor_schedule_i32_params *)block->params;
-  OW_EACH_ROW(3, adafactor_schedule_i32_loop_row(p, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
+  OW_EACH_ROW(3, adafactor_schedule_i32_loop_row(p, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2),
+      n));
 }
 
 typedef struct {
-  double t;
+  double chosen;
 } adafactor_schedule_i64_params;
 
 static void adafactor_schedule_i64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
   adafactor_schedule_i64_params *const p = params;
   const bool multiply_by_parameter_scale = scalars[0].as_bool != 0;
-  const double t = multiply_by_parameter_scale ? 1.0 : 0.05;
-  p->t = t;
+  p->chosen = multiply_by_parameter_scale ? 1.0 : 0.05;
 }
 
 OW_INLINE void adafactor_schedule_i64_loop_row(
@@ -61,21 +58,22 @@ OW_INLINE void adafactor_schedule_i64_loop_row(
     /* number = cast(step, float64) + 1 */
     const double number = ow_i64_to_f64(step_i) + 1.0;
     /* lr = min(rsqrt(number), 0.01) * (1 if multiply_by_parameter_scale else 0.05) */
-    const double lr_0 = ow_min_f64(ow_rsqrt_f64(number), 0.01) * p.t;
+    lr[i] = ow_min_f64(ow_rsqrt_f64(number), 0.01) * p.chosen;
     /* decay_rate = 1 - pow(number, -0.8) */
-    const double decay_rate_0 = 1.0 - ow_pow_f64(number, -0.8);
-    lr[i] = lr_0;
-    decay_rate[i] = decay_rate_0;
+    decay_rate[i] = 1.0 - ow_pow_f64(number, -0.8);
   }
 }
 
 static void adafactor_schedule_i64_loop(const ow_block *block) {
   const adafactor_schedule_i64_params p = *(const adafactor_schedule_i64_params *)block->params;
-  OW_EACH_ROW(3, adafactor_schedule_i64_loop_row(p, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
+  OW_EACH_ROW(3, adafactor_schedule_i64_loop_row(p, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2),
+      n));
 }
 
 const ow_entry OW_PER_ISA(ow_unit_adafactor_schedule)[] = {
-    {"adafactor_schedule@f2ce9893/int32", .prologue = adafactor_schedule_i32_prologue, .loop = adafactor_schedule_i32_loop},
-    {"adafactor_schedule@f2ce9893/int64", .prologue = adafactor_schedule_i64_prologue, .loop = adafactor_schedule_i64_loop},
+    {"adafactor_schedule@5190b205/int32", .prologue = adafactor_schedule_i32_prologue,
+        .loop = adafactor_schedule_i32_loop},
+    {"adafactor_schedule@5190b205/int64", .prologue = adafactor_schedule_i64_prologue,
+        .loop = adafactor_schedule_i64_loop},
     {.name = NULL},
 };

@@ -8,11 +8,8 @@ OW_INLINE void add_v2_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT OW_UNROLLED
   for (int64_t i = 0; i < n; i++) {
-    const float x_i = x[i];
-    const float y_i = y[i];
     /* z = x + y */
-    const float z_0 = x_i + y_i;
-    z[i] = z_0;
+    z[i] = x[i] + y[i];
   }
 }
 
@@ -27,11 +24,8 @@ OW_INLINE void add_v2_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double x_i = x[i];
-    const double y_i = y[i];
     /* z = x + y */
-    const double z_0 = x_i + y_i;
-    z[i] = z_0;
+    z[i] = x[i] + y[i];
   }
 }
 
@@ -46,11 +40,8 @@ OW_INLINE void add_v2_i32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int32_t x_i = x[i];
-    const int32_t y_i = y[i];
     /* z = x + y */
-    const int32_t z_0 = x_i + y_i;
-    z[i] = z_0;
+    z[i] = x[i] + y[i];
   }
 }
 
@@ -65,11 +56,8 @@ OW_INLINE void add_v2_i64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int64_t x_i = x[i];
-    const int64_t y_i = y[i];
     /* z = x + y */
-    const int64_t z_0 = x_i + y_i;
-    z[i] = z_0;
+    z[i] = x[i] + y[i];
   }
 }
 
@@ -84,11 +72,8 @@ OW_INLINE void add_v2_i8_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int8_t x_i = x[i];
-    const int8_t y_i = y[i];
     /* z = x + y */
-    const int8_t z_0 = (int8_t)(x_i + y_i);
-    z[i] = z_0;
+    z[i] = (int8_t)(x[i] + y[i]);
   }
 }
 
@@ -103,11 +88,8 @@ OW_INLINE void add_v2_i16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int16_t x_i = x[i];
-    const int16_t y_i = y[i];
     /* z = x + y */
-    const int16_t z_0 = (int16_t)(x_i + y_i);
-    z[i] = z_0;
+    z[i] = (int16_t)(x[i] + y[i]);
   }
 }
 
@@ -122,11 +104,8 @@ OW_INLINE void add_v2_u8_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint8_t x_i = x[i];
-    const uint8_t y_i = y[i];
     /* z = x + y */
-    const uint8_t z_0 = (uint8_t)(x_i + y_i);
-    z[i] = z_0;
+    z[i] = (uint8_t)(x[i] + y[i]);
   }
 }
 
@@ -141,11 +120,8 @@ OW_INLINE void add_v2_u16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint16_t x_i = x[i];
-    const uint16_t y_i = y[i];
     /* z = x + y */
-    const uint16_t z_0 = (uint16_t)(x_i + y_i);
-    z[i] = z_0;
+    z[i] = (uint16_t)(x[i] + y[i]);
   }
 }
 
@@ -160,11 +136,8 @@ OW_INLINE void add_v2_u32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint32_t x_i = x[i];
-    const uint32_t y_i = y[i];
     /* z = x + y */
-    const uint32_t z_0 = x_i + y_i;
-    z[i] = z_0;
+    z[i] = x[i] + y[i];
   }
 }
 
@@ -179,11 +152,8 @@ OW_INLINE void add_v2_u64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint64_t x_i = x[i];
-    const uint64_t y_i = y[i];
     /* z = x + y */
-    const uint64_t z_0 = x_i + y_i;
-    z[i] = z_0;
+    z[i] = x[i] + y[i];
   }
 }
 
@@ -192,15 +162,15 @@ static void add_v2_u64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_add_v2)[] = {
-    {"add_v2@5bb43dc6/float32", .loop = add_v2_f32_loop},
-    {"add_v2@5bb43dc6/float64", .loop = add_v2_f64_loop},
-    {"add_v2@5bb43dc6/int32", .loop = add_v2_i32_loop},
-    {"add_v2@5bb43dc6/int64", .loop = add_v2_i64_loop},
-    {"add_v2@5bb43dc6/int8", .loop = add_v2_i8_loop},
-    {"add_v2@5bb43dc6/int16", .loop = add_v2_i16_loop},
-    {"add_v2@5bb43dc6/uint8", .loop = add_v2_u8_loop},
-    {"add_v2@5bb43dc6/uint16", .loop = add_v2_u16_loop},
-    {"add_v2@5bb43dc6/uint32", .loop = add_v2_u32_loop},
-    {"add_v2@5bb43dc6/uint64", .loop = add_v2_u64_loop},
+    {"add_v2@4a98ec26/float32", .loop = add_v2_f32_loop},
+    {"add_v2@4a98ec26/float64", .loop = add_v2_f64_loop},
+    {"add_v2@4a98ec26/int32", .loop = add_v2_i32_loop},
+    {"add_v2@4a98ec26/int64", .loop = add_v2_i64_loop},
+    {"add_v2@4a98ec26/int8", .loop = add_v2_i8_loop},
+    {"add_v2@4a98ec26/int16", .loop = add_v2_i16_loop},
+    {"add_v2@4a98ec26/uint8", .loop = add_v2_u8_loop},
+    {"add_v2@4a98ec26/uint16", .loop = add_v2_u16_loop},
+    {"add_v2@4a98ec26/uint32", .loop = add_v2_u32_loop},
+    {"add_v2@4a98ec26/uint64", .loop = add_v2_u64_loop},
     {.name = NULL},
 };

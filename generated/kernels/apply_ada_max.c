@@ -4,8 +4,8 @@
 typedef struct {
   float beta2;
   float epsilon;
-  float t;
-  float t_0;
+  float one_minus_beta1;
+  float ratio;
 } apply_ada_max_f32_params;
 
 static void apply_ada_max_f32_prologue(const ow_value *scalars OW_UNUSED, void *params) {
@@ -13,14 +13,10 @@ static void apply_ada_max_f32_prologue(const ow_value *scalars OW_UNUSED, void *
   const float beta1_power = scalars[0].as_float32;
   const float lr = scalars[1].as_float32;
   const float beta1 = scalars[2].as_float32;
-  const float beta2 = scalars[3].as_float32;
-  const float epsilon = scalars[4].as_float32;
-  const float t = 1.0f - beta1;
-  const float t_0 = lr / (1.0f - beta1_power);
-  p->beta2 = beta2;
-  p->epsilon = epsilon;
-  p->t = t;
-  p->t_0 = t_0;
+  p->beta2 = scalars[3].as_float32;
+  p->epsilon = scalars[4].as_float32;
+  p->one_minus_beta1 = 1.0f - beta1;
+  p->ratio = lr / (1.0f - beta1_power);
 }
 
 OW_INLINE void apply_ada_max_f32_loop_row(
@@ -37,27 +33,27 @@ OW_INLINE void apply_ada_max_f32_loop_row(
     const float v_i = v[i];
     const float grad_i = grad[i];
     /* m += (grad - m) * (1 - beta1) */
-    const float m_0 = m_i + (grad_i - m_i) * p.t;
+    const float new_m = m_i + (grad_i - m_i) * p.one_minus_beta1;
     /* v = max(beta2 * v, abs(grad)) */
-    const float v_0 = ow_max_f32(p.beta2 * v_i, ow_abs_f32(grad_i));
+    const float new_v = ow_max_f32(p.beta2 * v_i, ow_abs_f32(grad_i));
     /* var -= lr / (1 - beta1_power) * (m / (v + epsilon)) */
-    const float var_0 = var_i - p.t_0 * (m_0 / (v_0 + p.epsilon));
-    var[i] = var_0;
-    m[i] = m_0;
-    v[i] = v_0;
+    var[i] = var_i - p.ratio * (new_m / (new_v + p.epsilon));
+    m[i] = new_m;
+    v[i] = new_v;
   }
 }
 
 static void apply_ada_max_f32_loop(const ow_block *block) {
   const apply_ada_max_f32_params p = *(const apply_ada_max_f32_params *)block->params;
-  OW_EACH_ID(4, 0x7, apply_ada_max_f32_loop_row(p, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
+  OW_EACH_ID(4, 0x7, apply_ada_max_f32_loop_row(p, OW_STATE(0), OW_STATE(1), OW_STATE(2),
+      OW_OPERAND(3), n));
 }
 
 typedef struct {
   double beta2;
   double epsilon;
-  double t;
-  double t_0;
+  double one_minus_beta1;
+  double ratio;
 } apply_ada_max_f64_params;
 
 static void apply_ada_max_f64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
@@ -65,14 +61,10 @@ static void apply_ada_max_f64_prologue(const ow_value *scalars OW_UNUSED, void *
   const double beta1_power = scalars[0].as_float64;
   const double lr = scalars[1].as_float64;
   const double beta1 = scalars[2].as_float64;
-  const double beta2 = scalars[3].as_float64;
-  const double epsilon = scalars[4].as_float64;
-  const double t = 1.0 - beta1;
-  const double t_0 = lr / (1.0 - beta1_power);
-  p->beta2 = beta2;
-  p->epsilon = epsilon;
-  p->t = t;
-  p->t_0 = t_0;
+  p->beta2 = scalars[3].as_float64;
+  p->epsilon = scalars[4].as_float64;
+  p->one_minus_beta1 = 1.0 - beta1;
+  p->ratio = lr / (1.0 - beta1_power);
 }
 
 OW_INLINE void apply_ada_max_f64_loop_row(
@@ -89,24 +81,26 @@ OW_INLINE void apply_ada_max_f64_loop_row(
     const double v_i = v[i];
     const double grad_i = grad[i];
     /* m += (grad - m) * (1 - beta1) */
-    const double m_0 = m_i + (grad_i - m_i) * p.t;
+    const double new_m = m_i + (grad_i - m_i) * p.one_minus_beta1;
     /* v = max(beta2 * v, abs(grad)) */
-    const double v_0 = ow_max_f64(p.beta2 * v_i, ow_abs_f64(grad_i));
+    const double new_v = ow_max_f64(p.beta2 * v_i, ow_abs_f64(grad_i));
     /* var -= lr / (1 - beta1_power) * (m / (v + epsilon)) */
-    const double var_0 = var_i - p.t_0 * (m_0 / (v_0 + p.epsilon));
-    var[i] = var_0;
-    m[i] = m_0;
-    v[i] = v_0;
+    var[i] = var_i - p.ratio * (new_m / (new_v + p.epsilon));
+    m[i] = new_m;
+    v[i] = new_v;
   }
 }
 
 static void apply_ada_max_f64_loop(const ow_block *block) {
   const apply_ada_max_f64_params p = *(const apply_ada_max_f64_params *)block->params;
-  OW_EACH_ID(4, 0x7, apply_ada_max_f64_loop_row(p, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
+  OW_EACH_ID(4, 0x7, apply_ada_max_f64_loop_row(p, OW_STATE(0), OW_STATE(1), OW_STATE(2),
+      OW_OPERAND(3), n));
 }
 
 const ow_entry OW_PER_ISA(ow_unit_apply_ada_max)[] = {
-    {"apply_ada_max@876231f9/float32", .prologue = apply_ada_max_f32_prologue, .loop = apply_ada_max_f32_loop},
-    {"apply_ada_max@876231f9/float64", .prologue = apply_ada_max_f64_prologue, .loop = apply_ada_max_f64_loop},
+    {"apply_ada_max@a4110a8f/float32", .prologue = apply_ada_max_f32_prologue,
+        .loop = apply_ada_max_f32_loop},
+    {"apply_ada_max@a4110a8f/float64", .prologue = apply_ada_max_f64_prologue,
+        .loop = apply_ada_max_f64_loop},
     {.name = NULL},
 };

@@ -5,19 +5,16 @@ typedef struct {
   float lr;
   float rho;
   float epsilon;
-  float t;
+  float one_minus_rho;
 } apply_adadelta_f32_params;
 
 static void apply_adadelta_f32_prologue(const ow_value *scalars OW_UNUSED, void *params) {
   apply_adadelta_f32_params *const p = params;
-  const float lr = scalars[0].as_float32;
   const float rho = scalars[1].as_float32;
-  const float epsilon = scalars[2].as_float32;
-  const float t = 1.0f - rho;
-  p->lr = lr;
+  p->lr = scalars[0].as_float32;
   p->rho = rho;
-  p->epsilon = epsilon;
-  p->t = t;
+  p->epsilon = scalars[2].as_float32;
+  p->one_minus_rho = 1.0f - rho;
 }
 
 OW_INLINE void apply_adadelta_f32_loop_row(
@@ -34,42 +31,39 @@ OW_INLINE void apply_adadelta_f32_loop_row(
     const float accum_update_i = accum_update[i];
     const float grad_i = grad[i];
     /* accum = accum * rho + grad * grad * (1 - rho) */
-    const float accum_0 = accum_i * p.rho + grad_i * grad_i * p.t;
-    const float t = ow_sqrt_f32(accum_update_i + p.epsilon) * ow_rsqrt_f32(accum_0 + p.epsilon);
+    const float new_accum = accum_i * p.rho + grad_i * grad_i * p.one_minus_rho;
+    const float scaled = ow_sqrt_f32(accum_update_i + p.epsilon) *
+        ow_rsqrt_f32(new_accum + p.epsilon);
     /* step = sqrt(accum_update + epsilon) * rsqrt(accum + epsilon) * grad */
-    const float step = t * grad_i;
+    const float step = scaled * grad_i;
     /* var -= step * lr */
-    const float var_0 = var_i - step * p.lr;
+    var[i] = var_i - step * p.lr;
+    accum[i] = new_accum;
     /* accum_update = accum_update * rho + step * step * (1 - rho) */
-    const float accum_update_0 = accum_update_i * p.rho + step * step * p.t;
-    var[i] = var_0;
-    accum[i] = accum_0;
-    accum_update[i] = accum_update_0;
+    accum_update[i] = accum_update_i * p.rho + step * step * p.one_minus_rho;
   }
 }
 
 static void apply_adadelta_f32_loop(const ow_block *block) {
   const apply_adadelta_f32_params p = *(const apply_adadelta_f32_params *)block->params;
-  OW_EACH_ID(4, 0x7, apply_adadelta_f32_loop_row(p, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
+  OW_EACH_ID(4, 0x7, apply_adadelta_f32_loop_row(p, OW_STATE(0), OW_STATE(1), OW_STATE(2),
+      OW_OPERAND(3), n));
 }
 
 typedef struct {
   double lr;
   double rho;
   double epsilon;
-  double t;
+  double one_minus_rho;
 } apply_adadelta_f64_params;
 
 static void apply_adadelta_f64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
   apply_adadelta_f64_params *const p = params;
-  const double lr = scalars[0].as_float64;
   const double rho = scalars[1].as_float64;
-  const double epsilon = scalars[2].as_float64;
-  const double t = 1.0 - rho;
-  p->lr = lr;
+  p->lr = scalars[0].as_float64;
   p->rho = rho;
-  p->epsilon = epsilon;
-  p->t = t;
+  p->epsilon = scalars[2].as_float64;
+  p->one_minus_rho = 1.0 - rho;
 }
 
 OW_INLINE void apply_adadelta_f64_loop_row(
@@ -86,27 +80,29 @@ OW_INLINE void apply_adadelta_f64_loop_row(
     const double accum_update_i = accum_update[i];
     const double grad_i = grad[i];
     /* accum = accum * rho + grad * grad * (1 - rho) */
-    const double accum_0 = accum_i * p.rho + grad_i * grad_i * p.t;
-    const double t = ow_sqrt_f64(accum_update_i + p.epsilon) * ow_rsqrt_f64(accum_0 + p.epsilon);
+    const double new_accum = accum_i * p.rho + grad_i * grad_i * p.one_minus_rho;
+    const double scaled = ow_sqrt_f64(accum_update_i + p.epsilon) *
+        ow_rsqrt_f64(new_accum + p.epsilon);
     /* step = sqrt(accum_update + epsilon) * rsqrt(accum + epsilon) * grad */
-    const double step = t * grad_i;
+    const double step = scaled * grad_i;
     /* var -= step * lr */
-    const double var_0 = var_i - step * p.lr;
+    var[i] = var_i - step * p.lr;
+    accum[i] = new_accum;
     /* accum_update = accum_update * rho + step * step * (1 - rho) */
-    const double accum_update_0 = accum_update_i * p.rho + step * step * p.t;
-    var[i] = var_0;
-    accum[i] = accum_0;
-    accum_update[i] = accum_update_0;
+    accum_update[i] = accum_update_i * p.rho + step * step * p.one_minus_rho;
   }
 }
 
 static void apply_adadelta_f64_loop(const ow_block *block) {
   const apply_adadelta_f64_params p = *(const apply_adadelta_f64_params *)block->params;
-  OW_EACH_ID(4, 0x7, apply_adadelta_f64_loop_row(p, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
+  OW_EACH_ID(4, 0x7, apply_adadelta_f64_loop_row(p, OW_STATE(0), OW_STATE(1), OW_STATE(2),
+      OW_OPERAND(3), n));
 }
 
 const ow_entry OW_PER_ISA(ow_unit_apply_adadelta)[] = {
-    {"apply_adadelta@ddd13c97/float32", .prologue = apply_adadelta_f32_prologue, .loop = apply_adadelta_f32_loop},
-    {"apply_adadelta@ddd13c97/float64", .prologue = apply_adadelta_f64_prologue, .loop = apply_adadelta_f64_loop},
+    {"apply_adadelta@0121e6b7/float32", .prologue = apply_adadelta_f32_prologue,
+        .loop = apply_adadelta_f32_loop},
+    {"apply_adadelta@0121e6b7/float64", .prologue = apply_adadelta_f64_prologue,
+        .loop = apply_adadelta_f64_loop},
     {.name = NULL},
 };

@@ -15,187 +15,166 @@ static OW_LOOPS void apply_adafactor_with_momentum_f32_f32_nest_0(
   double *restrict step_ratio = stored[1];
   double *restrict rows_sum = stored[2];
   double *restrict step_sum = tile->buffers[0];
-  double *restrict step_ratio_0 = tile->buffers[1];
+  double *restrict step_ratio_2 = tile->buffers[1];
   double *restrict step_sqrt = stored[3];
   double *restrict move_sum_part = tile->partials[0];
-  double *restrict move_sum_part_0 = tile->partials[1];
+  double *restrict move_sum_part_2 = tile->partials[1];
   const float *restrict grad = ow_elements(frame, 4);
   float *restrict vc = ow_elements(frame, 2);
   float *restrict vr = ow_elements(frame, 1);
   float *restrict var = ow_elements(frame, 0);
   /* columns_sum, for rows, columns = (moments(vr, c), moments(vc, r)) */
   for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-    const int64_t grad_at = leading_index * r;
-    const int64_t columns_sum_at = leading_index * c;
     for (int64_t first = 0, last; first < c; first = last) {
       last = first + ow_min_i64(c - first, 512);
       double columns_sum_lanes[OW_STRIP];
       for (int64_t i = 0; i < last - first; i++) columns_sum_lanes[i] = 0.0;
       for (int64_t r_index = 0; r_index < r; r_index++) {
-        const int64_t grad_at_0 = (grad_at + r_index) * c;
+        const int64_t grad_at = (leading_index * r + r_index) * c;
         OW_INDEPENDENT
         for (int64_t c_index = first; c_index < last; c_index++) {
-          const float grad_i = grad[grad_at_0 + c_index];
-          const double t = (double)grad_i;
-          const double t_0 = t * t;
-          columns_sum_lanes[c_index - first] += t_0;
+          const double grad_i = (double)grad[grad_at + c_index];
+          columns_sum_lanes[c_index - first] += grad_i * grad_i;
         }
       }
+      const int64_t columns_sum_at = leading_index * c;
       OW_INDEPENDENT
       for (int64_t c_index = first; c_index < last; c_index++) {
-        const double columns_sum_lanes_i = columns_sum_lanes[c_index - first];
-        columns_sum[columns_sum_at + c_index] = columns_sum_lanes_i;
+        columns_sum[columns_sum_at + c_index] = columns_sum_lanes[c_index - first];
       }
     }
   }
   /* step_ratio, for step = normalised(rows, columns) */
   {
-    const double t = 1.0 - decay_rate;
-    const double t_0 = (double)r;
+    const double one_minus_decay_rate = 1.0 - decay_rate;
+    const double r_f64 = (double)r;
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
       const int64_t at = leading_index * c;
       OW_INDEPENDENT
       for (int64_t c_index = 0; c_index < c; c_index++) {
-        const int64_t at_0 = at + c_index;
-        const float vc_i = vc[at_0];
-        const double columns_sum_i = columns_sum[at_0];
+        const int64_t at_2 = at + c_index;
         /* rows, columns = (moments(vr, c), moments(vc, r)) */
-        const double columns = decay_rate * (double)vc_i + t * (columns_sum_i / t_0 + epsilon1);
-        const double t_1 = 1.0 / ow_sqrt_f64(columns);
-        step_ratio[at_0] = t_1;
+        const double columns = decay_rate * (double)vc[at_2] +
+            one_minus_decay_rate * (columns_sum[at_2] / r_f64 + epsilon1);
+        step_ratio[at_2] = 1.0 / ow_sqrt_f64(columns);
       }
     }
   }
   /* rows_sum, for rows, columns = (moments(vr, c), moments(vc, r)) */
   for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-    const int64_t at = leading_index * r;
     for (int64_t r_index = 0; r_index < r; r_index++) {
-      const int64_t grad_at = (at + r_index) * c;
-      ow_sum_f64 sum_so_far = ow_sum_start_f64();
+      const int64_t grad_at = (leading_index * r + r_index) * c;
+      ow_sum_f64 rows_sum_so_far = ow_sum_start_f64();
       double terms[OW_STRIP];
       for (int64_t start = 0, stop; start < c; start = stop) {
         stop = start + ow_min_i64(c - start, 512);
         OW_INDEPENDENT
         for (int64_t c_index = start; c_index < stop; c_index++) {
-          const float grad_i = grad[grad_at + c_index];
-          const double t = (double)grad_i;
-          const double t_0 = t * t;
-          terms[c_index - start] = t_0;
+          const double grad_i = (double)grad[grad_at + c_index];
+          terms[c_index - start] = grad_i * grad_i;
         }
-        ow_sum_fold_f64(&sum_so_far, terms, stop - start);
+        ow_sum_fold_f64(&rows_sum_so_far, terms, stop - start);
       }
-      const double rows_sum_i = ow_sum_end_f64(sum_so_far);
-      rows_sum[at + r_index] = rows_sum_i;
+      const double rows_sum_i = ow_sum_end_f64(rows_sum_so_far);
+      rows_sum[leading_index * r + r_index] = rows_sum_i;
     }
   }
   /* step_sum, for step = normalised(rows, columns) */
   {
-    const double t = (double)c;
-    const double t_0 = 1.0 - decay_rate;
+    const double c_f64 = (double)c;
+    const double one_minus_decay_rate = 1.0 - decay_rate;
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
       const int64_t at = leading_index * r;
-      ow_sum_f64 sum_so_far = ow_sum_start_f64();
+      ow_sum_f64 step_sum_so_far = ow_sum_start_f64();
       double terms[OW_STRIP];
       for (int64_t start = 0, stop; start < r; start = stop) {
         stop = start + ow_min_i64(r - start, 512);
         OW_INDEPENDENT
         for (int64_t r_index = start; r_index < stop; r_index++) {
-          const int64_t at_0 = at + r_index;
-          const float vr_i = vr[at_0];
-          const double rows_sum_i = rows_sum[at_0];
+          const int64_t at_2 = at + r_index;
           /* rows, columns = (moments(vr, c), moments(vc, r)) */
-          const double rows = decay_rate * (double)vr_i + t_0 * (rows_sum_i / t + epsilon1);
+          const double rows = decay_rate * (double)vr[at_2] +
+              one_minus_decay_rate * (rows_sum[at_2] / c_f64 + epsilon1);
           terms[r_index - start] = rows;
         }
-        ow_sum_fold_f64(&sum_so_far, terms, stop - start);
+        ow_sum_fold_f64(&step_sum_so_far, terms, stop - start);
       }
-      const double step_sum_i = ow_sum_end_f64(sum_so_far);
+      const double step_sum_i = ow_sum_end_f64(step_sum_so_far);
       step_sum[leading_index - leading_begin] = step_sum_i;
     }
   }
   /* step_ratio, for step = normalised(rows, columns) */
   {
-    const double t = (double)r;
-    const int64_t at = -leading_begin;
+    const double r_f64 = (double)r;
     OW_INDEPENDENT
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      const int64_t at_0 = at + leading_index;
-      const double step_sum_i = step_sum[at_0];
-      const double t_0 = step_sum_i / t;
-      step_ratio_0[at_0] = t_0;
+      const int64_t at = -leading_begin + leading_index;
+      step_ratio_2[at] = step_sum[at] / r_f64;
     }
   }
   /* step_sqrt, for step = normalised(rows, columns) */
   {
-    const double t = (double)c;
-    const double t_0 = 1.0 - decay_rate;
+    const double c_f64 = (double)c;
+    const double one_minus_decay_rate = 1.0 - decay_rate;
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
       const int64_t at = leading_index * r;
-      const double step_ratio_0_i = step_ratio_0[leading_index - leading_begin];
+      const double step_ratio_2_i = step_ratio_2[leading_index - leading_begin];
       OW_INDEPENDENT
       for (int64_t r_index = 0; r_index < r; r_index++) {
-        const int64_t at_0 = at + r_index;
-        const float vr_i = vr[at_0];
-        const double rows_sum_i = rows_sum[at_0];
+        const int64_t at_2 = at + r_index;
         /* rows, columns = (moments(vr, c), moments(vc, r)) */
-        const double rows = decay_rate * (double)vr_i + t_0 * (rows_sum_i / t + epsilon1);
-        const double t_1 = ow_sqrt_f64(step_ratio_0_i / rows);
-        step_sqrt[at_0] = t_1;
+        const double rows = decay_rate * (double)vr[at_2] +
+            one_minus_decay_rate * (rows_sum[at_2] / c_f64 + epsilon1);
+        step_sqrt[at_2] = ow_sqrt_f64(step_ratio_2_i / rows);
       }
     }
   }
   /* move_sum, for move = mix(m, rate(step) * step, beta1) */
   {
-    ow_sum_f64 sum_so_far = ow_sum_start_f64();
+    ow_sum_f64 move_sum_so_far = ow_sum_start_f64();
     double terms[OW_STRIP];
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      const int64_t var_at = leading_index * r;
       for (int64_t r_index = 0; r_index < r; r_index++) {
-        const int64_t var_at_0 = (var_at + r_index) * c;
+        const int64_t var_at = (leading_index * r + r_index) * c;
         for (int64_t start = 0, stop; start < c; start = stop) {
           stop = start + ow_min_i64(c - start, 512);
           OW_INDEPENDENT
           for (int64_t c_index = start; c_index < stop; c_index++) {
-            const float var_i = var[var_at_0 + c_index];
-            const double t = (double)var_i;
-            const double t_0 = t * t;
-            terms[c_index - start] = t_0;
+            const double var_i = (double)var[var_at + c_index];
+            terms[c_index - start] = var_i * var_i;
           }
-          ow_sum_fold_f64(&sum_so_far, terms, stop - start);
+          ow_sum_fold_f64(&move_sum_so_far, terms, stop - start);
         }
       }
     }
-    const double move_sum_i = ow_sum_end_f64(sum_so_far);
+    const double move_sum_i = ow_sum_end_f64(move_sum_so_far);
     move_sum_part[0] += move_sum_i;
   }
   /* move_sum, for move = mix(m, rate(step) * step, beta1) */
   {
-    ow_sum_f64 sum_so_far = ow_sum_start_f64();
+    ow_sum_f64 move_sum_so_far = ow_sum_start_f64();
     double terms[OW_STRIP];
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      const int64_t at = leading_index * r;
-      const int64_t step_ratio_at = leading_index * c;
       for (int64_t r_index = 0; r_index < r; r_index++) {
-        const int64_t at_0 = at + r_index;
-        const int64_t grad_at = at_0 * c;
-        const double step_sqrt_i = step_sqrt[at_0];
+        const int64_t at = leading_index * r + r_index;
+        const int64_t grad_at = at * c;
+        const int64_t step_ratio_at = leading_index * c;
+        const double step_sqrt_i = step_sqrt[at];
         for (int64_t start = 0, stop; start < c; start = stop) {
           stop = start + ow_min_i64(c - start, 512);
           OW_INDEPENDENT
           for (int64_t c_index = start; c_index < stop; c_index++) {
-            const float grad_i = grad[grad_at + c_index];
-            const double step_ratio_i = step_ratio[step_ratio_at + c_index];
             /* step = normalised(rows, columns) */
-            const double step = (double)grad_i * (step_sqrt_i * step_ratio_i);
-            const double t = step * step;
-            terms[c_index - start] = t;
+            const double step = (double)grad[grad_at + c_index] *
+                (step_sqrt_i * step_ratio[step_ratio_at + c_index]);
+            terms[c_index - start] = step * step;
           }
-          ow_sum_fold_f64(&sum_so_far, terms, stop - start);
+          ow_sum_fold_f64(&move_sum_so_far, terms, stop - start);
         }
       }
     }
-    const double move_sum_i = ow_sum_end_f64(sum_so_far);
-    move_sum_part_0[0] += move_sum_i;
+    const double move_sum_i = ow_sum_end_f64(move_sum_so_far);
+    move_sum_part_2[0] += move_sum_i;
   }
 }
 
@@ -221,39 +200,38 @@ static OW_LOOPS void apply_adafactor_with_momentum_f32_f32_nest_1(
   double *restrict step_sqrt = stored[3];
   double *restrict step_ratio = stored[1];
   double *restrict move_sum = stored[5];
-  double *restrict move_sum_0 = stored[4];
+  double *restrict move_sum_2 = stored[4];
   /* var, m */
   {
-    const double t = (double)(leading * r * c);
-    const double t_0 = 1.0 - beta1;
+    const double leading_times_r_times_c = (double)(leading * r * c);
+    const double one_minus_beta1 = 1.0 - beta1;
     const double move_sum_i = move_sum[0];
-    const double t_1 = ow_max_f64(1.0, ow_sqrt_f64(move_sum_i / t) / clipping_threshold);
-    const double move_sum_0_i = move_sum_0[0];
-    const double t_2 = multiply_by_parameter_scale ? ow_max_f64(epsilon2, ow_sqrt_f64(move_sum_0_i / t)) : 1.0;
-    const double t_3 = lr / t_1 * t_2;
+    const double ratio = ow_sqrt_f64(move_sum_i / leading_times_r_times_c) / clipping_threshold;
+    const double move_sum_2_i = move_sum_2[0];
+    const double greater = ow_max_f64(epsilon2,
+        ow_sqrt_f64(move_sum_2_i / leading_times_r_times_c));
+    const double scaled = lr / ow_max_f64(1.0, ratio) *
+        (multiply_by_parameter_scale ? greater : 1.0);
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      const int64_t at = leading_index * r;
-      const int64_t step_ratio_at = leading_index * c;
       for (int64_t r_index = r_begin; r_index < r_end; r_index++) {
-        const int64_t at_0 = at + r_index;
-        const int64_t at_1 = at_0 * c;
-        const double step_sqrt_i = step_sqrt[at_0];
+        const int64_t at = leading_index * r + r_index;
+        const int64_t at_2 = at * c;
+        const int64_t step_ratio_at = leading_index * c;
+        const double step_sqrt_i = step_sqrt[at];
         OW_INDEPENDENT
         for (int64_t c_index = c_begin; c_index < c_end; c_index++) {
-          const int64_t at_2 = at_1 + c_index;
-          const float grad_i = grad[at_2];
-          const float var_i = var[at_2];
+          const int64_t at_3 = at_2 + c_index;
+          const float grad_i = grad[at_3];
+          const float var_i = var[at_3];
           const double step_ratio_i = step_ratio[step_ratio_at + c_index];
           /* step = normalised(rows, columns) */
           const double step = (double)grad_i * (step_sqrt_i * step_ratio_i);
-          const float m_i = m[at_2];
+          const float m_i = m[at_3];
           /* move = mix(m, rate(step) * step, beta1) */
-          const double move = beta1 * (double)m_i + t_0 * (t_3 * step);
+          const double move = beta1 * (double)m_i + one_minus_beta1 * (scaled * step);
           /* var, m = (var - move, move) */
-          const float var_0 = (float)((double)var_i - move);
-          const float m_0 = (float)move;
-          var[at_2] = var_0;
-          m[at_2] = m_0;
+          var[at_3] = (float)((double)var_i - move);
+          m[at_3] = (float)move;
         }
       }
     }
@@ -274,23 +252,23 @@ static OW_LOOPS void apply_adafactor_with_momentum_f32_f32_nest_2(
   double *restrict rows_sum = stored[2];
   /* vr */
   {
-    const double t = (double)c;
-    const double t_0 = 1.0 - decay_rate;
-    const bool holds = (r > 0) & (c > 0);
+    const double c_f64 = (double)c;
+    const double one_minus_decay_rate = 1.0 - decay_rate;
+    const bool both = (r > 0) & (c > 0);
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
       const int64_t at = leading_index * r;
       OW_INDEPENDENT
       for (int64_t r_index = r_begin; r_index < r_end; r_index++) {
-        const int64_t at_0 = at + r_index;
-        const float vr_i = vr[at_0];
-        const double rows_sum_i = rows_sum[at_0];
+        const int64_t at_2 = at + r_index;
+        const float vr_i = vr[at_2];
+        const double rows_sum_i = rows_sum[at_2];
         /* rows, columns = (moments(vr, c), moments(vc, r)) */
-        const double rows = decay_rate * (double)vr_i + t_0 * (rows_sum_i / t + epsilon1);
+        const double rows = decay_rate * (double)vr_i +
+            one_minus_decay_rate * (rows_sum_i / c_f64 + epsilon1);
         /* vr, vc = (rows, columns) */
-        const float vr_0 = (float)rows;
+        const float new_vr = (float)rows;
         /* if r > 0 and c > 0 */
-        const float vr_1 = holds ? vr_0 : vr_i;
-        vr[at_0] = vr_1;
+        vr[at_2] = both ? new_vr : vr_i;
       }
     }
   }
@@ -310,23 +288,23 @@ static OW_LOOPS void apply_adafactor_with_momentum_f32_f32_nest_3(
   double *restrict columns_sum = stored[0];
   /* vc */
   {
-    const double t = 1.0 - decay_rate;
-    const double t_0 = (double)r;
-    const bool holds = (r > 0) & (c > 0);
+    const double one_minus_decay_rate = 1.0 - decay_rate;
+    const double r_f64 = (double)r;
+    const bool both = (r > 0) & (c > 0);
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
       const int64_t at = leading_index * c;
       OW_INDEPENDENT
       for (int64_t c_index = c_begin; c_index < c_end; c_index++) {
-        const int64_t at_0 = at + c_index;
-        const float vc_i = vc[at_0];
-        const double columns_sum_i = columns_sum[at_0];
+        const int64_t at_2 = at + c_index;
+        const float vc_i = vc[at_2];
+        const double columns_sum_i = columns_sum[at_2];
         /* rows, columns = (moments(vr, c), moments(vc, r)) */
-        const double columns = decay_rate * (double)vc_i + t * (columns_sum_i / t_0 + epsilon1);
+        const double columns = decay_rate * (double)vc_i +
+            one_minus_decay_rate * (columns_sum_i / r_f64 + epsilon1);
         /* vr, vc = (rows, columns) */
-        const float vc_0 = (float)columns;
+        const float new_vc = (float)columns;
         /* if r > 0 and c > 0 */
-        const float vc_1 = holds ? vc_0 : vc_i;
-        vc[at_0] = vc_1;
+        vc[at_2] = both ? new_vc : vc_i;
       }
     }
   }
@@ -414,187 +392,166 @@ static OW_LOOPS void apply_adafactor_with_momentum_f32_f64_nest_0(
   double *restrict step_ratio = stored[1];
   double *restrict rows_sum = stored[2];
   double *restrict step_sum = tile->buffers[0];
-  double *restrict step_ratio_0 = tile->buffers[1];
+  double *restrict step_ratio_2 = tile->buffers[1];
   double *restrict step_sqrt = stored[3];
   double *restrict move_sum_part = tile->partials[0];
-  double *restrict move_sum_part_0 = tile->partials[1];
+  double *restrict move_sum_part_2 = tile->partials[1];
   const float *restrict grad = ow_elements(frame, 4);
   double *restrict vc = ow_elements(frame, 2);
   double *restrict vr = ow_elements(frame, 1);
   float *restrict var = ow_elements(frame, 0);
   /* columns_sum, for rows, columns = (moments(vr, c), moments(vc, r)) */
   for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-    const int64_t grad_at = leading_index * r;
-    const int64_t columns_sum_at = leading_index * c;
     for (int64_t first = 0, last; first < c; first = last) {
       last = first + ow_min_i64(c - first, 512);
       double columns_sum_lanes[OW_STRIP];
       for (int64_t i = 0; i < last - first; i++) columns_sum_lanes[i] = 0.0;
       for (int64_t r_index = 0; r_index < r; r_index++) {
-        const int64_t grad_at_0 = (grad_at + r_index) * c;
+        const int64_t grad_at = (leading_index * r + r_index) * c;
         OW_INDEPENDENT
         for (int64_t c_index = first; c_index < last; c_index++) {
-          const float grad_i = grad[grad_at_0 + c_index];
-          const double t = (double)grad_i;
-          const double t_0 = t * t;
-          columns_sum_lanes[c_index - first] += t_0;
+          const double grad_i = (double)grad[grad_at + c_index];
+          columns_sum_lanes[c_index - first] += grad_i * grad_i;
         }
       }
+      const int64_t columns_sum_at = leading_index * c;
       OW_INDEPENDENT
       for (int64_t c_index = first; c_index < last; c_index++) {
-        const double columns_sum_lanes_i = columns_sum_lanes[c_index - first];
-        columns_sum[columns_sum_at + c_index] = columns_sum_lanes_i;
+        columns_sum[columns_sum_at + c_index] = columns_sum_lanes[c_index - first];
       }
     }
   }
   /* step_ratio, for step = normalised(rows, columns) */
   {
-    const double t = 1.0 - decay_rate;
-    const double t_0 = (double)r;
+    const double one_minus_decay_rate = 1.0 - decay_rate;
+    const double r_f64 = (double)r;
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
       const int64_t at = leading_index * c;
       OW_INDEPENDENT
       for (int64_t c_index = 0; c_index < c; c_index++) {
-        const int64_t at_0 = at + c_index;
-        const double vc_i = vc[at_0];
-        const double columns_sum_i = columns_sum[at_0];
+        const int64_t at_2 = at + c_index;
         /* rows, columns = (moments(vr, c), moments(vc, r)) */
-        const double columns = decay_rate * vc_i + t * (columns_sum_i / t_0 + epsilon1);
-        const double t_1 = 1.0 / ow_sqrt_f64(columns);
-        step_ratio[at_0] = t_1;
+        const double columns = decay_rate * vc[at_2] +
+            one_minus_decay_rate * (columns_sum[at_2] / r_f64 + epsilon1);
+        step_ratio[at_2] = 1.0 / ow_sqrt_f64(columns);
       }
     }
   }
   /* rows_sum, for rows, columns = (moments(vr, c), moments(vc, r)) */
   for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-    const int64_t at = leading_index * r;
     for (int64_t r_index = 0; r_index < r; r_index++) {
-      const int64_t grad_at = (at + r_index) * c;
-      ow_sum_f64 sum_so_far = ow_sum_start_f64();
+      const int64_t grad_at = (leading_index * r + r_index) * c;
+      ow_sum_f64 rows_sum_so_far = ow_sum_start_f64();
       double terms[OW_STRIP];
       for (int64_t start = 0, stop; start < c; start = stop) {
         stop = start + ow_min_i64(c - start, 512);
         OW_INDEPENDENT
         for (int64_t c_index = start; c_index < stop; c_index++) {
-          const float grad_i = grad[grad_at + c_index];
-          const double t = (double)grad_i;
-          const double t_0 = t * t;
-          terms[c_index - start] = t_0;
+          const double grad_i = (double)grad[grad_at + c_index];
+          terms[c_index - start] = grad_i * grad_i;
         }
-        ow_sum_fold_f64(&sum_so_far, terms, stop - start);
+        ow_sum_fold_f64(&rows_sum_so_far, terms, stop - start);
       }
-      const double rows_sum_i = ow_sum_end_f64(sum_so_far);
-      rows_sum[at + r_index] = rows_sum_i;
+      const double rows_sum_i = ow_sum_end_f64(rows_sum_so_far);
+      rows_sum[leading_index * r + r_index] = rows_sum_i;
     }
   }
   /* step_sum, for step = normalised(rows, columns) */
   {
-    const double t = (double)c;
-    const double t_0 = 1.0 - decay_rate;
+    const double c_f64 = (double)c;
+    const double one_minus_decay_rate = 1.0 - decay_rate;
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
       const int64_t at = leading_index * r;
-      ow_sum_f64 sum_so_far = ow_sum_start_f64();
+      ow_sum_f64 step_sum_so_far = ow_sum_start_f64();
       double terms[OW_STRIP];
       for (int64_t start = 0, stop; start < r; start = stop) {
         stop = start + ow_min_i64(r - start, 512);
         OW_INDEPENDENT
         for (int64_t r_index = start; r_index < stop; r_index++) {
-          const int64_t at_0 = at + r_index;
-          const double vr_i = vr[at_0];
-          const double rows_sum_i = rows_sum[at_0];
+          const int64_t at_2 = at + r_index;
           /* rows, columns = (moments(vr, c), moments(vc, r)) */
-          const double rows = decay_rate * vr_i + t_0 * (rows_sum_i / t + epsilon1);
+          const double rows = decay_rate * vr[at_2] +
+              one_minus_decay_rate * (rows_sum[at_2] / c_f64 + epsilon1);
           terms[r_index - start] = rows;
         }
-        ow_sum_fold_f64(&sum_so_far, terms, stop - start);
+        ow_sum_fold_f64(&step_sum_so_far, terms, stop - start);
       }
-      const double step_sum_i = ow_sum_end_f64(sum_so_far);
+      const double step_sum_i = ow_sum_end_f64(step_sum_so_far);
       step_sum[leading_index - leading_begin] = step_sum_i;
     }
   }
   /* step_ratio, for step = normalised(rows, columns) */
   {
-    const double t = (double)r;
-    const int64_t at = -leading_begin;
+    const double r_f64 = (double)r;
     OW_INDEPENDENT
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      const int64_t at_0 = at + leading_index;
-      const double step_sum_i = step_sum[at_0];
-      const double t_0 = step_sum_i / t;
-      step_ratio_0[at_0] = t_0;
+      const int64_t at = -leading_begin + leading_index;
+      step_ratio_2[at] = step_sum[at] / r_f64;
     }
   }
   /* step_sqrt, for step = normalised(rows, columns) */
   {
-    const double t = (double)c;
-    const double t_0 = 1.0 - decay_rate;
+    const double c_f64 = (double)c;
+    const double one_minus_decay_rate = 1.0 - decay_rate;
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
       const int64_t at = leading_index * r;
-      const double step_ratio_0_i = step_ratio_0[leading_index - leading_begin];
+      const double step_ratio_2_i = step_ratio_2[leading_index - leading_begin];
       OW_INDEPENDENT
       for (int64_t r_index = 0; r_index < r; r_index++) {
-        const int64_t at_0 = at + r_index;
-        const double vr_i = vr[at_0];
-        const double rows_sum_i = rows_sum[at_0];
+        const int64_t at_2 = at + r_index;
         /* rows, columns = (moments(vr, c), moments(vc, r)) */
-        const double rows = decay_rate * vr_i + t_0 * (rows_sum_i / t + epsilon1);
-        const double t_1 = ow_sqrt_f64(step_ratio_0_i / rows);
-        step_sqrt[at_0] = t_1;
+        const double rows = decay_rate * vr[at_2] +
+            one_minus_decay_rate * (rows_sum[at_2] / c_f64 + epsilon1);
+        step_sqrt[at_2] = ow_sqrt_f64(step_ratio_2_i / rows);
       }
     }
   }
   /* move_sum, for move = mix(m, rate(step) * step, beta1) */
   {
-    ow_sum_f64 sum_so_far = ow_sum_start_f64();
+    ow_sum_f64 move_sum_so_far = ow_sum_start_f64();
     double terms[OW_STRIP];
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      const int64_t var_at = leading_index * r;
       for (int64_t r_index = 0; r_index < r; r_index++) {
-        const int64_t var_at_0 = (var_at + r_index) * c;
+        const int64_t var_at = (leading_index * r + r_index) * c;
         for (int64_t start = 0, stop; start < c; start = stop) {
           stop = start + ow_min_i64(c - start, 512);
           OW_INDEPENDENT
           for (int64_t c_index = start; c_index < stop; c_index++) {
-            const float var_i = var[var_at_0 + c_index];
-            const double t = (double)var_i;
-            const double t_0 = t * t;
-            terms[c_index - start] = t_0;
+            const double var_i = (double)var[var_at + c_index];
+            terms[c_index - start] = var_i * var_i;
           }
-          ow_sum_fold_f64(&sum_so_far, terms, stop - start);
+          ow_sum_fold_f64(&move_sum_so_far, terms, stop - start);
         }
       }
     }
-    const double move_sum_i = ow_sum_end_f64(sum_so_far);
+    const double move_sum_i = ow_sum_end_f64(move_sum_so_far);
     move_sum_part[0] += move_sum_i;
   }
   /* move_sum, for move = mix(m, rate(step) * step, beta1) */
   {
-    ow_sum_f64 sum_so_far = ow_sum_start_f64();
+    ow_sum_f64 move_sum_so_far = ow_sum_start_f64();
     double terms[OW_STRIP];
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      const int64_t at = leading_index * r;
-      const int64_t step_ratio_at = leading_index * c;
       for (int64_t r_index = 0; r_index < r; r_index++) {
-        const int64_t at_0 = at + r_index;
-        const int64_t grad_at = at_0 * c;
-        const double step_sqrt_i = step_sqrt[at_0];
+        const int64_t at = leading_index * r + r_index;
+        const int64_t grad_at = at * c;
+        const int64_t step_ratio_at = leading_index * c;
+        const double step_sqrt_i = step_sqrt[at];
         for (int64_t start = 0, stop; start < c; start = stop) {
           stop = start + ow_min_i64(c - start, 512);
           OW_INDEPENDENT
           for (int64_t c_index = start; c_index < stop; c_index++) {
-            const float grad_i = grad[grad_at + c_index];
-            const double step_ratio_i = step_ratio[step_ratio_at + c_index];
             /* step = normalised(rows, columns) */
-            const double step = (double)grad_i * (step_sqrt_i * step_ratio_i);
-            const double t = step * step;
-            terms[c_index - start] = t;
+            const double step = (double)grad[grad_at + c_index] *
+                (step_sqrt_i * step_ratio[step_ratio_at + c_index]);
+            terms[c_index - start] = step * step;
           }
-          ow_sum_fold_f64(&sum_so_far, terms, stop - start);
+          ow_sum_fold_f64(&move_sum_so_far, terms, stop - start);
         }
       }
     }
-    const double move_sum_i = ow_sum_end_f64(sum_so_far);
-    move_sum_part_0[0] += move_sum_i;
+    const double move_sum_i = ow_sum_end_f64(move_sum_so_far);
+    move_sum_part_2[0] += move_sum_i;
   }
 }
 
@@ -620,38 +577,38 @@ static OW_LOOPS void apply_adafactor_with_momentum_f32_f64_nest_1(
   double *restrict step_sqrt = stored[3];
   double *restrict step_ratio = stored[1];
   double *restrict move_sum = stored[5];
-  double *restrict move_sum_0 = stored[4];
+  double *restrict move_sum_2 = stored[4];
   /* var, m */
   {
-    const double t = (double)(leading * r * c);
-    const double t_0 = 1.0 - beta1;
+    const double leading_times_r_times_c = (double)(leading * r * c);
+    const double one_minus_beta1 = 1.0 - beta1;
     const double move_sum_i = move_sum[0];
-    const double t_1 = ow_max_f64(1.0, ow_sqrt_f64(move_sum_i / t) / clipping_threshold);
-    const double move_sum_0_i = move_sum_0[0];
-    const double t_2 = multiply_by_parameter_scale ? ow_max_f64(epsilon2, ow_sqrt_f64(move_sum_0_i / t)) : 1.0;
-    const double t_3 = lr / t_1 * t_2;
+    const double ratio = ow_sqrt_f64(move_sum_i / leading_times_r_times_c) / clipping_threshold;
+    const double move_sum_2_i = move_sum_2[0];
+    const double greater = ow_max_f64(epsilon2,
+        ow_sqrt_f64(move_sum_2_i / leading_times_r_times_c));
+    const double scaled = lr / ow_max_f64(1.0, ratio) *
+        (multiply_by_parameter_scale ? greater : 1.0);
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      const int64_t at = leading_index * r;
-      const int64_t step_ratio_at = leading_index * c;
       for (int64_t r_index = r_begin; r_index < r_end; r_index++) {
-        const int64_t at_0 = at + r_index;
-        const int64_t at_1 = at_0 * c;
-        const double step_sqrt_i = step_sqrt[at_0];
+        const int64_t at = leading_index * r + r_index;
+        const int64_t at_2 = at * c;
+        const int64_t step_ratio_at = leading_index * c;
+        const double step_sqrt_i = step_sqrt[at];
         OW_INDEPENDENT
         for (int64_t c_index = c_begin; c_index < c_end; c_index++) {
-          const int64_t at_2 = at_1 + c_index;
-          const float grad_i = grad[at_2];
-          const float var_i = var[at_2];
+          const int64_t at_3 = at_2 + c_index;
+          const float grad_i = grad[at_3];
+          const float var_i = var[at_3];
           const double step_ratio_i = step_ratio[step_ratio_at + c_index];
           /* step = normalised(rows, columns) */
           const double step = (double)grad_i * (step_sqrt_i * step_ratio_i);
-          const double m_i = m[at_2];
+          const double m_i = m[at_3];
           /* move = mix(m, rate(step) * step, beta1) */
-          const double move = beta1 * m_i + t_0 * (t_3 * step);
+          const double move = beta1 * m_i + one_minus_beta1 * (scaled * step);
           /* var, m = (var - move, move) */
-          const float var_0 = (float)((double)var_i - move);
-          var[at_2] = var_0;
-          m[at_2] = move;
+          var[at_3] = (float)((double)var_i - move);
+          m[at_3] = move;
         }
       }
     }
@@ -672,21 +629,21 @@ static OW_LOOPS void apply_adafactor_with_momentum_f32_f64_nest_2(
   double *restrict rows_sum = stored[2];
   /* vr */
   {
-    const double t = (double)c;
-    const double t_0 = 1.0 - decay_rate;
-    const bool holds = (r > 0) & (c > 0);
+    const double c_f64 = (double)c;
+    const double one_minus_decay_rate = 1.0 - decay_rate;
+    const bool both = (r > 0) & (c > 0);
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
       const int64_t at = leading_index * r;
       OW_INDEPENDENT
       for (int64_t r_index = r_begin; r_index < r_end; r_index++) {
-        const int64_t at_0 = at + r_index;
-        const double vr_i = vr[at_0];
-        const double rows_sum_i = rows_sum[at_0];
+        const int64_t at_2 = at + r_index;
+        const double vr_i = vr[at_2];
+        const double rows_sum_i = rows_sum[at_2];
         /* rows, columns = (moments(vr, c), moments(vc, r)) */
-        const double rows = decay_rate * vr_i + t_0 * (rows_sum_i / t + epsilon1);
+        const double rows = decay_rate * vr_i +
+            one_minus_decay_rate * (rows_sum_i / c_f64 + epsilon1);
         /* if r > 0 and c > 0 */
-        const double vr_0 = holds ? rows : vr_i;
-        vr[at_0] = vr_0;
+        vr[at_2] = both ? rows : vr_i;
       }
     }
   }
@@ -706,21 +663,21 @@ static OW_LOOPS void apply_adafactor_with_momentum_f32_f64_nest_3(
   double *restrict columns_sum = stored[0];
   /* vc */
   {
-    const double t = 1.0 - decay_rate;
-    const double t_0 = (double)r;
-    const bool holds = (r > 0) & (c > 0);
+    const double one_minus_decay_rate = 1.0 - decay_rate;
+    const double r_f64 = (double)r;
+    const bool both = (r > 0) & (c > 0);
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
       const int64_t at = leading_index * c;
       OW_INDEPENDENT
       for (int64_t c_index = c_begin; c_index < c_end; c_index++) {
-        const int64_t at_0 = at + c_index;
-        const double vc_i = vc[at_0];
-        const double columns_sum_i = columns_sum[at_0];
+        const int64_t at_2 = at + c_index;
+        const double vc_i = vc[at_2];
+        const double columns_sum_i = columns_sum[at_2];
         /* rows, columns = (moments(vr, c), moments(vc, r)) */
-        const double columns = decay_rate * vc_i + t * (columns_sum_i / t_0 + epsilon1);
+        const double columns = decay_rate * vc_i +
+            one_minus_decay_rate * (columns_sum_i / r_f64 + epsilon1);
         /* if r > 0 and c > 0 */
-        const double vc_0 = holds ? columns : vc_i;
-        vc[at_0] = vc_0;
+        vc[at_2] = both ? columns : vc_i;
       }
     }
   }
@@ -808,184 +765,166 @@ static OW_LOOPS void apply_adafactor_with_momentum_f64_f32_nest_0(
   double *restrict step_ratio = stored[1];
   double *restrict rows_sum = stored[2];
   double *restrict step_sum = tile->buffers[0];
-  double *restrict step_ratio_0 = tile->buffers[1];
+  double *restrict step_ratio_2 = tile->buffers[1];
   double *restrict step_sqrt = stored[3];
   double *restrict move_sum_part = tile->partials[0];
-  double *restrict move_sum_part_0 = tile->partials[1];
+  double *restrict move_sum_part_2 = tile->partials[1];
   const double *restrict grad = ow_elements(frame, 4);
   float *restrict vc = ow_elements(frame, 2);
   float *restrict vr = ow_elements(frame, 1);
   double *restrict var = ow_elements(frame, 0);
   /* columns_sum, for rows, columns = (moments(vr, c), moments(vc, r)) */
   for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-    const int64_t grad_at = leading_index * r;
-    const int64_t columns_sum_at = leading_index * c;
     for (int64_t first = 0, last; first < c; first = last) {
       last = first + ow_min_i64(c - first, 512);
       double columns_sum_lanes[OW_STRIP];
       for (int64_t i = 0; i < last - first; i++) columns_sum_lanes[i] = 0.0;
       for (int64_t r_index = 0; r_index < r; r_index++) {
-        const int64_t grad_at_0 = (grad_at + r_index) * c;
+        const int64_t grad_at = (leading_index * r + r_index) * c;
         OW_INDEPENDENT
         for (int64_t c_index = first; c_index < last; c_index++) {
-          const double grad_i = grad[grad_at_0 + c_index];
-          const double t = grad_i * grad_i;
-          columns_sum_lanes[c_index - first] += t;
+          const double grad_i = grad[grad_at + c_index];
+          columns_sum_lanes[c_index - first] += grad_i * grad_i;
         }
       }
+      const int64_t columns_sum_at = leading_index * c;
       OW_INDEPENDENT
       for (int64_t c_index = first; c_index < last; c_index++) {
-        const double columns_sum_lanes_i = columns_sum_lanes[c_index - first];
-        columns_sum[columns_sum_at + c_index] = columns_sum_lanes_i;
+        columns_sum[columns_sum_at + c_index] = columns_sum_lanes[c_index - first];
       }
     }
   }
   /* step_ratio, for step = normalised(rows, columns) */
   {
-    const double t = 1.0 - decay_rate;
-    const double t_0 = (double)r;
+    const double one_minus_decay_rate = 1.0 - decay_rate;
+    const double r_f64 = (double)r;
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
       const int64_t at = leading_index * c;
       OW_INDEPENDENT
       for (int64_t c_index = 0; c_index < c; c_index++) {
-        const int64_t at_0 = at + c_index;
-        const float vc_i = vc[at_0];
-        const double columns_sum_i = columns_sum[at_0];
+        const int64_t at_2 = at + c_index;
         /* rows, columns = (moments(vr, c), moments(vc, r)) */
-        const double columns = decay_rate * (double)vc_i + t * (columns_sum_i / t_0 + epsilon1);
-        const double t_1 = 1.0 / ow_sqrt_f64(columns);
-        step_ratio[at_0] = t_1;
+        const double columns = decay_rate * (double)vc[at_2] +
+            one_minus_decay_rate * (columns_sum[at_2] / r_f64 + epsilon1);
+        step_ratio[at_2] = 1.0 / ow_sqrt_f64(columns);
       }
     }
   }
   /* rows_sum, for rows, columns = (moments(vr, c), moments(vc, r)) */
   for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-    const int64_t at = leading_index * r;
     for (int64_t r_index = 0; r_index < r; r_index++) {
-      const int64_t grad_at = (at + r_index) * c;
-      ow_sum_f64 sum_so_far = ow_sum_start_f64();
+      const int64_t grad_at = (leading_index * r + r_index) * c;
+      ow_sum_f64 rows_sum_so_far = ow_sum_start_f64();
       double terms[OW_STRIP];
       for (int64_t start = 0, stop; start < c; start = stop) {
         stop = start + ow_min_i64(c - start, 512);
         OW_INDEPENDENT
         for (int64_t c_index = start; c_index < stop; c_index++) {
           const double grad_i = grad[grad_at + c_index];
-          const double t = grad_i * grad_i;
-          terms[c_index - start] = t;
+          terms[c_index - start] = grad_i * grad_i;
         }
-        ow_sum_fold_f64(&sum_so_far, terms, stop - start);
+        ow_sum_fold_f64(&rows_sum_so_far, terms, stop - start);
       }
-      const double rows_sum_i = ow_sum_end_f64(sum_so_far);
-      rows_sum[at + r_index] = rows_sum_i;
+      const double rows_sum_i = ow_sum_end_f64(rows_sum_so_far);
+      rows_sum[leading_index * r + r_index] = rows_sum_i;
     }
   }
   /* step_sum, for step = normalised(rows, columns) */
   {
-    const double t = (double)c;
-    const double t_0 = 1.0 - decay_rate;
+    const double c_f64 = (double)c;
+    const double one_minus_decay_rate = 1.0 - decay_rate;
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
       const int64_t at = leading_index * r;
-      ow_sum_f64 sum_so_far = ow_sum_start_f64();
+      ow_sum_f64 step_sum_so_far = ow_sum_start_f64();
       double terms[OW_STRIP];
       for (int64_t start = 0, stop; start < r; start = stop) {
         stop = start + ow_min_i64(r - start, 512);
         OW_INDEPENDENT
         for (int64_t r_index = start; r_index < stop; r_index++) {
-          const int64_t at_0 = at + r_index;
-          const float vr_i = vr[at_0];
-          const double rows_sum_i = rows_sum[at_0];
+          const int64_t at_2 = at + r_index;
           /* rows, columns = (moments(vr, c), moments(vc, r)) */
-          const double rows = decay_rate * (double)vr_i + t_0 * (rows_sum_i / t + epsilon1);
+          const double rows = decay_rate * (double)vr[at_2] +
+              one_minus_decay_rate * (rows_sum[at_2] / c_f64 + epsilon1);
           terms[r_index - start] = rows;
         }
-        ow_sum_fold_f64(&sum_so_far, terms, stop - start);
+        ow_sum_fold_f64(&step_sum_so_far, terms, stop - start);
       }
-      const double step_sum_i = ow_sum_end_f64(sum_so_far);
+      const double step_sum_i = ow_sum_end_f64(step_sum_so_far);
       step_sum[leading_index - leading_begin] = step_sum_i;
     }
   }
   /* step_ratio, for step = normalised(rows, columns) */
   {
-    const double t = (double)r;
-    const int64_t at = -leading_begin;
+    const double r_f64 = (double)r;
     OW_INDEPENDENT
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      const int64_t at_0 = at + leading_index;
-      const double step_sum_i = step_sum[at_0];
-      const double t_0 = step_sum_i / t;
-      step_ratio_0[at_0] = t_0;
+      const int64_t at = -leading_begin + leading_index;
+      step_ratio_2[at] = step_sum[at] / r_f64;
     }
   }
   /* step_sqrt, for step = normalised(rows, columns) */
   {
-    const double t = (double)c;
-    const double t_0 = 1.0 - decay_rate;
+    const double c_f64 = (double)c;
+    const double one_minus_decay_rate = 1.0 - decay_rate;
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
       const int64_t at = leading_index * r;
-      const double step_ratio_0_i = step_ratio_0[leading_index - leading_begin];
+      const double step_ratio_2_i = step_ratio_2[leading_index - leading_begin];
       OW_INDEPENDENT
       for (int64_t r_index = 0; r_index < r; r_index++) {
-        const int64_t at_0 = at + r_index;
-        const float vr_i = vr[at_0];
-        const double rows_sum_i = rows_sum[at_0];
+        const int64_t at_2 = at + r_index;
         /* rows, columns = (moments(vr, c), moments(vc, r)) */
-        const double rows = decay_rate * (double)vr_i + t_0 * (rows_sum_i / t + epsilon1);
-        const double t_1 = ow_sqrt_f64(step_ratio_0_i / rows);
-        step_sqrt[at_0] = t_1;
+        const double rows = decay_rate * (double)vr[at_2] +
+            one_minus_decay_rate * (rows_sum[at_2] / c_f64 + epsilon1);
+        step_sqrt[at_2] = ow_sqrt_f64(step_ratio_2_i / rows);
       }
     }
   }
   /* move_sum, for move = mix(m, rate(step) * step, beta1) */
   {
-    ow_sum_f64 sum_so_far = ow_sum_start_f64();
+    ow_sum_f64 move_sum_so_far = ow_sum_start_f64();
     double terms[OW_STRIP];
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      const int64_t var_at = leading_index * r;
       for (int64_t r_index = 0; r_index < r; r_index++) {
-        const int64_t var_at_0 = (var_at + r_index) * c;
+        const int64_t var_at = (leading_index * r + r_index) * c;
         for (int64_t start = 0, stop; start < c; start = stop) {
           stop = start + ow_min_i64(c - start, 512);
           OW_INDEPENDENT
           for (int64_t c_index = start; c_index < stop; c_index++) {
-            const double var_i = var[var_at_0 + c_index];
-            const double t = var_i * var_i;
-            terms[c_index - start] = t;
+            const double var_i = var[var_at + c_index];
+            terms[c_index - start] = var_i * var_i;
           }
-          ow_sum_fold_f64(&sum_so_far, terms, stop - start);
+          ow_sum_fold_f64(&move_sum_so_far, terms, stop - start);
         }
       }
     }
-    const double move_sum_i = ow_sum_end_f64(sum_so_far);
+    const double move_sum_i = ow_sum_end_f64(move_sum_so_far);
     move_sum_part[0] += move_sum_i;
   }
   /* move_sum, for move = mix(m, rate(step) * step, beta1) */
   {
-    ow_sum_f64 sum_so_far = ow_sum_start_f64();
+    ow_sum_f64 move_sum_so_far = ow_sum_start_f64();
     double terms[OW_STRIP];
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      const int64_t at = leading_index * r;
-      const int64_t step_ratio_at = leading_index * c;
       for (int64_t r_index = 0; r_index < r; r_index++) {
-        const int64_t at_0 = at + r_index;
-        const int64_t grad_at = at_0 * c;
-        const double step_sqrt_i = step_sqrt[at_0];
+        const int64_t at = leading_index * r + r_index;
+        const int64_t grad_at = at * c;
+        const int64_t step_ratio_at = leading_index * c;
+        const double step_sqrt_i = step_sqrt[at];
         for (int64_t start = 0, stop; start < c; start = stop) {
           stop = start + ow_min_i64(c - start, 512);
           OW_INDEPENDENT
           for (int64_t c_index = start; c_index < stop; c_index++) {
-            const double grad_i = grad[grad_at + c_index];
-            const double step_ratio_i = step_ratio[step_ratio_at + c_index];
             /* step = normalised(rows, columns) */
-            const double step = grad_i * (step_sqrt_i * step_ratio_i);
-            const double t = step * step;
-            terms[c_index - start] = t;
+            const double step = grad[grad_at + c_index] *
+                (step_sqrt_i * step_ratio[step_ratio_at + c_index]);
+            terms[c_index - start] = step * step;
           }
-          ow_sum_fold_f64(&sum_so_far, terms, stop - start);
+          ow_sum_fold_f64(&move_sum_so_far, terms, stop - start);
         }
       }
     }
-    const double move_sum_i = ow_sum_end_f64(sum_so_far);
-    move_sum_part_0[0] += move_sum_i;
+    const double move_sum_i = ow_sum_end_f64(move_sum_so_far);
+    move_sum_part_2[0] += move_sum_i;
   }
 }
 
@@ -1011,39 +950,38 @@ static OW_LOOPS void apply_adafactor_with_momentum_f64_f32_nest_1(
   double *restrict step_sqrt = stored[3];
   double *restrict step_ratio = stored[1];
   double *restrict move_sum = stored[5];
-  double *restrict move_sum_0 = stored[4];
+  double *restrict move_sum_2 = stored[4];
   /* var, m */
   {
-    const double t = (double)(leading * r * c);
-    const double t_0 = 1.0 - beta1;
+    const double leading_times_r_times_c = (double)(leading * r * c);
+    const double one_minus_beta1 = 1.0 - beta1;
     const double move_sum_i = move_sum[0];
-    const double t_1 = ow_max_f64(1.0, ow_sqrt_f64(move_sum_i / t) / clipping_threshold);
-    const double move_sum_0_i = move_sum_0[0];
-    const double t_2 = multiply_by_parameter_scale ? ow_max_f64(epsilon2, ow_sqrt_f64(move_sum_0_i / t)) : 1.0;
-    const double t_3 = lr / t_1 * t_2;
+    const double ratio = ow_sqrt_f64(move_sum_i / leading_times_r_times_c) / clipping_threshold;
+    const double move_sum_2_i = move_sum_2[0];
+    const double greater = ow_max_f64(epsilon2,
+        ow_sqrt_f64(move_sum_2_i / leading_times_r_times_c));
+    const double scaled = lr / ow_max_f64(1.0, ratio) *
+        (multiply_by_parameter_scale ? greater : 1.0);
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      const int64_t at = leading_index * r;
-      const int64_t step_ratio_at = leading_index * c;
       for (int64_t r_index = r_begin; r_index < r_end; r_index++) {
-        const int64_t at_0 = at + r_index;
-        const int64_t at_1 = at_0 * c;
-        const double step_sqrt_i = step_sqrt[at_0];
+        const int64_t at = leading_index * r + r_index;
+        const int64_t at_2 = at * c;
+        const int64_t step_ratio_at = leading_index * c;
+        const double step_sqrt_i = step_sqrt[at];
         OW_INDEPENDENT
         for (int64_t c_index = c_begin; c_index < c_end; c_index++) {
-          const int64_t at_2 = at_1 + c_index;
-          const double grad_i = grad[at_2];
-          const double var_i = var[at_2];
+          const int64_t at_3 = at_2 + c_index;
+          const double grad_i = grad[at_3];
+          const double var_i = var[at_3];
           const double step_ratio_i = step_ratio[step_ratio_at + c_index];
           /* step = normalised(rows, columns) */
           const double step = grad_i * (step_sqrt_i * step_ratio_i);
-          const float m_i = m[at_2];
+          const float m_i = m[at_3];
           /* move = mix(m, rate(step) * step, beta1) */
-          const double move = beta1 * (double)m_i + t_0 * (t_3 * step);
+          const double move = beta1 * (double)m_i + one_minus_beta1 * (scaled * step);
           /* var, m = (var - move, move) */
-          const double var_0 = var_i - move;
-          const float m_0 = (float)move;
-          var[at_2] = var_0;
-          m[at_2] = m_0;
+          var[at_3] = var_i - move;
+          m[at_3] = (float)move;
         }
       }
     }
@@ -1064,23 +1002,23 @@ static OW_LOOPS void apply_adafactor_with_momentum_f64_f32_nest_2(
   double *restrict rows_sum = stored[2];
   /* vr */
   {
-    const double t = (double)c;
-    const double t_0 = 1.0 - decay_rate;
-    const bool holds = (r > 0) & (c > 0);
+    const double c_f64 = (double)c;
+    const double one_minus_decay_rate = 1.0 - decay_rate;
+    const bool both = (r > 0) & (c > 0);
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
       const int64_t at = leading_index * r;
       OW_INDEPENDENT
       for (int64_t r_index = r_begin; r_index < r_end; r_index++) {
-        const int64_t at_0 = at + r_index;
-        const float vr_i = vr[at_0];
-        const double rows_sum_i = rows_sum[at_0];
+        const int64_t at_2 = at + r_index;
+        const float vr_i = vr[at_2];
+        const double rows_sum_i = rows_sum[at_2];
         /* rows, columns = (moments(vr, c), moments(vc, r)) */
-        const double rows = decay_rate * (double)vr_i + t_0 * (rows_sum_i / t + epsilon1);
+        const double rows = decay_rate * (double)vr_i +
+            one_minus_decay_rate * (rows_sum_i / c_f64 + epsilon1);
         /* vr, vc = (rows, columns) */
-        const float vr_0 = (float)rows;
+        const float new_vr = (float)rows;
         /* if r > 0 and c > 0 */
-        const float vr_1 = holds ? vr_0 : vr_i;
-        vr[at_0] = vr_1;
+        vr[at_2] = both ? new_vr : vr_i;
       }
     }
   }
@@ -1100,23 +1038,23 @@ static OW_LOOPS void apply_adafactor_with_momentum_f64_f32_nest_3(
   double *restrict columns_sum = stored[0];
   /* vc */
   {
-    const double t = 1.0 - decay_rate;
-    const double t_0 = (double)r;
-    const bool holds = (r > 0) & (c > 0);
+    const double one_minus_decay_rate = 1.0 - decay_rate;
+    const double r_f64 = (double)r;
+    const bool both = (r > 0) & (c > 0);
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
       const int64_t at = leading_index * c;
       OW_INDEPENDENT
       for (int64_t c_index = c_begin; c_index < c_end; c_index++) {
-        const int64_t at_0 = at + c_index;
-        const float vc_i = vc[at_0];
-        const double columns_sum_i = columns_sum[at_0];
+        const int64_t at_2 = at + c_index;
+        const float vc_i = vc[at_2];
+        const double columns_sum_i = columns_sum[at_2];
         /* rows, columns = (moments(vr, c), moments(vc, r)) */
-        const double columns = decay_rate * (double)vc_i + t * (columns_sum_i / t_0 + epsilon1);
+        const double columns = decay_rate * (double)vc_i +
+            one_minus_decay_rate * (columns_sum_i / r_f64 + epsilon1);
         /* vr, vc = (rows, columns) */
-        const float vc_0 = (float)columns;
+        const float new_vc = (float)columns;
         /* if r > 0 and c > 0 */
-        const float vc_1 = holds ? vc_0 : vc_i;
-        vc[at_0] = vc_1;
+        vc[at_2] = both ? new_vc : vc_i;
       }
     }
   }
@@ -1204,184 +1142,166 @@ static OW_LOOPS void apply_adafactor_with_momentum_f64_f64_nest_0(
   double *restrict step_ratio = stored[1];
   double *restrict rows_sum = stored[2];
   double *restrict step_sum = tile->buffers[0];
-  double *restrict step_ratio_0 = tile->buffers[1];
+  double *restrict step_ratio_2 = tile->buffers[1];
   double *restrict step_sqrt = stored[3];
   double *restrict move_sum_part = tile->partials[0];
-  double *restrict move_sum_part_0 = tile->partials[1];
+  double *restrict move_sum_part_2 = tile->partials[1];
   const double *restrict grad = ow_elements(frame, 4);
   double *restrict vc = ow_elements(frame, 2);
   double *restrict vr = ow_elements(frame, 1);
   double *restrict var = ow_elements(frame, 0);
   /* columns_sum, for rows, columns = (moments(vr, c), moments(vc, r)) */
   for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-    const int64_t grad_at = leading_index * r;
-    const int64_t columns_sum_at = leading_index * c;
     for (int64_t first = 0, last; first < c; first = last) {
       last = first + ow_min_i64(c - first, 512);
       double columns_sum_lanes[OW_STRIP];
       for (int64_t i = 0; i < last - first; i++) columns_sum_lanes[i] = 0.0;
       for (int64_t r_index = 0; r_index < r; r_index++) {
-        const int64_t grad_at_0 = (grad_at + r_index) * c;
+        const int64_t grad_at = (leading_index * r + r_index) * c;
         OW_INDEPENDENT
         for (int64_t c_index = first; c_index < last; c_index++) {
-          const double grad_i = grad[grad_at_0 + c_index];
-          const double t = grad_i * grad_i;
-          columns_sum_lanes[c_index - first] += t;
+          const double grad_i = grad[grad_at + c_index];
+          columns_sum_lanes[c_index - first] += grad_i * grad_i;
         }
       }
+      const int64_t columns_sum_at = leading_index * c;
       OW_INDEPENDENT
       for (int64_t c_index = first; c_index < last; c_index++) {
-        const double columns_sum_lanes_i = columns_sum_lanes[c_index - first];
-        columns_sum[columns_sum_at + c_index] = columns_sum_lanes_i;
+        columns_sum[columns_sum_at + c_index] = columns_sum_lanes[c_index - first];
       }
     }
   }
   /* step_ratio, for step = normalised(rows, columns) */
   {
-    const double t = 1.0 - decay_rate;
-    const double t_0 = (double)r;
+    const double one_minus_decay_rate = 1.0 - decay_rate;
+    const double r_f64 = (double)r;
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
       const int64_t at = leading_index * c;
       OW_INDEPENDENT
       for (int64_t c_index = 0; c_index < c; c_index++) {
-        const int64_t at_0 = at + c_index;
-        const double vc_i = vc[at_0];
-        const double columns_sum_i = columns_sum[at_0];
+        const int64_t at_2 = at + c_index;
         /* rows, columns = (moments(vr, c), moments(vc, r)) */
-        const double columns = decay_rate * vc_i + t * (columns_sum_i / t_0 + epsilon1);
-        const double t_1 = 1.0 / ow_sqrt_f64(columns);
-        step_ratio[at_0] = t_1;
+        const double columns = decay_rate * vc[at_2] +
+            one_minus_decay_rate * (columns_sum[at_2] / r_f64 + epsilon1);
+        step_ratio[at_2] = 1.0 / ow_sqrt_f64(columns);
       }
     }
   }
   /* rows_sum, for rows, columns = (moments(vr, c), moments(vc, r)) */
   for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-    const int64_t at = leading_index * r;
     for (int64_t r_index = 0; r_index < r; r_index++) {
-      const int64_t grad_at = (at + r_index) * c;
-      ow_sum_f64 sum_so_far = ow_sum_start_f64();
+      const int64_t grad_at = (leading_index * r + r_index) * c;
+      ow_sum_f64 rows_sum_so_far = ow_sum_start_f64();
       double terms[OW_STRIP];
       for (int64_t start = 0, stop; start < c; start = stop) {
         stop = start + ow_min_i64(c - start, 512);
         OW_INDEPENDENT
         for (int64_t c_index = start; c_index < stop; c_index++) {
           const double grad_i = grad[grad_at + c_index];
-          const double t = grad_i * grad_i;
-          terms[c_index - start] = t;
+          terms[c_index - start] = grad_i * grad_i;
         }
-        ow_sum_fold_f64(&sum_so_far, terms, stop - start);
+        ow_sum_fold_f64(&rows_sum_so_far, terms, stop - start);
       }
-      const double rows_sum_i = ow_sum_end_f64(sum_so_far);
-      rows_sum[at + r_index] = rows_sum_i;
+      const double rows_sum_i = ow_sum_end_f64(rows_sum_so_far);
+      rows_sum[leading_index * r + r_index] = rows_sum_i;
     }
   }
   /* step_sum, for step = normalised(rows, columns) */
   {
-    const double t = (double)c;
-    const double t_0 = 1.0 - decay_rate;
+    const double c_f64 = (double)c;
+    const double one_minus_decay_rate = 1.0 - decay_rate;
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
       const int64_t at = leading_index * r;
-      ow_sum_f64 sum_so_far = ow_sum_start_f64();
+      ow_sum_f64 step_sum_so_far = ow_sum_start_f64();
       double terms[OW_STRIP];
       for (int64_t start = 0, stop; start < r; start = stop) {
         stop = start + ow_min_i64(r - start, 512);
         OW_INDEPENDENT
         for (int64_t r_index = start; r_index < stop; r_index++) {
-          const int64_t at_0 = at + r_index;
-          const double vr_i = vr[at_0];
-          const double rows_sum_i = rows_sum[at_0];
+          const int64_t at_2 = at + r_index;
           /* rows, columns = (moments(vr, c), moments(vc, r)) */
-          const double rows = decay_rate * vr_i + t_0 * (rows_sum_i / t + epsilon1);
+          const double rows = decay_rate * vr[at_2] +
+              one_minus_decay_rate * (rows_sum[at_2] / c_f64 + epsilon1);
           terms[r_index - start] = rows;
         }
-        ow_sum_fold_f64(&sum_so_far, terms, stop - start);
+        ow_sum_fold_f64(&step_sum_so_far, terms, stop - start);
       }
-      const double step_sum_i = ow_sum_end_f64(sum_so_far);
+      const double step_sum_i = ow_sum_end_f64(step_sum_so_far);
       step_sum[leading_index - leading_begin] = step_sum_i;
     }
   }
   /* step_ratio, for step = normalised(rows, columns) */
   {
-    const double t = (double)r;
-    const int64_t at = -leading_begin;
+    const double r_f64 = (double)r;
     OW_INDEPENDENT
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      const int64_t at_0 = at + leading_index;
-      const double step_sum_i = step_sum[at_0];
-      const double t_0 = step_sum_i / t;
-      step_ratio_0[at_0] = t_0;
+      const int64_t at = -leading_begin + leading_index;
+      step_ratio_2[at] = step_sum[at] / r_f64;
     }
   }
   /* step_sqrt, for step = normalised(rows, columns) */
   {
-    const double t = (double)c;
-    const double t_0 = 1.0 - decay_rate;
+    const double c_f64 = (double)c;
+    const double one_minus_decay_rate = 1.0 - decay_rate;
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
       const int64_t at = leading_index * r;
-      const double step_ratio_0_i = step_ratio_0[leading_index - leading_begin];
+      const double step_ratio_2_i = step_ratio_2[leading_index - leading_begin];
       OW_INDEPENDENT
       for (int64_t r_index = 0; r_index < r; r_index++) {
-        const int64_t at_0 = at + r_index;
-        const double vr_i = vr[at_0];
-        const double rows_sum_i = rows_sum[at_0];
+        const int64_t at_2 = at + r_index;
         /* rows, columns = (moments(vr, c), moments(vc, r)) */
-        const double rows = decay_rate * vr_i + t_0 * (rows_sum_i / t + epsilon1);
-        const double t_1 = ow_sqrt_f64(step_ratio_0_i / rows);
-        step_sqrt[at_0] = t_1;
+        const double rows = decay_rate * vr[at_2] +
+            one_minus_decay_rate * (rows_sum[at_2] / c_f64 + epsilon1);
+        step_sqrt[at_2] = ow_sqrt_f64(step_ratio_2_i / rows);
       }
     }
   }
   /* move_sum, for move = mix(m, rate(step) * step, beta1) */
   {
-    ow_sum_f64 sum_so_far = ow_sum_start_f64();
+    ow_sum_f64 move_sum_so_far = ow_sum_start_f64();
     double terms[OW_STRIP];
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      const int64_t var_at = leading_index * r;
       for (int64_t r_index = 0; r_index < r; r_index++) {
-        const int64_t var_at_0 = (var_at + r_index) * c;
+        const int64_t var_at = (leading_index * r + r_index) * c;
         for (int64_t start = 0, stop; start < c; start = stop) {
           stop = start + ow_min_i64(c - start, 512);
           OW_INDEPENDENT
           for (int64_t c_index = start; c_index < stop; c_index++) {
-            const double var_i = var[var_at_0 + c_index];
-            const double t = var_i * var_i;
-            terms[c_index - start] = t;
+            const double var_i = var[var_at + c_index];
+            terms[c_index - start] = var_i * var_i;
           }
-          ow_sum_fold_f64(&sum_so_far, terms, stop - start);
+          ow_sum_fold_f64(&move_sum_so_far, terms, stop - start);
         }
       }
     }
-    const double move_sum_i = ow_sum_end_f64(sum_so_far);
+    const double move_sum_i = ow_sum_end_f64(move_sum_so_far);
     move_sum_part[0] += move_sum_i;
   }
   /* move_sum, for move = mix(m, rate(step) * step, beta1) */
   {
-    ow_sum_f64 sum_so_far = ow_sum_start_f64();
+    ow_sum_f64 move_sum_so_far = ow_sum_start_f64();
     double terms[OW_STRIP];
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      const int64_t at = leading_index * r;
-      const int64_t step_ratio_at = leading_index * c;
       for (int64_t r_index = 0; r_index < r; r_index++) {
-        const int64_t at_0 = at + r_index;
-        const int64_t grad_at = at_0 * c;
-        const double step_sqrt_i = step_sqrt[at_0];
+        const int64_t at = leading_index * r + r_index;
+        const int64_t grad_at = at * c;
+        const int64_t step_ratio_at = leading_index * c;
+        const double step_sqrt_i = step_sqrt[at];
         for (int64_t start = 0, stop; start < c; start = stop) {
           stop = start + ow_min_i64(c - start, 512);
           OW_INDEPENDENT
           for (int64_t c_index = start; c_index < stop; c_index++) {
-            const double grad_i = grad[grad_at + c_index];
-            const double step_ratio_i = step_ratio[step_ratio_at + c_index];
             /* step = normalised(rows, columns) */
-            const double step = grad_i * (step_sqrt_i * step_ratio_i);
-            const double t = step * step;
-            terms[c_index - start] = t;
+            const double step = grad[grad_at + c_index] *
+                (step_sqrt_i * step_ratio[step_ratio_at + c_index]);
+            terms[c_index - start] = step * step;
           }
-          ow_sum_fold_f64(&sum_so_far, terms, stop - start);
+          ow_sum_fold_f64(&move_sum_so_far, terms, stop - start);
         }
       }
     }
-    const double move_sum_i = ow_sum_end_f64(sum_so_far);
-    move_sum_part_0[0] += move_sum_i;
+    const double move_sum_i = ow_sum_end_f64(move_sum_so_far);
+    move_sum_part_2[0] += move_sum_i;
   }
 }
 
@@ -1407,38 +1327,38 @@ static OW_LOOPS void apply_adafactor_with_momentum_f64_f64_nest_1(
   double *restrict step_sqrt = stored[3];
   double *restrict step_ratio = stored[1];
   double *restrict move_sum = stored[5];
-  double *restrict move_sum_0 = stored[4];
+  double *restrict move_sum_2 = stored[4];
   /* var, m */
   {
-    const double t = (double)(leading * r * c);
-    const double t_0 = 1.0 - beta1;
+    const double leading_times_r_times_c = (double)(leading * r * c);
+    const double one_minus_beta1 = 1.0 - beta1;
     const double move_sum_i = move_sum[0];
-    const double t_1 = ow_max_f64(1.0, ow_sqrt_f64(move_sum_i / t) / clipping_threshold);
-    const double move_sum_0_i = move_sum_0[0];
-    const double t_2 = multiply_by_parameter_scale ? ow_max_f64(epsilon2, ow_sqrt_f64(move_sum_0_i / t)) : 1.0;
-    const double t_3 = lr / t_1 * t_2;
+    const double ratio = ow_sqrt_f64(move_sum_i / leading_times_r_times_c) / clipping_threshold;
+    const double move_sum_2_i = move_sum_2[0];
+    const double greater = ow_max_f64(epsilon2,
+        ow_sqrt_f64(move_sum_2_i / leading_times_r_times_c));
+    const double scaled = lr / ow_max_f64(1.0, ratio) *
+        (multiply_by_parameter_scale ? greater : 1.0);
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      const int64_t at = leading_index * r;
-      const int64_t step_ratio_at = leading_index * c;
       for (int64_t r_index = r_begin; r_index < r_end; r_index++) {
-        const int64_t at_0 = at + r_index;
-        const int64_t at_1 = at_0 * c;
-        const double step_sqrt_i = step_sqrt[at_0];
+        const int64_t at = leading_index * r + r_index;
+        const int64_t at_2 = at * c;
+        const int64_t step_ratio_at = leading_index * c;
+        const double step_sqrt_i = step_sqrt[at];
         OW_INDEPENDENT
         for (int64_t c_index = c_begin; c_index < c_end; c_index++) {
-          const int64_t at_2 = at_1 + c_index;
-          const double grad_i = grad[at_2];
-          const double var_i = var[at_2];
+          const int64_t at_3 = at_2 + c_index;
+          const double grad_i = grad[at_3];
+          const double var_i = var[at_3];
           const double step_ratio_i = step_ratio[step_ratio_at + c_index];
           /* step = normalised(rows, columns) */
           const double step = grad_i * (step_sqrt_i * step_ratio_i);
-          const double m_i = m[at_2];
+          const double m_i = m[at_3];
           /* move = mix(m, rate(step) * step, beta1) */
-          const double move = beta1 * m_i + t_0 * (t_3 * step);
+          const double move = beta1 * m_i + one_minus_beta1 * (scaled * step);
           /* var, m = (var - move, move) */
-          const double var_0 = var_i - move;
-          var[at_2] = var_0;
-          m[at_2] = move;
+          var[at_3] = var_i - move;
+          m[at_3] = move;
         }
       }
     }
@@ -1459,21 +1379,21 @@ static OW_LOOPS void apply_adafactor_with_momentum_f64_f64_nest_2(
   double *restrict rows_sum = stored[2];
   /* vr */
   {
-    const double t = (double)c;
-    const double t_0 = 1.0 - decay_rate;
-    const bool holds = (r > 0) & (c > 0);
+    const double c_f64 = (double)c;
+    const double one_minus_decay_rate = 1.0 - decay_rate;
+    const bool both = (r > 0) & (c > 0);
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
       const int64_t at = leading_index * r;
       OW_INDEPENDENT
       for (int64_t r_index = r_begin; r_index < r_end; r_index++) {
-        const int64_t at_0 = at + r_index;
-        const double vr_i = vr[at_0];
-        const double rows_sum_i = rows_sum[at_0];
+        const int64_t at_2 = at + r_index;
+        const double vr_i = vr[at_2];
+        const double rows_sum_i = rows_sum[at_2];
         /* rows, columns = (moments(vr, c), moments(vc, r)) */
-        const double rows = decay_rate * vr_i + t_0 * (rows_sum_i / t + epsilon1);
+        const double rows = decay_rate * vr_i +
+            one_minus_decay_rate * (rows_sum_i / c_f64 + epsilon1);
         /* if r > 0 and c > 0 */
-        const double vr_0 = holds ? rows : vr_i;
-        vr[at_0] = vr_0;
+        vr[at_2] = both ? rows : vr_i;
       }
     }
   }
@@ -1493,21 +1413,21 @@ static OW_LOOPS void apply_adafactor_with_momentum_f64_f64_nest_3(
   double *restrict columns_sum = stored[0];
   /* vc */
   {
-    const double t = 1.0 - decay_rate;
-    const double t_0 = (double)r;
-    const bool holds = (r > 0) & (c > 0);
+    const double one_minus_decay_rate = 1.0 - decay_rate;
+    const double r_f64 = (double)r;
+    const bool both = (r > 0) & (c > 0);
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
       const int64_t at = leading_index * c;
       OW_INDEPENDENT
       for (int64_t c_index = c_begin; c_index < c_end; c_index++) {
-        const int64_t at_0 = at + c_index;
-        const double vc_i = vc[at_0];
-        const double columns_sum_i = columns_sum[at_0];
+        const int64_t at_2 = at + c_index;
+        const double vc_i = vc[at_2];
+        const double columns_sum_i = columns_sum[at_2];
         /* rows, columns = (moments(vr, c), moments(vc, r)) */
-        const double columns = decay_rate * vc_i + t * (columns_sum_i / t_0 + epsilon1);
+        const double columns = decay_rate * vc_i +
+            one_minus_decay_rate * (columns_sum_i / r_f64 + epsilon1);
         /* if r > 0 and c > 0 */
-        const double vc_0 = holds ? columns : vc_i;
-        vc[at_0] = vc_0;
+        vc[at_2] = both ? columns : vc_i;
       }
     }
   }
@@ -1586,41 +1506,41 @@ static int apply_adafactor_with_momentum_f64_f64_nest(ow_frame *frame OW_UNUSED)
 static int apply_adafactor_with_momentum_requires_f32(ow_frame *frame OW_UNUSED) {
   /* 0 <= decay_rate <= 1 */
   const double decay_rate = frame->scalars[0].as_float64;
-  const bool t = (0.0 <= decay_rate) & (decay_rate <= 1.0);
-  if (!t) return 1;
+  if (!((0.0 <= decay_rate) & (decay_rate <= 1.0))) return 1;
   /* clipping_threshold > 0 */
   const double clipping_threshold = frame->scalars[1].as_float64;
-  const bool t_0 = clipping_threshold > 0.0;
-  if (!t_0) return 2;
+  if (!(clipping_threshold > 0.0)) return 2;
   /* epsilon1 >= 0 */
   const double epsilon1 = frame->scalars[2].as_float64;
-  const bool t_1 = epsilon1 >= 0.0;
-  if (!t_1) return 3;
+  if (!(epsilon1 >= 0.0)) return 3;
   return 0;
 }
 
 static int apply_adafactor_with_momentum_requires_f64(ow_frame *frame OW_UNUSED) {
   /* 0 <= decay_rate <= 1 */
   const double decay_rate = frame->scalars[0].as_float64;
-  const bool t = (0.0 <= decay_rate) & (decay_rate <= 1.0);
-  if (!t) return 1;
+  if (!((0.0 <= decay_rate) & (decay_rate <= 1.0))) return 1;
   /* clipping_threshold > 0 */
   const double clipping_threshold = frame->scalars[1].as_float64;
-  const bool t_0 = clipping_threshold > 0.0;
-  if (!t_0) return 2;
+  if (!(clipping_threshold > 0.0)) return 2;
   /* epsilon1 >= 0 */
   const double epsilon1 = frame->scalars[2].as_float64;
-  const bool t_1 = epsilon1 >= 0.0;
-  if (!t_1) return 3;
+  if (!(epsilon1 >= 0.0)) return 3;
   return 0;
 }
 
 const ow_entry OW_PER_ISA(ow_unit_apply_adafactor_with_momentum)[] = {
-    {"apply_adafactor_with_momentum@48f4916e/float32/float32", .body = apply_adafactor_with_momentum_f32_f32_nest},
-    {"apply_adafactor_with_momentum@48f4916e/float32/float64", .body = apply_adafactor_with_momentum_f32_f64_nest},
-    {"apply_adafactor_with_momentum@48f4916e/float64/float32", .body = apply_adafactor_with_momentum_f64_f32_nest},
-    {"apply_adafactor_with_momentum@48f4916e/float64/float64", .body = apply_adafactor_with_momentum_f64_f64_nest},
-    {"apply_adafactor_with_momentum_requires@b894e00a/float32", .body = apply_adafactor_with_momentum_requires_f32},
-    {"apply_adafactor_with_momentum_requires@b894e00a/float64", .body = apply_adafactor_with_momentum_requires_f64},
+    {"apply_adafactor_with_momentum@588b00fb/float32/float32",
+        .body = apply_adafactor_with_momentum_f32_f32_nest},
+    {"apply_adafactor_with_momentum@588b00fb/float32/float64",
+        .body = apply_adafactor_with_momentum_f32_f64_nest},
+    {"apply_adafactor_with_momentum@588b00fb/float64/float32",
+        .body = apply_adafactor_with_momentum_f64_f32_nest},
+    {"apply_adafactor_with_momentum@588b00fb/float64/float64",
+        .body = apply_adafactor_with_momentum_f64_f64_nest},
+    {"apply_adafactor_with_momentum_requires@23f8b5f6/float32",
+        .body = apply_adafactor_with_momentum_requires_f32},
+    {"apply_adafactor_with_momentum_requires@23f8b5f6/float64",
+        .body = apply_adafactor_with_momentum_requires_f64},
     {.name = NULL},
 };

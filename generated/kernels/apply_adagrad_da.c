@@ -2,10 +2,10 @@
 #include "ow_loop.h"
 
 typedef struct {
-  float t_0;
-  float t_1;
-  float t_2;
-  bool t_3;
+  float scaled;
+  float minus_lr;
+  float global_step_times_l1;
+  bool l1_is_above_0;
 } apply_adagrad_da_f32_params;
 
 static void apply_adagrad_da_f32_prologue(const ow_value *scalars OW_UNUSED, void *params) {
@@ -13,21 +13,16 @@ static void apply_adagrad_da_f32_prologue(const ow_value *scalars OW_UNUSED, voi
   const float lr = scalars[0].as_float32;
   const float l1 = scalars[1].as_float32;
   const float l2 = scalars[2].as_float32;
-  const int64_t global_step = scalars[3].as_int64;
-  const float t = (float)global_step;
-  const float t_0 = l2 * (t * lr);
-  const float t_1 = -lr;
-  const float t_2 = t * l1;
-  const bool t_3 = l1 > 0.0f;
-  p->t_0 = t_0;
-  p->t_1 = t_1;
-  p->t_2 = t_2;
-  p->t_3 = t_3;
+  const float global_step = (float)scalars[3].as_int64;
+  p->scaled = l2 * (global_step * lr);
+  p->minus_lr = -lr;
+  p->global_step_times_l1 = global_step * l1;
+  p->l1_is_above_0 = l1 > 0.0f;
 }
 
 OW_INLINE void apply_adagrad_da_f32_loop_row(
     const apply_adagrad_da_f32_params p,
-    const bool branch,
+    const bool l1_is_above_0,
     float *restrict var,
     float *restrict gradient_accumulator,
     float *restrict gradient_squared_accumulator,
@@ -39,34 +34,37 @@ OW_INLINE void apply_adagrad_da_f32_loop_row(
     const float gradient_squared_accumulator_i = gradient_squared_accumulator[i];
     const float grad_i = grad[i];
     /* gradient_accumulator += grad */
-    const float gradient_accumulator_0 = gradient_accumulator_i + grad_i;
+    const float new_gradient_accumulator = gradient_accumulator_i + grad_i;
     /* gradient_squared_accumulator += grad * grad */
-    const float gradient_squared_accumulator_0 = gradient_squared_accumulator_i + grad_i * grad_i;
+    const float new_gradient_squared_accumulator = gradient_squared_accumulator_i + grad_i * grad_i;
     /* scale = l2 * (global_step * lr) + sqrt(gradient_squared_accumulator) */
-    const float scale = p.t_0 + ow_sqrt_f32(gradient_squared_accumulator_0);
-    const float t = ow_max_f32(ow_abs_f32(gradient_accumulator_0) - p.t_2, 0.0f);
-    const float t_0 = branch ? ow_sign_f32(gradient_accumulator_0) * t : gradient_accumulator_0;
+    const float scale = p.scaled + ow_sqrt_f32(new_gradient_squared_accumulator);
+    const float greater = ow_max_f32(ow_abs_f32(new_gradient_accumulator) - p.global_step_times_l1,
+        0.0f);
+    const float chosen = l1_is_above_0 ? ow_sign_f32(new_gradient_accumulator) * greater
+        : new_gradient_accumulator;
     /* var = -lr * soft(gradient_accumulator, global_step * l1) / scale */
-    const float var_0 = p.t_1 * t_0 / scale;
-    var[i] = var_0;
-    gradient_accumulator[i] = gradient_accumulator_0;
-    gradient_squared_accumulator[i] = gradient_squared_accumulator_0;
+    var[i] = p.minus_lr * chosen / scale;
+    gradient_accumulator[i] = new_gradient_accumulator;
+    gradient_squared_accumulator[i] = new_gradient_squared_accumulator;
   }
 }
 
 static void apply_adagrad_da_f32_loop(const ow_block *block) {
   const apply_adagrad_da_f32_params p = *(const apply_adagrad_da_f32_params *)block->params;
-  if (p.t_3)
-    OW_EACH_ID(4, 0x7, apply_adagrad_da_f32_loop_row(p, true, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
-  if (!p.t_3)
-    OW_EACH_ID(4, 0x7, apply_adagrad_da_f32_loop_row(p, false, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
+  if (p.l1_is_above_0)
+    OW_EACH_ID(4, 0x7, apply_adagrad_da_f32_loop_row(p, true, OW_STATE(0), OW_STATE(1), OW_STATE(2),
+        OW_OPERAND(3), n));
+  else
+    OW_EACH_ID(4, 0x7, apply_adagrad_da_f32_loop_row(p, false, OW_STATE(0), OW_STATE(1),
+        OW_STATE(2), OW_OPERAND(3), n));
 }
 
 typedef struct {
-  double t_0;
-  double t_1;
-  double t_2;
-  bool t_3;
+  double scaled;
+  double minus_lr;
+  double global_step_times_l1;
+  bool l1_is_above_0;
 } apply_adagrad_da_f64_params;
 
 static void apply_adagrad_da_f64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
@@ -74,21 +72,16 @@ static void apply_adagrad_da_f64_prologue(const ow_value *scalars OW_UNUSED, voi
   const double lr = scalars[0].as_float64;
   const double l1 = scalars[1].as_float64;
   const double l2 = scalars[2].as_float64;
-  const int64_t global_step = scalars[3].as_int64;
-  const double t = (double)global_step;
-  const double t_0 = l2 * (t * lr);
-  const double t_1 = -lr;
-  const double t_2 = t * l1;
-  const bool t_3 = l1 > 0.0;
-  p->t_0 = t_0;
-  p->t_1 = t_1;
-  p->t_2 = t_2;
-  p->t_3 = t_3;
+  const double global_step = (double)scalars[3].as_int64;
+  p->scaled = l2 * (global_step * lr);
+  p->minus_lr = -lr;
+  p->global_step_times_l1 = global_step * l1;
+  p->l1_is_above_0 = l1 > 0.0;
 }
 
 OW_INLINE void apply_adagrad_da_f64_loop_row(
     const apply_adagrad_da_f64_params p,
-    const bool branch,
+    const bool l1_is_above_0,
     double *restrict var,
     double *restrict gradient_accumulator,
     double *restrict gradient_squared_accumulator,
@@ -100,31 +93,37 @@ OW_INLINE void apply_adagrad_da_f64_loop_row(
     const double gradient_squared_accumulator_i = gradient_squared_accumulator[i];
     const double grad_i = grad[i];
     /* gradient_accumulator += grad */
-    const double gradient_accumulator_0 = gradient_accumulator_i + grad_i;
+    const double new_gradient_accumulator = gradient_accumulator_i + grad_i;
     /* gradient_squared_accumulator += grad * grad */
-    const double gradient_squared_accumulator_0 = gradient_squared_accumulator_i + grad_i * grad_i;
+    const double new_gradient_squared_accumulator = gradient_squared_accumulator_i +
+        grad_i * grad_i;
     /* scale = l2 * (global_step * lr) + sqrt(gradient_squared_accumulator) */
-    const double scale = p.t_0 + ow_sqrt_f64(gradient_squared_accumulator_0);
-    const double t = ow_max_f64(ow_abs_f64(gradient_accumulator_0) - p.t_2, 0.0);
-    const double t_0 = branch ? ow_sign_f64(gradient_accumulator_0) * t : gradient_accumulator_0;
+    const double scale = p.scaled + ow_sqrt_f64(new_gradient_squared_accumulator);
+    const double greater = ow_max_f64(ow_abs_f64(new_gradient_accumulator) - p.global_step_times_l1,
+        0.0);
+    const double chosen = l1_is_above_0 ? ow_sign_f64(new_gradient_accumulator) * greater
+        : new_gradient_accumulator;
     /* var = -lr * soft(gradient_accumulator, global_step * l1) / scale */
-    const double var_0 = p.t_1 * t_0 / scale;
-    var[i] = var_0;
-    gradient_accumulator[i] = gradient_accumulator_0;
-    gradient_squared_accumulator[i] = gradient_squared_accumulator_0;
+    var[i] = p.minus_lr * chosen / scale;
+    gradient_accumulator[i] = new_gradient_accumulator;
+    gradient_squared_accumulator[i] = new_gradient_squared_accumulator;
   }
 }
 
 static void apply_adagrad_da_f64_loop(const ow_block *block) {
   const apply_adagrad_da_f64_params p = *(const apply_adagrad_da_f64_params *)block->params;
-  if (p.t_3)
-    OW_EACH_ID(4, 0x7, apply_adagrad_da_f64_loop_row(p, true, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
-  if (!p.t_3)
-    OW_EACH_ID(4, 0x7, apply_adagrad_da_f64_loop_row(p, false, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
+  if (p.l1_is_above_0)
+    OW_EACH_ID(4, 0x7, apply_adagrad_da_f64_loop_row(p, true, OW_STATE(0), OW_STATE(1), OW_STATE(2),
+        OW_OPERAND(3), n));
+  else
+    OW_EACH_ID(4, 0x7, apply_adagrad_da_f64_loop_row(p, false, OW_STATE(0), OW_STATE(1),
+        OW_STATE(2), OW_OPERAND(3), n));
 }
 
 const ow_entry OW_PER_ISA(ow_unit_apply_adagrad_da)[] = {
-    {"apply_adagrad_da@45ad16c6/float32", .prologue = apply_adagrad_da_f32_prologue, .loop = apply_adagrad_da_f32_loop},
-    {"apply_adagrad_da@45ad16c6/float64", .prologue = apply_adagrad_da_f64_prologue, .loop = apply_adagrad_da_f64_loop},
+    {"apply_adagrad_da@3abe9e8d/float32", .prologue = apply_adagrad_da_f32_prologue,
+        .loop = apply_adagrad_da_f32_loop},
+    {"apply_adagrad_da@3abe9e8d/float64", .prologue = apply_adagrad_da_f64_prologue,
+        .loop = apply_adagrad_da_f64_loop},
     {.name = NULL},
 };

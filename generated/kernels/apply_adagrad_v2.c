@@ -9,12 +9,9 @@ typedef struct {
 
 static void apply_adagrad_v2_f32_prologue(const ow_value *scalars OW_UNUSED, void *params) {
   apply_adagrad_v2_f32_params *const p = params;
-  const float lr = scalars[0].as_float32;
-  const float epsilon = scalars[1].as_float32;
-  const bool update_slots = scalars[2].as_bool != 0;
-  p->lr = lr;
-  p->epsilon = epsilon;
-  p->update_slots = update_slots;
+  p->lr = scalars[0].as_float32;
+  p->epsilon = scalars[1].as_float32;
+  p->update_slots = scalars[2].as_bool != 0;
 }
 
 OW_INLINE void apply_adagrad_v2_f32_loop_row(
@@ -30,22 +27,23 @@ OW_INLINE void apply_adagrad_v2_f32_loop_row(
     const float accum_i = accum[i];
     const float grad_i = grad[i];
     /* accum += grad * grad */
-    const float accum_0 = accum_i + grad_i * grad_i;
+    const float new_accum = accum_i + grad_i * grad_i;
     /* if update_slots */
-    const float accum_1 = update_slots ? accum_0 : accum_i;
+    const float new_accum_2 = update_slots ? new_accum : accum_i;
     /* var -= grad * lr / (sqrt(accum) + epsilon) */
-    const float var_0 = var_i - grad_i * p.lr / (ow_sqrt_f32(accum_1) + p.epsilon);
-    var[i] = var_0;
-    accum[i] = accum_1;
+    var[i] = var_i - grad_i * p.lr / (ow_sqrt_f32(new_accum_2) + p.epsilon);
+    accum[i] = new_accum_2;
   }
 }
 
 static void apply_adagrad_v2_f32_loop(const ow_block *block) {
   const apply_adagrad_v2_f32_params p = *(const apply_adagrad_v2_f32_params *)block->params;
   if (p.update_slots)
-    OW_EACH_ID(3, 0x3, apply_adagrad_v2_f32_loop_row(p, true, OW_STATE(0), OW_STATE(1), OW_OPERAND(2), n));
-  if (!p.update_slots)
-    OW_EACH_ID(3, 0x3, apply_adagrad_v2_f32_loop_row(p, false, OW_STATE(0), OW_STATE(1), OW_OPERAND(2), n));
+    OW_EACH_ID(3, 0x3, apply_adagrad_v2_f32_loop_row(p, true, OW_STATE(0), OW_STATE(1),
+        OW_OPERAND(2), n));
+  else
+    OW_EACH_ID(3, 0x3, apply_adagrad_v2_f32_loop_row(p, false, OW_STATE(0), OW_STATE(1),
+        OW_OPERAND(2), n));
 }
 
 typedef struct {
@@ -56,12 +54,9 @@ typedef struct {
 
 static void apply_adagrad_v2_f64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
   apply_adagrad_v2_f64_params *const p = params;
-  const double lr = scalars[0].as_float64;
-  const double epsilon = scalars[1].as_float64;
-  const bool update_slots = scalars[2].as_bool != 0;
-  p->lr = lr;
-  p->epsilon = epsilon;
-  p->update_slots = update_slots;
+  p->lr = scalars[0].as_float64;
+  p->epsilon = scalars[1].as_float64;
+  p->update_slots = scalars[2].as_bool != 0;
 }
 
 OW_INLINE void apply_adagrad_v2_f64_loop_row(
@@ -77,26 +72,29 @@ OW_INLINE void apply_adagrad_v2_f64_loop_row(
     const double accum_i = accum[i];
     const double grad_i = grad[i];
     /* accum += grad * grad */
-    const double accum_0 = accum_i + grad_i * grad_i;
+    const double new_accum = accum_i + grad_i * grad_i;
     /* if update_slots */
-    const double accum_1 = update_slots ? accum_0 : accum_i;
+    const double new_accum_2 = update_slots ? new_accum : accum_i;
     /* var -= grad * lr / (sqrt(accum) + epsilon) */
-    const double var_0 = var_i - grad_i * p.lr / (ow_sqrt_f64(accum_1) + p.epsilon);
-    var[i] = var_0;
-    accum[i] = accum_1;
+    var[i] = var_i - grad_i * p.lr / (ow_sqrt_f64(new_accum_2) + p.epsilon);
+    accum[i] = new_accum_2;
   }
 }
 
 static void apply_adagrad_v2_f64_loop(const ow_block *block) {
   const apply_adagrad_v2_f64_params p = *(const apply_adagrad_v2_f64_params *)block->params;
   if (p.update_slots)
-    OW_EACH_ID(3, 0x3, apply_adagrad_v2_f64_loop_row(p, true, OW_STATE(0), OW_STATE(1), OW_OPERAND(2), n));
-  if (!p.update_slots)
-    OW_EACH_ID(3, 0x3, apply_adagrad_v2_f64_loop_row(p, false, OW_STATE(0), OW_STATE(1), OW_OPERAND(2), n));
+    OW_EACH_ID(3, 0x3, apply_adagrad_v2_f64_loop_row(p, true, OW_STATE(0), OW_STATE(1),
+        OW_OPERAND(2), n));
+  else
+    OW_EACH_ID(3, 0x3, apply_adagrad_v2_f64_loop_row(p, false, OW_STATE(0), OW_STATE(1),
+        OW_OPERAND(2), n));
 }
 
 const ow_entry OW_PER_ISA(ow_unit_apply_adagrad_v2)[] = {
-    {"apply_adagrad_v2@5e7ba09d/float32", .prologue = apply_adagrad_v2_f32_prologue, .loop = apply_adagrad_v2_f32_loop},
-    {"apply_adagrad_v2@5e7ba09d/float64", .prologue = apply_adagrad_v2_f64_prologue, .loop = apply_adagrad_v2_f64_loop},
+    {"apply_adagrad_v2@75038eca/float32", .prologue = apply_adagrad_v2_f32_prologue,
+        .loop = apply_adagrad_v2_f32_loop},
+    {"apply_adagrad_v2@75038eca/float64", .prologue = apply_adagrad_v2_f64_prologue,
+        .loop = apply_adagrad_v2_f64_loop},
     {.name = NULL},
 };

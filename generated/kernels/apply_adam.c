@@ -6,8 +6,8 @@ typedef struct {
   float epsilon;
   bool use_nesterov;
   float rate;
-  float t;
-  float t_0;
+  float one_minus_beta1;
+  float one_minus_beta2;
 } apply_adam_f32_params;
 
 static void apply_adam_f32_prologue(const ow_value *scalars OW_UNUSED, void *params) {
@@ -17,18 +17,13 @@ static void apply_adam_f32_prologue(const ow_value *scalars OW_UNUSED, void *par
   const float lr = scalars[2].as_float32;
   const float beta1 = scalars[3].as_float32;
   const float beta2 = scalars[4].as_float32;
-  const float epsilon = scalars[5].as_float32;
-  const bool use_nesterov = scalars[6].as_bool != 0;
-  /* rate = lr * sqrt(1 - beta2_power) / (1 - beta1_power) */
-  const float rate = lr * ow_sqrt_f32(1.0f - beta2_power) / (1.0f - beta1_power);
-  const float t = 1.0f - beta1;
-  const float t_0 = 1.0f - beta2;
   p->beta1 = beta1;
-  p->epsilon = epsilon;
-  p->use_nesterov = use_nesterov;
-  p->rate = rate;
-  p->t = t;
-  p->t_0 = t_0;
+  p->epsilon = scalars[5].as_float32;
+  p->use_nesterov = scalars[6].as_bool != 0;
+  /* rate = lr * sqrt(1 - beta2_power) / (1 - beta1_power) */
+  p->rate = lr * ow_sqrt_f32(1.0f - beta2_power) / (1.0f - beta1_power);
+  p->one_minus_beta1 = 1.0f - beta1;
+  p->one_minus_beta2 = 1.0f - beta2;
 }
 
 OW_INLINE void apply_adam_f32_loop_row(
@@ -46,25 +41,26 @@ OW_INLINE void apply_adam_f32_loop_row(
     const float v_i = v[i];
     const float grad_i = grad[i];
     /* m += (grad - m) * (1 - beta1) */
-    const float m_0 = m_i + (grad_i - m_i) * p.t;
+    const float new_m = m_i + (grad_i - m_i) * p.one_minus_beta1;
     /* v += (grad * grad - v) * (1 - beta2) */
-    const float v_0 = v_i + (grad_i * grad_i - v_i) * p.t_0;
+    const float new_v = v_i + (grad_i * grad_i - v_i) * p.one_minus_beta2;
     /* direction = grad * (1 - beta1) + beta1 * m if use_nesterov else m */
-    const float direction = use_nesterov ? grad_i * p.t + p.beta1 * m_0 : m_0;
+    const float direction = use_nesterov ? grad_i * p.one_minus_beta1 + p.beta1 * new_m : new_m;
     /* var -= direction * rate / (sqrt(v) + epsilon) */
-    const float var_0 = var_i - direction * p.rate / (ow_sqrt_f32(v_0) + p.epsilon);
-    var[i] = var_0;
-    m[i] = m_0;
-    v[i] = v_0;
+    var[i] = var_i - direction * p.rate / (ow_sqrt_f32(new_v) + p.epsilon);
+    m[i] = new_m;
+    v[i] = new_v;
   }
 }
 
 static void apply_adam_f32_loop(const ow_block *block) {
   const apply_adam_f32_params p = *(const apply_adam_f32_params *)block->params;
   if (p.use_nesterov)
-    OW_EACH_ID(4, 0x7, apply_adam_f32_loop_row(p, true, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
-  if (!p.use_nesterov)
-    OW_EACH_ID(4, 0x7, apply_adam_f32_loop_row(p, false, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
+    OW_EACH_ID(4, 0x7, apply_adam_f32_loop_row(p, true, OW_STATE(0), OW_STATE(1), OW_STATE(2),
+        OW_OPERAND(3), n));
+  else
+    OW_EACH_ID(4, 0x7, apply_adam_f32_loop_row(p, false, OW_STATE(0), OW_STATE(1), OW_STATE(2),
+        OW_OPERAND(3), n));
 }
 
 typedef struct {
@@ -72,8 +68,8 @@ typedef struct {
   double epsilon;
   bool use_nesterov;
   double rate;
-  double t;
-  double t_0;
+  double one_minus_beta1;
+  double one_minus_beta2;
 } apply_adam_f64_params;
 
 static void apply_adam_f64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
@@ -83,18 +79,13 @@ static void apply_adam_f64_prologue(const ow_value *scalars OW_UNUSED, void *par
   const double lr = scalars[2].as_float64;
   const double beta1 = scalars[3].as_float64;
   const double beta2 = scalars[4].as_float64;
-  const double epsilon = scalars[5].as_float64;
-  const bool use_nesterov = scalars[6].as_bool != 0;
-  /* rate = lr * sqrt(1 - beta2_power) / (1 - beta1_power) */
-  const double rate = lr * ow_sqrt_f64(1.0 - beta2_power) / (1.0 - beta1_power);
-  const double t = 1.0 - beta1;
-  const double t_0 = 1.0 - beta2;
   p->beta1 = beta1;
-  p->epsilon = epsilon;
-  p->use_nesterov = use_nesterov;
-  p->rate = rate;
-  p->t = t;
-  p->t_0 = t_0;
+  p->epsilon = scalars[5].as_float64;
+  p->use_nesterov = scalars[6].as_bool != 0;
+  /* rate = lr * sqrt(1 - beta2_power) / (1 - beta1_power) */
+  p->rate = lr * ow_sqrt_f64(1.0 - beta2_power) / (1.0 - beta1_power);
+  p->one_minus_beta1 = 1.0 - beta1;
+  p->one_minus_beta2 = 1.0 - beta2;
 }
 
 OW_INLINE void apply_adam_f64_loop_row(
@@ -112,29 +103,32 @@ OW_INLINE void apply_adam_f64_loop_row(
     const double v_i = v[i];
     const double grad_i = grad[i];
     /* m += (grad - m) * (1 - beta1) */
-    const double m_0 = m_i + (grad_i - m_i) * p.t;
+    const double new_m = m_i + (grad_i - m_i) * p.one_minus_beta1;
     /* v += (grad * grad - v) * (1 - beta2) */
-    const double v_0 = v_i + (grad_i * grad_i - v_i) * p.t_0;
+    const double new_v = v_i + (grad_i * grad_i - v_i) * p.one_minus_beta2;
     /* direction = grad * (1 - beta1) + beta1 * m if use_nesterov else m */
-    const double direction = use_nesterov ? grad_i * p.t + p.beta1 * m_0 : m_0;
+    const double direction = use_nesterov ? grad_i * p.one_minus_beta1 + p.beta1 * new_m : new_m;
     /* var -= direction * rate / (sqrt(v) + epsilon) */
-    const double var_0 = var_i - direction * p.rate / (ow_sqrt_f64(v_0) + p.epsilon);
-    var[i] = var_0;
-    m[i] = m_0;
-    v[i] = v_0;
+    var[i] = var_i - direction * p.rate / (ow_sqrt_f64(new_v) + p.epsilon);
+    m[i] = new_m;
+    v[i] = new_v;
   }
 }
 
 static void apply_adam_f64_loop(const ow_block *block) {
   const apply_adam_f64_params p = *(const apply_adam_f64_params *)block->params;
   if (p.use_nesterov)
-    OW_EACH_ID(4, 0x7, apply_adam_f64_loop_row(p, true, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
-  if (!p.use_nesterov)
-    OW_EACH_ID(4, 0x7, apply_adam_f64_loop_row(p, false, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
+    OW_EACH_ID(4, 0x7, apply_adam_f64_loop_row(p, true, OW_STATE(0), OW_STATE(1), OW_STATE(2),
+        OW_OPERAND(3), n));
+  else
+    OW_EACH_ID(4, 0x7, apply_adam_f64_loop_row(p, false, OW_STATE(0), OW_STATE(1), OW_STATE(2),
+        OW_OPERAND(3), n));
 }
 
 const ow_entry OW_PER_ISA(ow_unit_apply_adam)[] = {
-    {"apply_adam@b17d0e87/float32", .prologue = apply_adam_f32_prologue, .loop = apply_adam_f32_loop},
-    {"apply_adam@b17d0e87/float64", .prologue = apply_adam_f64_prologue, .loop = apply_adam_f64_loop},
+    {"apply_adam@69ea929e/float32", .prologue = apply_adam_f32_prologue,
+        .loop = apply_adam_f32_loop},
+    {"apply_adam@69ea929e/float64", .prologue = apply_adam_f64_prologue,
+        .loop = apply_adam_f64_loop},
     {.name = NULL},
 };

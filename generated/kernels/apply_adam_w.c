@@ -3,11 +3,11 @@
 
 typedef struct {
   float epsilon;
-  float t;
-  float t_0;
-  float t_1;
-  float t_2;
-  float t_3;
+  float difference;
+  float one_minus_beta1;
+  float one_minus_beta2;
+  float ratio;
+  float rsqrt_value;
 } apply_adam_w_f32_params;
 
 static void apply_adam_w_f32_prologue(const ow_value *scalars OW_UNUSED, void *params) {
@@ -17,19 +17,13 @@ static void apply_adam_w_f32_prologue(const ow_value *scalars OW_UNUSED, void *p
   const float lr = scalars[2].as_float32;
   const float beta1 = scalars[3].as_float32;
   const float beta2 = scalars[4].as_float32;
-  const float epsilon = scalars[5].as_float32;
   const float weight_decay = scalars[6].as_float32;
-  const float t = 1.0f - lr * weight_decay;
-  const float t_0 = 1.0f - beta1;
-  const float t_1 = 1.0f - beta2;
-  const float t_2 = lr / (1.0f - beta1_power);
-  const float t_3 = ow_rsqrt_f32(1.0f - beta2_power);
-  p->epsilon = epsilon;
-  p->t = t;
-  p->t_0 = t_0;
-  p->t_1 = t_1;
-  p->t_2 = t_2;
-  p->t_3 = t_3;
+  p->epsilon = scalars[5].as_float32;
+  p->difference = 1.0f - lr * weight_decay;
+  p->one_minus_beta1 = 1.0f - beta1;
+  p->one_minus_beta2 = 1.0f - beta2;
+  p->ratio = lr / (1.0f - beta1_power);
+  p->rsqrt_value = ow_rsqrt_f32(1.0f - beta2_power);
 }
 
 OW_INLINE void apply_adam_w_f32_loop_row(
@@ -45,32 +39,33 @@ OW_INLINE void apply_adam_w_f32_loop_row(
     const float m_i = m[i];
     const float v_i = v[i];
     const float grad_i = grad[i];
-    /* var *= 1 - lr * weight_decay */
-    const float var_0 = var_i * p.t;
     /* m += (grad - m) * (1 - beta1) */
-    const float m_0 = m_i + (grad_i - m_i) * p.t_0;
+    const float new_m = m_i + (grad_i - m_i) * p.one_minus_beta1;
     /* v += (grad * grad - v) * (1 - beta2) */
-    const float v_0 = v_i + (grad_i * grad_i - v_i) * p.t_1;
+    const float new_v = v_i + (grad_i * grad_i - v_i) * p.one_minus_beta2;
+    /* var *= 1 - lr * weight_decay */
+    const float new_var = var_i * p.difference;
+    const float ratio = p.ratio * new_m / (ow_sqrt_f32(new_v) * p.rsqrt_value + p.epsilon);
     /* var -= lr / (1 - beta1_power) * m / (sqrt(v) * rsqrt(1 - beta2_power) + epsilon) */
-    const float var_1 = var_0 - p.t_2 * m_0 / (ow_sqrt_f32(v_0) * p.t_3 + p.epsilon);
-    var[i] = var_1;
-    m[i] = m_0;
-    v[i] = v_0;
+    var[i] = new_var - ratio;
+    m[i] = new_m;
+    v[i] = new_v;
   }
 }
 
 static void apply_adam_w_f32_loop(const ow_block *block) {
   const apply_adam_w_f32_params p = *(const apply_adam_w_f32_params *)block->params;
-  OW_EACH_ID(4, 0x7, apply_adam_w_f32_loop_row(p, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
+  OW_EACH_ID(4, 0x7, apply_adam_w_f32_loop_row(p, OW_STATE(0), OW_STATE(1), OW_STATE(2),
+      OW_OPERAND(3), n));
 }
 
 typedef struct {
   double epsilon;
-  double t;
-  double t_0;
-  double t_1;
-  double t_2;
-  double t_3;
+  double difference;
+  double one_minus_beta1;
+  double one_minus_beta2;
+  double ratio;
+  double rsqrt_value;
 } apply_adam_w_f64_params;
 
 static void apply_adam_w_f64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
@@ -80,19 +75,13 @@ static void apply_adam_w_f64_prologue(const ow_value *scalars OW_UNUSED, void *p
   const double lr = scalars[2].as_float64;
   const double beta1 = scalars[3].as_float64;
   const double beta2 = scalars[4].as_float64;
-  const double epsilon = scalars[5].as_float64;
   const double weight_decay = scalars[6].as_float64;
-  const double t = 1.0 - lr * weight_decay;
-  const double t_0 = 1.0 - beta1;
-  const double t_1 = 1.0 - beta2;
-  const double t_2 = lr / (1.0 - beta1_power);
-  const double t_3 = ow_rsqrt_f64(1.0 - beta2_power);
-  p->epsilon = epsilon;
-  p->t = t;
-  p->t_0 = t_0;
-  p->t_1 = t_1;
-  p->t_2 = t_2;
-  p->t_3 = t_3;
+  p->epsilon = scalars[5].as_float64;
+  p->difference = 1.0 - lr * weight_decay;
+  p->one_minus_beta1 = 1.0 - beta1;
+  p->one_minus_beta2 = 1.0 - beta2;
+  p->ratio = lr / (1.0 - beta1_power);
+  p->rsqrt_value = ow_rsqrt_f64(1.0 - beta2_power);
 }
 
 OW_INLINE void apply_adam_w_f64_loop_row(
@@ -108,27 +97,30 @@ OW_INLINE void apply_adam_w_f64_loop_row(
     const double m_i = m[i];
     const double v_i = v[i];
     const double grad_i = grad[i];
-    /* var *= 1 - lr * weight_decay */
-    const double var_0 = var_i * p.t;
     /* m += (grad - m) * (1 - beta1) */
-    const double m_0 = m_i + (grad_i - m_i) * p.t_0;
+    const double new_m = m_i + (grad_i - m_i) * p.one_minus_beta1;
     /* v += (grad * grad - v) * (1 - beta2) */
-    const double v_0 = v_i + (grad_i * grad_i - v_i) * p.t_1;
+    const double new_v = v_i + (grad_i * grad_i - v_i) * p.one_minus_beta2;
+    /* var *= 1 - lr * weight_decay */
+    const double new_var = var_i * p.difference;
+    const double ratio = p.ratio * new_m / (ow_sqrt_f64(new_v) * p.rsqrt_value + p.epsilon);
     /* var -= lr / (1 - beta1_power) * m / (sqrt(v) * rsqrt(1 - beta2_power) + epsilon) */
-    const double var_1 = var_0 - p.t_2 * m_0 / (ow_sqrt_f64(v_0) * p.t_3 + p.epsilon);
-    var[i] = var_1;
-    m[i] = m_0;
-    v[i] = v_0;
+    var[i] = new_var - ratio;
+    m[i] = new_m;
+    v[i] = new_v;
   }
 }
 
 static void apply_adam_w_f64_loop(const ow_block *block) {
   const apply_adam_w_f64_params p = *(const apply_adam_w_f64_params *)block->params;
-  OW_EACH_ID(4, 0x7, apply_adam_w_f64_loop_row(p, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
+  OW_EACH_ID(4, 0x7, apply_adam_w_f64_loop_row(p, OW_STATE(0), OW_STATE(1), OW_STATE(2),
+      OW_OPERAND(3), n));
 }
 
 const ow_entry OW_PER_ISA(ow_unit_apply_adam_w)[] = {
-    {"apply_adam_w@065b15c3/float32", .prologue = apply_adam_w_f32_prologue, .loop = apply_adam_w_f32_loop},
-    {"apply_adam_w@065b15c3/float64", .prologue = apply_adam_w_f64_prologue, .loop = apply_adam_w_f64_loop},
+    {"apply_adam_w@0638eea9/float32", .prologue = apply_adam_w_f32_prologue,
+        .loop = apply_adam_w_f32_loop},
+    {"apply_adam_w@0638eea9/float64", .prologue = apply_adam_w_f64_prologue,
+        .loop = apply_adam_w_f64_loop},
     {.name = NULL},
 };

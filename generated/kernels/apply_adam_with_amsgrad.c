@@ -4,8 +4,8 @@
 typedef struct {
   float epsilon;
   float rate;
-  float t;
-  float t_0;
+  float one_minus_beta1;
+  float one_minus_beta2;
 } apply_adam_with_amsgrad_f32_params;
 
 static void apply_adam_with_amsgrad_f32_prologue(const ow_value *scalars OW_UNUSED, void *params) {
@@ -15,15 +15,11 @@ static void apply_adam_with_amsgrad_f32_prologue(const ow_value *scalars OW_UNUS
   const float lr = scalars[2].as_float32;
   const float beta1 = scalars[3].as_float32;
   const float beta2 = scalars[4].as_float32;
-  const float epsilon = scalars[5].as_float32;
+  p->epsilon = scalars[5].as_float32;
   /* rate = lr * sqrt(1 - beta2_power) / (1 - beta1_power) */
-  const float rate = lr * ow_sqrt_f32(1.0f - beta2_power) / (1.0f - beta1_power);
-  const float t = 1.0f - beta1;
-  const float t_0 = 1.0f - beta2;
-  p->epsilon = epsilon;
-  p->rate = rate;
-  p->t = t;
-  p->t_0 = t_0;
+  p->rate = lr * ow_sqrt_f32(1.0f - beta2_power) / (1.0f - beta1_power);
+  p->one_minus_beta1 = 1.0f - beta1;
+  p->one_minus_beta2 = 1.0f - beta2;
 }
 
 OW_INLINE void apply_adam_with_amsgrad_f32_loop_row(
@@ -42,30 +38,31 @@ OW_INLINE void apply_adam_with_amsgrad_f32_loop_row(
     const float vhat_i = vhat[i];
     const float grad_i = grad[i];
     /* m += (grad - m) * (1 - beta1) */
-    const float m_0 = m_i + (grad_i - m_i) * p.t;
+    const float new_m = m_i + (grad_i - m_i) * p.one_minus_beta1;
     /* v += (grad * grad - v) * (1 - beta2) */
-    const float v_0 = v_i + (grad_i * grad_i - v_i) * p.t_0;
+    const float new_v = v_i + (grad_i * grad_i - v_i) * p.one_minus_beta2;
     /* vhat = max(vhat, v) */
-    const float vhat_0 = ow_max_f32(vhat_i, v_0);
+    const float new_vhat = ow_max_f32(vhat_i, new_v);
     /* var -= m * rate / (sqrt(vhat) + epsilon) */
-    const float var_0 = var_i - m_0 * p.rate / (ow_sqrt_f32(vhat_0) + p.epsilon);
-    var[i] = var_0;
-    m[i] = m_0;
-    v[i] = v_0;
-    vhat[i] = vhat_0;
+    var[i] = var_i - new_m * p.rate / (ow_sqrt_f32(new_vhat) + p.epsilon);
+    m[i] = new_m;
+    v[i] = new_v;
+    vhat[i] = new_vhat;
   }
 }
 
 static void apply_adam_with_amsgrad_f32_loop(const ow_block *block) {
-  const apply_adam_with_amsgrad_f32_params p = *(const apply_adam_with_amsgrad_f32_params *)block->params;
-  OW_EACH_ID(5, 0xf, apply_adam_with_amsgrad_f32_loop_row(p, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_STATE(3), OW_OPERAND(4), n));
+  const apply_adam_with_amsgrad_f32_params p =
+      *(const apply_adam_with_amsgrad_f32_params *)block->params;
+  OW_EACH_ID(5, 0xf, apply_adam_with_amsgrad_f32_loop_row(p, OW_STATE(0), OW_STATE(1), OW_STATE(2),
+      OW_STATE(3), OW_OPERAND(4), n));
 }
 
 typedef struct {
   double epsilon;
   double rate;
-  double t;
-  double t_0;
+  double one_minus_beta1;
+  double one_minus_beta2;
 } apply_adam_with_amsgrad_f64_params;
 
 static void apply_adam_with_amsgrad_f64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
@@ -75,15 +72,11 @@ static void apply_adam_with_amsgrad_f64_prologue(const ow_value *scalars OW_UNUS
   const double lr = scalars[2].as_float64;
   const double beta1 = scalars[3].as_float64;
   const double beta2 = scalars[4].as_float64;
-  const double epsilon = scalars[5].as_float64;
+  p->epsilon = scalars[5].as_float64;
   /* rate = lr * sqrt(1 - beta2_power) / (1 - beta1_power) */
-  const double rate = lr * ow_sqrt_f64(1.0 - beta2_power) / (1.0 - beta1_power);
-  const double t = 1.0 - beta1;
-  const double t_0 = 1.0 - beta2;
-  p->epsilon = epsilon;
-  p->rate = rate;
-  p->t = t;
-  p->t_0 = t_0;
+  p->rate = lr * ow_sqrt_f64(1.0 - beta2_power) / (1.0 - beta1_power);
+  p->one_minus_beta1 = 1.0 - beta1;
+  p->one_minus_beta2 = 1.0 - beta2;
 }
 
 OW_INLINE void apply_adam_with_amsgrad_f64_loop_row(
@@ -102,27 +95,30 @@ OW_INLINE void apply_adam_with_amsgrad_f64_loop_row(
     const double vhat_i = vhat[i];
     const double grad_i = grad[i];
     /* m += (grad - m) * (1 - beta1) */
-    const double m_0 = m_i + (grad_i - m_i) * p.t;
+    const double new_m = m_i + (grad_i - m_i) * p.one_minus_beta1;
     /* v += (grad * grad - v) * (1 - beta2) */
-    const double v_0 = v_i + (grad_i * grad_i - v_i) * p.t_0;
+    const double new_v = v_i + (grad_i * grad_i - v_i) * p.one_minus_beta2;
     /* vhat = max(vhat, v) */
-    const double vhat_0 = ow_max_f64(vhat_i, v_0);
+    const double new_vhat = ow_max_f64(vhat_i, new_v);
     /* var -= m * rate / (sqrt(vhat) + epsilon) */
-    const double var_0 = var_i - m_0 * p.rate / (ow_sqrt_f64(vhat_0) + p.epsilon);
-    var[i] = var_0;
-    m[i] = m_0;
-    v[i] = v_0;
-    vhat[i] = vhat_0;
+    var[i] = var_i - new_m * p.rate / (ow_sqrt_f64(new_vhat) + p.epsilon);
+    m[i] = new_m;
+    v[i] = new_v;
+    vhat[i] = new_vhat;
   }
 }
 
 static void apply_adam_with_amsgrad_f64_loop(const ow_block *block) {
-  const apply_adam_with_amsgrad_f64_params p = *(const apply_adam_with_amsgrad_f64_params *)block->params;
-  OW_EACH_ID(5, 0xf, apply_adam_with_amsgrad_f64_loop_row(p, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_STATE(3), OW_OPERAND(4), n));
+  const apply_adam_with_amsgrad_f64_params p =
+      *(const apply_adam_with_amsgrad_f64_params *)block->params;
+  OW_EACH_ID(5, 0xf, apply_adam_with_amsgrad_f64_loop_row(p, OW_STATE(0), OW_STATE(1), OW_STATE(2),
+      OW_STATE(3), OW_OPERAND(4), n));
 }
 
 const ow_entry OW_PER_ISA(ow_unit_apply_adam_with_amsgrad)[] = {
-    {"apply_adam_with_amsgrad@bde65dfe/float32", .prologue = apply_adam_with_amsgrad_f32_prologue, .loop = apply_adam_with_amsgrad_f32_loop},
-    {"apply_adam_with_amsgrad@bde65dfe/float64", .prologue = apply_adam_with_amsgrad_f64_prologue, .loop = apply_adam_with_amsgrad_f64_loop},
+    {"apply_adam_with_amsgrad@80ab951b/float32", .prologue = apply_adam_with_amsgrad_f32_prologue,
+        .loop = apply_adam_with_amsgrad_f32_loop},
+    {"apply_adam_with_amsgrad@80ab951b/float64", .prologue = apply_adam_with_amsgrad_f64_prologue,
+        .loop = apply_adam_with_amsgrad_f64_loop},
     {.name = NULL},
 };

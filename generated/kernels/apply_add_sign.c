@@ -6,21 +6,17 @@ typedef struct {
   float alpha;
   float sign_decay;
   float beta;
-  float t;
+  float one_minus_beta;
 } apply_add_sign_f32_params;
 
 static void apply_add_sign_f32_prologue(const ow_value *scalars OW_UNUSED, void *params) {
   apply_add_sign_f32_params *const p = params;
-  const float lr = scalars[0].as_float32;
-  const float alpha = scalars[1].as_float32;
-  const float sign_decay = scalars[2].as_float32;
   const float beta = scalars[3].as_float32;
-  const float t = 1.0f - beta;
-  p->lr = lr;
-  p->alpha = alpha;
-  p->sign_decay = sign_decay;
+  p->lr = scalars[0].as_float32;
+  p->alpha = scalars[1].as_float32;
+  p->sign_decay = scalars[2].as_float32;
   p->beta = beta;
-  p->t = t;
+  p->one_minus_beta = 1.0f - beta;
 }
 
 OW_INLINE void apply_add_sign_f32_loop_row(
@@ -35,13 +31,12 @@ OW_INLINE void apply_add_sign_f32_loop_row(
     const float m_i = m[i];
     const float grad_i = grad[i];
     /* m = m * beta + grad * (1 - beta) */
-    const float m_0 = m_i * p.beta + grad_i * p.t;
+    const float new_m = m_i * p.beta + grad_i * p.one_minus_beta;
     /* agreement = sign(grad) * sign(m) */
-    const float agreement = ow_sign_f32(grad_i) * ow_sign_f32(m_0);
+    const float agreement = ow_sign_f32(grad_i) * ow_sign_f32(new_m);
     /* var -= lr * (alpha + sign_decay * agreement) * grad */
-    const float var_0 = var_i - p.lr * (p.alpha + p.sign_decay * agreement) * grad_i;
-    var[i] = var_0;
-    m[i] = m_0;
+    var[i] = var_i - p.lr * (p.alpha + p.sign_decay * agreement) * grad_i;
+    m[i] = new_m;
   }
 }
 
@@ -55,21 +50,17 @@ typedef struct {
   double alpha;
   double sign_decay;
   double beta;
-  double t;
+  double one_minus_beta;
 } apply_add_sign_f64_params;
 
 static void apply_add_sign_f64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
   apply_add_sign_f64_params *const p = params;
-  const double lr = scalars[0].as_float64;
-  const double alpha = scalars[1].as_float64;
-  const double sign_decay = scalars[2].as_float64;
   const double beta = scalars[3].as_float64;
-  const double t = 1.0 - beta;
-  p->lr = lr;
-  p->alpha = alpha;
-  p->sign_decay = sign_decay;
+  p->lr = scalars[0].as_float64;
+  p->alpha = scalars[1].as_float64;
+  p->sign_decay = scalars[2].as_float64;
   p->beta = beta;
-  p->t = t;
+  p->one_minus_beta = 1.0 - beta;
 }
 
 OW_INLINE void apply_add_sign_f64_loop_row(
@@ -84,13 +75,12 @@ OW_INLINE void apply_add_sign_f64_loop_row(
     const double m_i = m[i];
     const double grad_i = grad[i];
     /* m = m * beta + grad * (1 - beta) */
-    const double m_0 = m_i * p.beta + grad_i * p.t;
+    const double new_m = m_i * p.beta + grad_i * p.one_minus_beta;
     /* agreement = sign(grad) * sign(m) */
-    const double agreement = ow_sign_f64(grad_i) * ow_sign_f64(m_0);
+    const double agreement = ow_sign_f64(grad_i) * ow_sign_f64(new_m);
     /* var -= lr * (alpha + sign_decay * agreement) * grad */
-    const double var_0 = var_i - p.lr * (p.alpha + p.sign_decay * agreement) * grad_i;
-    var[i] = var_0;
-    m[i] = m_0;
+    var[i] = var_i - p.lr * (p.alpha + p.sign_decay * agreement) * grad_i;
+    m[i] = new_m;
   }
 }
 
@@ -100,7 +90,9 @@ static void apply_add_sign_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_apply_add_sign)[] = {
-    {"apply_add_sign@5b61ae90/float32", .prologue = apply_add_sign_f32_prologue, .loop = apply_add_sign_f32_loop},
-    {"apply_add_sign@5b61ae90/float64", .prologue = apply_add_sign_f64_prologue, .loop = apply_add_sign_f64_loop},
+    {"apply_add_sign@bae5530e/float32", .prologue = apply_add_sign_f32_prologue,
+        .loop = apply_add_sign_f32_loop},
+    {"apply_add_sign@bae5530e/float64", .prologue = apply_add_sign_f64_prologue,
+        .loop = apply_add_sign_f64_loop},
     {.name = NULL},
 };

@@ -3,18 +3,16 @@
 #include "ow_math.h"
 
 typedef struct {
-  float t;
-  float t_0;
+  float one_minus_decay;
+  float difference;
 } apply_debiased_moving_average_f32_params;
 
-static void apply_debiased_moving_average_f32_prologue(const ow_value *scalars OW_UNUSED, void *params) {
+static void apply_debiased_moving_average_f32_prologue(const ow_value *scalars OW_UNUSED,
+    void *params) {
   apply_debiased_moving_average_f32_params *const p = params;
   const float decay = scalars[0].as_float32;
-  const int64_t step = scalars[1].as_int64;
-  const float t = 1.0f - decay;
-  const float t_0 = 1.0f - ow_pow_f32(decay, (float)step);
-  p->t = t;
-  p->t_0 = t_0;
+  p->one_minus_decay = 1.0f - decay;
+  p->difference = 1.0f - ow_pow_f32(decay, (float)scalars[1].as_int64);
 }
 
 OW_INLINE void apply_debiased_moving_average_f32_loop_row(
@@ -28,32 +26,31 @@ OW_INLINE void apply_debiased_moving_average_f32_loop_row(
     const float biased_i = biased[i];
     const float value_i = value[i];
     /* biased -= (1 - decay) * (biased - value) */
-    const float biased_0 = biased_i - p.t * (biased_i - value_i);
+    const float new_biased = biased_i - p.one_minus_decay * (biased_i - value_i);
     /* average = biased / (1 - pow(decay, step)) */
-    const float average_0 = biased_0 / p.t_0;
-    average[i] = average_0;
-    biased[i] = biased_0;
+    average[i] = new_biased / p.difference;
+    biased[i] = new_biased;
   }
 }
 
 static void apply_debiased_moving_average_f32_loop(const ow_block *block) {
-  const apply_debiased_moving_average_f32_params p = *(const apply_debiased_moving_average_f32_params *)block->params;
-  OW_EACH_ROW(3, apply_debiased_moving_average_f32_loop_row(p, OW_STATE(0), OW_STATE(1), OW_OPERAND(2), n));
+  const apply_debiased_moving_average_f32_params p =
+      *(const apply_debiased_moving_average_f32_params *)block->params;
+  OW_EACH_ROW(3, apply_debiased_moving_average_f32_loop_row(p, OW_STATE(0), OW_STATE(1),
+      OW_OPERAND(2), n));
 }
 
 typedef struct {
-  double t;
-  double t_0;
+  double one_minus_decay;
+  double difference;
 } apply_debiased_moving_average_f64_params;
 
-static void apply_debiased_moving_average_f64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
+static void apply_debiased_moving_average_f64_prologue(const ow_value *scalars OW_UNUSED,
+    void *params) {
   apply_debiased_moving_average_f64_params *const p = params;
   const double decay = scalars[0].as_float64;
-  const int64_t step = scalars[1].as_int64;
-  const double t = 1.0 - decay;
-  const double t_0 = 1.0 - ow_pow_f64(decay, (double)step);
-  p->t = t;
-  p->t_0 = t_0;
+  p->one_minus_decay = 1.0 - decay;
+  p->difference = 1.0 - ow_pow_f64(decay, (double)scalars[1].as_int64);
 }
 
 OW_INLINE void apply_debiased_moving_average_f64_loop_row(
@@ -67,30 +64,35 @@ OW_INLINE void apply_debiased_moving_average_f64_loop_row(
     const double biased_i = biased[i];
     const double value_i = value[i];
     /* biased -= (1 - decay) * (biased - value) */
-    const double biased_0 = biased_i - p.t * (biased_i - value_i);
+    const double new_biased = biased_i - p.one_minus_decay * (biased_i - value_i);
     /* average = biased / (1 - pow(decay, step)) */
-    const double average_0 = biased_0 / p.t_0;
-    average[i] = average_0;
-    biased[i] = biased_0;
+    average[i] = new_biased / p.difference;
+    biased[i] = new_biased;
   }
 }
 
 static void apply_debiased_moving_average_f64_loop(const ow_block *block) {
-  const apply_debiased_moving_average_f64_params p = *(const apply_debiased_moving_average_f64_params *)block->params;
-  OW_EACH_ROW(3, apply_debiased_moving_average_f64_loop_row(p, OW_STATE(0), OW_STATE(1), OW_OPERAND(2), n));
+  const apply_debiased_moving_average_f64_params p =
+      *(const apply_debiased_moving_average_f64_params *)block->params;
+  OW_EACH_ROW(3, apply_debiased_moving_average_f64_loop_row(p, OW_STATE(0), OW_STATE(1),
+      OW_OPERAND(2), n));
 }
 
 static int apply_debiased_moving_average_requires(ow_frame *frame OW_UNUSED) {
   /* step > 0 */
   const int64_t step = frame->scalars[0].as_int64;
-  const bool t = step > INT64_C(0);
-  if (!t) return 1;
+  if (!(step > INT64_C(0))) return 1;
   return 0;
 }
 
 const ow_entry OW_PER_ISA(ow_unit_apply_debiased_moving_average)[] = {
-    {"apply_debiased_moving_average@a134039e/float32", .prologue = apply_debiased_moving_average_f32_prologue, .loop = apply_debiased_moving_average_f32_loop},
-    {"apply_debiased_moving_average@a134039e/float64", .prologue = apply_debiased_moving_average_f64_prologue, .loop = apply_debiased_moving_average_f64_loop},
-    {"apply_debiased_moving_average_requires@a20071f7", .body = apply_debiased_moving_average_requires},
+    {"apply_debiased_moving_average@4c2d682b/float32",
+        .prologue = apply_debiased_moving_average_f32_prologue,
+        .loop = apply_debiased_moving_average_f32_loop},
+    {"apply_debiased_moving_average@4c2d682b/float64",
+        .prologue = apply_debiased_moving_average_f64_prologue,
+        .loop = apply_debiased_moving_average_f64_loop},
+    {"apply_debiased_moving_average_requires@eae9dc50",
+        .body = apply_debiased_moving_average_requires},
     {.name = NULL},
 };

@@ -5,11 +5,11 @@
 typedef struct {
   float lr;
   bool multiply_linear_by_lr;
-  bool t;
-  float t_0;
-  float t_1;
-  float t_2;
-  float limit_0;
+  bool lr_power_is_minus_half;
+  float minus_lr_power;
+  float twice_l2;
+  float twice_l2_times_lr;
+  float limit_2;
 } apply_ftrl_f32_params;
 
 static void apply_ftrl_f32_prologue(const ow_value *scalars OW_UNUSED, void *params) {
@@ -19,27 +19,23 @@ static void apply_ftrl_f32_prologue(const ow_value *scalars OW_UNUSED, void *par
   const float l2 = scalars[2].as_float32;
   const float lr_power = scalars[3].as_float32;
   const bool multiply_linear_by_lr = scalars[4].as_bool != 0;
-  const bool t = lr_power == -0.5f;
-  const float t_0 = -lr_power;
   /* limit, scale = (l1 * lr, after + 2 * l2 * lr) */
   const float limit = l1 * lr;
-  const float t_1 = 2.0f * l2;
-  const float t_2 = t_1 * lr;
-  /* if multiply_linear_by_lr */
-  const float limit_0 = multiply_linear_by_lr ? limit : l1;
+  const float twice_l2 = 2.0f * l2;
   p->lr = lr;
   p->multiply_linear_by_lr = multiply_linear_by_lr;
-  p->t = t;
-  p->t_0 = t_0;
-  p->t_1 = t_1;
-  p->t_2 = t_2;
-  p->limit_0 = limit_0;
+  p->lr_power_is_minus_half = lr_power == -0.5f;
+  p->minus_lr_power = -lr_power;
+  p->twice_l2 = twice_l2;
+  p->twice_l2_times_lr = twice_l2 * lr;
+  /* if multiply_linear_by_lr */
+  p->limit_2 = multiply_linear_by_lr ? limit : l1;
 }
 
 OW_INLINE void apply_ftrl_f32_loop_row(
     const apply_ftrl_f32_params p,
     const bool multiply_linear_by_lr,
-    const bool branch,
+    const bool lr_power_is_minus_half,
     float *restrict var,
     float *restrict accum,
     float *restrict linear,
@@ -52,51 +48,57 @@ OW_INLINE void apply_ftrl_f32_loop_row(
     const float linear_i = linear[i];
     const float grad_i = grad[i];
     /* before = slowdown(accum) */
-    const float before = branch ? ow_sqrt_f32(accum_i) : ow_pow_f32(accum_i, p.t_0);
+    const float before = lr_power_is_minus_half ? ow_sqrt_f32(accum_i)
+        : ow_pow_f32(accum_i, p.minus_lr_power);
     /* accum += grad * grad */
-    const float accum_0 = accum_i + grad_i * grad_i;
+    const float new_accum = accum_i + grad_i * grad_i;
     /* after = slowdown(accum) */
-    const float after = branch ? ow_sqrt_f32(accum_0) : ow_pow_f32(accum_0, p.t_0);
-    const float t = after - before;
+    const float after = lr_power_is_minus_half ? ow_sqrt_f32(new_accum)
+        : ow_pow_f32(new_accum, p.minus_lr_power);
+    const float after_minus_before = after - before;
     /* linear += shrunk * lr - (after - before) * var */
-    const float linear_0 = linear_i + (grad_i * p.lr - t * var_i);
-    /* limit, scale = (l1 * lr, after + 2 * l2 * lr) */
-    const float scale = after + p.t_2;
+    const float new_linear = linear_i + (grad_i * p.lr - after_minus_before * var_i);
     /* linear += shrunk - (after - before) / lr * var */
-    const float linear_1 = linear_i + (grad_i - t / p.lr * var_i);
-    /* limit, scale = (l1, after / lr + 2 * l2) */
-    const float scale_0 = after / p.lr + p.t_1;
+    const float new_linear_2 = linear_i + (grad_i - after_minus_before / p.lr * var_i);
     /* if multiply_linear_by_lr */
-    const float linear_2 = multiply_linear_by_lr ? linear_0 : linear_1;
-    const float scale_1 = multiply_linear_by_lr ? scale : scale_0;
+    const float new_linear_3 = multiply_linear_by_lr ? new_linear : new_linear_2;
+    /* limit, scale = (l1 * lr, after + 2 * l2 * lr) */
+    const float scale = after + p.twice_l2_times_lr;
+    /* limit, scale = (l1, after / lr + 2 * l2) */
+    const float scale_2 = after / p.lr + p.twice_l2;
+    const float scale_3 = multiply_linear_by_lr ? scale : scale_2;
     /* var = 0 if abs(linear) <= limit else (limit * sign(linear) - linear) / scale */
-    const float var_0 = (ow_abs_f32(linear_2) <= p.limit_0) ? 0.0f : (p.limit_0 * ow_sign_f32(linear_2) - linear_2) / scale_1;
-    var[i] = var_0;
-    accum[i] = accum_0;
-    linear[i] = linear_2;
+    var[i] = (ow_abs_f32(new_linear_3) <= p.limit_2) ? 0.0f
+        : (p.limit_2 * ow_sign_f32(new_linear_3) - new_linear_3) / scale_3;
+    accum[i] = new_accum;
+    linear[i] = new_linear_3;
   }
 }
 
 static void apply_ftrl_f32_loop(const ow_block *block) {
   const apply_ftrl_f32_params p = *(const apply_ftrl_f32_params *)block->params;
-  if (p.multiply_linear_by_lr && p.t)
-    OW_EACH_ID(4, 0x7, apply_ftrl_f32_loop_row(p, true, true, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
-  if (p.multiply_linear_by_lr && !p.t)
-    OW_EACH_ID(4, 0x7, apply_ftrl_f32_loop_row(p, true, false, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
-  if (!p.multiply_linear_by_lr && p.t)
-    OW_EACH_ID(4, 0x7, apply_ftrl_f32_loop_row(p, false, true, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
-  if (!p.multiply_linear_by_lr && !p.t)
-    OW_EACH_ID(4, 0x7, apply_ftrl_f32_loop_row(p, false, false, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
+  if (p.multiply_linear_by_lr && p.lr_power_is_minus_half)
+    OW_EACH_ID(4, 0x7, apply_ftrl_f32_loop_row(p, true, true, OW_STATE(0), OW_STATE(1), OW_STATE(2),
+        OW_OPERAND(3), n));
+  else if (p.multiply_linear_by_lr && !p.lr_power_is_minus_half)
+    OW_EACH_ID(4, 0x7, apply_ftrl_f32_loop_row(p, true, false, OW_STATE(0), OW_STATE(1),
+        OW_STATE(2), OW_OPERAND(3), n));
+  else if (!p.multiply_linear_by_lr && p.lr_power_is_minus_half)
+    OW_EACH_ID(4, 0x7, apply_ftrl_f32_loop_row(p, false, true, OW_STATE(0), OW_STATE(1),
+        OW_STATE(2), OW_OPERAND(3), n));
+  else
+    OW_EACH_ID(4, 0x7, apply_ftrl_f32_loop_row(p, false, false, OW_STATE(0), OW_STATE(1),
+        OW_STATE(2), OW_OPERAND(3), n));
 }
 
 typedef struct {
   double lr;
   bool multiply_linear_by_lr;
-  bool t;
-  double t_0;
-  double t_1;
-  double t_2;
-  double limit_0;
+  bool lr_power_is_minus_half;
+  double minus_lr_power;
+  double twice_l2;
+  double twice_l2_times_lr;
+  double limit_2;
 } apply_ftrl_f64_params;
 
 static void apply_ftrl_f64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
@@ -106,27 +108,23 @@ static void apply_ftrl_f64_prologue(const ow_value *scalars OW_UNUSED, void *par
   const double l2 = scalars[2].as_float64;
   const double lr_power = scalars[3].as_float64;
   const bool multiply_linear_by_lr = scalars[4].as_bool != 0;
-  const bool t = lr_power == -0.5;
-  const double t_0 = -lr_power;
   /* limit, scale = (l1 * lr, after + 2 * l2 * lr) */
   const double limit = l1 * lr;
-  const double t_1 = 2.0 * l2;
-  const double t_2 = t_1 * lr;
-  /* if multiply_linear_by_lr */
-  const double limit_0 = multiply_linear_by_lr ? limit : l1;
+  const double twice_l2 = 2.0 * l2;
   p->lr = lr;
   p->multiply_linear_by_lr = multiply_linear_by_lr;
-  p->t = t;
-  p->t_0 = t_0;
-  p->t_1 = t_1;
-  p->t_2 = t_2;
-  p->limit_0 = limit_0;
+  p->lr_power_is_minus_half = lr_power == -0.5;
+  p->minus_lr_power = -lr_power;
+  p->twice_l2 = twice_l2;
+  p->twice_l2_times_lr = twice_l2 * lr;
+  /* if multiply_linear_by_lr */
+  p->limit_2 = multiply_linear_by_lr ? limit : l1;
 }
 
 OW_INLINE void apply_ftrl_f64_loop_row(
     const apply_ftrl_f64_params p,
     const bool multiply_linear_by_lr,
-    const bool branch,
+    const bool lr_power_is_minus_half,
     double *restrict var,
     double *restrict accum,
     double *restrict linear,
@@ -139,61 +137,63 @@ OW_INLINE void apply_ftrl_f64_loop_row(
     const double linear_i = linear[i];
     const double grad_i = grad[i];
     /* before = slowdown(accum) */
-    const double before = branch ? ow_sqrt_f64(accum_i) : ow_pow_f64(accum_i, p.t_0);
+    const double before = lr_power_is_minus_half ? ow_sqrt_f64(accum_i)
+        : ow_pow_f64(accum_i, p.minus_lr_power);
     /* accum += grad * grad */
-    const double accum_0 = accum_i + grad_i * grad_i;
+    const double new_accum = accum_i + grad_i * grad_i;
     /* after = slowdown(accum) */
-    const double after = branch ? ow_sqrt_f64(accum_0) : ow_pow_f64(accum_0, p.t_0);
-    const double t = after - before;
+    const double after = lr_power_is_minus_half ? ow_sqrt_f64(new_accum)
+        : ow_pow_f64(new_accum, p.minus_lr_power);
+    const double after_minus_before = after - before;
     /* linear += shrunk * lr - (after - before) * var */
-    const double linear_0 = linear_i + (grad_i * p.lr - t * var_i);
-    /* limit, scale = (l1 * lr, after + 2 * l2 * lr) */
-    const double scale = after + p.t_2;
+    const double new_linear = linear_i + (grad_i * p.lr - after_minus_before * var_i);
     /* linear += shrunk - (after - before) / lr * var */
-    const double linear_1 = linear_i + (grad_i - t / p.lr * var_i);
-    /* limit, scale = (l1, after / lr + 2 * l2) */
-    const double scale_0 = after / p.lr + p.t_1;
+    const double new_linear_2 = linear_i + (grad_i - after_minus_before / p.lr * var_i);
     /* if multiply_linear_by_lr */
-    const double linear_2 = multiply_linear_by_lr ? linear_0 : linear_1;
-    const double scale_1 = multiply_linear_by_lr ? scale : scale_0;
+    const double new_linear_3 = multiply_linear_by_lr ? new_linear : new_linear_2;
+    /* limit, scale = (l1 * lr, after + 2 * l2 * lr) */
+    const double scale = after + p.twice_l2_times_lr;
+    /* limit, scale = (l1, after / lr + 2 * l2) */
+    const double scale_2 = after / p.lr + p.twice_l2;
+    const double scale_3 = multiply_linear_by_lr ? scale : scale_2;
     /* var = 0 if abs(linear) <= limit else (limit * sign(linear) - linear) / scale */
-    const double var_0 = (ow_abs_f64(linear_2) <= p.limit_0) ? 0.0 : (p.limit_0 * ow_sign_f64(linear_2) - linear_2) / scale_1;
-    var[i] = var_0;
-    accum[i] = accum_0;
-    linear[i] = linear_2;
+    var[i] = (ow_abs_f64(new_linear_3) <= p.limit_2) ? 0.0
+        : (p.limit_2 * ow_sign_f64(new_linear_3) - new_linear_3) / scale_3;
+    accum[i] = new_accum;
+    linear[i] = new_linear_3;
   }
 }
 
 static void apply_ftrl_f64_loop(const ow_block *block) {
   const apply_ftrl_f64_params p = *(const apply_ftrl_f64_params *)block->params;
-  if (p.multiply_linear_by_lr && p.t)
-    OW_EACH_ID(4, 0x7, apply_ftrl_f64_loop_row(p, true, true, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
-  if (p.multiply_linear_by_lr && !p.t)
-    OW_EACH_ID(4, 0x7, apply_ftrl_f64_loop_row(p, true, false, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
-  if (!p.multiply_linear_by_lr && p.t)
-    OW_EACH_ID(4, 0x7, apply_ftrl_f64_loop_row(p, false, true, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
-  if (!p.multiply_linear_by_lr && !p.t)
-    OW_EACH_ID(4, 0x7, apply_ftrl_f64_loop_row(p, false, false, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
+  if (p.multiply_linear_by_lr && p.lr_power_is_minus_half)
+    OW_EACH_ID(4, 0x7, apply_ftrl_f64_loop_row(p, true, true, OW_STATE(0), OW_STATE(1), OW_STATE(2),
+        OW_OPERAND(3), n));
+  else if (p.multiply_linear_by_lr && !p.lr_power_is_minus_half)
+    OW_EACH_ID(4, 0x7, apply_ftrl_f64_loop_row(p, true, false, OW_STATE(0), OW_STATE(1),
+        OW_STATE(2), OW_OPERAND(3), n));
+  else if (!p.multiply_linear_by_lr && p.lr_power_is_minus_half)
+    OW_EACH_ID(4, 0x7, apply_ftrl_f64_loop_row(p, false, true, OW_STATE(0), OW_STATE(1),
+        OW_STATE(2), OW_OPERAND(3), n));
+  else
+    OW_EACH_ID(4, 0x7, apply_ftrl_f64_loop_row(p, false, false, OW_STATE(0), OW_STATE(1),
+        OW_STATE(2), OW_OPERAND(3), n));
 }
 
 static int resource_sparse_apply_ftrl_requires_f32(ow_frame *frame OW_UNUSED) {
   /* lr >= 0 if multiply_linear_by_lr else lr > 0 */
   const float lr = frame->scalars[0].as_float32;
   const bool multiply_linear_by_lr = frame->scalars[4].as_bool != 0;
-  const bool t = multiply_linear_by_lr ? (lr >= 0.0f) : (lr > 0.0f);
-  if (!t) return 1;
+  if (!(multiply_linear_by_lr ? (lr >= 0.0f) : (lr > 0.0f))) return 1;
   /* l1 >= 0 */
   const float l1 = frame->scalars[1].as_float32;
-  const bool t_0 = l1 >= 0.0f;
-  if (!t_0) return 2;
+  if (!(l1 >= 0.0f)) return 2;
   /* l2 >= 0 */
   const float l2 = frame->scalars[2].as_float32;
-  const bool t_1 = l2 >= 0.0f;
-  if (!t_1) return 3;
+  if (!(l2 >= 0.0f)) return 3;
   /* lr_power <= 0 */
   const float lr_power = frame->scalars[3].as_float32;
-  const bool t_2 = lr_power <= 0.0f;
-  if (!t_2) return 4;
+  if (!(lr_power <= 0.0f)) return 4;
   return 0;
 }
 
@@ -201,27 +201,27 @@ static int resource_sparse_apply_ftrl_requires_f64(ow_frame *frame OW_UNUSED) {
   /* lr >= 0 if multiply_linear_by_lr else lr > 0 */
   const double lr = frame->scalars[0].as_float64;
   const bool multiply_linear_by_lr = frame->scalars[4].as_bool != 0;
-  const bool t = multiply_linear_by_lr ? (lr >= 0.0) : (lr > 0.0);
-  if (!t) return 1;
+  if (!(multiply_linear_by_lr ? (lr >= 0.0) : (lr > 0.0))) return 1;
   /* l1 >= 0 */
   const double l1 = frame->scalars[1].as_float64;
-  const bool t_0 = l1 >= 0.0;
-  if (!t_0) return 2;
+  if (!(l1 >= 0.0)) return 2;
   /* l2 >= 0 */
   const double l2 = frame->scalars[2].as_float64;
-  const bool t_1 = l2 >= 0.0;
-  if (!t_1) return 3;
+  if (!(l2 >= 0.0)) return 3;
   /* lr_power <= 0 */
   const double lr_power = frame->scalars[3].as_float64;
-  const bool t_2 = lr_power <= 0.0;
-  if (!t_2) return 4;
+  if (!(lr_power <= 0.0)) return 4;
   return 0;
 }
 
 const ow_entry OW_PER_ISA(ow_unit_apply_ftrl)[] = {
-    {"apply_ftrl@67003bfb/float32", .prologue = apply_ftrl_f32_prologue, .loop = apply_ftrl_f32_loop},
-    {"apply_ftrl@67003bfb/float64", .prologue = apply_ftrl_f64_prologue, .loop = apply_ftrl_f64_loop},
-    {"resource_sparse_apply_ftrl_requires@a040d011/float32", .body = resource_sparse_apply_ftrl_requires_f32},
-    {"resource_sparse_apply_ftrl_requires@a040d011/float64", .body = resource_sparse_apply_ftrl_requires_f64},
+    {"apply_ftrl@d58d2286/float32", .prologue = apply_ftrl_f32_prologue,
+        .loop = apply_ftrl_f32_loop},
+    {"apply_ftrl@d58d2286/float64", .prologue = apply_ftrl_f64_prologue,
+        .loop = apply_ftrl_f64_loop},
+    {"resource_sparse_apply_ftrl_requires@3980d627/float32",
+        .body = resource_sparse_apply_ftrl_requires_f32},
+    {"resource_sparse_apply_ftrl_requires@3980d627/float64",
+        .body = resource_sparse_apply_ftrl_requires_f64},
     {.name = NULL},
 };

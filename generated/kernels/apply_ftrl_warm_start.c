@@ -5,30 +5,25 @@
 typedef struct {
   float lr;
   float l1;
-  bool t;
-  float t_0;
-  float t_1;
+  bool lr_power_is_minus_half;
+  float minus_lr_power;
+  float twice_l2;
 } apply_ftrl_warm_start_f32_params;
 
 static void apply_ftrl_warm_start_f32_prologue(const ow_value *scalars OW_UNUSED, void *params) {
   apply_ftrl_warm_start_f32_params *const p = params;
-  const float lr = scalars[0].as_float32;
-  const float l1 = scalars[1].as_float32;
   const float l2 = scalars[2].as_float32;
   const float lr_power = scalars[3].as_float32;
-  const bool t = lr_power == -0.5f;
-  const float t_0 = -lr_power;
-  const float t_1 = 2.0f * l2;
-  p->lr = lr;
-  p->l1 = l1;
-  p->t = t;
-  p->t_0 = t_0;
-  p->t_1 = t_1;
+  p->lr = scalars[0].as_float32;
+  p->l1 = scalars[1].as_float32;
+  p->lr_power_is_minus_half = lr_power == -0.5f;
+  p->minus_lr_power = -lr_power;
+  p->twice_l2 = 2.0f * l2;
 }
 
 OW_INLINE void apply_ftrl_warm_start_f32_loop_row(
     const apply_ftrl_warm_start_f32_params p,
-    const bool branch,
+    const bool lr_power_is_minus_half,
     const float *restrict var,
     const float *restrict accum,
     float *restrict linear,
@@ -39,50 +34,48 @@ OW_INLINE void apply_ftrl_warm_start_f32_loop_row(
     const float accum_i = accum[i];
     const float linear_i = linear[i];
     /* slowdown = sqrt(accum) if lr_power == -0.5 else pow(accum, -lr_power) */
-    const float slowdown = branch ? ow_sqrt_f32(accum_i) : ow_pow_f32(accum_i, p.t_0);
+    const float slowdown = lr_power_is_minus_half ? ow_sqrt_f32(accum_i)
+        : ow_pow_f32(accum_i, p.minus_lr_power);
     /* linear = -var * (slowdown / lr + 2 * l2) - l1 * sign(var) */
-    const float linear_0 = -var_i * (slowdown / p.lr + p.t_1) - p.l1 * ow_sign_f32(var_i);
+    const float new_linear = -var_i * (slowdown / p.lr + p.twice_l2) - p.l1 * ow_sign_f32(var_i);
     /* if linear == 0 */
-    const float linear_1 = (linear_i == 0.0f) ? linear_0 : linear_i;
-    linear[i] = linear_1;
+    linear[i] = (linear_i == 0.0f) ? new_linear : linear_i;
   }
 }
 
 static void apply_ftrl_warm_start_f32_loop(const ow_block *block) {
-  const apply_ftrl_warm_start_f32_params p = *(const apply_ftrl_warm_start_f32_params *)block->params;
-  if (p.t)
-    OW_EACH_ID(3, 0x7, apply_ftrl_warm_start_f32_loop_row(p, true, OW_STATE(0), OW_STATE(1), OW_STATE(2), n));
-  if (!p.t)
-    OW_EACH_ID(3, 0x7, apply_ftrl_warm_start_f32_loop_row(p, false, OW_STATE(0), OW_STATE(1), OW_STATE(2), n));
+  const apply_ftrl_warm_start_f32_params p =
+      *(const apply_ftrl_warm_start_f32_params *)block->params;
+  if (p.lr_power_is_minus_half)
+    OW_EACH_ID(3, 0x7, apply_ftrl_warm_start_f32_loop_row(p, true, OW_STATE(0), OW_STATE(1),
+        OW_STATE(2), n));
+  else
+    OW_EACH_ID(3, 0x7, apply_ftrl_warm_start_f32_loop_row(p, false, OW_STATE(0), OW_STATE(1),
+        OW_STATE(2), n));
 }
 
 typedef struct {
   double lr;
   double l1;
-  bool t;
-  double t_0;
-  double t_1;
+  bool lr_power_is_minus_half;
+  double minus_lr_power;
+  double twice_l2;
 } apply_ftrl_warm_start_f64_params;
 
 static void apply_ftrl_warm_start_f64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
   apply_ftrl_warm_start_f64_params *const p = params;
-  const double lr = scalars[0].as_float64;
-  const double l1 = scalars[1].as_float64;
   const double l2 = scalars[2].as_float64;
   const double lr_power = scalars[3].as_float64;
-  const bool t = lr_power == -0.5;
-  const double t_0 = -lr_power;
-  const double t_1 = 2.0 * l2;
-  p->lr = lr;
-  p->l1 = l1;
-  p->t = t;
-  p->t_0 = t_0;
-  p->t_1 = t_1;
+  p->lr = scalars[0].as_float64;
+  p->l1 = scalars[1].as_float64;
+  p->lr_power_is_minus_half = lr_power == -0.5;
+  p->minus_lr_power = -lr_power;
+  p->twice_l2 = 2.0 * l2;
 }
 
 OW_INLINE void apply_ftrl_warm_start_f64_loop_row(
     const apply_ftrl_warm_start_f64_params p,
-    const bool branch,
+    const bool lr_power_is_minus_half,
     const double *restrict var,
     const double *restrict accum,
     double *restrict linear,
@@ -93,43 +86,46 @@ OW_INLINE void apply_ftrl_warm_start_f64_loop_row(
     const double accum_i = accum[i];
     const double linear_i = linear[i];
     /* slowdown = sqrt(accum) if lr_power == -0.5 else pow(accum, -lr_power) */
-    const double slowdown = branch ? ow_sqrt_f64(accum_i) : ow_pow_f64(accum_i, p.t_0);
+    const double slowdown = lr_power_is_minus_half ? ow_sqrt_f64(accum_i)
+        : ow_pow_f64(accum_i, p.minus_lr_power);
     /* linear = -var * (slowdown / lr + 2 * l2) - l1 * sign(var) */
-    const double linear_0 = -var_i * (slowdown / p.lr + p.t_1) - p.l1 * ow_sign_f64(var_i);
+    const double new_linear = -var_i * (slowdown / p.lr + p.twice_l2) - p.l1 * ow_sign_f64(var_i);
     /* if linear == 0 */
-    const double linear_1 = (linear_i == 0.0) ? linear_0 : linear_i;
-    linear[i] = linear_1;
+    linear[i] = (linear_i == 0.0) ? new_linear : linear_i;
   }
 }
 
 static void apply_ftrl_warm_start_f64_loop(const ow_block *block) {
-  const apply_ftrl_warm_start_f64_params p = *(const apply_ftrl_warm_start_f64_params *)block->params;
-  if (p.t)
-    OW_EACH_ID(3, 0x7, apply_ftrl_warm_start_f64_loop_row(p, true, OW_STATE(0), OW_STATE(1), OW_STATE(2), n));
-  if (!p.t)
-    OW_EACH_ID(3, 0x7, apply_ftrl_warm_start_f64_loop_row(p, false, OW_STATE(0), OW_STATE(1), OW_STATE(2), n));
+  const apply_ftrl_warm_start_f64_params p =
+      *(const apply_ftrl_warm_start_f64_params *)block->params;
+  if (p.lr_power_is_minus_half)
+    OW_EACH_ID(3, 0x7, apply_ftrl_warm_start_f64_loop_row(p, true, OW_STATE(0), OW_STATE(1),
+        OW_STATE(2), n));
+  else
+    OW_EACH_ID(3, 0x7, apply_ftrl_warm_start_f64_loop_row(p, false, OW_STATE(0), OW_STATE(1),
+        OW_STATE(2), n));
 }
 
 static int apply_ftrl_warm_start_requires_f32(ow_frame *frame OW_UNUSED) {
   /* lr > 0 */
   const float lr = frame->scalars[0].as_float32;
-  const bool t = lr > 0.0f;
-  if (!t) return 1;
+  if (!(lr > 0.0f)) return 1;
   return 0;
 }
 
 static int apply_ftrl_warm_start_requires_f64(ow_frame *frame OW_UNUSED) {
   /* lr > 0 */
   const double lr = frame->scalars[0].as_float64;
-  const bool t = lr > 0.0;
-  if (!t) return 1;
+  if (!(lr > 0.0)) return 1;
   return 0;
 }
 
 const ow_entry OW_PER_ISA(ow_unit_apply_ftrl_warm_start)[] = {
-    {"apply_ftrl_warm_start@f1170fca/float32", .prologue = apply_ftrl_warm_start_f32_prologue, .loop = apply_ftrl_warm_start_f32_loop},
-    {"apply_ftrl_warm_start@f1170fca/float64", .prologue = apply_ftrl_warm_start_f64_prologue, .loop = apply_ftrl_warm_start_f64_loop},
-    {"apply_ftrl_warm_start_requires@581cc9aa/float32", .body = apply_ftrl_warm_start_requires_f32},
-    {"apply_ftrl_warm_start_requires@581cc9aa/float64", .body = apply_ftrl_warm_start_requires_f64},
+    {"apply_ftrl_warm_start@b3b60f47/float32", .prologue = apply_ftrl_warm_start_f32_prologue,
+        .loop = apply_ftrl_warm_start_f32_loop},
+    {"apply_ftrl_warm_start@b3b60f47/float64", .prologue = apply_ftrl_warm_start_f64_prologue,
+        .loop = apply_ftrl_warm_start_f64_loop},
+    {"apply_ftrl_warm_start_requires@2160b364/float32", .body = apply_ftrl_warm_start_requires_f32},
+    {"apply_ftrl_warm_start_requires@2160b364/float64", .body = apply_ftrl_warm_start_requires_f64},
     {.name = NULL},
 };

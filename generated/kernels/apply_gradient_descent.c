@@ -7,8 +7,7 @@ typedef struct {
 
 static void apply_gradient_descent_f32_prologue(const ow_value *scalars OW_UNUSED, void *params) {
   apply_gradient_descent_f32_params *const p = params;
-  const float alpha = scalars[0].as_float32;
-  p->alpha = alpha;
+  p->alpha = scalars[0].as_float32;
 }
 
 OW_INLINE void apply_gradient_descent_f32_loop_row(
@@ -18,16 +17,14 @@ OW_INLINE void apply_gradient_descent_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float var_i = var[i];
-    const float delta_i = delta[i];
     /* var -= delta * alpha */
-    const float var_0 = var_i - delta_i * p.alpha;
-    var[i] = var_0;
+    var[i] = var[i] - delta[i] * p.alpha;
   }
 }
 
 static void apply_gradient_descent_f32_loop(const ow_block *block) {
-  const apply_gradient_descent_f32_params p = *(const apply_gradient_descent_f32_params *)block->params;
+  const apply_gradient_descent_f32_params p =
+      *(const apply_gradient_descent_f32_params *)block->params;
   OW_EACH_ID(2, 0x1, apply_gradient_descent_f32_loop_row(p, OW_STATE(0), OW_OPERAND(1), n));
 }
 
@@ -37,8 +34,7 @@ typedef struct {
 
 static void apply_gradient_descent_f64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
   apply_gradient_descent_f64_params *const p = params;
-  const double alpha = scalars[0].as_float64;
-  p->alpha = alpha;
+  p->alpha = scalars[0].as_float64;
 }
 
 OW_INLINE void apply_gradient_descent_f64_loop_row(
@@ -48,21 +44,21 @@ OW_INLINE void apply_gradient_descent_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double var_i = var[i];
-    const double delta_i = delta[i];
     /* var -= delta * alpha */
-    const double var_0 = var_i - delta_i * p.alpha;
-    var[i] = var_0;
+    var[i] = var[i] - delta[i] * p.alpha;
   }
 }
 
 static void apply_gradient_descent_f64_loop(const ow_block *block) {
-  const apply_gradient_descent_f64_params p = *(const apply_gradient_descent_f64_params *)block->params;
+  const apply_gradient_descent_f64_params p =
+      *(const apply_gradient_descent_f64_params *)block->params;
   OW_EACH_ID(2, 0x1, apply_gradient_descent_f64_loop_row(p, OW_STATE(0), OW_OPERAND(1), n));
 }
 
 const ow_entry OW_PER_ISA(ow_unit_apply_gradient_descent)[] = {
-    {"apply_gradient_descent@1d8dbbb9/float32", .prologue = apply_gradient_descent_f32_prologue, .loop = apply_gradient_descent_f32_loop},
-    {"apply_gradient_descent@1d8dbbb9/float64", .prologue = apply_gradient_descent_f64_prologue, .loop = apply_gradient_descent_f64_loop},
+    {"apply_gradient_descent@209039df/float32", .prologue = apply_gradient_descent_f32_prologue,
+        .loop = apply_gradient_descent_f32_loop},
+    {"apply_gradient_descent@209039df/float64", .prologue = apply_gradient_descent_f64_prologue,
+        .loop = apply_gradient_descent_f64_loop},
     {.name = NULL},
 };

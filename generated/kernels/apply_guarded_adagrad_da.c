@@ -5,14 +5,14 @@ typedef struct {
   float lr;
   bool warm_start;
   bool constant_rate;
-  float t_0;
-  float t_1;
-  float t_2;
-  float t_3;
-  float t_4;
-  bool t_5;
-  float t_7;
-  float t_8;
+  float scaled;
+  float scaled_2;
+  float scaled_3;
+  float scaled_4;
+  float total;
+  bool lr_is_at_most_0;
+  float global_step_times_l1;
+  float scaled_5;
 } apply_guarded_adagrad_da_f32_params;
 
 static void apply_guarded_adagrad_da_f32_prologue(const ow_value *scalars OW_UNUSED, void *params) {
@@ -21,37 +21,27 @@ static void apply_guarded_adagrad_da_f32_prologue(const ow_value *scalars OW_UNU
   const float l1 = scalars[1].as_float32;
   const float l2 = scalars[2].as_float32;
   const int64_t global_step = scalars[3].as_int64;
-  const bool warm_start = scalars[4].as_bool != 0;
-  const bool constant_rate = scalars[5].as_bool != 0;
   const double rounding = scalars[6].as_float64;
-  const float t = (float)(global_step - INT64_C(1));
-  const float t_0 = t * l1;
-  const float t_1 = l2 * (t * lr);
-  const float t_2 = 0.0f * l1;
-  const float t_3 = l2 * (0.0f * lr);
-  const float t_4 = (float)(rounding + 1e-06);
-  const bool t_5 = lr <= 0.0f;
-  const float t_6 = (float)global_step;
-  const float t_7 = t_6 * l1;
-  const float t_8 = l2 * (t_6 * lr);
+  const float global_step_minus_1 = (float)(global_step - INT64_C(1));
+  const float global_step_f32 = (float)global_step;
   p->lr = lr;
-  p->warm_start = warm_start;
-  p->constant_rate = constant_rate;
-  p->t_0 = t_0;
-  p->t_1 = t_1;
-  p->t_2 = t_2;
-  p->t_3 = t_3;
-  p->t_4 = t_4;
-  p->t_5 = t_5;
-  p->t_7 = t_7;
-  p->t_8 = t_8;
+  p->warm_start = scalars[4].as_bool != 0;
+  p->constant_rate = scalars[5].as_bool != 0;
+  p->scaled = global_step_minus_1 * l1;
+  p->scaled_2 = l2 * (global_step_minus_1 * lr);
+  p->scaled_3 = 0.0f * l1;
+  p->scaled_4 = l2 * (0.0f * lr);
+  p->total = (float)(rounding + 1e-06);
+  p->lr_is_at_most_0 = lr <= 0.0f;
+  p->global_step_times_l1 = global_step_f32 * l1;
+  p->scaled_5 = l2 * (global_step_f32 * lr);
 }
 
 OW_INLINE void apply_guarded_adagrad_da_f32_loop_row(
     const apply_guarded_adagrad_da_f32_params p,
     const bool warm_start,
     const bool constant_rate,
-    const bool branch,
+    const bool lr_is_at_most_0,
     float *restrict var,
     float *restrict gradient_accumulator,
     float *restrict gradient_squared_accumulator,
@@ -63,73 +53,85 @@ OW_INLINE void apply_guarded_adagrad_da_f32_loop_row(
     const float gradient_accumulator_i = gradient_accumulator[i];
     const float gradient_squared_accumulator_i = gradient_squared_accumulator[i];
     const float grad_i = grad[i];
-    const float t = -gradient_accumulator_i;
-    const float t_0 = t - p.t_0;
-    const float t_1 = gradient_accumulator_i - p.t_0;
-    const float t_2 = (t_0 + ow_abs_f32(t_0)) * 0.5f - (t_1 + ow_abs_f32(t_1)) * 0.5f;
-    const float t_3 = ow_sqrt_f32(gradient_squared_accumulator_i);
+    const float minus_gradient_accumulator = -gradient_accumulator_i;
+    const float difference = minus_gradient_accumulator - p.scaled;
+    const float difference_2 = gradient_accumulator_i - p.scaled;
+    const float difference_3 = (difference + ow_abs_f32(difference)) * 0.5f -
+        (difference_2 + ow_abs_f32(difference_2)) * 0.5f;
+    const float sqrt_value = ow_sqrt_f32(gradient_squared_accumulator_i);
     /* latest, earliest = (solved(global_step - 1), solved(0)) */
-    const float latest = p.lr * t_2 / (p.t_1 + t_3 + 1e-19f);
-    const float t_4 = t - p.t_2;
-    const float t_5 = gradient_accumulator_i - p.t_2;
-    const float t_6 = (t_4 + ow_abs_f32(t_4)) * 0.5f - (t_5 + ow_abs_f32(t_5)) * 0.5f;
-    const float earliest = p.lr * t_6 / (p.t_3 + t_3 + 1e-19f);
+    const float latest = p.lr * difference_3 / (p.scaled_2 + sqrt_value + 1e-19f);
+    const float difference_4 = minus_gradient_accumulator - p.scaled_3;
+    const float difference_5 = gradient_accumulator_i - p.scaled_3;
+    const float difference_6 = (difference_4 + ow_abs_f32(difference_4)) * 0.5f -
+        (difference_5 + ow_abs_f32(difference_5)) * 0.5f;
+    const float earliest = p.lr * difference_6 / (p.scaled_4 + sqrt_value + 1e-19f);
+    /* gradient_accumulator += grad */
+    const float new_gradient_accumulator = gradient_accumulator_i + grad_i;
+    /* gradient_squared_accumulator += grad * grad */
+    const float new_gradient_squared_accumulator = gradient_squared_accumulator_i + grad_i * grad_i;
+    const float difference_7 = -new_gradient_accumulator - p.global_step_times_l1;
+    const float difference_8 = new_gradient_accumulator - p.global_step_times_l1;
     /* gap = abs(var - (latest + earliest) * 0.5) - abs(latest - earliest) * 0.5 */
-    const float gap = ow_abs_f32(var_i - (latest + earliest) * 0.5f) - ow_abs_f32(latest - earliest) * 0.5f;
+    const float gap = ow_abs_f32(var_i - (latest + earliest) * 0.5f) -
+        ow_abs_f32(latest - earliest) * 0.5f;
     /* is_own = gap <= abs(var) * (rounding + 1e-06) if constant_rate else False */
-    const bool is_own = constant_rate ? (gap <= ow_abs_f32(var_i) * p.t_4) : false;
+    const bool is_own = constant_rate ? (gap <= ow_abs_f32(var_i) * p.total) : false;
     /* kept = (0 if is_own else var - latest) if warm_start else 0 */
     const float kept = warm_start ? (is_own ? 0.0f : var_i - latest) : 0.0f;
-    /* gradient_accumulator += grad */
-    const float gradient_accumulator_0 = gradient_accumulator_i + grad_i;
-    /* gradient_squared_accumulator += grad * grad */
-    const float gradient_squared_accumulator_0 = gradient_squared_accumulator_i + grad_i * grad_i;
-    const float t_7 = -gradient_accumulator_0 - p.t_7;
-    const float t_8 = gradient_accumulator_0 - p.t_7;
-    const float t_9 = (t_7 + ow_abs_f32(t_7)) * 0.5f - (t_8 + ow_abs_f32(t_8)) * 0.5f;
-    const float t_10 = p.t_8 + ow_sqrt_f32(gradient_squared_accumulator_0) + 1e-19f;
+    const float difference_9 = (difference_7 + ow_abs_f32(difference_7)) * 0.5f -
+        (difference_8 + ow_abs_f32(difference_8)) * 0.5f;
+    const float total = p.scaled_5 + ow_sqrt_f32(new_gradient_squared_accumulator) + 1e-19f;
     /* var = kept + solved(global_step) */
-    const float var_0 = kept + p.lr * t_9 / t_10;
+    const float new_var = kept + p.lr * difference_9 / total;
     /* if not lr <= 0 */
-    const float var_1 = branch ? var_i : var_0;
-    var[i] = var_1;
-    gradient_accumulator[i] = gradient_accumulator_0;
-    gradient_squared_accumulator[i] = gradient_squared_accumulator_0;
+    var[i] = lr_is_at_most_0 ? var_i : new_var;
+    gradient_accumulator[i] = new_gradient_accumulator;
+    gradient_squared_accumulator[i] = new_gradient_squared_accumulator;
   }
 }
 
 static void apply_guarded_adagrad_da_f32_loop(const ow_block *block) {
-  const apply_guarded_adagrad_da_f32_params p = *(const apply_guarded_adagrad_da_f32_params *)block->params;
-  if (p.warm_start && p.constant_rate && p.t_5)
-    OW_EACH_ID(4, 0x7, apply_guarded_adagrad_da_f32_loop_row(p, true, true, true, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
-  if (p.warm_start && p.constant_rate && !p.t_5)
-    OW_EACH_ID(4, 0x7, apply_guarded_adagrad_da_f32_loop_row(p, true, true, false, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
-  if (p.warm_start && !p.constant_rate && p.t_5)
-    OW_EACH_ID(4, 0x7, apply_guarded_adagrad_da_f32_loop_row(p, true, false, true, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
-  if (p.warm_start && !p.constant_rate && !p.t_5)
-    OW_EACH_ID(4, 0x7, apply_guarded_adagrad_da_f32_loop_row(p, true, false, false, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
-  if (!p.warm_start && p.constant_rate && p.t_5)
-    OW_EACH_ID(4, 0x7, apply_guarded_adagrad_da_f32_loop_row(p, false, true, true, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
-  if (!p.warm_start && p.constant_rate && !p.t_5)
-    OW_EACH_ID(4, 0x7, apply_guarded_adagrad_da_f32_loop_row(p, false, true, false, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
-  if (!p.warm_start && !p.constant_rate && p.t_5)
-    OW_EACH_ID(4, 0x7, apply_guarded_adagrad_da_f32_loop_row(p, false, false, true, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
-  if (!p.warm_start && !p.constant_rate && !p.t_5)
-    OW_EACH_ID(4, 0x7, apply_guarded_adagrad_da_f32_loop_row(p, false, false, false, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
+  const apply_guarded_adagrad_da_f32_params p =
+      *(const apply_guarded_adagrad_da_f32_params *)block->params;
+  if (p.warm_start && p.constant_rate && p.lr_is_at_most_0)
+    OW_EACH_ID(4, 0x7, apply_guarded_adagrad_da_f32_loop_row(p, true, true, true, OW_STATE(0),
+        OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
+  else if (p.warm_start && p.constant_rate && !p.lr_is_at_most_0)
+    OW_EACH_ID(4, 0x7, apply_guarded_adagrad_da_f32_loop_row(p, true, true, false, OW_STATE(0),
+        OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
+  else if (p.warm_start && !p.constant_rate && p.lr_is_at_most_0)
+    OW_EACH_ID(4, 0x7, apply_guarded_adagrad_da_f32_loop_row(p, true, false, true, OW_STATE(0),
+        OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
+  else if (p.warm_start && !p.constant_rate && !p.lr_is_at_most_0)
+    OW_EACH_ID(4, 0x7, apply_guarded_adagrad_da_f32_loop_row(p, true, false, false, OW_STATE(0),
+        OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
+  else if (!p.warm_start && p.constant_rate && p.lr_is_at_most_0)
+    OW_EACH_ID(4, 0x7, apply_guarded_adagrad_da_f32_loop_row(p, false, true, true, OW_STATE(0),
+        OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
+  else if (!p.warm_start && p.constant_rate && !p.lr_is_at_most_0)
+    OW_EACH_ID(4, 0x7, apply_guarded_adagrad_da_f32_loop_row(p, false, true, false, OW_STATE(0),
+        OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
+  else if (!p.warm_start && !p.constant_rate && p.lr_is_at_most_0)
+    OW_EACH_ID(4, 0x7, apply_guarded_adagrad_da_f32_loop_row(p, false, false, true, OW_STATE(0),
+        OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
+  else
+    OW_EACH_ID(4, 0x7, apply_guarded_adagrad_da_f32_loop_row(p, false, false, false, OW_STATE(0),
+        OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
 }
 
 typedef struct {
   double lr;
   bool warm_start;
   bool constant_rate;
-  double t_0;
-  double t_1;
-  double t_2;
-  double t_3;
-  double t_4;
-  bool t_5;
-  double t_7;
-  double t_8;
+  double scaled;
+  double scaled_2;
+  double scaled_3;
+  double scaled_4;
+  double total;
+  bool lr_is_at_most_0;
+  double global_step_times_l1;
+  double scaled_5;
 } apply_guarded_adagrad_da_f64_params;
 
 static void apply_guarded_adagrad_da_f64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
@@ -138,37 +140,27 @@ static void apply_guarded_adagrad_da_f64_prologue(const ow_value *scalars OW_UNU
   const double l1 = scalars[1].as_float64;
   const double l2 = scalars[2].as_float64;
   const int64_t global_step = scalars[3].as_int64;
-  const bool warm_start = scalars[4].as_bool != 0;
-  const bool constant_rate = scalars[5].as_bool != 0;
   const double rounding = scalars[6].as_float64;
-  const double t = (double)(global_step - INT64_C(1));
-  const double t_0 = t * l1;
-  const double t_1 = l2 * (t * lr);
-  const double t_2 = 0.0 * l1;
-  const double t_3 = l2 * (0.0 * lr);
-  const double t_4 = rounding + 1e-06;
-  const bool t_5 = lr <= 0.0;
-  const double t_6 = (double)global_step;
-  const double t_7 = t_6 * l1;
-  const double t_8 = l2 * (t_6 * lr);
+  const double global_step_minus_1 = (double)(global_step - INT64_C(1));
+  const double global_step_f64 = (double)global_step;
   p->lr = lr;
-  p->warm_start = warm_start;
-  p->constant_rate = constant_rate;
-  p->t_0 = t_0;
-  p->t_1 = t_1;
-  p->t_2 = t_2;
-  p->t_3 = t_3;
-  p->t_4 = t_4;
-  p->t_5 = t_5;
-  p->t_7 = t_7;
-  p->t_8 = t_8;
+  p->warm_start = scalars[4].as_bool != 0;
+  p->constant_rate = scalars[5].as_bool != 0;
+  p->scaled = global_step_minus_1 * l1;
+  p->scaled_2 = l2 * (global_step_minus_1 * lr);
+  p->scaled_3 = 0.0 * l1;
+  p->scaled_4 = l2 * (0.0 * lr);
+  p->total = rounding + 1e-06;
+  p->lr_is_at_most_0 = lr <= 0.0;
+  p->global_step_times_l1 = global_step_f64 * l1;
+  p->scaled_5 = l2 * (global_step_f64 * lr);
 }
 
 OW_INLINE void apply_guarded_adagrad_da_f64_loop_row(
     const apply_guarded_adagrad_da_f64_params p,
     const bool warm_start,
     const bool constant_rate,
-    const bool branch,
+    const bool lr_is_at_most_0,
     double *restrict var,
     double *restrict gradient_accumulator,
     double *restrict gradient_squared_accumulator,
@@ -180,89 +172,102 @@ OW_INLINE void apply_guarded_adagrad_da_f64_loop_row(
     const double gradient_accumulator_i = gradient_accumulator[i];
     const double gradient_squared_accumulator_i = gradient_squared_accumulator[i];
     const double grad_i = grad[i];
-    const double t = -gradient_accumulator_i;
-    const double t_0 = t - p.t_0;
-    const double t_1 = gradient_accumulator_i - p.t_0;
-    const double t_2 = (t_0 + ow_abs_f64(t_0)) * 0.5 - (t_1 + ow_abs_f64(t_1)) * 0.5;
-    const double t_3 = ow_sqrt_f64(gradient_squared_accumulator_i);
+    const double minus_gradient_accumulator = -gradient_accumulator_i;
+    const double difference = minus_gradient_accumulator - p.scaled;
+    const double difference_2 = gradient_accumulator_i - p.scaled;
+    const double difference_3 = (difference + ow_abs_f64(difference)) * 0.5 -
+        (difference_2 + ow_abs_f64(difference_2)) * 0.5;
+    const double sqrt_value = ow_sqrt_f64(gradient_squared_accumulator_i);
     /* latest, earliest = (solved(global_step - 1), solved(0)) */
-    const double latest = p.lr * t_2 / (p.t_1 + t_3 + 1e-19);
-    const double t_4 = t - p.t_2;
-    const double t_5 = gradient_accumulator_i - p.t_2;
-    const double t_6 = (t_4 + ow_abs_f64(t_4)) * 0.5 - (t_5 + ow_abs_f64(t_5)) * 0.5;
-    const double earliest = p.lr * t_6 / (p.t_3 + t_3 + 1e-19);
+    const double latest = p.lr * difference_3 / (p.scaled_2 + sqrt_value + 1e-19);
+    const double difference_4 = minus_gradient_accumulator - p.scaled_3;
+    const double difference_5 = gradient_accumulator_i - p.scaled_3;
+    const double difference_6 = (difference_4 + ow_abs_f64(difference_4)) * 0.5 -
+        (difference_5 + ow_abs_f64(difference_5)) * 0.5;
+    const double earliest = p.lr * difference_6 / (p.scaled_4 + sqrt_value + 1e-19);
+    /* gradient_accumulator += grad */
+    const double new_gradient_accumulator = gradient_accumulator_i + grad_i;
+    /* gradient_squared_accumulator += grad * grad */
+    const double new_gradient_squared_accumulator = gradient_squared_accumulator_i +
+        grad_i * grad_i;
+    const double difference_7 = -new_gradient_accumulator - p.global_step_times_l1;
+    const double difference_8 = new_gradient_accumulator - p.global_step_times_l1;
     /* gap = abs(var - (latest + earliest) * 0.5) - abs(latest - earliest) * 0.5 */
-    const double gap = ow_abs_f64(var_i - (latest + earliest) * 0.5) - ow_abs_f64(latest - earliest) * 0.5;
+    const double gap = ow_abs_f64(var_i - (latest + earliest) * 0.5) -
+        ow_abs_f64(latest - earliest) * 0.5;
     /* is_own = gap <= abs(var) * (rounding + 1e-06) if constant_rate else False */
-    const bool is_own = constant_rate ? (gap <= ow_abs_f64(var_i) * p.t_4) : false;
+    const bool is_own = constant_rate ? (gap <= ow_abs_f64(var_i) * p.total) : false;
     /* kept = (0 if is_own else var - latest) if warm_start else 0 */
     const double kept = warm_start ? (is_own ? 0.0 : var_i - latest) : 0.0;
-    /* gradient_accumulator += grad */
-    const double gradient_accumulator_0 = gradient_accumulator_i + grad_i;
-    /* gradient_squared_accumulator += grad * grad */
-    const double gradient_squared_accumulator_0 = gradient_squared_accumulator_i + grad_i * grad_i;
-    const double t_7 = -gradient_accumulator_0 - p.t_7;
-    const double t_8 = gradient_accumulator_0 - p.t_7;
-    const double t_9 = (t_7 + ow_abs_f64(t_7)) * 0.5 - (t_8 + ow_abs_f64(t_8)) * 0.5;
-    const double t_10 = p.t_8 + ow_sqrt_f64(gradient_squared_accumulator_0) + 1e-19;
+    const double difference_9 = (difference_7 + ow_abs_f64(difference_7)) * 0.5 -
+        (difference_8 + ow_abs_f64(difference_8)) * 0.5;
+    const double total = p.scaled_5 + ow_sqrt_f64(new_gradient_squared_accumulator) + 1e-19;
     /* var = kept + solved(global_step) */
-    const double var_0 = kept + p.lr * t_9 / t_10;
+    const double new_var = kept + p.lr * difference_9 / total;
     /* if not lr <= 0 */
-    const double var_1 = branch ? var_i : var_0;
-    var[i] = var_1;
-    gradient_accumulator[i] = gradient_accumulator_0;
-    gradient_squared_accumulator[i] = gradient_squared_accumulator_0;
+    var[i] = lr_is_at_most_0 ? var_i : new_var;
+    gradient_accumulator[i] = new_gradient_accumulator;
+    gradient_squared_accumulator[i] = new_gradient_squared_accumulator;
   }
 }
 
 static void apply_guarded_adagrad_da_f64_loop(const ow_block *block) {
-  const apply_guarded_adagrad_da_f64_params p = *(const apply_guarded_adagrad_da_f64_params *)block->params;
-  if (p.warm_start && p.constant_rate && p.t_5)
-    OW_EACH_ID(4, 0x7, apply_guarded_adagrad_da_f64_loop_row(p, true, true, true, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
-  if (p.warm_start && p.constant_rate && !p.t_5)
-    OW_EACH_ID(4, 0x7, apply_guarded_adagrad_da_f64_loop_row(p, true, true, false, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
-  if (p.warm_start && !p.constant_rate && p.t_5)
-    OW_EACH_ID(4, 0x7, apply_guarded_adagrad_da_f64_loop_row(p, true, false, true, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
-  if (p.warm_start && !p.constant_rate && !p.t_5)
-    OW_EACH_ID(4, 0x7, apply_guarded_adagrad_da_f64_loop_row(p, true, false, false, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
-  if (!p.warm_start && p.constant_rate && p.t_5)
-    OW_EACH_ID(4, 0x7, apply_guarded_adagrad_da_f64_loop_row(p, false, true, true, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
-  if (!p.warm_start && p.constant_rate && !p.t_5)
-    OW_EACH_ID(4, 0x7, apply_guarded_adagrad_da_f64_loop_row(p, false, true, false, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
-  if (!p.warm_start && !p.constant_rate && p.t_5)
-    OW_EACH_ID(4, 0x7, apply_guarded_adagrad_da_f64_loop_row(p, false, false, true, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
-  if (!p.warm_start && !p.constant_rate && !p.t_5)
-    OW_EACH_ID(4, 0x7, apply_guarded_adagrad_da_f64_loop_row(p, false, false, false, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
+  const apply_guarded_adagrad_da_f64_params p =
+      *(const apply_guarded_adagrad_da_f64_params *)block->params;
+  if (p.warm_start && p.constant_rate && p.lr_is_at_most_0)
+    OW_EACH_ID(4, 0x7, apply_guarded_adagrad_da_f64_loop_row(p, true, true, true, OW_STATE(0),
+        OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
+  else if (p.warm_start && p.constant_rate && !p.lr_is_at_most_0)
+    OW_EACH_ID(4, 0x7, apply_guarded_adagrad_da_f64_loop_row(p, true, true, false, OW_STATE(0),
+        OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
+  else if (p.warm_start && !p.constant_rate && p.lr_is_at_most_0)
+    OW_EACH_ID(4, 0x7, apply_guarded_adagrad_da_f64_loop_row(p, true, false, true, OW_STATE(0),
+        OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
+  else if (p.warm_start && !p.constant_rate && !p.lr_is_at_most_0)
+    OW_EACH_ID(4, 0x7, apply_guarded_adagrad_da_f64_loop_row(p, true, false, false, OW_STATE(0),
+        OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
+  else if (!p.warm_start && p.constant_rate && p.lr_is_at_most_0)
+    OW_EACH_ID(4, 0x7, apply_guarded_adagrad_da_f64_loop_row(p, false, true, true, OW_STATE(0),
+        OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
+  else if (!p.warm_start && p.constant_rate && !p.lr_is_at_most_0)
+    OW_EACH_ID(4, 0x7, apply_guarded_adagrad_da_f64_loop_row(p, false, true, false, OW_STATE(0),
+        OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
+  else if (!p.warm_start && !p.constant_rate && p.lr_is_at_most_0)
+    OW_EACH_ID(4, 0x7, apply_guarded_adagrad_da_f64_loop_row(p, false, false, true, OW_STATE(0),
+        OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
+  else
+    OW_EACH_ID(4, 0x7, apply_guarded_adagrad_da_f64_loop_row(p, false, false, false, OW_STATE(0),
+        OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
 }
 
 static int apply_guarded_adagrad_da_requires_f32(ow_frame *frame OW_UNUSED) {
   /* l1 >= 0 */
   const float l1 = frame->scalars[0].as_float32;
-  const bool t = l1 >= 0.0f;
-  if (!t) return 1;
+  if (!(l1 >= 0.0f)) return 1;
   /* l2 >= 0 */
   const float l2 = frame->scalars[1].as_float32;
-  const bool t_0 = l2 >= 0.0f;
-  if (!t_0) return 2;
+  if (!(l2 >= 0.0f)) return 2;
   return 0;
 }
 
 static int apply_guarded_adagrad_da_requires_f64(ow_frame *frame OW_UNUSED) {
   /* l1 >= 0 */
   const double l1 = frame->scalars[0].as_float64;
-  const bool t = l1 >= 0.0;
-  if (!t) return 1;
+  if (!(l1 >= 0.0)) return 1;
   /* l2 >= 0 */
   const double l2 = frame->scalars[1].as_float64;
-  const bool t_0 = l2 >= 0.0;
-  if (!t_0) return 2;
+  if (!(l2 >= 0.0)) return 2;
   return 0;
 }
 
 const ow_entry OW_PER_ISA(ow_unit_apply_guarded_adagrad_da)[] = {
-    {"apply_guarded_adagrad_da@8b9867d4/float32", .prologue = apply_guarded_adagrad_da_f32_prologue, .loop = apply_guarded_adagrad_da_f32_loop},
-    {"apply_guarded_adagrad_da@8b9867d4/float64", .prologue = apply_guarded_adagrad_da_f64_prologue, .loop = apply_guarded_adagrad_da_f64_loop},
-    {"apply_guarded_adagrad_da_requires@4d0698a6/float32", .body = apply_guarded_adagrad_da_requires_f32},
-    {"apply_guarded_adagrad_da_requires@4d0698a6/float64", .body = apply_guarded_adagrad_da_requires_f64},
+    {"apply_guarded_adagrad_da@68be85c8/float32", .prologue = apply_guarded_adagrad_da_f32_prologue,
+        .loop = apply_guarded_adagrad_da_f32_loop},
+    {"apply_guarded_adagrad_da@68be85c8/float64", .prologue = apply_guarded_adagrad_da_f64_prologue,
+        .loop = apply_guarded_adagrad_da_f64_loop},
+    {"apply_guarded_adagrad_da_requires@b8234941/float32",
+        .body = apply_guarded_adagrad_da_requires_f32},
+    {"apply_guarded_adagrad_da_requires@b8234941/float64",
+        .body = apply_guarded_adagrad_da_requires_f64},
     {.name = NULL},
 };

@@ -5,20 +5,17 @@ typedef struct {
   float lr;
   float momentum;
   float epsilon;
-  float t;
+  float one_minus_rho;
 } apply_guarded_centered_rms_prop_f32_params;
 
-static void apply_guarded_centered_rms_prop_f32_prologue(const ow_value *scalars OW_UNUSED, void *params) {
+static void apply_guarded_centered_rms_prop_f32_prologue(const ow_value *scalars OW_UNUSED,
+    void *params) {
   apply_guarded_centered_rms_prop_f32_params *const p = params;
-  const float lr = scalars[0].as_float32;
   const float rho = scalars[1].as_float32;
-  const float momentum = scalars[2].as_float32;
-  const float epsilon = scalars[3].as_float32;
-  const float t = 1.0f - rho;
-  p->lr = lr;
-  p->momentum = momentum;
-  p->epsilon = epsilon;
-  p->t = t;
+  p->lr = scalars[0].as_float32;
+  p->momentum = scalars[2].as_float32;
+  p->epsilon = scalars[3].as_float32;
+  p->one_minus_rho = 1.0f - rho;
 }
 
 OW_INLINE void apply_guarded_centered_rms_prop_f32_loop_row(
@@ -37,44 +34,42 @@ OW_INLINE void apply_guarded_centered_rms_prop_f32_loop_row(
     const float mom_i = mom[i];
     const float grad_i = grad[i];
     /* ms += (grad * grad - ms) * (1 - rho) */
-    const float ms_0 = ms_i + (grad_i * grad_i - ms_i) * p.t;
+    const float new_ms = ms_i + (grad_i * grad_i - ms_i) * p.one_minus_rho;
     /* mg += (grad - mg) * (1 - rho) */
-    const float mg_0 = mg_i + (grad_i - mg_i) * p.t;
-    const float t = ow_sqrt_f32(ow_max_f32(ms_0 - mg_0 * mg_0, 0.0f) + p.epsilon);
+    const float new_mg = mg_i + (grad_i - mg_i) * p.one_minus_rho;
+    const float sqrt_value = ow_sqrt_f32(ow_max_f32(new_ms - new_mg * new_mg, 0.0f) + p.epsilon);
     /* mom = mom * momentum + grad * lr / sqrt(max(ms - mg * mg, 0) + epsilon) */
-    const float mom_0 = mom_i * p.momentum + grad_i * p.lr / t;
+    const float new_mom = mom_i * p.momentum + grad_i * p.lr / sqrt_value;
     /* var -= mom */
-    const float var_0 = var_i - mom_0;
-    var[i] = var_0;
-    mg[i] = mg_0;
-    ms[i] = ms_0;
-    mom[i] = mom_0;
+    var[i] = var_i - new_mom;
+    mg[i] = new_mg;
+    ms[i] = new_ms;
+    mom[i] = new_mom;
   }
 }
 
 static void apply_guarded_centered_rms_prop_f32_loop(const ow_block *block) {
-  const apply_guarded_centered_rms_prop_f32_params p = *(const apply_guarded_centered_rms_prop_f32_params *)block->params;
-  OW_EACH_ID(5, 0xf, apply_guarded_centered_rms_prop_f32_loop_row(p, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_STATE(3), OW_OPERAND(4), n));
+  const apply_guarded_centered_rms_prop_f32_params p =
+      *(const apply_guarded_centered_rms_prop_f32_params *)block->params;
+  OW_EACH_ID(5, 0xf, apply_guarded_centered_rms_prop_f32_loop_row(p, OW_STATE(0), OW_STATE(1),
+      OW_STATE(2), OW_STATE(3), OW_OPERAND(4), n));
 }
 
 typedef struct {
   double lr;
   double momentum;
   double epsilon;
-  double t;
+  double one_minus_rho;
 } apply_guarded_centered_rms_prop_f64_params;
 
-static void apply_guarded_centered_rms_prop_f64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
+static void apply_guarded_centered_rms_prop_f64_prologue(const ow_value *scalars OW_UNUSED,
+    void *params) {
   apply_guarded_centered_rms_prop_f64_params *const p = params;
-  const double lr = scalars[0].as_float64;
   const double rho = scalars[1].as_float64;
-  const double momentum = scalars[2].as_float64;
-  const double epsilon = scalars[3].as_float64;
-  const double t = 1.0 - rho;
-  p->lr = lr;
-  p->momentum = momentum;
-  p->epsilon = epsilon;
-  p->t = t;
+  p->lr = scalars[0].as_float64;
+  p->momentum = scalars[2].as_float64;
+  p->epsilon = scalars[3].as_float64;
+  p->one_minus_rho = 1.0 - rho;
 }
 
 OW_INLINE void apply_guarded_centered_rms_prop_f64_loop_row(
@@ -93,28 +88,33 @@ OW_INLINE void apply_guarded_centered_rms_prop_f64_loop_row(
     const double mom_i = mom[i];
     const double grad_i = grad[i];
     /* ms += (grad * grad - ms) * (1 - rho) */
-    const double ms_0 = ms_i + (grad_i * grad_i - ms_i) * p.t;
+    const double new_ms = ms_i + (grad_i * grad_i - ms_i) * p.one_minus_rho;
     /* mg += (grad - mg) * (1 - rho) */
-    const double mg_0 = mg_i + (grad_i - mg_i) * p.t;
-    const double t = ow_sqrt_f64(ow_max_f64(ms_0 - mg_0 * mg_0, 0.0) + p.epsilon);
+    const double new_mg = mg_i + (grad_i - mg_i) * p.one_minus_rho;
+    const double sqrt_value = ow_sqrt_f64(ow_max_f64(new_ms - new_mg * new_mg, 0.0) + p.epsilon);
     /* mom = mom * momentum + grad * lr / sqrt(max(ms - mg * mg, 0) + epsilon) */
-    const double mom_0 = mom_i * p.momentum + grad_i * p.lr / t;
+    const double new_mom = mom_i * p.momentum + grad_i * p.lr / sqrt_value;
     /* var -= mom */
-    const double var_0 = var_i - mom_0;
-    var[i] = var_0;
-    mg[i] = mg_0;
-    ms[i] = ms_0;
-    mom[i] = mom_0;
+    var[i] = var_i - new_mom;
+    mg[i] = new_mg;
+    ms[i] = new_ms;
+    mom[i] = new_mom;
   }
 }
 
 static void apply_guarded_centered_rms_prop_f64_loop(const ow_block *block) {
-  const apply_guarded_centered_rms_prop_f64_params p = *(const apply_guarded_centered_rms_prop_f64_params *)block->params;
-  OW_EACH_ID(5, 0xf, apply_guarded_centered_rms_prop_f64_loop_row(p, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_STATE(3), OW_OPERAND(4), n));
+  const apply_guarded_centered_rms_prop_f64_params p =
+      *(const apply_guarded_centered_rms_prop_f64_params *)block->params;
+  OW_EACH_ID(5, 0xf, apply_guarded_centered_rms_prop_f64_loop_row(p, OW_STATE(0), OW_STATE(1),
+      OW_STATE(2), OW_STATE(3), OW_OPERAND(4), n));
 }
 
 const ow_entry OW_PER_ISA(ow_unit_apply_guarded_centered_rms_prop)[] = {
-    {"apply_guarded_centered_rms_prop@440e9973/float32", .prologue = apply_guarded_centered_rms_prop_f32_prologue, .loop = apply_guarded_centered_rms_prop_f32_loop},
-    {"apply_guarded_centered_rms_prop@440e9973/float64", .prologue = apply_guarded_centered_rms_prop_f64_prologue, .loop = apply_guarded_centered_rms_prop_f64_loop},
+    {"apply_guarded_centered_rms_prop@2ff06fe0/float32",
+        .prologue = apply_guarded_centered_rms_prop_f32_prologue,
+        .loop = apply_guarded_centered_rms_prop_f32_loop},
+    {"apply_guarded_centered_rms_prop@2ff06fe0/float64",
+        .prologue = apply_guarded_centered_rms_prop_f64_prologue,
+        .loop = apply_guarded_centered_rms_prop_f64_loop},
     {.name = NULL},
 };

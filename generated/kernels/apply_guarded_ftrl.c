@@ -8,13 +8,13 @@ typedef struct {
   float limit;
   float per_rate;
   float damping;
-  float t_0;
-  bool t_1;
-  float t_2;
-  bool t_3;
-  float t_4;
-  float t_5;
-  float t_6;
+  float twice_l2_shrinkage;
+  bool lr_power_is_minus_half;
+  float minus_lr_power;
+  bool rounding_is_above_0;
+  float rounding_f32;
+  float minus_limit;
+  float per_rate_is_not_0;
 } apply_guarded_ftrl_f32_params;
 
 static void apply_guarded_ftrl_f32_prologue(const ow_value *scalars OW_UNUSED, void *params) {
@@ -24,43 +24,34 @@ static void apply_guarded_ftrl_f32_prologue(const ow_value *scalars OW_UNUSED, v
   const float l2 = scalars[2].as_float32;
   const float l2_shrinkage = scalars[3].as_float32;
   const float lr_power = scalars[4].as_float32;
-  const bool warm_start = scalars[5].as_bool != 0;
   const bool multiply_linear_by_lr = scalars[6].as_bool != 0;
   const double rounding = scalars[7].as_float64;
   /* unit = lr if multiply_linear_by_lr else 1 */
   const float unit = multiply_linear_by_lr ? lr : 1.0f;
   /* limit = l1 * unit */
   const float limit = l1 * unit;
-  const bool t = lr <= 1e-20f;
+  const bool is_at_most = lr <= 1e-20f;
   /* per_rate, damping = (0 if lr <= 1e-20 else unit / lr, 0 if lr <= 1e-20 else 2 * l2 * unit) */
-  const float per_rate = t ? 0.0f : unit / lr;
-  const float damping = t ? 0.0f : 2.0f * l2 * unit;
-  const float t_0 = 2.0f * l2_shrinkage;
-  const bool t_1 = lr_power == -0.5f;
-  const float t_2 = -lr_power;
-  const bool t_3 = rounding > 0.0;
-  const float t_4 = (float)rounding;
-  const float t_5 = -limit;
-  const float t_6 = (per_rate != 0.0f) ? 1.0f : 0.0f;
-  p->warm_start = warm_start;
+  const float per_rate = is_at_most ? 0.0f : unit / lr;
+  p->warm_start = scalars[5].as_bool != 0;
   p->unit = unit;
   p->limit = limit;
   p->per_rate = per_rate;
-  p->damping = damping;
-  p->t_0 = t_0;
-  p->t_1 = t_1;
-  p->t_2 = t_2;
-  p->t_3 = t_3;
-  p->t_4 = t_4;
-  p->t_5 = t_5;
-  p->t_6 = t_6;
+  p->damping = is_at_most ? 0.0f : 2.0f * l2 * unit;
+  p->twice_l2_shrinkage = 2.0f * l2_shrinkage;
+  p->lr_power_is_minus_half = lr_power == -0.5f;
+  p->minus_lr_power = -lr_power;
+  p->rounding_is_above_0 = rounding > 0.0;
+  p->rounding_f32 = (float)rounding;
+  p->minus_limit = -limit;
+  p->per_rate_is_not_0 = (per_rate != 0.0f) ? 1.0f : 0.0f;
 }
 
 OW_INLINE void apply_guarded_ftrl_f32_loop_row(
     const apply_guarded_ftrl_f32_params p,
     const bool warm_start,
-    const bool branch,
-    const bool branch_0,
+    const bool lr_power_is_minus_half,
+    const bool rounding_is_above_0,
     float *restrict var,
     float *restrict accum,
     float *restrict linear,
@@ -73,74 +64,89 @@ OW_INLINE void apply_guarded_ftrl_f32_loop_row(
     const float linear_i = linear[i];
     const float grad_i = grad[i];
     /* push = (grad + 2 * l2_shrinkage * var) * unit */
-    const float push = (grad_i + p.t_0 * var_i) * p.unit;
+    const float push = (grad_i + p.twice_l2_shrinkage * var_i) * p.unit;
     /* before = slowdown(accum) */
-    const float before = branch ? ow_sqrt_f32(accum_i) : ow_pow_f32(accum_i, p.t_2);
+    const float before = lr_power_is_minus_half ? ow_sqrt_f32(accum_i)
+        : ow_pow_f32(accum_i, p.minus_lr_power);
     /* accum += grad * grad */
-    const float accum_0 = accum_i + grad_i * grad_i;
+    const float new_accum = accum_i + grad_i * grad_i;
     /* after = slowdown(accum) */
-    const float after = branch ? ow_sqrt_f32(accum_0) : ow_pow_f32(accum_0, p.t_2);
+    const float after = lr_power_is_minus_half ? ow_sqrt_f32(new_accum)
+        : ow_pow_f32(new_accum, p.minus_lr_power);
     /* scale = after * per_rate + damping */
     const float scale = after * p.per_rate + p.damping;
-    const float t = -linear_i - p.limit;
-    const float t_0 = linear_i - p.limit;
-    const float t_1 = (t + ow_abs_f32(t)) * 0.5f - (t_0 + ow_abs_f32(t_0)) * 0.5f;
+    const float minus_linear_minus_limit = -linear_i - p.limit;
+    const float scaled = (minus_linear_minus_limit + ow_abs_f32(minus_linear_minus_limit)) * 0.5f;
+    const float linear_minus_limit = linear_i - p.limit;
+    const float difference = scaled - (linear_minus_limit + ow_abs_f32(linear_minus_limit)) * 0.5f;
     /* exact = soft(-linear, limit) / (before * per_rate + damping) */
-    const float exact = t_1 / (before * p.per_rate + p.damping);
+    const float exact = difference / (before * p.per_rate + p.damping);
     /* w = exact if abs(exact - var) <= rounding * abs(var) else var */
-    const float w = (ow_abs_f32(exact - var_i) <= p.t_4 * ow_abs_f32(var_i)) ? exact : var_i;
+    const float w = (ow_abs_f32(exact - var_i) <= p.rounding_f32 * ow_abs_f32(var_i)) ? exact
+        : var_i;
     /* if rounding > 0 */
-    const float w_0 = branch_0 ? w : var_i;
+    const float w_2 = rounding_is_above_0 ? w : var_i;
     /* bounded = linear if abs(linear) <= limit else limit * sign(linear) */
-    const float bounded = (ow_abs_f32(linear_i) <= p.limit) ? linear_i : p.limit * ow_sign_f32(linear_i);
+    const float bounded = (ow_abs_f32(linear_i) <= p.limit) ? linear_i
+        : p.limit * ow_sign_f32(linear_i);
     /* pull = bounded if var == 0 else -limit * sign(var) */
-    const float pull = (var_i == 0.0f) ? bounded : p.t_5 * ow_sign_f32(var_i);
-    /* linear = pull + push - w * scale */
-    const float linear_0 = pull + push - w_0 * scale;
+    const float pull = (var_i == 0.0f) ? bounded : p.minus_limit * ow_sign_f32(var_i);
     /* rate = 1 / scale */
     const float rate = 1.0f / scale;
     /* above, below = (w - (pull + limit + push) * rate, w - (pull - limit + push) * rate) */
-    const float above = w_0 - (pull + p.limit + push) * rate;
-    const float below = w_0 - (pull - p.limit + push) * rate;
-    const float t_2 = -below;
-    /* solved = positive(above) - positive(-below) */
-    const float solved = (above + ow_abs_f32(above)) * 0.5f - (t_2 + ow_abs_f32(t_2)) * 0.5f;
+    const float above = w_2 - (pull + p.limit + push) * rate;
+    const float below = w_2 - (pull - p.limit + push) * rate;
+    const float minus_below = -below;
+    const float scaled_2 = (push - (after - before) * p.per_rate * var_i) * p.per_rate_is_not_0;
     /* linear += (push - (after - before) * per_rate * var) * (per_rate != 0) */
-    const float linear_1 = linear_i + (push - (after - before) * p.per_rate * var_i) * p.t_6;
-    const float t_3 = -linear_1 - p.limit;
-    const float t_4 = linear_1 - p.limit;
-    const float t_5 = (t_3 + ow_abs_f32(t_3)) * 0.5f - (t_4 + ow_abs_f32(t_4)) * 0.5f;
+    const float new_linear = linear_i + scaled_2;
+    const float minus_linear_minus_limit_2 = -new_linear - p.limit;
+    const float linear_minus_limit_2 = new_linear - p.limit;
+    /* solved = positive(above) - positive(-below) */
+    const float solved = (above + ow_abs_f32(above)) * 0.5f -
+        (minus_below + ow_abs_f32(minus_below)) * 0.5f;
+    const float total = minus_linear_minus_limit_2 + ow_abs_f32(minus_linear_minus_limit_2);
+    const float difference_2 = total * 0.5f -
+        (linear_minus_limit_2 + ow_abs_f32(linear_minus_limit_2)) * 0.5f;
     /* solved = soft(-linear, limit) / scale */
-    const float solved_0 = t_5 / scale;
+    const float solved_2 = difference_2 / scale;
     /* if warm_start */
-    const float linear_2 = warm_start ? linear_0 : linear_1;
-    const float solved_1 = warm_start ? solved : solved_0;
+    const float solved_3 = warm_start ? solved : solved_2;
     /* var = var if scale == 0 else solved */
-    const float var_0 = (scale == 0.0f) ? var_i : solved_1;
-    var[i] = var_0;
-    accum[i] = accum_0;
-    linear[i] = linear_2;
+    var[i] = (scale == 0.0f) ? var_i : solved_3;
+    accum[i] = new_accum;
+    /* linear = pull + push - w * scale */
+    const float new_linear_2 = pull + push - w_2 * scale;
+    linear[i] = warm_start ? new_linear_2 : new_linear;
   }
 }
 
 static void apply_guarded_ftrl_f32_loop(const ow_block *block) {
   const apply_guarded_ftrl_f32_params p = *(const apply_guarded_ftrl_f32_params *)block->params;
-  if (p.warm_start && p.t_1 && p.t_3)
-    OW_EACH_ID(4, 0x7, apply_guarded_ftrl_f32_loop_row(p, true, true, true, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
-  if (p.warm_start && p.t_1 && !p.t_3)
-    OW_EACH_ID(4, 0x7, apply_guarded_ftrl_f32_loop_row(p, true, true, false, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
-  if (p.warm_start && !p.t_1 && p.t_3)
-    OW_EACH_ID(4, 0x7, apply_guarded_ftrl_f32_loop_row(p, true, false, true, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
-  if (p.warm_start && !p.t_1 && !p.t_3)
-    OW_EACH_ID(4, 0x7, apply_guarded_ftrl_f32_loop_row(p, true, false, false, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
-  if (!p.warm_start && p.t_1 && p.t_3)
-    OW_EACH_ID(4, 0x7, apply_guarded_ftrl_f32_loop_row(p, false, true, true, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
-  if (!p.warm_start && p.t_1 && !p.t_3)
-    OW_EACH_ID(4, 0x7, apply_guarded_ftrl_f32_loop_row(p, false, true, false, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
-  if (!p.warm_start && !p.t_1 && p.t_3)
-    OW_EACH_ID(4, 0x7, apply_guarded_ftrl_f32_loop_row(p, false, false, true, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
-  if (!p.warm_start && !p.t_1 && !p.t_3)
-    OW_EACH_ID(4, 0x7, apply_guarded_ftrl_f32_loop_row(p, false, false, false, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
+  if (p.warm_start && p.lr_power_is_minus_half && p.rounding_is_above_0)
+    OW_EACH_ID(4, 0x7, apply_guarded_ftrl_f32_loop_row(p, true, true, true, OW_STATE(0),
+        OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
+  else if (p.warm_start && p.lr_power_is_minus_half && !p.rounding_is_above_0)
+    OW_EACH_ID(4, 0x7, apply_guarded_ftrl_f32_loop_row(p, true, true, false, OW_STATE(0),
+        OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
+  else if (p.warm_start && !p.lr_power_is_minus_half && p.rounding_is_above_0)
+    OW_EACH_ID(4, 0x7, apply_guarded_ftrl_f32_loop_row(p, true, false, true, OW_STATE(0),
+        OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
+  else if (p.warm_start && !p.lr_power_is_minus_half && !p.rounding_is_above_0)
+    OW_EACH_ID(4, 0x7, apply_guarded_ftrl_f32_loop_row(p, true, false, false, OW_STATE(0),
+        OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
+  else if (!p.warm_start && p.lr_power_is_minus_half && p.rounding_is_above_0)
+    OW_EACH_ID(4, 0x7, apply_guarded_ftrl_f32_loop_row(p, false, true, true, OW_STATE(0),
+        OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
+  else if (!p.warm_start && p.lr_power_is_minus_half && !p.rounding_is_above_0)
+    OW_EACH_ID(4, 0x7, apply_guarded_ftrl_f32_loop_row(p, false, true, false, OW_STATE(0),
+        OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
+  else if (!p.warm_start && !p.lr_power_is_minus_half && p.rounding_is_above_0)
+    OW_EACH_ID(4, 0x7, apply_guarded_ftrl_f32_loop_row(p, false, false, true, OW_STATE(0),
+        OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
+  else
+    OW_EACH_ID(4, 0x7, apply_guarded_ftrl_f32_loop_row(p, false, false, false, OW_STATE(0),
+        OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
 }
 
 typedef struct {
@@ -149,13 +155,13 @@ typedef struct {
   double limit;
   double per_rate;
   double damping;
-  double t_0;
-  bool t_1;
-  double t_2;
-  bool t_3;
-  double t_4;
-  double t_5;
-  double t_6;
+  double twice_l2_shrinkage;
+  bool lr_power_is_minus_half;
+  double minus_lr_power;
+  bool rounding_is_above_0;
+  double rounding_f64;
+  double minus_limit;
+  double per_rate_is_not_0;
 } apply_guarded_ftrl_f64_params;
 
 static void apply_guarded_ftrl_f64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
@@ -165,43 +171,34 @@ static void apply_guarded_ftrl_f64_prologue(const ow_value *scalars OW_UNUSED, v
   const double l2 = scalars[2].as_float64;
   const double l2_shrinkage = scalars[3].as_float64;
   const double lr_power = scalars[4].as_float64;
-  const bool warm_start = scalars[5].as_bool != 0;
   const bool multiply_linear_by_lr = scalars[6].as_bool != 0;
   const double rounding = scalars[7].as_float64;
   /* unit = lr if multiply_linear_by_lr else 1 */
   const double unit = multiply_linear_by_lr ? lr : 1.0;
   /* limit = l1 * unit */
   const double limit = l1 * unit;
-  const bool t = lr <= 1e-20;
+  const bool is_at_most = lr <= 1e-20;
   /* per_rate, damping = (0 if lr <= 1e-20 else unit / lr, 0 if lr <= 1e-20 else 2 * l2 * unit) */
-  const double per_rate = t ? 0.0 : unit / lr;
-  const double damping = t ? 0.0 : 2.0 * l2 * unit;
-  const double t_0 = 2.0 * l2_shrinkage;
-  const bool t_1 = lr_power == -0.5;
-  const double t_2 = -lr_power;
-  const bool t_3 = rounding > 0.0;
-  const double t_4 = rounding;
-  const double t_5 = -limit;
-  const double t_6 = (per_rate != 0.0) ? 1.0 : 0.0;
-  p->warm_start = warm_start;
+  const double per_rate = is_at_most ? 0.0 : unit / lr;
+  p->warm_start = scalars[5].as_bool != 0;
   p->unit = unit;
   p->limit = limit;
   p->per_rate = per_rate;
-  p->damping = damping;
-  p->t_0 = t_0;
-  p->t_1 = t_1;
-  p->t_2 = t_2;
-  p->t_3 = t_3;
-  p->t_4 = t_4;
-  p->t_5 = t_5;
-  p->t_6 = t_6;
+  p->damping = is_at_most ? 0.0 : 2.0 * l2 * unit;
+  p->twice_l2_shrinkage = 2.0 * l2_shrinkage;
+  p->lr_power_is_minus_half = lr_power == -0.5;
+  p->minus_lr_power = -lr_power;
+  p->rounding_is_above_0 = rounding > 0.0;
+  p->rounding_f64 = rounding;
+  p->minus_limit = -limit;
+  p->per_rate_is_not_0 = (per_rate != 0.0) ? 1.0 : 0.0;
 }
 
 OW_INLINE void apply_guarded_ftrl_f64_loop_row(
     const apply_guarded_ftrl_f64_params p,
     const bool warm_start,
-    const bool branch,
-    const bool branch_0,
+    const bool lr_power_is_minus_half,
+    const bool rounding_is_above_0,
     double *restrict var,
     double *restrict accum,
     double *restrict linear,
@@ -214,120 +211,129 @@ OW_INLINE void apply_guarded_ftrl_f64_loop_row(
     const double linear_i = linear[i];
     const double grad_i = grad[i];
     /* push = (grad + 2 * l2_shrinkage * var) * unit */
-    const double push = (grad_i + p.t_0 * var_i) * p.unit;
+    const double push = (grad_i + p.twice_l2_shrinkage * var_i) * p.unit;
     /* before = slowdown(accum) */
-    const double before = branch ? ow_sqrt_f64(accum_i) : ow_pow_f64(accum_i, p.t_2);
+    const double before = lr_power_is_minus_half ? ow_sqrt_f64(accum_i)
+        : ow_pow_f64(accum_i, p.minus_lr_power);
     /* accum += grad * grad */
-    const double accum_0 = accum_i + grad_i * grad_i;
+    const double new_accum = accum_i + grad_i * grad_i;
     /* after = slowdown(accum) */
-    const double after = branch ? ow_sqrt_f64(accum_0) : ow_pow_f64(accum_0, p.t_2);
+    const double after = lr_power_is_minus_half ? ow_sqrt_f64(new_accum)
+        : ow_pow_f64(new_accum, p.minus_lr_power);
     /* scale = after * per_rate + damping */
     const double scale = after * p.per_rate + p.damping;
-    const double t = -linear_i - p.limit;
-    const double t_0 = linear_i - p.limit;
-    const double t_1 = (t + ow_abs_f64(t)) * 0.5 - (t_0 + ow_abs_f64(t_0)) * 0.5;
+    const double minus_linear_minus_limit = -linear_i - p.limit;
+    const double scaled = (minus_linear_minus_limit + ow_abs_f64(minus_linear_minus_limit)) * 0.5;
+    const double linear_minus_limit = linear_i - p.limit;
+    const double difference = scaled - (linear_minus_limit + ow_abs_f64(linear_minus_limit)) * 0.5;
     /* exact = soft(-linear, limit) / (before * per_rate + damping) */
-    const double exact = t_1 / (before * p.per_rate + p.damping);
+    const double exact = difference / (before * p.per_rate + p.damping);
     /* w = exact if abs(exact - var) <= rounding * abs(var) else var */
-    const double w = (ow_abs_f64(exact - var_i) <= p.t_4 * ow_abs_f64(var_i)) ? exact : var_i;
+    const double w = (ow_abs_f64(exact - var_i) <= p.rounding_f64 * ow_abs_f64(var_i)) ? exact
+        : var_i;
     /* if rounding > 0 */
-    const double w_0 = branch_0 ? w : var_i;
+    const double w_2 = rounding_is_above_0 ? w : var_i;
     /* bounded = linear if abs(linear) <= limit else limit * sign(linear) */
-    const double bounded = (ow_abs_f64(linear_i) <= p.limit) ? linear_i : p.limit * ow_sign_f64(linear_i);
+    const double bounded = (ow_abs_f64(linear_i) <= p.limit) ? linear_i
+        : p.limit * ow_sign_f64(linear_i);
     /* pull = bounded if var == 0 else -limit * sign(var) */
-    const double pull = (var_i == 0.0) ? bounded : p.t_5 * ow_sign_f64(var_i);
-    /* linear = pull + push - w * scale */
-    const double linear_0 = pull + push - w_0 * scale;
+    const double pull = (var_i == 0.0) ? bounded : p.minus_limit * ow_sign_f64(var_i);
     /* rate = 1 / scale */
     const double rate = 1.0 / scale;
     /* above, below = (w - (pull + limit + push) * rate, w - (pull - limit + push) * rate) */
-    const double above = w_0 - (pull + p.limit + push) * rate;
-    const double below = w_0 - (pull - p.limit + push) * rate;
-    const double t_2 = -below;
-    /* solved = positive(above) - positive(-below) */
-    const double solved = (above + ow_abs_f64(above)) * 0.5 - (t_2 + ow_abs_f64(t_2)) * 0.5;
+    const double above = w_2 - (pull + p.limit + push) * rate;
+    const double below = w_2 - (pull - p.limit + push) * rate;
+    const double minus_below = -below;
+    const double scaled_2 = (push - (after - before) * p.per_rate * var_i) * p.per_rate_is_not_0;
     /* linear += (push - (after - before) * per_rate * var) * (per_rate != 0) */
-    const double linear_1 = linear_i + (push - (after - before) * p.per_rate * var_i) * p.t_6;
-    const double t_3 = -linear_1 - p.limit;
-    const double t_4 = linear_1 - p.limit;
-    const double t_5 = (t_3 + ow_abs_f64(t_3)) * 0.5 - (t_4 + ow_abs_f64(t_4)) * 0.5;
+    const double new_linear = linear_i + scaled_2;
+    const double minus_linear_minus_limit_2 = -new_linear - p.limit;
+    const double linear_minus_limit_2 = new_linear - p.limit;
+    /* solved = positive(above) - positive(-below) */
+    const double solved = (above + ow_abs_f64(above)) * 0.5 -
+        (minus_below + ow_abs_f64(minus_below)) * 0.5;
+    const double total = minus_linear_minus_limit_2 + ow_abs_f64(minus_linear_minus_limit_2);
+    const double difference_2 = total * 0.5 -
+        (linear_minus_limit_2 + ow_abs_f64(linear_minus_limit_2)) * 0.5;
     /* solved = soft(-linear, limit) / scale */
-    const double solved_0 = t_5 / scale;
+    const double solved_2 = difference_2 / scale;
     /* if warm_start */
-    const double linear_2 = warm_start ? linear_0 : linear_1;
-    const double solved_1 = warm_start ? solved : solved_0;
+    const double solved_3 = warm_start ? solved : solved_2;
     /* var = var if scale == 0 else solved */
-    const double var_0 = (scale == 0.0) ? var_i : solved_1;
-    var[i] = var_0;
-    accum[i] = accum_0;
-    linear[i] = linear_2;
+    var[i] = (scale == 0.0) ? var_i : solved_3;
+    accum[i] = new_accum;
+    /* linear = pull + push - w * scale */
+    const double new_linear_2 = pull + push - w_2 * scale;
+    linear[i] = warm_start ? new_linear_2 : new_linear;
   }
 }
 
 static void apply_guarded_ftrl_f64_loop(const ow_block *block) {
   const apply_guarded_ftrl_f64_params p = *(const apply_guarded_ftrl_f64_params *)block->params;
-  if (p.warm_start && p.t_1 && p.t_3)
-    OW_EACH_ID(4, 0x7, apply_guarded_ftrl_f64_loop_row(p, true, true, true, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
-  if (p.warm_start && p.t_1 && !p.t_3)
-    OW_EACH_ID(4, 0x7, apply_guarded_ftrl_f64_loop_row(p, true, true, false, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
-  if (p.warm_start && !p.t_1 && p.t_3)
-    OW_EACH_ID(4, 0x7, apply_guarded_ftrl_f64_loop_row(p, true, false, true, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
-  if (p.warm_start && !p.t_1 && !p.t_3)
-    OW_EACH_ID(4, 0x7, apply_guarded_ftrl_f64_loop_row(p, true, false, false, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
-  if (!p.warm_start && p.t_1 && p.t_3)
-    OW_EACH_ID(4, 0x7, apply_guarded_ftrl_f64_loop_row(p, false, true, true, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
-  if (!p.warm_start && p.t_1 && !p.t_3)
-    OW_EACH_ID(4, 0x7, apply_guarded_ftrl_f64_loop_row(p, false, true, false, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
-  if (!p.warm_start && !p.t_1 && p.t_3)
-    OW_EACH_ID(4, 0x7, apply_guarded_ftrl_f64_loop_row(p, false, false, true, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
-  if (!p.warm_start && !p.t_1 && !p.t_3)
-    OW_EACH_ID(4, 0x7, apply_guarded_ftrl_f64_loop_row(p, false, false, false, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
+  if (p.warm_start && p.lr_power_is_minus_half && p.rounding_is_above_0)
+    OW_EACH_ID(4, 0x7, apply_guarded_ftrl_f64_loop_row(p, true, true, true, OW_STATE(0),
+        OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
+  else if (p.warm_start && p.lr_power_is_minus_half && !p.rounding_is_above_0)
+    OW_EACH_ID(4, 0x7, apply_guarded_ftrl_f64_loop_row(p, true, true, false, OW_STATE(0),
+        OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
+  else if (p.warm_start && !p.lr_power_is_minus_half && p.rounding_is_above_0)
+    OW_EACH_ID(4, 0x7, apply_guarded_ftrl_f64_loop_row(p, true, false, true, OW_STATE(0),
+        OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
+  else if (p.warm_start && !p.lr_power_is_minus_half && !p.rounding_is_above_0)
+    OW_EACH_ID(4, 0x7, apply_guarded_ftrl_f64_loop_row(p, true, false, false, OW_STATE(0),
+        OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
+  else if (!p.warm_start && p.lr_power_is_minus_half && p.rounding_is_above_0)
+    OW_EACH_ID(4, 0x7, apply_guarded_ftrl_f64_loop_row(p, false, true, true, OW_STATE(0),
+        OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
+  else if (!p.warm_start && p.lr_power_is_minus_half && !p.rounding_is_above_0)
+    OW_EACH_ID(4, 0x7, apply_guarded_ftrl_f64_loop_row(p, false, true, false, OW_STATE(0),
+        OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
+  else if (!p.warm_start && !p.lr_power_is_minus_half && p.rounding_is_above_0)
+    OW_EACH_ID(4, 0x7, apply_guarded_ftrl_f64_loop_row(p, false, false, true, OW_STATE(0),
+        OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
+  else
+    OW_EACH_ID(4, 0x7, apply_guarded_ftrl_f64_loop_row(p, false, false, false, OW_STATE(0),
+        OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
 }
 
 static int apply_guarded_ftrl_requires_f32(ow_frame *frame OW_UNUSED) {
   /* l1 >= 0 */
   const float l1 = frame->scalars[0].as_float32;
-  const bool t = l1 >= 0.0f;
-  if (!t) return 1;
+  if (!(l1 >= 0.0f)) return 1;
   /* l2 >= 0 */
   const float l2 = frame->scalars[1].as_float32;
-  const bool t_0 = l2 >= 0.0f;
-  if (!t_0) return 2;
+  if (!(l2 >= 0.0f)) return 2;
   /* l2_shrinkage >= 0 */
   const float l2_shrinkage = frame->scalars[2].as_float32;
-  const bool t_1 = l2_shrinkage >= 0.0f;
-  if (!t_1) return 3;
+  if (!(l2_shrinkage >= 0.0f)) return 3;
   /* lr_power <= 0 */
   const float lr_power = frame->scalars[3].as_float32;
-  const bool t_2 = lr_power <= 0.0f;
-  if (!t_2) return 4;
+  if (!(lr_power <= 0.0f)) return 4;
   return 0;
 }
 
 static int apply_guarded_ftrl_requires_f64(ow_frame *frame OW_UNUSED) {
   /* l1 >= 0 */
   const double l1 = frame->scalars[0].as_float64;
-  const bool t = l1 >= 0.0;
-  if (!t) return 1;
+  if (!(l1 >= 0.0)) return 1;
   /* l2 >= 0 */
   const double l2 = frame->scalars[1].as_float64;
-  const bool t_0 = l2 >= 0.0;
-  if (!t_0) return 2;
+  if (!(l2 >= 0.0)) return 2;
   /* l2_shrinkage >= 0 */
   const double l2_shrinkage = frame->scalars[2].as_float64;
-  const bool t_1 = l2_shrinkage >= 0.0;
-  if (!t_1) return 3;
+  if (!(l2_shrinkage >= 0.0)) return 3;
   /* lr_power <= 0 */
   const double lr_power = frame->scalars[3].as_float64;
-  const bool t_2 = lr_power <= 0.0;
-  if (!t_2) return 4;
+  if (!(lr_power <= 0.0)) return 4;
   return 0;
 }
 
 const ow_entry OW_PER_ISA(ow_unit_apply_guarded_ftrl)[] = {
-    {"apply_guarded_ftrl@7f66bdba/float32", .prologue = apply_guarded_ftrl_f32_prologue, .loop = apply_guarded_ftrl_f32_loop},
-    {"apply_guarded_ftrl@7f66bdba/float64", .prologue = apply_guarded_ftrl_f64_prologue, .loop = apply_guarded_ftrl_f64_loop},
-    {"apply_guarded_ftrl_requires@bd890dec/float32", .body = apply_guarded_ftrl_requires_f32},
-    {"apply_guarded_ftrl_requires@bd890dec/float64", .body = apply_guarded_ftrl_requires_f64},
+    {"apply_guarded_ftrl@a319593d/float32", .prologue = apply_guarded_ftrl_f32_prologue,
+        .loop = apply_guarded_ftrl_f32_loop},
+    {"apply_guarded_ftrl@a319593d/float64", .prologue = apply_guarded_ftrl_f64_prologue,
+        .loop = apply_guarded_ftrl_f64_loop},
+    {"apply_guarded_ftrl_requires@a17b2479/float32", .body = apply_guarded_ftrl_requires_f32},
+    {"apply_guarded_ftrl_requires@a17b2479/float64", .body = apply_guarded_ftrl_requires_f64},
     {.name = NULL},
 };

@@ -5,22 +5,19 @@ typedef struct {
   float lr;
   float beta1;
   float beta2;
-  float t;
-  float t_0;
+  float one_minus_beta1;
+  float one_minus_beta2;
 } apply_lion_f32_params;
 
 static void apply_lion_f32_prologue(const ow_value *scalars OW_UNUSED, void *params) {
   apply_lion_f32_params *const p = params;
-  const float lr = scalars[0].as_float32;
   const float beta1 = scalars[1].as_float32;
   const float beta2 = scalars[2].as_float32;
-  const float t = 1.0f - beta1;
-  const float t_0 = 1.0f - beta2;
-  p->lr = lr;
+  p->lr = scalars[0].as_float32;
   p->beta1 = beta1;
   p->beta2 = beta2;
-  p->t = t;
-  p->t_0 = t_0;
+  p->one_minus_beta1 = 1.0f - beta1;
+  p->one_minus_beta2 = 1.0f - beta2;
 }
 
 OW_INLINE void apply_lion_f32_loop_row(
@@ -35,11 +32,9 @@ OW_INLINE void apply_lion_f32_loop_row(
     const float m_i = m[i];
     const float grad_i = grad[i];
     /* var -= lr * sign(beta1 * m + (1 - beta1) * grad) */
-    const float var_0 = var_i - p.lr * ow_sign_f32(p.beta1 * m_i + p.t * grad_i);
+    var[i] = var_i - p.lr * ow_sign_f32(p.beta1 * m_i + p.one_minus_beta1 * grad_i);
     /* m = beta2 * m + (1 - beta2) * grad */
-    const float m_0 = p.beta2 * m_i + p.t_0 * grad_i;
-    var[i] = var_0;
-    m[i] = m_0;
+    m[i] = p.beta2 * m_i + p.one_minus_beta2 * grad_i;
   }
 }
 
@@ -52,22 +47,19 @@ typedef struct {
   double lr;
   double beta1;
   double beta2;
-  double t;
-  double t_0;
+  double one_minus_beta1;
+  double one_minus_beta2;
 } apply_lion_f64_params;
 
 static void apply_lion_f64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
   apply_lion_f64_params *const p = params;
-  const double lr = scalars[0].as_float64;
   const double beta1 = scalars[1].as_float64;
   const double beta2 = scalars[2].as_float64;
-  const double t = 1.0 - beta1;
-  const double t_0 = 1.0 - beta2;
-  p->lr = lr;
+  p->lr = scalars[0].as_float64;
   p->beta1 = beta1;
   p->beta2 = beta2;
-  p->t = t;
-  p->t_0 = t_0;
+  p->one_minus_beta1 = 1.0 - beta1;
+  p->one_minus_beta2 = 1.0 - beta2;
 }
 
 OW_INLINE void apply_lion_f64_loop_row(
@@ -82,11 +74,9 @@ OW_INLINE void apply_lion_f64_loop_row(
     const double m_i = m[i];
     const double grad_i = grad[i];
     /* var -= lr * sign(beta1 * m + (1 - beta1) * grad) */
-    const double var_0 = var_i - p.lr * ow_sign_f64(p.beta1 * m_i + p.t * grad_i);
+    var[i] = var_i - p.lr * ow_sign_f64(p.beta1 * m_i + p.one_minus_beta1 * grad_i);
     /* m = beta2 * m + (1 - beta2) * grad */
-    const double m_0 = p.beta2 * m_i + p.t_0 * grad_i;
-    var[i] = var_0;
-    m[i] = m_0;
+    m[i] = p.beta2 * m_i + p.one_minus_beta2 * grad_i;
   }
 }
 
@@ -98,23 +88,23 @@ static void apply_lion_f64_loop(const ow_block *block) {
 static int apply_lion_requires_f32(ow_frame *frame OW_UNUSED) {
   /* lr >= 0 */
   const float lr = frame->scalars[0].as_float32;
-  const bool t = lr >= 0.0f;
-  if (!t) return 1;
+  if (!(lr >= 0.0f)) return 1;
   return 0;
 }
 
 static int apply_lion_requires_f64(ow_frame *frame OW_UNUSED) {
   /* lr >= 0 */
   const double lr = frame->scalars[0].as_float64;
-  const bool t = lr >= 0.0;
-  if (!t) return 1;
+  if (!(lr >= 0.0)) return 1;
   return 0;
 }
 
 const ow_entry OW_PER_ISA(ow_unit_apply_lion)[] = {
-    {"apply_lion@5ccbb810/float32", .prologue = apply_lion_f32_prologue, .loop = apply_lion_f32_loop},
-    {"apply_lion@5ccbb810/float64", .prologue = apply_lion_f64_prologue, .loop = apply_lion_f64_loop},
-    {"apply_lion_requires@44f5078e/float32", .body = apply_lion_requires_f32},
-    {"apply_lion_requires@44f5078e/float64", .body = apply_lion_requires_f64},
+    {"apply_lion@1c9934dd/float32", .prologue = apply_lion_f32_prologue,
+        .loop = apply_lion_f32_loop},
+    {"apply_lion@1c9934dd/float64", .prologue = apply_lion_f64_prologue,
+        .loop = apply_lion_f64_loop},
+    {"apply_lion_requires@3afedcb5/float32", .body = apply_lion_requires_f32},
+    {"apply_lion_requires@3afedcb5/float64", .body = apply_lion_requires_f64},
     {.name = NULL},
 };

@@ -2,14 +2,13 @@
 #include "ow_loop.h"
 
 typedef struct {
-  float t;
+  float one_minus_decay;
 } apply_moving_average_f32_params;
 
 static void apply_moving_average_f32_prologue(const ow_value *scalars OW_UNUSED, void *params) {
   apply_moving_average_f32_params *const p = params;
   const float decay = scalars[0].as_float32;
-  const float t = 1.0f - decay;
-  p->t = t;
+  p->one_minus_decay = 1.0f - decay;
 }
 
 OW_INLINE void apply_moving_average_f32_loop_row(
@@ -20,10 +19,8 @@ OW_INLINE void apply_moving_average_f32_loop_row(
   OW_INDEPENDENT OW_UNROLLED
   for (int64_t i = 0; i < n; i++) {
     const float average_i = average[i];
-    const float value_i = value[i];
     /* average -= (1 - decay) * (average - value) */
-    const float average_0 = average_i - p.t * (average_i - value_i);
-    average[i] = average_0;
+    average[i] = average_i - p.one_minus_decay * (average_i - value[i]);
   }
 }
 
@@ -33,14 +30,13 @@ static void apply_moving_average_f32_loop(const ow_block *block) {
 }
 
 typedef struct {
-  double t;
+  double one_minus_decay;
 } apply_moving_average_f64_params;
 
 static void apply_moving_average_f64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
   apply_moving_average_f64_params *const p = params;
   const double decay = scalars[0].as_float64;
-  const double t = 1.0 - decay;
-  p->t = t;
+  p->one_minus_decay = 1.0 - decay;
 }
 
 OW_INLINE void apply_moving_average_f64_loop_row(
@@ -51,10 +47,8 @@ OW_INLINE void apply_moving_average_f64_loop_row(
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
     const double average_i = average[i];
-    const double value_i = value[i];
     /* average -= (1 - decay) * (average - value) */
-    const double average_0 = average_i - p.t * (average_i - value_i);
-    average[i] = average_0;
+    average[i] = average_i - p.one_minus_decay * (average_i - value[i]);
   }
 }
 
@@ -64,7 +58,9 @@ static void apply_moving_average_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_apply_moving_average)[] = {
-    {"apply_moving_average@cf38a978/float32", .prologue = apply_moving_average_f32_prologue, .loop = apply_moving_average_f32_loop},
-    {"apply_moving_average@cf38a978/float64", .prologue = apply_moving_average_f64_prologue, .loop = apply_moving_average_f64_loop},
+    {"apply_moving_average@17f5861d/float32", .prologue = apply_moving_average_f32_prologue,
+        .loop = apply_moving_average_f32_loop},
+    {"apply_moving_average@17f5861d/float64", .prologue = apply_moving_average_f64_prologue,
+        .loop = apply_moving_average_f64_loop},
     {.name = NULL},
 };

@@ -5,9 +5,9 @@ typedef struct {
   float epsilon;
   float grad_rate;
   float m_rate;
-  float t;
-  float t_0;
-  float t_1;
+  float one_minus_beta1;
+  float one_minus_beta2;
+  float rsqrt_value;
 } apply_nadam_f32_params;
 
 static void apply_nadam_f32_prologue(const ow_value *scalars OW_UNUSED, void *params) {
@@ -19,20 +19,14 @@ static void apply_nadam_f32_prologue(const ow_value *scalars OW_UNUSED, void *pa
   const float lr = scalars[4].as_float32;
   const float beta1 = scalars[5].as_float32;
   const float beta2 = scalars[6].as_float32;
-  const float epsilon = scalars[7].as_float32;
+  p->epsilon = scalars[7].as_float32;
   /* grad_rate = lr * (1 - momentum) / (1 - momentum_product) */
-  const float grad_rate = lr * (1.0f - momentum) / (1.0f - momentum_product);
+  p->grad_rate = lr * (1.0f - momentum) / (1.0f - momentum_product);
   /* m_rate = lr * next_momentum / (1 - momentum_product * next_momentum) */
-  const float m_rate = lr * next_momentum / (1.0f - momentum_product * next_momentum);
-  const float t = 1.0f - beta1;
-  const float t_0 = 1.0f - beta2;
-  const float t_1 = ow_rsqrt_f32(1.0f - beta2_power);
-  p->epsilon = epsilon;
-  p->grad_rate = grad_rate;
-  p->m_rate = m_rate;
-  p->t = t;
-  p->t_0 = t_0;
-  p->t_1 = t_1;
+  p->m_rate = lr * next_momentum / (1.0f - momentum_product * next_momentum);
+  p->one_minus_beta1 = 1.0f - beta1;
+  p->one_minus_beta2 = 1.0f - beta2;
+  p->rsqrt_value = ow_rsqrt_f32(1.0f - beta2_power);
 }
 
 OW_INLINE void apply_nadam_f32_loop_row(
@@ -49,30 +43,31 @@ OW_INLINE void apply_nadam_f32_loop_row(
     const float v_i = v[i];
     const float grad_i = grad[i];
     /* m += (grad - m) * (1 - beta1) */
-    const float m_0 = m_i + (grad_i - m_i) * p.t;
+    const float new_m = m_i + (grad_i - m_i) * p.one_minus_beta1;
     /* v += (grad * grad - v) * (1 - beta2) */
-    const float v_0 = v_i + (grad_i * grad_i - v_i) * p.t_0;
-    const float t = (p.grad_rate * grad_i + p.m_rate * m_0) / (ow_sqrt_f32(v_0) * p.t_1 + p.epsilon);
+    const float new_v = v_i + (grad_i * grad_i - v_i) * p.one_minus_beta2;
+    const float ratio = (p.grad_rate * grad_i + p.m_rate * new_m) /
+        (ow_sqrt_f32(new_v) * p.rsqrt_value + p.epsilon);
     /* var -= (grad_rate * grad + m_rate * m) / (sqrt(v) * rsqrt(1 - beta2_power) + epsilon) */
-    const float var_0 = var_i - t;
-    var[i] = var_0;
-    m[i] = m_0;
-    v[i] = v_0;
+    var[i] = var_i - ratio;
+    m[i] = new_m;
+    v[i] = new_v;
   }
 }
 
 static void apply_nadam_f32_loop(const ow_block *block) {
   const apply_nadam_f32_params p = *(const apply_nadam_f32_params *)block->params;
-  OW_EACH_ID(4, 0x7, apply_nadam_f32_loop_row(p, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
+  OW_EACH_ID(4, 0x7, apply_nadam_f32_loop_row(p, OW_STATE(0), OW_STATE(1), OW_STATE(2),
+      OW_OPERAND(3), n));
 }
 
 typedef struct {
   double epsilon;
   double grad_rate;
   double m_rate;
-  double t;
-  double t_0;
-  double t_1;
+  double one_minus_beta1;
+  double one_minus_beta2;
+  double rsqrt_value;
 } apply_nadam_f64_params;
 
 static void apply_nadam_f64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
@@ -84,20 +79,14 @@ static void apply_nadam_f64_prologue(const ow_value *scalars OW_UNUSED, void *pa
   const double lr = scalars[4].as_float64;
   const double beta1 = scalars[5].as_float64;
   const double beta2 = scalars[6].as_float64;
-  const double epsilon = scalars[7].as_float64;
+  p->epsilon = scalars[7].as_float64;
   /* grad_rate = lr * (1 - momentum) / (1 - momentum_product) */
-  const double grad_rate = lr * (1.0 - momentum) / (1.0 - momentum_product);
+  p->grad_rate = lr * (1.0 - momentum) / (1.0 - momentum_product);
   /* m_rate = lr * next_momentum / (1 - momentum_product * next_momentum) */
-  const double m_rate = lr * next_momentum / (1.0 - momentum_product * next_momentum);
-  const double t = 1.0 - beta1;
-  const double t_0 = 1.0 - beta2;
-  const double t_1 = ow_rsqrt_f64(1.0 - beta2_power);
-  p->epsilon = epsilon;
-  p->grad_rate = grad_rate;
-  p->m_rate = m_rate;
-  p->t = t;
-  p->t_0 = t_0;
-  p->t_1 = t_1;
+  p->m_rate = lr * next_momentum / (1.0 - momentum_product * next_momentum);
+  p->one_minus_beta1 = 1.0 - beta1;
+  p->one_minus_beta2 = 1.0 - beta2;
+  p->rsqrt_value = ow_rsqrt_f64(1.0 - beta2_power);
 }
 
 OW_INLINE void apply_nadam_f64_loop_row(
@@ -114,25 +103,28 @@ OW_INLINE void apply_nadam_f64_loop_row(
     const double v_i = v[i];
     const double grad_i = grad[i];
     /* m += (grad - m) * (1 - beta1) */
-    const double m_0 = m_i + (grad_i - m_i) * p.t;
+    const double new_m = m_i + (grad_i - m_i) * p.one_minus_beta1;
     /* v += (grad * grad - v) * (1 - beta2) */
-    const double v_0 = v_i + (grad_i * grad_i - v_i) * p.t_0;
-    const double t = (p.grad_rate * grad_i + p.m_rate * m_0) / (ow_sqrt_f64(v_0) * p.t_1 + p.epsilon);
+    const double new_v = v_i + (grad_i * grad_i - v_i) * p.one_minus_beta2;
+    const double ratio = (p.grad_rate * grad_i + p.m_rate * new_m) /
+        (ow_sqrt_f64(new_v) * p.rsqrt_value + p.epsilon);
     /* var -= (grad_rate * grad + m_rate * m) / (sqrt(v) * rsqrt(1 - beta2_power) + epsilon) */
-    const double var_0 = var_i - t;
-    var[i] = var_0;
-    m[i] = m_0;
-    v[i] = v_0;
+    var[i] = var_i - ratio;
+    m[i] = new_m;
+    v[i] = new_v;
   }
 }
 
 static void apply_nadam_f64_loop(const ow_block *block) {
   const apply_nadam_f64_params p = *(const apply_nadam_f64_params *)block->params;
-  OW_EACH_ID(4, 0x7, apply_nadam_f64_loop_row(p, OW_STATE(0), OW_STATE(1), OW_STATE(2), OW_OPERAND(3), n));
+  OW_EACH_ID(4, 0x7, apply_nadam_f64_loop_row(p, OW_STATE(0), OW_STATE(1), OW_STATE(2),
+      OW_OPERAND(3), n));
 }
 
 const ow_entry OW_PER_ISA(ow_unit_apply_nadam)[] = {
-    {"apply_nadam@87f580d7/float32", .prologue = apply_nadam_f32_prologue, .loop = apply_nadam_f32_loop},
-    {"apply_nadam@87f580d7/float64", .prologue = apply_nadam_f64_prologue, .loop = apply_nadam_f64_loop},
+    {"apply_nadam@7b1cdb22/float32", .prologue = apply_nadam_f32_prologue,
+        .loop = apply_nadam_f32_loop},
+    {"apply_nadam@7b1cdb22/float64", .prologue = apply_nadam_f64_prologue,
+        .loop = apply_nadam_f64_loop},
     {.name = NULL},
 };

@@ -5,22 +5,19 @@
 typedef struct {
   float lr;
   float beta;
-  float t;
-  float t_0;
+  float one_minus_beta;
+  float logbase_times_sign_decay;
 } apply_power_sign_f32_params;
 
 static void apply_power_sign_f32_prologue(const ow_value *scalars OW_UNUSED, void *params) {
   apply_power_sign_f32_params *const p = params;
-  const float lr = scalars[0].as_float32;
   const float logbase = scalars[1].as_float32;
   const float sign_decay = scalars[2].as_float32;
   const float beta = scalars[3].as_float32;
-  const float t = 1.0f - beta;
-  const float t_0 = logbase * sign_decay;
-  p->lr = lr;
+  p->lr = scalars[0].as_float32;
   p->beta = beta;
-  p->t = t;
-  p->t_0 = t_0;
+  p->one_minus_beta = 1.0f - beta;
+  p->logbase_times_sign_decay = logbase * sign_decay;
 }
 
 OW_INLINE void apply_power_sign_f32_loop_row(
@@ -35,13 +32,13 @@ OW_INLINE void apply_power_sign_f32_loop_row(
     const float m_i = m[i];
     const float grad_i = grad[i];
     /* m = m * beta + grad * (1 - beta) */
-    const float m_0 = m_i * p.beta + grad_i * p.t;
+    const float new_m = m_i * p.beta + grad_i * p.one_minus_beta;
     /* agreement = sign(grad) * sign(m) */
-    const float agreement = ow_sign_f32(grad_i) * ow_sign_f32(m_0);
+    const float agreement = ow_sign_f32(grad_i) * ow_sign_f32(new_m);
+    const float scaled = p.lr * ow_exp_f32(p.logbase_times_sign_decay * agreement) * grad_i;
     /* var -= lr * exp(logbase * sign_decay * agreement) * grad */
-    const float var_0 = var_i - p.lr * ow_exp_f32(p.t_0 * agreement) * grad_i;
-    var[i] = var_0;
-    m[i] = m_0;
+    var[i] = var_i - scaled;
+    m[i] = new_m;
   }
 }
 
@@ -53,22 +50,19 @@ static void apply_power_sign_f32_loop(const ow_block *block) {
 typedef struct {
   double lr;
   double beta;
-  double t;
-  double t_0;
+  double one_minus_beta;
+  double logbase_times_sign_decay;
 } apply_power_sign_f64_params;
 
 static void apply_power_sign_f64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
   apply_power_sign_f64_params *const p = params;
-  const double lr = scalars[0].as_float64;
   const double logbase = scalars[1].as_float64;
   const double sign_decay = scalars[2].as_float64;
   const double beta = scalars[3].as_float64;
-  const double t = 1.0 - beta;
-  const double t_0 = logbase * sign_decay;
-  p->lr = lr;
+  p->lr = scalars[0].as_float64;
   p->beta = beta;
-  p->t = t;
-  p->t_0 = t_0;
+  p->one_minus_beta = 1.0 - beta;
+  p->logbase_times_sign_decay = logbase * sign_decay;
 }
 
 OW_INLINE void apply_power_sign_f64_loop_row(
@@ -83,13 +77,13 @@ OW_INLINE void apply_power_sign_f64_loop_row(
     const double m_i = m[i];
     const double grad_i = grad[i];
     /* m = m * beta + grad * (1 - beta) */
-    const double m_0 = m_i * p.beta + grad_i * p.t;
+    const double new_m = m_i * p.beta + grad_i * p.one_minus_beta;
     /* agreement = sign(grad) * sign(m) */
-    const double agreement = ow_sign_f64(grad_i) * ow_sign_f64(m_0);
+    const double agreement = ow_sign_f64(grad_i) * ow_sign_f64(new_m);
+    const double scaled = p.lr * ow_exp_f64(p.logbase_times_sign_decay * agreement) * grad_i;
     /* var -= lr * exp(logbase * sign_decay * agreement) * grad */
-    const double var_0 = var_i - p.lr * ow_exp_f64(p.t_0 * agreement) * grad_i;
-    var[i] = var_0;
-    m[i] = m_0;
+    var[i] = var_i - scaled;
+    m[i] = new_m;
   }
 }
 
@@ -99,7 +93,9 @@ static void apply_power_sign_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_apply_power_sign)[] = {
-    {"apply_power_sign@cefe39e5/float32", .prologue = apply_power_sign_f32_prologue, .loop = apply_power_sign_f32_loop},
-    {"apply_power_sign@cefe39e5/float64", .prologue = apply_power_sign_f64_prologue, .loop = apply_power_sign_f64_loop},
+    {"apply_power_sign@0bc48d44/float32", .prologue = apply_power_sign_f32_prologue,
+        .loop = apply_power_sign_f32_loop},
+    {"apply_power_sign@0bc48d44/float64", .prologue = apply_power_sign_f64_prologue,
+        .loop = apply_power_sign_f64_loop},
     {.name = NULL},
 };

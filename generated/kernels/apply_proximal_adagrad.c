@@ -5,24 +5,21 @@ typedef struct {
   float lr;
   float l1;
   float l2;
-  bool t;
+  bool l1_is_above_0;
 } apply_proximal_adagrad_f32_params;
 
 static void apply_proximal_adagrad_f32_prologue(const ow_value *scalars OW_UNUSED, void *params) {
   apply_proximal_adagrad_f32_params *const p = params;
-  const float lr = scalars[0].as_float32;
   const float l1 = scalars[1].as_float32;
-  const float l2 = scalars[2].as_float32;
-  const bool t = l1 > 0.0f;
-  p->lr = lr;
+  p->lr = scalars[0].as_float32;
   p->l1 = l1;
-  p->l2 = l2;
-  p->t = t;
+  p->l2 = scalars[2].as_float32;
+  p->l1_is_above_0 = l1 > 0.0f;
 }
 
 OW_INLINE void apply_proximal_adagrad_f32_loop_row(
     const apply_proximal_adagrad_f32_params p,
-    const bool branch,
+    const bool l1_is_above_0,
     float *restrict var,
     float *restrict accum,
     const float *restrict grad,
@@ -33,48 +30,49 @@ OW_INLINE void apply_proximal_adagrad_f32_loop_row(
     const float accum_i = accum[i];
     const float grad_i = grad[i];
     /* accum += grad * grad */
-    const float accum_0 = accum_i + grad_i * grad_i;
+    const float new_accum = accum_i + grad_i * grad_i;
     /* rate = lr * rsqrt(accum) */
-    const float rate = p.lr * ow_rsqrt_f32(accum_0);
-    const float t = var_i - grad_i * rate;
-    const float t_0 = ow_sign_f32(t) * ow_max_f32(ow_abs_f32(t) - rate * p.l1, 0.0f);
+    const float rate = p.lr * ow_rsqrt_f32(new_accum);
+    const float var_minus_grad_times_rate = var_i - grad_i * rate;
+    const float greater = ow_max_f32(ow_abs_f32(var_minus_grad_times_rate) - rate * p.l1, 0.0f);
+    const float chosen = l1_is_above_0 ? ow_sign_f32(var_minus_grad_times_rate) * greater
+        : var_minus_grad_times_rate;
     /* var = soft(var - grad * rate, rate * l1) / (1 + l2 * rate) */
-    const float var_0 = (branch ? t_0 : t) / (1.0f + p.l2 * rate);
-    var[i] = var_0;
-    accum[i] = accum_0;
+    var[i] = chosen / (1.0f + p.l2 * rate);
+    accum[i] = new_accum;
   }
 }
 
 static void apply_proximal_adagrad_f32_loop(const ow_block *block) {
-  const apply_proximal_adagrad_f32_params p = *(const apply_proximal_adagrad_f32_params *)block->params;
-  if (p.t)
-    OW_EACH_ID(3, 0x3, apply_proximal_adagrad_f32_loop_row(p, true, OW_STATE(0), OW_STATE(1), OW_OPERAND(2), n));
-  if (!p.t)
-    OW_EACH_ID(3, 0x3, apply_proximal_adagrad_f32_loop_row(p, false, OW_STATE(0), OW_STATE(1), OW_OPERAND(2), n));
+  const apply_proximal_adagrad_f32_params p =
+      *(const apply_proximal_adagrad_f32_params *)block->params;
+  if (p.l1_is_above_0)
+    OW_EACH_ID(3, 0x3, apply_proximal_adagrad_f32_loop_row(p, true, OW_STATE(0), OW_STATE(1),
+        OW_OPERAND(2), n));
+  else
+    OW_EACH_ID(3, 0x3, apply_proximal_adagrad_f32_loop_row(p, false, OW_STATE(0), OW_STATE(1),
+        OW_OPERAND(2), n));
 }
 
 typedef struct {
   double lr;
   double l1;
   double l2;
-  bool t;
+  bool l1_is_above_0;
 } apply_proximal_adagrad_f64_params;
 
 static void apply_proximal_adagrad_f64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
   apply_proximal_adagrad_f64_params *const p = params;
-  const double lr = scalars[0].as_float64;
   const double l1 = scalars[1].as_float64;
-  const double l2 = scalars[2].as_float64;
-  const bool t = l1 > 0.0;
-  p->lr = lr;
+  p->lr = scalars[0].as_float64;
   p->l1 = l1;
-  p->l2 = l2;
-  p->t = t;
+  p->l2 = scalars[2].as_float64;
+  p->l1_is_above_0 = l1 > 0.0;
 }
 
 OW_INLINE void apply_proximal_adagrad_f64_loop_row(
     const apply_proximal_adagrad_f64_params p,
-    const bool branch,
+    const bool l1_is_above_0,
     double *restrict var,
     double *restrict accum,
     const double *restrict grad,
@@ -85,62 +83,64 @@ OW_INLINE void apply_proximal_adagrad_f64_loop_row(
     const double accum_i = accum[i];
     const double grad_i = grad[i];
     /* accum += grad * grad */
-    const double accum_0 = accum_i + grad_i * grad_i;
+    const double new_accum = accum_i + grad_i * grad_i;
     /* rate = lr * rsqrt(accum) */
-    const double rate = p.lr * ow_rsqrt_f64(accum_0);
-    const double t = var_i - grad_i * rate;
-    const double t_0 = ow_sign_f64(t) * ow_max_f64(ow_abs_f64(t) - rate * p.l1, 0.0);
+    const double rate = p.lr * ow_rsqrt_f64(new_accum);
+    const double var_minus_grad_times_rate = var_i - grad_i * rate;
+    const double greater = ow_max_f64(ow_abs_f64(var_minus_grad_times_rate) - rate * p.l1, 0.0);
+    const double chosen = l1_is_above_0 ? ow_sign_f64(var_minus_grad_times_rate) * greater
+        : var_minus_grad_times_rate;
     /* var = soft(var - grad * rate, rate * l1) / (1 + l2 * rate) */
-    const double var_0 = (branch ? t_0 : t) / (1.0 + p.l2 * rate);
-    var[i] = var_0;
-    accum[i] = accum_0;
+    var[i] = chosen / (1.0 + p.l2 * rate);
+    accum[i] = new_accum;
   }
 }
 
 static void apply_proximal_adagrad_f64_loop(const ow_block *block) {
-  const apply_proximal_adagrad_f64_params p = *(const apply_proximal_adagrad_f64_params *)block->params;
-  if (p.t)
-    OW_EACH_ID(3, 0x3, apply_proximal_adagrad_f64_loop_row(p, true, OW_STATE(0), OW_STATE(1), OW_OPERAND(2), n));
-  if (!p.t)
-    OW_EACH_ID(3, 0x3, apply_proximal_adagrad_f64_loop_row(p, false, OW_STATE(0), OW_STATE(1), OW_OPERAND(2), n));
+  const apply_proximal_adagrad_f64_params p =
+      *(const apply_proximal_adagrad_f64_params *)block->params;
+  if (p.l1_is_above_0)
+    OW_EACH_ID(3, 0x3, apply_proximal_adagrad_f64_loop_row(p, true, OW_STATE(0), OW_STATE(1),
+        OW_OPERAND(2), n));
+  else
+    OW_EACH_ID(3, 0x3, apply_proximal_adagrad_f64_loop_row(p, false, OW_STATE(0), OW_STATE(1),
+        OW_OPERAND(2), n));
 }
 
 static int apply_proximal_adagrad_requires_f32(ow_frame *frame OW_UNUSED) {
   /* lr > 0 */
   const float lr = frame->scalars[0].as_float32;
-  const bool t = lr > 0.0f;
-  if (!t) return 1;
+  if (!(lr > 0.0f)) return 1;
   /* l1 >= 0 */
   const float l1 = frame->scalars[1].as_float32;
-  const bool t_0 = l1 >= 0.0f;
-  if (!t_0) return 2;
+  if (!(l1 >= 0.0f)) return 2;
   /* l2 >= 0 */
   const float l2 = frame->scalars[2].as_float32;
-  const bool t_1 = l2 >= 0.0f;
-  if (!t_1) return 3;
+  if (!(l2 >= 0.0f)) return 3;
   return 0;
 }
 
 static int apply_proximal_adagrad_requires_f64(ow_frame *frame OW_UNUSED) {
   /* lr > 0 */
   const double lr = frame->scalars[0].as_float64;
-  const bool t = lr > 0.0;
-  if (!t) return 1;
+  if (!(lr > 0.0)) return 1;
   /* l1 >= 0 */
   const double l1 = frame->scalars[1].as_float64;
-  const bool t_0 = l1 >= 0.0;
-  if (!t_0) return 2;
+  if (!(l1 >= 0.0)) return 2;
   /* l2 >= 0 */
   const double l2 = frame->scalars[2].as_float64;
-  const bool t_1 = l2 >= 0.0;
-  if (!t_1) return 3;
+  if (!(l2 >= 0.0)) return 3;
   return 0;
 }
 
 const ow_entry OW_PER_ISA(ow_unit_apply_proximal_adagrad)[] = {
-    {"apply_proximal_adagrad@889a86df/float32", .prologue = apply_proximal_adagrad_f32_prologue, .loop = apply_proximal_adagrad_f32_loop},
-    {"apply_proximal_adagrad@889a86df/float64", .prologue = apply_proximal_adagrad_f64_prologue, .loop = apply_proximal_adagrad_f64_loop},
-    {"apply_proximal_adagrad_requires@d057dca6/float32", .body = apply_proximal_adagrad_requires_f32},
-    {"apply_proximal_adagrad_requires@d057dca6/float64", .body = apply_proximal_adagrad_requires_f64},
+    {"apply_proximal_adagrad@71b5ad08/float32", .prologue = apply_proximal_adagrad_f32_prologue,
+        .loop = apply_proximal_adagrad_f32_loop},
+    {"apply_proximal_adagrad@71b5ad08/float64", .prologue = apply_proximal_adagrad_f64_prologue,
+        .loop = apply_proximal_adagrad_f64_loop},
+    {"apply_proximal_adagrad_requires@130fbf3b/float32",
+        .body = apply_proximal_adagrad_requires_f32},
+    {"apply_proximal_adagrad_requires@130fbf3b/float64",
+        .body = apply_proximal_adagrad_requires_f64},
     {.name = NULL},
 };

@@ -3,28 +3,26 @@
 
 typedef struct {
   float alpha;
-  float t;
-  bool t_0;
-  float t_1;
+  float alpha_times_l1;
+  bool l1_is_above_0;
+  float one_plus_l2_times_alpha;
 } apply_proximal_gradient_descent_f32_params;
 
-static void apply_proximal_gradient_descent_f32_prologue(const ow_value *scalars OW_UNUSED, void *params) {
+static void apply_proximal_gradient_descent_f32_prologue(const ow_value *scalars OW_UNUSED,
+    void *params) {
   apply_proximal_gradient_descent_f32_params *const p = params;
   const float alpha = scalars[0].as_float32;
   const float l1 = scalars[1].as_float32;
   const float l2 = scalars[2].as_float32;
-  const float t = alpha * l1;
-  const bool t_0 = l1 > 0.0f;
-  const float t_1 = 1.0f + l2 * alpha;
   p->alpha = alpha;
-  p->t = t;
-  p->t_0 = t_0;
-  p->t_1 = t_1;
+  p->alpha_times_l1 = alpha * l1;
+  p->l1_is_above_0 = l1 > 0.0f;
+  p->one_plus_l2_times_alpha = 1.0f + l2 * alpha;
 }
 
 OW_INLINE void apply_proximal_gradient_descent_f32_loop_row(
     const apply_proximal_gradient_descent_f32_params p,
-    const bool branch,
+    const bool l1_is_above_0,
     float *restrict var,
     const float *restrict delta,
     const int64_t n) {
@@ -32,46 +30,47 @@ OW_INLINE void apply_proximal_gradient_descent_f32_loop_row(
   for (int64_t i = 0; i < n; i++) {
     const float var_i = var[i];
     const float delta_i = delta[i];
-    const float t = var_i - delta_i * p.alpha;
-    const float t_0 = branch ? ow_sign_f32(t) * ow_max_f32(ow_abs_f32(t) - p.t, 0.0f) : t;
+    const float difference = var_i - delta_i * p.alpha;
+    const float scaled = ow_sign_f32(difference) *
+        ow_max_f32(ow_abs_f32(difference) - p.alpha_times_l1, 0.0f);
     /* var = soft(var - delta * alpha, alpha * l1) / (1 + l2 * alpha) */
-    const float var_0 = t_0 / p.t_1;
-    var[i] = var_0;
+    var[i] = (l1_is_above_0 ? scaled : difference) / p.one_plus_l2_times_alpha;
   }
 }
 
 static void apply_proximal_gradient_descent_f32_loop(const ow_block *block) {
-  const apply_proximal_gradient_descent_f32_params p = *(const apply_proximal_gradient_descent_f32_params *)block->params;
-  if (p.t_0)
-    OW_EACH_ID(2, 0x1, apply_proximal_gradient_descent_f32_loop_row(p, true, OW_STATE(0), OW_OPERAND(1), n));
-  if (!p.t_0)
-    OW_EACH_ID(2, 0x1, apply_proximal_gradient_descent_f32_loop_row(p, false, OW_STATE(0), OW_OPERAND(1), n));
+  const apply_proximal_gradient_descent_f32_params p =
+      *(const apply_proximal_gradient_descent_f32_params *)block->params;
+  if (p.l1_is_above_0)
+    OW_EACH_ID(2, 0x1, apply_proximal_gradient_descent_f32_loop_row(p, true, OW_STATE(0),
+        OW_OPERAND(1), n));
+  else
+    OW_EACH_ID(2, 0x1, apply_proximal_gradient_descent_f32_loop_row(p, false, OW_STATE(0),
+        OW_OPERAND(1), n));
 }
 
 typedef struct {
   double alpha;
-  double t;
-  bool t_0;
-  double t_1;
+  double alpha_times_l1;
+  bool l1_is_above_0;
+  double one_plus_l2_times_alpha;
 } apply_proximal_gradient_descent_f64_params;
 
-static void apply_proximal_gradient_descent_f64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
+static void apply_proximal_gradient_descent_f64_prologue(const ow_value *scalars OW_UNUSED,
+    void *params) {
   apply_proximal_gradient_descent_f64_params *const p = params;
   const double alpha = scalars[0].as_float64;
   const double l1 = scalars[1].as_float64;
   const double l2 = scalars[2].as_float64;
-  const double t = alpha * l1;
-  const bool t_0 = l1 > 0.0;
-  const double t_1 = 1.0 + l2 * alpha;
   p->alpha = alpha;
-  p->t = t;
-  p->t_0 = t_0;
-  p->t_1 = t_1;
+  p->alpha_times_l1 = alpha * l1;
+  p->l1_is_above_0 = l1 > 0.0;
+  p->one_plus_l2_times_alpha = 1.0 + l2 * alpha;
 }
 
 OW_INLINE void apply_proximal_gradient_descent_f64_loop_row(
     const apply_proximal_gradient_descent_f64_params p,
-    const bool branch,
+    const bool l1_is_above_0,
     double *restrict var,
     const double *restrict delta,
     const int64_t n) {
@@ -79,24 +78,31 @@ OW_INLINE void apply_proximal_gradient_descent_f64_loop_row(
   for (int64_t i = 0; i < n; i++) {
     const double var_i = var[i];
     const double delta_i = delta[i];
-    const double t = var_i - delta_i * p.alpha;
-    const double t_0 = branch ? ow_sign_f64(t) * ow_max_f64(ow_abs_f64(t) - p.t, 0.0) : t;
+    const double difference = var_i - delta_i * p.alpha;
+    const double scaled = ow_sign_f64(difference) *
+        ow_max_f64(ow_abs_f64(difference) - p.alpha_times_l1, 0.0);
     /* var = soft(var - delta * alpha, alpha * l1) / (1 + l2 * alpha) */
-    const double var_0 = t_0 / p.t_1;
-    var[i] = var_0;
+    var[i] = (l1_is_above_0 ? scaled : difference) / p.one_plus_l2_times_alpha;
   }
 }
 
 static void apply_proximal_gradient_descent_f64_loop(const ow_block *block) {
-  const apply_proximal_gradient_descent_f64_params p = *(const apply_proximal_gradient_descent_f64_params *)block->params;
-  if (p.t_0)
-    OW_EACH_ID(2, 0x1, apply_proximal_gradient_descent_f64_loop_row(p, true, OW_STATE(0), OW_OPERAND(1), n));
-  if (!p.t_0)
-    OW_EACH_ID(2, 0x1, apply_proximal_gradient_descent_f64_loop_row(p, false, OW_STATE(0), OW_OPERAND(1), n));
+  const apply_proximal_gradient_descent_f64_params p =
+      *(const apply_proximal_gradient_descent_f64_params *)block->params;
+  if (p.l1_is_above_0)
+    OW_EACH_ID(2, 0x1, apply_proximal_gradient_descent_f64_loop_row(p, true, OW_STATE(0),
+        OW_OPERAND(1), n));
+  else
+    OW_EACH_ID(2, 0x1, apply_proximal_gradient_descent_f64_loop_row(p, false, OW_STATE(0),
+        OW_OPERAND(1), n));
 }
 
 const ow_entry OW_PER_ISA(ow_unit_apply_proximal_gradient_descent)[] = {
-    {"apply_proximal_gradient_descent@d41d87cc/float32", .prologue = apply_proximal_gradient_descent_f32_prologue, .loop = apply_proximal_gradient_descent_f32_loop},
-    {"apply_proximal_gradient_descent@d41d87cc/float64", .prologue = apply_proximal_gradient_descent_f64_prologue, .loop = apply_proximal_gradient_descent_f64_loop},
+    {"apply_proximal_gradient_descent@a61a202a/float32",
+        .prologue = apply_proximal_gradient_descent_f32_prologue,
+        .loop = apply_proximal_gradient_descent_f32_loop},
+    {"apply_proximal_gradient_descent@a61a202a/float64",
+        .prologue = apply_proximal_gradient_descent_f64_prologue,
+        .loop = apply_proximal_gradient_descent_f64_loop},
     {.name = NULL},
 };

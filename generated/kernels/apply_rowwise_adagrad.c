@@ -5,18 +5,14 @@
 typedef struct {
   float lr;
   float epsilon;
-  float t;
+  float n;
 } apply_rowwise_adagrad_f32_params;
 
 static void apply_rowwise_adagrad_f32_prologue(const ow_value *scalars OW_UNUSED, void *params) {
   apply_rowwise_adagrad_f32_params *const p = params;
-  const float lr = scalars[0].as_float32;
-  const float epsilon = scalars[1].as_float32;
-  const int64_t n_0 = scalars[2].as_int64;
-  const float t = (float)n_0;
-  p->lr = lr;
-  p->epsilon = epsilon;
-  p->t = t;
+  p->lr = scalars[0].as_float32;
+  p->epsilon = scalars[1].as_float32;
+  p->n = (float)scalars[2].as_int64;
 }
 
 OW_INLINE void apply_rowwise_adagrad_f32_loop_row(
@@ -25,54 +21,48 @@ OW_INLINE void apply_rowwise_adagrad_f32_loop_row(
     float *restrict accum,
     const float *restrict grad,
     const int64_t n) {
-  ow_sum_f32 sum_so_far = ow_sum_start_f32();
+  ow_sum_f32 sum_grad_squared_so_far = ow_sum_start_f32();
   float terms[OW_STRIP];
   for (int64_t start = 0, stop; start < n; start = stop) {
     stop = start + ow_min_i64(n - start, 512);
     OW_INDEPENDENT
     for (int64_t i = start; i < stop; i++) {
       const float grad_i = grad[i];
-      const float t = grad_i * grad_i;
-      terms[i - start] = t;
+      terms[i - start] = grad_i * grad_i;
     }
-    ow_sum_fold_f32(&sum_so_far, terms, stop - start);
+    ow_sum_fold_f32(&sum_grad_squared_so_far, terms, stop - start);
   }
-  const float sum = ow_sum_end_f32(sum_so_far);
+  const float sum_grad_squared = ow_sum_end_f32(sum_grad_squared_so_far);
   const float accum_i = accum[0];
   /* accum += mean(grad * grad) */
-  const float accum_0 = accum_i + sum / p.t;
-  const float t = p.lr / (ow_sqrt_f32(accum_0) + p.epsilon);
+  const float new_accum = accum_i + sum_grad_squared / p.n;
+  const float ratio = p.lr / (ow_sqrt_f32(new_accum) + p.epsilon);
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float var_i = var[i];
-    const float grad_i = grad[i];
     /* var -= lr / (sqrt(accum) + epsilon) * grad */
-    const float var_0 = var_i - t * grad_i;
-    var[i] = var_0;
+    var[i] = var[i] - ratio * grad[i];
   }
-  accum[0] = accum_0;
+  accum[0] = new_accum;
 }
 
 static void apply_rowwise_adagrad_f32_loop(const ow_block *block) {
-  const apply_rowwise_adagrad_f32_params p = *(const apply_rowwise_adagrad_f32_params *)block->params;
-  OW_EACH_ID(3, 0x3, apply_rowwise_adagrad_f32_loop_row(p, OW_STATE(0), OW_STATE(1), OW_OPERAND(2), n));
+  const apply_rowwise_adagrad_f32_params p =
+      *(const apply_rowwise_adagrad_f32_params *)block->params;
+  OW_EACH_ID(3, 0x3, apply_rowwise_adagrad_f32_loop_row(p, OW_STATE(0), OW_STATE(1), OW_OPERAND(2),
+      n));
 }
 
 typedef struct {
   double lr;
   double epsilon;
-  double t;
+  double n;
 } apply_rowwise_adagrad_f64_params;
 
 static void apply_rowwise_adagrad_f64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
   apply_rowwise_adagrad_f64_params *const p = params;
-  const double lr = scalars[0].as_float64;
-  const double epsilon = scalars[1].as_float64;
-  const int64_t n_0 = scalars[2].as_int64;
-  const double t = (double)n_0;
-  p->lr = lr;
-  p->epsilon = epsilon;
-  p->t = t;
+  p->lr = scalars[0].as_float64;
+  p->epsilon = scalars[1].as_float64;
+  p->n = (double)scalars[2].as_int64;
 }
 
 OW_INLINE void apply_rowwise_adagrad_f64_loop_row(
@@ -81,41 +71,41 @@ OW_INLINE void apply_rowwise_adagrad_f64_loop_row(
     double *restrict accum,
     const double *restrict grad,
     const int64_t n) {
-  ow_sum_f64 sum_so_far = ow_sum_start_f64();
+  ow_sum_f64 sum_grad_squared_so_far = ow_sum_start_f64();
   double terms[OW_STRIP];
   for (int64_t start = 0, stop; start < n; start = stop) {
     stop = start + ow_min_i64(n - start, 512);
     OW_INDEPENDENT
     for (int64_t i = start; i < stop; i++) {
       const double grad_i = grad[i];
-      const double t = grad_i * grad_i;
-      terms[i - start] = t;
+      terms[i - start] = grad_i * grad_i;
     }
-    ow_sum_fold_f64(&sum_so_far, terms, stop - start);
+    ow_sum_fold_f64(&sum_grad_squared_so_far, terms, stop - start);
   }
-  const double sum = ow_sum_end_f64(sum_so_far);
+  const double sum_grad_squared = ow_sum_end_f64(sum_grad_squared_so_far);
   const double accum_i = accum[0];
   /* accum += mean(grad * grad) */
-  const double accum_0 = accum_i + sum / p.t;
-  const double t = p.lr / (ow_sqrt_f64(accum_0) + p.epsilon);
+  const double new_accum = accum_i + sum_grad_squared / p.n;
+  const double ratio = p.lr / (ow_sqrt_f64(new_accum) + p.epsilon);
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double var_i = var[i];
-    const double grad_i = grad[i];
     /* var -= lr / (sqrt(accum) + epsilon) * grad */
-    const double var_0 = var_i - t * grad_i;
-    var[i] = var_0;
+    var[i] = var[i] - ratio * grad[i];
   }
-  accum[0] = accum_0;
+  accum[0] = new_accum;
 }
 
 static void apply_rowwise_adagrad_f64_loop(const ow_block *block) {
-  const apply_rowwise_adagrad_f64_params p = *(const apply_rowwise_adagrad_f64_params *)block->params;
-  OW_EACH_ID(3, 0x3, apply_rowwise_adagrad_f64_loop_row(p, OW_STATE(0), OW_STATE(1), OW_OPERAND(2), n));
+  const apply_rowwise_adagrad_f64_params p =
+      *(const apply_rowwise_adagrad_f64_params *)block->params;
+  OW_EACH_ID(3, 0x3, apply_rowwise_adagrad_f64_loop_row(p, OW_STATE(0), OW_STATE(1), OW_OPERAND(2),
+      n));
 }
 
 const ow_entry OW_PER_ISA(ow_unit_apply_rowwise_adagrad)[] = {
-    {"apply_rowwise_adagrad@4216682d/float32", .prologue = apply_rowwise_adagrad_f32_prologue, .loop = apply_rowwise_adagrad_f32_loop},
-    {"apply_rowwise_adagrad@4216682d/float64", .prologue = apply_rowwise_adagrad_f64_prologue, .loop = apply_rowwise_adagrad_f64_loop},
+    {"apply_rowwise_adagrad@75e6769f/float32", .prologue = apply_rowwise_adagrad_f32_prologue,
+        .loop = apply_rowwise_adagrad_f32_loop},
+    {"apply_rowwise_adagrad@75e6769f/float64", .prologue = apply_rowwise_adagrad_f64_prologue,
+        .loop = apply_rowwise_adagrad_f64_loop},
     {.name = NULL},
 };

@@ -11,60 +11,54 @@ static OW_LOOPS void apply_unfactored_adafactor_with_momentum_f32_f32_nest_0(
   const int64_t leading_end = tile->end[0];
   double *restrict move_sum_part = tile->partials[0];
   double *restrict step = tile->buffers[0];
-  double *restrict move_sum_part_0 = tile->partials[1];
+  double *restrict move_sum_part_2 = tile->partials[1];
   float *restrict var = ow_elements(frame, 0);
   float *restrict v = ow_elements(frame, 1);
   const float *restrict grad = ow_elements(frame, 3);
   /* move_sum, for move = mix(m, rate(step) * step, beta1) */
   {
-    ow_sum_f64 sum_so_far = ow_sum_start_f64();
+    ow_sum_f64 move_sum_so_far = ow_sum_start_f64();
     double terms[OW_STRIP];
     for (int64_t start = leading_begin, stop; start < leading_end; start = stop) {
       stop = start + ow_min_i64(leading_end - start, 512);
       OW_INDEPENDENT
       for (int64_t leading_index = start; leading_index < stop; leading_index++) {
-        const float var_i = var[leading_index];
-        const double t = (double)var_i;
-        const double t_0 = t * t;
-        terms[leading_index - start] = t_0;
+        const double var_i = (double)var[leading_index];
+        terms[leading_index - start] = var_i * var_i;
       }
-      ow_sum_fold_f64(&sum_so_far, terms, stop - start);
+      ow_sum_fold_f64(&move_sum_so_far, terms, stop - start);
     }
-    const double move_sum_i = ow_sum_end_f64(sum_so_far);
+    const double move_sum_i = ow_sum_end_f64(move_sum_so_far);
     move_sum_part[0] += move_sum_i;
   }
   /* step = grad / sqrt(wide(v)) */
   {
-    const double t = 1.0 - decay_rate;
-    const int64_t step_at = -leading_begin;
+    const double one_minus_decay_rate = 1.0 - decay_rate;
     OW_INDEPENDENT
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      const float v_i = v[leading_index];
-      const float grad_i = grad[leading_index];
-      const double t_0 = (double)grad_i;
+      const double grad_i = (double)grad[leading_index];
+      const double total = decay_rate * (double)v[leading_index] +
+          one_minus_decay_rate * (grad_i * grad_i + epsilon1);
       /* v = mix(v, wide(grad) ** 2 + epsilon1, decay_rate) */
-      const float v_0 = (float)(decay_rate * (double)v_i + t * (t_0 * t_0 + epsilon1));
-      const double step_0 = t_0 / ow_sqrt_f64(copysign(v_0 + 0.0f, v_0));
-      step[step_at + leading_index] = step_0;
+      const float v_i = (float)total;
+      step[-leading_begin + leading_index] = grad_i / ow_sqrt_f64(copysign(v_i + 0.0f, v_i));
     }
   }
   /* move_sum, for move = mix(m, rate(step) * step, beta1) */
   {
-    const int64_t step_at = -leading_begin;
-    ow_sum_f64 sum_so_far = ow_sum_start_f64();
+    ow_sum_f64 move_sum_so_far = ow_sum_start_f64();
     double terms[OW_STRIP];
     for (int64_t start = leading_begin, stop; start < leading_end; start = stop) {
       stop = start + ow_min_i64(leading_end - start, 512);
       OW_INDEPENDENT
       for (int64_t leading_index = start; leading_index < stop; leading_index++) {
-        const double step_i = step[step_at + leading_index];
-        const double t = step_i * step_i;
-        terms[leading_index - start] = t;
+        const double step_i = step[-leading_begin + leading_index];
+        terms[leading_index - start] = step_i * step_i;
       }
-      ow_sum_fold_f64(&sum_so_far, terms, stop - start);
+      ow_sum_fold_f64(&move_sum_so_far, terms, stop - start);
     }
-    const double move_sum_i = ow_sum_end_f64(sum_so_far);
-    move_sum_part_0[0] += move_sum_i;
+    const double move_sum_i = ow_sum_end_f64(move_sum_so_far);
+    move_sum_part_2[0] += move_sum_i;
   }
 }
 
@@ -87,60 +81,54 @@ static OW_LOOPS void apply_unfactored_adafactor_with_momentum_f32_f32_nest_1(
   float *restrict m = ow_elements(frame, 2);
   const float *restrict grad = ow_elements(frame, 3);
   double *restrict move_sum = stored[1];
-  double *restrict move_sum_0 = stored[0];
+  double *restrict move_sum_2 = stored[0];
   /* step = grad / sqrt(wide(v)) */
   {
-    const double t = 1.0 - decay_rate;
-    const int64_t step_at = -leading_begin;
+    const double one_minus_decay_rate = 1.0 - decay_rate;
     OW_INDEPENDENT
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      const float v_i = v[leading_index];
-      const float grad_i = grad[leading_index];
-      const double t_0 = (double)grad_i;
+      const double grad_i = (double)grad[leading_index];
+      const double total = decay_rate * (double)v[leading_index] +
+          one_minus_decay_rate * (grad_i * grad_i + epsilon1);
       /* v = mix(v, wide(grad) ** 2 + epsilon1, decay_rate) */
-      const float v_0 = (float)(decay_rate * (double)v_i + t * (t_0 * t_0 + epsilon1));
-      const double step_0 = t_0 / ow_sqrt_f64(copysign(v_0 + 0.0f, v_0));
-      step[step_at + leading_index] = step_0;
+      const float v_i = (float)total;
+      step[-leading_begin + leading_index] = grad_i / ow_sqrt_f64(copysign(v_i + 0.0f, v_i));
     }
   }
   /* move = mix(m, rate(step) * step, beta1) */
   {
-    const double t = (double)leading;
-    const double t_0 = 1.0 - beta1;
-    const int64_t at = -leading_begin;
+    const double leading_f64 = (double)leading;
+    const double one_minus_beta1 = 1.0 - beta1;
     const double move_sum_i = move_sum[0];
-    const double t_1 = ow_max_f64(1.0, ow_sqrt_f64(move_sum_i / t) / clipping_threshold);
-    const double move_sum_0_i = move_sum_0[0];
-    const double t_2 = multiply_by_parameter_scale ? ow_max_f64(epsilon2, ow_sqrt_f64(move_sum_0_i / t)) : 1.0;
-    const double t_3 = lr / t_1 * t_2;
+    const double greater = ow_max_f64(1.0,
+        ow_sqrt_f64(move_sum_i / leading_f64) / clipping_threshold);
+    const double move_sum_2_i = move_sum_2[0];
+    const double chosen = multiply_by_parameter_scale
+        ? ow_max_f64(epsilon2, ow_sqrt_f64(move_sum_2_i / leading_f64)) : 1.0;
+    const double scaled = lr / greater * chosen;
     OW_INDEPENDENT
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      const int64_t at_0 = at + leading_index;
-      const float m_i = m[leading_index];
-      const double step_i = step[at_0];
-      const double move_0 = beta1 * (double)m_i + t_0 * (t_3 * step_i);
-      move[at_0] = move_0;
+      const int64_t at = -leading_begin + leading_index;
+      move[at] = beta1 * (double)m[leading_index] + one_minus_beta1 * (scaled * step[at]);
     }
   }
   /* var, v, m */
   {
-    const double t = 1.0 - decay_rate;
-    const int64_t move_at = -leading_begin;
+    const double one_minus_decay_rate = 1.0 - decay_rate;
     OW_INDEPENDENT
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
       const float var_i = var[leading_index];
       const float v_i = v[leading_index];
       const float grad_i = grad[leading_index];
-      const double t_0 = (double)grad_i;
-      /* v = mix(v, wide(grad) ** 2 + epsilon1, decay_rate) */
-      const float v_0 = (float)(decay_rate * (double)v_i + t * (t_0 * t_0 + epsilon1));
-      const double move_i = move[move_at + leading_index];
+      const double grad_f64 = (double)grad_i;
+      const double move_i = move[-leading_begin + leading_index];
       /* var, m = (var - move, move) */
-      const float var_0 = (float)((double)var_i - move_i);
-      const float m_0 = (float)move_i;
-      var[leading_index] = var_0;
-      v[leading_index] = v_0;
-      m[leading_index] = m_0;
+      var[leading_index] = (float)((double)var_i - move_i);
+      const double total = decay_rate * (double)v_i +
+          one_minus_decay_rate * (grad_f64 * grad_f64 + epsilon1);
+      /* v = mix(v, wide(grad) ** 2 + epsilon1, decay_rate) */
+      v[leading_index] = (float)total;
+      m[leading_index] = (float)move_i;
     }
   }
 }
@@ -194,60 +182,53 @@ static OW_LOOPS void apply_unfactored_adafactor_with_momentum_f32_f64_nest_0(
   const int64_t leading_end = tile->end[0];
   double *restrict move_sum_part = tile->partials[0];
   double *restrict step = tile->buffers[0];
-  double *restrict move_sum_part_0 = tile->partials[1];
+  double *restrict move_sum_part_2 = tile->partials[1];
   float *restrict var = ow_elements(frame, 0);
   double *restrict v = ow_elements(frame, 1);
   const float *restrict grad = ow_elements(frame, 3);
   /* move_sum, for move = mix(m, rate(step) * step, beta1) */
   {
-    ow_sum_f64 sum_so_far = ow_sum_start_f64();
+    ow_sum_f64 move_sum_so_far = ow_sum_start_f64();
     double terms[OW_STRIP];
     for (int64_t start = leading_begin, stop; start < leading_end; start = stop) {
       stop = start + ow_min_i64(leading_end - start, 512);
       OW_INDEPENDENT
       for (int64_t leading_index = start; leading_index < stop; leading_index++) {
-        const float var_i = var[leading_index];
-        const double t = (double)var_i;
-        const double t_0 = t * t;
-        terms[leading_index - start] = t_0;
+        const double var_i = (double)var[leading_index];
+        terms[leading_index - start] = var_i * var_i;
       }
-      ow_sum_fold_f64(&sum_so_far, terms, stop - start);
+      ow_sum_fold_f64(&move_sum_so_far, terms, stop - start);
     }
-    const double move_sum_i = ow_sum_end_f64(sum_so_far);
+    const double move_sum_i = ow_sum_end_f64(move_sum_so_far);
     move_sum_part[0] += move_sum_i;
   }
   /* step = grad / sqrt(wide(v)) */
   {
-    const double t = 1.0 - decay_rate;
-    const int64_t step_at = -leading_begin;
+    const double one_minus_decay_rate = 1.0 - decay_rate;
     OW_INDEPENDENT
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      const double v_i = v[leading_index];
-      const float grad_i = grad[leading_index];
-      const double t_0 = (double)grad_i;
+      const double grad_i = (double)grad[leading_index];
       /* v = mix(v, wide(grad) ** 2 + epsilon1, decay_rate) */
-      const double v_0 = decay_rate * v_i + t * (t_0 * t_0 + epsilon1);
-      const double step_0 = t_0 / ow_sqrt_f64(v_0);
-      step[step_at + leading_index] = step_0;
+      const double v_i = decay_rate * v[leading_index] +
+          one_minus_decay_rate * (grad_i * grad_i + epsilon1);
+      step[-leading_begin + leading_index] = grad_i / ow_sqrt_f64(v_i);
     }
   }
   /* move_sum, for move = mix(m, rate(step) * step, beta1) */
   {
-    const int64_t step_at = -leading_begin;
-    ow_sum_f64 sum_so_far = ow_sum_start_f64();
+    ow_sum_f64 move_sum_so_far = ow_sum_start_f64();
     double terms[OW_STRIP];
     for (int64_t start = leading_begin, stop; start < leading_end; start = stop) {
       stop = start + ow_min_i64(leading_end - start, 512);
       OW_INDEPENDENT
       for (int64_t leading_index = start; leading_index < stop; leading_index++) {
-        const double step_i = step[step_at + leading_index];
-        const double t = step_i * step_i;
-        terms[leading_index - start] = t;
+        const double step_i = step[-leading_begin + leading_index];
+        terms[leading_index - start] = step_i * step_i;
       }
-      ow_sum_fold_f64(&sum_so_far, terms, stop - start);
+      ow_sum_fold_f64(&move_sum_so_far, terms, stop - start);
     }
-    const double move_sum_i = ow_sum_end_f64(sum_so_far);
-    move_sum_part_0[0] += move_sum_i;
+    const double move_sum_i = ow_sum_end_f64(move_sum_so_far);
+    move_sum_part_2[0] += move_sum_i;
   }
 }
 
@@ -270,58 +251,50 @@ static OW_LOOPS void apply_unfactored_adafactor_with_momentum_f32_f64_nest_1(
   double *restrict m = ow_elements(frame, 2);
   const float *restrict grad = ow_elements(frame, 3);
   double *restrict move_sum = stored[1];
-  double *restrict move_sum_0 = stored[0];
+  double *restrict move_sum_2 = stored[0];
   /* step = grad / sqrt(wide(v)) */
   {
-    const double t = 1.0 - decay_rate;
-    const int64_t step_at = -leading_begin;
+    const double one_minus_decay_rate = 1.0 - decay_rate;
     OW_INDEPENDENT
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      const double v_i = v[leading_index];
-      const float grad_i = grad[leading_index];
-      const double t_0 = (double)grad_i;
+      const double grad_i = (double)grad[leading_index];
       /* v = mix(v, wide(grad) ** 2 + epsilon1, decay_rate) */
-      const double v_0 = decay_rate * v_i + t * (t_0 * t_0 + epsilon1);
-      const double step_0 = t_0 / ow_sqrt_f64(v_0);
-      step[step_at + leading_index] = step_0;
+      const double v_i = decay_rate * v[leading_index] +
+          one_minus_decay_rate * (grad_i * grad_i + epsilon1);
+      step[-leading_begin + leading_index] = grad_i / ow_sqrt_f64(v_i);
     }
   }
   /* move = mix(m, rate(step) * step, beta1) */
   {
-    const double t = (double)leading;
-    const double t_0 = 1.0 - beta1;
-    const int64_t at = -leading_begin;
+    const double leading_f64 = (double)leading;
+    const double one_minus_beta1 = 1.0 - beta1;
     const double move_sum_i = move_sum[0];
-    const double t_1 = ow_max_f64(1.0, ow_sqrt_f64(move_sum_i / t) / clipping_threshold);
-    const double move_sum_0_i = move_sum_0[0];
-    const double t_2 = multiply_by_parameter_scale ? ow_max_f64(epsilon2, ow_sqrt_f64(move_sum_0_i / t)) : 1.0;
-    const double t_3 = lr / t_1 * t_2;
+    const double greater = ow_max_f64(1.0,
+        ow_sqrt_f64(move_sum_i / leading_f64) / clipping_threshold);
+    const double move_sum_2_i = move_sum_2[0];
+    const double chosen = multiply_by_parameter_scale
+        ? ow_max_f64(epsilon2, ow_sqrt_f64(move_sum_2_i / leading_f64)) : 1.0;
+    const double scaled = lr / greater * chosen;
     OW_INDEPENDENT
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      const int64_t at_0 = at + leading_index;
-      const double m_i = m[leading_index];
-      const double step_i = step[at_0];
-      const double move_0 = beta1 * m_i + t_0 * (t_3 * step_i);
-      move[at_0] = move_0;
+      const int64_t at = -leading_begin + leading_index;
+      move[at] = beta1 * m[leading_index] + one_minus_beta1 * (scaled * step[at]);
     }
   }
   /* var, v, m */
   {
-    const double t = 1.0 - decay_rate;
-    const int64_t move_at = -leading_begin;
+    const double one_minus_decay_rate = 1.0 - decay_rate;
     OW_INDEPENDENT
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
       const float var_i = var[leading_index];
       const double v_i = v[leading_index];
       const float grad_i = grad[leading_index];
-      const double t_0 = (double)grad_i;
-      /* v = mix(v, wide(grad) ** 2 + epsilon1, decay_rate) */
-      const double v_0 = decay_rate * v_i + t * (t_0 * t_0 + epsilon1);
-      const double move_i = move[move_at + leading_index];
+      const double grad_f64 = (double)grad_i;
+      const double move_i = move[-leading_begin + leading_index];
       /* var, m = (var - move, move) */
-      const float var_0 = (float)((double)var_i - move_i);
-      var[leading_index] = var_0;
-      v[leading_index] = v_0;
+      var[leading_index] = (float)((double)var_i - move_i);
+      /* v = mix(v, wide(grad) ** 2 + epsilon1, decay_rate) */
+      v[leading_index] = decay_rate * v_i + one_minus_decay_rate * (grad_f64 * grad_f64 + epsilon1);
       m[leading_index] = move_i;
     }
   }
@@ -376,59 +349,54 @@ static OW_LOOPS void apply_unfactored_adafactor_with_momentum_f64_f32_nest_0(
   const int64_t leading_end = tile->end[0];
   double *restrict move_sum_part = tile->partials[0];
   double *restrict step = tile->buffers[0];
-  double *restrict move_sum_part_0 = tile->partials[1];
+  double *restrict move_sum_part_2 = tile->partials[1];
   double *restrict var = ow_elements(frame, 0);
   float *restrict v = ow_elements(frame, 1);
   const double *restrict grad = ow_elements(frame, 3);
   /* move_sum, for move = mix(m, rate(step) * step, beta1) */
   {
-    ow_sum_f64 sum_so_far = ow_sum_start_f64();
+    ow_sum_f64 move_sum_so_far = ow_sum_start_f64();
     double terms[OW_STRIP];
     for (int64_t start = leading_begin, stop; start < leading_end; start = stop) {
       stop = start + ow_min_i64(leading_end - start, 512);
       OW_INDEPENDENT
       for (int64_t leading_index = start; leading_index < stop; leading_index++) {
         const double var_i = var[leading_index];
-        const double t = var_i * var_i;
-        terms[leading_index - start] = t;
+        terms[leading_index - start] = var_i * var_i;
       }
-      ow_sum_fold_f64(&sum_so_far, terms, stop - start);
+      ow_sum_fold_f64(&move_sum_so_far, terms, stop - start);
     }
-    const double move_sum_i = ow_sum_end_f64(sum_so_far);
+    const double move_sum_i = ow_sum_end_f64(move_sum_so_far);
     move_sum_part[0] += move_sum_i;
   }
   /* step = grad / sqrt(wide(v)) */
   {
-    const double t = 1.0 - decay_rate;
-    const int64_t step_at = -leading_begin;
+    const double one_minus_decay_rate = 1.0 - decay_rate;
     OW_INDEPENDENT
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      const float v_i = v[leading_index];
       const double grad_i = grad[leading_index];
-      const double t_0 = decay_rate * (double)v_i + t * (grad_i * grad_i + epsilon1);
+      const double total = decay_rate * (double)v[leading_index] +
+          one_minus_decay_rate * (grad_i * grad_i + epsilon1);
       /* v = mix(v, wide(grad) ** 2 + epsilon1, decay_rate) */
-      const float v_0 = (float)t_0;
-      const double step_0 = grad_i / ow_sqrt_f64(copysign(v_0 + 0.0f, v_0));
-      step[step_at + leading_index] = step_0;
+      const float v_i = (float)total;
+      step[-leading_begin + leading_index] = grad_i / ow_sqrt_f64(copysign(v_i + 0.0f, v_i));
     }
   }
   /* move_sum, for move = mix(m, rate(step) * step, beta1) */
   {
-    const int64_t step_at = -leading_begin;
-    ow_sum_f64 sum_so_far = ow_sum_start_f64();
+    ow_sum_f64 move_sum_so_far = ow_sum_start_f64();
     double terms[OW_STRIP];
     for (int64_t start = leading_begin, stop; start < leading_end; start = stop) {
       stop = start + ow_min_i64(leading_end - start, 512);
       OW_INDEPENDENT
       for (int64_t leading_index = start; leading_index < stop; leading_index++) {
-        const double step_i = step[step_at + leading_index];
-        const double t = step_i * step_i;
-        terms[leading_index - start] = t;
+        const double step_i = step[-leading_begin + leading_index];
+        terms[leading_index - start] = step_i * step_i;
       }
-      ow_sum_fold_f64(&sum_so_far, terms, stop - start);
+      ow_sum_fold_f64(&move_sum_so_far, terms, stop - start);
     }
-    const double move_sum_i = ow_sum_end_f64(sum_so_far);
-    move_sum_part_0[0] += move_sum_i;
+    const double move_sum_i = ow_sum_end_f64(move_sum_so_far);
+    move_sum_part_2[0] += move_sum_i;
   }
 }
 
@@ -451,60 +419,53 @@ static OW_LOOPS void apply_unfactored_adafactor_with_momentum_f64_f32_nest_1(
   float *restrict m = ow_elements(frame, 2);
   const double *restrict grad = ow_elements(frame, 3);
   double *restrict move_sum = stored[1];
-  double *restrict move_sum_0 = stored[0];
+  double *restrict move_sum_2 = stored[0];
   /* step = grad / sqrt(wide(v)) */
   {
-    const double t = 1.0 - decay_rate;
-    const int64_t step_at = -leading_begin;
+    const double one_minus_decay_rate = 1.0 - decay_rate;
     OW_INDEPENDENT
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      const float v_i = v[leading_index];
       const double grad_i = grad[leading_index];
-      const double t_0 = decay_rate * (double)v_i + t * (grad_i * grad_i + epsilon1);
+      const double total = decay_rate * (double)v[leading_index] +
+          one_minus_decay_rate * (grad_i * grad_i + epsilon1);
       /* v = mix(v, wide(grad) ** 2 + epsilon1, decay_rate) */
-      const float v_0 = (float)t_0;
-      const double step_0 = grad_i / ow_sqrt_f64(copysign(v_0 + 0.0f, v_0));
-      step[step_at + leading_index] = step_0;
+      const float v_i = (float)total;
+      step[-leading_begin + leading_index] = grad_i / ow_sqrt_f64(copysign(v_i + 0.0f, v_i));
     }
   }
   /* move = mix(m, rate(step) * step, beta1) */
   {
-    const double t = (double)leading;
-    const double t_0 = 1.0 - beta1;
-    const int64_t at = -leading_begin;
+    const double leading_f64 = (double)leading;
+    const double one_minus_beta1 = 1.0 - beta1;
     const double move_sum_i = move_sum[0];
-    const double t_1 = ow_max_f64(1.0, ow_sqrt_f64(move_sum_i / t) / clipping_threshold);
-    const double move_sum_0_i = move_sum_0[0];
-    const double t_2 = multiply_by_parameter_scale ? ow_max_f64(epsilon2, ow_sqrt_f64(move_sum_0_i / t)) : 1.0;
-    const double t_3 = lr / t_1 * t_2;
+    const double greater = ow_max_f64(1.0,
+        ow_sqrt_f64(move_sum_i / leading_f64) / clipping_threshold);
+    const double move_sum_2_i = move_sum_2[0];
+    const double chosen = multiply_by_parameter_scale
+        ? ow_max_f64(epsilon2, ow_sqrt_f64(move_sum_2_i / leading_f64)) : 1.0;
+    const double scaled = lr / greater * chosen;
     OW_INDEPENDENT
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      const int64_t at_0 = at + leading_index;
-      const float m_i = m[leading_index];
-      const double step_i = step[at_0];
-      const double move_0 = beta1 * (double)m_i + t_0 * (t_3 * step_i);
-      move[at_0] = move_0;
+      const int64_t at = -leading_begin + leading_index;
+      move[at] = beta1 * (double)m[leading_index] + one_minus_beta1 * (scaled * step[at]);
     }
   }
   /* var, v, m */
   {
-    const double t = 1.0 - decay_rate;
-    const int64_t move_at = -leading_begin;
+    const double one_minus_decay_rate = 1.0 - decay_rate;
     OW_INDEPENDENT
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
       const double var_i = var[leading_index];
       const float v_i = v[leading_index];
       const double grad_i = grad[leading_index];
-      const double t_0 = decay_rate * (double)v_i + t * (grad_i * grad_i + epsilon1);
-      /* v = mix(v, wide(grad) ** 2 + epsilon1, decay_rate) */
-      const float v_0 = (float)t_0;
-      const double move_i = move[move_at + leading_index];
+      const double move_i = move[-leading_begin + leading_index];
       /* var, m = (var - move, move) */
-      const double var_0 = var_i - move_i;
-      const float m_0 = (float)move_i;
-      var[leading_index] = var_0;
-      v[leading_index] = v_0;
-      m[leading_index] = m_0;
+      var[leading_index] = var_i - move_i;
+      const double total = decay_rate * (double)v_i +
+          one_minus_decay_rate * (grad_i * grad_i + epsilon1);
+      /* v = mix(v, wide(grad) ** 2 + epsilon1, decay_rate) */
+      v[leading_index] = (float)total;
+      m[leading_index] = (float)move_i;
     }
   }
 }
@@ -558,58 +519,53 @@ static OW_LOOPS void apply_unfactored_adafactor_with_momentum_f64_f64_nest_0(
   const int64_t leading_end = tile->end[0];
   double *restrict move_sum_part = tile->partials[0];
   double *restrict step = tile->buffers[0];
-  double *restrict move_sum_part_0 = tile->partials[1];
+  double *restrict move_sum_part_2 = tile->partials[1];
   double *restrict var = ow_elements(frame, 0);
   double *restrict v = ow_elements(frame, 1);
   const double *restrict grad = ow_elements(frame, 3);
   /* move_sum, for move = mix(m, rate(step) * step, beta1) */
   {
-    ow_sum_f64 sum_so_far = ow_sum_start_f64();
+    ow_sum_f64 move_sum_so_far = ow_sum_start_f64();
     double terms[OW_STRIP];
     for (int64_t start = leading_begin, stop; start < leading_end; start = stop) {
       stop = start + ow_min_i64(leading_end - start, 512);
       OW_INDEPENDENT
       for (int64_t leading_index = start; leading_index < stop; leading_index++) {
         const double var_i = var[leading_index];
-        const double t = var_i * var_i;
-        terms[leading_index - start] = t;
+        terms[leading_index - start] = var_i * var_i;
       }
-      ow_sum_fold_f64(&sum_so_far, terms, stop - start);
+      ow_sum_fold_f64(&move_sum_so_far, terms, stop - start);
     }
-    const double move_sum_i = ow_sum_end_f64(sum_so_far);
+    const double move_sum_i = ow_sum_end_f64(move_sum_so_far);
     move_sum_part[0] += move_sum_i;
   }
   /* step = grad / sqrt(wide(v)) */
   {
-    const double t = 1.0 - decay_rate;
-    const int64_t step_at = -leading_begin;
+    const double one_minus_decay_rate = 1.0 - decay_rate;
     OW_INDEPENDENT
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      const double v_i = v[leading_index];
       const double grad_i = grad[leading_index];
       /* v = mix(v, wide(grad) ** 2 + epsilon1, decay_rate) */
-      const double v_0 = decay_rate * v_i + t * (grad_i * grad_i + epsilon1);
-      const double step_0 = grad_i / ow_sqrt_f64(v_0);
-      step[step_at + leading_index] = step_0;
+      const double v_i = decay_rate * v[leading_index] +
+          one_minus_decay_rate * (grad_i * grad_i + epsilon1);
+      step[-leading_begin + leading_index] = grad_i / ow_sqrt_f64(v_i);
     }
   }
   /* move_sum, for move = mix(m, rate(step) * step, beta1) */
   {
-    const int64_t step_at = -leading_begin;
-    ow_sum_f64 sum_so_far = ow_sum_start_f64();
+    ow_sum_f64 move_sum_so_far = ow_sum_start_f64();
     double terms[OW_STRIP];
     for (int64_t start = leading_begin, stop; start < leading_end; start = stop) {
       stop = start + ow_min_i64(leading_end - start, 512);
       OW_INDEPENDENT
       for (int64_t leading_index = start; leading_index < stop; leading_index++) {
-        const double step_i = step[step_at + leading_index];
-        const double t = step_i * step_i;
-        terms[leading_index - start] = t;
+        const double step_i = step[-leading_begin + leading_index];
+        terms[leading_index - start] = step_i * step_i;
       }
-      ow_sum_fold_f64(&sum_so_far, terms, stop - start);
+      ow_sum_fold_f64(&move_sum_so_far, terms, stop - start);
     }
-    const double move_sum_i = ow_sum_end_f64(sum_so_far);
-    move_sum_part_0[0] += move_sum_i;
+    const double move_sum_i = ow_sum_end_f64(move_sum_so_far);
+    move_sum_part_2[0] += move_sum_i;
   }
 }
 
@@ -632,56 +588,49 @@ static OW_LOOPS void apply_unfactored_adafactor_with_momentum_f64_f64_nest_1(
   double *restrict m = ow_elements(frame, 2);
   const double *restrict grad = ow_elements(frame, 3);
   double *restrict move_sum = stored[1];
-  double *restrict move_sum_0 = stored[0];
+  double *restrict move_sum_2 = stored[0];
   /* step = grad / sqrt(wide(v)) */
   {
-    const double t = 1.0 - decay_rate;
-    const int64_t step_at = -leading_begin;
+    const double one_minus_decay_rate = 1.0 - decay_rate;
     OW_INDEPENDENT
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      const double v_i = v[leading_index];
       const double grad_i = grad[leading_index];
       /* v = mix(v, wide(grad) ** 2 + epsilon1, decay_rate) */
-      const double v_0 = decay_rate * v_i + t * (grad_i * grad_i + epsilon1);
-      const double step_0 = grad_i / ow_sqrt_f64(v_0);
-      step[step_at + leading_index] = step_0;
+      const double v_i = decay_rate * v[leading_index] +
+          one_minus_decay_rate * (grad_i * grad_i + epsilon1);
+      step[-leading_begin + leading_index] = grad_i / ow_sqrt_f64(v_i);
     }
   }
   /* move = mix(m, rate(step) * step, beta1) */
   {
-    const double t = (double)leading;
-    const double t_0 = 1.0 - beta1;
-    const int64_t at = -leading_begin;
+    const double leading_f64 = (double)leading;
+    const double one_minus_beta1 = 1.0 - beta1;
     const double move_sum_i = move_sum[0];
-    const double t_1 = ow_max_f64(1.0, ow_sqrt_f64(move_sum_i / t) / clipping_threshold);
-    const double move_sum_0_i = move_sum_0[0];
-    const double t_2 = multiply_by_parameter_scale ? ow_max_f64(epsilon2, ow_sqrt_f64(move_sum_0_i / t)) : 1.0;
-    const double t_3 = lr / t_1 * t_2;
+    const double greater = ow_max_f64(1.0,
+        ow_sqrt_f64(move_sum_i / leading_f64) / clipping_threshold);
+    const double move_sum_2_i = move_sum_2[0];
+    const double chosen = multiply_by_parameter_scale
+        ? ow_max_f64(epsilon2, ow_sqrt_f64(move_sum_2_i / leading_f64)) : 1.0;
+    const double scaled = lr / greater * chosen;
     OW_INDEPENDENT
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      const int64_t at_0 = at + leading_index;
-      const double m_i = m[leading_index];
-      const double step_i = step[at_0];
-      const double move_0 = beta1 * m_i + t_0 * (t_3 * step_i);
-      move[at_0] = move_0;
+      const int64_t at = -leading_begin + leading_index;
+      move[at] = beta1 * m[leading_index] + one_minus_beta1 * (scaled * step[at]);
     }
   }
   /* var, v, m */
   {
-    const double t = 1.0 - decay_rate;
-    const int64_t move_at = -leading_begin;
+    const double one_minus_decay_rate = 1.0 - decay_rate;
     OW_INDEPENDENT
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
       const double var_i = var[leading_index];
       const double v_i = v[leading_index];
       const double grad_i = grad[leading_index];
-      /* v = mix(v, wide(grad) ** 2 + epsilon1, decay_rate) */
-      const double v_0 = decay_rate * v_i + t * (grad_i * grad_i + epsilon1);
-      const double move_i = move[move_at + leading_index];
+      const double move_i = move[-leading_begin + leading_index];
       /* var, m = (var - move, move) */
-      const double var_0 = var_i - move_i;
-      var[leading_index] = var_0;
-      v[leading_index] = v_0;
+      var[leading_index] = var_i - move_i;
+      /* v = mix(v, wide(grad) ** 2 + epsilon1, decay_rate) */
+      v[leading_index] = decay_rate * v_i + one_minus_decay_rate * (grad_i * grad_i + epsilon1);
       m[leading_index] = move_i;
     }
   }
@@ -731,41 +680,41 @@ static int apply_unfactored_adafactor_with_momentum_f64_f64_nest(ow_frame *frame
 static int apply_unfactored_adafactor_with_momentum_requires_f32(ow_frame *frame OW_UNUSED) {
   /* 0 <= decay_rate <= 1 */
   const double decay_rate = frame->scalars[0].as_float64;
-  const bool t = (0.0 <= decay_rate) & (decay_rate <= 1.0);
-  if (!t) return 1;
+  if (!((0.0 <= decay_rate) & (decay_rate <= 1.0))) return 1;
   /* clipping_threshold > 0 */
   const double clipping_threshold = frame->scalars[1].as_float64;
-  const bool t_0 = clipping_threshold > 0.0;
-  if (!t_0) return 2;
+  if (!(clipping_threshold > 0.0)) return 2;
   /* epsilon1 >= 0 */
   const double epsilon1 = frame->scalars[2].as_float64;
-  const bool t_1 = epsilon1 >= 0.0;
-  if (!t_1) return 3;
+  if (!(epsilon1 >= 0.0)) return 3;
   return 0;
 }
 
 static int apply_unfactored_adafactor_with_momentum_requires_f64(ow_frame *frame OW_UNUSED) {
   /* 0 <= decay_rate <= 1 */
   const double decay_rate = frame->scalars[0].as_float64;
-  const bool t = (0.0 <= decay_rate) & (decay_rate <= 1.0);
-  if (!t) return 1;
+  if (!((0.0 <= decay_rate) & (decay_rate <= 1.0))) return 1;
   /* clipping_threshold > 0 */
   const double clipping_threshold = frame->scalars[1].as_float64;
-  const bool t_0 = clipping_threshold > 0.0;
-  if (!t_0) return 2;
+  if (!(clipping_threshold > 0.0)) return 2;
   /* epsilon1 >= 0 */
   const double epsilon1 = frame->scalars[2].as_float64;
-  const bool t_1 = epsilon1 >= 0.0;
-  if (!t_1) return 3;
+  if (!(epsilon1 >= 0.0)) return 3;
   return 0;
 }
 
 const ow_entry OW_PER_ISA(ow_unit_apply_unfactored_adafactor_with_momentum)[] = {
-    {"apply_unfactored_adafactor_with_momentum@b0eedec2/float32/float32", .body = apply_unfactored_adafactor_with_momentum_f32_f32_nest},
-    {"apply_unfactored_adafactor_with_momentum@b0eedec2/float32/float64", .body = apply_unfactored_adafactor_with_momentum_f32_f64_nest},
-    {"apply_unfactored_adafactor_with_momentum@b0eedec2/float64/float32", .body = apply_unfactored_adafactor_with_momentum_f64_f32_nest},
-    {"apply_unfactored_adafactor_with_momentum@b0eedec2/float64/float64", .body = apply_unfactored_adafactor_with_momentum_f64_f64_nest},
-    {"apply_unfactored_adafactor_with_momentum_requires@b894e00a/float32", .body = apply_unfactored_adafactor_with_momentum_requires_f32},
-    {"apply_unfactored_adafactor_with_momentum_requires@b894e00a/float64", .body = apply_unfactored_adafactor_with_momentum_requires_f64},
+    {"apply_unfactored_adafactor_with_momentum@13e5c2f4/float32/float32",
+        .body = apply_unfactored_adafactor_with_momentum_f32_f32_nest},
+    {"apply_unfactored_adafactor_with_momentum@13e5c2f4/float32/float64",
+        .body = apply_unfactored_adafactor_with_momentum_f32_f64_nest},
+    {"apply_unfactored_adafactor_with_momentum@13e5c2f4/float64/float32",
+        .body = apply_unfactored_adafactor_with_momentum_f64_f32_nest},
+    {"apply_unfactored_adafactor_with_momentum@13e5c2f4/float64/float64",
+        .body = apply_unfactored_adafactor_with_momentum_f64_f64_nest},
+    {"apply_unfactored_adafactor_with_momentum_requires@23f8b5f6/float32",
+        .body = apply_unfactored_adafactor_with_momentum_requires_f32},
+    {"apply_unfactored_adafactor_with_momentum_requires@23f8b5f6/float64",
+        .body = apply_unfactored_adafactor_with_momentum_requires_f64},
     {.name = NULL},
 };

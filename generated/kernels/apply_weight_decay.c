@@ -2,15 +2,14 @@
 #include "ow_loop.h"
 
 typedef struct {
-  float t;
+  float lr_times_weight_decay;
 } apply_weight_decay_f32_params;
 
 static void apply_weight_decay_f32_prologue(const ow_value *scalars OW_UNUSED, void *params) {
   apply_weight_decay_f32_params *const p = params;
   const float lr = scalars[0].as_float32;
   const float weight_decay = scalars[1].as_float32;
-  const float t = lr * weight_decay;
-  p->t = t;
+  p->lr_times_weight_decay = lr * weight_decay;
 }
 
 OW_INLINE void apply_weight_decay_f32_loop_row(
@@ -21,8 +20,7 @@ OW_INLINE void apply_weight_decay_f32_loop_row(
   for (int64_t i = 0; i < n; i++) {
     const float var_i = var[i];
     /* var -= lr * weight_decay * var */
-    const float var_0 = var_i - p.t * var_i;
-    var[i] = var_0;
+    var[i] = var_i - p.lr_times_weight_decay * var_i;
   }
 }
 
@@ -32,15 +30,14 @@ static void apply_weight_decay_f32_loop(const ow_block *block) {
 }
 
 typedef struct {
-  double t;
+  double lr_times_weight_decay;
 } apply_weight_decay_f64_params;
 
 static void apply_weight_decay_f64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
   apply_weight_decay_f64_params *const p = params;
   const double lr = scalars[0].as_float64;
   const double weight_decay = scalars[1].as_float64;
-  const double t = lr * weight_decay;
-  p->t = t;
+  p->lr_times_weight_decay = lr * weight_decay;
 }
 
 OW_INLINE void apply_weight_decay_f64_loop_row(
@@ -51,8 +48,7 @@ OW_INLINE void apply_weight_decay_f64_loop_row(
   for (int64_t i = 0; i < n; i++) {
     const double var_i = var[i];
     /* var -= lr * weight_decay * var */
-    const double var_0 = var_i - p.t * var_i;
-    var[i] = var_0;
+    var[i] = var_i - p.lr_times_weight_decay * var_i;
   }
 }
 
@@ -62,7 +58,9 @@ static void apply_weight_decay_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_apply_weight_decay)[] = {
-    {"apply_weight_decay@3aa7313e/float32", .prologue = apply_weight_decay_f32_prologue, .loop = apply_weight_decay_f32_loop},
-    {"apply_weight_decay@3aa7313e/float64", .prologue = apply_weight_decay_f64_prologue, .loop = apply_weight_decay_f64_loop},
+    {"apply_weight_decay@a77dd790/float32", .prologue = apply_weight_decay_f32_prologue,
+        .loop = apply_weight_decay_f32_loop},
+    {"apply_weight_decay@a77dd790/float64", .prologue = apply_weight_decay_f64_prologue,
+        .loop = apply_weight_decay_f64_loop},
     {.name = NULL},
 };

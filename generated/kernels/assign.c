@@ -7,8 +7,7 @@ OW_INLINE void assign_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float value_i = value[i];
-    ref[i] = value_i;
+    ref[i] = value[i];
   }
 }
 
@@ -22,8 +21,7 @@ OW_INLINE void assign_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double value_i = value[i];
-    ref[i] = value_i;
+    ref[i] = value[i];
   }
 }
 
@@ -37,8 +35,7 @@ OW_INLINE void assign_i32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int32_t value_i = value[i];
-    ref[i] = value_i;
+    ref[i] = value[i];
   }
 }
 
@@ -52,8 +49,7 @@ OW_INLINE void assign_i64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int64_t value_i = value[i];
-    ref[i] = value_i;
+    ref[i] = value[i];
   }
 }
 
@@ -67,8 +63,7 @@ OW_INLINE void assign_i8_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int8_t value_i = value[i];
-    ref[i] = value_i;
+    ref[i] = value[i];
   }
 }
 
@@ -82,8 +77,7 @@ OW_INLINE void assign_i16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int16_t value_i = value[i];
-    ref[i] = value_i;
+    ref[i] = value[i];
   }
 }
 
@@ -97,8 +91,7 @@ OW_INLINE void assign_u8_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint8_t value_i = value[i];
-    ref[i] = value_i;
+    ref[i] = value[i];
   }
 }
 
@@ -112,8 +105,7 @@ OW_INLINE void assign_u16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint16_t value_i = value[i];
-    ref[i] = value_i;
+    ref[i] = value[i];
   }
 }
 
@@ -127,8 +119,7 @@ OW_INLINE void assign_u32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint32_t value_i = value[i];
-    ref[i] = value_i;
+    ref[i] = value[i];
   }
 }
 
@@ -142,8 +133,7 @@ OW_INLINE void assign_u64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint64_t value_i = value[i];
-    ref[i] = value_i;
+    ref[i] = value[i];
   }
 }
 
@@ -157,8 +147,7 @@ OW_INLINE void assign_bool_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const bool value_i = value[i] != 0;
-    ref[i] = value_i;
+    ref[i] = value[i] != 0;
   }
 }
 
@@ -167,16 +156,16 @@ static void assign_bool_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_assign)[] = {
-    {"assign@1a5fb938/float32", .loop = assign_f32_loop},
-    {"assign@1a5fb938/float64", .loop = assign_f64_loop},
-    {"assign@1a5fb938/int32", .loop = assign_i32_loop},
-    {"assign@1a5fb938/int64", .loop = assign_i64_loop},
-    {"assign@1a5fb938/int8", .loop = assign_i8_loop},
-    {"assign@1a5fb938/int16", .loop = assign_i16_loop},
-    {"assign@1a5fb938/uint8", .loop = assign_u8_loop},
-    {"assign@1a5fb938/uint16", .loop = assign_u16_loop},
-    {"assign@1a5fb938/uint32", .loop = assign_u32_loop},
-    {"assign@1a5fb938/uint64", .loop = assign_u64_loop},
-    {"assign@1a5fb938/bool", .loop = assign_bool_loop},
+    {"assign@42bfa219/float32", .loop = assign_f32_loop},
+    {"assign@42bfa219/float64", .loop = assign_f64_loop},
+    {"assign@42bfa219/int32", .loop = assign_i32_loop},
+    {"assign@42bfa219/int64", .loop = assign_i64_loop},
+    {"assign@42bfa219/int8", .loop = assign_i8_loop},
+    {"assign@42bfa219/int16", .loop = assign_i16_loop},
+    {"assign@42bfa219/uint8", .loop = assign_u8_loop},
+    {"assign@42bfa219/uint16", .loop = assign_u16_loop},
+    {"assign@42bfa219/uint32", .loop = assign_u32_loop},
+    {"assign@42bfa219/uint64", .loop = assign_u64_loop},
+    {"assign@42bfa219/bool", .loop = assign_bool_loop},
     {.name = NULL},
 };

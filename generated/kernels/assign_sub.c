@@ -7,11 +7,8 @@ OW_INLINE void assign_sub_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float ref_i = ref[i];
-    const float value_i = value[i];
     /* ref -= value */
-    const float ref_0 = ref_i - value_i;
-    ref[i] = ref_0;
+    ref[i] = ref[i] - value[i];
   }
 }
 
@@ -25,11 +22,8 @@ OW_INLINE void assign_sub_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double ref_i = ref[i];
-    const double value_i = value[i];
     /* ref -= value */
-    const double ref_0 = ref_i - value_i;
-    ref[i] = ref_0;
+    ref[i] = ref[i] - value[i];
   }
 }
 
@@ -43,11 +37,8 @@ OW_INLINE void assign_sub_i32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int32_t ref_i = ref[i];
-    const int32_t value_i = value[i];
     /* ref -= value */
-    const int32_t ref_0 = ref_i - value_i;
-    ref[i] = ref_0;
+    ref[i] = ref[i] - value[i];
   }
 }
 
@@ -61,11 +52,8 @@ OW_INLINE void assign_sub_i64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int64_t ref_i = ref[i];
-    const int64_t value_i = value[i];
     /* ref -= value */
-    const int64_t ref_0 = ref_i - value_i;
-    ref[i] = ref_0;
+    ref[i] = ref[i] - value[i];
   }
 }
 
@@ -79,11 +67,8 @@ OW_INLINE void assign_sub_i8_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int8_t ref_i = ref[i];
-    const int8_t value_i = value[i];
     /* ref -= value */
-    const int8_t ref_0 = (int8_t)(ref_i - value_i);
-    ref[i] = ref_0;
+    ref[i] = (int8_t)(ref[i] - value[i]);
   }
 }
 
@@ -97,11 +82,8 @@ OW_INLINE void assign_sub_i16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int16_t ref_i = ref[i];
-    const int16_t value_i = value[i];
     /* ref -= value */
-    const int16_t ref_0 = (int16_t)(ref_i - value_i);
-    ref[i] = ref_0;
+    ref[i] = (int16_t)(ref[i] - value[i]);
   }
 }
 
@@ -115,11 +97,8 @@ OW_INLINE void assign_sub_u8_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint8_t ref_i = ref[i];
-    const uint8_t value_i = value[i];
     /* ref -= value */
-    const uint8_t ref_0 = (uint8_t)(ref_i - value_i);
-    ref[i] = ref_0;
+    ref[i] = (uint8_t)(ref[i] - value[i]);
   }
 }
 
@@ -133,11 +112,8 @@ OW_INLINE void assign_sub_u16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint16_t ref_i = ref[i];
-    const uint16_t value_i = value[i];
     /* ref -= value */
-    const uint16_t ref_0 = (uint16_t)(ref_i - value_i);
-    ref[i] = ref_0;
+    ref[i] = (uint16_t)(ref[i] - value[i]);
   }
 }
 
@@ -151,11 +127,8 @@ OW_INLINE void assign_sub_u32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint32_t ref_i = ref[i];
-    const uint32_t value_i = value[i];
     /* ref -= value */
-    const uint32_t ref_0 = ref_i - value_i;
-    ref[i] = ref_0;
+    ref[i] = ref[i] - value[i];
   }
 }
 
@@ -169,11 +142,8 @@ OW_INLINE void assign_sub_u64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint64_t ref_i = ref[i];
-    const uint64_t value_i = value[i];
     /* ref -= value */
-    const uint64_t ref_0 = ref_i - value_i;
-    ref[i] = ref_0;
+    ref[i] = ref[i] - value[i];
   }
 }
 
@@ -182,15 +152,15 @@ static void assign_sub_u64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_assign_sub)[] = {
-    {"assign_sub@ee347c22/float32", .loop = assign_sub_f32_loop},
-    {"assign_sub@ee347c22/float64", .loop = assign_sub_f64_loop},
-    {"assign_sub@ee347c22/int32", .loop = assign_sub_i32_loop},
-    {"assign_sub@ee347c22/int64", .loop = assign_sub_i64_loop},
-    {"assign_sub@ee347c22/int8", .loop = assign_sub_i8_loop},
-    {"assign_sub@ee347c22/int16", .loop = assign_sub_i16_loop},
-    {"assign_sub@ee347c22/uint8", .loop = assign_sub_u8_loop},
-    {"assign_sub@ee347c22/uint16", .loop = assign_sub_u16_loop},
-    {"assign_sub@ee347c22/uint32", .loop = assign_sub_u32_loop},
-    {"assign_sub@ee347c22/uint64", .loop = assign_sub_u64_loop},
+    {"assign_sub@bf3de13e/float32", .loop = assign_sub_f32_loop},
+    {"assign_sub@bf3de13e/float64", .loop = assign_sub_f64_loop},
+    {"assign_sub@bf3de13e/int32", .loop = assign_sub_i32_loop},
+    {"assign_sub@bf3de13e/int64", .loop = assign_sub_i64_loop},
+    {"assign_sub@bf3de13e/int8", .loop = assign_sub_i8_loop},
+    {"assign_sub@bf3de13e/int16", .loop = assign_sub_i16_loop},
+    {"assign_sub@bf3de13e/uint8", .loop = assign_sub_u8_loop},
+    {"assign_sub@bf3de13e/uint16", .loop = assign_sub_u16_loop},
+    {"assign_sub@bf3de13e/uint32", .loop = assign_sub_u32_loop},
+    {"assign_sub@bf3de13e/uint64", .loop = assign_sub_u64_loop},
     {.name = NULL},
 };

@@ -33,11 +33,11 @@ static OW_LOOPS void attention_f32_nest_0(
   {
     int64_t n_low = n;
     int64_t n_high = 0;
-    const int64_t at = causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n;
-    const int64_t at_0 = n - 1;
+    const int64_t chosen = causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n;
+    const int64_t n_minus_1 = n - 1;
     for (int64_t m_index = m_begin; m_index < m_end; m_index++) {
       n_low = ow_min_i64(n_low, 0);
-      n_high = ow_max_i64(n_high, ow_min_i64(m_index + at, at_0) + 1);
+      n_high = ow_max_i64(n_high, ow_min_i64(m_index + chosen, n_minus_1) + 1);
     }
     const ow_contracted_axis axes[] = {
         {leading_end - leading_begin, m * d, n * d, m_tile * n}, /* ... */
@@ -54,90 +54,86 @@ static OW_LOOPS void attention_f32_nest_0(
   }
   /* weight_amax, for weight = exp(score - stop_gradient(amax(score, n, where=seen))) */
   {
-    const float t = (scale != 0.0) ? (float)scale : (float)ow_rsqrt_f64((double)ow_max_i64(d, 1));
-    const int64_t at = causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n;
-    const int64_t at_0 = n - 1;
+    const float scale_or_rsqrt_max_d_1 = (scale != 0.0) ? (float)scale
+        : (float)ow_rsqrt_f64((double)ow_max_i64(d, 1));
+    const int64_t chosen = causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n;
     const bool key_mask_i = key_mask[0] != 0;
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      const int64_t key_mask_at = leading_index * n;
-      const int64_t at_1 = (leading_index - leading_begin) * m_tile;
       for (int64_t m_index = m_begin; m_index < m_end; m_index++) {
-        const int64_t at_2 = ow_min_i64(m_index + at, at_0) + 1;
-        const int64_t score_sum_at = (at_1 + (m_index - m_begin)) * n;
-        ow_amax_f32 amax_so_far = ow_amax_start_f32();
+        const int64_t at = ow_min_i64(m_index + chosen, n - 1) + 1;
+        const int64_t key_mask_at = leading_index * n;
+        const int64_t score_sum_at = ((leading_index - leading_begin) * m_tile +
+            (m_index - m_begin)) * n;
+        ow_amax_f32 weight_amax_so_far = ow_amax_start_f32();
         float terms[OW_STRIP];
-        for (int64_t start = 0, stop; start < at_2; start = stop) {
-          stop = start + ow_min_i64(at_2 - start, 512);
-          const uint8_t *const key_mask_row = has_key_mask ? key_mask + (key_mask_at + start) : OW_ZEROS;
+        for (int64_t start = 0, stop; start < at; start = stop) {
+          stop = start + ow_min_i64(at - start, 512);
+          const uint8_t *const key_mask_row = has_key_mask ? key_mask + (key_mask_at + start)
+              : OW_ZEROS;
           OW_INDEPENDENT
           for (int64_t n_index = start; n_index < stop; n_index++) {
-            const int64_t at_3 = n_index - start;
-            const bool key_mask_i_0 = key_mask_row[at_3] != 0;
+            const int64_t n_offset = n_index - start;
+            const bool key_mask_i_2 = key_mask_row[n_offset] != 0;
             const float score_sum_i = score_sum[score_sum_at + n_index];
             /* score = sum(query * key, d) * (scale if scale != 0 else rsqrt(max(d, 1))) */
-            const float score = score_sum_i * t;
-            const float t_0 = (has_key_mask ? key_mask_i_0 : key_mask_i) ? score : -INFINITY;
-            terms[at_3] = t_0;
+            const float score = score_sum_i * scale_or_rsqrt_max_d_1;
+            terms[n_offset] = (has_key_mask ? key_mask_i_2 : key_mask_i) ? score : -INFINITY;
           }
-          ow_amax_fold_f32(&amax_so_far, terms, stop - start);
+          ow_amax_fold_f32(&weight_amax_so_far, terms, stop - start);
         }
-        const float weight_amax_i = ow_amax_end_f32(amax_so_far);
-        weight_amax[at_1 + (m_index - m_begin)] = weight_amax_i;
+        const float weight_amax_i = ow_amax_end_f32(weight_amax_so_far);
+        weight_amax[(leading_index - leading_begin) * m_tile + (m_index - m_begin)] = weight_amax_i;
       }
     }
   }
   /* weight = exp(score - stop_gradient(amax(score, n, where=seen))) */
   {
-    const float t = (scale != 0.0) ? (float)scale : (float)ow_rsqrt_f64((double)ow_max_i64(d, 1));
-    const int64_t at = causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n;
-    const int64_t at_0 = n - 1;
+    const float scale_or_rsqrt_max_d_1 = (scale != 0.0) ? (float)scale
+        : (float)ow_rsqrt_f64((double)ow_max_i64(d, 1));
+    const int64_t chosen = causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n;
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      const int64_t at_1 = (leading_index - leading_begin) * m_tile;
       for (int64_t m_index = m_begin; m_index < m_end; m_index++) {
-        const int64_t at_2 = at_1 + (m_index - m_begin);
-        const int64_t at_3 = at_2 * n;
-        const float weight_amax_i = weight_amax[at_2];
-        const float t_0 = ow_stop_gradient_f32(weight_amax_i);
+        const int64_t at = (leading_index - leading_begin) * m_tile + (m_index - m_begin);
+        const int64_t at_2 = at * n;
+        const float weight_amax_i = weight_amax[at];
+        const float new_weight_amax = weight_amax_i;
         OW_INDEPENDENT
-        for (int64_t n_index = 0; n_index < ow_min_i64(m_index + at, at_0) + 1; n_index++) {
-          const int64_t at_4 = at_3 + n_index;
-          const float score_sum_i = score_sum[at_4];
+        for (int64_t n_index = 0; n_index < ow_min_i64(m_index + chosen, n - 1) + 1; n_index++) {
+          const int64_t at_3 = at_2 + n_index;
           /* score = sum(query * key, d) * (scale if scale != 0 else rsqrt(max(d, 1))) */
-          const float score = score_sum_i * t;
-          const float weight_0 = ow_exp_f32(score - t_0);
-          weight[at_4] = weight_0;
+          const float score = score_sum[at_3] * scale_or_rsqrt_max_d_1;
+          weight[at_3] = ow_exp_f32(score - new_weight_amax);
         }
       }
     }
   }
   /* y_sum, for y = sum(weight / sum(weight, n, where=seen) * value, n, where=seen) */
   {
-    const int64_t at = causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n;
-    const int64_t at_0 = n - 1;
+    const int64_t chosen = causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n;
     const bool key_mask_i = key_mask[0] != 0;
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      const int64_t key_mask_at = leading_index * n;
-      const int64_t at_1 = (leading_index - leading_begin) * m_tile;
       for (int64_t m_index = m_begin; m_index < m_end; m_index++) {
-        const int64_t at_2 = ow_min_i64(m_index + at, at_0) + 1;
-        const int64_t weight_at = (at_1 + (m_index - m_begin)) * n;
-        ow_sum_f32 sum_so_far = ow_sum_start_f32();
+        const int64_t at = ow_min_i64(m_index + chosen, n - 1) + 1;
+        const int64_t key_mask_at = leading_index * n;
+        const int64_t weight_at = ((leading_index - leading_begin) * m_tile + (m_index - m_begin)) *
+            n;
+        ow_sum_f32 y_sum_so_far = ow_sum_start_f32();
         float terms[OW_STRIP];
-        for (int64_t start = 0, stop; start < at_2; start = stop) {
-          stop = start + ow_min_i64(at_2 - start, 512);
-          const uint8_t *const key_mask_row = has_key_mask ? key_mask + (key_mask_at + start) : OW_ZEROS;
+        for (int64_t start = 0, stop; start < at; start = stop) {
+          stop = start + ow_min_i64(at - start, 512);
+          const uint8_t *const key_mask_row = has_key_mask ? key_mask + (key_mask_at + start)
+              : OW_ZEROS;
           OW_INDEPENDENT
           for (int64_t n_index = start; n_index < stop; n_index++) {
-            const int64_t at_3 = n_index - start;
-            const bool key_mask_i_0 = key_mask_row[at_3] != 0;
+            const int64_t n_offset = n_index - start;
+            const bool key_mask_i_2 = key_mask_row[n_offset] != 0;
             const float weight_i = weight[weight_at + n_index];
-            const float t = (has_key_mask ? key_mask_i_0 : key_mask_i) ? weight_i : 0.0f;
-            terms[at_3] = t;
+            terms[n_offset] = (has_key_mask ? key_mask_i_2 : key_mask_i) ? weight_i : 0.0f;
           }
-          ow_sum_fold_f32(&sum_so_far, terms, stop - start);
+          ow_sum_fold_f32(&y_sum_so_far, terms, stop - start);
         }
-        const float y_sum_i = ow_sum_end_f32(sum_so_far);
-        y_sum[at_1 + (m_index - m_begin)] = y_sum_i;
+        const float y_sum_i = ow_sum_end_f32(y_sum_so_far);
+        y_sum[(leading_index - leading_begin) * m_tile + (m_index - m_begin)] = y_sum_i;
       }
     }
   }
@@ -145,33 +141,33 @@ static OW_LOOPS void attention_f32_nest_0(
   {
     int64_t n_low = n;
     int64_t n_high = 0;
-    const int64_t at = causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n;
-    const int64_t at_0 = n - 1;
+    const int64_t chosen = causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n;
+    const int64_t n_minus_1 = n - 1;
     for (int64_t m_index = m_begin; m_index < m_end; m_index++) {
       n_low = ow_min_i64(n_low, 0);
-      n_high = ow_max_i64(n_high, ow_min_i64(m_index + at, at_0) + 1);
+      n_high = ow_max_i64(n_high, ow_min_i64(m_index + chosen, n_minus_1) + 1);
     }
     const bool key_mask_i = key_mask[0] != 0;
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      const int64_t key_mask_at = leading_index * n;
-      const int64_t at_1 = (leading_index - leading_begin) * m_tile;
       for (int64_t m_index = m_begin; m_index < m_end; m_index++) {
-        const int64_t at_2 = m_index + at;
-        const int64_t at_3 = at_1 + (m_index - m_begin);
-        const int64_t at_4 = at_3 * n;
-        const int64_t at_5 = -at_2 - 1;
-        const float y_sum_i = y_sum[at_3];
+        const int64_t at = m_index + chosen;
+        const int64_t key_mask_at = leading_index * n;
+        const int64_t at_2 = (leading_index - leading_begin) * m_tile + (m_index - m_begin);
+        const int64_t at_3 = at_2 * n;
+        const int64_t at_4 = -at - 1;
+        const float y_sum_i = y_sum[at_2];
         for (int64_t start = n_low, stop; start < n_high; start = stop) {
-          stop = start + ow_run(start + at_5, 1, ow_min_i64(n_high - start, 512));
-          const uint8_t *const key_mask_row = has_key_mask ? key_mask + (key_mask_at + start) : OW_ZEROS;
-          const bool holds = start <= at_2;
+          stop = start + ow_run(start + at_4, 1, ow_min_i64(n_high - start, 512));
+          const uint8_t *const key_mask_row = has_key_mask ? key_mask + (key_mask_at + start)
+              : OW_ZEROS;
+          const bool start_is_at_most_at = start <= at;
           OW_INDEPENDENT
           for (int64_t n_index = start; n_index < stop; n_index++) {
-            const int64_t at_6 = at_4 + n_index;
-            const float weight_i = weight[at_6];
-            const bool key_mask_i_0 = key_mask_row[n_index - start] != 0;
-            const float t = ((has_key_mask ? key_mask_i_0 : key_mask_i) & holds) ? weight_i / y_sum_i + 0.0f : -0.0f;
-            y_choice[at_6] = t;
+            const int64_t at_5 = at_3 + n_index;
+            const float weight_i = weight[at_5];
+            const bool key_mask_i_2 = key_mask_row[n_index - start] != 0;
+            y_choice[at_5] = ((has_key_mask ? key_mask_i_2 : key_mask_i) & start_is_at_most_at)
+                ? weight_i / y_sum_i + 0.0f : -0.0f;
           }
         }
       }
@@ -181,11 +177,11 @@ static OW_LOOPS void attention_f32_nest_0(
   {
     int64_t n_low = n;
     int64_t n_high = 0;
-    const int64_t at = causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n;
-    const int64_t at_0 = n - 1;
+    const int64_t chosen = causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n;
+    const int64_t n_minus_1 = n - 1;
     for (int64_t m_index = m_begin; m_index < m_end; m_index++) {
       n_low = ow_min_i64(n_low, 0);
-      n_high = ow_max_i64(n_high, ow_min_i64(m_index + at, at_0) + 1);
+      n_high = ow_max_i64(n_high, ow_min_i64(m_index + chosen, n_minus_1) + 1);
     }
     const ow_contracted_axis axes[] = {
         {leading_end - leading_begin, m_tile * n, n * e, m * e}, /* ... */
@@ -260,11 +256,11 @@ static OW_LOOPS void attention_f64_nest_0(
   {
     int64_t n_low = n;
     int64_t n_high = 0;
-    const int64_t at = causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n;
-    const int64_t at_0 = n - 1;
+    const int64_t chosen = causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n;
+    const int64_t n_minus_1 = n - 1;
     for (int64_t m_index = m_begin; m_index < m_end; m_index++) {
       n_low = ow_min_i64(n_low, 0);
-      n_high = ow_max_i64(n_high, ow_min_i64(m_index + at, at_0) + 1);
+      n_high = ow_max_i64(n_high, ow_min_i64(m_index + chosen, n_minus_1) + 1);
     }
     const ow_contracted_axis axes[] = {
         {leading_end - leading_begin, m * d, n * d, m_tile * n}, /* ... */
@@ -281,90 +277,87 @@ static OW_LOOPS void attention_f64_nest_0(
   }
   /* weight_amax, for weight = exp(score - stop_gradient(amax(score, n, where=seen))) */
   {
-    const double t = (scale != 0.0) ? scale : ow_rsqrt_f64((double)ow_max_i64(d, 1));
-    const int64_t at = causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n;
-    const int64_t at_0 = n - 1;
+    const double scale_or_rsqrt_max_d_1 = (scale != 0.0) ? scale
+        : ow_rsqrt_f64((double)ow_max_i64(d, 1));
+    const int64_t chosen = causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n;
     const bool key_mask_i = key_mask[0] != 0;
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      const int64_t key_mask_at = leading_index * n;
-      const int64_t at_1 = (leading_index - leading_begin) * m_tile;
       for (int64_t m_index = m_begin; m_index < m_end; m_index++) {
-        const int64_t at_2 = ow_min_i64(m_index + at, at_0) + 1;
-        const int64_t score_sum_at = (at_1 + (m_index - m_begin)) * n;
-        ow_amax_f64 amax_so_far = ow_amax_start_f64();
+        const int64_t at = ow_min_i64(m_index + chosen, n - 1) + 1;
+        const int64_t key_mask_at = leading_index * n;
+        const int64_t score_sum_at = ((leading_index - leading_begin) * m_tile +
+            (m_index - m_begin)) * n;
+        ow_amax_f64 weight_amax_so_far = ow_amax_start_f64();
         double terms[OW_STRIP];
-        for (int64_t start = 0, stop; start < at_2; start = stop) {
-          stop = start + ow_min_i64(at_2 - start, 512);
-          const uint8_t *const key_mask_row = has_key_mask ? key_mask + (key_mask_at + start) : OW_ZEROS;
+        for (int64_t start = 0, stop; start < at; start = stop) {
+          stop = start + ow_min_i64(at - start, 512);
+          const uint8_t *const key_mask_row = has_key_mask ? key_mask + (key_mask_at + start)
+              : OW_ZEROS;
           OW_INDEPENDENT
           for (int64_t n_index = start; n_index < stop; n_index++) {
-            const int64_t at_3 = n_index - start;
-            const bool key_mask_i_0 = key_mask_row[at_3] != 0;
+            const int64_t n_offset = n_index - start;
+            const bool key_mask_i_2 = key_mask_row[n_offset] != 0;
             const double score_sum_i = score_sum[score_sum_at + n_index];
             /* score = sum(query * key, d) * (scale if scale != 0 else rsqrt(max(d, 1))) */
-            const double score = score_sum_i * t;
-            const double t_0 = (has_key_mask ? key_mask_i_0 : key_mask_i) ? score : (double)-INFINITY;
-            terms[at_3] = t_0;
+            const double score = score_sum_i * scale_or_rsqrt_max_d_1;
+            terms[n_offset] = (has_key_mask ? key_mask_i_2 : key_mask_i) ? score
+                : (double)-INFINITY;
           }
-          ow_amax_fold_f64(&amax_so_far, terms, stop - start);
+          ow_amax_fold_f64(&weight_amax_so_far, terms, stop - start);
         }
-        const double weight_amax_i = ow_amax_end_f64(amax_so_far);
-        weight_amax[at_1 + (m_index - m_begin)] = weight_amax_i;
+        const double weight_amax_i = ow_amax_end_f64(weight_amax_so_far);
+        weight_amax[(leading_index - leading_begin) * m_tile + (m_index - m_begin)] = weight_amax_i;
       }
     }
   }
   /* weight = exp(score - stop_gradient(amax(score, n, where=seen))) */
   {
-    const double t = (scale != 0.0) ? scale : ow_rsqrt_f64((double)ow_max_i64(d, 1));
-    const int64_t at = causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n;
-    const int64_t at_0 = n - 1;
+    const double scale_or_rsqrt_max_d_1 = (scale != 0.0) ? scale
+        : ow_rsqrt_f64((double)ow_max_i64(d, 1));
+    const int64_t chosen = causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n;
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      const int64_t at_1 = (leading_index - leading_begin) * m_tile;
       for (int64_t m_index = m_begin; m_index < m_end; m_index++) {
-        const int64_t at_2 = at_1 + (m_index - m_begin);
-        const int64_t at_3 = at_2 * n;
-        const double weight_amax_i = weight_amax[at_2];
-        const double t_0 = ow_stop_gradient_f64(weight_amax_i);
+        const int64_t at = (leading_index - leading_begin) * m_tile + (m_index - m_begin);
+        const int64_t at_2 = at * n;
+        const double weight_amax_i = weight_amax[at];
+        const double new_weight_amax = weight_amax_i;
         OW_INDEPENDENT
-        for (int64_t n_index = 0; n_index < ow_min_i64(m_index + at, at_0) + 1; n_index++) {
-          const int64_t at_4 = at_3 + n_index;
-          const double score_sum_i = score_sum[at_4];
+        for (int64_t n_index = 0; n_index < ow_min_i64(m_index + chosen, n - 1) + 1; n_index++) {
+          const int64_t at_3 = at_2 + n_index;
           /* score = sum(query * key, d) * (scale if scale != 0 else rsqrt(max(d, 1))) */
-          const double score = score_sum_i * t;
-          const double weight_0 = ow_exp_f64(score - t_0);
-          weight[at_4] = weight_0;
+          const double score = score_sum[at_3] * scale_or_rsqrt_max_d_1;
+          weight[at_3] = ow_exp_f64(score - new_weight_amax);
         }
       }
     }
   }
   /* y_sum, for y = sum(weight / sum(weight, n, where=seen) * value, n, where=seen) */
   {
-    const int64_t at = causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n;
-    const int64_t at_0 = n - 1;
+    const int64_t chosen = causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n;
     const bool key_mask_i = key_mask[0] != 0;
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      const int64_t key_mask_at = leading_index * n;
-      const int64_t at_1 = (leading_index - leading_begin) * m_tile;
       for (int64_t m_index = m_begin; m_index < m_end; m_index++) {
-        const int64_t at_2 = ow_min_i64(m_index + at, at_0) + 1;
-        const int64_t weight_at = (at_1 + (m_index - m_begin)) * n;
-        ow_sum_f64 sum_so_far = ow_sum_start_f64();
+        const int64_t at = ow_min_i64(m_index + chosen, n - 1) + 1;
+        const int64_t key_mask_at = leading_index * n;
+        const int64_t weight_at = ((leading_index - leading_begin) * m_tile + (m_index - m_begin)) *
+            n;
+        ow_sum_f64 y_sum_so_far = ow_sum_start_f64();
         double terms[OW_STRIP];
-        for (int64_t start = 0, stop; start < at_2; start = stop) {
-          stop = start + ow_min_i64(at_2 - start, 512);
-          const uint8_t *const key_mask_row = has_key_mask ? key_mask + (key_mask_at + start) : OW_ZEROS;
+        for (int64_t start = 0, stop; start < at; start = stop) {
+          stop = start + ow_min_i64(at - start, 512);
+          const uint8_t *const key_mask_row = has_key_mask ? key_mask + (key_mask_at + start)
+              : OW_ZEROS;
           OW_INDEPENDENT
           for (int64_t n_index = start; n_index < stop; n_index++) {
-            const int64_t at_3 = n_index - start;
-            const bool key_mask_i_0 = key_mask_row[at_3] != 0;
+            const int64_t n_offset = n_index - start;
+            const bool key_mask_i_2 = key_mask_row[n_offset] != 0;
             const double weight_i = weight[weight_at + n_index];
-            const double t = (has_key_mask ? key_mask_i_0 : key_mask_i) ? weight_i : 0.0;
-            terms[at_3] = t;
+            terms[n_offset] = (has_key_mask ? key_mask_i_2 : key_mask_i) ? weight_i : 0.0;
           }
-          ow_sum_fold_f64(&sum_so_far, terms, stop - start);
+          ow_sum_fold_f64(&y_sum_so_far, terms, stop - start);
         }
-        const double y_sum_i = ow_sum_end_f64(sum_so_far);
-        y_sum[at_1 + (m_index - m_begin)] = y_sum_i;
+        const double y_sum_i = ow_sum_end_f64(y_sum_so_far);
+        y_sum[(leading_index - leading_begin) * m_tile + (m_index - m_begin)] = y_sum_i;
       }
     }
   }
@@ -372,33 +365,33 @@ static OW_LOOPS void attention_f64_nest_0(
   {
     int64_t n_low = n;
     int64_t n_high = 0;
-    const int64_t at = causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n;
-    const int64_t at_0 = n - 1;
+    const int64_t chosen = causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n;
+    const int64_t n_minus_1 = n - 1;
     for (int64_t m_index = m_begin; m_index < m_end; m_index++) {
       n_low = ow_min_i64(n_low, 0);
-      n_high = ow_max_i64(n_high, ow_min_i64(m_index + at, at_0) + 1);
+      n_high = ow_max_i64(n_high, ow_min_i64(m_index + chosen, n_minus_1) + 1);
     }
     const bool key_mask_i = key_mask[0] != 0;
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      const int64_t key_mask_at = leading_index * n;
-      const int64_t at_1 = (leading_index - leading_begin) * m_tile;
       for (int64_t m_index = m_begin; m_index < m_end; m_index++) {
-        const int64_t at_2 = m_index + at;
-        const int64_t at_3 = at_1 + (m_index - m_begin);
-        const int64_t at_4 = at_3 * n;
-        const int64_t at_5 = -at_2 - 1;
-        const double y_sum_i = y_sum[at_3];
+        const int64_t at = m_index + chosen;
+        const int64_t key_mask_at = leading_index * n;
+        const int64_t at_2 = (leading_index - leading_begin) * m_tile + (m_index - m_begin);
+        const int64_t at_3 = at_2 * n;
+        const int64_t at_4 = -at - 1;
+        const double y_sum_i = y_sum[at_2];
         for (int64_t start = n_low, stop; start < n_high; start = stop) {
-          stop = start + ow_run(start + at_5, 1, ow_min_i64(n_high - start, 512));
-          const uint8_t *const key_mask_row = has_key_mask ? key_mask + (key_mask_at + start) : OW_ZEROS;
-          const bool holds = start <= at_2;
+          stop = start + ow_run(start + at_4, 1, ow_min_i64(n_high - start, 512));
+          const uint8_t *const key_mask_row = has_key_mask ? key_mask + (key_mask_at + start)
+              : OW_ZEROS;
+          const bool start_is_at_most_at = start <= at;
           OW_INDEPENDENT
           for (int64_t n_index = start; n_index < stop; n_index++) {
-            const int64_t at_6 = at_4 + n_index;
-            const double weight_i = weight[at_6];
-            const bool key_mask_i_0 = key_mask_row[n_index - start] != 0;
-            const double t = ((has_key_mask ? key_mask_i_0 : key_mask_i) & holds) ? weight_i / y_sum_i + 0.0 : -0.0;
-            y_choice[at_6] = t;
+            const int64_t at_5 = at_3 + n_index;
+            const double weight_i = weight[at_5];
+            const bool key_mask_i_2 = key_mask_row[n_index - start] != 0;
+            y_choice[at_5] = ((has_key_mask ? key_mask_i_2 : key_mask_i) & start_is_at_most_at)
+                ? weight_i / y_sum_i + 0.0 : -0.0;
           }
         }
       }
@@ -408,11 +401,11 @@ static OW_LOOPS void attention_f64_nest_0(
   {
     int64_t n_low = n;
     int64_t n_high = 0;
-    const int64_t at = causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n;
-    const int64_t at_0 = n - 1;
+    const int64_t chosen = causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n;
+    const int64_t n_minus_1 = n - 1;
     for (int64_t m_index = m_begin; m_index < m_end; m_index++) {
       n_low = ow_min_i64(n_low, 0);
-      n_high = ow_max_i64(n_high, ow_min_i64(m_index + at, at_0) + 1);
+      n_high = ow_max_i64(n_high, ow_min_i64(m_index + chosen, n_minus_1) + 1);
     }
     const ow_contracted_axis axes[] = {
         {leading_end - leading_begin, m_tile * n, n * e, m * e}, /* ... */
@@ -486,17 +479,17 @@ static OW_LOOPS __attribute__((noinline)) void attention_grad_f32_nest_0_part_0(
   const uint8_t *restrict key_mask = ow_elements(frame, 3);
   const float *restrict grad_y = ow_elements(frame, 5);
   const float *restrict y = ow_elements(frame, 4);
-  const bool holds = (wants_grad_query | wants_grad_key) | wants_grad_value;
-  if (holds) {
+  const bool either = (wants_grad_query | wants_grad_key) | wants_grad_value;
+  if (either) {
     /* score_sum, for score = sum(query * key, d) * (scale if scale != 0 else rsqrt(max(d, 1))) */
     {
       int64_t n_low = n;
       int64_t n_high = 0;
-      const int64_t at = causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n;
-      const int64_t at_0 = n - 1;
+      const int64_t chosen = causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n;
+      const int64_t n_minus_1 = n - 1;
       for (int64_t m_index = m_begin; m_index < m_end; m_index++) {
         n_low = ow_min_i64(n_low, 0);
-        n_high = ow_max_i64(n_high, ow_min_i64(m_index + at, at_0) + 1);
+        n_high = ow_max_i64(n_high, ow_min_i64(m_index + chosen, n_minus_1) + 1);
       }
       const ow_contracted_axis axes[] = {
           {leading_end - leading_begin, m * d, n * d, m_tile * n}, /* ... */
@@ -512,125 +505,119 @@ static OW_LOOPS __attribute__((noinline)) void attention_grad_f32_nest_0_part_0(
       frame->services->contract(frame, &product);
     }
   }
-  if (holds) {
+  if (either) {
     /* weight_amax, for weight = exp(score - stop_gradient(amax(score, n, where=seen))) */
     {
-      const float t = (scale != 0.0) ? (float)scale : (float)ow_rsqrt_f64((double)ow_max_i64(d, 1));
-      const int64_t at = causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n;
-      const int64_t at_0 = n - 1;
+      const float scale_or_rsqrt_max_d_1 = (scale != 0.0) ? (float)scale
+          : (float)ow_rsqrt_f64((double)ow_max_i64(d, 1));
+      const int64_t chosen = causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n;
       const bool key_mask_i = key_mask[0] != 0;
       for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-        const int64_t key_mask_at = leading_index * n;
-        const int64_t at_1 = (leading_index - leading_begin) * m_tile;
         for (int64_t m_index = m_begin; m_index < m_end; m_index++) {
-          const int64_t at_2 = ow_min_i64(m_index + at, at_0) + 1;
-          const int64_t score_sum_at = (at_1 + (m_index - m_begin)) * n;
-          ow_amax_f32 amax_so_far = ow_amax_start_f32();
+          const int64_t at = ow_min_i64(m_index + chosen, n - 1) + 1;
+          const int64_t key_mask_at = leading_index * n;
+          const int64_t score_sum_at = ((leading_index - leading_begin) * m_tile +
+              (m_index - m_begin)) * n;
+          ow_amax_f32 weight_amax_so_far = ow_amax_start_f32();
           float terms[OW_STRIP];
-          for (int64_t start = 0, stop; start < at_2; start = stop) {
-            stop = start + ow_min_i64(at_2 - start, 512);
-            const uint8_t *const key_mask_row = has_key_mask ? key_mask + (key_mask_at + start) : OW_ZEROS;
+          for (int64_t start = 0, stop; start < at; start = stop) {
+            stop = start + ow_min_i64(at - start, 512);
+            const uint8_t *const key_mask_row = has_key_mask ? key_mask + (key_mask_at + start)
+                : OW_ZEROS;
             OW_INDEPENDENT
             for (int64_t n_index = start; n_index < stop; n_index++) {
-              const int64_t at_3 = n_index - start;
-              const bool key_mask_i_0 = key_mask_row[at_3] != 0;
+              const int64_t n_offset = n_index - start;
+              const bool key_mask_i_2 = key_mask_row[n_offset] != 0;
               const float score_sum_i = score_sum[score_sum_at + n_index];
               /* score = sum(query * key, d) * (scale if scale != 0 else rsqrt(max(d, 1))) */
-              const float score = score_sum_i * t;
-              const float t_0 = (has_key_mask ? key_mask_i_0 : key_mask_i) ? score : -INFINITY;
-              terms[at_3] = t_0;
+              const float score = score_sum_i * scale_or_rsqrt_max_d_1;
+              terms[n_offset] = (has_key_mask ? key_mask_i_2 : key_mask_i) ? score : -INFINITY;
             }
-            ow_amax_fold_f32(&amax_so_far, terms, stop - start);
+            ow_amax_fold_f32(&weight_amax_so_far, terms, stop - start);
           }
-          const float weight_amax_i = ow_amax_end_f32(amax_so_far);
-          weight_amax[at_1 + (m_index - m_begin)] = weight_amax_i;
+          const float weight_amax_i = ow_amax_end_f32(weight_amax_so_far);
+          weight_amax[(leading_index - leading_begin) * m_tile + (m_index - m_begin)] =
+              weight_amax_i;
         }
       }
     }
   }
-  if (holds) {
+  if (either) {
     /* weight = exp(score - stop_gradient(amax(score, n, where=seen))) */
     {
-      const float t = (scale != 0.0) ? (float)scale : (float)ow_rsqrt_f64((double)ow_max_i64(d, 1));
-      const int64_t at = causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n;
-      const int64_t at_0 = n - 1;
+      const float scale_or_rsqrt_max_d_1 = (scale != 0.0) ? (float)scale
+          : (float)ow_rsqrt_f64((double)ow_max_i64(d, 1));
+      const int64_t chosen = causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n;
       for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-        const int64_t at_1 = (leading_index - leading_begin) * m_tile;
         for (int64_t m_index = m_begin; m_index < m_end; m_index++) {
-          const int64_t at_2 = at_1 + (m_index - m_begin);
-          const int64_t at_3 = at_2 * n;
-          const float weight_amax_i = weight_amax[at_2];
-          const float t_0 = ow_stop_gradient_f32(weight_amax_i);
+          const int64_t at = (leading_index - leading_begin) * m_tile + (m_index - m_begin);
+          const int64_t at_2 = at * n;
+          const float weight_amax_i = weight_amax[at];
+          const float new_weight_amax = weight_amax_i;
           OW_INDEPENDENT
-          for (int64_t n_index = 0; n_index < ow_min_i64(m_index + at, at_0) + 1; n_index++) {
-            const int64_t at_4 = at_3 + n_index;
-            const float score_sum_i = score_sum[at_4];
+          for (int64_t n_index = 0; n_index < ow_min_i64(m_index + chosen, n - 1) + 1; n_index++) {
+            const int64_t at_3 = at_2 + n_index;
             /* score = sum(query * key, d) * (scale if scale != 0 else rsqrt(max(d, 1))) */
-            const float score = score_sum_i * t;
-            const float weight_0 = ow_exp_f32(score - t_0);
-            weight[at_4] = weight_0;
+            const float score = score_sum[at_3] * scale_or_rsqrt_max_d_1;
+            weight[at_3] = ow_exp_f32(score - new_weight_amax);
           }
         }
       }
     }
   }
-  if (holds) {
+  if (either) {
     /* grad_value_sum, for the gradient of value */
     {
-      const int64_t at = causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n;
-      const int64_t at_0 = n - 1;
+      const int64_t chosen = causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n;
       const bool key_mask_i = key_mask[0] != 0;
       for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-        const int64_t key_mask_at = leading_index * n;
-        const int64_t at_1 = (leading_index - leading_begin) * m_tile;
         for (int64_t m_index = m_begin; m_index < m_end; m_index++) {
-          const int64_t at_2 = ow_min_i64(m_index + at, at_0) + 1;
-          const int64_t weight_at = (at_1 + (m_index - m_begin)) * n;
-          ow_sum_f32 sum_so_far = ow_sum_start_f32();
+          const int64_t at = ow_min_i64(m_index + chosen, n - 1) + 1;
+          const int64_t key_mask_at = leading_index * n;
+          const int64_t weight_at = ((leading_index - leading_begin) * m_tile +
+              (m_index - m_begin)) * n;
+          ow_sum_f32 grad_value_sum_so_far = ow_sum_start_f32();
           float terms[OW_STRIP];
-          for (int64_t start = 0, stop; start < at_2; start = stop) {
-            stop = start + ow_min_i64(at_2 - start, 512);
-            const uint8_t *const key_mask_row = has_key_mask ? key_mask + (key_mask_at + start) : OW_ZEROS;
+          for (int64_t start = 0, stop; start < at; start = stop) {
+            stop = start + ow_min_i64(at - start, 512);
+            const uint8_t *const key_mask_row = has_key_mask ? key_mask + (key_mask_at + start)
+                : OW_ZEROS;
             OW_INDEPENDENT
             for (int64_t n_index = start; n_index < stop; n_index++) {
-              const int64_t at_3 = n_index - start;
-              const bool key_mask_i_0 = key_mask_row[at_3] != 0;
+              const int64_t n_offset = n_index - start;
+              const bool key_mask_i_2 = key_mask_row[n_offset] != 0;
               const float weight_i = weight[weight_at + n_index];
-              const float t = (has_key_mask ? key_mask_i_0 : key_mask_i) ? weight_i : 0.0f;
-              terms[at_3] = t;
+              terms[n_offset] = (has_key_mask ? key_mask_i_2 : key_mask_i) ? weight_i : 0.0f;
             }
-            ow_sum_fold_f32(&sum_so_far, terms, stop - start);
+            ow_sum_fold_f32(&grad_value_sum_so_far, terms, stop - start);
           }
-          const float grad_value_sum_i = ow_sum_end_f32(sum_so_far);
-          grad_value_sum[at_1 + (m_index - m_begin)] = grad_value_sum_i;
+          const float grad_value_sum_i = ow_sum_end_f32(grad_value_sum_so_far);
+          grad_value_sum[(leading_index - leading_begin) * m_tile + (m_index - m_begin)] =
+              grad_value_sum_i;
         }
       }
     }
   }
-  const bool holds_0 = wants_grad_query | wants_grad_key;
-  if (holds_0) {
+  const bool either_2 = wants_grad_query | wants_grad_key;
+  if (either_2) {
     /* grad_weight_sum, for the gradient of weight */
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      const int64_t grad_weight_sum_at = (leading_index - leading_begin) * m_tile;
-      const int64_t at = leading_index * m;
       for (int64_t m_index = m_begin; m_index < m_end; m_index++) {
-        const int64_t at_0 = (at + m_index) * e;
-        ow_sum_f32 sum_so_far = ow_sum_start_f32();
+        const int64_t at = (leading_index * m + m_index) * e;
+        ow_sum_f32 grad_weight_sum_so_far = ow_sum_start_f32();
         float terms[OW_STRIP];
         for (int64_t start = 0, stop; start < e; start = stop) {
           stop = start + ow_min_i64(e - start, 512);
           OW_INDEPENDENT
           for (int64_t e_index = start; e_index < stop; e_index++) {
-            const int64_t at_1 = at_0 + e_index;
-            const float grad_y_i = grad_y[at_1];
-            const float y_i = y[at_1];
-            const float t = grad_y_i * y_i;
-            terms[e_index - start] = t;
+            const int64_t at_2 = at + e_index;
+            terms[e_index - start] = grad_y[at_2] * y[at_2];
           }
-          ow_sum_fold_f32(&sum_so_far, terms, stop - start);
+          ow_sum_fold_f32(&grad_weight_sum_so_far, terms, stop - start);
         }
-        const float grad_weight_sum_i = ow_sum_end_f32(sum_so_far);
-        grad_weight_sum[grad_weight_sum_at + (m_index - m_begin)] = grad_weight_sum_i;
+        const float grad_weight_sum_i = ow_sum_end_f32(grad_weight_sum_so_far);
+        grad_weight_sum[(leading_index - leading_begin) * m_tile + (m_index - m_begin)] =
+            grad_weight_sum_i;
       }
     }
   }
@@ -664,33 +651,30 @@ static OW_LOOPS __attribute__((noinline)) void attention_grad_f32_nest_0_part_1(
   float *restrict grad_key_choice = tile->buffers[9];
   const uint8_t *restrict key_mask = ow_elements(frame, 3);
   float *restrict weight = tile->buffers[2];
-  float *restrict grad_weight_sum_0 = tile->buffers[4];
+  float *restrict grad_weight_sum_2 = tile->buffers[4];
   float *restrict grad_value_sum = tile->buffers[3];
-  const bool holds = wants_grad_query | wants_grad_key;
-  if (holds) {
+  const bool either = wants_grad_query | wants_grad_key;
+  if (either) {
     /* grad_weight_ratio, for the gradient of weight */
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
       const int64_t at = (leading_index - leading_begin) * m_tile - m_begin;
       OW_INDEPENDENT
       for (int64_t m_index = m_begin; m_index < m_end; m_index++) {
-        const int64_t at_0 = at + m_index;
-        const float grad_weight_sum_0_i = grad_weight_sum_0[at_0];
-        const float grad_value_sum_i = grad_value_sum[at_0];
-        const float t = grad_weight_sum_0_i / -grad_value_sum_i;
-        grad_weight_ratio[at_0] = t;
+        const int64_t at_2 = at + m_index;
+        grad_weight_ratio[at_2] = grad_weight_sum_2[at_2] / -grad_value_sum[at_2];
       }
     }
   }
-  if (holds) {
+  if (either) {
     /* grad_weight_sum, for the gradient of weight */
     {
       int64_t n_low = n;
       int64_t n_high = 0;
-      const int64_t at = causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n;
-      const int64_t at_0 = n - 1;
+      const int64_t chosen = causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n;
+      const int64_t n_minus_1 = n - 1;
       for (int64_t m_index = m_begin; m_index < m_end; m_index++) {
         n_low = ow_min_i64(n_low, 0);
-        n_high = ow_max_i64(n_high, ow_min_i64(m_index + at, at_0) + 1);
+        n_high = ow_max_i64(n_high, ow_min_i64(m_index + chosen, n_minus_1) + 1);
       }
       const ow_contracted_axis axes[] = {
           {leading_end - leading_begin, m * e, n * e, m_tile * n}, /* ... */
@@ -706,28 +690,25 @@ static OW_LOOPS __attribute__((noinline)) void attention_grad_f32_nest_0_part_1(
       frame->services->contract(frame, &product);
     }
   }
-  if (holds) {
+  if (either) {
     /* grad_query_total, for the gradient of query */
     {
-      const float t = (scale != 0.0) ? (float)scale : (float)ow_rsqrt_f64((double)ow_max_i64(d, 1));
-      const int64_t at = causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n;
-      const int64_t at_0 = n - 1;
+      const float scale_or_rsqrt_max_d_1 = (scale != 0.0) ? (float)scale
+          : (float)ow_rsqrt_f64((double)ow_max_i64(d, 1));
+      const int64_t chosen = causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n;
       for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-        const int64_t at_1 = (leading_index - leading_begin) * m_tile;
         for (int64_t m_index = m_begin; m_index < m_end; m_index++) {
-          const int64_t at_2 = at_1 + (m_index - m_begin);
-          const int64_t at_3 = at_2 * n;
-          const float grad_value_sum_i = grad_value_sum[at_2];
-          const float grad_weight_ratio_i = grad_weight_ratio[at_2];
+          const int64_t at = (leading_index - leading_begin) * m_tile + (m_index - m_begin);
+          const int64_t at_2 = at * n;
+          const float grad_value_sum_i = grad_value_sum[at];
+          const float grad_weight_ratio_i = grad_weight_ratio[at];
           OW_INDEPENDENT
-          for (int64_t n_index = 0; n_index < ow_min_i64(m_index + at, at_0) + 1; n_index++) {
-            const int64_t at_4 = at_3 + n_index;
-            const float weight_i = weight[at_4];
-            const float grad_weight_sum_i = grad_weight_sum[at_4];
+          for (int64_t n_index = 0; n_index < ow_min_i64(m_index + chosen, n - 1) + 1; n_index++) {
+            const int64_t at_3 = at_2 + n_index;
             /* the gradient of weight */
-            const float grad_weight = grad_weight_sum_i / grad_value_sum_i + grad_weight_ratio_i;
-            const float t_0 = grad_weight * weight_i * t + 0.0f;
-            grad_query_total[at_4] = t_0;
+            const float grad_weight = grad_weight_sum[at_3] / grad_value_sum_i +
+                grad_weight_ratio_i;
+            grad_query_total[at_3] = grad_weight * weight[at_3] * scale_or_rsqrt_max_d_1 + 0.0f;
           }
         }
       }
@@ -738,31 +719,31 @@ static OW_LOOPS __attribute__((noinline)) void attention_grad_f32_nest_0_part_1(
     {
       int64_t n_low = n;
       int64_t n_high = 0;
-      const int64_t at = causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n;
-      const int64_t at_0 = n - 1;
+      const int64_t chosen = causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n;
+      const int64_t n_minus_1 = n - 1;
       for (int64_t m_index = m_begin; m_index < m_end; m_index++) {
         n_low = ow_min_i64(n_low, 0);
-        n_high = ow_max_i64(n_high, ow_min_i64(m_index + at, at_0) + 1);
+        n_high = ow_max_i64(n_high, ow_min_i64(m_index + chosen, n_minus_1) + 1);
       }
       const bool key_mask_i = key_mask[0] != 0;
       for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-        const int64_t key_mask_at = leading_index * n;
-        const int64_t at_1 = (leading_index - leading_begin) * m_tile;
         for (int64_t m_index = m_begin; m_index < m_end; m_index++) {
-          const int64_t at_2 = m_index + at;
-          const int64_t at_3 = -at_2 - 1;
-          const int64_t at_4 = (at_1 + (m_index - m_begin)) * n;
+          const int64_t at = m_index + chosen;
+          const int64_t key_mask_at = leading_index * n;
+          const int64_t at_2 = -at - 1;
+          const int64_t at_3 = ((leading_index - leading_begin) * m_tile + (m_index - m_begin)) * n;
           for (int64_t start = n_low, stop; start < n_high; start = stop) {
-            stop = start + ow_run(start + at_3, 1, ow_min_i64(n_high - start, 512));
-            const uint8_t *const key_mask_row = has_key_mask ? key_mask + (key_mask_at + start) : OW_ZEROS;
-            const bool holds_0 = start <= at_2;
+            stop = start + ow_run(start + at_2, 1, ow_min_i64(n_high - start, 512));
+            const uint8_t *const key_mask_row = has_key_mask ? key_mask + (key_mask_at + start)
+                : OW_ZEROS;
+            const bool start_is_at_most_at = start <= at;
             OW_INDEPENDENT
             for (int64_t n_index = start; n_index < stop; n_index++) {
-              const int64_t at_5 = at_4 + n_index;
-              const bool key_mask_i_0 = key_mask_row[n_index - start] != 0;
-              const float grad_query_total_i = grad_query_total[at_5];
-              const float t = ((has_key_mask ? key_mask_i_0 : key_mask_i) & holds_0) ? grad_query_total_i : -0.0f;
-              grad_query_choice[at_5] = t;
+              const int64_t at_4 = at_3 + n_index;
+              const bool key_mask_i_2 = key_mask_row[n_index - start] != 0;
+              const float grad_query_total_i = grad_query_total[at_4];
+              grad_query_choice[at_4] = ((has_key_mask ? key_mask_i_2 : key_mask_i) &
+                  start_is_at_most_at) ? grad_query_total_i : -0.0f;
             }
           }
         }
@@ -774,11 +755,11 @@ static OW_LOOPS __attribute__((noinline)) void attention_grad_f32_nest_0_part_1(
     {
       int64_t n_low = n;
       int64_t n_high = 0;
-      const int64_t at = causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n;
-      const int64_t at_0 = n - 1;
+      const int64_t chosen = causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n;
+      const int64_t n_minus_1 = n - 1;
       for (int64_t m_index = m_begin; m_index < m_end; m_index++) {
         n_low = ow_min_i64(n_low, 0);
-        n_high = ow_max_i64(n_high, ow_min_i64(m_index + at, at_0) + 1);
+        n_high = ow_max_i64(n_high, ow_min_i64(m_index + chosen, n_minus_1) + 1);
       }
       const ow_contracted_axis axes[] = {
           {leading_end - leading_begin, m_tile * n, n * d, m * d}, /* ... */
@@ -799,27 +780,25 @@ static OW_LOOPS __attribute__((noinline)) void attention_grad_f32_nest_0_part_1(
     {
       int64_t n_low = n;
       int64_t n_high = 0;
-      const int64_t at = causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n;
-      const int64_t at_0 = n - 1;
+      const int64_t chosen = causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n;
+      const int64_t n_minus_1 = n - 1;
       for (int64_t m_index = m_begin; m_index < m_end; m_index++) {
         n_low = ow_min_i64(n_low, 0);
-        n_high = ow_max_i64(n_high, ow_min_i64(m_index + at, at_0) + 1);
+        n_high = ow_max_i64(n_high, ow_min_i64(m_index + chosen, n_minus_1) + 1);
       }
       for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-        const int64_t at_1 = (leading_index - leading_begin) * m_tile;
         for (int64_t m_index = m_begin; m_index < m_end; m_index++) {
-          const int64_t at_2 = m_index + at;
-          const int64_t at_3 = -at_2 - 1;
-          const int64_t at_4 = (at_1 + (m_index - m_begin)) * n;
+          const int64_t at = m_index + chosen;
+          const int64_t at_2 = -at - 1;
+          const int64_t at_3 = ((leading_index - leading_begin) * m_tile + (m_index - m_begin)) * n;
           for (int64_t start = n_low, stop; start < n_high; start = stop) {
-            stop = start + ow_run(start + at_3, 1, n_high - start);
-            const bool holds_0 = start <= at_2;
+            stop = start + ow_run(start + at_2, 1, n_high - start);
+            const bool start_is_at_most_at = start <= at;
             OW_INDEPENDENT
             for (int64_t n_index = start; n_index < stop; n_index++) {
-              const int64_t at_5 = at_4 + n_index;
-              const float grad_query_total_i = grad_query_total[at_5];
-              const float t = holds_0 ? grad_query_total_i : -0.0f;
-              grad_key_choice[at_5] = t;
+              const int64_t at_4 = at_3 + n_index;
+              const float grad_query_total_i = grad_query_total[at_4];
+              grad_key_choice[at_4] = start_is_at_most_at ? grad_query_total_i : -0.0f;
             }
           }
         }
@@ -858,11 +837,11 @@ static OW_LOOPS void attention_grad_f32_nest_0(
     {
       int64_t n_low = n;
       int64_t n_high = 0;
-      const int64_t at = causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n;
-      const int64_t at_0 = n - 1;
+      const int64_t chosen = causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n;
+      const int64_t n_minus_1 = n - 1;
       for (int64_t m_index = m_begin; m_index < m_end; m_index++) {
         n_low = ow_min_i64(n_low, 0);
-        n_high = ow_max_i64(n_high, ow_min_i64(m_index + at, at_0) + 1);
+        n_high = ow_max_i64(n_high, ow_min_i64(m_index + chosen, n_minus_1) + 1);
       }
       const ow_contracted_axis axes[] = {
           {leading_end - leading_begin, m_tile * n, m * d, n * d}, /* ... */
@@ -883,29 +862,28 @@ static OW_LOOPS void attention_grad_f32_nest_0(
     {
       int64_t n_low = n;
       int64_t n_high = 0;
-      const int64_t at = causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n;
-      const int64_t at_0 = n - 1;
+      const int64_t chosen = causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n;
+      const int64_t n_minus_1 = n - 1;
       for (int64_t m_index = m_begin; m_index < m_end; m_index++) {
         n_low = ow_min_i64(n_low, 0);
-        n_high = ow_max_i64(n_high, ow_min_i64(m_index + at, at_0) + 1);
+        n_high = ow_max_i64(n_high, ow_min_i64(m_index + chosen, n_minus_1) + 1);
       }
       for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-        const int64_t at_1 = (leading_index - leading_begin) * m_tile;
         for (int64_t m_index = m_begin; m_index < m_end; m_index++) {
-          const int64_t at_2 = m_index + at;
-          const int64_t at_3 = -at_2 - 1;
-          const int64_t at_4 = at_1 + (m_index - m_begin);
-          const int64_t at_5 = at_4 * n;
-          const float grad_value_sum_i = grad_value_sum[at_4];
+          const int64_t at = m_index + chosen;
+          const int64_t at_2 = -at - 1;
+          const int64_t at_3 = (leading_index - leading_begin) * m_tile + (m_index - m_begin);
+          const int64_t at_4 = at_3 * n;
+          const float grad_value_sum_i = grad_value_sum[at_3];
           for (int64_t start = n_low, stop; start < n_high; start = stop) {
-            stop = start + ow_run(start + at_3, 1, n_high - start);
-            const bool holds = start <= at_2;
+            stop = start + ow_run(start + at_2, 1, n_high - start);
+            const bool start_is_at_most_at = start <= at;
             OW_INDEPENDENT
             for (int64_t n_index = start; n_index < stop; n_index++) {
-              const int64_t at_6 = at_5 + n_index;
-              const float weight_i = weight[at_6];
-              const float t = holds ? weight_i / grad_value_sum_i + 0.0f : -0.0f;
-              grad_value_choice[at_6] = t;
+              const int64_t at_5 = at_4 + n_index;
+              const float weight_i = weight[at_5];
+              grad_value_choice[at_5] = start_is_at_most_at ? weight_i / grad_value_sum_i + 0.0f
+                  : -0.0f;
             }
           }
         }
@@ -917,11 +895,11 @@ static OW_LOOPS void attention_grad_f32_nest_0(
     {
       int64_t n_low = n;
       int64_t n_high = 0;
-      const int64_t at = causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n;
-      const int64_t at_0 = n - 1;
+      const int64_t chosen = causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n;
+      const int64_t n_minus_1 = n - 1;
       for (int64_t m_index = m_begin; m_index < m_end; m_index++) {
         n_low = ow_min_i64(n_low, 0);
-        n_high = ow_max_i64(n_high, ow_min_i64(m_index + at, at_0) + 1);
+        n_high = ow_max_i64(n_high, ow_min_i64(m_index + chosen, n_minus_1) + 1);
       }
       const ow_contracted_axis axes[] = {
           {leading_end - leading_begin, m * e, m_tile * n, n * e}, /* ... */
@@ -959,18 +937,16 @@ static OW_LOOPS void attention_grad_f32_nest_1(
     {
       const bool key_mask_i = key_mask[0] != 0;
       for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-        const int64_t at = leading_index * n;
         for (int64_t n_index = n_begin; n_index < n_end; n_index++) {
-          const int64_t at_0 = at + n_index;
-          const bool key_mask_i_0 = key_mask[has_key_mask ? at_0 : 0] != 0;
-          const bool holds = has_key_mask ? key_mask_i_0 : key_mask_i;
-          const int64_t at_1 = at_0 * d;
+          const int64_t at = leading_index * n + n_index;
+          const bool key_mask_i_2 = key_mask[has_key_mask ? at : 0] != 0;
+          const bool key_mask_or_key_mask = has_key_mask ? key_mask_i_2 : key_mask_i;
+          const int64_t at_2 = at * d;
           OW_INDEPENDENT
           for (int64_t d_index = d_begin; d_index < d_end; d_index++) {
-            const int64_t at_2 = at_1 + d_index;
-            const float grad_key_sum_i = grad_key_sum[at_2];
-            const float grad_key_0 = holds ? grad_key_sum_i : 0.0f;
-            grad_key[at_2] = grad_key_0;
+            const int64_t at_3 = at_2 + d_index;
+            const float grad_key_sum_i = grad_key_sum[at_3];
+            grad_key[at_3] = key_mask_or_key_mask ? grad_key_sum_i : 0.0f;
           }
         }
       }
@@ -998,18 +974,16 @@ static OW_LOOPS void attention_grad_f32_nest_2(
     {
       const bool key_mask_i = key_mask[0] != 0;
       for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-        const int64_t at = leading_index * n;
         for (int64_t n_index = n_begin; n_index < n_end; n_index++) {
-          const int64_t at_0 = at + n_index;
-          const bool key_mask_i_0 = key_mask[has_key_mask ? at_0 : 0] != 0;
-          const bool holds = has_key_mask ? key_mask_i_0 : key_mask_i;
-          const int64_t at_1 = at_0 * e;
+          const int64_t at = leading_index * n + n_index;
+          const bool key_mask_i_2 = key_mask[has_key_mask ? at : 0] != 0;
+          const bool key_mask_or_key_mask = has_key_mask ? key_mask_i_2 : key_mask_i;
+          const int64_t at_2 = at * e;
           OW_INDEPENDENT
           for (int64_t e_index = e_begin; e_index < e_end; e_index++) {
-            const int64_t at_2 = at_1 + e_index;
-            const float grad_value_sum_i = grad_value_sum[at_2];
-            const float grad_value_0 = holds ? grad_value_sum_i : 0.0f;
-            grad_value[at_2] = grad_value_0;
+            const int64_t at_3 = at_2 + e_index;
+            const float grad_value_sum_i = grad_value_sum[at_3];
+            grad_value[at_3] = key_mask_or_key_mask ? grad_value_sum_i : 0.0f;
           }
         }
       }
@@ -1026,13 +1000,15 @@ static int attention_grad_f32_nest(ow_frame *frame OW_UNUSED) {
   const bool wants_grad_query = frame->tensors[6].data != NULL;
   const bool wants_grad_key = frame->tensors[7].data != NULL;
   const bool wants_grad_value = frame->tensors[8].data != NULL;
-  const bool holds = wants_grad_query | wants_grad_key;
-  const bool holds_0 = (((holds | wants_grad_value) | holds) | holds) | wants_grad_query;
-  const bool holds_1 = (holds_0 | wants_grad_key) | wants_grad_value;
+  const bool either = wants_grad_query | wants_grad_key;
+  const bool either_2 = (((either | wants_grad_value) | either) | either) | wants_grad_query;
+  const bool either_3 = (either_2 | wants_grad_key) | wants_grad_value;
   void *stored[2] OW_UNUSED = {0};
-  if (!(stored[0] = ow_keep(frame, 4.0 * leading * n * d))) return OW_BODY_NO_MEMORY; /* grad_key_sum */
-  if (!(stored[1] = ow_keep(frame, 4.0 * leading * n * e))) return OW_BODY_NO_MEMORY; /* grad_value_sum */
-  if (holds_1) {
+  if (!(stored[0] = ow_keep(frame, 4.0 * leading * n * d))) return OW_BODY_NO_MEMORY;
+      /* grad_key_sum */
+  if (!(stored[1] = ow_keep(frame, 4.0 * leading * n * e))) return OW_BODY_NO_MEMORY;
+      /* grad_value_sum */
+  if (either_3) {
     const ow_tiled_axis axes[] = {
         {leading, 1, OW_APART} /* ... */,
         {m, 48, OW_SUMMED} /* m */};
@@ -1049,12 +1025,15 @@ static int attention_grad_f32_nest(ow_frame *frame OW_UNUSED) {
         {4.0 * n, 0x3, OW_ONCE} /* grad_key_choice */,
         {4.0 * n, 0x3, OW_ONCE} /* grad_value_choice */};
     const ow_total totals[] = {
-        {wants_grad_key ? stored[0] : NULL, 1.0 * leading * n * d, OW_FLOAT32, OW_SUM, false} /* grad_key_sum */,
-        {wants_grad_value ? stored[1] : NULL, 1.0 * leading * n * e, OW_FLOAT32, OW_SUM, false} /* grad_value_sum */};
+        {wants_grad_key ? stored[0] : NULL, 1.0 * leading * n * d, OW_FLOAT32, OW_SUM,
+            false} /* grad_key_sum */,
+        {wants_grad_value ? stored[1] : NULL, 1.0 * leading * n * e, OW_FLOAT32, OW_SUM,
+            false} /* grad_value_sum */};
     const ow_stage stage = {
         .run = attention_grad_f32_nest_0,
         .stored = stored,
-        .work = 9.0 * leading * m * n * d + 164.0 * leading * m * n + 13.0 * leading * m * e + 15.0 * leading * m + 6.0 * leading * m * n * e,
+        .work = 9.0 * leading * m * n * d + 164.0 * leading * m * n + 13.0 * leading * m * e +
+            15.0 * leading * m + 6.0 * leading * m * n * e,
         .axis_count = 2, .axes = axes,
         .buffer_count = 11, .buffers = buffers,
         .total_count = 2, .totals = totals};
@@ -1118,17 +1097,17 @@ static OW_LOOPS __attribute__((noinline)) void attention_grad_f64_nest_0_part_0(
   const uint8_t *restrict key_mask = ow_elements(frame, 3);
   const double *restrict grad_y = ow_elements(frame, 5);
   const double *restrict y = ow_elements(frame, 4);
-  const bool holds = (wants_grad_query | wants_grad_key) | wants_grad_value;
-  if (holds) {
+  const bool either = (wants_grad_query | wants_grad_key) | wants_grad_value;
+  if (either) {
     /* score_sum, for score = sum(query * key, d) * (scale if scale != 0 else rsqrt(max(d, 1))) */
     {
       int64_t n_low = n;
       int64_t n_high = 0;
-      const int64_t at = causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n;
-      const int64_t at_0 = n - 1;
+      const int64_t chosen = causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n;
+      const int64_t n_minus_1 = n - 1;
       for (int64_t m_index = m_begin; m_index < m_end; m_index++) {
         n_low = ow_min_i64(n_low, 0);
-        n_high = ow_max_i64(n_high, ow_min_i64(m_index + at, at_0) + 1);
+        n_high = ow_max_i64(n_high, ow_min_i64(m_index + chosen, n_minus_1) + 1);
       }
       const ow_contracted_axis axes[] = {
           {leading_end - leading_begin, m * d, n * d, m_tile * n}, /* ... */
@@ -1144,125 +1123,120 @@ static OW_LOOPS __attribute__((noinline)) void attention_grad_f64_nest_0_part_0(
       frame->services->contract(frame, &product);
     }
   }
-  if (holds) {
+  if (either) {
     /* weight_amax, for weight = exp(score - stop_gradient(amax(score, n, where=seen))) */
     {
-      const double t = (scale != 0.0) ? scale : ow_rsqrt_f64((double)ow_max_i64(d, 1));
-      const int64_t at = causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n;
-      const int64_t at_0 = n - 1;
+      const double scale_or_rsqrt_max_d_1 = (scale != 0.0) ? scale
+          : ow_rsqrt_f64((double)ow_max_i64(d, 1));
+      const int64_t chosen = causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n;
       const bool key_mask_i = key_mask[0] != 0;
       for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-        const int64_t key_mask_at = leading_index * n;
-        const int64_t at_1 = (leading_index - leading_begin) * m_tile;
         for (int64_t m_index = m_begin; m_index < m_end; m_index++) {
-          const int64_t at_2 = ow_min_i64(m_index + at, at_0) + 1;
-          const int64_t score_sum_at = (at_1 + (m_index - m_begin)) * n;
-          ow_amax_f64 amax_so_far = ow_amax_start_f64();
+          const int64_t at = ow_min_i64(m_index + chosen, n - 1) + 1;
+          const int64_t key_mask_at = leading_index * n;
+          const int64_t score_sum_at = ((leading_index - leading_begin) * m_tile +
+              (m_index - m_begin)) * n;
+          ow_amax_f64 weight_amax_so_far = ow_amax_start_f64();
           double terms[OW_STRIP];
-          for (int64_t start = 0, stop; start < at_2; start = stop) {
-            stop = start + ow_min_i64(at_2 - start, 512);
-            const uint8_t *const key_mask_row = has_key_mask ? key_mask + (key_mask_at + start) : OW_ZEROS;
+          for (int64_t start = 0, stop; start < at; start = stop) {
+            stop = start + ow_min_i64(at - start, 512);
+            const uint8_t *const key_mask_row = has_key_mask ? key_mask + (key_mask_at + start)
+                : OW_ZEROS;
             OW_INDEPENDENT
             for (int64_t n_index = start; n_index < stop; n_index++) {
-              const int64_t at_3 = n_index - start;
-              const bool key_mask_i_0 = key_mask_row[at_3] != 0;
+              const int64_t n_offset = n_index - start;
+              const bool key_mask_i_2 = key_mask_row[n_offset] != 0;
               const double score_sum_i = score_sum[score_sum_at + n_index];
               /* score = sum(query * key, d) * (scale if scale != 0 else rsqrt(max(d, 1))) */
-              const double score = score_sum_i * t;
-              const double t_0 = (has_key_mask ? key_mask_i_0 : key_mask_i) ? score : (double)-INFINITY;
-              terms[at_3] = t_0;
+              const double score = score_sum_i * scale_or_rsqrt_max_d_1;
+              terms[n_offset] = (has_key_mask ? key_mask_i_2 : key_mask_i) ? score
+                  : (double)-INFINITY;
             }
-            ow_amax_fold_f64(&amax_so_far, terms, stop - start);
+            ow_amax_fold_f64(&weight_amax_so_far, terms, stop - start);
           }
-          const double weight_amax_i = ow_amax_end_f64(amax_so_far);
-          weight_amax[at_1 + (m_index - m_begin)] = weight_amax_i;
+          const double weight_amax_i = ow_amax_end_f64(weight_amax_so_far);
+          weight_amax[(leading_index - leading_begin) * m_tile + (m_index - m_begin)] =
+              weight_amax_i;
         }
       }
     }
   }
-  if (holds) {
+  if (either) {
     /* weight = exp(score - stop_gradient(amax(score, n, where=seen))) */
     {
-      const double t = (scale != 0.0) ? scale : ow_rsqrt_f64((double)ow_max_i64(d, 1));
-      const int64_t at = causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n;
-      const int64_t at_0 = n - 1;
+      const double scale_or_rsqrt_max_d_1 = (scale != 0.0) ? scale
+          : ow_rsqrt_f64((double)ow_max_i64(d, 1));
+      const int64_t chosen = causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n;
       for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-        const int64_t at_1 = (leading_index - leading_begin) * m_tile;
         for (int64_t m_index = m_begin; m_index < m_end; m_index++) {
-          const int64_t at_2 = at_1 + (m_index - m_begin);
-          const int64_t at_3 = at_2 * n;
-          const double weight_amax_i = weight_amax[at_2];
-          const double t_0 = ow_stop_gradient_f64(weight_amax_i);
+          const int64_t at = (leading_index - leading_begin) * m_tile + (m_index - m_begin);
+          const int64_t at_2 = at * n;
+          const double weight_amax_i = weight_amax[at];
+          const double new_weight_amax = weight_amax_i;
           OW_INDEPENDENT
-          for (int64_t n_index = 0; n_index < ow_min_i64(m_index + at, at_0) + 1; n_index++) {
-            const int64_t at_4 = at_3 + n_index;
-            const double score_sum_i = score_sum[at_4];
+          for (int64_t n_index = 0; n_index < ow_min_i64(m_index + chosen, n - 1) + 1; n_index++) {
+            const int64_t at_3 = at_2 + n_index;
             /* score = sum(query * key, d) * (scale if scale != 0 else rsqrt(max(d, 1))) */
-            const double score = score_sum_i * t;
-            const double weight_0 = ow_exp_f64(score - t_0);
-            weight[at_4] = weight_0;
+            const double score = score_sum[at_3] * scale_or_rsqrt_max_d_1;
+            weight[at_3] = ow_exp_f64(score - new_weight_amax);
           }
         }
       }
     }
   }
-  if (holds) {
+  if (either) {
     /* grad_value_sum, for the gradient of value */
     {
-      const int64_t at = causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n;
-      const int64_t at_0 = n - 1;
+      const int64_t chosen = causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n;
       const bool key_mask_i = key_mask[0] != 0;
       for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-        const int64_t key_mask_at = leading_index * n;
-        const int64_t at_1 = (leading_index - leading_begin) * m_tile;
         for (int64_t m_index = m_begin; m_index < m_end; m_index++) {
-          const int64_t at_2 = ow_min_i64(m_index + at, at_0) + 1;
-          const int64_t weight_at = (at_1 + (m_index - m_begin)) * n;
-          ow_sum_f64 sum_so_far = ow_sum_start_f64();
+          const int64_t at = ow_min_i64(m_index + chosen, n - 1) + 1;
+          const int64_t key_mask_at = leading_index * n;
+          const int64_t weight_at = ((leading_index - leading_begin) * m_tile +
+              (m_index - m_begin)) * n;
+          ow_sum_f64 grad_value_sum_so_far = ow_sum_start_f64();
           double terms[OW_STRIP];
-          for (int64_t start = 0, stop; start < at_2; start = stop) {
-            stop = start + ow_min_i64(at_2 - start, 512);
-            const uint8_t *const key_mask_row = has_key_mask ? key_mask + (key_mask_at + start) : OW_ZEROS;
+          for (int64_t start = 0, stop; start < at; start = stop) {
+            stop = start + ow_min_i64(at - start, 512);
+            const uint8_t *const key_mask_row = has_key_mask ? key_mask + (key_mask_at + start)
+                : OW_ZEROS;
             OW_INDEPENDENT
             for (int64_t n_index = start; n_index < stop; n_index++) {
-              const int64_t at_3 = n_index - start;
-              const bool key_mask_i_0 = key_mask_row[at_3] != 0;
+              const int64_t n_offset = n_index - start;
+              const bool key_mask_i_2 = key_mask_row[n_offset] != 0;
               const double weight_i = weight[weight_at + n_index];
-              const double t = (has_key_mask ? key_mask_i_0 : key_mask_i) ? weight_i : 0.0;
-              terms[at_3] = t;
+              terms[n_offset] = (has_key_mask ? key_mask_i_2 : key_mask_i) ? weight_i : 0.0;
             }
-            ow_sum_fold_f64(&sum_so_far, terms, stop - start);
+            ow_sum_fold_f64(&grad_value_sum_so_far, terms, stop - start);
           }
-          const double grad_value_sum_i = ow_sum_end_f64(sum_so_far);
-          grad_value_sum[at_1 + (m_index - m_begin)] = grad_value_sum_i;
+          const double grad_value_sum_i = ow_sum_end_f64(grad_value_sum_so_far);
+          grad_value_sum[(leading_index - leading_begin) * m_tile + (m_index - m_begin)] =
+              grad_value_sum_i;
         }
       }
     }
   }
-  const bool holds_0 = wants_grad_query | wants_grad_key;
-  if (holds_0) {
+  const bool either_2 = wants_grad_query | wants_grad_key;
+  if (either_2) {
     /* grad_weight_sum, for the gradient of weight */
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      const int64_t grad_weight_sum_at = (leading_index - leading_begin) * m_tile;
-      const int64_t at = leading_index * m;
       for (int64_t m_index = m_begin; m_index < m_end; m_index++) {
-        const int64_t at_0 = (at + m_index) * e;
-        ow_sum_f64 sum_so_far = ow_sum_start_f64();
+        const int64_t at = (leading_index * m + m_index) * e;
+        ow_sum_f64 grad_weight_sum_so_far = ow_sum_start_f64();
         double terms[OW_STRIP];
         for (int64_t start = 0, stop; start < e; start = stop) {
           stop = start + ow_min_i64(e - start, 512);
           OW_INDEPENDENT
           for (int64_t e_index = start; e_index < stop; e_index++) {
-            const int64_t at_1 = at_0 + e_index;
-            const double grad_y_i = grad_y[at_1];
-            const double y_i = y[at_1];
-            const double t = grad_y_i * y_i;
-            terms[e_index - start] = t;
+            const int64_t at_2 = at + e_index;
+            terms[e_index - start] = grad_y[at_2] * y[at_2];
           }
-          ow_sum_fold_f64(&sum_so_far, terms, stop - start);
+          ow_sum_fold_f64(&grad_weight_sum_so_far, terms, stop - start);
         }
-        const double grad_weight_sum_i = ow_sum_end_f64(sum_so_far);
-        grad_weight_sum[grad_weight_sum_at + (m_index - m_begin)] = grad_weight_sum_i;
+        const double grad_weight_sum_i = ow_sum_end_f64(grad_weight_sum_so_far);
+        grad_weight_sum[(leading_index - leading_begin) * m_tile + (m_index - m_begin)] =
+            grad_weight_sum_i;
       }
     }
   }
@@ -1296,33 +1270,30 @@ static OW_LOOPS __attribute__((noinline)) void attention_grad_f64_nest_0_part_1(
   double *restrict grad_key_choice = tile->buffers[9];
   const uint8_t *restrict key_mask = ow_elements(frame, 3);
   double *restrict weight = tile->buffers[2];
-  double *restrict grad_weight_sum_0 = tile->buffers[4];
+  double *restrict grad_weight_sum_2 = tile->buffers[4];
   double *restrict grad_value_sum = tile->buffers[3];
-  const bool holds = wants_grad_query | wants_grad_key;
-  if (holds) {
+  const bool either = wants_grad_query | wants_grad_key;
+  if (either) {
     /* grad_weight_ratio, for the gradient of weight */
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
       const int64_t at = (leading_index - leading_begin) * m_tile - m_begin;
       OW_INDEPENDENT
       for (int64_t m_index = m_begin; m_index < m_end; m_index++) {
-        const int64_t at_0 = at + m_index;
-        const double grad_weight_sum_0_i = grad_weight_sum_0[at_0];
-        const double grad_value_sum_i = grad_value_sum[at_0];
-        const double t = grad_weight_sum_0_i / -grad_value_sum_i;
-        grad_weight_ratio[at_0] = t;
+        const int64_t at_2 = at + m_index;
+        grad_weight_ratio[at_2] = grad_weight_sum_2[at_2] / -grad_value_sum[at_2];
       }
     }
   }
-  if (holds) {
+  if (either) {
     /* grad_weight_sum, for the gradient of weight */
     {
       int64_t n_low = n;
       int64_t n_high = 0;
-      const int64_t at = causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n;
-      const int64_t at_0 = n - 1;
+      const int64_t chosen = causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n;
+      const int64_t n_minus_1 = n - 1;
       for (int64_t m_index = m_begin; m_index < m_end; m_index++) {
         n_low = ow_min_i64(n_low, 0);
-        n_high = ow_max_i64(n_high, ow_min_i64(m_index + at, at_0) + 1);
+        n_high = ow_max_i64(n_high, ow_min_i64(m_index + chosen, n_minus_1) + 1);
       }
       const ow_contracted_axis axes[] = {
           {leading_end - leading_begin, m * e, n * e, m_tile * n}, /* ... */
@@ -1338,28 +1309,25 @@ static OW_LOOPS __attribute__((noinline)) void attention_grad_f64_nest_0_part_1(
       frame->services->contract(frame, &product);
     }
   }
-  if (holds) {
+  if (either) {
     /* grad_query_total, for the gradient of query */
     {
-      const double t = (scale != 0.0) ? scale : ow_rsqrt_f64((double)ow_max_i64(d, 1));
-      const int64_t at = causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n;
-      const int64_t at_0 = n - 1;
+      const double scale_or_rsqrt_max_d_1 = (scale != 0.0) ? scale
+          : ow_rsqrt_f64((double)ow_max_i64(d, 1));
+      const int64_t chosen = causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n;
       for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-        const int64_t at_1 = (leading_index - leading_begin) * m_tile;
         for (int64_t m_index = m_begin; m_index < m_end; m_index++) {
-          const int64_t at_2 = at_1 + (m_index - m_begin);
-          const int64_t at_3 = at_2 * n;
-          const double grad_value_sum_i = grad_value_sum[at_2];
-          const double grad_weight_ratio_i = grad_weight_ratio[at_2];
+          const int64_t at = (leading_index - leading_begin) * m_tile + (m_index - m_begin);
+          const int64_t at_2 = at * n;
+          const double grad_value_sum_i = grad_value_sum[at];
+          const double grad_weight_ratio_i = grad_weight_ratio[at];
           OW_INDEPENDENT
-          for (int64_t n_index = 0; n_index < ow_min_i64(m_index + at, at_0) + 1; n_index++) {
-            const int64_t at_4 = at_3 + n_index;
-            const double weight_i = weight[at_4];
-            const double grad_weight_sum_i = grad_weight_sum[at_4];
+          for (int64_t n_index = 0; n_index < ow_min_i64(m_index + chosen, n - 1) + 1; n_index++) {
+            const int64_t at_3 = at_2 + n_index;
             /* the gradient of weight */
-            const double grad_weight = grad_weight_sum_i / grad_value_sum_i + grad_weight_ratio_i;
-            const double t_0 = grad_weight * weight_i * t + 0.0;
-            grad_query_total[at_4] = t_0;
+            const double grad_weight = grad_weight_sum[at_3] / grad_value_sum_i +
+                grad_weight_ratio_i;
+            grad_query_total[at_3] = grad_weight * weight[at_3] * scale_or_rsqrt_max_d_1 + 0.0;
           }
         }
       }
@@ -1370,31 +1338,31 @@ static OW_LOOPS __attribute__((noinline)) void attention_grad_f64_nest_0_part_1(
     {
       int64_t n_low = n;
       int64_t n_high = 0;
-      const int64_t at = causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n;
-      const int64_t at_0 = n - 1;
+      const int64_t chosen = causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n;
+      const int64_t n_minus_1 = n - 1;
       for (int64_t m_index = m_begin; m_index < m_end; m_index++) {
         n_low = ow_min_i64(n_low, 0);
-        n_high = ow_max_i64(n_high, ow_min_i64(m_index + at, at_0) + 1);
+        n_high = ow_max_i64(n_high, ow_min_i64(m_index + chosen, n_minus_1) + 1);
       }
       const bool key_mask_i = key_mask[0] != 0;
       for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-        const int64_t key_mask_at = leading_index * n;
-        const int64_t at_1 = (leading_index - leading_begin) * m_tile;
         for (int64_t m_index = m_begin; m_index < m_end; m_index++) {
-          const int64_t at_2 = m_index + at;
-          const int64_t at_3 = -at_2 - 1;
-          const int64_t at_4 = (at_1 + (m_index - m_begin)) * n;
+          const int64_t at = m_index + chosen;
+          const int64_t key_mask_at = leading_index * n;
+          const int64_t at_2 = -at - 1;
+          const int64_t at_3 = ((leading_index - leading_begin) * m_tile + (m_index - m_begin)) * n;
           for (int64_t start = n_low, stop; start < n_high; start = stop) {
-            stop = start + ow_run(start + at_3, 1, ow_min_i64(n_high - start, 512));
-            const uint8_t *const key_mask_row = has_key_mask ? key_mask + (key_mask_at + start) : OW_ZEROS;
-            const bool holds_0 = start <= at_2;
+            stop = start + ow_run(start + at_2, 1, ow_min_i64(n_high - start, 512));
+            const uint8_t *const key_mask_row = has_key_mask ? key_mask + (key_mask_at + start)
+                : OW_ZEROS;
+            const bool start_is_at_most_at = start <= at;
             OW_INDEPENDENT
             for (int64_t n_index = start; n_index < stop; n_index++) {
-              const int64_t at_5 = at_4 + n_index;
-              const bool key_mask_i_0 = key_mask_row[n_index - start] != 0;
-              const double grad_query_total_i = grad_query_total[at_5];
-              const double t = ((has_key_mask ? key_mask_i_0 : key_mask_i) & holds_0) ? grad_query_total_i : -0.0;
-              grad_query_choice[at_5] = t;
+              const int64_t at_4 = at_3 + n_index;
+              const bool key_mask_i_2 = key_mask_row[n_index - start] != 0;
+              const double grad_query_total_i = grad_query_total[at_4];
+              grad_query_choice[at_4] = ((has_key_mask ? key_mask_i_2 : key_mask_i) &
+                  start_is_at_most_at) ? grad_query_total_i : -0.0;
             }
           }
         }
@@ -1406,11 +1374,11 @@ static OW_LOOPS __attribute__((noinline)) void attention_grad_f64_nest_0_part_1(
     {
       int64_t n_low = n;
       int64_t n_high = 0;
-      const int64_t at = causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n;
-      const int64_t at_0 = n - 1;
+      const int64_t chosen = causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n;
+      const int64_t n_minus_1 = n - 1;
       for (int64_t m_index = m_begin; m_index < m_end; m_index++) {
         n_low = ow_min_i64(n_low, 0);
-        n_high = ow_max_i64(n_high, ow_min_i64(m_index + at, at_0) + 1);
+        n_high = ow_max_i64(n_high, ow_min_i64(m_index + chosen, n_minus_1) + 1);
       }
       const ow_contracted_axis axes[] = {
           {leading_end - leading_begin, m_tile * n, n * d, m * d}, /* ... */
@@ -1431,27 +1399,25 @@ static OW_LOOPS __attribute__((noinline)) void attention_grad_f64_nest_0_part_1(
     {
       int64_t n_low = n;
       int64_t n_high = 0;
-      const int64_t at = causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n;
-      const int64_t at_0 = n - 1;
+      const int64_t chosen = causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n;
+      const int64_t n_minus_1 = n - 1;
       for (int64_t m_index = m_begin; m_index < m_end; m_index++) {
         n_low = ow_min_i64(n_low, 0);
-        n_high = ow_max_i64(n_high, ow_min_i64(m_index + at, at_0) + 1);
+        n_high = ow_max_i64(n_high, ow_min_i64(m_index + chosen, n_minus_1) + 1);
       }
       for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-        const int64_t at_1 = (leading_index - leading_begin) * m_tile;
         for (int64_t m_index = m_begin; m_index < m_end; m_index++) {
-          const int64_t at_2 = m_index + at;
-          const int64_t at_3 = -at_2 - 1;
-          const int64_t at_4 = (at_1 + (m_index - m_begin)) * n;
+          const int64_t at = m_index + chosen;
+          const int64_t at_2 = -at - 1;
+          const int64_t at_3 = ((leading_index - leading_begin) * m_tile + (m_index - m_begin)) * n;
           for (int64_t start = n_low, stop; start < n_high; start = stop) {
-            stop = start + ow_run(start + at_3, 1, n_high - start);
-            const bool holds_0 = start <= at_2;
+            stop = start + ow_run(start + at_2, 1, n_high - start);
+            const bool start_is_at_most_at = start <= at;
             OW_INDEPENDENT
             for (int64_t n_index = start; n_index < stop; n_index++) {
-              const int64_t at_5 = at_4 + n_index;
-              const double grad_query_total_i = grad_query_total[at_5];
-              const double t = holds_0 ? grad_query_total_i : -0.0;
-              grad_key_choice[at_5] = t;
+              const int64_t at_4 = at_3 + n_index;
+              const double grad_query_total_i = grad_query_total[at_4];
+              grad_key_choice[at_4] = start_is_at_most_at ? grad_query_total_i : -0.0;
             }
           }
         }
@@ -1490,11 +1456,11 @@ static OW_LOOPS void attention_grad_f64_nest_0(
     {
       int64_t n_low = n;
       int64_t n_high = 0;
-      const int64_t at = causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n;
-      const int64_t at_0 = n - 1;
+      const int64_t chosen = causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n;
+      const int64_t n_minus_1 = n - 1;
       for (int64_t m_index = m_begin; m_index < m_end; m_index++) {
         n_low = ow_min_i64(n_low, 0);
-        n_high = ow_max_i64(n_high, ow_min_i64(m_index + at, at_0) + 1);
+        n_high = ow_max_i64(n_high, ow_min_i64(m_index + chosen, n_minus_1) + 1);
       }
       const ow_contracted_axis axes[] = {
           {leading_end - leading_begin, m_tile * n, m * d, n * d}, /* ... */
@@ -1515,29 +1481,28 @@ static OW_LOOPS void attention_grad_f64_nest_0(
     {
       int64_t n_low = n;
       int64_t n_high = 0;
-      const int64_t at = causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n;
-      const int64_t at_0 = n - 1;
+      const int64_t chosen = causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n;
+      const int64_t n_minus_1 = n - 1;
       for (int64_t m_index = m_begin; m_index < m_end; m_index++) {
         n_low = ow_min_i64(n_low, 0);
-        n_high = ow_max_i64(n_high, ow_min_i64(m_index + at, at_0) + 1);
+        n_high = ow_max_i64(n_high, ow_min_i64(m_index + chosen, n_minus_1) + 1);
       }
       for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-        const int64_t at_1 = (leading_index - leading_begin) * m_tile;
         for (int64_t m_index = m_begin; m_index < m_end; m_index++) {
-          const int64_t at_2 = m_index + at;
-          const int64_t at_3 = -at_2 - 1;
-          const int64_t at_4 = at_1 + (m_index - m_begin);
-          const int64_t at_5 = at_4 * n;
-          const double grad_value_sum_i = grad_value_sum[at_4];
+          const int64_t at = m_index + chosen;
+          const int64_t at_2 = -at - 1;
+          const int64_t at_3 = (leading_index - leading_begin) * m_tile + (m_index - m_begin);
+          const int64_t at_4 = at_3 * n;
+          const double grad_value_sum_i = grad_value_sum[at_3];
           for (int64_t start = n_low, stop; start < n_high; start = stop) {
-            stop = start + ow_run(start + at_3, 1, n_high - start);
-            const bool holds = start <= at_2;
+            stop = start + ow_run(start + at_2, 1, n_high - start);
+            const bool start_is_at_most_at = start <= at;
             OW_INDEPENDENT
             for (int64_t n_index = start; n_index < stop; n_index++) {
-              const int64_t at_6 = at_5 + n_index;
-              const double weight_i = weight[at_6];
-              const double t = holds ? weight_i / grad_value_sum_i + 0.0 : -0.0;
-              grad_value_choice[at_6] = t;
+              const int64_t at_5 = at_4 + n_index;
+              const double weight_i = weight[at_5];
+              grad_value_choice[at_5] = start_is_at_most_at ? weight_i / grad_value_sum_i + 0.0
+                  : -0.0;
             }
           }
         }
@@ -1549,11 +1514,11 @@ static OW_LOOPS void attention_grad_f64_nest_0(
     {
       int64_t n_low = n;
       int64_t n_high = 0;
-      const int64_t at = causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n;
-      const int64_t at_0 = n - 1;
+      const int64_t chosen = causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n;
+      const int64_t n_minus_1 = n - 1;
       for (int64_t m_index = m_begin; m_index < m_end; m_index++) {
         n_low = ow_min_i64(n_low, 0);
-        n_high = ow_max_i64(n_high, ow_min_i64(m_index + at, at_0) + 1);
+        n_high = ow_max_i64(n_high, ow_min_i64(m_index + chosen, n_minus_1) + 1);
       }
       const ow_contracted_axis axes[] = {
           {leading_end - leading_begin, m * e, m_tile * n, n * e}, /* ... */
@@ -1591,18 +1556,16 @@ static OW_LOOPS void attention_grad_f64_nest_1(
     {
       const bool key_mask_i = key_mask[0] != 0;
       for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-        const int64_t at = leading_index * n;
         for (int64_t n_index = n_begin; n_index < n_end; n_index++) {
-          const int64_t at_0 = at + n_index;
-          const bool key_mask_i_0 = key_mask[has_key_mask ? at_0 : 0] != 0;
-          const bool holds = has_key_mask ? key_mask_i_0 : key_mask_i;
-          const int64_t at_1 = at_0 * d;
+          const int64_t at = leading_index * n + n_index;
+          const bool key_mask_i_2 = key_mask[has_key_mask ? at : 0] != 0;
+          const bool key_mask_or_key_mask = has_key_mask ? key_mask_i_2 : key_mask_i;
+          const int64_t at_2 = at * d;
           OW_INDEPENDENT
           for (int64_t d_index = d_begin; d_index < d_end; d_index++) {
-            const int64_t at_2 = at_1 + d_index;
-            const double grad_key_sum_i = grad_key_sum[at_2];
-            const double grad_key_0 = holds ? grad_key_sum_i : 0.0;
-            grad_key[at_2] = grad_key_0;
+            const int64_t at_3 = at_2 + d_index;
+            const double grad_key_sum_i = grad_key_sum[at_3];
+            grad_key[at_3] = key_mask_or_key_mask ? grad_key_sum_i : 0.0;
           }
         }
       }
@@ -1630,18 +1593,16 @@ static OW_LOOPS void attention_grad_f64_nest_2(
     {
       const bool key_mask_i = key_mask[0] != 0;
       for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-        const int64_t at = leading_index * n;
         for (int64_t n_index = n_begin; n_index < n_end; n_index++) {
-          const int64_t at_0 = at + n_index;
-          const bool key_mask_i_0 = key_mask[has_key_mask ? at_0 : 0] != 0;
-          const bool holds = has_key_mask ? key_mask_i_0 : key_mask_i;
-          const int64_t at_1 = at_0 * e;
+          const int64_t at = leading_index * n + n_index;
+          const bool key_mask_i_2 = key_mask[has_key_mask ? at : 0] != 0;
+          const bool key_mask_or_key_mask = has_key_mask ? key_mask_i_2 : key_mask_i;
+          const int64_t at_2 = at * e;
           OW_INDEPENDENT
           for (int64_t e_index = e_begin; e_index < e_end; e_index++) {
-            const int64_t at_2 = at_1 + e_index;
-            const double grad_value_sum_i = grad_value_sum[at_2];
-            const double grad_value_0 = holds ? grad_value_sum_i : 0.0;
-            grad_value[at_2] = grad_value_0;
+            const int64_t at_3 = at_2 + e_index;
+            const double grad_value_sum_i = grad_value_sum[at_3];
+            grad_value[at_3] = key_mask_or_key_mask ? grad_value_sum_i : 0.0;
           }
         }
       }
@@ -1658,13 +1619,15 @@ static int attention_grad_f64_nest(ow_frame *frame OW_UNUSED) {
   const bool wants_grad_query = frame->tensors[6].data != NULL;
   const bool wants_grad_key = frame->tensors[7].data != NULL;
   const bool wants_grad_value = frame->tensors[8].data != NULL;
-  const bool holds = wants_grad_query | wants_grad_key;
-  const bool holds_0 = (((holds | wants_grad_value) | holds) | holds) | wants_grad_query;
-  const bool holds_1 = (holds_0 | wants_grad_key) | wants_grad_value;
+  const bool either = wants_grad_query | wants_grad_key;
+  const bool either_2 = (((either | wants_grad_value) | either) | either) | wants_grad_query;
+  const bool either_3 = (either_2 | wants_grad_key) | wants_grad_value;
   void *stored[2] OW_UNUSED = {0};
-  if (!(stored[0] = ow_keep(frame, 8.0 * leading * n * d))) return OW_BODY_NO_MEMORY; /* grad_key_sum */
-  if (!(stored[1] = ow_keep(frame, 8.0 * leading * n * e))) return OW_BODY_NO_MEMORY; /* grad_value_sum */
-  if (holds_1) {
+  if (!(stored[0] = ow_keep(frame, 8.0 * leading * n * d))) return OW_BODY_NO_MEMORY;
+      /* grad_key_sum */
+  if (!(stored[1] = ow_keep(frame, 8.0 * leading * n * e))) return OW_BODY_NO_MEMORY;
+      /* grad_value_sum */
+  if (either_3) {
     const ow_tiled_axis axes[] = {
         {leading, 1, OW_APART} /* ... */,
         {m, 48, OW_SUMMED} /* m */};
@@ -1681,12 +1644,15 @@ static int attention_grad_f64_nest(ow_frame *frame OW_UNUSED) {
         {8.0 * n, 0x3, OW_ONCE} /* grad_key_choice */,
         {8.0 * n, 0x3, OW_ONCE} /* grad_value_choice */};
     const ow_total totals[] = {
-        {wants_grad_key ? stored[0] : NULL, 1.0 * leading * n * d, OW_FLOAT64, OW_SUM, false} /* grad_key_sum */,
-        {wants_grad_value ? stored[1] : NULL, 1.0 * leading * n * e, OW_FLOAT64, OW_SUM, false} /* grad_value_sum */};
+        {wants_grad_key ? stored[0] : NULL, 1.0 * leading * n * d, OW_FLOAT64, OW_SUM,
+            false} /* grad_key_sum */,
+        {wants_grad_value ? stored[1] : NULL, 1.0 * leading * n * e, OW_FLOAT64, OW_SUM,
+            false} /* grad_value_sum */};
     const ow_stage stage = {
         .run = attention_grad_f64_nest_0,
         .stored = stored,
-        .work = 9.0 * leading * m * n * d + 164.0 * leading * m * n + 13.0 * leading * m * e + 15.0 * leading * m + 6.0 * leading * m * n * e,
+        .work = 9.0 * leading * m * n * d + 164.0 * leading * m * n + 13.0 * leading * m * e +
+            15.0 * leading * m + 6.0 * leading * m * n * e,
         .axis_count = 2, .axes = axes,
         .buffer_count = 11, .buffers = buffers,
         .total_count = 2, .totals = totals};
@@ -1725,21 +1691,19 @@ static int attention_grad_f64_nest(ow_frame *frame OW_UNUSED) {
 static int attention_requires(ow_frame *frame OW_UNUSED) {
   /* isfinite(scale) */
   const double scale = frame->scalars[2].as_float64;
-  const bool t = ow_isfinite_f64(scale);
-  if (!t) return 1;
+  if (!(ow_isfinite_f64(scale))) return 1;
   /* causal or offset == 0 */
   const bool causal = frame->scalars[0].as_bool != 0;
   const int64_t offset = frame->scalars[1].as_int64;
-  const bool t_0 = causal | (offset == INT64_C(0));
-  if (!t_0) return 2;
+  if (!(causal | (offset == INT64_C(0)))) return 2;
   return 0;
 }
 
 const ow_entry OW_PER_ISA(ow_unit_attention)[] = {
-    {"attention@34778363/float32", .body = attention_f32_nest},
-    {"attention@34778363/float64", .body = attention_f64_nest},
-    {"attention_grad@85ffe3f2/float32", .body = attention_grad_f32_nest},
-    {"attention_grad@85ffe3f2/float64", .body = attention_grad_f64_nest},
-    {"attention_requires@c67ab587", .body = attention_requires},
+    {"attention@ebec84a4/float32", .body = attention_f32_nest},
+    {"attention@ebec84a4/float64", .body = attention_f64_nest},
+    {"attention_grad@df017737/float32", .body = attention_grad_f32_nest},
+    {"attention_grad@df017737/float64", .body = attention_grad_f64_nest},
+    {"attention_requires@e07fd5de", .body = attention_requires},
     {.name = NULL},
 };

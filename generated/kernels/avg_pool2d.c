@@ -19,7 +19,7 @@ static OW_LOOPS void avg_pool2d_f32_nest_0(
     for (int64_t ow_index_ = ow_begin_; ow_index_ < ow_end_; ow_index_++) {
       /* top, left = (arange(oh) * sh - padding, arange(ow) * sw - pw) */
       const int64_t left = ow_index_ * sw - pw;
-      y_choice[ow_index_] = (count_include_pad ? kw : ow_min_i64(left + kw, w) - ow_max_i64(left, 0));
+      y_choice[ow_index_] = count_include_pad ? kw : ow_min_i64(left + kw, w) - ow_max_i64(left, 0);
     }
   }
 }
@@ -40,7 +40,7 @@ static OW_LOOPS void avg_pool2d_f32_nest_1(
     for (int64_t oh_index = oh_begin; oh_index < oh_end; oh_index++) {
       /* top, left = (arange(oh) * sh - padding, arange(ow) * sw - pw) */
       const int64_t top = oh_index * sh - padding;
-      y_choice[oh_index] = (count_include_pad ? kh : ow_min_i64(top + kh, h) - ow_max_i64(top, 0));
+      y_choice[oh_index] = count_include_pad ? kh : ow_min_i64(top + kh, h) - ow_max_i64(top, 0);
     }
   }
 }
@@ -73,77 +73,78 @@ static OW_LOOPS void avg_pool2d_f32_nest_2(
   float *restrict y = ow_elements(frame, 1);
   const float *restrict x = ow_elements(frame, 0);
   int64_t *restrict y_choice = stored[1];
-  int64_t *restrict y_choice_0 = stored[0];
+  int64_t *restrict y_choice_2 = stored[0];
   /* total = sum(x[{h: row, w: col}], kh, kw, where=0 <= row < h and 0 <= col < w) */
   for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-    const int64_t x_at = leading_index * h;
-    const int64_t total_at = (leading_index - leading_begin) * oh_tile;
     for (int64_t oh_index = oh_begin; oh_index < oh_end; oh_index++) {
       /* top, left = (arange(oh) * sh - padding, arange(ow) * sw - pw) */
       const int64_t top = oh_index * sh - padding;
-      const int64_t total_at_0 = (total_at + (oh_index - oh_begin)) * ow_tile_;
       for (int64_t ow_index_ = ow_begin_; ow_index_ < ow_end_; ow_index_++) {
         const int64_t left = ow_index_ * sw - pw;
-        const int64_t total_at_1 = (total_at_0 + (ow_index_ - ow_begin_)) * c_tile - c_begin;
-        const int64_t at = c_end - c_begin;
-        const int64_t at_0 = ((kh * kw <= 64) & (c_begin < c_end)) ? at - ow_mod_i64(at, 64) : 0;
-        for (int64_t first = c_begin, last; first < c_begin + at_0; first = last) {
+        const int64_t c_end_minus_c_begin = c_end - c_begin;
+        const int64_t chosen = ((kh * kw <= 64) & (c_begin < c_end))
+            ? c_end_minus_c_begin - ow_mod_i64(c_end_minus_c_begin, 64) : 0;
+        for (int64_t first = c_begin, last; first < c_begin + chosen; first = last) {
           last = first + 64;
           float total_lanes[64];
           for (int64_t i = 0; i < 64; i++) total_lanes[i] = 0.0f;
-          for (int64_t kh_index = ow_max_i64(0, ow_gap(0, top)); kh_index < ow_min_i64(kh, ow_gap(h, top)); kh_index++) {
+          for (int64_t kh_index = ow_max_i64(0, ow_gap(0, top));
+              kh_index < ow_min_i64(kh, ow_gap(h, top)); kh_index++) {
             /* row, col = (top + arange(kh), left + arange(kw)) */
             const int64_t row = top + kh_index;
-            const bool holds = row < h;
-            const bool holds_0 = row >= 0;
-            const int64_t x_at_0 = (x_at + row) * w;
-            for (int64_t kw_index = ow_max_i64(0, ow_gap(0, left)); kw_index < ow_min_i64(kw, ow_gap(w, left)); kw_index++) {
+            const bool row_is_below_h = row < h;
+            const bool row_is_at_least_0 = row >= 0;
+            for (int64_t kw_index = ow_max_i64(0, ow_gap(0, left));
+                kw_index < ow_min_i64(kw, ow_gap(w, left)); kw_index++) {
               int64_t start = first;
               const int64_t col = left + kw_index;
-              const float *const x_row = (((holds & (col < w)) & holds_0) & (col >= 0)) ? x + ((x_at_0 + col) * c + start) : OW_ZEROS;
+              const float *const x_row = (((row_is_below_h & (col < w)) & row_is_at_least_0) &
+                  (col >= 0)) ? x + (((leading_index * h + row) * w + col) * c + start) : OW_ZEROS;
               OW_INDEPENDENT
               for (int64_t i = 0; i < 64; i++) {
                 const int64_t c_index = first + i;
-                const float x_i = x_row[c_index - start];
-                total_lanes[c_index - first] += x_i;
+                total_lanes[c_index - first] += x_row[c_index - start];
               }
             }
           }
+          const int64_t total_at = (((leading_index - leading_begin) * oh_tile +
+              (oh_index - oh_begin)) * ow_tile_ + (ow_index_ - ow_begin_)) * c_tile - c_begin;
           OW_INDEPENDENT
           for (int64_t i = 0; i < 64; i++) {
             const int64_t c_index = first + i;
-            const float total_lanes_i = total_lanes[c_index - first];
-            total[total_at_1 + c_index] = total_lanes_i;
+            total[total_at + c_index] = total_lanes[c_index - first];
           }
         }
-        for (int64_t first = c_begin + at_0, last; first < c_end; first = last) {
+        for (int64_t first = c_begin + chosen, last; first < c_end; first = last) {
           last = first + ow_min_i64(c_end - first, 512);
           float total_lanes[OW_STRIP];
           for (int64_t i = 0; i < last - first; i++) total_lanes[i] = 0.0f;
           ow_spill spill;
           spill.rounds = 0;
-          for (int64_t kh_index = ow_max_i64(0, ow_gap(0, top)); kh_index < ow_min_i64(kh, ow_gap(h, top)); kh_index++) {
+          for (int64_t kh_index = ow_max_i64(0, ow_gap(0, top));
+              kh_index < ow_min_i64(kh, ow_gap(h, top)); kh_index++) {
             const int64_t row = top + kh_index;
-            const bool holds = row < h;
-            const bool holds_0 = row >= 0;
-            const int64_t x_at_0 = (x_at + row) * w;
-            for (int64_t kw_index = ow_max_i64(0, ow_gap(0, left)); kw_index < ow_min_i64(kw, ow_gap(w, left)); kw_index++) {
+            const bool row_is_below_h = row < h;
+            const bool row_is_at_least_0 = row >= 0;
+            for (int64_t kw_index = ow_max_i64(0, ow_gap(0, left));
+                kw_index < ow_min_i64(kw, ow_gap(w, left)); kw_index++) {
               int64_t start = first;
               const int64_t col = left + kw_index;
-              const float *const x_row = (((holds & (col < w)) & holds_0) & (col >= 0)) ? x + ((x_at_0 + col) * c + start) : OW_ZEROS;
+              const float *const x_row = (((row_is_below_h & (col < w)) & row_is_at_least_0) &
+                  (col >= 0)) ? x + (((leading_index * h + row) * w + col) * c + start) : OW_ZEROS;
               OW_INDEPENDENT
               for (int64_t c_index = first; c_index < last; c_index++) {
-                const float x_i = x_row[c_index - start];
-                total_lanes[c_index - first] += x_i;
+                total_lanes[c_index - first] += x_row[c_index - start];
               }
               ow_end_round(&spill, total_lanes, last - first);
             }
           }
           ow_end_lanes(&spill, total_lanes, last - first);
+          const int64_t total_at = (((leading_index - leading_begin) * oh_tile +
+              (oh_index - oh_begin)) * ow_tile_ + (ow_index_ - ow_begin_)) * c_tile - c_begin;
           OW_INDEPENDENT
           for (int64_t c_index = first; c_index < last; c_index++) {
-            const float total_lanes_i = total_lanes[c_index - first];
-            total[total_at_1 + c_index] = total_lanes_i;
+            total[total_at + c_index] = total_lanes[c_index - first];
           }
         }
       }
@@ -151,23 +152,18 @@ static OW_LOOPS void avg_pool2d_f32_nest_2(
   }
   /* y = total / (counted(top, kh, h) * counted(left, kw, w)) */
   for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-    const int64_t total_at = (leading_index - leading_begin) * oh_tile;
-    const int64_t y_at = leading_index * oh;
     for (int64_t oh_index = oh_begin; oh_index < oh_end; oh_index++) {
-      const int64_t total_at_0 = (total_at + (oh_index - oh_begin)) * ow_tile_;
-      const int64_t y_at_0 = (y_at + oh_index) * ow;
       const int64_t y_choice_i = y_choice[oh_index];
-      const float t = (float)y_choice_i;
+      const float y_choice_f32 = (float)y_choice_i;
       for (int64_t ow_index_ = ow_begin_; ow_index_ < ow_end_; ow_index_++) {
-        const int64_t total_at_1 = (total_at_0 + (ow_index_ - ow_begin_)) * c_tile - c_begin;
-        const int64_t y_at_1 = (y_at_0 + ow_index_) * c;
-        const int64_t y_choice_0_i = y_choice_0[ow_index_];
-        const float t_0 = t * (float)y_choice_0_i;
+        const int64_t total_at = (((leading_index - leading_begin) * oh_tile +
+            (oh_index - oh_begin)) * ow_tile_ + (ow_index_ - ow_begin_)) * c_tile - c_begin;
+        const int64_t y_at = ((leading_index * oh + oh_index) * ow + ow_index_) * c;
+        const int64_t y_choice_2_i = y_choice_2[ow_index_];
+        const float y_choice_times_y_choice_2 = y_choice_f32 * (float)y_choice_2_i;
         OW_INDEPENDENT
         for (int64_t c_index = c_begin; c_index < c_end; c_index++) {
-          const float total_i = total[total_at_1 + c_index];
-          const float y_0 = total_i / t_0;
-          y[y_at_1 + c_index] = y_0;
+          y[y_at + c_index] = total[total_at + c_index] / y_choice_times_y_choice_2;
         }
       }
     }
@@ -242,7 +238,7 @@ static OW_LOOPS void avg_pool2d_f64_nest_0(
     for (int64_t ow_index_ = ow_begin_; ow_index_ < ow_end_; ow_index_++) {
       /* top, left = (arange(oh) * sh - padding, arange(ow) * sw - pw) */
       const int64_t left = ow_index_ * sw - pw;
-      y_choice[ow_index_] = (count_include_pad ? kw : ow_min_i64(left + kw, w) - ow_max_i64(left, 0));
+      y_choice[ow_index_] = count_include_pad ? kw : ow_min_i64(left + kw, w) - ow_max_i64(left, 0);
     }
   }
 }
@@ -263,7 +259,7 @@ static OW_LOOPS void avg_pool2d_f64_nest_1(
     for (int64_t oh_index = oh_begin; oh_index < oh_end; oh_index++) {
       /* top, left = (arange(oh) * sh - padding, arange(ow) * sw - pw) */
       const int64_t top = oh_index * sh - padding;
-      y_choice[oh_index] = (count_include_pad ? kh : ow_min_i64(top + kh, h) - ow_max_i64(top, 0));
+      y_choice[oh_index] = count_include_pad ? kh : ow_min_i64(top + kh, h) - ow_max_i64(top, 0);
     }
   }
 }
@@ -296,43 +292,41 @@ static OW_LOOPS void avg_pool2d_f64_nest_2(
   double *restrict y = ow_elements(frame, 1);
   const double *restrict x = ow_elements(frame, 0);
   int64_t *restrict y_choice = stored[1];
-  int64_t *restrict y_choice_0 = stored[0];
+  int64_t *restrict y_choice_2 = stored[0];
   /* total = sum(x[{h: row, w: col}], kh, kw, where=0 <= row < h and 0 <= col < w) */
   for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-    const int64_t x_at = leading_index * h;
-    const int64_t total_at = (leading_index - leading_begin) * oh_tile;
     for (int64_t oh_index = oh_begin; oh_index < oh_end; oh_index++) {
       /* top, left = (arange(oh) * sh - padding, arange(ow) * sw - pw) */
       const int64_t top = oh_index * sh - padding;
-      const int64_t total_at_0 = (total_at + (oh_index - oh_begin)) * ow_tile_;
       for (int64_t ow_index_ = ow_begin_; ow_index_ < ow_end_; ow_index_++) {
         const int64_t left = ow_index_ * sw - pw;
-        const int64_t total_at_1 = (total_at_0 + (ow_index_ - ow_begin_)) * c_tile - c_begin;
         for (int64_t first = c_begin, last; first < c_end; first = last) {
           last = first + ow_min_i64(c_end - first, 512);
           double total_lanes[OW_STRIP];
           for (int64_t i = 0; i < last - first; i++) total_lanes[i] = 0.0;
-          for (int64_t kh_index = ow_max_i64(0, ow_gap(0, top)); kh_index < ow_min_i64(kh, ow_gap(h, top)); kh_index++) {
+          for (int64_t kh_index = ow_max_i64(0, ow_gap(0, top));
+              kh_index < ow_min_i64(kh, ow_gap(h, top)); kh_index++) {
             /* row, col = (top + arange(kh), left + arange(kw)) */
             const int64_t row = top + kh_index;
-            const bool holds = row < h;
-            const bool holds_0 = row >= 0;
-            const int64_t x_at_0 = (x_at + row) * w;
-            for (int64_t kw_index = ow_max_i64(0, ow_gap(0, left)); kw_index < ow_min_i64(kw, ow_gap(w, left)); kw_index++) {
+            const bool row_is_below_h = row < h;
+            const bool row_is_at_least_0 = row >= 0;
+            for (int64_t kw_index = ow_max_i64(0, ow_gap(0, left));
+                kw_index < ow_min_i64(kw, ow_gap(w, left)); kw_index++) {
               int64_t start = first;
               const int64_t col = left + kw_index;
-              const double *const x_row = (((holds & (col < w)) & holds_0) & (col >= 0)) ? x + ((x_at_0 + col) * c + start) : OW_ZEROS;
+              const double *const x_row = (((row_is_below_h & (col < w)) & row_is_at_least_0) &
+                  (col >= 0)) ? x + (((leading_index * h + row) * w + col) * c + start) : OW_ZEROS;
               OW_INDEPENDENT
               for (int64_t c_index = first; c_index < last; c_index++) {
-                const double x_i = x_row[c_index - start];
-                total_lanes[c_index - first] += x_i;
+                total_lanes[c_index - first] += x_row[c_index - start];
               }
             }
           }
+          const int64_t total_at = (((leading_index - leading_begin) * oh_tile +
+              (oh_index - oh_begin)) * ow_tile_ + (ow_index_ - ow_begin_)) * c_tile - c_begin;
           OW_INDEPENDENT
           for (int64_t c_index = first; c_index < last; c_index++) {
-            const double total_lanes_i = total_lanes[c_index - first];
-            total[total_at_1 + c_index] = total_lanes_i;
+            total[total_at + c_index] = total_lanes[c_index - first];
           }
         }
       }
@@ -340,23 +334,18 @@ static OW_LOOPS void avg_pool2d_f64_nest_2(
   }
   /* y = total / (counted(top, kh, h) * counted(left, kw, w)) */
   for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-    const int64_t total_at = (leading_index - leading_begin) * oh_tile;
-    const int64_t y_at = leading_index * oh;
     for (int64_t oh_index = oh_begin; oh_index < oh_end; oh_index++) {
-      const int64_t total_at_0 = (total_at + (oh_index - oh_begin)) * ow_tile_;
-      const int64_t y_at_0 = (y_at + oh_index) * ow;
       const int64_t y_choice_i = y_choice[oh_index];
-      const double t = (double)y_choice_i;
+      const double y_choice_f64 = (double)y_choice_i;
       for (int64_t ow_index_ = ow_begin_; ow_index_ < ow_end_; ow_index_++) {
-        const int64_t total_at_1 = (total_at_0 + (ow_index_ - ow_begin_)) * c_tile - c_begin;
-        const int64_t y_at_1 = (y_at_0 + ow_index_) * c;
-        const int64_t y_choice_0_i = y_choice_0[ow_index_];
-        const double t_0 = t * (double)y_choice_0_i;
+        const int64_t total_at = (((leading_index - leading_begin) * oh_tile +
+            (oh_index - oh_begin)) * ow_tile_ + (ow_index_ - ow_begin_)) * c_tile - c_begin;
+        const int64_t y_at = ((leading_index * oh + oh_index) * ow + ow_index_) * c;
+        const int64_t y_choice_2_i = y_choice_2[ow_index_];
+        const double y_choice_times_y_choice_2 = y_choice_f64 * (double)y_choice_2_i;
         OW_INDEPENDENT
         for (int64_t c_index = c_begin; c_index < c_end; c_index++) {
-          const double total_i = total[total_at_1 + c_index];
-          const double y_0 = total_i / t_0;
-          y[y_at_1 + c_index] = y_0;
+          y[y_at + c_index] = total[total_at + c_index] / y_choice_times_y_choice_2;
         }
       }
     }
@@ -431,7 +420,8 @@ static OW_LOOPS void avg_pool2d_grad_f32_nest_0(
     for (int64_t ow_index_ = ow_begin_; ow_index_ < ow_end_; ow_index_++) {
       /* top, left = (arange(oh) * sh - padding, arange(ow) * sw - pw) */
       const int64_t left = ow_index_ * sw - pw;
-      grad_total_choice[ow_index_] = (count_include_pad ? kw : ow_min_i64(left + kw, w) - ow_max_i64(left, 0));
+      grad_total_choice[ow_index_] = count_include_pad ? kw
+          : ow_min_i64(left + kw, w) - ow_max_i64(left, 0);
     }
   }
 }
@@ -451,35 +441,31 @@ static OW_LOOPS void avg_pool2d_grad_f32_nest_1(
   const int64_t oh_end = tile->end[0];
   int64_t *restrict grad_total_choice = tile->buffers[0];
   float *restrict grad_total = stored[1];
-  int64_t *restrict grad_total_choice_0 = stored[0];
+  int64_t *restrict grad_total_choice_2 = stored[0];
   const float *restrict grad_y = ow_elements(frame, 1);
   /* grad_total_choice, for the gradient of total */
   {
-    const int64_t grad_total_choice_at = -oh_begin;
     OW_INDEPENDENT
     for (int64_t oh_index = oh_begin; oh_index < oh_end; oh_index++) {
       /* top, left = (arange(oh) * sh - padding, arange(ow) * sw - pw) */
       const int64_t top = oh_index * sh - padding;
-      grad_total_choice[grad_total_choice_at + oh_index] = (count_include_pad ? kh : ow_min_i64(top + kh, h) - ow_max_i64(top, 0));
+      grad_total_choice[-oh_begin + oh_index] = count_include_pad ? kh
+          : ow_min_i64(top + kh, h) - ow_max_i64(top, 0);
     }
   }
   /* grad_total, for the gradient of total */
   for (int64_t leading_index = 0; leading_index < leading; leading_index++) {
-    const int64_t at = leading_index * oh;
     for (int64_t oh_index = oh_begin; oh_index < oh_end; oh_index++) {
-      const int64_t at_0 = (at + oh_index) * ow;
       const int64_t grad_total_choice_i = grad_total_choice[oh_index - oh_begin];
-      const float t = (float)grad_total_choice_i;
+      const float grad_total_choice_f32 = (float)grad_total_choice_i;
       for (int64_t ow_index_ = 0; ow_index_ < ow; ow_index_++) {
-        const int64_t at_1 = (at_0 + ow_index_) * c;
-        const int64_t grad_total_choice_0_i = grad_total_choice_0[ow_index_];
-        const float t_0 = t * (float)grad_total_choice_0_i;
+        const int64_t at = ((leading_index * oh + oh_index) * ow + ow_index_) * c;
+        const int64_t grad_total_choice_2_i = grad_total_choice_2[ow_index_];
+        const float scaled = grad_total_choice_f32 * (float)grad_total_choice_2_i;
         OW_INDEPENDENT
         for (int64_t c_index = 0; c_index < c; c_index++) {
-          const int64_t at_2 = at_1 + c_index;
-          const float grad_y_i = grad_y[at_2];
-          const float grad_total_0 = grad_y_i / t_0;
-          grad_total[at_2] = grad_total_0;
+          const int64_t at_2 = at + c_index;
+          grad_total[at_2] = grad_y[at_2] / scaled;
         }
       }
     }
@@ -508,41 +494,36 @@ static OW_LOOPS void avg_pool2d_grad_f32_nest_2(
   /* grad_x, for the gradient of x */
   {
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      const int64_t grad_x_at = leading_index * h;
       for (int64_t h_index = 0; h_index < h; h_index++) {
-        const int64_t grad_x_at_0 = (grad_x_at + h_index) * w;
         for (int64_t w_index = 0; w_index < w; w_index++) {
-          const int64_t grad_x_at_1 = (grad_x_at_0 + w_index) * c;
+          const int64_t grad_x_at = ((leading_index * h + h_index) * w + w_index) * c;
           OW_INDEPENDENT
           for (int64_t c_index = c_begin; c_index < c_end; c_index++) {
-            grad_x[grad_x_at_1 + c_index] = 0.0f;
+            grad_x[grad_x_at + c_index] = 0.0f;
           }
         }
       }
     }
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      const int64_t grad_x_at = leading_index * h;
-      const int64_t grad_total_at = leading_index * oh;
       for (int64_t oh_index = 0; oh_index < oh; oh_index++) {
         /* top, left = (arange(oh) * sh - padding, arange(ow) * sw - pw) */
         const int64_t top = oh_index * sh - padding;
-        const int64_t grad_total_at_0 = (grad_total_at + oh_index) * ow;
         for (int64_t ow_index_ = 0; ow_index_ < ow; ow_index_++) {
           const int64_t left = ow_index_ * sw - pw;
-          const int64_t grad_total_at_1 = (grad_total_at_0 + ow_index_) * c;
           const int64_t at = ow_gap(0, top);
-          for (int64_t kh_index = ow_max_i64(ow_max_i64(0, at), at); kh_index < ow_min_i64(kh, ow_gap(h, top)); kh_index++) {
+          for (int64_t kh_index = ow_max_i64(ow_max_i64(0, at), at);
+              kh_index < ow_min_i64(kh, ow_gap(h, top)); kh_index++) {
             /* row, col = (top + arange(kh), left + arange(kw)) */
             const int64_t row = top + kh_index;
-            const int64_t grad_x_at_0 = (grad_x_at + row) * w;
-            const int64_t at_0 = ow_gap(0, left);
-            for (int64_t kw_index = ow_max_i64(ow_max_i64(0, at_0), at_0); kw_index < ow_min_i64(kw, ow_gap(w, left)); kw_index++) {
+            const int64_t at_2 = ow_gap(0, left);
+            for (int64_t kw_index = ow_max_i64(ow_max_i64(0, at_2), at_2);
+                kw_index < ow_min_i64(kw, ow_gap(w, left)); kw_index++) {
               const int64_t col = left + kw_index;
-              const int64_t grad_x_at_1 = (grad_x_at_0 + col) * c;
+              const int64_t grad_x_at = ((leading_index * h + row) * w + col) * c;
+              const int64_t grad_total_at = ((leading_index * oh + oh_index) * ow + ow_index_) * c;
               OW_INDEPENDENT
               for (int64_t c_index = c_begin; c_index < c_end; c_index++) {
-                const float grad_total_i = grad_total[grad_total_at_1 + c_index];
-                grad_x[grad_x_at_1 + c_index] += grad_total_i;
+                grad_x[grad_x_at + c_index] += grad_total[grad_total_at + c_index];
               }
             }
           }
@@ -561,7 +542,8 @@ static int avg_pool2d_grad_f32_nest(ow_frame *frame OW_UNUSED) {
   const int64_t leading = frame->scalars[12].as_int64;
   void *stored[2] OW_UNUSED = {0};
   if (!(stored[0] = ow_keep(frame, 8.0 * ow))) return OW_BODY_NO_MEMORY; /* grad_total_choice */
-  if (!(stored[1] = ow_keep(frame, 4.0 * leading * oh * ow * c))) return OW_BODY_NO_MEMORY; /* grad_total */
+  if (!(stored[1] = ow_keep(frame, 4.0 * leading * oh * ow * c))) return OW_BODY_NO_MEMORY;
+      /* grad_total */
   {
     const ow_tiled_axis axes[] = {
         {ow, 64, OW_APART} /* ow */};
@@ -618,7 +600,8 @@ static OW_LOOPS void avg_pool2d_grad_f64_nest_0(
     for (int64_t ow_index_ = ow_begin_; ow_index_ < ow_end_; ow_index_++) {
       /* top, left = (arange(oh) * sh - padding, arange(ow) * sw - pw) */
       const int64_t left = ow_index_ * sw - pw;
-      grad_total_choice[ow_index_] = (count_include_pad ? kw : ow_min_i64(left + kw, w) - ow_max_i64(left, 0));
+      grad_total_choice[ow_index_] = count_include_pad ? kw
+          : ow_min_i64(left + kw, w) - ow_max_i64(left, 0);
     }
   }
 }
@@ -638,35 +621,31 @@ static OW_LOOPS void avg_pool2d_grad_f64_nest_1(
   const int64_t oh_end = tile->end[0];
   int64_t *restrict grad_total_choice = tile->buffers[0];
   double *restrict grad_total = stored[1];
-  int64_t *restrict grad_total_choice_0 = stored[0];
+  int64_t *restrict grad_total_choice_2 = stored[0];
   const double *restrict grad_y = ow_elements(frame, 1);
   /* grad_total_choice, for the gradient of total */
   {
-    const int64_t grad_total_choice_at = -oh_begin;
     OW_INDEPENDENT
     for (int64_t oh_index = oh_begin; oh_index < oh_end; oh_index++) {
       /* top, left = (arange(oh) * sh - padding, arange(ow) * sw - pw) */
       const int64_t top = oh_index * sh - padding;
-      grad_total_choice[grad_total_choice_at + oh_index] = (count_include_pad ? kh : ow_min_i64(top + kh, h) - ow_max_i64(top, 0));
+      grad_total_choice[-oh_begin + oh_index] = count_include_pad ? kh
+          : ow_min_i64(top + kh, h) - ow_max_i64(top, 0);
     }
   }
   /* grad_total, for the gradient of total */
   for (int64_t leading_index = 0; leading_index < leading; leading_index++) {
-    const int64_t at = leading_index * oh;
     for (int64_t oh_index = oh_begin; oh_index < oh_end; oh_index++) {
-      const int64_t at_0 = (at + oh_index) * ow;
       const int64_t grad_total_choice_i = grad_total_choice[oh_index - oh_begin];
-      const double t = (double)grad_total_choice_i;
+      const double grad_total_choice_f64 = (double)grad_total_choice_i;
       for (int64_t ow_index_ = 0; ow_index_ < ow; ow_index_++) {
-        const int64_t at_1 = (at_0 + ow_index_) * c;
-        const int64_t grad_total_choice_0_i = grad_total_choice_0[ow_index_];
-        const double t_0 = t * (double)grad_total_choice_0_i;
+        const int64_t at = ((leading_index * oh + oh_index) * ow + ow_index_) * c;
+        const int64_t grad_total_choice_2_i = grad_total_choice_2[ow_index_];
+        const double scaled = grad_total_choice_f64 * (double)grad_total_choice_2_i;
         OW_INDEPENDENT
         for (int64_t c_index = 0; c_index < c; c_index++) {
-          const int64_t at_2 = at_1 + c_index;
-          const double grad_y_i = grad_y[at_2];
-          const double grad_total_0 = grad_y_i / t_0;
-          grad_total[at_2] = grad_total_0;
+          const int64_t at_2 = at + c_index;
+          grad_total[at_2] = grad_y[at_2] / scaled;
         }
       }
     }
@@ -695,41 +674,36 @@ static OW_LOOPS void avg_pool2d_grad_f64_nest_2(
   /* grad_x, for the gradient of x */
   {
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      const int64_t grad_x_at = leading_index * h;
       for (int64_t h_index = 0; h_index < h; h_index++) {
-        const int64_t grad_x_at_0 = (grad_x_at + h_index) * w;
         for (int64_t w_index = 0; w_index < w; w_index++) {
-          const int64_t grad_x_at_1 = (grad_x_at_0 + w_index) * c;
+          const int64_t grad_x_at = ((leading_index * h + h_index) * w + w_index) * c;
           OW_INDEPENDENT
           for (int64_t c_index = c_begin; c_index < c_end; c_index++) {
-            grad_x[grad_x_at_1 + c_index] = 0.0;
+            grad_x[grad_x_at + c_index] = 0.0;
           }
         }
       }
     }
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      const int64_t grad_x_at = leading_index * h;
-      const int64_t grad_total_at = leading_index * oh;
       for (int64_t oh_index = 0; oh_index < oh; oh_index++) {
         /* top, left = (arange(oh) * sh - padding, arange(ow) * sw - pw) */
         const int64_t top = oh_index * sh - padding;
-        const int64_t grad_total_at_0 = (grad_total_at + oh_index) * ow;
         for (int64_t ow_index_ = 0; ow_index_ < ow; ow_index_++) {
           const int64_t left = ow_index_ * sw - pw;
-          const int64_t grad_total_at_1 = (grad_total_at_0 + ow_index_) * c;
           const int64_t at = ow_gap(0, top);
-          for (int64_t kh_index = ow_max_i64(ow_max_i64(0, at), at); kh_index < ow_min_i64(kh, ow_gap(h, top)); kh_index++) {
+          for (int64_t kh_index = ow_max_i64(ow_max_i64(0, at), at);
+              kh_index < ow_min_i64(kh, ow_gap(h, top)); kh_index++) {
             /* row, col = (top + arange(kh), left + arange(kw)) */
             const int64_t row = top + kh_index;
-            const int64_t grad_x_at_0 = (grad_x_at + row) * w;
-            const int64_t at_0 = ow_gap(0, left);
-            for (int64_t kw_index = ow_max_i64(ow_max_i64(0, at_0), at_0); kw_index < ow_min_i64(kw, ow_gap(w, left)); kw_index++) {
+            const int64_t at_2 = ow_gap(0, left);
+            for (int64_t kw_index = ow_max_i64(ow_max_i64(0, at_2), at_2);
+                kw_index < ow_min_i64(kw, ow_gap(w, left)); kw_index++) {
               const int64_t col = left + kw_index;
-              const int64_t grad_x_at_1 = (grad_x_at_0 + col) * c;
+              const int64_t grad_x_at = ((leading_index * h + row) * w + col) * c;
+              const int64_t grad_total_at = ((leading_index * oh + oh_index) * ow + ow_index_) * c;
               OW_INDEPENDENT
               for (int64_t c_index = c_begin; c_index < c_end; c_index++) {
-                const double grad_total_i = grad_total[grad_total_at_1 + c_index];
-                grad_x[grad_x_at_1 + c_index] += grad_total_i;
+                grad_x[grad_x_at + c_index] += grad_total[grad_total_at + c_index];
               }
             }
           }
@@ -748,7 +722,8 @@ static int avg_pool2d_grad_f64_nest(ow_frame *frame OW_UNUSED) {
   const int64_t leading = frame->scalars[12].as_int64;
   void *stored[2] OW_UNUSED = {0};
   if (!(stored[0] = ow_keep(frame, 8.0 * ow))) return OW_BODY_NO_MEMORY; /* grad_total_choice */
-  if (!(stored[1] = ow_keep(frame, 8.0 * leading * oh * ow * c))) return OW_BODY_NO_MEMORY; /* grad_total */
+  if (!(stored[1] = ow_keep(frame, 8.0 * leading * oh * ow * c))) return OW_BODY_NO_MEMORY;
+      /* grad_total */
   {
     const ow_tiled_axis axes[] = {
         {ow, 64, OW_APART} /* ow */};
@@ -793,13 +768,11 @@ static int avg_pool2d_requires_f32(ow_frame *frame OW_UNUSED) {
   /* padding <= kh // 2 */
   const int64_t padding = frame->scalars[0].as_int64;
   const int64_t kh = frame->scalars[1].as_int64;
-  const bool t = padding <= ow_floordiv_i64(kh, INT64_C(2));
-  if (!t) return 1;
+  if (!(padding <= ow_floordiv_i64(kh, INT64_C(2)))) return 1;
   /* pw <= kw // 2 */
   const int64_t kw = frame->scalars[2].as_int64;
   const int64_t pw = frame->scalars[3].as_int64;
-  const bool t_0 = pw <= ow_floordiv_i64(kw, INT64_C(2));
-  if (!t_0) return 2;
+  if (!(pw <= ow_floordiv_i64(kw, INT64_C(2)))) return 2;
   return 0;
 }
 
@@ -807,22 +780,20 @@ static int avg_pool2d_requires_f64(ow_frame *frame OW_UNUSED) {
   /* padding <= kh // 2 */
   const int64_t padding = frame->scalars[0].as_int64;
   const int64_t kh = frame->scalars[1].as_int64;
-  const bool t = padding <= ow_floordiv_i64(kh, INT64_C(2));
-  if (!t) return 1;
+  if (!(padding <= ow_floordiv_i64(kh, INT64_C(2)))) return 1;
   /* pw <= kw // 2 */
   const int64_t kw = frame->scalars[2].as_int64;
   const int64_t pw = frame->scalars[3].as_int64;
-  const bool t_0 = pw <= ow_floordiv_i64(kw, INT64_C(2));
-  if (!t_0) return 2;
+  if (!(pw <= ow_floordiv_i64(kw, INT64_C(2)))) return 2;
   return 0;
 }
 
 const ow_entry OW_PER_ISA(ow_unit_avg_pool2d)[] = {
-    {"avg_pool2d@a9c8cf8c/float32", .body = avg_pool2d_f32_nest},
-    {"avg_pool2d@a9c8cf8c/float64", .body = avg_pool2d_f64_nest},
-    {"avg_pool2d_grad@16798bfa/float32", .body = avg_pool2d_grad_f32_nest},
-    {"avg_pool2d_grad@16798bfa/float64", .body = avg_pool2d_grad_f64_nest},
-    {"avg_pool2d_requires@57f39689/float32", .body = avg_pool2d_requires_f32},
-    {"avg_pool2d_requires@57f39689/float64", .body = avg_pool2d_requires_f64},
+    {"avg_pool2d@85df04ba/float32", .body = avg_pool2d_f32_nest},
+    {"avg_pool2d@85df04ba/float64", .body = avg_pool2d_f64_nest},
+    {"avg_pool2d_grad@1b94c442/float32", .body = avg_pool2d_grad_f32_nest},
+    {"avg_pool2d_grad@1b94c442/float64", .body = avg_pool2d_grad_f64_nest},
+    {"avg_pool2d_requires@c53710ef/float32", .body = avg_pool2d_requires_f32},
+    {"avg_pool2d_requires@c53710ef/float64", .body = avg_pool2d_requires_f64},
     {.name = NULL},
 };

@@ -14,9 +14,10 @@ static OW_LOOPS void batch_norm_f32_nest_0(
   const float *restrict x = ow_elements(frame, 0);
   /* rough_sum, for rough = stop_gradient(mean(x, ...)) */
   {
-    const int64_t at = c_end - c_begin;
-    const int64_t at_0 = ((leading_end - leading_begin <= 64) & (c_begin < c_end)) ? at - ow_mod_i64(at, 64) : 0;
-    for (int64_t first = c_begin, last; first < c_begin + at_0; first = last) {
+    const int64_t c_end_minus_c_begin = c_end - c_begin;
+    const int64_t chosen = ((leading_end - leading_begin <= 64) & (c_begin < c_end))
+        ? c_end_minus_c_begin - ow_mod_i64(c_end_minus_c_begin, 64) : 0;
+    for (int64_t first = c_begin, last; first < c_begin + chosen; first = last) {
       last = first + 64;
       float rough_sum_lanes[64];
       for (int64_t i = 0; i < 64; i++) rough_sum_lanes[i] = 0.0f;
@@ -25,18 +26,16 @@ static OW_LOOPS void batch_norm_f32_nest_0(
         OW_INDEPENDENT
         for (int64_t i = 0; i < 64; i++) {
           const int64_t c_index = first + i;
-          const float x_i = x[x_at + c_index];
-          rough_sum_lanes[c_index - first] += x_i;
+          rough_sum_lanes[c_index - first] += x[x_at + c_index];
         }
       }
       OW_INDEPENDENT
       for (int64_t i = 0; i < 64; i++) {
         const int64_t c_index = first + i;
-        const float rough_sum_lanes_i = rough_sum_lanes[c_index - first];
-        rough_sum_part[c_index] += rough_sum_lanes_i;
+        rough_sum_part[c_index] += rough_sum_lanes[c_index - first];
       }
     }
-    for (int64_t first = c_begin + at_0, last; first < c_end; first = last) {
+    for (int64_t first = c_begin + chosen, last; first < c_end; first = last) {
       last = first + ow_min_i64(c_end - first, 512);
       float rough_sum_lanes[OW_STRIP];
       for (int64_t i = 0; i < last - first; i++) rough_sum_lanes[i] = 0.0f;
@@ -46,16 +45,14 @@ static OW_LOOPS void batch_norm_f32_nest_0(
         const int64_t x_at = leading_index * c;
         OW_INDEPENDENT
         for (int64_t c_index = first; c_index < last; c_index++) {
-          const float x_i = x[x_at + c_index];
-          rough_sum_lanes[c_index - first] += x_i;
+          rough_sum_lanes[c_index - first] += x[x_at + c_index];
         }
         ow_end_round(&spill, rough_sum_lanes, last - first);
       }
       ow_end_lanes(&spill, rough_sum_lanes, last - first);
       OW_INDEPENDENT
       for (int64_t c_index = first; c_index < last; c_index++) {
-        const float rough_sum_lanes_i = rough_sum_lanes[c_index - first];
-        rough_sum_part[c_index] += rough_sum_lanes_i;
+        rough_sum_part[c_index] += rough_sum_lanes[c_index - first];
       }
     }
   }
@@ -70,12 +67,10 @@ static OW_LOOPS void batch_norm_f32_nest_1(
   float *restrict rough_sum = stored[0];
   /* rough = stop_gradient(mean(x, ...)) */
   {
-    const float t = (float)leading;
+    const float leading_f32 = (float)leading;
     OW_INDEPENDENT
     for (int64_t c_index = c_begin; c_index < c_end; c_index++) {
-      const float rough_sum_i = rough_sum[c_index];
-      const float rough_0 = ow_stop_gradient_f32(rough_sum_i / t);
-      rough[c_index] = rough_0;
+      rough[c_index] = rough_sum[c_index] / leading_f32;
     }
   }
 }
@@ -93,9 +88,10 @@ static OW_LOOPS void batch_norm_f32_nest_2(
   float *restrict rough = stored[1];
   /* drift_sum, for drift = mean(offset, ...) */
   {
-    const int64_t at = c_end - c_begin;
-    const int64_t at_0 = ((leading_end - leading_begin <= 64) & (c_begin < c_end)) ? at - ow_mod_i64(at, 64) : 0;
-    for (int64_t first = c_begin, last; first < c_begin + at_0; first = last) {
+    const int64_t c_end_minus_c_begin = c_end - c_begin;
+    const int64_t chosen = ((leading_end - leading_begin <= 64) & (c_begin < c_end))
+        ? c_end_minus_c_begin - ow_mod_i64(c_end_minus_c_begin, 64) : 0;
+    for (int64_t first = c_begin, last; first < c_begin + chosen; first = last) {
       last = first + 64;
       float drift_sum_lanes[64];
       for (int64_t i = 0; i < 64; i++) drift_sum_lanes[i] = 0.0f;
@@ -104,21 +100,18 @@ static OW_LOOPS void batch_norm_f32_nest_2(
         OW_INDEPENDENT
         for (int64_t i = 0; i < 64; i++) {
           const int64_t c_index = first + i;
-          const float x_i = x[x_at + c_index];
-          const float rough_i = rough[c_index];
           /* offset = x - rough */
-          const float offset = x_i - rough_i;
+          const float offset = x[x_at + c_index] - rough[c_index];
           drift_sum_lanes[c_index - first] += offset;
         }
       }
       OW_INDEPENDENT
       for (int64_t i = 0; i < 64; i++) {
         const int64_t c_index = first + i;
-        const float drift_sum_lanes_i = drift_sum_lanes[c_index - first];
-        drift_sum_part[c_index] += drift_sum_lanes_i;
+        drift_sum_part[c_index] += drift_sum_lanes[c_index - first];
       }
     }
-    for (int64_t first = c_begin + at_0, last; first < c_end; first = last) {
+    for (int64_t first = c_begin + chosen, last; first < c_end; first = last) {
       last = first + ow_min_i64(c_end - first, 512);
       float drift_sum_lanes[OW_STRIP];
       for (int64_t i = 0; i < last - first; i++) drift_sum_lanes[i] = 0.0f;
@@ -128,9 +121,7 @@ static OW_LOOPS void batch_norm_f32_nest_2(
         const int64_t x_at = leading_index * c;
         OW_INDEPENDENT
         for (int64_t c_index = first; c_index < last; c_index++) {
-          const float x_i = x[x_at + c_index];
-          const float rough_i = rough[c_index];
-          const float offset = x_i - rough_i;
+          const float offset = x[x_at + c_index] - rough[c_index];
           drift_sum_lanes[c_index - first] += offset;
         }
         ow_end_round(&spill, drift_sum_lanes, last - first);
@@ -138,16 +129,16 @@ static OW_LOOPS void batch_norm_f32_nest_2(
       ow_end_lanes(&spill, drift_sum_lanes, last - first);
       OW_INDEPENDENT
       for (int64_t c_index = first; c_index < last; c_index++) {
-        const float drift_sum_lanes_i = drift_sum_lanes[c_index - first];
-        drift_sum_part[c_index] += drift_sum_lanes_i;
+        drift_sum_part[c_index] += drift_sum_lanes[c_index - first];
       }
     }
   }
   /* spread_sum, for spread = max(mean(offset * offset, ...) - drift * drift, 0) */
   {
-    const int64_t at = c_end - c_begin;
-    const int64_t at_0 = ((leading_end - leading_begin <= 64) & (c_begin < c_end)) ? at - ow_mod_i64(at, 64) : 0;
-    for (int64_t first = c_begin, last; first < c_begin + at_0; first = last) {
+    const int64_t c_end_minus_c_begin = c_end - c_begin;
+    const int64_t chosen = ((leading_end - leading_begin <= 64) & (c_begin < c_end))
+        ? c_end_minus_c_begin - ow_mod_i64(c_end_minus_c_begin, 64) : 0;
+    for (int64_t first = c_begin, last; first < c_begin + chosen; first = last) {
       last = first + 64;
       float spread_sum_lanes[64];
       for (int64_t i = 0; i < 64; i++) spread_sum_lanes[i] = 0.0f;
@@ -156,22 +147,18 @@ static OW_LOOPS void batch_norm_f32_nest_2(
         OW_INDEPENDENT
         for (int64_t i = 0; i < 64; i++) {
           const int64_t c_index = first + i;
-          const float x_i = x[x_at + c_index];
-          const float rough_i = rough[c_index];
           /* offset = x - rough */
-          const float offset = x_i - rough_i;
-          const float t = offset * offset;
-          spread_sum_lanes[c_index - first] += t;
+          const float offset = x[x_at + c_index] - rough[c_index];
+          spread_sum_lanes[c_index - first] += offset * offset;
         }
       }
       OW_INDEPENDENT
       for (int64_t i = 0; i < 64; i++) {
         const int64_t c_index = first + i;
-        const float spread_sum_lanes_i = spread_sum_lanes[c_index - first];
-        spread_sum_part[c_index] += spread_sum_lanes_i;
+        spread_sum_part[c_index] += spread_sum_lanes[c_index - first];
       }
     }
-    for (int64_t first = c_begin + at_0, last; first < c_end; first = last) {
+    for (int64_t first = c_begin + chosen, last; first < c_end; first = last) {
       last = first + ow_min_i64(c_end - first, 512);
       float spread_sum_lanes[OW_STRIP];
       for (int64_t i = 0; i < last - first; i++) spread_sum_lanes[i] = 0.0f;
@@ -181,19 +168,15 @@ static OW_LOOPS void batch_norm_f32_nest_2(
         const int64_t x_at = leading_index * c;
         OW_INDEPENDENT
         for (int64_t c_index = first; c_index < last; c_index++) {
-          const float x_i = x[x_at + c_index];
-          const float rough_i = rough[c_index];
-          const float offset = x_i - rough_i;
-          const float t = offset * offset;
-          spread_sum_lanes[c_index - first] += t;
+          const float offset = x[x_at + c_index] - rough[c_index];
+          spread_sum_lanes[c_index - first] += offset * offset;
         }
         ow_end_round(&spill, spread_sum_lanes, last - first);
       }
       ow_end_lanes(&spill, spread_sum_lanes, last - first);
       OW_INDEPENDENT
       for (int64_t c_index = first; c_index < last; c_index++) {
-        const float spread_sum_lanes_i = spread_sum_lanes[c_index - first];
-        spread_sum_part[c_index] += spread_sum_lanes_i;
+        spread_sum_part[c_index] += spread_sum_lanes[c_index - first];
       }
     }
   }
@@ -215,46 +198,35 @@ static OW_LOOPS void batch_norm_f32_nest_3(
   const float *restrict gain = ow_elements(frame, 1);
   /* drift = mean(offset, ...) */
   {
-    const float t = (float)leading;
+    const float leading_f32 = (float)leading;
     OW_INDEPENDENT
     for (int64_t c_index = c_begin; c_index < c_end; c_index++) {
-      const float drift_sum_i = drift_sum[c_index];
-      const float drift_0 = drift_sum_i / t;
-      drift[c_index] = drift_0;
+      drift[c_index] = drift_sum[c_index] / leading_f32;
     }
   }
   /* spread = max(mean(offset * offset, ...) - drift * drift, 0) */
   {
-    const float t = (float)leading;
-    const int64_t spread_at = -c_begin;
+    const float leading_f32 = (float)leading;
     OW_INDEPENDENT
     for (int64_t c_index = c_begin; c_index < c_end; c_index++) {
       const float drift_i = drift[c_index];
-      const float spread_sum_i = spread_sum[c_index];
-      const float spread_0 = ow_max_f32(spread_sum_i / t - drift_i * drift_i, 0.0f);
-      spread[spread_at + c_index] = spread_0;
+      spread[-c_begin + c_index] = ow_max_f32(spread_sum[c_index] / leading_f32 - drift_i * drift_i,
+          0.0f);
     }
   }
   /* y_ratio, for y = (offset - drift) * (gain / sqrt(spread + epsilon)) + bias */
   {
-    const float t = (float)epsilon;
-    const int64_t spread_at = -c_begin;
+    const float epsilon_f32 = (float)epsilon;
     OW_INDEPENDENT
     for (int64_t c_index = c_begin; c_index < c_end; c_index++) {
-      const float gain_i = gain[c_index];
-      const float spread_i = spread[spread_at + c_index];
-      const float t_0 = gain_i / ow_sqrt_f32(spread_i + t);
-      y_ratio[c_index] = t_0;
+      y_ratio[c_index] = gain[c_index] / ow_sqrt_f32(spread[-c_begin + c_index] + epsilon_f32);
     }
   }
   /* mean = rough + drift */
   {
     OW_INDEPENDENT
     for (int64_t c_index = c_begin; c_index < c_end; c_index++) {
-      const float rough_i = rough[c_index];
-      const float drift_i = drift[c_index];
-      const float mean_0 = rough_i + drift_i;
-      mean[c_index] = mean_0;
+      mean[c_index] = rough[c_index] + drift[c_index];
     }
   }
 }
@@ -277,16 +249,10 @@ static OW_LOOPS void batch_norm_f32_nest_4(
     const int64_t at = leading_index * c;
     OW_INDEPENDENT
     for (int64_t c_index = c_begin; c_index < c_end; c_index++) {
-      const int64_t at_0 = at + c_index;
-      const float x_i = x[at_0];
-      const float rough_i = rough[c_index];
+      const int64_t at_2 = at + c_index;
       /* offset = x - rough */
-      const float offset = x_i - rough_i;
-      const float drift_i = drift[c_index];
-      const float bias_i = bias[c_index];
-      const float y_ratio_i = y_ratio[c_index];
-      const float y_0 = (offset - drift_i) * y_ratio_i + bias_i;
-      y[at_0] = y_0;
+      const float offset = x[at_2] - rough[c_index];
+      y[at_2] = (offset - drift[c_index]) * y_ratio[c_index] + bias[c_index];
     }
   }
 }
@@ -298,7 +264,7 @@ static OW_LOOPS void batch_norm_f32_nest_5(
   int64_t *restrict others_part = tile->partials[0];
   /* others = amax(arange(...), ...) */
   {
-    ow_amax_i64 amax_so_far = ow_amax_start_i64();
+    ow_amax_i64 others_so_far = ow_amax_start_i64();
     int64_t terms[OW_STRIP];
     for (int64_t start = leading_begin, stop; start < leading_end; start = stop) {
       stop = start + ow_min_i64(leading_end - start, 512);
@@ -306,9 +272,9 @@ static OW_LOOPS void batch_norm_f32_nest_5(
       for (int64_t leading_index = start; leading_index < stop; leading_index++) {
         terms[leading_index - start] = leading_index;
       }
-      ow_amax_fold_i64(&amax_so_far, terms, stop - start);
+      ow_amax_fold_i64(&others_so_far, terms, stop - start);
     }
-    const int64_t others_i = ow_amax_end_i64(amax_so_far);
+    const int64_t others_i = ow_amax_end_i64(others_so_far);
     others_part[0] = ow_max_i64(others_part[0], others_i);
   }
 }
@@ -326,27 +292,23 @@ static OW_LOOPS void batch_norm_f32_nest_6(
   int64_t *restrict others = stored[6];
   /* spread = max(mean(offset * offset, ...) - drift * drift, 0) */
   {
-    const float t = (float)leading;
-    const int64_t spread_at = -c_begin;
+    const float leading_f32 = (float)leading;
     OW_INDEPENDENT
     for (int64_t c_index = c_begin; c_index < c_end; c_index++) {
       const float drift_i = drift[c_index];
-      const float spread_sum_i = spread_sum[c_index];
-      const float spread_0 = ow_max_f32(spread_sum_i / t - drift_i * drift_i, 0.0f);
-      spread[spread_at + c_index] = spread_0;
+      spread[-c_begin + c_index] = ow_max_f32(spread_sum[c_index] / leading_f32 - drift_i * drift_i,
+          0.0f);
     }
   }
   /* variance = spread + spread / others if unbiased and others > 0 else spread */
   {
-    const int64_t spread_at = -c_begin;
     const int64_t others_i = others[0];
-    const bool holds = unbiased & (others_i > 0);
-    const float t = (float)others_i;
+    const bool both = unbiased & (others_i > 0);
+    const float others_f32 = (float)others_i;
     OW_INDEPENDENT
     for (int64_t c_index = c_begin; c_index < c_end; c_index++) {
-      const float spread_i = spread[spread_at + c_index];
-      const float variance_0 = holds ? spread_i + spread_i / t : spread_i;
-      variance[c_index] = variance_0;
+      const float spread_i = spread[-c_begin + c_index];
+      variance[c_index] = both ? spread_i + spread_i / others_f32 : spread_i;
     }
   }
 }
@@ -479,14 +441,12 @@ static OW_LOOPS void batch_norm_f64_nest_0(
       const int64_t x_at = leading_index * c;
       OW_INDEPENDENT
       for (int64_t c_index = first; c_index < last; c_index++) {
-        const double x_i = x[x_at + c_index];
-        rough_sum_lanes[c_index - first] += x_i;
+        rough_sum_lanes[c_index - first] += x[x_at + c_index];
       }
     }
     OW_INDEPENDENT
     for (int64_t c_index = first; c_index < last; c_index++) {
-      const double rough_sum_lanes_i = rough_sum_lanes[c_index - first];
-      rough_sum_part[c_index] += rough_sum_lanes_i;
+      rough_sum_part[c_index] += rough_sum_lanes[c_index - first];
     }
   }
 }
@@ -500,12 +460,10 @@ static OW_LOOPS void batch_norm_f64_nest_1(
   double *restrict rough_sum = stored[0];
   /* rough = stop_gradient(mean(x, ...)) */
   {
-    const double t = (double)leading;
+    const double leading_f64 = (double)leading;
     OW_INDEPENDENT
     for (int64_t c_index = c_begin; c_index < c_end; c_index++) {
-      const double rough_sum_i = rough_sum[c_index];
-      const double rough_0 = ow_stop_gradient_f64(rough_sum_i / t);
-      rough[c_index] = rough_0;
+      rough[c_index] = rough_sum[c_index] / leading_f64;
     }
   }
 }
@@ -530,17 +488,14 @@ static OW_LOOPS void batch_norm_f64_nest_2(
       const int64_t x_at = leading_index * c;
       OW_INDEPENDENT
       for (int64_t c_index = first; c_index < last; c_index++) {
-        const double x_i = x[x_at + c_index];
-        const double rough_i = rough[c_index];
         /* offset = x - rough */
-        const double offset = x_i - rough_i;
+        const double offset = x[x_at + c_index] - rough[c_index];
         drift_sum_lanes[c_index - first] += offset;
       }
     }
     OW_INDEPENDENT
     for (int64_t c_index = first; c_index < last; c_index++) {
-      const double drift_sum_lanes_i = drift_sum_lanes[c_index - first];
-      drift_sum_part[c_index] += drift_sum_lanes_i;
+      drift_sum_part[c_index] += drift_sum_lanes[c_index - first];
     }
   }
   /* spread_sum, for spread = max(mean(offset * offset, ...) - drift * drift, 0) */
@@ -552,18 +507,14 @@ static OW_LOOPS void batch_norm_f64_nest_2(
       const int64_t x_at = leading_index * c;
       OW_INDEPENDENT
       for (int64_t c_index = first; c_index < last; c_index++) {
-        const double x_i = x[x_at + c_index];
-        const double rough_i = rough[c_index];
         /* offset = x - rough */
-        const double offset = x_i - rough_i;
-        const double t = offset * offset;
-        spread_sum_lanes[c_index - first] += t;
+        const double offset = x[x_at + c_index] - rough[c_index];
+        spread_sum_lanes[c_index - first] += offset * offset;
       }
     }
     OW_INDEPENDENT
     for (int64_t c_index = first; c_index < last; c_index++) {
-      const double spread_sum_lanes_i = spread_sum_lanes[c_index - first];
-      spread_sum_part[c_index] += spread_sum_lanes_i;
+      spread_sum_part[c_index] += spread_sum_lanes[c_index - first];
     }
   }
 }
@@ -584,46 +535,35 @@ static OW_LOOPS void batch_norm_f64_nest_3(
   const double *restrict gain = ow_elements(frame, 1);
   /* drift = mean(offset, ...) */
   {
-    const double t = (double)leading;
+    const double leading_f64 = (double)leading;
     OW_INDEPENDENT
     for (int64_t c_index = c_begin; c_index < c_end; c_index++) {
-      const double drift_sum_i = drift_sum[c_index];
-      const double drift_0 = drift_sum_i / t;
-      drift[c_index] = drift_0;
+      drift[c_index] = drift_sum[c_index] / leading_f64;
     }
   }
   /* spread = max(mean(offset * offset, ...) - drift * drift, 0) */
   {
-    const double t = (double)leading;
-    const int64_t spread_at = -c_begin;
+    const double leading_f64 = (double)leading;
     OW_INDEPENDENT
     for (int64_t c_index = c_begin; c_index < c_end; c_index++) {
       const double drift_i = drift[c_index];
-      const double spread_sum_i = spread_sum[c_index];
-      const double spread_0 = ow_max_f64(spread_sum_i / t - drift_i * drift_i, 0.0);
-      spread[spread_at + c_index] = spread_0;
+      spread[-c_begin + c_index] = ow_max_f64(spread_sum[c_index] / leading_f64 - drift_i * drift_i,
+          0.0);
     }
   }
   /* y_ratio, for y = (offset - drift) * (gain / sqrt(spread + epsilon)) + bias */
   {
-    const double t = epsilon;
-    const int64_t spread_at = -c_begin;
+    const double epsilon_f64 = epsilon;
     OW_INDEPENDENT
     for (int64_t c_index = c_begin; c_index < c_end; c_index++) {
-      const double gain_i = gain[c_index];
-      const double spread_i = spread[spread_at + c_index];
-      const double t_0 = gain_i / ow_sqrt_f64(spread_i + t);
-      y_ratio[c_index] = t_0;
+      y_ratio[c_index] = gain[c_index] / ow_sqrt_f64(spread[-c_begin + c_index] + epsilon_f64);
     }
   }
   /* mean = rough + drift */
   {
     OW_INDEPENDENT
     for (int64_t c_index = c_begin; c_index < c_end; c_index++) {
-      const double rough_i = rough[c_index];
-      const double drift_i = drift[c_index];
-      const double mean_0 = rough_i + drift_i;
-      mean[c_index] = mean_0;
+      mean[c_index] = rough[c_index] + drift[c_index];
     }
   }
 }
@@ -646,16 +586,10 @@ static OW_LOOPS void batch_norm_f64_nest_4(
     const int64_t at = leading_index * c;
     OW_INDEPENDENT
     for (int64_t c_index = c_begin; c_index < c_end; c_index++) {
-      const int64_t at_0 = at + c_index;
-      const double x_i = x[at_0];
-      const double rough_i = rough[c_index];
+      const int64_t at_2 = at + c_index;
       /* offset = x - rough */
-      const double offset = x_i - rough_i;
-      const double drift_i = drift[c_index];
-      const double bias_i = bias[c_index];
-      const double y_ratio_i = y_ratio[c_index];
-      const double y_0 = (offset - drift_i) * y_ratio_i + bias_i;
-      y[at_0] = y_0;
+      const double offset = x[at_2] - rough[c_index];
+      y[at_2] = (offset - drift[c_index]) * y_ratio[c_index] + bias[c_index];
     }
   }
 }
@@ -667,7 +601,7 @@ static OW_LOOPS void batch_norm_f64_nest_5(
   int64_t *restrict others_part = tile->partials[0];
   /* others = amax(arange(...), ...) */
   {
-    ow_amax_i64 amax_so_far = ow_amax_start_i64();
+    ow_amax_i64 others_so_far = ow_amax_start_i64();
     int64_t terms[OW_STRIP];
     for (int64_t start = leading_begin, stop; start < leading_end; start = stop) {
       stop = start + ow_min_i64(leading_end - start, 512);
@@ -675,9 +609,9 @@ static OW_LOOPS void batch_norm_f64_nest_5(
       for (int64_t leading_index = start; leading_index < stop; leading_index++) {
         terms[leading_index - start] = leading_index;
       }
-      ow_amax_fold_i64(&amax_so_far, terms, stop - start);
+      ow_amax_fold_i64(&others_so_far, terms, stop - start);
     }
-    const int64_t others_i = ow_amax_end_i64(amax_so_far);
+    const int64_t others_i = ow_amax_end_i64(others_so_far);
     others_part[0] = ow_max_i64(others_part[0], others_i);
   }
 }
@@ -695,27 +629,23 @@ static OW_LOOPS void batch_norm_f64_nest_6(
   int64_t *restrict others = stored[6];
   /* spread = max(mean(offset * offset, ...) - drift * drift, 0) */
   {
-    const double t = (double)leading;
-    const int64_t spread_at = -c_begin;
+    const double leading_f64 = (double)leading;
     OW_INDEPENDENT
     for (int64_t c_index = c_begin; c_index < c_end; c_index++) {
       const double drift_i = drift[c_index];
-      const double spread_sum_i = spread_sum[c_index];
-      const double spread_0 = ow_max_f64(spread_sum_i / t - drift_i * drift_i, 0.0);
-      spread[spread_at + c_index] = spread_0;
+      spread[-c_begin + c_index] = ow_max_f64(spread_sum[c_index] / leading_f64 - drift_i * drift_i,
+          0.0);
     }
   }
   /* variance = spread + spread / others if unbiased and others > 0 else spread */
   {
-    const int64_t spread_at = -c_begin;
     const int64_t others_i = others[0];
-    const bool holds = unbiased & (others_i > 0);
-    const double t = (double)others_i;
+    const bool both = unbiased & (others_i > 0);
+    const double others_f64 = (double)others_i;
     OW_INDEPENDENT
     for (int64_t c_index = c_begin; c_index < c_end; c_index++) {
-      const double spread_i = spread[spread_at + c_index];
-      const double variance_0 = holds ? spread_i + spread_i / t : spread_i;
-      variance[c_index] = variance_0;
+      const double spread_i = spread[-c_begin + c_index];
+      variance[c_index] = both ? spread_i + spread_i / others_f64 : spread_i;
     }
   }
 }
@@ -841,13 +771,14 @@ static OW_LOOPS void batch_norm_grad_f32_nest_0(
   const int64_t c_end = tile->end[1];
   double *restrict rough_sum_part = tile->partials[0];
   const float *restrict x = ow_elements(frame, 0);
-  const bool holds = wants_grad_x | wants_grad_gain;
-  if (holds) {
+  const bool either = wants_grad_x | wants_grad_gain;
+  if (either) {
     /* rough_sum, for rough = stop_gradient(mean(x, ...)) */
     {
-      const int64_t at = c_end - c_begin;
-      const int64_t at_0 = ((leading_end - leading_begin <= 64) & (c_begin < c_end)) ? at - ow_mod_i64(at, 64) : 0;
-      for (int64_t first = c_begin, last; first < c_begin + at_0; first = last) {
+      const int64_t c_end_minus_c_begin = c_end - c_begin;
+      const int64_t chosen = ((leading_end - leading_begin <= 64) & (c_begin < c_end))
+          ? c_end_minus_c_begin - ow_mod_i64(c_end_minus_c_begin, 64) : 0;
+      for (int64_t first = c_begin, last; first < c_begin + chosen; first = last) {
         last = first + 64;
         float rough_sum_lanes[64];
         for (int64_t i = 0; i < 64; i++) rough_sum_lanes[i] = 0.0f;
@@ -856,18 +787,16 @@ static OW_LOOPS void batch_norm_grad_f32_nest_0(
           OW_INDEPENDENT
           for (int64_t i = 0; i < 64; i++) {
             const int64_t c_index = first + i;
-            const float x_i = x[x_at + c_index];
-            rough_sum_lanes[c_index - first] += x_i;
+            rough_sum_lanes[c_index - first] += x[x_at + c_index];
           }
         }
         OW_INDEPENDENT
         for (int64_t i = 0; i < 64; i++) {
           const int64_t c_index = first + i;
-          const float rough_sum_lanes_i = rough_sum_lanes[c_index - first];
-          rough_sum_part[c_index] += rough_sum_lanes_i;
+          rough_sum_part[c_index] += rough_sum_lanes[c_index - first];
         }
       }
-      for (int64_t first = c_begin + at_0, last; first < c_end; first = last) {
+      for (int64_t first = c_begin + chosen, last; first < c_end; first = last) {
         last = first + ow_min_i64(c_end - first, 512);
         float rough_sum_lanes[OW_STRIP];
         for (int64_t i = 0; i < last - first; i++) rough_sum_lanes[i] = 0.0f;
@@ -877,16 +806,14 @@ static OW_LOOPS void batch_norm_grad_f32_nest_0(
           const int64_t x_at = leading_index * c;
           OW_INDEPENDENT
           for (int64_t c_index = first; c_index < last; c_index++) {
-            const float x_i = x[x_at + c_index];
-            rough_sum_lanes[c_index - first] += x_i;
+            rough_sum_lanes[c_index - first] += x[x_at + c_index];
           }
           ow_end_round(&spill, rough_sum_lanes, last - first);
         }
         ow_end_lanes(&spill, rough_sum_lanes, last - first);
         OW_INDEPENDENT
         for (int64_t c_index = first; c_index < last; c_index++) {
-          const float rough_sum_lanes_i = rough_sum_lanes[c_index - first];
-          rough_sum_part[c_index] += rough_sum_lanes_i;
+          rough_sum_part[c_index] += rough_sum_lanes[c_index - first];
         }
       }
     }
@@ -902,16 +829,14 @@ static OW_LOOPS void batch_norm_grad_f32_nest_1(
   const int64_t c_end = tile->end[0];
   float *restrict rough = stored[1];
   float *restrict rough_sum = stored[0];
-  const bool holds = wants_grad_x | wants_grad_gain;
-  if (holds) {
+  const bool either = wants_grad_x | wants_grad_gain;
+  if (either) {
     /* rough = stop_gradient(mean(x, ...)) */
     {
-      const float t = (float)leading;
+      const float leading_f32 = (float)leading;
       OW_INDEPENDENT
       for (int64_t c_index = c_begin; c_index < c_end; c_index++) {
-        const float rough_sum_i = rough_sum[c_index];
-        const float rough_0 = ow_stop_gradient_f32(rough_sum_i / t);
-        rough[c_index] = rough_0;
+        rough[c_index] = rough_sum[c_index] / leading_f32;
       }
     }
   }
@@ -933,13 +858,14 @@ static OW_LOOPS void batch_norm_grad_f32_nest_2(
   const float *restrict x = ow_elements(frame, 0);
   float *restrict rough = stored[1];
   const float *restrict grad_y = ow_elements(frame, 3);
-  const bool holds = wants_grad_x | wants_grad_gain;
-  if (holds) {
+  const bool either = wants_grad_x | wants_grad_gain;
+  if (either) {
     /* drift_sum, for drift = mean(offset, ...) */
     {
-      const int64_t at = c_end - c_begin;
-      const int64_t at_0 = ((leading_end - leading_begin <= 64) & (c_begin < c_end)) ? at - ow_mod_i64(at, 64) : 0;
-      for (int64_t first = c_begin, last; first < c_begin + at_0; first = last) {
+      const int64_t c_end_minus_c_begin = c_end - c_begin;
+      const int64_t chosen = ((leading_end - leading_begin <= 64) & (c_begin < c_end))
+          ? c_end_minus_c_begin - ow_mod_i64(c_end_minus_c_begin, 64) : 0;
+      for (int64_t first = c_begin, last; first < c_begin + chosen; first = last) {
         last = first + 64;
         float drift_sum_lanes[64];
         for (int64_t i = 0; i < 64; i++) drift_sum_lanes[i] = 0.0f;
@@ -948,21 +874,18 @@ static OW_LOOPS void batch_norm_grad_f32_nest_2(
           OW_INDEPENDENT
           for (int64_t i = 0; i < 64; i++) {
             const int64_t c_index = first + i;
-            const float x_i = x[x_at + c_index];
-            const float rough_i = rough[c_index];
             /* offset = x - rough */
-            const float offset = x_i - rough_i;
+            const float offset = x[x_at + c_index] - rough[c_index];
             drift_sum_lanes[c_index - first] += offset;
           }
         }
         OW_INDEPENDENT
         for (int64_t i = 0; i < 64; i++) {
           const int64_t c_index = first + i;
-          const float drift_sum_lanes_i = drift_sum_lanes[c_index - first];
-          drift_sum_part[c_index] += drift_sum_lanes_i;
+          drift_sum_part[c_index] += drift_sum_lanes[c_index - first];
         }
       }
-      for (int64_t first = c_begin + at_0, last; first < c_end; first = last) {
+      for (int64_t first = c_begin + chosen, last; first < c_end; first = last) {
         last = first + ow_min_i64(c_end - first, 512);
         float drift_sum_lanes[OW_STRIP];
         for (int64_t i = 0; i < last - first; i++) drift_sum_lanes[i] = 0.0f;
@@ -972,9 +895,7 @@ static OW_LOOPS void batch_norm_grad_f32_nest_2(
           const int64_t x_at = leading_index * c;
           OW_INDEPENDENT
           for (int64_t c_index = first; c_index < last; c_index++) {
-            const float x_i = x[x_at + c_index];
-            const float rough_i = rough[c_index];
-            const float offset = x_i - rough_i;
+            const float offset = x[x_at + c_index] - rough[c_index];
             drift_sum_lanes[c_index - first] += offset;
           }
           ow_end_round(&spill, drift_sum_lanes, last - first);
@@ -982,18 +903,18 @@ static OW_LOOPS void batch_norm_grad_f32_nest_2(
         ow_end_lanes(&spill, drift_sum_lanes, last - first);
         OW_INDEPENDENT
         for (int64_t c_index = first; c_index < last; c_index++) {
-          const float drift_sum_lanes_i = drift_sum_lanes[c_index - first];
-          drift_sum_part[c_index] += drift_sum_lanes_i;
+          drift_sum_part[c_index] += drift_sum_lanes[c_index - first];
         }
       }
     }
   }
-  if (holds) {
+  if (either) {
     /* spread_sum, for spread = max(mean(offset * offset, ...) - drift * drift, 0) */
     {
-      const int64_t at = c_end - c_begin;
-      const int64_t at_0 = ((leading_end - leading_begin <= 64) & (c_begin < c_end)) ? at - ow_mod_i64(at, 64) : 0;
-      for (int64_t first = c_begin, last; first < c_begin + at_0; first = last) {
+      const int64_t c_end_minus_c_begin = c_end - c_begin;
+      const int64_t chosen = ((leading_end - leading_begin <= 64) & (c_begin < c_end))
+          ? c_end_minus_c_begin - ow_mod_i64(c_end_minus_c_begin, 64) : 0;
+      for (int64_t first = c_begin, last; first < c_begin + chosen; first = last) {
         last = first + 64;
         float spread_sum_lanes[64];
         for (int64_t i = 0; i < 64; i++) spread_sum_lanes[i] = 0.0f;
@@ -1002,22 +923,18 @@ static OW_LOOPS void batch_norm_grad_f32_nest_2(
           OW_INDEPENDENT
           for (int64_t i = 0; i < 64; i++) {
             const int64_t c_index = first + i;
-            const float x_i = x[x_at + c_index];
-            const float rough_i = rough[c_index];
             /* offset = x - rough */
-            const float offset = x_i - rough_i;
-            const float t = offset * offset;
-            spread_sum_lanes[c_index - first] += t;
+            const float offset = x[x_at + c_index] - rough[c_index];
+            spread_sum_lanes[c_index - first] += offset * offset;
           }
         }
         OW_INDEPENDENT
         for (int64_t i = 0; i < 64; i++) {
           const int64_t c_index = first + i;
-          const float spread_sum_lanes_i = spread_sum_lanes[c_index - first];
-          spread_sum_part[c_index] += spread_sum_lanes_i;
+          spread_sum_part[c_index] += spread_sum_lanes[c_index - first];
         }
       }
-      for (int64_t first = c_begin + at_0, last; first < c_end; first = last) {
+      for (int64_t first = c_begin + chosen, last; first < c_end; first = last) {
         last = first + ow_min_i64(c_end - first, 512);
         float spread_sum_lanes[OW_STRIP];
         for (int64_t i = 0; i < last - first; i++) spread_sum_lanes[i] = 0.0f;
@@ -1027,41 +944,35 @@ static OW_LOOPS void batch_norm_grad_f32_nest_2(
           const int64_t x_at = leading_index * c;
           OW_INDEPENDENT
           for (int64_t c_index = first; c_index < last; c_index++) {
-            const float x_i = x[x_at + c_index];
-            const float rough_i = rough[c_index];
-            const float offset = x_i - rough_i;
-            const float t = offset * offset;
-            spread_sum_lanes[c_index - first] += t;
+            const float offset = x[x_at + c_index] - rough[c_index];
+            spread_sum_lanes[c_index - first] += offset * offset;
           }
           ow_end_round(&spill, spread_sum_lanes, last - first);
         }
         ow_end_lanes(&spill, spread_sum_lanes, last - first);
         OW_INDEPENDENT
         for (int64_t c_index = first; c_index < last; c_index++) {
-          const float spread_sum_lanes_i = spread_sum_lanes[c_index - first];
-          spread_sum_part[c_index] += spread_sum_lanes_i;
+          spread_sum_part[c_index] += spread_sum_lanes[c_index - first];
         }
       }
     }
   }
-  const bool holds_0 = holds | wants_grad_bias;
-  if (holds_0) {
+  const bool either_or_wants_grad_bias = either | wants_grad_bias;
+  if (either_or_wants_grad_bias) {
     /* grad_spread_sum, for the gradient of spread */
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
       const int64_t grad_y_at = leading_index * c;
-      ow_sum_f32 sum_so_far = ow_sum_start_f32();
+      ow_sum_f32 grad_spread_sum_so_far = ow_sum_start_f32();
       float terms[OW_STRIP];
       for (int64_t start = c_begin, stop; start < c_end; start = stop) {
         stop = start + ow_min_i64(c_end - start, 512);
         OW_INDEPENDENT
         for (int64_t c_index = start; c_index < stop; c_index++) {
-          const float grad_y_i = grad_y[grad_y_at + c_index];
-          const float t = ow_abs_f32(grad_y_i);
-          terms[c_index - start] = t;
+          terms[c_index - start] = ow_abs_f32(grad_y[grad_y_at + c_index]);
         }
-        ow_sum_fold_f32(&sum_so_far, terms, stop - start);
+        ow_sum_fold_f32(&grad_spread_sum_so_far, terms, stop - start);
       }
-      const float grad_spread_sum_i = ow_sum_end_f32(sum_so_far);
+      const float grad_spread_sum_i = ow_sum_end_f32(grad_spread_sum_so_far);
       grad_spread_sum_part[leading_index] += grad_spread_sum_i;
     }
   }
@@ -1084,78 +995,64 @@ static OW_LOOPS void batch_norm_grad_f32_nest_3(
   float *restrict spread_sum = stored[3];
   const float *restrict gain = ow_elements(frame, 1);
   const float *restrict grad_variance = ow_elements(frame, 5);
-  const bool holds = wants_grad_x | wants_grad_gain;
-  if (holds) {
+  const bool either = wants_grad_x | wants_grad_gain;
+  if (either) {
     /* drift = mean(offset, ...) */
     {
-      const float t = (float)leading;
+      const float leading_f32 = (float)leading;
       OW_INDEPENDENT
       for (int64_t c_index = c_begin; c_index < c_end; c_index++) {
-        const float drift_sum_i = drift_sum[c_index];
-        const float drift_0 = drift_sum_i / t;
-        drift[c_index] = drift_0;
+        drift[c_index] = drift_sum[c_index] / leading_f32;
       }
     }
   }
-  if (holds) {
+  if (either) {
     /* spread_sub, for spread = max(mean(offset * offset, ...) - drift * drift, 0) */
     {
-      const float t = (float)leading;
-      const int64_t spread_sub_at = -c_begin;
+      const float leading_f32 = (float)leading;
       OW_INDEPENDENT
       for (int64_t c_index = c_begin; c_index < c_end; c_index++) {
         const float drift_i = drift[c_index];
-        const float spread_sum_i = spread_sum[c_index];
-        const float t_0 = spread_sum_i / t - drift_i * drift_i;
-        spread_sub[spread_sub_at + c_index] = t_0;
+        spread_sub[-c_begin + c_index] = spread_sum[c_index] / leading_f32 - drift_i * drift_i;
       }
     }
   }
-  if (holds) {
+  if (either) {
     /* grad_offset_sqrt, for the gradient of offset */
     {
-      const float t = (float)epsilon;
-      const int64_t at = -c_begin;
+      const float epsilon_f32 = (float)epsilon;
       OW_INDEPENDENT
       for (int64_t c_index = c_begin; c_index < c_end; c_index++) {
-        const int64_t at_0 = at + c_index;
-        const float spread_sub_i = spread_sub[at_0];
+        const int64_t at = -c_begin + c_index;
         /* spread = max(mean(offset * offset, ...) - drift * drift, 0) */
-        const float spread = ow_max_f32(spread_sub_i, 0.0f);
-        const float t_0 = ow_sqrt_f32(spread + t);
-        grad_offset_sqrt[at_0] = t_0;
+        const float spread = ow_max_f32(spread_sub[at], 0.0f);
+        grad_offset_sqrt[at] = ow_sqrt_f32(spread + epsilon_f32);
       }
     }
   }
   if (wants_grad_x) {
     /* grad_offset_ratio, for the gradient of offset */
     {
-      const int64_t grad_offset_sqrt_at = -c_begin;
       OW_INDEPENDENT
       for (int64_t c_index = c_begin; c_index < c_end; c_index++) {
-        const float gain_i = gain[c_index];
-        const float grad_offset_sqrt_i = grad_offset_sqrt[grad_offset_sqrt_at + c_index];
-        const float t = gain_i / grad_offset_sqrt_i;
-        grad_offset_ratio[c_index] = t;
+        grad_offset_ratio[c_index] = gain[c_index] / grad_offset_sqrt[-c_begin + c_index];
       }
     }
   }
   if (wants_grad_x) {
     /* grad_spread_sum, for the gradient of spread */
     {
-      ow_sum_f32 sum_so_far = ow_sum_start_f32();
+      ow_sum_f32 grad_spread_sum_so_far = ow_sum_start_f32();
       float terms[OW_STRIP];
       for (int64_t start = c_begin, stop; start < c_end; start = stop) {
         stop = start + ow_min_i64(c_end - start, 512);
         OW_INDEPENDENT
         for (int64_t c_index = start; c_index < stop; c_index++) {
-          const float grad_variance_i = grad_variance[c_index];
-          const float t = ow_abs_f32(grad_variance_i);
-          terms[c_index - start] = t;
+          terms[c_index - start] = ow_abs_f32(grad_variance[c_index]);
         }
-        ow_sum_fold_f32(&sum_so_far, terms, stop - start);
+        ow_sum_fold_f32(&grad_spread_sum_so_far, terms, stop - start);
       }
-      const float grad_spread_sum_i = ow_sum_end_f32(sum_so_far);
+      const float grad_spread_sum_i = ow_sum_end_f32(grad_spread_sum_so_far);
       grad_spread_sum_part[0] += grad_spread_sum_i;
     }
   }
@@ -1178,64 +1075,54 @@ static OW_LOOPS void batch_norm_grad_f32_nest_4(
   float *restrict drift = stored[5];
   float *restrict grad_spread_sum = stored[4];
   float *restrict grad_offset_ratio = stored[6];
-  const bool holds = wants_grad_x | wants_grad_gain;
-  if (holds) {
+  const bool either = wants_grad_x | wants_grad_gain;
+  if (either) {
     /* grad_spread_sum, for the gradient of spread */
     {
-      const int64_t at = c_end - c_begin;
-      const int64_t at_0 = ((leading_end - leading_begin <= 64) & (c_begin < c_end)) ? at - ow_mod_i64(at, 64) : 0;
-      for (int64_t first = c_begin, last; first < c_begin + at_0; first = last) {
+      const int64_t c_end_minus_c_begin = c_end - c_begin;
+      const int64_t chosen = ((leading_end - leading_begin <= 64) & (c_begin < c_end))
+          ? c_end_minus_c_begin - ow_mod_i64(c_end_minus_c_begin, 64) : 0;
+      for (int64_t first = c_begin, last; first < c_begin + chosen; first = last) {
         last = first + 64;
         float grad_spread_sum_lanes[64];
         for (int64_t i = 0; i < 64; i++) grad_spread_sum_lanes[i] = 0.0f;
         for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-          const int64_t at_1 = leading_index * c;
+          const int64_t at = leading_index * c;
           const float grad_spread_sum_i = grad_spread_sum[leading_index];
-          const bool holds_0 = grad_spread_sum_i != 0.0f;
-          if (holds_0) {
+          const bool grad_spread_sum_is_not_0 = grad_spread_sum_i != 0.0f;
+          if (grad_spread_sum_is_not_0) {
             OW_INDEPENDENT
             for (int64_t i = 0; i < 64; i++) {
               const int64_t c_index = first + i;
-              const int64_t at_2 = at_1 + c_index;
-              const float x_i = x[at_2];
-              const float rough_i = rough[c_index];
+              const int64_t at_2 = at + c_index;
               /* offset = x - rough */
-              const float offset = x_i - rough_i;
-              const float grad_y_i = grad_y[at_2];
-              const float drift_i = drift[c_index];
-              const float t = grad_y_i * (offset - drift_i);
-              grad_spread_sum_lanes[c_index - first] += t;
+              const float offset = x[at_2] - rough[c_index];
+              grad_spread_sum_lanes[c_index - first] += grad_y[at_2] * (offset - drift[c_index]);
             }
           }
         }
         OW_INDEPENDENT
         for (int64_t i = 0; i < 64; i++) {
           const int64_t c_index = first + i;
-          const float grad_spread_sum_lanes_i = grad_spread_sum_lanes[c_index - first];
-          grad_spread_sum_part[c_index] += grad_spread_sum_lanes_i;
+          grad_spread_sum_part[c_index] += grad_spread_sum_lanes[c_index - first];
         }
       }
-      for (int64_t first = c_begin + at_0, last; first < c_end; first = last) {
+      for (int64_t first = c_begin + chosen, last; first < c_end; first = last) {
         last = first + ow_min_i64(c_end - first, 512);
         float grad_spread_sum_lanes[OW_STRIP];
         for (int64_t i = 0; i < last - first; i++) grad_spread_sum_lanes[i] = 0.0f;
         ow_spill spill;
         spill.rounds = 0;
         for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-          const int64_t at_1 = leading_index * c;
+          const int64_t at = leading_index * c;
           const float grad_spread_sum_i = grad_spread_sum[leading_index];
-          const bool holds_0 = grad_spread_sum_i != 0.0f;
-          if (holds_0) {
+          const bool grad_spread_sum_is_not_0 = grad_spread_sum_i != 0.0f;
+          if (grad_spread_sum_is_not_0) {
             OW_INDEPENDENT
             for (int64_t c_index = first; c_index < last; c_index++) {
-              const int64_t at_2 = at_1 + c_index;
-              const float x_i = x[at_2];
-              const float rough_i = rough[c_index];
-              const float offset = x_i - rough_i;
-              const float grad_y_i = grad_y[at_2];
-              const float drift_i = drift[c_index];
-              const float t = grad_y_i * (offset - drift_i);
-              grad_spread_sum_lanes[c_index - first] += t;
+              const int64_t at_2 = at + c_index;
+              const float offset = x[at_2] - rough[c_index];
+              grad_spread_sum_lanes[c_index - first] += grad_y[at_2] * (offset - drift[c_index]);
             }
             ow_end_round(&spill, grad_spread_sum_lanes, last - first);
           }
@@ -1243,8 +1130,7 @@ static OW_LOOPS void batch_norm_grad_f32_nest_4(
         ow_end_lanes(&spill, grad_spread_sum_lanes, last - first);
         OW_INDEPENDENT
         for (int64_t c_index = first; c_index < last; c_index++) {
-          const float grad_spread_sum_lanes_i = grad_spread_sum_lanes[c_index - first];
-          grad_spread_sum_part[c_index] += grad_spread_sum_lanes_i;
+          grad_spread_sum_part[c_index] += grad_spread_sum_lanes[c_index - first];
         }
       }
     }
@@ -1252,35 +1138,33 @@ static OW_LOOPS void batch_norm_grad_f32_nest_4(
   if (wants_grad_x) {
     /* grad_offset_sum, for the gradient of offset */
     {
-      const int64_t at = c_end - c_begin;
-      const int64_t at_0 = ((leading_end - leading_begin <= 64) & (c_begin < c_end)) ? at - ow_mod_i64(at, 64) : 0;
-      for (int64_t first = c_begin, last; first < c_begin + at_0; first = last) {
+      const int64_t c_end_minus_c_begin = c_end - c_begin;
+      const int64_t chosen = ((leading_end - leading_begin <= 64) & (c_begin < c_end))
+          ? c_end_minus_c_begin - ow_mod_i64(c_end_minus_c_begin, 64) : 0;
+      for (int64_t first = c_begin, last; first < c_begin + chosen; first = last) {
         last = first + 64;
         float grad_offset_sum_lanes[64];
         for (int64_t i = 0; i < 64; i++) grad_offset_sum_lanes[i] = 0.0f;
         for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
           const int64_t grad_y_at = leading_index * c;
           const float grad_spread_sum_i = grad_spread_sum[leading_index];
-          const bool holds_0 = grad_spread_sum_i != 0.0f;
-          if (holds_0) {
+          const bool grad_spread_sum_is_not_0 = grad_spread_sum_i != 0.0f;
+          if (grad_spread_sum_is_not_0) {
             OW_INDEPENDENT
             for (int64_t i = 0; i < 64; i++) {
               const int64_t c_index = first + i;
-              const float grad_y_i = grad_y[grad_y_at + c_index];
-              const float grad_offset_ratio_i = grad_offset_ratio[c_index];
-              const float t = grad_y_i * grad_offset_ratio_i;
-              grad_offset_sum_lanes[c_index - first] += t;
+              grad_offset_sum_lanes[c_index - first] += grad_y[grad_y_at + c_index] *
+                  grad_offset_ratio[c_index];
             }
           }
         }
         OW_INDEPENDENT
         for (int64_t i = 0; i < 64; i++) {
           const int64_t c_index = first + i;
-          const float grad_offset_sum_lanes_i = grad_offset_sum_lanes[c_index - first];
-          grad_offset_sum_part[c_index] += grad_offset_sum_lanes_i;
+          grad_offset_sum_part[c_index] += grad_offset_sum_lanes[c_index - first];
         }
       }
-      for (int64_t first = c_begin + at_0, last; first < c_end; first = last) {
+      for (int64_t first = c_begin + chosen, last; first < c_end; first = last) {
         last = first + ow_min_i64(c_end - first, 512);
         float grad_offset_sum_lanes[OW_STRIP];
         for (int64_t i = 0; i < last - first; i++) grad_offset_sum_lanes[i] = 0.0f;
@@ -1289,14 +1173,12 @@ static OW_LOOPS void batch_norm_grad_f32_nest_4(
         for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
           const int64_t grad_y_at = leading_index * c;
           const float grad_spread_sum_i = grad_spread_sum[leading_index];
-          const bool holds_0 = grad_spread_sum_i != 0.0f;
-          if (holds_0) {
+          const bool grad_spread_sum_is_not_0 = grad_spread_sum_i != 0.0f;
+          if (grad_spread_sum_is_not_0) {
             OW_INDEPENDENT
             for (int64_t c_index = first; c_index < last; c_index++) {
-              const float grad_y_i = grad_y[grad_y_at + c_index];
-              const float grad_offset_ratio_i = grad_offset_ratio[c_index];
-              const float t = grad_y_i * grad_offset_ratio_i;
-              grad_offset_sum_lanes[c_index - first] += t;
+              grad_offset_sum_lanes[c_index - first] += grad_y[grad_y_at + c_index] *
+                  grad_offset_ratio[c_index];
             }
             ow_end_round(&spill, grad_offset_sum_lanes, last - first);
           }
@@ -1304,8 +1186,7 @@ static OW_LOOPS void batch_norm_grad_f32_nest_4(
         ow_end_lanes(&spill, grad_offset_sum_lanes, last - first);
         OW_INDEPENDENT
         for (int64_t c_index = first; c_index < last; c_index++) {
-          const float grad_offset_sum_lanes_i = grad_offset_sum_lanes[c_index - first];
-          grad_offset_sum_part[c_index] += grad_offset_sum_lanes_i;
+          grad_offset_sum_part[c_index] += grad_offset_sum_lanes[c_index - first];
         }
       }
     }
@@ -1321,7 +1202,7 @@ static OW_LOOPS void batch_norm_grad_f32_nest_5(
   if (wants_grad_x) {
     /* others = amax(arange(...), ...) */
     {
-      ow_amax_i64 amax_so_far = ow_amax_start_i64();
+      ow_amax_i64 others_so_far = ow_amax_start_i64();
       int64_t terms[OW_STRIP];
       for (int64_t start = leading_begin, stop; start < leading_end; start = stop) {
         stop = start + ow_min_i64(leading_end - start, 512);
@@ -1329,9 +1210,9 @@ static OW_LOOPS void batch_norm_grad_f32_nest_5(
         for (int64_t leading_index = start; leading_index < stop; leading_index++) {
           terms[leading_index - start] = leading_index;
         }
-        ow_amax_fold_i64(&amax_so_far, terms, stop - start);
+        ow_amax_fold_i64(&others_so_far, terms, stop - start);
       }
-      const int64_t others_i = ow_amax_end_i64(amax_so_far);
+      const int64_t others_i = ow_amax_end_i64(others_so_far);
       others_part[0] = ow_max_i64(others_part[0], others_i);
     }
   }
@@ -1357,96 +1238,83 @@ static OW_LOOPS void batch_norm_grad_f32_nest_6(
   float *restrict grad_offset_ratio = stored[6];
   int64_t *restrict others = stored[10];
   float *restrict grad_spread_sum = stored[7];
-  float *restrict grad_spread_sum_0 = stored[8];
+  float *restrict grad_spread_sum_2 = stored[8];
   const float *restrict grad_mean = ow_elements(frame, 4);
-  const bool holds = wants_grad_x | wants_grad_gain;
-  if (holds) {
+  const bool either = wants_grad_x | wants_grad_gain;
+  if (either) {
     /* spread_sub, for spread = max(mean(offset * offset, ...) - drift * drift, 0) */
     {
-      const float t = (float)leading;
-      const int64_t spread_sub_at = -c_begin;
+      const float leading_f32 = (float)leading;
       OW_INDEPENDENT
       for (int64_t c_index = c_begin; c_index < c_end; c_index++) {
         const float drift_i = drift[c_index];
-        const float spread_sum_i = spread_sum[c_index];
-        const float t_0 = spread_sum_i / t - drift_i * drift_i;
-        spread_sub[spread_sub_at + c_index] = t_0;
+        spread_sub[-c_begin + c_index] = spread_sum[c_index] / leading_f32 - drift_i * drift_i;
       }
     }
   }
-  if (holds) {
+  if (either) {
     /* grad_offset_sqrt, for the gradient of offset */
     {
-      const float t = (float)epsilon;
-      const int64_t at = -c_begin;
+      const float epsilon_f32 = (float)epsilon;
       OW_INDEPENDENT
       for (int64_t c_index = c_begin; c_index < c_end; c_index++) {
-        const int64_t at_0 = at + c_index;
-        const float spread_sub_i = spread_sub[at_0];
+        const int64_t at = -c_begin + c_index;
         /* spread = max(mean(offset * offset, ...) - drift * drift, 0) */
-        const float spread = ow_max_f32(spread_sub_i, 0.0f);
-        const float t_0 = ow_sqrt_f32(spread + t);
-        grad_offset_sqrt[at_0] = t_0;
+        const float spread = ow_max_f32(spread_sub[at], 0.0f);
+        grad_offset_sqrt[at] = ow_sqrt_f32(spread + epsilon_f32);
       }
     }
   }
   if (wants_grad_x) {
     /* grad_drift_product, for the gradient of drift */
     {
-      const int64_t at = -c_begin;
       const int64_t others_i = others[0];
-      const bool holds_0 = others_i > 0;
-      const float t = (float)others_i;
+      const bool others_is_above_0 = others_i > 0;
+      const float others_f32 = (float)others_i;
       const float grad_spread_sum_i = grad_spread_sum[0];
-      const bool holds_1 = grad_spread_sum_i != 0.0f;
-      const bool holds_2 = holds_1 & (!(unbiased & holds_0));
-      const bool holds_3 = (holds_1 & unbiased) & holds_0;
+      const bool grad_spread_sum_is_not_0 = grad_spread_sum_i != 0.0f;
+      const bool both = grad_spread_sum_is_not_0 & (!(unbiased & others_is_above_0));
+      const bool both_2 = (grad_spread_sum_is_not_0 & unbiased) & others_is_above_0;
       OW_INDEPENDENT
       for (int64_t c_index = c_begin; c_index < c_end; c_index++) {
         const float grad_variance_i = grad_variance[c_index];
         const float grad_offset_ratio_i = grad_offset_ratio[c_index];
-        const int64_t at_0 = at + c_index;
-        const float spread_sub_i = spread_sub[at_0];
-        const float grad_offset_sqrt_i = grad_offset_sqrt[at_0];
-        const float grad_spread_sum_0_i = grad_spread_sum_0[c_index];
-        const float t_0 = -grad_spread_sum_0_i * grad_offset_ratio_i / grad_offset_sqrt_i;
-        const float t_1 = (grad_spread_sum_0_i != 0.0f) ? t_0 * 0.5f / grad_offset_sqrt_i : 0.0f;
-        const float t_2 = (holds_2 ? grad_variance_i : 0.0f) + (holds_3 ? grad_variance_i + grad_variance_i / t : 0.0f);
+        const int64_t at = -c_begin + c_index;
+        const float grad_offset_sqrt_i = grad_offset_sqrt[at];
+        const float grad_spread_sum_2_i = grad_spread_sum_2[c_index];
+        const float scaled = -grad_spread_sum_2_i * grad_offset_ratio_i / grad_offset_sqrt_i * 0.5f;
+        const float chosen = (grad_spread_sum_2_i != 0.0f) ? scaled / grad_offset_sqrt_i : 0.0f;
+        const float total = (both ? grad_variance_i : 0.0f) +
+            (both_2 ? grad_variance_i + grad_variance_i / others_f32 : 0.0f);
         /* the gradient of spread */
-        const float grad_spread = t_2 + t_1;
-        const float t_3 = grad_spread * ((spread_sub_i == 0.0f) ? 0.5f : 1.0f);
-        grad_drift_product[c_index] = t_3;
+        const float grad_spread = total + chosen;
+        grad_drift_product[c_index] = grad_spread * ((spread_sub[at] == 0.0f) ? 0.5f : 1.0f);
       }
     }
   }
   if (wants_grad_x) {
     /* grad_drift_lt, for the gradient of drift */
     {
-      const int64_t spread_sub_at = -c_begin;
       OW_INDEPENDENT
       for (int64_t c_index = c_begin; c_index < c_end; c_index++) {
-        const float spread_sub_i = spread_sub[spread_sub_at + c_index];
-        const bool holds_0 = spread_sub_i < 0.0f;
-        grad_drift_lt[c_index] = holds_0;
+        grad_drift_lt[c_index] = spread_sub[-c_begin + c_index] < 0.0f;
       }
     }
   }
   if (wants_grad_x) {
     /* grad_drift_sum, for the gradient of drift */
     {
-      ow_sum_f32 sum_so_far = ow_sum_start_f32();
+      ow_sum_f32 grad_drift_sum_so_far = ow_sum_start_f32();
       float terms[OW_STRIP];
       for (int64_t start = c_begin, stop; start < c_end; start = stop) {
         stop = start + ow_min_i64(c_end - start, 512);
         OW_INDEPENDENT
         for (int64_t c_index = start; c_index < stop; c_index++) {
-          const float grad_mean_i = grad_mean[c_index];
-          const float t = ow_abs_f32(grad_mean_i);
-          terms[c_index - start] = t;
+          terms[c_index - start] = ow_abs_f32(grad_mean[c_index]);
         }
-        ow_sum_fold_f32(&sum_so_far, terms, stop - start);
+        ow_sum_fold_f32(&grad_drift_sum_so_far, terms, stop - start);
       }
-      const float grad_drift_sum_i = ow_sum_end_f32(sum_so_far);
+      const float grad_drift_sum_i = ow_sum_end_f32(grad_drift_sum_so_far);
       grad_drift_sum_part[0] += grad_drift_sum_i;
     }
   }
@@ -1470,7 +1338,7 @@ static OW_LOOPS void batch_norm_grad_f32_nest_7(
   float *restrict spread_sum = stored[3];
   int64_t *restrict others = stored[10];
   float *restrict grad_spread_sum = stored[7];
-  float *restrict grad_spread_sum_0 = stored[8];
+  float *restrict grad_spread_sum_2 = stored[8];
   const float *restrict grad_mean = ow_elements(frame, 4);
   float *restrict grad_drift_sum = stored[13];
   uint8_t *restrict grad_drift_lt = stored[12];
@@ -1479,85 +1347,80 @@ static OW_LOOPS void batch_norm_grad_f32_nest_7(
   if (wants_grad_x) {
     /* grad_offset_choice, for the gradient of offset */
     {
-      const float t = (float)leading;
+      const float leading_f32 = (float)leading;
       const int64_t others_i = others[0];
-      const bool holds = others_i > 0;
+      const bool others_is_above_0 = others_i > 0;
       const float grad_spread_sum_i = grad_spread_sum[0];
-      const bool holds_0 = grad_spread_sum_i != 0.0f;
+      const bool grad_spread_sum_is_not_0 = grad_spread_sum_i != 0.0f;
       const float grad_drift_sum_i = grad_drift_sum[0];
-      const bool holds_1 = grad_drift_sum_i != 0.0f;
-      const bool holds_2 = (holds_0 & (!(unbiased & holds))) | ((holds_0 & unbiased) & holds);
+      const bool grad_drift_sum_is_not_0 = grad_drift_sum_i != 0.0f;
+      const bool either = (grad_spread_sum_is_not_0 & (!(unbiased & others_is_above_0))) |
+          ((grad_spread_sum_is_not_0 & unbiased) & others_is_above_0);
       OW_INDEPENDENT
       for (int64_t c_index = c_begin; c_index < c_end; c_index++) {
         const float drift_i = drift[c_index];
-        const float grad_spread_sum_0_i = grad_spread_sum_0[c_index];
+        const float grad_spread_sum_2_i = grad_spread_sum_2[c_index];
         const float grad_mean_i = grad_mean[c_index];
         const bool grad_drift_lt_i = grad_drift_lt[c_index] != 0;
         const float grad_drift_product_i = grad_drift_product[c_index];
-        const float t_0 = -grad_drift_product_i;
+        const float minus_grad_drift_product = -grad_drift_product_i;
         const float grad_offset_sum_i = grad_offset_sum[c_index];
-        const bool holds_3 = (holds_2 | (grad_spread_sum_0_i != 0.0f)) & (!grad_drift_lt_i);
+        const bool both = (either | (grad_spread_sum_2_i != 0.0f)) & (!grad_drift_lt_i);
+        const float chosen = both ? (minus_grad_drift_product + minus_grad_drift_product) * drift_i
+            : 0.0f;
+        const float total = (grad_drift_sum_is_not_0 ? grad_mean_i : 0.0f) + -grad_offset_sum_i;
         /* the gradient of drift */
-        const float grad_drift = (holds_1 ? grad_mean_i : 0.0f) + -grad_offset_sum_i + (holds_3 ? (t_0 + t_0) * drift_i : 0.0f);
-        const float t_1 = ((holds_1 | (grad_offset_sum_i != 0.0f)) | holds_3) ? grad_drift / t : 0.0f;
-        grad_offset_choice[c_index] = t_1;
+        const float grad_drift = total + chosen;
+        grad_offset_choice[c_index] = ((grad_drift_sum_is_not_0 | (grad_offset_sum_i != 0.0f)) |
+            both) ? grad_drift / leading_f32 : 0.0f;
       }
     }
   }
   if (wants_grad_x) {
     /* grad_offset_total, for the gradient of offset */
     {
-      const float t = (float)leading;
+      const float leading_f32 = (float)leading;
       OW_INDEPENDENT
       for (int64_t c_index = c_begin; c_index < c_end; c_index++) {
-        const float grad_drift_product_i = grad_drift_product[c_index];
-        const float t_0 = grad_drift_product_i / t;
-        const float t_1 = t_0 + t_0;
-        grad_offset_total[c_index] = t_1;
+        const float ratio = grad_drift_product[c_index] / leading_f32;
+        grad_offset_total[c_index] = ratio + ratio;
       }
     }
   }
-  const bool holds = wants_grad_x | wants_grad_gain;
-  if (holds) {
+  const bool either = wants_grad_x | wants_grad_gain;
+  if (either) {
     /* spread_sub, for spread = max(mean(offset * offset, ...) - drift * drift, 0) */
     {
-      const float t = (float)leading;
-      const int64_t spread_sub_at = -c_begin;
+      const float leading_f32 = (float)leading;
       OW_INDEPENDENT
       for (int64_t c_index = c_begin; c_index < c_end; c_index++) {
         const float drift_i = drift[c_index];
-        const float spread_sum_i = spread_sum[c_index];
-        const float t_0 = spread_sum_i / t - drift_i * drift_i;
-        spread_sub[spread_sub_at + c_index] = t_0;
+        spread_sub[-c_begin + c_index] = spread_sum[c_index] / leading_f32 - drift_i * drift_i;
       }
     }
   }
-  if (holds) {
+  if (either) {
     /* grad_offset_sqrt, for the gradient of offset */
     {
-      const float t = (float)epsilon;
-      const int64_t at = -c_begin;
+      const float epsilon_f32 = (float)epsilon;
       OW_INDEPENDENT
       for (int64_t c_index = c_begin; c_index < c_end; c_index++) {
-        const int64_t at_0 = at + c_index;
-        const float spread_sub_i = spread_sub[at_0];
+        const int64_t at = -c_begin + c_index;
         /* spread = max(mean(offset * offset, ...) - drift * drift, 0) */
-        const float spread = ow_max_f32(spread_sub_i, 0.0f);
-        const float t_0 = ow_sqrt_f32(spread + t);
-        grad_offset_sqrt[at_0] = t_0;
+        const float spread = ow_max_f32(spread_sub[at], 0.0f);
+        grad_offset_sqrt[at] = ow_sqrt_f32(spread + epsilon_f32);
       }
     }
   }
   if (wants_grad_gain) {
     /* grad_gain, for the gradient of gain */
     {
-      const int64_t grad_offset_sqrt_at = -c_begin;
       OW_INDEPENDENT
       for (int64_t c_index = c_begin; c_index < c_end; c_index++) {
-        const float grad_spread_sum_0_i = grad_spread_sum_0[c_index];
-        const float grad_offset_sqrt_i = grad_offset_sqrt[grad_offset_sqrt_at + c_index];
-        const float grad_gain_0 = (grad_spread_sum_0_i != 0.0f) ? grad_spread_sum_0_i / grad_offset_sqrt_i : 0.0f;
-        grad_gain[c_index] = grad_gain_0;
+        const float grad_spread_sum_2_i = grad_spread_sum_2[c_index];
+        const float grad_offset_sqrt_i = grad_offset_sqrt[-c_begin + c_index];
+        grad_gain[c_index] = (grad_spread_sum_2_i != 0.0f)
+            ? grad_spread_sum_2_i / grad_offset_sqrt_i : 0.0f;
       }
     }
   }
@@ -1581,8 +1444,8 @@ static OW_LOOPS void batch_norm_grad_f32_nest_8(
   float *restrict grad_spread_sum = stored[4];
   float *restrict grad_offset_ratio = stored[6];
   int64_t *restrict others = stored[10];
-  float *restrict grad_spread_sum_0 = stored[7];
-  float *restrict grad_spread_sum_1 = stored[8];
+  float *restrict grad_spread_sum_2 = stored[7];
+  float *restrict grad_spread_sum_3 = stored[8];
   float *restrict grad_drift_sum = stored[13];
   uint8_t *restrict grad_drift_lt = stored[12];
   float *restrict grad_offset_sum = stored[9];
@@ -1592,37 +1455,38 @@ static OW_LOOPS void batch_norm_grad_f32_nest_8(
     /* grad_x, for the gradient of x */
     {
       const int64_t others_i = others[0];
-      const bool holds = others_i > 0;
-      const float grad_spread_sum_0_i = grad_spread_sum_0[0];
-      const bool holds_0 = grad_spread_sum_0_i != 0.0f;
+      const bool others_is_above_0 = others_i > 0;
+      const float grad_spread_sum_2_i = grad_spread_sum_2[0];
+      const bool grad_spread_sum_2_is_not_0 = grad_spread_sum_2_i != 0.0f;
       const float grad_drift_sum_i = grad_drift_sum[0];
-      const bool holds_1 = grad_drift_sum_i != 0.0f;
-      const bool holds_2 = (holds_0 & (!(unbiased & holds))) | ((holds_0 & unbiased) & holds);
+      const bool grad_drift_sum_is_not_0 = grad_drift_sum_i != 0.0f;
+      const bool either = (grad_spread_sum_2_is_not_0 & (!(unbiased & others_is_above_0))) |
+          ((grad_spread_sum_2_is_not_0 & unbiased) & others_is_above_0);
       for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
         const int64_t at = leading_index * c;
         const float grad_spread_sum_i = grad_spread_sum[leading_index];
-        const bool holds_3 = grad_spread_sum_i != 0.0f;
+        const bool grad_spread_sum_is_not_0 = grad_spread_sum_i != 0.0f;
         OW_INDEPENDENT
         for (int64_t c_index = c_begin; c_index < c_end; c_index++) {
-          const int64_t at_0 = at + c_index;
-          const float x_i = x[at_0];
+          const int64_t at_2 = at + c_index;
+          const float x_i = x[at_2];
           const float rough_i = rough[c_index];
-          /* offset = x - rough */
-          const float offset = x_i - rough_i;
-          const float grad_y_i = grad_y[at_0];
+          const float grad_y_i = grad_y[at_2];
           const float grad_offset_ratio_i = grad_offset_ratio[c_index];
-          const float grad_spread_sum_1_i = grad_spread_sum_1[c_index];
+          const float grad_spread_sum_3_i = grad_spread_sum_3[c_index];
           const bool grad_drift_lt_i = grad_drift_lt[c_index] != 0;
-          const float grad_offset_sum_i = grad_offset_sum[c_index];
-          const bool holds_4 = (holds_2 | (grad_spread_sum_1_i != 0.0f)) & (!grad_drift_lt_i);
+          const bool both = (either | (grad_spread_sum_3_i != 0.0f)) & (!grad_drift_lt_i);
           const float grad_offset_total_i = grad_offset_total[c_index];
           const float grad_offset_choice_i = grad_offset_choice[c_index];
-          const float t = (holds_3 ? grad_y_i * grad_offset_ratio_i : 0.0f) + (holds_4 ? grad_offset_total_i * offset : 0.0f);
+          /* offset = x - rough */
+          const float offset = x_i - rough_i;
+          const bool either_2 = (grad_drift_sum_is_not_0 | (grad_offset_sum[c_index] != 0.0f)) |
+              both;
+          const float total = (grad_spread_sum_is_not_0 ? grad_y_i * grad_offset_ratio_i : 0.0f) +
+              (both ? grad_offset_total_i * offset : 0.0f);
           /* the gradient of offset */
-          const float grad_offset = t + grad_offset_choice_i;
-          const bool holds_5 = (holds_3 | holds_4) | ((holds_1 | (grad_offset_sum_i != 0.0f)) | holds_4);
-          const float grad_x_0 = holds_5 ? grad_offset : 0.0f;
-          grad_x[at_0] = grad_x_0;
+          const float grad_offset = total + grad_offset_choice_i;
+          grad_x[at_2] = ((grad_spread_sum_is_not_0 | both) | either_2) ? grad_offset : 0.0f;
         }
       }
     }
@@ -1630,33 +1494,32 @@ static OW_LOOPS void batch_norm_grad_f32_nest_8(
   if (wants_grad_bias) {
     /* grad_bias, for the gradient of bias */
     {
-      const int64_t at = c_end - c_begin;
-      const int64_t at_0 = ((leading_end - leading_begin <= 64) & (c_begin < c_end)) ? at - ow_mod_i64(at, 64) : 0;
-      for (int64_t first = c_begin, last; first < c_begin + at_0; first = last) {
+      const int64_t c_end_minus_c_begin = c_end - c_begin;
+      const int64_t chosen = ((leading_end - leading_begin <= 64) & (c_begin < c_end))
+          ? c_end_minus_c_begin - ow_mod_i64(c_end_minus_c_begin, 64) : 0;
+      for (int64_t first = c_begin, last; first < c_begin + chosen; first = last) {
         last = first + 64;
         float grad_bias_lanes[64];
         for (int64_t i = 0; i < 64; i++) grad_bias_lanes[i] = 0.0f;
         for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
           const int64_t grad_y_at = leading_index * c;
           const float grad_spread_sum_i = grad_spread_sum[leading_index];
-          const bool holds = grad_spread_sum_i != 0.0f;
-          if (holds) {
+          const bool grad_spread_sum_is_not_0 = grad_spread_sum_i != 0.0f;
+          if (grad_spread_sum_is_not_0) {
             OW_INDEPENDENT
             for (int64_t i = 0; i < 64; i++) {
               const int64_t c_index = first + i;
-              const float grad_y_i = grad_y[grad_y_at + c_index];
-              grad_bias_lanes[c_index - first] += grad_y_i;
+              grad_bias_lanes[c_index - first] += grad_y[grad_y_at + c_index];
             }
           }
         }
         OW_INDEPENDENT
         for (int64_t i = 0; i < 64; i++) {
           const int64_t c_index = first + i;
-          const float grad_bias_lanes_i = grad_bias_lanes[c_index - first];
-          grad_bias_part[c_index] += grad_bias_lanes_i;
+          grad_bias_part[c_index] += grad_bias_lanes[c_index - first];
         }
       }
-      for (int64_t first = c_begin + at_0, last; first < c_end; first = last) {
+      for (int64_t first = c_begin + chosen, last; first < c_end; first = last) {
         last = first + ow_min_i64(c_end - first, 512);
         float grad_bias_lanes[OW_STRIP];
         for (int64_t i = 0; i < last - first; i++) grad_bias_lanes[i] = 0.0f;
@@ -1665,12 +1528,11 @@ static OW_LOOPS void batch_norm_grad_f32_nest_8(
         for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
           const int64_t grad_y_at = leading_index * c;
           const float grad_spread_sum_i = grad_spread_sum[leading_index];
-          const bool holds = grad_spread_sum_i != 0.0f;
-          if (holds) {
+          const bool grad_spread_sum_is_not_0 = grad_spread_sum_i != 0.0f;
+          if (grad_spread_sum_is_not_0) {
             OW_INDEPENDENT
             for (int64_t c_index = first; c_index < last; c_index++) {
-              const float grad_y_i = grad_y[grad_y_at + c_index];
-              grad_bias_lanes[c_index - first] += grad_y_i;
+              grad_bias_lanes[c_index - first] += grad_y[grad_y_at + c_index];
             }
             ow_end_round(&spill, grad_bias_lanes, last - first);
           }
@@ -1678,8 +1540,7 @@ static OW_LOOPS void batch_norm_grad_f32_nest_8(
         ow_end_lanes(&spill, grad_bias_lanes, last - first);
         OW_INDEPENDENT
         for (int64_t c_index = first; c_index < last; c_index++) {
-          const float grad_bias_lanes_i = grad_bias_lanes[c_index - first];
-          grad_bias_part[c_index] += grad_bias_lanes_i;
+          grad_bias_part[c_index] += grad_bias_lanes[c_index - first];
         }
       }
     }
@@ -1692,12 +1553,12 @@ static int batch_norm_grad_f32_nest(ow_frame *frame OW_UNUSED) {
   const bool wants_grad_x = frame->tensors[6].data != NULL;
   const bool wants_grad_gain = frame->tensors[7].data != NULL;
   const bool wants_grad_bias = frame->tensors[8].data != NULL;
-  const bool holds = wants_grad_x | wants_grad_gain;
-  const bool holds_0 = holds | wants_grad_bias;
-  const bool holds_1 = holds | holds_0;
-  const bool holds_2 = (holds | wants_grad_x) | wants_grad_x;
-  const bool holds_3 = holds | wants_grad_x;
-  const bool holds_4 = wants_grad_x | wants_grad_bias;
+  const bool either = wants_grad_x | wants_grad_gain;
+  const bool either_or_wants_grad_bias = either | wants_grad_bias;
+  const bool either_2 = either | either_or_wants_grad_bias;
+  const bool either_3 = (either | wants_grad_x) | wants_grad_x;
+  const bool either_or_wants_grad_x = either | wants_grad_x;
+  const bool either_4 = wants_grad_x | wants_grad_bias;
   void *stored[16] OW_UNUSED = {0};
   if (!(stored[0] = ow_keep(frame, 4.0 * c))) return OW_BODY_NO_MEMORY; /* rough_sum */
   if (!(stored[1] = ow_keep(frame, 4.0 * c))) return OW_BODY_NO_MEMORY; /* rough */
@@ -1715,12 +1576,12 @@ static int batch_norm_grad_f32_nest(ow_frame *frame OW_UNUSED) {
   if (!(stored[13] = ow_keep(frame, 4.0))) return OW_BODY_NO_MEMORY; /* grad_drift_sum */
   if (!(stored[14] = ow_keep(frame, 4.0 * c))) return OW_BODY_NO_MEMORY; /* grad_offset_choice */
   if (!(stored[15] = ow_keep(frame, 4.0 * c))) return OW_BODY_NO_MEMORY; /* grad_offset_total */
-  if (holds) {
+  if (either) {
     const ow_tiled_axis axes[] = {
         {leading, 1, OW_SUMMED} /* ... */,
         {c, 64, OW_APART} /* c */};
     const ow_total totals[] = {
-        {holds ? stored[0] : NULL, 1.0 * c, OW_FLOAT32, OW_SUM, true} /* rough_sum */};
+        {either ? stored[0] : NULL, 1.0 * c, OW_FLOAT32, OW_SUM, true} /* rough_sum */};
     const ow_stage stage = {
         .run = batch_norm_grad_f32_nest_0,
         .stored = stored,
@@ -1730,7 +1591,7 @@ static int batch_norm_grad_f32_nest(ow_frame *frame OW_UNUSED) {
     const int status = frame->services->tiles(frame, &stage);
     if (status != OW_BODY_OK) return status;
   }
-  if (holds) {
+  if (either) {
     const ow_tiled_axis axes[] = {
         {c, 64, OW_APART} /* c */};
     const ow_stage stage = {
@@ -1741,14 +1602,15 @@ static int batch_norm_grad_f32_nest(ow_frame *frame OW_UNUSED) {
     const int status = frame->services->tiles(frame, &stage);
     if (status != OW_BODY_OK) return status;
   }
-  if (holds_1) {
+  if (either_2) {
     const ow_tiled_axis axes[] = {
         {leading, 1, OW_SUMMED} /* ... */,
         {c, 64, OW_SUMMED} /* c */};
     const ow_total totals[] = {
-        {holds ? stored[2] : NULL, 1.0 * c, OW_FLOAT32, OW_SUM, true} /* drift_sum */,
-        {holds ? stored[3] : NULL, 1.0 * c, OW_FLOAT32, OW_SUM, true} /* spread_sum */,
-        {holds_0 ? stored[4] : NULL, 1.0 * leading, OW_FLOAT32, OW_SUM, true} /* grad_spread_sum */};
+        {either ? stored[2] : NULL, 1.0 * c, OW_FLOAT32, OW_SUM, true} /* drift_sum */,
+        {either ? stored[3] : NULL, 1.0 * c, OW_FLOAT32, OW_SUM, true} /* spread_sum */,
+        {either_or_wants_grad_bias ? stored[4] : NULL, 1.0 * leading, OW_FLOAT32, OW_SUM,
+            true} /* grad_spread_sum */};
     const ow_stage stage = {
         .run = batch_norm_grad_f32_nest_2,
         .stored = stored,
@@ -1758,7 +1620,7 @@ static int batch_norm_grad_f32_nest(ow_frame *frame OW_UNUSED) {
     const int status = frame->services->tiles(frame, &stage);
     if (status != OW_BODY_OK) return status;
   }
-  if (holds_2) {
+  if (either_3) {
     const ow_tiled_axis axes[] = {
         {c, 64, OW_SUMMED} /* c */};
     const ow_tile_buffer buffers[] = {
@@ -1776,12 +1638,12 @@ static int batch_norm_grad_f32_nest(ow_frame *frame OW_UNUSED) {
     const int status = frame->services->tiles(frame, &stage);
     if (status != OW_BODY_OK) return status;
   }
-  if (holds_3) {
+  if (either_or_wants_grad_x) {
     const ow_tiled_axis axes[] = {
         {leading, 1, OW_SUMMED} /* ... */,
         {c, 64, OW_APART} /* c */};
     const ow_total totals[] = {
-        {holds ? stored[8] : NULL, 1.0 * c, OW_FLOAT32, OW_SUM, true} /* grad_spread_sum */,
+        {either ? stored[8] : NULL, 1.0 * c, OW_FLOAT32, OW_SUM, true} /* grad_spread_sum */,
         {wants_grad_x ? stored[9] : NULL, 1.0 * c, OW_FLOAT32, OW_SUM, true} /* grad_offset_sum */};
     const ow_stage stage = {
         .run = batch_norm_grad_f32_nest_4,
@@ -1824,7 +1686,7 @@ static int batch_norm_grad_f32_nest(ow_frame *frame OW_UNUSED) {
     const int status = frame->services->tiles(frame, &stage);
     if (status != OW_BODY_OK) return status;
   }
-  if (holds) {
+  if (either) {
     const ow_tiled_axis axes[] = {
         {c, 64, OW_APART} /* c */};
     const ow_tile_buffer buffers[] = {
@@ -1839,12 +1701,13 @@ static int batch_norm_grad_f32_nest(ow_frame *frame OW_UNUSED) {
     const int status = frame->services->tiles(frame, &stage);
     if (status != OW_BODY_OK) return status;
   }
-  if (holds_4) {
+  if (either_4) {
     const ow_tiled_axis axes[] = {
         {leading, 1, OW_SUMMED} /* ... */,
         {c, 64, OW_APART} /* c */};
     const ow_total totals[] = {
-        {wants_grad_bias ? ow_elements(frame, 8) : NULL, 1.0 * c, OW_FLOAT32, OW_SUM, true} /* grad_bias */};
+        {wants_grad_bias ? ow_elements(frame, 8) : NULL, 1.0 * c, OW_FLOAT32, OW_SUM,
+            true} /* grad_bias */};
     const ow_stage stage = {
         .run = batch_norm_grad_f32_nest_8,
         .stored = stored,
@@ -1868,8 +1731,8 @@ static OW_LOOPS void batch_norm_grad_f64_nest_0(
   const int64_t c_end = tile->end[1];
   double *restrict rough_sum_part = tile->partials[0];
   const double *restrict x = ow_elements(frame, 0);
-  const bool holds = wants_grad_x | wants_grad_gain;
-  if (holds) {
+  const bool either = wants_grad_x | wants_grad_gain;
+  if (either) {
     /* rough_sum, for rough = stop_gradient(mean(x, ...)) */
     for (int64_t first = c_begin, last; first < c_end; first = last) {
       last = first + ow_min_i64(c_end - first, 512);
@@ -1879,14 +1742,12 @@ static OW_LOOPS void batch_norm_grad_f64_nest_0(
         const int64_t x_at = leading_index * c;
         OW_INDEPENDENT
         for (int64_t c_index = first; c_index < last; c_index++) {
-          const double x_i = x[x_at + c_index];
-          rough_sum_lanes[c_index - first] += x_i;
+          rough_sum_lanes[c_index - first] += x[x_at + c_index];
         }
       }
       OW_INDEPENDENT
       for (int64_t c_index = first; c_index < last; c_index++) {
-        const double rough_sum_lanes_i = rough_sum_lanes[c_index - first];
-        rough_sum_part[c_index] += rough_sum_lanes_i;
+        rough_sum_part[c_index] += rough_sum_lanes[c_index - first];
       }
     }
   }
@@ -1901,16 +1762,14 @@ static OW_LOOPS void batch_norm_grad_f64_nest_1(
   const int64_t c_end = tile->end[0];
   double *restrict rough = stored[1];
   double *restrict rough_sum = stored[0];
-  const bool holds = wants_grad_x | wants_grad_gain;
-  if (holds) {
+  const bool either = wants_grad_x | wants_grad_gain;
+  if (either) {
     /* rough = stop_gradient(mean(x, ...)) */
     {
-      const double t = (double)leading;
+      const double leading_f64 = (double)leading;
       OW_INDEPENDENT
       for (int64_t c_index = c_begin; c_index < c_end; c_index++) {
-        const double rough_sum_i = rough_sum[c_index];
-        const double rough_0 = ow_stop_gradient_f64(rough_sum_i / t);
-        rough[c_index] = rough_0;
+        rough[c_index] = rough_sum[c_index] / leading_f64;
       }
     }
   }
@@ -1932,8 +1791,8 @@ static OW_LOOPS void batch_norm_grad_f64_nest_2(
   const double *restrict x = ow_elements(frame, 0);
   double *restrict rough = stored[1];
   const double *restrict grad_y = ow_elements(frame, 3);
-  const bool holds = wants_grad_x | wants_grad_gain;
-  if (holds) {
+  const bool either = wants_grad_x | wants_grad_gain;
+  if (either) {
     /* drift_sum, for drift = mean(offset, ...) */
     for (int64_t first = c_begin, last; first < c_end; first = last) {
       last = first + ow_min_i64(c_end - first, 512);
@@ -1943,21 +1802,18 @@ static OW_LOOPS void batch_norm_grad_f64_nest_2(
         const int64_t x_at = leading_index * c;
         OW_INDEPENDENT
         for (int64_t c_index = first; c_index < last; c_index++) {
-          const double x_i = x[x_at + c_index];
-          const double rough_i = rough[c_index];
           /* offset = x - rough */
-          const double offset = x_i - rough_i;
+          const double offset = x[x_at + c_index] - rough[c_index];
           drift_sum_lanes[c_index - first] += offset;
         }
       }
       OW_INDEPENDENT
       for (int64_t c_index = first; c_index < last; c_index++) {
-        const double drift_sum_lanes_i = drift_sum_lanes[c_index - first];
-        drift_sum_part[c_index] += drift_sum_lanes_i;
+        drift_sum_part[c_index] += drift_sum_lanes[c_index - first];
       }
     }
   }
-  if (holds) {
+  if (either) {
     /* spread_sum, for spread = max(mean(offset * offset, ...) - drift * drift, 0) */
     for (int64_t first = c_begin, last; first < c_end; first = last) {
       last = first + ow_min_i64(c_end - first, 512);
@@ -1967,39 +1823,33 @@ static OW_LOOPS void batch_norm_grad_f64_nest_2(
         const int64_t x_at = leading_index * c;
         OW_INDEPENDENT
         for (int64_t c_index = first; c_index < last; c_index++) {
-          const double x_i = x[x_at + c_index];
-          const double rough_i = rough[c_index];
           /* offset = x - rough */
-          const double offset = x_i - rough_i;
-          const double t = offset * offset;
-          spread_sum_lanes[c_index - first] += t;
+          const double offset = x[x_at + c_index] - rough[c_index];
+          spread_sum_lanes[c_index - first] += offset * offset;
         }
       }
       OW_INDEPENDENT
       for (int64_t c_index = first; c_index < last; c_index++) {
-        const double spread_sum_lanes_i = spread_sum_lanes[c_index - first];
-        spread_sum_part[c_index] += spread_sum_lanes_i;
+        spread_sum_part[c_index] += spread_sum_lanes[c_index - first];
       }
     }
   }
-  const bool holds_0 = holds | wants_grad_bias;
-  if (holds_0) {
+  const bool either_or_wants_grad_bias = either | wants_grad_bias;
+  if (either_or_wants_grad_bias) {
     /* grad_spread_sum, for the gradient of spread */
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
       const int64_t grad_y_at = leading_index * c;
-      ow_sum_f64 sum_so_far = ow_sum_start_f64();
+      ow_sum_f64 grad_spread_sum_so_far = ow_sum_start_f64();
       double terms[OW_STRIP];
       for (int64_t start = c_begin, stop; start < c_end; start = stop) {
         stop = start + ow_min_i64(c_end - start, 512);
         OW_INDEPENDENT
         for (int64_t c_index = start; c_index < stop; c_index++) {
-          const double grad_y_i = grad_y[grad_y_at + c_index];
-          const double t = ow_abs_f64(grad_y_i);
-          terms[c_index - start] = t;
+          terms[c_index - start] = ow_abs_f64(grad_y[grad_y_at + c_index]);
         }
-        ow_sum_fold_f64(&sum_so_far, terms, stop - start);
+        ow_sum_fold_f64(&grad_spread_sum_so_far, terms, stop - start);
       }
-      const double grad_spread_sum_i = ow_sum_end_f64(sum_so_far);
+      const double grad_spread_sum_i = ow_sum_end_f64(grad_spread_sum_so_far);
       grad_spread_sum_part[leading_index] += grad_spread_sum_i;
     }
   }
@@ -2022,78 +1872,64 @@ static OW_LOOPS void batch_norm_grad_f64_nest_3(
   double *restrict spread_sum = stored[3];
   const double *restrict gain = ow_elements(frame, 1);
   const double *restrict grad_variance = ow_elements(frame, 5);
-  const bool holds = wants_grad_x | wants_grad_gain;
-  if (holds) {
+  const bool either = wants_grad_x | wants_grad_gain;
+  if (either) {
     /* drift = mean(offset, ...) */
     {
-      const double t = (double)leading;
+      const double leading_f64 = (double)leading;
       OW_INDEPENDENT
       for (int64_t c_index = c_begin; c_index < c_end; c_index++) {
-        const double drift_sum_i = drift_sum[c_index];
-        const double drift_0 = drift_sum_i / t;
-        drift[c_index] = drift_0;
+        drift[c_index] = drift_sum[c_index] / leading_f64;
       }
     }
   }
-  if (holds) {
+  if (either) {
     /* spread_sub, for spread = max(mean(offset * offset, ...) - drift * drift, 0) */
     {
-      const double t = (double)leading;
-      const int64_t spread_sub_at = -c_begin;
+      const double leading_f64 = (double)leading;
       OW_INDEPENDENT
       for (int64_t c_index = c_begin; c_index < c_end; c_index++) {
         const double drift_i = drift[c_index];
-        const double spread_sum_i = spread_sum[c_index];
-        const double t_0 = spread_sum_i / t - drift_i * drift_i;
-        spread_sub[spread_sub_at + c_index] = t_0;
+        spread_sub[-c_begin + c_index] = spread_sum[c_index] / leading_f64 - drift_i * drift_i;
       }
     }
   }
-  if (holds) {
+  if (either) {
     /* grad_offset_sqrt, for the gradient of offset */
     {
-      const double t = epsilon;
-      const int64_t at = -c_begin;
+      const double epsilon_f64 = epsilon;
       OW_INDEPENDENT
       for (int64_t c_index = c_begin; c_index < c_end; c_index++) {
-        const int64_t at_0 = at + c_index;
-        const double spread_sub_i = spread_sub[at_0];
+        const int64_t at = -c_begin + c_index;
         /* spread = max(mean(offset * offset, ...) - drift * drift, 0) */
-        const double spread = ow_max_f64(spread_sub_i, 0.0);
-        const double t_0 = ow_sqrt_f64(spread + t);
-        grad_offset_sqrt[at_0] = t_0;
+        const double spread = ow_max_f64(spread_sub[at], 0.0);
+        grad_offset_sqrt[at] = ow_sqrt_f64(spread + epsilon_f64);
       }
     }
   }
   if (wants_grad_x) {
     /* grad_offset_ratio, for the gradient of offset */
     {
-      const int64_t grad_offset_sqrt_at = -c_begin;
       OW_INDEPENDENT
       for (int64_t c_index = c_begin; c_index < c_end; c_index++) {
-        const double gain_i = gain[c_index];
-        const double grad_offset_sqrt_i = grad_offset_sqrt[grad_offset_sqrt_at + c_index];
-        const double t = gain_i / grad_offset_sqrt_i;
-        grad_offset_ratio[c_index] = t;
+        grad_offset_ratio[c_index] = gain[c_index] / grad_offset_sqrt[-c_begin + c_index];
       }
     }
   }
   if (wants_grad_x) {
     /* grad_spread_sum, for the gradient of spread */
     {
-      ow_sum_f64 sum_so_far = ow_sum_start_f64();
+      ow_sum_f64 grad_spread_sum_so_far = ow_sum_start_f64();
       double terms[OW_STRIP];
       for (int64_t start = c_begin, stop; start < c_end; start = stop) {
         stop = start + ow_min_i64(c_end - start, 512);
         OW_INDEPENDENT
         for (int64_t c_index = start; c_index < stop; c_index++) {
-          const double grad_variance_i = grad_variance[c_index];
-          const double t = ow_abs_f64(grad_variance_i);
-          terms[c_index - start] = t;
+          terms[c_index - start] = ow_abs_f64(grad_variance[c_index]);
         }
-        ow_sum_fold_f64(&sum_so_far, terms, stop - start);
+        ow_sum_fold_f64(&grad_spread_sum_so_far, terms, stop - start);
       }
-      const double grad_spread_sum_i = ow_sum_end_f64(sum_so_far);
+      const double grad_spread_sum_i = ow_sum_end_f64(grad_spread_sum_so_far);
       grad_spread_sum_part[0] += grad_spread_sum_i;
     }
   }
@@ -2116,8 +1952,8 @@ static OW_LOOPS void batch_norm_grad_f64_nest_4(
   double *restrict drift = stored[5];
   double *restrict grad_spread_sum = stored[4];
   double *restrict grad_offset_ratio = stored[6];
-  const bool holds = wants_grad_x | wants_grad_gain;
-  if (holds) {
+  const bool either = wants_grad_x | wants_grad_gain;
+  if (either) {
     /* grad_spread_sum, for the gradient of spread */
     for (int64_t first = c_begin, last; first < c_end; first = last) {
       last = first + ow_min_i64(c_end - first, 512);
@@ -2126,26 +1962,20 @@ static OW_LOOPS void batch_norm_grad_f64_nest_4(
       for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
         const int64_t at = leading_index * c;
         const double grad_spread_sum_i = grad_spread_sum[leading_index];
-        const bool holds_0 = grad_spread_sum_i != 0.0;
-        if (holds_0) {
+        const bool grad_spread_sum_is_not_0 = grad_spread_sum_i != 0.0;
+        if (grad_spread_sum_is_not_0) {
           OW_INDEPENDENT
           for (int64_t c_index = first; c_index < last; c_index++) {
-            const int64_t at_0 = at + c_index;
-            const double x_i = x[at_0];
-            const double rough_i = rough[c_index];
+            const int64_t at_2 = at + c_index;
             /* offset = x - rough */
-            const double offset = x_i - rough_i;
-            const double grad_y_i = grad_y[at_0];
-            const double drift_i = drift[c_index];
-            const double t = grad_y_i * (offset - drift_i);
-            grad_spread_sum_lanes[c_index - first] += t;
+            const double offset = x[at_2] - rough[c_index];
+            grad_spread_sum_lanes[c_index - first] += grad_y[at_2] * (offset - drift[c_index]);
           }
         }
       }
       OW_INDEPENDENT
       for (int64_t c_index = first; c_index < last; c_index++) {
-        const double grad_spread_sum_lanes_i = grad_spread_sum_lanes[c_index - first];
-        grad_spread_sum_part[c_index] += grad_spread_sum_lanes_i;
+        grad_spread_sum_part[c_index] += grad_spread_sum_lanes[c_index - first];
       }
     }
   }
@@ -2158,21 +1988,18 @@ static OW_LOOPS void batch_norm_grad_f64_nest_4(
       for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
         const int64_t grad_y_at = leading_index * c;
         const double grad_spread_sum_i = grad_spread_sum[leading_index];
-        const bool holds_0 = grad_spread_sum_i != 0.0;
-        if (holds_0) {
+        const bool grad_spread_sum_is_not_0 = grad_spread_sum_i != 0.0;
+        if (grad_spread_sum_is_not_0) {
           OW_INDEPENDENT
           for (int64_t c_index = first; c_index < last; c_index++) {
-            const double grad_y_i = grad_y[grad_y_at + c_index];
-            const double grad_offset_ratio_i = grad_offset_ratio[c_index];
-            const double t = grad_y_i * grad_offset_ratio_i;
-            grad_offset_sum_lanes[c_index - first] += t;
+            grad_offset_sum_lanes[c_index - first] += grad_y[grad_y_at + c_index] *
+                grad_offset_ratio[c_index];
           }
         }
       }
       OW_INDEPENDENT
       for (int64_t c_index = first; c_index < last; c_index++) {
-        const double grad_offset_sum_lanes_i = grad_offset_sum_lanes[c_index - first];
-        grad_offset_sum_part[c_index] += grad_offset_sum_lanes_i;
+        grad_offset_sum_part[c_index] += grad_offset_sum_lanes[c_index - first];
       }
     }
   }
@@ -2187,7 +2014,7 @@ static OW_LOOPS void batch_norm_grad_f64_nest_5(
   if (wants_grad_x) {
     /* others = amax(arange(...), ...) */
     {
-      ow_amax_i64 amax_so_far = ow_amax_start_i64();
+      ow_amax_i64 others_so_far = ow_amax_start_i64();
       int64_t terms[OW_STRIP];
       for (int64_t start = leading_begin, stop; start < leading_end; start = stop) {
         stop = start + ow_min_i64(leading_end - start, 512);
@@ -2195,9 +2022,9 @@ static OW_LOOPS void batch_norm_grad_f64_nest_5(
         for (int64_t leading_index = start; leading_index < stop; leading_index++) {
           terms[leading_index - start] = leading_index;
         }
-        ow_amax_fold_i64(&amax_so_far, terms, stop - start);
+        ow_amax_fold_i64(&others_so_far, terms, stop - start);
       }
-      const int64_t others_i = ow_amax_end_i64(amax_so_far);
+      const int64_t others_i = ow_amax_end_i64(others_so_far);
       others_part[0] = ow_max_i64(others_part[0], others_i);
     }
   }
@@ -2223,96 +2050,83 @@ static OW_LOOPS void batch_norm_grad_f64_nest_6(
   double *restrict grad_offset_ratio = stored[6];
   int64_t *restrict others = stored[10];
   double *restrict grad_spread_sum = stored[7];
-  double *restrict grad_spread_sum_0 = stored[8];
+  double *restrict grad_spread_sum_2 = stored[8];
   const double *restrict grad_mean = ow_elements(frame, 4);
-  const bool holds = wants_grad_x | wants_grad_gain;
-  if (holds) {
+  const bool either = wants_grad_x | wants_grad_gain;
+  if (either) {
     /* spread_sub, for spread = max(mean(offset * offset, ...) - drift * drift, 0) */
     {
-      const double t = (double)leading;
-      const int64_t spread_sub_at = -c_begin;
+      const double leading_f64 = (double)leading;
       OW_INDEPENDENT
       for (int64_t c_index = c_begin; c_index < c_end; c_index++) {
         const double drift_i = drift[c_index];
-        const double spread_sum_i = spread_sum[c_index];
-        const double t_0 = spread_sum_i / t - drift_i * drift_i;
-        spread_sub[spread_sub_at + c_index] = t_0;
+        spread_sub[-c_begin + c_index] = spread_sum[c_index] / leading_f64 - drift_i * drift_i;
       }
     }
   }
-  if (holds) {
+  if (either) {
     /* grad_offset_sqrt, for the gradient of offset */
     {
-      const double t = epsilon;
-      const int64_t at = -c_begin;
+      const double epsilon_f64 = epsilon;
       OW_INDEPENDENT
       for (int64_t c_index = c_begin; c_index < c_end; c_index++) {
-        const int64_t at_0 = at + c_index;
-        const double spread_sub_i = spread_sub[at_0];
+        const int64_t at = -c_begin + c_index;
         /* spread = max(mean(offset * offset, ...) - drift * drift, 0) */
-        const double spread = ow_max_f64(spread_sub_i, 0.0);
-        const double t_0 = ow_sqrt_f64(spread + t);
-        grad_offset_sqrt[at_0] = t_0;
+        const double spread = ow_max_f64(spread_sub[at], 0.0);
+        grad_offset_sqrt[at] = ow_sqrt_f64(spread + epsilon_f64);
       }
     }
   }
   if (wants_grad_x) {
     /* grad_drift_product, for the gradient of drift */
     {
-      const int64_t at = -c_begin;
       const int64_t others_i = others[0];
-      const bool holds_0 = others_i > 0;
-      const double t = (double)others_i;
+      const bool others_is_above_0 = others_i > 0;
+      const double others_f64 = (double)others_i;
       const double grad_spread_sum_i = grad_spread_sum[0];
-      const bool holds_1 = grad_spread_sum_i != 0.0;
-      const bool holds_2 = holds_1 & (!(unbiased & holds_0));
-      const bool holds_3 = (holds_1 & unbiased) & holds_0;
+      const bool grad_spread_sum_is_not_0 = grad_spread_sum_i != 0.0;
+      const bool both = grad_spread_sum_is_not_0 & (!(unbiased & others_is_above_0));
+      const bool both_2 = (grad_spread_sum_is_not_0 & unbiased) & others_is_above_0;
       OW_INDEPENDENT
       for (int64_t c_index = c_begin; c_index < c_end; c_index++) {
         const double grad_variance_i = grad_variance[c_index];
         const double grad_offset_ratio_i = grad_offset_ratio[c_index];
-        const int64_t at_0 = at + c_index;
-        const double spread_sub_i = spread_sub[at_0];
-        const double grad_offset_sqrt_i = grad_offset_sqrt[at_0];
-        const double grad_spread_sum_0_i = grad_spread_sum_0[c_index];
-        const double t_0 = -grad_spread_sum_0_i * grad_offset_ratio_i / grad_offset_sqrt_i;
-        const double t_1 = (grad_spread_sum_0_i != 0.0) ? t_0 * 0.5 / grad_offset_sqrt_i : 0.0;
-        const double t_2 = (holds_2 ? grad_variance_i : 0.0) + (holds_3 ? grad_variance_i + grad_variance_i / t : 0.0);
+        const int64_t at = -c_begin + c_index;
+        const double grad_offset_sqrt_i = grad_offset_sqrt[at];
+        const double grad_spread_sum_2_i = grad_spread_sum_2[c_index];
+        const double scaled = -grad_spread_sum_2_i * grad_offset_ratio_i / grad_offset_sqrt_i * 0.5;
+        const double total = (both ? grad_variance_i : 0.0) +
+            (both_2 ? grad_variance_i + grad_variance_i / others_f64 : 0.0);
         /* the gradient of spread */
-        const double grad_spread = t_2 + t_1;
-        const double t_3 = grad_spread * ((spread_sub_i == 0.0) ? 0.5 : 1.0);
-        grad_drift_product[c_index] = t_3;
+        const double grad_spread = total +
+            ((grad_spread_sum_2_i != 0.0) ? scaled / grad_offset_sqrt_i : 0.0);
+        grad_drift_product[c_index] = grad_spread * ((spread_sub[at] == 0.0) ? 0.5 : 1.0);
       }
     }
   }
   if (wants_grad_x) {
     /* grad_drift_lt, for the gradient of drift */
     {
-      const int64_t spread_sub_at = -c_begin;
       OW_INDEPENDENT
       for (int64_t c_index = c_begin; c_index < c_end; c_index++) {
-        const double spread_sub_i = spread_sub[spread_sub_at + c_index];
-        const bool holds_0 = spread_sub_i < 0.0;
-        grad_drift_lt[c_index] = holds_0;
+        grad_drift_lt[c_index] = spread_sub[-c_begin + c_index] < 0.0;
       }
     }
   }
   if (wants_grad_x) {
     /* grad_drift_sum, for the gradient of drift */
     {
-      ow_sum_f64 sum_so_far = ow_sum_start_f64();
+      ow_sum_f64 grad_drift_sum_so_far = ow_sum_start_f64();
       double terms[OW_STRIP];
       for (int64_t start = c_begin, stop; start < c_end; start = stop) {
         stop = start + ow_min_i64(c_end - start, 512);
         OW_INDEPENDENT
         for (int64_t c_index = start; c_index < stop; c_index++) {
-          const double grad_mean_i = grad_mean[c_index];
-          const double t = ow_abs_f64(grad_mean_i);
-          terms[c_index - start] = t;
+          terms[c_index - start] = ow_abs_f64(grad_mean[c_index]);
         }
-        ow_sum_fold_f64(&sum_so_far, terms, stop - start);
+        ow_sum_fold_f64(&grad_drift_sum_so_far, terms, stop - start);
       }
-      const double grad_drift_sum_i = ow_sum_end_f64(sum_so_far);
+      const double grad_drift_sum_i = ow_sum_end_f64(grad_drift_sum_so_far);
       grad_drift_sum_part[0] += grad_drift_sum_i;
     }
   }
@@ -2336,7 +2150,7 @@ static OW_LOOPS void batch_norm_grad_f64_nest_7(
   double *restrict spread_sum = stored[3];
   int64_t *restrict others = stored[10];
   double *restrict grad_spread_sum = stored[7];
-  double *restrict grad_spread_sum_0 = stored[8];
+  double *restrict grad_spread_sum_2 = stored[8];
   const double *restrict grad_mean = ow_elements(frame, 4);
   double *restrict grad_drift_sum = stored[13];
   uint8_t *restrict grad_drift_lt = stored[12];
@@ -2345,85 +2159,80 @@ static OW_LOOPS void batch_norm_grad_f64_nest_7(
   if (wants_grad_x) {
     /* grad_offset_choice, for the gradient of offset */
     {
-      const double t = (double)leading;
+      const double leading_f64 = (double)leading;
       const int64_t others_i = others[0];
-      const bool holds = others_i > 0;
+      const bool others_is_above_0 = others_i > 0;
       const double grad_spread_sum_i = grad_spread_sum[0];
-      const bool holds_0 = grad_spread_sum_i != 0.0;
+      const bool grad_spread_sum_is_not_0 = grad_spread_sum_i != 0.0;
       const double grad_drift_sum_i = grad_drift_sum[0];
-      const bool holds_1 = grad_drift_sum_i != 0.0;
-      const bool holds_2 = (holds_0 & (!(unbiased & holds))) | ((holds_0 & unbiased) & holds);
+      const bool grad_drift_sum_is_not_0 = grad_drift_sum_i != 0.0;
+      const bool either = (grad_spread_sum_is_not_0 & (!(unbiased & others_is_above_0))) |
+          ((grad_spread_sum_is_not_0 & unbiased) & others_is_above_0);
       OW_INDEPENDENT
       for (int64_t c_index = c_begin; c_index < c_end; c_index++) {
         const double drift_i = drift[c_index];
-        const double grad_spread_sum_0_i = grad_spread_sum_0[c_index];
+        const double grad_spread_sum_2_i = grad_spread_sum_2[c_index];
         const double grad_mean_i = grad_mean[c_index];
         const bool grad_drift_lt_i = grad_drift_lt[c_index] != 0;
         const double grad_drift_product_i = grad_drift_product[c_index];
-        const double t_0 = -grad_drift_product_i;
+        const double minus_grad_drift_product = -grad_drift_product_i;
         const double grad_offset_sum_i = grad_offset_sum[c_index];
-        const bool holds_3 = (holds_2 | (grad_spread_sum_0_i != 0.0)) & (!grad_drift_lt_i);
+        const bool both = (either | (grad_spread_sum_2_i != 0.0)) & (!grad_drift_lt_i);
+        const double chosen = both ? (minus_grad_drift_product + minus_grad_drift_product) * drift_i
+            : 0.0;
+        const double total = (grad_drift_sum_is_not_0 ? grad_mean_i : 0.0) + -grad_offset_sum_i;
         /* the gradient of drift */
-        const double grad_drift = (holds_1 ? grad_mean_i : 0.0) + -grad_offset_sum_i + (holds_3 ? (t_0 + t_0) * drift_i : 0.0);
-        const double t_1 = ((holds_1 | (grad_offset_sum_i != 0.0)) | holds_3) ? grad_drift / t : 0.0;
-        grad_offset_choice[c_index] = t_1;
+        const double grad_drift = total + chosen;
+        grad_offset_choice[c_index] = ((grad_drift_sum_is_not_0 | (grad_offset_sum_i != 0.0)) |
+            both) ? grad_drift / leading_f64 : 0.0;
       }
     }
   }
   if (wants_grad_x) {
     /* grad_offset_total, for the gradient of offset */
     {
-      const double t = (double)leading;
+      const double leading_f64 = (double)leading;
       OW_INDEPENDENT
       for (int64_t c_index = c_begin; c_index < c_end; c_index++) {
-        const double grad_drift_product_i = grad_drift_product[c_index];
-        const double t_0 = grad_drift_product_i / t;
-        const double t_1 = t_0 + t_0;
-        grad_offset_total[c_index] = t_1;
+        const double ratio = grad_drift_product[c_index] / leading_f64;
+        grad_offset_total[c_index] = ratio + ratio;
       }
     }
   }
-  const bool holds = wants_grad_x | wants_grad_gain;
-  if (holds) {
+  const bool either = wants_grad_x | wants_grad_gain;
+  if (either) {
     /* spread_sub, for spread = max(mean(offset * offset, ...) - drift * drift, 0) */
     {
-      const double t = (double)leading;
-      const int64_t spread_sub_at = -c_begin;
+      const double leading_f64 = (double)leading;
       OW_INDEPENDENT
       for (int64_t c_index = c_begin; c_index < c_end; c_index++) {
         const double drift_i = drift[c_index];
-        const double spread_sum_i = spread_sum[c_index];
-        const double t_0 = spread_sum_i / t - drift_i * drift_i;
-        spread_sub[spread_sub_at + c_index] = t_0;
+        spread_sub[-c_begin + c_index] = spread_sum[c_index] / leading_f64 - drift_i * drift_i;
       }
     }
   }
-  if (holds) {
+  if (either) {
     /* grad_offset_sqrt, for the gradient of offset */
     {
-      const double t = epsilon;
-      const int64_t at = -c_begin;
+      const double epsilon_f64 = epsilon;
       OW_INDEPENDENT
       for (int64_t c_index = c_begin; c_index < c_end; c_index++) {
-        const int64_t at_0 = at + c_index;
-        const double spread_sub_i = spread_sub[at_0];
+        const int64_t at = -c_begin + c_index;
         /* spread = max(mean(offset * offset, ...) - drift * drift, 0) */
-        const double spread = ow_max_f64(spread_sub_i, 0.0);
-        const double t_0 = ow_sqrt_f64(spread + t);
-        grad_offset_sqrt[at_0] = t_0;
+        const double spread = ow_max_f64(spread_sub[at], 0.0);
+        grad_offset_sqrt[at] = ow_sqrt_f64(spread + epsilon_f64);
       }
     }
   }
   if (wants_grad_gain) {
     /* grad_gain, for the gradient of gain */
     {
-      const int64_t grad_offset_sqrt_at = -c_begin;
       OW_INDEPENDENT
       for (int64_t c_index = c_begin; c_index < c_end; c_index++) {
-        const double grad_spread_sum_0_i = grad_spread_sum_0[c_index];
-        const double grad_offset_sqrt_i = grad_offset_sqrt[grad_offset_sqrt_at + c_index];
-        const double grad_gain_0 = (grad_spread_sum_0_i != 0.0) ? grad_spread_sum_0_i / grad_offset_sqrt_i : 0.0;
-        grad_gain[c_index] = grad_gain_0;
+        const double grad_spread_sum_2_i = grad_spread_sum_2[c_index];
+        const double grad_offset_sqrt_i = grad_offset_sqrt[-c_begin + c_index];
+        grad_gain[c_index] = (grad_spread_sum_2_i != 0.0) ? grad_spread_sum_2_i / grad_offset_sqrt_i
+            : 0.0;
       }
     }
   }
@@ -2447,8 +2256,8 @@ static OW_LOOPS void batch_norm_grad_f64_nest_8(
   double *restrict grad_spread_sum = stored[4];
   double *restrict grad_offset_ratio = stored[6];
   int64_t *restrict others = stored[10];
-  double *restrict grad_spread_sum_0 = stored[7];
-  double *restrict grad_spread_sum_1 = stored[8];
+  double *restrict grad_spread_sum_2 = stored[7];
+  double *restrict grad_spread_sum_3 = stored[8];
   double *restrict grad_drift_sum = stored[13];
   uint8_t *restrict grad_drift_lt = stored[12];
   double *restrict grad_offset_sum = stored[9];
@@ -2458,37 +2267,38 @@ static OW_LOOPS void batch_norm_grad_f64_nest_8(
     /* grad_x, for the gradient of x */
     {
       const int64_t others_i = others[0];
-      const bool holds = others_i > 0;
-      const double grad_spread_sum_0_i = grad_spread_sum_0[0];
-      const bool holds_0 = grad_spread_sum_0_i != 0.0;
+      const bool others_is_above_0 = others_i > 0;
+      const double grad_spread_sum_2_i = grad_spread_sum_2[0];
+      const bool grad_spread_sum_2_is_not_0 = grad_spread_sum_2_i != 0.0;
       const double grad_drift_sum_i = grad_drift_sum[0];
-      const bool holds_1 = grad_drift_sum_i != 0.0;
-      const bool holds_2 = (holds_0 & (!(unbiased & holds))) | ((holds_0 & unbiased) & holds);
+      const bool grad_drift_sum_is_not_0 = grad_drift_sum_i != 0.0;
+      const bool either = (grad_spread_sum_2_is_not_0 & (!(unbiased & others_is_above_0))) |
+          ((grad_spread_sum_2_is_not_0 & unbiased) & others_is_above_0);
       for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
         const int64_t at = leading_index * c;
         const double grad_spread_sum_i = grad_spread_sum[leading_index];
-        const bool holds_3 = grad_spread_sum_i != 0.0;
+        const bool grad_spread_sum_is_not_0 = grad_spread_sum_i != 0.0;
         OW_INDEPENDENT
         for (int64_t c_index = c_begin; c_index < c_end; c_index++) {
-          const int64_t at_0 = at + c_index;
-          const double x_i = x[at_0];
+          const int64_t at_2 = at + c_index;
+          const double x_i = x[at_2];
           const double rough_i = rough[c_index];
-          /* offset = x - rough */
-          const double offset = x_i - rough_i;
-          const double grad_y_i = grad_y[at_0];
+          const double grad_y_i = grad_y[at_2];
           const double grad_offset_ratio_i = grad_offset_ratio[c_index];
-          const double grad_spread_sum_1_i = grad_spread_sum_1[c_index];
+          const double grad_spread_sum_3_i = grad_spread_sum_3[c_index];
           const bool grad_drift_lt_i = grad_drift_lt[c_index] != 0;
-          const double grad_offset_sum_i = grad_offset_sum[c_index];
-          const bool holds_4 = (holds_2 | (grad_spread_sum_1_i != 0.0)) & (!grad_drift_lt_i);
+          const bool both = (either | (grad_spread_sum_3_i != 0.0)) & (!grad_drift_lt_i);
           const double grad_offset_total_i = grad_offset_total[c_index];
           const double grad_offset_choice_i = grad_offset_choice[c_index];
-          const double t = (holds_3 ? grad_y_i * grad_offset_ratio_i : 0.0) + (holds_4 ? grad_offset_total_i * offset : 0.0);
+          /* offset = x - rough */
+          const double offset = x_i - rough_i;
+          const bool either_2 = (grad_drift_sum_is_not_0 | (grad_offset_sum[c_index] != 0.0)) |
+              both;
+          const double total = (grad_spread_sum_is_not_0 ? grad_y_i * grad_offset_ratio_i : 0.0) +
+              (both ? grad_offset_total_i * offset : 0.0);
           /* the gradient of offset */
-          const double grad_offset = t + grad_offset_choice_i;
-          const bool holds_5 = (holds_3 | holds_4) | ((holds_1 | (grad_offset_sum_i != 0.0)) | holds_4);
-          const double grad_x_0 = holds_5 ? grad_offset : 0.0;
-          grad_x[at_0] = grad_x_0;
+          const double grad_offset = total + grad_offset_choice_i;
+          grad_x[at_2] = ((grad_spread_sum_is_not_0 | both) | either_2) ? grad_offset : 0.0;
         }
       }
     }
@@ -2502,19 +2312,17 @@ static OW_LOOPS void batch_norm_grad_f64_nest_8(
       for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
         const int64_t grad_y_at = leading_index * c;
         const double grad_spread_sum_i = grad_spread_sum[leading_index];
-        const bool holds = grad_spread_sum_i != 0.0;
-        if (holds) {
+        const bool grad_spread_sum_is_not_0 = grad_spread_sum_i != 0.0;
+        if (grad_spread_sum_is_not_0) {
           OW_INDEPENDENT
           for (int64_t c_index = first; c_index < last; c_index++) {
-            const double grad_y_i = grad_y[grad_y_at + c_index];
-            grad_bias_lanes[c_index - first] += grad_y_i;
+            grad_bias_lanes[c_index - first] += grad_y[grad_y_at + c_index];
           }
         }
       }
       OW_INDEPENDENT
       for (int64_t c_index = first; c_index < last; c_index++) {
-        const double grad_bias_lanes_i = grad_bias_lanes[c_index - first];
-        grad_bias_part[c_index] += grad_bias_lanes_i;
+        grad_bias_part[c_index] += grad_bias_lanes[c_index - first];
       }
     }
   }
@@ -2526,12 +2334,12 @@ static int batch_norm_grad_f64_nest(ow_frame *frame OW_UNUSED) {
   const bool wants_grad_x = frame->tensors[6].data != NULL;
   const bool wants_grad_gain = frame->tensors[7].data != NULL;
   const bool wants_grad_bias = frame->tensors[8].data != NULL;
-  const bool holds = wants_grad_x | wants_grad_gain;
-  const bool holds_0 = holds | wants_grad_bias;
-  const bool holds_1 = holds | holds_0;
-  const bool holds_2 = (holds | wants_grad_x) | wants_grad_x;
-  const bool holds_3 = holds | wants_grad_x;
-  const bool holds_4 = wants_grad_x | wants_grad_bias;
+  const bool either = wants_grad_x | wants_grad_gain;
+  const bool either_or_wants_grad_bias = either | wants_grad_bias;
+  const bool either_2 = either | either_or_wants_grad_bias;
+  const bool either_3 = (either | wants_grad_x) | wants_grad_x;
+  const bool either_or_wants_grad_x = either | wants_grad_x;
+  const bool either_4 = wants_grad_x | wants_grad_bias;
   void *stored[16] OW_UNUSED = {0};
   if (!(stored[0] = ow_keep(frame, 8.0 * c))) return OW_BODY_NO_MEMORY; /* rough_sum */
   if (!(stored[1] = ow_keep(frame, 8.0 * c))) return OW_BODY_NO_MEMORY; /* rough */
@@ -2549,12 +2357,12 @@ static int batch_norm_grad_f64_nest(ow_frame *frame OW_UNUSED) {
   if (!(stored[13] = ow_keep(frame, 8.0))) return OW_BODY_NO_MEMORY; /* grad_drift_sum */
   if (!(stored[14] = ow_keep(frame, 8.0 * c))) return OW_BODY_NO_MEMORY; /* grad_offset_choice */
   if (!(stored[15] = ow_keep(frame, 8.0 * c))) return OW_BODY_NO_MEMORY; /* grad_offset_total */
-  if (holds) {
+  if (either) {
     const ow_tiled_axis axes[] = {
         {leading, 1, OW_SUMMED} /* ... */,
         {c, 64, OW_APART} /* c */};
     const ow_total totals[] = {
-        {holds ? stored[0] : NULL, 1.0 * c, OW_FLOAT64, OW_SUM, false} /* rough_sum */};
+        {either ? stored[0] : NULL, 1.0 * c, OW_FLOAT64, OW_SUM, false} /* rough_sum */};
     const ow_stage stage = {
         .run = batch_norm_grad_f64_nest_0,
         .stored = stored,
@@ -2564,7 +2372,7 @@ static int batch_norm_grad_f64_nest(ow_frame *frame OW_UNUSED) {
     const int status = frame->services->tiles(frame, &stage);
     if (status != OW_BODY_OK) return status;
   }
-  if (holds) {
+  if (either) {
     const ow_tiled_axis axes[] = {
         {c, 64, OW_APART} /* c */};
     const ow_stage stage = {
@@ -2575,14 +2383,15 @@ static int batch_norm_grad_f64_nest(ow_frame *frame OW_UNUSED) {
     const int status = frame->services->tiles(frame, &stage);
     if (status != OW_BODY_OK) return status;
   }
-  if (holds_1) {
+  if (either_2) {
     const ow_tiled_axis axes[] = {
         {leading, 1, OW_SUMMED} /* ... */,
         {c, 64, OW_SUMMED} /* c */};
     const ow_total totals[] = {
-        {holds ? stored[2] : NULL, 1.0 * c, OW_FLOAT64, OW_SUM, false} /* drift_sum */,
-        {holds ? stored[3] : NULL, 1.0 * c, OW_FLOAT64, OW_SUM, false} /* spread_sum */,
-        {holds_0 ? stored[4] : NULL, 1.0 * leading, OW_FLOAT64, OW_SUM, false} /* grad_spread_sum */};
+        {either ? stored[2] : NULL, 1.0 * c, OW_FLOAT64, OW_SUM, false} /* drift_sum */,
+        {either ? stored[3] : NULL, 1.0 * c, OW_FLOAT64, OW_SUM, false} /* spread_sum */,
+        {either_or_wants_grad_bias ? stored[4] : NULL, 1.0 * leading, OW_FLOAT64, OW_SUM,
+            false} /* grad_spread_sum */};
     const ow_stage stage = {
         .run = batch_norm_grad_f64_nest_2,
         .stored = stored,
@@ -2592,7 +2401,7 @@ static int batch_norm_grad_f64_nest(ow_frame *frame OW_UNUSED) {
     const int status = frame->services->tiles(frame, &stage);
     if (status != OW_BODY_OK) return status;
   }
-  if (holds_2) {
+  if (either_3) {
     const ow_tiled_axis axes[] = {
         {c, 64, OW_SUMMED} /* c */};
     const ow_tile_buffer buffers[] = {
@@ -2610,13 +2419,14 @@ static int batch_norm_grad_f64_nest(ow_frame *frame OW_UNUSED) {
     const int status = frame->services->tiles(frame, &stage);
     if (status != OW_BODY_OK) return status;
   }
-  if (holds_3) {
+  if (either_or_wants_grad_x) {
     const ow_tiled_axis axes[] = {
         {leading, 1, OW_SUMMED} /* ... */,
         {c, 64, OW_APART} /* c */};
     const ow_total totals[] = {
-        {holds ? stored[8] : NULL, 1.0 * c, OW_FLOAT64, OW_SUM, false} /* grad_spread_sum */,
-        {wants_grad_x ? stored[9] : NULL, 1.0 * c, OW_FLOAT64, OW_SUM, false} /* grad_offset_sum */};
+        {either ? stored[8] : NULL, 1.0 * c, OW_FLOAT64, OW_SUM, false} /* grad_spread_sum */,
+        {wants_grad_x ? stored[9] : NULL, 1.0 * c, OW_FLOAT64, OW_SUM,
+            false} /* grad_offset_sum */};
     const ow_stage stage = {
         .run = batch_norm_grad_f64_nest_4,
         .stored = stored,
@@ -2658,7 +2468,7 @@ static int batch_norm_grad_f64_nest(ow_frame *frame OW_UNUSED) {
     const int status = frame->services->tiles(frame, &stage);
     if (status != OW_BODY_OK) return status;
   }
-  if (holds) {
+  if (either) {
     const ow_tiled_axis axes[] = {
         {c, 64, OW_APART} /* c */};
     const ow_tile_buffer buffers[] = {
@@ -2673,12 +2483,13 @@ static int batch_norm_grad_f64_nest(ow_frame *frame OW_UNUSED) {
     const int status = frame->services->tiles(frame, &stage);
     if (status != OW_BODY_OK) return status;
   }
-  if (holds_4) {
+  if (either_4) {
     const ow_tiled_axis axes[] = {
         {leading, 1, OW_SUMMED} /* ... */,
         {c, 64, OW_APART} /* c */};
     const ow_total totals[] = {
-        {wants_grad_bias ? ow_elements(frame, 8) : NULL, 1.0 * c, OW_FLOAT64, OW_SUM, false} /* grad_bias */};
+        {wants_grad_bias ? ow_elements(frame, 8) : NULL, 1.0 * c, OW_FLOAT64, OW_SUM,
+            false} /* grad_bias */};
     const ow_stage stage = {
         .run = batch_norm_grad_f64_nest_8,
         .stored = stored,
@@ -2694,16 +2505,15 @@ static int batch_norm_grad_f64_nest(ow_frame *frame OW_UNUSED) {
 static int batch_norm_requires(ow_frame *frame OW_UNUSED) {
   /* epsilon >= 0 */
   const double epsilon = frame->scalars[0].as_float64;
-  const bool t = epsilon >= 0.0;
-  if (!t) return 1;
+  if (!(epsilon >= 0.0)) return 1;
   return 0;
 }
 
 const ow_entry OW_PER_ISA(ow_unit_batch_norm)[] = {
-    {"batch_norm@be754bbd/float32", .body = batch_norm_f32_nest},
-    {"batch_norm@be754bbd/float64", .body = batch_norm_f64_nest},
-    {"batch_norm_grad@07301333/float32", .body = batch_norm_grad_f32_nest},
-    {"batch_norm_grad@07301333/float64", .body = batch_norm_grad_f64_nest},
-    {"batch_norm_requires@814b2866", .body = batch_norm_requires},
+    {"batch_norm@6bf4f3e9/float32", .body = batch_norm_f32_nest},
+    {"batch_norm@6bf4f3e9/float64", .body = batch_norm_f64_nest},
+    {"batch_norm_grad@c725eea9/float32", .body = batch_norm_grad_f32_nest},
+    {"batch_norm_grad@c725eea9/float64", .body = batch_norm_grad_f64_nest},
+    {"batch_norm_requires@cb5c3569", .body = batch_norm_requires},
     {.name = NULL},
 };

@@ -2,14 +2,12 @@
 #include "ow_loop.h"
 
 typedef struct {
-  float t;
+  float epsilon;
 } batch_norm_inference_f32_params;
 
 static void batch_norm_inference_f32_prologue(const ow_value *scalars OW_UNUSED, void *params) {
   batch_norm_inference_f32_params *const p = params;
-  const double epsilon = scalars[0].as_float64;
-  const float t = (float)epsilon;
-  p->t = t;
+  p->epsilon = (float)scalars[0].as_float64;
 }
 
 OW_INLINE void batch_norm_inference_f32_loop_row(
@@ -23,32 +21,25 @@ OW_INLINE void batch_norm_inference_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float x_i = x[i];
-    const float mean_i = mean[i];
-    const float variance_i = variance[i];
-    const float gain_i = gain[i];
-    const float bias_i = bias[i];
-    const float t = (x_i - mean_i) * (gain_i / ow_sqrt_f32(variance_i + p.t));
+    const float scaled = (x[i] - mean[i]) * (gain[i] / ow_sqrt_f32(variance[i] + p.epsilon));
     /* y = (x - mean) * (gain / sqrt(variance + epsilon)) + bias */
-    const float y_0 = t + bias_i;
-    y[i] = y_0;
+    y[i] = scaled + bias[i];
   }
 }
 
 static void batch_norm_inference_f32_loop(const ow_block *block) {
   const batch_norm_inference_f32_params p = *(const batch_norm_inference_f32_params *)block->params;
-  OW_EACH_ROW(6, batch_norm_inference_f32_loop_row(p, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), n));
+  OW_EACH_ROW(6, batch_norm_inference_f32_loop_row(p, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2),
+      OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), n));
 }
 
 typedef struct {
-  double t;
+  double epsilon;
 } batch_norm_inference_f64_params;
 
 static void batch_norm_inference_f64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
   batch_norm_inference_f64_params *const p = params;
-  const double epsilon = scalars[0].as_float64;
-  const double t = epsilon;
-  p->t = t;
+  p->epsilon = scalars[0].as_float64;
 }
 
 OW_INLINE void batch_norm_inference_f64_loop_row(
@@ -62,25 +53,20 @@ OW_INLINE void batch_norm_inference_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double x_i = x[i];
-    const double mean_i = mean[i];
-    const double variance_i = variance[i];
-    const double gain_i = gain[i];
-    const double bias_i = bias[i];
-    const double t = (x_i - mean_i) * (gain_i / ow_sqrt_f64(variance_i + p.t));
+    const double scaled = (x[i] - mean[i]) * (gain[i] / ow_sqrt_f64(variance[i] + p.epsilon));
     /* y = (x - mean) * (gain / sqrt(variance + epsilon)) + bias */
-    const double y_0 = t + bias_i;
-    y[i] = y_0;
+    y[i] = scaled + bias[i];
   }
 }
 
 static void batch_norm_inference_f64_loop(const ow_block *block) {
   const batch_norm_inference_f64_params p = *(const batch_norm_inference_f64_params *)block->params;
-  OW_EACH_ROW(6, batch_norm_inference_f64_loop_row(p, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), n));
+  OW_EACH_ROW(6, batch_norm_inference_f64_loop_row(p, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2),
+      OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), n));
 }
 
 typedef struct {
-  float t;
+  float epsilon;
   bool wants_x;
   bool wants_mean;
   bool wants_variance;
@@ -88,21 +74,15 @@ typedef struct {
   bool wants_bias;
 } batch_norm_inference_grad_f32_params;
 
-static void batch_norm_inference_grad_f32_prologue(const ow_value *scalars OW_UNUSED, void *params) {
+static void batch_norm_inference_grad_f32_prologue(const ow_value *scalars OW_UNUSED,
+    void *params) {
   batch_norm_inference_grad_f32_params *const p = params;
-  const double epsilon = scalars[0].as_float64;
-  const float t = (float)epsilon;
-  const bool wants_x = scalars[1].as_bool != 0;
-  const bool wants_mean = scalars[2].as_bool != 0;
-  const bool wants_variance = scalars[3].as_bool != 0;
-  const bool wants_gain = scalars[4].as_bool != 0;
-  const bool wants_bias = scalars[5].as_bool != 0;
-  p->t = t;
-  p->wants_x = wants_x;
-  p->wants_mean = wants_mean;
-  p->wants_variance = wants_variance;
-  p->wants_gain = wants_gain;
-  p->wants_bias = wants_bias;
+  p->epsilon = (float)scalars[0].as_float64;
+  p->wants_x = scalars[1].as_bool != 0;
+  p->wants_mean = scalars[2].as_bool != 0;
+  p->wants_variance = scalars[3].as_bool != 0;
+  p->wants_gain = scalars[4].as_bool != 0;
+  p->wants_bias = scalars[5].as_bool != 0;
 }
 
 OW_INLINE void batch_norm_inference_grad_f32_loop_row(
@@ -128,51 +108,66 @@ OW_INLINE void batch_norm_inference_grad_f32_loop_row(
     const float variance_i = variance[i];
     const float gain_i = gain[i];
     const float grad_y_i = grad_y[i];
-    const float t = ow_sqrt_f32(variance_i + p.t);
-    const float t_0 = gain_i / t;
-    const float t_1 = grad_y_i * t_0;
-    const float t_2 = grad_y_i * (x_i - mean_i);
-    const bool holds = grad_y_i != 0.0f;
+    const float sqrt_variance_plus_epsilon = ow_sqrt_f32(variance_i + p.epsilon);
+    const float ratio = gain_i / sqrt_variance_plus_epsilon;
+    const float grad_y_times_ratio = grad_y_i * ratio;
+    const float grad_y_times_x_minus_mean = grad_y_i * (x_i - mean_i);
+    const bool grad_y_is_not_0 = grad_y_i != 0.0f;
     /* the gradient of x */
-    const float grad_x_0 = holds ? t_1 : 0.0f;
+    const float grad_x_i = grad_y_is_not_0 ? grad_y_times_ratio : 0.0f;
+    grad_x[i] = p.wants_x ? grad_x_i : 0.0f;
     /* the gradient of mean */
-    const float grad_mean_0 = holds ? -t_1 : 0.0f;
+    if (wants_mean) grad_mean[i] = grad_y_is_not_0 ? -grad_y_times_ratio : 0.0f;
+    const float scaled = -grad_y_times_x_minus_mean * ratio / sqrt_variance_plus_epsilon * 0.5f;
     /* the gradient of variance */
-    const float grad_variance_0 = holds ? -t_2 * t_0 / t * 0.5f / t : 0.0f;
+    if (wants_variance) grad_variance[i] = grad_y_is_not_0 ? scaled / sqrt_variance_plus_epsilon
+        : 0.0f;
     /* the gradient of gain */
-    const float grad_gain_0 = holds ? t_2 / t : 0.0f;
-    const float t_3 = p.wants_x ? grad_x_0 : 0.0f;
-    const float t_4 = p.wants_bias ? grad_y_i : 0.0f;
-    grad_x[i] = t_3;
-    if (wants_mean) grad_mean[i] = grad_mean_0;
-    if (wants_variance) grad_variance[i] = grad_variance_0;
-    if (wants_gain) grad_gain[i] = grad_gain_0;
-    grad_bias[i] = t_4;
+    if (wants_gain) grad_gain[i] = grad_y_is_not_0
+        ? grad_y_times_x_minus_mean / sqrt_variance_plus_epsilon : 0.0f;
+    grad_bias[i] = p.wants_bias ? grad_y_i : 0.0f;
   }
 }
 
 static void batch_norm_inference_grad_f32_loop(const ow_block *block) {
-  const batch_norm_inference_grad_f32_params p = *(const batch_norm_inference_grad_f32_params *)block->params;
+  const batch_norm_inference_grad_f32_params p =
+      *(const batch_norm_inference_grad_f32_params *)block->params;
   if (p.wants_mean && p.wants_variance && p.wants_gain)
-    OW_EACH_ROW(10, batch_norm_inference_grad_f32_loop_row(p, true, true, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), OW_OPERAND(6), OW_OPERAND(7), OW_OPERAND(8), OW_OPERAND(9), n));
-  if (p.wants_mean && p.wants_variance && !p.wants_gain)
-    OW_EACH_ROW(10, batch_norm_inference_grad_f32_loop_row(p, true, true, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), OW_OPERAND(6), OW_OPERAND(7), OW_OPERAND(8), OW_OPERAND(9), n));
-  if (p.wants_mean && !p.wants_variance && p.wants_gain)
-    OW_EACH_ROW(10, batch_norm_inference_grad_f32_loop_row(p, true, false, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), OW_OPERAND(6), OW_OPERAND(7), OW_OPERAND(8), OW_OPERAND(9), n));
-  if (p.wants_mean && !p.wants_variance && !p.wants_gain)
-    OW_EACH_ROW(10, batch_norm_inference_grad_f32_loop_row(p, true, false, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), OW_OPERAND(6), OW_OPERAND(7), OW_OPERAND(8), OW_OPERAND(9), n));
-  if (!p.wants_mean && p.wants_variance && p.wants_gain)
-    OW_EACH_ROW(10, batch_norm_inference_grad_f32_loop_row(p, false, true, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), OW_OPERAND(6), OW_OPERAND(7), OW_OPERAND(8), OW_OPERAND(9), n));
-  if (!p.wants_mean && p.wants_variance && !p.wants_gain)
-    OW_EACH_ROW(10, batch_norm_inference_grad_f32_loop_row(p, false, true, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), OW_OPERAND(6), OW_OPERAND(7), OW_OPERAND(8), OW_OPERAND(9), n));
-  if (!p.wants_mean && !p.wants_variance && p.wants_gain)
-    OW_EACH_ROW(10, batch_norm_inference_grad_f32_loop_row(p, false, false, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), OW_OPERAND(6), OW_OPERAND(7), OW_OPERAND(8), OW_OPERAND(9), n));
-  if (!p.wants_mean && !p.wants_variance && !p.wants_gain)
-    OW_EACH_ROW(10, batch_norm_inference_grad_f32_loop_row(p, false, false, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), OW_OPERAND(6), OW_OPERAND(7), OW_OPERAND(8), OW_OPERAND(9), n));
+    OW_EACH_ROW(10, batch_norm_inference_grad_f32_loop_row(p, true, true, true, OW_OPERAND(0),
+        OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), OW_OPERAND(6),
+        OW_OPERAND(7), OW_OPERAND(8), OW_OPERAND(9), n));
+  else if (p.wants_mean && p.wants_variance && !p.wants_gain)
+    OW_EACH_ROW(10, batch_norm_inference_grad_f32_loop_row(p, true, true, false, OW_OPERAND(0),
+        OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), OW_OPERAND(6),
+        OW_OPERAND(7), OW_OPERAND(8), OW_OPERAND(9), n));
+  else if (p.wants_mean && !p.wants_variance && p.wants_gain)
+    OW_EACH_ROW(10, batch_norm_inference_grad_f32_loop_row(p, true, false, true, OW_OPERAND(0),
+        OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), OW_OPERAND(6),
+        OW_OPERAND(7), OW_OPERAND(8), OW_OPERAND(9), n));
+  else if (p.wants_mean && !p.wants_variance && !p.wants_gain)
+    OW_EACH_ROW(10, batch_norm_inference_grad_f32_loop_row(p, true, false, false, OW_OPERAND(0),
+        OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), OW_OPERAND(6),
+        OW_OPERAND(7), OW_OPERAND(8), OW_OPERAND(9), n));
+  else if (!p.wants_mean && p.wants_variance && p.wants_gain)
+    OW_EACH_ROW(10, batch_norm_inference_grad_f32_loop_row(p, false, true, true, OW_OPERAND(0),
+        OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), OW_OPERAND(6),
+        OW_OPERAND(7), OW_OPERAND(8), OW_OPERAND(9), n));
+  else if (!p.wants_mean && p.wants_variance && !p.wants_gain)
+    OW_EACH_ROW(10, batch_norm_inference_grad_f32_loop_row(p, false, true, false, OW_OPERAND(0),
+        OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), OW_OPERAND(6),
+        OW_OPERAND(7), OW_OPERAND(8), OW_OPERAND(9), n));
+  else if (!p.wants_mean && !p.wants_variance && p.wants_gain)
+    OW_EACH_ROW(10, batch_norm_inference_grad_f32_loop_row(p, false, false, true, OW_OPERAND(0),
+        OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), OW_OPERAND(6),
+        OW_OPERAND(7), OW_OPERAND(8), OW_OPERAND(9), n));
+  else
+    OW_EACH_ROW(10, batch_norm_inference_grad_f32_loop_row(p, false, false, false, OW_OPERAND(0),
+        OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), OW_OPERAND(6),
+        OW_OPERAND(7), OW_OPERAND(8), OW_OPERAND(9), n));
 }
 
 typedef struct {
-  double t;
+  double epsilon;
   bool wants_x;
   bool wants_mean;
   bool wants_variance;
@@ -180,21 +175,15 @@ typedef struct {
   bool wants_bias;
 } batch_norm_inference_grad_f64_params;
 
-static void batch_norm_inference_grad_f64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
+static void batch_norm_inference_grad_f64_prologue(const ow_value *scalars OW_UNUSED,
+    void *params) {
   batch_norm_inference_grad_f64_params *const p = params;
-  const double epsilon = scalars[0].as_float64;
-  const double t = epsilon;
-  const bool wants_x = scalars[1].as_bool != 0;
-  const bool wants_mean = scalars[2].as_bool != 0;
-  const bool wants_variance = scalars[3].as_bool != 0;
-  const bool wants_gain = scalars[4].as_bool != 0;
-  const bool wants_bias = scalars[5].as_bool != 0;
-  p->t = t;
-  p->wants_x = wants_x;
-  p->wants_mean = wants_mean;
-  p->wants_variance = wants_variance;
-  p->wants_gain = wants_gain;
-  p->wants_bias = wants_bias;
+  p->epsilon = scalars[0].as_float64;
+  p->wants_x = scalars[1].as_bool != 0;
+  p->wants_mean = scalars[2].as_bool != 0;
+  p->wants_variance = scalars[3].as_bool != 0;
+  p->wants_gain = scalars[4].as_bool != 0;
+  p->wants_bias = scalars[5].as_bool != 0;
 }
 
 OW_INLINE void batch_norm_inference_grad_f64_loop_row(
@@ -220,62 +209,82 @@ OW_INLINE void batch_norm_inference_grad_f64_loop_row(
     const double variance_i = variance[i];
     const double gain_i = gain[i];
     const double grad_y_i = grad_y[i];
-    const double t = ow_sqrt_f64(variance_i + p.t);
-    const double t_0 = gain_i / t;
-    const double t_1 = grad_y_i * t_0;
-    const double t_2 = grad_y_i * (x_i - mean_i);
-    const bool holds = grad_y_i != 0.0;
+    const double sqrt_variance_plus_epsilon = ow_sqrt_f64(variance_i + p.epsilon);
+    const double ratio = gain_i / sqrt_variance_plus_epsilon;
+    const double grad_y_times_ratio = grad_y_i * ratio;
+    const double grad_y_times_x_minus_mean = grad_y_i * (x_i - mean_i);
+    const bool grad_y_is_not_0 = grad_y_i != 0.0;
     /* the gradient of x */
-    const double grad_x_0 = holds ? t_1 : 0.0;
+    const double grad_x_i = grad_y_is_not_0 ? grad_y_times_ratio : 0.0;
+    grad_x[i] = p.wants_x ? grad_x_i : 0.0;
     /* the gradient of mean */
-    const double grad_mean_0 = holds ? -t_1 : 0.0;
+    if (wants_mean) grad_mean[i] = grad_y_is_not_0 ? -grad_y_times_ratio : 0.0;
+    const double scaled = -grad_y_times_x_minus_mean * ratio / sqrt_variance_plus_epsilon * 0.5;
     /* the gradient of variance */
-    const double grad_variance_0 = holds ? -t_2 * t_0 / t * 0.5 / t : 0.0;
+    if (wants_variance) grad_variance[i] = grad_y_is_not_0 ? scaled / sqrt_variance_plus_epsilon
+        : 0.0;
     /* the gradient of gain */
-    const double grad_gain_0 = holds ? t_2 / t : 0.0;
-    const double t_3 = p.wants_x ? grad_x_0 : 0.0;
-    const double t_4 = p.wants_bias ? grad_y_i : 0.0;
-    grad_x[i] = t_3;
-    if (wants_mean) grad_mean[i] = grad_mean_0;
-    if (wants_variance) grad_variance[i] = grad_variance_0;
-    if (wants_gain) grad_gain[i] = grad_gain_0;
-    grad_bias[i] = t_4;
+    if (wants_gain) grad_gain[i] = grad_y_is_not_0
+        ? grad_y_times_x_minus_mean / sqrt_variance_plus_epsilon : 0.0;
+    grad_bias[i] = p.wants_bias ? grad_y_i : 0.0;
   }
 }
 
 static void batch_norm_inference_grad_f64_loop(const ow_block *block) {
-  const batch_norm_inference_grad_f64_params p = *(const batch_norm_inference_grad_f64_params *)block->params;
+  const batch_norm_inference_grad_f64_params p =
+      *(const batch_norm_inference_grad_f64_params *)block->params;
   if (p.wants_mean && p.wants_variance && p.wants_gain)
-    OW_EACH_ROW(10, batch_norm_inference_grad_f64_loop_row(p, true, true, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), OW_OPERAND(6), OW_OPERAND(7), OW_OPERAND(8), OW_OPERAND(9), n));
-  if (p.wants_mean && p.wants_variance && !p.wants_gain)
-    OW_EACH_ROW(10, batch_norm_inference_grad_f64_loop_row(p, true, true, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), OW_OPERAND(6), OW_OPERAND(7), OW_OPERAND(8), OW_OPERAND(9), n));
-  if (p.wants_mean && !p.wants_variance && p.wants_gain)
-    OW_EACH_ROW(10, batch_norm_inference_grad_f64_loop_row(p, true, false, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), OW_OPERAND(6), OW_OPERAND(7), OW_OPERAND(8), OW_OPERAND(9), n));
-  if (p.wants_mean && !p.wants_variance && !p.wants_gain)
-    OW_EACH_ROW(10, batch_norm_inference_grad_f64_loop_row(p, true, false, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), OW_OPERAND(6), OW_OPERAND(7), OW_OPERAND(8), OW_OPERAND(9), n));
-  if (!p.wants_mean && p.wants_variance && p.wants_gain)
-    OW_EACH_ROW(10, batch_norm_inference_grad_f64_loop_row(p, false, true, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), OW_OPERAND(6), OW_OPERAND(7), OW_OPERAND(8), OW_OPERAND(9), n));
-  if (!p.wants_mean && p.wants_variance && !p.wants_gain)
-    OW_EACH_ROW(10, batch_norm_inference_grad_f64_loop_row(p, false, true, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), OW_OPERAND(6), OW_OPERAND(7), OW_OPERAND(8), OW_OPERAND(9), n));
-  if (!p.wants_mean && !p.wants_variance && p.wants_gain)
-    OW_EACH_ROW(10, batch_norm_inference_grad_f64_loop_row(p, false, false, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), OW_OPERAND(6), OW_OPERAND(7), OW_OPERAND(8), OW_OPERAND(9), n));
-  if (!p.wants_mean && !p.wants_variance && !p.wants_gain)
-    OW_EACH_ROW(10, batch_norm_inference_grad_f64_loop_row(p, false, false, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), OW_OPERAND(6), OW_OPERAND(7), OW_OPERAND(8), OW_OPERAND(9), n));
+    OW_EACH_ROW(10, batch_norm_inference_grad_f64_loop_row(p, true, true, true, OW_OPERAND(0),
+        OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), OW_OPERAND(6),
+        OW_OPERAND(7), OW_OPERAND(8), OW_OPERAND(9), n));
+  else if (p.wants_mean && p.wants_variance && !p.wants_gain)
+    OW_EACH_ROW(10, batch_norm_inference_grad_f64_loop_row(p, true, true, false, OW_OPERAND(0),
+        OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), OW_OPERAND(6),
+        OW_OPERAND(7), OW_OPERAND(8), OW_OPERAND(9), n));
+  else if (p.wants_mean && !p.wants_variance && p.wants_gain)
+    OW_EACH_ROW(10, batch_norm_inference_grad_f64_loop_row(p, true, false, true, OW_OPERAND(0),
+        OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), OW_OPERAND(6),
+        OW_OPERAND(7), OW_OPERAND(8), OW_OPERAND(9), n));
+  else if (p.wants_mean && !p.wants_variance && !p.wants_gain)
+    OW_EACH_ROW(10, batch_norm_inference_grad_f64_loop_row(p, true, false, false, OW_OPERAND(0),
+        OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), OW_OPERAND(6),
+        OW_OPERAND(7), OW_OPERAND(8), OW_OPERAND(9), n));
+  else if (!p.wants_mean && p.wants_variance && p.wants_gain)
+    OW_EACH_ROW(10, batch_norm_inference_grad_f64_loop_row(p, false, true, true, OW_OPERAND(0),
+        OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), OW_OPERAND(6),
+        OW_OPERAND(7), OW_OPERAND(8), OW_OPERAND(9), n));
+  else if (!p.wants_mean && p.wants_variance && !p.wants_gain)
+    OW_EACH_ROW(10, batch_norm_inference_grad_f64_loop_row(p, false, true, false, OW_OPERAND(0),
+        OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), OW_OPERAND(6),
+        OW_OPERAND(7), OW_OPERAND(8), OW_OPERAND(9), n));
+  else if (!p.wants_mean && !p.wants_variance && p.wants_gain)
+    OW_EACH_ROW(10, batch_norm_inference_grad_f64_loop_row(p, false, false, true, OW_OPERAND(0),
+        OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), OW_OPERAND(6),
+        OW_OPERAND(7), OW_OPERAND(8), OW_OPERAND(9), n));
+  else
+    OW_EACH_ROW(10, batch_norm_inference_grad_f64_loop_row(p, false, false, false, OW_OPERAND(0),
+        OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), OW_OPERAND(6),
+        OW_OPERAND(7), OW_OPERAND(8), OW_OPERAND(9), n));
 }
 
 static int batch_norm_inference_requires(ow_frame *frame OW_UNUSED) {
   /* epsilon >= 0 */
   const double epsilon = frame->scalars[0].as_float64;
-  const bool t = epsilon >= 0.0;
-  if (!t) return 1;
+  if (!(epsilon >= 0.0)) return 1;
   return 0;
 }
 
 const ow_entry OW_PER_ISA(ow_unit_batch_norm_inference)[] = {
-    {"batch_norm_inference@95c9fdcc/float32", .prologue = batch_norm_inference_f32_prologue, .loop = batch_norm_inference_f32_loop},
-    {"batch_norm_inference@95c9fdcc/float64", .prologue = batch_norm_inference_f64_prologue, .loop = batch_norm_inference_f64_loop},
-    {"batch_norm_inference_grad@d360fad5/float32", .prologue = batch_norm_inference_grad_f32_prologue, .loop = batch_norm_inference_grad_f32_loop},
-    {"batch_norm_inference_grad@d360fad5/float64", .prologue = batch_norm_inference_grad_f64_prologue, .loop = batch_norm_inference_grad_f64_loop},
-    {"batch_norm_inference_requires@814b2866", .body = batch_norm_inference_requires},
+    {"batch_norm_inference@84532dfd/float32", .prologue = batch_norm_inference_f32_prologue,
+        .loop = batch_norm_inference_f32_loop},
+    {"batch_norm_inference@84532dfd/float64", .prologue = batch_norm_inference_f64_prologue,
+        .loop = batch_norm_inference_f64_loop},
+    {"batch_norm_inference_grad@334d321e/float32",
+        .prologue = batch_norm_inference_grad_f32_prologue,
+        .loop = batch_norm_inference_grad_f32_loop},
+    {"batch_norm_inference_grad@334d321e/float64",
+        .prologue = batch_norm_inference_grad_f64_prologue,
+        .loop = batch_norm_inference_grad_f64_loop},
+    {"batch_norm_inference_requires@cb5c3569", .body = batch_norm_inference_requires},
     {.name = NULL},
 };

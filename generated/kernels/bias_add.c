@@ -8,11 +8,8 @@ OW_INLINE void bias_add_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT OW_UNROLLED
   for (int64_t i = 0; i < n; i++) {
-    const float value_i = value[i];
-    const float bias_i = bias[i];
     /* output = value + bias */
-    const float output_0 = value_i + bias_i;
-    output[i] = output_0;
+    output[i] = value[i] + bias[i];
   }
 }
 
@@ -27,11 +24,8 @@ OW_INLINE void bias_add_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double value_i = value[i];
-    const double bias_i = bias[i];
     /* output = value + bias */
-    const double output_0 = value_i + bias_i;
-    output[i] = output_0;
+    output[i] = value[i] + bias[i];
   }
 }
 
@@ -46,11 +40,8 @@ OW_INLINE void bias_add_i32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int32_t value_i = value[i];
-    const int32_t bias_i = bias[i];
     /* output = value + bias */
-    const int32_t output_0 = value_i + bias_i;
-    output[i] = output_0;
+    output[i] = value[i] + bias[i];
   }
 }
 
@@ -65,11 +56,8 @@ OW_INLINE void bias_add_i64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int64_t value_i = value[i];
-    const int64_t bias_i = bias[i];
     /* output = value + bias */
-    const int64_t output_0 = value_i + bias_i;
-    output[i] = output_0;
+    output[i] = value[i] + bias[i];
   }
 }
 
@@ -84,11 +72,8 @@ OW_INLINE void bias_add_i8_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int8_t value_i = value[i];
-    const int8_t bias_i = bias[i];
     /* output = value + bias */
-    const int8_t output_0 = (int8_t)(value_i + bias_i);
-    output[i] = output_0;
+    output[i] = (int8_t)(value[i] + bias[i]);
   }
 }
 
@@ -103,11 +88,8 @@ OW_INLINE void bias_add_i16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int16_t value_i = value[i];
-    const int16_t bias_i = bias[i];
     /* output = value + bias */
-    const int16_t output_0 = (int16_t)(value_i + bias_i);
-    output[i] = output_0;
+    output[i] = (int16_t)(value[i] + bias[i]);
   }
 }
 
@@ -122,11 +104,8 @@ OW_INLINE void bias_add_u8_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint8_t value_i = value[i];
-    const uint8_t bias_i = bias[i];
     /* output = value + bias */
-    const uint8_t output_0 = (uint8_t)(value_i + bias_i);
-    output[i] = output_0;
+    output[i] = (uint8_t)(value[i] + bias[i]);
   }
 }
 
@@ -141,11 +120,8 @@ OW_INLINE void bias_add_u16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint16_t value_i = value[i];
-    const uint16_t bias_i = bias[i];
     /* output = value + bias */
-    const uint16_t output_0 = (uint16_t)(value_i + bias_i);
-    output[i] = output_0;
+    output[i] = (uint16_t)(value[i] + bias[i]);
   }
 }
 
@@ -160,11 +136,8 @@ OW_INLINE void bias_add_u32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint32_t value_i = value[i];
-    const uint32_t bias_i = bias[i];
     /* output = value + bias */
-    const uint32_t output_0 = value_i + bias_i;
-    output[i] = output_0;
+    output[i] = value[i] + bias[i];
   }
 }
 
@@ -179,11 +152,8 @@ OW_INLINE void bias_add_u64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint64_t value_i = value[i];
-    const uint64_t bias_i = bias[i];
     /* output = value + bias */
-    const uint64_t output_0 = value_i + bias_i;
-    output[i] = output_0;
+    output[i] = value[i] + bias[i];
   }
 }
 
@@ -192,15 +162,15 @@ static void bias_add_u64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_bias_add)[] = {
-    {"bias_add@993b8df3/float32", .loop = bias_add_f32_loop},
-    {"bias_add@993b8df3/float64", .loop = bias_add_f64_loop},
-    {"bias_add@993b8df3/int32", .loop = bias_add_i32_loop},
-    {"bias_add@993b8df3/int64", .loop = bias_add_i64_loop},
-    {"bias_add@993b8df3/int8", .loop = bias_add_i8_loop},
-    {"bias_add@993b8df3/int16", .loop = bias_add_i16_loop},
-    {"bias_add@993b8df3/uint8", .loop = bias_add_u8_loop},
-    {"bias_add@993b8df3/uint16", .loop = bias_add_u16_loop},
-    {"bias_add@993b8df3/uint32", .loop = bias_add_u32_loop},
-    {"bias_add@993b8df3/uint64", .loop = bias_add_u64_loop},
+    {"bias_add@74fd9623/float32", .loop = bias_add_f32_loop},
+    {"bias_add@74fd9623/float64", .loop = bias_add_f64_loop},
+    {"bias_add@74fd9623/int32", .loop = bias_add_i32_loop},
+    {"bias_add@74fd9623/int64", .loop = bias_add_i64_loop},
+    {"bias_add@74fd9623/int8", .loop = bias_add_i8_loop},
+    {"bias_add@74fd9623/int16", .loop = bias_add_i16_loop},
+    {"bias_add@74fd9623/uint8", .loop = bias_add_u8_loop},
+    {"bias_add@74fd9623/uint16", .loop = bias_add_u16_loop},
+    {"bias_add@74fd9623/uint32", .loop = bias_add_u32_loop},
+    {"bias_add@74fd9623/uint64", .loop = bias_add_u64_loop},
     {.name = NULL},
 };

@@ -8,8 +8,7 @@ OW_INLINE void cast_f32_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float x_i = x[i];
-    y[i] = x_i;
+    y[i] = x[i];
   }
 }
 
@@ -23,10 +22,8 @@ OW_INLINE void cast_f32_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float x_i = x[i];
     /* y = cast(x, DstT) */
-    const double y_0 = (double)x_i;
-    y[i] = y_0;
+    y[i] = (double)x[i];
   }
 }
 
@@ -40,8 +37,7 @@ OW_INLINE void cast_f32_f16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float x_i = x[i];
-    y[i] = x_i;
+    y[i] = x[i];
   }
 }
 
@@ -55,8 +51,7 @@ OW_INLINE void cast_f32_b16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float x_i = x[i];
-    y[i] = x_i;
+    y[i] = x[i];
   }
 }
 
@@ -70,10 +65,8 @@ OW_INLINE void cast_f32_i32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float x_i = x[i];
     /* y = cast(x, DstT) */
-    const int32_t y_0 = ow_f32_to_i32(x_i);
-    y[i] = y_0;
+    y[i] = ow_f32_to_i32(x[i]);
   }
 }
 
@@ -87,10 +80,8 @@ OW_INLINE void cast_f32_i64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float x_i = x[i];
     /* y = cast(x, DstT) */
-    const int64_t y_0 = ow_f32_to_i64(x_i);
-    y[i] = y_0;
+    y[i] = ow_f32_to_i64(x[i]);
   }
 }
 
@@ -104,10 +95,8 @@ OW_INLINE void cast_f32_i8_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float x_i = x[i];
     /* y = cast(x, DstT) */
-    const int8_t y_0 = ow_f32_to_i8(x_i);
-    y[i] = y_0;
+    y[i] = ow_f32_to_i8(x[i]);
   }
 }
 
@@ -121,10 +110,8 @@ OW_INLINE void cast_f32_i16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float x_i = x[i];
     /* y = cast(x, DstT) */
-    const int16_t y_0 = ow_f32_to_i16(x_i);
-    y[i] = y_0;
+    y[i] = ow_f32_to_i16(x[i]);
   }
 }
 
@@ -138,10 +125,8 @@ OW_INLINE void cast_f32_u8_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float x_i = x[i];
     /* y = cast(x, DstT) */
-    const uint8_t y_0 = ow_f32_to_u8(x_i);
-    y[i] = y_0;
+    y[i] = ow_f32_to_u8(x[i]);
   }
 }
 
@@ -155,10 +140,8 @@ OW_INLINE void cast_f32_u16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float x_i = x[i];
     /* y = cast(x, DstT) */
-    const uint16_t y_0 = ow_f32_to_u16(x_i);
-    y[i] = y_0;
+    y[i] = ow_f32_to_u16(x[i]);
   }
 }
 
@@ -172,10 +155,8 @@ OW_INLINE void cast_f32_u32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float x_i = x[i];
     /* y = cast(x, DstT) */
-    const uint32_t y_0 = ow_f32_to_u32(x_i);
-    y[i] = y_0;
+    y[i] = ow_f32_to_u32(x[i]);
   }
 }
 
@@ -189,10 +170,8 @@ OW_INLINE void cast_f32_u64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float x_i = x[i];
     /* y = cast(x, DstT) */
-    const uint64_t y_0 = ow_f32_to_u64(x_i);
-    y[i] = y_0;
+    y[i] = ow_f32_to_u64(x[i]);
   }
 }
 
@@ -206,10 +185,8 @@ OW_INLINE void cast_f32_bool_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float x_i = x[i];
     /* y = cast(x, DstT) */
-    const bool y_0 = x_i != 0.0f;
-    y[i] = y_0;
+    y[i] = x[i] != 0.0f;
   }
 }
 
@@ -223,10 +200,8 @@ OW_INLINE void cast_f64_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double x_i = x[i];
     /* y = cast(x, DstT) */
-    const float y_0 = (float)x_i;
-    y[i] = y_0;
+    y[i] = (float)x[i];
   }
 }
 
@@ -240,8 +215,7 @@ OW_INLINE void cast_f64_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double x_i = x[i];
-    y[i] = x_i;
+    y[i] = x[i];
   }
 }
 
@@ -255,10 +229,8 @@ OW_INLINE void cast_f64_f16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double x_i = x[i];
     /* y = cast(x, DstT) */
-    const float y_0 = ow_to_float16_f64(x_i);
-    y[i] = y_0;
+    y[i] = ow_to_float16_f64(x[i]);
   }
 }
 
@@ -272,10 +244,8 @@ OW_INLINE void cast_f64_b16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double x_i = x[i];
     /* y = cast(x, DstT) */
-    const float y_0 = ow_to_bfloat16_f64(x_i);
-    y[i] = y_0;
+    y[i] = ow_to_bfloat16_f64(x[i]);
   }
 }
 
@@ -289,10 +259,8 @@ OW_INLINE void cast_f64_i32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double x_i = x[i];
     /* y = cast(x, DstT) */
-    const int32_t y_0 = ow_f64_to_i32(x_i);
-    y[i] = y_0;
+    y[i] = ow_f64_to_i32(x[i]);
   }
 }
 
@@ -306,10 +274,8 @@ OW_INLINE void cast_f64_i64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double x_i = x[i];
     /* y = cast(x, DstT) */
-    const int64_t y_0 = ow_f64_to_i64(x_i);
-    y[i] = y_0;
+    y[i] = ow_f64_to_i64(x[i]);
   }
 }
 
@@ -323,10 +289,8 @@ OW_INLINE void cast_f64_i8_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double x_i = x[i];
     /* y = cast(x, DstT) */
-    const int8_t y_0 = ow_f64_to_i8(x_i);
-    y[i] = y_0;
+    y[i] = ow_f64_to_i8(x[i]);
   }
 }
 
@@ -340,10 +304,8 @@ OW_INLINE void cast_f64_i16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double x_i = x[i];
     /* y = cast(x, DstT) */
-    const int16_t y_0 = ow_f64_to_i16(x_i);
-    y[i] = y_0;
+    y[i] = ow_f64_to_i16(x[i]);
   }
 }
 
@@ -357,10 +319,8 @@ OW_INLINE void cast_f64_u8_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double x_i = x[i];
     /* y = cast(x, DstT) */
-    const uint8_t y_0 = ow_f64_to_u8(x_i);
-    y[i] = y_0;
+    y[i] = ow_f64_to_u8(x[i]);
   }
 }
 
@@ -374,10 +334,8 @@ OW_INLINE void cast_f64_u16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double x_i = x[i];
     /* y = cast(x, DstT) */
-    const uint16_t y_0 = ow_f64_to_u16(x_i);
-    y[i] = y_0;
+    y[i] = ow_f64_to_u16(x[i]);
   }
 }
 
@@ -391,10 +349,8 @@ OW_INLINE void cast_f64_u32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double x_i = x[i];
     /* y = cast(x, DstT) */
-    const uint32_t y_0 = ow_f64_to_u32(x_i);
-    y[i] = y_0;
+    y[i] = ow_f64_to_u32(x[i]);
   }
 }
 
@@ -408,10 +364,8 @@ OW_INLINE void cast_f64_u64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double x_i = x[i];
     /* y = cast(x, DstT) */
-    const uint64_t y_0 = ow_f64_to_u64(x_i);
-    y[i] = y_0;
+    y[i] = ow_f64_to_u64(x[i]);
   }
 }
 
@@ -425,10 +379,8 @@ OW_INLINE void cast_f64_bool_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double x_i = x[i];
     /* y = cast(x, DstT) */
-    const bool y_0 = x_i != 0.0;
-    y[i] = y_0;
+    y[i] = x[i] != 0.0;
   }
 }
 
@@ -442,10 +394,8 @@ OW_INLINE void cast_i32_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int32_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const float y_0 = (float)x_i;
-    y[i] = y_0;
+    y[i] = (float)x[i];
   }
 }
 
@@ -459,10 +409,8 @@ OW_INLINE void cast_i32_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int32_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const double y_0 = (double)x_i;
-    y[i] = y_0;
+    y[i] = (double)x[i];
   }
 }
 
@@ -476,9 +424,7 @@ OW_INLINE void cast_i32_f16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int32_t x_i = x[i];
-    const float t = (float)x_i;
-    y[i] = t;
+    y[i] = (float)x[i];
   }
 }
 
@@ -492,10 +438,8 @@ OW_INLINE void cast_i32_b16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int32_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const float y_0 = ow_to_bfloat16_i32(x_i);
-    y[i] = y_0;
+    y[i] = ow_to_bfloat16_i32(x[i]);
   }
 }
 
@@ -509,8 +453,7 @@ OW_INLINE void cast_i32_i32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int32_t x_i = x[i];
-    y[i] = x_i;
+    y[i] = x[i];
   }
 }
 
@@ -524,10 +467,8 @@ OW_INLINE void cast_i32_i64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int32_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const int64_t y_0 = (int64_t)x_i;
-    y[i] = y_0;
+    y[i] = (int64_t)x[i];
   }
 }
 
@@ -541,10 +482,8 @@ OW_INLINE void cast_i32_i8_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int32_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const int8_t y_0 = (int8_t)x_i;
-    y[i] = y_0;
+    y[i] = (int8_t)x[i];
   }
 }
 
@@ -558,10 +497,8 @@ OW_INLINE void cast_i32_i16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int32_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const int16_t y_0 = (int16_t)x_i;
-    y[i] = y_0;
+    y[i] = (int16_t)x[i];
   }
 }
 
@@ -575,10 +512,8 @@ OW_INLINE void cast_i32_u8_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int32_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const uint8_t y_0 = (uint8_t)x_i;
-    y[i] = y_0;
+    y[i] = (uint8_t)x[i];
   }
 }
 
@@ -592,10 +527,8 @@ OW_INLINE void cast_i32_u16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int32_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const uint16_t y_0 = (uint16_t)x_i;
-    y[i] = y_0;
+    y[i] = (uint16_t)x[i];
   }
 }
 
@@ -609,10 +542,8 @@ OW_INLINE void cast_i32_u32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int32_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const uint32_t y_0 = (uint32_t)x_i;
-    y[i] = y_0;
+    y[i] = (uint32_t)x[i];
   }
 }
 
@@ -626,10 +557,8 @@ OW_INLINE void cast_i32_u64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int32_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const uint64_t y_0 = (uint64_t)x_i;
-    y[i] = y_0;
+    y[i] = (uint64_t)x[i];
   }
 }
 
@@ -643,10 +572,8 @@ OW_INLINE void cast_i32_bool_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int32_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const bool y_0 = x_i != 0;
-    y[i] = y_0;
+    y[i] = x[i] != 0;
   }
 }
 
@@ -660,10 +587,8 @@ OW_INLINE void cast_i64_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int64_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const float y_0 = ow_i64_to_f32(x_i);
-    y[i] = y_0;
+    y[i] = ow_i64_to_f32(x[i]);
   }
 }
 
@@ -677,10 +602,8 @@ OW_INLINE void cast_i64_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int64_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const double y_0 = ow_i64_to_f64(x_i);
-    y[i] = y_0;
+    y[i] = ow_i64_to_f64(x[i]);
   }
 }
 
@@ -694,9 +617,7 @@ OW_INLINE void cast_i64_f16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int64_t x_i = x[i];
-    const float t = ow_i64_to_f32(x_i);
-    y[i] = t;
+    y[i] = ow_i64_to_f32(x[i]);
   }
 }
 
@@ -710,10 +631,8 @@ OW_INLINE void cast_i64_b16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int64_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const float y_0 = ow_to_bfloat16_i64(x_i);
-    y[i] = y_0;
+    y[i] = ow_to_bfloat16_i64(x[i]);
   }
 }
 
@@ -727,10 +646,8 @@ OW_INLINE void cast_i64_i32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int64_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const int32_t y_0 = (int32_t)x_i;
-    y[i] = y_0;
+    y[i] = (int32_t)x[i];
   }
 }
 
@@ -744,8 +661,7 @@ OW_INLINE void cast_i64_i64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int64_t x_i = x[i];
-    y[i] = x_i;
+    y[i] = x[i];
   }
 }
 
@@ -759,10 +675,8 @@ OW_INLINE void cast_i64_i8_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int64_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const int8_t y_0 = (int8_t)x_i;
-    y[i] = y_0;
+    y[i] = (int8_t)x[i];
   }
 }
 
@@ -776,10 +690,8 @@ OW_INLINE void cast_i64_i16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int64_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const int16_t y_0 = (int16_t)x_i;
-    y[i] = y_0;
+    y[i] = (int16_t)x[i];
   }
 }
 
@@ -793,10 +705,8 @@ OW_INLINE void cast_i64_u8_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int64_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const uint8_t y_0 = (uint8_t)x_i;
-    y[i] = y_0;
+    y[i] = (uint8_t)x[i];
   }
 }
 
@@ -810,10 +720,8 @@ OW_INLINE void cast_i64_u16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int64_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const uint16_t y_0 = (uint16_t)x_i;
-    y[i] = y_0;
+    y[i] = (uint16_t)x[i];
   }
 }
 
@@ -827,10 +735,8 @@ OW_INLINE void cast_i64_u32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int64_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const uint32_t y_0 = (uint32_t)x_i;
-    y[i] = y_0;
+    y[i] = (uint32_t)x[i];
   }
 }
 
@@ -844,10 +750,8 @@ OW_INLINE void cast_i64_u64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int64_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const uint64_t y_0 = (uint64_t)x_i;
-    y[i] = y_0;
+    y[i] = (uint64_t)x[i];
   }
 }
 
@@ -861,10 +765,8 @@ OW_INLINE void cast_i64_bool_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int64_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const bool y_0 = x_i != 0;
-    y[i] = y_0;
+    y[i] = x[i] != 0;
   }
 }
 
@@ -878,10 +780,8 @@ OW_INLINE void cast_i8_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int8_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const float y_0 = (float)x_i;
-    y[i] = y_0;
+    y[i] = (float)x[i];
   }
 }
 
@@ -895,10 +795,8 @@ OW_INLINE void cast_i8_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int8_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const double y_0 = (double)x_i;
-    y[i] = y_0;
+    y[i] = (double)x[i];
   }
 }
 
@@ -912,10 +810,8 @@ OW_INLINE void cast_i8_f16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int8_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const float y_0 = (float)x_i;
-    y[i] = y_0;
+    y[i] = (float)x[i];
   }
 }
 
@@ -929,10 +825,8 @@ OW_INLINE void cast_i8_b16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int8_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const float y_0 = (float)x_i;
-    y[i] = y_0;
+    y[i] = (float)x[i];
   }
 }
 
@@ -946,10 +840,8 @@ OW_INLINE void cast_i8_i32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int8_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const int32_t y_0 = (int32_t)x_i;
-    y[i] = y_0;
+    y[i] = (int32_t)x[i];
   }
 }
 
@@ -963,10 +855,8 @@ OW_INLINE void cast_i8_i64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int8_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const int64_t y_0 = (int64_t)x_i;
-    y[i] = y_0;
+    y[i] = (int64_t)x[i];
   }
 }
 
@@ -980,8 +870,7 @@ OW_INLINE void cast_i8_i8_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int8_t x_i = x[i];
-    y[i] = x_i;
+    y[i] = x[i];
   }
 }
 
@@ -995,10 +884,8 @@ OW_INLINE void cast_i8_i16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int8_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const int16_t y_0 = (int16_t)x_i;
-    y[i] = y_0;
+    y[i] = (int16_t)x[i];
   }
 }
 
@@ -1012,10 +899,8 @@ OW_INLINE void cast_i8_u8_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int8_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const uint8_t y_0 = (uint8_t)x_i;
-    y[i] = y_0;
+    y[i] = (uint8_t)x[i];
   }
 }
 
@@ -1029,10 +914,8 @@ OW_INLINE void cast_i8_u16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int8_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const uint16_t y_0 = (uint16_t)x_i;
-    y[i] = y_0;
+    y[i] = (uint16_t)x[i];
   }
 }
 
@@ -1046,10 +929,8 @@ OW_INLINE void cast_i8_u32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int8_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const uint32_t y_0 = (uint32_t)x_i;
-    y[i] = y_0;
+    y[i] = (uint32_t)x[i];
   }
 }
 
@@ -1063,10 +944,8 @@ OW_INLINE void cast_i8_u64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int8_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const uint64_t y_0 = (uint64_t)x_i;
-    y[i] = y_0;
+    y[i] = (uint64_t)x[i];
   }
 }
 
@@ -1080,10 +959,8 @@ OW_INLINE void cast_i8_bool_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int8_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const bool y_0 = x_i != 0;
-    y[i] = y_0;
+    y[i] = x[i] != 0;
   }
 }
 
@@ -1097,10 +974,8 @@ OW_INLINE void cast_i16_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int16_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const float y_0 = (float)x_i;
-    y[i] = y_0;
+    y[i] = (float)x[i];
   }
 }
 
@@ -1114,10 +989,8 @@ OW_INLINE void cast_i16_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int16_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const double y_0 = (double)x_i;
-    y[i] = y_0;
+    y[i] = (double)x[i];
   }
 }
 
@@ -1131,9 +1004,7 @@ OW_INLINE void cast_i16_f16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int16_t x_i = x[i];
-    const float t = (float)x_i;
-    y[i] = t;
+    y[i] = (float)x[i];
   }
 }
 
@@ -1147,9 +1018,7 @@ OW_INLINE void cast_i16_b16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int16_t x_i = x[i];
-    const float t = (float)x_i;
-    y[i] = t;
+    y[i] = (float)x[i];
   }
 }
 
@@ -1163,10 +1032,8 @@ OW_INLINE void cast_i16_i32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int16_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const int32_t y_0 = (int32_t)x_i;
-    y[i] = y_0;
+    y[i] = (int32_t)x[i];
   }
 }
 
@@ -1180,10 +1047,8 @@ OW_INLINE void cast_i16_i64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int16_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const int64_t y_0 = (int64_t)x_i;
-    y[i] = y_0;
+    y[i] = (int64_t)x[i];
   }
 }
 
@@ -1197,10 +1062,8 @@ OW_INLINE void cast_i16_i8_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int16_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const int8_t y_0 = (int8_t)x_i;
-    y[i] = y_0;
+    y[i] = (int8_t)x[i];
   }
 }
 
@@ -1214,8 +1077,7 @@ OW_INLINE void cast_i16_i16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int16_t x_i = x[i];
-    y[i] = x_i;
+    y[i] = x[i];
   }
 }
 
@@ -1229,10 +1091,8 @@ OW_INLINE void cast_i16_u8_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int16_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const uint8_t y_0 = (uint8_t)x_i;
-    y[i] = y_0;
+    y[i] = (uint8_t)x[i];
   }
 }
 
@@ -1246,10 +1106,8 @@ OW_INLINE void cast_i16_u16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int16_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const uint16_t y_0 = (uint16_t)x_i;
-    y[i] = y_0;
+    y[i] = (uint16_t)x[i];
   }
 }
 
@@ -1263,10 +1121,8 @@ OW_INLINE void cast_i16_u32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int16_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const uint32_t y_0 = (uint32_t)x_i;
-    y[i] = y_0;
+    y[i] = (uint32_t)x[i];
   }
 }
 
@@ -1280,10 +1136,8 @@ OW_INLINE void cast_i16_u64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int16_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const uint64_t y_0 = (uint64_t)x_i;
-    y[i] = y_0;
+    y[i] = (uint64_t)x[i];
   }
 }
 
@@ -1297,10 +1151,8 @@ OW_INLINE void cast_i16_bool_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int16_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const bool y_0 = x_i != 0;
-    y[i] = y_0;
+    y[i] = x[i] != 0;
   }
 }
 
@@ -1314,10 +1166,8 @@ OW_INLINE void cast_u8_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint8_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const float y_0 = (float)x_i;
-    y[i] = y_0;
+    y[i] = (float)x[i];
   }
 }
 
@@ -1331,10 +1181,8 @@ OW_INLINE void cast_u8_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint8_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const double y_0 = (double)x_i;
-    y[i] = y_0;
+    y[i] = (double)x[i];
   }
 }
 
@@ -1348,10 +1196,8 @@ OW_INLINE void cast_u8_f16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint8_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const float y_0 = (float)x_i;
-    y[i] = y_0;
+    y[i] = (float)x[i];
   }
 }
 
@@ -1365,10 +1211,8 @@ OW_INLINE void cast_u8_b16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint8_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const float y_0 = (float)x_i;
-    y[i] = y_0;
+    y[i] = (float)x[i];
   }
 }
 
@@ -1382,10 +1226,8 @@ OW_INLINE void cast_u8_i32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint8_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const int32_t y_0 = (int32_t)x_i;
-    y[i] = y_0;
+    y[i] = (int32_t)x[i];
   }
 }
 
@@ -1399,10 +1241,8 @@ OW_INLINE void cast_u8_i64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint8_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const int64_t y_0 = (int64_t)x_i;
-    y[i] = y_0;
+    y[i] = (int64_t)x[i];
   }
 }
 
@@ -1416,10 +1256,8 @@ OW_INLINE void cast_u8_i8_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint8_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const int8_t y_0 = (int8_t)x_i;
-    y[i] = y_0;
+    y[i] = (int8_t)x[i];
   }
 }
 
@@ -1433,10 +1271,8 @@ OW_INLINE void cast_u8_i16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint8_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const int16_t y_0 = (int16_t)x_i;
-    y[i] = y_0;
+    y[i] = (int16_t)x[i];
   }
 }
 
@@ -1450,8 +1286,7 @@ OW_INLINE void cast_u8_u8_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint8_t x_i = x[i];
-    y[i] = x_i;
+    y[i] = x[i];
   }
 }
 
@@ -1465,10 +1300,8 @@ OW_INLINE void cast_u8_u16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint8_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const uint16_t y_0 = (uint16_t)x_i;
-    y[i] = y_0;
+    y[i] = (uint16_t)x[i];
   }
 }
 
@@ -1482,10 +1315,8 @@ OW_INLINE void cast_u8_u32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint8_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const uint32_t y_0 = (uint32_t)x_i;
-    y[i] = y_0;
+    y[i] = (uint32_t)x[i];
   }
 }
 
@@ -1499,10 +1330,8 @@ OW_INLINE void cast_u8_u64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint8_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const uint64_t y_0 = (uint64_t)x_i;
-    y[i] = y_0;
+    y[i] = (uint64_t)x[i];
   }
 }
 
@@ -1516,10 +1345,8 @@ OW_INLINE void cast_u8_bool_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint8_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const bool y_0 = x_i != 0;
-    y[i] = y_0;
+    y[i] = x[i] != 0;
   }
 }
 
@@ -1533,10 +1360,8 @@ OW_INLINE void cast_u16_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint16_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const float y_0 = (float)x_i;
-    y[i] = y_0;
+    y[i] = (float)x[i];
   }
 }
 
@@ -1550,10 +1375,8 @@ OW_INLINE void cast_u16_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint16_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const double y_0 = (double)x_i;
-    y[i] = y_0;
+    y[i] = (double)x[i];
   }
 }
 
@@ -1567,9 +1390,7 @@ OW_INLINE void cast_u16_f16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint16_t x_i = x[i];
-    const float t = (float)x_i;
-    y[i] = t;
+    y[i] = (float)x[i];
   }
 }
 
@@ -1583,9 +1404,7 @@ OW_INLINE void cast_u16_b16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint16_t x_i = x[i];
-    const float t = (float)x_i;
-    y[i] = t;
+    y[i] = (float)x[i];
   }
 }
 
@@ -1599,10 +1418,8 @@ OW_INLINE void cast_u16_i32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint16_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const int32_t y_0 = (int32_t)x_i;
-    y[i] = y_0;
+    y[i] = (int32_t)x[i];
   }
 }
 
@@ -1616,10 +1433,8 @@ OW_INLINE void cast_u16_i64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint16_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const int64_t y_0 = (int64_t)x_i;
-    y[i] = y_0;
+    y[i] = (int64_t)x[i];
   }
 }
 
@@ -1633,10 +1448,8 @@ OW_INLINE void cast_u16_i8_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint16_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const int8_t y_0 = (int8_t)x_i;
-    y[i] = y_0;
+    y[i] = (int8_t)x[i];
   }
 }
 
@@ -1650,10 +1463,8 @@ OW_INLINE void cast_u16_i16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint16_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const int16_t y_0 = (int16_t)x_i;
-    y[i] = y_0;
+    y[i] = (int16_t)x[i];
   }
 }
 
@@ -1667,10 +1478,8 @@ OW_INLINE void cast_u16_u8_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint16_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const uint8_t y_0 = (uint8_t)x_i;
-    y[i] = y_0;
+    y[i] = (uint8_t)x[i];
   }
 }
 
@@ -1684,8 +1493,7 @@ OW_INLINE void cast_u16_u16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint16_t x_i = x[i];
-    y[i] = x_i;
+    y[i] = x[i];
   }
 }
 
@@ -1699,10 +1507,8 @@ OW_INLINE void cast_u16_u32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint16_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const uint32_t y_0 = (uint32_t)x_i;
-    y[i] = y_0;
+    y[i] = (uint32_t)x[i];
   }
 }
 
@@ -1716,10 +1522,8 @@ OW_INLINE void cast_u16_u64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint16_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const uint64_t y_0 = (uint64_t)x_i;
-    y[i] = y_0;
+    y[i] = (uint64_t)x[i];
   }
 }
 
@@ -1733,10 +1537,8 @@ OW_INLINE void cast_u16_bool_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint16_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const bool y_0 = x_i != 0;
-    y[i] = y_0;
+    y[i] = x[i] != 0;
   }
 }
 
@@ -1750,10 +1552,8 @@ OW_INLINE void cast_u32_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint32_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const float y_0 = (float)x_i;
-    y[i] = y_0;
+    y[i] = (float)x[i];
   }
 }
 
@@ -1767,10 +1567,8 @@ OW_INLINE void cast_u32_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint32_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const double y_0 = (double)x_i;
-    y[i] = y_0;
+    y[i] = (double)x[i];
   }
 }
 
@@ -1784,9 +1582,7 @@ OW_INLINE void cast_u32_f16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint32_t x_i = x[i];
-    const float t = (float)x_i;
-    y[i] = t;
+    y[i] = (float)x[i];
   }
 }
 
@@ -1800,10 +1596,8 @@ OW_INLINE void cast_u32_b16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint32_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const float y_0 = ow_to_bfloat16_u32(x_i);
-    y[i] = y_0;
+    y[i] = ow_to_bfloat16_u32(x[i]);
   }
 }
 
@@ -1817,10 +1611,8 @@ OW_INLINE void cast_u32_i32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint32_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const int32_t y_0 = (int32_t)x_i;
-    y[i] = y_0;
+    y[i] = (int32_t)x[i];
   }
 }
 
@@ -1834,10 +1626,8 @@ OW_INLINE void cast_u32_i64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint32_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const int64_t y_0 = (int64_t)x_i;
-    y[i] = y_0;
+    y[i] = (int64_t)x[i];
   }
 }
 
@@ -1851,10 +1641,8 @@ OW_INLINE void cast_u32_i8_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint32_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const int8_t y_0 = (int8_t)x_i;
-    y[i] = y_0;
+    y[i] = (int8_t)x[i];
   }
 }
 
@@ -1868,10 +1656,8 @@ OW_INLINE void cast_u32_i16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint32_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const int16_t y_0 = (int16_t)x_i;
-    y[i] = y_0;
+    y[i] = (int16_t)x[i];
   }
 }
 
@@ -1885,10 +1671,8 @@ OW_INLINE void cast_u32_u8_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint32_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const uint8_t y_0 = (uint8_t)x_i;
-    y[i] = y_0;
+    y[i] = (uint8_t)x[i];
   }
 }
 
@@ -1902,10 +1686,8 @@ OW_INLINE void cast_u32_u16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint32_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const uint16_t y_0 = (uint16_t)x_i;
-    y[i] = y_0;
+    y[i] = (uint16_t)x[i];
   }
 }
 
@@ -1919,8 +1701,7 @@ OW_INLINE void cast_u32_u32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint32_t x_i = x[i];
-    y[i] = x_i;
+    y[i] = x[i];
   }
 }
 
@@ -1934,10 +1715,8 @@ OW_INLINE void cast_u32_u64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint32_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const uint64_t y_0 = (uint64_t)x_i;
-    y[i] = y_0;
+    y[i] = (uint64_t)x[i];
   }
 }
 
@@ -1951,10 +1730,8 @@ OW_INLINE void cast_u32_bool_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint32_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const bool y_0 = x_i != UINT32_C(0);
-    y[i] = y_0;
+    y[i] = x[i] != UINT32_C(0);
   }
 }
 
@@ -1968,10 +1745,8 @@ OW_INLINE void cast_u64_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint64_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const float y_0 = (float)x_i;
-    y[i] = y_0;
+    y[i] = (float)x[i];
   }
 }
 
@@ -1985,10 +1760,8 @@ OW_INLINE void cast_u64_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint64_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const double y_0 = (double)x_i;
-    y[i] = y_0;
+    y[i] = (double)x[i];
   }
 }
 
@@ -2002,9 +1775,7 @@ OW_INLINE void cast_u64_f16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint64_t x_i = x[i];
-    const float t = (float)x_i;
-    y[i] = t;
+    y[i] = (float)x[i];
   }
 }
 
@@ -2018,10 +1789,8 @@ OW_INLINE void cast_u64_b16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint64_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const float y_0 = ow_to_bfloat16_u64(x_i);
-    y[i] = y_0;
+    y[i] = ow_to_bfloat16_u64(x[i]);
   }
 }
 
@@ -2035,10 +1804,8 @@ OW_INLINE void cast_u64_i32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint64_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const int32_t y_0 = (int32_t)x_i;
-    y[i] = y_0;
+    y[i] = (int32_t)x[i];
   }
 }
 
@@ -2052,10 +1819,8 @@ OW_INLINE void cast_u64_i64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint64_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const int64_t y_0 = (int64_t)x_i;
-    y[i] = y_0;
+    y[i] = (int64_t)x[i];
   }
 }
 
@@ -2069,10 +1834,8 @@ OW_INLINE void cast_u64_i8_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint64_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const int8_t y_0 = (int8_t)x_i;
-    y[i] = y_0;
+    y[i] = (int8_t)x[i];
   }
 }
 
@@ -2086,10 +1849,8 @@ OW_INLINE void cast_u64_i16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint64_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const int16_t y_0 = (int16_t)x_i;
-    y[i] = y_0;
+    y[i] = (int16_t)x[i];
   }
 }
 
@@ -2103,10 +1864,8 @@ OW_INLINE void cast_u64_u8_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint64_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const uint8_t y_0 = (uint8_t)x_i;
-    y[i] = y_0;
+    y[i] = (uint8_t)x[i];
   }
 }
 
@@ -2120,10 +1879,8 @@ OW_INLINE void cast_u64_u16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint64_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const uint16_t y_0 = (uint16_t)x_i;
-    y[i] = y_0;
+    y[i] = (uint16_t)x[i];
   }
 }
 
@@ -2137,10 +1894,8 @@ OW_INLINE void cast_u64_u32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint64_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const uint32_t y_0 = (uint32_t)x_i;
-    y[i] = y_0;
+    y[i] = (uint32_t)x[i];
   }
 }
 
@@ -2154,8 +1909,7 @@ OW_INLINE void cast_u64_u64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint64_t x_i = x[i];
-    y[i] = x_i;
+    y[i] = x[i];
   }
 }
 
@@ -2169,10 +1923,8 @@ OW_INLINE void cast_u64_bool_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint64_t x_i = x[i];
     /* y = cast(x, DstT) */
-    const bool y_0 = x_i != UINT64_C(0);
-    y[i] = y_0;
+    y[i] = x[i] != UINT64_C(0);
   }
 }
 
@@ -2186,10 +1938,8 @@ OW_INLINE void cast_bool_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const bool x_i = x[i] != 0;
     /* y = cast(x, DstT) */
-    const float y_0 = x_i ? 1.0f : 0.0f;
-    y[i] = y_0;
+    y[i] = (x[i] != 0) ? 1.0f : 0.0f;
   }
 }
 
@@ -2203,10 +1953,8 @@ OW_INLINE void cast_bool_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const bool x_i = x[i] != 0;
     /* y = cast(x, DstT) */
-    const double y_0 = x_i ? 1.0 : 0.0;
-    y[i] = y_0;
+    y[i] = (x[i] != 0) ? 1.0 : 0.0;
   }
 }
 
@@ -2220,10 +1968,8 @@ OW_INLINE void cast_bool_f16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const bool x_i = x[i] != 0;
     /* y = cast(x, DstT) */
-    const float y_0 = x_i ? 1.0f : 0.0f;
-    y[i] = y_0;
+    y[i] = (x[i] != 0) ? 1.0f : 0.0f;
   }
 }
 
@@ -2237,10 +1983,8 @@ OW_INLINE void cast_bool_b16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const bool x_i = x[i] != 0;
     /* y = cast(x, DstT) */
-    const float y_0 = x_i ? 1.0f : 0.0f;
-    y[i] = y_0;
+    y[i] = (x[i] != 0) ? 1.0f : 0.0f;
   }
 }
 
@@ -2254,10 +1998,8 @@ OW_INLINE void cast_bool_i32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const bool x_i = x[i] != 0;
     /* y = cast(x, DstT) */
-    const int32_t y_0 = (int32_t)x_i;
-    y[i] = y_0;
+    y[i] = (int32_t)(x[i] != 0);
   }
 }
 
@@ -2271,10 +2013,8 @@ OW_INLINE void cast_bool_i64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const bool x_i = x[i] != 0;
     /* y = cast(x, DstT) */
-    const int64_t y_0 = (int64_t)x_i;
-    y[i] = y_0;
+    y[i] = (int64_t)(x[i] != 0);
   }
 }
 
@@ -2288,10 +2028,8 @@ OW_INLINE void cast_bool_i8_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const bool x_i = x[i] != 0;
     /* y = cast(x, DstT) */
-    const int8_t y_0 = (int8_t)x_i;
-    y[i] = y_0;
+    y[i] = (int8_t)(x[i] != 0);
   }
 }
 
@@ -2305,10 +2043,8 @@ OW_INLINE void cast_bool_i16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const bool x_i = x[i] != 0;
     /* y = cast(x, DstT) */
-    const int16_t y_0 = (int16_t)x_i;
-    y[i] = y_0;
+    y[i] = (int16_t)(x[i] != 0);
   }
 }
 
@@ -2322,10 +2058,8 @@ OW_INLINE void cast_bool_u8_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const bool x_i = x[i] != 0;
     /* y = cast(x, DstT) */
-    const uint8_t y_0 = (uint8_t)x_i;
-    y[i] = y_0;
+    y[i] = (uint8_t)(x[i] != 0);
   }
 }
 
@@ -2339,10 +2073,8 @@ OW_INLINE void cast_bool_u16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const bool x_i = x[i] != 0;
     /* y = cast(x, DstT) */
-    const uint16_t y_0 = (uint16_t)x_i;
-    y[i] = y_0;
+    y[i] = (uint16_t)(x[i] != 0);
   }
 }
 
@@ -2356,10 +2088,8 @@ OW_INLINE void cast_bool_u32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const bool x_i = x[i] != 0;
     /* y = cast(x, DstT) */
-    const uint32_t y_0 = (uint32_t)x_i;
-    y[i] = y_0;
+    y[i] = (uint32_t)(x[i] != 0);
   }
 }
 
@@ -2373,10 +2103,8 @@ OW_INLINE void cast_bool_u64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const bool x_i = x[i] != 0;
     /* y = cast(x, DstT) */
-    const uint64_t y_0 = (uint64_t)x_i;
-    y[i] = y_0;
+    y[i] = (uint64_t)(x[i] != 0);
   }
 }
 
@@ -2390,8 +2118,7 @@ OW_INLINE void cast_bool_bool_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const bool x_i = x[i] != 0;
-    y[i] = x_i;
+    y[i] = x[i] != 0;
   }
 }
 
@@ -2405,8 +2132,7 @@ OW_INLINE void cast_grad_f32_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float grad_y_i = grad_y[i];
-    grad_x[i] = grad_y_i;
+    grad_x[i] = grad_y[i];
   }
 }
 
@@ -2420,10 +2146,8 @@ OW_INLINE void cast_grad_f32_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double grad_y_i = grad_y[i];
     /* the gradient of x */
-    const float grad_x_0 = (float)grad_y_i;
-    grad_x[i] = grad_x_0;
+    grad_x[i] = (float)grad_y[i];
   }
 }
 
@@ -2437,8 +2161,7 @@ OW_INLINE void cast_grad_f32_f16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float grad_y_i = grad_y[i];
-    grad_x[i] = grad_y_i;
+    grad_x[i] = grad_y[i];
   }
 }
 
@@ -2452,8 +2175,7 @@ OW_INLINE void cast_grad_f32_b16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float grad_y_i = grad_y[i];
-    grad_x[i] = grad_y_i;
+    grad_x[i] = grad_y[i];
   }
 }
 
@@ -2467,10 +2189,8 @@ OW_INLINE void cast_grad_f64_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float grad_y_i = grad_y[i];
     /* the gradient of x */
-    const double grad_x_0 = (double)grad_y_i;
-    grad_x[i] = grad_x_0;
+    grad_x[i] = (double)grad_y[i];
   }
 }
 
@@ -2484,8 +2204,7 @@ OW_INLINE void cast_grad_f64_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double grad_y_i = grad_y[i];
-    grad_x[i] = grad_y_i;
+    grad_x[i] = grad_y[i];
   }
 }
 
@@ -2499,10 +2218,8 @@ OW_INLINE void cast_grad_f64_f16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float grad_y_i = grad_y[i];
     /* the gradient of x */
-    const double grad_x_0 = (double)grad_y_i;
-    grad_x[i] = grad_x_0;
+    grad_x[i] = (double)grad_y[i];
   }
 }
 
@@ -2516,10 +2233,8 @@ OW_INLINE void cast_grad_f64_b16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float grad_y_i = grad_y[i];
     /* the gradient of x */
-    const double grad_x_0 = (double)grad_y_i;
-    grad_x[i] = grad_x_0;
+    grad_x[i] = (double)grad_y[i];
   }
 }
 
@@ -2528,156 +2243,156 @@ static void cast_grad_f64_b16_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_cast)[] = {
-    {"cast@166b277f/float32/float32", .loop = cast_f32_f32_loop},
-    {"cast@166b277f/float32/float64", .loop = cast_f32_f64_loop},
-    {"cast@166b277f/float32/float16", .loop = cast_f32_f16_loop},
-    {"cast@166b277f/float32/bfloat16", .loop = cast_f32_b16_loop},
-    {"cast@166b277f/float32/int32", .loop = cast_f32_i32_loop},
-    {"cast@166b277f/float32/int64", .loop = cast_f32_i64_loop},
-    {"cast@166b277f/float32/int8", .loop = cast_f32_i8_loop},
-    {"cast@166b277f/float32/int16", .loop = cast_f32_i16_loop},
-    {"cast@166b277f/float32/uint8", .loop = cast_f32_u8_loop},
-    {"cast@166b277f/float32/uint16", .loop = cast_f32_u16_loop},
-    {"cast@166b277f/float32/uint32", .loop = cast_f32_u32_loop},
-    {"cast@166b277f/float32/uint64", .loop = cast_f32_u64_loop},
-    {"cast@166b277f/float32/bool", .loop = cast_f32_bool_loop},
-    {"cast@166b277f/float64/float32", .loop = cast_f64_f32_loop},
-    {"cast@166b277f/float64/float64", .loop = cast_f64_f64_loop},
-    {"cast@166b277f/float64/float16", .loop = cast_f64_f16_loop},
-    {"cast@166b277f/float64/bfloat16", .loop = cast_f64_b16_loop},
-    {"cast@166b277f/float64/int32", .loop = cast_f64_i32_loop},
-    {"cast@166b277f/float64/int64", .loop = cast_f64_i64_loop},
-    {"cast@166b277f/float64/int8", .loop = cast_f64_i8_loop},
-    {"cast@166b277f/float64/int16", .loop = cast_f64_i16_loop},
-    {"cast@166b277f/float64/uint8", .loop = cast_f64_u8_loop},
-    {"cast@166b277f/float64/uint16", .loop = cast_f64_u16_loop},
-    {"cast@166b277f/float64/uint32", .loop = cast_f64_u32_loop},
-    {"cast@166b277f/float64/uint64", .loop = cast_f64_u64_loop},
-    {"cast@166b277f/float64/bool", .loop = cast_f64_bool_loop},
-    {"cast@166b277f/int32/float32", .loop = cast_i32_f32_loop},
-    {"cast@166b277f/int32/float64", .loop = cast_i32_f64_loop},
-    {"cast@166b277f/int32/float16", .loop = cast_i32_f16_loop},
-    {"cast@166b277f/int32/bfloat16", .loop = cast_i32_b16_loop},
-    {"cast@166b277f/int32/int32", .loop = cast_i32_i32_loop},
-    {"cast@166b277f/int32/int64", .loop = cast_i32_i64_loop},
-    {"cast@166b277f/int32/int8", .loop = cast_i32_i8_loop},
-    {"cast@166b277f/int32/int16", .loop = cast_i32_i16_loop},
-    {"cast@166b277f/int32/uint8", .loop = cast_i32_u8_loop},
-    {"cast@166b277f/int32/uint16", .loop = cast_i32_u16_loop},
-    {"cast@166b277f/int32/uint32", .loop = cast_i32_u32_loop},
-    {"cast@166b277f/int32/uint64", .loop = cast_i32_u64_loop},
-    {"cast@166b277f/int32/bool", .loop = cast_i32_bool_loop},
-    {"cast@166b277f/int64/float32", .loop = cast_i64_f32_loop},
-    {"cast@166b277f/int64/float64", .loop = cast_i64_f64_loop},
-    {"cast@166b277f/int64/float16", .loop = cast_i64_f16_loop},
-    {"cast@166b277f/int64/bfloat16", .loop = cast_i64_b16_loop},
-    {"cast@166b277f/int64/int32", .loop = cast_i64_i32_loop},
-    {"cast@166b277f/int64/int64", .loop = cast_i64_i64_loop},
-    {"cast@166b277f/int64/int8", .loop = cast_i64_i8_loop},
-    {"cast@166b277f/int64/int16", .loop = cast_i64_i16_loop},
-    {"cast@166b277f/int64/uint8", .loop = cast_i64_u8_loop},
-    {"cast@166b277f/int64/uint16", .loop = cast_i64_u16_loop},
-    {"cast@166b277f/int64/uint32", .loop = cast_i64_u32_loop},
-    {"cast@166b277f/int64/uint64", .loop = cast_i64_u64_loop},
-    {"cast@166b277f/int64/bool", .loop = cast_i64_bool_loop},
-    {"cast@166b277f/int8/float32", .loop = cast_i8_f32_loop},
-    {"cast@166b277f/int8/float64", .loop = cast_i8_f64_loop},
-    {"cast@166b277f/int8/float16", .loop = cast_i8_f16_loop},
-    {"cast@166b277f/int8/bfloat16", .loop = cast_i8_b16_loop},
-    {"cast@166b277f/int8/int32", .loop = cast_i8_i32_loop},
-    {"cast@166b277f/int8/int64", .loop = cast_i8_i64_loop},
-    {"cast@166b277f/int8/int8", .loop = cast_i8_i8_loop},
-    {"cast@166b277f/int8/int16", .loop = cast_i8_i16_loop},
-    {"cast@166b277f/int8/uint8", .loop = cast_i8_u8_loop},
-    {"cast@166b277f/int8/uint16", .loop = cast_i8_u16_loop},
-    {"cast@166b277f/int8/uint32", .loop = cast_i8_u32_loop},
-    {"cast@166b277f/int8/uint64", .loop = cast_i8_u64_loop},
-    {"cast@166b277f/int8/bool", .loop = cast_i8_bool_loop},
-    {"cast@166b277f/int16/float32", .loop = cast_i16_f32_loop},
-    {"cast@166b277f/int16/float64", .loop = cast_i16_f64_loop},
-    {"cast@166b277f/int16/float16", .loop = cast_i16_f16_loop},
-    {"cast@166b277f/int16/bfloat16", .loop = cast_i16_b16_loop},
-    {"cast@166b277f/int16/int32", .loop = cast_i16_i32_loop},
-    {"cast@166b277f/int16/int64", .loop = cast_i16_i64_loop},
-    {"cast@166b277f/int16/int8", .loop = cast_i16_i8_loop},
-    {"cast@166b277f/int16/int16", .loop = cast_i16_i16_loop},
-    {"cast@166b277f/int16/uint8", .loop = cast_i16_u8_loop},
-    {"cast@166b277f/int16/uint16", .loop = cast_i16_u16_loop},
-    {"cast@166b277f/int16/uint32", .loop = cast_i16_u32_loop},
-    {"cast@166b277f/int16/uint64", .loop = cast_i16_u64_loop},
-    {"cast@166b277f/int16/bool", .loop = cast_i16_bool_loop},
-    {"cast@166b277f/uint8/float32", .loop = cast_u8_f32_loop},
-    {"cast@166b277f/uint8/float64", .loop = cast_u8_f64_loop},
-    {"cast@166b277f/uint8/float16", .loop = cast_u8_f16_loop},
-    {"cast@166b277f/uint8/bfloat16", .loop = cast_u8_b16_loop},
-    {"cast@166b277f/uint8/int32", .loop = cast_u8_i32_loop},
-    {"cast@166b277f/uint8/int64", .loop = cast_u8_i64_loop},
-    {"cast@166b277f/uint8/int8", .loop = cast_u8_i8_loop},
-    {"cast@166b277f/uint8/int16", .loop = cast_u8_i16_loop},
-    {"cast@166b277f/uint8/uint8", .loop = cast_u8_u8_loop},
-    {"cast@166b277f/uint8/uint16", .loop = cast_u8_u16_loop},
-    {"cast@166b277f/uint8/uint32", .loop = cast_u8_u32_loop},
-    {"cast@166b277f/uint8/uint64", .loop = cast_u8_u64_loop},
-    {"cast@166b277f/uint8/bool", .loop = cast_u8_bool_loop},
-    {"cast@166b277f/uint16/float32", .loop = cast_u16_f32_loop},
-    {"cast@166b277f/uint16/float64", .loop = cast_u16_f64_loop},
-    {"cast@166b277f/uint16/float16", .loop = cast_u16_f16_loop},
-    {"cast@166b277f/uint16/bfloat16", .loop = cast_u16_b16_loop},
-    {"cast@166b277f/uint16/int32", .loop = cast_u16_i32_loop},
-    {"cast@166b277f/uint16/int64", .loop = cast_u16_i64_loop},
-    {"cast@166b277f/uint16/int8", .loop = cast_u16_i8_loop},
-    {"cast@166b277f/uint16/int16", .loop = cast_u16_i16_loop},
-    {"cast@166b277f/uint16/uint8", .loop = cast_u16_u8_loop},
-    {"cast@166b277f/uint16/uint16", .loop = cast_u16_u16_loop},
-    {"cast@166b277f/uint16/uint32", .loop = cast_u16_u32_loop},
-    {"cast@166b277f/uint16/uint64", .loop = cast_u16_u64_loop},
-    {"cast@166b277f/uint16/bool", .loop = cast_u16_bool_loop},
-    {"cast@166b277f/uint32/float32", .loop = cast_u32_f32_loop},
-    {"cast@166b277f/uint32/float64", .loop = cast_u32_f64_loop},
-    {"cast@166b277f/uint32/float16", .loop = cast_u32_f16_loop},
-    {"cast@166b277f/uint32/bfloat16", .loop = cast_u32_b16_loop},
-    {"cast@166b277f/uint32/int32", .loop = cast_u32_i32_loop},
-    {"cast@166b277f/uint32/int64", .loop = cast_u32_i64_loop},
-    {"cast@166b277f/uint32/int8", .loop = cast_u32_i8_loop},
-    {"cast@166b277f/uint32/int16", .loop = cast_u32_i16_loop},
-    {"cast@166b277f/uint32/uint8", .loop = cast_u32_u8_loop},
-    {"cast@166b277f/uint32/uint16", .loop = cast_u32_u16_loop},
-    {"cast@166b277f/uint32/uint32", .loop = cast_u32_u32_loop},
-    {"cast@166b277f/uint32/uint64", .loop = cast_u32_u64_loop},
-    {"cast@166b277f/uint32/bool", .loop = cast_u32_bool_loop},
-    {"cast@166b277f/uint64/float32", .loop = cast_u64_f32_loop},
-    {"cast@166b277f/uint64/float64", .loop = cast_u64_f64_loop},
-    {"cast@166b277f/uint64/float16", .loop = cast_u64_f16_loop},
-    {"cast@166b277f/uint64/bfloat16", .loop = cast_u64_b16_loop},
-    {"cast@166b277f/uint64/int32", .loop = cast_u64_i32_loop},
-    {"cast@166b277f/uint64/int64", .loop = cast_u64_i64_loop},
-    {"cast@166b277f/uint64/int8", .loop = cast_u64_i8_loop},
-    {"cast@166b277f/uint64/int16", .loop = cast_u64_i16_loop},
-    {"cast@166b277f/uint64/uint8", .loop = cast_u64_u8_loop},
-    {"cast@166b277f/uint64/uint16", .loop = cast_u64_u16_loop},
-    {"cast@166b277f/uint64/uint32", .loop = cast_u64_u32_loop},
-    {"cast@166b277f/uint64/uint64", .loop = cast_u64_u64_loop},
-    {"cast@166b277f/uint64/bool", .loop = cast_u64_bool_loop},
-    {"cast@166b277f/bool/float32", .loop = cast_bool_f32_loop},
-    {"cast@166b277f/bool/float64", .loop = cast_bool_f64_loop},
-    {"cast@166b277f/bool/float16", .loop = cast_bool_f16_loop},
-    {"cast@166b277f/bool/bfloat16", .loop = cast_bool_b16_loop},
-    {"cast@166b277f/bool/int32", .loop = cast_bool_i32_loop},
-    {"cast@166b277f/bool/int64", .loop = cast_bool_i64_loop},
-    {"cast@166b277f/bool/int8", .loop = cast_bool_i8_loop},
-    {"cast@166b277f/bool/int16", .loop = cast_bool_i16_loop},
-    {"cast@166b277f/bool/uint8", .loop = cast_bool_u8_loop},
-    {"cast@166b277f/bool/uint16", .loop = cast_bool_u16_loop},
-    {"cast@166b277f/bool/uint32", .loop = cast_bool_u32_loop},
-    {"cast@166b277f/bool/uint64", .loop = cast_bool_u64_loop},
-    {"cast@166b277f/bool/bool", .loop = cast_bool_bool_loop},
-    {"cast_grad@ba2de7f6/float32/float32", .loop = cast_grad_f32_f32_loop},
-    {"cast_grad@ba2de7f6/float32/float64", .loop = cast_grad_f32_f64_loop},
-    {"cast_grad@ba2de7f6/float32/float16", .loop = cast_grad_f32_f16_loop},
-    {"cast_grad@ba2de7f6/float32/bfloat16", .loop = cast_grad_f32_b16_loop},
-    {"cast_grad@ba2de7f6/float64/float32", .loop = cast_grad_f64_f32_loop},
-    {"cast_grad@ba2de7f6/float64/float64", .loop = cast_grad_f64_f64_loop},
-    {"cast_grad@ba2de7f6/float64/float16", .loop = cast_grad_f64_f16_loop},
-    {"cast_grad@ba2de7f6/float64/bfloat16", .loop = cast_grad_f64_b16_loop},
+    {"cast@9195fa1e/float32/float32", .loop = cast_f32_f32_loop},
+    {"cast@9195fa1e/float32/float64", .loop = cast_f32_f64_loop},
+    {"cast@9195fa1e/float32/float16", .loop = cast_f32_f16_loop},
+    {"cast@9195fa1e/float32/bfloat16", .loop = cast_f32_b16_loop},
+    {"cast@9195fa1e/float32/int32", .loop = cast_f32_i32_loop},
+    {"cast@9195fa1e/float32/int64", .loop = cast_f32_i64_loop},
+    {"cast@9195fa1e/float32/int8", .loop = cast_f32_i8_loop},
+    {"cast@9195fa1e/float32/int16", .loop = cast_f32_i16_loop},
+    {"cast@9195fa1e/float32/uint8", .loop = cast_f32_u8_loop},
+    {"cast@9195fa1e/float32/uint16", .loop = cast_f32_u16_loop},
+    {"cast@9195fa1e/float32/uint32", .loop = cast_f32_u32_loop},
+    {"cast@9195fa1e/float32/uint64", .loop = cast_f32_u64_loop},
+    {"cast@9195fa1e/float32/bool", .loop = cast_f32_bool_loop},
+    {"cast@9195fa1e/float64/float32", .loop = cast_f64_f32_loop},
+    {"cast@9195fa1e/float64/float64", .loop = cast_f64_f64_loop},
+    {"cast@9195fa1e/float64/float16", .loop = cast_f64_f16_loop},
+    {"cast@9195fa1e/float64/bfloat16", .loop = cast_f64_b16_loop},
+    {"cast@9195fa1e/float64/int32", .loop = cast_f64_i32_loop},
+    {"cast@9195fa1e/float64/int64", .loop = cast_f64_i64_loop},
+    {"cast@9195fa1e/float64/int8", .loop = cast_f64_i8_loop},
+    {"cast@9195fa1e/float64/int16", .loop = cast_f64_i16_loop},
+    {"cast@9195fa1e/float64/uint8", .loop = cast_f64_u8_loop},
+    {"cast@9195fa1e/float64/uint16", .loop = cast_f64_u16_loop},
+    {"cast@9195fa1e/float64/uint32", .loop = cast_f64_u32_loop},
+    {"cast@9195fa1e/float64/uint64", .loop = cast_f64_u64_loop},
+    {"cast@9195fa1e/float64/bool", .loop = cast_f64_bool_loop},
+    {"cast@9195fa1e/int32/float32", .loop = cast_i32_f32_loop},
+    {"cast@9195fa1e/int32/float64", .loop = cast_i32_f64_loop},
+    {"cast@9195fa1e/int32/float16", .loop = cast_i32_f16_loop},
+    {"cast@9195fa1e/int32/bfloat16", .loop = cast_i32_b16_loop},
+    {"cast@9195fa1e/int32/int32", .loop = cast_i32_i32_loop},
+    {"cast@9195fa1e/int32/int64", .loop = cast_i32_i64_loop},
+    {"cast@9195fa1e/int32/int8", .loop = cast_i32_i8_loop},
+    {"cast@9195fa1e/int32/int16", .loop = cast_i32_i16_loop},
+    {"cast@9195fa1e/int32/uint8", .loop = cast_i32_u8_loop},
+    {"cast@9195fa1e/int32/uint16", .loop = cast_i32_u16_loop},
+    {"cast@9195fa1e/int32/uint32", .loop = cast_i32_u32_loop},
+    {"cast@9195fa1e/int32/uint64", .loop = cast_i32_u64_loop},
+    {"cast@9195fa1e/int32/bool", .loop = cast_i32_bool_loop},
+    {"cast@9195fa1e/int64/float32", .loop = cast_i64_f32_loop},
+    {"cast@9195fa1e/int64/float64", .loop = cast_i64_f64_loop},
+    {"cast@9195fa1e/int64/float16", .loop = cast_i64_f16_loop},
+    {"cast@9195fa1e/int64/bfloat16", .loop = cast_i64_b16_loop},
+    {"cast@9195fa1e/int64/int32", .loop = cast_i64_i32_loop},
+    {"cast@9195fa1e/int64/int64", .loop = cast_i64_i64_loop},
+    {"cast@9195fa1e/int64/int8", .loop = cast_i64_i8_loop},
+    {"cast@9195fa1e/int64/int16", .loop = cast_i64_i16_loop},
+    {"cast@9195fa1e/int64/uint8", .loop = cast_i64_u8_loop},
+    {"cast@9195fa1e/int64/uint16", .loop = cast_i64_u16_loop},
+    {"cast@9195fa1e/int64/uint32", .loop = cast_i64_u32_loop},
+    {"cast@9195fa1e/int64/uint64", .loop = cast_i64_u64_loop},
+    {"cast@9195fa1e/int64/bool", .loop = cast_i64_bool_loop},
+    {"cast@9195fa1e/int8/float32", .loop = cast_i8_f32_loop},
+    {"cast@9195fa1e/int8/float64", .loop = cast_i8_f64_loop},
+    {"cast@9195fa1e/int8/float16", .loop = cast_i8_f16_loop},
+    {"cast@9195fa1e/int8/bfloat16", .loop = cast_i8_b16_loop},
+    {"cast@9195fa1e/int8/int32", .loop = cast_i8_i32_loop},
+    {"cast@9195fa1e/int8/int64", .loop = cast_i8_i64_loop},
+    {"cast@9195fa1e/int8/int8", .loop = cast_i8_i8_loop},
+    {"cast@9195fa1e/int8/int16", .loop = cast_i8_i16_loop},
+    {"cast@9195fa1e/int8/uint8", .loop = cast_i8_u8_loop},
+    {"cast@9195fa1e/int8/uint16", .loop = cast_i8_u16_loop},
+    {"cast@9195fa1e/int8/uint32", .loop = cast_i8_u32_loop},
+    {"cast@9195fa1e/int8/uint64", .loop = cast_i8_u64_loop},
+    {"cast@9195fa1e/int8/bool", .loop = cast_i8_bool_loop},
+    {"cast@9195fa1e/int16/float32", .loop = cast_i16_f32_loop},
+    {"cast@9195fa1e/int16/float64", .loop = cast_i16_f64_loop},
+    {"cast@9195fa1e/int16/float16", .loop = cast_i16_f16_loop},
+    {"cast@9195fa1e/int16/bfloat16", .loop = cast_i16_b16_loop},
+    {"cast@9195fa1e/int16/int32", .loop = cast_i16_i32_loop},
+    {"cast@9195fa1e/int16/int64", .loop = cast_i16_i64_loop},
+    {"cast@9195fa1e/int16/int8", .loop = cast_i16_i8_loop},
+    {"cast@9195fa1e/int16/int16", .loop = cast_i16_i16_loop},
+    {"cast@9195fa1e/int16/uint8", .loop = cast_i16_u8_loop},
+    {"cast@9195fa1e/int16/uint16", .loop = cast_i16_u16_loop},
+    {"cast@9195fa1e/int16/uint32", .loop = cast_i16_u32_loop},
+    {"cast@9195fa1e/int16/uint64", .loop = cast_i16_u64_loop},
+    {"cast@9195fa1e/int16/bool", .loop = cast_i16_bool_loop},
+    {"cast@9195fa1e/uint8/float32", .loop = cast_u8_f32_loop},
+    {"cast@9195fa1e/uint8/float64", .loop = cast_u8_f64_loop},
+    {"cast@9195fa1e/uint8/float16", .loop = cast_u8_f16_loop},
+    {"cast@9195fa1e/uint8/bfloat16", .loop = cast_u8_b16_loop},
+    {"cast@9195fa1e/uint8/int32", .loop = cast_u8_i32_loop},
+    {"cast@9195fa1e/uint8/int64", .loop = cast_u8_i64_loop},
+    {"cast@9195fa1e/uint8/int8", .loop = cast_u8_i8_loop},
+    {"cast@9195fa1e/uint8/int16", .loop = cast_u8_i16_loop},
+    {"cast@9195fa1e/uint8/uint8", .loop = cast_u8_u8_loop},
+    {"cast@9195fa1e/uint8/uint16", .loop = cast_u8_u16_loop},
+    {"cast@9195fa1e/uint8/uint32", .loop = cast_u8_u32_loop},
+    {"cast@9195fa1e/uint8/uint64", .loop = cast_u8_u64_loop},
+    {"cast@9195fa1e/uint8/bool", .loop = cast_u8_bool_loop},
+    {"cast@9195fa1e/uint16/float32", .loop = cast_u16_f32_loop},
+    {"cast@9195fa1e/uint16/float64", .loop = cast_u16_f64_loop},
+    {"cast@9195fa1e/uint16/float16", .loop = cast_u16_f16_loop},
+    {"cast@9195fa1e/uint16/bfloat16", .loop = cast_u16_b16_loop},
+    {"cast@9195fa1e/uint16/int32", .loop = cast_u16_i32_loop},
+    {"cast@9195fa1e/uint16/int64", .loop = cast_u16_i64_loop},
+    {"cast@9195fa1e/uint16/int8", .loop = cast_u16_i8_loop},
+    {"cast@9195fa1e/uint16/int16", .loop = cast_u16_i16_loop},
+    {"cast@9195fa1e/uint16/uint8", .loop = cast_u16_u8_loop},
+    {"cast@9195fa1e/uint16/uint16", .loop = cast_u16_u16_loop},
+    {"cast@9195fa1e/uint16/uint32", .loop = cast_u16_u32_loop},
+    {"cast@9195fa1e/uint16/uint64", .loop = cast_u16_u64_loop},
+    {"cast@9195fa1e/uint16/bool", .loop = cast_u16_bool_loop},
+    {"cast@9195fa1e/uint32/float32", .loop = cast_u32_f32_loop},
+    {"cast@9195fa1e/uint32/float64", .loop = cast_u32_f64_loop},
+    {"cast@9195fa1e/uint32/float16", .loop = cast_u32_f16_loop},
+    {"cast@9195fa1e/uint32/bfloat16", .loop = cast_u32_b16_loop},
+    {"cast@9195fa1e/uint32/int32", .loop = cast_u32_i32_loop},
+    {"cast@9195fa1e/uint32/int64", .loop = cast_u32_i64_loop},
+    {"cast@9195fa1e/uint32/int8", .loop = cast_u32_i8_loop},
+    {"cast@9195fa1e/uint32/int16", .loop = cast_u32_i16_loop},
+    {"cast@9195fa1e/uint32/uint8", .loop = cast_u32_u8_loop},
+    {"cast@9195fa1e/uint32/uint16", .loop = cast_u32_u16_loop},
+    {"cast@9195fa1e/uint32/uint32", .loop = cast_u32_u32_loop},
+    {"cast@9195fa1e/uint32/uint64", .loop = cast_u32_u64_loop},
+    {"cast@9195fa1e/uint32/bool", .loop = cast_u32_bool_loop},
+    {"cast@9195fa1e/uint64/float32", .loop = cast_u64_f32_loop},
+    {"cast@9195fa1e/uint64/float64", .loop = cast_u64_f64_loop},
+    {"cast@9195fa1e/uint64/float16", .loop = cast_u64_f16_loop},
+    {"cast@9195fa1e/uint64/bfloat16", .loop = cast_u64_b16_loop},
+    {"cast@9195fa1e/uint64/int32", .loop = cast_u64_i32_loop},
+    {"cast@9195fa1e/uint64/int64", .loop = cast_u64_i64_loop},
+    {"cast@9195fa1e/uint64/int8", .loop = cast_u64_i8_loop},
+    {"cast@9195fa1e/uint64/int16", .loop = cast_u64_i16_loop},
+    {"cast@9195fa1e/uint64/uint8", .loop = cast_u64_u8_loop},
+    {"cast@9195fa1e/uint64/uint16", .loop = cast_u64_u16_loop},
+    {"cast@9195fa1e/uint64/uint32", .loop = cast_u64_u32_loop},
+    {"cast@9195fa1e/uint64/uint64", .loop = cast_u64_u64_loop},
+    {"cast@9195fa1e/uint64/bool", .loop = cast_u64_bool_loop},
+    {"cast@9195fa1e/bool/float32", .loop = cast_bool_f32_loop},
+    {"cast@9195fa1e/bool/float64", .loop = cast_bool_f64_loop},
+    {"cast@9195fa1e/bool/float16", .loop = cast_bool_f16_loop},
+    {"cast@9195fa1e/bool/bfloat16", .loop = cast_bool_b16_loop},
+    {"cast@9195fa1e/bool/int32", .loop = cast_bool_i32_loop},
+    {"cast@9195fa1e/bool/int64", .loop = cast_bool_i64_loop},
+    {"cast@9195fa1e/bool/int8", .loop = cast_bool_i8_loop},
+    {"cast@9195fa1e/bool/int16", .loop = cast_bool_i16_loop},
+    {"cast@9195fa1e/bool/uint8", .loop = cast_bool_u8_loop},
+    {"cast@9195fa1e/bool/uint16", .loop = cast_bool_u16_loop},
+    {"cast@9195fa1e/bool/uint32", .loop = cast_bool_u32_loop},
+    {"cast@9195fa1e/bool/uint64", .loop = cast_bool_u64_loop},
+    {"cast@9195fa1e/bool/bool", .loop = cast_bool_bool_loop},
+    {"cast_grad@99e4876b/float32/float32", .loop = cast_grad_f32_f32_loop},
+    {"cast_grad@99e4876b/float32/float64", .loop = cast_grad_f32_f64_loop},
+    {"cast_grad@99e4876b/float32/float16", .loop = cast_grad_f32_f16_loop},
+    {"cast_grad@99e4876b/float32/bfloat16", .loop = cast_grad_f32_b16_loop},
+    {"cast_grad@99e4876b/float64/float32", .loop = cast_grad_f64_f32_loop},
+    {"cast_grad@99e4876b/float64/float64", .loop = cast_grad_f64_f64_loop},
+    {"cast_grad@99e4876b/float64/float16", .loop = cast_grad_f64_f16_loop},
+    {"cast_grad@99e4876b/float64/bfloat16", .loop = cast_grad_f64_b16_loop},
     {.name = NULL},
 };

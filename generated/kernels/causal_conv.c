@@ -15,42 +15,44 @@ static OW_RARE void causal_conv_f32_faults_0(
   int64_t *restrict check_amin_part = tile->partials[1];
   /* look for faults */
   {
-    const int64_t at = k - 1;
-    ow_amax_i64 amax_so_far = ow_amax_start_i64();
+    const int64_t k_minus_1 = k - 1;
+    ow_amax_i64 check_amax_so_far = ow_amax_start_i64();
     int64_t terms[OW_STRIP];
     for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
-      for (int64_t start = ow_max_i64(k_begin, ow_gap(0, t_index - at)), stop; start < k_end; start = stop) {
+      for (int64_t start = ow_max_i64(k_begin, ow_gap(0, t_index - k_minus_1)), stop; start < k_end;
+          start = stop) {
         stop = start + ow_min_i64(k_end - start, 512);
         OW_INDEPENDENT
         for (int64_t k_index = start; k_index < stop; k_index++) {
           /* source = arange(t) + arange(k) - (k - 1) */
-          const int64_t source = t_index + k_index - at;
+          const int64_t source = t_index + k_index - k_minus_1;
           terms[k_index - start] = source;
         }
-        ow_amax_fold_i64(&amax_so_far, terms, stop - start);
+        ow_amax_fold_i64(&check_amax_so_far, terms, stop - start);
       }
     }
-    const int64_t check_amax_i = ow_amax_end_i64(amax_so_far);
+    const int64_t check_amax_i = ow_amax_end_i64(check_amax_so_far);
     check_amax_part[0] = ow_max_i64(check_amax_part[0], check_amax_i);
   }
   /* look for faults */
   {
-    const int64_t at = k - 1;
-    ow_amin_i64 amin_so_far = ow_amin_start_i64();
+    const int64_t k_minus_1 = k - 1;
+    ow_amin_i64 check_amin_so_far = ow_amin_start_i64();
     int64_t terms[OW_STRIP];
     for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
-      for (int64_t start = ow_max_i64(k_begin, ow_gap(0, t_index - at)), stop; start < k_end; start = stop) {
+      for (int64_t start = ow_max_i64(k_begin, ow_gap(0, t_index - k_minus_1)), stop; start < k_end;
+          start = stop) {
         stop = start + ow_min_i64(k_end - start, 512);
         OW_INDEPENDENT
         for (int64_t k_index = start; k_index < stop; k_index++) {
           /* source = arange(t) + arange(k) - (k - 1) */
-          const int64_t source = t_index + k_index - at;
+          const int64_t source = t_index + k_index - k_minus_1;
           terms[k_index - start] = source;
         }
-        ow_amin_fold_i64(&amin_so_far, terms, stop - start);
+        ow_amin_fold_i64(&check_amin_so_far, terms, stop - start);
       }
     }
-    const int64_t check_amin_i = ow_amin_end_i64(amin_so_far);
+    const int64_t check_amin_i = ow_amin_end_i64(check_amin_so_far);
     check_amin_part[0] = ow_min_i64(check_amin_part[0], check_amin_i);
   }
 }
@@ -61,27 +63,23 @@ static OW_RARE void causal_conv_f32_faults_1(
   const int64_t c = frame->scalars[2].as_int64;
   const int64_t leading = frame->scalars[4].as_int64;
   uint8_t *restrict check = stored[2];
-  int64_t *restrict check_0 = stored[3];
-  int64_t *restrict check_1 = stored[4];
+  int64_t *restrict check_2 = stored[3];
+  int64_t *restrict check_3 = stored[4];
   int64_t *restrict check_amin = stored[1];
   int64_t *restrict check_amax = stored[0];
   /* look for faults */
   {
-    const int64_t check_amin_i = check_amin[0];
-    const int64_t check_amax_i = check_amax[0];
-    const bool holds = ((leading > 0) & (c > 0)) & ((check_amin_i < 0) | (check_amax_i >= t));
-    check[0] = holds;
+    check[0] = ((leading > 0) & (c > 0)) & ((check_amin[0] < 0) | (check_amax[0] >= t));
   }
   /* look for faults */
   {
     const int64_t check_amin_i = check_amin[0];
     const int64_t check_amax_i = check_amax[0];
-    const bool holds = check_amin_i < 0;
-    check_0[0] = (holds ? check_amin_i : check_amax_i);
+    check_2[0] = (check_amin_i < 0) ? check_amin_i : check_amax_i;
   }
   /* look for faults */
   {
-    check_1[0] = t;
+    check_3[0] = t;
   }
 }
 
@@ -119,7 +117,8 @@ static OW_RARE int causal_conv_f32_faults(ow_frame *frame OW_UNUSED) {
     if (status != OW_BODY_OK) return status;
   }
   if (*(uint8_t *)stored[2]) {
-    snprintf(frame->message, OW_MESSAGE_BYTES, "line 87: position %lld is out of range for axis 't', of size %lld",
+    snprintf(frame->message, OW_MESSAGE_BYTES,
+        "line 87: position %lld is out of range for axis 't', of size %lld",
              (long long)*(int64_t *)stored[3],
              (long long)*(int64_t *)stored[4]);
     return OW_BODY_FAILED;
@@ -138,24 +137,25 @@ static OW_LOOPS void causal_conv_f32_nest_0(
   uint8_t *restrict check_amax_part = tile->partials[0];
   /* look for faults */
   {
-    const int64_t at = k - 1;
-    ow_amax_bool amax_so_far = ow_amax_start_bool();
+    const int64_t k_minus_1 = k - 1;
+    ow_amax_bool check_amax_so_far = ow_amax_start_bool();
     uint8_t terms[OW_STRIP];
     for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
-      const int64_t at_0 = t_index - at;
-      const int64_t at_1 = t - at_0;
-      for (int64_t start = ow_max_i64(k_begin, ow_gap(0, at_0)), stop; start < k_end; start = stop) {
-        stop = start + ow_run(start - at_1, 1, ow_run(start + at_0, 1, ow_min_i64(k_end - start, 512)));
-        const int64_t at_2 = start + at_0;
-        const bool holds = ((at_2 >= 0) & (at_2 < t)) ? false : true;
+      const int64_t at = t_index - k_minus_1;
+      const int64_t at_2 = t - at;
+      for (int64_t start = ow_max_i64(k_begin, ow_gap(0, at)), stop; start < k_end; start = stop) {
+        stop = start + ow_run(start - at_2, 1,
+            ow_run(start + at, 1, ow_min_i64(k_end - start, 512)));
+        const int64_t at_3 = start + at;
+        const bool not_in_range = !((at_3 >= 0) & (at_3 < t));
         OW_INDEPENDENT
         for (int64_t k_index = start; k_index < stop; k_index++) {
-          terms[k_index - start] = holds;
+          terms[k_index - start] = not_in_range;
         }
-        ow_amax_fold_bool(&amax_so_far, terms, stop - start);
+        ow_amax_fold_bool(&check_amax_so_far, terms, stop - start);
       }
     }
-    const bool check_amax_i = ow_amax_end_bool(amax_so_far);
+    const bool check_amax_i = ow_amax_end_bool(check_amax_so_far);
     check_amax_part[0] |= check_amax_i;
   }
 }
@@ -166,8 +166,7 @@ static OW_LOOPS void causal_conv_f32_nest_1(
   uint8_t *restrict check_amax = stored[0];
   /* look for faults */
   {
-    const bool check_amax_i = check_amax[0] != 0;
-    check[0] = check_amax_i;
+    check[0] = check_amax[0] != 0;
   }
 }
 
@@ -193,65 +192,65 @@ static OW_LOOPS void causal_conv_f32_nest_2(
   const float *restrict bias = ow_elements(frame, 2);
   /* total_sum, for total = sum(x[{t: source}] * filters, k, where=source >= 0) + bias */
   {
-    const int64_t x_at = k - 1;
+    const int64_t k_minus_1 = k - 1;
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      const int64_t x_at_0 = leading_index * t;
-      const int64_t total_sum_at = (leading_index - leading_begin) * t_tile;
       for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
-        const int64_t total_sum_at_0 = (total_sum_at + (t_index - t_begin)) * c_tile - c_begin;
-        const int64_t at = c_end - c_begin;
-        const int64_t at_0 = ((k <= 64) & (c_begin < c_end)) ? at - ow_mod_i64(at, 64) : 0;
-        for (int64_t first = c_begin, last; first < c_begin + at_0; first = last) {
+        const int64_t c_end_minus_c_begin = c_end - c_begin;
+        const int64_t chosen = ((k <= 64) & (c_begin < c_end))
+            ? c_end_minus_c_begin - ow_mod_i64(c_end_minus_c_begin, 64) : 0;
+        for (int64_t first = c_begin, last; first < c_begin + chosen; first = last) {
           last = first + 64;
           float total_sum_lanes[64];
           for (int64_t i = 0; i < 64; i++) total_sum_lanes[i] = 0.0f;
-          for (int64_t k_index = ow_max_i64(0, ow_gap(0, t_index - x_at)); k_index < k; k_index++) {
+          for (int64_t k_index = ow_max_i64(0, ow_gap(0, t_index - k_minus_1)); k_index < k;
+              k_index++) {
             int64_t start = first;
             /* source = arange(t) + arange(k) - (k - 1) */
-            const int64_t source = t_index + k_index - x_at;
+            const int64_t source = t_index + k_index - k_minus_1;
             const int64_t filters_at = k_index * c;
-            const float *const x_row = ((source >= 0) & (source < t)) ? x + ((x_at_0 + source) * c + start) : OW_ZEROS;
+            const float *const x_row = ((source >= 0) & (source < t))
+                ? x + ((leading_index * t + source) * c + start) : OW_ZEROS;
             OW_INDEPENDENT
             for (int64_t i = 0; i < 64; i++) {
               const int64_t c_index = first + i;
-              const float filters_i = filters[filters_at + c_index];
-              const float x_i = x_row[c_index - start];
-              const float t_0 = x_i * filters_i;
-              total_sum_lanes[c_index - first] += t_0;
+              total_sum_lanes[c_index - first] += x_row[c_index - start] *
+                  filters[filters_at + c_index];
             }
           }
+          const int64_t total_sum_at = ((leading_index - leading_begin) * t_tile +
+              (t_index - t_begin)) * c_tile - c_begin;
           OW_INDEPENDENT
           for (int64_t i = 0; i < 64; i++) {
             const int64_t c_index = first + i;
-            const float total_sum_lanes_i = total_sum_lanes[c_index - first];
-            total_sum[total_sum_at_0 + c_index] = total_sum_lanes_i;
+            total_sum[total_sum_at + c_index] = total_sum_lanes[c_index - first];
           }
         }
-        for (int64_t first = c_begin + at_0, last; first < c_end; first = last) {
+        for (int64_t first = c_begin + chosen, last; first < c_end; first = last) {
           last = first + ow_min_i64(c_end - first, 512);
           float total_sum_lanes[OW_STRIP];
           for (int64_t i = 0; i < last - first; i++) total_sum_lanes[i] = 0.0f;
           ow_spill spill;
           spill.rounds = 0;
-          for (int64_t k_index = ow_max_i64(0, ow_gap(0, t_index - x_at)); k_index < k; k_index++) {
+          for (int64_t k_index = ow_max_i64(0, ow_gap(0, t_index - k_minus_1)); k_index < k;
+              k_index++) {
             int64_t start = first;
-            const int64_t source = t_index + k_index - x_at;
+            const int64_t source = t_index + k_index - k_minus_1;
             const int64_t filters_at = k_index * c;
-            const float *const x_row = ((source >= 0) & (source < t)) ? x + ((x_at_0 + source) * c + start) : OW_ZEROS;
+            const float *const x_row = ((source >= 0) & (source < t))
+                ? x + ((leading_index * t + source) * c + start) : OW_ZEROS;
             OW_INDEPENDENT
             for (int64_t c_index = first; c_index < last; c_index++) {
-              const float filters_i = filters[filters_at + c_index];
-              const float x_i = x_row[c_index - start];
-              const float t_0 = x_i * filters_i;
-              total_sum_lanes[c_index - first] += t_0;
+              total_sum_lanes[c_index - first] += x_row[c_index - start] *
+                  filters[filters_at + c_index];
             }
             ow_end_round(&spill, total_sum_lanes, last - first);
           }
           ow_end_lanes(&spill, total_sum_lanes, last - first);
+          const int64_t total_sum_at = ((leading_index - leading_begin) * t_tile +
+              (t_index - t_begin)) * c_tile - c_begin;
           OW_INDEPENDENT
           for (int64_t c_index = first; c_index < last; c_index++) {
-            const float total_sum_lanes_i = total_sum_lanes[c_index - first];
-            total_sum[total_sum_at_0 + c_index] = total_sum_lanes_i;
+            total_sum[total_sum_at + c_index] = total_sum_lanes[c_index - first];
           }
         }
       }
@@ -261,23 +260,22 @@ static OW_LOOPS void causal_conv_f32_nest_2(
   {
     const float bias_i = bias[0];
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      const int64_t y_at = leading_index * t;
-      const int64_t total_sum_at = (leading_index - leading_begin) * t_tile;
       for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
-        const int64_t total_sum_at_0 = (total_sum_at + (t_index - t_begin)) * c_tile - c_begin;
-        const int64_t y_at_0 = (y_at + t_index) * c;
+        const int64_t total_sum_at = ((leading_index - leading_begin) * t_tile +
+            (t_index - t_begin)) * c_tile - c_begin;
+        const int64_t y_at = (leading_index * t + t_index) * c;
         for (int64_t start = c_begin, stop; start < c_end; start = stop) {
           stop = start + ow_min_i64(c_end - start, 512);
           const float *const bias_row = has_bias ? bias + start : OW_ZEROS;
           OW_INDEPENDENT
           for (int64_t c_index = start; c_index < stop; c_index++) {
-            const float bias_i_0 = bias_row[c_index - start];
-            const float total_sum_i = total_sum[total_sum_at_0 + c_index];
+            const float bias_i_2 = bias_row[c_index - start];
+            const float total_sum_i = total_sum[total_sum_at + c_index];
             /* total = sum(x[{t: source}] * filters, k, where=source >= 0) + bias */
-            const float total = total_sum_i + (has_bias ? bias_i_0 : bias_i);
-            const float t_0 = (ow_abs_f32(total) > 800.0f) ? ((total > 0.0f) ? total : 0.0f) : total * ow_sigmoid_f32(total);
-            const float y_0 = silu ? t_0 : total;
-            y[y_at_0 + c_index] = y_0;
+            const float total = total_sum_i + (has_bias ? bias_i_2 : bias_i);
+            const float chosen = (ow_abs_f32(total) > 800.0f) ? ((total > 0.0f) ? total : 0.0f)
+                : total * ow_sigmoid_f32(total);
+            y[y_at + c_index] = silu ? chosen : total;
           }
         }
       }
@@ -350,42 +348,44 @@ static OW_RARE void causal_conv_f64_faults_0(
   int64_t *restrict check_amin_part = tile->partials[1];
   /* look for faults */
   {
-    const int64_t at = k - 1;
-    ow_amax_i64 amax_so_far = ow_amax_start_i64();
+    const int64_t k_minus_1 = k - 1;
+    ow_amax_i64 check_amax_so_far = ow_amax_start_i64();
     int64_t terms[OW_STRIP];
     for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
-      for (int64_t start = ow_max_i64(k_begin, ow_gap(0, t_index - at)), stop; start < k_end; start = stop) {
+      for (int64_t start = ow_max_i64(k_begin, ow_gap(0, t_index - k_minus_1)), stop; start < k_end;
+          start = stop) {
         stop = start + ow_min_i64(k_end - start, 512);
         OW_INDEPENDENT
         for (int64_t k_index = start; k_index < stop; k_index++) {
           /* source = arange(t) + arange(k) - (k - 1) */
-          const int64_t source = t_index + k_index - at;
+          const int64_t source = t_index + k_index - k_minus_1;
           terms[k_index - start] = source;
         }
-        ow_amax_fold_i64(&amax_so_far, terms, stop - start);
+        ow_amax_fold_i64(&check_amax_so_far, terms, stop - start);
       }
     }
-    const int64_t check_amax_i = ow_amax_end_i64(amax_so_far);
+    const int64_t check_amax_i = ow_amax_end_i64(check_amax_so_far);
     check_amax_part[0] = ow_max_i64(check_amax_part[0], check_amax_i);
   }
   /* look for faults */
   {
-    const int64_t at = k - 1;
-    ow_amin_i64 amin_so_far = ow_amin_start_i64();
+    const int64_t k_minus_1 = k - 1;
+    ow_amin_i64 check_amin_so_far = ow_amin_start_i64();
     int64_t terms[OW_STRIP];
     for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
-      for (int64_t start = ow_max_i64(k_begin, ow_gap(0, t_index - at)), stop; start < k_end; start = stop) {
+      for (int64_t start = ow_max_i64(k_begin, ow_gap(0, t_index - k_minus_1)), stop; start < k_end;
+          start = stop) {
         stop = start + ow_min_i64(k_end - start, 512);
         OW_INDEPENDENT
         for (int64_t k_index = start; k_index < stop; k_index++) {
           /* source = arange(t) + arange(k) - (k - 1) */
-          const int64_t source = t_index + k_index - at;
+          const int64_t source = t_index + k_index - k_minus_1;
           terms[k_index - start] = source;
         }
-        ow_amin_fold_i64(&amin_so_far, terms, stop - start);
+        ow_amin_fold_i64(&check_amin_so_far, terms, stop - start);
       }
     }
-    const int64_t check_amin_i = ow_amin_end_i64(amin_so_far);
+    const int64_t check_amin_i = ow_amin_end_i64(check_amin_so_far);
     check_amin_part[0] = ow_min_i64(check_amin_part[0], check_amin_i);
   }
 }
@@ -396,27 +396,23 @@ static OW_RARE void causal_conv_f64_faults_1(
   const int64_t c = frame->scalars[2].as_int64;
   const int64_t leading = frame->scalars[4].as_int64;
   uint8_t *restrict check = stored[2];
-  int64_t *restrict check_0 = stored[3];
-  int64_t *restrict check_1 = stored[4];
+  int64_t *restrict check_2 = stored[3];
+  int64_t *restrict check_3 = stored[4];
   int64_t *restrict check_amin = stored[1];
   int64_t *restrict check_amax = stored[0];
   /* look for faults */
   {
-    const int64_t check_amin_i = check_amin[0];
-    const int64_t check_amax_i = check_amax[0];
-    const bool holds = ((leading > 0) & (c > 0)) & ((check_amin_i < 0) | (check_amax_i >= t));
-    check[0] = holds;
+    check[0] = ((leading > 0) & (c > 0)) & ((check_amin[0] < 0) | (check_amax[0] >= t));
   }
   /* look for faults */
   {
     const int64_t check_amin_i = check_amin[0];
     const int64_t check_amax_i = check_amax[0];
-    const bool holds = check_amin_i < 0;
-    check_0[0] = (holds ? check_amin_i : check_amax_i);
+    check_2[0] = (check_amin_i < 0) ? check_amin_i : check_amax_i;
   }
   /* look for faults */
   {
-    check_1[0] = t;
+    check_3[0] = t;
   }
 }
 
@@ -454,7 +450,8 @@ static OW_RARE int causal_conv_f64_faults(ow_frame *frame OW_UNUSED) {
     if (status != OW_BODY_OK) return status;
   }
   if (*(uint8_t *)stored[2]) {
-    snprintf(frame->message, OW_MESSAGE_BYTES, "line 87: position %lld is out of range for axis 't', of size %lld",
+    snprintf(frame->message, OW_MESSAGE_BYTES,
+        "line 87: position %lld is out of range for axis 't', of size %lld",
              (long long)*(int64_t *)stored[3],
              (long long)*(int64_t *)stored[4]);
     return OW_BODY_FAILED;
@@ -473,24 +470,25 @@ static OW_LOOPS void causal_conv_f64_nest_0(
   uint8_t *restrict check_amax_part = tile->partials[0];
   /* look for faults */
   {
-    const int64_t at = k - 1;
-    ow_amax_bool amax_so_far = ow_amax_start_bool();
+    const int64_t k_minus_1 = k - 1;
+    ow_amax_bool check_amax_so_far = ow_amax_start_bool();
     uint8_t terms[OW_STRIP];
     for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
-      const int64_t at_0 = t_index - at;
-      const int64_t at_1 = t - at_0;
-      for (int64_t start = ow_max_i64(k_begin, ow_gap(0, at_0)), stop; start < k_end; start = stop) {
-        stop = start + ow_run(start - at_1, 1, ow_run(start + at_0, 1, ow_min_i64(k_end - start, 512)));
-        const int64_t at_2 = start + at_0;
-        const bool holds = ((at_2 >= 0) & (at_2 < t)) ? false : true;
+      const int64_t at = t_index - k_minus_1;
+      const int64_t at_2 = t - at;
+      for (int64_t start = ow_max_i64(k_begin, ow_gap(0, at)), stop; start < k_end; start = stop) {
+        stop = start + ow_run(start - at_2, 1,
+            ow_run(start + at, 1, ow_min_i64(k_end - start, 512)));
+        const int64_t at_3 = start + at;
+        const bool not_in_range = !((at_3 >= 0) & (at_3 < t));
         OW_INDEPENDENT
         for (int64_t k_index = start; k_index < stop; k_index++) {
-          terms[k_index - start] = holds;
+          terms[k_index - start] = not_in_range;
         }
-        ow_amax_fold_bool(&amax_so_far, terms, stop - start);
+        ow_amax_fold_bool(&check_amax_so_far, terms, stop - start);
       }
     }
-    const bool check_amax_i = ow_amax_end_bool(amax_so_far);
+    const bool check_amax_i = ow_amax_end_bool(check_amax_so_far);
     check_amax_part[0] |= check_amax_i;
   }
 }
@@ -501,8 +499,7 @@ static OW_LOOPS void causal_conv_f64_nest_1(
   uint8_t *restrict check_amax = stored[0];
   /* look for faults */
   {
-    const bool check_amax_i = check_amax[0] != 0;
-    check[0] = check_amax_i;
+    check[0] = check_amax[0] != 0;
   }
 }
 
@@ -528,34 +525,32 @@ static OW_LOOPS void causal_conv_f64_nest_2(
   const double *restrict bias = ow_elements(frame, 2);
   /* total_sum, for total = sum(x[{t: source}] * filters, k, where=source >= 0) + bias */
   {
-    const int64_t x_at = k - 1;
+    const int64_t k_minus_1 = k - 1;
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      const int64_t x_at_0 = leading_index * t;
-      const int64_t total_sum_at = (leading_index - leading_begin) * t_tile;
       for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
-        const int64_t total_sum_at_0 = (total_sum_at + (t_index - t_begin)) * c_tile - c_begin;
         for (int64_t first = c_begin, last; first < c_end; first = last) {
           last = first + ow_min_i64(c_end - first, 512);
           double total_sum_lanes[OW_STRIP];
           for (int64_t i = 0; i < last - first; i++) total_sum_lanes[i] = 0.0;
-          for (int64_t k_index = ow_max_i64(0, ow_gap(0, t_index - x_at)); k_index < k; k_index++) {
+          for (int64_t k_index = ow_max_i64(0, ow_gap(0, t_index - k_minus_1)); k_index < k;
+              k_index++) {
             int64_t start = first;
             /* source = arange(t) + arange(k) - (k - 1) */
-            const int64_t source = t_index + k_index - x_at;
+            const int64_t source = t_index + k_index - k_minus_1;
             const int64_t filters_at = k_index * c;
-            const double *const x_row = ((source >= 0) & (source < t)) ? x + ((x_at_0 + source) * c + start) : OW_ZEROS;
+            const double *const x_row = ((source >= 0) & (source < t))
+                ? x + ((leading_index * t + source) * c + start) : OW_ZEROS;
             OW_INDEPENDENT
             for (int64_t c_index = first; c_index < last; c_index++) {
-              const double filters_i = filters[filters_at + c_index];
-              const double x_i = x_row[c_index - start];
-              const double t_0 = x_i * filters_i;
-              total_sum_lanes[c_index - first] += t_0;
+              total_sum_lanes[c_index - first] += x_row[c_index - start] *
+                  filters[filters_at + c_index];
             }
           }
+          const int64_t total_sum_at = ((leading_index - leading_begin) * t_tile +
+              (t_index - t_begin)) * c_tile - c_begin;
           OW_INDEPENDENT
           for (int64_t c_index = first; c_index < last; c_index++) {
-            const double total_sum_lanes_i = total_sum_lanes[c_index - first];
-            total_sum[total_sum_at_0 + c_index] = total_sum_lanes_i;
+            total_sum[total_sum_at + c_index] = total_sum_lanes[c_index - first];
           }
         }
       }
@@ -565,23 +560,22 @@ static OW_LOOPS void causal_conv_f64_nest_2(
   {
     const double bias_i = bias[0];
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      const int64_t y_at = leading_index * t;
-      const int64_t total_sum_at = (leading_index - leading_begin) * t_tile;
       for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
-        const int64_t total_sum_at_0 = (total_sum_at + (t_index - t_begin)) * c_tile - c_begin;
-        const int64_t y_at_0 = (y_at + t_index) * c;
+        const int64_t total_sum_at = ((leading_index - leading_begin) * t_tile +
+            (t_index - t_begin)) * c_tile - c_begin;
+        const int64_t y_at = (leading_index * t + t_index) * c;
         for (int64_t start = c_begin, stop; start < c_end; start = stop) {
           stop = start + ow_min_i64(c_end - start, 512);
           const double *const bias_row = has_bias ? bias + start : OW_ZEROS;
           OW_INDEPENDENT
           for (int64_t c_index = start; c_index < stop; c_index++) {
-            const double bias_i_0 = bias_row[c_index - start];
-            const double total_sum_i = total_sum[total_sum_at_0 + c_index];
+            const double bias_i_2 = bias_row[c_index - start];
+            const double total_sum_i = total_sum[total_sum_at + c_index];
             /* total = sum(x[{t: source}] * filters, k, where=source >= 0) + bias */
-            const double total = total_sum_i + (has_bias ? bias_i_0 : bias_i);
-            const double t_0 = (ow_abs_f64(total) > 800.0) ? ((total > 0.0) ? total : 0.0) : total * ow_sigmoid_f64(total);
-            const double y_0 = silu ? t_0 : total;
-            y[y_at_0 + c_index] = y_0;
+            const double total = total_sum_i + (has_bias ? bias_i_2 : bias_i);
+            const double chosen = (ow_abs_f64(total) > 800.0) ? ((total > 0.0) ? total : 0.0)
+                : total * ow_sigmoid_f64(total);
+            y[y_at + c_index] = silu ? chosen : total;
           }
         }
       }
@@ -670,134 +664,130 @@ static OW_LOOPS void causal_conv_grad_f32_nest_0(
   const float *restrict x = ow_elements(frame, 0);
   const float *restrict bias = ow_elements(frame, 2);
   const float *restrict grad_y = ow_elements(frame, 3);
-  const bool holds = (wants_grad_x | wants_grad_filters) | wants_grad_bias;
-  if (holds) {
+  const bool either = (wants_grad_x | wants_grad_filters) | wants_grad_bias;
+  if (either) {
     /* total_sum, for total = sum(x[{t: source}] * filters, k, where=source >= 0) + bias */
     {
-      const int64_t x_at = k - 1;
+      const int64_t k_minus_1 = k - 1;
       for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-        const int64_t x_at_0 = leading_index * t;
-        const int64_t total_sum_at = (leading_index - leading_begin) * t_tile;
         for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
-          const int64_t total_sum_at_0 = (total_sum_at + (t_index - t_begin)) * c_tile - c_begin;
-          const int64_t at = c_end - c_begin;
-          const int64_t at_0 = ((k <= 64) & (c_begin < c_end)) ? at - ow_mod_i64(at, 64) : 0;
-          for (int64_t first = c_begin, last; first < c_begin + at_0; first = last) {
+          const int64_t c_end_minus_c_begin = c_end - c_begin;
+          const int64_t chosen = ((k <= 64) & (c_begin < c_end))
+              ? c_end_minus_c_begin - ow_mod_i64(c_end_minus_c_begin, 64) : 0;
+          for (int64_t first = c_begin, last; first < c_begin + chosen; first = last) {
             last = first + 64;
             float total_sum_lanes[64];
             for (int64_t i = 0; i < 64; i++) total_sum_lanes[i] = 0.0f;
-            for (int64_t k_index = ow_max_i64(0, ow_gap(0, t_index - x_at)); k_index < k; k_index++) {
+            for (int64_t k_index = ow_max_i64(0, ow_gap(0, t_index - k_minus_1)); k_index < k;
+                k_index++) {
               int64_t start = first;
               /* source = arange(t) + arange(k) - (k - 1) */
-              const int64_t source = t_index + k_index - x_at;
+              const int64_t source = t_index + k_index - k_minus_1;
               const int64_t filters_at = k_index * c;
-              const float *const x_row = ((source >= 0) & (source < t)) ? x + ((x_at_0 + source) * c + start) : OW_ZEROS;
+              const float *const x_row = ((source >= 0) & (source < t))
+                  ? x + ((leading_index * t + source) * c + start) : OW_ZEROS;
               OW_INDEPENDENT
               for (int64_t i = 0; i < 64; i++) {
                 const int64_t c_index = first + i;
-                const float filters_i = filters[filters_at + c_index];
-                const float x_i = x_row[c_index - start];
-                const float t_0 = x_i * filters_i;
-                total_sum_lanes[c_index - first] += t_0;
+                total_sum_lanes[c_index - first] += x_row[c_index - start] *
+                    filters[filters_at + c_index];
               }
             }
+            const int64_t total_sum_at = ((leading_index - leading_begin) * t_tile +
+                (t_index - t_begin)) * c_tile - c_begin;
             OW_INDEPENDENT
             for (int64_t i = 0; i < 64; i++) {
               const int64_t c_index = first + i;
-              const float total_sum_lanes_i = total_sum_lanes[c_index - first];
-              total_sum[total_sum_at_0 + c_index] = total_sum_lanes_i;
+              total_sum[total_sum_at + c_index] = total_sum_lanes[c_index - first];
             }
           }
-          for (int64_t first = c_begin + at_0, last; first < c_end; first = last) {
+          for (int64_t first = c_begin + chosen, last; first < c_end; first = last) {
             last = first + ow_min_i64(c_end - first, 512);
             float total_sum_lanes[OW_STRIP];
             for (int64_t i = 0; i < last - first; i++) total_sum_lanes[i] = 0.0f;
             ow_spill spill;
             spill.rounds = 0;
-            for (int64_t k_index = ow_max_i64(0, ow_gap(0, t_index - x_at)); k_index < k; k_index++) {
+            for (int64_t k_index = ow_max_i64(0, ow_gap(0, t_index - k_minus_1)); k_index < k;
+                k_index++) {
               int64_t start = first;
-              const int64_t source = t_index + k_index - x_at;
+              const int64_t source = t_index + k_index - k_minus_1;
               const int64_t filters_at = k_index * c;
-              const float *const x_row = ((source >= 0) & (source < t)) ? x + ((x_at_0 + source) * c + start) : OW_ZEROS;
+              const float *const x_row = ((source >= 0) & (source < t))
+                  ? x + ((leading_index * t + source) * c + start) : OW_ZEROS;
               OW_INDEPENDENT
               for (int64_t c_index = first; c_index < last; c_index++) {
-                const float filters_i = filters[filters_at + c_index];
-                const float x_i = x_row[c_index - start];
-                const float t_0 = x_i * filters_i;
-                total_sum_lanes[c_index - first] += t_0;
+                total_sum_lanes[c_index - first] += x_row[c_index - start] *
+                    filters[filters_at + c_index];
               }
               ow_end_round(&spill, total_sum_lanes, last - first);
             }
             ow_end_lanes(&spill, total_sum_lanes, last - first);
+            const int64_t total_sum_at = ((leading_index - leading_begin) * t_tile +
+                (t_index - t_begin)) * c_tile - c_begin;
             OW_INDEPENDENT
             for (int64_t c_index = first; c_index < last; c_index++) {
-              const float total_sum_lanes_i = total_sum_lanes[c_index - first];
-              total_sum[total_sum_at_0 + c_index] = total_sum_lanes_i;
+              total_sum[total_sum_at + c_index] = total_sum_lanes[c_index - first];
             }
           }
         }
       }
     }
   }
-  if (holds) {
+  if (either) {
     /* total = sum(x[{t: source}] * filters, k, where=source >= 0) + bias */
     {
       const float bias_i = bias[0];
       for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-        const int64_t total_at = leading_index * t;
-        const int64_t total_sum_at = (leading_index - leading_begin) * t_tile;
         for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
-          const int64_t total_at_0 = (total_at + t_index) * c;
-          const int64_t total_sum_at_0 = (total_sum_at + (t_index - t_begin)) * c_tile - c_begin;
+          const int64_t total_at = (leading_index * t + t_index) * c;
+          const int64_t total_sum_at = ((leading_index - leading_begin) * t_tile +
+              (t_index - t_begin)) * c_tile - c_begin;
           for (int64_t start = c_begin, stop; start < c_end; start = stop) {
             stop = start + ow_min_i64(c_end - start, 512);
             const float *const bias_row = has_bias ? bias + start : OW_ZEROS;
             OW_INDEPENDENT
             for (int64_t c_index = start; c_index < stop; c_index++) {
-              const float bias_i_0 = bias_row[c_index - start];
-              const float total_sum_i = total_sum[total_sum_at_0 + c_index];
-              const float total_0 = total_sum_i + (has_bias ? bias_i_0 : bias_i);
-              total[total_at_0 + c_index] = total_0;
+              const float bias_i_2 = bias_row[c_index - start];
+              total[total_at + c_index] = total_sum[total_sum_at + c_index] +
+                  (has_bias ? bias_i_2 : bias_i);
             }
           }
         }
       }
     }
   }
-  if (holds) {
+  if (either) {
     /* grad_bias_abs, for the gradient of bias */
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      const int64_t at = leading_index * t;
       for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
-        const int64_t at_0 = (at + t_index) * c;
+        const int64_t at = (leading_index * t + t_index) * c;
         OW_INDEPENDENT
         for (int64_t c_index = c_begin; c_index < c_end; c_index++) {
-          const int64_t at_1 = at_0 + c_index;
-          const float total_i = total[at_1];
-          const float t_0 = ow_abs_f32(total_i);
-          grad_bias_abs[at_1] = t_0;
+          const int64_t at_2 = at + c_index;
+          grad_bias_abs[at_2] = ow_abs_f32(total[at_2]);
         }
       }
     }
   }
-  if (holds) {
+  if (either) {
     /* grad_total, for the gradient of total */
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      const int64_t at = leading_index * t;
       for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
-        const int64_t at_0 = (at + t_index) * c;
+        const int64_t at = (leading_index * t + t_index) * c;
         OW_INDEPENDENT
         for (int64_t c_index = c_begin; c_index < c_end; c_index++) {
-          const int64_t at_1 = at_0 + c_index;
-          const float total_i = total[at_1];
-          const float grad_bias_abs_i = grad_bias_abs[at_1];
-          const bool holds_0 = grad_bias_abs_i > 800.0f;
-          const float t_0 = ow_sigmoid_f32(total_i);
-          const float grad_y_i = grad_y[at_1];
-          const float t_1 = grad_y_i * t_0 + grad_y_i * total_i * (t_0 * (1.0f - t_0));
-          const float t_2 = (silu ? 0.0f : grad_y_i) + ((silu & (!holds_0)) ? t_1 : 0.0f);
-          const float grad_total_0 = t_2 + (((silu & holds_0) & (total_i > 0.0f)) ? grad_y_i : 0.0f);
-          grad_total[at_1] = grad_total_0;
+          const int64_t at_2 = at + c_index;
+          const float total_i = total[at_2];
+          const bool grad_bias_abs_is_above_800 = grad_bias_abs[at_2] > 800.0f;
+          const float sigmoid_total = ow_sigmoid_f32(total_i);
+          const float grad_y_i = grad_y[at_2];
+          const float new_total = grad_y_i * sigmoid_total +
+              grad_y_i * total_i * (sigmoid_total * (1.0f - sigmoid_total));
+          const float grad_y_or_0 = ((silu & grad_bias_abs_is_above_800) & (total_i > 0.0f))
+              ? grad_y_i : 0.0f;
+          const float new_total_2 = (silu ? 0.0f : grad_y_i) +
+              ((silu & (!grad_bias_abs_is_above_800)) ? new_total : 0.0f);
+          grad_total[at_2] = new_total_2 + grad_y_or_0;
         }
       }
     }
@@ -805,59 +795,53 @@ static OW_LOOPS void causal_conv_grad_f32_nest_0(
   if (wants_grad_bias) {
     /* grad_bias, for the gradient of bias */
     {
-      const bool holds_0 = !silu;
-      const int64_t at = c_end - c_begin;
-      const bool holds_1 = ((leading_end - leading_begin) * (t_end - t_begin) <= 64) & (c_begin < c_end);
-      const int64_t at_0 = holds_1 ? at - ow_mod_i64(at, 64) : 0;
-      for (int64_t first = c_begin, last; first < c_begin + at_0; first = last) {
+      const bool not_silu = !silu;
+      const int64_t c_end_minus_c_begin = c_end - c_begin;
+      const bool both = ((leading_end - leading_begin) * (t_end - t_begin) <= 64) &
+          (c_begin < c_end);
+      const int64_t chosen = both ? c_end_minus_c_begin - ow_mod_i64(c_end_minus_c_begin, 64) : 0;
+      for (int64_t first = c_begin, last; first < c_begin + chosen; first = last) {
         last = first + 64;
         float grad_bias_lanes[64];
         for (int64_t i = 0; i < 64; i++) grad_bias_lanes[i] = 0.0f;
         for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-          const int64_t at_1 = leading_index * t;
           for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
-            const int64_t at_2 = (at_1 + t_index) * c;
+            const int64_t at = (leading_index * t + t_index) * c;
             OW_INDEPENDENT
             for (int64_t i = 0; i < 64; i++) {
               const int64_t c_index = first + i;
-              const int64_t at_3 = at_2 + c_index;
-              const float total_i = total[at_3];
-              const float grad_bias_abs_i = grad_bias_abs[at_3];
-              const bool holds_2 = grad_bias_abs_i > 800.0f;
-              const bool holds_3 = (holds_0 | (silu & (!holds_2))) | ((silu & holds_2) & (total_i > 0.0f));
-              const float grad_total_i = grad_total[at_3];
-              const float t_0 = holds_3 ? grad_total_i : 0.0f;
-              grad_bias_lanes[c_index - first] += t_0;
+              const int64_t at_2 = at + c_index;
+              const bool grad_bias_abs_is_above_800 = grad_bias_abs[at_2] > 800.0f;
+              const float grad_total_i = grad_total[at_2];
+              const bool either_2 = (not_silu | (silu & (!grad_bias_abs_is_above_800))) |
+                  ((silu & grad_bias_abs_is_above_800) & (total[at_2] > 0.0f));
+              grad_bias_lanes[c_index - first] += either_2 ? grad_total_i : 0.0f;
             }
           }
         }
         OW_INDEPENDENT
         for (int64_t i = 0; i < 64; i++) {
           const int64_t c_index = first + i;
-          const float grad_bias_lanes_i = grad_bias_lanes[c_index - first];
-          grad_bias_part[c_index] += grad_bias_lanes_i;
+          grad_bias_part[c_index] += grad_bias_lanes[c_index - first];
         }
       }
-      for (int64_t first = c_begin + at_0, last; first < c_end; first = last) {
+      for (int64_t first = c_begin + chosen, last; first < c_end; first = last) {
         last = first + ow_min_i64(c_end - first, 512);
         float grad_bias_lanes[OW_STRIP];
         for (int64_t i = 0; i < last - first; i++) grad_bias_lanes[i] = 0.0f;
         ow_spill spill;
         spill.rounds = 0;
         for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-          const int64_t at_1 = leading_index * t;
           for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
-            const int64_t at_2 = (at_1 + t_index) * c;
+            const int64_t at = (leading_index * t + t_index) * c;
             OW_INDEPENDENT
             for (int64_t c_index = first; c_index < last; c_index++) {
-              const int64_t at_3 = at_2 + c_index;
-              const float total_i = total[at_3];
-              const float grad_bias_abs_i = grad_bias_abs[at_3];
-              const bool holds_2 = grad_bias_abs_i > 800.0f;
-              const bool holds_3 = (holds_0 | (silu & (!holds_2))) | ((silu & holds_2) & (total_i > 0.0f));
-              const float grad_total_i = grad_total[at_3];
-              const float t_0 = holds_3 ? grad_total_i : 0.0f;
-              grad_bias_lanes[c_index - first] += t_0;
+              const int64_t at_2 = at + c_index;
+              const bool grad_bias_abs_is_above_800 = grad_bias_abs[at_2] > 800.0f;
+              const float grad_total_i = grad_total[at_2];
+              const bool either_2 = (not_silu | (silu & (!grad_bias_abs_is_above_800))) |
+                  ((silu & grad_bias_abs_is_above_800) & (total[at_2] > 0.0f));
+              grad_bias_lanes[c_index - first] += either_2 ? grad_total_i : 0.0f;
             }
             ow_end_round(&spill, grad_bias_lanes, last - first);
           }
@@ -865,8 +849,7 @@ static OW_LOOPS void causal_conv_grad_f32_nest_0(
         ow_end_lanes(&spill, grad_bias_lanes, last - first);
         OW_INDEPENDENT
         for (int64_t c_index = first; c_index < last; c_index++) {
-          const float grad_bias_lanes_i = grad_bias_lanes[c_index - first];
-          grad_bias_part[c_index] += grad_bias_lanes_i;
+          grad_bias_part[c_index] += grad_bias_lanes[c_index - first];
         }
       }
     }
@@ -895,50 +878,47 @@ static OW_LOOPS void causal_conv_grad_f32_nest_1(
   if (wants_grad_x) {
     /* grad_x, for the gradient of x */
     {
-      const int64_t at = k - 1;
-      const bool holds = !silu;
-      const int64_t at_0 = k - 1;
-      const int64_t at_1 = -at;
+      const int64_t k_minus_1 = k - 1;
+      const bool not_silu = !silu;
       for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-        const int64_t at_2 = leading_index * t;
         for (int64_t t_index = 0; t_index < t; t_index++) {
-          const int64_t grad_x_at = (at_2 + t_index) * c;
           for (int64_t first = c_begin, last; first < c_end; first = last) {
             last = first + ow_min_i64(c_end - first, 512);
             float grad_x_lanes[OW_STRIP];
             for (int64_t i = 0; i < last - first; i++) grad_x_lanes[i] = 0.0f;
             ow_spill spill;
             spill.rounds = 0;
-            const int64_t at_3 = t_index - at_1;
-            const int64_t at_4 = ow_min_i64(at_3, at_0) + 1;
-            for (int64_t k_index = ow_max_i64(0, ow_min_i64(ow_gap(at_3, t), at_4 - 1) + 1); k_index < at_4; k_index++) {
+            const int64_t at = t_index - -k_minus_1;
+            const int64_t at_2 = ow_min_i64(at, k - 1) + 1;
+            for (int64_t k_index = ow_max_i64(0, ow_min_i64(ow_gap(at, t), at_2 - 1) + 1);
+                k_index < at_2; k_index++) {
               int64_t start = first;
-              const int64_t at_5 = t_index - (k_index - at);
-              const bool holds_0 = (at_5 >= 0) & (at_5 < t);
+              const int64_t at_3 = t_index - (k_index - k_minus_1);
+              const bool in_range = (at_3 >= 0) & (at_3 < t);
               const int64_t filters_at = k_index * c;
-              const int64_t at_6 = (at_2 + at_5) * c + start;
-              const float *const grad_total_row = holds_0 ? grad_total + at_6 : OW_ZEROS;
-              const float *const total_row = holds_0 ? total + at_6 : OW_ZEROS;
-              const float *const grad_bias_abs_row = holds_0 ? grad_bias_abs + at_6 : OW_ZEROS;
+              const int64_t at_4 = (leading_index * t + at_3) * c + start;
+              const float *const grad_total_row = in_range ? grad_total + at_4 : OW_ZEROS;
+              const float *const total_row = in_range ? total + at_4 : OW_ZEROS;
+              const float *const grad_bias_abs_row = in_range ? grad_bias_abs + at_4 : OW_ZEROS;
               OW_INDEPENDENT
               for (int64_t c_index = first; c_index < last; c_index++) {
                 const float filters_i = filters[filters_at + c_index];
-                const int64_t at_7 = c_index - start;
-                const float grad_total_i = grad_total_row[at_7];
-                const float total_i = total_row[at_7];
-                const float grad_bias_abs_i = grad_bias_abs_row[at_7];
-                const bool holds_1 = grad_bias_abs_i > 800.0f;
-                const bool holds_2 = (holds | (silu & (!holds_1))) | ((silu & holds_1) & (total_i > 0.0f));
-                const float t_0 = holds_2 ? grad_total_i * filters_i : 0.0f;
-                grad_x_lanes[c_index - first] += t_0;
+                const int64_t c_offset = c_index - start;
+                const float grad_total_i = grad_total_row[c_offset];
+                const bool grad_bias_abs_is_above_800 = grad_bias_abs_row[c_offset] > 800.0f;
+                const bool both = (silu & grad_bias_abs_is_above_800) &
+                    (total_row[c_offset] > 0.0f);
+                grad_x_lanes[c_index - first] += ((not_silu |
+                    (silu & (!grad_bias_abs_is_above_800))) | both) ? grad_total_i * filters_i
+                    : 0.0f;
               }
               ow_end_round(&spill, grad_x_lanes, last - first);
             }
             ow_end_lanes(&spill, grad_x_lanes, last - first);
+            const int64_t grad_x_at = (leading_index * t + t_index) * c;
             OW_INDEPENDENT
             for (int64_t c_index = first; c_index < last; c_index++) {
-              const float grad_x_lanes_i = grad_x_lanes[c_index - first];
-              grad_x[grad_x_at + c_index] = grad_x_lanes_i;
+              grad_x[grad_x_at + c_index] = grad_x_lanes[c_index - first];
             }
           }
         }
@@ -948,44 +928,45 @@ static OW_LOOPS void causal_conv_grad_f32_nest_1(
   if (wants_grad_filters) {
     /* grad_filters, for the gradient of filters */
     {
-      const int64_t x_at = k - 1;
-      const bool holds = !silu;
+      const int64_t k_minus_1 = k - 1;
+      const bool not_silu = !silu;
       for (int64_t k_index = 0; k_index < k; k_index++) {
-        const int64_t grad_filters_part_at = k_index * c;
         for (int64_t first = c_begin, last; first < c_end; first = last) {
           last = first + ow_min_i64(c_end - first, 512);
           float grad_filters_lanes[OW_STRIP];
           for (int64_t i = 0; i < last - first; i++) grad_filters_lanes[i] = 0.0f;
           ow_spill spill;
           spill.rounds = 0;
-          for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-            const int64_t at = leading_index * t;
-            for (int64_t t_index = ow_max_i64(0, ow_gap(0, k_index - x_at)); t_index < t; t_index++) {
+          for (int64_t leading_index = leading_begin; leading_index < leading_end;
+              leading_index++) {
+            for (int64_t t_index = ow_max_i64(0, ow_gap(0, k_index - k_minus_1)); t_index < t;
+                t_index++) {
               int64_t start = first;
               /* source = arange(t) + arange(k) - (k - 1) */
-              const int64_t source = t_index + k_index - x_at;
-              const int64_t at_0 = (at + t_index) * c;
-              const float *const x_row = ((source >= 0) & (source < t)) ? x + ((at + source) * c + start) : OW_ZEROS;
+              const int64_t source = t_index + k_index - k_minus_1;
+              const int64_t at = leading_index * t;
+              const int64_t at_2 = (at + t_index) * c;
+              const float *const x_row = ((source >= 0) & (source < t))
+                  ? x + ((at + source) * c + start) : OW_ZEROS;
               OW_INDEPENDENT
               for (int64_t c_index = first; c_index < last; c_index++) {
-                const int64_t at_1 = at_0 + c_index;
-                const float total_i = total[at_1];
-                const float grad_bias_abs_i = grad_bias_abs[at_1];
-                const bool holds_0 = grad_bias_abs_i > 800.0f;
-                const bool holds_1 = (holds | (silu & (!holds_0))) | ((silu & holds_0) & (total_i > 0.0f));
-                const float grad_total_i = grad_total[at_1];
+                const int64_t at_3 = at_2 + c_index;
+                const bool grad_bias_abs_is_above_800 = grad_bias_abs[at_3] > 800.0f;
+                const float grad_total_i = grad_total[at_3];
                 const float x_i = x_row[c_index - start];
-                const float t_0 = holds_1 ? grad_total_i * x_i : 0.0f;
-                grad_filters_lanes[c_index - first] += t_0;
+                const bool either = (not_silu | (silu & (!grad_bias_abs_is_above_800))) |
+                    ((silu & grad_bias_abs_is_above_800) & (total[at_3] > 0.0f));
+                grad_filters_lanes[c_index - first] += either ? grad_total_i * x_i : 0.0f;
               }
               ow_end_round(&spill, grad_filters_lanes, last - first);
             }
           }
           ow_end_lanes(&spill, grad_filters_lanes, last - first);
+          const int64_t grad_filters_part_at = k_index * c;
           OW_INDEPENDENT
           for (int64_t c_index = first; c_index < last; c_index++) {
-            const float grad_filters_lanes_i = grad_filters_lanes[c_index - first];
-            grad_filters_part[grad_filters_part_at + c_index] += grad_filters_lanes_i;
+            grad_filters_part[grad_filters_part_at + c_index] += grad_filters_lanes[c_index -
+                first];
           }
         }
       }
@@ -1001,13 +982,15 @@ static int causal_conv_grad_f32_nest(ow_frame *frame OW_UNUSED) {
   const bool wants_grad_x = frame->tensors[4].data != NULL;
   const bool wants_grad_filters = frame->tensors[5].data != NULL;
   const bool wants_grad_bias = frame->tensors[6].data != NULL;
-  const bool holds = ((wants_grad_x | wants_grad_filters) | wants_grad_bias) | wants_grad_bias;
-  const bool holds_0 = wants_grad_x | wants_grad_filters;
+  const bool either = ((wants_grad_x | wants_grad_filters) | wants_grad_bias) | wants_grad_bias;
+  const bool either_2 = wants_grad_x | wants_grad_filters;
   void *stored[3] OW_UNUSED = {0};
   if (!(stored[0] = ow_keep(frame, 4.0 * leading * t * c))) return OW_BODY_NO_MEMORY; /* total */
-  if (!(stored[1] = ow_keep(frame, 4.0 * leading * t * c))) return OW_BODY_NO_MEMORY; /* grad_bias_abs */
-  if (!(stored[2] = ow_keep(frame, 4.0 * leading * t * c))) return OW_BODY_NO_MEMORY; /* grad_total */
-  if (holds) {
+  if (!(stored[1] = ow_keep(frame, 4.0 * leading * t * c))) return OW_BODY_NO_MEMORY;
+      /* grad_bias_abs */
+  if (!(stored[2] = ow_keep(frame, 4.0 * leading * t * c))) return OW_BODY_NO_MEMORY;
+      /* grad_total */
+  if (either) {
     const ow_tiled_axis axes[] = {
         {leading, 1, OW_SUMMED} /* ... */,
         {t, 32, OW_SUMMED} /* t */,
@@ -1015,7 +998,8 @@ static int causal_conv_grad_f32_nest(ow_frame *frame OW_UNUSED) {
     const ow_tile_buffer buffers[] = {
         {4.0, 0x7, OW_ONCE} /* total_sum */};
     const ow_total totals[] = {
-        {wants_grad_bias ? ow_elements(frame, 6) : NULL, 1.0 * c, OW_FLOAT32, OW_SUM, true} /* grad_bias */};
+        {wants_grad_bias ? ow_elements(frame, 6) : NULL, 1.0 * c, OW_FLOAT32, OW_SUM,
+            true} /* grad_bias */};
     const ow_stage stage = {
         .run = causal_conv_grad_f32_nest_0,
         .stored = stored,
@@ -1026,12 +1010,13 @@ static int causal_conv_grad_f32_nest(ow_frame *frame OW_UNUSED) {
     const int status = frame->services->tiles(frame, &stage);
     if (status != OW_BODY_OK) return status;
   }
-  if (holds_0) {
+  if (either_2) {
     const ow_tiled_axis axes[] = {
         {leading, 1, OW_SUMMED} /* ... */,
         {c, 256, OW_APART} /* c */};
     const ow_total totals[] = {
-        {wants_grad_filters ? ow_elements(frame, 5) : NULL, 1.0 * k * c, OW_FLOAT32, OW_SUM, true} /* grad_filters */};
+        {wants_grad_filters ? ow_elements(frame, 5) : NULL, 1.0 * k * c, OW_FLOAT32, OW_SUM,
+            true} /* grad_filters */};
     const ow_stage stage = {
         .run = causal_conv_grad_f32_nest_1,
         .stored = stored,
@@ -1071,103 +1056,97 @@ static OW_LOOPS void causal_conv_grad_f64_nest_0(
   const double *restrict x = ow_elements(frame, 0);
   const double *restrict bias = ow_elements(frame, 2);
   const double *restrict grad_y = ow_elements(frame, 3);
-  const bool holds = (wants_grad_x | wants_grad_filters) | wants_grad_bias;
-  if (holds) {
+  const bool either = (wants_grad_x | wants_grad_filters) | wants_grad_bias;
+  if (either) {
     /* total_sum, for total = sum(x[{t: source}] * filters, k, where=source >= 0) + bias */
     {
-      const int64_t x_at = k - 1;
+      const int64_t k_minus_1 = k - 1;
       for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-        const int64_t x_at_0 = leading_index * t;
-        const int64_t total_sum_at = (leading_index - leading_begin) * t_tile;
         for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
-          const int64_t total_sum_at_0 = (total_sum_at + (t_index - t_begin)) * c_tile - c_begin;
           for (int64_t first = c_begin, last; first < c_end; first = last) {
             last = first + ow_min_i64(c_end - first, 512);
             double total_sum_lanes[OW_STRIP];
             for (int64_t i = 0; i < last - first; i++) total_sum_lanes[i] = 0.0;
-            for (int64_t k_index = ow_max_i64(0, ow_gap(0, t_index - x_at)); k_index < k; k_index++) {
+            for (int64_t k_index = ow_max_i64(0, ow_gap(0, t_index - k_minus_1)); k_index < k;
+                k_index++) {
               int64_t start = first;
               /* source = arange(t) + arange(k) - (k - 1) */
-              const int64_t source = t_index + k_index - x_at;
+              const int64_t source = t_index + k_index - k_minus_1;
               const int64_t filters_at = k_index * c;
-              const double *const x_row = ((source >= 0) & (source < t)) ? x + ((x_at_0 + source) * c + start) : OW_ZEROS;
+              const double *const x_row = ((source >= 0) & (source < t))
+                  ? x + ((leading_index * t + source) * c + start) : OW_ZEROS;
               OW_INDEPENDENT
               for (int64_t c_index = first; c_index < last; c_index++) {
-                const double filters_i = filters[filters_at + c_index];
-                const double x_i = x_row[c_index - start];
-                const double t_0 = x_i * filters_i;
-                total_sum_lanes[c_index - first] += t_0;
+                total_sum_lanes[c_index - first] += x_row[c_index - start] *
+                    filters[filters_at + c_index];
               }
             }
+            const int64_t total_sum_at = ((leading_index - leading_begin) * t_tile +
+                (t_index - t_begin)) * c_tile - c_begin;
             OW_INDEPENDENT
             for (int64_t c_index = first; c_index < last; c_index++) {
-              const double total_sum_lanes_i = total_sum_lanes[c_index - first];
-              total_sum[total_sum_at_0 + c_index] = total_sum_lanes_i;
+              total_sum[total_sum_at + c_index] = total_sum_lanes[c_index - first];
             }
           }
         }
       }
     }
   }
-  if (holds) {
+  if (either) {
     /* total = sum(x[{t: source}] * filters, k, where=source >= 0) + bias */
     {
       const double bias_i = bias[0];
       for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-        const int64_t total_at = leading_index * t;
-        const int64_t total_sum_at = (leading_index - leading_begin) * t_tile;
         for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
-          const int64_t total_at_0 = (total_at + t_index) * c;
-          const int64_t total_sum_at_0 = (total_sum_at + (t_index - t_begin)) * c_tile - c_begin;
+          const int64_t total_at = (leading_index * t + t_index) * c;
+          const int64_t total_sum_at = ((leading_index - leading_begin) * t_tile +
+              (t_index - t_begin)) * c_tile - c_begin;
           for (int64_t start = c_begin, stop; start < c_end; start = stop) {
             stop = start + ow_min_i64(c_end - start, 512);
             const double *const bias_row = has_bias ? bias + start : OW_ZEROS;
             OW_INDEPENDENT
             for (int64_t c_index = start; c_index < stop; c_index++) {
-              const double bias_i_0 = bias_row[c_index - start];
-              const double total_sum_i = total_sum[total_sum_at_0 + c_index];
-              const double total_0 = total_sum_i + (has_bias ? bias_i_0 : bias_i);
-              total[total_at_0 + c_index] = total_0;
+              const double bias_i_2 = bias_row[c_index - start];
+              total[total_at + c_index] = total_sum[total_sum_at + c_index] +
+                  (has_bias ? bias_i_2 : bias_i);
             }
           }
         }
       }
     }
   }
-  if (holds) {
+  if (either) {
     /* grad_bias_abs, for the gradient of bias */
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      const int64_t at = leading_index * t;
       for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
-        const int64_t at_0 = (at + t_index) * c;
+        const int64_t at = (leading_index * t + t_index) * c;
         OW_INDEPENDENT
         for (int64_t c_index = c_begin; c_index < c_end; c_index++) {
-          const int64_t at_1 = at_0 + c_index;
-          const double total_i = total[at_1];
-          const double t_0 = ow_abs_f64(total_i);
-          grad_bias_abs[at_1] = t_0;
+          const int64_t at_2 = at + c_index;
+          grad_bias_abs[at_2] = ow_abs_f64(total[at_2]);
         }
       }
     }
   }
-  if (holds) {
+  if (either) {
     /* grad_total, for the gradient of total */
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      const int64_t at = leading_index * t;
       for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
-        const int64_t at_0 = (at + t_index) * c;
+        const int64_t at = (leading_index * t + t_index) * c;
         OW_INDEPENDENT
         for (int64_t c_index = c_begin; c_index < c_end; c_index++) {
-          const int64_t at_1 = at_0 + c_index;
-          const double total_i = total[at_1];
-          const double grad_bias_abs_i = grad_bias_abs[at_1];
-          const bool holds_0 = grad_bias_abs_i > 800.0;
-          const double t_0 = ow_sigmoid_f64(total_i);
-          const double grad_y_i = grad_y[at_1];
-          const double t_1 = grad_y_i * t_0 + grad_y_i * total_i * (t_0 * (1.0 - t_0));
-          const double t_2 = (silu ? 0.0 : grad_y_i) + ((silu & (!holds_0)) ? t_1 : 0.0);
-          const double grad_total_0 = t_2 + (((silu & holds_0) & (total_i > 0.0)) ? grad_y_i : 0.0);
-          grad_total[at_1] = grad_total_0;
+          const int64_t at_2 = at + c_index;
+          const double total_i = total[at_2];
+          const bool grad_bias_abs_is_above_800 = grad_bias_abs[at_2] > 800.0;
+          const double sigmoid_total = ow_sigmoid_f64(total_i);
+          const double grad_y_i = grad_y[at_2];
+          const double new_total = grad_y_i * sigmoid_total +
+              grad_y_i * total_i * (sigmoid_total * (1.0 - sigmoid_total));
+          const double grad_y_or_0 = ((silu & grad_bias_abs_is_above_800) & (total_i > 0.0))
+              ? grad_y_i : 0.0;
+          const double new_total_2 = (silu ? 0.0 : grad_y_i) +
+              ((silu & (!grad_bias_abs_is_above_800)) ? new_total : 0.0);
+          grad_total[at_2] = new_total_2 + grad_y_or_0;
         }
       }
     }
@@ -1175,32 +1154,28 @@ static OW_LOOPS void causal_conv_grad_f64_nest_0(
   if (wants_grad_bias) {
     /* grad_bias, for the gradient of bias */
     {
-      const bool holds_0 = !silu;
+      const bool not_silu = !silu;
       for (int64_t first = c_begin, last; first < c_end; first = last) {
         last = first + ow_min_i64(c_end - first, 512);
         double grad_bias_lanes[OW_STRIP];
         for (int64_t i = 0; i < last - first; i++) grad_bias_lanes[i] = 0.0;
         for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-          const int64_t at = leading_index * t;
           for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
-            const int64_t at_0 = (at + t_index) * c;
+            const int64_t at = (leading_index * t + t_index) * c;
             OW_INDEPENDENT
             for (int64_t c_index = first; c_index < last; c_index++) {
-              const int64_t at_1 = at_0 + c_index;
-              const double total_i = total[at_1];
-              const double grad_bias_abs_i = grad_bias_abs[at_1];
-              const bool holds_1 = grad_bias_abs_i > 800.0;
-              const bool holds_2 = (holds_0 | (silu & (!holds_1))) | ((silu & holds_1) & (total_i > 0.0));
-              const double grad_total_i = grad_total[at_1];
-              const double t_0 = holds_2 ? grad_total_i : 0.0;
-              grad_bias_lanes[c_index - first] += t_0;
+              const int64_t at_2 = at + c_index;
+              const bool grad_bias_abs_is_above_800 = grad_bias_abs[at_2] > 800.0;
+              const double grad_total_i = grad_total[at_2];
+              const bool either_2 = (not_silu | (silu & (!grad_bias_abs_is_above_800))) |
+                  ((silu & grad_bias_abs_is_above_800) & (total[at_2] > 0.0));
+              grad_bias_lanes[c_index - first] += either_2 ? grad_total_i : 0.0;
             }
           }
         }
         OW_INDEPENDENT
         for (int64_t c_index = first; c_index < last; c_index++) {
-          const double grad_bias_lanes_i = grad_bias_lanes[c_index - first];
-          grad_bias_part[c_index] += grad_bias_lanes_i;
+          grad_bias_part[c_index] += grad_bias_lanes[c_index - first];
         }
       }
     }
@@ -1229,46 +1204,42 @@ static OW_LOOPS void causal_conv_grad_f64_nest_1(
   if (wants_grad_x) {
     /* grad_x, for the gradient of x */
     {
-      const int64_t at = k - 1;
-      const bool holds = !silu;
-      const int64_t at_0 = k - 1;
-      const int64_t at_1 = -at;
+      const int64_t k_minus_1 = k - 1;
+      const bool not_silu = !silu;
       for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-        const int64_t at_2 = leading_index * t;
         for (int64_t t_index = 0; t_index < t; t_index++) {
-          const int64_t grad_x_at = (at_2 + t_index) * c;
           for (int64_t first = c_begin, last; first < c_end; first = last) {
             last = first + ow_min_i64(c_end - first, 512);
             double grad_x_lanes[OW_STRIP];
             for (int64_t i = 0; i < last - first; i++) grad_x_lanes[i] = 0.0;
-            const int64_t at_3 = t_index - at_1;
-            const int64_t at_4 = ow_min_i64(at_3, at_0) + 1;
-            for (int64_t k_index = ow_max_i64(0, ow_min_i64(ow_gap(at_3, t), at_4 - 1) + 1); k_index < at_4; k_index++) {
+            const int64_t at = t_index - -k_minus_1;
+            const int64_t at_2 = ow_min_i64(at, k - 1) + 1;
+            for (int64_t k_index = ow_max_i64(0, ow_min_i64(ow_gap(at, t), at_2 - 1) + 1);
+                k_index < at_2; k_index++) {
               int64_t start = first;
-              const int64_t at_5 = t_index - (k_index - at);
-              const bool holds_0 = (at_5 >= 0) & (at_5 < t);
+              const int64_t at_3 = t_index - (k_index - k_minus_1);
+              const bool in_range = (at_3 >= 0) & (at_3 < t);
               const int64_t filters_at = k_index * c;
-              const int64_t at_6 = (at_2 + at_5) * c + start;
-              const double *const grad_total_row = holds_0 ? grad_total + at_6 : OW_ZEROS;
-              const double *const total_row = holds_0 ? total + at_6 : OW_ZEROS;
-              const double *const grad_bias_abs_row = holds_0 ? grad_bias_abs + at_6 : OW_ZEROS;
+              const int64_t at_4 = (leading_index * t + at_3) * c + start;
+              const double *const grad_total_row = in_range ? grad_total + at_4 : OW_ZEROS;
+              const double *const total_row = in_range ? total + at_4 : OW_ZEROS;
+              const double *const grad_bias_abs_row = in_range ? grad_bias_abs + at_4 : OW_ZEROS;
               OW_INDEPENDENT
               for (int64_t c_index = first; c_index < last; c_index++) {
                 const double filters_i = filters[filters_at + c_index];
-                const int64_t at_7 = c_index - start;
-                const double grad_total_i = grad_total_row[at_7];
-                const double total_i = total_row[at_7];
-                const double grad_bias_abs_i = grad_bias_abs_row[at_7];
-                const bool holds_1 = grad_bias_abs_i > 800.0;
-                const bool holds_2 = (holds | (silu & (!holds_1))) | ((silu & holds_1) & (total_i > 0.0));
-                const double t_0 = holds_2 ? grad_total_i * filters_i : 0.0;
-                grad_x_lanes[c_index - first] += t_0;
+                const int64_t c_offset = c_index - start;
+                const double grad_total_i = grad_total_row[c_offset];
+                const bool grad_bias_abs_is_above_800 = grad_bias_abs_row[c_offset] > 800.0;
+                const bool both = (silu & grad_bias_abs_is_above_800) & (total_row[c_offset] > 0.0);
+                grad_x_lanes[c_index - first] += ((not_silu |
+                    (silu & (!grad_bias_abs_is_above_800))) | both) ? grad_total_i * filters_i
+                    : 0.0;
               }
             }
+            const int64_t grad_x_at = (leading_index * t + t_index) * c;
             OW_INDEPENDENT
             for (int64_t c_index = first; c_index < last; c_index++) {
-              const double grad_x_lanes_i = grad_x_lanes[c_index - first];
-              grad_x[grad_x_at + c_index] = grad_x_lanes_i;
+              grad_x[grad_x_at + c_index] = grad_x_lanes[c_index - first];
             }
           }
         }
@@ -1278,40 +1249,41 @@ static OW_LOOPS void causal_conv_grad_f64_nest_1(
   if (wants_grad_filters) {
     /* grad_filters, for the gradient of filters */
     {
-      const int64_t x_at = k - 1;
-      const bool holds = !silu;
+      const int64_t k_minus_1 = k - 1;
+      const bool not_silu = !silu;
       for (int64_t k_index = 0; k_index < k; k_index++) {
-        const int64_t grad_filters_part_at = k_index * c;
         for (int64_t first = c_begin, last; first < c_end; first = last) {
           last = first + ow_min_i64(c_end - first, 512);
           double grad_filters_lanes[OW_STRIP];
           for (int64_t i = 0; i < last - first; i++) grad_filters_lanes[i] = 0.0;
-          for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-            const int64_t at = leading_index * t;
-            for (int64_t t_index = ow_max_i64(0, ow_gap(0, k_index - x_at)); t_index < t; t_index++) {
+          for (int64_t leading_index = leading_begin; leading_index < leading_end;
+              leading_index++) {
+            for (int64_t t_index = ow_max_i64(0, ow_gap(0, k_index - k_minus_1)); t_index < t;
+                t_index++) {
               int64_t start = first;
               /* source = arange(t) + arange(k) - (k - 1) */
-              const int64_t source = t_index + k_index - x_at;
-              const int64_t at_0 = (at + t_index) * c;
-              const double *const x_row = ((source >= 0) & (source < t)) ? x + ((at + source) * c + start) : OW_ZEROS;
+              const int64_t source = t_index + k_index - k_minus_1;
+              const int64_t at = leading_index * t;
+              const int64_t at_2 = (at + t_index) * c;
+              const double *const x_row = ((source >= 0) & (source < t))
+                  ? x + ((at + source) * c + start) : OW_ZEROS;
               OW_INDEPENDENT
               for (int64_t c_index = first; c_index < last; c_index++) {
-                const int64_t at_1 = at_0 + c_index;
-                const double total_i = total[at_1];
-                const double grad_bias_abs_i = grad_bias_abs[at_1];
-                const bool holds_0 = grad_bias_abs_i > 800.0;
-                const bool holds_1 = (holds | (silu & (!holds_0))) | ((silu & holds_0) & (total_i > 0.0));
-                const double grad_total_i = grad_total[at_1];
+                const int64_t at_3 = at_2 + c_index;
+                const bool grad_bias_abs_is_above_800 = grad_bias_abs[at_3] > 800.0;
+                const double grad_total_i = grad_total[at_3];
                 const double x_i = x_row[c_index - start];
-                const double t_0 = holds_1 ? grad_total_i * x_i : 0.0;
-                grad_filters_lanes[c_index - first] += t_0;
+                const bool either = (not_silu | (silu & (!grad_bias_abs_is_above_800))) |
+                    ((silu & grad_bias_abs_is_above_800) & (total[at_3] > 0.0));
+                grad_filters_lanes[c_index - first] += either ? grad_total_i * x_i : 0.0;
               }
             }
           }
+          const int64_t grad_filters_part_at = k_index * c;
           OW_INDEPENDENT
           for (int64_t c_index = first; c_index < last; c_index++) {
-            const double grad_filters_lanes_i = grad_filters_lanes[c_index - first];
-            grad_filters_part[grad_filters_part_at + c_index] += grad_filters_lanes_i;
+            grad_filters_part[grad_filters_part_at + c_index] += grad_filters_lanes[c_index -
+                first];
           }
         }
       }
@@ -1327,13 +1299,15 @@ static int causal_conv_grad_f64_nest(ow_frame *frame OW_UNUSED) {
   const bool wants_grad_x = frame->tensors[4].data != NULL;
   const bool wants_grad_filters = frame->tensors[5].data != NULL;
   const bool wants_grad_bias = frame->tensors[6].data != NULL;
-  const bool holds = ((wants_grad_x | wants_grad_filters) | wants_grad_bias) | wants_grad_bias;
-  const bool holds_0 = wants_grad_x | wants_grad_filters;
+  const bool either = ((wants_grad_x | wants_grad_filters) | wants_grad_bias) | wants_grad_bias;
+  const bool either_2 = wants_grad_x | wants_grad_filters;
   void *stored[3] OW_UNUSED = {0};
   if (!(stored[0] = ow_keep(frame, 8.0 * leading * t * c))) return OW_BODY_NO_MEMORY; /* total */
-  if (!(stored[1] = ow_keep(frame, 8.0 * leading * t * c))) return OW_BODY_NO_MEMORY; /* grad_bias_abs */
-  if (!(stored[2] = ow_keep(frame, 8.0 * leading * t * c))) return OW_BODY_NO_MEMORY; /* grad_total */
-  if (holds) {
+  if (!(stored[1] = ow_keep(frame, 8.0 * leading * t * c))) return OW_BODY_NO_MEMORY;
+      /* grad_bias_abs */
+  if (!(stored[2] = ow_keep(frame, 8.0 * leading * t * c))) return OW_BODY_NO_MEMORY;
+      /* grad_total */
+  if (either) {
     const ow_tiled_axis axes[] = {
         {leading, 1, OW_SUMMED} /* ... */,
         {t, 32, OW_SUMMED} /* t */,
@@ -1341,7 +1315,8 @@ static int causal_conv_grad_f64_nest(ow_frame *frame OW_UNUSED) {
     const ow_tile_buffer buffers[] = {
         {8.0, 0x7, OW_ONCE} /* total_sum */};
     const ow_total totals[] = {
-        {wants_grad_bias ? ow_elements(frame, 6) : NULL, 1.0 * c, OW_FLOAT64, OW_SUM, false} /* grad_bias */};
+        {wants_grad_bias ? ow_elements(frame, 6) : NULL, 1.0 * c, OW_FLOAT64, OW_SUM,
+            false} /* grad_bias */};
     const ow_stage stage = {
         .run = causal_conv_grad_f64_nest_0,
         .stored = stored,
@@ -1352,12 +1327,13 @@ static int causal_conv_grad_f64_nest(ow_frame *frame OW_UNUSED) {
     const int status = frame->services->tiles(frame, &stage);
     if (status != OW_BODY_OK) return status;
   }
-  if (holds_0) {
+  if (either_2) {
     const ow_tiled_axis axes[] = {
         {leading, 1, OW_SUMMED} /* ... */,
         {c, 256, OW_APART} /* c */};
     const ow_total totals[] = {
-        {wants_grad_filters ? ow_elements(frame, 5) : NULL, 1.0 * k * c, OW_FLOAT64, OW_SUM, false} /* grad_filters */};
+        {wants_grad_filters ? ow_elements(frame, 5) : NULL, 1.0 * k * c, OW_FLOAT64, OW_SUM,
+            false} /* grad_filters */};
     const ow_stage stage = {
         .run = causal_conv_grad_f64_nest_1,
         .stored = stored,
@@ -1371,9 +1347,9 @@ static int causal_conv_grad_f64_nest(ow_frame *frame OW_UNUSED) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_causal_conv)[] = {
-    {"causal_conv@28c78427/float32", .body = causal_conv_f32_nest},
-    {"causal_conv@28c78427/float64", .body = causal_conv_f64_nest},
-    {"causal_conv_grad@4c6464e4/float32", .body = causal_conv_grad_f32_nest},
-    {"causal_conv_grad@4c6464e4/float64", .body = causal_conv_grad_f64_nest},
+    {"causal_conv@1ac0fb40/float32", .body = causal_conv_f32_nest},
+    {"causal_conv@1ac0fb40/float64", .body = causal_conv_f64_nest},
+    {"causal_conv_grad@bbbb8f6b/float32", .body = causal_conv_grad_f32_nest},
+    {"causal_conv_grad@bbbb8f6b/float64", .body = causal_conv_grad_f64_nest},
     {.name = NULL},
 };

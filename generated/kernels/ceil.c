@@ -7,10 +7,8 @@ OW_INLINE void ceil_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT OW_UNROLLED
   for (int64_t i = 0; i < n; i++) {
-    const float x_i = x[i];
     /* y = ceil(x) */
-    const float y_0 = ow_ceil_f32(x_i);
-    y[i] = y_0;
+    y[i] = ow_ceil_f32(x[i]);
   }
 }
 
@@ -24,10 +22,8 @@ OW_INLINE void ceil_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double x_i = x[i];
     /* y = ceil(x) */
-    const double y_0 = ow_ceil_f64(x_i);
-    y[i] = y_0;
+    y[i] = ow_ceil_f64(x[i]);
   }
 }
 
@@ -62,8 +58,8 @@ static void ceil_grad_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_ceil)[] = {
-    {"ceil@18086a05/float32", .loop = ceil_f32_loop},
-    {"ceil@18086a05/float64", .loop = ceil_f64_loop},
+    {"ceil@79096658/float32", .loop = ceil_f32_loop},
+    {"ceil@79096658/float64", .loop = ceil_f64_loop},
     {"ceil_grad@83bbdff2/float32", .loop = ceil_grad_f32_loop},
     {"ceil_grad@83bbdff2/float64", .loop = ceil_grad_f64_loop},
     {.name = NULL},

@@ -12,18 +12,19 @@ OW_INLINE void clip_by_value_f32_loop_row(
     const float t_i = t[i];
     const float clip_value_min_i = clip_value_min[i];
     const float clip_value_max_i = clip_value_max[i];
-    const bool holds = ow_isnan_f32(clip_value_max_i);
+    const bool clip_value_max_is_nan = ow_isnan_f32(clip_value_max_i);
     /* capped = clip_value_max if t > clip_value_max or isnan(clip_value_max) else t */
-    const float capped = ((t_i > clip_value_max_i) | holds) ? clip_value_max_i : t_i;
-    const bool holds_0 = ow_isnan_f32(clip_value_min_i);
+    const float capped = ((t_i > clip_value_max_i) | clip_value_max_is_nan) ? clip_value_max_i
+        : t_i;
+    const bool clip_value_min_is_nan = ow_isnan_f32(clip_value_min_i);
     /* output = clip_value_min if capped < clip_value_min or isnan(clip_value_min) else capped */
-    const float output_0 = ((capped < clip_value_min_i) | holds_0) ? clip_value_min_i : capped;
-    output[i] = output_0;
+    output[i] = ((capped < clip_value_min_i) | clip_value_min_is_nan) ? clip_value_min_i : capped;
   }
 }
 
 static void clip_by_value_f32_loop(const ow_block *block) {
-  OW_EACH_ROW(4, clip_by_value_f32_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), n));
+  OW_EACH_ROW(4, clip_by_value_f32_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2),
+      OW_OPERAND(3), n));
 }
 
 OW_INLINE void clip_by_value_f64_loop_row(
@@ -37,18 +38,19 @@ OW_INLINE void clip_by_value_f64_loop_row(
     const double t_i = t[i];
     const double clip_value_min_i = clip_value_min[i];
     const double clip_value_max_i = clip_value_max[i];
-    const bool holds = ow_isnan_f64(clip_value_max_i);
+    const bool clip_value_max_is_nan = ow_isnan_f64(clip_value_max_i);
     /* capped = clip_value_max if t > clip_value_max or isnan(clip_value_max) else t */
-    const double capped = ((t_i > clip_value_max_i) | holds) ? clip_value_max_i : t_i;
-    const bool holds_0 = ow_isnan_f64(clip_value_min_i);
+    const double capped = ((t_i > clip_value_max_i) | clip_value_max_is_nan) ? clip_value_max_i
+        : t_i;
+    const bool clip_value_min_is_nan = ow_isnan_f64(clip_value_min_i);
     /* output = clip_value_min if capped < clip_value_min or isnan(clip_value_min) else capped */
-    const double output_0 = ((capped < clip_value_min_i) | holds_0) ? clip_value_min_i : capped;
-    output[i] = output_0;
+    output[i] = ((capped < clip_value_min_i) | clip_value_min_is_nan) ? clip_value_min_i : capped;
   }
 }
 
 static void clip_by_value_f64_loop(const ow_block *block) {
-  OW_EACH_ROW(4, clip_by_value_f64_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), n));
+  OW_EACH_ROW(4, clip_by_value_f64_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2),
+      OW_OPERAND(3), n));
 }
 
 OW_INLINE void clip_by_value_i32_loop_row(
@@ -62,18 +64,19 @@ OW_INLINE void clip_by_value_i32_loop_row(
     const int32_t t_i = t[i];
     const int32_t clip_value_min_i = clip_value_min[i];
     const int32_t clip_value_max_i = clip_value_max[i];
-    const bool holds = ow_isnan_f64((double)clip_value_max_i);
+    const bool clip_value_max_is_nan = ow_isnan_f64((double)clip_value_max_i);
     /* capped = clip_value_max if t > clip_value_max or isnan(clip_value_max) else t */
-    const int32_t capped = ((t_i > clip_value_max_i) | holds) ? clip_value_max_i : t_i;
-    const bool holds_0 = ow_isnan_f64((double)clip_value_min_i);
+    const int32_t capped = ((t_i > clip_value_max_i) | clip_value_max_is_nan) ? clip_value_max_i
+        : t_i;
+    const bool clip_value_min_is_nan = ow_isnan_f64((double)clip_value_min_i);
     /* output = clip_value_min if capped < clip_value_min or isnan(clip_value_min) else capped */
-    const int32_t output_0 = ((capped < clip_value_min_i) | holds_0) ? clip_value_min_i : capped;
-    output[i] = output_0;
+    output[i] = ((capped < clip_value_min_i) | clip_value_min_is_nan) ? clip_value_min_i : capped;
   }
 }
 
 static void clip_by_value_i32_loop(const ow_block *block) {
-  OW_EACH_ROW(4, clip_by_value_i32_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), n));
+  OW_EACH_ROW(4, clip_by_value_i32_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2),
+      OW_OPERAND(3), n));
 }
 
 OW_INLINE void clip_by_value_i64_loop_row(
@@ -87,18 +90,19 @@ OW_INLINE void clip_by_value_i64_loop_row(
     const int64_t t_i = t[i];
     const int64_t clip_value_min_i = clip_value_min[i];
     const int64_t clip_value_max_i = clip_value_max[i];
-    const bool holds = ow_isnan_f64(ow_i64_to_f64(clip_value_max_i));
+    const bool clip_value_max_is_nan = ow_isnan_f64(ow_i64_to_f64(clip_value_max_i));
     /* capped = clip_value_max if t > clip_value_max or isnan(clip_value_max) else t */
-    const int64_t capped = ((t_i > clip_value_max_i) | holds) ? clip_value_max_i : t_i;
-    const bool holds_0 = ow_isnan_f64(ow_i64_to_f64(clip_value_min_i));
+    const int64_t capped = ((t_i > clip_value_max_i) | clip_value_max_is_nan) ? clip_value_max_i
+        : t_i;
+    const bool clip_value_min_is_nan = ow_isnan_f64(ow_i64_to_f64(clip_value_min_i));
     /* output = clip_value_min if capped < clip_value_min or isnan(clip_value_min) else capped */
-    const int64_t output_0 = ((capped < clip_value_min_i) | holds_0) ? clip_value_min_i : capped;
-    output[i] = output_0;
+    output[i] = ((capped < clip_value_min_i) | clip_value_min_is_nan) ? clip_value_min_i : capped;
   }
 }
 
 static void clip_by_value_i64_loop(const ow_block *block) {
-  OW_EACH_ROW(4, clip_by_value_i64_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), n));
+  OW_EACH_ROW(4, clip_by_value_i64_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2),
+      OW_OPERAND(3), n));
 }
 
 OW_INLINE void clip_by_value_i8_loop_row(
@@ -112,18 +116,19 @@ OW_INLINE void clip_by_value_i8_loop_row(
     const int8_t t_i = t[i];
     const int8_t clip_value_min_i = clip_value_min[i];
     const int8_t clip_value_max_i = clip_value_max[i];
-    const bool holds = ow_isnan_f64((double)clip_value_max_i);
+    const bool clip_value_max_is_nan = ow_isnan_f64((double)clip_value_max_i);
     /* capped = clip_value_max if t > clip_value_max or isnan(clip_value_max) else t */
-    const int8_t capped = ((t_i > clip_value_max_i) | holds) ? clip_value_max_i : t_i;
-    const bool holds_0 = ow_isnan_f64((double)clip_value_min_i);
+    const int8_t capped = ((t_i > clip_value_max_i) | clip_value_max_is_nan) ? clip_value_max_i
+        : t_i;
+    const bool clip_value_min_is_nan = ow_isnan_f64((double)clip_value_min_i);
     /* output = clip_value_min if capped < clip_value_min or isnan(clip_value_min) else capped */
-    const int8_t output_0 = ((capped < clip_value_min_i) | holds_0) ? clip_value_min_i : capped;
-    output[i] = output_0;
+    output[i] = ((capped < clip_value_min_i) | clip_value_min_is_nan) ? clip_value_min_i : capped;
   }
 }
 
 static void clip_by_value_i8_loop(const ow_block *block) {
-  OW_EACH_ROW(4, clip_by_value_i8_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), n));
+  OW_EACH_ROW(4, clip_by_value_i8_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2),
+      OW_OPERAND(3), n));
 }
 
 OW_INLINE void clip_by_value_i16_loop_row(
@@ -137,18 +142,19 @@ OW_INLINE void clip_by_value_i16_loop_row(
     const int16_t t_i = t[i];
     const int16_t clip_value_min_i = clip_value_min[i];
     const int16_t clip_value_max_i = clip_value_max[i];
-    const bool holds = ow_isnan_f64((double)clip_value_max_i);
+    const bool clip_value_max_is_nan = ow_isnan_f64((double)clip_value_max_i);
     /* capped = clip_value_max if t > clip_value_max or isnan(clip_value_max) else t */
-    const int16_t capped = ((t_i > clip_value_max_i) | holds) ? clip_value_max_i : t_i;
-    const bool holds_0 = ow_isnan_f64((double)clip_value_min_i);
+    const int16_t capped = ((t_i > clip_value_max_i) | clip_value_max_is_nan) ? clip_value_max_i
+        : t_i;
+    const bool clip_value_min_is_nan = ow_isnan_f64((double)clip_value_min_i);
     /* output = clip_value_min if capped < clip_value_min or isnan(clip_value_min) else capped */
-    const int16_t output_0 = ((capped < clip_value_min_i) | holds_0) ? clip_value_min_i : capped;
-    output[i] = output_0;
+    output[i] = ((capped < clip_value_min_i) | clip_value_min_is_nan) ? clip_value_min_i : capped;
   }
 }
 
 static void clip_by_value_i16_loop(const ow_block *block) {
-  OW_EACH_ROW(4, clip_by_value_i16_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), n));
+  OW_EACH_ROW(4, clip_by_value_i16_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2),
+      OW_OPERAND(3), n));
 }
 
 OW_INLINE void clip_by_value_u8_loop_row(
@@ -162,18 +168,19 @@ OW_INLINE void clip_by_value_u8_loop_row(
     const uint8_t t_i = t[i];
     const uint8_t clip_value_min_i = clip_value_min[i];
     const uint8_t clip_value_max_i = clip_value_max[i];
-    const bool holds = ow_isnan_f64((double)clip_value_max_i);
+    const bool clip_value_max_is_nan = ow_isnan_f64((double)clip_value_max_i);
     /* capped = clip_value_max if t > clip_value_max or isnan(clip_value_max) else t */
-    const uint8_t capped = ((t_i > clip_value_max_i) | holds) ? clip_value_max_i : t_i;
-    const bool holds_0 = ow_isnan_f64((double)clip_value_min_i);
+    const uint8_t capped = ((t_i > clip_value_max_i) | clip_value_max_is_nan) ? clip_value_max_i
+        : t_i;
+    const bool clip_value_min_is_nan = ow_isnan_f64((double)clip_value_min_i);
     /* output = clip_value_min if capped < clip_value_min or isnan(clip_value_min) else capped */
-    const uint8_t output_0 = ((capped < clip_value_min_i) | holds_0) ? clip_value_min_i : capped;
-    output[i] = output_0;
+    output[i] = ((capped < clip_value_min_i) | clip_value_min_is_nan) ? clip_value_min_i : capped;
   }
 }
 
 static void clip_by_value_u8_loop(const ow_block *block) {
-  OW_EACH_ROW(4, clip_by_value_u8_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), n));
+  OW_EACH_ROW(4, clip_by_value_u8_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2),
+      OW_OPERAND(3), n));
 }
 
 OW_INLINE void clip_by_value_u16_loop_row(
@@ -187,18 +194,19 @@ OW_INLINE void clip_by_value_u16_loop_row(
     const uint16_t t_i = t[i];
     const uint16_t clip_value_min_i = clip_value_min[i];
     const uint16_t clip_value_max_i = clip_value_max[i];
-    const bool holds = ow_isnan_f64((double)clip_value_max_i);
+    const bool clip_value_max_is_nan = ow_isnan_f64((double)clip_value_max_i);
     /* capped = clip_value_max if t > clip_value_max or isnan(clip_value_max) else t */
-    const uint16_t capped = ((t_i > clip_value_max_i) | holds) ? clip_value_max_i : t_i;
-    const bool holds_0 = ow_isnan_f64((double)clip_value_min_i);
+    const uint16_t capped = ((t_i > clip_value_max_i) | clip_value_max_is_nan) ? clip_value_max_i
+        : t_i;
+    const bool clip_value_min_is_nan = ow_isnan_f64((double)clip_value_min_i);
     /* output = clip_value_min if capped < clip_value_min or isnan(clip_value_min) else capped */
-    const uint16_t output_0 = ((capped < clip_value_min_i) | holds_0) ? clip_value_min_i : capped;
-    output[i] = output_0;
+    output[i] = ((capped < clip_value_min_i) | clip_value_min_is_nan) ? clip_value_min_i : capped;
   }
 }
 
 static void clip_by_value_u16_loop(const ow_block *block) {
-  OW_EACH_ROW(4, clip_by_value_u16_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), n));
+  OW_EACH_ROW(4, clip_by_value_u16_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2),
+      OW_OPERAND(3), n));
 }
 
 OW_INLINE void clip_by_value_u32_loop_row(
@@ -212,18 +220,19 @@ OW_INLINE void clip_by_value_u32_loop_row(
     const uint32_t t_i = t[i];
     const uint32_t clip_value_min_i = clip_value_min[i];
     const uint32_t clip_value_max_i = clip_value_max[i];
-    const bool holds = ow_isnan_f64((double)clip_value_max_i);
+    const bool clip_value_max_is_nan = ow_isnan_f64((double)clip_value_max_i);
     /* capped = clip_value_max if t > clip_value_max or isnan(clip_value_max) else t */
-    const uint32_t capped = ((t_i > clip_value_max_i) | holds) ? clip_value_max_i : t_i;
-    const bool holds_0 = ow_isnan_f64((double)clip_value_min_i);
+    const uint32_t capped = ((t_i > clip_value_max_i) | clip_value_max_is_nan) ? clip_value_max_i
+        : t_i;
+    const bool clip_value_min_is_nan = ow_isnan_f64((double)clip_value_min_i);
     /* output = clip_value_min if capped < clip_value_min or isnan(clip_value_min) else capped */
-    const uint32_t output_0 = ((capped < clip_value_min_i) | holds_0) ? clip_value_min_i : capped;
-    output[i] = output_0;
+    output[i] = ((capped < clip_value_min_i) | clip_value_min_is_nan) ? clip_value_min_i : capped;
   }
 }
 
 static void clip_by_value_u32_loop(const ow_block *block) {
-  OW_EACH_ROW(4, clip_by_value_u32_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), n));
+  OW_EACH_ROW(4, clip_by_value_u32_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2),
+      OW_OPERAND(3), n));
 }
 
 OW_INLINE void clip_by_value_u64_loop_row(
@@ -237,18 +246,19 @@ OW_INLINE void clip_by_value_u64_loop_row(
     const uint64_t t_i = t[i];
     const uint64_t clip_value_min_i = clip_value_min[i];
     const uint64_t clip_value_max_i = clip_value_max[i];
-    const bool holds = ow_isnan_f64((double)clip_value_max_i);
+    const bool clip_value_max_is_nan = ow_isnan_f64((double)clip_value_max_i);
     /* capped = clip_value_max if t > clip_value_max or isnan(clip_value_max) else t */
-    const uint64_t capped = ((t_i > clip_value_max_i) | holds) ? clip_value_max_i : t_i;
-    const bool holds_0 = ow_isnan_f64((double)clip_value_min_i);
+    const uint64_t capped = ((t_i > clip_value_max_i) | clip_value_max_is_nan) ? clip_value_max_i
+        : t_i;
+    const bool clip_value_min_is_nan = ow_isnan_f64((double)clip_value_min_i);
     /* output = clip_value_min if capped < clip_value_min or isnan(clip_value_min) else capped */
-    const uint64_t output_0 = ((capped < clip_value_min_i) | holds_0) ? clip_value_min_i : capped;
-    output[i] = output_0;
+    output[i] = ((capped < clip_value_min_i) | clip_value_min_is_nan) ? clip_value_min_i : capped;
   }
 }
 
 static void clip_by_value_u64_loop(const ow_block *block) {
-  OW_EACH_ROW(4, clip_by_value_u64_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), n));
+  OW_EACH_ROW(4, clip_by_value_u64_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2),
+      OW_OPERAND(3), n));
 }
 
 typedef struct {
@@ -259,12 +269,9 @@ typedef struct {
 
 static void clip_by_value_grad_f32_prologue(const ow_value *scalars OW_UNUSED, void *params) {
   clip_by_value_grad_f32_params *const p = params;
-  const bool wants_t_ = scalars[0].as_bool != 0;
-  const bool wants_clip_value_min = scalars[1].as_bool != 0;
-  const bool wants_clip_value_max = scalars[2].as_bool != 0;
-  p->wants_t_ = wants_t_;
-  p->wants_clip_value_min = wants_clip_value_min;
-  p->wants_clip_value_max = wants_clip_value_max;
+  p->wants_t_ = scalars[0].as_bool != 0;
+  p->wants_clip_value_min = scalars[1].as_bool != 0;
+  p->wants_clip_value_max = scalars[2].as_bool != 0;
 }
 
 OW_INLINE void clip_by_value_grad_f32_loop_row(
@@ -285,44 +292,52 @@ OW_INLINE void clip_by_value_grad_f32_loop_row(
     const float clip_value_min_i = clip_value_min[i];
     const float clip_value_max_i = clip_value_max[i];
     const float grad_output_i = grad_output[i];
-    const bool holds = t_i > clip_value_max_i;
-    const bool holds_0 = ow_isnan_f32(clip_value_max_i);
-    const bool holds_1 = holds | holds_0;
+    const bool t_is_above_clip_value_max = t_i > clip_value_max_i;
+    const bool clip_value_max_is_nan = ow_isnan_f32(clip_value_max_i);
+    const bool either = t_is_above_clip_value_max | clip_value_max_is_nan;
     /* capped = clip_value_max if t > clip_value_max or isnan(clip_value_max) else t */
-    const float capped = holds_1 ? clip_value_max_i : t_i;
-    const bool holds_2 = capped < clip_value_min_i;
-    const bool holds_3 = ow_isnan_f32(clip_value_min_i);
-    const bool holds_4 = (!holds_2) & (!holds_3);
+    const float capped = either ? clip_value_max_i : t_i;
+    const bool is_below = capped < clip_value_min_i;
+    const bool clip_value_min_is_nan = ow_isnan_f32(clip_value_min_i);
+    const bool both = (!is_below) & (!clip_value_min_is_nan);
     /* the gradient of t */
-    const float grad_t_0 = ((holds_4 & (!holds)) & (!holds_0)) ? grad_output_i : 0.0f;
+    if (wants_t_) grad_t_[i] = ((both & (!t_is_above_clip_value_max)) & (!clip_value_max_is_nan))
+        ? grad_output_i : 0.0f;
     /* the gradient of clip_value_min */
-    const float grad_clip_value_min_0 = (holds_2 | holds_3) ? grad_output_i : 0.0f;
+    if (wants_clip_value_min) grad_clip_value_min[i] = (is_below | clip_value_min_is_nan)
+        ? grad_output_i : 0.0f;
     /* the gradient of clip_value_max */
-    const float grad_clip_value_max_0 = (holds_4 & holds_1) ? grad_output_i : 0.0f;
-    if (wants_t_) grad_t_[i] = grad_t_0;
-    if (wants_clip_value_min) grad_clip_value_min[i] = grad_clip_value_min_0;
-    if (wants_clip_value_max) grad_clip_value_max[i] = grad_clip_value_max_0;
+    if (wants_clip_value_max) grad_clip_value_max[i] = (both & either) ? grad_output_i : 0.0f;
   }
 }
 
 static void clip_by_value_grad_f32_loop(const ow_block *block) {
   const clip_by_value_grad_f32_params p = *(const clip_by_value_grad_f32_params *)block->params;
   if (p.wants_t_ && p.wants_clip_value_min && p.wants_clip_value_max)
-    OW_EACH_ROW(7, clip_by_value_grad_f32_loop_row(true, true, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), OW_OPERAND(6), n));
-  if (p.wants_t_ && p.wants_clip_value_min && !p.wants_clip_value_max)
-    OW_EACH_ROW(7, clip_by_value_grad_f32_loop_row(true, true, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), OW_OPERAND(6), n));
-  if (p.wants_t_ && !p.wants_clip_value_min && p.wants_clip_value_max)
-    OW_EACH_ROW(7, clip_by_value_grad_f32_loop_row(true, false, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), OW_OPERAND(6), n));
-  if (p.wants_t_ && !p.wants_clip_value_min && !p.wants_clip_value_max)
-    OW_EACH_ROW(7, clip_by_value_grad_f32_loop_row(true, false, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), OW_OPERAND(6), n));
-  if (!p.wants_t_ && p.wants_clip_value_min && p.wants_clip_value_max)
-    OW_EACH_ROW(7, clip_by_value_grad_f32_loop_row(false, true, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), OW_OPERAND(6), n));
-  if (!p.wants_t_ && p.wants_clip_value_min && !p.wants_clip_value_max)
-    OW_EACH_ROW(7, clip_by_value_grad_f32_loop_row(false, true, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), OW_OPERAND(6), n));
-  if (!p.wants_t_ && !p.wants_clip_value_min && p.wants_clip_value_max)
-    OW_EACH_ROW(7, clip_by_value_grad_f32_loop_row(false, false, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), OW_OPERAND(6), n));
-  if (!p.wants_t_ && !p.wants_clip_value_min && !p.wants_clip_value_max)
-    OW_EACH_ROW(7, clip_by_value_grad_f32_loop_row(false, false, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), OW_OPERAND(6), n));
+    OW_EACH_ROW(7, clip_by_value_grad_f32_loop_row(true, true, true, OW_OPERAND(0), OW_OPERAND(1),
+        OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), OW_OPERAND(6), n));
+  else if (p.wants_t_ && p.wants_clip_value_min && !p.wants_clip_value_max)
+    OW_EACH_ROW(7, clip_by_value_grad_f32_loop_row(true, true, false, OW_OPERAND(0), OW_OPERAND(1),
+        OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), OW_OPERAND(6), n));
+  else if (p.wants_t_ && !p.wants_clip_value_min && p.wants_clip_value_max)
+    OW_EACH_ROW(7, clip_by_value_grad_f32_loop_row(true, false, true, OW_OPERAND(0), OW_OPERAND(1),
+        OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), OW_OPERAND(6), n));
+  else if (p.wants_t_ && !p.wants_clip_value_min && !p.wants_clip_value_max)
+    OW_EACH_ROW(7, clip_by_value_grad_f32_loop_row(true, false, false, OW_OPERAND(0), OW_OPERAND(1),
+        OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), OW_OPERAND(6), n));
+  else if (!p.wants_t_ && p.wants_clip_value_min && p.wants_clip_value_max)
+    OW_EACH_ROW(7, clip_by_value_grad_f32_loop_row(false, true, true, OW_OPERAND(0), OW_OPERAND(1),
+        OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), OW_OPERAND(6), n));
+  else if (!p.wants_t_ && p.wants_clip_value_min && !p.wants_clip_value_max)
+    OW_EACH_ROW(7, clip_by_value_grad_f32_loop_row(false, true, false, OW_OPERAND(0), OW_OPERAND(1),
+        OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), OW_OPERAND(6), n));
+  else if (!p.wants_t_ && !p.wants_clip_value_min && p.wants_clip_value_max)
+    OW_EACH_ROW(7, clip_by_value_grad_f32_loop_row(false, false, true, OW_OPERAND(0), OW_OPERAND(1),
+        OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), OW_OPERAND(6), n));
+  else
+    OW_EACH_ROW(7, clip_by_value_grad_f32_loop_row(false, false, false, OW_OPERAND(0),
+        OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), OW_OPERAND(6),
+        n));
 }
 
 typedef struct {
@@ -333,12 +348,9 @@ typedef struct {
 
 static void clip_by_value_grad_f64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
   clip_by_value_grad_f64_params *const p = params;
-  const bool wants_t_ = scalars[0].as_bool != 0;
-  const bool wants_clip_value_min = scalars[1].as_bool != 0;
-  const bool wants_clip_value_max = scalars[2].as_bool != 0;
-  p->wants_t_ = wants_t_;
-  p->wants_clip_value_min = wants_clip_value_min;
-  p->wants_clip_value_max = wants_clip_value_max;
+  p->wants_t_ = scalars[0].as_bool != 0;
+  p->wants_clip_value_min = scalars[1].as_bool != 0;
+  p->wants_clip_value_max = scalars[2].as_bool != 0;
 }
 
 OW_INLINE void clip_by_value_grad_f64_loop_row(
@@ -359,58 +371,68 @@ OW_INLINE void clip_by_value_grad_f64_loop_row(
     const double clip_value_min_i = clip_value_min[i];
     const double clip_value_max_i = clip_value_max[i];
     const double grad_output_i = grad_output[i];
-    const bool holds = t_i > clip_value_max_i;
-    const bool holds_0 = ow_isnan_f64(clip_value_max_i);
-    const bool holds_1 = holds | holds_0;
+    const bool t_is_above_clip_value_max = t_i > clip_value_max_i;
+    const bool clip_value_max_is_nan = ow_isnan_f64(clip_value_max_i);
+    const bool either = t_is_above_clip_value_max | clip_value_max_is_nan;
     /* capped = clip_value_max if t > clip_value_max or isnan(clip_value_max) else t */
-    const double capped = holds_1 ? clip_value_max_i : t_i;
-    const bool holds_2 = capped < clip_value_min_i;
-    const bool holds_3 = ow_isnan_f64(clip_value_min_i);
-    const bool holds_4 = (!holds_2) & (!holds_3);
+    const double capped = either ? clip_value_max_i : t_i;
+    const bool is_below = capped < clip_value_min_i;
+    const bool clip_value_min_is_nan = ow_isnan_f64(clip_value_min_i);
+    const bool both = (!is_below) & (!clip_value_min_is_nan);
     /* the gradient of t */
-    const double grad_t_0 = ((holds_4 & (!holds)) & (!holds_0)) ? grad_output_i : 0.0;
+    if (wants_t_) grad_t_[i] = ((both & (!t_is_above_clip_value_max)) & (!clip_value_max_is_nan))
+        ? grad_output_i : 0.0;
     /* the gradient of clip_value_min */
-    const double grad_clip_value_min_0 = (holds_2 | holds_3) ? grad_output_i : 0.0;
+    if (wants_clip_value_min) grad_clip_value_min[i] = (is_below | clip_value_min_is_nan)
+        ? grad_output_i : 0.0;
     /* the gradient of clip_value_max */
-    const double grad_clip_value_max_0 = (holds_4 & holds_1) ? grad_output_i : 0.0;
-    if (wants_t_) grad_t_[i] = grad_t_0;
-    if (wants_clip_value_min) grad_clip_value_min[i] = grad_clip_value_min_0;
-    if (wants_clip_value_max) grad_clip_value_max[i] = grad_clip_value_max_0;
+    if (wants_clip_value_max) grad_clip_value_max[i] = (both & either) ? grad_output_i : 0.0;
   }
 }
 
 static void clip_by_value_grad_f64_loop(const ow_block *block) {
   const clip_by_value_grad_f64_params p = *(const clip_by_value_grad_f64_params *)block->params;
   if (p.wants_t_ && p.wants_clip_value_min && p.wants_clip_value_max)
-    OW_EACH_ROW(7, clip_by_value_grad_f64_loop_row(true, true, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), OW_OPERAND(6), n));
-  if (p.wants_t_ && p.wants_clip_value_min && !p.wants_clip_value_max)
-    OW_EACH_ROW(7, clip_by_value_grad_f64_loop_row(true, true, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), OW_OPERAND(6), n));
-  if (p.wants_t_ && !p.wants_clip_value_min && p.wants_clip_value_max)
-    OW_EACH_ROW(7, clip_by_value_grad_f64_loop_row(true, false, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), OW_OPERAND(6), n));
-  if (p.wants_t_ && !p.wants_clip_value_min && !p.wants_clip_value_max)
-    OW_EACH_ROW(7, clip_by_value_grad_f64_loop_row(true, false, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), OW_OPERAND(6), n));
-  if (!p.wants_t_ && p.wants_clip_value_min && p.wants_clip_value_max)
-    OW_EACH_ROW(7, clip_by_value_grad_f64_loop_row(false, true, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), OW_OPERAND(6), n));
-  if (!p.wants_t_ && p.wants_clip_value_min && !p.wants_clip_value_max)
-    OW_EACH_ROW(7, clip_by_value_grad_f64_loop_row(false, true, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), OW_OPERAND(6), n));
-  if (!p.wants_t_ && !p.wants_clip_value_min && p.wants_clip_value_max)
-    OW_EACH_ROW(7, clip_by_value_grad_f64_loop_row(false, false, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), OW_OPERAND(6), n));
-  if (!p.wants_t_ && !p.wants_clip_value_min && !p.wants_clip_value_max)
-    OW_EACH_ROW(7, clip_by_value_grad_f64_loop_row(false, false, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), OW_OPERAND(6), n));
+    OW_EACH_ROW(7, clip_by_value_grad_f64_loop_row(true, true, true, OW_OPERAND(0), OW_OPERAND(1),
+        OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), OW_OPERAND(6), n));
+  else if (p.wants_t_ && p.wants_clip_value_min && !p.wants_clip_value_max)
+    OW_EACH_ROW(7, clip_by_value_grad_f64_loop_row(true, true, false, OW_OPERAND(0), OW_OPERAND(1),
+        OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), OW_OPERAND(6), n));
+  else if (p.wants_t_ && !p.wants_clip_value_min && p.wants_clip_value_max)
+    OW_EACH_ROW(7, clip_by_value_grad_f64_loop_row(true, false, true, OW_OPERAND(0), OW_OPERAND(1),
+        OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), OW_OPERAND(6), n));
+  else if (p.wants_t_ && !p.wants_clip_value_min && !p.wants_clip_value_max)
+    OW_EACH_ROW(7, clip_by_value_grad_f64_loop_row(true, false, false, OW_OPERAND(0), OW_OPERAND(1),
+        OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), OW_OPERAND(6), n));
+  else if (!p.wants_t_ && p.wants_clip_value_min && p.wants_clip_value_max)
+    OW_EACH_ROW(7, clip_by_value_grad_f64_loop_row(false, true, true, OW_OPERAND(0), OW_OPERAND(1),
+        OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), OW_OPERAND(6), n));
+  else if (!p.wants_t_ && p.wants_clip_value_min && !p.wants_clip_value_max)
+    OW_EACH_ROW(7, clip_by_value_grad_f64_loop_row(false, true, false, OW_OPERAND(0), OW_OPERAND(1),
+        OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), OW_OPERAND(6), n));
+  else if (!p.wants_t_ && !p.wants_clip_value_min && p.wants_clip_value_max)
+    OW_EACH_ROW(7, clip_by_value_grad_f64_loop_row(false, false, true, OW_OPERAND(0), OW_OPERAND(1),
+        OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), OW_OPERAND(6), n));
+  else
+    OW_EACH_ROW(7, clip_by_value_grad_f64_loop_row(false, false, false, OW_OPERAND(0),
+        OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), OW_OPERAND(6),
+        n));
 }
 
 const ow_entry OW_PER_ISA(ow_unit_clip_by_value)[] = {
-    {"clip_by_value@c721536a/float32", .loop = clip_by_value_f32_loop},
-    {"clip_by_value@c721536a/float64", .loop = clip_by_value_f64_loop},
-    {"clip_by_value@c721536a/int32", .loop = clip_by_value_i32_loop},
-    {"clip_by_value@c721536a/int64", .loop = clip_by_value_i64_loop},
-    {"clip_by_value@c721536a/int8", .loop = clip_by_value_i8_loop},
-    {"clip_by_value@c721536a/int16", .loop = clip_by_value_i16_loop},
-    {"clip_by_value@c721536a/uint8", .loop = clip_by_value_u8_loop},
-    {"clip_by_value@c721536a/uint16", .loop = clip_by_value_u16_loop},
-    {"clip_by_value@c721536a/uint32", .loop = clip_by_value_u32_loop},
-    {"clip_by_value@c721536a/uint64", .loop = clip_by_value_u64_loop},
-    {"clip_by_value_grad@ef07b668/float32", .prologue = clip_by_value_grad_f32_prologue, .loop = clip_by_value_grad_f32_loop},
-    {"clip_by_value_grad@ef07b668/float64", .prologue = clip_by_value_grad_f64_prologue, .loop = clip_by_value_grad_f64_loop},
+    {"clip_by_value@b63d8d04/float32", .loop = clip_by_value_f32_loop},
+    {"clip_by_value@b63d8d04/float64", .loop = clip_by_value_f64_loop},
+    {"clip_by_value@b63d8d04/int32", .loop = clip_by_value_i32_loop},
+    {"clip_by_value@b63d8d04/int64", .loop = clip_by_value_i64_loop},
+    {"clip_by_value@b63d8d04/int8", .loop = clip_by_value_i8_loop},
+    {"clip_by_value@b63d8d04/int16", .loop = clip_by_value_i16_loop},
+    {"clip_by_value@b63d8d04/uint8", .loop = clip_by_value_u8_loop},
+    {"clip_by_value@b63d8d04/uint16", .loop = clip_by_value_u16_loop},
+    {"clip_by_value@b63d8d04/uint32", .loop = clip_by_value_u32_loop},
+    {"clip_by_value@b63d8d04/uint64", .loop = clip_by_value_u64_loop},
+    {"clip_by_value_grad@c0d2d094/float32", .prologue = clip_by_value_grad_f32_prologue,
+        .loop = clip_by_value_grad_f32_loop},
+    {"clip_by_value_grad@c0d2d094/float64", .prologue = clip_by_value_grad_f64_prologue,
+        .loop = clip_by_value_grad_f64_loop},
     {.name = NULL},
 };

@@ -37,55 +37,53 @@ static OW_LOOPS void convolution2d_f32_nest_0(
   float *restrict y = ow_elements(frame, 3);
   const float *restrict x = ow_elements(frame, 0);
   const float *restrict bias = ow_elements(frame, 2);
-  /* y_choice, for y = sum(x[{h: row, w: col}] * filters, kh, kw, c, where=0 <= row < h and 0 <= col < w) + bias */
+  /* y_choice, for y = sum(x[{h: row, w: col}] * filters, kh, kw, c, where=0 <= row < h and 0 <= col
+     < w) + bias */
   {
     const int64_t at = ow_max_i64(ow_min_i64(stride, kh), 1);
-    const int64_t at_0 = oh_tile + ow_floordiv_i64(kh - 1, at);
-    const bool holds = ((at_0 * at < oh_tile * kh) & (stride == at)) & (dilation == 1);
-    const int64_t y_choice_at = holds ? at_0 : oh_tile;
-    const int64_t y_choice_at_0 = holds ? at : kh;
-    const int64_t at_1 = ow_max_i64(0, kh - y_choice_at_0);
-    const int64_t at_2 = ow_max_i64(ow_min_i64(sw, kw), 1);
-    const int64_t at_3 = ow_tile_ + ow_floordiv_i64(kw - 1, at_2);
-    const bool holds_0 = ((at_3 * at_2 < ow_tile_ * kw) & (sw == at_2)) & (dw == 1);
-    const int64_t y_choice_at_1 = holds_0 ? at_3 : ow_tile_;
-    const int64_t y_choice_at_2 = holds_0 ? at_2 : kw;
-    const int64_t at_4 = ow_max_i64(0, kw - y_choice_at_2);
+    const int64_t at_2 = oh_tile + ow_floordiv_i64(kh - 1, at);
+    const bool both = ((at_2 * at < oh_tile * kh) & (stride == at)) & (dilation == 1);
+    const int64_t at_2_or_oh_tile = both ? at_2 : oh_tile;
+    const int64_t at_or_kh = both ? at : kh;
+    const int64_t at_3 = ow_max_i64(0, kh - at_or_kh);
+    const int64_t at_4 = ow_max_i64(ow_min_i64(sw, kw), 1);
+    const int64_t at_5 = ow_tile_ + ow_floordiv_i64(kw - 1, at_4);
+    const bool both_2 = ((at_5 * at_4 < ow_tile_ * kw) & (sw == at_4)) & (dw == 1);
+    const int64_t at_5_or_ow_tile_ = both_2 ? at_5 : ow_tile_;
+    const int64_t at_4_or_kw = both_2 ? at_4 : kw;
+    const int64_t at_6 = ow_max_i64(0, kw - at_4_or_kw);
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      const int64_t y_choice_at_3 = (leading_index - leading_begin) * y_choice_at;
-      const int64_t x_at = leading_index * h;
       for (int64_t oh_index = oh_begin; oh_index < oh_end; oh_index++) {
-        const int64_t x_at_0 = oh_index * stride;
-        const int64_t y_choice_at_4 = (y_choice_at_3 + (oh_index - oh_begin)) * y_choice_at_0;
-        const bool holds_1 = oh_index == oh_begin;
-        for (int64_t kh_index = (holds_1 ? INT64_C(0) : at_1); kh_index < kh; kh_index++) {
+        const bool oh_index_is_oh_begin = oh_index == oh_begin;
+        for (int64_t kh_index = (oh_index_is_oh_begin ? INT64_C(0) : at_3); kh_index < kh;
+            kh_index++) {
           /* row = arange(oh) * stride + arange(kh) * dilation - padding */
-          const int64_t row = x_at_0 + kh_index * dilation - padding;
-          const bool holds_2 = row < h;
-          const bool holds_3 = (0 <= row) & holds_2;
-          const bool holds_4 = row >= 0;
-          const int64_t y_choice_at_5 = (y_choice_at_4 + kh_index) * y_choice_at_1;
-          const int64_t x_at_1 = (x_at + row) * w;
+          const int64_t row = oh_index * stride + kh_index * dilation - padding;
+          const bool row_is_below_h = row < h;
+          const bool both_3 = (0 <= row) & row_is_below_h;
+          const bool row_is_at_least_0 = row >= 0;
           for (int64_t ow_index_ = ow_begin_; ow_index_ < ow_end_; ow_index_++) {
-            const int64_t x_at_2 = ow_index_ * sw;
-            const int64_t y_choice_at_6 = (y_choice_at_5 + (ow_index_ - ow_begin_)) * y_choice_at_2;
-            const bool holds_5 = ow_index_ == ow_begin_;
-            for (int64_t kw_index = (holds_5 ? INT64_C(0) : at_4); kw_index < kw; kw_index++) {
+            const bool ow_index__is_ow_begin__ = ow_index_ == ow_begin_;
+            for (int64_t kw_index = (ow_index__is_ow_begin__ ? INT64_C(0) : at_6); kw_index < kw;
+                kw_index++) {
               /* col = arange(ow) * sw + arange(kw) * dw - pw */
-              const int64_t col = x_at_2 + kw_index * dw - pw;
-              const bool holds_6 = col < w;
-              const bool holds_7 = (holds_3 & (0 <= col)) & holds_6;
-              const int64_t y_choice_at_7 = (y_choice_at_6 + kw_index) * c;
-              const int64_t x_at_3 = (x_at_1 + col) * c;
-              const bool holds_8 = ((holds_2 & holds_6) & holds_4) & (col >= 0);
+              const int64_t col = ow_index_ * sw + kw_index * dw - pw;
+              const bool col_is_below_w = col < w;
+              const bool both_4 = (both_3 & (0 <= col)) & col_is_below_w;
+              const int64_t y_choice_at = (((leading_index - leading_begin) * at_2_or_oh_tile +
+                  (oh_index - oh_begin)) * at_or_kh + kh_index) * at_5_or_ow_tile_ +
+                  (ow_index_ - ow_begin_);
+              const int64_t y_choice_at_2 = (y_choice_at * at_4_or_kw + kw_index) * c;
+              const int64_t x_at = ((leading_index * h + row) * w + col) * c;
+              const bool both_5 = ((row_is_below_h & col_is_below_w) & row_is_at_least_0) &
+                  (col >= 0);
               for (int64_t start = 0, stop; start < c; start = stop) {
                 stop = start + ow_min_i64(c - start, 512);
-                const float *const x_row = holds_8 ? x + (x_at_3 + start) : OW_ZEROS;
+                const float *const x_row = both_5 ? x + (x_at + start) : OW_ZEROS;
                 OW_INDEPENDENT
                 for (int64_t c_index = start; c_index < stop; c_index++) {
                   const float x_i = x_row[c_index - start];
-                  const float t = holds_7 ? x_i + 0.0f : -0.0f;
-                  y_choice[y_choice_at_7 + c_index] = t;
+                  y_choice[y_choice_at_2 + c_index] = both_4 ? x_i + 0.0f : -0.0f;
                 }
               }
             }
@@ -94,25 +92,28 @@ static OW_LOOPS void convolution2d_f32_nest_0(
       }
     }
   }
-  /* y_sum, for y = sum(x[{h: row, w: col}] * filters, kh, kw, c, where=0 <= row < h and 0 <= col < w) + bias */
+  /* y_sum, for y = sum(x[{h: row, w: col}] * filters, kh, kw, c, where=0 <= row < h and 0 <= col <
+     w) + bias */
   {
     const int64_t at = ow_max_i64(ow_min_i64(stride, kh), 1);
-    const int64_t at_0 = oh_tile + ow_floordiv_i64(kh - 1, at);
-    const bool holds = ((at_0 * at < oh_tile * kh) & (stride == at)) & (dilation == 1);
-    const int64_t at_1 = holds ? at_0 : oh_tile;
-    const int64_t at_2 = holds ? at : kh;
+    const int64_t at_2 = oh_tile + ow_floordiv_i64(kh - 1, at);
+    const bool both = ((at_2 * at < oh_tile * kh) & (stride == at)) & (dilation == 1);
+    const int64_t at_2_or_oh_tile = both ? at_2 : oh_tile;
+    const int64_t at_or_kh = both ? at : kh;
     const int64_t at_3 = ow_max_i64(ow_min_i64(sw, kw), 1);
     const int64_t at_4 = ow_tile_ + ow_floordiv_i64(kw - 1, at_3);
-    const bool holds_0 = ((at_4 * at_3 < ow_tile_ * kw) & (sw == at_3)) & (dw == 1);
-    const int64_t at_5 = holds_0 ? at_4 : ow_tile_;
-    const int64_t at_6 = holds_0 ? at_3 : kw;
+    const bool both_2 = ((at_4 * at_3 < ow_tile_ * kw) & (sw == at_3)) & (dw == 1);
+    const int64_t at_4_or_ow_tile_ = both_2 ? at_4 : ow_tile_;
+    const int64_t at_3_or_kw = both_2 ? at_3 : kw;
     const ow_contracted_axis axes[] = {
-        {leading_end - leading_begin, at_1 * at_2 * at_5 * at_6 * c, 0, oh_tile * ow_tile_ * o_tile}, /* ... */
-        {kh, at_5 * at_6 * c, kw * c * o, 0}, /* kh */
+        {leading_end - leading_begin, at_2_or_oh_tile * at_or_kh * at_4_or_ow_tile_ * at_3_or_kw *
+            c, 0, oh_tile * ow_tile_ * o_tile}, /* ... */
+        {kh, at_4_or_ow_tile_ * at_3_or_kw * c, kw * c * o, 0}, /* kh */
         {kw, c, c * o, 0}, /* kw */
         {c, 1, o, 0}, /* c */
-        {oh_end - oh_begin, at_2 * at_5 * at_6 * c, 0, ow_tile_ * o_tile}, /* oh */
-        {ow_end_ - ow_begin_, at_6 * c, 0, o_tile}, /* ow */
+        {oh_end - oh_begin, at_or_kh * at_4_or_ow_tile_ * at_3_or_kw * c, 0, ow_tile_ * o_tile},
+            /* oh */
+        {ow_end_ - ow_begin_, at_3_or_kw * c, 0, o_tile}, /* ow */
         {o_end - o_begin, 0, 1, 1}, /* o */
     };
     const ow_contraction product = {OW_FLOAT32, 7, axes,
@@ -122,27 +123,23 @@ static OW_LOOPS void convolution2d_f32_nest_0(
         false, true, false, false};
     frame->services->contract(frame, &product);
   }
-  /* y = sum(x[{h: row, w: col}] * filters, kh, kw, c, where=0 <= row < h and 0 <= col < w) + bias */
+  /* y = sum(x[{h: row, w: col}] * filters, kh, kw, c, where=0 <= row < h and 0 <= col < w) + bias
+     */
   {
     const float bias_i = bias[0];
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      const int64_t y_at = leading_index * oh;
-      const int64_t y_sum_at = (leading_index - leading_begin) * oh_tile;
       for (int64_t oh_index = oh_begin; oh_index < oh_end; oh_index++) {
-        const int64_t y_at_0 = (y_at + oh_index) * ow;
-        const int64_t y_sum_at_0 = (y_sum_at + (oh_index - oh_begin)) * ow_tile_;
         for (int64_t ow_index_ = ow_begin_; ow_index_ < ow_end_; ow_index_++) {
-          const int64_t y_at_1 = (y_at_0 + ow_index_) * o;
-          const int64_t y_sum_at_1 = (y_sum_at_0 + (ow_index_ - ow_begin_)) * o_tile - o_begin;
+          const int64_t y_at = ((leading_index * oh + oh_index) * ow + ow_index_) * o;
+          const int64_t y_sum_at = (((leading_index - leading_begin) * oh_tile +
+              (oh_index - oh_begin)) * ow_tile_ + (ow_index_ - ow_begin_)) * o_tile - o_begin;
           for (int64_t start = o_begin, stop; start < o_end; start = stop) {
             stop = start + ow_min_i64(o_end - start, 512);
             const float *const bias_row = has_bias ? bias + start : OW_ZEROS;
             OW_INDEPENDENT
             for (int64_t o_index = start; o_index < stop; o_index++) {
-              const float bias_i_0 = bias_row[o_index - start];
-              const float y_sum_i = y_sum[y_sum_at_1 + o_index];
-              const float y_0 = y_sum_i + (has_bias ? bias_i_0 : bias_i);
-              y[y_at_1 + o_index] = y_0;
+              const float bias_i_2 = bias_row[o_index - start];
+              y[y_at + o_index] = y_sum[y_sum_at + o_index] + (has_bias ? bias_i_2 : bias_i);
             }
           }
         }
@@ -172,7 +169,8 @@ static int convolution2d_f32_nest(ow_frame *frame OW_UNUSED) {
     const ow_stage stage = {
         .run = convolution2d_f32_nest_0,
         .stored = stored,
-        .work = 25.0 * leading * kh * kw * c * oh * ow + 3.0 * leading * kh * kw * c * oh * ow * o + 14.0 * leading * oh * ow * o,
+        .work = 25.0 * leading * kh * kw * c * oh * ow + 3.0 * leading * kh * kw * c * oh * ow * o +
+            14.0 * leading * oh * ow * o,
         .axis_count = 4, .axes = axes,
         .buffer_count = 2, .buffers = buffers};
     const int status = frame->services->tiles(frame, &stage);
@@ -215,55 +213,53 @@ static OW_LOOPS void convolution2d_f64_nest_0(
   double *restrict y = ow_elements(frame, 3);
   const double *restrict x = ow_elements(frame, 0);
   const double *restrict bias = ow_elements(frame, 2);
-  /* y_choice, for y = sum(x[{h: row, w: col}] * filters, kh, kw, c, where=0 <= row < h and 0 <= col < w) + bias */
+  /* y_choice, for y = sum(x[{h: row, w: col}] * filters, kh, kw, c, where=0 <= row < h and 0 <= col
+     < w) + bias */
   {
     const int64_t at = ow_max_i64(ow_min_i64(stride, kh), 1);
-    const int64_t at_0 = oh_tile + ow_floordiv_i64(kh - 1, at);
-    const bool holds = ((at_0 * at < oh_tile * kh) & (stride == at)) & (dilation == 1);
-    const int64_t y_choice_at = holds ? at_0 : oh_tile;
-    const int64_t y_choice_at_0 = holds ? at : kh;
-    const int64_t at_1 = ow_max_i64(0, kh - y_choice_at_0);
-    const int64_t at_2 = ow_max_i64(ow_min_i64(sw, kw), 1);
-    const int64_t at_3 = ow_tile_ + ow_floordiv_i64(kw - 1, at_2);
-    const bool holds_0 = ((at_3 * at_2 < ow_tile_ * kw) & (sw == at_2)) & (dw == 1);
-    const int64_t y_choice_at_1 = holds_0 ? at_3 : ow_tile_;
-    const int64_t y_choice_at_2 = holds_0 ? at_2 : kw;
-    const int64_t at_4 = ow_max_i64(0, kw - y_choice_at_2);
+    const int64_t at_2 = oh_tile + ow_floordiv_i64(kh - 1, at);
+    const bool both = ((at_2 * at < oh_tile * kh) & (stride == at)) & (dilation == 1);
+    const int64_t at_2_or_oh_tile = both ? at_2 : oh_tile;
+    const int64_t at_or_kh = both ? at : kh;
+    const int64_t at_3 = ow_max_i64(0, kh - at_or_kh);
+    const int64_t at_4 = ow_max_i64(ow_min_i64(sw, kw), 1);
+    const int64_t at_5 = ow_tile_ + ow_floordiv_i64(kw - 1, at_4);
+    const bool both_2 = ((at_5 * at_4 < ow_tile_ * kw) & (sw == at_4)) & (dw == 1);
+    const int64_t at_5_or_ow_tile_ = both_2 ? at_5 : ow_tile_;
+    const int64_t at_4_or_kw = both_2 ? at_4 : kw;
+    const int64_t at_6 = ow_max_i64(0, kw - at_4_or_kw);
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      const int64_t y_choice_at_3 = (leading_index - leading_begin) * y_choice_at;
-      const int64_t x_at = leading_index * h;
       for (int64_t oh_index = oh_begin; oh_index < oh_end; oh_index++) {
-        const int64_t x_at_0 = oh_index * stride;
-        const int64_t y_choice_at_4 = (y_choice_at_3 + (oh_index - oh_begin)) * y_choice_at_0;
-        const bool holds_1 = oh_index == oh_begin;
-        for (int64_t kh_index = (holds_1 ? INT64_C(0) : at_1); kh_index < kh; kh_index++) {
+        const bool oh_index_is_oh_begin = oh_index == oh_begin;
+        for (int64_t kh_index = (oh_index_is_oh_begin ? INT64_C(0) : at_3); kh_index < kh;
+            kh_index++) {
           /* row = arange(oh) * stride + arange(kh) * dilation - padding */
-          const int64_t row = x_at_0 + kh_index * dilation - padding;
-          const bool holds_2 = row < h;
-          const bool holds_3 = (0 <= row) & holds_2;
-          const bool holds_4 = row >= 0;
-          const int64_t y_choice_at_5 = (y_choice_at_4 + kh_index) * y_choice_at_1;
-          const int64_t x_at_1 = (x_at + row) * w;
+          const int64_t row = oh_index * stride + kh_index * dilation - padding;
+          const bool row_is_below_h = row < h;
+          const bool both_3 = (0 <= row) & row_is_below_h;
+          const bool row_is_at_least_0 = row >= 0;
           for (int64_t ow_index_ = ow_begin_; ow_index_ < ow_end_; ow_index_++) {
-            const int64_t x_at_2 = ow_index_ * sw;
-            const int64_t y_choice_at_6 = (y_choice_at_5 + (ow_index_ - ow_begin_)) * y_choice_at_2;
-            const bool holds_5 = ow_index_ == ow_begin_;
-            for (int64_t kw_index = (holds_5 ? INT64_C(0) : at_4); kw_index < kw; kw_index++) {
+            const bool ow_index__is_ow_begin__ = ow_index_ == ow_begin_;
+            for (int64_t kw_index = (ow_index__is_ow_begin__ ? INT64_C(0) : at_6); kw_index < kw;
+                kw_index++) {
               /* col = arange(ow) * sw + arange(kw) * dw - pw */
-              const int64_t col = x_at_2 + kw_index * dw - pw;
-              const bool holds_6 = col < w;
-              const bool holds_7 = (holds_3 & (0 <= col)) & holds_6;
-              const int64_t y_choice_at_7 = (y_choice_at_6 + kw_index) * c;
-              const int64_t x_at_3 = (x_at_1 + col) * c;
-              const bool holds_8 = ((holds_2 & holds_6) & holds_4) & (col >= 0);
+              const int64_t col = ow_index_ * sw + kw_index * dw - pw;
+              const bool col_is_below_w = col < w;
+              const bool both_4 = (both_3 & (0 <= col)) & col_is_below_w;
+              const int64_t y_choice_at = (((leading_index - leading_begin) * at_2_or_oh_tile +
+                  (oh_index - oh_begin)) * at_or_kh + kh_index) * at_5_or_ow_tile_ +
+                  (ow_index_ - ow_begin_);
+              const int64_t y_choice_at_2 = (y_choice_at * at_4_or_kw + kw_index) * c;
+              const int64_t x_at = ((leading_index * h + row) * w + col) * c;
+              const bool both_5 = ((row_is_below_h & col_is_below_w) & row_is_at_least_0) &
+                  (col >= 0);
               for (int64_t start = 0, stop; start < c; start = stop) {
                 stop = start + ow_min_i64(c - start, 512);
-                const double *const x_row = holds_8 ? x + (x_at_3 + start) : OW_ZEROS;
+                const double *const x_row = both_5 ? x + (x_at + start) : OW_ZEROS;
                 OW_INDEPENDENT
                 for (int64_t c_index = start; c_index < stop; c_index++) {
                   const double x_i = x_row[c_index - start];
-                  const double t = holds_7 ? x_i + 0.0 : -0.0;
-                  y_choice[y_choice_at_7 + c_index] = t;
+                  y_choice[y_choice_at_2 + c_index] = both_4 ? x_i + 0.0 : -0.0;
                 }
               }
             }
@@ -272,25 +268,28 @@ static OW_LOOPS void convolution2d_f64_nest_0(
       }
     }
   }
-  /* y_sum, for y = sum(x[{h: row, w: col}] * filters, kh, kw, c, where=0 <= row < h and 0 <= col < w) + bias */
+  /* y_sum, for y = sum(x[{h: row, w: col}] * filters, kh, kw, c, where=0 <= row < h and 0 <= col <
+     w) + bias */
   {
     const int64_t at = ow_max_i64(ow_min_i64(stride, kh), 1);
-    const int64_t at_0 = oh_tile + ow_floordiv_i64(kh - 1, at);
-    const bool holds = ((at_0 * at < oh_tile * kh) & (stride == at)) & (dilation == 1);
-    const int64_t at_1 = holds ? at_0 : oh_tile;
-    const int64_t at_2 = holds ? at : kh;
+    const int64_t at_2 = oh_tile + ow_floordiv_i64(kh - 1, at);
+    const bool both = ((at_2 * at < oh_tile * kh) & (stride == at)) & (dilation == 1);
+    const int64_t at_2_or_oh_tile = both ? at_2 : oh_tile;
+    const int64_t at_or_kh = both ? at : kh;
     const int64_t at_3 = ow_max_i64(ow_min_i64(sw, kw), 1);
     const int64_t at_4 = ow_tile_ + ow_floordiv_i64(kw - 1, at_3);
-    const bool holds_0 = ((at_4 * at_3 < ow_tile_ * kw) & (sw == at_3)) & (dw == 1);
-    const int64_t at_5 = holds_0 ? at_4 : ow_tile_;
-    const int64_t at_6 = holds_0 ? at_3 : kw;
+    const bool both_2 = ((at_4 * at_3 < ow_tile_ * kw) & (sw == at_3)) & (dw == 1);
+    const int64_t at_4_or_ow_tile_ = both_2 ? at_4 : ow_tile_;
+    const int64_t at_3_or_kw = both_2 ? at_3 : kw;
     const ow_contracted_axis axes[] = {
-        {leading_end - leading_begin, at_1 * at_2 * at_5 * at_6 * c, 0, oh_tile * ow_tile_ * o_tile}, /* ... */
-        {kh, at_5 * at_6 * c, kw * c * o, 0}, /* kh */
+        {leading_end - leading_begin, at_2_or_oh_tile * at_or_kh * at_4_or_ow_tile_ * at_3_or_kw *
+            c, 0, oh_tile * ow_tile_ * o_tile}, /* ... */
+        {kh, at_4_or_ow_tile_ * at_3_or_kw * c, kw * c * o, 0}, /* kh */
         {kw, c, c * o, 0}, /* kw */
         {c, 1, o, 0}, /* c */
-        {oh_end - oh_begin, at_2 * at_5 * at_6 * c, 0, ow_tile_ * o_tile}, /* oh */
-        {ow_end_ - ow_begin_, at_6 * c, 0, o_tile}, /* ow */
+        {oh_end - oh_begin, at_or_kh * at_4_or_ow_tile_ * at_3_or_kw * c, 0, ow_tile_ * o_tile},
+            /* oh */
+        {ow_end_ - ow_begin_, at_3_or_kw * c, 0, o_tile}, /* ow */
         {o_end - o_begin, 0, 1, 1}, /* o */
     };
     const ow_contraction product = {OW_FLOAT64, 7, axes,
@@ -300,27 +299,23 @@ static OW_LOOPS void convolution2d_f64_nest_0(
         false, true, false, false};
     frame->services->contract(frame, &product);
   }
-  /* y = sum(x[{h: row, w: col}] * filters, kh, kw, c, where=0 <= row < h and 0 <= col < w) + bias */
+  /* y = sum(x[{h: row, w: col}] * filters, kh, kw, c, where=0 <= row < h and 0 <= col < w) + bias
+     */
   {
     const double bias_i = bias[0];
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      const int64_t y_at = leading_index * oh;
-      const int64_t y_sum_at = (leading_index - leading_begin) * oh_tile;
       for (int64_t oh_index = oh_begin; oh_index < oh_end; oh_index++) {
-        const int64_t y_at_0 = (y_at + oh_index) * ow;
-        const int64_t y_sum_at_0 = (y_sum_at + (oh_index - oh_begin)) * ow_tile_;
         for (int64_t ow_index_ = ow_begin_; ow_index_ < ow_end_; ow_index_++) {
-          const int64_t y_at_1 = (y_at_0 + ow_index_) * o;
-          const int64_t y_sum_at_1 = (y_sum_at_0 + (ow_index_ - ow_begin_)) * o_tile - o_begin;
+          const int64_t y_at = ((leading_index * oh + oh_index) * ow + ow_index_) * o;
+          const int64_t y_sum_at = (((leading_index - leading_begin) * oh_tile +
+              (oh_index - oh_begin)) * ow_tile_ + (ow_index_ - ow_begin_)) * o_tile - o_begin;
           for (int64_t start = o_begin, stop; start < o_end; start = stop) {
             stop = start + ow_min_i64(o_end - start, 512);
             const double *const bias_row = has_bias ? bias + start : OW_ZEROS;
             OW_INDEPENDENT
             for (int64_t o_index = start; o_index < stop; o_index++) {
-              const double bias_i_0 = bias_row[o_index - start];
-              const double y_sum_i = y_sum[y_sum_at_1 + o_index];
-              const double y_0 = y_sum_i + (has_bias ? bias_i_0 : bias_i);
-              y[y_at_1 + o_index] = y_0;
+              const double bias_i_2 = bias_row[o_index - start];
+              y[y_at + o_index] = y_sum[y_sum_at + o_index] + (has_bias ? bias_i_2 : bias_i);
             }
           }
         }
@@ -350,7 +345,8 @@ static int convolution2d_f64_nest(ow_frame *frame OW_UNUSED) {
     const ow_stage stage = {
         .run = convolution2d_f64_nest_0,
         .stored = stored,
-        .work = 25.0 * leading * kh * kw * c * oh * ow + 3.0 * leading * kh * kw * c * oh * ow * o + 14.0 * leading * oh * ow * o,
+        .work = 25.0 * leading * kh * kw * c * oh * ow + 3.0 * leading * kh * kw * c * oh * ow * o +
+            14.0 * leading * oh * ow * o,
         .axis_count = 4, .axes = axes,
         .buffer_count = 2, .buffers = buffers};
     const int status = frame->services->tiles(frame, &stage);
@@ -395,7 +391,8 @@ static OW_LOOPS void convolution2d_grad_f32_nest_0(
     /* grad_x_sum, for the gradient of x */
     {
       const ow_contracted_axis axes[] = {
-          {leading_end - leading_begin, oh * ow * o, 0, oh_tile * ow_tile_ * kh * kw * c_tile}, /* ... */
+          {leading_end - leading_begin, oh * ow * o, 0, oh_tile * ow_tile_ * kh * kw * c_tile},
+              /* ... */
           {kh, 0, kw * c * o, kw * c_tile}, /* kh */
           {kw, 0, c * o, c_tile}, /* kw */
           {c_end - c_begin, 0, o, 1}, /* c */
@@ -414,31 +411,26 @@ static OW_LOOPS void convolution2d_grad_f32_nest_0(
   if (wants_grad_x) {
     /* grad_x, for the gradient of x */
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      const int64_t grad_x_part_at = leading_index * h;
-      const int64_t grad_x_sum_at = (leading_index - leading_begin) * oh_tile;
       for (int64_t kh_index = 0; kh_index < kh; kh_index++) {
-        const int64_t grad_x_part_at_0 = kh_index * dilation;
         for (int64_t kw_index = 0; kw_index < kw; kw_index++) {
-          const int64_t grad_x_part_at_1 = kw_index * dw;
           for (int64_t oh_index = oh_begin; oh_index < oh_end; oh_index++) {
             /* row = arange(oh) * stride + arange(kh) * dilation - padding */
-            const int64_t row = oh_index * stride + grad_x_part_at_0 - padding;
-            const int64_t grad_x_part_at_2 = (grad_x_part_at + row) * w;
-            const int64_t grad_x_sum_at_0 = (grad_x_sum_at + (oh_index - oh_begin)) * ow_tile_;
-            const bool holds = ((0 <= row) & (row < h)) & (row >= 0);
-            if (holds) {
+            const int64_t row = oh_index * stride + kh_index * dilation - padding;
+            const bool both = ((0 <= row) & (row < h)) & (row >= 0);
+            if (both) {
               for (int64_t ow_index_ = ow_begin_; ow_index_ < ow_end_; ow_index_++) {
                 /* col = arange(ow) * sw + arange(kw) * dw - pw */
-                const int64_t col = ow_index_ * sw + grad_x_part_at_1 - pw;
-                const int64_t grad_x_part_at_3 = (grad_x_part_at_2 + col) * c;
-                const int64_t grad_x_sum_at_1 = (grad_x_sum_at_0 + (ow_index_ - ow_begin_)) * kh + kh_index;
-                const int64_t grad_x_sum_at_2 = (grad_x_sum_at_1 * kw + kw_index) * c_tile - c_begin;
-                const bool holds_0 = ((0 <= col) & (col < w)) & (col >= 0);
-                if (holds_0) {
+                const int64_t col = ow_index_ * sw + kw_index * dw - pw;
+                const int64_t grad_x_part_at = ((leading_index * h + row) * w + col) * c;
+                const int64_t grad_x_sum_at =
+                    ((((leading_index - leading_begin) * oh_tile + (oh_index - oh_begin)) *
+                    ow_tile_ + (ow_index_ - ow_begin_)) * kh + kh_index) * kw;
+                const int64_t grad_x_sum_at_2 = (grad_x_sum_at + kw_index) * c_tile - c_begin;
+                const bool both_2 = ((0 <= col) & (col < w)) & (col >= 0);
+                if (both_2) {
                   OW_INDEPENDENT
                   for (int64_t c_index = c_begin; c_index < c_end; c_index++) {
-                    const float grad_x_sum_i = grad_x_sum[grad_x_sum_at_2 + c_index];
-                    grad_x_part[grad_x_part_at_3 + c_index] += grad_x_sum_i;
+                    grad_x_part[grad_x_part_at + c_index] += grad_x_sum[grad_x_sum_at_2 + c_index];
                   }
                 }
               }
@@ -493,53 +485,52 @@ static OW_LOOPS void convolution2d_grad_f32_nest_1(
     /* grad_filters_choice, for the gradient of filters */
     {
       const int64_t at = ow_max_i64(ow_min_i64(stride, kh_tile), 1);
-      const int64_t at_0 = oh_tile + ow_floordiv_i64(kh_tile - 1, at);
-      const bool holds = ((dilation == 1) & (at_0 * at < oh_tile * kh_tile)) & (stride == at);
-      const int64_t grad_filters_choice_at = holds ? at_0 : oh_tile;
-      const int64_t grad_filters_choice_at_0 = holds ? at : kh_tile;
-      const int64_t at_1 = ow_max_i64(kh_begin, kh_end - grad_filters_choice_at_0);
-      const int64_t at_2 = ow_max_i64(ow_min_i64(sw, kw_tile), 1);
-      const int64_t at_3 = ow_tile_ + ow_floordiv_i64(kw_tile - 1, at_2);
-      const bool holds_0 = ((dw == 1) & (at_3 * at_2 < ow_tile_ * kw_tile)) & (sw == at_2);
-      const int64_t grad_filters_choice_at_1 = holds_0 ? at_3 : ow_tile_;
-      const int64_t grad_filters_choice_at_2 = holds_0 ? at_2 : kw_tile;
-      const int64_t at_4 = ow_max_i64(kw_begin, kw_end - grad_filters_choice_at_2);
+      const int64_t at_2 = oh_tile + ow_floordiv_i64(kh_tile - 1, at);
+      const bool both = ((dilation == 1) & (at_2 * at < oh_tile * kh_tile)) & (stride == at);
+      const int64_t at_2_or_oh_tile = both ? at_2 : oh_tile;
+      const int64_t at_or_kh_tile = both ? at : kh_tile;
+      const int64_t at_3 = ow_max_i64(kh_begin, kh_end - at_or_kh_tile);
+      const int64_t at_4 = ow_max_i64(ow_min_i64(sw, kw_tile), 1);
+      const int64_t at_5 = ow_tile_ + ow_floordiv_i64(kw_tile - 1, at_4);
+      const bool both_2 = ((dw == 1) & (at_5 * at_4 < ow_tile_ * kw_tile)) & (sw == at_4);
+      const int64_t at_5_or_ow_tile_ = both_2 ? at_5 : ow_tile_;
+      const int64_t at_4_or_kw_tile = both_2 ? at_4 : kw_tile;
+      const int64_t at_6 = ow_max_i64(kw_begin, kw_end - at_4_or_kw_tile);
       for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-        const int64_t x_at = leading_index * h;
-        const int64_t grad_filters_choice_at_3 = (leading_index - leading_begin) * grad_filters_choice_at;
         for (int64_t oh_index = oh_begin; oh_index < oh_end; oh_index++) {
-          const int64_t x_at_0 = oh_index * stride;
-          const int64_t grad_filters_choice_at_4 = (grad_filters_choice_at_3 + (oh_index - oh_begin)) * grad_filters_choice_at_0;
-          const bool holds_1 = oh_index == oh_begin;
-          for (int64_t kh_index = (holds_1 ? kh_begin : at_1); kh_index < kh_end; kh_index++) {
+          const bool oh_index_is_oh_begin = oh_index == oh_begin;
+          for (int64_t kh_index = (oh_index_is_oh_begin ? kh_begin : at_3); kh_index < kh_end;
+              kh_index++) {
             /* row = arange(oh) * stride + arange(kh) * dilation - padding */
-            const int64_t row = x_at_0 + kh_index * dilation - padding;
-            const bool holds_2 = row < h;
-            const bool holds_3 = (0 <= row) & holds_2;
-            const bool holds_4 = row >= 0;
-            const int64_t x_at_1 = (x_at + row) * w;
-            const int64_t grad_filters_choice_at_5 = (grad_filters_choice_at_4 + (kh_index - kh_begin)) * grad_filters_choice_at_1;
+            const int64_t row = oh_index * stride + kh_index * dilation - padding;
+            const bool row_is_below_h = row < h;
+            const bool both_3 = (0 <= row) & row_is_below_h;
+            const bool row_is_at_least_0 = row >= 0;
             for (int64_t ow_index_ = ow_begin_; ow_index_ < ow_end_; ow_index_++) {
-              const int64_t x_at_2 = ow_index_ * sw;
-              const int64_t grad_filters_choice_at_6 = (grad_filters_choice_at_5 + (ow_index_ - ow_begin_)) * grad_filters_choice_at_2;
-              const bool holds_5 = ow_index_ == ow_begin_;
-              for (int64_t kw_index = (holds_5 ? kw_begin : at_4); kw_index < kw_end; kw_index++) {
+              const bool ow_index__is_ow_begin__ = ow_index_ == ow_begin_;
+              for (int64_t kw_index = (ow_index__is_ow_begin__ ? kw_begin : at_6);
+                  kw_index < kw_end; kw_index++) {
                 /* col = arange(ow) * sw + arange(kw) * dw - pw */
-                const int64_t col = x_at_2 + kw_index * dw - pw;
-                const bool holds_6 = col < w;
-                const bool holds_7 = (holds_3 & (0 <= col)) & holds_6;
-                const int64_t x_at_3 = (x_at_1 + col) * c;
-                const bool holds_8 = ((holds_2 & holds_6) & holds_4) & (col >= 0);
-                const int64_t grad_filters_choice_at_7 = (grad_filters_choice_at_6 + (kw_index - kw_begin)) * c_tile;
-                const int64_t grad_filters_choice_at_8 = grad_filters_choice_at_7 - c_begin;
+                const int64_t col = ow_index_ * sw + kw_index * dw - pw;
+                const bool col_is_below_w = col < w;
+                const bool both_4 = (both_3 & (0 <= col)) & col_is_below_w;
+                const int64_t x_at = ((leading_index * h + row) * w + col) * c;
+                const bool both_5 = ((row_is_below_h & col_is_below_w) & row_is_at_least_0) &
+                    (col >= 0);
+                const int64_t grad_filters_choice_at =
+                    (((leading_index - leading_begin) * at_2_or_oh_tile + (oh_index - oh_begin)) *
+                    at_or_kh_tile + (kh_index - kh_begin)) * at_5_or_ow_tile_;
+                const int64_t grad_filters_choice_at_2 =
+                    ((grad_filters_choice_at + (ow_index_ - ow_begin_)) * at_4_or_kw_tile +
+                    (kw_index - kw_begin)) * c_tile - c_begin;
                 for (int64_t start = c_begin, stop; start < c_end; start = stop) {
                   stop = start + ow_min_i64(c_end - start, 512);
-                  const float *const x_row = holds_8 ? x + (x_at_3 + start) : OW_ZEROS;
+                  const float *const x_row = both_5 ? x + (x_at + start) : OW_ZEROS;
                   OW_INDEPENDENT
                   for (int64_t c_index = start; c_index < stop; c_index++) {
                     const float x_i = x_row[c_index - start];
-                    const float t = holds_7 ? x_i + 0.0f : -0.0f;
-                    grad_filters_choice[grad_filters_choice_at_8 + c_index] = t;
+                    grad_filters_choice[grad_filters_choice_at_2 + c_index] = both_4 ? x_i + 0.0f
+                        : -0.0f;
                   }
                 }
               }
@@ -553,22 +544,25 @@ static OW_LOOPS void convolution2d_grad_f32_nest_1(
     /* grad_filters, for the gradient of filters */
     {
       const int64_t at = ow_max_i64(ow_min_i64(stride, kh_tile), 1);
-      const int64_t at_0 = oh_tile + ow_floordiv_i64(kh_tile - 1, at);
-      const bool holds = ((dilation == 1) & (at_0 * at < oh_tile * kh_tile)) & (stride == at);
-      const int64_t at_1 = holds ? at_0 : oh_tile;
-      const int64_t at_2 = holds ? at : kh_tile;
+      const int64_t at_2 = oh_tile + ow_floordiv_i64(kh_tile - 1, at);
+      const bool both = ((dilation == 1) & (at_2 * at < oh_tile * kh_tile)) & (stride == at);
+      const int64_t at_2_or_oh_tile = both ? at_2 : oh_tile;
+      const int64_t at_or_kh_tile = both ? at : kh_tile;
       const int64_t at_3 = ow_max_i64(ow_min_i64(sw, kw_tile), 1);
       const int64_t at_4 = ow_tile_ + ow_floordiv_i64(kw_tile - 1, at_3);
-      const bool holds_0 = ((dw == 1) & (at_4 * at_3 < ow_tile_ * kw_tile)) & (sw == at_3);
-      const int64_t at_5 = holds_0 ? at_4 : ow_tile_;
-      const int64_t at_6 = holds_0 ? at_3 : kw_tile;
+      const bool both_2 = ((dw == 1) & (at_4 * at_3 < ow_tile_ * kw_tile)) & (sw == at_3);
+      const int64_t at_4_or_ow_tile_ = both_2 ? at_4 : ow_tile_;
+      const int64_t at_3_or_kw_tile = both_2 ? at_3 : kw_tile;
       const ow_contracted_axis axes[] = {
-          {leading_end - leading_begin, oh * ow * o, at_1 * at_2 * at_5 * at_6 * c_tile, 0}, /* ... */
-          {kh_end - kh_begin, 0, at_5 * at_6 * c_tile, kw * c * o}, /* kh */
+          {leading_end - leading_begin, oh * ow * o,
+              at_2_or_oh_tile * at_or_kh_tile * at_4_or_ow_tile_ * at_3_or_kw_tile * c_tile, 0},
+              /* ... */
+          {kh_end - kh_begin, 0, at_4_or_ow_tile_ * at_3_or_kw_tile * c_tile, kw * c * o}, /* kh */
           {kw_end - kw_begin, 0, c_tile, c * o}, /* kw */
           {c_end - c_begin, 0, 1, o}, /* c */
-          {oh_end - oh_begin, ow * o, at_2 * at_5 * at_6 * c_tile, 0}, /* oh */
-          {ow_end_ - ow_begin_, o, at_6 * c_tile, 0}, /* ow */
+          {oh_end - oh_begin, ow * o, at_or_kh_tile * at_4_or_ow_tile_ * at_3_or_kw_tile * c_tile,
+              0}, /* oh */
+          {ow_end_ - ow_begin_, o, at_3_or_kw_tile * c_tile, 0}, /* ow */
           {o_end - o_begin, 1, 0, 1}, /* o */
       };
       const ow_contraction product = {OW_FLOAT32, 7, axes,
@@ -600,24 +594,23 @@ static OW_LOOPS void convolution2d_grad_f32_nest_2(
   if (wants_grad_bias) {
     /* grad_bias, for the gradient of bias */
     {
-      const int64_t at = (leading_end - leading_begin) * (oh_end - oh_begin) * (ow_end_ - ow_begin_);
-      const int64_t at_0 = o_end - o_begin;
-      const int64_t at_1 = ((at <= 64) & (o_begin < o_end)) ? at_0 - ow_mod_i64(at_0, 64) : 0;
-      for (int64_t first = o_begin, last; first < o_begin + at_1; first = last) {
+      const bool is_at_most = (leading_end - leading_begin) * (oh_end - oh_begin) *
+          (ow_end_ - ow_begin_) <= 64;
+      const int64_t o_end_minus_o_begin = o_end - o_begin;
+      const int64_t chosen = (is_at_most & (o_begin < o_end))
+          ? o_end_minus_o_begin - ow_mod_i64(o_end_minus_o_begin, 64) : 0;
+      for (int64_t first = o_begin, last; first < o_begin + chosen; first = last) {
         last = first + 64;
         float grad_bias_lanes[64];
         for (int64_t i = 0; i < 64; i++) grad_bias_lanes[i] = 0.0f;
         for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-          const int64_t grad_y_at = leading_index * oh;
           for (int64_t oh_index = oh_begin; oh_index < oh_end; oh_index++) {
-            const int64_t grad_y_at_0 = (grad_y_at + oh_index) * ow;
             for (int64_t ow_index_ = ow_begin_; ow_index_ < ow_end_; ow_index_++) {
-              const int64_t grad_y_at_1 = (grad_y_at_0 + ow_index_) * o;
+              const int64_t grad_y_at = ((leading_index * oh + oh_index) * ow + ow_index_) * o;
               OW_INDEPENDENT
               for (int64_t i = 0; i < 64; i++) {
                 const int64_t o_index = first + i;
-                const float grad_y_i = grad_y[grad_y_at_1 + o_index];
-                grad_bias_lanes[o_index - first] += grad_y_i;
+                grad_bias_lanes[o_index - first] += grad_y[grad_y_at + o_index];
               }
             }
           }
@@ -625,26 +618,22 @@ static OW_LOOPS void convolution2d_grad_f32_nest_2(
         OW_INDEPENDENT
         for (int64_t i = 0; i < 64; i++) {
           const int64_t o_index = first + i;
-          const float grad_bias_lanes_i = grad_bias_lanes[o_index - first];
-          grad_bias_part[o_index] += grad_bias_lanes_i;
+          grad_bias_part[o_index] += grad_bias_lanes[o_index - first];
         }
       }
-      for (int64_t first = o_begin + at_1, last; first < o_end; first = last) {
+      for (int64_t first = o_begin + chosen, last; first < o_end; first = last) {
         last = first + ow_min_i64(o_end - first, 512);
         float grad_bias_lanes[OW_STRIP];
         for (int64_t i = 0; i < last - first; i++) grad_bias_lanes[i] = 0.0f;
         ow_spill spill;
         spill.rounds = 0;
         for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-          const int64_t grad_y_at = leading_index * oh;
           for (int64_t oh_index = oh_begin; oh_index < oh_end; oh_index++) {
-            const int64_t grad_y_at_0 = (grad_y_at + oh_index) * ow;
             for (int64_t ow_index_ = ow_begin_; ow_index_ < ow_end_; ow_index_++) {
-              const int64_t grad_y_at_1 = (grad_y_at_0 + ow_index_) * o;
+              const int64_t grad_y_at = ((leading_index * oh + oh_index) * ow + ow_index_) * o;
               OW_INDEPENDENT
               for (int64_t o_index = first; o_index < last; o_index++) {
-                const float grad_y_i = grad_y[grad_y_at_1 + o_index];
-                grad_bias_lanes[o_index - first] += grad_y_i;
+                grad_bias_lanes[o_index - first] += grad_y[grad_y_at + o_index];
               }
               ow_end_round(&spill, grad_bias_lanes, last - first);
             }
@@ -653,8 +642,7 @@ static OW_LOOPS void convolution2d_grad_f32_nest_2(
         ow_end_lanes(&spill, grad_bias_lanes, last - first);
         OW_INDEPENDENT
         for (int64_t o_index = first; o_index < last; o_index++) {
-          const float grad_bias_lanes_i = grad_bias_lanes[o_index - first];
-          grad_bias_part[o_index] += grad_bias_lanes_i;
+          grad_bias_part[o_index] += grad_bias_lanes[o_index - first];
         }
       }
     }
@@ -684,7 +672,8 @@ static int convolution2d_grad_f32_nest(ow_frame *frame OW_UNUSED) {
     const ow_tile_buffer buffers[] = {
         {4.0 * kh * kw, 0xf, OW_ONCE} /* grad_x_sum */};
     const ow_total totals[] = {
-        {wants_grad_x ? ow_elements(frame, 4) : NULL, 1.0 * leading * h * w * c, OW_FLOAT32, OW_SUM, false} /* grad_x */};
+        {wants_grad_x ? ow_elements(frame, 4) : NULL, 1.0 * leading * h * w * c, OW_FLOAT32, OW_SUM,
+            false} /* grad_x */};
     const ow_stage stage = {
         .run = convolution2d_grad_f32_nest_0,
         .stored = stored,
@@ -707,7 +696,8 @@ static int convolution2d_grad_f32_nest(ow_frame *frame OW_UNUSED) {
     const ow_tile_buffer buffers[] = {
         {4.0, 0x3f, OW_ONCE} /* grad_filters_choice */};
     const ow_total totals[] = {
-        {wants_grad_filters ? ow_elements(frame, 5) : NULL, 1.0 * kh * kw * c * o, OW_FLOAT32, OW_SUM, false} /* grad_filters */};
+        {wants_grad_filters ? ow_elements(frame, 5) : NULL, 1.0 * kh * kw * c * o, OW_FLOAT32,
+            OW_SUM, false} /* grad_filters */};
     const ow_stage stage = {
         .run = convolution2d_grad_f32_nest_1,
         .stored = stored,
@@ -725,7 +715,8 @@ static int convolution2d_grad_f32_nest(ow_frame *frame OW_UNUSED) {
         {ow, 1, OW_SUMMED} /* ow */,
         {o, 64, OW_APART} /* o */};
     const ow_total totals[] = {
-        {wants_grad_bias ? ow_elements(frame, 6) : NULL, 1.0 * o, OW_FLOAT32, OW_SUM, true} /* grad_bias */};
+        {wants_grad_bias ? ow_elements(frame, 6) : NULL, 1.0 * o, OW_FLOAT32, OW_SUM,
+            true} /* grad_bias */};
     const ow_stage stage = {
         .run = convolution2d_grad_f32_nest_2,
         .stored = stored,
@@ -774,7 +765,8 @@ static OW_LOOPS void convolution2d_grad_f64_nest_0(
     /* grad_x_sum, for the gradient of x */
     {
       const ow_contracted_axis axes[] = {
-          {leading_end - leading_begin, oh * ow * o, 0, oh_tile * ow_tile_ * kh * kw * c_tile}, /* ... */
+          {leading_end - leading_begin, oh * ow * o, 0, oh_tile * ow_tile_ * kh * kw * c_tile},
+              /* ... */
           {kh, 0, kw * c * o, kw * c_tile}, /* kh */
           {kw, 0, c * o, c_tile}, /* kw */
           {c_end - c_begin, 0, o, 1}, /* c */
@@ -793,31 +785,26 @@ static OW_LOOPS void convolution2d_grad_f64_nest_0(
   if (wants_grad_x) {
     /* grad_x, for the gradient of x */
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      const int64_t grad_x_part_at = leading_index * h;
-      const int64_t grad_x_sum_at = (leading_index - leading_begin) * oh_tile;
       for (int64_t kh_index = 0; kh_index < kh; kh_index++) {
-        const int64_t grad_x_part_at_0 = kh_index * dilation;
         for (int64_t kw_index = 0; kw_index < kw; kw_index++) {
-          const int64_t grad_x_part_at_1 = kw_index * dw;
           for (int64_t oh_index = oh_begin; oh_index < oh_end; oh_index++) {
             /* row = arange(oh) * stride + arange(kh) * dilation - padding */
-            const int64_t row = oh_index * stride + grad_x_part_at_0 - padding;
-            const int64_t grad_x_part_at_2 = (grad_x_part_at + row) * w;
-            const int64_t grad_x_sum_at_0 = (grad_x_sum_at + (oh_index - oh_begin)) * ow_tile_;
-            const bool holds = ((0 <= row) & (row < h)) & (row >= 0);
-            if (holds) {
+            const int64_t row = oh_index * stride + kh_index * dilation - padding;
+            const bool both = ((0 <= row) & (row < h)) & (row >= 0);
+            if (both) {
               for (int64_t ow_index_ = ow_begin_; ow_index_ < ow_end_; ow_index_++) {
                 /* col = arange(ow) * sw + arange(kw) * dw - pw */
-                const int64_t col = ow_index_ * sw + grad_x_part_at_1 - pw;
-                const int64_t grad_x_part_at_3 = (grad_x_part_at_2 + col) * c;
-                const int64_t grad_x_sum_at_1 = (grad_x_sum_at_0 + (ow_index_ - ow_begin_)) * kh + kh_index;
-                const int64_t grad_x_sum_at_2 = (grad_x_sum_at_1 * kw + kw_index) * c_tile - c_begin;
-                const bool holds_0 = ((0 <= col) & (col < w)) & (col >= 0);
-                if (holds_0) {
+                const int64_t col = ow_index_ * sw + kw_index * dw - pw;
+                const int64_t grad_x_part_at = ((leading_index * h + row) * w + col) * c;
+                const int64_t grad_x_sum_at =
+                    ((((leading_index - leading_begin) * oh_tile + (oh_index - oh_begin)) *
+                    ow_tile_ + (ow_index_ - ow_begin_)) * kh + kh_index) * kw;
+                const int64_t grad_x_sum_at_2 = (grad_x_sum_at + kw_index) * c_tile - c_begin;
+                const bool both_2 = ((0 <= col) & (col < w)) & (col >= 0);
+                if (both_2) {
                   OW_INDEPENDENT
                   for (int64_t c_index = c_begin; c_index < c_end; c_index++) {
-                    const double grad_x_sum_i = grad_x_sum[grad_x_sum_at_2 + c_index];
-                    grad_x_part[grad_x_part_at_3 + c_index] += grad_x_sum_i;
+                    grad_x_part[grad_x_part_at + c_index] += grad_x_sum[grad_x_sum_at_2 + c_index];
                   }
                 }
               }
@@ -872,53 +859,52 @@ static OW_LOOPS void convolution2d_grad_f64_nest_1(
     /* grad_filters_choice, for the gradient of filters */
     {
       const int64_t at = ow_max_i64(ow_min_i64(stride, kh_tile), 1);
-      const int64_t at_0 = oh_tile + ow_floordiv_i64(kh_tile - 1, at);
-      const bool holds = ((dilation == 1) & (at_0 * at < oh_tile * kh_tile)) & (stride == at);
-      const int64_t grad_filters_choice_at = holds ? at_0 : oh_tile;
-      const int64_t grad_filters_choice_at_0 = holds ? at : kh_tile;
-      const int64_t at_1 = ow_max_i64(kh_begin, kh_end - grad_filters_choice_at_0);
-      const int64_t at_2 = ow_max_i64(ow_min_i64(sw, kw_tile), 1);
-      const int64_t at_3 = ow_tile_ + ow_floordiv_i64(kw_tile - 1, at_2);
-      const bool holds_0 = ((dw == 1) & (at_3 * at_2 < ow_tile_ * kw_tile)) & (sw == at_2);
-      const int64_t grad_filters_choice_at_1 = holds_0 ? at_3 : ow_tile_;
-      const int64_t grad_filters_choice_at_2 = holds_0 ? at_2 : kw_tile;
-      const int64_t at_4 = ow_max_i64(kw_begin, kw_end - grad_filters_choice_at_2);
+      const int64_t at_2 = oh_tile + ow_floordiv_i64(kh_tile - 1, at);
+      const bool both = ((dilation == 1) & (at_2 * at < oh_tile * kh_tile)) & (stride == at);
+      const int64_t at_2_or_oh_tile = both ? at_2 : oh_tile;
+      const int64_t at_or_kh_tile = both ? at : kh_tile;
+      const int64_t at_3 = ow_max_i64(kh_begin, kh_end - at_or_kh_tile);
+      const int64_t at_4 = ow_max_i64(ow_min_i64(sw, kw_tile), 1);
+      const int64_t at_5 = ow_tile_ + ow_floordiv_i64(kw_tile - 1, at_4);
+      const bool both_2 = ((dw == 1) & (at_5 * at_4 < ow_tile_ * kw_tile)) & (sw == at_4);
+      const int64_t at_5_or_ow_tile_ = both_2 ? at_5 : ow_tile_;
+      const int64_t at_4_or_kw_tile = both_2 ? at_4 : kw_tile;
+      const int64_t at_6 = ow_max_i64(kw_begin, kw_end - at_4_or_kw_tile);
       for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-        const int64_t x_at = leading_index * h;
-        const int64_t grad_filters_choice_at_3 = (leading_index - leading_begin) * grad_filters_choice_at;
         for (int64_t oh_index = oh_begin; oh_index < oh_end; oh_index++) {
-          const int64_t x_at_0 = oh_index * stride;
-          const int64_t grad_filters_choice_at_4 = (grad_filters_choice_at_3 + (oh_index - oh_begin)) * grad_filters_choice_at_0;
-          const bool holds_1 = oh_index == oh_begin;
-          for (int64_t kh_index = (holds_1 ? kh_begin : at_1); kh_index < kh_end; kh_index++) {
+          const bool oh_index_is_oh_begin = oh_index == oh_begin;
+          for (int64_t kh_index = (oh_index_is_oh_begin ? kh_begin : at_3); kh_index < kh_end;
+              kh_index++) {
             /* row = arange(oh) * stride + arange(kh) * dilation - padding */
-            const int64_t row = x_at_0 + kh_index * dilation - padding;
-            const bool holds_2 = row < h;
-            const bool holds_3 = (0 <= row) & holds_2;
-            const bool holds_4 = row >= 0;
-            const int64_t x_at_1 = (x_at + row) * w;
-            const int64_t grad_filters_choice_at_5 = (grad_filters_choice_at_4 + (kh_index - kh_begin)) * grad_filters_choice_at_1;
+            const int64_t row = oh_index * stride + kh_index * dilation - padding;
+            const bool row_is_below_h = row < h;
+            const bool both_3 = (0 <= row) & row_is_below_h;
+            const bool row_is_at_least_0 = row >= 0;
             for (int64_t ow_index_ = ow_begin_; ow_index_ < ow_end_; ow_index_++) {
-              const int64_t x_at_2 = ow_index_ * sw;
-              const int64_t grad_filters_choice_at_6 = (grad_filters_choice_at_5 + (ow_index_ - ow_begin_)) * grad_filters_choice_at_2;
-              const bool holds_5 = ow_index_ == ow_begin_;
-              for (int64_t kw_index = (holds_5 ? kw_begin : at_4); kw_index < kw_end; kw_index++) {
+              const bool ow_index__is_ow_begin__ = ow_index_ == ow_begin_;
+              for (int64_t kw_index = (ow_index__is_ow_begin__ ? kw_begin : at_6);
+                  kw_index < kw_end; kw_index++) {
                 /* col = arange(ow) * sw + arange(kw) * dw - pw */
-                const int64_t col = x_at_2 + kw_index * dw - pw;
-                const bool holds_6 = col < w;
-                const bool holds_7 = (holds_3 & (0 <= col)) & holds_6;
-                const int64_t x_at_3 = (x_at_1 + col) * c;
-                const bool holds_8 = ((holds_2 & holds_6) & holds_4) & (col >= 0);
-                const int64_t grad_filters_choice_at_7 = (grad_filters_choice_at_6 + (kw_index - kw_begin)) * c_tile;
-                const int64_t grad_filters_choice_at_8 = grad_filters_choice_at_7 - c_begin;
+                const int64_t col = ow_index_ * sw + kw_index * dw - pw;
+                const bool col_is_below_w = col < w;
+                const bool both_4 = (both_3 & (0 <= col)) & col_is_below_w;
+                const int64_t x_at = ((leading_index * h + row) * w + col) * c;
+                const bool both_5 = ((row_is_below_h & col_is_below_w) & row_is_at_least_0) &
+                    (col >= 0);
+                const int64_t grad_filters_choice_at =
+                    (((leading_index - leading_begin) * at_2_or_oh_tile + (oh_index - oh_begin)) *
+                    at_or_kh_tile + (kh_index - kh_begin)) * at_5_or_ow_tile_;
+                const int64_t grad_filters_choice_at_2 =
+                    ((grad_filters_choice_at + (ow_index_ - ow_begin_)) * at_4_or_kw_tile +
+                    (kw_index - kw_begin)) * c_tile - c_begin;
                 for (int64_t start = c_begin, stop; start < c_end; start = stop) {
                   stop = start + ow_min_i64(c_end - start, 512);
-                  const double *const x_row = holds_8 ? x + (x_at_3 + start) : OW_ZEROS;
+                  const double *const x_row = both_5 ? x + (x_at + start) : OW_ZEROS;
                   OW_INDEPENDENT
                   for (int64_t c_index = start; c_index < stop; c_index++) {
                     const double x_i = x_row[c_index - start];
-                    const double t = holds_7 ? x_i + 0.0 : -0.0;
-                    grad_filters_choice[grad_filters_choice_at_8 + c_index] = t;
+                    grad_filters_choice[grad_filters_choice_at_2 + c_index] = both_4 ? x_i + 0.0
+                        : -0.0;
                   }
                 }
               }
@@ -932,22 +918,25 @@ static OW_LOOPS void convolution2d_grad_f64_nest_1(
     /* grad_filters, for the gradient of filters */
     {
       const int64_t at = ow_max_i64(ow_min_i64(stride, kh_tile), 1);
-      const int64_t at_0 = oh_tile + ow_floordiv_i64(kh_tile - 1, at);
-      const bool holds = ((dilation == 1) & (at_0 * at < oh_tile * kh_tile)) & (stride == at);
-      const int64_t at_1 = holds ? at_0 : oh_tile;
-      const int64_t at_2 = holds ? at : kh_tile;
+      const int64_t at_2 = oh_tile + ow_floordiv_i64(kh_tile - 1, at);
+      const bool both = ((dilation == 1) & (at_2 * at < oh_tile * kh_tile)) & (stride == at);
+      const int64_t at_2_or_oh_tile = both ? at_2 : oh_tile;
+      const int64_t at_or_kh_tile = both ? at : kh_tile;
       const int64_t at_3 = ow_max_i64(ow_min_i64(sw, kw_tile), 1);
       const int64_t at_4 = ow_tile_ + ow_floordiv_i64(kw_tile - 1, at_3);
-      const bool holds_0 = ((dw == 1) & (at_4 * at_3 < ow_tile_ * kw_tile)) & (sw == at_3);
-      const int64_t at_5 = holds_0 ? at_4 : ow_tile_;
-      const int64_t at_6 = holds_0 ? at_3 : kw_tile;
+      const bool both_2 = ((dw == 1) & (at_4 * at_3 < ow_tile_ * kw_tile)) & (sw == at_3);
+      const int64_t at_4_or_ow_tile_ = both_2 ? at_4 : ow_tile_;
+      const int64_t at_3_or_kw_tile = both_2 ? at_3 : kw_tile;
       const ow_contracted_axis axes[] = {
-          {leading_end - leading_begin, oh * ow * o, at_1 * at_2 * at_5 * at_6 * c_tile, 0}, /* ... */
-          {kh_end - kh_begin, 0, at_5 * at_6 * c_tile, kw * c * o}, /* kh */
+          {leading_end - leading_begin, oh * ow * o,
+              at_2_or_oh_tile * at_or_kh_tile * at_4_or_ow_tile_ * at_3_or_kw_tile * c_tile, 0},
+              /* ... */
+          {kh_end - kh_begin, 0, at_4_or_ow_tile_ * at_3_or_kw_tile * c_tile, kw * c * o}, /* kh */
           {kw_end - kw_begin, 0, c_tile, c * o}, /* kw */
           {c_end - c_begin, 0, 1, o}, /* c */
-          {oh_end - oh_begin, ow * o, at_2 * at_5 * at_6 * c_tile, 0}, /* oh */
-          {ow_end_ - ow_begin_, o, at_6 * c_tile, 0}, /* ow */
+          {oh_end - oh_begin, ow * o, at_or_kh_tile * at_4_or_ow_tile_ * at_3_or_kw_tile * c_tile,
+              0}, /* oh */
+          {ow_end_ - ow_begin_, o, at_3_or_kw_tile * c_tile, 0}, /* ow */
           {o_end - o_begin, 1, 0, 1}, /* o */
       };
       const ow_contraction product = {OW_FLOAT64, 7, axes,
@@ -983,23 +972,19 @@ static OW_LOOPS void convolution2d_grad_f64_nest_2(
       double grad_bias_lanes[OW_STRIP];
       for (int64_t i = 0; i < last - first; i++) grad_bias_lanes[i] = 0.0;
       for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-        const int64_t grad_y_at = leading_index * oh;
         for (int64_t oh_index = oh_begin; oh_index < oh_end; oh_index++) {
-          const int64_t grad_y_at_0 = (grad_y_at + oh_index) * ow;
           for (int64_t ow_index_ = ow_begin_; ow_index_ < ow_end_; ow_index_++) {
-            const int64_t grad_y_at_1 = (grad_y_at_0 + ow_index_) * o;
+            const int64_t grad_y_at = ((leading_index * oh + oh_index) * ow + ow_index_) * o;
             OW_INDEPENDENT
             for (int64_t o_index = first; o_index < last; o_index++) {
-              const double grad_y_i = grad_y[grad_y_at_1 + o_index];
-              grad_bias_lanes[o_index - first] += grad_y_i;
+              grad_bias_lanes[o_index - first] += grad_y[grad_y_at + o_index];
             }
           }
         }
       }
       OW_INDEPENDENT
       for (int64_t o_index = first; o_index < last; o_index++) {
-        const double grad_bias_lanes_i = grad_bias_lanes[o_index - first];
-        grad_bias_part[o_index] += grad_bias_lanes_i;
+        grad_bias_part[o_index] += grad_bias_lanes[o_index - first];
       }
     }
   }
@@ -1028,7 +1013,8 @@ static int convolution2d_grad_f64_nest(ow_frame *frame OW_UNUSED) {
     const ow_tile_buffer buffers[] = {
         {8.0 * kh * kw, 0xf, OW_ONCE} /* grad_x_sum */};
     const ow_total totals[] = {
-        {wants_grad_x ? ow_elements(frame, 4) : NULL, 1.0 * leading * h * w * c, OW_FLOAT64, OW_SUM, false} /* grad_x */};
+        {wants_grad_x ? ow_elements(frame, 4) : NULL, 1.0 * leading * h * w * c, OW_FLOAT64, OW_SUM,
+            false} /* grad_x */};
     const ow_stage stage = {
         .run = convolution2d_grad_f64_nest_0,
         .stored = stored,
@@ -1051,7 +1037,8 @@ static int convolution2d_grad_f64_nest(ow_frame *frame OW_UNUSED) {
     const ow_tile_buffer buffers[] = {
         {8.0, 0x3f, OW_ONCE} /* grad_filters_choice */};
     const ow_total totals[] = {
-        {wants_grad_filters ? ow_elements(frame, 5) : NULL, 1.0 * kh * kw * c * o, OW_FLOAT64, OW_SUM, false} /* grad_filters */};
+        {wants_grad_filters ? ow_elements(frame, 5) : NULL, 1.0 * kh * kw * c * o, OW_FLOAT64,
+            OW_SUM, false} /* grad_filters */};
     const ow_stage stage = {
         .run = convolution2d_grad_f64_nest_1,
         .stored = stored,
@@ -1069,7 +1056,8 @@ static int convolution2d_grad_f64_nest(ow_frame *frame OW_UNUSED) {
         {ow, 1, OW_SUMMED} /* ow */,
         {o, 64, OW_APART} /* o */};
     const ow_total totals[] = {
-        {wants_grad_bias ? ow_elements(frame, 6) : NULL, 1.0 * o, OW_FLOAT64, OW_SUM, false} /* grad_bias */};
+        {wants_grad_bias ? ow_elements(frame, 6) : NULL, 1.0 * o, OW_FLOAT64, OW_SUM,
+            false} /* grad_bias */};
     const ow_stage stage = {
         .run = convolution2d_grad_f64_nest_2,
         .stored = stored,
@@ -1085,20 +1073,18 @@ static int convolution2d_grad_f64_nest(ow_frame *frame OW_UNUSED) {
 static int convolution2d_requires(ow_frame *frame OW_UNUSED) {
   /* kh >= 1 */
   const int64_t kh = frame->scalars[0].as_int64;
-  const bool t = kh >= INT64_C(1);
-  if (!t) return 1;
+  if (!(kh >= INT64_C(1))) return 1;
   /* kw >= 1 */
   const int64_t kw = frame->scalars[1].as_int64;
-  const bool t_0 = kw >= INT64_C(1);
-  if (!t_0) return 2;
+  if (!(kw >= INT64_C(1))) return 2;
   return 0;
 }
 
 const ow_entry OW_PER_ISA(ow_unit_convolution2d)[] = {
-    {"convolution2d@b4057621/float32", .body = convolution2d_f32_nest},
-    {"convolution2d@b4057621/float64", .body = convolution2d_f64_nest},
-    {"convolution2d_grad@5e415ccf/float32", .body = convolution2d_grad_f32_nest},
-    {"convolution2d_grad@5e415ccf/float64", .body = convolution2d_grad_f64_nest},
-    {"convolution2d_requires@0d27a56e", .body = convolution2d_requires},
+    {"convolution2d@dda5819d/float32", .body = convolution2d_f32_nest},
+    {"convolution2d@dda5819d/float64", .body = convolution2d_f64_nest},
+    {"convolution2d_grad@fc1b73f0/float32", .body = convolution2d_grad_f32_nest},
+    {"convolution2d_grad@fc1b73f0/float64", .body = convolution2d_grad_f64_nest},
+    {"convolution2d_requires@80514836", .body = convolution2d_requires},
     {.name = NULL},
 };

@@ -16,18 +16,14 @@ OW_INLINE void cos_f32_loop_row(
     if (huge) {
       OW_INDEPENDENT
       for (int64_t i = 0; i < n; i++) {
-        const float x_i = x[i];
         /* y = cos(x) */
-        const float y_0 = ow_cos_f32(x_i);
-        y[i] = y_0;
+        y[i] = ow_cos_f32(x[i]);
       }
     }
     else {
       OW_INDEPENDENT
       for (int64_t i = 0; i < n; i++) {
-        const float x_i = x[i];
-        const float y_0 = ow_cos_near_f32(x_i);
-        y[i] = y_0;
+        y[i] = ow_cos_near_f32(x[i]);
       }
     }
   }
@@ -51,18 +47,14 @@ OW_INLINE void cos_f64_loop_row(
     if (huge) {
       OW_INDEPENDENT
       for (int64_t i = 0; i < n; i++) {
-        const double x_i = x[i];
         /* y = cos(x) */
-        const double y_0 = ow_cos_f64(x_i);
-        y[i] = y_0;
+        y[i] = ow_cos_f64(x[i]);
       }
     }
     else {
       OW_INDEPENDENT
       for (int64_t i = 0; i < n; i++) {
-        const double x_i = x[i];
-        const double y_0 = ow_cos_near_f64(x_i);
-        y[i] = y_0;
+        y[i] = ow_cos_near_f64(x[i]);
       }
     }
   }
@@ -90,8 +82,7 @@ OW_INLINE void cos_grad_f32_loop_row(
         const float x_i = x[i];
         const float grad_y_i = grad_y[i];
         /* the gradient of x */
-        const float grad_x_0 = (grad_y_i != 0.0f) ? -grad_y_i * ow_sin_f32(x_i) : 0.0f;
-        grad_x[i] = grad_x_0;
+        grad_x[i] = (grad_y_i != 0.0f) ? -grad_y_i * ow_sin_f32(x_i) : 0.0f;
       }
     }
     else {
@@ -99,8 +90,7 @@ OW_INLINE void cos_grad_f32_loop_row(
       for (int64_t i = 0; i < n; i++) {
         const float x_i = x[i];
         const float grad_y_i = grad_y[i];
-        const float grad_x_0 = (grad_y_i != 0.0f) ? -grad_y_i * ow_sin_near_f32(x_i) : 0.0f;
-        grad_x[i] = grad_x_0;
+        grad_x[i] = (grad_y_i != 0.0f) ? -grad_y_i * ow_sin_near_f32(x_i) : 0.0f;
       }
     }
   }
@@ -128,8 +118,7 @@ OW_INLINE void cos_grad_f64_loop_row(
         const double x_i = x[i];
         const double grad_y_i = grad_y[i];
         /* the gradient of x */
-        const double grad_x_0 = (grad_y_i != 0.0) ? -grad_y_i * ow_sin_f64(x_i) : 0.0;
-        grad_x[i] = grad_x_0;
+        grad_x[i] = (grad_y_i != 0.0) ? -grad_y_i * ow_sin_f64(x_i) : 0.0;
       }
     }
     else {
@@ -137,8 +126,7 @@ OW_INLINE void cos_grad_f64_loop_row(
       for (int64_t i = 0; i < n; i++) {
         const double x_i = x[i];
         const double grad_y_i = grad_y[i];
-        const double grad_x_0 = (grad_y_i != 0.0) ? -grad_y_i * ow_sin_near_f64(x_i) : 0.0;
-        grad_x[i] = grad_x_0;
+        grad_x[i] = (grad_y_i != 0.0) ? -grad_y_i * ow_sin_near_f64(x_i) : 0.0;
       }
     }
   }
@@ -149,9 +137,9 @@ static void cos_grad_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_cos)[] = {
-    {"cos@34499fcb/float32", .loop = cos_f32_loop},
-    {"cos@34499fcb/float64", .loop = cos_f64_loop},
-    {"cos_grad@0f2fca8d/float32", .loop = cos_grad_f32_loop},
-    {"cos_grad@0f2fca8d/float64", .loop = cos_grad_f64_loop},
+    {"cos@a162c317/float32", .loop = cos_f32_loop},
+    {"cos@a162c317/float64", .loop = cos_f64_loop},
+    {"cos_grad@48f4f465/float32", .loop = cos_grad_f32_loop},
+    {"cos_grad@48f4f465/float64", .loop = cos_grad_f64_loop},
     {.name = NULL},
 };

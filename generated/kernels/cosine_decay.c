@@ -3,11 +3,11 @@
 #include "ow_math.h"
 
 typedef struct {
-  int32_t t;
-  int32_t t_0;
-  float t_1;
-  float t_2;
-  bool t_4;
+  int32_t start_step_i32;
+  int32_t cycle_steps_i32;
+  float cycle_steps_f32;
+  float one_minus_alpha;
+  bool either_2;
 } cosine_decay_f32_i32_params;
 
 static void cosine_decay_f32_i32_prologue(const ow_value *scalars OW_UNUSED, void *params) {
@@ -15,17 +15,13 @@ static void cosine_decay_f32_i32_prologue(const ow_value *scalars OW_UNUSED, voi
   const int64_t cycle_steps = scalars[0].as_int64;
   const double alpha = scalars[1].as_float64;
   const int64_t start_step = scalars[2].as_int64;
-  const int32_t t = (int32_t)start_step;
-  const int32_t t_0 = (int32_t)cycle_steps;
-  const float t_1 = (float)cycle_steps;
-  const float t_2 = (float)(1.0 - alpha);
-  const bool t_3 = (start_step < INT64_C(-2147483648)) | (start_step > INT64_C(2147483647));
-  const bool t_4 = (t_3 | (cycle_steps < INT64_C(-2147483648))) | (cycle_steps > INT64_C(2147483647));
-  p->t = t;
-  p->t_0 = t_0;
-  p->t_1 = t_1;
-  p->t_2 = t_2;
-  p->t_4 = t_4;
+  const bool either = (start_step < INT64_C(-2147483648)) | (start_step > INT64_C(2147483647));
+  p->start_step_i32 = (int32_t)start_step;
+  p->cycle_steps_i32 = (int32_t)cycle_steps;
+  p->cycle_steps_f32 = (float)cycle_steps;
+  p->one_minus_alpha = (float)(1.0 - alpha);
+  p->either_2 = (either | (cycle_steps < INT64_C(-2147483648))) |
+      (cycle_steps > INT64_C(2147483647));
 }
 
 OW_INLINE void cosine_decay_f32_i32_loop_row(
@@ -39,32 +35,32 @@ OW_INLINE void cosine_decay_f32_i32_loop_row(
     OW_INDEPENDENT
     for (int64_t i = 0; i < n; i++) {
       const int32_t step_i = step[i];
+      const int32_t lesser = ow_min_i32(ow_max_i32(step_i - p.start_step_i32, 0),
+          p.cycle_steps_i32);
       /* progress = cast(clip(step - start_step, 0, cycle_steps), T) / cycle_steps */
-      const float progress = (float)ow_min_i32(ow_max_i32(step_i - p.t, 0), p.t_0) / p.t_1;
-      const float t = 3.1415927f * progress;
-      huge |= ow_abs_f32(t) > OW_TRIG_LIMIT_F32;
+      const float progress = (float)lesser / p.cycle_steps_f32;
+      const float scaled = 3.1415927f * progress;
+      huge |= ow_abs_f32(scaled) > OW_TRIG_LIMIT_F32;
     }
     if (huge) {
       OW_INDEPENDENT
       for (int64_t i = 0; i < n; i++) {
-        const float value_i = value[i];
-        const int32_t step_i = step[i];
-        const float progress = (float)ow_min_i32(ow_max_i32(step_i - p.t, 0), p.t_0) / p.t_1;
-        const float t = p.t_2 * (1.0f - ow_cos_f32(3.1415927f * progress)) / 2.0f;
+        const int32_t lesser = ow_min_i32(ow_max_i32(step[i] - p.start_step_i32, 0),
+            p.cycle_steps_i32);
+        const float progress = (float)lesser / p.cycle_steps_f32;
+        const float ratio = p.one_minus_alpha * (1.0f - ow_cos_f32(3.1415927f * progress)) / 2.0f;
         /* scheduled = value * (1 - (1 - alpha) * (1 - cos(pi * progress)) / 2) */
-        const float scheduled_0 = value_i * (1.0f - t);
-        scheduled[i] = scheduled_0;
+        scheduled[i] = value[i] * (1.0f - ratio);
       }
     }
     else {
       OW_INDEPENDENT
       for (int64_t i = 0; i < n; i++) {
-        const float value_i = value[i];
-        const int32_t step_i = step[i];
-        const float progress = (float)ow_min_i32(ow_max_i32(step_i - p.t, 0), p.t_0) / p.t_1;
-        const float t = p.t_2 * (1.0f - ow_cos_near_f32(3.1415927f * progress)) / 2.0f;
-        const float scheduled_0 = value_i * (1.0f - t);
-        scheduled[i] = scheduled_0;
+        const int32_t lesser = ow_min_i32(ow_max_i32(step[i] - p.start_step_i32, 0),
+            p.cycle_steps_i32);
+        const float progress = (float)lesser / p.cycle_steps_f32;
+        const float scaled = p.one_minus_alpha * (1.0f - ow_cos_near_f32(3.1415927f * progress));
+        scheduled[i] = value[i] * (1.0f - scaled / 2.0f);
       }
     }
   }
@@ -81,8 +77,8 @@ OW_INLINE int cosine_decay_f32_i32_precheck_row(
   int faults = 0;
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int32_t t = p.t_4 ? 1 : 0;
-    faults |= t;
+    const int32_t one_or_0 = p.either_2 ? 1 : 0;
+    faults |= one_or_0;
   }
   return faults;
 }
@@ -95,25 +91,20 @@ static int cosine_decay_f32_i32_precheck(const ow_block *block) {
 }
 
 typedef struct {
-  int64_t t;
-  int64_t t_0;
-  float t_1;
-  float t_2;
+  int64_t start_step;
+  int64_t cycle_steps_i64;
+  float cycle_steps_f32;
+  float one_minus_alpha;
 } cosine_decay_f32_i64_params;
 
 static void cosine_decay_f32_i64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
   cosine_decay_f32_i64_params *const p = params;
   const int64_t cycle_steps = scalars[0].as_int64;
   const double alpha = scalars[1].as_float64;
-  const int64_t start_step = scalars[2].as_int64;
-  const int64_t t = start_step;
-  const int64_t t_0 = cycle_steps;
-  const float t_1 = (float)cycle_steps;
-  const float t_2 = (float)(1.0 - alpha);
-  p->t = t;
-  p->t_0 = t_0;
-  p->t_1 = t_1;
-  p->t_2 = t_2;
+  p->start_step = scalars[2].as_int64;
+  p->cycle_steps_i64 = cycle_steps;
+  p->cycle_steps_f32 = (float)cycle_steps;
+  p->one_minus_alpha = (float)(1.0 - alpha);
 }
 
 OW_INLINE void cosine_decay_f32_i64_loop_row(
@@ -127,34 +118,32 @@ OW_INLINE void cosine_decay_f32_i64_loop_row(
     OW_INDEPENDENT
     for (int64_t i = 0; i < n; i++) {
       const int64_t step_i = step[i];
-      const float t = ow_i64_to_f32(ow_min_i64(ow_max_i64(step_i - p.t, 0), p.t_0));
+      const float lesser = ow_i64_to_f32(ow_min_i64(ow_max_i64(step_i - p.start_step, 0),
+          p.cycle_steps_i64));
       /* progress = cast(clip(step - start_step, 0, cycle_steps), T) / cycle_steps */
-      const float progress = t / p.t_1;
-      const float t_0 = 3.1415927f * progress;
-      huge |= ow_abs_f32(t_0) > OW_TRIG_LIMIT_F32;
+      const float progress = lesser / p.cycle_steps_f32;
+      const float scaled = 3.1415927f * progress;
+      huge |= ow_abs_f32(scaled) > OW_TRIG_LIMIT_F32;
     }
     if (huge) {
       OW_INDEPENDENT
       for (int64_t i = 0; i < n; i++) {
-        const float value_i = value[i];
-        const int64_t step_i = step[i];
-        const float progress = (float)ow_min_i64(ow_max_i64(step_i - p.t, 0), p.t_0) / p.t_1;
-        const float t = p.t_2 * (1.0f - ow_cos_f32(3.1415927f * progress)) / 2.0f;
+        const float lesser = (float)ow_min_i64(ow_max_i64(step[i] - p.start_step, 0),
+            p.cycle_steps_i64);
+        const float progress = lesser / p.cycle_steps_f32;
+        const float ratio = p.one_minus_alpha * (1.0f - ow_cos_f32(3.1415927f * progress)) / 2.0f;
         /* scheduled = value * (1 - (1 - alpha) * (1 - cos(pi * progress)) / 2) */
-        const float scheduled_0 = value_i * (1.0f - t);
-        scheduled[i] = scheduled_0;
+        scheduled[i] = value[i] * (1.0f - ratio);
       }
     }
     else {
       OW_INDEPENDENT
       for (int64_t i = 0; i < n; i++) {
-        const float value_i = value[i];
-        const int64_t step_i = step[i];
-        const float t = ow_i64_to_f32(ow_min_i64(ow_max_i64(step_i - p.t, 0), p.t_0));
-        const float progress = t / p.t_1;
-        const float t_0 = p.t_2 * (1.0f - ow_cos_near_f32(3.1415927f * progress)) / 2.0f;
-        const float scheduled_0 = value_i * (1.0f - t_0);
-        scheduled[i] = scheduled_0;
+        const float lesser = ow_i64_to_f32(ow_min_i64(ow_max_i64(step[i] - p.start_step, 0),
+            p.cycle_steps_i64));
+        const float progress = lesser / p.cycle_steps_f32;
+        const float scaled = p.one_minus_alpha * (1.0f - ow_cos_near_f32(3.1415927f * progress));
+        scheduled[i] = value[i] * (1.0f - scaled / 2.0f);
       }
     }
   }
@@ -166,11 +155,11 @@ static void cosine_decay_f32_i64_loop(const ow_block *block) {
 }
 
 typedef struct {
-  int32_t t;
-  int32_t t_0;
-  double t_1;
-  double t_2;
-  bool t_4;
+  int32_t start_step_i32;
+  int32_t cycle_steps_i32;
+  double cycle_steps_f64;
+  double one_minus_alpha;
+  bool either_2;
 } cosine_decay_f64_i32_params;
 
 static void cosine_decay_f64_i32_prologue(const ow_value *scalars OW_UNUSED, void *params) {
@@ -178,17 +167,13 @@ static void cosine_decay_f64_i32_prologue(const ow_value *scalars OW_UNUSED, voi
   const int64_t cycle_steps = scalars[0].as_int64;
   const double alpha = scalars[1].as_float64;
   const int64_t start_step = scalars[2].as_int64;
-  const int32_t t = (int32_t)start_step;
-  const int32_t t_0 = (int32_t)cycle_steps;
-  const double t_1 = (double)cycle_steps;
-  const double t_2 = 1.0 - alpha;
-  const bool t_3 = (start_step < INT64_C(-2147483648)) | (start_step > INT64_C(2147483647));
-  const bool t_4 = (t_3 | (cycle_steps < INT64_C(-2147483648))) | (cycle_steps > INT64_C(2147483647));
-  p->t = t;
-  p->t_0 = t_0;
-  p->t_1 = t_1;
-  p->t_2 = t_2;
-  p->t_4 = t_4;
+  const bool either = (start_step < INT64_C(-2147483648)) | (start_step > INT64_C(2147483647));
+  p->start_step_i32 = (int32_t)start_step;
+  p->cycle_steps_i32 = (int32_t)cycle_steps;
+  p->cycle_steps_f64 = (double)cycle_steps;
+  p->one_minus_alpha = 1.0 - alpha;
+  p->either_2 = (either | (cycle_steps < INT64_C(-2147483648))) |
+      (cycle_steps > INT64_C(2147483647));
 }
 
 OW_INLINE void cosine_decay_f64_i32_loop_row(
@@ -202,32 +187,33 @@ OW_INLINE void cosine_decay_f64_i32_loop_row(
     OW_INDEPENDENT
     for (int64_t i = 0; i < n; i++) {
       const int32_t step_i = step[i];
+      const int32_t lesser = ow_min_i32(ow_max_i32(step_i - p.start_step_i32, 0),
+          p.cycle_steps_i32);
       /* progress = cast(clip(step - start_step, 0, cycle_steps), T) / cycle_steps */
-      const double progress = (double)ow_min_i32(ow_max_i32(step_i - p.t, 0), p.t_0) / p.t_1;
-      const double t = 3.141592653589793 * progress;
-      huge |= ow_abs_f64(t) > OW_TRIG_LIMIT_F64;
+      const double progress = (double)lesser / p.cycle_steps_f64;
+      const double scaled = 3.141592653589793 * progress;
+      huge |= ow_abs_f64(scaled) > OW_TRIG_LIMIT_F64;
     }
     if (huge) {
       OW_INDEPENDENT
       for (int64_t i = 0; i < n; i++) {
-        const double value_i = value[i];
-        const int32_t step_i = step[i];
-        const double progress = (double)ow_min_i32(ow_max_i32(step_i - p.t, 0), p.t_0) / p.t_1;
-        const double t = p.t_2 * (1.0 - ow_cos_f64(3.141592653589793 * progress)) / 2.0;
+        const int32_t lesser = ow_min_i32(ow_max_i32(step[i] - p.start_step_i32, 0),
+            p.cycle_steps_i32);
+        const double progress = (double)lesser / p.cycle_steps_f64;
+        const double scaled = p.one_minus_alpha * (1.0 - ow_cos_f64(3.141592653589793 * progress));
         /* scheduled = value * (1 - (1 - alpha) * (1 - cos(pi * progress)) / 2) */
-        const double scheduled_0 = value_i * (1.0 - t);
-        scheduled[i] = scheduled_0;
+        scheduled[i] = value[i] * (1.0 - scaled / 2.0);
       }
     }
     else {
       OW_INDEPENDENT
       for (int64_t i = 0; i < n; i++) {
-        const double value_i = value[i];
-        const int32_t step_i = step[i];
-        const double progress = (double)ow_min_i32(ow_max_i32(step_i - p.t, 0), p.t_0) / p.t_1;
-        const double t = p.t_2 * (1.0 - ow_cos_near_f64(3.141592653589793 * progress));
-        const double scheduled_0 = value_i * (1.0 - t / 2.0);
-        scheduled[i] = scheduled_0;
+        const int32_t lesser = ow_min_i32(ow_max_i32(step[i] - p.start_step_i32, 0),
+            p.cycle_steps_i32);
+        const double progress = (double)lesser / p.cycle_steps_f64;
+        const double scaled = p.one_minus_alpha *
+            (1.0 - ow_cos_near_f64(3.141592653589793 * progress));
+        scheduled[i] = value[i] * (1.0 - scaled / 2.0);
       }
     }
   }
@@ -244,8 +230,8 @@ OW_INLINE int cosine_decay_f64_i32_precheck_row(
   int faults = 0;
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int32_t t = p.t_4 ? 1 : 0;
-    faults |= t;
+    const int32_t one_or_0 = p.either_2 ? 1 : 0;
+    faults |= one_or_0;
   }
   return faults;
 }
@@ -258,25 +244,20 @@ static int cosine_decay_f64_i32_precheck(const ow_block *block) {
 }
 
 typedef struct {
-  int64_t t;
-  int64_t t_0;
-  double t_1;
-  double t_2;
+  int64_t start_step;
+  int64_t cycle_steps_i64;
+  double cycle_steps_f64;
+  double one_minus_alpha;
 } cosine_decay_f64_i64_params;
 
 static void cosine_decay_f64_i64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
   cosine_decay_f64_i64_params *const p = params;
   const int64_t cycle_steps = scalars[0].as_int64;
   const double alpha = scalars[1].as_float64;
-  const int64_t start_step = scalars[2].as_int64;
-  const int64_t t = start_step;
-  const int64_t t_0 = cycle_steps;
-  const double t_1 = (double)cycle_steps;
-  const double t_2 = 1.0 - alpha;
-  p->t = t;
-  p->t_0 = t_0;
-  p->t_1 = t_1;
-  p->t_2 = t_2;
+  p->start_step = scalars[2].as_int64;
+  p->cycle_steps_i64 = cycle_steps;
+  p->cycle_steps_f64 = (double)cycle_steps;
+  p->one_minus_alpha = 1.0 - alpha;
 }
 
 OW_INLINE void cosine_decay_f64_i64_loop_row(
@@ -290,34 +271,33 @@ OW_INLINE void cosine_decay_f64_i64_loop_row(
     OW_INDEPENDENT
     for (int64_t i = 0; i < n; i++) {
       const int64_t step_i = step[i];
-      const double t = ow_i64_to_f64(ow_min_i64(ow_max_i64(step_i - p.t, 0), p.t_0));
+      const double lesser = ow_i64_to_f64(ow_min_i64(ow_max_i64(step_i - p.start_step, 0),
+          p.cycle_steps_i64));
       /* progress = cast(clip(step - start_step, 0, cycle_steps), T) / cycle_steps */
-      const double progress = t / p.t_1;
-      const double t_0 = 3.141592653589793 * progress;
-      huge |= ow_abs_f64(t_0) > OW_TRIG_LIMIT_F64;
+      const double progress = lesser / p.cycle_steps_f64;
+      const double scaled = 3.141592653589793 * progress;
+      huge |= ow_abs_f64(scaled) > OW_TRIG_LIMIT_F64;
     }
     if (huge) {
       OW_INDEPENDENT
       for (int64_t i = 0; i < n; i++) {
-        const double value_i = value[i];
-        const int64_t step_i = step[i];
-        const double progress = (double)ow_min_i64(ow_max_i64(step_i - p.t, 0), p.t_0) / p.t_1;
-        const double t = p.t_2 * (1.0 - ow_cos_f64(3.141592653589793 * progress)) / 2.0;
+        const double lesser = (double)ow_min_i64(ow_max_i64(step[i] - p.start_step, 0),
+            p.cycle_steps_i64);
+        const double progress = lesser / p.cycle_steps_f64;
+        const double scaled = p.one_minus_alpha * (1.0 - ow_cos_f64(3.141592653589793 * progress));
         /* scheduled = value * (1 - (1 - alpha) * (1 - cos(pi * progress)) / 2) */
-        const double scheduled_0 = value_i * (1.0 - t);
-        scheduled[i] = scheduled_0;
+        scheduled[i] = value[i] * (1.0 - scaled / 2.0);
       }
     }
     else {
       OW_INDEPENDENT
       for (int64_t i = 0; i < n; i++) {
-        const double value_i = value[i];
-        const int64_t step_i = step[i];
-        const double t = ow_i64_to_f64(ow_min_i64(ow_max_i64(step_i - p.t, 0), p.t_0));
-        const double progress = t / p.t_1;
-        const double t_0 = p.t_2 * (1.0 - ow_cos_near_f64(3.141592653589793 * progress));
-        const double scheduled_0 = value_i * (1.0 - t_0 / 2.0);
-        scheduled[i] = scheduled_0;
+        const double lesser = ow_i64_to_f64(ow_min_i64(ow_max_i64(step[i] - p.start_step, 0),
+            p.cycle_steps_i64));
+        const double progress = lesser / p.cycle_steps_f64;
+        const double scaled = p.one_minus_alpha *
+            (1.0 - ow_cos_near_f64(3.141592653589793 * progress));
+        scheduled[i] = value[i] * (1.0 - scaled / 2.0);
       }
     }
   }
@@ -329,25 +309,20 @@ static void cosine_decay_f64_i64_loop(const ow_block *block) {
 }
 
 typedef struct {
-  int32_t t;
-  int32_t t_0;
-  float t_1;
-  float t_2;
+  int32_t start_step;
+  int32_t cycle_steps_i32;
+  float cycle_steps_f32;
+  float one_minus_alpha;
 } cosine_decay_grad_f32_i32_params;
 
 static void cosine_decay_grad_f32_i32_prologue(const ow_value *scalars OW_UNUSED, void *params) {
   cosine_decay_grad_f32_i32_params *const p = params;
   const int64_t cycle_steps = scalars[0].as_int64;
   const double alpha = scalars[1].as_float64;
-  const int64_t start_step = scalars[2].as_int64;
-  const int32_t t = (int32_t)start_step;
-  const int32_t t_0 = (int32_t)cycle_steps;
-  const float t_1 = (float)cycle_steps;
-  const float t_2 = (float)(1.0 - alpha);
-  p->t = t;
-  p->t_0 = t_0;
-  p->t_1 = t_1;
-  p->t_2 = t_2;
+  p->start_step = (int32_t)scalars[2].as_int64;
+  p->cycle_steps_i32 = (int32_t)cycle_steps;
+  p->cycle_steps_f32 = (float)cycle_steps;
+  p->one_minus_alpha = (float)(1.0 - alpha);
 }
 
 OW_INLINE void cosine_decay_grad_f32_i32_loop_row(
@@ -361,21 +336,22 @@ OW_INLINE void cosine_decay_grad_f32_i32_loop_row(
     OW_INDEPENDENT
     for (int64_t i = 0; i < n; i++) {
       const int32_t step_i = step[i];
+      const int32_t lesser = ow_min_i32(ow_max_i32(step_i - p.start_step, 0), p.cycle_steps_i32);
       /* progress = cast(clip(step - start_step, 0, cycle_steps), T) / cycle_steps */
-      const float progress = (float)ow_min_i32(ow_max_i32(step_i - p.t, 0), p.t_0) / p.t_1;
-      const float t = 3.1415927f * progress;
-      huge |= ow_abs_f32(t) > OW_TRIG_LIMIT_F32;
+      const float progress = (float)lesser / p.cycle_steps_f32;
+      const float scaled = 3.1415927f * progress;
+      huge |= ow_abs_f32(scaled) > OW_TRIG_LIMIT_F32;
     }
     if (huge) {
       OW_INDEPENDENT
       for (int64_t i = 0; i < n; i++) {
         const int32_t step_i = step[i];
         const float grad_scheduled_i = grad_scheduled[i];
-        const float progress = (float)ow_min_i32(ow_max_i32(step_i - p.t, 0), p.t_0) / p.t_1;
-        const float t = p.t_2 * (1.0f - ow_cos_f32(3.1415927f * progress)) / 2.0f;
+        const int32_t lesser = ow_min_i32(ow_max_i32(step_i - p.start_step, 0), p.cycle_steps_i32);
+        const float progress = (float)lesser / p.cycle_steps_f32;
+        const float ratio = p.one_minus_alpha * (1.0f - ow_cos_f32(3.1415927f * progress)) / 2.0f;
         /* the gradient of value */
-        const float grad_value_0 = (grad_scheduled_i != 0.0f) ? grad_scheduled_i * (1.0f - t) : 0.0f;
-        grad_value[i] = grad_value_0;
+        grad_value[i] = (grad_scheduled_i != 0.0f) ? grad_scheduled_i * (1.0f - ratio) : 0.0f;
       }
     }
     else {
@@ -383,40 +359,38 @@ OW_INLINE void cosine_decay_grad_f32_i32_loop_row(
       for (int64_t i = 0; i < n; i++) {
         const int32_t step_i = step[i];
         const float grad_scheduled_i = grad_scheduled[i];
-        const float progress = (float)ow_min_i32(ow_max_i32(step_i - p.t, 0), p.t_0) / p.t_1;
-        const float t = p.t_2 * (1.0f - ow_cos_near_f32(3.1415927f * progress)) / 2.0f;
-        const float grad_value_0 = (grad_scheduled_i != 0.0f) ? grad_scheduled_i * (1.0f - t) : 0.0f;
-        grad_value[i] = grad_value_0;
+        const int32_t lesser = ow_min_i32(ow_max_i32(step_i - p.start_step, 0), p.cycle_steps_i32);
+        const float progress = (float)lesser / p.cycle_steps_f32;
+        const float scaled = p.one_minus_alpha * (1.0f - ow_cos_near_f32(3.1415927f * progress));
+        grad_value[i] = (grad_scheduled_i != 0.0f) ? grad_scheduled_i * (1.0f - scaled / 2.0f)
+            : 0.0f;
       }
     }
   }
 }
 
 static void cosine_decay_grad_f32_i32_loop(const ow_block *block) {
-  const cosine_decay_grad_f32_i32_params p = *(const cosine_decay_grad_f32_i32_params *)block->params;
-  OW_EACH_ROW(3, cosine_decay_grad_f32_i32_loop_row(p, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
+  const cosine_decay_grad_f32_i32_params p =
+      *(const cosine_decay_grad_f32_i32_params *)block->params;
+  OW_EACH_ROW(3, cosine_decay_grad_f32_i32_loop_row(p, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2),
+      n));
 }
 
 typedef struct {
-  int64_t t;
-  int64_t t_0;
-  float t_1;
-  float t_2;
+  int64_t start_step;
+  int64_t cycle_steps_i64;
+  float cycle_steps_f32;
+  float one_minus_alpha;
 } cosine_decay_grad_f32_i64_params;
 
 static void cosine_decay_grad_f32_i64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
   cosine_decay_grad_f32_i64_params *const p = params;
   const int64_t cycle_steps = scalars[0].as_int64;
   const double alpha = scalars[1].as_float64;
-  const int64_t start_step = scalars[2].as_int64;
-  const int64_t t = start_step;
-  const int64_t t_0 = cycle_steps;
-  const float t_1 = (float)cycle_steps;
-  const float t_2 = (float)(1.0 - alpha);
-  p->t = t;
-  p->t_0 = t_0;
-  p->t_1 = t_1;
-  p->t_2 = t_2;
+  p->start_step = scalars[2].as_int64;
+  p->cycle_steps_i64 = cycle_steps;
+  p->cycle_steps_f32 = (float)cycle_steps;
+  p->one_minus_alpha = (float)(1.0 - alpha);
 }
 
 OW_INLINE void cosine_decay_grad_f32_i64_loop_row(
@@ -430,22 +404,24 @@ OW_INLINE void cosine_decay_grad_f32_i64_loop_row(
     OW_INDEPENDENT
     for (int64_t i = 0; i < n; i++) {
       const int64_t step_i = step[i];
-      const float t = ow_i64_to_f32(ow_min_i64(ow_max_i64(step_i - p.t, 0), p.t_0));
+      const float lesser = ow_i64_to_f32(ow_min_i64(ow_max_i64(step_i - p.start_step, 0),
+          p.cycle_steps_i64));
       /* progress = cast(clip(step - start_step, 0, cycle_steps), T) / cycle_steps */
-      const float progress = t / p.t_1;
-      const float t_0 = 3.1415927f * progress;
-      huge |= ow_abs_f32(t_0) > OW_TRIG_LIMIT_F32;
+      const float progress = lesser / p.cycle_steps_f32;
+      const float scaled = 3.1415927f * progress;
+      huge |= ow_abs_f32(scaled) > OW_TRIG_LIMIT_F32;
     }
     if (huge) {
       OW_INDEPENDENT
       for (int64_t i = 0; i < n; i++) {
         const int64_t step_i = step[i];
         const float grad_scheduled_i = grad_scheduled[i];
-        const float progress = (float)ow_min_i64(ow_max_i64(step_i - p.t, 0), p.t_0) / p.t_1;
-        const float t = p.t_2 * (1.0f - ow_cos_f32(3.1415927f * progress)) / 2.0f;
+        const float lesser = (float)ow_min_i64(ow_max_i64(step_i - p.start_step, 0),
+            p.cycle_steps_i64);
+        const float progress = lesser / p.cycle_steps_f32;
+        const float ratio = p.one_minus_alpha * (1.0f - ow_cos_f32(3.1415927f * progress)) / 2.0f;
         /* the gradient of value */
-        const float grad_value_0 = (grad_scheduled_i != 0.0f) ? grad_scheduled_i * (1.0f - t) : 0.0f;
-        grad_value[i] = grad_value_0;
+        grad_value[i] = (grad_scheduled_i != 0.0f) ? grad_scheduled_i * (1.0f - ratio) : 0.0f;
       }
     }
     else {
@@ -453,41 +429,39 @@ OW_INLINE void cosine_decay_grad_f32_i64_loop_row(
       for (int64_t i = 0; i < n; i++) {
         const int64_t step_i = step[i];
         const float grad_scheduled_i = grad_scheduled[i];
-        const float t = ow_i64_to_f32(ow_min_i64(ow_max_i64(step_i - p.t, 0), p.t_0));
-        const float progress = t / p.t_1;
-        const float t_0 = p.t_2 * (1.0f - ow_cos_near_f32(3.1415927f * progress)) / 2.0f;
-        const float grad_value_0 = (grad_scheduled_i != 0.0f) ? grad_scheduled_i * (1.0f - t_0) : 0.0f;
-        grad_value[i] = grad_value_0;
+        const float lesser = ow_i64_to_f32(ow_min_i64(ow_max_i64(step_i - p.start_step, 0),
+            p.cycle_steps_i64));
+        const float progress = lesser / p.cycle_steps_f32;
+        const float scaled = p.one_minus_alpha * (1.0f - ow_cos_near_f32(3.1415927f * progress));
+        grad_value[i] = (grad_scheduled_i != 0.0f) ? grad_scheduled_i * (1.0f - scaled / 2.0f)
+            : 0.0f;
       }
     }
   }
 }
 
 static void cosine_decay_grad_f32_i64_loop(const ow_block *block) {
-  const cosine_decay_grad_f32_i64_params p = *(const cosine_decay_grad_f32_i64_params *)block->params;
-  OW_EACH_ROW(3, cosine_decay_grad_f32_i64_loop_row(p, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
+  const cosine_decay_grad_f32_i64_params p =
+      *(const cosine_decay_grad_f32_i64_params *)block->params;
+  OW_EACH_ROW(3, cosine_decay_grad_f32_i64_loop_row(p, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2),
+      n));
 }
 
 typedef struct {
-  int32_t t;
-  int32_t t_0;
-  double t_1;
-  double t_2;
+  int32_t start_step;
+  int32_t cycle_steps_i32;
+  double cycle_steps_f64;
+  double one_minus_alpha;
 } cosine_decay_grad_f64_i32_params;
 
 static void cosine_decay_grad_f64_i32_prologue(const ow_value *scalars OW_UNUSED, void *params) {
   cosine_decay_grad_f64_i32_params *const p = params;
   const int64_t cycle_steps = scalars[0].as_int64;
   const double alpha = scalars[1].as_float64;
-  const int64_t start_step = scalars[2].as_int64;
-  const int32_t t = (int32_t)start_step;
-  const int32_t t_0 = (int32_t)cycle_steps;
-  const double t_1 = (double)cycle_steps;
-  const double t_2 = 1.0 - alpha;
-  p->t = t;
-  p->t_0 = t_0;
-  p->t_1 = t_1;
-  p->t_2 = t_2;
+  p->start_step = (int32_t)scalars[2].as_int64;
+  p->cycle_steps_i32 = (int32_t)cycle_steps;
+  p->cycle_steps_f64 = (double)cycle_steps;
+  p->one_minus_alpha = 1.0 - alpha;
 }
 
 OW_INLINE void cosine_decay_grad_f64_i32_loop_row(
@@ -501,21 +475,22 @@ OW_INLINE void cosine_decay_grad_f64_i32_loop_row(
     OW_INDEPENDENT
     for (int64_t i = 0; i < n; i++) {
       const int32_t step_i = step[i];
+      const int32_t lesser = ow_min_i32(ow_max_i32(step_i - p.start_step, 0), p.cycle_steps_i32);
       /* progress = cast(clip(step - start_step, 0, cycle_steps), T) / cycle_steps */
-      const double progress = (double)ow_min_i32(ow_max_i32(step_i - p.t, 0), p.t_0) / p.t_1;
-      const double t = 3.141592653589793 * progress;
-      huge |= ow_abs_f64(t) > OW_TRIG_LIMIT_F64;
+      const double progress = (double)lesser / p.cycle_steps_f64;
+      const double scaled = 3.141592653589793 * progress;
+      huge |= ow_abs_f64(scaled) > OW_TRIG_LIMIT_F64;
     }
     if (huge) {
       OW_INDEPENDENT
       for (int64_t i = 0; i < n; i++) {
         const int32_t step_i = step[i];
         const double grad_scheduled_i = grad_scheduled[i];
-        const double progress = (double)ow_min_i32(ow_max_i32(step_i - p.t, 0), p.t_0) / p.t_1;
-        const double t = p.t_2 * (1.0 - ow_cos_f64(3.141592653589793 * progress)) / 2.0;
+        const int32_t lesser = ow_min_i32(ow_max_i32(step_i - p.start_step, 0), p.cycle_steps_i32);
+        const double progress = (double)lesser / p.cycle_steps_f64;
+        const double scaled = p.one_minus_alpha * (1.0 - ow_cos_f64(3.141592653589793 * progress));
         /* the gradient of value */
-        const double grad_value_0 = (grad_scheduled_i != 0.0) ? grad_scheduled_i * (1.0 - t) : 0.0;
-        grad_value[i] = grad_value_0;
+        grad_value[i] = (grad_scheduled_i != 0.0) ? grad_scheduled_i * (1.0 - scaled / 2.0) : 0.0;
       }
     }
     else {
@@ -523,40 +498,38 @@ OW_INLINE void cosine_decay_grad_f64_i32_loop_row(
       for (int64_t i = 0; i < n; i++) {
         const int32_t step_i = step[i];
         const double grad_scheduled_i = grad_scheduled[i];
-        const double progress = (double)ow_min_i32(ow_max_i32(step_i - p.t, 0), p.t_0) / p.t_1;
-        const double t = p.t_2 * (1.0 - ow_cos_near_f64(3.141592653589793 * progress));
-        const double grad_value_0 = (grad_scheduled_i != 0.0) ? grad_scheduled_i * (1.0 - t / 2.0) : 0.0;
-        grad_value[i] = grad_value_0;
+        const int32_t lesser = ow_min_i32(ow_max_i32(step_i - p.start_step, 0), p.cycle_steps_i32);
+        const double progress = (double)lesser / p.cycle_steps_f64;
+        const double scaled = p.one_minus_alpha *
+            (1.0 - ow_cos_near_f64(3.141592653589793 * progress));
+        grad_value[i] = (grad_scheduled_i != 0.0) ? grad_scheduled_i * (1.0 - scaled / 2.0) : 0.0;
       }
     }
   }
 }
 
 static void cosine_decay_grad_f64_i32_loop(const ow_block *block) {
-  const cosine_decay_grad_f64_i32_params p = *(const cosine_decay_grad_f64_i32_params *)block->params;
-  OW_EACH_ROW(3, cosine_decay_grad_f64_i32_loop_row(p, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
+  const cosine_decay_grad_f64_i32_params p =
+      *(const cosine_decay_grad_f64_i32_params *)block->params;
+  OW_EACH_ROW(3, cosine_decay_grad_f64_i32_loop_row(p, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2),
+      n));
 }
 
 typedef struct {
-  int64_t t;
-  int64_t t_0;
-  double t_1;
-  double t_2;
+  int64_t start_step;
+  int64_t cycle_steps_i64;
+  double cycle_steps_f64;
+  double one_minus_alpha;
 } cosine_decay_grad_f64_i64_params;
 
 static void cosine_decay_grad_f64_i64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
   cosine_decay_grad_f64_i64_params *const p = params;
   const int64_t cycle_steps = scalars[0].as_int64;
   const double alpha = scalars[1].as_float64;
-  const int64_t start_step = scalars[2].as_int64;
-  const int64_t t = start_step;
-  const int64_t t_0 = cycle_steps;
-  const double t_1 = (double)cycle_steps;
-  const double t_2 = 1.0 - alpha;
-  p->t = t;
-  p->t_0 = t_0;
-  p->t_1 = t_1;
-  p->t_2 = t_2;
+  p->start_step = scalars[2].as_int64;
+  p->cycle_steps_i64 = cycle_steps;
+  p->cycle_steps_f64 = (double)cycle_steps;
+  p->one_minus_alpha = 1.0 - alpha;
 }
 
 OW_INLINE void cosine_decay_grad_f64_i64_loop_row(
@@ -570,22 +543,24 @@ OW_INLINE void cosine_decay_grad_f64_i64_loop_row(
     OW_INDEPENDENT
     for (int64_t i = 0; i < n; i++) {
       const int64_t step_i = step[i];
-      const double t = ow_i64_to_f64(ow_min_i64(ow_max_i64(step_i - p.t, 0), p.t_0));
+      const double lesser = ow_i64_to_f64(ow_min_i64(ow_max_i64(step_i - p.start_step, 0),
+          p.cycle_steps_i64));
       /* progress = cast(clip(step - start_step, 0, cycle_steps), T) / cycle_steps */
-      const double progress = t / p.t_1;
-      const double t_0 = 3.141592653589793 * progress;
-      huge |= ow_abs_f64(t_0) > OW_TRIG_LIMIT_F64;
+      const double progress = lesser / p.cycle_steps_f64;
+      const double scaled = 3.141592653589793 * progress;
+      huge |= ow_abs_f64(scaled) > OW_TRIG_LIMIT_F64;
     }
     if (huge) {
       OW_INDEPENDENT
       for (int64_t i = 0; i < n; i++) {
         const int64_t step_i = step[i];
         const double grad_scheduled_i = grad_scheduled[i];
-        const double progress = (double)ow_min_i64(ow_max_i64(step_i - p.t, 0), p.t_0) / p.t_1;
-        const double t = p.t_2 * (1.0 - ow_cos_f64(3.141592653589793 * progress)) / 2.0;
+        const double lesser = (double)ow_min_i64(ow_max_i64(step_i - p.start_step, 0),
+            p.cycle_steps_i64);
+        const double progress = lesser / p.cycle_steps_f64;
+        const double scaled = p.one_minus_alpha * (1.0 - ow_cos_f64(3.141592653589793 * progress));
         /* the gradient of value */
-        const double grad_value_0 = (grad_scheduled_i != 0.0) ? grad_scheduled_i * (1.0 - t) : 0.0;
-        grad_value[i] = grad_value_0;
+        grad_value[i] = (grad_scheduled_i != 0.0) ? grad_scheduled_i * (1.0 - scaled / 2.0) : 0.0;
       }
     }
     else {
@@ -593,38 +568,48 @@ OW_INLINE void cosine_decay_grad_f64_i64_loop_row(
       for (int64_t i = 0; i < n; i++) {
         const int64_t step_i = step[i];
         const double grad_scheduled_i = grad_scheduled[i];
-        const double t = ow_i64_to_f64(ow_min_i64(ow_max_i64(step_i - p.t, 0), p.t_0));
-        const double progress = t / p.t_1;
-        const double t_0 = p.t_2 * (1.0 - ow_cos_near_f64(3.141592653589793 * progress));
-        const double grad_value_0 = (grad_scheduled_i != 0.0) ? grad_scheduled_i * (1.0 - t_0 / 2.0) : 0.0;
-        grad_value[i] = grad_value_0;
+        const double lesser = ow_i64_to_f64(ow_min_i64(ow_max_i64(step_i - p.start_step, 0),
+            p.cycle_steps_i64));
+        const double progress = lesser / p.cycle_steps_f64;
+        const double scaled = p.one_minus_alpha *
+            (1.0 - ow_cos_near_f64(3.141592653589793 * progress));
+        grad_value[i] = (grad_scheduled_i != 0.0) ? grad_scheduled_i * (1.0 - scaled / 2.0) : 0.0;
       }
     }
   }
 }
 
 static void cosine_decay_grad_f64_i64_loop(const ow_block *block) {
-  const cosine_decay_grad_f64_i64_params p = *(const cosine_decay_grad_f64_i64_params *)block->params;
-  OW_EACH_ROW(3, cosine_decay_grad_f64_i64_loop_row(p, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
+  const cosine_decay_grad_f64_i64_params p =
+      *(const cosine_decay_grad_f64_i64_params *)block->params;
+  OW_EACH_ROW(3, cosine_decay_grad_f64_i64_loop_row(p, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2),
+      n));
 }
 
 static int cosine_decay_requires(ow_frame *frame OW_UNUSED) {
   /* cycle_steps > 0 */
   const int64_t cycle_steps = frame->scalars[0].as_int64;
-  const bool t = cycle_steps > INT64_C(0);
-  if (!t) return 1;
+  if (!(cycle_steps > INT64_C(0))) return 1;
   return 0;
 }
 
 const ow_entry OW_PER_ISA(ow_unit_cosine_decay)[] = {
-    {"cosine_decay@6821f436/float32/int32", .prologue = cosine_decay_f32_i32_prologue, .loop = cosine_decay_f32_i32_loop, .precheck = cosine_decay_f32_i32_precheck},
-    {"cosine_decay@6821f436/float32/int64", .prologue = cosine_decay_f32_i64_prologue, .loop = cosine_decay_f32_i64_loop},
-    {"cosine_decay@6821f436/float64/int32", .prologue = cosine_decay_f64_i32_prologue, .loop = cosine_decay_f64_i32_loop, .precheck = cosine_decay_f64_i32_precheck},
-    {"cosine_decay@6821f436/float64/int64", .prologue = cosine_decay_f64_i64_prologue, .loop = cosine_decay_f64_i64_loop},
-    {"cosine_decay_grad@4be2c993/float32/int32", .prologue = cosine_decay_grad_f32_i32_prologue, .loop = cosine_decay_grad_f32_i32_loop},
-    {"cosine_decay_grad@4be2c993/float32/int64", .prologue = cosine_decay_grad_f32_i64_prologue, .loop = cosine_decay_grad_f32_i64_loop},
-    {"cosine_decay_grad@4be2c993/float64/int32", .prologue = cosine_decay_grad_f64_i32_prologue, .loop = cosine_decay_grad_f64_i32_loop},
-    {"cosine_decay_grad@4be2c993/float64/int64", .prologue = cosine_decay_grad_f64_i64_prologue, .loop = cosine_decay_grad_f64_i64_loop},
-    {"cosine_decay_requires@8d8f5710", .body = cosine_decay_requires},
+    {"cosine_decay@6d03da29/float32/int32", .prologue = cosine_decay_f32_i32_prologue,
+        .loop = cosine_decay_f32_i32_loop, .precheck = cosine_decay_f32_i32_precheck},
+    {"cosine_decay@6d03da29/float32/int64", .prologue = cosine_decay_f32_i64_prologue,
+        .loop = cosine_decay_f32_i64_loop},
+    {"cosine_decay@6d03da29/float64/int32", .prologue = cosine_decay_f64_i32_prologue,
+        .loop = cosine_decay_f64_i32_loop, .precheck = cosine_decay_f64_i32_precheck},
+    {"cosine_decay@6d03da29/float64/int64", .prologue = cosine_decay_f64_i64_prologue,
+        .loop = cosine_decay_f64_i64_loop},
+    {"cosine_decay_grad@5aded035/float32/int32", .prologue = cosine_decay_grad_f32_i32_prologue,
+        .loop = cosine_decay_grad_f32_i32_loop},
+    {"cosine_decay_grad@5aded035/float32/int64", .prologue = cosine_decay_grad_f32_i64_prologue,
+        .loop = cosine_decay_grad_f32_i64_loop},
+    {"cosine_decay_grad@5aded035/float64/int32", .prologue = cosine_decay_grad_f64_i32_prologue,
+        .loop = cosine_decay_grad_f64_i32_loop},
+    {"cosine_decay_grad@5aded035/float64/int64", .prologue = cosine_decay_grad_f64_i64_prologue,
+        .loop = cosine_decay_grad_f64_i64_loop},
+    {"cosine_decay_requires@d78b01e9", .body = cosine_decay_requires},
     {.name = NULL},
 };

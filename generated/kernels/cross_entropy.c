@@ -4,31 +4,23 @@
 #include "ow_math.h"
 
 typedef struct {
-  bool t;
-  bool t_0;
-  float t_1;
-  float t_2;
-  float t_3;
-  int64_t t_4;
+  bool label_smoothing_is_above_0;
+  bool label_smoothing_is_below_1;
+  float one_minus_label_smoothing;
+  float n;
+  float label_smoothing_f32;
+  int64_t ignore_index;
 } cross_entropy_f32_i32_params;
 
 static void cross_entropy_f32_i32_prologue(const ow_value *scalars OW_UNUSED, void *params) {
   cross_entropy_f32_i32_params *const p = params;
-  const int64_t ignore_index = scalars[0].as_int64;
   const double label_smoothing = scalars[1].as_float64;
-  const int64_t n_0 = scalars[2].as_int64;
-  const bool t = label_smoothing > 0.0;
-  const bool t_0 = label_smoothing < 1.0;
-  const float t_1 = (float)(1.0 - label_smoothing);
-  const float t_2 = (float)n_0;
-  const float t_3 = (float)label_smoothing;
-  const int64_t t_4 = ignore_index;
-  p->t = t;
-  p->t_0 = t_0;
-  p->t_1 = t_1;
-  p->t_2 = t_2;
-  p->t_3 = t_3;
-  p->t_4 = t_4;
+  p->label_smoothing_is_above_0 = label_smoothing > 0.0;
+  p->label_smoothing_is_below_1 = label_smoothing < 1.0;
+  p->one_minus_label_smoothing = (float)(1.0 - label_smoothing);
+  p->n = (float)scalars[2].as_int64;
+  p->label_smoothing_f32 = (float)label_smoothing;
+  p->ignore_index = scalars[0].as_int64;
 }
 
 OW_INLINE void cross_entropy_f32_i32_loop_row(
@@ -37,50 +29,47 @@ OW_INLINE void cross_entropy_f32_i32_loop_row(
     const int32_t *restrict labels,
     float *restrict loss,
     const int64_t n) {
-  ow_amax_f32 amax_so_far = ow_amax_start_f32();
+  ow_amax_f32 amax_logits_so_far = ow_amax_start_f32();
   for (int64_t start = 0, stop; start < n; start = stop) {
     stop = start + ow_min_i64(n - start, 512);
-    ow_amax_fold_f32(&amax_so_far, logits + start, stop - start);
+    ow_amax_fold_f32(&amax_logits_so_far, logits + start, stop - start);
   }
-  const float amax = ow_amax_end_f32(amax_so_far);
+  const float amax_logits = ow_amax_end_f32(amax_logits_so_far);
   const int32_t labels_i = labels[0];
-  const float t = ow_stop_gradient_f32(amax);
-  ow_sum_f32 sum_so_far = ow_sum_start_f32();
+  const float amax_logits_2 = amax_logits;
+  ow_sum_f32 target_so_far = ow_sum_start_f32();
   float terms[OW_STRIP];
-  ow_sum_f32 sum_so_far_0 = ow_sum_start_f32();
-  float terms_0[OW_STRIP];
-  ow_sum_f32 sum_so_far_1 = ow_sum_start_f32();
-  float terms_1[OW_STRIP];
+  ow_sum_f32 sum_shifted_so_far = ow_sum_start_f32();
+  float terms_2[OW_STRIP];
+  ow_sum_f32 sum_exp_shifted_so_far = ow_sum_start_f32();
+  float terms_3[OW_STRIP];
   for (int64_t start = 0, stop; start < n; start = stop) {
     stop = start + ow_min_i64(n - start, 512);
     OW_INDEPENDENT
     for (int64_t i = start; i < stop; i++) {
       const float logits_i = logits[i];
-      const int64_t at = i - start;
+      const int64_t i_minus_start = i - start;
       /* shifted = logits - stop_gradient(amax(logits)) */
-      const float shifted = logits_i - t;
-      const float t_0 = ((int32_t)i == labels_i) ? shifted : 0.0f;
-      const float t_1 = ow_exp_f32(shifted);
-      terms[at] = t_0;
-      terms_0[at] = shifted;
-      terms_1[at] = t_1;
+      const float shifted = logits_i - amax_logits_2;
+      terms[i_minus_start] = ((int32_t)i == labels_i) ? shifted : 0.0f;
+      terms_2[i_minus_start] = shifted;
+      terms_3[i_minus_start] = ow_exp_f32(shifted);
     }
-    ow_sum_fold_f32(&sum_so_far, terms, stop - start);
-    ow_sum_fold_f32(&sum_so_far_0, terms_0, stop - start);
-    ow_sum_fold_f32(&sum_so_far_1, terms_1, stop - start);
+    ow_sum_fold_f32(&target_so_far, terms, stop - start);
+    ow_sum_fold_f32(&sum_shifted_so_far, terms_2, stop - start);
+    ow_sum_fold_f32(&sum_exp_shifted_so_far, terms_3, stop - start);
   }
-  const float target = ow_sum_end_f32(sum_so_far);
-  const float sum = ow_sum_end_f32(sum_so_far_0);
-  const float sum_0 = ow_sum_end_f32(sum_so_far_1);
+  const float target = ow_sum_end_f32(target_so_far);
+  const float sum_shifted = ow_sum_end_f32(sum_shifted_so_far);
+  const float sum_exp_shifted = ow_sum_end_f32(sum_exp_shifted_so_far);
   /* own = (1 - label_smoothing) * target if label_smoothing < 1 else 0 */
-  const float own = p.t_0 ? p.t_1 * target : 0.0f;
+  const float own = p.label_smoothing_is_below_1 ? p.one_minus_label_smoothing * target : 0.0f;
   /* target = own + label_smoothing * mean(shifted) */
-  const float target_0 = own + p.t_3 * (sum / p.t_2);
+  const float target_2 = own + p.label_smoothing_f32 * (sum_shifted / p.n);
   /* if label_smoothing > 0 */
-  const float target_1 = p.t ? target_0 : target;
+  const float target_3 = p.label_smoothing_is_above_0 ? target_2 : target;
   /* loss = 0 if labels == ignore_index else log(sum(exp(shifted))) - target */
-  const float loss_0 = ((int64_t)labels_i == p.t_4) ? 0.0f : ow_log_f32(sum_0) - target_1;
-  loss[0] = loss_0;
+  loss[0] = ((int64_t)labels_i == p.ignore_index) ? 0.0f : ow_log_f32(sum_exp_shifted) - target_3;
 }
 
 static void cross_entropy_f32_i32_loop(const ow_block *block) {
@@ -89,31 +78,23 @@ static void cross_entropy_f32_i32_loop(const ow_block *block) {
 }
 
 typedef struct {
-  bool t;
-  bool t_0;
-  float t_1;
-  float t_2;
-  float t_3;
-  int64_t t_4;
+  bool label_smoothing_is_above_0;
+  bool label_smoothing_is_below_1;
+  float one_minus_label_smoothing;
+  float n;
+  float label_smoothing_f32;
+  int64_t ignore_index;
 } cross_entropy_f32_i64_params;
 
 static void cross_entropy_f32_i64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
   cross_entropy_f32_i64_params *const p = params;
-  const int64_t ignore_index = scalars[0].as_int64;
   const double label_smoothing = scalars[1].as_float64;
-  const int64_t n_0 = scalars[2].as_int64;
-  const bool t = label_smoothing > 0.0;
-  const bool t_0 = label_smoothing < 1.0;
-  const float t_1 = (float)(1.0 - label_smoothing);
-  const float t_2 = (float)n_0;
-  const float t_3 = (float)label_smoothing;
-  const int64_t t_4 = ignore_index;
-  p->t = t;
-  p->t_0 = t_0;
-  p->t_1 = t_1;
-  p->t_2 = t_2;
-  p->t_3 = t_3;
-  p->t_4 = t_4;
+  p->label_smoothing_is_above_0 = label_smoothing > 0.0;
+  p->label_smoothing_is_below_1 = label_smoothing < 1.0;
+  p->one_minus_label_smoothing = (float)(1.0 - label_smoothing);
+  p->n = (float)scalars[2].as_int64;
+  p->label_smoothing_f32 = (float)label_smoothing;
+  p->ignore_index = scalars[0].as_int64;
 }
 
 OW_INLINE void cross_entropy_f32_i64_loop_row(
@@ -122,51 +103,48 @@ OW_INLINE void cross_entropy_f32_i64_loop_row(
     const int64_t *restrict labels,
     float *restrict loss,
     const int64_t n) {
-  ow_amax_f32 amax_so_far = ow_amax_start_f32();
+  ow_amax_f32 amax_logits_so_far = ow_amax_start_f32();
   for (int64_t start = 0, stop; start < n; start = stop) {
     stop = start + ow_min_i64(n - start, 512);
-    ow_amax_fold_f32(&amax_so_far, logits + start, stop - start);
+    ow_amax_fold_f32(&amax_logits_so_far, logits + start, stop - start);
   }
-  const float amax = ow_amax_end_f32(amax_so_far);
+  const float amax_logits = ow_amax_end_f32(amax_logits_so_far);
   const int64_t labels_i = labels[0];
-  const float t = ow_stop_gradient_f32(amax);
-  const int32_t t_0 = (int32_t)labels_i;
-  ow_sum_f32 sum_so_far = ow_sum_start_f32();
+  const float amax_logits_2 = amax_logits;
+  const int32_t labels_i32 = (int32_t)labels_i;
+  ow_sum_f32 target_so_far = ow_sum_start_f32();
   float terms[OW_STRIP];
-  ow_sum_f32 sum_so_far_0 = ow_sum_start_f32();
-  float terms_0[OW_STRIP];
-  ow_sum_f32 sum_so_far_1 = ow_sum_start_f32();
-  float terms_1[OW_STRIP];
+  ow_sum_f32 sum_shifted_so_far = ow_sum_start_f32();
+  float terms_2[OW_STRIP];
+  ow_sum_f32 sum_exp_shifted_so_far = ow_sum_start_f32();
+  float terms_3[OW_STRIP];
   for (int64_t start = 0, stop; start < n; start = stop) {
     stop = start + ow_min_i64(n - start, 512);
     OW_INDEPENDENT
     for (int64_t i = start; i < stop; i++) {
       const float logits_i = logits[i];
-      const int64_t at = i - start;
+      const int64_t i_minus_start = i - start;
       /* shifted = logits - stop_gradient(amax(logits)) */
-      const float shifted = logits_i - t;
-      const float t_1 = ((int32_t)i == t_0) ? shifted : 0.0f;
-      const float t_2 = ow_exp_f32(shifted);
-      terms[at] = t_1;
-      terms_0[at] = shifted;
-      terms_1[at] = t_2;
+      const float shifted = logits_i - amax_logits_2;
+      terms[i_minus_start] = ((int32_t)i == labels_i32) ? shifted : 0.0f;
+      terms_2[i_minus_start] = shifted;
+      terms_3[i_minus_start] = ow_exp_f32(shifted);
     }
-    ow_sum_fold_f32(&sum_so_far, terms, stop - start);
-    ow_sum_fold_f32(&sum_so_far_0, terms_0, stop - start);
-    ow_sum_fold_f32(&sum_so_far_1, terms_1, stop - start);
+    ow_sum_fold_f32(&target_so_far, terms, stop - start);
+    ow_sum_fold_f32(&sum_shifted_so_far, terms_2, stop - start);
+    ow_sum_fold_f32(&sum_exp_shifted_so_far, terms_3, stop - start);
   }
-  const float target = ow_sum_end_f32(sum_so_far);
-  const float sum = ow_sum_end_f32(sum_so_far_0);
-  const float sum_0 = ow_sum_end_f32(sum_so_far_1);
+  const float target = ow_sum_end_f32(target_so_far);
+  const float sum_shifted = ow_sum_end_f32(sum_shifted_so_far);
+  const float sum_exp_shifted = ow_sum_end_f32(sum_exp_shifted_so_far);
   /* own = (1 - label_smoothing) * target if label_smoothing < 1 else 0 */
-  const float own = p.t_0 ? p.t_1 * target : 0.0f;
+  const float own = p.label_smoothing_is_below_1 ? p.one_minus_label_smoothing * target : 0.0f;
   /* target = own + label_smoothing * mean(shifted) */
-  const float target_0 = own + p.t_3 * (sum / p.t_2);
+  const float target_2 = own + p.label_smoothing_f32 * (sum_shifted / p.n);
   /* if label_smoothing > 0 */
-  const float target_1 = p.t ? target_0 : target;
+  const float target_3 = p.label_smoothing_is_above_0 ? target_2 : target;
   /* loss = 0 if labels == ignore_index else log(sum(exp(shifted))) - target */
-  const float loss_0 = (labels_i == p.t_4) ? 0.0f : ow_log_f32(sum_0) - target_1;
-  loss[0] = loss_0;
+  loss[0] = (labels_i == p.ignore_index) ? 0.0f : ow_log_f32(sum_exp_shifted) - target_3;
 }
 
 static void cross_entropy_f32_i64_loop(const ow_block *block) {
@@ -175,31 +153,23 @@ static void cross_entropy_f32_i64_loop(const ow_block *block) {
 }
 
 typedef struct {
-  bool t;
-  bool t_0;
-  double t_1;
-  double t_2;
-  double t_3;
-  int64_t t_4;
+  bool label_smoothing_is_above_0;
+  bool label_smoothing_is_below_1;
+  double one_minus_label_smoothing;
+  double n;
+  double label_smoothing_f64;
+  int64_t ignore_index;
 } cross_entropy_f64_i32_params;
 
 static void cross_entropy_f64_i32_prologue(const ow_value *scalars OW_UNUSED, void *params) {
   cross_entropy_f64_i32_params *const p = params;
-  const int64_t ignore_index = scalars[0].as_int64;
   const double label_smoothing = scalars[1].as_float64;
-  const int64_t n_0 = scalars[2].as_int64;
-  const bool t = label_smoothing > 0.0;
-  const bool t_0 = label_smoothing < 1.0;
-  const double t_1 = 1.0 - label_smoothing;
-  const double t_2 = (double)n_0;
-  const double t_3 = label_smoothing;
-  const int64_t t_4 = ignore_index;
-  p->t = t;
-  p->t_0 = t_0;
-  p->t_1 = t_1;
-  p->t_2 = t_2;
-  p->t_3 = t_3;
-  p->t_4 = t_4;
+  p->label_smoothing_is_above_0 = label_smoothing > 0.0;
+  p->label_smoothing_is_below_1 = label_smoothing < 1.0;
+  p->one_minus_label_smoothing = 1.0 - label_smoothing;
+  p->n = (double)scalars[2].as_int64;
+  p->label_smoothing_f64 = label_smoothing;
+  p->ignore_index = scalars[0].as_int64;
 }
 
 OW_INLINE void cross_entropy_f64_i32_loop_row(
@@ -208,50 +178,47 @@ OW_INLINE void cross_entropy_f64_i32_loop_row(
     const int32_t *restrict labels,
     double *restrict loss,
     const int64_t n) {
-  ow_amax_f64 amax_so_far = ow_amax_start_f64();
+  ow_amax_f64 amax_logits_so_far = ow_amax_start_f64();
   for (int64_t start = 0, stop; start < n; start = stop) {
     stop = start + ow_min_i64(n - start, 512);
-    ow_amax_fold_f64(&amax_so_far, logits + start, stop - start);
+    ow_amax_fold_f64(&amax_logits_so_far, logits + start, stop - start);
   }
-  const double amax = ow_amax_end_f64(amax_so_far);
+  const double amax_logits = ow_amax_end_f64(amax_logits_so_far);
   const int32_t labels_i = labels[0];
-  const double t = ow_stop_gradient_f64(amax);
-  ow_sum_f64 sum_so_far = ow_sum_start_f64();
+  const double amax_logits_2 = amax_logits;
+  ow_sum_f64 target_so_far = ow_sum_start_f64();
   double terms[OW_STRIP];
-  ow_sum_f64 sum_so_far_0 = ow_sum_start_f64();
-  double terms_0[OW_STRIP];
-  ow_sum_f64 sum_so_far_1 = ow_sum_start_f64();
-  double terms_1[OW_STRIP];
+  ow_sum_f64 sum_shifted_so_far = ow_sum_start_f64();
+  double terms_2[OW_STRIP];
+  ow_sum_f64 sum_exp_shifted_so_far = ow_sum_start_f64();
+  double terms_3[OW_STRIP];
   for (int64_t start = 0, stop; start < n; start = stop) {
     stop = start + ow_min_i64(n - start, 512);
     OW_INDEPENDENT
     for (int64_t i = start; i < stop; i++) {
       const double logits_i = logits[i];
-      const int64_t at = i - start;
+      const int64_t i_minus_start = i - start;
       /* shifted = logits - stop_gradient(amax(logits)) */
-      const double shifted = logits_i - t;
-      const double t_0 = ((int32_t)i == labels_i) ? shifted : 0.0;
-      const double t_1 = ow_exp_f64(shifted);
-      terms[at] = t_0;
-      terms_0[at] = shifted;
-      terms_1[at] = t_1;
+      const double shifted = logits_i - amax_logits_2;
+      terms[i_minus_start] = ((int32_t)i == labels_i) ? shifted : 0.0;
+      terms_2[i_minus_start] = shifted;
+      terms_3[i_minus_start] = ow_exp_f64(shifted);
     }
-    ow_sum_fold_f64(&sum_so_far, terms, stop - start);
-    ow_sum_fold_f64(&sum_so_far_0, terms_0, stop - start);
-    ow_sum_fold_f64(&sum_so_far_1, terms_1, stop - start);
+    ow_sum_fold_f64(&target_so_far, terms, stop - start);
+    ow_sum_fold_f64(&sum_shifted_so_far, terms_2, stop - start);
+    ow_sum_fold_f64(&sum_exp_shifted_so_far, terms_3, stop - start);
   }
-  const double target = ow_sum_end_f64(sum_so_far);
-  const double sum = ow_sum_end_f64(sum_so_far_0);
-  const double sum_0 = ow_sum_end_f64(sum_so_far_1);
+  const double target = ow_sum_end_f64(target_so_far);
+  const double sum_shifted = ow_sum_end_f64(sum_shifted_so_far);
+  const double sum_exp_shifted = ow_sum_end_f64(sum_exp_shifted_so_far);
   /* own = (1 - label_smoothing) * target if label_smoothing < 1 else 0 */
-  const double own = p.t_0 ? p.t_1 * target : 0.0;
+  const double own = p.label_smoothing_is_below_1 ? p.one_minus_label_smoothing * target : 0.0;
   /* target = own + label_smoothing * mean(shifted) */
-  const double target_0 = own + p.t_3 * (sum / p.t_2);
+  const double target_2 = own + p.label_smoothing_f64 * (sum_shifted / p.n);
   /* if label_smoothing > 0 */
-  const double target_1 = p.t ? target_0 : target;
+  const double target_3 = p.label_smoothing_is_above_0 ? target_2 : target;
   /* loss = 0 if labels == ignore_index else log(sum(exp(shifted))) - target */
-  const double loss_0 = ((int64_t)labels_i == p.t_4) ? 0.0 : ow_log_f64(sum_0) - target_1;
-  loss[0] = loss_0;
+  loss[0] = ((int64_t)labels_i == p.ignore_index) ? 0.0 : ow_log_f64(sum_exp_shifted) - target_3;
 }
 
 static void cross_entropy_f64_i32_loop(const ow_block *block) {
@@ -260,31 +227,23 @@ static void cross_entropy_f64_i32_loop(const ow_block *block) {
 }
 
 typedef struct {
-  bool t;
-  bool t_0;
-  double t_1;
-  double t_2;
-  double t_3;
-  int64_t t_4;
+  bool label_smoothing_is_above_0;
+  bool label_smoothing_is_below_1;
+  double one_minus_label_smoothing;
+  double n;
+  double label_smoothing_f64;
+  int64_t ignore_index;
 } cross_entropy_f64_i64_params;
 
 static void cross_entropy_f64_i64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
   cross_entropy_f64_i64_params *const p = params;
-  const int64_t ignore_index = scalars[0].as_int64;
   const double label_smoothing = scalars[1].as_float64;
-  const int64_t n_0 = scalars[2].as_int64;
-  const bool t = label_smoothing > 0.0;
-  const bool t_0 = label_smoothing < 1.0;
-  const double t_1 = 1.0 - label_smoothing;
-  const double t_2 = (double)n_0;
-  const double t_3 = label_smoothing;
-  const int64_t t_4 = ignore_index;
-  p->t = t;
-  p->t_0 = t_0;
-  p->t_1 = t_1;
-  p->t_2 = t_2;
-  p->t_3 = t_3;
-  p->t_4 = t_4;
+  p->label_smoothing_is_above_0 = label_smoothing > 0.0;
+  p->label_smoothing_is_below_1 = label_smoothing < 1.0;
+  p->one_minus_label_smoothing = 1.0 - label_smoothing;
+  p->n = (double)scalars[2].as_int64;
+  p->label_smoothing_f64 = label_smoothing;
+  p->ignore_index = scalars[0].as_int64;
 }
 
 OW_INLINE void cross_entropy_f64_i64_loop_row(
@@ -293,51 +252,48 @@ OW_INLINE void cross_entropy_f64_i64_loop_row(
     const int64_t *restrict labels,
     double *restrict loss,
     const int64_t n) {
-  ow_amax_f64 amax_so_far = ow_amax_start_f64();
+  ow_amax_f64 amax_logits_so_far = ow_amax_start_f64();
   for (int64_t start = 0, stop; start < n; start = stop) {
     stop = start + ow_min_i64(n - start, 512);
-    ow_amax_fold_f64(&amax_so_far, logits + start, stop - start);
+    ow_amax_fold_f64(&amax_logits_so_far, logits + start, stop - start);
   }
-  const double amax = ow_amax_end_f64(amax_so_far);
+  const double amax_logits = ow_amax_end_f64(amax_logits_so_far);
   const int64_t labels_i = labels[0];
-  const double t = ow_stop_gradient_f64(amax);
-  const int32_t t_0 = (int32_t)labels_i;
-  ow_sum_f64 sum_so_far = ow_sum_start_f64();
+  const double amax_logits_2 = amax_logits;
+  const int32_t labels_i32 = (int32_t)labels_i;
+  ow_sum_f64 target_so_far = ow_sum_start_f64();
   double terms[OW_STRIP];
-  ow_sum_f64 sum_so_far_0 = ow_sum_start_f64();
-  double terms_0[OW_STRIP];
-  ow_sum_f64 sum_so_far_1 = ow_sum_start_f64();
-  double terms_1[OW_STRIP];
+  ow_sum_f64 sum_shifted_so_far = ow_sum_start_f64();
+  double terms_2[OW_STRIP];
+  ow_sum_f64 sum_exp_shifted_so_far = ow_sum_start_f64();
+  double terms_3[OW_STRIP];
   for (int64_t start = 0, stop; start < n; start = stop) {
     stop = start + ow_min_i64(n - start, 512);
     OW_INDEPENDENT
     for (int64_t i = start; i < stop; i++) {
       const double logits_i = logits[i];
-      const int64_t at = i - start;
+      const int64_t i_minus_start = i - start;
       /* shifted = logits - stop_gradient(amax(logits)) */
-      const double shifted = logits_i - t;
-      const double t_1 = ((int32_t)i == t_0) ? shifted : 0.0;
-      const double t_2 = ow_exp_f64(shifted);
-      terms[at] = t_1;
-      terms_0[at] = shifted;
-      terms_1[at] = t_2;
+      const double shifted = logits_i - amax_logits_2;
+      terms[i_minus_start] = ((int32_t)i == labels_i32) ? shifted : 0.0;
+      terms_2[i_minus_start] = shifted;
+      terms_3[i_minus_start] = ow_exp_f64(shifted);
     }
-    ow_sum_fold_f64(&sum_so_far, terms, stop - start);
-    ow_sum_fold_f64(&sum_so_far_0, terms_0, stop - start);
-    ow_sum_fold_f64(&sum_so_far_1, terms_1, stop - start);
+    ow_sum_fold_f64(&target_so_far, terms, stop - start);
+    ow_sum_fold_f64(&sum_shifted_so_far, terms_2, stop - start);
+    ow_sum_fold_f64(&sum_exp_shifted_so_far, terms_3, stop - start);
   }
-  const double target = ow_sum_end_f64(sum_so_far);
-  const double sum = ow_sum_end_f64(sum_so_far_0);
-  const double sum_0 = ow_sum_end_f64(sum_so_far_1);
+  const double target = ow_sum_end_f64(target_so_far);
+  const double sum_shifted = ow_sum_end_f64(sum_shifted_so_far);
+  const double sum_exp_shifted = ow_sum_end_f64(sum_exp_shifted_so_far);
   /* own = (1 - label_smoothing) * target if label_smoothing < 1 else 0 */
-  const double own = p.t_0 ? p.t_1 * target : 0.0;
+  const double own = p.label_smoothing_is_below_1 ? p.one_minus_label_smoothing * target : 0.0;
   /* target = own + label_smoothing * mean(shifted) */
-  const double target_0 = own + p.t_3 * (sum / p.t_2);
+  const double target_2 = own + p.label_smoothing_f64 * (sum_shifted / p.n);
   /* if label_smoothing > 0 */
-  const double target_1 = p.t ? target_0 : target;
+  const double target_3 = p.label_smoothing_is_above_0 ? target_2 : target;
   /* loss = 0 if labels == ignore_index else log(sum(exp(shifted))) - target */
-  const double loss_0 = (labels_i == p.t_4) ? 0.0 : ow_log_f64(sum_0) - target_1;
-  loss[0] = loss_0;
+  loss[0] = (labels_i == p.ignore_index) ? 0.0 : ow_log_f64(sum_exp_shifted) - target_3;
 }
 
 static void cross_entropy_f64_i64_loop(const ow_block *block) {
@@ -346,34 +302,27 @@ static void cross_entropy_f64_i64_loop(const ow_block *block) {
 }
 
 typedef struct {
-  bool t;
-  float t_0;
-  float t_1;
-  float t_2;
-  int64_t t_3;
-  bool t_4;
-  bool t_5;
+  bool label_smoothing_is_above_0;
+  float one_minus_label_smoothing;
+  float n;
+  float label_smoothing_f32;
+  int64_t ignore_index;
+  bool both;
+  bool either;
 } cross_entropy_grad_f32_i32_params;
 
 static void cross_entropy_grad_f32_i32_prologue(const ow_value *scalars OW_UNUSED, void *params) {
   cross_entropy_grad_f32_i32_params *const p = params;
-  const int64_t ignore_index = scalars[0].as_int64;
   const double label_smoothing = scalars[1].as_float64;
-  const int64_t n_0 = scalars[2].as_int64;
-  const bool t = label_smoothing > 0.0;
-  const float t_0 = (float)(1.0 - label_smoothing);
-  const float t_1 = (float)n_0;
-  const float t_2 = (float)label_smoothing;
-  const int64_t t_3 = ignore_index;
-  const bool t_4 = t & (label_smoothing < 1.0);
-  const bool t_5 = (!t) | t_4;
-  p->t = t;
-  p->t_0 = t_0;
-  p->t_1 = t_1;
-  p->t_2 = t_2;
-  p->t_3 = t_3;
-  p->t_4 = t_4;
-  p->t_5 = t_5;
+  const bool label_smoothing_is_above_0 = label_smoothing > 0.0;
+  const bool both = label_smoothing_is_above_0 & (label_smoothing < 1.0);
+  p->label_smoothing_is_above_0 = label_smoothing_is_above_0;
+  p->one_minus_label_smoothing = (float)(1.0 - label_smoothing);
+  p->n = (float)scalars[2].as_int64;
+  p->label_smoothing_f32 = (float)label_smoothing;
+  p->ignore_index = scalars[0].as_int64;
+  p->both = both;
+  p->either = (!label_smoothing_is_above_0) | both;
 }
 
 OW_INLINE void cross_entropy_grad_f32_i32_loop_row(
@@ -384,14 +333,14 @@ OW_INLINE void cross_entropy_grad_f32_i32_loop_row(
     float *restrict grad_logits,
     float *restrict kept,
     const int64_t n) {
-  ow_amax_f32 amax_so_far = ow_amax_start_f32();
+  ow_amax_f32 amax_logits_so_far = ow_amax_start_f32();
   for (int64_t start = 0, stop; start < n; start = stop) {
     stop = start + ow_min_i64(n - start, 512);
-    ow_amax_fold_f32(&amax_so_far, logits + start, stop - start);
+    ow_amax_fold_f32(&amax_logits_so_far, logits + start, stop - start);
   }
-  const float amax = ow_amax_end_f32(amax_so_far);
-  const float t = ow_stop_gradient_f32(amax);
-  ow_sum_f32 sum_so_far = ow_sum_start_f32();
+  const float amax_logits = ow_amax_end_f32(amax_logits_so_far);
+  const float amax_logits_2 = amax_logits;
+  ow_sum_f32 sum_exp_shifted_so_far = ow_sum_start_f32();
   float terms[OW_STRIP];
   for (int64_t start = 0, stop; start < n; start = stop) {
     stop = start + ow_min_i64(n - start, 512);
@@ -399,68 +348,64 @@ OW_INLINE void cross_entropy_grad_f32_i32_loop_row(
     for (int64_t i = start; i < stop; i++) {
       const float logits_i = logits[i];
       /* shifted = logits - stop_gradient(amax(logits)) */
-      const float shifted = logits_i - t;
-      const float t_0 = ow_exp_f32(shifted);
-      terms[i - start] = t_0;
-      kept[i] = t_0;
+      const float shifted = logits_i - amax_logits_2;
+      const float exp_shifted = ow_exp_f32(shifted);
+      terms[i - start] = exp_shifted;
+      kept[i] = exp_shifted;
     }
-    ow_sum_fold_f32(&sum_so_far, terms, stop - start);
+    ow_sum_fold_f32(&sum_exp_shifted_so_far, terms, stop - start);
   }
-  const float sum = ow_sum_end_f32(sum_so_far);
+  const float sum_exp_shifted = ow_sum_end_f32(sum_exp_shifted_so_far);
   const int32_t labels_i = labels[0];
   const float grad_loss_i = grad_loss[0];
-  const bool holds = (int64_t)labels_i != p.t_3;
+  const bool labels_is_not_ignore_index = (int64_t)labels_i != p.ignore_index;
   /* the gradient of target */
   const float grad_target = -grad_loss_i;
-  const float t_0 = grad_loss_i / sum;
-  const float grad_target_0 = (p.t ? 0.0f : grad_target) + (p.t_4 ? grad_target * p.t_0 : 0.0f);
-  const float t_1 = p.t ? grad_target * p.t_2 / p.t_1 : 0.0f;
+  const float ratio = grad_loss_i / sum_exp_shifted;
+  const float grad_target_2 = (p.label_smoothing_is_above_0 ? 0.0f : grad_target) +
+      (p.both ? grad_target * p.one_minus_label_smoothing : 0.0f);
+  const float chosen = p.label_smoothing_is_above_0 ? grad_target * p.label_smoothing_f32 / p.n
+      : 0.0f;
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
     const float kept_i = kept[i];
-    const float t_2 = (p.t_5 & ((int32_t)i == labels_i)) ? grad_target_0 : 0.0f;
     /* the gradient of shifted */
-    const float grad_shifted = t_0 * kept_i + t_1 + t_2;
+    const float grad_shifted = ratio * kept_i + chosen +
+        ((p.either & ((int32_t)i == labels_i)) ? grad_target_2 : 0.0f);
     /* the gradient of logits */
-    const float grad_logits_0 = holds ? grad_shifted : 0.0f;
-    grad_logits[i] = grad_logits_0;
+    grad_logits[i] = labels_is_not_ignore_index ? grad_shifted : 0.0f;
   }
 }
 
 static void cross_entropy_grad_f32_i32_loop(const ow_block *block) {
-  const cross_entropy_grad_f32_i32_params p = *(const cross_entropy_grad_f32_i32_params *)block->params;
-  OW_EACH_ROW(4, cross_entropy_grad_f32_i32_loop_row(p, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_SCRATCH(0), n));
+  const cross_entropy_grad_f32_i32_params p =
+      *(const cross_entropy_grad_f32_i32_params *)block->params;
+  OW_EACH_ROW(4, cross_entropy_grad_f32_i32_loop_row(p, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2),
+      OW_OPERAND(3), OW_SCRATCH(0), n));
 }
 
 typedef struct {
-  bool t;
-  float t_0;
-  float t_1;
-  float t_2;
-  int64_t t_3;
-  bool t_4;
-  bool t_5;
+  bool label_smoothing_is_above_0;
+  float one_minus_label_smoothing;
+  float n;
+  float label_smoothing_f32;
+  int64_t ignore_index;
+  bool both;
+  bool either;
 } cross_entropy_grad_f32_i64_params;
 
 static void cross_entropy_grad_f32_i64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
   cross_entropy_grad_f32_i64_params *const p = params;
-  const int64_t ignore_index = scalars[0].as_int64;
   const double label_smoothing = scalars[1].as_float64;
-  const int64_t n_0 = scalars[2].as_int64;
-  const bool t = label_smoothing > 0.0;
-  const float t_0 = (float)(1.0 - label_smoothing);
-  const float t_1 = (float)n_0;
-  const float t_2 = (float)label_smoothing;
-  const int64_t t_3 = ignore_index;
-  const bool t_4 = t & (label_smoothing < 1.0);
-  const bool t_5 = (!t) | t_4;
-  p->t = t;
-  p->t_0 = t_0;
-  p->t_1 = t_1;
-  p->t_2 = t_2;
-  p->t_3 = t_3;
-  p->t_4 = t_4;
-  p->t_5 = t_5;
+  const bool label_smoothing_is_above_0 = label_smoothing > 0.0;
+  const bool both = label_smoothing_is_above_0 & (label_smoothing < 1.0);
+  p->label_smoothing_is_above_0 = label_smoothing_is_above_0;
+  p->one_minus_label_smoothing = (float)(1.0 - label_smoothing);
+  p->n = (float)scalars[2].as_int64;
+  p->label_smoothing_f32 = (float)label_smoothing;
+  p->ignore_index = scalars[0].as_int64;
+  p->both = both;
+  p->either = (!label_smoothing_is_above_0) | both;
 }
 
 OW_INLINE void cross_entropy_grad_f32_i64_loop_row(
@@ -471,14 +416,14 @@ OW_INLINE void cross_entropy_grad_f32_i64_loop_row(
     float *restrict grad_logits,
     float *restrict kept,
     const int64_t n) {
-  ow_amax_f32 amax_so_far = ow_amax_start_f32();
+  ow_amax_f32 amax_logits_so_far = ow_amax_start_f32();
   for (int64_t start = 0, stop; start < n; start = stop) {
     stop = start + ow_min_i64(n - start, 512);
-    ow_amax_fold_f32(&amax_so_far, logits + start, stop - start);
+    ow_amax_fold_f32(&amax_logits_so_far, logits + start, stop - start);
   }
-  const float amax = ow_amax_end_f32(amax_so_far);
-  const float t = ow_stop_gradient_f32(amax);
-  ow_sum_f32 sum_so_far = ow_sum_start_f32();
+  const float amax_logits = ow_amax_end_f32(amax_logits_so_far);
+  const float amax_logits_2 = amax_logits;
+  ow_sum_f32 sum_exp_shifted_so_far = ow_sum_start_f32();
   float terms[OW_STRIP];
   for (int64_t start = 0, stop; start < n; start = stop) {
     stop = start + ow_min_i64(n - start, 512);
@@ -486,68 +431,65 @@ OW_INLINE void cross_entropy_grad_f32_i64_loop_row(
     for (int64_t i = start; i < stop; i++) {
       const float logits_i = logits[i];
       /* shifted = logits - stop_gradient(amax(logits)) */
-      const float shifted = logits_i - t;
-      const float t_0 = ow_exp_f32(shifted);
-      terms[i - start] = t_0;
-      kept[i] = t_0;
+      const float shifted = logits_i - amax_logits_2;
+      const float exp_shifted = ow_exp_f32(shifted);
+      terms[i - start] = exp_shifted;
+      kept[i] = exp_shifted;
     }
-    ow_sum_fold_f32(&sum_so_far, terms, stop - start);
+    ow_sum_fold_f32(&sum_exp_shifted_so_far, terms, stop - start);
   }
-  const float sum = ow_sum_end_f32(sum_so_far);
+  const float sum_exp_shifted = ow_sum_end_f32(sum_exp_shifted_so_far);
   const int64_t labels_i = labels[0];
   const float grad_loss_i = grad_loss[0];
-  const int32_t t_0 = (int32_t)labels_i;
-  const bool holds = labels_i != p.t_3;
+  const int32_t labels_i32 = (int32_t)labels_i;
+  const bool labels_is_not_ignore_index = labels_i != p.ignore_index;
   /* the gradient of target */
   const float grad_target = -grad_loss_i;
-  const float t_1 = grad_loss_i / sum;
-  const float grad_target_0 = (p.t ? 0.0f : grad_target) + (p.t_4 ? grad_target * p.t_0 : 0.0f);
-  const float t_2 = p.t ? grad_target * p.t_2 / p.t_1 : 0.0f;
+  const float ratio = grad_loss_i / sum_exp_shifted;
+  const float grad_target_2 = (p.label_smoothing_is_above_0 ? 0.0f : grad_target) +
+      (p.both ? grad_target * p.one_minus_label_smoothing : 0.0f);
+  const float chosen = p.label_smoothing_is_above_0 ? grad_target * p.label_smoothing_f32 / p.n
+      : 0.0f;
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
     const float kept_i = kept[i];
     /* the gradient of shifted */
-    const float grad_shifted = t_1 * kept_i + t_2 + ((p.t_5 & ((int32_t)i == t_0)) ? grad_target_0 : 0.0f);
+    const float grad_shifted = ratio * kept_i + chosen +
+        ((p.either & ((int32_t)i == labels_i32)) ? grad_target_2 : 0.0f);
     /* the gradient of logits */
-    const float grad_logits_0 = holds ? grad_shifted : 0.0f;
-    grad_logits[i] = grad_logits_0;
+    grad_logits[i] = labels_is_not_ignore_index ? grad_shifted : 0.0f;
   }
 }
 
 static void cross_entropy_grad_f32_i64_loop(const ow_block *block) {
-  const cross_entropy_grad_f32_i64_params p = *(const cross_entropy_grad_f32_i64_params *)block->params;
-  OW_EACH_ROW(4, cross_entropy_grad_f32_i64_loop_row(p, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_SCRATCH(0), n));
+  const cross_entropy_grad_f32_i64_params p =
+      *(const cross_entropy_grad_f32_i64_params *)block->params;
+  OW_EACH_ROW(4, cross_entropy_grad_f32_i64_loop_row(p, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2),
+      OW_OPERAND(3), OW_SCRATCH(0), n));
 }
 
 typedef struct {
-  bool t;
-  double t_0;
-  double t_1;
-  double t_2;
-  int64_t t_3;
-  bool t_4;
-  bool t_5;
+  bool label_smoothing_is_above_0;
+  double one_minus_label_smoothing;
+  double n;
+  double label_smoothing_f64;
+  int64_t ignore_index;
+  bool both;
+  bool either;
 } cross_entropy_grad_f64_i32_params;
 
 static void cross_entropy_grad_f64_i32_prologue(const ow_value *scalars OW_UNUSED, void *params) {
   cross_entropy_grad_f64_i32_params *const p = params;
-  const int64_t ignore_index = scalars[0].as_int64;
   const double label_smoothing = scalars[1].as_float64;
-  const int64_t n_0 = scalars[2].as_int64;
-  const bool t = label_smoothing > 0.0;
-  const double t_0 = 1.0 - label_smoothing;
-  const double t_1 = (double)n_0;
-  const double t_2 = label_smoothing;
-  const int64_t t_3 = ignore_index;
-  const bool t_4 = t & (label_smoothing < 1.0);
-  const bool t_5 = (!t) | t_4;
-  p->t = t;
-  p->t_0 = t_0;
-  p->t_1 = t_1;
-  p->t_2 = t_2;
-  p->t_3 = t_3;
-  p->t_4 = t_4;
-  p->t_5 = t_5;
+  const bool label_smoothing_is_above_0 = label_smoothing > 0.0;
+  const bool both = label_smoothing_is_above_0 & (label_smoothing < 1.0);
+  p->label_smoothing_is_above_0 = label_smoothing_is_above_0;
+  p->one_minus_label_smoothing = 1.0 - label_smoothing;
+  p->n = (double)scalars[2].as_int64;
+  p->label_smoothing_f64 = label_smoothing;
+  p->ignore_index = scalars[0].as_int64;
+  p->both = both;
+  p->either = (!label_smoothing_is_above_0) | both;
 }
 
 OW_INLINE void cross_entropy_grad_f64_i32_loop_row(
@@ -558,14 +500,14 @@ OW_INLINE void cross_entropy_grad_f64_i32_loop_row(
     double *restrict grad_logits,
     double *restrict kept,
     const int64_t n) {
-  ow_amax_f64 amax_so_far = ow_amax_start_f64();
+  ow_amax_f64 amax_logits_so_far = ow_amax_start_f64();
   for (int64_t start = 0, stop; start < n; start = stop) {
     stop = start + ow_min_i64(n - start, 512);
-    ow_amax_fold_f64(&amax_so_far, logits + start, stop - start);
+    ow_amax_fold_f64(&amax_logits_so_far, logits + start, stop - start);
   }
-  const double amax = ow_amax_end_f64(amax_so_far);
-  const double t = ow_stop_gradient_f64(amax);
-  ow_sum_f64 sum_so_far = ow_sum_start_f64();
+  const double amax_logits = ow_amax_end_f64(amax_logits_so_far);
+  const double amax_logits_2 = amax_logits;
+  ow_sum_f64 sum_exp_shifted_so_far = ow_sum_start_f64();
   double terms[OW_STRIP];
   for (int64_t start = 0, stop; start < n; start = stop) {
     stop = start + ow_min_i64(n - start, 512);
@@ -573,67 +515,64 @@ OW_INLINE void cross_entropy_grad_f64_i32_loop_row(
     for (int64_t i = start; i < stop; i++) {
       const double logits_i = logits[i];
       /* shifted = logits - stop_gradient(amax(logits)) */
-      const double shifted = logits_i - t;
-      const double t_0 = ow_exp_f64(shifted);
-      terms[i - start] = t_0;
-      kept[i] = t_0;
+      const double shifted = logits_i - amax_logits_2;
+      const double exp_shifted = ow_exp_f64(shifted);
+      terms[i - start] = exp_shifted;
+      kept[i] = exp_shifted;
     }
-    ow_sum_fold_f64(&sum_so_far, terms, stop - start);
+    ow_sum_fold_f64(&sum_exp_shifted_so_far, terms, stop - start);
   }
-  const double sum = ow_sum_end_f64(sum_so_far);
+  const double sum_exp_shifted = ow_sum_end_f64(sum_exp_shifted_so_far);
   const int32_t labels_i = labels[0];
   const double grad_loss_i = grad_loss[0];
-  const bool holds = (int64_t)labels_i != p.t_3;
+  const bool labels_is_not_ignore_index = (int64_t)labels_i != p.ignore_index;
   /* the gradient of target */
   const double grad_target = -grad_loss_i;
-  const double t_0 = grad_loss_i / sum;
-  const double grad_target_0 = (p.t ? 0.0 : grad_target) + (p.t_4 ? grad_target * p.t_0 : 0.0);
-  const double t_1 = p.t ? grad_target * p.t_2 / p.t_1 : 0.0;
+  const double ratio = grad_loss_i / sum_exp_shifted;
+  const double grad_target_2 = (p.label_smoothing_is_above_0 ? 0.0 : grad_target) +
+      (p.both ? grad_target * p.one_minus_label_smoothing : 0.0);
+  const double chosen = p.label_smoothing_is_above_0 ? grad_target * p.label_smoothing_f64 / p.n
+      : 0.0;
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
     const double kept_i = kept[i];
     /* the gradient of shifted */
-    const double grad_shifted = t_0 * kept_i + t_1 + ((p.t_5 & ((int32_t)i == labels_i)) ? grad_target_0 : 0.0);
+    const double grad_shifted = ratio * kept_i + chosen +
+        ((p.either & ((int32_t)i == labels_i)) ? grad_target_2 : 0.0);
     /* the gradient of logits */
-    const double grad_logits_0 = holds ? grad_shifted : 0.0;
-    grad_logits[i] = grad_logits_0;
+    grad_logits[i] = labels_is_not_ignore_index ? grad_shifted : 0.0;
   }
 }
 
 static void cross_entropy_grad_f64_i32_loop(const ow_block *block) {
-  const cross_entropy_grad_f64_i32_params p = *(const cross_entropy_grad_f64_i32_params *)block->params;
-  OW_EACH_ROW(4, cross_entropy_grad_f64_i32_loop_row(p, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_SCRATCH(0), n));
+  const cross_entropy_grad_f64_i32_params p =
+      *(const cross_entropy_grad_f64_i32_params *)block->params;
+  OW_EACH_ROW(4, cross_entropy_grad_f64_i32_loop_row(p, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2),
+      OW_OPERAND(3), OW_SCRATCH(0), n));
 }
 
 typedef struct {
-  bool t;
-  double t_0;
-  double t_1;
-  double t_2;
-  int64_t t_3;
-  bool t_4;
-  bool t_5;
+  bool label_smoothing_is_above_0;
+  double one_minus_label_smoothing;
+  double n;
+  double label_smoothing_f64;
+  int64_t ignore_index;
+  bool both;
+  bool either;
 } cross_entropy_grad_f64_i64_params;
 
 static void cross_entropy_grad_f64_i64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
   cross_entropy_grad_f64_i64_params *const p = params;
-  const int64_t ignore_index = scalars[0].as_int64;
   const double label_smoothing = scalars[1].as_float64;
-  const int64_t n_0 = scalars[2].as_int64;
-  const bool t = label_smoothing > 0.0;
-  const double t_0 = 1.0 - label_smoothing;
-  const double t_1 = (double)n_0;
-  const double t_2 = label_smoothing;
-  const int64_t t_3 = ignore_index;
-  const bool t_4 = t & (label_smoothing < 1.0);
-  const bool t_5 = (!t) | t_4;
-  p->t = t;
-  p->t_0 = t_0;
-  p->t_1 = t_1;
-  p->t_2 = t_2;
-  p->t_3 = t_3;
-  p->t_4 = t_4;
-  p->t_5 = t_5;
+  const bool label_smoothing_is_above_0 = label_smoothing > 0.0;
+  const bool both = label_smoothing_is_above_0 & (label_smoothing < 1.0);
+  p->label_smoothing_is_above_0 = label_smoothing_is_above_0;
+  p->one_minus_label_smoothing = 1.0 - label_smoothing;
+  p->n = (double)scalars[2].as_int64;
+  p->label_smoothing_f64 = label_smoothing;
+  p->ignore_index = scalars[0].as_int64;
+  p->both = both;
+  p->either = (!label_smoothing_is_above_0) | both;
 }
 
 OW_INLINE void cross_entropy_grad_f64_i64_loop_row(
@@ -644,14 +583,14 @@ OW_INLINE void cross_entropy_grad_f64_i64_loop_row(
     double *restrict grad_logits,
     double *restrict kept,
     const int64_t n) {
-  ow_amax_f64 amax_so_far = ow_amax_start_f64();
+  ow_amax_f64 amax_logits_so_far = ow_amax_start_f64();
   for (int64_t start = 0, stop; start < n; start = stop) {
     stop = start + ow_min_i64(n - start, 512);
-    ow_amax_fold_f64(&amax_so_far, logits + start, stop - start);
+    ow_amax_fold_f64(&amax_logits_so_far, logits + start, stop - start);
   }
-  const double amax = ow_amax_end_f64(amax_so_far);
-  const double t = ow_stop_gradient_f64(amax);
-  ow_sum_f64 sum_so_far = ow_sum_start_f64();
+  const double amax_logits = ow_amax_end_f64(amax_logits_so_far);
+  const double amax_logits_2 = amax_logits;
+  ow_sum_f64 sum_exp_shifted_so_far = ow_sum_start_f64();
   double terms[OW_STRIP];
   for (int64_t start = 0, stop; start < n; start = stop) {
     stop = start + ow_min_i64(n - start, 512);
@@ -659,117 +598,119 @@ OW_INLINE void cross_entropy_grad_f64_i64_loop_row(
     for (int64_t i = start; i < stop; i++) {
       const double logits_i = logits[i];
       /* shifted = logits - stop_gradient(amax(logits)) */
-      const double shifted = logits_i - t;
-      const double t_0 = ow_exp_f64(shifted);
-      terms[i - start] = t_0;
-      kept[i] = t_0;
+      const double shifted = logits_i - amax_logits_2;
+      const double exp_shifted = ow_exp_f64(shifted);
+      terms[i - start] = exp_shifted;
+      kept[i] = exp_shifted;
     }
-    ow_sum_fold_f64(&sum_so_far, terms, stop - start);
+    ow_sum_fold_f64(&sum_exp_shifted_so_far, terms, stop - start);
   }
-  const double sum = ow_sum_end_f64(sum_so_far);
+  const double sum_exp_shifted = ow_sum_end_f64(sum_exp_shifted_so_far);
   const int64_t labels_i = labels[0];
   const double grad_loss_i = grad_loss[0];
-  const int32_t t_0 = (int32_t)labels_i;
-  const bool holds = labels_i != p.t_3;
+  const int32_t labels_i32 = (int32_t)labels_i;
+  const bool labels_is_not_ignore_index = labels_i != p.ignore_index;
   /* the gradient of target */
   const double grad_target = -grad_loss_i;
-  const double t_1 = grad_loss_i / sum;
-  const double grad_target_0 = (p.t ? 0.0 : grad_target) + (p.t_4 ? grad_target * p.t_0 : 0.0);
-  const double t_2 = p.t ? grad_target * p.t_2 / p.t_1 : 0.0;
+  const double ratio = grad_loss_i / sum_exp_shifted;
+  const double grad_target_2 = (p.label_smoothing_is_above_0 ? 0.0 : grad_target) +
+      (p.both ? grad_target * p.one_minus_label_smoothing : 0.0);
+  const double chosen = p.label_smoothing_is_above_0 ? grad_target * p.label_smoothing_f64 / p.n
+      : 0.0;
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
     const double kept_i = kept[i];
     /* the gradient of shifted */
-    const double grad_shifted = t_1 * kept_i + t_2 + ((p.t_5 & ((int32_t)i == t_0)) ? grad_target_0 : 0.0);
+    const double grad_shifted = ratio * kept_i + chosen +
+        ((p.either & ((int32_t)i == labels_i32)) ? grad_target_2 : 0.0);
     /* the gradient of logits */
-    const double grad_logits_0 = holds ? grad_shifted : 0.0;
-    grad_logits[i] = grad_logits_0;
+    grad_logits[i] = labels_is_not_ignore_index ? grad_shifted : 0.0;
   }
 }
 
 static void cross_entropy_grad_f64_i64_loop(const ow_block *block) {
-  const cross_entropy_grad_f64_i64_params p = *(const cross_entropy_grad_f64_i64_params *)block->params;
-  OW_EACH_ROW(4, cross_entropy_grad_f64_i64_loop_row(p, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_SCRATCH(0), n));
+  const cross_entropy_grad_f64_i64_params p =
+      *(const cross_entropy_grad_f64_i64_params *)block->params;
+  OW_EACH_ROW(4, cross_entropy_grad_f64_i64_loop_row(p, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2),
+      OW_OPERAND(3), OW_SCRATCH(0), n));
 }
 
 static int cross_entropy_requires_i32(ow_frame *frame OW_UNUSED) {
   /* 0 <= labels < n or labels == ignore_index */
+  const int64_t n = frame->scalars[2].as_int64;
   const int64_t ignore_index = frame->scalars[0].as_int64;
-  const int64_t n_0 = frame->scalars[2].as_int64;
-  const int64_t t = n_0;
-  const int64_t t_0 = ignore_index;
   {
     const ow_tensor *const tensor = &frame->tensors[frame->starts[1]];
     const int32_t *const values = tensor->data;
     int all_hold = 1;
     for (int64_t i = 0; i < tensor->size; i++) {
       const int32_t labels = values[i];
-      const int64_t t_1 = (int64_t)labels;
-      const bool t_2 = ((0 <= labels) & (t_1 < t)) | (t_1 == t_0);
-      all_hold &= t_2;
+      const int64_t labels_i64 = (int64_t)labels;
+      all_hold &= ((0 <= labels) & (labels_i64 < n)) | (labels_i64 == ignore_index);
     }
     /* Only a failure pays for a loop that can stop, and so does not vectorise. */
     for (int64_t i = 0; !all_hold && i < tensor->size; i++) {
       const int32_t labels = values[i];
-      const int64_t t_1 = (int64_t)labels;
-      const bool t_2 = ((0 <= labels) & (t_1 < t)) | (t_1 == t_0);
+      const int64_t labels_i64 = (int64_t)labels;
       frame->position = i;
-      if (!t_2) return 1;
+      if (!(((0 <= labels) & (labels_i64 < n)) | (labels_i64 == ignore_index))) return 1;
     }
   }
   /* 0 <= label_smoothing <= 1 */
   const double label_smoothing = frame->scalars[1].as_float64;
-  const bool t_1 = (0.0 <= label_smoothing) & (label_smoothing <= 1.0);
-  if (!t_1) return 2;
+  if (!((0.0 <= label_smoothing) & (label_smoothing <= 1.0))) return 2;
   /* n <= 2147483647 */
-  const bool t_2 = n_0 <= INT64_C(2147483647);
-  if (!t_2) return 3;
+  const int64_t n_2 = frame->scalars[2].as_int64;
+  if (!(n_2 <= INT64_C(2147483647))) return 3;
   return 0;
 }
 
 static int cross_entropy_requires_i64(ow_frame *frame OW_UNUSED) {
   /* 0 <= labels < n or labels == ignore_index */
+  const int64_t n = frame->scalars[2].as_int64;
   const int64_t ignore_index = frame->scalars[0].as_int64;
-  const int64_t n_0 = frame->scalars[2].as_int64;
-  const int64_t t = n_0;
-  const int64_t t_0 = ignore_index;
   {
     const ow_tensor *const tensor = &frame->tensors[frame->starts[1]];
     const int64_t *const values = tensor->data;
     int all_hold = 1;
     for (int64_t i = 0; i < tensor->size; i++) {
       const int64_t labels = values[i];
-      const bool t_1 = ((INT64_C(0) <= labels) & (labels < t)) | (labels == t_0);
-      all_hold &= t_1;
+      all_hold &= ((INT64_C(0) <= labels) & (labels < n)) | (labels == ignore_index);
     }
     /* Only a failure pays for a loop that can stop, and so does not vectorise. */
     for (int64_t i = 0; !all_hold && i < tensor->size; i++) {
       const int64_t labels = values[i];
-      const bool t_1 = ((INT64_C(0) <= labels) & (labels < t)) | (labels == t_0);
       frame->position = i;
-      if (!t_1) return 1;
+      if (!(((INT64_C(0) <= labels) & (labels < n)) | (labels == ignore_index))) return 1;
     }
   }
   /* 0 <= label_smoothing <= 1 */
   const double label_smoothing = frame->scalars[1].as_float64;
-  const bool t_1 = (0.0 <= label_smoothing) & (label_smoothing <= 1.0);
-  if (!t_1) return 2;
+  if (!((0.0 <= label_smoothing) & (label_smoothing <= 1.0))) return 2;
   /* n <= 2147483647 */
-  const bool t_2 = n_0 <= INT64_C(2147483647);
-  if (!t_2) return 3;
+  const int64_t n_2 = frame->scalars[2].as_int64;
+  if (!(n_2 <= INT64_C(2147483647))) return 3;
   return 0;
 }
 
 const ow_entry OW_PER_ISA(ow_unit_cross_entropy)[] = {
-    {"cross_entropy@7a8d965b/float32/int32", .prologue = cross_entropy_f32_i32_prologue, .loop = cross_entropy_f32_i32_loop},
-    {"cross_entropy@7a8d965b/float32/int64", .prologue = cross_entropy_f32_i64_prologue, .loop = cross_entropy_f32_i64_loop},
-    {"cross_entropy@7a8d965b/float64/int32", .prologue = cross_entropy_f64_i32_prologue, .loop = cross_entropy_f64_i32_loop},
-    {"cross_entropy@7a8d965b/float64/int64", .prologue = cross_entropy_f64_i64_prologue, .loop = cross_entropy_f64_i64_loop},
-    {"cross_entropy_grad@b1b29b15/float32/int32", .prologue = cross_entropy_grad_f32_i32_prologue, .loop = cross_entropy_grad_f32_i32_loop},
-    {"cross_entropy_grad@b1b29b15/float32/int64", .prologue = cross_entropy_grad_f32_i64_prologue, .loop = cross_entropy_grad_f32_i64_loop},
-    {"cross_entropy_grad@b1b29b15/float64/int32", .prologue = cross_entropy_grad_f64_i32_prologue, .loop = cross_entropy_grad_f64_i32_loop},
-    {"cross_entropy_grad@b1b29b15/float64/int64", .prologue = cross_entropy_grad_f64_i64_prologue, .loop = cross_entropy_grad_f64_i64_loop},
-    {"cross_entropy_requires@1e312058/int32", .body = cross_entropy_requires_i32},
-    {"cross_entropy_requires@1e312058/int64", .body = cross_entropy_requires_i64},
+    {"cross_entropy@aecee1b5/float32/int32", .prologue = cross_entropy_f32_i32_prologue,
+        .loop = cross_entropy_f32_i32_loop},
+    {"cross_entropy@aecee1b5/float32/int64", .prologue = cross_entropy_f32_i64_prologue,
+        .loop = cross_entropy_f32_i64_loop},
+    {"cross_entropy@aecee1b5/float64/int32", .prologue = cross_entropy_f64_i32_prologue,
+        .loop = cross_entropy_f64_i32_loop},
+    {"cross_entropy@aecee1b5/float64/int64", .prologue = cross_entropy_f64_i64_prologue,
+        .loop = cross_entropy_f64_i64_loop},
+    {"cross_entropy_grad@fc22c4dd/float32/int32", .prologue = cross_entropy_grad_f32_i32_prologue,
+        .loop = cross_entropy_grad_f32_i32_loop},
+    {"cross_entropy_grad@fc22c4dd/float32/int64", .prologue = cross_entropy_grad_f32_i64_prologue,
+        .loop = cross_entropy_grad_f32_i64_loop},
+    {"cross_entropy_grad@fc22c4dd/float64/int32", .prologue = cross_entropy_grad_f64_i32_prologue,
+        .loop = cross_entropy_grad_f64_i32_loop},
+    {"cross_entropy_grad@fc22c4dd/float64/int64", .prologue = cross_entropy_grad_f64_i64_prologue,
+        .loop = cross_entropy_grad_f64_i64_loop},
+    {"cross_entropy_requires@3e8bf9db/int32", .body = cross_entropy_requires_i32},
+    {"cross_entropy_requires@3e8bf9db/int64", .body = cross_entropy_requires_i64},
     {.name = NULL},
 };

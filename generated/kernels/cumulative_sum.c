@@ -10,46 +10,47 @@ static OW_RARE void cumulative_sum_f32_faults_0(
   const int64_t n_end = tile->end[0];
   int64_t *restrict check_amax_part = tile->partials[0];
   int64_t *restrict check_amin_part = tile->partials[1];
-  uint8_t *restrict check_amax_part_0 = tile->partials[2];
+  uint8_t *restrict check_amax_part_2 = tile->partials[2];
   /* look for faults */
   {
-    const int64_t at = n - 1;
-    ow_amax_i64 amax_so_far = ow_amax_start_i64();
+    const int64_t n_minus_1 = n - 1;
+    ow_amax_i64 check_amax_so_far = ow_amax_start_i64();
     int64_t terms[OW_STRIP];
     for (int64_t start = n_begin, stop; start < n_end; start = stop) {
       stop = start + ow_min_i64(n_end - start, 512);
       OW_INDEPENDENT
       for (int64_t n_index = start; n_index < stop; n_index++) {
-        terms[n_index - start] = at - n_index;
+        terms[n_index - start] = n_minus_1 - n_index;
       }
-      ow_amax_fold_i64(&amax_so_far, terms, stop - start);
+      ow_amax_fold_i64(&check_amax_so_far, terms, stop - start);
     }
-    const int64_t check_amax_i = ow_amax_end_i64(amax_so_far);
+    const int64_t check_amax_i = ow_amax_end_i64(check_amax_so_far);
     check_amax_part[0] = ow_max_i64(check_amax_part[0], check_amax_i);
   }
   /* look for faults */
   {
-    const int64_t at = n - 1;
-    ow_amin_i64 amin_so_far = ow_amin_start_i64();
+    const int64_t n_minus_1 = n - 1;
+    ow_amin_i64 check_amin_so_far = ow_amin_start_i64();
     int64_t terms[OW_STRIP];
     for (int64_t start = n_begin, stop; start < n_end; start = stop) {
       stop = start + ow_min_i64(n_end - start, 512);
       OW_INDEPENDENT
       for (int64_t n_index = start; n_index < stop; n_index++) {
-        terms[n_index - start] = at - n_index;
+        terms[n_index - start] = n_minus_1 - n_index;
       }
-      ow_amin_fold_i64(&amin_so_far, terms, stop - start);
+      ow_amin_fold_i64(&check_amin_so_far, terms, stop - start);
     }
-    const int64_t check_amin_i = ow_amin_end_i64(amin_so_far);
+    const int64_t check_amin_i = ow_amin_end_i64(check_amin_so_far);
     check_amin_part[0] = ow_min_i64(check_amin_part[0], check_amin_i);
   }
   /* look for faults */
   {
-    const int64_t check_amax_part_0_at = n - 1;
-    const int64_t at = ow_min_i64(check_amax_part_0_at, n_end - 1) + 1;
+    const int64_t n_minus_1 = n - 1;
+    const int64_t at = ow_min_i64(n_minus_1, n_end - 1) + 1;
     OW_INDEPENDENT
-    for (int64_t n_index = ow_max_i64(n_begin, ow_min_i64(ow_gap(check_amax_part_0_at, n), at - 1) + 1); n_index < at; n_index++) {
-      check_amax_part_0[check_amax_part_0_at + -1 * n_index] |= true;
+    for (int64_t n_index = ow_max_i64(n_begin, ow_min_i64(ow_gap(n_minus_1, n), at - 1) + 1);
+        n_index < at; n_index++) {
+      check_amax_part_2[n_minus_1 + -1 * n_index] |= true;
     }
   }
 }
@@ -64,11 +65,10 @@ static OW_RARE void cumulative_sum_f32_faults_1(
   uint8_t *restrict check_state = tile->buffers[0];
   int64_t *restrict check_amax_part = tile->partials[0];
   int64_t *restrict check_amin_part = tile->partials[1];
-  int64_t *restrict check_amax_part_0 = tile->partials[2];
-  int64_t *restrict check_amin_part_0 = tile->partials[3];
+  int64_t *restrict check_amax_part_2 = tile->partials[2];
+  int64_t *restrict check_amin_part_2 = tile->partials[3];
   uint8_t *restrict check_amax = stored[2];
-  const int64_t at = ow_floordiv_i64(ow_max_i64(n - 1, 0), n_tile);
-  int64_t chunks = at + 1;
+  int64_t chunks = ow_floordiv_i64(ow_max_i64(n - 1, 0), n_tile) + 1;
   /* check_state */
   {
     check_state_marks[0] = false;
@@ -78,99 +78,97 @@ static OW_RARE void cumulative_sum_f32_faults_1(
     int64_t n_end = ow_min_i64(n_begin + n_tile, n);
     /* check_state */
     {
-      const bool check_state_marks_i = check_state_marks[0] != 0;
-      check_state[n_end - n_begin] = check_state_marks_i;
+      check_state[n_end - n_begin] = check_state_marks[0] != 0;
     }
     const bool check_state_i = check_state[n_end - n_begin] != 0;
     bool check_state_before = check_state_i;
     for (int64_t n_index = n_end; n_index-- > n_begin;) {
       /* look for faults */
       {
-        const bool holds = !reverse;
-        const bool holds_0 = !exclusive;
+        const bool not_reverse = !reverse;
+        const bool not_exclusive = !exclusive;
         const bool check_amax_i = check_amax[n_index] != 0;
-        const bool holds_1 = ((holds & holds_0) | ((reverse & check_amax_i) & holds_0)) | check_state_before;
-        const bool holds_2 = (holds_1 | (exclusive & holds)) | ((exclusive & reverse) & check_amax_i);
-        check_state[n_index - n_begin] = holds_2;
+        const bool either = (not_reverse & not_exclusive) |
+            ((reverse & check_amax_i) & not_exclusive);
+        check_state[n_index - n_begin] =
+            ((either | check_state_before) | (exclusive & not_reverse)) |
+            ((exclusive & reverse) & check_amax_i);
       }
-      const bool check_state_i_0 = check_state[n_index - n_begin] != 0;
-      bool check_state_after = check_state_i_0;
+      const bool check_state_i_2 = check_state[n_index - n_begin] != 0;
+      bool check_state_after = check_state_i_2;
       check_state_before = check_state_after;
     }
     /* check_state */
     {
-      const bool check_state_i_0 = check_state[0] != 0;
-      check_state_marks[0] = check_state_i_0;
+      check_state_marks[0] = check_state[0] != 0;
     }
     /* look for faults */
     {
-      const int64_t at_0 = n - 1;
-      const int64_t check_state_at = -n_begin + 1;
-      ow_amax_i64 amax_so_far = ow_amax_start_i64();
+      const int64_t n_minus_1 = n - 1;
+      const int64_t minus_n_begin_plus_1 = -n_begin + 1;
+      ow_amax_i64 check_amax_so_far = ow_amax_start_i64();
       int64_t terms[OW_STRIP];
       for (int64_t start = n_begin, stop; start < n_end; start = stop) {
         stop = start + ow_min_i64(n_end - start, 512);
         OW_INDEPENDENT
         for (int64_t n_index = start; n_index < stop; n_index++) {
-          const bool check_state_i_0 = check_state[check_state_at + n_index] != 0;
-          terms[n_index - start] = (check_state_i_0 ? at_0 - n_index : INT64_MIN);
+          terms[n_index - start] = (check_state[minus_n_begin_plus_1 + n_index] != 0)
+              ? n_minus_1 - n_index : INT64_MIN;
         }
-        ow_amax_fold_i64(&amax_so_far, terms, stop - start);
+        ow_amax_fold_i64(&check_amax_so_far, terms, stop - start);
       }
-      const int64_t check_amax_i = ow_amax_end_i64(amax_so_far);
+      const int64_t check_amax_i = ow_amax_end_i64(check_amax_so_far);
       check_amax_part[0] = ow_max_i64(check_amax_part[0], check_amax_i);
     }
     /* look for faults */
     {
-      const int64_t at_0 = n - 1;
-      const int64_t check_state_at = -n_begin + 1;
-      ow_amin_i64 amin_so_far = ow_amin_start_i64();
+      const int64_t n_minus_1 = n - 1;
+      const int64_t minus_n_begin_plus_1 = -n_begin + 1;
+      ow_amin_i64 check_amin_so_far = ow_amin_start_i64();
       int64_t terms[OW_STRIP];
       for (int64_t start = n_begin, stop; start < n_end; start = stop) {
         stop = start + ow_min_i64(n_end - start, 512);
         OW_INDEPENDENT
         for (int64_t n_index = start; n_index < stop; n_index++) {
-          const bool check_state_i_0 = check_state[check_state_at + n_index] != 0;
-          terms[n_index - start] = (check_state_i_0 ? at_0 - n_index : INT64_C(9223372036854775807));
+          terms[n_index - start] = (check_state[minus_n_begin_plus_1 + n_index] != 0)
+              ? n_minus_1 - n_index : INT64_MAX;
         }
-        ow_amin_fold_i64(&amin_so_far, terms, stop - start);
+        ow_amin_fold_i64(&check_amin_so_far, terms, stop - start);
       }
-      const int64_t check_amin_i = ow_amin_end_i64(amin_so_far);
+      const int64_t check_amin_i = ow_amin_end_i64(check_amin_so_far);
       check_amin_part[0] = ow_min_i64(check_amin_part[0], check_amin_i);
     }
     /* look for faults */
     {
-      const int64_t at_0 = n - 1;
-      ow_amax_i64 amax_so_far = ow_amax_start_i64();
+      const int64_t n_minus_1 = n - 1;
+      ow_amax_i64 check_amax_so_far = ow_amax_start_i64();
       int64_t terms[OW_STRIP];
       for (int64_t start = n_begin, stop; start < n_end; start = stop) {
         stop = start + ow_min_i64(n_end - start, 512);
         OW_INDEPENDENT
         for (int64_t n_index = start; n_index < stop; n_index++) {
-          const bool check_amax_i = check_amax[n_index] != 0;
-          terms[n_index - start] = (check_amax_i ? at_0 - n_index : INT64_MIN);
+          terms[n_index - start] = (check_amax[n_index] != 0) ? n_minus_1 - n_index : INT64_MIN;
         }
-        ow_amax_fold_i64(&amax_so_far, terms, stop - start);
+        ow_amax_fold_i64(&check_amax_so_far, terms, stop - start);
       }
-      const int64_t check_amax_i = ow_amax_end_i64(amax_so_far);
-      check_amax_part_0[0] = ow_max_i64(check_amax_part_0[0], check_amax_i);
+      const int64_t check_amax_i = ow_amax_end_i64(check_amax_so_far);
+      check_amax_part_2[0] = ow_max_i64(check_amax_part_2[0], check_amax_i);
     }
     /* look for faults */
     {
-      const int64_t at_0 = n - 1;
-      ow_amin_i64 amin_so_far = ow_amin_start_i64();
+      const int64_t n_minus_1 = n - 1;
+      ow_amin_i64 check_amin_so_far = ow_amin_start_i64();
       int64_t terms[OW_STRIP];
       for (int64_t start = n_begin, stop; start < n_end; start = stop) {
         stop = start + ow_min_i64(n_end - start, 512);
         OW_INDEPENDENT
         for (int64_t n_index = start; n_index < stop; n_index++) {
-          const bool check_amax_i = check_amax[n_index] != 0;
-          terms[n_index - start] = (check_amax_i ? at_0 - n_index : INT64_C(9223372036854775807));
+          terms[n_index - start] = (check_amax[n_index] != 0) ? n_minus_1 - n_index : INT64_MAX;
         }
-        ow_amin_fold_i64(&amin_so_far, terms, stop - start);
+        ow_amin_fold_i64(&check_amin_so_far, terms, stop - start);
       }
-      const int64_t check_amin_i = ow_amin_end_i64(amin_so_far);
-      check_amin_part_0[0] = ow_min_i64(check_amin_part_0[0], check_amin_i);
+      const int64_t check_amin_i = ow_amin_end_i64(check_amin_so_far);
+      check_amin_part_2[0] = ow_min_i64(check_amin_part_2[0], check_amin_i);
     }
   }
 }
@@ -182,49 +180,46 @@ static OW_RARE void cumulative_sum_f32_faults_2(
   const int64_t n = frame->scalars[2].as_int64;
   const int64_t leading = frame->scalars[3].as_int64;
   uint8_t *restrict check = stored[7];
-  int64_t *restrict check_0 = stored[8];
-  int64_t *restrict check_1 = stored[9];
+  int64_t *restrict check_2 = stored[8];
+  int64_t *restrict check_3 = stored[9];
   int64_t *restrict check_amin = stored[1];
   int64_t *restrict check_amax = stored[0];
-  int64_t *restrict check_amin_0 = stored[6];
-  int64_t *restrict check_amax_0 = stored[5];
-  int64_t *restrict check_amin_1 = stored[4];
-  int64_t *restrict check_amax_1 = stored[3];
+  int64_t *restrict check_amin_2 = stored[6];
+  int64_t *restrict check_amax_2 = stored[5];
+  int64_t *restrict check_amin_3 = stored[4];
+  int64_t *restrict check_amax_3 = stored[3];
   /* look for faults */
   {
-    const bool holds = leading > 0;
-    const bool holds_0 = reverse & holds;
-    const int64_t check_amin_i = check_amin[0];
-    const int64_t check_amax_i = check_amax[0];
-    const int64_t check_amin_0_i = check_amin_0[0];
-    const int64_t check_amax_0_i = check_amax_0[0];
-    const bool holds_1 = ((reverse & (!exclusive)) & holds) & ((check_amin_0_i < 0) | (check_amax_0_i >= n));
-    const int64_t check_amin_1_i = check_amin_1[0];
-    const int64_t check_amax_1_i = check_amax_1[0];
-    const bool holds_2 = holds_1 | (holds_0 & ((check_amin_1_i < 0) | (check_amax_1_i >= n)));
-    const bool holds_3 = holds_2 | (holds_0 & ((check_amin_i < 0) | (check_amax_i >= n)));
-    check[0] = holds_3;
+    const bool leading_is_above_0 = leading > 0;
+    const bool both = reverse & leading_is_above_0;
+    const bool both_2 = ((reverse & (!exclusive)) & leading_is_above_0) &
+        ((check_amin_2[0] < 0) | (check_amax_2[0] >= n));
+    const bool either = both_2 | (both & ((check_amin_3[0] < 0) | (check_amax_3[0] >= n)));
+    check[0] = either | (both & ((check_amin[0] < 0) | (check_amax[0] >= n)));
   }
   /* look for faults */
   {
-    const bool holds = leading > 0;
+    const bool leading_is_above_0 = leading > 0;
     const int64_t check_amin_i = check_amin[0];
     const int64_t check_amax_i = check_amax[0];
-    const int64_t check_amin_0_i = check_amin_0[0];
-    const int64_t check_amax_0_i = check_amax_0[0];
-    const bool holds_0 = check_amin_0_i < 0;
-    const bool holds_1 = ((reverse & (!exclusive)) & holds) & (holds_0 | (check_amax_0_i >= n));
-    const int64_t check_amin_1_i = check_amin_1[0];
-    const int64_t check_amax_1_i = check_amax_1[0];
-    const bool holds_2 = check_amin_1_i < 0;
-    const bool holds_3 = holds_1 | ((reverse & holds) & (holds_2 | (check_amax_1_i >= n)));
-    const int64_t at = (check_amin_i < 0) ? check_amin_i : check_amax_i;
-    const int64_t at_0 = holds_1 ? (holds_0 ? check_amin_0_i : check_amax_0_i) : (holds_2 ? check_amin_1_i : check_amax_1_i);
-    check_0[0] = (holds_3 ? at_0 : at);
+    const int64_t check_amin_2_i = check_amin_2[0];
+    const int64_t check_amax_2_i = check_amax_2[0];
+    const bool check_amin_2_is_below_0 = check_amin_2_i < 0;
+    const bool both = ((reverse & (!exclusive)) & leading_is_above_0) &
+        (check_amin_2_is_below_0 | (check_amax_2_i >= n));
+    const int64_t check_amin_3_i = check_amin_3[0];
+    const int64_t check_amax_3_i = check_amax_3[0];
+    const bool check_amin_3_is_below_0 = check_amin_3_i < 0;
+    const bool both_2 = (reverse & leading_is_above_0) &
+        (check_amin_3_is_below_0 | (check_amax_3_i >= n));
+    check_2[0] = (both | both_2) ? (both
+        ? (check_amin_2_is_below_0 ? check_amin_2_i : check_amax_2_i)
+        : (check_amin_3_is_below_0 ? check_amin_3_i : check_amax_3_i))
+        : ((check_amin_i < 0) ? check_amin_i : check_amax_i);
   }
   /* look for faults */
   {
-    check_1[0] = n;
+    check_3[0] = n;
   }
 }
 
@@ -287,7 +282,8 @@ static OW_RARE int cumulative_sum_f32_faults(ow_frame *frame OW_UNUSED) {
     if (status != OW_BODY_OK) return status;
   }
   if (*(uint8_t *)stored[7]) {
-    snprintf(frame->message, OW_MESSAGE_BYTES, "line 16: position %lld is out of range for axis 'n', of size %lld",
+    snprintf(frame->message, OW_MESSAGE_BYTES,
+        "line 16: position %lld is out of range for axis 'n', of size %lld",
              (long long)*(int64_t *)stored[8],
              (long long)*(int64_t *)stored[9]);
     return OW_BODY_FAILED;
@@ -303,22 +299,23 @@ static OW_LOOPS void cumulative_sum_f32_nest_0(
   uint8_t *restrict check_amax_part = tile->partials[0];
   /* look for faults */
   {
-    const int64_t at = n - 1;
-    const int64_t at_0 = n - at;
-    ow_amax_bool amax_so_far = ow_amax_start_bool();
+    const int64_t n_minus_1 = n - 1;
+    const int64_t n_minus_n_minus_1 = n - n_minus_1;
+    ow_amax_bool check_amax_so_far = ow_amax_start_bool();
     uint8_t terms[OW_STRIP];
     for (int64_t start = n_begin, stop; start < n_end; start = stop) {
-      const int64_t at_1 = -1 * start;
-      stop = start + ow_run(at_1 - at_0, -1, ow_run(at_1 + at, -1, ow_min_i64(n_end - start, 512)));
-      const int64_t at_2 = at_1 + at;
-      const bool holds = ((at_2 >= 0) & (at_2 < n)) ? false : true;
+      const int64_t minus_1_times_start = -1 * start;
+      stop = start + ow_run(minus_1_times_start - n_minus_n_minus_1, -1,
+          ow_run(minus_1_times_start + n_minus_1, -1, ow_min_i64(n_end - start, 512)));
+      const int64_t at = minus_1_times_start + n_minus_1;
+      const bool not_in_range = !((at >= 0) & (at < n));
       OW_INDEPENDENT
       for (int64_t n_index = start; n_index < stop; n_index++) {
-        terms[n_index - start] = holds;
+        terms[n_index - start] = not_in_range;
       }
-      ow_amax_fold_bool(&amax_so_far, terms, stop - start);
+      ow_amax_fold_bool(&check_amax_so_far, terms, stop - start);
     }
-    const bool check_amax_i = ow_amax_end_bool(amax_so_far);
+    const bool check_amax_i = ow_amax_end_bool(check_amax_so_far);
     check_amax_part[0] |= check_amax_i;
   }
 }
@@ -332,9 +329,9 @@ static OW_LOOPS void cumulative_sum_f32_nest_1(
   /* look for faults */
   {
     const bool check_amax_i = check_amax[0] != 0;
-    const bool holds = reverse & check_amax_i;
-    const bool holds_0 = (((reverse & (!exclusive)) & check_amax_i) | holds) | holds;
-    check[0] = holds_0;
+    const bool reverse_and_check_amax = reverse & check_amax_i;
+    const bool either = ((reverse & (!exclusive)) & check_amax_i) | reverse_and_check_amax;
+    check[0] = either | reverse_and_check_amax;
   }
 }
 
@@ -351,11 +348,11 @@ static OW_LOOPS void cumulative_sum_f32_nest_2(
   const float *restrict x = ow_elements(frame, 0);
   /* total */
   {
-    const int64_t total_at = n + 1;
-    const int64_t total_at_0 = -leading_begin * total_at;
+    const int64_t n_plus_1 = n + 1;
+    const int64_t total_at = -leading_begin * n_plus_1;
     OW_INDEPENDENT
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      total[total_at_0 + total_at * leading_index] = 0.0;
+      total[total_at + n_plus_1 * leading_index] = 0.0;
     }
   }
   for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
@@ -367,54 +364,50 @@ static OW_LOOPS void cumulative_sum_f32_nest_2(
         const int64_t at = n - 1 - n_index;
         const int64_t x_at = leading_index * n;
         const float x_i = x[x_at + n_index];
-        const float x_i_0 = x[((at >= 0) & (at < n)) ? x_at + at : 0];
+        const float x_i_2 = x[((at >= 0) & (at < n)) ? x_at + at : 0];
         /* total, term = (cast(0, T_wide), turned(x)) */
-        const float term = reverse ? x_i_0 : x_i;
-        const double total_0 = total_before + (double)term;
-        total[(leading_index - leading_begin) * (n + 1) + (n_index + 1)] = total_0;
+        const float term = reverse ? x_i_2 : x_i;
+        total[(leading_index - leading_begin) * (n + 1) + (n_index + 1)] = total_before +
+            (double)term;
       }
-      const int64_t at = (leading_index - leading_begin) * (n + 1) + (n_index + 1);
-      const double total_i_0 = total[at];
-      double total_after = total_i_0;
+      const double total_i_2 = total[(leading_index - leading_begin) * (n + 1) + (n_index + 1)];
+      double total_after = total_i_2;
       total_before = total_after;
     }
   }
   /* sums = cast(total if exclusive else total + term, T_compute) */
-  {
-    const int64_t total_at = n + 1;
-    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      const int64_t at = leading_index - leading_begin;
-      const int64_t total_at_0 = at * total_at;
-      const int64_t sums_at = at * n;
-      const int64_t total_at_1 = total_at_0 + 1;
-      OW_INDEPENDENT
-      for (int64_t n_index = 0; n_index < n; n_index++) {
-        const double total_i = total[total_at_0 + n_index];
-        const double total_i_0 = total[total_at_1 + n_index];
-        const float sums_0 = (float)(exclusive ? total_i : total_i_0);
-        sums[sums_at + n_index] = sums_0;
-      }
+  for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+    const int64_t leading_offset = leading_index - leading_begin;
+    const int64_t total_at = leading_offset * (n + 1);
+    const int64_t sums_at = leading_offset * n;
+    const int64_t total_at_plus_1 = total_at + 1;
+    OW_INDEPENDENT
+    for (int64_t n_index = 0; n_index < n; n_index++) {
+      const double total_i = total[total_at + n_index];
+      const double total_i_2 = total[total_at_plus_1 + n_index];
+      sums[sums_at + n_index] = (float)(exclusive ? total_i : total_i_2);
     }
   }
   /* y = turned(sums) */
   {
-    const int64_t sums_at = n - 1;
-    const int64_t at = n - sums_at;
+    const int64_t n_minus_1 = n - 1;
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+      const int64_t n_minus_n_minus_1 = n - n_minus_1;
       const int64_t y_at = leading_index * n;
-      const int64_t sums_at_0 = (leading_index - leading_begin) * n;
-      const int64_t sums_at_1 = sums_at_0 + sums_at;
+      const int64_t sums_at = (leading_index - leading_begin) * n;
+      const int64_t sums_at_2 = sums_at + n_minus_1;
       for (int64_t start = 0, stop; start < n; start = stop) {
-        const int64_t sums_at_2 = -1 * start;
-        stop = start + ow_run(sums_at_2 - at, -1, ow_run(sums_at_2 + sums_at, -1, ow_min_i64(n - start, 512)));
-        const int64_t at_0 = sums_at_2 + sums_at;
-        const float *const sums_row = ((at_0 >= 0) & (at_0 < n)) ? sums + (sums_at_1 + sums_at_2) : OW_ZEROS;
+        const int64_t minus_1_times_start = -1 * start;
+        stop = start + ow_run(minus_1_times_start - n_minus_n_minus_1, -1,
+            ow_run(minus_1_times_start + n_minus_1, -1, ow_min_i64(n - start, 512)));
+        const int64_t at = minus_1_times_start + n_minus_1;
+        const float *const sums_row = ((at >= 0) & (at < n))
+            ? sums + (sums_at_2 + minus_1_times_start) : OW_ZEROS;
         OW_INDEPENDENT
         for (int64_t n_index = start; n_index < stop; n_index++) {
-          const float sums_i = sums[sums_at_0 + n_index];
-          const float sums_i_0 = sums_row[-1 * (n_index - start)];
-          const float y_0 = reverse ? sums_i_0 : sums_i;
-          y[y_at + n_index] = y_0;
+          const float sums_i = sums[sums_at + n_index];
+          const float sums_i_2 = sums_row[-1 * (n_index - start)];
+          y[y_at + n_index] = reverse ? sums_i_2 : sums_i;
         }
       }
     }
@@ -478,46 +471,47 @@ static OW_RARE void cumulative_sum_f64_faults_0(
   const int64_t n_end = tile->end[0];
   int64_t *restrict check_amax_part = tile->partials[0];
   int64_t *restrict check_amin_part = tile->partials[1];
-  uint8_t *restrict check_amax_part_0 = tile->partials[2];
+  uint8_t *restrict check_amax_part_2 = tile->partials[2];
   /* look for faults */
   {
-    const int64_t at = n - 1;
-    ow_amax_i64 amax_so_far = ow_amax_start_i64();
+    const int64_t n_minus_1 = n - 1;
+    ow_amax_i64 check_amax_so_far = ow_amax_start_i64();
     int64_t terms[OW_STRIP];
     for (int64_t start = n_begin, stop; start < n_end; start = stop) {
       stop = start + ow_min_i64(n_end - start, 512);
       OW_INDEPENDENT
       for (int64_t n_index = start; n_index < stop; n_index++) {
-        terms[n_index - start] = at - n_index;
+        terms[n_index - start] = n_minus_1 - n_index;
       }
-      ow_amax_fold_i64(&amax_so_far, terms, stop - start);
+      ow_amax_fold_i64(&check_amax_so_far, terms, stop - start);
     }
-    const int64_t check_amax_i = ow_amax_end_i64(amax_so_far);
+    const int64_t check_amax_i = ow_amax_end_i64(check_amax_so_far);
     check_amax_part[0] = ow_max_i64(check_amax_part[0], check_amax_i);
   }
   /* look for faults */
   {
-    const int64_t at = n - 1;
-    ow_amin_i64 amin_so_far = ow_amin_start_i64();
+    const int64_t n_minus_1 = n - 1;
+    ow_amin_i64 check_amin_so_far = ow_amin_start_i64();
     int64_t terms[OW_STRIP];
     for (int64_t start = n_begin, stop; start < n_end; start = stop) {
       stop = start + ow_min_i64(n_end - start, 512);
       OW_INDEPENDENT
       for (int64_t n_index = start; n_index < stop; n_index++) {
-        terms[n_index - start] = at - n_index;
+        terms[n_index - start] = n_minus_1 - n_index;
       }
-      ow_amin_fold_i64(&amin_so_far, terms, stop - start);
+      ow_amin_fold_i64(&check_amin_so_far, terms, stop - start);
     }
-    const int64_t check_amin_i = ow_amin_end_i64(amin_so_far);
+    const int64_t check_amin_i = ow_amin_end_i64(check_amin_so_far);
     check_amin_part[0] = ow_min_i64(check_amin_part[0], check_amin_i);
   }
   /* look for faults */
   {
-    const int64_t check_amax_part_0_at = n - 1;
-    const int64_t at = ow_min_i64(check_amax_part_0_at, n_end - 1) + 1;
+    const int64_t n_minus_1 = n - 1;
+    const int64_t at = ow_min_i64(n_minus_1, n_end - 1) + 1;
     OW_INDEPENDENT
-    for (int64_t n_index = ow_max_i64(n_begin, ow_min_i64(ow_gap(check_amax_part_0_at, n), at - 1) + 1); n_index < at; n_index++) {
-      check_amax_part_0[check_amax_part_0_at + -1 * n_index] |= true;
+    for (int64_t n_index = ow_max_i64(n_begin, ow_min_i64(ow_gap(n_minus_1, n), at - 1) + 1);
+        n_index < at; n_index++) {
+      check_amax_part_2[n_minus_1 + -1 * n_index] |= true;
     }
   }
 }
@@ -532,11 +526,10 @@ static OW_RARE void cumulative_sum_f64_faults_1(
   uint8_t *restrict check_state = tile->buffers[0];
   int64_t *restrict check_amax_part = tile->partials[0];
   int64_t *restrict check_amin_part = tile->partials[1];
-  int64_t *restrict check_amax_part_0 = tile->partials[2];
-  int64_t *restrict check_amin_part_0 = tile->partials[3];
+  int64_t *restrict check_amax_part_2 = tile->partials[2];
+  int64_t *restrict check_amin_part_2 = tile->partials[3];
   uint8_t *restrict check_amax = stored[2];
-  const int64_t at = ow_floordiv_i64(ow_max_i64(n - 1, 0), n_tile);
-  int64_t chunks = at + 1;
+  int64_t chunks = ow_floordiv_i64(ow_max_i64(n - 1, 0), n_tile) + 1;
   /* check_state */
   {
     check_state_marks[0] = false;
@@ -546,99 +539,97 @@ static OW_RARE void cumulative_sum_f64_faults_1(
     int64_t n_end = ow_min_i64(n_begin + n_tile, n);
     /* check_state */
     {
-      const bool check_state_marks_i = check_state_marks[0] != 0;
-      check_state[n_end - n_begin] = check_state_marks_i;
+      check_state[n_end - n_begin] = check_state_marks[0] != 0;
     }
     const bool check_state_i = check_state[n_end - n_begin] != 0;
     bool check_state_before = check_state_i;
     for (int64_t n_index = n_end; n_index-- > n_begin;) {
       /* look for faults */
       {
-        const bool holds = !reverse;
-        const bool holds_0 = !exclusive;
+        const bool not_reverse = !reverse;
+        const bool not_exclusive = !exclusive;
         const bool check_amax_i = check_amax[n_index] != 0;
-        const bool holds_1 = ((holds & holds_0) | ((reverse & check_amax_i) & holds_0)) | check_state_before;
-        const bool holds_2 = (holds_1 | (exclusive & holds)) | ((exclusive & reverse) & check_amax_i);
-        check_state[n_index - n_begin] = holds_2;
+        const bool either = (not_reverse & not_exclusive) |
+            ((reverse & check_amax_i) & not_exclusive);
+        check_state[n_index - n_begin] =
+            ((either | check_state_before) | (exclusive & not_reverse)) |
+            ((exclusive & reverse) & check_amax_i);
       }
-      const bool check_state_i_0 = check_state[n_index - n_begin] != 0;
-      bool check_state_after = check_state_i_0;
+      const bool check_state_i_2 = check_state[n_index - n_begin] != 0;
+      bool check_state_after = check_state_i_2;
       check_state_before = check_state_after;
     }
     /* check_state */
     {
-      const bool check_state_i_0 = check_state[0] != 0;
-      check_state_marks[0] = check_state_i_0;
+      check_state_marks[0] = check_state[0] != 0;
     }
     /* look for faults */
     {
-      const int64_t at_0 = n - 1;
-      const int64_t check_state_at = -n_begin + 1;
-      ow_amax_i64 amax_so_far = ow_amax_start_i64();
+      const int64_t n_minus_1 = n - 1;
+      const int64_t minus_n_begin_plus_1 = -n_begin + 1;
+      ow_amax_i64 check_amax_so_far = ow_amax_start_i64();
       int64_t terms[OW_STRIP];
       for (int64_t start = n_begin, stop; start < n_end; start = stop) {
         stop = start + ow_min_i64(n_end - start, 512);
         OW_INDEPENDENT
         for (int64_t n_index = start; n_index < stop; n_index++) {
-          const bool check_state_i_0 = check_state[check_state_at + n_index] != 0;
-          terms[n_index - start] = (check_state_i_0 ? at_0 - n_index : INT64_MIN);
+          terms[n_index - start] = (check_state[minus_n_begin_plus_1 + n_index] != 0)
+              ? n_minus_1 - n_index : INT64_MIN;
         }
-        ow_amax_fold_i64(&amax_so_far, terms, stop - start);
+        ow_amax_fold_i64(&check_amax_so_far, terms, stop - start);
       }
-      const int64_t check_amax_i = ow_amax_end_i64(amax_so_far);
+      const int64_t check_amax_i = ow_amax_end_i64(check_amax_so_far);
       check_amax_part[0] = ow_max_i64(check_amax_part[0], check_amax_i);
     }
     /* look for faults */
     {
-      const int64_t at_0 = n - 1;
-      const int64_t check_state_at = -n_begin + 1;
-      ow_amin_i64 amin_so_far = ow_amin_start_i64();
+      const int64_t n_minus_1 = n - 1;
+      const int64_t minus_n_begin_plus_1 = -n_begin + 1;
+      ow_amin_i64 check_amin_so_far = ow_amin_start_i64();
       int64_t terms[OW_STRIP];
       for (int64_t start = n_begin, stop; start < n_end; start = stop) {
         stop = start + ow_min_i64(n_end - start, 512);
         OW_INDEPENDENT
         for (int64_t n_index = start; n_index < stop; n_index++) {
-          const bool check_state_i_0 = check_state[check_state_at + n_index] != 0;
-          terms[n_index - start] = (check_state_i_0 ? at_0 - n_index : INT64_C(9223372036854775807));
+          terms[n_index - start] = (check_state[minus_n_begin_plus_1 + n_index] != 0)
+              ? n_minus_1 - n_index : INT64_MAX;
         }
-        ow_amin_fold_i64(&amin_so_far, terms, stop - start);
+        ow_amin_fold_i64(&check_amin_so_far, terms, stop - start);
       }
-      const int64_t check_amin_i = ow_amin_end_i64(amin_so_far);
+      const int64_t check_amin_i = ow_amin_end_i64(check_amin_so_far);
       check_amin_part[0] = ow_min_i64(check_amin_part[0], check_amin_i);
     }
     /* look for faults */
     {
-      const int64_t at_0 = n - 1;
-      ow_amax_i64 amax_so_far = ow_amax_start_i64();
+      const int64_t n_minus_1 = n - 1;
+      ow_amax_i64 check_amax_so_far = ow_amax_start_i64();
       int64_t terms[OW_STRIP];
       for (int64_t start = n_begin, stop; start < n_end; start = stop) {
         stop = start + ow_min_i64(n_end - start, 512);
         OW_INDEPENDENT
         for (int64_t n_index = start; n_index < stop; n_index++) {
-          const bool check_amax_i = check_amax[n_index] != 0;
-          terms[n_index - start] = (check_amax_i ? at_0 - n_index : INT64_MIN);
+          terms[n_index - start] = (check_amax[n_index] != 0) ? n_minus_1 - n_index : INT64_MIN;
         }
-        ow_amax_fold_i64(&amax_so_far, terms, stop - start);
+        ow_amax_fold_i64(&check_amax_so_far, terms, stop - start);
       }
-      const int64_t check_amax_i = ow_amax_end_i64(amax_so_far);
-      check_amax_part_0[0] = ow_max_i64(check_amax_part_0[0], check_amax_i);
+      const int64_t check_amax_i = ow_amax_end_i64(check_amax_so_far);
+      check_amax_part_2[0] = ow_max_i64(check_amax_part_2[0], check_amax_i);
     }
     /* look for faults */
     {
-      const int64_t at_0 = n - 1;
-      ow_amin_i64 amin_so_far = ow_amin_start_i64();
+      const int64_t n_minus_1 = n - 1;
+      ow_amin_i64 check_amin_so_far = ow_amin_start_i64();
       int64_t terms[OW_STRIP];
       for (int64_t start = n_begin, stop; start < n_end; start = stop) {
         stop = start + ow_min_i64(n_end - start, 512);
         OW_INDEPENDENT
         for (int64_t n_index = start; n_index < stop; n_index++) {
-          const bool check_amax_i = check_amax[n_index] != 0;
-          terms[n_index - start] = (check_amax_i ? at_0 - n_index : INT64_C(9223372036854775807));
+          terms[n_index - start] = (check_amax[n_index] != 0) ? n_minus_1 - n_index : INT64_MAX;
         }
-        ow_amin_fold_i64(&amin_so_far, terms, stop - start);
+        ow_amin_fold_i64(&check_amin_so_far, terms, stop - start);
       }
-      const int64_t check_amin_i = ow_amin_end_i64(amin_so_far);
-      check_amin_part_0[0] = ow_min_i64(check_amin_part_0[0], check_amin_i);
+      const int64_t check_amin_i = ow_amin_end_i64(check_amin_so_far);
+      check_amin_part_2[0] = ow_min_i64(check_amin_part_2[0], check_amin_i);
     }
   }
 }
@@ -650,49 +641,46 @@ static OW_RARE void cumulative_sum_f64_faults_2(
   const int64_t n = frame->scalars[2].as_int64;
   const int64_t leading = frame->scalars[3].as_int64;
   uint8_t *restrict check = stored[7];
-  int64_t *restrict check_0 = stored[8];
-  int64_t *restrict check_1 = stored[9];
+  int64_t *restrict check_2 = stored[8];
+  int64_t *restrict check_3 = stored[9];
   int64_t *restrict check_amin = stored[1];
   int64_t *restrict check_amax = stored[0];
-  int64_t *restrict check_amin_0 = stored[6];
-  int64_t *restrict check_amax_0 = stored[5];
-  int64_t *restrict check_amin_1 = stored[4];
-  int64_t *restrict check_amax_1 = stored[3];
+  int64_t *restrict check_amin_2 = stored[6];
+  int64_t *restrict check_amax_2 = stored[5];
+  int64_t *restrict check_amin_3 = stored[4];
+  int64_t *restrict check_amax_3 = stored[3];
   /* look for faults */
   {
-    const bool holds = leading > 0;
-    const bool holds_0 = reverse & holds;
-    const int64_t check_amin_i = check_amin[0];
-    const int64_t check_amax_i = check_amax[0];
-    const int64_t check_amin_0_i = check_amin_0[0];
-    const int64_t check_amax_0_i = check_amax_0[0];
-    const bool holds_1 = ((reverse & (!exclusive)) & holds) & ((check_amin_0_i < 0) | (check_amax_0_i >= n));
-    const int64_t check_amin_1_i = check_amin_1[0];
-    const int64_t check_amax_1_i = check_amax_1[0];
-    const bool holds_2 = holds_1 | (holds_0 & ((check_amin_1_i < 0) | (check_amax_1_i >= n)));
-    const bool holds_3 = holds_2 | (holds_0 & ((check_amin_i < 0) | (check_amax_i >= n)));
-    check[0] = holds_3;
+    const bool leading_is_above_0 = leading > 0;
+    const bool both = reverse & leading_is_above_0;
+    const bool both_2 = ((reverse & (!exclusive)) & leading_is_above_0) &
+        ((check_amin_2[0] < 0) | (check_amax_2[0] >= n));
+    const bool either = both_2 | (both & ((check_amin_3[0] < 0) | (check_amax_3[0] >= n)));
+    check[0] = either | (both & ((check_amin[0] < 0) | (check_amax[0] >= n)));
   }
   /* look for faults */
   {
-    const bool holds = leading > 0;
+    const bool leading_is_above_0 = leading > 0;
     const int64_t check_amin_i = check_amin[0];
     const int64_t check_amax_i = check_amax[0];
-    const int64_t check_amin_0_i = check_amin_0[0];
-    const int64_t check_amax_0_i = check_amax_0[0];
-    const bool holds_0 = check_amin_0_i < 0;
-    const bool holds_1 = ((reverse & (!exclusive)) & holds) & (holds_0 | (check_amax_0_i >= n));
-    const int64_t check_amin_1_i = check_amin_1[0];
-    const int64_t check_amax_1_i = check_amax_1[0];
-    const bool holds_2 = check_amin_1_i < 0;
-    const bool holds_3 = holds_1 | ((reverse & holds) & (holds_2 | (check_amax_1_i >= n)));
-    const int64_t at = (check_amin_i < 0) ? check_amin_i : check_amax_i;
-    const int64_t at_0 = holds_1 ? (holds_0 ? check_amin_0_i : check_amax_0_i) : (holds_2 ? check_amin_1_i : check_amax_1_i);
-    check_0[0] = (holds_3 ? at_0 : at);
+    const int64_t check_amin_2_i = check_amin_2[0];
+    const int64_t check_amax_2_i = check_amax_2[0];
+    const bool check_amin_2_is_below_0 = check_amin_2_i < 0;
+    const bool both = ((reverse & (!exclusive)) & leading_is_above_0) &
+        (check_amin_2_is_below_0 | (check_amax_2_i >= n));
+    const int64_t check_amin_3_i = check_amin_3[0];
+    const int64_t check_amax_3_i = check_amax_3[0];
+    const bool check_amin_3_is_below_0 = check_amin_3_i < 0;
+    const bool both_2 = (reverse & leading_is_above_0) &
+        (check_amin_3_is_below_0 | (check_amax_3_i >= n));
+    check_2[0] = (both | both_2) ? (both
+        ? (check_amin_2_is_below_0 ? check_amin_2_i : check_amax_2_i)
+        : (check_amin_3_is_below_0 ? check_amin_3_i : check_amax_3_i))
+        : ((check_amin_i < 0) ? check_amin_i : check_amax_i);
   }
   /* look for faults */
   {
-    check_1[0] = n;
+    check_3[0] = n;
   }
 }
 
@@ -755,7 +743,8 @@ static OW_RARE int cumulative_sum_f64_faults(ow_frame *frame OW_UNUSED) {
     if (status != OW_BODY_OK) return status;
   }
   if (*(uint8_t *)stored[7]) {
-    snprintf(frame->message, OW_MESSAGE_BYTES, "line 16: position %lld is out of range for axis 'n', of size %lld",
+    snprintf(frame->message, OW_MESSAGE_BYTES,
+        "line 16: position %lld is out of range for axis 'n', of size %lld",
              (long long)*(int64_t *)stored[8],
              (long long)*(int64_t *)stored[9]);
     return OW_BODY_FAILED;
@@ -771,22 +760,23 @@ static OW_LOOPS void cumulative_sum_f64_nest_0(
   uint8_t *restrict check_amax_part = tile->partials[0];
   /* look for faults */
   {
-    const int64_t at = n - 1;
-    const int64_t at_0 = n - at;
-    ow_amax_bool amax_so_far = ow_amax_start_bool();
+    const int64_t n_minus_1 = n - 1;
+    const int64_t n_minus_n_minus_1 = n - n_minus_1;
+    ow_amax_bool check_amax_so_far = ow_amax_start_bool();
     uint8_t terms[OW_STRIP];
     for (int64_t start = n_begin, stop; start < n_end; start = stop) {
-      const int64_t at_1 = -1 * start;
-      stop = start + ow_run(at_1 - at_0, -1, ow_run(at_1 + at, -1, ow_min_i64(n_end - start, 512)));
-      const int64_t at_2 = at_1 + at;
-      const bool holds = ((at_2 >= 0) & (at_2 < n)) ? false : true;
+      const int64_t minus_1_times_start = -1 * start;
+      stop = start + ow_run(minus_1_times_start - n_minus_n_minus_1, -1,
+          ow_run(minus_1_times_start + n_minus_1, -1, ow_min_i64(n_end - start, 512)));
+      const int64_t at = minus_1_times_start + n_minus_1;
+      const bool not_in_range = !((at >= 0) & (at < n));
       OW_INDEPENDENT
       for (int64_t n_index = start; n_index < stop; n_index++) {
-        terms[n_index - start] = holds;
+        terms[n_index - start] = not_in_range;
       }
-      ow_amax_fold_bool(&amax_so_far, terms, stop - start);
+      ow_amax_fold_bool(&check_amax_so_far, terms, stop - start);
     }
-    const bool check_amax_i = ow_amax_end_bool(amax_so_far);
+    const bool check_amax_i = ow_amax_end_bool(check_amax_so_far);
     check_amax_part[0] |= check_amax_i;
   }
 }
@@ -800,9 +790,9 @@ static OW_LOOPS void cumulative_sum_f64_nest_1(
   /* look for faults */
   {
     const bool check_amax_i = check_amax[0] != 0;
-    const bool holds = reverse & check_amax_i;
-    const bool holds_0 = (((reverse & (!exclusive)) & check_amax_i) | holds) | holds;
-    check[0] = holds_0;
+    const bool reverse_and_check_amax = reverse & check_amax_i;
+    const bool either = ((reverse & (!exclusive)) & check_amax_i) | reverse_and_check_amax;
+    check[0] = either | reverse_and_check_amax;
   }
 }
 
@@ -819,11 +809,11 @@ static OW_LOOPS void cumulative_sum_f64_nest_2(
   const double *restrict x = ow_elements(frame, 0);
   /* total */
   {
-    const int64_t total_at = n + 1;
-    const int64_t total_at_0 = -leading_begin * total_at;
+    const int64_t n_plus_1 = n + 1;
+    const int64_t total_at = -leading_begin * n_plus_1;
     OW_INDEPENDENT
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      total[total_at_0 + total_at * leading_index] = 0.0;
+      total[total_at + n_plus_1 * leading_index] = 0.0;
     }
   }
   for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
@@ -835,54 +825,49 @@ static OW_LOOPS void cumulative_sum_f64_nest_2(
         const int64_t at = n - 1 - n_index;
         const int64_t x_at = leading_index * n;
         const double x_i = x[x_at + n_index];
-        const double x_i_0 = x[((at >= 0) & (at < n)) ? x_at + at : 0];
+        const double x_i_2 = x[((at >= 0) & (at < n)) ? x_at + at : 0];
         /* total, term = (cast(0, T_wide), turned(x)) */
-        const double term = reverse ? x_i_0 : x_i;
-        const double total_0 = total_before + term;
-        total[(leading_index - leading_begin) * (n + 1) + (n_index + 1)] = total_0;
+        const double term = reverse ? x_i_2 : x_i;
+        total[(leading_index - leading_begin) * (n + 1) + (n_index + 1)] = total_before + term;
       }
-      const int64_t at = (leading_index - leading_begin) * (n + 1) + (n_index + 1);
-      const double total_i_0 = total[at];
-      double total_after = total_i_0;
+      const double total_i_2 = total[(leading_index - leading_begin) * (n + 1) + (n_index + 1)];
+      double total_after = total_i_2;
       total_before = total_after;
     }
   }
   /* sums = cast(total if exclusive else total + term, T_compute) */
-  {
-    const int64_t total_at = n + 1;
-    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      const int64_t at = leading_index - leading_begin;
-      const int64_t total_at_0 = at * total_at;
-      const int64_t sums_at = at * n;
-      const int64_t total_at_1 = total_at_0 + 1;
-      OW_INDEPENDENT
-      for (int64_t n_index = 0; n_index < n; n_index++) {
-        const double total_i = total[total_at_0 + n_index];
-        const double total_i_0 = total[total_at_1 + n_index];
-        const double sums_0 = exclusive ? total_i : total_i_0;
-        sums[sums_at + n_index] = sums_0;
-      }
+  for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+    const int64_t leading_offset = leading_index - leading_begin;
+    const int64_t total_at = leading_offset * (n + 1);
+    const int64_t sums_at = leading_offset * n;
+    const int64_t total_at_plus_1 = total_at + 1;
+    OW_INDEPENDENT
+    for (int64_t n_index = 0; n_index < n; n_index++) {
+      const double total_i = total[total_at + n_index];
+      const double total_i_2 = total[total_at_plus_1 + n_index];
+      sums[sums_at + n_index] = exclusive ? total_i : total_i_2;
     }
   }
   /* y = turned(sums) */
   {
-    const int64_t sums_at = n - 1;
-    const int64_t at = n - sums_at;
+    const int64_t n_minus_1 = n - 1;
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+      const int64_t n_minus_n_minus_1 = n - n_minus_1;
       const int64_t y_at = leading_index * n;
-      const int64_t sums_at_0 = (leading_index - leading_begin) * n;
-      const int64_t sums_at_1 = sums_at_0 + sums_at;
+      const int64_t sums_at = (leading_index - leading_begin) * n;
+      const int64_t sums_at_2 = sums_at + n_minus_1;
       for (int64_t start = 0, stop; start < n; start = stop) {
-        const int64_t sums_at_2 = -1 * start;
-        stop = start + ow_run(sums_at_2 - at, -1, ow_run(sums_at_2 + sums_at, -1, ow_min_i64(n - start, 512)));
-        const int64_t at_0 = sums_at_2 + sums_at;
-        const double *const sums_row = ((at_0 >= 0) & (at_0 < n)) ? sums + (sums_at_1 + sums_at_2) : OW_ZEROS;
+        const int64_t minus_1_times_start = -1 * start;
+        stop = start + ow_run(minus_1_times_start - n_minus_n_minus_1, -1,
+            ow_run(minus_1_times_start + n_minus_1, -1, ow_min_i64(n - start, 512)));
+        const int64_t at = minus_1_times_start + n_minus_1;
+        const double *const sums_row = ((at >= 0) & (at < n))
+            ? sums + (sums_at_2 + minus_1_times_start) : OW_ZEROS;
         OW_INDEPENDENT
         for (int64_t n_index = start; n_index < stop; n_index++) {
-          const double sums_i = sums[sums_at_0 + n_index];
-          const double sums_i_0 = sums_row[-1 * (n_index - start)];
-          const double y_0 = reverse ? sums_i_0 : sums_i;
-          y[y_at + n_index] = y_0;
+          const double sums_i = sums[sums_at + n_index];
+          const double sums_i_2 = sums_row[-1 * (n_index - start)];
+          y[y_at + n_index] = reverse ? sums_i_2 : sums_i;
         }
       }
     }
@@ -946,46 +931,47 @@ static OW_RARE void cumulative_sum_i32_faults_0(
   const int64_t n_end = tile->end[0];
   int64_t *restrict check_amax_part = tile->partials[0];
   int64_t *restrict check_amin_part = tile->partials[1];
-  uint8_t *restrict check_amax_part_0 = tile->partials[2];
+  uint8_t *restrict check_amax_part_2 = tile->partials[2];
   /* look for faults */
   {
-    const int64_t at = n - 1;
-    ow_amax_i64 amax_so_far = ow_amax_start_i64();
+    const int64_t n_minus_1 = n - 1;
+    ow_amax_i64 check_amax_so_far = ow_amax_start_i64();
     int64_t terms[OW_STRIP];
     for (int64_t start = n_begin, stop; start < n_end; start = stop) {
       stop = start + ow_min_i64(n_end - start, 512);
       OW_INDEPENDENT
       for (int64_t n_index = start; n_index < stop; n_index++) {
-        terms[n_index - start] = at - n_index;
+        terms[n_index - start] = n_minus_1 - n_index;
       }
-      ow_amax_fold_i64(&amax_so_far, terms, stop - start);
+      ow_amax_fold_i64(&check_amax_so_far, terms, stop - start);
     }
-    const int64_t check_amax_i = ow_amax_end_i64(amax_so_far);
+    const int64_t check_amax_i = ow_amax_end_i64(check_amax_so_far);
     check_amax_part[0] = ow_max_i64(check_amax_part[0], check_amax_i);
   }
   /* look for faults */
   {
-    const int64_t at = n - 1;
-    ow_amin_i64 amin_so_far = ow_amin_start_i64();
+    const int64_t n_minus_1 = n - 1;
+    ow_amin_i64 check_amin_so_far = ow_amin_start_i64();
     int64_t terms[OW_STRIP];
     for (int64_t start = n_begin, stop; start < n_end; start = stop) {
       stop = start + ow_min_i64(n_end - start, 512);
       OW_INDEPENDENT
       for (int64_t n_index = start; n_index < stop; n_index++) {
-        terms[n_index - start] = at - n_index;
+        terms[n_index - start] = n_minus_1 - n_index;
       }
-      ow_amin_fold_i64(&amin_so_far, terms, stop - start);
+      ow_amin_fold_i64(&check_amin_so_far, terms, stop - start);
     }
-    const int64_t check_amin_i = ow_amin_end_i64(amin_so_far);
+    const int64_t check_amin_i = ow_amin_end_i64(check_amin_so_far);
     check_amin_part[0] = ow_min_i64(check_amin_part[0], check_amin_i);
   }
   /* look for faults */
   {
-    const int64_t check_amax_part_0_at = n - 1;
-    const int64_t at = ow_min_i64(check_amax_part_0_at, n_end - 1) + 1;
+    const int64_t n_minus_1 = n - 1;
+    const int64_t at = ow_min_i64(n_minus_1, n_end - 1) + 1;
     OW_INDEPENDENT
-    for (int64_t n_index = ow_max_i64(n_begin, ow_min_i64(ow_gap(check_amax_part_0_at, n), at - 1) + 1); n_index < at; n_index++) {
-      check_amax_part_0[check_amax_part_0_at + -1 * n_index] |= true;
+    for (int64_t n_index = ow_max_i64(n_begin, ow_min_i64(ow_gap(n_minus_1, n), at - 1) + 1);
+        n_index < at; n_index++) {
+      check_amax_part_2[n_minus_1 + -1 * n_index] |= true;
     }
   }
 }
@@ -1000,11 +986,10 @@ static OW_RARE void cumulative_sum_i32_faults_1(
   uint8_t *restrict check_state = tile->buffers[0];
   int64_t *restrict check_amax_part = tile->partials[0];
   int64_t *restrict check_amin_part = tile->partials[1];
-  int64_t *restrict check_amax_part_0 = tile->partials[2];
-  int64_t *restrict check_amin_part_0 = tile->partials[3];
+  int64_t *restrict check_amax_part_2 = tile->partials[2];
+  int64_t *restrict check_amin_part_2 = tile->partials[3];
   uint8_t *restrict check_amax = stored[2];
-  const int64_t at = ow_floordiv_i64(ow_max_i64(n - 1, 0), n_tile);
-  int64_t chunks = at + 1;
+  int64_t chunks = ow_floordiv_i64(ow_max_i64(n - 1, 0), n_tile) + 1;
   /* check_state */
   {
     check_state_marks[0] = false;
@@ -1014,99 +999,97 @@ static OW_RARE void cumulative_sum_i32_faults_1(
     int64_t n_end = ow_min_i64(n_begin + n_tile, n);
     /* check_state */
     {
-      const bool check_state_marks_i = check_state_marks[0] != 0;
-      check_state[n_end - n_begin] = check_state_marks_i;
+      check_state[n_end - n_begin] = check_state_marks[0] != 0;
     }
     const bool check_state_i = check_state[n_end - n_begin] != 0;
     bool check_state_before = check_state_i;
     for (int64_t n_index = n_end; n_index-- > n_begin;) {
       /* look for faults */
       {
-        const bool holds = !reverse;
-        const bool holds_0 = !exclusive;
+        const bool not_reverse = !reverse;
+        const bool not_exclusive = !exclusive;
         const bool check_amax_i = check_amax[n_index] != 0;
-        const bool holds_1 = ((holds & holds_0) | ((reverse & check_amax_i) & holds_0)) | check_state_before;
-        const bool holds_2 = (holds_1 | (exclusive & holds)) | ((exclusive & reverse) & check_amax_i);
-        check_state[n_index - n_begin] = holds_2;
+        const bool either = (not_reverse & not_exclusive) |
+            ((reverse & check_amax_i) & not_exclusive);
+        check_state[n_index - n_begin] =
+            ((either | check_state_before) | (exclusive & not_reverse)) |
+            ((exclusive & reverse) & check_amax_i);
       }
-      const bool check_state_i_0 = check_state[n_index - n_begin] != 0;
-      bool check_state_after = check_state_i_0;
+      const bool check_state_i_2 = check_state[n_index - n_begin] != 0;
+      bool check_state_after = check_state_i_2;
       check_state_before = check_state_after;
     }
     /* check_state */
     {
-      const bool check_state_i_0 = check_state[0] != 0;
-      check_state_marks[0] = check_state_i_0;
+      check_state_marks[0] = check_state[0] != 0;
     }
     /* look for faults */
     {
-      const int64_t at_0 = n - 1;
-      const int64_t check_state_at = -n_begin + 1;
-      ow_amax_i64 amax_so_far = ow_amax_start_i64();
+      const int64_t n_minus_1 = n - 1;
+      const int64_t minus_n_begin_plus_1 = -n_begin + 1;
+      ow_amax_i64 check_amax_so_far = ow_amax_start_i64();
       int64_t terms[OW_STRIP];
       for (int64_t start = n_begin, stop; start < n_end; start = stop) {
         stop = start + ow_min_i64(n_end - start, 512);
         OW_INDEPENDENT
         for (int64_t n_index = start; n_index < stop; n_index++) {
-          const bool check_state_i_0 = check_state[check_state_at + n_index] != 0;
-          terms[n_index - start] = (check_state_i_0 ? at_0 - n_index : INT64_MIN);
+          terms[n_index - start] = (check_state[minus_n_begin_plus_1 + n_index] != 0)
+              ? n_minus_1 - n_index : INT64_MIN;
         }
-        ow_amax_fold_i64(&amax_so_far, terms, stop - start);
+        ow_amax_fold_i64(&check_amax_so_far, terms, stop - start);
       }
-      const int64_t check_amax_i = ow_amax_end_i64(amax_so_far);
+      const int64_t check_amax_i = ow_amax_end_i64(check_amax_so_far);
       check_amax_part[0] = ow_max_i64(check_amax_part[0], check_amax_i);
     }
     /* look for faults */
     {
-      const int64_t at_0 = n - 1;
-      const int64_t check_state_at = -n_begin + 1;
-      ow_amin_i64 amin_so_far = ow_amin_start_i64();
+      const int64_t n_minus_1 = n - 1;
+      const int64_t minus_n_begin_plus_1 = -n_begin + 1;
+      ow_amin_i64 check_amin_so_far = ow_amin_start_i64();
       int64_t terms[OW_STRIP];
       for (int64_t start = n_begin, stop; start < n_end; start = stop) {
         stop = start + ow_min_i64(n_end - start, 512);
         OW_INDEPENDENT
         for (int64_t n_index = start; n_index < stop; n_index++) {
-          const bool check_state_i_0 = check_state[check_state_at + n_index] != 0;
-          terms[n_index - start] = (check_state_i_0 ? at_0 - n_index : INT64_C(9223372036854775807));
+          terms[n_index - start] = (check_state[minus_n_begin_plus_1 + n_index] != 0)
+              ? n_minus_1 - n_index : INT64_MAX;
         }
-        ow_amin_fold_i64(&amin_so_far, terms, stop - start);
+        ow_amin_fold_i64(&check_amin_so_far, terms, stop - start);
       }
-      const int64_t check_amin_i = ow_amin_end_i64(amin_so_far);
+      const int64_t check_amin_i = ow_amin_end_i64(check_amin_so_far);
       check_amin_part[0] = ow_min_i64(check_amin_part[0], check_amin_i);
     }
     /* look for faults */
     {
-      const int64_t at_0 = n - 1;
-      ow_amax_i64 amax_so_far = ow_amax_start_i64();
+      const int64_t n_minus_1 = n - 1;
+      ow_amax_i64 check_amax_so_far = ow_amax_start_i64();
       int64_t terms[OW_STRIP];
       for (int64_t start = n_begin, stop; start < n_end; start = stop) {
         stop = start + ow_min_i64(n_end - start, 512);
         OW_INDEPENDENT
         for (int64_t n_index = start; n_index < stop; n_index++) {
-          const bool check_amax_i = check_amax[n_index] != 0;
-          terms[n_index - start] = (check_amax_i ? at_0 - n_index : INT64_MIN);
+          terms[n_index - start] = (check_amax[n_index] != 0) ? n_minus_1 - n_index : INT64_MIN;
         }
-        ow_amax_fold_i64(&amax_so_far, terms, stop - start);
+        ow_amax_fold_i64(&check_amax_so_far, terms, stop - start);
       }
-      const int64_t check_amax_i = ow_amax_end_i64(amax_so_far);
-      check_amax_part_0[0] = ow_max_i64(check_amax_part_0[0], check_amax_i);
+      const int64_t check_amax_i = ow_amax_end_i64(check_amax_so_far);
+      check_amax_part_2[0] = ow_max_i64(check_amax_part_2[0], check_amax_i);
     }
     /* look for faults */
     {
-      const int64_t at_0 = n - 1;
-      ow_amin_i64 amin_so_far = ow_amin_start_i64();
+      const int64_t n_minus_1 = n - 1;
+      ow_amin_i64 check_amin_so_far = ow_amin_start_i64();
       int64_t terms[OW_STRIP];
       for (int64_t start = n_begin, stop; start < n_end; start = stop) {
         stop = start + ow_min_i64(n_end - start, 512);
         OW_INDEPENDENT
         for (int64_t n_index = start; n_index < stop; n_index++) {
-          const bool check_amax_i = check_amax[n_index] != 0;
-          terms[n_index - start] = (check_amax_i ? at_0 - n_index : INT64_C(9223372036854775807));
+          terms[n_index - start] = (check_amax[n_index] != 0) ? n_minus_1 - n_index : INT64_MAX;
         }
-        ow_amin_fold_i64(&amin_so_far, terms, stop - start);
+        ow_amin_fold_i64(&check_amin_so_far, terms, stop - start);
       }
-      const int64_t check_amin_i = ow_amin_end_i64(amin_so_far);
-      check_amin_part_0[0] = ow_min_i64(check_amin_part_0[0], check_amin_i);
+      const int64_t check_amin_i = ow_amin_end_i64(check_amin_so_far);
+      check_amin_part_2[0] = ow_min_i64(check_amin_part_2[0], check_amin_i);
     }
   }
 }
@@ -1118,49 +1101,46 @@ static OW_RARE void cumulative_sum_i32_faults_2(
   const int64_t n = frame->scalars[2].as_int64;
   const int64_t leading = frame->scalars[3].as_int64;
   uint8_t *restrict check = stored[7];
-  int64_t *restrict check_0 = stored[8];
-  int64_t *restrict check_1 = stored[9];
+  int64_t *restrict check_2 = stored[8];
+  int64_t *restrict check_3 = stored[9];
   int64_t *restrict check_amin = stored[1];
   int64_t *restrict check_amax = stored[0];
-  int64_t *restrict check_amin_0 = stored[6];
-  int64_t *restrict check_amax_0 = stored[5];
-  int64_t *restrict check_amin_1 = stored[4];
-  int64_t *restrict check_amax_1 = stored[3];
+  int64_t *restrict check_amin_2 = stored[6];
+  int64_t *restrict check_amax_2 = stored[5];
+  int64_t *restrict check_amin_3 = stored[4];
+  int64_t *restrict check_amax_3 = stored[3];
   /* look for faults */
   {
-    const bool holds = leading > 0;
-    const bool holds_0 = reverse & holds;
-    const int64_t check_amin_i = check_amin[0];
-    const int64_t check_amax_i = check_amax[0];
-    const int64_t check_amin_0_i = check_amin_0[0];
-    const int64_t check_amax_0_i = check_amax_0[0];
-    const bool holds_1 = ((reverse & (!exclusive)) & holds) & ((check_amin_0_i < 0) | (check_amax_0_i >= n));
-    const int64_t check_amin_1_i = check_amin_1[0];
-    const int64_t check_amax_1_i = check_amax_1[0];
-    const bool holds_2 = holds_1 | (holds_0 & ((check_amin_1_i < 0) | (check_amax_1_i >= n)));
-    const bool holds_3 = holds_2 | (holds_0 & ((check_amin_i < 0) | (check_amax_i >= n)));
-    check[0] = holds_3;
+    const bool leading_is_above_0 = leading > 0;
+    const bool both = reverse & leading_is_above_0;
+    const bool both_2 = ((reverse & (!exclusive)) & leading_is_above_0) &
+        ((check_amin_2[0] < 0) | (check_amax_2[0] >= n));
+    const bool either = both_2 | (both & ((check_amin_3[0] < 0) | (check_amax_3[0] >= n)));
+    check[0] = either | (both & ((check_amin[0] < 0) | (check_amax[0] >= n)));
   }
   /* look for faults */
   {
-    const bool holds = leading > 0;
+    const bool leading_is_above_0 = leading > 0;
     const int64_t check_amin_i = check_amin[0];
     const int64_t check_amax_i = check_amax[0];
-    const int64_t check_amin_0_i = check_amin_0[0];
-    const int64_t check_amax_0_i = check_amax_0[0];
-    const bool holds_0 = check_amin_0_i < 0;
-    const bool holds_1 = ((reverse & (!exclusive)) & holds) & (holds_0 | (check_amax_0_i >= n));
-    const int64_t check_amin_1_i = check_amin_1[0];
-    const int64_t check_amax_1_i = check_amax_1[0];
-    const bool holds_2 = check_amin_1_i < 0;
-    const bool holds_3 = holds_1 | ((reverse & holds) & (holds_2 | (check_amax_1_i >= n)));
-    const int64_t at = (check_amin_i < 0) ? check_amin_i : check_amax_i;
-    const int64_t at_0 = holds_1 ? (holds_0 ? check_amin_0_i : check_amax_0_i) : (holds_2 ? check_amin_1_i : check_amax_1_i);
-    check_0[0] = (holds_3 ? at_0 : at);
+    const int64_t check_amin_2_i = check_amin_2[0];
+    const int64_t check_amax_2_i = check_amax_2[0];
+    const bool check_amin_2_is_below_0 = check_amin_2_i < 0;
+    const bool both = ((reverse & (!exclusive)) & leading_is_above_0) &
+        (check_amin_2_is_below_0 | (check_amax_2_i >= n));
+    const int64_t check_amin_3_i = check_amin_3[0];
+    const int64_t check_amax_3_i = check_amax_3[0];
+    const bool check_amin_3_is_below_0 = check_amin_3_i < 0;
+    const bool both_2 = (reverse & leading_is_above_0) &
+        (check_amin_3_is_below_0 | (check_amax_3_i >= n));
+    check_2[0] = (both | both_2) ? (both
+        ? (check_amin_2_is_below_0 ? check_amin_2_i : check_amax_2_i)
+        : (check_amin_3_is_below_0 ? check_amin_3_i : check_amax_3_i))
+        : ((check_amin_i < 0) ? check_amin_i : check_amax_i);
   }
   /* look for faults */
   {
-    check_1[0] = n;
+    check_3[0] = n;
   }
 }
 
@@ -1223,7 +1203,8 @@ static OW_RARE int cumulative_sum_i32_faults(ow_frame *frame OW_UNUSED) {
     if (status != OW_BODY_OK) return status;
   }
   if (*(uint8_t *)stored[7]) {
-    snprintf(frame->message, OW_MESSAGE_BYTES, "line 16: position %lld is out of range for axis 'n', of size %lld",
+    snprintf(frame->message, OW_MESSAGE_BYTES,
+        "line 16: position %lld is out of range for axis 'n', of size %lld",
              (long long)*(int64_t *)stored[8],
              (long long)*(int64_t *)stored[9]);
     return OW_BODY_FAILED;
@@ -1239,22 +1220,23 @@ static OW_LOOPS void cumulative_sum_i32_nest_0(
   uint8_t *restrict check_amax_part = tile->partials[0];
   /* look for faults */
   {
-    const int64_t at = n - 1;
-    const int64_t at_0 = n - at;
-    ow_amax_bool amax_so_far = ow_amax_start_bool();
+    const int64_t n_minus_1 = n - 1;
+    const int64_t n_minus_n_minus_1 = n - n_minus_1;
+    ow_amax_bool check_amax_so_far = ow_amax_start_bool();
     uint8_t terms[OW_STRIP];
     for (int64_t start = n_begin, stop; start < n_end; start = stop) {
-      const int64_t at_1 = -1 * start;
-      stop = start + ow_run(at_1 - at_0, -1, ow_run(at_1 + at, -1, ow_min_i64(n_end - start, 512)));
-      const int64_t at_2 = at_1 + at;
-      const bool holds = ((at_2 >= 0) & (at_2 < n)) ? false : true;
+      const int64_t minus_1_times_start = -1 * start;
+      stop = start + ow_run(minus_1_times_start - n_minus_n_minus_1, -1,
+          ow_run(minus_1_times_start + n_minus_1, -1, ow_min_i64(n_end - start, 512)));
+      const int64_t at = minus_1_times_start + n_minus_1;
+      const bool not_in_range = !((at >= 0) & (at < n));
       OW_INDEPENDENT
       for (int64_t n_index = start; n_index < stop; n_index++) {
-        terms[n_index - start] = holds;
+        terms[n_index - start] = not_in_range;
       }
-      ow_amax_fold_bool(&amax_so_far, terms, stop - start);
+      ow_amax_fold_bool(&check_amax_so_far, terms, stop - start);
     }
-    const bool check_amax_i = ow_amax_end_bool(amax_so_far);
+    const bool check_amax_i = ow_amax_end_bool(check_amax_so_far);
     check_amax_part[0] |= check_amax_i;
   }
 }
@@ -1268,9 +1250,9 @@ static OW_LOOPS void cumulative_sum_i32_nest_1(
   /* look for faults */
   {
     const bool check_amax_i = check_amax[0] != 0;
-    const bool holds = reverse & check_amax_i;
-    const bool holds_0 = (((reverse & (!exclusive)) & check_amax_i) | holds) | holds;
-    check[0] = holds_0;
+    const bool reverse_and_check_amax = reverse & check_amax_i;
+    const bool either = ((reverse & (!exclusive)) & check_amax_i) | reverse_and_check_amax;
+    check[0] = either | reverse_and_check_amax;
   }
 }
 
@@ -1288,11 +1270,11 @@ static OW_LOOPS void cumulative_sum_i32_nest_2(
   const int32_t *restrict x = ow_elements(frame, 0);
   /* total */
   {
-    const int64_t total_at = n + 1;
-    const int64_t total_at_0 = -leading_begin * total_at;
+    const int64_t n_plus_1 = n + 1;
+    const int64_t total_at = -leading_begin * n_plus_1;
     OW_INDEPENDENT
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      total[total_at_0 + total_at * leading_index] = 0;
+      total[total_at + n_plus_1 * leading_index] = 0;
     }
   }
   for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
@@ -1304,74 +1286,66 @@ static OW_LOOPS void cumulative_sum_i32_nest_2(
         const int64_t at = n - 1 - n_index;
         const int64_t x_at = leading_index * n;
         const int32_t x_i = x[x_at + n_index];
-        const int32_t x_i_0 = x[((at >= 0) & (at < n)) ? x_at + at : 0];
+        const int32_t x_i_2 = x[((at >= 0) & (at < n)) ? x_at + at : 0];
         /* total, term = (cast(0, T_wide), turned(x)) */
-        const int32_t term = reverse ? x_i_0 : x_i;
-        const int64_t total_0 = total_before + (int64_t)term;
-        total[(leading_index - leading_begin) * (n + 1) + (n_index + 1)] = total_0;
+        const int32_t term = reverse ? x_i_2 : x_i;
+        total[(leading_index - leading_begin) * (n + 1) + (n_index + 1)] = total_before +
+            (int64_t)term;
       }
-      const int64_t at = (leading_index - leading_begin) * (n + 1) + (n_index + 1);
-      const int64_t total_i_0 = total[at];
-      int64_t total_after = total_i_0;
+      const int64_t total_i_2 = total[(leading_index - leading_begin) * (n + 1) + (n_index + 1)];
+      int64_t total_after = total_i_2;
       total_before = total_after;
     }
   }
   /* sums_after, for sums = cast(total if exclusive else total + term, T_compute) */
-  {
-    const int64_t total_at = n + 1;
-    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      const int64_t at = leading_index - leading_begin;
-      const int64_t sums_after_at = at * n;
-      const int64_t total_at_0 = at * total_at + 1;
-      OW_INDEPENDENT
-      for (int64_t n_index = 0; n_index < n; n_index++) {
-        const int64_t total_i = total[total_at_0 + n_index];
-        sums_after[sums_after_at + n_index] = total_i;
-      }
+  for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+    const int64_t leading_offset = leading_index - leading_begin;
+    const int64_t sums_after_at = leading_offset * n;
+    const int64_t total_at = leading_offset * (n + 1) + 1;
+    OW_INDEPENDENT
+    for (int64_t n_index = 0; n_index < n; n_index++) {
+      sums_after[sums_after_at + n_index] = total[total_at + n_index];
     }
   }
   /* sums_before, for sums = cast(total if exclusive else total + term, T_compute) */
-  {
-    const int64_t total_at = n + 1;
-    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      const int64_t at = leading_index - leading_begin;
-      const int64_t total_at_0 = at * total_at;
-      const int64_t sums_before_at = at * n;
-      OW_INDEPENDENT
-      for (int64_t n_index = 0; n_index < n; n_index++) {
-        const int64_t total_i = total[total_at_0 + n_index];
-        sums_before[sums_before_at + n_index] = total_i;
-      }
+  for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+    const int64_t leading_offset = leading_index - leading_begin;
+    const int64_t total_at = leading_offset * (n + 1);
+    const int64_t sums_before_at = leading_offset * n;
+    OW_INDEPENDENT
+    for (int64_t n_index = 0; n_index < n; n_index++) {
+      sums_before[sums_before_at + n_index] = total[total_at + n_index];
     }
   }
   /* y = turned(sums) */
   {
-    const int64_t at = n - 1;
-    const int64_t at_0 = n - at;
+    const int64_t n_minus_1 = n - 1;
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+      const int64_t n_minus_n_minus_1 = n - n_minus_1;
       const int64_t y_at = leading_index * n;
-      const int64_t at_1 = (leading_index - leading_begin) * n;
-      const int64_t at_2 = at_1 + at;
+      const int64_t at = (leading_index - leading_begin) * n;
+      const int64_t at_2 = at + n_minus_1;
       for (int64_t start = 0, stop; start < n; start = stop) {
-        const int64_t at_3 = -1 * start;
-        stop = start + ow_run(at_3 - at_0, -1, ow_run(at_3 + at, -1, ow_min_i64(n - start, 512)));
-        const int64_t at_4 = at_3 + at;
-        const bool holds = (at_4 >= 0) & (at_4 < n);
-        const int64_t at_5 = at_2 + at_3;
-        const int64_t *const sums_before_row = holds ? sums_before + at_5 : OW_ZEROS;
-        const int64_t *const sums_after_row = holds ? sums_after + at_5 : OW_ZEROS;
+        const int64_t minus_1_times_start = -1 * start;
+        stop = start + ow_run(minus_1_times_start - n_minus_n_minus_1, -1,
+            ow_run(minus_1_times_start + n_minus_1, -1, ow_min_i64(n - start, 512)));
+        const int64_t at_3 = minus_1_times_start + n_minus_1;
+        const bool in_range = (at_3 >= 0) & (at_3 < n);
+        const int64_t at_4 = at_2 + minus_1_times_start;
+        const int64_t *const sums_before_row = in_range ? sums_before + at_4 : OW_ZEROS;
+        const int64_t *const sums_after_row = in_range ? sums_after + at_4 : OW_ZEROS;
         OW_INDEPENDENT
         for (int64_t n_index = start; n_index < stop; n_index++) {
-          const int64_t at_6 = at_1 + n_index;
-          const int64_t sums_before_i = sums_before[at_6];
-          const int64_t sums_after_i = sums_after[at_6];
+          const int64_t at_5 = at + n_index;
+          const int64_t sums_before_i = sums_before[at_5];
+          const int64_t sums_after_i = sums_after[at_5];
+          const int64_t at_6 = -1 * (n_index - start);
+          const int64_t sums_before_i_2 = sums_before_row[at_6];
+          const int64_t sums_after_i_2 = sums_after_row[at_6];
           /* sums = cast(total if exclusive else total + term, T_compute) */
           const int32_t sums = (int32_t)(exclusive ? sums_before_i : sums_after_i);
-          const int64_t at_7 = -1 * (n_index - start);
-          const int64_t sums_before_i_0 = sums_before_row[at_7];
-          const int64_t sums_after_i_0 = sums_after_row[at_7];
-          const int32_t y_0 = reverse ? (int32_t)(exclusive ? sums_before_i_0 : sums_after_i_0) : sums;
-          y[y_at + n_index] = y_0;
+          y[y_at + n_index] = reverse ? (int32_t)(exclusive ? sums_before_i_2 : sums_after_i_2)
+              : sums;
         }
       }
     }
@@ -1436,46 +1410,47 @@ static OW_RARE void cumulative_sum_i64_faults_0(
   const int64_t n_end = tile->end[0];
   int64_t *restrict check_amax_part = tile->partials[0];
   int64_t *restrict check_amin_part = tile->partials[1];
-  uint8_t *restrict check_amax_part_0 = tile->partials[2];
+  uint8_t *restrict check_amax_part_2 = tile->partials[2];
   /* look for faults */
   {
-    const int64_t at = n - 1;
-    ow_amax_i64 amax_so_far = ow_amax_start_i64();
+    const int64_t n_minus_1 = n - 1;
+    ow_amax_i64 check_amax_so_far = ow_amax_start_i64();
     int64_t terms[OW_STRIP];
     for (int64_t start = n_begin, stop; start < n_end; start = stop) {
       stop = start + ow_min_i64(n_end - start, 512);
       OW_INDEPENDENT
       for (int64_t n_index = start; n_index < stop; n_index++) {
-        terms[n_index - start] = at - n_index;
+        terms[n_index - start] = n_minus_1 - n_index;
       }
-      ow_amax_fold_i64(&amax_so_far, terms, stop - start);
+      ow_amax_fold_i64(&check_amax_so_far, terms, stop - start);
     }
-    const int64_t check_amax_i = ow_amax_end_i64(amax_so_far);
+    const int64_t check_amax_i = ow_amax_end_i64(check_amax_so_far);
     check_amax_part[0] = ow_max_i64(check_amax_part[0], check_amax_i);
   }
   /* look for faults */
   {
-    const int64_t at = n - 1;
-    ow_amin_i64 amin_so_far = ow_amin_start_i64();
+    const int64_t n_minus_1 = n - 1;
+    ow_amin_i64 check_amin_so_far = ow_amin_start_i64();
     int64_t terms[OW_STRIP];
     for (int64_t start = n_begin, stop; start < n_end; start = stop) {
       stop = start + ow_min_i64(n_end - start, 512);
       OW_INDEPENDENT
       for (int64_t n_index = start; n_index < stop; n_index++) {
-        terms[n_index - start] = at - n_index;
+        terms[n_index - start] = n_minus_1 - n_index;
       }
-      ow_amin_fold_i64(&amin_so_far, terms, stop - start);
+      ow_amin_fold_i64(&check_amin_so_far, terms, stop - start);
     }
-    const int64_t check_amin_i = ow_amin_end_i64(amin_so_far);
+    const int64_t check_amin_i = ow_amin_end_i64(check_amin_so_far);
     check_amin_part[0] = ow_min_i64(check_amin_part[0], check_amin_i);
   }
   /* look for faults */
   {
-    const int64_t check_amax_part_0_at = n - 1;
-    const int64_t at = ow_min_i64(check_amax_part_0_at, n_end - 1) + 1;
+    const int64_t n_minus_1 = n - 1;
+    const int64_t at = ow_min_i64(n_minus_1, n_end - 1) + 1;
     OW_INDEPENDENT
-    for (int64_t n_index = ow_max_i64(n_begin, ow_min_i64(ow_gap(check_amax_part_0_at, n), at - 1) + 1); n_index < at; n_index++) {
-      check_amax_part_0[check_amax_part_0_at + -1 * n_index] |= true;
+    for (int64_t n_index = ow_max_i64(n_begin, ow_min_i64(ow_gap(n_minus_1, n), at - 1) + 1);
+        n_index < at; n_index++) {
+      check_amax_part_2[n_minus_1 + -1 * n_index] |= true;
     }
   }
 }
@@ -1490,11 +1465,10 @@ static OW_RARE void cumulative_sum_i64_faults_1(
   uint8_t *restrict check_state = tile->buffers[0];
   int64_t *restrict check_amax_part = tile->partials[0];
   int64_t *restrict check_amin_part = tile->partials[1];
-  int64_t *restrict check_amax_part_0 = tile->partials[2];
-  int64_t *restrict check_amin_part_0 = tile->partials[3];
+  int64_t *restrict check_amax_part_2 = tile->partials[2];
+  int64_t *restrict check_amin_part_2 = tile->partials[3];
   uint8_t *restrict check_amax = stored[2];
-  const int64_t at = ow_floordiv_i64(ow_max_i64(n - 1, 0), n_tile);
-  int64_t chunks = at + 1;
+  int64_t chunks = ow_floordiv_i64(ow_max_i64(n - 1, 0), n_tile) + 1;
   /* check_state */
   {
     check_state_marks[0] = false;
@@ -1504,99 +1478,97 @@ static OW_RARE void cumulative_sum_i64_faults_1(
     int64_t n_end = ow_min_i64(n_begin + n_tile, n);
     /* check_state */
     {
-      const bool check_state_marks_i = check_state_marks[0] != 0;
-      check_state[n_end - n_begin] = check_state_marks_i;
+      check_state[n_end - n_begin] = check_state_marks[0] != 0;
     }
     const bool check_state_i = check_state[n_end - n_begin] != 0;
     bool check_state_before = check_state_i;
     for (int64_t n_index = n_end; n_index-- > n_begin;) {
       /* look for faults */
       {
-        const bool holds = !reverse;
-        const bool holds_0 = !exclusive;
+        const bool not_reverse = !reverse;
+        const bool not_exclusive = !exclusive;
         const bool check_amax_i = check_amax[n_index] != 0;
-        const bool holds_1 = ((holds & holds_0) | ((reverse & check_amax_i) & holds_0)) | check_state_before;
-        const bool holds_2 = (holds_1 | (exclusive & holds)) | ((exclusive & reverse) & check_amax_i);
-        check_state[n_index - n_begin] = holds_2;
+        const bool either = (not_reverse & not_exclusive) |
+            ((reverse & check_amax_i) & not_exclusive);
+        check_state[n_index - n_begin] =
+            ((either | check_state_before) | (exclusive & not_reverse)) |
+            ((exclusive & reverse) & check_amax_i);
       }
-      const bool check_state_i_0 = check_state[n_index - n_begin] != 0;
-      bool check_state_after = check_state_i_0;
+      const bool check_state_i_2 = check_state[n_index - n_begin] != 0;
+      bool check_state_after = check_state_i_2;
       check_state_before = check_state_after;
     }
     /* check_state */
     {
-      const bool check_state_i_0 = check_state[0] != 0;
-      check_state_marks[0] = check_state_i_0;
+      check_state_marks[0] = check_state[0] != 0;
     }
     /* look for faults */
     {
-      const int64_t at_0 = n - 1;
-      const int64_t check_state_at = -n_begin + 1;
-      ow_amax_i64 amax_so_far = ow_amax_start_i64();
+      const int64_t n_minus_1 = n - 1;
+      const int64_t minus_n_begin_plus_1 = -n_begin + 1;
+      ow_amax_i64 check_amax_so_far = ow_amax_start_i64();
       int64_t terms[OW_STRIP];
       for (int64_t start = n_begin, stop; start < n_end; start = stop) {
         stop = start + ow_min_i64(n_end - start, 512);
         OW_INDEPENDENT
         for (int64_t n_index = start; n_index < stop; n_index++) {
-          const bool check_state_i_0 = check_state[check_state_at + n_index] != 0;
-          terms[n_index - start] = (check_state_i_0 ? at_0 - n_index : INT64_MIN);
+          terms[n_index - start] = (check_state[minus_n_begin_plus_1 + n_index] != 0)
+              ? n_minus_1 - n_index : INT64_MIN;
         }
-        ow_amax_fold_i64(&amax_so_far, terms, stop - start);
+        ow_amax_fold_i64(&check_amax_so_far, terms, stop - start);
       }
-      const int64_t check_amax_i = ow_amax_end_i64(amax_so_far);
+      const int64_t check_amax_i = ow_amax_end_i64(check_amax_so_far);
       check_amax_part[0] = ow_max_i64(check_amax_part[0], check_amax_i);
     }
     /* look for faults */
     {
-      const int64_t at_0 = n - 1;
-      const int64_t check_state_at = -n_begin + 1;
-      ow_amin_i64 amin_so_far = ow_amin_start_i64();
+      const int64_t n_minus_1 = n - 1;
+      const int64_t minus_n_begin_plus_1 = -n_begin + 1;
+      ow_amin_i64 check_amin_so_far = ow_amin_start_i64();
       int64_t terms[OW_STRIP];
       for (int64_t start = n_begin, stop; start < n_end; start = stop) {
         stop = start + ow_min_i64(n_end - start, 512);
         OW_INDEPENDENT
         for (int64_t n_index = start; n_index < stop; n_index++) {
-          const bool check_state_i_0 = check_state[check_state_at + n_index] != 0;
-          terms[n_index - start] = (check_state_i_0 ? at_0 - n_index : INT64_C(9223372036854775807));
+          terms[n_index - start] = (check_state[minus_n_begin_plus_1 + n_index] != 0)
+              ? n_minus_1 - n_index : INT64_MAX;
         }
-        ow_amin_fold_i64(&amin_so_far, terms, stop - start);
+        ow_amin_fold_i64(&check_amin_so_far, terms, stop - start);
       }
-      const int64_t check_amin_i = ow_amin_end_i64(amin_so_far);
+      const int64_t check_amin_i = ow_amin_end_i64(check_amin_so_far);
       check_amin_part[0] = ow_min_i64(check_amin_part[0], check_amin_i);
     }
     /* look for faults */
     {
-      const int64_t at_0 = n - 1;
-      ow_amax_i64 amax_so_far = ow_amax_start_i64();
+      const int64_t n_minus_1 = n - 1;
+      ow_amax_i64 check_amax_so_far = ow_amax_start_i64();
       int64_t terms[OW_STRIP];
       for (int64_t start = n_begin, stop; start < n_end; start = stop) {
         stop = start + ow_min_i64(n_end - start, 512);
         OW_INDEPENDENT
         for (int64_t n_index = start; n_index < stop; n_index++) {
-          const bool check_amax_i = check_amax[n_index] != 0;
-          terms[n_index - start] = (check_amax_i ? at_0 - n_index : INT64_MIN);
+          terms[n_index - start] = (check_amax[n_index] != 0) ? n_minus_1 - n_index : INT64_MIN;
         }
-        ow_amax_fold_i64(&amax_so_far, terms, stop - start);
+        ow_amax_fold_i64(&check_amax_so_far, terms, stop - start);
       }
-      const int64_t check_amax_i = ow_amax_end_i64(amax_so_far);
-      check_amax_part_0[0] = ow_max_i64(check_amax_part_0[0], check_amax_i);
+      const int64_t check_amax_i = ow_amax_end_i64(check_amax_so_far);
+      check_amax_part_2[0] = ow_max_i64(check_amax_part_2[0], check_amax_i);
     }
     /* look for faults */
     {
-      const int64_t at_0 = n - 1;
-      ow_amin_i64 amin_so_far = ow_amin_start_i64();
+      const int64_t n_minus_1 = n - 1;
+      ow_amin_i64 check_amin_so_far = ow_amin_start_i64();
       int64_t terms[OW_STRIP];
       for (int64_t start = n_begin, stop; start < n_end; start = stop) {
         stop = start + ow_min_i64(n_end - start, 512);
         OW_INDEPENDENT
         for (int64_t n_index = start; n_index < stop; n_index++) {
-          const bool check_amax_i = check_amax[n_index] != 0;
-          terms[n_index - start] = (check_amax_i ? at_0 - n_index : INT64_C(9223372036854775807));
+          terms[n_index - start] = (check_amax[n_index] != 0) ? n_minus_1 - n_index : INT64_MAX;
         }
-        ow_amin_fold_i64(&amin_so_far, terms, stop - start);
+        ow_amin_fold_i64(&check_amin_so_far, terms, stop - start);
       }
-      const int64_t check_amin_i = ow_amin_end_i64(amin_so_far);
-      check_amin_part_0[0] = ow_min_i64(check_amin_part_0[0], check_amin_i);
+      const int64_t check_amin_i = ow_amin_end_i64(check_amin_so_far);
+      check_amin_part_2[0] = ow_min_i64(check_amin_part_2[0], check_amin_i);
     }
   }
 }
@@ -1608,49 +1580,46 @@ static OW_RARE void cumulative_sum_i64_faults_2(
   const int64_t n = frame->scalars[2].as_int64;
   const int64_t leading = frame->scalars[3].as_int64;
   uint8_t *restrict check = stored[7];
-  int64_t *restrict check_0 = stored[8];
-  int64_t *restrict check_1 = stored[9];
+  int64_t *restrict check_2 = stored[8];
+  int64_t *restrict check_3 = stored[9];
   int64_t *restrict check_amin = stored[1];
   int64_t *restrict check_amax = stored[0];
-  int64_t *restrict check_amin_0 = stored[6];
-  int64_t *restrict check_amax_0 = stored[5];
-  int64_t *restrict check_amin_1 = stored[4];
-  int64_t *restrict check_amax_1 = stored[3];
+  int64_t *restrict check_amin_2 = stored[6];
+  int64_t *restrict check_amax_2 = stored[5];
+  int64_t *restrict check_amin_3 = stored[4];
+  int64_t *restrict check_amax_3 = stored[3];
   /* look for faults */
   {
-    const bool holds = leading > 0;
-    const bool holds_0 = reverse & holds;
-    const int64_t check_amin_i = check_amin[0];
-    const int64_t check_amax_i = check_amax[0];
-    const int64_t check_amin_0_i = check_amin_0[0];
-    const int64_t check_amax_0_i = check_amax_0[0];
-    const bool holds_1 = ((reverse & (!exclusive)) & holds) & ((check_amin_0_i < 0) | (check_amax_0_i >= n));
-    const int64_t check_amin_1_i = check_amin_1[0];
-    const int64_t check_amax_1_i = check_amax_1[0];
-    const bool holds_2 = holds_1 | (holds_0 & ((check_amin_1_i < 0) | (check_amax_1_i >= n)));
-    const bool holds_3 = holds_2 | (holds_0 & ((check_amin_i < 0) | (check_amax_i >= n)));
-    check[0] = holds_3;
+    const bool leading_is_above_0 = leading > 0;
+    const bool both = reverse & leading_is_above_0;
+    const bool both_2 = ((reverse & (!exclusive)) & leading_is_above_0) &
+        ((check_amin_2[0] < 0) | (check_amax_2[0] >= n));
+    const bool either = both_2 | (both & ((check_amin_3[0] < 0) | (check_amax_3[0] >= n)));
+    check[0] = either | (both & ((check_amin[0] < 0) | (check_amax[0] >= n)));
   }
   /* look for faults */
   {
-    const bool holds = leading > 0;
+    const bool leading_is_above_0 = leading > 0;
     const int64_t check_amin_i = check_amin[0];
     const int64_t check_amax_i = check_amax[0];
-    const int64_t check_amin_0_i = check_amin_0[0];
-    const int64_t check_amax_0_i = check_amax_0[0];
-    const bool holds_0 = check_amin_0_i < 0;
-    const bool holds_1 = ((reverse & (!exclusive)) & holds) & (holds_0 | (check_amax_0_i >= n));
-    const int64_t check_amin_1_i = check_amin_1[0];
-    const int64_t check_amax_1_i = check_amax_1[0];
-    const bool holds_2 = check_amin_1_i < 0;
-    const bool holds_3 = holds_1 | ((reverse & holds) & (holds_2 | (check_amax_1_i >= n)));
-    const int64_t at = (check_amin_i < 0) ? check_amin_i : check_amax_i;
-    const int64_t at_0 = holds_1 ? (holds_0 ? check_amin_0_i : check_amax_0_i) : (holds_2 ? check_amin_1_i : check_amax_1_i);
-    check_0[0] = (holds_3 ? at_0 : at);
+    const int64_t check_amin_2_i = check_amin_2[0];
+    const int64_t check_amax_2_i = check_amax_2[0];
+    const bool check_amin_2_is_below_0 = check_amin_2_i < 0;
+    const bool both = ((reverse & (!exclusive)) & leading_is_above_0) &
+        (check_amin_2_is_below_0 | (check_amax_2_i >= n));
+    const int64_t check_amin_3_i = check_amin_3[0];
+    const int64_t check_amax_3_i = check_amax_3[0];
+    const bool check_amin_3_is_below_0 = check_amin_3_i < 0;
+    const bool both_2 = (reverse & leading_is_above_0) &
+        (check_amin_3_is_below_0 | (check_amax_3_i >= n));
+    check_2[0] = (both | both_2) ? (both
+        ? (check_amin_2_is_below_0 ? check_amin_2_i : check_amax_2_i)
+        : (check_amin_3_is_below_0 ? check_amin_3_i : check_amax_3_i))
+        : ((check_amin_i < 0) ? check_amin_i : check_amax_i);
   }
   /* look for faults */
   {
-    check_1[0] = n;
+    check_3[0] = n;
   }
 }
 
@@ -1713,7 +1682,8 @@ static OW_RARE int cumulative_sum_i64_faults(ow_frame *frame OW_UNUSED) {
     if (status != OW_BODY_OK) return status;
   }
   if (*(uint8_t *)stored[7]) {
-    snprintf(frame->message, OW_MESSAGE_BYTES, "line 16: position %lld is out of range for axis 'n', of size %lld",
+    snprintf(frame->message, OW_MESSAGE_BYTES,
+        "line 16: position %lld is out of range for axis 'n', of size %lld",
              (long long)*(int64_t *)stored[8],
              (long long)*(int64_t *)stored[9]);
     return OW_BODY_FAILED;
@@ -1729,22 +1699,23 @@ static OW_LOOPS void cumulative_sum_i64_nest_0(
   uint8_t *restrict check_amax_part = tile->partials[0];
   /* look for faults */
   {
-    const int64_t at = n - 1;
-    const int64_t at_0 = n - at;
-    ow_amax_bool amax_so_far = ow_amax_start_bool();
+    const int64_t n_minus_1 = n - 1;
+    const int64_t n_minus_n_minus_1 = n - n_minus_1;
+    ow_amax_bool check_amax_so_far = ow_amax_start_bool();
     uint8_t terms[OW_STRIP];
     for (int64_t start = n_begin, stop; start < n_end; start = stop) {
-      const int64_t at_1 = -1 * start;
-      stop = start + ow_run(at_1 - at_0, -1, ow_run(at_1 + at, -1, ow_min_i64(n_end - start, 512)));
-      const int64_t at_2 = at_1 + at;
-      const bool holds = ((at_2 >= 0) & (at_2 < n)) ? false : true;
+      const int64_t minus_1_times_start = -1 * start;
+      stop = start + ow_run(minus_1_times_start - n_minus_n_minus_1, -1,
+          ow_run(minus_1_times_start + n_minus_1, -1, ow_min_i64(n_end - start, 512)));
+      const int64_t at = minus_1_times_start + n_minus_1;
+      const bool not_in_range = !((at >= 0) & (at < n));
       OW_INDEPENDENT
       for (int64_t n_index = start; n_index < stop; n_index++) {
-        terms[n_index - start] = holds;
+        terms[n_index - start] = not_in_range;
       }
-      ow_amax_fold_bool(&amax_so_far, terms, stop - start);
+      ow_amax_fold_bool(&check_amax_so_far, terms, stop - start);
     }
-    const bool check_amax_i = ow_amax_end_bool(amax_so_far);
+    const bool check_amax_i = ow_amax_end_bool(check_amax_so_far);
     check_amax_part[0] |= check_amax_i;
   }
 }
@@ -1758,9 +1729,9 @@ static OW_LOOPS void cumulative_sum_i64_nest_1(
   /* look for faults */
   {
     const bool check_amax_i = check_amax[0] != 0;
-    const bool holds = reverse & check_amax_i;
-    const bool holds_0 = (((reverse & (!exclusive)) & check_amax_i) | holds) | holds;
-    check[0] = holds_0;
+    const bool reverse_and_check_amax = reverse & check_amax_i;
+    const bool either = ((reverse & (!exclusive)) & check_amax_i) | reverse_and_check_amax;
+    check[0] = either | reverse_and_check_amax;
   }
 }
 
@@ -1778,11 +1749,11 @@ static OW_LOOPS void cumulative_sum_i64_nest_2(
   const int64_t *restrict x = ow_elements(frame, 0);
   /* total */
   {
-    const int64_t total_at = n + 1;
-    const int64_t total_at_0 = -leading_begin * total_at;
+    const int64_t n_plus_1 = n + 1;
+    const int64_t total_at = -leading_begin * n_plus_1;
     OW_INDEPENDENT
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      total[total_at_0 + total_at * leading_index] = 0;
+      total[total_at + n_plus_1 * leading_index] = 0;
     }
   }
   for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
@@ -1794,74 +1765,64 @@ static OW_LOOPS void cumulative_sum_i64_nest_2(
         const int64_t at = n - 1 - n_index;
         const int64_t x_at = leading_index * n;
         const int64_t x_i = x[x_at + n_index];
-        const int64_t x_i_0 = x[((at >= 0) & (at < n)) ? x_at + at : 0];
+        const int64_t x_i_2 = x[((at >= 0) & (at < n)) ? x_at + at : 0];
         /* total, term = (cast(0, T_wide), turned(x)) */
-        const int64_t term = reverse ? x_i_0 : x_i;
-        const int64_t total_0 = total_before + term;
-        total[(leading_index - leading_begin) * (n + 1) + (n_index + 1)] = total_0;
+        const int64_t term = reverse ? x_i_2 : x_i;
+        total[(leading_index - leading_begin) * (n + 1) + (n_index + 1)] = total_before + term;
       }
-      const int64_t at = (leading_index - leading_begin) * (n + 1) + (n_index + 1);
-      const int64_t total_i_0 = total[at];
-      int64_t total_after = total_i_0;
+      const int64_t total_i_2 = total[(leading_index - leading_begin) * (n + 1) + (n_index + 1)];
+      int64_t total_after = total_i_2;
       total_before = total_after;
     }
   }
   /* sums_after, for sums = cast(total if exclusive else total + term, T_compute) */
-  {
-    const int64_t total_at = n + 1;
-    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      const int64_t at = leading_index - leading_begin;
-      const int64_t sums_after_at = at * n;
-      const int64_t total_at_0 = at * total_at + 1;
-      OW_INDEPENDENT
-      for (int64_t n_index = 0; n_index < n; n_index++) {
-        const int64_t total_i = total[total_at_0 + n_index];
-        sums_after[sums_after_at + n_index] = total_i;
-      }
+  for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+    const int64_t leading_offset = leading_index - leading_begin;
+    const int64_t sums_after_at = leading_offset * n;
+    const int64_t total_at = leading_offset * (n + 1) + 1;
+    OW_INDEPENDENT
+    for (int64_t n_index = 0; n_index < n; n_index++) {
+      sums_after[sums_after_at + n_index] = total[total_at + n_index];
     }
   }
   /* sums_before, for sums = cast(total if exclusive else total + term, T_compute) */
-  {
-    const int64_t total_at = n + 1;
-    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      const int64_t at = leading_index - leading_begin;
-      const int64_t total_at_0 = at * total_at;
-      const int64_t sums_before_at = at * n;
-      OW_INDEPENDENT
-      for (int64_t n_index = 0; n_index < n; n_index++) {
-        const int64_t total_i = total[total_at_0 + n_index];
-        sums_before[sums_before_at + n_index] = total_i;
-      }
+  for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+    const int64_t leading_offset = leading_index - leading_begin;
+    const int64_t total_at = leading_offset * (n + 1);
+    const int64_t sums_before_at = leading_offset * n;
+    OW_INDEPENDENT
+    for (int64_t n_index = 0; n_index < n; n_index++) {
+      sums_before[sums_before_at + n_index] = total[total_at + n_index];
     }
   }
   /* y = turned(sums) */
   {
-    const int64_t at = n - 1;
-    const int64_t at_0 = n - at;
+    const int64_t n_minus_1 = n - 1;
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+      const int64_t n_minus_n_minus_1 = n - n_minus_1;
       const int64_t y_at = leading_index * n;
-      const int64_t at_1 = (leading_index - leading_begin) * n;
-      const int64_t at_2 = at_1 + at;
+      const int64_t at = (leading_index - leading_begin) * n;
+      const int64_t at_2 = at + n_minus_1;
       for (int64_t start = 0, stop; start < n; start = stop) {
-        const int64_t at_3 = -1 * start;
-        stop = start + ow_run(at_3 - at_0, -1, ow_run(at_3 + at, -1, ow_min_i64(n - start, 512)));
-        const int64_t at_4 = at_3 + at;
-        const bool holds = (at_4 >= 0) & (at_4 < n);
-        const int64_t at_5 = at_2 + at_3;
-        const int64_t *const sums_before_row = holds ? sums_before + at_5 : OW_ZEROS;
-        const int64_t *const sums_after_row = holds ? sums_after + at_5 : OW_ZEROS;
+        const int64_t minus_1_times_start = -1 * start;
+        stop = start + ow_run(minus_1_times_start - n_minus_n_minus_1, -1,
+            ow_run(minus_1_times_start + n_minus_1, -1, ow_min_i64(n - start, 512)));
+        const int64_t at_3 = minus_1_times_start + n_minus_1;
+        const bool in_range = (at_3 >= 0) & (at_3 < n);
+        const int64_t at_4 = at_2 + minus_1_times_start;
+        const int64_t *const sums_before_row = in_range ? sums_before + at_4 : OW_ZEROS;
+        const int64_t *const sums_after_row = in_range ? sums_after + at_4 : OW_ZEROS;
         OW_INDEPENDENT
         for (int64_t n_index = start; n_index < stop; n_index++) {
-          const int64_t at_6 = at_1 + n_index;
-          const int64_t sums_before_i = sums_before[at_6];
-          const int64_t sums_after_i = sums_after[at_6];
+          const int64_t at_5 = at + n_index;
+          const int64_t sums_before_i = sums_before[at_5];
+          const int64_t sums_after_i = sums_after[at_5];
+          const int64_t at_6 = -1 * (n_index - start);
+          const int64_t sums_before_i_2 = sums_before_row[at_6];
+          const int64_t sums_after_i_2 = sums_after_row[at_6];
           /* sums = cast(total if exclusive else total + term, T_compute) */
           const int64_t sums = exclusive ? sums_before_i : sums_after_i;
-          const int64_t at_7 = -1 * (n_index - start);
-          const int64_t sums_before_i_0 = sums_before_row[at_7];
-          const int64_t sums_after_i_0 = sums_after_row[at_7];
-          const int64_t y_0 = reverse ? (exclusive ? sums_before_i_0 : sums_after_i_0) : sums;
-          y[y_at + n_index] = y_0;
+          y[y_at + n_index] = reverse ? (exclusive ? sums_before_i_2 : sums_after_i_2) : sums;
         }
       }
     }
@@ -1927,17 +1888,17 @@ static OW_LOOPS void cumulative_sum_grad_f32_nest_0(
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
   double *restrict grad_total = tile->buffers[0];
-  double *restrict grad_total_0 = tile->buffers[1];
+  double *restrict grad_total_2 = tile->buffers[1];
   float *restrict grad_term = tile->buffers[2];
   float *restrict grad_x = ow_elements(frame, 2);
   const float *restrict grad_y = ow_elements(frame, 1);
   /* grad_total */
   {
-    const int64_t grad_total_at = n + 1;
-    const int64_t grad_total_at_0 = -leading_begin * grad_total_at + n;
+    const int64_t n_plus_1 = n + 1;
+    const int64_t grad_total_at = -leading_begin * n_plus_1 + n;
     OW_INDEPENDENT
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      grad_total[grad_total_at_0 + grad_total_at * leading_index] = 0.0;
+      grad_total[grad_total_at + n_plus_1 * leading_index] = 0.0;
     }
   }
   for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
@@ -1947,56 +1908,57 @@ static OW_LOOPS void cumulative_sum_grad_f32_nest_0(
       /* grad_total, for the gradient of total */
       {
         const int64_t at = n - 1 - n_index;
-        const bool holds = at >= 0;
-        const bool holds_0 = at < n;
-        const bool holds_1 = (reverse & holds) & holds_0;
-        const bool holds_2 = (!reverse) | holds_1;
+        const bool at_is_at_least_0 = at >= 0;
+        const bool at_is_below_n = at < n;
+        const bool both = (reverse & at_is_at_least_0) & at_is_below_n;
+        const bool not_reverse_or_both = (!reverse) | both;
         const int64_t grad_y_at = leading_index * n;
         const float grad_y_i = grad_y[grad_y_at + n_index];
-        const float grad_y_i_0 = grad_y[(holds & holds_0) ? grad_y_at + at : 0];
+        const float grad_y_i_2 = grad_y[(at_is_at_least_0 & at_is_below_n) ? grad_y_at + at : 0];
         /* the gradient of sums */
-        const float grad_sums = (reverse ? 0.0f : grad_y_i) + (holds_1 ? grad_y_i_0 : 0.0f);
-        const double t = (double)grad_sums;
-        const double grad_total_1 = grad_total_before + ((holds_2 & (!exclusive)) ? t : 0.0);
-        const double t_0 = grad_total_1 + ((holds_2 & exclusive) ? t : 0.0);
-        grad_total[(leading_index - leading_begin) * (n + 1) + n_index] = t_0;
+        const float grad_sums = (reverse ? 0.0f : grad_y_i) + (both ? grad_y_i_2 : 0.0f);
+        const double grad_sums_f64 = (double)grad_sums;
+        const double new_grad_total = grad_total_before +
+            ((not_reverse_or_both & (!exclusive)) ? grad_sums_f64 : 0.0);
+        grad_total[(leading_index - leading_begin) * (n + 1) + n_index] = new_grad_total +
+            ((not_reverse_or_both & exclusive) ? grad_sums_f64 : 0.0);
       }
-      const double grad_total_i_0 = grad_total[(leading_index - leading_begin) * (n + 1) + n_index];
-      double grad_total_after = grad_total_i_0;
+      const double grad_total_i_2 = grad_total[(leading_index - leading_begin) * (n + 1) + n_index];
+      double grad_total_after = grad_total_i_2;
       grad_total_before = grad_total_after;
     }
   }
   /* grad_total, for the gradient of total */
   {
-    const int64_t grad_y_at = n - 1;
-    const bool holds = !reverse;
-    const bool holds_0 = !exclusive;
-    const int64_t at = n - grad_y_at;
-    const int64_t grad_total_at = n + 1;
+    const int64_t n_minus_1 = n - 1;
+    const bool not_reverse = !reverse;
+    const bool not_exclusive = !exclusive;
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      const int64_t grad_y_at_0 = leading_index * n;
-      const int64_t at_0 = leading_index - leading_begin;
-      const int64_t grad_total_0_at = at_0 * n;
-      const int64_t grad_y_at_1 = grad_y_at_0 + grad_y_at;
-      const int64_t grad_total_at_0 = at_0 * grad_total_at + 1;
+      const int64_t n_minus_n_minus_1 = n - n_minus_1;
+      const int64_t grad_y_at = leading_index * n;
+      const int64_t leading_offset = leading_index - leading_begin;
+      const int64_t grad_total_2_at = leading_offset * n;
+      const int64_t grad_y_at_2 = grad_y_at + n_minus_1;
+      const int64_t grad_total_at = leading_offset * (n + 1) + 1;
       for (int64_t start = 0, stop; start < n; start = stop) {
-        const int64_t grad_y_at_2 = -1 * start;
-        stop = start + ow_run(grad_y_at_2 - at, -1, ow_run(grad_y_at_2 + grad_y_at, -1, ow_min_i64(n - start, 512)));
-        const int64_t at_1 = grad_y_at_2 + grad_y_at;
-        const bool holds_1 = at_1 >= 0;
-        const bool holds_2 = at_1 < n;
-        const float *const grad_y_row = (holds_1 & holds_2) ? grad_y + (grad_y_at_1 + grad_y_at_2) : OW_ZEROS;
-        const bool holds_3 = (reverse & holds_1) & holds_2;
-        const bool holds_4 = (holds | holds_3) & holds_0;
+        const int64_t minus_1_times_start = -1 * start;
+        stop = start + ow_run(minus_1_times_start - n_minus_n_minus_1, -1,
+            ow_run(minus_1_times_start + n_minus_1, -1, ow_min_i64(n - start, 512)));
+        const int64_t at = minus_1_times_start + n_minus_1;
+        const bool at_is_at_least_0 = at >= 0;
+        const bool at_is_below_n = at < n;
+        const float *const grad_y_row = (at_is_at_least_0 & at_is_below_n)
+            ? grad_y + (grad_y_at_2 + minus_1_times_start) : OW_ZEROS;
+        const bool both = (reverse & at_is_at_least_0) & at_is_below_n;
+        const bool both_2 = (not_reverse | both) & not_exclusive;
         OW_INDEPENDENT
         for (int64_t n_index = start; n_index < stop; n_index++) {
-          const float grad_y_i = grad_y[grad_y_at_0 + n_index];
-          const float grad_y_i_0 = grad_y_row[-1 * (n_index - start)];
+          const float grad_y_i = grad_y[grad_y_at + n_index];
+          const float grad_y_i_2 = grad_y_row[-1 * (n_index - start)];
           /* the gradient of sums */
-          const float grad_sums = (reverse ? 0.0f : grad_y_i) + (holds_3 ? grad_y_i_0 : 0.0f);
-          const double grad_total_i = grad_total[grad_total_at_0 + n_index];
-          const double grad_total_1 = grad_total_i + (holds_4 ? (double)grad_sums : 0.0);
-          grad_total_0[grad_total_0_at + n_index] = grad_total_1;
+          const float grad_sums = (reverse ? 0.0f : grad_y_i) + (both ? grad_y_i_2 : 0.0f);
+          grad_total_2[grad_total_2_at + n_index] = grad_total[grad_total_at + n_index] +
+              (both_2 ? (double)grad_sums : 0.0);
         }
       }
     }
@@ -2006,42 +1968,40 @@ static OW_LOOPS void cumulative_sum_grad_f32_nest_0(
     const int64_t at = (leading_index - leading_begin) * n;
     OW_INDEPENDENT
     for (int64_t n_index = 0; n_index < n; n_index++) {
-      const int64_t at_0 = at + n_index;
-      const double grad_total_0_i = grad_total_0[at_0];
-      const float grad_term_0 = (float)grad_total_0_i;
-      grad_term[at_0] = grad_term_0;
+      const int64_t at_2 = at + n_index;
+      grad_term[at_2] = (float)grad_total_2[at_2];
     }
   }
   /* grad_x, for the gradient of x */
   {
-    const int64_t at = n - 1;
-    const bool holds = !reverse;
-    const int64_t at_0 = n - at;
+    const int64_t n_minus_1 = n - 1;
+    const bool not_reverse = !reverse;
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+      const int64_t n_minus_n_minus_1 = n - n_minus_1;
       const int64_t grad_x_at = leading_index * n;
-      const int64_t at_1 = (leading_index - leading_begin) * n;
-      const int64_t at_2 = at_1 + at;
+      const int64_t at = (leading_index - leading_begin) * n;
+      const int64_t at_2 = at + n_minus_1;
       for (int64_t start = 0, stop; start < n; start = stop) {
-        const int64_t at_3 = -1 * start;
-        stop = start + ow_run(at_3 - at_0, -1, ow_run(at_3 + at, -1, ow_min_i64(n - start, 512)));
-        const int64_t at_4 = at_3 + at;
-        const bool holds_0 = at_4 >= 0;
-        const bool holds_1 = at_4 < n;
-        const bool holds_2 = holds_0 & holds_1;
-        const int64_t at_5 = at_2 + at_3;
-        const float *const grad_term_row = holds_2 ? grad_term + at_5 : OW_ZEROS;
-        const double *const grad_total_0_row = holds_2 ? grad_total_0 + at_5 : OW_ZEROS;
+        const int64_t minus_1_times_start = -1 * start;
+        stop = start + ow_run(minus_1_times_start - n_minus_n_minus_1, -1,
+            ow_run(minus_1_times_start + n_minus_1, -1, ow_min_i64(n - start, 512)));
+        const int64_t at_3 = minus_1_times_start + n_minus_1;
+        const bool at_3_is_at_least_0 = at_3 >= 0;
+        const bool at_3_is_below_n = at_3 < n;
+        const bool in_range = at_3_is_at_least_0 & at_3_is_below_n;
+        const int64_t at_4 = at_2 + minus_1_times_start;
+        const float *const grad_term_row = in_range ? grad_term + at_4 : OW_ZEROS;
+        const double *const grad_total_2_row = in_range ? grad_total_2 + at_4 : OW_ZEROS;
         OW_INDEPENDENT
         for (int64_t n_index = start; n_index < stop; n_index++) {
-          const int64_t at_6 = at_1 + n_index;
-          const double grad_total_0_i = grad_total_0[at_6];
-          const float grad_term_i = grad_term[at_6];
-          const int64_t at_7 = -1 * (n_index - start);
-          const float grad_term_i_0 = grad_term_row[at_7];
-          const double grad_total_0_i_0 = grad_total_0_row[at_7];
-          const bool holds_3 = (((grad_total_0_i_0 != 0.0) & reverse) & holds_0) & holds_1;
-          const float grad_x_0 = (((grad_total_0_i != 0.0) & holds) ? grad_term_i : 0.0f) + (holds_3 ? grad_term_i_0 : 0.0f);
-          grad_x[grad_x_at + n_index] = grad_x_0;
+          const int64_t at_5 = at + n_index;
+          const float grad_term_i = grad_term[at_5];
+          const int64_t at_6 = -1 * (n_index - start);
+          const float grad_term_i_2 = grad_term_row[at_6];
+          const bool both = (((grad_total_2_row[at_6] != 0.0) & reverse) & at_3_is_at_least_0) &
+              at_3_is_below_n;
+          grad_x[grad_x_at + n_index] = (((grad_total_2[at_5] != 0.0) & not_reverse) ? grad_term_i
+              : 0.0f) + (both ? grad_term_i_2 : 0.0f);
         }
       }
     }
@@ -2084,11 +2044,11 @@ static OW_LOOPS void cumulative_sum_grad_f64_nest_0(
   const double *restrict grad_y = ow_elements(frame, 1);
   /* grad_total */
   {
-    const int64_t grad_total_at = n + 1;
-    const int64_t grad_total_at_0 = -leading_begin * grad_total_at + n;
+    const int64_t n_plus_1 = n + 1;
+    const int64_t grad_total_at = -leading_begin * n_plus_1 + n;
     OW_INDEPENDENT
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      grad_total[grad_total_at_0 + grad_total_at * leading_index] = 0.0;
+      grad_total[grad_total_at + n_plus_1 * leading_index] = 0.0;
     }
   }
   for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
@@ -2098,82 +2058,85 @@ static OW_LOOPS void cumulative_sum_grad_f64_nest_0(
       /* grad_total, for the gradient of term */
       {
         const int64_t at = n - 1 - n_index;
-        const bool holds = at >= 0;
-        const bool holds_0 = at < n;
-        const bool holds_1 = (reverse & holds) & holds_0;
-        const bool holds_2 = (!reverse) | holds_1;
+        const bool at_is_at_least_0 = at >= 0;
+        const bool at_is_below_n = at < n;
+        const bool both = (reverse & at_is_at_least_0) & at_is_below_n;
+        const bool not_reverse_or_both = (!reverse) | both;
         const int64_t grad_y_at = leading_index * n;
         const double grad_y_i = grad_y[grad_y_at + n_index];
-        const double grad_y_i_0 = grad_y[(holds & holds_0) ? grad_y_at + at : 0];
+        const double grad_y_i_2 = grad_y[(at_is_at_least_0 & at_is_below_n) ? grad_y_at + at : 0];
         /* the gradient of sums */
-        const double grad_sums = (reverse ? 0.0 : grad_y_i) + (holds_1 ? grad_y_i_0 : 0.0);
+        const double grad_sums = (reverse ? 0.0 : grad_y_i) + (both ? grad_y_i_2 : 0.0);
         /* the gradient of total */
-        const double grad_total_0 = grad_total_before + ((holds_2 & (!exclusive)) ? grad_sums : 0.0);
-        const double t = grad_total_0 + ((holds_2 & exclusive) ? grad_sums : 0.0);
-        grad_total[(leading_index - leading_begin) * (n + 1) + n_index] = t;
+        const double new_grad_total = grad_total_before +
+            ((not_reverse_or_both & (!exclusive)) ? grad_sums : 0.0);
+        grad_total[(leading_index - leading_begin) * (n + 1) + n_index] = new_grad_total +
+            ((not_reverse_or_both & exclusive) ? grad_sums : 0.0);
       }
-      const double grad_total_i_0 = grad_total[(leading_index - leading_begin) * (n + 1) + n_index];
-      double grad_total_after = grad_total_i_0;
+      const double grad_total_i_2 = grad_total[(leading_index - leading_begin) * (n + 1) + n_index];
+      double grad_total_after = grad_total_i_2;
       grad_total_before = grad_total_after;
     }
   }
   /* grad_term, for the gradient of term */
   {
-    const int64_t grad_y_at = n - 1;
-    const bool holds = !reverse;
-    const bool holds_0 = !exclusive;
-    const int64_t at = n - grad_y_at;
-    const int64_t grad_total_at = n + 1;
+    const int64_t n_minus_1 = n - 1;
+    const bool not_reverse = !reverse;
+    const bool not_exclusive = !exclusive;
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      const int64_t grad_y_at_0 = leading_index * n;
-      const int64_t at_0 = leading_index - leading_begin;
-      const int64_t grad_term_at = at_0 * n;
-      const int64_t grad_y_at_1 = grad_y_at_0 + grad_y_at;
-      const int64_t grad_total_at_0 = at_0 * grad_total_at + 1;
+      const int64_t n_minus_n_minus_1 = n - n_minus_1;
+      const int64_t grad_y_at = leading_index * n;
+      const int64_t leading_offset = leading_index - leading_begin;
+      const int64_t grad_term_at = leading_offset * n;
+      const int64_t grad_y_at_2 = grad_y_at + n_minus_1;
+      const int64_t grad_total_at = leading_offset * (n + 1) + 1;
       for (int64_t start = 0, stop; start < n; start = stop) {
-        const int64_t grad_y_at_2 = -1 * start;
-        stop = start + ow_run(grad_y_at_2 - at, -1, ow_run(grad_y_at_2 + grad_y_at, -1, ow_min_i64(n - start, 512)));
-        const int64_t at_1 = grad_y_at_2 + grad_y_at;
-        const bool holds_1 = at_1 >= 0;
-        const bool holds_2 = at_1 < n;
-        const double *const grad_y_row = (holds_1 & holds_2) ? grad_y + (grad_y_at_1 + grad_y_at_2) : OW_ZEROS;
-        const bool holds_3 = (reverse & holds_1) & holds_2;
-        const bool holds_4 = (holds | holds_3) & holds_0;
+        const int64_t minus_1_times_start = -1 * start;
+        stop = start + ow_run(minus_1_times_start - n_minus_n_minus_1, -1,
+            ow_run(minus_1_times_start + n_minus_1, -1, ow_min_i64(n - start, 512)));
+        const int64_t at = minus_1_times_start + n_minus_1;
+        const bool at_is_at_least_0 = at >= 0;
+        const bool at_is_below_n = at < n;
+        const double *const grad_y_row = (at_is_at_least_0 & at_is_below_n)
+            ? grad_y + (grad_y_at_2 + minus_1_times_start) : OW_ZEROS;
+        const bool both = (reverse & at_is_at_least_0) & at_is_below_n;
+        const bool both_2 = (not_reverse | both) & not_exclusive;
         OW_INDEPENDENT
         for (int64_t n_index = start; n_index < stop; n_index++) {
-          const double grad_y_i = grad_y[grad_y_at_0 + n_index];
-          const double grad_y_i_0 = grad_y_row[-1 * (n_index - start)];
+          const double grad_y_i = grad_y[grad_y_at + n_index];
+          const double grad_y_i_2 = grad_y_row[-1 * (n_index - start)];
           /* the gradient of sums */
-          const double grad_sums = (reverse ? 0.0 : grad_y_i) + (holds_3 ? grad_y_i_0 : 0.0);
-          const double grad_total_i = grad_total[grad_total_at_0 + n_index];
-          const double grad_term_0 = grad_total_i + (holds_4 ? grad_sums : 0.0);
-          grad_term[grad_term_at + n_index] = grad_term_0;
+          const double grad_sums = (reverse ? 0.0 : grad_y_i) + (both ? grad_y_i_2 : 0.0);
+          grad_term[grad_term_at + n_index] = grad_total[grad_total_at + n_index] +
+              (both_2 ? grad_sums : 0.0);
         }
       }
     }
   }
   /* grad_x, for the gradient of x */
   {
-    const int64_t grad_term_at = n - 1;
-    const int64_t at = n - grad_term_at;
+    const int64_t n_minus_1 = n - 1;
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+      const int64_t n_minus_n_minus_1 = n - n_minus_1;
       const int64_t grad_x_at = leading_index * n;
-      const int64_t grad_term_at_0 = (leading_index - leading_begin) * n;
-      const int64_t grad_term_at_1 = grad_term_at_0 + grad_term_at;
+      const int64_t grad_term_at = (leading_index - leading_begin) * n;
+      const int64_t grad_term_at_2 = grad_term_at + n_minus_1;
       for (int64_t start = 0, stop; start < n; start = stop) {
-        const int64_t grad_term_at_2 = -1 * start;
-        stop = start + ow_run(grad_term_at_2 - at, -1, ow_run(grad_term_at_2 + grad_term_at, -1, ow_min_i64(n - start, 512)));
-        const int64_t at_0 = grad_term_at_2 + grad_term_at;
-        const bool holds = at_0 >= 0;
-        const bool holds_0 = at_0 < n;
-        const bool holds_1 = (reverse & holds) & holds_0;
-        const double *const grad_term_row = (holds & holds_0) ? grad_term + (grad_term_at_1 + grad_term_at_2) : OW_ZEROS;
+        const int64_t minus_1_times_start = -1 * start;
+        stop = start + ow_run(minus_1_times_start - n_minus_n_minus_1, -1,
+            ow_run(minus_1_times_start + n_minus_1, -1, ow_min_i64(n - start, 512)));
+        const int64_t at = minus_1_times_start + n_minus_1;
+        const bool at_is_at_least_0 = at >= 0;
+        const bool at_is_below_n = at < n;
+        const bool both = (reverse & at_is_at_least_0) & at_is_below_n;
+        const double *const grad_term_row = (at_is_at_least_0 & at_is_below_n)
+            ? grad_term + (grad_term_at_2 + minus_1_times_start) : OW_ZEROS;
         OW_INDEPENDENT
         for (int64_t n_index = start; n_index < stop; n_index++) {
-          const double grad_term_i = grad_term[grad_term_at_0 + n_index];
-          const double grad_term_i_0 = grad_term_row[-1 * (n_index - start)];
-          const double grad_x_0 = (reverse ? 0.0 : grad_term_i) + (holds_1 ? grad_term_i_0 : 0.0);
-          grad_x[grad_x_at + n_index] = grad_x_0;
+          const double grad_term_i = grad_term[grad_term_at + n_index];
+          const double grad_term_i_2 = grad_term_row[-1 * (n_index - start)];
+          grad_x[grad_x_at + n_index] = (reverse ? 0.0 : grad_term_i) +
+              (both ? grad_term_i_2 : 0.0);
         }
       }
     }
@@ -2203,11 +2166,11 @@ static int cumulative_sum_grad_f64_nest(ow_frame *frame OW_UNUSED) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_cumulative_sum)[] = {
-    {"cumulative_sum@a7b42596/float32", .body = cumulative_sum_f32_nest},
-    {"cumulative_sum@a7b42596/float64", .body = cumulative_sum_f64_nest},
-    {"cumulative_sum@a7b42596/int32", .body = cumulative_sum_i32_nest},
-    {"cumulative_sum@a7b42596/int64", .body = cumulative_sum_i64_nest},
-    {"cumulative_sum_grad@3cc34027/float32", .body = cumulative_sum_grad_f32_nest},
-    {"cumulative_sum_grad@3cc34027/float64", .body = cumulative_sum_grad_f64_nest},
+    {"cumulative_sum@e5ccb1a9/float32", .body = cumulative_sum_f32_nest},
+    {"cumulative_sum@e5ccb1a9/float64", .body = cumulative_sum_f64_nest},
+    {"cumulative_sum@e5ccb1a9/int32", .body = cumulative_sum_i32_nest},
+    {"cumulative_sum@e5ccb1a9/int64", .body = cumulative_sum_i64_nest},
+    {"cumulative_sum_grad@443c8b9e/float32", .body = cumulative_sum_grad_f32_nest},
+    {"cumulative_sum_grad@443c8b9e/float64", .body = cumulative_sum_grad_f64_nest},
     {.name = NULL},
 };

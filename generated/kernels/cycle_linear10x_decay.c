@@ -2,33 +2,31 @@
 #include "ow_loop.h"
 
 typedef struct {
-  int32_t t;
-  int32_t t_1;
-  int32_t t_2;
-  float t_3;
-  bool t_6;
-  bool t_7;
+  int32_t start_step_i32;
+  int32_t twice_cycle_steps_i32;
+  int32_t cycle_steps_i32;
+  float cycle_steps_f32;
+  bool either_3;
+  bool twice_cycle_steps_is_0;
 } cycle_linear10x_decay_f32_i32_params;
 
-static void cycle_linear10x_decay_f32_i32_prologue(const ow_value *scalars OW_UNUSED, void *params) {
+static void cycle_linear10x_decay_f32_i32_prologue(const ow_value *scalars OW_UNUSED,
+    void *params) {
   cycle_linear10x_decay_f32_i32_params *const p = params;
   const int64_t cycle_steps = scalars[0].as_int64;
   const int64_t start_step = scalars[1].as_int64;
-  const int32_t t = (int32_t)start_step;
-  const int64_t t_0 = INT64_C(2) * cycle_steps;
-  const int32_t t_1 = (int32_t)t_0;
-  const int32_t t_2 = (int32_t)cycle_steps;
-  const float t_3 = (float)cycle_steps;
-  const bool t_4 = (start_step < INT64_C(-2147483648)) | (start_step > INT64_C(2147483647));
-  const bool t_5 = (t_4 | (t_0 < INT64_C(-2147483648))) | (t_0 > INT64_C(2147483647));
-  const bool t_6 = (t_5 | (cycle_steps < INT64_C(-2147483648))) | (cycle_steps > INT64_C(2147483647));
-  const bool t_7 = t_1 == 0;
-  p->t = t;
-  p->t_1 = t_1;
-  p->t_2 = t_2;
-  p->t_3 = t_3;
-  p->t_6 = t_6;
-  p->t_7 = t_7;
+  const int64_t twice_cycle_steps = INT64_C(2) * cycle_steps;
+  const int32_t twice_cycle_steps_i32 = (int32_t)twice_cycle_steps;
+  const bool either = (start_step < INT64_C(-2147483648)) | (start_step > INT64_C(2147483647));
+  const bool either_2 = (either | (twice_cycle_steps < INT64_C(-2147483648))) |
+      (twice_cycle_steps > INT64_C(2147483647));
+  p->start_step_i32 = (int32_t)start_step;
+  p->twice_cycle_steps_i32 = twice_cycle_steps_i32;
+  p->cycle_steps_i32 = (int32_t)cycle_steps;
+  p->cycle_steps_f32 = (float)cycle_steps;
+  p->either_3 = (either_2 | (cycle_steps < INT64_C(-2147483648))) |
+      (cycle_steps > INT64_C(2147483647));
+  p->twice_cycle_steps_is_0 = twice_cycle_steps_i32 == 0;
 }
 
 OW_INLINE void cycle_linear10x_decay_f32_i32_loop_row(
@@ -42,18 +40,21 @@ OW_INLINE void cycle_linear10x_decay_f32_i32_loop_row(
     const float value_i = value[i];
     const int32_t step_i = step[i];
     /* s = step - start_step */
-    const int32_t s = step_i - p.t;
+    const int32_t s = step_i - p.start_step_i32;
+    const int32_t abs_value = ow_abs_i32(ow_mod_i32(s, p.twice_cycle_steps_i32) -
+        p.cycle_steps_i32);
     /* from_top = cast(abs(s % (2 * cycle_steps) - cycle_steps), T) / cycle_steps */
-    const float from_top = (float)ow_abs_i32(ow_mod_i32(s, p.t_1) - p.t_2) / p.t_3;
+    const float from_top = (float)abs_value / p.cycle_steps_f32;
     /* scheduled = value if s < 0 else value * 3 * (1.1 - from_top) */
-    const float scheduled_0 = (s < 0) ? value_i : value_i * 3.0f * (1.1f - from_top);
-    scheduled[i] = scheduled_0;
+    scheduled[i] = (s < 0) ? value_i : value_i * 3.0f * (1.1f - from_top);
   }
 }
 
 static void cycle_linear10x_decay_f32_i32_loop(const ow_block *block) {
-  const cycle_linear10x_decay_f32_i32_params p = *(const cycle_linear10x_decay_f32_i32_params *)block->params;
-  OW_EACH_ROW(3, cycle_linear10x_decay_f32_i32_loop_row(p, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
+  const cycle_linear10x_decay_f32_i32_params p =
+      *(const cycle_linear10x_decay_f32_i32_params *)block->params;
+  OW_EACH_ROW(3, cycle_linear10x_decay_f32_i32_loop_row(p, OW_OPERAND(0), OW_OPERAND(1),
+      OW_OPERAND(2), n));
 }
 
 OW_INLINE int cycle_linear10x_decay_f32_i32_precheck_row(
@@ -63,46 +64,43 @@ OW_INLINE int cycle_linear10x_decay_f32_i32_precheck_row(
   int faults = 0;
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int32_t t = p.t_6 ? 1 : 0;
-    faults |= t;
+    const int32_t one_or_0 = p.either_3 ? 1 : 0;
+    faults |= one_or_0;
     const int32_t step_i = step[i];
     /* s = step - start_step */
-    const int32_t s = step_i - p.t;
-    const int32_t t_0 = ((!(s < 0)) & p.t_7) ? 2 : 0;
-    faults |= t_0;
+    const int32_t s = step_i - p.start_step_i32;
+    const int32_t two_or_0 = ((!(s < 0)) & p.twice_cycle_steps_is_0) ? 2 : 0;
+    faults |= two_or_0;
   }
   return faults;
 }
 
 static int cycle_linear10x_decay_f32_i32_precheck(const ow_block *block) {
-  const cycle_linear10x_decay_f32_i32_params p = *(const cycle_linear10x_decay_f32_i32_params *)block->params;
+  const cycle_linear10x_decay_f32_i32_params p =
+      *(const cycle_linear10x_decay_f32_i32_params *)block->params;
   int faults = 0;
   OW_EACH_ROW(3, faults |= cycle_linear10x_decay_f32_i32_precheck_row(p, OW_OPERAND(1), n));
   return faults;
 }
 
 typedef struct {
-  int64_t t;
-  int64_t t_0;
-  int64_t t_1;
-  float t_2;
-  bool t_3;
+  int64_t start_step;
+  int64_t twice_cycle_steps;
+  int64_t cycle_steps_i64;
+  float cycle_steps_f32;
+  bool twice_cycle_steps_is_0;
 } cycle_linear10x_decay_f32_i64_params;
 
-static void cycle_linear10x_decay_f32_i64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
+static void cycle_linear10x_decay_f32_i64_prologue(const ow_value *scalars OW_UNUSED,
+    void *params) {
   cycle_linear10x_decay_f32_i64_params *const p = params;
   const int64_t cycle_steps = scalars[0].as_int64;
-  const int64_t start_step = scalars[1].as_int64;
-  const int64_t t = start_step;
-  const int64_t t_0 = INT64_C(2) * cycle_steps;
-  const int64_t t_1 = cycle_steps;
-  const float t_2 = (float)cycle_steps;
-  const bool t_3 = t_0 == INT64_C(0);
-  p->t = t;
-  p->t_0 = t_0;
-  p->t_1 = t_1;
-  p->t_2 = t_2;
-  p->t_3 = t_3;
+  const int64_t twice_cycle_steps = INT64_C(2) * cycle_steps;
+  p->start_step = scalars[1].as_int64;
+  p->twice_cycle_steps = twice_cycle_steps;
+  p->cycle_steps_i64 = cycle_steps;
+  p->cycle_steps_f32 = (float)cycle_steps;
+  p->twice_cycle_steps_is_0 = twice_cycle_steps == INT64_C(0);
 }
 
 OW_INLINE void cycle_linear10x_decay_f32_i64_loop_row(
@@ -116,18 +114,21 @@ OW_INLINE void cycle_linear10x_decay_f32_i64_loop_row(
     const float value_i = value[i];
     const int64_t step_i = step[i];
     /* s = step - start_step */
-    const int64_t s = step_i - p.t;
+    const int64_t s = step_i - p.start_step;
+    const float abs_value = ow_i64_to_f32(ow_abs_i64(ow_mod_i64(s, p.twice_cycle_steps) -
+        p.cycle_steps_i64));
     /* from_top = cast(abs(s % (2 * cycle_steps) - cycle_steps), T) / cycle_steps */
-    const float from_top = ow_i64_to_f32(ow_abs_i64(ow_mod_i64(s, p.t_0) - p.t_1)) / p.t_2;
+    const float from_top = abs_value / p.cycle_steps_f32;
     /* scheduled = value if s < 0 else value * 3 * (1.1 - from_top) */
-    const float scheduled_0 = (s < 0) ? value_i : value_i * 3.0f * (1.1f - from_top);
-    scheduled[i] = scheduled_0;
+    scheduled[i] = (s < 0) ? value_i : value_i * 3.0f * (1.1f - from_top);
   }
 }
 
 static void cycle_linear10x_decay_f32_i64_loop(const ow_block *block) {
-  const cycle_linear10x_decay_f32_i64_params p = *(const cycle_linear10x_decay_f32_i64_params *)block->params;
-  OW_EACH_ROW(3, cycle_linear10x_decay_f32_i64_loop_row(p, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
+  const cycle_linear10x_decay_f32_i64_params p =
+      *(const cycle_linear10x_decay_f32_i64_params *)block->params;
+  OW_EACH_ROW(3, cycle_linear10x_decay_f32_i64_loop_row(p, OW_OPERAND(0), OW_OPERAND(1),
+      OW_OPERAND(2), n));
 }
 
 OW_INLINE int cycle_linear10x_decay_f32_i64_precheck_row(
@@ -139,48 +140,47 @@ OW_INLINE int cycle_linear10x_decay_f32_i64_precheck_row(
   for (int64_t i = 0; i < n; i++) {
     const int64_t step_i = step[i];
     /* s = step - start_step */
-    const int64_t s = step_i - p.t;
-    const int32_t t = ((!(s < 0)) & p.t_3) ? 2 : 0;
-    faults |= t;
+    const int64_t s = step_i - p.start_step;
+    const int32_t two_or_0 = ((!(s < 0)) & p.twice_cycle_steps_is_0) ? 2 : 0;
+    faults |= two_or_0;
   }
   return faults;
 }
 
 static int cycle_linear10x_decay_f32_i64_precheck(const ow_block *block) {
-  const cycle_linear10x_decay_f32_i64_params p = *(const cycle_linear10x_decay_f32_i64_params *)block->params;
+  const cycle_linear10x_decay_f32_i64_params p =
+      *(const cycle_linear10x_decay_f32_i64_params *)block->params;
   int faults = 0;
   OW_EACH_ROW(3, faults |= cycle_linear10x_decay_f32_i64_precheck_row(p, OW_OPERAND(1), n));
   return faults;
 }
 
 typedef struct {
-  int32_t t;
-  int32_t t_1;
-  int32_t t_2;
-  double t_3;
-  bool t_6;
-  bool t_7;
+  int32_t start_step_i32;
+  int32_t twice_cycle_steps_i32;
+  int32_t cycle_steps_i32;
+  double cycle_steps_f64;
+  bool either_3;
+  bool twice_cycle_steps_is_0;
 } cycle_linear10x_decay_f64_i32_params;
 
-static void cycle_linear10x_decay_f64_i32_prologue(const ow_value *scalars OW_UNUSED, void *params) {
+static void cycle_linear10x_decay_f64_i32_prologue(const ow_value *scalars OW_UNUSED,
+    void *params) {
   cycle_linear10x_decay_f64_i32_params *const p = params;
   const int64_t cycle_steps = scalars[0].as_int64;
   const int64_t start_step = scalars[1].as_int64;
-  const int32_t t = (int32_t)start_step;
-  const int64_t t_0 = INT64_C(2) * cycle_steps;
-  const int32_t t_1 = (int32_t)t_0;
-  const int32_t t_2 = (int32_t)cycle_steps;
-  const double t_3 = (double)cycle_steps;
-  const bool t_4 = (start_step < INT64_C(-2147483648)) | (start_step > INT64_C(2147483647));
-  const bool t_5 = (t_4 | (t_0 < INT64_C(-2147483648))) | (t_0 > INT64_C(2147483647));
-  const bool t_6 = (t_5 | (cycle_steps < INT64_C(-2147483648))) | (cycle_steps > INT64_C(2147483647));
-  const bool t_7 = t_1 == 0;
-  p->t = t;
-  p->t_1 = t_1;
-  p->t_2 = t_2;
-  p->t_3 = t_3;
-  p->t_6 = t_6;
-  p->t_7 = t_7;
+  const int64_t twice_cycle_steps = INT64_C(2) * cycle_steps;
+  const int32_t twice_cycle_steps_i32 = (int32_t)twice_cycle_steps;
+  const bool either = (start_step < INT64_C(-2147483648)) | (start_step > INT64_C(2147483647));
+  const bool either_2 = (either | (twice_cycle_steps < INT64_C(-2147483648))) |
+      (twice_cycle_steps > INT64_C(2147483647));
+  p->start_step_i32 = (int32_t)start_step;
+  p->twice_cycle_steps_i32 = twice_cycle_steps_i32;
+  p->cycle_steps_i32 = (int32_t)cycle_steps;
+  p->cycle_steps_f64 = (double)cycle_steps;
+  p->either_3 = (either_2 | (cycle_steps < INT64_C(-2147483648))) |
+      (cycle_steps > INT64_C(2147483647));
+  p->twice_cycle_steps_is_0 = twice_cycle_steps_i32 == 0;
 }
 
 OW_INLINE void cycle_linear10x_decay_f64_i32_loop_row(
@@ -194,18 +194,21 @@ OW_INLINE void cycle_linear10x_decay_f64_i32_loop_row(
     const double value_i = value[i];
     const int32_t step_i = step[i];
     /* s = step - start_step */
-    const int32_t s = step_i - p.t;
+    const int32_t s = step_i - p.start_step_i32;
+    const int32_t abs_value = ow_abs_i32(ow_mod_i32(s, p.twice_cycle_steps_i32) -
+        p.cycle_steps_i32);
     /* from_top = cast(abs(s % (2 * cycle_steps) - cycle_steps), T) / cycle_steps */
-    const double from_top = (double)ow_abs_i32(ow_mod_i32(s, p.t_1) - p.t_2) / p.t_3;
+    const double from_top = (double)abs_value / p.cycle_steps_f64;
     /* scheduled = value if s < 0 else value * 3 * (1.1 - from_top) */
-    const double scheduled_0 = (s < 0) ? value_i : value_i * 3.0 * (1.1 - from_top);
-    scheduled[i] = scheduled_0;
+    scheduled[i] = (s < 0) ? value_i : value_i * 3.0 * (1.1 - from_top);
   }
 }
 
 static void cycle_linear10x_decay_f64_i32_loop(const ow_block *block) {
-  const cycle_linear10x_decay_f64_i32_params p = *(const cycle_linear10x_decay_f64_i32_params *)block->params;
-  OW_EACH_ROW(3, cycle_linear10x_decay_f64_i32_loop_row(p, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
+  const cycle_linear10x_decay_f64_i32_params p =
+      *(const cycle_linear10x_decay_f64_i32_params *)block->params;
+  OW_EACH_ROW(3, cycle_linear10x_decay_f64_i32_loop_row(p, OW_OPERAND(0), OW_OPERAND(1),
+      OW_OPERAND(2), n));
 }
 
 OW_INLINE int cycle_linear10x_decay_f64_i32_precheck_row(
@@ -215,46 +218,43 @@ OW_INLINE int cycle_linear10x_decay_f64_i32_precheck_row(
   int faults = 0;
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int32_t t = p.t_6 ? 1 : 0;
-    faults |= t;
+    const int32_t one_or_0 = p.either_3 ? 1 : 0;
+    faults |= one_or_0;
     const int32_t step_i = step[i];
     /* s = step - start_step */
-    const int32_t s = step_i - p.t;
-    const int32_t t_0 = ((!(s < 0)) & p.t_7) ? 2 : 0;
-    faults |= t_0;
+    const int32_t s = step_i - p.start_step_i32;
+    const int32_t two_or_0 = ((!(s < 0)) & p.twice_cycle_steps_is_0) ? 2 : 0;
+    faults |= two_or_0;
   }
   return faults;
 }
 
 static int cycle_linear10x_decay_f64_i32_precheck(const ow_block *block) {
-  const cycle_linear10x_decay_f64_i32_params p = *(const cycle_linear10x_decay_f64_i32_params *)block->params;
+  const cycle_linear10x_decay_f64_i32_params p =
+      *(const cycle_linear10x_decay_f64_i32_params *)block->params;
   int faults = 0;
   OW_EACH_ROW(3, faults |= cycle_linear10x_decay_f64_i32_precheck_row(p, OW_OPERAND(1), n));
   return faults;
 }
 
 typedef struct {
-  int64_t t;
-  int64_t t_0;
-  int64_t t_1;
-  double t_2;
-  bool t_3;
+  int64_t start_step;
+  int64_t twice_cycle_steps;
+  int64_t cycle_steps_i64;
+  double cycle_steps_f64;
+  bool twice_cycle_steps_is_0;
 } cycle_linear10x_decay_f64_i64_params;
 
-static void cycle_linear10x_decay_f64_i64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
+static void cycle_linear10x_decay_f64_i64_prologue(const ow_value *scalars OW_UNUSED,
+    void *params) {
   cycle_linear10x_decay_f64_i64_params *const p = params;
   const int64_t cycle_steps = scalars[0].as_int64;
-  const int64_t start_step = scalars[1].as_int64;
-  const int64_t t = start_step;
-  const int64_t t_0 = INT64_C(2) * cycle_steps;
-  const int64_t t_1 = cycle_steps;
-  const double t_2 = (double)cycle_steps;
-  const bool t_3 = t_0 == INT64_C(0);
-  p->t = t;
-  p->t_0 = t_0;
-  p->t_1 = t_1;
-  p->t_2 = t_2;
-  p->t_3 = t_3;
+  const int64_t twice_cycle_steps = INT64_C(2) * cycle_steps;
+  p->start_step = scalars[1].as_int64;
+  p->twice_cycle_steps = twice_cycle_steps;
+  p->cycle_steps_i64 = cycle_steps;
+  p->cycle_steps_f64 = (double)cycle_steps;
+  p->twice_cycle_steps_is_0 = twice_cycle_steps == INT64_C(0);
 }
 
 OW_INLINE void cycle_linear10x_decay_f64_i64_loop_row(
@@ -268,18 +268,21 @@ OW_INLINE void cycle_linear10x_decay_f64_i64_loop_row(
     const double value_i = value[i];
     const int64_t step_i = step[i];
     /* s = step - start_step */
-    const int64_t s = step_i - p.t;
+    const int64_t s = step_i - p.start_step;
+    const double abs_value = ow_i64_to_f64(ow_abs_i64(ow_mod_i64(s, p.twice_cycle_steps) -
+        p.cycle_steps_i64));
     /* from_top = cast(abs(s % (2 * cycle_steps) - cycle_steps), T) / cycle_steps */
-    const double from_top = ow_i64_to_f64(ow_abs_i64(ow_mod_i64(s, p.t_0) - p.t_1)) / p.t_2;
+    const double from_top = abs_value / p.cycle_steps_f64;
     /* scheduled = value if s < 0 else value * 3 * (1.1 - from_top) */
-    const double scheduled_0 = (s < 0) ? value_i : value_i * 3.0 * (1.1 - from_top);
-    scheduled[i] = scheduled_0;
+    scheduled[i] = (s < 0) ? value_i : value_i * 3.0 * (1.1 - from_top);
   }
 }
 
 static void cycle_linear10x_decay_f64_i64_loop(const ow_block *block) {
-  const cycle_linear10x_decay_f64_i64_params p = *(const cycle_linear10x_decay_f64_i64_params *)block->params;
-  OW_EACH_ROW(3, cycle_linear10x_decay_f64_i64_loop_row(p, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
+  const cycle_linear10x_decay_f64_i64_params p =
+      *(const cycle_linear10x_decay_f64_i64_params *)block->params;
+  OW_EACH_ROW(3, cycle_linear10x_decay_f64_i64_loop_row(p, OW_OPERAND(0), OW_OPERAND(1),
+      OW_OPERAND(2), n));
 }
 
 OW_INLINE int cycle_linear10x_decay_f64_i64_precheck_row(
@@ -291,39 +294,36 @@ OW_INLINE int cycle_linear10x_decay_f64_i64_precheck_row(
   for (int64_t i = 0; i < n; i++) {
     const int64_t step_i = step[i];
     /* s = step - start_step */
-    const int64_t s = step_i - p.t;
-    const int32_t t = ((!(s < 0)) & p.t_3) ? 2 : 0;
-    faults |= t;
+    const int64_t s = step_i - p.start_step;
+    const int32_t two_or_0 = ((!(s < 0)) & p.twice_cycle_steps_is_0) ? 2 : 0;
+    faults |= two_or_0;
   }
   return faults;
 }
 
 static int cycle_linear10x_decay_f64_i64_precheck(const ow_block *block) {
-  const cycle_linear10x_decay_f64_i64_params p = *(const cycle_linear10x_decay_f64_i64_params *)block->params;
+  const cycle_linear10x_decay_f64_i64_params p =
+      *(const cycle_linear10x_decay_f64_i64_params *)block->params;
   int faults = 0;
   OW_EACH_ROW(3, faults |= cycle_linear10x_decay_f64_i64_precheck_row(p, OW_OPERAND(1), n));
   return faults;
 }
 
 typedef struct {
-  int32_t t;
-  int32_t t_0;
-  int32_t t_1;
-  float t_2;
+  int32_t start_step;
+  int32_t twice_cycle_steps;
+  int32_t cycle_steps_i32;
+  float cycle_steps_f32;
 } cycle_linear10x_decay_grad_f32_i32_params;
 
-static void cycle_linear10x_decay_grad_f32_i32_prologue(const ow_value *scalars OW_UNUSED, void *params) {
+static void cycle_linear10x_decay_grad_f32_i32_prologue(const ow_value *scalars OW_UNUSED,
+    void *params) {
   cycle_linear10x_decay_grad_f32_i32_params *const p = params;
   const int64_t cycle_steps = scalars[0].as_int64;
-  const int64_t start_step = scalars[1].as_int64;
-  const int32_t t = (int32_t)start_step;
-  const int32_t t_0 = (int32_t)(INT64_C(2) * cycle_steps);
-  const int32_t t_1 = (int32_t)cycle_steps;
-  const float t_2 = (float)cycle_steps;
-  p->t = t;
-  p->t_0 = t_0;
-  p->t_1 = t_1;
-  p->t_2 = t_2;
+  p->start_step = (int32_t)scalars[1].as_int64;
+  p->twice_cycle_steps = (int32_t)(INT64_C(2) * cycle_steps);
+  p->cycle_steps_i32 = (int32_t)cycle_steps;
+  p->cycle_steps_f32 = (float)cycle_steps;
 }
 
 OW_INLINE void cycle_linear10x_decay_grad_f32_i32_loop_row(
@@ -337,40 +337,38 @@ OW_INLINE void cycle_linear10x_decay_grad_f32_i32_loop_row(
     const int32_t step_i = step[i];
     const float grad_scheduled_i = grad_scheduled[i];
     /* s = step - start_step */
-    const int32_t s = step_i - p.t;
+    const int32_t s = step_i - p.start_step;
+    const int32_t abs_value = ow_abs_i32(ow_mod_i32(s, p.twice_cycle_steps) - p.cycle_steps_i32);
     /* from_top = cast(abs(s % (2 * cycle_steps) - cycle_steps), T) / cycle_steps */
-    const float from_top = (float)ow_abs_i32(ow_mod_i32(s, p.t_0) - p.t_1) / p.t_2;
-    const float t = (s < 0) ? grad_scheduled_i : grad_scheduled_i * (1.1f - from_top) * 3.0f;
+    const float from_top = (float)abs_value / p.cycle_steps_f32;
+    const float chosen = (s < 0) ? grad_scheduled_i : grad_scheduled_i * (1.1f - from_top) * 3.0f;
     /* the gradient of value */
-    const float grad_value_0 = (grad_scheduled_i != 0.0f) ? t : 0.0f;
-    grad_value[i] = grad_value_0;
+    grad_value[i] = (grad_scheduled_i != 0.0f) ? chosen : 0.0f;
   }
 }
 
 static void cycle_linear10x_decay_grad_f32_i32_loop(const ow_block *block) {
-  const cycle_linear10x_decay_grad_f32_i32_params p = *(const cycle_linear10x_decay_grad_f32_i32_params *)block->params;
-  OW_EACH_ROW(3, cycle_linear10x_decay_grad_f32_i32_loop_row(p, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
+  const cycle_linear10x_decay_grad_f32_i32_params p =
+      *(const cycle_linear10x_decay_grad_f32_i32_params *)block->params;
+  OW_EACH_ROW(3, cycle_linear10x_decay_grad_f32_i32_loop_row(p, OW_OPERAND(0), OW_OPERAND(1),
+      OW_OPERAND(2), n));
 }
 
 typedef struct {
-  int64_t t;
-  int64_t t_0;
-  int64_t t_1;
-  float t_2;
+  int64_t start_step;
+  int64_t twice_cycle_steps;
+  int64_t cycle_steps_i64;
+  float cycle_steps_f32;
 } cycle_linear10x_decay_grad_f32_i64_params;
 
-static void cycle_linear10x_decay_grad_f32_i64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
+static void cycle_linear10x_decay_grad_f32_i64_prologue(const ow_value *scalars OW_UNUSED,
+    void *params) {
   cycle_linear10x_decay_grad_f32_i64_params *const p = params;
   const int64_t cycle_steps = scalars[0].as_int64;
-  const int64_t start_step = scalars[1].as_int64;
-  const int64_t t = start_step;
-  const int64_t t_0 = INT64_C(2) * cycle_steps;
-  const int64_t t_1 = cycle_steps;
-  const float t_2 = (float)cycle_steps;
-  p->t = t;
-  p->t_0 = t_0;
-  p->t_1 = t_1;
-  p->t_2 = t_2;
+  p->start_step = scalars[1].as_int64;
+  p->twice_cycle_steps = INT64_C(2) * cycle_steps;
+  p->cycle_steps_i64 = cycle_steps;
+  p->cycle_steps_f32 = (float)cycle_steps;
 }
 
 OW_INLINE void cycle_linear10x_decay_grad_f32_i64_loop_row(
@@ -384,40 +382,39 @@ OW_INLINE void cycle_linear10x_decay_grad_f32_i64_loop_row(
     const int64_t step_i = step[i];
     const float grad_scheduled_i = grad_scheduled[i];
     /* s = step - start_step */
-    const int64_t s = step_i - p.t;
+    const int64_t s = step_i - p.start_step;
+    const float abs_value = ow_i64_to_f32(ow_abs_i64(ow_mod_i64(s, p.twice_cycle_steps) -
+        p.cycle_steps_i64));
     /* from_top = cast(abs(s % (2 * cycle_steps) - cycle_steps), T) / cycle_steps */
-    const float from_top = ow_i64_to_f32(ow_abs_i64(ow_mod_i64(s, p.t_0) - p.t_1)) / p.t_2;
-    const float t = (s < 0) ? grad_scheduled_i : grad_scheduled_i * (1.1f - from_top) * 3.0f;
+    const float from_top = abs_value / p.cycle_steps_f32;
+    const float chosen = (s < 0) ? grad_scheduled_i : grad_scheduled_i * (1.1f - from_top) * 3.0f;
     /* the gradient of value */
-    const float grad_value_0 = (grad_scheduled_i != 0.0f) ? t : 0.0f;
-    grad_value[i] = grad_value_0;
+    grad_value[i] = (grad_scheduled_i != 0.0f) ? chosen : 0.0f;
   }
 }
 
 static void cycle_linear10x_decay_grad_f32_i64_loop(const ow_block *block) {
-  const cycle_linear10x_decay_grad_f32_i64_params p = *(const cycle_linear10x_decay_grad_f32_i64_params *)block->params;
-  OW_EACH_ROW(3, cycle_linear10x_decay_grad_f32_i64_loop_row(p, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
+  const cycle_linear10x_decay_grad_f32_i64_params p =
+      *(const cycle_linear10x_decay_grad_f32_i64_params *)block->params;
+  OW_EACH_ROW(3, cycle_linear10x_decay_grad_f32_i64_loop_row(p, OW_OPERAND(0), OW_OPERAND(1),
+      OW_OPERAND(2), n));
 }
 
 typedef struct {
-  int32_t t;
-  int32_t t_0;
-  int32_t t_1;
-  double t_2;
+  int32_t start_step;
+  int32_t twice_cycle_steps;
+  int32_t cycle_steps_i32;
+  double cycle_steps_f64;
 } cycle_linear10x_decay_grad_f64_i32_params;
 
-static void cycle_linear10x_decay_grad_f64_i32_prologue(const ow_value *scalars OW_UNUSED, void *params) {
+static void cycle_linear10x_decay_grad_f64_i32_prologue(const ow_value *scalars OW_UNUSED,
+    void *params) {
   cycle_linear10x_decay_grad_f64_i32_params *const p = params;
   const int64_t cycle_steps = scalars[0].as_int64;
-  const int64_t start_step = scalars[1].as_int64;
-  const int32_t t = (int32_t)start_step;
-  const int32_t t_0 = (int32_t)(INT64_C(2) * cycle_steps);
-  const int32_t t_1 = (int32_t)cycle_steps;
-  const double t_2 = (double)cycle_steps;
-  p->t = t;
-  p->t_0 = t_0;
-  p->t_1 = t_1;
-  p->t_2 = t_2;
+  p->start_step = (int32_t)scalars[1].as_int64;
+  p->twice_cycle_steps = (int32_t)(INT64_C(2) * cycle_steps);
+  p->cycle_steps_i32 = (int32_t)cycle_steps;
+  p->cycle_steps_f64 = (double)cycle_steps;
 }
 
 OW_INLINE void cycle_linear10x_decay_grad_f64_i32_loop_row(
@@ -431,40 +428,38 @@ OW_INLINE void cycle_linear10x_decay_grad_f64_i32_loop_row(
     const int32_t step_i = step[i];
     const double grad_scheduled_i = grad_scheduled[i];
     /* s = step - start_step */
-    const int32_t s = step_i - p.t;
+    const int32_t s = step_i - p.start_step;
+    const int32_t abs_value = ow_abs_i32(ow_mod_i32(s, p.twice_cycle_steps) - p.cycle_steps_i32);
     /* from_top = cast(abs(s % (2 * cycle_steps) - cycle_steps), T) / cycle_steps */
-    const double from_top = (double)ow_abs_i32(ow_mod_i32(s, p.t_0) - p.t_1) / p.t_2;
-    const double t = (s < 0) ? grad_scheduled_i : grad_scheduled_i * (1.1 - from_top) * 3.0;
+    const double from_top = (double)abs_value / p.cycle_steps_f64;
+    const double chosen = (s < 0) ? grad_scheduled_i : grad_scheduled_i * (1.1 - from_top) * 3.0;
     /* the gradient of value */
-    const double grad_value_0 = (grad_scheduled_i != 0.0) ? t : 0.0;
-    grad_value[i] = grad_value_0;
+    grad_value[i] = (grad_scheduled_i != 0.0) ? chosen : 0.0;
   }
 }
 
 static void cycle_linear10x_decay_grad_f64_i32_loop(const ow_block *block) {
-  const cycle_linear10x_decay_grad_f64_i32_params p = *(const cycle_linear10x_decay_grad_f64_i32_params *)block->params;
-  OW_EACH_ROW(3, cycle_linear10x_decay_grad_f64_i32_loop_row(p, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
+  const cycle_linear10x_decay_grad_f64_i32_params p =
+      *(const cycle_linear10x_decay_grad_f64_i32_params *)block->params;
+  OW_EACH_ROW(3, cycle_linear10x_decay_grad_f64_i32_loop_row(p, OW_OPERAND(0), OW_OPERAND(1),
+      OW_OPERAND(2), n));
 }
 
 typedef struct {
-  int64_t t;
-  int64_t t_0;
-  int64_t t_1;
-  double t_2;
+  int64_t start_step;
+  int64_t twice_cycle_steps;
+  int64_t cycle_steps_i64;
+  double cycle_steps_f64;
 } cycle_linear10x_decay_grad_f64_i64_params;
 
-static void cycle_linear10x_decay_grad_f64_i64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
+static void cycle_linear10x_decay_grad_f64_i64_prologue(const ow_value *scalars OW_UNUSED,
+    void *params) {
   cycle_linear10x_decay_grad_f64_i64_params *const p = params;
   const int64_t cycle_steps = scalars[0].as_int64;
-  const int64_t start_step = scalars[1].as_int64;
-  const int64_t t = start_step;
-  const int64_t t_0 = INT64_C(2) * cycle_steps;
-  const int64_t t_1 = cycle_steps;
-  const double t_2 = (double)cycle_steps;
-  p->t = t;
-  p->t_0 = t_0;
-  p->t_1 = t_1;
-  p->t_2 = t_2;
+  p->start_step = scalars[1].as_int64;
+  p->twice_cycle_steps = INT64_C(2) * cycle_steps;
+  p->cycle_steps_i64 = cycle_steps;
+  p->cycle_steps_f64 = (double)cycle_steps;
 }
 
 OW_INLINE void cycle_linear10x_decay_grad_f64_i64_loop_row(
@@ -478,38 +473,60 @@ OW_INLINE void cycle_linear10x_decay_grad_f64_i64_loop_row(
     const int64_t step_i = step[i];
     const double grad_scheduled_i = grad_scheduled[i];
     /* s = step - start_step */
-    const int64_t s = step_i - p.t;
+    const int64_t s = step_i - p.start_step;
+    const double abs_value = ow_i64_to_f64(ow_abs_i64(ow_mod_i64(s, p.twice_cycle_steps) -
+        p.cycle_steps_i64));
     /* from_top = cast(abs(s % (2 * cycle_steps) - cycle_steps), T) / cycle_steps */
-    const double from_top = ow_i64_to_f64(ow_abs_i64(ow_mod_i64(s, p.t_0) - p.t_1)) / p.t_2;
-    const double t = (s < 0) ? grad_scheduled_i : grad_scheduled_i * (1.1 - from_top) * 3.0;
+    const double from_top = abs_value / p.cycle_steps_f64;
+    const double chosen = (s < 0) ? grad_scheduled_i : grad_scheduled_i * (1.1 - from_top) * 3.0;
     /* the gradient of value */
-    const double grad_value_0 = (grad_scheduled_i != 0.0) ? t : 0.0;
-    grad_value[i] = grad_value_0;
+    grad_value[i] = (grad_scheduled_i != 0.0) ? chosen : 0.0;
   }
 }
 
 static void cycle_linear10x_decay_grad_f64_i64_loop(const ow_block *block) {
-  const cycle_linear10x_decay_grad_f64_i64_params p = *(const cycle_linear10x_decay_grad_f64_i64_params *)block->params;
-  OW_EACH_ROW(3, cycle_linear10x_decay_grad_f64_i64_loop_row(p, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
+  const cycle_linear10x_decay_grad_f64_i64_params p =
+      *(const cycle_linear10x_decay_grad_f64_i64_params *)block->params;
+  OW_EACH_ROW(3, cycle_linear10x_decay_grad_f64_i64_loop_row(p, OW_OPERAND(0), OW_OPERAND(1),
+      OW_OPERAND(2), n));
 }
 
 static int cycle_linear10x_decay_requires(ow_frame *frame OW_UNUSED) {
   /* cycle_steps > 0 */
   const int64_t cycle_steps = frame->scalars[0].as_int64;
-  const bool t = cycle_steps > INT64_C(0);
-  if (!t) return 1;
+  if (!(cycle_steps > INT64_C(0))) return 1;
   return 0;
 }
 
 const ow_entry OW_PER_ISA(ow_unit_cycle_linear10x_decay)[] = {
-    {"cycle_linear10x_decay@6fb73406/float32/int32", .prologue = cycle_linear10x_decay_f32_i32_prologue, .loop = cycle_linear10x_decay_f32_i32_loop, .precheck = cycle_linear10x_decay_f32_i32_precheck},
-    {"cycle_linear10x_decay@6fb73406/float32/int64", .prologue = cycle_linear10x_decay_f32_i64_prologue, .loop = cycle_linear10x_decay_f32_i64_loop, .precheck = cycle_linear10x_decay_f32_i64_precheck},
-    {"cycle_linear10x_decay@6fb73406/float64/int32", .prologue = cycle_linear10x_decay_f64_i32_prologue, .loop = cycle_linear10x_decay_f64_i32_loop, .precheck = cycle_linear10x_decay_f64_i32_precheck},
-    {"cycle_linear10x_decay@6fb73406/float64/int64", .prologue = cycle_linear10x_decay_f64_i64_prologue, .loop = cycle_linear10x_decay_f64_i64_loop, .precheck = cycle_linear10x_decay_f64_i64_precheck},
-    {"cycle_linear10x_decay_grad@5f38e751/float32/int32", .prologue = cycle_linear10x_decay_grad_f32_i32_prologue, .loop = cycle_linear10x_decay_grad_f32_i32_loop},
-    {"cycle_linear10x_decay_grad@5f38e751/float32/int64", .prologue = cycle_linear10x_decay_grad_f32_i64_prologue, .loop = cycle_linear10x_decay_grad_f32_i64_loop},
-    {"cycle_linear10x_decay_grad@5f38e751/float64/int32", .prologue = cycle_linear10x_decay_grad_f64_i32_prologue, .loop = cycle_linear10x_decay_grad_f64_i32_loop},
-    {"cycle_linear10x_decay_grad@5f38e751/float64/int64", .prologue = cycle_linear10x_decay_grad_f64_i64_prologue, .loop = cycle_linear10x_decay_grad_f64_i64_loop},
-    {"cycle_linear10x_decay_requires@8d8f5710", .body = cycle_linear10x_decay_requires},
+    {"cycle_linear10x_decay@fd268313/float32/int32",
+        .prologue = cycle_linear10x_decay_f32_i32_prologue,
+        .loop = cycle_linear10x_decay_f32_i32_loop,
+        .precheck = cycle_linear10x_decay_f32_i32_precheck},
+    {"cycle_linear10x_decay@fd268313/float32/int64",
+        .prologue = cycle_linear10x_decay_f32_i64_prologue,
+        .loop = cycle_linear10x_decay_f32_i64_loop,
+        .precheck = cycle_linear10x_decay_f32_i64_precheck},
+    {"cycle_linear10x_decay@fd268313/float64/int32",
+        .prologue = cycle_linear10x_decay_f64_i32_prologue,
+        .loop = cycle_linear10x_decay_f64_i32_loop,
+        .precheck = cycle_linear10x_decay_f64_i32_precheck},
+    {"cycle_linear10x_decay@fd268313/float64/int64",
+        .prologue = cycle_linear10x_decay_f64_i64_prologue,
+        .loop = cycle_linear10x_decay_f64_i64_loop,
+        .precheck = cycle_linear10x_decay_f64_i64_precheck},
+    {"cycle_linear10x_decay_grad@c545b918/float32/int32",
+        .prologue = cycle_linear10x_decay_grad_f32_i32_prologue,
+        .loop = cycle_linear10x_decay_grad_f32_i32_loop},
+    {"cycle_linear10x_decay_grad@c545b918/float32/int64",
+        .prologue = cycle_linear10x_decay_grad_f32_i64_prologue,
+        .loop = cycle_linear10x_decay_grad_f32_i64_loop},
+    {"cycle_linear10x_decay_grad@c545b918/float64/int32",
+        .prologue = cycle_linear10x_decay_grad_f64_i32_prologue,
+        .loop = cycle_linear10x_decay_grad_f64_i32_loop},
+    {"cycle_linear10x_decay_grad@c545b918/float64/int64",
+        .prologue = cycle_linear10x_decay_grad_f64_i64_prologue,
+        .loop = cycle_linear10x_decay_grad_f64_i64_loop},
+    {"cycle_linear10x_decay_requires@d78b01e9", .body = cycle_linear10x_decay_requires},
     {.name = NULL},
 };

@@ -11,8 +11,7 @@ OW_INLINE void div_no_nan_f32_loop_row(
     const float x_i = x[i];
     const float y_i = y[i];
     /* z = 0 if y == 0 else x / y */
-    const float z_0 = (y_i == 0.0f) ? 0.0f : x_i / y_i;
-    z[i] = z_0;
+    z[i] = (y_i == 0.0f) ? 0.0f : x_i / y_i;
   }
 }
 
@@ -30,8 +29,7 @@ OW_INLINE void div_no_nan_f64_loop_row(
     const double x_i = x[i];
     const double y_i = y[i];
     /* z = 0 if y == 0 else x / y */
-    const double z_0 = (y_i == 0.0) ? 0.0 : x_i / y_i;
-    z[i] = z_0;
+    z[i] = (y_i == 0.0) ? 0.0 : x_i / y_i;
   }
 }
 
@@ -46,10 +44,8 @@ typedef struct {
 
 static void div_no_nan_grad_f32_prologue(const ow_value *scalars OW_UNUSED, void *params) {
   div_no_nan_grad_f32_params *const p = params;
-  const bool wants_x = scalars[0].as_bool != 0;
-  const bool wants_y = scalars[1].as_bool != 0;
-  p->wants_x = wants_x;
-  p->wants_y = wants_y;
+  p->wants_x = scalars[0].as_bool != 0;
+  p->wants_y = scalars[1].as_bool != 0;
 }
 
 OW_INLINE void div_no_nan_grad_f32_loop_row(
@@ -66,27 +62,30 @@ OW_INLINE void div_no_nan_grad_f32_loop_row(
     const float x_i = x[i];
     const float y_i = y[i];
     const float grad_z_i = grad_z[i];
-    const bool holds = y_i == 0.0f;
-    const bool holds_0 = grad_z_i != 0.0f;
+    const bool y_is_0 = y_i == 0.0f;
+    const bool grad_z_is_not_0 = grad_z_i != 0.0f;
     /* the gradient of x */
-    const float grad_x_0 = holds_0 ? (holds ? 0.0f : grad_z_i / y_i) : 0.0f;
+    if (wants_x) grad_x[i] = grad_z_is_not_0 ? (y_is_0 ? 0.0f : grad_z_i / y_i) : 0.0f;
     /* the gradient of y */
-    const float grad_y_0 = holds_0 ? (holds ? 0.0f : -grad_z_i * (x_i / y_i) / y_i) : 0.0f;
-    if (wants_x) grad_x[i] = grad_x_0;
-    if (wants_y) grad_y[i] = grad_y_0;
+    if (wants_y) grad_y[i] = grad_z_is_not_0 ? (y_is_0 ? 0.0f : -grad_z_i * (x_i / y_i) / y_i)
+        : 0.0f;
   }
 }
 
 static void div_no_nan_grad_f32_loop(const ow_block *block) {
   const div_no_nan_grad_f32_params p = *(const div_no_nan_grad_f32_params *)block->params;
   if (p.wants_x && p.wants_y)
-    OW_EACH_ROW(5, div_no_nan_grad_f32_loop_row(true, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
-  if (p.wants_x && !p.wants_y)
-    OW_EACH_ROW(5, div_no_nan_grad_f32_loop_row(true, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
-  if (!p.wants_x && p.wants_y)
-    OW_EACH_ROW(5, div_no_nan_grad_f32_loop_row(false, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
-  if (!p.wants_x && !p.wants_y)
-    OW_EACH_ROW(5, div_no_nan_grad_f32_loop_row(false, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+    OW_EACH_ROW(5, div_no_nan_grad_f32_loop_row(true, true, OW_OPERAND(0), OW_OPERAND(1),
+        OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+  else if (p.wants_x && !p.wants_y)
+    OW_EACH_ROW(5, div_no_nan_grad_f32_loop_row(true, false, OW_OPERAND(0), OW_OPERAND(1),
+        OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+  else if (!p.wants_x && p.wants_y)
+    OW_EACH_ROW(5, div_no_nan_grad_f32_loop_row(false, true, OW_OPERAND(0), OW_OPERAND(1),
+        OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+  else
+    OW_EACH_ROW(5, div_no_nan_grad_f32_loop_row(false, false, OW_OPERAND(0), OW_OPERAND(1),
+        OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
 }
 
 typedef struct {
@@ -96,10 +95,8 @@ typedef struct {
 
 static void div_no_nan_grad_f64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
   div_no_nan_grad_f64_params *const p = params;
-  const bool wants_x = scalars[0].as_bool != 0;
-  const bool wants_y = scalars[1].as_bool != 0;
-  p->wants_x = wants_x;
-  p->wants_y = wants_y;
+  p->wants_x = scalars[0].as_bool != 0;
+  p->wants_y = scalars[1].as_bool != 0;
 }
 
 OW_INLINE void div_no_nan_grad_f64_loop_row(
@@ -116,33 +113,37 @@ OW_INLINE void div_no_nan_grad_f64_loop_row(
     const double x_i = x[i];
     const double y_i = y[i];
     const double grad_z_i = grad_z[i];
-    const bool holds = y_i == 0.0;
-    const bool holds_0 = grad_z_i != 0.0;
+    const bool y_is_0 = y_i == 0.0;
+    const bool grad_z_is_not_0 = grad_z_i != 0.0;
     /* the gradient of x */
-    const double grad_x_0 = holds_0 ? (holds ? 0.0 : grad_z_i / y_i) : 0.0;
+    if (wants_x) grad_x[i] = grad_z_is_not_0 ? (y_is_0 ? 0.0 : grad_z_i / y_i) : 0.0;
     /* the gradient of y */
-    const double grad_y_0 = holds_0 ? (holds ? 0.0 : -grad_z_i * (x_i / y_i) / y_i) : 0.0;
-    if (wants_x) grad_x[i] = grad_x_0;
-    if (wants_y) grad_y[i] = grad_y_0;
+    if (wants_y) grad_y[i] = grad_z_is_not_0 ? (y_is_0 ? 0.0 : -grad_z_i * (x_i / y_i) / y_i) : 0.0;
   }
 }
 
 static void div_no_nan_grad_f64_loop(const ow_block *block) {
   const div_no_nan_grad_f64_params p = *(const div_no_nan_grad_f64_params *)block->params;
   if (p.wants_x && p.wants_y)
-    OW_EACH_ROW(5, div_no_nan_grad_f64_loop_row(true, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
-  if (p.wants_x && !p.wants_y)
-    OW_EACH_ROW(5, div_no_nan_grad_f64_loop_row(true, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
-  if (!p.wants_x && p.wants_y)
-    OW_EACH_ROW(5, div_no_nan_grad_f64_loop_row(false, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
-  if (!p.wants_x && !p.wants_y)
-    OW_EACH_ROW(5, div_no_nan_grad_f64_loop_row(false, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+    OW_EACH_ROW(5, div_no_nan_grad_f64_loop_row(true, true, OW_OPERAND(0), OW_OPERAND(1),
+        OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+  else if (p.wants_x && !p.wants_y)
+    OW_EACH_ROW(5, div_no_nan_grad_f64_loop_row(true, false, OW_OPERAND(0), OW_OPERAND(1),
+        OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+  else if (!p.wants_x && p.wants_y)
+    OW_EACH_ROW(5, div_no_nan_grad_f64_loop_row(false, true, OW_OPERAND(0), OW_OPERAND(1),
+        OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+  else
+    OW_EACH_ROW(5, div_no_nan_grad_f64_loop_row(false, false, OW_OPERAND(0), OW_OPERAND(1),
+        OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
 }
 
 const ow_entry OW_PER_ISA(ow_unit_div_no_nan)[] = {
-    {"div_no_nan@f9928f64/float32", .loop = div_no_nan_f32_loop},
-    {"div_no_nan@f9928f64/float64", .loop = div_no_nan_f64_loop},
-    {"div_no_nan_grad@0ff7e2da/float32", .prologue = div_no_nan_grad_f32_prologue, .loop = div_no_nan_grad_f32_loop},
-    {"div_no_nan_grad@0ff7e2da/float64", .prologue = div_no_nan_grad_f64_prologue, .loop = div_no_nan_grad_f64_loop},
+    {"div_no_nan@262223fe/float32", .loop = div_no_nan_f32_loop},
+    {"div_no_nan@262223fe/float64", .loop = div_no_nan_f64_loop},
+    {"div_no_nan_grad@635d3181/float32", .prologue = div_no_nan_grad_f32_prologue,
+        .loop = div_no_nan_grad_f32_loop},
+    {"div_no_nan_grad@635d3181/float64", .prologue = div_no_nan_grad_f64_prologue,
+        .loop = div_no_nan_grad_f64_loop},
     {.name = NULL},
 };

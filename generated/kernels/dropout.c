@@ -5,16 +5,14 @@
 static int dropout_requires_f32(ow_frame *frame OW_UNUSED) {
   /* 0 <= rate < 1 */
   const float rate = frame->scalars[0].as_float32;
-  const bool t = (0.0f <= rate) & (rate < 1.0f);
-  if (!t) return 1;
+  if (!((0.0f <= rate) & (rate < 1.0f))) return 1;
   return 0;
 }
 
 static int dropout_requires_f64(ow_frame *frame OW_UNUSED) {
   /* 0 <= rate < 1 */
   const double rate = frame->scalars[0].as_float64;
-  const bool t = (0.0 <= rate) & (rate < 1.0);
-  if (!t) return 1;
+  if (!((0.0 <= rate) & (rate < 1.0))) return 1;
   return 0;
 }
 
@@ -67,7 +65,7 @@ const ow_entry OW_PER_ISA(ow_unit_dropout)[] = {
     {"dropout@df603547/float16/int64", .body = dropout_body_f16_i64},
     {"dropout@df603547/bfloat16/int32", .body = dropout_body_b16_i32},
     {"dropout@df603547/bfloat16/int64", .body = dropout_body_b16_i64},
-    {"dropout_requires@86d2afeb/float32", .body = dropout_requires_f32},
-    {"dropout_requires@86d2afeb/float64", .body = dropout_requires_f64},
+    {"dropout_requires@f1def3f2/float32", .body = dropout_requires_f32},
+    {"dropout_requires@f1def3f2/float64", .body = dropout_requires_f64},
     {.name = NULL},
 };

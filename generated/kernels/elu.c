@@ -10,8 +10,7 @@ OW_INLINE void elu_f32_loop_row(
   for (int64_t i = 0; i < n; i++) {
     const float features_i = features[i];
     /* activations = features if features > 0 else expm1(features) */
-    const float activations_0 = (features_i > 0.0f) ? features_i : ow_expm1_f32(features_i);
-    activations[i] = activations_0;
+    activations[i] = (features_i > 0.0f) ? features_i : ow_expm1_f32(features_i);
   }
 }
 
@@ -27,8 +26,7 @@ OW_INLINE void elu_f64_loop_row(
   for (int64_t i = 0; i < n; i++) {
     const double features_i = features[i];
     /* activations = features if features > 0 else expm1(features) */
-    const double activations_0 = (features_i > 0.0) ? features_i : ow_expm1_f64(features_i);
-    activations[i] = activations_0;
+    activations[i] = (features_i > 0.0) ? features_i : ow_expm1_f64(features_i);
   }
 }
 
@@ -45,10 +43,10 @@ OW_INLINE void elu_grad_f32_loop_row(
   for (int64_t i = 0; i < n; i++) {
     const float features_i = features[i];
     const float grad_activations_i = grad_activations[i];
-    const float t = (features_i > 0.0f) ? grad_activations_i : grad_activations_i * ow_exp_f32(features_i);
+    const float chosen = (features_i > 0.0f) ? grad_activations_i
+        : grad_activations_i * ow_exp_f32(features_i);
     /* the gradient of features */
-    const float grad_features_0 = (grad_activations_i != 0.0f) ? t : 0.0f;
-    grad_features[i] = grad_features_0;
+    grad_features[i] = (grad_activations_i != 0.0f) ? chosen : 0.0f;
   }
 }
 
@@ -65,10 +63,10 @@ OW_INLINE void elu_grad_f64_loop_row(
   for (int64_t i = 0; i < n; i++) {
     const double features_i = features[i];
     const double grad_activations_i = grad_activations[i];
-    const double t = (features_i > 0.0) ? grad_activations_i : grad_activations_i * ow_exp_f64(features_i);
+    const double chosen = (features_i > 0.0) ? grad_activations_i
+        : grad_activations_i * ow_exp_f64(features_i);
     /* the gradient of features */
-    const double grad_features_0 = (grad_activations_i != 0.0) ? t : 0.0;
-    grad_features[i] = grad_features_0;
+    grad_features[i] = (grad_activations_i != 0.0) ? chosen : 0.0;
   }
 }
 
@@ -77,9 +75,9 @@ static void elu_grad_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_elu)[] = {
-    {"elu@b6d0ae4e/float32", .loop = elu_f32_loop},
-    {"elu@b6d0ae4e/float64", .loop = elu_f64_loop},
-    {"elu_grad@b0181a92/float32", .loop = elu_grad_f32_loop},
-    {"elu_grad@b0181a92/float64", .loop = elu_grad_f64_loop},
+    {"elu@4f88ba1e/float32", .loop = elu_f32_loop},
+    {"elu@4f88ba1e/float64", .loop = elu_f64_loop},
+    {"elu_grad@09422ee2/float32", .loop = elu_grad_f32_loop},
+    {"elu_grad@09422ee2/float64", .loop = elu_grad_f64_loop},
     {.name = NULL},
 };

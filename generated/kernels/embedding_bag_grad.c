@@ -4,10 +4,9 @@
 
 static int embedding_bag_grad_requires(ow_frame *frame OW_UNUSED) {
   /* weight_count == n or weight_count == 0 */
-  const int64_t n_0 = frame->scalars[0].as_int64;
+  const int64_t n = frame->scalars[0].as_int64;
   const int64_t weight_count = frame->scalars[1].as_int64;
-  const bool t = (weight_count == n_0) | (weight_count == INT64_C(0));
-  if (!t) return 1;
+  if (!((weight_count == n) | (weight_count == INT64_C(0)))) return 1;
   return 0;
 }
 
@@ -15,6 +14,6 @@ static int embedding_bag_grad_requires(ow_frame *frame OW_UNUSED) {
 
 const ow_entry OW_PER_ISA(ow_unit_embedding_bag_grad)[] = {
     {"embedding_bag_grad@141e1074", .body = embedding_bag_grad_body},
-    {"embedding_bag_grad_requires@b3d11b52", .body = embedding_bag_grad_requires},
+    {"embedding_bag_grad_requires@eaa03f72", .body = embedding_bag_grad_requires},
     {.name = NULL},
 };

@@ -8,11 +8,8 @@ OW_INLINE void equal_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float x_i = x[i];
-    const float y_i = y[i];
     /* z = x == y */
-    const bool z_0 = x_i == y_i;
-    z[i] = z_0;
+    z[i] = x[i] == y[i];
   }
 }
 
@@ -27,11 +24,8 @@ OW_INLINE void equal_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double x_i = x[i];
-    const double y_i = y[i];
     /* z = x == y */
-    const bool z_0 = x_i == y_i;
-    z[i] = z_0;
+    z[i] = x[i] == y[i];
   }
 }
 
@@ -46,11 +40,8 @@ OW_INLINE void equal_i32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int32_t x_i = x[i];
-    const int32_t y_i = y[i];
     /* z = x == y */
-    const bool z_0 = x_i == y_i;
-    z[i] = z_0;
+    z[i] = x[i] == y[i];
   }
 }
 
@@ -65,11 +56,8 @@ OW_INLINE void equal_i64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int64_t x_i = x[i];
-    const int64_t y_i = y[i];
     /* z = x == y */
-    const bool z_0 = x_i == y_i;
-    z[i] = z_0;
+    z[i] = x[i] == y[i];
   }
 }
 
@@ -84,11 +72,8 @@ OW_INLINE void equal_i8_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int8_t x_i = x[i];
-    const int8_t y_i = y[i];
     /* z = x == y */
-    const bool z_0 = x_i == y_i;
-    z[i] = z_0;
+    z[i] = x[i] == y[i];
   }
 }
 
@@ -103,11 +88,8 @@ OW_INLINE void equal_i16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int16_t x_i = x[i];
-    const int16_t y_i = y[i];
     /* z = x == y */
-    const bool z_0 = x_i == y_i;
-    z[i] = z_0;
+    z[i] = x[i] == y[i];
   }
 }
 
@@ -122,11 +104,8 @@ OW_INLINE void equal_u8_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint8_t x_i = x[i];
-    const uint8_t y_i = y[i];
     /* z = x == y */
-    const bool z_0 = x_i == y_i;
-    z[i] = z_0;
+    z[i] = x[i] == y[i];
   }
 }
 
@@ -141,11 +120,8 @@ OW_INLINE void equal_u16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint16_t x_i = x[i];
-    const uint16_t y_i = y[i];
     /* z = x == y */
-    const bool z_0 = x_i == y_i;
-    z[i] = z_0;
+    z[i] = x[i] == y[i];
   }
 }
 
@@ -160,11 +136,8 @@ OW_INLINE void equal_u32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint32_t x_i = x[i];
-    const uint32_t y_i = y[i];
     /* z = x == y */
-    const bool z_0 = x_i == y_i;
-    z[i] = z_0;
+    z[i] = x[i] == y[i];
   }
 }
 
@@ -179,11 +152,8 @@ OW_INLINE void equal_u64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint64_t x_i = x[i];
-    const uint64_t y_i = y[i];
     /* z = x == y */
-    const bool z_0 = x_i == y_i;
-    z[i] = z_0;
+    z[i] = x[i] == y[i];
   }
 }
 
@@ -198,11 +168,8 @@ OW_INLINE void equal_bool_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const bool x_i = x[i] != 0;
-    const bool y_i = y[i] != 0;
     /* z = x == y */
-    const bool z_0 = x_i == y_i;
-    z[i] = z_0;
+    z[i] = (x[i] != 0) == (y[i] != 0);
   }
 }
 
@@ -211,16 +178,16 @@ static void equal_bool_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_equal)[] = {
-    {"equal@6ae5b151/float32", .loop = equal_f32_loop},
-    {"equal@6ae5b151/float64", .loop = equal_f64_loop},
-    {"equal@6ae5b151/int32", .loop = equal_i32_loop},
-    {"equal@6ae5b151/int64", .loop = equal_i64_loop},
-    {"equal@6ae5b151/int8", .loop = equal_i8_loop},
-    {"equal@6ae5b151/int16", .loop = equal_i16_loop},
-    {"equal@6ae5b151/uint8", .loop = equal_u8_loop},
-    {"equal@6ae5b151/uint16", .loop = equal_u16_loop},
-    {"equal@6ae5b151/uint32", .loop = equal_u32_loop},
-    {"equal@6ae5b151/uint64", .loop = equal_u64_loop},
-    {"equal@6ae5b151/bool", .loop = equal_bool_loop},
+    {"equal@5e91a5d7/float32", .loop = equal_f32_loop},
+    {"equal@5e91a5d7/float64", .loop = equal_f64_loop},
+    {"equal@5e91a5d7/int32", .loop = equal_i32_loop},
+    {"equal@5e91a5d7/int64", .loop = equal_i64_loop},
+    {"equal@5e91a5d7/int8", .loop = equal_i8_loop},
+    {"equal@5e91a5d7/int16", .loop = equal_i16_loop},
+    {"equal@5e91a5d7/uint8", .loop = equal_u8_loop},
+    {"equal@5e91a5d7/uint16", .loop = equal_u16_loop},
+    {"equal@5e91a5d7/uint32", .loop = equal_u32_loop},
+    {"equal@5e91a5d7/uint64", .loop = equal_u64_loop},
+    {"equal@5e91a5d7/bool", .loop = equal_bool_loop},
     {.name = NULL},
 };

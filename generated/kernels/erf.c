@@ -8,10 +8,8 @@ OW_INLINE void erf_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float x_i = x[i];
     /* y = erf(x) */
-    const float y_0 = ow_erf_f32(x_i);
-    y[i] = y_0;
+    y[i] = ow_erf_f32(x[i]);
   }
 }
 
@@ -25,10 +23,8 @@ OW_INLINE void erf_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double x_i = x[i];
     /* y = erf(x) */
-    const double y_0 = ow_erf_f64(x_i);
-    y[i] = y_0;
+    y[i] = ow_erf_f64(x[i]);
   }
 }
 
@@ -46,8 +42,7 @@ OW_INLINE void erf_grad_f32_loop_row(
     const float x_i = x[i];
     const float grad_y_i = grad_y[i];
     /* the gradient of x */
-    const float grad_x_0 = (grad_y_i != 0.0f) ? grad_y_i * 1.1283792f * ow_exp_f32(-x_i * x_i) : 0.0f;
-    grad_x[i] = grad_x_0;
+    grad_x[i] = (grad_y_i != 0.0f) ? grad_y_i * 1.1283792f * ow_exp_f32(-x_i * x_i) : 0.0f;
   }
 }
 
@@ -65,8 +60,7 @@ OW_INLINE void erf_grad_f64_loop_row(
     const double x_i = x[i];
     const double grad_y_i = grad_y[i];
     /* the gradient of x */
-    const double grad_x_0 = (grad_y_i != 0.0) ? grad_y_i * 1.1283791670955126 * ow_exp_f64(-x_i * x_i) : 0.0;
-    grad_x[i] = grad_x_0;
+    grad_x[i] = (grad_y_i != 0.0) ? grad_y_i * 1.1283791670955126 * ow_exp_f64(-x_i * x_i) : 0.0;
   }
 }
 
@@ -75,9 +69,9 @@ static void erf_grad_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_erf)[] = {
-    {"erf@eb57d0e8/float32", .loop = erf_f32_loop},
-    {"erf@eb57d0e8/float64", .loop = erf_f64_loop},
-    {"erf_grad@9f24154f/float32", .loop = erf_grad_f32_loop},
-    {"erf_grad@9f24154f/float64", .loop = erf_grad_f64_loop},
+    {"erf@0045d1cb/float32", .loop = erf_f32_loop},
+    {"erf@0045d1cb/float64", .loop = erf_f64_loop},
+    {"erf_grad@52790383/float32", .loop = erf_grad_f32_loop},
+    {"erf_grad@52790383/float64", .loop = erf_grad_f64_loop},
     {.name = NULL},
 };

@@ -8,10 +8,8 @@ OW_INLINE void exp_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float x_i = x[i];
     /* y = exp(x) */
-    const float y_0 = ow_exp_f32(x_i);
-    y[i] = y_0;
+    y[i] = ow_exp_f32(x[i]);
   }
 }
 
@@ -25,10 +23,8 @@ OW_INLINE void exp_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double x_i = x[i];
     /* y = exp(x) */
-    const double y_0 = ow_exp_f64(x_i);
-    y[i] = y_0;
+    y[i] = ow_exp_f64(x[i]);
   }
 }
 
@@ -46,8 +42,7 @@ OW_INLINE void exp_grad_f32_loop_row(
     const float grad_y_i = grad_y[i];
     const float y_i = y[i];
     /* the gradient of x */
-    const float grad_x_0 = (grad_y_i != 0.0f) ? grad_y_i * y_i : 0.0f;
-    grad_x[i] = grad_x_0;
+    grad_x[i] = (grad_y_i != 0.0f) ? grad_y_i * y_i : 0.0f;
   }
 }
 
@@ -65,8 +60,7 @@ OW_INLINE void exp_grad_f64_loop_row(
     const double grad_y_i = grad_y[i];
     const double y_i = y[i];
     /* the gradient of x */
-    const double grad_x_0 = (grad_y_i != 0.0) ? grad_y_i * y_i : 0.0;
-    grad_x[i] = grad_x_0;
+    grad_x[i] = (grad_y_i != 0.0) ? grad_y_i * y_i : 0.0;
   }
 }
 
@@ -75,9 +69,9 @@ static void exp_grad_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_exp)[] = {
-    {"exp@2bbe7bc0/float32", .loop = exp_f32_loop},
-    {"exp@2bbe7bc0/float64", .loop = exp_f64_loop},
-    {"exp_grad@f39b009e/float32", .loop = exp_grad_f32_loop},
-    {"exp_grad@f39b009e/float64", .loop = exp_grad_f64_loop},
+    {"exp@ed1c1e29/float32", .loop = exp_f32_loop},
+    {"exp@ed1c1e29/float64", .loop = exp_f64_loop},
+    {"exp_grad@6ac1ad08/float32", .loop = exp_grad_f32_loop},
+    {"exp_grad@6ac1ad08/float64", .loop = exp_grad_f64_loop},
     {.name = NULL},
 };

@@ -8,10 +8,8 @@ OW_INLINE void expm1_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float x_i = x[i];
     /* y = expm1(x) */
-    const float y_0 = ow_expm1_f32(x_i);
-    y[i] = y_0;
+    y[i] = ow_expm1_f32(x[i]);
   }
 }
 
@@ -25,10 +23,8 @@ OW_INLINE void expm1_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double x_i = x[i];
     /* y = expm1(x) */
-    const double y_0 = ow_expm1_f64(x_i);
-    y[i] = y_0;
+    y[i] = ow_expm1_f64(x[i]);
   }
 }
 
@@ -46,8 +42,7 @@ OW_INLINE void expm1_grad_f32_loop_row(
     const float x_i = x[i];
     const float grad_y_i = grad_y[i];
     /* the gradient of x */
-    const float grad_x_0 = (grad_y_i != 0.0f) ? grad_y_i * ow_exp_f32(x_i) : 0.0f;
-    grad_x[i] = grad_x_0;
+    grad_x[i] = (grad_y_i != 0.0f) ? grad_y_i * ow_exp_f32(x_i) : 0.0f;
   }
 }
 
@@ -65,8 +60,7 @@ OW_INLINE void expm1_grad_f64_loop_row(
     const double x_i = x[i];
     const double grad_y_i = grad_y[i];
     /* the gradient of x */
-    const double grad_x_0 = (grad_y_i != 0.0) ? grad_y_i * ow_exp_f64(x_i) : 0.0;
-    grad_x[i] = grad_x_0;
+    grad_x[i] = (grad_y_i != 0.0) ? grad_y_i * ow_exp_f64(x_i) : 0.0;
   }
 }
 
@@ -75,9 +69,9 @@ static void expm1_grad_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_expm1)[] = {
-    {"expm1@ad2d9618/float32", .loop = expm1_f32_loop},
-    {"expm1@ad2d9618/float64", .loop = expm1_f64_loop},
-    {"expm1_grad@d6564b9c/float32", .loop = expm1_grad_f32_loop},
-    {"expm1_grad@d6564b9c/float64", .loop = expm1_grad_f64_loop},
+    {"expm1@36e6efdf/float32", .loop = expm1_f32_loop},
+    {"expm1@36e6efdf/float64", .loop = expm1_f64_loop},
+    {"expm1_grad@266f70fb/float32", .loop = expm1_grad_f32_loop},
+    {"expm1_grad@266f70fb/float64", .loop = expm1_grad_f64_loop},
     {.name = NULL},
 };

@@ -4,34 +4,29 @@
 
 typedef struct {
   bool staircase;
-  int32_t t;
-  int32_t t_0;
-  float t_1;
-  float t_2;
-  bool t_4;
-  bool t_5;
+  int32_t start_step_i32;
+  int32_t decay_steps_i32;
+  float decay_steps_f32;
+  float decay_rate;
+  bool either_2;
+  bool both;
 } exponential_decay_f32_i32_params;
 
 static void exponential_decay_f32_i32_prologue(const ow_value *scalars OW_UNUSED, void *params) {
   exponential_decay_f32_i32_params *const p = params;
-  const double decay_rate = scalars[0].as_float64;
   const int64_t decay_steps = scalars[1].as_int64;
   const bool staircase = scalars[2].as_bool != 0;
   const int64_t start_step = scalars[3].as_int64;
-  const int32_t t = (int32_t)start_step;
-  const int32_t t_0 = (int32_t)decay_steps;
-  const float t_1 = (float)decay_steps;
-  const float t_2 = (float)decay_rate;
-  const bool t_3 = (start_step < INT64_C(-2147483648)) | (start_step > INT64_C(2147483647));
-  const bool t_4 = (t_3 | (decay_steps < INT64_C(-2147483648))) | (decay_steps > INT64_C(2147483647));
-  const bool t_5 = staircase & (t_0 == 0);
+  const int32_t decay_steps_i32 = (int32_t)decay_steps;
+  const bool either = (start_step < INT64_C(-2147483648)) | (start_step > INT64_C(2147483647));
   p->staircase = staircase;
-  p->t = t;
-  p->t_0 = t_0;
-  p->t_1 = t_1;
-  p->t_2 = t_2;
-  p->t_4 = t_4;
-  p->t_5 = t_5;
+  p->start_step_i32 = (int32_t)start_step;
+  p->decay_steps_i32 = decay_steps_i32;
+  p->decay_steps_f32 = (float)decay_steps;
+  p->decay_rate = (float)scalars[0].as_float64;
+  p->either_2 = (either | (decay_steps < INT64_C(-2147483648))) |
+      (decay_steps > INT64_C(2147483647));
+  p->both = staircase & (decay_steps_i32 == 0);
 }
 
 OW_INLINE void exponential_decay_f32_i32_loop_row(
@@ -43,24 +38,26 @@ OW_INLINE void exponential_decay_f32_i32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float value_i = value[i];
     const int32_t step_i = step[i];
     /* s = max(step - start_step, 0) */
-    const int32_t s = ow_max_i32(step_i - p.t, 0);
+    const int32_t s = ow_max_i32(step_i - p.start_step_i32, 0);
     /* periods = cast(s // decay_steps, T) if staircase else cast(s, T) / decay_steps */
-    const float periods = staircase ? (float)ow_floordiv_i32(s, p.t_0) : (float)s / p.t_1;
+    const float periods = staircase ? (float)ow_floordiv_i32(s, p.decay_steps_i32)
+        : (float)s / p.decay_steps_f32;
     /* scheduled = value * pow(decay_rate, periods) */
-    const float scheduled_0 = value_i * ow_pow_f32(p.t_2, periods);
-    scheduled[i] = scheduled_0;
+    scheduled[i] = value[i] * ow_pow_f32(p.decay_rate, periods);
   }
 }
 
 static void exponential_decay_f32_i32_loop(const ow_block *block) {
-  const exponential_decay_f32_i32_params p = *(const exponential_decay_f32_i32_params *)block->params;
+  const exponential_decay_f32_i32_params p =
+      *(const exponential_decay_f32_i32_params *)block->params;
   if (p.staircase)
-    OW_EACH_ROW(3, exponential_decay_f32_i32_loop_row(p, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
-  if (!p.staircase)
-    OW_EACH_ROW(3, exponential_decay_f32_i32_loop_row(p, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
+    OW_EACH_ROW(3, exponential_decay_f32_i32_loop_row(p, true, OW_OPERAND(0), OW_OPERAND(1),
+        OW_OPERAND(2), n));
+  else
+    OW_EACH_ROW(3, exponential_decay_f32_i32_loop_row(p, false, OW_OPERAND(0), OW_OPERAND(1),
+        OW_OPERAND(2), n));
 }
 
 OW_INLINE int exponential_decay_f32_i32_precheck_row(
@@ -69,16 +66,17 @@ OW_INLINE int exponential_decay_f32_i32_precheck_row(
   int faults = 0;
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int32_t t = p.t_4 ? 1 : 0;
-    faults |= t;
-    const int32_t t_0 = p.t_5 ? 2 : 0;
-    faults |= t_0;
+    const int32_t one_or_0 = p.either_2 ? 1 : 0;
+    faults |= one_or_0;
+    const int32_t two_or_0 = p.both ? 2 : 0;
+    faults |= two_or_0;
   }
   return faults;
 }
 
 static int exponential_decay_f32_i32_precheck(const ow_block *block) {
-  const exponential_decay_f32_i32_params p = *(const exponential_decay_f32_i32_params *)block->params;
+  const exponential_decay_f32_i32_params p =
+      *(const exponential_decay_f32_i32_params *)block->params;
   int faults = 0;
   OW_EACH_ROW(3, faults |= exponential_decay_f32_i32_precheck_row(p, n));
   return faults;
@@ -86,30 +84,24 @@ static int exponential_decay_f32_i32_precheck(const ow_block *block) {
 
 typedef struct {
   bool staircase;
-  int64_t t;
-  int64_t t_0;
-  float t_1;
-  float t_2;
-  bool t_3;
+  int64_t start_step;
+  int64_t decay_steps_i64;
+  float decay_steps_f32;
+  float decay_rate;
+  bool both;
 } exponential_decay_f32_i64_params;
 
 static void exponential_decay_f32_i64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
   exponential_decay_f32_i64_params *const p = params;
-  const double decay_rate = scalars[0].as_float64;
   const int64_t decay_steps = scalars[1].as_int64;
   const bool staircase = scalars[2].as_bool != 0;
-  const int64_t start_step = scalars[3].as_int64;
-  const int64_t t = start_step;
-  const int64_t t_0 = decay_steps;
-  const float t_1 = (float)decay_steps;
-  const float t_2 = (float)decay_rate;
-  const bool t_3 = staircase & (t_0 == INT64_C(0));
+  const int64_t decay_steps_i64 = decay_steps;
   p->staircase = staircase;
-  p->t = t;
-  p->t_0 = t_0;
-  p->t_1 = t_1;
-  p->t_2 = t_2;
-  p->t_3 = t_3;
+  p->start_step = scalars[3].as_int64;
+  p->decay_steps_i64 = decay_steps_i64;
+  p->decay_steps_f32 = (float)decay_steps;
+  p->decay_rate = (float)scalars[0].as_float64;
+  p->both = staircase & (decay_steps_i64 == INT64_C(0));
 }
 
 OW_INLINE void exponential_decay_f32_i64_loop_row(
@@ -121,24 +113,26 @@ OW_INLINE void exponential_decay_f32_i64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float value_i = value[i];
     const int64_t step_i = step[i];
     /* s = max(step - start_step, 0) */
-    const int64_t s = ow_max_i64(step_i - p.t, 0);
+    const int64_t s = ow_max_i64(step_i - p.start_step, 0);
     /* periods = cast(s // decay_steps, T) if staircase else cast(s, T) / decay_steps */
-    const float periods = staircase ? ow_i64_to_f32(ow_floordiv_i64(s, p.t_0)) : ow_i64_to_f32(s) / p.t_1;
+    const float periods = staircase ? ow_i64_to_f32(ow_floordiv_i64(s, p.decay_steps_i64))
+        : ow_i64_to_f32(s) / p.decay_steps_f32;
     /* scheduled = value * pow(decay_rate, periods) */
-    const float scheduled_0 = value_i * ow_pow_f32(p.t_2, periods);
-    scheduled[i] = scheduled_0;
+    scheduled[i] = value[i] * ow_pow_f32(p.decay_rate, periods);
   }
 }
 
 static void exponential_decay_f32_i64_loop(const ow_block *block) {
-  const exponential_decay_f32_i64_params p = *(const exponential_decay_f32_i64_params *)block->params;
+  const exponential_decay_f32_i64_params p =
+      *(const exponential_decay_f32_i64_params *)block->params;
   if (p.staircase)
-    OW_EACH_ROW(3, exponential_decay_f32_i64_loop_row(p, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
-  if (!p.staircase)
-    OW_EACH_ROW(3, exponential_decay_f32_i64_loop_row(p, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
+    OW_EACH_ROW(3, exponential_decay_f32_i64_loop_row(p, true, OW_OPERAND(0), OW_OPERAND(1),
+        OW_OPERAND(2), n));
+  else
+    OW_EACH_ROW(3, exponential_decay_f32_i64_loop_row(p, false, OW_OPERAND(0), OW_OPERAND(1),
+        OW_OPERAND(2), n));
 }
 
 OW_INLINE int exponential_decay_f32_i64_precheck_row(
@@ -147,14 +141,15 @@ OW_INLINE int exponential_decay_f32_i64_precheck_row(
   int faults = 0;
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int32_t t = p.t_3 ? 2 : 0;
-    faults |= t;
+    const int32_t two_or_0 = p.both ? 2 : 0;
+    faults |= two_or_0;
   }
   return faults;
 }
 
 static int exponential_decay_f32_i64_precheck(const ow_block *block) {
-  const exponential_decay_f32_i64_params p = *(const exponential_decay_f32_i64_params *)block->params;
+  const exponential_decay_f32_i64_params p =
+      *(const exponential_decay_f32_i64_params *)block->params;
   int faults = 0;
   OW_EACH_ROW(3, faults |= exponential_decay_f32_i64_precheck_row(p, n));
   return faults;
@@ -162,34 +157,29 @@ static int exponential_decay_f32_i64_precheck(const ow_block *block) {
 
 typedef struct {
   bool staircase;
-  int32_t t;
-  int32_t t_0;
-  double t_1;
-  double t_2;
-  bool t_4;
-  bool t_5;
+  int32_t start_step_i32;
+  int32_t decay_steps_i32;
+  double decay_steps_f64;
+  double decay_rate;
+  bool either_2;
+  bool both;
 } exponential_decay_f64_i32_params;
 
 static void exponential_decay_f64_i32_prologue(const ow_value *scalars OW_UNUSED, void *params) {
   exponential_decay_f64_i32_params *const p = params;
-  const double decay_rate = scalars[0].as_float64;
   const int64_t decay_steps = scalars[1].as_int64;
   const bool staircase = scalars[2].as_bool != 0;
   const int64_t start_step = scalars[3].as_int64;
-  const int32_t t = (int32_t)start_step;
-  const int32_t t_0 = (int32_t)decay_steps;
-  const double t_1 = (double)decay_steps;
-  const double t_2 = decay_rate;
-  const bool t_3 = (start_step < INT64_C(-2147483648)) | (start_step > INT64_C(2147483647));
-  const bool t_4 = (t_3 | (decay_steps < INT64_C(-2147483648))) | (decay_steps > INT64_C(2147483647));
-  const bool t_5 = staircase & (t_0 == 0);
+  const int32_t decay_steps_i32 = (int32_t)decay_steps;
+  const bool either = (start_step < INT64_C(-2147483648)) | (start_step > INT64_C(2147483647));
   p->staircase = staircase;
-  p->t = t;
-  p->t_0 = t_0;
-  p->t_1 = t_1;
-  p->t_2 = t_2;
-  p->t_4 = t_4;
-  p->t_5 = t_5;
+  p->start_step_i32 = (int32_t)start_step;
+  p->decay_steps_i32 = decay_steps_i32;
+  p->decay_steps_f64 = (double)decay_steps;
+  p->decay_rate = scalars[0].as_float64;
+  p->either_2 = (either | (decay_steps < INT64_C(-2147483648))) |
+      (decay_steps > INT64_C(2147483647));
+  p->both = staircase & (decay_steps_i32 == 0);
 }
 
 OW_INLINE void exponential_decay_f64_i32_loop_row(
@@ -201,24 +191,26 @@ OW_INLINE void exponential_decay_f64_i32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double value_i = value[i];
     const int32_t step_i = step[i];
     /* s = max(step - start_step, 0) */
-    const int32_t s = ow_max_i32(step_i - p.t, 0);
+    const int32_t s = ow_max_i32(step_i - p.start_step_i32, 0);
     /* periods = cast(s // decay_steps, T) if staircase else cast(s, T) / decay_steps */
-    const double periods = staircase ? (double)ow_floordiv_i32(s, p.t_0) : (double)s / p.t_1;
+    const double periods = staircase ? (double)ow_floordiv_i32(s, p.decay_steps_i32)
+        : (double)s / p.decay_steps_f64;
     /* scheduled = value * pow(decay_rate, periods) */
-    const double scheduled_0 = value_i * ow_pow_f64(p.t_2, periods);
-    scheduled[i] = scheduled_0;
+    scheduled[i] = value[i] * ow_pow_f64(p.decay_rate, periods);
   }
 }
 
 static void exponential_decay_f64_i32_loop(const ow_block *block) {
-  const exponential_decay_f64_i32_params p = *(const exponential_decay_f64_i32_params *)block->params;
+  const exponential_decay_f64_i32_params p =
+      *(const exponential_decay_f64_i32_params *)block->params;
   if (p.staircase)
-    OW_EACH_ROW(3, exponential_decay_f64_i32_loop_row(p, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
-  if (!p.staircase)
-    OW_EACH_ROW(3, exponential_decay_f64_i32_loop_row(p, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
+    OW_EACH_ROW(3, exponential_decay_f64_i32_loop_row(p, true, OW_OPERAND(0), OW_OPERAND(1),
+        OW_OPERAND(2), n));
+  else
+    OW_EACH_ROW(3, exponential_decay_f64_i32_loop_row(p, false, OW_OPERAND(0), OW_OPERAND(1),
+        OW_OPERAND(2), n));
 }
 
 OW_INLINE int exponential_decay_f64_i32_precheck_row(
@@ -227,16 +219,17 @@ OW_INLINE int exponential_decay_f64_i32_precheck_row(
   int faults = 0;
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int32_t t = p.t_4 ? 1 : 0;
-    faults |= t;
-    const int32_t t_0 = p.t_5 ? 2 : 0;
-    faults |= t_0;
+    const int32_t one_or_0 = p.either_2 ? 1 : 0;
+    faults |= one_or_0;
+    const int32_t two_or_0 = p.both ? 2 : 0;
+    faults |= two_or_0;
   }
   return faults;
 }
 
 static int exponential_decay_f64_i32_precheck(const ow_block *block) {
-  const exponential_decay_f64_i32_params p = *(const exponential_decay_f64_i32_params *)block->params;
+  const exponential_decay_f64_i32_params p =
+      *(const exponential_decay_f64_i32_params *)block->params;
   int faults = 0;
   OW_EACH_ROW(3, faults |= exponential_decay_f64_i32_precheck_row(p, n));
   return faults;
@@ -244,30 +237,24 @@ static int exponential_decay_f64_i32_precheck(const ow_block *block) {
 
 typedef struct {
   bool staircase;
-  int64_t t;
-  int64_t t_0;
-  double t_1;
-  double t_2;
-  bool t_3;
+  int64_t start_step;
+  int64_t decay_steps_i64;
+  double decay_steps_f64;
+  double decay_rate;
+  bool both;
 } exponential_decay_f64_i64_params;
 
 static void exponential_decay_f64_i64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
   exponential_decay_f64_i64_params *const p = params;
-  const double decay_rate = scalars[0].as_float64;
   const int64_t decay_steps = scalars[1].as_int64;
   const bool staircase = scalars[2].as_bool != 0;
-  const int64_t start_step = scalars[3].as_int64;
-  const int64_t t = start_step;
-  const int64_t t_0 = decay_steps;
-  const double t_1 = (double)decay_steps;
-  const double t_2 = decay_rate;
-  const bool t_3 = staircase & (t_0 == INT64_C(0));
+  const int64_t decay_steps_i64 = decay_steps;
   p->staircase = staircase;
-  p->t = t;
-  p->t_0 = t_0;
-  p->t_1 = t_1;
-  p->t_2 = t_2;
-  p->t_3 = t_3;
+  p->start_step = scalars[3].as_int64;
+  p->decay_steps_i64 = decay_steps_i64;
+  p->decay_steps_f64 = (double)decay_steps;
+  p->decay_rate = scalars[0].as_float64;
+  p->both = staircase & (decay_steps_i64 == INT64_C(0));
 }
 
 OW_INLINE void exponential_decay_f64_i64_loop_row(
@@ -279,24 +266,26 @@ OW_INLINE void exponential_decay_f64_i64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double value_i = value[i];
     const int64_t step_i = step[i];
     /* s = max(step - start_step, 0) */
-    const int64_t s = ow_max_i64(step_i - p.t, 0);
+    const int64_t s = ow_max_i64(step_i - p.start_step, 0);
     /* periods = cast(s // decay_steps, T) if staircase else cast(s, T) / decay_steps */
-    const double periods = staircase ? ow_i64_to_f64(ow_floordiv_i64(s, p.t_0)) : ow_i64_to_f64(s) / p.t_1;
+    const double periods = staircase ? ow_i64_to_f64(ow_floordiv_i64(s, p.decay_steps_i64))
+        : ow_i64_to_f64(s) / p.decay_steps_f64;
     /* scheduled = value * pow(decay_rate, periods) */
-    const double scheduled_0 = value_i * ow_pow_f64(p.t_2, periods);
-    scheduled[i] = scheduled_0;
+    scheduled[i] = value[i] * ow_pow_f64(p.decay_rate, periods);
   }
 }
 
 static void exponential_decay_f64_i64_loop(const ow_block *block) {
-  const exponential_decay_f64_i64_params p = *(const exponential_decay_f64_i64_params *)block->params;
+  const exponential_decay_f64_i64_params p =
+      *(const exponential_decay_f64_i64_params *)block->params;
   if (p.staircase)
-    OW_EACH_ROW(3, exponential_decay_f64_i64_loop_row(p, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
-  if (!p.staircase)
-    OW_EACH_ROW(3, exponential_decay_f64_i64_loop_row(p, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
+    OW_EACH_ROW(3, exponential_decay_f64_i64_loop_row(p, true, OW_OPERAND(0), OW_OPERAND(1),
+        OW_OPERAND(2), n));
+  else
+    OW_EACH_ROW(3, exponential_decay_f64_i64_loop_row(p, false, OW_OPERAND(0), OW_OPERAND(1),
+        OW_OPERAND(2), n));
 }
 
 OW_INLINE int exponential_decay_f64_i64_precheck_row(
@@ -305,14 +294,15 @@ OW_INLINE int exponential_decay_f64_i64_precheck_row(
   int faults = 0;
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int32_t t = p.t_3 ? 2 : 0;
-    faults |= t;
+    const int32_t two_or_0 = p.both ? 2 : 0;
+    faults |= two_or_0;
   }
   return faults;
 }
 
 static int exponential_decay_f64_i64_precheck(const ow_block *block) {
-  const exponential_decay_f64_i64_params p = *(const exponential_decay_f64_i64_params *)block->params;
+  const exponential_decay_f64_i64_params p =
+      *(const exponential_decay_f64_i64_params *)block->params;
   int faults = 0;
   OW_EACH_ROW(3, faults |= exponential_decay_f64_i64_precheck_row(p, n));
   return faults;
@@ -320,27 +310,21 @@ static int exponential_decay_f64_i64_precheck(const ow_block *block) {
 
 typedef struct {
   bool staircase;
-  int32_t t;
-  int32_t t_0;
-  float t_1;
-  float t_2;
+  int32_t start_step;
+  int32_t decay_steps_i32;
+  float decay_steps_f32;
+  float decay_rate;
 } exponential_decay_grad_f32_i32_params;
 
-static void exponential_decay_grad_f32_i32_prologue(const ow_value *scalars OW_UNUSED, void *params) {
+static void exponential_decay_grad_f32_i32_prologue(const ow_value *scalars OW_UNUSED,
+    void *params) {
   exponential_decay_grad_f32_i32_params *const p = params;
-  const double decay_rate = scalars[0].as_float64;
   const int64_t decay_steps = scalars[1].as_int64;
-  const bool staircase = scalars[2].as_bool != 0;
-  const int64_t start_step = scalars[3].as_int64;
-  const int32_t t = (int32_t)start_step;
-  const int32_t t_0 = (int32_t)decay_steps;
-  const float t_1 = (float)decay_steps;
-  const float t_2 = (float)decay_rate;
-  p->staircase = staircase;
-  p->t = t;
-  p->t_0 = t_0;
-  p->t_1 = t_1;
-  p->t_2 = t_2;
+  p->staircase = scalars[2].as_bool != 0;
+  p->start_step = (int32_t)scalars[3].as_int64;
+  p->decay_steps_i32 = (int32_t)decay_steps;
+  p->decay_steps_f32 = (float)decay_steps;
+  p->decay_rate = (float)scalars[0].as_float64;
 }
 
 OW_INLINE void exponential_decay_grad_f32_i32_loop_row(
@@ -355,46 +339,44 @@ OW_INLINE void exponential_decay_grad_f32_i32_loop_row(
     const int32_t step_i = step[i];
     const float grad_scheduled_i = grad_scheduled[i];
     /* s = max(step - start_step, 0) */
-    const int32_t s = ow_max_i32(step_i - p.t, 0);
+    const int32_t s = ow_max_i32(step_i - p.start_step, 0);
     /* periods = cast(s // decay_steps, T) if staircase else cast(s, T) / decay_steps */
-    const float periods = staircase ? (float)ow_floordiv_i32(s, p.t_0) : (float)s / p.t_1;
+    const float periods = staircase ? (float)ow_floordiv_i32(s, p.decay_steps_i32)
+        : (float)s / p.decay_steps_f32;
     /* the gradient of value */
-    const float grad_value_0 = (grad_scheduled_i != 0.0f) ? grad_scheduled_i * ow_pow_f32(p.t_2, periods) : 0.0f;
-    grad_value[i] = grad_value_0;
+    grad_value[i] = (grad_scheduled_i != 0.0f)
+        ? grad_scheduled_i * ow_pow_f32(p.decay_rate, periods) : 0.0f;
   }
 }
 
 static void exponential_decay_grad_f32_i32_loop(const ow_block *block) {
-  const exponential_decay_grad_f32_i32_params p = *(const exponential_decay_grad_f32_i32_params *)block->params;
+  const exponential_decay_grad_f32_i32_params p =
+      *(const exponential_decay_grad_f32_i32_params *)block->params;
   if (p.staircase)
-    OW_EACH_ROW(3, exponential_decay_grad_f32_i32_loop_row(p, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
-  if (!p.staircase)
-    OW_EACH_ROW(3, exponential_decay_grad_f32_i32_loop_row(p, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
+    OW_EACH_ROW(3, exponential_decay_grad_f32_i32_loop_row(p, true, OW_OPERAND(0), OW_OPERAND(1),
+        OW_OPERAND(2), n));
+  else
+    OW_EACH_ROW(3, exponential_decay_grad_f32_i32_loop_row(p, false, OW_OPERAND(0), OW_OPERAND(1),
+        OW_OPERAND(2), n));
 }
 
 typedef struct {
   bool staircase;
-  int64_t t;
-  int64_t t_0;
-  float t_1;
-  float t_2;
+  int64_t start_step;
+  int64_t decay_steps_i64;
+  float decay_steps_f32;
+  float decay_rate;
 } exponential_decay_grad_f32_i64_params;
 
-static void exponential_decay_grad_f32_i64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
+static void exponential_decay_grad_f32_i64_prologue(const ow_value *scalars OW_UNUSED,
+    void *params) {
   exponential_decay_grad_f32_i64_params *const p = params;
-  const double decay_rate = scalars[0].as_float64;
   const int64_t decay_steps = scalars[1].as_int64;
-  const bool staircase = scalars[2].as_bool != 0;
-  const int64_t start_step = scalars[3].as_int64;
-  const int64_t t = start_step;
-  const int64_t t_0 = decay_steps;
-  const float t_1 = (float)decay_steps;
-  const float t_2 = (float)decay_rate;
-  p->staircase = staircase;
-  p->t = t;
-  p->t_0 = t_0;
-  p->t_1 = t_1;
-  p->t_2 = t_2;
+  p->staircase = scalars[2].as_bool != 0;
+  p->start_step = scalars[3].as_int64;
+  p->decay_steps_i64 = decay_steps;
+  p->decay_steps_f32 = (float)decay_steps;
+  p->decay_rate = (float)scalars[0].as_float64;
 }
 
 OW_INLINE void exponential_decay_grad_f32_i64_loop_row(
@@ -409,46 +391,44 @@ OW_INLINE void exponential_decay_grad_f32_i64_loop_row(
     const int64_t step_i = step[i];
     const float grad_scheduled_i = grad_scheduled[i];
     /* s = max(step - start_step, 0) */
-    const int64_t s = ow_max_i64(step_i - p.t, 0);
+    const int64_t s = ow_max_i64(step_i - p.start_step, 0);
     /* periods = cast(s // decay_steps, T) if staircase else cast(s, T) / decay_steps */
-    const float periods = staircase ? ow_i64_to_f32(ow_floordiv_i64(s, p.t_0)) : ow_i64_to_f32(s) / p.t_1;
+    const float periods = staircase ? ow_i64_to_f32(ow_floordiv_i64(s, p.decay_steps_i64))
+        : ow_i64_to_f32(s) / p.decay_steps_f32;
     /* the gradient of value */
-    const float grad_value_0 = (grad_scheduled_i != 0.0f) ? grad_scheduled_i * ow_pow_f32(p.t_2, periods) : 0.0f;
-    grad_value[i] = grad_value_0;
+    grad_value[i] = (grad_scheduled_i != 0.0f)
+        ? grad_scheduled_i * ow_pow_f32(p.decay_rate, periods) : 0.0f;
   }
 }
 
 static void exponential_decay_grad_f32_i64_loop(const ow_block *block) {
-  const exponential_decay_grad_f32_i64_params p = *(const exponential_decay_grad_f32_i64_params *)block->params;
+  const exponential_decay_grad_f32_i64_params p =
+      *(const exponential_decay_grad_f32_i64_params *)block->params;
   if (p.staircase)
-    OW_EACH_ROW(3, exponential_decay_grad_f32_i64_loop_row(p, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
-  if (!p.staircase)
-    OW_EACH_ROW(3, exponential_decay_grad_f32_i64_loop_row(p, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
+    OW_EACH_ROW(3, exponential_decay_grad_f32_i64_loop_row(p, true, OW_OPERAND(0), OW_OPERAND(1),
+        OW_OPERAND(2), n));
+  else
+    OW_EACH_ROW(3, exponential_decay_grad_f32_i64_loop_row(p, false, OW_OPERAND(0), OW_OPERAND(1),
+        OW_OPERAND(2), n));
 }
 
 typedef struct {
   bool staircase;
-  int32_t t;
-  int32_t t_0;
-  double t_1;
-  double t_2;
+  int32_t start_step;
+  int32_t decay_steps_i32;
+  double decay_steps_f64;
+  double decay_rate;
 } exponential_decay_grad_f64_i32_params;
 
-static void exponential_decay_grad_f64_i32_prologue(const ow_value *scalars OW_UNUSED, void *params) {
+static void exponential_decay_grad_f64_i32_prologue(const ow_value *scalars OW_UNUSED,
+    void *params) {
   exponential_decay_grad_f64_i32_params *const p = params;
-  const double decay_rate = scalars[0].as_float64;
   const int64_t decay_steps = scalars[1].as_int64;
-  const bool staircase = scalars[2].as_bool != 0;
-  const int64_t start_step = scalars[3].as_int64;
-  const int32_t t = (int32_t)start_step;
-  const int32_t t_0 = (int32_t)decay_steps;
-  const double t_1 = (double)decay_steps;
-  const double t_2 = decay_rate;
-  p->staircase = staircase;
-  p->t = t;
-  p->t_0 = t_0;
-  p->t_1 = t_1;
-  p->t_2 = t_2;
+  p->staircase = scalars[2].as_bool != 0;
+  p->start_step = (int32_t)scalars[3].as_int64;
+  p->decay_steps_i32 = (int32_t)decay_steps;
+  p->decay_steps_f64 = (double)decay_steps;
+  p->decay_rate = scalars[0].as_float64;
 }
 
 OW_INLINE void exponential_decay_grad_f64_i32_loop_row(
@@ -463,46 +443,44 @@ OW_INLINE void exponential_decay_grad_f64_i32_loop_row(
     const int32_t step_i = step[i];
     const double grad_scheduled_i = grad_scheduled[i];
     /* s = max(step - start_step, 0) */
-    const int32_t s = ow_max_i32(step_i - p.t, 0);
+    const int32_t s = ow_max_i32(step_i - p.start_step, 0);
     /* periods = cast(s // decay_steps, T) if staircase else cast(s, T) / decay_steps */
-    const double periods = staircase ? (double)ow_floordiv_i32(s, p.t_0) : (double)s / p.t_1;
+    const double periods = staircase ? (double)ow_floordiv_i32(s, p.decay_steps_i32)
+        : (double)s / p.decay_steps_f64;
     /* the gradient of value */
-    const double grad_value_0 = (grad_scheduled_i != 0.0) ? grad_scheduled_i * ow_pow_f64(p.t_2, periods) : 0.0;
-    grad_value[i] = grad_value_0;
+    grad_value[i] = (grad_scheduled_i != 0.0) ? grad_scheduled_i * ow_pow_f64(p.decay_rate, periods)
+        : 0.0;
   }
 }
 
 static void exponential_decay_grad_f64_i32_loop(const ow_block *block) {
-  const exponential_decay_grad_f64_i32_params p = *(const exponential_decay_grad_f64_i32_params *)block->params;
+  const exponential_decay_grad_f64_i32_params p =
+      *(const exponential_decay_grad_f64_i32_params *)block->params;
   if (p.staircase)
-    OW_EACH_ROW(3, exponential_decay_grad_f64_i32_loop_row(p, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
-  if (!p.staircase)
-    OW_EACH_ROW(3, exponential_decay_grad_f64_i32_loop_row(p, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
+    OW_EACH_ROW(3, exponential_decay_grad_f64_i32_loop_row(p, true, OW_OPERAND(0), OW_OPERAND(1),
+        OW_OPERAND(2), n));
+  else
+    OW_EACH_ROW(3, exponential_decay_grad_f64_i32_loop_row(p, false, OW_OPERAND(0), OW_OPERAND(1),
+        OW_OPERAND(2), n));
 }
 
 typedef struct {
   bool staircase;
-  int64_t t;
-  int64_t t_0;
-  double t_1;
-  double t_2;
+  int64_t start_step;
+  int64_t decay_steps_i64;
+  double decay_steps_f64;
+  double decay_rate;
 } exponential_decay_grad_f64_i64_params;
 
-static void exponential_decay_grad_f64_i64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
+static void exponential_decay_grad_f64_i64_prologue(const ow_value *scalars OW_UNUSED,
+    void *params) {
   exponential_decay_grad_f64_i64_params *const p = params;
-  const double decay_rate = scalars[0].as_float64;
   const int64_t decay_steps = scalars[1].as_int64;
-  const bool staircase = scalars[2].as_bool != 0;
-  const int64_t start_step = scalars[3].as_int64;
-  const int64_t t = start_step;
-  const int64_t t_0 = decay_steps;
-  const double t_1 = (double)decay_steps;
-  const double t_2 = decay_rate;
-  p->staircase = staircase;
-  p->t = t;
-  p->t_0 = t_0;
-  p->t_1 = t_1;
-  p->t_2 = t_2;
+  p->staircase = scalars[2].as_bool != 0;
+  p->start_step = scalars[3].as_int64;
+  p->decay_steps_i64 = decay_steps;
+  p->decay_steps_f64 = (double)decay_steps;
+  p->decay_rate = scalars[0].as_float64;
 }
 
 OW_INLINE void exponential_decay_grad_f64_i64_loop_row(
@@ -517,44 +495,58 @@ OW_INLINE void exponential_decay_grad_f64_i64_loop_row(
     const int64_t step_i = step[i];
     const double grad_scheduled_i = grad_scheduled[i];
     /* s = max(step - start_step, 0) */
-    const int64_t s = ow_max_i64(step_i - p.t, 0);
+    const int64_t s = ow_max_i64(step_i - p.start_step, 0);
     /* periods = cast(s // decay_steps, T) if staircase else cast(s, T) / decay_steps */
-    const double periods = staircase ? ow_i64_to_f64(ow_floordiv_i64(s, p.t_0)) : ow_i64_to_f64(s) / p.t_1;
+    const double periods = staircase ? ow_i64_to_f64(ow_floordiv_i64(s, p.decay_steps_i64))
+        : ow_i64_to_f64(s) / p.decay_steps_f64;
     /* the gradient of value */
-    const double grad_value_0 = (grad_scheduled_i != 0.0) ? grad_scheduled_i * ow_pow_f64(p.t_2, periods) : 0.0;
-    grad_value[i] = grad_value_0;
+    grad_value[i] = (grad_scheduled_i != 0.0) ? grad_scheduled_i * ow_pow_f64(p.decay_rate, periods)
+        : 0.0;
   }
 }
 
 static void exponential_decay_grad_f64_i64_loop(const ow_block *block) {
-  const exponential_decay_grad_f64_i64_params p = *(const exponential_decay_grad_f64_i64_params *)block->params;
+  const exponential_decay_grad_f64_i64_params p =
+      *(const exponential_decay_grad_f64_i64_params *)block->params;
   if (p.staircase)
-    OW_EACH_ROW(3, exponential_decay_grad_f64_i64_loop_row(p, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
-  if (!p.staircase)
-    OW_EACH_ROW(3, exponential_decay_grad_f64_i64_loop_row(p, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
+    OW_EACH_ROW(3, exponential_decay_grad_f64_i64_loop_row(p, true, OW_OPERAND(0), OW_OPERAND(1),
+        OW_OPERAND(2), n));
+  else
+    OW_EACH_ROW(3, exponential_decay_grad_f64_i64_loop_row(p, false, OW_OPERAND(0), OW_OPERAND(1),
+        OW_OPERAND(2), n));
 }
 
 static int exponential_decay_requires(ow_frame *frame OW_UNUSED) {
   /* decay_rate > 0 */
   const double decay_rate = frame->scalars[0].as_float64;
-  const bool t = decay_rate > 0.0;
-  if (!t) return 1;
+  if (!(decay_rate > 0.0)) return 1;
   /* decay_steps > 0 */
   const int64_t decay_steps = frame->scalars[1].as_int64;
-  const bool t_0 = decay_steps > INT64_C(0);
-  if (!t_0) return 2;
+  if (!(decay_steps > INT64_C(0))) return 2;
   return 0;
 }
 
 const ow_entry OW_PER_ISA(ow_unit_exponential_decay)[] = {
-    {"exponential_decay@e346d3ec/float32/int32", .prologue = exponential_decay_f32_i32_prologue, .loop = exponential_decay_f32_i32_loop, .precheck = exponential_decay_f32_i32_precheck},
-    {"exponential_decay@e346d3ec/float32/int64", .prologue = exponential_decay_f32_i64_prologue, .loop = exponential_decay_f32_i64_loop, .precheck = exponential_decay_f32_i64_precheck},
-    {"exponential_decay@e346d3ec/float64/int32", .prologue = exponential_decay_f64_i32_prologue, .loop = exponential_decay_f64_i32_loop, .precheck = exponential_decay_f64_i32_precheck},
-    {"exponential_decay@e346d3ec/float64/int64", .prologue = exponential_decay_f64_i64_prologue, .loop = exponential_decay_f64_i64_loop, .precheck = exponential_decay_f64_i64_precheck},
-    {"exponential_decay_grad@e7cc5a73/float32/int32", .prologue = exponential_decay_grad_f32_i32_prologue, .loop = exponential_decay_grad_f32_i32_loop},
-    {"exponential_decay_grad@e7cc5a73/float32/int64", .prologue = exponential_decay_grad_f32_i64_prologue, .loop = exponential_decay_grad_f32_i64_loop},
-    {"exponential_decay_grad@e7cc5a73/float64/int32", .prologue = exponential_decay_grad_f64_i32_prologue, .loop = exponential_decay_grad_f64_i32_loop},
-    {"exponential_decay_grad@e7cc5a73/float64/int64", .prologue = exponential_decay_grad_f64_i64_prologue, .loop = exponential_decay_grad_f64_i64_loop},
-    {"exponential_decay_requires@293a6656", .body = exponential_decay_requires},
+    {"exponential_decay@92b9edc9/float32/int32", .prologue = exponential_decay_f32_i32_prologue,
+        .loop = exponential_decay_f32_i32_loop, .precheck = exponential_decay_f32_i32_precheck},
+    {"exponential_decay@92b9edc9/float32/int64", .prologue = exponential_decay_f32_i64_prologue,
+        .loop = exponential_decay_f32_i64_loop, .precheck = exponential_decay_f32_i64_precheck},
+    {"exponential_decay@92b9edc9/float64/int32", .prologue = exponential_decay_f64_i32_prologue,
+        .loop = exponential_decay_f64_i32_loop, .precheck = exponential_decay_f64_i32_precheck},
+    {"exponential_decay@92b9edc9/float64/int64", .prologue = exponential_decay_f64_i64_prologue,
+        .loop = exponential_decay_f64_i64_loop, .precheck = exponential_decay_f64_i64_precheck},
+    {"exponential_decay_grad@04e67a6b/float32/int32",
+        .prologue = exponential_decay_grad_f32_i32_prologue,
+        .loop = exponential_decay_grad_f32_i32_loop},
+    {"exponential_decay_grad@04e67a6b/float32/int64",
+        .prologue = exponential_decay_grad_f32_i64_prologue,
+        .loop = exponential_decay_grad_f32_i64_loop},
+    {"exponential_decay_grad@04e67a6b/float64/int32",
+        .prologue = exponential_decay_grad_f64_i32_prologue,
+        .loop = exponential_decay_grad_f64_i32_loop},
+    {"exponential_decay_grad@04e67a6b/float64/int64",
+        .prologue = exponential_decay_grad_f64_i64_prologue,
+        .loop = exponential_decay_grad_f64_i64_loop},
+    {"exponential_decay_requires@376341c8", .body = exponential_decay_requires},
     {.name = NULL},
 };

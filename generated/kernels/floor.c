@@ -7,10 +7,8 @@ OW_INLINE void floor_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT OW_UNROLLED
   for (int64_t i = 0; i < n; i++) {
-    const float x_i = x[i];
     /* y = floor(x) */
-    const float y_0 = ow_floor_f32(x_i);
-    y[i] = y_0;
+    y[i] = ow_floor_f32(x[i]);
   }
 }
 
@@ -24,10 +22,8 @@ OW_INLINE void floor_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double x_i = x[i];
     /* y = floor(x) */
-    const double y_0 = ow_floor_f64(x_i);
-    y[i] = y_0;
+    y[i] = ow_floor_f64(x[i]);
   }
 }
 
@@ -62,8 +58,8 @@ static void floor_grad_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_floor)[] = {
-    {"floor@6c91eabc/float32", .loop = floor_f32_loop},
-    {"floor@6c91eabc/float64", .loop = floor_f64_loop},
+    {"floor@7549cd3e/float32", .loop = floor_f32_loop},
+    {"floor@7549cd3e/float64", .loop = floor_f64_loop},
     {"floor_grad@278006d6/float32", .loop = floor_grad_f32_loop},
     {"floor_grad@278006d6/float64", .loop = floor_grad_f64_loop},
     {.name = NULL},

@@ -8,11 +8,8 @@ OW_INLINE void floor_div_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float x_i = x[i];
-    const float y_i = y[i];
     /* z = x // y */
-    const float z_0 = ow_floordiv_f32(x_i, y_i);
-    z[i] = z_0;
+    z[i] = ow_floordiv_f32(x[i], y[i]);
   }
 }
 
@@ -27,11 +24,8 @@ OW_INLINE void floor_div_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double x_i = x[i];
-    const double y_i = y[i];
     /* z = x // y */
-    const double z_0 = ow_floordiv_f64(x_i, y_i);
-    z[i] = z_0;
+    z[i] = ow_floordiv_f64(x[i], y[i]);
   }
 }
 
@@ -46,11 +40,8 @@ OW_INLINE void floor_div_i32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int32_t x_i = x[i];
-    const int32_t y_i = y[i];
     /* z = x // y */
-    const int32_t z_0 = ow_floordiv_i32(x_i, y_i);
-    z[i] = z_0;
+    z[i] = ow_floordiv_i32(x[i], y[i]);
   }
 }
 
@@ -65,8 +56,8 @@ OW_INLINE int floor_div_i32_precheck_row(
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
     const int32_t y_i = y[i];
-    const int32_t t = (y_i == 0) ? 1 : 0;
-    faults |= t;
+    const int32_t one_or_0 = (y_i == 0) ? 1 : 0;
+    faults |= one_or_0;
   }
   return faults;
 }
@@ -84,11 +75,8 @@ OW_INLINE void floor_div_i64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int64_t x_i = x[i];
-    const int64_t y_i = y[i];
     /* z = x // y */
-    const int64_t z_0 = ow_floordiv_i64(x_i, y_i);
-    z[i] = z_0;
+    z[i] = ow_floordiv_i64(x[i], y[i]);
   }
 }
 
@@ -103,8 +91,8 @@ OW_INLINE int floor_div_i64_precheck_row(
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
     const int64_t y_i = y[i];
-    const int32_t t = (y_i == 0) ? 1 : 0;
-    faults |= t;
+    const int32_t one_or_0 = (y_i == 0) ? 1 : 0;
+    faults |= one_or_0;
   }
   return faults;
 }
@@ -122,11 +110,8 @@ OW_INLINE void floor_div_i8_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int8_t x_i = x[i];
-    const int8_t y_i = y[i];
     /* z = x // y */
-    const int8_t z_0 = ow_floordiv_i8(x_i, y_i);
-    z[i] = z_0;
+    z[i] = ow_floordiv_i8(x[i], y[i]);
   }
 }
 
@@ -141,8 +126,8 @@ OW_INLINE int floor_div_i8_precheck_row(
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
     const int8_t y_i = y[i];
-    const int32_t t = (y_i == 0) ? 1 : 0;
-    faults |= t;
+    const int32_t one_or_0 = (y_i == 0) ? 1 : 0;
+    faults |= one_or_0;
   }
   return faults;
 }
@@ -160,11 +145,8 @@ OW_INLINE void floor_div_i16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int16_t x_i = x[i];
-    const int16_t y_i = y[i];
     /* z = x // y */
-    const int16_t z_0 = ow_floordiv_i16(x_i, y_i);
-    z[i] = z_0;
+    z[i] = ow_floordiv_i16(x[i], y[i]);
   }
 }
 
@@ -179,8 +161,8 @@ OW_INLINE int floor_div_i16_precheck_row(
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
     const int16_t y_i = y[i];
-    const int32_t t = (y_i == 0) ? 1 : 0;
-    faults |= t;
+    const int32_t one_or_0 = (y_i == 0) ? 1 : 0;
+    faults |= one_or_0;
   }
   return faults;
 }
@@ -198,11 +180,8 @@ OW_INLINE void floor_div_u8_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint8_t x_i = x[i];
-    const uint8_t y_i = y[i];
     /* z = x // y */
-    const uint8_t z_0 = ow_floordiv_u8(x_i, y_i);
-    z[i] = z_0;
+    z[i] = ow_floordiv_u8(x[i], y[i]);
   }
 }
 
@@ -217,8 +196,8 @@ OW_INLINE int floor_div_u8_precheck_row(
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
     const uint8_t y_i = y[i];
-    const int32_t t = (y_i == 0) ? 1 : 0;
-    faults |= t;
+    const int32_t one_or_0 = (y_i == 0) ? 1 : 0;
+    faults |= one_or_0;
   }
   return faults;
 }
@@ -236,11 +215,8 @@ OW_INLINE void floor_div_u16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint16_t x_i = x[i];
-    const uint16_t y_i = y[i];
     /* z = x // y */
-    const uint16_t z_0 = ow_floordiv_u16(x_i, y_i);
-    z[i] = z_0;
+    z[i] = ow_floordiv_u16(x[i], y[i]);
   }
 }
 
@@ -255,8 +231,8 @@ OW_INLINE int floor_div_u16_precheck_row(
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
     const uint16_t y_i = y[i];
-    const int32_t t = (y_i == 0) ? 1 : 0;
-    faults |= t;
+    const int32_t one_or_0 = (y_i == 0) ? 1 : 0;
+    faults |= one_or_0;
   }
   return faults;
 }
@@ -274,11 +250,8 @@ OW_INLINE void floor_div_u32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint32_t x_i = x[i];
-    const uint32_t y_i = y[i];
     /* z = x // y */
-    const uint32_t z_0 = ow_floordiv_u32(x_i, y_i);
-    z[i] = z_0;
+    z[i] = ow_floordiv_u32(x[i], y[i]);
   }
 }
 
@@ -293,8 +266,8 @@ OW_INLINE int floor_div_u32_precheck_row(
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
     const uint32_t y_i = y[i];
-    const int32_t t = (y_i == UINT32_C(0)) ? 1 : 0;
-    faults |= t;
+    const int32_t one_or_0 = (y_i == UINT32_C(0)) ? 1 : 0;
+    faults |= one_or_0;
   }
   return faults;
 }
@@ -312,11 +285,8 @@ OW_INLINE void floor_div_u64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint64_t x_i = x[i];
-    const uint64_t y_i = y[i];
     /* z = x // y */
-    const uint64_t z_0 = ow_floordiv_u64(x_i, y_i);
-    z[i] = z_0;
+    z[i] = ow_floordiv_u64(x[i], y[i]);
   }
 }
 
@@ -331,8 +301,8 @@ OW_INLINE int floor_div_u64_precheck_row(
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
     const uint64_t y_i = y[i];
-    const int32_t t = (y_i == UINT64_C(0)) ? 1 : 0;
-    faults |= t;
+    const int32_t one_or_0 = (y_i == UINT64_C(0)) ? 1 : 0;
+    faults |= one_or_0;
   }
   return faults;
 }
@@ -374,16 +344,16 @@ static void floor_div_grad_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_floor_div)[] = {
-    {"floor_div@1b0574b4/float32", .loop = floor_div_f32_loop},
-    {"floor_div@1b0574b4/float64", .loop = floor_div_f64_loop},
-    {"floor_div@1b0574b4/int32", .loop = floor_div_i32_loop, .precheck = floor_div_i32_precheck},
-    {"floor_div@1b0574b4/int64", .loop = floor_div_i64_loop, .precheck = floor_div_i64_precheck},
-    {"floor_div@1b0574b4/int8", .loop = floor_div_i8_loop, .precheck = floor_div_i8_precheck},
-    {"floor_div@1b0574b4/int16", .loop = floor_div_i16_loop, .precheck = floor_div_i16_precheck},
-    {"floor_div@1b0574b4/uint8", .loop = floor_div_u8_loop, .precheck = floor_div_u8_precheck},
-    {"floor_div@1b0574b4/uint16", .loop = floor_div_u16_loop, .precheck = floor_div_u16_precheck},
-    {"floor_div@1b0574b4/uint32", .loop = floor_div_u32_loop, .precheck = floor_div_u32_precheck},
-    {"floor_div@1b0574b4/uint64", .loop = floor_div_u64_loop, .precheck = floor_div_u64_precheck},
+    {"floor_div@6a90f2ff/float32", .loop = floor_div_f32_loop},
+    {"floor_div@6a90f2ff/float64", .loop = floor_div_f64_loop},
+    {"floor_div@6a90f2ff/int32", .loop = floor_div_i32_loop, .precheck = floor_div_i32_precheck},
+    {"floor_div@6a90f2ff/int64", .loop = floor_div_i64_loop, .precheck = floor_div_i64_precheck},
+    {"floor_div@6a90f2ff/int8", .loop = floor_div_i8_loop, .precheck = floor_div_i8_precheck},
+    {"floor_div@6a90f2ff/int16", .loop = floor_div_i16_loop, .precheck = floor_div_i16_precheck},
+    {"floor_div@6a90f2ff/uint8", .loop = floor_div_u8_loop, .precheck = floor_div_u8_precheck},
+    {"floor_div@6a90f2ff/uint16", .loop = floor_div_u16_loop, .precheck = floor_div_u16_precheck},
+    {"floor_div@6a90f2ff/uint32", .loop = floor_div_u32_loop, .precheck = floor_div_u32_precheck},
+    {"floor_div@6a90f2ff/uint64", .loop = floor_div_u64_loop, .precheck = floor_div_u64_precheck},
     {"floor_div_grad@7d624368/float32", .loop = floor_div_grad_f32_loop},
     {"floor_div_grad@7d624368/float64", .loop = floor_div_grad_f64_loop},
     {.name = NULL},

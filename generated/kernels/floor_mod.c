@@ -8,11 +8,8 @@ OW_INLINE void floor_mod_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float x_i = x[i];
-    const float y_i = y[i];
     /* z = x % y */
-    const float z_0 = ow_mod_f32(x_i, y_i);
-    z[i] = z_0;
+    z[i] = ow_mod_f32(x[i], y[i]);
   }
 }
 
@@ -27,11 +24,8 @@ OW_INLINE void floor_mod_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double x_i = x[i];
-    const double y_i = y[i];
     /* z = x % y */
-    const double z_0 = ow_mod_f64(x_i, y_i);
-    z[i] = z_0;
+    z[i] = ow_mod_f64(x[i], y[i]);
   }
 }
 
@@ -46,11 +40,8 @@ OW_INLINE void floor_mod_i32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int32_t x_i = x[i];
-    const int32_t y_i = y[i];
     /* z = x % y */
-    const int32_t z_0 = ow_mod_i32(x_i, y_i);
-    z[i] = z_0;
+    z[i] = ow_mod_i32(x[i], y[i]);
   }
 }
 
@@ -65,8 +56,8 @@ OW_INLINE int floor_mod_i32_precheck_row(
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
     const int32_t y_i = y[i];
-    const int32_t t = (y_i == 0) ? 1 : 0;
-    faults |= t;
+    const int32_t one_or_0 = (y_i == 0) ? 1 : 0;
+    faults |= one_or_0;
   }
   return faults;
 }
@@ -84,11 +75,8 @@ OW_INLINE void floor_mod_i64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int64_t x_i = x[i];
-    const int64_t y_i = y[i];
     /* z = x % y */
-    const int64_t z_0 = ow_mod_i64(x_i, y_i);
-    z[i] = z_0;
+    z[i] = ow_mod_i64(x[i], y[i]);
   }
 }
 
@@ -103,8 +91,8 @@ OW_INLINE int floor_mod_i64_precheck_row(
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
     const int64_t y_i = y[i];
-    const int32_t t = (y_i == 0) ? 1 : 0;
-    faults |= t;
+    const int32_t one_or_0 = (y_i == 0) ? 1 : 0;
+    faults |= one_or_0;
   }
   return faults;
 }
@@ -122,11 +110,8 @@ OW_INLINE void floor_mod_i8_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int8_t x_i = x[i];
-    const int8_t y_i = y[i];
     /* z = x % y */
-    const int8_t z_0 = ow_mod_i8(x_i, y_i);
-    z[i] = z_0;
+    z[i] = ow_mod_i8(x[i], y[i]);
   }
 }
 
@@ -141,8 +126,8 @@ OW_INLINE int floor_mod_i8_precheck_row(
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
     const int8_t y_i = y[i];
-    const int32_t t = (y_i == 0) ? 1 : 0;
-    faults |= t;
+    const int32_t one_or_0 = (y_i == 0) ? 1 : 0;
+    faults |= one_or_0;
   }
   return faults;
 }
@@ -160,11 +145,8 @@ OW_INLINE void floor_mod_i16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int16_t x_i = x[i];
-    const int16_t y_i = y[i];
     /* z = x % y */
-    const int16_t z_0 = ow_mod_i16(x_i, y_i);
-    z[i] = z_0;
+    z[i] = ow_mod_i16(x[i], y[i]);
   }
 }
 
@@ -179,8 +161,8 @@ OW_INLINE int floor_mod_i16_precheck_row(
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
     const int16_t y_i = y[i];
-    const int32_t t = (y_i == 0) ? 1 : 0;
-    faults |= t;
+    const int32_t one_or_0 = (y_i == 0) ? 1 : 0;
+    faults |= one_or_0;
   }
   return faults;
 }
@@ -198,11 +180,8 @@ OW_INLINE void floor_mod_u8_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint8_t x_i = x[i];
-    const uint8_t y_i = y[i];
     /* z = x % y */
-    const uint8_t z_0 = ow_mod_u8(x_i, y_i);
-    z[i] = z_0;
+    z[i] = ow_mod_u8(x[i], y[i]);
   }
 }
 
@@ -217,8 +196,8 @@ OW_INLINE int floor_mod_u8_precheck_row(
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
     const uint8_t y_i = y[i];
-    const int32_t t = (y_i == 0) ? 1 : 0;
-    faults |= t;
+    const int32_t one_or_0 = (y_i == 0) ? 1 : 0;
+    faults |= one_or_0;
   }
   return faults;
 }
@@ -236,11 +215,8 @@ OW_INLINE void floor_mod_u16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint16_t x_i = x[i];
-    const uint16_t y_i = y[i];
     /* z = x % y */
-    const uint16_t z_0 = ow_mod_u16(x_i, y_i);
-    z[i] = z_0;
+    z[i] = ow_mod_u16(x[i], y[i]);
   }
 }
 
@@ -255,8 +231,8 @@ OW_INLINE int floor_mod_u16_precheck_row(
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
     const uint16_t y_i = y[i];
-    const int32_t t = (y_i == 0) ? 1 : 0;
-    faults |= t;
+    const int32_t one_or_0 = (y_i == 0) ? 1 : 0;
+    faults |= one_or_0;
   }
   return faults;
 }
@@ -274,11 +250,8 @@ OW_INLINE void floor_mod_u32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint32_t x_i = x[i];
-    const uint32_t y_i = y[i];
     /* z = x % y */
-    const uint32_t z_0 = ow_mod_u32(x_i, y_i);
-    z[i] = z_0;
+    z[i] = ow_mod_u32(x[i], y[i]);
   }
 }
 
@@ -293,8 +266,8 @@ OW_INLINE int floor_mod_u32_precheck_row(
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
     const uint32_t y_i = y[i];
-    const int32_t t = (y_i == UINT32_C(0)) ? 1 : 0;
-    faults |= t;
+    const int32_t one_or_0 = (y_i == UINT32_C(0)) ? 1 : 0;
+    faults |= one_or_0;
   }
   return faults;
 }
@@ -312,11 +285,8 @@ OW_INLINE void floor_mod_u64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint64_t x_i = x[i];
-    const uint64_t y_i = y[i];
     /* z = x % y */
-    const uint64_t z_0 = ow_mod_u64(x_i, y_i);
-    z[i] = z_0;
+    z[i] = ow_mod_u64(x[i], y[i]);
   }
 }
 
@@ -331,8 +301,8 @@ OW_INLINE int floor_mod_u64_precheck_row(
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
     const uint64_t y_i = y[i];
-    const int32_t t = (y_i == UINT64_C(0)) ? 1 : 0;
-    faults |= t;
+    const int32_t one_or_0 = (y_i == UINT64_C(0)) ? 1 : 0;
+    faults |= one_or_0;
   }
   return faults;
 }
@@ -355,13 +325,13 @@ OW_INLINE void floor_mod_grad_f32_loop_row(
     const float y_i = y[i];
     const float grad_z_i = grad_z[i];
     /* the gradient of y */
-    const float grad_y_0 = (grad_z_i != 0.0f) ? -grad_z_i * ow_floordiv_f32(x_i, y_i) : 0.0f;
-    grad_y[i] = grad_y_0;
+    grad_y[i] = (grad_z_i != 0.0f) ? -grad_z_i * ow_floordiv_f32(x_i, y_i) : 0.0f;
   }
 }
 
 static void floor_mod_grad_f32_loop(const ow_block *block) {
-  OW_EACH_ROW(4, floor_mod_grad_f32_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), n));
+  OW_EACH_ROW(4, floor_mod_grad_f32_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2),
+      OW_OPERAND(3), n));
 }
 
 OW_INLINE void floor_mod_grad_f64_loop_row(
@@ -376,27 +346,27 @@ OW_INLINE void floor_mod_grad_f64_loop_row(
     const double y_i = y[i];
     const double grad_z_i = grad_z[i];
     /* the gradient of y */
-    const double grad_y_0 = (grad_z_i != 0.0) ? -grad_z_i * ow_floordiv_f64(x_i, y_i) : 0.0;
-    grad_y[i] = grad_y_0;
+    grad_y[i] = (grad_z_i != 0.0) ? -grad_z_i * ow_floordiv_f64(x_i, y_i) : 0.0;
   }
 }
 
 static void floor_mod_grad_f64_loop(const ow_block *block) {
-  OW_EACH_ROW(4, floor_mod_grad_f64_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), n));
+  OW_EACH_ROW(4, floor_mod_grad_f64_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2),
+      OW_OPERAND(3), n));
 }
 
 const ow_entry OW_PER_ISA(ow_unit_floor_mod)[] = {
-    {"floor_mod@af855ef6/float32", .loop = floor_mod_f32_loop},
-    {"floor_mod@af855ef6/float64", .loop = floor_mod_f64_loop},
-    {"floor_mod@af855ef6/int32", .loop = floor_mod_i32_loop, .precheck = floor_mod_i32_precheck},
-    {"floor_mod@af855ef6/int64", .loop = floor_mod_i64_loop, .precheck = floor_mod_i64_precheck},
-    {"floor_mod@af855ef6/int8", .loop = floor_mod_i8_loop, .precheck = floor_mod_i8_precheck},
-    {"floor_mod@af855ef6/int16", .loop = floor_mod_i16_loop, .precheck = floor_mod_i16_precheck},
-    {"floor_mod@af855ef6/uint8", .loop = floor_mod_u8_loop, .precheck = floor_mod_u8_precheck},
-    {"floor_mod@af855ef6/uint16", .loop = floor_mod_u16_loop, .precheck = floor_mod_u16_precheck},
-    {"floor_mod@af855ef6/uint32", .loop = floor_mod_u32_loop, .precheck = floor_mod_u32_precheck},
-    {"floor_mod@af855ef6/uint64", .loop = floor_mod_u64_loop, .precheck = floor_mod_u64_precheck},
-    {"floor_mod_grad@2326aa5b/float32", .loop = floor_mod_grad_f32_loop},
-    {"floor_mod_grad@2326aa5b/float64", .loop = floor_mod_grad_f64_loop},
+    {"floor_mod@b1dbbe97/float32", .loop = floor_mod_f32_loop},
+    {"floor_mod@b1dbbe97/float64", .loop = floor_mod_f64_loop},
+    {"floor_mod@b1dbbe97/int32", .loop = floor_mod_i32_loop, .precheck = floor_mod_i32_precheck},
+    {"floor_mod@b1dbbe97/int64", .loop = floor_mod_i64_loop, .precheck = floor_mod_i64_precheck},
+    {"floor_mod@b1dbbe97/int8", .loop = floor_mod_i8_loop, .precheck = floor_mod_i8_precheck},
+    {"floor_mod@b1dbbe97/int16", .loop = floor_mod_i16_loop, .precheck = floor_mod_i16_precheck},
+    {"floor_mod@b1dbbe97/uint8", .loop = floor_mod_u8_loop, .precheck = floor_mod_u8_precheck},
+    {"floor_mod@b1dbbe97/uint16", .loop = floor_mod_u16_loop, .precheck = floor_mod_u16_precheck},
+    {"floor_mod@b1dbbe97/uint32", .loop = floor_mod_u32_loop, .precheck = floor_mod_u32_precheck},
+    {"floor_mod@b1dbbe97/uint64", .loop = floor_mod_u64_loop, .precheck = floor_mod_u64_precheck},
+    {"floor_mod_grad@e18f0cca/float32", .loop = floor_mod_grad_f32_loop},
+    {"floor_mod_grad@e18f0cca/float64", .loop = floor_mod_grad_f64_loop},
     {.name = NULL},
 };

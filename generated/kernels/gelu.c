@@ -8,8 +8,7 @@ typedef struct {
 
 static void gelu_f32_prologue(const ow_value *scalars OW_UNUSED, void *params) {
   gelu_f32_params *const p = params;
-  const bool approximate = scalars[0].as_bool != 0;
-  p->approximate = approximate;
+  p->approximate = scalars[0].as_bool != 0;
 }
 
 OW_INLINE void gelu_f32_loop_row(
@@ -20,16 +19,16 @@ OW_INLINE void gelu_f32_loop_row(
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
     const float features_i = features[i];
-    const float t = features_i * (1.5957692f + 0.071354814f * (features_i * features_i));
+    const float scaled = features_i * (1.5957692f + 0.071354814f * (features_i * features_i));
     /* gate = sigmoid(x * (linear + cubic * (x * x))) */
-    const float gate = ow_sigmoid_f32(t);
+    const float gate = ow_sigmoid_f32(scaled);
     /* gate = 0.5 + 0.5 * erf(x * sqrt(0.5)) */
-    const float gate_0 = 0.5f + 0.5f * ow_erf_f32(features_i * 0.70710677f);
+    const float gate_2 = 0.5f + 0.5f * ow_erf_f32(features_i * 0.70710677f);
     /* if approximate */
-    const float gate_1 = approximate ? gate : gate_0;
+    const float gate_3 = approximate ? gate : gate_2;
     /* activations = (x if x > 0 else 0) if abs(x) > 40 else x * gate */
-    const float activations_0 = (ow_abs_f32(features_i) > 40.0f) ? ((features_i > 0.0f) ? features_i : 0.0f) : features_i * gate_1;
-    activations[i] = activations_0;
+    activations[i] = (ow_abs_f32(features_i) > 40.0f) ? ((features_i > 0.0f) ? features_i : 0.0f)
+        : features_i * gate_3;
   }
 }
 
@@ -37,7 +36,7 @@ static void gelu_f32_loop(const ow_block *block) {
   const gelu_f32_params p = *(const gelu_f32_params *)block->params;
   if (p.approximate)
     OW_EACH_ROW(2, gelu_f32_loop_row(true, OW_OPERAND(0), OW_OPERAND(1), n));
-  if (!p.approximate)
+  else
     OW_EACH_ROW(2, gelu_f32_loop_row(false, OW_OPERAND(0), OW_OPERAND(1), n));
 }
 
@@ -47,8 +46,7 @@ typedef struct {
 
 static void gelu_f64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
   gelu_f64_params *const p = params;
-  const bool approximate = scalars[0].as_bool != 0;
-  p->approximate = approximate;
+  p->approximate = scalars[0].as_bool != 0;
 }
 
 OW_INLINE void gelu_f64_loop_row(
@@ -59,16 +57,16 @@ OW_INLINE void gelu_f64_loop_row(
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
     const double features_i = features[i];
-    const double t = 1.5957691216057308 + 0.07135481627260025 * (features_i * features_i);
+    const double total = 1.5957691216057308 + 0.07135481627260025 * (features_i * features_i);
     /* gate = sigmoid(x * (linear + cubic * (x * x))) */
-    const double gate = ow_sigmoid_f64(features_i * t);
+    const double gate = ow_sigmoid_f64(features_i * total);
     /* gate = 0.5 + 0.5 * erf(x * sqrt(0.5)) */
-    const double gate_0 = 0.5 + 0.5 * ow_erf_f64(features_i * 0.7071067811865476);
+    const double gate_2 = 0.5 + 0.5 * ow_erf_f64(features_i * 0.7071067811865476);
     /* if approximate */
-    const double gate_1 = approximate ? gate : gate_0;
+    const double gate_3 = approximate ? gate : gate_2;
     /* activations = (x if x > 0 else 0) if abs(x) > 40 else x * gate */
-    const double activations_0 = (ow_abs_f64(features_i) > 40.0) ? ((features_i > 0.0) ? features_i : 0.0) : features_i * gate_1;
-    activations[i] = activations_0;
+    activations[i] = (ow_abs_f64(features_i) > 40.0) ? ((features_i > 0.0) ? features_i : 0.0)
+        : features_i * gate_3;
   }
 }
 
@@ -76,7 +74,7 @@ static void gelu_f64_loop(const ow_block *block) {
   const gelu_f64_params p = *(const gelu_f64_params *)block->params;
   if (p.approximate)
     OW_EACH_ROW(2, gelu_f64_loop_row(true, OW_OPERAND(0), OW_OPERAND(1), n));
-  if (!p.approximate)
+  else
     OW_EACH_ROW(2, gelu_f64_loop_row(false, OW_OPERAND(0), OW_OPERAND(1), n));
 }
 
@@ -86,8 +84,7 @@ typedef struct {
 
 static void gelu_grad_f32_prologue(const ow_value *scalars OW_UNUSED, void *params) {
   gelu_grad_f32_params *const p = params;
-  const bool approximate = scalars[0].as_bool != 0;
-  p->approximate = approximate;
+  p->approximate = scalars[0].as_bool != 0;
 }
 
 OW_INLINE void gelu_grad_f32_loop_row(
@@ -100,22 +97,22 @@ OW_INLINE void gelu_grad_f32_loop_row(
   for (int64_t i = 0; i < n; i++) {
     const float features_i = features[i];
     const float grad_activations_i = grad_activations[i];
-    const float t = features_i * features_i;
+    const float features_squared = features_i * features_i;
     /* gate = sigmoid(x * (linear + cubic * (x * x))) */
-    const float gate = ow_sigmoid_f32(features_i * (1.5957692f + 0.071354814f * t));
+    const float gate = ow_sigmoid_f32(features_i * (1.5957692f + 0.071354814f * features_squared));
     /* density = gate * (1 - gate) * (linear + 3 * cubic * (x * x)) */
-    const float density = gate * (1.0f - gate) * (1.5957692f + 0.21406445f * t);
+    const float density = gate * (1.0f - gate) * (1.5957692f + 0.21406445f * features_squared);
     /* gate = 0.5 + 0.5 * erf(x * sqrt(0.5)) */
-    const float gate_0 = 0.5f + 0.5f * ow_erf_f32(features_i * 0.70710677f);
+    const float gate_2 = 0.5f + 0.5f * ow_erf_f32(features_i * 0.70710677f);
     /* density = sqrt(0.5 / pi) * exp(-0.5 * x * x) */
-    const float density_0 = 0.3989423f * ow_exp_f32(-0.5f * features_i * features_i);
+    const float density_2 = 0.3989423f * ow_exp_f32(-0.5f * features_i * features_i);
     /* if approximate */
-    const float gate_1 = approximate ? gate : gate_0;
-    const float density_1 = approximate ? density : density_0;
-    const float t_0 = (ow_abs_f32(features_i) > 40.0f) ? ((features_i > 0.0f) ? 1.0f : 0.0f) : gate_1 + features_i * density_1;
+    const float gate_3 = approximate ? gate : gate_2;
+    const float density_3 = approximate ? density : density_2;
+    const float chosen = (ow_abs_f32(features_i) > 40.0f) ? ((features_i > 0.0f) ? 1.0f : 0.0f)
+        : gate_3 + features_i * density_3;
     /* the gradient of features */
-    const float grad_features_0 = (grad_activations_i != 0.0f) ? grad_activations_i * t_0 : 0.0f;
-    grad_features[i] = grad_features_0;
+    grad_features[i] = (grad_activations_i != 0.0f) ? grad_activations_i * chosen : 0.0f;
   }
 }
 
@@ -123,7 +120,7 @@ static void gelu_grad_f32_loop(const ow_block *block) {
   const gelu_grad_f32_params p = *(const gelu_grad_f32_params *)block->params;
   if (p.approximate)
     OW_EACH_ROW(3, gelu_grad_f32_loop_row(true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
-  if (!p.approximate)
+  else
     OW_EACH_ROW(3, gelu_grad_f32_loop_row(false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
 }
 
@@ -133,8 +130,7 @@ typedef struct {
 
 static void gelu_grad_f64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
   gelu_grad_f64_params *const p = params;
-  const bool approximate = scalars[0].as_bool != 0;
-  p->approximate = approximate;
+  p->approximate = scalars[0].as_bool != 0;
 }
 
 OW_INLINE void gelu_grad_f64_loop_row(
@@ -147,23 +143,25 @@ OW_INLINE void gelu_grad_f64_loop_row(
   for (int64_t i = 0; i < n; i++) {
     const double features_i = features[i];
     const double grad_activations_i = grad_activations[i];
-    const double t = features_i * features_i;
-    const double t_0 = features_i * (1.5957691216057308 + 0.07135481627260025 * t);
+    const double features_squared = features_i * features_i;
+    const double scaled = features_i *
+        (1.5957691216057308 + 0.07135481627260025 * features_squared);
     /* gate = sigmoid(x * (linear + cubic * (x * x))) */
-    const double gate = ow_sigmoid_f64(t_0);
+    const double gate = ow_sigmoid_f64(scaled);
     /* density = gate * (1 - gate) * (linear + 3 * cubic * (x * x)) */
-    const double density = gate * (1.0 - gate) * (1.5957691216057308 + 0.21406444881780073 * t);
+    const double density = gate * (1.0 - gate) *
+        (1.5957691216057308 + 0.21406444881780073 * features_squared);
     /* gate = 0.5 + 0.5 * erf(x * sqrt(0.5)) */
-    const double gate_0 = 0.5 + 0.5 * ow_erf_f64(features_i * 0.7071067811865476);
+    const double gate_2 = 0.5 + 0.5 * ow_erf_f64(features_i * 0.7071067811865476);
     /* density = sqrt(0.5 / pi) * exp(-0.5 * x * x) */
-    const double density_0 = 0.3989422804014327 * ow_exp_f64(-0.5 * features_i * features_i);
+    const double density_2 = 0.3989422804014327 * ow_exp_f64(-0.5 * features_i * features_i);
     /* if approximate */
-    const double gate_1 = approximate ? gate : gate_0;
-    const double density_1 = approximate ? density : density_0;
-    const double t_1 = (ow_abs_f64(features_i) > 40.0) ? ((features_i > 0.0) ? 1.0 : 0.0) : gate_1 + features_i * density_1;
+    const double gate_3 = approximate ? gate : gate_2;
+    const double density_3 = approximate ? density : density_2;
+    const double chosen = (ow_abs_f64(features_i) > 40.0) ? ((features_i > 0.0) ? 1.0 : 0.0)
+        : gate_3 + features_i * density_3;
     /* the gradient of features */
-    const double grad_features_0 = (grad_activations_i != 0.0) ? grad_activations_i * t_1 : 0.0;
-    grad_features[i] = grad_features_0;
+    grad_features[i] = (grad_activations_i != 0.0) ? grad_activations_i * chosen : 0.0;
   }
 }
 
@@ -171,14 +169,14 @@ static void gelu_grad_f64_loop(const ow_block *block) {
   const gelu_grad_f64_params p = *(const gelu_grad_f64_params *)block->params;
   if (p.approximate)
     OW_EACH_ROW(3, gelu_grad_f64_loop_row(true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
-  if (!p.approximate)
+  else
     OW_EACH_ROW(3, gelu_grad_f64_loop_row(false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
 }
 
 const ow_entry OW_PER_ISA(ow_unit_gelu)[] = {
-    {"gelu@76967c9d/float32", .prologue = gelu_f32_prologue, .loop = gelu_f32_loop},
-    {"gelu@76967c9d/float64", .prologue = gelu_f64_prologue, .loop = gelu_f64_loop},
-    {"gelu_grad@f8faaa87/float32", .prologue = gelu_grad_f32_prologue, .loop = gelu_grad_f32_loop},
-    {"gelu_grad@f8faaa87/float64", .prologue = gelu_grad_f64_prologue, .loop = gelu_grad_f64_loop},
+    {"gelu@c1693bfb/float32", .prologue = gelu_f32_prologue, .loop = gelu_f32_loop},
+    {"gelu@c1693bfb/float64", .prologue = gelu_f64_prologue, .loop = gelu_f64_loop},
+    {"gelu_grad@78635ecc/float32", .prologue = gelu_grad_f32_prologue, .loop = gelu_grad_f32_loop},
+    {"gelu_grad@78635ecc/float64", .prologue = gelu_grad_f64_prologue, .loop = gelu_grad_f64_loop},
     {.name = NULL},
 };

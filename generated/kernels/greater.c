@@ -8,11 +8,8 @@ OW_INLINE void greater_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float x_i = x[i];
-    const float y_i = y[i];
     /* z = x > y */
-    const bool z_0 = x_i > y_i;
-    z[i] = z_0;
+    z[i] = x[i] > y[i];
   }
 }
 
@@ -27,11 +24,8 @@ OW_INLINE void greater_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double x_i = x[i];
-    const double y_i = y[i];
     /* z = x > y */
-    const bool z_0 = x_i > y_i;
-    z[i] = z_0;
+    z[i] = x[i] > y[i];
   }
 }
 
@@ -46,11 +40,8 @@ OW_INLINE void greater_i32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int32_t x_i = x[i];
-    const int32_t y_i = y[i];
     /* z = x > y */
-    const bool z_0 = x_i > y_i;
-    z[i] = z_0;
+    z[i] = x[i] > y[i];
   }
 }
 
@@ -65,11 +56,8 @@ OW_INLINE void greater_i64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int64_t x_i = x[i];
-    const int64_t y_i = y[i];
     /* z = x > y */
-    const bool z_0 = x_i > y_i;
-    z[i] = z_0;
+    z[i] = x[i] > y[i];
   }
 }
 
@@ -84,11 +72,8 @@ OW_INLINE void greater_i8_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int8_t x_i = x[i];
-    const int8_t y_i = y[i];
     /* z = x > y */
-    const bool z_0 = x_i > y_i;
-    z[i] = z_0;
+    z[i] = x[i] > y[i];
   }
 }
 
@@ -103,11 +88,8 @@ OW_INLINE void greater_i16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int16_t x_i = x[i];
-    const int16_t y_i = y[i];
     /* z = x > y */
-    const bool z_0 = x_i > y_i;
-    z[i] = z_0;
+    z[i] = x[i] > y[i];
   }
 }
 
@@ -122,11 +104,8 @@ OW_INLINE void greater_u8_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint8_t x_i = x[i];
-    const uint8_t y_i = y[i];
     /* z = x > y */
-    const bool z_0 = x_i > y_i;
-    z[i] = z_0;
+    z[i] = x[i] > y[i];
   }
 }
 
@@ -141,11 +120,8 @@ OW_INLINE void greater_u16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint16_t x_i = x[i];
-    const uint16_t y_i = y[i];
     /* z = x > y */
-    const bool z_0 = x_i > y_i;
-    z[i] = z_0;
+    z[i] = x[i] > y[i];
   }
 }
 
@@ -160,11 +136,8 @@ OW_INLINE void greater_u32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint32_t x_i = x[i];
-    const uint32_t y_i = y[i];
     /* z = x > y */
-    const bool z_0 = x_i > y_i;
-    z[i] = z_0;
+    z[i] = x[i] > y[i];
   }
 }
 
@@ -179,11 +152,8 @@ OW_INLINE void greater_u64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint64_t x_i = x[i];
-    const uint64_t y_i = y[i];
     /* z = x > y */
-    const bool z_0 = x_i > y_i;
-    z[i] = z_0;
+    z[i] = x[i] > y[i];
   }
 }
 
@@ -192,15 +162,15 @@ static void greater_u64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_greater)[] = {
-    {"greater@6d4fe9fe/float32", .loop = greater_f32_loop},
-    {"greater@6d4fe9fe/float64", .loop = greater_f64_loop},
-    {"greater@6d4fe9fe/int32", .loop = greater_i32_loop},
-    {"greater@6d4fe9fe/int64", .loop = greater_i64_loop},
-    {"greater@6d4fe9fe/int8", .loop = greater_i8_loop},
-    {"greater@6d4fe9fe/int16", .loop = greater_i16_loop},
-    {"greater@6d4fe9fe/uint8", .loop = greater_u8_loop},
-    {"greater@6d4fe9fe/uint16", .loop = greater_u16_loop},
-    {"greater@6d4fe9fe/uint32", .loop = greater_u32_loop},
-    {"greater@6d4fe9fe/uint64", .loop = greater_u64_loop},
+    {"greater@67100515/float32", .loop = greater_f32_loop},
+    {"greater@67100515/float64", .loop = greater_f64_loop},
+    {"greater@67100515/int32", .loop = greater_i32_loop},
+    {"greater@67100515/int64", .loop = greater_i64_loop},
+    {"greater@67100515/int8", .loop = greater_i8_loop},
+    {"greater@67100515/int16", .loop = greater_i16_loop},
+    {"greater@67100515/uint8", .loop = greater_u8_loop},
+    {"greater@67100515/uint16", .loop = greater_u16_loop},
+    {"greater@67100515/uint32", .loop = greater_u32_loop},
+    {"greater@67100515/uint64", .loop = greater_u64_loop},
     {.name = NULL},
 };

@@ -5,8 +5,7 @@
 static int hash_bucket_requires(ow_frame *frame OW_UNUSED) {
   /* num_buckets > 0 */
   const int64_t num_buckets = frame->scalars[0].as_int64;
-  const bool t = num_buckets > INT64_C(0);
-  if (!t) return 1;
+  if (!(num_buckets > INT64_C(0))) return 1;
   return 0;
 }
 
@@ -14,6 +13,6 @@ static int hash_bucket_requires(ow_frame *frame OW_UNUSED) {
 
 const ow_entry OW_PER_ISA(ow_unit_hash_bucket)[] = {
     {"hash_bucket@850c7f66", .body = hash_bucket_body},
-    {"hash_bucket_requires@af084110", .body = hash_bucket_requires},
+    {"hash_bucket_requires@4b3c346a", .body = hash_bucket_requires},
     {.name = NULL},
 };

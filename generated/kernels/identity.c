@@ -7,8 +7,7 @@ OW_INLINE void identity_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float input_i = input[i];
-    output[i] = input_i;
+    output[i] = input[i];
   }
 }
 
@@ -22,8 +21,7 @@ OW_INLINE void identity_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double input_i = input[i];
-    output[i] = input_i;
+    output[i] = input[i];
   }
 }
 
@@ -37,8 +35,7 @@ OW_INLINE void identity_i32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int32_t input_i = input[i];
-    output[i] = input_i;
+    output[i] = input[i];
   }
 }
 
@@ -52,8 +49,7 @@ OW_INLINE void identity_i64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int64_t input_i = input[i];
-    output[i] = input_i;
+    output[i] = input[i];
   }
 }
 
@@ -67,8 +63,7 @@ OW_INLINE void identity_i8_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int8_t input_i = input[i];
-    output[i] = input_i;
+    output[i] = input[i];
   }
 }
 
@@ -82,8 +77,7 @@ OW_INLINE void identity_i16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int16_t input_i = input[i];
-    output[i] = input_i;
+    output[i] = input[i];
   }
 }
 
@@ -97,8 +91,7 @@ OW_INLINE void identity_u8_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint8_t input_i = input[i];
-    output[i] = input_i;
+    output[i] = input[i];
   }
 }
 
@@ -112,8 +105,7 @@ OW_INLINE void identity_u16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint16_t input_i = input[i];
-    output[i] = input_i;
+    output[i] = input[i];
   }
 }
 
@@ -127,8 +119,7 @@ OW_INLINE void identity_u32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint32_t input_i = input[i];
-    output[i] = input_i;
+    output[i] = input[i];
   }
 }
 
@@ -142,8 +133,7 @@ OW_INLINE void identity_u64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint64_t input_i = input[i];
-    output[i] = input_i;
+    output[i] = input[i];
   }
 }
 
@@ -157,8 +147,7 @@ OW_INLINE void identity_bool_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const bool input_i = input[i] != 0;
-    output[i] = input_i;
+    output[i] = input[i] != 0;
   }
 }
 
@@ -167,16 +156,16 @@ static void identity_bool_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_identity)[] = {
-    {"identity@843bfaf4/float32", .loop = identity_f32_loop},
-    {"identity@843bfaf4/float64", .loop = identity_f64_loop},
-    {"identity@843bfaf4/int32", .loop = identity_i32_loop},
-    {"identity@843bfaf4/int64", .loop = identity_i64_loop},
-    {"identity@843bfaf4/int8", .loop = identity_i8_loop},
-    {"identity@843bfaf4/int16", .loop = identity_i16_loop},
-    {"identity@843bfaf4/uint8", .loop = identity_u8_loop},
-    {"identity@843bfaf4/uint16", .loop = identity_u16_loop},
-    {"identity@843bfaf4/uint32", .loop = identity_u32_loop},
-    {"identity@843bfaf4/uint64", .loop = identity_u64_loop},
-    {"identity@843bfaf4/bool", .loop = identity_bool_loop},
+    {"identity@c7f9b5a7/float32", .loop = identity_f32_loop},
+    {"identity@c7f9b5a7/float64", .loop = identity_f64_loop},
+    {"identity@c7f9b5a7/int32", .loop = identity_i32_loop},
+    {"identity@c7f9b5a7/int64", .loop = identity_i64_loop},
+    {"identity@c7f9b5a7/int8", .loop = identity_i8_loop},
+    {"identity@c7f9b5a7/int16", .loop = identity_i16_loop},
+    {"identity@c7f9b5a7/uint8", .loop = identity_u8_loop},
+    {"identity@c7f9b5a7/uint16", .loop = identity_u16_loop},
+    {"identity@c7f9b5a7/uint32", .loop = identity_u32_loop},
+    {"identity@c7f9b5a7/uint64", .loop = identity_u64_loop},
+    {"identity@c7f9b5a7/bool", .loop = identity_bool_loop},
     {.name = NULL},
 };

@@ -4,8 +4,8 @@
 typedef struct {
   float beta2;
   float epsilon;
-  float t;
-  float t_0;
+  float one_minus_beta1;
+  float ratio;
 } idle_apply_ada_max_f32_params;
 
 static void idle_apply_ada_max_f32_prologue(const ow_value *scalars OW_UNUSED, void *params) {
@@ -13,14 +13,10 @@ static void idle_apply_ada_max_f32_prologue(const ow_value *scalars OW_UNUSED, v
   const float beta1_power = scalars[0].as_float32;
   const float lr = scalars[1].as_float32;
   const float beta1 = scalars[2].as_float32;
-  const float beta2 = scalars[3].as_float32;
-  const float epsilon = scalars[4].as_float32;
-  const float t = 1.0f - beta1;
-  const float t_0 = lr / (1.0f - beta1_power);
-  p->beta2 = beta2;
-  p->epsilon = epsilon;
-  p->t = t;
-  p->t_0 = t_0;
+  p->beta2 = scalars[3].as_float32;
+  p->epsilon = scalars[4].as_float32;
+  p->one_minus_beta1 = 1.0f - beta1;
+  p->ratio = lr / (1.0f - beta1_power);
 }
 
 OW_INLINE void idle_apply_ada_max_f32_loop_row(
@@ -35,14 +31,13 @@ OW_INLINE void idle_apply_ada_max_f32_loop_row(
     const float m_i = m[i];
     const float v_i = v[i];
     /* m += -m * (1 - beta1) */
-    const float m_0 = m_i + -m_i * p.t;
+    const float new_m = m_i + -m_i * p.one_minus_beta1;
     /* v = max(beta2 * v, abs(0)) */
-    const float v_0 = ow_max_f32(p.beta2 * v_i, 0.0f);
+    const float new_v = ow_max_f32(p.beta2 * v_i, 0.0f);
     /* var -= lr / (1 - beta1_power) * (m / (v + epsilon)) */
-    const float var_0 = var_i - p.t_0 * (m_0 / (v_0 + p.epsilon));
-    var[i] = var_0;
-    m[i] = m_0;
-    v[i] = v_0;
+    var[i] = var_i - p.ratio * (new_m / (new_v + p.epsilon));
+    m[i] = new_m;
+    v[i] = new_v;
   }
 }
 
@@ -54,8 +49,8 @@ static void idle_apply_ada_max_f32_loop(const ow_block *block) {
 typedef struct {
   double beta2;
   double epsilon;
-  double t;
-  double t_0;
+  double one_minus_beta1;
+  double ratio;
 } idle_apply_ada_max_f64_params;
 
 static void idle_apply_ada_max_f64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
@@ -63,14 +58,10 @@ static void idle_apply_ada_max_f64_prologue(const ow_value *scalars OW_UNUSED, v
   const double beta1_power = scalars[0].as_float64;
   const double lr = scalars[1].as_float64;
   const double beta1 = scalars[2].as_float64;
-  const double beta2 = scalars[3].as_float64;
-  const double epsilon = scalars[4].as_float64;
-  const double t = 1.0 - beta1;
-  const double t_0 = lr / (1.0 - beta1_power);
-  p->beta2 = beta2;
-  p->epsilon = epsilon;
-  p->t = t;
-  p->t_0 = t_0;
+  p->beta2 = scalars[3].as_float64;
+  p->epsilon = scalars[4].as_float64;
+  p->one_minus_beta1 = 1.0 - beta1;
+  p->ratio = lr / (1.0 - beta1_power);
 }
 
 OW_INLINE void idle_apply_ada_max_f64_loop_row(
@@ -85,14 +76,13 @@ OW_INLINE void idle_apply_ada_max_f64_loop_row(
     const double m_i = m[i];
     const double v_i = v[i];
     /* m += -m * (1 - beta1) */
-    const double m_0 = m_i + -m_i * p.t;
+    const double new_m = m_i + -m_i * p.one_minus_beta1;
     /* v = max(beta2 * v, abs(0)) */
-    const double v_0 = ow_max_f64(p.beta2 * v_i, 0.0);
+    const double new_v = ow_max_f64(p.beta2 * v_i, 0.0);
     /* var -= lr / (1 - beta1_power) * (m / (v + epsilon)) */
-    const double var_0 = var_i - p.t_0 * (m_0 / (v_0 + p.epsilon));
-    var[i] = var_0;
-    m[i] = m_0;
-    v[i] = v_0;
+    var[i] = var_i - p.ratio * (new_m / (new_v + p.epsilon));
+    m[i] = new_m;
+    v[i] = new_v;
   }
 }
 
@@ -102,7 +92,9 @@ static void idle_apply_ada_max_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_idle_apply_ada_max)[] = {
-    {"idle_apply_ada_max@7f9fa4aa/float32", .prologue = idle_apply_ada_max_f32_prologue, .loop = idle_apply_ada_max_f32_loop},
-    {"idle_apply_ada_max@7f9fa4aa/float64", .prologue = idle_apply_ada_max_f64_prologue, .loop = idle_apply_ada_max_f64_loop},
+    {"idle_apply_ada_max@851642fc/float32", .prologue = idle_apply_ada_max_f32_prologue,
+        .loop = idle_apply_ada_max_f32_loop},
+    {"idle_apply_ada_max@851642fc/float64", .prologue = idle_apply_ada_max_f64_prologue,
+        .loop = idle_apply_ada_max_f64_loop},
     {.name = NULL},
 };

@@ -4,9 +4,9 @@
 typedef struct {
   float epsilon;
   float m_rate;
-  float t;
-  float t_0;
-  float t_1;
+  float one_minus_beta1;
+  float one_minus_beta2;
+  float rsqrt_value;
 } idle_apply_nadam_f32_params;
 
 static void idle_apply_nadam_f32_prologue(const ow_value *scalars OW_UNUSED, void *params) {
@@ -17,17 +17,12 @@ static void idle_apply_nadam_f32_prologue(const ow_value *scalars OW_UNUSED, voi
   const float lr = scalars[3].as_float32;
   const float beta1 = scalars[4].as_float32;
   const float beta2 = scalars[5].as_float32;
-  const float epsilon = scalars[6].as_float32;
+  p->epsilon = scalars[6].as_float32;
   /* m_rate = lr * next_momentum / (1 - momentum_product * next_momentum) */
-  const float m_rate = lr * next_momentum / (1.0f - momentum_product * next_momentum);
-  const float t = 1.0f - beta1;
-  const float t_0 = 1.0f - beta2;
-  const float t_1 = ow_rsqrt_f32(1.0f - beta2_power);
-  p->epsilon = epsilon;
-  p->m_rate = m_rate;
-  p->t = t;
-  p->t_0 = t_0;
-  p->t_1 = t_1;
+  p->m_rate = lr * next_momentum / (1.0f - momentum_product * next_momentum);
+  p->one_minus_beta1 = 1.0f - beta1;
+  p->one_minus_beta2 = 1.0f - beta2;
+  p->rsqrt_value = ow_rsqrt_f32(1.0f - beta2_power);
 }
 
 OW_INLINE void idle_apply_nadam_f32_loop_row(
@@ -42,14 +37,14 @@ OW_INLINE void idle_apply_nadam_f32_loop_row(
     const float m_i = m[i];
     const float v_i = v[i];
     /* m += -m * (1 - beta1) */
-    const float m_0 = m_i + -m_i * p.t;
+    const float new_m = m_i + -m_i * p.one_minus_beta1;
     /* v += -v * (1 - beta2) */
-    const float v_0 = v_i + -v_i * p.t_0;
+    const float new_v = v_i + -v_i * p.one_minus_beta2;
+    const float ratio = p.m_rate * new_m / (ow_sqrt_f32(new_v) * p.rsqrt_value + p.epsilon);
     /* var -= m_rate * m / (sqrt(v) * rsqrt(1 - beta2_power) + epsilon) */
-    const float var_0 = var_i - p.m_rate * m_0 / (ow_sqrt_f32(v_0) * p.t_1 + p.epsilon);
-    var[i] = var_0;
-    m[i] = m_0;
-    v[i] = v_0;
+    var[i] = var_i - ratio;
+    m[i] = new_m;
+    v[i] = new_v;
   }
 }
 
@@ -61,9 +56,9 @@ static void idle_apply_nadam_f32_loop(const ow_block *block) {
 typedef struct {
   double epsilon;
   double m_rate;
-  double t;
-  double t_0;
-  double t_1;
+  double one_minus_beta1;
+  double one_minus_beta2;
+  double rsqrt_value;
 } idle_apply_nadam_f64_params;
 
 static void idle_apply_nadam_f64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
@@ -74,17 +69,12 @@ static void idle_apply_nadam_f64_prologue(const ow_value *scalars OW_UNUSED, voi
   const double lr = scalars[3].as_float64;
   const double beta1 = scalars[4].as_float64;
   const double beta2 = scalars[5].as_float64;
-  const double epsilon = scalars[6].as_float64;
+  p->epsilon = scalars[6].as_float64;
   /* m_rate = lr * next_momentum / (1 - momentum_product * next_momentum) */
-  const double m_rate = lr * next_momentum / (1.0 - momentum_product * next_momentum);
-  const double t = 1.0 - beta1;
-  const double t_0 = 1.0 - beta2;
-  const double t_1 = ow_rsqrt_f64(1.0 - beta2_power);
-  p->epsilon = epsilon;
-  p->m_rate = m_rate;
-  p->t = t;
-  p->t_0 = t_0;
-  p->t_1 = t_1;
+  p->m_rate = lr * next_momentum / (1.0 - momentum_product * next_momentum);
+  p->one_minus_beta1 = 1.0 - beta1;
+  p->one_minus_beta2 = 1.0 - beta2;
+  p->rsqrt_value = ow_rsqrt_f64(1.0 - beta2_power);
 }
 
 OW_INLINE void idle_apply_nadam_f64_loop_row(
@@ -99,14 +89,14 @@ OW_INLINE void idle_apply_nadam_f64_loop_row(
     const double m_i = m[i];
     const double v_i = v[i];
     /* m += -m * (1 - beta1) */
-    const double m_0 = m_i + -m_i * p.t;
+    const double new_m = m_i + -m_i * p.one_minus_beta1;
     /* v += -v * (1 - beta2) */
-    const double v_0 = v_i + -v_i * p.t_0;
+    const double new_v = v_i + -v_i * p.one_minus_beta2;
+    const double ratio = p.m_rate * new_m / (ow_sqrt_f64(new_v) * p.rsqrt_value + p.epsilon);
     /* var -= m_rate * m / (sqrt(v) * rsqrt(1 - beta2_power) + epsilon) */
-    const double var_0 = var_i - p.m_rate * m_0 / (ow_sqrt_f64(v_0) * p.t_1 + p.epsilon);
-    var[i] = var_0;
-    m[i] = m_0;
-    v[i] = v_0;
+    var[i] = var_i - ratio;
+    m[i] = new_m;
+    v[i] = new_v;
   }
 }
 
@@ -116,7 +106,9 @@ static void idle_apply_nadam_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_idle_apply_nadam)[] = {
-    {"idle_apply_nadam@7d418d5e/float32", .prologue = idle_apply_nadam_f32_prologue, .loop = idle_apply_nadam_f32_loop},
-    {"idle_apply_nadam@7d418d5e/float64", .prologue = idle_apply_nadam_f64_prologue, .loop = idle_apply_nadam_f64_loop},
+    {"idle_apply_nadam@d20b8128/float32", .prologue = idle_apply_nadam_f32_prologue,
+        .loop = idle_apply_nadam_f32_loop},
+    {"idle_apply_nadam@d20b8128/float64", .prologue = idle_apply_nadam_f64_prologue,
+        .loop = idle_apply_nadam_f64_loop},
     {.name = NULL},
 };

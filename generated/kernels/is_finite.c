@@ -7,10 +7,8 @@ OW_INLINE void is_finite_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float x_i = x[i];
     /* y = isfinite(x) */
-    const bool y_0 = ow_isfinite_f32(x_i);
-    y[i] = y_0;
+    y[i] = ow_isfinite_f32(x[i]);
   }
 }
 
@@ -24,10 +22,8 @@ OW_INLINE void is_finite_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double x_i = x[i];
     /* y = isfinite(x) */
-    const bool y_0 = ow_isfinite_f64(x_i);
-    y[i] = y_0;
+    y[i] = ow_isfinite_f64(x[i]);
   }
 }
 
@@ -36,7 +32,7 @@ static void is_finite_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_is_finite)[] = {
-    {"is_finite@9151f752/float32", .loop = is_finite_f32_loop},
-    {"is_finite@9151f752/float64", .loop = is_finite_f64_loop},
+    {"is_finite@535864bd/float32", .loop = is_finite_f32_loop},
+    {"is_finite@535864bd/float64", .loop = is_finite_f64_loop},
     {.name = NULL},
 };

@@ -7,10 +7,8 @@ OW_INLINE void is_inf_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float x_i = x[i];
     /* y = abs(x) == inf */
-    const bool y_0 = ow_abs_f32(x_i) == INFINITY;
-    y[i] = y_0;
+    y[i] = ow_abs_f32(x[i]) == INFINITY;
   }
 }
 
@@ -24,10 +22,8 @@ OW_INLINE void is_inf_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double x_i = x[i];
     /* y = abs(x) == inf */
-    const bool y_0 = ow_abs_f64(x_i) == (double)INFINITY;
-    y[i] = y_0;
+    y[i] = ow_abs_f64(x[i]) == (double)INFINITY;
   }
 }
 
@@ -36,7 +32,7 @@ static void is_inf_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_is_inf)[] = {
-    {"is_inf@0e582f70/float32", .loop = is_inf_f32_loop},
-    {"is_inf@0e582f70/float64", .loop = is_inf_f64_loop},
+    {"is_inf@dde5210e/float32", .loop = is_inf_f32_loop},
+    {"is_inf@dde5210e/float64", .loop = is_inf_f64_loop},
     {.name = NULL},
 };

@@ -3,18 +3,14 @@
 #include "ow_fold.h"
 
 typedef struct {
-  float t;
-  float t_0;
+  float n;
+  float epsilon;
 } layer_norm_f32_params;
 
 static void layer_norm_f32_prologue(const ow_value *scalars OW_UNUSED, void *params) {
   layer_norm_f32_params *const p = params;
-  const double epsilon = scalars[0].as_float64;
-  const int64_t n_0 = scalars[1].as_int64;
-  const float t = (float)n_0;
-  const float t_0 = (float)epsilon;
-  p->t = t;
-  p->t_0 = t_0;
+  p->n = (float)scalars[1].as_int64;
+  p->epsilon = (float)scalars[0].as_float64;
 }
 
 OW_INLINE void layer_norm_f32_loop_row(
@@ -24,62 +20,53 @@ OW_INLINE void layer_norm_f32_loop_row(
     const float *restrict bias,
     float *restrict y,
     const int64_t n) {
-  ow_sum_f32 sum_so_far = ow_sum_start_f32();
+  ow_sum_f32 sum_x_so_far = ow_sum_start_f32();
   for (int64_t start = 0, stop; start < n; start = stop) {
     stop = start + ow_min_i64(n - start, 512);
-    ow_sum_fold_f32(&sum_so_far, x + start, stop - start);
+    ow_sum_fold_f32(&sum_x_so_far, x + start, stop - start);
   }
-  const float sum = ow_sum_end_f32(sum_so_far);
-  const float t = sum / p.t;
-  ow_sum_f32 sum_so_far_0 = ow_sum_start_f32();
+  const float sum_x = ow_sum_end_f32(sum_x_so_far);
+  const float mean_x = sum_x / p.n;
+  ow_sum_f32 sum_centred_squared_so_far = ow_sum_start_f32();
   float terms[OW_STRIP];
   for (int64_t start = 0, stop; start < n; start = stop) {
     stop = start + ow_min_i64(n - start, 512);
     OW_INDEPENDENT OW_UNROLLED
     for (int64_t i = start; i < stop; i++) {
-      const float x_i = x[i];
       /* centred = x - mean(x) */
-      const float centred = x_i - t;
-      const float t_0 = centred * centred;
-      terms[i - start] = t_0;
+      const float centred = x[i] - mean_x;
+      terms[i - start] = centred * centred;
     }
-    ow_sum_fold_f32(&sum_so_far_0, terms, stop - start);
+    ow_sum_fold_f32(&sum_centred_squared_so_far, terms, stop - start);
   }
-  const float sum_0 = ow_sum_end_f32(sum_so_far_0);
+  const float sum_centred_squared = ow_sum_end_f32(sum_centred_squared_so_far);
   /* scale = rsqrt(mean(centred * centred) + epsilon) */
-  const float scale = ow_rsqrt_f32(sum_0 / p.t + p.t_0);
+  const float scale = ow_rsqrt_f32(sum_centred_squared / p.n + p.epsilon);
   OW_INDEPENDENT OW_UNROLLED
   for (int64_t i = 0; i < n; i++) {
-    const float x_i = x[i];
-    const float gain_i = gain[i];
-    const float bias_i = bias[i];
-    const float centred = x_i - t;
+    const float centred = x[i] - mean_x;
     /* unit = centred * scale */
     const float unit = centred * scale;
     /* y = unit * gain + bias */
-    const float y_0 = unit * gain_i + bias_i;
-    y[i] = y_0;
+    y[i] = unit * gain[i] + bias[i];
   }
 }
 
 static void layer_norm_f32_loop(const ow_block *block) {
   const layer_norm_f32_params p = *(const layer_norm_f32_params *)block->params;
-  OW_EACH_ROW(4, layer_norm_f32_loop_row(p, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), n));
+  OW_EACH_ROW(4, layer_norm_f32_loop_row(p, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2),
+      OW_OPERAND(3), n));
 }
 
 typedef struct {
-  double t;
-  double t_0;
+  double n;
+  double epsilon;
 } layer_norm_f64_params;
 
 static void layer_norm_f64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
   layer_norm_f64_params *const p = params;
-  const double epsilon = scalars[0].as_float64;
-  const int64_t n_0 = scalars[1].as_int64;
-  const double t = (double)n_0;
-  const double t_0 = epsilon;
-  p->t = t;
-  p->t_0 = t_0;
+  p->n = (double)scalars[1].as_int64;
+  p->epsilon = scalars[0].as_float64;
 }
 
 OW_INLINE void layer_norm_f64_loop_row(
@@ -89,52 +76,47 @@ OW_INLINE void layer_norm_f64_loop_row(
     const double *restrict bias,
     double *restrict y,
     const int64_t n) {
-  ow_sum_f64 sum_so_far = ow_sum_start_f64();
+  ow_sum_f64 sum_x_so_far = ow_sum_start_f64();
   for (int64_t start = 0, stop; start < n; start = stop) {
     stop = start + ow_min_i64(n - start, 512);
-    ow_sum_fold_f64(&sum_so_far, x + start, stop - start);
+    ow_sum_fold_f64(&sum_x_so_far, x + start, stop - start);
   }
-  const double sum = ow_sum_end_f64(sum_so_far);
-  const double t = sum / p.t;
-  ow_sum_f64 sum_so_far_0 = ow_sum_start_f64();
+  const double sum_x = ow_sum_end_f64(sum_x_so_far);
+  const double mean_x = sum_x / p.n;
+  ow_sum_f64 sum_centred_squared_so_far = ow_sum_start_f64();
   double terms[OW_STRIP];
   for (int64_t start = 0, stop; start < n; start = stop) {
     stop = start + ow_min_i64(n - start, 512);
     OW_INDEPENDENT
     for (int64_t i = start; i < stop; i++) {
-      const double x_i = x[i];
       /* centred = x - mean(x) */
-      const double centred = x_i - t;
-      const double t_0 = centred * centred;
-      terms[i - start] = t_0;
+      const double centred = x[i] - mean_x;
+      terms[i - start] = centred * centred;
     }
-    ow_sum_fold_f64(&sum_so_far_0, terms, stop - start);
+    ow_sum_fold_f64(&sum_centred_squared_so_far, terms, stop - start);
   }
-  const double sum_0 = ow_sum_end_f64(sum_so_far_0);
+  const double sum_centred_squared = ow_sum_end_f64(sum_centred_squared_so_far);
   /* scale = rsqrt(mean(centred * centred) + epsilon) */
-  const double scale = ow_rsqrt_f64(sum_0 / p.t + p.t_0);
+  const double scale = ow_rsqrt_f64(sum_centred_squared / p.n + p.epsilon);
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double x_i = x[i];
-    const double gain_i = gain[i];
-    const double bias_i = bias[i];
-    const double centred = x_i - t;
+    const double centred = x[i] - mean_x;
     /* unit = centred * scale */
     const double unit = centred * scale;
     /* y = unit * gain + bias */
-    const double y_0 = unit * gain_i + bias_i;
-    y[i] = y_0;
+    y[i] = unit * gain[i] + bias[i];
   }
 }
 
 static void layer_norm_f64_loop(const ow_block *block) {
   const layer_norm_f64_params p = *(const layer_norm_f64_params *)block->params;
-  OW_EACH_ROW(4, layer_norm_f64_loop_row(p, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), n));
+  OW_EACH_ROW(4, layer_norm_f64_loop_row(p, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2),
+      OW_OPERAND(3), n));
 }
 
 typedef struct {
-  float t;
-  float t_0;
+  float n;
+  float epsilon;
   bool wants_x;
   bool wants_gain;
   bool wants_bias;
@@ -142,18 +124,11 @@ typedef struct {
 
 static void layer_norm_grad_f32_prologue(const ow_value *scalars OW_UNUSED, void *params) {
   layer_norm_grad_f32_params *const p = params;
-  const double epsilon = scalars[0].as_float64;
-  const int64_t n_0 = scalars[4].as_int64;
-  const float t = (float)n_0;
-  const float t_0 = (float)epsilon;
-  const bool wants_x = scalars[1].as_bool != 0;
-  const bool wants_gain = scalars[2].as_bool != 0;
-  const bool wants_bias = scalars[3].as_bool != 0;
-  p->t = t;
-  p->t_0 = t_0;
-  p->wants_x = wants_x;
-  p->wants_gain = wants_gain;
-  p->wants_bias = wants_bias;
+  p->n = (float)scalars[4].as_int64;
+  p->epsilon = (float)scalars[0].as_float64;
+  p->wants_x = scalars[1].as_bool != 0;
+  p->wants_gain = scalars[2].as_bool != 0;
+  p->wants_bias = scalars[3].as_bool != 0;
 }
 
 OW_INLINE void layer_norm_grad_f32_loop_row(
@@ -168,74 +143,63 @@ OW_INLINE void layer_norm_grad_f32_loop_row(
     float *restrict grad_gain,
     float *restrict grad_bias,
     const int64_t n) {
-  ow_sum_f32 sum_so_far = ow_sum_start_f32();
-  ow_sum_f32 sum_so_far_0 = ow_sum_start_f32();
+  ow_sum_f32 sum_x_so_far = ow_sum_start_f32();
+  ow_sum_f32 sum_grad_y_times_gain_so_far = ow_sum_start_f32();
   float terms[OW_STRIP];
   for (int64_t start = 0, stop; start < n; start = stop) {
     stop = start + ow_min_i64(n - start, 512);
     OW_INDEPENDENT OW_UNROLLED
     for (int64_t i = start; i < stop; i++) {
-      const float gain_i = gain[i];
-      const float grad_y_i = grad_y[i];
-      const float t = grad_y_i * gain_i;
-      terms[i - start] = t;
+      terms[i - start] = grad_y[i] * gain[i];
     }
-    ow_sum_fold_f32(&sum_so_far, x + start, stop - start);
-    ow_sum_fold_f32(&sum_so_far_0, terms, stop - start);
+    ow_sum_fold_f32(&sum_x_so_far, x + start, stop - start);
+    ow_sum_fold_f32(&sum_grad_y_times_gain_so_far, terms, stop - start);
   }
-  const float sum = ow_sum_end_f32(sum_so_far);
-  const float sum_0 = ow_sum_end_f32(sum_so_far_0);
-  const float t = sum / p.t;
-  ow_sum_f32 sum_so_far_1 = ow_sum_start_f32();
-  float terms_0[OW_STRIP];
+  const float sum_x = ow_sum_end_f32(sum_x_so_far);
+  const float sum_grad_y_times_gain = ow_sum_end_f32(sum_grad_y_times_gain_so_far);
+  const float mean_x = sum_x / p.n;
+  ow_sum_f32 sum_centred_squared_so_far = ow_sum_start_f32();
+  float terms_2[OW_STRIP];
   for (int64_t start = 0, stop; start < n; start = stop) {
     stop = start + ow_min_i64(n - start, 512);
     OW_INDEPENDENT OW_UNROLLED
     for (int64_t i = start; i < stop; i++) {
-      const float x_i = x[i];
       /* centred = x - mean(x) */
-      const float centred = x_i - t;
-      const float t_0 = centred * centred;
-      terms_0[i - start] = t_0;
+      const float centred = x[i] - mean_x;
+      terms_2[i - start] = centred * centred;
     }
-    ow_sum_fold_f32(&sum_so_far_1, terms_0, stop - start);
+    ow_sum_fold_f32(&sum_centred_squared_so_far, terms_2, stop - start);
   }
-  const float sum_1 = ow_sum_end_f32(sum_so_far_1);
+  const float sum_centred_squared = ow_sum_end_f32(sum_centred_squared_so_far);
   /* scale = rsqrt(mean(centred * centred) + epsilon) */
-  const float scale = ow_rsqrt_f32(sum_1 / p.t + p.t_0);
-  ow_sum_f32 sum_so_far_2 = ow_sum_start_f32();
-  float terms_1[OW_STRIP];
+  const float scale = ow_rsqrt_f32(sum_centred_squared / p.n + p.epsilon);
+  ow_sum_f32 sum_so_far = ow_sum_start_f32();
+  float terms_3[OW_STRIP];
   for (int64_t start = 0, stop; start < n; start = stop) {
     stop = start + ow_min_i64(n - start, 512);
     OW_INDEPENDENT OW_UNROLLED
     for (int64_t i = start; i < stop; i++) {
-      const float x_i = x[i];
-      const float gain_i = gain[i];
-      const float grad_y_i = grad_y[i];
-      const float centred = x_i - t;
+      const float centred = x[i] - mean_x;
       /* unit = centred * scale */
       const float unit = centred * scale;
-      const float t_0 = grad_y_i * gain_i * unit;
-      terms_1[i - start] = t_0;
+      terms_3[i - start] = grad_y[i] * gain[i] * unit;
     }
-    ow_sum_fold_f32(&sum_so_far_2, terms_1, stop - start);
+    ow_sum_fold_f32(&sum_so_far, terms_3, stop - start);
   }
-  const float sum_2 = ow_sum_end_f32(sum_so_far_2);
-  const float t_0 = sum_0 / p.t;
-  const float t_1 = sum_2 / p.t;
+  const float sum = ow_sum_end_f32(sum_so_far);
+  const float mean_grad_y_times_gain = sum_grad_y_times_gain / p.n;
+  const float mean = sum / p.n;
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
     const float x_i = x[i];
     const float gain_i = gain[i];
     const float grad_y_i = grad_y[i];
-    const float centred = x_i - t;
+    const float centred = x_i - mean_x;
     const float unit = centred * scale;
     /* the gradient of x */
-    const float grad_x_0 = scale * (grad_y_i * gain_i - t_0 - unit * t_1);
+    if (wants_x) grad_x[i] = scale * (grad_y_i * gain_i - mean_grad_y_times_gain - unit * mean);
     /* the gradient of gain */
-    const float grad_gain_0 = grad_y_i * unit;
-    if (wants_x) grad_x[i] = grad_x_0;
-    if (wants_gain) grad_gain[i] = grad_gain_0;
+    if (wants_gain) grad_gain[i] = grad_y_i * unit;
     if (wants_bias) grad_bias[i] = grad_y_i;
   }
 }
@@ -243,26 +207,34 @@ OW_INLINE void layer_norm_grad_f32_loop_row(
 static void layer_norm_grad_f32_loop(const ow_block *block) {
   const layer_norm_grad_f32_params p = *(const layer_norm_grad_f32_params *)block->params;
   if (p.wants_x && p.wants_gain && p.wants_bias)
-    OW_EACH_ROW(6, layer_norm_grad_f32_loop_row(p, true, true, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), n));
-  if (p.wants_x && p.wants_gain && !p.wants_bias)
-    OW_EACH_ROW(6, layer_norm_grad_f32_loop_row(p, true, true, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), n));
-  if (p.wants_x && !p.wants_gain && p.wants_bias)
-    OW_EACH_ROW(6, layer_norm_grad_f32_loop_row(p, true, false, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), n));
-  if (p.wants_x && !p.wants_gain && !p.wants_bias)
-    OW_EACH_ROW(6, layer_norm_grad_f32_loop_row(p, true, false, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), n));
-  if (!p.wants_x && p.wants_gain && p.wants_bias)
-    OW_EACH_ROW(6, layer_norm_grad_f32_loop_row(p, false, true, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), n));
-  if (!p.wants_x && p.wants_gain && !p.wants_bias)
-    OW_EACH_ROW(6, layer_norm_grad_f32_loop_row(p, false, true, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), n));
-  if (!p.wants_x && !p.wants_gain && p.wants_bias)
-    OW_EACH_ROW(6, layer_norm_grad_f32_loop_row(p, false, false, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), n));
-  if (!p.wants_x && !p.wants_gain && !p.wants_bias)
-    OW_EACH_ROW(6, layer_norm_grad_f32_loop_row(p, false, false, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), n));
+    OW_EACH_ROW(6, layer_norm_grad_f32_loop_row(p, true, true, true, OW_OPERAND(0), OW_OPERAND(1),
+        OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), n));
+  else if (p.wants_x && p.wants_gain && !p.wants_bias)
+    OW_EACH_ROW(6, layer_norm_grad_f32_loop_row(p, true, true, false, OW_OPERAND(0), OW_OPERAND(1),
+        OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), n));
+  else if (p.wants_x && !p.wants_gain && p.wants_bias)
+    OW_EACH_ROW(6, layer_norm_grad_f32_loop_row(p, true, false, true, OW_OPERAND(0), OW_OPERAND(1),
+        OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), n));
+  else if (p.wants_x && !p.wants_gain && !p.wants_bias)
+    OW_EACH_ROW(6, layer_norm_grad_f32_loop_row(p, true, false, false, OW_OPERAND(0), OW_OPERAND(1),
+        OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), n));
+  else if (!p.wants_x && p.wants_gain && p.wants_bias)
+    OW_EACH_ROW(6, layer_norm_grad_f32_loop_row(p, false, true, true, OW_OPERAND(0), OW_OPERAND(1),
+        OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), n));
+  else if (!p.wants_x && p.wants_gain && !p.wants_bias)
+    OW_EACH_ROW(6, layer_norm_grad_f32_loop_row(p, false, true, false, OW_OPERAND(0), OW_OPERAND(1),
+        OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), n));
+  else if (!p.wants_x && !p.wants_gain && p.wants_bias)
+    OW_EACH_ROW(6, layer_norm_grad_f32_loop_row(p, false, false, true, OW_OPERAND(0), OW_OPERAND(1),
+        OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), n));
+  else
+    OW_EACH_ROW(6, layer_norm_grad_f32_loop_row(p, false, false, false, OW_OPERAND(0),
+        OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), n));
 }
 
 typedef struct {
-  double t;
-  double t_0;
+  double n;
+  double epsilon;
   bool wants_x;
   bool wants_gain;
   bool wants_bias;
@@ -270,18 +242,11 @@ typedef struct {
 
 static void layer_norm_grad_f64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
   layer_norm_grad_f64_params *const p = params;
-  const double epsilon = scalars[0].as_float64;
-  const int64_t n_0 = scalars[4].as_int64;
-  const double t = (double)n_0;
-  const double t_0 = epsilon;
-  const bool wants_x = scalars[1].as_bool != 0;
-  const bool wants_gain = scalars[2].as_bool != 0;
-  const bool wants_bias = scalars[3].as_bool != 0;
-  p->t = t;
-  p->t_0 = t_0;
-  p->wants_x = wants_x;
-  p->wants_gain = wants_gain;
-  p->wants_bias = wants_bias;
+  p->n = (double)scalars[4].as_int64;
+  p->epsilon = scalars[0].as_float64;
+  p->wants_x = scalars[1].as_bool != 0;
+  p->wants_gain = scalars[2].as_bool != 0;
+  p->wants_bias = scalars[3].as_bool != 0;
 }
 
 OW_INLINE void layer_norm_grad_f64_loop_row(
@@ -296,74 +261,63 @@ OW_INLINE void layer_norm_grad_f64_loop_row(
     double *restrict grad_gain,
     double *restrict grad_bias,
     const int64_t n) {
-  ow_sum_f64 sum_so_far = ow_sum_start_f64();
-  ow_sum_f64 sum_so_far_0 = ow_sum_start_f64();
+  ow_sum_f64 sum_x_so_far = ow_sum_start_f64();
+  ow_sum_f64 sum_grad_y_times_gain_so_far = ow_sum_start_f64();
   double terms[OW_STRIP];
   for (int64_t start = 0, stop; start < n; start = stop) {
     stop = start + ow_min_i64(n - start, 512);
     OW_INDEPENDENT
     for (int64_t i = start; i < stop; i++) {
-      const double gain_i = gain[i];
-      const double grad_y_i = grad_y[i];
-      const double t = grad_y_i * gain_i;
-      terms[i - start] = t;
+      terms[i - start] = grad_y[i] * gain[i];
     }
-    ow_sum_fold_f64(&sum_so_far, x + start, stop - start);
-    ow_sum_fold_f64(&sum_so_far_0, terms, stop - start);
+    ow_sum_fold_f64(&sum_x_so_far, x + start, stop - start);
+    ow_sum_fold_f64(&sum_grad_y_times_gain_so_far, terms, stop - start);
   }
-  const double sum = ow_sum_end_f64(sum_so_far);
-  const double sum_0 = ow_sum_end_f64(sum_so_far_0);
-  const double t = sum / p.t;
-  ow_sum_f64 sum_so_far_1 = ow_sum_start_f64();
-  double terms_0[OW_STRIP];
+  const double sum_x = ow_sum_end_f64(sum_x_so_far);
+  const double sum_grad_y_times_gain = ow_sum_end_f64(sum_grad_y_times_gain_so_far);
+  const double mean_x = sum_x / p.n;
+  ow_sum_f64 sum_centred_squared_so_far = ow_sum_start_f64();
+  double terms_2[OW_STRIP];
   for (int64_t start = 0, stop; start < n; start = stop) {
     stop = start + ow_min_i64(n - start, 512);
     OW_INDEPENDENT
     for (int64_t i = start; i < stop; i++) {
-      const double x_i = x[i];
       /* centred = x - mean(x) */
-      const double centred = x_i - t;
-      const double t_0 = centred * centred;
-      terms_0[i - start] = t_0;
+      const double centred = x[i] - mean_x;
+      terms_2[i - start] = centred * centred;
     }
-    ow_sum_fold_f64(&sum_so_far_1, terms_0, stop - start);
+    ow_sum_fold_f64(&sum_centred_squared_so_far, terms_2, stop - start);
   }
-  const double sum_1 = ow_sum_end_f64(sum_so_far_1);
+  const double sum_centred_squared = ow_sum_end_f64(sum_centred_squared_so_far);
   /* scale = rsqrt(mean(centred * centred) + epsilon) */
-  const double scale = ow_rsqrt_f64(sum_1 / p.t + p.t_0);
-  ow_sum_f64 sum_so_far_2 = ow_sum_start_f64();
-  double terms_1[OW_STRIP];
+  const double scale = ow_rsqrt_f64(sum_centred_squared / p.n + p.epsilon);
+  ow_sum_f64 sum_so_far = ow_sum_start_f64();
+  double terms_3[OW_STRIP];
   for (int64_t start = 0, stop; start < n; start = stop) {
     stop = start + ow_min_i64(n - start, 512);
     OW_INDEPENDENT
     for (int64_t i = start; i < stop; i++) {
-      const double x_i = x[i];
-      const double gain_i = gain[i];
-      const double grad_y_i = grad_y[i];
-      const double centred = x_i - t;
+      const double centred = x[i] - mean_x;
       /* unit = centred * scale */
       const double unit = centred * scale;
-      const double t_0 = grad_y_i * gain_i * unit;
-      terms_1[i - start] = t_0;
+      terms_3[i - start] = grad_y[i] * gain[i] * unit;
     }
-    ow_sum_fold_f64(&sum_so_far_2, terms_1, stop - start);
+    ow_sum_fold_f64(&sum_so_far, terms_3, stop - start);
   }
-  const double sum_2 = ow_sum_end_f64(sum_so_far_2);
-  const double t_0 = sum_0 / p.t;
-  const double t_1 = sum_2 / p.t;
+  const double sum = ow_sum_end_f64(sum_so_far);
+  const double mean_grad_y_times_gain = sum_grad_y_times_gain / p.n;
+  const double mean = sum / p.n;
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
     const double x_i = x[i];
     const double gain_i = gain[i];
     const double grad_y_i = grad_y[i];
-    const double centred = x_i - t;
+    const double centred = x_i - mean_x;
     const double unit = centred * scale;
     /* the gradient of x */
-    const double grad_x_0 = scale * (grad_y_i * gain_i - t_0 - unit * t_1);
+    if (wants_x) grad_x[i] = scale * (grad_y_i * gain_i - mean_grad_y_times_gain - unit * mean);
     /* the gradient of gain */
-    const double grad_gain_0 = grad_y_i * unit;
-    if (wants_x) grad_x[i] = grad_x_0;
-    if (wants_gain) grad_gain[i] = grad_gain_0;
+    if (wants_gain) grad_gain[i] = grad_y_i * unit;
     if (wants_bias) grad_bias[i] = grad_y_i;
   }
 }
@@ -371,36 +325,47 @@ OW_INLINE void layer_norm_grad_f64_loop_row(
 static void layer_norm_grad_f64_loop(const ow_block *block) {
   const layer_norm_grad_f64_params p = *(const layer_norm_grad_f64_params *)block->params;
   if (p.wants_x && p.wants_gain && p.wants_bias)
-    OW_EACH_ROW(6, layer_norm_grad_f64_loop_row(p, true, true, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), n));
-  if (p.wants_x && p.wants_gain && !p.wants_bias)
-    OW_EACH_ROW(6, layer_norm_grad_f64_loop_row(p, true, true, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), n));
-  if (p.wants_x && !p.wants_gain && p.wants_bias)
-    OW_EACH_ROW(6, layer_norm_grad_f64_loop_row(p, true, false, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), n));
-  if (p.wants_x && !p.wants_gain && !p.wants_bias)
-    OW_EACH_ROW(6, layer_norm_grad_f64_loop_row(p, true, false, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), n));
-  if (!p.wants_x && p.wants_gain && p.wants_bias)
-    OW_EACH_ROW(6, layer_norm_grad_f64_loop_row(p, false, true, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), n));
-  if (!p.wants_x && p.wants_gain && !p.wants_bias)
-    OW_EACH_ROW(6, layer_norm_grad_f64_loop_row(p, false, true, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), n));
-  if (!p.wants_x && !p.wants_gain && p.wants_bias)
-    OW_EACH_ROW(6, layer_norm_grad_f64_loop_row(p, false, false, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), n));
-  if (!p.wants_x && !p.wants_gain && !p.wants_bias)
-    OW_EACH_ROW(6, layer_norm_grad_f64_loop_row(p, false, false, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), n));
+    OW_EACH_ROW(6, layer_norm_grad_f64_loop_row(p, true, true, true, OW_OPERAND(0), OW_OPERAND(1),
+        OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), n));
+  else if (p.wants_x && p.wants_gain && !p.wants_bias)
+    OW_EACH_ROW(6, layer_norm_grad_f64_loop_row(p, true, true, false, OW_OPERAND(0), OW_OPERAND(1),
+        OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), n));
+  else if (p.wants_x && !p.wants_gain && p.wants_bias)
+    OW_EACH_ROW(6, layer_norm_grad_f64_loop_row(p, true, false, true, OW_OPERAND(0), OW_OPERAND(1),
+        OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), n));
+  else if (p.wants_x && !p.wants_gain && !p.wants_bias)
+    OW_EACH_ROW(6, layer_norm_grad_f64_loop_row(p, true, false, false, OW_OPERAND(0), OW_OPERAND(1),
+        OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), n));
+  else if (!p.wants_x && p.wants_gain && p.wants_bias)
+    OW_EACH_ROW(6, layer_norm_grad_f64_loop_row(p, false, true, true, OW_OPERAND(0), OW_OPERAND(1),
+        OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), n));
+  else if (!p.wants_x && p.wants_gain && !p.wants_bias)
+    OW_EACH_ROW(6, layer_norm_grad_f64_loop_row(p, false, true, false, OW_OPERAND(0), OW_OPERAND(1),
+        OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), n));
+  else if (!p.wants_x && !p.wants_gain && p.wants_bias)
+    OW_EACH_ROW(6, layer_norm_grad_f64_loop_row(p, false, false, true, OW_OPERAND(0), OW_OPERAND(1),
+        OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), n));
+  else
+    OW_EACH_ROW(6, layer_norm_grad_f64_loop_row(p, false, false, false, OW_OPERAND(0),
+        OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), n));
 }
 
 static int layer_norm_requires(ow_frame *frame OW_UNUSED) {
   /* epsilon >= 0 */
   const double epsilon = frame->scalars[0].as_float64;
-  const bool t = epsilon >= 0.0;
-  if (!t) return 1;
+  if (!(epsilon >= 0.0)) return 1;
   return 0;
 }
 
 const ow_entry OW_PER_ISA(ow_unit_layer_norm)[] = {
-    {"layer_norm@f4af4d78/float32", .prologue = layer_norm_f32_prologue, .loop = layer_norm_f32_loop},
-    {"layer_norm@f4af4d78/float64", .prologue = layer_norm_f64_prologue, .loop = layer_norm_f64_loop},
-    {"layer_norm_grad@1160e387/float32", .prologue = layer_norm_grad_f32_prologue, .loop = layer_norm_grad_f32_loop},
-    {"layer_norm_grad@1160e387/float64", .prologue = layer_norm_grad_f64_prologue, .loop = layer_norm_grad_f64_loop},
-    {"layer_norm_requires@814b2866", .body = layer_norm_requires},
+    {"layer_norm@64afc9c6/float32", .prologue = layer_norm_f32_prologue,
+        .loop = layer_norm_f32_loop},
+    {"layer_norm@64afc9c6/float64", .prologue = layer_norm_f64_prologue,
+        .loop = layer_norm_f64_loop},
+    {"layer_norm_grad@3f0cc46c/float32", .prologue = layer_norm_grad_f32_prologue,
+        .loop = layer_norm_grad_f32_loop},
+    {"layer_norm_grad@3f0cc46c/float64", .prologue = layer_norm_grad_f64_prologue,
+        .loop = layer_norm_grad_f64_loop},
+    {"layer_norm_requires@cb5c3569", .body = layer_norm_requires},
     {.name = NULL},
 };

@@ -2,14 +2,12 @@
 #include "ow_loop.h"
 
 typedef struct {
-  float t;
+  float alpha;
 } leaky_relu_f32_params;
 
 static void leaky_relu_f32_prologue(const ow_value *scalars OW_UNUSED, void *params) {
   leaky_relu_f32_params *const p = params;
-  const double alpha = scalars[0].as_float64;
-  const float t = (float)alpha;
-  p->t = t;
+  p->alpha = (float)scalars[0].as_float64;
 }
 
 OW_INLINE void leaky_relu_f32_loop_row(
@@ -21,8 +19,7 @@ OW_INLINE void leaky_relu_f32_loop_row(
   for (int64_t i = 0; i < n; i++) {
     const float features_i = features[i];
     /* activations = features if features > 0 else alpha * features */
-    const float activations_0 = (features_i > 0.0f) ? features_i : p.t * features_i;
-    activations[i] = activations_0;
+    activations[i] = (features_i > 0.0f) ? features_i : p.alpha * features_i;
   }
 }
 
@@ -32,14 +29,12 @@ static void leaky_relu_f32_loop(const ow_block *block) {
 }
 
 typedef struct {
-  double t;
+  double alpha;
 } leaky_relu_f64_params;
 
 static void leaky_relu_f64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
   leaky_relu_f64_params *const p = params;
-  const double alpha = scalars[0].as_float64;
-  const double t = alpha;
-  p->t = t;
+  p->alpha = scalars[0].as_float64;
 }
 
 OW_INLINE void leaky_relu_f64_loop_row(
@@ -51,8 +46,7 @@ OW_INLINE void leaky_relu_f64_loop_row(
   for (int64_t i = 0; i < n; i++) {
     const double features_i = features[i];
     /* activations = features if features > 0 else alpha * features */
-    const double activations_0 = (features_i > 0.0) ? features_i : p.t * features_i;
-    activations[i] = activations_0;
+    activations[i] = (features_i > 0.0) ? features_i : p.alpha * features_i;
   }
 }
 
@@ -62,14 +56,12 @@ static void leaky_relu_f64_loop(const ow_block *block) {
 }
 
 typedef struct {
-  float t;
+  float alpha;
 } leaky_relu_grad_f32_params;
 
 static void leaky_relu_grad_f32_prologue(const ow_value *scalars OW_UNUSED, void *params) {
   leaky_relu_grad_f32_params *const p = params;
-  const double alpha = scalars[0].as_float64;
-  const float t = (float)alpha;
-  p->t = t;
+  p->alpha = (float)scalars[0].as_float64;
 }
 
 OW_INLINE void leaky_relu_grad_f32_loop_row(
@@ -82,10 +74,9 @@ OW_INLINE void leaky_relu_grad_f32_loop_row(
   for (int64_t i = 0; i < n; i++) {
     const float features_i = features[i];
     const float grad_activations_i = grad_activations[i];
-    const float t = (features_i > 0.0f) ? grad_activations_i : grad_activations_i * p.t;
+    const float chosen = (features_i > 0.0f) ? grad_activations_i : grad_activations_i * p.alpha;
     /* the gradient of features */
-    const float grad_features_0 = (grad_activations_i != 0.0f) ? t : 0.0f;
-    grad_features[i] = grad_features_0;
+    grad_features[i] = (grad_activations_i != 0.0f) ? chosen : 0.0f;
   }
 }
 
@@ -95,14 +86,12 @@ static void leaky_relu_grad_f32_loop(const ow_block *block) {
 }
 
 typedef struct {
-  double t;
+  double alpha;
 } leaky_relu_grad_f64_params;
 
 static void leaky_relu_grad_f64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
   leaky_relu_grad_f64_params *const p = params;
-  const double alpha = scalars[0].as_float64;
-  const double t = alpha;
-  p->t = t;
+  p->alpha = scalars[0].as_float64;
 }
 
 OW_INLINE void leaky_relu_grad_f64_loop_row(
@@ -115,10 +104,9 @@ OW_INLINE void leaky_relu_grad_f64_loop_row(
   for (int64_t i = 0; i < n; i++) {
     const double features_i = features[i];
     const double grad_activations_i = grad_activations[i];
-    const double t = (features_i > 0.0) ? grad_activations_i : grad_activations_i * p.t;
+    const double chosen = (features_i > 0.0) ? grad_activations_i : grad_activations_i * p.alpha;
     /* the gradient of features */
-    const double grad_features_0 = (grad_activations_i != 0.0) ? t : 0.0;
-    grad_features[i] = grad_features_0;
+    grad_features[i] = (grad_activations_i != 0.0) ? chosen : 0.0;
   }
 }
 
@@ -128,9 +116,13 @@ static void leaky_relu_grad_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_leaky_relu)[] = {
-    {"leaky_relu@2315b327/float32", .prologue = leaky_relu_f32_prologue, .loop = leaky_relu_f32_loop},
-    {"leaky_relu@2315b327/float64", .prologue = leaky_relu_f64_prologue, .loop = leaky_relu_f64_loop},
-    {"leaky_relu_grad@dcfdf6a7/float32", .prologue = leaky_relu_grad_f32_prologue, .loop = leaky_relu_grad_f32_loop},
-    {"leaky_relu_grad@dcfdf6a7/float64", .prologue = leaky_relu_grad_f64_prologue, .loop = leaky_relu_grad_f64_loop},
+    {"leaky_relu@5908df45/float32", .prologue = leaky_relu_f32_prologue,
+        .loop = leaky_relu_f32_loop},
+    {"leaky_relu@5908df45/float64", .prologue = leaky_relu_f64_prologue,
+        .loop = leaky_relu_f64_loop},
+    {"leaky_relu_grad@6417963d/float32", .prologue = leaky_relu_grad_f32_prologue,
+        .loop = leaky_relu_grad_f32_loop},
+    {"leaky_relu_grad@6417963d/float64", .prologue = leaky_relu_grad_f64_prologue,
+        .loop = leaky_relu_grad_f64_loop},
     {.name = NULL},
 };

@@ -2,15 +2,14 @@
 #include "ow_loop.h"
 
 typedef struct {
-  float t;
+  float one_or_max_norm_over_norm;
 } limit_norm_f32_params;
 
 static void limit_norm_f32_prologue(const ow_value *scalars OW_UNUSED, void *params) {
   limit_norm_f32_params *const p = params;
   const double norm = scalars[0].as_float64;
   const double max_norm = scalars[1].as_float64;
-  const float t = (float)((norm <= max_norm) ? 1.0 : max_norm / norm);
-  p->t = t;
+  p->one_or_max_norm_over_norm = (float)((norm <= max_norm) ? 1.0 : max_norm / norm);
 }
 
 OW_INLINE void limit_norm_f32_loop_row(
@@ -20,10 +19,8 @@ OW_INLINE void limit_norm_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT OW_UNROLLED
   for (int64_t i = 0; i < n; i++) {
-    const float x_i = x[i];
     /* y = x * cast(1 if norm <= max_norm else max_norm / norm, T_compute) */
-    const float y_0 = x_i * p.t;
-    y[i] = y_0;
+    y[i] = x[i] * p.one_or_max_norm_over_norm;
   }
 }
 
@@ -33,15 +30,14 @@ static void limit_norm_f32_loop(const ow_block *block) {
 }
 
 typedef struct {
-  double t;
+  double one_or_max_norm_over_norm;
 } limit_norm_f64_params;
 
 static void limit_norm_f64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
   limit_norm_f64_params *const p = params;
   const double norm = scalars[0].as_float64;
   const double max_norm = scalars[1].as_float64;
-  const double t = (norm <= max_norm) ? 1.0 : max_norm / norm;
-  p->t = t;
+  p->one_or_max_norm_over_norm = (norm <= max_norm) ? 1.0 : max_norm / norm;
 }
 
 OW_INLINE void limit_norm_f64_loop_row(
@@ -51,10 +47,8 @@ OW_INLINE void limit_norm_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double x_i = x[i];
     /* y = x * cast(1 if norm <= max_norm else max_norm / norm, T_compute) */
-    const double y_0 = x_i * p.t;
-    y[i] = y_0;
+    y[i] = x[i] * p.one_or_max_norm_over_norm;
   }
 }
 
@@ -65,9 +59,9 @@ static void limit_norm_f64_loop(const ow_block *block) {
 
 typedef struct {
   double norm;
-  bool t;
-  double t_0;
-  float t_1;
+  bool norm_is_at_most_max_norm;
+  double max_norm_over_norm;
+  float one_or_max_norm_over_norm;
   bool wants_x;
   bool wants_norm;
   bool wants_max_norm;
@@ -77,24 +71,20 @@ static void limit_norm_grad_f32_prologue(const ow_value *scalars OW_UNUSED, void
   limit_norm_grad_f32_params *const p = params;
   const double norm = scalars[0].as_float64;
   const double max_norm = scalars[1].as_float64;
-  const bool t = norm <= max_norm;
-  const double t_0 = max_norm / norm;
-  const float t_1 = (float)(t ? 1.0 : t_0);
-  const bool wants_x = scalars[2].as_bool != 0;
-  const bool wants_norm = scalars[3].as_bool != 0;
-  const bool wants_max_norm = scalars[4].as_bool != 0;
+  const bool norm_is_at_most_max_norm = norm <= max_norm;
+  const double max_norm_over_norm = max_norm / norm;
   p->norm = norm;
-  p->t = t;
-  p->t_0 = t_0;
-  p->t_1 = t_1;
-  p->wants_x = wants_x;
-  p->wants_norm = wants_norm;
-  p->wants_max_norm = wants_max_norm;
+  p->norm_is_at_most_max_norm = norm_is_at_most_max_norm;
+  p->max_norm_over_norm = max_norm_over_norm;
+  p->one_or_max_norm_over_norm = (float)(norm_is_at_most_max_norm ? 1.0 : max_norm_over_norm);
+  p->wants_x = scalars[2].as_bool != 0;
+  p->wants_norm = scalars[3].as_bool != 0;
+  p->wants_max_norm = scalars[4].as_bool != 0;
 }
 
 OW_INLINE void limit_norm_grad_f32_loop_row(
     const limit_norm_grad_f32_params p,
-    const bool branch,
+    const bool norm_is_at_most_max_norm,
     const bool wants_norm,
     const bool wants_max_norm,
     const float *restrict x,
@@ -107,46 +97,54 @@ OW_INLINE void limit_norm_grad_f32_loop_row(
   for (int64_t i = 0; i < n; i++) {
     const float x_i = x[i];
     const float grad_y_i = grad_y[i];
-    const double t = (double)(grad_y_i * x_i);
-    const bool holds = grad_y_i != 0.0f;
+    const double grad_y_times_x = (double)(grad_y_i * x_i);
+    const bool grad_y_is_not_0 = grad_y_i != 0.0f;
     /* the gradient of x */
-    const float grad_x_0 = holds ? grad_y_i * p.t_1 : 0.0f;
+    const float grad_x_i = grad_y_is_not_0 ? grad_y_i * p.one_or_max_norm_over_norm : 0.0f;
+    grad_x[i] = p.wants_x ? grad_x_i : 0.0f;
+    const double chosen = norm_is_at_most_max_norm ? 0.0
+        : -grad_y_times_x * p.max_norm_over_norm / p.norm;
     /* the gradient of norm */
-    const double grad_norm_0 = holds ? (branch ? 0.0 : -t * p.t_0 / p.norm) : 0.0;
+    if (wants_norm) grad_norm[i] = grad_y_is_not_0 ? chosen : 0.0;
     /* the gradient of max_norm */
-    const double grad_max_norm_0 = holds ? (branch ? 0.0 : t / p.norm) : 0.0;
-    const float t_0 = p.wants_x ? grad_x_0 : 0.0f;
-    grad_x[i] = t_0;
-    if (wants_norm) grad_norm[i] = grad_norm_0;
-    if (wants_max_norm) grad_max_norm[i] = grad_max_norm_0;
+    if (wants_max_norm) grad_max_norm[i] = grad_y_is_not_0
+        ? (norm_is_at_most_max_norm ? 0.0 : grad_y_times_x / p.norm) : 0.0;
   }
 }
 
 static void limit_norm_grad_f32_loop(const ow_block *block) {
   const limit_norm_grad_f32_params p = *(const limit_norm_grad_f32_params *)block->params;
-  if (p.t && p.wants_norm && p.wants_max_norm)
-    OW_EACH_ROW(5, limit_norm_grad_f32_loop_row(p, true, true, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
-  if (p.t && p.wants_norm && !p.wants_max_norm)
-    OW_EACH_ROW(5, limit_norm_grad_f32_loop_row(p, true, true, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
-  if (p.t && !p.wants_norm && p.wants_max_norm)
-    OW_EACH_ROW(5, limit_norm_grad_f32_loop_row(p, true, false, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
-  if (p.t && !p.wants_norm && !p.wants_max_norm)
-    OW_EACH_ROW(5, limit_norm_grad_f32_loop_row(p, true, false, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
-  if (!p.t && p.wants_norm && p.wants_max_norm)
-    OW_EACH_ROW(5, limit_norm_grad_f32_loop_row(p, false, true, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
-  if (!p.t && p.wants_norm && !p.wants_max_norm)
-    OW_EACH_ROW(5, limit_norm_grad_f32_loop_row(p, false, true, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
-  if (!p.t && !p.wants_norm && p.wants_max_norm)
-    OW_EACH_ROW(5, limit_norm_grad_f32_loop_row(p, false, false, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
-  if (!p.t && !p.wants_norm && !p.wants_max_norm)
-    OW_EACH_ROW(5, limit_norm_grad_f32_loop_row(p, false, false, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+  if (p.norm_is_at_most_max_norm && p.wants_norm && p.wants_max_norm)
+    OW_EACH_ROW(5, limit_norm_grad_f32_loop_row(p, true, true, true, OW_OPERAND(0), OW_OPERAND(1),
+        OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+  else if (p.norm_is_at_most_max_norm && p.wants_norm && !p.wants_max_norm)
+    OW_EACH_ROW(5, limit_norm_grad_f32_loop_row(p, true, true, false, OW_OPERAND(0), OW_OPERAND(1),
+        OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+  else if (p.norm_is_at_most_max_norm && !p.wants_norm && p.wants_max_norm)
+    OW_EACH_ROW(5, limit_norm_grad_f32_loop_row(p, true, false, true, OW_OPERAND(0), OW_OPERAND(1),
+        OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+  else if (p.norm_is_at_most_max_norm && !p.wants_norm && !p.wants_max_norm)
+    OW_EACH_ROW(5, limit_norm_grad_f32_loop_row(p, true, false, false, OW_OPERAND(0), OW_OPERAND(1),
+        OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+  else if (!p.norm_is_at_most_max_norm && p.wants_norm && p.wants_max_norm)
+    OW_EACH_ROW(5, limit_norm_grad_f32_loop_row(p, false, true, true, OW_OPERAND(0), OW_OPERAND(1),
+        OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+  else if (!p.norm_is_at_most_max_norm && p.wants_norm && !p.wants_max_norm)
+    OW_EACH_ROW(5, limit_norm_grad_f32_loop_row(p, false, true, false, OW_OPERAND(0), OW_OPERAND(1),
+        OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+  else if (!p.norm_is_at_most_max_norm && !p.wants_norm && p.wants_max_norm)
+    OW_EACH_ROW(5, limit_norm_grad_f32_loop_row(p, false, false, true, OW_OPERAND(0), OW_OPERAND(1),
+        OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+  else
+    OW_EACH_ROW(5, limit_norm_grad_f32_loop_row(p, false, false, false, OW_OPERAND(0),
+        OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
 }
 
 typedef struct {
   double norm;
-  bool t;
-  double t_0;
-  double t_1;
+  bool norm_is_at_most_max_norm;
+  double max_norm_over_norm;
+  double one_or_max_norm_over_norm;
   bool wants_x;
   bool wants_norm;
   bool wants_max_norm;
@@ -156,24 +154,20 @@ static void limit_norm_grad_f64_prologue(const ow_value *scalars OW_UNUSED, void
   limit_norm_grad_f64_params *const p = params;
   const double norm = scalars[0].as_float64;
   const double max_norm = scalars[1].as_float64;
-  const bool t = norm <= max_norm;
-  const double t_0 = max_norm / norm;
-  const double t_1 = t ? 1.0 : t_0;
-  const bool wants_x = scalars[2].as_bool != 0;
-  const bool wants_norm = scalars[3].as_bool != 0;
-  const bool wants_max_norm = scalars[4].as_bool != 0;
+  const bool norm_is_at_most_max_norm = norm <= max_norm;
+  const double max_norm_over_norm = max_norm / norm;
   p->norm = norm;
-  p->t = t;
-  p->t_0 = t_0;
-  p->t_1 = t_1;
-  p->wants_x = wants_x;
-  p->wants_norm = wants_norm;
-  p->wants_max_norm = wants_max_norm;
+  p->norm_is_at_most_max_norm = norm_is_at_most_max_norm;
+  p->max_norm_over_norm = max_norm_over_norm;
+  p->one_or_max_norm_over_norm = norm_is_at_most_max_norm ? 1.0 : max_norm_over_norm;
+  p->wants_x = scalars[2].as_bool != 0;
+  p->wants_norm = scalars[3].as_bool != 0;
+  p->wants_max_norm = scalars[4].as_bool != 0;
 }
 
 OW_INLINE void limit_norm_grad_f64_loop_row(
     const limit_norm_grad_f64_params p,
-    const bool branch,
+    const bool norm_is_at_most_max_norm,
     const bool wants_norm,
     const bool wants_max_norm,
     const double *restrict x,
@@ -186,54 +180,65 @@ OW_INLINE void limit_norm_grad_f64_loop_row(
   for (int64_t i = 0; i < n; i++) {
     const double x_i = x[i];
     const double grad_y_i = grad_y[i];
-    const double t = grad_y_i * x_i;
-    const bool holds = grad_y_i != 0.0;
+    const double grad_y_times_x = grad_y_i * x_i;
+    const bool grad_y_is_not_0 = grad_y_i != 0.0;
     /* the gradient of x */
-    const double grad_x_0 = holds ? grad_y_i * p.t_1 : 0.0;
+    const double grad_x_i = grad_y_is_not_0 ? grad_y_i * p.one_or_max_norm_over_norm : 0.0;
+    grad_x[i] = p.wants_x ? grad_x_i : 0.0;
+    const double chosen = norm_is_at_most_max_norm ? 0.0
+        : -grad_y_times_x * p.max_norm_over_norm / p.norm;
     /* the gradient of norm */
-    const double grad_norm_0 = holds ? (branch ? 0.0 : -t * p.t_0 / p.norm) : 0.0;
+    if (wants_norm) grad_norm[i] = grad_y_is_not_0 ? chosen : 0.0;
     /* the gradient of max_norm */
-    const double grad_max_norm_0 = holds ? (branch ? 0.0 : t / p.norm) : 0.0;
-    const double t_0 = p.wants_x ? grad_x_0 : 0.0;
-    grad_x[i] = t_0;
-    if (wants_norm) grad_norm[i] = grad_norm_0;
-    if (wants_max_norm) grad_max_norm[i] = grad_max_norm_0;
+    if (wants_max_norm) grad_max_norm[i] = grad_y_is_not_0
+        ? (norm_is_at_most_max_norm ? 0.0 : grad_y_times_x / p.norm) : 0.0;
   }
 }
 
 static void limit_norm_grad_f64_loop(const ow_block *block) {
   const limit_norm_grad_f64_params p = *(const limit_norm_grad_f64_params *)block->params;
-  if (p.t && p.wants_norm && p.wants_max_norm)
-    OW_EACH_ROW(5, limit_norm_grad_f64_loop_row(p, true, true, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
-  if (p.t && p.wants_norm && !p.wants_max_norm)
-    OW_EACH_ROW(5, limit_norm_grad_f64_loop_row(p, true, true, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
-  if (p.t && !p.wants_norm && p.wants_max_norm)
-    OW_EACH_ROW(5, limit_norm_grad_f64_loop_row(p, true, false, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
-  if (p.t && !p.wants_norm && !p.wants_max_norm)
-    OW_EACH_ROW(5, limit_norm_grad_f64_loop_row(p, true, false, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
-  if (!p.t && p.wants_norm && p.wants_max_norm)
-    OW_EACH_ROW(5, limit_norm_grad_f64_loop_row(p, false, true, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
-  if (!p.t && p.wants_norm && !p.wants_max_norm)
-    OW_EACH_ROW(5, limit_norm_grad_f64_loop_row(p, false, true, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
-  if (!p.t && !p.wants_norm && p.wants_max_norm)
-    OW_EACH_ROW(5, limit_norm_grad_f64_loop_row(p, false, false, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
-  if (!p.t && !p.wants_norm && !p.wants_max_norm)
-    OW_EACH_ROW(5, limit_norm_grad_f64_loop_row(p, false, false, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+  if (p.norm_is_at_most_max_norm && p.wants_norm && p.wants_max_norm)
+    OW_EACH_ROW(5, limit_norm_grad_f64_loop_row(p, true, true, true, OW_OPERAND(0), OW_OPERAND(1),
+        OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+  else if (p.norm_is_at_most_max_norm && p.wants_norm && !p.wants_max_norm)
+    OW_EACH_ROW(5, limit_norm_grad_f64_loop_row(p, true, true, false, OW_OPERAND(0), OW_OPERAND(1),
+        OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+  else if (p.norm_is_at_most_max_norm && !p.wants_norm && p.wants_max_norm)
+    OW_EACH_ROW(5, limit_norm_grad_f64_loop_row(p, true, false, true, OW_OPERAND(0), OW_OPERAND(1),
+        OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+  else if (p.norm_is_at_most_max_norm && !p.wants_norm && !p.wants_max_norm)
+    OW_EACH_ROW(5, limit_norm_grad_f64_loop_row(p, true, false, false, OW_OPERAND(0), OW_OPERAND(1),
+        OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+  else if (!p.norm_is_at_most_max_norm && p.wants_norm && p.wants_max_norm)
+    OW_EACH_ROW(5, limit_norm_grad_f64_loop_row(p, false, true, true, OW_OPERAND(0), OW_OPERAND(1),
+        OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+  else if (!p.norm_is_at_most_max_norm && p.wants_norm && !p.wants_max_norm)
+    OW_EACH_ROW(5, limit_norm_grad_f64_loop_row(p, false, true, false, OW_OPERAND(0), OW_OPERAND(1),
+        OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+  else if (!p.norm_is_at_most_max_norm && !p.wants_norm && p.wants_max_norm)
+    OW_EACH_ROW(5, limit_norm_grad_f64_loop_row(p, false, false, true, OW_OPERAND(0), OW_OPERAND(1),
+        OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+  else
+    OW_EACH_ROW(5, limit_norm_grad_f64_loop_row(p, false, false, false, OW_OPERAND(0),
+        OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
 }
 
 static int limit_norm_requires(ow_frame *frame OW_UNUSED) {
   /* max_norm >= 0 */
   const double max_norm = frame->scalars[0].as_float64;
-  const bool t = max_norm >= 0.0;
-  if (!t) return 1;
+  if (!(max_norm >= 0.0)) return 1;
   return 0;
 }
 
 const ow_entry OW_PER_ISA(ow_unit_limit_norm)[] = {
-    {"limit_norm@944aa747/float32", .prologue = limit_norm_f32_prologue, .loop = limit_norm_f32_loop},
-    {"limit_norm@944aa747/float64", .prologue = limit_norm_f64_prologue, .loop = limit_norm_f64_loop},
-    {"limit_norm_grad@ffe63a9e/float32", .prologue = limit_norm_grad_f32_prologue, .loop = limit_norm_grad_f32_loop},
-    {"limit_norm_grad@ffe63a9e/float64", .prologue = limit_norm_grad_f64_prologue, .loop = limit_norm_grad_f64_loop},
-    {"limit_norm_requires@7f3eec21", .body = limit_norm_requires},
+    {"limit_norm@5a1d9c27/float32", .prologue = limit_norm_f32_prologue,
+        .loop = limit_norm_f32_loop},
+    {"limit_norm@5a1d9c27/float64", .prologue = limit_norm_f64_prologue,
+        .loop = limit_norm_f64_loop},
+    {"limit_norm_grad@b57e69e9/float32", .prologue = limit_norm_grad_f32_prologue,
+        .loop = limit_norm_grad_f32_loop},
+    {"limit_norm_grad@b57e69e9/float64", .prologue = limit_norm_grad_f64_prologue,
+        .loop = limit_norm_grad_f64_loop},
+    {"limit_norm_requires@a0cc0388", .body = limit_norm_requires},
     {.name = NULL},
 };

@@ -8,10 +8,8 @@ OW_INLINE void log_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float x_i = x[i];
     /* y = log(x) */
-    const float y_0 = ow_log_f32(x_i);
-    y[i] = y_0;
+    y[i] = ow_log_f32(x[i]);
   }
 }
 
@@ -25,10 +23,8 @@ OW_INLINE void log_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double x_i = x[i];
     /* y = log(x) */
-    const double y_0 = ow_log_f64(x_i);
-    y[i] = y_0;
+    y[i] = ow_log_f64(x[i]);
   }
 }
 
@@ -46,8 +42,7 @@ OW_INLINE void log_grad_f32_loop_row(
     const float x_i = x[i];
     const float grad_y_i = grad_y[i];
     /* the gradient of x */
-    const float grad_x_0 = (grad_y_i != 0.0f) ? grad_y_i / x_i : 0.0f;
-    grad_x[i] = grad_x_0;
+    grad_x[i] = (grad_y_i != 0.0f) ? grad_y_i / x_i : 0.0f;
   }
 }
 
@@ -65,8 +60,7 @@ OW_INLINE void log_grad_f64_loop_row(
     const double x_i = x[i];
     const double grad_y_i = grad_y[i];
     /* the gradient of x */
-    const double grad_x_0 = (grad_y_i != 0.0) ? grad_y_i / x_i : 0.0;
-    grad_x[i] = grad_x_0;
+    grad_x[i] = (grad_y_i != 0.0) ? grad_y_i / x_i : 0.0;
   }
 }
 
@@ -75,9 +69,9 @@ static void log_grad_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_log)[] = {
-    {"log@f2836676/float32", .loop = log_f32_loop},
-    {"log@f2836676/float64", .loop = log_f64_loop},
-    {"log_grad@a541deb9/float32", .loop = log_grad_f32_loop},
-    {"log_grad@a541deb9/float64", .loop = log_grad_f64_loop},
+    {"log@8fdd2377/float32", .loop = log_f32_loop},
+    {"log@8fdd2377/float64", .loop = log_f64_loop},
+    {"log_grad@6888fbd0/float32", .loop = log_grad_f32_loop},
+    {"log_grad@6888fbd0/float64", .loop = log_grad_f64_loop},
     {.name = NULL},
 };

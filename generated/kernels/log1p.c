@@ -8,10 +8,8 @@ OW_INLINE void log1p_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float x_i = x[i];
     /* y = log1p(x) */
-    const float y_0 = ow_log1p_f32(x_i);
-    y[i] = y_0;
+    y[i] = ow_log1p_f32(x[i]);
   }
 }
 
@@ -25,10 +23,8 @@ OW_INLINE void log1p_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double x_i = x[i];
     /* y = log1p(x) */
-    const double y_0 = ow_log1p_f64(x_i);
-    y[i] = y_0;
+    y[i] = ow_log1p_f64(x[i]);
   }
 }
 
@@ -46,8 +42,7 @@ OW_INLINE void log1p_grad_f32_loop_row(
     const float x_i = x[i];
     const float grad_y_i = grad_y[i];
     /* the gradient of x */
-    const float grad_x_0 = (grad_y_i != 0.0f) ? grad_y_i / (1.0f + x_i) : 0.0f;
-    grad_x[i] = grad_x_0;
+    grad_x[i] = (grad_y_i != 0.0f) ? grad_y_i / (1.0f + x_i) : 0.0f;
   }
 }
 
@@ -65,8 +60,7 @@ OW_INLINE void log1p_grad_f64_loop_row(
     const double x_i = x[i];
     const double grad_y_i = grad_y[i];
     /* the gradient of x */
-    const double grad_x_0 = (grad_y_i != 0.0) ? grad_y_i / (1.0 + x_i) : 0.0;
-    grad_x[i] = grad_x_0;
+    grad_x[i] = (grad_y_i != 0.0) ? grad_y_i / (1.0 + x_i) : 0.0;
   }
 }
 
@@ -75,9 +69,9 @@ static void log1p_grad_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_log1p)[] = {
-    {"log1p@7d020d70/float32", .loop = log1p_f32_loop},
-    {"log1p@7d020d70/float64", .loop = log1p_f64_loop},
-    {"log1p_grad@0ccfec0a/float32", .loop = log1p_grad_f32_loop},
-    {"log1p_grad@0ccfec0a/float64", .loop = log1p_grad_f64_loop},
+    {"log1p@b0979fdc/float32", .loop = log1p_f32_loop},
+    {"log1p@b0979fdc/float64", .loop = log1p_f64_loop},
+    {"log1p_grad@dba54902/float32", .loop = log1p_grad_f32_loop},
+    {"log1p_grad@dba54902/float64", .loop = log1p_grad_f64_loop},
     {.name = NULL},
 };

@@ -7,35 +7,31 @@ OW_INLINE void log_softmax_f32_loop_row(
     const float *restrict logits,
     float *restrict logsoftmax,
     const int64_t n) {
-  ow_amax_f32 amax_so_far = ow_amax_start_f32();
+  ow_amax_f32 amax_logits_so_far = ow_amax_start_f32();
   for (int64_t start = 0, stop; start < n; start = stop) {
     stop = start + ow_min_i64(n - start, 512);
-    ow_amax_fold_f32(&amax_so_far, logits + start, stop - start);
+    ow_amax_fold_f32(&amax_logits_so_far, logits + start, stop - start);
   }
-  const float amax = ow_amax_end_f32(amax_so_far);
-  ow_sum_f32 sum_so_far = ow_sum_start_f32();
+  const float amax_logits = ow_amax_end_f32(amax_logits_so_far);
+  ow_sum_f32 sum_exp_shifted_so_far = ow_sum_start_f32();
   float terms[OW_STRIP];
   for (int64_t start = 0, stop; start < n; start = stop) {
     stop = start + ow_min_i64(n - start, 512);
     OW_INDEPENDENT
     for (int64_t i = start; i < stop; i++) {
-      const float logits_i = logits[i];
       /* shifted = logits - amax(logits) */
-      const float shifted = logits_i - amax;
-      const float t = ow_exp_f32(shifted);
-      terms[i - start] = t;
+      const float shifted = logits[i] - amax_logits;
+      terms[i - start] = ow_exp_f32(shifted);
     }
-    ow_sum_fold_f32(&sum_so_far, terms, stop - start);
+    ow_sum_fold_f32(&sum_exp_shifted_so_far, terms, stop - start);
   }
-  const float sum = ow_sum_end_f32(sum_so_far);
-  const float t = ow_log_f32(sum);
+  const float sum_exp_shifted = ow_sum_end_f32(sum_exp_shifted_so_far);
+  const float log_sum_exp_shifted = ow_log_f32(sum_exp_shifted);
   OW_INDEPENDENT OW_UNROLLED
   for (int64_t i = 0; i < n; i++) {
-    const float logits_i = logits[i];
-    const float shifted = logits_i - amax;
+    const float shifted = logits[i] - amax_logits;
     /* logsoftmax = shifted - log(sum(exp(shifted))) */
-    const float logsoftmax_0 = shifted - t;
-    logsoftmax[i] = logsoftmax_0;
+    logsoftmax[i] = shifted - log_sum_exp_shifted;
   }
 }
 
@@ -47,35 +43,31 @@ OW_INLINE void log_softmax_f64_loop_row(
     const double *restrict logits,
     double *restrict logsoftmax,
     const int64_t n) {
-  ow_amax_f64 amax_so_far = ow_amax_start_f64();
+  ow_amax_f64 amax_logits_so_far = ow_amax_start_f64();
   for (int64_t start = 0, stop; start < n; start = stop) {
     stop = start + ow_min_i64(n - start, 512);
-    ow_amax_fold_f64(&amax_so_far, logits + start, stop - start);
+    ow_amax_fold_f64(&amax_logits_so_far, logits + start, stop - start);
   }
-  const double amax = ow_amax_end_f64(amax_so_far);
-  ow_sum_f64 sum_so_far = ow_sum_start_f64();
+  const double amax_logits = ow_amax_end_f64(amax_logits_so_far);
+  ow_sum_f64 sum_exp_shifted_so_far = ow_sum_start_f64();
   double terms[OW_STRIP];
   for (int64_t start = 0, stop; start < n; start = stop) {
     stop = start + ow_min_i64(n - start, 512);
     OW_INDEPENDENT
     for (int64_t i = start; i < stop; i++) {
-      const double logits_i = logits[i];
       /* shifted = logits - amax(logits) */
-      const double shifted = logits_i - amax;
-      const double t = ow_exp_f64(shifted);
-      terms[i - start] = t;
+      const double shifted = logits[i] - amax_logits;
+      terms[i - start] = ow_exp_f64(shifted);
     }
-    ow_sum_fold_f64(&sum_so_far, terms, stop - start);
+    ow_sum_fold_f64(&sum_exp_shifted_so_far, terms, stop - start);
   }
-  const double sum = ow_sum_end_f64(sum_so_far);
-  const double t = ow_log_f64(sum);
+  const double sum_exp_shifted = ow_sum_end_f64(sum_exp_shifted_so_far);
+  const double log_sum_exp_shifted = ow_log_f64(sum_exp_shifted);
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double logits_i = logits[i];
-    const double shifted = logits_i - amax;
+    const double shifted = logits[i] - amax_logits;
     /* logsoftmax = shifted - log(sum(exp(shifted))) */
-    const double logsoftmax_0 = shifted - t;
-    logsoftmax[i] = logsoftmax_0;
+    logsoftmax[i] = shifted - log_sum_exp_shifted;
   }
 }
 
@@ -88,19 +80,16 @@ OW_INLINE void log_softmax_grad_f32_loop_row(
     const float *restrict grad_logsoftmax,
     float *restrict grad_logits,
     const int64_t n) {
-  ow_sum_f32 sum_so_far = ow_sum_start_f32();
+  ow_sum_f32 sum_grad_logsoftmax_so_far = ow_sum_start_f32();
   for (int64_t start = 0, stop; start < n; start = stop) {
     stop = start + ow_min_i64(n - start, 512);
-    ow_sum_fold_f32(&sum_so_far, grad_logsoftmax + start, stop - start);
+    ow_sum_fold_f32(&sum_grad_logsoftmax_so_far, grad_logsoftmax + start, stop - start);
   }
-  const float sum = ow_sum_end_f32(sum_so_far);
+  const float sum_grad_logsoftmax = ow_sum_end_f32(sum_grad_logsoftmax_so_far);
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float grad_logsoftmax_i = grad_logsoftmax[i];
-    const float logsoftmax_i = logsoftmax[i];
     /* the gradient of logits */
-    const float grad_logits_0 = grad_logsoftmax_i - ow_exp_f32(logsoftmax_i) * sum;
-    grad_logits[i] = grad_logits_0;
+    grad_logits[i] = grad_logsoftmax[i] - ow_exp_f32(logsoftmax[i]) * sum_grad_logsoftmax;
   }
 }
 
@@ -113,19 +102,16 @@ OW_INLINE void log_softmax_grad_f64_loop_row(
     const double *restrict grad_logsoftmax,
     double *restrict grad_logits,
     const int64_t n) {
-  ow_sum_f64 sum_so_far = ow_sum_start_f64();
+  ow_sum_f64 sum_grad_logsoftmax_so_far = ow_sum_start_f64();
   for (int64_t start = 0, stop; start < n; start = stop) {
     stop = start + ow_min_i64(n - start, 512);
-    ow_sum_fold_f64(&sum_so_far, grad_logsoftmax + start, stop - start);
+    ow_sum_fold_f64(&sum_grad_logsoftmax_so_far, grad_logsoftmax + start, stop - start);
   }
-  const double sum = ow_sum_end_f64(sum_so_far);
+  const double sum_grad_logsoftmax = ow_sum_end_f64(sum_grad_logsoftmax_so_far);
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double grad_logsoftmax_i = grad_logsoftmax[i];
-    const double logsoftmax_i = logsoftmax[i];
     /* the gradient of logits */
-    const double grad_logits_0 = grad_logsoftmax_i - ow_exp_f64(logsoftmax_i) * sum;
-    grad_logits[i] = grad_logits_0;
+    grad_logits[i] = grad_logsoftmax[i] - ow_exp_f64(logsoftmax[i]) * sum_grad_logsoftmax;
   }
 }
 
@@ -134,9 +120,9 @@ static void log_softmax_grad_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_log_softmax)[] = {
-    {"log_softmax@e20f51ce/float32", .loop = log_softmax_f32_loop},
-    {"log_softmax@e20f51ce/float64", .loop = log_softmax_f64_loop},
-    {"log_softmax_grad@2c570a89/float32", .loop = log_softmax_grad_f32_loop},
-    {"log_softmax_grad@2c570a89/float64", .loop = log_softmax_grad_f64_loop},
+    {"log_softmax@641c2ff5/float32", .loop = log_softmax_f32_loop},
+    {"log_softmax@641c2ff5/float64", .loop = log_softmax_f64_loop},
+    {"log_softmax_grad@92b1a90b/float32", .loop = log_softmax_grad_f32_loop},
+    {"log_softmax_grad@92b1a90b/float64", .loop = log_softmax_grad_f64_loop},
     {.name = NULL},
 };

@@ -8,11 +8,8 @@ OW_INLINE void logical_and_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const bool x_i = x[i] != 0;
-    const bool y_i = y[i] != 0;
     /* z = x and y */
-    const bool z_0 = x_i & y_i;
-    z[i] = z_0;
+    z[i] = (x[i] != 0) & (y[i] != 0);
   }
 }
 
@@ -21,6 +18,6 @@ static void logical_and_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_logical_and)[] = {
-    {"logical_and@50cd3f93", .loop = logical_and_loop},
+    {"logical_and@8e33328f", .loop = logical_and_loop},
     {.name = NULL},
 };

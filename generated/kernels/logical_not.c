@@ -7,10 +7,8 @@ OW_INLINE void logical_not_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const bool x_i = x[i] != 0;
     /* y = not x */
-    const bool y_0 = !x_i;
-    y[i] = y_0;
+    y[i] = !(x[i] != 0);
   }
 }
 
@@ -19,6 +17,6 @@ static void logical_not_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_logical_not)[] = {
-    {"logical_not@9962df66", .loop = logical_not_loop},
+    {"logical_not@0c848d3a", .loop = logical_not_loop},
     {.name = NULL},
 };

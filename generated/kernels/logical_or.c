@@ -8,11 +8,8 @@ OW_INLINE void logical_or_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const bool x_i = x[i] != 0;
-    const bool y_i = y[i] != 0;
     /* z = x or y */
-    const bool z_0 = x_i | y_i;
-    z[i] = z_0;
+    z[i] = (x[i] != 0) | (y[i] != 0);
   }
 }
 
@@ -21,6 +18,6 @@ static void logical_or_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_logical_or)[] = {
-    {"logical_or@29a9c3f2", .loop = logical_or_loop},
+    {"logical_or@476d120b", .loop = logical_or_loop},
     {.name = NULL},
 };

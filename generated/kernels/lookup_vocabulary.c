@@ -4,12 +4,11 @@
 static int lookup_vocabulary_requires(ow_frame *frame OW_UNUSED) {
   /* num_oov_buckets >= 0 */
   const int64_t num_oov_buckets = frame->scalars[0].as_int64;
-  const bool t = num_oov_buckets >= INT64_C(0);
-  if (!t) return 1;
+  if (!(num_oov_buckets >= INT64_C(0))) return 1;
   return 0;
 }
 
 const ow_entry OW_PER_ISA(ow_unit_lookup_vocabulary)[] = {
-    {"lookup_vocabulary_requires@d06deb9c", .body = lookup_vocabulary_requires},
+    {"lookup_vocabulary_requires@b6d89adf", .body = lookup_vocabulary_requires},
     {.name = NULL},
 };

@@ -30,86 +30,79 @@ static OW_LOOPS void max_pool2d_f32_nest_0(
   const float *restrict x = ow_elements(frame, 0);
   /* y = amax(x[{h: row, w: col}], kh, kw, where=0 <= row < h and 0 <= col < w) */
   for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-    const int64_t x_at = leading_index * h;
-    const int64_t y_at = leading_index * oh;
     for (int64_t oh_index = oh_begin; oh_index < oh_end; oh_index++) {
-      const int64_t x_at_0 = oh_index * sh;
-      const int64_t y_at_0 = (y_at + oh_index) * ow;
       for (int64_t ow_index_ = ow_begin_; ow_index_ < ow_end_; ow_index_++) {
-        const int64_t x_at_1 = ow_index_ * sw;
-        const int64_t y_at_1 = (y_at_0 + ow_index_) * c;
-        const int64_t at = c_end - c_begin;
-        const int64_t at_0 = ((kh * kw <= 64) & (c_begin < c_end)) ? at - ow_mod_i64(at, 64) : 0;
-        for (int64_t first = c_begin, last; first < c_begin + at_0; first = last) {
+        const int64_t c_end_minus_c_begin = c_end - c_begin;
+        const int64_t chosen = ((kh * kw <= 64) & (c_begin < c_end))
+            ? c_end_minus_c_begin - ow_mod_i64(c_end_minus_c_begin, 64) : 0;
+        for (int64_t first = c_begin, last; first < c_begin + chosen; first = last) {
           last = first + 64;
           float y_lanes[64];
           for (int64_t i = 0; i < 64; i++) y_lanes[i] = -INFINITY;
           for (int64_t kh_index = 0; kh_index < kh; kh_index++) {
             /* row = arange(oh) * sh + arange(kh) * dilation - padding */
-            const int64_t row = x_at_0 + kh_index * dilation - padding;
-            const bool holds = row < h;
-            const bool holds_0 = row >= 0;
-            const int64_t x_at_2 = (x_at + row) * w;
-            const bool holds_1 = (0 <= row) & holds;
-            if (holds_1) {
+            const int64_t row = oh_index * sh + kh_index * dilation - padding;
+            const bool row_is_below_h = row < h;
+            const bool row_is_at_least_0 = row >= 0;
+            const bool both = (0 <= row) & row_is_below_h;
+            if (both) {
               for (int64_t kw_index = 0; kw_index < kw; kw_index++) {
                 /* col = arange(ow) * sw + arange(kw) * dw - pw */
-                const int64_t col = x_at_1 + kw_index * dw - pw;
-                const int64_t x_at_3 = (x_at_2 + col) * c;
-                const bool holds_2 = ((holds & (col < w)) & holds_0) & (col >= 0);
-                const bool holds_3 = (0 <= col) & (col < w);
-                if (holds_3) {
+                const int64_t col = ow_index_ * sw + kw_index * dw - pw;
+                const int64_t x_at = ((leading_index * h + row) * w + col) * c;
+                const bool both_2 = ((row_is_below_h & (col < w)) & row_is_at_least_0) & (col >= 0);
+                const bool both_3 = (0 <= col) & (col < w);
+                if (both_3) {
                   int64_t start = first;
-                  const float *const x_row = holds_2 ? x + (x_at_3 + start) : OW_ZEROS;
+                  const float *const x_row = both_2 ? x + (x_at + start) : OW_ZEROS;
                   OW_INDEPENDENT
                   for (int64_t i = 0; i < 64; i++) {
                     const int64_t c_index = first + i;
-                    const float x_i = x_row[c_index - start];
-                    y_lanes[c_index - first] = ow_max_f32(y_lanes[c_index - first], x_i);
+                    y_lanes[c_index - first] = ow_max_f32(y_lanes[c_index - first],
+                        x_row[c_index - start]);
                   }
                 }
               }
             }
           }
+          const int64_t y_at = ((leading_index * oh + oh_index) * ow + ow_index_) * c;
           OW_INDEPENDENT
           for (int64_t i = 0; i < 64; i++) {
             const int64_t c_index = first + i;
-            const float y_lanes_i = y_lanes[c_index - first];
-            y[y_at_1 + c_index] = y_lanes_i;
+            y[y_at + c_index] = y_lanes[c_index - first];
           }
         }
-        for (int64_t first = c_begin + at_0, last; first < c_end; first = last) {
+        for (int64_t first = c_begin + chosen, last; first < c_end; first = last) {
           last = first + ow_min_i64(c_end - first, 512);
           float y_lanes[OW_STRIP];
           for (int64_t i = 0; i < last - first; i++) y_lanes[i] = -INFINITY;
           for (int64_t kh_index = 0; kh_index < kh; kh_index++) {
-            const int64_t row = x_at_0 + kh_index * dilation - padding;
-            const bool holds = row < h;
-            const bool holds_0 = row >= 0;
-            const int64_t x_at_2 = (x_at + row) * w;
-            const bool holds_1 = (0 <= row) & holds;
-            if (holds_1) {
+            const int64_t row = oh_index * sh + kh_index * dilation - padding;
+            const bool row_is_below_h = row < h;
+            const bool row_is_at_least_0 = row >= 0;
+            const bool both = (0 <= row) & row_is_below_h;
+            if (both) {
               for (int64_t kw_index = 0; kw_index < kw; kw_index++) {
-                const int64_t col = x_at_1 + kw_index * dw - pw;
-                const int64_t x_at_3 = (x_at_2 + col) * c;
-                const bool holds_2 = ((holds & (col < w)) & holds_0) & (col >= 0);
-                const bool holds_3 = (0 <= col) & (col < w);
-                if (holds_3) {
+                const int64_t col = ow_index_ * sw + kw_index * dw - pw;
+                const int64_t x_at = ((leading_index * h + row) * w + col) * c;
+                const bool both_2 = ((row_is_below_h & (col < w)) & row_is_at_least_0) & (col >= 0);
+                const bool both_3 = (0 <= col) & (col < w);
+                if (both_3) {
                   int64_t start = first;
-                  const float *const x_row = holds_2 ? x + (x_at_3 + start) : OW_ZEROS;
+                  const float *const x_row = both_2 ? x + (x_at + start) : OW_ZEROS;
                   OW_INDEPENDENT
                   for (int64_t c_index = first; c_index < last; c_index++) {
-                    const float x_i = x_row[c_index - start];
-                    y_lanes[c_index - first] = ow_max_f32(y_lanes[c_index - first], x_i);
+                    y_lanes[c_index - first] = ow_max_f32(y_lanes[c_index - first],
+                        x_row[c_index - start]);
                   }
                 }
               }
             }
           }
+          const int64_t y_at = ((leading_index * oh + oh_index) * ow + ow_index_) * c;
           OW_INDEPENDENT
           for (int64_t c_index = first; c_index < last; c_index++) {
-            const float y_lanes_i = y_lanes[c_index - first];
-            y[y_at_1 + c_index] = y_lanes_i;
+            y[y_at + c_index] = y_lanes[c_index - first];
           }
         }
       }
@@ -169,48 +162,41 @@ static OW_LOOPS void max_pool2d_f64_nest_0(
   const double *restrict x = ow_elements(frame, 0);
   /* y = amax(x[{h: row, w: col}], kh, kw, where=0 <= row < h and 0 <= col < w) */
   for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-    const int64_t x_at = leading_index * h;
-    const int64_t y_at = leading_index * oh;
     for (int64_t oh_index = oh_begin; oh_index < oh_end; oh_index++) {
-      const int64_t x_at_0 = oh_index * sh;
-      const int64_t y_at_0 = (y_at + oh_index) * ow;
       for (int64_t ow_index_ = ow_begin_; ow_index_ < ow_end_; ow_index_++) {
-        const int64_t x_at_1 = ow_index_ * sw;
-        const int64_t y_at_1 = (y_at_0 + ow_index_) * c;
         for (int64_t first = c_begin, last; first < c_end; first = last) {
           last = first + ow_min_i64(c_end - first, 512);
           double y_lanes[OW_STRIP];
           for (int64_t i = 0; i < last - first; i++) y_lanes[i] = (double)-INFINITY;
           for (int64_t kh_index = 0; kh_index < kh; kh_index++) {
             /* row = arange(oh) * sh + arange(kh) * dilation - padding */
-            const int64_t row = x_at_0 + kh_index * dilation - padding;
-            const bool holds = row < h;
-            const bool holds_0 = row >= 0;
-            const int64_t x_at_2 = (x_at + row) * w;
-            const bool holds_1 = (0 <= row) & holds;
-            if (holds_1) {
+            const int64_t row = oh_index * sh + kh_index * dilation - padding;
+            const bool row_is_below_h = row < h;
+            const bool row_is_at_least_0 = row >= 0;
+            const bool both = (0 <= row) & row_is_below_h;
+            if (both) {
               for (int64_t kw_index = 0; kw_index < kw; kw_index++) {
                 /* col = arange(ow) * sw + arange(kw) * dw - pw */
-                const int64_t col = x_at_1 + kw_index * dw - pw;
-                const int64_t x_at_3 = (x_at_2 + col) * c;
-                const bool holds_2 = ((holds & (col < w)) & holds_0) & (col >= 0);
-                const bool holds_3 = (0 <= col) & (col < w);
-                if (holds_3) {
+                const int64_t col = ow_index_ * sw + kw_index * dw - pw;
+                const int64_t x_at = ((leading_index * h + row) * w + col) * c;
+                const bool both_2 = ((row_is_below_h & (col < w)) & row_is_at_least_0) & (col >= 0);
+                const bool both_3 = (0 <= col) & (col < w);
+                if (both_3) {
                   int64_t start = first;
-                  const double *const x_row = holds_2 ? x + (x_at_3 + start) : OW_ZEROS;
+                  const double *const x_row = both_2 ? x + (x_at + start) : OW_ZEROS;
                   OW_INDEPENDENT
                   for (int64_t c_index = first; c_index < last; c_index++) {
-                    const double x_i = x_row[c_index - start];
-                    y_lanes[c_index - first] = ow_max_f64(y_lanes[c_index - first], x_i);
+                    y_lanes[c_index - first] = ow_max_f64(y_lanes[c_index - first],
+                        x_row[c_index - start]);
                   }
                 }
               }
             }
           }
+          const int64_t y_at = ((leading_index * oh + oh_index) * ow + ow_index_) * c;
           OW_INDEPENDENT
           for (int64_t c_index = first; c_index < last; c_index++) {
-            const double y_lanes_i = y_lanes[c_index - first];
-            y[y_at_1 + c_index] = y_lanes_i;
+            y[y_at + c_index] = y_lanes[c_index - first];
           }
         }
       }
@@ -271,86 +257,81 @@ static OW_LOOPS void max_pool2d_grad_f32_nest_0(
   const float *restrict grad_y = ow_elements(frame, 1);
   /* y = amax(x[{h: row, w: col}], kh, kw, where=0 <= row < h and 0 <= col < w) */
   for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-    const int64_t x_at = leading_index * h;
-    const int64_t y_at = (leading_index - leading_begin) * oh;
     for (int64_t oh_index = 0; oh_index < oh; oh_index++) {
-      const int64_t x_at_0 = oh_index * sh;
-      const int64_t y_at_0 = (y_at + oh_index) * ow;
       for (int64_t ow_index_ = 0; ow_index_ < ow; ow_index_++) {
-        const int64_t x_at_1 = ow_index_ * sw;
-        const int64_t y_at_1 = (y_at_0 + ow_index_) * c_tile - c_begin;
-        const int64_t at = c_end - c_begin;
-        const int64_t at_0 = ((kh * kw <= 64) & (c_begin < c_end)) ? at - ow_mod_i64(at, 64) : 0;
-        for (int64_t first = c_begin, last; first < c_begin + at_0; first = last) {
+        const int64_t c_end_minus_c_begin = c_end - c_begin;
+        const int64_t chosen = ((kh * kw <= 64) & (c_begin < c_end))
+            ? c_end_minus_c_begin - ow_mod_i64(c_end_minus_c_begin, 64) : 0;
+        for (int64_t first = c_begin, last; first < c_begin + chosen; first = last) {
           last = first + 64;
           float y_lanes[64];
           for (int64_t i = 0; i < 64; i++) y_lanes[i] = -INFINITY;
           for (int64_t kh_index = 0; kh_index < kh; kh_index++) {
             /* row = arange(oh) * sh + arange(kh) * dilation - padding */
-            const int64_t row = x_at_0 + kh_index * dilation - padding;
-            const bool holds = row < h;
-            const bool holds_0 = row >= 0;
-            const int64_t x_at_2 = (x_at + row) * w;
-            const bool holds_1 = (0 <= row) & holds;
-            if (holds_1) {
+            const int64_t row = oh_index * sh + kh_index * dilation - padding;
+            const bool row_is_below_h = row < h;
+            const bool row_is_at_least_0 = row >= 0;
+            const bool both = (0 <= row) & row_is_below_h;
+            if (both) {
               for (int64_t kw_index = 0; kw_index < kw; kw_index++) {
                 /* col = arange(ow) * sw + arange(kw) * dw - pw */
-                const int64_t col = x_at_1 + kw_index * dw - pw;
-                const int64_t x_at_3 = (x_at_2 + col) * c;
-                const bool holds_2 = ((holds & (col < w)) & holds_0) & (col >= 0);
-                const bool holds_3 = (0 <= col) & (col < w);
-                if (holds_3) {
+                const int64_t col = ow_index_ * sw + kw_index * dw - pw;
+                const int64_t x_at = ((leading_index * h + row) * w + col) * c;
+                const bool both_2 = ((row_is_below_h & (col < w)) & row_is_at_least_0) & (col >= 0);
+                const bool both_3 = (0 <= col) & (col < w);
+                if (both_3) {
                   int64_t start = first;
-                  const float *const x_row = holds_2 ? x + (x_at_3 + start) : OW_ZEROS;
+                  const float *const x_row = both_2 ? x + (x_at + start) : OW_ZEROS;
                   OW_INDEPENDENT
                   for (int64_t i = 0; i < 64; i++) {
                     const int64_t c_index = first + i;
-                    const float x_i = x_row[c_index - start];
-                    y_lanes[c_index - first] = ow_max_f32(y_lanes[c_index - first], x_i);
+                    y_lanes[c_index - first] = ow_max_f32(y_lanes[c_index - first],
+                        x_row[c_index - start]);
                   }
                 }
               }
             }
           }
+          const int64_t y_at = (((leading_index - leading_begin) * oh + oh_index) * ow +
+              ow_index_) * c_tile - c_begin;
           OW_INDEPENDENT
           for (int64_t i = 0; i < 64; i++) {
             const int64_t c_index = first + i;
-            const float y_lanes_i = y_lanes[c_index - first];
-            y[y_at_1 + c_index] = y_lanes_i;
+            y[y_at + c_index] = y_lanes[c_index - first];
           }
         }
-        for (int64_t first = c_begin + at_0, last; first < c_end; first = last) {
+        for (int64_t first = c_begin + chosen, last; first < c_end; first = last) {
           last = first + ow_min_i64(c_end - first, 512);
           float y_lanes[OW_STRIP];
           for (int64_t i = 0; i < last - first; i++) y_lanes[i] = -INFINITY;
           for (int64_t kh_index = 0; kh_index < kh; kh_index++) {
-            const int64_t row = x_at_0 + kh_index * dilation - padding;
-            const bool holds = row < h;
-            const bool holds_0 = row >= 0;
-            const int64_t x_at_2 = (x_at + row) * w;
-            const bool holds_1 = (0 <= row) & holds;
-            if (holds_1) {
+            const int64_t row = oh_index * sh + kh_index * dilation - padding;
+            const bool row_is_below_h = row < h;
+            const bool row_is_at_least_0 = row >= 0;
+            const bool both = (0 <= row) & row_is_below_h;
+            if (both) {
               for (int64_t kw_index = 0; kw_index < kw; kw_index++) {
-                const int64_t col = x_at_1 + kw_index * dw - pw;
-                const int64_t x_at_3 = (x_at_2 + col) * c;
-                const bool holds_2 = ((holds & (col < w)) & holds_0) & (col >= 0);
-                const bool holds_3 = (0 <= col) & (col < w);
-                if (holds_3) {
+                const int64_t col = ow_index_ * sw + kw_index * dw - pw;
+                const int64_t x_at = ((leading_index * h + row) * w + col) * c;
+                const bool both_2 = ((row_is_below_h & (col < w)) & row_is_at_least_0) & (col >= 0);
+                const bool both_3 = (0 <= col) & (col < w);
+                if (both_3) {
                   int64_t start = first;
-                  const float *const x_row = holds_2 ? x + (x_at_3 + start) : OW_ZEROS;
+                  const float *const x_row = both_2 ? x + (x_at + start) : OW_ZEROS;
                   OW_INDEPENDENT
                   for (int64_t c_index = first; c_index < last; c_index++) {
-                    const float x_i = x_row[c_index - start];
-                    y_lanes[c_index - first] = ow_max_f32(y_lanes[c_index - first], x_i);
+                    y_lanes[c_index - first] = ow_max_f32(y_lanes[c_index - first],
+                        x_row[c_index - start]);
                   }
                 }
               }
             }
           }
+          const int64_t y_at = (((leading_index - leading_begin) * oh + oh_index) * ow +
+              ow_index_) * c_tile - c_begin;
           OW_INDEPENDENT
           for (int64_t c_index = first; c_index < last; c_index++) {
-            const float y_lanes_i = y_lanes[c_index - first];
-            y[y_at_1 + c_index] = y_lanes_i;
+            y[y_at + c_index] = y_lanes[c_index - first];
           }
         }
       }
@@ -358,83 +339,77 @@ static OW_LOOPS void max_pool2d_grad_f32_nest_0(
   }
   /* grad_x_sum, for the gradient of x */
   for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-    const int64_t x_at = leading_index * h;
-    const int64_t at = (leading_index - leading_begin) * oh;
     for (int64_t oh_index = 0; oh_index < oh; oh_index++) {
-      const int64_t x_at_0 = oh_index * sh;
-      const int64_t at_0 = (at + oh_index) * ow;
       for (int64_t ow_index_ = 0; ow_index_ < ow; ow_index_++) {
-        const int64_t x_at_1 = ow_index_ * sw;
-        const int64_t at_1 = (at_0 + ow_index_) * c_tile - c_begin;
-        const int64_t at_2 = c_end - c_begin;
-        const int64_t at_3 = ((kh * kw <= 64) & (c_begin < c_end)) ? at_2 - ow_mod_i64(at_2, 64) : 0;
-        for (int64_t first = c_begin, last; first < c_begin + at_3; first = last) {
+        const int64_t c_end_minus_c_begin = c_end - c_begin;
+        const int64_t chosen = ((kh * kw <= 64) & (c_begin < c_end))
+            ? c_end_minus_c_begin - ow_mod_i64(c_end_minus_c_begin, 64) : 0;
+        for (int64_t first = c_begin, last; first < c_begin + chosen; first = last) {
           last = first + 64;
           float grad_x_sum_lanes[64];
           for (int64_t i = 0; i < 64; i++) grad_x_sum_lanes[i] = 0.0f;
           for (int64_t kh_index = 0; kh_index < kh; kh_index++) {
             /* row = arange(oh) * sh + arange(kh) * dilation - padding */
-            const int64_t row = x_at_0 + kh_index * dilation - padding;
-            const bool holds = row < h;
-            const bool holds_0 = row >= 0;
-            const int64_t x_at_2 = (x_at + row) * w;
-            const bool holds_1 = (0 <= row) & holds;
-            if (holds_1) {
+            const int64_t row = oh_index * sh + kh_index * dilation - padding;
+            const bool row_is_below_h = row < h;
+            const bool row_is_at_least_0 = row >= 0;
+            const bool both = (0 <= row) & row_is_below_h;
+            if (both) {
               for (int64_t kw_index = 0; kw_index < kw; kw_index++) {
                 /* col = arange(ow) * sw + arange(kw) * dw - pw */
-                const int64_t col = x_at_1 + kw_index * dw - pw;
-                const int64_t x_at_3 = (x_at_2 + col) * c;
-                const bool holds_2 = ((holds & (col < w)) & holds_0) & (col >= 0);
-                const bool holds_3 = (0 <= col) & (col < w);
-                if (holds_3) {
+                const int64_t col = ow_index_ * sw + kw_index * dw - pw;
+                const int64_t x_at = ((leading_index * h + row) * w + col) * c;
+                const bool both_2 = ((row_is_below_h & (col < w)) & row_is_at_least_0) & (col >= 0);
+                const int64_t at = (((leading_index - leading_begin) * oh + oh_index) * ow +
+                    ow_index_) * c_tile - c_begin;
+                const bool both_3 = (0 <= col) & (col < w);
+                if (both_3) {
                   int64_t start = first;
-                  const float *const x_row = holds_2 ? x + (x_at_3 + start) : OW_ZEROS;
+                  const float *const x_row = both_2 ? x + (x_at + start) : OW_ZEROS;
                   OW_INDEPENDENT
                   for (int64_t i = 0; i < 64; i++) {
                     const int64_t c_index = first + i;
-                    const float x_i = x_row[c_index - start];
-                    const float y_i = y[at_1 + c_index];
-                    const float t = (x_i == y_i) ? 1.0f : 0.0f;
-                    grad_x_sum_lanes[c_index - first] += t;
+                    grad_x_sum_lanes[c_index - first] += (x_row[c_index - start] == y[at + c_index])
+                        ? 1.0f : 0.0f;
                   }
                 }
               }
             }
           }
+          const int64_t at = (((leading_index - leading_begin) * oh + oh_index) * ow + ow_index_) *
+              c_tile - c_begin;
           OW_INDEPENDENT
           for (int64_t i = 0; i < 64; i++) {
             const int64_t c_index = first + i;
-            const float grad_x_sum_lanes_i = grad_x_sum_lanes[c_index - first];
-            grad_x_sum[at_1 + c_index] = grad_x_sum_lanes_i;
+            grad_x_sum[at + c_index] = grad_x_sum_lanes[c_index - first];
           }
         }
-        for (int64_t first = c_begin + at_3, last; first < c_end; first = last) {
+        for (int64_t first = c_begin + chosen, last; first < c_end; first = last) {
           last = first + ow_min_i64(c_end - first, 512);
           float grad_x_sum_lanes[OW_STRIP];
           for (int64_t i = 0; i < last - first; i++) grad_x_sum_lanes[i] = 0.0f;
           ow_spill spill;
           spill.rounds = 0;
           for (int64_t kh_index = 0; kh_index < kh; kh_index++) {
-            const int64_t row = x_at_0 + kh_index * dilation - padding;
-            const bool holds = row < h;
-            const bool holds_0 = row >= 0;
-            const int64_t x_at_2 = (x_at + row) * w;
-            const bool holds_1 = (0 <= row) & holds;
-            if (holds_1) {
+            const int64_t row = oh_index * sh + kh_index * dilation - padding;
+            const bool row_is_below_h = row < h;
+            const bool row_is_at_least_0 = row >= 0;
+            const bool both = (0 <= row) & row_is_below_h;
+            if (both) {
               for (int64_t kw_index = 0; kw_index < kw; kw_index++) {
-                const int64_t col = x_at_1 + kw_index * dw - pw;
-                const int64_t x_at_3 = (x_at_2 + col) * c;
-                const bool holds_2 = ((holds & (col < w)) & holds_0) & (col >= 0);
-                const bool holds_3 = (0 <= col) & (col < w);
-                if (holds_3) {
+                const int64_t col = ow_index_ * sw + kw_index * dw - pw;
+                const int64_t x_at = ((leading_index * h + row) * w + col) * c;
+                const bool both_2 = ((row_is_below_h & (col < w)) & row_is_at_least_0) & (col >= 0);
+                const int64_t at = (((leading_index - leading_begin) * oh + oh_index) * ow +
+                    ow_index_) * c_tile - c_begin;
+                const bool both_3 = (0 <= col) & (col < w);
+                if (both_3) {
                   int64_t start = first;
-                  const float *const x_row = holds_2 ? x + (x_at_3 + start) : OW_ZEROS;
+                  const float *const x_row = both_2 ? x + (x_at + start) : OW_ZEROS;
                   OW_INDEPENDENT
                   for (int64_t c_index = first; c_index < last; c_index++) {
-                    const float x_i = x_row[c_index - start];
-                    const float y_i = y[at_1 + c_index];
-                    const float t = (x_i == y_i) ? 1.0f : 0.0f;
-                    grad_x_sum_lanes[c_index - first] += t;
+                    grad_x_sum_lanes[c_index - first] += (x_row[c_index - start] == y[at + c_index])
+                        ? 1.0f : 0.0f;
                   }
                   ow_end_round(&spill, grad_x_sum_lanes, last - first);
                 }
@@ -442,10 +417,11 @@ static OW_LOOPS void max_pool2d_grad_f32_nest_0(
             }
           }
           ow_end_lanes(&spill, grad_x_sum_lanes, last - first);
+          const int64_t at = (((leading_index - leading_begin) * oh + oh_index) * ow + ow_index_) *
+              c_tile - c_begin;
           OW_INDEPENDENT
           for (int64_t c_index = first; c_index < last; c_index++) {
-            const float grad_x_sum_lanes_i = grad_x_sum_lanes[c_index - first];
-            grad_x_sum[at_1 + c_index] = grad_x_sum_lanes_i;
+            grad_x_sum[at + c_index] = grad_x_sum_lanes[c_index - first];
           }
         }
       }
@@ -453,21 +429,15 @@ static OW_LOOPS void max_pool2d_grad_f32_nest_0(
   }
   /* grad_x_ratio, for the gradient of x */
   for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-    const int64_t grad_y_at = leading_index * oh;
-    const int64_t at = (leading_index - leading_begin) * oh;
     for (int64_t oh_index = 0; oh_index < oh; oh_index++) {
-      const int64_t grad_y_at_0 = (grad_y_at + oh_index) * ow;
-      const int64_t at_0 = (at + oh_index) * ow;
       for (int64_t ow_index_ = 0; ow_index_ < ow; ow_index_++) {
-        const int64_t grad_y_at_1 = (grad_y_at_0 + ow_index_) * c;
-        const int64_t at_1 = (at_0 + ow_index_) * c_tile - c_begin;
+        const int64_t grad_y_at = ((leading_index * oh + oh_index) * ow + ow_index_) * c;
+        const int64_t at = (((leading_index - leading_begin) * oh + oh_index) * ow + ow_index_) *
+            c_tile - c_begin;
         OW_INDEPENDENT
         for (int64_t c_index = c_begin; c_index < c_end; c_index++) {
-          const int64_t at_2 = at_1 + c_index;
-          const float grad_y_i = grad_y[grad_y_at_1 + c_index];
-          const float grad_x_sum_i = grad_x_sum[at_2];
-          const float t = grad_y_i / grad_x_sum_i;
-          grad_x_ratio[at_2] = t;
+          const int64_t at_2 = at + c_index;
+          grad_x_ratio[at_2] = grad_y[grad_y_at + c_index] / grad_x_sum[at_2];
         }
       }
     }
@@ -475,53 +445,44 @@ static OW_LOOPS void max_pool2d_grad_f32_nest_0(
   /* grad_x, for the gradient of x */
   {
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      const int64_t at = leading_index * h;
       for (int64_t h_index = 0; h_index < h; h_index++) {
-        const int64_t grad_x_at = (at + h_index) * w;
         for (int64_t w_index = 0; w_index < w; w_index++) {
-          const int64_t grad_x_at_0 = (grad_x_at + w_index) * c;
+          const int64_t grad_x_at = ((leading_index * h + h_index) * w + w_index) * c;
           OW_INDEPENDENT
           for (int64_t c_index = c_begin; c_index < c_end; c_index++) {
-            grad_x[grad_x_at_0 + c_index] = 0.0f;
+            grad_x[grad_x_at + c_index] = 0.0f;
           }
         }
       }
     }
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      const int64_t at = leading_index * h;
-      const int64_t at_0 = (leading_index - leading_begin) * oh;
       for (int64_t oh_index = 0; oh_index < oh; oh_index++) {
-        const int64_t at_1 = oh_index * sh;
-        const int64_t at_2 = (at_0 + oh_index) * ow;
         for (int64_t ow_index_ = 0; ow_index_ < ow; ow_index_++) {
-          const int64_t at_3 = ow_index_ * sw;
-          const int64_t at_4 = (at_2 + ow_index_) * c_tile - c_begin;
           for (int64_t kh_index = 0; kh_index < kh; kh_index++) {
             /* row = arange(oh) * sh + arange(kh) * dilation - padding */
-            const int64_t row = at_1 + kh_index * dilation - padding;
-            const bool holds = row < h;
-            const bool holds_0 = row >= 0;
-            const int64_t at_5 = (at + row) * w;
-            const bool holds_1 = ((0 <= row) & holds) & holds_0;
-            if (holds_1) {
+            const int64_t row = oh_index * sh + kh_index * dilation - padding;
+            const bool row_is_below_h = row < h;
+            const bool row_is_at_least_0 = row >= 0;
+            const bool both = ((0 <= row) & row_is_below_h) & row_is_at_least_0;
+            if (both) {
               for (int64_t kw_index = 0; kw_index < kw; kw_index++) {
                 /* col = arange(ow) * sw + arange(kw) * dw - pw */
-                const int64_t col = at_3 + kw_index * dw - pw;
-                const int64_t at_6 = (at_5 + col) * c;
-                const bool holds_2 = ((holds & (col < w)) & holds_0) & (col >= 0);
-                const bool holds_3 = ((0 <= col) & (col < w)) & (col >= 0);
-                if (holds_3) {
+                const int64_t col = ow_index_ * sw + kw_index * dw - pw;
+                const int64_t at = ((leading_index * h + row) * w + col) * c;
+                const bool both_2 = ((row_is_below_h & (col < w)) & row_is_at_least_0) & (col >= 0);
+                const int64_t at_2 = (((leading_index - leading_begin) * oh + oh_index) * ow +
+                    ow_index_) * c_tile - c_begin;
+                const bool both_3 = ((0 <= col) & (col < w)) & (col >= 0);
+                if (both_3) {
                   for (int64_t start = c_begin, stop; start < c_end; start = stop) {
                     stop = start + ow_min_i64(c_end - start, 512);
-                    const float *const x_row = holds_2 ? x + (at_6 + start) : OW_ZEROS;
+                    const float *const x_row = both_2 ? x + (at + start) : OW_ZEROS;
                     OW_INDEPENDENT
                     for (int64_t c_index = start; c_index < stop; c_index++) {
-                      const int64_t at_7 = at_4 + c_index;
-                      const float y_i = y[at_7];
-                      const float x_i = x_row[c_index - start];
-                      const float grad_x_ratio_i = grad_x_ratio[at_7];
-                      const float t = (x_i == y_i) ? grad_x_ratio_i : 0.0f;
-                      grad_x[at_6 + c_index] += t;
+                      const int64_t at_3 = at_2 + c_index;
+                      const float grad_x_ratio_i = grad_x_ratio[at_3];
+                      grad_x[at + c_index] += (x_row[c_index - start] == y[at_3]) ? grad_x_ratio_i
+                          : 0.0f;
                     }
                   }
                 }
@@ -590,48 +551,42 @@ static OW_LOOPS void max_pool2d_grad_f64_nest_0(
   const double *restrict grad_y = ow_elements(frame, 1);
   /* y = amax(x[{h: row, w: col}], kh, kw, where=0 <= row < h and 0 <= col < w) */
   for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-    const int64_t x_at = leading_index * h;
-    const int64_t y_at = (leading_index - leading_begin) * oh;
     for (int64_t oh_index = 0; oh_index < oh; oh_index++) {
-      const int64_t x_at_0 = oh_index * sh;
-      const int64_t y_at_0 = (y_at + oh_index) * ow;
       for (int64_t ow_index_ = 0; ow_index_ < ow; ow_index_++) {
-        const int64_t x_at_1 = ow_index_ * sw;
-        const int64_t y_at_1 = (y_at_0 + ow_index_) * c_tile - c_begin;
         for (int64_t first = c_begin, last; first < c_end; first = last) {
           last = first + ow_min_i64(c_end - first, 512);
           double y_lanes[OW_STRIP];
           for (int64_t i = 0; i < last - first; i++) y_lanes[i] = (double)-INFINITY;
           for (int64_t kh_index = 0; kh_index < kh; kh_index++) {
             /* row = arange(oh) * sh + arange(kh) * dilation - padding */
-            const int64_t row = x_at_0 + kh_index * dilation - padding;
-            const bool holds = row < h;
-            const bool holds_0 = row >= 0;
-            const int64_t x_at_2 = (x_at + row) * w;
-            const bool holds_1 = (0 <= row) & holds;
-            if (holds_1) {
+            const int64_t row = oh_index * sh + kh_index * dilation - padding;
+            const bool row_is_below_h = row < h;
+            const bool row_is_at_least_0 = row >= 0;
+            const bool both = (0 <= row) & row_is_below_h;
+            if (both) {
               for (int64_t kw_index = 0; kw_index < kw; kw_index++) {
                 /* col = arange(ow) * sw + arange(kw) * dw - pw */
-                const int64_t col = x_at_1 + kw_index * dw - pw;
-                const int64_t x_at_3 = (x_at_2 + col) * c;
-                const bool holds_2 = ((holds & (col < w)) & holds_0) & (col >= 0);
-                const bool holds_3 = (0 <= col) & (col < w);
-                if (holds_3) {
+                const int64_t col = ow_index_ * sw + kw_index * dw - pw;
+                const int64_t x_at = ((leading_index * h + row) * w + col) * c;
+                const bool both_2 = ((row_is_below_h & (col < w)) & row_is_at_least_0) & (col >= 0);
+                const bool both_3 = (0 <= col) & (col < w);
+                if (both_3) {
                   int64_t start = first;
-                  const double *const x_row = holds_2 ? x + (x_at_3 + start) : OW_ZEROS;
+                  const double *const x_row = both_2 ? x + (x_at + start) : OW_ZEROS;
                   OW_INDEPENDENT
                   for (int64_t c_index = first; c_index < last; c_index++) {
-                    const double x_i = x_row[c_index - start];
-                    y_lanes[c_index - first] = ow_max_f64(y_lanes[c_index - first], x_i);
+                    y_lanes[c_index - first] = ow_max_f64(y_lanes[c_index - first],
+                        x_row[c_index - start]);
                   }
                 }
               }
             }
           }
+          const int64_t y_at = (((leading_index - leading_begin) * oh + oh_index) * ow +
+              ow_index_) * c_tile - c_begin;
           OW_INDEPENDENT
           for (int64_t c_index = first; c_index < last; c_index++) {
-            const double y_lanes_i = y_lanes[c_index - first];
-            y[y_at_1 + c_index] = y_lanes_i;
+            y[y_at + c_index] = y_lanes[c_index - first];
           }
         }
       }
@@ -639,50 +594,44 @@ static OW_LOOPS void max_pool2d_grad_f64_nest_0(
   }
   /* grad_x_sum, for the gradient of x */
   for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-    const int64_t x_at = leading_index * h;
-    const int64_t at = (leading_index - leading_begin) * oh;
     for (int64_t oh_index = 0; oh_index < oh; oh_index++) {
-      const int64_t x_at_0 = oh_index * sh;
-      const int64_t at_0 = (at + oh_index) * ow;
       for (int64_t ow_index_ = 0; ow_index_ < ow; ow_index_++) {
-        const int64_t x_at_1 = ow_index_ * sw;
-        const int64_t at_1 = (at_0 + ow_index_) * c_tile - c_begin;
         for (int64_t first = c_begin, last; first < c_end; first = last) {
           last = first + ow_min_i64(c_end - first, 512);
           double grad_x_sum_lanes[OW_STRIP];
           for (int64_t i = 0; i < last - first; i++) grad_x_sum_lanes[i] = 0.0;
           for (int64_t kh_index = 0; kh_index < kh; kh_index++) {
             /* row = arange(oh) * sh + arange(kh) * dilation - padding */
-            const int64_t row = x_at_0 + kh_index * dilation - padding;
-            const bool holds = row < h;
-            const bool holds_0 = row >= 0;
-            const int64_t x_at_2 = (x_at + row) * w;
-            const bool holds_1 = (0 <= row) & holds;
-            if (holds_1) {
+            const int64_t row = oh_index * sh + kh_index * dilation - padding;
+            const bool row_is_below_h = row < h;
+            const bool row_is_at_least_0 = row >= 0;
+            const bool both = (0 <= row) & row_is_below_h;
+            if (both) {
               for (int64_t kw_index = 0; kw_index < kw; kw_index++) {
                 /* col = arange(ow) * sw + arange(kw) * dw - pw */
-                const int64_t col = x_at_1 + kw_index * dw - pw;
-                const int64_t x_at_3 = (x_at_2 + col) * c;
-                const bool holds_2 = ((holds & (col < w)) & holds_0) & (col >= 0);
-                const bool holds_3 = (0 <= col) & (col < w);
-                if (holds_3) {
+                const int64_t col = ow_index_ * sw + kw_index * dw - pw;
+                const int64_t x_at = ((leading_index * h + row) * w + col) * c;
+                const bool both_2 = ((row_is_below_h & (col < w)) & row_is_at_least_0) & (col >= 0);
+                const int64_t at = (((leading_index - leading_begin) * oh + oh_index) * ow +
+                    ow_index_) * c_tile - c_begin;
+                const bool both_3 = (0 <= col) & (col < w);
+                if (both_3) {
                   int64_t start = first;
-                  const double *const x_row = holds_2 ? x + (x_at_3 + start) : OW_ZEROS;
+                  const double *const x_row = both_2 ? x + (x_at + start) : OW_ZEROS;
                   OW_INDEPENDENT
                   for (int64_t c_index = first; c_index < last; c_index++) {
-                    const double x_i = x_row[c_index - start];
-                    const double y_i = y[at_1 + c_index];
-                    const double t = (x_i == y_i) ? 1.0 : 0.0;
-                    grad_x_sum_lanes[c_index - first] += t;
+                    grad_x_sum_lanes[c_index - first] += (x_row[c_index - start] == y[at + c_index])
+                        ? 1.0 : 0.0;
                   }
                 }
               }
             }
           }
+          const int64_t at = (((leading_index - leading_begin) * oh + oh_index) * ow + ow_index_) *
+              c_tile - c_begin;
           OW_INDEPENDENT
           for (int64_t c_index = first; c_index < last; c_index++) {
-            const double grad_x_sum_lanes_i = grad_x_sum_lanes[c_index - first];
-            grad_x_sum[at_1 + c_index] = grad_x_sum_lanes_i;
+            grad_x_sum[at + c_index] = grad_x_sum_lanes[c_index - first];
           }
         }
       }
@@ -690,21 +639,15 @@ static OW_LOOPS void max_pool2d_grad_f64_nest_0(
   }
   /* grad_x_ratio, for the gradient of x */
   for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-    const int64_t grad_y_at = leading_index * oh;
-    const int64_t at = (leading_index - leading_begin) * oh;
     for (int64_t oh_index = 0; oh_index < oh; oh_index++) {
-      const int64_t grad_y_at_0 = (grad_y_at + oh_index) * ow;
-      const int64_t at_0 = (at + oh_index) * ow;
       for (int64_t ow_index_ = 0; ow_index_ < ow; ow_index_++) {
-        const int64_t grad_y_at_1 = (grad_y_at_0 + ow_index_) * c;
-        const int64_t at_1 = (at_0 + ow_index_) * c_tile - c_begin;
+        const int64_t grad_y_at = ((leading_index * oh + oh_index) * ow + ow_index_) * c;
+        const int64_t at = (((leading_index - leading_begin) * oh + oh_index) * ow + ow_index_) *
+            c_tile - c_begin;
         OW_INDEPENDENT
         for (int64_t c_index = c_begin; c_index < c_end; c_index++) {
-          const int64_t at_2 = at_1 + c_index;
-          const double grad_y_i = grad_y[grad_y_at_1 + c_index];
-          const double grad_x_sum_i = grad_x_sum[at_2];
-          const double t = grad_y_i / grad_x_sum_i;
-          grad_x_ratio[at_2] = t;
+          const int64_t at_2 = at + c_index;
+          grad_x_ratio[at_2] = grad_y[grad_y_at + c_index] / grad_x_sum[at_2];
         }
       }
     }
@@ -712,53 +655,44 @@ static OW_LOOPS void max_pool2d_grad_f64_nest_0(
   /* grad_x, for the gradient of x */
   {
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      const int64_t at = leading_index * h;
       for (int64_t h_index = 0; h_index < h; h_index++) {
-        const int64_t grad_x_at = (at + h_index) * w;
         for (int64_t w_index = 0; w_index < w; w_index++) {
-          const int64_t grad_x_at_0 = (grad_x_at + w_index) * c;
+          const int64_t grad_x_at = ((leading_index * h + h_index) * w + w_index) * c;
           OW_INDEPENDENT
           for (int64_t c_index = c_begin; c_index < c_end; c_index++) {
-            grad_x[grad_x_at_0 + c_index] = 0.0;
+            grad_x[grad_x_at + c_index] = 0.0;
           }
         }
       }
     }
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      const int64_t at = leading_index * h;
-      const int64_t at_0 = (leading_index - leading_begin) * oh;
       for (int64_t oh_index = 0; oh_index < oh; oh_index++) {
-        const int64_t at_1 = oh_index * sh;
-        const int64_t at_2 = (at_0 + oh_index) * ow;
         for (int64_t ow_index_ = 0; ow_index_ < ow; ow_index_++) {
-          const int64_t at_3 = ow_index_ * sw;
-          const int64_t at_4 = (at_2 + ow_index_) * c_tile - c_begin;
           for (int64_t kh_index = 0; kh_index < kh; kh_index++) {
             /* row = arange(oh) * sh + arange(kh) * dilation - padding */
-            const int64_t row = at_1 + kh_index * dilation - padding;
-            const bool holds = row < h;
-            const bool holds_0 = row >= 0;
-            const int64_t at_5 = (at + row) * w;
-            const bool holds_1 = ((0 <= row) & holds) & holds_0;
-            if (holds_1) {
+            const int64_t row = oh_index * sh + kh_index * dilation - padding;
+            const bool row_is_below_h = row < h;
+            const bool row_is_at_least_0 = row >= 0;
+            const bool both = ((0 <= row) & row_is_below_h) & row_is_at_least_0;
+            if (both) {
               for (int64_t kw_index = 0; kw_index < kw; kw_index++) {
                 /* col = arange(ow) * sw + arange(kw) * dw - pw */
-                const int64_t col = at_3 + kw_index * dw - pw;
-                const int64_t at_6 = (at_5 + col) * c;
-                const bool holds_2 = ((holds & (col < w)) & holds_0) & (col >= 0);
-                const bool holds_3 = ((0 <= col) & (col < w)) & (col >= 0);
-                if (holds_3) {
+                const int64_t col = ow_index_ * sw + kw_index * dw - pw;
+                const int64_t at = ((leading_index * h + row) * w + col) * c;
+                const bool both_2 = ((row_is_below_h & (col < w)) & row_is_at_least_0) & (col >= 0);
+                const int64_t at_2 = (((leading_index - leading_begin) * oh + oh_index) * ow +
+                    ow_index_) * c_tile - c_begin;
+                const bool both_3 = ((0 <= col) & (col < w)) & (col >= 0);
+                if (both_3) {
                   for (int64_t start = c_begin, stop; start < c_end; start = stop) {
                     stop = start + ow_min_i64(c_end - start, 512);
-                    const double *const x_row = holds_2 ? x + (at_6 + start) : OW_ZEROS;
+                    const double *const x_row = both_2 ? x + (at + start) : OW_ZEROS;
                     OW_INDEPENDENT
                     for (int64_t c_index = start; c_index < stop; c_index++) {
-                      const int64_t at_7 = at_4 + c_index;
-                      const double y_i = y[at_7];
-                      const double x_i = x_row[c_index - start];
-                      const double grad_x_ratio_i = grad_x_ratio[at_7];
-                      const double t = (x_i == y_i) ? grad_x_ratio_i : 0.0;
-                      grad_x[at_6 + c_index] += t;
+                      const int64_t at_3 = at_2 + c_index;
+                      const double grad_x_ratio_i = grad_x_ratio[at_3];
+                      grad_x[at + c_index] += (x_row[c_index - start] == y[at_3]) ? grad_x_ratio_i
+                          : 0.0;
                     }
                   }
                 }
@@ -803,21 +737,19 @@ static int max_pool2d_requires(ow_frame *frame OW_UNUSED) {
   /* padding <= kh // 2 */
   const int64_t padding = frame->scalars[0].as_int64;
   const int64_t kh = frame->scalars[1].as_int64;
-  const bool t = padding <= ow_floordiv_i64(kh, INT64_C(2));
-  if (!t) return 1;
+  if (!(padding <= ow_floordiv_i64(kh, INT64_C(2)))) return 1;
   /* pw <= kw // 2 */
   const int64_t kw = frame->scalars[2].as_int64;
   const int64_t pw = frame->scalars[3].as_int64;
-  const bool t_0 = pw <= ow_floordiv_i64(kw, INT64_C(2));
-  if (!t_0) return 2;
+  if (!(pw <= ow_floordiv_i64(kw, INT64_C(2)))) return 2;
   return 0;
 }
 
 const ow_entry OW_PER_ISA(ow_unit_max_pool2d)[] = {
-    {"max_pool2d@18f46674/float32", .body = max_pool2d_f32_nest},
-    {"max_pool2d@18f46674/float64", .body = max_pool2d_f64_nest},
-    {"max_pool2d_grad@a99d8c2d/float32", .body = max_pool2d_grad_f32_nest},
-    {"max_pool2d_grad@a99d8c2d/float64", .body = max_pool2d_grad_f64_nest},
-    {"max_pool2d_requires@9355d336", .body = max_pool2d_requires},
+    {"max_pool2d@acd7826a/float32", .body = max_pool2d_f32_nest},
+    {"max_pool2d@acd7826a/float64", .body = max_pool2d_f64_nest},
+    {"max_pool2d_grad@ece67428/float32", .body = max_pool2d_grad_f32_nest},
+    {"max_pool2d_grad@ece67428/float64", .body = max_pool2d_grad_f64_nest},
+    {"max_pool2d_requires@be25b4f6", .body = max_pool2d_requires},
     {.name = NULL},
 };

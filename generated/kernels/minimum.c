@@ -8,11 +8,8 @@ OW_INLINE void minimum_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT OW_UNROLLED
   for (int64_t i = 0; i < n; i++) {
-    const float x_i = x[i];
-    const float y_i = y[i];
     /* z = min(x, y) */
-    const float z_0 = ow_min_f32(x_i, y_i);
-    z[i] = z_0;
+    z[i] = ow_min_f32(x[i], y[i]);
   }
 }
 
@@ -27,11 +24,8 @@ OW_INLINE void minimum_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double x_i = x[i];
-    const double y_i = y[i];
     /* z = min(x, y) */
-    const double z_0 = ow_min_f64(x_i, y_i);
-    z[i] = z_0;
+    z[i] = ow_min_f64(x[i], y[i]);
   }
 }
 
@@ -46,11 +40,8 @@ OW_INLINE void minimum_i32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int32_t x_i = x[i];
-    const int32_t y_i = y[i];
     /* z = min(x, y) */
-    const int32_t z_0 = ow_min_i32(x_i, y_i);
-    z[i] = z_0;
+    z[i] = ow_min_i32(x[i], y[i]);
   }
 }
 
@@ -65,11 +56,8 @@ OW_INLINE void minimum_i64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int64_t x_i = x[i];
-    const int64_t y_i = y[i];
     /* z = min(x, y) */
-    const int64_t z_0 = ow_min_i64(x_i, y_i);
-    z[i] = z_0;
+    z[i] = ow_min_i64(x[i], y[i]);
   }
 }
 
@@ -84,11 +72,8 @@ OW_INLINE void minimum_i8_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int8_t x_i = x[i];
-    const int8_t y_i = y[i];
     /* z = min(x, y) */
-    const int8_t z_0 = ow_min_i8(x_i, y_i);
-    z[i] = z_0;
+    z[i] = ow_min_i8(x[i], y[i]);
   }
 }
 
@@ -103,11 +88,8 @@ OW_INLINE void minimum_i16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int16_t x_i = x[i];
-    const int16_t y_i = y[i];
     /* z = min(x, y) */
-    const int16_t z_0 = ow_min_i16(x_i, y_i);
-    z[i] = z_0;
+    z[i] = ow_min_i16(x[i], y[i]);
   }
 }
 
@@ -122,11 +104,8 @@ OW_INLINE void minimum_u8_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint8_t x_i = x[i];
-    const uint8_t y_i = y[i];
     /* z = min(x, y) */
-    const uint8_t z_0 = ow_min_u8(x_i, y_i);
-    z[i] = z_0;
+    z[i] = ow_min_u8(x[i], y[i]);
   }
 }
 
@@ -141,11 +120,8 @@ OW_INLINE void minimum_u16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint16_t x_i = x[i];
-    const uint16_t y_i = y[i];
     /* z = min(x, y) */
-    const uint16_t z_0 = ow_min_u16(x_i, y_i);
-    z[i] = z_0;
+    z[i] = ow_min_u16(x[i], y[i]);
   }
 }
 
@@ -160,11 +136,8 @@ OW_INLINE void minimum_u32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint32_t x_i = x[i];
-    const uint32_t y_i = y[i];
     /* z = min(x, y) */
-    const uint32_t z_0 = ow_min_u32(x_i, y_i);
-    z[i] = z_0;
+    z[i] = ow_min_u32(x[i], y[i]);
   }
 }
 
@@ -179,11 +152,8 @@ OW_INLINE void minimum_u64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint64_t x_i = x[i];
-    const uint64_t y_i = y[i];
     /* z = min(x, y) */
-    const uint64_t z_0 = ow_min_u64(x_i, y_i);
-    z[i] = z_0;
+    z[i] = ow_min_u64(x[i], y[i]);
   }
 }
 
@@ -198,10 +168,8 @@ typedef struct {
 
 static void minimum_grad_f32_prologue(const ow_value *scalars OW_UNUSED, void *params) {
   minimum_grad_f32_params *const p = params;
-  const bool wants_x = scalars[0].as_bool != 0;
-  const bool wants_y = scalars[1].as_bool != 0;
-  p->wants_x = wants_x;
-  p->wants_y = wants_y;
+  p->wants_x = scalars[0].as_bool != 0;
+  p->wants_y = scalars[1].as_bool != 0;
 }
 
 OW_INLINE void minimum_grad_f32_loop_row(
@@ -218,27 +186,29 @@ OW_INLINE void minimum_grad_f32_loop_row(
     const float x_i = x[i];
     const float y_i = y[i];
     const float grad_z_i = grad_z[i];
-    const float t = grad_z_i * ((x_i == y_i) ? 0.5f : 1.0f);
-    const bool holds = grad_z_i != 0.0f;
+    const float grad_z_times_half_or_1 = grad_z_i * ((x_i == y_i) ? 0.5f : 1.0f);
+    const bool grad_z_is_not_0 = grad_z_i != 0.0f;
     /* the gradient of x */
-    const float grad_x_0 = holds ? ((x_i > y_i) ? 0.0f : t) : 0.0f;
+    if (wants_x) grad_x[i] = grad_z_is_not_0 ? ((x_i > y_i) ? 0.0f : grad_z_times_half_or_1) : 0.0f;
     /* the gradient of y */
-    const float grad_y_0 = holds ? ((x_i < y_i) ? 0.0f : t) : 0.0f;
-    if (wants_x) grad_x[i] = grad_x_0;
-    if (wants_y) grad_y[i] = grad_y_0;
+    if (wants_y) grad_y[i] = grad_z_is_not_0 ? ((x_i < y_i) ? 0.0f : grad_z_times_half_or_1) : 0.0f;
   }
 }
 
 static void minimum_grad_f32_loop(const ow_block *block) {
   const minimum_grad_f32_params p = *(const minimum_grad_f32_params *)block->params;
   if (p.wants_x && p.wants_y)
-    OW_EACH_ROW(5, minimum_grad_f32_loop_row(true, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
-  if (p.wants_x && !p.wants_y)
-    OW_EACH_ROW(5, minimum_grad_f32_loop_row(true, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
-  if (!p.wants_x && p.wants_y)
-    OW_EACH_ROW(5, minimum_grad_f32_loop_row(false, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
-  if (!p.wants_x && !p.wants_y)
-    OW_EACH_ROW(5, minimum_grad_f32_loop_row(false, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+    OW_EACH_ROW(5, minimum_grad_f32_loop_row(true, true, OW_OPERAND(0), OW_OPERAND(1),
+        OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+  else if (p.wants_x && !p.wants_y)
+    OW_EACH_ROW(5, minimum_grad_f32_loop_row(true, false, OW_OPERAND(0), OW_OPERAND(1),
+        OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+  else if (!p.wants_x && p.wants_y)
+    OW_EACH_ROW(5, minimum_grad_f32_loop_row(false, true, OW_OPERAND(0), OW_OPERAND(1),
+        OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+  else
+    OW_EACH_ROW(5, minimum_grad_f32_loop_row(false, false, OW_OPERAND(0), OW_OPERAND(1),
+        OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
 }
 
 typedef struct {
@@ -248,10 +218,8 @@ typedef struct {
 
 static void minimum_grad_f64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
   minimum_grad_f64_params *const p = params;
-  const bool wants_x = scalars[0].as_bool != 0;
-  const bool wants_y = scalars[1].as_bool != 0;
-  p->wants_x = wants_x;
-  p->wants_y = wants_y;
+  p->wants_x = scalars[0].as_bool != 0;
+  p->wants_y = scalars[1].as_bool != 0;
 }
 
 OW_INLINE void minimum_grad_f64_loop_row(
@@ -268,41 +236,45 @@ OW_INLINE void minimum_grad_f64_loop_row(
     const double x_i = x[i];
     const double y_i = y[i];
     const double grad_z_i = grad_z[i];
-    const double t = grad_z_i * ((x_i == y_i) ? 0.5 : 1.0);
-    const bool holds = grad_z_i != 0.0;
+    const double grad_z_times_half_or_1 = grad_z_i * ((x_i == y_i) ? 0.5 : 1.0);
+    const bool grad_z_is_not_0 = grad_z_i != 0.0;
     /* the gradient of x */
-    const double grad_x_0 = holds ? ((x_i > y_i) ? 0.0 : t) : 0.0;
+    if (wants_x) grad_x[i] = grad_z_is_not_0 ? ((x_i > y_i) ? 0.0 : grad_z_times_half_or_1) : 0.0;
     /* the gradient of y */
-    const double grad_y_0 = holds ? ((x_i < y_i) ? 0.0 : t) : 0.0;
-    if (wants_x) grad_x[i] = grad_x_0;
-    if (wants_y) grad_y[i] = grad_y_0;
+    if (wants_y) grad_y[i] = grad_z_is_not_0 ? ((x_i < y_i) ? 0.0 : grad_z_times_half_or_1) : 0.0;
   }
 }
 
 static void minimum_grad_f64_loop(const ow_block *block) {
   const minimum_grad_f64_params p = *(const minimum_grad_f64_params *)block->params;
   if (p.wants_x && p.wants_y)
-    OW_EACH_ROW(5, minimum_grad_f64_loop_row(true, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
-  if (p.wants_x && !p.wants_y)
-    OW_EACH_ROW(5, minimum_grad_f64_loop_row(true, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
-  if (!p.wants_x && p.wants_y)
-    OW_EACH_ROW(5, minimum_grad_f64_loop_row(false, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
-  if (!p.wants_x && !p.wants_y)
-    OW_EACH_ROW(5, minimum_grad_f64_loop_row(false, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+    OW_EACH_ROW(5, minimum_grad_f64_loop_row(true, true, OW_OPERAND(0), OW_OPERAND(1),
+        OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+  else if (p.wants_x && !p.wants_y)
+    OW_EACH_ROW(5, minimum_grad_f64_loop_row(true, false, OW_OPERAND(0), OW_OPERAND(1),
+        OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+  else if (!p.wants_x && p.wants_y)
+    OW_EACH_ROW(5, minimum_grad_f64_loop_row(false, true, OW_OPERAND(0), OW_OPERAND(1),
+        OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+  else
+    OW_EACH_ROW(5, minimum_grad_f64_loop_row(false, false, OW_OPERAND(0), OW_OPERAND(1),
+        OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
 }
 
 const ow_entry OW_PER_ISA(ow_unit_minimum)[] = {
-    {"minimum@e499f748/float32", .loop = minimum_f32_loop},
-    {"minimum@e499f748/float64", .loop = minimum_f64_loop},
-    {"minimum@e499f748/int32", .loop = minimum_i32_loop},
-    {"minimum@e499f748/int64", .loop = minimum_i64_loop},
-    {"minimum@e499f748/int8", .loop = minimum_i8_loop},
-    {"minimum@e499f748/int16", .loop = minimum_i16_loop},
-    {"minimum@e499f748/uint8", .loop = minimum_u8_loop},
-    {"minimum@e499f748/uint16", .loop = minimum_u16_loop},
-    {"minimum@e499f748/uint32", .loop = minimum_u32_loop},
-    {"minimum@e499f748/uint64", .loop = minimum_u64_loop},
-    {"minimum_grad@38a7ea55/float32", .prologue = minimum_grad_f32_prologue, .loop = minimum_grad_f32_loop},
-    {"minimum_grad@38a7ea55/float64", .prologue = minimum_grad_f64_prologue, .loop = minimum_grad_f64_loop},
+    {"minimum@c0d7b88e/float32", .loop = minimum_f32_loop},
+    {"minimum@c0d7b88e/float64", .loop = minimum_f64_loop},
+    {"minimum@c0d7b88e/int32", .loop = minimum_i32_loop},
+    {"minimum@c0d7b88e/int64", .loop = minimum_i64_loop},
+    {"minimum@c0d7b88e/int8", .loop = minimum_i8_loop},
+    {"minimum@c0d7b88e/int16", .loop = minimum_i16_loop},
+    {"minimum@c0d7b88e/uint8", .loop = minimum_u8_loop},
+    {"minimum@c0d7b88e/uint16", .loop = minimum_u16_loop},
+    {"minimum@c0d7b88e/uint32", .loop = minimum_u32_loop},
+    {"minimum@c0d7b88e/uint64", .loop = minimum_u64_loop},
+    {"minimum_grad@47b87a83/float32", .prologue = minimum_grad_f32_prologue,
+        .loop = minimum_grad_f32_loop},
+    {"minimum_grad@47b87a83/float64", .prologue = minimum_grad_f64_prologue,
+        .loop = minimum_grad_f64_loop},
     {.name = NULL},
 };

@@ -18,8 +18,7 @@ OW_INLINE void mish_f32_loop_row(
     /* gate = top / (top + 2) */
     const float gate = top / (top + 2.0f);
     /* activations = x if x > 21 else x * gate */
-    const float activations_0 = (x > 21.0f) ? x : x * gate;
-    activations[i] = activations_0;
+    activations[i] = (x > 21.0f) ? x : x * gate;
   }
 }
 
@@ -43,8 +42,7 @@ OW_INLINE void mish_f64_loop_row(
     /* gate = top / (top + 2) */
     const double gate = top / (top + 2.0);
     /* activations = x if x > 21 else x * gate */
-    const double activations_0 = (x > 21.0) ? x : x * gate;
-    activations[i] = activations_0;
+    activations[i] = (x > 21.0) ? x : x * gate;
   }
 }
 
@@ -67,13 +65,13 @@ OW_INLINE void mish_grad_f32_loop_row(
     const float e = ow_exp_f32(x);
     /* top = e * (e + 2) */
     const float top = e * (e + 2.0f);
-    const float t = top + 2.0f;
+    const float top_plus_2 = top + 2.0f;
     /* gate = top / (top + 2) */
-    const float gate = top / t;
-    const float t_0 = (x > 21.0f) ? 1.0f : gate + 4.0f * x * e * (e + 1.0f) / (t * t);
+    const float gate = top / top_plus_2;
+    const float chosen = (x > 21.0f) ? 1.0f
+        : gate + 4.0f * x * e * (e + 1.0f) / (top_plus_2 * top_plus_2);
     /* the gradient of features */
-    const float grad_features_0 = (grad_activations_i != 0.0f) ? grad_activations_i * t_0 : 0.0f;
-    grad_features[i] = grad_features_0;
+    grad_features[i] = (grad_activations_i != 0.0f) ? grad_activations_i * chosen : 0.0f;
   }
 }
 
@@ -96,13 +94,13 @@ OW_INLINE void mish_grad_f64_loop_row(
     const double e = ow_exp_f64(x);
     /* top = e * (e + 2) */
     const double top = e * (e + 2.0);
-    const double t = top + 2.0;
+    const double top_plus_2 = top + 2.0;
     /* gate = top / (top + 2) */
-    const double gate = top / t;
-    const double t_0 = (x > 21.0) ? 1.0 : gate + 4.0 * x * e * (e + 1.0) / (t * t);
+    const double gate = top / top_plus_2;
+    const double chosen = (x > 21.0) ? 1.0
+        : gate + 4.0 * x * e * (e + 1.0) / (top_plus_2 * top_plus_2);
     /* the gradient of features */
-    const double grad_features_0 = (grad_activations_i != 0.0) ? grad_activations_i * t_0 : 0.0;
-    grad_features[i] = grad_features_0;
+    grad_features[i] = (grad_activations_i != 0.0) ? grad_activations_i * chosen : 0.0;
   }
 }
 
@@ -111,9 +109,9 @@ static void mish_grad_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_mish)[] = {
-    {"mish@d2688d63/float32", .loop = mish_f32_loop},
-    {"mish@d2688d63/float64", .loop = mish_f64_loop},
-    {"mish_grad@e635da0b/float32", .loop = mish_grad_f32_loop},
-    {"mish_grad@e635da0b/float64", .loop = mish_grad_f64_loop},
+    {"mish@c8fd5c23/float32", .loop = mish_f32_loop},
+    {"mish@c8fd5c23/float64", .loop = mish_f64_loop},
+    {"mish_grad@93095d4a/float32", .loop = mish_grad_f32_loop},
+    {"mish_grad@93095d4a/float64", .loop = mish_grad_f64_loop},
     {.name = NULL},
 };

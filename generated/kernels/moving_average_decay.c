@@ -8,11 +8,9 @@ OW_INLINE void moving_average_decay_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double decay_i = decay[i];
     const double num_updates_i = num_updates[i];
     /* ramped = min(decay, (1 + num_updates) / (10 + num_updates)) */
-    const double ramped_0 = ow_min_f64(decay_i, (1.0 + num_updates_i) / (10.0 + num_updates_i));
-    ramped[i] = ramped_0;
+    ramped[i] = ow_min_f64(decay[i], (1.0 + num_updates_i) / (10.0 + num_updates_i));
   }
 }
 
@@ -21,6 +19,6 @@ static void moving_average_decay_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_moving_average_decay)[] = {
-    {"moving_average_decay@5d768fd3", .loop = moving_average_decay_loop},
+    {"moving_average_decay@736f2221", .loop = moving_average_decay_loop},
     {.name = NULL},
 };

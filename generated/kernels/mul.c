@@ -8,11 +8,8 @@ OW_INLINE void mul_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT OW_UNROLLED
   for (int64_t i = 0; i < n; i++) {
-    const float x_i = x[i];
-    const float y_i = y[i];
     /* z = x * y */
-    const float z_0 = x_i * y_i;
-    z[i] = z_0;
+    z[i] = x[i] * y[i];
   }
 }
 
@@ -27,11 +24,8 @@ OW_INLINE void mul_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double x_i = x[i];
-    const double y_i = y[i];
     /* z = x * y */
-    const double z_0 = x_i * y_i;
-    z[i] = z_0;
+    z[i] = x[i] * y[i];
   }
 }
 
@@ -46,11 +40,8 @@ OW_INLINE void mul_i32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int32_t x_i = x[i];
-    const int32_t y_i = y[i];
     /* z = x * y */
-    const int32_t z_0 = x_i * y_i;
-    z[i] = z_0;
+    z[i] = x[i] * y[i];
   }
 }
 
@@ -65,11 +56,8 @@ OW_INLINE void mul_i64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int64_t x_i = x[i];
-    const int64_t y_i = y[i];
     /* z = x * y */
-    const int64_t z_0 = x_i * y_i;
-    z[i] = z_0;
+    z[i] = x[i] * y[i];
   }
 }
 
@@ -84,11 +72,8 @@ OW_INLINE void mul_i8_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int8_t x_i = x[i];
-    const int8_t y_i = y[i];
     /* z = x * y */
-    const int8_t z_0 = (int8_t)(x_i * y_i);
-    z[i] = z_0;
+    z[i] = (int8_t)(x[i] * y[i]);
   }
 }
 
@@ -103,11 +88,8 @@ OW_INLINE void mul_i16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int16_t x_i = x[i];
-    const int16_t y_i = y[i];
     /* z = x * y */
-    const int16_t z_0 = (int16_t)(x_i * y_i);
-    z[i] = z_0;
+    z[i] = (int16_t)(x[i] * y[i]);
   }
 }
 
@@ -122,11 +104,8 @@ OW_INLINE void mul_u8_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint8_t x_i = x[i];
-    const uint8_t y_i = y[i];
     /* z = x * y */
-    const uint8_t z_0 = (uint8_t)(x_i * y_i);
-    z[i] = z_0;
+    z[i] = (uint8_t)(x[i] * y[i]);
   }
 }
 
@@ -141,11 +120,8 @@ OW_INLINE void mul_u16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint16_t x_i = x[i];
-    const uint16_t y_i = y[i];
     /* z = x * y */
-    const uint16_t z_0 = (uint16_t)(x_i * y_i);
-    z[i] = z_0;
+    z[i] = (uint16_t)(x[i] * y[i]);
   }
 }
 
@@ -160,11 +136,8 @@ OW_INLINE void mul_u32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint32_t x_i = x[i];
-    const uint32_t y_i = y[i];
     /* z = x * y */
-    const uint32_t z_0 = x_i * y_i;
-    z[i] = z_0;
+    z[i] = x[i] * y[i];
   }
 }
 
@@ -179,11 +152,8 @@ OW_INLINE void mul_u64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint64_t x_i = x[i];
-    const uint64_t y_i = y[i];
     /* z = x * y */
-    const uint64_t z_0 = x_i * y_i;
-    z[i] = z_0;
+    z[i] = x[i] * y[i];
   }
 }
 
@@ -198,10 +168,8 @@ typedef struct {
 
 static void mul_grad_f32_prologue(const ow_value *scalars OW_UNUSED, void *params) {
   mul_grad_f32_params *const p = params;
-  const bool wants_x = scalars[0].as_bool != 0;
-  const bool wants_y = scalars[1].as_bool != 0;
-  p->wants_x = wants_x;
-  p->wants_y = wants_y;
+  p->wants_x = scalars[0].as_bool != 0;
+  p->wants_y = scalars[1].as_bool != 0;
 }
 
 OW_INLINE void mul_grad_f32_loop_row(
@@ -218,26 +186,28 @@ OW_INLINE void mul_grad_f32_loop_row(
     const float x_i = x[i];
     const float y_i = y[i];
     const float grad_z_i = grad_z[i];
-    const bool holds = grad_z_i != 0.0f;
+    const bool grad_z_is_not_0 = grad_z_i != 0.0f;
     /* the gradient of x */
-    const float grad_x_0 = holds ? grad_z_i * y_i : 0.0f;
+    if (wants_x) grad_x[i] = grad_z_is_not_0 ? grad_z_i * y_i : 0.0f;
     /* the gradient of y */
-    const float grad_y_0 = holds ? grad_z_i * x_i : 0.0f;
-    if (wants_x) grad_x[i] = grad_x_0;
-    if (wants_y) grad_y[i] = grad_y_0;
+    if (wants_y) grad_y[i] = grad_z_is_not_0 ? grad_z_i * x_i : 0.0f;
   }
 }
 
 static void mul_grad_f32_loop(const ow_block *block) {
   const mul_grad_f32_params p = *(const mul_grad_f32_params *)block->params;
   if (p.wants_x && p.wants_y)
-    OW_EACH_ROW(5, mul_grad_f32_loop_row(true, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
-  if (p.wants_x && !p.wants_y)
-    OW_EACH_ROW(5, mul_grad_f32_loop_row(true, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
-  if (!p.wants_x && p.wants_y)
-    OW_EACH_ROW(5, mul_grad_f32_loop_row(false, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
-  if (!p.wants_x && !p.wants_y)
-    OW_EACH_ROW(5, mul_grad_f32_loop_row(false, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+    OW_EACH_ROW(5, mul_grad_f32_loop_row(true, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2),
+        OW_OPERAND(3), OW_OPERAND(4), n));
+  else if (p.wants_x && !p.wants_y)
+    OW_EACH_ROW(5, mul_grad_f32_loop_row(true, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2),
+        OW_OPERAND(3), OW_OPERAND(4), n));
+  else if (!p.wants_x && p.wants_y)
+    OW_EACH_ROW(5, mul_grad_f32_loop_row(false, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2),
+        OW_OPERAND(3), OW_OPERAND(4), n));
+  else
+    OW_EACH_ROW(5, mul_grad_f32_loop_row(false, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2),
+        OW_OPERAND(3), OW_OPERAND(4), n));
 }
 
 typedef struct {
@@ -247,10 +217,8 @@ typedef struct {
 
 static void mul_grad_f64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
   mul_grad_f64_params *const p = params;
-  const bool wants_x = scalars[0].as_bool != 0;
-  const bool wants_y = scalars[1].as_bool != 0;
-  p->wants_x = wants_x;
-  p->wants_y = wants_y;
+  p->wants_x = scalars[0].as_bool != 0;
+  p->wants_y = scalars[1].as_bool != 0;
 }
 
 OW_INLINE void mul_grad_f64_loop_row(
@@ -267,40 +235,42 @@ OW_INLINE void mul_grad_f64_loop_row(
     const double x_i = x[i];
     const double y_i = y[i];
     const double grad_z_i = grad_z[i];
-    const bool holds = grad_z_i != 0.0;
+    const bool grad_z_is_not_0 = grad_z_i != 0.0;
     /* the gradient of x */
-    const double grad_x_0 = holds ? grad_z_i * y_i : 0.0;
+    if (wants_x) grad_x[i] = grad_z_is_not_0 ? grad_z_i * y_i : 0.0;
     /* the gradient of y */
-    const double grad_y_0 = holds ? grad_z_i * x_i : 0.0;
-    if (wants_x) grad_x[i] = grad_x_0;
-    if (wants_y) grad_y[i] = grad_y_0;
+    if (wants_y) grad_y[i] = grad_z_is_not_0 ? grad_z_i * x_i : 0.0;
   }
 }
 
 static void mul_grad_f64_loop(const ow_block *block) {
   const mul_grad_f64_params p = *(const mul_grad_f64_params *)block->params;
   if (p.wants_x && p.wants_y)
-    OW_EACH_ROW(5, mul_grad_f64_loop_row(true, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
-  if (p.wants_x && !p.wants_y)
-    OW_EACH_ROW(5, mul_grad_f64_loop_row(true, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
-  if (!p.wants_x && p.wants_y)
-    OW_EACH_ROW(5, mul_grad_f64_loop_row(false, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
-  if (!p.wants_x && !p.wants_y)
-    OW_EACH_ROW(5, mul_grad_f64_loop_row(false, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+    OW_EACH_ROW(5, mul_grad_f64_loop_row(true, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2),
+        OW_OPERAND(3), OW_OPERAND(4), n));
+  else if (p.wants_x && !p.wants_y)
+    OW_EACH_ROW(5, mul_grad_f64_loop_row(true, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2),
+        OW_OPERAND(3), OW_OPERAND(4), n));
+  else if (!p.wants_x && p.wants_y)
+    OW_EACH_ROW(5, mul_grad_f64_loop_row(false, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2),
+        OW_OPERAND(3), OW_OPERAND(4), n));
+  else
+    OW_EACH_ROW(5, mul_grad_f64_loop_row(false, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2),
+        OW_OPERAND(3), OW_OPERAND(4), n));
 }
 
 const ow_entry OW_PER_ISA(ow_unit_mul)[] = {
-    {"mul@fc08b89a/float32", .loop = mul_f32_loop},
-    {"mul@fc08b89a/float64", .loop = mul_f64_loop},
-    {"mul@fc08b89a/int32", .loop = mul_i32_loop},
-    {"mul@fc08b89a/int64", .loop = mul_i64_loop},
-    {"mul@fc08b89a/int8", .loop = mul_i8_loop},
-    {"mul@fc08b89a/int16", .loop = mul_i16_loop},
-    {"mul@fc08b89a/uint8", .loop = mul_u8_loop},
-    {"mul@fc08b89a/uint16", .loop = mul_u16_loop},
-    {"mul@fc08b89a/uint32", .loop = mul_u32_loop},
-    {"mul@fc08b89a/uint64", .loop = mul_u64_loop},
-    {"mul_grad@297db427/float32", .prologue = mul_grad_f32_prologue, .loop = mul_grad_f32_loop},
-    {"mul_grad@297db427/float64", .prologue = mul_grad_f64_prologue, .loop = mul_grad_f64_loop},
+    {"mul@e7cdba47/float32", .loop = mul_f32_loop},
+    {"mul@e7cdba47/float64", .loop = mul_f64_loop},
+    {"mul@e7cdba47/int32", .loop = mul_i32_loop},
+    {"mul@e7cdba47/int64", .loop = mul_i64_loop},
+    {"mul@e7cdba47/int8", .loop = mul_i8_loop},
+    {"mul@e7cdba47/int16", .loop = mul_i16_loop},
+    {"mul@e7cdba47/uint8", .loop = mul_u8_loop},
+    {"mul@e7cdba47/uint16", .loop = mul_u16_loop},
+    {"mul@e7cdba47/uint32", .loop = mul_u32_loop},
+    {"mul@e7cdba47/uint64", .loop = mul_u64_loop},
+    {"mul_grad@6f3a84f6/float32", .prologue = mul_grad_f32_prologue, .loop = mul_grad_f32_loop},
+    {"mul_grad@6f3a84f6/float64", .prologue = mul_grad_f64_prologue, .loop = mul_grad_f64_loop},
     {.name = NULL},
 };

@@ -15,24 +15,23 @@ OW_INLINE void nadam_schedule_loop_row(
     const int64_t step_i = step[i];
     const double beta1_i = beta1[i];
     const double earlier_product_i = earlier_product[i];
-    const double t = ow_i64_to_f64(step_i);
+    const double step_f64 = ow_i64_to_f64(step_i);
     /* momentum = momentum_at(cast(step, float64)) */
-    const double momentum_0 = beta1_i * (1.0 - 0.5 * ow_pow_f64(0.96, 0.004 * t));
+    const double momentum_i = beta1_i * (1.0 - 0.5 * ow_pow_f64(0.96, 0.004 * step_f64));
+    momentum[i] = momentum_i;
     /* next_momentum = momentum_at(cast(step, float64) + 1) */
-    const double next_momentum_0 = beta1_i * (1.0 - 0.5 * ow_pow_f64(0.96, 0.004 * (t + 1.0)));
+    next_momentum[i] = beta1_i * (1.0 - 0.5 * ow_pow_f64(0.96, 0.004 * (step_f64 + 1.0)));
     /* momentum_product = earlier_product * momentum */
-    const double momentum_product_0 = earlier_product_i * momentum_0;
-    momentum[i] = momentum_0;
-    next_momentum[i] = next_momentum_0;
-    momentum_product[i] = momentum_product_0;
+    momentum_product[i] = earlier_product_i * momentum_i;
   }
 }
 
 static void nadam_schedule_loop(const ow_block *block) {
-  OW_EACH_ROW(6, nadam_schedule_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), n));
+  OW_EACH_ROW(6, nadam_schedule_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3),
+      OW_OPERAND(4), OW_OPERAND(5), n));
 }
 
 const ow_entry OW_PER_ISA(ow_unit_nadam_schedule)[] = {
-    {"nadam_schedule@22389f20", .loop = nadam_schedule_loop},
+    {"nadam_schedule@3a0d7dd5", .loop = nadam_schedule_loop},
     {.name = NULL},
 };

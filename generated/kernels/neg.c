@@ -7,10 +7,8 @@ OW_INLINE void neg_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT OW_UNROLLED
   for (int64_t i = 0; i < n; i++) {
-    const float x_i = x[i];
     /* y = -x */
-    const float y_0 = -x_i;
-    y[i] = y_0;
+    y[i] = -x[i];
   }
 }
 
@@ -24,10 +22,8 @@ OW_INLINE void neg_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double x_i = x[i];
     /* y = -x */
-    const double y_0 = -x_i;
-    y[i] = y_0;
+    y[i] = -x[i];
   }
 }
 
@@ -41,10 +37,8 @@ OW_INLINE void neg_i32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int32_t x_i = x[i];
     /* y = -x */
-    const int32_t y_0 = -x_i;
-    y[i] = y_0;
+    y[i] = -x[i];
   }
 }
 
@@ -58,10 +52,8 @@ OW_INLINE void neg_i64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int64_t x_i = x[i];
     /* y = -x */
-    const int64_t y_0 = -x_i;
-    y[i] = y_0;
+    y[i] = -x[i];
   }
 }
 
@@ -75,10 +67,8 @@ OW_INLINE void neg_i8_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int8_t x_i = x[i];
     /* y = -x */
-    const int8_t y_0 = (int8_t)(-x_i);
-    y[i] = y_0;
+    y[i] = (int8_t)(-x[i]);
   }
 }
 
@@ -92,10 +82,8 @@ OW_INLINE void neg_i16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int16_t x_i = x[i];
     /* y = -x */
-    const int16_t y_0 = (int16_t)(-x_i);
-    y[i] = y_0;
+    y[i] = (int16_t)(-x[i]);
   }
 }
 
@@ -109,10 +97,8 @@ OW_INLINE void neg_u8_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint8_t x_i = x[i];
     /* y = -x */
-    const uint8_t y_0 = (uint8_t)(-x_i);
-    y[i] = y_0;
+    y[i] = (uint8_t)(-x[i]);
   }
 }
 
@@ -126,10 +112,8 @@ OW_INLINE void neg_u16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint16_t x_i = x[i];
     /* y = -x */
-    const uint16_t y_0 = (uint16_t)(-x_i);
-    y[i] = y_0;
+    y[i] = (uint16_t)(-x[i]);
   }
 }
 
@@ -143,10 +127,8 @@ OW_INLINE void neg_u32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint32_t x_i = x[i];
     /* y = -x */
-    const uint32_t y_0 = -x_i;
-    y[i] = y_0;
+    y[i] = -x[i];
   }
 }
 
@@ -160,10 +142,8 @@ OW_INLINE void neg_u64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint64_t x_i = x[i];
     /* y = -x */
-    const uint64_t y_0 = -x_i;
-    y[i] = y_0;
+    y[i] = -x[i];
   }
 }
 
@@ -177,10 +157,8 @@ OW_INLINE void neg_grad_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT OW_UNROLLED
   for (int64_t i = 0; i < n; i++) {
-    const float grad_y_i = grad_y[i];
     /* the gradient of x */
-    const float grad_x_0 = -grad_y_i;
-    grad_x[i] = grad_x_0;
+    grad_x[i] = -grad_y[i];
   }
 }
 
@@ -194,10 +172,8 @@ OW_INLINE void neg_grad_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double grad_y_i = grad_y[i];
     /* the gradient of x */
-    const double grad_x_0 = -grad_y_i;
-    grad_x[i] = grad_x_0;
+    grad_x[i] = -grad_y[i];
   }
 }
 
@@ -206,17 +182,17 @@ static void neg_grad_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_neg)[] = {
-    {"neg@152d4da7/float32", .loop = neg_f32_loop},
-    {"neg@152d4da7/float64", .loop = neg_f64_loop},
-    {"neg@152d4da7/int32", .loop = neg_i32_loop},
-    {"neg@152d4da7/int64", .loop = neg_i64_loop},
-    {"neg@152d4da7/int8", .loop = neg_i8_loop},
-    {"neg@152d4da7/int16", .loop = neg_i16_loop},
-    {"neg@152d4da7/uint8", .loop = neg_u8_loop},
-    {"neg@152d4da7/uint16", .loop = neg_u16_loop},
-    {"neg@152d4da7/uint32", .loop = neg_u32_loop},
-    {"neg@152d4da7/uint64", .loop = neg_u64_loop},
-    {"neg_grad@4903b8b4/float32", .loop = neg_grad_f32_loop},
-    {"neg_grad@4903b8b4/float64", .loop = neg_grad_f64_loop},
+    {"neg@8af50b52/float32", .loop = neg_f32_loop},
+    {"neg@8af50b52/float64", .loop = neg_f64_loop},
+    {"neg@8af50b52/int32", .loop = neg_i32_loop},
+    {"neg@8af50b52/int64", .loop = neg_i64_loop},
+    {"neg@8af50b52/int8", .loop = neg_i8_loop},
+    {"neg@8af50b52/int16", .loop = neg_i16_loop},
+    {"neg@8af50b52/uint8", .loop = neg_u8_loop},
+    {"neg@8af50b52/uint16", .loop = neg_u16_loop},
+    {"neg@8af50b52/uint32", .loop = neg_u32_loop},
+    {"neg@8af50b52/uint64", .loop = neg_u64_loop},
+    {"neg_grad@ef465c2b/float32", .loop = neg_grad_f32_loop},
+    {"neg_grad@ef465c2b/float64", .loop = neg_grad_f64_loop},
     {.name = NULL},
 };

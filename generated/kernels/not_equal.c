@@ -8,11 +8,8 @@ OW_INLINE void not_equal_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float x_i = x[i];
-    const float y_i = y[i];
     /* z = x != y */
-    const bool z_0 = x_i != y_i;
-    z[i] = z_0;
+    z[i] = x[i] != y[i];
   }
 }
 
@@ -27,11 +24,8 @@ OW_INLINE void not_equal_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double x_i = x[i];
-    const double y_i = y[i];
     /* z = x != y */
-    const bool z_0 = x_i != y_i;
-    z[i] = z_0;
+    z[i] = x[i] != y[i];
   }
 }
 
@@ -46,11 +40,8 @@ OW_INLINE void not_equal_i32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int32_t x_i = x[i];
-    const int32_t y_i = y[i];
     /* z = x != y */
-    const bool z_0 = x_i != y_i;
-    z[i] = z_0;
+    z[i] = x[i] != y[i];
   }
 }
 
@@ -65,11 +56,8 @@ OW_INLINE void not_equal_i64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int64_t x_i = x[i];
-    const int64_t y_i = y[i];
     /* z = x != y */
-    const bool z_0 = x_i != y_i;
-    z[i] = z_0;
+    z[i] = x[i] != y[i];
   }
 }
 
@@ -84,11 +72,8 @@ OW_INLINE void not_equal_i8_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int8_t x_i = x[i];
-    const int8_t y_i = y[i];
     /* z = x != y */
-    const bool z_0 = x_i != y_i;
-    z[i] = z_0;
+    z[i] = x[i] != y[i];
   }
 }
 
@@ -103,11 +88,8 @@ OW_INLINE void not_equal_i16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int16_t x_i = x[i];
-    const int16_t y_i = y[i];
     /* z = x != y */
-    const bool z_0 = x_i != y_i;
-    z[i] = z_0;
+    z[i] = x[i] != y[i];
   }
 }
 
@@ -122,11 +104,8 @@ OW_INLINE void not_equal_u8_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint8_t x_i = x[i];
-    const uint8_t y_i = y[i];
     /* z = x != y */
-    const bool z_0 = x_i != y_i;
-    z[i] = z_0;
+    z[i] = x[i] != y[i];
   }
 }
 
@@ -141,11 +120,8 @@ OW_INLINE void not_equal_u16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint16_t x_i = x[i];
-    const uint16_t y_i = y[i];
     /* z = x != y */
-    const bool z_0 = x_i != y_i;
-    z[i] = z_0;
+    z[i] = x[i] != y[i];
   }
 }
 
@@ -160,11 +136,8 @@ OW_INLINE void not_equal_u32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint32_t x_i = x[i];
-    const uint32_t y_i = y[i];
     /* z = x != y */
-    const bool z_0 = x_i != y_i;
-    z[i] = z_0;
+    z[i] = x[i] != y[i];
   }
 }
 
@@ -179,11 +152,8 @@ OW_INLINE void not_equal_u64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint64_t x_i = x[i];
-    const uint64_t y_i = y[i];
     /* z = x != y */
-    const bool z_0 = x_i != y_i;
-    z[i] = z_0;
+    z[i] = x[i] != y[i];
   }
 }
 
@@ -198,11 +168,8 @@ OW_INLINE void not_equal_bool_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const bool x_i = x[i] != 0;
-    const bool y_i = y[i] != 0;
     /* z = x != y */
-    const bool z_0 = x_i != y_i;
-    z[i] = z_0;
+    z[i] = (x[i] != 0) != (y[i] != 0);
   }
 }
 
@@ -211,16 +178,16 @@ static void not_equal_bool_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_not_equal)[] = {
-    {"not_equal@e17b4889/float32", .loop = not_equal_f32_loop},
-    {"not_equal@e17b4889/float64", .loop = not_equal_f64_loop},
-    {"not_equal@e17b4889/int32", .loop = not_equal_i32_loop},
-    {"not_equal@e17b4889/int64", .loop = not_equal_i64_loop},
-    {"not_equal@e17b4889/int8", .loop = not_equal_i8_loop},
-    {"not_equal@e17b4889/int16", .loop = not_equal_i16_loop},
-    {"not_equal@e17b4889/uint8", .loop = not_equal_u8_loop},
-    {"not_equal@e17b4889/uint16", .loop = not_equal_u16_loop},
-    {"not_equal@e17b4889/uint32", .loop = not_equal_u32_loop},
-    {"not_equal@e17b4889/uint64", .loop = not_equal_u64_loop},
-    {"not_equal@e17b4889/bool", .loop = not_equal_bool_loop},
+    {"not_equal@dc4b7f52/float32", .loop = not_equal_f32_loop},
+    {"not_equal@dc4b7f52/float64", .loop = not_equal_f64_loop},
+    {"not_equal@dc4b7f52/int32", .loop = not_equal_i32_loop},
+    {"not_equal@dc4b7f52/int64", .loop = not_equal_i64_loop},
+    {"not_equal@dc4b7f52/int8", .loop = not_equal_i8_loop},
+    {"not_equal@dc4b7f52/int16", .loop = not_equal_i16_loop},
+    {"not_equal@dc4b7f52/uint8", .loop = not_equal_u8_loop},
+    {"not_equal@dc4b7f52/uint16", .loop = not_equal_u16_loop},
+    {"not_equal@dc4b7f52/uint32", .loop = not_equal_u32_loop},
+    {"not_equal@dc4b7f52/uint64", .loop = not_equal_u64_loop},
+    {"not_equal@dc4b7f52/bool", .loop = not_equal_bool_loop},
     {.name = NULL},
 };

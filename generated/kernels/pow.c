@@ -9,11 +9,8 @@ OW_INLINE void pow_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float x_i = x[i];
-    const float y_i = y[i];
     /* z = x ** y */
-    const float z_0 = ow_pow_f32(x_i, y_i);
-    z[i] = z_0;
+    z[i] = ow_pow_f32(x[i], y[i]);
   }
 }
 
@@ -28,11 +25,8 @@ OW_INLINE void pow_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double x_i = x[i];
-    const double y_i = y[i];
     /* z = x ** y */
-    const double z_0 = ow_pow_f64(x_i, y_i);
-    z[i] = z_0;
+    z[i] = ow_pow_f64(x[i], y[i]);
   }
 }
 
@@ -47,11 +41,8 @@ OW_INLINE void pow_i32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int32_t x_i = x[i];
-    const int32_t y_i = y[i];
     /* z = x ** y */
-    const int32_t z_0 = ow_pow_i32(x_i, y_i);
-    z[i] = z_0;
+    z[i] = ow_pow_i32(x[i], y[i]);
   }
 }
 
@@ -66,8 +57,8 @@ OW_INLINE int pow_i32_precheck_row(
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
     const int32_t y_i = y[i];
-    const int32_t t = (y_i < 0) ? 1 : 0;
-    faults |= t;
+    const int32_t one_or_0 = (y_i < 0) ? 1 : 0;
+    faults |= one_or_0;
   }
   return faults;
 }
@@ -85,11 +76,8 @@ OW_INLINE void pow_i64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int64_t x_i = x[i];
-    const int64_t y_i = y[i];
     /* z = x ** y */
-    const int64_t z_0 = ow_pow_i64(x_i, y_i);
-    z[i] = z_0;
+    z[i] = ow_pow_i64(x[i], y[i]);
   }
 }
 
@@ -104,8 +92,8 @@ OW_INLINE int pow_i64_precheck_row(
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
     const int64_t y_i = y[i];
-    const int32_t t = (y_i < 0) ? 1 : 0;
-    faults |= t;
+    const int32_t one_or_0 = (y_i < 0) ? 1 : 0;
+    faults |= one_or_0;
   }
   return faults;
 }
@@ -123,11 +111,8 @@ OW_INLINE void pow_i8_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int8_t x_i = x[i];
-    const int8_t y_i = y[i];
     /* z = x ** y */
-    const int8_t z_0 = ow_pow_i8(x_i, y_i);
-    z[i] = z_0;
+    z[i] = ow_pow_i8(x[i], y[i]);
   }
 }
 
@@ -142,8 +127,8 @@ OW_INLINE int pow_i8_precheck_row(
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
     const int8_t y_i = y[i];
-    const int32_t t = (y_i < 0) ? 1 : 0;
-    faults |= t;
+    const int32_t one_or_0 = (y_i < 0) ? 1 : 0;
+    faults |= one_or_0;
   }
   return faults;
 }
@@ -161,11 +146,8 @@ OW_INLINE void pow_i16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int16_t x_i = x[i];
-    const int16_t y_i = y[i];
     /* z = x ** y */
-    const int16_t z_0 = ow_pow_i16(x_i, y_i);
-    z[i] = z_0;
+    z[i] = ow_pow_i16(x[i], y[i]);
   }
 }
 
@@ -180,8 +162,8 @@ OW_INLINE int pow_i16_precheck_row(
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
     const int16_t y_i = y[i];
-    const int32_t t = (y_i < 0) ? 1 : 0;
-    faults |= t;
+    const int32_t one_or_0 = (y_i < 0) ? 1 : 0;
+    faults |= one_or_0;
   }
   return faults;
 }
@@ -199,11 +181,8 @@ OW_INLINE void pow_u8_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint8_t x_i = x[i];
-    const uint8_t y_i = y[i];
     /* z = x ** y */
-    const uint8_t z_0 = ow_pow_u8(x_i, y_i);
-    z[i] = z_0;
+    z[i] = ow_pow_u8(x[i], y[i]);
   }
 }
 
@@ -218,11 +197,8 @@ OW_INLINE void pow_u16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint16_t x_i = x[i];
-    const uint16_t y_i = y[i];
     /* z = x ** y */
-    const uint16_t z_0 = ow_pow_u16(x_i, y_i);
-    z[i] = z_0;
+    z[i] = ow_pow_u16(x[i], y[i]);
   }
 }
 
@@ -237,11 +213,8 @@ OW_INLINE void pow_u32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint32_t x_i = x[i];
-    const uint32_t y_i = y[i];
     /* z = x ** y */
-    const uint32_t z_0 = ow_pow_u32(x_i, y_i);
-    z[i] = z_0;
+    z[i] = ow_pow_u32(x[i], y[i]);
   }
 }
 
@@ -256,11 +229,8 @@ OW_INLINE void pow_u64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint64_t x_i = x[i];
-    const uint64_t y_i = y[i];
     /* z = x ** y */
-    const uint64_t z_0 = ow_pow_u64(x_i, y_i);
-    z[i] = z_0;
+    z[i] = ow_pow_u64(x[i], y[i]);
   }
 }
 
@@ -275,10 +245,8 @@ typedef struct {
 
 static void pow_grad_f32_prologue(const ow_value *scalars OW_UNUSED, void *params) {
   pow_grad_f32_params *const p = params;
-  const bool wants_x = scalars[0].as_bool != 0;
-  const bool wants_y = scalars[1].as_bool != 0;
-  p->wants_x = wants_x;
-  p->wants_y = wants_y;
+  p->wants_x = scalars[0].as_bool != 0;
+  p->wants_y = scalars[1].as_bool != 0;
 }
 
 OW_INLINE void pow_grad_f32_loop_row(
@@ -297,27 +265,30 @@ OW_INLINE void pow_grad_f32_loop_row(
     const float y_i = y[i];
     const float grad_z_i = grad_z[i];
     const float z_i = z[i];
-    const float t = (y_i == 0.0f) ? 0.0f : grad_z_i * (y_i * ow_pow_f32(x_i, y_i - 1.0f));
-    const bool holds = grad_z_i != 0.0f;
+    const bool grad_z_is_not_0 = grad_z_i != 0.0f;
+    const float chosen = (y_i == 0.0f) ? 0.0f : grad_z_i * (y_i * ow_pow_f32(x_i, y_i - 1.0f));
     /* the gradient of x */
-    const float grad_x_0 = holds ? t : 0.0f;
+    if (wants_x) grad_x[i] = grad_z_is_not_0 ? chosen : 0.0f;
     /* the gradient of y */
-    const float grad_y_0 = holds ? ((x_i == 0.0f) ? 0.0f : grad_z_i * z_i * ow_log_f32(x_i)) : 0.0f;
-    if (wants_x) grad_x[i] = grad_x_0;
-    if (wants_y) grad_y[i] = grad_y_0;
+    if (wants_y) grad_y[i] = grad_z_is_not_0
+        ? ((x_i == 0.0f) ? 0.0f : grad_z_i * z_i * ow_log_f32(x_i)) : 0.0f;
   }
 }
 
 static void pow_grad_f32_loop(const ow_block *block) {
   const pow_grad_f32_params p = *(const pow_grad_f32_params *)block->params;
   if (p.wants_x && p.wants_y)
-    OW_EACH_ROW(6, pow_grad_f32_loop_row(true, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), n));
-  if (p.wants_x && !p.wants_y)
-    OW_EACH_ROW(6, pow_grad_f32_loop_row(true, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), n));
-  if (!p.wants_x && p.wants_y)
-    OW_EACH_ROW(6, pow_grad_f32_loop_row(false, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), n));
-  if (!p.wants_x && !p.wants_y)
-    OW_EACH_ROW(6, pow_grad_f32_loop_row(false, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), n));
+    OW_EACH_ROW(6, pow_grad_f32_loop_row(true, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2),
+        OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), n));
+  else if (p.wants_x && !p.wants_y)
+    OW_EACH_ROW(6, pow_grad_f32_loop_row(true, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2),
+        OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), n));
+  else if (!p.wants_x && p.wants_y)
+    OW_EACH_ROW(6, pow_grad_f32_loop_row(false, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2),
+        OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), n));
+  else
+    OW_EACH_ROW(6, pow_grad_f32_loop_row(false, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2),
+        OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), n));
 }
 
 typedef struct {
@@ -327,10 +298,8 @@ typedef struct {
 
 static void pow_grad_f64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
   pow_grad_f64_params *const p = params;
-  const bool wants_x = scalars[0].as_bool != 0;
-  const bool wants_y = scalars[1].as_bool != 0;
-  p->wants_x = wants_x;
-  p->wants_y = wants_y;
+  p->wants_x = scalars[0].as_bool != 0;
+  p->wants_y = scalars[1].as_bool != 0;
 }
 
 OW_INLINE void pow_grad_f64_loop_row(
@@ -349,41 +318,44 @@ OW_INLINE void pow_grad_f64_loop_row(
     const double y_i = y[i];
     const double grad_z_i = grad_z[i];
     const double z_i = z[i];
-    const double t = (y_i == 0.0) ? 0.0 : grad_z_i * (y_i * ow_pow_f64(x_i, y_i - 1.0));
-    const bool holds = grad_z_i != 0.0;
+    const bool grad_z_is_not_0 = grad_z_i != 0.0;
+    const double chosen = (y_i == 0.0) ? 0.0 : grad_z_i * (y_i * ow_pow_f64(x_i, y_i - 1.0));
     /* the gradient of x */
-    const double grad_x_0 = holds ? t : 0.0;
+    if (wants_x) grad_x[i] = grad_z_is_not_0 ? chosen : 0.0;
     /* the gradient of y */
-    const double grad_y_0 = holds ? ((x_i == 0.0) ? 0.0 : grad_z_i * z_i * ow_log_f64(x_i)) : 0.0;
-    if (wants_x) grad_x[i] = grad_x_0;
-    if (wants_y) grad_y[i] = grad_y_0;
+    if (wants_y) grad_y[i] = grad_z_is_not_0
+        ? ((x_i == 0.0) ? 0.0 : grad_z_i * z_i * ow_log_f64(x_i)) : 0.0;
   }
 }
 
 static void pow_grad_f64_loop(const ow_block *block) {
   const pow_grad_f64_params p = *(const pow_grad_f64_params *)block->params;
   if (p.wants_x && p.wants_y)
-    OW_EACH_ROW(6, pow_grad_f64_loop_row(true, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), n));
-  if (p.wants_x && !p.wants_y)
-    OW_EACH_ROW(6, pow_grad_f64_loop_row(true, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), n));
-  if (!p.wants_x && p.wants_y)
-    OW_EACH_ROW(6, pow_grad_f64_loop_row(false, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), n));
-  if (!p.wants_x && !p.wants_y)
-    OW_EACH_ROW(6, pow_grad_f64_loop_row(false, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), n));
+    OW_EACH_ROW(6, pow_grad_f64_loop_row(true, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2),
+        OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), n));
+  else if (p.wants_x && !p.wants_y)
+    OW_EACH_ROW(6, pow_grad_f64_loop_row(true, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2),
+        OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), n));
+  else if (!p.wants_x && p.wants_y)
+    OW_EACH_ROW(6, pow_grad_f64_loop_row(false, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2),
+        OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), n));
+  else
+    OW_EACH_ROW(6, pow_grad_f64_loop_row(false, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2),
+        OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), n));
 }
 
 const ow_entry OW_PER_ISA(ow_unit_pow)[] = {
-    {"pow@c979c3e9/float32", .loop = pow_f32_loop},
-    {"pow@c979c3e9/float64", .loop = pow_f64_loop},
-    {"pow@c979c3e9/int32", .loop = pow_i32_loop, .precheck = pow_i32_precheck},
-    {"pow@c979c3e9/int64", .loop = pow_i64_loop, .precheck = pow_i64_precheck},
-    {"pow@c979c3e9/int8", .loop = pow_i8_loop, .precheck = pow_i8_precheck},
-    {"pow@c979c3e9/int16", .loop = pow_i16_loop, .precheck = pow_i16_precheck},
-    {"pow@c979c3e9/uint8", .loop = pow_u8_loop},
-    {"pow@c979c3e9/uint16", .loop = pow_u16_loop},
-    {"pow@c979c3e9/uint32", .loop = pow_u32_loop},
-    {"pow@c979c3e9/uint64", .loop = pow_u64_loop},
-    {"pow_grad@04840d66/float32", .prologue = pow_grad_f32_prologue, .loop = pow_grad_f32_loop},
-    {"pow_grad@04840d66/float64", .prologue = pow_grad_f64_prologue, .loop = pow_grad_f64_loop},
+    {"pow@fa5c46d4/float32", .loop = pow_f32_loop},
+    {"pow@fa5c46d4/float64", .loop = pow_f64_loop},
+    {"pow@fa5c46d4/int32", .loop = pow_i32_loop, .precheck = pow_i32_precheck},
+    {"pow@fa5c46d4/int64", .loop = pow_i64_loop, .precheck = pow_i64_precheck},
+    {"pow@fa5c46d4/int8", .loop = pow_i8_loop, .precheck = pow_i8_precheck},
+    {"pow@fa5c46d4/int16", .loop = pow_i16_loop, .precheck = pow_i16_precheck},
+    {"pow@fa5c46d4/uint8", .loop = pow_u8_loop},
+    {"pow@fa5c46d4/uint16", .loop = pow_u16_loop},
+    {"pow@fa5c46d4/uint32", .loop = pow_u32_loop},
+    {"pow@fa5c46d4/uint64", .loop = pow_u64_loop},
+    {"pow_grad@4225e9ea/float32", .prologue = pow_grad_f32_prologue, .loop = pow_grad_f32_loop},
+    {"pow_grad@4225e9ea/float64", .prologue = pow_grad_f64_prologue, .loop = pow_grad_f64_loop},
     {.name = NULL},
 };

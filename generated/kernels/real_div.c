@@ -8,11 +8,8 @@ OW_INLINE void real_div_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT OW_UNROLLED
   for (int64_t i = 0; i < n; i++) {
-    const float x_i = x[i];
-    const float y_i = y[i];
     /* z = x / y */
-    const float z_0 = x_i / y_i;
-    z[i] = z_0;
+    z[i] = x[i] / y[i];
   }
 }
 
@@ -27,11 +24,8 @@ OW_INLINE void real_div_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double x_i = x[i];
-    const double y_i = y[i];
     /* z = x / y */
-    const double z_0 = x_i / y_i;
-    z[i] = z_0;
+    z[i] = x[i] / y[i];
   }
 }
 
@@ -46,10 +40,8 @@ typedef struct {
 
 static void real_div_grad_f32_prologue(const ow_value *scalars OW_UNUSED, void *params) {
   real_div_grad_f32_params *const p = params;
-  const bool wants_x = scalars[0].as_bool != 0;
-  const bool wants_y = scalars[1].as_bool != 0;
-  p->wants_x = wants_x;
-  p->wants_y = wants_y;
+  p->wants_x = scalars[0].as_bool != 0;
+  p->wants_y = scalars[1].as_bool != 0;
 }
 
 OW_INLINE void real_div_grad_f32_loop_row(
@@ -66,26 +58,28 @@ OW_INLINE void real_div_grad_f32_loop_row(
     const float y_i = y[i];
     const float grad_z_i = grad_z[i];
     const float z_i = z[i];
-    const bool holds = grad_z_i != 0.0f;
+    const bool grad_z_is_not_0 = grad_z_i != 0.0f;
     /* the gradient of x */
-    const float grad_x_0 = holds ? grad_z_i / y_i : 0.0f;
+    if (wants_x) grad_x[i] = grad_z_is_not_0 ? grad_z_i / y_i : 0.0f;
     /* the gradient of y */
-    const float grad_y_0 = holds ? -grad_z_i * z_i / y_i : 0.0f;
-    if (wants_x) grad_x[i] = grad_x_0;
-    if (wants_y) grad_y[i] = grad_y_0;
+    if (wants_y) grad_y[i] = grad_z_is_not_0 ? -grad_z_i * z_i / y_i : 0.0f;
   }
 }
 
 static void real_div_grad_f32_loop(const ow_block *block) {
   const real_div_grad_f32_params p = *(const real_div_grad_f32_params *)block->params;
   if (p.wants_x && p.wants_y)
-    OW_EACH_ROW(5, real_div_grad_f32_loop_row(true, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
-  if (p.wants_x && !p.wants_y)
-    OW_EACH_ROW(5, real_div_grad_f32_loop_row(true, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
-  if (!p.wants_x && p.wants_y)
-    OW_EACH_ROW(5, real_div_grad_f32_loop_row(false, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
-  if (!p.wants_x && !p.wants_y)
-    OW_EACH_ROW(5, real_div_grad_f32_loop_row(false, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+    OW_EACH_ROW(5, real_div_grad_f32_loop_row(true, true, OW_OPERAND(0), OW_OPERAND(1),
+        OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+  else if (p.wants_x && !p.wants_y)
+    OW_EACH_ROW(5, real_div_grad_f32_loop_row(true, false, OW_OPERAND(0), OW_OPERAND(1),
+        OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+  else if (!p.wants_x && p.wants_y)
+    OW_EACH_ROW(5, real_div_grad_f32_loop_row(false, true, OW_OPERAND(0), OW_OPERAND(1),
+        OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+  else
+    OW_EACH_ROW(5, real_div_grad_f32_loop_row(false, false, OW_OPERAND(0), OW_OPERAND(1),
+        OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
 }
 
 typedef struct {
@@ -95,10 +89,8 @@ typedef struct {
 
 static void real_div_grad_f64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
   real_div_grad_f64_params *const p = params;
-  const bool wants_x = scalars[0].as_bool != 0;
-  const bool wants_y = scalars[1].as_bool != 0;
-  p->wants_x = wants_x;
-  p->wants_y = wants_y;
+  p->wants_x = scalars[0].as_bool != 0;
+  p->wants_y = scalars[1].as_bool != 0;
 }
 
 OW_INLINE void real_div_grad_f64_loop_row(
@@ -115,32 +107,36 @@ OW_INLINE void real_div_grad_f64_loop_row(
     const double y_i = y[i];
     const double grad_z_i = grad_z[i];
     const double z_i = z[i];
-    const bool holds = grad_z_i != 0.0;
+    const bool grad_z_is_not_0 = grad_z_i != 0.0;
     /* the gradient of x */
-    const double grad_x_0 = holds ? grad_z_i / y_i : 0.0;
+    if (wants_x) grad_x[i] = grad_z_is_not_0 ? grad_z_i / y_i : 0.0;
     /* the gradient of y */
-    const double grad_y_0 = holds ? -grad_z_i * z_i / y_i : 0.0;
-    if (wants_x) grad_x[i] = grad_x_0;
-    if (wants_y) grad_y[i] = grad_y_0;
+    if (wants_y) grad_y[i] = grad_z_is_not_0 ? -grad_z_i * z_i / y_i : 0.0;
   }
 }
 
 static void real_div_grad_f64_loop(const ow_block *block) {
   const real_div_grad_f64_params p = *(const real_div_grad_f64_params *)block->params;
   if (p.wants_x && p.wants_y)
-    OW_EACH_ROW(5, real_div_grad_f64_loop_row(true, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
-  if (p.wants_x && !p.wants_y)
-    OW_EACH_ROW(5, real_div_grad_f64_loop_row(true, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
-  if (!p.wants_x && p.wants_y)
-    OW_EACH_ROW(5, real_div_grad_f64_loop_row(false, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
-  if (!p.wants_x && !p.wants_y)
-    OW_EACH_ROW(5, real_div_grad_f64_loop_row(false, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+    OW_EACH_ROW(5, real_div_grad_f64_loop_row(true, true, OW_OPERAND(0), OW_OPERAND(1),
+        OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+  else if (p.wants_x && !p.wants_y)
+    OW_EACH_ROW(5, real_div_grad_f64_loop_row(true, false, OW_OPERAND(0), OW_OPERAND(1),
+        OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+  else if (!p.wants_x && p.wants_y)
+    OW_EACH_ROW(5, real_div_grad_f64_loop_row(false, true, OW_OPERAND(0), OW_OPERAND(1),
+        OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+  else
+    OW_EACH_ROW(5, real_div_grad_f64_loop_row(false, false, OW_OPERAND(0), OW_OPERAND(1),
+        OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
 }
 
 const ow_entry OW_PER_ISA(ow_unit_real_div)[] = {
-    {"real_div@c0b5eb18/float32", .loop = real_div_f32_loop},
-    {"real_div@c0b5eb18/float64", .loop = real_div_f64_loop},
-    {"real_div_grad@3e2d3fab/float32", .prologue = real_div_grad_f32_prologue, .loop = real_div_grad_f32_loop},
-    {"real_div_grad@3e2d3fab/float64", .prologue = real_div_grad_f64_prologue, .loop = real_div_grad_f64_loop},
+    {"real_div@29bfc58d/float32", .loop = real_div_f32_loop},
+    {"real_div@29bfc58d/float64", .loop = real_div_f64_loop},
+    {"real_div_grad@6d3777d5/float32", .prologue = real_div_grad_f32_prologue,
+        .loop = real_div_grad_f32_loop},
+    {"real_div_grad@6d3777d5/float64", .prologue = real_div_grad_f64_prologue,
+        .loop = real_div_grad_f64_loop},
     {.name = NULL},
 };

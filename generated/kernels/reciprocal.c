@@ -7,10 +7,8 @@ OW_INLINE void reciprocal_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT OW_UNROLLED
   for (int64_t i = 0; i < n; i++) {
-    const float x_i = x[i];
     /* y = 1 / x */
-    const float y_0 = 1.0f / x_i;
-    y[i] = y_0;
+    y[i] = 1.0f / x[i];
   }
 }
 
@@ -24,10 +22,8 @@ OW_INLINE void reciprocal_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double x_i = x[i];
     /* y = 1 / x */
-    const double y_0 = 1.0 / x_i;
-    y[i] = y_0;
+    y[i] = 1.0 / x[i];
   }
 }
 
@@ -47,13 +43,13 @@ OW_INLINE void reciprocal_grad_f32_loop_row(
     const float grad_y_i = grad_y[i];
     const float y_i = y[i];
     /* the gradient of x */
-    const float grad_x_0 = (grad_y_i != 0.0f) ? -grad_y_i * y_i / x_i : 0.0f;
-    grad_x[i] = grad_x_0;
+    grad_x[i] = (grad_y_i != 0.0f) ? -grad_y_i * y_i / x_i : 0.0f;
   }
 }
 
 static void reciprocal_grad_f32_loop(const ow_block *block) {
-  OW_EACH_ROW(4, reciprocal_grad_f32_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), n));
+  OW_EACH_ROW(4, reciprocal_grad_f32_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2),
+      OW_OPERAND(3), n));
 }
 
 OW_INLINE void reciprocal_grad_f64_loop_row(
@@ -68,19 +64,19 @@ OW_INLINE void reciprocal_grad_f64_loop_row(
     const double grad_y_i = grad_y[i];
     const double y_i = y[i];
     /* the gradient of x */
-    const double grad_x_0 = (grad_y_i != 0.0) ? -grad_y_i * y_i / x_i : 0.0;
-    grad_x[i] = grad_x_0;
+    grad_x[i] = (grad_y_i != 0.0) ? -grad_y_i * y_i / x_i : 0.0;
   }
 }
 
 static void reciprocal_grad_f64_loop(const ow_block *block) {
-  OW_EACH_ROW(4, reciprocal_grad_f64_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), n));
+  OW_EACH_ROW(4, reciprocal_grad_f64_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2),
+      OW_OPERAND(3), n));
 }
 
 const ow_entry OW_PER_ISA(ow_unit_reciprocal)[] = {
-    {"reciprocal@8c49d684/float32", .loop = reciprocal_f32_loop},
-    {"reciprocal@8c49d684/float64", .loop = reciprocal_f64_loop},
-    {"reciprocal_grad@1e3298f5/float32", .loop = reciprocal_grad_f32_loop},
-    {"reciprocal_grad@1e3298f5/float64", .loop = reciprocal_grad_f64_loop},
+    {"reciprocal@2d933a8a/float32", .loop = reciprocal_f32_loop},
+    {"reciprocal@2d933a8a/float64", .loop = reciprocal_f64_loop},
+    {"reciprocal_grad@6881b175/float32", .loop = reciprocal_grad_f32_loop},
+    {"reciprocal_grad@6881b175/float64", .loop = reciprocal_grad_f64_loop},
     {.name = NULL},
 };

@@ -9,8 +9,7 @@ OW_INLINE void relu_f32_loop_row(
   for (int64_t i = 0; i < n; i++) {
     const float features_i = features[i];
     /* activations = 0 if features <= 0 else features */
-    const float activations_0 = (features_i <= 0.0f) ? 0.0f : features_i;
-    activations[i] = activations_0;
+    activations[i] = (features_i <= 0.0f) ? 0.0f : features_i;
   }
 }
 
@@ -26,8 +25,7 @@ OW_INLINE void relu_f64_loop_row(
   for (int64_t i = 0; i < n; i++) {
     const double features_i = features[i];
     /* activations = 0 if features <= 0 else features */
-    const double activations_0 = (features_i <= 0.0) ? 0.0 : features_i;
-    activations[i] = activations_0;
+    activations[i] = (features_i <= 0.0) ? 0.0 : features_i;
   }
 }
 
@@ -43,8 +41,7 @@ OW_INLINE void relu_i32_loop_row(
   for (int64_t i = 0; i < n; i++) {
     const int32_t features_i = features[i];
     /* activations = 0 if features <= 0 else features */
-    const int32_t activations_0 = (features_i <= 0) ? 0 : features_i;
-    activations[i] = activations_0;
+    activations[i] = (features_i <= 0) ? 0 : features_i;
   }
 }
 
@@ -60,8 +57,7 @@ OW_INLINE void relu_i64_loop_row(
   for (int64_t i = 0; i < n; i++) {
     const int64_t features_i = features[i];
     /* activations = 0 if features <= 0 else features */
-    const int64_t activations_0 = (features_i <= 0) ? INT64_C(0) : features_i;
-    activations[i] = activations_0;
+    activations[i] = (features_i <= 0) ? INT64_C(0) : features_i;
   }
 }
 
@@ -77,8 +73,7 @@ OW_INLINE void relu_i8_loop_row(
   for (int64_t i = 0; i < n; i++) {
     const int8_t features_i = features[i];
     /* activations = 0 if features <= 0 else features */
-    const int8_t activations_0 = (features_i <= 0) ? 0 : features_i;
-    activations[i] = activations_0;
+    activations[i] = (features_i <= 0) ? 0 : features_i;
   }
 }
 
@@ -94,8 +89,7 @@ OW_INLINE void relu_i16_loop_row(
   for (int64_t i = 0; i < n; i++) {
     const int16_t features_i = features[i];
     /* activations = 0 if features <= 0 else features */
-    const int16_t activations_0 = (features_i <= 0) ? 0 : features_i;
-    activations[i] = activations_0;
+    activations[i] = (features_i <= 0) ? 0 : features_i;
   }
 }
 
@@ -111,8 +105,7 @@ OW_INLINE void relu_u8_loop_row(
   for (int64_t i = 0; i < n; i++) {
     const uint8_t features_i = features[i];
     /* activations = 0 if features <= 0 else features */
-    const uint8_t activations_0 = (features_i <= 0) ? 0 : features_i;
-    activations[i] = activations_0;
+    activations[i] = (features_i <= 0) ? 0 : features_i;
   }
 }
 
@@ -128,8 +121,7 @@ OW_INLINE void relu_u16_loop_row(
   for (int64_t i = 0; i < n; i++) {
     const uint16_t features_i = features[i];
     /* activations = 0 if features <= 0 else features */
-    const uint16_t activations_0 = (features_i <= 0) ? 0 : features_i;
-    activations[i] = activations_0;
+    activations[i] = (features_i <= 0) ? 0 : features_i;
   }
 }
 
@@ -145,8 +137,7 @@ OW_INLINE void relu_u32_loop_row(
   for (int64_t i = 0; i < n; i++) {
     const uint32_t features_i = features[i];
     /* activations = 0 if features <= 0 else features */
-    const uint32_t activations_0 = (features_i <= UINT32_C(0)) ? UINT32_C(0) : features_i;
-    activations[i] = activations_0;
+    activations[i] = (features_i <= UINT32_C(0)) ? UINT32_C(0) : features_i;
   }
 }
 
@@ -162,8 +153,7 @@ OW_INLINE void relu_u64_loop_row(
   for (int64_t i = 0; i < n; i++) {
     const uint64_t features_i = features[i];
     /* activations = 0 if features <= 0 else features */
-    const uint64_t activations_0 = (features_i <= UINT64_C(0)) ? UINT64_C(0) : features_i;
-    activations[i] = activations_0;
+    activations[i] = (features_i <= UINT64_C(0)) ? UINT64_C(0) : features_i;
   }
 }
 
@@ -178,11 +168,9 @@ OW_INLINE void relu_grad_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float features_i = features[i];
     const float grad_activations_i = grad_activations[i];
     /* the gradient of features */
-    const float grad_features_0 = (features_i <= 0.0f) ? 0.0f : grad_activations_i;
-    grad_features[i] = grad_features_0;
+    grad_features[i] = (features[i] <= 0.0f) ? 0.0f : grad_activations_i;
   }
 }
 
@@ -197,11 +185,9 @@ OW_INLINE void relu_grad_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double features_i = features[i];
     const double grad_activations_i = grad_activations[i];
     /* the gradient of features */
-    const double grad_features_0 = (features_i <= 0.0) ? 0.0 : grad_activations_i;
-    grad_features[i] = grad_features_0;
+    grad_features[i] = (features[i] <= 0.0) ? 0.0 : grad_activations_i;
   }
 }
 
@@ -210,17 +196,17 @@ static void relu_grad_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_relu)[] = {
-    {"relu@d29b9d08/float32", .loop = relu_f32_loop},
-    {"relu@d29b9d08/float64", .loop = relu_f64_loop},
-    {"relu@d29b9d08/int32", .loop = relu_i32_loop},
-    {"relu@d29b9d08/int64", .loop = relu_i64_loop},
-    {"relu@d29b9d08/int8", .loop = relu_i8_loop},
-    {"relu@d29b9d08/int16", .loop = relu_i16_loop},
-    {"relu@d29b9d08/uint8", .loop = relu_u8_loop},
-    {"relu@d29b9d08/uint16", .loop = relu_u16_loop},
-    {"relu@d29b9d08/uint32", .loop = relu_u32_loop},
-    {"relu@d29b9d08/uint64", .loop = relu_u64_loop},
-    {"relu_grad@36ff5574/float32", .loop = relu_grad_f32_loop},
-    {"relu_grad@36ff5574/float64", .loop = relu_grad_f64_loop},
+    {"relu@940320d0/float32", .loop = relu_f32_loop},
+    {"relu@940320d0/float64", .loop = relu_f64_loop},
+    {"relu@940320d0/int32", .loop = relu_i32_loop},
+    {"relu@940320d0/int64", .loop = relu_i64_loop},
+    {"relu@940320d0/int8", .loop = relu_i8_loop},
+    {"relu@940320d0/int16", .loop = relu_i16_loop},
+    {"relu@940320d0/uint8", .loop = relu_u8_loop},
+    {"relu@940320d0/uint16", .loop = relu_u16_loop},
+    {"relu@940320d0/uint32", .loop = relu_u32_loop},
+    {"relu@940320d0/uint64", .loop = relu_u64_loop},
+    {"relu_grad@9f1c43f4/float32", .loop = relu_grad_f32_loop},
+    {"relu_grad@9f1c43f4/float64", .loop = relu_grad_f64_loop},
     {.name = NULL},
 };

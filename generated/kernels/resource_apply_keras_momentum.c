@@ -9,12 +9,9 @@ typedef struct {
 
 static void apply_keras_momentum_f32_prologue(const ow_value *scalars OW_UNUSED, void *params) {
   apply_keras_momentum_f32_params *const p = params;
-  const float lr = scalars[0].as_float32;
-  const float momentum = scalars[1].as_float32;
-  const bool use_nesterov = scalars[2].as_bool != 0;
-  p->lr = lr;
-  p->momentum = momentum;
-  p->use_nesterov = use_nesterov;
+  p->lr = scalars[0].as_float32;
+  p->momentum = scalars[1].as_float32;
+  p->use_nesterov = scalars[2].as_bool != 0;
 }
 
 OW_INLINE void apply_keras_momentum_f32_loop_row(
@@ -29,22 +26,24 @@ OW_INLINE void apply_keras_momentum_f32_loop_row(
     const float var_i = var[i];
     const float accum_i = accum[i];
     const float grad_i = grad[i];
-    const float t = grad_i * p.lr;
+    const float grad_times_lr = grad_i * p.lr;
     /* accum = accum * momentum - grad * lr */
-    const float accum_0 = accum_i * p.momentum - t;
+    const float new_accum = accum_i * p.momentum - grad_times_lr;
+    const float chosen = use_nesterov ? new_accum * p.momentum - grad_times_lr : new_accum;
     /* var += accum * momentum - grad * lr if use_nesterov else accum */
-    const float var_0 = var_i + (use_nesterov ? accum_0 * p.momentum - t : accum_0);
-    var[i] = var_0;
-    accum[i] = accum_0;
+    var[i] = var_i + chosen;
+    accum[i] = new_accum;
   }
 }
 
 static void apply_keras_momentum_f32_loop(const ow_block *block) {
   const apply_keras_momentum_f32_params p = *(const apply_keras_momentum_f32_params *)block->params;
   if (p.use_nesterov)
-    OW_EACH_ID(3, 0x3, apply_keras_momentum_f32_loop_row(p, true, OW_STATE(0), OW_STATE(1), OW_OPERAND(2), n));
-  if (!p.use_nesterov)
-    OW_EACH_ID(3, 0x3, apply_keras_momentum_f32_loop_row(p, false, OW_STATE(0), OW_STATE(1), OW_OPERAND(2), n));
+    OW_EACH_ID(3, 0x3, apply_keras_momentum_f32_loop_row(p, true, OW_STATE(0), OW_STATE(1),
+        OW_OPERAND(2), n));
+  else
+    OW_EACH_ID(3, 0x3, apply_keras_momentum_f32_loop_row(p, false, OW_STATE(0), OW_STATE(1),
+        OW_OPERAND(2), n));
 }
 
 typedef struct {
@@ -55,12 +54,9 @@ typedef struct {
 
 static void apply_keras_momentum_f64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
   apply_keras_momentum_f64_params *const p = params;
-  const double lr = scalars[0].as_float64;
-  const double momentum = scalars[1].as_float64;
-  const bool use_nesterov = scalars[2].as_bool != 0;
-  p->lr = lr;
-  p->momentum = momentum;
-  p->use_nesterov = use_nesterov;
+  p->lr = scalars[0].as_float64;
+  p->momentum = scalars[1].as_float64;
+  p->use_nesterov = scalars[2].as_bool != 0;
 }
 
 OW_INLINE void apply_keras_momentum_f64_loop_row(
@@ -75,26 +71,30 @@ OW_INLINE void apply_keras_momentum_f64_loop_row(
     const double var_i = var[i];
     const double accum_i = accum[i];
     const double grad_i = grad[i];
-    const double t = grad_i * p.lr;
+    const double grad_times_lr = grad_i * p.lr;
     /* accum = accum * momentum - grad * lr */
-    const double accum_0 = accum_i * p.momentum - t;
+    const double new_accum = accum_i * p.momentum - grad_times_lr;
+    const double chosen = use_nesterov ? new_accum * p.momentum - grad_times_lr : new_accum;
     /* var += accum * momentum - grad * lr if use_nesterov else accum */
-    const double var_0 = var_i + (use_nesterov ? accum_0 * p.momentum - t : accum_0);
-    var[i] = var_0;
-    accum[i] = accum_0;
+    var[i] = var_i + chosen;
+    accum[i] = new_accum;
   }
 }
 
 static void apply_keras_momentum_f64_loop(const ow_block *block) {
   const apply_keras_momentum_f64_params p = *(const apply_keras_momentum_f64_params *)block->params;
   if (p.use_nesterov)
-    OW_EACH_ID(3, 0x3, apply_keras_momentum_f64_loop_row(p, true, OW_STATE(0), OW_STATE(1), OW_OPERAND(2), n));
-  if (!p.use_nesterov)
-    OW_EACH_ID(3, 0x3, apply_keras_momentum_f64_loop_row(p, false, OW_STATE(0), OW_STATE(1), OW_OPERAND(2), n));
+    OW_EACH_ID(3, 0x3, apply_keras_momentum_f64_loop_row(p, true, OW_STATE(0), OW_STATE(1),
+        OW_OPERAND(2), n));
+  else
+    OW_EACH_ID(3, 0x3, apply_keras_momentum_f64_loop_row(p, false, OW_STATE(0), OW_STATE(1),
+        OW_OPERAND(2), n));
 }
 
 const ow_entry OW_PER_ISA(ow_unit_resource_apply_keras_momentum)[] = {
-    {"apply_keras_momentum@69e01a2d/float32", .prologue = apply_keras_momentum_f32_prologue, .loop = apply_keras_momentum_f32_loop},
-    {"apply_keras_momentum@69e01a2d/float64", .prologue = apply_keras_momentum_f64_prologue, .loop = apply_keras_momentum_f64_loop},
+    {"apply_keras_momentum@6add0728/float32", .prologue = apply_keras_momentum_f32_prologue,
+        .loop = apply_keras_momentum_f32_loop},
+    {"apply_keras_momentum@6add0728/float64", .prologue = apply_keras_momentum_f64_prologue,
+        .loop = apply_keras_momentum_f64_loop},
     {.name = NULL},
 };

@@ -3,18 +3,14 @@
 #include "ow_fold.h"
 
 typedef struct {
-  float t;
-  float t_0;
+  float n;
+  float epsilon;
 } rms_norm_f32_params;
 
 static void rms_norm_f32_prologue(const ow_value *scalars OW_UNUSED, void *params) {
   rms_norm_f32_params *const p = params;
-  const double epsilon = scalars[0].as_float64;
-  const int64_t n_0 = scalars[1].as_int64;
-  const float t = (float)n_0;
-  const float t_0 = (float)epsilon;
-  p->t = t;
-  p->t_0 = t_0;
+  p->n = (float)scalars[1].as_int64;
+  p->epsilon = (float)scalars[0].as_float64;
 }
 
 OW_INLINE void rms_norm_f32_loop_row(
@@ -23,30 +19,26 @@ OW_INLINE void rms_norm_f32_loop_row(
     const float *restrict gain,
     float *restrict y,
     const int64_t n) {
-  ow_sum_f32 sum_so_far = ow_sum_start_f32();
+  ow_sum_f32 sum_x_squared_so_far = ow_sum_start_f32();
   float terms[OW_STRIP];
   for (int64_t start = 0, stop; start < n; start = stop) {
     stop = start + ow_min_i64(n - start, 512);
     OW_INDEPENDENT OW_UNROLLED
     for (int64_t i = start; i < stop; i++) {
       const float x_i = x[i];
-      const float t = x_i * x_i;
-      terms[i - start] = t;
+      terms[i - start] = x_i * x_i;
     }
-    ow_sum_fold_f32(&sum_so_far, terms, stop - start);
+    ow_sum_fold_f32(&sum_x_squared_so_far, terms, stop - start);
   }
-  const float sum = ow_sum_end_f32(sum_so_far);
+  const float sum_x_squared = ow_sum_end_f32(sum_x_squared_so_far);
   /* scale = rsqrt(mean(x * x) + epsilon) */
-  const float scale = ow_rsqrt_f32(sum / p.t + p.t_0);
+  const float scale = ow_rsqrt_f32(sum_x_squared / p.n + p.epsilon);
   OW_INDEPENDENT OW_UNROLLED
   for (int64_t i = 0; i < n; i++) {
-    const float x_i = x[i];
-    const float gain_i = gain[i];
     /* unit = x * scale */
-    const float unit = x_i * scale;
+    const float unit = x[i] * scale;
     /* y = unit * gain */
-    const float y_0 = unit * gain_i;
-    y[i] = y_0;
+    y[i] = unit * gain[i];
   }
 }
 
@@ -56,18 +48,14 @@ static void rms_norm_f32_loop(const ow_block *block) {
 }
 
 typedef struct {
-  double t;
-  double t_0;
+  double n;
+  double epsilon;
 } rms_norm_f64_params;
 
 static void rms_norm_f64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
   rms_norm_f64_params *const p = params;
-  const double epsilon = scalars[0].as_float64;
-  const int64_t n_0 = scalars[1].as_int64;
-  const double t = (double)n_0;
-  const double t_0 = epsilon;
-  p->t = t;
-  p->t_0 = t_0;
+  p->n = (double)scalars[1].as_int64;
+  p->epsilon = scalars[0].as_float64;
 }
 
 OW_INLINE void rms_norm_f64_loop_row(
@@ -76,30 +64,26 @@ OW_INLINE void rms_norm_f64_loop_row(
     const double *restrict gain,
     double *restrict y,
     const int64_t n) {
-  ow_sum_f64 sum_so_far = ow_sum_start_f64();
+  ow_sum_f64 sum_x_squared_so_far = ow_sum_start_f64();
   double terms[OW_STRIP];
   for (int64_t start = 0, stop; start < n; start = stop) {
     stop = start + ow_min_i64(n - start, 512);
     OW_INDEPENDENT
     for (int64_t i = start; i < stop; i++) {
       const double x_i = x[i];
-      const double t = x_i * x_i;
-      terms[i - start] = t;
+      terms[i - start] = x_i * x_i;
     }
-    ow_sum_fold_f64(&sum_so_far, terms, stop - start);
+    ow_sum_fold_f64(&sum_x_squared_so_far, terms, stop - start);
   }
-  const double sum = ow_sum_end_f64(sum_so_far);
+  const double sum_x_squared = ow_sum_end_f64(sum_x_squared_so_far);
   /* scale = rsqrt(mean(x * x) + epsilon) */
-  const double scale = ow_rsqrt_f64(sum / p.t + p.t_0);
+  const double scale = ow_rsqrt_f64(sum_x_squared / p.n + p.epsilon);
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double x_i = x[i];
-    const double gain_i = gain[i];
     /* unit = x * scale */
-    const double unit = x_i * scale;
+    const double unit = x[i] * scale;
     /* y = unit * gain */
-    const double y_0 = unit * gain_i;
-    y[i] = y_0;
+    y[i] = unit * gain[i];
   }
 }
 
@@ -109,24 +93,18 @@ static void rms_norm_f64_loop(const ow_block *block) {
 }
 
 typedef struct {
-  float t;
-  float t_0;
+  float n;
+  float epsilon;
   bool wants_x;
   bool wants_gain;
 } rms_norm_grad_f32_params;
 
 static void rms_norm_grad_f32_prologue(const ow_value *scalars OW_UNUSED, void *params) {
   rms_norm_grad_f32_params *const p = params;
-  const double epsilon = scalars[0].as_float64;
-  const int64_t n_0 = scalars[3].as_int64;
-  const float t = (float)n_0;
-  const float t_0 = (float)epsilon;
-  const bool wants_x = scalars[1].as_bool != 0;
-  const bool wants_gain = scalars[2].as_bool != 0;
-  p->t = t;
-  p->t_0 = t_0;
-  p->wants_x = wants_x;
-  p->wants_gain = wants_gain;
+  p->n = (float)scalars[3].as_int64;
+  p->epsilon = (float)scalars[0].as_float64;
+  p->wants_x = scalars[1].as_bool != 0;
+  p->wants_gain = scalars[2].as_bool != 0;
 }
 
 OW_INLINE void rms_norm_grad_f32_loop_row(
@@ -139,39 +117,34 @@ OW_INLINE void rms_norm_grad_f32_loop_row(
     float *restrict grad_x,
     float *restrict grad_gain,
     const int64_t n) {
-  ow_sum_f32 sum_so_far = ow_sum_start_f32();
+  ow_sum_f32 sum_x_squared_so_far = ow_sum_start_f32();
   float terms[OW_STRIP];
   for (int64_t start = 0, stop; start < n; start = stop) {
     stop = start + ow_min_i64(n - start, 512);
     OW_INDEPENDENT OW_UNROLLED
     for (int64_t i = start; i < stop; i++) {
       const float x_i = x[i];
-      const float t = x_i * x_i;
-      terms[i - start] = t;
+      terms[i - start] = x_i * x_i;
     }
-    ow_sum_fold_f32(&sum_so_far, terms, stop - start);
+    ow_sum_fold_f32(&sum_x_squared_so_far, terms, stop - start);
   }
-  const float sum = ow_sum_end_f32(sum_so_far);
+  const float sum_x_squared = ow_sum_end_f32(sum_x_squared_so_far);
   /* scale = rsqrt(mean(x * x) + epsilon) */
-  const float scale = ow_rsqrt_f32(sum / p.t + p.t_0);
-  ow_sum_f32 sum_so_far_0 = ow_sum_start_f32();
-  float terms_0[OW_STRIP];
+  const float scale = ow_rsqrt_f32(sum_x_squared / p.n + p.epsilon);
+  ow_sum_f32 sum_so_far = ow_sum_start_f32();
+  float terms_2[OW_STRIP];
   for (int64_t start = 0, stop; start < n; start = stop) {
     stop = start + ow_min_i64(n - start, 512);
     OW_INDEPENDENT OW_UNROLLED
     for (int64_t i = start; i < stop; i++) {
-      const float x_i = x[i];
-      const float gain_i = gain[i];
-      const float grad_y_i = grad_y[i];
       /* unit = x * scale */
-      const float unit = x_i * scale;
-      const float t = grad_y_i * gain_i * unit;
-      terms_0[i - start] = t;
+      const float unit = x[i] * scale;
+      terms_2[i - start] = grad_y[i] * gain[i] * unit;
     }
-    ow_sum_fold_f32(&sum_so_far_0, terms_0, stop - start);
+    ow_sum_fold_f32(&sum_so_far, terms_2, stop - start);
   }
-  const float sum_0 = ow_sum_end_f32(sum_so_far_0);
-  const float t = sum_0 / p.t;
+  const float sum = ow_sum_end_f32(sum_so_far);
+  const float mean = sum / p.n;
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
     const float x_i = x[i];
@@ -179,45 +152,41 @@ OW_INLINE void rms_norm_grad_f32_loop_row(
     const float grad_y_i = grad_y[i];
     const float unit = x_i * scale;
     /* the gradient of x */
-    const float grad_x_0 = scale * (grad_y_i * gain_i - unit * t);
+    if (wants_x) grad_x[i] = scale * (grad_y_i * gain_i - unit * mean);
     /* the gradient of gain */
-    const float grad_gain_0 = grad_y_i * unit;
-    if (wants_x) grad_x[i] = grad_x_0;
-    if (wants_gain) grad_gain[i] = grad_gain_0;
+    if (wants_gain) grad_gain[i] = grad_y_i * unit;
   }
 }
 
 static void rms_norm_grad_f32_loop(const ow_block *block) {
   const rms_norm_grad_f32_params p = *(const rms_norm_grad_f32_params *)block->params;
   if (p.wants_x && p.wants_gain)
-    OW_EACH_ROW(5, rms_norm_grad_f32_loop_row(p, true, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
-  if (p.wants_x && !p.wants_gain)
-    OW_EACH_ROW(5, rms_norm_grad_f32_loop_row(p, true, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
-  if (!p.wants_x && p.wants_gain)
-    OW_EACH_ROW(5, rms_norm_grad_f32_loop_row(p, false, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
-  if (!p.wants_x && !p.wants_gain)
-    OW_EACH_ROW(5, rms_norm_grad_f32_loop_row(p, false, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+    OW_EACH_ROW(5, rms_norm_grad_f32_loop_row(p, true, true, OW_OPERAND(0), OW_OPERAND(1),
+        OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+  else if (p.wants_x && !p.wants_gain)
+    OW_EACH_ROW(5, rms_norm_grad_f32_loop_row(p, true, false, OW_OPERAND(0), OW_OPERAND(1),
+        OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+  else if (!p.wants_x && p.wants_gain)
+    OW_EACH_ROW(5, rms_norm_grad_f32_loop_row(p, false, true, OW_OPERAND(0), OW_OPERAND(1),
+        OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+  else
+    OW_EACH_ROW(5, rms_norm_grad_f32_loop_row(p, false, false, OW_OPERAND(0), OW_OPERAND(1),
+        OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
 }
 
 typedef struct {
-  double t;
-  double t_0;
+  double n;
+  double epsilon;
   bool wants_x;
   bool wants_gain;
 } rms_norm_grad_f64_params;
 
 static void rms_norm_grad_f64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
   rms_norm_grad_f64_params *const p = params;
-  const double epsilon = scalars[0].as_float64;
-  const int64_t n_0 = scalars[3].as_int64;
-  const double t = (double)n_0;
-  const double t_0 = epsilon;
-  const bool wants_x = scalars[1].as_bool != 0;
-  const bool wants_gain = scalars[2].as_bool != 0;
-  p->t = t;
-  p->t_0 = t_0;
-  p->wants_x = wants_x;
-  p->wants_gain = wants_gain;
+  p->n = (double)scalars[3].as_int64;
+  p->epsilon = scalars[0].as_float64;
+  p->wants_x = scalars[1].as_bool != 0;
+  p->wants_gain = scalars[2].as_bool != 0;
 }
 
 OW_INLINE void rms_norm_grad_f64_loop_row(
@@ -230,39 +199,34 @@ OW_INLINE void rms_norm_grad_f64_loop_row(
     double *restrict grad_x,
     double *restrict grad_gain,
     const int64_t n) {
-  ow_sum_f64 sum_so_far = ow_sum_start_f64();
+  ow_sum_f64 sum_x_squared_so_far = ow_sum_start_f64();
   double terms[OW_STRIP];
   for (int64_t start = 0, stop; start < n; start = stop) {
     stop = start + ow_min_i64(n - start, 512);
     OW_INDEPENDENT
     for (int64_t i = start; i < stop; i++) {
       const double x_i = x[i];
-      const double t = x_i * x_i;
-      terms[i - start] = t;
+      terms[i - start] = x_i * x_i;
     }
-    ow_sum_fold_f64(&sum_so_far, terms, stop - start);
+    ow_sum_fold_f64(&sum_x_squared_so_far, terms, stop - start);
   }
-  const double sum = ow_sum_end_f64(sum_so_far);
+  const double sum_x_squared = ow_sum_end_f64(sum_x_squared_so_far);
   /* scale = rsqrt(mean(x * x) + epsilon) */
-  const double scale = ow_rsqrt_f64(sum / p.t + p.t_0);
-  ow_sum_f64 sum_so_far_0 = ow_sum_start_f64();
-  double terms_0[OW_STRIP];
+  const double scale = ow_rsqrt_f64(sum_x_squared / p.n + p.epsilon);
+  ow_sum_f64 sum_so_far = ow_sum_start_f64();
+  double terms_2[OW_STRIP];
   for (int64_t start = 0, stop; start < n; start = stop) {
     stop = start + ow_min_i64(n - start, 512);
     OW_INDEPENDENT
     for (int64_t i = start; i < stop; i++) {
-      const double x_i = x[i];
-      const double gain_i = gain[i];
-      const double grad_y_i = grad_y[i];
       /* unit = x * scale */
-      const double unit = x_i * scale;
-      const double t = grad_y_i * gain_i * unit;
-      terms_0[i - start] = t;
+      const double unit = x[i] * scale;
+      terms_2[i - start] = grad_y[i] * gain[i] * unit;
     }
-    ow_sum_fold_f64(&sum_so_far_0, terms_0, stop - start);
+    ow_sum_fold_f64(&sum_so_far, terms_2, stop - start);
   }
-  const double sum_0 = ow_sum_end_f64(sum_so_far_0);
-  const double t = sum_0 / p.t;
+  const double sum = ow_sum_end_f64(sum_so_far);
+  const double mean = sum / p.n;
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
     const double x_i = x[i];
@@ -270,39 +234,42 @@ OW_INLINE void rms_norm_grad_f64_loop_row(
     const double grad_y_i = grad_y[i];
     const double unit = x_i * scale;
     /* the gradient of x */
-    const double grad_x_0 = scale * (grad_y_i * gain_i - unit * t);
+    if (wants_x) grad_x[i] = scale * (grad_y_i * gain_i - unit * mean);
     /* the gradient of gain */
-    const double grad_gain_0 = grad_y_i * unit;
-    if (wants_x) grad_x[i] = grad_x_0;
-    if (wants_gain) grad_gain[i] = grad_gain_0;
+    if (wants_gain) grad_gain[i] = grad_y_i * unit;
   }
 }
 
 static void rms_norm_grad_f64_loop(const ow_block *block) {
   const rms_norm_grad_f64_params p = *(const rms_norm_grad_f64_params *)block->params;
   if (p.wants_x && p.wants_gain)
-    OW_EACH_ROW(5, rms_norm_grad_f64_loop_row(p, true, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
-  if (p.wants_x && !p.wants_gain)
-    OW_EACH_ROW(5, rms_norm_grad_f64_loop_row(p, true, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
-  if (!p.wants_x && p.wants_gain)
-    OW_EACH_ROW(5, rms_norm_grad_f64_loop_row(p, false, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
-  if (!p.wants_x && !p.wants_gain)
-    OW_EACH_ROW(5, rms_norm_grad_f64_loop_row(p, false, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+    OW_EACH_ROW(5, rms_norm_grad_f64_loop_row(p, true, true, OW_OPERAND(0), OW_OPERAND(1),
+        OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+  else if (p.wants_x && !p.wants_gain)
+    OW_EACH_ROW(5, rms_norm_grad_f64_loop_row(p, true, false, OW_OPERAND(0), OW_OPERAND(1),
+        OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+  else if (!p.wants_x && p.wants_gain)
+    OW_EACH_ROW(5, rms_norm_grad_f64_loop_row(p, false, true, OW_OPERAND(0), OW_OPERAND(1),
+        OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+  else
+    OW_EACH_ROW(5, rms_norm_grad_f64_loop_row(p, false, false, OW_OPERAND(0), OW_OPERAND(1),
+        OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
 }
 
 static int rms_norm_requires(ow_frame *frame OW_UNUSED) {
   /* epsilon >= 0 */
   const double epsilon = frame->scalars[0].as_float64;
-  const bool t = epsilon >= 0.0;
-  if (!t) return 1;
+  if (!(epsilon >= 0.0)) return 1;
   return 0;
 }
 
 const ow_entry OW_PER_ISA(ow_unit_rms_norm)[] = {
-    {"rms_norm@e808186e/float32", .prologue = rms_norm_f32_prologue, .loop = rms_norm_f32_loop},
-    {"rms_norm@e808186e/float64", .prologue = rms_norm_f64_prologue, .loop = rms_norm_f64_loop},
-    {"rms_norm_grad@416b3381/float32", .prologue = rms_norm_grad_f32_prologue, .loop = rms_norm_grad_f32_loop},
-    {"rms_norm_grad@416b3381/float64", .prologue = rms_norm_grad_f64_prologue, .loop = rms_norm_grad_f64_loop},
-    {"rms_norm_requires@814b2866", .body = rms_norm_requires},
+    {"rms_norm@5b51418c/float32", .prologue = rms_norm_f32_prologue, .loop = rms_norm_f32_loop},
+    {"rms_norm@5b51418c/float64", .prologue = rms_norm_f64_prologue, .loop = rms_norm_f64_loop},
+    {"rms_norm_grad@dbc752e9/float32", .prologue = rms_norm_grad_f32_prologue,
+        .loop = rms_norm_grad_f32_loop},
+    {"rms_norm_grad@dbc752e9/float64", .prologue = rms_norm_grad_f64_prologue,
+        .loop = rms_norm_grad_f64_loop},
+    {"rms_norm_requires@cb5c3569", .body = rms_norm_requires},
     {.name = NULL},
 };

@@ -10,105 +10,107 @@ static OW_RARE void rope_f32_faults_0(
   const int64_t d_end = tile->end[0];
   int64_t *restrict check_amax_part = tile->partials[0];
   int64_t *restrict check_amin_part = tile->partials[1];
-  int64_t *restrict check_amax_part_0 = tile->partials[2];
-  int64_t *restrict check_amin_part_0 = tile->partials[3];
-  int64_t *restrict check_amax_part_1 = tile->partials[4];
-  int64_t *restrict check_amin_part_1 = tile->partials[5];
+  int64_t *restrict check_amax_part_2 = tile->partials[2];
+  int64_t *restrict check_amin_part_2 = tile->partials[3];
+  int64_t *restrict check_amax_part_3 = tile->partials[4];
+  int64_t *restrict check_amin_part_3 = tile->partials[5];
   /* look for faults */
   {
-    const int64_t at = ow_min_i64(d_end, r);
-    ow_amax_i64 amax_so_far = ow_amax_start_i64();
+    const int64_t min_d_end_r = ow_min_i64(d_end, r);
+    ow_amax_i64 check_amax_so_far = ow_amax_start_i64();
     int64_t terms[OW_STRIP];
-    for (int64_t start = d_begin, stop; start < at; start = stop) {
-      stop = start + ow_min_i64(at - start, 512);
+    for (int64_t start = d_begin, stop; start < min_d_end_r; start = stop) {
+      stop = start + ow_min_i64(min_d_end_r - start, 512);
       OW_INDEPENDENT
       for (int64_t d_index = start; d_index < stop; d_index++) {
+        /* j = arange(d) */
         terms[d_index - start] = d_index;
       }
-      ow_amax_fold_i64(&amax_so_far, terms, stop - start);
+      ow_amax_fold_i64(&check_amax_so_far, terms, stop - start);
     }
-    const int64_t check_amax_i = ow_amax_end_i64(amax_so_far);
+    const int64_t check_amax_i = ow_amax_end_i64(check_amax_so_far);
     check_amax_part[0] = ow_max_i64(check_amax_part[0], check_amax_i);
   }
   /* look for faults */
   {
-    const int64_t at = ow_min_i64(d_end, r);
-    ow_amin_i64 amin_so_far = ow_amin_start_i64();
+    const int64_t min_d_end_r = ow_min_i64(d_end, r);
+    ow_amin_i64 check_amin_so_far = ow_amin_start_i64();
     int64_t terms[OW_STRIP];
-    for (int64_t start = d_begin, stop; start < at; start = stop) {
-      stop = start + ow_min_i64(at - start, 512);
+    for (int64_t start = d_begin, stop; start < min_d_end_r; start = stop) {
+      stop = start + ow_min_i64(min_d_end_r - start, 512);
       OW_INDEPENDENT
       for (int64_t d_index = start; d_index < stop; d_index++) {
+        /* j = arange(d) */
         terms[d_index - start] = d_index;
       }
-      ow_amin_fold_i64(&amin_so_far, terms, stop - start);
+      ow_amin_fold_i64(&check_amin_so_far, terms, stop - start);
     }
-    const int64_t check_amin_i = ow_amin_end_i64(amin_so_far);
+    const int64_t check_amin_i = ow_amin_end_i64(check_amin_so_far);
     check_amin_part[0] = ow_min_i64(check_amin_part[0], check_amin_i);
   }
   /* look for faults */
   {
-    const int64_t at = ow_min_i64(d_end, r);
-    ow_amax_i64 amax_so_far = ow_amax_start_i64();
+    const int64_t min_d_end_r = ow_min_i64(d_end, r);
+    ow_amax_i64 check_amax_so_far = ow_amax_start_i64();
     int64_t terms[OW_STRIP];
-    for (int64_t start = d_begin, stop; start < at; start = stop) {
-      stop = start + ow_min_i64(at - start, 512);
+    for (int64_t start = d_begin, stop; start < min_d_end_r; start = stop) {
+      stop = start + ow_min_i64(min_d_end_r - start, 512);
       OW_INDEPENDENT
       for (int64_t d_index = start; d_index < stop; d_index++) {
         terms[d_index - start] = d_index + r;
       }
-      ow_amax_fold_i64(&amax_so_far, terms, stop - start);
+      ow_amax_fold_i64(&check_amax_so_far, terms, stop - start);
     }
-    const int64_t check_amax_i = ow_amax_end_i64(amax_so_far);
-    check_amax_part_0[0] = ow_max_i64(check_amax_part_0[0], check_amax_i);
+    const int64_t check_amax_i = ow_amax_end_i64(check_amax_so_far);
+    check_amax_part_2[0] = ow_max_i64(check_amax_part_2[0], check_amax_i);
   }
   /* look for faults */
   {
-    const int64_t at = ow_min_i64(d_end, r);
-    ow_amin_i64 amin_so_far = ow_amin_start_i64();
+    const int64_t min_d_end_r = ow_min_i64(d_end, r);
+    ow_amin_i64 check_amin_so_far = ow_amin_start_i64();
     int64_t terms[OW_STRIP];
-    for (int64_t start = d_begin, stop; start < at; start = stop) {
-      stop = start + ow_min_i64(at - start, 512);
+    for (int64_t start = d_begin, stop; start < min_d_end_r; start = stop) {
+      stop = start + ow_min_i64(min_d_end_r - start, 512);
       OW_INDEPENDENT
       for (int64_t d_index = start; d_index < stop; d_index++) {
         terms[d_index - start] = d_index + r;
       }
-      ow_amin_fold_i64(&amin_so_far, terms, stop - start);
+      ow_amin_fold_i64(&check_amin_so_far, terms, stop - start);
     }
-    const int64_t check_amin_i = ow_amin_end_i64(amin_so_far);
-    check_amin_part_0[0] = ow_min_i64(check_amin_part_0[0], check_amin_i);
+    const int64_t check_amin_i = ow_amin_end_i64(check_amin_so_far);
+    check_amin_part_2[0] = ow_min_i64(check_amin_part_2[0], check_amin_i);
   }
   /* look for faults */
   {
-    const int64_t at = ow_min_i64(d_end, 2 * r);
-    ow_amax_i64 amax_so_far = ow_amax_start_i64();
+    const int64_t min_d_end_twice_r = ow_min_i64(d_end, 2 * r);
+    ow_amax_i64 check_amax_so_far = ow_amax_start_i64();
     int64_t terms[OW_STRIP];
-    for (int64_t start = ow_max_i64(d_begin, r), stop; start < at; start = stop) {
-      stop = start + ow_min_i64(at - start, 512);
+    for (int64_t start = ow_max_i64(d_begin, r), stop; start < min_d_end_twice_r; start = stop) {
+      stop = start + ow_min_i64(min_d_end_twice_r - start, 512);
       OW_INDEPENDENT
       for (int64_t d_index = start; d_index < stop; d_index++) {
         terms[d_index - start] = d_index - r;
       }
-      ow_amax_fold_i64(&amax_so_far, terms, stop - start);
+      ow_amax_fold_i64(&check_amax_so_far, terms, stop - start);
     }
-    const int64_t check_amax_i = ow_amax_end_i64(amax_so_far);
-    check_amax_part_1[0] = ow_max_i64(check_amax_part_1[0], check_amax_i);
+    const int64_t check_amax_i = ow_amax_end_i64(check_amax_so_far);
+    check_amax_part_3[0] = ow_max_i64(check_amax_part_3[0], check_amax_i);
   }
   /* look for faults */
   {
-    const int64_t at = ow_min_i64(d_end, 2 * r);
-    ow_amin_i64 amin_so_far = ow_amin_start_i64();
+    const int64_t min_d_end_twice_r = ow_min_i64(d_end, 2 * r);
+    ow_amin_i64 check_amin_so_far = ow_amin_start_i64();
     int64_t terms[OW_STRIP];
-    for (int64_t start = ow_max_i64(d_begin, r), stop; start < at; start = stop) {
-      stop = start + ow_min_i64(at - start, 512);
+    for (int64_t start = ow_max_i64(d_begin, r), stop; start < min_d_end_twice_r; start = stop) {
+      stop = start + ow_min_i64(min_d_end_twice_r - start, 512);
       OW_INDEPENDENT
       for (int64_t d_index = start; d_index < stop; d_index++) {
         terms[d_index - start] = d_index - r;
       }
-      ow_amin_fold_i64(&amin_so_far, terms, stop - start);
+      ow_amin_fold_i64(&check_amin_so_far, terms, stop - start);
     }
-    const int64_t check_amin_i = ow_amin_end_i64(amin_so_far);
-    check_amin_part_1[0] = ow_min_i64(check_amin_part_1[0], check_amin_i);
+    const int64_t check_amin_i = ow_amin_end_i64(check_amin_so_far);
+    check_amin_part_3[0] = ow_min_i64(check_amin_part_3[0], check_amin_i);
   }
 }
 
@@ -119,94 +121,78 @@ static OW_RARE void rope_f32_faults_1(
   const int64_t r = frame->scalars[2].as_int64;
   const int64_t leading = frame->scalars[3].as_int64;
   uint8_t *restrict check = stored[6];
-  int64_t *restrict check_0 = stored[7];
-  int64_t *restrict check_1 = stored[8];
-  uint8_t *restrict check_2 = stored[9];
-  int64_t *restrict check_3 = stored[10];
-  int64_t *restrict check_4 = stored[11];
-  uint8_t *restrict check_5 = stored[12];
-  int64_t *restrict check_6 = stored[13];
-  int64_t *restrict check_7 = stored[14];
-  uint8_t *restrict check_8 = stored[15];
-  int64_t *restrict check_9 = stored[16];
-  int64_t *restrict check_10 = stored[17];
+  int64_t *restrict check_2 = stored[7];
+  int64_t *restrict check_3 = stored[8];
+  uint8_t *restrict check_4 = stored[9];
+  int64_t *restrict check_5 = stored[10];
+  int64_t *restrict check_6 = stored[11];
+  uint8_t *restrict check_7 = stored[12];
+  int64_t *restrict check_8 = stored[13];
+  int64_t *restrict check_9 = stored[14];
+  uint8_t *restrict check_10 = stored[15];
+  int64_t *restrict check_11 = stored[16];
+  int64_t *restrict check_12 = stored[17];
   int64_t *restrict check_amin = stored[1];
   int64_t *restrict check_amax = stored[0];
-  int64_t *restrict check_amin_0 = stored[3];
-  int64_t *restrict check_amax_0 = stored[2];
-  int64_t *restrict check_amin_1 = stored[5];
-  int64_t *restrict check_amax_1 = stored[4];
+  int64_t *restrict check_amin_2 = stored[3];
+  int64_t *restrict check_amax_2 = stored[2];
+  int64_t *restrict check_amin_3 = stored[5];
+  int64_t *restrict check_amax_3 = stored[4];
   /* look for faults */
   {
-    const int64_t check_amin_i = check_amin[0];
-    const int64_t check_amax_i = check_amax[0];
-    const bool holds = ((leading > 0) & (t > 0)) & ((check_amin_i < 0) | (check_amax_i >= r));
-    check[0] = holds;
+    check[0] = ((leading > 0) & (t > 0)) & ((check_amin[0] < 0) | (check_amax[0] >= r));
   }
   /* look for faults */
   {
     const int64_t check_amin_i = check_amin[0];
     const int64_t check_amax_i = check_amax[0];
-    const bool holds = check_amin_i < 0;
-    check_0[0] = (holds ? check_amin_i : check_amax_i);
+    check_2[0] = (check_amin_i < 0) ? check_amin_i : check_amax_i;
   }
   /* look for faults */
   {
-    check_1[0] = r;
+    check_3[0] = r;
   }
   /* look for faults */
   {
-    const int64_t check_amin_0_i = check_amin_0[0];
-    const int64_t check_amax_0_i = check_amax_0[0];
-    const bool holds = ((leading > 0) & (t > 0)) & ((check_amin_0_i < 0) | (check_amax_0_i >= d));
-    check_2[0] = holds;
+    check_4[0] = ((leading > 0) & (t > 0)) & ((check_amin_2[0] < 0) | (check_amax_2[0] >= d));
   }
   /* look for faults */
   {
-    const int64_t check_amin_0_i = check_amin_0[0];
-    const int64_t check_amax_0_i = check_amax_0[0];
-    const bool holds = check_amin_0_i < 0;
-    check_3[0] = (holds ? check_amin_0_i : check_amax_0_i);
+    const int64_t check_amin_2_i = check_amin_2[0];
+    const int64_t check_amax_2_i = check_amax_2[0];
+    check_5[0] = (check_amin_2_i < 0) ? check_amin_2_i : check_amax_2_i;
   }
   /* look for faults */
   {
-    check_4[0] = d;
+    check_6[0] = d;
   }
   /* look for faults */
   {
-    const int64_t check_amin_1_i = check_amin_1[0];
-    const int64_t check_amax_1_i = check_amax_1[0];
-    const bool holds = ((leading > 0) & (t > 0)) & ((check_amin_1_i < 0) | (check_amax_1_i >= r));
-    check_5[0] = holds;
+    check_7[0] = ((leading > 0) & (t > 0)) & ((check_amin_3[0] < 0) | (check_amax_3[0] >= r));
   }
   /* look for faults */
   {
-    const int64_t check_amin_1_i = check_amin_1[0];
-    const int64_t check_amax_1_i = check_amax_1[0];
-    const bool holds = check_amin_1_i < 0;
-    check_6[0] = (holds ? check_amin_1_i : check_amax_1_i);
+    const int64_t check_amin_3_i = check_amin_3[0];
+    const int64_t check_amax_3_i = check_amax_3[0];
+    check_8[0] = (check_amin_3_i < 0) ? check_amin_3_i : check_amax_3_i;
   }
   /* look for faults */
   {
-    check_7[0] = r;
+    check_9[0] = r;
   }
   /* look for faults */
   {
-    const int64_t check_amin_1_i = check_amin_1[0];
-    const int64_t check_amax_1_i = check_amax_1[0];
-    const bool holds = ((leading > 0) & (t > 0)) & ((check_amin_1_i < 0) | (check_amax_1_i >= d));
-    check_8[0] = holds;
+    check_10[0] = ((leading > 0) & (t > 0)) & ((check_amin_3[0] < 0) | (check_amax_3[0] >= d));
   }
   /* look for faults */
   {
-    const int64_t check_amin_1_i = check_amin_1[0];
-    const int64_t check_amax_1_i = check_amax_1[0];
-    const bool holds = check_amin_1_i < 0;
-    check_9[0] = (holds ? check_amin_1_i : check_amax_1_i);
+    const int64_t check_amin_3_i = check_amin_3[0];
+    const int64_t check_amax_3_i = check_amax_3[0];
+    check_11[0] = (check_amin_3_i < 0) ? check_amin_3_i : check_amax_3_i;
   }
   /* look for faults */
   {
-    check_10[0] = d;
+    check_12[0] = d;
   }
 }
 
@@ -259,25 +245,29 @@ static OW_RARE int rope_f32_faults(ow_frame *frame OW_UNUSED) {
     if (status != OW_BODY_OK) return status;
   }
   if (*(uint8_t *)stored[6]) {
-    snprintf(frame->message, OW_MESSAGE_BYTES, "line 61: position %lld is out of range for axis 'r', of size %lld",
+    snprintf(frame->message, OW_MESSAGE_BYTES,
+        "line 61: position %lld is out of range for axis 'r', of size %lld",
              (long long)*(int64_t *)stored[7],
              (long long)*(int64_t *)stored[8]);
     return OW_BODY_FAILED;
   }
   if (*(uint8_t *)stored[9]) {
-    snprintf(frame->message, OW_MESSAGE_BYTES, "line 61: position %lld is out of range for axis 'd', of size %lld",
+    snprintf(frame->message, OW_MESSAGE_BYTES,
+        "line 61: position %lld is out of range for axis 'd', of size %lld",
              (long long)*(int64_t *)stored[10],
              (long long)*(int64_t *)stored[11]);
     return OW_BODY_FAILED;
   }
   if (*(uint8_t *)stored[12]) {
-    snprintf(frame->message, OW_MESSAGE_BYTES, "line 63: position %lld is out of range for axis 'r', of size %lld",
+    snprintf(frame->message, OW_MESSAGE_BYTES,
+        "line 63: position %lld is out of range for axis 'r', of size %lld",
              (long long)*(int64_t *)stored[13],
              (long long)*(int64_t *)stored[14]);
     return OW_BODY_FAILED;
   }
   if (*(uint8_t *)stored[15]) {
-    snprintf(frame->message, OW_MESSAGE_BYTES, "line 63: position %lld is out of range for axis 'd', of size %lld",
+    snprintf(frame->message, OW_MESSAGE_BYTES,
+        "line 63: position %lld is out of range for axis 'd', of size %lld",
              (long long)*(int64_t *)stored[16],
              (long long)*(int64_t *)stored[17]);
     return OW_BODY_FAILED;
@@ -292,82 +282,85 @@ static OW_LOOPS void rope_f32_nest_0(
   const int64_t d_begin = tile->begin[0];
   const int64_t d_end = tile->end[0];
   uint8_t *restrict check_amax_part = tile->partials[0];
-  uint8_t *restrict check_amax_part_0 = tile->partials[1];
-  uint8_t *restrict check_amax_part_1 = tile->partials[2];
-  uint8_t *restrict check_amax_part_2 = tile->partials[3];
+  uint8_t *restrict check_amax_part_2 = tile->partials[1];
+  uint8_t *restrict check_amax_part_3 = tile->partials[2];
+  uint8_t *restrict check_amax_part_4 = tile->partials[3];
   /* look for faults */
   {
     const int64_t at = d - -r;
-    const int64_t at_0 = ow_min_i64(d_end, 2 * r);
-    ow_amax_bool amax_so_far = ow_amax_start_bool();
+    const int64_t min_d_end_twice_r = ow_min_i64(d_end, 2 * r);
+    ow_amax_bool check_amax_so_far = ow_amax_start_bool();
     uint8_t terms[OW_STRIP];
-    for (int64_t start = ow_max_i64(d_begin, r), stop; start < at_0; start = stop) {
-      stop = start + ow_run(start - at, 1, ow_run(start - r, 1, ow_min_i64(at_0 - start, 512)));
-      const int64_t at_1 = start - r;
-      const bool holds = ((at_1 >= 0) & (at_1 < d)) ? false : true;
+    for (int64_t start = ow_max_i64(d_begin, r), stop; start < min_d_end_twice_r; start = stop) {
+      stop = start + ow_run(start - at, 1,
+          ow_run(start - r, 1, ow_min_i64(min_d_end_twice_r - start, 512)));
+      const int64_t start_minus_r = start - r;
+      const bool not_in_range = !((start_minus_r >= 0) & (start_minus_r < d));
       OW_INDEPENDENT
       for (int64_t d_index = start; d_index < stop; d_index++) {
-        terms[d_index - start] = holds;
+        terms[d_index - start] = not_in_range;
       }
-      ow_amax_fold_bool(&amax_so_far, terms, stop - start);
+      ow_amax_fold_bool(&check_amax_so_far, terms, stop - start);
     }
-    const bool check_amax_i = ow_amax_end_bool(amax_so_far);
+    const bool check_amax_i = ow_amax_end_bool(check_amax_so_far);
     check_amax_part[0] |= check_amax_i;
   }
   /* look for faults */
   {
     const int64_t at = r - -r;
-    const int64_t at_0 = ow_min_i64(d_end, 2 * r);
-    ow_amax_bool amax_so_far = ow_amax_start_bool();
+    const int64_t min_d_end_twice_r = ow_min_i64(d_end, 2 * r);
+    ow_amax_bool check_amax_so_far = ow_amax_start_bool();
     uint8_t terms[OW_STRIP];
-    for (int64_t start = ow_max_i64(d_begin, r), stop; start < at_0; start = stop) {
-      stop = start + ow_run(start - at, 1, ow_run(start - r, 1, ow_min_i64(at_0 - start, 512)));
-      const int64_t at_1 = start - r;
-      const bool holds = ((at_1 >= 0) & (at_1 < r)) ? false : true;
+    for (int64_t start = ow_max_i64(d_begin, r), stop; start < min_d_end_twice_r; start = stop) {
+      stop = start + ow_run(start - at, 1,
+          ow_run(start - r, 1, ow_min_i64(min_d_end_twice_r - start, 512)));
+      const int64_t start_minus_r = start - r;
+      const bool not_in_range = !((start_minus_r >= 0) & (start_minus_r < r));
       OW_INDEPENDENT
       for (int64_t d_index = start; d_index < stop; d_index++) {
-        terms[d_index - start] = holds;
+        terms[d_index - start] = not_in_range;
       }
-      ow_amax_fold_bool(&amax_so_far, terms, stop - start);
+      ow_amax_fold_bool(&check_amax_so_far, terms, stop - start);
     }
-    const bool check_amax_i = ow_amax_end_bool(amax_so_far);
-    check_amax_part_0[0] |= check_amax_i;
-  }
-  /* look for faults */
-  {
-    const int64_t at = d - r;
-    const int64_t at_0 = ow_min_i64(d_end, r);
-    ow_amax_bool amax_so_far = ow_amax_start_bool();
-    uint8_t terms[OW_STRIP];
-    for (int64_t start = d_begin, stop; start < at_0; start = stop) {
-      stop = start + ow_run(start - at, 1, ow_run(start + r, 1, ow_min_i64(at_0 - start, 512)));
-      const int64_t at_1 = start + r;
-      const bool holds = ((at_1 >= 0) & (at_1 < d)) ? false : true;
-      OW_INDEPENDENT
-      for (int64_t d_index = start; d_index < stop; d_index++) {
-        terms[d_index - start] = holds;
-      }
-      ow_amax_fold_bool(&amax_so_far, terms, stop - start);
-    }
-    const bool check_amax_i = ow_amax_end_bool(amax_so_far);
-    check_amax_part_1[0] |= check_amax_i;
-  }
-  /* look for faults */
-  {
-    const int64_t at = ow_min_i64(d_end, r);
-    ow_amax_bool amax_so_far = ow_amax_start_bool();
-    uint8_t terms[OW_STRIP];
-    for (int64_t start = d_begin, stop; start < at; start = stop) {
-      stop = start + ow_run(start, 1, ow_run(start - r, 1, ow_min_i64(at - start, 512)));
-      const bool holds = ((start >= 0) & (start < r)) ? false : true;
-      OW_INDEPENDENT
-      for (int64_t d_index = start; d_index < stop; d_index++) {
-        terms[d_index - start] = holds;
-      }
-      ow_amax_fold_bool(&amax_so_far, terms, stop - start);
-    }
-    const bool check_amax_i = ow_amax_end_bool(amax_so_far);
+    const bool check_amax_i = ow_amax_end_bool(check_amax_so_far);
     check_amax_part_2[0] |= check_amax_i;
+  }
+  /* look for faults */
+  {
+    const int64_t d_minus_r = d - r;
+    const int64_t min_d_end_r = ow_min_i64(d_end, r);
+    ow_amax_bool check_amax_so_far = ow_amax_start_bool();
+    uint8_t terms[OW_STRIP];
+    for (int64_t start = d_begin, stop; start < min_d_end_r; start = stop) {
+      stop = start + ow_run(start - d_minus_r, 1,
+          ow_run(start + r, 1, ow_min_i64(min_d_end_r - start, 512)));
+      const int64_t start_plus_r = start + r;
+      const bool not_in_range = !((start_plus_r >= 0) & (start_plus_r < d));
+      OW_INDEPENDENT
+      for (int64_t d_index = start; d_index < stop; d_index++) {
+        terms[d_index - start] = not_in_range;
+      }
+      ow_amax_fold_bool(&check_amax_so_far, terms, stop - start);
+    }
+    const bool check_amax_i = ow_amax_end_bool(check_amax_so_far);
+    check_amax_part_3[0] |= check_amax_i;
+  }
+  /* look for faults */
+  {
+    const int64_t min_d_end_r = ow_min_i64(d_end, r);
+    ow_amax_bool check_amax_so_far = ow_amax_start_bool();
+    uint8_t terms[OW_STRIP];
+    for (int64_t start = d_begin, stop; start < min_d_end_r; start = stop) {
+      stop = start + ow_run(start, 1, ow_run(start - r, 1, ow_min_i64(min_d_end_r - start, 512)));
+      const bool not_in_range = !((start >= 0) & (start < r));
+      OW_INDEPENDENT
+      for (int64_t d_index = start; d_index < stop; d_index++) {
+        terms[d_index - start] = not_in_range;
+      }
+      ow_amax_fold_bool(&check_amax_so_far, terms, stop - start);
+    }
+    const bool check_amax_i = ow_amax_end_bool(check_amax_so_far);
+    check_amax_part_4[0] |= check_amax_i;
   }
 }
 
@@ -375,17 +368,13 @@ static OW_LOOPS void rope_f32_nest_1(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
   uint8_t *restrict check = stored[4];
   uint8_t *restrict check_amax = stored[3];
-  uint8_t *restrict check_amax_0 = stored[2];
-  uint8_t *restrict check_amax_1 = stored[1];
-  uint8_t *restrict check_amax_2 = stored[0];
+  uint8_t *restrict check_amax_2 = stored[2];
+  uint8_t *restrict check_amax_3 = stored[1];
+  uint8_t *restrict check_amax_4 = stored[0];
   /* look for faults */
   {
-    const bool check_amax_i = check_amax[0] != 0;
-    const bool check_amax_0_i = check_amax_0[0] != 0;
-    const bool check_amax_1_i = check_amax_1[0] != 0;
-    const bool check_amax_2_i = check_amax_2[0] != 0;
-    const bool holds = ((check_amax_i | check_amax_0_i) | check_amax_1_i) | check_amax_2_i;
-    check[0] = holds;
+    const bool either = ((check_amax[0] != 0) | (check_amax_2[0] != 0)) | (check_amax_3[0] != 0);
+    check[0] = either | (check_amax_4[0] != 0);
   }
 }
 
@@ -406,55 +395,58 @@ static OW_LOOPS void rope_f32_nest_2(
   const float *restrict sine = ow_elements(frame, 2);
   /* y, for if j < r */
   {
-    const int64_t at = 2 * r;
-    const int64_t at_0 = -r;
-    const int64_t at_1 = d - r;
-    const int64_t at_2 = r - at_0;
-    const int64_t at_3 = d - at_0;
+    const int64_t twice_r = 2 * r;
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      const int64_t at_4 = leading_index * t;
       for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
-        const int64_t at_5 = at_4 + t_index;
-        const int64_t at_6 = at_5 * d;
-        const int64_t at_7 = at_5 * r;
-        const int64_t x_at = at_6 + r;
-        const int64_t at_8 = at_7 - r;
-        const int64_t x_at_0 = at_6 - r;
+        const int64_t minus_r = -r;
+        const int64_t d_minus_r = d - r;
+        const int64_t r_minus_minus_r = r - minus_r;
+        const int64_t d_minus_minus_r = d - minus_r;
+        const int64_t at = leading_index * t + t_index;
+        const int64_t at_2 = at * d;
+        const int64_t at_3 = at * r;
+        const int64_t x_at = at_2 + r;
+        const int64_t at_4 = at_3 - r;
+        const int64_t x_at_2 = at_2 - r;
         for (int64_t start = d_begin, stop; start < d_end; start = stop) {
-          stop = start + ow_run(start - at_3, 1, ow_run(start - at_2, 1, ow_run(start - at, 1, ow_run(start - at_1, 1, ow_run(start + r, 1, ow_run(start - r, 1, ow_min_i64(d_end - start, 512)))))));
-          const bool holds = start < r;
-          const int64_t at_9 = at_7 + start;
-          const float *const cosine_row = holds ? cosine + at_9 : OW_ZEROS;
-          const int64_t at_10 = start + r;
-          const float *const x_row = ((at_10 >= 0) & (at_10 < d)) ? x + (x_at + start) : OW_ZEROS;
-          const float *const sine_row = holds ? sine + at_9 : OW_ZEROS;
-          const bool holds_0 = start < at;
-          const int64_t at_11 = start - r;
-          const bool holds_1 = at_11 >= 0;
-          const bool holds_2 = holds_1 & (at_11 < r);
-          const int64_t at_12 = at_8 + start;
-          const float *const cosine_row_0 = holds_2 ? cosine + at_12 : OW_ZEROS;
-          const float *const x_row_0 = (holds_1 & (at_11 < d)) ? x + (x_at_0 + start) : OW_ZEROS;
-          const float *const sine_row_0 = holds_2 ? sine + at_12 : OW_ZEROS;
+          stop = start + ow_run(start - d_minus_minus_r, 1,
+              ow_run(start - r_minus_minus_r, 1,
+              ow_run(start - twice_r, 1, ow_run(start - d_minus_r, 1,
+              ow_run(start + r, 1, ow_run(start - r, 1, ow_min_i64(d_end - start, 512)))))));
+          const bool start_is_below_r = start < r;
+          const int64_t at_5 = at_3 + start;
+          const float *const cosine_row = start_is_below_r ? cosine + at_5 : OW_ZEROS;
+          const int64_t start_plus_r = start + r;
+          const float *const x_row = ((start_plus_r >= 0) & (start_plus_r < d)) ? x + (x_at + start)
+              : OW_ZEROS;
+          const float *const sine_row = start_is_below_r ? sine + at_5 : OW_ZEROS;
+          const bool start_is_below_twice_r = start < twice_r;
+          const int64_t start_minus_r = start - r;
+          const bool is_at_least = start_minus_r >= 0;
+          const bool in_range = is_at_least & (start_minus_r < r);
+          const int64_t at_6 = at_4 + start;
+          const float *const cosine_row_2 = in_range ? cosine + at_6 : OW_ZEROS;
+          const float *const x_row_2 = (is_at_least & (start_minus_r < d)) ? x + (x_at_2 + start)
+              : OW_ZEROS;
+          const float *const sine_row_2 = in_range ? sine + at_6 : OW_ZEROS;
           OW_INDEPENDENT
           for (int64_t d_index = start; d_index < stop; d_index++) {
-            const int64_t at_13 = at_6 + d_index;
-            const float x_i = x[at_13];
-            const int64_t at_14 = d_index - start;
-            const float cosine_i = cosine_row[at_14];
-            const float x_i_0 = x_row[at_14];
-            const float sine_i = sine_row[at_14];
+            const int64_t at_7 = at_2 + d_index;
+            const float x_i = x[at_7];
+            const int64_t d_offset = d_index - start;
+            const float cosine_i = cosine_row[d_offset];
+            const float x_i_2 = x_row[d_offset];
+            const float sine_i = sine_row[d_offset];
+            const float cosine_i_2 = cosine_row_2[d_offset];
+            const float x_i_3 = x_row_2[d_offset];
+            const float sine_i_2 = sine_row_2[d_offset];
             /* y = x * cosine[{r: j}] - x[{d: j + r}] * sine[{r: j}] */
-            const float y_0 = x_i * cosine_i - x_i_0 * sine_i;
-            const float cosine_i_0 = cosine_row_0[at_14];
-            const float x_i_1 = x_row_0[at_14];
-            const float sine_i_0 = sine_row_0[at_14];
+            const float y_i = x_i * cosine_i - x_i_2 * sine_i;
             /* y = x * cosine[{r: j - r}] + x[{d: j - r}] * sine[{r: j - r}] */
-            const float y_1 = x_i * cosine_i_0 + x_i_1 * sine_i_0;
+            const float new_y = x_i * cosine_i_2 + x_i_3 * sine_i_2;
             /* if j < 2 * r */
-            const float y_2 = holds_0 ? y_1 : x_i;
-            const float y_3 = holds ? y_0 : y_2;
-            y[at_13] = y_3;
+            const float new_y_2 = start_is_below_twice_r ? new_y : x_i;
+            y[at_7] = start_is_below_r ? y_i : new_y_2;
           }
         }
       }
@@ -524,105 +516,107 @@ static OW_RARE void rope_f64_faults_0(
   const int64_t d_end = tile->end[0];
   int64_t *restrict check_amax_part = tile->partials[0];
   int64_t *restrict check_amin_part = tile->partials[1];
-  int64_t *restrict check_amax_part_0 = tile->partials[2];
-  int64_t *restrict check_amin_part_0 = tile->partials[3];
-  int64_t *restrict check_amax_part_1 = tile->partials[4];
-  int64_t *restrict check_amin_part_1 = tile->partials[5];
+  int64_t *restrict check_amax_part_2 = tile->partials[2];
+  int64_t *restrict check_amin_part_2 = tile->partials[3];
+  int64_t *restrict check_amax_part_3 = tile->partials[4];
+  int64_t *restrict check_amin_part_3 = tile->partials[5];
   /* look for faults */
   {
-    const int64_t at = ow_min_i64(d_end, r);
-    ow_amax_i64 amax_so_far = ow_amax_start_i64();
+    const int64_t min_d_end_r = ow_min_i64(d_end, r);
+    ow_amax_i64 check_amax_so_far = ow_amax_start_i64();
     int64_t terms[OW_STRIP];
-    for (int64_t start = d_begin, stop; start < at; start = stop) {
-      stop = start + ow_min_i64(at - start, 512);
+    for (int64_t start = d_begin, stop; start < min_d_end_r; start = stop) {
+      stop = start + ow_min_i64(min_d_end_r - start, 512);
       OW_INDEPENDENT
       for (int64_t d_index = start; d_index < stop; d_index++) {
+        /* j = arange(d) */
         terms[d_index - start] = d_index;
       }
-      ow_amax_fold_i64(&amax_so_far, terms, stop - start);
+      ow_amax_fold_i64(&check_amax_so_far, terms, stop - start);
     }
-    const int64_t check_amax_i = ow_amax_end_i64(amax_so_far);
+    const int64_t check_amax_i = ow_amax_end_i64(check_amax_so_far);
     check_amax_part[0] = ow_max_i64(check_amax_part[0], check_amax_i);
   }
   /* look for faults */
   {
-    const int64_t at = ow_min_i64(d_end, r);
-    ow_amin_i64 amin_so_far = ow_amin_start_i64();
+    const int64_t min_d_end_r = ow_min_i64(d_end, r);
+    ow_amin_i64 check_amin_so_far = ow_amin_start_i64();
     int64_t terms[OW_STRIP];
-    for (int64_t start = d_begin, stop; start < at; start = stop) {
-      stop = start + ow_min_i64(at - start, 512);
+    for (int64_t start = d_begin, stop; start < min_d_end_r; start = stop) {
+      stop = start + ow_min_i64(min_d_end_r - start, 512);
       OW_INDEPENDENT
       for (int64_t d_index = start; d_index < stop; d_index++) {
+        /* j = arange(d) */
         terms[d_index - start] = d_index;
       }
-      ow_amin_fold_i64(&amin_so_far, terms, stop - start);
+      ow_amin_fold_i64(&check_amin_so_far, terms, stop - start);
     }
-    const int64_t check_amin_i = ow_amin_end_i64(amin_so_far);
+    const int64_t check_amin_i = ow_amin_end_i64(check_amin_so_far);
     check_amin_part[0] = ow_min_i64(check_amin_part[0], check_amin_i);
   }
   /* look for faults */
   {
-    const int64_t at = ow_min_i64(d_end, r);
-    ow_amax_i64 amax_so_far = ow_amax_start_i64();
+    const int64_t min_d_end_r = ow_min_i64(d_end, r);
+    ow_amax_i64 check_amax_so_far = ow_amax_start_i64();
     int64_t terms[OW_STRIP];
-    for (int64_t start = d_begin, stop; start < at; start = stop) {
-      stop = start + ow_min_i64(at - start, 512);
+    for (int64_t start = d_begin, stop; start < min_d_end_r; start = stop) {
+      stop = start + ow_min_i64(min_d_end_r - start, 512);
       OW_INDEPENDENT
       for (int64_t d_index = start; d_index < stop; d_index++) {
         terms[d_index - start] = d_index + r;
       }
-      ow_amax_fold_i64(&amax_so_far, terms, stop - start);
+      ow_amax_fold_i64(&check_amax_so_far, terms, stop - start);
     }
-    const int64_t check_amax_i = ow_amax_end_i64(amax_so_far);
-    check_amax_part_0[0] = ow_max_i64(check_amax_part_0[0], check_amax_i);
+    const int64_t check_amax_i = ow_amax_end_i64(check_amax_so_far);
+    check_amax_part_2[0] = ow_max_i64(check_amax_part_2[0], check_amax_i);
   }
   /* look for faults */
   {
-    const int64_t at = ow_min_i64(d_end, r);
-    ow_amin_i64 amin_so_far = ow_amin_start_i64();
+    const int64_t min_d_end_r = ow_min_i64(d_end, r);
+    ow_amin_i64 check_amin_so_far = ow_amin_start_i64();
     int64_t terms[OW_STRIP];
-    for (int64_t start = d_begin, stop; start < at; start = stop) {
-      stop = start + ow_min_i64(at - start, 512);
+    for (int64_t start = d_begin, stop; start < min_d_end_r; start = stop) {
+      stop = start + ow_min_i64(min_d_end_r - start, 512);
       OW_INDEPENDENT
       for (int64_t d_index = start; d_index < stop; d_index++) {
         terms[d_index - start] = d_index + r;
       }
-      ow_amin_fold_i64(&amin_so_far, terms, stop - start);
+      ow_amin_fold_i64(&check_amin_so_far, terms, stop - start);
     }
-    const int64_t check_amin_i = ow_amin_end_i64(amin_so_far);
-    check_amin_part_0[0] = ow_min_i64(check_amin_part_0[0], check_amin_i);
+    const int64_t check_amin_i = ow_amin_end_i64(check_amin_so_far);
+    check_amin_part_2[0] = ow_min_i64(check_amin_part_2[0], check_amin_i);
   }
   /* look for faults */
   {
-    const int64_t at = ow_min_i64(d_end, 2 * r);
-    ow_amax_i64 amax_so_far = ow_amax_start_i64();
+    const int64_t min_d_end_twice_r = ow_min_i64(d_end, 2 * r);
+    ow_amax_i64 check_amax_so_far = ow_amax_start_i64();
     int64_t terms[OW_STRIP];
-    for (int64_t start = ow_max_i64(d_begin, r), stop; start < at; start = stop) {
-      stop = start + ow_min_i64(at - start, 512);
+    for (int64_t start = ow_max_i64(d_begin, r), stop; start < min_d_end_twice_r; start = stop) {
+      stop = start + ow_min_i64(min_d_end_twice_r - start, 512);
       OW_INDEPENDENT
       for (int64_t d_index = start; d_index < stop; d_index++) {
         terms[d_index - start] = d_index - r;
       }
-      ow_amax_fold_i64(&amax_so_far, terms, stop - start);
+      ow_amax_fold_i64(&check_amax_so_far, terms, stop - start);
     }
-    const int64_t check_amax_i = ow_amax_end_i64(amax_so_far);
-    check_amax_part_1[0] = ow_max_i64(check_amax_part_1[0], check_amax_i);
+    const int64_t check_amax_i = ow_amax_end_i64(check_amax_so_far);
+    check_amax_part_3[0] = ow_max_i64(check_amax_part_3[0], check_amax_i);
   }
   /* look for faults */
   {
-    const int64_t at = ow_min_i64(d_end, 2 * r);
-    ow_amin_i64 amin_so_far = ow_amin_start_i64();
+    const int64_t min_d_end_twice_r = ow_min_i64(d_end, 2 * r);
+    ow_amin_i64 check_amin_so_far = ow_amin_start_i64();
     int64_t terms[OW_STRIP];
-    for (int64_t start = ow_max_i64(d_begin, r), stop; start < at; start = stop) {
-      stop = start + ow_min_i64(at - start, 512);
+    for (int64_t start = ow_max_i64(d_begin, r), stop; start < min_d_end_twice_r; start = stop) {
+      stop = start + ow_min_i64(min_d_end_twice_r - start, 512);
       OW_INDEPENDENT
       for (int64_t d_index = start; d_index < stop; d_index++) {
         terms[d_index - start] = d_index - r;
       }
-      ow_amin_fold_i64(&amin_so_far, terms, stop - start);
+      ow_amin_fold_i64(&check_amin_so_far, terms, stop - start);
     }
-    const int64_t check_amin_i = ow_amin_end_i64(amin_so_far);
-    check_amin_part_1[0] = ow_min_i64(check_amin_part_1[0], check_amin_i);
+    const int64_t check_amin_i = ow_amin_end_i64(check_amin_so_far);
+    check_amin_part_3[0] = ow_min_i64(check_amin_part_3[0], check_amin_i);
   }
 }
 
@@ -633,94 +627,78 @@ static OW_RARE void rope_f64_faults_1(
   const int64_t r = frame->scalars[2].as_int64;
   const int64_t leading = frame->scalars[3].as_int64;
   uint8_t *restrict check = stored[6];
-  int64_t *restrict check_0 = stored[7];
-  int64_t *restrict check_1 = stored[8];
-  uint8_t *restrict check_2 = stored[9];
-  int64_t *restrict check_3 = stored[10];
-  int64_t *restrict check_4 = stored[11];
-  uint8_t *restrict check_5 = stored[12];
-  int64_t *restrict check_6 = stored[13];
-  int64_t *restrict check_7 = stored[14];
-  uint8_t *restrict check_8 = stored[15];
-  int64_t *restrict check_9 = stored[16];
-  int64_t *restrict check_10 = stored[17];
+  int64_t *restrict check_2 = stored[7];
+  int64_t *restrict check_3 = stored[8];
+  uint8_t *restrict check_4 = stored[9];
+  int64_t *restrict check_5 = stored[10];
+  int64_t *restrict check_6 = stored[11];
+  uint8_t *restrict check_7 = stored[12];
+  int64_t *restrict check_8 = stored[13];
+  int64_t *restrict check_9 = stored[14];
+  uint8_t *restrict check_10 = stored[15];
+  int64_t *restrict check_11 = stored[16];
+  int64_t *restrict check_12 = stored[17];
   int64_t *restrict check_amin = stored[1];
   int64_t *restrict check_amax = stored[0];
-  int64_t *restrict check_amin_0 = stored[3];
-  int64_t *restrict check_amax_0 = stored[2];
-  int64_t *restrict check_amin_1 = stored[5];
-  int64_t *restrict check_amax_1 = stored[4];
+  int64_t *restrict check_amin_2 = stored[3];
+  int64_t *restrict check_amax_2 = stored[2];
+  int64_t *restrict check_amin_3 = stored[5];
+  int64_t *restrict check_amax_3 = stored[4];
   /* look for faults */
   {
-    const int64_t check_amin_i = check_amin[0];
-    const int64_t check_amax_i = check_amax[0];
-    const bool holds = ((leading > 0) & (t > 0)) & ((check_amin_i < 0) | (check_amax_i >= r));
-    check[0] = holds;
+    check[0] = ((leading > 0) & (t > 0)) & ((check_amin[0] < 0) | (check_amax[0] >= r));
   }
   /* look for faults */
   {
     const int64_t check_amin_i = check_amin[0];
     const int64_t check_amax_i = check_amax[0];
-    const bool holds = check_amin_i < 0;
-    check_0[0] = (holds ? check_amin_i : check_amax_i);
+    check_2[0] = (check_amin_i < 0) ? check_amin_i : check_amax_i;
   }
   /* look for faults */
   {
-    check_1[0] = r;
+    check_3[0] = r;
   }
   /* look for faults */
   {
-    const int64_t check_amin_0_i = check_amin_0[0];
-    const int64_t check_amax_0_i = check_amax_0[0];
-    const bool holds = ((leading > 0) & (t > 0)) & ((check_amin_0_i < 0) | (check_amax_0_i >= d));
-    check_2[0] = holds;
+    check_4[0] = ((leading > 0) & (t > 0)) & ((check_amin_2[0] < 0) | (check_amax_2[0] >= d));
   }
   /* look for faults */
   {
-    const int64_t check_amin_0_i = check_amin_0[0];
-    const int64_t check_amax_0_i = check_amax_0[0];
-    const bool holds = check_amin_0_i < 0;
-    check_3[0] = (holds ? check_amin_0_i : check_amax_0_i);
+    const int64_t check_amin_2_i = check_amin_2[0];
+    const int64_t check_amax_2_i = check_amax_2[0];
+    check_5[0] = (check_amin_2_i < 0) ? check_amin_2_i : check_amax_2_i;
   }
   /* look for faults */
   {
-    check_4[0] = d;
+    check_6[0] = d;
   }
   /* look for faults */
   {
-    const int64_t check_amin_1_i = check_amin_1[0];
-    const int64_t check_amax_1_i = check_amax_1[0];
-    const bool holds = ((leading > 0) & (t > 0)) & ((check_amin_1_i < 0) | (check_amax_1_i >= r));
-    check_5[0] = holds;
+    check_7[0] = ((leading > 0) & (t > 0)) & ((check_amin_3[0] < 0) | (check_amax_3[0] >= r));
   }
   /* look for faults */
   {
-    const int64_t check_amin_1_i = check_amin_1[0];
-    const int64_t check_amax_1_i = check_amax_1[0];
-    const bool holds = check_amin_1_i < 0;
-    check_6[0] = (holds ? check_amin_1_i : check_amax_1_i);
+    const int64_t check_amin_3_i = check_amin_3[0];
+    const int64_t check_amax_3_i = check_amax_3[0];
+    check_8[0] = (check_amin_3_i < 0) ? check_amin_3_i : check_amax_3_i;
   }
   /* look for faults */
   {
-    check_7[0] = r;
+    check_9[0] = r;
   }
   /* look for faults */
   {
-    const int64_t check_amin_1_i = check_amin_1[0];
-    const int64_t check_amax_1_i = check_amax_1[0];
-    const bool holds = ((leading > 0) & (t > 0)) & ((check_amin_1_i < 0) | (check_amax_1_i >= d));
-    check_8[0] = holds;
+    check_10[0] = ((leading > 0) & (t > 0)) & ((check_amin_3[0] < 0) | (check_amax_3[0] >= d));
   }
   /* look for faults */
   {
-    const int64_t check_amin_1_i = check_amin_1[0];
-    const int64_t check_amax_1_i = check_amax_1[0];
-    const bool holds = check_amin_1_i < 0;
-    check_9[0] = (holds ? check_amin_1_i : check_amax_1_i);
+    const int64_t check_amin_3_i = check_amin_3[0];
+    const int64_t check_amax_3_i = check_amax_3[0];
+    check_11[0] = (check_amin_3_i < 0) ? check_amin_3_i : check_amax_3_i;
   }
   /* look for faults */
   {
-    check_10[0] = d;
+    check_12[0] = d;
   }
 }
 
@@ -773,25 +751,29 @@ static OW_RARE int rope_f64_faults(ow_frame *frame OW_UNUSED) {
     if (status != OW_BODY_OK) return status;
   }
   if (*(uint8_t *)stored[6]) {
-    snprintf(frame->message, OW_MESSAGE_BYTES, "line 61: position %lld is out of range for axis 'r', of size %lld",
+    snprintf(frame->message, OW_MESSAGE_BYTES,
+        "line 61: position %lld is out of range for axis 'r', of size %lld",
              (long long)*(int64_t *)stored[7],
              (long long)*(int64_t *)stored[8]);
     return OW_BODY_FAILED;
   }
   if (*(uint8_t *)stored[9]) {
-    snprintf(frame->message, OW_MESSAGE_BYTES, "line 61: position %lld is out of range for axis 'd', of size %lld",
+    snprintf(frame->message, OW_MESSAGE_BYTES,
+        "line 61: position %lld is out of range for axis 'd', of size %lld",
              (long long)*(int64_t *)stored[10],
              (long long)*(int64_t *)stored[11]);
     return OW_BODY_FAILED;
   }
   if (*(uint8_t *)stored[12]) {
-    snprintf(frame->message, OW_MESSAGE_BYTES, "line 63: position %lld is out of range for axis 'r', of size %lld",
+    snprintf(frame->message, OW_MESSAGE_BYTES,
+        "line 63: position %lld is out of range for axis 'r', of size %lld",
              (long long)*(int64_t *)stored[13],
              (long long)*(int64_t *)stored[14]);
     return OW_BODY_FAILED;
   }
   if (*(uint8_t *)stored[15]) {
-    snprintf(frame->message, OW_MESSAGE_BYTES, "line 63: position %lld is out of range for axis 'd', of size %lld",
+    snprintf(frame->message, OW_MESSAGE_BYTES,
+        "line 63: position %lld is out of range for axis 'd', of size %lld",
              (long long)*(int64_t *)stored[16],
              (long long)*(int64_t *)stored[17]);
     return OW_BODY_FAILED;
@@ -806,82 +788,85 @@ static OW_LOOPS void rope_f64_nest_0(
   const int64_t d_begin = tile->begin[0];
   const int64_t d_end = tile->end[0];
   uint8_t *restrict check_amax_part = tile->partials[0];
-  uint8_t *restrict check_amax_part_0 = tile->partials[1];
-  uint8_t *restrict check_amax_part_1 = tile->partials[2];
-  uint8_t *restrict check_amax_part_2 = tile->partials[3];
+  uint8_t *restrict check_amax_part_2 = tile->partials[1];
+  uint8_t *restrict check_amax_part_3 = tile->partials[2];
+  uint8_t *restrict check_amax_part_4 = tile->partials[3];
   /* look for faults */
   {
     const int64_t at = d - -r;
-    const int64_t at_0 = ow_min_i64(d_end, 2 * r);
-    ow_amax_bool amax_so_far = ow_amax_start_bool();
+    const int64_t min_d_end_twice_r = ow_min_i64(d_end, 2 * r);
+    ow_amax_bool check_amax_so_far = ow_amax_start_bool();
     uint8_t terms[OW_STRIP];
-    for (int64_t start = ow_max_i64(d_begin, r), stop; start < at_0; start = stop) {
-      stop = start + ow_run(start - at, 1, ow_run(start - r, 1, ow_min_i64(at_0 - start, 512)));
-      const int64_t at_1 = start - r;
-      const bool holds = ((at_1 >= 0) & (at_1 < d)) ? false : true;
+    for (int64_t start = ow_max_i64(d_begin, r), stop; start < min_d_end_twice_r; start = stop) {
+      stop = start + ow_run(start - at, 1,
+          ow_run(start - r, 1, ow_min_i64(min_d_end_twice_r - start, 512)));
+      const int64_t start_minus_r = start - r;
+      const bool not_in_range = !((start_minus_r >= 0) & (start_minus_r < d));
       OW_INDEPENDENT
       for (int64_t d_index = start; d_index < stop; d_index++) {
-        terms[d_index - start] = holds;
+        terms[d_index - start] = not_in_range;
       }
-      ow_amax_fold_bool(&amax_so_far, terms, stop - start);
+      ow_amax_fold_bool(&check_amax_so_far, terms, stop - start);
     }
-    const bool check_amax_i = ow_amax_end_bool(amax_so_far);
+    const bool check_amax_i = ow_amax_end_bool(check_amax_so_far);
     check_amax_part[0] |= check_amax_i;
   }
   /* look for faults */
   {
     const int64_t at = r - -r;
-    const int64_t at_0 = ow_min_i64(d_end, 2 * r);
-    ow_amax_bool amax_so_far = ow_amax_start_bool();
+    const int64_t min_d_end_twice_r = ow_min_i64(d_end, 2 * r);
+    ow_amax_bool check_amax_so_far = ow_amax_start_bool();
     uint8_t terms[OW_STRIP];
-    for (int64_t start = ow_max_i64(d_begin, r), stop; start < at_0; start = stop) {
-      stop = start + ow_run(start - at, 1, ow_run(start - r, 1, ow_min_i64(at_0 - start, 512)));
-      const int64_t at_1 = start - r;
-      const bool holds = ((at_1 >= 0) & (at_1 < r)) ? false : true;
+    for (int64_t start = ow_max_i64(d_begin, r), stop; start < min_d_end_twice_r; start = stop) {
+      stop = start + ow_run(start - at, 1,
+          ow_run(start - r, 1, ow_min_i64(min_d_end_twice_r - start, 512)));
+      const int64_t start_minus_r = start - r;
+      const bool not_in_range = !((start_minus_r >= 0) & (start_minus_r < r));
       OW_INDEPENDENT
       for (int64_t d_index = start; d_index < stop; d_index++) {
-        terms[d_index - start] = holds;
+        terms[d_index - start] = not_in_range;
       }
-      ow_amax_fold_bool(&amax_so_far, terms, stop - start);
+      ow_amax_fold_bool(&check_amax_so_far, terms, stop - start);
     }
-    const bool check_amax_i = ow_amax_end_bool(amax_so_far);
-    check_amax_part_0[0] |= check_amax_i;
-  }
-  /* look for faults */
-  {
-    const int64_t at = d - r;
-    const int64_t at_0 = ow_min_i64(d_end, r);
-    ow_amax_bool amax_so_far = ow_amax_start_bool();
-    uint8_t terms[OW_STRIP];
-    for (int64_t start = d_begin, stop; start < at_0; start = stop) {
-      stop = start + ow_run(start - at, 1, ow_run(start + r, 1, ow_min_i64(at_0 - start, 512)));
-      const int64_t at_1 = start + r;
-      const bool holds = ((at_1 >= 0) & (at_1 < d)) ? false : true;
-      OW_INDEPENDENT
-      for (int64_t d_index = start; d_index < stop; d_index++) {
-        terms[d_index - start] = holds;
-      }
-      ow_amax_fold_bool(&amax_so_far, terms, stop - start);
-    }
-    const bool check_amax_i = ow_amax_end_bool(amax_so_far);
-    check_amax_part_1[0] |= check_amax_i;
-  }
-  /* look for faults */
-  {
-    const int64_t at = ow_min_i64(d_end, r);
-    ow_amax_bool amax_so_far = ow_amax_start_bool();
-    uint8_t terms[OW_STRIP];
-    for (int64_t start = d_begin, stop; start < at; start = stop) {
-      stop = start + ow_run(start, 1, ow_run(start - r, 1, ow_min_i64(at - start, 512)));
-      const bool holds = ((start >= 0) & (start < r)) ? false : true;
-      OW_INDEPENDENT
-      for (int64_t d_index = start; d_index < stop; d_index++) {
-        terms[d_index - start] = holds;
-      }
-      ow_amax_fold_bool(&amax_so_far, terms, stop - start);
-    }
-    const bool check_amax_i = ow_amax_end_bool(amax_so_far);
+    const bool check_amax_i = ow_amax_end_bool(check_amax_so_far);
     check_amax_part_2[0] |= check_amax_i;
+  }
+  /* look for faults */
+  {
+    const int64_t d_minus_r = d - r;
+    const int64_t min_d_end_r = ow_min_i64(d_end, r);
+    ow_amax_bool check_amax_so_far = ow_amax_start_bool();
+    uint8_t terms[OW_STRIP];
+    for (int64_t start = d_begin, stop; start < min_d_end_r; start = stop) {
+      stop = start + ow_run(start - d_minus_r, 1,
+          ow_run(start + r, 1, ow_min_i64(min_d_end_r - start, 512)));
+      const int64_t start_plus_r = start + r;
+      const bool not_in_range = !((start_plus_r >= 0) & (start_plus_r < d));
+      OW_INDEPENDENT
+      for (int64_t d_index = start; d_index < stop; d_index++) {
+        terms[d_index - start] = not_in_range;
+      }
+      ow_amax_fold_bool(&check_amax_so_far, terms, stop - start);
+    }
+    const bool check_amax_i = ow_amax_end_bool(check_amax_so_far);
+    check_amax_part_3[0] |= check_amax_i;
+  }
+  /* look for faults */
+  {
+    const int64_t min_d_end_r = ow_min_i64(d_end, r);
+    ow_amax_bool check_amax_so_far = ow_amax_start_bool();
+    uint8_t terms[OW_STRIP];
+    for (int64_t start = d_begin, stop; start < min_d_end_r; start = stop) {
+      stop = start + ow_run(start, 1, ow_run(start - r, 1, ow_min_i64(min_d_end_r - start, 512)));
+      const bool not_in_range = !((start >= 0) & (start < r));
+      OW_INDEPENDENT
+      for (int64_t d_index = start; d_index < stop; d_index++) {
+        terms[d_index - start] = not_in_range;
+      }
+      ow_amax_fold_bool(&check_amax_so_far, terms, stop - start);
+    }
+    const bool check_amax_i = ow_amax_end_bool(check_amax_so_far);
+    check_amax_part_4[0] |= check_amax_i;
   }
 }
 
@@ -889,17 +874,13 @@ static OW_LOOPS void rope_f64_nest_1(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
   uint8_t *restrict check = stored[4];
   uint8_t *restrict check_amax = stored[3];
-  uint8_t *restrict check_amax_0 = stored[2];
-  uint8_t *restrict check_amax_1 = stored[1];
-  uint8_t *restrict check_amax_2 = stored[0];
+  uint8_t *restrict check_amax_2 = stored[2];
+  uint8_t *restrict check_amax_3 = stored[1];
+  uint8_t *restrict check_amax_4 = stored[0];
   /* look for faults */
   {
-    const bool check_amax_i = check_amax[0] != 0;
-    const bool check_amax_0_i = check_amax_0[0] != 0;
-    const bool check_amax_1_i = check_amax_1[0] != 0;
-    const bool check_amax_2_i = check_amax_2[0] != 0;
-    const bool holds = ((check_amax_i | check_amax_0_i) | check_amax_1_i) | check_amax_2_i;
-    check[0] = holds;
+    const bool either = ((check_amax[0] != 0) | (check_amax_2[0] != 0)) | (check_amax_3[0] != 0);
+    check[0] = either | (check_amax_4[0] != 0);
   }
 }
 
@@ -920,55 +901,58 @@ static OW_LOOPS void rope_f64_nest_2(
   const double *restrict sine = ow_elements(frame, 2);
   /* y, for if j < r */
   {
-    const int64_t at = 2 * r;
-    const int64_t at_0 = -r;
-    const int64_t at_1 = d - r;
-    const int64_t at_2 = r - at_0;
-    const int64_t at_3 = d - at_0;
+    const int64_t twice_r = 2 * r;
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      const int64_t at_4 = leading_index * t;
       for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
-        const int64_t at_5 = at_4 + t_index;
-        const int64_t at_6 = at_5 * d;
-        const int64_t at_7 = at_5 * r;
-        const int64_t x_at = at_6 + r;
-        const int64_t at_8 = at_7 - r;
-        const int64_t x_at_0 = at_6 - r;
+        const int64_t minus_r = -r;
+        const int64_t d_minus_r = d - r;
+        const int64_t r_minus_minus_r = r - minus_r;
+        const int64_t d_minus_minus_r = d - minus_r;
+        const int64_t at = leading_index * t + t_index;
+        const int64_t at_2 = at * d;
+        const int64_t at_3 = at * r;
+        const int64_t x_at = at_2 + r;
+        const int64_t at_4 = at_3 - r;
+        const int64_t x_at_2 = at_2 - r;
         for (int64_t start = d_begin, stop; start < d_end; start = stop) {
-          stop = start + ow_run(start - at_3, 1, ow_run(start - at_2, 1, ow_run(start - at, 1, ow_run(start - at_1, 1, ow_run(start + r, 1, ow_run(start - r, 1, ow_min_i64(d_end - start, 512)))))));
-          const bool holds = start < r;
-          const int64_t at_9 = at_7 + start;
-          const double *const cosine_row = holds ? cosine + at_9 : OW_ZEROS;
-          const int64_t at_10 = start + r;
-          const double *const x_row = ((at_10 >= 0) & (at_10 < d)) ? x + (x_at + start) : OW_ZEROS;
-          const double *const sine_row = holds ? sine + at_9 : OW_ZEROS;
-          const bool holds_0 = start < at;
-          const int64_t at_11 = start - r;
-          const bool holds_1 = at_11 >= 0;
-          const bool holds_2 = holds_1 & (at_11 < r);
-          const int64_t at_12 = at_8 + start;
-          const double *const cosine_row_0 = holds_2 ? cosine + at_12 : OW_ZEROS;
-          const double *const x_row_0 = (holds_1 & (at_11 < d)) ? x + (x_at_0 + start) : OW_ZEROS;
-          const double *const sine_row_0 = holds_2 ? sine + at_12 : OW_ZEROS;
+          stop = start + ow_run(start - d_minus_minus_r, 1,
+              ow_run(start - r_minus_minus_r, 1,
+              ow_run(start - twice_r, 1, ow_run(start - d_minus_r, 1,
+              ow_run(start + r, 1, ow_run(start - r, 1, ow_min_i64(d_end - start, 512)))))));
+          const bool start_is_below_r = start < r;
+          const int64_t at_5 = at_3 + start;
+          const double *const cosine_row = start_is_below_r ? cosine + at_5 : OW_ZEROS;
+          const int64_t start_plus_r = start + r;
+          const double *const x_row = ((start_plus_r >= 0) & (start_plus_r < d))
+              ? x + (x_at + start) : OW_ZEROS;
+          const double *const sine_row = start_is_below_r ? sine + at_5 : OW_ZEROS;
+          const bool start_is_below_twice_r = start < twice_r;
+          const int64_t start_minus_r = start - r;
+          const bool is_at_least = start_minus_r >= 0;
+          const bool in_range = is_at_least & (start_minus_r < r);
+          const int64_t at_6 = at_4 + start;
+          const double *const cosine_row_2 = in_range ? cosine + at_6 : OW_ZEROS;
+          const double *const x_row_2 = (is_at_least & (start_minus_r < d)) ? x + (x_at_2 + start)
+              : OW_ZEROS;
+          const double *const sine_row_2 = in_range ? sine + at_6 : OW_ZEROS;
           OW_INDEPENDENT
           for (int64_t d_index = start; d_index < stop; d_index++) {
-            const int64_t at_13 = at_6 + d_index;
-            const double x_i = x[at_13];
-            const int64_t at_14 = d_index - start;
-            const double cosine_i = cosine_row[at_14];
-            const double x_i_0 = x_row[at_14];
-            const double sine_i = sine_row[at_14];
+            const int64_t at_7 = at_2 + d_index;
+            const double x_i = x[at_7];
+            const int64_t d_offset = d_index - start;
+            const double cosine_i = cosine_row[d_offset];
+            const double x_i_2 = x_row[d_offset];
+            const double sine_i = sine_row[d_offset];
+            const double cosine_i_2 = cosine_row_2[d_offset];
+            const double x_i_3 = x_row_2[d_offset];
+            const double sine_i_2 = sine_row_2[d_offset];
             /* y = x * cosine[{r: j}] - x[{d: j + r}] * sine[{r: j}] */
-            const double y_0 = x_i * cosine_i - x_i_0 * sine_i;
-            const double cosine_i_0 = cosine_row_0[at_14];
-            const double x_i_1 = x_row_0[at_14];
-            const double sine_i_0 = sine_row_0[at_14];
+            const double y_i = x_i * cosine_i - x_i_2 * sine_i;
             /* y = x * cosine[{r: j - r}] + x[{d: j - r}] * sine[{r: j - r}] */
-            const double y_1 = x_i * cosine_i_0 + x_i_1 * sine_i_0;
+            const double new_y = x_i * cosine_i_2 + x_i_3 * sine_i_2;
             /* if j < 2 * r */
-            const double y_2 = holds_0 ? y_1 : x_i;
-            const double y_3 = holds ? y_0 : y_2;
-            y[at_13] = y_3;
+            const double new_y_2 = start_is_below_twice_r ? new_y : x_i;
+            y[at_7] = start_is_below_r ? y_i : new_y_2;
           }
         }
       }
@@ -1044,10 +1028,10 @@ static OW_LOOPS void rope_grad_f32_nest_0(
   const int64_t t_begin = tile->begin[1];
   const int64_t t_end = tile->end[1];
   float *restrict grad_x_product = tile->buffers[0];
-  float *restrict grad_x_product_0 = tile->buffers[1];
+  float *restrict grad_x_product_2 = tile->buffers[1];
   float *restrict grad_x = ow_elements(frame, 4);
   float *restrict grad_sine_product = tile->buffers[2];
-  float *restrict grad_sine_product_0 = tile->buffers[3];
+  float *restrict grad_sine_product_2 = tile->buffers[3];
   float *restrict grad_sine = ow_elements(frame, 6);
   const float *restrict sine = ow_elements(frame, 2);
   const float *restrict grad_y = ow_elements(frame, 3);
@@ -1056,22 +1040,19 @@ static OW_LOOPS void rope_grad_f32_nest_0(
   if (wants_grad_x) {
     /* grad_x_product, for the gradient of x */
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      const int64_t at = leading_index * t;
-      const int64_t grad_x_product_at = (leading_index - leading_begin) * t_tile;
       for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
-        const int64_t at_0 = at + t_index;
-        const int64_t grad_y_at = at_0 * d;
-        const int64_t sine_at = at_0 * r;
-        const int64_t grad_x_product_at_0 = (grad_x_product_at + (t_index - t_begin)) * d;
+        const int64_t at = leading_index * t + t_index;
+        const int64_t grad_y_at = at * d;
+        const int64_t sine_at = at * r;
+        const int64_t grad_x_product_at =
+            ((leading_index - leading_begin) * t_tile + (t_index - t_begin)) * d;
         for (int64_t start = 0, stop; start < d; start = stop) {
           stop = start + ow_run(start - r, 1, ow_min_i64(d - start, 512));
           const float *const sine_row = (start < r) ? sine + (sine_at + start) : OW_ZEROS;
           OW_INDEPENDENT
           for (int64_t d_index = start; d_index < stop; d_index++) {
-            const float sine_i = sine_row[d_index - start];
-            const float grad_y_i = grad_y[grad_y_at + d_index];
-            const float t_0 = -grad_y_i * sine_i;
-            grad_x_product[grad_x_product_at_0 + d_index] = t_0;
+            grad_x_product[grad_x_product_at + d_index] = -grad_y[grad_y_at + d_index] *
+                sine_row[d_index - start];
           }
         }
       }
@@ -1079,27 +1060,23 @@ static OW_LOOPS void rope_grad_f32_nest_0(
   }
   if (wants_grad_x) {
     /* grad_x_product, for the gradient of x */
-    {
-      const int64_t at = r - -r;
-      for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-        const int64_t at_0 = leading_index * t;
-        const int64_t grad_x_product_0_at = (leading_index - leading_begin) * t_tile;
-        for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
-          const int64_t at_1 = at_0 + t_index;
-          const int64_t grad_y_at = at_1 * d;
-          const int64_t sine_at = at_1 * r - r;
-          const int64_t grad_x_product_0_at_0 = (grad_x_product_0_at + (t_index - t_begin)) * d;
-          for (int64_t start = 0, stop; start < d; start = stop) {
-            stop = start + ow_run(start - at, 1, ow_run(start - r, 1, ow_min_i64(d - start, 512)));
-            const int64_t at_2 = start - r;
-            const float *const sine_row = ((at_2 >= 0) & (at_2 < r)) ? sine + (sine_at + start) : OW_ZEROS;
-            OW_INDEPENDENT
-            for (int64_t d_index = start; d_index < stop; d_index++) {
-              const float grad_y_i = grad_y[grad_y_at + d_index];
-              const float sine_i = sine_row[d_index - start];
-              const float t_0 = grad_y_i * sine_i;
-              grad_x_product_0[grad_x_product_0_at_0 + d_index] = t_0;
-            }
+    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+      for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
+        const int64_t at = r - -r;
+        const int64_t at_2 = leading_index * t + t_index;
+        const int64_t grad_y_at = at_2 * d;
+        const int64_t sine_at = at_2 * r - r;
+        const int64_t grad_x_product_2_at =
+            ((leading_index - leading_begin) * t_tile + (t_index - t_begin)) * d;
+        for (int64_t start = 0, stop; start < d; start = stop) {
+          stop = start + ow_run(start - at, 1, ow_run(start - r, 1, ow_min_i64(d - start, 512)));
+          const int64_t start_minus_r = start - r;
+          const float *const sine_row = ((start_minus_r >= 0) & (start_minus_r < r))
+              ? sine + (sine_at + start) : OW_ZEROS;
+          OW_INDEPENDENT
+          for (int64_t d_index = start; d_index < stop; d_index++) {
+            grad_x_product_2[grad_x_product_2_at + d_index] = grad_y[grad_y_at + d_index] *
+                sine_row[d_index - start];
           }
         }
       }
@@ -1108,55 +1085,64 @@ static OW_LOOPS void rope_grad_f32_nest_0(
   if (wants_grad_x) {
     /* grad_x, for the gradient of x */
     {
-      const int64_t at = 2 * r;
-      const int64_t at_0 = -r;
-      const int64_t at_1 = d - r;
-      const int64_t at_2 = r - at_0;
-      const int64_t at_3 = d - at_0;
-      const int64_t at_4 = at - r;
+      const int64_t twice_r = 2 * r;
       for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-        const int64_t at_5 = leading_index * t;
-        const int64_t at_6 = (leading_index - leading_begin) * t_tile;
         for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
-          const int64_t at_7 = at_5 + t_index;
-          const int64_t at_8 = at_7 * d;
-          const int64_t cosine_at = at_7 * r;
-          const int64_t cosine_at_0 = cosine_at - r;
-          const int64_t at_9 = (at_6 + (t_index - t_begin)) * d;
-          const int64_t grad_x_product_0_at = at_9 + r;
-          const int64_t grad_x_product_at = at_9 - r;
+          const int64_t minus_r = -r;
+          const int64_t d_minus_r = d - r;
+          const int64_t r_minus_minus_r = r - minus_r;
+          const int64_t d_minus_minus_r = d - minus_r;
+          const int64_t at = leading_index * t + t_index;
+          const int64_t at_2 = at * d;
+          const int64_t cosine_at = at * r;
+          const int64_t cosine_at_2 = cosine_at - r;
+          const int64_t twice_r_minus_r = twice_r - r;
+          const int64_t at_3 = ((leading_index - leading_begin) * t_tile + (t_index - t_begin)) * d;
+          const int64_t grad_x_product_2_at = at_3 + r;
+          const int64_t grad_x_product_at = at_3 - r;
           for (int64_t start = 0, stop; start < d; start = stop) {
-            stop = start + ow_run(start - at_4, 1, ow_run(start, 1, ow_run(start - at_1, 1, ow_run(start + r, 1, ow_run(start - at_3, 1, ow_run(start - at_2, 1, ow_run(start - at, 1, ow_run(start - r, 1, ow_min_i64(d - start, 512)))))))));
-            const bool holds = start < r;
-            const float *const cosine_row = holds ? cosine + (cosine_at + start) : OW_ZEROS;
-            const int64_t at_10 = start - r;
-            const bool holds_0 = at_10 >= 0;
-            const bool holds_1 = at_10 < r;
-            const float *const cosine_row_0 = (holds_0 & holds_1) ? cosine + (cosine_at_0 + start) : OW_ZEROS;
-            const bool holds_2 = at_10 < d;
-            const bool holds_3 = start >= r;
-            const int64_t at_11 = start + r;
-            const bool holds_4 = at_11 >= 0;
-            const bool holds_5 = at_11 < d;
-            const float *const grad_x_product_0_row = (holds_4 & holds_5) ? grad_x_product_0 + (grad_x_product_0_at + start) : OW_ZEROS;
-            const float *const grad_x_product_row = (holds_0 & holds_2) ? grad_x_product + (grad_x_product_at + start) : OW_ZEROS;
-            const bool holds_6 = holds_3 & (start >= at);
-            const bool holds_7 = (((at_11 >= r) & (at_11 < at)) & holds_4) & holds_5;
-            const bool holds_8 = holds_3 & (start < at);
-            const bool holds_9 = (holds_1 & holds_0) & holds_2;
+            stop = start + ow_run(start - twice_r_minus_r, 1,
+                ow_run(start, 1, ow_run(start - d_minus_r, 1,
+                ow_run(start + r, 1, ow_run(start - d_minus_minus_r, 1,
+                ow_run(start - r_minus_minus_r, 1,
+                ow_run(start - twice_r, 1, ow_run(start - r, 1, ow_min_i64(d - start, 512)))))))));
+            const bool start_is_below_r = start < r;
+            const float *const cosine_row = start_is_below_r ? cosine + (cosine_at + start)
+                : OW_ZEROS;
+            const int64_t start_minus_r = start - r;
+            const bool is_at_least = start_minus_r >= 0;
+            const bool start_minus_r_is_below_r = start_minus_r < r;
+            const float *const cosine_row_2 = (is_at_least & start_minus_r_is_below_r)
+                ? cosine + (cosine_at_2 + start) : OW_ZEROS;
+            const bool start_minus_r_is_below_d = start_minus_r < d;
+            const bool start_is_at_least_r = start >= r;
+            const int64_t start_plus_r = start + r;
+            const bool start_plus_r_is_at_least_0 = start_plus_r >= 0;
+            const bool start_plus_r_is_below_d = start_plus_r < d;
+            const float *const grad_x_product_2_row =
+                (start_plus_r_is_at_least_0 & start_plus_r_is_below_d)
+                ? grad_x_product_2 + (grad_x_product_2_at + start) : OW_ZEROS;
+            const float *const grad_x_product_row = (is_at_least & start_minus_r_is_below_d)
+                ? grad_x_product + (grad_x_product_at + start) : OW_ZEROS;
+            const bool both = start_is_at_least_r & (start >= twice_r);
+            const bool both_2 = ((start_plus_r >= r) & (start_plus_r < twice_r)) &
+                start_plus_r_is_at_least_0;
+            const bool both_3 = both_2 & start_plus_r_is_below_d;
+            const bool in_range = start_is_at_least_r & (start < twice_r);
+            const bool both_4 = (start_minus_r_is_below_r & is_at_least) & start_minus_r_is_below_d;
             OW_INDEPENDENT
             for (int64_t d_index = start; d_index < stop; d_index++) {
-              const int64_t at_12 = at_8 + d_index;
-              const float grad_y_i = grad_y[at_12];
-              const int64_t at_13 = d_index - start;
-              const float cosine_i = cosine_row[at_13];
-              const float cosine_i_0 = cosine_row_0[at_13];
-              const float grad_x_product_0_i = grad_x_product_0_row[at_13];
-              const float grad_x_product_i = grad_x_product_row[at_13];
-              const float t_0 = (holds_6 ? grad_y_i : 0.0f) + (holds_7 ? grad_x_product_0_i : 0.0f);
-              const float t_1 = t_0 + (holds_8 ? grad_y_i * cosine_i_0 : 0.0f) + (holds_9 ? grad_x_product_i : 0.0f);
-              const float grad_x_0 = t_1 + (holds ? grad_y_i * cosine_i : 0.0f);
-              grad_x[at_12] = grad_x_0;
+              const int64_t at_4 = at_2 + d_index;
+              const float grad_y_i = grad_y[at_4];
+              const int64_t d_offset = d_index - start;
+              const float cosine_i = cosine_row[d_offset];
+              const float cosine_i_2 = cosine_row_2[d_offset];
+              const float grad_x_product_2_i = grad_x_product_2_row[d_offset];
+              const float grad_x_product_i = grad_x_product_row[d_offset];
+              const float total = (both ? grad_y_i : 0.0f) + (both_3 ? grad_x_product_2_i : 0.0f) +
+                  (in_range ? grad_y_i * cosine_i_2 : 0.0f);
+              grad_x[at_4] = total + (both_4 ? grad_x_product_i : 0.0f) +
+                  (start_is_below_r ? grad_y_i * cosine_i : 0.0f);
             }
           }
         }
@@ -1165,26 +1151,23 @@ static OW_LOOPS void rope_grad_f32_nest_0(
   }
   if (wants_grad_sine) {
     /* grad_sine_product, for the gradient of sine */
-    {
-      const int64_t at = d - r;
-      for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-        const int64_t at_0 = leading_index * t;
-        const int64_t grad_sine_product_at = (leading_index - leading_begin) * t_tile;
-        for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
-          const int64_t at_1 = (at_0 + t_index) * d;
-          const int64_t x_at = at_1 + r;
-          const int64_t grad_sine_product_at_0 = (grad_sine_product_at + (t_index - t_begin)) * d;
-          for (int64_t start = 0, stop; start < d; start = stop) {
-            stop = start + ow_run(start - at, 1, ow_run(start + r, 1, ow_min_i64(d - start, 512)));
-            const int64_t at_2 = start + r;
-            const float *const x_row = ((at_2 >= 0) & (at_2 < d)) ? x + (x_at + start) : OW_ZEROS;
-            OW_INDEPENDENT
-            for (int64_t d_index = start; d_index < stop; d_index++) {
-              const float grad_y_i = grad_y[at_1 + d_index];
-              const float x_i = x_row[d_index - start];
-              const float t_0 = -grad_y_i * x_i;
-              grad_sine_product[grad_sine_product_at_0 + d_index] = t_0;
-            }
+    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+      for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
+        const int64_t d_minus_r = d - r;
+        const int64_t at = (leading_index * t + t_index) * d;
+        const int64_t x_at = at + r;
+        const int64_t grad_sine_product_at =
+            ((leading_index - leading_begin) * t_tile + (t_index - t_begin)) * d;
+        for (int64_t start = 0, stop; start < d; start = stop) {
+          stop = start + ow_run(start - d_minus_r, 1,
+              ow_run(start + r, 1, ow_min_i64(d - start, 512)));
+          const int64_t start_plus_r = start + r;
+          const float *const x_row = ((start_plus_r >= 0) & (start_plus_r < d)) ? x + (x_at + start)
+              : OW_ZEROS;
+          OW_INDEPENDENT
+          for (int64_t d_index = start; d_index < stop; d_index++) {
+            grad_sine_product[grad_sine_product_at + d_index] = -grad_y[at + d_index] *
+                x_row[d_index - start];
           }
         }
       }
@@ -1192,26 +1175,22 @@ static OW_LOOPS void rope_grad_f32_nest_0(
   }
   if (wants_grad_sine) {
     /* grad_sine_product, for the gradient of sine */
-    {
-      const int64_t at = d - -r;
-      for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-        const int64_t at_0 = leading_index * t;
-        const int64_t grad_sine_product_0_at = (leading_index - leading_begin) * t_tile;
-        for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
-          const int64_t at_1 = (at_0 + t_index) * d;
-          const int64_t x_at = at_1 - r;
-          const int64_t grad_sine_product_0_at_0 = (grad_sine_product_0_at + (t_index - t_begin)) * d;
-          for (int64_t start = 0, stop; start < d; start = stop) {
-            stop = start + ow_run(start - at, 1, ow_run(start - r, 1, ow_min_i64(d - start, 512)));
-            const int64_t at_2 = start - r;
-            const float *const x_row = ((at_2 >= 0) & (at_2 < d)) ? x + (x_at + start) : OW_ZEROS;
-            OW_INDEPENDENT
-            for (int64_t d_index = start; d_index < stop; d_index++) {
-              const float grad_y_i = grad_y[at_1 + d_index];
-              const float x_i = x_row[d_index - start];
-              const float t_0 = grad_y_i * x_i;
-              grad_sine_product_0[grad_sine_product_0_at_0 + d_index] = t_0;
-            }
+    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+      for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
+        const int64_t at = d - -r;
+        const int64_t at_2 = (leading_index * t + t_index) * d;
+        const int64_t x_at = at_2 - r;
+        const int64_t grad_sine_product_2_at =
+            ((leading_index - leading_begin) * t_tile + (t_index - t_begin)) * d;
+        for (int64_t start = 0, stop; start < d; start = stop) {
+          stop = start + ow_run(start - at, 1, ow_run(start - r, 1, ow_min_i64(d - start, 512)));
+          const int64_t start_minus_r = start - r;
+          const float *const x_row = ((start_minus_r >= 0) & (start_minus_r < d))
+              ? x + (x_at + start) : OW_ZEROS;
+          OW_INDEPENDENT
+          for (int64_t d_index = start; d_index < stop; d_index++) {
+            grad_sine_product_2[grad_sine_product_2_at + d_index] = grad_y[at_2 + d_index] *
+                x_row[d_index - start];
           }
         }
       }
@@ -1220,32 +1199,38 @@ static OW_LOOPS void rope_grad_f32_nest_0(
   if (wants_grad_sine) {
     /* grad_sine, for the gradient of sine */
     {
-      const int64_t at = 2 * r;
-      const int64_t at_0 = d - r;
-      const int64_t at_1 = at - r;
+      const int64_t twice_r = 2 * r;
       for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-        const int64_t grad_sine_at = leading_index * t;
-        const int64_t at_2 = (leading_index - leading_begin) * t_tile;
         for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
-          const int64_t grad_sine_at_0 = (grad_sine_at + t_index) * r;
-          const int64_t at_3 = (at_2 + (t_index - t_begin)) * d;
-          const int64_t grad_sine_product_0_at = at_3 + r;
+          const int64_t d_minus_r = d - r;
+          const int64_t grad_sine_at = (leading_index * t + t_index) * r;
+          const int64_t twice_r_minus_r = twice_r - r;
+          const int64_t at = ((leading_index - leading_begin) * t_tile + (t_index - t_begin)) * d;
+          const int64_t grad_sine_product_2_at = at + r;
           for (int64_t start = 0, stop; start < r; start = stop) {
-            stop = start + ow_run(start - d, 1, ow_run(start - at_1, 1, ow_run(start, 1, ow_run(start - at_0, 1, ow_run(start + r, 1, ow_min_i64(r - start, 512))))));
-            const int64_t at_4 = start + r;
-            const bool holds = at_4 >= 0;
-            const bool holds_0 = at_4 < d;
-            const float *const grad_sine_product_0_row = (holds & holds_0) ? grad_sine_product_0 + (grad_sine_product_0_at + start) : OW_ZEROS;
-            const bool holds_1 = start < d;
-            const float *const grad_sine_product_row = holds_1 ? grad_sine_product + (at_3 + start) : OW_ZEROS;
-            const bool holds_2 = (((at_4 >= r) & (at_4 < at)) & holds) & holds_0;
+            stop = start + ow_run(start - d, 1,
+                ow_run(start - twice_r_minus_r, 1,
+                ow_run(start, 1, ow_run(start - d_minus_r, 1,
+                ow_run(start + r, 1, ow_min_i64(r - start, 512))))));
+            const int64_t start_plus_r = start + r;
+            const bool start_plus_r_is_at_least_0 = start_plus_r >= 0;
+            const bool start_plus_r_is_below_d = start_plus_r < d;
+            const float *const grad_sine_product_2_row =
+                (start_plus_r_is_at_least_0 & start_plus_r_is_below_d)
+                ? grad_sine_product_2 + (grad_sine_product_2_at + start) : OW_ZEROS;
+            const bool start_is_below_d = start < d;
+            const float *const grad_sine_product_row = start_is_below_d
+                ? grad_sine_product + (at + start) : OW_ZEROS;
+            const bool both = ((start_plus_r >= r) & (start_plus_r < twice_r)) &
+                start_plus_r_is_at_least_0;
+            const bool both_2 = both & start_plus_r_is_below_d;
             OW_INDEPENDENT
             for (int64_t r_index = start; r_index < stop; r_index++) {
-              const int64_t at_5 = r_index - start;
-              const float grad_sine_product_0_i = grad_sine_product_0_row[at_5];
-              const float grad_sine_product_i = grad_sine_product_row[at_5];
-              const float grad_sine_0 = (holds_2 ? grad_sine_product_0_i : 0.0f) + (holds_1 ? grad_sine_product_i : 0.0f);
-              grad_sine[grad_sine_at_0 + r_index] = grad_sine_0;
+              const int64_t r_offset = r_index - start;
+              const float grad_sine_product_2_i = grad_sine_product_2_row[r_offset];
+              const float grad_sine_product_i = grad_sine_product_row[r_offset];
+              grad_sine[grad_sine_at + r_index] = (both_2 ? grad_sine_product_2_i : 0.0f) +
+                  (start_is_below_d ? grad_sine_product_i : 0.0f);
             }
           }
         }
@@ -1272,39 +1257,43 @@ static OW_LOOPS void rope_grad_f32_nest_1(
   if (wants_grad_cosine) {
     /* grad_cosine, for the gradient of cosine */
     {
-      const int64_t at = 2 * r;
-      const int64_t at_0 = d - r;
-      const int64_t at_1 = at - r;
+      const int64_t twice_r = 2 * r;
       for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-        const int64_t at_2 = leading_index * t;
         for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
-          const int64_t at_3 = at_2 + t_index;
-          const int64_t at_4 = at_3 * d;
-          const int64_t grad_cosine_at = at_3 * r;
-          const int64_t at_5 = at_4 + r;
+          const int64_t d_minus_r = d - r;
+          const int64_t at = leading_index * t + t_index;
+          const int64_t at_2 = at * d;
+          const int64_t grad_cosine_at = at * r;
+          const int64_t at_3 = at_2 + r;
+          const int64_t twice_r_minus_r = twice_r - r;
           for (int64_t start = r_begin, stop; start < r_end; start = stop) {
-            stop = start + ow_run(start - d, 1, ow_run(start - at_0, 1, ow_run(start + r, 1, ow_run(start - at_1, 1, ow_run(start, 1, ow_min_i64(r_end - start, 512))))));
-            const int64_t at_6 = start + r;
-            const bool holds = at_6 >= 0;
-            const bool holds_0 = at_6 < d;
-            const bool holds_1 = holds & holds_0;
-            const int64_t at_7 = at_5 + start;
-            const float *const x_row = holds_1 ? x + at_7 : OW_ZEROS;
-            const float *const grad_y_row = holds_1 ? grad_y + at_7 : OW_ZEROS;
-            const bool holds_2 = start < d;
-            const int64_t at_8 = at_4 + start;
-            const float *const x_row_0 = holds_2 ? x + at_8 : OW_ZEROS;
-            const float *const grad_y_row_0 = holds_2 ? grad_y + at_8 : OW_ZEROS;
-            const bool holds_3 = (((at_6 >= r) & (at_6 < at)) & holds) & holds_0;
+            stop = start + ow_run(start - d, 1,
+                ow_run(start - d_minus_r, 1, ow_run(start + r, 1,
+                ow_run(start - twice_r_minus_r, 1,
+                ow_run(start, 1, ow_min_i64(r_end - start, 512))))));
+            const int64_t start_plus_r = start + r;
+            const bool start_plus_r_is_at_least_0 = start_plus_r >= 0;
+            const bool start_plus_r_is_below_d = start_plus_r < d;
+            const bool in_range = start_plus_r_is_at_least_0 & start_plus_r_is_below_d;
+            const int64_t at_4 = at_3 + start;
+            const float *const x_row = in_range ? x + at_4 : OW_ZEROS;
+            const float *const grad_y_row = in_range ? grad_y + at_4 : OW_ZEROS;
+            const bool start_is_below_d = start < d;
+            const int64_t at_5 = at_2 + start;
+            const float *const x_row_2 = start_is_below_d ? x + at_5 : OW_ZEROS;
+            const float *const grad_y_row_2 = start_is_below_d ? grad_y + at_5 : OW_ZEROS;
+            const bool both = ((start_plus_r >= r) & (start_plus_r < twice_r)) &
+                start_plus_r_is_at_least_0;
+            const bool both_2 = both & start_plus_r_is_below_d;
             OW_INDEPENDENT
             for (int64_t r_index = start; r_index < stop; r_index++) {
-              const int64_t at_9 = r_index - start;
-              const float x_i = x_row[at_9];
-              const float grad_y_i = grad_y_row[at_9];
-              const float x_i_0 = x_row_0[at_9];
-              const float grad_y_i_0 = grad_y_row_0[at_9];
-              const float grad_cosine_0 = (holds_3 ? grad_y_i * x_i : 0.0f) + (holds_2 ? grad_y_i_0 * x_i_0 : 0.0f);
-              grad_cosine[grad_cosine_at + r_index] = grad_cosine_0;
+              const int64_t r_offset = r_index - start;
+              const float x_i = x_row[r_offset];
+              const float grad_y_i = grad_y_row[r_offset];
+              const float x_i_2 = x_row_2[r_offset];
+              const float grad_y_i_2 = grad_y_row_2[r_offset];
+              grad_cosine[grad_cosine_at + r_index] = (both_2 ? grad_y_i * x_i : 0.0f) +
+                  (start_is_below_d ? grad_y_i_2 * x_i_2 : 0.0f);
             }
           }
         }
@@ -1321,9 +1310,9 @@ static int rope_grad_f32_nest(ow_frame *frame OW_UNUSED) {
   const bool wants_grad_x = frame->tensors[4].data != NULL;
   const bool wants_grad_cosine = frame->tensors[5].data != NULL;
   const bool wants_grad_sine = frame->tensors[6].data != NULL;
-  const bool holds = ((wants_grad_x | wants_grad_sine) | wants_grad_sine) | wants_grad_sine;
+  const bool either = ((wants_grad_x | wants_grad_sine) | wants_grad_sine) | wants_grad_sine;
   void *stored[1] OW_UNUSED = {0};
-  if (holds) {
+  if (either) {
     const ow_tiled_axis axes[] = {
         {leading, 1, OW_APART} /* ... */,
         {t, 1, OW_APART} /* t */};
@@ -1370,10 +1359,10 @@ static OW_LOOPS void rope_grad_f64_nest_0(
   const int64_t t_begin = tile->begin[1];
   const int64_t t_end = tile->end[1];
   double *restrict grad_x_product = tile->buffers[0];
-  double *restrict grad_x_product_0 = tile->buffers[1];
+  double *restrict grad_x_product_2 = tile->buffers[1];
   double *restrict grad_x = ow_elements(frame, 4);
   double *restrict grad_sine_product = tile->buffers[2];
-  double *restrict grad_sine_product_0 = tile->buffers[3];
+  double *restrict grad_sine_product_2 = tile->buffers[3];
   double *restrict grad_sine = ow_elements(frame, 6);
   const double *restrict sine = ow_elements(frame, 2);
   const double *restrict grad_y = ow_elements(frame, 3);
@@ -1382,22 +1371,19 @@ static OW_LOOPS void rope_grad_f64_nest_0(
   if (wants_grad_x) {
     /* grad_x_product, for the gradient of x */
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      const int64_t at = leading_index * t;
-      const int64_t grad_x_product_at = (leading_index - leading_begin) * t_tile;
       for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
-        const int64_t at_0 = at + t_index;
-        const int64_t grad_y_at = at_0 * d;
-        const int64_t sine_at = at_0 * r;
-        const int64_t grad_x_product_at_0 = (grad_x_product_at + (t_index - t_begin)) * d;
+        const int64_t at = leading_index * t + t_index;
+        const int64_t grad_y_at = at * d;
+        const int64_t sine_at = at * r;
+        const int64_t grad_x_product_at =
+            ((leading_index - leading_begin) * t_tile + (t_index - t_begin)) * d;
         for (int64_t start = 0, stop; start < d; start = stop) {
           stop = start + ow_run(start - r, 1, ow_min_i64(d - start, 512));
           const double *const sine_row = (start < r) ? sine + (sine_at + start) : OW_ZEROS;
           OW_INDEPENDENT
           for (int64_t d_index = start; d_index < stop; d_index++) {
-            const double sine_i = sine_row[d_index - start];
-            const double grad_y_i = grad_y[grad_y_at + d_index];
-            const double t_0 = -grad_y_i * sine_i;
-            grad_x_product[grad_x_product_at_0 + d_index] = t_0;
+            grad_x_product[grad_x_product_at + d_index] = -grad_y[grad_y_at + d_index] *
+                sine_row[d_index - start];
           }
         }
       }
@@ -1405,27 +1391,23 @@ static OW_LOOPS void rope_grad_f64_nest_0(
   }
   if (wants_grad_x) {
     /* grad_x_product, for the gradient of x */
-    {
-      const int64_t at = r - -r;
-      for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-        const int64_t at_0 = leading_index * t;
-        const int64_t grad_x_product_0_at = (leading_index - leading_begin) * t_tile;
-        for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
-          const int64_t at_1 = at_0 + t_index;
-          const int64_t grad_y_at = at_1 * d;
-          const int64_t sine_at = at_1 * r - r;
-          const int64_t grad_x_product_0_at_0 = (grad_x_product_0_at + (t_index - t_begin)) * d;
-          for (int64_t start = 0, stop; start < d; start = stop) {
-            stop = start + ow_run(start - at, 1, ow_run(start - r, 1, ow_min_i64(d - start, 512)));
-            const int64_t at_2 = start - r;
-            const double *const sine_row = ((at_2 >= 0) & (at_2 < r)) ? sine + (sine_at + start) : OW_ZEROS;
-            OW_INDEPENDENT
-            for (int64_t d_index = start; d_index < stop; d_index++) {
-              const double grad_y_i = grad_y[grad_y_at + d_index];
-              const double sine_i = sine_row[d_index - start];
-              const double t_0 = grad_y_i * sine_i;
-              grad_x_product_0[grad_x_product_0_at_0 + d_index] = t_0;
-            }
+    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+      for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
+        const int64_t at = r - -r;
+        const int64_t at_2 = leading_index * t + t_index;
+        const int64_t grad_y_at = at_2 * d;
+        const int64_t sine_at = at_2 * r - r;
+        const int64_t grad_x_product_2_at =
+            ((leading_index - leading_begin) * t_tile + (t_index - t_begin)) * d;
+        for (int64_t start = 0, stop; start < d; start = stop) {
+          stop = start + ow_run(start - at, 1, ow_run(start - r, 1, ow_min_i64(d - start, 512)));
+          const int64_t start_minus_r = start - r;
+          const double *const sine_row = ((start_minus_r >= 0) & (start_minus_r < r))
+              ? sine + (sine_at + start) : OW_ZEROS;
+          OW_INDEPENDENT
+          for (int64_t d_index = start; d_index < stop; d_index++) {
+            grad_x_product_2[grad_x_product_2_at + d_index] = grad_y[grad_y_at + d_index] *
+                sine_row[d_index - start];
           }
         }
       }
@@ -1434,55 +1416,64 @@ static OW_LOOPS void rope_grad_f64_nest_0(
   if (wants_grad_x) {
     /* grad_x, for the gradient of x */
     {
-      const int64_t at = 2 * r;
-      const int64_t at_0 = -r;
-      const int64_t at_1 = d - r;
-      const int64_t at_2 = r - at_0;
-      const int64_t at_3 = d - at_0;
-      const int64_t at_4 = at - r;
+      const int64_t twice_r = 2 * r;
       for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-        const int64_t at_5 = leading_index * t;
-        const int64_t at_6 = (leading_index - leading_begin) * t_tile;
         for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
-          const int64_t at_7 = at_5 + t_index;
-          const int64_t at_8 = at_7 * d;
-          const int64_t cosine_at = at_7 * r;
-          const int64_t cosine_at_0 = cosine_at - r;
-          const int64_t at_9 = (at_6 + (t_index - t_begin)) * d;
-          const int64_t grad_x_product_0_at = at_9 + r;
-          const int64_t grad_x_product_at = at_9 - r;
+          const int64_t minus_r = -r;
+          const int64_t d_minus_r = d - r;
+          const int64_t r_minus_minus_r = r - minus_r;
+          const int64_t d_minus_minus_r = d - minus_r;
+          const int64_t at = leading_index * t + t_index;
+          const int64_t at_2 = at * d;
+          const int64_t cosine_at = at * r;
+          const int64_t cosine_at_2 = cosine_at - r;
+          const int64_t twice_r_minus_r = twice_r - r;
+          const int64_t at_3 = ((leading_index - leading_begin) * t_tile + (t_index - t_begin)) * d;
+          const int64_t grad_x_product_2_at = at_3 + r;
+          const int64_t grad_x_product_at = at_3 - r;
           for (int64_t start = 0, stop; start < d; start = stop) {
-            stop = start + ow_run(start - at_4, 1, ow_run(start, 1, ow_run(start - at_1, 1, ow_run(start + r, 1, ow_run(start - at_3, 1, ow_run(start - at_2, 1, ow_run(start - at, 1, ow_run(start - r, 1, ow_min_i64(d - start, 512)))))))));
-            const bool holds = start < r;
-            const double *const cosine_row = holds ? cosine + (cosine_at + start) : OW_ZEROS;
-            const int64_t at_10 = start - r;
-            const bool holds_0 = at_10 >= 0;
-            const bool holds_1 = at_10 < r;
-            const double *const cosine_row_0 = (holds_0 & holds_1) ? cosine + (cosine_at_0 + start) : OW_ZEROS;
-            const bool holds_2 = at_10 < d;
-            const bool holds_3 = start >= r;
-            const int64_t at_11 = start + r;
-            const bool holds_4 = at_11 >= 0;
-            const bool holds_5 = at_11 < d;
-            const double *const grad_x_product_0_row = (holds_4 & holds_5) ? grad_x_product_0 + (grad_x_product_0_at + start) : OW_ZEROS;
-            const double *const grad_x_product_row = (holds_0 & holds_2) ? grad_x_product + (grad_x_product_at + start) : OW_ZEROS;
-            const bool holds_6 = holds_3 & (start >= at);
-            const bool holds_7 = (((at_11 >= r) & (at_11 < at)) & holds_4) & holds_5;
-            const bool holds_8 = holds_3 & (start < at);
-            const bool holds_9 = (holds_1 & holds_0) & holds_2;
+            stop = start + ow_run(start - twice_r_minus_r, 1,
+                ow_run(start, 1, ow_run(start - d_minus_r, 1,
+                ow_run(start + r, 1, ow_run(start - d_minus_minus_r, 1,
+                ow_run(start - r_minus_minus_r, 1,
+                ow_run(start - twice_r, 1, ow_run(start - r, 1, ow_min_i64(d - start, 512)))))))));
+            const bool start_is_below_r = start < r;
+            const double *const cosine_row = start_is_below_r ? cosine + (cosine_at + start)
+                : OW_ZEROS;
+            const int64_t start_minus_r = start - r;
+            const bool is_at_least = start_minus_r >= 0;
+            const bool start_minus_r_is_below_r = start_minus_r < r;
+            const double *const cosine_row_2 = (is_at_least & start_minus_r_is_below_r)
+                ? cosine + (cosine_at_2 + start) : OW_ZEROS;
+            const bool start_minus_r_is_below_d = start_minus_r < d;
+            const bool start_is_at_least_r = start >= r;
+            const int64_t start_plus_r = start + r;
+            const bool start_plus_r_is_at_least_0 = start_plus_r >= 0;
+            const bool start_plus_r_is_below_d = start_plus_r < d;
+            const double *const grad_x_product_2_row =
+                (start_plus_r_is_at_least_0 & start_plus_r_is_below_d)
+                ? grad_x_product_2 + (grad_x_product_2_at + start) : OW_ZEROS;
+            const double *const grad_x_product_row = (is_at_least & start_minus_r_is_below_d)
+                ? grad_x_product + (grad_x_product_at + start) : OW_ZEROS;
+            const bool both = start_is_at_least_r & (start >= twice_r);
+            const bool both_2 = ((start_plus_r >= r) & (start_plus_r < twice_r)) &
+                start_plus_r_is_at_least_0;
+            const bool both_3 = both_2 & start_plus_r_is_below_d;
+            const bool in_range = start_is_at_least_r & (start < twice_r);
+            const bool both_4 = (start_minus_r_is_below_r & is_at_least) & start_minus_r_is_below_d;
             OW_INDEPENDENT
             for (int64_t d_index = start; d_index < stop; d_index++) {
-              const int64_t at_12 = at_8 + d_index;
-              const double grad_y_i = grad_y[at_12];
-              const int64_t at_13 = d_index - start;
-              const double cosine_i = cosine_row[at_13];
-              const double cosine_i_0 = cosine_row_0[at_13];
-              const double grad_x_product_0_i = grad_x_product_0_row[at_13];
-              const double grad_x_product_i = grad_x_product_row[at_13];
-              const double t_0 = (holds_6 ? grad_y_i : 0.0) + (holds_7 ? grad_x_product_0_i : 0.0);
-              const double t_1 = t_0 + (holds_8 ? grad_y_i * cosine_i_0 : 0.0) + (holds_9 ? grad_x_product_i : 0.0);
-              const double grad_x_0 = t_1 + (holds ? grad_y_i * cosine_i : 0.0);
-              grad_x[at_12] = grad_x_0;
+              const int64_t at_4 = at_2 + d_index;
+              const double grad_y_i = grad_y[at_4];
+              const int64_t d_offset = d_index - start;
+              const double cosine_i = cosine_row[d_offset];
+              const double cosine_i_2 = cosine_row_2[d_offset];
+              const double grad_x_product_2_i = grad_x_product_2_row[d_offset];
+              const double grad_x_product_i = grad_x_product_row[d_offset];
+              const double total = (both ? grad_y_i : 0.0) + (both_3 ? grad_x_product_2_i : 0.0) +
+                  (in_range ? grad_y_i * cosine_i_2 : 0.0);
+              grad_x[at_4] = total + (both_4 ? grad_x_product_i : 0.0) +
+                  (start_is_below_r ? grad_y_i * cosine_i : 0.0);
             }
           }
         }
@@ -1491,26 +1482,23 @@ static OW_LOOPS void rope_grad_f64_nest_0(
   }
   if (wants_grad_sine) {
     /* grad_sine_product, for the gradient of sine */
-    {
-      const int64_t at = d - r;
-      for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-        const int64_t at_0 = leading_index * t;
-        const int64_t grad_sine_product_at = (leading_index - leading_begin) * t_tile;
-        for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
-          const int64_t at_1 = (at_0 + t_index) * d;
-          const int64_t x_at = at_1 + r;
-          const int64_t grad_sine_product_at_0 = (grad_sine_product_at + (t_index - t_begin)) * d;
-          for (int64_t start = 0, stop; start < d; start = stop) {
-            stop = start + ow_run(start - at, 1, ow_run(start + r, 1, ow_min_i64(d - start, 512)));
-            const int64_t at_2 = start + r;
-            const double *const x_row = ((at_2 >= 0) & (at_2 < d)) ? x + (x_at + start) : OW_ZEROS;
-            OW_INDEPENDENT
-            for (int64_t d_index = start; d_index < stop; d_index++) {
-              const double grad_y_i = grad_y[at_1 + d_index];
-              const double x_i = x_row[d_index - start];
-              const double t_0 = -grad_y_i * x_i;
-              grad_sine_product[grad_sine_product_at_0 + d_index] = t_0;
-            }
+    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+      for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
+        const int64_t d_minus_r = d - r;
+        const int64_t at = (leading_index * t + t_index) * d;
+        const int64_t x_at = at + r;
+        const int64_t grad_sine_product_at =
+            ((leading_index - leading_begin) * t_tile + (t_index - t_begin)) * d;
+        for (int64_t start = 0, stop; start < d; start = stop) {
+          stop = start + ow_run(start - d_minus_r, 1,
+              ow_run(start + r, 1, ow_min_i64(d - start, 512)));
+          const int64_t start_plus_r = start + r;
+          const double *const x_row = ((start_plus_r >= 0) & (start_plus_r < d))
+              ? x + (x_at + start) : OW_ZEROS;
+          OW_INDEPENDENT
+          for (int64_t d_index = start; d_index < stop; d_index++) {
+            grad_sine_product[grad_sine_product_at + d_index] = -grad_y[at + d_index] *
+                x_row[d_index - start];
           }
         }
       }
@@ -1518,26 +1506,22 @@ static OW_LOOPS void rope_grad_f64_nest_0(
   }
   if (wants_grad_sine) {
     /* grad_sine_product, for the gradient of sine */
-    {
-      const int64_t at = d - -r;
-      for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-        const int64_t at_0 = leading_index * t;
-        const int64_t grad_sine_product_0_at = (leading_index - leading_begin) * t_tile;
-        for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
-          const int64_t at_1 = (at_0 + t_index) * d;
-          const int64_t x_at = at_1 - r;
-          const int64_t grad_sine_product_0_at_0 = (grad_sine_product_0_at + (t_index - t_begin)) * d;
-          for (int64_t start = 0, stop; start < d; start = stop) {
-            stop = start + ow_run(start - at, 1, ow_run(start - r, 1, ow_min_i64(d - start, 512)));
-            const int64_t at_2 = start - r;
-            const double *const x_row = ((at_2 >= 0) & (at_2 < d)) ? x + (x_at + start) : OW_ZEROS;
-            OW_INDEPENDENT
-            for (int64_t d_index = start; d_index < stop; d_index++) {
-              const double grad_y_i = grad_y[at_1 + d_index];
-              const double x_i = x_row[d_index - start];
-              const double t_0 = grad_y_i * x_i;
-              grad_sine_product_0[grad_sine_product_0_at_0 + d_index] = t_0;
-            }
+    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+      for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
+        const int64_t at = d - -r;
+        const int64_t at_2 = (leading_index * t + t_index) * d;
+        const int64_t x_at = at_2 - r;
+        const int64_t grad_sine_product_2_at =
+            ((leading_index - leading_begin) * t_tile + (t_index - t_begin)) * d;
+        for (int64_t start = 0, stop; start < d; start = stop) {
+          stop = start + ow_run(start - at, 1, ow_run(start - r, 1, ow_min_i64(d - start, 512)));
+          const int64_t start_minus_r = start - r;
+          const double *const x_row = ((start_minus_r >= 0) & (start_minus_r < d))
+              ? x + (x_at + start) : OW_ZEROS;
+          OW_INDEPENDENT
+          for (int64_t d_index = start; d_index < stop; d_index++) {
+            grad_sine_product_2[grad_sine_product_2_at + d_index] = grad_y[at_2 + d_index] *
+                x_row[d_index - start];
           }
         }
       }
@@ -1546,32 +1530,38 @@ static OW_LOOPS void rope_grad_f64_nest_0(
   if (wants_grad_sine) {
     /* grad_sine, for the gradient of sine */
     {
-      const int64_t at = 2 * r;
-      const int64_t at_0 = d - r;
-      const int64_t at_1 = at - r;
+      const int64_t twice_r = 2 * r;
       for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-        const int64_t grad_sine_at = leading_index * t;
-        const int64_t at_2 = (leading_index - leading_begin) * t_tile;
         for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
-          const int64_t grad_sine_at_0 = (grad_sine_at + t_index) * r;
-          const int64_t at_3 = (at_2 + (t_index - t_begin)) * d;
-          const int64_t grad_sine_product_0_at = at_3 + r;
+          const int64_t d_minus_r = d - r;
+          const int64_t grad_sine_at = (leading_index * t + t_index) * r;
+          const int64_t twice_r_minus_r = twice_r - r;
+          const int64_t at = ((leading_index - leading_begin) * t_tile + (t_index - t_begin)) * d;
+          const int64_t grad_sine_product_2_at = at + r;
           for (int64_t start = 0, stop; start < r; start = stop) {
-            stop = start + ow_run(start - d, 1, ow_run(start - at_1, 1, ow_run(start, 1, ow_run(start - at_0, 1, ow_run(start + r, 1, ow_min_i64(r - start, 512))))));
-            const int64_t at_4 = start + r;
-            const bool holds = at_4 >= 0;
-            const bool holds_0 = at_4 < d;
-            const double *const grad_sine_product_0_row = (holds & holds_0) ? grad_sine_product_0 + (grad_sine_product_0_at + start) : OW_ZEROS;
-            const bool holds_1 = start < d;
-            const double *const grad_sine_product_row = holds_1 ? grad_sine_product + (at_3 + start) : OW_ZEROS;
-            const bool holds_2 = (((at_4 >= r) & (at_4 < at)) & holds) & holds_0;
+            stop = start + ow_run(start - d, 1,
+                ow_run(start - twice_r_minus_r, 1,
+                ow_run(start, 1, ow_run(start - d_minus_r, 1,
+                ow_run(start + r, 1, ow_min_i64(r - start, 512))))));
+            const int64_t start_plus_r = start + r;
+            const bool start_plus_r_is_at_least_0 = start_plus_r >= 0;
+            const bool start_plus_r_is_below_d = start_plus_r < d;
+            const double *const grad_sine_product_2_row =
+                (start_plus_r_is_at_least_0 & start_plus_r_is_below_d)
+                ? grad_sine_product_2 + (grad_sine_product_2_at + start) : OW_ZEROS;
+            const bool start_is_below_d = start < d;
+            const double *const grad_sine_product_row = start_is_below_d
+                ? grad_sine_product + (at + start) : OW_ZEROS;
+            const bool both = ((start_plus_r >= r) & (start_plus_r < twice_r)) &
+                start_plus_r_is_at_least_0;
+            const bool both_2 = both & start_plus_r_is_below_d;
             OW_INDEPENDENT
             for (int64_t r_index = start; r_index < stop; r_index++) {
-              const int64_t at_5 = r_index - start;
-              const double grad_sine_product_0_i = grad_sine_product_0_row[at_5];
-              const double grad_sine_product_i = grad_sine_product_row[at_5];
-              const double grad_sine_0 = (holds_2 ? grad_sine_product_0_i : 0.0) + (holds_1 ? grad_sine_product_i : 0.0);
-              grad_sine[grad_sine_at_0 + r_index] = grad_sine_0;
+              const int64_t r_offset = r_index - start;
+              const double grad_sine_product_2_i = grad_sine_product_2_row[r_offset];
+              const double grad_sine_product_i = grad_sine_product_row[r_offset];
+              grad_sine[grad_sine_at + r_index] = (both_2 ? grad_sine_product_2_i : 0.0) +
+                  (start_is_below_d ? grad_sine_product_i : 0.0);
             }
           }
         }
@@ -1598,39 +1588,43 @@ static OW_LOOPS void rope_grad_f64_nest_1(
   if (wants_grad_cosine) {
     /* grad_cosine, for the gradient of cosine */
     {
-      const int64_t at = 2 * r;
-      const int64_t at_0 = d - r;
-      const int64_t at_1 = at - r;
+      const int64_t twice_r = 2 * r;
       for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-        const int64_t at_2 = leading_index * t;
         for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
-          const int64_t at_3 = at_2 + t_index;
-          const int64_t at_4 = at_3 * d;
-          const int64_t grad_cosine_at = at_3 * r;
-          const int64_t at_5 = at_4 + r;
+          const int64_t d_minus_r = d - r;
+          const int64_t at = leading_index * t + t_index;
+          const int64_t at_2 = at * d;
+          const int64_t grad_cosine_at = at * r;
+          const int64_t at_3 = at_2 + r;
+          const int64_t twice_r_minus_r = twice_r - r;
           for (int64_t start = r_begin, stop; start < r_end; start = stop) {
-            stop = start + ow_run(start - d, 1, ow_run(start - at_0, 1, ow_run(start + r, 1, ow_run(start - at_1, 1, ow_run(start, 1, ow_min_i64(r_end - start, 512))))));
-            const int64_t at_6 = start + r;
-            const bool holds = at_6 >= 0;
-            const bool holds_0 = at_6 < d;
-            const bool holds_1 = holds & holds_0;
-            const int64_t at_7 = at_5 + start;
-            const double *const x_row = holds_1 ? x + at_7 : OW_ZEROS;
-            const double *const grad_y_row = holds_1 ? grad_y + at_7 : OW_ZEROS;
-            const bool holds_2 = start < d;
-            const int64_t at_8 = at_4 + start;
-            const double *const x_row_0 = holds_2 ? x + at_8 : OW_ZEROS;
-            const double *const grad_y_row_0 = holds_2 ? grad_y + at_8 : OW_ZEROS;
-            const bool holds_3 = (((at_6 >= r) & (at_6 < at)) & holds) & holds_0;
+            stop = start + ow_run(start - d, 1,
+                ow_run(start - d_minus_r, 1, ow_run(start + r, 1,
+                ow_run(start - twice_r_minus_r, 1,
+                ow_run(start, 1, ow_min_i64(r_end - start, 512))))));
+            const int64_t start_plus_r = start + r;
+            const bool start_plus_r_is_at_least_0 = start_plus_r >= 0;
+            const bool start_plus_r_is_below_d = start_plus_r < d;
+            const bool in_range = start_plus_r_is_at_least_0 & start_plus_r_is_below_d;
+            const int64_t at_4 = at_3 + start;
+            const double *const x_row = in_range ? x + at_4 : OW_ZEROS;
+            const double *const grad_y_row = in_range ? grad_y + at_4 : OW_ZEROS;
+            const bool start_is_below_d = start < d;
+            const int64_t at_5 = at_2 + start;
+            const double *const x_row_2 = start_is_below_d ? x + at_5 : OW_ZEROS;
+            const double *const grad_y_row_2 = start_is_below_d ? grad_y + at_5 : OW_ZEROS;
+            const bool both = ((start_plus_r >= r) & (start_plus_r < twice_r)) &
+                start_plus_r_is_at_least_0;
+            const bool both_2 = both & start_plus_r_is_below_d;
             OW_INDEPENDENT
             for (int64_t r_index = start; r_index < stop; r_index++) {
-              const int64_t at_9 = r_index - start;
-              const double x_i = x_row[at_9];
-              const double grad_y_i = grad_y_row[at_9];
-              const double x_i_0 = x_row_0[at_9];
-              const double grad_y_i_0 = grad_y_row_0[at_9];
-              const double grad_cosine_0 = (holds_3 ? grad_y_i * x_i : 0.0) + (holds_2 ? grad_y_i_0 * x_i_0 : 0.0);
-              grad_cosine[grad_cosine_at + r_index] = grad_cosine_0;
+              const int64_t r_offset = r_index - start;
+              const double x_i = x_row[r_offset];
+              const double grad_y_i = grad_y_row[r_offset];
+              const double x_i_2 = x_row_2[r_offset];
+              const double grad_y_i_2 = grad_y_row_2[r_offset];
+              grad_cosine[grad_cosine_at + r_index] = (both_2 ? grad_y_i * x_i : 0.0) +
+                  (start_is_below_d ? grad_y_i_2 * x_i_2 : 0.0);
             }
           }
         }
@@ -1647,9 +1641,9 @@ static int rope_grad_f64_nest(ow_frame *frame OW_UNUSED) {
   const bool wants_grad_x = frame->tensors[4].data != NULL;
   const bool wants_grad_cosine = frame->tensors[5].data != NULL;
   const bool wants_grad_sine = frame->tensors[6].data != NULL;
-  const bool holds = ((wants_grad_x | wants_grad_sine) | wants_grad_sine) | wants_grad_sine;
+  const bool either = ((wants_grad_x | wants_grad_sine) | wants_grad_sine) | wants_grad_sine;
   void *stored[1] OW_UNUSED = {0};
-  if (holds) {
+  if (either) {
     const ow_tiled_axis axes[] = {
         {leading, 1, OW_APART} /* ... */,
         {t, 1, OW_APART} /* t */};
@@ -1687,16 +1681,15 @@ static int rope_requires(ow_frame *frame OW_UNUSED) {
   /* 2 * r <= d */
   const int64_t d = frame->scalars[0].as_int64;
   const int64_t r = frame->scalars[1].as_int64;
-  const bool t = INT64_C(2) * r <= d;
-  if (!t) return 1;
+  if (!(INT64_C(2) * r <= d)) return 1;
   return 0;
 }
 
 const ow_entry OW_PER_ISA(ow_unit_rope)[] = {
-    {"rope@c32c0b38/float32", .body = rope_f32_nest},
-    {"rope@c32c0b38/float64", .body = rope_f64_nest},
-    {"rope_grad@a63e9c9d/float32", .body = rope_grad_f32_nest},
-    {"rope_grad@a63e9c9d/float64", .body = rope_grad_f64_nest},
-    {"rope_requires@56b97826", .body = rope_requires},
+    {"rope@253cff65/float32", .body = rope_f32_nest},
+    {"rope@253cff65/float64", .body = rope_f64_nest},
+    {"rope_grad@b5700790/float32", .body = rope_grad_f32_nest},
+    {"rope_grad@b5700790/float64", .body = rope_grad_f64_nest},
+    {"rope_requires@ea288a06", .body = rope_requires},
     {.name = NULL},
 };

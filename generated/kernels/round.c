@@ -7,10 +7,8 @@ OW_INLINE void round_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT OW_UNROLLED
   for (int64_t i = 0; i < n; i++) {
-    const float x_i = x[i];
     /* y = round(x) */
-    const float y_0 = ow_round_f32(x_i);
-    y[i] = y_0;
+    y[i] = ow_round_f32(x[i]);
   }
 }
 
@@ -24,10 +22,8 @@ OW_INLINE void round_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double x_i = x[i];
     /* y = round(x) */
-    const double y_0 = ow_round_f64(x_i);
-    y[i] = y_0;
+    y[i] = ow_round_f64(x[i]);
   }
 }
 
@@ -62,8 +58,8 @@ static void round_grad_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_round)[] = {
-    {"round@d3d72bf3/float32", .loop = round_f32_loop},
-    {"round@d3d72bf3/float64", .loop = round_f64_loop},
+    {"round@b44ef886/float32", .loop = round_f32_loop},
+    {"round@b44ef886/float64", .loop = round_f64_loop},
     {"round_grad@7157cfa7/float32", .loop = round_grad_f32_loop},
     {"round_grad@7157cfa7/float64", .loop = round_grad_f64_loop},
     {.name = NULL},

@@ -7,10 +7,8 @@ OW_INLINE void rsqrt_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float x_i = x[i];
     /* y = rsqrt(x) */
-    const float y_0 = ow_rsqrt_f32(x_i);
-    y[i] = y_0;
+    y[i] = ow_rsqrt_f32(x[i]);
   }
 }
 
@@ -24,10 +22,8 @@ OW_INLINE void rsqrt_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double x_i = x[i];
     /* y = rsqrt(x) */
-    const double y_0 = ow_rsqrt_f64(x_i);
-    y[i] = y_0;
+    y[i] = ow_rsqrt_f64(x[i]);
   }
 }
 
@@ -45,8 +41,7 @@ OW_INLINE void rsqrt_grad_f32_loop_row(
     const float grad_y_i = grad_y[i];
     const float y_i = y[i];
     /* the gradient of x */
-    const float grad_x_0 = (grad_y_i != 0.0f) ? grad_y_i * -0.5f * (y_i * y_i * y_i) : 0.0f;
-    grad_x[i] = grad_x_0;
+    grad_x[i] = (grad_y_i != 0.0f) ? grad_y_i * -0.5f * (y_i * y_i * y_i) : 0.0f;
   }
 }
 
@@ -64,8 +59,7 @@ OW_INLINE void rsqrt_grad_f64_loop_row(
     const double grad_y_i = grad_y[i];
     const double y_i = y[i];
     /* the gradient of x */
-    const double grad_x_0 = (grad_y_i != 0.0) ? grad_y_i * -0.5 * (y_i * y_i * y_i) : 0.0;
-    grad_x[i] = grad_x_0;
+    grad_x[i] = (grad_y_i != 0.0) ? grad_y_i * -0.5 * (y_i * y_i * y_i) : 0.0;
   }
 }
 
@@ -74,9 +68,9 @@ static void rsqrt_grad_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_rsqrt)[] = {
-    {"rsqrt@a08abc34/float32", .loop = rsqrt_f32_loop},
-    {"rsqrt@a08abc34/float64", .loop = rsqrt_f64_loop},
-    {"rsqrt_grad@c928baf8/float32", .loop = rsqrt_grad_f32_loop},
-    {"rsqrt_grad@c928baf8/float64", .loop = rsqrt_grad_f64_loop},
+    {"rsqrt@eee9e21d/float32", .loop = rsqrt_f32_loop},
+    {"rsqrt@eee9e21d/float64", .loop = rsqrt_f64_loop},
+    {"rsqrt_grad@ef838ab9/float32", .loop = rsqrt_grad_f32_loop},
+    {"rsqrt_grad@ef838ab9/float64", .loop = rsqrt_grad_f64_loop},
     {.name = NULL},
 };

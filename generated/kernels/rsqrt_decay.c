@@ -2,29 +2,21 @@
 #include "ow_loop.h"
 
 typedef struct {
-  int32_t t;
-  float t_0;
-  float t_1;
-  float t_2;
-  bool t_3;
+  int32_t start_step_i32;
+  float decay_steps;
+  float decay_threshold;
+  float decay_factor;
+  bool either;
 } rsqrt_decay_f32_i32_params;
 
 static void rsqrt_decay_f32_i32_prologue(const ow_value *scalars OW_UNUSED, void *params) {
   rsqrt_decay_f32_i32_params *const p = params;
-  const double decay_factor = scalars[0].as_float64;
-  const double decay_threshold = scalars[1].as_float64;
-  const int64_t decay_steps = scalars[2].as_int64;
   const int64_t start_step = scalars[3].as_int64;
-  const int32_t t = (int32_t)start_step;
-  const float t_0 = (float)decay_steps;
-  const float t_1 = (float)decay_threshold;
-  const float t_2 = (float)decay_factor;
-  const bool t_3 = (start_step < INT64_C(-2147483648)) | (start_step > INT64_C(2147483647));
-  p->t = t;
-  p->t_0 = t_0;
-  p->t_1 = t_1;
-  p->t_2 = t_2;
-  p->t_3 = t_3;
+  p->start_step_i32 = (int32_t)start_step;
+  p->decay_steps = (float)scalars[2].as_int64;
+  p->decay_threshold = (float)scalars[1].as_float64;
+  p->decay_factor = (float)scalars[0].as_float64;
+  p->either = (start_step < INT64_C(-2147483648)) | (start_step > INT64_C(2147483647));
 }
 
 OW_INLINE void rsqrt_decay_f32_i32_loop_row(
@@ -38,12 +30,11 @@ OW_INLINE void rsqrt_decay_f32_i32_loop_row(
     const float value_i = value[i];
     const int32_t step_i = step[i];
     /* s = step - start_step */
-    const int32_t s = step_i - p.t;
+    const int32_t s = step_i - p.start_step_i32;
     /* periods = max(cast(s, T) / decay_steps, decay_threshold) */
-    const float periods = ow_max_f32((float)s / p.t_0, p.t_1);
+    const float periods = ow_max_f32((float)s / p.decay_steps, p.decay_threshold);
     /* scheduled = value if s < 0 else value * decay_factor / sqrt(periods) */
-    const float scheduled_0 = (s < 0) ? value_i : value_i * p.t_2 / ow_sqrt_f32(periods);
-    scheduled[i] = scheduled_0;
+    scheduled[i] = (s < 0) ? value_i : value_i * p.decay_factor / ow_sqrt_f32(periods);
   }
 }
 
@@ -58,8 +49,8 @@ OW_INLINE int rsqrt_decay_f32_i32_precheck_row(
   int faults = 0;
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int32_t t = p.t_3 ? 1 : 0;
-    faults |= t;
+    const int32_t one_or_0 = p.either ? 1 : 0;
+    faults |= one_or_0;
   }
   return faults;
 }
@@ -72,26 +63,18 @@ static int rsqrt_decay_f32_i32_precheck(const ow_block *block) {
 }
 
 typedef struct {
-  int64_t t;
-  float t_0;
-  float t_1;
-  float t_2;
+  int64_t start_step;
+  float decay_steps;
+  float decay_threshold;
+  float decay_factor;
 } rsqrt_decay_f32_i64_params;
 
 static void rsqrt_decay_f32_i64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
   rsqrt_decay_f32_i64_params *const p = params;
-  const double decay_factor = scalars[0].as_float64;
-  const double decay_threshold = scalars[1].as_float64;
-  const int64_t decay_steps = scalars[2].as_int64;
-  const int64_t start_step = scalars[3].as_int64;
-  const int64_t t = start_step;
-  const float t_0 = (float)decay_steps;
-  const float t_1 = (float)decay_threshold;
-  const float t_2 = (float)decay_factor;
-  p->t = t;
-  p->t_0 = t_0;
-  p->t_1 = t_1;
-  p->t_2 = t_2;
+  p->start_step = scalars[3].as_int64;
+  p->decay_steps = (float)scalars[2].as_int64;
+  p->decay_threshold = (float)scalars[1].as_float64;
+  p->decay_factor = (float)scalars[0].as_float64;
 }
 
 OW_INLINE void rsqrt_decay_f32_i64_loop_row(
@@ -105,12 +88,11 @@ OW_INLINE void rsqrt_decay_f32_i64_loop_row(
     const float value_i = value[i];
     const int64_t step_i = step[i];
     /* s = step - start_step */
-    const int64_t s = step_i - p.t;
+    const int64_t s = step_i - p.start_step;
     /* periods = max(cast(s, T) / decay_steps, decay_threshold) */
-    const float periods = ow_max_f32(ow_i64_to_f32(s) / p.t_0, p.t_1);
+    const float periods = ow_max_f32(ow_i64_to_f32(s) / p.decay_steps, p.decay_threshold);
     /* scheduled = value if s < 0 else value * decay_factor / sqrt(periods) */
-    const float scheduled_0 = (s < 0) ? value_i : value_i * p.t_2 / ow_sqrt_f32(periods);
-    scheduled[i] = scheduled_0;
+    scheduled[i] = (s < 0) ? value_i : value_i * p.decay_factor / ow_sqrt_f32(periods);
   }
 }
 
@@ -120,29 +102,21 @@ static void rsqrt_decay_f32_i64_loop(const ow_block *block) {
 }
 
 typedef struct {
-  int32_t t;
-  double t_0;
-  double t_1;
-  double t_2;
-  bool t_3;
+  int32_t start_step_i32;
+  double decay_steps;
+  double decay_threshold;
+  double decay_factor;
+  bool either;
 } rsqrt_decay_f64_i32_params;
 
 static void rsqrt_decay_f64_i32_prologue(const ow_value *scalars OW_UNUSED, void *params) {
   rsqrt_decay_f64_i32_params *const p = params;
-  const double decay_factor = scalars[0].as_float64;
-  const double decay_threshold = scalars[1].as_float64;
-  const int64_t decay_steps = scalars[2].as_int64;
   const int64_t start_step = scalars[3].as_int64;
-  const int32_t t = (int32_t)start_step;
-  const double t_0 = (double)decay_steps;
-  const double t_1 = decay_threshold;
-  const double t_2 = decay_factor;
-  const bool t_3 = (start_step < INT64_C(-2147483648)) | (start_step > INT64_C(2147483647));
-  p->t = t;
-  p->t_0 = t_0;
-  p->t_1 = t_1;
-  p->t_2 = t_2;
-  p->t_3 = t_3;
+  p->start_step_i32 = (int32_t)start_step;
+  p->decay_steps = (double)scalars[2].as_int64;
+  p->decay_threshold = scalars[1].as_float64;
+  p->decay_factor = scalars[0].as_float64;
+  p->either = (start_step < INT64_C(-2147483648)) | (start_step > INT64_C(2147483647));
 }
 
 OW_INLINE void rsqrt_decay_f64_i32_loop_row(
@@ -156,12 +130,11 @@ OW_INLINE void rsqrt_decay_f64_i32_loop_row(
     const double value_i = value[i];
     const int32_t step_i = step[i];
     /* s = step - start_step */
-    const int32_t s = step_i - p.t;
+    const int32_t s = step_i - p.start_step_i32;
     /* periods = max(cast(s, T) / decay_steps, decay_threshold) */
-    const double periods = ow_max_f64((double)s / p.t_0, p.t_1);
+    const double periods = ow_max_f64((double)s / p.decay_steps, p.decay_threshold);
     /* scheduled = value if s < 0 else value * decay_factor / sqrt(periods) */
-    const double scheduled_0 = (s < 0) ? value_i : value_i * p.t_2 / ow_sqrt_f64(periods);
-    scheduled[i] = scheduled_0;
+    scheduled[i] = (s < 0) ? value_i : value_i * p.decay_factor / ow_sqrt_f64(periods);
   }
 }
 
@@ -176,8 +149,8 @@ OW_INLINE int rsqrt_decay_f64_i32_precheck_row(
   int faults = 0;
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int32_t t = p.t_3 ? 1 : 0;
-    faults |= t;
+    const int32_t one_or_0 = p.either ? 1 : 0;
+    faults |= one_or_0;
   }
   return faults;
 }
@@ -190,26 +163,18 @@ static int rsqrt_decay_f64_i32_precheck(const ow_block *block) {
 }
 
 typedef struct {
-  int64_t t;
-  double t_0;
-  double t_1;
-  double t_2;
+  int64_t start_step;
+  double decay_steps;
+  double decay_threshold;
+  double decay_factor;
 } rsqrt_decay_f64_i64_params;
 
 static void rsqrt_decay_f64_i64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
   rsqrt_decay_f64_i64_params *const p = params;
-  const double decay_factor = scalars[0].as_float64;
-  const double decay_threshold = scalars[1].as_float64;
-  const int64_t decay_steps = scalars[2].as_int64;
-  const int64_t start_step = scalars[3].as_int64;
-  const int64_t t = start_step;
-  const double t_0 = (double)decay_steps;
-  const double t_1 = decay_threshold;
-  const double t_2 = decay_factor;
-  p->t = t;
-  p->t_0 = t_0;
-  p->t_1 = t_1;
-  p->t_2 = t_2;
+  p->start_step = scalars[3].as_int64;
+  p->decay_steps = (double)scalars[2].as_int64;
+  p->decay_threshold = scalars[1].as_float64;
+  p->decay_factor = scalars[0].as_float64;
 }
 
 OW_INLINE void rsqrt_decay_f64_i64_loop_row(
@@ -223,12 +188,11 @@ OW_INLINE void rsqrt_decay_f64_i64_loop_row(
     const double value_i = value[i];
     const int64_t step_i = step[i];
     /* s = step - start_step */
-    const int64_t s = step_i - p.t;
+    const int64_t s = step_i - p.start_step;
     /* periods = max(cast(s, T) / decay_steps, decay_threshold) */
-    const double periods = ow_max_f64(ow_i64_to_f64(s) / p.t_0, p.t_1);
+    const double periods = ow_max_f64(ow_i64_to_f64(s) / p.decay_steps, p.decay_threshold);
     /* scheduled = value if s < 0 else value * decay_factor / sqrt(periods) */
-    const double scheduled_0 = (s < 0) ? value_i : value_i * p.t_2 / ow_sqrt_f64(periods);
-    scheduled[i] = scheduled_0;
+    scheduled[i] = (s < 0) ? value_i : value_i * p.decay_factor / ow_sqrt_f64(periods);
   }
 }
 
@@ -238,26 +202,18 @@ static void rsqrt_decay_f64_i64_loop(const ow_block *block) {
 }
 
 typedef struct {
-  int32_t t;
-  float t_0;
-  float t_1;
-  float t_2;
+  int32_t start_step;
+  float decay_steps;
+  float decay_threshold;
+  float decay_factor;
 } rsqrt_decay_grad_f32_i32_params;
 
 static void rsqrt_decay_grad_f32_i32_prologue(const ow_value *scalars OW_UNUSED, void *params) {
   rsqrt_decay_grad_f32_i32_params *const p = params;
-  const double decay_factor = scalars[0].as_float64;
-  const double decay_threshold = scalars[1].as_float64;
-  const int64_t decay_steps = scalars[2].as_int64;
-  const int64_t start_step = scalars[3].as_int64;
-  const int32_t t = (int32_t)start_step;
-  const float t_0 = (float)decay_steps;
-  const float t_1 = (float)decay_threshold;
-  const float t_2 = (float)decay_factor;
-  p->t = t;
-  p->t_0 = t_0;
-  p->t_1 = t_1;
-  p->t_2 = t_2;
+  p->start_step = (int32_t)scalars[3].as_int64;
+  p->decay_steps = (float)scalars[2].as_int64;
+  p->decay_threshold = (float)scalars[1].as_float64;
+  p->decay_factor = (float)scalars[0].as_float64;
 }
 
 OW_INLINE void rsqrt_decay_grad_f32_i32_loop_row(
@@ -271,42 +227,35 @@ OW_INLINE void rsqrt_decay_grad_f32_i32_loop_row(
     const int32_t step_i = step[i];
     const float grad_scheduled_i = grad_scheduled[i];
     /* s = step - start_step */
-    const int32_t s = step_i - p.t;
+    const int32_t s = step_i - p.start_step;
     /* periods = max(cast(s, T) / decay_steps, decay_threshold) */
-    const float periods = ow_max_f32((float)s / p.t_0, p.t_1);
-    const float t = (s < 0) ? grad_scheduled_i : grad_scheduled_i / ow_sqrt_f32(periods) * p.t_2;
+    const float periods = ow_max_f32((float)s / p.decay_steps, p.decay_threshold);
+    const float chosen = (s < 0) ? grad_scheduled_i
+        : grad_scheduled_i / ow_sqrt_f32(periods) * p.decay_factor;
     /* the gradient of value */
-    const float grad_value_0 = (grad_scheduled_i != 0.0f) ? t : 0.0f;
-    grad_value[i] = grad_value_0;
+    grad_value[i] = (grad_scheduled_i != 0.0f) ? chosen : 0.0f;
   }
 }
 
 static void rsqrt_decay_grad_f32_i32_loop(const ow_block *block) {
   const rsqrt_decay_grad_f32_i32_params p = *(const rsqrt_decay_grad_f32_i32_params *)block->params;
-  OW_EACH_ROW(3, rsqrt_decay_grad_f32_i32_loop_row(p, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
+  OW_EACH_ROW(3, rsqrt_decay_grad_f32_i32_loop_row(p, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2),
+      n));
 }
 
 typedef struct {
-  int64_t t;
-  float t_0;
-  float t_1;
-  float t_2;
+  int64_t start_step;
+  float decay_steps;
+  float decay_threshold;
+  float decay_factor;
 } rsqrt_decay_grad_f32_i64_params;
 
 static void rsqrt_decay_grad_f32_i64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
   rsqrt_decay_grad_f32_i64_params *const p = params;
-  const double decay_factor = scalars[0].as_float64;
-  const double decay_threshold = scalars[1].as_float64;
-  const int64_t decay_steps = scalars[2].as_int64;
-  const int64_t start_step = scalars[3].as_int64;
-  const int64_t t = start_step;
-  const float t_0 = (float)decay_steps;
-  const float t_1 = (float)decay_threshold;
-  const float t_2 = (float)decay_factor;
-  p->t = t;
-  p->t_0 = t_0;
-  p->t_1 = t_1;
-  p->t_2 = t_2;
+  p->start_step = scalars[3].as_int64;
+  p->decay_steps = (float)scalars[2].as_int64;
+  p->decay_threshold = (float)scalars[1].as_float64;
+  p->decay_factor = (float)scalars[0].as_float64;
 }
 
 OW_INLINE void rsqrt_decay_grad_f32_i64_loop_row(
@@ -320,42 +269,35 @@ OW_INLINE void rsqrt_decay_grad_f32_i64_loop_row(
     const int64_t step_i = step[i];
     const float grad_scheduled_i = grad_scheduled[i];
     /* s = step - start_step */
-    const int64_t s = step_i - p.t;
+    const int64_t s = step_i - p.start_step;
     /* periods = max(cast(s, T) / decay_steps, decay_threshold) */
-    const float periods = ow_max_f32(ow_i64_to_f32(s) / p.t_0, p.t_1);
-    const float t = (s < 0) ? grad_scheduled_i : grad_scheduled_i / ow_sqrt_f32(periods) * p.t_2;
+    const float periods = ow_max_f32(ow_i64_to_f32(s) / p.decay_steps, p.decay_threshold);
+    const float chosen = (s < 0) ? grad_scheduled_i
+        : grad_scheduled_i / ow_sqrt_f32(periods) * p.decay_factor;
     /* the gradient of value */
-    const float grad_value_0 = (grad_scheduled_i != 0.0f) ? t : 0.0f;
-    grad_value[i] = grad_value_0;
+    grad_value[i] = (grad_scheduled_i != 0.0f) ? chosen : 0.0f;
   }
 }
 
 static void rsqrt_decay_grad_f32_i64_loop(const ow_block *block) {
   const rsqrt_decay_grad_f32_i64_params p = *(const rsqrt_decay_grad_f32_i64_params *)block->params;
-  OW_EACH_ROW(3, rsqrt_decay_grad_f32_i64_loop_row(p, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
+  OW_EACH_ROW(3, rsqrt_decay_grad_f32_i64_loop_row(p, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2),
+      n));
 }
 
 typedef struct {
-  int32_t t;
-  double t_0;
-  double t_1;
-  double t_2;
+  int32_t start_step;
+  double decay_steps;
+  double decay_threshold;
+  double decay_factor;
 } rsqrt_decay_grad_f64_i32_params;
 
 static void rsqrt_decay_grad_f64_i32_prologue(const ow_value *scalars OW_UNUSED, void *params) {
   rsqrt_decay_grad_f64_i32_params *const p = params;
-  const double decay_factor = scalars[0].as_float64;
-  const double decay_threshold = scalars[1].as_float64;
-  const int64_t decay_steps = scalars[2].as_int64;
-  const int64_t start_step = scalars[3].as_int64;
-  const int32_t t = (int32_t)start_step;
-  const double t_0 = (double)decay_steps;
-  const double t_1 = decay_threshold;
-  const double t_2 = decay_factor;
-  p->t = t;
-  p->t_0 = t_0;
-  p->t_1 = t_1;
-  p->t_2 = t_2;
+  p->start_step = (int32_t)scalars[3].as_int64;
+  p->decay_steps = (double)scalars[2].as_int64;
+  p->decay_threshold = scalars[1].as_float64;
+  p->decay_factor = scalars[0].as_float64;
 }
 
 OW_INLINE void rsqrt_decay_grad_f64_i32_loop_row(
@@ -369,42 +311,35 @@ OW_INLINE void rsqrt_decay_grad_f64_i32_loop_row(
     const int32_t step_i = step[i];
     const double grad_scheduled_i = grad_scheduled[i];
     /* s = step - start_step */
-    const int32_t s = step_i - p.t;
+    const int32_t s = step_i - p.start_step;
     /* periods = max(cast(s, T) / decay_steps, decay_threshold) */
-    const double periods = ow_max_f64((double)s / p.t_0, p.t_1);
-    const double t = (s < 0) ? grad_scheduled_i : grad_scheduled_i / ow_sqrt_f64(periods) * p.t_2;
+    const double periods = ow_max_f64((double)s / p.decay_steps, p.decay_threshold);
+    const double chosen = (s < 0) ? grad_scheduled_i
+        : grad_scheduled_i / ow_sqrt_f64(periods) * p.decay_factor;
     /* the gradient of value */
-    const double grad_value_0 = (grad_scheduled_i != 0.0) ? t : 0.0;
-    grad_value[i] = grad_value_0;
+    grad_value[i] = (grad_scheduled_i != 0.0) ? chosen : 0.0;
   }
 }
 
 static void rsqrt_decay_grad_f64_i32_loop(const ow_block *block) {
   const rsqrt_decay_grad_f64_i32_params p = *(const rsqrt_decay_grad_f64_i32_params *)block->params;
-  OW_EACH_ROW(3, rsqrt_decay_grad_f64_i32_loop_row(p, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
+  OW_EACH_ROW(3, rsqrt_decay_grad_f64_i32_loop_row(p, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2),
+      n));
 }
 
 typedef struct {
-  int64_t t;
-  double t_0;
-  double t_1;
-  double t_2;
+  int64_t start_step;
+  double decay_steps;
+  double decay_threshold;
+  double decay_factor;
 } rsqrt_decay_grad_f64_i64_params;
 
 static void rsqrt_decay_grad_f64_i64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
   rsqrt_decay_grad_f64_i64_params *const p = params;
-  const double decay_factor = scalars[0].as_float64;
-  const double decay_threshold = scalars[1].as_float64;
-  const int64_t decay_steps = scalars[2].as_int64;
-  const int64_t start_step = scalars[3].as_int64;
-  const int64_t t = start_step;
-  const double t_0 = (double)decay_steps;
-  const double t_1 = decay_threshold;
-  const double t_2 = decay_factor;
-  p->t = t;
-  p->t_0 = t_0;
-  p->t_1 = t_1;
-  p->t_2 = t_2;
+  p->start_step = scalars[3].as_int64;
+  p->decay_steps = (double)scalars[2].as_int64;
+  p->decay_threshold = scalars[1].as_float64;
+  p->decay_factor = scalars[0].as_float64;
 }
 
 OW_INLINE void rsqrt_decay_grad_f64_i64_loop_row(
@@ -418,42 +353,49 @@ OW_INLINE void rsqrt_decay_grad_f64_i64_loop_row(
     const int64_t step_i = step[i];
     const double grad_scheduled_i = grad_scheduled[i];
     /* s = step - start_step */
-    const int64_t s = step_i - p.t;
+    const int64_t s = step_i - p.start_step;
     /* periods = max(cast(s, T) / decay_steps, decay_threshold) */
-    const double periods = ow_max_f64(ow_i64_to_f64(s) / p.t_0, p.t_1);
-    const double t = (s < 0) ? grad_scheduled_i : grad_scheduled_i / ow_sqrt_f64(periods) * p.t_2;
+    const double periods = ow_max_f64(ow_i64_to_f64(s) / p.decay_steps, p.decay_threshold);
+    const double chosen = (s < 0) ? grad_scheduled_i
+        : grad_scheduled_i / ow_sqrt_f64(periods) * p.decay_factor;
     /* the gradient of value */
-    const double grad_value_0 = (grad_scheduled_i != 0.0) ? t : 0.0;
-    grad_value[i] = grad_value_0;
+    grad_value[i] = (grad_scheduled_i != 0.0) ? chosen : 0.0;
   }
 }
 
 static void rsqrt_decay_grad_f64_i64_loop(const ow_block *block) {
   const rsqrt_decay_grad_f64_i64_params p = *(const rsqrt_decay_grad_f64_i64_params *)block->params;
-  OW_EACH_ROW(3, rsqrt_decay_grad_f64_i64_loop_row(p, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
+  OW_EACH_ROW(3, rsqrt_decay_grad_f64_i64_loop_row(p, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2),
+      n));
 }
 
 static int rsqrt_decay_requires(ow_frame *frame OW_UNUSED) {
   /* decay_threshold > 0 */
   const double decay_threshold = frame->scalars[0].as_float64;
-  const bool t = decay_threshold > 0.0;
-  if (!t) return 1;
+  if (!(decay_threshold > 0.0)) return 1;
   /* decay_steps > 0 */
   const int64_t decay_steps = frame->scalars[1].as_int64;
-  const bool t_0 = decay_steps > INT64_C(0);
-  if (!t_0) return 2;
+  if (!(decay_steps > INT64_C(0))) return 2;
   return 0;
 }
 
 const ow_entry OW_PER_ISA(ow_unit_rsqrt_decay)[] = {
-    {"rsqrt_decay@785d9c7d/float32/int32", .prologue = rsqrt_decay_f32_i32_prologue, .loop = rsqrt_decay_f32_i32_loop, .precheck = rsqrt_decay_f32_i32_precheck},
-    {"rsqrt_decay@785d9c7d/float32/int64", .prologue = rsqrt_decay_f32_i64_prologue, .loop = rsqrt_decay_f32_i64_loop},
-    {"rsqrt_decay@785d9c7d/float64/int32", .prologue = rsqrt_decay_f64_i32_prologue, .loop = rsqrt_decay_f64_i32_loop, .precheck = rsqrt_decay_f64_i32_precheck},
-    {"rsqrt_decay@785d9c7d/float64/int64", .prologue = rsqrt_decay_f64_i64_prologue, .loop = rsqrt_decay_f64_i64_loop},
-    {"rsqrt_decay_grad@b1205324/float32/int32", .prologue = rsqrt_decay_grad_f32_i32_prologue, .loop = rsqrt_decay_grad_f32_i32_loop},
-    {"rsqrt_decay_grad@b1205324/float32/int64", .prologue = rsqrt_decay_grad_f32_i64_prologue, .loop = rsqrt_decay_grad_f32_i64_loop},
-    {"rsqrt_decay_grad@b1205324/float64/int32", .prologue = rsqrt_decay_grad_f64_i32_prologue, .loop = rsqrt_decay_grad_f64_i32_loop},
-    {"rsqrt_decay_grad@b1205324/float64/int64", .prologue = rsqrt_decay_grad_f64_i64_prologue, .loop = rsqrt_decay_grad_f64_i64_loop},
-    {"rsqrt_decay_requires@2c16c6d2", .body = rsqrt_decay_requires},
+    {"rsqrt_decay@763e5c40/float32/int32", .prologue = rsqrt_decay_f32_i32_prologue,
+        .loop = rsqrt_decay_f32_i32_loop, .precheck = rsqrt_decay_f32_i32_precheck},
+    {"rsqrt_decay@763e5c40/float32/int64", .prologue = rsqrt_decay_f32_i64_prologue,
+        .loop = rsqrt_decay_f32_i64_loop},
+    {"rsqrt_decay@763e5c40/float64/int32", .prologue = rsqrt_decay_f64_i32_prologue,
+        .loop = rsqrt_decay_f64_i32_loop, .precheck = rsqrt_decay_f64_i32_precheck},
+    {"rsqrt_decay@763e5c40/float64/int64", .prologue = rsqrt_decay_f64_i64_prologue,
+        .loop = rsqrt_decay_f64_i64_loop},
+    {"rsqrt_decay_grad@4528758d/float32/int32", .prologue = rsqrt_decay_grad_f32_i32_prologue,
+        .loop = rsqrt_decay_grad_f32_i32_loop},
+    {"rsqrt_decay_grad@4528758d/float32/int64", .prologue = rsqrt_decay_grad_f32_i64_prologue,
+        .loop = rsqrt_decay_grad_f32_i64_loop},
+    {"rsqrt_decay_grad@4528758d/float64/int32", .prologue = rsqrt_decay_grad_f64_i32_prologue,
+        .loop = rsqrt_decay_grad_f64_i32_loop},
+    {"rsqrt_decay_grad@4528758d/float64/int64", .prologue = rsqrt_decay_grad_f64_i64_prologue,
+        .loop = rsqrt_decay_grad_f64_i64_loop},
+    {"rsqrt_decay_requires@358b4720", .body = rsqrt_decay_requires},
     {.name = NULL},
 };

@@ -7,11 +7,8 @@ OW_INLINE void scatter_div_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float ref_i = ref[i];
-    const float value_i = value[i];
     /* ref /= value */
-    const float ref_0 = ref_i / value_i;
-    ref[i] = ref_0;
+    ref[i] = ref[i] / value[i];
   }
 }
 
@@ -25,11 +22,8 @@ OW_INLINE void scatter_div_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double ref_i = ref[i];
-    const double value_i = value[i];
     /* ref /= value */
-    const double ref_0 = ref_i / value_i;
-    ref[i] = ref_0;
+    ref[i] = ref[i] / value[i];
   }
 }
 
@@ -38,7 +32,7 @@ static void scatter_div_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_scatter_div)[] = {
-    {"scatter_div@efd17efa/float32", .loop = scatter_div_f32_loop},
-    {"scatter_div@efd17efa/float64", .loop = scatter_div_f64_loop},
+    {"scatter_div@1b244696/float32", .loop = scatter_div_f32_loop},
+    {"scatter_div@1b244696/float64", .loop = scatter_div_f64_loop},
     {.name = NULL},
 };

@@ -7,11 +7,8 @@ OW_INLINE void scatter_max_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float ref_i = ref[i];
-    const float value_i = value[i];
     /* ref = max(ref, value) */
-    const float ref_0 = ow_max_f32(ref_i, value_i);
-    ref[i] = ref_0;
+    ref[i] = ow_max_f32(ref[i], value[i]);
   }
 }
 
@@ -25,11 +22,8 @@ OW_INLINE void scatter_max_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double ref_i = ref[i];
-    const double value_i = value[i];
     /* ref = max(ref, value) */
-    const double ref_0 = ow_max_f64(ref_i, value_i);
-    ref[i] = ref_0;
+    ref[i] = ow_max_f64(ref[i], value[i]);
   }
 }
 
@@ -43,11 +37,8 @@ OW_INLINE void scatter_max_i32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int32_t ref_i = ref[i];
-    const int32_t value_i = value[i];
     /* ref = max(ref, value) */
-    const int32_t ref_0 = ow_max_i32(ref_i, value_i);
-    ref[i] = ref_0;
+    ref[i] = ow_max_i32(ref[i], value[i]);
   }
 }
 
@@ -61,11 +52,8 @@ OW_INLINE void scatter_max_i64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int64_t ref_i = ref[i];
-    const int64_t value_i = value[i];
     /* ref = max(ref, value) */
-    const int64_t ref_0 = ow_max_i64(ref_i, value_i);
-    ref[i] = ref_0;
+    ref[i] = ow_max_i64(ref[i], value[i]);
   }
 }
 
@@ -79,11 +67,8 @@ OW_INLINE void scatter_max_i8_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int8_t ref_i = ref[i];
-    const int8_t value_i = value[i];
     /* ref = max(ref, value) */
-    const int8_t ref_0 = ow_max_i8(ref_i, value_i);
-    ref[i] = ref_0;
+    ref[i] = ow_max_i8(ref[i], value[i]);
   }
 }
 
@@ -97,11 +82,8 @@ OW_INLINE void scatter_max_i16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int16_t ref_i = ref[i];
-    const int16_t value_i = value[i];
     /* ref = max(ref, value) */
-    const int16_t ref_0 = ow_max_i16(ref_i, value_i);
-    ref[i] = ref_0;
+    ref[i] = ow_max_i16(ref[i], value[i]);
   }
 }
 
@@ -115,11 +97,8 @@ OW_INLINE void scatter_max_u8_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint8_t ref_i = ref[i];
-    const uint8_t value_i = value[i];
     /* ref = max(ref, value) */
-    const uint8_t ref_0 = ow_max_u8(ref_i, value_i);
-    ref[i] = ref_0;
+    ref[i] = ow_max_u8(ref[i], value[i]);
   }
 }
 
@@ -133,11 +112,8 @@ OW_INLINE void scatter_max_u16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint16_t ref_i = ref[i];
-    const uint16_t value_i = value[i];
     /* ref = max(ref, value) */
-    const uint16_t ref_0 = ow_max_u16(ref_i, value_i);
-    ref[i] = ref_0;
+    ref[i] = ow_max_u16(ref[i], value[i]);
   }
 }
 
@@ -151,11 +127,8 @@ OW_INLINE void scatter_max_u32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint32_t ref_i = ref[i];
-    const uint32_t value_i = value[i];
     /* ref = max(ref, value) */
-    const uint32_t ref_0 = ow_max_u32(ref_i, value_i);
-    ref[i] = ref_0;
+    ref[i] = ow_max_u32(ref[i], value[i]);
   }
 }
 
@@ -169,11 +142,8 @@ OW_INLINE void scatter_max_u64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint64_t ref_i = ref[i];
-    const uint64_t value_i = value[i];
     /* ref = max(ref, value) */
-    const uint64_t ref_0 = ow_max_u64(ref_i, value_i);
-    ref[i] = ref_0;
+    ref[i] = ow_max_u64(ref[i], value[i]);
   }
 }
 
@@ -182,15 +152,15 @@ static void scatter_max_u64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_scatter_max)[] = {
-    {"scatter_max@af4e86a1/float32", .loop = scatter_max_f32_loop},
-    {"scatter_max@af4e86a1/float64", .loop = scatter_max_f64_loop},
-    {"scatter_max@af4e86a1/int32", .loop = scatter_max_i32_loop},
-    {"scatter_max@af4e86a1/int64", .loop = scatter_max_i64_loop},
-    {"scatter_max@af4e86a1/int8", .loop = scatter_max_i8_loop},
-    {"scatter_max@af4e86a1/int16", .loop = scatter_max_i16_loop},
-    {"scatter_max@af4e86a1/uint8", .loop = scatter_max_u8_loop},
-    {"scatter_max@af4e86a1/uint16", .loop = scatter_max_u16_loop},
-    {"scatter_max@af4e86a1/uint32", .loop = scatter_max_u32_loop},
-    {"scatter_max@af4e86a1/uint64", .loop = scatter_max_u64_loop},
+    {"scatter_max@00f38e37/float32", .loop = scatter_max_f32_loop},
+    {"scatter_max@00f38e37/float64", .loop = scatter_max_f64_loop},
+    {"scatter_max@00f38e37/int32", .loop = scatter_max_i32_loop},
+    {"scatter_max@00f38e37/int64", .loop = scatter_max_i64_loop},
+    {"scatter_max@00f38e37/int8", .loop = scatter_max_i8_loop},
+    {"scatter_max@00f38e37/int16", .loop = scatter_max_i16_loop},
+    {"scatter_max@00f38e37/uint8", .loop = scatter_max_u8_loop},
+    {"scatter_max@00f38e37/uint16", .loop = scatter_max_u16_loop},
+    {"scatter_max@00f38e37/uint32", .loop = scatter_max_u32_loop},
+    {"scatter_max@00f38e37/uint64", .loop = scatter_max_u64_loop},
     {.name = NULL},
 };

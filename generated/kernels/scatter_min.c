@@ -7,11 +7,8 @@ OW_INLINE void scatter_min_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float ref_i = ref[i];
-    const float value_i = value[i];
     /* ref = min(ref, value) */
-    const float ref_0 = ow_min_f32(ref_i, value_i);
-    ref[i] = ref_0;
+    ref[i] = ow_min_f32(ref[i], value[i]);
   }
 }
 
@@ -25,11 +22,8 @@ OW_INLINE void scatter_min_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double ref_i = ref[i];
-    const double value_i = value[i];
     /* ref = min(ref, value) */
-    const double ref_0 = ow_min_f64(ref_i, value_i);
-    ref[i] = ref_0;
+    ref[i] = ow_min_f64(ref[i], value[i]);
   }
 }
 
@@ -43,11 +37,8 @@ OW_INLINE void scatter_min_i32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int32_t ref_i = ref[i];
-    const int32_t value_i = value[i];
     /* ref = min(ref, value) */
-    const int32_t ref_0 = ow_min_i32(ref_i, value_i);
-    ref[i] = ref_0;
+    ref[i] = ow_min_i32(ref[i], value[i]);
   }
 }
 
@@ -61,11 +52,8 @@ OW_INLINE void scatter_min_i64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int64_t ref_i = ref[i];
-    const int64_t value_i = value[i];
     /* ref = min(ref, value) */
-    const int64_t ref_0 = ow_min_i64(ref_i, value_i);
-    ref[i] = ref_0;
+    ref[i] = ow_min_i64(ref[i], value[i]);
   }
 }
 
@@ -79,11 +67,8 @@ OW_INLINE void scatter_min_i8_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int8_t ref_i = ref[i];
-    const int8_t value_i = value[i];
     /* ref = min(ref, value) */
-    const int8_t ref_0 = ow_min_i8(ref_i, value_i);
-    ref[i] = ref_0;
+    ref[i] = ow_min_i8(ref[i], value[i]);
   }
 }
 
@@ -97,11 +82,8 @@ OW_INLINE void scatter_min_i16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int16_t ref_i = ref[i];
-    const int16_t value_i = value[i];
     /* ref = min(ref, value) */
-    const int16_t ref_0 = ow_min_i16(ref_i, value_i);
-    ref[i] = ref_0;
+    ref[i] = ow_min_i16(ref[i], value[i]);
   }
 }
 
@@ -115,11 +97,8 @@ OW_INLINE void scatter_min_u8_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint8_t ref_i = ref[i];
-    const uint8_t value_i = value[i];
     /* ref = min(ref, value) */
-    const uint8_t ref_0 = ow_min_u8(ref_i, value_i);
-    ref[i] = ref_0;
+    ref[i] = ow_min_u8(ref[i], value[i]);
   }
 }
 
@@ -133,11 +112,8 @@ OW_INLINE void scatter_min_u16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint16_t ref_i = ref[i];
-    const uint16_t value_i = value[i];
     /* ref = min(ref, value) */
-    const uint16_t ref_0 = ow_min_u16(ref_i, value_i);
-    ref[i] = ref_0;
+    ref[i] = ow_min_u16(ref[i], value[i]);
   }
 }
 
@@ -151,11 +127,8 @@ OW_INLINE void scatter_min_u32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint32_t ref_i = ref[i];
-    const uint32_t value_i = value[i];
     /* ref = min(ref, value) */
-    const uint32_t ref_0 = ow_min_u32(ref_i, value_i);
-    ref[i] = ref_0;
+    ref[i] = ow_min_u32(ref[i], value[i]);
   }
 }
 
@@ -169,11 +142,8 @@ OW_INLINE void scatter_min_u64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint64_t ref_i = ref[i];
-    const uint64_t value_i = value[i];
     /* ref = min(ref, value) */
-    const uint64_t ref_0 = ow_min_u64(ref_i, value_i);
-    ref[i] = ref_0;
+    ref[i] = ow_min_u64(ref[i], value[i]);
   }
 }
 
@@ -182,15 +152,15 @@ static void scatter_min_u64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_scatter_min)[] = {
-    {"scatter_min@d8e61c71/float32", .loop = scatter_min_f32_loop},
-    {"scatter_min@d8e61c71/float64", .loop = scatter_min_f64_loop},
-    {"scatter_min@d8e61c71/int32", .loop = scatter_min_i32_loop},
-    {"scatter_min@d8e61c71/int64", .loop = scatter_min_i64_loop},
-    {"scatter_min@d8e61c71/int8", .loop = scatter_min_i8_loop},
-    {"scatter_min@d8e61c71/int16", .loop = scatter_min_i16_loop},
-    {"scatter_min@d8e61c71/uint8", .loop = scatter_min_u8_loop},
-    {"scatter_min@d8e61c71/uint16", .loop = scatter_min_u16_loop},
-    {"scatter_min@d8e61c71/uint32", .loop = scatter_min_u32_loop},
-    {"scatter_min@d8e61c71/uint64", .loop = scatter_min_u64_loop},
+    {"scatter_min@dbb22290/float32", .loop = scatter_min_f32_loop},
+    {"scatter_min@dbb22290/float64", .loop = scatter_min_f64_loop},
+    {"scatter_min@dbb22290/int32", .loop = scatter_min_i32_loop},
+    {"scatter_min@dbb22290/int64", .loop = scatter_min_i64_loop},
+    {"scatter_min@dbb22290/int8", .loop = scatter_min_i8_loop},
+    {"scatter_min@dbb22290/int16", .loop = scatter_min_i16_loop},
+    {"scatter_min@dbb22290/uint8", .loop = scatter_min_u8_loop},
+    {"scatter_min@dbb22290/uint16", .loop = scatter_min_u16_loop},
+    {"scatter_min@dbb22290/uint32", .loop = scatter_min_u32_loop},
+    {"scatter_min@dbb22290/uint64", .loop = scatter_min_u64_loop},
     {.name = NULL},
 };

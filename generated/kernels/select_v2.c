@@ -9,17 +9,16 @@ OW_INLINE void select_v2_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const bool condition_i = condition[i] != 0;
     const float t_i = t[i];
     const float e_i = e[i];
     /* output = t if condition else e */
-    const float output_0 = condition_i ? t_i : e_i;
-    output[i] = output_0;
+    output[i] = (condition[i] != 0) ? t_i : e_i;
   }
 }
 
 static void select_v2_f32_loop(const ow_block *block) {
-  OW_EACH_ROW(4, select_v2_f32_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), n));
+  OW_EACH_ROW(4, select_v2_f32_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3),
+      n));
 }
 
 OW_INLINE void select_v2_f64_loop_row(
@@ -30,17 +29,16 @@ OW_INLINE void select_v2_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const bool condition_i = condition[i] != 0;
     const double t_i = t[i];
     const double e_i = e[i];
     /* output = t if condition else e */
-    const double output_0 = condition_i ? t_i : e_i;
-    output[i] = output_0;
+    output[i] = (condition[i] != 0) ? t_i : e_i;
   }
 }
 
 static void select_v2_f64_loop(const ow_block *block) {
-  OW_EACH_ROW(4, select_v2_f64_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), n));
+  OW_EACH_ROW(4, select_v2_f64_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3),
+      n));
 }
 
 OW_INLINE void select_v2_i32_loop_row(
@@ -51,17 +49,16 @@ OW_INLINE void select_v2_i32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const bool condition_i = condition[i] != 0;
     const int32_t t_i = t[i];
     const int32_t e_i = e[i];
     /* output = t if condition else e */
-    const int32_t output_0 = condition_i ? t_i : e_i;
-    output[i] = output_0;
+    output[i] = (condition[i] != 0) ? t_i : e_i;
   }
 }
 
 static void select_v2_i32_loop(const ow_block *block) {
-  OW_EACH_ROW(4, select_v2_i32_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), n));
+  OW_EACH_ROW(4, select_v2_i32_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3),
+      n));
 }
 
 OW_INLINE void select_v2_i64_loop_row(
@@ -72,17 +69,16 @@ OW_INLINE void select_v2_i64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const bool condition_i = condition[i] != 0;
     const int64_t t_i = t[i];
     const int64_t e_i = e[i];
     /* output = t if condition else e */
-    const int64_t output_0 = condition_i ? t_i : e_i;
-    output[i] = output_0;
+    output[i] = (condition[i] != 0) ? t_i : e_i;
   }
 }
 
 static void select_v2_i64_loop(const ow_block *block) {
-  OW_EACH_ROW(4, select_v2_i64_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), n));
+  OW_EACH_ROW(4, select_v2_i64_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3),
+      n));
 }
 
 OW_INLINE void select_v2_i8_loop_row(
@@ -93,17 +89,16 @@ OW_INLINE void select_v2_i8_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const bool condition_i = condition[i] != 0;
     const int8_t t_i = t[i];
     const int8_t e_i = e[i];
     /* output = t if condition else e */
-    const int8_t output_0 = condition_i ? t_i : e_i;
-    output[i] = output_0;
+    output[i] = (condition[i] != 0) ? t_i : e_i;
   }
 }
 
 static void select_v2_i8_loop(const ow_block *block) {
-  OW_EACH_ROW(4, select_v2_i8_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), n));
+  OW_EACH_ROW(4, select_v2_i8_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3),
+      n));
 }
 
 OW_INLINE void select_v2_i16_loop_row(
@@ -114,17 +109,16 @@ OW_INLINE void select_v2_i16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const bool condition_i = condition[i] != 0;
     const int16_t t_i = t[i];
     const int16_t e_i = e[i];
     /* output = t if condition else e */
-    const int16_t output_0 = condition_i ? t_i : e_i;
-    output[i] = output_0;
+    output[i] = (condition[i] != 0) ? t_i : e_i;
   }
 }
 
 static void select_v2_i16_loop(const ow_block *block) {
-  OW_EACH_ROW(4, select_v2_i16_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), n));
+  OW_EACH_ROW(4, select_v2_i16_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3),
+      n));
 }
 
 OW_INLINE void select_v2_u8_loop_row(
@@ -135,17 +129,16 @@ OW_INLINE void select_v2_u8_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const bool condition_i = condition[i] != 0;
     const uint8_t t_i = t[i];
     const uint8_t e_i = e[i];
     /* output = t if condition else e */
-    const uint8_t output_0 = condition_i ? t_i : e_i;
-    output[i] = output_0;
+    output[i] = (condition[i] != 0) ? t_i : e_i;
   }
 }
 
 static void select_v2_u8_loop(const ow_block *block) {
-  OW_EACH_ROW(4, select_v2_u8_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), n));
+  OW_EACH_ROW(4, select_v2_u8_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3),
+      n));
 }
 
 OW_INLINE void select_v2_u16_loop_row(
@@ -156,17 +149,16 @@ OW_INLINE void select_v2_u16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const bool condition_i = condition[i] != 0;
     const uint16_t t_i = t[i];
     const uint16_t e_i = e[i];
     /* output = t if condition else e */
-    const uint16_t output_0 = condition_i ? t_i : e_i;
-    output[i] = output_0;
+    output[i] = (condition[i] != 0) ? t_i : e_i;
   }
 }
 
 static void select_v2_u16_loop(const ow_block *block) {
-  OW_EACH_ROW(4, select_v2_u16_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), n));
+  OW_EACH_ROW(4, select_v2_u16_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3),
+      n));
 }
 
 OW_INLINE void select_v2_u32_loop_row(
@@ -177,17 +169,16 @@ OW_INLINE void select_v2_u32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const bool condition_i = condition[i] != 0;
     const uint32_t t_i = t[i];
     const uint32_t e_i = e[i];
     /* output = t if condition else e */
-    const uint32_t output_0 = condition_i ? t_i : e_i;
-    output[i] = output_0;
+    output[i] = (condition[i] != 0) ? t_i : e_i;
   }
 }
 
 static void select_v2_u32_loop(const ow_block *block) {
-  OW_EACH_ROW(4, select_v2_u32_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), n));
+  OW_EACH_ROW(4, select_v2_u32_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3),
+      n));
 }
 
 OW_INLINE void select_v2_u64_loop_row(
@@ -198,17 +189,16 @@ OW_INLINE void select_v2_u64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const bool condition_i = condition[i] != 0;
     const uint64_t t_i = t[i];
     const uint64_t e_i = e[i];
     /* output = t if condition else e */
-    const uint64_t output_0 = condition_i ? t_i : e_i;
-    output[i] = output_0;
+    output[i] = (condition[i] != 0) ? t_i : e_i;
   }
 }
 
 static void select_v2_u64_loop(const ow_block *block) {
-  OW_EACH_ROW(4, select_v2_u64_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), n));
+  OW_EACH_ROW(4, select_v2_u64_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3),
+      n));
 }
 
 OW_INLINE void select_v2_bool_loop_row(
@@ -219,17 +209,16 @@ OW_INLINE void select_v2_bool_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const bool condition_i = condition[i] != 0;
     const bool t_i = t[i] != 0;
     const bool e_i = e[i] != 0;
     /* output = t if condition else e */
-    const bool output_0 = condition_i ? t_i : e_i;
-    output[i] = output_0;
+    output[i] = (condition[i] != 0) ? t_i : e_i;
   }
 }
 
 static void select_v2_bool_loop(const ow_block *block) {
-  OW_EACH_ROW(4, select_v2_bool_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), n));
+  OW_EACH_ROW(4, select_v2_bool_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3),
+      n));
 }
 
 typedef struct {
@@ -239,10 +228,8 @@ typedef struct {
 
 static void select_v2_grad_f32_prologue(const ow_value *scalars OW_UNUSED, void *params) {
   select_v2_grad_f32_params *const p = params;
-  const bool wants_t_ = scalars[0].as_bool != 0;
-  const bool wants_e = scalars[1].as_bool != 0;
-  p->wants_t_ = wants_t_;
-  p->wants_e = wants_e;
+  p->wants_t_ = scalars[0].as_bool != 0;
+  p->wants_e = scalars[1].as_bool != 0;
 }
 
 OW_INLINE void select_v2_grad_f32_loop_row(
@@ -258,24 +245,26 @@ OW_INLINE void select_v2_grad_f32_loop_row(
     const bool condition_i = condition[i] != 0;
     const float grad_output_i = grad_output[i];
     /* the gradient of t */
-    const float grad_t_0 = condition_i ? grad_output_i : 0.0f;
+    if (wants_t_) grad_t_[i] = condition_i ? grad_output_i : 0.0f;
     /* the gradient of e */
-    const float grad_e_0 = condition_i ? 0.0f : grad_output_i;
-    if (wants_t_) grad_t_[i] = grad_t_0;
-    if (wants_e) grad_e[i] = grad_e_0;
+    if (wants_e) grad_e[i] = condition_i ? 0.0f : grad_output_i;
   }
 }
 
 static void select_v2_grad_f32_loop(const ow_block *block) {
   const select_v2_grad_f32_params p = *(const select_v2_grad_f32_params *)block->params;
   if (p.wants_t_ && p.wants_e)
-    OW_EACH_ROW(4, select_v2_grad_f32_loop_row(true, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), n));
-  if (p.wants_t_ && !p.wants_e)
-    OW_EACH_ROW(4, select_v2_grad_f32_loop_row(true, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), n));
-  if (!p.wants_t_ && p.wants_e)
-    OW_EACH_ROW(4, select_v2_grad_f32_loop_row(false, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), n));
-  if (!p.wants_t_ && !p.wants_e)
-    OW_EACH_ROW(4, select_v2_grad_f32_loop_row(false, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), n));
+    OW_EACH_ROW(4, select_v2_grad_f32_loop_row(true, true, OW_OPERAND(0), OW_OPERAND(1),
+        OW_OPERAND(2), OW_OPERAND(3), n));
+  else if (p.wants_t_ && !p.wants_e)
+    OW_EACH_ROW(4, select_v2_grad_f32_loop_row(true, false, OW_OPERAND(0), OW_OPERAND(1),
+        OW_OPERAND(2), OW_OPERAND(3), n));
+  else if (!p.wants_t_ && p.wants_e)
+    OW_EACH_ROW(4, select_v2_grad_f32_loop_row(false, true, OW_OPERAND(0), OW_OPERAND(1),
+        OW_OPERAND(2), OW_OPERAND(3), n));
+  else
+    OW_EACH_ROW(4, select_v2_grad_f32_loop_row(false, false, OW_OPERAND(0), OW_OPERAND(1),
+        OW_OPERAND(2), OW_OPERAND(3), n));
 }
 
 typedef struct {
@@ -285,10 +274,8 @@ typedef struct {
 
 static void select_v2_grad_f64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
   select_v2_grad_f64_params *const p = params;
-  const bool wants_t_ = scalars[0].as_bool != 0;
-  const bool wants_e = scalars[1].as_bool != 0;
-  p->wants_t_ = wants_t_;
-  p->wants_e = wants_e;
+  p->wants_t_ = scalars[0].as_bool != 0;
+  p->wants_e = scalars[1].as_bool != 0;
 }
 
 OW_INLINE void select_v2_grad_f64_loop_row(
@@ -304,39 +291,43 @@ OW_INLINE void select_v2_grad_f64_loop_row(
     const bool condition_i = condition[i] != 0;
     const double grad_output_i = grad_output[i];
     /* the gradient of t */
-    const double grad_t_0 = condition_i ? grad_output_i : 0.0;
+    if (wants_t_) grad_t_[i] = condition_i ? grad_output_i : 0.0;
     /* the gradient of e */
-    const double grad_e_0 = condition_i ? 0.0 : grad_output_i;
-    if (wants_t_) grad_t_[i] = grad_t_0;
-    if (wants_e) grad_e[i] = grad_e_0;
+    if (wants_e) grad_e[i] = condition_i ? 0.0 : grad_output_i;
   }
 }
 
 static void select_v2_grad_f64_loop(const ow_block *block) {
   const select_v2_grad_f64_params p = *(const select_v2_grad_f64_params *)block->params;
   if (p.wants_t_ && p.wants_e)
-    OW_EACH_ROW(4, select_v2_grad_f64_loop_row(true, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), n));
-  if (p.wants_t_ && !p.wants_e)
-    OW_EACH_ROW(4, select_v2_grad_f64_loop_row(true, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), n));
-  if (!p.wants_t_ && p.wants_e)
-    OW_EACH_ROW(4, select_v2_grad_f64_loop_row(false, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), n));
-  if (!p.wants_t_ && !p.wants_e)
-    OW_EACH_ROW(4, select_v2_grad_f64_loop_row(false, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), n));
+    OW_EACH_ROW(4, select_v2_grad_f64_loop_row(true, true, OW_OPERAND(0), OW_OPERAND(1),
+        OW_OPERAND(2), OW_OPERAND(3), n));
+  else if (p.wants_t_ && !p.wants_e)
+    OW_EACH_ROW(4, select_v2_grad_f64_loop_row(true, false, OW_OPERAND(0), OW_OPERAND(1),
+        OW_OPERAND(2), OW_OPERAND(3), n));
+  else if (!p.wants_t_ && p.wants_e)
+    OW_EACH_ROW(4, select_v2_grad_f64_loop_row(false, true, OW_OPERAND(0), OW_OPERAND(1),
+        OW_OPERAND(2), OW_OPERAND(3), n));
+  else
+    OW_EACH_ROW(4, select_v2_grad_f64_loop_row(false, false, OW_OPERAND(0), OW_OPERAND(1),
+        OW_OPERAND(2), OW_OPERAND(3), n));
 }
 
 const ow_entry OW_PER_ISA(ow_unit_select_v2)[] = {
-    {"select_v2@c2ea710c/float32", .loop = select_v2_f32_loop},
-    {"select_v2@c2ea710c/float64", .loop = select_v2_f64_loop},
-    {"select_v2@c2ea710c/int32", .loop = select_v2_i32_loop},
-    {"select_v2@c2ea710c/int64", .loop = select_v2_i64_loop},
-    {"select_v2@c2ea710c/int8", .loop = select_v2_i8_loop},
-    {"select_v2@c2ea710c/int16", .loop = select_v2_i16_loop},
-    {"select_v2@c2ea710c/uint8", .loop = select_v2_u8_loop},
-    {"select_v2@c2ea710c/uint16", .loop = select_v2_u16_loop},
-    {"select_v2@c2ea710c/uint32", .loop = select_v2_u32_loop},
-    {"select_v2@c2ea710c/uint64", .loop = select_v2_u64_loop},
-    {"select_v2@c2ea710c/bool", .loop = select_v2_bool_loop},
-    {"select_v2_grad@4c128bb7/float32", .prologue = select_v2_grad_f32_prologue, .loop = select_v2_grad_f32_loop},
-    {"select_v2_grad@4c128bb7/float64", .prologue = select_v2_grad_f64_prologue, .loop = select_v2_grad_f64_loop},
+    {"select_v2@b6627814/float32", .loop = select_v2_f32_loop},
+    {"select_v2@b6627814/float64", .loop = select_v2_f64_loop},
+    {"select_v2@b6627814/int32", .loop = select_v2_i32_loop},
+    {"select_v2@b6627814/int64", .loop = select_v2_i64_loop},
+    {"select_v2@b6627814/int8", .loop = select_v2_i8_loop},
+    {"select_v2@b6627814/int16", .loop = select_v2_i16_loop},
+    {"select_v2@b6627814/uint8", .loop = select_v2_u8_loop},
+    {"select_v2@b6627814/uint16", .loop = select_v2_u16_loop},
+    {"select_v2@b6627814/uint32", .loop = select_v2_u32_loop},
+    {"select_v2@b6627814/uint64", .loop = select_v2_u64_loop},
+    {"select_v2@b6627814/bool", .loop = select_v2_bool_loop},
+    {"select_v2_grad@f4744eea/float32", .prologue = select_v2_grad_f32_prologue,
+        .loop = select_v2_grad_f32_loop},
+    {"select_v2_grad@f4744eea/float64", .prologue = select_v2_grad_f64_prologue,
+        .loop = select_v2_grad_f64_loop},
     {.name = NULL},
 };

@@ -22,7 +22,7 @@ static OW_LOOPS void selective_scan_f32_nest_0(
   float *restrict h = tile->buffers[1];
   float *restrict y_sum = tile->buffers[3];
   float *restrict y = ow_elements(frame, 7);
-  float *restrict h_0 = stored[0];
+  float *restrict h_2 = stored[0];
   const float *restrict dt = ow_elements(frame, 1);
   const float *restrict a = ow_elements(frame, 2);
   const float *restrict u = ow_elements(frame, 0);
@@ -30,25 +30,22 @@ static OW_LOOPS void selective_scan_f32_nest_0(
   const float *restrict c = ow_elements(frame, 4);
   const float *restrict skip = ow_elements(frame, 5);
   const float *restrict initial = ow_elements(frame, 6);
-  const int64_t at = ow_floordiv_i64(ow_max_i64(t - 1, 0), t_tile);
-  int64_t chunks = at + 1;
+  int64_t chunks = ow_floordiv_i64(ow_max_i64(t - 1, 0), t_tile) + 1;
   /* h */
   {
     const float initial_i = initial[0];
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      const int64_t h_marks_at = (leading_index - leading_begin) * d_tile;
-      const int64_t initial_at = leading_index * d;
       for (int64_t d_index = d_begin; d_index < d_end; d_index++) {
-        const int64_t h_marks_at_0 = (h_marks_at + (d_index - d_begin)) * s;
-        const int64_t initial_at_0 = (initial_at + d_index) * s;
+        const int64_t h_marks_at = ((leading_index - leading_begin) * d_tile +
+            (d_index - d_begin)) * s;
+        const int64_t initial_at = (leading_index * d + d_index) * s;
         for (int64_t start = 0, stop; start < s; start = stop) {
           stop = start + ow_min_i64(s - start, 512);
-          const float *const initial_row = has_initial ? initial + (initial_at_0 + start) : OW_ZEROS;
+          const float *const initial_row = has_initial ? initial + (initial_at + start) : OW_ZEROS;
           OW_INDEPENDENT
           for (int64_t s_index = start; s_index < stop; s_index++) {
-            const float initial_i_0 = initial_row[s_index - start];
-            const float t_0 = has_initial ? initial_i_0 : initial_i;
-            h_marks[h_marks_at_0 + s_index] = t_0;
+            const float initial_i_2 = initial_row[s_index - start];
+            h_marks[h_marks_at + s_index] = has_initial ? initial_i_2 : initial_i;
           }
         }
       }
@@ -59,130 +56,91 @@ static OW_LOOPS void selective_scan_f32_nest_0(
     int64_t t_end = ow_min_i64(t_begin + t_tile, t);
     /* h_exp, for h = exp(dt * a) * h + dt * u * b */
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      const int64_t h_exp_at = (leading_index - leading_begin) * t_tile;
-      const int64_t dt_at = leading_index * t;
       for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
-        const int64_t h_exp_at_0 = (h_exp_at + (t_index - t_begin)) * d_tile;
-        const int64_t dt_at_0 = (dt_at + t_index) * d;
         for (int64_t d_index = d_begin; d_index < d_end; d_index++) {
-          const int64_t h_exp_at_1 = (h_exp_at_0 + (d_index - d_begin)) * s;
-          const float dt_i = dt[dt_at_0 + d_index];
+          const int64_t h_exp_at = (((leading_index - leading_begin) * t_tile +
+              (t_index - t_begin)) * d_tile + (d_index - d_begin)) * s;
+          const float dt_i = dt[(leading_index * t + t_index) * d + d_index];
           const int64_t a_at = d_index * s;
           OW_INDEPENDENT
           for (int64_t s_index = 0; s_index < s; s_index++) {
-            const float a_i = a[a_at + s_index];
-            const float t_0 = ow_exp_f32(dt_i * a_i);
-            h_exp[h_exp_at_1 + s_index] = t_0;
+            h_exp[h_exp_at + s_index] = ow_exp_f32(dt_i * a[a_at + s_index]);
           }
         }
       }
     }
     /* h */
-    {
-      const int64_t h_at = t_tile + 1;
-      for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-        const int64_t at_0 = leading_index - leading_begin;
-        const int64_t h_marks_at = at_0 * d_tile;
-        const int64_t h_at_0 = at_0 * h_at * d_tile;
-        for (int64_t d_index = d_begin; d_index < d_end; d_index++) {
-          const int64_t at_1 = d_index - d_begin;
-          const int64_t h_marks_at_0 = (h_marks_at + at_1) * s;
-          const int64_t h_at_1 = (h_at_0 + at_1) * s;
-          OW_INDEPENDENT
-          for (int64_t s_index = 0; s_index < s; s_index++) {
-            const float h_marks_i = h_marks[h_marks_at_0 + s_index];
-            h[h_at_1 + s_index] = h_marks_i;
-          }
+    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+      for (int64_t d_index = d_begin; d_index < d_end; d_index++) {
+        const int64_t leading_offset = leading_index - leading_begin;
+        const int64_t d_offset = d_index - d_begin;
+        const int64_t h_marks_at = (leading_offset * d_tile + d_offset) * s;
+        const int64_t h_at = (leading_offset * (t_tile + 1) * d_tile + d_offset) * s;
+        OW_INDEPENDENT
+        for (int64_t s_index = 0; s_index < s; s_index++) {
+          h[h_at + s_index] = h_marks[h_marks_at + s_index];
         }
       }
     }
     for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
       /* h = exp(dt * a) * h + dt * u * b */
-      {
-        const int64_t h_at = t_tile + 1;
-        const int64_t at_0 = t_index - t_begin;
-        const int64_t h_at_0 = at_0 + 1;
-        for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-          const int64_t at_1 = leading_index - leading_begin;
-          const int64_t h_exp_at = (at_1 * t_tile + at_0) * d_tile;
-          const int64_t at_2 = leading_index * t + t_index;
-          const int64_t at_3 = at_2 * d;
-          const int64_t h_at_1 = at_1 * h_at;
-          const int64_t h_at_2 = (h_at_1 + h_at_0) * d_tile;
-          const int64_t b_at = at_2 * s;
-          const int64_t h_at_3 = (h_at_1 + at_0) * d_tile;
-          for (int64_t d_index = d_begin; d_index < d_end; d_index++) {
-            const int64_t at_4 = d_index - d_begin;
-            const int64_t h_exp_at_0 = (h_exp_at + at_4) * s;
-            const int64_t at_5 = at_3 + d_index;
-            const float dt_i = dt[at_5];
-            const int64_t h_at_4 = (h_at_2 + at_4) * s;
-            const float u_i = u[at_5];
-            const int64_t h_at_5 = (h_at_3 + at_4) * s;
-            const float t_0 = dt_i * u_i;
-            OW_INDEPENDENT
-            for (int64_t s_index = 0; s_index < s; s_index++) {
-              const float b_i = b[b_at + s_index];
-              const float h_i = h[h_at_5 + s_index];
-              const float h_exp_i = h_exp[h_exp_at_0 + s_index];
-              const float h_1 = h_exp_i * h_i + t_0 * b_i;
-              h[h_at_4 + s_index] = h_1;
-            }
+      for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+        for (int64_t d_index = d_begin; d_index < d_end; d_index++) {
+          const int64_t leading_offset = leading_index - leading_begin;
+          const int64_t t_offset = t_index - t_begin;
+          const int64_t d_offset = d_index - d_begin;
+          const int64_t h_exp_at = ((leading_offset * t_tile + t_offset) * d_tile + d_offset) * s;
+          const int64_t at = leading_index * t + t_index;
+          const int64_t at_2 = at * d + d_index;
+          const float dt_i = dt[at_2];
+          const int64_t h_at = leading_offset * (t_tile + 1);
+          const int64_t h_at_2 = ((h_at + (t_offset + 1)) * d_tile + d_offset) * s;
+          const float u_i = u[at_2];
+          const int64_t b_at = at * s;
+          const int64_t h_at_3 = ((h_at + t_offset) * d_tile + d_offset) * s;
+          const float dt_times_u = dt_i * u_i;
+          OW_INDEPENDENT
+          for (int64_t s_index = 0; s_index < s; s_index++) {
+            h[h_at_2 + s_index] = h_exp[h_exp_at + s_index] * h[h_at_3 + s_index] +
+                dt_times_u * b[b_at + s_index];
           }
         }
       }
     }
     /* h */
-    {
-      const int64_t h_at = t_tile + 1;
-      const int64_t h_at_0 = t_end - t_begin;
-      for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-        const int64_t at_0 = leading_index - leading_begin;
-        const int64_t h_marks_at = at_0 * d_tile;
-        const int64_t h_at_1 = (at_0 * h_at + h_at_0) * d_tile;
-        for (int64_t d_index = d_begin; d_index < d_end; d_index++) {
-          const int64_t at_1 = d_index - d_begin;
-          const int64_t h_marks_at_0 = (h_marks_at + at_1) * s;
-          const int64_t h_at_2 = (h_at_1 + at_1) * s;
-          OW_INDEPENDENT
-          for (int64_t s_index = 0; s_index < s; s_index++) {
-            const float h_i = h[h_at_2 + s_index];
-            h_marks[h_marks_at_0 + s_index] = h_i;
-          }
+    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+      for (int64_t d_index = d_begin; d_index < d_end; d_index++) {
+        const int64_t leading_offset = leading_index - leading_begin;
+        const int64_t d_offset = d_index - d_begin;
+        const int64_t h_marks_at = (leading_offset * d_tile + d_offset) * s;
+        const int64_t h_at = ((leading_offset * (t_tile + 1) + (t_end - t_begin)) * d_tile +
+            d_offset) * s;
+        OW_INDEPENDENT
+        for (int64_t s_index = 0; s_index < s; s_index++) {
+          h_marks[h_marks_at + s_index] = h[h_at + s_index];
         }
       }
     }
     /* y_sum, for y = sum(h * c, s) + skip * u */
-    {
-      const int64_t h_at = t_tile + 1;
-      for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-        const int64_t at_0 = leading_index - leading_begin;
-        const int64_t y_sum_at = at_0 * t_tile;
-        const int64_t c_at = leading_index * t;
-        const int64_t h_at_0 = at_0 * h_at;
-        for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
-          const int64_t at_1 = t_index - t_begin;
-          const int64_t y_sum_at_0 = (y_sum_at + at_1) * d_tile;
-          const int64_t h_at_1 = (h_at_0 + (at_1 + 1)) * d_tile;
-          const int64_t c_at_0 = (c_at + t_index) * s;
-          for (int64_t d_index = d_begin; d_index < d_end; d_index++) {
-            const int64_t h_at_2 = (h_at_1 + (d_index - d_begin)) * s;
-            ow_sum_f32 sum_so_far = ow_sum_start_f32();
-            float terms[OW_STRIP];
-            for (int64_t start = 0, stop; start < s; start = stop) {
-              stop = start + ow_min_i64(s - start, 512);
-              OW_INDEPENDENT
-              for (int64_t s_index = start; s_index < stop; s_index++) {
-                const float c_i = c[c_at_0 + s_index];
-                const float h_i = h[h_at_2 + s_index];
-                const float t_0 = h_i * c_i;
-                terms[s_index - start] = t_0;
-              }
-              ow_sum_fold_f32(&sum_so_far, terms, stop - start);
+    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+      for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
+        for (int64_t d_index = d_begin; d_index < d_end; d_index++) {
+          const int64_t h_at = (((leading_index - leading_begin) * (t_tile + 1) +
+              (t_index - t_begin + 1)) * d_tile + (d_index - d_begin)) * s;
+          const int64_t c_at = (leading_index * t + t_index) * s;
+          ow_sum_f32 y_sum_so_far = ow_sum_start_f32();
+          float terms[OW_STRIP];
+          for (int64_t start = 0, stop; start < s; start = stop) {
+            stop = start + ow_min_i64(s - start, 512);
+            OW_INDEPENDENT
+            for (int64_t s_index = start; s_index < stop; s_index++) {
+              terms[s_index - start] = h[h_at + s_index] * c[c_at + s_index];
             }
-            const float y_sum_i = ow_sum_end_f32(sum_so_far);
-            y_sum[y_sum_at_0 + (d_index - d_begin)] = y_sum_i;
+            ow_sum_fold_f32(&y_sum_so_far, terms, stop - start);
           }
+          const float y_sum_i = ow_sum_end_f32(y_sum_so_far);
+          y_sum[((leading_index - leading_begin) * t_tile + (t_index - t_begin)) * d_tile +
+              (d_index - d_begin)] = y_sum_i;
         }
       }
     }
@@ -190,22 +148,18 @@ static OW_LOOPS void selective_scan_f32_nest_0(
     {
       const float skip_i = skip[0];
       for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-        const int64_t y_sum_at = (leading_index - leading_begin) * t_tile;
-        const int64_t at_0 = leading_index * t;
         for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
-          const int64_t at_1 = (at_0 + t_index) * d;
-          const int64_t y_sum_at_0 = (y_sum_at + (t_index - t_begin)) * d_tile - d_begin;
+          const int64_t at = (leading_index * t + t_index) * d;
+          const int64_t y_sum_at = ((leading_index - leading_begin) * t_tile +
+              (t_index - t_begin)) * d_tile - d_begin;
           for (int64_t start = d_begin, stop; start < d_end; start = stop) {
             stop = start + ow_min_i64(d_end - start, 512);
             const float *const skip_row = has_skip ? skip + start : OW_ZEROS;
             OW_INDEPENDENT
             for (int64_t d_index = start; d_index < stop; d_index++) {
-              const int64_t at_2 = at_1 + d_index;
-              const float u_i = u[at_2];
-              const float skip_i_0 = skip_row[d_index - start];
-              const float y_sum_i = y_sum[y_sum_at_0 + d_index];
-              const float y_0 = y_sum_i + (has_skip ? skip_i_0 : skip_i) * u_i;
-              y[at_2] = y_0;
+              const int64_t at_2 = at + d_index;
+              const float skip_i_2 = skip_row[d_index - start];
+              y[at_2] = y_sum[y_sum_at + d_index] + (has_skip ? skip_i_2 : skip_i) * u[at_2];
             }
           }
         }
@@ -214,15 +168,13 @@ static OW_LOOPS void selective_scan_f32_nest_0(
   }
   /* h = exp(dt * a) * h + dt * u * b */
   for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-    const int64_t h_marks_at = (leading_index - leading_begin) * d_tile;
-    const int64_t h_0_at = leading_index * d;
     for (int64_t d_index = d_begin; d_index < d_end; d_index++) {
-      const int64_t h_marks_at_0 = (h_marks_at + (d_index - d_begin)) * s;
-      const int64_t h_0_at_0 = (h_0_at + d_index) * s;
+      const int64_t h_marks_at = ((leading_index - leading_begin) * d_tile + (d_index - d_begin)) *
+          s;
+      const int64_t h_2_at = (leading_index * d + d_index) * s;
       OW_INDEPENDENT
       for (int64_t s_index = 0; s_index < s; s_index++) {
-        const float h_marks_i = h_marks[h_marks_at_0 + s_index];
-        h_0[h_0_at_0 + s_index] = h_marks_i;
+        h_2[h_2_at + s_index] = h_marks[h_marks_at + s_index];
       }
     }
   }
@@ -242,14 +194,12 @@ static OW_LOOPS void selective_scan_f32_nest_1(
   float *restrict h = stored[0];
   /* last, for h = exp(dt * a) * h + dt * u * b */
   for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-    const int64_t at = leading_index * d;
     for (int64_t d_index = d_begin; d_index < d_end; d_index++) {
-      const int64_t at_0 = (at + d_index) * s;
+      const int64_t at = (leading_index * d + d_index) * s;
       OW_INDEPENDENT
       for (int64_t s_index = s_begin; s_index < s_end; s_index++) {
-        const int64_t at_1 = at_0 + s_index;
-        const float h_i = h[at_1];
-        last[at_1] = h_i;
+        const int64_t at_2 = at + s_index;
+        last[at_2] = h[at_2];
       }
     }
   }
@@ -315,7 +265,7 @@ static OW_LOOPS void selective_scan_f64_nest_0(
   double *restrict h = tile->buffers[1];
   double *restrict y_sum = tile->buffers[3];
   double *restrict y = ow_elements(frame, 7);
-  double *restrict h_0 = stored[0];
+  double *restrict h_2 = stored[0];
   const double *restrict dt = ow_elements(frame, 1);
   const double *restrict a = ow_elements(frame, 2);
   const double *restrict u = ow_elements(frame, 0);
@@ -323,25 +273,22 @@ static OW_LOOPS void selective_scan_f64_nest_0(
   const double *restrict c = ow_elements(frame, 4);
   const double *restrict skip = ow_elements(frame, 5);
   const double *restrict initial = ow_elements(frame, 6);
-  const int64_t at = ow_floordiv_i64(ow_max_i64(t - 1, 0), t_tile);
-  int64_t chunks = at + 1;
+  int64_t chunks = ow_floordiv_i64(ow_max_i64(t - 1, 0), t_tile) + 1;
   /* h */
   {
     const double initial_i = initial[0];
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      const int64_t h_marks_at = (leading_index - leading_begin) * d_tile;
-      const int64_t initial_at = leading_index * d;
       for (int64_t d_index = d_begin; d_index < d_end; d_index++) {
-        const int64_t h_marks_at_0 = (h_marks_at + (d_index - d_begin)) * s;
-        const int64_t initial_at_0 = (initial_at + d_index) * s;
+        const int64_t h_marks_at = ((leading_index - leading_begin) * d_tile +
+            (d_index - d_begin)) * s;
+        const int64_t initial_at = (leading_index * d + d_index) * s;
         for (int64_t start = 0, stop; start < s; start = stop) {
           stop = start + ow_min_i64(s - start, 512);
-          const double *const initial_row = has_initial ? initial + (initial_at_0 + start) : OW_ZEROS;
+          const double *const initial_row = has_initial ? initial + (initial_at + start) : OW_ZEROS;
           OW_INDEPENDENT
           for (int64_t s_index = start; s_index < stop; s_index++) {
-            const double initial_i_0 = initial_row[s_index - start];
-            const double t_0 = has_initial ? initial_i_0 : initial_i;
-            h_marks[h_marks_at_0 + s_index] = t_0;
+            const double initial_i_2 = initial_row[s_index - start];
+            h_marks[h_marks_at + s_index] = has_initial ? initial_i_2 : initial_i;
           }
         }
       }
@@ -352,130 +299,91 @@ static OW_LOOPS void selective_scan_f64_nest_0(
     int64_t t_end = ow_min_i64(t_begin + t_tile, t);
     /* h_exp, for h = exp(dt * a) * h + dt * u * b */
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      const int64_t h_exp_at = (leading_index - leading_begin) * t_tile;
-      const int64_t dt_at = leading_index * t;
       for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
-        const int64_t h_exp_at_0 = (h_exp_at + (t_index - t_begin)) * d_tile;
-        const int64_t dt_at_0 = (dt_at + t_index) * d;
         for (int64_t d_index = d_begin; d_index < d_end; d_index++) {
-          const int64_t h_exp_at_1 = (h_exp_at_0 + (d_index - d_begin)) * s;
-          const double dt_i = dt[dt_at_0 + d_index];
+          const int64_t h_exp_at = (((leading_index - leading_begin) * t_tile +
+              (t_index - t_begin)) * d_tile + (d_index - d_begin)) * s;
+          const double dt_i = dt[(leading_index * t + t_index) * d + d_index];
           const int64_t a_at = d_index * s;
           OW_INDEPENDENT
           for (int64_t s_index = 0; s_index < s; s_index++) {
-            const double a_i = a[a_at + s_index];
-            const double t_0 = ow_exp_f64(dt_i * a_i);
-            h_exp[h_exp_at_1 + s_index] = t_0;
+            h_exp[h_exp_at + s_index] = ow_exp_f64(dt_i * a[a_at + s_index]);
           }
         }
       }
     }
     /* h */
-    {
-      const int64_t h_at = t_tile + 1;
-      for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-        const int64_t at_0 = leading_index - leading_begin;
-        const int64_t h_marks_at = at_0 * d_tile;
-        const int64_t h_at_0 = at_0 * h_at * d_tile;
-        for (int64_t d_index = d_begin; d_index < d_end; d_index++) {
-          const int64_t at_1 = d_index - d_begin;
-          const int64_t h_marks_at_0 = (h_marks_at + at_1) * s;
-          const int64_t h_at_1 = (h_at_0 + at_1) * s;
-          OW_INDEPENDENT
-          for (int64_t s_index = 0; s_index < s; s_index++) {
-            const double h_marks_i = h_marks[h_marks_at_0 + s_index];
-            h[h_at_1 + s_index] = h_marks_i;
-          }
+    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+      for (int64_t d_index = d_begin; d_index < d_end; d_index++) {
+        const int64_t leading_offset = leading_index - leading_begin;
+        const int64_t d_offset = d_index - d_begin;
+        const int64_t h_marks_at = (leading_offset * d_tile + d_offset) * s;
+        const int64_t h_at = (leading_offset * (t_tile + 1) * d_tile + d_offset) * s;
+        OW_INDEPENDENT
+        for (int64_t s_index = 0; s_index < s; s_index++) {
+          h[h_at + s_index] = h_marks[h_marks_at + s_index];
         }
       }
     }
     for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
       /* h = exp(dt * a) * h + dt * u * b */
-      {
-        const int64_t h_at = t_tile + 1;
-        const int64_t at_0 = t_index - t_begin;
-        const int64_t h_at_0 = at_0 + 1;
-        for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-          const int64_t at_1 = leading_index - leading_begin;
-          const int64_t h_exp_at = (at_1 * t_tile + at_0) * d_tile;
-          const int64_t at_2 = leading_index * t + t_index;
-          const int64_t at_3 = at_2 * d;
-          const int64_t h_at_1 = at_1 * h_at;
-          const int64_t h_at_2 = (h_at_1 + h_at_0) * d_tile;
-          const int64_t b_at = at_2 * s;
-          const int64_t h_at_3 = (h_at_1 + at_0) * d_tile;
-          for (int64_t d_index = d_begin; d_index < d_end; d_index++) {
-            const int64_t at_4 = d_index - d_begin;
-            const int64_t h_exp_at_0 = (h_exp_at + at_4) * s;
-            const int64_t at_5 = at_3 + d_index;
-            const double dt_i = dt[at_5];
-            const int64_t h_at_4 = (h_at_2 + at_4) * s;
-            const double u_i = u[at_5];
-            const int64_t h_at_5 = (h_at_3 + at_4) * s;
-            const double t_0 = dt_i * u_i;
-            OW_INDEPENDENT
-            for (int64_t s_index = 0; s_index < s; s_index++) {
-              const double b_i = b[b_at + s_index];
-              const double h_i = h[h_at_5 + s_index];
-              const double h_exp_i = h_exp[h_exp_at_0 + s_index];
-              const double h_1 = h_exp_i * h_i + t_0 * b_i;
-              h[h_at_4 + s_index] = h_1;
-            }
+      for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+        for (int64_t d_index = d_begin; d_index < d_end; d_index++) {
+          const int64_t leading_offset = leading_index - leading_begin;
+          const int64_t t_offset = t_index - t_begin;
+          const int64_t d_offset = d_index - d_begin;
+          const int64_t h_exp_at = ((leading_offset * t_tile + t_offset) * d_tile + d_offset) * s;
+          const int64_t at = leading_index * t + t_index;
+          const int64_t at_2 = at * d + d_index;
+          const double dt_i = dt[at_2];
+          const int64_t h_at = leading_offset * (t_tile + 1);
+          const int64_t h_at_2 = ((h_at + (t_offset + 1)) * d_tile + d_offset) * s;
+          const double u_i = u[at_2];
+          const int64_t b_at = at * s;
+          const int64_t h_at_3 = ((h_at + t_offset) * d_tile + d_offset) * s;
+          const double dt_times_u = dt_i * u_i;
+          OW_INDEPENDENT
+          for (int64_t s_index = 0; s_index < s; s_index++) {
+            h[h_at_2 + s_index] = h_exp[h_exp_at + s_index] * h[h_at_3 + s_index] +
+                dt_times_u * b[b_at + s_index];
           }
         }
       }
     }
     /* h */
-    {
-      const int64_t h_at = t_tile + 1;
-      const int64_t h_at_0 = t_end - t_begin;
-      for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-        const int64_t at_0 = leading_index - leading_begin;
-        const int64_t h_marks_at = at_0 * d_tile;
-        const int64_t h_at_1 = (at_0 * h_at + h_at_0) * d_tile;
-        for (int64_t d_index = d_begin; d_index < d_end; d_index++) {
-          const int64_t at_1 = d_index - d_begin;
-          const int64_t h_marks_at_0 = (h_marks_at + at_1) * s;
-          const int64_t h_at_2 = (h_at_1 + at_1) * s;
-          OW_INDEPENDENT
-          for (int64_t s_index = 0; s_index < s; s_index++) {
-            const double h_i = h[h_at_2 + s_index];
-            h_marks[h_marks_at_0 + s_index] = h_i;
-          }
+    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+      for (int64_t d_index = d_begin; d_index < d_end; d_index++) {
+        const int64_t leading_offset = leading_index - leading_begin;
+        const int64_t d_offset = d_index - d_begin;
+        const int64_t h_marks_at = (leading_offset * d_tile + d_offset) * s;
+        const int64_t h_at = ((leading_offset * (t_tile + 1) + (t_end - t_begin)) * d_tile +
+            d_offset) * s;
+        OW_INDEPENDENT
+        for (int64_t s_index = 0; s_index < s; s_index++) {
+          h_marks[h_marks_at + s_index] = h[h_at + s_index];
         }
       }
     }
     /* y_sum, for y = sum(h * c, s) + skip * u */
-    {
-      const int64_t h_at = t_tile + 1;
-      for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-        const int64_t at_0 = leading_index - leading_begin;
-        const int64_t y_sum_at = at_0 * t_tile;
-        const int64_t c_at = leading_index * t;
-        const int64_t h_at_0 = at_0 * h_at;
-        for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
-          const int64_t at_1 = t_index - t_begin;
-          const int64_t y_sum_at_0 = (y_sum_at + at_1) * d_tile;
-          const int64_t h_at_1 = (h_at_0 + (at_1 + 1)) * d_tile;
-          const int64_t c_at_0 = (c_at + t_index) * s;
-          for (int64_t d_index = d_begin; d_index < d_end; d_index++) {
-            const int64_t h_at_2 = (h_at_1 + (d_index - d_begin)) * s;
-            ow_sum_f64 sum_so_far = ow_sum_start_f64();
-            double terms[OW_STRIP];
-            for (int64_t start = 0, stop; start < s; start = stop) {
-              stop = start + ow_min_i64(s - start, 512);
-              OW_INDEPENDENT
-              for (int64_t s_index = start; s_index < stop; s_index++) {
-                const double c_i = c[c_at_0 + s_index];
-                const double h_i = h[h_at_2 + s_index];
-                const double t_0 = h_i * c_i;
-                terms[s_index - start] = t_0;
-              }
-              ow_sum_fold_f64(&sum_so_far, terms, stop - start);
+    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+      for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
+        for (int64_t d_index = d_begin; d_index < d_end; d_index++) {
+          const int64_t h_at = (((leading_index - leading_begin) * (t_tile + 1) +
+              (t_index - t_begin + 1)) * d_tile + (d_index - d_begin)) * s;
+          const int64_t c_at = (leading_index * t + t_index) * s;
+          ow_sum_f64 y_sum_so_far = ow_sum_start_f64();
+          double terms[OW_STRIP];
+          for (int64_t start = 0, stop; start < s; start = stop) {
+            stop = start + ow_min_i64(s - start, 512);
+            OW_INDEPENDENT
+            for (int64_t s_index = start; s_index < stop; s_index++) {
+              terms[s_index - start] = h[h_at + s_index] * c[c_at + s_index];
             }
-            const double y_sum_i = ow_sum_end_f64(sum_so_far);
-            y_sum[y_sum_at_0 + (d_index - d_begin)] = y_sum_i;
+            ow_sum_fold_f64(&y_sum_so_far, terms, stop - start);
           }
+          const double y_sum_i = ow_sum_end_f64(y_sum_so_far);
+          y_sum[((leading_index - leading_begin) * t_tile + (t_index - t_begin)) * d_tile +
+              (d_index - d_begin)] = y_sum_i;
         }
       }
     }
@@ -483,22 +391,18 @@ static OW_LOOPS void selective_scan_f64_nest_0(
     {
       const double skip_i = skip[0];
       for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-        const int64_t y_sum_at = (leading_index - leading_begin) * t_tile;
-        const int64_t at_0 = leading_index * t;
         for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
-          const int64_t at_1 = (at_0 + t_index) * d;
-          const int64_t y_sum_at_0 = (y_sum_at + (t_index - t_begin)) * d_tile - d_begin;
+          const int64_t at = (leading_index * t + t_index) * d;
+          const int64_t y_sum_at = ((leading_index - leading_begin) * t_tile +
+              (t_index - t_begin)) * d_tile - d_begin;
           for (int64_t start = d_begin, stop; start < d_end; start = stop) {
             stop = start + ow_min_i64(d_end - start, 512);
             const double *const skip_row = has_skip ? skip + start : OW_ZEROS;
             OW_INDEPENDENT
             for (int64_t d_index = start; d_index < stop; d_index++) {
-              const int64_t at_2 = at_1 + d_index;
-              const double u_i = u[at_2];
-              const double skip_i_0 = skip_row[d_index - start];
-              const double y_sum_i = y_sum[y_sum_at_0 + d_index];
-              const double y_0 = y_sum_i + (has_skip ? skip_i_0 : skip_i) * u_i;
-              y[at_2] = y_0;
+              const int64_t at_2 = at + d_index;
+              const double skip_i_2 = skip_row[d_index - start];
+              y[at_2] = y_sum[y_sum_at + d_index] + (has_skip ? skip_i_2 : skip_i) * u[at_2];
             }
           }
         }
@@ -507,15 +411,13 @@ static OW_LOOPS void selective_scan_f64_nest_0(
   }
   /* h = exp(dt * a) * h + dt * u * b */
   for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-    const int64_t h_marks_at = (leading_index - leading_begin) * d_tile;
-    const int64_t h_0_at = leading_index * d;
     for (int64_t d_index = d_begin; d_index < d_end; d_index++) {
-      const int64_t h_marks_at_0 = (h_marks_at + (d_index - d_begin)) * s;
-      const int64_t h_0_at_0 = (h_0_at + d_index) * s;
+      const int64_t h_marks_at = ((leading_index - leading_begin) * d_tile + (d_index - d_begin)) *
+          s;
+      const int64_t h_2_at = (leading_index * d + d_index) * s;
       OW_INDEPENDENT
       for (int64_t s_index = 0; s_index < s; s_index++) {
-        const double h_marks_i = h_marks[h_marks_at_0 + s_index];
-        h_0[h_0_at_0 + s_index] = h_marks_i;
+        h_2[h_2_at + s_index] = h_marks[h_marks_at + s_index];
       }
     }
   }
@@ -535,14 +437,12 @@ static OW_LOOPS void selective_scan_f64_nest_1(
   double *restrict h = stored[0];
   /* last, for h = exp(dt * a) * h + dt * u * b */
   for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-    const int64_t at = leading_index * d;
     for (int64_t d_index = d_begin; d_index < d_end; d_index++) {
-      const int64_t at_0 = (at + d_index) * s;
+      const int64_t at = (leading_index * d + d_index) * s;
       OW_INDEPENDENT
       for (int64_t s_index = s_begin; s_index < s_end; s_index++) {
-        const int64_t at_1 = at_0 + s_index;
-        const double h_i = h[at_1];
-        last[at_1] = h_i;
+        const int64_t at_2 = at + s_index;
+        last[at_2] = h[at_2];
       }
     }
   }
@@ -607,55 +507,49 @@ static OW_LOOPS void selective_scan_grad_f32_nest_0(
   double *restrict grad_skip_part = tile->partials[0];
   const float *restrict grad_y = ow_elements(frame, 7);
   const float *restrict u = ow_elements(frame, 0);
-  const bool holds = ((wants_grad_u | wants_grad_dt) | wants_grad_a) | wants_grad_b;
-  const bool holds_0 = ((holds | wants_grad_c) | wants_grad_skip) | wants_grad_initial;
-  if (holds_0) {
+  const bool either = (((wants_grad_u | wants_grad_dt) | wants_grad_a) | wants_grad_b) |
+      wants_grad_c;
+  const bool either_2 = (either | wants_grad_skip) | wants_grad_initial;
+  if (either_2) {
     /* grad_h_sum, for the gradient of h */
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      const int64_t grad_y_at = leading_index * t;
-      ow_sum_f32 sum_so_far = ow_sum_start_f32();
+      ow_sum_f32 grad_h_sum_so_far = ow_sum_start_f32();
       float terms[OW_STRIP];
       for (int64_t t_index = 0; t_index < t; t_index++) {
-        const int64_t grad_y_at_0 = (grad_y_at + t_index) * d;
+        const int64_t grad_y_at = (leading_index * t + t_index) * d;
         for (int64_t start = 0, stop; start < d; start = stop) {
           stop = start + ow_min_i64(d - start, 512);
           OW_INDEPENDENT
           for (int64_t d_index = start; d_index < stop; d_index++) {
-            const float grad_y_i = grad_y[grad_y_at_0 + d_index];
-            const float t_0 = ow_abs_f32(grad_y_i);
-            terms[d_index - start] = t_0;
+            terms[d_index - start] = ow_abs_f32(grad_y[grad_y_at + d_index]);
           }
-          ow_sum_fold_f32(&sum_so_far, terms, stop - start);
+          ow_sum_fold_f32(&grad_h_sum_so_far, terms, stop - start);
         }
       }
-      const float grad_h_sum_i = ow_sum_end_f32(sum_so_far);
+      const float grad_h_sum_i = ow_sum_end_f32(grad_h_sum_so_far);
       grad_h_sum[leading_index] = grad_h_sum_i;
     }
   }
   if (wants_grad_skip) {
     /* grad_skip, for the gradient of skip */
     {
-      const int64_t at = ow_mod_i64(d, 64);
-      const bool holds_1 = ((leading_end - leading_begin) * t <= 64) & (0 < d);
-      for (int64_t first = 0, last; first < (holds_1 ? d - at : 0); first = last) {
+      const int64_t d_mod_64 = ow_mod_i64(d, 64);
+      const bool both = ((leading_end - leading_begin) * t <= 64) & (0 < d);
+      for (int64_t first = 0, last; first < (both ? d - d_mod_64 : 0); first = last) {
         last = first + 64;
         float grad_skip_lanes[64];
         for (int64_t i = 0; i < 64; i++) grad_skip_lanes[i] = 0.0f;
         for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-          const int64_t at_0 = leading_index * t;
           const float grad_h_sum_i = grad_h_sum[leading_index];
-          const bool holds_2 = grad_h_sum_i != 0.0f;
-          if (holds_2) {
+          const bool grad_h_sum_is_not_0 = grad_h_sum_i != 0.0f;
+          if (grad_h_sum_is_not_0) {
             for (int64_t t_index = 0; t_index < t; t_index++) {
-              const int64_t at_1 = (at_0 + t_index) * d;
+              const int64_t at = (leading_index * t + t_index) * d;
               OW_INDEPENDENT
               for (int64_t i = 0; i < 64; i++) {
                 const int64_t d_index = first + i;
-                const int64_t at_2 = at_1 + d_index;
-                const float grad_y_i = grad_y[at_2];
-                const float u_i = u[at_2];
-                const float t_0 = grad_y_i * u_i;
-                grad_skip_lanes[d_index - first] += t_0;
+                const int64_t at_2 = at + d_index;
+                grad_skip_lanes[d_index - first] += grad_y[at_2] * u[at_2];
               }
             }
           }
@@ -663,30 +557,25 @@ static OW_LOOPS void selective_scan_grad_f32_nest_0(
         OW_INDEPENDENT
         for (int64_t i = 0; i < 64; i++) {
           const int64_t d_index = first + i;
-          const float grad_skip_lanes_i = grad_skip_lanes[d_index - first];
-          grad_skip_part[d_index] += grad_skip_lanes_i;
+          grad_skip_part[d_index] += grad_skip_lanes[d_index - first];
         }
       }
-      for (int64_t first = (holds_1 ? d - at : 0), last; first < d; first = last) {
+      for (int64_t first = (both ? d - d_mod_64 : 0), last; first < d; first = last) {
         last = first + ow_min_i64(d - first, 512);
         float grad_skip_lanes[OW_STRIP];
         for (int64_t i = 0; i < last - first; i++) grad_skip_lanes[i] = 0.0f;
         ow_spill spill;
         spill.rounds = 0;
         for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-          const int64_t at_0 = leading_index * t;
           const float grad_h_sum_i = grad_h_sum[leading_index];
-          const bool holds_2 = grad_h_sum_i != 0.0f;
-          if (holds_2) {
+          const bool grad_h_sum_is_not_0 = grad_h_sum_i != 0.0f;
+          if (grad_h_sum_is_not_0) {
             for (int64_t t_index = 0; t_index < t; t_index++) {
-              const int64_t at_1 = (at_0 + t_index) * d;
+              const int64_t at = (leading_index * t + t_index) * d;
               OW_INDEPENDENT
               for (int64_t d_index = first; d_index < last; d_index++) {
-                const int64_t at_2 = at_1 + d_index;
-                const float grad_y_i = grad_y[at_2];
-                const float u_i = u[at_2];
-                const float t_0 = grad_y_i * u_i;
-                grad_skip_lanes[d_index - first] += t_0;
+                const int64_t at_2 = at + d_index;
+                grad_skip_lanes[d_index - first] += grad_y[at_2] * u[at_2];
               }
               ow_end_round(&spill, grad_skip_lanes, last - first);
             }
@@ -695,8 +584,7 @@ static OW_LOOPS void selective_scan_grad_f32_nest_0(
         ow_end_lanes(&spill, grad_skip_lanes, last - first);
         OW_INDEPENDENT
         for (int64_t d_index = first; d_index < last; d_index++) {
-          const float grad_skip_lanes_i = grad_skip_lanes[d_index - first];
-          grad_skip_part[d_index] += grad_skip_lanes_i;
+          grad_skip_part[d_index] += grad_skip_lanes[d_index - first];
         }
       }
     }
@@ -720,35 +608,33 @@ static OW_LOOPS void selective_scan_grad_f32_nest_1(
   const int64_t s_end = tile->end[2];
   double *restrict grad_h_sum_part = tile->partials[0];
   const float *restrict grad_last = ow_elements(frame, 8);
-  const bool holds = ((wants_grad_u | wants_grad_dt) | wants_grad_a) | wants_grad_b;
-  const bool holds_0 = holds | wants_grad_initial;
-  if (holds_0) {
+  const bool either = (((wants_grad_u | wants_grad_dt) | wants_grad_a) | wants_grad_b) |
+      wants_grad_initial;
+  if (either) {
     /* grad_h_sum, for the gradient of h */
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      const int64_t grad_last_at = leading_index * d;
-      ow_sum_f32 sum_so_far = ow_sum_start_f32();
+      ow_sum_f32 grad_h_sum_so_far = ow_sum_start_f32();
       float terms[OW_STRIP];
       for (int64_t d_index = d_begin; d_index < d_end; d_index++) {
-        const int64_t grad_last_at_0 = (grad_last_at + d_index) * s;
+        const int64_t grad_last_at = (leading_index * d + d_index) * s;
         for (int64_t start = s_begin, stop; start < s_end; start = stop) {
           stop = start + ow_min_i64(s_end - start, 512);
           OW_INDEPENDENT
           for (int64_t s_index = start; s_index < stop; s_index++) {
-            const float grad_last_i = grad_last[grad_last_at_0 + s_index];
-            const float t = ow_abs_f32(grad_last_i);
-            terms[s_index - start] = t;
+            terms[s_index - start] = ow_abs_f32(grad_last[grad_last_at + s_index]);
           }
-          ow_sum_fold_f32(&sum_so_far, terms, stop - start);
+          ow_sum_fold_f32(&grad_h_sum_so_far, terms, stop - start);
         }
       }
-      const float grad_h_sum_i = ow_sum_end_f32(sum_so_far);
+      const float grad_h_sum_i = ow_sum_end_f32(grad_h_sum_so_far);
       grad_h_sum_part[leading_index] += grad_h_sum_i;
     }
   }
 }
 
 static OW_LOOPS __attribute__((noinline)) void selective_scan_grad_f32_nest_2_part_0(
-    const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED, int64_t chunks OW_UNUSED) {
+    const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED,
+        int64_t chunks OW_UNUSED) {
   const int64_t t = frame->scalars[0].as_int64;
   const int64_t d = frame->scalars[1].as_int64;
   const int64_t s = frame->scalars[2].as_int64;
@@ -773,28 +659,23 @@ static OW_LOOPS __attribute__((noinline)) void selective_scan_grad_f32_nest_2_pa
   const float *restrict dt = ow_elements(frame, 1);
   const float *restrict a = ow_elements(frame, 2);
   const float *restrict c = ow_elements(frame, 4);
-  float *restrict grad_h_sum_0 = stored[1];
+  float *restrict grad_h_sum_2 = stored[1];
   const float *restrict initial = ow_elements(frame, 6);
-  const bool holds = ((wants_grad_u | wants_grad_dt) | wants_grad_a) | wants_grad_b;
-  const bool holds_0 = holds | wants_grad_initial;
-  if (holds_0) {
+  const bool either = (((wants_grad_u | wants_grad_dt) | wants_grad_a) | wants_grad_b) |
+      wants_grad_initial;
+  if (either) {
     /* grad_h, for the gradient of h */
-    {
-      const int64_t grad_h_marks_at = chunks * leading_tile;
-      for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-        const int64_t grad_last_at = leading_index * d;
-        const int64_t grad_h_marks_at_0 = (grad_h_marks_at + (leading_index - leading_begin)) * d;
-        const float grad_h_sum_0_i = grad_h_sum_0[leading_index];
-        const bool holds_1 = grad_h_sum_0_i != 0.0f;
-        for (int64_t d_index = 0; d_index < d; d_index++) {
-          const int64_t grad_last_at_0 = (grad_last_at + d_index) * s;
-          const int64_t grad_h_marks_at_1 = (grad_h_marks_at_0 + d_index) * s;
-          OW_INDEPENDENT
-          for (int64_t s_index = 0; s_index < s; s_index++) {
-            const float grad_last_i = grad_last[grad_last_at_0 + s_index];
-            const float t_0 = holds_1 ? grad_last_i : 0.0f;
-            grad_h_marks[grad_h_marks_at_1 + s_index] = t_0;
-          }
+    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+      const float grad_h_sum_2_i = grad_h_sum_2[leading_index];
+      const bool grad_h_sum_2_is_not_0 = grad_h_sum_2_i != 0.0f;
+      for (int64_t d_index = 0; d_index < d; d_index++) {
+        const int64_t grad_last_at = (leading_index * d + d_index) * s;
+        const int64_t grad_h_marks_at =
+            ((chunks * leading_tile + (leading_index - leading_begin)) * d + d_index) * s;
+        OW_INDEPENDENT
+        for (int64_t s_index = 0; s_index < s; s_index++) {
+          const float grad_last_i = grad_last[grad_last_at + s_index];
+          grad_h_marks[grad_h_marks_at + s_index] = grad_h_sum_2_is_not_0 ? grad_last_i : 0.0f;
         }
       }
     }
@@ -802,125 +683,99 @@ static OW_LOOPS __attribute__((noinline)) void selective_scan_grad_f32_nest_2_pa
   for (int64_t chunk = chunks; chunk-- > 0;) {
     int64_t t_begin = chunk * t_tile;
     int64_t t_end = ow_min_i64(t_begin + t_tile, t);
-    const bool holds_1 = (holds | wants_grad_c) | wants_grad_initial;
-    if (holds_1) {
+    const bool either_2 = (((wants_grad_u | wants_grad_dt) | wants_grad_a) | wants_grad_b) |
+        wants_grad_c;
+    const bool either_3 = either_2 | wants_grad_initial;
+    if (either_3) {
       /* h_exp, for h = exp(dt * a) * h + dt * u * b */
       for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-        const int64_t dt_at = leading_index * t;
-        const int64_t h_exp_at = (leading_index - leading_begin) * t_tile;
         for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
-          const int64_t dt_at_0 = (dt_at + t_index) * d;
-          const int64_t h_exp_at_0 = (h_exp_at + (t_index - t_begin)) * d;
           for (int64_t d_index = 0; d_index < d; d_index++) {
             const int64_t a_at = d_index * s;
-            const int64_t h_exp_at_1 = (h_exp_at_0 + d_index) * s;
-            const float dt_i = dt[dt_at_0 + d_index];
+            const int64_t h_exp_at = (((leading_index - leading_begin) * t_tile +
+                (t_index - t_begin)) * d + d_index) * s;
+            const float dt_i = dt[(leading_index * t + t_index) * d + d_index];
             OW_INDEPENDENT
             for (int64_t s_index = 0; s_index < s; s_index++) {
-              const float a_i = a[a_at + s_index];
-              const float t_0 = ow_exp_f32(dt_i * a_i);
-              h_exp[h_exp_at_1 + s_index] = t_0;
+              h_exp[h_exp_at + s_index] = ow_exp_f32(dt_i * a[a_at + s_index]);
             }
           }
         }
       }
     }
-    if (holds_0) {
+    if (either) {
       /* grad_h, for the gradient of h */
-      {
-        const int64_t grad_h_at = t_tile + 1;
-        const int64_t grad_h_marks_at = (chunk + 1) * leading_tile;
-        const int64_t grad_h_at_0 = t_end - t_begin;
-        for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-          const int64_t at = leading_index - leading_begin;
-          const int64_t grad_h_marks_at_0 = (grad_h_marks_at + at) * d;
-          const int64_t grad_h_at_1 = (at * grad_h_at + grad_h_at_0) * d;
-          for (int64_t d_index = 0; d_index < d; d_index++) {
-            const int64_t grad_h_marks_at_1 = (grad_h_marks_at_0 + d_index) * s;
-            const int64_t grad_h_at_2 = (grad_h_at_1 + d_index) * s;
-            OW_INDEPENDENT
-            for (int64_t s_index = 0; s_index < s; s_index++) {
-              const float grad_h_marks_i = grad_h_marks[grad_h_marks_at_1 + s_index];
-              grad_h[grad_h_at_2 + s_index] = grad_h_marks_i;
-            }
+      for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+        for (int64_t d_index = 0; d_index < d; d_index++) {
+          const int64_t leading_offset = leading_index - leading_begin;
+          const int64_t grad_h_marks_at =
+              (((chunk + 1) * leading_tile + leading_offset) * d + d_index) * s;
+          const int64_t grad_h_at = ((leading_offset * (t_tile + 1) + (t_end - t_begin)) * d +
+              d_index) * s;
+          OW_INDEPENDENT
+          for (int64_t s_index = 0; s_index < s; s_index++) {
+            grad_h[grad_h_at + s_index] = grad_h_marks[grad_h_marks_at + s_index];
           }
         }
       }
       for (int64_t t_index = t_end; t_index-- > t_begin;) {
         /* grad_h, for the gradient of h */
-        {
-          const int64_t grad_h_at = t_tile + 1;
-          const int64_t at = t_index - t_begin;
-          const int64_t grad_h_at_0 = at + 1;
-          for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-            const int64_t at_0 = leading_index * t + t_index;
-            const int64_t grad_y_at = at_0 * d;
-            const int64_t c_at = at_0 * s;
-            const float grad_h_sum_i = grad_h_sum[leading_index];
-            const bool holds_2 = grad_h_sum_i != 0.0f;
-            const int64_t at_1 = leading_index - leading_begin;
-            const int64_t h_exp_at = (at_1 * t_tile + at) * d;
-            const int64_t grad_h_at_1 = at_1 * grad_h_at;
-            const int64_t grad_h_at_2 = (grad_h_at_1 + at) * d;
-            const int64_t grad_h_at_3 = (grad_h_at_1 + grad_h_at_0) * d;
-            for (int64_t d_index = 0; d_index < d; d_index++) {
-              const float grad_y_i = grad_y[grad_y_at + d_index];
-              const int64_t h_exp_at_0 = (h_exp_at + d_index) * s;
-              const int64_t grad_h_at_4 = (grad_h_at_2 + d_index) * s;
-              const int64_t grad_h_at_5 = (grad_h_at_3 + d_index) * s;
-              OW_INDEPENDENT
-              for (int64_t s_index = 0; s_index < s; s_index++) {
-                const float c_i = c[c_at + s_index];
-                const float h_exp_i = h_exp[h_exp_at_0 + s_index];
-                const float grad_h_i = grad_h[grad_h_at_5 + s_index];
-                const float grad_h_0 = grad_h_i + (holds_2 ? grad_y_i * c_i : 0.0f);
-                const float t_0 = (grad_h_0 != 0.0f) ? grad_h_0 * h_exp_i : 0.0f;
-                grad_h[grad_h_at_4 + s_index] = t_0;
-              }
+        for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+          const float grad_h_sum_i = grad_h_sum[leading_index];
+          const bool grad_h_sum_is_not_0 = grad_h_sum_i != 0.0f;
+          for (int64_t d_index = 0; d_index < d; d_index++) {
+            const int64_t at = leading_index * t + t_index;
+            const int64_t c_at = at * s;
+            const float grad_y_i = grad_y[at * d + d_index];
+            const int64_t leading_offset = leading_index - leading_begin;
+            const int64_t t_offset = t_index - t_begin;
+            const int64_t h_exp_at = ((leading_offset * t_tile + t_offset) * d + d_index) * s;
+            const int64_t grad_h_at = leading_offset * (t_tile + 1);
+            const int64_t grad_h_at_2 = ((grad_h_at + t_offset) * d + d_index) * s;
+            const int64_t grad_h_at_3 = ((grad_h_at + (t_offset + 1)) * d + d_index) * s;
+            OW_INDEPENDENT
+            for (int64_t s_index = 0; s_index < s; s_index++) {
+              const float c_i = c[c_at + s_index];
+              const float h_exp_i = h_exp[h_exp_at + s_index];
+              const float grad_h_i = grad_h[grad_h_at_3 + s_index];
+              const float new_grad_h = grad_h_i + (grad_h_sum_is_not_0 ? grad_y_i * c_i : 0.0f);
+              grad_h[grad_h_at_2 + s_index] = (new_grad_h != 0.0f) ? new_grad_h * h_exp_i : 0.0f;
             }
           }
         }
       }
       /* grad_h, for the gradient of h */
-      {
-        const int64_t grad_h_at = t_tile + 1;
-        const int64_t grad_h_marks_at = chunk * leading_tile;
-        for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-          const int64_t at = leading_index - leading_begin;
-          const int64_t grad_h_at_0 = at * grad_h_at * d;
-          const int64_t grad_h_marks_at_0 = (grad_h_marks_at + at) * d;
-          for (int64_t d_index = 0; d_index < d; d_index++) {
-            const int64_t grad_h_at_1 = (grad_h_at_0 + d_index) * s;
-            const int64_t grad_h_marks_at_1 = (grad_h_marks_at_0 + d_index) * s;
-            OW_INDEPENDENT
-            for (int64_t s_index = 0; s_index < s; s_index++) {
-              const float grad_h_i = grad_h[grad_h_at_1 + s_index];
-              grad_h_marks[grad_h_marks_at_1 + s_index] = grad_h_i;
-            }
+      for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+        for (int64_t d_index = 0; d_index < d; d_index++) {
+          const int64_t leading_offset = leading_index - leading_begin;
+          const int64_t grad_h_at = (leading_offset * (t_tile + 1) * d + d_index) * s;
+          const int64_t grad_h_marks_at = ((chunk * leading_tile + leading_offset) * d + d_index) *
+              s;
+          OW_INDEPENDENT
+          for (int64_t s_index = 0; s_index < s; s_index++) {
+            grad_h_marks[grad_h_marks_at + s_index] = grad_h[grad_h_at + s_index];
           }
         }
       }
     }
   }
-  const bool holds_1 = (wants_grad_dt | wants_grad_a) | wants_grad_c;
-  if (holds_1) {
+  const bool either_2 = (wants_grad_dt | wants_grad_a) | wants_grad_c;
+  if (either_2) {
     /* h */
     {
       const float initial_i = initial[0];
       for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-        const int64_t initial_at = leading_index * d;
-        const int64_t h_marks_at = (leading_index - leading_begin) * d;
         for (int64_t d_index = 0; d_index < d; d_index++) {
-          const int64_t initial_at_0 = (initial_at + d_index) * s;
-          const int64_t h_marks_at_0 = (h_marks_at + d_index) * s;
+          const int64_t initial_at = (leading_index * d + d_index) * s;
+          const int64_t h_marks_at = ((leading_index - leading_begin) * d + d_index) * s;
           for (int64_t start = 0, stop; start < s; start = stop) {
             stop = start + ow_min_i64(s - start, 512);
-            const float *const initial_row = has_initial ? initial + (initial_at_0 + start) : OW_ZEROS;
+            const float *const initial_row = has_initial ? initial + (initial_at + start)
+                : OW_ZEROS;
             OW_INDEPENDENT
             for (int64_t s_index = start; s_index < stop; s_index++) {
-              const float initial_i_0 = initial_row[s_index - start];
-              const float t_0 = has_initial ? initial_i_0 : initial_i;
-              h_marks[h_marks_at_0 + s_index] = t_0;
+              const float initial_i_2 = initial_row[s_index - start];
+              h_marks[h_marks_at + s_index] = has_initial ? initial_i_2 : initial_i;
             }
           }
         }
@@ -930,7 +785,8 @@ static OW_LOOPS __attribute__((noinline)) void selective_scan_grad_f32_nest_2_pa
 }
 
 static OW_LOOPS __attribute__((noinline)) void selective_scan_grad_f32_nest_2_part_1(
-    const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED, int64_t t_begin OW_UNUSED, int64_t t_end OW_UNUSED, int64_t chunk OW_UNUSED) {
+    const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED,
+        int64_t t_begin OW_UNUSED, int64_t t_end OW_UNUSED, int64_t chunk OW_UNUSED) {
   const int64_t t = frame->scalars[0].as_int64;
   const int64_t d = frame->scalars[1].as_int64;
   const int64_t s = frame->scalars[2].as_int64;
@@ -957,149 +813,114 @@ static OW_LOOPS __attribute__((noinline)) void selective_scan_grad_f32_nest_2_pa
   const float *restrict c = ow_elements(frame, 4);
   const float *restrict b = ow_elements(frame, 3);
   const float *restrict skip = ow_elements(frame, 5);
-  const bool holds = ((wants_grad_u | wants_grad_dt) | wants_grad_a) | wants_grad_b;
-  const bool holds_0 = (holds | wants_grad_c) | wants_grad_initial;
-  if (holds_0) {
+  const bool either = (((wants_grad_u | wants_grad_dt) | wants_grad_a) | wants_grad_b) |
+      wants_grad_c;
+  const bool either_2 = either | wants_grad_initial;
+  if (either_2) {
     /* h_exp, for h = exp(dt * a) * h + dt * u * b */
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      const int64_t dt_at = leading_index * t;
-      const int64_t h_exp_at = (leading_index - leading_begin) * t_tile;
       for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
-        const int64_t dt_at_0 = (dt_at + t_index) * d;
-        const int64_t h_exp_at_0 = (h_exp_at + (t_index - t_begin)) * d;
         for (int64_t d_index = 0; d_index < d; d_index++) {
           const int64_t a_at = d_index * s;
-          const int64_t h_exp_at_1 = (h_exp_at_0 + d_index) * s;
-          const float dt_i = dt[dt_at_0 + d_index];
+          const int64_t h_exp_at = (((leading_index - leading_begin) * t_tile +
+              (t_index - t_begin)) * d + d_index) * s;
+          const float dt_i = dt[(leading_index * t + t_index) * d + d_index];
           OW_INDEPENDENT
           for (int64_t s_index = 0; s_index < s; s_index++) {
-            const float a_i = a[a_at + s_index];
-            const float t_0 = ow_exp_f32(dt_i * a_i);
-            h_exp[h_exp_at_1 + s_index] = t_0;
+            h_exp[h_exp_at + s_index] = ow_exp_f32(dt_i * a[a_at + s_index]);
           }
         }
       }
     }
   }
-  const bool holds_1 = holds | wants_grad_initial;
-  if (holds_1) {
+  const bool either_3 = (((wants_grad_u | wants_grad_dt) | wants_grad_a) | wants_grad_b) |
+      wants_grad_initial;
+  if (either_3) {
     /* grad_h, for the gradient of h */
-    {
-      const int64_t grad_h_at = t_tile + 1;
-      const int64_t grad_h_marks_at = (chunk + 1) * leading_tile;
-      const int64_t grad_h_at_0 = t_end - t_begin;
-      for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-        const int64_t at = leading_index - leading_begin;
-        const int64_t grad_h_marks_at_0 = (grad_h_marks_at + at) * d;
-        const int64_t grad_h_at_1 = (at * grad_h_at + grad_h_at_0) * d;
-        for (int64_t d_index = 0; d_index < d; d_index++) {
-          const int64_t grad_h_marks_at_1 = (grad_h_marks_at_0 + d_index) * s;
-          const int64_t grad_h_at_2 = (grad_h_at_1 + d_index) * s;
-          OW_INDEPENDENT
-          for (int64_t s_index = 0; s_index < s; s_index++) {
-            const float grad_h_marks_i = grad_h_marks[grad_h_marks_at_1 + s_index];
-            grad_h[grad_h_at_2 + s_index] = grad_h_marks_i;
-          }
+    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+      for (int64_t d_index = 0; d_index < d; d_index++) {
+        const int64_t leading_offset = leading_index - leading_begin;
+        const int64_t grad_h_marks_at =
+            (((chunk + 1) * leading_tile + leading_offset) * d + d_index) * s;
+        const int64_t grad_h_at = ((leading_offset * (t_tile + 1) + (t_end - t_begin)) * d +
+            d_index) * s;
+        OW_INDEPENDENT
+        for (int64_t s_index = 0; s_index < s; s_index++) {
+          grad_h[grad_h_at + s_index] = grad_h_marks[grad_h_marks_at + s_index];
         }
       }
     }
     for (int64_t t_index = t_end; t_index-- > t_begin;) {
       /* grad_h, for the gradient of h */
-      {
-        const int64_t grad_h_at = t_tile + 1;
-        const int64_t at = t_index - t_begin;
-        const int64_t grad_h_at_0 = at + 1;
-        for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-          const int64_t at_0 = leading_index * t + t_index;
-          const int64_t grad_y_at = at_0 * d;
-          const int64_t c_at = at_0 * s;
-          const float grad_h_sum_i = grad_h_sum[leading_index];
-          const bool holds_2 = grad_h_sum_i != 0.0f;
-          const int64_t at_1 = leading_index - leading_begin;
-          const int64_t h_exp_at = (at_1 * t_tile + at) * d;
-          const int64_t grad_h_at_1 = at_1 * grad_h_at;
-          const int64_t grad_h_at_2 = (grad_h_at_1 + at) * d;
-          const int64_t grad_h_at_3 = (grad_h_at_1 + grad_h_at_0) * d;
-          for (int64_t d_index = 0; d_index < d; d_index++) {
-            const float grad_y_i = grad_y[grad_y_at + d_index];
-            const int64_t h_exp_at_0 = (h_exp_at + d_index) * s;
-            const int64_t grad_h_at_4 = (grad_h_at_2 + d_index) * s;
-            const int64_t grad_h_at_5 = (grad_h_at_3 + d_index) * s;
-            OW_INDEPENDENT
-            for (int64_t s_index = 0; s_index < s; s_index++) {
-              const float c_i = c[c_at + s_index];
-              const float h_exp_i = h_exp[h_exp_at_0 + s_index];
-              const float grad_h_i = grad_h[grad_h_at_5 + s_index];
-              const float grad_h_0 = grad_h_i + (holds_2 ? grad_y_i * c_i : 0.0f);
-              const float t_0 = (grad_h_0 != 0.0f) ? grad_h_0 * h_exp_i : 0.0f;
-              grad_h[grad_h_at_4 + s_index] = t_0;
-            }
+      for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+        const float grad_h_sum_i = grad_h_sum[leading_index];
+        const bool grad_h_sum_is_not_0 = grad_h_sum_i != 0.0f;
+        for (int64_t d_index = 0; d_index < d; d_index++) {
+          const int64_t at = leading_index * t + t_index;
+          const int64_t c_at = at * s;
+          const float grad_y_i = grad_y[at * d + d_index];
+          const int64_t leading_offset = leading_index - leading_begin;
+          const int64_t t_offset = t_index - t_begin;
+          const int64_t h_exp_at = ((leading_offset * t_tile + t_offset) * d + d_index) * s;
+          const int64_t grad_h_at = leading_offset * (t_tile + 1);
+          const int64_t grad_h_at_2 = ((grad_h_at + t_offset) * d + d_index) * s;
+          const int64_t grad_h_at_3 = ((grad_h_at + (t_offset + 1)) * d + d_index) * s;
+          OW_INDEPENDENT
+          for (int64_t s_index = 0; s_index < s; s_index++) {
+            const float c_i = c[c_at + s_index];
+            const float h_exp_i = h_exp[h_exp_at + s_index];
+            const float grad_h_i = grad_h[grad_h_at_3 + s_index];
+            const float new_grad_h = grad_h_i + (grad_h_sum_is_not_0 ? grad_y_i * c_i : 0.0f);
+            grad_h[grad_h_at_2 + s_index] = (new_grad_h != 0.0f) ? new_grad_h * h_exp_i : 0.0f;
           }
         }
       }
     }
     /* grad_h, for the gradient of h */
-    {
-      const int64_t grad_h_at = t_tile + 1;
-      const int64_t grad_h_marks_at = chunk * leading_tile;
-      for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-        const int64_t at = leading_index - leading_begin;
-        const int64_t grad_h_at_0 = at * grad_h_at * d;
-        const int64_t grad_h_marks_at_0 = (grad_h_marks_at + at) * d;
-        for (int64_t d_index = 0; d_index < d; d_index++) {
-          const int64_t grad_h_at_1 = (grad_h_at_0 + d_index) * s;
-          const int64_t grad_h_marks_at_1 = (grad_h_marks_at_0 + d_index) * s;
-          OW_INDEPENDENT
-          for (int64_t s_index = 0; s_index < s; s_index++) {
-            const float grad_h_i = grad_h[grad_h_at_1 + s_index];
-            grad_h_marks[grad_h_marks_at_1 + s_index] = grad_h_i;
-          }
+    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+      for (int64_t d_index = 0; d_index < d; d_index++) {
+        const int64_t leading_offset = leading_index - leading_begin;
+        const int64_t grad_h_at = (leading_offset * (t_tile + 1) * d + d_index) * s;
+        const int64_t grad_h_marks_at = ((chunk * leading_tile + leading_offset) * d + d_index) * s;
+        OW_INDEPENDENT
+        for (int64_t s_index = 0; s_index < s; s_index++) {
+          grad_h_marks[grad_h_marks_at + s_index] = grad_h[grad_h_at + s_index];
         }
       }
     }
   }
-  const bool holds_2 = wants_grad_u | wants_grad_dt;
-  if (holds_2) {
+  const bool either_4 = wants_grad_u | wants_grad_dt;
+  if (either_4) {
     /* grad_u_sum, for the gradient of u */
-    {
-      const int64_t grad_h_at = t_tile + 1;
-      for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-        const int64_t at = leading_index * t;
-        const float grad_h_sum_i = grad_h_sum[leading_index];
-        const bool holds_3 = grad_h_sum_i != 0.0f;
-        const int64_t at_0 = leading_index - leading_begin;
-        const int64_t grad_u_sum_at = at_0 * t_tile;
-        const int64_t grad_h_at_0 = at_0 * grad_h_at;
-        for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
-          const int64_t at_1 = at + t_index;
-          const int64_t grad_y_at = at_1 * d;
-          const int64_t at_2 = at_1 * s;
-          const int64_t at_3 = t_index - t_begin;
-          const int64_t grad_u_sum_at_0 = (grad_u_sum_at + at_3) * d;
-          const int64_t grad_h_at_1 = (grad_h_at_0 + (at_3 + 1)) * d;
-          for (int64_t d_index = 0; d_index < d; d_index++) {
-            const float grad_y_i = grad_y[grad_y_at + d_index];
-            const int64_t grad_h_at_2 = (grad_h_at_1 + d_index) * s;
-            ow_sum_f32 sum_so_far = ow_sum_start_f32();
-            float terms[OW_STRIP];
-            for (int64_t start = 0, stop; start < s; start = stop) {
-              stop = start + ow_min_i64(s - start, 512);
-              OW_INDEPENDENT
-              for (int64_t s_index = start; s_index < stop; s_index++) {
-                const int64_t at_4 = at_2 + s_index;
-                const float c_i = c[at_4];
-                const float grad_h_i = grad_h[grad_h_at_2 + s_index];
-                /* the gradient of h */
-                const float grad_h_0 = grad_h_i + (holds_3 ? grad_y_i * c_i : 0.0f);
-                const float b_i = b[at_4];
-                const float t_0 = (grad_h_0 != 0.0f) ? grad_h_0 * b_i : 0.0f;
-                terms[s_index - start] = t_0;
-              }
-              ow_sum_fold_f32(&sum_so_far, terms, stop - start);
+    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+      const float grad_h_sum_i = grad_h_sum[leading_index];
+      const bool grad_h_sum_is_not_0 = grad_h_sum_i != 0.0f;
+      for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
+        for (int64_t d_index = 0; d_index < d; d_index++) {
+          const int64_t at = leading_index * t + t_index;
+          const int64_t at_2 = at * s;
+          const float grad_y_i = grad_y[at * d + d_index];
+          const int64_t grad_h_at = (((leading_index - leading_begin) * (t_tile + 1) +
+              (t_index - t_begin + 1)) * d + d_index) * s;
+          ow_sum_f32 grad_u_sum_so_far = ow_sum_start_f32();
+          float terms[OW_STRIP];
+          for (int64_t start = 0, stop; start < s; start = stop) {
+            stop = start + ow_min_i64(s - start, 512);
+            OW_INDEPENDENT
+            for (int64_t s_index = start; s_index < stop; s_index++) {
+              const int64_t at_3 = at_2 + s_index;
+              const float c_i = c[at_3];
+              const float grad_h_i = grad_h[grad_h_at + s_index];
+              /* the gradient of h */
+              const float new_grad_h = grad_h_i + (grad_h_sum_is_not_0 ? grad_y_i * c_i : 0.0f);
+              const float b_i = b[at_3];
+              terms[s_index - start] = (new_grad_h != 0.0f) ? new_grad_h * b_i : 0.0f;
             }
-            const float grad_u_sum_i = ow_sum_end_f32(sum_so_far);
-            grad_u_sum[grad_u_sum_at_0 + d_index] = grad_u_sum_i;
+            ow_sum_fold_f32(&grad_u_sum_so_far, terms, stop - start);
           }
+          const float grad_u_sum_i = ow_sum_end_f32(grad_u_sum_so_far);
+          grad_u_sum[((leading_index - leading_begin) * t_tile + (t_index - t_begin)) * d +
+              d_index] = grad_u_sum_i;
         }
       }
     }
@@ -1109,26 +930,25 @@ static OW_LOOPS __attribute__((noinline)) void selective_scan_grad_f32_nest_2_pa
     {
       const float skip_i = skip[0];
       for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-        const int64_t at = leading_index * t;
         const float grad_h_sum_i = grad_h_sum[leading_index];
-        const bool holds_3 = grad_h_sum_i != 0.0f;
-        const int64_t grad_u_sum_at = (leading_index - leading_begin) * t_tile;
+        const bool grad_h_sum_is_not_0 = grad_h_sum_i != 0.0f;
         for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
-          const int64_t at_0 = (at + t_index) * d;
-          const int64_t grad_u_sum_at_0 = (grad_u_sum_at + (t_index - t_begin)) * d;
+          const int64_t at = (leading_index * t + t_index) * d;
+          const int64_t grad_u_sum_at = ((leading_index - leading_begin) * t_tile +
+              (t_index - t_begin)) * d;
           for (int64_t start = 0, stop; start < d; start = stop) {
             stop = start + ow_min_i64(d - start, 512);
             const float *const skip_row = has_skip ? skip + start : OW_ZEROS;
             OW_INDEPENDENT
             for (int64_t d_index = start; d_index < stop; d_index++) {
-              const int64_t at_1 = at_0 + d_index;
-              const float grad_y_i = grad_y[at_1];
-              const float dt_i = dt[at_1];
-              const float skip_i_0 = skip_row[d_index - start];
-              const float grad_u_sum_i = grad_u_sum[grad_u_sum_at_0 + d_index];
-              const float t_0 = holds_3 ? grad_y_i * (has_skip ? skip_i_0 : skip_i) : 0.0f;
-              const float grad_u_0 = t_0 + ((grad_u_sum_i != 0.0f) ? grad_u_sum_i * dt_i : 0.0f);
-              grad_u[at_1] = grad_u_0;
+              const int64_t at_2 = at + d_index;
+              const float grad_y_i = grad_y[at_2];
+              const float dt_i = dt[at_2];
+              const float skip_i_2 = skip_row[d_index - start];
+              const float grad_u_sum_i = grad_u_sum[grad_u_sum_at + d_index];
+              const float chosen = grad_h_sum_is_not_0 ? grad_y_i * (has_skip ? skip_i_2 : skip_i)
+                  : 0.0f;
+              grad_u[at_2] = chosen + ((grad_u_sum_i != 0.0f) ? grad_u_sum_i * dt_i : 0.0f);
             }
           }
         }
@@ -1138,7 +958,8 @@ static OW_LOOPS __attribute__((noinline)) void selective_scan_grad_f32_nest_2_pa
 }
 
 static OW_LOOPS __attribute__((noinline)) void selective_scan_grad_f32_nest_2_part_2(
-    const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED, int64_t t_begin OW_UNUSED, int64_t t_end OW_UNUSED) {
+    const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED,
+        int64_t t_begin OW_UNUSED, int64_t t_end OW_UNUSED) {
   const int64_t t = frame->scalars[0].as_int64;
   const int64_t d = frame->scalars[1].as_int64;
   const int64_t s = frame->scalars[2].as_int64;
@@ -1163,118 +984,83 @@ static OW_LOOPS __attribute__((noinline)) void selective_scan_grad_f32_nest_2_pa
   float *restrict grad_h = tile->buffers[1];
   const float *restrict b = ow_elements(frame, 3);
   float *restrict grad_u_sum = tile->buffers[3];
-  const bool holds = (wants_grad_dt | wants_grad_a) | wants_grad_c;
-  if (holds) {
+  const bool either = (wants_grad_dt | wants_grad_a) | wants_grad_c;
+  if (either) {
     /* h */
-    {
-      const int64_t h_at = t_tile + 1;
-      for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-        const int64_t at = leading_index - leading_begin;
-        const int64_t h_at_0 = at * h_at * d;
-        const int64_t h_marks_at = at * d;
-        for (int64_t d_index = 0; d_index < d; d_index++) {
-          const int64_t h_at_1 = (h_at_0 + d_index) * s;
-          const int64_t h_marks_at_0 = (h_marks_at + d_index) * s;
-          OW_INDEPENDENT
-          for (int64_t s_index = 0; s_index < s; s_index++) {
-            const float h_marks_i = h_marks[h_marks_at_0 + s_index];
-            h[h_at_1 + s_index] = h_marks_i;
-          }
+    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+      for (int64_t d_index = 0; d_index < d; d_index++) {
+        const int64_t leading_offset = leading_index - leading_begin;
+        const int64_t h_at = (leading_offset * (t_tile + 1) * d + d_index) * s;
+        const int64_t h_marks_at = (leading_offset * d + d_index) * s;
+        OW_INDEPENDENT
+        for (int64_t s_index = 0; s_index < s; s_index++) {
+          h[h_at + s_index] = h_marks[h_marks_at + s_index];
         }
       }
     }
     for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
       /* h = exp(dt * a) * h + dt * u * b */
-      {
-        const int64_t h_at = t_tile + 1;
-        const int64_t at = t_index - t_begin;
-        const int64_t h_at_0 = at + 1;
-        for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-          const int64_t at_0 = leading_index * t + t_index;
-          const int64_t at_1 = at_0 * d;
-          const int64_t b_at = at_0 * s;
-          const int64_t at_2 = leading_index - leading_begin;
-          const int64_t h_exp_at = (at_2 * t_tile + at) * d;
-          const int64_t h_at_1 = at_2 * h_at;
-          const int64_t h_at_2 = (h_at_1 + at) * d;
-          const int64_t h_at_3 = (h_at_1 + h_at_0) * d;
-          for (int64_t d_index = 0; d_index < d; d_index++) {
-            const int64_t at_3 = at_1 + d_index;
-            const float u_i = u[at_3];
-            const int64_t h_exp_at_0 = (h_exp_at + d_index) * s;
-            const float dt_i = dt[at_3];
-            const int64_t h_at_4 = (h_at_2 + d_index) * s;
-            const int64_t h_at_5 = (h_at_3 + d_index) * s;
-            const float t_0 = dt_i * u_i;
-            OW_INDEPENDENT
-            for (int64_t s_index = 0; s_index < s; s_index++) {
-              const float h_exp_i = h_exp[h_exp_at_0 + s_index];
-              const float b_i = b[b_at + s_index];
-              const float h_i = h[h_at_4 + s_index];
-              const float h_0 = h_exp_i * h_i + t_0 * b_i;
-              h[h_at_5 + s_index] = h_0;
-            }
+      for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+        for (int64_t d_index = 0; d_index < d; d_index++) {
+          const int64_t at = leading_index * t + t_index;
+          const int64_t at_2 = at * d + d_index;
+          const int64_t b_at = at * s;
+          const float u_i = u[at_2];
+          const int64_t leading_offset = leading_index - leading_begin;
+          const int64_t t_offset = t_index - t_begin;
+          const int64_t h_exp_at = ((leading_offset * t_tile + t_offset) * d + d_index) * s;
+          const float dt_i = dt[at_2];
+          const int64_t h_at = leading_offset * (t_tile + 1);
+          const int64_t h_at_2 = ((h_at + t_offset) * d + d_index) * s;
+          const int64_t h_at_3 = ((h_at + (t_offset + 1)) * d + d_index) * s;
+          const float dt_times_u = dt_i * u_i;
+          OW_INDEPENDENT
+          for (int64_t s_index = 0; s_index < s; s_index++) {
+            h[h_at_3 + s_index] = h_exp[h_exp_at + s_index] * h[h_at_2 + s_index] +
+                dt_times_u * b[b_at + s_index];
           }
         }
       }
     }
     /* h */
-    {
-      const int64_t h_at = t_tile + 1;
-      const int64_t h_at_0 = t_end - t_begin;
-      for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-        const int64_t at = leading_index - leading_begin;
-        const int64_t h_at_1 = (at * h_at + h_at_0) * d;
-        const int64_t h_marks_at = at * d;
-        for (int64_t d_index = 0; d_index < d; d_index++) {
-          const int64_t h_at_2 = (h_at_1 + d_index) * s;
-          const int64_t h_marks_at_0 = (h_marks_at + d_index) * s;
-          OW_INDEPENDENT
-          for (int64_t s_index = 0; s_index < s; s_index++) {
-            const float h_i = h[h_at_2 + s_index];
-            h_marks[h_marks_at_0 + s_index] = h_i;
-          }
+    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+      for (int64_t d_index = 0; d_index < d; d_index++) {
+        const int64_t leading_offset = leading_index - leading_begin;
+        const int64_t h_at = ((leading_offset * (t_tile + 1) + (t_end - t_begin)) * d + d_index) *
+            s;
+        const int64_t h_marks_at = (leading_offset * d + d_index) * s;
+        OW_INDEPENDENT
+        for (int64_t s_index = 0; s_index < s; s_index++) {
+          h_marks[h_marks_at + s_index] = h[h_at + s_index];
         }
       }
     }
   }
-  const bool holds_0 = wants_grad_dt | wants_grad_a;
-  if (holds_0) {
+  const bool either_2 = wants_grad_dt | wants_grad_a;
+  if (either_2) {
     /* grad_dt_product, for the gradient of dt */
-    {
-      const int64_t at = t_tile + 1;
-      for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-        const int64_t at_0 = leading_index * t;
-        const float grad_h_sum_i = grad_h_sum[leading_index];
-        const bool holds_1 = grad_h_sum_i != 0.0f;
-        const int64_t at_1 = leading_index - leading_begin;
-        const int64_t at_2 = at_1 * t_tile;
-        const int64_t at_3 = at_1 * at;
-        for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
-          const int64_t at_4 = at_0 + t_index;
-          const int64_t grad_y_at = at_4 * d;
-          const int64_t c_at = at_4 * s;
-          const int64_t at_5 = t_index - t_begin;
-          const int64_t at_6 = (at_2 + at_5) * d;
-          const int64_t h_at = (at_3 + at_5) * d;
-          const int64_t grad_h_at = (at_3 + (at_5 + 1)) * d;
-          for (int64_t d_index = 0; d_index < d; d_index++) {
-            const float grad_y_i = grad_y[grad_y_at + d_index];
-            const int64_t at_7 = (at_6 + d_index) * s;
-            const int64_t h_at_0 = (h_at + d_index) * s;
-            const int64_t grad_h_at_0 = (grad_h_at + d_index) * s;
-            OW_INDEPENDENT
-            for (int64_t s_index = 0; s_index < s; s_index++) {
-              const int64_t at_8 = at_7 + s_index;
-              const float c_i = c[c_at + s_index];
-              const float h_exp_i = h_exp[at_8];
-              const float grad_h_i = grad_h[grad_h_at_0 + s_index];
-              /* the gradient of h */
-              const float grad_h_0 = grad_h_i + (holds_1 ? grad_y_i * c_i : 0.0f);
-              const float h_i = h[h_at_0 + s_index];
-              const float t_0 = grad_h_0 * h_i * h_exp_i;
-              grad_dt_product[at_8] = t_0;
-            }
+    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+      const float grad_h_sum_i = grad_h_sum[leading_index];
+      const bool grad_h_sum_is_not_0 = grad_h_sum_i != 0.0f;
+      for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
+        for (int64_t d_index = 0; d_index < d; d_index++) {
+          const int64_t at = leading_index * t + t_index;
+          const int64_t c_at = at * s;
+          const float grad_y_i = grad_y[at * d + d_index];
+          const int64_t leading_offset = leading_index - leading_begin;
+          const int64_t t_offset = t_index - t_begin;
+          const int64_t at_2 = ((leading_offset * t_tile + t_offset) * d + d_index) * s;
+          const int64_t at_3 = leading_offset * (t_tile + 1);
+          const int64_t h_at = ((at_3 + t_offset) * d + d_index) * s;
+          const int64_t grad_h_at = ((at_3 + (t_offset + 1)) * d + d_index) * s;
+          OW_INDEPENDENT
+          for (int64_t s_index = 0; s_index < s; s_index++) {
+            const int64_t at_4 = at_2 + s_index;
+            const float c_i = c[c_at + s_index];
+            /* the gradient of h */
+            const float grad_h_i = grad_h[grad_h_at + s_index] +
+                (grad_h_sum_is_not_0 ? grad_y_i * c_i : 0.0f);
+            grad_dt_product[at_4] = grad_h_i * h[h_at + s_index] * h_exp[at_4];
           }
         }
       }
@@ -1282,47 +1068,39 @@ static OW_LOOPS __attribute__((noinline)) void selective_scan_grad_f32_nest_2_pa
   }
   if (wants_grad_dt) {
     /* grad_dt_sum, for the gradient of dt */
-    {
-      const int64_t grad_h_at = t_tile + 1;
-      for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-        const int64_t at = leading_index * t;
-        const float grad_h_sum_i = grad_h_sum[leading_index];
-        const bool holds_1 = grad_h_sum_i != 0.0f;
-        const int64_t at_0 = leading_index - leading_begin;
-        const int64_t at_1 = at_0 * t_tile;
-        const int64_t grad_h_at_0 = at_0 * grad_h_at;
-        for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
-          const int64_t at_2 = at + t_index;
-          const int64_t grad_y_at = at_2 * d;
-          const int64_t c_at = at_2 * s;
-          const int64_t at_3 = t_index - t_begin;
-          const int64_t at_4 = (at_1 + at_3) * d;
-          const int64_t grad_h_at_1 = (grad_h_at_0 + (at_3 + 1)) * d;
-          for (int64_t d_index = 0; d_index < d; d_index++) {
-            const int64_t a_at = d_index * s;
-            const float grad_y_i = grad_y[grad_y_at + d_index];
-            const int64_t grad_dt_product_at = (at_4 + d_index) * s;
-            const int64_t grad_h_at_2 = (grad_h_at_1 + d_index) * s;
-            ow_sum_f32 sum_so_far = ow_sum_start_f32();
-            float terms[OW_STRIP];
-            for (int64_t start = 0, stop; start < s; start = stop) {
-              stop = start + ow_min_i64(s - start, 512);
-              OW_INDEPENDENT
-              for (int64_t s_index = start; s_index < stop; s_index++) {
-                const float a_i = a[a_at + s_index];
-                const float c_i = c[c_at + s_index];
-                const float grad_h_i = grad_h[grad_h_at_2 + s_index];
-                /* the gradient of h */
-                const float grad_h_0 = grad_h_i + (holds_1 ? grad_y_i * c_i : 0.0f);
-                const float grad_dt_product_i = grad_dt_product[grad_dt_product_at + s_index];
-                const float t_0 = (grad_h_0 != 0.0f) ? grad_dt_product_i * a_i : 0.0f;
-                terms[s_index - start] = t_0;
-              }
-              ow_sum_fold_f32(&sum_so_far, terms, stop - start);
+    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+      const float grad_h_sum_i = grad_h_sum[leading_index];
+      const bool grad_h_sum_is_not_0 = grad_h_sum_i != 0.0f;
+      for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
+        for (int64_t d_index = 0; d_index < d; d_index++) {
+          const int64_t at = leading_index * t + t_index;
+          const int64_t a_at = d_index * s;
+          const int64_t c_at = at * s;
+          const float grad_y_i = grad_y[at * d + d_index];
+          const int64_t leading_offset = leading_index - leading_begin;
+          const int64_t t_offset = t_index - t_begin;
+          const int64_t grad_dt_product_at = ((leading_offset * t_tile + t_offset) * d + d_index) *
+              s;
+          const int64_t grad_h_at = ((leading_offset * (t_tile + 1) + (t_offset + 1)) * d +
+              d_index) * s;
+          ow_sum_f32 grad_dt_sum_so_far = ow_sum_start_f32();
+          float terms[OW_STRIP];
+          for (int64_t start = 0, stop; start < s; start = stop) {
+            stop = start + ow_min_i64(s - start, 512);
+            OW_INDEPENDENT
+            for (int64_t s_index = start; s_index < stop; s_index++) {
+              const float a_i = a[a_at + s_index];
+              const float c_i = c[c_at + s_index];
+              const float grad_dt_product_i = grad_dt_product[grad_dt_product_at + s_index];
+              /* the gradient of h */
+              const float grad_h_i = grad_h[grad_h_at + s_index] +
+                  (grad_h_sum_is_not_0 ? grad_y_i * c_i : 0.0f);
+              terms[s_index - start] = (grad_h_i != 0.0f) ? grad_dt_product_i * a_i : 0.0f;
             }
-            const float grad_dt_sum_i = ow_sum_end_f32(sum_so_far);
-            grad_dt_sum[at_4 + d_index] = grad_dt_sum_i;
+            ow_sum_fold_f32(&grad_dt_sum_so_far, terms, stop - start);
           }
+          const float grad_dt_sum_i = ow_sum_end_f32(grad_dt_sum_so_far);
+          grad_dt_sum[(leading_offset * t_tile + t_offset) * d + d_index] = grad_dt_sum_i;
         }
       }
     }
@@ -1330,20 +1108,16 @@ static OW_LOOPS __attribute__((noinline)) void selective_scan_grad_f32_nest_2_pa
   if (wants_grad_dt) {
     /* grad_dt, for the gradient of dt */
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      const int64_t at = leading_index * t;
-      const int64_t at_0 = (leading_index - leading_begin) * t_tile;
       for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
-        const int64_t at_1 = (at + t_index) * d;
-        const int64_t at_2 = (at_0 + (t_index - t_begin)) * d;
+        const int64_t at = (leading_index * t + t_index) * d;
+        const int64_t at_2 = ((leading_index - leading_begin) * t_tile + (t_index - t_begin)) * d;
         OW_INDEPENDENT
         for (int64_t d_index = 0; d_index < d; d_index++) {
-          const int64_t at_3 = at_1 + d_index;
+          const int64_t at_3 = at + d_index;
           const float u_i = u[at_3];
           const int64_t at_4 = at_2 + d_index;
           const float grad_u_sum_i = grad_u_sum[at_4];
-          const float grad_dt_sum_i = grad_dt_sum[at_4];
-          const float grad_dt_0 = ((grad_u_sum_i != 0.0f) ? grad_u_sum_i * u_i : 0.0f) + grad_dt_sum_i;
-          grad_dt[at_3] = grad_dt_0;
+          grad_dt[at_3] = ((grad_u_sum_i != 0.0f) ? grad_u_sum_i * u_i : 0.0f) + grad_dt_sum[at_4];
         }
       }
     }
@@ -1351,7 +1125,8 @@ static OW_LOOPS __attribute__((noinline)) void selective_scan_grad_f32_nest_2_pa
 }
 
 static OW_LOOPS __attribute__((noinline)) void selective_scan_grad_f32_nest_2_part_3(
-    const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED, int64_t t_begin OW_UNUSED, int64_t t_end OW_UNUSED) {
+    const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED,
+        int64_t t_begin OW_UNUSED, int64_t t_end OW_UNUSED) {
   const int64_t t = frame->scalars[0].as_int64;
   const int64_t d = frame->scalars[1].as_int64;
   const int64_t s = frame->scalars[2].as_int64;
@@ -1374,170 +1149,159 @@ static OW_LOOPS __attribute__((noinline)) void selective_scan_grad_f32_nest_2_pa
   float *restrict h = tile->buffers[4];
   if (wants_grad_a) {
     /* grad_a, for the gradient of a */
-    {
-      const int64_t grad_h_at = t_tile + 1;
-      for (int64_t d_index = 0; d_index < d; d_index++) {
-        const int64_t grad_a_part_at = d_index * s;
-        const int64_t at = ow_mod_i64(s, 64);
-        const bool holds = ((leading_end - leading_begin) * (t_end - t_begin) <= 64) & (0 < s);
-        for (int64_t first = 0, last; first < (holds ? s - at : 0); first = last) {
-          last = first + 64;
-          float grad_a_lanes[64];
-          for (int64_t i = 0; i < 64; i++) grad_a_lanes[i] = 0.0f;
-          for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-            const int64_t at_0 = leading_index * t;
-            const float grad_h_sum_i = grad_h_sum[leading_index];
-            const bool holds_0 = grad_h_sum_i != 0.0f;
-            const int64_t at_1 = leading_index - leading_begin;
-            const int64_t grad_dt_product_at = at_1 * t_tile;
-            const int64_t grad_h_at_0 = at_1 * grad_h_at;
-            for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
-              const int64_t at_2 = at_0 + t_index;
-              const int64_t at_3 = at_2 * d + d_index;
-              const int64_t c_at = at_2 * s;
-              const float grad_y_i = grad_y[at_3];
-              const int64_t at_4 = t_index - t_begin;
-              const int64_t grad_dt_product_at_0 = ((grad_dt_product_at + at_4) * d + d_index) * s;
-              const float dt_i = dt[at_3];
-              const int64_t grad_h_at_1 = ((grad_h_at_0 + (at_4 + 1)) * d + d_index) * s;
-              OW_INDEPENDENT
-              for (int64_t i = 0; i < 64; i++) {
-                const int64_t s_index = first + i;
-                const float c_i = c[c_at + s_index];
-                const float grad_h_i = grad_h[grad_h_at_1 + s_index];
-                /* the gradient of h */
-                const float grad_h_0 = grad_h_i + (holds_0 ? grad_y_i * c_i : 0.0f);
-                const float grad_dt_product_i = grad_dt_product[grad_dt_product_at_0 + s_index];
-                const float t_0 = (grad_h_0 != 0.0f) ? grad_dt_product_i * dt_i : 0.0f;
-                grad_a_lanes[s_index - first] += t_0;
-              }
+    for (int64_t d_index = 0; d_index < d; d_index++) {
+      const int64_t s_mod_64 = ow_mod_i64(s, 64);
+      const bool both = ((leading_end - leading_begin) * (t_end - t_begin) <= 64) & (0 < s);
+      for (int64_t first = 0, last; first < (both ? s - s_mod_64 : 0); first = last) {
+        last = first + 64;
+        float grad_a_lanes[64];
+        for (int64_t i = 0; i < 64; i++) grad_a_lanes[i] = 0.0f;
+        for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+          const float grad_h_sum_i = grad_h_sum[leading_index];
+          const bool grad_h_sum_is_not_0 = grad_h_sum_i != 0.0f;
+          for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
+            const int64_t at = leading_index * t + t_index;
+            const int64_t at_2 = at * d + d_index;
+            const int64_t c_at = at * s;
+            const float grad_y_i = grad_y[at_2];
+            const int64_t leading_offset = leading_index - leading_begin;
+            const int64_t t_offset = t_index - t_begin;
+            const int64_t grad_dt_product_at =
+                ((leading_offset * t_tile + t_offset) * d + d_index) * s;
+            const float dt_i = dt[at_2];
+            const int64_t grad_h_at = ((leading_offset * (t_tile + 1) + (t_offset + 1)) * d +
+                d_index) * s;
+            OW_INDEPENDENT
+            for (int64_t i = 0; i < 64; i++) {
+              const int64_t s_index = first + i;
+              const float c_i = c[c_at + s_index];
+              const float grad_dt_product_i = grad_dt_product[grad_dt_product_at + s_index];
+              /* the gradient of h */
+              const float grad_h_i = grad_h[grad_h_at + s_index] +
+                  (grad_h_sum_is_not_0 ? grad_y_i * c_i : 0.0f);
+              grad_a_lanes[s_index - first] += (grad_h_i != 0.0f) ? grad_dt_product_i * dt_i : 0.0f;
             }
-          }
-          OW_INDEPENDENT
-          for (int64_t i = 0; i < 64; i++) {
-            const int64_t s_index = first + i;
-            const float grad_a_lanes_i = grad_a_lanes[s_index - first];
-            grad_a_part[grad_a_part_at + s_index] += grad_a_lanes_i;
           }
         }
-        for (int64_t first = (holds ? s - at : 0), last; first < s; first = last) {
-          last = first + ow_min_i64(s - first, 512);
-          float grad_a_lanes[OW_STRIP];
-          for (int64_t i = 0; i < last - first; i++) grad_a_lanes[i] = 0.0f;
-          ow_spill spill;
-          spill.rounds = 0;
-          for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-            const int64_t at_0 = leading_index * t;
-            const float grad_h_sum_i = grad_h_sum[leading_index];
-            const bool holds_0 = grad_h_sum_i != 0.0f;
-            const int64_t at_1 = leading_index - leading_begin;
-            const int64_t grad_dt_product_at = at_1 * t_tile;
-            const int64_t grad_h_at_0 = at_1 * grad_h_at;
-            for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
-              const int64_t at_2 = at_0 + t_index;
-              const int64_t at_3 = at_2 * d + d_index;
-              const int64_t c_at = at_2 * s;
-              const float grad_y_i = grad_y[at_3];
-              const int64_t at_4 = t_index - t_begin;
-              const int64_t grad_dt_product_at_0 = ((grad_dt_product_at + at_4) * d + d_index) * s;
-              const float dt_i = dt[at_3];
-              const int64_t grad_h_at_1 = ((grad_h_at_0 + (at_4 + 1)) * d + d_index) * s;
-              OW_INDEPENDENT
-              for (int64_t s_index = first; s_index < last; s_index++) {
-                const float c_i = c[c_at + s_index];
-                const float grad_h_i = grad_h[grad_h_at_1 + s_index];
-                const float grad_h_0 = grad_h_i + (holds_0 ? grad_y_i * c_i : 0.0f);
-                const float grad_dt_product_i = grad_dt_product[grad_dt_product_at_0 + s_index];
-                const float t_0 = (grad_h_0 != 0.0f) ? grad_dt_product_i * dt_i : 0.0f;
-                grad_a_lanes[s_index - first] += t_0;
-              }
-              ow_end_round(&spill, grad_a_lanes, last - first);
+        const int64_t grad_a_part_at = d_index * s;
+        OW_INDEPENDENT
+        for (int64_t i = 0; i < 64; i++) {
+          const int64_t s_index = first + i;
+          grad_a_part[grad_a_part_at + s_index] += grad_a_lanes[s_index - first];
+        }
+      }
+      for (int64_t first = (both ? s - s_mod_64 : 0), last; first < s; first = last) {
+        last = first + ow_min_i64(s - first, 512);
+        float grad_a_lanes[OW_STRIP];
+        for (int64_t i = 0; i < last - first; i++) grad_a_lanes[i] = 0.0f;
+        ow_spill spill;
+        spill.rounds = 0;
+        for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+          const float grad_h_sum_i = grad_h_sum[leading_index];
+          const bool grad_h_sum_is_not_0 = grad_h_sum_i != 0.0f;
+          for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
+            const int64_t at = leading_index * t + t_index;
+            const int64_t at_2 = at * d + d_index;
+            const int64_t c_at = at * s;
+            const float grad_y_i = grad_y[at_2];
+            const int64_t leading_offset = leading_index - leading_begin;
+            const int64_t t_offset = t_index - t_begin;
+            const int64_t grad_dt_product_at =
+                ((leading_offset * t_tile + t_offset) * d + d_index) * s;
+            const float dt_i = dt[at_2];
+            const int64_t grad_h_at = ((leading_offset * (t_tile + 1) + (t_offset + 1)) * d +
+                d_index) * s;
+            OW_INDEPENDENT
+            for (int64_t s_index = first; s_index < last; s_index++) {
+              const float c_i = c[c_at + s_index];
+              const float grad_dt_product_i = grad_dt_product[grad_dt_product_at + s_index];
+              const float grad_h_i = grad_h[grad_h_at + s_index] +
+                  (grad_h_sum_is_not_0 ? grad_y_i * c_i : 0.0f);
+              grad_a_lanes[s_index - first] += (grad_h_i != 0.0f) ? grad_dt_product_i * dt_i : 0.0f;
             }
+            ow_end_round(&spill, grad_a_lanes, last - first);
           }
-          ow_end_lanes(&spill, grad_a_lanes, last - first);
-          OW_INDEPENDENT
-          for (int64_t s_index = first; s_index < last; s_index++) {
-            const float grad_a_lanes_i = grad_a_lanes[s_index - first];
-            grad_a_part[grad_a_part_at + s_index] += grad_a_lanes_i;
-          }
+        }
+        ow_end_lanes(&spill, grad_a_lanes, last - first);
+        const int64_t grad_a_part_at = d_index * s;
+        OW_INDEPENDENT
+        for (int64_t s_index = first; s_index < last; s_index++) {
+          grad_a_part[grad_a_part_at + s_index] += grad_a_lanes[s_index - first];
         }
       }
     }
   }
   if (wants_grad_b) {
     /* grad_b, for the gradient of b */
-    {
-      const int64_t grad_h_at = t_tile + 1;
-      for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-        const int64_t at = leading_index * t;
-        const float grad_h_sum_i = grad_h_sum[leading_index];
-        const bool holds = grad_h_sum_i != 0.0f;
-        const int64_t grad_h_at_0 = (leading_index - leading_begin) * grad_h_at;
-        for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
-          const int64_t at_0 = at + t_index;
-          const int64_t at_1 = at_0 * d;
-          const int64_t at_2 = at_0 * s;
-          const int64_t grad_h_at_1 = (grad_h_at_0 + (t_index - t_begin + 1)) * d;
-          const int64_t at_3 = ow_mod_i64(s, 64);
-          const bool holds_0 = (d <= 64) & (0 < s);
-          for (int64_t first = 0, last; first < (holds_0 ? s - at_3 : 0); first = last) {
-            last = first + 64;
-            float grad_b_lanes[64];
-            for (int64_t i = 0; i < 64; i++) grad_b_lanes[i] = 0.0f;
-            for (int64_t d_index = 0; d_index < d; d_index++) {
-              const int64_t at_4 = at_1 + d_index;
-              const float grad_y_i = grad_y[at_4];
-              const float u_i = u[at_4];
-              const float dt_i = dt[at_4];
-              const int64_t grad_h_at_2 = (grad_h_at_1 + d_index) * s;
-              const float t_0 = dt_i * u_i;
-              OW_INDEPENDENT
-              for (int64_t i = 0; i < 64; i++) {
-                const int64_t s_index = first + i;
-                const float c_i = c[at_2 + s_index];
-                const float grad_h_i = grad_h[grad_h_at_2 + s_index];
-                /* the gradient of h */
-                const float grad_h_0 = grad_h_i + (holds ? grad_y_i * c_i : 0.0f);
-                const float t_1 = (grad_h_0 != 0.0f) ? grad_h_0 * t_0 : 0.0f;
-                grad_b_lanes[s_index - first] += t_1;
-              }
-            }
+    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+      const float grad_h_sum_i = grad_h_sum[leading_index];
+      const bool grad_h_sum_is_not_0 = grad_h_sum_i != 0.0f;
+      for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
+        const int64_t s_mod_64 = ow_mod_i64(s, 64);
+        const bool both = (d <= 64) & (0 < s);
+        for (int64_t first = 0, last; first < (both ? s - s_mod_64 : 0); first = last) {
+          last = first + 64;
+          float grad_b_lanes[64];
+          for (int64_t i = 0; i < 64; i++) grad_b_lanes[i] = 0.0f;
+          for (int64_t d_index = 0; d_index < d; d_index++) {
+            const int64_t at = leading_index * t + t_index;
+            const int64_t at_2 = at * d + d_index;
+            const int64_t at_3 = at * s;
+            const float grad_y_i = grad_y[at_2];
+            const float u_i = u[at_2];
+            const float dt_i = dt[at_2];
+            const int64_t grad_h_at = (((leading_index - leading_begin) * (t_tile + 1) +
+                (t_index - t_begin + 1)) * d + d_index) * s;
+            const float dt_times_u = dt_i * u_i;
             OW_INDEPENDENT
             for (int64_t i = 0; i < 64; i++) {
               const int64_t s_index = first + i;
-              const float grad_b_lanes_i = grad_b_lanes[s_index - first];
-              grad_b[at_2 + s_index] = grad_b_lanes_i;
+              const float c_i = c[at_3 + s_index];
+              const float grad_h_i = grad_h[grad_h_at + s_index];
+              /* the gradient of h */
+              const float new_grad_h = grad_h_i + (grad_h_sum_is_not_0 ? grad_y_i * c_i : 0.0f);
+              grad_b_lanes[s_index - first] += (new_grad_h != 0.0f) ? new_grad_h * dt_times_u
+                  : 0.0f;
             }
           }
-          for (int64_t first = (holds_0 ? s - at_3 : 0), last; first < s; first = last) {
-            last = first + ow_min_i64(s - first, 512);
-            float grad_b_lanes[OW_STRIP];
-            for (int64_t i = 0; i < last - first; i++) grad_b_lanes[i] = 0.0f;
-            ow_spill spill;
-            spill.rounds = 0;
-            for (int64_t d_index = 0; d_index < d; d_index++) {
-              const int64_t at_4 = at_1 + d_index;
-              const float grad_y_i = grad_y[at_4];
-              const float u_i = u[at_4];
-              const float dt_i = dt[at_4];
-              const int64_t grad_h_at_2 = (grad_h_at_1 + d_index) * s;
-              const float t_0 = dt_i * u_i;
-              OW_INDEPENDENT
-              for (int64_t s_index = first; s_index < last; s_index++) {
-                const float c_i = c[at_2 + s_index];
-                const float grad_h_i = grad_h[grad_h_at_2 + s_index];
-                const float grad_h_0 = grad_h_i + (holds ? grad_y_i * c_i : 0.0f);
-                const float t_1 = (grad_h_0 != 0.0f) ? grad_h_0 * t_0 : 0.0f;
-                grad_b_lanes[s_index - first] += t_1;
-              }
-              ow_end_round(&spill, grad_b_lanes, last - first);
-            }
-            ow_end_lanes(&spill, grad_b_lanes, last - first);
+          const int64_t at = (leading_index * t + t_index) * s;
+          OW_INDEPENDENT
+          for (int64_t i = 0; i < 64; i++) {
+            const int64_t s_index = first + i;
+            grad_b[at + s_index] = grad_b_lanes[s_index - first];
+          }
+        }
+        for (int64_t first = (both ? s - s_mod_64 : 0), last; first < s; first = last) {
+          last = first + ow_min_i64(s - first, 512);
+          float grad_b_lanes[OW_STRIP];
+          for (int64_t i = 0; i < last - first; i++) grad_b_lanes[i] = 0.0f;
+          ow_spill spill;
+          spill.rounds = 0;
+          for (int64_t d_index = 0; d_index < d; d_index++) {
+            const int64_t at = leading_index * t + t_index;
+            const int64_t at_2 = at * d + d_index;
+            const int64_t at_3 = at * s;
+            const float grad_y_i = grad_y[at_2];
+            const float u_i = u[at_2];
+            const float dt_i = dt[at_2];
+            const int64_t grad_h_at = (((leading_index - leading_begin) * (t_tile + 1) +
+                (t_index - t_begin + 1)) * d + d_index) * s;
+            const float dt_times_u = dt_i * u_i;
             OW_INDEPENDENT
             for (int64_t s_index = first; s_index < last; s_index++) {
-              const float grad_b_lanes_i = grad_b_lanes[s_index - first];
-              grad_b[at_2 + s_index] = grad_b_lanes_i;
+              const float c_i = c[at_3 + s_index];
+              const float grad_h_i = grad_h[grad_h_at + s_index];
+              const float new_grad_h = grad_h_i + (grad_h_sum_is_not_0 ? grad_y_i * c_i : 0.0f);
+              grad_b_lanes[s_index - first] += (new_grad_h != 0.0f) ? new_grad_h * dt_times_u
+                  : 0.0f;
             }
+            ow_end_round(&spill, grad_b_lanes, last - first);
+          }
+          ow_end_lanes(&spill, grad_b_lanes, last - first);
+          const int64_t at = (leading_index * t + t_index) * s;
+          OW_INDEPENDENT
+          for (int64_t s_index = first; s_index < last; s_index++) {
+            grad_b[at + s_index] = grad_b_lanes[s_index - first];
           }
         }
       }
@@ -1545,65 +1309,54 @@ static OW_LOOPS __attribute__((noinline)) void selective_scan_grad_f32_nest_2_pa
   }
   if (wants_grad_c) {
     /* grad_c_sum, for the gradient of c */
-    {
-      const int64_t h_at = t_tile + 1;
-      for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-        const int64_t grad_y_at = leading_index * t;
-        const int64_t at = leading_index - leading_begin;
-        const int64_t grad_c_sum_at = at * t_tile;
-        const int64_t h_at_0 = at * h_at;
-        for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
-          const int64_t grad_y_at_0 = (grad_y_at + t_index) * d;
-          const int64_t at_0 = t_index - t_begin;
-          const int64_t h_at_1 = (h_at_0 + (at_0 + 1)) * d;
-          const int64_t grad_c_sum_at_0 = (grad_c_sum_at + at_0) * s;
-          const int64_t at_1 = ow_mod_i64(s, 64);
-          const bool holds = (d <= 64) & (0 < s);
-          for (int64_t first = 0, last; first < (holds ? s - at_1 : 0); first = last) {
-            last = first + 64;
-            float grad_c_sum_lanes[64];
-            for (int64_t i = 0; i < 64; i++) grad_c_sum_lanes[i] = 0.0f;
-            for (int64_t d_index = 0; d_index < d; d_index++) {
-              const float grad_y_i = grad_y[grad_y_at_0 + d_index];
-              const int64_t h_at_2 = (h_at_1 + d_index) * s;
-              OW_INDEPENDENT
-              for (int64_t i = 0; i < 64; i++) {
-                const int64_t s_index = first + i;
-                const float h_i = h[h_at_2 + s_index];
-                const float t_0 = grad_y_i * h_i;
-                grad_c_sum_lanes[s_index - first] += t_0;
-              }
-            }
+    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+      for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
+        const int64_t s_mod_64 = ow_mod_i64(s, 64);
+        const bool both = (d <= 64) & (0 < s);
+        for (int64_t first = 0, last; first < (both ? s - s_mod_64 : 0); first = last) {
+          last = first + 64;
+          float grad_c_sum_lanes[64];
+          for (int64_t i = 0; i < 64; i++) grad_c_sum_lanes[i] = 0.0f;
+          for (int64_t d_index = 0; d_index < d; d_index++) {
+            const float grad_y_i = grad_y[(leading_index * t + t_index) * d + d_index];
+            const int64_t h_at = (((leading_index - leading_begin) * (t_tile + 1) +
+                (t_index - t_begin + 1)) * d + d_index) * s;
             OW_INDEPENDENT
             for (int64_t i = 0; i < 64; i++) {
               const int64_t s_index = first + i;
-              const float grad_c_sum_lanes_i = grad_c_sum_lanes[s_index - first];
-              grad_c_sum[grad_c_sum_at_0 + s_index] = grad_c_sum_lanes_i;
+              grad_c_sum_lanes[s_index - first] += grad_y_i * h[h_at + s_index];
             }
           }
-          for (int64_t first = (holds ? s - at_1 : 0), last; first < s; first = last) {
-            last = first + ow_min_i64(s - first, 512);
-            float grad_c_sum_lanes[OW_STRIP];
-            for (int64_t i = 0; i < last - first; i++) grad_c_sum_lanes[i] = 0.0f;
-            ow_spill spill;
-            spill.rounds = 0;
-            for (int64_t d_index = 0; d_index < d; d_index++) {
-              const float grad_y_i = grad_y[grad_y_at_0 + d_index];
-              const int64_t h_at_2 = (h_at_1 + d_index) * s;
-              OW_INDEPENDENT
-              for (int64_t s_index = first; s_index < last; s_index++) {
-                const float h_i = h[h_at_2 + s_index];
-                const float t_0 = grad_y_i * h_i;
-                grad_c_sum_lanes[s_index - first] += t_0;
-              }
-              ow_end_round(&spill, grad_c_sum_lanes, last - first);
-            }
-            ow_end_lanes(&spill, grad_c_sum_lanes, last - first);
+          const int64_t grad_c_sum_at = ((leading_index - leading_begin) * t_tile +
+              (t_index - t_begin)) * s;
+          OW_INDEPENDENT
+          for (int64_t i = 0; i < 64; i++) {
+            const int64_t s_index = first + i;
+            grad_c_sum[grad_c_sum_at + s_index] = grad_c_sum_lanes[s_index - first];
+          }
+        }
+        for (int64_t first = (both ? s - s_mod_64 : 0), last; first < s; first = last) {
+          last = first + ow_min_i64(s - first, 512);
+          float grad_c_sum_lanes[OW_STRIP];
+          for (int64_t i = 0; i < last - first; i++) grad_c_sum_lanes[i] = 0.0f;
+          ow_spill spill;
+          spill.rounds = 0;
+          for (int64_t d_index = 0; d_index < d; d_index++) {
+            const float grad_y_i = grad_y[(leading_index * t + t_index) * d + d_index];
+            const int64_t h_at = (((leading_index - leading_begin) * (t_tile + 1) +
+                (t_index - t_begin + 1)) * d + d_index) * s;
             OW_INDEPENDENT
             for (int64_t s_index = first; s_index < last; s_index++) {
-              const float grad_c_sum_lanes_i = grad_c_sum_lanes[s_index - first];
-              grad_c_sum[grad_c_sum_at_0 + s_index] = grad_c_sum_lanes_i;
+              grad_c_sum_lanes[s_index - first] += grad_y_i * h[h_at + s_index];
             }
+            ow_end_round(&spill, grad_c_sum_lanes, last - first);
+          }
+          ow_end_lanes(&spill, grad_c_sum_lanes, last - first);
+          const int64_t grad_c_sum_at = ((leading_index - leading_begin) * t_tile +
+              (t_index - t_begin)) * s;
+          OW_INDEPENDENT
+          for (int64_t s_index = first; s_index < last; s_index++) {
+            grad_c_sum[grad_c_sum_at + s_index] = grad_c_sum_lanes[s_index - first];
           }
         }
       }
@@ -1626,8 +1379,7 @@ static OW_LOOPS void selective_scan_grad_f32_nest_2(
   float *restrict grad_h_sum = stored[0];
   float *restrict grad_c_sum = tile->buffers[8];
   float *restrict grad_h_marks = tile->buffers[2];
-  const int64_t at = ow_floordiv_i64(ow_max_i64(t - 1, 0), t_tile);
-  int64_t chunks = at + 1;
+  int64_t chunks = ow_floordiv_i64(ow_max_i64(t - 1, 0), t_tile) + 1;
   selective_scan_grad_f32_nest_2_part_0(frame, stored, tile, chunks);
   for (int64_t chunk = 0; chunk < chunks; chunk++) {
     int64_t t_begin = chunk * t_tile;
@@ -1638,18 +1390,16 @@ static OW_LOOPS void selective_scan_grad_f32_nest_2(
     if (wants_grad_c) {
       /* grad_c, for the gradient of c */
       for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-        const int64_t grad_c_at = leading_index * t;
         const float grad_h_sum_i = grad_h_sum[leading_index];
-        const bool holds = grad_h_sum_i != 0.0f;
-        const int64_t grad_c_sum_at = (leading_index - leading_begin) * t_tile;
+        const bool grad_h_sum_is_not_0 = grad_h_sum_i != 0.0f;
         for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
-          const int64_t grad_c_at_0 = (grad_c_at + t_index) * s;
-          const int64_t grad_c_sum_at_0 = (grad_c_sum_at + (t_index - t_begin)) * s;
+          const int64_t grad_c_at = (leading_index * t + t_index) * s;
+          const int64_t grad_c_sum_at = ((leading_index - leading_begin) * t_tile +
+              (t_index - t_begin)) * s;
           OW_INDEPENDENT
           for (int64_t s_index = 0; s_index < s; s_index++) {
-            const float grad_c_sum_i = grad_c_sum[grad_c_sum_at_0 + s_index];
-            const float grad_c_0 = holds ? grad_c_sum_i : 0.0f;
-            grad_c[grad_c_at_0 + s_index] = grad_c_0;
+            const float grad_c_sum_i = grad_c_sum[grad_c_sum_at + s_index];
+            grad_c[grad_c_at + s_index] = grad_h_sum_is_not_0 ? grad_c_sum_i : 0.0f;
           }
         }
       }
@@ -1658,15 +1408,12 @@ static OW_LOOPS void selective_scan_grad_f32_nest_2(
   if (wants_grad_initial) {
     /* grad_initial, for the gradient of initial */
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      const int64_t grad_initial_at = leading_index * d;
-      const int64_t grad_h_marks_at = (leading_index - leading_begin) * d;
       for (int64_t d_index = 0; d_index < d; d_index++) {
-        const int64_t grad_initial_at_0 = (grad_initial_at + d_index) * s;
-        const int64_t grad_h_marks_at_0 = (grad_h_marks_at + d_index) * s;
+        const int64_t grad_initial_at = (leading_index * d + d_index) * s;
+        const int64_t grad_h_marks_at = ((leading_index - leading_begin) * d + d_index) * s;
         OW_INDEPENDENT
         for (int64_t s_index = 0; s_index < s; s_index++) {
-          const float grad_h_marks_i = grad_h_marks[grad_h_marks_at_0 + s_index];
-          grad_initial[grad_initial_at_0 + s_index] = grad_h_marks_i;
+          grad_initial[grad_initial_at + s_index] = grad_h_marks[grad_h_marks_at + s_index];
         }
       }
     }
@@ -1685,18 +1432,16 @@ static OW_LOOPS void selective_scan_grad_f32_nest_3(
   const int64_t s_begin = tile->begin[2];
   const int64_t s_end = tile->end[2];
   float *restrict grad_initial = ow_elements(frame, 15);
-  float *restrict grad_initial_0 = stored[2];
+  float *restrict grad_initial_2 = stored[2];
   if (wants_grad_initial) {
     /* grad_initial, for the gradient of initial */
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      const int64_t at = leading_index * d;
       for (int64_t d_index = d_begin; d_index < d_end; d_index++) {
-        const int64_t at_0 = (at + d_index) * s;
+        const int64_t at = (leading_index * d + d_index) * s;
         OW_INDEPENDENT
         for (int64_t s_index = s_begin; s_index < s_end; s_index++) {
-          const int64_t at_1 = at_0 + s_index;
-          const float grad_initial_0_i = grad_initial_0[at_1];
-          grad_initial[at_1] = grad_initial_0_i;
+          const int64_t at_2 = at + s_index;
+          grad_initial[at_2] = grad_initial_2[at_2];
         }
       }
     }
@@ -1715,22 +1460,26 @@ static int selective_scan_grad_f32_nest(ow_frame *frame OW_UNUSED) {
   const bool wants_grad_c = frame->tensors[13].data != NULL;
   const bool wants_grad_skip = frame->tensors[14].data != NULL;
   const bool wants_grad_initial = frame->tensors[15].data != NULL;
-  const bool holds = ((wants_grad_u | wants_grad_dt) | wants_grad_a) | wants_grad_b;
-  const bool holds_0 = ((holds | wants_grad_c) | wants_grad_skip) | wants_grad_initial;
-  const bool holds_1 = holds_0 | wants_grad_skip;
-  const bool holds_2 = holds | wants_grad_initial;
-  const bool holds_3 = ((wants_grad_u | wants_grad_dt) | wants_grad_u) | wants_grad_dt;
-  const bool holds_4 = ((holds_3 | wants_grad_dt) | wants_grad_a) | wants_grad_b;
-  const bool holds_5 = ((holds_4 | wants_grad_c) | wants_grad_c) | wants_grad_initial;
+  const bool either = (((wants_grad_u | wants_grad_dt) | wants_grad_a) | wants_grad_b) |
+      wants_grad_c;
+  const bool either_2 = ((either | wants_grad_skip) | wants_grad_initial) | wants_grad_skip;
+  const bool either_3 = (((wants_grad_u | wants_grad_dt) | wants_grad_a) | wants_grad_b) |
+      wants_grad_initial;
+  const bool either_4 = (((wants_grad_u | wants_grad_dt) | wants_grad_u) | wants_grad_dt) |
+      wants_grad_dt;
+  const bool either_5 = (((either_4 | wants_grad_a) | wants_grad_b) | wants_grad_c) | wants_grad_c;
+  const bool either_6 = either_5 | wants_grad_initial;
   void *stored[3] OW_UNUSED = {0};
   if (!(stored[0] = ow_keep(frame, 4.0 * leading))) return OW_BODY_NO_MEMORY; /* grad_h_sum */
   if (!(stored[1] = ow_keep(frame, 4.0 * leading))) return OW_BODY_NO_MEMORY; /* grad_h_sum */
-  if (!(stored[2] = ow_keep(frame, 4.0 * leading * d * s))) return OW_BODY_NO_MEMORY; /* grad_initial */
-  if (holds_1) {
+  if (!(stored[2] = ow_keep(frame, 4.0 * leading * d * s))) return OW_BODY_NO_MEMORY;
+      /* grad_initial */
+  if (either_2) {
     const ow_tiled_axis axes[] = {
         {leading, 1, OW_SUMMED} /* ... */};
     const ow_total totals[] = {
-        {wants_grad_skip ? ow_elements(frame, 14) : NULL, 1.0 * d, OW_FLOAT32, OW_SUM, true} /* grad_skip */};
+        {wants_grad_skip ? ow_elements(frame, 14) : NULL, 1.0 * d, OW_FLOAT32, OW_SUM,
+            true} /* grad_skip */};
     const ow_stage stage = {
         .run = selective_scan_grad_f32_nest_0,
         .stored = stored,
@@ -1740,13 +1489,13 @@ static int selective_scan_grad_f32_nest(ow_frame *frame OW_UNUSED) {
     const int status = frame->services->tiles(frame, &stage);
     if (status != OW_BODY_OK) return status;
   }
-  if (holds_2) {
+  if (either_3) {
     const ow_tiled_axis axes[] = {
         {leading, 1, OW_APART} /* ... */,
         {d, 1, OW_SUMMED} /* d */,
         {s, 64, OW_SUMMED} /* s */};
     const ow_total totals[] = {
-        {holds_2 ? stored[1] : NULL, 1.0 * leading, OW_FLOAT32, OW_SUM, true} /* grad_h_sum */};
+        {either_3 ? stored[1] : NULL, 1.0 * leading, OW_FLOAT32, OW_SUM, true} /* grad_h_sum */};
     const ow_stage stage = {
         .run = selective_scan_grad_f32_nest_1,
         .stored = stored,
@@ -1756,7 +1505,7 @@ static int selective_scan_grad_f32_nest(ow_frame *frame OW_UNUSED) {
     const int status = frame->services->tiles(frame, &stage);
     if (status != OW_BODY_OK) return status;
   }
-  if (holds_5) {
+  if (either_6) {
     const ow_tiled_axis axes[] = {
         {leading, 1, OW_SUMMED} /* ... */,
         {t, 16, OW_IN_ORDER} /* t */};
@@ -1771,11 +1520,13 @@ static int selective_scan_grad_f32_nest(ow_frame *frame OW_UNUSED) {
         {4.0 * d, 0x3, OW_ONCE} /* grad_dt_sum */,
         {4.0 * s, 0x3, OW_ONCE} /* grad_c_sum */};
     const ow_total totals[] = {
-        {wants_grad_a ? ow_elements(frame, 11) : NULL, 1.0 * d * s, OW_FLOAT32, OW_SUM, true} /* grad_a */};
+        {wants_grad_a ? ow_elements(frame, 11) : NULL, 1.0 * d * s, OW_FLOAT32, OW_SUM,
+            true} /* grad_a */};
     const ow_stage stage = {
         .run = selective_scan_grad_f32_nest_2,
         .stored = stored,
-        .work = 302.0 * leading * t * d * s + 32.0 * leading * d * s + 55.0 * leading * t * d + 16.0 * leading * t * s,
+        .work = 302.0 * leading * t * d * s + 32.0 * leading * d * s + 55.0 * leading * t * d +
+            16.0 * leading * t * s,
         .axis_count = 2, .axes = axes,
         .buffer_count = 9, .buffers = buffers,
         .total_count = 1, .totals = totals};
@@ -1815,28 +1566,26 @@ static OW_LOOPS void selective_scan_grad_f64_nest_0(
   double *restrict grad_skip_part = tile->partials[0];
   const double *restrict grad_y = ow_elements(frame, 7);
   const double *restrict u = ow_elements(frame, 0);
-  const bool holds = ((wants_grad_u | wants_grad_dt) | wants_grad_a) | wants_grad_b;
-  const bool holds_0 = ((holds | wants_grad_c) | wants_grad_skip) | wants_grad_initial;
-  if (holds_0) {
+  const bool either = (((wants_grad_u | wants_grad_dt) | wants_grad_a) | wants_grad_b) |
+      wants_grad_c;
+  const bool either_2 = (either | wants_grad_skip) | wants_grad_initial;
+  if (either_2) {
     /* grad_h_sum, for the gradient of h */
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      const int64_t grad_y_at = leading_index * t;
-      ow_sum_f64 sum_so_far = ow_sum_start_f64();
+      ow_sum_f64 grad_h_sum_so_far = ow_sum_start_f64();
       double terms[OW_STRIP];
       for (int64_t t_index = 0; t_index < t; t_index++) {
-        const int64_t grad_y_at_0 = (grad_y_at + t_index) * d;
+        const int64_t grad_y_at = (leading_index * t + t_index) * d;
         for (int64_t start = 0, stop; start < d; start = stop) {
           stop = start + ow_min_i64(d - start, 512);
           OW_INDEPENDENT
           for (int64_t d_index = start; d_index < stop; d_index++) {
-            const double grad_y_i = grad_y[grad_y_at_0 + d_index];
-            const double t_0 = ow_abs_f64(grad_y_i);
-            terms[d_index - start] = t_0;
+            terms[d_index - start] = ow_abs_f64(grad_y[grad_y_at + d_index]);
           }
-          ow_sum_fold_f64(&sum_so_far, terms, stop - start);
+          ow_sum_fold_f64(&grad_h_sum_so_far, terms, stop - start);
         }
       }
-      const double grad_h_sum_i = ow_sum_end_f64(sum_so_far);
+      const double grad_h_sum_i = ow_sum_end_f64(grad_h_sum_so_far);
       grad_h_sum[leading_index] = grad_h_sum_i;
     }
   }
@@ -1847,27 +1596,22 @@ static OW_LOOPS void selective_scan_grad_f64_nest_0(
       double grad_skip_lanes[OW_STRIP];
       for (int64_t i = 0; i < last - first; i++) grad_skip_lanes[i] = 0.0;
       for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-        const int64_t at = leading_index * t;
         const double grad_h_sum_i = grad_h_sum[leading_index];
-        const bool holds_1 = grad_h_sum_i != 0.0;
-        if (holds_1) {
+        const bool grad_h_sum_is_not_0 = grad_h_sum_i != 0.0;
+        if (grad_h_sum_is_not_0) {
           for (int64_t t_index = 0; t_index < t; t_index++) {
-            const int64_t at_0 = (at + t_index) * d;
+            const int64_t at = (leading_index * t + t_index) * d;
             OW_INDEPENDENT
             for (int64_t d_index = first; d_index < last; d_index++) {
-              const int64_t at_1 = at_0 + d_index;
-              const double grad_y_i = grad_y[at_1];
-              const double u_i = u[at_1];
-              const double t_0 = grad_y_i * u_i;
-              grad_skip_lanes[d_index - first] += t_0;
+              const int64_t at_2 = at + d_index;
+              grad_skip_lanes[d_index - first] += grad_y[at_2] * u[at_2];
             }
           }
         }
       }
       OW_INDEPENDENT
       for (int64_t d_index = first; d_index < last; d_index++) {
-        const double grad_skip_lanes_i = grad_skip_lanes[d_index - first];
-        grad_skip_part[d_index] += grad_skip_lanes_i;
+        grad_skip_part[d_index] += grad_skip_lanes[d_index - first];
       }
     }
   }
@@ -1890,35 +1634,33 @@ static OW_LOOPS void selective_scan_grad_f64_nest_1(
   const int64_t s_end = tile->end[2];
   double *restrict grad_h_sum_part = tile->partials[0];
   const double *restrict grad_last = ow_elements(frame, 8);
-  const bool holds = ((wants_grad_u | wants_grad_dt) | wants_grad_a) | wants_grad_b;
-  const bool holds_0 = holds | wants_grad_initial;
-  if (holds_0) {
+  const bool either = (((wants_grad_u | wants_grad_dt) | wants_grad_a) | wants_grad_b) |
+      wants_grad_initial;
+  if (either) {
     /* grad_h_sum, for the gradient of h */
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      const int64_t grad_last_at = leading_index * d;
-      ow_sum_f64 sum_so_far = ow_sum_start_f64();
+      ow_sum_f64 grad_h_sum_so_far = ow_sum_start_f64();
       double terms[OW_STRIP];
       for (int64_t d_index = d_begin; d_index < d_end; d_index++) {
-        const int64_t grad_last_at_0 = (grad_last_at + d_index) * s;
+        const int64_t grad_last_at = (leading_index * d + d_index) * s;
         for (int64_t start = s_begin, stop; start < s_end; start = stop) {
           stop = start + ow_min_i64(s_end - start, 512);
           OW_INDEPENDENT
           for (int64_t s_index = start; s_index < stop; s_index++) {
-            const double grad_last_i = grad_last[grad_last_at_0 + s_index];
-            const double t = ow_abs_f64(grad_last_i);
-            terms[s_index - start] = t;
+            terms[s_index - start] = ow_abs_f64(grad_last[grad_last_at + s_index]);
           }
-          ow_sum_fold_f64(&sum_so_far, terms, stop - start);
+          ow_sum_fold_f64(&grad_h_sum_so_far, terms, stop - start);
         }
       }
-      const double grad_h_sum_i = ow_sum_end_f64(sum_so_far);
+      const double grad_h_sum_i = ow_sum_end_f64(grad_h_sum_so_far);
       grad_h_sum_part[leading_index] += grad_h_sum_i;
     }
   }
 }
 
 static OW_LOOPS __attribute__((noinline)) void selective_scan_grad_f64_nest_2_part_0(
-    const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED, int64_t chunks OW_UNUSED) {
+    const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED,
+        int64_t chunks OW_UNUSED) {
   const int64_t t = frame->scalars[0].as_int64;
   const int64_t d = frame->scalars[1].as_int64;
   const int64_t s = frame->scalars[2].as_int64;
@@ -1943,28 +1685,23 @@ static OW_LOOPS __attribute__((noinline)) void selective_scan_grad_f64_nest_2_pa
   const double *restrict dt = ow_elements(frame, 1);
   const double *restrict a = ow_elements(frame, 2);
   const double *restrict c = ow_elements(frame, 4);
-  double *restrict grad_h_sum_0 = stored[1];
+  double *restrict grad_h_sum_2 = stored[1];
   const double *restrict initial = ow_elements(frame, 6);
-  const bool holds = ((wants_grad_u | wants_grad_dt) | wants_grad_a) | wants_grad_b;
-  const bool holds_0 = holds | wants_grad_initial;
-  if (holds_0) {
+  const bool either = (((wants_grad_u | wants_grad_dt) | wants_grad_a) | wants_grad_b) |
+      wants_grad_initial;
+  if (either) {
     /* grad_h, for the gradient of h */
-    {
-      const int64_t grad_h_marks_at = chunks * leading_tile;
-      for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-        const int64_t grad_last_at = leading_index * d;
-        const int64_t grad_h_marks_at_0 = (grad_h_marks_at + (leading_index - leading_begin)) * d;
-        const double grad_h_sum_0_i = grad_h_sum_0[leading_index];
-        const bool holds_1 = grad_h_sum_0_i != 0.0;
-        for (int64_t d_index = 0; d_index < d; d_index++) {
-          const int64_t grad_last_at_0 = (grad_last_at + d_index) * s;
-          const int64_t grad_h_marks_at_1 = (grad_h_marks_at_0 + d_index) * s;
-          OW_INDEPENDENT
-          for (int64_t s_index = 0; s_index < s; s_index++) {
-            const double grad_last_i = grad_last[grad_last_at_0 + s_index];
-            const double t_0 = holds_1 ? grad_last_i : 0.0;
-            grad_h_marks[grad_h_marks_at_1 + s_index] = t_0;
-          }
+    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+      const double grad_h_sum_2_i = grad_h_sum_2[leading_index];
+      const bool grad_h_sum_2_is_not_0 = grad_h_sum_2_i != 0.0;
+      for (int64_t d_index = 0; d_index < d; d_index++) {
+        const int64_t grad_last_at = (leading_index * d + d_index) * s;
+        const int64_t grad_h_marks_at =
+            ((chunks * leading_tile + (leading_index - leading_begin)) * d + d_index) * s;
+        OW_INDEPENDENT
+        for (int64_t s_index = 0; s_index < s; s_index++) {
+          const double grad_last_i = grad_last[grad_last_at + s_index];
+          grad_h_marks[grad_h_marks_at + s_index] = grad_h_sum_2_is_not_0 ? grad_last_i : 0.0;
         }
       }
     }
@@ -1972,125 +1709,99 @@ static OW_LOOPS __attribute__((noinline)) void selective_scan_grad_f64_nest_2_pa
   for (int64_t chunk = chunks; chunk-- > 0;) {
     int64_t t_begin = chunk * t_tile;
     int64_t t_end = ow_min_i64(t_begin + t_tile, t);
-    const bool holds_1 = (holds | wants_grad_c) | wants_grad_initial;
-    if (holds_1) {
+    const bool either_2 = (((wants_grad_u | wants_grad_dt) | wants_grad_a) | wants_grad_b) |
+        wants_grad_c;
+    const bool either_3 = either_2 | wants_grad_initial;
+    if (either_3) {
       /* h_exp, for h = exp(dt * a) * h + dt * u * b */
       for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-        const int64_t dt_at = leading_index * t;
-        const int64_t h_exp_at = (leading_index - leading_begin) * t_tile;
         for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
-          const int64_t dt_at_0 = (dt_at + t_index) * d;
-          const int64_t h_exp_at_0 = (h_exp_at + (t_index - t_begin)) * d;
           for (int64_t d_index = 0; d_index < d; d_index++) {
             const int64_t a_at = d_index * s;
-            const int64_t h_exp_at_1 = (h_exp_at_0 + d_index) * s;
-            const double dt_i = dt[dt_at_0 + d_index];
+            const int64_t h_exp_at = (((leading_index - leading_begin) * t_tile +
+                (t_index - t_begin)) * d + d_index) * s;
+            const double dt_i = dt[(leading_index * t + t_index) * d + d_index];
             OW_INDEPENDENT
             for (int64_t s_index = 0; s_index < s; s_index++) {
-              const double a_i = a[a_at + s_index];
-              const double t_0 = ow_exp_f64(dt_i * a_i);
-              h_exp[h_exp_at_1 + s_index] = t_0;
+              h_exp[h_exp_at + s_index] = ow_exp_f64(dt_i * a[a_at + s_index]);
             }
           }
         }
       }
     }
-    if (holds_0) {
+    if (either) {
       /* grad_h, for the gradient of h */
-      {
-        const int64_t grad_h_at = t_tile + 1;
-        const int64_t grad_h_marks_at = (chunk + 1) * leading_tile;
-        const int64_t grad_h_at_0 = t_end - t_begin;
-        for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-          const int64_t at = leading_index - leading_begin;
-          const int64_t grad_h_marks_at_0 = (grad_h_marks_at + at) * d;
-          const int64_t grad_h_at_1 = (at * grad_h_at + grad_h_at_0) * d;
-          for (int64_t d_index = 0; d_index < d; d_index++) {
-            const int64_t grad_h_marks_at_1 = (grad_h_marks_at_0 + d_index) * s;
-            const int64_t grad_h_at_2 = (grad_h_at_1 + d_index) * s;
-            OW_INDEPENDENT
-            for (int64_t s_index = 0; s_index < s; s_index++) {
-              const double grad_h_marks_i = grad_h_marks[grad_h_marks_at_1 + s_index];
-              grad_h[grad_h_at_2 + s_index] = grad_h_marks_i;
-            }
+      for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+        for (int64_t d_index = 0; d_index < d; d_index++) {
+          const int64_t leading_offset = leading_index - leading_begin;
+          const int64_t grad_h_marks_at =
+              (((chunk + 1) * leading_tile + leading_offset) * d + d_index) * s;
+          const int64_t grad_h_at = ((leading_offset * (t_tile + 1) + (t_end - t_begin)) * d +
+              d_index) * s;
+          OW_INDEPENDENT
+          for (int64_t s_index = 0; s_index < s; s_index++) {
+            grad_h[grad_h_at + s_index] = grad_h_marks[grad_h_marks_at + s_index];
           }
         }
       }
       for (int64_t t_index = t_end; t_index-- > t_begin;) {
         /* grad_h, for the gradient of h */
-        {
-          const int64_t grad_h_at = t_tile + 1;
-          const int64_t at = t_index - t_begin;
-          const int64_t grad_h_at_0 = at + 1;
-          for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-            const int64_t at_0 = leading_index * t + t_index;
-            const int64_t grad_y_at = at_0 * d;
-            const int64_t c_at = at_0 * s;
-            const double grad_h_sum_i = grad_h_sum[leading_index];
-            const bool holds_2 = grad_h_sum_i != 0.0;
-            const int64_t at_1 = leading_index - leading_begin;
-            const int64_t h_exp_at = (at_1 * t_tile + at) * d;
-            const int64_t grad_h_at_1 = at_1 * grad_h_at;
-            const int64_t grad_h_at_2 = (grad_h_at_1 + at) * d;
-            const int64_t grad_h_at_3 = (grad_h_at_1 + grad_h_at_0) * d;
-            for (int64_t d_index = 0; d_index < d; d_index++) {
-              const double grad_y_i = grad_y[grad_y_at + d_index];
-              const int64_t h_exp_at_0 = (h_exp_at + d_index) * s;
-              const int64_t grad_h_at_4 = (grad_h_at_2 + d_index) * s;
-              const int64_t grad_h_at_5 = (grad_h_at_3 + d_index) * s;
-              OW_INDEPENDENT
-              for (int64_t s_index = 0; s_index < s; s_index++) {
-                const double c_i = c[c_at + s_index];
-                const double h_exp_i = h_exp[h_exp_at_0 + s_index];
-                const double grad_h_i = grad_h[grad_h_at_5 + s_index];
-                const double grad_h_0 = grad_h_i + (holds_2 ? grad_y_i * c_i : 0.0);
-                const double t_0 = (grad_h_0 != 0.0) ? grad_h_0 * h_exp_i : 0.0;
-                grad_h[grad_h_at_4 + s_index] = t_0;
-              }
+        for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+          const double grad_h_sum_i = grad_h_sum[leading_index];
+          const bool grad_h_sum_is_not_0 = grad_h_sum_i != 0.0;
+          for (int64_t d_index = 0; d_index < d; d_index++) {
+            const int64_t at = leading_index * t + t_index;
+            const int64_t c_at = at * s;
+            const double grad_y_i = grad_y[at * d + d_index];
+            const int64_t leading_offset = leading_index - leading_begin;
+            const int64_t t_offset = t_index - t_begin;
+            const int64_t h_exp_at = ((leading_offset * t_tile + t_offset) * d + d_index) * s;
+            const int64_t grad_h_at = leading_offset * (t_tile + 1);
+            const int64_t grad_h_at_2 = ((grad_h_at + t_offset) * d + d_index) * s;
+            const int64_t grad_h_at_3 = ((grad_h_at + (t_offset + 1)) * d + d_index) * s;
+            OW_INDEPENDENT
+            for (int64_t s_index = 0; s_index < s; s_index++) {
+              const double c_i = c[c_at + s_index];
+              const double h_exp_i = h_exp[h_exp_at + s_index];
+              const double grad_h_i = grad_h[grad_h_at_3 + s_index];
+              const double new_grad_h = grad_h_i + (grad_h_sum_is_not_0 ? grad_y_i * c_i : 0.0);
+              grad_h[grad_h_at_2 + s_index] = (new_grad_h != 0.0) ? new_grad_h * h_exp_i : 0.0;
             }
           }
         }
       }
       /* grad_h, for the gradient of h */
-      {
-        const int64_t grad_h_at = t_tile + 1;
-        const int64_t grad_h_marks_at = chunk * leading_tile;
-        for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-          const int64_t at = leading_index - leading_begin;
-          const int64_t grad_h_at_0 = at * grad_h_at * d;
-          const int64_t grad_h_marks_at_0 = (grad_h_marks_at + at) * d;
-          for (int64_t d_index = 0; d_index < d; d_index++) {
-            const int64_t grad_h_at_1 = (grad_h_at_0 + d_index) * s;
-            const int64_t grad_h_marks_at_1 = (grad_h_marks_at_0 + d_index) * s;
-            OW_INDEPENDENT
-            for (int64_t s_index = 0; s_index < s; s_index++) {
-              const double grad_h_i = grad_h[grad_h_at_1 + s_index];
-              grad_h_marks[grad_h_marks_at_1 + s_index] = grad_h_i;
-            }
+      for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+        for (int64_t d_index = 0; d_index < d; d_index++) {
+          const int64_t leading_offset = leading_index - leading_begin;
+          const int64_t grad_h_at = (leading_offset * (t_tile + 1) * d + d_index) * s;
+          const int64_t grad_h_marks_at = ((chunk * leading_tile + leading_offset) * d + d_index) *
+              s;
+          OW_INDEPENDENT
+          for (int64_t s_index = 0; s_index < s; s_index++) {
+            grad_h_marks[grad_h_marks_at + s_index] = grad_h[grad_h_at + s_index];
           }
         }
       }
     }
   }
-  const bool holds_1 = (wants_grad_dt | wants_grad_a) | wants_grad_c;
-  if (holds_1) {
+  const bool either_2 = (wants_grad_dt | wants_grad_a) | wants_grad_c;
+  if (either_2) {
     /* h */
     {
       const double initial_i = initial[0];
       for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-        const int64_t initial_at = leading_index * d;
-        const int64_t h_marks_at = (leading_index - leading_begin) * d;
         for (int64_t d_index = 0; d_index < d; d_index++) {
-          const int64_t initial_at_0 = (initial_at + d_index) * s;
-          const int64_t h_marks_at_0 = (h_marks_at + d_index) * s;
+          const int64_t initial_at = (leading_index * d + d_index) * s;
+          const int64_t h_marks_at = ((leading_index - leading_begin) * d + d_index) * s;
           for (int64_t start = 0, stop; start < s; start = stop) {
             stop = start + ow_min_i64(s - start, 512);
-            const double *const initial_row = has_initial ? initial + (initial_at_0 + start) : OW_ZEROS;
+            const double *const initial_row = has_initial ? initial + (initial_at + start)
+                : OW_ZEROS;
             OW_INDEPENDENT
             for (int64_t s_index = start; s_index < stop; s_index++) {
-              const double initial_i_0 = initial_row[s_index - start];
-              const double t_0 = has_initial ? initial_i_0 : initial_i;
-              h_marks[h_marks_at_0 + s_index] = t_0;
+              const double initial_i_2 = initial_row[s_index - start];
+              h_marks[h_marks_at + s_index] = has_initial ? initial_i_2 : initial_i;
             }
           }
         }
@@ -2100,7 +1811,8 @@ static OW_LOOPS __attribute__((noinline)) void selective_scan_grad_f64_nest_2_pa
 }
 
 static OW_LOOPS __attribute__((noinline)) void selective_scan_grad_f64_nest_2_part_1(
-    const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED, int64_t t_begin OW_UNUSED, int64_t t_end OW_UNUSED, int64_t chunk OW_UNUSED) {
+    const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED,
+        int64_t t_begin OW_UNUSED, int64_t t_end OW_UNUSED, int64_t chunk OW_UNUSED) {
   const int64_t t = frame->scalars[0].as_int64;
   const int64_t d = frame->scalars[1].as_int64;
   const int64_t s = frame->scalars[2].as_int64;
@@ -2127,149 +1839,114 @@ static OW_LOOPS __attribute__((noinline)) void selective_scan_grad_f64_nest_2_pa
   const double *restrict c = ow_elements(frame, 4);
   const double *restrict b = ow_elements(frame, 3);
   const double *restrict skip = ow_elements(frame, 5);
-  const bool holds = ((wants_grad_u | wants_grad_dt) | wants_grad_a) | wants_grad_b;
-  const bool holds_0 = (holds | wants_grad_c) | wants_grad_initial;
-  if (holds_0) {
+  const bool either = (((wants_grad_u | wants_grad_dt) | wants_grad_a) | wants_grad_b) |
+      wants_grad_c;
+  const bool either_2 = either | wants_grad_initial;
+  if (either_2) {
     /* h_exp, for h = exp(dt * a) * h + dt * u * b */
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      const int64_t dt_at = leading_index * t;
-      const int64_t h_exp_at = (leading_index - leading_begin) * t_tile;
       for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
-        const int64_t dt_at_0 = (dt_at + t_index) * d;
-        const int64_t h_exp_at_0 = (h_exp_at + (t_index - t_begin)) * d;
         for (int64_t d_index = 0; d_index < d; d_index++) {
           const int64_t a_at = d_index * s;
-          const int64_t h_exp_at_1 = (h_exp_at_0 + d_index) * s;
-          const double dt_i = dt[dt_at_0 + d_index];
+          const int64_t h_exp_at = (((leading_index - leading_begin) * t_tile +
+              (t_index - t_begin)) * d + d_index) * s;
+          const double dt_i = dt[(leading_index * t + t_index) * d + d_index];
           OW_INDEPENDENT
           for (int64_t s_index = 0; s_index < s; s_index++) {
-            const double a_i = a[a_at + s_index];
-            const double t_0 = ow_exp_f64(dt_i * a_i);
-            h_exp[h_exp_at_1 + s_index] = t_0;
+            h_exp[h_exp_at + s_index] = ow_exp_f64(dt_i * a[a_at + s_index]);
           }
         }
       }
     }
   }
-  const bool holds_1 = holds | wants_grad_initial;
-  if (holds_1) {
+  const bool either_3 = (((wants_grad_u | wants_grad_dt) | wants_grad_a) | wants_grad_b) |
+      wants_grad_initial;
+  if (either_3) {
     /* grad_h, for the gradient of h */
-    {
-      const int64_t grad_h_at = t_tile + 1;
-      const int64_t grad_h_marks_at = (chunk + 1) * leading_tile;
-      const int64_t grad_h_at_0 = t_end - t_begin;
-      for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-        const int64_t at = leading_index - leading_begin;
-        const int64_t grad_h_marks_at_0 = (grad_h_marks_at + at) * d;
-        const int64_t grad_h_at_1 = (at * grad_h_at + grad_h_at_0) * d;
-        for (int64_t d_index = 0; d_index < d; d_index++) {
-          const int64_t grad_h_marks_at_1 = (grad_h_marks_at_0 + d_index) * s;
-          const int64_t grad_h_at_2 = (grad_h_at_1 + d_index) * s;
-          OW_INDEPENDENT
-          for (int64_t s_index = 0; s_index < s; s_index++) {
-            const double grad_h_marks_i = grad_h_marks[grad_h_marks_at_1 + s_index];
-            grad_h[grad_h_at_2 + s_index] = grad_h_marks_i;
-          }
+    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+      for (int64_t d_index = 0; d_index < d; d_index++) {
+        const int64_t leading_offset = leading_index - leading_begin;
+        const int64_t grad_h_marks_at =
+            (((chunk + 1) * leading_tile + leading_offset) * d + d_index) * s;
+        const int64_t grad_h_at = ((leading_offset * (t_tile + 1) + (t_end - t_begin)) * d +
+            d_index) * s;
+        OW_INDEPENDENT
+        for (int64_t s_index = 0; s_index < s; s_index++) {
+          grad_h[grad_h_at + s_index] = grad_h_marks[grad_h_marks_at + s_index];
         }
       }
     }
     for (int64_t t_index = t_end; t_index-- > t_begin;) {
       /* grad_h, for the gradient of h */
-      {
-        const int64_t grad_h_at = t_tile + 1;
-        const int64_t at = t_index - t_begin;
-        const int64_t grad_h_at_0 = at + 1;
-        for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-          const int64_t at_0 = leading_index * t + t_index;
-          const int64_t grad_y_at = at_0 * d;
-          const int64_t c_at = at_0 * s;
-          const double grad_h_sum_i = grad_h_sum[leading_index];
-          const bool holds_2 = grad_h_sum_i != 0.0;
-          const int64_t at_1 = leading_index - leading_begin;
-          const int64_t h_exp_at = (at_1 * t_tile + at) * d;
-          const int64_t grad_h_at_1 = at_1 * grad_h_at;
-          const int64_t grad_h_at_2 = (grad_h_at_1 + at) * d;
-          const int64_t grad_h_at_3 = (grad_h_at_1 + grad_h_at_0) * d;
-          for (int64_t d_index = 0; d_index < d; d_index++) {
-            const double grad_y_i = grad_y[grad_y_at + d_index];
-            const int64_t h_exp_at_0 = (h_exp_at + d_index) * s;
-            const int64_t grad_h_at_4 = (grad_h_at_2 + d_index) * s;
-            const int64_t grad_h_at_5 = (grad_h_at_3 + d_index) * s;
-            OW_INDEPENDENT
-            for (int64_t s_index = 0; s_index < s; s_index++) {
-              const double c_i = c[c_at + s_index];
-              const double h_exp_i = h_exp[h_exp_at_0 + s_index];
-              const double grad_h_i = grad_h[grad_h_at_5 + s_index];
-              const double grad_h_0 = grad_h_i + (holds_2 ? grad_y_i * c_i : 0.0);
-              const double t_0 = (grad_h_0 != 0.0) ? grad_h_0 * h_exp_i : 0.0;
-              grad_h[grad_h_at_4 + s_index] = t_0;
-            }
+      for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+        const double grad_h_sum_i = grad_h_sum[leading_index];
+        const bool grad_h_sum_is_not_0 = grad_h_sum_i != 0.0;
+        for (int64_t d_index = 0; d_index < d; d_index++) {
+          const int64_t at = leading_index * t + t_index;
+          const int64_t c_at = at * s;
+          const double grad_y_i = grad_y[at * d + d_index];
+          const int64_t leading_offset = leading_index - leading_begin;
+          const int64_t t_offset = t_index - t_begin;
+          const int64_t h_exp_at = ((leading_offset * t_tile + t_offset) * d + d_index) * s;
+          const int64_t grad_h_at = leading_offset * (t_tile + 1);
+          const int64_t grad_h_at_2 = ((grad_h_at + t_offset) * d + d_index) * s;
+          const int64_t grad_h_at_3 = ((grad_h_at + (t_offset + 1)) * d + d_index) * s;
+          OW_INDEPENDENT
+          for (int64_t s_index = 0; s_index < s; s_index++) {
+            const double c_i = c[c_at + s_index];
+            const double h_exp_i = h_exp[h_exp_at + s_index];
+            const double grad_h_i = grad_h[grad_h_at_3 + s_index];
+            const double new_grad_h = grad_h_i + (grad_h_sum_is_not_0 ? grad_y_i * c_i : 0.0);
+            grad_h[grad_h_at_2 + s_index] = (new_grad_h != 0.0) ? new_grad_h * h_exp_i : 0.0;
           }
         }
       }
     }
     /* grad_h, for the gradient of h */
-    {
-      const int64_t grad_h_at = t_tile + 1;
-      const int64_t grad_h_marks_at = chunk * leading_tile;
-      for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-        const int64_t at = leading_index - leading_begin;
-        const int64_t grad_h_at_0 = at * grad_h_at * d;
-        const int64_t grad_h_marks_at_0 = (grad_h_marks_at + at) * d;
-        for (int64_t d_index = 0; d_index < d; d_index++) {
-          const int64_t grad_h_at_1 = (grad_h_at_0 + d_index) * s;
-          const int64_t grad_h_marks_at_1 = (grad_h_marks_at_0 + d_index) * s;
-          OW_INDEPENDENT
-          for (int64_t s_index = 0; s_index < s; s_index++) {
-            const double grad_h_i = grad_h[grad_h_at_1 + s_index];
-            grad_h_marks[grad_h_marks_at_1 + s_index] = grad_h_i;
-          }
+    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+      for (int64_t d_index = 0; d_index < d; d_index++) {
+        const int64_t leading_offset = leading_index - leading_begin;
+        const int64_t grad_h_at = (leading_offset * (t_tile + 1) * d + d_index) * s;
+        const int64_t grad_h_marks_at = ((chunk * leading_tile + leading_offset) * d + d_index) * s;
+        OW_INDEPENDENT
+        for (int64_t s_index = 0; s_index < s; s_index++) {
+          grad_h_marks[grad_h_marks_at + s_index] = grad_h[grad_h_at + s_index];
         }
       }
     }
   }
-  const bool holds_2 = wants_grad_u | wants_grad_dt;
-  if (holds_2) {
+  const bool either_4 = wants_grad_u | wants_grad_dt;
+  if (either_4) {
     /* grad_u_sum, for the gradient of u */
-    {
-      const int64_t grad_h_at = t_tile + 1;
-      for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-        const int64_t at = leading_index * t;
-        const double grad_h_sum_i = grad_h_sum[leading_index];
-        const bool holds_3 = grad_h_sum_i != 0.0;
-        const int64_t at_0 = leading_index - leading_begin;
-        const int64_t grad_u_sum_at = at_0 * t_tile;
-        const int64_t grad_h_at_0 = at_0 * grad_h_at;
-        for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
-          const int64_t at_1 = at + t_index;
-          const int64_t grad_y_at = at_1 * d;
-          const int64_t at_2 = at_1 * s;
-          const int64_t at_3 = t_index - t_begin;
-          const int64_t grad_u_sum_at_0 = (grad_u_sum_at + at_3) * d;
-          const int64_t grad_h_at_1 = (grad_h_at_0 + (at_3 + 1)) * d;
-          for (int64_t d_index = 0; d_index < d; d_index++) {
-            const double grad_y_i = grad_y[grad_y_at + d_index];
-            const int64_t grad_h_at_2 = (grad_h_at_1 + d_index) * s;
-            ow_sum_f64 sum_so_far = ow_sum_start_f64();
-            double terms[OW_STRIP];
-            for (int64_t start = 0, stop; start < s; start = stop) {
-              stop = start + ow_min_i64(s - start, 512);
-              OW_INDEPENDENT
-              for (int64_t s_index = start; s_index < stop; s_index++) {
-                const int64_t at_4 = at_2 + s_index;
-                const double c_i = c[at_4];
-                const double grad_h_i = grad_h[grad_h_at_2 + s_index];
-                /* the gradient of h */
-                const double grad_h_0 = grad_h_i + (holds_3 ? grad_y_i * c_i : 0.0);
-                const double b_i = b[at_4];
-                const double t_0 = (grad_h_0 != 0.0) ? grad_h_0 * b_i : 0.0;
-                terms[s_index - start] = t_0;
-              }
-              ow_sum_fold_f64(&sum_so_far, terms, stop - start);
+    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+      const double grad_h_sum_i = grad_h_sum[leading_index];
+      const bool grad_h_sum_is_not_0 = grad_h_sum_i != 0.0;
+      for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
+        for (int64_t d_index = 0; d_index < d; d_index++) {
+          const int64_t at = leading_index * t + t_index;
+          const int64_t at_2 = at * s;
+          const double grad_y_i = grad_y[at * d + d_index];
+          const int64_t grad_h_at = (((leading_index - leading_begin) * (t_tile + 1) +
+              (t_index - t_begin + 1)) * d + d_index) * s;
+          ow_sum_f64 grad_u_sum_so_far = ow_sum_start_f64();
+          double terms[OW_STRIP];
+          for (int64_t start = 0, stop; start < s; start = stop) {
+            stop = start + ow_min_i64(s - start, 512);
+            OW_INDEPENDENT
+            for (int64_t s_index = start; s_index < stop; s_index++) {
+              const int64_t at_3 = at_2 + s_index;
+              const double c_i = c[at_3];
+              const double grad_h_i = grad_h[grad_h_at + s_index];
+              /* the gradient of h */
+              const double new_grad_h = grad_h_i + (grad_h_sum_is_not_0 ? grad_y_i * c_i : 0.0);
+              const double b_i = b[at_3];
+              terms[s_index - start] = (new_grad_h != 0.0) ? new_grad_h * b_i : 0.0;
             }
-            const double grad_u_sum_i = ow_sum_end_f64(sum_so_far);
-            grad_u_sum[grad_u_sum_at_0 + d_index] = grad_u_sum_i;
+            ow_sum_fold_f64(&grad_u_sum_so_far, terms, stop - start);
           }
+          const double grad_u_sum_i = ow_sum_end_f64(grad_u_sum_so_far);
+          grad_u_sum[((leading_index - leading_begin) * t_tile + (t_index - t_begin)) * d +
+              d_index] = grad_u_sum_i;
         }
       }
     }
@@ -2279,26 +1956,25 @@ static OW_LOOPS __attribute__((noinline)) void selective_scan_grad_f64_nest_2_pa
     {
       const double skip_i = skip[0];
       for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-        const int64_t at = leading_index * t;
         const double grad_h_sum_i = grad_h_sum[leading_index];
-        const bool holds_3 = grad_h_sum_i != 0.0;
-        const int64_t grad_u_sum_at = (leading_index - leading_begin) * t_tile;
+        const bool grad_h_sum_is_not_0 = grad_h_sum_i != 0.0;
         for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
-          const int64_t at_0 = (at + t_index) * d;
-          const int64_t grad_u_sum_at_0 = (grad_u_sum_at + (t_index - t_begin)) * d;
+          const int64_t at = (leading_index * t + t_index) * d;
+          const int64_t grad_u_sum_at = ((leading_index - leading_begin) * t_tile +
+              (t_index - t_begin)) * d;
           for (int64_t start = 0, stop; start < d; start = stop) {
             stop = start + ow_min_i64(d - start, 512);
             const double *const skip_row = has_skip ? skip + start : OW_ZEROS;
             OW_INDEPENDENT
             for (int64_t d_index = start; d_index < stop; d_index++) {
-              const int64_t at_1 = at_0 + d_index;
-              const double grad_y_i = grad_y[at_1];
-              const double dt_i = dt[at_1];
-              const double skip_i_0 = skip_row[d_index - start];
-              const double grad_u_sum_i = grad_u_sum[grad_u_sum_at_0 + d_index];
-              const double t_0 = holds_3 ? grad_y_i * (has_skip ? skip_i_0 : skip_i) : 0.0;
-              const double grad_u_0 = t_0 + ((grad_u_sum_i != 0.0) ? grad_u_sum_i * dt_i : 0.0);
-              grad_u[at_1] = grad_u_0;
+              const int64_t at_2 = at + d_index;
+              const double grad_y_i = grad_y[at_2];
+              const double dt_i = dt[at_2];
+              const double skip_i_2 = skip_row[d_index - start];
+              const double grad_u_sum_i = grad_u_sum[grad_u_sum_at + d_index];
+              const double chosen = grad_h_sum_is_not_0 ? grad_y_i * (has_skip ? skip_i_2 : skip_i)
+                  : 0.0;
+              grad_u[at_2] = chosen + ((grad_u_sum_i != 0.0) ? grad_u_sum_i * dt_i : 0.0);
             }
           }
         }
@@ -2308,7 +1984,8 @@ static OW_LOOPS __attribute__((noinline)) void selective_scan_grad_f64_nest_2_pa
 }
 
 static OW_LOOPS __attribute__((noinline)) void selective_scan_grad_f64_nest_2_part_2(
-    const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED, int64_t t_begin OW_UNUSED, int64_t t_end OW_UNUSED) {
+    const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED,
+        int64_t t_begin OW_UNUSED, int64_t t_end OW_UNUSED) {
   const int64_t t = frame->scalars[0].as_int64;
   const int64_t d = frame->scalars[1].as_int64;
   const int64_t s = frame->scalars[2].as_int64;
@@ -2333,118 +2010,83 @@ static OW_LOOPS __attribute__((noinline)) void selective_scan_grad_f64_nest_2_pa
   double *restrict grad_h = tile->buffers[1];
   const double *restrict b = ow_elements(frame, 3);
   double *restrict grad_u_sum = tile->buffers[3];
-  const bool holds = (wants_grad_dt | wants_grad_a) | wants_grad_c;
-  if (holds) {
+  const bool either = (wants_grad_dt | wants_grad_a) | wants_grad_c;
+  if (either) {
     /* h */
-    {
-      const int64_t h_at = t_tile + 1;
-      for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-        const int64_t at = leading_index - leading_begin;
-        const int64_t h_at_0 = at * h_at * d;
-        const int64_t h_marks_at = at * d;
-        for (int64_t d_index = 0; d_index < d; d_index++) {
-          const int64_t h_at_1 = (h_at_0 + d_index) * s;
-          const int64_t h_marks_at_0 = (h_marks_at + d_index) * s;
-          OW_INDEPENDENT
-          for (int64_t s_index = 0; s_index < s; s_index++) {
-            const double h_marks_i = h_marks[h_marks_at_0 + s_index];
-            h[h_at_1 + s_index] = h_marks_i;
-          }
+    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+      for (int64_t d_index = 0; d_index < d; d_index++) {
+        const int64_t leading_offset = leading_index - leading_begin;
+        const int64_t h_at = (leading_offset * (t_tile + 1) * d + d_index) * s;
+        const int64_t h_marks_at = (leading_offset * d + d_index) * s;
+        OW_INDEPENDENT
+        for (int64_t s_index = 0; s_index < s; s_index++) {
+          h[h_at + s_index] = h_marks[h_marks_at + s_index];
         }
       }
     }
     for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
       /* h = exp(dt * a) * h + dt * u * b */
-      {
-        const int64_t h_at = t_tile + 1;
-        const int64_t at = t_index - t_begin;
-        const int64_t h_at_0 = at + 1;
-        for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-          const int64_t at_0 = leading_index * t + t_index;
-          const int64_t at_1 = at_0 * d;
-          const int64_t b_at = at_0 * s;
-          const int64_t at_2 = leading_index - leading_begin;
-          const int64_t h_exp_at = (at_2 * t_tile + at) * d;
-          const int64_t h_at_1 = at_2 * h_at;
-          const int64_t h_at_2 = (h_at_1 + at) * d;
-          const int64_t h_at_3 = (h_at_1 + h_at_0) * d;
-          for (int64_t d_index = 0; d_index < d; d_index++) {
-            const int64_t at_3 = at_1 + d_index;
-            const double u_i = u[at_3];
-            const int64_t h_exp_at_0 = (h_exp_at + d_index) * s;
-            const double dt_i = dt[at_3];
-            const int64_t h_at_4 = (h_at_2 + d_index) * s;
-            const int64_t h_at_5 = (h_at_3 + d_index) * s;
-            const double t_0 = dt_i * u_i;
-            OW_INDEPENDENT
-            for (int64_t s_index = 0; s_index < s; s_index++) {
-              const double h_exp_i = h_exp[h_exp_at_0 + s_index];
-              const double b_i = b[b_at + s_index];
-              const double h_i = h[h_at_4 + s_index];
-              const double h_0 = h_exp_i * h_i + t_0 * b_i;
-              h[h_at_5 + s_index] = h_0;
-            }
+      for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+        for (int64_t d_index = 0; d_index < d; d_index++) {
+          const int64_t at = leading_index * t + t_index;
+          const int64_t at_2 = at * d + d_index;
+          const int64_t b_at = at * s;
+          const double u_i = u[at_2];
+          const int64_t leading_offset = leading_index - leading_begin;
+          const int64_t t_offset = t_index - t_begin;
+          const int64_t h_exp_at = ((leading_offset * t_tile + t_offset) * d + d_index) * s;
+          const double dt_i = dt[at_2];
+          const int64_t h_at = leading_offset * (t_tile + 1);
+          const int64_t h_at_2 = ((h_at + t_offset) * d + d_index) * s;
+          const int64_t h_at_3 = ((h_at + (t_offset + 1)) * d + d_index) * s;
+          const double dt_times_u = dt_i * u_i;
+          OW_INDEPENDENT
+          for (int64_t s_index = 0; s_index < s; s_index++) {
+            h[h_at_3 + s_index] = h_exp[h_exp_at + s_index] * h[h_at_2 + s_index] +
+                dt_times_u * b[b_at + s_index];
           }
         }
       }
     }
     /* h */
-    {
-      const int64_t h_at = t_tile + 1;
-      const int64_t h_at_0 = t_end - t_begin;
-      for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-        const int64_t at = leading_index - leading_begin;
-        const int64_t h_at_1 = (at * h_at + h_at_0) * d;
-        const int64_t h_marks_at = at * d;
-        for (int64_t d_index = 0; d_index < d; d_index++) {
-          const int64_t h_at_2 = (h_at_1 + d_index) * s;
-          const int64_t h_marks_at_0 = (h_marks_at + d_index) * s;
-          OW_INDEPENDENT
-          for (int64_t s_index = 0; s_index < s; s_index++) {
-            const double h_i = h[h_at_2 + s_index];
-            h_marks[h_marks_at_0 + s_index] = h_i;
-          }
+    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+      for (int64_t d_index = 0; d_index < d; d_index++) {
+        const int64_t leading_offset = leading_index - leading_begin;
+        const int64_t h_at = ((leading_offset * (t_tile + 1) + (t_end - t_begin)) * d + d_index) *
+            s;
+        const int64_t h_marks_at = (leading_offset * d + d_index) * s;
+        OW_INDEPENDENT
+        for (int64_t s_index = 0; s_index < s; s_index++) {
+          h_marks[h_marks_at + s_index] = h[h_at + s_index];
         }
       }
     }
   }
-  const bool holds_0 = wants_grad_dt | wants_grad_a;
-  if (holds_0) {
+  const bool either_2 = wants_grad_dt | wants_grad_a;
+  if (either_2) {
     /* grad_dt_product, for the gradient of dt */
-    {
-      const int64_t at = t_tile + 1;
-      for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-        const int64_t at_0 = leading_index * t;
-        const double grad_h_sum_i = grad_h_sum[leading_index];
-        const bool holds_1 = grad_h_sum_i != 0.0;
-        const int64_t at_1 = leading_index - leading_begin;
-        const int64_t at_2 = at_1 * t_tile;
-        const int64_t at_3 = at_1 * at;
-        for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
-          const int64_t at_4 = at_0 + t_index;
-          const int64_t grad_y_at = at_4 * d;
-          const int64_t c_at = at_4 * s;
-          const int64_t at_5 = t_index - t_begin;
-          const int64_t at_6 = (at_2 + at_5) * d;
-          const int64_t h_at = (at_3 + at_5) * d;
-          const int64_t grad_h_at = (at_3 + (at_5 + 1)) * d;
-          for (int64_t d_index = 0; d_index < d; d_index++) {
-            const double grad_y_i = grad_y[grad_y_at + d_index];
-            const int64_t at_7 = (at_6 + d_index) * s;
-            const int64_t h_at_0 = (h_at + d_index) * s;
-            const int64_t grad_h_at_0 = (grad_h_at + d_index) * s;
-            OW_INDEPENDENT
-            for (int64_t s_index = 0; s_index < s; s_index++) {
-              const int64_t at_8 = at_7 + s_index;
-              const double c_i = c[c_at + s_index];
-              const double h_exp_i = h_exp[at_8];
-              const double grad_h_i = grad_h[grad_h_at_0 + s_index];
-              /* the gradient of h */
-              const double grad_h_0 = grad_h_i + (holds_1 ? grad_y_i * c_i : 0.0);
-              const double h_i = h[h_at_0 + s_index];
-              const double t_0 = grad_h_0 * h_i * h_exp_i;
-              grad_dt_product[at_8] = t_0;
-            }
+    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+      const double grad_h_sum_i = grad_h_sum[leading_index];
+      const bool grad_h_sum_is_not_0 = grad_h_sum_i != 0.0;
+      for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
+        for (int64_t d_index = 0; d_index < d; d_index++) {
+          const int64_t at = leading_index * t + t_index;
+          const int64_t c_at = at * s;
+          const double grad_y_i = grad_y[at * d + d_index];
+          const int64_t leading_offset = leading_index - leading_begin;
+          const int64_t t_offset = t_index - t_begin;
+          const int64_t at_2 = ((leading_offset * t_tile + t_offset) * d + d_index) * s;
+          const int64_t at_3 = leading_offset * (t_tile + 1);
+          const int64_t h_at = ((at_3 + t_offset) * d + d_index) * s;
+          const int64_t grad_h_at = ((at_3 + (t_offset + 1)) * d + d_index) * s;
+          OW_INDEPENDENT
+          for (int64_t s_index = 0; s_index < s; s_index++) {
+            const int64_t at_4 = at_2 + s_index;
+            const double c_i = c[c_at + s_index];
+            /* the gradient of h */
+            const double grad_h_i = grad_h[grad_h_at + s_index] +
+                (grad_h_sum_is_not_0 ? grad_y_i * c_i : 0.0);
+            grad_dt_product[at_4] = grad_h_i * h[h_at + s_index] * h_exp[at_4];
           }
         }
       }
@@ -2452,47 +2094,39 @@ static OW_LOOPS __attribute__((noinline)) void selective_scan_grad_f64_nest_2_pa
   }
   if (wants_grad_dt) {
     /* grad_dt_sum, for the gradient of dt */
-    {
-      const int64_t grad_h_at = t_tile + 1;
-      for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-        const int64_t at = leading_index * t;
-        const double grad_h_sum_i = grad_h_sum[leading_index];
-        const bool holds_1 = grad_h_sum_i != 0.0;
-        const int64_t at_0 = leading_index - leading_begin;
-        const int64_t at_1 = at_0 * t_tile;
-        const int64_t grad_h_at_0 = at_0 * grad_h_at;
-        for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
-          const int64_t at_2 = at + t_index;
-          const int64_t grad_y_at = at_2 * d;
-          const int64_t c_at = at_2 * s;
-          const int64_t at_3 = t_index - t_begin;
-          const int64_t at_4 = (at_1 + at_3) * d;
-          const int64_t grad_h_at_1 = (grad_h_at_0 + (at_3 + 1)) * d;
-          for (int64_t d_index = 0; d_index < d; d_index++) {
-            const int64_t a_at = d_index * s;
-            const double grad_y_i = grad_y[grad_y_at + d_index];
-            const int64_t grad_dt_product_at = (at_4 + d_index) * s;
-            const int64_t grad_h_at_2 = (grad_h_at_1 + d_index) * s;
-            ow_sum_f64 sum_so_far = ow_sum_start_f64();
-            double terms[OW_STRIP];
-            for (int64_t start = 0, stop; start < s; start = stop) {
-              stop = start + ow_min_i64(s - start, 512);
-              OW_INDEPENDENT
-              for (int64_t s_index = start; s_index < stop; s_index++) {
-                const double a_i = a[a_at + s_index];
-                const double c_i = c[c_at + s_index];
-                const double grad_h_i = grad_h[grad_h_at_2 + s_index];
-                /* the gradient of h */
-                const double grad_h_0 = grad_h_i + (holds_1 ? grad_y_i * c_i : 0.0);
-                const double grad_dt_product_i = grad_dt_product[grad_dt_product_at + s_index];
-                const double t_0 = (grad_h_0 != 0.0) ? grad_dt_product_i * a_i : 0.0;
-                terms[s_index - start] = t_0;
-              }
-              ow_sum_fold_f64(&sum_so_far, terms, stop - start);
+    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+      const double grad_h_sum_i = grad_h_sum[leading_index];
+      const bool grad_h_sum_is_not_0 = grad_h_sum_i != 0.0;
+      for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
+        for (int64_t d_index = 0; d_index < d; d_index++) {
+          const int64_t at = leading_index * t + t_index;
+          const int64_t a_at = d_index * s;
+          const int64_t c_at = at * s;
+          const double grad_y_i = grad_y[at * d + d_index];
+          const int64_t leading_offset = leading_index - leading_begin;
+          const int64_t t_offset = t_index - t_begin;
+          const int64_t grad_dt_product_at = ((leading_offset * t_tile + t_offset) * d + d_index) *
+              s;
+          const int64_t grad_h_at = ((leading_offset * (t_tile + 1) + (t_offset + 1)) * d +
+              d_index) * s;
+          ow_sum_f64 grad_dt_sum_so_far = ow_sum_start_f64();
+          double terms[OW_STRIP];
+          for (int64_t start = 0, stop; start < s; start = stop) {
+            stop = start + ow_min_i64(s - start, 512);
+            OW_INDEPENDENT
+            for (int64_t s_index = start; s_index < stop; s_index++) {
+              const double a_i = a[a_at + s_index];
+              const double c_i = c[c_at + s_index];
+              const double grad_dt_product_i = grad_dt_product[grad_dt_product_at + s_index];
+              /* the gradient of h */
+              const double grad_h_i = grad_h[grad_h_at + s_index] +
+                  (grad_h_sum_is_not_0 ? grad_y_i * c_i : 0.0);
+              terms[s_index - start] = (grad_h_i != 0.0) ? grad_dt_product_i * a_i : 0.0;
             }
-            const double grad_dt_sum_i = ow_sum_end_f64(sum_so_far);
-            grad_dt_sum[at_4 + d_index] = grad_dt_sum_i;
+            ow_sum_fold_f64(&grad_dt_sum_so_far, terms, stop - start);
           }
+          const double grad_dt_sum_i = ow_sum_end_f64(grad_dt_sum_so_far);
+          grad_dt_sum[(leading_offset * t_tile + t_offset) * d + d_index] = grad_dt_sum_i;
         }
       }
     }
@@ -2500,20 +2134,16 @@ static OW_LOOPS __attribute__((noinline)) void selective_scan_grad_f64_nest_2_pa
   if (wants_grad_dt) {
     /* grad_dt, for the gradient of dt */
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      const int64_t at = leading_index * t;
-      const int64_t at_0 = (leading_index - leading_begin) * t_tile;
       for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
-        const int64_t at_1 = (at + t_index) * d;
-        const int64_t at_2 = (at_0 + (t_index - t_begin)) * d;
+        const int64_t at = (leading_index * t + t_index) * d;
+        const int64_t at_2 = ((leading_index - leading_begin) * t_tile + (t_index - t_begin)) * d;
         OW_INDEPENDENT
         for (int64_t d_index = 0; d_index < d; d_index++) {
-          const int64_t at_3 = at_1 + d_index;
+          const int64_t at_3 = at + d_index;
           const double u_i = u[at_3];
           const int64_t at_4 = at_2 + d_index;
           const double grad_u_sum_i = grad_u_sum[at_4];
-          const double grad_dt_sum_i = grad_dt_sum[at_4];
-          const double grad_dt_0 = ((grad_u_sum_i != 0.0) ? grad_u_sum_i * u_i : 0.0) + grad_dt_sum_i;
-          grad_dt[at_3] = grad_dt_0;
+          grad_dt[at_3] = ((grad_u_sum_i != 0.0) ? grad_u_sum_i * u_i : 0.0) + grad_dt_sum[at_4];
         }
       }
     }
@@ -2521,7 +2151,8 @@ static OW_LOOPS __attribute__((noinline)) void selective_scan_grad_f64_nest_2_pa
 }
 
 static OW_LOOPS __attribute__((noinline)) void selective_scan_grad_f64_nest_2_part_3(
-    const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED, int64_t t_begin OW_UNUSED, int64_t t_end OW_UNUSED) {
+    const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED,
+        int64_t t_begin OW_UNUSED, int64_t t_end OW_UNUSED) {
   const int64_t t = frame->scalars[0].as_int64;
   const int64_t d = frame->scalars[1].as_int64;
   const int64_t s = frame->scalars[2].as_int64;
@@ -2545,91 +2176,78 @@ static OW_LOOPS __attribute__((noinline)) void selective_scan_grad_f64_nest_2_pa
   double *restrict h = tile->buffers[4];
   if (wants_grad_a) {
     /* grad_a, for the gradient of a */
-    {
-      const int64_t grad_h_at = t_tile + 1;
-      for (int64_t d_index = 0; d_index < d; d_index++) {
-        const int64_t grad_a_part_at = d_index * s;
-        for (int64_t first = 0, last; first < s; first = last) {
-          last = first + ow_min_i64(s - first, 512);
-          double grad_a_lanes[OW_STRIP];
-          for (int64_t i = 0; i < last - first; i++) grad_a_lanes[i] = 0.0;
-          for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-            const int64_t at = leading_index * t;
-            const double grad_h_sum_i = grad_h_sum[leading_index];
-            const bool holds = grad_h_sum_i != 0.0;
-            const int64_t at_0 = leading_index - leading_begin;
-            const int64_t grad_dt_product_at = at_0 * t_tile;
-            const int64_t grad_h_at_0 = at_0 * grad_h_at;
-            for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
-              const int64_t at_1 = at + t_index;
-              const int64_t at_2 = at_1 * d + d_index;
-              const int64_t c_at = at_1 * s;
-              const double grad_y_i = grad_y[at_2];
-              const int64_t at_3 = t_index - t_begin;
-              const int64_t grad_dt_product_at_0 = ((grad_dt_product_at + at_3) * d + d_index) * s;
-              const double dt_i = dt[at_2];
-              const int64_t grad_h_at_1 = ((grad_h_at_0 + (at_3 + 1)) * d + d_index) * s;
-              OW_INDEPENDENT
-              for (int64_t s_index = first; s_index < last; s_index++) {
-                const double c_i = c[c_at + s_index];
-                const double grad_h_i = grad_h[grad_h_at_1 + s_index];
-                /* the gradient of h */
-                const double grad_h_0 = grad_h_i + (holds ? grad_y_i * c_i : 0.0);
-                const double grad_dt_product_i = grad_dt_product[grad_dt_product_at_0 + s_index];
-                const double t_0 = (grad_h_0 != 0.0) ? grad_dt_product_i * dt_i : 0.0;
-                grad_a_lanes[s_index - first] += t_0;
-              }
+    for (int64_t d_index = 0; d_index < d; d_index++) {
+      for (int64_t first = 0, last; first < s; first = last) {
+        last = first + ow_min_i64(s - first, 512);
+        double grad_a_lanes[OW_STRIP];
+        for (int64_t i = 0; i < last - first; i++) grad_a_lanes[i] = 0.0;
+        for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+          const double grad_h_sum_i = grad_h_sum[leading_index];
+          const bool grad_h_sum_is_not_0 = grad_h_sum_i != 0.0;
+          for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
+            const int64_t at = leading_index * t + t_index;
+            const int64_t at_2 = at * d + d_index;
+            const int64_t c_at = at * s;
+            const double grad_y_i = grad_y[at_2];
+            const int64_t leading_offset = leading_index - leading_begin;
+            const int64_t t_offset = t_index - t_begin;
+            const int64_t grad_dt_product_at =
+                ((leading_offset * t_tile + t_offset) * d + d_index) * s;
+            const double dt_i = dt[at_2];
+            const int64_t grad_h_at = ((leading_offset * (t_tile + 1) + (t_offset + 1)) * d +
+                d_index) * s;
+            OW_INDEPENDENT
+            for (int64_t s_index = first; s_index < last; s_index++) {
+              const double c_i = c[c_at + s_index];
+              const double grad_dt_product_i = grad_dt_product[grad_dt_product_at + s_index];
+              /* the gradient of h */
+              const double grad_h_i = grad_h[grad_h_at + s_index] +
+                  (grad_h_sum_is_not_0 ? grad_y_i * c_i : 0.0);
+              grad_a_lanes[s_index - first] += (grad_h_i != 0.0) ? grad_dt_product_i * dt_i : 0.0;
             }
           }
-          OW_INDEPENDENT
-          for (int64_t s_index = first; s_index < last; s_index++) {
-            const double grad_a_lanes_i = grad_a_lanes[s_index - first];
-            grad_a_part[grad_a_part_at + s_index] += grad_a_lanes_i;
-          }
+        }
+        const int64_t grad_a_part_at = d_index * s;
+        OW_INDEPENDENT
+        for (int64_t s_index = first; s_index < last; s_index++) {
+          grad_a_part[grad_a_part_at + s_index] += grad_a_lanes[s_index - first];
         }
       }
     }
   }
   if (wants_grad_b) {
     /* grad_b, for the gradient of b */
-    {
-      const int64_t grad_h_at = t_tile + 1;
-      for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-        const int64_t at = leading_index * t;
-        const double grad_h_sum_i = grad_h_sum[leading_index];
-        const bool holds = grad_h_sum_i != 0.0;
-        const int64_t grad_h_at_0 = (leading_index - leading_begin) * grad_h_at;
-        for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
-          const int64_t at_0 = at + t_index;
-          const int64_t at_1 = at_0 * d;
-          const int64_t at_2 = at_0 * s;
-          const int64_t grad_h_at_1 = (grad_h_at_0 + (t_index - t_begin + 1)) * d;
-          for (int64_t first = 0, last; first < s; first = last) {
-            last = first + ow_min_i64(s - first, 512);
-            double grad_b_lanes[OW_STRIP];
-            for (int64_t i = 0; i < last - first; i++) grad_b_lanes[i] = 0.0;
-            for (int64_t d_index = 0; d_index < d; d_index++) {
-              const int64_t at_3 = at_1 + d_index;
-              const double grad_y_i = grad_y[at_3];
-              const double u_i = u[at_3];
-              const double dt_i = dt[at_3];
-              const int64_t grad_h_at_2 = (grad_h_at_1 + d_index) * s;
-              const double t_0 = dt_i * u_i;
-              OW_INDEPENDENT
-              for (int64_t s_index = first; s_index < last; s_index++) {
-                const double c_i = c[at_2 + s_index];
-                const double grad_h_i = grad_h[grad_h_at_2 + s_index];
-                /* the gradient of h */
-                const double grad_h_0 = grad_h_i + (holds ? grad_y_i * c_i : 0.0);
-                const double t_1 = (grad_h_0 != 0.0) ? grad_h_0 * t_0 : 0.0;
-                grad_b_lanes[s_index - first] += t_1;
-              }
-            }
+    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+      const double grad_h_sum_i = grad_h_sum[leading_index];
+      const bool grad_h_sum_is_not_0 = grad_h_sum_i != 0.0;
+      for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
+        for (int64_t first = 0, last; first < s; first = last) {
+          last = first + ow_min_i64(s - first, 512);
+          double grad_b_lanes[OW_STRIP];
+          for (int64_t i = 0; i < last - first; i++) grad_b_lanes[i] = 0.0;
+          for (int64_t d_index = 0; d_index < d; d_index++) {
+            const int64_t at = leading_index * t + t_index;
+            const int64_t at_2 = at * d + d_index;
+            const int64_t at_3 = at * s;
+            const double grad_y_i = grad_y[at_2];
+            const double u_i = u[at_2];
+            const double dt_i = dt[at_2];
+            const int64_t grad_h_at = (((leading_index - leading_begin) * (t_tile + 1) +
+                (t_index - t_begin + 1)) * d + d_index) * s;
+            const double dt_times_u = dt_i * u_i;
             OW_INDEPENDENT
             for (int64_t s_index = first; s_index < last; s_index++) {
-              const double grad_b_lanes_i = grad_b_lanes[s_index - first];
-              grad_b[at_2 + s_index] = grad_b_lanes_i;
+              const double c_i = c[at_3 + s_index];
+              const double grad_h_i = grad_h[grad_h_at + s_index];
+              /* the gradient of h */
+              const double new_grad_h = grad_h_i + (grad_h_sum_is_not_0 ? grad_y_i * c_i : 0.0);
+              grad_b_lanes[s_index - first] += (new_grad_h != 0.0) ? new_grad_h * dt_times_u : 0.0;
             }
+          }
+          const int64_t at = (leading_index * t + t_index) * s;
+          OW_INDEPENDENT
+          for (int64_t s_index = first; s_index < last; s_index++) {
+            grad_b[at + s_index] = grad_b_lanes[s_index - first];
           }
         }
       }
@@ -2637,37 +2255,26 @@ static OW_LOOPS __attribute__((noinline)) void selective_scan_grad_f64_nest_2_pa
   }
   if (wants_grad_c) {
     /* grad_c_sum, for the gradient of c */
-    {
-      const int64_t h_at = t_tile + 1;
-      for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-        const int64_t grad_y_at = leading_index * t;
-        const int64_t at = leading_index - leading_begin;
-        const int64_t grad_c_sum_at = at * t_tile;
-        const int64_t h_at_0 = at * h_at;
-        for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
-          const int64_t grad_y_at_0 = (grad_y_at + t_index) * d;
-          const int64_t at_0 = t_index - t_begin;
-          const int64_t h_at_1 = (h_at_0 + (at_0 + 1)) * d;
-          const int64_t grad_c_sum_at_0 = (grad_c_sum_at + at_0) * s;
-          for (int64_t first = 0, last; first < s; first = last) {
-            last = first + ow_min_i64(s - first, 512);
-            double grad_c_sum_lanes[OW_STRIP];
-            for (int64_t i = 0; i < last - first; i++) grad_c_sum_lanes[i] = 0.0;
-            for (int64_t d_index = 0; d_index < d; d_index++) {
-              const double grad_y_i = grad_y[grad_y_at_0 + d_index];
-              const int64_t h_at_2 = (h_at_1 + d_index) * s;
-              OW_INDEPENDENT
-              for (int64_t s_index = first; s_index < last; s_index++) {
-                const double h_i = h[h_at_2 + s_index];
-                const double t_0 = grad_y_i * h_i;
-                grad_c_sum_lanes[s_index - first] += t_0;
-              }
-            }
+    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+      for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
+        for (int64_t first = 0, last; first < s; first = last) {
+          last = first + ow_min_i64(s - first, 512);
+          double grad_c_sum_lanes[OW_STRIP];
+          for (int64_t i = 0; i < last - first; i++) grad_c_sum_lanes[i] = 0.0;
+          for (int64_t d_index = 0; d_index < d; d_index++) {
+            const double grad_y_i = grad_y[(leading_index * t + t_index) * d + d_index];
+            const int64_t h_at = (((leading_index - leading_begin) * (t_tile + 1) +
+                (t_index - t_begin + 1)) * d + d_index) * s;
             OW_INDEPENDENT
             for (int64_t s_index = first; s_index < last; s_index++) {
-              const double grad_c_sum_lanes_i = grad_c_sum_lanes[s_index - first];
-              grad_c_sum[grad_c_sum_at_0 + s_index] = grad_c_sum_lanes_i;
+              grad_c_sum_lanes[s_index - first] += grad_y_i * h[h_at + s_index];
             }
+          }
+          const int64_t grad_c_sum_at = ((leading_index - leading_begin) * t_tile +
+              (t_index - t_begin)) * s;
+          OW_INDEPENDENT
+          for (int64_t s_index = first; s_index < last; s_index++) {
+            grad_c_sum[grad_c_sum_at + s_index] = grad_c_sum_lanes[s_index - first];
           }
         }
       }
@@ -2676,18 +2283,16 @@ static OW_LOOPS __attribute__((noinline)) void selective_scan_grad_f64_nest_2_pa
   if (wants_grad_c) {
     /* grad_c, for the gradient of c */
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      const int64_t grad_c_at = leading_index * t;
       const double grad_h_sum_i = grad_h_sum[leading_index];
-      const bool holds = grad_h_sum_i != 0.0;
-      const int64_t grad_c_sum_at = (leading_index - leading_begin) * t_tile;
+      const bool grad_h_sum_is_not_0 = grad_h_sum_i != 0.0;
       for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
-        const int64_t grad_c_at_0 = (grad_c_at + t_index) * s;
-        const int64_t grad_c_sum_at_0 = (grad_c_sum_at + (t_index - t_begin)) * s;
+        const int64_t grad_c_at = (leading_index * t + t_index) * s;
+        const int64_t grad_c_sum_at = ((leading_index - leading_begin) * t_tile +
+            (t_index - t_begin)) * s;
         OW_INDEPENDENT
         for (int64_t s_index = 0; s_index < s; s_index++) {
-          const double grad_c_sum_i = grad_c_sum[grad_c_sum_at_0 + s_index];
-          const double grad_c_0 = holds ? grad_c_sum_i : 0.0;
-          grad_c[grad_c_at_0 + s_index] = grad_c_0;
+          const double grad_c_sum_i = grad_c_sum[grad_c_sum_at + s_index];
+          grad_c[grad_c_at + s_index] = grad_h_sum_is_not_0 ? grad_c_sum_i : 0.0;
         }
       }
     }
@@ -2705,8 +2310,7 @@ static OW_LOOPS void selective_scan_grad_f64_nest_2(
   const int64_t t_tile = tile->extent[1];
   double *restrict grad_initial = stored[2];
   double *restrict grad_h_marks = tile->buffers[2];
-  const int64_t at = ow_floordiv_i64(ow_max_i64(t - 1, 0), t_tile);
-  int64_t chunks = at + 1;
+  int64_t chunks = ow_floordiv_i64(ow_max_i64(t - 1, 0), t_tile) + 1;
   selective_scan_grad_f64_nest_2_part_0(frame, stored, tile, chunks);
   for (int64_t chunk = 0; chunk < chunks; chunk++) {
     int64_t t_begin = chunk * t_tile;
@@ -2718,15 +2322,12 @@ static OW_LOOPS void selective_scan_grad_f64_nest_2(
   if (wants_grad_initial) {
     /* grad_initial, for the gradient of initial */
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      const int64_t grad_initial_at = leading_index * d;
-      const int64_t grad_h_marks_at = (leading_index - leading_begin) * d;
       for (int64_t d_index = 0; d_index < d; d_index++) {
-        const int64_t grad_initial_at_0 = (grad_initial_at + d_index) * s;
-        const int64_t grad_h_marks_at_0 = (grad_h_marks_at + d_index) * s;
+        const int64_t grad_initial_at = (leading_index * d + d_index) * s;
+        const int64_t grad_h_marks_at = ((leading_index - leading_begin) * d + d_index) * s;
         OW_INDEPENDENT
         for (int64_t s_index = 0; s_index < s; s_index++) {
-          const double grad_h_marks_i = grad_h_marks[grad_h_marks_at_0 + s_index];
-          grad_initial[grad_initial_at_0 + s_index] = grad_h_marks_i;
+          grad_initial[grad_initial_at + s_index] = grad_h_marks[grad_h_marks_at + s_index];
         }
       }
     }
@@ -2745,18 +2346,16 @@ static OW_LOOPS void selective_scan_grad_f64_nest_3(
   const int64_t s_begin = tile->begin[2];
   const int64_t s_end = tile->end[2];
   double *restrict grad_initial = ow_elements(frame, 15);
-  double *restrict grad_initial_0 = stored[2];
+  double *restrict grad_initial_2 = stored[2];
   if (wants_grad_initial) {
     /* grad_initial, for the gradient of initial */
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      const int64_t at = leading_index * d;
       for (int64_t d_index = d_begin; d_index < d_end; d_index++) {
-        const int64_t at_0 = (at + d_index) * s;
+        const int64_t at = (leading_index * d + d_index) * s;
         OW_INDEPENDENT
         for (int64_t s_index = s_begin; s_index < s_end; s_index++) {
-          const int64_t at_1 = at_0 + s_index;
-          const double grad_initial_0_i = grad_initial_0[at_1];
-          grad_initial[at_1] = grad_initial_0_i;
+          const int64_t at_2 = at + s_index;
+          grad_initial[at_2] = grad_initial_2[at_2];
         }
       }
     }
@@ -2775,22 +2374,26 @@ static int selective_scan_grad_f64_nest(ow_frame *frame OW_UNUSED) {
   const bool wants_grad_c = frame->tensors[13].data != NULL;
   const bool wants_grad_skip = frame->tensors[14].data != NULL;
   const bool wants_grad_initial = frame->tensors[15].data != NULL;
-  const bool holds = ((wants_grad_u | wants_grad_dt) | wants_grad_a) | wants_grad_b;
-  const bool holds_0 = ((holds | wants_grad_c) | wants_grad_skip) | wants_grad_initial;
-  const bool holds_1 = holds_0 | wants_grad_skip;
-  const bool holds_2 = holds | wants_grad_initial;
-  const bool holds_3 = ((wants_grad_u | wants_grad_dt) | wants_grad_u) | wants_grad_dt;
-  const bool holds_4 = ((holds_3 | wants_grad_dt) | wants_grad_a) | wants_grad_b;
-  const bool holds_5 = ((holds_4 | wants_grad_c) | wants_grad_c) | wants_grad_initial;
+  const bool either = (((wants_grad_u | wants_grad_dt) | wants_grad_a) | wants_grad_b) |
+      wants_grad_c;
+  const bool either_2 = ((either | wants_grad_skip) | wants_grad_initial) | wants_grad_skip;
+  const bool either_3 = (((wants_grad_u | wants_grad_dt) | wants_grad_a) | wants_grad_b) |
+      wants_grad_initial;
+  const bool either_4 = (((wants_grad_u | wants_grad_dt) | wants_grad_u) | wants_grad_dt) |
+      wants_grad_dt;
+  const bool either_5 = (((either_4 | wants_grad_a) | wants_grad_b) | wants_grad_c) | wants_grad_c;
+  const bool either_6 = either_5 | wants_grad_initial;
   void *stored[3] OW_UNUSED = {0};
   if (!(stored[0] = ow_keep(frame, 8.0 * leading))) return OW_BODY_NO_MEMORY; /* grad_h_sum */
   if (!(stored[1] = ow_keep(frame, 8.0 * leading))) return OW_BODY_NO_MEMORY; /* grad_h_sum */
-  if (!(stored[2] = ow_keep(frame, 8.0 * leading * d * s))) return OW_BODY_NO_MEMORY; /* grad_initial */
-  if (holds_1) {
+  if (!(stored[2] = ow_keep(frame, 8.0 * leading * d * s))) return OW_BODY_NO_MEMORY;
+      /* grad_initial */
+  if (either_2) {
     const ow_tiled_axis axes[] = {
         {leading, 1, OW_SUMMED} /* ... */};
     const ow_total totals[] = {
-        {wants_grad_skip ? ow_elements(frame, 14) : NULL, 1.0 * d, OW_FLOAT64, OW_SUM, false} /* grad_skip */};
+        {wants_grad_skip ? ow_elements(frame, 14) : NULL, 1.0 * d, OW_FLOAT64, OW_SUM,
+            false} /* grad_skip */};
     const ow_stage stage = {
         .run = selective_scan_grad_f64_nest_0,
         .stored = stored,
@@ -2800,13 +2403,13 @@ static int selective_scan_grad_f64_nest(ow_frame *frame OW_UNUSED) {
     const int status = frame->services->tiles(frame, &stage);
     if (status != OW_BODY_OK) return status;
   }
-  if (holds_2) {
+  if (either_3) {
     const ow_tiled_axis axes[] = {
         {leading, 1, OW_APART} /* ... */,
         {d, 1, OW_SUMMED} /* d */,
         {s, 64, OW_SUMMED} /* s */};
     const ow_total totals[] = {
-        {holds_2 ? stored[1] : NULL, 1.0 * leading, OW_FLOAT64, OW_SUM, false} /* grad_h_sum */};
+        {either_3 ? stored[1] : NULL, 1.0 * leading, OW_FLOAT64, OW_SUM, false} /* grad_h_sum */};
     const ow_stage stage = {
         .run = selective_scan_grad_f64_nest_1,
         .stored = stored,
@@ -2816,7 +2419,7 @@ static int selective_scan_grad_f64_nest(ow_frame *frame OW_UNUSED) {
     const int status = frame->services->tiles(frame, &stage);
     if (status != OW_BODY_OK) return status;
   }
-  if (holds_5) {
+  if (either_6) {
     const ow_tiled_axis axes[] = {
         {leading, 1, OW_SUMMED} /* ... */,
         {t, 16, OW_IN_ORDER} /* t */};
@@ -2831,11 +2434,13 @@ static int selective_scan_grad_f64_nest(ow_frame *frame OW_UNUSED) {
         {8.0 * d, 0x3, OW_ONCE} /* grad_dt_sum */,
         {8.0 * s, 0x3, OW_ONCE} /* grad_c_sum */};
     const ow_total totals[] = {
-        {wants_grad_a ? ow_elements(frame, 11) : NULL, 1.0 * d * s, OW_FLOAT64, OW_SUM, false} /* grad_a */};
+        {wants_grad_a ? ow_elements(frame, 11) : NULL, 1.0 * d * s, OW_FLOAT64, OW_SUM,
+            false} /* grad_a */};
     const ow_stage stage = {
         .run = selective_scan_grad_f64_nest_2,
         .stored = stored,
-        .work = 302.0 * leading * t * d * s + 32.0 * leading * d * s + 55.0 * leading * t * d + 16.0 * leading * t * s,
+        .work = 302.0 * leading * t * d * s + 32.0 * leading * d * s + 55.0 * leading * t * d +
+            16.0 * leading * t * s,
         .axis_count = 2, .axes = axes,
         .buffer_count = 9, .buffers = buffers,
         .total_count = 1, .totals = totals};
@@ -2859,9 +2464,9 @@ static int selective_scan_grad_f64_nest(ow_frame *frame OW_UNUSED) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_selective_scan)[] = {
-    {"selective_scan@3257d7dc/float32", .body = selective_scan_f32_nest},
-    {"selective_scan@3257d7dc/float64", .body = selective_scan_f64_nest},
-    {"selective_scan_grad@a6fe9bbf/float32", .body = selective_scan_grad_f32_nest},
-    {"selective_scan_grad@a6fe9bbf/float64", .body = selective_scan_grad_f64_nest},
+    {"selective_scan@d608a946/float32", .body = selective_scan_f32_nest},
+    {"selective_scan@d608a946/float64", .body = selective_scan_f64_nest},
+    {"selective_scan_grad@8ec07e64/float32", .body = selective_scan_grad_f32_nest},
+    {"selective_scan_grad@8ec07e64/float64", .body = selective_scan_grad_f64_nest},
     {.name = NULL},
 };

@@ -10,8 +10,8 @@ OW_INLINE void selu_f32_loop_row(
   for (int64_t i = 0; i < n; i++) {
     const float features_i = features[i];
     /* activations = scale * features if features >= 0 else scale * alpha * expm1(features) */
-    const float activations_0 = (features_i >= 0.0f) ? 1.050701f * features_i : 1.7580993f * ow_expm1_f32(features_i);
-    activations[i] = activations_0;
+    activations[i] = (features_i >= 0.0f) ? 1.050701f * features_i
+        : 1.7580993f * ow_expm1_f32(features_i);
   }
 }
 
@@ -27,8 +27,8 @@ OW_INLINE void selu_f64_loop_row(
   for (int64_t i = 0; i < n; i++) {
     const double features_i = features[i];
     /* activations = scale * features if features >= 0 else scale * alpha * expm1(features) */
-    const double activations_0 = (features_i >= 0.0) ? 1.0507009873554805 * features_i : 1.7580993408473766 * ow_expm1_f64(features_i);
-    activations[i] = activations_0;
+    activations[i] = (features_i >= 0.0) ? 1.0507009873554805 * features_i
+        : 1.7580993408473766 * ow_expm1_f64(features_i);
   }
 }
 
@@ -45,10 +45,10 @@ OW_INLINE void selu_grad_f32_loop_row(
   for (int64_t i = 0; i < n; i++) {
     const float features_i = features[i];
     const float grad_activations_i = grad_activations[i];
-    const float t = (features_i >= 0.0f) ? grad_activations_i * 1.050701f : grad_activations_i * 1.7580993f * ow_exp_f32(features_i);
+    const float chosen = (features_i >= 0.0f) ? grad_activations_i * 1.050701f
+        : grad_activations_i * 1.7580993f * ow_exp_f32(features_i);
     /* the gradient of features */
-    const float grad_features_0 = (grad_activations_i != 0.0f) ? t : 0.0f;
-    grad_features[i] = grad_features_0;
+    grad_features[i] = (grad_activations_i != 0.0f) ? chosen : 0.0f;
   }
 }
 
@@ -65,11 +65,10 @@ OW_INLINE void selu_grad_f64_loop_row(
   for (int64_t i = 0; i < n; i++) {
     const double features_i = features[i];
     const double grad_activations_i = grad_activations[i];
-    const double t = grad_activations_i * 1.7580993408473766 * ow_exp_f64(features_i);
-    const double t_0 = (features_i >= 0.0) ? grad_activations_i * 1.0507009873554805 : t;
+    const double chosen = (features_i >= 0.0) ? grad_activations_i * 1.0507009873554805
+        : grad_activations_i * 1.7580993408473766 * ow_exp_f64(features_i);
     /* the gradient of features */
-    const double grad_features_0 = (grad_activations_i != 0.0) ? t_0 : 0.0;
-    grad_features[i] = grad_features_0;
+    grad_features[i] = (grad_activations_i != 0.0) ? chosen : 0.0;
   }
 }
 
@@ -78,9 +77,9 @@ static void selu_grad_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_selu)[] = {
-    {"selu@61506b65/float32", .loop = selu_f32_loop},
-    {"selu@61506b65/float64", .loop = selu_f64_loop},
-    {"selu_grad@12de2b57/float32", .loop = selu_grad_f32_loop},
-    {"selu_grad@12de2b57/float64", .loop = selu_grad_f64_loop},
+    {"selu@582f881b/float32", .loop = selu_f32_loop},
+    {"selu@582f881b/float64", .loop = selu_f64_loop},
+    {"selu_grad@5164128c/float32", .loop = selu_grad_f32_loop},
+    {"selu_grad@5164128c/float64", .loop = selu_grad_f64_loop},
     {.name = NULL},
 };

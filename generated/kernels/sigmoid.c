@@ -8,10 +8,8 @@ OW_INLINE void sigmoid_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float x_i = x[i];
     /* y = sigmoid(x) */
-    const float y_0 = ow_sigmoid_f32(x_i);
-    y[i] = y_0;
+    y[i] = ow_sigmoid_f32(x[i]);
   }
 }
 
@@ -25,10 +23,8 @@ OW_INLINE void sigmoid_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double x_i = x[i];
     /* y = sigmoid(x) */
-    const double y_0 = ow_sigmoid_f64(x_i);
-    y[i] = y_0;
+    y[i] = ow_sigmoid_f64(x[i]);
   }
 }
 
@@ -46,8 +42,7 @@ OW_INLINE void sigmoid_grad_f32_loop_row(
     const float grad_y_i = grad_y[i];
     const float y_i = y[i];
     /* the gradient of x */
-    const float grad_x_0 = (grad_y_i != 0.0f) ? grad_y_i * (y_i * (1.0f - y_i)) : 0.0f;
-    grad_x[i] = grad_x_0;
+    grad_x[i] = (grad_y_i != 0.0f) ? grad_y_i * (y_i * (1.0f - y_i)) : 0.0f;
   }
 }
 
@@ -65,8 +60,7 @@ OW_INLINE void sigmoid_grad_f64_loop_row(
     const double grad_y_i = grad_y[i];
     const double y_i = y[i];
     /* the gradient of x */
-    const double grad_x_0 = (grad_y_i != 0.0) ? grad_y_i * (y_i * (1.0 - y_i)) : 0.0;
-    grad_x[i] = grad_x_0;
+    grad_x[i] = (grad_y_i != 0.0) ? grad_y_i * (y_i * (1.0 - y_i)) : 0.0;
   }
 }
 
@@ -75,9 +69,9 @@ static void sigmoid_grad_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_sigmoid)[] = {
-    {"sigmoid@eaa3f9f1/float32", .loop = sigmoid_f32_loop},
-    {"sigmoid@eaa3f9f1/float64", .loop = sigmoid_f64_loop},
-    {"sigmoid_grad@9279ecb3/float32", .loop = sigmoid_grad_f32_loop},
-    {"sigmoid_grad@9279ecb3/float64", .loop = sigmoid_grad_f64_loop},
+    {"sigmoid@6073cf04/float32", .loop = sigmoid_f32_loop},
+    {"sigmoid@6073cf04/float64", .loop = sigmoid_f64_loop},
+    {"sigmoid_grad@168cfd78/float32", .loop = sigmoid_grad_f32_loop},
+    {"sigmoid_grad@168cfd78/float64", .loop = sigmoid_grad_f64_loop},
     {.name = NULL},
 };

@@ -13,15 +13,15 @@ OW_INLINE void sigmoid_cross_entropy_with_logits_f32_loop_row(
     const float logits_i = logits[i];
     /* miss = 1 - labels if logits > 0 else labels */
     const float miss = (logits_i > 0.0f) ? 1.0f - labels_i : labels_i;
-    const float t = ow_abs_f32(logits_i);
+    const float abs_logits = ow_abs_f32(logits_i);
     /* loss = (0 if miss == 0 else miss * abs(logits)) + softplus(-abs(logits)) */
-    const float loss_0 = ((miss == 0.0f) ? 0.0f : miss * t) + ow_softplus_f32(-t);
-    loss[i] = loss_0;
+    loss[i] = ((miss == 0.0f) ? 0.0f : miss * abs_logits) + ow_softplus_f32(-abs_logits);
   }
 }
 
 static void sigmoid_cross_entropy_with_logits_f32_loop(const ow_block *block) {
-  OW_EACH_ROW(3, sigmoid_cross_entropy_with_logits_f32_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
+  OW_EACH_ROW(3, sigmoid_cross_entropy_with_logits_f32_loop_row(OW_OPERAND(0), OW_OPERAND(1),
+      OW_OPERAND(2), n));
 }
 
 OW_INLINE void sigmoid_cross_entropy_with_logits_f64_loop_row(
@@ -35,15 +35,15 @@ OW_INLINE void sigmoid_cross_entropy_with_logits_f64_loop_row(
     const double logits_i = logits[i];
     /* miss = 1 - labels if logits > 0 else labels */
     const double miss = (logits_i > 0.0) ? 1.0 - labels_i : labels_i;
-    const double t = ow_abs_f64(logits_i);
+    const double abs_logits = ow_abs_f64(logits_i);
     /* loss = (0 if miss == 0 else miss * abs(logits)) + softplus(-abs(logits)) */
-    const double loss_0 = ((miss == 0.0) ? 0.0 : miss * t) + ow_softplus_f64(-t);
-    loss[i] = loss_0;
+    loss[i] = ((miss == 0.0) ? 0.0 : miss * abs_logits) + ow_softplus_f64(-abs_logits);
   }
 }
 
 static void sigmoid_cross_entropy_with_logits_f64_loop(const ow_block *block) {
-  OW_EACH_ROW(3, sigmoid_cross_entropy_with_logits_f64_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
+  OW_EACH_ROW(3, sigmoid_cross_entropy_with_logits_f64_loop_row(OW_OPERAND(0), OW_OPERAND(1),
+      OW_OPERAND(2), n));
 }
 
 typedef struct {
@@ -51,12 +51,11 @@ typedef struct {
   bool wants_logits;
 } sigmoid_cross_entropy_with_logits_grad_f32_params;
 
-static void sigmoid_cross_entropy_with_logits_grad_f32_prologue(const ow_value *scalars OW_UNUSED, void *params) {
+static void sigmoid_cross_entropy_with_logits_grad_f32_prologue(const ow_value *scalars OW_UNUSED,
+    void *params) {
   sigmoid_cross_entropy_with_logits_grad_f32_params *const p = params;
-  const bool wants_labels = scalars[0].as_bool != 0;
-  const bool wants_logits = scalars[1].as_bool != 0;
-  p->wants_labels = wants_labels;
-  p->wants_logits = wants_logits;
+  p->wants_labels = scalars[0].as_bool != 0;
+  p->wants_logits = scalars[1].as_bool != 0;
 }
 
 OW_INLINE void sigmoid_cross_entropy_with_logits_grad_f32_loop_row(
@@ -73,26 +72,30 @@ OW_INLINE void sigmoid_cross_entropy_with_logits_grad_f32_loop_row(
     const float labels_i = labels[i];
     const float logits_i = logits[i];
     const float grad_loss_i = grad_loss[i];
-    const bool holds = grad_loss_i != 0.0f;
+    const bool grad_loss_is_not_0 = grad_loss_i != 0.0f;
     /* the gradient of labels */
-    const float grad_labels_0 = holds ? -grad_loss_i * logits_i : 0.0f;
+    if (wants_labels) grad_labels[i] = grad_loss_is_not_0 ? -grad_loss_i * logits_i : 0.0f;
     /* the gradient of logits */
-    const float grad_logits_0 = holds ? grad_loss_i * (ow_sigmoid_f32(logits_i) - labels_i) : 0.0f;
-    if (wants_labels) grad_labels[i] = grad_labels_0;
-    if (wants_logits) grad_logits[i] = grad_logits_0;
+    if (wants_logits) grad_logits[i] = grad_loss_is_not_0
+        ? grad_loss_i * (ow_sigmoid_f32(logits_i) - labels_i) : 0.0f;
   }
 }
 
 static void sigmoid_cross_entropy_with_logits_grad_f32_loop(const ow_block *block) {
-  const sigmoid_cross_entropy_with_logits_grad_f32_params p = *(const sigmoid_cross_entropy_with_logits_grad_f32_params *)block->params;
+  const sigmoid_cross_entropy_with_logits_grad_f32_params p =
+      *(const sigmoid_cross_entropy_with_logits_grad_f32_params *)block->params;
   if (p.wants_labels && p.wants_logits)
-    OW_EACH_ROW(5, sigmoid_cross_entropy_with_logits_grad_f32_loop_row(true, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
-  if (p.wants_labels && !p.wants_logits)
-    OW_EACH_ROW(5, sigmoid_cross_entropy_with_logits_grad_f32_loop_row(true, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
-  if (!p.wants_labels && p.wants_logits)
-    OW_EACH_ROW(5, sigmoid_cross_entropy_with_logits_grad_f32_loop_row(false, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
-  if (!p.wants_labels && !p.wants_logits)
-    OW_EACH_ROW(5, sigmoid_cross_entropy_with_logits_grad_f32_loop_row(false, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+    OW_EACH_ROW(5, sigmoid_cross_entropy_with_logits_grad_f32_loop_row(true, true, OW_OPERAND(0),
+        OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+  else if (p.wants_labels && !p.wants_logits)
+    OW_EACH_ROW(5, sigmoid_cross_entropy_with_logits_grad_f32_loop_row(true, false, OW_OPERAND(0),
+        OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+  else if (!p.wants_labels && p.wants_logits)
+    OW_EACH_ROW(5, sigmoid_cross_entropy_with_logits_grad_f32_loop_row(false, true, OW_OPERAND(0),
+        OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+  else
+    OW_EACH_ROW(5, sigmoid_cross_entropy_with_logits_grad_f32_loop_row(false, false, OW_OPERAND(0),
+        OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
 }
 
 typedef struct {
@@ -100,12 +103,11 @@ typedef struct {
   bool wants_logits;
 } sigmoid_cross_entropy_with_logits_grad_f64_params;
 
-static void sigmoid_cross_entropy_with_logits_grad_f64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
+static void sigmoid_cross_entropy_with_logits_grad_f64_prologue(const ow_value *scalars OW_UNUSED,
+    void *params) {
   sigmoid_cross_entropy_with_logits_grad_f64_params *const p = params;
-  const bool wants_labels = scalars[0].as_bool != 0;
-  const bool wants_logits = scalars[1].as_bool != 0;
-  p->wants_labels = wants_labels;
-  p->wants_logits = wants_logits;
+  p->wants_labels = scalars[0].as_bool != 0;
+  p->wants_logits = scalars[1].as_bool != 0;
 }
 
 OW_INLINE void sigmoid_cross_entropy_with_logits_grad_f64_loop_row(
@@ -122,32 +124,42 @@ OW_INLINE void sigmoid_cross_entropy_with_logits_grad_f64_loop_row(
     const double labels_i = labels[i];
     const double logits_i = logits[i];
     const double grad_loss_i = grad_loss[i];
-    const bool holds = grad_loss_i != 0.0;
+    const bool grad_loss_is_not_0 = grad_loss_i != 0.0;
     /* the gradient of labels */
-    const double grad_labels_0 = holds ? -grad_loss_i * logits_i : 0.0;
+    if (wants_labels) grad_labels[i] = grad_loss_is_not_0 ? -grad_loss_i * logits_i : 0.0;
     /* the gradient of logits */
-    const double grad_logits_0 = holds ? grad_loss_i * (ow_sigmoid_f64(logits_i) - labels_i) : 0.0;
-    if (wants_labels) grad_labels[i] = grad_labels_0;
-    if (wants_logits) grad_logits[i] = grad_logits_0;
+    if (wants_logits) grad_logits[i] = grad_loss_is_not_0
+        ? grad_loss_i * (ow_sigmoid_f64(logits_i) - labels_i) : 0.0;
   }
 }
 
 static void sigmoid_cross_entropy_with_logits_grad_f64_loop(const ow_block *block) {
-  const sigmoid_cross_entropy_with_logits_grad_f64_params p = *(const sigmoid_cross_entropy_with_logits_grad_f64_params *)block->params;
+  const sigmoid_cross_entropy_with_logits_grad_f64_params p =
+      *(const sigmoid_cross_entropy_with_logits_grad_f64_params *)block->params;
   if (p.wants_labels && p.wants_logits)
-    OW_EACH_ROW(5, sigmoid_cross_entropy_with_logits_grad_f64_loop_row(true, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
-  if (p.wants_labels && !p.wants_logits)
-    OW_EACH_ROW(5, sigmoid_cross_entropy_with_logits_grad_f64_loop_row(true, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
-  if (!p.wants_labels && p.wants_logits)
-    OW_EACH_ROW(5, sigmoid_cross_entropy_with_logits_grad_f64_loop_row(false, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
-  if (!p.wants_labels && !p.wants_logits)
-    OW_EACH_ROW(5, sigmoid_cross_entropy_with_logits_grad_f64_loop_row(false, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+    OW_EACH_ROW(5, sigmoid_cross_entropy_with_logits_grad_f64_loop_row(true, true, OW_OPERAND(0),
+        OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+  else if (p.wants_labels && !p.wants_logits)
+    OW_EACH_ROW(5, sigmoid_cross_entropy_with_logits_grad_f64_loop_row(true, false, OW_OPERAND(0),
+        OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+  else if (!p.wants_labels && p.wants_logits)
+    OW_EACH_ROW(5, sigmoid_cross_entropy_with_logits_grad_f64_loop_row(false, true, OW_OPERAND(0),
+        OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+  else
+    OW_EACH_ROW(5, sigmoid_cross_entropy_with_logits_grad_f64_loop_row(false, false, OW_OPERAND(0),
+        OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
 }
 
 const ow_entry OW_PER_ISA(ow_unit_sigmoid_cross_entropy_with_logits)[] = {
-    {"sigmoid_cross_entropy_with_logits@d103c216/float32", .loop = sigmoid_cross_entropy_with_logits_f32_loop},
-    {"sigmoid_cross_entropy_with_logits@d103c216/float64", .loop = sigmoid_cross_entropy_with_logits_f64_loop},
-    {"sigmoid_cross_entropy_with_logits_grad@5654e6be/float32", .prologue = sigmoid_cross_entropy_with_logits_grad_f32_prologue, .loop = sigmoid_cross_entropy_with_logits_grad_f32_loop},
-    {"sigmoid_cross_entropy_with_logits_grad@5654e6be/float64", .prologue = sigmoid_cross_entropy_with_logits_grad_f64_prologue, .loop = sigmoid_cross_entropy_with_logits_grad_f64_loop},
+    {"sigmoid_cross_entropy_with_logits@85862896/float32",
+        .loop = sigmoid_cross_entropy_with_logits_f32_loop},
+    {"sigmoid_cross_entropy_with_logits@85862896/float64",
+        .loop = sigmoid_cross_entropy_with_logits_f64_loop},
+    {"sigmoid_cross_entropy_with_logits_grad@cc599719/float32",
+        .prologue = sigmoid_cross_entropy_with_logits_grad_f32_prologue,
+        .loop = sigmoid_cross_entropy_with_logits_grad_f32_loop},
+    {"sigmoid_cross_entropy_with_logits_grad@cc599719/float64",
+        .prologue = sigmoid_cross_entropy_with_logits_grad_f64_prologue,
+        .loop = sigmoid_cross_entropy_with_logits_grad_f64_loop},
     {.name = NULL},
 };

@@ -7,10 +7,8 @@ OW_INLINE void sign_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT OW_UNROLLED
   for (int64_t i = 0; i < n; i++) {
-    const float x_i = x[i];
     /* y = sign(x) */
-    const float y_0 = ow_sign_f32(x_i);
-    y[i] = y_0;
+    y[i] = ow_sign_f32(x[i]);
   }
 }
 
@@ -24,10 +22,8 @@ OW_INLINE void sign_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double x_i = x[i];
     /* y = sign(x) */
-    const double y_0 = ow_sign_f64(x_i);
-    y[i] = y_0;
+    y[i] = ow_sign_f64(x[i]);
   }
 }
 
@@ -41,10 +37,8 @@ OW_INLINE void sign_i32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int32_t x_i = x[i];
     /* y = sign(x) */
-    const int32_t y_0 = ow_sign_i32(x_i);
-    y[i] = y_0;
+    y[i] = ow_sign_i32(x[i]);
   }
 }
 
@@ -58,10 +52,8 @@ OW_INLINE void sign_i64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int64_t x_i = x[i];
     /* y = sign(x) */
-    const int64_t y_0 = ow_sign_i64(x_i);
-    y[i] = y_0;
+    y[i] = ow_sign_i64(x[i]);
   }
 }
 
@@ -75,10 +67,8 @@ OW_INLINE void sign_i8_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int8_t x_i = x[i];
     /* y = sign(x) */
-    const int8_t y_0 = ow_sign_i8(x_i);
-    y[i] = y_0;
+    y[i] = ow_sign_i8(x[i]);
   }
 }
 
@@ -92,10 +82,8 @@ OW_INLINE void sign_i16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int16_t x_i = x[i];
     /* y = sign(x) */
-    const int16_t y_0 = ow_sign_i16(x_i);
-    y[i] = y_0;
+    y[i] = ow_sign_i16(x[i]);
   }
 }
 
@@ -109,10 +97,8 @@ OW_INLINE void sign_u8_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint8_t x_i = x[i];
     /* y = sign(x) */
-    const uint8_t y_0 = ow_sign_u8(x_i);
-    y[i] = y_0;
+    y[i] = ow_sign_u8(x[i]);
   }
 }
 
@@ -126,10 +112,8 @@ OW_INLINE void sign_u16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint16_t x_i = x[i];
     /* y = sign(x) */
-    const uint16_t y_0 = ow_sign_u16(x_i);
-    y[i] = y_0;
+    y[i] = ow_sign_u16(x[i]);
   }
 }
 
@@ -143,10 +127,8 @@ OW_INLINE void sign_u32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint32_t x_i = x[i];
     /* y = sign(x) */
-    const uint32_t y_0 = ow_sign_u32(x_i);
-    y[i] = y_0;
+    y[i] = ow_sign_u32(x[i]);
   }
 }
 
@@ -160,10 +142,8 @@ OW_INLINE void sign_u64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint64_t x_i = x[i];
     /* y = sign(x) */
-    const uint64_t y_0 = ow_sign_u64(x_i);
-    y[i] = y_0;
+    y[i] = ow_sign_u64(x[i]);
   }
 }
 
@@ -198,16 +178,16 @@ static void sign_grad_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_sign)[] = {
-    {"sign@addf9071/float32", .loop = sign_f32_loop},
-    {"sign@addf9071/float64", .loop = sign_f64_loop},
-    {"sign@addf9071/int32", .loop = sign_i32_loop},
-    {"sign@addf9071/int64", .loop = sign_i64_loop},
-    {"sign@addf9071/int8", .loop = sign_i8_loop},
-    {"sign@addf9071/int16", .loop = sign_i16_loop},
-    {"sign@addf9071/uint8", .loop = sign_u8_loop},
-    {"sign@addf9071/uint16", .loop = sign_u16_loop},
-    {"sign@addf9071/uint32", .loop = sign_u32_loop},
-    {"sign@addf9071/uint64", .loop = sign_u64_loop},
+    {"sign@5c7e23d7/float32", .loop = sign_f32_loop},
+    {"sign@5c7e23d7/float64", .loop = sign_f64_loop},
+    {"sign@5c7e23d7/int32", .loop = sign_i32_loop},
+    {"sign@5c7e23d7/int64", .loop = sign_i64_loop},
+    {"sign@5c7e23d7/int8", .loop = sign_i8_loop},
+    {"sign@5c7e23d7/int16", .loop = sign_i16_loop},
+    {"sign@5c7e23d7/uint8", .loop = sign_u8_loop},
+    {"sign@5c7e23d7/uint16", .loop = sign_u16_loop},
+    {"sign@5c7e23d7/uint32", .loop = sign_u32_loop},
+    {"sign@5c7e23d7/uint64", .loop = sign_u64_loop},
     {"sign_grad@686924fe/float32", .loop = sign_grad_f32_loop},
     {"sign_grad@686924fe/float64", .loop = sign_grad_f64_loop},
     {.name = NULL},

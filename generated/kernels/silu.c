@@ -10,8 +10,8 @@ OW_INLINE void silu_f32_loop_row(
   for (int64_t i = 0; i < n; i++) {
     const float features_i = features[i];
     /* activations = (x if x > 0 else 0) if abs(x) > 800 else x * sigmoid(x) */
-    const float activations_0 = (ow_abs_f32(features_i) > 800.0f) ? ((features_i > 0.0f) ? features_i : 0.0f) : features_i * ow_sigmoid_f32(features_i);
-    activations[i] = activations_0;
+    activations[i] = (ow_abs_f32(features_i) > 800.0f) ? ((features_i > 0.0f) ? features_i : 0.0f)
+        : features_i * ow_sigmoid_f32(features_i);
   }
 }
 
@@ -27,8 +27,8 @@ OW_INLINE void silu_f64_loop_row(
   for (int64_t i = 0; i < n; i++) {
     const double features_i = features[i];
     /* activations = (x if x > 0 else 0) if abs(x) > 800 else x * sigmoid(x) */
-    const double activations_0 = (ow_abs_f64(features_i) > 800.0) ? ((features_i > 0.0) ? features_i : 0.0) : features_i * ow_sigmoid_f64(features_i);
-    activations[i] = activations_0;
+    activations[i] = (ow_abs_f64(features_i) > 800.0) ? ((features_i > 0.0) ? features_i : 0.0)
+        : features_i * ow_sigmoid_f64(features_i);
   }
 }
 
@@ -45,13 +45,16 @@ OW_INLINE void silu_grad_f32_loop_row(
   for (int64_t i = 0; i < n; i++) {
     const float features_i = features[i];
     const float grad_activations_i = grad_activations[i];
-    const bool holds = ow_abs_f32(features_i) > 800.0f;
-    const float t = ow_sigmoid_f32(features_i);
-    const float t_0 = grad_activations_i * t + grad_activations_i * features_i * (t * (1.0f - t));
-    const float t_1 = (holds & (features_i > 0.0f)) ? grad_activations_i : 0.0f;
+    const bool abs_features_is_above_800 = ow_abs_f32(features_i) > 800.0f;
+    const float sigmoid_features = ow_sigmoid_f32(features_i);
+    const float scaled = grad_activations_i * features_i *
+        (sigmoid_features * (1.0f - sigmoid_features));
+    const float chosen = abs_features_is_above_800 ? 0.0f
+        : grad_activations_i * sigmoid_features + scaled;
+    const float grad_activations_or_0 = (abs_features_is_above_800 & (features_i > 0.0f))
+        ? grad_activations_i : 0.0f;
     /* the gradient of features */
-    const float grad_features_0 = (grad_activations_i != 0.0f) ? (holds ? 0.0f : t_0) + t_1 : 0.0f;
-    grad_features[i] = grad_features_0;
+    grad_features[i] = (grad_activations_i != 0.0f) ? chosen + grad_activations_or_0 : 0.0f;
   }
 }
 
@@ -68,13 +71,16 @@ OW_INLINE void silu_grad_f64_loop_row(
   for (int64_t i = 0; i < n; i++) {
     const double features_i = features[i];
     const double grad_activations_i = grad_activations[i];
-    const bool holds = ow_abs_f64(features_i) > 800.0;
-    const double t = ow_sigmoid_f64(features_i);
-    const double t_0 = grad_activations_i * t + grad_activations_i * features_i * (t * (1.0 - t));
-    const double t_1 = (holds ? 0.0 : t_0) + ((holds & (features_i > 0.0)) ? grad_activations_i : 0.0);
+    const bool abs_features_is_above_800 = ow_abs_f64(features_i) > 800.0;
+    const double sigmoid_features = ow_sigmoid_f64(features_i);
+    const double scaled = grad_activations_i * features_i *
+        (sigmoid_features * (1.0 - sigmoid_features));
+    const double chosen = abs_features_is_above_800 ? 0.0
+        : grad_activations_i * sigmoid_features + scaled;
+    const double grad_activations_or_0 = (abs_features_is_above_800 & (features_i > 0.0))
+        ? grad_activations_i : 0.0;
     /* the gradient of features */
-    const double grad_features_0 = (grad_activations_i != 0.0) ? t_1 : 0.0;
-    grad_features[i] = grad_features_0;
+    grad_features[i] = (grad_activations_i != 0.0) ? chosen + grad_activations_or_0 : 0.0;
   }
 }
 
@@ -83,9 +89,9 @@ static void silu_grad_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_silu)[] = {
-    {"silu@dda7bf2c/float32", .loop = silu_f32_loop},
-    {"silu@dda7bf2c/float64", .loop = silu_f64_loop},
-    {"silu_grad@386f6bbd/float32", .loop = silu_grad_f32_loop},
-    {"silu_grad@386f6bbd/float64", .loop = silu_grad_f64_loop},
+    {"silu@6fcd11e0/float32", .loop = silu_f32_loop},
+    {"silu@6fcd11e0/float64", .loop = silu_f64_loop},
+    {"silu_grad@5c0a9a09/float32", .loop = silu_grad_f32_loop},
+    {"silu_grad@5c0a9a09/float64", .loop = silu_grad_f64_loop},
     {.name = NULL},
 };

@@ -8,13 +8,13 @@ OW_INLINE void softmax_f32_loop_row(
     float *restrict softmax,
     float *restrict kept,
     const int64_t n) {
-  ow_amax_f32 amax_so_far = ow_amax_start_f32();
+  ow_amax_f32 amax_logits_so_far = ow_amax_start_f32();
   for (int64_t start = 0, stop; start < n; start = stop) {
     stop = start + ow_min_i64(n - start, 512);
-    ow_amax_fold_f32(&amax_so_far, logits + start, stop - start);
+    ow_amax_fold_f32(&amax_logits_so_far, logits + start, stop - start);
   }
-  const float amax = ow_amax_end_f32(amax_so_far);
-  ow_sum_f32 sum_so_far = ow_sum_start_f32();
+  const float amax_logits = ow_amax_end_f32(amax_logits_so_far);
+  ow_sum_f32 sum_weight_so_far = ow_sum_start_f32();
   float terms[OW_STRIP];
   for (int64_t start = 0, stop; start < n; start = stop) {
     stop = start + ow_min_i64(n - start, 512);
@@ -22,20 +22,18 @@ OW_INLINE void softmax_f32_loop_row(
     for (int64_t i = start; i < stop; i++) {
       const float logits_i = logits[i];
       /* weight = exp(logits - amax(logits)) */
-      const float weight = ow_exp_f32(logits_i - amax);
+      const float weight = ow_exp_f32(logits_i - amax_logits);
       terms[i - start] = weight;
       kept[i] = weight;
     }
-    ow_sum_fold_f32(&sum_so_far, terms, stop - start);
+    ow_sum_fold_f32(&sum_weight_so_far, terms, stop - start);
   }
-  const float sum = ow_sum_end_f32(sum_so_far);
-  const float t = 1.0f / sum;
+  const float sum_weight = ow_sum_end_f32(sum_weight_so_far);
+  const float inverse_sum_weight = 1.0f / sum_weight;
   OW_INDEPENDENT OW_UNROLLED
   for (int64_t i = 0; i < n; i++) {
-    const float kept_i = kept[i];
     /* softmax = weight * (1 / sum(weight)) */
-    const float softmax_0 = kept_i * t;
-    softmax[i] = softmax_0;
+    softmax[i] = kept[i] * inverse_sum_weight;
   }
 }
 
@@ -48,13 +46,13 @@ OW_INLINE void softmax_f64_loop_row(
     double *restrict softmax,
     double *restrict kept,
     const int64_t n) {
-  ow_amax_f64 amax_so_far = ow_amax_start_f64();
+  ow_amax_f64 amax_logits_so_far = ow_amax_start_f64();
   for (int64_t start = 0, stop; start < n; start = stop) {
     stop = start + ow_min_i64(n - start, 512);
-    ow_amax_fold_f64(&amax_so_far, logits + start, stop - start);
+    ow_amax_fold_f64(&amax_logits_so_far, logits + start, stop - start);
   }
-  const double amax = ow_amax_end_f64(amax_so_far);
-  ow_sum_f64 sum_so_far = ow_sum_start_f64();
+  const double amax_logits = ow_amax_end_f64(amax_logits_so_far);
+  ow_sum_f64 sum_weight_so_far = ow_sum_start_f64();
   double terms[OW_STRIP];
   for (int64_t start = 0, stop; start < n; start = stop) {
     stop = start + ow_min_i64(n - start, 512);
@@ -62,20 +60,18 @@ OW_INLINE void softmax_f64_loop_row(
     for (int64_t i = start; i < stop; i++) {
       const double logits_i = logits[i];
       /* weight = exp(logits - amax(logits)) */
-      const double weight = ow_exp_f64(logits_i - amax);
+      const double weight = ow_exp_f64(logits_i - amax_logits);
       terms[i - start] = weight;
       kept[i] = weight;
     }
-    ow_sum_fold_f64(&sum_so_far, terms, stop - start);
+    ow_sum_fold_f64(&sum_weight_so_far, terms, stop - start);
   }
-  const double sum = ow_sum_end_f64(sum_so_far);
-  const double t = 1.0 / sum;
+  const double sum_weight = ow_sum_end_f64(sum_weight_so_far);
+  const double inverse_sum_weight = 1.0 / sum_weight;
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double kept_i = kept[i];
     /* softmax = weight * (1 / sum(weight)) */
-    const double softmax_0 = kept_i * t;
-    softmax[i] = softmax_0;
+    softmax[i] = kept[i] * inverse_sum_weight;
   }
 }
 
@@ -94,21 +90,15 @@ OW_INLINE void softmax_grad_f32_loop_row(
     stop = start + ow_min_i64(n - start, 512);
     OW_INDEPENDENT OW_UNROLLED
     for (int64_t i = start; i < stop; i++) {
-      const float grad_softmax_i = grad_softmax[i];
-      const float softmax_i = softmax[i];
-      const float t = grad_softmax_i * softmax_i;
-      terms[i - start] = t;
+      terms[i - start] = grad_softmax[i] * softmax[i];
     }
     ow_sum_fold_f32(&sum_so_far, terms, stop - start);
   }
   const float sum = ow_sum_end_f32(sum_so_far);
   OW_INDEPENDENT OW_UNROLLED
   for (int64_t i = 0; i < n; i++) {
-    const float grad_softmax_i = grad_softmax[i];
-    const float softmax_i = softmax[i];
     /* the gradient of logits */
-    const float grad_logits_0 = softmax_i * (grad_softmax_i - sum);
-    grad_logits[i] = grad_logits_0;
+    grad_logits[i] = softmax[i] * (grad_softmax[i] - sum);
   }
 }
 
@@ -127,21 +117,15 @@ OW_INLINE void softmax_grad_f64_loop_row(
     stop = start + ow_min_i64(n - start, 512);
     OW_INDEPENDENT
     for (int64_t i = start; i < stop; i++) {
-      const double grad_softmax_i = grad_softmax[i];
-      const double softmax_i = softmax[i];
-      const double t = grad_softmax_i * softmax_i;
-      terms[i - start] = t;
+      terms[i - start] = grad_softmax[i] * softmax[i];
     }
     ow_sum_fold_f64(&sum_so_far, terms, stop - start);
   }
   const double sum = ow_sum_end_f64(sum_so_far);
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double grad_softmax_i = grad_softmax[i];
-    const double softmax_i = softmax[i];
     /* the gradient of logits */
-    const double grad_logits_0 = softmax_i * (grad_softmax_i - sum);
-    grad_logits[i] = grad_logits_0;
+    grad_logits[i] = softmax[i] * (grad_softmax[i] - sum);
   }
 }
 
@@ -150,9 +134,9 @@ static void softmax_grad_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_softmax)[] = {
-    {"softmax@d79ced1f/float32", .loop = softmax_f32_loop},
-    {"softmax@d79ced1f/float64", .loop = softmax_f64_loop},
-    {"softmax_grad@f6147068/float32", .loop = softmax_grad_f32_loop},
-    {"softmax_grad@f6147068/float64", .loop = softmax_grad_f64_loop},
+    {"softmax@b49331fb/float32", .loop = softmax_f32_loop},
+    {"softmax@b49331fb/float64", .loop = softmax_f64_loop},
+    {"softmax_grad@30bad149/float32", .loop = softmax_grad_f32_loop},
+    {"softmax_grad@30bad149/float64", .loop = softmax_grad_f64_loop},
     {.name = NULL},
 };

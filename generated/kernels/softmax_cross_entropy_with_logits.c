@@ -10,13 +10,13 @@ OW_INLINE void softmax_cross_entropy_with_logits_f32_loop_row(
     float *restrict backprop,
     float *restrict kept,
     const int64_t n) {
-  ow_amax_f32 amax_so_far = ow_amax_start_f32();
+  ow_amax_f32 amax_features_so_far = ow_amax_start_f32();
   for (int64_t start = 0, stop; start < n; start = stop) {
     stop = start + ow_min_i64(n - start, 512);
-    ow_amax_fold_f32(&amax_so_far, features + start, stop - start);
+    ow_amax_fold_f32(&amax_features_so_far, features + start, stop - start);
   }
-  const float amax = ow_amax_end_f32(amax_so_far);
-  ow_sum_f32 sum_so_far = ow_sum_start_f32();
+  const float amax_features = ow_amax_end_f32(amax_features_so_far);
+  ow_sum_f32 total_so_far = ow_sum_start_f32();
   float terms[OW_STRIP];
   for (int64_t start = 0, stop; start < n; start = stop) {
     stop = start + ow_min_i64(n - start, 512);
@@ -24,47 +24,46 @@ OW_INLINE void softmax_cross_entropy_with_logits_f32_loop_row(
     for (int64_t i = start; i < stop; i++) {
       const float features_i = features[i];
       /* shifted = features - amax(features) */
-      const float shifted = features_i - amax;
+      const float shifted = features_i - amax_features;
       /* weight = exp(shifted) */
       const float weight = ow_exp_f32(shifted);
       terms[i - start] = weight;
       kept[i] = weight;
     }
-    ow_sum_fold_f32(&sum_so_far, terms, stop - start);
+    ow_sum_fold_f32(&total_so_far, terms, stop - start);
   }
-  const float total = ow_sum_end_f32(sum_so_far);
-  const float t = ow_log_f32(total);
-  ow_sum_f32 sum_so_far_0 = ow_sum_start_f32();
-  float terms_0[OW_STRIP];
+  const float total = ow_sum_end_f32(total_so_far);
+  const float log_total = ow_log_f32(total);
+  ow_sum_f32 loss_so_far = ow_sum_start_f32();
+  float terms_2[OW_STRIP];
   for (int64_t start = 0, stop; start < n; start = stop) {
     stop = start + ow_min_i64(n - start, 512);
     OW_INDEPENDENT
     for (int64_t i = start; i < stop; i++) {
       const float features_i = features[i];
       const float labels_i = labels[i];
-      const float shifted = features_i - amax;
+      const float shifted = features_i - amax_features;
       /* surprise = log(total) - shifted */
-      const float surprise = t - shifted;
-      const float t_0 = ((labels_i == 0.0f) & (surprise == INFINITY)) ? 0.0f : labels_i * surprise;
-      terms_0[i - start] = t_0;
+      const float surprise = log_total - shifted;
+      terms_2[i - start] = ((labels_i == 0.0f) & (surprise == INFINITY)) ? 0.0f
+          : labels_i * surprise;
     }
-    ow_sum_fold_f32(&sum_so_far_0, terms_0, stop - start);
+    ow_sum_fold_f32(&loss_so_far, terms_2, stop - start);
   }
-  const float loss_0 = ow_sum_end_f32(sum_so_far_0);
-  const float t_0 = 1.0f / total;
+  const float loss_2 = ow_sum_end_f32(loss_so_far);
+  const float inverse_total = 1.0f / total;
   OW_INDEPENDENT OW_UNROLLED
   for (int64_t i = 0; i < n; i++) {
-    const float labels_i = labels[i];
-    const float kept_i = kept[i];
     /* backprop = weight * (1 / total) - labels */
-    const float backprop_0 = kept_i * t_0 - labels_i;
-    backprop[i] = backprop_0;
+    backprop[i] = kept[i] * inverse_total - labels[i];
   }
-  loss[0] = loss_0;
+  /* loss = sum(0 if labels == 0 and surprise == inf else labels * surprise) */
+  loss[0] = loss_2;
 }
 
 static void softmax_cross_entropy_with_logits_f32_loop(const ow_block *block) {
-  OW_EACH_ROW(4, softmax_cross_entropy_with_logits_f32_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_SCRATCH(0), n));
+  OW_EACH_ROW(4, softmax_cross_entropy_with_logits_f32_loop_row(OW_OPERAND(0), OW_OPERAND(1),
+      OW_OPERAND(2), OW_OPERAND(3), OW_SCRATCH(0), n));
 }
 
 OW_INLINE void softmax_cross_entropy_with_logits_f64_loop_row(
@@ -74,13 +73,13 @@ OW_INLINE void softmax_cross_entropy_with_logits_f64_loop_row(
     double *restrict backprop,
     double *restrict kept,
     const int64_t n) {
-  ow_amax_f64 amax_so_far = ow_amax_start_f64();
+  ow_amax_f64 amax_features_so_far = ow_amax_start_f64();
   for (int64_t start = 0, stop; start < n; start = stop) {
     stop = start + ow_min_i64(n - start, 512);
-    ow_amax_fold_f64(&amax_so_far, features + start, stop - start);
+    ow_amax_fold_f64(&amax_features_so_far, features + start, stop - start);
   }
-  const double amax = ow_amax_end_f64(amax_so_far);
-  ow_sum_f64 sum_so_far = ow_sum_start_f64();
+  const double amax_features = ow_amax_end_f64(amax_features_so_far);
+  ow_sum_f64 total_so_far = ow_sum_start_f64();
   double terms[OW_STRIP];
   for (int64_t start = 0, stop; start < n; start = stop) {
     stop = start + ow_min_i64(n - start, 512);
@@ -88,47 +87,46 @@ OW_INLINE void softmax_cross_entropy_with_logits_f64_loop_row(
     for (int64_t i = start; i < stop; i++) {
       const double features_i = features[i];
       /* shifted = features - amax(features) */
-      const double shifted = features_i - amax;
+      const double shifted = features_i - amax_features;
       /* weight = exp(shifted) */
       const double weight = ow_exp_f64(shifted);
       terms[i - start] = weight;
       kept[i] = weight;
     }
-    ow_sum_fold_f64(&sum_so_far, terms, stop - start);
+    ow_sum_fold_f64(&total_so_far, terms, stop - start);
   }
-  const double total = ow_sum_end_f64(sum_so_far);
-  const double t = ow_log_f64(total);
-  ow_sum_f64 sum_so_far_0 = ow_sum_start_f64();
-  double terms_0[OW_STRIP];
+  const double total = ow_sum_end_f64(total_so_far);
+  const double log_total = ow_log_f64(total);
+  ow_sum_f64 loss_so_far = ow_sum_start_f64();
+  double terms_2[OW_STRIP];
   for (int64_t start = 0, stop; start < n; start = stop) {
     stop = start + ow_min_i64(n - start, 512);
     OW_INDEPENDENT
     for (int64_t i = start; i < stop; i++) {
       const double features_i = features[i];
       const double labels_i = labels[i];
-      const double shifted = features_i - amax;
+      const double shifted = features_i - amax_features;
       /* surprise = log(total) - shifted */
-      const double surprise = t - shifted;
-      const double t_0 = ((labels_i == 0.0) & (surprise == (double)INFINITY)) ? 0.0 : labels_i * surprise;
-      terms_0[i - start] = t_0;
+      const double surprise = log_total - shifted;
+      terms_2[i - start] = ((labels_i == 0.0) & (surprise == (double)INFINITY)) ? 0.0
+          : labels_i * surprise;
     }
-    ow_sum_fold_f64(&sum_so_far_0, terms_0, stop - start);
+    ow_sum_fold_f64(&loss_so_far, terms_2, stop - start);
   }
-  const double loss_0 = ow_sum_end_f64(sum_so_far_0);
-  const double t_0 = 1.0 / total;
+  const double loss_2 = ow_sum_end_f64(loss_so_far);
+  const double inverse_total = 1.0 / total;
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double labels_i = labels[i];
-    const double kept_i = kept[i];
     /* backprop = weight * (1 / total) - labels */
-    const double backprop_0 = kept_i * t_0 - labels_i;
-    backprop[i] = backprop_0;
+    backprop[i] = kept[i] * inverse_total - labels[i];
   }
-  loss[0] = loss_0;
+  /* loss = sum(0 if labels == 0 and surprise == inf else labels * surprise) */
+  loss[0] = loss_2;
 }
 
 static void softmax_cross_entropy_with_logits_f64_loop(const ow_block *block) {
-  OW_EACH_ROW(4, softmax_cross_entropy_with_logits_f64_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_SCRATCH(0), n));
+  OW_EACH_ROW(4, softmax_cross_entropy_with_logits_f64_loop_row(OW_OPERAND(0), OW_OPERAND(1),
+      OW_OPERAND(2), OW_OPERAND(3), OW_SCRATCH(0), n));
 }
 
 typedef struct {
@@ -136,12 +134,11 @@ typedef struct {
   bool wants_labels;
 } softmax_cross_entropy_with_logits_grad_f32_params;
 
-static void softmax_cross_entropy_with_logits_grad_f32_prologue(const ow_value *scalars OW_UNUSED, void *params) {
+static void softmax_cross_entropy_with_logits_grad_f32_prologue(const ow_value *scalars OW_UNUSED,
+    void *params) {
   softmax_cross_entropy_with_logits_grad_f32_params *const p = params;
-  const bool wants_features = scalars[0].as_bool != 0;
-  const bool wants_labels = scalars[1].as_bool != 0;
-  p->wants_features = wants_features;
-  p->wants_labels = wants_labels;
+  p->wants_features = scalars[0].as_bool != 0;
+  p->wants_labels = scalars[1].as_bool != 0;
 }
 
 OW_INLINE void softmax_cross_entropy_with_logits_grad_f32_loop_row(
@@ -155,77 +152,80 @@ OW_INLINE void softmax_cross_entropy_with_logits_grad_f32_loop_row(
     float *restrict grad_features,
     float *restrict grad_labels,
     const int64_t n) {
-  ow_amax_f32 amax_so_far = ow_amax_start_f32();
+  ow_amax_f32 amax_features_so_far = ow_amax_start_f32();
+  ow_sum_f32 sum_labels_so_far = ow_sum_start_f32();
   ow_sum_f32 sum_so_far = ow_sum_start_f32();
-  ow_sum_f32 sum_so_far_0 = ow_sum_start_f32();
   float terms[OW_STRIP];
   for (int64_t start = 0, stop; start < n; start = stop) {
     stop = start + ow_min_i64(n - start, 512);
     OW_INDEPENDENT OW_UNROLLED
     for (int64_t i = start; i < stop; i++) {
-      const float labels_i = labels[i];
-      const float grad_backprop_i = grad_backprop[i];
-      const float backprop_i = backprop[i];
-      const float t = grad_backprop_i * (backprop_i + labels_i);
-      terms[i - start] = t;
+      terms[i - start] = grad_backprop[i] * (backprop[i] + labels[i]);
     }
-    ow_amax_fold_f32(&amax_so_far, features + start, stop - start);
-    ow_sum_fold_f32(&sum_so_far, labels + start, stop - start);
-    ow_sum_fold_f32(&sum_so_far_0, terms, stop - start);
+    ow_amax_fold_f32(&amax_features_so_far, features + start, stop - start);
+    ow_sum_fold_f32(&sum_labels_so_far, labels + start, stop - start);
+    ow_sum_fold_f32(&sum_so_far, terms, stop - start);
   }
-  const float amax = ow_amax_end_f32(amax_so_far);
+  const float amax_features = ow_amax_end_f32(amax_features_so_far);
+  const float sum_labels = ow_sum_end_f32(sum_labels_so_far);
   const float sum = ow_sum_end_f32(sum_so_far);
-  const float sum_0 = ow_sum_end_f32(sum_so_far_0);
-  ow_sum_f32 sum_so_far_1 = ow_sum_start_f32();
-  float terms_0[OW_STRIP];
+  ow_sum_f32 total_so_far = ow_sum_start_f32();
+  float terms_2[OW_STRIP];
   for (int64_t start = 0, stop; start < n; start = stop) {
     stop = start + ow_min_i64(n - start, 512);
     OW_INDEPENDENT
     for (int64_t i = start; i < stop; i++) {
-      const float features_i = features[i];
       /* shifted = features - amax(features) */
-      const float shifted = features_i - amax;
+      const float shifted = features[i] - amax_features;
       /* weight = exp(shifted) */
       const float weight = ow_exp_f32(shifted);
-      terms_0[i - start] = weight;
+      terms_2[i - start] = weight;
     }
-    ow_sum_fold_f32(&sum_so_far_1, terms_0, stop - start);
+    ow_sum_fold_f32(&total_so_far, terms_2, stop - start);
   }
-  const float total = ow_sum_end_f32(sum_so_far_1);
+  const float total = ow_sum_end_f32(total_so_far);
   const float grad_loss_i = grad_loss[0];
-  const float t = ow_log_f32(total);
-  const float t_0 = sum - 1.0f;
-  const bool holds = grad_loss_i != 0.0f;
+  const float log_total = ow_log_f32(total);
+  const float sum_labels_minus_1 = sum_labels - 1.0f;
+  const bool grad_loss_is_not_0 = grad_loss_i != 0.0f;
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
     const float features_i = features[i];
     const float labels_i = labels[i];
     const float grad_backprop_i = grad_backprop[i];
     const float backprop_i = backprop[i];
-    const float t_1 = backprop_i + labels_i;
-    const float shifted = features_i - amax;
+    const float backprop_plus_labels = backprop_i + labels_i;
+    const float shifted = features_i - amax_features;
     /* surprise = log(total) - shifted */
-    const float surprise = t - shifted;
-    const float t_2 = (holds & (!((labels_i == 0.0f) & (surprise == INFINITY)))) ? grad_loss_i * surprise : 0.0f;
-    /* the gradient of labels */
-    const float grad_labels_0 = -grad_backprop_i + t_2;
+    const float surprise = log_total - shifted;
+    const float scaled = grad_loss_i * (backprop_i + backprop_plus_labels * sum_labels_minus_1);
     /* the gradient of features */
-    const float grad_features_0 = grad_loss_i * (backprop_i + t_1 * t_0) + t_1 * (grad_backprop_i - sum_0);
-    if (wants_features) grad_features[i] = grad_features_0;
-    if (wants_labels) grad_labels[i] = grad_labels_0;
+    if (wants_features) grad_features[i] = scaled + backprop_plus_labels * (grad_backprop_i - sum);
+    const bool both = grad_loss_is_not_0 & (!((labels_i == 0.0f) & (surprise == INFINITY)));
+    /* the gradient of labels */
+    if (wants_labels) grad_labels[i] = -grad_backprop_i + (both ? grad_loss_i * surprise : 0.0f);
   }
 }
 
 static void softmax_cross_entropy_with_logits_grad_f32_loop(const ow_block *block) {
-  const softmax_cross_entropy_with_logits_grad_f32_params p = *(const softmax_cross_entropy_with_logits_grad_f32_params *)block->params;
+  const softmax_cross_entropy_with_logits_grad_f32_params p =
+      *(const softmax_cross_entropy_with_logits_grad_f32_params *)block->params;
   if (p.wants_features && p.wants_labels)
-    OW_EACH_ROW(7, softmax_cross_entropy_with_logits_grad_f32_loop_row(true, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), OW_OPERAND(6), n));
-  if (p.wants_features && !p.wants_labels)
-    OW_EACH_ROW(7, softmax_cross_entropy_with_logits_grad_f32_loop_row(true, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), OW_OPERAND(6), n));
-  if (!p.wants_features && p.wants_labels)
-    OW_EACH_ROW(7, softmax_cross_entropy_with_logits_grad_f32_loop_row(false, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), OW_OPERAND(6), n));
-  if (!p.wants_features && !p.wants_labels)
-    OW_EACH_ROW(7, softmax_cross_entropy_with_logits_grad_f32_loop_row(false, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), OW_OPERAND(6), n));
+    OW_EACH_ROW(7, softmax_cross_entropy_with_logits_grad_f32_loop_row(true, true, OW_OPERAND(0),
+        OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), OW_OPERAND(6),
+        n));
+  else if (p.wants_features && !p.wants_labels)
+    OW_EACH_ROW(7, softmax_cross_entropy_with_logits_grad_f32_loop_row(true, false, OW_OPERAND(0),
+        OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), OW_OPERAND(6),
+        n));
+  else if (!p.wants_features && p.wants_labels)
+    OW_EACH_ROW(7, softmax_cross_entropy_with_logits_grad_f32_loop_row(false, true, OW_OPERAND(0),
+        OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), OW_OPERAND(6),
+        n));
+  else
+    OW_EACH_ROW(7, softmax_cross_entropy_with_logits_grad_f32_loop_row(false, false, OW_OPERAND(0),
+        OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), OW_OPERAND(6),
+        n));
 }
 
 typedef struct {
@@ -233,12 +233,11 @@ typedef struct {
   bool wants_labels;
 } softmax_cross_entropy_with_logits_grad_f64_params;
 
-static void softmax_cross_entropy_with_logits_grad_f64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
+static void softmax_cross_entropy_with_logits_grad_f64_prologue(const ow_value *scalars OW_UNUSED,
+    void *params) {
   softmax_cross_entropy_with_logits_grad_f64_params *const p = params;
-  const bool wants_features = scalars[0].as_bool != 0;
-  const bool wants_labels = scalars[1].as_bool != 0;
-  p->wants_features = wants_features;
-  p->wants_labels = wants_labels;
+  p->wants_features = scalars[0].as_bool != 0;
+  p->wants_labels = scalars[1].as_bool != 0;
 }
 
 OW_INLINE void softmax_cross_entropy_with_logits_grad_f64_loop_row(
@@ -252,83 +251,92 @@ OW_INLINE void softmax_cross_entropy_with_logits_grad_f64_loop_row(
     double *restrict grad_features,
     double *restrict grad_labels,
     const int64_t n) {
-  ow_amax_f64 amax_so_far = ow_amax_start_f64();
+  ow_amax_f64 amax_features_so_far = ow_amax_start_f64();
+  ow_sum_f64 sum_labels_so_far = ow_sum_start_f64();
   ow_sum_f64 sum_so_far = ow_sum_start_f64();
-  ow_sum_f64 sum_so_far_0 = ow_sum_start_f64();
   double terms[OW_STRIP];
   for (int64_t start = 0, stop; start < n; start = stop) {
     stop = start + ow_min_i64(n - start, 512);
     OW_INDEPENDENT
     for (int64_t i = start; i < stop; i++) {
-      const double labels_i = labels[i];
-      const double grad_backprop_i = grad_backprop[i];
-      const double backprop_i = backprop[i];
-      const double t = grad_backprop_i * (backprop_i + labels_i);
-      terms[i - start] = t;
+      terms[i - start] = grad_backprop[i] * (backprop[i] + labels[i]);
     }
-    ow_amax_fold_f64(&amax_so_far, features + start, stop - start);
-    ow_sum_fold_f64(&sum_so_far, labels + start, stop - start);
-    ow_sum_fold_f64(&sum_so_far_0, terms, stop - start);
+    ow_amax_fold_f64(&amax_features_so_far, features + start, stop - start);
+    ow_sum_fold_f64(&sum_labels_so_far, labels + start, stop - start);
+    ow_sum_fold_f64(&sum_so_far, terms, stop - start);
   }
-  const double amax = ow_amax_end_f64(amax_so_far);
+  const double amax_features = ow_amax_end_f64(amax_features_so_far);
+  const double sum_labels = ow_sum_end_f64(sum_labels_so_far);
   const double sum = ow_sum_end_f64(sum_so_far);
-  const double sum_0 = ow_sum_end_f64(sum_so_far_0);
-  ow_sum_f64 sum_so_far_1 = ow_sum_start_f64();
-  double terms_0[OW_STRIP];
+  ow_sum_f64 total_so_far = ow_sum_start_f64();
+  double terms_2[OW_STRIP];
   for (int64_t start = 0, stop; start < n; start = stop) {
     stop = start + ow_min_i64(n - start, 512);
     OW_INDEPENDENT
     for (int64_t i = start; i < stop; i++) {
-      const double features_i = features[i];
       /* shifted = features - amax(features) */
-      const double shifted = features_i - amax;
+      const double shifted = features[i] - amax_features;
       /* weight = exp(shifted) */
       const double weight = ow_exp_f64(shifted);
-      terms_0[i - start] = weight;
+      terms_2[i - start] = weight;
     }
-    ow_sum_fold_f64(&sum_so_far_1, terms_0, stop - start);
+    ow_sum_fold_f64(&total_so_far, terms_2, stop - start);
   }
-  const double total = ow_sum_end_f64(sum_so_far_1);
+  const double total = ow_sum_end_f64(total_so_far);
   const double grad_loss_i = grad_loss[0];
-  const double t = ow_log_f64(total);
-  const double t_0 = sum - 1.0;
-  const bool holds = grad_loss_i != 0.0;
+  const double log_total = ow_log_f64(total);
+  const double sum_labels_minus_1 = sum_labels - 1.0;
+  const bool grad_loss_is_not_0 = grad_loss_i != 0.0;
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
     const double features_i = features[i];
     const double labels_i = labels[i];
     const double grad_backprop_i = grad_backprop[i];
     const double backprop_i = backprop[i];
-    const double t_1 = backprop_i + labels_i;
-    const double shifted = features_i - amax;
+    const double backprop_plus_labels = backprop_i + labels_i;
+    const double shifted = features_i - amax_features;
     /* surprise = log(total) - shifted */
-    const double surprise = t - shifted;
-    const bool holds_0 = holds & (!((labels_i == 0.0) & (surprise == (double)INFINITY)));
-    /* the gradient of labels */
-    const double grad_labels_0 = -grad_backprop_i + (holds_0 ? grad_loss_i * surprise : 0.0);
+    const double surprise = log_total - shifted;
+    const double scaled = grad_loss_i * (backprop_i + backprop_plus_labels * sum_labels_minus_1);
     /* the gradient of features */
-    const double grad_features_0 = grad_loss_i * (backprop_i + t_1 * t_0) + t_1 * (grad_backprop_i - sum_0);
-    if (wants_features) grad_features[i] = grad_features_0;
-    if (wants_labels) grad_labels[i] = grad_labels_0;
+    if (wants_features) grad_features[i] = scaled + backprop_plus_labels * (grad_backprop_i - sum);
+    const bool both = grad_loss_is_not_0 & (!((labels_i == 0.0) & (surprise == (double)INFINITY)));
+    /* the gradient of labels */
+    if (wants_labels) grad_labels[i] = -grad_backprop_i + (both ? grad_loss_i * surprise : 0.0);
   }
 }
 
 static void softmax_cross_entropy_with_logits_grad_f64_loop(const ow_block *block) {
-  const softmax_cross_entropy_with_logits_grad_f64_params p = *(const softmax_cross_entropy_with_logits_grad_f64_params *)block->params;
+  const softmax_cross_entropy_with_logits_grad_f64_params p =
+      *(const softmax_cross_entropy_with_logits_grad_f64_params *)block->params;
   if (p.wants_features && p.wants_labels)
-    OW_EACH_ROW(7, softmax_cross_entropy_with_logits_grad_f64_loop_row(true, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), OW_OPERAND(6), n));
-  if (p.wants_features && !p.wants_labels)
-    OW_EACH_ROW(7, softmax_cross_entropy_with_logits_grad_f64_loop_row(true, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), OW_OPERAND(6), n));
-  if (!p.wants_features && p.wants_labels)
-    OW_EACH_ROW(7, softmax_cross_entropy_with_logits_grad_f64_loop_row(false, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), OW_OPERAND(6), n));
-  if (!p.wants_features && !p.wants_labels)
-    OW_EACH_ROW(7, softmax_cross_entropy_with_logits_grad_f64_loop_row(false, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), OW_OPERAND(6), n));
+    OW_EACH_ROW(7, softmax_cross_entropy_with_logits_grad_f64_loop_row(true, true, OW_OPERAND(0),
+        OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), OW_OPERAND(6),
+        n));
+  else if (p.wants_features && !p.wants_labels)
+    OW_EACH_ROW(7, softmax_cross_entropy_with_logits_grad_f64_loop_row(true, false, OW_OPERAND(0),
+        OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), OW_OPERAND(6),
+        n));
+  else if (!p.wants_features && p.wants_labels)
+    OW_EACH_ROW(7, softmax_cross_entropy_with_logits_grad_f64_loop_row(false, true, OW_OPERAND(0),
+        OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), OW_OPERAND(6),
+        n));
+  else
+    OW_EACH_ROW(7, softmax_cross_entropy_with_logits_grad_f64_loop_row(false, false, OW_OPERAND(0),
+        OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), OW_OPERAND(5), OW_OPERAND(6),
+        n));
 }
 
 const ow_entry OW_PER_ISA(ow_unit_softmax_cross_entropy_with_logits)[] = {
-    {"softmax_cross_entropy_with_logits@2b71d62d/float32", .loop = softmax_cross_entropy_with_logits_f32_loop},
-    {"softmax_cross_entropy_with_logits@2b71d62d/float64", .loop = softmax_cross_entropy_with_logits_f64_loop},
-    {"softmax_cross_entropy_with_logits_grad@98e98a64/float32", .prologue = softmax_cross_entropy_with_logits_grad_f32_prologue, .loop = softmax_cross_entropy_with_logits_grad_f32_loop},
-    {"softmax_cross_entropy_with_logits_grad@98e98a64/float64", .prologue = softmax_cross_entropy_with_logits_grad_f64_prologue, .loop = softmax_cross_entropy_with_logits_grad_f64_loop},
+    {"softmax_cross_entropy_with_logits@96fa4cc7/float32",
+        .loop = softmax_cross_entropy_with_logits_f32_loop},
+    {"softmax_cross_entropy_with_logits@96fa4cc7/float64",
+        .loop = softmax_cross_entropy_with_logits_f64_loop},
+    {"softmax_cross_entropy_with_logits_grad@34eaa29e/float32",
+        .prologue = softmax_cross_entropy_with_logits_grad_f32_prologue,
+        .loop = softmax_cross_entropy_with_logits_grad_f32_loop},
+    {"softmax_cross_entropy_with_logits_grad@34eaa29e/float64",
+        .prologue = softmax_cross_entropy_with_logits_grad_f64_prologue,
+        .loop = softmax_cross_entropy_with_logits_grad_f64_loop},
     {.name = NULL},
 };

@@ -8,10 +8,8 @@ OW_INLINE void softplus_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float features_i = features[i];
     /* activations = softplus(features) */
-    const float activations_0 = ow_softplus_f32(features_i);
-    activations[i] = activations_0;
+    activations[i] = ow_softplus_f32(features[i]);
   }
 }
 
@@ -25,10 +23,8 @@ OW_INLINE void softplus_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double features_i = features[i];
     /* activations = softplus(features) */
-    const double activations_0 = ow_softplus_f64(features_i);
-    activations[i] = activations_0;
+    activations[i] = ow_softplus_f64(features[i]);
   }
 }
 
@@ -46,8 +42,8 @@ OW_INLINE void softplus_grad_f32_loop_row(
     const float features_i = features[i];
     const float grad_activations_i = grad_activations[i];
     /* the gradient of features */
-    const float grad_features_0 = (grad_activations_i != 0.0f) ? grad_activations_i * ow_sigmoid_f32(features_i) : 0.0f;
-    grad_features[i] = grad_features_0;
+    grad_features[i] = (grad_activations_i != 0.0f)
+        ? grad_activations_i * ow_sigmoid_f32(features_i) : 0.0f;
   }
 }
 
@@ -65,8 +61,8 @@ OW_INLINE void softplus_grad_f64_loop_row(
     const double features_i = features[i];
     const double grad_activations_i = grad_activations[i];
     /* the gradient of features */
-    const double grad_features_0 = (grad_activations_i != 0.0) ? grad_activations_i * ow_sigmoid_f64(features_i) : 0.0;
-    grad_features[i] = grad_features_0;
+    grad_features[i] = (grad_activations_i != 0.0) ? grad_activations_i * ow_sigmoid_f64(features_i)
+        : 0.0;
   }
 }
 
@@ -75,9 +71,9 @@ static void softplus_grad_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_softplus)[] = {
-    {"softplus@af0e5c77/float32", .loop = softplus_f32_loop},
-    {"softplus@af0e5c77/float64", .loop = softplus_f64_loop},
-    {"softplus_grad@ecbbe409/float32", .loop = softplus_grad_f32_loop},
-    {"softplus_grad@ecbbe409/float64", .loop = softplus_grad_f64_loop},
+    {"softplus@51446fce/float32", .loop = softplus_f32_loop},
+    {"softplus@51446fce/float64", .loop = softplus_f64_loop},
+    {"softplus_grad@e0893065/float32", .loop = softplus_grad_f32_loop},
+    {"softplus_grad@e0893065/float64", .loop = softplus_grad_f64_loop},
     {.name = NULL},
 };

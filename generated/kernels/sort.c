@@ -22,25 +22,23 @@ static OW_LOOPS void sort_f32_nest_0(
     OW_INDEPENDENT
     for (int64_t n_index = 0; n_index < n; n_index++) {
       const float x_i = x[x_at + n_index];
-      const int32_t t = ow_sort_key_f32(x_i);
-      const int32_t t_0 = descending ? -1 - t : t;
-      indices_choice[indices_choice_at + n_index] = t_0;
+      const int32_t sort_key_x = ow_sort_key_f32(x_i);
+      indices_choice[indices_choice_at + n_index] = descending ? -1 - sort_key_x : sort_key_x;
     }
   }
   /* indices = argsort(x, n, descending=descending) */
   for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-    ow_argsort_i32(indices_choice + ((leading_index - leading_begin) * n), 1, n, indices + (leading_index * n), 1, n, sorting);
+    ow_argsort_i32(indices_choice + ((leading_index - leading_begin) * n), 1, n,
+        indices + (leading_index * n), 1, n, sorting);
   }
   /* values = x[{n: indices}] */
   for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
     const int64_t at = leading_index * n;
     OW_INDEPENDENT
     for (int64_t n_index = 0; n_index < n; n_index++) {
-      const int64_t at_0 = at + n_index;
-      const int64_t indices_i = indices[at_0];
-      const int64_t x_at = ((indices_i >= 0) & (indices_i < n)) ? at + indices_i : 0;
-      const float x_i = x[x_at];
-      values[at_0] = x_i;
+      const int64_t at_2 = at + n_index;
+      const int64_t indices_i = indices[at_2];
+      values[at_2] = x[((indices_i >= 0) & (indices_i < n)) ? at + indices_i : 0];
     }
   }
 }
@@ -86,23 +84,22 @@ static OW_LOOPS void sort_f64_nest_0(
     for (int64_t n_index = 0; n_index < n; n_index++) {
       const double x_i = x[x_at + n_index];
       const int64_t at = ow_sort_key_f64(x_i);
-      indices_choice[indices_choice_at + n_index] = (descending ? -1 - at : at);
+      indices_choice[indices_choice_at + n_index] = descending ? -1 - at : at;
     }
   }
   /* indices = argsort(x, n, descending=descending) */
   for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-    ow_argsort_i64(indices_choice + ((leading_index - leading_begin) * n), 1, n, indices + (leading_index * n), 1, n, sorting);
+    ow_argsort_i64(indices_choice + ((leading_index - leading_begin) * n), 1, n,
+        indices + (leading_index * n), 1, n, sorting);
   }
   /* values = x[{n: indices}] */
   for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
     const int64_t at = leading_index * n;
     OW_INDEPENDENT
     for (int64_t n_index = 0; n_index < n; n_index++) {
-      const int64_t at_0 = at + n_index;
-      const int64_t indices_i = indices[at_0];
-      const int64_t x_at = ((indices_i >= 0) & (indices_i < n)) ? at + indices_i : 0;
-      const double x_i = x[x_at];
-      values[at_0] = x_i;
+      const int64_t at_2 = at + n_index;
+      const int64_t indices_i = indices[at_2];
+      values[at_2] = x[((indices_i >= 0) & (indices_i < n)) ? at + indices_i : 0];
     }
   }
 }
@@ -147,24 +144,22 @@ static OW_LOOPS void sort_i32_nest_0(
     OW_INDEPENDENT
     for (int64_t n_index = 0; n_index < n; n_index++) {
       const int32_t x_i = x[x_at + n_index];
-      const int32_t t = descending ? -1 - x_i : x_i;
-      indices_choice[indices_choice_at + n_index] = t;
+      indices_choice[indices_choice_at + n_index] = descending ? -1 - x_i : x_i;
     }
   }
   /* indices = argsort(x, n, descending=descending) */
   for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-    ow_argsort_i32(indices_choice + ((leading_index - leading_begin) * n), 1, n, indices + (leading_index * n), 1, n, sorting);
+    ow_argsort_i32(indices_choice + ((leading_index - leading_begin) * n), 1, n,
+        indices + (leading_index * n), 1, n, sorting);
   }
   /* values = x[{n: indices}] */
   for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
     const int64_t at = leading_index * n;
     OW_INDEPENDENT
     for (int64_t n_index = 0; n_index < n; n_index++) {
-      const int64_t at_0 = at + n_index;
-      const int64_t indices_i = indices[at_0];
-      const int64_t x_at = ((indices_i >= 0) & (indices_i < n)) ? at + indices_i : 0;
-      const int32_t x_i = x[x_at];
-      values[at_0] = x_i;
+      const int64_t at_2 = at + n_index;
+      const int64_t indices_i = indices[at_2];
+      values[at_2] = x[((indices_i >= 0) & (indices_i < n)) ? at + indices_i : 0];
     }
   }
 }
@@ -209,23 +204,22 @@ static OW_LOOPS void sort_i64_nest_0(
     OW_INDEPENDENT
     for (int64_t n_index = 0; n_index < n; n_index++) {
       const int64_t x_i = x[x_at + n_index];
-      indices_choice[indices_choice_at + n_index] = (descending ? -1 - x_i : x_i);
+      indices_choice[indices_choice_at + n_index] = descending ? -1 - x_i : x_i;
     }
   }
   /* indices = argsort(x, n, descending=descending) */
   for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-    ow_argsort_i64(indices_choice + ((leading_index - leading_begin) * n), 1, n, indices + (leading_index * n), 1, n, sorting);
+    ow_argsort_i64(indices_choice + ((leading_index - leading_begin) * n), 1, n,
+        indices + (leading_index * n), 1, n, sorting);
   }
   /* values = x[{n: indices}] */
   for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
     const int64_t at = leading_index * n;
     OW_INDEPENDENT
     for (int64_t n_index = 0; n_index < n; n_index++) {
-      const int64_t at_0 = at + n_index;
-      const int64_t indices_i = indices[at_0];
-      const int64_t x_at = ((indices_i >= 0) & (indices_i < n)) ? at + indices_i : 0;
-      const int64_t x_i = x[x_at];
-      values[at_0] = x_i;
+      const int64_t at_2 = at + n_index;
+      const int64_t indices_i = indices[at_2];
+      values[at_2] = x[((indices_i >= 0) & (indices_i < n)) ? at + indices_i : 0];
     }
   }
 }
@@ -271,14 +265,14 @@ static OW_LOOPS void sort_grad_f32_nest_0(
     OW_INDEPENDENT
     for (int64_t n_index = 0; n_index < n; n_index++) {
       const float x_i = x[x_at + n_index];
-      const int32_t t = ow_sort_key_f32(x_i);
-      const int32_t t_0 = descending ? -1 - t : t;
-      indices_choice[indices_choice_at + n_index] = t_0;
+      const int32_t sort_key_x = ow_sort_key_f32(x_i);
+      indices_choice[indices_choice_at + n_index] = descending ? -1 - sort_key_x : sort_key_x;
     }
   }
   /* indices = argsort(x, n, descending=descending) */
   for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-    ow_argsort_i32(indices_choice + ((leading_index - leading_begin) * n), 1, n, indices + ((leading_index - leading_begin) * n), 1, n, sorting);
+    ow_argsort_i32(indices_choice + ((leading_index - leading_begin) * n), 1, n,
+        indices + ((leading_index - leading_begin) * n), 1, n, sorting);
   }
   /* grad_x, for the gradient of x */
   {
@@ -295,8 +289,8 @@ static OW_LOOPS void sort_grad_f32_nest_0(
       for (int64_t n_index = 0; n_index < n; n_index++) {
         const float grad_values_i = grad_values[at + n_index];
         const int64_t indices_i = indices[indices_at + n_index];
-        const bool holds = (indices_i >= 0) & (indices_i < n);
-        if (holds) {
+        const bool in_range = (indices_i >= 0) & (indices_i < n);
+        if (in_range) {
           grad_x[at + indices_i] += grad_values_i;
         }
       }
@@ -347,12 +341,13 @@ static OW_LOOPS void sort_grad_f64_nest_0(
     for (int64_t n_index = 0; n_index < n; n_index++) {
       const double x_i = x[x_at + n_index];
       const int64_t at = ow_sort_key_f64(x_i);
-      indices_choice[indices_choice_at + n_index] = (descending ? -1 - at : at);
+      indices_choice[indices_choice_at + n_index] = descending ? -1 - at : at;
     }
   }
   /* indices = argsort(x, n, descending=descending) */
   for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-    ow_argsort_i64(indices_choice + ((leading_index - leading_begin) * n), 1, n, indices + ((leading_index - leading_begin) * n), 1, n, sorting);
+    ow_argsort_i64(indices_choice + ((leading_index - leading_begin) * n), 1, n,
+        indices + ((leading_index - leading_begin) * n), 1, n, sorting);
   }
   /* grad_x, for the gradient of x */
   {
@@ -369,8 +364,8 @@ static OW_LOOPS void sort_grad_f64_nest_0(
       for (int64_t n_index = 0; n_index < n; n_index++) {
         const double grad_values_i = grad_values[at + n_index];
         const int64_t indices_i = indices[indices_at + n_index];
-        const bool holds = (indices_i >= 0) & (indices_i < n);
-        if (holds) {
+        const bool in_range = (indices_i >= 0) & (indices_i < n);
+        if (in_range) {
           grad_x[at + indices_i] += grad_values_i;
         }
       }
@@ -402,11 +397,11 @@ static int sort_grad_f64_nest(ow_frame *frame OW_UNUSED) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_sort)[] = {
-    {"sort@5a0edd88/float32", .body = sort_f32_nest},
-    {"sort@5a0edd88/float64", .body = sort_f64_nest},
-    {"sort@5a0edd88/int32", .body = sort_i32_nest},
-    {"sort@5a0edd88/int64", .body = sort_i64_nest},
-    {"sort_grad@4bf5291c/float32", .body = sort_grad_f32_nest},
-    {"sort_grad@4bf5291c/float64", .body = sort_grad_f64_nest},
+    {"sort@ae568215/float32", .body = sort_f32_nest},
+    {"sort@ae568215/float64", .body = sort_f64_nest},
+    {"sort@ae568215/int32", .body = sort_i32_nest},
+    {"sort@ae568215/int64", .body = sort_i64_nest},
+    {"sort_grad@e3f94390/float32", .body = sort_grad_f32_nest},
+    {"sort_grad@e3f94390/float64", .body = sort_grad_f64_nest},
     {.name = NULL},
 };

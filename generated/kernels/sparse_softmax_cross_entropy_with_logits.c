@@ -10,57 +10,54 @@ OW_INLINE void sparse_softmax_cross_entropy_with_logits_f32_i32_loop_row(
     float *restrict backprop,
     float *restrict kept,
     const int64_t n) {
-  ow_amax_f32 amax_so_far = ow_amax_start_f32();
+  ow_amax_f32 amax_features_so_far = ow_amax_start_f32();
   for (int64_t start = 0, stop; start < n; start = stop) {
     stop = start + ow_min_i64(n - start, 512);
-    ow_amax_fold_f32(&amax_so_far, features + start, stop - start);
+    ow_amax_fold_f32(&amax_features_so_far, features + start, stop - start);
   }
-  const float amax = ow_amax_end_f32(amax_so_far);
+  const float amax_features = ow_amax_end_f32(amax_features_so_far);
   const int32_t labels_i = labels[0];
-  ow_sum_f32 sum_so_far = ow_sum_start_f32();
+  ow_sum_f32 total_so_far = ow_sum_start_f32();
   float terms[OW_STRIP];
-  ow_sum_f32 sum_so_far_0 = ow_sum_start_f32();
-  float terms_0[OW_STRIP];
+  ow_sum_f32 sum_shifted_or_0_so_far = ow_sum_start_f32();
+  float terms_2[OW_STRIP];
   for (int64_t start = 0, stop; start < n; start = stop) {
     stop = start + ow_min_i64(n - start, 512);
     OW_INDEPENDENT
     for (int64_t i = start; i < stop; i++) {
       const float features_i = features[i];
-      const int64_t at = i - start;
-      /* is_label = cast(arange(n), int32) == cast(labels, int32) */
-      const bool is_label = (int32_t)i == labels_i;
+      const int64_t i_minus_start = i - start;
       /* shifted = features - amax(features) */
-      const float shifted = features_i - amax;
+      const float shifted = features_i - amax_features;
       /* weight = exp(shifted) */
       const float weight = ow_exp_f32(shifted);
-      const float t = is_label ? shifted : 0.0f;
-      terms[at] = weight;
-      terms_0[at] = t;
+      terms[i_minus_start] = weight;
+      /* is_label = cast(arange(n), int32) == cast(labels, int32) */
+      const bool is_label = (int32_t)i == labels_i;
+      terms_2[i_minus_start] = is_label ? shifted : 0.0f;
       kept[i] = weight;
     }
-    ow_sum_fold_f32(&sum_so_far, terms, stop - start);
-    ow_sum_fold_f32(&sum_so_far_0, terms_0, stop - start);
+    ow_sum_fold_f32(&total_so_far, terms, stop - start);
+    ow_sum_fold_f32(&sum_shifted_or_0_so_far, terms_2, stop - start);
   }
-  const float total = ow_sum_end_f32(sum_so_far);
-  const float sum = ow_sum_end_f32(sum_so_far_0);
-  const float t = 1.0f / total;
+  const float total = ow_sum_end_f32(total_so_far);
+  const float sum_shifted_or_0 = ow_sum_end_f32(sum_shifted_or_0_so_far);
+  const float inverse_total = 1.0f / total;
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
     const bool is_label = (int32_t)i == labels_i;
-    const float kept_i = kept[i];
     /* target = cast(is_label, T_compute) */
     const float target = is_label ? 1.0f : 0.0f;
     /* backprop = weight * (1 / total) - target */
-    const float backprop_0 = kept_i * t - target;
-    backprop[i] = backprop_0;
+    backprop[i] = kept[i] * inverse_total - target;
   }
   /* loss = log(total) - sum(shifted if is_label else 0) */
-  const float loss_0 = ow_log_f32(total) - sum;
-  loss[0] = loss_0;
+  loss[0] = ow_log_f32(total) - sum_shifted_or_0;
 }
 
 static void sparse_softmax_cross_entropy_with_logits_f32_i32_loop(const ow_block *block) {
-  OW_EACH_ROW(4, sparse_softmax_cross_entropy_with_logits_f32_i32_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_SCRATCH(0), n));
+  OW_EACH_ROW(4, sparse_softmax_cross_entropy_with_logits_f32_i32_loop_row(OW_OPERAND(0),
+      OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_SCRATCH(0), n));
 }
 
 OW_INLINE void sparse_softmax_cross_entropy_with_logits_f32_i64_loop_row(
@@ -70,58 +67,55 @@ OW_INLINE void sparse_softmax_cross_entropy_with_logits_f32_i64_loop_row(
     float *restrict backprop,
     float *restrict kept,
     const int64_t n) {
-  ow_amax_f32 amax_so_far = ow_amax_start_f32();
+  ow_amax_f32 amax_features_so_far = ow_amax_start_f32();
   for (int64_t start = 0, stop; start < n; start = stop) {
     stop = start + ow_min_i64(n - start, 512);
-    ow_amax_fold_f32(&amax_so_far, features + start, stop - start);
+    ow_amax_fold_f32(&amax_features_so_far, features + start, stop - start);
   }
-  const float amax = ow_amax_end_f32(amax_so_far);
+  const float amax_features = ow_amax_end_f32(amax_features_so_far);
   const int64_t labels_i = labels[0];
-  const int32_t t = (int32_t)labels_i;
-  ow_sum_f32 sum_so_far = ow_sum_start_f32();
+  const int32_t labels_i32 = (int32_t)labels_i;
+  ow_sum_f32 total_so_far = ow_sum_start_f32();
   float terms[OW_STRIP];
-  ow_sum_f32 sum_so_far_0 = ow_sum_start_f32();
-  float terms_0[OW_STRIP];
+  ow_sum_f32 sum_shifted_or_0_so_far = ow_sum_start_f32();
+  float terms_2[OW_STRIP];
   for (int64_t start = 0, stop; start < n; start = stop) {
     stop = start + ow_min_i64(n - start, 512);
     OW_INDEPENDENT
     for (int64_t i = start; i < stop; i++) {
       const float features_i = features[i];
-      const int64_t at = i - start;
-      /* is_label = cast(arange(n), int32) == cast(labels, int32) */
-      const bool is_label = (int32_t)i == t;
+      const int64_t i_minus_start = i - start;
       /* shifted = features - amax(features) */
-      const float shifted = features_i - amax;
+      const float shifted = features_i - amax_features;
       /* weight = exp(shifted) */
       const float weight = ow_exp_f32(shifted);
-      const float t_0 = is_label ? shifted : 0.0f;
-      terms[at] = weight;
-      terms_0[at] = t_0;
+      terms[i_minus_start] = weight;
+      /* is_label = cast(arange(n), int32) == cast(labels, int32) */
+      const bool is_label = (int32_t)i == labels_i32;
+      terms_2[i_minus_start] = is_label ? shifted : 0.0f;
       kept[i] = weight;
     }
-    ow_sum_fold_f32(&sum_so_far, terms, stop - start);
-    ow_sum_fold_f32(&sum_so_far_0, terms_0, stop - start);
+    ow_sum_fold_f32(&total_so_far, terms, stop - start);
+    ow_sum_fold_f32(&sum_shifted_or_0_so_far, terms_2, stop - start);
   }
-  const float total = ow_sum_end_f32(sum_so_far);
-  const float sum = ow_sum_end_f32(sum_so_far_0);
-  const float t_0 = 1.0f / total;
+  const float total = ow_sum_end_f32(total_so_far);
+  const float sum_shifted_or_0 = ow_sum_end_f32(sum_shifted_or_0_so_far);
+  const float inverse_total = 1.0f / total;
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const bool is_label = (int32_t)i == t;
-    const float kept_i = kept[i];
+    const bool is_label = (int32_t)i == labels_i32;
     /* target = cast(is_label, T_compute) */
     const float target = is_label ? 1.0f : 0.0f;
     /* backprop = weight * (1 / total) - target */
-    const float backprop_0 = kept_i * t_0 - target;
-    backprop[i] = backprop_0;
+    backprop[i] = kept[i] * inverse_total - target;
   }
   /* loss = log(total) - sum(shifted if is_label else 0) */
-  const float loss_0 = ow_log_f32(total) - sum;
-  loss[0] = loss_0;
+  loss[0] = ow_log_f32(total) - sum_shifted_or_0;
 }
 
 static void sparse_softmax_cross_entropy_with_logits_f32_i64_loop(const ow_block *block) {
-  OW_EACH_ROW(4, sparse_softmax_cross_entropy_with_logits_f32_i64_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_SCRATCH(0), n));
+  OW_EACH_ROW(4, sparse_softmax_cross_entropy_with_logits_f32_i64_loop_row(OW_OPERAND(0),
+      OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_SCRATCH(0), n));
 }
 
 OW_INLINE void sparse_softmax_cross_entropy_with_logits_f64_i32_loop_row(
@@ -131,57 +125,54 @@ OW_INLINE void sparse_softmax_cross_entropy_with_logits_f64_i32_loop_row(
     double *restrict backprop,
     double *restrict kept,
     const int64_t n) {
-  ow_amax_f64 amax_so_far = ow_amax_start_f64();
+  ow_amax_f64 amax_features_so_far = ow_amax_start_f64();
   for (int64_t start = 0, stop; start < n; start = stop) {
     stop = start + ow_min_i64(n - start, 512);
-    ow_amax_fold_f64(&amax_so_far, features + start, stop - start);
+    ow_amax_fold_f64(&amax_features_so_far, features + start, stop - start);
   }
-  const double amax = ow_amax_end_f64(amax_so_far);
+  const double amax_features = ow_amax_end_f64(amax_features_so_far);
   const int32_t labels_i = labels[0];
-  ow_sum_f64 sum_so_far = ow_sum_start_f64();
+  ow_sum_f64 total_so_far = ow_sum_start_f64();
   double terms[OW_STRIP];
-  ow_sum_f64 sum_so_far_0 = ow_sum_start_f64();
-  double terms_0[OW_STRIP];
+  ow_sum_f64 sum_shifted_or_0_so_far = ow_sum_start_f64();
+  double terms_2[OW_STRIP];
   for (int64_t start = 0, stop; start < n; start = stop) {
     stop = start + ow_min_i64(n - start, 512);
     OW_INDEPENDENT
     for (int64_t i = start; i < stop; i++) {
       const double features_i = features[i];
-      const int64_t at = i - start;
-      /* is_label = cast(arange(n), int32) == cast(labels, int32) */
-      const bool is_label = (int32_t)i == labels_i;
+      const int64_t i_minus_start = i - start;
       /* shifted = features - amax(features) */
-      const double shifted = features_i - amax;
+      const double shifted = features_i - amax_features;
       /* weight = exp(shifted) */
       const double weight = ow_exp_f64(shifted);
-      const double t = is_label ? shifted : 0.0;
-      terms[at] = weight;
-      terms_0[at] = t;
+      terms[i_minus_start] = weight;
+      /* is_label = cast(arange(n), int32) == cast(labels, int32) */
+      const bool is_label = (int32_t)i == labels_i;
+      terms_2[i_minus_start] = is_label ? shifted : 0.0;
       kept[i] = weight;
     }
-    ow_sum_fold_f64(&sum_so_far, terms, stop - start);
-    ow_sum_fold_f64(&sum_so_far_0, terms_0, stop - start);
+    ow_sum_fold_f64(&total_so_far, terms, stop - start);
+    ow_sum_fold_f64(&sum_shifted_or_0_so_far, terms_2, stop - start);
   }
-  const double total = ow_sum_end_f64(sum_so_far);
-  const double sum = ow_sum_end_f64(sum_so_far_0);
-  const double t = 1.0 / total;
+  const double total = ow_sum_end_f64(total_so_far);
+  const double sum_shifted_or_0 = ow_sum_end_f64(sum_shifted_or_0_so_far);
+  const double inverse_total = 1.0 / total;
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
     const bool is_label = (int32_t)i == labels_i;
-    const double kept_i = kept[i];
     /* target = cast(is_label, T_compute) */
     const double target = is_label ? 1.0 : 0.0;
     /* backprop = weight * (1 / total) - target */
-    const double backprop_0 = kept_i * t - target;
-    backprop[i] = backprop_0;
+    backprop[i] = kept[i] * inverse_total - target;
   }
   /* loss = log(total) - sum(shifted if is_label else 0) */
-  const double loss_0 = ow_log_f64(total) - sum;
-  loss[0] = loss_0;
+  loss[0] = ow_log_f64(total) - sum_shifted_or_0;
 }
 
 static void sparse_softmax_cross_entropy_with_logits_f64_i32_loop(const ow_block *block) {
-  OW_EACH_ROW(4, sparse_softmax_cross_entropy_with_logits_f64_i32_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_SCRATCH(0), n));
+  OW_EACH_ROW(4, sparse_softmax_cross_entropy_with_logits_f64_i32_loop_row(OW_OPERAND(0),
+      OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_SCRATCH(0), n));
 }
 
 OW_INLINE void sparse_softmax_cross_entropy_with_logits_f64_i64_loop_row(
@@ -191,58 +182,55 @@ OW_INLINE void sparse_softmax_cross_entropy_with_logits_f64_i64_loop_row(
     double *restrict backprop,
     double *restrict kept,
     const int64_t n) {
-  ow_amax_f64 amax_so_far = ow_amax_start_f64();
+  ow_amax_f64 amax_features_so_far = ow_amax_start_f64();
   for (int64_t start = 0, stop; start < n; start = stop) {
     stop = start + ow_min_i64(n - start, 512);
-    ow_amax_fold_f64(&amax_so_far, features + start, stop - start);
+    ow_amax_fold_f64(&amax_features_so_far, features + start, stop - start);
   }
-  const double amax = ow_amax_end_f64(amax_so_far);
+  const double amax_features = ow_amax_end_f64(amax_features_so_far);
   const int64_t labels_i = labels[0];
-  const int32_t t = (int32_t)labels_i;
-  ow_sum_f64 sum_so_far = ow_sum_start_f64();
+  const int32_t labels_i32 = (int32_t)labels_i;
+  ow_sum_f64 total_so_far = ow_sum_start_f64();
   double terms[OW_STRIP];
-  ow_sum_f64 sum_so_far_0 = ow_sum_start_f64();
-  double terms_0[OW_STRIP];
+  ow_sum_f64 sum_shifted_or_0_so_far = ow_sum_start_f64();
+  double terms_2[OW_STRIP];
   for (int64_t start = 0, stop; start < n; start = stop) {
     stop = start + ow_min_i64(n - start, 512);
     OW_INDEPENDENT
     for (int64_t i = start; i < stop; i++) {
       const double features_i = features[i];
-      const int64_t at = i - start;
-      /* is_label = cast(arange(n), int32) == cast(labels, int32) */
-      const bool is_label = (int32_t)i == t;
+      const int64_t i_minus_start = i - start;
       /* shifted = features - amax(features) */
-      const double shifted = features_i - amax;
+      const double shifted = features_i - amax_features;
       /* weight = exp(shifted) */
       const double weight = ow_exp_f64(shifted);
-      const double t_0 = is_label ? shifted : 0.0;
-      terms[at] = weight;
-      terms_0[at] = t_0;
+      terms[i_minus_start] = weight;
+      /* is_label = cast(arange(n), int32) == cast(labels, int32) */
+      const bool is_label = (int32_t)i == labels_i32;
+      terms_2[i_minus_start] = is_label ? shifted : 0.0;
       kept[i] = weight;
     }
-    ow_sum_fold_f64(&sum_so_far, terms, stop - start);
-    ow_sum_fold_f64(&sum_so_far_0, terms_0, stop - start);
+    ow_sum_fold_f64(&total_so_far, terms, stop - start);
+    ow_sum_fold_f64(&sum_shifted_or_0_so_far, terms_2, stop - start);
   }
-  const double total = ow_sum_end_f64(sum_so_far);
-  const double sum = ow_sum_end_f64(sum_so_far_0);
-  const double t_0 = 1.0 / total;
+  const double total = ow_sum_end_f64(total_so_far);
+  const double sum_shifted_or_0 = ow_sum_end_f64(sum_shifted_or_0_so_far);
+  const double inverse_total = 1.0 / total;
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const bool is_label = (int32_t)i == t;
-    const double kept_i = kept[i];
+    const bool is_label = (int32_t)i == labels_i32;
     /* target = cast(is_label, T_compute) */
     const double target = is_label ? 1.0 : 0.0;
     /* backprop = weight * (1 / total) - target */
-    const double backprop_0 = kept_i * t_0 - target;
-    backprop[i] = backprop_0;
+    backprop[i] = kept[i] * inverse_total - target;
   }
   /* loss = log(total) - sum(shifted if is_label else 0) */
-  const double loss_0 = ow_log_f64(total) - sum;
-  loss[0] = loss_0;
+  loss[0] = ow_log_f64(total) - sum_shifted_or_0;
 }
 
 static void sparse_softmax_cross_entropy_with_logits_f64_i64_loop(const ow_block *block) {
-  OW_EACH_ROW(4, sparse_softmax_cross_entropy_with_logits_f64_i64_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_SCRATCH(0), n));
+  OW_EACH_ROW(4, sparse_softmax_cross_entropy_with_logits_f64_i64_loop_row(OW_OPERAND(0),
+      OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_SCRATCH(0), n));
 }
 
 OW_INLINE void sparse_softmax_cross_entropy_with_logits_grad_f32_i32_loop_row(
@@ -259,14 +247,11 @@ OW_INLINE void sparse_softmax_cross_entropy_with_logits_grad_f32_i32_loop_row(
     stop = start + ow_min_i64(n - start, 512);
     OW_INDEPENDENT
     for (int64_t i = start; i < stop; i++) {
-      const float grad_backprop_i = grad_backprop[i];
-      const float backprop_i = backprop[i];
       /* is_label = cast(arange(n), int32) == cast(labels, int32) */
       const bool is_label = (int32_t)i == labels_i;
       /* target = cast(is_label, T_compute) */
       const float target = is_label ? 1.0f : 0.0f;
-      const float t = grad_backprop_i * (backprop_i + target);
-      terms[i - start] = t;
+      terms[i - start] = grad_backprop[i] * (backprop[i] + target);
     }
     ow_sum_fold_f32(&sum_so_far, terms, stop - start);
   }
@@ -274,18 +259,17 @@ OW_INLINE void sparse_softmax_cross_entropy_with_logits_grad_f32_i32_loop_row(
   const float grad_loss_i = grad_loss[0];
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float grad_backprop_i = grad_backprop[i];
     const float backprop_i = backprop[i];
     const bool is_label = (int32_t)i == labels_i;
     const float target = is_label ? 1.0f : 0.0f;
     /* the gradient of features */
-    const float grad_features_0 = grad_loss_i * backprop_i + (backprop_i + target) * (grad_backprop_i - sum);
-    grad_features[i] = grad_features_0;
+    grad_features[i] = grad_loss_i * backprop_i + (backprop_i + target) * (grad_backprop[i] - sum);
   }
 }
 
 static void sparse_softmax_cross_entropy_with_logits_grad_f32_i32_loop(const ow_block *block) {
-  OW_EACH_ROW(5, sparse_softmax_cross_entropy_with_logits_grad_f32_i32_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+  OW_EACH_ROW(5, sparse_softmax_cross_entropy_with_logits_grad_f32_i32_loop_row(OW_OPERAND(0),
+      OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
 }
 
 OW_INLINE void sparse_softmax_cross_entropy_with_logits_grad_f32_i64_loop_row(
@@ -296,21 +280,18 @@ OW_INLINE void sparse_softmax_cross_entropy_with_logits_grad_f32_i64_loop_row(
     float *restrict grad_features,
     const int64_t n) {
   const int64_t labels_i = labels[0];
-  const int32_t t = (int32_t)labels_i;
+  const int32_t labels_i32 = (int32_t)labels_i;
   ow_sum_f32 sum_so_far = ow_sum_start_f32();
   float terms[OW_STRIP];
   for (int64_t start = 0, stop; start < n; start = stop) {
     stop = start + ow_min_i64(n - start, 512);
     OW_INDEPENDENT
     for (int64_t i = start; i < stop; i++) {
-      const float grad_backprop_i = grad_backprop[i];
-      const float backprop_i = backprop[i];
       /* is_label = cast(arange(n), int32) == cast(labels, int32) */
-      const bool is_label = (int32_t)i == t;
+      const bool is_label = (int32_t)i == labels_i32;
       /* target = cast(is_label, T_compute) */
       const float target = is_label ? 1.0f : 0.0f;
-      const float t_0 = grad_backprop_i * (backprop_i + target);
-      terms[i - start] = t_0;
+      terms[i - start] = grad_backprop[i] * (backprop[i] + target);
     }
     ow_sum_fold_f32(&sum_so_far, terms, stop - start);
   }
@@ -318,18 +299,17 @@ OW_INLINE void sparse_softmax_cross_entropy_with_logits_grad_f32_i64_loop_row(
   const float grad_loss_i = grad_loss[0];
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float grad_backprop_i = grad_backprop[i];
     const float backprop_i = backprop[i];
-    const bool is_label = (int32_t)i == t;
+    const bool is_label = (int32_t)i == labels_i32;
     const float target = is_label ? 1.0f : 0.0f;
     /* the gradient of features */
-    const float grad_features_0 = grad_loss_i * backprop_i + (backprop_i + target) * (grad_backprop_i - sum);
-    grad_features[i] = grad_features_0;
+    grad_features[i] = grad_loss_i * backprop_i + (backprop_i + target) * (grad_backprop[i] - sum);
   }
 }
 
 static void sparse_softmax_cross_entropy_with_logits_grad_f32_i64_loop(const ow_block *block) {
-  OW_EACH_ROW(5, sparse_softmax_cross_entropy_with_logits_grad_f32_i64_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+  OW_EACH_ROW(5, sparse_softmax_cross_entropy_with_logits_grad_f32_i64_loop_row(OW_OPERAND(0),
+      OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
 }
 
 OW_INLINE void sparse_softmax_cross_entropy_with_logits_grad_f64_i32_loop_row(
@@ -346,14 +326,11 @@ OW_INLINE void sparse_softmax_cross_entropy_with_logits_grad_f64_i32_loop_row(
     stop = start + ow_min_i64(n - start, 512);
     OW_INDEPENDENT
     for (int64_t i = start; i < stop; i++) {
-      const double grad_backprop_i = grad_backprop[i];
-      const double backprop_i = backprop[i];
       /* is_label = cast(arange(n), int32) == cast(labels, int32) */
       const bool is_label = (int32_t)i == labels_i;
       /* target = cast(is_label, T_compute) */
       const double target = is_label ? 1.0 : 0.0;
-      const double t = grad_backprop_i * (backprop_i + target);
-      terms[i - start] = t;
+      terms[i - start] = grad_backprop[i] * (backprop[i] + target);
     }
     ow_sum_fold_f64(&sum_so_far, terms, stop - start);
   }
@@ -361,18 +338,17 @@ OW_INLINE void sparse_softmax_cross_entropy_with_logits_grad_f64_i32_loop_row(
   const double grad_loss_i = grad_loss[0];
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double grad_backprop_i = grad_backprop[i];
     const double backprop_i = backprop[i];
     const bool is_label = (int32_t)i == labels_i;
     const double target = is_label ? 1.0 : 0.0;
     /* the gradient of features */
-    const double grad_features_0 = grad_loss_i * backprop_i + (backprop_i + target) * (grad_backprop_i - sum);
-    grad_features[i] = grad_features_0;
+    grad_features[i] = grad_loss_i * backprop_i + (backprop_i + target) * (grad_backprop[i] - sum);
   }
 }
 
 static void sparse_softmax_cross_entropy_with_logits_grad_f64_i32_loop(const ow_block *block) {
-  OW_EACH_ROW(5, sparse_softmax_cross_entropy_with_logits_grad_f64_i32_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+  OW_EACH_ROW(5, sparse_softmax_cross_entropy_with_logits_grad_f64_i32_loop_row(OW_OPERAND(0),
+      OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
 }
 
 OW_INLINE void sparse_softmax_cross_entropy_with_logits_grad_f64_i64_loop_row(
@@ -383,21 +359,18 @@ OW_INLINE void sparse_softmax_cross_entropy_with_logits_grad_f64_i64_loop_row(
     double *restrict grad_features,
     const int64_t n) {
   const int64_t labels_i = labels[0];
-  const int32_t t = (int32_t)labels_i;
+  const int32_t labels_i32 = (int32_t)labels_i;
   ow_sum_f64 sum_so_far = ow_sum_start_f64();
   double terms[OW_STRIP];
   for (int64_t start = 0, stop; start < n; start = stop) {
     stop = start + ow_min_i64(n - start, 512);
     OW_INDEPENDENT
     for (int64_t i = start; i < stop; i++) {
-      const double grad_backprop_i = grad_backprop[i];
-      const double backprop_i = backprop[i];
       /* is_label = cast(arange(n), int32) == cast(labels, int32) */
-      const bool is_label = (int32_t)i == t;
+      const bool is_label = (int32_t)i == labels_i32;
       /* target = cast(is_label, T_compute) */
       const double target = is_label ? 1.0 : 0.0;
-      const double t_0 = grad_backprop_i * (backprop_i + target);
-      terms[i - start] = t_0;
+      terms[i - start] = grad_backprop[i] * (backprop[i] + target);
     }
     ow_sum_fold_f64(&sum_so_far, terms, stop - start);
   }
@@ -405,84 +378,87 @@ OW_INLINE void sparse_softmax_cross_entropy_with_logits_grad_f64_i64_loop_row(
   const double grad_loss_i = grad_loss[0];
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double grad_backprop_i = grad_backprop[i];
     const double backprop_i = backprop[i];
-    const bool is_label = (int32_t)i == t;
+    const bool is_label = (int32_t)i == labels_i32;
     const double target = is_label ? 1.0 : 0.0;
     /* the gradient of features */
-    const double grad_features_0 = grad_loss_i * backprop_i + (backprop_i + target) * (grad_backprop_i - sum);
-    grad_features[i] = grad_features_0;
+    grad_features[i] = grad_loss_i * backprop_i + (backprop_i + target) * (grad_backprop[i] - sum);
   }
 }
 
 static void sparse_softmax_cross_entropy_with_logits_grad_f64_i64_loop(const ow_block *block) {
-  OW_EACH_ROW(5, sparse_softmax_cross_entropy_with_logits_grad_f64_i64_loop_row(OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+  OW_EACH_ROW(5, sparse_softmax_cross_entropy_with_logits_grad_f64_i64_loop_row(OW_OPERAND(0),
+      OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
 }
 
 static int sparse_softmax_cross_entropy_with_logits_requires_i32(ow_frame *frame OW_UNUSED) {
   /* 0 <= labels < n */
-  const int64_t n_0 = frame->scalars[0].as_int64;
-  const int64_t t = n_0;
+  const int64_t n = frame->scalars[0].as_int64;
   {
     const ow_tensor *const tensor = &frame->tensors[frame->starts[1]];
     const int32_t *const values = tensor->data;
     int all_hold = 1;
     for (int64_t i = 0; i < tensor->size; i++) {
       const int32_t labels = values[i];
-      const bool t_0 = (0 <= labels) & ((int64_t)labels < t);
-      all_hold &= t_0;
+      all_hold &= (0 <= labels) & ((int64_t)labels < n);
     }
     /* Only a failure pays for a loop that can stop, and so does not vectorise. */
     for (int64_t i = 0; !all_hold && i < tensor->size; i++) {
       const int32_t labels = values[i];
-      const bool t_0 = (0 <= labels) & ((int64_t)labels < t);
       frame->position = i;
-      if (!t_0) return 1;
+      if (!((0 <= labels) & ((int64_t)labels < n))) return 1;
     }
   }
   /* n <= 2147483647 */
-  const bool t_0 = n_0 <= INT64_C(2147483647);
-  if (!t_0) return 2;
+  const int64_t n_2 = frame->scalars[0].as_int64;
+  if (!(n_2 <= INT64_C(2147483647))) return 2;
   return 0;
 }
 
 static int sparse_softmax_cross_entropy_with_logits_requires_i64(ow_frame *frame OW_UNUSED) {
   /* 0 <= labels < n */
-  const int64_t n_0 = frame->scalars[0].as_int64;
-  const int64_t t = n_0;
+  const int64_t n = frame->scalars[0].as_int64;
   {
     const ow_tensor *const tensor = &frame->tensors[frame->starts[1]];
     const int64_t *const values = tensor->data;
     int all_hold = 1;
     for (int64_t i = 0; i < tensor->size; i++) {
       const int64_t labels = values[i];
-      const bool t_0 = (INT64_C(0) <= labels) & (labels < t);
-      all_hold &= t_0;
+      all_hold &= (INT64_C(0) <= labels) & (labels < n);
     }
     /* Only a failure pays for a loop that can stop, and so does not vectorise. */
     for (int64_t i = 0; !all_hold && i < tensor->size; i++) {
       const int64_t labels = values[i];
-      const bool t_0 = (INT64_C(0) <= labels) & (labels < t);
       frame->position = i;
-      if (!t_0) return 1;
+      if (!((INT64_C(0) <= labels) & (labels < n))) return 1;
     }
   }
   /* n <= 2147483647 */
-  const bool t_0 = n_0 <= INT64_C(2147483647);
-  if (!t_0) return 2;
+  const int64_t n_2 = frame->scalars[0].as_int64;
+  if (!(n_2 <= INT64_C(2147483647))) return 2;
   return 0;
 }
 
 const ow_entry OW_PER_ISA(ow_unit_sparse_softmax_cross_entropy_with_logits)[] = {
-    {"sparse_softmax_cross_entropy_with_logits@ff940023/float32/int32", .loop = sparse_softmax_cross_entropy_with_logits_f32_i32_loop},
-    {"sparse_softmax_cross_entropy_with_logits@ff940023/float32/int64", .loop = sparse_softmax_cross_entropy_with_logits_f32_i64_loop},
-    {"sparse_softmax_cross_entropy_with_logits@ff940023/float64/int32", .loop = sparse_softmax_cross_entropy_with_logits_f64_i32_loop},
-    {"sparse_softmax_cross_entropy_with_logits@ff940023/float64/int64", .loop = sparse_softmax_cross_entropy_with_logits_f64_i64_loop},
-    {"sparse_softmax_cross_entropy_with_logits_grad@c3dd3704/float32/int32", .loop = sparse_softmax_cross_entropy_with_logits_grad_f32_i32_loop},
-    {"sparse_softmax_cross_entropy_with_logits_grad@c3dd3704/float32/int64", .loop = sparse_softmax_cross_entropy_with_logits_grad_f32_i64_loop},
-    {"sparse_softmax_cross_entropy_with_logits_grad@c3dd3704/float64/int32", .loop = sparse_softmax_cross_entropy_with_logits_grad_f64_i32_loop},
-    {"sparse_softmax_cross_entropy_with_logits_grad@c3dd3704/float64/int64", .loop = sparse_softmax_cross_entropy_with_logits_grad_f64_i64_loop},
-    {"sparse_softmax_cross_entropy_with_logits_requires@ea7bf744/int32", .body = sparse_softmax_cross_entropy_with_logits_requires_i32},
-    {"sparse_softmax_cross_entropy_with_logits_requires@ea7bf744/int64", .body = sparse_softmax_cross_entropy_with_logits_requires_i64},
+    {"sparse_softmax_cross_entropy_with_logits@a9189ff4/float32/int32",
+        .loop = sparse_softmax_cross_entropy_with_logits_f32_i32_loop},
+    {"sparse_softmax_cross_entropy_with_logits@a9189ff4/float32/int64",
+        .loop = sparse_softmax_cross_entropy_with_logits_f32_i64_loop},
+    {"sparse_softmax_cross_entropy_with_logits@a9189ff4/float64/int32",
+        .loop = sparse_softmax_cross_entropy_with_logits_f64_i32_loop},
+    {"sparse_softmax_cross_entropy_with_logits@a9189ff4/float64/int64",
+        .loop = sparse_softmax_cross_entropy_with_logits_f64_i64_loop},
+    {"sparse_softmax_cross_entropy_with_logits_grad@b5fa5e4e/float32/int32",
+        .loop = sparse_softmax_cross_entropy_with_logits_grad_f32_i32_loop},
+    {"sparse_softmax_cross_entropy_with_logits_grad@b5fa5e4e/float32/int64",
+        .loop = sparse_softmax_cross_entropy_with_logits_grad_f32_i64_loop},
+    {"sparse_softmax_cross_entropy_with_logits_grad@b5fa5e4e/float64/int32",
+        .loop = sparse_softmax_cross_entropy_with_logits_grad_f64_i32_loop},
+    {"sparse_softmax_cross_entropy_with_logits_grad@b5fa5e4e/float64/int64",
+        .loop = sparse_softmax_cross_entropy_with_logits_grad_f64_i64_loop},
+    {"sparse_softmax_cross_entropy_with_logits_requires@99436eba/int32",
+        .body = sparse_softmax_cross_entropy_with_logits_requires_i32},
+    {"sparse_softmax_cross_entropy_with_logits_requires@99436eba/int64",
+        .body = sparse_softmax_cross_entropy_with_logits_requires_i64},
     {.name = NULL},
 };

@@ -9,8 +9,7 @@ OW_INLINE void square_f32_loop_row(
   for (int64_t i = 0; i < n; i++) {
     const float x_i = x[i];
     /* y = x * x */
-    const float y_0 = x_i * x_i;
-    y[i] = y_0;
+    y[i] = x_i * x_i;
   }
 }
 
@@ -26,8 +25,7 @@ OW_INLINE void square_f64_loop_row(
   for (int64_t i = 0; i < n; i++) {
     const double x_i = x[i];
     /* y = x * x */
-    const double y_0 = x_i * x_i;
-    y[i] = y_0;
+    y[i] = x_i * x_i;
   }
 }
 
@@ -43,8 +41,7 @@ OW_INLINE void square_i32_loop_row(
   for (int64_t i = 0; i < n; i++) {
     const int32_t x_i = x[i];
     /* y = x * x */
-    const int32_t y_0 = x_i * x_i;
-    y[i] = y_0;
+    y[i] = x_i * x_i;
   }
 }
 
@@ -60,8 +57,7 @@ OW_INLINE void square_i64_loop_row(
   for (int64_t i = 0; i < n; i++) {
     const int64_t x_i = x[i];
     /* y = x * x */
-    const int64_t y_0 = x_i * x_i;
-    y[i] = y_0;
+    y[i] = x_i * x_i;
   }
 }
 
@@ -77,8 +73,7 @@ OW_INLINE void square_i8_loop_row(
   for (int64_t i = 0; i < n; i++) {
     const int8_t x_i = x[i];
     /* y = x * x */
-    const int8_t y_0 = (int8_t)(x_i * x_i);
-    y[i] = y_0;
+    y[i] = (int8_t)(x_i * x_i);
   }
 }
 
@@ -94,8 +89,7 @@ OW_INLINE void square_i16_loop_row(
   for (int64_t i = 0; i < n; i++) {
     const int16_t x_i = x[i];
     /* y = x * x */
-    const int16_t y_0 = (int16_t)(x_i * x_i);
-    y[i] = y_0;
+    y[i] = (int16_t)(x_i * x_i);
   }
 }
 
@@ -111,8 +105,7 @@ OW_INLINE void square_u8_loop_row(
   for (int64_t i = 0; i < n; i++) {
     const uint8_t x_i = x[i];
     /* y = x * x */
-    const uint8_t y_0 = (uint8_t)(x_i * x_i);
-    y[i] = y_0;
+    y[i] = (uint8_t)(x_i * x_i);
   }
 }
 
@@ -128,8 +121,7 @@ OW_INLINE void square_u16_loop_row(
   for (int64_t i = 0; i < n; i++) {
     const uint16_t x_i = x[i];
     /* y = x * x */
-    const uint16_t y_0 = (uint16_t)(x_i * x_i);
-    y[i] = y_0;
+    y[i] = (uint16_t)(x_i * x_i);
   }
 }
 
@@ -145,8 +137,7 @@ OW_INLINE void square_u32_loop_row(
   for (int64_t i = 0; i < n; i++) {
     const uint32_t x_i = x[i];
     /* y = x * x */
-    const uint32_t y_0 = x_i * x_i;
-    y[i] = y_0;
+    y[i] = x_i * x_i;
   }
 }
 
@@ -162,8 +153,7 @@ OW_INLINE void square_u64_loop_row(
   for (int64_t i = 0; i < n; i++) {
     const uint64_t x_i = x[i];
     /* y = x * x */
-    const uint64_t y_0 = x_i * x_i;
-    y[i] = y_0;
+    y[i] = x_i * x_i;
   }
 }
 
@@ -181,8 +171,7 @@ OW_INLINE void square_grad_f32_loop_row(
     const float x_i = x[i];
     const float grad_y_i = grad_y[i];
     /* the gradient of x */
-    const float grad_x_0 = (grad_y_i != 0.0f) ? (grad_y_i + grad_y_i) * x_i : 0.0f;
-    grad_x[i] = grad_x_0;
+    grad_x[i] = (grad_y_i != 0.0f) ? (grad_y_i + grad_y_i) * x_i : 0.0f;
   }
 }
 
@@ -200,8 +189,7 @@ OW_INLINE void square_grad_f64_loop_row(
     const double x_i = x[i];
     const double grad_y_i = grad_y[i];
     /* the gradient of x */
-    const double grad_x_0 = (grad_y_i != 0.0) ? (grad_y_i + grad_y_i) * x_i : 0.0;
-    grad_x[i] = grad_x_0;
+    grad_x[i] = (grad_y_i != 0.0) ? (grad_y_i + grad_y_i) * x_i : 0.0;
   }
 }
 
@@ -210,17 +198,17 @@ static void square_grad_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_square)[] = {
-    {"square@580b7853/float32", .loop = square_f32_loop},
-    {"square@580b7853/float64", .loop = square_f64_loop},
-    {"square@580b7853/int32", .loop = square_i32_loop},
-    {"square@580b7853/int64", .loop = square_i64_loop},
-    {"square@580b7853/int8", .loop = square_i8_loop},
-    {"square@580b7853/int16", .loop = square_i16_loop},
-    {"square@580b7853/uint8", .loop = square_u8_loop},
-    {"square@580b7853/uint16", .loop = square_u16_loop},
-    {"square@580b7853/uint32", .loop = square_u32_loop},
-    {"square@580b7853/uint64", .loop = square_u64_loop},
-    {"square_grad@18f56c2f/float32", .loop = square_grad_f32_loop},
-    {"square_grad@18f56c2f/float64", .loop = square_grad_f64_loop},
+    {"square@ddeb866e/float32", .loop = square_f32_loop},
+    {"square@ddeb866e/float64", .loop = square_f64_loop},
+    {"square@ddeb866e/int32", .loop = square_i32_loop},
+    {"square@ddeb866e/int64", .loop = square_i64_loop},
+    {"square@ddeb866e/int8", .loop = square_i8_loop},
+    {"square@ddeb866e/int16", .loop = square_i16_loop},
+    {"square@ddeb866e/uint8", .loop = square_u8_loop},
+    {"square@ddeb866e/uint16", .loop = square_u16_loop},
+    {"square@ddeb866e/uint32", .loop = square_u32_loop},
+    {"square@ddeb866e/uint64", .loop = square_u64_loop},
+    {"square_grad@50e069a8/float32", .loop = square_grad_f32_loop},
+    {"square_grad@50e069a8/float64", .loop = square_grad_f64_loop},
     {.name = NULL},
 };

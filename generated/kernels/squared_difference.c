@@ -8,12 +8,9 @@ OW_INLINE void squared_difference_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT OW_UNROLLED
   for (int64_t i = 0; i < n; i++) {
-    const float x_i = x[i];
-    const float y_i = y[i];
-    const float t = x_i - y_i;
+    const float x_minus_y = x[i] - y[i];
     /* z = (x - y) ** 2 */
-    const float z_0 = t * t;
-    z[i] = z_0;
+    z[i] = x_minus_y * x_minus_y;
   }
 }
 
@@ -28,12 +25,9 @@ OW_INLINE void squared_difference_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double x_i = x[i];
-    const double y_i = y[i];
-    const double t = x_i - y_i;
+    const double x_minus_y = x[i] - y[i];
     /* z = (x - y) ** 2 */
-    const double z_0 = t * t;
-    z[i] = z_0;
+    z[i] = x_minus_y * x_minus_y;
   }
 }
 
@@ -48,12 +42,9 @@ OW_INLINE void squared_difference_i32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int32_t x_i = x[i];
-    const int32_t y_i = y[i];
-    const int32_t t = x_i - y_i;
+    const int32_t x_minus_y = x[i] - y[i];
     /* z = (x - y) ** 2 */
-    const int32_t z_0 = t * t;
-    z[i] = z_0;
+    z[i] = x_minus_y * x_minus_y;
   }
 }
 
@@ -68,12 +59,9 @@ OW_INLINE void squared_difference_i64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int64_t x_i = x[i];
-    const int64_t y_i = y[i];
-    const int64_t at = x_i - y_i;
+    const int64_t x_minus_y = x[i] - y[i];
     /* z = (x - y) ** 2 */
-    const int64_t z_0 = at * at;
-    z[i] = z_0;
+    z[i] = x_minus_y * x_minus_y;
   }
 }
 
@@ -88,12 +76,9 @@ OW_INLINE void squared_difference_i8_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int8_t x_i = x[i];
-    const int8_t y_i = y[i];
-    const int8_t t = (int8_t)(x_i - y_i);
+    const int8_t x_minus_y = (int8_t)(x[i] - y[i]);
     /* z = (x - y) ** 2 */
-    const int8_t z_0 = (int8_t)(t * t);
-    z[i] = z_0;
+    z[i] = (int8_t)(x_minus_y * x_minus_y);
   }
 }
 
@@ -108,12 +93,9 @@ OW_INLINE void squared_difference_i16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int16_t x_i = x[i];
-    const int16_t y_i = y[i];
-    const int16_t t = (int16_t)(x_i - y_i);
+    const int16_t x_minus_y = (int16_t)(x[i] - y[i]);
     /* z = (x - y) ** 2 */
-    const int16_t z_0 = (int16_t)(t * t);
-    z[i] = z_0;
+    z[i] = (int16_t)(x_minus_y * x_minus_y);
   }
 }
 
@@ -128,12 +110,9 @@ OW_INLINE void squared_difference_u8_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint8_t x_i = x[i];
-    const uint8_t y_i = y[i];
-    const uint8_t t = (uint8_t)(x_i - y_i);
+    const uint8_t x_minus_y = (uint8_t)(x[i] - y[i]);
     /* z = (x - y) ** 2 */
-    const uint8_t z_0 = (uint8_t)(t * t);
-    z[i] = z_0;
+    z[i] = (uint8_t)(x_minus_y * x_minus_y);
   }
 }
 
@@ -148,12 +127,9 @@ OW_INLINE void squared_difference_u16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint16_t x_i = x[i];
-    const uint16_t y_i = y[i];
-    const uint16_t t = (uint16_t)(x_i - y_i);
+    const uint16_t x_minus_y = (uint16_t)(x[i] - y[i]);
     /* z = (x - y) ** 2 */
-    const uint16_t z_0 = (uint16_t)(t * t);
-    z[i] = z_0;
+    z[i] = (uint16_t)(x_minus_y * x_minus_y);
   }
 }
 
@@ -168,12 +144,9 @@ OW_INLINE void squared_difference_u32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint32_t x_i = x[i];
-    const uint32_t y_i = y[i];
-    const uint32_t t = x_i - y_i;
+    const uint32_t x_minus_y = x[i] - y[i];
     /* z = (x - y) ** 2 */
-    const uint32_t z_0 = t * t;
-    z[i] = z_0;
+    z[i] = x_minus_y * x_minus_y;
   }
 }
 
@@ -188,12 +161,9 @@ OW_INLINE void squared_difference_u64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint64_t x_i = x[i];
-    const uint64_t y_i = y[i];
-    const uint64_t t = x_i - y_i;
+    const uint64_t x_minus_y = x[i] - y[i];
     /* z = (x - y) ** 2 */
-    const uint64_t z_0 = t * t;
-    z[i] = z_0;
+    z[i] = x_minus_y * x_minus_y;
   }
 }
 
@@ -208,10 +178,8 @@ typedef struct {
 
 static void squared_difference_grad_f32_prologue(const ow_value *scalars OW_UNUSED, void *params) {
   squared_difference_grad_f32_params *const p = params;
-  const bool wants_x = scalars[0].as_bool != 0;
-  const bool wants_y = scalars[1].as_bool != 0;
-  p->wants_x = wants_x;
-  p->wants_y = wants_y;
+  p->wants_x = scalars[0].as_bool != 0;
+  p->wants_y = scalars[1].as_bool != 0;
 }
 
 OW_INLINE void squared_difference_grad_f32_loop_row(
@@ -228,27 +196,30 @@ OW_INLINE void squared_difference_grad_f32_loop_row(
     const float x_i = x[i];
     const float y_i = y[i];
     const float grad_z_i = grad_z[i];
-    const float t = (grad_z_i + grad_z_i) * (x_i - y_i);
-    const bool holds = grad_z_i != 0.0f;
+    const float scaled = (grad_z_i + grad_z_i) * (x_i - y_i);
+    const bool grad_z_is_not_0 = grad_z_i != 0.0f;
     /* the gradient of x */
-    const float grad_x_0 = holds ? t : 0.0f;
+    if (wants_x) grad_x[i] = grad_z_is_not_0 ? scaled : 0.0f;
     /* the gradient of y */
-    const float grad_y_0 = holds ? -t : 0.0f;
-    if (wants_x) grad_x[i] = grad_x_0;
-    if (wants_y) grad_y[i] = grad_y_0;
+    if (wants_y) grad_y[i] = grad_z_is_not_0 ? -scaled : 0.0f;
   }
 }
 
 static void squared_difference_grad_f32_loop(const ow_block *block) {
-  const squared_difference_grad_f32_params p = *(const squared_difference_grad_f32_params *)block->params;
+  const squared_difference_grad_f32_params p =
+      *(const squared_difference_grad_f32_params *)block->params;
   if (p.wants_x && p.wants_y)
-    OW_EACH_ROW(5, squared_difference_grad_f32_loop_row(true, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
-  if (p.wants_x && !p.wants_y)
-    OW_EACH_ROW(5, squared_difference_grad_f32_loop_row(true, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
-  if (!p.wants_x && p.wants_y)
-    OW_EACH_ROW(5, squared_difference_grad_f32_loop_row(false, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
-  if (!p.wants_x && !p.wants_y)
-    OW_EACH_ROW(5, squared_difference_grad_f32_loop_row(false, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+    OW_EACH_ROW(5, squared_difference_grad_f32_loop_row(true, true, OW_OPERAND(0), OW_OPERAND(1),
+        OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+  else if (p.wants_x && !p.wants_y)
+    OW_EACH_ROW(5, squared_difference_grad_f32_loop_row(true, false, OW_OPERAND(0), OW_OPERAND(1),
+        OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+  else if (!p.wants_x && p.wants_y)
+    OW_EACH_ROW(5, squared_difference_grad_f32_loop_row(false, true, OW_OPERAND(0), OW_OPERAND(1),
+        OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+  else
+    OW_EACH_ROW(5, squared_difference_grad_f32_loop_row(false, false, OW_OPERAND(0), OW_OPERAND(1),
+        OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
 }
 
 typedef struct {
@@ -258,10 +229,8 @@ typedef struct {
 
 static void squared_difference_grad_f64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
   squared_difference_grad_f64_params *const p = params;
-  const bool wants_x = scalars[0].as_bool != 0;
-  const bool wants_y = scalars[1].as_bool != 0;
-  p->wants_x = wants_x;
-  p->wants_y = wants_y;
+  p->wants_x = scalars[0].as_bool != 0;
+  p->wants_y = scalars[1].as_bool != 0;
 }
 
 OW_INLINE void squared_difference_grad_f64_loop_row(
@@ -278,41 +247,46 @@ OW_INLINE void squared_difference_grad_f64_loop_row(
     const double x_i = x[i];
     const double y_i = y[i];
     const double grad_z_i = grad_z[i];
-    const double t = (grad_z_i + grad_z_i) * (x_i - y_i);
-    const bool holds = grad_z_i != 0.0;
+    const double scaled = (grad_z_i + grad_z_i) * (x_i - y_i);
+    const bool grad_z_is_not_0 = grad_z_i != 0.0;
     /* the gradient of x */
-    const double grad_x_0 = holds ? t : 0.0;
+    if (wants_x) grad_x[i] = grad_z_is_not_0 ? scaled : 0.0;
     /* the gradient of y */
-    const double grad_y_0 = holds ? -t : 0.0;
-    if (wants_x) grad_x[i] = grad_x_0;
-    if (wants_y) grad_y[i] = grad_y_0;
+    if (wants_y) grad_y[i] = grad_z_is_not_0 ? -scaled : 0.0;
   }
 }
 
 static void squared_difference_grad_f64_loop(const ow_block *block) {
-  const squared_difference_grad_f64_params p = *(const squared_difference_grad_f64_params *)block->params;
+  const squared_difference_grad_f64_params p =
+      *(const squared_difference_grad_f64_params *)block->params;
   if (p.wants_x && p.wants_y)
-    OW_EACH_ROW(5, squared_difference_grad_f64_loop_row(true, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
-  if (p.wants_x && !p.wants_y)
-    OW_EACH_ROW(5, squared_difference_grad_f64_loop_row(true, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
-  if (!p.wants_x && p.wants_y)
-    OW_EACH_ROW(5, squared_difference_grad_f64_loop_row(false, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
-  if (!p.wants_x && !p.wants_y)
-    OW_EACH_ROW(5, squared_difference_grad_f64_loop_row(false, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+    OW_EACH_ROW(5, squared_difference_grad_f64_loop_row(true, true, OW_OPERAND(0), OW_OPERAND(1),
+        OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+  else if (p.wants_x && !p.wants_y)
+    OW_EACH_ROW(5, squared_difference_grad_f64_loop_row(true, false, OW_OPERAND(0), OW_OPERAND(1),
+        OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+  else if (!p.wants_x && p.wants_y)
+    OW_EACH_ROW(5, squared_difference_grad_f64_loop_row(false, true, OW_OPERAND(0), OW_OPERAND(1),
+        OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+  else
+    OW_EACH_ROW(5, squared_difference_grad_f64_loop_row(false, false, OW_OPERAND(0), OW_OPERAND(1),
+        OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
 }
 
 const ow_entry OW_PER_ISA(ow_unit_squared_difference)[] = {
-    {"squared_difference@4dcc6d64/float32", .loop = squared_difference_f32_loop},
-    {"squared_difference@4dcc6d64/float64", .loop = squared_difference_f64_loop},
-    {"squared_difference@4dcc6d64/int32", .loop = squared_difference_i32_loop},
-    {"squared_difference@4dcc6d64/int64", .loop = squared_difference_i64_loop},
-    {"squared_difference@4dcc6d64/int8", .loop = squared_difference_i8_loop},
-    {"squared_difference@4dcc6d64/int16", .loop = squared_difference_i16_loop},
-    {"squared_difference@4dcc6d64/uint8", .loop = squared_difference_u8_loop},
-    {"squared_difference@4dcc6d64/uint16", .loop = squared_difference_u16_loop},
-    {"squared_difference@4dcc6d64/uint32", .loop = squared_difference_u32_loop},
-    {"squared_difference@4dcc6d64/uint64", .loop = squared_difference_u64_loop},
-    {"squared_difference_grad@c691438a/float32", .prologue = squared_difference_grad_f32_prologue, .loop = squared_difference_grad_f32_loop},
-    {"squared_difference_grad@c691438a/float64", .prologue = squared_difference_grad_f64_prologue, .loop = squared_difference_grad_f64_loop},
+    {"squared_difference@8a24ad8b/float32", .loop = squared_difference_f32_loop},
+    {"squared_difference@8a24ad8b/float64", .loop = squared_difference_f64_loop},
+    {"squared_difference@8a24ad8b/int32", .loop = squared_difference_i32_loop},
+    {"squared_difference@8a24ad8b/int64", .loop = squared_difference_i64_loop},
+    {"squared_difference@8a24ad8b/int8", .loop = squared_difference_i8_loop},
+    {"squared_difference@8a24ad8b/int16", .loop = squared_difference_i16_loop},
+    {"squared_difference@8a24ad8b/uint8", .loop = squared_difference_u8_loop},
+    {"squared_difference@8a24ad8b/uint16", .loop = squared_difference_u16_loop},
+    {"squared_difference@8a24ad8b/uint32", .loop = squared_difference_u32_loop},
+    {"squared_difference@8a24ad8b/uint64", .loop = squared_difference_u64_loop},
+    {"squared_difference_grad@da99501e/float32", .prologue = squared_difference_grad_f32_prologue,
+        .loop = squared_difference_grad_f32_loop},
+    {"squared_difference_grad@da99501e/float64", .prologue = squared_difference_grad_f64_prologue,
+        .loop = squared_difference_grad_f64_loop},
     {.name = NULL},
 };

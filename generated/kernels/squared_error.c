@@ -8,12 +8,9 @@ OW_INLINE void squared_error_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT OW_UNROLLED
   for (int64_t i = 0; i < n; i++) {
-    const float labels_i = labels[i];
-    const float predictions_i = predictions[i];
-    const float t = predictions_i - labels_i;
+    const float predictions_minus_labels = predictions[i] - labels[i];
     /* loss = (predictions - labels) ** 2 */
-    const float loss_0 = t * t;
-    loss[i] = loss_0;
+    loss[i] = predictions_minus_labels * predictions_minus_labels;
   }
 }
 
@@ -28,12 +25,9 @@ OW_INLINE void squared_error_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double labels_i = labels[i];
-    const double predictions_i = predictions[i];
-    const double t = predictions_i - labels_i;
+    const double predictions_minus_labels = predictions[i] - labels[i];
     /* loss = (predictions - labels) ** 2 */
-    const double loss_0 = t * t;
-    loss[i] = loss_0;
+    loss[i] = predictions_minus_labels * predictions_minus_labels;
   }
 }
 
@@ -48,10 +42,8 @@ typedef struct {
 
 static void squared_error_grad_f32_prologue(const ow_value *scalars OW_UNUSED, void *params) {
   squared_error_grad_f32_params *const p = params;
-  const bool wants_labels = scalars[0].as_bool != 0;
-  const bool wants_predictions = scalars[1].as_bool != 0;
-  p->wants_labels = wants_labels;
-  p->wants_predictions = wants_predictions;
+  p->wants_labels = scalars[0].as_bool != 0;
+  p->wants_predictions = scalars[1].as_bool != 0;
 }
 
 OW_INLINE void squared_error_grad_f32_loop_row(
@@ -68,27 +60,29 @@ OW_INLINE void squared_error_grad_f32_loop_row(
     const float labels_i = labels[i];
     const float predictions_i = predictions[i];
     const float grad_loss_i = grad_loss[i];
-    const float t = (grad_loss_i + grad_loss_i) * (predictions_i - labels_i);
-    const bool holds = grad_loss_i != 0.0f;
+    const float scaled = (grad_loss_i + grad_loss_i) * (predictions_i - labels_i);
+    const bool grad_loss_is_not_0 = grad_loss_i != 0.0f;
     /* the gradient of labels */
-    const float grad_labels_0 = holds ? -t : 0.0f;
+    if (wants_labels) grad_labels[i] = grad_loss_is_not_0 ? -scaled : 0.0f;
     /* the gradient of predictions */
-    const float grad_predictions_0 = holds ? t : 0.0f;
-    if (wants_labels) grad_labels[i] = grad_labels_0;
-    if (wants_predictions) grad_predictions[i] = grad_predictions_0;
+    if (wants_predictions) grad_predictions[i] = grad_loss_is_not_0 ? scaled : 0.0f;
   }
 }
 
 static void squared_error_grad_f32_loop(const ow_block *block) {
   const squared_error_grad_f32_params p = *(const squared_error_grad_f32_params *)block->params;
   if (p.wants_labels && p.wants_predictions)
-    OW_EACH_ROW(5, squared_error_grad_f32_loop_row(true, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
-  if (p.wants_labels && !p.wants_predictions)
-    OW_EACH_ROW(5, squared_error_grad_f32_loop_row(true, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
-  if (!p.wants_labels && p.wants_predictions)
-    OW_EACH_ROW(5, squared_error_grad_f32_loop_row(false, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
-  if (!p.wants_labels && !p.wants_predictions)
-    OW_EACH_ROW(5, squared_error_grad_f32_loop_row(false, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+    OW_EACH_ROW(5, squared_error_grad_f32_loop_row(true, true, OW_OPERAND(0), OW_OPERAND(1),
+        OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+  else if (p.wants_labels && !p.wants_predictions)
+    OW_EACH_ROW(5, squared_error_grad_f32_loop_row(true, false, OW_OPERAND(0), OW_OPERAND(1),
+        OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+  else if (!p.wants_labels && p.wants_predictions)
+    OW_EACH_ROW(5, squared_error_grad_f32_loop_row(false, true, OW_OPERAND(0), OW_OPERAND(1),
+        OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+  else
+    OW_EACH_ROW(5, squared_error_grad_f32_loop_row(false, false, OW_OPERAND(0), OW_OPERAND(1),
+        OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
 }
 
 typedef struct {
@@ -98,10 +92,8 @@ typedef struct {
 
 static void squared_error_grad_f64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
   squared_error_grad_f64_params *const p = params;
-  const bool wants_labels = scalars[0].as_bool != 0;
-  const bool wants_predictions = scalars[1].as_bool != 0;
-  p->wants_labels = wants_labels;
-  p->wants_predictions = wants_predictions;
+  p->wants_labels = scalars[0].as_bool != 0;
+  p->wants_predictions = scalars[1].as_bool != 0;
 }
 
 OW_INLINE void squared_error_grad_f64_loop_row(
@@ -118,33 +110,37 @@ OW_INLINE void squared_error_grad_f64_loop_row(
     const double labels_i = labels[i];
     const double predictions_i = predictions[i];
     const double grad_loss_i = grad_loss[i];
-    const double t = (grad_loss_i + grad_loss_i) * (predictions_i - labels_i);
-    const bool holds = grad_loss_i != 0.0;
+    const double scaled = (grad_loss_i + grad_loss_i) * (predictions_i - labels_i);
+    const bool grad_loss_is_not_0 = grad_loss_i != 0.0;
     /* the gradient of labels */
-    const double grad_labels_0 = holds ? -t : 0.0;
+    if (wants_labels) grad_labels[i] = grad_loss_is_not_0 ? -scaled : 0.0;
     /* the gradient of predictions */
-    const double grad_predictions_0 = holds ? t : 0.0;
-    if (wants_labels) grad_labels[i] = grad_labels_0;
-    if (wants_predictions) grad_predictions[i] = grad_predictions_0;
+    if (wants_predictions) grad_predictions[i] = grad_loss_is_not_0 ? scaled : 0.0;
   }
 }
 
 static void squared_error_grad_f64_loop(const ow_block *block) {
   const squared_error_grad_f64_params p = *(const squared_error_grad_f64_params *)block->params;
   if (p.wants_labels && p.wants_predictions)
-    OW_EACH_ROW(5, squared_error_grad_f64_loop_row(true, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
-  if (p.wants_labels && !p.wants_predictions)
-    OW_EACH_ROW(5, squared_error_grad_f64_loop_row(true, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
-  if (!p.wants_labels && p.wants_predictions)
-    OW_EACH_ROW(5, squared_error_grad_f64_loop_row(false, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
-  if (!p.wants_labels && !p.wants_predictions)
-    OW_EACH_ROW(5, squared_error_grad_f64_loop_row(false, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+    OW_EACH_ROW(5, squared_error_grad_f64_loop_row(true, true, OW_OPERAND(0), OW_OPERAND(1),
+        OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+  else if (p.wants_labels && !p.wants_predictions)
+    OW_EACH_ROW(5, squared_error_grad_f64_loop_row(true, false, OW_OPERAND(0), OW_OPERAND(1),
+        OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+  else if (!p.wants_labels && p.wants_predictions)
+    OW_EACH_ROW(5, squared_error_grad_f64_loop_row(false, true, OW_OPERAND(0), OW_OPERAND(1),
+        OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+  else
+    OW_EACH_ROW(5, squared_error_grad_f64_loop_row(false, false, OW_OPERAND(0), OW_OPERAND(1),
+        OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
 }
 
 const ow_entry OW_PER_ISA(ow_unit_squared_error)[] = {
-    {"squared_error@8c70ded7/float32", .loop = squared_error_f32_loop},
-    {"squared_error@8c70ded7/float64", .loop = squared_error_f64_loop},
-    {"squared_error_grad@59b7ea84/float32", .prologue = squared_error_grad_f32_prologue, .loop = squared_error_grad_f32_loop},
-    {"squared_error_grad@59b7ea84/float64", .prologue = squared_error_grad_f64_prologue, .loop = squared_error_grad_f64_loop},
+    {"squared_error@f0d4c30c/float32", .loop = squared_error_f32_loop},
+    {"squared_error@f0d4c30c/float64", .loop = squared_error_f64_loop},
+    {"squared_error_grad@831e0c1c/float32", .prologue = squared_error_grad_f32_prologue,
+        .loop = squared_error_grad_f32_loop},
+    {"squared_error_grad@831e0c1c/float64", .prologue = squared_error_grad_f64_prologue,
+        .loop = squared_error_grad_f64_loop},
     {.name = NULL},
 };

@@ -11,20 +11,18 @@ static OW_LOOPS void squared_norm_f32_nest_0(
   const float *restrict x = ow_elements(frame, 0);
   /* squared_norm = sum(cast(x, float64) ** 2, ...) */
   {
-    ow_sum_f64 sum_so_far = ow_sum_start_f64();
+    ow_sum_f64 squared_norm_so_far = ow_sum_start_f64();
     double terms[OW_STRIP];
     for (int64_t start = leading_begin, stop; start < leading_end; start = stop) {
       stop = start + ow_min_i64(leading_end - start, 512);
       OW_INDEPENDENT
       for (int64_t leading_index = start; leading_index < stop; leading_index++) {
-        const float x_i = x[leading_index];
-        const double t = (double)x_i;
-        const double t_0 = t * t;
-        terms[leading_index - start] = t_0;
+        const double x_i = (double)x[leading_index];
+        terms[leading_index - start] = x_i * x_i;
       }
-      ow_sum_fold_f64(&sum_so_far, terms, stop - start);
+      ow_sum_fold_f64(&squared_norm_so_far, terms, stop - start);
     }
-    const double squared_norm_i = ow_sum_end_f64(sum_so_far);
+    const double squared_norm_i = ow_sum_end_f64(squared_norm_so_far);
     squared_norm_part[0] += squared_norm_i;
   }
 }
@@ -57,19 +55,18 @@ static OW_LOOPS void squared_norm_f64_nest_0(
   const double *restrict x = ow_elements(frame, 0);
   /* squared_norm = sum(cast(x, float64) ** 2, ...) */
   {
-    ow_sum_f64 sum_so_far = ow_sum_start_f64();
+    ow_sum_f64 squared_norm_so_far = ow_sum_start_f64();
     double terms[OW_STRIP];
     for (int64_t start = leading_begin, stop; start < leading_end; start = stop) {
       stop = start + ow_min_i64(leading_end - start, 512);
       OW_INDEPENDENT
       for (int64_t leading_index = start; leading_index < stop; leading_index++) {
         const double x_i = x[leading_index];
-        const double t = x_i * x_i;
-        terms[leading_index - start] = t;
+        terms[leading_index - start] = x_i * x_i;
       }
-      ow_sum_fold_f64(&sum_so_far, terms, stop - start);
+      ow_sum_fold_f64(&squared_norm_so_far, terms, stop - start);
     }
-    const double squared_norm_i = ow_sum_end_f64(sum_so_far);
+    const double squared_norm_i = ow_sum_end_f64(squared_norm_so_far);
     squared_norm_part[0] += squared_norm_i;
   }
 }
@@ -95,7 +92,7 @@ static int squared_norm_f64_nest(ow_frame *frame OW_UNUSED) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_squared_norm)[] = {
-    {"squared_norm@cf5819cf/float32", .body = squared_norm_f32_nest},
-    {"squared_norm@cf5819cf/float64", .body = squared_norm_f64_nest},
+    {"squared_norm@16ee76f0/float32", .body = squared_norm_f32_nest},
+    {"squared_norm@16ee76f0/float64", .body = squared_norm_f64_nest},
     {.name = NULL},
 };

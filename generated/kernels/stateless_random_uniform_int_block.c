@@ -6,8 +6,7 @@ static int stateless_random_uniform_int_block_requires_i32(ow_frame *frame OW_UN
   /* minval < maxval */
   const int32_t minval = frame->scalars[0].as_int32;
   const int32_t maxval = frame->scalars[1].as_int32;
-  const bool t = minval < maxval;
-  if (!t) return 1;
+  if (!(minval < maxval)) return 1;
   return 0;
 }
 
@@ -15,8 +14,7 @@ static int stateless_random_uniform_int_block_requires_i64(ow_frame *frame OW_UN
   /* minval < maxval */
   const int64_t minval = frame->scalars[0].as_int64;
   const int64_t maxval = frame->scalars[1].as_int64;
-  const bool t = minval < maxval;
-  if (!t) return 1;
+  if (!(minval < maxval)) return 1;
   return 0;
 }
 
@@ -41,11 +39,17 @@ static int stateless_random_uniform_int_block_requires_i64(ow_frame *frame OW_UN
 #include "stateless_random_uniform_int_block.inc"
 
 const ow_entry OW_PER_ISA(ow_unit_stateless_random_uniform_int_block)[] = {
-    {"stateless_random_uniform_int_block@6e3e23ae/int32/int32", .body = stateless_random_uniform_int_block_body_i32_i32},
-    {"stateless_random_uniform_int_block@6e3e23ae/int32/int64", .body = stateless_random_uniform_int_block_body_i32_i64},
-    {"stateless_random_uniform_int_block@6e3e23ae/int64/int32", .body = stateless_random_uniform_int_block_body_i64_i32},
-    {"stateless_random_uniform_int_block@6e3e23ae/int64/int64", .body = stateless_random_uniform_int_block_body_i64_i64},
-    {"stateless_random_uniform_int_block_requires@c9a4fcc0/int32", .body = stateless_random_uniform_int_block_requires_i32},
-    {"stateless_random_uniform_int_block_requires@c9a4fcc0/int64", .body = stateless_random_uniform_int_block_requires_i64},
+    {"stateless_random_uniform_int_block@6e3e23ae/int32/int32",
+        .body = stateless_random_uniform_int_block_body_i32_i32},
+    {"stateless_random_uniform_int_block@6e3e23ae/int32/int64",
+        .body = stateless_random_uniform_int_block_body_i32_i64},
+    {"stateless_random_uniform_int_block@6e3e23ae/int64/int32",
+        .body = stateless_random_uniform_int_block_body_i64_i32},
+    {"stateless_random_uniform_int_block@6e3e23ae/int64/int64",
+        .body = stateless_random_uniform_int_block_body_i64_i64},
+    {"stateless_random_uniform_int_block_requires@352d662e/int32",
+        .body = stateless_random_uniform_int_block_requires_i32},
+    {"stateless_random_uniform_int_block_requires@352d662e/int64",
+        .body = stateless_random_uniform_int_block_requires_i64},
     {.name = NULL},
 };

@@ -7,8 +7,7 @@ OW_INLINE void stop_gradient_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float input_i = input[i];
-    output[i] = input_i;
+    output[i] = input[i];
   }
 }
 
@@ -22,8 +21,7 @@ OW_INLINE void stop_gradient_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double input_i = input[i];
-    output[i] = input_i;
+    output[i] = input[i];
   }
 }
 
@@ -37,8 +35,7 @@ OW_INLINE void stop_gradient_i32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int32_t input_i = input[i];
-    output[i] = input_i;
+    output[i] = input[i];
   }
 }
 
@@ -52,8 +49,7 @@ OW_INLINE void stop_gradient_i64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int64_t input_i = input[i];
-    output[i] = input_i;
+    output[i] = input[i];
   }
 }
 
@@ -67,8 +63,7 @@ OW_INLINE void stop_gradient_i8_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int8_t input_i = input[i];
-    output[i] = input_i;
+    output[i] = input[i];
   }
 }
 
@@ -82,8 +77,7 @@ OW_INLINE void stop_gradient_i16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int16_t input_i = input[i];
-    output[i] = input_i;
+    output[i] = input[i];
   }
 }
 
@@ -97,8 +91,7 @@ OW_INLINE void stop_gradient_u8_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint8_t input_i = input[i];
-    output[i] = input_i;
+    output[i] = input[i];
   }
 }
 
@@ -112,8 +105,7 @@ OW_INLINE void stop_gradient_u16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint16_t input_i = input[i];
-    output[i] = input_i;
+    output[i] = input[i];
   }
 }
 
@@ -127,8 +119,7 @@ OW_INLINE void stop_gradient_u32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint32_t input_i = input[i];
-    output[i] = input_i;
+    output[i] = input[i];
   }
 }
 
@@ -142,8 +133,7 @@ OW_INLINE void stop_gradient_u64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint64_t input_i = input[i];
-    output[i] = input_i;
+    output[i] = input[i];
   }
 }
 
@@ -157,8 +147,7 @@ OW_INLINE void stop_gradient_bool_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const bool input_i = input[i] != 0;
-    output[i] = input_i;
+    output[i] = input[i] != 0;
   }
 }
 
@@ -167,16 +156,16 @@ static void stop_gradient_bool_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_stop_gradient)[] = {
-    {"stop_gradient@a34684e4/float32", .loop = stop_gradient_f32_loop},
-    {"stop_gradient@a34684e4/float64", .loop = stop_gradient_f64_loop},
-    {"stop_gradient@a34684e4/int32", .loop = stop_gradient_i32_loop},
-    {"stop_gradient@a34684e4/int64", .loop = stop_gradient_i64_loop},
-    {"stop_gradient@a34684e4/int8", .loop = stop_gradient_i8_loop},
-    {"stop_gradient@a34684e4/int16", .loop = stop_gradient_i16_loop},
-    {"stop_gradient@a34684e4/uint8", .loop = stop_gradient_u8_loop},
-    {"stop_gradient@a34684e4/uint16", .loop = stop_gradient_u16_loop},
-    {"stop_gradient@a34684e4/uint32", .loop = stop_gradient_u32_loop},
-    {"stop_gradient@a34684e4/uint64", .loop = stop_gradient_u64_loop},
-    {"stop_gradient@a34684e4/bool", .loop = stop_gradient_bool_loop},
+    {"stop_gradient@64830390/float32", .loop = stop_gradient_f32_loop},
+    {"stop_gradient@64830390/float64", .loop = stop_gradient_f64_loop},
+    {"stop_gradient@64830390/int32", .loop = stop_gradient_i32_loop},
+    {"stop_gradient@64830390/int64", .loop = stop_gradient_i64_loop},
+    {"stop_gradient@64830390/int8", .loop = stop_gradient_i8_loop},
+    {"stop_gradient@64830390/int16", .loop = stop_gradient_i16_loop},
+    {"stop_gradient@64830390/uint8", .loop = stop_gradient_u8_loop},
+    {"stop_gradient@64830390/uint16", .loop = stop_gradient_u16_loop},
+    {"stop_gradient@64830390/uint32", .loop = stop_gradient_u32_loop},
+    {"stop_gradient@64830390/uint64", .loop = stop_gradient_u64_loop},
+    {"stop_gradient@64830390/bool", .loop = stop_gradient_bool_loop},
     {.name = NULL},
 };

@@ -4,12 +4,11 @@
 static int string_hash_bucket_requires(ow_frame *frame OW_UNUSED) {
   /* num_buckets > 0 */
   const int64_t num_buckets = frame->scalars[0].as_int64;
-  const bool t = num_buckets > INT64_C(0);
-  if (!t) return 1;
+  if (!(num_buckets > INT64_C(0))) return 1;
   return 0;
 }
 
 const ow_entry OW_PER_ISA(ow_unit_string_hash_bucket)[] = {
-    {"string_hash_bucket_requires@af084110", .body = string_hash_bucket_requires},
+    {"string_hash_bucket_requires@4b3c346a", .body = string_hash_bucket_requires},
     {.name = NULL},
 };

@@ -8,11 +8,8 @@ OW_INLINE void sub_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT OW_UNROLLED
   for (int64_t i = 0; i < n; i++) {
-    const float x_i = x[i];
-    const float y_i = y[i];
     /* z = x - y */
-    const float z_0 = x_i - y_i;
-    z[i] = z_0;
+    z[i] = x[i] - y[i];
   }
 }
 
@@ -27,11 +24,8 @@ OW_INLINE void sub_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double x_i = x[i];
-    const double y_i = y[i];
     /* z = x - y */
-    const double z_0 = x_i - y_i;
-    z[i] = z_0;
+    z[i] = x[i] - y[i];
   }
 }
 
@@ -46,11 +40,8 @@ OW_INLINE void sub_i32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int32_t x_i = x[i];
-    const int32_t y_i = y[i];
     /* z = x - y */
-    const int32_t z_0 = x_i - y_i;
-    z[i] = z_0;
+    z[i] = x[i] - y[i];
   }
 }
 
@@ -65,11 +56,8 @@ OW_INLINE void sub_i64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int64_t x_i = x[i];
-    const int64_t y_i = y[i];
     /* z = x - y */
-    const int64_t z_0 = x_i - y_i;
-    z[i] = z_0;
+    z[i] = x[i] - y[i];
   }
 }
 
@@ -84,11 +72,8 @@ OW_INLINE void sub_i8_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int8_t x_i = x[i];
-    const int8_t y_i = y[i];
     /* z = x - y */
-    const int8_t z_0 = (int8_t)(x_i - y_i);
-    z[i] = z_0;
+    z[i] = (int8_t)(x[i] - y[i]);
   }
 }
 
@@ -103,11 +88,8 @@ OW_INLINE void sub_i16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int16_t x_i = x[i];
-    const int16_t y_i = y[i];
     /* z = x - y */
-    const int16_t z_0 = (int16_t)(x_i - y_i);
-    z[i] = z_0;
+    z[i] = (int16_t)(x[i] - y[i]);
   }
 }
 
@@ -122,11 +104,8 @@ OW_INLINE void sub_u8_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint8_t x_i = x[i];
-    const uint8_t y_i = y[i];
     /* z = x - y */
-    const uint8_t z_0 = (uint8_t)(x_i - y_i);
-    z[i] = z_0;
+    z[i] = (uint8_t)(x[i] - y[i]);
   }
 }
 
@@ -141,11 +120,8 @@ OW_INLINE void sub_u16_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint16_t x_i = x[i];
-    const uint16_t y_i = y[i];
     /* z = x - y */
-    const uint16_t z_0 = (uint16_t)(x_i - y_i);
-    z[i] = z_0;
+    z[i] = (uint16_t)(x[i] - y[i]);
   }
 }
 
@@ -160,11 +136,8 @@ OW_INLINE void sub_u32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint32_t x_i = x[i];
-    const uint32_t y_i = y[i];
     /* z = x - y */
-    const uint32_t z_0 = x_i - y_i;
-    z[i] = z_0;
+    z[i] = x[i] - y[i];
   }
 }
 
@@ -179,11 +152,8 @@ OW_INLINE void sub_u64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const uint64_t x_i = x[i];
-    const uint64_t y_i = y[i];
     /* z = x - y */
-    const uint64_t z_0 = x_i - y_i;
-    z[i] = z_0;
+    z[i] = x[i] - y[i];
   }
 }
 
@@ -197,10 +167,8 @@ OW_INLINE void sub_grad_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT OW_UNROLLED
   for (int64_t i = 0; i < n; i++) {
-    const float grad_z_i = grad_z[i];
     /* the gradient of y */
-    const float grad_y_0 = -grad_z_i;
-    grad_y[i] = grad_y_0;
+    grad_y[i] = -grad_z[i];
   }
 }
 
@@ -214,10 +182,8 @@ OW_INLINE void sub_grad_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double grad_z_i = grad_z[i];
     /* the gradient of y */
-    const double grad_y_0 = -grad_z_i;
-    grad_y[i] = grad_y_0;
+    grad_y[i] = -grad_z[i];
   }
 }
 
@@ -226,17 +192,17 @@ static void sub_grad_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_sub)[] = {
-    {"sub@74bcd045/float32", .loop = sub_f32_loop},
-    {"sub@74bcd045/float64", .loop = sub_f64_loop},
-    {"sub@74bcd045/int32", .loop = sub_i32_loop},
-    {"sub@74bcd045/int64", .loop = sub_i64_loop},
-    {"sub@74bcd045/int8", .loop = sub_i8_loop},
-    {"sub@74bcd045/int16", .loop = sub_i16_loop},
-    {"sub@74bcd045/uint8", .loop = sub_u8_loop},
-    {"sub@74bcd045/uint16", .loop = sub_u16_loop},
-    {"sub@74bcd045/uint32", .loop = sub_u32_loop},
-    {"sub@74bcd045/uint64", .loop = sub_u64_loop},
-    {"sub_grad@2a9d1dcd/float32", .loop = sub_grad_f32_loop},
-    {"sub_grad@2a9d1dcd/float64", .loop = sub_grad_f64_loop},
+    {"sub@7fd2c110/float32", .loop = sub_f32_loop},
+    {"sub@7fd2c110/float64", .loop = sub_f64_loop},
+    {"sub@7fd2c110/int32", .loop = sub_i32_loop},
+    {"sub@7fd2c110/int64", .loop = sub_i64_loop},
+    {"sub@7fd2c110/int8", .loop = sub_i8_loop},
+    {"sub@7fd2c110/int16", .loop = sub_i16_loop},
+    {"sub@7fd2c110/uint8", .loop = sub_u8_loop},
+    {"sub@7fd2c110/uint16", .loop = sub_u16_loop},
+    {"sub@7fd2c110/uint32", .loop = sub_u32_loop},
+    {"sub@7fd2c110/uint64", .loop = sub_u64_loop},
+    {"sub_grad@aa681b14/float32", .loop = sub_grad_f32_loop},
+    {"sub_grad@aa681b14/float64", .loop = sub_grad_f64_loop},
     {.name = NULL},
 };

@@ -10,11 +10,10 @@ OW_INLINE void swi_glu_f32_loop_row(
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
     const float gate_i = gate[i];
-    const float up_i = up[i];
-    const float t = (ow_abs_f32(gate_i) > 800.0f) ? ((gate_i > 0.0f) ? gate_i : 0.0f) : gate_i * ow_sigmoid_f32(gate_i);
+    const float chosen = (ow_abs_f32(gate_i) > 800.0f) ? ((gate_i > 0.0f) ? gate_i : 0.0f)
+        : gate_i * ow_sigmoid_f32(gate_i);
     /* y = ((gate if gate > 0 else 0) if abs(gate) > 800 else gate * sigmoid(gate)) * up */
-    const float y_0 = t * up_i;
-    y[i] = y_0;
+    y[i] = chosen * up[i];
   }
 }
 
@@ -30,11 +29,10 @@ OW_INLINE void swi_glu_f64_loop_row(
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
     const double gate_i = gate[i];
-    const double up_i = up[i];
-    const double t = (ow_abs_f64(gate_i) > 800.0) ? ((gate_i > 0.0) ? gate_i : 0.0) : gate_i * ow_sigmoid_f64(gate_i);
+    const double chosen = (ow_abs_f64(gate_i) > 800.0) ? ((gate_i > 0.0) ? gate_i : 0.0)
+        : gate_i * ow_sigmoid_f64(gate_i);
     /* y = ((gate if gate > 0 else 0) if abs(gate) > 800 else gate * sigmoid(gate)) * up */
-    const double y_0 = t * up_i;
-    y[i] = y_0;
+    y[i] = chosen * up[i];
   }
 }
 
@@ -49,10 +47,8 @@ typedef struct {
 
 static void swi_glu_grad_f32_prologue(const ow_value *scalars OW_UNUSED, void *params) {
   swi_glu_grad_f32_params *const p = params;
-  const bool wants_gate = scalars[0].as_bool != 0;
-  const bool wants_up = scalars[1].as_bool != 0;
-  p->wants_gate = wants_gate;
-  p->wants_up = wants_up;
+  p->wants_gate = scalars[0].as_bool != 0;
+  p->wants_up = scalars[1].as_bool != 0;
 }
 
 OW_INLINE void swi_glu_grad_f32_loop_row(
@@ -69,32 +65,38 @@ OW_INLINE void swi_glu_grad_f32_loop_row(
     const float gate_i = gate[i];
     const float up_i = up[i];
     const float grad_y_i = grad_y[i];
-    const bool holds = ow_abs_f32(gate_i) > 800.0f;
-    const bool holds_0 = gate_i > 0.0f;
-    const float t = ow_sigmoid_f32(gate_i);
-    const float t_0 = grad_y_i * up_i;
-    const float t_1 = grad_y_i * (holds ? (holds_0 ? gate_i : 0.0f) : gate_i * t);
-    const float t_2 = (holds ? 0.0f : t_0 * t + t_0 * gate_i * (t * (1.0f - t))) + ((holds & holds_0) ? t_0 : 0.0f);
-    const bool holds_1 = grad_y_i != 0.0f;
+    const bool abs_gate_is_above_800 = ow_abs_f32(gate_i) > 800.0f;
+    const bool gate_is_above_0 = gate_i > 0.0f;
+    const float sigmoid_gate = ow_sigmoid_f32(gate_i);
+    const float grad_y_times_up = grad_y_i * up_i;
+    const bool grad_y_is_not_0 = grad_y_i != 0.0f;
+    const float scaled = grad_y_times_up * gate_i * (sigmoid_gate * (1.0f - sigmoid_gate));
+    const float chosen = abs_gate_is_above_800 ? 0.0f : grad_y_times_up * sigmoid_gate + scaled;
+    const float grad_y_times_up_or_0 = (abs_gate_is_above_800 & gate_is_above_0) ? grad_y_times_up
+        : 0.0f;
     /* the gradient of gate */
-    const float grad_gate_0 = holds_1 ? t_2 : 0.0f;
+    if (wants_gate) grad_gate[i] = grad_y_is_not_0 ? chosen + grad_y_times_up_or_0 : 0.0f;
+    const float chosen_2 = abs_gate_is_above_800 ? (gate_is_above_0 ? gate_i : 0.0f)
+        : gate_i * sigmoid_gate;
     /* the gradient of up */
-    const float grad_up_0 = holds_1 ? t_1 : 0.0f;
-    if (wants_gate) grad_gate[i] = grad_gate_0;
-    if (wants_up) grad_up[i] = grad_up_0;
+    if (wants_up) grad_up[i] = grad_y_is_not_0 ? grad_y_i * chosen_2 : 0.0f;
   }
 }
 
 static void swi_glu_grad_f32_loop(const ow_block *block) {
   const swi_glu_grad_f32_params p = *(const swi_glu_grad_f32_params *)block->params;
   if (p.wants_gate && p.wants_up)
-    OW_EACH_ROW(5, swi_glu_grad_f32_loop_row(true, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
-  if (p.wants_gate && !p.wants_up)
-    OW_EACH_ROW(5, swi_glu_grad_f32_loop_row(true, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
-  if (!p.wants_gate && p.wants_up)
-    OW_EACH_ROW(5, swi_glu_grad_f32_loop_row(false, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
-  if (!p.wants_gate && !p.wants_up)
-    OW_EACH_ROW(5, swi_glu_grad_f32_loop_row(false, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+    OW_EACH_ROW(5, swi_glu_grad_f32_loop_row(true, true, OW_OPERAND(0), OW_OPERAND(1),
+        OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+  else if (p.wants_gate && !p.wants_up)
+    OW_EACH_ROW(5, swi_glu_grad_f32_loop_row(true, false, OW_OPERAND(0), OW_OPERAND(1),
+        OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+  else if (!p.wants_gate && p.wants_up)
+    OW_EACH_ROW(5, swi_glu_grad_f32_loop_row(false, true, OW_OPERAND(0), OW_OPERAND(1),
+        OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+  else
+    OW_EACH_ROW(5, swi_glu_grad_f32_loop_row(false, false, OW_OPERAND(0), OW_OPERAND(1),
+        OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
 }
 
 typedef struct {
@@ -104,10 +106,8 @@ typedef struct {
 
 static void swi_glu_grad_f64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
   swi_glu_grad_f64_params *const p = params;
-  const bool wants_gate = scalars[0].as_bool != 0;
-  const bool wants_up = scalars[1].as_bool != 0;
-  p->wants_gate = wants_gate;
-  p->wants_up = wants_up;
+  p->wants_gate = scalars[0].as_bool != 0;
+  p->wants_up = scalars[1].as_bool != 0;
 }
 
 OW_INLINE void swi_glu_grad_f64_loop_row(
@@ -124,38 +124,47 @@ OW_INLINE void swi_glu_grad_f64_loop_row(
     const double gate_i = gate[i];
     const double up_i = up[i];
     const double grad_y_i = grad_y[i];
-    const bool holds = ow_abs_f64(gate_i) > 800.0;
-    const bool holds_0 = gate_i > 0.0;
-    const double t = ow_sigmoid_f64(gate_i);
-    const double t_0 = grad_y_i * up_i;
-    const double t_1 = grad_y_i * (holds ? (holds_0 ? gate_i : 0.0) : gate_i * t);
-    const double t_2 = (holds ? 0.0 : t_0 * t + t_0 * gate_i * (t * (1.0 - t))) + ((holds & holds_0) ? t_0 : 0.0);
-    const bool holds_1 = grad_y_i != 0.0;
+    const bool abs_gate_is_above_800 = ow_abs_f64(gate_i) > 800.0;
+    const bool gate_is_above_0 = gate_i > 0.0;
+    const double sigmoid_gate = ow_sigmoid_f64(gate_i);
+    const double grad_y_times_up = grad_y_i * up_i;
+    const bool grad_y_is_not_0 = grad_y_i != 0.0;
+    const double total = grad_y_times_up * sigmoid_gate +
+        grad_y_times_up * gate_i * (sigmoid_gate * (1.0 - sigmoid_gate));
+    const double grad_y_times_up_or_0 = (abs_gate_is_above_800 & gate_is_above_0) ? grad_y_times_up
+        : 0.0;
     /* the gradient of gate */
-    const double grad_gate_0 = holds_1 ? t_2 : 0.0;
+    if (wants_gate) grad_gate[i] = grad_y_is_not_0
+        ? (abs_gate_is_above_800 ? 0.0 : total) + grad_y_times_up_or_0 : 0.0;
+    const double chosen = abs_gate_is_above_800 ? (gate_is_above_0 ? gate_i : 0.0)
+        : gate_i * sigmoid_gate;
     /* the gradient of up */
-    const double grad_up_0 = holds_1 ? t_1 : 0.0;
-    if (wants_gate) grad_gate[i] = grad_gate_0;
-    if (wants_up) grad_up[i] = grad_up_0;
+    if (wants_up) grad_up[i] = grad_y_is_not_0 ? grad_y_i * chosen : 0.0;
   }
 }
 
 static void swi_glu_grad_f64_loop(const ow_block *block) {
   const swi_glu_grad_f64_params p = *(const swi_glu_grad_f64_params *)block->params;
   if (p.wants_gate && p.wants_up)
-    OW_EACH_ROW(5, swi_glu_grad_f64_loop_row(true, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
-  if (p.wants_gate && !p.wants_up)
-    OW_EACH_ROW(5, swi_glu_grad_f64_loop_row(true, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
-  if (!p.wants_gate && p.wants_up)
-    OW_EACH_ROW(5, swi_glu_grad_f64_loop_row(false, true, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
-  if (!p.wants_gate && !p.wants_up)
-    OW_EACH_ROW(5, swi_glu_grad_f64_loop_row(false, false, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+    OW_EACH_ROW(5, swi_glu_grad_f64_loop_row(true, true, OW_OPERAND(0), OW_OPERAND(1),
+        OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+  else if (p.wants_gate && !p.wants_up)
+    OW_EACH_ROW(5, swi_glu_grad_f64_loop_row(true, false, OW_OPERAND(0), OW_OPERAND(1),
+        OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+  else if (!p.wants_gate && p.wants_up)
+    OW_EACH_ROW(5, swi_glu_grad_f64_loop_row(false, true, OW_OPERAND(0), OW_OPERAND(1),
+        OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
+  else
+    OW_EACH_ROW(5, swi_glu_grad_f64_loop_row(false, false, OW_OPERAND(0), OW_OPERAND(1),
+        OW_OPERAND(2), OW_OPERAND(3), OW_OPERAND(4), n));
 }
 
 const ow_entry OW_PER_ISA(ow_unit_swi_glu)[] = {
-    {"swi_glu@a85d810d/float32", .loop = swi_glu_f32_loop},
-    {"swi_glu@a85d810d/float64", .loop = swi_glu_f64_loop},
-    {"swi_glu_grad@bd922b46/float32", .prologue = swi_glu_grad_f32_prologue, .loop = swi_glu_grad_f32_loop},
-    {"swi_glu_grad@bd922b46/float64", .prologue = swi_glu_grad_f64_prologue, .loop = swi_glu_grad_f64_loop},
+    {"swi_glu@b937dc95/float32", .loop = swi_glu_f32_loop},
+    {"swi_glu@b937dc95/float64", .loop = swi_glu_f64_loop},
+    {"swi_glu_grad@2ed237c7/float32", .prologue = swi_glu_grad_f32_prologue,
+        .loop = swi_glu_grad_f32_loop},
+    {"swi_glu_grad@2ed237c7/float64", .prologue = swi_glu_grad_f64_prologue,
+        .loop = swi_glu_grad_f64_loop},
     {.name = NULL},
 };

@@ -8,10 +8,8 @@ OW_INLINE void tanh_f32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float x_i = x[i];
     /* y = tanh(x) */
-    const float y_0 = ow_tanh_f32(x_i);
-    y[i] = y_0;
+    y[i] = ow_tanh_f32(x[i]);
   }
 }
 
@@ -25,10 +23,8 @@ OW_INLINE void tanh_f64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double x_i = x[i];
     /* y = tanh(x) */
-    const double y_0 = ow_tanh_f64(x_i);
-    y[i] = y_0;
+    y[i] = ow_tanh_f64(x[i]);
   }
 }
 
@@ -46,8 +42,7 @@ OW_INLINE void tanh_grad_f32_loop_row(
     const float grad_y_i = grad_y[i];
     const float y_i = y[i];
     /* the gradient of x */
-    const float grad_x_0 = (grad_y_i != 0.0f) ? grad_y_i * (1.0f - y_i * y_i) : 0.0f;
-    grad_x[i] = grad_x_0;
+    grad_x[i] = (grad_y_i != 0.0f) ? grad_y_i * (1.0f - y_i * y_i) : 0.0f;
   }
 }
 
@@ -65,8 +60,7 @@ OW_INLINE void tanh_grad_f64_loop_row(
     const double grad_y_i = grad_y[i];
     const double y_i = y[i];
     /* the gradient of x */
-    const double grad_x_0 = (grad_y_i != 0.0) ? grad_y_i * (1.0 - y_i * y_i) : 0.0;
-    grad_x[i] = grad_x_0;
+    grad_x[i] = (grad_y_i != 0.0) ? grad_y_i * (1.0 - y_i * y_i) : 0.0;
   }
 }
 
@@ -75,9 +69,9 @@ static void tanh_grad_f64_loop(const ow_block *block) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_tanh)[] = {
-    {"tanh@639329fe/float32", .loop = tanh_f32_loop},
-    {"tanh@639329fe/float64", .loop = tanh_f64_loop},
-    {"tanh_grad@fda58ad1/float32", .loop = tanh_grad_f32_loop},
-    {"tanh_grad@fda58ad1/float64", .loop = tanh_grad_f64_loop},
+    {"tanh@903423db/float32", .loop = tanh_f32_loop},
+    {"tanh@903423db/float64", .loop = tanh_f64_loop},
+    {"tanh_grad@76299c16/float32", .loop = tanh_grad_f32_loop},
+    {"tanh_grad@76299c16/float64", .loop = tanh_grad_f64_loop},
     {.name = NULL},
 };

@@ -12,7 +12,7 @@ static OW_RARE void top_kv2_f32_i32_i32_faults_0(
   int64_t *restrict check_amin_part = tile->partials[1];
   /* look for faults */
   {
-    ow_amax_i64 amax_so_far = ow_amax_start_i64();
+    ow_amax_i64 check_amax_so_far = ow_amax_start_i64();
     int64_t terms[OW_STRIP];
     for (int64_t start = k_begin, stop; start < k_end; start = stop) {
       stop = start + ow_min_i64(k_end - start, 512);
@@ -20,14 +20,14 @@ static OW_RARE void top_kv2_f32_i32_i32_faults_0(
       for (int64_t k_index = start; k_index < stop; k_index++) {
         terms[k_index - start] = k_index;
       }
-      ow_amax_fold_i64(&amax_so_far, terms, stop - start);
+      ow_amax_fold_i64(&check_amax_so_far, terms, stop - start);
     }
-    const int64_t check_amax_i = ow_amax_end_i64(amax_so_far);
+    const int64_t check_amax_i = ow_amax_end_i64(check_amax_so_far);
     check_amax_part[0] = ow_max_i64(check_amax_part[0], check_amax_i);
   }
   /* look for faults */
   {
-    ow_amin_i64 amin_so_far = ow_amin_start_i64();
+    ow_amin_i64 check_amin_so_far = ow_amin_start_i64();
     int64_t terms[OW_STRIP];
     for (int64_t start = k_begin, stop; start < k_end; start = stop) {
       stop = start + ow_min_i64(k_end - start, 512);
@@ -35,9 +35,9 @@ static OW_RARE void top_kv2_f32_i32_i32_faults_0(
       for (int64_t k_index = start; k_index < stop; k_index++) {
         terms[k_index - start] = k_index;
       }
-      ow_amin_fold_i64(&amin_so_far, terms, stop - start);
+      ow_amin_fold_i64(&check_amin_so_far, terms, stop - start);
     }
-    const int64_t check_amin_i = ow_amin_end_i64(amin_so_far);
+    const int64_t check_amin_i = ow_amin_end_i64(check_amin_so_far);
     check_amin_part[0] = ow_min_i64(check_amin_part[0], check_amin_i);
   }
 }
@@ -47,27 +47,23 @@ static OW_RARE void top_kv2_f32_i32_i32_faults_1(
   const int64_t n = frame->scalars[1].as_int64;
   const int64_t leading = frame->scalars[2].as_int64;
   uint8_t *restrict check = stored[2];
-  int64_t *restrict check_0 = stored[3];
-  int64_t *restrict check_1 = stored[4];
+  int64_t *restrict check_2 = stored[3];
+  int64_t *restrict check_3 = stored[4];
   int64_t *restrict check_amin = stored[1];
   int64_t *restrict check_amax = stored[0];
   /* look for faults */
   {
-    const int64_t check_amin_i = check_amin[0];
-    const int64_t check_amax_i = check_amax[0];
-    const bool holds = (leading > 0) & ((check_amin_i < 0) | (check_amax_i >= n));
-    check[0] = holds;
+    check[0] = (leading > 0) & ((check_amin[0] < 0) | (check_amax[0] >= n));
   }
   /* look for faults */
   {
     const int64_t check_amin_i = check_amin[0];
     const int64_t check_amax_i = check_amax[0];
-    const bool holds = check_amin_i < 0;
-    check_0[0] = (holds ? check_amin_i : check_amax_i);
+    check_2[0] = (check_amin_i < 0) ? check_amin_i : check_amax_i;
   }
   /* look for faults */
   {
-    check_1[0] = n;
+    check_3[0] = n;
   }
 }
 
@@ -103,7 +99,8 @@ static OW_RARE int top_kv2_f32_i32_i32_faults(ow_frame *frame OW_UNUSED) {
     if (status != OW_BODY_OK) return status;
   }
   if (*(uint8_t *)stored[2]) {
-    snprintf(frame->message, OW_MESSAGE_BYTES, "line 66: position %lld is out of range for axis 'n', of size %lld",
+    snprintf(frame->message, OW_MESSAGE_BYTES,
+        "line 66: position %lld is out of range for axis 'n', of size %lld",
              (long long)*(int64_t *)stored[3],
              (long long)*(int64_t *)stored[4]);
     return OW_BODY_FAILED;
@@ -119,18 +116,18 @@ static OW_LOOPS void top_kv2_f32_i32_i32_nest_0(
   uint8_t *restrict check_amax_part = tile->partials[0];
   /* look for faults */
   {
-    ow_amax_bool amax_so_far = ow_amax_start_bool();
+    ow_amax_bool check_amax_so_far = ow_amax_start_bool();
     uint8_t terms[OW_STRIP];
     for (int64_t start = k_begin, stop; start < k_end; start = stop) {
       stop = start + ow_run(start - n, 1, ow_run(start, 1, ow_min_i64(k_end - start, 512)));
-      const bool holds = ((start >= 0) & (start < n)) ? false : true;
+      const bool not_in_range = !((start >= 0) & (start < n));
       OW_INDEPENDENT
       for (int64_t k_index = start; k_index < stop; k_index++) {
-        terms[k_index - start] = holds;
+        terms[k_index - start] = not_in_range;
       }
-      ow_amax_fold_bool(&amax_so_far, terms, stop - start);
+      ow_amax_fold_bool(&check_amax_so_far, terms, stop - start);
     }
-    const bool check_amax_i = ow_amax_end_bool(amax_so_far);
+    const bool check_amax_i = ow_amax_end_bool(check_amax_so_far);
     check_amax_part[0] |= check_amax_i;
   }
 }
@@ -141,8 +138,7 @@ static OW_LOOPS void top_kv2_f32_i32_i32_nest_1(
   uint8_t *restrict check_amax = stored[0];
   /* look for faults */
   {
-    const bool check_amax_i = check_amax[0] != 0;
-    check[0] = check_amax_i;
+    check[0] = check_amax[0] != 0;
   }
 }
 
@@ -164,44 +160,40 @@ static OW_LOOPS void top_kv2_f32_i32_i32_nest_2(
     const int64_t input_at = leading_index * n;
     OW_INDEPENDENT
     for (int64_t n_index = 0; n_index < n; n_index++) {
-      const float input_i = input[input_at + n_index];
-      const int32_t t = -1 - ow_sort_key_f32(input_i);
-      order_sub[order_sub_at + n_index] = t;
+      order_sub[order_sub_at + n_index] = -1 - ow_sort_key_f32(input[input_at + n_index]);
     }
   }
   /* order = argsort(input, n, descending=True)[{n: arange(k)}] */
   {
-    const int64_t at = (int64_t)k;
+    const int64_t k_i64 = (int64_t)k;
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      ow_argsort_i32(order_sub + ((leading_index - leading_begin) * n), 1, n, order + ((leading_index - leading_begin) * at), 1, at, sorting);
+      ow_argsort_i32(order_sub + ((leading_index - leading_begin) * n), 1, n,
+          order + ((leading_index - leading_begin) * k_i64), 1, k_i64, sorting);
     }
   }
   /* values, for values, indices = (input[{n: order}], order) */
   {
-    const int64_t at = (int64_t)k;
+    const int64_t k_i64 = (int64_t)k;
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      const int64_t at_0 = leading_index * n;
-      const int64_t order_at = (leading_index - leading_begin) * at;
-      const int64_t values_at = leading_index * at;
+      const int64_t at = leading_index * n;
+      const int64_t order_at = (leading_index - leading_begin) * k_i64;
+      const int64_t values_at = leading_index * k_i64;
       OW_INDEPENDENT
-      for (int64_t k_index = 0; k_index < at; k_index++) {
+      for (int64_t k_index = 0; k_index < k_i64; k_index++) {
         const int64_t order_i = order[order_at + k_index];
-        const float input_i = input[((order_i >= 0) & (order_i < n)) ? at_0 + order_i : 0];
-        values[values_at + k_index] = input_i;
+        values[values_at + k_index] = input[((order_i >= 0) & (order_i < n)) ? at + order_i : 0];
       }
     }
   }
   /* indices, for values, indices = (input[{n: order}], order) */
   {
-    const int64_t at = (int64_t)k;
+    const int64_t k_i64 = (int64_t)k;
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      const int64_t order_at = (leading_index - leading_begin) * at;
-      const int64_t indices_at = leading_index * at;
+      const int64_t order_at = (leading_index - leading_begin) * k_i64;
+      const int64_t indices_at = leading_index * k_i64;
       OW_INDEPENDENT
-      for (int64_t k_index = 0; k_index < at; k_index++) {
-        const int64_t order_i = order[order_at + k_index];
-        const int32_t indices_0 = (int32_t)order_i;
-        indices[indices_at + k_index] = indices_0;
+      for (int64_t k_index = 0; k_index < k_i64; k_index++) {
+        indices[indices_at + k_index] = (int32_t)order[order_at + k_index];
       }
     }
   }
@@ -267,7 +259,7 @@ static OW_RARE void top_kv2_f32_i32_i64_faults_0(
   int64_t *restrict check_amin_part = tile->partials[1];
   /* look for faults */
   {
-    ow_amax_i64 amax_so_far = ow_amax_start_i64();
+    ow_amax_i64 check_amax_so_far = ow_amax_start_i64();
     int64_t terms[OW_STRIP];
     for (int64_t start = k_begin, stop; start < k_end; start = stop) {
       stop = start + ow_min_i64(k_end - start, 512);
@@ -275,14 +267,14 @@ static OW_RARE void top_kv2_f32_i32_i64_faults_0(
       for (int64_t k_index = start; k_index < stop; k_index++) {
         terms[k_index - start] = k_index;
       }
-      ow_amax_fold_i64(&amax_so_far, terms, stop - start);
+      ow_amax_fold_i64(&check_amax_so_far, terms, stop - start);
     }
-    const int64_t check_amax_i = ow_amax_end_i64(amax_so_far);
+    const int64_t check_amax_i = ow_amax_end_i64(check_amax_so_far);
     check_amax_part[0] = ow_max_i64(check_amax_part[0], check_amax_i);
   }
   /* look for faults */
   {
-    ow_amin_i64 amin_so_far = ow_amin_start_i64();
+    ow_amin_i64 check_amin_so_far = ow_amin_start_i64();
     int64_t terms[OW_STRIP];
     for (int64_t start = k_begin, stop; start < k_end; start = stop) {
       stop = start + ow_min_i64(k_end - start, 512);
@@ -290,9 +282,9 @@ static OW_RARE void top_kv2_f32_i32_i64_faults_0(
       for (int64_t k_index = start; k_index < stop; k_index++) {
         terms[k_index - start] = k_index;
       }
-      ow_amin_fold_i64(&amin_so_far, terms, stop - start);
+      ow_amin_fold_i64(&check_amin_so_far, terms, stop - start);
     }
-    const int64_t check_amin_i = ow_amin_end_i64(amin_so_far);
+    const int64_t check_amin_i = ow_amin_end_i64(check_amin_so_far);
     check_amin_part[0] = ow_min_i64(check_amin_part[0], check_amin_i);
   }
 }
@@ -302,27 +294,23 @@ static OW_RARE void top_kv2_f32_i32_i64_faults_1(
   const int64_t n = frame->scalars[1].as_int64;
   const int64_t leading = frame->scalars[2].as_int64;
   uint8_t *restrict check = stored[2];
-  int64_t *restrict check_0 = stored[3];
-  int64_t *restrict check_1 = stored[4];
+  int64_t *restrict check_2 = stored[3];
+  int64_t *restrict check_3 = stored[4];
   int64_t *restrict check_amin = stored[1];
   int64_t *restrict check_amax = stored[0];
   /* look for faults */
   {
-    const int64_t check_amin_i = check_amin[0];
-    const int64_t check_amax_i = check_amax[0];
-    const bool holds = (leading > 0) & ((check_amin_i < 0) | (check_amax_i >= n));
-    check[0] = holds;
+    check[0] = (leading > 0) & ((check_amin[0] < 0) | (check_amax[0] >= n));
   }
   /* look for faults */
   {
     const int64_t check_amin_i = check_amin[0];
     const int64_t check_amax_i = check_amax[0];
-    const bool holds = check_amin_i < 0;
-    check_0[0] = (holds ? check_amin_i : check_amax_i);
+    check_2[0] = (check_amin_i < 0) ? check_amin_i : check_amax_i;
   }
   /* look for faults */
   {
-    check_1[0] = n;
+    check_3[0] = n;
   }
 }
 
@@ -358,7 +346,8 @@ static OW_RARE int top_kv2_f32_i32_i64_faults(ow_frame *frame OW_UNUSED) {
     if (status != OW_BODY_OK) return status;
   }
   if (*(uint8_t *)stored[2]) {
-    snprintf(frame->message, OW_MESSAGE_BYTES, "line 66: position %lld is out of range for axis 'n', of size %lld",
+    snprintf(frame->message, OW_MESSAGE_BYTES,
+        "line 66: position %lld is out of range for axis 'n', of size %lld",
              (long long)*(int64_t *)stored[3],
              (long long)*(int64_t *)stored[4]);
     return OW_BODY_FAILED;
@@ -374,18 +363,18 @@ static OW_LOOPS void top_kv2_f32_i32_i64_nest_0(
   uint8_t *restrict check_amax_part = tile->partials[0];
   /* look for faults */
   {
-    ow_amax_bool amax_so_far = ow_amax_start_bool();
+    ow_amax_bool check_amax_so_far = ow_amax_start_bool();
     uint8_t terms[OW_STRIP];
     for (int64_t start = k_begin, stop; start < k_end; start = stop) {
       stop = start + ow_run(start - n, 1, ow_run(start, 1, ow_min_i64(k_end - start, 512)));
-      const bool holds = ((start >= 0) & (start < n)) ? false : true;
+      const bool not_in_range = !((start >= 0) & (start < n));
       OW_INDEPENDENT
       for (int64_t k_index = start; k_index < stop; k_index++) {
-        terms[k_index - start] = holds;
+        terms[k_index - start] = not_in_range;
       }
-      ow_amax_fold_bool(&amax_so_far, terms, stop - start);
+      ow_amax_fold_bool(&check_amax_so_far, terms, stop - start);
     }
-    const bool check_amax_i = ow_amax_end_bool(amax_so_far);
+    const bool check_amax_i = ow_amax_end_bool(check_amax_so_far);
     check_amax_part[0] |= check_amax_i;
   }
 }
@@ -396,8 +385,7 @@ static OW_LOOPS void top_kv2_f32_i32_i64_nest_1(
   uint8_t *restrict check_amax = stored[0];
   /* look for faults */
   {
-    const bool check_amax_i = check_amax[0] != 0;
-    check[0] = check_amax_i;
+    check[0] = check_amax[0] != 0;
   }
 }
 
@@ -418,31 +406,28 @@ static OW_LOOPS void top_kv2_f32_i32_i64_nest_2(
     const int64_t input_at = leading_index * n;
     OW_INDEPENDENT
     for (int64_t n_index = 0; n_index < n; n_index++) {
-      const float input_i = input[input_at + n_index];
-      const int32_t t = -1 - ow_sort_key_f32(input_i);
-      order_sub[order_sub_at + n_index] = t;
+      order_sub[order_sub_at + n_index] = -1 - ow_sort_key_f32(input[input_at + n_index]);
     }
   }
   /* indices, for order = argsort(input, n, descending=True)[{n: arange(k)}] */
   {
-    const int64_t at = (int64_t)k;
+    const int64_t k_i64 = (int64_t)k;
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      ow_argsort_i32(order_sub + ((leading_index - leading_begin) * n), 1, n, indices + (leading_index * at), 1, at, sorting);
+      ow_argsort_i32(order_sub + ((leading_index - leading_begin) * n), 1, n,
+          indices + (leading_index * k_i64), 1, k_i64, sorting);
     }
   }
   /* values, for values, indices = (input[{n: order}], order) */
   {
-    const int64_t at = (int64_t)k;
+    const int64_t k_i64 = (int64_t)k;
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      const int64_t at_0 = leading_index * n;
-      const int64_t at_1 = leading_index * at;
+      const int64_t at = leading_index * n;
+      const int64_t at_2 = leading_index * k_i64;
       OW_INDEPENDENT
-      for (int64_t k_index = 0; k_index < at; k_index++) {
-        const int64_t at_2 = at_1 + k_index;
-        const int64_t indices_i = indices[at_2];
-        const int64_t input_at = ((indices_i >= 0) & (indices_i < n)) ? at_0 + indices_i : 0;
-        const float input_i = input[input_at];
-        values[at_2] = input_i;
+      for (int64_t k_index = 0; k_index < k_i64; k_index++) {
+        const int64_t at_3 = at_2 + k_index;
+        const int64_t indices_i = indices[at_3];
+        values[at_3] = input[((indices_i >= 0) & (indices_i < n)) ? at + indices_i : 0];
       }
     }
   }
@@ -507,7 +492,7 @@ static OW_RARE void top_kv2_f32_i64_i32_faults_0(
   int64_t *restrict check_amin_part = tile->partials[1];
   /* look for faults */
   {
-    ow_amax_i64 amax_so_far = ow_amax_start_i64();
+    ow_amax_i64 check_amax_so_far = ow_amax_start_i64();
     int64_t terms[OW_STRIP];
     for (int64_t start = k_begin, stop; start < k_end; start = stop) {
       stop = start + ow_min_i64(k_end - start, 512);
@@ -515,14 +500,14 @@ static OW_RARE void top_kv2_f32_i64_i32_faults_0(
       for (int64_t k_index = start; k_index < stop; k_index++) {
         terms[k_index - start] = k_index;
       }
-      ow_amax_fold_i64(&amax_so_far, terms, stop - start);
+      ow_amax_fold_i64(&check_amax_so_far, terms, stop - start);
     }
-    const int64_t check_amax_i = ow_amax_end_i64(amax_so_far);
+    const int64_t check_amax_i = ow_amax_end_i64(check_amax_so_far);
     check_amax_part[0] = ow_max_i64(check_amax_part[0], check_amax_i);
   }
   /* look for faults */
   {
-    ow_amin_i64 amin_so_far = ow_amin_start_i64();
+    ow_amin_i64 check_amin_so_far = ow_amin_start_i64();
     int64_t terms[OW_STRIP];
     for (int64_t start = k_begin, stop; start < k_end; start = stop) {
       stop = start + ow_min_i64(k_end - start, 512);
@@ -530,9 +515,9 @@ static OW_RARE void top_kv2_f32_i64_i32_faults_0(
       for (int64_t k_index = start; k_index < stop; k_index++) {
         terms[k_index - start] = k_index;
       }
-      ow_amin_fold_i64(&amin_so_far, terms, stop - start);
+      ow_amin_fold_i64(&check_amin_so_far, terms, stop - start);
     }
-    const int64_t check_amin_i = ow_amin_end_i64(amin_so_far);
+    const int64_t check_amin_i = ow_amin_end_i64(check_amin_so_far);
     check_amin_part[0] = ow_min_i64(check_amin_part[0], check_amin_i);
   }
 }
@@ -542,27 +527,23 @@ static OW_RARE void top_kv2_f32_i64_i32_faults_1(
   const int64_t n = frame->scalars[1].as_int64;
   const int64_t leading = frame->scalars[2].as_int64;
   uint8_t *restrict check = stored[2];
-  int64_t *restrict check_0 = stored[3];
-  int64_t *restrict check_1 = stored[4];
+  int64_t *restrict check_2 = stored[3];
+  int64_t *restrict check_3 = stored[4];
   int64_t *restrict check_amin = stored[1];
   int64_t *restrict check_amax = stored[0];
   /* look for faults */
   {
-    const int64_t check_amin_i = check_amin[0];
-    const int64_t check_amax_i = check_amax[0];
-    const bool holds = (leading > 0) & ((check_amin_i < 0) | (check_amax_i >= n));
-    check[0] = holds;
+    check[0] = (leading > 0) & ((check_amin[0] < 0) | (check_amax[0] >= n));
   }
   /* look for faults */
   {
     const int64_t check_amin_i = check_amin[0];
     const int64_t check_amax_i = check_amax[0];
-    const bool holds = check_amin_i < 0;
-    check_0[0] = (holds ? check_amin_i : check_amax_i);
+    check_2[0] = (check_amin_i < 0) ? check_amin_i : check_amax_i;
   }
   /* look for faults */
   {
-    check_1[0] = n;
+    check_3[0] = n;
   }
 }
 
@@ -598,7 +579,8 @@ static OW_RARE int top_kv2_f32_i64_i32_faults(ow_frame *frame OW_UNUSED) {
     if (status != OW_BODY_OK) return status;
   }
   if (*(uint8_t *)stored[2]) {
-    snprintf(frame->message, OW_MESSAGE_BYTES, "line 66: position %lld is out of range for axis 'n', of size %lld",
+    snprintf(frame->message, OW_MESSAGE_BYTES,
+        "line 66: position %lld is out of range for axis 'n', of size %lld",
              (long long)*(int64_t *)stored[3],
              (long long)*(int64_t *)stored[4]);
     return OW_BODY_FAILED;
@@ -614,18 +596,18 @@ static OW_LOOPS void top_kv2_f32_i64_i32_nest_0(
   uint8_t *restrict check_amax_part = tile->partials[0];
   /* look for faults */
   {
-    ow_amax_bool amax_so_far = ow_amax_start_bool();
+    ow_amax_bool check_amax_so_far = ow_amax_start_bool();
     uint8_t terms[OW_STRIP];
     for (int64_t start = k_begin, stop; start < k_end; start = stop) {
       stop = start + ow_run(start - n, 1, ow_run(start, 1, ow_min_i64(k_end - start, 512)));
-      const bool holds = ((start >= 0) & (start < n)) ? false : true;
+      const bool not_in_range = !((start >= 0) & (start < n));
       OW_INDEPENDENT
       for (int64_t k_index = start; k_index < stop; k_index++) {
-        terms[k_index - start] = holds;
+        terms[k_index - start] = not_in_range;
       }
-      ow_amax_fold_bool(&amax_so_far, terms, stop - start);
+      ow_amax_fold_bool(&check_amax_so_far, terms, stop - start);
     }
-    const bool check_amax_i = ow_amax_end_bool(amax_so_far);
+    const bool check_amax_i = ow_amax_end_bool(check_amax_so_far);
     check_amax_part[0] |= check_amax_i;
   }
 }
@@ -636,8 +618,7 @@ static OW_LOOPS void top_kv2_f32_i64_i32_nest_1(
   uint8_t *restrict check_amax = stored[0];
   /* look for faults */
   {
-    const bool check_amax_i = check_amax[0] != 0;
-    check[0] = check_amax_i;
+    check[0] = check_amax[0] != 0;
   }
 }
 
@@ -659,14 +640,13 @@ static OW_LOOPS void top_kv2_f32_i64_i32_nest_2(
     const int64_t input_at = leading_index * n;
     OW_INDEPENDENT
     for (int64_t n_index = 0; n_index < n; n_index++) {
-      const float input_i = input[input_at + n_index];
-      const int32_t t = -1 - ow_sort_key_f32(input_i);
-      order_sub[order_sub_at + n_index] = t;
+      order_sub[order_sub_at + n_index] = -1 - ow_sort_key_f32(input[input_at + n_index]);
     }
   }
   /* order = argsort(input, n, descending=True)[{n: arange(k)}] */
   for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-    ow_argsort_i32(order_sub + ((leading_index - leading_begin) * n), 1, n, order + ((leading_index - leading_begin) * k), 1, k, sorting);
+    ow_argsort_i32(order_sub + ((leading_index - leading_begin) * n), 1, n,
+        order + ((leading_index - leading_begin) * k), 1, k, sorting);
   }
   /* values, for values, indices = (input[{n: order}], order) */
   for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
@@ -676,8 +656,7 @@ static OW_LOOPS void top_kv2_f32_i64_i32_nest_2(
     OW_INDEPENDENT
     for (int64_t k_index = 0; k_index < k; k_index++) {
       const int64_t order_i = order[order_at + k_index];
-      const float input_i = input[((order_i >= 0) & (order_i < n)) ? at + order_i : 0];
-      values[values_at + k_index] = input_i;
+      values[values_at + k_index] = input[((order_i >= 0) & (order_i < n)) ? at + order_i : 0];
     }
   }
   /* indices, for values, indices = (input[{n: order}], order) */
@@ -686,9 +665,7 @@ static OW_LOOPS void top_kv2_f32_i64_i32_nest_2(
     const int64_t indices_at = leading_index * k;
     OW_INDEPENDENT
     for (int64_t k_index = 0; k_index < k; k_index++) {
-      const int64_t order_i = order[order_at + k_index];
-      const int32_t indices_0 = (int32_t)order_i;
-      indices[indices_at + k_index] = indices_0;
+      indices[indices_at + k_index] = (int32_t)order[order_at + k_index];
     }
   }
 }
@@ -753,7 +730,7 @@ static OW_RARE void top_kv2_f32_i64_i64_faults_0(
   int64_t *restrict check_amin_part = tile->partials[1];
   /* look for faults */
   {
-    ow_amax_i64 amax_so_far = ow_amax_start_i64();
+    ow_amax_i64 check_amax_so_far = ow_amax_start_i64();
     int64_t terms[OW_STRIP];
     for (int64_t start = k_begin, stop; start < k_end; start = stop) {
       stop = start + ow_min_i64(k_end - start, 512);
@@ -761,14 +738,14 @@ static OW_RARE void top_kv2_f32_i64_i64_faults_0(
       for (int64_t k_index = start; k_index < stop; k_index++) {
         terms[k_index - start] = k_index;
       }
-      ow_amax_fold_i64(&amax_so_far, terms, stop - start);
+      ow_amax_fold_i64(&check_amax_so_far, terms, stop - start);
     }
-    const int64_t check_amax_i = ow_amax_end_i64(amax_so_far);
+    const int64_t check_amax_i = ow_amax_end_i64(check_amax_so_far);
     check_amax_part[0] = ow_max_i64(check_amax_part[0], check_amax_i);
   }
   /* look for faults */
   {
-    ow_amin_i64 amin_so_far = ow_amin_start_i64();
+    ow_amin_i64 check_amin_so_far = ow_amin_start_i64();
     int64_t terms[OW_STRIP];
     for (int64_t start = k_begin, stop; start < k_end; start = stop) {
       stop = start + ow_min_i64(k_end - start, 512);
@@ -776,9 +753,9 @@ static OW_RARE void top_kv2_f32_i64_i64_faults_0(
       for (int64_t k_index = start; k_index < stop; k_index++) {
         terms[k_index - start] = k_index;
       }
-      ow_amin_fold_i64(&amin_so_far, terms, stop - start);
+      ow_amin_fold_i64(&check_amin_so_far, terms, stop - start);
     }
-    const int64_t check_amin_i = ow_amin_end_i64(amin_so_far);
+    const int64_t check_amin_i = ow_amin_end_i64(check_amin_so_far);
     check_amin_part[0] = ow_min_i64(check_amin_part[0], check_amin_i);
   }
 }
@@ -788,27 +765,23 @@ static OW_RARE void top_kv2_f32_i64_i64_faults_1(
   const int64_t n = frame->scalars[1].as_int64;
   const int64_t leading = frame->scalars[2].as_int64;
   uint8_t *restrict check = stored[2];
-  int64_t *restrict check_0 = stored[3];
-  int64_t *restrict check_1 = stored[4];
+  int64_t *restrict check_2 = stored[3];
+  int64_t *restrict check_3 = stored[4];
   int64_t *restrict check_amin = stored[1];
   int64_t *restrict check_amax = stored[0];
   /* look for faults */
   {
-    const int64_t check_amin_i = check_amin[0];
-    const int64_t check_amax_i = check_amax[0];
-    const bool holds = (leading > 0) & ((check_amin_i < 0) | (check_amax_i >= n));
-    check[0] = holds;
+    check[0] = (leading > 0) & ((check_amin[0] < 0) | (check_amax[0] >= n));
   }
   /* look for faults */
   {
     const int64_t check_amin_i = check_amin[0];
     const int64_t check_amax_i = check_amax[0];
-    const bool holds = check_amin_i < 0;
-    check_0[0] = (holds ? check_amin_i : check_amax_i);
+    check_2[0] = (check_amin_i < 0) ? check_amin_i : check_amax_i;
   }
   /* look for faults */
   {
-    check_1[0] = n;
+    check_3[0] = n;
   }
 }
 
@@ -844,7 +817,8 @@ static OW_RARE int top_kv2_f32_i64_i64_faults(ow_frame *frame OW_UNUSED) {
     if (status != OW_BODY_OK) return status;
   }
   if (*(uint8_t *)stored[2]) {
-    snprintf(frame->message, OW_MESSAGE_BYTES, "line 66: position %lld is out of range for axis 'n', of size %lld",
+    snprintf(frame->message, OW_MESSAGE_BYTES,
+        "line 66: position %lld is out of range for axis 'n', of size %lld",
              (long long)*(int64_t *)stored[3],
              (long long)*(int64_t *)stored[4]);
     return OW_BODY_FAILED;
@@ -860,18 +834,18 @@ static OW_LOOPS void top_kv2_f32_i64_i64_nest_0(
   uint8_t *restrict check_amax_part = tile->partials[0];
   /* look for faults */
   {
-    ow_amax_bool amax_so_far = ow_amax_start_bool();
+    ow_amax_bool check_amax_so_far = ow_amax_start_bool();
     uint8_t terms[OW_STRIP];
     for (int64_t start = k_begin, stop; start < k_end; start = stop) {
       stop = start + ow_run(start - n, 1, ow_run(start, 1, ow_min_i64(k_end - start, 512)));
-      const bool holds = ((start >= 0) & (start < n)) ? false : true;
+      const bool not_in_range = !((start >= 0) & (start < n));
       OW_INDEPENDENT
       for (int64_t k_index = start; k_index < stop; k_index++) {
-        terms[k_index - start] = holds;
+        terms[k_index - start] = not_in_range;
       }
-      ow_amax_fold_bool(&amax_so_far, terms, stop - start);
+      ow_amax_fold_bool(&check_amax_so_far, terms, stop - start);
     }
-    const bool check_amax_i = ow_amax_end_bool(amax_so_far);
+    const bool check_amax_i = ow_amax_end_bool(check_amax_so_far);
     check_amax_part[0] |= check_amax_i;
   }
 }
@@ -882,8 +856,7 @@ static OW_LOOPS void top_kv2_f32_i64_i64_nest_1(
   uint8_t *restrict check_amax = stored[0];
   /* look for faults */
   {
-    const bool check_amax_i = check_amax[0] != 0;
-    check[0] = check_amax_i;
+    check[0] = check_amax[0] != 0;
   }
 }
 
@@ -904,26 +877,23 @@ static OW_LOOPS void top_kv2_f32_i64_i64_nest_2(
     const int64_t input_at = leading_index * n;
     OW_INDEPENDENT
     for (int64_t n_index = 0; n_index < n; n_index++) {
-      const float input_i = input[input_at + n_index];
-      const int32_t t = -1 - ow_sort_key_f32(input_i);
-      order_sub[order_sub_at + n_index] = t;
+      order_sub[order_sub_at + n_index] = -1 - ow_sort_key_f32(input[input_at + n_index]);
     }
   }
   /* indices, for order = argsort(input, n, descending=True)[{n: arange(k)}] */
   for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-    ow_argsort_i32(order_sub + ((leading_index - leading_begin) * n), 1, n, indices + (leading_index * k), 1, k, sorting);
+    ow_argsort_i32(order_sub + ((leading_index - leading_begin) * n), 1, n,
+        indices + (leading_index * k), 1, k, sorting);
   }
   /* values, for values, indices = (input[{n: order}], order) */
   for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
     const int64_t at = leading_index * n;
-    const int64_t at_0 = leading_index * k;
+    const int64_t at_2 = leading_index * k;
     OW_INDEPENDENT
     for (int64_t k_index = 0; k_index < k; k_index++) {
-      const int64_t at_1 = at_0 + k_index;
-      const int64_t indices_i = indices[at_1];
-      const int64_t input_at = ((indices_i >= 0) & (indices_i < n)) ? at + indices_i : 0;
-      const float input_i = input[input_at];
-      values[at_1] = input_i;
+      const int64_t at_3 = at_2 + k_index;
+      const int64_t indices_i = indices[at_3];
+      values[at_3] = input[((indices_i >= 0) & (indices_i < n)) ? at + indices_i : 0];
     }
   }
 }
@@ -987,7 +957,7 @@ static OW_RARE void top_kv2_f64_i32_i32_faults_0(
   int64_t *restrict check_amin_part = tile->partials[1];
   /* look for faults */
   {
-    ow_amax_i64 amax_so_far = ow_amax_start_i64();
+    ow_amax_i64 check_amax_so_far = ow_amax_start_i64();
     int64_t terms[OW_STRIP];
     for (int64_t start = k_begin, stop; start < k_end; start = stop) {
       stop = start + ow_min_i64(k_end - start, 512);
@@ -995,14 +965,14 @@ static OW_RARE void top_kv2_f64_i32_i32_faults_0(
       for (int64_t k_index = start; k_index < stop; k_index++) {
         terms[k_index - start] = k_index;
       }
-      ow_amax_fold_i64(&amax_so_far, terms, stop - start);
+      ow_amax_fold_i64(&check_amax_so_far, terms, stop - start);
     }
-    const int64_t check_amax_i = ow_amax_end_i64(amax_so_far);
+    const int64_t check_amax_i = ow_amax_end_i64(check_amax_so_far);
     check_amax_part[0] = ow_max_i64(check_amax_part[0], check_amax_i);
   }
   /* look for faults */
   {
-    ow_amin_i64 amin_so_far = ow_amin_start_i64();
+    ow_amin_i64 check_amin_so_far = ow_amin_start_i64();
     int64_t terms[OW_STRIP];
     for (int64_t start = k_begin, stop; start < k_end; start = stop) {
       stop = start + ow_min_i64(k_end - start, 512);
@@ -1010,9 +980,9 @@ static OW_RARE void top_kv2_f64_i32_i32_faults_0(
       for (int64_t k_index = start; k_index < stop; k_index++) {
         terms[k_index - start] = k_index;
       }
-      ow_amin_fold_i64(&amin_so_far, terms, stop - start);
+      ow_amin_fold_i64(&check_amin_so_far, terms, stop - start);
     }
-    const int64_t check_amin_i = ow_amin_end_i64(amin_so_far);
+    const int64_t check_amin_i = ow_amin_end_i64(check_amin_so_far);
     check_amin_part[0] = ow_min_i64(check_amin_part[0], check_amin_i);
   }
 }
@@ -1022,27 +992,23 @@ static OW_RARE void top_kv2_f64_i32_i32_faults_1(
   const int64_t n = frame->scalars[1].as_int64;
   const int64_t leading = frame->scalars[2].as_int64;
   uint8_t *restrict check = stored[2];
-  int64_t *restrict check_0 = stored[3];
-  int64_t *restrict check_1 = stored[4];
+  int64_t *restrict check_2 = stored[3];
+  int64_t *restrict check_3 = stored[4];
   int64_t *restrict check_amin = stored[1];
   int64_t *restrict check_amax = stored[0];
   /* look for faults */
   {
-    const int64_t check_amin_i = check_amin[0];
-    const int64_t check_amax_i = check_amax[0];
-    const bool holds = (leading > 0) & ((check_amin_i < 0) | (check_amax_i >= n));
-    check[0] = holds;
+    check[0] = (leading > 0) & ((check_amin[0] < 0) | (check_amax[0] >= n));
   }
   /* look for faults */
   {
     const int64_t check_amin_i = check_amin[0];
     const int64_t check_amax_i = check_amax[0];
-    const bool holds = check_amin_i < 0;
-    check_0[0] = (holds ? check_amin_i : check_amax_i);
+    check_2[0] = (check_amin_i < 0) ? check_amin_i : check_amax_i;
   }
   /* look for faults */
   {
-    check_1[0] = n;
+    check_3[0] = n;
   }
 }
 
@@ -1078,7 +1044,8 @@ static OW_RARE int top_kv2_f64_i32_i32_faults(ow_frame *frame OW_UNUSED) {
     if (status != OW_BODY_OK) return status;
   }
   if (*(uint8_t *)stored[2]) {
-    snprintf(frame->message, OW_MESSAGE_BYTES, "line 66: position %lld is out of range for axis 'n', of size %lld",
+    snprintf(frame->message, OW_MESSAGE_BYTES,
+        "line 66: position %lld is out of range for axis 'n', of size %lld",
              (long long)*(int64_t *)stored[3],
              (long long)*(int64_t *)stored[4]);
     return OW_BODY_FAILED;
@@ -1094,18 +1061,18 @@ static OW_LOOPS void top_kv2_f64_i32_i32_nest_0(
   uint8_t *restrict check_amax_part = tile->partials[0];
   /* look for faults */
   {
-    ow_amax_bool amax_so_far = ow_amax_start_bool();
+    ow_amax_bool check_amax_so_far = ow_amax_start_bool();
     uint8_t terms[OW_STRIP];
     for (int64_t start = k_begin, stop; start < k_end; start = stop) {
       stop = start + ow_run(start - n, 1, ow_run(start, 1, ow_min_i64(k_end - start, 512)));
-      const bool holds = ((start >= 0) & (start < n)) ? false : true;
+      const bool not_in_range = !((start >= 0) & (start < n));
       OW_INDEPENDENT
       for (int64_t k_index = start; k_index < stop; k_index++) {
-        terms[k_index - start] = holds;
+        terms[k_index - start] = not_in_range;
       }
-      ow_amax_fold_bool(&amax_so_far, terms, stop - start);
+      ow_amax_fold_bool(&check_amax_so_far, terms, stop - start);
     }
-    const bool check_amax_i = ow_amax_end_bool(amax_so_far);
+    const bool check_amax_i = ow_amax_end_bool(check_amax_so_far);
     check_amax_part[0] |= check_amax_i;
   }
 }
@@ -1116,8 +1083,7 @@ static OW_LOOPS void top_kv2_f64_i32_i32_nest_1(
   uint8_t *restrict check_amax = stored[0];
   /* look for faults */
   {
-    const bool check_amax_i = check_amax[0] != 0;
-    check[0] = check_amax_i;
+    check[0] = check_amax[0] != 0;
   }
 }
 
@@ -1139,44 +1105,40 @@ static OW_LOOPS void top_kv2_f64_i32_i32_nest_2(
     const int64_t input_at = leading_index * n;
     OW_INDEPENDENT
     for (int64_t n_index = 0; n_index < n; n_index++) {
-      const double input_i = input[input_at + n_index];
-      const int64_t at = ow_sort_key_f64(input_i);
-      order_sub[order_sub_at + n_index] = -1 - at;
+      order_sub[order_sub_at + n_index] = -1 - ow_sort_key_f64(input[input_at + n_index]);
     }
   }
   /* order = argsort(input, n, descending=True)[{n: arange(k)}] */
   {
-    const int64_t at = (int64_t)k;
+    const int64_t k_i64 = (int64_t)k;
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      ow_argsort_i64(order_sub + ((leading_index - leading_begin) * n), 1, n, order + ((leading_index - leading_begin) * at), 1, at, sorting);
+      ow_argsort_i64(order_sub + ((leading_index - leading_begin) * n), 1, n,
+          order + ((leading_index - leading_begin) * k_i64), 1, k_i64, sorting);
     }
   }
   /* values, for values, indices = (input[{n: order}], order) */
   {
-    const int64_t at = (int64_t)k;
+    const int64_t k_i64 = (int64_t)k;
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      const int64_t at_0 = leading_index * n;
-      const int64_t order_at = (leading_index - leading_begin) * at;
-      const int64_t values_at = leading_index * at;
+      const int64_t at = leading_index * n;
+      const int64_t order_at = (leading_index - leading_begin) * k_i64;
+      const int64_t values_at = leading_index * k_i64;
       OW_INDEPENDENT
-      for (int64_t k_index = 0; k_index < at; k_index++) {
+      for (int64_t k_index = 0; k_index < k_i64; k_index++) {
         const int64_t order_i = order[order_at + k_index];
-        const double input_i = input[((order_i >= 0) & (order_i < n)) ? at_0 + order_i : 0];
-        values[values_at + k_index] = input_i;
+        values[values_at + k_index] = input[((order_i >= 0) & (order_i < n)) ? at + order_i : 0];
       }
     }
   }
   /* indices, for values, indices = (input[{n: order}], order) */
   {
-    const int64_t at = (int64_t)k;
+    const int64_t k_i64 = (int64_t)k;
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      const int64_t order_at = (leading_index - leading_begin) * at;
-      const int64_t indices_at = leading_index * at;
+      const int64_t order_at = (leading_index - leading_begin) * k_i64;
+      const int64_t indices_at = leading_index * k_i64;
       OW_INDEPENDENT
-      for (int64_t k_index = 0; k_index < at; k_index++) {
-        const int64_t order_i = order[order_at + k_index];
-        const int32_t indices_0 = (int32_t)order_i;
-        indices[indices_at + k_index] = indices_0;
+      for (int64_t k_index = 0; k_index < k_i64; k_index++) {
+        indices[indices_at + k_index] = (int32_t)order[order_at + k_index];
       }
     }
   }
@@ -1242,7 +1204,7 @@ static OW_RARE void top_kv2_f64_i32_i64_faults_0(
   int64_t *restrict check_amin_part = tile->partials[1];
   /* look for faults */
   {
-    ow_amax_i64 amax_so_far = ow_amax_start_i64();
+    ow_amax_i64 check_amax_so_far = ow_amax_start_i64();
     int64_t terms[OW_STRIP];
     for (int64_t start = k_begin, stop; start < k_end; start = stop) {
       stop = start + ow_min_i64(k_end - start, 512);
@@ -1250,14 +1212,14 @@ static OW_RARE void top_kv2_f64_i32_i64_faults_0(
       for (int64_t k_index = start; k_index < stop; k_index++) {
         terms[k_index - start] = k_index;
       }
-      ow_amax_fold_i64(&amax_so_far, terms, stop - start);
+      ow_amax_fold_i64(&check_amax_so_far, terms, stop - start);
     }
-    const int64_t check_amax_i = ow_amax_end_i64(amax_so_far);
+    const int64_t check_amax_i = ow_amax_end_i64(check_amax_so_far);
     check_amax_part[0] = ow_max_i64(check_amax_part[0], check_amax_i);
   }
   /* look for faults */
   {
-    ow_amin_i64 amin_so_far = ow_amin_start_i64();
+    ow_amin_i64 check_amin_so_far = ow_amin_start_i64();
     int64_t terms[OW_STRIP];
     for (int64_t start = k_begin, stop; start < k_end; start = stop) {
       stop = start + ow_min_i64(k_end - start, 512);
@@ -1265,9 +1227,9 @@ static OW_RARE void top_kv2_f64_i32_i64_faults_0(
       for (int64_t k_index = start; k_index < stop; k_index++) {
         terms[k_index - start] = k_index;
       }
-      ow_amin_fold_i64(&amin_so_far, terms, stop - start);
+      ow_amin_fold_i64(&check_amin_so_far, terms, stop - start);
     }
-    const int64_t check_amin_i = ow_amin_end_i64(amin_so_far);
+    const int64_t check_amin_i = ow_amin_end_i64(check_amin_so_far);
     check_amin_part[0] = ow_min_i64(check_amin_part[0], check_amin_i);
   }
 }
@@ -1277,27 +1239,23 @@ static OW_RARE void top_kv2_f64_i32_i64_faults_1(
   const int64_t n = frame->scalars[1].as_int64;
   const int64_t leading = frame->scalars[2].as_int64;
   uint8_t *restrict check = stored[2];
-  int64_t *restrict check_0 = stored[3];
-  int64_t *restrict check_1 = stored[4];
+  int64_t *restrict check_2 = stored[3];
+  int64_t *restrict check_3 = stored[4];
   int64_t *restrict check_amin = stored[1];
   int64_t *restrict check_amax = stored[0];
   /* look for faults */
   {
-    const int64_t check_amin_i = check_amin[0];
-    const int64_t check_amax_i = check_amax[0];
-    const bool holds = (leading > 0) & ((check_amin_i < 0) | (check_amax_i >= n));
-    check[0] = holds;
+    check[0] = (leading > 0) & ((check_amin[0] < 0) | (check_amax[0] >= n));
   }
   /* look for faults */
   {
     const int64_t check_amin_i = check_amin[0];
     const int64_t check_amax_i = check_amax[0];
-    const bool holds = check_amin_i < 0;
-    check_0[0] = (holds ? check_amin_i : check_amax_i);
+    check_2[0] = (check_amin_i < 0) ? check_amin_i : check_amax_i;
   }
   /* look for faults */
   {
-    check_1[0] = n;
+    check_3[0] = n;
   }
 }
 
@@ -1333,7 +1291,8 @@ static OW_RARE int top_kv2_f64_i32_i64_faults(ow_frame *frame OW_UNUSED) {
     if (status != OW_BODY_OK) return status;
   }
   if (*(uint8_t *)stored[2]) {
-    snprintf(frame->message, OW_MESSAGE_BYTES, "line 66: position %lld is out of range for axis 'n', of size %lld",
+    snprintf(frame->message, OW_MESSAGE_BYTES,
+        "line 66: position %lld is out of range for axis 'n', of size %lld",
              (long long)*(int64_t *)stored[3],
              (long long)*(int64_t *)stored[4]);
     return OW_BODY_FAILED;
@@ -1349,18 +1308,18 @@ static OW_LOOPS void top_kv2_f64_i32_i64_nest_0(
   uint8_t *restrict check_amax_part = tile->partials[0];
   /* look for faults */
   {
-    ow_amax_bool amax_so_far = ow_amax_start_bool();
+    ow_amax_bool check_amax_so_far = ow_amax_start_bool();
     uint8_t terms[OW_STRIP];
     for (int64_t start = k_begin, stop; start < k_end; start = stop) {
       stop = start + ow_run(start - n, 1, ow_run(start, 1, ow_min_i64(k_end - start, 512)));
-      const bool holds = ((start >= 0) & (start < n)) ? false : true;
+      const bool not_in_range = !((start >= 0) & (start < n));
       OW_INDEPENDENT
       for (int64_t k_index = start; k_index < stop; k_index++) {
-        terms[k_index - start] = holds;
+        terms[k_index - start] = not_in_range;
       }
-      ow_amax_fold_bool(&amax_so_far, terms, stop - start);
+      ow_amax_fold_bool(&check_amax_so_far, terms, stop - start);
     }
-    const bool check_amax_i = ow_amax_end_bool(amax_so_far);
+    const bool check_amax_i = ow_amax_end_bool(check_amax_so_far);
     check_amax_part[0] |= check_amax_i;
   }
 }
@@ -1371,8 +1330,7 @@ static OW_LOOPS void top_kv2_f64_i32_i64_nest_1(
   uint8_t *restrict check_amax = stored[0];
   /* look for faults */
   {
-    const bool check_amax_i = check_amax[0] != 0;
-    check[0] = check_amax_i;
+    check[0] = check_amax[0] != 0;
   }
 }
 
@@ -1393,31 +1351,28 @@ static OW_LOOPS void top_kv2_f64_i32_i64_nest_2(
     const int64_t input_at = leading_index * n;
     OW_INDEPENDENT
     for (int64_t n_index = 0; n_index < n; n_index++) {
-      const double input_i = input[input_at + n_index];
-      const int64_t at = ow_sort_key_f64(input_i);
-      order_sub[order_sub_at + n_index] = -1 - at;
+      order_sub[order_sub_at + n_index] = -1 - ow_sort_key_f64(input[input_at + n_index]);
     }
   }
   /* indices, for order = argsort(input, n, descending=True)[{n: arange(k)}] */
   {
-    const int64_t at = (int64_t)k;
+    const int64_t k_i64 = (int64_t)k;
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      ow_argsort_i64(order_sub + ((leading_index - leading_begin) * n), 1, n, indices + (leading_index * at), 1, at, sorting);
+      ow_argsort_i64(order_sub + ((leading_index - leading_begin) * n), 1, n,
+          indices + (leading_index * k_i64), 1, k_i64, sorting);
     }
   }
   /* values, for values, indices = (input[{n: order}], order) */
   {
-    const int64_t at = (int64_t)k;
+    const int64_t k_i64 = (int64_t)k;
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      const int64_t at_0 = leading_index * n;
-      const int64_t at_1 = leading_index * at;
+      const int64_t at = leading_index * n;
+      const int64_t at_2 = leading_index * k_i64;
       OW_INDEPENDENT
-      for (int64_t k_index = 0; k_index < at; k_index++) {
-        const int64_t at_2 = at_1 + k_index;
-        const int64_t indices_i = indices[at_2];
-        const int64_t input_at = ((indices_i >= 0) & (indices_i < n)) ? at_0 + indices_i : 0;
-        const double input_i = input[input_at];
-        values[at_2] = input_i;
+      for (int64_t k_index = 0; k_index < k_i64; k_index++) {
+        const int64_t at_3 = at_2 + k_index;
+        const int64_t indices_i = indices[at_3];
+        values[at_3] = input[((indices_i >= 0) & (indices_i < n)) ? at + indices_i : 0];
       }
     }
   }
@@ -1482,7 +1437,7 @@ static OW_RARE void top_kv2_f64_i64_i32_faults_0(
   int64_t *restrict check_amin_part = tile->partials[1];
   /* look for faults */
   {
-    ow_amax_i64 amax_so_far = ow_amax_start_i64();
+    ow_amax_i64 check_amax_so_far = ow_amax_start_i64();
     int64_t terms[OW_STRIP];
     for (int64_t start = k_begin, stop; start < k_end; start = stop) {
       stop = start + ow_min_i64(k_end - start, 512);
@@ -1490,14 +1445,14 @@ static OW_RARE void top_kv2_f64_i64_i32_faults_0(
       for (int64_t k_index = start; k_index < stop; k_index++) {
         terms[k_index - start] = k_index;
       }
-      ow_amax_fold_i64(&amax_so_far, terms, stop - start);
+      ow_amax_fold_i64(&check_amax_so_far, terms, stop - start);
     }
-    const int64_t check_amax_i = ow_amax_end_i64(amax_so_far);
+    const int64_t check_amax_i = ow_amax_end_i64(check_amax_so_far);
     check_amax_part[0] = ow_max_i64(check_amax_part[0], check_amax_i);
   }
   /* look for faults */
   {
-    ow_amin_i64 amin_so_far = ow_amin_start_i64();
+    ow_amin_i64 check_amin_so_far = ow_amin_start_i64();
     int64_t terms[OW_STRIP];
     for (int64_t start = k_begin, stop; start < k_end; start = stop) {
       stop = start + ow_min_i64(k_end - start, 512);
@@ -1505,9 +1460,9 @@ static OW_RARE void top_kv2_f64_i64_i32_faults_0(
       for (int64_t k_index = start; k_index < stop; k_index++) {
         terms[k_index - start] = k_index;
       }
-      ow_amin_fold_i64(&amin_so_far, terms, stop - start);
+      ow_amin_fold_i64(&check_amin_so_far, terms, stop - start);
     }
-    const int64_t check_amin_i = ow_amin_end_i64(amin_so_far);
+    const int64_t check_amin_i = ow_amin_end_i64(check_amin_so_far);
     check_amin_part[0] = ow_min_i64(check_amin_part[0], check_amin_i);
   }
 }
@@ -1517,27 +1472,23 @@ static OW_RARE void top_kv2_f64_i64_i32_faults_1(
   const int64_t n = frame->scalars[1].as_int64;
   const int64_t leading = frame->scalars[2].as_int64;
   uint8_t *restrict check = stored[2];
-  int64_t *restrict check_0 = stored[3];
-  int64_t *restrict check_1 = stored[4];
+  int64_t *restrict check_2 = stored[3];
+  int64_t *restrict check_3 = stored[4];
   int64_t *restrict check_amin = stored[1];
   int64_t *restrict check_amax = stored[0];
   /* look for faults */
   {
-    const int64_t check_amin_i = check_amin[0];
-    const int64_t check_amax_i = check_amax[0];
-    const bool holds = (leading > 0) & ((check_amin_i < 0) | (check_amax_i >= n));
-    check[0] = holds;
+    check[0] = (leading > 0) & ((check_amin[0] < 0) | (check_amax[0] >= n));
   }
   /* look for faults */
   {
     const int64_t check_amin_i = check_amin[0];
     const int64_t check_amax_i = check_amax[0];
-    const bool holds = check_amin_i < 0;
-    check_0[0] = (holds ? check_amin_i : check_amax_i);
+    check_2[0] = (check_amin_i < 0) ? check_amin_i : check_amax_i;
   }
   /* look for faults */
   {
-    check_1[0] = n;
+    check_3[0] = n;
   }
 }
 
@@ -1573,7 +1524,8 @@ static OW_RARE int top_kv2_f64_i64_i32_faults(ow_frame *frame OW_UNUSED) {
     if (status != OW_BODY_OK) return status;
   }
   if (*(uint8_t *)stored[2]) {
-    snprintf(frame->message, OW_MESSAGE_BYTES, "line 66: position %lld is out of range for axis 'n', of size %lld",
+    snprintf(frame->message, OW_MESSAGE_BYTES,
+        "line 66: position %lld is out of range for axis 'n', of size %lld",
              (long long)*(int64_t *)stored[3],
              (long long)*(int64_t *)stored[4]);
     return OW_BODY_FAILED;
@@ -1589,18 +1541,18 @@ static OW_LOOPS void top_kv2_f64_i64_i32_nest_0(
   uint8_t *restrict check_amax_part = tile->partials[0];
   /* look for faults */
   {
-    ow_amax_bool amax_so_far = ow_amax_start_bool();
+    ow_amax_bool check_amax_so_far = ow_amax_start_bool();
     uint8_t terms[OW_STRIP];
     for (int64_t start = k_begin, stop; start < k_end; start = stop) {
       stop = start + ow_run(start - n, 1, ow_run(start, 1, ow_min_i64(k_end - start, 512)));
-      const bool holds = ((start >= 0) & (start < n)) ? false : true;
+      const bool not_in_range = !((start >= 0) & (start < n));
       OW_INDEPENDENT
       for (int64_t k_index = start; k_index < stop; k_index++) {
-        terms[k_index - start] = holds;
+        terms[k_index - start] = not_in_range;
       }
-      ow_amax_fold_bool(&amax_so_far, terms, stop - start);
+      ow_amax_fold_bool(&check_amax_so_far, terms, stop - start);
     }
-    const bool check_amax_i = ow_amax_end_bool(amax_so_far);
+    const bool check_amax_i = ow_amax_end_bool(check_amax_so_far);
     check_amax_part[0] |= check_amax_i;
   }
 }
@@ -1611,8 +1563,7 @@ static OW_LOOPS void top_kv2_f64_i64_i32_nest_1(
   uint8_t *restrict check_amax = stored[0];
   /* look for faults */
   {
-    const bool check_amax_i = check_amax[0] != 0;
-    check[0] = check_amax_i;
+    check[0] = check_amax[0] != 0;
   }
 }
 
@@ -1634,14 +1585,13 @@ static OW_LOOPS void top_kv2_f64_i64_i32_nest_2(
     const int64_t input_at = leading_index * n;
     OW_INDEPENDENT
     for (int64_t n_index = 0; n_index < n; n_index++) {
-      const double input_i = input[input_at + n_index];
-      const int64_t at = ow_sort_key_f64(input_i);
-      order_sub[order_sub_at + n_index] = -1 - at;
+      order_sub[order_sub_at + n_index] = -1 - ow_sort_key_f64(input[input_at + n_index]);
     }
   }
   /* order = argsort(input, n, descending=True)[{n: arange(k)}] */
   for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-    ow_argsort_i64(order_sub + ((leading_index - leading_begin) * n), 1, n, order + ((leading_index - leading_begin) * k), 1, k, sorting);
+    ow_argsort_i64(order_sub + ((leading_index - leading_begin) * n), 1, n,
+        order + ((leading_index - leading_begin) * k), 1, k, sorting);
   }
   /* values, for values, indices = (input[{n: order}], order) */
   for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
@@ -1651,8 +1601,7 @@ static OW_LOOPS void top_kv2_f64_i64_i32_nest_2(
     OW_INDEPENDENT
     for (int64_t k_index = 0; k_index < k; k_index++) {
       const int64_t order_i = order[order_at + k_index];
-      const double input_i = input[((order_i >= 0) & (order_i < n)) ? at + order_i : 0];
-      values[values_at + k_index] = input_i;
+      values[values_at + k_index] = input[((order_i >= 0) & (order_i < n)) ? at + order_i : 0];
     }
   }
   /* indices, for values, indices = (input[{n: order}], order) */
@@ -1661,9 +1610,7 @@ static OW_LOOPS void top_kv2_f64_i64_i32_nest_2(
     const int64_t indices_at = leading_index * k;
     OW_INDEPENDENT
     for (int64_t k_index = 0; k_index < k; k_index++) {
-      const int64_t order_i = order[order_at + k_index];
-      const int32_t indices_0 = (int32_t)order_i;
-      indices[indices_at + k_index] = indices_0;
+      indices[indices_at + k_index] = (int32_t)order[order_at + k_index];
     }
   }
 }
@@ -1728,7 +1675,7 @@ static OW_RARE void top_kv2_f64_i64_i64_faults_0(
   int64_t *restrict check_amin_part = tile->partials[1];
   /* look for faults */
   {
-    ow_amax_i64 amax_so_far = ow_amax_start_i64();
+    ow_amax_i64 check_amax_so_far = ow_amax_start_i64();
     int64_t terms[OW_STRIP];
     for (int64_t start = k_begin, stop; start < k_end; start = stop) {
       stop = start + ow_min_i64(k_end - start, 512);
@@ -1736,14 +1683,14 @@ static OW_RARE void top_kv2_f64_i64_i64_faults_0(
       for (int64_t k_index = start; k_index < stop; k_index++) {
         terms[k_index - start] = k_index;
       }
-      ow_amax_fold_i64(&amax_so_far, terms, stop - start);
+      ow_amax_fold_i64(&check_amax_so_far, terms, stop - start);
     }
-    const int64_t check_amax_i = ow_amax_end_i64(amax_so_far);
+    const int64_t check_amax_i = ow_amax_end_i64(check_amax_so_far);
     check_amax_part[0] = ow_max_i64(check_amax_part[0], check_amax_i);
   }
   /* look for faults */
   {
-    ow_amin_i64 amin_so_far = ow_amin_start_i64();
+    ow_amin_i64 check_amin_so_far = ow_amin_start_i64();
     int64_t terms[OW_STRIP];
     for (int64_t start = k_begin, stop; start < k_end; start = stop) {
       stop = start + ow_min_i64(k_end - start, 512);
@@ -1751,9 +1698,9 @@ static OW_RARE void top_kv2_f64_i64_i64_faults_0(
       for (int64_t k_index = start; k_index < stop; k_index++) {
         terms[k_index - start] = k_index;
       }
-      ow_amin_fold_i64(&amin_so_far, terms, stop - start);
+      ow_amin_fold_i64(&check_amin_so_far, terms, stop - start);
     }
-    const int64_t check_amin_i = ow_amin_end_i64(amin_so_far);
+    const int64_t check_amin_i = ow_amin_end_i64(check_amin_so_far);
     check_amin_part[0] = ow_min_i64(check_amin_part[0], check_amin_i);
   }
 }
@@ -1763,27 +1710,23 @@ static OW_RARE void top_kv2_f64_i64_i64_faults_1(
   const int64_t n = frame->scalars[1].as_int64;
   const int64_t leading = frame->scalars[2].as_int64;
   uint8_t *restrict check = stored[2];
-  int64_t *restrict check_0 = stored[3];
-  int64_t *restrict check_1 = stored[4];
+  int64_t *restrict check_2 = stored[3];
+  int64_t *restrict check_3 = stored[4];
   int64_t *restrict check_amin = stored[1];
   int64_t *restrict check_amax = stored[0];
   /* look for faults */
   {
-    const int64_t check_amin_i = check_amin[0];
-    const int64_t check_amax_i = check_amax[0];
-    const bool holds = (leading > 0) & ((check_amin_i < 0) | (check_amax_i >= n));
-    check[0] = holds;
+    check[0] = (leading > 0) & ((check_amin[0] < 0) | (check_amax[0] >= n));
   }
   /* look for faults */
   {
     const int64_t check_amin_i = check_amin[0];
     const int64_t check_amax_i = check_amax[0];
-    const bool holds = check_amin_i < 0;
-    check_0[0] = (holds ? check_amin_i : check_amax_i);
+    check_2[0] = (check_amin_i < 0) ? check_amin_i : check_amax_i;
   }
   /* look for faults */
   {
-    check_1[0] = n;
+    check_3[0] = n;
   }
 }
 
@@ -1819,7 +1762,8 @@ static OW_RARE int top_kv2_f64_i64_i64_faults(ow_frame *frame OW_UNUSED) {
     if (status != OW_BODY_OK) return status;
   }
   if (*(uint8_t *)stored[2]) {
-    snprintf(frame->message, OW_MESSAGE_BYTES, "line 66: position %lld is out of range for axis 'n', of size %lld",
+    snprintf(frame->message, OW_MESSAGE_BYTES,
+        "line 66: position %lld is out of range for axis 'n', of size %lld",
              (long long)*(int64_t *)stored[3],
              (long long)*(int64_t *)stored[4]);
     return OW_BODY_FAILED;
@@ -1835,18 +1779,18 @@ static OW_LOOPS void top_kv2_f64_i64_i64_nest_0(
   uint8_t *restrict check_amax_part = tile->partials[0];
   /* look for faults */
   {
-    ow_amax_bool amax_so_far = ow_amax_start_bool();
+    ow_amax_bool check_amax_so_far = ow_amax_start_bool();
     uint8_t terms[OW_STRIP];
     for (int64_t start = k_begin, stop; start < k_end; start = stop) {
       stop = start + ow_run(start - n, 1, ow_run(start, 1, ow_min_i64(k_end - start, 512)));
-      const bool holds = ((start >= 0) & (start < n)) ? false : true;
+      const bool not_in_range = !((start >= 0) & (start < n));
       OW_INDEPENDENT
       for (int64_t k_index = start; k_index < stop; k_index++) {
-        terms[k_index - start] = holds;
+        terms[k_index - start] = not_in_range;
       }
-      ow_amax_fold_bool(&amax_so_far, terms, stop - start);
+      ow_amax_fold_bool(&check_amax_so_far, terms, stop - start);
     }
-    const bool check_amax_i = ow_amax_end_bool(amax_so_far);
+    const bool check_amax_i = ow_amax_end_bool(check_amax_so_far);
     check_amax_part[0] |= check_amax_i;
   }
 }
@@ -1857,8 +1801,7 @@ static OW_LOOPS void top_kv2_f64_i64_i64_nest_1(
   uint8_t *restrict check_amax = stored[0];
   /* look for faults */
   {
-    const bool check_amax_i = check_amax[0] != 0;
-    check[0] = check_amax_i;
+    check[0] = check_amax[0] != 0;
   }
 }
 
@@ -1879,26 +1822,23 @@ static OW_LOOPS void top_kv2_f64_i64_i64_nest_2(
     const int64_t input_at = leading_index * n;
     OW_INDEPENDENT
     for (int64_t n_index = 0; n_index < n; n_index++) {
-      const double input_i = input[input_at + n_index];
-      const int64_t at = ow_sort_key_f64(input_i);
-      order_sub[order_sub_at + n_index] = -1 - at;
+      order_sub[order_sub_at + n_index] = -1 - ow_sort_key_f64(input[input_at + n_index]);
     }
   }
   /* indices, for order = argsort(input, n, descending=True)[{n: arange(k)}] */
   for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-    ow_argsort_i64(order_sub + ((leading_index - leading_begin) * n), 1, n, indices + (leading_index * k), 1, k, sorting);
+    ow_argsort_i64(order_sub + ((leading_index - leading_begin) * n), 1, n,
+        indices + (leading_index * k), 1, k, sorting);
   }
   /* values, for values, indices = (input[{n: order}], order) */
   for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
     const int64_t at = leading_index * n;
-    const int64_t at_0 = leading_index * k;
+    const int64_t at_2 = leading_index * k;
     OW_INDEPENDENT
     for (int64_t k_index = 0; k_index < k; k_index++) {
-      const int64_t at_1 = at_0 + k_index;
-      const int64_t indices_i = indices[at_1];
-      const int64_t input_at = ((indices_i >= 0) & (indices_i < n)) ? at + indices_i : 0;
-      const double input_i = input[input_at];
-      values[at_1] = input_i;
+      const int64_t at_3 = at_2 + k_index;
+      const int64_t indices_i = indices[at_3];
+      values[at_3] = input[((indices_i >= 0) & (indices_i < n)) ? at + indices_i : 0];
     }
   }
 }
@@ -1962,7 +1902,7 @@ static OW_RARE void top_kv2_i32_i32_i32_faults_0(
   int64_t *restrict check_amin_part = tile->partials[1];
   /* look for faults */
   {
-    ow_amax_i64 amax_so_far = ow_amax_start_i64();
+    ow_amax_i64 check_amax_so_far = ow_amax_start_i64();
     int64_t terms[OW_STRIP];
     for (int64_t start = k_begin, stop; start < k_end; start = stop) {
       stop = start + ow_min_i64(k_end - start, 512);
@@ -1970,14 +1910,14 @@ static OW_RARE void top_kv2_i32_i32_i32_faults_0(
       for (int64_t k_index = start; k_index < stop; k_index++) {
         terms[k_index - start] = k_index;
       }
-      ow_amax_fold_i64(&amax_so_far, terms, stop - start);
+      ow_amax_fold_i64(&check_amax_so_far, terms, stop - start);
     }
-    const int64_t check_amax_i = ow_amax_end_i64(amax_so_far);
+    const int64_t check_amax_i = ow_amax_end_i64(check_amax_so_far);
     check_amax_part[0] = ow_max_i64(check_amax_part[0], check_amax_i);
   }
   /* look for faults */
   {
-    ow_amin_i64 amin_so_far = ow_amin_start_i64();
+    ow_amin_i64 check_amin_so_far = ow_amin_start_i64();
     int64_t terms[OW_STRIP];
     for (int64_t start = k_begin, stop; start < k_end; start = stop) {
       stop = start + ow_min_i64(k_end - start, 512);
@@ -1985,9 +1925,9 @@ static OW_RARE void top_kv2_i32_i32_i32_faults_0(
       for (int64_t k_index = start; k_index < stop; k_index++) {
         terms[k_index - start] = k_index;
       }
-      ow_amin_fold_i64(&amin_so_far, terms, stop - start);
+      ow_amin_fold_i64(&check_amin_so_far, terms, stop - start);
     }
-    const int64_t check_amin_i = ow_amin_end_i64(amin_so_far);
+    const int64_t check_amin_i = ow_amin_end_i64(check_amin_so_far);
     check_amin_part[0] = ow_min_i64(check_amin_part[0], check_amin_i);
   }
 }
@@ -1997,27 +1937,23 @@ static OW_RARE void top_kv2_i32_i32_i32_faults_1(
   const int64_t n = frame->scalars[1].as_int64;
   const int64_t leading = frame->scalars[2].as_int64;
   uint8_t *restrict check = stored[2];
-  int64_t *restrict check_0 = stored[3];
-  int64_t *restrict check_1 = stored[4];
+  int64_t *restrict check_2 = stored[3];
+  int64_t *restrict check_3 = stored[4];
   int64_t *restrict check_amin = stored[1];
   int64_t *restrict check_amax = stored[0];
   /* look for faults */
   {
-    const int64_t check_amin_i = check_amin[0];
-    const int64_t check_amax_i = check_amax[0];
-    const bool holds = (leading > 0) & ((check_amin_i < 0) | (check_amax_i >= n));
-    check[0] = holds;
+    check[0] = (leading > 0) & ((check_amin[0] < 0) | (check_amax[0] >= n));
   }
   /* look for faults */
   {
     const int64_t check_amin_i = check_amin[0];
     const int64_t check_amax_i = check_amax[0];
-    const bool holds = check_amin_i < 0;
-    check_0[0] = (holds ? check_amin_i : check_amax_i);
+    check_2[0] = (check_amin_i < 0) ? check_amin_i : check_amax_i;
   }
   /* look for faults */
   {
-    check_1[0] = n;
+    check_3[0] = n;
   }
 }
 
@@ -2053,7 +1989,8 @@ static OW_RARE int top_kv2_i32_i32_i32_faults(ow_frame *frame OW_UNUSED) {
     if (status != OW_BODY_OK) return status;
   }
   if (*(uint8_t *)stored[2]) {
-    snprintf(frame->message, OW_MESSAGE_BYTES, "line 66: position %lld is out of range for axis 'n', of size %lld",
+    snprintf(frame->message, OW_MESSAGE_BYTES,
+        "line 66: position %lld is out of range for axis 'n', of size %lld",
              (long long)*(int64_t *)stored[3],
              (long long)*(int64_t *)stored[4]);
     return OW_BODY_FAILED;
@@ -2069,18 +2006,18 @@ static OW_LOOPS void top_kv2_i32_i32_i32_nest_0(
   uint8_t *restrict check_amax_part = tile->partials[0];
   /* look for faults */
   {
-    ow_amax_bool amax_so_far = ow_amax_start_bool();
+    ow_amax_bool check_amax_so_far = ow_amax_start_bool();
     uint8_t terms[OW_STRIP];
     for (int64_t start = k_begin, stop; start < k_end; start = stop) {
       stop = start + ow_run(start - n, 1, ow_run(start, 1, ow_min_i64(k_end - start, 512)));
-      const bool holds = ((start >= 0) & (start < n)) ? false : true;
+      const bool not_in_range = !((start >= 0) & (start < n));
       OW_INDEPENDENT
       for (int64_t k_index = start; k_index < stop; k_index++) {
-        terms[k_index - start] = holds;
+        terms[k_index - start] = not_in_range;
       }
-      ow_amax_fold_bool(&amax_so_far, terms, stop - start);
+      ow_amax_fold_bool(&check_amax_so_far, terms, stop - start);
     }
-    const bool check_amax_i = ow_amax_end_bool(amax_so_far);
+    const bool check_amax_i = ow_amax_end_bool(check_amax_so_far);
     check_amax_part[0] |= check_amax_i;
   }
 }
@@ -2091,8 +2028,7 @@ static OW_LOOPS void top_kv2_i32_i32_i32_nest_1(
   uint8_t *restrict check_amax = stored[0];
   /* look for faults */
   {
-    const bool check_amax_i = check_amax[0] != 0;
-    check[0] = check_amax_i;
+    check[0] = check_amax[0] != 0;
   }
 }
 
@@ -2114,44 +2050,40 @@ static OW_LOOPS void top_kv2_i32_i32_i32_nest_2(
     const int64_t input_at = leading_index * n;
     OW_INDEPENDENT
     for (int64_t n_index = 0; n_index < n; n_index++) {
-      const int32_t input_i = input[input_at + n_index];
-      const int32_t t = -1 - input_i;
-      order_sub[order_sub_at + n_index] = t;
+      order_sub[order_sub_at + n_index] = -1 - input[input_at + n_index];
     }
   }
   /* order = argsort(input, n, descending=True)[{n: arange(k)}] */
   {
-    const int64_t at = (int64_t)k;
+    const int64_t k_i64 = (int64_t)k;
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      ow_argsort_i32(order_sub + ((leading_index - leading_begin) * n), 1, n, order + ((leading_index - leading_begin) * at), 1, at, sorting);
+      ow_argsort_i32(order_sub + ((leading_index - leading_begin) * n), 1, n,
+          order + ((leading_index - leading_begin) * k_i64), 1, k_i64, sorting);
     }
   }
   /* values, for values, indices = (input[{n: order}], order) */
   {
-    const int64_t at = (int64_t)k;
+    const int64_t k_i64 = (int64_t)k;
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      const int64_t at_0 = leading_index * n;
-      const int64_t order_at = (leading_index - leading_begin) * at;
-      const int64_t values_at = leading_index * at;
+      const int64_t at = leading_index * n;
+      const int64_t order_at = (leading_index - leading_begin) * k_i64;
+      const int64_t values_at = leading_index * k_i64;
       OW_INDEPENDENT
-      for (int64_t k_index = 0; k_index < at; k_index++) {
+      for (int64_t k_index = 0; k_index < k_i64; k_index++) {
         const int64_t order_i = order[order_at + k_index];
-        const int32_t input_i = input[((order_i >= 0) & (order_i < n)) ? at_0 + order_i : 0];
-        values[values_at + k_index] = input_i;
+        values[values_at + k_index] = input[((order_i >= 0) & (order_i < n)) ? at + order_i : 0];
       }
     }
   }
   /* indices, for values, indices = (input[{n: order}], order) */
   {
-    const int64_t at = (int64_t)k;
+    const int64_t k_i64 = (int64_t)k;
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      const int64_t order_at = (leading_index - leading_begin) * at;
-      const int64_t indices_at = leading_index * at;
+      const int64_t order_at = (leading_index - leading_begin) * k_i64;
+      const int64_t indices_at = leading_index * k_i64;
       OW_INDEPENDENT
-      for (int64_t k_index = 0; k_index < at; k_index++) {
-        const int64_t order_i = order[order_at + k_index];
-        const int32_t indices_0 = (int32_t)order_i;
-        indices[indices_at + k_index] = indices_0;
+      for (int64_t k_index = 0; k_index < k_i64; k_index++) {
+        indices[indices_at + k_index] = (int32_t)order[order_at + k_index];
       }
     }
   }
@@ -2217,7 +2149,7 @@ static OW_RARE void top_kv2_i32_i32_i64_faults_0(
   int64_t *restrict check_amin_part = tile->partials[1];
   /* look for faults */
   {
-    ow_amax_i64 amax_so_far = ow_amax_start_i64();
+    ow_amax_i64 check_amax_so_far = ow_amax_start_i64();
     int64_t terms[OW_STRIP];
     for (int64_t start = k_begin, stop; start < k_end; start = stop) {
       stop = start + ow_min_i64(k_end - start, 512);
@@ -2225,14 +2157,14 @@ static OW_RARE void top_kv2_i32_i32_i64_faults_0(
       for (int64_t k_index = start; k_index < stop; k_index++) {
         terms[k_index - start] = k_index;
       }
-      ow_amax_fold_i64(&amax_so_far, terms, stop - start);
+      ow_amax_fold_i64(&check_amax_so_far, terms, stop - start);
     }
-    const int64_t check_amax_i = ow_amax_end_i64(amax_so_far);
+    const int64_t check_amax_i = ow_amax_end_i64(check_amax_so_far);
     check_amax_part[0] = ow_max_i64(check_amax_part[0], check_amax_i);
   }
   /* look for faults */
   {
-    ow_amin_i64 amin_so_far = ow_amin_start_i64();
+    ow_amin_i64 check_amin_so_far = ow_amin_start_i64();
     int64_t terms[OW_STRIP];
     for (int64_t start = k_begin, stop; start < k_end; start = stop) {
       stop = start + ow_min_i64(k_end - start, 512);
@@ -2240,9 +2172,9 @@ static OW_RARE void top_kv2_i32_i32_i64_faults_0(
       for (int64_t k_index = start; k_index < stop; k_index++) {
         terms[k_index - start] = k_index;
       }
-      ow_amin_fold_i64(&amin_so_far, terms, stop - start);
+      ow_amin_fold_i64(&check_amin_so_far, terms, stop - start);
     }
-    const int64_t check_amin_i = ow_amin_end_i64(amin_so_far);
+    const int64_t check_amin_i = ow_amin_end_i64(check_amin_so_far);
     check_amin_part[0] = ow_min_i64(check_amin_part[0], check_amin_i);
   }
 }
@@ -2252,27 +2184,23 @@ static OW_RARE void top_kv2_i32_i32_i64_faults_1(
   const int64_t n = frame->scalars[1].as_int64;
   const int64_t leading = frame->scalars[2].as_int64;
   uint8_t *restrict check = stored[2];
-  int64_t *restrict check_0 = stored[3];
-  int64_t *restrict check_1 = stored[4];
+  int64_t *restrict check_2 = stored[3];
+  int64_t *restrict check_3 = stored[4];
   int64_t *restrict check_amin = stored[1];
   int64_t *restrict check_amax = stored[0];
   /* look for faults */
   {
-    const int64_t check_amin_i = check_amin[0];
-    const int64_t check_amax_i = check_amax[0];
-    const bool holds = (leading > 0) & ((check_amin_i < 0) | (check_amax_i >= n));
-    check[0] = holds;
+    check[0] = (leading > 0) & ((check_amin[0] < 0) | (check_amax[0] >= n));
   }
   /* look for faults */
   {
     const int64_t check_amin_i = check_amin[0];
     const int64_t check_amax_i = check_amax[0];
-    const bool holds = check_amin_i < 0;
-    check_0[0] = (holds ? check_amin_i : check_amax_i);
+    check_2[0] = (check_amin_i < 0) ? check_amin_i : check_amax_i;
   }
   /* look for faults */
   {
-    check_1[0] = n;
+    check_3[0] = n;
   }
 }
 
@@ -2308,7 +2236,8 @@ static OW_RARE int top_kv2_i32_i32_i64_faults(ow_frame *frame OW_UNUSED) {
     if (status != OW_BODY_OK) return status;
   }
   if (*(uint8_t *)stored[2]) {
-    snprintf(frame->message, OW_MESSAGE_BYTES, "line 66: position %lld is out of range for axis 'n', of size %lld",
+    snprintf(frame->message, OW_MESSAGE_BYTES,
+        "line 66: position %lld is out of range for axis 'n', of size %lld",
              (long long)*(int64_t *)stored[3],
              (long long)*(int64_t *)stored[4]);
     return OW_BODY_FAILED;
@@ -2324,18 +2253,18 @@ static OW_LOOPS void top_kv2_i32_i32_i64_nest_0(
   uint8_t *restrict check_amax_part = tile->partials[0];
   /* look for faults */
   {
-    ow_amax_bool amax_so_far = ow_amax_start_bool();
+    ow_amax_bool check_amax_so_far = ow_amax_start_bool();
     uint8_t terms[OW_STRIP];
     for (int64_t start = k_begin, stop; start < k_end; start = stop) {
       stop = start + ow_run(start - n, 1, ow_run(start, 1, ow_min_i64(k_end - start, 512)));
-      const bool holds = ((start >= 0) & (start < n)) ? false : true;
+      const bool not_in_range = !((start >= 0) & (start < n));
       OW_INDEPENDENT
       for (int64_t k_index = start; k_index < stop; k_index++) {
-        terms[k_index - start] = holds;
+        terms[k_index - start] = not_in_range;
       }
-      ow_amax_fold_bool(&amax_so_far, terms, stop - start);
+      ow_amax_fold_bool(&check_amax_so_far, terms, stop - start);
     }
-    const bool check_amax_i = ow_amax_end_bool(amax_so_far);
+    const bool check_amax_i = ow_amax_end_bool(check_amax_so_far);
     check_amax_part[0] |= check_amax_i;
   }
 }
@@ -2346,8 +2275,7 @@ static OW_LOOPS void top_kv2_i32_i32_i64_nest_1(
   uint8_t *restrict check_amax = stored[0];
   /* look for faults */
   {
-    const bool check_amax_i = check_amax[0] != 0;
-    check[0] = check_amax_i;
+    check[0] = check_amax[0] != 0;
   }
 }
 
@@ -2368,31 +2296,28 @@ static OW_LOOPS void top_kv2_i32_i32_i64_nest_2(
     const int64_t input_at = leading_index * n;
     OW_INDEPENDENT
     for (int64_t n_index = 0; n_index < n; n_index++) {
-      const int32_t input_i = input[input_at + n_index];
-      const int32_t t = -1 - input_i;
-      order_sub[order_sub_at + n_index] = t;
+      order_sub[order_sub_at + n_index] = -1 - input[input_at + n_index];
     }
   }
   /* indices, for order = argsort(input, n, descending=True)[{n: arange(k)}] */
   {
-    const int64_t at = (int64_t)k;
+    const int64_t k_i64 = (int64_t)k;
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      ow_argsort_i32(order_sub + ((leading_index - leading_begin) * n), 1, n, indices + (leading_index * at), 1, at, sorting);
+      ow_argsort_i32(order_sub + ((leading_index - leading_begin) * n), 1, n,
+          indices + (leading_index * k_i64), 1, k_i64, sorting);
     }
   }
   /* values, for values, indices = (input[{n: order}], order) */
   {
-    const int64_t at = (int64_t)k;
+    const int64_t k_i64 = (int64_t)k;
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      const int64_t at_0 = leading_index * n;
-      const int64_t at_1 = leading_index * at;
+      const int64_t at = leading_index * n;
+      const int64_t at_2 = leading_index * k_i64;
       OW_INDEPENDENT
-      for (int64_t k_index = 0; k_index < at; k_index++) {
-        const int64_t at_2 = at_1 + k_index;
-        const int64_t indices_i = indices[at_2];
-        const int64_t input_at = ((indices_i >= 0) & (indices_i < n)) ? at_0 + indices_i : 0;
-        const int32_t input_i = input[input_at];
-        values[at_2] = input_i;
+      for (int64_t k_index = 0; k_index < k_i64; k_index++) {
+        const int64_t at_3 = at_2 + k_index;
+        const int64_t indices_i = indices[at_3];
+        values[at_3] = input[((indices_i >= 0) & (indices_i < n)) ? at + indices_i : 0];
       }
     }
   }
@@ -2457,7 +2382,7 @@ static OW_RARE void top_kv2_i32_i64_i32_faults_0(
   int64_t *restrict check_amin_part = tile->partials[1];
   /* look for faults */
   {
-    ow_amax_i64 amax_so_far = ow_amax_start_i64();
+    ow_amax_i64 check_amax_so_far = ow_amax_start_i64();
     int64_t terms[OW_STRIP];
     for (int64_t start = k_begin, stop; start < k_end; start = stop) {
       stop = start + ow_min_i64(k_end - start, 512);
@@ -2465,14 +2390,14 @@ static OW_RARE void top_kv2_i32_i64_i32_faults_0(
       for (int64_t k_index = start; k_index < stop; k_index++) {
         terms[k_index - start] = k_index;
       }
-      ow_amax_fold_i64(&amax_so_far, terms, stop - start);
+      ow_amax_fold_i64(&check_amax_so_far, terms, stop - start);
     }
-    const int64_t check_amax_i = ow_amax_end_i64(amax_so_far);
+    const int64_t check_amax_i = ow_amax_end_i64(check_amax_so_far);
     check_amax_part[0] = ow_max_i64(check_amax_part[0], check_amax_i);
   }
   /* look for faults */
   {
-    ow_amin_i64 amin_so_far = ow_amin_start_i64();
+    ow_amin_i64 check_amin_so_far = ow_amin_start_i64();
     int64_t terms[OW_STRIP];
     for (int64_t start = k_begin, stop; start < k_end; start = stop) {
       stop = start + ow_min_i64(k_end - start, 512);
@@ -2480,9 +2405,9 @@ static OW_RARE void top_kv2_i32_i64_i32_faults_0(
       for (int64_t k_index = start; k_index < stop; k_index++) {
         terms[k_index - start] = k_index;
       }
-      ow_amin_fold_i64(&amin_so_far, terms, stop - start);
+      ow_amin_fold_i64(&check_amin_so_far, terms, stop - start);
     }
-    const int64_t check_amin_i = ow_amin_end_i64(amin_so_far);
+    const int64_t check_amin_i = ow_amin_end_i64(check_amin_so_far);
     check_amin_part[0] = ow_min_i64(check_amin_part[0], check_amin_i);
   }
 }
@@ -2492,27 +2417,23 @@ static OW_RARE void top_kv2_i32_i64_i32_faults_1(
   const int64_t n = frame->scalars[1].as_int64;
   const int64_t leading = frame->scalars[2].as_int64;
   uint8_t *restrict check = stored[2];
-  int64_t *restrict check_0 = stored[3];
-  int64_t *restrict check_1 = stored[4];
+  int64_t *restrict check_2 = stored[3];
+  int64_t *restrict check_3 = stored[4];
   int64_t *restrict check_amin = stored[1];
   int64_t *restrict check_amax = stored[0];
   /* look for faults */
   {
-    const int64_t check_amin_i = check_amin[0];
-    const int64_t check_amax_i = check_amax[0];
-    const bool holds = (leading > 0) & ((check_amin_i < 0) | (check_amax_i >= n));
-    check[0] = holds;
+    check[0] = (leading > 0) & ((check_amin[0] < 0) | (check_amax[0] >= n));
   }
   /* look for faults */
   {
     const int64_t check_amin_i = check_amin[0];
     const int64_t check_amax_i = check_amax[0];
-    const bool holds = check_amin_i < 0;
-    check_0[0] = (holds ? check_amin_i : check_amax_i);
+    check_2[0] = (check_amin_i < 0) ? check_amin_i : check_amax_i;
   }
   /* look for faults */
   {
-    check_1[0] = n;
+    check_3[0] = n;
   }
 }
 
@@ -2548,7 +2469,8 @@ static OW_RARE int top_kv2_i32_i64_i32_faults(ow_frame *frame OW_UNUSED) {
     if (status != OW_BODY_OK) return status;
   }
   if (*(uint8_t *)stored[2]) {
-    snprintf(frame->message, OW_MESSAGE_BYTES, "line 66: position %lld is out of range for axis 'n', of size %lld",
+    snprintf(frame->message, OW_MESSAGE_BYTES,
+        "line 66: position %lld is out of range for axis 'n', of size %lld",
              (long long)*(int64_t *)stored[3],
              (long long)*(int64_t *)stored[4]);
     return OW_BODY_FAILED;
@@ -2564,18 +2486,18 @@ static OW_LOOPS void top_kv2_i32_i64_i32_nest_0(
   uint8_t *restrict check_amax_part = tile->partials[0];
   /* look for faults */
   {
-    ow_amax_bool amax_so_far = ow_amax_start_bool();
+    ow_amax_bool check_amax_so_far = ow_amax_start_bool();
     uint8_t terms[OW_STRIP];
     for (int64_t start = k_begin, stop; start < k_end; start = stop) {
       stop = start + ow_run(start - n, 1, ow_run(start, 1, ow_min_i64(k_end - start, 512)));
-      const bool holds = ((start >= 0) & (start < n)) ? false : true;
+      const bool not_in_range = !((start >= 0) & (start < n));
       OW_INDEPENDENT
       for (int64_t k_index = start; k_index < stop; k_index++) {
-        terms[k_index - start] = holds;
+        terms[k_index - start] = not_in_range;
       }
-      ow_amax_fold_bool(&amax_so_far, terms, stop - start);
+      ow_amax_fold_bool(&check_amax_so_far, terms, stop - start);
     }
-    const bool check_amax_i = ow_amax_end_bool(amax_so_far);
+    const bool check_amax_i = ow_amax_end_bool(check_amax_so_far);
     check_amax_part[0] |= check_amax_i;
   }
 }
@@ -2586,8 +2508,7 @@ static OW_LOOPS void top_kv2_i32_i64_i32_nest_1(
   uint8_t *restrict check_amax = stored[0];
   /* look for faults */
   {
-    const bool check_amax_i = check_amax[0] != 0;
-    check[0] = check_amax_i;
+    check[0] = check_amax[0] != 0;
   }
 }
 
@@ -2609,14 +2530,13 @@ static OW_LOOPS void top_kv2_i32_i64_i32_nest_2(
     const int64_t input_at = leading_index * n;
     OW_INDEPENDENT
     for (int64_t n_index = 0; n_index < n; n_index++) {
-      const int32_t input_i = input[input_at + n_index];
-      const int32_t t = -1 - input_i;
-      order_sub[order_sub_at + n_index] = t;
+      order_sub[order_sub_at + n_index] = -1 - input[input_at + n_index];
     }
   }
   /* order = argsort(input, n, descending=True)[{n: arange(k)}] */
   for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-    ow_argsort_i32(order_sub + ((leading_index - leading_begin) * n), 1, n, order + ((leading_index - leading_begin) * k), 1, k, sorting);
+    ow_argsort_i32(order_sub + ((leading_index - leading_begin) * n), 1, n,
+        order + ((leading_index - leading_begin) * k), 1, k, sorting);
   }
   /* values, for values, indices = (input[{n: order}], order) */
   for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
@@ -2626,8 +2546,7 @@ static OW_LOOPS void top_kv2_i32_i64_i32_nest_2(
     OW_INDEPENDENT
     for (int64_t k_index = 0; k_index < k; k_index++) {
       const int64_t order_i = order[order_at + k_index];
-      const int32_t input_i = input[((order_i >= 0) & (order_i < n)) ? at + order_i : 0];
-      values[values_at + k_index] = input_i;
+      values[values_at + k_index] = input[((order_i >= 0) & (order_i < n)) ? at + order_i : 0];
     }
   }
   /* indices, for values, indices = (input[{n: order}], order) */
@@ -2636,9 +2555,7 @@ static OW_LOOPS void top_kv2_i32_i64_i32_nest_2(
     const int64_t indices_at = leading_index * k;
     OW_INDEPENDENT
     for (int64_t k_index = 0; k_index < k; k_index++) {
-      const int64_t order_i = order[order_at + k_index];
-      const int32_t indices_0 = (int32_t)order_i;
-      indices[indices_at + k_index] = indices_0;
+      indices[indices_at + k_index] = (int32_t)order[order_at + k_index];
     }
   }
 }
@@ -2703,7 +2620,7 @@ static OW_RARE void top_kv2_i32_i64_i64_faults_0(
   int64_t *restrict check_amin_part = tile->partials[1];
   /* look for faults */
   {
-    ow_amax_i64 amax_so_far = ow_amax_start_i64();
+    ow_amax_i64 check_amax_so_far = ow_amax_start_i64();
     int64_t terms[OW_STRIP];
     for (int64_t start = k_begin, stop; start < k_end; start = stop) {
       stop = start + ow_min_i64(k_end - start, 512);
@@ -2711,14 +2628,14 @@ static OW_RARE void top_kv2_i32_i64_i64_faults_0(
       for (int64_t k_index = start; k_index < stop; k_index++) {
         terms[k_index - start] = k_index;
       }
-      ow_amax_fold_i64(&amax_so_far, terms, stop - start);
+      ow_amax_fold_i64(&check_amax_so_far, terms, stop - start);
     }
-    const int64_t check_amax_i = ow_amax_end_i64(amax_so_far);
+    const int64_t check_amax_i = ow_amax_end_i64(check_amax_so_far);
     check_amax_part[0] = ow_max_i64(check_amax_part[0], check_amax_i);
   }
   /* look for faults */
   {
-    ow_amin_i64 amin_so_far = ow_amin_start_i64();
+    ow_amin_i64 check_amin_so_far = ow_amin_start_i64();
     int64_t terms[OW_STRIP];
     for (int64_t start = k_begin, stop; start < k_end; start = stop) {
       stop = start + ow_min_i64(k_end - start, 512);
@@ -2726,9 +2643,9 @@ static OW_RARE void top_kv2_i32_i64_i64_faults_0(
       for (int64_t k_index = start; k_index < stop; k_index++) {
         terms[k_index - start] = k_index;
       }
-      ow_amin_fold_i64(&amin_so_far, terms, stop - start);
+      ow_amin_fold_i64(&check_amin_so_far, terms, stop - start);
     }
-    const int64_t check_amin_i = ow_amin_end_i64(amin_so_far);
+    const int64_t check_amin_i = ow_amin_end_i64(check_amin_so_far);
     check_amin_part[0] = ow_min_i64(check_amin_part[0], check_amin_i);
   }
 }
@@ -2738,27 +2655,23 @@ static OW_RARE void top_kv2_i32_i64_i64_faults_1(
   const int64_t n = frame->scalars[1].as_int64;
   const int64_t leading = frame->scalars[2].as_int64;
   uint8_t *restrict check = stored[2];
-  int64_t *restrict check_0 = stored[3];
-  int64_t *restrict check_1 = stored[4];
+  int64_t *restrict check_2 = stored[3];
+  int64_t *restrict check_3 = stored[4];
   int64_t *restrict check_amin = stored[1];
   int64_t *restrict check_amax = stored[0];
   /* look for faults */
   {
-    const int64_t check_amin_i = check_amin[0];
-    const int64_t check_amax_i = check_amax[0];
-    const bool holds = (leading > 0) & ((check_amin_i < 0) | (check_amax_i >= n));
-    check[0] = holds;
+    check[0] = (leading > 0) & ((check_amin[0] < 0) | (check_amax[0] >= n));
   }
   /* look for faults */
   {
     const int64_t check_amin_i = check_amin[0];
     const int64_t check_amax_i = check_amax[0];
-    const bool holds = check_amin_i < 0;
-    check_0[0] = (holds ? check_amin_i : check_amax_i);
+    check_2[0] = (check_amin_i < 0) ? check_amin_i : check_amax_i;
   }
   /* look for faults */
   {
-    check_1[0] = n;
+    check_3[0] = n;
   }
 }
 
@@ -2794,7 +2707,8 @@ static OW_RARE int top_kv2_i32_i64_i64_faults(ow_frame *frame OW_UNUSED) {
     if (status != OW_BODY_OK) return status;
   }
   if (*(uint8_t *)stored[2]) {
-    snprintf(frame->message, OW_MESSAGE_BYTES, "line 66: position %lld is out of range for axis 'n', of size %lld",
+    snprintf(frame->message, OW_MESSAGE_BYTES,
+        "line 66: position %lld is out of range for axis 'n', of size %lld",
              (long long)*(int64_t *)stored[3],
              (long long)*(int64_t *)stored[4]);
     return OW_BODY_FAILED;
@@ -2810,18 +2724,18 @@ static OW_LOOPS void top_kv2_i32_i64_i64_nest_0(
   uint8_t *restrict check_amax_part = tile->partials[0];
   /* look for faults */
   {
-    ow_amax_bool amax_so_far = ow_amax_start_bool();
+    ow_amax_bool check_amax_so_far = ow_amax_start_bool();
     uint8_t terms[OW_STRIP];
     for (int64_t start = k_begin, stop; start < k_end; start = stop) {
       stop = start + ow_run(start - n, 1, ow_run(start, 1, ow_min_i64(k_end - start, 512)));
-      const bool holds = ((start >= 0) & (start < n)) ? false : true;
+      const bool not_in_range = !((start >= 0) & (start < n));
       OW_INDEPENDENT
       for (int64_t k_index = start; k_index < stop; k_index++) {
-        terms[k_index - start] = holds;
+        terms[k_index - start] = not_in_range;
       }
-      ow_amax_fold_bool(&amax_so_far, terms, stop - start);
+      ow_amax_fold_bool(&check_amax_so_far, terms, stop - start);
     }
-    const bool check_amax_i = ow_amax_end_bool(amax_so_far);
+    const bool check_amax_i = ow_amax_end_bool(check_amax_so_far);
     check_amax_part[0] |= check_amax_i;
   }
 }
@@ -2832,8 +2746,7 @@ static OW_LOOPS void top_kv2_i32_i64_i64_nest_1(
   uint8_t *restrict check_amax = stored[0];
   /* look for faults */
   {
-    const bool check_amax_i = check_amax[0] != 0;
-    check[0] = check_amax_i;
+    check[0] = check_amax[0] != 0;
   }
 }
 
@@ -2854,26 +2767,23 @@ static OW_LOOPS void top_kv2_i32_i64_i64_nest_2(
     const int64_t input_at = leading_index * n;
     OW_INDEPENDENT
     for (int64_t n_index = 0; n_index < n; n_index++) {
-      const int32_t input_i = input[input_at + n_index];
-      const int32_t t = -1 - input_i;
-      order_sub[order_sub_at + n_index] = t;
+      order_sub[order_sub_at + n_index] = -1 - input[input_at + n_index];
     }
   }
   /* indices, for order = argsort(input, n, descending=True)[{n: arange(k)}] */
   for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-    ow_argsort_i32(order_sub + ((leading_index - leading_begin) * n), 1, n, indices + (leading_index * k), 1, k, sorting);
+    ow_argsort_i32(order_sub + ((leading_index - leading_begin) * n), 1, n,
+        indices + (leading_index * k), 1, k, sorting);
   }
   /* values, for values, indices = (input[{n: order}], order) */
   for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
     const int64_t at = leading_index * n;
-    const int64_t at_0 = leading_index * k;
+    const int64_t at_2 = leading_index * k;
     OW_INDEPENDENT
     for (int64_t k_index = 0; k_index < k; k_index++) {
-      const int64_t at_1 = at_0 + k_index;
-      const int64_t indices_i = indices[at_1];
-      const int64_t input_at = ((indices_i >= 0) & (indices_i < n)) ? at + indices_i : 0;
-      const int32_t input_i = input[input_at];
-      values[at_1] = input_i;
+      const int64_t at_3 = at_2 + k_index;
+      const int64_t indices_i = indices[at_3];
+      values[at_3] = input[((indices_i >= 0) & (indices_i < n)) ? at + indices_i : 0];
     }
   }
 }
@@ -2937,7 +2847,7 @@ static OW_RARE void top_kv2_i64_i32_i32_faults_0(
   int64_t *restrict check_amin_part = tile->partials[1];
   /* look for faults */
   {
-    ow_amax_i64 amax_so_far = ow_amax_start_i64();
+    ow_amax_i64 check_amax_so_far = ow_amax_start_i64();
     int64_t terms[OW_STRIP];
     for (int64_t start = k_begin, stop; start < k_end; start = stop) {
       stop = start + ow_min_i64(k_end - start, 512);
@@ -2945,14 +2855,14 @@ static OW_RARE void top_kv2_i64_i32_i32_faults_0(
       for (int64_t k_index = start; k_index < stop; k_index++) {
         terms[k_index - start] = k_index;
       }
-      ow_amax_fold_i64(&amax_so_far, terms, stop - start);
+      ow_amax_fold_i64(&check_amax_so_far, terms, stop - start);
     }
-    const int64_t check_amax_i = ow_amax_end_i64(amax_so_far);
+    const int64_t check_amax_i = ow_amax_end_i64(check_amax_so_far);
     check_amax_part[0] = ow_max_i64(check_amax_part[0], check_amax_i);
   }
   /* look for faults */
   {
-    ow_amin_i64 amin_so_far = ow_amin_start_i64();
+    ow_amin_i64 check_amin_so_far = ow_amin_start_i64();
     int64_t terms[OW_STRIP];
     for (int64_t start = k_begin, stop; start < k_end; start = stop) {
       stop = start + ow_min_i64(k_end - start, 512);
@@ -2960,9 +2870,9 @@ static OW_RARE void top_kv2_i64_i32_i32_faults_0(
       for (int64_t k_index = start; k_index < stop; k_index++) {
         terms[k_index - start] = k_index;
       }
-      ow_amin_fold_i64(&amin_so_far, terms, stop - start);
+      ow_amin_fold_i64(&check_amin_so_far, terms, stop - start);
     }
-    const int64_t check_amin_i = ow_amin_end_i64(amin_so_far);
+    const int64_t check_amin_i = ow_amin_end_i64(check_amin_so_far);
     check_amin_part[0] = ow_min_i64(check_amin_part[0], check_amin_i);
   }
 }
@@ -2972,27 +2882,23 @@ static OW_RARE void top_kv2_i64_i32_i32_faults_1(
   const int64_t n = frame->scalars[1].as_int64;
   const int64_t leading = frame->scalars[2].as_int64;
   uint8_t *restrict check = stored[2];
-  int64_t *restrict check_0 = stored[3];
-  int64_t *restrict check_1 = stored[4];
+  int64_t *restrict check_2 = stored[3];
+  int64_t *restrict check_3 = stored[4];
   int64_t *restrict check_amin = stored[1];
   int64_t *restrict check_amax = stored[0];
   /* look for faults */
   {
-    const int64_t check_amin_i = check_amin[0];
-    const int64_t check_amax_i = check_amax[0];
-    const bool holds = (leading > 0) & ((check_amin_i < 0) | (check_amax_i >= n));
-    check[0] = holds;
+    check[0] = (leading > 0) & ((check_amin[0] < 0) | (check_amax[0] >= n));
   }
   /* look for faults */
   {
     const int64_t check_amin_i = check_amin[0];
     const int64_t check_amax_i = check_amax[0];
-    const bool holds = check_amin_i < 0;
-    check_0[0] = (holds ? check_amin_i : check_amax_i);
+    check_2[0] = (check_amin_i < 0) ? check_amin_i : check_amax_i;
   }
   /* look for faults */
   {
-    check_1[0] = n;
+    check_3[0] = n;
   }
 }
 
@@ -3028,7 +2934,8 @@ static OW_RARE int top_kv2_i64_i32_i32_faults(ow_frame *frame OW_UNUSED) {
     if (status != OW_BODY_OK) return status;
   }
   if (*(uint8_t *)stored[2]) {
-    snprintf(frame->message, OW_MESSAGE_BYTES, "line 66: position %lld is out of range for axis 'n', of size %lld",
+    snprintf(frame->message, OW_MESSAGE_BYTES,
+        "line 66: position %lld is out of range for axis 'n', of size %lld",
              (long long)*(int64_t *)stored[3],
              (long long)*(int64_t *)stored[4]);
     return OW_BODY_FAILED;
@@ -3044,18 +2951,18 @@ static OW_LOOPS void top_kv2_i64_i32_i32_nest_0(
   uint8_t *restrict check_amax_part = tile->partials[0];
   /* look for faults */
   {
-    ow_amax_bool amax_so_far = ow_amax_start_bool();
+    ow_amax_bool check_amax_so_far = ow_amax_start_bool();
     uint8_t terms[OW_STRIP];
     for (int64_t start = k_begin, stop; start < k_end; start = stop) {
       stop = start + ow_run(start - n, 1, ow_run(start, 1, ow_min_i64(k_end - start, 512)));
-      const bool holds = ((start >= 0) & (start < n)) ? false : true;
+      const bool not_in_range = !((start >= 0) & (start < n));
       OW_INDEPENDENT
       for (int64_t k_index = start; k_index < stop; k_index++) {
-        terms[k_index - start] = holds;
+        terms[k_index - start] = not_in_range;
       }
-      ow_amax_fold_bool(&amax_so_far, terms, stop - start);
+      ow_amax_fold_bool(&check_amax_so_far, terms, stop - start);
     }
-    const bool check_amax_i = ow_amax_end_bool(amax_so_far);
+    const bool check_amax_i = ow_amax_end_bool(check_amax_so_far);
     check_amax_part[0] |= check_amax_i;
   }
 }
@@ -3066,8 +2973,7 @@ static OW_LOOPS void top_kv2_i64_i32_i32_nest_1(
   uint8_t *restrict check_amax = stored[0];
   /* look for faults */
   {
-    const bool check_amax_i = check_amax[0] != 0;
-    check[0] = check_amax_i;
+    check[0] = check_amax[0] != 0;
   }
 }
 
@@ -3089,43 +2995,40 @@ static OW_LOOPS void top_kv2_i64_i32_i32_nest_2(
     const int64_t input_at = leading_index * n;
     OW_INDEPENDENT
     for (int64_t n_index = 0; n_index < n; n_index++) {
-      const int64_t input_i = input[input_at + n_index];
-      order_sub[order_sub_at + n_index] = -1 - input_i;
+      order_sub[order_sub_at + n_index] = -1 - input[input_at + n_index];
     }
   }
   /* order = argsort(input, n, descending=True)[{n: arange(k)}] */
   {
-    const int64_t at = (int64_t)k;
+    const int64_t k_i64 = (int64_t)k;
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      ow_argsort_i64(order_sub + ((leading_index - leading_begin) * n), 1, n, order + ((leading_index - leading_begin) * at), 1, at, sorting);
+      ow_argsort_i64(order_sub + ((leading_index - leading_begin) * n), 1, n,
+          order + ((leading_index - leading_begin) * k_i64), 1, k_i64, sorting);
     }
   }
   /* values, for values, indices = (input[{n: order}], order) */
   {
-    const int64_t at = (int64_t)k;
+    const int64_t k_i64 = (int64_t)k;
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      const int64_t at_0 = leading_index * n;
-      const int64_t order_at = (leading_index - leading_begin) * at;
-      const int64_t values_at = leading_index * at;
+      const int64_t at = leading_index * n;
+      const int64_t order_at = (leading_index - leading_begin) * k_i64;
+      const int64_t values_at = leading_index * k_i64;
       OW_INDEPENDENT
-      for (int64_t k_index = 0; k_index < at; k_index++) {
+      for (int64_t k_index = 0; k_index < k_i64; k_index++) {
         const int64_t order_i = order[order_at + k_index];
-        const int64_t input_i = input[((order_i >= 0) & (order_i < n)) ? at_0 + order_i : 0];
-        values[values_at + k_index] = input_i;
+        values[values_at + k_index] = input[((order_i >= 0) & (order_i < n)) ? at + order_i : 0];
       }
     }
   }
   /* indices, for values, indices = (input[{n: order}], order) */
   {
-    const int64_t at = (int64_t)k;
+    const int64_t k_i64 = (int64_t)k;
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      const int64_t order_at = (leading_index - leading_begin) * at;
-      const int64_t indices_at = leading_index * at;
+      const int64_t order_at = (leading_index - leading_begin) * k_i64;
+      const int64_t indices_at = leading_index * k_i64;
       OW_INDEPENDENT
-      for (int64_t k_index = 0; k_index < at; k_index++) {
-        const int64_t order_i = order[order_at + k_index];
-        const int32_t indices_0 = (int32_t)order_i;
-        indices[indices_at + k_index] = indices_0;
+      for (int64_t k_index = 0; k_index < k_i64; k_index++) {
+        indices[indices_at + k_index] = (int32_t)order[order_at + k_index];
       }
     }
   }
@@ -3191,7 +3094,7 @@ static OW_RARE void top_kv2_i64_i32_i64_faults_0(
   int64_t *restrict check_amin_part = tile->partials[1];
   /* look for faults */
   {
-    ow_amax_i64 amax_so_far = ow_amax_start_i64();
+    ow_amax_i64 check_amax_so_far = ow_amax_start_i64();
     int64_t terms[OW_STRIP];
     for (int64_t start = k_begin, stop; start < k_end; start = stop) {
       stop = start + ow_min_i64(k_end - start, 512);
@@ -3199,14 +3102,14 @@ static OW_RARE void top_kv2_i64_i32_i64_faults_0(
       for (int64_t k_index = start; k_index < stop; k_index++) {
         terms[k_index - start] = k_index;
       }
-      ow_amax_fold_i64(&amax_so_far, terms, stop - start);
+      ow_amax_fold_i64(&check_amax_so_far, terms, stop - start);
     }
-    const int64_t check_amax_i = ow_amax_end_i64(amax_so_far);
+    const int64_t check_amax_i = ow_amax_end_i64(check_amax_so_far);
     check_amax_part[0] = ow_max_i64(check_amax_part[0], check_amax_i);
   }
   /* look for faults */
   {
-    ow_amin_i64 amin_so_far = ow_amin_start_i64();
+    ow_amin_i64 check_amin_so_far = ow_amin_start_i64();
     int64_t terms[OW_STRIP];
     for (int64_t start = k_begin, stop; start < k_end; start = stop) {
       stop = start + ow_min_i64(k_end - start, 512);
@@ -3214,9 +3117,9 @@ static OW_RARE void top_kv2_i64_i32_i64_faults_0(
       for (int64_t k_index = start; k_index < stop; k_index++) {
         terms[k_index - start] = k_index;
       }
-      ow_amin_fold_i64(&amin_so_far, terms, stop - start);
+      ow_amin_fold_i64(&check_amin_so_far, terms, stop - start);
     }
-    const int64_t check_amin_i = ow_amin_end_i64(amin_so_far);
+    const int64_t check_amin_i = ow_amin_end_i64(check_amin_so_far);
     check_amin_part[0] = ow_min_i64(check_amin_part[0], check_amin_i);
   }
 }
@@ -3226,27 +3129,23 @@ static OW_RARE void top_kv2_i64_i32_i64_faults_1(
   const int64_t n = frame->scalars[1].as_int64;
   const int64_t leading = frame->scalars[2].as_int64;
   uint8_t *restrict check = stored[2];
-  int64_t *restrict check_0 = stored[3];
-  int64_t *restrict check_1 = stored[4];
+  int64_t *restrict check_2 = stored[3];
+  int64_t *restrict check_3 = stored[4];
   int64_t *restrict check_amin = stored[1];
   int64_t *restrict check_amax = stored[0];
   /* look for faults */
   {
-    const int64_t check_amin_i = check_amin[0];
-    const int64_t check_amax_i = check_amax[0];
-    const bool holds = (leading > 0) & ((check_amin_i < 0) | (check_amax_i >= n));
-    check[0] = holds;
+    check[0] = (leading > 0) & ((check_amin[0] < 0) | (check_amax[0] >= n));
   }
   /* look for faults */
   {
     const int64_t check_amin_i = check_amin[0];
     const int64_t check_amax_i = check_amax[0];
-    const bool holds = check_amin_i < 0;
-    check_0[0] = (holds ? check_amin_i : check_amax_i);
+    check_2[0] = (check_amin_i < 0) ? check_amin_i : check_amax_i;
   }
   /* look for faults */
   {
-    check_1[0] = n;
+    check_3[0] = n;
   }
 }
 
@@ -3282,7 +3181,8 @@ static OW_RARE int top_kv2_i64_i32_i64_faults(ow_frame *frame OW_UNUSED) {
     if (status != OW_BODY_OK) return status;
   }
   if (*(uint8_t *)stored[2]) {
-    snprintf(frame->message, OW_MESSAGE_BYTES, "line 66: position %lld is out of range for axis 'n', of size %lld",
+    snprintf(frame->message, OW_MESSAGE_BYTES,
+        "line 66: position %lld is out of range for axis 'n', of size %lld",
              (long long)*(int64_t *)stored[3],
              (long long)*(int64_t *)stored[4]);
     return OW_BODY_FAILED;
@@ -3298,18 +3198,18 @@ static OW_LOOPS void top_kv2_i64_i32_i64_nest_0(
   uint8_t *restrict check_amax_part = tile->partials[0];
   /* look for faults */
   {
-    ow_amax_bool amax_so_far = ow_amax_start_bool();
+    ow_amax_bool check_amax_so_far = ow_amax_start_bool();
     uint8_t terms[OW_STRIP];
     for (int64_t start = k_begin, stop; start < k_end; start = stop) {
       stop = start + ow_run(start - n, 1, ow_run(start, 1, ow_min_i64(k_end - start, 512)));
-      const bool holds = ((start >= 0) & (start < n)) ? false : true;
+      const bool not_in_range = !((start >= 0) & (start < n));
       OW_INDEPENDENT
       for (int64_t k_index = start; k_index < stop; k_index++) {
-        terms[k_index - start] = holds;
+        terms[k_index - start] = not_in_range;
       }
-      ow_amax_fold_bool(&amax_so_far, terms, stop - start);
+      ow_amax_fold_bool(&check_amax_so_far, terms, stop - start);
     }
-    const bool check_amax_i = ow_amax_end_bool(amax_so_far);
+    const bool check_amax_i = ow_amax_end_bool(check_amax_so_far);
     check_amax_part[0] |= check_amax_i;
   }
 }
@@ -3320,8 +3220,7 @@ static OW_LOOPS void top_kv2_i64_i32_i64_nest_1(
   uint8_t *restrict check_amax = stored[0];
   /* look for faults */
   {
-    const bool check_amax_i = check_amax[0] != 0;
-    check[0] = check_amax_i;
+    check[0] = check_amax[0] != 0;
   }
 }
 
@@ -3342,30 +3241,28 @@ static OW_LOOPS void top_kv2_i64_i32_i64_nest_2(
     const int64_t input_at = leading_index * n;
     OW_INDEPENDENT
     for (int64_t n_index = 0; n_index < n; n_index++) {
-      const int64_t input_i = input[input_at + n_index];
-      order_sub[order_sub_at + n_index] = -1 - input_i;
+      order_sub[order_sub_at + n_index] = -1 - input[input_at + n_index];
     }
   }
   /* indices, for order = argsort(input, n, descending=True)[{n: arange(k)}] */
   {
-    const int64_t at = (int64_t)k;
+    const int64_t k_i64 = (int64_t)k;
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      ow_argsort_i64(order_sub + ((leading_index - leading_begin) * n), 1, n, indices + (leading_index * at), 1, at, sorting);
+      ow_argsort_i64(order_sub + ((leading_index - leading_begin) * n), 1, n,
+          indices + (leading_index * k_i64), 1, k_i64, sorting);
     }
   }
   /* values, for values, indices = (input[{n: order}], order) */
   {
-    const int64_t at = (int64_t)k;
+    const int64_t k_i64 = (int64_t)k;
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      const int64_t at_0 = leading_index * n;
-      const int64_t at_1 = leading_index * at;
+      const int64_t at = leading_index * n;
+      const int64_t at_2 = leading_index * k_i64;
       OW_INDEPENDENT
-      for (int64_t k_index = 0; k_index < at; k_index++) {
-        const int64_t at_2 = at_1 + k_index;
-        const int64_t indices_i = indices[at_2];
-        const int64_t input_at = ((indices_i >= 0) & (indices_i < n)) ? at_0 + indices_i : 0;
-        const int64_t input_i = input[input_at];
-        values[at_2] = input_i;
+      for (int64_t k_index = 0; k_index < k_i64; k_index++) {
+        const int64_t at_3 = at_2 + k_index;
+        const int64_t indices_i = indices[at_3];
+        values[at_3] = input[((indices_i >= 0) & (indices_i < n)) ? at + indices_i : 0];
       }
     }
   }
@@ -3430,7 +3327,7 @@ static OW_RARE void top_kv2_i64_i64_i32_faults_0(
   int64_t *restrict check_amin_part = tile->partials[1];
   /* look for faults */
   {
-    ow_amax_i64 amax_so_far = ow_amax_start_i64();
+    ow_amax_i64 check_amax_so_far = ow_amax_start_i64();
     int64_t terms[OW_STRIP];
     for (int64_t start = k_begin, stop; start < k_end; start = stop) {
       stop = start + ow_min_i64(k_end - start, 512);
@@ -3438,14 +3335,14 @@ static OW_RARE void top_kv2_i64_i64_i32_faults_0(
       for (int64_t k_index = start; k_index < stop; k_index++) {
         terms[k_index - start] = k_index;
       }
-      ow_amax_fold_i64(&amax_so_far, terms, stop - start);
+      ow_amax_fold_i64(&check_amax_so_far, terms, stop - start);
     }
-    const int64_t check_amax_i = ow_amax_end_i64(amax_so_far);
+    const int64_t check_amax_i = ow_amax_end_i64(check_amax_so_far);
     check_amax_part[0] = ow_max_i64(check_amax_part[0], check_amax_i);
   }
   /* look for faults */
   {
-    ow_amin_i64 amin_so_far = ow_amin_start_i64();
+    ow_amin_i64 check_amin_so_far = ow_amin_start_i64();
     int64_t terms[OW_STRIP];
     for (int64_t start = k_begin, stop; start < k_end; start = stop) {
       stop = start + ow_min_i64(k_end - start, 512);
@@ -3453,9 +3350,9 @@ static OW_RARE void top_kv2_i64_i64_i32_faults_0(
       for (int64_t k_index = start; k_index < stop; k_index++) {
         terms[k_index - start] = k_index;
       }
-      ow_amin_fold_i64(&amin_so_far, terms, stop - start);
+      ow_amin_fold_i64(&check_amin_so_far, terms, stop - start);
     }
-    const int64_t check_amin_i = ow_amin_end_i64(amin_so_far);
+    const int64_t check_amin_i = ow_amin_end_i64(check_amin_so_far);
     check_amin_part[0] = ow_min_i64(check_amin_part[0], check_amin_i);
   }
 }
@@ -3465,27 +3362,23 @@ static OW_RARE void top_kv2_i64_i64_i32_faults_1(
   const int64_t n = frame->scalars[1].as_int64;
   const int64_t leading = frame->scalars[2].as_int64;
   uint8_t *restrict check = stored[2];
-  int64_t *restrict check_0 = stored[3];
-  int64_t *restrict check_1 = stored[4];
+  int64_t *restrict check_2 = stored[3];
+  int64_t *restrict check_3 = stored[4];
   int64_t *restrict check_amin = stored[1];
   int64_t *restrict check_amax = stored[0];
   /* look for faults */
   {
-    const int64_t check_amin_i = check_amin[0];
-    const int64_t check_amax_i = check_amax[0];
-    const bool holds = (leading > 0) & ((check_amin_i < 0) | (check_amax_i >= n));
-    check[0] = holds;
+    check[0] = (leading > 0) & ((check_amin[0] < 0) | (check_amax[0] >= n));
   }
   /* look for faults */
   {
     const int64_t check_amin_i = check_amin[0];
     const int64_t check_amax_i = check_amax[0];
-    const bool holds = check_amin_i < 0;
-    check_0[0] = (holds ? check_amin_i : check_amax_i);
+    check_2[0] = (check_amin_i < 0) ? check_amin_i : check_amax_i;
   }
   /* look for faults */
   {
-    check_1[0] = n;
+    check_3[0] = n;
   }
 }
 
@@ -3521,7 +3414,8 @@ static OW_RARE int top_kv2_i64_i64_i32_faults(ow_frame *frame OW_UNUSED) {
     if (status != OW_BODY_OK) return status;
   }
   if (*(uint8_t *)stored[2]) {
-    snprintf(frame->message, OW_MESSAGE_BYTES, "line 66: position %lld is out of range for axis 'n', of size %lld",
+    snprintf(frame->message, OW_MESSAGE_BYTES,
+        "line 66: position %lld is out of range for axis 'n', of size %lld",
              (long long)*(int64_t *)stored[3],
              (long long)*(int64_t *)stored[4]);
     return OW_BODY_FAILED;
@@ -3537,18 +3431,18 @@ static OW_LOOPS void top_kv2_i64_i64_i32_nest_0(
   uint8_t *restrict check_amax_part = tile->partials[0];
   /* look for faults */
   {
-    ow_amax_bool amax_so_far = ow_amax_start_bool();
+    ow_amax_bool check_amax_so_far = ow_amax_start_bool();
     uint8_t terms[OW_STRIP];
     for (int64_t start = k_begin, stop; start < k_end; start = stop) {
       stop = start + ow_run(start - n, 1, ow_run(start, 1, ow_min_i64(k_end - start, 512)));
-      const bool holds = ((start >= 0) & (start < n)) ? false : true;
+      const bool not_in_range = !((start >= 0) & (start < n));
       OW_INDEPENDENT
       for (int64_t k_index = start; k_index < stop; k_index++) {
-        terms[k_index - start] = holds;
+        terms[k_index - start] = not_in_range;
       }
-      ow_amax_fold_bool(&amax_so_far, terms, stop - start);
+      ow_amax_fold_bool(&check_amax_so_far, terms, stop - start);
     }
-    const bool check_amax_i = ow_amax_end_bool(amax_so_far);
+    const bool check_amax_i = ow_amax_end_bool(check_amax_so_far);
     check_amax_part[0] |= check_amax_i;
   }
 }
@@ -3559,8 +3453,7 @@ static OW_LOOPS void top_kv2_i64_i64_i32_nest_1(
   uint8_t *restrict check_amax = stored[0];
   /* look for faults */
   {
-    const bool check_amax_i = check_amax[0] != 0;
-    check[0] = check_amax_i;
+    check[0] = check_amax[0] != 0;
   }
 }
 
@@ -3582,13 +3475,13 @@ static OW_LOOPS void top_kv2_i64_i64_i32_nest_2(
     const int64_t input_at = leading_index * n;
     OW_INDEPENDENT
     for (int64_t n_index = 0; n_index < n; n_index++) {
-      const int64_t input_i = input[input_at + n_index];
-      order_sub[order_sub_at + n_index] = -1 - input_i;
+      order_sub[order_sub_at + n_index] = -1 - input[input_at + n_index];
     }
   }
   /* order = argsort(input, n, descending=True)[{n: arange(k)}] */
   for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-    ow_argsort_i64(order_sub + ((leading_index - leading_begin) * n), 1, n, order + ((leading_index - leading_begin) * k), 1, k, sorting);
+    ow_argsort_i64(order_sub + ((leading_index - leading_begin) * n), 1, n,
+        order + ((leading_index - leading_begin) * k), 1, k, sorting);
   }
   /* values, for values, indices = (input[{n: order}], order) */
   for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
@@ -3598,8 +3491,7 @@ static OW_LOOPS void top_kv2_i64_i64_i32_nest_2(
     OW_INDEPENDENT
     for (int64_t k_index = 0; k_index < k; k_index++) {
       const int64_t order_i = order[order_at + k_index];
-      const int64_t input_i = input[((order_i >= 0) & (order_i < n)) ? at + order_i : 0];
-      values[values_at + k_index] = input_i;
+      values[values_at + k_index] = input[((order_i >= 0) & (order_i < n)) ? at + order_i : 0];
     }
   }
   /* indices, for values, indices = (input[{n: order}], order) */
@@ -3608,9 +3500,7 @@ static OW_LOOPS void top_kv2_i64_i64_i32_nest_2(
     const int64_t indices_at = leading_index * k;
     OW_INDEPENDENT
     for (int64_t k_index = 0; k_index < k; k_index++) {
-      const int64_t order_i = order[order_at + k_index];
-      const int32_t indices_0 = (int32_t)order_i;
-      indices[indices_at + k_index] = indices_0;
+      indices[indices_at + k_index] = (int32_t)order[order_at + k_index];
     }
   }
 }
@@ -3675,7 +3565,7 @@ static OW_RARE void top_kv2_i64_i64_i64_faults_0(
   int64_t *restrict check_amin_part = tile->partials[1];
   /* look for faults */
   {
-    ow_amax_i64 amax_so_far = ow_amax_start_i64();
+    ow_amax_i64 check_amax_so_far = ow_amax_start_i64();
     int64_t terms[OW_STRIP];
     for (int64_t start = k_begin, stop; start < k_end; start = stop) {
       stop = start + ow_min_i64(k_end - start, 512);
@@ -3683,14 +3573,14 @@ static OW_RARE void top_kv2_i64_i64_i64_faults_0(
       for (int64_t k_index = start; k_index < stop; k_index++) {
         terms[k_index - start] = k_index;
       }
-      ow_amax_fold_i64(&amax_so_far, terms, stop - start);
+      ow_amax_fold_i64(&check_amax_so_far, terms, stop - start);
     }
-    const int64_t check_amax_i = ow_amax_end_i64(amax_so_far);
+    const int64_t check_amax_i = ow_amax_end_i64(check_amax_so_far);
     check_amax_part[0] = ow_max_i64(check_amax_part[0], check_amax_i);
   }
   /* look for faults */
   {
-    ow_amin_i64 amin_so_far = ow_amin_start_i64();
+    ow_amin_i64 check_amin_so_far = ow_amin_start_i64();
     int64_t terms[OW_STRIP];
     for (int64_t start = k_begin, stop; start < k_end; start = stop) {
       stop = start + ow_min_i64(k_end - start, 512);
@@ -3698,9 +3588,9 @@ static OW_RARE void top_kv2_i64_i64_i64_faults_0(
       for (int64_t k_index = start; k_index < stop; k_index++) {
         terms[k_index - start] = k_index;
       }
-      ow_amin_fold_i64(&amin_so_far, terms, stop - start);
+      ow_amin_fold_i64(&check_amin_so_far, terms, stop - start);
     }
-    const int64_t check_amin_i = ow_amin_end_i64(amin_so_far);
+    const int64_t check_amin_i = ow_amin_end_i64(check_amin_so_far);
     check_amin_part[0] = ow_min_i64(check_amin_part[0], check_amin_i);
   }
 }
@@ -3710,27 +3600,23 @@ static OW_RARE void top_kv2_i64_i64_i64_faults_1(
   const int64_t n = frame->scalars[1].as_int64;
   const int64_t leading = frame->scalars[2].as_int64;
   uint8_t *restrict check = stored[2];
-  int64_t *restrict check_0 = stored[3];
-  int64_t *restrict check_1 = stored[4];
+  int64_t *restrict check_2 = stored[3];
+  int64_t *restrict check_3 = stored[4];
   int64_t *restrict check_amin = stored[1];
   int64_t *restrict check_amax = stored[0];
   /* look for faults */
   {
-    const int64_t check_amin_i = check_amin[0];
-    const int64_t check_amax_i = check_amax[0];
-    const bool holds = (leading > 0) & ((check_amin_i < 0) | (check_amax_i >= n));
-    check[0] = holds;
+    check[0] = (leading > 0) & ((check_amin[0] < 0) | (check_amax[0] >= n));
   }
   /* look for faults */
   {
     const int64_t check_amin_i = check_amin[0];
     const int64_t check_amax_i = check_amax[0];
-    const bool holds = check_amin_i < 0;
-    check_0[0] = (holds ? check_amin_i : check_amax_i);
+    check_2[0] = (check_amin_i < 0) ? check_amin_i : check_amax_i;
   }
   /* look for faults */
   {
-    check_1[0] = n;
+    check_3[0] = n;
   }
 }
 
@@ -3766,7 +3652,8 @@ static OW_RARE int top_kv2_i64_i64_i64_faults(ow_frame *frame OW_UNUSED) {
     if (status != OW_BODY_OK) return status;
   }
   if (*(uint8_t *)stored[2]) {
-    snprintf(frame->message, OW_MESSAGE_BYTES, "line 66: position %lld is out of range for axis 'n', of size %lld",
+    snprintf(frame->message, OW_MESSAGE_BYTES,
+        "line 66: position %lld is out of range for axis 'n', of size %lld",
              (long long)*(int64_t *)stored[3],
              (long long)*(int64_t *)stored[4]);
     return OW_BODY_FAILED;
@@ -3782,18 +3669,18 @@ static OW_LOOPS void top_kv2_i64_i64_i64_nest_0(
   uint8_t *restrict check_amax_part = tile->partials[0];
   /* look for faults */
   {
-    ow_amax_bool amax_so_far = ow_amax_start_bool();
+    ow_amax_bool check_amax_so_far = ow_amax_start_bool();
     uint8_t terms[OW_STRIP];
     for (int64_t start = k_begin, stop; start < k_end; start = stop) {
       stop = start + ow_run(start - n, 1, ow_run(start, 1, ow_min_i64(k_end - start, 512)));
-      const bool holds = ((start >= 0) & (start < n)) ? false : true;
+      const bool not_in_range = !((start >= 0) & (start < n));
       OW_INDEPENDENT
       for (int64_t k_index = start; k_index < stop; k_index++) {
-        terms[k_index - start] = holds;
+        terms[k_index - start] = not_in_range;
       }
-      ow_amax_fold_bool(&amax_so_far, terms, stop - start);
+      ow_amax_fold_bool(&check_amax_so_far, terms, stop - start);
     }
-    const bool check_amax_i = ow_amax_end_bool(amax_so_far);
+    const bool check_amax_i = ow_amax_end_bool(check_amax_so_far);
     check_amax_part[0] |= check_amax_i;
   }
 }
@@ -3804,8 +3691,7 @@ static OW_LOOPS void top_kv2_i64_i64_i64_nest_1(
   uint8_t *restrict check_amax = stored[0];
   /* look for faults */
   {
-    const bool check_amax_i = check_amax[0] != 0;
-    check[0] = check_amax_i;
+    check[0] = check_amax[0] != 0;
   }
 }
 
@@ -3826,25 +3712,23 @@ static OW_LOOPS void top_kv2_i64_i64_i64_nest_2(
     const int64_t input_at = leading_index * n;
     OW_INDEPENDENT
     for (int64_t n_index = 0; n_index < n; n_index++) {
-      const int64_t input_i = input[input_at + n_index];
-      order_sub[order_sub_at + n_index] = -1 - input_i;
+      order_sub[order_sub_at + n_index] = -1 - input[input_at + n_index];
     }
   }
   /* indices, for order = argsort(input, n, descending=True)[{n: arange(k)}] */
   for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-    ow_argsort_i64(order_sub + ((leading_index - leading_begin) * n), 1, n, indices + (leading_index * k), 1, k, sorting);
+    ow_argsort_i64(order_sub + ((leading_index - leading_begin) * n), 1, n,
+        indices + (leading_index * k), 1, k, sorting);
   }
   /* values, for values, indices = (input[{n: order}], order) */
   for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
     const int64_t at = leading_index * n;
-    const int64_t at_0 = leading_index * k;
+    const int64_t at_2 = leading_index * k;
     OW_INDEPENDENT
     for (int64_t k_index = 0; k_index < k; k_index++) {
-      const int64_t at_1 = at_0 + k_index;
-      const int64_t indices_i = indices[at_1];
-      const int64_t input_at = ((indices_i >= 0) & (indices_i < n)) ? at + indices_i : 0;
-      const int64_t input_i = input[input_at];
-      values[at_1] = input_i;
+      const int64_t at_3 = at_2 + k_index;
+      const int64_t indices_i = indices[at_3];
+      values[at_3] = input[((indices_i >= 0) & (indices_i < n)) ? at + indices_i : 0];
     }
   }
 }
@@ -3918,16 +3802,15 @@ static OW_LOOPS void top_kv2_grad_f32_i32_i32_nest_0(
     const int64_t order_sub_at = (leading_index - leading_begin) * n;
     OW_INDEPENDENT
     for (int64_t n_index = 0; n_index < n; n_index++) {
-      const float input_i = input[input_at + n_index];
-      const int32_t t = -1 - ow_sort_key_f32(input_i);
-      order_sub[order_sub_at + n_index] = t;
+      order_sub[order_sub_at + n_index] = -1 - ow_sort_key_f32(input[input_at + n_index]);
     }
   }
   /* order = argsort(input, n, descending=True)[{n: arange(k)}] */
   {
-    const int64_t at = (int64_t)k;
+    const int64_t k_i64 = (int64_t)k;
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      ow_argsort_i32(order_sub + ((leading_index - leading_begin) * n), 1, n, order + ((leading_index - leading_begin) * at), 1, at, sorting);
+      ow_argsort_i32(order_sub + ((leading_index - leading_begin) * n), 1, n,
+          order + ((leading_index - leading_begin) * k_i64), 1, k_i64, sorting);
     }
   }
   /* grad_input, for the gradient of input */
@@ -3939,16 +3822,16 @@ static OW_LOOPS void top_kv2_grad_f32_i32_i32_nest_0(
         grad_input[grad_input_at + n_index] = 0.0f;
       }
     }
-    const int64_t at = (int64_t)k;
+    const int64_t k_i64 = (int64_t)k;
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
       const int64_t grad_input_at = leading_index * n;
-      const int64_t grad_values_at = leading_index * at;
-      const int64_t order_at = (leading_index - leading_begin) * at;
-      for (int64_t k_index = 0; k_index < at; k_index++) {
+      const int64_t grad_values_at = leading_index * k_i64;
+      const int64_t order_at = (leading_index - leading_begin) * k_i64;
+      for (int64_t k_index = 0; k_index < k_i64; k_index++) {
         const float grad_values_i = grad_values[grad_values_at + k_index];
         const int64_t order_i = order[order_at + k_index];
-        const bool holds = (order_i >= 0) & (order_i < n);
-        if (holds) {
+        const bool in_range = (order_i >= 0) & (order_i < n);
+        if (in_range) {
           grad_input[grad_input_at + order_i] += grad_values_i;
         }
       }
@@ -3998,16 +3881,15 @@ static OW_LOOPS void top_kv2_grad_f32_i32_i64_nest_0(
     const int64_t order_sub_at = (leading_index - leading_begin) * n;
     OW_INDEPENDENT
     for (int64_t n_index = 0; n_index < n; n_index++) {
-      const float input_i = input[input_at + n_index];
-      const int32_t t = -1 - ow_sort_key_f32(input_i);
-      order_sub[order_sub_at + n_index] = t;
+      order_sub[order_sub_at + n_index] = -1 - ow_sort_key_f32(input[input_at + n_index]);
     }
   }
   /* order = argsort(input, n, descending=True)[{n: arange(k)}] */
   {
-    const int64_t at = (int64_t)k;
+    const int64_t k_i64 = (int64_t)k;
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      ow_argsort_i32(order_sub + ((leading_index - leading_begin) * n), 1, n, order + ((leading_index - leading_begin) * at), 1, at, sorting);
+      ow_argsort_i32(order_sub + ((leading_index - leading_begin) * n), 1, n,
+          order + ((leading_index - leading_begin) * k_i64), 1, k_i64, sorting);
     }
   }
   /* grad_input, for the gradient of input */
@@ -4019,16 +3901,16 @@ static OW_LOOPS void top_kv2_grad_f32_i32_i64_nest_0(
         grad_input[grad_input_at + n_index] = 0.0f;
       }
     }
-    const int64_t at = (int64_t)k;
+    const int64_t k_i64 = (int64_t)k;
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
       const int64_t grad_input_at = leading_index * n;
-      const int64_t grad_values_at = leading_index * at;
-      const int64_t order_at = (leading_index - leading_begin) * at;
-      for (int64_t k_index = 0; k_index < at; k_index++) {
+      const int64_t grad_values_at = leading_index * k_i64;
+      const int64_t order_at = (leading_index - leading_begin) * k_i64;
+      for (int64_t k_index = 0; k_index < k_i64; k_index++) {
         const float grad_values_i = grad_values[grad_values_at + k_index];
         const int64_t order_i = order[order_at + k_index];
-        const bool holds = (order_i >= 0) & (order_i < n);
-        if (holds) {
+        const bool in_range = (order_i >= 0) & (order_i < n);
+        if (in_range) {
           grad_input[grad_input_at + order_i] += grad_values_i;
         }
       }
@@ -4078,14 +3960,13 @@ static OW_LOOPS void top_kv2_grad_f32_i64_i32_nest_0(
     const int64_t order_sub_at = (leading_index - leading_begin) * n;
     OW_INDEPENDENT
     for (int64_t n_index = 0; n_index < n; n_index++) {
-      const float input_i = input[input_at + n_index];
-      const int32_t t = -1 - ow_sort_key_f32(input_i);
-      order_sub[order_sub_at + n_index] = t;
+      order_sub[order_sub_at + n_index] = -1 - ow_sort_key_f32(input[input_at + n_index]);
     }
   }
   /* order = argsort(input, n, descending=True)[{n: arange(k)}] */
   for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-    ow_argsort_i32(order_sub + ((leading_index - leading_begin) * n), 1, n, order + ((leading_index - leading_begin) * k), 1, k, sorting);
+    ow_argsort_i32(order_sub + ((leading_index - leading_begin) * n), 1, n,
+        order + ((leading_index - leading_begin) * k), 1, k, sorting);
   }
   /* grad_input, for the gradient of input */
   {
@@ -4103,8 +3984,8 @@ static OW_LOOPS void top_kv2_grad_f32_i64_i32_nest_0(
       for (int64_t k_index = 0; k_index < k; k_index++) {
         const float grad_values_i = grad_values[grad_values_at + k_index];
         const int64_t order_i = order[order_at + k_index];
-        const bool holds = (order_i >= 0) & (order_i < n);
-        if (holds) {
+        const bool in_range = (order_i >= 0) & (order_i < n);
+        if (in_range) {
           grad_input[grad_input_at + order_i] += grad_values_i;
         }
       }
@@ -4154,14 +4035,13 @@ static OW_LOOPS void top_kv2_grad_f32_i64_i64_nest_0(
     const int64_t order_sub_at = (leading_index - leading_begin) * n;
     OW_INDEPENDENT
     for (int64_t n_index = 0; n_index < n; n_index++) {
-      const float input_i = input[input_at + n_index];
-      const int32_t t = -1 - ow_sort_key_f32(input_i);
-      order_sub[order_sub_at + n_index] = t;
+      order_sub[order_sub_at + n_index] = -1 - ow_sort_key_f32(input[input_at + n_index]);
     }
   }
   /* order = argsort(input, n, descending=True)[{n: arange(k)}] */
   for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-    ow_argsort_i32(order_sub + ((leading_index - leading_begin) * n), 1, n, order + ((leading_index - leading_begin) * k), 1, k, sorting);
+    ow_argsort_i32(order_sub + ((leading_index - leading_begin) * n), 1, n,
+        order + ((leading_index - leading_begin) * k), 1, k, sorting);
   }
   /* grad_input, for the gradient of input */
   {
@@ -4179,8 +4059,8 @@ static OW_LOOPS void top_kv2_grad_f32_i64_i64_nest_0(
       for (int64_t k_index = 0; k_index < k; k_index++) {
         const float grad_values_i = grad_values[grad_values_at + k_index];
         const int64_t order_i = order[order_at + k_index];
-        const bool holds = (order_i >= 0) & (order_i < n);
-        if (holds) {
+        const bool in_range = (order_i >= 0) & (order_i < n);
+        if (in_range) {
           grad_input[grad_input_at + order_i] += grad_values_i;
         }
       }
@@ -4230,16 +4110,15 @@ static OW_LOOPS void top_kv2_grad_f64_i32_i32_nest_0(
     const int64_t order_sub_at = (leading_index - leading_begin) * n;
     OW_INDEPENDENT
     for (int64_t n_index = 0; n_index < n; n_index++) {
-      const double input_i = input[input_at + n_index];
-      const int64_t at = ow_sort_key_f64(input_i);
-      order_sub[order_sub_at + n_index] = -1 - at;
+      order_sub[order_sub_at + n_index] = -1 - ow_sort_key_f64(input[input_at + n_index]);
     }
   }
   /* order = argsort(input, n, descending=True)[{n: arange(k)}] */
   {
-    const int64_t at = (int64_t)k;
+    const int64_t k_i64 = (int64_t)k;
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      ow_argsort_i64(order_sub + ((leading_index - leading_begin) * n), 1, n, order + ((leading_index - leading_begin) * at), 1, at, sorting);
+      ow_argsort_i64(order_sub + ((leading_index - leading_begin) * n), 1, n,
+          order + ((leading_index - leading_begin) * k_i64), 1, k_i64, sorting);
     }
   }
   /* grad_input, for the gradient of input */
@@ -4251,16 +4130,16 @@ static OW_LOOPS void top_kv2_grad_f64_i32_i32_nest_0(
         grad_input[grad_input_at + n_index] = 0.0;
       }
     }
-    const int64_t at = (int64_t)k;
+    const int64_t k_i64 = (int64_t)k;
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
       const int64_t grad_input_at = leading_index * n;
-      const int64_t grad_values_at = leading_index * at;
-      const int64_t order_at = (leading_index - leading_begin) * at;
-      for (int64_t k_index = 0; k_index < at; k_index++) {
+      const int64_t grad_values_at = leading_index * k_i64;
+      const int64_t order_at = (leading_index - leading_begin) * k_i64;
+      for (int64_t k_index = 0; k_index < k_i64; k_index++) {
         const double grad_values_i = grad_values[grad_values_at + k_index];
         const int64_t order_i = order[order_at + k_index];
-        const bool holds = (order_i >= 0) & (order_i < n);
-        if (holds) {
+        const bool in_range = (order_i >= 0) & (order_i < n);
+        if (in_range) {
           grad_input[grad_input_at + order_i] += grad_values_i;
         }
       }
@@ -4310,16 +4189,15 @@ static OW_LOOPS void top_kv2_grad_f64_i32_i64_nest_0(
     const int64_t order_sub_at = (leading_index - leading_begin) * n;
     OW_INDEPENDENT
     for (int64_t n_index = 0; n_index < n; n_index++) {
-      const double input_i = input[input_at + n_index];
-      const int64_t at = ow_sort_key_f64(input_i);
-      order_sub[order_sub_at + n_index] = -1 - at;
+      order_sub[order_sub_at + n_index] = -1 - ow_sort_key_f64(input[input_at + n_index]);
     }
   }
   /* order = argsort(input, n, descending=True)[{n: arange(k)}] */
   {
-    const int64_t at = (int64_t)k;
+    const int64_t k_i64 = (int64_t)k;
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      ow_argsort_i64(order_sub + ((leading_index - leading_begin) * n), 1, n, order + ((leading_index - leading_begin) * at), 1, at, sorting);
+      ow_argsort_i64(order_sub + ((leading_index - leading_begin) * n), 1, n,
+          order + ((leading_index - leading_begin) * k_i64), 1, k_i64, sorting);
     }
   }
   /* grad_input, for the gradient of input */
@@ -4331,16 +4209,16 @@ static OW_LOOPS void top_kv2_grad_f64_i32_i64_nest_0(
         grad_input[grad_input_at + n_index] = 0.0;
       }
     }
-    const int64_t at = (int64_t)k;
+    const int64_t k_i64 = (int64_t)k;
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
       const int64_t grad_input_at = leading_index * n;
-      const int64_t grad_values_at = leading_index * at;
-      const int64_t order_at = (leading_index - leading_begin) * at;
-      for (int64_t k_index = 0; k_index < at; k_index++) {
+      const int64_t grad_values_at = leading_index * k_i64;
+      const int64_t order_at = (leading_index - leading_begin) * k_i64;
+      for (int64_t k_index = 0; k_index < k_i64; k_index++) {
         const double grad_values_i = grad_values[grad_values_at + k_index];
         const int64_t order_i = order[order_at + k_index];
-        const bool holds = (order_i >= 0) & (order_i < n);
-        if (holds) {
+        const bool in_range = (order_i >= 0) & (order_i < n);
+        if (in_range) {
           grad_input[grad_input_at + order_i] += grad_values_i;
         }
       }
@@ -4390,14 +4268,13 @@ static OW_LOOPS void top_kv2_grad_f64_i64_i32_nest_0(
     const int64_t order_sub_at = (leading_index - leading_begin) * n;
     OW_INDEPENDENT
     for (int64_t n_index = 0; n_index < n; n_index++) {
-      const double input_i = input[input_at + n_index];
-      const int64_t at = ow_sort_key_f64(input_i);
-      order_sub[order_sub_at + n_index] = -1 - at;
+      order_sub[order_sub_at + n_index] = -1 - ow_sort_key_f64(input[input_at + n_index]);
     }
   }
   /* order = argsort(input, n, descending=True)[{n: arange(k)}] */
   for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-    ow_argsort_i64(order_sub + ((leading_index - leading_begin) * n), 1, n, order + ((leading_index - leading_begin) * k), 1, k, sorting);
+    ow_argsort_i64(order_sub + ((leading_index - leading_begin) * n), 1, n,
+        order + ((leading_index - leading_begin) * k), 1, k, sorting);
   }
   /* grad_input, for the gradient of input */
   {
@@ -4415,8 +4292,8 @@ static OW_LOOPS void top_kv2_grad_f64_i64_i32_nest_0(
       for (int64_t k_index = 0; k_index < k; k_index++) {
         const double grad_values_i = grad_values[grad_values_at + k_index];
         const int64_t order_i = order[order_at + k_index];
-        const bool holds = (order_i >= 0) & (order_i < n);
-        if (holds) {
+        const bool in_range = (order_i >= 0) & (order_i < n);
+        if (in_range) {
           grad_input[grad_input_at + order_i] += grad_values_i;
         }
       }
@@ -4466,14 +4343,13 @@ static OW_LOOPS void top_kv2_grad_f64_i64_i64_nest_0(
     const int64_t order_sub_at = (leading_index - leading_begin) * n;
     OW_INDEPENDENT
     for (int64_t n_index = 0; n_index < n; n_index++) {
-      const double input_i = input[input_at + n_index];
-      const int64_t at = ow_sort_key_f64(input_i);
-      order_sub[order_sub_at + n_index] = -1 - at;
+      order_sub[order_sub_at + n_index] = -1 - ow_sort_key_f64(input[input_at + n_index]);
     }
   }
   /* order = argsort(input, n, descending=True)[{n: arange(k)}] */
   for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-    ow_argsort_i64(order_sub + ((leading_index - leading_begin) * n), 1, n, order + ((leading_index - leading_begin) * k), 1, k, sorting);
+    ow_argsort_i64(order_sub + ((leading_index - leading_begin) * n), 1, n,
+        order + ((leading_index - leading_begin) * k), 1, k, sorting);
   }
   /* grad_input, for the gradient of input */
   {
@@ -4491,8 +4367,8 @@ static OW_LOOPS void top_kv2_grad_f64_i64_i64_nest_0(
       for (int64_t k_index = 0; k_index < k; k_index++) {
         const double grad_values_i = grad_values[grad_values_at + k_index];
         const int64_t order_i = order[order_at + k_index];
-        const bool holds = (order_i >= 0) & (order_i < n);
-        if (holds) {
+        const bool in_range = (order_i >= 0) & (order_i < n);
+        if (in_range) {
           grad_input[grad_input_at + order_i] += grad_values_i;
         }
       }
@@ -4526,80 +4402,70 @@ static int top_kv2_grad_f64_i64_i64_nest(ow_frame *frame OW_UNUSED) {
 
 static int top_kv2_requires_i32_i32(ow_frame *frame OW_UNUSED) {
   /* k <= n */
-  const int32_t k = frame->scalars[0].as_int32;
-  const int64_t n_0 = frame->scalars[1].as_int64;
-  const bool t = (int64_t)k <= n_0;
-  if (!t) return 1;
+  if (!((int64_t)frame->scalars[0].as_int32 <= frame->scalars[1].as_int64)) return 1;
   /* cast(n, index_type) == n */
-  const bool t_0 = (n_0 < INT64_C(-2147483648)) | (n_0 > INT64_C(2147483647));
-  const bool t_1 = ((int64_t)((int32_t)n_0) == n_0) & (!t_0);
-  if (!t_1) return 2;
+  const int64_t n = frame->scalars[1].as_int64;
+  if (!(((int64_t)((int32_t)n) == n) &
+      (!((n < INT64_C(-2147483648)) | (n > INT64_C(2147483647)))))) return 2;
   return 0;
 }
 
 static int top_kv2_requires_i32_i64(ow_frame *frame OW_UNUSED) {
   /* k <= n */
-  const int32_t k = frame->scalars[0].as_int32;
-  const int64_t n_0 = frame->scalars[1].as_int64;
-  const bool t = (int64_t)k <= n_0;
-  if (!t) return 1;
+  if (!((int64_t)frame->scalars[0].as_int32 <= frame->scalars[1].as_int64)) return 1;
   /* cast(n, index_type) == n */
-  if (!true) return 2;
+  if (!(true)) return 2;
   return 0;
 }
 
 static int top_kv2_requires_i64_i32(ow_frame *frame OW_UNUSED) {
   /* k <= n */
   const int64_t k = frame->scalars[0].as_int64;
-  const int64_t n_0 = frame->scalars[1].as_int64;
-  const bool t = k <= n_0;
-  if (!t) return 1;
+  if (!(k <= frame->scalars[1].as_int64)) return 1;
   /* cast(n, index_type) == n */
-  const bool t_0 = (n_0 < INT64_C(-2147483648)) | (n_0 > INT64_C(2147483647));
-  const bool t_1 = ((int64_t)((int32_t)n_0) == n_0) & (!t_0);
-  if (!t_1) return 2;
+  const int64_t n = frame->scalars[1].as_int64;
+  if (!(((int64_t)((int32_t)n) == n) &
+      (!((n < INT64_C(-2147483648)) | (n > INT64_C(2147483647)))))) return 2;
   return 0;
 }
 
 static int top_kv2_requires_i64_i64(ow_frame *frame OW_UNUSED) {
   /* k <= n */
   const int64_t k = frame->scalars[0].as_int64;
-  const int64_t n_0 = frame->scalars[1].as_int64;
-  const bool t = k <= n_0;
-  if (!t) return 1;
+  if (!(k <= frame->scalars[1].as_int64)) return 1;
   /* cast(n, index_type) == n */
-  if (!true) return 2;
+  if (!(true)) return 2;
   return 0;
 }
 
 const ow_entry OW_PER_ISA(ow_unit_top_kv2)[] = {
-    {"top_kv2@db8df765/float32/int32/int32", .body = top_kv2_f32_i32_i32_nest},
-    {"top_kv2@db8df765/float32/int32/int64", .body = top_kv2_f32_i32_i64_nest},
-    {"top_kv2@db8df765/float32/int64/int32", .body = top_kv2_f32_i64_i32_nest},
-    {"top_kv2@db8df765/float32/int64/int64", .body = top_kv2_f32_i64_i64_nest},
-    {"top_kv2@db8df765/float64/int32/int32", .body = top_kv2_f64_i32_i32_nest},
-    {"top_kv2@db8df765/float64/int32/int64", .body = top_kv2_f64_i32_i64_nest},
-    {"top_kv2@db8df765/float64/int64/int32", .body = top_kv2_f64_i64_i32_nest},
-    {"top_kv2@db8df765/float64/int64/int64", .body = top_kv2_f64_i64_i64_nest},
-    {"top_kv2@db8df765/int32/int32/int32", .body = top_kv2_i32_i32_i32_nest},
-    {"top_kv2@db8df765/int32/int32/int64", .body = top_kv2_i32_i32_i64_nest},
-    {"top_kv2@db8df765/int32/int64/int32", .body = top_kv2_i32_i64_i32_nest},
-    {"top_kv2@db8df765/int32/int64/int64", .body = top_kv2_i32_i64_i64_nest},
-    {"top_kv2@db8df765/int64/int32/int32", .body = top_kv2_i64_i32_i32_nest},
-    {"top_kv2@db8df765/int64/int32/int64", .body = top_kv2_i64_i32_i64_nest},
-    {"top_kv2@db8df765/int64/int64/int32", .body = top_kv2_i64_i64_i32_nest},
-    {"top_kv2@db8df765/int64/int64/int64", .body = top_kv2_i64_i64_i64_nest},
-    {"top_kv2_grad@2bae77f7/float32/int32/int32", .body = top_kv2_grad_f32_i32_i32_nest},
-    {"top_kv2_grad@2bae77f7/float32/int32/int64", .body = top_kv2_grad_f32_i32_i64_nest},
-    {"top_kv2_grad@2bae77f7/float32/int64/int32", .body = top_kv2_grad_f32_i64_i32_nest},
-    {"top_kv2_grad@2bae77f7/float32/int64/int64", .body = top_kv2_grad_f32_i64_i64_nest},
-    {"top_kv2_grad@2bae77f7/float64/int32/int32", .body = top_kv2_grad_f64_i32_i32_nest},
-    {"top_kv2_grad@2bae77f7/float64/int32/int64", .body = top_kv2_grad_f64_i32_i64_nest},
-    {"top_kv2_grad@2bae77f7/float64/int64/int32", .body = top_kv2_grad_f64_i64_i32_nest},
-    {"top_kv2_grad@2bae77f7/float64/int64/int64", .body = top_kv2_grad_f64_i64_i64_nest},
-    {"top_kv2_requires@9e9df28c/int32/int32", .body = top_kv2_requires_i32_i32},
-    {"top_kv2_requires@9e9df28c/int32/int64", .body = top_kv2_requires_i32_i64},
-    {"top_kv2_requires@9e9df28c/int64/int32", .body = top_kv2_requires_i64_i32},
-    {"top_kv2_requires@9e9df28c/int64/int64", .body = top_kv2_requires_i64_i64},
+    {"top_kv2@5fa481de/float32/int32/int32", .body = top_kv2_f32_i32_i32_nest},
+    {"top_kv2@5fa481de/float32/int32/int64", .body = top_kv2_f32_i32_i64_nest},
+    {"top_kv2@5fa481de/float32/int64/int32", .body = top_kv2_f32_i64_i32_nest},
+    {"top_kv2@5fa481de/float32/int64/int64", .body = top_kv2_f32_i64_i64_nest},
+    {"top_kv2@5fa481de/float64/int32/int32", .body = top_kv2_f64_i32_i32_nest},
+    {"top_kv2@5fa481de/float64/int32/int64", .body = top_kv2_f64_i32_i64_nest},
+    {"top_kv2@5fa481de/float64/int64/int32", .body = top_kv2_f64_i64_i32_nest},
+    {"top_kv2@5fa481de/float64/int64/int64", .body = top_kv2_f64_i64_i64_nest},
+    {"top_kv2@5fa481de/int32/int32/int32", .body = top_kv2_i32_i32_i32_nest},
+    {"top_kv2@5fa481de/int32/int32/int64", .body = top_kv2_i32_i32_i64_nest},
+    {"top_kv2@5fa481de/int32/int64/int32", .body = top_kv2_i32_i64_i32_nest},
+    {"top_kv2@5fa481de/int32/int64/int64", .body = top_kv2_i32_i64_i64_nest},
+    {"top_kv2@5fa481de/int64/int32/int32", .body = top_kv2_i64_i32_i32_nest},
+    {"top_kv2@5fa481de/int64/int32/int64", .body = top_kv2_i64_i32_i64_nest},
+    {"top_kv2@5fa481de/int64/int64/int32", .body = top_kv2_i64_i64_i32_nest},
+    {"top_kv2@5fa481de/int64/int64/int64", .body = top_kv2_i64_i64_i64_nest},
+    {"top_kv2_grad@1e0f83ba/float32/int32/int32", .body = top_kv2_grad_f32_i32_i32_nest},
+    {"top_kv2_grad@1e0f83ba/float32/int32/int64", .body = top_kv2_grad_f32_i32_i64_nest},
+    {"top_kv2_grad@1e0f83ba/float32/int64/int32", .body = top_kv2_grad_f32_i64_i32_nest},
+    {"top_kv2_grad@1e0f83ba/float32/int64/int64", .body = top_kv2_grad_f32_i64_i64_nest},
+    {"top_kv2_grad@1e0f83ba/float64/int32/int32", .body = top_kv2_grad_f64_i32_i32_nest},
+    {"top_kv2_grad@1e0f83ba/float64/int32/int64", .body = top_kv2_grad_f64_i32_i64_nest},
+    {"top_kv2_grad@1e0f83ba/float64/int64/int32", .body = top_kv2_grad_f64_i64_i32_nest},
+    {"top_kv2_grad@1e0f83ba/float64/int64/int64", .body = top_kv2_grad_f64_i64_i64_nest},
+    {"top_kv2_requires@7c980cd5/int32/int32", .body = top_kv2_requires_i32_i32},
+    {"top_kv2_requires@7c980cd5/int32/int64", .body = top_kv2_requires_i32_i64},
+    {"top_kv2_requires@7c980cd5/int64/int32", .body = top_kv2_requires_i64_i32},
+    {"top_kv2_requires@7c980cd5/int64/int64", .body = top_kv2_requires_i64_i64},
     {.name = NULL},
 };

@@ -5,16 +5,13 @@
 static int tune_yellow_fin_requires(ow_frame *frame OW_UNUSED) {
   /* 0 <= beta < 1 */
   const double beta = frame->scalars[0].as_float64;
-  const bool t = (0.0 <= beta) & (beta < 1.0);
-  if (!t) return 1;
+  if (!((0.0 <= beta) & (beta < 1.0))) return 1;
   /* width > 0 */
   const int64_t width = frame->scalars[2].as_int64;
-  const bool t_0 = width > INT64_C(0);
-  if (!t_0) return 2;
+  if (!(width > INT64_C(0))) return 2;
   /* size > 0 */
   const int64_t size = frame->scalars[1].as_int64;
-  const bool t_1 = size > INT64_C(0);
-  if (!t_1) return 3;
+  if (!(size > INT64_C(0))) return 3;
   return 0;
 }
 
@@ -22,6 +19,6 @@ static int tune_yellow_fin_requires(ow_frame *frame OW_UNUSED) {
 
 const ow_entry OW_PER_ISA(ow_unit_tune_yellow_fin)[] = {
     {"tune_yellow_fin@c1ce2d25", .body = tune_yellow_fin_body},
-    {"tune_yellow_fin_requires@ce7c5f16", .body = tune_yellow_fin_requires},
+    {"tune_yellow_fin_requires@2c6bb22f", .body = tune_yellow_fin_requires},
     {.name = NULL},
 };

@@ -3,24 +3,19 @@
 #include "ow_math.h"
 
 typedef struct {
-  int32_t t;
-  float t_0;
-  float t_1;
-  bool t_2;
+  int32_t warm_up_steps_i32;
+  float max_warm_up_steps_1;
+  float warm_up_factor;
+  bool either;
 } warm_up_exponential_f32_i32_params;
 
 static void warm_up_exponential_f32_i32_prologue(const ow_value *scalars OW_UNUSED, void *params) {
   warm_up_exponential_f32_i32_params *const p = params;
   const int64_t warm_up_steps = scalars[0].as_int64;
-  const double warm_up_factor = scalars[1].as_float64;
-  const int32_t t = (int32_t)warm_up_steps;
-  const float t_0 = (float)ow_max_i64(warm_up_steps, INT64_C(1));
-  const float t_1 = (float)warm_up_factor;
-  const bool t_2 = (warm_up_steps < INT64_C(-2147483648)) | (warm_up_steps > INT64_C(2147483647));
-  p->t = t;
-  p->t_0 = t_0;
-  p->t_1 = t_1;
-  p->t_2 = t_2;
+  p->warm_up_steps_i32 = (int32_t)warm_up_steps;
+  p->max_warm_up_steps_1 = (float)ow_max_i64(warm_up_steps, INT64_C(1));
+  p->warm_up_factor = (float)scalars[1].as_float64;
+  p->either = (warm_up_steps < INT64_C(-2147483648)) | (warm_up_steps > INT64_C(2147483647));
 }
 
 OW_INLINE void warm_up_exponential_f32_i32_loop_row(
@@ -31,19 +26,19 @@ OW_INLINE void warm_up_exponential_f32_i32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float value_i = value[i];
-    const int32_t step_i = step[i];
     /* remaining = cast(max(warm_up_steps - step, 0), T) / max(warm_up_steps, 1) */
-    const float remaining = (float)ow_max_i32(p.t - step_i, 0) / p.t_0;
+    const float remaining = (float)ow_max_i32(p.warm_up_steps_i32 - step[i], 0) /
+        p.max_warm_up_steps_1;
     /* scheduled = value * pow(warm_up_factor, remaining) */
-    const float scheduled_0 = value_i * ow_pow_f32(p.t_1, remaining);
-    scheduled[i] = scheduled_0;
+    scheduled[i] = value[i] * ow_pow_f32(p.warm_up_factor, remaining);
   }
 }
 
 static void warm_up_exponential_f32_i32_loop(const ow_block *block) {
-  const warm_up_exponential_f32_i32_params p = *(const warm_up_exponential_f32_i32_params *)block->params;
-  OW_EACH_ROW(3, warm_up_exponential_f32_i32_loop_row(p, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
+  const warm_up_exponential_f32_i32_params p =
+      *(const warm_up_exponential_f32_i32_params *)block->params;
+  OW_EACH_ROW(3, warm_up_exponential_f32_i32_loop_row(p, OW_OPERAND(0), OW_OPERAND(1),
+      OW_OPERAND(2), n));
 }
 
 OW_INLINE int warm_up_exponential_f32_i32_precheck_row(
@@ -52,35 +47,32 @@ OW_INLINE int warm_up_exponential_f32_i32_precheck_row(
   int faults = 0;
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int32_t t = p.t_2 ? 1 : 0;
-    faults |= t;
+    const int32_t one_or_0 = p.either ? 1 : 0;
+    faults |= one_or_0;
   }
   return faults;
 }
 
 static int warm_up_exponential_f32_i32_precheck(const ow_block *block) {
-  const warm_up_exponential_f32_i32_params p = *(const warm_up_exponential_f32_i32_params *)block->params;
+  const warm_up_exponential_f32_i32_params p =
+      *(const warm_up_exponential_f32_i32_params *)block->params;
   int faults = 0;
   OW_EACH_ROW(3, faults |= warm_up_exponential_f32_i32_precheck_row(p, n));
   return faults;
 }
 
 typedef struct {
-  int64_t t;
-  float t_0;
-  float t_1;
+  int64_t warm_up_steps_i64;
+  float max_warm_up_steps_1;
+  float warm_up_factor;
 } warm_up_exponential_f32_i64_params;
 
 static void warm_up_exponential_f32_i64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
   warm_up_exponential_f32_i64_params *const p = params;
   const int64_t warm_up_steps = scalars[0].as_int64;
-  const double warm_up_factor = scalars[1].as_float64;
-  const int64_t t = warm_up_steps;
-  const float t_0 = (float)ow_max_i64(warm_up_steps, INT64_C(1));
-  const float t_1 = (float)warm_up_factor;
-  p->t = t;
-  p->t_0 = t_0;
-  p->t_1 = t_1;
+  p->warm_up_steps_i64 = warm_up_steps;
+  p->max_warm_up_steps_1 = (float)ow_max_i64(warm_up_steps, INT64_C(1));
+  p->warm_up_factor = (float)scalars[1].as_float64;
 }
 
 OW_INLINE void warm_up_exponential_f32_i64_loop_row(
@@ -91,40 +83,35 @@ OW_INLINE void warm_up_exponential_f32_i64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const float value_i = value[i];
-    const int64_t step_i = step[i];
     /* remaining = cast(max(warm_up_steps - step, 0), T) / max(warm_up_steps, 1) */
-    const float remaining = ow_i64_to_f32(ow_max_i64(p.t - step_i, 0)) / p.t_0;
+    const float remaining = ow_i64_to_f32(ow_max_i64(p.warm_up_steps_i64 - step[i], 0)) /
+        p.max_warm_up_steps_1;
     /* scheduled = value * pow(warm_up_factor, remaining) */
-    const float scheduled_0 = value_i * ow_pow_f32(p.t_1, remaining);
-    scheduled[i] = scheduled_0;
+    scheduled[i] = value[i] * ow_pow_f32(p.warm_up_factor, remaining);
   }
 }
 
 static void warm_up_exponential_f32_i64_loop(const ow_block *block) {
-  const warm_up_exponential_f32_i64_params p = *(const warm_up_exponential_f32_i64_params *)block->params;
-  OW_EACH_ROW(3, warm_up_exponential_f32_i64_loop_row(p, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
+  const warm_up_exponential_f32_i64_params p =
+      *(const warm_up_exponential_f32_i64_params *)block->params;
+  OW_EACH_ROW(3, warm_up_exponential_f32_i64_loop_row(p, OW_OPERAND(0), OW_OPERAND(1),
+      OW_OPERAND(2), n));
 }
 
 typedef struct {
-  int32_t t;
-  double t_0;
-  double t_1;
-  bool t_2;
+  int32_t warm_up_steps_i32;
+  double max_warm_up_steps_1;
+  double warm_up_factor;
+  bool either;
 } warm_up_exponential_f64_i32_params;
 
 static void warm_up_exponential_f64_i32_prologue(const ow_value *scalars OW_UNUSED, void *params) {
   warm_up_exponential_f64_i32_params *const p = params;
   const int64_t warm_up_steps = scalars[0].as_int64;
-  const double warm_up_factor = scalars[1].as_float64;
-  const int32_t t = (int32_t)warm_up_steps;
-  const double t_0 = (double)ow_max_i64(warm_up_steps, INT64_C(1));
-  const double t_1 = warm_up_factor;
-  const bool t_2 = (warm_up_steps < INT64_C(-2147483648)) | (warm_up_steps > INT64_C(2147483647));
-  p->t = t;
-  p->t_0 = t_0;
-  p->t_1 = t_1;
-  p->t_2 = t_2;
+  p->warm_up_steps_i32 = (int32_t)warm_up_steps;
+  p->max_warm_up_steps_1 = (double)ow_max_i64(warm_up_steps, INT64_C(1));
+  p->warm_up_factor = scalars[1].as_float64;
+  p->either = (warm_up_steps < INT64_C(-2147483648)) | (warm_up_steps > INT64_C(2147483647));
 }
 
 OW_INLINE void warm_up_exponential_f64_i32_loop_row(
@@ -135,19 +122,19 @@ OW_INLINE void warm_up_exponential_f64_i32_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double value_i = value[i];
-    const int32_t step_i = step[i];
     /* remaining = cast(max(warm_up_steps - step, 0), T) / max(warm_up_steps, 1) */
-    const double remaining = (double)ow_max_i32(p.t - step_i, 0) / p.t_0;
+    const double remaining = (double)ow_max_i32(p.warm_up_steps_i32 - step[i], 0) /
+        p.max_warm_up_steps_1;
     /* scheduled = value * pow(warm_up_factor, remaining) */
-    const double scheduled_0 = value_i * ow_pow_f64(p.t_1, remaining);
-    scheduled[i] = scheduled_0;
+    scheduled[i] = value[i] * ow_pow_f64(p.warm_up_factor, remaining);
   }
 }
 
 static void warm_up_exponential_f64_i32_loop(const ow_block *block) {
-  const warm_up_exponential_f64_i32_params p = *(const warm_up_exponential_f64_i32_params *)block->params;
-  OW_EACH_ROW(3, warm_up_exponential_f64_i32_loop_row(p, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
+  const warm_up_exponential_f64_i32_params p =
+      *(const warm_up_exponential_f64_i32_params *)block->params;
+  OW_EACH_ROW(3, warm_up_exponential_f64_i32_loop_row(p, OW_OPERAND(0), OW_OPERAND(1),
+      OW_OPERAND(2), n));
 }
 
 OW_INLINE int warm_up_exponential_f64_i32_precheck_row(
@@ -156,35 +143,32 @@ OW_INLINE int warm_up_exponential_f64_i32_precheck_row(
   int faults = 0;
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const int32_t t = p.t_2 ? 1 : 0;
-    faults |= t;
+    const int32_t one_or_0 = p.either ? 1 : 0;
+    faults |= one_or_0;
   }
   return faults;
 }
 
 static int warm_up_exponential_f64_i32_precheck(const ow_block *block) {
-  const warm_up_exponential_f64_i32_params p = *(const warm_up_exponential_f64_i32_params *)block->params;
+  const warm_up_exponential_f64_i32_params p =
+      *(const warm_up_exponential_f64_i32_params *)block->params;
   int faults = 0;
   OW_EACH_ROW(3, faults |= warm_up_exponential_f64_i32_precheck_row(p, n));
   return faults;
 }
 
 typedef struct {
-  int64_t t;
-  double t_0;
-  double t_1;
+  int64_t warm_up_steps_i64;
+  double max_warm_up_steps_1;
+  double warm_up_factor;
 } warm_up_exponential_f64_i64_params;
 
 static void warm_up_exponential_f64_i64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
   warm_up_exponential_f64_i64_params *const p = params;
   const int64_t warm_up_steps = scalars[0].as_int64;
-  const double warm_up_factor = scalars[1].as_float64;
-  const int64_t t = warm_up_steps;
-  const double t_0 = (double)ow_max_i64(warm_up_steps, INT64_C(1));
-  const double t_1 = warm_up_factor;
-  p->t = t;
-  p->t_0 = t_0;
-  p->t_1 = t_1;
+  p->warm_up_steps_i64 = warm_up_steps;
+  p->max_warm_up_steps_1 = (double)ow_max_i64(warm_up_steps, INT64_C(1));
+  p->warm_up_factor = scalars[1].as_float64;
 }
 
 OW_INLINE void warm_up_exponential_f64_i64_loop_row(
@@ -195,37 +179,34 @@ OW_INLINE void warm_up_exponential_f64_i64_loop_row(
     const int64_t n) {
   OW_INDEPENDENT
   for (int64_t i = 0; i < n; i++) {
-    const double value_i = value[i];
-    const int64_t step_i = step[i];
     /* remaining = cast(max(warm_up_steps - step, 0), T) / max(warm_up_steps, 1) */
-    const double remaining = ow_i64_to_f64(ow_max_i64(p.t - step_i, 0)) / p.t_0;
+    const double remaining = ow_i64_to_f64(ow_max_i64(p.warm_up_steps_i64 - step[i], 0)) /
+        p.max_warm_up_steps_1;
     /* scheduled = value * pow(warm_up_factor, remaining) */
-    const double scheduled_0 = value_i * ow_pow_f64(p.t_1, remaining);
-    scheduled[i] = scheduled_0;
+    scheduled[i] = value[i] * ow_pow_f64(p.warm_up_factor, remaining);
   }
 }
 
 static void warm_up_exponential_f64_i64_loop(const ow_block *block) {
-  const warm_up_exponential_f64_i64_params p = *(const warm_up_exponential_f64_i64_params *)block->params;
-  OW_EACH_ROW(3, warm_up_exponential_f64_i64_loop_row(p, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
+  const warm_up_exponential_f64_i64_params p =
+      *(const warm_up_exponential_f64_i64_params *)block->params;
+  OW_EACH_ROW(3, warm_up_exponential_f64_i64_loop_row(p, OW_OPERAND(0), OW_OPERAND(1),
+      OW_OPERAND(2), n));
 }
 
 typedef struct {
-  int32_t t;
-  float t_0;
-  float t_1;
+  int32_t warm_up_steps_i32;
+  float max_warm_up_steps_1;
+  float warm_up_factor;
 } warm_up_exponential_grad_f32_i32_params;
 
-static void warm_up_exponential_grad_f32_i32_prologue(const ow_value *scalars OW_UNUSED, void *params) {
+static void warm_up_exponential_grad_f32_i32_prologue(const ow_value *scalars OW_UNUSED,
+    void *params) {
   warm_up_exponential_grad_f32_i32_params *const p = params;
   const int64_t warm_up_steps = scalars[0].as_int64;
-  const double warm_up_factor = scalars[1].as_float64;
-  const int32_t t = (int32_t)warm_up_steps;
-  const float t_0 = (float)ow_max_i64(warm_up_steps, INT64_C(1));
-  const float t_1 = (float)warm_up_factor;
-  p->t = t;
-  p->t_0 = t_0;
-  p->t_1 = t_1;
+  p->warm_up_steps_i32 = (int32_t)warm_up_steps;
+  p->max_warm_up_steps_1 = (float)ow_max_i64(warm_up_steps, INT64_C(1));
+  p->warm_up_factor = (float)scalars[1].as_float64;
 }
 
 OW_INLINE void warm_up_exponential_grad_f32_i32_loop_row(
@@ -239,34 +220,34 @@ OW_INLINE void warm_up_exponential_grad_f32_i32_loop_row(
     const int32_t step_i = step[i];
     const float grad_scheduled_i = grad_scheduled[i];
     /* remaining = cast(max(warm_up_steps - step, 0), T) / max(warm_up_steps, 1) */
-    const float remaining = (float)ow_max_i32(p.t - step_i, 0) / p.t_0;
+    const float remaining = (float)ow_max_i32(p.warm_up_steps_i32 - step_i, 0) /
+        p.max_warm_up_steps_1;
     /* the gradient of value */
-    const float grad_value_0 = (grad_scheduled_i != 0.0f) ? grad_scheduled_i * ow_pow_f32(p.t_1, remaining) : 0.0f;
-    grad_value[i] = grad_value_0;
+    grad_value[i] = (grad_scheduled_i != 0.0f)
+        ? grad_scheduled_i * ow_pow_f32(p.warm_up_factor, remaining) : 0.0f;
   }
 }
 
 static void warm_up_exponential_grad_f32_i32_loop(const ow_block *block) {
-  const warm_up_exponential_grad_f32_i32_params p = *(const warm_up_exponential_grad_f32_i32_params *)block->params;
-  OW_EACH_ROW(3, warm_up_exponential_grad_f32_i32_loop_row(p, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
+  const warm_up_exponential_grad_f32_i32_params p =
+      *(const warm_up_exponential_grad_f32_i32_params *)block->params;
+  OW_EACH_ROW(3, warm_up_exponential_grad_f32_i32_loop_row(p, OW_OPERAND(0), OW_OPERAND(1),
+      OW_OPERAND(2), n));
 }
 
 typedef struct {
-  int64_t t;
-  float t_0;
-  float t_1;
+  int64_t warm_up_steps_i64;
+  float max_warm_up_steps_1;
+  float warm_up_factor;
 } warm_up_exponential_grad_f32_i64_params;
 
-static void warm_up_exponential_grad_f32_i64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
+static void warm_up_exponential_grad_f32_i64_prologue(const ow_value *scalars OW_UNUSED,
+    void *params) {
   warm_up_exponential_grad_f32_i64_params *const p = params;
   const int64_t warm_up_steps = scalars[0].as_int64;
-  const double warm_up_factor = scalars[1].as_float64;
-  const int64_t t = warm_up_steps;
-  const float t_0 = (float)ow_max_i64(warm_up_steps, INT64_C(1));
-  const float t_1 = (float)warm_up_factor;
-  p->t = t;
-  p->t_0 = t_0;
-  p->t_1 = t_1;
+  p->warm_up_steps_i64 = warm_up_steps;
+  p->max_warm_up_steps_1 = (float)ow_max_i64(warm_up_steps, INT64_C(1));
+  p->warm_up_factor = (float)scalars[1].as_float64;
 }
 
 OW_INLINE void warm_up_exponential_grad_f32_i64_loop_row(
@@ -280,34 +261,34 @@ OW_INLINE void warm_up_exponential_grad_f32_i64_loop_row(
     const int64_t step_i = step[i];
     const float grad_scheduled_i = grad_scheduled[i];
     /* remaining = cast(max(warm_up_steps - step, 0), T) / max(warm_up_steps, 1) */
-    const float remaining = ow_i64_to_f32(ow_max_i64(p.t - step_i, 0)) / p.t_0;
+    const float remaining = ow_i64_to_f32(ow_max_i64(p.warm_up_steps_i64 - step_i, 0)) /
+        p.max_warm_up_steps_1;
     /* the gradient of value */
-    const float grad_value_0 = (grad_scheduled_i != 0.0f) ? grad_scheduled_i * ow_pow_f32(p.t_1, remaining) : 0.0f;
-    grad_value[i] = grad_value_0;
+    grad_value[i] = (grad_scheduled_i != 0.0f)
+        ? grad_scheduled_i * ow_pow_f32(p.warm_up_factor, remaining) : 0.0f;
   }
 }
 
 static void warm_up_exponential_grad_f32_i64_loop(const ow_block *block) {
-  const warm_up_exponential_grad_f32_i64_params p = *(const warm_up_exponential_grad_f32_i64_params *)block->params;
-  OW_EACH_ROW(3, warm_up_exponential_grad_f32_i64_loop_row(p, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
+  const warm_up_exponential_grad_f32_i64_params p =
+      *(const warm_up_exponential_grad_f32_i64_params *)block->params;
+  OW_EACH_ROW(3, warm_up_exponential_grad_f32_i64_loop_row(p, OW_OPERAND(0), OW_OPERAND(1),
+      OW_OPERAND(2), n));
 }
 
 typedef struct {
-  int32_t t;
-  double t_0;
-  double t_1;
+  int32_t warm_up_steps_i32;
+  double max_warm_up_steps_1;
+  double warm_up_factor;
 } warm_up_exponential_grad_f64_i32_params;
 
-static void warm_up_exponential_grad_f64_i32_prologue(const ow_value *scalars OW_UNUSED, void *params) {
+static void warm_up_exponential_grad_f64_i32_prologue(const ow_value *scalars OW_UNUSED,
+    void *params) {
   warm_up_exponential_grad_f64_i32_params *const p = params;
   const int64_t warm_up_steps = scalars[0].as_int64;
-  const double warm_up_factor = scalars[1].as_float64;
-  const int32_t t = (int32_t)warm_up_steps;
-  const double t_0 = (double)ow_max_i64(warm_up_steps, INT64_C(1));
-  const double t_1 = warm_up_factor;
-  p->t = t;
-  p->t_0 = t_0;
-  p->t_1 = t_1;
+  p->warm_up_steps_i32 = (int32_t)warm_up_steps;
+  p->max_warm_up_steps_1 = (double)ow_max_i64(warm_up_steps, INT64_C(1));
+  p->warm_up_factor = scalars[1].as_float64;
 }
 
 OW_INLINE void warm_up_exponential_grad_f64_i32_loop_row(
@@ -321,34 +302,34 @@ OW_INLINE void warm_up_exponential_grad_f64_i32_loop_row(
     const int32_t step_i = step[i];
     const double grad_scheduled_i = grad_scheduled[i];
     /* remaining = cast(max(warm_up_steps - step, 0), T) / max(warm_up_steps, 1) */
-    const double remaining = (double)ow_max_i32(p.t - step_i, 0) / p.t_0;
+    const double remaining = (double)ow_max_i32(p.warm_up_steps_i32 - step_i, 0) /
+        p.max_warm_up_steps_1;
     /* the gradient of value */
-    const double grad_value_0 = (grad_scheduled_i != 0.0) ? grad_scheduled_i * ow_pow_f64(p.t_1, remaining) : 0.0;
-    grad_value[i] = grad_value_0;
+    grad_value[i] = (grad_scheduled_i != 0.0)
+        ? grad_scheduled_i * ow_pow_f64(p.warm_up_factor, remaining) : 0.0;
   }
 }
 
 static void warm_up_exponential_grad_f64_i32_loop(const ow_block *block) {
-  const warm_up_exponential_grad_f64_i32_params p = *(const warm_up_exponential_grad_f64_i32_params *)block->params;
-  OW_EACH_ROW(3, warm_up_exponential_grad_f64_i32_loop_row(p, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
+  const warm_up_exponential_grad_f64_i32_params p =
+      *(const warm_up_exponential_grad_f64_i32_params *)block->params;
+  OW_EACH_ROW(3, warm_up_exponential_grad_f64_i32_loop_row(p, OW_OPERAND(0), OW_OPERAND(1),
+      OW_OPERAND(2), n));
 }
 
 typedef struct {
-  int64_t t;
-  double t_0;
-  double t_1;
+  int64_t warm_up_steps_i64;
+  double max_warm_up_steps_1;
+  double warm_up_factor;
 } warm_up_exponential_grad_f64_i64_params;
 
-static void warm_up_exponential_grad_f64_i64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
+static void warm_up_exponential_grad_f64_i64_prologue(const ow_value *scalars OW_UNUSED,
+    void *params) {
   warm_up_exponential_grad_f64_i64_params *const p = params;
   const int64_t warm_up_steps = scalars[0].as_int64;
-  const double warm_up_factor = scalars[1].as_float64;
-  const int64_t t = warm_up_steps;
-  const double t_0 = (double)ow_max_i64(warm_up_steps, INT64_C(1));
-  const double t_1 = warm_up_factor;
-  p->t = t;
-  p->t_0 = t_0;
-  p->t_1 = t_1;
+  p->warm_up_steps_i64 = warm_up_steps;
+  p->max_warm_up_steps_1 = (double)ow_max_i64(warm_up_steps, INT64_C(1));
+  p->warm_up_factor = scalars[1].as_float64;
 }
 
 OW_INLINE void warm_up_exponential_grad_f64_i64_loop_row(
@@ -362,39 +343,52 @@ OW_INLINE void warm_up_exponential_grad_f64_i64_loop_row(
     const int64_t step_i = step[i];
     const double grad_scheduled_i = grad_scheduled[i];
     /* remaining = cast(max(warm_up_steps - step, 0), T) / max(warm_up_steps, 1) */
-    const double remaining = ow_i64_to_f64(ow_max_i64(p.t - step_i, 0)) / p.t_0;
+    const double remaining = ow_i64_to_f64(ow_max_i64(p.warm_up_steps_i64 - step_i, 0)) /
+        p.max_warm_up_steps_1;
     /* the gradient of value */
-    const double grad_value_0 = (grad_scheduled_i != 0.0) ? grad_scheduled_i * ow_pow_f64(p.t_1, remaining) : 0.0;
-    grad_value[i] = grad_value_0;
+    grad_value[i] = (grad_scheduled_i != 0.0)
+        ? grad_scheduled_i * ow_pow_f64(p.warm_up_factor, remaining) : 0.0;
   }
 }
 
 static void warm_up_exponential_grad_f64_i64_loop(const ow_block *block) {
-  const warm_up_exponential_grad_f64_i64_params p = *(const warm_up_exponential_grad_f64_i64_params *)block->params;
-  OW_EACH_ROW(3, warm_up_exponential_grad_f64_i64_loop_row(p, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
+  const warm_up_exponential_grad_f64_i64_params p =
+      *(const warm_up_exponential_grad_f64_i64_params *)block->params;
+  OW_EACH_ROW(3, warm_up_exponential_grad_f64_i64_loop_row(p, OW_OPERAND(0), OW_OPERAND(1),
+      OW_OPERAND(2), n));
 }
 
 static int warm_up_exponential_requires(ow_frame *frame OW_UNUSED) {
   /* warm_up_steps >= 0 */
   const int64_t warm_up_steps = frame->scalars[0].as_int64;
-  const bool t = warm_up_steps >= INT64_C(0);
-  if (!t) return 1;
+  if (!(warm_up_steps >= INT64_C(0))) return 1;
   /* warm_up_factor > 0 */
   const double warm_up_factor = frame->scalars[1].as_float64;
-  const bool t_0 = warm_up_factor > 0.0;
-  if (!t_0) return 2;
+  if (!(warm_up_factor > 0.0)) return 2;
   return 0;
 }
 
 const ow_entry OW_PER_ISA(ow_unit_warm_up_exponential)[] = {
-    {"warm_up_exponential@eb868d28/float32/int32", .prologue = warm_up_exponential_f32_i32_prologue, .loop = warm_up_exponential_f32_i32_loop, .precheck = warm_up_exponential_f32_i32_precheck},
-    {"warm_up_exponential@eb868d28/float32/int64", .prologue = warm_up_exponential_f32_i64_prologue, .loop = warm_up_exponential_f32_i64_loop},
-    {"warm_up_exponential@eb868d28/float64/int32", .prologue = warm_up_exponential_f64_i32_prologue, .loop = warm_up_exponential_f64_i32_loop, .precheck = warm_up_exponential_f64_i32_precheck},
-    {"warm_up_exponential@eb868d28/float64/int64", .prologue = warm_up_exponential_f64_i64_prologue, .loop = warm_up_exponential_f64_i64_loop},
-    {"warm_up_exponential_grad@da1e43b8/float32/int32", .prologue = warm_up_exponential_grad_f32_i32_prologue, .loop = warm_up_exponential_grad_f32_i32_loop},
-    {"warm_up_exponential_grad@da1e43b8/float32/int64", .prologue = warm_up_exponential_grad_f32_i64_prologue, .loop = warm_up_exponential_grad_f32_i64_loop},
-    {"warm_up_exponential_grad@da1e43b8/float64/int32", .prologue = warm_up_exponential_grad_f64_i32_prologue, .loop = warm_up_exponential_grad_f64_i32_loop},
-    {"warm_up_exponential_grad@da1e43b8/float64/int64", .prologue = warm_up_exponential_grad_f64_i64_prologue, .loop = warm_up_exponential_grad_f64_i64_loop},
-    {"warm_up_exponential_requires@1bbb9aa7", .body = warm_up_exponential_requires},
+    {"warm_up_exponential@ad2d85e0/float32/int32", .prologue = warm_up_exponential_f32_i32_prologue,
+        .loop = warm_up_exponential_f32_i32_loop, .precheck = warm_up_exponential_f32_i32_precheck},
+    {"warm_up_exponential@ad2d85e0/float32/int64", .prologue = warm_up_exponential_f32_i64_prologue,
+        .loop = warm_up_exponential_f32_i64_loop},
+    {"warm_up_exponential@ad2d85e0/float64/int32", .prologue = warm_up_exponential_f64_i32_prologue,
+        .loop = warm_up_exponential_f64_i32_loop, .precheck = warm_up_exponential_f64_i32_precheck},
+    {"warm_up_exponential@ad2d85e0/float64/int64", .prologue = warm_up_exponential_f64_i64_prologue,
+        .loop = warm_up_exponential_f64_i64_loop},
+    {"warm_up_exponential_grad@2d79af8c/float32/int32",
+        .prologue = warm_up_exponential_grad_f32_i32_prologue,
+        .loop = warm_up_exponential_grad_f32_i32_loop},
+    {"warm_up_exponential_grad@2d79af8c/float32/int64",
+        .prologue = warm_up_exponential_grad_f32_i64_prologue,
+        .loop = warm_up_exponential_grad_f32_i64_loop},
+    {"warm_up_exponential_grad@2d79af8c/float64/int32",
+        .prologue = warm_up_exponential_grad_f64_i32_prologue,
+        .loop = warm_up_exponential_grad_f64_i32_loop},
+    {"warm_up_exponential_grad@2d79af8c/float64/int64",
+        .prologue = warm_up_exponential_grad_f64_i64_prologue,
+        .loop = warm_up_exponential_grad_f64_i64_loop},
+    {"warm_up_exponential_requires@e0f0fb36", .body = warm_up_exponential_requires},
     {.name = NULL},
 };

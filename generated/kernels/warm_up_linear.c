@@ -2,24 +2,20 @@
 #include "ow_loop.h"
 
 typedef struct {
-  float t;
-  float t_0;
-  float t_1;
-  int64_t t_2;
+  float one_minus_warm_up_offset;
+  float max_warm_up_steps_1;
+  float warm_up_offset_f32;
+  int64_t warm_up_steps_i64;
 } warm_up_linear_f32_i32_params;
 
 static void warm_up_linear_f32_i32_prologue(const ow_value *scalars OW_UNUSED, void *params) {
   warm_up_linear_f32_i32_params *const p = params;
   const int64_t warm_up_steps = scalars[0].as_int64;
   const double warm_up_offset = scalars[1].as_float64;
-  const float t = (float)(1.0 - warm_up_offset);
-  const float t_0 = (float)ow_max_i64(warm_up_steps, INT64_C(1));
-  const float t_1 = (float)warm_up_offset;
-  const int64_t t_2 = warm_up_steps;
-  p->t = t;
-  p->t_0 = t_0;
-  p->t_1 = t_1;
-  p->t_2 = t_2;
+  p->one_minus_warm_up_offset = (float)(1.0 - warm_up_offset);
+  p->max_warm_up_steps_1 = (float)ow_max_i64(warm_up_steps, INT64_C(1));
+  p->warm_up_offset_f32 = (float)warm_up_offset;
+  p->warm_up_steps_i64 = warm_up_steps;
 }
 
 OW_INLINE void warm_up_linear_f32_i32_loop_row(
@@ -32,38 +28,35 @@ OW_INLINE void warm_up_linear_f32_i32_loop_row(
   for (int64_t i = 0; i < n; i++) {
     const float value_i = value[i];
     const int32_t step_i = step[i];
+    const float ratio = p.one_minus_warm_up_offset * (float)step_i / p.max_warm_up_steps_1;
     /* factor = warm_up_offset + (1 - warm_up_offset) * cast(step, T) / max(warm_up_steps, 1) */
-    const float factor = p.t_1 + p.t * (float)step_i / p.t_0;
+    const float factor = p.warm_up_offset_f32 + ratio;
     /* scheduled = value * factor if step < warm_up_steps else value */
-    const float scheduled_0 = ((int64_t)step_i < p.t_2) ? value_i * factor : value_i;
-    scheduled[i] = scheduled_0;
+    scheduled[i] = ((int64_t)step_i < p.warm_up_steps_i64) ? value_i * factor : value_i;
   }
 }
 
 static void warm_up_linear_f32_i32_loop(const ow_block *block) {
   const warm_up_linear_f32_i32_params p = *(const warm_up_linear_f32_i32_params *)block->params;
-  OW_EACH_ROW(3, warm_up_linear_f32_i32_loop_row(p, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
+  OW_EACH_ROW(3, warm_up_linear_f32_i32_loop_row(p, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2),
+      n));
 }
 
 typedef struct {
-  float t;
-  float t_0;
-  float t_1;
-  int64_t t_2;
+  float one_minus_warm_up_offset;
+  float max_warm_up_steps_1;
+  float warm_up_offset_f32;
+  int64_t warm_up_steps_i64;
 } warm_up_linear_f32_i64_params;
 
 static void warm_up_linear_f32_i64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
   warm_up_linear_f32_i64_params *const p = params;
   const int64_t warm_up_steps = scalars[0].as_int64;
   const double warm_up_offset = scalars[1].as_float64;
-  const float t = (float)(1.0 - warm_up_offset);
-  const float t_0 = (float)ow_max_i64(warm_up_steps, INT64_C(1));
-  const float t_1 = (float)warm_up_offset;
-  const int64_t t_2 = warm_up_steps;
-  p->t = t;
-  p->t_0 = t_0;
-  p->t_1 = t_1;
-  p->t_2 = t_2;
+  p->one_minus_warm_up_offset = (float)(1.0 - warm_up_offset);
+  p->max_warm_up_steps_1 = (float)ow_max_i64(warm_up_steps, INT64_C(1));
+  p->warm_up_offset_f32 = (float)warm_up_offset;
+  p->warm_up_steps_i64 = warm_up_steps;
 }
 
 OW_INLINE void warm_up_linear_f32_i64_loop_row(
@@ -76,38 +69,35 @@ OW_INLINE void warm_up_linear_f32_i64_loop_row(
   for (int64_t i = 0; i < n; i++) {
     const float value_i = value[i];
     const int64_t step_i = step[i];
+    const float ratio = p.one_minus_warm_up_offset * ow_i64_to_f32(step_i) / p.max_warm_up_steps_1;
     /* factor = warm_up_offset + (1 - warm_up_offset) * cast(step, T) / max(warm_up_steps, 1) */
-    const float factor = p.t_1 + p.t * ow_i64_to_f32(step_i) / p.t_0;
+    const float factor = p.warm_up_offset_f32 + ratio;
     /* scheduled = value * factor if step < warm_up_steps else value */
-    const float scheduled_0 = (step_i < p.t_2) ? value_i * factor : value_i;
-    scheduled[i] = scheduled_0;
+    scheduled[i] = (step_i < p.warm_up_steps_i64) ? value_i * factor : value_i;
   }
 }
 
 static void warm_up_linear_f32_i64_loop(const ow_block *block) {
   const warm_up_linear_f32_i64_params p = *(const warm_up_linear_f32_i64_params *)block->params;
-  OW_EACH_ROW(3, warm_up_linear_f32_i64_loop_row(p, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
+  OW_EACH_ROW(3, warm_up_linear_f32_i64_loop_row(p, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2),
+      n));
 }
 
 typedef struct {
-  double t;
-  double t_0;
-  double t_1;
-  int64_t t_2;
+  double one_minus_warm_up_offset;
+  double max_warm_up_steps_1;
+  double warm_up_offset_f64;
+  int64_t warm_up_steps_i64;
 } warm_up_linear_f64_i32_params;
 
 static void warm_up_linear_f64_i32_prologue(const ow_value *scalars OW_UNUSED, void *params) {
   warm_up_linear_f64_i32_params *const p = params;
   const int64_t warm_up_steps = scalars[0].as_int64;
   const double warm_up_offset = scalars[1].as_float64;
-  const double t = 1.0 - warm_up_offset;
-  const double t_0 = (double)ow_max_i64(warm_up_steps, INT64_C(1));
-  const double t_1 = warm_up_offset;
-  const int64_t t_2 = warm_up_steps;
-  p->t = t;
-  p->t_0 = t_0;
-  p->t_1 = t_1;
-  p->t_2 = t_2;
+  p->one_minus_warm_up_offset = 1.0 - warm_up_offset;
+  p->max_warm_up_steps_1 = (double)ow_max_i64(warm_up_steps, INT64_C(1));
+  p->warm_up_offset_f64 = warm_up_offset;
+  p->warm_up_steps_i64 = warm_up_steps;
 }
 
 OW_INLINE void warm_up_linear_f64_i32_loop_row(
@@ -120,38 +110,35 @@ OW_INLINE void warm_up_linear_f64_i32_loop_row(
   for (int64_t i = 0; i < n; i++) {
     const double value_i = value[i];
     const int32_t step_i = step[i];
+    const double ratio = p.one_minus_warm_up_offset * (double)step_i / p.max_warm_up_steps_1;
     /* factor = warm_up_offset + (1 - warm_up_offset) * cast(step, T) / max(warm_up_steps, 1) */
-    const double factor = p.t_1 + p.t * (double)step_i / p.t_0;
+    const double factor = p.warm_up_offset_f64 + ratio;
     /* scheduled = value * factor if step < warm_up_steps else value */
-    const double scheduled_0 = ((int64_t)step_i < p.t_2) ? value_i * factor : value_i;
-    scheduled[i] = scheduled_0;
+    scheduled[i] = ((int64_t)step_i < p.warm_up_steps_i64) ? value_i * factor : value_i;
   }
 }
 
 static void warm_up_linear_f64_i32_loop(const ow_block *block) {
   const warm_up_linear_f64_i32_params p = *(const warm_up_linear_f64_i32_params *)block->params;
-  OW_EACH_ROW(3, warm_up_linear_f64_i32_loop_row(p, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
+  OW_EACH_ROW(3, warm_up_linear_f64_i32_loop_row(p, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2),
+      n));
 }
 
 typedef struct {
-  double t;
-  double t_0;
-  double t_1;
-  int64_t t_2;
+  double one_minus_warm_up_offset;
+  double max_warm_up_steps_1;
+  double warm_up_offset_f64;
+  int64_t warm_up_steps_i64;
 } warm_up_linear_f64_i64_params;
 
 static void warm_up_linear_f64_i64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
   warm_up_linear_f64_i64_params *const p = params;
   const int64_t warm_up_steps = scalars[0].as_int64;
   const double warm_up_offset = scalars[1].as_float64;
-  const double t = 1.0 - warm_up_offset;
-  const double t_0 = (double)ow_max_i64(warm_up_steps, INT64_C(1));
-  const double t_1 = warm_up_offset;
-  const int64_t t_2 = warm_up_steps;
-  p->t = t;
-  p->t_0 = t_0;
-  p->t_1 = t_1;
-  p->t_2 = t_2;
+  p->one_minus_warm_up_offset = 1.0 - warm_up_offset;
+  p->max_warm_up_steps_1 = (double)ow_max_i64(warm_up_steps, INT64_C(1));
+  p->warm_up_offset_f64 = warm_up_offset;
+  p->warm_up_steps_i64 = warm_up_steps;
 }
 
 OW_INLINE void warm_up_linear_f64_i64_loop_row(
@@ -164,38 +151,35 @@ OW_INLINE void warm_up_linear_f64_i64_loop_row(
   for (int64_t i = 0; i < n; i++) {
     const double value_i = value[i];
     const int64_t step_i = step[i];
+    const double ratio = p.one_minus_warm_up_offset * ow_i64_to_f64(step_i) / p.max_warm_up_steps_1;
     /* factor = warm_up_offset + (1 - warm_up_offset) * cast(step, T) / max(warm_up_steps, 1) */
-    const double factor = p.t_1 + p.t * ow_i64_to_f64(step_i) / p.t_0;
+    const double factor = p.warm_up_offset_f64 + ratio;
     /* scheduled = value * factor if step < warm_up_steps else value */
-    const double scheduled_0 = (step_i < p.t_2) ? value_i * factor : value_i;
-    scheduled[i] = scheduled_0;
+    scheduled[i] = (step_i < p.warm_up_steps_i64) ? value_i * factor : value_i;
   }
 }
 
 static void warm_up_linear_f64_i64_loop(const ow_block *block) {
   const warm_up_linear_f64_i64_params p = *(const warm_up_linear_f64_i64_params *)block->params;
-  OW_EACH_ROW(3, warm_up_linear_f64_i64_loop_row(p, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
+  OW_EACH_ROW(3, warm_up_linear_f64_i64_loop_row(p, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2),
+      n));
 }
 
 typedef struct {
-  float t;
-  float t_0;
-  float t_1;
-  int64_t t_2;
+  float one_minus_warm_up_offset;
+  float max_warm_up_steps_1;
+  float warm_up_offset_f32;
+  int64_t warm_up_steps_i64;
 } warm_up_linear_grad_f32_i32_params;
 
 static void warm_up_linear_grad_f32_i32_prologue(const ow_value *scalars OW_UNUSED, void *params) {
   warm_up_linear_grad_f32_i32_params *const p = params;
   const int64_t warm_up_steps = scalars[0].as_int64;
   const double warm_up_offset = scalars[1].as_float64;
-  const float t = (float)(1.0 - warm_up_offset);
-  const float t_0 = (float)ow_max_i64(warm_up_steps, INT64_C(1));
-  const float t_1 = (float)warm_up_offset;
-  const int64_t t_2 = warm_up_steps;
-  p->t = t;
-  p->t_0 = t_0;
-  p->t_1 = t_1;
-  p->t_2 = t_2;
+  p->one_minus_warm_up_offset = (float)(1.0 - warm_up_offset);
+  p->max_warm_up_steps_1 = (float)ow_max_i64(warm_up_steps, INT64_C(1));
+  p->warm_up_offset_f32 = (float)warm_up_offset;
+  p->warm_up_steps_i64 = warm_up_steps;
 }
 
 OW_INLINE void warm_up_linear_grad_f32_i32_loop_row(
@@ -208,39 +192,38 @@ OW_INLINE void warm_up_linear_grad_f32_i32_loop_row(
   for (int64_t i = 0; i < n; i++) {
     const int32_t step_i = step[i];
     const float grad_scheduled_i = grad_scheduled[i];
+    const float ratio = p.one_minus_warm_up_offset * (float)step_i / p.max_warm_up_steps_1;
     /* factor = warm_up_offset + (1 - warm_up_offset) * cast(step, T) / max(warm_up_steps, 1) */
-    const float factor = p.t_1 + p.t * (float)step_i / p.t_0;
-    const float t = ((int64_t)step_i >= p.t_2) ? grad_scheduled_i : grad_scheduled_i * factor;
+    const float factor = p.warm_up_offset_f32 + ratio;
+    const float chosen = ((int64_t)step_i >= p.warm_up_steps_i64) ? grad_scheduled_i
+        : grad_scheduled_i * factor;
     /* the gradient of value */
-    const float grad_value_0 = (grad_scheduled_i != 0.0f) ? t : 0.0f;
-    grad_value[i] = grad_value_0;
+    grad_value[i] = (grad_scheduled_i != 0.0f) ? chosen : 0.0f;
   }
 }
 
 static void warm_up_linear_grad_f32_i32_loop(const ow_block *block) {
-  const warm_up_linear_grad_f32_i32_params p = *(const warm_up_linear_grad_f32_i32_params *)block->params;
-  OW_EACH_ROW(3, warm_up_linear_grad_f32_i32_loop_row(p, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
+  const warm_up_linear_grad_f32_i32_params p =
+      *(const warm_up_linear_grad_f32_i32_params *)block->params;
+  OW_EACH_ROW(3, warm_up_linear_grad_f32_i32_loop_row(p, OW_OPERAND(0), OW_OPERAND(1),
+      OW_OPERAND(2), n));
 }
 
 typedef struct {
-  float t;
-  float t_0;
-  float t_1;
-  int64_t t_2;
+  float one_minus_warm_up_offset;
+  float max_warm_up_steps_1;
+  float warm_up_offset_f32;
+  int64_t warm_up_steps_i64;
 } warm_up_linear_grad_f32_i64_params;
 
 static void warm_up_linear_grad_f32_i64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
   warm_up_linear_grad_f32_i64_params *const p = params;
   const int64_t warm_up_steps = scalars[0].as_int64;
   const double warm_up_offset = scalars[1].as_float64;
-  const float t = (float)(1.0 - warm_up_offset);
-  const float t_0 = (float)ow_max_i64(warm_up_steps, INT64_C(1));
-  const float t_1 = (float)warm_up_offset;
-  const int64_t t_2 = warm_up_steps;
-  p->t = t;
-  p->t_0 = t_0;
-  p->t_1 = t_1;
-  p->t_2 = t_2;
+  p->one_minus_warm_up_offset = (float)(1.0 - warm_up_offset);
+  p->max_warm_up_steps_1 = (float)ow_max_i64(warm_up_steps, INT64_C(1));
+  p->warm_up_offset_f32 = (float)warm_up_offset;
+  p->warm_up_steps_i64 = warm_up_steps;
 }
 
 OW_INLINE void warm_up_linear_grad_f32_i64_loop_row(
@@ -253,39 +236,38 @@ OW_INLINE void warm_up_linear_grad_f32_i64_loop_row(
   for (int64_t i = 0; i < n; i++) {
     const int64_t step_i = step[i];
     const float grad_scheduled_i = grad_scheduled[i];
+    const float ratio = p.one_minus_warm_up_offset * ow_i64_to_f32(step_i) / p.max_warm_up_steps_1;
     /* factor = warm_up_offset + (1 - warm_up_offset) * cast(step, T) / max(warm_up_steps, 1) */
-    const float factor = p.t_1 + p.t * ow_i64_to_f32(step_i) / p.t_0;
-    const float t = (step_i >= p.t_2) ? grad_scheduled_i : grad_scheduled_i * factor;
+    const float factor = p.warm_up_offset_f32 + ratio;
+    const float chosen = (step_i >= p.warm_up_steps_i64) ? grad_scheduled_i
+        : grad_scheduled_i * factor;
     /* the gradient of value */
-    const float grad_value_0 = (grad_scheduled_i != 0.0f) ? t : 0.0f;
-    grad_value[i] = grad_value_0;
+    grad_value[i] = (grad_scheduled_i != 0.0f) ? chosen : 0.0f;
   }
 }
 
 static void warm_up_linear_grad_f32_i64_loop(const ow_block *block) {
-  const warm_up_linear_grad_f32_i64_params p = *(const warm_up_linear_grad_f32_i64_params *)block->params;
-  OW_EACH_ROW(3, warm_up_linear_grad_f32_i64_loop_row(p, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
+  const warm_up_linear_grad_f32_i64_params p =
+      *(const warm_up_linear_grad_f32_i64_params *)block->params;
+  OW_EACH_ROW(3, warm_up_linear_grad_f32_i64_loop_row(p, OW_OPERAND(0), OW_OPERAND(1),
+      OW_OPERAND(2), n));
 }
 
 typedef struct {
-  double t;
-  double t_0;
-  double t_1;
-  int64_t t_2;
+  double one_minus_warm_up_offset;
+  double max_warm_up_steps_1;
+  double warm_up_offset_f64;
+  int64_t warm_up_steps_i64;
 } warm_up_linear_grad_f64_i32_params;
 
 static void warm_up_linear_grad_f64_i32_prologue(const ow_value *scalars OW_UNUSED, void *params) {
   warm_up_linear_grad_f64_i32_params *const p = params;
   const int64_t warm_up_steps = scalars[0].as_int64;
   const double warm_up_offset = scalars[1].as_float64;
-  const double t = 1.0 - warm_up_offset;
-  const double t_0 = (double)ow_max_i64(warm_up_steps, INT64_C(1));
-  const double t_1 = warm_up_offset;
-  const int64_t t_2 = warm_up_steps;
-  p->t = t;
-  p->t_0 = t_0;
-  p->t_1 = t_1;
-  p->t_2 = t_2;
+  p->one_minus_warm_up_offset = 1.0 - warm_up_offset;
+  p->max_warm_up_steps_1 = (double)ow_max_i64(warm_up_steps, INT64_C(1));
+  p->warm_up_offset_f64 = warm_up_offset;
+  p->warm_up_steps_i64 = warm_up_steps;
 }
 
 OW_INLINE void warm_up_linear_grad_f64_i32_loop_row(
@@ -298,39 +280,38 @@ OW_INLINE void warm_up_linear_grad_f64_i32_loop_row(
   for (int64_t i = 0; i < n; i++) {
     const int32_t step_i = step[i];
     const double grad_scheduled_i = grad_scheduled[i];
+    const double ratio = p.one_minus_warm_up_offset * (double)step_i / p.max_warm_up_steps_1;
     /* factor = warm_up_offset + (1 - warm_up_offset) * cast(step, T) / max(warm_up_steps, 1) */
-    const double factor = p.t_1 + p.t * (double)step_i / p.t_0;
-    const double t = ((int64_t)step_i >= p.t_2) ? grad_scheduled_i : grad_scheduled_i * factor;
+    const double factor = p.warm_up_offset_f64 + ratio;
+    const double chosen = ((int64_t)step_i >= p.warm_up_steps_i64) ? grad_scheduled_i
+        : grad_scheduled_i * factor;
     /* the gradient of value */
-    const double grad_value_0 = (grad_scheduled_i != 0.0) ? t : 0.0;
-    grad_value[i] = grad_value_0;
+    grad_value[i] = (grad_scheduled_i != 0.0) ? chosen : 0.0;
   }
 }
 
 static void warm_up_linear_grad_f64_i32_loop(const ow_block *block) {
-  const warm_up_linear_grad_f64_i32_params p = *(const warm_up_linear_grad_f64_i32_params *)block->params;
-  OW_EACH_ROW(3, warm_up_linear_grad_f64_i32_loop_row(p, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
+  const warm_up_linear_grad_f64_i32_params p =
+      *(const warm_up_linear_grad_f64_i32_params *)block->params;
+  OW_EACH_ROW(3, warm_up_linear_grad_f64_i32_loop_row(p, OW_OPERAND(0), OW_OPERAND(1),
+      OW_OPERAND(2), n));
 }
 
 typedef struct {
-  double t;
-  double t_0;
-  double t_1;
-  int64_t t_2;
+  double one_minus_warm_up_offset;
+  double max_warm_up_steps_1;
+  double warm_up_offset_f64;
+  int64_t warm_up_steps_i64;
 } warm_up_linear_grad_f64_i64_params;
 
 static void warm_up_linear_grad_f64_i64_prologue(const ow_value *scalars OW_UNUSED, void *params) {
   warm_up_linear_grad_f64_i64_params *const p = params;
   const int64_t warm_up_steps = scalars[0].as_int64;
   const double warm_up_offset = scalars[1].as_float64;
-  const double t = 1.0 - warm_up_offset;
-  const double t_0 = (double)ow_max_i64(warm_up_steps, INT64_C(1));
-  const double t_1 = warm_up_offset;
-  const int64_t t_2 = warm_up_steps;
-  p->t = t;
-  p->t_0 = t_0;
-  p->t_1 = t_1;
-  p->t_2 = t_2;
+  p->one_minus_warm_up_offset = 1.0 - warm_up_offset;
+  p->max_warm_up_steps_1 = (double)ow_max_i64(warm_up_steps, INT64_C(1));
+  p->warm_up_offset_f64 = warm_up_offset;
+  p->warm_up_steps_i64 = warm_up_steps;
 }
 
 OW_INLINE void warm_up_linear_grad_f64_i64_loop_row(
@@ -343,37 +324,47 @@ OW_INLINE void warm_up_linear_grad_f64_i64_loop_row(
   for (int64_t i = 0; i < n; i++) {
     const int64_t step_i = step[i];
     const double grad_scheduled_i = grad_scheduled[i];
+    const double ratio = p.one_minus_warm_up_offset * ow_i64_to_f64(step_i) / p.max_warm_up_steps_1;
     /* factor = warm_up_offset + (1 - warm_up_offset) * cast(step, T) / max(warm_up_steps, 1) */
-    const double factor = p.t_1 + p.t * ow_i64_to_f64(step_i) / p.t_0;
-    const double t = (step_i >= p.t_2) ? grad_scheduled_i : grad_scheduled_i * factor;
+    const double factor = p.warm_up_offset_f64 + ratio;
+    const double chosen = (step_i >= p.warm_up_steps_i64) ? grad_scheduled_i
+        : grad_scheduled_i * factor;
     /* the gradient of value */
-    const double grad_value_0 = (grad_scheduled_i != 0.0) ? t : 0.0;
-    grad_value[i] = grad_value_0;
+    grad_value[i] = (grad_scheduled_i != 0.0) ? chosen : 0.0;
   }
 }
 
 static void warm_up_linear_grad_f64_i64_loop(const ow_block *block) {
-  const warm_up_linear_grad_f64_i64_params p = *(const warm_up_linear_grad_f64_i64_params *)block->params;
-  OW_EACH_ROW(3, warm_up_linear_grad_f64_i64_loop_row(p, OW_OPERAND(0), OW_OPERAND(1), OW_OPERAND(2), n));
+  const warm_up_linear_grad_f64_i64_params p =
+      *(const warm_up_linear_grad_f64_i64_params *)block->params;
+  OW_EACH_ROW(3, warm_up_linear_grad_f64_i64_loop_row(p, OW_OPERAND(0), OW_OPERAND(1),
+      OW_OPERAND(2), n));
 }
 
 static int warm_up_linear_requires(ow_frame *frame OW_UNUSED) {
   /* warm_up_steps >= 0 */
   const int64_t warm_up_steps = frame->scalars[0].as_int64;
-  const bool t = warm_up_steps >= INT64_C(0);
-  if (!t) return 1;
+  if (!(warm_up_steps >= INT64_C(0))) return 1;
   return 0;
 }
 
 const ow_entry OW_PER_ISA(ow_unit_warm_up_linear)[] = {
-    {"warm_up_linear@c51523d5/float32/int32", .prologue = warm_up_linear_f32_i32_prologue, .loop = warm_up_linear_f32_i32_loop},
-    {"warm_up_linear@c51523d5/float32/int64", .prologue = warm_up_linear_f32_i64_prologue, .loop = warm_up_linear_f32_i64_loop},
-    {"warm_up_linear@c51523d5/float64/int32", .prologue = warm_up_linear_f64_i32_prologue, .loop = warm_up_linear_f64_i32_loop},
-    {"warm_up_linear@c51523d5/float64/int64", .prologue = warm_up_linear_f64_i64_prologue, .loop = warm_up_linear_f64_i64_loop},
-    {"warm_up_linear_grad@2db1c8fa/float32/int32", .prologue = warm_up_linear_grad_f32_i32_prologue, .loop = warm_up_linear_grad_f32_i32_loop},
-    {"warm_up_linear_grad@2db1c8fa/float32/int64", .prologue = warm_up_linear_grad_f32_i64_prologue, .loop = warm_up_linear_grad_f32_i64_loop},
-    {"warm_up_linear_grad@2db1c8fa/float64/int32", .prologue = warm_up_linear_grad_f64_i32_prologue, .loop = warm_up_linear_grad_f64_i32_loop},
-    {"warm_up_linear_grad@2db1c8fa/float64/int64", .prologue = warm_up_linear_grad_f64_i64_prologue, .loop = warm_up_linear_grad_f64_i64_loop},
-    {"warm_up_linear_requires@a5643aca", .body = warm_up_linear_requires},
+    {"warm_up_linear@017d63bc/float32/int32", .prologue = warm_up_linear_f32_i32_prologue,
+        .loop = warm_up_linear_f32_i32_loop},
+    {"warm_up_linear@017d63bc/float32/int64", .prologue = warm_up_linear_f32_i64_prologue,
+        .loop = warm_up_linear_f32_i64_loop},
+    {"warm_up_linear@017d63bc/float64/int32", .prologue = warm_up_linear_f64_i32_prologue,
+        .loop = warm_up_linear_f64_i32_loop},
+    {"warm_up_linear@017d63bc/float64/int64", .prologue = warm_up_linear_f64_i64_prologue,
+        .loop = warm_up_linear_f64_i64_loop},
+    {"warm_up_linear_grad@5a967dcc/float32/int32", .prologue = warm_up_linear_grad_f32_i32_prologue,
+        .loop = warm_up_linear_grad_f32_i32_loop},
+    {"warm_up_linear_grad@5a967dcc/float32/int64", .prologue = warm_up_linear_grad_f32_i64_prologue,
+        .loop = warm_up_linear_grad_f32_i64_loop},
+    {"warm_up_linear_grad@5a967dcc/float64/int32", .prologue = warm_up_linear_grad_f64_i32_prologue,
+        .loop = warm_up_linear_grad_f64_i32_loop},
+    {"warm_up_linear_grad@5a967dcc/float64/int64", .prologue = warm_up_linear_grad_f64_i64_prologue,
+        .loop = warm_up_linear_grad_f64_i64_loop},
+    {"warm_up_linear_requires@5ca60abd", .body = warm_up_linear_requires},
     {.name = NULL},
 };

@@ -133,7 +133,7 @@ LookupVocabulary.DEFINITION = _DEFINITION = core.OpDef(
     ),
     body=core.PythonBody("opwright.runtime.host.vocabulary:lookup_vocabulary"),
     requires=core.Requires(
-        "lookup_vocabulary_requires@d06deb9c",
+        "lookup_vocabulary_requires@b6d89adf",
         type_attrs=(),
         scalars=("num_oov_buckets",),
         conditions=(core.Condition("num_oov_buckets >= 0", ("num_oov_buckets",)),),

@@ -68,7 +68,7 @@ _BACKWARD = core.BackwardKernel(
         outputs=(core.ArgDef("grad_x", "T"),),
         attrs=(core.AttrDef("T", "type", "required", choices=NUMBER_TYPES),),
         body=core.Kernel(
-            "abs_grad@275058c3",
+            "abs_grad@df1f8afe",
             type_attrs=("T",),
             scalars=(),
             operands=("x", "grad_y", "grad_x"),
@@ -88,7 +88,7 @@ Abs.DEFINITION = _DEFINITION = core.OpDef(
     inputs=(core.ArgDef("x", "T"),),
     outputs=(core.ArgDef("y", "T"),),
     attrs=(core.AttrDef("T", "type", "inferred", choices=NUMBER_TYPES),),
-    body=core.Kernel("abs@6f4f7c29", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=1),
+    body=core.Kernel("abs@1a752841", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=1),
     gradients={"x": _BACKWARD},
     math="0861c20fb778d484",
 )

@@ -80,7 +80,7 @@ Add.DEFINITION = _DEFINITION = core.OpDef(
     outputs=(core.ArgDef("z", "T"),),
     attrs=(core.AttrDef("T", "type", "inferred", choices=NUMBER_TYPES),),
     body=core.Kernel(
-        "add_v2@5bb43dc6", type_attrs=("T",), scalars=(), operands=("x", "y", "z"), cost=1
+        "add_v2@4a98ec26", type_attrs=("T",), scalars=(), operands=("x", "y", "z"), cost=1
     ),
     gradients={"x": _gradient_of_x, "y": _gradient_of_y},
     math="9a389c735f742afb",

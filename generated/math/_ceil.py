@@ -84,7 +84,7 @@ Ceil.DEFINITION = _DEFINITION = core.OpDef(
     inputs=(core.ArgDef("x", "T"),),
     outputs=(core.ArgDef("y", "T"),),
     attrs=(core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),),
-    body=core.Kernel("ceil@18086a05", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=1),
+    body=core.Kernel("ceil@79096658", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=1),
     gradients={"x": _BACKWARD},
     math="10cd7000c9544f5c",
 )

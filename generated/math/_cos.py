@@ -68,7 +68,7 @@ _BACKWARD = core.BackwardKernel(
         outputs=(core.ArgDef("grad_x", "T"),),
         attrs=(core.AttrDef("T", "type", "required", choices=FLOAT_TYPES),),
         body=core.Kernel(
-            "cos_grad@0f2fca8d",
+            "cos_grad@48f4f465",
             type_attrs=("T",),
             scalars=(),
             operands=("x", "grad_y", "grad_x"),
@@ -88,7 +88,7 @@ Cos.DEFINITION = _DEFINITION = core.OpDef(
     inputs=(core.ArgDef("x", "T"),),
     outputs=(core.ArgDef("y", "T"),),
     attrs=(core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),),
-    body=core.Kernel("cos@34499fcb", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=20),
+    body=core.Kernel("cos@a162c317", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=20),
     gradients={"x": _BACKWARD},
     math="ab9c19378957ade3",
 )

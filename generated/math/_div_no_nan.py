@@ -80,7 +80,7 @@ _BACKWARD = core.BackwardKernel(
             core.AttrDef("wants_y", "bool", "required"),
         ),
         body=core.Kernel(
-            "div_no_nan_grad@0ff7e2da",
+            "div_no_nan_grad@635d3181",
             type_attrs=("T",),
             scalars=("wants_x", "wants_y"),
             operands=("x", "y", "grad_z", "grad_x", "grad_y"),
@@ -101,7 +101,7 @@ DivNoNan.DEFINITION = _DEFINITION = core.OpDef(
     outputs=(core.ArgDef("z", "T"),),
     attrs=(core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),),
     body=core.Kernel(
-        "div_no_nan@f9928f64", type_attrs=("T",), scalars=(), operands=("x", "y", "z"), cost=6
+        "div_no_nan@262223fe", type_attrs=("T",), scalars=(), operands=("x", "y", "z"), cost=6
     ),
     gradients={"x": _BACKWARD, "y": _BACKWARD},
     math="b5c117f9a5d84235",

@@ -70,7 +70,7 @@ Equal.DEFINITION = _DEFINITION = core.OpDef(
     outputs=(core.ArgDef("z", "bool"),),
     attrs=(core.AttrDef("T", "type", "inferred", choices=ANY_TYPES),),
     body=core.Kernel(
-        "equal@6ae5b151", type_attrs=("T",), scalars=(), operands=("x", "y", "z"), cost=1
+        "equal@5e91a5d7", type_attrs=("T",), scalars=(), operands=("x", "y", "z"), cost=1
     ),
     math="bb255917364a6f83",
 )

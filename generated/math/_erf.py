@@ -68,7 +68,7 @@ _BACKWARD = core.BackwardKernel(
         outputs=(core.ArgDef("grad_x", "T"),),
         attrs=(core.AttrDef("T", "type", "required", choices=FLOAT_TYPES),),
         body=core.Kernel(
-            "erf_grad@9f24154f",
+            "erf_grad@52790383",
             type_attrs=("T",),
             scalars=(),
             operands=("x", "grad_y", "grad_x"),
@@ -88,7 +88,7 @@ Erf.DEFINITION = _DEFINITION = core.OpDef(
     inputs=(core.ArgDef("x", "T"),),
     outputs=(core.ArgDef("y", "T"),),
     attrs=(core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),),
-    body=core.Kernel("erf@eb57d0e8", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=20),
+    body=core.Kernel("erf@0045d1cb", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=20),
     gradients={"x": _BACKWARD},
     math="2404c774400f6127",
 )

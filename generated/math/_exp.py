@@ -68,7 +68,7 @@ _BACKWARD = core.BackwardKernel(
         outputs=(core.ArgDef("grad_x", "T"),),
         attrs=(core.AttrDef("T", "type", "required", choices=FLOAT_TYPES),),
         body=core.Kernel(
-            "exp_grad@f39b009e",
+            "exp_grad@6ac1ad08",
             type_attrs=("T",),
             scalars=(),
             operands=("y", "grad_y", "grad_x"),
@@ -88,7 +88,7 @@ Exp.DEFINITION = _DEFINITION = core.OpDef(
     inputs=(core.ArgDef("x", "T"),),
     outputs=(core.ArgDef("y", "T"),),
     attrs=(core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),),
-    body=core.Kernel("exp@2bbe7bc0", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=12),
+    body=core.Kernel("exp@ed1c1e29", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=12),
     gradients={"x": _BACKWARD},
     math="1aafa590c1d9c54b",
 )

@@ -68,7 +68,7 @@ _BACKWARD = core.BackwardKernel(
         outputs=(core.ArgDef("grad_x", "T"),),
         attrs=(core.AttrDef("T", "type", "required", choices=FLOAT_TYPES),),
         body=core.Kernel(
-            "expm1_grad@d6564b9c",
+            "expm1_grad@266f70fb",
             type_attrs=("T",),
             scalars=(),
             operands=("x", "grad_y", "grad_x"),
@@ -88,7 +88,7 @@ Expm1.DEFINITION = _DEFINITION = core.OpDef(
     inputs=(core.ArgDef("x", "T"),),
     outputs=(core.ArgDef("y", "T"),),
     attrs=(core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),),
-    body=core.Kernel("expm1@ad2d9618", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=16),
+    body=core.Kernel("expm1@36e6efdf", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=16),
     gradients={"x": _BACKWARD},
     math="62e1b5b232697c20",
 )

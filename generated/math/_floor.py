@@ -84,7 +84,7 @@ Floor.DEFINITION = _DEFINITION = core.OpDef(
     inputs=(core.ArgDef("x", "T"),),
     outputs=(core.ArgDef("y", "T"),),
     attrs=(core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),),
-    body=core.Kernel("floor@6c91eabc", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=1),
+    body=core.Kernel("floor@7549cd3e", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=1),
     gradients={"x": _BACKWARD},
     math="37abd80bf3b61154",
 )

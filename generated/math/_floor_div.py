@@ -103,7 +103,7 @@ FloorDiv.DEFINITION = _DEFINITION = core.OpDef(
     outputs=(core.ArgDef("z", "T"),),
     attrs=(core.AttrDef("T", "type", "inferred", choices=NUMBER_TYPES),),
     body=core.Kernel(
-        "floor_div@1b0574b4",
+        "floor_div@6a90f2ff",
         type_attrs=("T",),
         scalars=(),
         operands=("x", "y", "z"),

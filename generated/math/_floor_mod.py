@@ -79,7 +79,7 @@ _BACKWARD = core.BackwardKernel(
         outputs=(core.ArgDef("grad_y", "T", shape_of="y"),),
         attrs=(core.AttrDef("T", "type", "required", choices=NUMBER_TYPES),),
         body=core.Kernel(
-            "floor_mod_grad@2326aa5b",
+            "floor_mod_grad@e18f0cca",
             type_attrs=("T",),
             scalars=(),
             operands=("x", "y", "grad_z", "grad_y"),
@@ -100,7 +100,7 @@ FloorMod.DEFINITION = _DEFINITION = core.OpDef(
     outputs=(core.ArgDef("z", "T"),),
     attrs=(core.AttrDef("T", "type", "inferred", choices=NUMBER_TYPES),),
     body=core.Kernel(
-        "floor_mod@af855ef6",
+        "floor_mod@b1dbbe97",
         type_attrs=("T",),
         scalars=(),
         operands=("x", "y", "z"),

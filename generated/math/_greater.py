@@ -72,7 +72,7 @@ Greater.DEFINITION = _DEFINITION = core.OpDef(
     outputs=(core.ArgDef("z", "bool"),),
     attrs=(core.AttrDef("T", "type", "inferred", choices=NUMBER_TYPES),),
     body=core.Kernel(
-        "greater@6d4fe9fe", type_attrs=("T",), scalars=(), operands=("x", "y", "z"), cost=1
+        "greater@67100515", type_attrs=("T",), scalars=(), operands=("x", "y", "z"), cost=1
     ),
     math="0c76fb1a1516086f",
 )

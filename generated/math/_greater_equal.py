@@ -72,7 +72,7 @@ GreaterEqual.DEFINITION = _DEFINITION = core.OpDef(
     outputs=(core.ArgDef("z", "bool"),),
     attrs=(core.AttrDef("T", "type", "inferred", choices=NUMBER_TYPES),),
     body=core.Kernel(
-        "greater_equal@5768c021", type_attrs=("T",), scalars=(), operands=("x", "y", "z"), cost=1
+        "greater_equal@20e64d5f", type_attrs=("T",), scalars=(), operands=("x", "y", "z"), cost=1
     ),
     math="f7ad55ab0dcebf93",
 )

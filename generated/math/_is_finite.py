@@ -67,7 +67,7 @@ IsFinite.DEFINITION = _DEFINITION = core.OpDef(
     outputs=(core.ArgDef("y", "bool"),),
     attrs=(core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),),
     body=core.Kernel(
-        "is_finite@9151f752", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=1
+        "is_finite@535864bd", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=1
     ),
     math="92644878147c00fe",
 )

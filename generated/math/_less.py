@@ -70,7 +70,7 @@ Less.DEFINITION = _DEFINITION = core.OpDef(
     outputs=(core.ArgDef("z", "bool"),),
     attrs=(core.AttrDef("T", "type", "inferred", choices=NUMBER_TYPES),),
     body=core.Kernel(
-        "less@b664c4b3", type_attrs=("T",), scalars=(), operands=("x", "y", "z"), cost=1
+        "less@5fae3182", type_attrs=("T",), scalars=(), operands=("x", "y", "z"), cost=1
     ),
     math="2f4185650ceb2e13",
 )

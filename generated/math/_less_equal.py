@@ -72,7 +72,7 @@ LessEqual.DEFINITION = _DEFINITION = core.OpDef(
     outputs=(core.ArgDef("z", "bool"),),
     attrs=(core.AttrDef("T", "type", "inferred", choices=NUMBER_TYPES),),
     body=core.Kernel(
-        "less_equal@41f8791b", type_attrs=("T",), scalars=(), operands=("x", "y", "z"), cost=1
+        "less_equal@22ea3f91", type_attrs=("T",), scalars=(), operands=("x", "y", "z"), cost=1
     ),
     math="478c56e3600415dc",
 )

@@ -68,7 +68,7 @@ _BACKWARD = core.BackwardKernel(
         outputs=(core.ArgDef("grad_x", "T"),),
         attrs=(core.AttrDef("T", "type", "required", choices=FLOAT_TYPES),),
         body=core.Kernel(
-            "log_grad@a541deb9",
+            "log_grad@6888fbd0",
             type_attrs=("T",),
             scalars=(),
             operands=("x", "grad_y", "grad_x"),
@@ -88,7 +88,7 @@ Log.DEFINITION = _DEFINITION = core.OpDef(
     inputs=(core.ArgDef("x", "T"),),
     outputs=(core.ArgDef("y", "T"),),
     attrs=(core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),),
-    body=core.Kernel("log@f2836676", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=16),
+    body=core.Kernel("log@8fdd2377", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=16),
     gradients={"x": _BACKWARD},
     math="e51ddbf2206b0d1e",
 )

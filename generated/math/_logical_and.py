@@ -67,7 +67,7 @@ LogicalAnd.DEFINITION = _DEFINITION = core.OpDef(
     inputs=(core.ArgDef("x", "bool"), core.ArgDef("y", "bool")),
     outputs=(core.ArgDef("z", "bool"),),
     body=core.Kernel(
-        "logical_and@50cd3f93", type_attrs=(), scalars=(), operands=("x", "y", "z"), cost=1
+        "logical_and@8e33328f", type_attrs=(), scalars=(), operands=("x", "y", "z"), cost=1
     ),
     math="7fe1fef8fcf06359",
 )

@@ -64,7 +64,7 @@ LogicalNot.DEFINITION = _DEFINITION = core.OpDef(
     inputs=(core.ArgDef("x", "bool"),),
     outputs=(core.ArgDef("y", "bool"),),
     body=core.Kernel(
-        "logical_not@9962df66", type_attrs=(), scalars=(), operands=("x", "y"), cost=1
+        "logical_not@0c848d3a", type_attrs=(), scalars=(), operands=("x", "y"), cost=1
     ),
     math="38957ee0f028618d",
 )

@@ -67,7 +67,7 @@ LogicalOr.DEFINITION = _DEFINITION = core.OpDef(
     inputs=(core.ArgDef("x", "bool"), core.ArgDef("y", "bool")),
     outputs=(core.ArgDef("z", "bool"),),
     body=core.Kernel(
-        "logical_or@29a9c3f2", type_attrs=(), scalars=(), operands=("x", "y", "z"), cost=1
+        "logical_or@476d120b", type_attrs=(), scalars=(), operands=("x", "y", "z"), cost=1
     ),
     math="08aa07cb2d6f3f55",
 )

@@ -82,7 +82,7 @@ _BACKWARD = core.BackwardKernel(
             core.AttrDef("wants_y", "bool", "required"),
         ),
         body=core.Kernel(
-            "maximum_grad@7d94292e",
+            "maximum_grad@be1bc4bb",
             type_attrs=("T",),
             scalars=("wants_x", "wants_y"),
             operands=("x", "y", "grad_z", "grad_x", "grad_y"),
@@ -103,7 +103,7 @@ Maximum.DEFINITION = _DEFINITION = core.OpDef(
     outputs=(core.ArgDef("z", "T"),),
     attrs=(core.AttrDef("T", "type", "inferred", choices=NUMBER_TYPES),),
     body=core.Kernel(
-        "maximum@8ea92ca9", type_attrs=("T",), scalars=(), operands=("x", "y", "z"), cost=1
+        "maximum@895a032f", type_attrs=("T",), scalars=(), operands=("x", "y", "z"), cost=1
     ),
     gradients={"x": _BACKWARD, "y": _BACKWARD},
     math="798b06893323211e",

@@ -80,7 +80,7 @@ _BACKWARD = core.BackwardKernel(
             core.AttrDef("wants_y", "bool", "required"),
         ),
         body=core.Kernel(
-            "mul_grad@297db427",
+            "mul_grad@6f3a84f6",
             type_attrs=("T",),
             scalars=("wants_x", "wants_y"),
             operands=("x", "y", "grad_z", "grad_x", "grad_y"),
@@ -101,7 +101,7 @@ Mul.DEFINITION = _DEFINITION = core.OpDef(
     outputs=(core.ArgDef("z", "T"),),
     attrs=(core.AttrDef("T", "type", "inferred", choices=NUMBER_TYPES),),
     body=core.Kernel(
-        "mul@fc08b89a", type_attrs=("T",), scalars=(), operands=("x", "y", "z"), cost=1
+        "mul@e7cdba47", type_attrs=("T",), scalars=(), operands=("x", "y", "z"), cost=1
     ),
     gradients={"x": _BACKWARD, "y": _BACKWARD},
     math="eba20e87def640f7",

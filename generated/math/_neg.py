@@ -68,7 +68,7 @@ _BACKWARD = core.BackwardKernel(
         outputs=(core.ArgDef("grad_x", "T"),),
         attrs=(core.AttrDef("T", "type", "required", choices=NUMBER_TYPES),),
         body=core.Kernel(
-            "neg_grad@4903b8b4",
+            "neg_grad@ef465c2b",
             type_attrs=("T",),
             scalars=(),
             operands=("grad_y", "grad_x"),
@@ -88,7 +88,7 @@ Neg.DEFINITION = _DEFINITION = core.OpDef(
     inputs=(core.ArgDef("x", "T"),),
     outputs=(core.ArgDef("y", "T"),),
     attrs=(core.AttrDef("T", "type", "inferred", choices=NUMBER_TYPES),),
-    body=core.Kernel("neg@152d4da7", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=1),
+    body=core.Kernel("neg@8af50b52", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=1),
     gradients={"x": _BACKWARD},
     math="30d7072341eb0aa3",
 )

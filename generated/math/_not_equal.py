@@ -70,7 +70,7 @@ NotEqual.DEFINITION = _DEFINITION = core.OpDef(
     outputs=(core.ArgDef("z", "bool"),),
     attrs=(core.AttrDef("T", "type", "inferred", choices=ANY_TYPES),),
     body=core.Kernel(
-        "not_equal@e17b4889", type_attrs=("T",), scalars=(), operands=("x", "y", "z"), cost=1
+        "not_equal@dc4b7f52", type_attrs=("T",), scalars=(), operands=("x", "y", "z"), cost=1
     ),
     math="9b32ced2d8141861",
 )

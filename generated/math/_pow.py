@@ -87,7 +87,7 @@ _BACKWARD = core.BackwardKernel(
             core.AttrDef("wants_y", "bool", "required"),
         ),
         body=core.Kernel(
-            "pow_grad@04840d66",
+            "pow_grad@4225e9ea",
             type_attrs=("T",),
             scalars=("wants_x", "wants_y"),
             operands=("x", "y", "z", "grad_z", "grad_x", "grad_y"),
@@ -108,7 +108,7 @@ Pow.DEFINITION = _DEFINITION = core.OpDef(
     outputs=(core.ArgDef("z", "T"),),
     attrs=(core.AttrDef("T", "type", "inferred", choices=NUMBER_TYPES),),
     body=core.Kernel(
-        "pow@c979c3e9",
+        "pow@fa5c46d4",
         type_attrs=("T",),
         scalars=(),
         operands=("x", "y", "z"),

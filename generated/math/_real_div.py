@@ -85,7 +85,7 @@ _BACKWARD = core.BackwardKernel(
             core.AttrDef("wants_y", "bool", "required"),
         ),
         body=core.Kernel(
-            "real_div_grad@3e2d3fab",
+            "real_div_grad@6d3777d5",
             type_attrs=("T",),
             scalars=("wants_x", "wants_y"),
             operands=("y", "z", "grad_z", "grad_x", "grad_y"),
@@ -106,7 +106,7 @@ RealDiv.DEFINITION = _DEFINITION = core.OpDef(
     outputs=(core.ArgDef("z", "T"),),
     attrs=(core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),),
     body=core.Kernel(
-        "real_div@c0b5eb18", type_attrs=("T",), scalars=(), operands=("x", "y", "z"), cost=4
+        "real_div@29bfc58d", type_attrs=("T",), scalars=(), operands=("x", "y", "z"), cost=4
     ),
     gradients={"x": _BACKWARD, "y": _BACKWARD},
     math="01b93ea00eb3f939",

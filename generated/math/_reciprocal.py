@@ -68,7 +68,7 @@ _BACKWARD = core.BackwardKernel(
         outputs=(core.ArgDef("grad_x", "T"),),
         attrs=(core.AttrDef("T", "type", "required", choices=FLOAT_TYPES),),
         body=core.Kernel(
-            "reciprocal_grad@1e3298f5",
+            "reciprocal_grad@6881b175",
             type_attrs=("T",),
             scalars=(),
             operands=("x", "y", "grad_y", "grad_x"),
@@ -89,7 +89,7 @@ Reciprocal.DEFINITION = _DEFINITION = core.OpDef(
     outputs=(core.ArgDef("y", "T"),),
     attrs=(core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),),
     body=core.Kernel(
-        "reciprocal@8c49d684", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=4
+        "reciprocal@2d933a8a", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=4
     ),
     gradients={"x": _BACKWARD},
     math="b129f5bb342fb62d",

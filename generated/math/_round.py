@@ -84,7 +84,7 @@ Round.DEFINITION = _DEFINITION = core.OpDef(
     inputs=(core.ArgDef("x", "T"),),
     outputs=(core.ArgDef("y", "T"),),
     attrs=(core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),),
-    body=core.Kernel("round@d3d72bf3", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=1),
+    body=core.Kernel("round@b44ef886", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=1),
     gradients={"x": _BACKWARD},
     math="e5228d046660496c",
 )

@@ -68,7 +68,7 @@ _BACKWARD = core.BackwardKernel(
         outputs=(core.ArgDef("grad_x", "T"),),
         attrs=(core.AttrDef("T", "type", "required", choices=FLOAT_TYPES),),
         body=core.Kernel(
-            "rsqrt_grad@c928baf8",
+            "rsqrt_grad@ef838ab9",
             type_attrs=("T",),
             scalars=(),
             operands=("y", "grad_y", "grad_x"),
@@ -88,7 +88,7 @@ Rsqrt.DEFINITION = _DEFINITION = core.OpDef(
     inputs=(core.ArgDef("x", "T"),),
     outputs=(core.ArgDef("y", "T"),),
     attrs=(core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),),
-    body=core.Kernel("rsqrt@a08abc34", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=9),
+    body=core.Kernel("rsqrt@eee9e21d", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=9),
     gradients={"x": _BACKWARD},
     math="ed867596b17fd03e",
 )

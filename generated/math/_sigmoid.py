@@ -68,7 +68,7 @@ _BACKWARD = core.BackwardKernel(
         outputs=(core.ArgDef("grad_x", "T"),),
         attrs=(core.AttrDef("T", "type", "required", choices=FLOAT_TYPES),),
         body=core.Kernel(
-            "sigmoid_grad@9279ecb3",
+            "sigmoid_grad@168cfd78",
             type_attrs=("T",),
             scalars=(),
             operands=("y", "grad_y", "grad_x"),
@@ -89,7 +89,7 @@ Sigmoid.DEFINITION = _DEFINITION = core.OpDef(
     outputs=(core.ArgDef("y", "T"),),
     attrs=(core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),),
     body=core.Kernel(
-        "sigmoid@eaa3f9f1", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=16
+        "sigmoid@6073cf04", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=16
     ),
     gradients={"x": _BACKWARD},
     math="c9e0f2da59ada037",

@@ -84,7 +84,7 @@ Sign.DEFINITION = _DEFINITION = core.OpDef(
     inputs=(core.ArgDef("x", "T"),),
     outputs=(core.ArgDef("y", "T"),),
     attrs=(core.AttrDef("T", "type", "inferred", choices=NUMBER_TYPES),),
-    body=core.Kernel("sign@addf9071", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=1),
+    body=core.Kernel("sign@5c7e23d7", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=1),
     gradients={"x": _BACKWARD},
     math="5f03fb502bf525c6",
 )

@@ -68,7 +68,7 @@ _BACKWARD = core.BackwardKernel(
         outputs=(core.ArgDef("grad_x", "T"),),
         attrs=(core.AttrDef("T", "type", "required", choices=FLOAT_TYPES),),
         body=core.Kernel(
-            "sin_grad@5846747f",
+            "sin_grad@e8457627",
             type_attrs=("T",),
             scalars=(),
             operands=("x", "grad_y", "grad_x"),
@@ -88,7 +88,7 @@ Sin.DEFINITION = _DEFINITION = core.OpDef(
     inputs=(core.ArgDef("x", "T"),),
     outputs=(core.ArgDef("y", "T"),),
     attrs=(core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),),
-    body=core.Kernel("sin@5873c5fd", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=20),
+    body=core.Kernel("sin@aa8bc8cc", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=20),
     gradients={"x": _BACKWARD},
     math="fc90e6d352a6dad9",
 )

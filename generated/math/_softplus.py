@@ -68,7 +68,7 @@ _BACKWARD = core.BackwardKernel(
         outputs=(core.ArgDef("grad_features", "T"),),
         attrs=(core.AttrDef("T", "type", "required", choices=FLOAT_TYPES),),
         body=core.Kernel(
-            "softplus_grad@ecbbe409",
+            "softplus_grad@e0893065",
             type_attrs=("T",),
             scalars=(),
             operands=("features", "grad_activations", "grad_features"),
@@ -89,7 +89,7 @@ Softplus.DEFINITION = _DEFINITION = core.OpDef(
     outputs=(core.ArgDef("activations", "T"),),
     attrs=(core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),),
     body=core.Kernel(
-        "softplus@af0e5c77",
+        "softplus@51446fce",
         type_attrs=("T",),
         scalars=(),
         operands=("features", "activations"),

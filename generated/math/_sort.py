@@ -107,7 +107,7 @@ _BACKWARD = core.BackwardKernel(
             core.AttrDef("descending", "bool", "required"),
         ),
         body=core.Nest(
-            "sort_grad@4bf5291c",
+            "sort_grad@e3f94390",
             type_attrs=("T",),
             scalars=("descending", "n", "..."),
             operands=("x", "grad_values"),
@@ -135,7 +135,7 @@ Sort.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("descending", "bool", "option", default=False),
     ),
     body=core.Nest(
-        "sort@5a0edd88",
+        "sort@ae568215",
         type_attrs=("T",),
         scalars=("descending", "n", "..."),
         operands=("x",),

@@ -68,7 +68,7 @@ _BACKWARD = core.BackwardKernel(
         outputs=(core.ArgDef("grad_x", "T"),),
         attrs=(core.AttrDef("T", "type", "required", choices=FLOAT_TYPES),),
         body=core.Kernel(
-            "sqrt_grad@21b0d34b",
+            "sqrt_grad@ec3bb15f",
             type_attrs=("T",),
             scalars=(),
             operands=("y", "grad_y", "grad_x"),
@@ -88,7 +88,7 @@ Sqrt.DEFINITION = _DEFINITION = core.OpDef(
     inputs=(core.ArgDef("x", "T"),),
     outputs=(core.ArgDef("y", "T"),),
     attrs=(core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),),
-    body=core.Kernel("sqrt@6fa07d7c", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=5),
+    body=core.Kernel("sqrt@7bcfc8d5", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=5),
     gradients={"x": _BACKWARD},
     math="667437c70a040263",
 )

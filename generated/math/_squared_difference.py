@@ -84,7 +84,7 @@ _BACKWARD = core.BackwardKernel(
             core.AttrDef("wants_y", "bool", "required"),
         ),
         body=core.Kernel(
-            "squared_difference_grad@c691438a",
+            "squared_difference_grad@da99501e",
             type_attrs=("T",),
             scalars=("wants_x", "wants_y"),
             operands=("x", "y", "grad_z", "grad_x", "grad_y"),
@@ -105,7 +105,7 @@ SquaredDifference.DEFINITION = _DEFINITION = core.OpDef(
     outputs=(core.ArgDef("z", "T"),),
     attrs=(core.AttrDef("T", "type", "inferred", choices=NUMBER_TYPES),),
     body=core.Kernel(
-        "squared_difference@4dcc6d64",
+        "squared_difference@8a24ad8b",
         type_attrs=("T",),
         scalars=(),
         operands=("x", "y", "z"),

@@ -77,7 +77,7 @@ _BACKWARD = core.BackwardKernel(
         outputs=(core.ArgDef("grad_y", "T", shape_of="y"),),
         attrs=(core.AttrDef("T", "type", "required", choices=NUMBER_TYPES),),
         body=core.Kernel(
-            "sub_grad@2a9d1dcd",
+            "sub_grad@aa681b14",
             type_attrs=("T",),
             scalars=(),
             operands=("grad_z", "grad_y"),
@@ -98,7 +98,7 @@ Sub.DEFINITION = _DEFINITION = core.OpDef(
     outputs=(core.ArgDef("z", "T"),),
     attrs=(core.AttrDef("T", "type", "inferred", choices=NUMBER_TYPES),),
     body=core.Kernel(
-        "sub@74bcd045", type_attrs=("T",), scalars=(), operands=("x", "y", "z"), cost=1
+        "sub@7fd2c110", type_attrs=("T",), scalars=(), operands=("x", "y", "z"), cost=1
     ),
     gradients={"x": _gradient_of_x, "y": _BACKWARD},
     math="c10e159f6bbf0c48",

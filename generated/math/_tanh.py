@@ -68,7 +68,7 @@ _BACKWARD = core.BackwardKernel(
         outputs=(core.ArgDef("grad_x", "T"),),
         attrs=(core.AttrDef("T", "type", "required", choices=FLOAT_TYPES),),
         body=core.Kernel(
-            "tanh_grad@fda58ad1",
+            "tanh_grad@76299c16",
             type_attrs=("T",),
             scalars=(),
             operands=("y", "grad_y", "grad_x"),
@@ -88,7 +88,7 @@ Tanh.DEFINITION = _DEFINITION = core.OpDef(
     inputs=(core.ArgDef("x", "T"),),
     outputs=(core.ArgDef("y", "T"),),
     attrs=(core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),),
-    body=core.Kernel("tanh@639329fe", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=16),
+    body=core.Kernel("tanh@903423db", type_attrs=("T",), scalars=(), operands=("x", "y"), cost=16),
     gradients={"x": _BACKWARD},
     math="e526872e3f3df529",
 )

@@ -218,7 +218,7 @@ _BACKWARD = core.BackwardKernel(
             core.AttrDef("wants_value", "bool", "required"),
         ),
         body=core.Nest(
-            "attention_grad@85ffe3f2",
+            "attention_grad@df017737",
             type_attrs=("T",),
             scalars=("causal", "offset", "scale", "m", "d", "n", "e", "..."),
             operands=("query", "key", "value", "key_mask", "y", "grad_y"),
@@ -254,7 +254,7 @@ Attention.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("scale", "float", "option", default=0.0),
     ),
     body=core.Nest(
-        "attention@34778363",
+        "attention@ebec84a4",
         type_attrs=("T",),
         scalars=("causal", "offset", "scale", "m", "d", "n", "e", "..."),
         operands=("query", "key", "value", "key_mask"),
@@ -262,7 +262,7 @@ Attention.DEFINITION = _DEFINITION = core.OpDef(
         mixed_axes=("d", "m", "n"),
     ),
     requires=core.Requires(
-        "attention_requires@c67ab587",
+        "attention_requires@e07fd5de",
         type_attrs=(),
         scalars=("causal", "offset", "scale"),
         conditions=(

@@ -261,7 +261,7 @@ _BACKWARD = core.BackwardKernel(
             ("ow", core.Dim("(w + 2 * pw - kw) // sw + 1")),
         ),
         body=core.Nest(
-            "avg_pool2d_grad@16798bfa",
+            "avg_pool2d_grad@1b94c442",
             type_attrs=("T",),
             scalars=(
                 "padding",
@@ -315,7 +315,7 @@ AvgPool2d.DEFINITION = _DEFINITION = core.OpDef(
         ("ow", core.Dim("(w + 2 * pw - kw) // sw + 1")),
     ),
     body=core.Nest(
-        "avg_pool2d@a9c8cf8c",
+        "avg_pool2d@85df04ba",
         type_attrs=("T",),
         scalars=(
             "padding",
@@ -337,7 +337,7 @@ AvgPool2d.DEFINITION = _DEFINITION = core.OpDef(
         mixed_axes=("h", "kh", "kw", "oh", "ow", "w"),
     ),
     requires=core.Requires(
-        "avg_pool2d_requires@57f39689",
+        "avg_pool2d_requires@c53710ef",
         type_attrs=("T",),
         scalars=("padding", "kh", "kw", "pw"),
         conditions=(

@@ -173,7 +173,7 @@ _BACKWARD = core.BackwardKernel(
             core.AttrDef("wants_bias", "bool", "required"),
         ),
         body=core.Nest(
-            "batch_norm_grad@07301333",
+            "batch_norm_grad@c725eea9",
             type_attrs=("T",),
             scalars=("epsilon", "unbiased", "c", "..."),
             operands=("x", "gain", "grad_y", "grad_mean", "grad_variance"),
@@ -211,7 +211,7 @@ BatchNorm.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("unbiased", "bool", "option", default=False),
     ),
     body=core.Nest(
-        "batch_norm@be754bbd",
+        "batch_norm@6bf4f3e9",
         type_attrs=("T",),
         scalars=("epsilon", "unbiased", "c", "..."),
         operands=("x", "gain", "bias"),
@@ -219,7 +219,7 @@ BatchNorm.DEFINITION = _DEFINITION = core.OpDef(
         mixed_axes=("...",),
     ),
     requires=core.Requires(
-        "batch_norm_requires@814b2866",
+        "batch_norm_requires@cb5c3569",
         type_attrs=(),
         scalars=("epsilon",),
         conditions=(core.Condition("epsilon >= 0", ("epsilon",)),),

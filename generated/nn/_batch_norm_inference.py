@@ -147,7 +147,7 @@ _BACKWARD = core.BackwardKernel(
             core.AttrDef("wants_bias", "bool", "required"),
         ),
         body=core.Kernel(
-            "batch_norm_inference_grad@d360fad5",
+            "batch_norm_inference_grad@334d321e",
             type_attrs=("T",),
             scalars=(
                 "epsilon",
@@ -214,7 +214,7 @@ BatchNormInference.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("epsilon", "float", "option", default=1e-05),
     ),
     body=core.Kernel(
-        "batch_norm_inference@95c9fdcc",
+        "batch_norm_inference@84532dfd",
         type_attrs=("T",),
         scalars=("epsilon",),
         operands=("x", "mean", "variance", "gain", "bias", "y"),
@@ -222,7 +222,7 @@ BatchNormInference.DEFINITION = _DEFINITION = core.OpDef(
         cost=13,
     ),
     requires=core.Requires(
-        "batch_norm_inference_requires@814b2866",
+        "batch_norm_inference_requires@cb5c3569",
         type_attrs=(),
         scalars=("epsilon",),
         conditions=(core.Condition("epsilon >= 0", ("epsilon",)),),

@@ -80,7 +80,7 @@ BiasAdd.DEFINITION = _DEFINITION = core.OpDef(
     outputs=(core.ArgDef("output", "T", shape=("...", "n")),),
     attrs=(core.AttrDef("T", "type", "inferred", choices=NUMBER_TYPES),),
     body=core.Kernel(
-        "bias_add@993b8df3",
+        "bias_add@74fd9623",
         type_attrs=("T",),
         scalars=(),
         operands=("value", "bias", "output"),

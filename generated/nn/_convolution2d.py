@@ -279,7 +279,7 @@ _BACKWARD = core.BackwardKernel(
             ("ow", core.Dim("(w + 2 * pw - dw * (kw - 1) - 1) // sw + 1")),
         ),
         body=core.Nest(
-            "convolution2d_grad@5e415ccf",
+            "convolution2d_grad@fc1b73f0",
             type_attrs=("T",),
             scalars=(
                 "stride",
@@ -336,7 +336,7 @@ Convolution2d.DEFINITION = _DEFINITION = core.OpDef(
         ("ow", core.Dim("(w + 2 * pw - dw * (kw - 1) - 1) // sw + 1")),
     ),
     body=core.Nest(
-        "convolution2d@b4057621",
+        "convolution2d@dda5819d",
         type_attrs=("T",),
         scalars=(
             "stride",
@@ -360,7 +360,7 @@ Convolution2d.DEFINITION = _DEFINITION = core.OpDef(
         mixed_axes=("c", "h", "kh", "kw", "oh", "ow", "w"),
     ),
     requires=core.Requires(
-        "convolution2d_requires@0d27a56e",
+        "convolution2d_requires@80514836",
         type_attrs=(),
         scalars=("kh", "kw"),
         conditions=(core.Condition("kh >= 1", ("kh",)), core.Condition("kw >= 1", ("kw",))),

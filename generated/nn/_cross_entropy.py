@@ -151,7 +151,7 @@ _BACKWARD = core.BackwardKernel(
             core.AttrDef("label_smoothing", "float", "required"),
         ),
         body=core.Kernel(
-            "cross_entropy_grad@b1b29b15",
+            "cross_entropy_grad@fc22c4dd",
             type_attrs=("T", "Tlabels"),
             scalars=("ignore_index", "label_smoothing", "n"),
             operands=("logits", "labels", "grad_loss", "grad_logits"),
@@ -184,7 +184,7 @@ CrossEntropy.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("label_smoothing", "float", "option", default=0.0),
     ),
     body=core.Kernel(
-        "cross_entropy@7a8d965b",
+        "cross_entropy@aecee1b5",
         type_attrs=("T", "Tlabels"),
         scalars=("ignore_index", "label_smoothing", "n"),
         operands=("logits", "labels", "loss"),
@@ -195,7 +195,7 @@ CrossEntropy.DEFINITION = _DEFINITION = core.OpDef(
         to_largest=True,
     ),
     requires=core.Requires(
-        "cross_entropy_requires@1e312058",
+        "cross_entropy_requires@3e8bf9db",
         type_attrs=("Tlabels",),
         scalars=("ignore_index", "label_smoothing", "n"),
         conditions=(

@@ -97,7 +97,7 @@ Dropout.DEFINITION = _DEFINITION = core.OpDef(
     ),
     body=core.CBody("dropout@df603547", ("T", "Tseed"), ()),
     requires=core.Requires(
-        "dropout_requires@86d2afeb",
+        "dropout_requires@f1def3f2",
         type_attrs=("T",),
         scalars=("rate",),
         conditions=(core.Condition("0 <= rate < 1", ("rate",)),),

@@ -68,7 +68,7 @@ _BACKWARD = core.BackwardKernel(
         outputs=(core.ArgDef("grad_features", "T"),),
         attrs=(core.AttrDef("T", "type", "required", choices=FLOAT_TYPES),),
         body=core.Kernel(
-            "elu_grad@b0181a92",
+            "elu_grad@09422ee2",
             type_attrs=("T",),
             scalars=(),
             operands=("features", "grad_activations", "grad_features"),
@@ -89,7 +89,7 @@ Elu.DEFINITION = _DEFINITION = core.OpDef(
     outputs=(core.ArgDef("activations", "T"),),
     attrs=(core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),),
     body=core.Kernel(
-        "elu@b6d0ae4e", type_attrs=("T",), scalars=(), operands=("features", "activations"), cost=18
+        "elu@4f88ba1e", type_attrs=("T",), scalars=(), operands=("features", "activations"), cost=18
     ),
     gradients={"features": _BACKWARD},
     math="55000e55180d54d2",

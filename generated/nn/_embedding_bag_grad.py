@@ -181,7 +181,7 @@ EmbeddingBagGrad.DEFINITION = _DEFINITION = core.OpDef(
         allocates=("indices", "values"),
     ),
     requires=core.Requires(
-        "embedding_bag_grad_requires@b3d11b52",
+        "embedding_bag_grad_requires@eaa03f72",
         type_attrs=(),
         scalars=("n", "weight_count"),
         conditions=(

@@ -113,7 +113,7 @@ _BACKWARD = core.BackwardKernel(
             core.AttrDef("approximate", "bool", "required"),
         ),
         body=core.Kernel(
-            "gelu_grad@f8faaa87",
+            "gelu_grad@78635ecc",
             type_attrs=("T",),
             scalars=("approximate",),
             operands=("features", "grad_activations", "grad_features"),
@@ -137,7 +137,7 @@ Gelu.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("approximate", "bool", "option", default=False),
     ),
     body=core.Kernel(
-        "gelu@76967c9d",
+        "gelu@c1693bfb",
         type_attrs=("T",),
         scalars=("approximate",),
         operands=("features", "activations"),

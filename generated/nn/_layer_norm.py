@@ -134,7 +134,7 @@ _BACKWARD = core.BackwardKernel(
             core.AttrDef("wants_bias", "bool", "required"),
         ),
         body=core.Kernel(
-            "layer_norm_grad@1160e387",
+            "layer_norm_grad@3f0cc46c",
             type_attrs=("T",),
             scalars=("epsilon", "wants_x", "wants_gain", "wants_bias", "n"),
             operands=("x", "gain", "grad_y", "grad_x", "grad_gain", "grad_bias"),
@@ -164,7 +164,7 @@ LayerNorm.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("epsilon", "float", "option", default=1e-05),
     ),
     body=core.Kernel(
-        "layer_norm@f4af4d78",
+        "layer_norm@64afc9c6",
         type_attrs=("T",),
         scalars=("epsilon", "n"),
         operands=("x", "gain", "bias", "y"),
@@ -173,7 +173,7 @@ LayerNorm.DEFINITION = _DEFINITION = core.OpDef(
         cost=5,
     ),
     requires=core.Requires(
-        "layer_norm_requires@814b2866",
+        "layer_norm_requires@cb5c3569",
         type_attrs=(),
         scalars=("epsilon",),
         conditions=(core.Condition("epsilon >= 0", ("epsilon",)),),

@@ -99,7 +99,7 @@ _BACKWARD = core.BackwardKernel(
             core.AttrDef("alpha", "float", "required"),
         ),
         body=core.Kernel(
-            "leaky_relu_grad@dcfdf6a7",
+            "leaky_relu_grad@6417963d",
             type_attrs=("T",),
             scalars=("alpha",),
             operands=("features", "grad_activations", "grad_features"),
@@ -123,7 +123,7 @@ LeakyRelu.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("alpha", "float", "option", default=0.2),
     ),
     body=core.Kernel(
-        "leaky_relu@2315b327",
+        "leaky_relu@5908df45",
         type_attrs=("T",),
         scalars=("alpha",),
         operands=("features", "activations"),

@@ -75,7 +75,7 @@ _BACKWARD = core.BackwardKernel(
         outputs=(core.ArgDef("grad_logits", "T", shape=("...", "n")),),
         attrs=(core.AttrDef("T", "type", "required", choices=FLOAT_TYPES),),
         body=core.Kernel(
-            "log_softmax_grad@2c570a89",
+            "log_softmax_grad@92b1a90b",
             type_attrs=("T",),
             scalars=(),
             operands=("logsoftmax", "grad_logsoftmax", "grad_logits"),
@@ -98,7 +98,7 @@ LogSoftmax.DEFINITION = _DEFINITION = core.OpDef(
     outputs=(core.ArgDef("logsoftmax", "T", shape=("...", "n")),),
     attrs=(core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),),
     body=core.Kernel(
-        "log_softmax@e20f51ce",
+        "log_softmax@641c2ff5",
         type_attrs=("T",),
         scalars=(),
         operands=("logits", "logsoftmax"),

@@ -276,7 +276,7 @@ _BACKWARD = core.BackwardKernel(
             ("ow", core.Dim("(w + 2 * pw - dw * (kw - 1) - 1) // sw + 1")),
         ),
         body=core.Nest(
-            "max_pool2d_grad@a99d8c2d",
+            "max_pool2d_grad@ece67428",
             type_attrs=("T",),
             scalars=(
                 "padding",
@@ -333,7 +333,7 @@ MaxPool2d.DEFINITION = _DEFINITION = core.OpDef(
         ("ow", core.Dim("(w + 2 * pw - dw * (kw - 1) - 1) // sw + 1")),
     ),
     body=core.Nest(
-        "max_pool2d@18f46674",
+        "max_pool2d@acd7826a",
         type_attrs=("T",),
         scalars=(
             "padding",
@@ -356,7 +356,7 @@ MaxPool2d.DEFINITION = _DEFINITION = core.OpDef(
         mixed_axes=("h", "kh", "kw", "oh", "ow", "w"),
     ),
     requires=core.Requires(
-        "max_pool2d_requires@9355d336",
+        "max_pool2d_requires@be25b4f6",
         type_attrs=(),
         scalars=("padding", "kh", "kw", "pw"),
         conditions=(

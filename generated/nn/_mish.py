@@ -74,7 +74,7 @@ _BACKWARD = core.BackwardKernel(
         outputs=(core.ArgDef("grad_features", "T"),),
         attrs=(core.AttrDef("T", "type", "required", choices=FLOAT_TYPES),),
         body=core.Kernel(
-            "mish_grad@e635da0b",
+            "mish_grad@93095d4a",
             type_attrs=("T",),
             scalars=(),
             operands=("features", "grad_activations", "grad_features"),
@@ -95,7 +95,7 @@ Mish.DEFINITION = _DEFINITION = core.OpDef(
     outputs=(core.ArgDef("activations", "T"),),
     attrs=(core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),),
     body=core.Kernel(
-        "mish@d2688d63",
+        "mish@c8fd5c23",
         type_attrs=("T",),
         scalars=(),
         operands=("features", "activations"),

@@ -68,7 +68,7 @@ _BACKWARD = core.BackwardKernel(
         outputs=(core.ArgDef("grad_features", "T"),),
         attrs=(core.AttrDef("T", "type", "required", choices=NUMBER_TYPES),),
         body=core.Kernel(
-            "relu_grad@36ff5574",
+            "relu_grad@9f1c43f4",
             type_attrs=("T",),
             scalars=(),
             operands=("features", "grad_activations", "grad_features"),
@@ -89,7 +89,7 @@ Relu.DEFINITION = _DEFINITION = core.OpDef(
     outputs=(core.ArgDef("activations", "T"),),
     attrs=(core.AttrDef("T", "type", "inferred", choices=NUMBER_TYPES),),
     body=core.Kernel(
-        "relu@d29b9d08", type_attrs=("T",), scalars=(), operands=("features", "activations"), cost=2
+        "relu@940320d0", type_attrs=("T",), scalars=(), operands=("features", "activations"), cost=2
     ),
     gradients={"features": _BACKWARD},
     math="3978e2afb7cafb2a",

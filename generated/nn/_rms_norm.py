@@ -123,7 +123,7 @@ _BACKWARD = core.BackwardKernel(
             core.AttrDef("wants_gain", "bool", "required"),
         ),
         body=core.Kernel(
-            "rms_norm_grad@416b3381",
+            "rms_norm_grad@dbc752e9",
             type_attrs=("T",),
             scalars=("epsilon", "wants_x", "wants_gain", "n"),
             operands=("x", "gain", "grad_y", "grad_x", "grad_gain"),
@@ -149,7 +149,7 @@ RmsNorm.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("epsilon", "float", "option", default=1e-06),
     ),
     body=core.Kernel(
-        "rms_norm@e808186e",
+        "rms_norm@5b51418c",
         type_attrs=("T",),
         scalars=("epsilon", "n"),
         operands=("x", "gain", "y"),
@@ -158,7 +158,7 @@ RmsNorm.DEFINITION = _DEFINITION = core.OpDef(
         cost=3,
     ),
     requires=core.Requires(
-        "rms_norm_requires@814b2866",
+        "rms_norm_requires@cb5c3569",
         type_attrs=(),
         scalars=("epsilon",),
         conditions=(core.Condition("epsilon >= 0", ("epsilon",)),),

@@ -124,7 +124,7 @@ _BACKWARD = core.BackwardKernel(
             core.AttrDef("wants_sine", "bool", "required"),
         ),
         body=core.Nest(
-            "rope_grad@a63e9c9d",
+            "rope_grad@b5700790",
             type_attrs=("T",),
             scalars=("t", "d", "r", "..."),
             operands=("x", "cosine", "sine", "grad_y"),
@@ -151,7 +151,7 @@ Rope.DEFINITION = _DEFINITION = core.OpDef(
     outputs=(core.ArgDef("y", "T", shape=("...", "t", "d")),),
     attrs=(core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),),
     body=core.Nest(
-        "rope@c32c0b38",
+        "rope@253cff65",
         type_attrs=("T",),
         scalars=("t", "d", "r", "..."),
         operands=("x", "cosine", "sine"),
@@ -159,7 +159,7 @@ Rope.DEFINITION = _DEFINITION = core.OpDef(
         mixed_axes=("d", "r"),
     ),
     requires=core.Requires(
-        "rope_requires@56b97826",
+        "rope_requires@ea288a06",
         type_attrs=(),
         scalars=("d", "r"),
         conditions=(core.Condition("2 * r <= d", ("d", "r")),),

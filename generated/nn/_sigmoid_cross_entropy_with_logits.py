@@ -89,7 +89,7 @@ _BACKWARD = core.BackwardKernel(
             core.AttrDef("wants_logits", "bool", "required"),
         ),
         body=core.Kernel(
-            "sigmoid_cross_entropy_with_logits_grad@5654e6be",
+            "sigmoid_cross_entropy_with_logits_grad@cc599719",
             type_attrs=("T",),
             scalars=("wants_labels", "wants_logits"),
             operands=("labels", "logits", "grad_loss", "grad_labels", "grad_logits"),
@@ -110,7 +110,7 @@ SigmoidCrossEntropyWithLogits.DEFINITION = _DEFINITION = core.OpDef(
     outputs=(core.ArgDef("loss", "T"),),
     attrs=(core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),),
     body=core.Kernel(
-        "sigmoid_cross_entropy_with_logits@d103c216",
+        "sigmoid_cross_entropy_with_logits@85862896",
         type_attrs=("T",),
         scalars=(),
         operands=("labels", "logits", "loss"),

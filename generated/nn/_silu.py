@@ -69,7 +69,7 @@ _BACKWARD = core.BackwardKernel(
         outputs=(core.ArgDef("grad_features", "T"),),
         attrs=(core.AttrDef("T", "type", "required", choices=FLOAT_TYPES),),
         body=core.Kernel(
-            "silu_grad@386f6bbd",
+            "silu_grad@5c0a9a09",
             type_attrs=("T",),
             scalars=(),
             operands=("features", "grad_activations", "grad_features"),
@@ -90,7 +90,7 @@ Silu.DEFINITION = _DEFINITION = core.OpDef(
     outputs=(core.ArgDef("activations", "T"),),
     attrs=(core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),),
     body=core.Kernel(
-        "silu@dda7bf2c",
+        "silu@6fcd11e0",
         type_attrs=("T",),
         scalars=(),
         operands=("features", "activations"),

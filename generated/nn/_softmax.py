@@ -75,7 +75,7 @@ _BACKWARD = core.BackwardKernel(
         outputs=(core.ArgDef("grad_logits", "T", shape=("...", "n")),),
         attrs=(core.AttrDef("T", "type", "required", choices=FLOAT_TYPES),),
         body=core.Kernel(
-            "softmax_grad@f6147068",
+            "softmax_grad@30bad149",
             type_attrs=("T",),
             scalars=(),
             operands=("softmax", "grad_softmax", "grad_logits"),
@@ -98,7 +98,7 @@ Softmax.DEFINITION = _DEFINITION = core.OpDef(
     outputs=(core.ArgDef("softmax", "T", shape=("...", "n")),),
     attrs=(core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),),
     body=core.Kernel(
-        "softmax@d79ced1f",
+        "softmax@b49331fb",
         type_attrs=("T",),
         scalars=(),
         operands=("logits", "softmax"),

@@ -109,7 +109,7 @@ _BACKWARD = core.BackwardKernel(
             core.AttrDef("wants_labels", "bool", "required"),
         ),
         body=core.Kernel(
-            "softmax_cross_entropy_with_logits_grad@98e98a64",
+            "softmax_cross_entropy_with_logits_grad@34eaa29e",
             type_attrs=("T",),
             scalars=("wants_features", "wants_labels"),
             operands=(
@@ -150,7 +150,7 @@ SoftmaxCrossEntropyWithLogits.DEFINITION = _DEFINITION = core.OpDef(
     ),
     attrs=(core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),),
     body=core.Kernel(
-        "softmax_cross_entropy_with_logits@2b71d62d",
+        "softmax_cross_entropy_with_logits@96fa4cc7",
         type_attrs=("T",),
         scalars=(),
         operands=("features", "labels", "loss", "backprop"),

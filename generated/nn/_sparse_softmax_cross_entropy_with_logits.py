@@ -107,7 +107,7 @@ _BACKWARD = core.BackwardKernel(
             core.AttrDef("Tlabels", "type", "required", choices=INDEX_TYPES),
         ),
         body=core.Kernel(
-            "sparse_softmax_cross_entropy_with_logits_grad@c3dd3704",
+            "sparse_softmax_cross_entropy_with_logits_grad@b5fa5e4e",
             type_attrs=("T", "Tlabels"),
             scalars=(),
             operands=("labels", "backprop", "grad_loss", "grad_backprop", "grad_features"),
@@ -140,7 +140,7 @@ SparseSoftmaxCrossEntropyWithLogits.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("Tlabels", "type", "inferred", choices=INDEX_TYPES),
     ),
     body=core.Kernel(
-        "sparse_softmax_cross_entropy_with_logits@ff940023",
+        "sparse_softmax_cross_entropy_with_logits@a9189ff4",
         type_attrs=("T", "Tlabels"),
         scalars=(),
         operands=("features", "labels", "loss", "backprop"),
@@ -152,7 +152,7 @@ SparseSoftmaxCrossEntropyWithLogits.DEFINITION = _DEFINITION = core.OpDef(
         to_largest=True,
     ),
     requires=core.Requires(
-        "sparse_softmax_cross_entropy_with_logits_requires@ea7bf744",
+        "sparse_softmax_cross_entropy_with_logits_requires@99436eba",
         type_attrs=("Tlabels",),
         scalars=("n",),
         conditions=(

@@ -88,7 +88,7 @@ _BACKWARD = core.BackwardKernel(
             core.AttrDef("wants_predictions", "bool", "required"),
         ),
         body=core.Kernel(
-            "squared_error_grad@59b7ea84",
+            "squared_error_grad@831e0c1c",
             type_attrs=("T",),
             scalars=("wants_labels", "wants_predictions"),
             operands=("labels", "predictions", "grad_loss", "grad_labels", "grad_predictions"),
@@ -112,7 +112,7 @@ SquaredError.DEFINITION = _DEFINITION = core.OpDef(
     outputs=(core.ArgDef("loss", "T"),),
     attrs=(core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),),
     body=core.Kernel(
-        "squared_error@8c70ded7",
+        "squared_error@f0d4c30c",
         type_attrs=("T",),
         scalars=(),
         operands=("labels", "predictions", "loss"),

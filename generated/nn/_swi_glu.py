@@ -80,7 +80,7 @@ _BACKWARD = core.BackwardKernel(
             core.AttrDef("wants_up", "bool", "required"),
         ),
         body=core.Kernel(
-            "swi_glu_grad@bd922b46",
+            "swi_glu_grad@2ed237c7",
             type_attrs=("T",),
             scalars=("wants_gate", "wants_up"),
             operands=("gate", "up", "grad_y", "grad_gate", "grad_up"),
@@ -101,7 +101,7 @@ SwiGlu.DEFINITION = _DEFINITION = core.OpDef(
     outputs=(core.ArgDef("y", "T"),),
     attrs=(core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),),
     body=core.Kernel(
-        "swi_glu@a85d810d", type_attrs=("T",), scalars=(), operands=("gate", "up", "y"), cost=23
+        "swi_glu@b937dc95", type_attrs=("T",), scalars=(), operands=("gate", "up", "y"), cost=23
     ),
     gradients={"gate": _BACKWARD, "up": _BACKWARD},
     math="5cf430bab379b999",

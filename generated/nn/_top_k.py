@@ -149,7 +149,7 @@ _BACKWARD = core.BackwardKernel(
             core.AttrDef("index_type", "type", "required", choices=INDEX_TYPES),
         ),
         body=core.Nest(
-            "top_kv2_grad@2bae77f7",
+            "top_kv2_grad@1e0f83ba",
             type_attrs=("T", "Tk", "index_type"),
             scalars=("k", "n", "..."),
             operands=("input", "grad_values"),
@@ -180,7 +180,7 @@ TopK.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("index_type", "type", "option", default="int32", choices=INDEX_TYPES),
     ),
     body=core.Nest(
-        "top_kv2@db8df765",
+        "top_kv2@5fa481de",
         type_attrs=("T", "Tk", "index_type"),
         scalars=("k", "n", "..."),
         operands=("input",),
@@ -188,7 +188,7 @@ TopK.DEFINITION = _DEFINITION = core.OpDef(
         mixed_axes=("k", "n"),
     ),
     requires=core.Requires(
-        "top_kv2_requires@9e9df28c",
+        "top_kv2_requires@7c980cd5",
         type_attrs=("Tk", "index_type"),
         scalars=("k", "n"),
         conditions=(

@@ -115,7 +115,7 @@ StatelessRandomUniformInt.DEFINITION = _DEFINITION = core.OpDef(
         shape_only=("shape",),
     ),
     requires=core.Requires(
-        "stateless_random_uniform_int_requires@c9a4fcc0",
+        "stateless_random_uniform_int_requires@352d662e",
         type_attrs=("dtype",),
         scalars=("minval", "maxval"),
         conditions=(core.Condition("minval < maxval", ("minval", "maxval")),),

@@ -121,7 +121,7 @@ StatelessRandomUniformIntBlock.DEFINITION = _DEFINITION = core.OpDef(
     ),
     body=core.CBody("stateless_random_uniform_int_block@6e3e23ae", ("Tseed", "dtype"), ("rank",)),
     requires=core.Requires(
-        "stateless_random_uniform_int_block_requires@c9a4fcc0",
+        "stateless_random_uniform_int_block_requires@352d662e",
         type_attrs=("dtype",),
         scalars=("minval", "maxval"),
         conditions=(core.Condition("minval < maxval", ("minval", "maxval")),),

@@ -123,7 +123,7 @@ CrossHashBucket.DEFINITION = _DEFINITION = core.OpDef(
     ),
     body=core.CBody("cross_hash_bucket@b937f74d", (), ("num_buckets", "salt", "N")),
     requires=core.Requires(
-        "cross_hash_bucket_requires@af084110",
+        "cross_hash_bucket_requires@4b3c346a",
         type_attrs=(),
         scalars=("num_buckets",),
         conditions=(core.Condition("num_buckets > 0", ("num_buckets",)),),

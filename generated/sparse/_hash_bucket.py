@@ -120,7 +120,7 @@ HashBucket.DEFINITION = _DEFINITION = core.OpDef(
     ),
     body=core.CBody("hash_bucket@850c7f66", (), ("num_buckets", "salt")),
     requires=core.Requires(
-        "hash_bucket_requires@af084110",
+        "hash_bucket_requires@4b3c346a",
         type_attrs=(),
         scalars=("num_buckets",),
         conditions=(core.Condition("num_buckets > 0", ("num_buckets",)),),

@@ -116,7 +116,7 @@ StringHashBucket.DEFINITION = _DEFINITION = core.OpDef(
     ),
     body=core.PythonBody("opwright.runtime.host.hashing:string_hash_bucket"),
     requires=core.Requires(
-        "string_hash_bucket_requires@af084110",
+        "string_hash_bucket_requires@4b3c346a",
         type_attrs=(),
         scalars=("num_buckets",),
         conditions=(core.Condition("num_buckets > 0", ("num_buckets",)),),

@@ -116,7 +116,7 @@ AdafactorSchedule.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("multiply_by_parameter_scale", "bool", "option", default=True),
     ),
     body=core.Kernel(
-        "adafactor_schedule@f2ce9893",
+        "adafactor_schedule@5190b205",
         type_attrs=("Tstep",),
         scalars=("multiply_by_parameter_scale",),
         operands=("step", "lr", "decay_rate"),

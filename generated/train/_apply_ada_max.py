@@ -184,7 +184,7 @@ ApplyAdaMax.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
     ),
     body=core.Kernel(
-        "apply_ada_max@876231f9",
+        "apply_ada_max@a4110a8f",
         type_attrs=("T",),
         scalars=("beta1_power", "lr", "beta1", "beta2", "epsilon"),
         operands=("var", "m", "v", "grad"),

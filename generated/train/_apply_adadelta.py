@@ -161,7 +161,7 @@ ApplyAdadelta.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
     ),
     body=core.Kernel(
-        "apply_adadelta@ddd13c97",
+        "apply_adadelta@0121e6b7",
         type_attrs=("T",),
         scalars=("lr", "rho", "epsilon"),
         operands=("var", "accum", "accum_update", "grad"),

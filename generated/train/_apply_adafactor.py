@@ -256,7 +256,7 @@ ApplyAdafactor.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("multiply_by_parameter_scale", "bool", "option", default=True),
     ),
     body=core.Nest(
-        "apply_adafactor@b5fa2df0",
+        "apply_adafactor@561364d0",
         type_attrs=("T", "Tstate"),
         scalars=(
             "lr",
@@ -274,7 +274,7 @@ ApplyAdafactor.DEFINITION = _DEFINITION = core.OpDef(
         mixed_axes=("...", "c", "r"),
     ),
     requires=core.Requires(
-        "apply_adafactor_requires@b894e00a",
+        "apply_adafactor_requires@23f8b5f6",
         type_attrs=("T",),
         scalars=("decay_rate", "clipping_threshold", "epsilon1"),
         conditions=(

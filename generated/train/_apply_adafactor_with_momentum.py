@@ -288,7 +288,7 @@ ApplyAdafactorWithMomentum.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("multiply_by_parameter_scale", "bool", "option", default=True),
     ),
     body=core.Nest(
-        "apply_adafactor_with_momentum@48f4916e",
+        "apply_adafactor_with_momentum@588b00fb",
         type_attrs=("T", "Tstate"),
         scalars=(
             "lr",
@@ -307,7 +307,7 @@ ApplyAdafactorWithMomentum.DEFINITION = _DEFINITION = core.OpDef(
         mixed_axes=("...", "c", "r"),
     ),
     requires=core.Requires(
-        "apply_adafactor_with_momentum_requires@b894e00a",
+        "apply_adafactor_with_momentum_requires@23f8b5f6",
         type_attrs=("T",),
         scalars=("decay_rate", "clipping_threshold", "epsilon1"),
         conditions=(

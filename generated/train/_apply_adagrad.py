@@ -159,7 +159,7 @@ ApplyAdagrad.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("update_slots", "bool", "option", default=True),
     ),
     body=core.Kernel(
-        "apply_adagrad@5c3e210b",
+        "apply_adagrad@ec81cc2f",
         type_attrs=("T",),
         scalars=("lr", "update_slots"),
         operands=("var", "accum", "grad"),

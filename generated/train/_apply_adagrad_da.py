@@ -201,7 +201,7 @@ ApplyAdagradDa.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
     ),
     body=core.Kernel(
-        "apply_adagrad_da@45ad16c6",
+        "apply_adagrad_da@3abe9e8d",
         type_attrs=("T",),
         scalars=("lr", "l1", "l2", "global_step"),
         operands=("var", "gradient_accumulator", "gradient_squared_accumulator", "grad"),

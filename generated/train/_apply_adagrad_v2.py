@@ -171,7 +171,7 @@ ApplyAdagradV2.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("update_slots", "bool", "option", default=True),
     ),
     body=core.Kernel(
-        "apply_adagrad_v2@5e7ba09d",
+        "apply_adagrad_v2@75038eca",
         type_attrs=("T",),
         scalars=("lr", "epsilon", "update_slots"),
         operands=("var", "accum", "grad"),

@@ -218,7 +218,7 @@ ApplyAdam.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("use_nesterov", "bool", "option", default=False),
     ),
     body=core.Kernel(
-        "apply_adam@b17d0e87",
+        "apply_adam@69ea929e",
         type_attrs=("T",),
         scalars=("beta1_power", "beta2_power", "lr", "beta1", "beta2", "epsilon", "use_nesterov"),
         operands=("var", "m", "v", "grad"),

@@ -147,7 +147,7 @@ ApplyDebiasedMovingAverage.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
     ),
     body=core.Kernel(
-        "apply_debiased_moving_average@a134039e",
+        "apply_debiased_moving_average@4c2d682b",
         type_attrs=("T",),
         scalars=("decay", "step"),
         operands=("average", "biased", "value"),
@@ -155,7 +155,7 @@ ApplyDebiasedMovingAverage.DEFINITION = _DEFINITION = core.OpDef(
         cost=7,
     ),
     requires=core.Requires(
-        "apply_debiased_moving_average_requires@a20071f7",
+        "apply_debiased_moving_average_requires@eae9dc50",
         type_attrs=(),
         scalars=("step",),
         conditions=(core.Condition("step > 0", ("step",)),),

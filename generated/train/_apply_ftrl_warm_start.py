@@ -164,14 +164,14 @@ ApplyFtrlWarmStart.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
     ),
     body=core.Kernel(
-        "apply_ftrl_warm_start@f1170fca",
+        "apply_ftrl_warm_start@b3b60f47",
         type_attrs=("T",),
         scalars=("lr", "l1", "l2", "lr_power"),
         operands=("var", "accum", "linear"),
         cost=78,
     ),
     requires=core.Requires(
-        "apply_ftrl_warm_start_requires@581cc9aa",
+        "apply_ftrl_warm_start_requires@2160b364",
         type_attrs=("T",),
         scalars=("lr",),
         conditions=(core.Condition("lr > 0", ("lr",)),),

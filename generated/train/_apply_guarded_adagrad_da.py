@@ -293,14 +293,14 @@ ApplyGuardedAdagradDa.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("rounding", "float", "option", default=0.0),
     ),
     body=core.Kernel(
-        "apply_guarded_adagrad_da@8b9867d4",
+        "apply_guarded_adagrad_da@68be85c8",
         type_attrs=("T",),
         scalars=("lr", "l1", "l2", "global_step", "warm_start", "constant_rate", "rounding"),
         operands=("var", "gradient_accumulator", "gradient_squared_accumulator", "grad"),
         cost=80,
     ),
     requires=core.Requires(
-        "apply_guarded_adagrad_da_requires@4d0698a6",
+        "apply_guarded_adagrad_da_requires@b8234941",
         type_attrs=("T",),
         scalars=("l1", "l2"),
         conditions=(core.Condition("l1 >= 0", ("l1",)), core.Condition("l2 >= 0", ("l2",))),

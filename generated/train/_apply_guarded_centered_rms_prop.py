@@ -169,7 +169,7 @@ ApplyGuardedCenteredRmsProp.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
     ),
     body=core.Kernel(
-        "apply_guarded_centered_rms_prop@440e9973",
+        "apply_guarded_centered_rms_prop@2ff06fe0",
         type_attrs=("T",),
         scalars=("lr", "rho", "momentum", "epsilon"),
         operands=("var", "mg", "ms", "mom", "grad"),

@@ -300,7 +300,7 @@ ApplyGuardedFtrl.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("rounding", "float", "option", default=0.0),
     ),
     body=core.Kernel(
-        "apply_guarded_ftrl@7f66bdba",
+        "apply_guarded_ftrl@a319593d",
         type_attrs=("T",),
         scalars=(
             "lr",
@@ -316,7 +316,7 @@ ApplyGuardedFtrl.DEFINITION = _DEFINITION = core.OpDef(
         cost=218,
     ),
     requires=core.Requires(
-        "apply_guarded_ftrl_requires@bd890dec",
+        "apply_guarded_ftrl_requires@a17b2479",
         type_attrs=("T",),
         scalars=("l1", "l2", "l2_shrinkage", "lr_power"),
         conditions=(

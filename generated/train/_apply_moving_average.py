@@ -128,7 +128,7 @@ ApplyMovingAverage.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
     ),
     body=core.Kernel(
-        "apply_moving_average@cf38a978",
+        "apply_moving_average@17f5861d",
         type_attrs=("T",),
         scalars=("decay",),
         operands=("average", "value"),

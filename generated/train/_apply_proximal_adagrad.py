@@ -158,14 +158,14 @@ ApplyProximalAdagrad.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
     ),
     body=core.Kernel(
-        "apply_proximal_adagrad@889a86df",
+        "apply_proximal_adagrad@71b5ad08",
         type_attrs=("T",),
         scalars=("lr", "l1", "l2"),
         operands=("var", "accum", "grad"),
         cost=27,
     ),
     requires=core.Requires(
-        "apply_proximal_adagrad_requires@d057dca6",
+        "apply_proximal_adagrad_requires@130fbf3b",
         type_attrs=("T",),
         scalars=("lr", "l1", "l2"),
         conditions=(

@@ -146,7 +146,7 @@ ApplyProximalGradientDescent.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
     ),
     body=core.Kernel(
-        "apply_proximal_gradient_descent@d41d87cc",
+        "apply_proximal_gradient_descent@a61a202a",
         type_attrs=("T",),
         scalars=("alpha", "l1", "l2"),
         operands=("var", "delta"),

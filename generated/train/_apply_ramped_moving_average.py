@@ -151,14 +151,14 @@ ApplyRampedMovingAverage.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
     ),
     body=core.Kernel(
-        "apply_ramped_moving_average@a3704447",
+        "apply_ramped_moving_average@99940cc2",
         type_attrs=("T",),
         scalars=("decay", "step"),
         operands=("average", "biased", "value"),
         cost=16,
     ),
     requires=core.Requires(
-        "apply_ramped_moving_average_requires@a20071f7",
+        "apply_ramped_moving_average_requires@eae9dc50",
         type_attrs=(),
         scalars=("step",),
         conditions=(core.Condition("step > 0", ("step",)),),

@@ -144,7 +144,7 @@ ApplyRowwiseAdagrad.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
     ),
     body=core.Kernel(
-        "apply_rowwise_adagrad@4216682d",
+        "apply_rowwise_adagrad@75e6769f",
         type_attrs=("T",),
         scalars=("lr", "epsilon", "n"),
         operands=("var", "accum", "grad"),

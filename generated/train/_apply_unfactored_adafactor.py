@@ -233,7 +233,7 @@ ApplyUnfactoredAdafactor.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("multiply_by_parameter_scale", "bool", "option", default=True),
     ),
     body=core.Nest(
-        "apply_unfactored_adafactor@2e01ada1",
+        "apply_unfactored_adafactor@2decd0e4",
         type_attrs=("T", "Tstate"),
         scalars=(
             "lr",
@@ -248,7 +248,7 @@ ApplyUnfactoredAdafactor.DEFINITION = _DEFINITION = core.OpDef(
         mixed_axes=("...",),
     ),
     requires=core.Requires(
-        "apply_unfactored_adafactor_requires@b894e00a",
+        "apply_unfactored_adafactor_requires@23f8b5f6",
         type_attrs=("T",),
         scalars=("decay_rate", "clipping_threshold", "epsilon1"),
         conditions=(

@@ -250,7 +250,7 @@ ApplyUnfactoredAdafactorWithMomentum.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("multiply_by_parameter_scale", "bool", "option", default=True),
     ),
     body=core.Nest(
-        "apply_unfactored_adafactor_with_momentum@b0eedec2",
+        "apply_unfactored_adafactor_with_momentum@13e5c2f4",
         type_attrs=("T", "Tstate"),
         scalars=(
             "lr",
@@ -266,7 +266,7 @@ ApplyUnfactoredAdafactorWithMomentum.DEFINITION = _DEFINITION = core.OpDef(
         mixed_axes=("...",),
     ),
     requires=core.Requires(
-        "apply_unfactored_adafactor_with_momentum_requires@b894e00a",
+        "apply_unfactored_adafactor_with_momentum_requires@23f8b5f6",
         type_attrs=("T",),
         scalars=("decay_rate", "clipping_threshold", "epsilon1"),
         conditions=(

@@ -126,7 +126,7 @@ ApplyWeightDecay.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
     ),
     body=core.Kernel(
-        "apply_weight_decay@3aa7313e",
+        "apply_weight_decay@a77dd790",
         type_attrs=("T",),
         scalars=("lr", "weight_decay"),
         operands=("var",),

@@ -219,7 +219,7 @@ ApplyYogi.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("use_nesterov", "bool", "option", default=False),
     ),
     body=core.Kernel(
-        "apply_yogi@194c6f1a",
+        "apply_yogi@dcfae038",
         type_attrs=("T",),
         scalars=("beta1_power", "beta2_power", "lr", "beta1", "beta2", "epsilon", "use_nesterov"),
         operands=("var", "m", "v", "grad"),

@@ -150,7 +150,7 @@ _BACKWARD = core.BackwardKernel(
             core.AttrDef("start_step", "int", "required"),
         ),
         body=core.Kernel(
-            "cosine_decay_grad@4be2c993",
+            "cosine_decay_grad@5aded035",
             type_attrs=("T", "Tstep"),
             scalars=("cycle_steps", "alpha", "start_step"),
             operands=("step", "grad_scheduled", "grad_value"),
@@ -177,7 +177,7 @@ CosineDecay.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("start_step", "int", "option", default=0),
     ),
     body=core.Kernel(
-        "cosine_decay@6821f436",
+        "cosine_decay@6d03da29",
         type_attrs=("T", "Tstep"),
         scalars=("cycle_steps", "alpha", "start_step"),
         operands=("value", "step", "scheduled"),
@@ -185,7 +185,7 @@ CosineDecay.DEFINITION = _DEFINITION = core.OpDef(
         faults=("an option or a dimension does not fit int32",),
     ),
     requires=core.Requires(
-        "cosine_decay_requires@8d8f5710",
+        "cosine_decay_requires@d78b01e9",
         type_attrs=(),
         scalars=("cycle_steps",),
         conditions=(core.Condition("cycle_steps > 0", ("cycle_steps",)),),

@@ -136,7 +136,7 @@ _BACKWARD = core.BackwardKernel(
             core.AttrDef("start_step", "int", "required"),
         ),
         body=core.Kernel(
-            "cycle_linear10x_decay_grad@5f38e751",
+            "cycle_linear10x_decay_grad@c545b918",
             type_attrs=("T", "Tstep"),
             scalars=("cycle_steps", "start_step"),
             operands=("step", "grad_scheduled", "grad_value"),
@@ -162,7 +162,7 @@ CycleLinear10xDecay.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("start_step", "int", "option", default=0),
     ),
     body=core.Kernel(
-        "cycle_linear10x_decay@6fb73406",
+        "cycle_linear10x_decay@fd268313",
         type_attrs=("T", "Tstep"),
         scalars=("cycle_steps", "start_step"),
         operands=("value", "step", "scheduled"),
@@ -170,7 +170,7 @@ CycleLinear10xDecay.DEFINITION = _DEFINITION = core.OpDef(
         faults=("an option or a dimension does not fit int32", "integer division by zero"),
     ),
     requires=core.Requires(
-        "cycle_linear10x_decay_requires@8d8f5710",
+        "cycle_linear10x_decay_requires@d78b01e9",
         type_attrs=(),
         scalars=("cycle_steps",),
         conditions=(core.Condition("cycle_steps > 0", ("cycle_steps",)),),

@@ -167,7 +167,7 @@ _BACKWARD = core.BackwardKernel(
             core.AttrDef("start_step", "int", "required"),
         ),
         body=core.Kernel(
-            "exponential_decay_grad@e7cc5a73",
+            "exponential_decay_grad@04e67a6b",
             type_attrs=("T", "Tstep"),
             scalars=("decay_rate", "decay_steps", "staircase", "start_step"),
             operands=("step", "grad_scheduled", "grad_value"),
@@ -195,7 +195,7 @@ ExponentialDecay.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("start_step", "int", "option", default=0),
     ),
     body=core.Kernel(
-        "exponential_decay@e346d3ec",
+        "exponential_decay@92b9edc9",
         type_attrs=("T", "Tstep"),
         scalars=("decay_rate", "decay_steps", "staircase", "start_step"),
         operands=("value", "step", "scheduled"),
@@ -203,7 +203,7 @@ ExponentialDecay.DEFINITION = _DEFINITION = core.OpDef(
         faults=("an option or a dimension does not fit int32", "integer division by zero"),
     ),
     requires=core.Requires(
-        "exponential_decay_requires@293a6656",
+        "exponential_decay_requires@376341c8",
         type_attrs=(),
         scalars=("decay_rate", "decay_steps"),
         conditions=(

@@ -156,7 +156,7 @@ IdleApplyAdaMax.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
     ),
     body=core.Kernel(
-        "idle_apply_ada_max@7f9fa4aa",
+        "idle_apply_ada_max@851642fc",
         type_attrs=("T",),
         scalars=("beta1_power", "lr", "beta1", "beta2", "epsilon"),
         operands=("var", "m", "v"),

@@ -200,7 +200,7 @@ IdleApplyAdam.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("use_nesterov", "bool", "option", default=False),
     ),
     body=core.Kernel(
-        "idle_apply_adam@0e7cdbbe",
+        "idle_apply_adam@9df8c20c",
         type_attrs=("T",),
         scalars=("beta1_power", "beta2_power", "lr", "beta1", "beta2", "epsilon", "use_nesterov"),
         operands=("var", "m", "v"),

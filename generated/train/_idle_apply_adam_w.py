@@ -189,7 +189,7 @@ IdleApplyAdamW.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
     ),
     body=core.Kernel(
-        "idle_apply_adam_w@3f6779c7",
+        "idle_apply_adam_w@3f0d07c1",
         type_attrs=("T",),
         scalars=("beta1_power", "beta2_power", "lr", "beta1", "beta2", "epsilon", "weight_decay"),
         operands=("var", "m", "v"),

@@ -187,7 +187,7 @@ IdleApplyAdamWithAmsgrad.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
     ),
     body=core.Kernel(
-        "idle_apply_adam_with_amsgrad@103cf617",
+        "idle_apply_adam_with_amsgrad@25be2332",
         type_attrs=("T",),
         scalars=("beta1_power", "beta2_power", "lr", "beta1", "beta2", "epsilon"),
         operands=("var", "m", "v", "vhat"),

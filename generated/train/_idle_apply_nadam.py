@@ -208,7 +208,7 @@ IdleApplyNadam.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
     ),
     body=core.Kernel(
-        "idle_apply_nadam@7d418d5e",
+        "idle_apply_nadam@d20b8128",
         type_attrs=("T",),
         scalars=(
             "next_momentum",

@@ -201,7 +201,7 @@ IdleApplyYogi.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("use_nesterov", "bool", "option", default=False),
     ),
     body=core.Kernel(
-        "idle_apply_yogi@0b9d321f",
+        "idle_apply_yogi@c00ca26b",
         type_attrs=("T",),
         scalars=("beta1_power", "beta2_power", "lr", "beta1", "beta2", "epsilon", "use_nesterov"),
         operands=("var", "m", "v"),

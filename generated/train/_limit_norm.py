@@ -107,7 +107,7 @@ _BACKWARD = core.BackwardKernel(
             core.AttrDef("wants_max_norm", "bool", "required"),
         ),
         body=core.Kernel(
-            "limit_norm_grad@ffe63a9e",
+            "limit_norm_grad@b57e69e9",
             type_attrs=("T",),
             scalars=("norm", "max_norm", "wants_x", "wants_norm", "wants_max_norm"),
             operands=("x", "grad_y", "grad_x", "grad_norm", "grad_max_norm"),
@@ -136,14 +136,14 @@ LimitNorm.DEFINITION = _DEFINITION = core.OpDef(
     outputs=(core.ArgDef("y", "T"),),
     attrs=(core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),),
     body=core.Kernel(
-        "limit_norm@944aa747",
+        "limit_norm@5a1d9c27",
         type_attrs=("T",),
         scalars=("norm", "max_norm"),
         operands=("x", "y"),
         cost=1,
     ),
     requires=core.Requires(
-        "limit_norm_requires@7f3eec21",
+        "limit_norm_requires@a0cc0388",
         type_attrs=(),
         scalars=("max_norm",),
         conditions=(core.Condition("max_norm >= 0", ("max_norm",)),),

@@ -73,7 +73,7 @@ MovingAverageDecay.DEFINITION = _DEFINITION = core.OpDef(
     inputs=(core.ArgDef("decay", "float64"), core.ArgDef("num_updates", "float64")),
     outputs=(core.ArgDef("ramped", "float64"),),
     body=core.Kernel(
-        "moving_average_decay@5d768fd3",
+        "moving_average_decay@736f2221",
         type_attrs=(),
         scalars=(),
         operands=("decay", "num_updates", "ramped"),

@@ -97,7 +97,7 @@ NadamSchedule.DEFINITION = _DEFINITION = core.OpDef(
         core.ArgDef("momentum_product", "float64"),
     ),
     body=core.Kernel(
-        "nadam_schedule@22389f20",
+        "nadam_schedule@3a0d7dd5",
         type_attrs=(),
         scalars=(),
         operands=(

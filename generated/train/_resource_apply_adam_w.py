@@ -208,7 +208,7 @@ ResourceApplyAdamW.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
     ),
     body=core.Kernel(
-        "apply_adam_w@065b15c3",
+        "apply_adam_w@0638eea9",
         type_attrs=("T",),
         scalars=("beta1_power", "beta2_power", "lr", "beta1", "beta2", "epsilon", "weight_decay"),
         operands=("var", "m", "v", "grad"),

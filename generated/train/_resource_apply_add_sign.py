@@ -149,7 +149,7 @@ ResourceApplyAddSign.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
     ),
     body=core.Kernel(
-        "apply_add_sign@5b61ae90",
+        "apply_add_sign@bae5530e",
         type_attrs=("T",),
         scalars=("lr", "alpha", "sign_decay", "beta"),
         operands=("var", "m", "grad"),

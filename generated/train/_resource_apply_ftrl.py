@@ -218,7 +218,7 @@ ResourceApplyFtrl.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("multiply_linear_by_lr", "bool", "option", default=False),
     ),
     body=core.Kernel(
-        "apply_ftrl_v2@02400f5d",
+        "apply_ftrl_v2@e90a4adb",
         type_attrs=("T",),
         scalars=("lr", "l1", "l2", "l2_shrinkage", "lr_power", "multiply_linear_by_lr"),
         operands=("var", "accum", "linear", "grad"),

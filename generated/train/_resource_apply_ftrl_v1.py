@@ -207,7 +207,7 @@ ResourceApplyFtrlV1.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("multiply_linear_by_lr", "bool", "option", default=False),
     ),
     body=core.Kernel(
-        "apply_ftrl@67003bfb",
+        "apply_ftrl@d58d2286",
         type_attrs=("T",),
         scalars=("lr", "l1", "l2", "lr_power", "multiply_linear_by_lr"),
         operands=("var", "accum", "linear", "grad"),

@@ -119,7 +119,7 @@ ResourceApplyGradientDescent.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
     ),
     body=core.Kernel(
-        "apply_gradient_descent@1d8dbbb9",
+        "apply_gradient_descent@209039df",
         type_attrs=("T",),
         scalars=("alpha",),
         operands=("var", "delta"),

@@ -169,7 +169,7 @@ ResourceApplyKerasMomentum.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("use_nesterov", "bool", "option", default=False),
     ),
     body=core.Kernel(
-        "apply_keras_momentum@69e01a2d",
+        "apply_keras_momentum@6add0728",
         type_attrs=("T",),
         scalars=("lr", "momentum", "use_nesterov"),
         operands=("var", "accum", "grad"),

@@ -145,14 +145,14 @@ ResourceApplyLion.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
     ),
     body=core.Kernel(
-        "apply_lion@5ccbb810",
+        "apply_lion@1c9934dd",
         type_attrs=("T",),
         scalars=("lr", "beta1", "beta2"),
         operands=("var", "m", "grad"),
         cost=9,
     ),
     requires=core.Requires(
-        "apply_lion_requires@44f5078e",
+        "apply_lion_requires@3afedcb5",
         type_attrs=("T",),
         scalars=("lr",),
         conditions=(core.Condition("lr >= 0", ("lr",)),),

@@ -169,7 +169,7 @@ ResourceApplyMomentum.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("use_nesterov", "bool", "option", default=False),
     ),
     body=core.Kernel(
-        "apply_momentum@e174ad72",
+        "apply_momentum@3de98905",
         type_attrs=("T",),
         scalars=("lr", "momentum", "use_nesterov"),
         operands=("var", "accum", "grad"),

@@ -227,7 +227,7 @@ ResourceApplyNadam.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
     ),
     body=core.Kernel(
-        "apply_nadam@87f580d7",
+        "apply_nadam@7b1cdb22",
         type_attrs=("T",),
         scalars=(
             "momentum",

@@ -149,7 +149,7 @@ ResourceApplyPowerSign.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
     ),
     body=core.Kernel(
-        "apply_power_sign@cefe39e5",
+        "apply_power_sign@0bc48d44",
         type_attrs=("T",),
         scalars=("lr", "logbase", "sign_decay", "beta"),
         operands=("var", "m", "grad"),

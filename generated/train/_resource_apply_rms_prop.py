@@ -153,7 +153,7 @@ ResourceApplyRmsProp.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
     ),
     body=core.Kernel(
-        "apply_rms_prop@ae28ef8a",
+        "apply_rms_prop@c57c8fc7",
         type_attrs=("T",),
         scalars=("lr", "rho", "momentum", "epsilon"),
         operands=("var", "ms", "mom", "grad"),

@@ -176,7 +176,7 @@ ResourceSparseApplyAdadelta.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("Tindices", "type", "inferred", choices=INDEX_TYPES),
     ),
     body=core.Kernel(
-        "apply_adadelta@ddd13c97",
+        "apply_adadelta@0121e6b7",
         type_attrs=("T",),
         scalars=("lr", "rho", "epsilon"),
         operands=("var", "accum", "accum_update", "grad"),

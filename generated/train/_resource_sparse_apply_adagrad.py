@@ -170,7 +170,7 @@ ResourceSparseApplyAdagrad.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("Tindices", "type", "inferred", choices=INDEX_TYPES),
     ),
     body=core.Kernel(
-        "apply_adagrad@5c3e210b",
+        "apply_adagrad@ec81cc2f",
         type_attrs=("T",),
         scalars=("lr", "update_slots"),
         operands=("var", "accum", "grad"),

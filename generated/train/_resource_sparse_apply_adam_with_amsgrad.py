@@ -224,7 +224,7 @@ ResourceSparseApplyAdamWithAmsgrad.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("Tindices", "type", "inferred", choices=INDEX_TYPES),
     ),
     body=core.Kernel(
-        "apply_adam_with_amsgrad@bde65dfe",
+        "apply_adam_with_amsgrad@80ab951b",
         type_attrs=("T",),
         scalars=("beta1_power", "beta2_power", "lr", "beta1", "beta2", "epsilon"),
         operands=("var", "m", "v", "vhat", "grad"),

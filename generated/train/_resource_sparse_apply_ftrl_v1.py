@@ -229,7 +229,7 @@ ResourceSparseApplyFtrlV1.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("Tindices", "type", "inferred", choices=INDEX_TYPES),
     ),
     body=core.Kernel(
-        "apply_ftrl@67003bfb",
+        "apply_ftrl@d58d2286",
         type_attrs=("T",),
         scalars=("lr", "l1", "l2", "lr_power", "multiply_linear_by_lr"),
         operands=("var", "accum", "linear", "grad"),
@@ -237,7 +237,7 @@ ResourceSparseApplyFtrlV1.DEFINITION = _DEFINITION = core.OpDef(
         cost=164,
     ),
     requires=core.Requires(
-        "resource_sparse_apply_ftrl_requires@a040d011",
+        "resource_sparse_apply_ftrl_requires@3980d627",
         type_attrs=("T",),
         scalars=("lr", "l1", "l2", "lr_power", "multiply_linear_by_lr"),
         conditions=(

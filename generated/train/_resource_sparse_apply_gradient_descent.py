@@ -135,7 +135,7 @@ ResourceSparseApplyGradientDescent.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("Tindices", "type", "inferred", choices=INDEX_TYPES),
     ),
     body=core.Kernel(
-        "apply_gradient_descent@1d8dbbb9",
+        "apply_gradient_descent@209039df",
         type_attrs=("T",),
         scalars=("alpha",),
         operands=("var", "delta"),

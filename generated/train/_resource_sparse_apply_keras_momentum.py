@@ -182,7 +182,7 @@ ResourceSparseApplyKerasMomentum.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("Tindices", "type", "inferred", choices=INDEX_TYPES),
     ),
     body=core.Kernel(
-        "apply_keras_momentum@69e01a2d",
+        "apply_keras_momentum@6add0728",
         type_attrs=("T",),
         scalars=("lr", "momentum", "use_nesterov"),
         operands=("var", "accum", "grad"),

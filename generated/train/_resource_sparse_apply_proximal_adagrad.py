@@ -165,7 +165,7 @@ ResourceSparseApplyProximalAdagrad.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("Tindices", "type", "inferred", choices=INDEX_TYPES),
     ),
     body=core.Kernel(
-        "apply_proximal_adagrad@889a86df",
+        "apply_proximal_adagrad@71b5ad08",
         type_attrs=("T",),
         scalars=("lr", "l1", "l2"),
         operands=("var", "accum", "grad"),
@@ -173,7 +173,7 @@ ResourceSparseApplyProximalAdagrad.DEFINITION = _DEFINITION = core.OpDef(
         cost=27,
     ),
     requires=core.Requires(
-        "apply_proximal_adagrad_requires@d057dca6",
+        "apply_proximal_adagrad_requires@130fbf3b",
         type_attrs=("T",),
         scalars=("lr", "l1", "l2"),
         conditions=(

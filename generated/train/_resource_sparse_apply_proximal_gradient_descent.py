@@ -154,7 +154,7 @@ ResourceSparseApplyProximalGradientDescent.DEFINITION = _DEFINITION = core.OpDef
         core.AttrDef("Tindices", "type", "inferred", choices=INDEX_TYPES),
     ),
     body=core.Kernel(
-        "apply_proximal_gradient_descent@d41d87cc",
+        "apply_proximal_gradient_descent@a61a202a",
         type_attrs=("T",),
         scalars=("alpha", "l1", "l2"),
         operands=("var", "grad"),

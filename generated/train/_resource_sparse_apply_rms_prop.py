@@ -176,7 +176,7 @@ ResourceSparseApplyRmsProp.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("Tindices", "type", "inferred", choices=INDEX_TYPES),
     ),
     body=core.Kernel(
-        "apply_rms_prop@ae28ef8a",
+        "apply_rms_prop@c57c8fc7",
         type_attrs=("T",),
         scalars=("lr", "rho", "momentum", "epsilon"),
         operands=("var", "ms", "mom", "grad"),

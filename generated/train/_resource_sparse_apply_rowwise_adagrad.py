@@ -151,7 +151,7 @@ ResourceSparseApplyRowwiseAdagrad.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("Tindices", "type", "inferred", choices=INDEX_TYPES),
     ),
     body=core.Kernel(
-        "apply_rowwise_adagrad@4216682d",
+        "apply_rowwise_adagrad@75e6769f",
         type_attrs=("T",),
         scalars=("lr", "epsilon", "n"),
         operands=("var", "accum", "grad"),

@@ -203,7 +203,7 @@ _BACKWARD = core.BackwardKernel(
             core.AttrDef("start_step", "int", "required"),
         ),
         body=core.Kernel(
-            "rsqrt_decay_grad@b1205324",
+            "rsqrt_decay_grad@4528758d",
             type_attrs=("T", "Tstep"),
             scalars=("decay_factor", "decay_threshold", "decay_steps", "start_step"),
             operands=("step", "grad_scheduled", "grad_value"),
@@ -231,7 +231,7 @@ RsqrtDecay.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("start_step", "int", "option", default=0),
     ),
     body=core.Kernel(
-        "rsqrt_decay@785d9c7d",
+        "rsqrt_decay@763e5c40",
         type_attrs=("T", "Tstep"),
         scalars=("decay_factor", "decay_threshold", "decay_steps", "start_step"),
         operands=("value", "step", "scheduled"),
@@ -239,7 +239,7 @@ RsqrtDecay.DEFINITION = _DEFINITION = core.OpDef(
         faults=("an option or a dimension does not fit int32",),
     ),
     requires=core.Requires(
-        "rsqrt_decay_requires@2c16c6d2",
+        "rsqrt_decay_requires@358b4720",
         type_attrs=(),
         scalars=("decay_threshold", "decay_steps"),
         conditions=(

@@ -184,7 +184,7 @@ SparseApplyAdagrad.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("Tindices", "type", "inferred", choices=INDEX_TYPES),
     ),
     body=core.Kernel(
-        "apply_adagrad_v2@5e7ba09d",
+        "apply_adagrad_v2@75038eca",
         type_attrs=("T",),
         scalars=("lr", "epsilon", "update_slots"),
         operands=("var", "accum", "grad"),

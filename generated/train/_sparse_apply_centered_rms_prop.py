@@ -197,7 +197,7 @@ SparseApplyCenteredRmsProp.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("Tindices", "type", "inferred", choices=INDEX_TYPES),
     ),
     body=core.Kernel(
-        "apply_centered_rms_prop@b3594d22",
+        "apply_centered_rms_prop@051b0462",
         type_attrs=("T",),
         scalars=("lr", "rho", "momentum", "epsilon"),
         operands=("var", "mg", "ms", "mom", "grad"),

@@ -248,7 +248,7 @@ SparseApplyFtrl.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("Tindices", "type", "inferred", choices=INDEX_TYPES),
     ),
     body=core.Kernel(
-        "apply_ftrl_v2@02400f5d",
+        "apply_ftrl_v2@e90a4adb",
         type_attrs=("T",),
         scalars=("lr", "l1", "l2", "l2_shrinkage", "lr_power", "multiply_linear_by_lr"),
         operands=("var", "accum", "linear", "grad"),
@@ -256,7 +256,7 @@ SparseApplyFtrl.DEFINITION = _DEFINITION = core.OpDef(
         cost=166,
     ),
     requires=core.Requires(
-        "resource_sparse_apply_ftrl_v2_requires@84386eef",
+        "resource_sparse_apply_ftrl_v2_requires@d64ba033",
         type_attrs=("T",),
         scalars=("lr", "l1", "l2", "l2_shrinkage", "lr_power", "multiply_linear_by_lr"),
         conditions=(

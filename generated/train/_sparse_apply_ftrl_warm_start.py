@@ -176,7 +176,7 @@ SparseApplyFtrlWarmStart.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("Tindices", "type", "inferred", choices=INDEX_TYPES),
     ),
     body=core.Kernel(
-        "apply_ftrl_warm_start@f1170fca",
+        "apply_ftrl_warm_start@b3b60f47",
         type_attrs=("T",),
         scalars=("lr", "l1", "l2", "lr_power"),
         operands=("var", "accum", "linear"),
@@ -184,7 +184,7 @@ SparseApplyFtrlWarmStart.DEFINITION = _DEFINITION = core.OpDef(
         cost=78,
     ),
     requires=core.Requires(
-        "apply_ftrl_warm_start_requires@581cc9aa",
+        "apply_ftrl_warm_start_requires@2160b364",
         type_attrs=("T",),
         scalars=("lr",),
         conditions=(core.Condition("lr > 0", ("lr",)),),

@@ -315,7 +315,7 @@ SparseApplyGuardedAdagradDa.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("Tindices", "type", "inferred", choices=INDEX_TYPES),
     ),
     body=core.Kernel(
-        "apply_guarded_adagrad_da@8b9867d4",
+        "apply_guarded_adagrad_da@68be85c8",
         type_attrs=("T",),
         scalars=("lr", "l1", "l2", "global_step", "warm_start", "constant_rate", "rounding"),
         operands=("var", "gradient_accumulator", "gradient_squared_accumulator", "grad"),
@@ -323,7 +323,7 @@ SparseApplyGuardedAdagradDa.DEFINITION = _DEFINITION = core.OpDef(
         cost=80,
     ),
     requires=core.Requires(
-        "apply_guarded_adagrad_da_requires@4d0698a6",
+        "apply_guarded_adagrad_da_requires@b8234941",
         type_attrs=("T",),
         scalars=("l1", "l2"),
         conditions=(core.Condition("l1 >= 0", ("l1",)), core.Condition("l2 >= 0", ("l2",))),

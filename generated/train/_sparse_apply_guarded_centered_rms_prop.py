@@ -198,7 +198,7 @@ SparseApplyGuardedCenteredRmsProp.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("Tindices", "type", "inferred", choices=INDEX_TYPES),
     ),
     body=core.Kernel(
-        "apply_guarded_centered_rms_prop@440e9973",
+        "apply_guarded_centered_rms_prop@2ff06fe0",
         type_attrs=("T",),
         scalars=("lr", "rho", "momentum", "epsilon"),
         operands=("var", "mg", "ms", "mom", "grad"),

@@ -317,7 +317,7 @@ SparseApplyGuardedFtrl.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("Tindices", "type", "inferred", choices=INDEX_TYPES),
     ),
     body=core.Kernel(
-        "apply_guarded_ftrl@7f66bdba",
+        "apply_guarded_ftrl@a319593d",
         type_attrs=("T",),
         scalars=(
             "lr",
@@ -334,7 +334,7 @@ SparseApplyGuardedFtrl.DEFINITION = _DEFINITION = core.OpDef(
         cost=218,
     ),
     requires=core.Requires(
-        "apply_guarded_ftrl_requires@bd890dec",
+        "apply_guarded_ftrl_requires@a17b2479",
         type_attrs=("T",),
         scalars=("l1", "l2", "l2_shrinkage", "lr_power"),
         conditions=(

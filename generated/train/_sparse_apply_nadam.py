@@ -249,7 +249,7 @@ SparseApplyNadam.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("Tindices", "type", "inferred", choices=INDEX_TYPES),
     ),
     body=core.Kernel(
-        "apply_nadam@87f580d7",
+        "apply_nadam@7b1cdb22",
         type_attrs=("T",),
         scalars=(
             "momentum",

@@ -172,7 +172,7 @@ SparseApplyProximalAdagrad.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("Tindices", "type", "inferred", choices=INDEX_TYPES),
     ),
     body=core.Kernel(
-        "apply_proximal_adagrad@889a86df",
+        "apply_proximal_adagrad@71b5ad08",
         type_attrs=("T",),
         scalars=("lr", "l1", "l2"),
         operands=("var", "accum", "grad"),
@@ -180,7 +180,7 @@ SparseApplyProximalAdagrad.DEFINITION = _DEFINITION = core.OpDef(
         cost=27,
     ),
     requires=core.Requires(
-        "apply_proximal_adagrad_requires@d057dca6",
+        "apply_proximal_adagrad_requires@130fbf3b",
         type_attrs=("T",),
         scalars=("lr", "l1", "l2"),
         conditions=(

@@ -142,7 +142,7 @@ SparseApplyWeightDecay.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("Tindices", "type", "inferred", choices=INDEX_TYPES),
     ),
     body=core.Kernel(
-        "apply_weight_decay@3aa7313e",
+        "apply_weight_decay@a77dd790",
         type_attrs=("T",),
         scalars=("lr", "weight_decay"),
         operands=("var",),

@@ -271,7 +271,7 @@ TuneYellowFin.DEFINITION = _DEFINITION = core.OpDef(
         ("use_locking", "size", "zero_debias", "sparsity_debias", "width"),
     ),
     requires=core.Requires(
-        "tune_yellow_fin_requires@ce7c5f16",
+        "tune_yellow_fin_requires@2c6bb22f",
         type_attrs=(),
         scalars=("beta", "size", "width"),
         conditions=(

@@ -130,7 +130,7 @@ _BACKWARD = core.BackwardKernel(
             core.AttrDef("warm_up_factor", "float", "required"),
         ),
         body=core.Kernel(
-            "warm_up_exponential_grad@da1e43b8",
+            "warm_up_exponential_grad@2d79af8c",
             type_attrs=("T", "Tstep"),
             scalars=("warm_up_steps", "warm_up_factor"),
             operands=("step", "grad_scheduled", "grad_value"),
@@ -156,7 +156,7 @@ WarmUpExponential.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("warm_up_factor", "float", "option", default=0.01),
     ),
     body=core.Kernel(
-        "warm_up_exponential@eb868d28",
+        "warm_up_exponential@ad2d85e0",
         type_attrs=("T", "Tstep"),
         scalars=("warm_up_steps", "warm_up_factor"),
         operands=("value", "step", "scheduled"),
@@ -164,7 +164,7 @@ WarmUpExponential.DEFINITION = _DEFINITION = core.OpDef(
         faults=("an option or a dimension does not fit int32",),
     ),
     requires=core.Requires(
-        "warm_up_exponential_requires@1bbb9aa7",
+        "warm_up_exponential_requires@e0f0fb36",
         type_attrs=(),
         scalars=("warm_up_steps", "warm_up_factor"),
         conditions=(

@@ -129,7 +129,7 @@ _BACKWARD = core.BackwardKernel(
             core.AttrDef("warm_up_offset", "float", "required"),
         ),
         body=core.Kernel(
-            "warm_up_linear_grad@2db1c8fa",
+            "warm_up_linear_grad@5a967dcc",
             type_attrs=("T", "Tstep"),
             scalars=("warm_up_steps", "warm_up_offset"),
             operands=("step", "grad_scheduled", "grad_value"),
@@ -155,14 +155,14 @@ WarmUpLinear.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("warm_up_offset", "float", "option", default=0.35),
     ),
     body=core.Kernel(
-        "warm_up_linear@c51523d5",
+        "warm_up_linear@017d63bc",
         type_attrs=("T", "Tstep"),
         scalars=("warm_up_steps", "warm_up_offset"),
         operands=("value", "step", "scheduled"),
         cost=11,
     ),
     requires=core.Requires(
-        "warm_up_linear_requires@a5643aca",
+        "warm_up_linear_requires@5ca60abd",
         type_attrs=(),
         scalars=("warm_up_steps",),
         conditions=(core.Condition("warm_up_steps >= 0", ("warm_up_steps",)),),

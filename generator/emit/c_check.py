@@ -39,7 +39,7 @@ def _instance(check: Check, instance: CheckInstance, signature: Signature) -> Ch
     def read(node: Node) -> str:
         return read_scalar(node) if node.is_per_call else "values[i]"
 
-    names = Names("frame", "values", "tensor", "all_hold")
+    names = Names(("frame", "values", "tensor", "all_hold", "i", "copysign"))
     block = Block(names, {}, {}, read)
     tests = []
     for number, (condition, test) in enumerate(
@@ -47,7 +47,7 @@ def _instance(check: Check, instance: CheckInstance, signature: Signature) -> Ch
     ):
         remark = comment(condition.text)
         if test.is_per_call:
-            (holds,) = block.compute([test])
+            (holds,) = block.compute([test], used_once=[test])
             tests.append(Test(number, remark, block.take_lines(), holds))
             continue
         block.compute(call_values([test]))
@@ -55,7 +55,7 @@ def _instance(check: Check, instance: CheckInstance, signature: Signature) -> Ch
         position = [arg.name for arg in signature.inputs].index(element.value)
         with names.scope():
             loop = block.inner()
-            (holds,) = loop.compute([test])
+            (holds,) = loop.compute([test], used_once=[test])
         before, body = block.take_lines(), loop.take_lines()
         tests.append(Test(number, remark, before, holds, position, c_type(element.type), body))
     types = instance.types.values()

@@ -3,20 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 
 from ..abi import MAX_PARAMS
 from ..diagnostics import mistake
-from ..ir.nodes import READ, SELECT, Node
+from ..ir.nodes import READ, REDUCE, SELECT, Node
 from ..loops.nest import labels_for
 from ..loops.rows import plan_row
 from ..loops.schedule import branches, call_values
 from ..lower.program import Instance, Program
+from ..lower.statements import Label
 from .c_loops import Braces, Line, lines_of
 from .c_scope import Scope
 from .c_spelling import Block, Names, c_type, scalar_reader, stored_type, suffix
+from .descriptions import describe
 
+_IN_PROLOGUE = ("p", "params", "scalars", "copysign")
 _TAKEN = ("p", "faults", "huge", "copysign")
 
 
@@ -57,9 +60,13 @@ def _instance(program: Program, instance: Instance, stem: str, sparse: bool) -> 
     values = call_values([*instance.results.values(), *faults.values()])
     if len(values) > MAX_PARAMS:
         raise mistake(program.span, f"a kernel has at most {MAX_PARAMS} values per call")
-    prologue = Block(Names(), instance.labels, {}, scalar_reader(program.scalars))
-    fields = dict(zip(values, prologue.compute(values), strict=True))
-    prologue.lines += [f"p->{name} = {name};" for name in fields.values()]
+    prologue = Block(Names(_IN_PROLOGUE), instance.labels, {}, scalar_reader(program.scalars))
+    fields = {}
+    for node, text in zip(values, prologue.compute(values, used_once=values), strict=True):
+        fields[node] = prologue.known.get(node) or prologue.fresh(node)
+        prologue.quote(node)
+        prologue.lines.append(f"p->{fields[node]} = {text};")
+    instance = replace(instance, labels=_with_reductions(instance))
 
     writers = [_RowWriter(program, instance, fields, sparse, instance.results, {})]
     if faults:
@@ -76,6 +83,16 @@ def _instance(program: Program, instance: Instance, stem: str, sparse: bool) -> 
         tuple(writer.function(prefix) for writer in writers),
         max(len(writer.row.scratch) for writer in writers),
     )
+
+
+def _with_reductions(instance: Instance) -> dict[Node, Label]:
+    """Its labels, and one for each reduction that the spec does not name."""
+    labels = dict(instance.labels)
+    for node in instance.nodes:
+        if node.op == REDUCE and node not in labels:
+            name = describe(node, lambda arg: labels[arg].name if arg in labels else None)
+            labels[node] = Label(name, "")
+    return labels
 
 
 class _RowWriter:
@@ -113,10 +130,7 @@ class _RowWriter:
             buffer: self.names.fresh(buffer.name)
             for buffer in (*row.operands.values(), *row.scratch)
         }
-        self.flags = {
-            node: self.names.fresh("branch" if fields[node][:2] in ("t", "t_") else fields[node])
-            for node in conditions
-        }
+        self.flags = {node: self.names.fresh(fields[node]) for node in conditions}
 
     def function(self, prefix: str) -> RowFunction:
         name = f"{prefix}_{'precheck' if self.faults else 'loop'}"

@@ -33,7 +33,8 @@ def lines_of(scope: Scope, body: Body, *, hoists: bool = False) -> tuple[Line, .
     lines: list[Line] = []
     for statement in body:
         if hoists and hasattr(statement, "body"):
-            scope.texts(*(invariants := _invariants(statement, scope)), *invariants)
+            scope.hoist(_invariants(statement, scope), statement)
+        scope.is_ending = statement is body[-1]
         for line in _lines(scope, statement, hoists):
             lines += [*scope.take_lines(), line]
     return tuple(lines)
@@ -185,8 +186,7 @@ def _pieces(scope: Scope, pieces: nest.Pieces, hoists: bool) -> Braces:
 
 
 def _store(scope: Scope, store: nest.Store) -> Iterator[str]:
-    texts = scope.texts(*(node for place, value in store.values for node in (place.offset, value)))
-    for (place, _), offset, value in zip(store.values, texts[::2], texts[1::2], strict=True):
+    for (place, _), (offset, value) in zip(store.values, scope.stored(store), strict=True):
         target = f"{scope.buffers[place.buffer]}[{offset}]"
         if place.buffer in scope.wanted:
             yield f"if ({scope.wanted[place.buffer]}) {target} = {value};"
@@ -206,7 +206,9 @@ def _strip(scope: Scope, strip: Buffer, length: str = "OW_STRIP") -> str:
 
 def _fold(scope: Scope, fold: nest.Fold) -> Iterator[Line]:
     for result, combine, strip in fold.accumulators:
-        state = scope.known[result] = scope.names.fresh(f"{combine}_so_far")
+        state = scope.known[result] = scope.names.fresh(
+            f"{result.value[0].removesuffix('_i')}_so_far"
+        )
         kind = suffix(result.type)
         yield f"ow_{combine}_{kind} {state} = ow_{combine}_start_{kind}();"
         yield from [_strip(scope, strip)] if strip else []

@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
-from ..ir.dtypes import BOOL, INT64
-from ..ir.nodes import ARANGE, CONST, LEADING, READ, SELECT, Node, reachable
+from ..ir.dtypes import INT64
+from ..ir.nodes import ARANGE, CONST, CONVERT, LEADING, READ, SELECT, Node, reachable
 from ..loops import nest
 from ..loops.nest import GAP, IS_GIVEN, LOAD, PEEK, RUN, VARIABLE, WINDOW, Body, Buffer, Place
 from ..lower.statements import Label
-from .c_spelling import Binding, Block, Names, Text, c_type, stored_type
+from .c_spelling import Binding, Block, Names, Text, stored_type, stored_value
+from .descriptions import phrase
+
+_LOADS = (LOAD, PEEK)
+_ARITHMETIC = ("add", "sub", "mul", "neg")
 
 
 def identifier(name: str) -> str:
@@ -33,6 +37,8 @@ class Scope(Block):
         self.buffers = buffers
         self.offsets: dict[Node, Buffer] = {}  # what they are a part of a position in
         self.wanted: dict[Buffer, str] = {}  # the test for each output that may be unwanted
+        self.is_ending = False  # whether the statement at hand is its last
+        self._passing: set[Node] = set()  # the loads that may stand where they are used
 
     def inner(self, *, near: bool = False) -> Scope:
         scope = Scope(self.names, self.labels, self.known, self.buffers)
@@ -44,7 +50,7 @@ class Scope(Block):
         """As `compute`, but an expression of positions needs no name, and may be compared."""
         needed = [n for n in reachable(roots, self.known.__contains__) if n not in self.known]
         # A load inside `?:` would be conditional, which stops the vectoriser.
-        named = [node for node in needed if node.op in (LOAD, PEEK, WINDOW)]
+        named = [node for node in needed if node.op in (*_LOADS, WINDOW)]
         uses = [*roots, *(arg for node in needed for arg in node.args)]
         shared = {node for node, count in Counter(uses).items() if count > 1}
         inlined = [r for r in roots if r.type is INT64 and r not in shared and r not in self.labels]
@@ -52,6 +58,48 @@ class Scope(Block):
         kept = (arg for root in inlined for arg in _operands(root, shared.union(self.known, named)))
         self.compute([*named, *kept, *(root for root in roots if root not in inlined)])
         return [_plain(root) or self._text(root).within(Binding.SUM) for root in roots]
+
+    def hoist(self, invariants: Sequence[Node], loop: nest.Statement) -> None:
+        """Computes them before `loop`, but an offset only before the innermost one."""
+        loops = (each for each in nest.walk((loop,)) if isinstance(each, nest.Loop))
+        inside = (each for outer in loops for each in nest.walk(outer.body))
+        is_outer = any(isinstance(each, nest.Loop | nest.Pieces) for each in inside)
+        left = _ARITHMETIC if is_outer else ("neg",)
+
+        def is_kept(node: Node) -> bool:
+            is_left = node.type is INT64 and node.op in left
+            return node in self.known or node in self.labels or not is_left
+
+        invariants = [n for n in reachable(invariants, is_kept) if is_kept(n) and n.args]
+        self.texts(*invariants, *invariants)
+
+    def stored(self, store: nest.Store) -> Iterator[tuple[str, str]]:
+        """The offset and the value of each place. What nothing will use again needs no name."""
+        values = [value for _, value in store.values]
+        roots = [node for place, value in store.values for node in (place.offset, value)]
+        if not self.is_ending:
+            texts = self.texts(*roots)
+            yield from zip(texts[::2], texts[1::2], strict=True)
+            return
+        needed = [n for n in reachable(roots, self.known.__contains__) if n not in self.known]
+        # One store must not come before another's load, and a load inside `?:` would be
+        # conditional, which stops the vectoriser.
+        if len(values) == 1 and store.values[0][0].buffer not in self.wanted:
+            arms = (arg for node in needed if node.op in (SELECT, WINDOW) for arg in node.args[1:])
+            conditional = reachable(arms, self.known.__contains__)
+            self._passing = {node for node in needed if node.op in _LOADS}.difference(conditional)
+        loads = [n for n in needed if n.op in (*_LOADS, WINDOW) and n not in self._passing]
+        uses = Counter([*roots, *(arg for node in needed for arg in node.args)])
+        shared = [node for node in needed if uses[node] > 1]
+        self.compute([*loads, *shared])
+        for place, value in store.values:
+            (offset,) = self.texts(place.offset)
+            label = self.labels.get(value)
+            has_own_name = label and label.name != place.buffer.name and value.op not in _LOADS
+            (text,) = self.compute([value], used_once=() if has_own_name else [value])
+            if value.op not in _LOADS:
+                self.quote(value)
+            yield offset, _plain(value) or text
 
     def declare(self, variable: Node) -> str:
         wanted = f"{variable.value}_index" if variable.op == ARANGE else variable.value[0]
@@ -69,21 +117,42 @@ class Scope(Block):
             name = self.known[node] = self.names.fresh(f"{self.buffers[node.value]}_row")
             self.lines.append(f"const {stored_type(node.type)} *const {name} = {expression};")
             return name
-        if node.op in (LOAD, PEEK):
-            buffer = node.value or node.args[0].value
-            name = self.known[node] = self.names.fresh(f"{self.buffers[buffer]}_i")
-            self.lines.append(f"const {c_type(node.type)} {name} = {expression};")
-            return name
-        if node.type in (BOOL, INT64) and node not in self.labels:
-            name = self.known[node] = self.names.fresh(self._role(node))
-            self.lines.append(f"const {c_type(node.type)} {name} = {expression};")
-            return name
         return super().define(node, expression)
 
-    def _role(self, node: Node) -> str:
-        if node in self.offsets:
-            return f"{self.buffers[self.offsets[node]]}_at"
-        return "holds" if node.type is BOOL else "at"
+    def quote(self, node: Node) -> None:
+        if node.op not in _LOADS:
+            super().quote(node)
+
+    def _is_named(self, node: Node) -> bool:
+        if node.op in (*_LOADS, WINDOW):
+            return node not in self._passing
+        return super()._is_named(node)
+
+    def _wanted(self, node: Node) -> list[str]:
+        if node.op in _LOADS:
+            return [f"{self._word(node)}_i"]
+        if node.type is INT64 and node.op not in (CONVERT, SELECT) and node not in self.labels:
+            return [self._position(node)]
+        first, *rest = super()._wanted(node)
+        if first not in self.buffers.values():
+            return [first, *rest]
+        return [f"{first}_i", *(rest or [f"new_{first}"])]
+
+    def _position(self, node: Node) -> str:
+        ops = [arg.op for arg in node.args]
+        if node.op == "sub" and ops == [ARANGE, VARIABLE]:
+            return f"{identifier(node.args[0].value)}_offset"
+        if (CONST in ops or not node.axes) and (
+            name := phrase(node, self._word, depth=0 if node.axes else 1)
+        ):
+            return name
+        return f"{self.buffers[self.offsets[node]]}_at" if node in self.offsets else "at"
+
+    def _word(self, node: Node) -> str | None:
+        if node.op in _LOADS:
+            return self.buffers[node.value or node.args[0].value]
+        word = super()._word(node)
+        return word.removesuffix("_i") if word and node.op == VARIABLE else word
 
     def _text(self, node: Node) -> Text:
         if node in self.known:
@@ -96,12 +165,11 @@ class Scope(Block):
                 Text(_plain(arg) or text.text, text.binding)
                 for arg, text in zip(node.args, args, strict=True)
             ]
-        test = " != 0" if node.type is BOOL else ""
         if node.op == LOAD:
             offset = _plain(node.args[0]) or args[0].text
-            return Text(f"{self.buffers[node.value]}[{offset}]{test}", Binding.LOOSE)
+            return stored_value(f"{self.buffers[node.value]}[{offset}]", node.type)
         if node.op == PEEK:
-            return Text(f"{args[0].text}[{args[1].text}]{test}", Binding.LOOSE)
+            return stored_value(f"{args[0].text}[{args[1].text}]", node.type)
         if node.op == WINDOW:
             inside = f"{self.buffers[node.value]} + {args[1].within(Binding.PRODUCT)}"
             return Text(f"{args[0].within(Binding.SUM)} ? {inside} : OW_ZEROS", Binding.LOOSE)
@@ -127,7 +195,7 @@ def _operands(root: Node, named: set[Node]) -> list[Node]:
     """What an expression of positions is made of, other than its own arithmetic."""
 
     def is_operand(node: Node) -> bool:
-        is_arithmetic = node.op in ("add", "sub", "mul", "neg", "min", "max", RUN, GAP)
+        is_arithmetic = node.op in (*_ARITHMETIC, "min", "max", "floordiv", RUN, GAP)
         return node is not root and (node in named or not is_arithmetic)
 
     return [node for node in reachable([root], is_operand) if is_operand(node)]
@@ -139,6 +207,7 @@ def _offsets(body: Body) -> dict[Node, Buffer]:
     nodes = reachable(p for each in statements for p in nest.mentioned(each) if isinstance(p, Node))
     places = [Place(node.value, node.args[-1]) for node in nodes if node.op in (LOAD, WINDOW)]
     places += [p for each in statements if isinstance(each, nest.Store) for p, _ in each.values]
+    places += [each.first for each in statements if isinstance(each, nest.Terms)]
     found: dict[Node, set[Buffer]] = {}
     for buffer, offset in (place for place in places if place.buffer.place != "strip"):
         for node in reachable([offset], lambda node: node.op not in ("add", "sub", "mul")):

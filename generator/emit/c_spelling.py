@@ -5,22 +5,22 @@ from __future__ import annotations
 import math
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from enum import IntEnum
 from typing import NamedTuple
 
 import numpy as np
 
-from ..ir.dtypes import BOOL, FLOAT32, STRING, DType
+from ..ir.dtypes import BOOL, FLOAT32, INT64, STRING, DType
 from ..ir.nodes import ARANGE, CONST, CONVERT, READ, SELECT, Node, reachable
 from ..ir.primitives import PRIMITIVES
 from ..lower.statements import Label
 from ..names import c_name
+from .descriptions import describe
 
-_LONGEST_INLINED = 56
+_LONGEST_INLINED = 64  # an offset may be twice as long: its parts have no meaning
 _DEEPEST_BRANCH = 8  # levels of `and`, `or` and `not` in the test of a `?:`
-_IN_ROWS = ("i", "n", "p", "params", "scalars", "start", "end", "faults", "huge")
 
 
 def c_type(dtype: DType) -> str:
@@ -58,6 +58,8 @@ def literal(node: Node) -> str:
     if dtype.kind == "int":
         if value == dtype.limits[0] and dtype.signed:
             return f"{dtype.name.upper()}_MIN"
+        if value == dtype.limits[1] and dtype.bits >= 32:
+            return f"{dtype.name.upper()}_MAX"
         is_int = dtype.bits < 32 or dtype.name == "int32"
         return str(value) if is_int else f"{dtype.name.upper()}_C({value})"
     if not math.isfinite(value):
@@ -72,14 +74,18 @@ def literal(node: Node) -> str:
 class Names:
     """Hands out the identifiers of one C function."""
 
-    def __init__(self, *more: str, taken: Iterable[str] = _IN_ROWS) -> None:
-        self._taken = {*taken, *more}
+    def __init__(self, taken: Iterable[str]) -> None:
+        self._taken = {*taken}
         self._next: dict[str, int] = {}  # for each stem, the least number that may be free
 
-    def fresh(self, wanted: str) -> str:
-        usable = wanted.isascii() and wanted[0].isalpha()
-        stem = c_name(wanted.lower()) if usable else "t"
-        name, number = stem, self._next.get(stem, 0)
+    def fresh(self, *wanted: str) -> str:
+        """The first of these that is free, or else the last with a number."""
+        for each in wanted:
+            usable = re.fullmatch(r"_*([A-Za-z]\w*)", each, re.ASCII)
+            stem = c_name(usable[1].lower()) if usable else "value"
+            if stem not in self._taken:
+                break
+        name, number = stem, self._next.get(stem, 2)
         while name in self._taken:
             name, number = f"{stem.rstrip('_')}_{number}", number + 1
         self._taken.add(name)
@@ -137,43 +143,80 @@ class Block:
         lines, self.lines = self.lines, []
         return tuple(lines)
 
-    def compute(self, roots: Iterable[Node]) -> list[str]:
-        """Adds the statements that `roots` need, and gives the name or literal of each."""
+    def compute(self, roots: Iterable[Node], used_once: Collection[Node] = ()) -> list[str]:
+        """Adds the statements that `roots` need, and gives the name or literal of each.
+
+        A root that is `used_once`, by the caller alone, is given as its expression.
+        """
         roots = list(roots)
         nodes = [n for n in reachable(roots, self.known.__contains__) if n not in self.known]
-        uses = Counter(arg for node in nodes for arg in node.args)
+        uses = Counter([*roots, *(arg for node in nodes for arg in node.args)])
+        converted = {node.args[0] for node in nodes if node.op == CONVERT and node.is_per_call}
         texts = {node: Text(name, Binding.ATOM) for node, name in self.known.items()}
         for node in nodes:
             text = self._expression(node, [texts[arg] for arg in node.args])
-            is_short = len(text.text) <= _LONGEST_INLINED
-            # A load inside `?:` would be conditional, which stops the vectoriser.
-            is_plain = node.op != READ and (node.type is not BOOL or text.binding < Binding.ATOM)
-            is_passing = uses[node] == 1 and node not in roots and node not in self.labels
-            if node.op in (CONST, ARANGE) or (is_passing and is_plain and is_short):
+            if node in roots:
+                is_passing = node in used_once
+            elif (
+                node.op == READ
+            ):  # a load inside `?:` would be conditional, and stop the vectoriser
+                is_passing = node in converted
+            else:
+                is_call = node.type is BOOL and text.binding == Binding.ATOM
+                is_short = len(text.text) <= _LONGEST_INLINED * (2 if node.type is INT64 else 1)
+                is_passing = is_short and not is_call and not self._is_named(node)
+            is_alias = text.text.isidentifier() and not self._is_named(node) and node not in roots
+            if node.op in (CONST, ARANGE) or is_alias or (is_passing and uses[node] == 1):
                 texts[node] = text
             else:
                 texts[node] = Text(self.define(node, text.text), Binding.ATOM)
         return [texts[root].text for root in roots]
 
     def define(self, node: Node, expression: str) -> str:
-        label = self.labels.get(node)
-        name = self.names.fresh(node.value if node.op == READ else label.name if label else "t")
-        line = f"const {c_type(node.type)} {name} = {expression};"
-        if label and label.statement not in self.commented:
-            self.commented.add(label.statement)
-            self.lines.append(comment(label.statement))
-        self.lines.append(line)
+        name = self.fresh(node)
+        self.quote(node)
+        self.lines.append(f"const {c_type(node.type)} {name} = {expression};")
         self.known[node] = name
         return name
+
+    def fresh(self, node: Node) -> str:
+        """A new identifier for `node`."""
+        return self.names.fresh(*self._wanted(node))
+
+    def quote(self, node: Node) -> None:
+        """Adds the statement that assigns `node` as a comment, the first time."""
+        label = self.labels.get(node)
+        if label and label.statement and label.statement not in self.commented:
+            self.commented.add(label.statement)
+            self.lines.append(comment(label.statement))
+
+    def _is_named(self, node: Node) -> bool:
+        return node in self.labels
+
+    def _wanted(self, node: Node) -> list[str]:
+        """Its names, best first."""
+        if label := self.labels.get(node):
+            return [label.name]
+        name = describe(node, self._word)
+        return [name, f"{name}_{suffix(node.type)}"] if node.op == CONVERT else [name]
+
+    def _word(self, node: Node) -> str | None:
+        """What stands for `node` in the names of other values."""
+        if label := self.labels.get(node):
+            return label.name
+        name = self.known.get(node, "").removeprefix("p.")
+        return name if name.isidentifier() and node.op != CONVERT else None
 
     def _expression(self, node: Node, args: Sequence[Text]) -> Text:
         if node.op == CONST:
             number = literal(node)
             return Text(number, Binding.PREFIX if number[0] in "-(" else Binding.ATOM)
         if node.op == READ:
-            return Text(self.read(node) + (" != 0" if node.type is BOOL else ""), Binding.LOOSE)
+            return stored_value(self.read(node), node.type)
         if node.op == ARANGE:
             return Text("i", Binding.ATOM)
+        if node.op == "stop_gradient":
+            return args[0]
         if _is_round_trip(node):
             # gcc 12 drops the rounding of (double)(float)x where it puts two of them in a vector.
             single = args[0].within(Binding.PREFIX)
@@ -192,6 +235,8 @@ class Block:
             # n ** 3 to trace them. It cannot be turned off: a clamp would not vectorise.
             words = [c_type(node.type), f"uint{node.type.bits}_t", *(arg.text for arg in args)]
             return Text(f"OW_BLEND({', '.join(words)})", Binding.ATOM)
+        if node.op == SELECT and node.type is BOOL and all(a.op == CONST for a in node.args[1:]):
+            return args[0] if node.args[1].value else _operation("!", args[:1])
         if node.op == SELECT:
             test, a, b = (arg.within(Binding.SUM) for arg in args)
             return Text(f"{test} ? {a} : {b}", Binding.LOOSE)
@@ -206,6 +251,10 @@ class Block:
         form = "_near" if self.near and primitive.has_near_form else ""
         listed = ", ".join(arg.text for arg in args)
         return Text(f"ow_{node.op}{form}_{suffix(node.args[0].type)}({listed})", Binding.ATOM)
+
+
+def stored_value(element: str, dtype: DType) -> Text:
+    return Text(f"{element} != 0", Binding.LOOSE) if dtype is BOOL else Text(element, Binding.ATOM)
 
 
 def _is_deep(test: Node, levels: int = _DEEPEST_BRANCH) -> bool:

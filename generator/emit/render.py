@@ -9,17 +9,21 @@ from pathlib import Path
 import jinja2
 
 from ..errors import OpwrightError
+from .c_wrapping import wrapped
 from .page import Page
 from .py_class import imports
 from .py_spelling import LINE_LENGTH
 
 TEMPLATES = Path(__file__).absolute().parents[2] / "templates"
+_C_UNITS = ("c/unit.c.j2", "c/alone.c.j2")
 
 
 def render(page: Page, templates: Path | None = None, *, formats: bool = True) -> str:
     """`templates` is a folder of the user's, whose files come before ours."""
     try:
         text = _environment(templates).get_template(page.template).render(view=page.view)
+        if page.template in _C_UNITS:
+            return wrapped(text) if formats else text
         return _formatted(text) if formats and page.path.endswith(".py") else text
     except Exception as error:
         if templates is None:

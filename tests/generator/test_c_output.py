@@ -7,21 +7,23 @@ import pytest
 from spec_helpers import ROOT, UPDATE, families, rendered, spec
 
 from opwright.generator import abi, names
+from opwright.generator.emit.c_wrapping import wrapped
 from opwright.generator.emit.prose import formula
 from opwright.runtime import core
 
 F32 = "{T: [float32]}"
+FOO = "kernels/foo.c"
 
 
 def function(text, name):
-    c = rendered(text, "kernels/foo.c")
+    c = rendered(text, FOO)
     return " ".join(re.search(rf"{name}\(.*?\n}}\n", c, re.S)[0].split())
 
 
 def test_scalar_work_leaves_the_loop():
     text = spec(UPDATE, attrs=F32, kernel=["rate = sqrt(lr) / 2", "w -= rate * g"])
-    assert "const float rate = ow_sqrt_f32(lr) / 2.0f;" in function(text, "foo_f32_prologue")
-    assert "/* w -= rate * g */ const float w_0 = w_i - p.rate * g_i; w[i] = w_0; }" in function(
+    assert "p->rate = ow_sqrt_f32(lr) / 2.0f;" in function(text, "foo_f32_prologue")
+    assert "/* w -= rate * g */ w[i] = w[i] - p.rate * g[i]; }" in function(
         text, "foo_f32_loop_row"
     )
 
@@ -43,6 +45,49 @@ def test_a_costly_value_is_computed_in_one_pass_only():
     rows = {"inputs": '{x: "T[..., n]"}', "outputs": '{y: "T[..., n]"}'}
     text = spec(attrs=F32, kernel=["e = exp(x - amax(x))", "y = e / sum(e)"], **rows)
     assert function(text, "foo_f32_loop_row").count("ow_exp_f32") == 1
+
+
+def declared(c):
+    return set(re.findall(r"\b(?:float|double|bool|u?int\d+_t) (\w+)(?: =|;)", c))
+
+
+def test_values_are_called_after_the_specs_names():
+    rows = {"inputs": '{x: "T[..., n]"}', "outputs": '{y: "T[..., n]"}'}
+    lines = ["centred = x - mean(x)", "y = centred * rsqrt(mean(centred * centred) + epsilon)"]
+    text = spec(attrs=F32, options="{epsilon: {type: float, default: 1}}", kernel=lines, **rows)
+    forward = function(text, "foo_f32_loop_row")
+    assert "const float mean_x = sum_x / p.n;" in forward
+    assert "ow_rsqrt_f32(sum_centred_squared / p.n + p.epsilon)" in forward
+    assert "terms[i - start] = centred * centred;" in forward
+    assert {"centred", "mean_x", "grad_centred"} <= declared(function(text, "grad_f32_loop_row"))
+
+
+def test_a_nest_names_its_counters_and_offsets():
+    tensors = {"inputs": '{x: "T[m, n]", v: "T[m]"}', "outputs": '{y: "T[m, n]"}'}
+    c = rendered(spec(attrs=F32, kernel=["y = x * v[{m: m - 1 - arange(m)}]"], **tensors), FOO)
+    assert {"m_index", "n_index", "m_minus_1", "v_i"} <= declared(c)
+
+
+def test_a_load_is_neither_conditional_nor_after_a_store():
+    choice = function(spec(UPDATE, attrs=F32, kernel="w = g if w > 0 else 1"), "f32_loop_row")
+    assert "const float g_i = g[i];" in choice
+    swap = spec(UPDATE, attrs=F32, inputs="{w: ref T, g: ref T}", kernel="w, g = g, w")
+    assert "w[i] = g_i; g[i] = w_i;" in function(swap, "foo_f32_loop_row")
+
+
+def test_the_library_has_no_nameless_value_and_no_long_line():
+    for path in (ROOT / "generated/kernels").glob("*.c"):
+        c = path.read_text()
+        assert not [name for name in declared(c) if re.fullmatch(r"(t|value)_\d+", name)], path
+        assert max(map(len, c.splitlines())) <= 120, path
+
+
+def test_wrapping_leaves_strings_and_comments_whole():
+    text = '"' + 'a, b + c \\" ? d; ' * 9 + '"'
+    line = f"  f({'x + y, ' * 20}{text}, {'z, ' * 30}0); /* {'p, q ' * 9}*/"
+    assert wrapped(line).split() == line.split()
+    assert text in wrapped(line)
+    assert wrapped(line).count("\n") >= 3
 
 
 @pytest.mark.parametrize(

@@ -14,17 +14,17 @@ static OW_LOOPS void apply_adafactor_f32_f32_nest_0(
   double *restrict columns_sum = stored[0];
   double *restrict step_ratio = stored[1];
   double *restrict rows_sum = stored[2];
+  double *restrict var_sum_part = tile->partials[0];
   double *restrict step_sum = tile->buffers[0];
   double *restrict step_ratio_2 = tile->buffers[1];
   double *restrict step_sqrt = stored[3];
-  double *restrict var_sum_part = tile->partials[0];
   double *restrict var_sum_part_2 = tile->partials[1];
   const float *restrict grad = ow_elements(frame, 3);
   float *restrict vc = ow_elements(frame, 2);
-  float *restrict vr = ow_elements(frame, 1);
   float *restrict var = ow_elements(frame, 0);
-  /* columns_sum, for rows, columns = (moments(vr, c), moments(vc, r)) */
+  float *restrict vr = ow_elements(frame, 1);
   for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+    /* columns_sum, for rows, columns = (moments(vr, c), moments(vc, r)) */
     for (int64_t first = 0, last; first < c; first = last) {
       last = first + ow_min_i64(c - first, 512);
       double columns_sum_lanes[OW_STRIP];
@@ -43,12 +43,10 @@ static OW_LOOPS void apply_adafactor_f32_f32_nest_0(
         columns_sum[columns_sum_at + c_index] = columns_sum_lanes[c_index - first];
       }
     }
-  }
-  /* step_ratio, for step = normalised(rows, columns) */
-  {
-    const double one_minus_decay_rate = 1.0 - decay_rate;
-    const double r_f64 = (double)r;
-    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+    /* step_ratio, for step = normalised(rows, columns) */
+    {
+      const double one_minus_decay_rate = 1.0 - decay_rate;
+      const double r_f64 = (double)r;
       const int64_t at = leading_index * c;
       OW_INDEPENDENT
       for (int64_t c_index = 0; c_index < c; c_index++) {
@@ -59,31 +57,46 @@ static OW_LOOPS void apply_adafactor_f32_f32_nest_0(
         step_ratio[at_2] = 1.0 / ow_sqrt_f64(columns);
       }
     }
-  }
-  /* rows_sum, for rows, columns = (moments(vr, c), moments(vc, r)) */
-  for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
     for (int64_t r_index = 0; r_index < r; r_index++) {
-      const int64_t grad_at = (leading_index * r + r_index) * c;
-      ow_sum_f64 rows_sum_so_far = ow_sum_start_f64();
-      double terms[OW_STRIP];
-      for (int64_t start = 0, stop; start < c; start = stop) {
-        stop = start + ow_min_i64(c - start, 512);
-        OW_INDEPENDENT
-        for (int64_t c_index = start; c_index < stop; c_index++) {
-          const double grad_i = (double)grad[grad_at + c_index];
-          terms[c_index - start] = grad_i * grad_i;
+      /* rows_sum, for rows, columns = (moments(vr, c), moments(vc, r)) */
+      {
+        const int64_t grad_at = (leading_index * r + r_index) * c;
+        ow_sum_f64 rows_sum_so_far = ow_sum_start_f64();
+        double terms[OW_STRIP];
+        for (int64_t start = 0, stop; start < c; start = stop) {
+          stop = start + ow_min_i64(c - start, 512);
+          OW_INDEPENDENT
+          for (int64_t c_index = start; c_index < stop; c_index++) {
+            const double grad_i = (double)grad[grad_at + c_index];
+            terms[c_index - start] = grad_i * grad_i;
+          }
+          ow_sum_fold_f64(&rows_sum_so_far, terms, stop - start);
         }
-        ow_sum_fold_f64(&rows_sum_so_far, terms, stop - start);
+        const double rows_sum_i = ow_sum_end_f64(rows_sum_so_far);
+        rows_sum[leading_index * r + r_index] = rows_sum_i;
       }
-      const double rows_sum_i = ow_sum_end_f64(rows_sum_so_far);
-      rows_sum[leading_index * r + r_index] = rows_sum_i;
+      /* var_sum, for var -= rate(step) * step */
+      {
+        const int64_t var_at = (leading_index * r + r_index) * c;
+        ow_sum_f64 var_sum_so_far = ow_sum_start_f64();
+        double terms[OW_STRIP];
+        for (int64_t start = 0, stop; start < c; start = stop) {
+          stop = start + ow_min_i64(c - start, 512);
+          OW_INDEPENDENT
+          for (int64_t c_index = start; c_index < stop; c_index++) {
+            const double var_i = (double)var[var_at + c_index];
+            terms[c_index - start] = var_i * var_i;
+          }
+          ow_sum_fold_f64(&var_sum_so_far, terms, stop - start);
+        }
+        const double var_sum_i = ow_sum_end_f64(var_sum_so_far);
+        var_sum_part[0] += var_sum_i;
+      }
     }
-  }
-  /* step_sum, for step = normalised(rows, columns) */
-  {
-    const double c_f64 = (double)c;
-    const double one_minus_decay_rate = 1.0 - decay_rate;
-    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+    /* step_sum, for step = normalised(rows, columns) */
+    {
+      const double c_f64 = (double)c;
+      const double one_minus_decay_rate = 1.0 - decay_rate;
       const int64_t at = leading_index * r;
       ow_sum_f64 step_sum_so_far = ow_sum_start_f64();
       double terms[OW_STRIP];
@@ -100,25 +113,18 @@ static OW_LOOPS void apply_adafactor_f32_f32_nest_0(
         ow_sum_fold_f64(&step_sum_so_far, terms, stop - start);
       }
       const double step_sum_i = ow_sum_end_f64(step_sum_so_far);
-      step_sum[leading_index - leading_begin] = step_sum_i;
+      step_sum[0] = step_sum_i;
     }
-  }
-  /* step_ratio, for step = normalised(rows, columns) */
-  {
-    const double r_f64 = (double)r;
-    OW_INDEPENDENT
-    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      const int64_t at = -leading_begin + leading_index;
-      step_ratio_2[at] = step_sum[at] / r_f64;
+    /* step_ratio, for step = normalised(rows, columns) */
+    {
+      step_ratio_2[0] = step_sum[0] / (double)r;
     }
-  }
-  /* step_sqrt, for step = normalised(rows, columns) */
-  {
-    const double c_f64 = (double)c;
-    const double one_minus_decay_rate = 1.0 - decay_rate;
-    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+    /* step_sqrt, for step = normalised(rows, columns) */
+    {
+      const double c_f64 = (double)c;
+      const double one_minus_decay_rate = 1.0 - decay_rate;
       const int64_t at = leading_index * r;
-      const double step_ratio_2_i = step_ratio_2[leading_index - leading_begin];
+      const double step_ratio_2_i = step_ratio_2[0];
       OW_INDEPENDENT
       for (int64_t r_index = 0; r_index < r; r_index++) {
         const int64_t at_2 = at + r_index;
@@ -128,33 +134,10 @@ static OW_LOOPS void apply_adafactor_f32_f32_nest_0(
         step_sqrt[at_2] = ow_sqrt_f64(step_ratio_2_i / rows);
       }
     }
-  }
-  /* var_sum, for var -= rate(step) * step */
-  {
-    ow_sum_f64 var_sum_so_far = ow_sum_start_f64();
-    double terms[OW_STRIP];
-    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      for (int64_t r_index = 0; r_index < r; r_index++) {
-        const int64_t var_at = (leading_index * r + r_index) * c;
-        for (int64_t start = 0, stop; start < c; start = stop) {
-          stop = start + ow_min_i64(c - start, 512);
-          OW_INDEPENDENT
-          for (int64_t c_index = start; c_index < stop; c_index++) {
-            const double var_i = (double)var[var_at + c_index];
-            terms[c_index - start] = var_i * var_i;
-          }
-          ow_sum_fold_f64(&var_sum_so_far, terms, stop - start);
-        }
-      }
-    }
-    const double var_sum_i = ow_sum_end_f64(var_sum_so_far);
-    var_sum_part[0] += var_sum_i;
-  }
-  /* var_sum, for var -= rate(step) * step */
-  {
-    ow_sum_f64 var_sum_so_far = ow_sum_start_f64();
-    double terms[OW_STRIP];
-    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+    /* var_sum, for var -= rate(step) * step */
+    {
+      ow_sum_f64 var_sum_so_far = ow_sum_start_f64();
+      double terms[OW_STRIP];
       for (int64_t r_index = 0; r_index < r; r_index++) {
         const int64_t at = leading_index * r + r_index;
         const int64_t grad_at = at * c;
@@ -172,9 +155,9 @@ static OW_LOOPS void apply_adafactor_f32_f32_nest_0(
           ow_sum_fold_f64(&var_sum_so_far, terms, stop - start);
         }
       }
+      const double var_sum_i = ow_sum_end_f64(var_sum_so_far);
+      var_sum_part_2[0] += var_sum_i;
     }
-    const double var_sum_i = ow_sum_end_f64(var_sum_so_far);
-    var_sum_part_2[0] += var_sum_i;
   }
 }
 
@@ -313,10 +296,10 @@ static int apply_adafactor_f32_f32_nest(ow_frame *frame OW_UNUSED) {
   if (!(stored[5] = ow_keep(frame, 8.0))) return OW_BODY_NO_MEMORY; /* var_sum */
   {
     const ow_tiled_axis axes[] = {
-        {leading, 1, OW_SUMMED} /* ... */};
+        {leading, 1, OW_SUMMED, false} /* ... */};
     const ow_tile_buffer buffers[] = {
-        {8.0, 0x1, OW_ONCE} /* step_sum */,
-        {8.0, 0x1, OW_ONCE} /* step_ratio */};
+        {8.0, 0x0, OW_ONCE} /* step_sum */,
+        {8.0, 0x0, OW_ONCE} /* step_ratio */};
     const ow_total totals[] = {
         {stored[4], 1.0, OW_FLOAT64, OW_SUM, false} /* var_sum */,
         {stored[5], 1.0, OW_FLOAT64, OW_SUM, false} /* var_sum */};
@@ -332,21 +315,24 @@ static int apply_adafactor_f32_f32_nest(ow_frame *frame OW_UNUSED) {
   }
   {
     const ow_tiled_axis axes[] = {
-        {leading, 1, OW_APART} /* ... */,
-        {r, 1, OW_APART} /* r */,
-        {c, 64, OW_APART} /* c */};
+        {leading, 1, OW_APART, false} /* ... */,
+        {r, 1, OW_APART, false} /* r */,
+        {c, 64, OW_APART, true} /* c */};
+    const ow_tile_buffer footprints[] = {
+        {8.0, 0x4, OW_ONCE}};
     const ow_stage stage = {
         .run = apply_adafactor_f32_f32_nest_1,
         .stored = stored,
         .work = 44.0 * leading * r * c,
-        .axis_count = 3, .axes = axes};
+        .axis_count = 3, .axes = axes,
+        .footprint_count = 1, .footprints = footprints};
     const int status = frame->services->tiles(frame, &stage);
     if (status != OW_BODY_OK) return status;
   }
   {
     const ow_tiled_axis axes[] = {
-        {leading, 1, OW_APART} /* ... */,
-        {r, 64, OW_APART} /* r */};
+        {leading, 1, OW_APART, false} /* ... */,
+        {r, 64, OW_APART, true} /* r */};
     const ow_stage stage = {
         .run = apply_adafactor_f32_f32_nest_2,
         .stored = stored,
@@ -357,8 +343,8 @@ static int apply_adafactor_f32_f32_nest(ow_frame *frame OW_UNUSED) {
   }
   {
     const ow_tiled_axis axes[] = {
-        {leading, 1, OW_APART} /* ... */,
-        {c, 64, OW_APART} /* c */};
+        {leading, 1, OW_APART, false} /* ... */,
+        {c, 64, OW_APART, true} /* c */};
     const ow_stage stage = {
         .run = apply_adafactor_f32_f32_nest_3,
         .stored = stored,
@@ -381,17 +367,17 @@ static OW_LOOPS void apply_adafactor_f32_f64_nest_0(
   double *restrict columns_sum = stored[0];
   double *restrict step_ratio = stored[1];
   double *restrict rows_sum = stored[2];
+  double *restrict var_sum_part = tile->partials[0];
   double *restrict step_sum = tile->buffers[0];
   double *restrict step_ratio_2 = tile->buffers[1];
   double *restrict step_sqrt = stored[3];
-  double *restrict var_sum_part = tile->partials[0];
   double *restrict var_sum_part_2 = tile->partials[1];
   const float *restrict grad = ow_elements(frame, 3);
   double *restrict vc = ow_elements(frame, 2);
-  double *restrict vr = ow_elements(frame, 1);
   float *restrict var = ow_elements(frame, 0);
-  /* columns_sum, for rows, columns = (moments(vr, c), moments(vc, r)) */
+  double *restrict vr = ow_elements(frame, 1);
   for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+    /* columns_sum, for rows, columns = (moments(vr, c), moments(vc, r)) */
     for (int64_t first = 0, last; first < c; first = last) {
       last = first + ow_min_i64(c - first, 512);
       double columns_sum_lanes[OW_STRIP];
@@ -410,12 +396,10 @@ static OW_LOOPS void apply_adafactor_f32_f64_nest_0(
         columns_sum[columns_sum_at + c_index] = columns_sum_lanes[c_index - first];
       }
     }
-  }
-  /* step_ratio, for step = normalised(rows, columns) */
-  {
-    const double one_minus_decay_rate = 1.0 - decay_rate;
-    const double r_f64 = (double)r;
-    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+    /* step_ratio, for step = normalised(rows, columns) */
+    {
+      const double one_minus_decay_rate = 1.0 - decay_rate;
+      const double r_f64 = (double)r;
       const int64_t at = leading_index * c;
       OW_INDEPENDENT
       for (int64_t c_index = 0; c_index < c; c_index++) {
@@ -426,31 +410,46 @@ static OW_LOOPS void apply_adafactor_f32_f64_nest_0(
         step_ratio[at_2] = 1.0 / ow_sqrt_f64(columns);
       }
     }
-  }
-  /* rows_sum, for rows, columns = (moments(vr, c), moments(vc, r)) */
-  for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
     for (int64_t r_index = 0; r_index < r; r_index++) {
-      const int64_t grad_at = (leading_index * r + r_index) * c;
-      ow_sum_f64 rows_sum_so_far = ow_sum_start_f64();
-      double terms[OW_STRIP];
-      for (int64_t start = 0, stop; start < c; start = stop) {
-        stop = start + ow_min_i64(c - start, 512);
-        OW_INDEPENDENT
-        for (int64_t c_index = start; c_index < stop; c_index++) {
-          const double grad_i = (double)grad[grad_at + c_index];
-          terms[c_index - start] = grad_i * grad_i;
+      /* rows_sum, for rows, columns = (moments(vr, c), moments(vc, r)) */
+      {
+        const int64_t grad_at = (leading_index * r + r_index) * c;
+        ow_sum_f64 rows_sum_so_far = ow_sum_start_f64();
+        double terms[OW_STRIP];
+        for (int64_t start = 0, stop; start < c; start = stop) {
+          stop = start + ow_min_i64(c - start, 512);
+          OW_INDEPENDENT
+          for (int64_t c_index = start; c_index < stop; c_index++) {
+            const double grad_i = (double)grad[grad_at + c_index];
+            terms[c_index - start] = grad_i * grad_i;
+          }
+          ow_sum_fold_f64(&rows_sum_so_far, terms, stop - start);
         }
-        ow_sum_fold_f64(&rows_sum_so_far, terms, stop - start);
+        const double rows_sum_i = ow_sum_end_f64(rows_sum_so_far);
+        rows_sum[leading_index * r + r_index] = rows_sum_i;
       }
-      const double rows_sum_i = ow_sum_end_f64(rows_sum_so_far);
-      rows_sum[leading_index * r + r_index] = rows_sum_i;
+      /* var_sum, for var -= rate(step) * step */
+      {
+        const int64_t var_at = (leading_index * r + r_index) * c;
+        ow_sum_f64 var_sum_so_far = ow_sum_start_f64();
+        double terms[OW_STRIP];
+        for (int64_t start = 0, stop; start < c; start = stop) {
+          stop = start + ow_min_i64(c - start, 512);
+          OW_INDEPENDENT
+          for (int64_t c_index = start; c_index < stop; c_index++) {
+            const double var_i = (double)var[var_at + c_index];
+            terms[c_index - start] = var_i * var_i;
+          }
+          ow_sum_fold_f64(&var_sum_so_far, terms, stop - start);
+        }
+        const double var_sum_i = ow_sum_end_f64(var_sum_so_far);
+        var_sum_part[0] += var_sum_i;
+      }
     }
-  }
-  /* step_sum, for step = normalised(rows, columns) */
-  {
-    const double c_f64 = (double)c;
-    const double one_minus_decay_rate = 1.0 - decay_rate;
-    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+    /* step_sum, for step = normalised(rows, columns) */
+    {
+      const double c_f64 = (double)c;
+      const double one_minus_decay_rate = 1.0 - decay_rate;
       const int64_t at = leading_index * r;
       ow_sum_f64 step_sum_so_far = ow_sum_start_f64();
       double terms[OW_STRIP];
@@ -467,25 +466,18 @@ static OW_LOOPS void apply_adafactor_f32_f64_nest_0(
         ow_sum_fold_f64(&step_sum_so_far, terms, stop - start);
       }
       const double step_sum_i = ow_sum_end_f64(step_sum_so_far);
-      step_sum[leading_index - leading_begin] = step_sum_i;
+      step_sum[0] = step_sum_i;
     }
-  }
-  /* step_ratio, for step = normalised(rows, columns) */
-  {
-    const double r_f64 = (double)r;
-    OW_INDEPENDENT
-    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      const int64_t at = -leading_begin + leading_index;
-      step_ratio_2[at] = step_sum[at] / r_f64;
+    /* step_ratio, for step = normalised(rows, columns) */
+    {
+      step_ratio_2[0] = step_sum[0] / (double)r;
     }
-  }
-  /* step_sqrt, for step = normalised(rows, columns) */
-  {
-    const double c_f64 = (double)c;
-    const double one_minus_decay_rate = 1.0 - decay_rate;
-    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+    /* step_sqrt, for step = normalised(rows, columns) */
+    {
+      const double c_f64 = (double)c;
+      const double one_minus_decay_rate = 1.0 - decay_rate;
       const int64_t at = leading_index * r;
-      const double step_ratio_2_i = step_ratio_2[leading_index - leading_begin];
+      const double step_ratio_2_i = step_ratio_2[0];
       OW_INDEPENDENT
       for (int64_t r_index = 0; r_index < r; r_index++) {
         const int64_t at_2 = at + r_index;
@@ -495,33 +487,10 @@ static OW_LOOPS void apply_adafactor_f32_f64_nest_0(
         step_sqrt[at_2] = ow_sqrt_f64(step_ratio_2_i / rows);
       }
     }
-  }
-  /* var_sum, for var -= rate(step) * step */
-  {
-    ow_sum_f64 var_sum_so_far = ow_sum_start_f64();
-    double terms[OW_STRIP];
-    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      for (int64_t r_index = 0; r_index < r; r_index++) {
-        const int64_t var_at = (leading_index * r + r_index) * c;
-        for (int64_t start = 0, stop; start < c; start = stop) {
-          stop = start + ow_min_i64(c - start, 512);
-          OW_INDEPENDENT
-          for (int64_t c_index = start; c_index < stop; c_index++) {
-            const double var_i = (double)var[var_at + c_index];
-            terms[c_index - start] = var_i * var_i;
-          }
-          ow_sum_fold_f64(&var_sum_so_far, terms, stop - start);
-        }
-      }
-    }
-    const double var_sum_i = ow_sum_end_f64(var_sum_so_far);
-    var_sum_part[0] += var_sum_i;
-  }
-  /* var_sum, for var -= rate(step) * step */
-  {
-    ow_sum_f64 var_sum_so_far = ow_sum_start_f64();
-    double terms[OW_STRIP];
-    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+    /* var_sum, for var -= rate(step) * step */
+    {
+      ow_sum_f64 var_sum_so_far = ow_sum_start_f64();
+      double terms[OW_STRIP];
       for (int64_t r_index = 0; r_index < r; r_index++) {
         const int64_t at = leading_index * r + r_index;
         const int64_t grad_at = at * c;
@@ -539,9 +508,9 @@ static OW_LOOPS void apply_adafactor_f32_f64_nest_0(
           ow_sum_fold_f64(&var_sum_so_far, terms, stop - start);
         }
       }
+      const double var_sum_i = ow_sum_end_f64(var_sum_so_far);
+      var_sum_part_2[0] += var_sum_i;
     }
-    const double var_sum_i = ow_sum_end_f64(var_sum_so_far);
-    var_sum_part_2[0] += var_sum_i;
   }
 }
 
@@ -676,10 +645,10 @@ static int apply_adafactor_f32_f64_nest(ow_frame *frame OW_UNUSED) {
   if (!(stored[5] = ow_keep(frame, 8.0))) return OW_BODY_NO_MEMORY; /* var_sum */
   {
     const ow_tiled_axis axes[] = {
-        {leading, 1, OW_SUMMED} /* ... */};
+        {leading, 1, OW_SUMMED, false} /* ... */};
     const ow_tile_buffer buffers[] = {
-        {8.0, 0x1, OW_ONCE} /* step_sum */,
-        {8.0, 0x1, OW_ONCE} /* step_ratio */};
+        {8.0, 0x0, OW_ONCE} /* step_sum */,
+        {8.0, 0x0, OW_ONCE} /* step_ratio */};
     const ow_total totals[] = {
         {stored[4], 1.0, OW_FLOAT64, OW_SUM, false} /* var_sum */,
         {stored[5], 1.0, OW_FLOAT64, OW_SUM, false} /* var_sum */};
@@ -695,21 +664,24 @@ static int apply_adafactor_f32_f64_nest(ow_frame *frame OW_UNUSED) {
   }
   {
     const ow_tiled_axis axes[] = {
-        {leading, 1, OW_APART} /* ... */,
-        {r, 1, OW_APART} /* r */,
-        {c, 64, OW_APART} /* c */};
+        {leading, 1, OW_APART, false} /* ... */,
+        {r, 1, OW_APART, false} /* r */,
+        {c, 64, OW_APART, true} /* c */};
+    const ow_tile_buffer footprints[] = {
+        {8.0, 0x4, OW_ONCE}};
     const ow_stage stage = {
         .run = apply_adafactor_f32_f64_nest_1,
         .stored = stored,
         .work = 44.0 * leading * r * c,
-        .axis_count = 3, .axes = axes};
+        .axis_count = 3, .axes = axes,
+        .footprint_count = 1, .footprints = footprints};
     const int status = frame->services->tiles(frame, &stage);
     if (status != OW_BODY_OK) return status;
   }
   {
     const ow_tiled_axis axes[] = {
-        {leading, 1, OW_APART} /* ... */,
-        {r, 64, OW_APART} /* r */};
+        {leading, 1, OW_APART, false} /* ... */,
+        {r, 64, OW_APART, true} /* r */};
     const ow_stage stage = {
         .run = apply_adafactor_f32_f64_nest_2,
         .stored = stored,
@@ -720,8 +692,8 @@ static int apply_adafactor_f32_f64_nest(ow_frame *frame OW_UNUSED) {
   }
   {
     const ow_tiled_axis axes[] = {
-        {leading, 1, OW_APART} /* ... */,
-        {c, 64, OW_APART} /* c */};
+        {leading, 1, OW_APART, false} /* ... */,
+        {c, 64, OW_APART, true} /* c */};
     const ow_stage stage = {
         .run = apply_adafactor_f32_f64_nest_3,
         .stored = stored,
@@ -744,17 +716,17 @@ static OW_LOOPS void apply_adafactor_f64_f32_nest_0(
   double *restrict columns_sum = stored[0];
   double *restrict step_ratio = stored[1];
   double *restrict rows_sum = stored[2];
+  double *restrict var_sum_part = tile->partials[0];
   double *restrict step_sum = tile->buffers[0];
   double *restrict step_ratio_2 = tile->buffers[1];
   double *restrict step_sqrt = stored[3];
-  double *restrict var_sum_part = tile->partials[0];
   double *restrict var_sum_part_2 = tile->partials[1];
   const double *restrict grad = ow_elements(frame, 3);
   float *restrict vc = ow_elements(frame, 2);
-  float *restrict vr = ow_elements(frame, 1);
   double *restrict var = ow_elements(frame, 0);
-  /* columns_sum, for rows, columns = (moments(vr, c), moments(vc, r)) */
+  float *restrict vr = ow_elements(frame, 1);
   for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+    /* columns_sum, for rows, columns = (moments(vr, c), moments(vc, r)) */
     for (int64_t first = 0, last; first < c; first = last) {
       last = first + ow_min_i64(c - first, 512);
       double columns_sum_lanes[OW_STRIP];
@@ -773,12 +745,10 @@ static OW_LOOPS void apply_adafactor_f64_f32_nest_0(
         columns_sum[columns_sum_at + c_index] = columns_sum_lanes[c_index - first];
       }
     }
-  }
-  /* step_ratio, for step = normalised(rows, columns) */
-  {
-    const double one_minus_decay_rate = 1.0 - decay_rate;
-    const double r_f64 = (double)r;
-    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+    /* step_ratio, for step = normalised(rows, columns) */
+    {
+      const double one_minus_decay_rate = 1.0 - decay_rate;
+      const double r_f64 = (double)r;
       const int64_t at = leading_index * c;
       OW_INDEPENDENT
       for (int64_t c_index = 0; c_index < c; c_index++) {
@@ -789,31 +759,46 @@ static OW_LOOPS void apply_adafactor_f64_f32_nest_0(
         step_ratio[at_2] = 1.0 / ow_sqrt_f64(columns);
       }
     }
-  }
-  /* rows_sum, for rows, columns = (moments(vr, c), moments(vc, r)) */
-  for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
     for (int64_t r_index = 0; r_index < r; r_index++) {
-      const int64_t grad_at = (leading_index * r + r_index) * c;
-      ow_sum_f64 rows_sum_so_far = ow_sum_start_f64();
-      double terms[OW_STRIP];
-      for (int64_t start = 0, stop; start < c; start = stop) {
-        stop = start + ow_min_i64(c - start, 512);
-        OW_INDEPENDENT
-        for (int64_t c_index = start; c_index < stop; c_index++) {
-          const double grad_i = grad[grad_at + c_index];
-          terms[c_index - start] = grad_i * grad_i;
+      /* rows_sum, for rows, columns = (moments(vr, c), moments(vc, r)) */
+      {
+        const int64_t grad_at = (leading_index * r + r_index) * c;
+        ow_sum_f64 rows_sum_so_far = ow_sum_start_f64();
+        double terms[OW_STRIP];
+        for (int64_t start = 0, stop; start < c; start = stop) {
+          stop = start + ow_min_i64(c - start, 512);
+          OW_INDEPENDENT
+          for (int64_t c_index = start; c_index < stop; c_index++) {
+            const double grad_i = grad[grad_at + c_index];
+            terms[c_index - start] = grad_i * grad_i;
+          }
+          ow_sum_fold_f64(&rows_sum_so_far, terms, stop - start);
         }
-        ow_sum_fold_f64(&rows_sum_so_far, terms, stop - start);
+        const double rows_sum_i = ow_sum_end_f64(rows_sum_so_far);
+        rows_sum[leading_index * r + r_index] = rows_sum_i;
       }
-      const double rows_sum_i = ow_sum_end_f64(rows_sum_so_far);
-      rows_sum[leading_index * r + r_index] = rows_sum_i;
+      /* var_sum, for var -= rate(step) * step */
+      {
+        const int64_t var_at = (leading_index * r + r_index) * c;
+        ow_sum_f64 var_sum_so_far = ow_sum_start_f64();
+        double terms[OW_STRIP];
+        for (int64_t start = 0, stop; start < c; start = stop) {
+          stop = start + ow_min_i64(c - start, 512);
+          OW_INDEPENDENT
+          for (int64_t c_index = start; c_index < stop; c_index++) {
+            const double var_i = var[var_at + c_index];
+            terms[c_index - start] = var_i * var_i;
+          }
+          ow_sum_fold_f64(&var_sum_so_far, terms, stop - start);
+        }
+        const double var_sum_i = ow_sum_end_f64(var_sum_so_far);
+        var_sum_part[0] += var_sum_i;
+      }
     }
-  }
-  /* step_sum, for step = normalised(rows, columns) */
-  {
-    const double c_f64 = (double)c;
-    const double one_minus_decay_rate = 1.0 - decay_rate;
-    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+    /* step_sum, for step = normalised(rows, columns) */
+    {
+      const double c_f64 = (double)c;
+      const double one_minus_decay_rate = 1.0 - decay_rate;
       const int64_t at = leading_index * r;
       ow_sum_f64 step_sum_so_far = ow_sum_start_f64();
       double terms[OW_STRIP];
@@ -830,25 +815,18 @@ static OW_LOOPS void apply_adafactor_f64_f32_nest_0(
         ow_sum_fold_f64(&step_sum_so_far, terms, stop - start);
       }
       const double step_sum_i = ow_sum_end_f64(step_sum_so_far);
-      step_sum[leading_index - leading_begin] = step_sum_i;
+      step_sum[0] = step_sum_i;
     }
-  }
-  /* step_ratio, for step = normalised(rows, columns) */
-  {
-    const double r_f64 = (double)r;
-    OW_INDEPENDENT
-    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      const int64_t at = -leading_begin + leading_index;
-      step_ratio_2[at] = step_sum[at] / r_f64;
+    /* step_ratio, for step = normalised(rows, columns) */
+    {
+      step_ratio_2[0] = step_sum[0] / (double)r;
     }
-  }
-  /* step_sqrt, for step = normalised(rows, columns) */
-  {
-    const double c_f64 = (double)c;
-    const double one_minus_decay_rate = 1.0 - decay_rate;
-    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+    /* step_sqrt, for step = normalised(rows, columns) */
+    {
+      const double c_f64 = (double)c;
+      const double one_minus_decay_rate = 1.0 - decay_rate;
       const int64_t at = leading_index * r;
-      const double step_ratio_2_i = step_ratio_2[leading_index - leading_begin];
+      const double step_ratio_2_i = step_ratio_2[0];
       OW_INDEPENDENT
       for (int64_t r_index = 0; r_index < r; r_index++) {
         const int64_t at_2 = at + r_index;
@@ -858,33 +836,10 @@ static OW_LOOPS void apply_adafactor_f64_f32_nest_0(
         step_sqrt[at_2] = ow_sqrt_f64(step_ratio_2_i / rows);
       }
     }
-  }
-  /* var_sum, for var -= rate(step) * step */
-  {
-    ow_sum_f64 var_sum_so_far = ow_sum_start_f64();
-    double terms[OW_STRIP];
-    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      for (int64_t r_index = 0; r_index < r; r_index++) {
-        const int64_t var_at = (leading_index * r + r_index) * c;
-        for (int64_t start = 0, stop; start < c; start = stop) {
-          stop = start + ow_min_i64(c - start, 512);
-          OW_INDEPENDENT
-          for (int64_t c_index = start; c_index < stop; c_index++) {
-            const double var_i = var[var_at + c_index];
-            terms[c_index - start] = var_i * var_i;
-          }
-          ow_sum_fold_f64(&var_sum_so_far, terms, stop - start);
-        }
-      }
-    }
-    const double var_sum_i = ow_sum_end_f64(var_sum_so_far);
-    var_sum_part[0] += var_sum_i;
-  }
-  /* var_sum, for var -= rate(step) * step */
-  {
-    ow_sum_f64 var_sum_so_far = ow_sum_start_f64();
-    double terms[OW_STRIP];
-    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+    /* var_sum, for var -= rate(step) * step */
+    {
+      ow_sum_f64 var_sum_so_far = ow_sum_start_f64();
+      double terms[OW_STRIP];
       for (int64_t r_index = 0; r_index < r; r_index++) {
         const int64_t at = leading_index * r + r_index;
         const int64_t grad_at = at * c;
@@ -902,9 +857,9 @@ static OW_LOOPS void apply_adafactor_f64_f32_nest_0(
           ow_sum_fold_f64(&var_sum_so_far, terms, stop - start);
         }
       }
+      const double var_sum_i = ow_sum_end_f64(var_sum_so_far);
+      var_sum_part_2[0] += var_sum_i;
     }
-    const double var_sum_i = ow_sum_end_f64(var_sum_so_far);
-    var_sum_part_2[0] += var_sum_i;
   }
 }
 
@@ -1042,10 +997,10 @@ static int apply_adafactor_f64_f32_nest(ow_frame *frame OW_UNUSED) {
   if (!(stored[5] = ow_keep(frame, 8.0))) return OW_BODY_NO_MEMORY; /* var_sum */
   {
     const ow_tiled_axis axes[] = {
-        {leading, 1, OW_SUMMED} /* ... */};
+        {leading, 1, OW_SUMMED, false} /* ... */};
     const ow_tile_buffer buffers[] = {
-        {8.0, 0x1, OW_ONCE} /* step_sum */,
-        {8.0, 0x1, OW_ONCE} /* step_ratio */};
+        {8.0, 0x0, OW_ONCE} /* step_sum */,
+        {8.0, 0x0, OW_ONCE} /* step_ratio */};
     const ow_total totals[] = {
         {stored[4], 1.0, OW_FLOAT64, OW_SUM, false} /* var_sum */,
         {stored[5], 1.0, OW_FLOAT64, OW_SUM, false} /* var_sum */};
@@ -1061,21 +1016,24 @@ static int apply_adafactor_f64_f32_nest(ow_frame *frame OW_UNUSED) {
   }
   {
     const ow_tiled_axis axes[] = {
-        {leading, 1, OW_APART} /* ... */,
-        {r, 1, OW_APART} /* r */,
-        {c, 64, OW_APART} /* c */};
+        {leading, 1, OW_APART, false} /* ... */,
+        {r, 1, OW_APART, false} /* r */,
+        {c, 64, OW_APART, true} /* c */};
+    const ow_tile_buffer footprints[] = {
+        {8.0, 0x4, OW_ONCE}};
     const ow_stage stage = {
         .run = apply_adafactor_f64_f32_nest_1,
         .stored = stored,
         .work = 41.0 * leading * r * c,
-        .axis_count = 3, .axes = axes};
+        .axis_count = 3, .axes = axes,
+        .footprint_count = 1, .footprints = footprints};
     const int status = frame->services->tiles(frame, &stage);
     if (status != OW_BODY_OK) return status;
   }
   {
     const ow_tiled_axis axes[] = {
-        {leading, 1, OW_APART} /* ... */,
-        {r, 64, OW_APART} /* r */};
+        {leading, 1, OW_APART, false} /* ... */,
+        {r, 64, OW_APART, true} /* r */};
     const ow_stage stage = {
         .run = apply_adafactor_f64_f32_nest_2,
         .stored = stored,
@@ -1086,8 +1044,8 @@ static int apply_adafactor_f64_f32_nest(ow_frame *frame OW_UNUSED) {
   }
   {
     const ow_tiled_axis axes[] = {
-        {leading, 1, OW_APART} /* ... */,
-        {c, 64, OW_APART} /* c */};
+        {leading, 1, OW_APART, false} /* ... */,
+        {c, 64, OW_APART, true} /* c */};
     const ow_stage stage = {
         .run = apply_adafactor_f64_f32_nest_3,
         .stored = stored,
@@ -1110,17 +1068,17 @@ static OW_LOOPS void apply_adafactor_f64_f64_nest_0(
   double *restrict columns_sum = stored[0];
   double *restrict step_ratio = stored[1];
   double *restrict rows_sum = stored[2];
+  double *restrict var_sum_part = tile->partials[0];
   double *restrict step_sum = tile->buffers[0];
   double *restrict step_ratio_2 = tile->buffers[1];
   double *restrict step_sqrt = stored[3];
-  double *restrict var_sum_part = tile->partials[0];
   double *restrict var_sum_part_2 = tile->partials[1];
   const double *restrict grad = ow_elements(frame, 3);
   double *restrict vc = ow_elements(frame, 2);
-  double *restrict vr = ow_elements(frame, 1);
   double *restrict var = ow_elements(frame, 0);
-  /* columns_sum, for rows, columns = (moments(vr, c), moments(vc, r)) */
+  double *restrict vr = ow_elements(frame, 1);
   for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+    /* columns_sum, for rows, columns = (moments(vr, c), moments(vc, r)) */
     for (int64_t first = 0, last; first < c; first = last) {
       last = first + ow_min_i64(c - first, 512);
       double columns_sum_lanes[OW_STRIP];
@@ -1139,12 +1097,10 @@ static OW_LOOPS void apply_adafactor_f64_f64_nest_0(
         columns_sum[columns_sum_at + c_index] = columns_sum_lanes[c_index - first];
       }
     }
-  }
-  /* step_ratio, for step = normalised(rows, columns) */
-  {
-    const double one_minus_decay_rate = 1.0 - decay_rate;
-    const double r_f64 = (double)r;
-    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+    /* step_ratio, for step = normalised(rows, columns) */
+    {
+      const double one_minus_decay_rate = 1.0 - decay_rate;
+      const double r_f64 = (double)r;
       const int64_t at = leading_index * c;
       OW_INDEPENDENT
       for (int64_t c_index = 0; c_index < c; c_index++) {
@@ -1155,31 +1111,46 @@ static OW_LOOPS void apply_adafactor_f64_f64_nest_0(
         step_ratio[at_2] = 1.0 / ow_sqrt_f64(columns);
       }
     }
-  }
-  /* rows_sum, for rows, columns = (moments(vr, c), moments(vc, r)) */
-  for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
     for (int64_t r_index = 0; r_index < r; r_index++) {
-      const int64_t grad_at = (leading_index * r + r_index) * c;
-      ow_sum_f64 rows_sum_so_far = ow_sum_start_f64();
-      double terms[OW_STRIP];
-      for (int64_t start = 0, stop; start < c; start = stop) {
-        stop = start + ow_min_i64(c - start, 512);
-        OW_INDEPENDENT
-        for (int64_t c_index = start; c_index < stop; c_index++) {
-          const double grad_i = grad[grad_at + c_index];
-          terms[c_index - start] = grad_i * grad_i;
+      /* rows_sum, for rows, columns = (moments(vr, c), moments(vc, r)) */
+      {
+        const int64_t grad_at = (leading_index * r + r_index) * c;
+        ow_sum_f64 rows_sum_so_far = ow_sum_start_f64();
+        double terms[OW_STRIP];
+        for (int64_t start = 0, stop; start < c; start = stop) {
+          stop = start + ow_min_i64(c - start, 512);
+          OW_INDEPENDENT
+          for (int64_t c_index = start; c_index < stop; c_index++) {
+            const double grad_i = grad[grad_at + c_index];
+            terms[c_index - start] = grad_i * grad_i;
+          }
+          ow_sum_fold_f64(&rows_sum_so_far, terms, stop - start);
         }
-        ow_sum_fold_f64(&rows_sum_so_far, terms, stop - start);
+        const double rows_sum_i = ow_sum_end_f64(rows_sum_so_far);
+        rows_sum[leading_index * r + r_index] = rows_sum_i;
       }
-      const double rows_sum_i = ow_sum_end_f64(rows_sum_so_far);
-      rows_sum[leading_index * r + r_index] = rows_sum_i;
+      /* var_sum, for var -= rate(step) * step */
+      {
+        const int64_t var_at = (leading_index * r + r_index) * c;
+        ow_sum_f64 var_sum_so_far = ow_sum_start_f64();
+        double terms[OW_STRIP];
+        for (int64_t start = 0, stop; start < c; start = stop) {
+          stop = start + ow_min_i64(c - start, 512);
+          OW_INDEPENDENT
+          for (int64_t c_index = start; c_index < stop; c_index++) {
+            const double var_i = var[var_at + c_index];
+            terms[c_index - start] = var_i * var_i;
+          }
+          ow_sum_fold_f64(&var_sum_so_far, terms, stop - start);
+        }
+        const double var_sum_i = ow_sum_end_f64(var_sum_so_far);
+        var_sum_part[0] += var_sum_i;
+      }
     }
-  }
-  /* step_sum, for step = normalised(rows, columns) */
-  {
-    const double c_f64 = (double)c;
-    const double one_minus_decay_rate = 1.0 - decay_rate;
-    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+    /* step_sum, for step = normalised(rows, columns) */
+    {
+      const double c_f64 = (double)c;
+      const double one_minus_decay_rate = 1.0 - decay_rate;
       const int64_t at = leading_index * r;
       ow_sum_f64 step_sum_so_far = ow_sum_start_f64();
       double terms[OW_STRIP];
@@ -1196,25 +1167,18 @@ static OW_LOOPS void apply_adafactor_f64_f64_nest_0(
         ow_sum_fold_f64(&step_sum_so_far, terms, stop - start);
       }
       const double step_sum_i = ow_sum_end_f64(step_sum_so_far);
-      step_sum[leading_index - leading_begin] = step_sum_i;
+      step_sum[0] = step_sum_i;
     }
-  }
-  /* step_ratio, for step = normalised(rows, columns) */
-  {
-    const double r_f64 = (double)r;
-    OW_INDEPENDENT
-    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      const int64_t at = -leading_begin + leading_index;
-      step_ratio_2[at] = step_sum[at] / r_f64;
+    /* step_ratio, for step = normalised(rows, columns) */
+    {
+      step_ratio_2[0] = step_sum[0] / (double)r;
     }
-  }
-  /* step_sqrt, for step = normalised(rows, columns) */
-  {
-    const double c_f64 = (double)c;
-    const double one_minus_decay_rate = 1.0 - decay_rate;
-    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+    /* step_sqrt, for step = normalised(rows, columns) */
+    {
+      const double c_f64 = (double)c;
+      const double one_minus_decay_rate = 1.0 - decay_rate;
       const int64_t at = leading_index * r;
-      const double step_ratio_2_i = step_ratio_2[leading_index - leading_begin];
+      const double step_ratio_2_i = step_ratio_2[0];
       OW_INDEPENDENT
       for (int64_t r_index = 0; r_index < r; r_index++) {
         const int64_t at_2 = at + r_index;
@@ -1224,33 +1188,10 @@ static OW_LOOPS void apply_adafactor_f64_f64_nest_0(
         step_sqrt[at_2] = ow_sqrt_f64(step_ratio_2_i / rows);
       }
     }
-  }
-  /* var_sum, for var -= rate(step) * step */
-  {
-    ow_sum_f64 var_sum_so_far = ow_sum_start_f64();
-    double terms[OW_STRIP];
-    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      for (int64_t r_index = 0; r_index < r; r_index++) {
-        const int64_t var_at = (leading_index * r + r_index) * c;
-        for (int64_t start = 0, stop; start < c; start = stop) {
-          stop = start + ow_min_i64(c - start, 512);
-          OW_INDEPENDENT
-          for (int64_t c_index = start; c_index < stop; c_index++) {
-            const double var_i = var[var_at + c_index];
-            terms[c_index - start] = var_i * var_i;
-          }
-          ow_sum_fold_f64(&var_sum_so_far, terms, stop - start);
-        }
-      }
-    }
-    const double var_sum_i = ow_sum_end_f64(var_sum_so_far);
-    var_sum_part[0] += var_sum_i;
-  }
-  /* var_sum, for var -= rate(step) * step */
-  {
-    ow_sum_f64 var_sum_so_far = ow_sum_start_f64();
-    double terms[OW_STRIP];
-    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+    /* var_sum, for var -= rate(step) * step */
+    {
+      ow_sum_f64 var_sum_so_far = ow_sum_start_f64();
+      double terms[OW_STRIP];
       for (int64_t r_index = 0; r_index < r; r_index++) {
         const int64_t at = leading_index * r + r_index;
         const int64_t grad_at = at * c;
@@ -1268,9 +1209,9 @@ static OW_LOOPS void apply_adafactor_f64_f64_nest_0(
           ow_sum_fold_f64(&var_sum_so_far, terms, stop - start);
         }
       }
+      const double var_sum_i = ow_sum_end_f64(var_sum_so_far);
+      var_sum_part_2[0] += var_sum_i;
     }
-    const double var_sum_i = ow_sum_end_f64(var_sum_so_far);
-    var_sum_part_2[0] += var_sum_i;
   }
 }
 
@@ -1404,10 +1345,10 @@ static int apply_adafactor_f64_f64_nest(ow_frame *frame OW_UNUSED) {
   if (!(stored[5] = ow_keep(frame, 8.0))) return OW_BODY_NO_MEMORY; /* var_sum */
   {
     const ow_tiled_axis axes[] = {
-        {leading, 1, OW_SUMMED} /* ... */};
+        {leading, 1, OW_SUMMED, false} /* ... */};
     const ow_tile_buffer buffers[] = {
-        {8.0, 0x1, OW_ONCE} /* step_sum */,
-        {8.0, 0x1, OW_ONCE} /* step_ratio */};
+        {8.0, 0x0, OW_ONCE} /* step_sum */,
+        {8.0, 0x0, OW_ONCE} /* step_ratio */};
     const ow_total totals[] = {
         {stored[4], 1.0, OW_FLOAT64, OW_SUM, false} /* var_sum */,
         {stored[5], 1.0, OW_FLOAT64, OW_SUM, false} /* var_sum */};
@@ -1423,21 +1364,24 @@ static int apply_adafactor_f64_f64_nest(ow_frame *frame OW_UNUSED) {
   }
   {
     const ow_tiled_axis axes[] = {
-        {leading, 1, OW_APART} /* ... */,
-        {r, 1, OW_APART} /* r */,
-        {c, 64, OW_APART} /* c */};
+        {leading, 1, OW_APART, false} /* ... */,
+        {r, 1, OW_APART, false} /* r */,
+        {c, 64, OW_APART, true} /* c */};
+    const ow_tile_buffer footprints[] = {
+        {8.0, 0x4, OW_ONCE}};
     const ow_stage stage = {
         .run = apply_adafactor_f64_f64_nest_1,
         .stored = stored,
         .work = 41.0 * leading * r * c,
-        .axis_count = 3, .axes = axes};
+        .axis_count = 3, .axes = axes,
+        .footprint_count = 1, .footprints = footprints};
     const int status = frame->services->tiles(frame, &stage);
     if (status != OW_BODY_OK) return status;
   }
   {
     const ow_tiled_axis axes[] = {
-        {leading, 1, OW_APART} /* ... */,
-        {r, 64, OW_APART} /* r */};
+        {leading, 1, OW_APART, false} /* ... */,
+        {r, 64, OW_APART, true} /* r */};
     const ow_stage stage = {
         .run = apply_adafactor_f64_f64_nest_2,
         .stored = stored,
@@ -1448,8 +1392,8 @@ static int apply_adafactor_f64_f64_nest(ow_frame *frame OW_UNUSED) {
   }
   {
     const ow_tiled_axis axes[] = {
-        {leading, 1, OW_APART} /* ... */,
-        {c, 64, OW_APART} /* c */};
+        {leading, 1, OW_APART, false} /* ... */,
+        {c, 64, OW_APART, true} /* c */};
     const ow_stage stage = {
         .run = apply_adafactor_f64_f64_nest_3,
         .stored = stored,
@@ -1488,10 +1432,10 @@ static int apply_adafactor_requires_f64(ow_frame *frame OW_UNUSED) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_apply_adafactor)[] = {
-    {"apply_adafactor@561364d0/float32/float32", .body = apply_adafactor_f32_f32_nest},
-    {"apply_adafactor@561364d0/float32/float64", .body = apply_adafactor_f32_f64_nest},
-    {"apply_adafactor@561364d0/float64/float32", .body = apply_adafactor_f64_f32_nest},
-    {"apply_adafactor@561364d0/float64/float64", .body = apply_adafactor_f64_f64_nest},
+    {"apply_adafactor@74319de5/float32/float32", .body = apply_adafactor_f32_f32_nest},
+    {"apply_adafactor@74319de5/float32/float64", .body = apply_adafactor_f32_f64_nest},
+    {"apply_adafactor@74319de5/float64/float32", .body = apply_adafactor_f64_f32_nest},
+    {"apply_adafactor@74319de5/float64/float64", .body = apply_adafactor_f64_f64_nest},
     {"apply_adafactor_requires@23f8b5f6/float32", .body = apply_adafactor_requires_f32},
     {"apply_adafactor_requires@23f8b5f6/float64", .body = apply_adafactor_requires_f64},
     {.name = NULL},

@@ -14,17 +14,17 @@ static OW_LOOPS void apply_adafactor_with_momentum_f32_f32_nest_0(
   double *restrict columns_sum = stored[0];
   double *restrict step_ratio = stored[1];
   double *restrict rows_sum = stored[2];
+  double *restrict move_sum_part = tile->partials[0];
   double *restrict step_sum = tile->buffers[0];
   double *restrict step_ratio_2 = tile->buffers[1];
   double *restrict step_sqrt = stored[3];
-  double *restrict move_sum_part = tile->partials[0];
   double *restrict move_sum_part_2 = tile->partials[1];
   const float *restrict grad = ow_elements(frame, 4);
   float *restrict vc = ow_elements(frame, 2);
-  float *restrict vr = ow_elements(frame, 1);
   float *restrict var = ow_elements(frame, 0);
-  /* columns_sum, for rows, columns = (moments(vr, c), moments(vc, r)) */
+  float *restrict vr = ow_elements(frame, 1);
   for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+    /* columns_sum, for rows, columns = (moments(vr, c), moments(vc, r)) */
     for (int64_t first = 0, last; first < c; first = last) {
       last = first + ow_min_i64(c - first, 512);
       double columns_sum_lanes[OW_STRIP];
@@ -43,12 +43,10 @@ static OW_LOOPS void apply_adafactor_with_momentum_f32_f32_nest_0(
         columns_sum[columns_sum_at + c_index] = columns_sum_lanes[c_index - first];
       }
     }
-  }
-  /* step_ratio, for step = normalised(rows, columns) */
-  {
-    const double one_minus_decay_rate = 1.0 - decay_rate;
-    const double r_f64 = (double)r;
-    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+    /* step_ratio, for step = normalised(rows, columns) */
+    {
+      const double one_minus_decay_rate = 1.0 - decay_rate;
+      const double r_f64 = (double)r;
       const int64_t at = leading_index * c;
       OW_INDEPENDENT
       for (int64_t c_index = 0; c_index < c; c_index++) {
@@ -59,31 +57,46 @@ static OW_LOOPS void apply_adafactor_with_momentum_f32_f32_nest_0(
         step_ratio[at_2] = 1.0 / ow_sqrt_f64(columns);
       }
     }
-  }
-  /* rows_sum, for rows, columns = (moments(vr, c), moments(vc, r)) */
-  for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
     for (int64_t r_index = 0; r_index < r; r_index++) {
-      const int64_t grad_at = (leading_index * r + r_index) * c;
-      ow_sum_f64 rows_sum_so_far = ow_sum_start_f64();
-      double terms[OW_STRIP];
-      for (int64_t start = 0, stop; start < c; start = stop) {
-        stop = start + ow_min_i64(c - start, 512);
-        OW_INDEPENDENT
-        for (int64_t c_index = start; c_index < stop; c_index++) {
-          const double grad_i = (double)grad[grad_at + c_index];
-          terms[c_index - start] = grad_i * grad_i;
+      /* rows_sum, for rows, columns = (moments(vr, c), moments(vc, r)) */
+      {
+        const int64_t grad_at = (leading_index * r + r_index) * c;
+        ow_sum_f64 rows_sum_so_far = ow_sum_start_f64();
+        double terms[OW_STRIP];
+        for (int64_t start = 0, stop; start < c; start = stop) {
+          stop = start + ow_min_i64(c - start, 512);
+          OW_INDEPENDENT
+          for (int64_t c_index = start; c_index < stop; c_index++) {
+            const double grad_i = (double)grad[grad_at + c_index];
+            terms[c_index - start] = grad_i * grad_i;
+          }
+          ow_sum_fold_f64(&rows_sum_so_far, terms, stop - start);
         }
-        ow_sum_fold_f64(&rows_sum_so_far, terms, stop - start);
+        const double rows_sum_i = ow_sum_end_f64(rows_sum_so_far);
+        rows_sum[leading_index * r + r_index] = rows_sum_i;
       }
-      const double rows_sum_i = ow_sum_end_f64(rows_sum_so_far);
-      rows_sum[leading_index * r + r_index] = rows_sum_i;
+      /* move_sum, for move = mix(m, rate(step) * step, beta1) */
+      {
+        const int64_t var_at = (leading_index * r + r_index) * c;
+        ow_sum_f64 move_sum_so_far = ow_sum_start_f64();
+        double terms[OW_STRIP];
+        for (int64_t start = 0, stop; start < c; start = stop) {
+          stop = start + ow_min_i64(c - start, 512);
+          OW_INDEPENDENT
+          for (int64_t c_index = start; c_index < stop; c_index++) {
+            const double var_i = (double)var[var_at + c_index];
+            terms[c_index - start] = var_i * var_i;
+          }
+          ow_sum_fold_f64(&move_sum_so_far, terms, stop - start);
+        }
+        const double move_sum_i = ow_sum_end_f64(move_sum_so_far);
+        move_sum_part[0] += move_sum_i;
+      }
     }
-  }
-  /* step_sum, for step = normalised(rows, columns) */
-  {
-    const double c_f64 = (double)c;
-    const double one_minus_decay_rate = 1.0 - decay_rate;
-    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+    /* step_sum, for step = normalised(rows, columns) */
+    {
+      const double c_f64 = (double)c;
+      const double one_minus_decay_rate = 1.0 - decay_rate;
       const int64_t at = leading_index * r;
       ow_sum_f64 step_sum_so_far = ow_sum_start_f64();
       double terms[OW_STRIP];
@@ -100,25 +113,18 @@ static OW_LOOPS void apply_adafactor_with_momentum_f32_f32_nest_0(
         ow_sum_fold_f64(&step_sum_so_far, terms, stop - start);
       }
       const double step_sum_i = ow_sum_end_f64(step_sum_so_far);
-      step_sum[leading_index - leading_begin] = step_sum_i;
+      step_sum[0] = step_sum_i;
     }
-  }
-  /* step_ratio, for step = normalised(rows, columns) */
-  {
-    const double r_f64 = (double)r;
-    OW_INDEPENDENT
-    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      const int64_t at = -leading_begin + leading_index;
-      step_ratio_2[at] = step_sum[at] / r_f64;
+    /* step_ratio, for step = normalised(rows, columns) */
+    {
+      step_ratio_2[0] = step_sum[0] / (double)r;
     }
-  }
-  /* step_sqrt, for step = normalised(rows, columns) */
-  {
-    const double c_f64 = (double)c;
-    const double one_minus_decay_rate = 1.0 - decay_rate;
-    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+    /* step_sqrt, for step = normalised(rows, columns) */
+    {
+      const double c_f64 = (double)c;
+      const double one_minus_decay_rate = 1.0 - decay_rate;
       const int64_t at = leading_index * r;
-      const double step_ratio_2_i = step_ratio_2[leading_index - leading_begin];
+      const double step_ratio_2_i = step_ratio_2[0];
       OW_INDEPENDENT
       for (int64_t r_index = 0; r_index < r; r_index++) {
         const int64_t at_2 = at + r_index;
@@ -128,33 +134,10 @@ static OW_LOOPS void apply_adafactor_with_momentum_f32_f32_nest_0(
         step_sqrt[at_2] = ow_sqrt_f64(step_ratio_2_i / rows);
       }
     }
-  }
-  /* move_sum, for move = mix(m, rate(step) * step, beta1) */
-  {
-    ow_sum_f64 move_sum_so_far = ow_sum_start_f64();
-    double terms[OW_STRIP];
-    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      for (int64_t r_index = 0; r_index < r; r_index++) {
-        const int64_t var_at = (leading_index * r + r_index) * c;
-        for (int64_t start = 0, stop; start < c; start = stop) {
-          stop = start + ow_min_i64(c - start, 512);
-          OW_INDEPENDENT
-          for (int64_t c_index = start; c_index < stop; c_index++) {
-            const double var_i = (double)var[var_at + c_index];
-            terms[c_index - start] = var_i * var_i;
-          }
-          ow_sum_fold_f64(&move_sum_so_far, terms, stop - start);
-        }
-      }
-    }
-    const double move_sum_i = ow_sum_end_f64(move_sum_so_far);
-    move_sum_part[0] += move_sum_i;
-  }
-  /* move_sum, for move = mix(m, rate(step) * step, beta1) */
-  {
-    ow_sum_f64 move_sum_so_far = ow_sum_start_f64();
-    double terms[OW_STRIP];
-    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+    /* move_sum, for move = mix(m, rate(step) * step, beta1) */
+    {
+      ow_sum_f64 move_sum_so_far = ow_sum_start_f64();
+      double terms[OW_STRIP];
       for (int64_t r_index = 0; r_index < r; r_index++) {
         const int64_t at = leading_index * r + r_index;
         const int64_t grad_at = at * c;
@@ -172,9 +155,9 @@ static OW_LOOPS void apply_adafactor_with_momentum_f32_f32_nest_0(
           ow_sum_fold_f64(&move_sum_so_far, terms, stop - start);
         }
       }
+      const double move_sum_i = ow_sum_end_f64(move_sum_so_far);
+      move_sum_part_2[0] += move_sum_i;
     }
-    const double move_sum_i = ow_sum_end_f64(move_sum_so_far);
-    move_sum_part_2[0] += move_sum_i;
   }
 }
 
@@ -323,10 +306,10 @@ static int apply_adafactor_with_momentum_f32_f32_nest(ow_frame *frame OW_UNUSED)
   if (!(stored[5] = ow_keep(frame, 8.0))) return OW_BODY_NO_MEMORY; /* move_sum */
   {
     const ow_tiled_axis axes[] = {
-        {leading, 1, OW_SUMMED} /* ... */};
+        {leading, 1, OW_SUMMED, false} /* ... */};
     const ow_tile_buffer buffers[] = {
-        {8.0, 0x1, OW_ONCE} /* step_sum */,
-        {8.0, 0x1, OW_ONCE} /* step_ratio */};
+        {8.0, 0x0, OW_ONCE} /* step_sum */,
+        {8.0, 0x0, OW_ONCE} /* step_ratio */};
     const ow_total totals[] = {
         {stored[4], 1.0, OW_FLOAT64, OW_SUM, false} /* move_sum */,
         {stored[5], 1.0, OW_FLOAT64, OW_SUM, false} /* move_sum */};
@@ -342,21 +325,24 @@ static int apply_adafactor_with_momentum_f32_f32_nest(ow_frame *frame OW_UNUSED)
   }
   {
     const ow_tiled_axis axes[] = {
-        {leading, 1, OW_APART} /* ... */,
-        {r, 1, OW_APART} /* r */,
-        {c, 64, OW_APART} /* c */};
+        {leading, 1, OW_APART, false} /* ... */,
+        {r, 1, OW_APART, false} /* r */,
+        {c, 64, OW_APART, true} /* c */};
+    const ow_tile_buffer footprints[] = {
+        {8.0, 0x4, OW_ONCE}};
     const ow_stage stage = {
         .run = apply_adafactor_with_momentum_f32_f32_nest_1,
         .stored = stored,
         .work = 98.0 * leading * r * c,
-        .axis_count = 3, .axes = axes};
+        .axis_count = 3, .axes = axes,
+        .footprint_count = 1, .footprints = footprints};
     const int status = frame->services->tiles(frame, &stage);
     if (status != OW_BODY_OK) return status;
   }
   {
     const ow_tiled_axis axes[] = {
-        {leading, 1, OW_APART} /* ... */,
-        {r, 64, OW_APART} /* r */};
+        {leading, 1, OW_APART, false} /* ... */,
+        {r, 64, OW_APART, true} /* r */};
     const ow_stage stage = {
         .run = apply_adafactor_with_momentum_f32_f32_nest_2,
         .stored = stored,
@@ -367,8 +353,8 @@ static int apply_adafactor_with_momentum_f32_f32_nest(ow_frame *frame OW_UNUSED)
   }
   {
     const ow_tiled_axis axes[] = {
-        {leading, 1, OW_APART} /* ... */,
-        {c, 64, OW_APART} /* c */};
+        {leading, 1, OW_APART, false} /* ... */,
+        {c, 64, OW_APART, true} /* c */};
     const ow_stage stage = {
         .run = apply_adafactor_with_momentum_f32_f32_nest_3,
         .stored = stored,
@@ -391,17 +377,17 @@ static OW_LOOPS void apply_adafactor_with_momentum_f32_f64_nest_0(
   double *restrict columns_sum = stored[0];
   double *restrict step_ratio = stored[1];
   double *restrict rows_sum = stored[2];
+  double *restrict move_sum_part = tile->partials[0];
   double *restrict step_sum = tile->buffers[0];
   double *restrict step_ratio_2 = tile->buffers[1];
   double *restrict step_sqrt = stored[3];
-  double *restrict move_sum_part = tile->partials[0];
   double *restrict move_sum_part_2 = tile->partials[1];
   const float *restrict grad = ow_elements(frame, 4);
   double *restrict vc = ow_elements(frame, 2);
-  double *restrict vr = ow_elements(frame, 1);
   float *restrict var = ow_elements(frame, 0);
-  /* columns_sum, for rows, columns = (moments(vr, c), moments(vc, r)) */
+  double *restrict vr = ow_elements(frame, 1);
   for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+    /* columns_sum, for rows, columns = (moments(vr, c), moments(vc, r)) */
     for (int64_t first = 0, last; first < c; first = last) {
       last = first + ow_min_i64(c - first, 512);
       double columns_sum_lanes[OW_STRIP];
@@ -420,12 +406,10 @@ static OW_LOOPS void apply_adafactor_with_momentum_f32_f64_nest_0(
         columns_sum[columns_sum_at + c_index] = columns_sum_lanes[c_index - first];
       }
     }
-  }
-  /* step_ratio, for step = normalised(rows, columns) */
-  {
-    const double one_minus_decay_rate = 1.0 - decay_rate;
-    const double r_f64 = (double)r;
-    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+    /* step_ratio, for step = normalised(rows, columns) */
+    {
+      const double one_minus_decay_rate = 1.0 - decay_rate;
+      const double r_f64 = (double)r;
       const int64_t at = leading_index * c;
       OW_INDEPENDENT
       for (int64_t c_index = 0; c_index < c; c_index++) {
@@ -436,31 +420,46 @@ static OW_LOOPS void apply_adafactor_with_momentum_f32_f64_nest_0(
         step_ratio[at_2] = 1.0 / ow_sqrt_f64(columns);
       }
     }
-  }
-  /* rows_sum, for rows, columns = (moments(vr, c), moments(vc, r)) */
-  for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
     for (int64_t r_index = 0; r_index < r; r_index++) {
-      const int64_t grad_at = (leading_index * r + r_index) * c;
-      ow_sum_f64 rows_sum_so_far = ow_sum_start_f64();
-      double terms[OW_STRIP];
-      for (int64_t start = 0, stop; start < c; start = stop) {
-        stop = start + ow_min_i64(c - start, 512);
-        OW_INDEPENDENT
-        for (int64_t c_index = start; c_index < stop; c_index++) {
-          const double grad_i = (double)grad[grad_at + c_index];
-          terms[c_index - start] = grad_i * grad_i;
+      /* rows_sum, for rows, columns = (moments(vr, c), moments(vc, r)) */
+      {
+        const int64_t grad_at = (leading_index * r + r_index) * c;
+        ow_sum_f64 rows_sum_so_far = ow_sum_start_f64();
+        double terms[OW_STRIP];
+        for (int64_t start = 0, stop; start < c; start = stop) {
+          stop = start + ow_min_i64(c - start, 512);
+          OW_INDEPENDENT
+          for (int64_t c_index = start; c_index < stop; c_index++) {
+            const double grad_i = (double)grad[grad_at + c_index];
+            terms[c_index - start] = grad_i * grad_i;
+          }
+          ow_sum_fold_f64(&rows_sum_so_far, terms, stop - start);
         }
-        ow_sum_fold_f64(&rows_sum_so_far, terms, stop - start);
+        const double rows_sum_i = ow_sum_end_f64(rows_sum_so_far);
+        rows_sum[leading_index * r + r_index] = rows_sum_i;
       }
-      const double rows_sum_i = ow_sum_end_f64(rows_sum_so_far);
-      rows_sum[leading_index * r + r_index] = rows_sum_i;
+      /* move_sum, for move = mix(m, rate(step) * step, beta1) */
+      {
+        const int64_t var_at = (leading_index * r + r_index) * c;
+        ow_sum_f64 move_sum_so_far = ow_sum_start_f64();
+        double terms[OW_STRIP];
+        for (int64_t start = 0, stop; start < c; start = stop) {
+          stop = start + ow_min_i64(c - start, 512);
+          OW_INDEPENDENT
+          for (int64_t c_index = start; c_index < stop; c_index++) {
+            const double var_i = (double)var[var_at + c_index];
+            terms[c_index - start] = var_i * var_i;
+          }
+          ow_sum_fold_f64(&move_sum_so_far, terms, stop - start);
+        }
+        const double move_sum_i = ow_sum_end_f64(move_sum_so_far);
+        move_sum_part[0] += move_sum_i;
+      }
     }
-  }
-  /* step_sum, for step = normalised(rows, columns) */
-  {
-    const double c_f64 = (double)c;
-    const double one_minus_decay_rate = 1.0 - decay_rate;
-    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+    /* step_sum, for step = normalised(rows, columns) */
+    {
+      const double c_f64 = (double)c;
+      const double one_minus_decay_rate = 1.0 - decay_rate;
       const int64_t at = leading_index * r;
       ow_sum_f64 step_sum_so_far = ow_sum_start_f64();
       double terms[OW_STRIP];
@@ -477,25 +476,18 @@ static OW_LOOPS void apply_adafactor_with_momentum_f32_f64_nest_0(
         ow_sum_fold_f64(&step_sum_so_far, terms, stop - start);
       }
       const double step_sum_i = ow_sum_end_f64(step_sum_so_far);
-      step_sum[leading_index - leading_begin] = step_sum_i;
+      step_sum[0] = step_sum_i;
     }
-  }
-  /* step_ratio, for step = normalised(rows, columns) */
-  {
-    const double r_f64 = (double)r;
-    OW_INDEPENDENT
-    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      const int64_t at = -leading_begin + leading_index;
-      step_ratio_2[at] = step_sum[at] / r_f64;
+    /* step_ratio, for step = normalised(rows, columns) */
+    {
+      step_ratio_2[0] = step_sum[0] / (double)r;
     }
-  }
-  /* step_sqrt, for step = normalised(rows, columns) */
-  {
-    const double c_f64 = (double)c;
-    const double one_minus_decay_rate = 1.0 - decay_rate;
-    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+    /* step_sqrt, for step = normalised(rows, columns) */
+    {
+      const double c_f64 = (double)c;
+      const double one_minus_decay_rate = 1.0 - decay_rate;
       const int64_t at = leading_index * r;
-      const double step_ratio_2_i = step_ratio_2[leading_index - leading_begin];
+      const double step_ratio_2_i = step_ratio_2[0];
       OW_INDEPENDENT
       for (int64_t r_index = 0; r_index < r; r_index++) {
         const int64_t at_2 = at + r_index;
@@ -505,33 +497,10 @@ static OW_LOOPS void apply_adafactor_with_momentum_f32_f64_nest_0(
         step_sqrt[at_2] = ow_sqrt_f64(step_ratio_2_i / rows);
       }
     }
-  }
-  /* move_sum, for move = mix(m, rate(step) * step, beta1) */
-  {
-    ow_sum_f64 move_sum_so_far = ow_sum_start_f64();
-    double terms[OW_STRIP];
-    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      for (int64_t r_index = 0; r_index < r; r_index++) {
-        const int64_t var_at = (leading_index * r + r_index) * c;
-        for (int64_t start = 0, stop; start < c; start = stop) {
-          stop = start + ow_min_i64(c - start, 512);
-          OW_INDEPENDENT
-          for (int64_t c_index = start; c_index < stop; c_index++) {
-            const double var_i = (double)var[var_at + c_index];
-            terms[c_index - start] = var_i * var_i;
-          }
-          ow_sum_fold_f64(&move_sum_so_far, terms, stop - start);
-        }
-      }
-    }
-    const double move_sum_i = ow_sum_end_f64(move_sum_so_far);
-    move_sum_part[0] += move_sum_i;
-  }
-  /* move_sum, for move = mix(m, rate(step) * step, beta1) */
-  {
-    ow_sum_f64 move_sum_so_far = ow_sum_start_f64();
-    double terms[OW_STRIP];
-    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+    /* move_sum, for move = mix(m, rate(step) * step, beta1) */
+    {
+      ow_sum_f64 move_sum_so_far = ow_sum_start_f64();
+      double terms[OW_STRIP];
       for (int64_t r_index = 0; r_index < r; r_index++) {
         const int64_t at = leading_index * r + r_index;
         const int64_t grad_at = at * c;
@@ -549,9 +518,9 @@ static OW_LOOPS void apply_adafactor_with_momentum_f32_f64_nest_0(
           ow_sum_fold_f64(&move_sum_so_far, terms, stop - start);
         }
       }
+      const double move_sum_i = ow_sum_end_f64(move_sum_so_far);
+      move_sum_part_2[0] += move_sum_i;
     }
-    const double move_sum_i = ow_sum_end_f64(move_sum_so_far);
-    move_sum_part_2[0] += move_sum_i;
   }
 }
 
@@ -696,10 +665,10 @@ static int apply_adafactor_with_momentum_f32_f64_nest(ow_frame *frame OW_UNUSED)
   if (!(stored[5] = ow_keep(frame, 8.0))) return OW_BODY_NO_MEMORY; /* move_sum */
   {
     const ow_tiled_axis axes[] = {
-        {leading, 1, OW_SUMMED} /* ... */};
+        {leading, 1, OW_SUMMED, false} /* ... */};
     const ow_tile_buffer buffers[] = {
-        {8.0, 0x1, OW_ONCE} /* step_sum */,
-        {8.0, 0x1, OW_ONCE} /* step_ratio */};
+        {8.0, 0x0, OW_ONCE} /* step_sum */,
+        {8.0, 0x0, OW_ONCE} /* step_ratio */};
     const ow_total totals[] = {
         {stored[4], 1.0, OW_FLOAT64, OW_SUM, false} /* move_sum */,
         {stored[5], 1.0, OW_FLOAT64, OW_SUM, false} /* move_sum */};
@@ -715,21 +684,24 @@ static int apply_adafactor_with_momentum_f32_f64_nest(ow_frame *frame OW_UNUSED)
   }
   {
     const ow_tiled_axis axes[] = {
-        {leading, 1, OW_APART} /* ... */,
-        {r, 1, OW_APART} /* r */,
-        {c, 64, OW_APART} /* c */};
+        {leading, 1, OW_APART, false} /* ... */,
+        {r, 1, OW_APART, false} /* r */,
+        {c, 64, OW_APART, true} /* c */};
+    const ow_tile_buffer footprints[] = {
+        {8.0, 0x4, OW_ONCE}};
     const ow_stage stage = {
         .run = apply_adafactor_with_momentum_f32_f64_nest_1,
         .stored = stored,
         .work = 95.0 * leading * r * c,
-        .axis_count = 3, .axes = axes};
+        .axis_count = 3, .axes = axes,
+        .footprint_count = 1, .footprints = footprints};
     const int status = frame->services->tiles(frame, &stage);
     if (status != OW_BODY_OK) return status;
   }
   {
     const ow_tiled_axis axes[] = {
-        {leading, 1, OW_APART} /* ... */,
-        {r, 64, OW_APART} /* r */};
+        {leading, 1, OW_APART, false} /* ... */,
+        {r, 64, OW_APART, true} /* r */};
     const ow_stage stage = {
         .run = apply_adafactor_with_momentum_f32_f64_nest_2,
         .stored = stored,
@@ -740,8 +712,8 @@ static int apply_adafactor_with_momentum_f32_f64_nest(ow_frame *frame OW_UNUSED)
   }
   {
     const ow_tiled_axis axes[] = {
-        {leading, 1, OW_APART} /* ... */,
-        {c, 64, OW_APART} /* c */};
+        {leading, 1, OW_APART, false} /* ... */,
+        {c, 64, OW_APART, true} /* c */};
     const ow_stage stage = {
         .run = apply_adafactor_with_momentum_f32_f64_nest_3,
         .stored = stored,
@@ -764,17 +736,17 @@ static OW_LOOPS void apply_adafactor_with_momentum_f64_f32_nest_0(
   double *restrict columns_sum = stored[0];
   double *restrict step_ratio = stored[1];
   double *restrict rows_sum = stored[2];
+  double *restrict move_sum_part = tile->partials[0];
   double *restrict step_sum = tile->buffers[0];
   double *restrict step_ratio_2 = tile->buffers[1];
   double *restrict step_sqrt = stored[3];
-  double *restrict move_sum_part = tile->partials[0];
   double *restrict move_sum_part_2 = tile->partials[1];
   const double *restrict grad = ow_elements(frame, 4);
   float *restrict vc = ow_elements(frame, 2);
-  float *restrict vr = ow_elements(frame, 1);
   double *restrict var = ow_elements(frame, 0);
-  /* columns_sum, for rows, columns = (moments(vr, c), moments(vc, r)) */
+  float *restrict vr = ow_elements(frame, 1);
   for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+    /* columns_sum, for rows, columns = (moments(vr, c), moments(vc, r)) */
     for (int64_t first = 0, last; first < c; first = last) {
       last = first + ow_min_i64(c - first, 512);
       double columns_sum_lanes[OW_STRIP];
@@ -793,12 +765,10 @@ static OW_LOOPS void apply_adafactor_with_momentum_f64_f32_nest_0(
         columns_sum[columns_sum_at + c_index] = columns_sum_lanes[c_index - first];
       }
     }
-  }
-  /* step_ratio, for step = normalised(rows, columns) */
-  {
-    const double one_minus_decay_rate = 1.0 - decay_rate;
-    const double r_f64 = (double)r;
-    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+    /* step_ratio, for step = normalised(rows, columns) */
+    {
+      const double one_minus_decay_rate = 1.0 - decay_rate;
+      const double r_f64 = (double)r;
       const int64_t at = leading_index * c;
       OW_INDEPENDENT
       for (int64_t c_index = 0; c_index < c; c_index++) {
@@ -809,31 +779,46 @@ static OW_LOOPS void apply_adafactor_with_momentum_f64_f32_nest_0(
         step_ratio[at_2] = 1.0 / ow_sqrt_f64(columns);
       }
     }
-  }
-  /* rows_sum, for rows, columns = (moments(vr, c), moments(vc, r)) */
-  for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
     for (int64_t r_index = 0; r_index < r; r_index++) {
-      const int64_t grad_at = (leading_index * r + r_index) * c;
-      ow_sum_f64 rows_sum_so_far = ow_sum_start_f64();
-      double terms[OW_STRIP];
-      for (int64_t start = 0, stop; start < c; start = stop) {
-        stop = start + ow_min_i64(c - start, 512);
-        OW_INDEPENDENT
-        for (int64_t c_index = start; c_index < stop; c_index++) {
-          const double grad_i = grad[grad_at + c_index];
-          terms[c_index - start] = grad_i * grad_i;
+      /* rows_sum, for rows, columns = (moments(vr, c), moments(vc, r)) */
+      {
+        const int64_t grad_at = (leading_index * r + r_index) * c;
+        ow_sum_f64 rows_sum_so_far = ow_sum_start_f64();
+        double terms[OW_STRIP];
+        for (int64_t start = 0, stop; start < c; start = stop) {
+          stop = start + ow_min_i64(c - start, 512);
+          OW_INDEPENDENT
+          for (int64_t c_index = start; c_index < stop; c_index++) {
+            const double grad_i = grad[grad_at + c_index];
+            terms[c_index - start] = grad_i * grad_i;
+          }
+          ow_sum_fold_f64(&rows_sum_so_far, terms, stop - start);
         }
-        ow_sum_fold_f64(&rows_sum_so_far, terms, stop - start);
+        const double rows_sum_i = ow_sum_end_f64(rows_sum_so_far);
+        rows_sum[leading_index * r + r_index] = rows_sum_i;
       }
-      const double rows_sum_i = ow_sum_end_f64(rows_sum_so_far);
-      rows_sum[leading_index * r + r_index] = rows_sum_i;
+      /* move_sum, for move = mix(m, rate(step) * step, beta1) */
+      {
+        const int64_t var_at = (leading_index * r + r_index) * c;
+        ow_sum_f64 move_sum_so_far = ow_sum_start_f64();
+        double terms[OW_STRIP];
+        for (int64_t start = 0, stop; start < c; start = stop) {
+          stop = start + ow_min_i64(c - start, 512);
+          OW_INDEPENDENT
+          for (int64_t c_index = start; c_index < stop; c_index++) {
+            const double var_i = var[var_at + c_index];
+            terms[c_index - start] = var_i * var_i;
+          }
+          ow_sum_fold_f64(&move_sum_so_far, terms, stop - start);
+        }
+        const double move_sum_i = ow_sum_end_f64(move_sum_so_far);
+        move_sum_part[0] += move_sum_i;
+      }
     }
-  }
-  /* step_sum, for step = normalised(rows, columns) */
-  {
-    const double c_f64 = (double)c;
-    const double one_minus_decay_rate = 1.0 - decay_rate;
-    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+    /* step_sum, for step = normalised(rows, columns) */
+    {
+      const double c_f64 = (double)c;
+      const double one_minus_decay_rate = 1.0 - decay_rate;
       const int64_t at = leading_index * r;
       ow_sum_f64 step_sum_so_far = ow_sum_start_f64();
       double terms[OW_STRIP];
@@ -850,25 +835,18 @@ static OW_LOOPS void apply_adafactor_with_momentum_f64_f32_nest_0(
         ow_sum_fold_f64(&step_sum_so_far, terms, stop - start);
       }
       const double step_sum_i = ow_sum_end_f64(step_sum_so_far);
-      step_sum[leading_index - leading_begin] = step_sum_i;
+      step_sum[0] = step_sum_i;
     }
-  }
-  /* step_ratio, for step = normalised(rows, columns) */
-  {
-    const double r_f64 = (double)r;
-    OW_INDEPENDENT
-    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      const int64_t at = -leading_begin + leading_index;
-      step_ratio_2[at] = step_sum[at] / r_f64;
+    /* step_ratio, for step = normalised(rows, columns) */
+    {
+      step_ratio_2[0] = step_sum[0] / (double)r;
     }
-  }
-  /* step_sqrt, for step = normalised(rows, columns) */
-  {
-    const double c_f64 = (double)c;
-    const double one_minus_decay_rate = 1.0 - decay_rate;
-    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+    /* step_sqrt, for step = normalised(rows, columns) */
+    {
+      const double c_f64 = (double)c;
+      const double one_minus_decay_rate = 1.0 - decay_rate;
       const int64_t at = leading_index * r;
-      const double step_ratio_2_i = step_ratio_2[leading_index - leading_begin];
+      const double step_ratio_2_i = step_ratio_2[0];
       OW_INDEPENDENT
       for (int64_t r_index = 0; r_index < r; r_index++) {
         const int64_t at_2 = at + r_index;
@@ -878,33 +856,10 @@ static OW_LOOPS void apply_adafactor_with_momentum_f64_f32_nest_0(
         step_sqrt[at_2] = ow_sqrt_f64(step_ratio_2_i / rows);
       }
     }
-  }
-  /* move_sum, for move = mix(m, rate(step) * step, beta1) */
-  {
-    ow_sum_f64 move_sum_so_far = ow_sum_start_f64();
-    double terms[OW_STRIP];
-    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      for (int64_t r_index = 0; r_index < r; r_index++) {
-        const int64_t var_at = (leading_index * r + r_index) * c;
-        for (int64_t start = 0, stop; start < c; start = stop) {
-          stop = start + ow_min_i64(c - start, 512);
-          OW_INDEPENDENT
-          for (int64_t c_index = start; c_index < stop; c_index++) {
-            const double var_i = var[var_at + c_index];
-            terms[c_index - start] = var_i * var_i;
-          }
-          ow_sum_fold_f64(&move_sum_so_far, terms, stop - start);
-        }
-      }
-    }
-    const double move_sum_i = ow_sum_end_f64(move_sum_so_far);
-    move_sum_part[0] += move_sum_i;
-  }
-  /* move_sum, for move = mix(m, rate(step) * step, beta1) */
-  {
-    ow_sum_f64 move_sum_so_far = ow_sum_start_f64();
-    double terms[OW_STRIP];
-    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+    /* move_sum, for move = mix(m, rate(step) * step, beta1) */
+    {
+      ow_sum_f64 move_sum_so_far = ow_sum_start_f64();
+      double terms[OW_STRIP];
       for (int64_t r_index = 0; r_index < r; r_index++) {
         const int64_t at = leading_index * r + r_index;
         const int64_t grad_at = at * c;
@@ -922,9 +877,9 @@ static OW_LOOPS void apply_adafactor_with_momentum_f64_f32_nest_0(
           ow_sum_fold_f64(&move_sum_so_far, terms, stop - start);
         }
       }
+      const double move_sum_i = ow_sum_end_f64(move_sum_so_far);
+      move_sum_part_2[0] += move_sum_i;
     }
-    const double move_sum_i = ow_sum_end_f64(move_sum_so_far);
-    move_sum_part_2[0] += move_sum_i;
   }
 }
 
@@ -1073,10 +1028,10 @@ static int apply_adafactor_with_momentum_f64_f32_nest(ow_frame *frame OW_UNUSED)
   if (!(stored[5] = ow_keep(frame, 8.0))) return OW_BODY_NO_MEMORY; /* move_sum */
   {
     const ow_tiled_axis axes[] = {
-        {leading, 1, OW_SUMMED} /* ... */};
+        {leading, 1, OW_SUMMED, false} /* ... */};
     const ow_tile_buffer buffers[] = {
-        {8.0, 0x1, OW_ONCE} /* step_sum */,
-        {8.0, 0x1, OW_ONCE} /* step_ratio */};
+        {8.0, 0x0, OW_ONCE} /* step_sum */,
+        {8.0, 0x0, OW_ONCE} /* step_ratio */};
     const ow_total totals[] = {
         {stored[4], 1.0, OW_FLOAT64, OW_SUM, false} /* move_sum */,
         {stored[5], 1.0, OW_FLOAT64, OW_SUM, false} /* move_sum */};
@@ -1092,21 +1047,24 @@ static int apply_adafactor_with_momentum_f64_f32_nest(ow_frame *frame OW_UNUSED)
   }
   {
     const ow_tiled_axis axes[] = {
-        {leading, 1, OW_APART} /* ... */,
-        {r, 1, OW_APART} /* r */,
-        {c, 64, OW_APART} /* c */};
+        {leading, 1, OW_APART, false} /* ... */,
+        {r, 1, OW_APART, false} /* r */,
+        {c, 64, OW_APART, true} /* c */};
+    const ow_tile_buffer footprints[] = {
+        {8.0, 0x4, OW_ONCE}};
     const ow_stage stage = {
         .run = apply_adafactor_with_momentum_f64_f32_nest_1,
         .stored = stored,
         .work = 94.0 * leading * r * c,
-        .axis_count = 3, .axes = axes};
+        .axis_count = 3, .axes = axes,
+        .footprint_count = 1, .footprints = footprints};
     const int status = frame->services->tiles(frame, &stage);
     if (status != OW_BODY_OK) return status;
   }
   {
     const ow_tiled_axis axes[] = {
-        {leading, 1, OW_APART} /* ... */,
-        {r, 64, OW_APART} /* r */};
+        {leading, 1, OW_APART, false} /* ... */,
+        {r, 64, OW_APART, true} /* r */};
     const ow_stage stage = {
         .run = apply_adafactor_with_momentum_f64_f32_nest_2,
         .stored = stored,
@@ -1117,8 +1075,8 @@ static int apply_adafactor_with_momentum_f64_f32_nest(ow_frame *frame OW_UNUSED)
   }
   {
     const ow_tiled_axis axes[] = {
-        {leading, 1, OW_APART} /* ... */,
-        {c, 64, OW_APART} /* c */};
+        {leading, 1, OW_APART, false} /* ... */,
+        {c, 64, OW_APART, true} /* c */};
     const ow_stage stage = {
         .run = apply_adafactor_with_momentum_f64_f32_nest_3,
         .stored = stored,
@@ -1141,17 +1099,17 @@ static OW_LOOPS void apply_adafactor_with_momentum_f64_f64_nest_0(
   double *restrict columns_sum = stored[0];
   double *restrict step_ratio = stored[1];
   double *restrict rows_sum = stored[2];
+  double *restrict move_sum_part = tile->partials[0];
   double *restrict step_sum = tile->buffers[0];
   double *restrict step_ratio_2 = tile->buffers[1];
   double *restrict step_sqrt = stored[3];
-  double *restrict move_sum_part = tile->partials[0];
   double *restrict move_sum_part_2 = tile->partials[1];
   const double *restrict grad = ow_elements(frame, 4);
   double *restrict vc = ow_elements(frame, 2);
-  double *restrict vr = ow_elements(frame, 1);
   double *restrict var = ow_elements(frame, 0);
-  /* columns_sum, for rows, columns = (moments(vr, c), moments(vc, r)) */
+  double *restrict vr = ow_elements(frame, 1);
   for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+    /* columns_sum, for rows, columns = (moments(vr, c), moments(vc, r)) */
     for (int64_t first = 0, last; first < c; first = last) {
       last = first + ow_min_i64(c - first, 512);
       double columns_sum_lanes[OW_STRIP];
@@ -1170,12 +1128,10 @@ static OW_LOOPS void apply_adafactor_with_momentum_f64_f64_nest_0(
         columns_sum[columns_sum_at + c_index] = columns_sum_lanes[c_index - first];
       }
     }
-  }
-  /* step_ratio, for step = normalised(rows, columns) */
-  {
-    const double one_minus_decay_rate = 1.0 - decay_rate;
-    const double r_f64 = (double)r;
-    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+    /* step_ratio, for step = normalised(rows, columns) */
+    {
+      const double one_minus_decay_rate = 1.0 - decay_rate;
+      const double r_f64 = (double)r;
       const int64_t at = leading_index * c;
       OW_INDEPENDENT
       for (int64_t c_index = 0; c_index < c; c_index++) {
@@ -1186,31 +1142,46 @@ static OW_LOOPS void apply_adafactor_with_momentum_f64_f64_nest_0(
         step_ratio[at_2] = 1.0 / ow_sqrt_f64(columns);
       }
     }
-  }
-  /* rows_sum, for rows, columns = (moments(vr, c), moments(vc, r)) */
-  for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
     for (int64_t r_index = 0; r_index < r; r_index++) {
-      const int64_t grad_at = (leading_index * r + r_index) * c;
-      ow_sum_f64 rows_sum_so_far = ow_sum_start_f64();
-      double terms[OW_STRIP];
-      for (int64_t start = 0, stop; start < c; start = stop) {
-        stop = start + ow_min_i64(c - start, 512);
-        OW_INDEPENDENT
-        for (int64_t c_index = start; c_index < stop; c_index++) {
-          const double grad_i = grad[grad_at + c_index];
-          terms[c_index - start] = grad_i * grad_i;
+      /* rows_sum, for rows, columns = (moments(vr, c), moments(vc, r)) */
+      {
+        const int64_t grad_at = (leading_index * r + r_index) * c;
+        ow_sum_f64 rows_sum_so_far = ow_sum_start_f64();
+        double terms[OW_STRIP];
+        for (int64_t start = 0, stop; start < c; start = stop) {
+          stop = start + ow_min_i64(c - start, 512);
+          OW_INDEPENDENT
+          for (int64_t c_index = start; c_index < stop; c_index++) {
+            const double grad_i = grad[grad_at + c_index];
+            terms[c_index - start] = grad_i * grad_i;
+          }
+          ow_sum_fold_f64(&rows_sum_so_far, terms, stop - start);
         }
-        ow_sum_fold_f64(&rows_sum_so_far, terms, stop - start);
+        const double rows_sum_i = ow_sum_end_f64(rows_sum_so_far);
+        rows_sum[leading_index * r + r_index] = rows_sum_i;
       }
-      const double rows_sum_i = ow_sum_end_f64(rows_sum_so_far);
-      rows_sum[leading_index * r + r_index] = rows_sum_i;
+      /* move_sum, for move = mix(m, rate(step) * step, beta1) */
+      {
+        const int64_t var_at = (leading_index * r + r_index) * c;
+        ow_sum_f64 move_sum_so_far = ow_sum_start_f64();
+        double terms[OW_STRIP];
+        for (int64_t start = 0, stop; start < c; start = stop) {
+          stop = start + ow_min_i64(c - start, 512);
+          OW_INDEPENDENT
+          for (int64_t c_index = start; c_index < stop; c_index++) {
+            const double var_i = var[var_at + c_index];
+            terms[c_index - start] = var_i * var_i;
+          }
+          ow_sum_fold_f64(&move_sum_so_far, terms, stop - start);
+        }
+        const double move_sum_i = ow_sum_end_f64(move_sum_so_far);
+        move_sum_part[0] += move_sum_i;
+      }
     }
-  }
-  /* step_sum, for step = normalised(rows, columns) */
-  {
-    const double c_f64 = (double)c;
-    const double one_minus_decay_rate = 1.0 - decay_rate;
-    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+    /* step_sum, for step = normalised(rows, columns) */
+    {
+      const double c_f64 = (double)c;
+      const double one_minus_decay_rate = 1.0 - decay_rate;
       const int64_t at = leading_index * r;
       ow_sum_f64 step_sum_so_far = ow_sum_start_f64();
       double terms[OW_STRIP];
@@ -1227,25 +1198,18 @@ static OW_LOOPS void apply_adafactor_with_momentum_f64_f64_nest_0(
         ow_sum_fold_f64(&step_sum_so_far, terms, stop - start);
       }
       const double step_sum_i = ow_sum_end_f64(step_sum_so_far);
-      step_sum[leading_index - leading_begin] = step_sum_i;
+      step_sum[0] = step_sum_i;
     }
-  }
-  /* step_ratio, for step = normalised(rows, columns) */
-  {
-    const double r_f64 = (double)r;
-    OW_INDEPENDENT
-    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      const int64_t at = -leading_begin + leading_index;
-      step_ratio_2[at] = step_sum[at] / r_f64;
+    /* step_ratio, for step = normalised(rows, columns) */
+    {
+      step_ratio_2[0] = step_sum[0] / (double)r;
     }
-  }
-  /* step_sqrt, for step = normalised(rows, columns) */
-  {
-    const double c_f64 = (double)c;
-    const double one_minus_decay_rate = 1.0 - decay_rate;
-    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+    /* step_sqrt, for step = normalised(rows, columns) */
+    {
+      const double c_f64 = (double)c;
+      const double one_minus_decay_rate = 1.0 - decay_rate;
       const int64_t at = leading_index * r;
-      const double step_ratio_2_i = step_ratio_2[leading_index - leading_begin];
+      const double step_ratio_2_i = step_ratio_2[0];
       OW_INDEPENDENT
       for (int64_t r_index = 0; r_index < r; r_index++) {
         const int64_t at_2 = at + r_index;
@@ -1255,33 +1219,10 @@ static OW_LOOPS void apply_adafactor_with_momentum_f64_f64_nest_0(
         step_sqrt[at_2] = ow_sqrt_f64(step_ratio_2_i / rows);
       }
     }
-  }
-  /* move_sum, for move = mix(m, rate(step) * step, beta1) */
-  {
-    ow_sum_f64 move_sum_so_far = ow_sum_start_f64();
-    double terms[OW_STRIP];
-    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      for (int64_t r_index = 0; r_index < r; r_index++) {
-        const int64_t var_at = (leading_index * r + r_index) * c;
-        for (int64_t start = 0, stop; start < c; start = stop) {
-          stop = start + ow_min_i64(c - start, 512);
-          OW_INDEPENDENT
-          for (int64_t c_index = start; c_index < stop; c_index++) {
-            const double var_i = var[var_at + c_index];
-            terms[c_index - start] = var_i * var_i;
-          }
-          ow_sum_fold_f64(&move_sum_so_far, terms, stop - start);
-        }
-      }
-    }
-    const double move_sum_i = ow_sum_end_f64(move_sum_so_far);
-    move_sum_part[0] += move_sum_i;
-  }
-  /* move_sum, for move = mix(m, rate(step) * step, beta1) */
-  {
-    ow_sum_f64 move_sum_so_far = ow_sum_start_f64();
-    double terms[OW_STRIP];
-    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+    /* move_sum, for move = mix(m, rate(step) * step, beta1) */
+    {
+      ow_sum_f64 move_sum_so_far = ow_sum_start_f64();
+      double terms[OW_STRIP];
       for (int64_t r_index = 0; r_index < r; r_index++) {
         const int64_t at = leading_index * r + r_index;
         const int64_t grad_at = at * c;
@@ -1299,9 +1240,9 @@ static OW_LOOPS void apply_adafactor_with_momentum_f64_f64_nest_0(
           ow_sum_fold_f64(&move_sum_so_far, terms, stop - start);
         }
       }
+      const double move_sum_i = ow_sum_end_f64(move_sum_so_far);
+      move_sum_part_2[0] += move_sum_i;
     }
-    const double move_sum_i = ow_sum_end_f64(move_sum_so_far);
-    move_sum_part_2[0] += move_sum_i;
   }
 }
 
@@ -1446,10 +1387,10 @@ static int apply_adafactor_with_momentum_f64_f64_nest(ow_frame *frame OW_UNUSED)
   if (!(stored[5] = ow_keep(frame, 8.0))) return OW_BODY_NO_MEMORY; /* move_sum */
   {
     const ow_tiled_axis axes[] = {
-        {leading, 1, OW_SUMMED} /* ... */};
+        {leading, 1, OW_SUMMED, false} /* ... */};
     const ow_tile_buffer buffers[] = {
-        {8.0, 0x1, OW_ONCE} /* step_sum */,
-        {8.0, 0x1, OW_ONCE} /* step_ratio */};
+        {8.0, 0x0, OW_ONCE} /* step_sum */,
+        {8.0, 0x0, OW_ONCE} /* step_ratio */};
     const ow_total totals[] = {
         {stored[4], 1.0, OW_FLOAT64, OW_SUM, false} /* move_sum */,
         {stored[5], 1.0, OW_FLOAT64, OW_SUM, false} /* move_sum */};
@@ -1465,21 +1406,24 @@ static int apply_adafactor_with_momentum_f64_f64_nest(ow_frame *frame OW_UNUSED)
   }
   {
     const ow_tiled_axis axes[] = {
-        {leading, 1, OW_APART} /* ... */,
-        {r, 1, OW_APART} /* r */,
-        {c, 64, OW_APART} /* c */};
+        {leading, 1, OW_APART, false} /* ... */,
+        {r, 1, OW_APART, false} /* r */,
+        {c, 64, OW_APART, true} /* c */};
+    const ow_tile_buffer footprints[] = {
+        {8.0, 0x4, OW_ONCE}};
     const ow_stage stage = {
         .run = apply_adafactor_with_momentum_f64_f64_nest_1,
         .stored = stored,
         .work = 91.0 * leading * r * c,
-        .axis_count = 3, .axes = axes};
+        .axis_count = 3, .axes = axes,
+        .footprint_count = 1, .footprints = footprints};
     const int status = frame->services->tiles(frame, &stage);
     if (status != OW_BODY_OK) return status;
   }
   {
     const ow_tiled_axis axes[] = {
-        {leading, 1, OW_APART} /* ... */,
-        {r, 64, OW_APART} /* r */};
+        {leading, 1, OW_APART, false} /* ... */,
+        {r, 64, OW_APART, true} /* r */};
     const ow_stage stage = {
         .run = apply_adafactor_with_momentum_f64_f64_nest_2,
         .stored = stored,
@@ -1490,8 +1434,8 @@ static int apply_adafactor_with_momentum_f64_f64_nest(ow_frame *frame OW_UNUSED)
   }
   {
     const ow_tiled_axis axes[] = {
-        {leading, 1, OW_APART} /* ... */,
-        {c, 64, OW_APART} /* c */};
+        {leading, 1, OW_APART, false} /* ... */,
+        {c, 64, OW_APART, true} /* c */};
     const ow_stage stage = {
         .run = apply_adafactor_with_momentum_f64_f64_nest_3,
         .stored = stored,
@@ -1530,13 +1474,13 @@ static int apply_adafactor_with_momentum_requires_f64(ow_frame *frame OW_UNUSED)
 }
 
 const ow_entry OW_PER_ISA(ow_unit_apply_adafactor_with_momentum)[] = {
-    {"apply_adafactor_with_momentum@588b00fb/float32/float32",
+    {"apply_adafactor_with_momentum@4c86c9e9/float32/float32",
         .body = apply_adafactor_with_momentum_f32_f32_nest},
-    {"apply_adafactor_with_momentum@588b00fb/float32/float64",
+    {"apply_adafactor_with_momentum@4c86c9e9/float32/float64",
         .body = apply_adafactor_with_momentum_f32_f64_nest},
-    {"apply_adafactor_with_momentum@588b00fb/float64/float32",
+    {"apply_adafactor_with_momentum@4c86c9e9/float64/float32",
         .body = apply_adafactor_with_momentum_f64_f32_nest},
-    {"apply_adafactor_with_momentum@588b00fb/float64/float64",
+    {"apply_adafactor_with_momentum@4c86c9e9/float64/float64",
         .body = apply_adafactor_with_momentum_f64_f64_nest},
     {"apply_adafactor_with_momentum_requires@23f8b5f6/float32",
         .body = apply_adafactor_with_momentum_requires_f32},

@@ -127,7 +127,7 @@ static int apply_unfactored_adafactor_f32_f32_nest(ow_frame *frame OW_UNUSED) {
   if (!(stored[1] = ow_keep(frame, 8.0))) return OW_BODY_NO_MEMORY; /* var_sum */
   {
     const ow_tiled_axis axes[] = {
-        {leading, 64, OW_SUMMED} /* ... */};
+        {leading, 64, OW_SUMMED, true} /* ... */};
     const ow_tile_buffer buffers[] = {
         {8.0, 0x1, OW_ONCE} /* step */};
     const ow_total totals[] = {
@@ -145,7 +145,7 @@ static int apply_unfactored_adafactor_f32_f32_nest(ow_frame *frame OW_UNUSED) {
   }
   {
     const ow_tiled_axis axes[] = {
-        {leading, 64, OW_APART} /* ... */};
+        {leading, 64, OW_APART, true} /* ... */};
     const ow_tile_buffer buffers[] = {
         {8.0, 0x1, OW_ONCE} /* step */};
     const ow_stage stage = {
@@ -280,7 +280,7 @@ static int apply_unfactored_adafactor_f32_f64_nest(ow_frame *frame OW_UNUSED) {
   if (!(stored[1] = ow_keep(frame, 8.0))) return OW_BODY_NO_MEMORY; /* var_sum */
   {
     const ow_tiled_axis axes[] = {
-        {leading, 64, OW_SUMMED} /* ... */};
+        {leading, 64, OW_SUMMED, true} /* ... */};
     const ow_tile_buffer buffers[] = {
         {8.0, 0x1, OW_ONCE} /* step */};
     const ow_total totals[] = {
@@ -298,7 +298,7 @@ static int apply_unfactored_adafactor_f32_f64_nest(ow_frame *frame OW_UNUSED) {
   }
   {
     const ow_tiled_axis axes[] = {
-        {leading, 64, OW_APART} /* ... */};
+        {leading, 64, OW_APART, true} /* ... */};
     const ow_tile_buffer buffers[] = {
         {8.0, 0x1, OW_ONCE} /* step */};
     const ow_stage stage = {
@@ -436,7 +436,7 @@ static int apply_unfactored_adafactor_f64_f32_nest(ow_frame *frame OW_UNUSED) {
   if (!(stored[1] = ow_keep(frame, 8.0))) return OW_BODY_NO_MEMORY; /* var_sum */
   {
     const ow_tiled_axis axes[] = {
-        {leading, 64, OW_SUMMED} /* ... */};
+        {leading, 64, OW_SUMMED, true} /* ... */};
     const ow_tile_buffer buffers[] = {
         {8.0, 0x1, OW_ONCE} /* step */};
     const ow_total totals[] = {
@@ -454,7 +454,7 @@ static int apply_unfactored_adafactor_f64_f32_nest(ow_frame *frame OW_UNUSED) {
   }
   {
     const ow_tiled_axis axes[] = {
-        {leading, 64, OW_APART} /* ... */};
+        {leading, 64, OW_APART, true} /* ... */};
     const ow_tile_buffer buffers[] = {
         {8.0, 0x1, OW_ONCE} /* step */};
     const ow_stage stage = {
@@ -588,7 +588,7 @@ static int apply_unfactored_adafactor_f64_f64_nest(ow_frame *frame OW_UNUSED) {
   if (!(stored[1] = ow_keep(frame, 8.0))) return OW_BODY_NO_MEMORY; /* var_sum */
   {
     const ow_tiled_axis axes[] = {
-        {leading, 64, OW_SUMMED} /* ... */};
+        {leading, 64, OW_SUMMED, true} /* ... */};
     const ow_tile_buffer buffers[] = {
         {8.0, 0x1, OW_ONCE} /* step */};
     const ow_total totals[] = {
@@ -606,7 +606,7 @@ static int apply_unfactored_adafactor_f64_f64_nest(ow_frame *frame OW_UNUSED) {
   }
   {
     const ow_tiled_axis axes[] = {
-        {leading, 64, OW_APART} /* ... */};
+        {leading, 64, OW_APART, true} /* ... */};
     const ow_tile_buffer buffers[] = {
         {8.0, 0x1, OW_ONCE} /* step */};
     const ow_stage stage = {
@@ -648,13 +648,13 @@ static int apply_unfactored_adafactor_requires_f64(ow_frame *frame OW_UNUSED) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_apply_unfactored_adafactor)[] = {
-    {"apply_unfactored_adafactor@2decd0e4/float32/float32",
+    {"apply_unfactored_adafactor@4a474d65/float32/float32",
         .body = apply_unfactored_adafactor_f32_f32_nest},
-    {"apply_unfactored_adafactor@2decd0e4/float32/float64",
+    {"apply_unfactored_adafactor@4a474d65/float32/float64",
         .body = apply_unfactored_adafactor_f32_f64_nest},
-    {"apply_unfactored_adafactor@2decd0e4/float64/float32",
+    {"apply_unfactored_adafactor@4a474d65/float64/float32",
         .body = apply_unfactored_adafactor_f64_f32_nest},
-    {"apply_unfactored_adafactor@2decd0e4/float64/float64",
+    {"apply_unfactored_adafactor@4a474d65/float64/float64",
         .body = apply_unfactored_adafactor_f64_f64_nest},
     {"apply_unfactored_adafactor_requires@23f8b5f6/float32",
         .body = apply_unfactored_adafactor_requires_f32},

@@ -140,7 +140,7 @@ static int apply_unfactored_adafactor_with_momentum_f32_f32_nest(ow_frame *frame
   if (!(stored[1] = ow_keep(frame, 8.0))) return OW_BODY_NO_MEMORY; /* move_sum */
   {
     const ow_tiled_axis axes[] = {
-        {leading, 64, OW_SUMMED} /* ... */};
+        {leading, 64, OW_SUMMED, true} /* ... */};
     const ow_tile_buffer buffers[] = {
         {8.0, 0x1, OW_ONCE} /* step */};
     const ow_total totals[] = {
@@ -158,7 +158,7 @@ static int apply_unfactored_adafactor_with_momentum_f32_f32_nest(ow_frame *frame
   }
   {
     const ow_tiled_axis axes[] = {
-        {leading, 64, OW_APART} /* ... */};
+        {leading, 64, OW_APART, true} /* ... */};
     const ow_tile_buffer buffers[] = {
         {8.0, 0x1, OW_ONCE} /* step */,
         {8.0, 0x1, OW_ONCE} /* move */};
@@ -307,7 +307,7 @@ static int apply_unfactored_adafactor_with_momentum_f32_f64_nest(ow_frame *frame
   if (!(stored[1] = ow_keep(frame, 8.0))) return OW_BODY_NO_MEMORY; /* move_sum */
   {
     const ow_tiled_axis axes[] = {
-        {leading, 64, OW_SUMMED} /* ... */};
+        {leading, 64, OW_SUMMED, true} /* ... */};
     const ow_tile_buffer buffers[] = {
         {8.0, 0x1, OW_ONCE} /* step */};
     const ow_total totals[] = {
@@ -325,7 +325,7 @@ static int apply_unfactored_adafactor_with_momentum_f32_f64_nest(ow_frame *frame
   }
   {
     const ow_tiled_axis axes[] = {
-        {leading, 64, OW_APART} /* ... */};
+        {leading, 64, OW_APART, true} /* ... */};
     const ow_tile_buffer buffers[] = {
         {8.0, 0x1, OW_ONCE} /* step */,
         {8.0, 0x1, OW_ONCE} /* move */};
@@ -477,7 +477,7 @@ static int apply_unfactored_adafactor_with_momentum_f64_f32_nest(ow_frame *frame
   if (!(stored[1] = ow_keep(frame, 8.0))) return OW_BODY_NO_MEMORY; /* move_sum */
   {
     const ow_tiled_axis axes[] = {
-        {leading, 64, OW_SUMMED} /* ... */};
+        {leading, 64, OW_SUMMED, true} /* ... */};
     const ow_tile_buffer buffers[] = {
         {8.0, 0x1, OW_ONCE} /* step */};
     const ow_total totals[] = {
@@ -495,7 +495,7 @@ static int apply_unfactored_adafactor_with_momentum_f64_f32_nest(ow_frame *frame
   }
   {
     const ow_tiled_axis axes[] = {
-        {leading, 64, OW_APART} /* ... */};
+        {leading, 64, OW_APART, true} /* ... */};
     const ow_tile_buffer buffers[] = {
         {8.0, 0x1, OW_ONCE} /* step */,
         {8.0, 0x1, OW_ONCE} /* move */};
@@ -643,7 +643,7 @@ static int apply_unfactored_adafactor_with_momentum_f64_f64_nest(ow_frame *frame
   if (!(stored[1] = ow_keep(frame, 8.0))) return OW_BODY_NO_MEMORY; /* move_sum */
   {
     const ow_tiled_axis axes[] = {
-        {leading, 64, OW_SUMMED} /* ... */};
+        {leading, 64, OW_SUMMED, true} /* ... */};
     const ow_tile_buffer buffers[] = {
         {8.0, 0x1, OW_ONCE} /* step */};
     const ow_total totals[] = {
@@ -661,7 +661,7 @@ static int apply_unfactored_adafactor_with_momentum_f64_f64_nest(ow_frame *frame
   }
   {
     const ow_tiled_axis axes[] = {
-        {leading, 64, OW_APART} /* ... */};
+        {leading, 64, OW_APART, true} /* ... */};
     const ow_tile_buffer buffers[] = {
         {8.0, 0x1, OW_ONCE} /* step */,
         {8.0, 0x1, OW_ONCE} /* move */};
@@ -704,13 +704,13 @@ static int apply_unfactored_adafactor_with_momentum_requires_f64(ow_frame *frame
 }
 
 const ow_entry OW_PER_ISA(ow_unit_apply_unfactored_adafactor_with_momentum)[] = {
-    {"apply_unfactored_adafactor_with_momentum@13e5c2f4/float32/float32",
+    {"apply_unfactored_adafactor_with_momentum@e63b0af8/float32/float32",
         .body = apply_unfactored_adafactor_with_momentum_f32_f32_nest},
-    {"apply_unfactored_adafactor_with_momentum@13e5c2f4/float32/float64",
+    {"apply_unfactored_adafactor_with_momentum@e63b0af8/float32/float64",
         .body = apply_unfactored_adafactor_with_momentum_f32_f64_nest},
-    {"apply_unfactored_adafactor_with_momentum@13e5c2f4/float64/float32",
+    {"apply_unfactored_adafactor_with_momentum@e63b0af8/float64/float32",
         .body = apply_unfactored_adafactor_with_momentum_f64_f32_nest},
-    {"apply_unfactored_adafactor_with_momentum@13e5c2f4/float64/float64",
+    {"apply_unfactored_adafactor_with_momentum@e63b0af8/float64/float64",
         .body = apply_unfactored_adafactor_with_momentum_f64_f64_nest},
     {"apply_unfactored_adafactor_with_momentum_requires@23f8b5f6/float32",
         .body = apply_unfactored_adafactor_with_momentum_requires_f32},

@@ -52,16 +52,16 @@ static OW_LOOPS void attention_f32_nest_0(
         false, false, false, false};
     frame->services->contract(frame, &product);
   }
-  /* weight_amax, for weight = exp(score - stop_gradient(amax(score, n, where=seen))) */
-  {
-    const float scale_or_rsqrt_max_d_1 = (scale != 0.0) ? (float)scale
-        : (float)ow_rsqrt_f64((double)ow_max_i64(d, 1));
-    const int64_t chosen = causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n;
-    const bool key_mask_i = key_mask[0] != 0;
-    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      for (int64_t m_index = m_begin; m_index < m_end; m_index++) {
-        const int64_t at = ow_min_i64(m_index + chosen, n - 1) + 1;
+  for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+    for (int64_t m_index = m_begin; m_index < m_end; m_index++) {
+      /* weight_amax, for weight = exp(score - stop_gradient(amax(score, n, where=seen))) */
+      {
+        const float scale_or_rsqrt_max_d_1 = (scale != 0.0) ? (float)scale
+            : (float)ow_rsqrt_f64((double)ow_max_i64(d, 1));
+        const int64_t at = ow_min_i64(m_index +
+            (causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n), n - 1) + 1;
         const int64_t key_mask_at = leading_index * n;
+        const bool key_mask_i = key_mask[0] != 0;
         const int64_t score_sum_at = ((leading_index - leading_begin) * m_tile +
             (m_index - m_begin)) * n;
         ow_amax_f32 weight_amax_so_far = ow_amax_start_f32();
@@ -82,91 +82,95 @@ static OW_LOOPS void attention_f32_nest_0(
           ow_amax_fold_f32(&weight_amax_so_far, terms, stop - start);
         }
         const float weight_amax_i = ow_amax_end_f32(weight_amax_so_far);
-        weight_amax[(leading_index - leading_begin) * m_tile + (m_index - m_begin)] = weight_amax_i;
+        weight_amax[0] = weight_amax_i;
       }
-    }
-  }
-  /* weight = exp(score - stop_gradient(amax(score, n, where=seen))) */
-  {
-    const float scale_or_rsqrt_max_d_1 = (scale != 0.0) ? (float)scale
-        : (float)ow_rsqrt_f64((double)ow_max_i64(d, 1));
-    const int64_t chosen = causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n;
-    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      for (int64_t m_index = m_begin; m_index < m_end; m_index++) {
-        const int64_t at = (leading_index - leading_begin) * m_tile + (m_index - m_begin);
-        const int64_t at_2 = at * n;
-        const float weight_amax_i = weight_amax[at];
+      /* weight = exp(score - stop_gradient(amax(score, n, where=seen))) */
+      {
+        const float scale_or_rsqrt_max_d_1 = (scale != 0.0) ? (float)scale
+            : (float)ow_rsqrt_f64((double)ow_max_i64(d, 1));
+        const int64_t score_sum_at = ((leading_index - leading_begin) * m_tile +
+            (m_index - m_begin)) * n;
+        const float weight_amax_i = weight_amax[0];
         const float new_weight_amax = weight_amax_i;
+        const int64_t chosen = causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n;
         OW_INDEPENDENT
         for (int64_t n_index = 0; n_index < ow_min_i64(m_index + chosen, n - 1) + 1; n_index++) {
-          const int64_t at_3 = at_2 + n_index;
           /* score = sum(query * key, d) * (scale if scale != 0 else rsqrt(max(d, 1))) */
-          const float score = score_sum[at_3] * scale_or_rsqrt_max_d_1;
-          weight[at_3] = ow_exp_f32(score - new_weight_amax);
+          const float score = score_sum[score_sum_at + n_index] * scale_or_rsqrt_max_d_1;
+          weight[n_index] = ow_exp_f32(score - new_weight_amax);
         }
       }
-    }
-  }
-  /* y_sum, for y = sum(weight / sum(weight, n, where=seen) * value, n, where=seen) */
-  {
-    const int64_t chosen = causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n;
-    const bool key_mask_i = key_mask[0] != 0;
-    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      for (int64_t m_index = m_begin; m_index < m_end; m_index++) {
-        const int64_t at = ow_min_i64(m_index + chosen, n - 1) + 1;
+      /* y_sum, for y = sum(weight / sum(weight, n, where=seen) * value, n, where=seen) */
+      {
+        const int64_t at = ow_min_i64(m_index +
+            (causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n), n - 1) + 1;
         const int64_t key_mask_at = leading_index * n;
-        const int64_t weight_at = ((leading_index - leading_begin) * m_tile + (m_index - m_begin)) *
-            n;
+        const bool key_mask_i = key_mask[0] != 0;
         ow_sum_f32 y_sum_so_far = ow_sum_start_f32();
         float terms[OW_STRIP];
         for (int64_t start = 0, stop; start < at; start = stop) {
           stop = start + ow_min_i64(at - start, 512);
           const uint8_t *const key_mask_row = has_key_mask ? key_mask + (key_mask_at + start)
               : OW_ZEROS;
-          OW_INDEPENDENT
-          for (int64_t n_index = start; n_index < stop; n_index++) {
-            const int64_t n_offset = n_index - start;
-            const bool key_mask_i_2 = key_mask_row[n_offset] != 0;
-            const float weight_i = weight[weight_at + n_index];
-            terms[n_offset] = (has_key_mask ? key_mask_i_2 : key_mask_i) ? weight_i : 0.0f;
+          const bool is_below = start < stop - ow_mod_i64(stop - start, 32);
+          if (is_below) {
+            float lanes[32];
+            for (int64_t i = 0; i < 32; i++) lanes[i] = 0.0f;
+            const int64_t stop_minus_start_mod_32 = ow_mod_i64(stop - start, 32);
+            for (int64_t first = start, last; first < stop - stop_minus_start_mod_32;
+                first = last) {
+              last = first + 32;
+              OW_INDEPENDENT
+              for (int64_t i = 0; i < 32; i++) {
+                const int64_t n_index = first + i;
+                const bool key_mask_i_2 = key_mask_row[n_index - start] != 0;
+                const float weight_i = weight[n_index];
+                lanes[n_index - first] += (has_key_mask ? key_mask_i_2 : key_mask_i) ? weight_i
+                    : 0.0f;
+              }
+            }
+            ow_sum_fold_f32(&y_sum_so_far, lanes, 32);
           }
-          ow_sum_fold_f32(&y_sum_so_far, terms, stop - start);
+          const int64_t at_2 = stop - ow_mod_i64(stop - start, 32);
+          const bool at_2_is_below_stop = at_2 < stop;
+          if (at_2_is_below_stop) {
+            OW_INDEPENDENT
+            for (int64_t n_index = at_2; n_index < stop; n_index++) {
+              const bool key_mask_i_2 = key_mask_row[n_index - start] != 0;
+              const float weight_i = weight[n_index];
+              terms[n_index - at_2] = (has_key_mask ? key_mask_i_2 : key_mask_i) ? weight_i : 0.0f;
+            }
+            ow_sum_fold_f32(&y_sum_so_far, terms, stop - at_2);
+          }
         }
         const float y_sum_i = ow_sum_end_f32(y_sum_so_far);
-        y_sum[(leading_index - leading_begin) * m_tile + (m_index - m_begin)] = y_sum_i;
+        y_sum[0] = y_sum_i;
       }
-    }
-  }
-  /* y_choice, for y = sum(weight / sum(weight, n, where=seen) * value, n, where=seen) */
-  {
-    int64_t n_low = n;
-    int64_t n_high = 0;
-    const int64_t chosen = causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n;
-    const int64_t n_minus_1 = n - 1;
-    for (int64_t m_index = m_begin; m_index < m_end; m_index++) {
-      n_low = ow_min_i64(n_low, 0);
-      n_high = ow_max_i64(n_high, ow_min_i64(m_index + chosen, n_minus_1) + 1);
-    }
-    const bool key_mask_i = key_mask[0] != 0;
-    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      for (int64_t m_index = m_begin; m_index < m_end; m_index++) {
+      /* y_choice, for y = sum(weight / sum(weight, n, where=seen) * value, n, where=seen) */
+      {
+        int64_t n_low = n;
+        int64_t n_high = 0;
+        n_low = ow_min_i64(n_low, 0);
+        const int64_t chosen = causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n;
+        n_high = ow_max_i64(n_high, ow_min_i64(m_index + chosen, n - 1) + 1);
         const int64_t at = m_index + chosen;
         const int64_t key_mask_at = leading_index * n;
-        const int64_t at_2 = (leading_index - leading_begin) * m_tile + (m_index - m_begin);
-        const int64_t at_3 = at_2 * n;
-        const int64_t at_4 = -at - 1;
-        const float y_sum_i = y_sum[at_2];
+        const bool key_mask_i = key_mask[0] != 0;
+        const int64_t y_choice_at = ((leading_index - leading_begin) * m_tile +
+            (m_index - m_begin)) * n;
+        const int64_t at_2 = -at - 1;
+        const float y_sum_i = y_sum[0];
         for (int64_t start = n_low, stop; start < n_high; start = stop) {
-          stop = start + ow_run(start + at_4, 1, ow_min_i64(n_high - start, 512));
+          stop = start + ow_run(start + at_2, 1, ow_min_i64(n_high - start, 512));
           const uint8_t *const key_mask_row = has_key_mask ? key_mask + (key_mask_at + start)
               : OW_ZEROS;
           const bool start_is_at_most_at = start <= at;
           OW_INDEPENDENT
           for (int64_t n_index = start; n_index < stop; n_index++) {
-            const int64_t at_5 = at_3 + n_index;
-            const float weight_i = weight[at_5];
+            const float weight_i = weight[n_index];
             const bool key_mask_i_2 = key_mask_row[n_index - start] != 0;
-            y_choice[at_5] = ((has_key_mask ? key_mask_i_2 : key_mask_i) & start_is_at_most_at)
+            y_choice[y_choice_at + n_index] =
+                ((has_key_mask ? key_mask_i_2 : key_mask_i) & start_is_at_most_at)
                 ? weight_i / y_sum_i + 0.0f : -0.0f;
           }
         }
@@ -207,13 +211,13 @@ static int attention_f32_nest(ow_frame *frame OW_UNUSED) {
   void *stored[1] OW_UNUSED = {0};
   {
     const ow_tiled_axis axes[] = {
-        {leading, 1, OW_APART} /* ... */,
-        {m, 48, OW_APART} /* m */};
+        {leading, 1, OW_APART, false} /* ... */,
+        {m, 48, OW_APART, false} /* m */};
     const ow_tile_buffer buffers[] = {
         {4.0 * n, 0x3, OW_ONCE} /* score_sum */,
-        {4.0, 0x3, OW_ONCE} /* weight_amax */,
-        {4.0 * n, 0x3, OW_ONCE} /* weight */,
-        {4.0, 0x3, OW_ONCE} /* y_sum */,
+        {4.0, 0x0, OW_ONCE} /* weight_amax */,
+        {4.0 * n, 0x0, OW_ONCE} /* weight */,
+        {4.0, 0x0, OW_ONCE} /* y_sum */,
         {4.0 * n, 0x3, OW_ONCE} /* y_choice */};
     const ow_stage stage = {
         .run = attention_f32_nest_0,
@@ -275,16 +279,16 @@ static OW_LOOPS void attention_f64_nest_0(
         false, false, false, false};
     frame->services->contract(frame, &product);
   }
-  /* weight_amax, for weight = exp(score - stop_gradient(amax(score, n, where=seen))) */
-  {
-    const double scale_or_rsqrt_max_d_1 = (scale != 0.0) ? scale
-        : ow_rsqrt_f64((double)ow_max_i64(d, 1));
-    const int64_t chosen = causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n;
-    const bool key_mask_i = key_mask[0] != 0;
-    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      for (int64_t m_index = m_begin; m_index < m_end; m_index++) {
-        const int64_t at = ow_min_i64(m_index + chosen, n - 1) + 1;
+  for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+    for (int64_t m_index = m_begin; m_index < m_end; m_index++) {
+      /* weight_amax, for weight = exp(score - stop_gradient(amax(score, n, where=seen))) */
+      {
+        const double scale_or_rsqrt_max_d_1 = (scale != 0.0) ? scale
+            : ow_rsqrt_f64((double)ow_max_i64(d, 1));
+        const int64_t at = ow_min_i64(m_index +
+            (causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n), n - 1) + 1;
         const int64_t key_mask_at = leading_index * n;
+        const bool key_mask_i = key_mask[0] != 0;
         const int64_t score_sum_at = ((leading_index - leading_begin) * m_tile +
             (m_index - m_begin)) * n;
         ow_amax_f64 weight_amax_so_far = ow_amax_start_f64();
@@ -306,41 +310,30 @@ static OW_LOOPS void attention_f64_nest_0(
           ow_amax_fold_f64(&weight_amax_so_far, terms, stop - start);
         }
         const double weight_amax_i = ow_amax_end_f64(weight_amax_so_far);
-        weight_amax[(leading_index - leading_begin) * m_tile + (m_index - m_begin)] = weight_amax_i;
+        weight_amax[0] = weight_amax_i;
       }
-    }
-  }
-  /* weight = exp(score - stop_gradient(amax(score, n, where=seen))) */
-  {
-    const double scale_or_rsqrt_max_d_1 = (scale != 0.0) ? scale
-        : ow_rsqrt_f64((double)ow_max_i64(d, 1));
-    const int64_t chosen = causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n;
-    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      for (int64_t m_index = m_begin; m_index < m_end; m_index++) {
-        const int64_t at = (leading_index - leading_begin) * m_tile + (m_index - m_begin);
-        const int64_t at_2 = at * n;
-        const double weight_amax_i = weight_amax[at];
+      /* weight = exp(score - stop_gradient(amax(score, n, where=seen))) */
+      {
+        const double scale_or_rsqrt_max_d_1 = (scale != 0.0) ? scale
+            : ow_rsqrt_f64((double)ow_max_i64(d, 1));
+        const int64_t score_sum_at = ((leading_index - leading_begin) * m_tile +
+            (m_index - m_begin)) * n;
+        const double weight_amax_i = weight_amax[0];
         const double new_weight_amax = weight_amax_i;
+        const int64_t chosen = causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n;
         OW_INDEPENDENT
         for (int64_t n_index = 0; n_index < ow_min_i64(m_index + chosen, n - 1) + 1; n_index++) {
-          const int64_t at_3 = at_2 + n_index;
           /* score = sum(query * key, d) * (scale if scale != 0 else rsqrt(max(d, 1))) */
-          const double score = score_sum[at_3] * scale_or_rsqrt_max_d_1;
-          weight[at_3] = ow_exp_f64(score - new_weight_amax);
+          const double score = score_sum[score_sum_at + n_index] * scale_or_rsqrt_max_d_1;
+          weight[n_index] = ow_exp_f64(score - new_weight_amax);
         }
       }
-    }
-  }
-  /* y_sum, for y = sum(weight / sum(weight, n, where=seen) * value, n, where=seen) */
-  {
-    const int64_t chosen = causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n;
-    const bool key_mask_i = key_mask[0] != 0;
-    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      for (int64_t m_index = m_begin; m_index < m_end; m_index++) {
-        const int64_t at = ow_min_i64(m_index + chosen, n - 1) + 1;
+      /* y_sum, for y = sum(weight / sum(weight, n, where=seen) * value, n, where=seen) */
+      {
+        const int64_t at = ow_min_i64(m_index +
+            (causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n), n - 1) + 1;
         const int64_t key_mask_at = leading_index * n;
-        const int64_t weight_at = ((leading_index - leading_begin) * m_tile + (m_index - m_begin)) *
-            n;
+        const bool key_mask_i = key_mask[0] != 0;
         ow_sum_f64 y_sum_so_far = ow_sum_start_f64();
         double terms[OW_STRIP];
         for (int64_t start = 0, stop; start < at; start = stop) {
@@ -351,46 +344,39 @@ static OW_LOOPS void attention_f64_nest_0(
           for (int64_t n_index = start; n_index < stop; n_index++) {
             const int64_t n_offset = n_index - start;
             const bool key_mask_i_2 = key_mask_row[n_offset] != 0;
-            const double weight_i = weight[weight_at + n_index];
+            const double weight_i = weight[n_index];
             terms[n_offset] = (has_key_mask ? key_mask_i_2 : key_mask_i) ? weight_i : 0.0;
           }
           ow_sum_fold_f64(&y_sum_so_far, terms, stop - start);
         }
         const double y_sum_i = ow_sum_end_f64(y_sum_so_far);
-        y_sum[(leading_index - leading_begin) * m_tile + (m_index - m_begin)] = y_sum_i;
+        y_sum[0] = y_sum_i;
       }
-    }
-  }
-  /* y_choice, for y = sum(weight / sum(weight, n, where=seen) * value, n, where=seen) */
-  {
-    int64_t n_low = n;
-    int64_t n_high = 0;
-    const int64_t chosen = causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n;
-    const int64_t n_minus_1 = n - 1;
-    for (int64_t m_index = m_begin; m_index < m_end; m_index++) {
-      n_low = ow_min_i64(n_low, 0);
-      n_high = ow_max_i64(n_high, ow_min_i64(m_index + chosen, n_minus_1) + 1);
-    }
-    const bool key_mask_i = key_mask[0] != 0;
-    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      for (int64_t m_index = m_begin; m_index < m_end; m_index++) {
+      /* y_choice, for y = sum(weight / sum(weight, n, where=seen) * value, n, where=seen) */
+      {
+        int64_t n_low = n;
+        int64_t n_high = 0;
+        n_low = ow_min_i64(n_low, 0);
+        const int64_t chosen = causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n;
+        n_high = ow_max_i64(n_high, ow_min_i64(m_index + chosen, n - 1) + 1);
         const int64_t at = m_index + chosen;
         const int64_t key_mask_at = leading_index * n;
-        const int64_t at_2 = (leading_index - leading_begin) * m_tile + (m_index - m_begin);
-        const int64_t at_3 = at_2 * n;
-        const int64_t at_4 = -at - 1;
-        const double y_sum_i = y_sum[at_2];
+        const bool key_mask_i = key_mask[0] != 0;
+        const int64_t y_choice_at = ((leading_index - leading_begin) * m_tile +
+            (m_index - m_begin)) * n;
+        const int64_t at_2 = -at - 1;
+        const double y_sum_i = y_sum[0];
         for (int64_t start = n_low, stop; start < n_high; start = stop) {
-          stop = start + ow_run(start + at_4, 1, ow_min_i64(n_high - start, 512));
+          stop = start + ow_run(start + at_2, 1, ow_min_i64(n_high - start, 512));
           const uint8_t *const key_mask_row = has_key_mask ? key_mask + (key_mask_at + start)
               : OW_ZEROS;
           const bool start_is_at_most_at = start <= at;
           OW_INDEPENDENT
           for (int64_t n_index = start; n_index < stop; n_index++) {
-            const int64_t at_5 = at_3 + n_index;
-            const double weight_i = weight[at_5];
+            const double weight_i = weight[n_index];
             const bool key_mask_i_2 = key_mask_row[n_index - start] != 0;
-            y_choice[at_5] = ((has_key_mask ? key_mask_i_2 : key_mask_i) & start_is_at_most_at)
+            y_choice[y_choice_at + n_index] =
+                ((has_key_mask ? key_mask_i_2 : key_mask_i) & start_is_at_most_at)
                 ? weight_i / y_sum_i + 0.0 : -0.0;
           }
         }
@@ -431,13 +417,13 @@ static int attention_f64_nest(ow_frame *frame OW_UNUSED) {
   void *stored[1] OW_UNUSED = {0};
   {
     const ow_tiled_axis axes[] = {
-        {leading, 1, OW_APART} /* ... */,
-        {m, 48, OW_APART} /* m */};
+        {leading, 1, OW_APART, false} /* ... */,
+        {m, 48, OW_APART, false} /* m */};
     const ow_tile_buffer buffers[] = {
         {8.0 * n, 0x3, OW_ONCE} /* score_sum */,
-        {8.0, 0x3, OW_ONCE} /* weight_amax */,
-        {8.0 * n, 0x3, OW_ONCE} /* weight */,
-        {8.0, 0x3, OW_ONCE} /* y_sum */,
+        {8.0, 0x0, OW_ONCE} /* weight_amax */,
+        {8.0 * n, 0x0, OW_ONCE} /* weight */,
+        {8.0, 0x0, OW_ONCE} /* y_sum */,
         {8.0 * n, 0x3, OW_ONCE} /* y_choice */};
     const ow_stage stage = {
         .run = attention_f64_nest_0,
@@ -451,7 +437,7 @@ static int attention_f64_nest(ow_frame *frame OW_UNUSED) {
   return OW_BODY_OK;
 }
 
-static OW_LOOPS __attribute__((noinline)) void attention_grad_f32_nest_0_part_0(
+static OW_LOOPS void attention_grad_f32_nest_0(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
   const bool causal = frame->scalars[0].as_bool;
   const int64_t offset = frame->scalars[1].as_int64;
@@ -472,12 +458,22 @@ static OW_LOOPS __attribute__((noinline)) void attention_grad_f32_nest_0_part_0(
   const float *restrict query = ow_elements(frame, 0);
   const float *restrict key = ow_elements(frame, 1);
   float *restrict score_sum = tile->buffers[0];
-  float *restrict weight_amax = tile->buffers[1];
-  float *restrict weight = tile->buffers[2];
-  float *restrict grad_value_sum = tile->buffers[3];
-  float *restrict grad_weight_sum = tile->buffers[4];
-  const uint8_t *restrict key_mask = ow_elements(frame, 3);
   const float *restrict grad_y = ow_elements(frame, 5);
+  const float *restrict value = ow_elements(frame, 2);
+  float *restrict grad_weight_sum = tile->buffers[1];
+  float *restrict weight_amax = tile->buffers[2];
+  float *restrict weight = tile->buffers[3];
+  float *restrict grad_value_sum = tile->buffers[4];
+  float *restrict grad_weight_sum_2 = tile->buffers[5];
+  float *restrict grad_weight_ratio = tile->buffers[6];
+  float *restrict grad_query_total = tile->buffers[7];
+  float *restrict grad_query_choice = tile->buffers[8];
+  float *restrict grad_key_choice = tile->buffers[9];
+  float *restrict grad_value_choice = tile->buffers[10];
+  float *restrict grad_query = ow_elements(frame, 6);
+  float *restrict grad_key_sum_part = tile->partials[0];
+  float *restrict grad_value_sum_part = tile->partials[1];
+  const uint8_t *restrict key_mask = ow_elements(frame, 3);
   const float *restrict y = ow_elements(frame, 4);
   const bool either = (wants_grad_query | wants_grad_key) | wants_grad_value;
   if (either) {
@@ -505,167 +501,8 @@ static OW_LOOPS __attribute__((noinline)) void attention_grad_f32_nest_0_part_0(
       frame->services->contract(frame, &product);
     }
   }
-  if (either) {
-    /* weight_amax, for weight = exp(score - stop_gradient(amax(score, n, where=seen))) */
-    {
-      const float scale_or_rsqrt_max_d_1 = (scale != 0.0) ? (float)scale
-          : (float)ow_rsqrt_f64((double)ow_max_i64(d, 1));
-      const int64_t chosen = causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n;
-      const bool key_mask_i = key_mask[0] != 0;
-      for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-        for (int64_t m_index = m_begin; m_index < m_end; m_index++) {
-          const int64_t at = ow_min_i64(m_index + chosen, n - 1) + 1;
-          const int64_t key_mask_at = leading_index * n;
-          const int64_t score_sum_at = ((leading_index - leading_begin) * m_tile +
-              (m_index - m_begin)) * n;
-          ow_amax_f32 weight_amax_so_far = ow_amax_start_f32();
-          float terms[OW_STRIP];
-          for (int64_t start = 0, stop; start < at; start = stop) {
-            stop = start + ow_min_i64(at - start, 512);
-            const uint8_t *const key_mask_row = has_key_mask ? key_mask + (key_mask_at + start)
-                : OW_ZEROS;
-            OW_INDEPENDENT
-            for (int64_t n_index = start; n_index < stop; n_index++) {
-              const int64_t n_offset = n_index - start;
-              const bool key_mask_i_2 = key_mask_row[n_offset] != 0;
-              const float score_sum_i = score_sum[score_sum_at + n_index];
-              /* score = sum(query * key, d) * (scale if scale != 0 else rsqrt(max(d, 1))) */
-              const float score = score_sum_i * scale_or_rsqrt_max_d_1;
-              terms[n_offset] = (has_key_mask ? key_mask_i_2 : key_mask_i) ? score : -INFINITY;
-            }
-            ow_amax_fold_f32(&weight_amax_so_far, terms, stop - start);
-          }
-          const float weight_amax_i = ow_amax_end_f32(weight_amax_so_far);
-          weight_amax[(leading_index - leading_begin) * m_tile + (m_index - m_begin)] =
-              weight_amax_i;
-        }
-      }
-    }
-  }
-  if (either) {
-    /* weight = exp(score - stop_gradient(amax(score, n, where=seen))) */
-    {
-      const float scale_or_rsqrt_max_d_1 = (scale != 0.0) ? (float)scale
-          : (float)ow_rsqrt_f64((double)ow_max_i64(d, 1));
-      const int64_t chosen = causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n;
-      for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-        for (int64_t m_index = m_begin; m_index < m_end; m_index++) {
-          const int64_t at = (leading_index - leading_begin) * m_tile + (m_index - m_begin);
-          const int64_t at_2 = at * n;
-          const float weight_amax_i = weight_amax[at];
-          const float new_weight_amax = weight_amax_i;
-          OW_INDEPENDENT
-          for (int64_t n_index = 0; n_index < ow_min_i64(m_index + chosen, n - 1) + 1; n_index++) {
-            const int64_t at_3 = at_2 + n_index;
-            /* score = sum(query * key, d) * (scale if scale != 0 else rsqrt(max(d, 1))) */
-            const float score = score_sum[at_3] * scale_or_rsqrt_max_d_1;
-            weight[at_3] = ow_exp_f32(score - new_weight_amax);
-          }
-        }
-      }
-    }
-  }
-  if (either) {
-    /* grad_value_sum, for the gradient of value */
-    {
-      const int64_t chosen = causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n;
-      const bool key_mask_i = key_mask[0] != 0;
-      for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-        for (int64_t m_index = m_begin; m_index < m_end; m_index++) {
-          const int64_t at = ow_min_i64(m_index + chosen, n - 1) + 1;
-          const int64_t key_mask_at = leading_index * n;
-          const int64_t weight_at = ((leading_index - leading_begin) * m_tile +
-              (m_index - m_begin)) * n;
-          ow_sum_f32 grad_value_sum_so_far = ow_sum_start_f32();
-          float terms[OW_STRIP];
-          for (int64_t start = 0, stop; start < at; start = stop) {
-            stop = start + ow_min_i64(at - start, 512);
-            const uint8_t *const key_mask_row = has_key_mask ? key_mask + (key_mask_at + start)
-                : OW_ZEROS;
-            OW_INDEPENDENT
-            for (int64_t n_index = start; n_index < stop; n_index++) {
-              const int64_t n_offset = n_index - start;
-              const bool key_mask_i_2 = key_mask_row[n_offset] != 0;
-              const float weight_i = weight[weight_at + n_index];
-              terms[n_offset] = (has_key_mask ? key_mask_i_2 : key_mask_i) ? weight_i : 0.0f;
-            }
-            ow_sum_fold_f32(&grad_value_sum_so_far, terms, stop - start);
-          }
-          const float grad_value_sum_i = ow_sum_end_f32(grad_value_sum_so_far);
-          grad_value_sum[(leading_index - leading_begin) * m_tile + (m_index - m_begin)] =
-              grad_value_sum_i;
-        }
-      }
-    }
-  }
   const bool either_2 = wants_grad_query | wants_grad_key;
   if (either_2) {
-    /* grad_weight_sum, for the gradient of weight */
-    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      for (int64_t m_index = m_begin; m_index < m_end; m_index++) {
-        const int64_t at = (leading_index * m + m_index) * e;
-        ow_sum_f32 grad_weight_sum_so_far = ow_sum_start_f32();
-        float terms[OW_STRIP];
-        for (int64_t start = 0, stop; start < e; start = stop) {
-          stop = start + ow_min_i64(e - start, 512);
-          OW_INDEPENDENT
-          for (int64_t e_index = start; e_index < stop; e_index++) {
-            const int64_t at_2 = at + e_index;
-            terms[e_index - start] = grad_y[at_2] * y[at_2];
-          }
-          ow_sum_fold_f32(&grad_weight_sum_so_far, terms, stop - start);
-        }
-        const float grad_weight_sum_i = ow_sum_end_f32(grad_weight_sum_so_far);
-        grad_weight_sum[(leading_index - leading_begin) * m_tile + (m_index - m_begin)] =
-            grad_weight_sum_i;
-      }
-    }
-  }
-}
-
-static OW_LOOPS __attribute__((noinline)) void attention_grad_f32_nest_0_part_1(
-    const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const bool causal = frame->scalars[0].as_bool;
-  const int64_t offset = frame->scalars[1].as_int64;
-  const double scale = frame->scalars[2].as_float64;
-  const int64_t m = frame->scalars[3].as_int64;
-  const int64_t d = frame->scalars[4].as_int64;
-  const int64_t n = frame->scalars[5].as_int64;
-  const int64_t e = frame->scalars[6].as_int64;
-  const bool wants_grad_query = frame->tensors[6].data != NULL;
-  const bool wants_grad_key = frame->tensors[7].data != NULL;
-  const bool has_key_mask = frame->tensors[3].rank > 0;
-  const int64_t leading_begin = tile->begin[0];
-  const int64_t leading_end = tile->end[0];
-  const int64_t m_tile = tile->extent[1];
-  const int64_t m_begin = tile->begin[1];
-  const int64_t m_end = tile->end[1];
-  float *restrict grad_weight_ratio = tile->buffers[5];
-  const float *restrict grad_y = ow_elements(frame, 5);
-  const float *restrict value = ow_elements(frame, 2);
-  float *restrict grad_weight_sum = tile->buffers[6];
-  float *restrict grad_query_total = tile->buffers[7];
-  float *restrict grad_query_choice = tile->buffers[8];
-  const float *restrict key = ow_elements(frame, 1);
-  float *restrict grad_query = ow_elements(frame, 6);
-  float *restrict grad_key_choice = tile->buffers[9];
-  const uint8_t *restrict key_mask = ow_elements(frame, 3);
-  float *restrict weight = tile->buffers[2];
-  float *restrict grad_weight_sum_2 = tile->buffers[4];
-  float *restrict grad_value_sum = tile->buffers[3];
-  const bool either = wants_grad_query | wants_grad_key;
-  if (either) {
-    /* grad_weight_ratio, for the gradient of weight */
-    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      const int64_t at = (leading_index - leading_begin) * m_tile - m_begin;
-      OW_INDEPENDENT
-      for (int64_t m_index = m_begin; m_index < m_end; m_index++) {
-        const int64_t at_2 = at + m_index;
-        grad_weight_ratio[at_2] = grad_weight_sum_2[at_2] / -grad_value_sum[at_2];
-      }
-    }
-  }
-  if (either) {
     /* grad_weight_sum, for the gradient of weight */
     {
       int64_t n_low = n;
@@ -690,60 +527,256 @@ static OW_LOOPS __attribute__((noinline)) void attention_grad_f32_nest_0_part_1(
       frame->services->contract(frame, &product);
     }
   }
-  if (either) {
-    /* grad_query_total, for the gradient of query */
-    {
-      const float scale_or_rsqrt_max_d_1 = (scale != 0.0) ? (float)scale
-          : (float)ow_rsqrt_f64((double)ow_max_i64(d, 1));
-      const int64_t chosen = causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n;
-      for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+  const bool either_3 = (((either | either_2) | wants_grad_query) | wants_grad_key) |
+      wants_grad_value;
+  if (either_3) {
+    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+      if (either_3) {
         for (int64_t m_index = m_begin; m_index < m_end; m_index++) {
-          const int64_t at = (leading_index - leading_begin) * m_tile + (m_index - m_begin);
-          const int64_t at_2 = at * n;
-          const float grad_value_sum_i = grad_value_sum[at];
-          const float grad_weight_ratio_i = grad_weight_ratio[at];
-          OW_INDEPENDENT
-          for (int64_t n_index = 0; n_index < ow_min_i64(m_index + chosen, n - 1) + 1; n_index++) {
-            const int64_t at_3 = at_2 + n_index;
-            /* the gradient of weight */
-            const float grad_weight = grad_weight_sum[at_3] / grad_value_sum_i +
-                grad_weight_ratio_i;
-            grad_query_total[at_3] = grad_weight * weight[at_3] * scale_or_rsqrt_max_d_1 + 0.0f;
+          if (either) {
+            /* weight_amax, for weight = exp(score - stop_gradient(amax(score, n, where=seen))) */
+            {
+              const float scale_or_rsqrt_max_d_1 = (scale != 0.0) ? (float)scale
+                  : (float)ow_rsqrt_f64((double)ow_max_i64(d, 1));
+              const int64_t at = ow_min_i64(m_index +
+                  (causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n), n - 1) + 1;
+              const int64_t key_mask_at = leading_index * n;
+              const bool key_mask_i = key_mask[0] != 0;
+              const int64_t score_sum_at = ((leading_index - leading_begin) * m_tile +
+                  (m_index - m_begin)) * n;
+              ow_amax_f32 weight_amax_so_far = ow_amax_start_f32();
+              float terms[OW_STRIP];
+              for (int64_t start = 0, stop; start < at; start = stop) {
+                stop = start + ow_min_i64(at - start, 512);
+                const uint8_t *const key_mask_row = has_key_mask ? key_mask + (key_mask_at + start)
+                    : OW_ZEROS;
+                OW_INDEPENDENT
+                for (int64_t n_index = start; n_index < stop; n_index++) {
+                  const int64_t n_offset = n_index - start;
+                  const bool key_mask_i_2 = key_mask_row[n_offset] != 0;
+                  const float score_sum_i = score_sum[score_sum_at + n_index];
+                  /* score = sum(query * key, d) * (scale if scale != 0 else rsqrt(max(d, 1))) */
+                  const float score = score_sum_i * scale_or_rsqrt_max_d_1;
+                  terms[n_offset] = (has_key_mask ? key_mask_i_2 : key_mask_i) ? score : -INFINITY;
+                }
+                ow_amax_fold_f32(&weight_amax_so_far, terms, stop - start);
+              }
+              const float weight_amax_i = ow_amax_end_f32(weight_amax_so_far);
+              weight_amax[0] = weight_amax_i;
+            }
           }
-        }
-      }
-    }
-  }
-  if (wants_grad_query) {
-    /* grad_query_choice, for the gradient of query */
-    {
-      int64_t n_low = n;
-      int64_t n_high = 0;
-      const int64_t chosen = causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n;
-      const int64_t n_minus_1 = n - 1;
-      for (int64_t m_index = m_begin; m_index < m_end; m_index++) {
-        n_low = ow_min_i64(n_low, 0);
-        n_high = ow_max_i64(n_high, ow_min_i64(m_index + chosen, n_minus_1) + 1);
-      }
-      const bool key_mask_i = key_mask[0] != 0;
-      for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-        for (int64_t m_index = m_begin; m_index < m_end; m_index++) {
-          const int64_t at = m_index + chosen;
-          const int64_t key_mask_at = leading_index * n;
-          const int64_t at_2 = -at - 1;
-          const int64_t at_3 = ((leading_index - leading_begin) * m_tile + (m_index - m_begin)) * n;
-          for (int64_t start = n_low, stop; start < n_high; start = stop) {
-            stop = start + ow_run(start + at_2, 1, ow_min_i64(n_high - start, 512));
-            const uint8_t *const key_mask_row = has_key_mask ? key_mask + (key_mask_at + start)
-                : OW_ZEROS;
-            const bool start_is_at_most_at = start <= at;
-            OW_INDEPENDENT
-            for (int64_t n_index = start; n_index < stop; n_index++) {
-              const int64_t at_4 = at_3 + n_index;
-              const bool key_mask_i_2 = key_mask_row[n_index - start] != 0;
-              const float grad_query_total_i = grad_query_total[at_4];
-              grad_query_choice[at_4] = ((has_key_mask ? key_mask_i_2 : key_mask_i) &
-                  start_is_at_most_at) ? grad_query_total_i : -0.0f;
+          if (either) {
+            /* weight = exp(score - stop_gradient(amax(score, n, where=seen))) */
+            {
+              const float scale_or_rsqrt_max_d_1 = (scale != 0.0) ? (float)scale
+                  : (float)ow_rsqrt_f64((double)ow_max_i64(d, 1));
+              const int64_t score_sum_at = ((leading_index - leading_begin) * m_tile +
+                  (m_index - m_begin)) * n;
+              const float weight_amax_i = weight_amax[0];
+              const float new_weight_amax = weight_amax_i;
+              const int64_t chosen = causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n;
+              OW_INDEPENDENT
+              for (int64_t n_index = 0; n_index < ow_min_i64(m_index + chosen, n - 1) + 1;
+                  n_index++) {
+                /* score = sum(query * key, d) * (scale if scale != 0 else rsqrt(max(d, 1))) */
+                const float score = score_sum[score_sum_at + n_index] * scale_or_rsqrt_max_d_1;
+                weight[n_index] = ow_exp_f32(score - new_weight_amax);
+              }
+            }
+          }
+          if (either) {
+            /* grad_value_sum, for the gradient of value */
+            {
+              const int64_t at = ow_min_i64(m_index +
+                  (causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n), n - 1) + 1;
+              const int64_t key_mask_at = leading_index * n;
+              const bool key_mask_i = key_mask[0] != 0;
+              ow_sum_f32 grad_value_sum_so_far = ow_sum_start_f32();
+              float terms[OW_STRIP];
+              for (int64_t start = 0, stop; start < at; start = stop) {
+                stop = start + ow_min_i64(at - start, 512);
+                const uint8_t *const key_mask_row = has_key_mask ? key_mask + (key_mask_at + start)
+                    : OW_ZEROS;
+                const bool is_below = start < stop - ow_mod_i64(stop - start, 32);
+                if (is_below) {
+                  float lanes[32];
+                  for (int64_t i = 0; i < 32; i++) lanes[i] = 0.0f;
+                  const int64_t stop_minus_start_mod_32 = ow_mod_i64(stop - start, 32);
+                  for (int64_t first = start, last; first < stop - stop_minus_start_mod_32;
+                      first = last) {
+                    last = first + 32;
+                    OW_INDEPENDENT
+                    for (int64_t i = 0; i < 32; i++) {
+                      const int64_t n_index = first + i;
+                      const bool key_mask_i_2 = key_mask_row[n_index - start] != 0;
+                      const float weight_i = weight[n_index];
+                      lanes[n_index - first] += (has_key_mask ? key_mask_i_2 : key_mask_i)
+                          ? weight_i : 0.0f;
+                    }
+                  }
+                  ow_sum_fold_f32(&grad_value_sum_so_far, lanes, 32);
+                }
+                const int64_t at_2 = stop - ow_mod_i64(stop - start, 32);
+                const bool at_2_is_below_stop = at_2 < stop;
+                if (at_2_is_below_stop) {
+                  OW_INDEPENDENT
+                  for (int64_t n_index = at_2; n_index < stop; n_index++) {
+                    const bool key_mask_i_2 = key_mask_row[n_index - start] != 0;
+                    const float weight_i = weight[n_index];
+                    terms[n_index - at_2] = (has_key_mask ? key_mask_i_2 : key_mask_i) ? weight_i
+                        : 0.0f;
+                  }
+                  ow_sum_fold_f32(&grad_value_sum_so_far, terms, stop - at_2);
+                }
+              }
+              const float grad_value_sum_i = ow_sum_end_f32(grad_value_sum_so_far);
+              grad_value_sum[0] = grad_value_sum_i;
+            }
+          }
+          if (either_2) {
+            /* grad_weight_sum, for the gradient of weight */
+            {
+              const int64_t at = (leading_index * m + m_index) * e;
+              ow_sum_f32 grad_weight_sum_so_far = ow_sum_start_f32();
+              float terms[OW_STRIP];
+              for (int64_t start = 0, stop; start < e; start = stop) {
+                stop = start + ow_min_i64(e - start, 512);
+                const bool is_below = start < stop - ow_mod_i64(stop - start, 32);
+                if (is_below) {
+                  float lanes[32];
+                  for (int64_t i = 0; i < 32; i++) lanes[i] = 0.0f;
+                  const int64_t stop_minus_start_mod_32 = ow_mod_i64(stop - start, 32);
+                  for (int64_t first = start, last; first < stop - stop_minus_start_mod_32;
+                      first = last) {
+                    last = first + 32;
+                    OW_INDEPENDENT
+                    for (int64_t i = 0; i < 32; i++) {
+                      const int64_t e_index = first + i;
+                      const int64_t at_2 = at + e_index;
+                      lanes[e_index - first] += grad_y[at_2] * y[at_2];
+                    }
+                  }
+                  ow_sum_fold_f32(&grad_weight_sum_so_far, lanes, 32);
+                }
+                const int64_t at_2 = stop - ow_mod_i64(stop - start, 32);
+                const bool at_2_is_below_stop = at_2 < stop;
+                if (at_2_is_below_stop) {
+                  OW_INDEPENDENT
+                  for (int64_t e_index = at_2; e_index < stop; e_index++) {
+                    const int64_t at_3 = at + e_index;
+                    terms[e_index - at_2] = grad_y[at_3] * y[at_3];
+                  }
+                  ow_sum_fold_f32(&grad_weight_sum_so_far, terms, stop - at_2);
+                }
+              }
+              const float grad_weight_sum_i = ow_sum_end_f32(grad_weight_sum_so_far);
+              grad_weight_sum_2[0] = grad_weight_sum_i;
+            }
+          }
+          if (either_2) {
+            /* grad_weight_ratio, for the gradient of weight */
+            {
+              grad_weight_ratio[0] = grad_weight_sum_2[0] / -grad_value_sum[0];
+            }
+          }
+          if (either_2) {
+            /* grad_query_total, for the gradient of query */
+            {
+              const float scale_or_rsqrt_max_d_1 = (scale != 0.0) ? (float)scale
+                  : (float)ow_rsqrt_f64((double)ow_max_i64(d, 1));
+              const int64_t grad_weight_sum_at =
+                  ((leading_index - leading_begin) * m_tile + (m_index - m_begin)) * n;
+              const float grad_value_sum_i = grad_value_sum[0];
+              const float grad_weight_ratio_i = grad_weight_ratio[0];
+              const int64_t chosen = causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n;
+              OW_INDEPENDENT
+              for (int64_t n_index = 0; n_index < ow_min_i64(m_index + chosen, n - 1) + 1;
+                  n_index++) {
+                /* the gradient of weight */
+                const float grad_weight = grad_weight_sum[grad_weight_sum_at + n_index] /
+                    grad_value_sum_i + grad_weight_ratio_i;
+                grad_query_total[n_index] = grad_weight * weight[n_index] * scale_or_rsqrt_max_d_1 +
+                    0.0f;
+              }
+            }
+          }
+          if (wants_grad_query) {
+            /* grad_query_choice, for the gradient of query */
+            {
+              int64_t n_low = n;
+              int64_t n_high = 0;
+              n_low = ow_min_i64(n_low, 0);
+              const int64_t chosen = causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n;
+              n_high = ow_max_i64(n_high, ow_min_i64(m_index + chosen, n - 1) + 1);
+              const int64_t at = m_index + chosen;
+              const int64_t key_mask_at = leading_index * n;
+              const int64_t at_2 = -at - 1;
+              const bool key_mask_i = key_mask[0] != 0;
+              const int64_t grad_query_choice_at =
+                  ((leading_index - leading_begin) * m_tile + (m_index - m_begin)) * n;
+              for (int64_t start = n_low, stop; start < n_high; start = stop) {
+                stop = start + ow_run(start + at_2, 1, ow_min_i64(n_high - start, 512));
+                const uint8_t *const key_mask_row = has_key_mask ? key_mask + (key_mask_at + start)
+                    : OW_ZEROS;
+                const bool start_is_at_most_at = start <= at;
+                OW_INDEPENDENT
+                for (int64_t n_index = start; n_index < stop; n_index++) {
+                  const bool key_mask_i_2 = key_mask_row[n_index - start] != 0;
+                  const float grad_query_total_i = grad_query_total[n_index];
+                  grad_query_choice[grad_query_choice_at + n_index] =
+                      ((has_key_mask ? key_mask_i_2 : key_mask_i) & start_is_at_most_at)
+                      ? grad_query_total_i : -0.0f;
+                }
+              }
+            }
+          }
+          if (wants_grad_key) {
+            /* grad_key_choice, for the gradient of key */
+            {
+              int64_t n_low = n;
+              int64_t n_high = 0;
+              n_low = ow_min_i64(n_low, 0);
+              const int64_t chosen = causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n;
+              n_high = ow_max_i64(n_high, ow_min_i64(m_index + chosen, n - 1) + 1);
+              const int64_t at = m_index + chosen;
+              const int64_t at_2 = -at - 1;
+              const int64_t grad_key_choice_at =
+                  ((leading_index - leading_begin) * m_tile + (m_index - m_begin)) * n;
+              for (int64_t start = n_low, stop; start < n_high; start = stop) {
+                stop = start + ow_run(start + at_2, 1, n_high - start);
+                const bool start_is_at_most_at = start <= at;
+                OW_INDEPENDENT
+                for (int64_t n_index = start; n_index < stop; n_index++) {
+                  const float grad_query_total_i = grad_query_total[n_index];
+                  grad_key_choice[grad_key_choice_at + n_index] = start_is_at_most_at
+                      ? grad_query_total_i : -0.0f;
+                }
+              }
+            }
+          }
+          if (wants_grad_value) {
+            /* grad_value_choice, for the gradient of value */
+            {
+              int64_t n_low = n;
+              int64_t n_high = 0;
+              n_low = ow_min_i64(n_low, 0);
+              const int64_t chosen = causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n;
+              n_high = ow_max_i64(n_high, ow_min_i64(m_index + chosen, n - 1) + 1);
+              const int64_t at = m_index + chosen;
+              const int64_t at_2 = -at - 1;
+              const int64_t grad_value_choice_at =
+                  ((leading_index - leading_begin) * m_tile + (m_index - m_begin)) * n;
+              const float grad_value_sum_i = grad_value_sum[0];
+              for (int64_t start = n_low, stop; start < n_high; start = stop) {
+                stop = start + ow_run(start + at_2, 1, n_high - start);
+                const bool start_is_at_most_at = start <= at;
+                OW_INDEPENDENT
+                for (int64_t n_index = start; n_index < stop; n_index++) {
+                  const float weight_i = weight[n_index];
+                  grad_value_choice[grad_value_choice_at + n_index] = start_is_at_most_at
+                      ? weight_i / grad_value_sum_i + 0.0f : -0.0f;
+                }
+              }
             }
           }
         }
@@ -776,63 +809,6 @@ static OW_LOOPS __attribute__((noinline)) void attention_grad_f32_nest_0_part_1(
     }
   }
   if (wants_grad_key) {
-    /* grad_key_choice, for the gradient of key */
-    {
-      int64_t n_low = n;
-      int64_t n_high = 0;
-      const int64_t chosen = causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n;
-      const int64_t n_minus_1 = n - 1;
-      for (int64_t m_index = m_begin; m_index < m_end; m_index++) {
-        n_low = ow_min_i64(n_low, 0);
-        n_high = ow_max_i64(n_high, ow_min_i64(m_index + chosen, n_minus_1) + 1);
-      }
-      for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-        for (int64_t m_index = m_begin; m_index < m_end; m_index++) {
-          const int64_t at = m_index + chosen;
-          const int64_t at_2 = -at - 1;
-          const int64_t at_3 = ((leading_index - leading_begin) * m_tile + (m_index - m_begin)) * n;
-          for (int64_t start = n_low, stop; start < n_high; start = stop) {
-            stop = start + ow_run(start + at_2, 1, n_high - start);
-            const bool start_is_at_most_at = start <= at;
-            OW_INDEPENDENT
-            for (int64_t n_index = start; n_index < stop; n_index++) {
-              const int64_t at_4 = at_3 + n_index;
-              const float grad_query_total_i = grad_query_total[at_4];
-              grad_key_choice[at_4] = start_is_at_most_at ? grad_query_total_i : -0.0f;
-            }
-          }
-        }
-      }
-    }
-  }
-}
-
-static OW_LOOPS void attention_grad_f32_nest_0(
-    const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const bool causal = frame->scalars[0].as_bool;
-  const int64_t offset = frame->scalars[1].as_int64;
-  const int64_t m = frame->scalars[3].as_int64;
-  const int64_t d = frame->scalars[4].as_int64;
-  const int64_t n = frame->scalars[5].as_int64;
-  const int64_t e = frame->scalars[6].as_int64;
-  const bool wants_grad_key = frame->tensors[7].data != NULL;
-  const bool wants_grad_value = frame->tensors[8].data != NULL;
-  const int64_t leading_begin = tile->begin[0];
-  const int64_t leading_end = tile->end[0];
-  const int64_t m_tile = tile->extent[1];
-  const int64_t m_begin = tile->begin[1];
-  const int64_t m_end = tile->end[1];
-  float *restrict grad_key_choice = tile->buffers[9];
-  const float *restrict query = ow_elements(frame, 0);
-  float *restrict grad_key_sum_part = tile->partials[0];
-  float *restrict grad_value_choice = tile->buffers[10];
-  const float *restrict grad_y = ow_elements(frame, 5);
-  float *restrict grad_value_sum_part = tile->partials[1];
-  float *restrict weight = tile->buffers[2];
-  float *restrict grad_value_sum = tile->buffers[3];
-  attention_grad_f32_nest_0_part_0(frame, stored, tile);
-  attention_grad_f32_nest_0_part_1(frame, stored, tile);
-  if (wants_grad_key) {
     /* grad_key_sum, for the gradient of key */
     {
       int64_t n_low = n;
@@ -855,39 +831,6 @@ static OW_LOOPS void attention_grad_f32_nest_0(
           grad_key_sum_part + ((leading_begin * n + n_low) * d),
           true, true, false, false};
       frame->services->contract(frame, &product);
-    }
-  }
-  if (wants_grad_value) {
-    /* grad_value_choice, for the gradient of value */
-    {
-      int64_t n_low = n;
-      int64_t n_high = 0;
-      const int64_t chosen = causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n;
-      const int64_t n_minus_1 = n - 1;
-      for (int64_t m_index = m_begin; m_index < m_end; m_index++) {
-        n_low = ow_min_i64(n_low, 0);
-        n_high = ow_max_i64(n_high, ow_min_i64(m_index + chosen, n_minus_1) + 1);
-      }
-      for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-        for (int64_t m_index = m_begin; m_index < m_end; m_index++) {
-          const int64_t at = m_index + chosen;
-          const int64_t at_2 = -at - 1;
-          const int64_t at_3 = (leading_index - leading_begin) * m_tile + (m_index - m_begin);
-          const int64_t at_4 = at_3 * n;
-          const float grad_value_sum_i = grad_value_sum[at_3];
-          for (int64_t start = n_low, stop; start < n_high; start = stop) {
-            stop = start + ow_run(start + at_2, 1, n_high - start);
-            const bool start_is_at_most_at = start <= at;
-            OW_INDEPENDENT
-            for (int64_t n_index = start; n_index < stop; n_index++) {
-              const int64_t at_5 = at_4 + n_index;
-              const float weight_i = weight[at_5];
-              grad_value_choice[at_5] = start_is_at_most_at ? weight_i / grad_value_sum_i + 0.0f
-                  : -0.0f;
-            }
-          }
-        }
-      }
     }
   }
   if (wants_grad_value) {
@@ -1001,8 +944,9 @@ static int attention_grad_f32_nest(ow_frame *frame OW_UNUSED) {
   const bool wants_grad_key = frame->tensors[7].data != NULL;
   const bool wants_grad_value = frame->tensors[8].data != NULL;
   const bool either = wants_grad_query | wants_grad_key;
-  const bool either_2 = (((either | wants_grad_value) | either) | either) | wants_grad_query;
-  const bool either_3 = (either_2 | wants_grad_key) | wants_grad_value;
+  const bool either_2 = (((either | wants_grad_value) | either) | wants_grad_query) |
+      wants_grad_key;
+  const bool either_3 = either_2 | wants_grad_value;
   void *stored[2] OW_UNUSED = {0};
   if (!(stored[0] = ow_keep(frame, 4.0 * leading * n * d))) return OW_BODY_NO_MEMORY;
       /* grad_key_sum */
@@ -1010,17 +954,17 @@ static int attention_grad_f32_nest(ow_frame *frame OW_UNUSED) {
       /* grad_value_sum */
   if (either_3) {
     const ow_tiled_axis axes[] = {
-        {leading, 1, OW_APART} /* ... */,
-        {m, 48, OW_SUMMED} /* m */};
+        {leading, 1, OW_APART, false} /* ... */,
+        {m, 48, OW_SUMMED, false} /* m */};
     const ow_tile_buffer buffers[] = {
         {4.0 * n, 0x3, OW_ONCE} /* score_sum */,
-        {4.0, 0x3, OW_ONCE} /* weight_amax */,
-        {4.0 * n, 0x3, OW_ONCE} /* weight */,
-        {4.0, 0x3, OW_ONCE} /* grad_value_sum */,
-        {4.0, 0x3, OW_ONCE} /* grad_weight_sum */,
-        {4.0, 0x3, OW_ONCE} /* grad_weight_ratio */,
         {4.0 * n, 0x3, OW_ONCE} /* grad_weight_sum */,
-        {4.0 * n, 0x3, OW_ONCE} /* grad_query_total */,
+        {4.0, 0x0, OW_ONCE} /* weight_amax */,
+        {4.0 * n, 0x0, OW_ONCE} /* weight */,
+        {4.0, 0x0, OW_ONCE} /* grad_value_sum */,
+        {4.0, 0x0, OW_ONCE} /* grad_weight_sum */,
+        {4.0, 0x0, OW_ONCE} /* grad_weight_ratio */,
+        {4.0 * n, 0x0, OW_ONCE} /* grad_query_total */,
         {4.0 * n, 0x3, OW_ONCE} /* grad_query_choice */,
         {4.0 * n, 0x3, OW_ONCE} /* grad_key_choice */,
         {4.0 * n, 0x3, OW_ONCE} /* grad_value_choice */};
@@ -1042,9 +986,9 @@ static int attention_grad_f32_nest(ow_frame *frame OW_UNUSED) {
   }
   if (wants_grad_key) {
     const ow_tiled_axis axes[] = {
-        {leading, 1, OW_APART} /* ... */,
-        {n, 1, OW_APART} /* n */,
-        {d, 64, OW_APART} /* d */};
+        {leading, 1, OW_APART, false} /* ... */,
+        {n, 1, OW_APART, false} /* n */,
+        {d, 64, OW_APART, true} /* d */};
     const ow_stage stage = {
         .run = attention_grad_f32_nest_1,
         .stored = stored,
@@ -1055,9 +999,9 @@ static int attention_grad_f32_nest(ow_frame *frame OW_UNUSED) {
   }
   if (wants_grad_value) {
     const ow_tiled_axis axes[] = {
-        {leading, 1, OW_APART} /* ... */,
-        {n, 1, OW_APART} /* n */,
-        {e, 64, OW_APART} /* e */};
+        {leading, 1, OW_APART, false} /* ... */,
+        {n, 1, OW_APART, false} /* n */,
+        {e, 64, OW_APART, true} /* e */};
     const ow_stage stage = {
         .run = attention_grad_f32_nest_2,
         .stored = stored,
@@ -1069,7 +1013,7 @@ static int attention_grad_f32_nest(ow_frame *frame OW_UNUSED) {
   return OW_BODY_OK;
 }
 
-static OW_LOOPS __attribute__((noinline)) void attention_grad_f64_nest_0_part_0(
+static OW_LOOPS void attention_grad_f64_nest_0(
     const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
   const bool causal = frame->scalars[0].as_bool;
   const int64_t offset = frame->scalars[1].as_int64;
@@ -1090,12 +1034,22 @@ static OW_LOOPS __attribute__((noinline)) void attention_grad_f64_nest_0_part_0(
   const double *restrict query = ow_elements(frame, 0);
   const double *restrict key = ow_elements(frame, 1);
   double *restrict score_sum = tile->buffers[0];
-  double *restrict weight_amax = tile->buffers[1];
-  double *restrict weight = tile->buffers[2];
-  double *restrict grad_value_sum = tile->buffers[3];
-  double *restrict grad_weight_sum = tile->buffers[4];
-  const uint8_t *restrict key_mask = ow_elements(frame, 3);
   const double *restrict grad_y = ow_elements(frame, 5);
+  const double *restrict value = ow_elements(frame, 2);
+  double *restrict grad_weight_sum = tile->buffers[1];
+  double *restrict weight_amax = tile->buffers[2];
+  double *restrict weight = tile->buffers[3];
+  double *restrict grad_value_sum = tile->buffers[4];
+  double *restrict grad_weight_sum_2 = tile->buffers[5];
+  double *restrict grad_weight_ratio = tile->buffers[6];
+  double *restrict grad_query_total = tile->buffers[7];
+  double *restrict grad_query_choice = tile->buffers[8];
+  double *restrict grad_key_choice = tile->buffers[9];
+  double *restrict grad_value_choice = tile->buffers[10];
+  double *restrict grad_query = ow_elements(frame, 6);
+  double *restrict grad_key_sum_part = tile->partials[0];
+  double *restrict grad_value_sum_part = tile->partials[1];
+  const uint8_t *restrict key_mask = ow_elements(frame, 3);
   const double *restrict y = ow_elements(frame, 4);
   const bool either = (wants_grad_query | wants_grad_key) | wants_grad_value;
   if (either) {
@@ -1123,168 +1077,8 @@ static OW_LOOPS __attribute__((noinline)) void attention_grad_f64_nest_0_part_0(
       frame->services->contract(frame, &product);
     }
   }
-  if (either) {
-    /* weight_amax, for weight = exp(score - stop_gradient(amax(score, n, where=seen))) */
-    {
-      const double scale_or_rsqrt_max_d_1 = (scale != 0.0) ? scale
-          : ow_rsqrt_f64((double)ow_max_i64(d, 1));
-      const int64_t chosen = causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n;
-      const bool key_mask_i = key_mask[0] != 0;
-      for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-        for (int64_t m_index = m_begin; m_index < m_end; m_index++) {
-          const int64_t at = ow_min_i64(m_index + chosen, n - 1) + 1;
-          const int64_t key_mask_at = leading_index * n;
-          const int64_t score_sum_at = ((leading_index - leading_begin) * m_tile +
-              (m_index - m_begin)) * n;
-          ow_amax_f64 weight_amax_so_far = ow_amax_start_f64();
-          double terms[OW_STRIP];
-          for (int64_t start = 0, stop; start < at; start = stop) {
-            stop = start + ow_min_i64(at - start, 512);
-            const uint8_t *const key_mask_row = has_key_mask ? key_mask + (key_mask_at + start)
-                : OW_ZEROS;
-            OW_INDEPENDENT
-            for (int64_t n_index = start; n_index < stop; n_index++) {
-              const int64_t n_offset = n_index - start;
-              const bool key_mask_i_2 = key_mask_row[n_offset] != 0;
-              const double score_sum_i = score_sum[score_sum_at + n_index];
-              /* score = sum(query * key, d) * (scale if scale != 0 else rsqrt(max(d, 1))) */
-              const double score = score_sum_i * scale_or_rsqrt_max_d_1;
-              terms[n_offset] = (has_key_mask ? key_mask_i_2 : key_mask_i) ? score
-                  : (double)-INFINITY;
-            }
-            ow_amax_fold_f64(&weight_amax_so_far, terms, stop - start);
-          }
-          const double weight_amax_i = ow_amax_end_f64(weight_amax_so_far);
-          weight_amax[(leading_index - leading_begin) * m_tile + (m_index - m_begin)] =
-              weight_amax_i;
-        }
-      }
-    }
-  }
-  if (either) {
-    /* weight = exp(score - stop_gradient(amax(score, n, where=seen))) */
-    {
-      const double scale_or_rsqrt_max_d_1 = (scale != 0.0) ? scale
-          : ow_rsqrt_f64((double)ow_max_i64(d, 1));
-      const int64_t chosen = causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n;
-      for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-        for (int64_t m_index = m_begin; m_index < m_end; m_index++) {
-          const int64_t at = (leading_index - leading_begin) * m_tile + (m_index - m_begin);
-          const int64_t at_2 = at * n;
-          const double weight_amax_i = weight_amax[at];
-          const double new_weight_amax = weight_amax_i;
-          OW_INDEPENDENT
-          for (int64_t n_index = 0; n_index < ow_min_i64(m_index + chosen, n - 1) + 1; n_index++) {
-            const int64_t at_3 = at_2 + n_index;
-            /* score = sum(query * key, d) * (scale if scale != 0 else rsqrt(max(d, 1))) */
-            const double score = score_sum[at_3] * scale_or_rsqrt_max_d_1;
-            weight[at_3] = ow_exp_f64(score - new_weight_amax);
-          }
-        }
-      }
-    }
-  }
-  if (either) {
-    /* grad_value_sum, for the gradient of value */
-    {
-      const int64_t chosen = causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n;
-      const bool key_mask_i = key_mask[0] != 0;
-      for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-        for (int64_t m_index = m_begin; m_index < m_end; m_index++) {
-          const int64_t at = ow_min_i64(m_index + chosen, n - 1) + 1;
-          const int64_t key_mask_at = leading_index * n;
-          const int64_t weight_at = ((leading_index - leading_begin) * m_tile +
-              (m_index - m_begin)) * n;
-          ow_sum_f64 grad_value_sum_so_far = ow_sum_start_f64();
-          double terms[OW_STRIP];
-          for (int64_t start = 0, stop; start < at; start = stop) {
-            stop = start + ow_min_i64(at - start, 512);
-            const uint8_t *const key_mask_row = has_key_mask ? key_mask + (key_mask_at + start)
-                : OW_ZEROS;
-            OW_INDEPENDENT
-            for (int64_t n_index = start; n_index < stop; n_index++) {
-              const int64_t n_offset = n_index - start;
-              const bool key_mask_i_2 = key_mask_row[n_offset] != 0;
-              const double weight_i = weight[weight_at + n_index];
-              terms[n_offset] = (has_key_mask ? key_mask_i_2 : key_mask_i) ? weight_i : 0.0;
-            }
-            ow_sum_fold_f64(&grad_value_sum_so_far, terms, stop - start);
-          }
-          const double grad_value_sum_i = ow_sum_end_f64(grad_value_sum_so_far);
-          grad_value_sum[(leading_index - leading_begin) * m_tile + (m_index - m_begin)] =
-              grad_value_sum_i;
-        }
-      }
-    }
-  }
   const bool either_2 = wants_grad_query | wants_grad_key;
   if (either_2) {
-    /* grad_weight_sum, for the gradient of weight */
-    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      for (int64_t m_index = m_begin; m_index < m_end; m_index++) {
-        const int64_t at = (leading_index * m + m_index) * e;
-        ow_sum_f64 grad_weight_sum_so_far = ow_sum_start_f64();
-        double terms[OW_STRIP];
-        for (int64_t start = 0, stop; start < e; start = stop) {
-          stop = start + ow_min_i64(e - start, 512);
-          OW_INDEPENDENT
-          for (int64_t e_index = start; e_index < stop; e_index++) {
-            const int64_t at_2 = at + e_index;
-            terms[e_index - start] = grad_y[at_2] * y[at_2];
-          }
-          ow_sum_fold_f64(&grad_weight_sum_so_far, terms, stop - start);
-        }
-        const double grad_weight_sum_i = ow_sum_end_f64(grad_weight_sum_so_far);
-        grad_weight_sum[(leading_index - leading_begin) * m_tile + (m_index - m_begin)] =
-            grad_weight_sum_i;
-      }
-    }
-  }
-}
-
-static OW_LOOPS __attribute__((noinline)) void attention_grad_f64_nest_0_part_1(
-    const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const bool causal = frame->scalars[0].as_bool;
-  const int64_t offset = frame->scalars[1].as_int64;
-  const double scale = frame->scalars[2].as_float64;
-  const int64_t m = frame->scalars[3].as_int64;
-  const int64_t d = frame->scalars[4].as_int64;
-  const int64_t n = frame->scalars[5].as_int64;
-  const int64_t e = frame->scalars[6].as_int64;
-  const bool wants_grad_query = frame->tensors[6].data != NULL;
-  const bool wants_grad_key = frame->tensors[7].data != NULL;
-  const bool has_key_mask = frame->tensors[3].rank > 0;
-  const int64_t leading_begin = tile->begin[0];
-  const int64_t leading_end = tile->end[0];
-  const int64_t m_tile = tile->extent[1];
-  const int64_t m_begin = tile->begin[1];
-  const int64_t m_end = tile->end[1];
-  double *restrict grad_weight_ratio = tile->buffers[5];
-  const double *restrict grad_y = ow_elements(frame, 5);
-  const double *restrict value = ow_elements(frame, 2);
-  double *restrict grad_weight_sum = tile->buffers[6];
-  double *restrict grad_query_total = tile->buffers[7];
-  double *restrict grad_query_choice = tile->buffers[8];
-  const double *restrict key = ow_elements(frame, 1);
-  double *restrict grad_query = ow_elements(frame, 6);
-  double *restrict grad_key_choice = tile->buffers[9];
-  const uint8_t *restrict key_mask = ow_elements(frame, 3);
-  double *restrict weight = tile->buffers[2];
-  double *restrict grad_weight_sum_2 = tile->buffers[4];
-  double *restrict grad_value_sum = tile->buffers[3];
-  const bool either = wants_grad_query | wants_grad_key;
-  if (either) {
-    /* grad_weight_ratio, for the gradient of weight */
-    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      const int64_t at = (leading_index - leading_begin) * m_tile - m_begin;
-      OW_INDEPENDENT
-      for (int64_t m_index = m_begin; m_index < m_end; m_index++) {
-        const int64_t at_2 = at + m_index;
-        grad_weight_ratio[at_2] = grad_weight_sum_2[at_2] / -grad_value_sum[at_2];
-      }
-    }
-  }
-  if (either) {
     /* grad_weight_sum, for the gradient of weight */
     {
       int64_t n_low = n;
@@ -1309,60 +1103,213 @@ static OW_LOOPS __attribute__((noinline)) void attention_grad_f64_nest_0_part_1(
       frame->services->contract(frame, &product);
     }
   }
-  if (either) {
-    /* grad_query_total, for the gradient of query */
-    {
-      const double scale_or_rsqrt_max_d_1 = (scale != 0.0) ? scale
-          : ow_rsqrt_f64((double)ow_max_i64(d, 1));
-      const int64_t chosen = causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n;
-      for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+  const bool either_3 = (((either | either_2) | wants_grad_query) | wants_grad_key) |
+      wants_grad_value;
+  if (either_3) {
+    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+      if (either_3) {
         for (int64_t m_index = m_begin; m_index < m_end; m_index++) {
-          const int64_t at = (leading_index - leading_begin) * m_tile + (m_index - m_begin);
-          const int64_t at_2 = at * n;
-          const double grad_value_sum_i = grad_value_sum[at];
-          const double grad_weight_ratio_i = grad_weight_ratio[at];
-          OW_INDEPENDENT
-          for (int64_t n_index = 0; n_index < ow_min_i64(m_index + chosen, n - 1) + 1; n_index++) {
-            const int64_t at_3 = at_2 + n_index;
-            /* the gradient of weight */
-            const double grad_weight = grad_weight_sum[at_3] / grad_value_sum_i +
-                grad_weight_ratio_i;
-            grad_query_total[at_3] = grad_weight * weight[at_3] * scale_or_rsqrt_max_d_1 + 0.0;
+          if (either) {
+            /* weight_amax, for weight = exp(score - stop_gradient(amax(score, n, where=seen))) */
+            {
+              const double scale_or_rsqrt_max_d_1 = (scale != 0.0) ? scale
+                  : ow_rsqrt_f64((double)ow_max_i64(d, 1));
+              const int64_t at = ow_min_i64(m_index +
+                  (causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n), n - 1) + 1;
+              const int64_t key_mask_at = leading_index * n;
+              const bool key_mask_i = key_mask[0] != 0;
+              const int64_t score_sum_at = ((leading_index - leading_begin) * m_tile +
+                  (m_index - m_begin)) * n;
+              ow_amax_f64 weight_amax_so_far = ow_amax_start_f64();
+              double terms[OW_STRIP];
+              for (int64_t start = 0, stop; start < at; start = stop) {
+                stop = start + ow_min_i64(at - start, 512);
+                const uint8_t *const key_mask_row = has_key_mask ? key_mask + (key_mask_at + start)
+                    : OW_ZEROS;
+                OW_INDEPENDENT
+                for (int64_t n_index = start; n_index < stop; n_index++) {
+                  const int64_t n_offset = n_index - start;
+                  const bool key_mask_i_2 = key_mask_row[n_offset] != 0;
+                  const double score_sum_i = score_sum[score_sum_at + n_index];
+                  /* score = sum(query * key, d) * (scale if scale != 0 else rsqrt(max(d, 1))) */
+                  const double score = score_sum_i * scale_or_rsqrt_max_d_1;
+                  terms[n_offset] = (has_key_mask ? key_mask_i_2 : key_mask_i) ? score
+                      : (double)-INFINITY;
+                }
+                ow_amax_fold_f64(&weight_amax_so_far, terms, stop - start);
+              }
+              const double weight_amax_i = ow_amax_end_f64(weight_amax_so_far);
+              weight_amax[0] = weight_amax_i;
+            }
           }
-        }
-      }
-    }
-  }
-  if (wants_grad_query) {
-    /* grad_query_choice, for the gradient of query */
-    {
-      int64_t n_low = n;
-      int64_t n_high = 0;
-      const int64_t chosen = causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n;
-      const int64_t n_minus_1 = n - 1;
-      for (int64_t m_index = m_begin; m_index < m_end; m_index++) {
-        n_low = ow_min_i64(n_low, 0);
-        n_high = ow_max_i64(n_high, ow_min_i64(m_index + chosen, n_minus_1) + 1);
-      }
-      const bool key_mask_i = key_mask[0] != 0;
-      for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-        for (int64_t m_index = m_begin; m_index < m_end; m_index++) {
-          const int64_t at = m_index + chosen;
-          const int64_t key_mask_at = leading_index * n;
-          const int64_t at_2 = -at - 1;
-          const int64_t at_3 = ((leading_index - leading_begin) * m_tile + (m_index - m_begin)) * n;
-          for (int64_t start = n_low, stop; start < n_high; start = stop) {
-            stop = start + ow_run(start + at_2, 1, ow_min_i64(n_high - start, 512));
-            const uint8_t *const key_mask_row = has_key_mask ? key_mask + (key_mask_at + start)
-                : OW_ZEROS;
-            const bool start_is_at_most_at = start <= at;
-            OW_INDEPENDENT
-            for (int64_t n_index = start; n_index < stop; n_index++) {
-              const int64_t at_4 = at_3 + n_index;
-              const bool key_mask_i_2 = key_mask_row[n_index - start] != 0;
-              const double grad_query_total_i = grad_query_total[at_4];
-              grad_query_choice[at_4] = ((has_key_mask ? key_mask_i_2 : key_mask_i) &
-                  start_is_at_most_at) ? grad_query_total_i : -0.0;
+          if (either) {
+            /* weight = exp(score - stop_gradient(amax(score, n, where=seen))) */
+            {
+              const double scale_or_rsqrt_max_d_1 = (scale != 0.0) ? scale
+                  : ow_rsqrt_f64((double)ow_max_i64(d, 1));
+              const int64_t score_sum_at = ((leading_index - leading_begin) * m_tile +
+                  (m_index - m_begin)) * n;
+              const double weight_amax_i = weight_amax[0];
+              const double new_weight_amax = weight_amax_i;
+              const int64_t chosen = causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n;
+              OW_INDEPENDENT
+              for (int64_t n_index = 0; n_index < ow_min_i64(m_index + chosen, n - 1) + 1;
+                  n_index++) {
+                /* score = sum(query * key, d) * (scale if scale != 0 else rsqrt(max(d, 1))) */
+                const double score = score_sum[score_sum_at + n_index] * scale_or_rsqrt_max_d_1;
+                weight[n_index] = ow_exp_f64(score - new_weight_amax);
+              }
+            }
+          }
+          if (either) {
+            /* grad_value_sum, for the gradient of value */
+            {
+              const int64_t at = ow_min_i64(m_index +
+                  (causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n), n - 1) + 1;
+              const int64_t key_mask_at = leading_index * n;
+              const bool key_mask_i = key_mask[0] != 0;
+              ow_sum_f64 grad_value_sum_so_far = ow_sum_start_f64();
+              double terms[OW_STRIP];
+              for (int64_t start = 0, stop; start < at; start = stop) {
+                stop = start + ow_min_i64(at - start, 512);
+                const uint8_t *const key_mask_row = has_key_mask ? key_mask + (key_mask_at + start)
+                    : OW_ZEROS;
+                OW_INDEPENDENT
+                for (int64_t n_index = start; n_index < stop; n_index++) {
+                  const int64_t n_offset = n_index - start;
+                  const bool key_mask_i_2 = key_mask_row[n_offset] != 0;
+                  const double weight_i = weight[n_index];
+                  terms[n_offset] = (has_key_mask ? key_mask_i_2 : key_mask_i) ? weight_i : 0.0;
+                }
+                ow_sum_fold_f64(&grad_value_sum_so_far, terms, stop - start);
+              }
+              const double grad_value_sum_i = ow_sum_end_f64(grad_value_sum_so_far);
+              grad_value_sum[0] = grad_value_sum_i;
+            }
+          }
+          if (either_2) {
+            /* grad_weight_sum, for the gradient of weight */
+            {
+              const int64_t at = (leading_index * m + m_index) * e;
+              ow_sum_f64 grad_weight_sum_so_far = ow_sum_start_f64();
+              double terms[OW_STRIP];
+              for (int64_t start = 0, stop; start < e; start = stop) {
+                stop = start + ow_min_i64(e - start, 512);
+                OW_INDEPENDENT
+                for (int64_t e_index = start; e_index < stop; e_index++) {
+                  const int64_t at_2 = at + e_index;
+                  terms[e_index - start] = grad_y[at_2] * y[at_2];
+                }
+                ow_sum_fold_f64(&grad_weight_sum_so_far, terms, stop - start);
+              }
+              const double grad_weight_sum_i = ow_sum_end_f64(grad_weight_sum_so_far);
+              grad_weight_sum_2[0] = grad_weight_sum_i;
+            }
+          }
+          if (either_2) {
+            /* grad_weight_ratio, for the gradient of weight */
+            {
+              grad_weight_ratio[0] = grad_weight_sum_2[0] / -grad_value_sum[0];
+            }
+          }
+          if (either_2) {
+            /* grad_query_total, for the gradient of query */
+            {
+              const double scale_or_rsqrt_max_d_1 = (scale != 0.0) ? scale
+                  : ow_rsqrt_f64((double)ow_max_i64(d, 1));
+              const int64_t grad_weight_sum_at =
+                  ((leading_index - leading_begin) * m_tile + (m_index - m_begin)) * n;
+              const double grad_value_sum_i = grad_value_sum[0];
+              const double grad_weight_ratio_i = grad_weight_ratio[0];
+              const int64_t chosen = causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n;
+              OW_INDEPENDENT
+              for (int64_t n_index = 0; n_index < ow_min_i64(m_index + chosen, n - 1) + 1;
+                  n_index++) {
+                /* the gradient of weight */
+                const double grad_weight = grad_weight_sum[grad_weight_sum_at + n_index] /
+                    grad_value_sum_i + grad_weight_ratio_i;
+                grad_query_total[n_index] = grad_weight * weight[n_index] * scale_or_rsqrt_max_d_1 +
+                    0.0;
+              }
+            }
+          }
+          if (wants_grad_query) {
+            /* grad_query_choice, for the gradient of query */
+            {
+              int64_t n_low = n;
+              int64_t n_high = 0;
+              n_low = ow_min_i64(n_low, 0);
+              const int64_t chosen = causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n;
+              n_high = ow_max_i64(n_high, ow_min_i64(m_index + chosen, n - 1) + 1);
+              const int64_t at = m_index + chosen;
+              const int64_t key_mask_at = leading_index * n;
+              const int64_t at_2 = -at - 1;
+              const bool key_mask_i = key_mask[0] != 0;
+              const int64_t grad_query_choice_at =
+                  ((leading_index - leading_begin) * m_tile + (m_index - m_begin)) * n;
+              for (int64_t start = n_low, stop; start < n_high; start = stop) {
+                stop = start + ow_run(start + at_2, 1, ow_min_i64(n_high - start, 512));
+                const uint8_t *const key_mask_row = has_key_mask ? key_mask + (key_mask_at + start)
+                    : OW_ZEROS;
+                const bool start_is_at_most_at = start <= at;
+                OW_INDEPENDENT
+                for (int64_t n_index = start; n_index < stop; n_index++) {
+                  const bool key_mask_i_2 = key_mask_row[n_index - start] != 0;
+                  const double grad_query_total_i = grad_query_total[n_index];
+                  grad_query_choice[grad_query_choice_at + n_index] =
+                      ((has_key_mask ? key_mask_i_2 : key_mask_i) & start_is_at_most_at)
+                      ? grad_query_total_i : -0.0;
+                }
+              }
+            }
+          }
+          if (wants_grad_key) {
+            /* grad_key_choice, for the gradient of key */
+            {
+              int64_t n_low = n;
+              int64_t n_high = 0;
+              n_low = ow_min_i64(n_low, 0);
+              const int64_t chosen = causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n;
+              n_high = ow_max_i64(n_high, ow_min_i64(m_index + chosen, n - 1) + 1);
+              const int64_t at = m_index + chosen;
+              const int64_t at_2 = -at - 1;
+              const int64_t grad_key_choice_at =
+                  ((leading_index - leading_begin) * m_tile + (m_index - m_begin)) * n;
+              for (int64_t start = n_low, stop; start < n_high; start = stop) {
+                stop = start + ow_run(start + at_2, 1, n_high - start);
+                const bool start_is_at_most_at = start <= at;
+                OW_INDEPENDENT
+                for (int64_t n_index = start; n_index < stop; n_index++) {
+                  const double grad_query_total_i = grad_query_total[n_index];
+                  grad_key_choice[grad_key_choice_at + n_index] = start_is_at_most_at
+                      ? grad_query_total_i : -0.0;
+                }
+              }
+            }
+          }
+          if (wants_grad_value) {
+            /* grad_value_choice, for the gradient of value */
+            {
+              int64_t n_low = n;
+              int64_t n_high = 0;
+              n_low = ow_min_i64(n_low, 0);
+              const int64_t chosen = causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n;
+              n_high = ow_max_i64(n_high, ow_min_i64(m_index + chosen, n - 1) + 1);
+              const int64_t at = m_index + chosen;
+              const int64_t at_2 = -at - 1;
+              const int64_t grad_value_choice_at =
+                  ((leading_index - leading_begin) * m_tile + (m_index - m_begin)) * n;
+              const double grad_value_sum_i = grad_value_sum[0];
+              for (int64_t start = n_low, stop; start < n_high; start = stop) {
+                stop = start + ow_run(start + at_2, 1, n_high - start);
+                const bool start_is_at_most_at = start <= at;
+                OW_INDEPENDENT
+                for (int64_t n_index = start; n_index < stop; n_index++) {
+                  const double weight_i = weight[n_index];
+                  grad_value_choice[grad_value_choice_at + n_index] = start_is_at_most_at
+                      ? weight_i / grad_value_sum_i + 0.0 : -0.0;
+                }
+              }
             }
           }
         }
@@ -1395,63 +1342,6 @@ static OW_LOOPS __attribute__((noinline)) void attention_grad_f64_nest_0_part_1(
     }
   }
   if (wants_grad_key) {
-    /* grad_key_choice, for the gradient of key */
-    {
-      int64_t n_low = n;
-      int64_t n_high = 0;
-      const int64_t chosen = causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n;
-      const int64_t n_minus_1 = n - 1;
-      for (int64_t m_index = m_begin; m_index < m_end; m_index++) {
-        n_low = ow_min_i64(n_low, 0);
-        n_high = ow_max_i64(n_high, ow_min_i64(m_index + chosen, n_minus_1) + 1);
-      }
-      for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-        for (int64_t m_index = m_begin; m_index < m_end; m_index++) {
-          const int64_t at = m_index + chosen;
-          const int64_t at_2 = -at - 1;
-          const int64_t at_3 = ((leading_index - leading_begin) * m_tile + (m_index - m_begin)) * n;
-          for (int64_t start = n_low, stop; start < n_high; start = stop) {
-            stop = start + ow_run(start + at_2, 1, n_high - start);
-            const bool start_is_at_most_at = start <= at;
-            OW_INDEPENDENT
-            for (int64_t n_index = start; n_index < stop; n_index++) {
-              const int64_t at_4 = at_3 + n_index;
-              const double grad_query_total_i = grad_query_total[at_4];
-              grad_key_choice[at_4] = start_is_at_most_at ? grad_query_total_i : -0.0;
-            }
-          }
-        }
-      }
-    }
-  }
-}
-
-static OW_LOOPS void attention_grad_f64_nest_0(
-    const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED) {
-  const bool causal = frame->scalars[0].as_bool;
-  const int64_t offset = frame->scalars[1].as_int64;
-  const int64_t m = frame->scalars[3].as_int64;
-  const int64_t d = frame->scalars[4].as_int64;
-  const int64_t n = frame->scalars[5].as_int64;
-  const int64_t e = frame->scalars[6].as_int64;
-  const bool wants_grad_key = frame->tensors[7].data != NULL;
-  const bool wants_grad_value = frame->tensors[8].data != NULL;
-  const int64_t leading_begin = tile->begin[0];
-  const int64_t leading_end = tile->end[0];
-  const int64_t m_tile = tile->extent[1];
-  const int64_t m_begin = tile->begin[1];
-  const int64_t m_end = tile->end[1];
-  double *restrict grad_key_choice = tile->buffers[9];
-  const double *restrict query = ow_elements(frame, 0);
-  double *restrict grad_key_sum_part = tile->partials[0];
-  double *restrict grad_value_choice = tile->buffers[10];
-  const double *restrict grad_y = ow_elements(frame, 5);
-  double *restrict grad_value_sum_part = tile->partials[1];
-  double *restrict weight = tile->buffers[2];
-  double *restrict grad_value_sum = tile->buffers[3];
-  attention_grad_f64_nest_0_part_0(frame, stored, tile);
-  attention_grad_f64_nest_0_part_1(frame, stored, tile);
-  if (wants_grad_key) {
     /* grad_key_sum, for the gradient of key */
     {
       int64_t n_low = n;
@@ -1474,39 +1364,6 @@ static OW_LOOPS void attention_grad_f64_nest_0(
           grad_key_sum_part + ((leading_begin * n + n_low) * d),
           true, true, false, false};
       frame->services->contract(frame, &product);
-    }
-  }
-  if (wants_grad_value) {
-    /* grad_value_choice, for the gradient of value */
-    {
-      int64_t n_low = n;
-      int64_t n_high = 0;
-      const int64_t chosen = causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n;
-      const int64_t n_minus_1 = n - 1;
-      for (int64_t m_index = m_begin; m_index < m_end; m_index++) {
-        n_low = ow_min_i64(n_low, 0);
-        n_high = ow_max_i64(n_high, ow_min_i64(m_index + chosen, n_minus_1) + 1);
-      }
-      for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-        for (int64_t m_index = m_begin; m_index < m_end; m_index++) {
-          const int64_t at = m_index + chosen;
-          const int64_t at_2 = -at - 1;
-          const int64_t at_3 = (leading_index - leading_begin) * m_tile + (m_index - m_begin);
-          const int64_t at_4 = at_3 * n;
-          const double grad_value_sum_i = grad_value_sum[at_3];
-          for (int64_t start = n_low, stop; start < n_high; start = stop) {
-            stop = start + ow_run(start + at_2, 1, n_high - start);
-            const bool start_is_at_most_at = start <= at;
-            OW_INDEPENDENT
-            for (int64_t n_index = start; n_index < stop; n_index++) {
-              const int64_t at_5 = at_4 + n_index;
-              const double weight_i = weight[at_5];
-              grad_value_choice[at_5] = start_is_at_most_at ? weight_i / grad_value_sum_i + 0.0
-                  : -0.0;
-            }
-          }
-        }
-      }
     }
   }
   if (wants_grad_value) {
@@ -1620,8 +1477,9 @@ static int attention_grad_f64_nest(ow_frame *frame OW_UNUSED) {
   const bool wants_grad_key = frame->tensors[7].data != NULL;
   const bool wants_grad_value = frame->tensors[8].data != NULL;
   const bool either = wants_grad_query | wants_grad_key;
-  const bool either_2 = (((either | wants_grad_value) | either) | either) | wants_grad_query;
-  const bool either_3 = (either_2 | wants_grad_key) | wants_grad_value;
+  const bool either_2 = (((either | wants_grad_value) | either) | wants_grad_query) |
+      wants_grad_key;
+  const bool either_3 = either_2 | wants_grad_value;
   void *stored[2] OW_UNUSED = {0};
   if (!(stored[0] = ow_keep(frame, 8.0 * leading * n * d))) return OW_BODY_NO_MEMORY;
       /* grad_key_sum */
@@ -1629,17 +1487,17 @@ static int attention_grad_f64_nest(ow_frame *frame OW_UNUSED) {
       /* grad_value_sum */
   if (either_3) {
     const ow_tiled_axis axes[] = {
-        {leading, 1, OW_APART} /* ... */,
-        {m, 48, OW_SUMMED} /* m */};
+        {leading, 1, OW_APART, false} /* ... */,
+        {m, 48, OW_SUMMED, false} /* m */};
     const ow_tile_buffer buffers[] = {
         {8.0 * n, 0x3, OW_ONCE} /* score_sum */,
-        {8.0, 0x3, OW_ONCE} /* weight_amax */,
-        {8.0 * n, 0x3, OW_ONCE} /* weight */,
-        {8.0, 0x3, OW_ONCE} /* grad_value_sum */,
-        {8.0, 0x3, OW_ONCE} /* grad_weight_sum */,
-        {8.0, 0x3, OW_ONCE} /* grad_weight_ratio */,
         {8.0 * n, 0x3, OW_ONCE} /* grad_weight_sum */,
-        {8.0 * n, 0x3, OW_ONCE} /* grad_query_total */,
+        {8.0, 0x0, OW_ONCE} /* weight_amax */,
+        {8.0 * n, 0x0, OW_ONCE} /* weight */,
+        {8.0, 0x0, OW_ONCE} /* grad_value_sum */,
+        {8.0, 0x0, OW_ONCE} /* grad_weight_sum */,
+        {8.0, 0x0, OW_ONCE} /* grad_weight_ratio */,
+        {8.0 * n, 0x0, OW_ONCE} /* grad_query_total */,
         {8.0 * n, 0x3, OW_ONCE} /* grad_query_choice */,
         {8.0 * n, 0x3, OW_ONCE} /* grad_key_choice */,
         {8.0 * n, 0x3, OW_ONCE} /* grad_value_choice */};
@@ -1661,9 +1519,9 @@ static int attention_grad_f64_nest(ow_frame *frame OW_UNUSED) {
   }
   if (wants_grad_key) {
     const ow_tiled_axis axes[] = {
-        {leading, 1, OW_APART} /* ... */,
-        {n, 1, OW_APART} /* n */,
-        {d, 64, OW_APART} /* d */};
+        {leading, 1, OW_APART, false} /* ... */,
+        {n, 1, OW_APART, false} /* n */,
+        {d, 64, OW_APART, true} /* d */};
     const ow_stage stage = {
         .run = attention_grad_f64_nest_1,
         .stored = stored,
@@ -1674,9 +1532,9 @@ static int attention_grad_f64_nest(ow_frame *frame OW_UNUSED) {
   }
   if (wants_grad_value) {
     const ow_tiled_axis axes[] = {
-        {leading, 1, OW_APART} /* ... */,
-        {n, 1, OW_APART} /* n */,
-        {e, 64, OW_APART} /* e */};
+        {leading, 1, OW_APART, false} /* ... */,
+        {n, 1, OW_APART, false} /* n */,
+        {e, 64, OW_APART, true} /* e */};
     const ow_stage stage = {
         .run = attention_grad_f64_nest_2,
         .stored = stored,
@@ -1700,10 +1558,10 @@ static int attention_requires(ow_frame *frame OW_UNUSED) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_attention)[] = {
-    {"attention@ebec84a4/float32", .body = attention_f32_nest},
-    {"attention@ebec84a4/float64", .body = attention_f64_nest},
-    {"attention_grad@df017737/float32", .body = attention_grad_f32_nest},
-    {"attention_grad@df017737/float64", .body = attention_grad_f64_nest},
+    {"attention@5847a1da/float32", .body = attention_f32_nest},
+    {"attention@5847a1da/float64", .body = attention_f64_nest},
+    {"attention_grad@1487b59e/float32", .body = attention_grad_f32_nest},
+    {"attention_grad@1487b59e/float64", .body = attention_grad_f64_nest},
     {"attention_requires@e07fd5de", .body = attention_requires},
     {.name = NULL},
 };

@@ -60,13 +60,10 @@ static OW_LOOPS void avg_pool2d_f32_nest_2(
   const int64_t sw = frame->scalars[11].as_int64;
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
-  const int64_t oh_tile = tile->extent[1];
   const int64_t oh_begin = tile->begin[1];
   const int64_t oh_end = tile->end[1];
-  const int64_t ow_tile_ = tile->extent[2];
   const int64_t ow_begin_ = tile->begin[2];
   const int64_t ow_end_ = tile->end[2];
-  const int64_t c_tile = tile->extent[3];
   const int64_t c_begin = tile->begin[3];
   const int64_t c_end = tile->end[3];
   float *restrict total = tile->buffers[0];
@@ -74,96 +71,120 @@ static OW_LOOPS void avg_pool2d_f32_nest_2(
   const float *restrict x = ow_elements(frame, 0);
   int64_t *restrict y_choice = stored[1];
   int64_t *restrict y_choice_2 = stored[0];
-  /* total = sum(x[{h: row, w: col}], kh, kw, where=0 <= row < h and 0 <= col < w) */
   for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
     for (int64_t oh_index = oh_begin; oh_index < oh_end; oh_index++) {
-      /* top, left = (arange(oh) * sh - padding, arange(ow) * sw - pw) */
-      const int64_t top = oh_index * sh - padding;
       for (int64_t ow_index_ = ow_begin_; ow_index_ < ow_end_; ow_index_++) {
-        const int64_t left = ow_index_ * sw - pw;
-        const int64_t c_end_minus_c_begin = c_end - c_begin;
-        const int64_t chosen = ((kh * kw <= 64) & (c_begin < c_end))
-            ? c_end_minus_c_begin - ow_mod_i64(c_end_minus_c_begin, 64) : 0;
-        for (int64_t first = c_begin, last; first < c_begin + chosen; first = last) {
-          last = first + 64;
-          float total_lanes[64];
-          for (int64_t i = 0; i < 64; i++) total_lanes[i] = 0.0f;
-          for (int64_t kh_index = ow_max_i64(0, ow_gap(0, top));
-              kh_index < ow_min_i64(kh, ow_gap(h, top)); kh_index++) {
-            /* row, col = (top + arange(kh), left + arange(kw)) */
-            const int64_t row = top + kh_index;
-            const bool row_is_below_h = row < h;
-            const bool row_is_at_least_0 = row >= 0;
-            for (int64_t kw_index = ow_max_i64(0, ow_gap(0, left));
-                kw_index < ow_min_i64(kw, ow_gap(w, left)); kw_index++) {
-              int64_t start = first;
-              const int64_t col = left + kw_index;
-              const float *const x_row = (((row_is_below_h & (col < w)) & row_is_at_least_0) &
-                  (col >= 0)) ? x + (((leading_index * h + row) * w + col) * c + start) : OW_ZEROS;
-              OW_INDEPENDENT
-              for (int64_t i = 0; i < 64; i++) {
-                const int64_t c_index = first + i;
-                total_lanes[c_index - first] += x_row[c_index - start];
+        /* total = sum(x[{h: row, w: col}], kh, kw, where=0 <= row < h and 0 <= col < w) */
+        {
+          /* top, left = (arange(oh) * sh - padding, arange(ow) * sw - pw) */
+          const int64_t top = oh_index * sh - padding;
+          const int64_t left = ow_index_ * sw - pw;
+          const int64_t at = ow_max_i64(0, ow_gap(0, top));
+          const int64_t at_2 = ow_min_i64(kh, ow_gap(h, top));
+          const int64_t at_3 = ow_max_i64(0, ow_gap(0, left));
+          const int64_t at_4 = ow_min_i64(kw, ow_gap(w, left));
+          const bool is_at_most = ((at < at_2) ? at_2 - at : 0) *
+              ((at_3 < at_4) ? at_4 - at_3 : 0) <= 64;
+          const bool both = (((c_begin < c_end) ? c_end - c_begin : 0) >= INT64_C(16)) & is_at_most;
+          const int64_t c_end_or_c_begin = both ? c_end : c_begin;
+          const int64_t at_5 = ow_mod_i64(c_end_or_c_begin - c_begin, 64);
+          for (int64_t first = c_begin, last; first < c_end_or_c_begin - at_5; first = last) {
+            last = first + ow_min_i64(c_end_or_c_begin - at_5 - first, 64);
+            float total_lanes[64];
+            for (int64_t i = 0; i < 64; i++) total_lanes[i] = 0.0f;
+            for (int64_t kh_index = at; kh_index < at_2; kh_index++) {
+              /* row, col = (top + arange(kh), left + arange(kw)) */
+              const int64_t row = top + kh_index;
+              const bool row_is_below_h = row < h;
+              const bool row_is_at_least_0 = row >= 0;
+              for (int64_t kw_index = at_3; kw_index < at_4; kw_index++) {
+                int64_t start = first;
+                const int64_t col = left + kw_index;
+                const float *const x_row = (((row_is_below_h & (col < w)) & row_is_at_least_0) &
+                    (col >= 0)) ? x + (((leading_index * h + row) * w + col) * c + start)
+                    : OW_ZEROS;
+                OW_INDEPENDENT
+                for (int64_t i = 0; i < 64; i++) {
+                  const int64_t c_index = first + i;
+                  total_lanes[c_index - first] += x_row[c_index - start];
+                }
               }
             }
-          }
-          const int64_t total_at = (((leading_index - leading_begin) * oh_tile +
-              (oh_index - oh_begin)) * ow_tile_ + (ow_index_ - ow_begin_)) * c_tile - c_begin;
-          OW_INDEPENDENT
-          for (int64_t i = 0; i < 64; i++) {
-            const int64_t c_index = first + i;
-            total[total_at + c_index] = total_lanes[c_index - first];
-          }
-        }
-        for (int64_t first = c_begin + chosen, last; first < c_end; first = last) {
-          last = first + ow_min_i64(c_end - first, 512);
-          float total_lanes[OW_STRIP];
-          for (int64_t i = 0; i < last - first; i++) total_lanes[i] = 0.0f;
-          ow_spill spill;
-          spill.rounds = 0;
-          for (int64_t kh_index = ow_max_i64(0, ow_gap(0, top));
-              kh_index < ow_min_i64(kh, ow_gap(h, top)); kh_index++) {
-            const int64_t row = top + kh_index;
-            const bool row_is_below_h = row < h;
-            const bool row_is_at_least_0 = row >= 0;
-            for (int64_t kw_index = ow_max_i64(0, ow_gap(0, left));
-                kw_index < ow_min_i64(kw, ow_gap(w, left)); kw_index++) {
-              int64_t start = first;
-              const int64_t col = left + kw_index;
-              const float *const x_row = (((row_is_below_h & (col < w)) & row_is_at_least_0) &
-                  (col >= 0)) ? x + (((leading_index * h + row) * w + col) * c + start) : OW_ZEROS;
-              OW_INDEPENDENT
-              for (int64_t c_index = first; c_index < last; c_index++) {
-                total_lanes[c_index - first] += x_row[c_index - start];
-              }
-              ow_end_round(&spill, total_lanes, last - first);
+            OW_INDEPENDENT
+            for (int64_t i = 0; i < 64; i++) {
+              const int64_t c_index = first + i;
+              total[-c_begin + c_index] = total_lanes[c_index - first];
             }
           }
-          ow_end_lanes(&spill, total_lanes, last - first);
-          const int64_t total_at = (((leading_index - leading_begin) * oh_tile +
-              (oh_index - oh_begin)) * ow_tile_ + (ow_index_ - ow_begin_)) * c_tile - c_begin;
-          OW_INDEPENDENT
-          for (int64_t c_index = first; c_index < last; c_index++) {
-            total[total_at + c_index] = total_lanes[c_index - first];
+          for (int64_t first = c_end_or_c_begin - at_5, last; first < c_end_or_c_begin;
+              first = last) {
+            last = first + ow_min_i64(c_end_or_c_begin - first, 16);
+            const int64_t at_6 = ow_min_i64(first, c_end_or_c_begin - INT64_C(16));
+            float total_lanes[16];
+            for (int64_t i = 0; i < 16; i++) total_lanes[i] = 0.0f;
+            for (int64_t kh_index = at; kh_index < at_2; kh_index++) {
+              const int64_t row = top + kh_index;
+              const bool row_is_below_h = row < h;
+              const bool row_is_at_least_0 = row >= 0;
+              for (int64_t kw_index = at_3; kw_index < at_4; kw_index++) {
+                int64_t start = at_6;
+                const int64_t col = left + kw_index;
+                const float *const x_row = (((row_is_below_h & (col < w)) & row_is_at_least_0) &
+                    (col >= 0)) ? x + (((leading_index * h + row) * w + col) * c + start)
+                    : OW_ZEROS;
+                OW_INDEPENDENT
+                for (int64_t i = 0; i < 16; i++) {
+                  const int64_t c_index = at_6 + i;
+                  total_lanes[c_index - at_6] += x_row[c_index - start];
+                }
+              }
+            }
+            OW_INDEPENDENT
+            for (int64_t i = 0; i < 16; i++) {
+              const int64_t c_index = at_6 + i;
+              total[-c_begin + c_index] = total_lanes[c_index - at_6];
+            }
+          }
+          for (int64_t first = c_end_or_c_begin, last; first < c_end; first = last) {
+            last = first + ow_min_i64(c_end - first, 512);
+            float total_lanes[OW_STRIP];
+            for (int64_t i = 0; i < last - first; i++) total_lanes[i] = 0.0f;
+            ow_spill spill;
+            spill.rounds = 0;
+            for (int64_t kh_index = at; kh_index < at_2; kh_index++) {
+              const int64_t row = top + kh_index;
+              const bool row_is_below_h = row < h;
+              const bool row_is_at_least_0 = row >= 0;
+              for (int64_t kw_index = at_3; kw_index < at_4; kw_index++) {
+                int64_t start = first;
+                const int64_t col = left + kw_index;
+                const float *const x_row = (((row_is_below_h & (col < w)) & row_is_at_least_0) &
+                    (col >= 0)) ? x + (((leading_index * h + row) * w + col) * c + start)
+                    : OW_ZEROS;
+                OW_INDEPENDENT
+                for (int64_t c_index = first; c_index < last; c_index++) {
+                  total_lanes[c_index - first] += x_row[c_index - start];
+                }
+                ow_end_round(&spill, total_lanes, last - first);
+              }
+            }
+            ow_end_lanes(&spill, total_lanes, last - first);
+            OW_INDEPENDENT
+            for (int64_t c_index = first; c_index < last; c_index++) {
+              total[-c_begin + c_index] = total_lanes[c_index - first];
+            }
           }
         }
-      }
-    }
-  }
-  /* y = total / (counted(top, kh, h) * counted(left, kw, w)) */
-  for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-    for (int64_t oh_index = oh_begin; oh_index < oh_end; oh_index++) {
-      const int64_t y_choice_i = y_choice[oh_index];
-      const float y_choice_f32 = (float)y_choice_i;
-      for (int64_t ow_index_ = ow_begin_; ow_index_ < ow_end_; ow_index_++) {
-        const int64_t total_at = (((leading_index - leading_begin) * oh_tile +
-            (oh_index - oh_begin)) * ow_tile_ + (ow_index_ - ow_begin_)) * c_tile - c_begin;
-        const int64_t y_at = ((leading_index * oh + oh_index) * ow + ow_index_) * c;
-        const int64_t y_choice_2_i = y_choice_2[ow_index_];
-        const float y_choice_times_y_choice_2 = y_choice_f32 * (float)y_choice_2_i;
-        OW_INDEPENDENT
-        for (int64_t c_index = c_begin; c_index < c_end; c_index++) {
-          y[y_at + c_index] = total[total_at + c_index] / y_choice_times_y_choice_2;
+        /* y = total / (counted(top, kh, h) * counted(left, kw, w)) */
+        {
+          const int64_t y_at = ((leading_index * oh + oh_index) * ow + ow_index_) * c;
+          const int64_t y_choice_i = y_choice[oh_index];
+          const int64_t y_choice_2_i = y_choice_2[ow_index_];
+          const float y_choice_times_y_choice_2 = (float)y_choice_i * (float)y_choice_2_i;
+          OW_INDEPENDENT
+          for (int64_t c_index = c_begin; c_index < c_end; c_index++) {
+            y[y_at + c_index] = total[-c_begin + c_index] / y_choice_times_y_choice_2;
+          }
         }
       }
     }
@@ -182,7 +203,7 @@ static int avg_pool2d_f32_nest(ow_frame *frame OW_UNUSED) {
   if (!(stored[1] = ow_keep(frame, 8.0 * oh))) return OW_BODY_NO_MEMORY; /* y_choice */
   {
     const ow_tiled_axis axes[] = {
-        {ow, 64, OW_APART} /* ow */};
+        {ow, 64, OW_APART, true} /* ow */};
     const ow_stage stage = {
         .run = avg_pool2d_f32_nest_0,
         .stored = stored,
@@ -193,7 +214,7 @@ static int avg_pool2d_f32_nest(ow_frame *frame OW_UNUSED) {
   }
   {
     const ow_tiled_axis axes[] = {
-        {oh, 64, OW_APART} /* oh */};
+        {oh, 64, OW_APART, true} /* oh */};
     const ow_stage stage = {
         .run = avg_pool2d_f32_nest_1,
         .stored = stored,
@@ -204,18 +225,23 @@ static int avg_pool2d_f32_nest(ow_frame *frame OW_UNUSED) {
   }
   {
     const ow_tiled_axis axes[] = {
-        {leading, 1, OW_APART} /* ... */,
-        {oh, 1, OW_APART} /* oh */,
-        {ow, 1, OW_APART} /* ow */,
-        {c, 256, OW_APART} /* c */};
+        {leading, 1, OW_APART, false} /* ... */,
+        {oh, 1, OW_APART, false} /* oh */,
+        {ow, 1, OW_APART, false} /* ow */,
+        {c, 256, OW_APART, true} /* c */};
     const ow_tile_buffer buffers[] = {
-        {4.0, 0xf, OW_ONCE} /* total */};
+        {4.0, 0x8, OW_ONCE} /* total */};
+    const ow_tile_buffer footprints[] = {
+        {4.0, 0x8, OW_ONCE},
+        {8.0, 0x4, OW_ONCE},
+        {8.0, 0x2, OW_ONCE}};
     const ow_stage stage = {
         .run = avg_pool2d_f32_nest_2,
         .stored = stored,
         .work = 22.0 * leading * oh * ow * c * kh * kw + 26.0 * leading * oh * ow * c,
         .axis_count = 4, .axes = axes,
-        .buffer_count = 1, .buffers = buffers};
+        .buffer_count = 1, .buffers = buffers,
+        .footprint_count = 3, .footprints = footprints};
     const int status = frame->services->tiles(frame, &stage);
     if (status != OW_BODY_OK) return status;
   }
@@ -279,13 +305,10 @@ static OW_LOOPS void avg_pool2d_f64_nest_2(
   const int64_t sw = frame->scalars[11].as_int64;
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
-  const int64_t oh_tile = tile->extent[1];
   const int64_t oh_begin = tile->begin[1];
   const int64_t oh_end = tile->end[1];
-  const int64_t ow_tile_ = tile->extent[2];
   const int64_t ow_begin_ = tile->begin[2];
   const int64_t ow_end_ = tile->end[2];
-  const int64_t c_tile = tile->extent[3];
   const int64_t c_begin = tile->begin[3];
   const int64_t c_end = tile->end[3];
   double *restrict total = tile->buffers[0];
@@ -293,59 +316,53 @@ static OW_LOOPS void avg_pool2d_f64_nest_2(
   const double *restrict x = ow_elements(frame, 0);
   int64_t *restrict y_choice = stored[1];
   int64_t *restrict y_choice_2 = stored[0];
-  /* total = sum(x[{h: row, w: col}], kh, kw, where=0 <= row < h and 0 <= col < w) */
   for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
     for (int64_t oh_index = oh_begin; oh_index < oh_end; oh_index++) {
-      /* top, left = (arange(oh) * sh - padding, arange(ow) * sw - pw) */
-      const int64_t top = oh_index * sh - padding;
       for (int64_t ow_index_ = ow_begin_; ow_index_ < ow_end_; ow_index_++) {
-        const int64_t left = ow_index_ * sw - pw;
-        for (int64_t first = c_begin, last; first < c_end; first = last) {
-          last = first + ow_min_i64(c_end - first, 512);
-          double total_lanes[OW_STRIP];
-          for (int64_t i = 0; i < last - first; i++) total_lanes[i] = 0.0;
-          for (int64_t kh_index = ow_max_i64(0, ow_gap(0, top));
-              kh_index < ow_min_i64(kh, ow_gap(h, top)); kh_index++) {
-            /* row, col = (top + arange(kh), left + arange(kw)) */
-            const int64_t row = top + kh_index;
-            const bool row_is_below_h = row < h;
-            const bool row_is_at_least_0 = row >= 0;
-            for (int64_t kw_index = ow_max_i64(0, ow_gap(0, left));
-                kw_index < ow_min_i64(kw, ow_gap(w, left)); kw_index++) {
-              int64_t start = first;
-              const int64_t col = left + kw_index;
-              const double *const x_row = (((row_is_below_h & (col < w)) & row_is_at_least_0) &
-                  (col >= 0)) ? x + (((leading_index * h + row) * w + col) * c + start) : OW_ZEROS;
-              OW_INDEPENDENT
-              for (int64_t c_index = first; c_index < last; c_index++) {
-                total_lanes[c_index - first] += x_row[c_index - start];
+        /* total = sum(x[{h: row, w: col}], kh, kw, where=0 <= row < h and 0 <= col < w) */
+        {
+          /* top, left = (arange(oh) * sh - padding, arange(ow) * sw - pw) */
+          const int64_t top = oh_index * sh - padding;
+          const int64_t left = ow_index_ * sw - pw;
+          for (int64_t first = c_begin, last; first < c_end; first = last) {
+            last = first + ow_min_i64(c_end - first, 512);
+            double total_lanes[OW_STRIP];
+            for (int64_t i = 0; i < last - first; i++) total_lanes[i] = 0.0;
+            for (int64_t kh_index = ow_max_i64(0, ow_gap(0, top));
+                kh_index < ow_min_i64(kh, ow_gap(h, top)); kh_index++) {
+              /* row, col = (top + arange(kh), left + arange(kw)) */
+              const int64_t row = top + kh_index;
+              const bool row_is_below_h = row < h;
+              const bool row_is_at_least_0 = row >= 0;
+              for (int64_t kw_index = ow_max_i64(0, ow_gap(0, left));
+                  kw_index < ow_min_i64(kw, ow_gap(w, left)); kw_index++) {
+                int64_t start = first;
+                const int64_t col = left + kw_index;
+                const double *const x_row = (((row_is_below_h & (col < w)) & row_is_at_least_0) &
+                    (col >= 0)) ? x + (((leading_index * h + row) * w + col) * c + start)
+                    : OW_ZEROS;
+                OW_INDEPENDENT
+                for (int64_t c_index = first; c_index < last; c_index++) {
+                  total_lanes[c_index - first] += x_row[c_index - start];
+                }
               }
             }
-          }
-          const int64_t total_at = (((leading_index - leading_begin) * oh_tile +
-              (oh_index - oh_begin)) * ow_tile_ + (ow_index_ - ow_begin_)) * c_tile - c_begin;
-          OW_INDEPENDENT
-          for (int64_t c_index = first; c_index < last; c_index++) {
-            total[total_at + c_index] = total_lanes[c_index - first];
+            OW_INDEPENDENT
+            for (int64_t c_index = first; c_index < last; c_index++) {
+              total[-c_begin + c_index] = total_lanes[c_index - first];
+            }
           }
         }
-      }
-    }
-  }
-  /* y = total / (counted(top, kh, h) * counted(left, kw, w)) */
-  for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-    for (int64_t oh_index = oh_begin; oh_index < oh_end; oh_index++) {
-      const int64_t y_choice_i = y_choice[oh_index];
-      const double y_choice_f64 = (double)y_choice_i;
-      for (int64_t ow_index_ = ow_begin_; ow_index_ < ow_end_; ow_index_++) {
-        const int64_t total_at = (((leading_index - leading_begin) * oh_tile +
-            (oh_index - oh_begin)) * ow_tile_ + (ow_index_ - ow_begin_)) * c_tile - c_begin;
-        const int64_t y_at = ((leading_index * oh + oh_index) * ow + ow_index_) * c;
-        const int64_t y_choice_2_i = y_choice_2[ow_index_];
-        const double y_choice_times_y_choice_2 = y_choice_f64 * (double)y_choice_2_i;
-        OW_INDEPENDENT
-        for (int64_t c_index = c_begin; c_index < c_end; c_index++) {
-          y[y_at + c_index] = total[total_at + c_index] / y_choice_times_y_choice_2;
+        /* y = total / (counted(top, kh, h) * counted(left, kw, w)) */
+        {
+          const int64_t y_at = ((leading_index * oh + oh_index) * ow + ow_index_) * c;
+          const int64_t y_choice_i = y_choice[oh_index];
+          const int64_t y_choice_2_i = y_choice_2[ow_index_];
+          const double y_choice_times_y_choice_2 = (double)y_choice_i * (double)y_choice_2_i;
+          OW_INDEPENDENT
+          for (int64_t c_index = c_begin; c_index < c_end; c_index++) {
+            y[y_at + c_index] = total[-c_begin + c_index] / y_choice_times_y_choice_2;
+          }
         }
       }
     }
@@ -364,7 +381,7 @@ static int avg_pool2d_f64_nest(ow_frame *frame OW_UNUSED) {
   if (!(stored[1] = ow_keep(frame, 8.0 * oh))) return OW_BODY_NO_MEMORY; /* y_choice */
   {
     const ow_tiled_axis axes[] = {
-        {ow, 64, OW_APART} /* ow */};
+        {ow, 64, OW_APART, true} /* ow */};
     const ow_stage stage = {
         .run = avg_pool2d_f64_nest_0,
         .stored = stored,
@@ -375,7 +392,7 @@ static int avg_pool2d_f64_nest(ow_frame *frame OW_UNUSED) {
   }
   {
     const ow_tiled_axis axes[] = {
-        {oh, 64, OW_APART} /* oh */};
+        {oh, 64, OW_APART, true} /* oh */};
     const ow_stage stage = {
         .run = avg_pool2d_f64_nest_1,
         .stored = stored,
@@ -386,18 +403,23 @@ static int avg_pool2d_f64_nest(ow_frame *frame OW_UNUSED) {
   }
   {
     const ow_tiled_axis axes[] = {
-        {leading, 1, OW_APART} /* ... */,
-        {oh, 1, OW_APART} /* oh */,
-        {ow, 1, OW_APART} /* ow */,
-        {c, 256, OW_APART} /* c */};
+        {leading, 1, OW_APART, false} /* ... */,
+        {oh, 1, OW_APART, false} /* oh */,
+        {ow, 1, OW_APART, false} /* ow */,
+        {c, 256, OW_APART, true} /* c */};
     const ow_tile_buffer buffers[] = {
-        {8.0, 0xf, OW_ONCE} /* total */};
+        {8.0, 0x8, OW_ONCE} /* total */};
+    const ow_tile_buffer footprints[] = {
+        {8.0, 0x8, OW_ONCE},
+        {8.0, 0x4, OW_ONCE},
+        {8.0, 0x2, OW_ONCE}};
     const ow_stage stage = {
         .run = avg_pool2d_f64_nest_2,
         .stored = stored,
         .work = 22.0 * leading * oh * ow * c * kh * kw + 26.0 * leading * oh * ow * c,
         .axis_count = 4, .axes = axes,
-        .buffer_count = 1, .buffers = buffers};
+        .buffer_count = 1, .buffers = buffers,
+        .footprint_count = 3, .footprints = footprints};
     const int status = frame->services->tiles(frame, &stage);
     if (status != OW_BODY_OK) return status;
   }
@@ -546,7 +568,7 @@ static int avg_pool2d_grad_f32_nest(ow_frame *frame OW_UNUSED) {
       /* grad_total */
   {
     const ow_tiled_axis axes[] = {
-        {ow, 64, OW_APART} /* ow */};
+        {ow, 64, OW_APART, true} /* ow */};
     const ow_stage stage = {
         .run = avg_pool2d_grad_f32_nest_0,
         .stored = stored,
@@ -557,7 +579,7 @@ static int avg_pool2d_grad_f32_nest(ow_frame *frame OW_UNUSED) {
   }
   {
     const ow_tiled_axis axes[] = {
-        {oh, 1, OW_APART} /* oh */};
+        {oh, 1, OW_APART, false} /* oh */};
     const ow_tile_buffer buffers[] = {
         {8.0, 0x1, OW_ONCE} /* grad_total_choice */};
     const ow_stage stage = {
@@ -571,13 +593,16 @@ static int avg_pool2d_grad_f32_nest(ow_frame *frame OW_UNUSED) {
   }
   {
     const ow_tiled_axis axes[] = {
-        {leading, 1, OW_APART} /* ... */,
-        {c, 256, OW_APART} /* c */};
+        {leading, 1, OW_APART, false} /* ... */,
+        {c, 256, OW_APART, true} /* c */};
+    const ow_tile_buffer footprints[] = {
+        {4.0, 0x2, OW_ONCE}};
     const ow_stage stage = {
         .run = avg_pool2d_grad_f32_nest_2,
         .stored = stored,
         .work = 25.0 * leading * oh * ow * c * kh * kw,
-        .axis_count = 2, .axes = axes};
+        .axis_count = 2, .axes = axes,
+        .footprint_count = 1, .footprints = footprints};
     const int status = frame->services->tiles(frame, &stage);
     if (status != OW_BODY_OK) return status;
   }
@@ -726,7 +751,7 @@ static int avg_pool2d_grad_f64_nest(ow_frame *frame OW_UNUSED) {
       /* grad_total */
   {
     const ow_tiled_axis axes[] = {
-        {ow, 64, OW_APART} /* ow */};
+        {ow, 64, OW_APART, true} /* ow */};
     const ow_stage stage = {
         .run = avg_pool2d_grad_f64_nest_0,
         .stored = stored,
@@ -737,7 +762,7 @@ static int avg_pool2d_grad_f64_nest(ow_frame *frame OW_UNUSED) {
   }
   {
     const ow_tiled_axis axes[] = {
-        {oh, 1, OW_APART} /* oh */};
+        {oh, 1, OW_APART, false} /* oh */};
     const ow_tile_buffer buffers[] = {
         {8.0, 0x1, OW_ONCE} /* grad_total_choice */};
     const ow_stage stage = {
@@ -751,13 +776,16 @@ static int avg_pool2d_grad_f64_nest(ow_frame *frame OW_UNUSED) {
   }
   {
     const ow_tiled_axis axes[] = {
-        {leading, 1, OW_APART} /* ... */,
-        {c, 256, OW_APART} /* c */};
+        {leading, 1, OW_APART, false} /* ... */,
+        {c, 256, OW_APART, true} /* c */};
+    const ow_tile_buffer footprints[] = {
+        {8.0, 0x2, OW_ONCE}};
     const ow_stage stage = {
         .run = avg_pool2d_grad_f64_nest_2,
         .stored = stored,
         .work = 25.0 * leading * oh * ow * c * kh * kw,
-        .axis_count = 2, .axes = axes};
+        .axis_count = 2, .axes = axes,
+        .footprint_count = 1, .footprints = footprints};
     const int status = frame->services->tiles(frame, &stage);
     if (status != OW_BODY_OK) return status;
   }
@@ -789,10 +817,10 @@ static int avg_pool2d_requires_f64(ow_frame *frame OW_UNUSED) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_avg_pool2d)[] = {
-    {"avg_pool2d@85df04ba/float32", .body = avg_pool2d_f32_nest},
-    {"avg_pool2d@85df04ba/float64", .body = avg_pool2d_f64_nest},
-    {"avg_pool2d_grad@1b94c442/float32", .body = avg_pool2d_grad_f32_nest},
-    {"avg_pool2d_grad@1b94c442/float64", .body = avg_pool2d_grad_f64_nest},
+    {"avg_pool2d@72d80c44/float32", .body = avg_pool2d_f32_nest},
+    {"avg_pool2d@72d80c44/float64", .body = avg_pool2d_f64_nest},
+    {"avg_pool2d_grad@8b851782/float32", .body = avg_pool2d_grad_f32_nest},
+    {"avg_pool2d_grad@8b851782/float64", .body = avg_pool2d_grad_f64_nest},
     {"avg_pool2d_requires@c53710ef/float32", .body = avg_pool2d_requires_f32},
     {"avg_pool2d_requires@c53710ef/float64", .body = avg_pool2d_requires_f64},
     {.name = NULL},

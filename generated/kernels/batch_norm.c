@@ -14,11 +14,13 @@ static OW_LOOPS void batch_norm_f32_nest_0(
   const float *restrict x = ow_elements(frame, 0);
   /* rough_sum, for rough = stop_gradient(mean(x, ...)) */
   {
-    const int64_t c_end_minus_c_begin = c_end - c_begin;
-    const int64_t chosen = ((leading_end - leading_begin <= 64) & (c_begin < c_end))
-        ? c_end_minus_c_begin - ow_mod_i64(c_end_minus_c_begin, 64) : 0;
-    for (int64_t first = c_begin, last; first < c_begin + chosen; first = last) {
-      last = first + 64;
+    const bool is_at_most = ((leading_begin < leading_end) ? leading_end - leading_begin
+        : 0) <= INT64_C(64);
+    const bool both = (((c_begin < c_end) ? c_end - c_begin : 0) >= INT64_C(16)) & is_at_most;
+    const int64_t c_end_or_c_begin = both ? c_end : c_begin;
+    const int64_t at = ow_mod_i64(c_end_or_c_begin - c_begin, 64);
+    for (int64_t first = c_begin, last; first < c_end_or_c_begin - at; first = last) {
+      last = first + ow_min_i64(c_end_or_c_begin - at - first, 64);
       float rough_sum_lanes[64];
       for (int64_t i = 0; i < 64; i++) rough_sum_lanes[i] = 0.0f;
       for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
@@ -35,7 +37,27 @@ static OW_LOOPS void batch_norm_f32_nest_0(
         rough_sum_part[c_index] += rough_sum_lanes[c_index - first];
       }
     }
-    for (int64_t first = c_begin + chosen, last; first < c_end; first = last) {
+    for (int64_t first = c_end_or_c_begin - at, last; first < c_end_or_c_begin; first = last) {
+      last = first + ow_min_i64(c_end_or_c_begin - first, 16);
+      const int64_t at_2 = ow_min_i64(first, c_end_or_c_begin - INT64_C(16));
+      float rough_sum_lanes[16];
+      for (int64_t i = 0; i < 16; i++) rough_sum_lanes[i] = 0.0f;
+      for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+        const int64_t x_at = leading_index * c;
+        OW_INDEPENDENT
+        for (int64_t i = 0; i < 16; i++) {
+          const int64_t c_index = at_2 + i;
+          rough_sum_lanes[c_index - at_2] += x[x_at + c_index];
+        }
+      }
+      OW_INDEPENDENT
+      for (int64_t i = 0; i < 16; i++) {
+        const int64_t c_index = at_2 + i;
+        const float rough_sum_lanes_i = rough_sum_lanes[c_index - at_2];
+        rough_sum_part[c_index] += (c_index >= first) ? rough_sum_lanes_i : 0.0f;
+      }
+    }
+    for (int64_t first = c_end_or_c_begin, last; first < c_end; first = last) {
       last = first + ow_min_i64(c_end - first, 512);
       float rough_sum_lanes[OW_STRIP];
       for (int64_t i = 0; i < last - first; i++) rough_sum_lanes[i] = 0.0f;
@@ -88,11 +110,13 @@ static OW_LOOPS void batch_norm_f32_nest_2(
   float *restrict rough = stored[1];
   /* drift_sum, for drift = mean(offset, ...) */
   {
-    const int64_t c_end_minus_c_begin = c_end - c_begin;
-    const int64_t chosen = ((leading_end - leading_begin <= 64) & (c_begin < c_end))
-        ? c_end_minus_c_begin - ow_mod_i64(c_end_minus_c_begin, 64) : 0;
-    for (int64_t first = c_begin, last; first < c_begin + chosen; first = last) {
-      last = first + 64;
+    const bool is_at_most = ((leading_begin < leading_end) ? leading_end - leading_begin
+        : 0) <= INT64_C(64);
+    const bool both = (((c_begin < c_end) ? c_end - c_begin : 0) >= INT64_C(16)) & is_at_most;
+    const int64_t c_end_or_c_begin = both ? c_end : c_begin;
+    const int64_t at = ow_mod_i64(c_end_or_c_begin - c_begin, 64);
+    for (int64_t first = c_begin, last; first < c_end_or_c_begin - at; first = last) {
+      last = first + ow_min_i64(c_end_or_c_begin - at - first, 64);
       float drift_sum_lanes[64];
       for (int64_t i = 0; i < 64; i++) drift_sum_lanes[i] = 0.0f;
       for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
@@ -111,7 +135,28 @@ static OW_LOOPS void batch_norm_f32_nest_2(
         drift_sum_part[c_index] += drift_sum_lanes[c_index - first];
       }
     }
-    for (int64_t first = c_begin + chosen, last; first < c_end; first = last) {
+    for (int64_t first = c_end_or_c_begin - at, last; first < c_end_or_c_begin; first = last) {
+      last = first + ow_min_i64(c_end_or_c_begin - first, 16);
+      const int64_t at_2 = ow_min_i64(first, c_end_or_c_begin - INT64_C(16));
+      float drift_sum_lanes[16];
+      for (int64_t i = 0; i < 16; i++) drift_sum_lanes[i] = 0.0f;
+      for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+        const int64_t x_at = leading_index * c;
+        OW_INDEPENDENT
+        for (int64_t i = 0; i < 16; i++) {
+          const int64_t c_index = at_2 + i;
+          const float offset = x[x_at + c_index] - rough[c_index];
+          drift_sum_lanes[c_index - at_2] += offset;
+        }
+      }
+      OW_INDEPENDENT
+      for (int64_t i = 0; i < 16; i++) {
+        const int64_t c_index = at_2 + i;
+        const float drift_sum_lanes_i = drift_sum_lanes[c_index - at_2];
+        drift_sum_part[c_index] += (c_index >= first) ? drift_sum_lanes_i : 0.0f;
+      }
+    }
+    for (int64_t first = c_end_or_c_begin, last; first < c_end; first = last) {
       last = first + ow_min_i64(c_end - first, 512);
       float drift_sum_lanes[OW_STRIP];
       for (int64_t i = 0; i < last - first; i++) drift_sum_lanes[i] = 0.0f;
@@ -135,11 +180,13 @@ static OW_LOOPS void batch_norm_f32_nest_2(
   }
   /* spread_sum, for spread = max(mean(offset * offset, ...) - drift * drift, 0) */
   {
-    const int64_t c_end_minus_c_begin = c_end - c_begin;
-    const int64_t chosen = ((leading_end - leading_begin <= 64) & (c_begin < c_end))
-        ? c_end_minus_c_begin - ow_mod_i64(c_end_minus_c_begin, 64) : 0;
-    for (int64_t first = c_begin, last; first < c_begin + chosen; first = last) {
-      last = first + 64;
+    const bool is_at_most = ((leading_begin < leading_end) ? leading_end - leading_begin
+        : 0) <= INT64_C(64);
+    const bool both = (((c_begin < c_end) ? c_end - c_begin : 0) >= INT64_C(16)) & is_at_most;
+    const int64_t c_end_or_c_begin = both ? c_end : c_begin;
+    const int64_t at = ow_mod_i64(c_end_or_c_begin - c_begin, 64);
+    for (int64_t first = c_begin, last; first < c_end_or_c_begin - at; first = last) {
+      last = first + ow_min_i64(c_end_or_c_begin - at - first, 64);
       float spread_sum_lanes[64];
       for (int64_t i = 0; i < 64; i++) spread_sum_lanes[i] = 0.0f;
       for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
@@ -158,7 +205,28 @@ static OW_LOOPS void batch_norm_f32_nest_2(
         spread_sum_part[c_index] += spread_sum_lanes[c_index - first];
       }
     }
-    for (int64_t first = c_begin + chosen, last; first < c_end; first = last) {
+    for (int64_t first = c_end_or_c_begin - at, last; first < c_end_or_c_begin; first = last) {
+      last = first + ow_min_i64(c_end_or_c_begin - first, 16);
+      const int64_t at_2 = ow_min_i64(first, c_end_or_c_begin - INT64_C(16));
+      float spread_sum_lanes[16];
+      for (int64_t i = 0; i < 16; i++) spread_sum_lanes[i] = 0.0f;
+      for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+        const int64_t x_at = leading_index * c;
+        OW_INDEPENDENT
+        for (int64_t i = 0; i < 16; i++) {
+          const int64_t c_index = at_2 + i;
+          const float offset = x[x_at + c_index] - rough[c_index];
+          spread_sum_lanes[c_index - at_2] += offset * offset;
+        }
+      }
+      OW_INDEPENDENT
+      for (int64_t i = 0; i < 16; i++) {
+        const int64_t c_index = at_2 + i;
+        const float spread_sum_lanes_i = spread_sum_lanes[c_index - at_2];
+        spread_sum_part[c_index] += (c_index >= first) ? spread_sum_lanes_i : 0.0f;
+      }
+    }
+    for (int64_t first = c_end_or_c_begin, last; first < c_end; first = last) {
       last = first + ow_min_i64(c_end - first, 512);
       float spread_sum_lanes[OW_STRIP];
       for (int64_t i = 0; i < last - first; i++) spread_sum_lanes[i] = 0.0f;
@@ -326,8 +394,8 @@ static int batch_norm_f32_nest(ow_frame *frame OW_UNUSED) {
   if (!(stored[6] = ow_keep(frame, 8.0))) return OW_BODY_NO_MEMORY; /* others */
   {
     const ow_tiled_axis axes[] = {
-        {leading, 1, OW_SUMMED} /* ... */,
-        {c, 64, OW_APART} /* c */};
+        {leading, 1, OW_SUMMED, false} /* ... */,
+        {c, 64, OW_APART, true} /* c */};
     const ow_total totals[] = {
         {stored[0], 1.0 * c, OW_FLOAT32, OW_SUM, true} /* rough_sum */};
     const ow_stage stage = {
@@ -341,7 +409,7 @@ static int batch_norm_f32_nest(ow_frame *frame OW_UNUSED) {
   }
   {
     const ow_tiled_axis axes[] = {
-        {c, 64, OW_APART} /* c */};
+        {c, 64, OW_APART, true} /* c */};
     const ow_stage stage = {
         .run = batch_norm_f32_nest_1,
         .stored = stored,
@@ -352,8 +420,10 @@ static int batch_norm_f32_nest(ow_frame *frame OW_UNUSED) {
   }
   {
     const ow_tiled_axis axes[] = {
-        {leading, 1, OW_SUMMED} /* ... */,
-        {c, 64, OW_APART} /* c */};
+        {leading, 1, OW_SUMMED, false} /* ... */,
+        {c, 64, OW_APART, true} /* c */};
+    const ow_tile_buffer footprints[] = {
+        {4.0, 0x2, OW_ONCE}};
     const ow_total totals[] = {
         {stored[2], 1.0 * c, OW_FLOAT32, OW_SUM, true} /* drift_sum */,
         {stored[3], 1.0 * c, OW_FLOAT32, OW_SUM, true} /* spread_sum */};
@@ -362,13 +432,14 @@ static int batch_norm_f32_nest(ow_frame *frame OW_UNUSED) {
         .stored = stored,
         .work = 27.0 * leading * c,
         .axis_count = 2, .axes = axes,
+        .footprint_count = 1, .footprints = footprints,
         .total_count = 2, .totals = totals};
     const int status = frame->services->tiles(frame, &stage);
     if (status != OW_BODY_OK) return status;
   }
   {
     const ow_tiled_axis axes[] = {
-        {c, 64, OW_APART} /* c */};
+        {c, 64, OW_APART, true} /* c */};
     const ow_tile_buffer buffers[] = {
         {4.0, 0x1, OW_ONCE} /* spread */};
     const ow_stage stage = {
@@ -382,19 +453,25 @@ static int batch_norm_f32_nest(ow_frame *frame OW_UNUSED) {
   }
   {
     const ow_tiled_axis axes[] = {
-        {leading, 1, OW_APART} /* ... */,
-        {c, 64, OW_APART} /* c */};
+        {leading, 1, OW_APART, false} /* ... */,
+        {c, 64, OW_APART, true} /* c */};
+    const ow_tile_buffer footprints[] = {
+        {4.0, 0x2, OW_ONCE},
+        {4.0, 0x2, OW_ONCE},
+        {4.0, 0x2, OW_ONCE},
+        {4.0, 0x2, OW_ONCE}};
     const ow_stage stage = {
         .run = batch_norm_f32_nest_4,
         .stored = stored,
         .work = 36.0 * leading * c,
-        .axis_count = 2, .axes = axes};
+        .axis_count = 2, .axes = axes,
+        .footprint_count = 4, .footprints = footprints};
     const int status = frame->services->tiles(frame, &stage);
     if (status != OW_BODY_OK) return status;
   }
   {
     const ow_tiled_axis axes[] = {
-        {leading, 64, OW_SUMMED} /* ... */};
+        {leading, 64, OW_SUMMED, true} /* ... */};
     const ow_total totals[] = {
         {stored[6], 1.0, OW_INT64, OW_MAX, false} /* others */};
     const ow_stage stage = {
@@ -408,7 +485,7 @@ static int batch_norm_f32_nest(ow_frame *frame OW_UNUSED) {
   }
   {
     const ow_tiled_axis axes[] = {
-        {c, 64, OW_APART} /* c */};
+        {c, 64, OW_APART, true} /* c */};
     const ow_tile_buffer buffers[] = {
         {4.0, 0x1, OW_ONCE} /* spread */};
     const ow_stage stage = {
@@ -663,8 +740,8 @@ static int batch_norm_f64_nest(ow_frame *frame OW_UNUSED) {
   if (!(stored[6] = ow_keep(frame, 8.0))) return OW_BODY_NO_MEMORY; /* others */
   {
     const ow_tiled_axis axes[] = {
-        {leading, 1, OW_SUMMED} /* ... */,
-        {c, 64, OW_APART} /* c */};
+        {leading, 1, OW_SUMMED, false} /* ... */,
+        {c, 64, OW_APART, true} /* c */};
     const ow_total totals[] = {
         {stored[0], 1.0 * c, OW_FLOAT64, OW_SUM, false} /* rough_sum */};
     const ow_stage stage = {
@@ -678,7 +755,7 @@ static int batch_norm_f64_nest(ow_frame *frame OW_UNUSED) {
   }
   {
     const ow_tiled_axis axes[] = {
-        {c, 64, OW_APART} /* c */};
+        {c, 64, OW_APART, true} /* c */};
     const ow_stage stage = {
         .run = batch_norm_f64_nest_1,
         .stored = stored,
@@ -689,8 +766,10 @@ static int batch_norm_f64_nest(ow_frame *frame OW_UNUSED) {
   }
   {
     const ow_tiled_axis axes[] = {
-        {leading, 1, OW_SUMMED} /* ... */,
-        {c, 64, OW_APART} /* c */};
+        {leading, 1, OW_SUMMED, false} /* ... */,
+        {c, 64, OW_APART, true} /* c */};
+    const ow_tile_buffer footprints[] = {
+        {8.0, 0x2, OW_ONCE}};
     const ow_total totals[] = {
         {stored[2], 1.0 * c, OW_FLOAT64, OW_SUM, false} /* drift_sum */,
         {stored[3], 1.0 * c, OW_FLOAT64, OW_SUM, false} /* spread_sum */};
@@ -699,13 +778,14 @@ static int batch_norm_f64_nest(ow_frame *frame OW_UNUSED) {
         .stored = stored,
         .work = 27.0 * leading * c,
         .axis_count = 2, .axes = axes,
+        .footprint_count = 1, .footprints = footprints,
         .total_count = 2, .totals = totals};
     const int status = frame->services->tiles(frame, &stage);
     if (status != OW_BODY_OK) return status;
   }
   {
     const ow_tiled_axis axes[] = {
-        {c, 64, OW_APART} /* c */};
+        {c, 64, OW_APART, true} /* c */};
     const ow_tile_buffer buffers[] = {
         {8.0, 0x1, OW_ONCE} /* spread */};
     const ow_stage stage = {
@@ -719,19 +799,25 @@ static int batch_norm_f64_nest(ow_frame *frame OW_UNUSED) {
   }
   {
     const ow_tiled_axis axes[] = {
-        {leading, 1, OW_APART} /* ... */,
-        {c, 64, OW_APART} /* c */};
+        {leading, 1, OW_APART, false} /* ... */,
+        {c, 64, OW_APART, true} /* c */};
+    const ow_tile_buffer footprints[] = {
+        {8.0, 0x2, OW_ONCE},
+        {8.0, 0x2, OW_ONCE},
+        {8.0, 0x2, OW_ONCE},
+        {8.0, 0x2, OW_ONCE}};
     const ow_stage stage = {
         .run = batch_norm_f64_nest_4,
         .stored = stored,
         .work = 36.0 * leading * c,
-        .axis_count = 2, .axes = axes};
+        .axis_count = 2, .axes = axes,
+        .footprint_count = 4, .footprints = footprints};
     const int status = frame->services->tiles(frame, &stage);
     if (status != OW_BODY_OK) return status;
   }
   {
     const ow_tiled_axis axes[] = {
-        {leading, 64, OW_SUMMED} /* ... */};
+        {leading, 64, OW_SUMMED, true} /* ... */};
     const ow_total totals[] = {
         {stored[6], 1.0, OW_INT64, OW_MAX, false} /* others */};
     const ow_stage stage = {
@@ -745,7 +831,7 @@ static int batch_norm_f64_nest(ow_frame *frame OW_UNUSED) {
   }
   {
     const ow_tiled_axis axes[] = {
-        {c, 64, OW_APART} /* c */};
+        {c, 64, OW_APART, true} /* c */};
     const ow_tile_buffer buffers[] = {
         {8.0, 0x1, OW_ONCE} /* spread */};
     const ow_stage stage = {
@@ -775,11 +861,13 @@ static OW_LOOPS void batch_norm_grad_f32_nest_0(
   if (either) {
     /* rough_sum, for rough = stop_gradient(mean(x, ...)) */
     {
-      const int64_t c_end_minus_c_begin = c_end - c_begin;
-      const int64_t chosen = ((leading_end - leading_begin <= 64) & (c_begin < c_end))
-          ? c_end_minus_c_begin - ow_mod_i64(c_end_minus_c_begin, 64) : 0;
-      for (int64_t first = c_begin, last; first < c_begin + chosen; first = last) {
-        last = first + 64;
+      const bool is_at_most = ((leading_begin < leading_end) ? leading_end - leading_begin
+          : 0) <= INT64_C(64);
+      const bool both = (((c_begin < c_end) ? c_end - c_begin : 0) >= INT64_C(16)) & is_at_most;
+      const int64_t c_end_or_c_begin = both ? c_end : c_begin;
+      const int64_t at = ow_mod_i64(c_end_or_c_begin - c_begin, 64);
+      for (int64_t first = c_begin, last; first < c_end_or_c_begin - at; first = last) {
+        last = first + ow_min_i64(c_end_or_c_begin - at - first, 64);
         float rough_sum_lanes[64];
         for (int64_t i = 0; i < 64; i++) rough_sum_lanes[i] = 0.0f;
         for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
@@ -796,7 +884,27 @@ static OW_LOOPS void batch_norm_grad_f32_nest_0(
           rough_sum_part[c_index] += rough_sum_lanes[c_index - first];
         }
       }
-      for (int64_t first = c_begin + chosen, last; first < c_end; first = last) {
+      for (int64_t first = c_end_or_c_begin - at, last; first < c_end_or_c_begin; first = last) {
+        last = first + ow_min_i64(c_end_or_c_begin - first, 16);
+        const int64_t at_2 = ow_min_i64(first, c_end_or_c_begin - INT64_C(16));
+        float rough_sum_lanes[16];
+        for (int64_t i = 0; i < 16; i++) rough_sum_lanes[i] = 0.0f;
+        for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+          const int64_t x_at = leading_index * c;
+          OW_INDEPENDENT
+          for (int64_t i = 0; i < 16; i++) {
+            const int64_t c_index = at_2 + i;
+            rough_sum_lanes[c_index - at_2] += x[x_at + c_index];
+          }
+        }
+        OW_INDEPENDENT
+        for (int64_t i = 0; i < 16; i++) {
+          const int64_t c_index = at_2 + i;
+          const float rough_sum_lanes_i = rough_sum_lanes[c_index - at_2];
+          rough_sum_part[c_index] += (c_index >= first) ? rough_sum_lanes_i : 0.0f;
+        }
+      }
+      for (int64_t first = c_end_or_c_begin, last; first < c_end; first = last) {
         last = first + ow_min_i64(c_end - first, 512);
         float rough_sum_lanes[OW_STRIP];
         for (int64_t i = 0; i < last - first; i++) rough_sum_lanes[i] = 0.0f;
@@ -862,11 +970,13 @@ static OW_LOOPS void batch_norm_grad_f32_nest_2(
   if (either) {
     /* drift_sum, for drift = mean(offset, ...) */
     {
-      const int64_t c_end_minus_c_begin = c_end - c_begin;
-      const int64_t chosen = ((leading_end - leading_begin <= 64) & (c_begin < c_end))
-          ? c_end_minus_c_begin - ow_mod_i64(c_end_minus_c_begin, 64) : 0;
-      for (int64_t first = c_begin, last; first < c_begin + chosen; first = last) {
-        last = first + 64;
+      const bool is_at_most = ((leading_begin < leading_end) ? leading_end - leading_begin
+          : 0) <= INT64_C(64);
+      const bool both = (((c_begin < c_end) ? c_end - c_begin : 0) >= INT64_C(16)) & is_at_most;
+      const int64_t c_end_or_c_begin = both ? c_end : c_begin;
+      const int64_t at = ow_mod_i64(c_end_or_c_begin - c_begin, 64);
+      for (int64_t first = c_begin, last; first < c_end_or_c_begin - at; first = last) {
+        last = first + ow_min_i64(c_end_or_c_begin - at - first, 64);
         float drift_sum_lanes[64];
         for (int64_t i = 0; i < 64; i++) drift_sum_lanes[i] = 0.0f;
         for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
@@ -885,7 +995,28 @@ static OW_LOOPS void batch_norm_grad_f32_nest_2(
           drift_sum_part[c_index] += drift_sum_lanes[c_index - first];
         }
       }
-      for (int64_t first = c_begin + chosen, last; first < c_end; first = last) {
+      for (int64_t first = c_end_or_c_begin - at, last; first < c_end_or_c_begin; first = last) {
+        last = first + ow_min_i64(c_end_or_c_begin - first, 16);
+        const int64_t at_2 = ow_min_i64(first, c_end_or_c_begin - INT64_C(16));
+        float drift_sum_lanes[16];
+        for (int64_t i = 0; i < 16; i++) drift_sum_lanes[i] = 0.0f;
+        for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+          const int64_t x_at = leading_index * c;
+          OW_INDEPENDENT
+          for (int64_t i = 0; i < 16; i++) {
+            const int64_t c_index = at_2 + i;
+            const float offset = x[x_at + c_index] - rough[c_index];
+            drift_sum_lanes[c_index - at_2] += offset;
+          }
+        }
+        OW_INDEPENDENT
+        for (int64_t i = 0; i < 16; i++) {
+          const int64_t c_index = at_2 + i;
+          const float drift_sum_lanes_i = drift_sum_lanes[c_index - at_2];
+          drift_sum_part[c_index] += (c_index >= first) ? drift_sum_lanes_i : 0.0f;
+        }
+      }
+      for (int64_t first = c_end_or_c_begin, last; first < c_end; first = last) {
         last = first + ow_min_i64(c_end - first, 512);
         float drift_sum_lanes[OW_STRIP];
         for (int64_t i = 0; i < last - first; i++) drift_sum_lanes[i] = 0.0f;
@@ -911,11 +1042,13 @@ static OW_LOOPS void batch_norm_grad_f32_nest_2(
   if (either) {
     /* spread_sum, for spread = max(mean(offset * offset, ...) - drift * drift, 0) */
     {
-      const int64_t c_end_minus_c_begin = c_end - c_begin;
-      const int64_t chosen = ((leading_end - leading_begin <= 64) & (c_begin < c_end))
-          ? c_end_minus_c_begin - ow_mod_i64(c_end_minus_c_begin, 64) : 0;
-      for (int64_t first = c_begin, last; first < c_begin + chosen; first = last) {
-        last = first + 64;
+      const bool is_at_most = ((leading_begin < leading_end) ? leading_end - leading_begin
+          : 0) <= INT64_C(64);
+      const bool both = (((c_begin < c_end) ? c_end - c_begin : 0) >= INT64_C(16)) & is_at_most;
+      const int64_t c_end_or_c_begin = both ? c_end : c_begin;
+      const int64_t at = ow_mod_i64(c_end_or_c_begin - c_begin, 64);
+      for (int64_t first = c_begin, last; first < c_end_or_c_begin - at; first = last) {
+        last = first + ow_min_i64(c_end_or_c_begin - at - first, 64);
         float spread_sum_lanes[64];
         for (int64_t i = 0; i < 64; i++) spread_sum_lanes[i] = 0.0f;
         for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
@@ -934,7 +1067,28 @@ static OW_LOOPS void batch_norm_grad_f32_nest_2(
           spread_sum_part[c_index] += spread_sum_lanes[c_index - first];
         }
       }
-      for (int64_t first = c_begin + chosen, last; first < c_end; first = last) {
+      for (int64_t first = c_end_or_c_begin - at, last; first < c_end_or_c_begin; first = last) {
+        last = first + ow_min_i64(c_end_or_c_begin - first, 16);
+        const int64_t at_2 = ow_min_i64(first, c_end_or_c_begin - INT64_C(16));
+        float spread_sum_lanes[16];
+        for (int64_t i = 0; i < 16; i++) spread_sum_lanes[i] = 0.0f;
+        for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+          const int64_t x_at = leading_index * c;
+          OW_INDEPENDENT
+          for (int64_t i = 0; i < 16; i++) {
+            const int64_t c_index = at_2 + i;
+            const float offset = x[x_at + c_index] - rough[c_index];
+            spread_sum_lanes[c_index - at_2] += offset * offset;
+          }
+        }
+        OW_INDEPENDENT
+        for (int64_t i = 0; i < 16; i++) {
+          const int64_t c_index = at_2 + i;
+          const float spread_sum_lanes_i = spread_sum_lanes[c_index - at_2];
+          spread_sum_part[c_index] += (c_index >= first) ? spread_sum_lanes_i : 0.0f;
+        }
+      }
+      for (int64_t first = c_end_or_c_begin, last; first < c_end; first = last) {
         last = first + ow_min_i64(c_end - first, 512);
         float spread_sum_lanes[OW_STRIP];
         for (int64_t i = 0; i < last - first; i++) spread_sum_lanes[i] = 0.0f;
@@ -966,11 +1120,30 @@ static OW_LOOPS void batch_norm_grad_f32_nest_2(
       float terms[OW_STRIP];
       for (int64_t start = c_begin, stop; start < c_end; start = stop) {
         stop = start + ow_min_i64(c_end - start, 512);
-        OW_INDEPENDENT
-        for (int64_t c_index = start; c_index < stop; c_index++) {
-          terms[c_index - start] = ow_abs_f32(grad_y[grad_y_at + c_index]);
+        const bool is_below = start < stop - ow_mod_i64(stop - start, 32);
+        if (is_below) {
+          float lanes[32];
+          for (int64_t i = 0; i < 32; i++) lanes[i] = 0.0f;
+          const int64_t stop_minus_start_mod_32 = ow_mod_i64(stop - start, 32);
+          for (int64_t first = start, last; first < stop - stop_minus_start_mod_32; first = last) {
+            last = first + 32;
+            OW_INDEPENDENT
+            for (int64_t i = 0; i < 32; i++) {
+              const int64_t c_index = first + i;
+              lanes[c_index - first] += ow_abs_f32(grad_y[grad_y_at + c_index]);
+            }
+          }
+          ow_sum_fold_f32(&grad_spread_sum_so_far, lanes, 32);
         }
-        ow_sum_fold_f32(&grad_spread_sum_so_far, terms, stop - start);
+        const int64_t at = stop - ow_mod_i64(stop - start, 32);
+        const bool at_is_below_stop = at < stop;
+        if (at_is_below_stop) {
+          OW_INDEPENDENT
+          for (int64_t c_index = at; c_index < stop; c_index++) {
+            terms[c_index - at] = ow_abs_f32(grad_y[grad_y_at + c_index]);
+          }
+          ow_sum_fold_f32(&grad_spread_sum_so_far, terms, stop - at);
+        }
       }
       const float grad_spread_sum_i = ow_sum_end_f32(grad_spread_sum_so_far);
       grad_spread_sum_part[leading_index] += grad_spread_sum_i;
@@ -1046,11 +1219,30 @@ static OW_LOOPS void batch_norm_grad_f32_nest_3(
       float terms[OW_STRIP];
       for (int64_t start = c_begin, stop; start < c_end; start = stop) {
         stop = start + ow_min_i64(c_end - start, 512);
-        OW_INDEPENDENT
-        for (int64_t c_index = start; c_index < stop; c_index++) {
-          terms[c_index - start] = ow_abs_f32(grad_variance[c_index]);
+        const bool is_below = start < stop - ow_mod_i64(stop - start, 32);
+        if (is_below) {
+          float lanes[32];
+          for (int64_t i = 0; i < 32; i++) lanes[i] = 0.0f;
+          const int64_t stop_minus_start_mod_32 = ow_mod_i64(stop - start, 32);
+          for (int64_t first = start, last; first < stop - stop_minus_start_mod_32; first = last) {
+            last = first + 32;
+            OW_INDEPENDENT
+            for (int64_t i = 0; i < 32; i++) {
+              const int64_t c_index = first + i;
+              lanes[c_index - first] += ow_abs_f32(grad_variance[c_index]);
+            }
+          }
+          ow_sum_fold_f32(&grad_spread_sum_so_far, lanes, 32);
         }
-        ow_sum_fold_f32(&grad_spread_sum_so_far, terms, stop - start);
+        const int64_t at = stop - ow_mod_i64(stop - start, 32);
+        const bool at_is_below_stop = at < stop;
+        if (at_is_below_stop) {
+          OW_INDEPENDENT
+          for (int64_t c_index = at; c_index < stop; c_index++) {
+            terms[c_index - at] = ow_abs_f32(grad_variance[c_index]);
+          }
+          ow_sum_fold_f32(&grad_spread_sum_so_far, terms, stop - at);
+        }
       }
       const float grad_spread_sum_i = ow_sum_end_f32(grad_spread_sum_so_far);
       grad_spread_sum_part[0] += grad_spread_sum_i;
@@ -1079,25 +1271,27 @@ static OW_LOOPS void batch_norm_grad_f32_nest_4(
   if (either) {
     /* grad_spread_sum, for the gradient of spread */
     {
-      const int64_t c_end_minus_c_begin = c_end - c_begin;
-      const int64_t chosen = ((leading_end - leading_begin <= 64) & (c_begin < c_end))
-          ? c_end_minus_c_begin - ow_mod_i64(c_end_minus_c_begin, 64) : 0;
-      for (int64_t first = c_begin, last; first < c_begin + chosen; first = last) {
-        last = first + 64;
+      const bool is_at_most = ((leading_begin < leading_end) ? leading_end - leading_begin
+          : 0) <= INT64_C(64);
+      const bool both = (((c_begin < c_end) ? c_end - c_begin : 0) >= INT64_C(16)) & is_at_most;
+      const int64_t c_end_or_c_begin = both ? c_end : c_begin;
+      const int64_t at = ow_mod_i64(c_end_or_c_begin - c_begin, 64);
+      for (int64_t first = c_begin, last; first < c_end_or_c_begin - at; first = last) {
+        last = first + ow_min_i64(c_end_or_c_begin - at - first, 64);
         float grad_spread_sum_lanes[64];
         for (int64_t i = 0; i < 64; i++) grad_spread_sum_lanes[i] = 0.0f;
         for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-          const int64_t at = leading_index * c;
+          const int64_t at_2 = leading_index * c;
           const float grad_spread_sum_i = grad_spread_sum[leading_index];
           const bool grad_spread_sum_is_not_0 = grad_spread_sum_i != 0.0f;
           if (grad_spread_sum_is_not_0) {
             OW_INDEPENDENT
             for (int64_t i = 0; i < 64; i++) {
               const int64_t c_index = first + i;
-              const int64_t at_2 = at + c_index;
+              const int64_t at_3 = at_2 + c_index;
               /* offset = x - rough */
-              const float offset = x[at_2] - rough[c_index];
-              grad_spread_sum_lanes[c_index - first] += grad_y[at_2] * (offset - drift[c_index]);
+              const float offset = x[at_3] - rough[c_index];
+              grad_spread_sum_lanes[c_index - first] += grad_y[at_3] * (offset - drift[c_index]);
             }
           }
         }
@@ -1107,22 +1301,48 @@ static OW_LOOPS void batch_norm_grad_f32_nest_4(
           grad_spread_sum_part[c_index] += grad_spread_sum_lanes[c_index - first];
         }
       }
-      for (int64_t first = c_begin + chosen, last; first < c_end; first = last) {
+      for (int64_t first = c_end_or_c_begin - at, last; first < c_end_or_c_begin; first = last) {
+        last = first + ow_min_i64(c_end_or_c_begin - first, 16);
+        const int64_t at_2 = ow_min_i64(first, c_end_or_c_begin - INT64_C(16));
+        float grad_spread_sum_lanes[16];
+        for (int64_t i = 0; i < 16; i++) grad_spread_sum_lanes[i] = 0.0f;
+        for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+          const int64_t at_3 = leading_index * c;
+          const float grad_spread_sum_i = grad_spread_sum[leading_index];
+          const bool grad_spread_sum_is_not_0 = grad_spread_sum_i != 0.0f;
+          if (grad_spread_sum_is_not_0) {
+            OW_INDEPENDENT
+            for (int64_t i = 0; i < 16; i++) {
+              const int64_t c_index = at_2 + i;
+              const int64_t at_4 = at_3 + c_index;
+              const float offset = x[at_4] - rough[c_index];
+              grad_spread_sum_lanes[c_index - at_2] += grad_y[at_4] * (offset - drift[c_index]);
+            }
+          }
+        }
+        OW_INDEPENDENT
+        for (int64_t i = 0; i < 16; i++) {
+          const int64_t c_index = at_2 + i;
+          const float grad_spread_sum_lanes_i = grad_spread_sum_lanes[c_index - at_2];
+          grad_spread_sum_part[c_index] += (c_index >= first) ? grad_spread_sum_lanes_i : 0.0f;
+        }
+      }
+      for (int64_t first = c_end_or_c_begin, last; first < c_end; first = last) {
         last = first + ow_min_i64(c_end - first, 512);
         float grad_spread_sum_lanes[OW_STRIP];
         for (int64_t i = 0; i < last - first; i++) grad_spread_sum_lanes[i] = 0.0f;
         ow_spill spill;
         spill.rounds = 0;
         for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-          const int64_t at = leading_index * c;
+          const int64_t at_2 = leading_index * c;
           const float grad_spread_sum_i = grad_spread_sum[leading_index];
           const bool grad_spread_sum_is_not_0 = grad_spread_sum_i != 0.0f;
           if (grad_spread_sum_is_not_0) {
             OW_INDEPENDENT
             for (int64_t c_index = first; c_index < last; c_index++) {
-              const int64_t at_2 = at + c_index;
-              const float offset = x[at_2] - rough[c_index];
-              grad_spread_sum_lanes[c_index - first] += grad_y[at_2] * (offset - drift[c_index]);
+              const int64_t at_3 = at_2 + c_index;
+              const float offset = x[at_3] - rough[c_index];
+              grad_spread_sum_lanes[c_index - first] += grad_y[at_3] * (offset - drift[c_index]);
             }
             ow_end_round(&spill, grad_spread_sum_lanes, last - first);
           }
@@ -1138,11 +1358,13 @@ static OW_LOOPS void batch_norm_grad_f32_nest_4(
   if (wants_grad_x) {
     /* grad_offset_sum, for the gradient of offset */
     {
-      const int64_t c_end_minus_c_begin = c_end - c_begin;
-      const int64_t chosen = ((leading_end - leading_begin <= 64) & (c_begin < c_end))
-          ? c_end_minus_c_begin - ow_mod_i64(c_end_minus_c_begin, 64) : 0;
-      for (int64_t first = c_begin, last; first < c_begin + chosen; first = last) {
-        last = first + 64;
+      const bool is_at_most = ((leading_begin < leading_end) ? leading_end - leading_begin
+          : 0) <= INT64_C(64);
+      const bool both = (((c_begin < c_end) ? c_end - c_begin : 0) >= INT64_C(16)) & is_at_most;
+      const int64_t c_end_or_c_begin = both ? c_end : c_begin;
+      const int64_t at = ow_mod_i64(c_end_or_c_begin - c_begin, 64);
+      for (int64_t first = c_begin, last; first < c_end_or_c_begin - at; first = last) {
+        last = first + ow_min_i64(c_end_or_c_begin - at - first, 64);
         float grad_offset_sum_lanes[64];
         for (int64_t i = 0; i < 64; i++) grad_offset_sum_lanes[i] = 0.0f;
         for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
@@ -1164,7 +1386,32 @@ static OW_LOOPS void batch_norm_grad_f32_nest_4(
           grad_offset_sum_part[c_index] += grad_offset_sum_lanes[c_index - first];
         }
       }
-      for (int64_t first = c_begin + chosen, last; first < c_end; first = last) {
+      for (int64_t first = c_end_or_c_begin - at, last; first < c_end_or_c_begin; first = last) {
+        last = first + ow_min_i64(c_end_or_c_begin - first, 16);
+        const int64_t at_2 = ow_min_i64(first, c_end_or_c_begin - INT64_C(16));
+        float grad_offset_sum_lanes[16];
+        for (int64_t i = 0; i < 16; i++) grad_offset_sum_lanes[i] = 0.0f;
+        for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+          const int64_t grad_y_at = leading_index * c;
+          const float grad_spread_sum_i = grad_spread_sum[leading_index];
+          const bool grad_spread_sum_is_not_0 = grad_spread_sum_i != 0.0f;
+          if (grad_spread_sum_is_not_0) {
+            OW_INDEPENDENT
+            for (int64_t i = 0; i < 16; i++) {
+              const int64_t c_index = at_2 + i;
+              grad_offset_sum_lanes[c_index - at_2] += grad_y[grad_y_at + c_index] *
+                  grad_offset_ratio[c_index];
+            }
+          }
+        }
+        OW_INDEPENDENT
+        for (int64_t i = 0; i < 16; i++) {
+          const int64_t c_index = at_2 + i;
+          const float grad_offset_sum_lanes_i = grad_offset_sum_lanes[c_index - at_2];
+          grad_offset_sum_part[c_index] += (c_index >= first) ? grad_offset_sum_lanes_i : 0.0f;
+        }
+      }
+      for (int64_t first = c_end_or_c_begin, last; first < c_end; first = last) {
         last = first + ow_min_i64(c_end - first, 512);
         float grad_offset_sum_lanes[OW_STRIP];
         for (int64_t i = 0; i < last - first; i++) grad_offset_sum_lanes[i] = 0.0f;
@@ -1308,11 +1555,30 @@ static OW_LOOPS void batch_norm_grad_f32_nest_6(
       float terms[OW_STRIP];
       for (int64_t start = c_begin, stop; start < c_end; start = stop) {
         stop = start + ow_min_i64(c_end - start, 512);
-        OW_INDEPENDENT
-        for (int64_t c_index = start; c_index < stop; c_index++) {
-          terms[c_index - start] = ow_abs_f32(grad_mean[c_index]);
+        const bool is_below = start < stop - ow_mod_i64(stop - start, 32);
+        if (is_below) {
+          float lanes[32];
+          for (int64_t i = 0; i < 32; i++) lanes[i] = 0.0f;
+          const int64_t stop_minus_start_mod_32 = ow_mod_i64(stop - start, 32);
+          for (int64_t first = start, last; first < stop - stop_minus_start_mod_32; first = last) {
+            last = first + 32;
+            OW_INDEPENDENT
+            for (int64_t i = 0; i < 32; i++) {
+              const int64_t c_index = first + i;
+              lanes[c_index - first] += ow_abs_f32(grad_mean[c_index]);
+            }
+          }
+          ow_sum_fold_f32(&grad_drift_sum_so_far, lanes, 32);
         }
-        ow_sum_fold_f32(&grad_drift_sum_so_far, terms, stop - start);
+        const int64_t at = stop - ow_mod_i64(stop - start, 32);
+        const bool at_is_below_stop = at < stop;
+        if (at_is_below_stop) {
+          OW_INDEPENDENT
+          for (int64_t c_index = at; c_index < stop; c_index++) {
+            terms[c_index - at] = ow_abs_f32(grad_mean[c_index]);
+          }
+          ow_sum_fold_f32(&grad_drift_sum_so_far, terms, stop - at);
+        }
       }
       const float grad_drift_sum_i = ow_sum_end_f32(grad_drift_sum_so_far);
       grad_drift_sum_part[0] += grad_drift_sum_i;
@@ -1494,11 +1760,13 @@ static OW_LOOPS void batch_norm_grad_f32_nest_8(
   if (wants_grad_bias) {
     /* grad_bias, for the gradient of bias */
     {
-      const int64_t c_end_minus_c_begin = c_end - c_begin;
-      const int64_t chosen = ((leading_end - leading_begin <= 64) & (c_begin < c_end))
-          ? c_end_minus_c_begin - ow_mod_i64(c_end_minus_c_begin, 64) : 0;
-      for (int64_t first = c_begin, last; first < c_begin + chosen; first = last) {
-        last = first + 64;
+      const bool is_at_most = ((leading_begin < leading_end) ? leading_end - leading_begin
+          : 0) <= INT64_C(64);
+      const bool both = (((c_begin < c_end) ? c_end - c_begin : 0) >= INT64_C(16)) & is_at_most;
+      const int64_t c_end_or_c_begin = both ? c_end : c_begin;
+      const int64_t at = ow_mod_i64(c_end_or_c_begin - c_begin, 64);
+      for (int64_t first = c_begin, last; first < c_end_or_c_begin - at; first = last) {
+        last = first + ow_min_i64(c_end_or_c_begin - at - first, 64);
         float grad_bias_lanes[64];
         for (int64_t i = 0; i < 64; i++) grad_bias_lanes[i] = 0.0f;
         for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
@@ -1519,7 +1787,31 @@ static OW_LOOPS void batch_norm_grad_f32_nest_8(
           grad_bias_part[c_index] += grad_bias_lanes[c_index - first];
         }
       }
-      for (int64_t first = c_begin + chosen, last; first < c_end; first = last) {
+      for (int64_t first = c_end_or_c_begin - at, last; first < c_end_or_c_begin; first = last) {
+        last = first + ow_min_i64(c_end_or_c_begin - first, 16);
+        const int64_t at_2 = ow_min_i64(first, c_end_or_c_begin - INT64_C(16));
+        float grad_bias_lanes[16];
+        for (int64_t i = 0; i < 16; i++) grad_bias_lanes[i] = 0.0f;
+        for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+          const int64_t grad_y_at = leading_index * c;
+          const float grad_spread_sum_i = grad_spread_sum[leading_index];
+          const bool grad_spread_sum_is_not_0 = grad_spread_sum_i != 0.0f;
+          if (grad_spread_sum_is_not_0) {
+            OW_INDEPENDENT
+            for (int64_t i = 0; i < 16; i++) {
+              const int64_t c_index = at_2 + i;
+              grad_bias_lanes[c_index - at_2] += grad_y[grad_y_at + c_index];
+            }
+          }
+        }
+        OW_INDEPENDENT
+        for (int64_t i = 0; i < 16; i++) {
+          const int64_t c_index = at_2 + i;
+          const float grad_bias_lanes_i = grad_bias_lanes[c_index - at_2];
+          grad_bias_part[c_index] += (c_index >= first) ? grad_bias_lanes_i : 0.0f;
+        }
+      }
+      for (int64_t first = c_end_or_c_begin, last; first < c_end; first = last) {
         last = first + ow_min_i64(c_end - first, 512);
         float grad_bias_lanes[OW_STRIP];
         for (int64_t i = 0; i < last - first; i++) grad_bias_lanes[i] = 0.0f;
@@ -1556,9 +1848,8 @@ static int batch_norm_grad_f32_nest(ow_frame *frame OW_UNUSED) {
   const bool either = wants_grad_x | wants_grad_gain;
   const bool either_or_wants_grad_bias = either | wants_grad_bias;
   const bool either_2 = either | either_or_wants_grad_bias;
-  const bool either_3 = (either | wants_grad_x) | wants_grad_x;
   const bool either_or_wants_grad_x = either | wants_grad_x;
-  const bool either_4 = wants_grad_x | wants_grad_bias;
+  const bool either_3 = wants_grad_x | wants_grad_bias;
   void *stored[16] OW_UNUSED = {0};
   if (!(stored[0] = ow_keep(frame, 4.0 * c))) return OW_BODY_NO_MEMORY; /* rough_sum */
   if (!(stored[1] = ow_keep(frame, 4.0 * c))) return OW_BODY_NO_MEMORY; /* rough */
@@ -1578,8 +1869,8 @@ static int batch_norm_grad_f32_nest(ow_frame *frame OW_UNUSED) {
   if (!(stored[15] = ow_keep(frame, 4.0 * c))) return OW_BODY_NO_MEMORY; /* grad_offset_total */
   if (either) {
     const ow_tiled_axis axes[] = {
-        {leading, 1, OW_SUMMED} /* ... */,
-        {c, 64, OW_APART} /* c */};
+        {leading, 1, OW_SUMMED, false} /* ... */,
+        {c, 64, OW_APART, true} /* c */};
     const ow_total totals[] = {
         {either ? stored[0] : NULL, 1.0 * c, OW_FLOAT32, OW_SUM, true} /* rough_sum */};
     const ow_stage stage = {
@@ -1593,7 +1884,7 @@ static int batch_norm_grad_f32_nest(ow_frame *frame OW_UNUSED) {
   }
   if (either) {
     const ow_tiled_axis axes[] = {
-        {c, 64, OW_APART} /* c */};
+        {c, 64, OW_APART, true} /* c */};
     const ow_stage stage = {
         .run = batch_norm_grad_f32_nest_1,
         .stored = stored,
@@ -1604,8 +1895,10 @@ static int batch_norm_grad_f32_nest(ow_frame *frame OW_UNUSED) {
   }
   if (either_2) {
     const ow_tiled_axis axes[] = {
-        {leading, 1, OW_SUMMED} /* ... */,
-        {c, 64, OW_SUMMED} /* c */};
+        {leading, 1, OW_SUMMED, false} /* ... */,
+        {c, 64, OW_SUMMED, true} /* c */};
+    const ow_tile_buffer footprints[] = {
+        {4.0, 0x2, OW_ONCE}};
     const ow_total totals[] = {
         {either ? stored[2] : NULL, 1.0 * c, OW_FLOAT32, OW_SUM, true} /* drift_sum */,
         {either ? stored[3] : NULL, 1.0 * c, OW_FLOAT32, OW_SUM, true} /* spread_sum */,
@@ -1616,13 +1909,14 @@ static int batch_norm_grad_f32_nest(ow_frame *frame OW_UNUSED) {
         .stored = stored,
         .work = 36.0 * leading * c,
         .axis_count = 2, .axes = axes,
+        .footprint_count = 1, .footprints = footprints,
         .total_count = 3, .totals = totals};
     const int status = frame->services->tiles(frame, &stage);
     if (status != OW_BODY_OK) return status;
   }
-  if (either_3) {
+  if (either_or_wants_grad_x) {
     const ow_tiled_axis axes[] = {
-        {c, 64, OW_SUMMED} /* c */};
+        {c, 64, OW_SUMMED, true} /* c */};
     const ow_tile_buffer buffers[] = {
         {4.0, 0x1, OW_ONCE} /* spread_sub */,
         {4.0, 0x1, OW_ONCE} /* grad_offset_sqrt */};
@@ -1640,8 +1934,12 @@ static int batch_norm_grad_f32_nest(ow_frame *frame OW_UNUSED) {
   }
   if (either_or_wants_grad_x) {
     const ow_tiled_axis axes[] = {
-        {leading, 1, OW_SUMMED} /* ... */,
-        {c, 64, OW_APART} /* c */};
+        {leading, 1, OW_SUMMED, false} /* ... */,
+        {c, 64, OW_APART, true} /* c */};
+    const ow_tile_buffer footprints[] = {
+        {4.0, 0x2, OW_ONCE},
+        {4.0, 0x2, OW_ONCE},
+        {4.0, 0x2, OW_ONCE}};
     const ow_total totals[] = {
         {either ? stored[8] : NULL, 1.0 * c, OW_FLOAT32, OW_SUM, true} /* grad_spread_sum */,
         {wants_grad_x ? stored[9] : NULL, 1.0 * c, OW_FLOAT32, OW_SUM, true} /* grad_offset_sum */};
@@ -1650,13 +1948,14 @@ static int batch_norm_grad_f32_nest(ow_frame *frame OW_UNUSED) {
         .stored = stored,
         .work = 56.0 * leading * c,
         .axis_count = 2, .axes = axes,
+        .footprint_count = 3, .footprints = footprints,
         .total_count = 2, .totals = totals};
     const int status = frame->services->tiles(frame, &stage);
     if (status != OW_BODY_OK) return status;
   }
   if (wants_grad_x) {
     const ow_tiled_axis axes[] = {
-        {leading, 64, OW_SUMMED} /* ... */};
+        {leading, 64, OW_SUMMED, true} /* ... */};
     const ow_total totals[] = {
         {wants_grad_x ? stored[10] : NULL, 1.0, OW_INT64, OW_MAX, false} /* others */};
     const ow_stage stage = {
@@ -1670,7 +1969,7 @@ static int batch_norm_grad_f32_nest(ow_frame *frame OW_UNUSED) {
   }
   if (wants_grad_x) {
     const ow_tiled_axis axes[] = {
-        {c, 64, OW_SUMMED} /* c */};
+        {c, 64, OW_SUMMED, true} /* c */};
     const ow_tile_buffer buffers[] = {
         {4.0, 0x1, OW_ONCE} /* spread_sub */,
         {4.0, 0x1, OW_ONCE} /* grad_offset_sqrt */};
@@ -1688,7 +1987,7 @@ static int batch_norm_grad_f32_nest(ow_frame *frame OW_UNUSED) {
   }
   if (either) {
     const ow_tiled_axis axes[] = {
-        {c, 64, OW_APART} /* c */};
+        {c, 64, OW_APART, true} /* c */};
     const ow_tile_buffer buffers[] = {
         {4.0, 0x1, OW_ONCE} /* spread_sub */,
         {4.0, 0x1, OW_ONCE} /* grad_offset_sqrt */};
@@ -1701,10 +2000,18 @@ static int batch_norm_grad_f32_nest(ow_frame *frame OW_UNUSED) {
     const int status = frame->services->tiles(frame, &stage);
     if (status != OW_BODY_OK) return status;
   }
-  if (either_4) {
+  if (either_3) {
     const ow_tiled_axis axes[] = {
-        {leading, 1, OW_SUMMED} /* ... */,
-        {c, 64, OW_APART} /* c */};
+        {leading, 1, OW_SUMMED, false} /* ... */,
+        {c, 64, OW_APART, true} /* c */};
+    const ow_tile_buffer footprints[] = {
+        {4.0, 0x2, OW_ONCE},
+        {4.0, 0x2, OW_ONCE},
+        {4.0, 0x2, OW_ONCE},
+        {1.0, 0x2, OW_ONCE},
+        {4.0, 0x2, OW_ONCE},
+        {4.0, 0x2, OW_ONCE},
+        {4.0, 0x2, OW_ONCE}};
     const ow_total totals[] = {
         {wants_grad_bias ? ow_elements(frame, 8) : NULL, 1.0 * c, OW_FLOAT32, OW_SUM,
             true} /* grad_bias */};
@@ -1713,6 +2020,7 @@ static int batch_norm_grad_f32_nest(ow_frame *frame OW_UNUSED) {
         .stored = stored,
         .work = 98.0 * leading * c,
         .axis_count = 2, .axes = axes,
+        .footprint_count = 7, .footprints = footprints,
         .total_count = 1, .totals = totals};
     const int status = frame->services->tiles(frame, &stage);
     if (status != OW_BODY_OK) return status;
@@ -2337,9 +2645,8 @@ static int batch_norm_grad_f64_nest(ow_frame *frame OW_UNUSED) {
   const bool either = wants_grad_x | wants_grad_gain;
   const bool either_or_wants_grad_bias = either | wants_grad_bias;
   const bool either_2 = either | either_or_wants_grad_bias;
-  const bool either_3 = (either | wants_grad_x) | wants_grad_x;
   const bool either_or_wants_grad_x = either | wants_grad_x;
-  const bool either_4 = wants_grad_x | wants_grad_bias;
+  const bool either_3 = wants_grad_x | wants_grad_bias;
   void *stored[16] OW_UNUSED = {0};
   if (!(stored[0] = ow_keep(frame, 8.0 * c))) return OW_BODY_NO_MEMORY; /* rough_sum */
   if (!(stored[1] = ow_keep(frame, 8.0 * c))) return OW_BODY_NO_MEMORY; /* rough */
@@ -2359,8 +2666,8 @@ static int batch_norm_grad_f64_nest(ow_frame *frame OW_UNUSED) {
   if (!(stored[15] = ow_keep(frame, 8.0 * c))) return OW_BODY_NO_MEMORY; /* grad_offset_total */
   if (either) {
     const ow_tiled_axis axes[] = {
-        {leading, 1, OW_SUMMED} /* ... */,
-        {c, 64, OW_APART} /* c */};
+        {leading, 1, OW_SUMMED, false} /* ... */,
+        {c, 64, OW_APART, true} /* c */};
     const ow_total totals[] = {
         {either ? stored[0] : NULL, 1.0 * c, OW_FLOAT64, OW_SUM, false} /* rough_sum */};
     const ow_stage stage = {
@@ -2374,7 +2681,7 @@ static int batch_norm_grad_f64_nest(ow_frame *frame OW_UNUSED) {
   }
   if (either) {
     const ow_tiled_axis axes[] = {
-        {c, 64, OW_APART} /* c */};
+        {c, 64, OW_APART, true} /* c */};
     const ow_stage stage = {
         .run = batch_norm_grad_f64_nest_1,
         .stored = stored,
@@ -2385,8 +2692,10 @@ static int batch_norm_grad_f64_nest(ow_frame *frame OW_UNUSED) {
   }
   if (either_2) {
     const ow_tiled_axis axes[] = {
-        {leading, 1, OW_SUMMED} /* ... */,
-        {c, 64, OW_SUMMED} /* c */};
+        {leading, 1, OW_SUMMED, false} /* ... */,
+        {c, 64, OW_SUMMED, true} /* c */};
+    const ow_tile_buffer footprints[] = {
+        {8.0, 0x2, OW_ONCE}};
     const ow_total totals[] = {
         {either ? stored[2] : NULL, 1.0 * c, OW_FLOAT64, OW_SUM, false} /* drift_sum */,
         {either ? stored[3] : NULL, 1.0 * c, OW_FLOAT64, OW_SUM, false} /* spread_sum */,
@@ -2397,13 +2706,14 @@ static int batch_norm_grad_f64_nest(ow_frame *frame OW_UNUSED) {
         .stored = stored,
         .work = 36.0 * leading * c,
         .axis_count = 2, .axes = axes,
+        .footprint_count = 1, .footprints = footprints,
         .total_count = 3, .totals = totals};
     const int status = frame->services->tiles(frame, &stage);
     if (status != OW_BODY_OK) return status;
   }
-  if (either_3) {
+  if (either_or_wants_grad_x) {
     const ow_tiled_axis axes[] = {
-        {c, 64, OW_SUMMED} /* c */};
+        {c, 64, OW_SUMMED, true} /* c */};
     const ow_tile_buffer buffers[] = {
         {8.0, 0x1, OW_ONCE} /* spread_sub */,
         {8.0, 0x1, OW_ONCE} /* grad_offset_sqrt */};
@@ -2421,8 +2731,12 @@ static int batch_norm_grad_f64_nest(ow_frame *frame OW_UNUSED) {
   }
   if (either_or_wants_grad_x) {
     const ow_tiled_axis axes[] = {
-        {leading, 1, OW_SUMMED} /* ... */,
-        {c, 64, OW_APART} /* c */};
+        {leading, 1, OW_SUMMED, false} /* ... */,
+        {c, 64, OW_APART, true} /* c */};
+    const ow_tile_buffer footprints[] = {
+        {8.0, 0x2, OW_ONCE},
+        {8.0, 0x2, OW_ONCE},
+        {8.0, 0x2, OW_ONCE}};
     const ow_total totals[] = {
         {either ? stored[8] : NULL, 1.0 * c, OW_FLOAT64, OW_SUM, false} /* grad_spread_sum */,
         {wants_grad_x ? stored[9] : NULL, 1.0 * c, OW_FLOAT64, OW_SUM,
@@ -2432,13 +2746,14 @@ static int batch_norm_grad_f64_nest(ow_frame *frame OW_UNUSED) {
         .stored = stored,
         .work = 56.0 * leading * c,
         .axis_count = 2, .axes = axes,
+        .footprint_count = 3, .footprints = footprints,
         .total_count = 2, .totals = totals};
     const int status = frame->services->tiles(frame, &stage);
     if (status != OW_BODY_OK) return status;
   }
   if (wants_grad_x) {
     const ow_tiled_axis axes[] = {
-        {leading, 64, OW_SUMMED} /* ... */};
+        {leading, 64, OW_SUMMED, true} /* ... */};
     const ow_total totals[] = {
         {wants_grad_x ? stored[10] : NULL, 1.0, OW_INT64, OW_MAX, false} /* others */};
     const ow_stage stage = {
@@ -2452,7 +2767,7 @@ static int batch_norm_grad_f64_nest(ow_frame *frame OW_UNUSED) {
   }
   if (wants_grad_x) {
     const ow_tiled_axis axes[] = {
-        {c, 64, OW_SUMMED} /* c */};
+        {c, 64, OW_SUMMED, true} /* c */};
     const ow_tile_buffer buffers[] = {
         {8.0, 0x1, OW_ONCE} /* spread_sub */,
         {8.0, 0x1, OW_ONCE} /* grad_offset_sqrt */};
@@ -2470,7 +2785,7 @@ static int batch_norm_grad_f64_nest(ow_frame *frame OW_UNUSED) {
   }
   if (either) {
     const ow_tiled_axis axes[] = {
-        {c, 64, OW_APART} /* c */};
+        {c, 64, OW_APART, true} /* c */};
     const ow_tile_buffer buffers[] = {
         {8.0, 0x1, OW_ONCE} /* spread_sub */,
         {8.0, 0x1, OW_ONCE} /* grad_offset_sqrt */};
@@ -2483,10 +2798,18 @@ static int batch_norm_grad_f64_nest(ow_frame *frame OW_UNUSED) {
     const int status = frame->services->tiles(frame, &stage);
     if (status != OW_BODY_OK) return status;
   }
-  if (either_4) {
+  if (either_3) {
     const ow_tiled_axis axes[] = {
-        {leading, 1, OW_SUMMED} /* ... */,
-        {c, 64, OW_APART} /* c */};
+        {leading, 1, OW_SUMMED, false} /* ... */,
+        {c, 64, OW_APART, true} /* c */};
+    const ow_tile_buffer footprints[] = {
+        {8.0, 0x2, OW_ONCE},
+        {8.0, 0x2, OW_ONCE},
+        {8.0, 0x2, OW_ONCE},
+        {1.0, 0x2, OW_ONCE},
+        {8.0, 0x2, OW_ONCE},
+        {8.0, 0x2, OW_ONCE},
+        {8.0, 0x2, OW_ONCE}};
     const ow_total totals[] = {
         {wants_grad_bias ? ow_elements(frame, 8) : NULL, 1.0 * c, OW_FLOAT64, OW_SUM,
             false} /* grad_bias */};
@@ -2495,6 +2818,7 @@ static int batch_norm_grad_f64_nest(ow_frame *frame OW_UNUSED) {
         .stored = stored,
         .work = 98.0 * leading * c,
         .axis_count = 2, .axes = axes,
+        .footprint_count = 7, .footprints = footprints,
         .total_count = 1, .totals = totals};
     const int status = frame->services->tiles(frame, &stage);
     if (status != OW_BODY_OK) return status;
@@ -2510,10 +2834,10 @@ static int batch_norm_requires(ow_frame *frame OW_UNUSED) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_batch_norm)[] = {
-    {"batch_norm@6bf4f3e9/float32", .body = batch_norm_f32_nest},
-    {"batch_norm@6bf4f3e9/float64", .body = batch_norm_f64_nest},
-    {"batch_norm_grad@c725eea9/float32", .body = batch_norm_grad_f32_nest},
-    {"batch_norm_grad@c725eea9/float64", .body = batch_norm_grad_f64_nest},
+    {"batch_norm@b7d652bc/float32", .body = batch_norm_f32_nest},
+    {"batch_norm@b7d652bc/float64", .body = batch_norm_f64_nest},
+    {"batch_norm_grad@03617126/float32", .body = batch_norm_grad_f32_nest},
+    {"batch_norm_grad@03617126/float64", .body = batch_norm_grad_f64_nest},
     {"batch_norm_requires@cb5c3569", .body = batch_norm_requires},
     {.name = NULL},
 };

@@ -13,12 +13,12 @@ static OW_RARE void causal_conv_f32_faults_0(
   const int64_t k_end = tile->end[1];
   int64_t *restrict check_amax_part = tile->partials[0];
   int64_t *restrict check_amin_part = tile->partials[1];
-  /* look for faults */
-  {
-    const int64_t k_minus_1 = k - 1;
-    ow_amax_i64 check_amax_so_far = ow_amax_start_i64();
-    int64_t terms[OW_STRIP];
-    for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
+  for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
+    /* look for faults */
+    {
+      const int64_t k_minus_1 = k - 1;
+      ow_amax_i64 check_amax_so_far = ow_amax_start_i64();
+      int64_t terms[OW_STRIP];
       for (int64_t start = ow_max_i64(k_begin, ow_gap(0, t_index - k_minus_1)), stop; start < k_end;
           start = stop) {
         stop = start + ow_min_i64(k_end - start, 512);
@@ -30,16 +30,14 @@ static OW_RARE void causal_conv_f32_faults_0(
         }
         ow_amax_fold_i64(&check_amax_so_far, terms, stop - start);
       }
+      const int64_t check_amax_i = ow_amax_end_i64(check_amax_so_far);
+      check_amax_part[0] = ow_max_i64(check_amax_part[0], check_amax_i);
     }
-    const int64_t check_amax_i = ow_amax_end_i64(check_amax_so_far);
-    check_amax_part[0] = ow_max_i64(check_amax_part[0], check_amax_i);
-  }
-  /* look for faults */
-  {
-    const int64_t k_minus_1 = k - 1;
-    ow_amin_i64 check_amin_so_far = ow_amin_start_i64();
-    int64_t terms[OW_STRIP];
-    for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
+    /* look for faults */
+    {
+      const int64_t k_minus_1 = k - 1;
+      ow_amin_i64 check_amin_so_far = ow_amin_start_i64();
+      int64_t terms[OW_STRIP];
       for (int64_t start = ow_max_i64(k_begin, ow_gap(0, t_index - k_minus_1)), stop; start < k_end;
           start = stop) {
         stop = start + ow_min_i64(k_end - start, 512);
@@ -51,9 +49,9 @@ static OW_RARE void causal_conv_f32_faults_0(
         }
         ow_amin_fold_i64(&check_amin_so_far, terms, stop - start);
       }
+      const int64_t check_amin_i = ow_amin_end_i64(check_amin_so_far);
+      check_amin_part[0] = ow_min_i64(check_amin_part[0], check_amin_i);
     }
-    const int64_t check_amin_i = ow_amin_end_i64(check_amin_so_far);
-    check_amin_part[0] = ow_min_i64(check_amin_part[0], check_amin_i);
   }
 }
 
@@ -94,8 +92,8 @@ static OW_RARE int causal_conv_f32_faults(ow_frame *frame OW_UNUSED) {
   if (!(stored[4] = ow_keep(frame, 8.0))) return OW_BODY_NO_MEMORY; /* check */
   {
     const ow_tiled_axis axes[] = {
-        {t, 32, OW_SUMMED} /* t */,
-        {k, 256, OW_SUMMED} /* k */};
+        {t, 32, OW_SUMMED, false} /* t */,
+        {k, 256, OW_SUMMED, true} /* k */};
     const ow_total totals[] = {
         {stored[0], 1.0, OW_INT64, OW_MAX, false} /* check_amax */,
         {stored[1], 1.0, OW_INT64, OW_MIN, false} /* check_amin */};
@@ -179,10 +177,8 @@ static OW_LOOPS void causal_conv_f32_nest_2(
   const bool has_bias = frame->tensors[2].rank > 0;
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
-  const int64_t t_tile = tile->extent[1];
   const int64_t t_begin = tile->begin[1];
   const int64_t t_end = tile->end[1];
-  const int64_t c_tile = tile->extent[2];
   const int64_t c_begin = tile->begin[2];
   const int64_t c_end = tile->end[2];
   float *restrict total_sum = tile->buffers[0];
@@ -190,20 +186,21 @@ static OW_LOOPS void causal_conv_f32_nest_2(
   const float *restrict filters = ow_elements(frame, 1);
   const float *restrict x = ow_elements(frame, 0);
   const float *restrict bias = ow_elements(frame, 2);
-  /* total_sum, for total = sum(x[{t: source}] * filters, k, where=source >= 0) + bias */
-  {
-    const int64_t k_minus_1 = k - 1;
-    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
-        const int64_t c_end_minus_c_begin = c_end - c_begin;
-        const int64_t chosen = ((k <= 64) & (c_begin < c_end))
-            ? c_end_minus_c_begin - ow_mod_i64(c_end_minus_c_begin, 64) : 0;
-        for (int64_t first = c_begin, last; first < c_begin + chosen; first = last) {
-          last = first + 64;
+  for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+    for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
+      /* total_sum, for total = sum(x[{t: source}] * filters, k, where=source >= 0) + bias */
+      {
+        const int64_t k_minus_1 = k - 1;
+        const int64_t at = ow_max_i64(0, ow_gap(0, t_index - k_minus_1));
+        const bool both = (((c_begin < c_end) ? c_end - c_begin : 0) >= INT64_C(16)) &
+            (((at < k) ? k - at : 0) <= INT64_C(64));
+        const int64_t c_end_or_c_begin = both ? c_end : c_begin;
+        const int64_t at_2 = ow_mod_i64(c_end_or_c_begin - c_begin, 64);
+        for (int64_t first = c_begin, last; first < c_end_or_c_begin - at_2; first = last) {
+          last = first + ow_min_i64(c_end_or_c_begin - at_2 - first, 64);
           float total_sum_lanes[64];
           for (int64_t i = 0; i < 64; i++) total_sum_lanes[i] = 0.0f;
-          for (int64_t k_index = ow_max_i64(0, ow_gap(0, t_index - k_minus_1)); k_index < k;
-              k_index++) {
+          for (int64_t k_index = at; k_index < k; k_index++) {
             int64_t start = first;
             /* source = arange(t) + arange(k) - (k - 1) */
             const int64_t source = t_index + k_index - k_minus_1;
@@ -217,22 +214,44 @@ static OW_LOOPS void causal_conv_f32_nest_2(
                   filters[filters_at + c_index];
             }
           }
-          const int64_t total_sum_at = ((leading_index - leading_begin) * t_tile +
-              (t_index - t_begin)) * c_tile - c_begin;
           OW_INDEPENDENT
           for (int64_t i = 0; i < 64; i++) {
             const int64_t c_index = first + i;
-            total_sum[total_sum_at + c_index] = total_sum_lanes[c_index - first];
+            total_sum[-c_begin + c_index] = total_sum_lanes[c_index - first];
           }
         }
-        for (int64_t first = c_begin + chosen, last; first < c_end; first = last) {
+        for (int64_t first = c_end_or_c_begin - at_2, last; first < c_end_or_c_begin;
+            first = last) {
+          last = first + ow_min_i64(c_end_or_c_begin - first, 16);
+          const int64_t at_3 = ow_min_i64(first, c_end_or_c_begin - INT64_C(16));
+          float total_sum_lanes[16];
+          for (int64_t i = 0; i < 16; i++) total_sum_lanes[i] = 0.0f;
+          for (int64_t k_index = at; k_index < k; k_index++) {
+            int64_t start = at_3;
+            const int64_t source = t_index + k_index - k_minus_1;
+            const int64_t filters_at = k_index * c;
+            const float *const x_row = ((source >= 0) & (source < t))
+                ? x + ((leading_index * t + source) * c + start) : OW_ZEROS;
+            OW_INDEPENDENT
+            for (int64_t i = 0; i < 16; i++) {
+              const int64_t c_index = at_3 + i;
+              total_sum_lanes[c_index - at_3] += x_row[c_index - start] *
+                  filters[filters_at + c_index];
+            }
+          }
+          OW_INDEPENDENT
+          for (int64_t i = 0; i < 16; i++) {
+            const int64_t c_index = at_3 + i;
+            total_sum[-c_begin + c_index] = total_sum_lanes[c_index - at_3];
+          }
+        }
+        for (int64_t first = c_end_or_c_begin, last; first < c_end; first = last) {
           last = first + ow_min_i64(c_end - first, 512);
           float total_sum_lanes[OW_STRIP];
           for (int64_t i = 0; i < last - first; i++) total_sum_lanes[i] = 0.0f;
           ow_spill spill;
           spill.rounds = 0;
-          for (int64_t k_index = ow_max_i64(0, ow_gap(0, t_index - k_minus_1)); k_index < k;
-              k_index++) {
+          for (int64_t k_index = at; k_index < k; k_index++) {
             int64_t start = first;
             const int64_t source = t_index + k_index - k_minus_1;
             const int64_t filters_at = k_index * c;
@@ -246,31 +265,23 @@ static OW_LOOPS void causal_conv_f32_nest_2(
             ow_end_round(&spill, total_sum_lanes, last - first);
           }
           ow_end_lanes(&spill, total_sum_lanes, last - first);
-          const int64_t total_sum_at = ((leading_index - leading_begin) * t_tile +
-              (t_index - t_begin)) * c_tile - c_begin;
           OW_INDEPENDENT
           for (int64_t c_index = first; c_index < last; c_index++) {
-            total_sum[total_sum_at + c_index] = total_sum_lanes[c_index - first];
+            total_sum[-c_begin + c_index] = total_sum_lanes[c_index - first];
           }
         }
       }
-    }
-  }
-  /* y = swish(total) if silu else total */
-  {
-    const float bias_i = bias[0];
-    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
-        const int64_t total_sum_at = ((leading_index - leading_begin) * t_tile +
-            (t_index - t_begin)) * c_tile - c_begin;
+      /* y = swish(total) if silu else total */
+      {
         const int64_t y_at = (leading_index * t + t_index) * c;
+        const float bias_i = bias[0];
         for (int64_t start = c_begin, stop; start < c_end; start = stop) {
           stop = start + ow_min_i64(c_end - start, 512);
           const float *const bias_row = has_bias ? bias + start : OW_ZEROS;
           OW_INDEPENDENT
           for (int64_t c_index = start; c_index < stop; c_index++) {
             const float bias_i_2 = bias_row[c_index - start];
-            const float total_sum_i = total_sum[total_sum_at + c_index];
+            const float total_sum_i = total_sum[-c_begin + c_index];
             /* total = sum(x[{t: source}] * filters, k, where=source >= 0) + bias */
             const float total = total_sum_i + (has_bias ? bias_i_2 : bias_i);
             const float chosen = (ow_abs_f32(total) > 800.0f) ? ((total > 0.0f) ? total : 0.0f)
@@ -293,8 +304,8 @@ static int causal_conv_f32_nest(ow_frame *frame OW_UNUSED) {
   if (!(stored[1] = ow_keep(frame, 1.0))) return OW_BODY_NO_MEMORY; /* check */
   {
     const ow_tiled_axis axes[] = {
-        {t, 32, OW_SUMMED} /* t */,
-        {k, 256, OW_SUMMED} /* k */};
+        {t, 32, OW_SUMMED, false} /* t */,
+        {k, 256, OW_SUMMED, true} /* k */};
     const ow_total totals[] = {
         {stored[0], 1.0, OW_BOOL, OW_MAX, false} /* check_amax */};
     const ow_stage stage = {
@@ -320,17 +331,22 @@ static int causal_conv_f32_nest(ow_frame *frame OW_UNUSED) {
   }
   {
     const ow_tiled_axis axes[] = {
-        {leading, 1, OW_APART} /* ... */,
-        {t, 1, OW_APART} /* t */,
-        {c, 256, OW_APART} /* c */};
+        {leading, 1, OW_APART, false} /* ... */,
+        {t, 1, OW_APART, false} /* t */,
+        {c, 256, OW_APART, true} /* c */};
     const ow_tile_buffer buffers[] = {
-        {4.0, 0x7, OW_ONCE} /* total_sum */};
+        {4.0, 0x4, OW_ONCE} /* total_sum */};
+    const ow_tile_buffer footprints[] = {
+        {4.0, 0x4, OW_ONCE},
+        {4.0 * k, 0x4, OW_ONCE},
+        {4.0, 0x4, OW_ONCE}};
     const ow_stage stage = {
         .run = causal_conv_f32_nest_2,
         .stored = stored,
         .work = 17.0 * leading * t * k * c + 37.0 * leading * t * c,
         .axis_count = 3, .axes = axes,
-        .buffer_count = 1, .buffers = buffers};
+        .buffer_count = 1, .buffers = buffers,
+        .footprint_count = 3, .footprints = footprints};
     const int status = frame->services->tiles(frame, &stage);
     if (status != OW_BODY_OK) return status;
   }
@@ -346,12 +362,12 @@ static OW_RARE void causal_conv_f64_faults_0(
   const int64_t k_end = tile->end[1];
   int64_t *restrict check_amax_part = tile->partials[0];
   int64_t *restrict check_amin_part = tile->partials[1];
-  /* look for faults */
-  {
-    const int64_t k_minus_1 = k - 1;
-    ow_amax_i64 check_amax_so_far = ow_amax_start_i64();
-    int64_t terms[OW_STRIP];
-    for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
+  for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
+    /* look for faults */
+    {
+      const int64_t k_minus_1 = k - 1;
+      ow_amax_i64 check_amax_so_far = ow_amax_start_i64();
+      int64_t terms[OW_STRIP];
       for (int64_t start = ow_max_i64(k_begin, ow_gap(0, t_index - k_minus_1)), stop; start < k_end;
           start = stop) {
         stop = start + ow_min_i64(k_end - start, 512);
@@ -363,16 +379,14 @@ static OW_RARE void causal_conv_f64_faults_0(
         }
         ow_amax_fold_i64(&check_amax_so_far, terms, stop - start);
       }
+      const int64_t check_amax_i = ow_amax_end_i64(check_amax_so_far);
+      check_amax_part[0] = ow_max_i64(check_amax_part[0], check_amax_i);
     }
-    const int64_t check_amax_i = ow_amax_end_i64(check_amax_so_far);
-    check_amax_part[0] = ow_max_i64(check_amax_part[0], check_amax_i);
-  }
-  /* look for faults */
-  {
-    const int64_t k_minus_1 = k - 1;
-    ow_amin_i64 check_amin_so_far = ow_amin_start_i64();
-    int64_t terms[OW_STRIP];
-    for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
+    /* look for faults */
+    {
+      const int64_t k_minus_1 = k - 1;
+      ow_amin_i64 check_amin_so_far = ow_amin_start_i64();
+      int64_t terms[OW_STRIP];
       for (int64_t start = ow_max_i64(k_begin, ow_gap(0, t_index - k_minus_1)), stop; start < k_end;
           start = stop) {
         stop = start + ow_min_i64(k_end - start, 512);
@@ -384,9 +398,9 @@ static OW_RARE void causal_conv_f64_faults_0(
         }
         ow_amin_fold_i64(&check_amin_so_far, terms, stop - start);
       }
+      const int64_t check_amin_i = ow_amin_end_i64(check_amin_so_far);
+      check_amin_part[0] = ow_min_i64(check_amin_part[0], check_amin_i);
     }
-    const int64_t check_amin_i = ow_amin_end_i64(check_amin_so_far);
-    check_amin_part[0] = ow_min_i64(check_amin_part[0], check_amin_i);
   }
 }
 
@@ -427,8 +441,8 @@ static OW_RARE int causal_conv_f64_faults(ow_frame *frame OW_UNUSED) {
   if (!(stored[4] = ow_keep(frame, 8.0))) return OW_BODY_NO_MEMORY; /* check */
   {
     const ow_tiled_axis axes[] = {
-        {t, 32, OW_SUMMED} /* t */,
-        {k, 256, OW_SUMMED} /* k */};
+        {t, 32, OW_SUMMED, false} /* t */,
+        {k, 256, OW_SUMMED, true} /* k */};
     const ow_total totals[] = {
         {stored[0], 1.0, OW_INT64, OW_MAX, false} /* check_amax */,
         {stored[1], 1.0, OW_INT64, OW_MIN, false} /* check_amin */};
@@ -512,10 +526,8 @@ static OW_LOOPS void causal_conv_f64_nest_2(
   const bool has_bias = frame->tensors[2].rank > 0;
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
-  const int64_t t_tile = tile->extent[1];
   const int64_t t_begin = tile->begin[1];
   const int64_t t_end = tile->end[1];
-  const int64_t c_tile = tile->extent[2];
   const int64_t c_begin = tile->begin[2];
   const int64_t c_end = tile->end[2];
   double *restrict total_sum = tile->buffers[0];
@@ -523,11 +535,11 @@ static OW_LOOPS void causal_conv_f64_nest_2(
   const double *restrict filters = ow_elements(frame, 1);
   const double *restrict x = ow_elements(frame, 0);
   const double *restrict bias = ow_elements(frame, 2);
-  /* total_sum, for total = sum(x[{t: source}] * filters, k, where=source >= 0) + bias */
-  {
-    const int64_t k_minus_1 = k - 1;
-    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
+  for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+    for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
+      /* total_sum, for total = sum(x[{t: source}] * filters, k, where=source >= 0) + bias */
+      {
+        const int64_t k_minus_1 = k - 1;
         for (int64_t first = c_begin, last; first < c_end; first = last) {
           last = first + ow_min_i64(c_end - first, 512);
           double total_sum_lanes[OW_STRIP];
@@ -546,31 +558,23 @@ static OW_LOOPS void causal_conv_f64_nest_2(
                   filters[filters_at + c_index];
             }
           }
-          const int64_t total_sum_at = ((leading_index - leading_begin) * t_tile +
-              (t_index - t_begin)) * c_tile - c_begin;
           OW_INDEPENDENT
           for (int64_t c_index = first; c_index < last; c_index++) {
-            total_sum[total_sum_at + c_index] = total_sum_lanes[c_index - first];
+            total_sum[-c_begin + c_index] = total_sum_lanes[c_index - first];
           }
         }
       }
-    }
-  }
-  /* y = swish(total) if silu else total */
-  {
-    const double bias_i = bias[0];
-    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
-        const int64_t total_sum_at = ((leading_index - leading_begin) * t_tile +
-            (t_index - t_begin)) * c_tile - c_begin;
+      /* y = swish(total) if silu else total */
+      {
         const int64_t y_at = (leading_index * t + t_index) * c;
+        const double bias_i = bias[0];
         for (int64_t start = c_begin, stop; start < c_end; start = stop) {
           stop = start + ow_min_i64(c_end - start, 512);
           const double *const bias_row = has_bias ? bias + start : OW_ZEROS;
           OW_INDEPENDENT
           for (int64_t c_index = start; c_index < stop; c_index++) {
             const double bias_i_2 = bias_row[c_index - start];
-            const double total_sum_i = total_sum[total_sum_at + c_index];
+            const double total_sum_i = total_sum[-c_begin + c_index];
             /* total = sum(x[{t: source}] * filters, k, where=source >= 0) + bias */
             const double total = total_sum_i + (has_bias ? bias_i_2 : bias_i);
             const double chosen = (ow_abs_f64(total) > 800.0) ? ((total > 0.0) ? total : 0.0)
@@ -593,8 +597,8 @@ static int causal_conv_f64_nest(ow_frame *frame OW_UNUSED) {
   if (!(stored[1] = ow_keep(frame, 1.0))) return OW_BODY_NO_MEMORY; /* check */
   {
     const ow_tiled_axis axes[] = {
-        {t, 32, OW_SUMMED} /* t */,
-        {k, 256, OW_SUMMED} /* k */};
+        {t, 32, OW_SUMMED, false} /* t */,
+        {k, 256, OW_SUMMED, true} /* k */};
     const ow_total totals[] = {
         {stored[0], 1.0, OW_BOOL, OW_MAX, false} /* check_amax */};
     const ow_stage stage = {
@@ -620,17 +624,22 @@ static int causal_conv_f64_nest(ow_frame *frame OW_UNUSED) {
   }
   {
     const ow_tiled_axis axes[] = {
-        {leading, 1, OW_APART} /* ... */,
-        {t, 1, OW_APART} /* t */,
-        {c, 256, OW_APART} /* c */};
+        {leading, 1, OW_APART, false} /* ... */,
+        {t, 1, OW_APART, false} /* t */,
+        {c, 256, OW_APART, true} /* c */};
     const ow_tile_buffer buffers[] = {
-        {8.0, 0x7, OW_ONCE} /* total_sum */};
+        {8.0, 0x4, OW_ONCE} /* total_sum */};
+    const ow_tile_buffer footprints[] = {
+        {8.0, 0x4, OW_ONCE},
+        {8.0 * k, 0x4, OW_ONCE},
+        {8.0, 0x4, OW_ONCE}};
     const ow_stage stage = {
         .run = causal_conv_f64_nest_2,
         .stored = stored,
         .work = 17.0 * leading * t * k * c + 37.0 * leading * t * c,
         .axis_count = 3, .axes = axes,
-        .buffer_count = 1, .buffers = buffers};
+        .buffer_count = 1, .buffers = buffers,
+        .footprint_count = 3, .footprints = footprints};
     const int status = frame->services->tiles(frame, &stage);
     if (status != OW_BODY_OK) return status;
   }
@@ -649,10 +658,8 @@ static OW_LOOPS void causal_conv_grad_f32_nest_0(
   const bool has_bias = frame->tensors[2].rank > 0;
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
-  const int64_t t_tile = tile->extent[1];
   const int64_t t_begin = tile->begin[1];
   const int64_t t_end = tile->end[1];
-  const int64_t c_tile = tile->extent[2];
   const int64_t c_begin = tile->begin[2];
   const int64_t c_end = tile->end[2];
   float *restrict total_sum = tile->buffers[0];
@@ -666,128 +673,143 @@ static OW_LOOPS void causal_conv_grad_f32_nest_0(
   const float *restrict grad_y = ow_elements(frame, 3);
   const bool either = (wants_grad_x | wants_grad_filters) | wants_grad_bias;
   if (either) {
-    /* total_sum, for total = sum(x[{t: source}] * filters, k, where=source >= 0) + bias */
-    {
-      const int64_t k_minus_1 = k - 1;
-      for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+      if (either) {
         for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
-          const int64_t c_end_minus_c_begin = c_end - c_begin;
-          const int64_t chosen = ((k <= 64) & (c_begin < c_end))
-              ? c_end_minus_c_begin - ow_mod_i64(c_end_minus_c_begin, 64) : 0;
-          for (int64_t first = c_begin, last; first < c_begin + chosen; first = last) {
-            last = first + 64;
-            float total_sum_lanes[64];
-            for (int64_t i = 0; i < 64; i++) total_sum_lanes[i] = 0.0f;
-            for (int64_t k_index = ow_max_i64(0, ow_gap(0, t_index - k_minus_1)); k_index < k;
-                k_index++) {
-              int64_t start = first;
-              /* source = arange(t) + arange(k) - (k - 1) */
-              const int64_t source = t_index + k_index - k_minus_1;
-              const int64_t filters_at = k_index * c;
-              const float *const x_row = ((source >= 0) & (source < t))
-                  ? x + ((leading_index * t + source) * c + start) : OW_ZEROS;
-              OW_INDEPENDENT
-              for (int64_t i = 0; i < 64; i++) {
-                const int64_t c_index = first + i;
-                total_sum_lanes[c_index - first] += x_row[c_index - start] *
-                    filters[filters_at + c_index];
+          if (either) {
+            /* total_sum, for total = sum(x[{t: source}] * filters, k, where=source >= 0) + bias */
+            {
+              const int64_t k_minus_1 = k - 1;
+              const int64_t at = ow_max_i64(0, ow_gap(0, t_index - k_minus_1));
+              const bool both = (((c_begin < c_end) ? c_end - c_begin : 0) >= INT64_C(16)) &
+                  (((at < k) ? k - at : 0) <= INT64_C(64));
+              const int64_t c_end_or_c_begin = both ? c_end : c_begin;
+              const int64_t at_2 = ow_mod_i64(c_end_or_c_begin - c_begin, 64);
+              for (int64_t first = c_begin, last; first < c_end_or_c_begin - at_2; first = last) {
+                last = first + ow_min_i64(c_end_or_c_begin - at_2 - first, 64);
+                float total_sum_lanes[64];
+                for (int64_t i = 0; i < 64; i++) total_sum_lanes[i] = 0.0f;
+                for (int64_t k_index = at; k_index < k; k_index++) {
+                  int64_t start = first;
+                  /* source = arange(t) + arange(k) - (k - 1) */
+                  const int64_t source = t_index + k_index - k_minus_1;
+                  const int64_t filters_at = k_index * c;
+                  const float *const x_row = ((source >= 0) & (source < t))
+                      ? x + ((leading_index * t + source) * c + start) : OW_ZEROS;
+                  OW_INDEPENDENT
+                  for (int64_t i = 0; i < 64; i++) {
+                    const int64_t c_index = first + i;
+                    total_sum_lanes[c_index - first] += x_row[c_index - start] *
+                        filters[filters_at + c_index];
+                  }
+                }
+                OW_INDEPENDENT
+                for (int64_t i = 0; i < 64; i++) {
+                  const int64_t c_index = first + i;
+                  total_sum[-c_begin + c_index] = total_sum_lanes[c_index - first];
+                }
+              }
+              for (int64_t first = c_end_or_c_begin - at_2, last; first < c_end_or_c_begin;
+                  first = last) {
+                last = first + ow_min_i64(c_end_or_c_begin - first, 16);
+                const int64_t at_3 = ow_min_i64(first, c_end_or_c_begin - INT64_C(16));
+                float total_sum_lanes[16];
+                for (int64_t i = 0; i < 16; i++) total_sum_lanes[i] = 0.0f;
+                for (int64_t k_index = at; k_index < k; k_index++) {
+                  int64_t start = at_3;
+                  const int64_t source = t_index + k_index - k_minus_1;
+                  const int64_t filters_at = k_index * c;
+                  const float *const x_row = ((source >= 0) & (source < t))
+                      ? x + ((leading_index * t + source) * c + start) : OW_ZEROS;
+                  OW_INDEPENDENT
+                  for (int64_t i = 0; i < 16; i++) {
+                    const int64_t c_index = at_3 + i;
+                    total_sum_lanes[c_index - at_3] += x_row[c_index - start] *
+                        filters[filters_at + c_index];
+                  }
+                }
+                OW_INDEPENDENT
+                for (int64_t i = 0; i < 16; i++) {
+                  const int64_t c_index = at_3 + i;
+                  total_sum[-c_begin + c_index] = total_sum_lanes[c_index - at_3];
+                }
+              }
+              for (int64_t first = c_end_or_c_begin, last; first < c_end; first = last) {
+                last = first + ow_min_i64(c_end - first, 512);
+                float total_sum_lanes[OW_STRIP];
+                for (int64_t i = 0; i < last - first; i++) total_sum_lanes[i] = 0.0f;
+                ow_spill spill;
+                spill.rounds = 0;
+                for (int64_t k_index = at; k_index < k; k_index++) {
+                  int64_t start = first;
+                  const int64_t source = t_index + k_index - k_minus_1;
+                  const int64_t filters_at = k_index * c;
+                  const float *const x_row = ((source >= 0) & (source < t))
+                      ? x + ((leading_index * t + source) * c + start) : OW_ZEROS;
+                  OW_INDEPENDENT
+                  for (int64_t c_index = first; c_index < last; c_index++) {
+                    total_sum_lanes[c_index - first] += x_row[c_index - start] *
+                        filters[filters_at + c_index];
+                  }
+                  ow_end_round(&spill, total_sum_lanes, last - first);
+                }
+                ow_end_lanes(&spill, total_sum_lanes, last - first);
+                OW_INDEPENDENT
+                for (int64_t c_index = first; c_index < last; c_index++) {
+                  total_sum[-c_begin + c_index] = total_sum_lanes[c_index - first];
+                }
               }
             }
-            const int64_t total_sum_at = ((leading_index - leading_begin) * t_tile +
-                (t_index - t_begin)) * c_tile - c_begin;
-            OW_INDEPENDENT
-            for (int64_t i = 0; i < 64; i++) {
-              const int64_t c_index = first + i;
-              total_sum[total_sum_at + c_index] = total_sum_lanes[c_index - first];
-            }
           }
-          for (int64_t first = c_begin + chosen, last; first < c_end; first = last) {
-            last = first + ow_min_i64(c_end - first, 512);
-            float total_sum_lanes[OW_STRIP];
-            for (int64_t i = 0; i < last - first; i++) total_sum_lanes[i] = 0.0f;
-            ow_spill spill;
-            spill.rounds = 0;
-            for (int64_t k_index = ow_max_i64(0, ow_gap(0, t_index - k_minus_1)); k_index < k;
-                k_index++) {
-              int64_t start = first;
-              const int64_t source = t_index + k_index - k_minus_1;
-              const int64_t filters_at = k_index * c;
-              const float *const x_row = ((source >= 0) & (source < t))
-                  ? x + ((leading_index * t + source) * c + start) : OW_ZEROS;
-              OW_INDEPENDENT
-              for (int64_t c_index = first; c_index < last; c_index++) {
-                total_sum_lanes[c_index - first] += x_row[c_index - start] *
-                    filters[filters_at + c_index];
+          if (either) {
+            /* total = sum(x[{t: source}] * filters, k, where=source >= 0) + bias */
+            {
+              const int64_t total_at = (leading_index * t + t_index) * c;
+              const float bias_i = bias[0];
+              for (int64_t start = c_begin, stop; start < c_end; start = stop) {
+                stop = start + ow_min_i64(c_end - start, 512);
+                const float *const bias_row = has_bias ? bias + start : OW_ZEROS;
+                OW_INDEPENDENT
+                for (int64_t c_index = start; c_index < stop; c_index++) {
+                  const float bias_i_2 = bias_row[c_index - start];
+                  total[total_at + c_index] = total_sum[-c_begin + c_index] +
+                      (has_bias ? bias_i_2 : bias_i);
+                }
               }
-              ow_end_round(&spill, total_sum_lanes, last - first);
-            }
-            ow_end_lanes(&spill, total_sum_lanes, last - first);
-            const int64_t total_sum_at = ((leading_index - leading_begin) * t_tile +
-                (t_index - t_begin)) * c_tile - c_begin;
-            OW_INDEPENDENT
-            for (int64_t c_index = first; c_index < last; c_index++) {
-              total_sum[total_sum_at + c_index] = total_sum_lanes[c_index - first];
             }
           }
-        }
-      }
-    }
-  }
-  if (either) {
-    /* total = sum(x[{t: source}] * filters, k, where=source >= 0) + bias */
-    {
-      const float bias_i = bias[0];
-      for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-        for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
-          const int64_t total_at = (leading_index * t + t_index) * c;
-          const int64_t total_sum_at = ((leading_index - leading_begin) * t_tile +
-              (t_index - t_begin)) * c_tile - c_begin;
-          for (int64_t start = c_begin, stop; start < c_end; start = stop) {
-            stop = start + ow_min_i64(c_end - start, 512);
-            const float *const bias_row = has_bias ? bias + start : OW_ZEROS;
-            OW_INDEPENDENT
-            for (int64_t c_index = start; c_index < stop; c_index++) {
-              const float bias_i_2 = bias_row[c_index - start];
-              total[total_at + c_index] = total_sum[total_sum_at + c_index] +
-                  (has_bias ? bias_i_2 : bias_i);
+          if (either) {
+            /* grad_bias_abs, for the gradient of bias */
+            {
+              const int64_t at = (leading_index * t + t_index) * c;
+              OW_INDEPENDENT
+              for (int64_t c_index = c_begin; c_index < c_end; c_index++) {
+                const int64_t at_2 = at + c_index;
+                grad_bias_abs[at_2] = ow_abs_f32(total[at_2]);
+              }
             }
           }
-        }
-      }
-    }
-  }
-  if (either) {
-    /* grad_bias_abs, for the gradient of bias */
-    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
-        const int64_t at = (leading_index * t + t_index) * c;
-        OW_INDEPENDENT
-        for (int64_t c_index = c_begin; c_index < c_end; c_index++) {
-          const int64_t at_2 = at + c_index;
-          grad_bias_abs[at_2] = ow_abs_f32(total[at_2]);
-        }
-      }
-    }
-  }
-  if (either) {
-    /* grad_total, for the gradient of total */
-    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
-        const int64_t at = (leading_index * t + t_index) * c;
-        OW_INDEPENDENT
-        for (int64_t c_index = c_begin; c_index < c_end; c_index++) {
-          const int64_t at_2 = at + c_index;
-          const float total_i = total[at_2];
-          const bool grad_bias_abs_is_above_800 = grad_bias_abs[at_2] > 800.0f;
-          const float sigmoid_total = ow_sigmoid_f32(total_i);
-          const float grad_y_i = grad_y[at_2];
-          const float new_total = grad_y_i * sigmoid_total +
-              grad_y_i * total_i * (sigmoid_total * (1.0f - sigmoid_total));
-          const float grad_y_or_0 = ((silu & grad_bias_abs_is_above_800) & (total_i > 0.0f))
-              ? grad_y_i : 0.0f;
-          const float new_total_2 = (silu ? 0.0f : grad_y_i) +
-              ((silu & (!grad_bias_abs_is_above_800)) ? new_total : 0.0f);
-          grad_total[at_2] = new_total_2 + grad_y_or_0;
+          if (either) {
+            /* grad_total, for the gradient of total */
+            {
+              const int64_t at = (leading_index * t + t_index) * c;
+              OW_INDEPENDENT
+              for (int64_t c_index = c_begin; c_index < c_end; c_index++) {
+                const int64_t at_2 = at + c_index;
+                const float total_i = total[at_2];
+                const bool grad_bias_abs_is_above_800 = grad_bias_abs[at_2] > 800.0f;
+                const float sigmoid_total = ow_sigmoid_f32(total_i);
+                const float grad_y_i = grad_y[at_2];
+                const float new_total = grad_y_i * sigmoid_total +
+                    grad_y_i * total_i * (sigmoid_total * (1.0f - sigmoid_total));
+                const float grad_y_or_0 = ((silu & grad_bias_abs_is_above_800) & (total_i > 0.0f))
+                    ? grad_y_i : 0.0f;
+                const float new_total_2 = (silu ? 0.0f : grad_y_i) +
+                    ((silu & (!grad_bias_abs_is_above_800)) ? new_total : 0.0f);
+                grad_total[at_2] = new_total_2 + grad_y_or_0;
+              }
+            }
+          }
         }
       }
     }
@@ -796,25 +818,26 @@ static OW_LOOPS void causal_conv_grad_f32_nest_0(
     /* grad_bias, for the gradient of bias */
     {
       const bool not_silu = !silu;
-      const int64_t c_end_minus_c_begin = c_end - c_begin;
-      const bool both = ((leading_end - leading_begin) * (t_end - t_begin) <= 64) &
-          (c_begin < c_end);
-      const int64_t chosen = both ? c_end_minus_c_begin - ow_mod_i64(c_end_minus_c_begin, 64) : 0;
-      for (int64_t first = c_begin, last; first < c_begin + chosen; first = last) {
-        last = first + 64;
+      const bool is_at_most = ((leading_begin < leading_end) ? leading_end - leading_begin : 0) *
+          ((t_begin < t_end) ? t_end - t_begin : 0) <= 64;
+      const bool both = (((c_begin < c_end) ? c_end - c_begin : 0) >= INT64_C(16)) & is_at_most;
+      const int64_t c_end_or_c_begin = both ? c_end : c_begin;
+      const int64_t at = ow_mod_i64(c_end_or_c_begin - c_begin, 64);
+      for (int64_t first = c_begin, last; first < c_end_or_c_begin - at; first = last) {
+        last = first + ow_min_i64(c_end_or_c_begin - at - first, 64);
         float grad_bias_lanes[64];
         for (int64_t i = 0; i < 64; i++) grad_bias_lanes[i] = 0.0f;
         for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
           for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
-            const int64_t at = (leading_index * t + t_index) * c;
+            const int64_t at_2 = (leading_index * t + t_index) * c;
             OW_INDEPENDENT
             for (int64_t i = 0; i < 64; i++) {
               const int64_t c_index = first + i;
-              const int64_t at_2 = at + c_index;
-              const bool grad_bias_abs_is_above_800 = grad_bias_abs[at_2] > 800.0f;
-              const float grad_total_i = grad_total[at_2];
+              const int64_t at_3 = at_2 + c_index;
+              const bool grad_bias_abs_is_above_800 = grad_bias_abs[at_3] > 800.0f;
+              const float grad_total_i = grad_total[at_3];
               const bool either_2 = (not_silu | (silu & (!grad_bias_abs_is_above_800))) |
-                  ((silu & grad_bias_abs_is_above_800) & (total[at_2] > 0.0f));
+                  ((silu & grad_bias_abs_is_above_800) & (total[at_3] > 0.0f));
               grad_bias_lanes[c_index - first] += either_2 ? grad_total_i : 0.0f;
             }
           }
@@ -825,7 +848,34 @@ static OW_LOOPS void causal_conv_grad_f32_nest_0(
           grad_bias_part[c_index] += grad_bias_lanes[c_index - first];
         }
       }
-      for (int64_t first = c_begin + chosen, last; first < c_end; first = last) {
+      for (int64_t first = c_end_or_c_begin - at, last; first < c_end_or_c_begin; first = last) {
+        last = first + ow_min_i64(c_end_or_c_begin - first, 16);
+        const int64_t at_2 = ow_min_i64(first, c_end_or_c_begin - INT64_C(16));
+        float grad_bias_lanes[16];
+        for (int64_t i = 0; i < 16; i++) grad_bias_lanes[i] = 0.0f;
+        for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+          for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
+            const int64_t at_3 = (leading_index * t + t_index) * c;
+            OW_INDEPENDENT
+            for (int64_t i = 0; i < 16; i++) {
+              const int64_t c_index = at_2 + i;
+              const int64_t at_4 = at_3 + c_index;
+              const bool grad_bias_abs_is_above_800 = grad_bias_abs[at_4] > 800.0f;
+              const float grad_total_i = grad_total[at_4];
+              const bool either_2 = (not_silu | (silu & (!grad_bias_abs_is_above_800))) |
+                  ((silu & grad_bias_abs_is_above_800) & (total[at_4] > 0.0f));
+              grad_bias_lanes[c_index - at_2] += either_2 ? grad_total_i : 0.0f;
+            }
+          }
+        }
+        OW_INDEPENDENT
+        for (int64_t i = 0; i < 16; i++) {
+          const int64_t c_index = at_2 + i;
+          const float grad_bias_lanes_i = grad_bias_lanes[c_index - at_2];
+          grad_bias_part[c_index] += (c_index >= first) ? grad_bias_lanes_i : 0.0f;
+        }
+      }
+      for (int64_t first = c_end_or_c_begin, last; first < c_end; first = last) {
         last = first + ow_min_i64(c_end - first, 512);
         float grad_bias_lanes[OW_STRIP];
         for (int64_t i = 0; i < last - first; i++) grad_bias_lanes[i] = 0.0f;
@@ -833,14 +883,14 @@ static OW_LOOPS void causal_conv_grad_f32_nest_0(
         spill.rounds = 0;
         for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
           for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
-            const int64_t at = (leading_index * t + t_index) * c;
+            const int64_t at_2 = (leading_index * t + t_index) * c;
             OW_INDEPENDENT
             for (int64_t c_index = first; c_index < last; c_index++) {
-              const int64_t at_2 = at + c_index;
-              const bool grad_bias_abs_is_above_800 = grad_bias_abs[at_2] > 800.0f;
-              const float grad_total_i = grad_total[at_2];
+              const int64_t at_3 = at_2 + c_index;
+              const bool grad_bias_abs_is_above_800 = grad_bias_abs[at_3] > 800.0f;
+              const float grad_total_i = grad_total[at_3];
               const bool either_2 = (not_silu | (silu & (!grad_bias_abs_is_above_800))) |
-                  ((silu & grad_bias_abs_is_above_800) & (total[at_2] > 0.0f));
+                  ((silu & grad_bias_abs_is_above_800) & (total[at_3] > 0.0f));
               grad_bias_lanes[c_index - first] += either_2 ? grad_total_i : 0.0f;
             }
             ow_end_round(&spill, grad_bias_lanes, last - first);
@@ -992,11 +1042,15 @@ static int causal_conv_grad_f32_nest(ow_frame *frame OW_UNUSED) {
       /* grad_total */
   if (either) {
     const ow_tiled_axis axes[] = {
-        {leading, 1, OW_SUMMED} /* ... */,
-        {t, 32, OW_SUMMED} /* t */,
-        {c, 256, OW_APART} /* c */};
+        {leading, 1, OW_SUMMED, false} /* ... */,
+        {t, 32, OW_SUMMED, false} /* t */,
+        {c, 256, OW_APART, true} /* c */};
     const ow_tile_buffer buffers[] = {
-        {4.0, 0x7, OW_ONCE} /* total_sum */};
+        {4.0, 0x4, OW_ONCE} /* total_sum */};
+    const ow_tile_buffer footprints[] = {
+        {4.0, 0x4, OW_ONCE},
+        {4.0 * k, 0x4, OW_ONCE},
+        {4.0, 0x4, OW_ONCE}};
     const ow_total totals[] = {
         {wants_grad_bias ? ow_elements(frame, 6) : NULL, 1.0 * c, OW_FLOAT32, OW_SUM,
             true} /* grad_bias */};
@@ -1006,14 +1060,20 @@ static int causal_conv_grad_f32_nest(ow_frame *frame OW_UNUSED) {
         .work = 17.0 * leading * t * k * c + 99.0 * leading * t * c,
         .axis_count = 3, .axes = axes,
         .buffer_count = 1, .buffers = buffers,
+        .footprint_count = 3, .footprints = footprints,
         .total_count = 1, .totals = totals};
     const int status = frame->services->tiles(frame, &stage);
     if (status != OW_BODY_OK) return status;
   }
   if (either_2) {
     const ow_tiled_axis axes[] = {
-        {leading, 1, OW_SUMMED} /* ... */,
-        {c, 256, OW_APART} /* c */};
+        {leading, 1, OW_SUMMED, false} /* ... */,
+        {c, 256, OW_APART, true} /* c */};
+    const ow_tile_buffer footprints[] = {
+        {4.0 * k, 0x2, OW_ONCE},
+        {4.0, 0x2, OW_ONCE},
+        {4.0, 0x2, OW_ONCE},
+        {4.0, 0x2, OW_ONCE}};
     const ow_total totals[] = {
         {wants_grad_filters ? ow_elements(frame, 5) : NULL, 1.0 * k * c, OW_FLOAT32, OW_SUM,
             true} /* grad_filters */};
@@ -1022,6 +1082,7 @@ static int causal_conv_grad_f32_nest(ow_frame *frame OW_UNUSED) {
         .stored = stored,
         .work = 78.0 * leading * t * k * c,
         .axis_count = 2, .axes = axes,
+        .footprint_count = 4, .footprints = footprints,
         .total_count = 1, .totals = totals};
     const int status = frame->services->tiles(frame, &stage);
     if (status != OW_BODY_OK) return status;
@@ -1041,10 +1102,8 @@ static OW_LOOPS void causal_conv_grad_f64_nest_0(
   const bool has_bias = frame->tensors[2].rank > 0;
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
-  const int64_t t_tile = tile->extent[1];
   const int64_t t_begin = tile->begin[1];
   const int64_t t_end = tile->end[1];
-  const int64_t c_tile = tile->extent[2];
   const int64_t c_begin = tile->begin[2];
   const int64_t c_end = tile->end[2];
   double *restrict total_sum = tile->buffers[0];
@@ -1058,95 +1117,87 @@ static OW_LOOPS void causal_conv_grad_f64_nest_0(
   const double *restrict grad_y = ow_elements(frame, 3);
   const bool either = (wants_grad_x | wants_grad_filters) | wants_grad_bias;
   if (either) {
-    /* total_sum, for total = sum(x[{t: source}] * filters, k, where=source >= 0) + bias */
-    {
-      const int64_t k_minus_1 = k - 1;
-      for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+      if (either) {
         for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
-          for (int64_t first = c_begin, last; first < c_end; first = last) {
-            last = first + ow_min_i64(c_end - first, 512);
-            double total_sum_lanes[OW_STRIP];
-            for (int64_t i = 0; i < last - first; i++) total_sum_lanes[i] = 0.0;
-            for (int64_t k_index = ow_max_i64(0, ow_gap(0, t_index - k_minus_1)); k_index < k;
-                k_index++) {
-              int64_t start = first;
-              /* source = arange(t) + arange(k) - (k - 1) */
-              const int64_t source = t_index + k_index - k_minus_1;
-              const int64_t filters_at = k_index * c;
-              const double *const x_row = ((source >= 0) & (source < t))
-                  ? x + ((leading_index * t + source) * c + start) : OW_ZEROS;
-              OW_INDEPENDENT
-              for (int64_t c_index = first; c_index < last; c_index++) {
-                total_sum_lanes[c_index - first] += x_row[c_index - start] *
-                    filters[filters_at + c_index];
+          if (either) {
+            /* total_sum, for total = sum(x[{t: source}] * filters, k, where=source >= 0) + bias */
+            {
+              const int64_t k_minus_1 = k - 1;
+              for (int64_t first = c_begin, last; first < c_end; first = last) {
+                last = first + ow_min_i64(c_end - first, 512);
+                double total_sum_lanes[OW_STRIP];
+                for (int64_t i = 0; i < last - first; i++) total_sum_lanes[i] = 0.0;
+                for (int64_t k_index = ow_max_i64(0, ow_gap(0, t_index - k_minus_1)); k_index < k;
+                    k_index++) {
+                  int64_t start = first;
+                  /* source = arange(t) + arange(k) - (k - 1) */
+                  const int64_t source = t_index + k_index - k_minus_1;
+                  const int64_t filters_at = k_index * c;
+                  const double *const x_row = ((source >= 0) & (source < t))
+                      ? x + ((leading_index * t + source) * c + start) : OW_ZEROS;
+                  OW_INDEPENDENT
+                  for (int64_t c_index = first; c_index < last; c_index++) {
+                    total_sum_lanes[c_index - first] += x_row[c_index - start] *
+                        filters[filters_at + c_index];
+                  }
+                }
+                OW_INDEPENDENT
+                for (int64_t c_index = first; c_index < last; c_index++) {
+                  total_sum[-c_begin + c_index] = total_sum_lanes[c_index - first];
+                }
               }
             }
-            const int64_t total_sum_at = ((leading_index - leading_begin) * t_tile +
-                (t_index - t_begin)) * c_tile - c_begin;
-            OW_INDEPENDENT
-            for (int64_t c_index = first; c_index < last; c_index++) {
-              total_sum[total_sum_at + c_index] = total_sum_lanes[c_index - first];
+          }
+          if (either) {
+            /* total = sum(x[{t: source}] * filters, k, where=source >= 0) + bias */
+            {
+              const int64_t total_at = (leading_index * t + t_index) * c;
+              const double bias_i = bias[0];
+              for (int64_t start = c_begin, stop; start < c_end; start = stop) {
+                stop = start + ow_min_i64(c_end - start, 512);
+                const double *const bias_row = has_bias ? bias + start : OW_ZEROS;
+                OW_INDEPENDENT
+                for (int64_t c_index = start; c_index < stop; c_index++) {
+                  const double bias_i_2 = bias_row[c_index - start];
+                  total[total_at + c_index] = total_sum[-c_begin + c_index] +
+                      (has_bias ? bias_i_2 : bias_i);
+                }
+              }
             }
           }
-        }
-      }
-    }
-  }
-  if (either) {
-    /* total = sum(x[{t: source}] * filters, k, where=source >= 0) + bias */
-    {
-      const double bias_i = bias[0];
-      for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-        for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
-          const int64_t total_at = (leading_index * t + t_index) * c;
-          const int64_t total_sum_at = ((leading_index - leading_begin) * t_tile +
-              (t_index - t_begin)) * c_tile - c_begin;
-          for (int64_t start = c_begin, stop; start < c_end; start = stop) {
-            stop = start + ow_min_i64(c_end - start, 512);
-            const double *const bias_row = has_bias ? bias + start : OW_ZEROS;
-            OW_INDEPENDENT
-            for (int64_t c_index = start; c_index < stop; c_index++) {
-              const double bias_i_2 = bias_row[c_index - start];
-              total[total_at + c_index] = total_sum[total_sum_at + c_index] +
-                  (has_bias ? bias_i_2 : bias_i);
+          if (either) {
+            /* grad_bias_abs, for the gradient of bias */
+            {
+              const int64_t at = (leading_index * t + t_index) * c;
+              OW_INDEPENDENT
+              for (int64_t c_index = c_begin; c_index < c_end; c_index++) {
+                const int64_t at_2 = at + c_index;
+                grad_bias_abs[at_2] = ow_abs_f64(total[at_2]);
+              }
             }
           }
-        }
-      }
-    }
-  }
-  if (either) {
-    /* grad_bias_abs, for the gradient of bias */
-    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
-        const int64_t at = (leading_index * t + t_index) * c;
-        OW_INDEPENDENT
-        for (int64_t c_index = c_begin; c_index < c_end; c_index++) {
-          const int64_t at_2 = at + c_index;
-          grad_bias_abs[at_2] = ow_abs_f64(total[at_2]);
-        }
-      }
-    }
-  }
-  if (either) {
-    /* grad_total, for the gradient of total */
-    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
-        const int64_t at = (leading_index * t + t_index) * c;
-        OW_INDEPENDENT
-        for (int64_t c_index = c_begin; c_index < c_end; c_index++) {
-          const int64_t at_2 = at + c_index;
-          const double total_i = total[at_2];
-          const bool grad_bias_abs_is_above_800 = grad_bias_abs[at_2] > 800.0;
-          const double sigmoid_total = ow_sigmoid_f64(total_i);
-          const double grad_y_i = grad_y[at_2];
-          const double new_total = grad_y_i * sigmoid_total +
-              grad_y_i * total_i * (sigmoid_total * (1.0 - sigmoid_total));
-          const double grad_y_or_0 = ((silu & grad_bias_abs_is_above_800) & (total_i > 0.0))
-              ? grad_y_i : 0.0;
-          const double new_total_2 = (silu ? 0.0 : grad_y_i) +
-              ((silu & (!grad_bias_abs_is_above_800)) ? new_total : 0.0);
-          grad_total[at_2] = new_total_2 + grad_y_or_0;
+          if (either) {
+            /* grad_total, for the gradient of total */
+            {
+              const int64_t at = (leading_index * t + t_index) * c;
+              OW_INDEPENDENT
+              for (int64_t c_index = c_begin; c_index < c_end; c_index++) {
+                const int64_t at_2 = at + c_index;
+                const double total_i = total[at_2];
+                const bool grad_bias_abs_is_above_800 = grad_bias_abs[at_2] > 800.0;
+                const double sigmoid_total = ow_sigmoid_f64(total_i);
+                const double grad_y_i = grad_y[at_2];
+                const double new_total = grad_y_i * sigmoid_total +
+                    grad_y_i * total_i * (sigmoid_total * (1.0 - sigmoid_total));
+                const double grad_y_or_0 = ((silu & grad_bias_abs_is_above_800) & (total_i > 0.0))
+                    ? grad_y_i : 0.0;
+                const double new_total_2 = (silu ? 0.0 : grad_y_i) +
+                    ((silu & (!grad_bias_abs_is_above_800)) ? new_total : 0.0);
+                grad_total[at_2] = new_total_2 + grad_y_or_0;
+              }
+            }
+          }
         }
       }
     }
@@ -1309,11 +1360,15 @@ static int causal_conv_grad_f64_nest(ow_frame *frame OW_UNUSED) {
       /* grad_total */
   if (either) {
     const ow_tiled_axis axes[] = {
-        {leading, 1, OW_SUMMED} /* ... */,
-        {t, 32, OW_SUMMED} /* t */,
-        {c, 256, OW_APART} /* c */};
+        {leading, 1, OW_SUMMED, false} /* ... */,
+        {t, 32, OW_SUMMED, false} /* t */,
+        {c, 256, OW_APART, true} /* c */};
     const ow_tile_buffer buffers[] = {
-        {8.0, 0x7, OW_ONCE} /* total_sum */};
+        {8.0, 0x4, OW_ONCE} /* total_sum */};
+    const ow_tile_buffer footprints[] = {
+        {8.0, 0x4, OW_ONCE},
+        {8.0 * k, 0x4, OW_ONCE},
+        {8.0, 0x4, OW_ONCE}};
     const ow_total totals[] = {
         {wants_grad_bias ? ow_elements(frame, 6) : NULL, 1.0 * c, OW_FLOAT64, OW_SUM,
             false} /* grad_bias */};
@@ -1323,14 +1378,20 @@ static int causal_conv_grad_f64_nest(ow_frame *frame OW_UNUSED) {
         .work = 17.0 * leading * t * k * c + 99.0 * leading * t * c,
         .axis_count = 3, .axes = axes,
         .buffer_count = 1, .buffers = buffers,
+        .footprint_count = 3, .footprints = footprints,
         .total_count = 1, .totals = totals};
     const int status = frame->services->tiles(frame, &stage);
     if (status != OW_BODY_OK) return status;
   }
   if (either_2) {
     const ow_tiled_axis axes[] = {
-        {leading, 1, OW_SUMMED} /* ... */,
-        {c, 256, OW_APART} /* c */};
+        {leading, 1, OW_SUMMED, false} /* ... */,
+        {c, 256, OW_APART, true} /* c */};
+    const ow_tile_buffer footprints[] = {
+        {8.0 * k, 0x2, OW_ONCE},
+        {8.0, 0x2, OW_ONCE},
+        {8.0, 0x2, OW_ONCE},
+        {8.0, 0x2, OW_ONCE}};
     const ow_total totals[] = {
         {wants_grad_filters ? ow_elements(frame, 5) : NULL, 1.0 * k * c, OW_FLOAT64, OW_SUM,
             false} /* grad_filters */};
@@ -1339,6 +1400,7 @@ static int causal_conv_grad_f64_nest(ow_frame *frame OW_UNUSED) {
         .stored = stored,
         .work = 78.0 * leading * t * k * c,
         .axis_count = 2, .axes = axes,
+        .footprint_count = 4, .footprints = footprints,
         .total_count = 1, .totals = totals};
     const int status = frame->services->tiles(frame, &stage);
     if (status != OW_BODY_OK) return status;
@@ -1347,9 +1409,9 @@ static int causal_conv_grad_f64_nest(ow_frame *frame OW_UNUSED) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_causal_conv)[] = {
-    {"causal_conv@1ac0fb40/float32", .body = causal_conv_f32_nest},
-    {"causal_conv@1ac0fb40/float64", .body = causal_conv_f64_nest},
-    {"causal_conv_grad@bbbb8f6b/float32", .body = causal_conv_grad_f32_nest},
-    {"causal_conv_grad@bbbb8f6b/float64", .body = causal_conv_grad_f64_nest},
+    {"causal_conv@f028d9c7/float32", .body = causal_conv_f32_nest},
+    {"causal_conv@f028d9c7/float64", .body = causal_conv_f64_nest},
+    {"causal_conv_grad@d332a738/float32", .body = causal_conv_grad_f32_nest},
+    {"causal_conv_grad@d332a738/float64", .body = causal_conv_grad_f64_nest},
     {.name = NULL},
 };

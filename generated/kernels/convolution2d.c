@@ -159,20 +159,23 @@ static int convolution2d_f32_nest(ow_frame *frame OW_UNUSED) {
   void *stored[1] OW_UNUSED = {0};
   {
     const ow_tiled_axis axes[] = {
-        {leading, 1, OW_APART} /* ... */,
-        {oh, 4, OW_APART} /* oh */,
-        {ow, 48, OW_APART} /* ow */,
-        {o, 256, OW_APART} /* o */};
+        {leading, 1, OW_APART, false} /* ... */,
+        {oh, 4, OW_APART, false} /* oh */,
+        {ow, 48, OW_APART, false} /* ow */,
+        {o, 256, OW_APART, true} /* o */};
     const ow_tile_buffer buffers[] = {
         {4.0 * kh * kw * c, 0x7, OW_ONCE} /* y_choice */,
         {4.0, 0xf, OW_ONCE} /* y_sum */};
+    const ow_tile_buffer footprints[] = {
+        {4.0, 0x8, OW_ONCE}};
     const ow_stage stage = {
         .run = convolution2d_f32_nest_0,
         .stored = stored,
         .work = 25.0 * leading * kh * kw * c * oh * ow + 3.0 * leading * kh * kw * c * oh * ow * o +
             14.0 * leading * oh * ow * o,
         .axis_count = 4, .axes = axes,
-        .buffer_count = 2, .buffers = buffers};
+        .buffer_count = 2, .buffers = buffers,
+        .footprint_count = 1, .footprints = footprints};
     const int status = frame->services->tiles(frame, &stage);
     if (status != OW_BODY_OK) return status;
   }
@@ -335,20 +338,23 @@ static int convolution2d_f64_nest(ow_frame *frame OW_UNUSED) {
   void *stored[1] OW_UNUSED = {0};
   {
     const ow_tiled_axis axes[] = {
-        {leading, 1, OW_APART} /* ... */,
-        {oh, 4, OW_APART} /* oh */,
-        {ow, 48, OW_APART} /* ow */,
-        {o, 256, OW_APART} /* o */};
+        {leading, 1, OW_APART, false} /* ... */,
+        {oh, 4, OW_APART, false} /* oh */,
+        {ow, 48, OW_APART, false} /* ow */,
+        {o, 256, OW_APART, true} /* o */};
     const ow_tile_buffer buffers[] = {
         {8.0 * kh * kw * c, 0x7, OW_ONCE} /* y_choice */,
         {8.0, 0xf, OW_ONCE} /* y_sum */};
+    const ow_tile_buffer footprints[] = {
+        {8.0, 0x8, OW_ONCE}};
     const ow_stage stage = {
         .run = convolution2d_f64_nest_0,
         .stored = stored,
         .work = 25.0 * leading * kh * kw * c * oh * ow + 3.0 * leading * kh * kw * c * oh * ow * o +
             14.0 * leading * oh * ow * o,
         .axis_count = 4, .axes = axes,
-        .buffer_count = 2, .buffers = buffers};
+        .buffer_count = 2, .buffers = buffers,
+        .footprint_count = 1, .footprints = footprints};
     const int status = frame->services->tiles(frame, &stage);
     if (status != OW_BODY_OK) return status;
   }
@@ -594,13 +600,14 @@ static OW_LOOPS void convolution2d_grad_f32_nest_2(
   if (wants_grad_bias) {
     /* grad_bias, for the gradient of bias */
     {
-      const bool is_at_most = (leading_end - leading_begin) * (oh_end - oh_begin) *
-          (ow_end_ - ow_begin_) <= 64;
-      const int64_t o_end_minus_o_begin = o_end - o_begin;
-      const int64_t chosen = (is_at_most & (o_begin < o_end))
-          ? o_end_minus_o_begin - ow_mod_i64(o_end_minus_o_begin, 64) : 0;
-      for (int64_t first = o_begin, last; first < o_begin + chosen; first = last) {
-        last = first + 64;
+      const int64_t at = ((leading_begin < leading_end) ? leading_end - leading_begin : 0) *
+          ((oh_begin < oh_end) ? oh_end - oh_begin : 0) *
+          ((ow_begin_ < ow_end_) ? ow_end_ - ow_begin_ : 0);
+      const bool both = (((o_begin < o_end) ? o_end - o_begin : 0) >= INT64_C(16)) & (at <= 64);
+      const int64_t o_end_or_o_begin = both ? o_end : o_begin;
+      const int64_t at_2 = ow_mod_i64(o_end_or_o_begin - o_begin, 64);
+      for (int64_t first = o_begin, last; first < o_end_or_o_begin - at_2; first = last) {
+        last = first + ow_min_i64(o_end_or_o_begin - at_2 - first, 64);
         float grad_bias_lanes[64];
         for (int64_t i = 0; i < 64; i++) grad_bias_lanes[i] = 0.0f;
         for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
@@ -621,7 +628,31 @@ static OW_LOOPS void convolution2d_grad_f32_nest_2(
           grad_bias_part[o_index] += grad_bias_lanes[o_index - first];
         }
       }
-      for (int64_t first = o_begin + chosen, last; first < o_end; first = last) {
+      for (int64_t first = o_end_or_o_begin - at_2, last; first < o_end_or_o_begin; first = last) {
+        last = first + ow_min_i64(o_end_or_o_begin - first, 16);
+        const int64_t at_3 = ow_min_i64(first, o_end_or_o_begin - INT64_C(16));
+        float grad_bias_lanes[16];
+        for (int64_t i = 0; i < 16; i++) grad_bias_lanes[i] = 0.0f;
+        for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+          for (int64_t oh_index = oh_begin; oh_index < oh_end; oh_index++) {
+            for (int64_t ow_index_ = ow_begin_; ow_index_ < ow_end_; ow_index_++) {
+              const int64_t grad_y_at = ((leading_index * oh + oh_index) * ow + ow_index_) * o;
+              OW_INDEPENDENT
+              for (int64_t i = 0; i < 16; i++) {
+                const int64_t o_index = at_3 + i;
+                grad_bias_lanes[o_index - at_3] += grad_y[grad_y_at + o_index];
+              }
+            }
+          }
+        }
+        OW_INDEPENDENT
+        for (int64_t i = 0; i < 16; i++) {
+          const int64_t o_index = at_3 + i;
+          const float grad_bias_lanes_i = grad_bias_lanes[o_index - at_3];
+          grad_bias_part[o_index] += (o_index >= first) ? grad_bias_lanes_i : 0.0f;
+        }
+      }
+      for (int64_t first = o_end_or_o_begin, last; first < o_end; first = last) {
         last = first + ow_min_i64(o_end - first, 512);
         float grad_bias_lanes[OW_STRIP];
         for (int64_t i = 0; i < last - first; i++) grad_bias_lanes[i] = 0.0f;
@@ -665,10 +696,10 @@ static int convolution2d_grad_f32_nest(ow_frame *frame OW_UNUSED) {
   void *stored[1] OW_UNUSED = {0};
   if (wants_grad_x) {
     const ow_tiled_axis axes[] = {
-        {leading, 1, OW_APART} /* ... */,
-        {oh, 32, OW_SUMMED} /* oh */,
-        {ow, 48, OW_SUMMED} /* ow */,
-        {c, 256, OW_APART} /* c */};
+        {leading, 1, OW_APART, false} /* ... */,
+        {oh, 32, OW_SUMMED, false} /* oh */,
+        {ow, 48, OW_SUMMED, false} /* ow */,
+        {c, 256, OW_APART, true} /* c */};
     const ow_tile_buffer buffers[] = {
         {4.0 * kh * kw, 0xf, OW_ONCE} /* grad_x_sum */};
     const ow_total totals[] = {
@@ -686,13 +717,13 @@ static int convolution2d_grad_f32_nest(ow_frame *frame OW_UNUSED) {
   }
   if (wants_grad_filters) {
     const ow_tiled_axis axes[] = {
-        {leading, 1, OW_SUMMED} /* ... */,
-        {c, 64, OW_APART} /* c */,
-        {oh, 32, OW_SUMMED} /* oh */,
-        {ow, 48, OW_SUMMED} /* ow */,
-        {kh, 4, OW_APART} /* kh */,
-        {kw, 48, OW_APART} /* kw */,
-        {o, 256, OW_APART} /* o */};
+        {leading, 1, OW_SUMMED, false} /* ... */,
+        {c, 64, OW_APART, true} /* c */,
+        {oh, 32, OW_SUMMED, false} /* oh */,
+        {ow, 48, OW_SUMMED, false} /* ow */,
+        {kh, 4, OW_APART, false} /* kh */,
+        {kw, 48, OW_APART, false} /* kw */,
+        {o, 256, OW_APART, false} /* o */};
     const ow_tile_buffer buffers[] = {
         {4.0, 0x3f, OW_ONCE} /* grad_filters_choice */};
     const ow_total totals[] = {
@@ -710,10 +741,10 @@ static int convolution2d_grad_f32_nest(ow_frame *frame OW_UNUSED) {
   }
   if (wants_grad_bias) {
     const ow_tiled_axis axes[] = {
-        {leading, 1, OW_SUMMED} /* ... */,
-        {oh, 1, OW_SUMMED} /* oh */,
-        {ow, 1, OW_SUMMED} /* ow */,
-        {o, 64, OW_APART} /* o */};
+        {leading, 1, OW_SUMMED, false} /* ... */,
+        {oh, 1, OW_SUMMED, false} /* oh */,
+        {ow, 1, OW_SUMMED, false} /* ow */,
+        {o, 64, OW_APART, true} /* o */};
     const ow_total totals[] = {
         {wants_grad_bias ? ow_elements(frame, 6) : NULL, 1.0 * o, OW_FLOAT32, OW_SUM,
             true} /* grad_bias */};
@@ -1006,10 +1037,10 @@ static int convolution2d_grad_f64_nest(ow_frame *frame OW_UNUSED) {
   void *stored[1] OW_UNUSED = {0};
   if (wants_grad_x) {
     const ow_tiled_axis axes[] = {
-        {leading, 1, OW_APART} /* ... */,
-        {oh, 32, OW_SUMMED} /* oh */,
-        {ow, 48, OW_SUMMED} /* ow */,
-        {c, 256, OW_APART} /* c */};
+        {leading, 1, OW_APART, false} /* ... */,
+        {oh, 32, OW_SUMMED, false} /* oh */,
+        {ow, 48, OW_SUMMED, false} /* ow */,
+        {c, 256, OW_APART, true} /* c */};
     const ow_tile_buffer buffers[] = {
         {8.0 * kh * kw, 0xf, OW_ONCE} /* grad_x_sum */};
     const ow_total totals[] = {
@@ -1027,13 +1058,13 @@ static int convolution2d_grad_f64_nest(ow_frame *frame OW_UNUSED) {
   }
   if (wants_grad_filters) {
     const ow_tiled_axis axes[] = {
-        {leading, 1, OW_SUMMED} /* ... */,
-        {c, 64, OW_APART} /* c */,
-        {oh, 32, OW_SUMMED} /* oh */,
-        {ow, 48, OW_SUMMED} /* ow */,
-        {kh, 4, OW_APART} /* kh */,
-        {kw, 48, OW_APART} /* kw */,
-        {o, 256, OW_APART} /* o */};
+        {leading, 1, OW_SUMMED, false} /* ... */,
+        {c, 64, OW_APART, true} /* c */,
+        {oh, 32, OW_SUMMED, false} /* oh */,
+        {ow, 48, OW_SUMMED, false} /* ow */,
+        {kh, 4, OW_APART, false} /* kh */,
+        {kw, 48, OW_APART, false} /* kw */,
+        {o, 256, OW_APART, false} /* o */};
     const ow_tile_buffer buffers[] = {
         {8.0, 0x3f, OW_ONCE} /* grad_filters_choice */};
     const ow_total totals[] = {
@@ -1051,10 +1082,10 @@ static int convolution2d_grad_f64_nest(ow_frame *frame OW_UNUSED) {
   }
   if (wants_grad_bias) {
     const ow_tiled_axis axes[] = {
-        {leading, 1, OW_SUMMED} /* ... */,
-        {oh, 1, OW_SUMMED} /* oh */,
-        {ow, 1, OW_SUMMED} /* ow */,
-        {o, 64, OW_APART} /* o */};
+        {leading, 1, OW_SUMMED, false} /* ... */,
+        {oh, 1, OW_SUMMED, false} /* oh */,
+        {ow, 1, OW_SUMMED, false} /* ow */,
+        {o, 64, OW_APART, true} /* o */};
     const ow_total totals[] = {
         {wants_grad_bias ? ow_elements(frame, 6) : NULL, 1.0 * o, OW_FLOAT64, OW_SUM,
             false} /* grad_bias */};
@@ -1081,10 +1112,10 @@ static int convolution2d_requires(ow_frame *frame OW_UNUSED) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_convolution2d)[] = {
-    {"convolution2d@dda5819d/float32", .body = convolution2d_f32_nest},
-    {"convolution2d@dda5819d/float64", .body = convolution2d_f64_nest},
-    {"convolution2d_grad@fc1b73f0/float32", .body = convolution2d_grad_f32_nest},
-    {"convolution2d_grad@fc1b73f0/float64", .body = convolution2d_grad_f64_nest},
+    {"convolution2d@2d8a0048/float32", .body = convolution2d_f32_nest},
+    {"convolution2d@2d8a0048/float64", .body = convolution2d_f64_nest},
+    {"convolution2d_grad@5c7d4ef5/float32", .body = convolution2d_grad_f32_nest},
+    {"convolution2d_grad@5c7d4ef5/float64", .body = convolution2d_grad_f64_nest},
     {"convolution2d_requires@80514836", .body = convolution2d_requires},
     {.name = NULL},
 };

@@ -238,7 +238,7 @@ static OW_RARE int cumulative_sum_f32_faults(ow_frame *frame OW_UNUSED) {
   if (!(stored[9] = ow_keep(frame, 8.0))) return OW_BODY_NO_MEMORY; /* check */
   {
     const ow_tiled_axis axes[] = {
-        {n, 64, OW_SUMMED} /* n */};
+        {n, 64, OW_SUMMED, true} /* n */};
     const ow_total totals[] = {
         {stored[0], 1.0, OW_INT64, OW_MAX, false} /* check_amax */,
         {stored[1], 1.0, OW_INT64, OW_MIN, false} /* check_amin */,
@@ -254,7 +254,7 @@ static OW_RARE int cumulative_sum_f32_faults(ow_frame *frame OW_UNUSED) {
   }
   {
     const ow_tiled_axis axes[] = {
-        {n, 1024, OW_IN_ORDER} /* n */};
+        {n, 1024, OW_IN_ORDER, true} /* n */};
     const ow_tile_buffer buffers[] = {
         {1.0, 0x0, OW_AROUND_STEPS} /* check_state */,
         {1.0 * 1, 0x0, OW_ONCE} /* check_state_marks */};
@@ -375,37 +375,33 @@ static OW_LOOPS void cumulative_sum_f32_nest_2(
       total_before = total_after;
     }
   }
-  /* sums = cast(total if exclusive else total + term, T_compute) */
   for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-    const int64_t leading_offset = leading_index - leading_begin;
-    const int64_t total_at = leading_offset * (n + 1);
-    const int64_t sums_at = leading_offset * n;
-    const int64_t total_at_plus_1 = total_at + 1;
-    OW_INDEPENDENT
-    for (int64_t n_index = 0; n_index < n; n_index++) {
-      const double total_i = total[total_at + n_index];
-      const double total_i_2 = total[total_at_plus_1 + n_index];
-      sums[sums_at + n_index] = (float)(exclusive ? total_i : total_i_2);
+    /* sums = cast(total if exclusive else total + term, T_compute) */
+    {
+      const int64_t total_at = (leading_index - leading_begin) * (n + 1);
+      const int64_t total_at_plus_1 = total_at + 1;
+      OW_INDEPENDENT
+      for (int64_t n_index = 0; n_index < n; n_index++) {
+        const double total_i = total[total_at + n_index];
+        const double total_i_2 = total[total_at_plus_1 + n_index];
+        sums[n_index] = (float)(exclusive ? total_i : total_i_2);
+      }
     }
-  }
-  /* y = turned(sums) */
-  {
-    const int64_t n_minus_1 = n - 1;
-    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+    /* y = turned(sums) */
+    {
+      const int64_t n_minus_1 = n - 1;
       const int64_t n_minus_n_minus_1 = n - n_minus_1;
       const int64_t y_at = leading_index * n;
-      const int64_t sums_at = (leading_index - leading_begin) * n;
-      const int64_t sums_at_2 = sums_at + n_minus_1;
       for (int64_t start = 0, stop; start < n; start = stop) {
         const int64_t minus_1_times_start = -1 * start;
         stop = start + ow_run(minus_1_times_start - n_minus_n_minus_1, -1,
             ow_run(minus_1_times_start + n_minus_1, -1, ow_min_i64(n - start, 512)));
         const int64_t at = minus_1_times_start + n_minus_1;
         const float *const sums_row = ((at >= 0) & (at < n))
-            ? sums + (sums_at_2 + minus_1_times_start) : OW_ZEROS;
+            ? sums + (n_minus_1 + minus_1_times_start) : OW_ZEROS;
         OW_INDEPENDENT
         for (int64_t n_index = start; n_index < stop; n_index++) {
-          const float sums_i = sums[sums_at + n_index];
+          const float sums_i = sums[n_index];
           const float sums_i_2 = sums_row[-1 * (n_index - start)];
           y[y_at + n_index] = reverse ? sums_i_2 : sums_i;
         }
@@ -422,7 +418,7 @@ static int cumulative_sum_f32_nest(ow_frame *frame OW_UNUSED) {
   if (!(stored[1] = ow_keep(frame, 1.0))) return OW_BODY_NO_MEMORY; /* check */
   {
     const ow_tiled_axis axes[] = {
-        {n, 64, OW_SUMMED} /* n */};
+        {n, 64, OW_SUMMED, true} /* n */};
     const ow_total totals[] = {
         {stored[0], 1.0, OW_BOOL, OW_MAX, false} /* check_amax */};
     const ow_stage stage = {
@@ -448,16 +444,19 @@ static int cumulative_sum_f32_nest(ow_frame *frame OW_UNUSED) {
   }
   {
     const ow_tiled_axis axes[] = {
-        {leading, 1, OW_APART} /* ... */};
+        {leading, 1, OW_APART, false} /* ... */};
     const ow_tile_buffer buffers[] = {
         {8.0 * (n + 1), 0x1, OW_ONCE} /* total */,
-        {4.0 * n, 0x1, OW_ONCE} /* sums */};
+        {4.0 * n, 0x0, OW_ONCE} /* sums */};
+    const ow_tile_buffer footprints[] = {
+        {8.0 * (n + 1), 0x1, OW_ONCE}};
     const ow_stage stage = {
         .run = cumulative_sum_f32_nest_2,
         .stored = stored,
         .work = 4.0 * leading + 52.0 * leading * n,
         .axis_count = 1, .axes = axes,
-        .buffer_count = 2, .buffers = buffers};
+        .buffer_count = 2, .buffers = buffers,
+        .footprint_count = 1, .footprints = footprints};
     const int status = frame->services->tiles(frame, &stage);
     if (status != OW_BODY_OK) return status;
   }
@@ -699,7 +698,7 @@ static OW_RARE int cumulative_sum_f64_faults(ow_frame *frame OW_UNUSED) {
   if (!(stored[9] = ow_keep(frame, 8.0))) return OW_BODY_NO_MEMORY; /* check */
   {
     const ow_tiled_axis axes[] = {
-        {n, 64, OW_SUMMED} /* n */};
+        {n, 64, OW_SUMMED, true} /* n */};
     const ow_total totals[] = {
         {stored[0], 1.0, OW_INT64, OW_MAX, false} /* check_amax */,
         {stored[1], 1.0, OW_INT64, OW_MIN, false} /* check_amin */,
@@ -715,7 +714,7 @@ static OW_RARE int cumulative_sum_f64_faults(ow_frame *frame OW_UNUSED) {
   }
   {
     const ow_tiled_axis axes[] = {
-        {n, 1024, OW_IN_ORDER} /* n */};
+        {n, 1024, OW_IN_ORDER, true} /* n */};
     const ow_tile_buffer buffers[] = {
         {1.0, 0x0, OW_AROUND_STEPS} /* check_state */,
         {1.0 * 1, 0x0, OW_ONCE} /* check_state_marks */};
@@ -835,37 +834,33 @@ static OW_LOOPS void cumulative_sum_f64_nest_2(
       total_before = total_after;
     }
   }
-  /* sums = cast(total if exclusive else total + term, T_compute) */
   for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-    const int64_t leading_offset = leading_index - leading_begin;
-    const int64_t total_at = leading_offset * (n + 1);
-    const int64_t sums_at = leading_offset * n;
-    const int64_t total_at_plus_1 = total_at + 1;
-    OW_INDEPENDENT
-    for (int64_t n_index = 0; n_index < n; n_index++) {
-      const double total_i = total[total_at + n_index];
-      const double total_i_2 = total[total_at_plus_1 + n_index];
-      sums[sums_at + n_index] = exclusive ? total_i : total_i_2;
+    /* sums = cast(total if exclusive else total + term, T_compute) */
+    {
+      const int64_t total_at = (leading_index - leading_begin) * (n + 1);
+      const int64_t total_at_plus_1 = total_at + 1;
+      OW_INDEPENDENT
+      for (int64_t n_index = 0; n_index < n; n_index++) {
+        const double total_i = total[total_at + n_index];
+        const double total_i_2 = total[total_at_plus_1 + n_index];
+        sums[n_index] = exclusive ? total_i : total_i_2;
+      }
     }
-  }
-  /* y = turned(sums) */
-  {
-    const int64_t n_minus_1 = n - 1;
-    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+    /* y = turned(sums) */
+    {
+      const int64_t n_minus_1 = n - 1;
       const int64_t n_minus_n_minus_1 = n - n_minus_1;
       const int64_t y_at = leading_index * n;
-      const int64_t sums_at = (leading_index - leading_begin) * n;
-      const int64_t sums_at_2 = sums_at + n_minus_1;
       for (int64_t start = 0, stop; start < n; start = stop) {
         const int64_t minus_1_times_start = -1 * start;
         stop = start + ow_run(minus_1_times_start - n_minus_n_minus_1, -1,
             ow_run(minus_1_times_start + n_minus_1, -1, ow_min_i64(n - start, 512)));
         const int64_t at = minus_1_times_start + n_minus_1;
         const double *const sums_row = ((at >= 0) & (at < n))
-            ? sums + (sums_at_2 + minus_1_times_start) : OW_ZEROS;
+            ? sums + (n_minus_1 + minus_1_times_start) : OW_ZEROS;
         OW_INDEPENDENT
         for (int64_t n_index = start; n_index < stop; n_index++) {
-          const double sums_i = sums[sums_at + n_index];
+          const double sums_i = sums[n_index];
           const double sums_i_2 = sums_row[-1 * (n_index - start)];
           y[y_at + n_index] = reverse ? sums_i_2 : sums_i;
         }
@@ -882,7 +877,7 @@ static int cumulative_sum_f64_nest(ow_frame *frame OW_UNUSED) {
   if (!(stored[1] = ow_keep(frame, 1.0))) return OW_BODY_NO_MEMORY; /* check */
   {
     const ow_tiled_axis axes[] = {
-        {n, 64, OW_SUMMED} /* n */};
+        {n, 64, OW_SUMMED, true} /* n */};
     const ow_total totals[] = {
         {stored[0], 1.0, OW_BOOL, OW_MAX, false} /* check_amax */};
     const ow_stage stage = {
@@ -908,16 +903,19 @@ static int cumulative_sum_f64_nest(ow_frame *frame OW_UNUSED) {
   }
   {
     const ow_tiled_axis axes[] = {
-        {leading, 1, OW_APART} /* ... */};
+        {leading, 1, OW_APART, false} /* ... */};
     const ow_tile_buffer buffers[] = {
         {8.0 * (n + 1), 0x1, OW_ONCE} /* total */,
-        {8.0 * n, 0x1, OW_ONCE} /* sums */};
+        {8.0 * n, 0x0, OW_ONCE} /* sums */};
+    const ow_tile_buffer footprints[] = {
+        {8.0 * (n + 1), 0x1, OW_ONCE}};
     const ow_stage stage = {
         .run = cumulative_sum_f64_nest_2,
         .stored = stored,
         .work = 4.0 * leading + 50.0 * leading * n,
         .axis_count = 1, .axes = axes,
-        .buffer_count = 2, .buffers = buffers};
+        .buffer_count = 2, .buffers = buffers,
+        .footprint_count = 1, .footprints = footprints};
     const int status = frame->services->tiles(frame, &stage);
     if (status != OW_BODY_OK) return status;
   }
@@ -1159,7 +1157,7 @@ static OW_RARE int cumulative_sum_i32_faults(ow_frame *frame OW_UNUSED) {
   if (!(stored[9] = ow_keep(frame, 8.0))) return OW_BODY_NO_MEMORY; /* check */
   {
     const ow_tiled_axis axes[] = {
-        {n, 64, OW_SUMMED} /* n */};
+        {n, 64, OW_SUMMED, true} /* n */};
     const ow_total totals[] = {
         {stored[0], 1.0, OW_INT64, OW_MAX, false} /* check_amax */,
         {stored[1], 1.0, OW_INT64, OW_MIN, false} /* check_amin */,
@@ -1175,7 +1173,7 @@ static OW_RARE int cumulative_sum_i32_faults(ow_frame *frame OW_UNUSED) {
   }
   {
     const ow_tiled_axis axes[] = {
-        {n, 1024, OW_IN_ORDER} /* n */};
+        {n, 1024, OW_IN_ORDER, true} /* n */};
     const ow_tile_buffer buffers[] = {
         {1.0, 0x0, OW_AROUND_STEPS} /* check_state */,
         {1.0 * 1, 0x0, OW_ONCE} /* check_state_marks */};
@@ -1297,51 +1295,44 @@ static OW_LOOPS void cumulative_sum_i32_nest_2(
       total_before = total_after;
     }
   }
-  /* sums_after, for sums = cast(total if exclusive else total + term, T_compute) */
   for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-    const int64_t leading_offset = leading_index - leading_begin;
-    const int64_t sums_after_at = leading_offset * n;
-    const int64_t total_at = leading_offset * (n + 1) + 1;
-    OW_INDEPENDENT
-    for (int64_t n_index = 0; n_index < n; n_index++) {
-      sums_after[sums_after_at + n_index] = total[total_at + n_index];
+    /* sums_after, for sums = cast(total if exclusive else total + term, T_compute) */
+    {
+      const int64_t total_at = (leading_index - leading_begin) * (n + 1) + 1;
+      OW_INDEPENDENT
+      for (int64_t n_index = 0; n_index < n; n_index++) {
+        sums_after[n_index] = total[total_at + n_index];
+      }
     }
-  }
-  /* sums_before, for sums = cast(total if exclusive else total + term, T_compute) */
-  for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-    const int64_t leading_offset = leading_index - leading_begin;
-    const int64_t total_at = leading_offset * (n + 1);
-    const int64_t sums_before_at = leading_offset * n;
-    OW_INDEPENDENT
-    for (int64_t n_index = 0; n_index < n; n_index++) {
-      sums_before[sums_before_at + n_index] = total[total_at + n_index];
+    /* sums_before, for sums = cast(total if exclusive else total + term, T_compute) */
+    {
+      const int64_t total_at = (leading_index - leading_begin) * (n + 1);
+      OW_INDEPENDENT
+      for (int64_t n_index = 0; n_index < n; n_index++) {
+        sums_before[n_index] = total[total_at + n_index];
+      }
     }
-  }
-  /* y = turned(sums) */
-  {
-    const int64_t n_minus_1 = n - 1;
-    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+    /* y = turned(sums) */
+    {
+      const int64_t n_minus_1 = n - 1;
       const int64_t n_minus_n_minus_1 = n - n_minus_1;
       const int64_t y_at = leading_index * n;
-      const int64_t at = (leading_index - leading_begin) * n;
-      const int64_t at_2 = at + n_minus_1;
       for (int64_t start = 0, stop; start < n; start = stop) {
         const int64_t minus_1_times_start = -1 * start;
         stop = start + ow_run(minus_1_times_start - n_minus_n_minus_1, -1,
             ow_run(minus_1_times_start + n_minus_1, -1, ow_min_i64(n - start, 512)));
-        const int64_t at_3 = minus_1_times_start + n_minus_1;
-        const bool in_range = (at_3 >= 0) & (at_3 < n);
-        const int64_t at_4 = at_2 + minus_1_times_start;
-        const int64_t *const sums_before_row = in_range ? sums_before + at_4 : OW_ZEROS;
-        const int64_t *const sums_after_row = in_range ? sums_after + at_4 : OW_ZEROS;
+        const int64_t at = minus_1_times_start + n_minus_1;
+        const bool in_range = (at >= 0) & (at < n);
+        const int64_t at_2 = n_minus_1 + minus_1_times_start;
+        const int64_t *const sums_before_row = in_range ? sums_before + at_2 : OW_ZEROS;
+        const int64_t *const sums_after_row = in_range ? sums_after + at_2 : OW_ZEROS;
         OW_INDEPENDENT
         for (int64_t n_index = start; n_index < stop; n_index++) {
-          const int64_t at_5 = at + n_index;
-          const int64_t sums_before_i = sums_before[at_5];
-          const int64_t sums_after_i = sums_after[at_5];
-          const int64_t at_6 = -1 * (n_index - start);
-          const int64_t sums_before_i_2 = sums_before_row[at_6];
-          const int64_t sums_after_i_2 = sums_after_row[at_6];
+          const int64_t sums_before_i = sums_before[n_index];
+          const int64_t sums_after_i = sums_after[n_index];
+          const int64_t at_3 = -1 * (n_index - start);
+          const int64_t sums_before_i_2 = sums_before_row[at_3];
+          const int64_t sums_after_i_2 = sums_after_row[at_3];
           /* sums = cast(total if exclusive else total + term, T_compute) */
           const int32_t sums = (int32_t)(exclusive ? sums_before_i : sums_after_i);
           y[y_at + n_index] = reverse ? (int32_t)(exclusive ? sums_before_i_2 : sums_after_i_2)
@@ -1360,7 +1351,7 @@ static int cumulative_sum_i32_nest(ow_frame *frame OW_UNUSED) {
   if (!(stored[1] = ow_keep(frame, 1.0))) return OW_BODY_NO_MEMORY; /* check */
   {
     const ow_tiled_axis axes[] = {
-        {n, 64, OW_SUMMED} /* n */};
+        {n, 64, OW_SUMMED, true} /* n */};
     const ow_total totals[] = {
         {stored[0], 1.0, OW_BOOL, OW_MAX, false} /* check_amax */};
     const ow_stage stage = {
@@ -1386,17 +1377,20 @@ static int cumulative_sum_i32_nest(ow_frame *frame OW_UNUSED) {
   }
   {
     const ow_tiled_axis axes[] = {
-        {leading, 1, OW_APART} /* ... */};
+        {leading, 1, OW_APART, false} /* ... */};
     const ow_tile_buffer buffers[] = {
         {8.0 * (n + 1), 0x1, OW_ONCE} /* total */,
-        {8.0 * n, 0x1, OW_ONCE} /* sums_after */,
-        {8.0 * n, 0x1, OW_ONCE} /* sums_before */};
+        {8.0 * n, 0x0, OW_ONCE} /* sums_after */,
+        {8.0 * n, 0x0, OW_ONCE} /* sums_before */};
+    const ow_tile_buffer footprints[] = {
+        {8.0 * (n + 1), 0x1, OW_ONCE}};
     const ow_stage stage = {
         .run = cumulative_sum_i32_nest_2,
         .stored = stored,
         .work = 4.0 * leading + 69.0 * leading * n,
         .axis_count = 1, .axes = axes,
-        .buffer_count = 3, .buffers = buffers};
+        .buffer_count = 3, .buffers = buffers,
+        .footprint_count = 1, .footprints = footprints};
     const int status = frame->services->tiles(frame, &stage);
     if (status != OW_BODY_OK) return status;
   }
@@ -1638,7 +1632,7 @@ static OW_RARE int cumulative_sum_i64_faults(ow_frame *frame OW_UNUSED) {
   if (!(stored[9] = ow_keep(frame, 8.0))) return OW_BODY_NO_MEMORY; /* check */
   {
     const ow_tiled_axis axes[] = {
-        {n, 64, OW_SUMMED} /* n */};
+        {n, 64, OW_SUMMED, true} /* n */};
     const ow_total totals[] = {
         {stored[0], 1.0, OW_INT64, OW_MAX, false} /* check_amax */,
         {stored[1], 1.0, OW_INT64, OW_MIN, false} /* check_amin */,
@@ -1654,7 +1648,7 @@ static OW_RARE int cumulative_sum_i64_faults(ow_frame *frame OW_UNUSED) {
   }
   {
     const ow_tiled_axis axes[] = {
-        {n, 1024, OW_IN_ORDER} /* n */};
+        {n, 1024, OW_IN_ORDER, true} /* n */};
     const ow_tile_buffer buffers[] = {
         {1.0, 0x0, OW_AROUND_STEPS} /* check_state */,
         {1.0 * 1, 0x0, OW_ONCE} /* check_state_marks */};
@@ -1775,51 +1769,44 @@ static OW_LOOPS void cumulative_sum_i64_nest_2(
       total_before = total_after;
     }
   }
-  /* sums_after, for sums = cast(total if exclusive else total + term, T_compute) */
   for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-    const int64_t leading_offset = leading_index - leading_begin;
-    const int64_t sums_after_at = leading_offset * n;
-    const int64_t total_at = leading_offset * (n + 1) + 1;
-    OW_INDEPENDENT
-    for (int64_t n_index = 0; n_index < n; n_index++) {
-      sums_after[sums_after_at + n_index] = total[total_at + n_index];
+    /* sums_after, for sums = cast(total if exclusive else total + term, T_compute) */
+    {
+      const int64_t total_at = (leading_index - leading_begin) * (n + 1) + 1;
+      OW_INDEPENDENT
+      for (int64_t n_index = 0; n_index < n; n_index++) {
+        sums_after[n_index] = total[total_at + n_index];
+      }
     }
-  }
-  /* sums_before, for sums = cast(total if exclusive else total + term, T_compute) */
-  for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-    const int64_t leading_offset = leading_index - leading_begin;
-    const int64_t total_at = leading_offset * (n + 1);
-    const int64_t sums_before_at = leading_offset * n;
-    OW_INDEPENDENT
-    for (int64_t n_index = 0; n_index < n; n_index++) {
-      sums_before[sums_before_at + n_index] = total[total_at + n_index];
+    /* sums_before, for sums = cast(total if exclusive else total + term, T_compute) */
+    {
+      const int64_t total_at = (leading_index - leading_begin) * (n + 1);
+      OW_INDEPENDENT
+      for (int64_t n_index = 0; n_index < n; n_index++) {
+        sums_before[n_index] = total[total_at + n_index];
+      }
     }
-  }
-  /* y = turned(sums) */
-  {
-    const int64_t n_minus_1 = n - 1;
-    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+    /* y = turned(sums) */
+    {
+      const int64_t n_minus_1 = n - 1;
       const int64_t n_minus_n_minus_1 = n - n_minus_1;
       const int64_t y_at = leading_index * n;
-      const int64_t at = (leading_index - leading_begin) * n;
-      const int64_t at_2 = at + n_minus_1;
       for (int64_t start = 0, stop; start < n; start = stop) {
         const int64_t minus_1_times_start = -1 * start;
         stop = start + ow_run(minus_1_times_start - n_minus_n_minus_1, -1,
             ow_run(minus_1_times_start + n_minus_1, -1, ow_min_i64(n - start, 512)));
-        const int64_t at_3 = minus_1_times_start + n_minus_1;
-        const bool in_range = (at_3 >= 0) & (at_3 < n);
-        const int64_t at_4 = at_2 + minus_1_times_start;
-        const int64_t *const sums_before_row = in_range ? sums_before + at_4 : OW_ZEROS;
-        const int64_t *const sums_after_row = in_range ? sums_after + at_4 : OW_ZEROS;
+        const int64_t at = minus_1_times_start + n_minus_1;
+        const bool in_range = (at >= 0) & (at < n);
+        const int64_t at_2 = n_minus_1 + minus_1_times_start;
+        const int64_t *const sums_before_row = in_range ? sums_before + at_2 : OW_ZEROS;
+        const int64_t *const sums_after_row = in_range ? sums_after + at_2 : OW_ZEROS;
         OW_INDEPENDENT
         for (int64_t n_index = start; n_index < stop; n_index++) {
-          const int64_t at_5 = at + n_index;
-          const int64_t sums_before_i = sums_before[at_5];
-          const int64_t sums_after_i = sums_after[at_5];
-          const int64_t at_6 = -1 * (n_index - start);
-          const int64_t sums_before_i_2 = sums_before_row[at_6];
-          const int64_t sums_after_i_2 = sums_after_row[at_6];
+          const int64_t sums_before_i = sums_before[n_index];
+          const int64_t sums_after_i = sums_after[n_index];
+          const int64_t at_3 = -1 * (n_index - start);
+          const int64_t sums_before_i_2 = sums_before_row[at_3];
+          const int64_t sums_after_i_2 = sums_after_row[at_3];
           /* sums = cast(total if exclusive else total + term, T_compute) */
           const int64_t sums = exclusive ? sums_before_i : sums_after_i;
           y[y_at + n_index] = reverse ? (exclusive ? sums_before_i_2 : sums_after_i_2) : sums;
@@ -1837,7 +1824,7 @@ static int cumulative_sum_i64_nest(ow_frame *frame OW_UNUSED) {
   if (!(stored[1] = ow_keep(frame, 1.0))) return OW_BODY_NO_MEMORY; /* check */
   {
     const ow_tiled_axis axes[] = {
-        {n, 64, OW_SUMMED} /* n */};
+        {n, 64, OW_SUMMED, true} /* n */};
     const ow_total totals[] = {
         {stored[0], 1.0, OW_BOOL, OW_MAX, false} /* check_amax */};
     const ow_stage stage = {
@@ -1863,17 +1850,20 @@ static int cumulative_sum_i64_nest(ow_frame *frame OW_UNUSED) {
   }
   {
     const ow_tiled_axis axes[] = {
-        {leading, 1, OW_APART} /* ... */};
+        {leading, 1, OW_APART, false} /* ... */};
     const ow_tile_buffer buffers[] = {
         {8.0 * (n + 1), 0x1, OW_ONCE} /* total */,
-        {8.0 * n, 0x1, OW_ONCE} /* sums_after */,
-        {8.0 * n, 0x1, OW_ONCE} /* sums_before */};
+        {8.0 * n, 0x0, OW_ONCE} /* sums_after */,
+        {8.0 * n, 0x0, OW_ONCE} /* sums_before */};
+    const ow_tile_buffer footprints[] = {
+        {8.0 * (n + 1), 0x1, OW_ONCE}};
     const ow_stage stage = {
         .run = cumulative_sum_i64_nest_2,
         .stored = stored,
         .work = 4.0 * leading + 66.0 * leading * n,
         .axis_count = 1, .axes = axes,
-        .buffer_count = 3, .buffers = buffers};
+        .buffer_count = 3, .buffers = buffers,
+        .footprint_count = 1, .footprints = footprints};
     const int status = frame->services->tiles(frame, &stage);
     if (status != OW_BODY_OK) return status;
   }
@@ -1928,18 +1918,16 @@ static OW_LOOPS void cumulative_sum_grad_f32_nest_0(
       grad_total_before = grad_total_after;
     }
   }
-  /* grad_total, for the gradient of total */
-  {
-    const int64_t n_minus_1 = n - 1;
-    const bool not_reverse = !reverse;
-    const bool not_exclusive = !exclusive;
-    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+  for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+    /* grad_total, for the gradient of total */
+    {
+      const int64_t n_minus_1 = n - 1;
+      const bool not_reverse = !reverse;
+      const bool not_exclusive = !exclusive;
       const int64_t n_minus_n_minus_1 = n - n_minus_1;
       const int64_t grad_y_at = leading_index * n;
-      const int64_t leading_offset = leading_index - leading_begin;
-      const int64_t grad_total_2_at = leading_offset * n;
       const int64_t grad_y_at_2 = grad_y_at + n_minus_1;
-      const int64_t grad_total_at = leading_offset * (n + 1) + 1;
+      const int64_t grad_total_at = (leading_index - leading_begin) * (n + 1) + 1;
       for (int64_t start = 0, stop; start < n; start = stop) {
         const int64_t minus_1_times_start = -1 * start;
         stop = start + ow_run(minus_1_times_start - n_minus_n_minus_1, -1,
@@ -1957,51 +1945,45 @@ static OW_LOOPS void cumulative_sum_grad_f32_nest_0(
           const float grad_y_i_2 = grad_y_row[-1 * (n_index - start)];
           /* the gradient of sums */
           const float grad_sums = (reverse ? 0.0f : grad_y_i) + (both ? grad_y_i_2 : 0.0f);
-          grad_total_2[grad_total_2_at + n_index] = grad_total[grad_total_at + n_index] +
+          grad_total_2[n_index] = grad_total[grad_total_at + n_index] +
               (both_2 ? (double)grad_sums : 0.0);
         }
       }
     }
-  }
-  /* grad_term, for the gradient of term */
-  for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-    const int64_t at = (leading_index - leading_begin) * n;
-    OW_INDEPENDENT
-    for (int64_t n_index = 0; n_index < n; n_index++) {
-      const int64_t at_2 = at + n_index;
-      grad_term[at_2] = (float)grad_total_2[at_2];
+    /* grad_term, for the gradient of term */
+    {
+      OW_INDEPENDENT
+      for (int64_t n_index = 0; n_index < n; n_index++) {
+        grad_term[n_index] = (float)grad_total_2[n_index];
+      }
     }
-  }
-  /* grad_x, for the gradient of x */
-  {
-    const int64_t n_minus_1 = n - 1;
-    const bool not_reverse = !reverse;
-    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+    /* grad_x, for the gradient of x */
+    {
+      const int64_t n_minus_1 = n - 1;
+      const bool not_reverse = !reverse;
       const int64_t n_minus_n_minus_1 = n - n_minus_1;
       const int64_t grad_x_at = leading_index * n;
-      const int64_t at = (leading_index - leading_begin) * n;
-      const int64_t at_2 = at + n_minus_1;
       for (int64_t start = 0, stop; start < n; start = stop) {
         const int64_t minus_1_times_start = -1 * start;
         stop = start + ow_run(minus_1_times_start - n_minus_n_minus_1, -1,
             ow_run(minus_1_times_start + n_minus_1, -1, ow_min_i64(n - start, 512)));
-        const int64_t at_3 = minus_1_times_start + n_minus_1;
-        const bool at_3_is_at_least_0 = at_3 >= 0;
-        const bool at_3_is_below_n = at_3 < n;
-        const bool in_range = at_3_is_at_least_0 & at_3_is_below_n;
-        const int64_t at_4 = at_2 + minus_1_times_start;
-        const float *const grad_term_row = in_range ? grad_term + at_4 : OW_ZEROS;
-        const double *const grad_total_2_row = in_range ? grad_total_2 + at_4 : OW_ZEROS;
+        const int64_t at = minus_1_times_start + n_minus_1;
+        const bool at_is_at_least_0 = at >= 0;
+        const bool at_is_below_n = at < n;
+        const bool in_range = at_is_at_least_0 & at_is_below_n;
+        const int64_t at_2 = n_minus_1 + minus_1_times_start;
+        const float *const grad_term_row = in_range ? grad_term + at_2 : OW_ZEROS;
+        const double *const grad_total_2_row = in_range ? grad_total_2 + at_2 : OW_ZEROS;
         OW_INDEPENDENT
         for (int64_t n_index = start; n_index < stop; n_index++) {
-          const int64_t at_5 = at + n_index;
-          const float grad_term_i = grad_term[at_5];
-          const int64_t at_6 = -1 * (n_index - start);
-          const float grad_term_i_2 = grad_term_row[at_6];
-          const bool both = (((grad_total_2_row[at_6] != 0.0) & reverse) & at_3_is_at_least_0) &
-              at_3_is_below_n;
-          grad_x[grad_x_at + n_index] = (((grad_total_2[at_5] != 0.0) & not_reverse) ? grad_term_i
-              : 0.0f) + (both ? grad_term_i_2 : 0.0f);
+          const float grad_term_i = grad_term[n_index];
+          const int64_t at_3 = -1 * (n_index - start);
+          const float grad_term_i_2 = grad_term_row[at_3];
+          const bool both = (((grad_total_2_row[at_3] != 0.0) & reverse) & at_is_at_least_0) &
+              at_is_below_n;
+          const float grad_term_or_0 = ((grad_total_2[n_index] != 0.0) & not_reverse) ? grad_term_i
+              : 0.0f;
+          grad_x[grad_x_at + n_index] = grad_term_or_0 + (both ? grad_term_i_2 : 0.0f);
         }
       }
     }
@@ -2014,17 +1996,20 @@ static int cumulative_sum_grad_f32_nest(ow_frame *frame OW_UNUSED) {
   void *stored[1] OW_UNUSED = {0};
   {
     const ow_tiled_axis axes[] = {
-        {leading, 1, OW_APART} /* ... */};
+        {leading, 1, OW_APART, false} /* ... */};
     const ow_tile_buffer buffers[] = {
         {8.0 * (n + 1), 0x1, OW_ONCE} /* grad_total */,
-        {8.0 * n, 0x1, OW_ONCE} /* grad_total */,
-        {4.0 * n, 0x1, OW_ONCE} /* grad_term */};
+        {8.0 * n, 0x0, OW_ONCE} /* grad_total */,
+        {4.0 * n, 0x0, OW_ONCE} /* grad_term */};
+    const ow_tile_buffer footprints[] = {
+        {8.0 * (n + 1), 0x1, OW_ONCE}};
     const ow_stage stage = {
         .run = cumulative_sum_grad_f32_nest_0,
         .stored = stored,
         .work = 4.0 * leading + 108.0 * leading * n,
         .axis_count = 1, .axes = axes,
-        .buffer_count = 3, .buffers = buffers};
+        .buffer_count = 3, .buffers = buffers,
+        .footprint_count = 1, .footprints = footprints};
     const int status = frame->services->tiles(frame, &stage);
     if (status != OW_BODY_OK) return status;
   }
@@ -2078,18 +2063,16 @@ static OW_LOOPS void cumulative_sum_grad_f64_nest_0(
       grad_total_before = grad_total_after;
     }
   }
-  /* grad_term, for the gradient of term */
-  {
-    const int64_t n_minus_1 = n - 1;
-    const bool not_reverse = !reverse;
-    const bool not_exclusive = !exclusive;
-    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+  for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+    /* grad_term, for the gradient of term */
+    {
+      const int64_t n_minus_1 = n - 1;
+      const bool not_reverse = !reverse;
+      const bool not_exclusive = !exclusive;
       const int64_t n_minus_n_minus_1 = n - n_minus_1;
       const int64_t grad_y_at = leading_index * n;
-      const int64_t leading_offset = leading_index - leading_begin;
-      const int64_t grad_term_at = leading_offset * n;
       const int64_t grad_y_at_2 = grad_y_at + n_minus_1;
-      const int64_t grad_total_at = leading_offset * (n + 1) + 1;
+      const int64_t grad_total_at = (leading_index - leading_begin) * (n + 1) + 1;
       for (int64_t start = 0, stop; start < n; start = stop) {
         const int64_t minus_1_times_start = -1 * start;
         stop = start + ow_run(minus_1_times_start - n_minus_n_minus_1, -1,
@@ -2107,20 +2090,15 @@ static OW_LOOPS void cumulative_sum_grad_f64_nest_0(
           const double grad_y_i_2 = grad_y_row[-1 * (n_index - start)];
           /* the gradient of sums */
           const double grad_sums = (reverse ? 0.0 : grad_y_i) + (both ? grad_y_i_2 : 0.0);
-          grad_term[grad_term_at + n_index] = grad_total[grad_total_at + n_index] +
-              (both_2 ? grad_sums : 0.0);
+          grad_term[n_index] = grad_total[grad_total_at + n_index] + (both_2 ? grad_sums : 0.0);
         }
       }
     }
-  }
-  /* grad_x, for the gradient of x */
-  {
-    const int64_t n_minus_1 = n - 1;
-    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+    /* grad_x, for the gradient of x */
+    {
+      const int64_t n_minus_1 = n - 1;
       const int64_t n_minus_n_minus_1 = n - n_minus_1;
       const int64_t grad_x_at = leading_index * n;
-      const int64_t grad_term_at = (leading_index - leading_begin) * n;
-      const int64_t grad_term_at_2 = grad_term_at + n_minus_1;
       for (int64_t start = 0, stop; start < n; start = stop) {
         const int64_t minus_1_times_start = -1 * start;
         stop = start + ow_run(minus_1_times_start - n_minus_n_minus_1, -1,
@@ -2130,10 +2108,10 @@ static OW_LOOPS void cumulative_sum_grad_f64_nest_0(
         const bool at_is_below_n = at < n;
         const bool both = (reverse & at_is_at_least_0) & at_is_below_n;
         const double *const grad_term_row = (at_is_at_least_0 & at_is_below_n)
-            ? grad_term + (grad_term_at_2 + minus_1_times_start) : OW_ZEROS;
+            ? grad_term + (n_minus_1 + minus_1_times_start) : OW_ZEROS;
         OW_INDEPENDENT
         for (int64_t n_index = start; n_index < stop; n_index++) {
-          const double grad_term_i = grad_term[grad_term_at + n_index];
+          const double grad_term_i = grad_term[n_index];
           const double grad_term_i_2 = grad_term_row[-1 * (n_index - start)];
           grad_x[grad_x_at + n_index] = (reverse ? 0.0 : grad_term_i) +
               (both ? grad_term_i_2 : 0.0);
@@ -2149,16 +2127,19 @@ static int cumulative_sum_grad_f64_nest(ow_frame *frame OW_UNUSED) {
   void *stored[1] OW_UNUSED = {0};
   {
     const ow_tiled_axis axes[] = {
-        {leading, 1, OW_APART} /* ... */};
+        {leading, 1, OW_APART, false} /* ... */};
     const ow_tile_buffer buffers[] = {
         {8.0 * (n + 1), 0x1, OW_ONCE} /* grad_total */,
-        {8.0 * n, 0x1, OW_ONCE} /* grad_term */};
+        {8.0 * n, 0x0, OW_ONCE} /* grad_term */};
+    const ow_tile_buffer footprints[] = {
+        {8.0 * (n + 1), 0x1, OW_ONCE}};
     const ow_stage stage = {
         .run = cumulative_sum_grad_f64_nest_0,
         .stored = stored,
         .work = 4.0 * leading + 83.0 * leading * n,
         .axis_count = 1, .axes = axes,
-        .buffer_count = 2, .buffers = buffers};
+        .buffer_count = 2, .buffers = buffers,
+        .footprint_count = 1, .footprints = footprints};
     const int status = frame->services->tiles(frame, &stage);
     if (status != OW_BODY_OK) return status;
   }
@@ -2166,11 +2147,11 @@ static int cumulative_sum_grad_f64_nest(ow_frame *frame OW_UNUSED) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_cumulative_sum)[] = {
-    {"cumulative_sum@e5ccb1a9/float32", .body = cumulative_sum_f32_nest},
-    {"cumulative_sum@e5ccb1a9/float64", .body = cumulative_sum_f64_nest},
-    {"cumulative_sum@e5ccb1a9/int32", .body = cumulative_sum_i32_nest},
-    {"cumulative_sum@e5ccb1a9/int64", .body = cumulative_sum_i64_nest},
-    {"cumulative_sum_grad@443c8b9e/float32", .body = cumulative_sum_grad_f32_nest},
-    {"cumulative_sum_grad@443c8b9e/float64", .body = cumulative_sum_grad_f64_nest},
+    {"cumulative_sum@5404beb1/float32", .body = cumulative_sum_f32_nest},
+    {"cumulative_sum@5404beb1/float64", .body = cumulative_sum_f64_nest},
+    {"cumulative_sum@5404beb1/int32", .body = cumulative_sum_i32_nest},
+    {"cumulative_sum@5404beb1/int64", .body = cumulative_sum_i64_nest},
+    {"cumulative_sum_grad@94348de9/float32", .body = cumulative_sum_grad_f32_nest},
+    {"cumulative_sum_grad@94348de9/float64", .body = cumulative_sum_grad_f64_nest},
     {.name = NULL},
 };

@@ -29,80 +29,123 @@ static OW_LOOPS void max_pool2d_f32_nest_0(
   float *restrict y = ow_elements(frame, 1);
   const float *restrict x = ow_elements(frame, 0);
   /* y = amax(x[{h: row, w: col}], kh, kw, where=0 <= row < h and 0 <= col < w) */
-  for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-    for (int64_t oh_index = oh_begin; oh_index < oh_end; oh_index++) {
-      for (int64_t ow_index_ = ow_begin_; ow_index_ < ow_end_; ow_index_++) {
-        const int64_t c_end_minus_c_begin = c_end - c_begin;
-        const int64_t chosen = ((kh * kw <= 64) & (c_begin < c_end))
-            ? c_end_minus_c_begin - ow_mod_i64(c_end_minus_c_begin, 64) : 0;
-        for (int64_t first = c_begin, last; first < c_begin + chosen; first = last) {
-          last = first + 64;
-          float y_lanes[64];
-          for (int64_t i = 0; i < 64; i++) y_lanes[i] = -INFINITY;
-          for (int64_t kh_index = 0; kh_index < kh; kh_index++) {
-            /* row = arange(oh) * sh + arange(kh) * dilation - padding */
-            const int64_t row = oh_index * sh + kh_index * dilation - padding;
-            const bool row_is_below_h = row < h;
-            const bool row_is_at_least_0 = row >= 0;
-            const bool both = (0 <= row) & row_is_below_h;
-            if (both) {
-              for (int64_t kw_index = 0; kw_index < kw; kw_index++) {
-                /* col = arange(ow) * sw + arange(kw) * dw - pw */
-                const int64_t col = ow_index_ * sw + kw_index * dw - pw;
-                const int64_t x_at = ((leading_index * h + row) * w + col) * c;
-                const bool both_2 = ((row_is_below_h & (col < w)) & row_is_at_least_0) & (col >= 0);
-                const bool both_3 = (0 <= col) & (col < w);
-                if (both_3) {
-                  int64_t start = first;
-                  const float *const x_row = both_2 ? x + (x_at + start) : OW_ZEROS;
-                  OW_INDEPENDENT
-                  for (int64_t i = 0; i < 64; i++) {
-                    const int64_t c_index = first + i;
-                    y_lanes[c_index - first] = ow_max_f32(y_lanes[c_index - first],
-                        x_row[c_index - start]);
+  {
+    const bool both = (((c_begin < c_end) ? c_end - c_begin : 0) >= INT64_C(16)) &
+        (((0 < kh) ? kh : 0) * ((0 < kw) ? kw : 0) <= 64);
+    const int64_t c_end_or_c_begin = both ? c_end : c_begin;
+    const int64_t at = ow_mod_i64(c_end_or_c_begin - c_begin, 64);
+    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+      for (int64_t oh_index = oh_begin; oh_index < oh_end; oh_index++) {
+        for (int64_t ow_index_ = ow_begin_; ow_index_ < ow_end_; ow_index_++) {
+          for (int64_t first = c_begin, last; first < c_end_or_c_begin - at; first = last) {
+            last = first + ow_min_i64(c_end_or_c_begin - at - first, 64);
+            float y_lanes[64];
+            for (int64_t i = 0; i < 64; i++) y_lanes[i] = -INFINITY;
+            for (int64_t kh_index = 0; kh_index < kh; kh_index++) {
+              /* row = arange(oh) * sh + arange(kh) * dilation - padding */
+              const int64_t row = oh_index * sh + kh_index * dilation - padding;
+              const bool row_is_below_h = row < h;
+              const bool row_is_at_least_0 = row >= 0;
+              const bool both_2 = (0 <= row) & row_is_below_h;
+              if (both_2) {
+                for (int64_t kw_index = 0; kw_index < kw; kw_index++) {
+                  /* col = arange(ow) * sw + arange(kw) * dw - pw */
+                  const int64_t col = ow_index_ * sw + kw_index * dw - pw;
+                  const int64_t x_at = ((leading_index * h + row) * w + col) * c;
+                  const bool both_3 = ((row_is_below_h & (col < w)) & row_is_at_least_0) &
+                      (col >= 0);
+                  const bool both_4 = (0 <= col) & (col < w);
+                  if (both_4) {
+                    int64_t start = first;
+                    const float *const x_row = both_3 ? x + (x_at + start) : OW_ZEROS;
+                    OW_INDEPENDENT
+                    for (int64_t i = 0; i < 64; i++) {
+                      const int64_t c_index = first + i;
+                      y_lanes[c_index - first] = ow_max_f32(y_lanes[c_index - first],
+                          x_row[c_index - start]);
+                    }
                   }
                 }
               }
             }
+            const int64_t y_at = ((leading_index * oh + oh_index) * ow + ow_index_) * c;
+            OW_INDEPENDENT
+            for (int64_t i = 0; i < 64; i++) {
+              const int64_t c_index = first + i;
+              y[y_at + c_index] = y_lanes[c_index - first];
+            }
           }
-          const int64_t y_at = ((leading_index * oh + oh_index) * ow + ow_index_) * c;
-          OW_INDEPENDENT
-          for (int64_t i = 0; i < 64; i++) {
-            const int64_t c_index = first + i;
-            y[y_at + c_index] = y_lanes[c_index - first];
-          }
-        }
-        for (int64_t first = c_begin + chosen, last; first < c_end; first = last) {
-          last = first + ow_min_i64(c_end - first, 512);
-          float y_lanes[OW_STRIP];
-          for (int64_t i = 0; i < last - first; i++) y_lanes[i] = -INFINITY;
-          for (int64_t kh_index = 0; kh_index < kh; kh_index++) {
-            const int64_t row = oh_index * sh + kh_index * dilation - padding;
-            const bool row_is_below_h = row < h;
-            const bool row_is_at_least_0 = row >= 0;
-            const bool both = (0 <= row) & row_is_below_h;
-            if (both) {
-              for (int64_t kw_index = 0; kw_index < kw; kw_index++) {
-                const int64_t col = ow_index_ * sw + kw_index * dw - pw;
-                const int64_t x_at = ((leading_index * h + row) * w + col) * c;
-                const bool both_2 = ((row_is_below_h & (col < w)) & row_is_at_least_0) & (col >= 0);
-                const bool both_3 = (0 <= col) & (col < w);
-                if (both_3) {
-                  int64_t start = first;
-                  const float *const x_row = both_2 ? x + (x_at + start) : OW_ZEROS;
-                  OW_INDEPENDENT
-                  for (int64_t c_index = first; c_index < last; c_index++) {
-                    y_lanes[c_index - first] = ow_max_f32(y_lanes[c_index - first],
-                        x_row[c_index - start]);
+          for (int64_t first = c_end_or_c_begin - at, last; first < c_end_or_c_begin;
+              first = last) {
+            last = first + ow_min_i64(c_end_or_c_begin - first, 16);
+            const int64_t at_2 = ow_min_i64(first, c_end_or_c_begin - INT64_C(16));
+            float y_lanes[16];
+            for (int64_t i = 0; i < 16; i++) y_lanes[i] = -INFINITY;
+            for (int64_t kh_index = 0; kh_index < kh; kh_index++) {
+              const int64_t row = oh_index * sh + kh_index * dilation - padding;
+              const bool row_is_below_h = row < h;
+              const bool row_is_at_least_0 = row >= 0;
+              const bool both_2 = (0 <= row) & row_is_below_h;
+              if (both_2) {
+                for (int64_t kw_index = 0; kw_index < kw; kw_index++) {
+                  const int64_t col = ow_index_ * sw + kw_index * dw - pw;
+                  const int64_t x_at = ((leading_index * h + row) * w + col) * c;
+                  const bool both_3 = ((row_is_below_h & (col < w)) & row_is_at_least_0) &
+                      (col >= 0);
+                  const bool both_4 = (0 <= col) & (col < w);
+                  if (both_4) {
+                    int64_t start = at_2;
+                    const float *const x_row = both_3 ? x + (x_at + start) : OW_ZEROS;
+                    OW_INDEPENDENT
+                    for (int64_t i = 0; i < 16; i++) {
+                      const int64_t c_index = at_2 + i;
+                      y_lanes[c_index - at_2] = ow_max_f32(y_lanes[c_index - at_2],
+                          x_row[c_index - start]);
+                    }
                   }
                 }
               }
             }
+            const int64_t y_at = ((leading_index * oh + oh_index) * ow + ow_index_) * c;
+            OW_INDEPENDENT
+            for (int64_t i = 0; i < 16; i++) {
+              const int64_t c_index = at_2 + i;
+              y[y_at + c_index] = y_lanes[c_index - at_2];
+            }
           }
-          const int64_t y_at = ((leading_index * oh + oh_index) * ow + ow_index_) * c;
-          OW_INDEPENDENT
-          for (int64_t c_index = first; c_index < last; c_index++) {
-            y[y_at + c_index] = y_lanes[c_index - first];
+          for (int64_t first = c_end_or_c_begin, last; first < c_end; first = last) {
+            last = first + ow_min_i64(c_end - first, 512);
+            float y_lanes[OW_STRIP];
+            for (int64_t i = 0; i < last - first; i++) y_lanes[i] = -INFINITY;
+            for (int64_t kh_index = 0; kh_index < kh; kh_index++) {
+              const int64_t row = oh_index * sh + kh_index * dilation - padding;
+              const bool row_is_below_h = row < h;
+              const bool row_is_at_least_0 = row >= 0;
+              const bool both_2 = (0 <= row) & row_is_below_h;
+              if (both_2) {
+                for (int64_t kw_index = 0; kw_index < kw; kw_index++) {
+                  const int64_t col = ow_index_ * sw + kw_index * dw - pw;
+                  const int64_t x_at = ((leading_index * h + row) * w + col) * c;
+                  const bool both_3 = ((row_is_below_h & (col < w)) & row_is_at_least_0) &
+                      (col >= 0);
+                  const bool both_4 = (0 <= col) & (col < w);
+                  if (both_4) {
+                    int64_t start = first;
+                    const float *const x_row = both_3 ? x + (x_at + start) : OW_ZEROS;
+                    OW_INDEPENDENT
+                    for (int64_t c_index = first; c_index < last; c_index++) {
+                      y_lanes[c_index - first] = ow_max_f32(y_lanes[c_index - first],
+                          x_row[c_index - start]);
+                    }
+                  }
+                }
+              }
+            }
+            const int64_t y_at = ((leading_index * oh + oh_index) * ow + ow_index_) * c;
+            OW_INDEPENDENT
+            for (int64_t c_index = first; c_index < last; c_index++) {
+              y[y_at + c_index] = y_lanes[c_index - first];
+            }
           }
         }
       }
@@ -120,10 +163,10 @@ static int max_pool2d_f32_nest(ow_frame *frame OW_UNUSED) {
   void *stored[1] OW_UNUSED = {0};
   {
     const ow_tiled_axis axes[] = {
-        {leading, 1, OW_APART} /* ... */,
-        {oh, 1, OW_APART} /* oh */,
-        {ow, 1, OW_APART} /* ow */,
-        {c, 256, OW_APART} /* c */};
+        {leading, 1, OW_APART, false} /* ... */,
+        {oh, 1, OW_APART, false} /* oh */,
+        {ow, 1, OW_APART, false} /* ow */,
+        {c, 256, OW_APART, true} /* c */};
     const ow_stage stage = {
         .run = max_pool2d_f32_nest_0,
         .stored = stored,
@@ -214,10 +257,10 @@ static int max_pool2d_f64_nest(ow_frame *frame OW_UNUSED) {
   void *stored[1] OW_UNUSED = {0};
   {
     const ow_tiled_axis axes[] = {
-        {leading, 1, OW_APART} /* ... */,
-        {oh, 1, OW_APART} /* oh */,
-        {ow, 1, OW_APART} /* ow */,
-        {c, 256, OW_APART} /* c */};
+        {leading, 1, OW_APART, false} /* ... */,
+        {oh, 1, OW_APART, false} /* oh */,
+        {ow, 1, OW_APART, false} /* ow */,
+        {c, 256, OW_APART, true} /* c */};
     const ow_stage stage = {
         .run = max_pool2d_f64_nest_0,
         .stored = stored,
@@ -255,189 +298,264 @@ static OW_LOOPS void max_pool2d_grad_f32_nest_0(
   float *restrict grad_x = ow_elements(frame, 2);
   const float *restrict x = ow_elements(frame, 0);
   const float *restrict grad_y = ow_elements(frame, 1);
-  /* y = amax(x[{h: row, w: col}], kh, kw, where=0 <= row < h and 0 <= col < w) */
   for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
     for (int64_t oh_index = 0; oh_index < oh; oh_index++) {
       for (int64_t ow_index_ = 0; ow_index_ < ow; ow_index_++) {
-        const int64_t c_end_minus_c_begin = c_end - c_begin;
-        const int64_t chosen = ((kh * kw <= 64) & (c_begin < c_end))
-            ? c_end_minus_c_begin - ow_mod_i64(c_end_minus_c_begin, 64) : 0;
-        for (int64_t first = c_begin, last; first < c_begin + chosen; first = last) {
-          last = first + 64;
-          float y_lanes[64];
-          for (int64_t i = 0; i < 64; i++) y_lanes[i] = -INFINITY;
-          for (int64_t kh_index = 0; kh_index < kh; kh_index++) {
-            /* row = arange(oh) * sh + arange(kh) * dilation - padding */
-            const int64_t row = oh_index * sh + kh_index * dilation - padding;
-            const bool row_is_below_h = row < h;
-            const bool row_is_at_least_0 = row >= 0;
-            const bool both = (0 <= row) & row_is_below_h;
-            if (both) {
-              for (int64_t kw_index = 0; kw_index < kw; kw_index++) {
-                /* col = arange(ow) * sw + arange(kw) * dw - pw */
-                const int64_t col = ow_index_ * sw + kw_index * dw - pw;
-                const int64_t x_at = ((leading_index * h + row) * w + col) * c;
-                const bool both_2 = ((row_is_below_h & (col < w)) & row_is_at_least_0) & (col >= 0);
-                const bool both_3 = (0 <= col) & (col < w);
-                if (both_3) {
-                  int64_t start = first;
-                  const float *const x_row = both_2 ? x + (x_at + start) : OW_ZEROS;
-                  OW_INDEPENDENT
-                  for (int64_t i = 0; i < 64; i++) {
-                    const int64_t c_index = first + i;
-                    y_lanes[c_index - first] = ow_max_f32(y_lanes[c_index - first],
-                        x_row[c_index - start]);
+        /* y = amax(x[{h: row, w: col}], kh, kw, where=0 <= row < h and 0 <= col < w) */
+        {
+          const bool both = (((c_begin < c_end) ? c_end - c_begin : 0) >= INT64_C(16)) &
+              (((0 < kh) ? kh : 0) * ((0 < kw) ? kw : 0) <= 64);
+          const int64_t c_end_or_c_begin = both ? c_end : c_begin;
+          const int64_t at = ow_mod_i64(c_end_or_c_begin - c_begin, 64);
+          for (int64_t first = c_begin, last; first < c_end_or_c_begin - at; first = last) {
+            last = first + ow_min_i64(c_end_or_c_begin - at - first, 64);
+            float y_lanes[64];
+            for (int64_t i = 0; i < 64; i++) y_lanes[i] = -INFINITY;
+            for (int64_t kh_index = 0; kh_index < kh; kh_index++) {
+              /* row = arange(oh) * sh + arange(kh) * dilation - padding */
+              const int64_t row = oh_index * sh + kh_index * dilation - padding;
+              const bool row_is_below_h = row < h;
+              const bool row_is_at_least_0 = row >= 0;
+              const bool both_2 = (0 <= row) & row_is_below_h;
+              if (both_2) {
+                for (int64_t kw_index = 0; kw_index < kw; kw_index++) {
+                  /* col = arange(ow) * sw + arange(kw) * dw - pw */
+                  const int64_t col = ow_index_ * sw + kw_index * dw - pw;
+                  const int64_t x_at = ((leading_index * h + row) * w + col) * c;
+                  const bool both_3 = ((row_is_below_h & (col < w)) & row_is_at_least_0) &
+                      (col >= 0);
+                  const bool both_4 = (0 <= col) & (col < w);
+                  if (both_4) {
+                    int64_t start = first;
+                    const float *const x_row = both_3 ? x + (x_at + start) : OW_ZEROS;
+                    OW_INDEPENDENT
+                    for (int64_t i = 0; i < 64; i++) {
+                      const int64_t c_index = first + i;
+                      y_lanes[c_index - first] = ow_max_f32(y_lanes[c_index - first],
+                          x_row[c_index - start]);
+                    }
                   }
                 }
               }
             }
+            const int64_t y_at = (((leading_index - leading_begin) * oh + oh_index) * ow +
+                ow_index_) * c_tile - c_begin;
+            OW_INDEPENDENT
+            for (int64_t i = 0; i < 64; i++) {
+              const int64_t c_index = first + i;
+              y[y_at + c_index] = y_lanes[c_index - first];
+            }
           }
-          const int64_t y_at = (((leading_index - leading_begin) * oh + oh_index) * ow +
-              ow_index_) * c_tile - c_begin;
-          OW_INDEPENDENT
-          for (int64_t i = 0; i < 64; i++) {
-            const int64_t c_index = first + i;
-            y[y_at + c_index] = y_lanes[c_index - first];
-          }
-        }
-        for (int64_t first = c_begin + chosen, last; first < c_end; first = last) {
-          last = first + ow_min_i64(c_end - first, 512);
-          float y_lanes[OW_STRIP];
-          for (int64_t i = 0; i < last - first; i++) y_lanes[i] = -INFINITY;
-          for (int64_t kh_index = 0; kh_index < kh; kh_index++) {
-            const int64_t row = oh_index * sh + kh_index * dilation - padding;
-            const bool row_is_below_h = row < h;
-            const bool row_is_at_least_0 = row >= 0;
-            const bool both = (0 <= row) & row_is_below_h;
-            if (both) {
-              for (int64_t kw_index = 0; kw_index < kw; kw_index++) {
-                const int64_t col = ow_index_ * sw + kw_index * dw - pw;
-                const int64_t x_at = ((leading_index * h + row) * w + col) * c;
-                const bool both_2 = ((row_is_below_h & (col < w)) & row_is_at_least_0) & (col >= 0);
-                const bool both_3 = (0 <= col) & (col < w);
-                if (both_3) {
-                  int64_t start = first;
-                  const float *const x_row = both_2 ? x + (x_at + start) : OW_ZEROS;
-                  OW_INDEPENDENT
-                  for (int64_t c_index = first; c_index < last; c_index++) {
-                    y_lanes[c_index - first] = ow_max_f32(y_lanes[c_index - first],
-                        x_row[c_index - start]);
+          for (int64_t first = c_end_or_c_begin - at, last; first < c_end_or_c_begin;
+              first = last) {
+            last = first + ow_min_i64(c_end_or_c_begin - first, 16);
+            const int64_t at_2 = ow_min_i64(first, c_end_or_c_begin - INT64_C(16));
+            float y_lanes[16];
+            for (int64_t i = 0; i < 16; i++) y_lanes[i] = -INFINITY;
+            for (int64_t kh_index = 0; kh_index < kh; kh_index++) {
+              const int64_t row = oh_index * sh + kh_index * dilation - padding;
+              const bool row_is_below_h = row < h;
+              const bool row_is_at_least_0 = row >= 0;
+              const bool both_2 = (0 <= row) & row_is_below_h;
+              if (both_2) {
+                for (int64_t kw_index = 0; kw_index < kw; kw_index++) {
+                  const int64_t col = ow_index_ * sw + kw_index * dw - pw;
+                  const int64_t x_at = ((leading_index * h + row) * w + col) * c;
+                  const bool both_3 = ((row_is_below_h & (col < w)) & row_is_at_least_0) &
+                      (col >= 0);
+                  const bool both_4 = (0 <= col) & (col < w);
+                  if (both_4) {
+                    int64_t start = at_2;
+                    const float *const x_row = both_3 ? x + (x_at + start) : OW_ZEROS;
+                    OW_INDEPENDENT
+                    for (int64_t i = 0; i < 16; i++) {
+                      const int64_t c_index = at_2 + i;
+                      y_lanes[c_index - at_2] = ow_max_f32(y_lanes[c_index - at_2],
+                          x_row[c_index - start]);
+                    }
                   }
                 }
               }
             }
+            const int64_t y_at = (((leading_index - leading_begin) * oh + oh_index) * ow +
+                ow_index_) * c_tile - c_begin;
+            OW_INDEPENDENT
+            for (int64_t i = 0; i < 16; i++) {
+              const int64_t c_index = at_2 + i;
+              y[y_at + c_index] = y_lanes[c_index - at_2];
+            }
           }
-          const int64_t y_at = (((leading_index - leading_begin) * oh + oh_index) * ow +
-              ow_index_) * c_tile - c_begin;
-          OW_INDEPENDENT
-          for (int64_t c_index = first; c_index < last; c_index++) {
-            y[y_at + c_index] = y_lanes[c_index - first];
-          }
-        }
-      }
-    }
-  }
-  /* grad_x_sum, for the gradient of x */
-  for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-    for (int64_t oh_index = 0; oh_index < oh; oh_index++) {
-      for (int64_t ow_index_ = 0; ow_index_ < ow; ow_index_++) {
-        const int64_t c_end_minus_c_begin = c_end - c_begin;
-        const int64_t chosen = ((kh * kw <= 64) & (c_begin < c_end))
-            ? c_end_minus_c_begin - ow_mod_i64(c_end_minus_c_begin, 64) : 0;
-        for (int64_t first = c_begin, last; first < c_begin + chosen; first = last) {
-          last = first + 64;
-          float grad_x_sum_lanes[64];
-          for (int64_t i = 0; i < 64; i++) grad_x_sum_lanes[i] = 0.0f;
-          for (int64_t kh_index = 0; kh_index < kh; kh_index++) {
-            /* row = arange(oh) * sh + arange(kh) * dilation - padding */
-            const int64_t row = oh_index * sh + kh_index * dilation - padding;
-            const bool row_is_below_h = row < h;
-            const bool row_is_at_least_0 = row >= 0;
-            const bool both = (0 <= row) & row_is_below_h;
-            if (both) {
-              for (int64_t kw_index = 0; kw_index < kw; kw_index++) {
-                /* col = arange(ow) * sw + arange(kw) * dw - pw */
-                const int64_t col = ow_index_ * sw + kw_index * dw - pw;
-                const int64_t x_at = ((leading_index * h + row) * w + col) * c;
-                const bool both_2 = ((row_is_below_h & (col < w)) & row_is_at_least_0) & (col >= 0);
-                const int64_t at = (((leading_index - leading_begin) * oh + oh_index) * ow +
-                    ow_index_) * c_tile - c_begin;
-                const bool both_3 = (0 <= col) & (col < w);
-                if (both_3) {
-                  int64_t start = first;
-                  const float *const x_row = both_2 ? x + (x_at + start) : OW_ZEROS;
-                  OW_INDEPENDENT
-                  for (int64_t i = 0; i < 64; i++) {
-                    const int64_t c_index = first + i;
-                    grad_x_sum_lanes[c_index - first] += (x_row[c_index - start] == y[at + c_index])
-                        ? 1.0f : 0.0f;
+          for (int64_t first = c_end_or_c_begin, last; first < c_end; first = last) {
+            last = first + ow_min_i64(c_end - first, 512);
+            float y_lanes[OW_STRIP];
+            for (int64_t i = 0; i < last - first; i++) y_lanes[i] = -INFINITY;
+            for (int64_t kh_index = 0; kh_index < kh; kh_index++) {
+              const int64_t row = oh_index * sh + kh_index * dilation - padding;
+              const bool row_is_below_h = row < h;
+              const bool row_is_at_least_0 = row >= 0;
+              const bool both_2 = (0 <= row) & row_is_below_h;
+              if (both_2) {
+                for (int64_t kw_index = 0; kw_index < kw; kw_index++) {
+                  const int64_t col = ow_index_ * sw + kw_index * dw - pw;
+                  const int64_t x_at = ((leading_index * h + row) * w + col) * c;
+                  const bool both_3 = ((row_is_below_h & (col < w)) & row_is_at_least_0) &
+                      (col >= 0);
+                  const bool both_4 = (0 <= col) & (col < w);
+                  if (both_4) {
+                    int64_t start = first;
+                    const float *const x_row = both_3 ? x + (x_at + start) : OW_ZEROS;
+                    OW_INDEPENDENT
+                    for (int64_t c_index = first; c_index < last; c_index++) {
+                      y_lanes[c_index - first] = ow_max_f32(y_lanes[c_index - first],
+                          x_row[c_index - start]);
+                    }
                   }
                 }
               }
             }
-          }
-          const int64_t at = (((leading_index - leading_begin) * oh + oh_index) * ow + ow_index_) *
-              c_tile - c_begin;
-          OW_INDEPENDENT
-          for (int64_t i = 0; i < 64; i++) {
-            const int64_t c_index = first + i;
-            grad_x_sum[at + c_index] = grad_x_sum_lanes[c_index - first];
+            const int64_t y_at = (((leading_index - leading_begin) * oh + oh_index) * ow +
+                ow_index_) * c_tile - c_begin;
+            OW_INDEPENDENT
+            for (int64_t c_index = first; c_index < last; c_index++) {
+              y[y_at + c_index] = y_lanes[c_index - first];
+            }
           }
         }
-        for (int64_t first = c_begin + chosen, last; first < c_end; first = last) {
-          last = first + ow_min_i64(c_end - first, 512);
-          float grad_x_sum_lanes[OW_STRIP];
-          for (int64_t i = 0; i < last - first; i++) grad_x_sum_lanes[i] = 0.0f;
-          ow_spill spill;
-          spill.rounds = 0;
-          for (int64_t kh_index = 0; kh_index < kh; kh_index++) {
-            const int64_t row = oh_index * sh + kh_index * dilation - padding;
-            const bool row_is_below_h = row < h;
-            const bool row_is_at_least_0 = row >= 0;
-            const bool both = (0 <= row) & row_is_below_h;
-            if (both) {
-              for (int64_t kw_index = 0; kw_index < kw; kw_index++) {
-                const int64_t col = ow_index_ * sw + kw_index * dw - pw;
-                const int64_t x_at = ((leading_index * h + row) * w + col) * c;
-                const bool both_2 = ((row_is_below_h & (col < w)) & row_is_at_least_0) & (col >= 0);
-                const int64_t at = (((leading_index - leading_begin) * oh + oh_index) * ow +
-                    ow_index_) * c_tile - c_begin;
-                const bool both_3 = (0 <= col) & (col < w);
-                if (both_3) {
-                  int64_t start = first;
-                  const float *const x_row = both_2 ? x + (x_at + start) : OW_ZEROS;
-                  OW_INDEPENDENT
-                  for (int64_t c_index = first; c_index < last; c_index++) {
-                    grad_x_sum_lanes[c_index - first] += (x_row[c_index - start] == y[at + c_index])
-                        ? 1.0f : 0.0f;
+        /* grad_x_sum, for the gradient of x */
+        {
+          const bool both = (((c_begin < c_end) ? c_end - c_begin : 0) >= INT64_C(16)) &
+              (((0 < kh) ? kh : 0) * ((0 < kw) ? kw : 0) <= 64);
+          const int64_t c_end_or_c_begin = both ? c_end : c_begin;
+          const int64_t at = ow_mod_i64(c_end_or_c_begin - c_begin, 64);
+          for (int64_t first = c_begin, last; first < c_end_or_c_begin - at; first = last) {
+            last = first + ow_min_i64(c_end_or_c_begin - at - first, 64);
+            float grad_x_sum_lanes[64];
+            for (int64_t i = 0; i < 64; i++) grad_x_sum_lanes[i] = 0.0f;
+            for (int64_t kh_index = 0; kh_index < kh; kh_index++) {
+              /* row = arange(oh) * sh + arange(kh) * dilation - padding */
+              const int64_t row = oh_index * sh + kh_index * dilation - padding;
+              const bool row_is_below_h = row < h;
+              const bool row_is_at_least_0 = row >= 0;
+              const bool both_2 = (0 <= row) & row_is_below_h;
+              if (both_2) {
+                for (int64_t kw_index = 0; kw_index < kw; kw_index++) {
+                  /* col = arange(ow) * sw + arange(kw) * dw - pw */
+                  const int64_t col = ow_index_ * sw + kw_index * dw - pw;
+                  const int64_t x_at = ((leading_index * h + row) * w + col) * c;
+                  const bool both_3 = ((row_is_below_h & (col < w)) & row_is_at_least_0) &
+                      (col >= 0);
+                  const int64_t y_at = (((leading_index - leading_begin) * oh + oh_index) * ow +
+                      ow_index_) * c_tile - c_begin;
+                  const bool both_4 = (0 <= col) & (col < w);
+                  if (both_4) {
+                    int64_t start = first;
+                    const float *const x_row = both_3 ? x + (x_at + start) : OW_ZEROS;
+                    OW_INDEPENDENT
+                    for (int64_t i = 0; i < 64; i++) {
+                      const int64_t c_index = first + i;
+                      grad_x_sum_lanes[c_index - first] += (x_row[c_index - start] == y[y_at +
+                          c_index]) ? 1.0f : 0.0f;
+                    }
                   }
-                  ow_end_round(&spill, grad_x_sum_lanes, last - first);
                 }
               }
             }
+            OW_INDEPENDENT
+            for (int64_t i = 0; i < 64; i++) {
+              const int64_t c_index = first + i;
+              grad_x_sum[-c_begin + c_index] = grad_x_sum_lanes[c_index - first];
+            }
           }
-          ow_end_lanes(&spill, grad_x_sum_lanes, last - first);
-          const int64_t at = (((leading_index - leading_begin) * oh + oh_index) * ow + ow_index_) *
-              c_tile - c_begin;
-          OW_INDEPENDENT
-          for (int64_t c_index = first; c_index < last; c_index++) {
-            grad_x_sum[at + c_index] = grad_x_sum_lanes[c_index - first];
+          for (int64_t first = c_end_or_c_begin - at, last; first < c_end_or_c_begin;
+              first = last) {
+            last = first + ow_min_i64(c_end_or_c_begin - first, 16);
+            const int64_t at_2 = ow_min_i64(first, c_end_or_c_begin - INT64_C(16));
+            float grad_x_sum_lanes[16];
+            for (int64_t i = 0; i < 16; i++) grad_x_sum_lanes[i] = 0.0f;
+            for (int64_t kh_index = 0; kh_index < kh; kh_index++) {
+              const int64_t row = oh_index * sh + kh_index * dilation - padding;
+              const bool row_is_below_h = row < h;
+              const bool row_is_at_least_0 = row >= 0;
+              const bool both_2 = (0 <= row) & row_is_below_h;
+              if (both_2) {
+                for (int64_t kw_index = 0; kw_index < kw; kw_index++) {
+                  const int64_t col = ow_index_ * sw + kw_index * dw - pw;
+                  const int64_t x_at = ((leading_index * h + row) * w + col) * c;
+                  const bool both_3 = ((row_is_below_h & (col < w)) & row_is_at_least_0) &
+                      (col >= 0);
+                  const int64_t y_at = (((leading_index - leading_begin) * oh + oh_index) * ow +
+                      ow_index_) * c_tile - c_begin;
+                  const bool both_4 = (0 <= col) & (col < w);
+                  if (both_4) {
+                    int64_t start = at_2;
+                    const float *const x_row = both_3 ? x + (x_at + start) : OW_ZEROS;
+                    OW_INDEPENDENT
+                    for (int64_t i = 0; i < 16; i++) {
+                      const int64_t c_index = at_2 + i;
+                      grad_x_sum_lanes[c_index - at_2] += (x_row[c_index - start] == y[y_at +
+                          c_index]) ? 1.0f : 0.0f;
+                    }
+                  }
+                }
+              }
+            }
+            OW_INDEPENDENT
+            for (int64_t i = 0; i < 16; i++) {
+              const int64_t c_index = at_2 + i;
+              grad_x_sum[-c_begin + c_index] = grad_x_sum_lanes[c_index - at_2];
+            }
+          }
+          for (int64_t first = c_end_or_c_begin, last; first < c_end; first = last) {
+            last = first + ow_min_i64(c_end - first, 512);
+            float grad_x_sum_lanes[OW_STRIP];
+            for (int64_t i = 0; i < last - first; i++) grad_x_sum_lanes[i] = 0.0f;
+            ow_spill spill;
+            spill.rounds = 0;
+            for (int64_t kh_index = 0; kh_index < kh; kh_index++) {
+              const int64_t row = oh_index * sh + kh_index * dilation - padding;
+              const bool row_is_below_h = row < h;
+              const bool row_is_at_least_0 = row >= 0;
+              const bool both_2 = (0 <= row) & row_is_below_h;
+              if (both_2) {
+                for (int64_t kw_index = 0; kw_index < kw; kw_index++) {
+                  const int64_t col = ow_index_ * sw + kw_index * dw - pw;
+                  const int64_t x_at = ((leading_index * h + row) * w + col) * c;
+                  const bool both_3 = ((row_is_below_h & (col < w)) & row_is_at_least_0) &
+                      (col >= 0);
+                  const int64_t y_at = (((leading_index - leading_begin) * oh + oh_index) * ow +
+                      ow_index_) * c_tile - c_begin;
+                  const bool both_4 = (0 <= col) & (col < w);
+                  if (both_4) {
+                    int64_t start = first;
+                    const float *const x_row = both_3 ? x + (x_at + start) : OW_ZEROS;
+                    OW_INDEPENDENT
+                    for (int64_t c_index = first; c_index < last; c_index++) {
+                      grad_x_sum_lanes[c_index - first] += (x_row[c_index - start] == y[y_at +
+                          c_index]) ? 1.0f : 0.0f;
+                    }
+                    ow_end_round(&spill, grad_x_sum_lanes, last - first);
+                  }
+                }
+              }
+            }
+            ow_end_lanes(&spill, grad_x_sum_lanes, last - first);
+            OW_INDEPENDENT
+            for (int64_t c_index = first; c_index < last; c_index++) {
+              grad_x_sum[-c_begin + c_index] = grad_x_sum_lanes[c_index - first];
+            }
           }
         }
-      }
-    }
-  }
-  /* grad_x_ratio, for the gradient of x */
-  for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-    for (int64_t oh_index = 0; oh_index < oh; oh_index++) {
-      for (int64_t ow_index_ = 0; ow_index_ < ow; ow_index_++) {
-        const int64_t grad_y_at = ((leading_index * oh + oh_index) * ow + ow_index_) * c;
-        const int64_t at = (((leading_index - leading_begin) * oh + oh_index) * ow + ow_index_) *
-            c_tile - c_begin;
-        OW_INDEPENDENT
-        for (int64_t c_index = c_begin; c_index < c_end; c_index++) {
-          const int64_t at_2 = at + c_index;
-          grad_x_ratio[at_2] = grad_y[grad_y_at + c_index] / grad_x_sum[at_2];
+        /* grad_x_ratio, for the gradient of x */
+        {
+          const int64_t grad_y_at = ((leading_index * oh + oh_index) * ow + ow_index_) * c;
+          const int64_t grad_x_ratio_at =
+              (((leading_index - leading_begin) * oh + oh_index) * ow + ow_index_) * c_tile -
+              c_begin;
+          OW_INDEPENDENT
+          for (int64_t c_index = c_begin; c_index < c_end; c_index++) {
+            grad_x_ratio[grad_x_ratio_at + c_index] = grad_y[grad_y_at + c_index] /
+                grad_x_sum[-c_begin + c_index];
+          }
         }
       }
     }
@@ -505,18 +623,21 @@ static int max_pool2d_grad_f32_nest(ow_frame *frame OW_UNUSED) {
   void *stored[1] OW_UNUSED = {0};
   {
     const ow_tiled_axis axes[] = {
-        {leading, 1, OW_APART} /* ... */,
-        {c, 256, OW_APART} /* c */};
+        {leading, 1, OW_APART, false} /* ... */,
+        {c, 256, OW_APART, true} /* c */};
     const ow_tile_buffer buffers[] = {
         {4.0 * oh * ow, 0x3, OW_ONCE} /* y */,
-        {4.0 * oh * ow, 0x3, OW_ONCE} /* grad_x_sum */,
+        {4.0, 0x2, OW_ONCE} /* grad_x_sum */,
         {4.0 * oh * ow, 0x3, OW_ONCE} /* grad_x_ratio */};
+    const ow_tile_buffer footprints[] = {
+        {4.0, 0x2, OW_ONCE}};
     const ow_stage stage = {
         .run = max_pool2d_grad_f32_nest_0,
         .stored = stored,
         .work = 94.0 * leading * oh * ow * c * kh * kw + 13.0 * leading * oh * ow * c,
         .axis_count = 2, .axes = axes,
-        .buffer_count = 3, .buffers = buffers};
+        .buffer_count = 3, .buffers = buffers,
+        .footprint_count = 1, .footprints = footprints};
     const int status = frame->services->tiles(frame, &stage);
     if (status != OW_BODY_OK) return status;
   }
@@ -549,10 +670,10 @@ static OW_LOOPS void max_pool2d_grad_f64_nest_0(
   double *restrict grad_x = ow_elements(frame, 2);
   const double *restrict x = ow_elements(frame, 0);
   const double *restrict grad_y = ow_elements(frame, 1);
-  /* y = amax(x[{h: row, w: col}], kh, kw, where=0 <= row < h and 0 <= col < w) */
   for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
     for (int64_t oh_index = 0; oh_index < oh; oh_index++) {
       for (int64_t ow_index_ = 0; ow_index_ < ow; ow_index_++) {
+        /* y = amax(x[{h: row, w: col}], kh, kw, where=0 <= row < h and 0 <= col < w) */
         for (int64_t first = c_begin, last; first < c_end; first = last) {
           last = first + ow_min_i64(c_end - first, 512);
           double y_lanes[OW_STRIP];
@@ -589,13 +710,7 @@ static OW_LOOPS void max_pool2d_grad_f64_nest_0(
             y[y_at + c_index] = y_lanes[c_index - first];
           }
         }
-      }
-    }
-  }
-  /* grad_x_sum, for the gradient of x */
-  for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-    for (int64_t oh_index = 0; oh_index < oh; oh_index++) {
-      for (int64_t ow_index_ = 0; ow_index_ < ow; ow_index_++) {
+        /* grad_x_sum, for the gradient of x */
         for (int64_t first = c_begin, last; first < c_end; first = last) {
           last = first + ow_min_i64(c_end - first, 512);
           double grad_x_sum_lanes[OW_STRIP];
@@ -612,7 +727,7 @@ static OW_LOOPS void max_pool2d_grad_f64_nest_0(
                 const int64_t col = ow_index_ * sw + kw_index * dw - pw;
                 const int64_t x_at = ((leading_index * h + row) * w + col) * c;
                 const bool both_2 = ((row_is_below_h & (col < w)) & row_is_at_least_0) & (col >= 0);
-                const int64_t at = (((leading_index - leading_begin) * oh + oh_index) * ow +
+                const int64_t y_at = (((leading_index - leading_begin) * oh + oh_index) * ow +
                     ow_index_) * c_tile - c_begin;
                 const bool both_3 = (0 <= col) & (col < w);
                 if (both_3) {
@@ -620,34 +735,29 @@ static OW_LOOPS void max_pool2d_grad_f64_nest_0(
                   const double *const x_row = both_2 ? x + (x_at + start) : OW_ZEROS;
                   OW_INDEPENDENT
                   for (int64_t c_index = first; c_index < last; c_index++) {
-                    grad_x_sum_lanes[c_index - first] += (x_row[c_index - start] == y[at + c_index])
-                        ? 1.0 : 0.0;
+                    grad_x_sum_lanes[c_index - first] += (x_row[c_index - start] == y[y_at +
+                        c_index]) ? 1.0 : 0.0;
                   }
                 }
               }
             }
           }
-          const int64_t at = (((leading_index - leading_begin) * oh + oh_index) * ow + ow_index_) *
-              c_tile - c_begin;
           OW_INDEPENDENT
           for (int64_t c_index = first; c_index < last; c_index++) {
-            grad_x_sum[at + c_index] = grad_x_sum_lanes[c_index - first];
+            grad_x_sum[-c_begin + c_index] = grad_x_sum_lanes[c_index - first];
           }
         }
-      }
-    }
-  }
-  /* grad_x_ratio, for the gradient of x */
-  for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-    for (int64_t oh_index = 0; oh_index < oh; oh_index++) {
-      for (int64_t ow_index_ = 0; ow_index_ < ow; ow_index_++) {
-        const int64_t grad_y_at = ((leading_index * oh + oh_index) * ow + ow_index_) * c;
-        const int64_t at = (((leading_index - leading_begin) * oh + oh_index) * ow + ow_index_) *
-            c_tile - c_begin;
-        OW_INDEPENDENT
-        for (int64_t c_index = c_begin; c_index < c_end; c_index++) {
-          const int64_t at_2 = at + c_index;
-          grad_x_ratio[at_2] = grad_y[grad_y_at + c_index] / grad_x_sum[at_2];
+        /* grad_x_ratio, for the gradient of x */
+        {
+          const int64_t grad_y_at = ((leading_index * oh + oh_index) * ow + ow_index_) * c;
+          const int64_t grad_x_ratio_at =
+              (((leading_index - leading_begin) * oh + oh_index) * ow + ow_index_) * c_tile -
+              c_begin;
+          OW_INDEPENDENT
+          for (int64_t c_index = c_begin; c_index < c_end; c_index++) {
+            grad_x_ratio[grad_x_ratio_at + c_index] = grad_y[grad_y_at + c_index] /
+                grad_x_sum[-c_begin + c_index];
+          }
         }
       }
     }
@@ -715,18 +825,21 @@ static int max_pool2d_grad_f64_nest(ow_frame *frame OW_UNUSED) {
   void *stored[1] OW_UNUSED = {0};
   {
     const ow_tiled_axis axes[] = {
-        {leading, 1, OW_APART} /* ... */,
-        {c, 256, OW_APART} /* c */};
+        {leading, 1, OW_APART, false} /* ... */,
+        {c, 256, OW_APART, true} /* c */};
     const ow_tile_buffer buffers[] = {
         {8.0 * oh * ow, 0x3, OW_ONCE} /* y */,
-        {8.0 * oh * ow, 0x3, OW_ONCE} /* grad_x_sum */,
+        {8.0, 0x2, OW_ONCE} /* grad_x_sum */,
         {8.0 * oh * ow, 0x3, OW_ONCE} /* grad_x_ratio */};
+    const ow_tile_buffer footprints[] = {
+        {8.0, 0x2, OW_ONCE}};
     const ow_stage stage = {
         .run = max_pool2d_grad_f64_nest_0,
         .stored = stored,
         .work = 94.0 * leading * oh * ow * c * kh * kw + 13.0 * leading * oh * ow * c,
         .axis_count = 2, .axes = axes,
-        .buffer_count = 3, .buffers = buffers};
+        .buffer_count = 3, .buffers = buffers,
+        .footprint_count = 1, .footprints = footprints};
     const int status = frame->services->tiles(frame, &stage);
     if (status != OW_BODY_OK) return status;
   }
@@ -746,10 +859,10 @@ static int max_pool2d_requires(ow_frame *frame OW_UNUSED) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_max_pool2d)[] = {
-    {"max_pool2d@acd7826a/float32", .body = max_pool2d_f32_nest},
-    {"max_pool2d@acd7826a/float64", .body = max_pool2d_f64_nest},
-    {"max_pool2d_grad@ece67428/float32", .body = max_pool2d_grad_f32_nest},
-    {"max_pool2d_grad@ece67428/float64", .body = max_pool2d_grad_f64_nest},
+    {"max_pool2d@86c0ea6e/float32", .body = max_pool2d_f32_nest},
+    {"max_pool2d@86c0ea6e/float64", .body = max_pool2d_f64_nest},
+    {"max_pool2d_grad@021e5ee6/float32", .body = max_pool2d_grad_f32_nest},
+    {"max_pool2d_grad@021e5ee6/float64", .body = max_pool2d_grad_f64_nest},
     {"max_pool2d_requires@be25b4f6", .body = max_pool2d_requires},
     {.name = NULL},
 };

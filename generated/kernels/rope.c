@@ -219,7 +219,7 @@ static OW_RARE int rope_f32_faults(ow_frame *frame OW_UNUSED) {
   if (!(stored[17] = ow_keep(frame, 8.0))) return OW_BODY_NO_MEMORY; /* check */
   {
     const ow_tiled_axis axes[] = {
-        {d, 64, OW_SUMMED} /* d */};
+        {d, 64, OW_SUMMED, true} /* d */};
     const ow_total totals[] = {
         {stored[0], 1.0, OW_INT64, OW_MAX, false} /* check_amax */,
         {stored[1], 1.0, OW_INT64, OW_MIN, false} /* check_amin */,
@@ -466,7 +466,7 @@ static int rope_f32_nest(ow_frame *frame OW_UNUSED) {
   if (!(stored[4] = ow_keep(frame, 1.0))) return OW_BODY_NO_MEMORY; /* check */
   {
     const ow_tiled_axis axes[] = {
-        {d, 64, OW_SUMMED} /* d */};
+        {d, 64, OW_SUMMED, true} /* d */};
     const ow_total totals[] = {
         {stored[0], 1.0, OW_BOOL, OW_MAX, false} /* check_amax */,
         {stored[1], 1.0, OW_BOOL, OW_MAX, false} /* check_amax */,
@@ -495,9 +495,9 @@ static int rope_f32_nest(ow_frame *frame OW_UNUSED) {
   }
   {
     const ow_tiled_axis axes[] = {
-        {leading, 1, OW_APART} /* ... */,
-        {t, 1, OW_APART} /* t */,
-        {d, 64, OW_APART} /* d */};
+        {leading, 1, OW_APART, false} /* ... */,
+        {t, 1, OW_APART, false} /* t */,
+        {d, 64, OW_APART, true} /* d */};
     const ow_stage stage = {
         .run = rope_f32_nest_2,
         .stored = stored,
@@ -725,7 +725,7 @@ static OW_RARE int rope_f64_faults(ow_frame *frame OW_UNUSED) {
   if (!(stored[17] = ow_keep(frame, 8.0))) return OW_BODY_NO_MEMORY; /* check */
   {
     const ow_tiled_axis axes[] = {
-        {d, 64, OW_SUMMED} /* d */};
+        {d, 64, OW_SUMMED, true} /* d */};
     const ow_total totals[] = {
         {stored[0], 1.0, OW_INT64, OW_MAX, false} /* check_amax */,
         {stored[1], 1.0, OW_INT64, OW_MIN, false} /* check_amin */,
@@ -972,7 +972,7 @@ static int rope_f64_nest(ow_frame *frame OW_UNUSED) {
   if (!(stored[4] = ow_keep(frame, 1.0))) return OW_BODY_NO_MEMORY; /* check */
   {
     const ow_tiled_axis axes[] = {
-        {d, 64, OW_SUMMED} /* d */};
+        {d, 64, OW_SUMMED, true} /* d */};
     const ow_total totals[] = {
         {stored[0], 1.0, OW_BOOL, OW_MAX, false} /* check_amax */,
         {stored[1], 1.0, OW_BOOL, OW_MAX, false} /* check_amax */,
@@ -1001,9 +1001,9 @@ static int rope_f64_nest(ow_frame *frame OW_UNUSED) {
   }
   {
     const ow_tiled_axis axes[] = {
-        {leading, 1, OW_APART} /* ... */,
-        {t, 1, OW_APART} /* t */,
-        {d, 64, OW_APART} /* d */};
+        {leading, 1, OW_APART, false} /* ... */,
+        {t, 1, OW_APART, false} /* t */,
+        {d, 64, OW_APART, true} /* d */};
     const ow_stage stage = {
         .run = rope_f64_nest_2,
         .stored = stored,
@@ -1024,7 +1024,6 @@ static OW_LOOPS void rope_grad_f32_nest_0(
   const bool wants_grad_sine = frame->tensors[6].data != NULL;
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
-  const int64_t t_tile = tile->extent[1];
   const int64_t t_begin = tile->begin[1];
   const int64_t t_end = tile->end[1];
   float *restrict grad_x_product = tile->buffers[0];
@@ -1037,200 +1036,183 @@ static OW_LOOPS void rope_grad_f32_nest_0(
   const float *restrict grad_y = ow_elements(frame, 3);
   const float *restrict cosine = ow_elements(frame, 1);
   const float *restrict x = ow_elements(frame, 0);
-  if (wants_grad_x) {
-    /* grad_x_product, for the gradient of x */
+  const bool either = wants_grad_x | wants_grad_sine;
+  if (either) {
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
-        const int64_t at = leading_index * t + t_index;
-        const int64_t grad_y_at = at * d;
-        const int64_t sine_at = at * r;
-        const int64_t grad_x_product_at =
-            ((leading_index - leading_begin) * t_tile + (t_index - t_begin)) * d;
-        for (int64_t start = 0, stop; start < d; start = stop) {
-          stop = start + ow_run(start - r, 1, ow_min_i64(d - start, 512));
-          const float *const sine_row = (start < r) ? sine + (sine_at + start) : OW_ZEROS;
-          OW_INDEPENDENT
-          for (int64_t d_index = start; d_index < stop; d_index++) {
-            grad_x_product[grad_x_product_at + d_index] = -grad_y[grad_y_at + d_index] *
-                sine_row[d_index - start];
-          }
-        }
-      }
-    }
-  }
-  if (wants_grad_x) {
-    /* grad_x_product, for the gradient of x */
-    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
-        const int64_t at = r - -r;
-        const int64_t at_2 = leading_index * t + t_index;
-        const int64_t grad_y_at = at_2 * d;
-        const int64_t sine_at = at_2 * r - r;
-        const int64_t grad_x_product_2_at =
-            ((leading_index - leading_begin) * t_tile + (t_index - t_begin)) * d;
-        for (int64_t start = 0, stop; start < d; start = stop) {
-          stop = start + ow_run(start - at, 1, ow_run(start - r, 1, ow_min_i64(d - start, 512)));
-          const int64_t start_minus_r = start - r;
-          const float *const sine_row = ((start_minus_r >= 0) & (start_minus_r < r))
-              ? sine + (sine_at + start) : OW_ZEROS;
-          OW_INDEPENDENT
-          for (int64_t d_index = start; d_index < stop; d_index++) {
-            grad_x_product_2[grad_x_product_2_at + d_index] = grad_y[grad_y_at + d_index] *
-                sine_row[d_index - start];
-          }
-        }
-      }
-    }
-  }
-  if (wants_grad_x) {
-    /* grad_x, for the gradient of x */
-    {
-      const int64_t twice_r = 2 * r;
-      for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+      if (either) {
         for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
-          const int64_t minus_r = -r;
-          const int64_t d_minus_r = d - r;
-          const int64_t r_minus_minus_r = r - minus_r;
-          const int64_t d_minus_minus_r = d - minus_r;
-          const int64_t at = leading_index * t + t_index;
-          const int64_t at_2 = at * d;
-          const int64_t cosine_at = at * r;
-          const int64_t cosine_at_2 = cosine_at - r;
-          const int64_t twice_r_minus_r = twice_r - r;
-          const int64_t at_3 = ((leading_index - leading_begin) * t_tile + (t_index - t_begin)) * d;
-          const int64_t grad_x_product_2_at = at_3 + r;
-          const int64_t grad_x_product_at = at_3 - r;
-          for (int64_t start = 0, stop; start < d; start = stop) {
-            stop = start + ow_run(start - twice_r_minus_r, 1,
-                ow_run(start, 1, ow_run(start - d_minus_r, 1,
-                ow_run(start + r, 1, ow_run(start - d_minus_minus_r, 1,
-                ow_run(start - r_minus_minus_r, 1,
-                ow_run(start - twice_r, 1, ow_run(start - r, 1, ow_min_i64(d - start, 512)))))))));
-            const bool start_is_below_r = start < r;
-            const float *const cosine_row = start_is_below_r ? cosine + (cosine_at + start)
-                : OW_ZEROS;
-            const int64_t start_minus_r = start - r;
-            const bool is_at_least = start_minus_r >= 0;
-            const bool start_minus_r_is_below_r = start_minus_r < r;
-            const float *const cosine_row_2 = (is_at_least & start_minus_r_is_below_r)
-                ? cosine + (cosine_at_2 + start) : OW_ZEROS;
-            const bool start_minus_r_is_below_d = start_minus_r < d;
-            const bool start_is_at_least_r = start >= r;
-            const int64_t start_plus_r = start + r;
-            const bool start_plus_r_is_at_least_0 = start_plus_r >= 0;
-            const bool start_plus_r_is_below_d = start_plus_r < d;
-            const float *const grad_x_product_2_row =
-                (start_plus_r_is_at_least_0 & start_plus_r_is_below_d)
-                ? grad_x_product_2 + (grad_x_product_2_at + start) : OW_ZEROS;
-            const float *const grad_x_product_row = (is_at_least & start_minus_r_is_below_d)
-                ? grad_x_product + (grad_x_product_at + start) : OW_ZEROS;
-            const bool both = start_is_at_least_r & (start >= twice_r);
-            const bool both_2 = ((start_plus_r >= r) & (start_plus_r < twice_r)) &
-                start_plus_r_is_at_least_0;
-            const bool both_3 = both_2 & start_plus_r_is_below_d;
-            const bool in_range = start_is_at_least_r & (start < twice_r);
-            const bool both_4 = (start_minus_r_is_below_r & is_at_least) & start_minus_r_is_below_d;
-            OW_INDEPENDENT
-            for (int64_t d_index = start; d_index < stop; d_index++) {
-              const int64_t at_4 = at_2 + d_index;
-              const float grad_y_i = grad_y[at_4];
-              const int64_t d_offset = d_index - start;
-              const float cosine_i = cosine_row[d_offset];
-              const float cosine_i_2 = cosine_row_2[d_offset];
-              const float grad_x_product_2_i = grad_x_product_2_row[d_offset];
-              const float grad_x_product_i = grad_x_product_row[d_offset];
-              const float total = (both ? grad_y_i : 0.0f) + (both_3 ? grad_x_product_2_i : 0.0f) +
-                  (in_range ? grad_y_i * cosine_i_2 : 0.0f);
-              grad_x[at_4] = total + (both_4 ? grad_x_product_i : 0.0f) +
-                  (start_is_below_r ? grad_y_i * cosine_i : 0.0f);
+          if (wants_grad_x) {
+            /* grad_x_product, for the gradient of x */
+            {
+              const int64_t at = leading_index * t + t_index;
+              const int64_t grad_y_at = at * d;
+              const int64_t sine_at = at * r;
+              for (int64_t start = 0, stop; start < d; start = stop) {
+                stop = start + ow_run(start - r, 1, ow_min_i64(d - start, 512));
+                const float *const sine_row = (start < r) ? sine + (sine_at + start) : OW_ZEROS;
+                OW_INDEPENDENT
+                for (int64_t d_index = start; d_index < stop; d_index++) {
+                  grad_x_product[d_index] = -grad_y[grad_y_at + d_index] *
+                      sine_row[d_index - start];
+                }
+              }
             }
           }
-        }
-      }
-    }
-  }
-  if (wants_grad_sine) {
-    /* grad_sine_product, for the gradient of sine */
-    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
-        const int64_t d_minus_r = d - r;
-        const int64_t at = (leading_index * t + t_index) * d;
-        const int64_t x_at = at + r;
-        const int64_t grad_sine_product_at =
-            ((leading_index - leading_begin) * t_tile + (t_index - t_begin)) * d;
-        for (int64_t start = 0, stop; start < d; start = stop) {
-          stop = start + ow_run(start - d_minus_r, 1,
-              ow_run(start + r, 1, ow_min_i64(d - start, 512)));
-          const int64_t start_plus_r = start + r;
-          const float *const x_row = ((start_plus_r >= 0) & (start_plus_r < d)) ? x + (x_at + start)
-              : OW_ZEROS;
-          OW_INDEPENDENT
-          for (int64_t d_index = start; d_index < stop; d_index++) {
-            grad_sine_product[grad_sine_product_at + d_index] = -grad_y[at + d_index] *
-                x_row[d_index - start];
+          if (wants_grad_x) {
+            /* grad_x_product, for the gradient of x */
+            {
+              const int64_t at = r - -r;
+              const int64_t at_2 = leading_index * t + t_index;
+              const int64_t grad_y_at = at_2 * d;
+              const int64_t sine_at = at_2 * r - r;
+              for (int64_t start = 0, stop; start < d; start = stop) {
+                stop = start + ow_run(start - at, 1,
+                    ow_run(start - r, 1, ow_min_i64(d - start, 512)));
+                const int64_t start_minus_r = start - r;
+                const float *const sine_row = ((start_minus_r >= 0) & (start_minus_r < r))
+                    ? sine + (sine_at + start) : OW_ZEROS;
+                OW_INDEPENDENT
+                for (int64_t d_index = start; d_index < stop; d_index++) {
+                  grad_x_product_2[d_index] = grad_y[grad_y_at + d_index] *
+                      sine_row[d_index - start];
+                }
+              }
+            }
           }
-        }
-      }
-    }
-  }
-  if (wants_grad_sine) {
-    /* grad_sine_product, for the gradient of sine */
-    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
-        const int64_t at = d - -r;
-        const int64_t at_2 = (leading_index * t + t_index) * d;
-        const int64_t x_at = at_2 - r;
-        const int64_t grad_sine_product_2_at =
-            ((leading_index - leading_begin) * t_tile + (t_index - t_begin)) * d;
-        for (int64_t start = 0, stop; start < d; start = stop) {
-          stop = start + ow_run(start - at, 1, ow_run(start - r, 1, ow_min_i64(d - start, 512)));
-          const int64_t start_minus_r = start - r;
-          const float *const x_row = ((start_minus_r >= 0) & (start_minus_r < d))
-              ? x + (x_at + start) : OW_ZEROS;
-          OW_INDEPENDENT
-          for (int64_t d_index = start; d_index < stop; d_index++) {
-            grad_sine_product_2[grad_sine_product_2_at + d_index] = grad_y[at_2 + d_index] *
-                x_row[d_index - start];
+          if (wants_grad_x) {
+            /* grad_x, for the gradient of x */
+            {
+              const int64_t twice_r = 2 * r;
+              const int64_t minus_r = -r;
+              const int64_t d_minus_r = d - r;
+              const int64_t r_minus_minus_r = r - minus_r;
+              const int64_t d_minus_minus_r = d - minus_r;
+              const int64_t at = leading_index * t + t_index;
+              const int64_t at_2 = at * d;
+              const int64_t cosine_at = at * r;
+              const int64_t cosine_at_2 = cosine_at - r;
+              const int64_t twice_r_minus_r = twice_r - r;
+              for (int64_t start = 0, stop; start < d; start = stop) {
+                stop = start + ow_run(start - twice_r_minus_r, 1,
+                    ow_run(start, 1, ow_run(start - d_minus_r, 1,
+                    ow_run(start + r, 1, ow_run(start - d_minus_minus_r, 1,
+                    ow_run(start - r_minus_minus_r, 1,
+                    ow_run(start - twice_r, 1, ow_run(start - r, 1,
+                    ow_min_i64(d - start, 512)))))))));
+                const bool start_is_below_r = start < r;
+                const float *const cosine_row = start_is_below_r ? cosine + (cosine_at + start)
+                    : OW_ZEROS;
+                const int64_t start_minus_r = start - r;
+                const bool is_at_least = start_minus_r >= 0;
+                const bool start_minus_r_is_below_r = start_minus_r < r;
+                const float *const cosine_row_2 = (is_at_least & start_minus_r_is_below_r)
+                    ? cosine + (cosine_at_2 + start) : OW_ZEROS;
+                const bool start_minus_r_is_below_d = start_minus_r < d;
+                const bool start_is_at_least_r = start >= r;
+                const int64_t start_plus_r = start + r;
+                const bool start_plus_r_is_at_least_0 = start_plus_r >= 0;
+                const bool start_plus_r_is_below_d = start_plus_r < d;
+                const float *const grad_x_product_2_row =
+                    (start_plus_r_is_at_least_0 & start_plus_r_is_below_d)
+                    ? grad_x_product_2 + (r + start) : OW_ZEROS;
+                const float *const grad_x_product_row = (is_at_least & start_minus_r_is_below_d)
+                    ? grad_x_product + (minus_r + start) : OW_ZEROS;
+                const bool both = start_is_at_least_r & (start >= twice_r);
+                const bool both_2 = ((start_plus_r >= r) & (start_plus_r < twice_r)) &
+                    start_plus_r_is_at_least_0;
+                const bool both_3 = both_2 & start_plus_r_is_below_d;
+                const bool in_range = start_is_at_least_r & (start < twice_r);
+                const bool both_4 = (start_minus_r_is_below_r & is_at_least) &
+                    start_minus_r_is_below_d;
+                OW_INDEPENDENT
+                for (int64_t d_index = start; d_index < stop; d_index++) {
+                  const int64_t at_3 = at_2 + d_index;
+                  const float grad_y_i = grad_y[at_3];
+                  const int64_t d_offset = d_index - start;
+                  const float cosine_i = cosine_row[d_offset];
+                  const float cosine_i_2 = cosine_row_2[d_offset];
+                  const float grad_x_product_2_i = grad_x_product_2_row[d_offset];
+                  const float grad_x_product_i = grad_x_product_row[d_offset];
+                  const float total = (both ? grad_y_i : 0.0f) +
+                      (both_3 ? grad_x_product_2_i : 0.0f) +
+                      (in_range ? grad_y_i * cosine_i_2 : 0.0f);
+                  grad_x[at_3] = total + (both_4 ? grad_x_product_i : 0.0f) +
+                      (start_is_below_r ? grad_y_i * cosine_i : 0.0f);
+                }
+              }
+            }
           }
-        }
-      }
-    }
-  }
-  if (wants_grad_sine) {
-    /* grad_sine, for the gradient of sine */
-    {
-      const int64_t twice_r = 2 * r;
-      for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-        for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
-          const int64_t d_minus_r = d - r;
-          const int64_t grad_sine_at = (leading_index * t + t_index) * r;
-          const int64_t twice_r_minus_r = twice_r - r;
-          const int64_t at = ((leading_index - leading_begin) * t_tile + (t_index - t_begin)) * d;
-          const int64_t grad_sine_product_2_at = at + r;
-          for (int64_t start = 0, stop; start < r; start = stop) {
-            stop = start + ow_run(start - d, 1,
-                ow_run(start - twice_r_minus_r, 1,
-                ow_run(start, 1, ow_run(start - d_minus_r, 1,
-                ow_run(start + r, 1, ow_min_i64(r - start, 512))))));
-            const int64_t start_plus_r = start + r;
-            const bool start_plus_r_is_at_least_0 = start_plus_r >= 0;
-            const bool start_plus_r_is_below_d = start_plus_r < d;
-            const float *const grad_sine_product_2_row =
-                (start_plus_r_is_at_least_0 & start_plus_r_is_below_d)
-                ? grad_sine_product_2 + (grad_sine_product_2_at + start) : OW_ZEROS;
-            const bool start_is_below_d = start < d;
-            const float *const grad_sine_product_row = start_is_below_d
-                ? grad_sine_product + (at + start) : OW_ZEROS;
-            const bool both = ((start_plus_r >= r) & (start_plus_r < twice_r)) &
-                start_plus_r_is_at_least_0;
-            const bool both_2 = both & start_plus_r_is_below_d;
-            OW_INDEPENDENT
-            for (int64_t r_index = start; r_index < stop; r_index++) {
-              const int64_t r_offset = r_index - start;
-              const float grad_sine_product_2_i = grad_sine_product_2_row[r_offset];
-              const float grad_sine_product_i = grad_sine_product_row[r_offset];
-              grad_sine[grad_sine_at + r_index] = (both_2 ? grad_sine_product_2_i : 0.0f) +
-                  (start_is_below_d ? grad_sine_product_i : 0.0f);
+          if (wants_grad_sine) {
+            /* grad_sine_product, for the gradient of sine */
+            {
+              const int64_t d_minus_r = d - r;
+              const int64_t at = (leading_index * t + t_index) * d;
+              const int64_t x_at = at + r;
+              for (int64_t start = 0, stop; start < d; start = stop) {
+                stop = start + ow_run(start - d_minus_r, 1,
+                    ow_run(start + r, 1, ow_min_i64(d - start, 512)));
+                const int64_t start_plus_r = start + r;
+                const float *const x_row = ((start_plus_r >= 0) & (start_plus_r < d))
+                    ? x + (x_at + start) : OW_ZEROS;
+                OW_INDEPENDENT
+                for (int64_t d_index = start; d_index < stop; d_index++) {
+                  grad_sine_product[d_index] = -grad_y[at + d_index] * x_row[d_index - start];
+                }
+              }
+            }
+          }
+          if (wants_grad_sine) {
+            /* grad_sine_product, for the gradient of sine */
+            {
+              const int64_t at = d - -r;
+              const int64_t at_2 = (leading_index * t + t_index) * d;
+              const int64_t x_at = at_2 - r;
+              for (int64_t start = 0, stop; start < d; start = stop) {
+                stop = start + ow_run(start - at, 1,
+                    ow_run(start - r, 1, ow_min_i64(d - start, 512)));
+                const int64_t start_minus_r = start - r;
+                const float *const x_row = ((start_minus_r >= 0) & (start_minus_r < d))
+                    ? x + (x_at + start) : OW_ZEROS;
+                OW_INDEPENDENT
+                for (int64_t d_index = start; d_index < stop; d_index++) {
+                  grad_sine_product_2[d_index] = grad_y[at_2 + d_index] * x_row[d_index - start];
+                }
+              }
+            }
+          }
+          if (wants_grad_sine) {
+            /* grad_sine, for the gradient of sine */
+            {
+              const int64_t twice_r = 2 * r;
+              const int64_t d_minus_r = d - r;
+              const int64_t grad_sine_at = (leading_index * t + t_index) * r;
+              const int64_t twice_r_minus_r = twice_r - r;
+              for (int64_t start = 0, stop; start < r; start = stop) {
+                stop = start + ow_run(start - d, 1,
+                    ow_run(start - twice_r_minus_r, 1,
+                    ow_run(start, 1, ow_run(start - d_minus_r, 1,
+                    ow_run(start + r, 1, ow_min_i64(r - start, 512))))));
+                const int64_t start_plus_r = start + r;
+                const bool start_plus_r_is_at_least_0 = start_plus_r >= 0;
+                const bool start_plus_r_is_below_d = start_plus_r < d;
+                const float *const grad_sine_product_2_row =
+                    (start_plus_r_is_at_least_0 & start_plus_r_is_below_d)
+                    ? grad_sine_product_2 + (r + start) : OW_ZEROS;
+                const bool start_is_below_d = start < d;
+                const float *const grad_sine_product_row = start_is_below_d
+                    ? grad_sine_product + start : OW_ZEROS;
+                const bool both = ((start_plus_r >= r) & (start_plus_r < twice_r)) &
+                    start_plus_r_is_at_least_0;
+                const bool both_2 = both & start_plus_r_is_below_d;
+                OW_INDEPENDENT
+                for (int64_t r_index = start; r_index < stop; r_index++) {
+                  const int64_t r_offset = r_index - start;
+                  const float grad_sine_product_2_i = grad_sine_product_2_row[r_offset];
+                  const float grad_sine_product_i = grad_sine_product_row[r_offset];
+                  grad_sine[grad_sine_at + r_index] = (both_2 ? grad_sine_product_2_i : 0.0f) +
+                      (start_is_below_d ? grad_sine_product_i : 0.0f);
+                }
+              }
             }
           }
         }
@@ -1310,17 +1292,17 @@ static int rope_grad_f32_nest(ow_frame *frame OW_UNUSED) {
   const bool wants_grad_x = frame->tensors[4].data != NULL;
   const bool wants_grad_cosine = frame->tensors[5].data != NULL;
   const bool wants_grad_sine = frame->tensors[6].data != NULL;
-  const bool either = ((wants_grad_x | wants_grad_sine) | wants_grad_sine) | wants_grad_sine;
+  const bool either = wants_grad_x | wants_grad_sine;
   void *stored[1] OW_UNUSED = {0};
   if (either) {
     const ow_tiled_axis axes[] = {
-        {leading, 1, OW_APART} /* ... */,
-        {t, 1, OW_APART} /* t */};
+        {leading, 1, OW_APART, false} /* ... */,
+        {t, 1, OW_APART, false} /* t */};
     const ow_tile_buffer buffers[] = {
-        {4.0 * d, 0x3, OW_ONCE} /* grad_x_product */,
-        {4.0 * d, 0x3, OW_ONCE} /* grad_x_product */,
-        {4.0 * d, 0x3, OW_ONCE} /* grad_sine_product */,
-        {4.0 * d, 0x3, OW_ONCE} /* grad_sine_product */};
+        {4.0 * d, 0x0, OW_ONCE} /* grad_x_product */,
+        {4.0 * d, 0x0, OW_ONCE} /* grad_x_product */,
+        {4.0 * d, 0x0, OW_ONCE} /* grad_sine_product */,
+        {4.0 * d, 0x0, OW_ONCE} /* grad_sine_product */};
     const ow_stage stage = {
         .run = rope_grad_f32_nest_0,
         .stored = stored,
@@ -1332,9 +1314,9 @@ static int rope_grad_f32_nest(ow_frame *frame OW_UNUSED) {
   }
   if (wants_grad_cosine) {
     const ow_tiled_axis axes[] = {
-        {leading, 1, OW_APART} /* ... */,
-        {t, 1, OW_APART} /* t */,
-        {r, 64, OW_APART} /* r */};
+        {leading, 1, OW_APART, false} /* ... */,
+        {t, 1, OW_APART, false} /* t */,
+        {r, 64, OW_APART, true} /* r */};
     const ow_stage stage = {
         .run = rope_grad_f32_nest_1,
         .stored = stored,
@@ -1355,7 +1337,6 @@ static OW_LOOPS void rope_grad_f64_nest_0(
   const bool wants_grad_sine = frame->tensors[6].data != NULL;
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
-  const int64_t t_tile = tile->extent[1];
   const int64_t t_begin = tile->begin[1];
   const int64_t t_end = tile->end[1];
   double *restrict grad_x_product = tile->buffers[0];
@@ -1368,200 +1349,183 @@ static OW_LOOPS void rope_grad_f64_nest_0(
   const double *restrict grad_y = ow_elements(frame, 3);
   const double *restrict cosine = ow_elements(frame, 1);
   const double *restrict x = ow_elements(frame, 0);
-  if (wants_grad_x) {
-    /* grad_x_product, for the gradient of x */
+  const bool either = wants_grad_x | wants_grad_sine;
+  if (either) {
     for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
-        const int64_t at = leading_index * t + t_index;
-        const int64_t grad_y_at = at * d;
-        const int64_t sine_at = at * r;
-        const int64_t grad_x_product_at =
-            ((leading_index - leading_begin) * t_tile + (t_index - t_begin)) * d;
-        for (int64_t start = 0, stop; start < d; start = stop) {
-          stop = start + ow_run(start - r, 1, ow_min_i64(d - start, 512));
-          const double *const sine_row = (start < r) ? sine + (sine_at + start) : OW_ZEROS;
-          OW_INDEPENDENT
-          for (int64_t d_index = start; d_index < stop; d_index++) {
-            grad_x_product[grad_x_product_at + d_index] = -grad_y[grad_y_at + d_index] *
-                sine_row[d_index - start];
-          }
-        }
-      }
-    }
-  }
-  if (wants_grad_x) {
-    /* grad_x_product, for the gradient of x */
-    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
-        const int64_t at = r - -r;
-        const int64_t at_2 = leading_index * t + t_index;
-        const int64_t grad_y_at = at_2 * d;
-        const int64_t sine_at = at_2 * r - r;
-        const int64_t grad_x_product_2_at =
-            ((leading_index - leading_begin) * t_tile + (t_index - t_begin)) * d;
-        for (int64_t start = 0, stop; start < d; start = stop) {
-          stop = start + ow_run(start - at, 1, ow_run(start - r, 1, ow_min_i64(d - start, 512)));
-          const int64_t start_minus_r = start - r;
-          const double *const sine_row = ((start_minus_r >= 0) & (start_minus_r < r))
-              ? sine + (sine_at + start) : OW_ZEROS;
-          OW_INDEPENDENT
-          for (int64_t d_index = start; d_index < stop; d_index++) {
-            grad_x_product_2[grad_x_product_2_at + d_index] = grad_y[grad_y_at + d_index] *
-                sine_row[d_index - start];
-          }
-        }
-      }
-    }
-  }
-  if (wants_grad_x) {
-    /* grad_x, for the gradient of x */
-    {
-      const int64_t twice_r = 2 * r;
-      for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+      if (either) {
         for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
-          const int64_t minus_r = -r;
-          const int64_t d_minus_r = d - r;
-          const int64_t r_minus_minus_r = r - minus_r;
-          const int64_t d_minus_minus_r = d - minus_r;
-          const int64_t at = leading_index * t + t_index;
-          const int64_t at_2 = at * d;
-          const int64_t cosine_at = at * r;
-          const int64_t cosine_at_2 = cosine_at - r;
-          const int64_t twice_r_minus_r = twice_r - r;
-          const int64_t at_3 = ((leading_index - leading_begin) * t_tile + (t_index - t_begin)) * d;
-          const int64_t grad_x_product_2_at = at_3 + r;
-          const int64_t grad_x_product_at = at_3 - r;
-          for (int64_t start = 0, stop; start < d; start = stop) {
-            stop = start + ow_run(start - twice_r_minus_r, 1,
-                ow_run(start, 1, ow_run(start - d_minus_r, 1,
-                ow_run(start + r, 1, ow_run(start - d_minus_minus_r, 1,
-                ow_run(start - r_minus_minus_r, 1,
-                ow_run(start - twice_r, 1, ow_run(start - r, 1, ow_min_i64(d - start, 512)))))))));
-            const bool start_is_below_r = start < r;
-            const double *const cosine_row = start_is_below_r ? cosine + (cosine_at + start)
-                : OW_ZEROS;
-            const int64_t start_minus_r = start - r;
-            const bool is_at_least = start_minus_r >= 0;
-            const bool start_minus_r_is_below_r = start_minus_r < r;
-            const double *const cosine_row_2 = (is_at_least & start_minus_r_is_below_r)
-                ? cosine + (cosine_at_2 + start) : OW_ZEROS;
-            const bool start_minus_r_is_below_d = start_minus_r < d;
-            const bool start_is_at_least_r = start >= r;
-            const int64_t start_plus_r = start + r;
-            const bool start_plus_r_is_at_least_0 = start_plus_r >= 0;
-            const bool start_plus_r_is_below_d = start_plus_r < d;
-            const double *const grad_x_product_2_row =
-                (start_plus_r_is_at_least_0 & start_plus_r_is_below_d)
-                ? grad_x_product_2 + (grad_x_product_2_at + start) : OW_ZEROS;
-            const double *const grad_x_product_row = (is_at_least & start_minus_r_is_below_d)
-                ? grad_x_product + (grad_x_product_at + start) : OW_ZEROS;
-            const bool both = start_is_at_least_r & (start >= twice_r);
-            const bool both_2 = ((start_plus_r >= r) & (start_plus_r < twice_r)) &
-                start_plus_r_is_at_least_0;
-            const bool both_3 = both_2 & start_plus_r_is_below_d;
-            const bool in_range = start_is_at_least_r & (start < twice_r);
-            const bool both_4 = (start_minus_r_is_below_r & is_at_least) & start_minus_r_is_below_d;
-            OW_INDEPENDENT
-            for (int64_t d_index = start; d_index < stop; d_index++) {
-              const int64_t at_4 = at_2 + d_index;
-              const double grad_y_i = grad_y[at_4];
-              const int64_t d_offset = d_index - start;
-              const double cosine_i = cosine_row[d_offset];
-              const double cosine_i_2 = cosine_row_2[d_offset];
-              const double grad_x_product_2_i = grad_x_product_2_row[d_offset];
-              const double grad_x_product_i = grad_x_product_row[d_offset];
-              const double total = (both ? grad_y_i : 0.0) + (both_3 ? grad_x_product_2_i : 0.0) +
-                  (in_range ? grad_y_i * cosine_i_2 : 0.0);
-              grad_x[at_4] = total + (both_4 ? grad_x_product_i : 0.0) +
-                  (start_is_below_r ? grad_y_i * cosine_i : 0.0);
+          if (wants_grad_x) {
+            /* grad_x_product, for the gradient of x */
+            {
+              const int64_t at = leading_index * t + t_index;
+              const int64_t grad_y_at = at * d;
+              const int64_t sine_at = at * r;
+              for (int64_t start = 0, stop; start < d; start = stop) {
+                stop = start + ow_run(start - r, 1, ow_min_i64(d - start, 512));
+                const double *const sine_row = (start < r) ? sine + (sine_at + start) : OW_ZEROS;
+                OW_INDEPENDENT
+                for (int64_t d_index = start; d_index < stop; d_index++) {
+                  grad_x_product[d_index] = -grad_y[grad_y_at + d_index] *
+                      sine_row[d_index - start];
+                }
+              }
             }
           }
-        }
-      }
-    }
-  }
-  if (wants_grad_sine) {
-    /* grad_sine_product, for the gradient of sine */
-    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
-        const int64_t d_minus_r = d - r;
-        const int64_t at = (leading_index * t + t_index) * d;
-        const int64_t x_at = at + r;
-        const int64_t grad_sine_product_at =
-            ((leading_index - leading_begin) * t_tile + (t_index - t_begin)) * d;
-        for (int64_t start = 0, stop; start < d; start = stop) {
-          stop = start + ow_run(start - d_minus_r, 1,
-              ow_run(start + r, 1, ow_min_i64(d - start, 512)));
-          const int64_t start_plus_r = start + r;
-          const double *const x_row = ((start_plus_r >= 0) & (start_plus_r < d))
-              ? x + (x_at + start) : OW_ZEROS;
-          OW_INDEPENDENT
-          for (int64_t d_index = start; d_index < stop; d_index++) {
-            grad_sine_product[grad_sine_product_at + d_index] = -grad_y[at + d_index] *
-                x_row[d_index - start];
+          if (wants_grad_x) {
+            /* grad_x_product, for the gradient of x */
+            {
+              const int64_t at = r - -r;
+              const int64_t at_2 = leading_index * t + t_index;
+              const int64_t grad_y_at = at_2 * d;
+              const int64_t sine_at = at_2 * r - r;
+              for (int64_t start = 0, stop; start < d; start = stop) {
+                stop = start + ow_run(start - at, 1,
+                    ow_run(start - r, 1, ow_min_i64(d - start, 512)));
+                const int64_t start_minus_r = start - r;
+                const double *const sine_row = ((start_minus_r >= 0) & (start_minus_r < r))
+                    ? sine + (sine_at + start) : OW_ZEROS;
+                OW_INDEPENDENT
+                for (int64_t d_index = start; d_index < stop; d_index++) {
+                  grad_x_product_2[d_index] = grad_y[grad_y_at + d_index] *
+                      sine_row[d_index - start];
+                }
+              }
+            }
           }
-        }
-      }
-    }
-  }
-  if (wants_grad_sine) {
-    /* grad_sine_product, for the gradient of sine */
-    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
-        const int64_t at = d - -r;
-        const int64_t at_2 = (leading_index * t + t_index) * d;
-        const int64_t x_at = at_2 - r;
-        const int64_t grad_sine_product_2_at =
-            ((leading_index - leading_begin) * t_tile + (t_index - t_begin)) * d;
-        for (int64_t start = 0, stop; start < d; start = stop) {
-          stop = start + ow_run(start - at, 1, ow_run(start - r, 1, ow_min_i64(d - start, 512)));
-          const int64_t start_minus_r = start - r;
-          const double *const x_row = ((start_minus_r >= 0) & (start_minus_r < d))
-              ? x + (x_at + start) : OW_ZEROS;
-          OW_INDEPENDENT
-          for (int64_t d_index = start; d_index < stop; d_index++) {
-            grad_sine_product_2[grad_sine_product_2_at + d_index] = grad_y[at_2 + d_index] *
-                x_row[d_index - start];
+          if (wants_grad_x) {
+            /* grad_x, for the gradient of x */
+            {
+              const int64_t twice_r = 2 * r;
+              const int64_t minus_r = -r;
+              const int64_t d_minus_r = d - r;
+              const int64_t r_minus_minus_r = r - minus_r;
+              const int64_t d_minus_minus_r = d - minus_r;
+              const int64_t at = leading_index * t + t_index;
+              const int64_t at_2 = at * d;
+              const int64_t cosine_at = at * r;
+              const int64_t cosine_at_2 = cosine_at - r;
+              const int64_t twice_r_minus_r = twice_r - r;
+              for (int64_t start = 0, stop; start < d; start = stop) {
+                stop = start + ow_run(start - twice_r_minus_r, 1,
+                    ow_run(start, 1, ow_run(start - d_minus_r, 1,
+                    ow_run(start + r, 1, ow_run(start - d_minus_minus_r, 1,
+                    ow_run(start - r_minus_minus_r, 1,
+                    ow_run(start - twice_r, 1, ow_run(start - r, 1,
+                    ow_min_i64(d - start, 512)))))))));
+                const bool start_is_below_r = start < r;
+                const double *const cosine_row = start_is_below_r ? cosine + (cosine_at + start)
+                    : OW_ZEROS;
+                const int64_t start_minus_r = start - r;
+                const bool is_at_least = start_minus_r >= 0;
+                const bool start_minus_r_is_below_r = start_minus_r < r;
+                const double *const cosine_row_2 = (is_at_least & start_minus_r_is_below_r)
+                    ? cosine + (cosine_at_2 + start) : OW_ZEROS;
+                const bool start_minus_r_is_below_d = start_minus_r < d;
+                const bool start_is_at_least_r = start >= r;
+                const int64_t start_plus_r = start + r;
+                const bool start_plus_r_is_at_least_0 = start_plus_r >= 0;
+                const bool start_plus_r_is_below_d = start_plus_r < d;
+                const double *const grad_x_product_2_row =
+                    (start_plus_r_is_at_least_0 & start_plus_r_is_below_d)
+                    ? grad_x_product_2 + (r + start) : OW_ZEROS;
+                const double *const grad_x_product_row = (is_at_least & start_minus_r_is_below_d)
+                    ? grad_x_product + (minus_r + start) : OW_ZEROS;
+                const bool both = start_is_at_least_r & (start >= twice_r);
+                const bool both_2 = ((start_plus_r >= r) & (start_plus_r < twice_r)) &
+                    start_plus_r_is_at_least_0;
+                const bool both_3 = both_2 & start_plus_r_is_below_d;
+                const bool in_range = start_is_at_least_r & (start < twice_r);
+                const bool both_4 = (start_minus_r_is_below_r & is_at_least) &
+                    start_minus_r_is_below_d;
+                OW_INDEPENDENT
+                for (int64_t d_index = start; d_index < stop; d_index++) {
+                  const int64_t at_3 = at_2 + d_index;
+                  const double grad_y_i = grad_y[at_3];
+                  const int64_t d_offset = d_index - start;
+                  const double cosine_i = cosine_row[d_offset];
+                  const double cosine_i_2 = cosine_row_2[d_offset];
+                  const double grad_x_product_2_i = grad_x_product_2_row[d_offset];
+                  const double grad_x_product_i = grad_x_product_row[d_offset];
+                  const double total = (both ? grad_y_i : 0.0) +
+                      (both_3 ? grad_x_product_2_i : 0.0) +
+                      (in_range ? grad_y_i * cosine_i_2 : 0.0);
+                  grad_x[at_3] = total + (both_4 ? grad_x_product_i : 0.0) +
+                      (start_is_below_r ? grad_y_i * cosine_i : 0.0);
+                }
+              }
+            }
           }
-        }
-      }
-    }
-  }
-  if (wants_grad_sine) {
-    /* grad_sine, for the gradient of sine */
-    {
-      const int64_t twice_r = 2 * r;
-      for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-        for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
-          const int64_t d_minus_r = d - r;
-          const int64_t grad_sine_at = (leading_index * t + t_index) * r;
-          const int64_t twice_r_minus_r = twice_r - r;
-          const int64_t at = ((leading_index - leading_begin) * t_tile + (t_index - t_begin)) * d;
-          const int64_t grad_sine_product_2_at = at + r;
-          for (int64_t start = 0, stop; start < r; start = stop) {
-            stop = start + ow_run(start - d, 1,
-                ow_run(start - twice_r_minus_r, 1,
-                ow_run(start, 1, ow_run(start - d_minus_r, 1,
-                ow_run(start + r, 1, ow_min_i64(r - start, 512))))));
-            const int64_t start_plus_r = start + r;
-            const bool start_plus_r_is_at_least_0 = start_plus_r >= 0;
-            const bool start_plus_r_is_below_d = start_plus_r < d;
-            const double *const grad_sine_product_2_row =
-                (start_plus_r_is_at_least_0 & start_plus_r_is_below_d)
-                ? grad_sine_product_2 + (grad_sine_product_2_at + start) : OW_ZEROS;
-            const bool start_is_below_d = start < d;
-            const double *const grad_sine_product_row = start_is_below_d
-                ? grad_sine_product + (at + start) : OW_ZEROS;
-            const bool both = ((start_plus_r >= r) & (start_plus_r < twice_r)) &
-                start_plus_r_is_at_least_0;
-            const bool both_2 = both & start_plus_r_is_below_d;
-            OW_INDEPENDENT
-            for (int64_t r_index = start; r_index < stop; r_index++) {
-              const int64_t r_offset = r_index - start;
-              const double grad_sine_product_2_i = grad_sine_product_2_row[r_offset];
-              const double grad_sine_product_i = grad_sine_product_row[r_offset];
-              grad_sine[grad_sine_at + r_index] = (both_2 ? grad_sine_product_2_i : 0.0) +
-                  (start_is_below_d ? grad_sine_product_i : 0.0);
+          if (wants_grad_sine) {
+            /* grad_sine_product, for the gradient of sine */
+            {
+              const int64_t d_minus_r = d - r;
+              const int64_t at = (leading_index * t + t_index) * d;
+              const int64_t x_at = at + r;
+              for (int64_t start = 0, stop; start < d; start = stop) {
+                stop = start + ow_run(start - d_minus_r, 1,
+                    ow_run(start + r, 1, ow_min_i64(d - start, 512)));
+                const int64_t start_plus_r = start + r;
+                const double *const x_row = ((start_plus_r >= 0) & (start_plus_r < d))
+                    ? x + (x_at + start) : OW_ZEROS;
+                OW_INDEPENDENT
+                for (int64_t d_index = start; d_index < stop; d_index++) {
+                  grad_sine_product[d_index] = -grad_y[at + d_index] * x_row[d_index - start];
+                }
+              }
+            }
+          }
+          if (wants_grad_sine) {
+            /* grad_sine_product, for the gradient of sine */
+            {
+              const int64_t at = d - -r;
+              const int64_t at_2 = (leading_index * t + t_index) * d;
+              const int64_t x_at = at_2 - r;
+              for (int64_t start = 0, stop; start < d; start = stop) {
+                stop = start + ow_run(start - at, 1,
+                    ow_run(start - r, 1, ow_min_i64(d - start, 512)));
+                const int64_t start_minus_r = start - r;
+                const double *const x_row = ((start_minus_r >= 0) & (start_minus_r < d))
+                    ? x + (x_at + start) : OW_ZEROS;
+                OW_INDEPENDENT
+                for (int64_t d_index = start; d_index < stop; d_index++) {
+                  grad_sine_product_2[d_index] = grad_y[at_2 + d_index] * x_row[d_index - start];
+                }
+              }
+            }
+          }
+          if (wants_grad_sine) {
+            /* grad_sine, for the gradient of sine */
+            {
+              const int64_t twice_r = 2 * r;
+              const int64_t d_minus_r = d - r;
+              const int64_t grad_sine_at = (leading_index * t + t_index) * r;
+              const int64_t twice_r_minus_r = twice_r - r;
+              for (int64_t start = 0, stop; start < r; start = stop) {
+                stop = start + ow_run(start - d, 1,
+                    ow_run(start - twice_r_minus_r, 1,
+                    ow_run(start, 1, ow_run(start - d_minus_r, 1,
+                    ow_run(start + r, 1, ow_min_i64(r - start, 512))))));
+                const int64_t start_plus_r = start + r;
+                const bool start_plus_r_is_at_least_0 = start_plus_r >= 0;
+                const bool start_plus_r_is_below_d = start_plus_r < d;
+                const double *const grad_sine_product_2_row =
+                    (start_plus_r_is_at_least_0 & start_plus_r_is_below_d)
+                    ? grad_sine_product_2 + (r + start) : OW_ZEROS;
+                const bool start_is_below_d = start < d;
+                const double *const grad_sine_product_row = start_is_below_d
+                    ? grad_sine_product + start : OW_ZEROS;
+                const bool both = ((start_plus_r >= r) & (start_plus_r < twice_r)) &
+                    start_plus_r_is_at_least_0;
+                const bool both_2 = both & start_plus_r_is_below_d;
+                OW_INDEPENDENT
+                for (int64_t r_index = start; r_index < stop; r_index++) {
+                  const int64_t r_offset = r_index - start;
+                  const double grad_sine_product_2_i = grad_sine_product_2_row[r_offset];
+                  const double grad_sine_product_i = grad_sine_product_row[r_offset];
+                  grad_sine[grad_sine_at + r_index] = (both_2 ? grad_sine_product_2_i : 0.0) +
+                      (start_is_below_d ? grad_sine_product_i : 0.0);
+                }
+              }
             }
           }
         }
@@ -1641,17 +1605,17 @@ static int rope_grad_f64_nest(ow_frame *frame OW_UNUSED) {
   const bool wants_grad_x = frame->tensors[4].data != NULL;
   const bool wants_grad_cosine = frame->tensors[5].data != NULL;
   const bool wants_grad_sine = frame->tensors[6].data != NULL;
-  const bool either = ((wants_grad_x | wants_grad_sine) | wants_grad_sine) | wants_grad_sine;
+  const bool either = wants_grad_x | wants_grad_sine;
   void *stored[1] OW_UNUSED = {0};
   if (either) {
     const ow_tiled_axis axes[] = {
-        {leading, 1, OW_APART} /* ... */,
-        {t, 1, OW_APART} /* t */};
+        {leading, 1, OW_APART, false} /* ... */,
+        {t, 1, OW_APART, false} /* t */};
     const ow_tile_buffer buffers[] = {
-        {8.0 * d, 0x3, OW_ONCE} /* grad_x_product */,
-        {8.0 * d, 0x3, OW_ONCE} /* grad_x_product */,
-        {8.0 * d, 0x3, OW_ONCE} /* grad_sine_product */,
-        {8.0 * d, 0x3, OW_ONCE} /* grad_sine_product */};
+        {8.0 * d, 0x0, OW_ONCE} /* grad_x_product */,
+        {8.0 * d, 0x0, OW_ONCE} /* grad_x_product */,
+        {8.0 * d, 0x0, OW_ONCE} /* grad_sine_product */,
+        {8.0 * d, 0x0, OW_ONCE} /* grad_sine_product */};
     const ow_stage stage = {
         .run = rope_grad_f64_nest_0,
         .stored = stored,
@@ -1663,9 +1627,9 @@ static int rope_grad_f64_nest(ow_frame *frame OW_UNUSED) {
   }
   if (wants_grad_cosine) {
     const ow_tiled_axis axes[] = {
-        {leading, 1, OW_APART} /* ... */,
-        {t, 1, OW_APART} /* t */,
-        {r, 64, OW_APART} /* r */};
+        {leading, 1, OW_APART, false} /* ... */,
+        {t, 1, OW_APART, false} /* t */,
+        {r, 64, OW_APART, true} /* r */};
     const ow_stage stage = {
         .run = rope_grad_f64_nest_1,
         .stored = stored,
@@ -1686,10 +1650,10 @@ static int rope_requires(ow_frame *frame OW_UNUSED) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_rope)[] = {
-    {"rope@253cff65/float32", .body = rope_f32_nest},
-    {"rope@253cff65/float64", .body = rope_f64_nest},
-    {"rope_grad@b5700790/float32", .body = rope_grad_f32_nest},
-    {"rope_grad@b5700790/float64", .body = rope_grad_f64_nest},
+    {"rope@079459ce/float32", .body = rope_f32_nest},
+    {"rope@079459ce/float64", .body = rope_f64_nest},
+    {"rope_grad@ef6016d8/float32", .body = rope_grad_f32_nest},
+    {"rope_grad@ef6016d8/float64", .body = rope_grad_f64_nest},
     {"rope_requires@ea288a06", .body = rope_requires},
     {.name = NULL},
 };

@@ -11,6 +11,7 @@ static OW_LOOPS void selective_scan_f32_nest_0(
   const int64_t s = frame->scalars[2].as_int64;
   const bool has_skip = frame->tensors[5].rank > 0;
   const bool has_initial = frame->tensors[6].rank > 0;
+  const int64_t leading_tile = tile->extent[0];
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
   const int64_t t_tile = tile->extent[1];
@@ -18,14 +19,14 @@ static OW_LOOPS void selective_scan_f32_nest_0(
   const int64_t d_begin = tile->begin[2];
   const int64_t d_end = tile->end[2];
   float *restrict h_marks = tile->buffers[2];
-  float *restrict h_exp = tile->buffers[0];
   float *restrict h = tile->buffers[1];
-  float *restrict y_sum = tile->buffers[3];
-  float *restrict y = ow_elements(frame, 7);
-  float *restrict h_2 = stored[0];
   const float *restrict dt = ow_elements(frame, 1);
-  const float *restrict a = ow_elements(frame, 2);
   const float *restrict u = ow_elements(frame, 0);
+  float *restrict y = ow_elements(frame, 7);
+  float *restrict h_exp = tile->buffers[0];
+  float *restrict y_sum = tile->buffers[3];
+  float *restrict h_2 = stored[0];
+  const float *restrict a = ow_elements(frame, 2);
   const float *restrict b = ow_elements(frame, 3);
   const float *restrict c = ow_elements(frame, 4);
   const float *restrict skip = ow_elements(frame, 5);
@@ -54,12 +55,38 @@ static OW_LOOPS void selective_scan_f32_nest_0(
   for (int64_t chunk = 0; chunk < chunks; chunk++) {
     int64_t t_begin = chunk * t_tile;
     int64_t t_end = ow_min_i64(t_begin + t_tile, t);
-    /* h_exp, for h = exp(dt * a) * h + dt * u * b */
-    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
+    /* h */
+    {
+      const int64_t t_begin_mod_2 = ow_mod_i64(t_begin, 2);
+      for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
         for (int64_t d_index = d_begin; d_index < d_end; d_index++) {
-          const int64_t h_exp_at = (((leading_index - leading_begin) * t_tile +
-              (t_index - t_begin)) * d_tile + (d_index - d_begin)) * s;
+          const int64_t leading_offset = leading_index - leading_begin;
+          const int64_t d_offset = d_index - d_begin;
+          const int64_t h_marks_at = (leading_offset * d_tile + d_offset) * s;
+          const int64_t h_at = ((t_begin_mod_2 * leading_tile + leading_offset) * d_tile +
+              d_offset) * s;
+          OW_INDEPENDENT
+          for (int64_t s_index = 0; s_index < s; s_index++) {
+            h[h_at + s_index] = h_marks[h_marks_at + s_index];
+          }
+        }
+      }
+    }
+    for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
+      for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+        OW_PREFETCH_ROW(dt, (leading_index * t + (t_index + 4)) * d + d_begin, d_end - d_begin);
+      }
+      for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+        OW_PREFETCH_ROW(u, (leading_index * t + (t_index + 4)) * d + d_begin, d_end - d_begin);
+      }
+      for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+        OW_PREFETCH_ROW(y, (leading_index * t + (t_index + 4)) * d + d_begin, d_end - d_begin);
+      }
+      /* h_exp, for h = exp(dt * a) * h + dt * u * b */
+      for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+        for (int64_t d_index = d_begin; d_index < d_end; d_index++) {
+          const int64_t h_exp_at = ((leading_index - leading_begin) * d_tile +
+              (d_index - d_begin)) * s;
           const float dt_i = dt[(leading_index * t + t_index) * d + d_index];
           const int64_t a_at = d_index * s;
           OW_INDEPENDENT
@@ -68,90 +95,81 @@ static OW_LOOPS void selective_scan_f32_nest_0(
           }
         }
       }
-    }
-    /* h */
-    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      for (int64_t d_index = d_begin; d_index < d_end; d_index++) {
-        const int64_t leading_offset = leading_index - leading_begin;
-        const int64_t d_offset = d_index - d_begin;
-        const int64_t h_marks_at = (leading_offset * d_tile + d_offset) * s;
-        const int64_t h_at = (leading_offset * (t_tile + 1) * d_tile + d_offset) * s;
-        OW_INDEPENDENT
-        for (int64_t s_index = 0; s_index < s; s_index++) {
-          h[h_at + s_index] = h_marks[h_marks_at + s_index];
-        }
-      }
-    }
-    for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
       /* h = exp(dt * a) * h + dt * u * b */
-      for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-        for (int64_t d_index = d_begin; d_index < d_end; d_index++) {
-          const int64_t leading_offset = leading_index - leading_begin;
-          const int64_t t_offset = t_index - t_begin;
-          const int64_t d_offset = d_index - d_begin;
-          const int64_t h_exp_at = ((leading_offset * t_tile + t_offset) * d_tile + d_offset) * s;
-          const int64_t at = leading_index * t + t_index;
-          const int64_t at_2 = at * d + d_index;
-          const float dt_i = dt[at_2];
-          const int64_t h_at = leading_offset * (t_tile + 1);
-          const int64_t h_at_2 = ((h_at + (t_offset + 1)) * d_tile + d_offset) * s;
-          const float u_i = u[at_2];
-          const int64_t b_at = at * s;
-          const int64_t h_at_3 = ((h_at + t_offset) * d_tile + d_offset) * s;
-          const float dt_times_u = dt_i * u_i;
-          OW_INDEPENDENT
-          for (int64_t s_index = 0; s_index < s; s_index++) {
-            h[h_at_2 + s_index] = h_exp[h_exp_at + s_index] * h[h_at_3 + s_index] +
-                dt_times_u * b[b_at + s_index];
-          }
-        }
-      }
-    }
-    /* h */
-    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      for (int64_t d_index = d_begin; d_index < d_end; d_index++) {
-        const int64_t leading_offset = leading_index - leading_begin;
-        const int64_t d_offset = d_index - d_begin;
-        const int64_t h_marks_at = (leading_offset * d_tile + d_offset) * s;
-        const int64_t h_at = ((leading_offset * (t_tile + 1) + (t_end - t_begin)) * d_tile +
-            d_offset) * s;
-        OW_INDEPENDENT
-        for (int64_t s_index = 0; s_index < s; s_index++) {
-          h_marks[h_marks_at + s_index] = h[h_at + s_index];
-        }
-      }
-    }
-    /* y_sum, for y = sum(h * c, s) + skip * u */
-    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
-        for (int64_t d_index = d_begin; d_index < d_end; d_index++) {
-          const int64_t h_at = (((leading_index - leading_begin) * (t_tile + 1) +
-              (t_index - t_begin + 1)) * d_tile + (d_index - d_begin)) * s;
-          const int64_t c_at = (leading_index * t + t_index) * s;
-          ow_sum_f32 y_sum_so_far = ow_sum_start_f32();
-          float terms[OW_STRIP];
-          for (int64_t start = 0, stop; start < s; start = stop) {
-            stop = start + ow_min_i64(s - start, 512);
+      {
+        const int64_t h_at = ow_mod_i64(t_index + 1, 2);
+        const int64_t t_index_mod_2 = ow_mod_i64(t_index, 2);
+        for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+          for (int64_t d_index = d_begin; d_index < d_end; d_index++) {
+            const int64_t leading_offset = leading_index - leading_begin;
+            const int64_t d_offset = d_index - d_begin;
+            const int64_t h_exp_at = (leading_offset * d_tile + d_offset) * s;
+            const int64_t at = leading_index * t + t_index;
+            const int64_t at_2 = at * d + d_index;
+            const float dt_i = dt[at_2];
+            const int64_t h_at_2 = ((h_at * leading_tile + leading_offset) * d_tile + d_offset) * s;
+            const float u_i = u[at_2];
+            const int64_t b_at = at * s;
+            const int64_t h_at_3 = ((t_index_mod_2 * leading_tile + leading_offset) * d_tile +
+                d_offset) * s;
+            const float dt_times_u = dt_i * u_i;
             OW_INDEPENDENT
-            for (int64_t s_index = start; s_index < stop; s_index++) {
-              terms[s_index - start] = h[h_at + s_index] * c[c_at + s_index];
+            for (int64_t s_index = 0; s_index < s; s_index++) {
+              h[h_at_2 + s_index] = h_exp[h_exp_at + s_index] * h[h_at_3 + s_index] +
+                  dt_times_u * b[b_at + s_index];
             }
-            ow_sum_fold_f32(&y_sum_so_far, terms, stop - start);
           }
-          const float y_sum_i = ow_sum_end_f32(y_sum_so_far);
-          y_sum[((leading_index - leading_begin) * t_tile + (t_index - t_begin)) * d_tile +
-              (d_index - d_begin)] = y_sum_i;
         }
       }
-    }
-    /* y = sum(h * c, s) + skip * u */
-    {
-      const float skip_i = skip[0];
-      for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-        for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
+      /* y_sum, for y = sum(h * c, s) + skip * u */
+      {
+        const int64_t h_at = ow_mod_i64(t_index + 1, 2);
+        for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+          for (int64_t d_index = d_begin; d_index < d_end; d_index++) {
+            const int64_t h_at_2 = ((h_at * leading_tile + (leading_index - leading_begin)) *
+                d_tile + (d_index - d_begin)) * s;
+            const int64_t c_at = (leading_index * t + t_index) * s;
+            ow_sum_f32 y_sum_so_far = ow_sum_start_f32();
+            float terms[OW_STRIP];
+            for (int64_t start = 0, stop; start < s; start = stop) {
+              stop = start + ow_min_i64(s - start, 512);
+              const bool is_below = start < stop - ow_mod_i64(stop - start, 32);
+              if (is_below) {
+                float lanes[32];
+                for (int64_t i = 0; i < 32; i++) lanes[i] = 0.0f;
+                const int64_t stop_minus_start_mod_32 = ow_mod_i64(stop - start, 32);
+                for (int64_t first = start, last; first < stop - stop_minus_start_mod_32;
+                    first = last) {
+                  last = first + 32;
+                  OW_INDEPENDENT
+                  for (int64_t i = 0; i < 32; i++) {
+                    const int64_t s_index = first + i;
+                    lanes[s_index - first] += h[h_at_2 + s_index] * c[c_at + s_index];
+                  }
+                }
+                ow_sum_fold_f32(&y_sum_so_far, lanes, 32);
+              }
+              const int64_t at = stop - ow_mod_i64(stop - start, 32);
+              const bool at_is_below_stop = at < stop;
+              if (at_is_below_stop) {
+                OW_INDEPENDENT
+                for (int64_t s_index = at; s_index < stop; s_index++) {
+                  terms[s_index - at] = h[h_at_2 + s_index] * c[c_at + s_index];
+                }
+                ow_sum_fold_f32(&y_sum_so_far, terms, stop - at);
+              }
+            }
+            const float y_sum_i = ow_sum_end_f32(y_sum_so_far);
+            y_sum[(leading_index - leading_begin) * d_tile + (d_index - d_begin)] = y_sum_i;
+          }
+        }
+      }
+      /* y = sum(h * c, s) + skip * u */
+      {
+        const float skip_i = skip[0];
+        for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
           const int64_t at = (leading_index * t + t_index) * d;
-          const int64_t y_sum_at = ((leading_index - leading_begin) * t_tile +
-              (t_index - t_begin)) * d_tile - d_begin;
+          const int64_t y_sum_at = (leading_index - leading_begin) * d_tile - d_begin;
           for (int64_t start = d_begin, stop; start < d_end; start = stop) {
             stop = start + ow_min_i64(d_end - start, 512);
             const float *const skip_row = has_skip ? skip + start : OW_ZEROS;
@@ -161,6 +179,23 @@ static OW_LOOPS void selective_scan_f32_nest_0(
               const float skip_i_2 = skip_row[d_index - start];
               y[at_2] = y_sum[y_sum_at + d_index] + (has_skip ? skip_i_2 : skip_i) * u[at_2];
             }
+          }
+        }
+      }
+    }
+    /* h */
+    {
+      const int64_t t_end_mod_2 = ow_mod_i64(t_end, 2);
+      for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+        for (int64_t d_index = d_begin; d_index < d_end; d_index++) {
+          const int64_t leading_offset = leading_index - leading_begin;
+          const int64_t d_offset = d_index - d_begin;
+          const int64_t h_marks_at = (leading_offset * d_tile + d_offset) * s;
+          const int64_t h_at = ((t_end_mod_2 * leading_tile + leading_offset) * d_tile + d_offset) *
+              s;
+          OW_INDEPENDENT
+          for (int64_t s_index = 0; s_index < s; s_index++) {
+            h_marks[h_marks_at + s_index] = h[h_at + s_index];
           }
         }
       }
@@ -214,28 +249,36 @@ static int selective_scan_f32_nest(ow_frame *frame OW_UNUSED) {
   if (!(stored[0] = ow_keep(frame, 4.0 * leading * d * s))) return OW_BODY_NO_MEMORY; /* h */
   {
     const ow_tiled_axis axes[] = {
-        {leading, 1, OW_APART} /* ... */,
-        {t, 16, OW_IN_ORDER} /* t */,
-        {d, 1, OW_APART} /* d */};
+        {leading, 1, OW_APART, false} /* ... */,
+        {t, 16, OW_IN_ORDER, false} /* t */,
+        {d, 1, OW_APART, false} /* d */};
     const ow_tile_buffer buffers[] = {
-        {4.0 * s, 0x7, OW_ONCE} /* h_exp */,
-        {4.0 * s, 0x5, OW_AROUND_STEPS} /* h */,
+        {4.0 * s, 0x5, OW_ONCE} /* h_exp */,
+        {4.0 * s * 2, 0x5, OW_ONCE} /* h */,
         {4.0 * s * 1, 0x5, OW_ONCE} /* h_marks */,
-        {4.0, 0x7, OW_ONCE} /* y_sum */};
+        {4.0, 0x5, OW_ONCE} /* y_sum */};
+    const ow_tile_buffer footprints[] = {
+        {4.0 * s, 0x5, OW_ONCE},
+        {4.0 * s * 2, 0x5, OW_ONCE},
+        {4.0 * s * 1, 0x5, OW_ONCE},
+        {4.0, 0x5, OW_ONCE},
+        {4.0 * s, 0x4, OW_ONCE},
+        {4.0, 0x4, OW_ONCE}};
     const ow_stage stage = {
         .run = selective_scan_f32_nest_0,
         .stored = stored,
         .work = 67.0 * leading * t * d * s + 17.0 * leading * d * s + 19.0 * leading * t * d,
         .axis_count = 3, .axes = axes,
-        .buffer_count = 4, .buffers = buffers};
+        .buffer_count = 4, .buffers = buffers,
+        .footprint_count = 6, .footprints = footprints};
     const int status = frame->services->tiles(frame, &stage);
     if (status != OW_BODY_OK) return status;
   }
   {
     const ow_tiled_axis axes[] = {
-        {leading, 1, OW_APART} /* ... */,
-        {d, 1, OW_APART} /* d */,
-        {s, 64, OW_APART} /* s */};
+        {leading, 1, OW_APART, false} /* ... */,
+        {d, 1, OW_APART, false} /* d */,
+        {s, 64, OW_APART, true} /* s */};
     const ow_stage stage = {
         .run = selective_scan_f32_nest_1,
         .stored = stored,
@@ -254,6 +297,7 @@ static OW_LOOPS void selective_scan_f64_nest_0(
   const int64_t s = frame->scalars[2].as_int64;
   const bool has_skip = frame->tensors[5].rank > 0;
   const bool has_initial = frame->tensors[6].rank > 0;
+  const int64_t leading_tile = tile->extent[0];
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
   const int64_t t_tile = tile->extent[1];
@@ -261,14 +305,14 @@ static OW_LOOPS void selective_scan_f64_nest_0(
   const int64_t d_begin = tile->begin[2];
   const int64_t d_end = tile->end[2];
   double *restrict h_marks = tile->buffers[2];
-  double *restrict h_exp = tile->buffers[0];
   double *restrict h = tile->buffers[1];
-  double *restrict y_sum = tile->buffers[3];
-  double *restrict y = ow_elements(frame, 7);
-  double *restrict h_2 = stored[0];
   const double *restrict dt = ow_elements(frame, 1);
-  const double *restrict a = ow_elements(frame, 2);
   const double *restrict u = ow_elements(frame, 0);
+  double *restrict y = ow_elements(frame, 7);
+  double *restrict h_exp = tile->buffers[0];
+  double *restrict y_sum = tile->buffers[3];
+  double *restrict h_2 = stored[0];
+  const double *restrict a = ow_elements(frame, 2);
   const double *restrict b = ow_elements(frame, 3);
   const double *restrict c = ow_elements(frame, 4);
   const double *restrict skip = ow_elements(frame, 5);
@@ -297,12 +341,38 @@ static OW_LOOPS void selective_scan_f64_nest_0(
   for (int64_t chunk = 0; chunk < chunks; chunk++) {
     int64_t t_begin = chunk * t_tile;
     int64_t t_end = ow_min_i64(t_begin + t_tile, t);
-    /* h_exp, for h = exp(dt * a) * h + dt * u * b */
-    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
+    /* h */
+    {
+      const int64_t t_begin_mod_2 = ow_mod_i64(t_begin, 2);
+      for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
         for (int64_t d_index = d_begin; d_index < d_end; d_index++) {
-          const int64_t h_exp_at = (((leading_index - leading_begin) * t_tile +
-              (t_index - t_begin)) * d_tile + (d_index - d_begin)) * s;
+          const int64_t leading_offset = leading_index - leading_begin;
+          const int64_t d_offset = d_index - d_begin;
+          const int64_t h_marks_at = (leading_offset * d_tile + d_offset) * s;
+          const int64_t h_at = ((t_begin_mod_2 * leading_tile + leading_offset) * d_tile +
+              d_offset) * s;
+          OW_INDEPENDENT
+          for (int64_t s_index = 0; s_index < s; s_index++) {
+            h[h_at + s_index] = h_marks[h_marks_at + s_index];
+          }
+        }
+      }
+    }
+    for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
+      for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+        OW_PREFETCH_ROW(dt, (leading_index * t + (t_index + 4)) * d + d_begin, d_end - d_begin);
+      }
+      for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+        OW_PREFETCH_ROW(u, (leading_index * t + (t_index + 4)) * d + d_begin, d_end - d_begin);
+      }
+      for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+        OW_PREFETCH_ROW(y, (leading_index * t + (t_index + 4)) * d + d_begin, d_end - d_begin);
+      }
+      /* h_exp, for h = exp(dt * a) * h + dt * u * b */
+      for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+        for (int64_t d_index = d_begin; d_index < d_end; d_index++) {
+          const int64_t h_exp_at = ((leading_index - leading_begin) * d_tile +
+              (d_index - d_begin)) * s;
           const double dt_i = dt[(leading_index * t + t_index) * d + d_index];
           const int64_t a_at = d_index * s;
           OW_INDEPENDENT
@@ -311,90 +381,61 @@ static OW_LOOPS void selective_scan_f64_nest_0(
           }
         }
       }
-    }
-    /* h */
-    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      for (int64_t d_index = d_begin; d_index < d_end; d_index++) {
-        const int64_t leading_offset = leading_index - leading_begin;
-        const int64_t d_offset = d_index - d_begin;
-        const int64_t h_marks_at = (leading_offset * d_tile + d_offset) * s;
-        const int64_t h_at = (leading_offset * (t_tile + 1) * d_tile + d_offset) * s;
-        OW_INDEPENDENT
-        for (int64_t s_index = 0; s_index < s; s_index++) {
-          h[h_at + s_index] = h_marks[h_marks_at + s_index];
-        }
-      }
-    }
-    for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
       /* h = exp(dt * a) * h + dt * u * b */
-      for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-        for (int64_t d_index = d_begin; d_index < d_end; d_index++) {
-          const int64_t leading_offset = leading_index - leading_begin;
-          const int64_t t_offset = t_index - t_begin;
-          const int64_t d_offset = d_index - d_begin;
-          const int64_t h_exp_at = ((leading_offset * t_tile + t_offset) * d_tile + d_offset) * s;
-          const int64_t at = leading_index * t + t_index;
-          const int64_t at_2 = at * d + d_index;
-          const double dt_i = dt[at_2];
-          const int64_t h_at = leading_offset * (t_tile + 1);
-          const int64_t h_at_2 = ((h_at + (t_offset + 1)) * d_tile + d_offset) * s;
-          const double u_i = u[at_2];
-          const int64_t b_at = at * s;
-          const int64_t h_at_3 = ((h_at + t_offset) * d_tile + d_offset) * s;
-          const double dt_times_u = dt_i * u_i;
-          OW_INDEPENDENT
-          for (int64_t s_index = 0; s_index < s; s_index++) {
-            h[h_at_2 + s_index] = h_exp[h_exp_at + s_index] * h[h_at_3 + s_index] +
-                dt_times_u * b[b_at + s_index];
-          }
-        }
-      }
-    }
-    /* h */
-    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      for (int64_t d_index = d_begin; d_index < d_end; d_index++) {
-        const int64_t leading_offset = leading_index - leading_begin;
-        const int64_t d_offset = d_index - d_begin;
-        const int64_t h_marks_at = (leading_offset * d_tile + d_offset) * s;
-        const int64_t h_at = ((leading_offset * (t_tile + 1) + (t_end - t_begin)) * d_tile +
-            d_offset) * s;
-        OW_INDEPENDENT
-        for (int64_t s_index = 0; s_index < s; s_index++) {
-          h_marks[h_marks_at + s_index] = h[h_at + s_index];
-        }
-      }
-    }
-    /* y_sum, for y = sum(h * c, s) + skip * u */
-    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
-        for (int64_t d_index = d_begin; d_index < d_end; d_index++) {
-          const int64_t h_at = (((leading_index - leading_begin) * (t_tile + 1) +
-              (t_index - t_begin + 1)) * d_tile + (d_index - d_begin)) * s;
-          const int64_t c_at = (leading_index * t + t_index) * s;
-          ow_sum_f64 y_sum_so_far = ow_sum_start_f64();
-          double terms[OW_STRIP];
-          for (int64_t start = 0, stop; start < s; start = stop) {
-            stop = start + ow_min_i64(s - start, 512);
+      {
+        const int64_t h_at = ow_mod_i64(t_index + 1, 2);
+        const int64_t t_index_mod_2 = ow_mod_i64(t_index, 2);
+        for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+          for (int64_t d_index = d_begin; d_index < d_end; d_index++) {
+            const int64_t leading_offset = leading_index - leading_begin;
+            const int64_t d_offset = d_index - d_begin;
+            const int64_t h_exp_at = (leading_offset * d_tile + d_offset) * s;
+            const int64_t at = leading_index * t + t_index;
+            const int64_t at_2 = at * d + d_index;
+            const double dt_i = dt[at_2];
+            const int64_t h_at_2 = ((h_at * leading_tile + leading_offset) * d_tile + d_offset) * s;
+            const double u_i = u[at_2];
+            const int64_t b_at = at * s;
+            const int64_t h_at_3 = ((t_index_mod_2 * leading_tile + leading_offset) * d_tile +
+                d_offset) * s;
+            const double dt_times_u = dt_i * u_i;
             OW_INDEPENDENT
-            for (int64_t s_index = start; s_index < stop; s_index++) {
-              terms[s_index - start] = h[h_at + s_index] * c[c_at + s_index];
+            for (int64_t s_index = 0; s_index < s; s_index++) {
+              h[h_at_2 + s_index] = h_exp[h_exp_at + s_index] * h[h_at_3 + s_index] +
+                  dt_times_u * b[b_at + s_index];
             }
-            ow_sum_fold_f64(&y_sum_so_far, terms, stop - start);
           }
-          const double y_sum_i = ow_sum_end_f64(y_sum_so_far);
-          y_sum[((leading_index - leading_begin) * t_tile + (t_index - t_begin)) * d_tile +
-              (d_index - d_begin)] = y_sum_i;
         }
       }
-    }
-    /* y = sum(h * c, s) + skip * u */
-    {
-      const double skip_i = skip[0];
-      for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-        for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
+      /* y_sum, for y = sum(h * c, s) + skip * u */
+      {
+        const int64_t h_at = ow_mod_i64(t_index + 1, 2);
+        for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+          for (int64_t d_index = d_begin; d_index < d_end; d_index++) {
+            const int64_t h_at_2 = ((h_at * leading_tile + (leading_index - leading_begin)) *
+                d_tile + (d_index - d_begin)) * s;
+            const int64_t c_at = (leading_index * t + t_index) * s;
+            ow_sum_f64 y_sum_so_far = ow_sum_start_f64();
+            double terms[OW_STRIP];
+            for (int64_t start = 0, stop; start < s; start = stop) {
+              stop = start + ow_min_i64(s - start, 512);
+              OW_INDEPENDENT
+              for (int64_t s_index = start; s_index < stop; s_index++) {
+                terms[s_index - start] = h[h_at_2 + s_index] * c[c_at + s_index];
+              }
+              ow_sum_fold_f64(&y_sum_so_far, terms, stop - start);
+            }
+            const double y_sum_i = ow_sum_end_f64(y_sum_so_far);
+            y_sum[(leading_index - leading_begin) * d_tile + (d_index - d_begin)] = y_sum_i;
+          }
+        }
+      }
+      /* y = sum(h * c, s) + skip * u */
+      {
+        const double skip_i = skip[0];
+        for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
           const int64_t at = (leading_index * t + t_index) * d;
-          const int64_t y_sum_at = ((leading_index - leading_begin) * t_tile +
-              (t_index - t_begin)) * d_tile - d_begin;
+          const int64_t y_sum_at = (leading_index - leading_begin) * d_tile - d_begin;
           for (int64_t start = d_begin, stop; start < d_end; start = stop) {
             stop = start + ow_min_i64(d_end - start, 512);
             const double *const skip_row = has_skip ? skip + start : OW_ZEROS;
@@ -404,6 +445,23 @@ static OW_LOOPS void selective_scan_f64_nest_0(
               const double skip_i_2 = skip_row[d_index - start];
               y[at_2] = y_sum[y_sum_at + d_index] + (has_skip ? skip_i_2 : skip_i) * u[at_2];
             }
+          }
+        }
+      }
+    }
+    /* h */
+    {
+      const int64_t t_end_mod_2 = ow_mod_i64(t_end, 2);
+      for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+        for (int64_t d_index = d_begin; d_index < d_end; d_index++) {
+          const int64_t leading_offset = leading_index - leading_begin;
+          const int64_t d_offset = d_index - d_begin;
+          const int64_t h_marks_at = (leading_offset * d_tile + d_offset) * s;
+          const int64_t h_at = ((t_end_mod_2 * leading_tile + leading_offset) * d_tile + d_offset) *
+              s;
+          OW_INDEPENDENT
+          for (int64_t s_index = 0; s_index < s; s_index++) {
+            h_marks[h_marks_at + s_index] = h[h_at + s_index];
           }
         }
       }
@@ -457,28 +515,36 @@ static int selective_scan_f64_nest(ow_frame *frame OW_UNUSED) {
   if (!(stored[0] = ow_keep(frame, 8.0 * leading * d * s))) return OW_BODY_NO_MEMORY; /* h */
   {
     const ow_tiled_axis axes[] = {
-        {leading, 1, OW_APART} /* ... */,
-        {t, 16, OW_IN_ORDER} /* t */,
-        {d, 1, OW_APART} /* d */};
+        {leading, 1, OW_APART, false} /* ... */,
+        {t, 16, OW_IN_ORDER, false} /* t */,
+        {d, 1, OW_APART, false} /* d */};
     const ow_tile_buffer buffers[] = {
-        {8.0 * s, 0x7, OW_ONCE} /* h_exp */,
-        {8.0 * s, 0x5, OW_AROUND_STEPS} /* h */,
+        {8.0 * s, 0x5, OW_ONCE} /* h_exp */,
+        {8.0 * s * 2, 0x5, OW_ONCE} /* h */,
         {8.0 * s * 1, 0x5, OW_ONCE} /* h_marks */,
-        {8.0, 0x7, OW_ONCE} /* y_sum */};
+        {8.0, 0x5, OW_ONCE} /* y_sum */};
+    const ow_tile_buffer footprints[] = {
+        {8.0 * s, 0x5, OW_ONCE},
+        {8.0 * s * 2, 0x5, OW_ONCE},
+        {8.0 * s * 1, 0x5, OW_ONCE},
+        {8.0, 0x5, OW_ONCE},
+        {8.0 * s, 0x4, OW_ONCE},
+        {8.0, 0x4, OW_ONCE}};
     const ow_stage stage = {
         .run = selective_scan_f64_nest_0,
         .stored = stored,
         .work = 67.0 * leading * t * d * s + 17.0 * leading * d * s + 19.0 * leading * t * d,
         .axis_count = 3, .axes = axes,
-        .buffer_count = 4, .buffers = buffers};
+        .buffer_count = 4, .buffers = buffers,
+        .footprint_count = 6, .footprints = footprints};
     const int status = frame->services->tiles(frame, &stage);
     if (status != OW_BODY_OK) return status;
   }
   {
     const ow_tiled_axis axes[] = {
-        {leading, 1, OW_APART} /* ... */,
-        {d, 1, OW_APART} /* d */,
-        {s, 64, OW_APART} /* s */};
+        {leading, 1, OW_APART, false} /* ... */,
+        {d, 1, OW_APART, false} /* d */,
+        {s, 64, OW_APART, true} /* s */};
     const ow_stage stage = {
         .run = selective_scan_f64_nest_1,
         .stored = stored,
@@ -519,11 +585,31 @@ static OW_LOOPS void selective_scan_grad_f32_nest_0(
         const int64_t grad_y_at = (leading_index * t + t_index) * d;
         for (int64_t start = 0, stop; start < d; start = stop) {
           stop = start + ow_min_i64(d - start, 512);
-          OW_INDEPENDENT
-          for (int64_t d_index = start; d_index < stop; d_index++) {
-            terms[d_index - start] = ow_abs_f32(grad_y[grad_y_at + d_index]);
+          const bool is_below = start < stop - ow_mod_i64(stop - start, 32);
+          if (is_below) {
+            float lanes[32];
+            for (int64_t i = 0; i < 32; i++) lanes[i] = 0.0f;
+            const int64_t stop_minus_start_mod_32 = ow_mod_i64(stop - start, 32);
+            for (int64_t first = start, last; first < stop - stop_minus_start_mod_32;
+                first = last) {
+              last = first + 32;
+              OW_INDEPENDENT
+              for (int64_t i = 0; i < 32; i++) {
+                const int64_t d_index = first + i;
+                lanes[d_index - first] += ow_abs_f32(grad_y[grad_y_at + d_index]);
+              }
+            }
+            ow_sum_fold_f32(&grad_h_sum_so_far, lanes, 32);
           }
-          ow_sum_fold_f32(&grad_h_sum_so_far, terms, stop - start);
+          const int64_t at = stop - ow_mod_i64(stop - start, 32);
+          const bool at_is_below_stop = at < stop;
+          if (at_is_below_stop) {
+            OW_INDEPENDENT
+            for (int64_t d_index = at; d_index < stop; d_index++) {
+              terms[d_index - at] = ow_abs_f32(grad_y[grad_y_at + d_index]);
+            }
+            ow_sum_fold_f32(&grad_h_sum_so_far, terms, stop - at);
+          }
         }
       }
       const float grad_h_sum_i = ow_sum_end_f32(grad_h_sum_so_far);
@@ -533,10 +619,12 @@ static OW_LOOPS void selective_scan_grad_f32_nest_0(
   if (wants_grad_skip) {
     /* grad_skip, for the gradient of skip */
     {
-      const int64_t d_mod_64 = ow_mod_i64(d, 64);
-      const bool both = ((leading_end - leading_begin) * t <= 64) & (0 < d);
-      for (int64_t first = 0, last; first < (both ? d - d_mod_64 : 0); first = last) {
-        last = first + 64;
+      const bool is_at_most = ((leading_begin < leading_end) ? leading_end - leading_begin : 0) *
+          ((0 < t) ? t : 0) <= 64;
+      const int64_t d_or_0 = ((((0 < d) ? d : 0) >= INT64_C(16)) & is_at_most) ? d : 0;
+      const int64_t d_or_0_mod_64 = ow_mod_i64(d_or_0, INT64_C(64));
+      for (int64_t first = 0, last; first < d_or_0 - d_or_0_mod_64; first = last) {
+        last = first + ow_min_i64(d_or_0 - d_or_0_mod_64 - first, 64);
         float grad_skip_lanes[64];
         for (int64_t i = 0; i < 64; i++) grad_skip_lanes[i] = 0.0f;
         for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
@@ -560,7 +648,34 @@ static OW_LOOPS void selective_scan_grad_f32_nest_0(
           grad_skip_part[d_index] += grad_skip_lanes[d_index - first];
         }
       }
-      for (int64_t first = (both ? d - d_mod_64 : 0), last; first < d; first = last) {
+      for (int64_t first = d_or_0 - d_or_0_mod_64, last; first < d_or_0; first = last) {
+        last = first + ow_min_i64(d_or_0 - first, 16);
+        const int64_t min_first_d_or_0_minus_16 = ow_min_i64(first, d_or_0 - INT64_C(16));
+        float grad_skip_lanes[16];
+        for (int64_t i = 0; i < 16; i++) grad_skip_lanes[i] = 0.0f;
+        for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+          const float grad_h_sum_i = grad_h_sum[leading_index];
+          const bool grad_h_sum_is_not_0 = grad_h_sum_i != 0.0f;
+          if (grad_h_sum_is_not_0) {
+            for (int64_t t_index = 0; t_index < t; t_index++) {
+              const int64_t at = (leading_index * t + t_index) * d;
+              OW_INDEPENDENT
+              for (int64_t i = 0; i < 16; i++) {
+                const int64_t d_index = min_first_d_or_0_minus_16 + i;
+                const int64_t at_2 = at + d_index;
+                grad_skip_lanes[d_index - min_first_d_or_0_minus_16] += grad_y[at_2] * u[at_2];
+              }
+            }
+          }
+        }
+        OW_INDEPENDENT
+        for (int64_t i = 0; i < 16; i++) {
+          const int64_t d_index = min_first_d_or_0_minus_16 + i;
+          const float grad_skip_lanes_i = grad_skip_lanes[d_index - min_first_d_or_0_minus_16];
+          grad_skip_part[d_index] += (d_index >= first) ? grad_skip_lanes_i : 0.0f;
+        }
+      }
+      for (int64_t first = d_or_0, last; first < d; first = last) {
         last = first + ow_min_i64(d - first, 512);
         float grad_skip_lanes[OW_STRIP];
         for (int64_t i = 0; i < last - first; i++) grad_skip_lanes[i] = 0.0f;
@@ -619,11 +734,31 @@ static OW_LOOPS void selective_scan_grad_f32_nest_1(
         const int64_t grad_last_at = (leading_index * d + d_index) * s;
         for (int64_t start = s_begin, stop; start < s_end; start = stop) {
           stop = start + ow_min_i64(s_end - start, 512);
-          OW_INDEPENDENT
-          for (int64_t s_index = start; s_index < stop; s_index++) {
-            terms[s_index - start] = ow_abs_f32(grad_last[grad_last_at + s_index]);
+          const bool is_below = start < stop - ow_mod_i64(stop - start, 32);
+          if (is_below) {
+            float lanes[32];
+            for (int64_t i = 0; i < 32; i++) lanes[i] = 0.0f;
+            const int64_t stop_minus_start_mod_32 = ow_mod_i64(stop - start, 32);
+            for (int64_t first = start, last; first < stop - stop_minus_start_mod_32;
+                first = last) {
+              last = first + 32;
+              OW_INDEPENDENT
+              for (int64_t i = 0; i < 32; i++) {
+                const int64_t s_index = first + i;
+                lanes[s_index - first] += ow_abs_f32(grad_last[grad_last_at + s_index]);
+              }
+            }
+            ow_sum_fold_f32(&grad_h_sum_so_far, lanes, 32);
           }
-          ow_sum_fold_f32(&grad_h_sum_so_far, terms, stop - start);
+          const int64_t at = stop - ow_mod_i64(stop - start, 32);
+          const bool at_is_below_stop = at < stop;
+          if (at_is_below_stop) {
+            OW_INDEPENDENT
+            for (int64_t s_index = at; s_index < stop; s_index++) {
+              terms[s_index - at] = ow_abs_f32(grad_last[grad_last_at + s_index]);
+            }
+            ow_sum_fold_f32(&grad_h_sum_so_far, terms, stop - at);
+          }
         }
       }
       const float grad_h_sum_i = ow_sum_end_f32(grad_h_sum_so_far);
@@ -650,9 +785,9 @@ static OW_LOOPS __attribute__((noinline)) void selective_scan_grad_f32_nest_2_pa
   const int64_t leading_end = tile->end[0];
   const int64_t t_tile = tile->extent[1];
   float *restrict grad_h_marks = tile->buffers[2];
-  float *restrict h_exp = tile->buffers[0];
   float *restrict grad_h = tile->buffers[1];
-  float *restrict h_marks = tile->buffers[5];
+  float *restrict h_exp = tile->buffers[0];
+  float *restrict h_marks = tile->buffers[7];
   const float *restrict grad_y = ow_elements(frame, 7);
   float *restrict grad_h_sum = stored[0];
   const float *restrict grad_last = ow_elements(frame, 8);
@@ -685,75 +820,95 @@ static OW_LOOPS __attribute__((noinline)) void selective_scan_grad_f32_nest_2_pa
     int64_t t_end = ow_min_i64(t_begin + t_tile, t);
     const bool either_2 = (((wants_grad_u | wants_grad_dt) | wants_grad_a) | wants_grad_b) |
         wants_grad_c;
-    const bool either_3 = either_2 | wants_grad_initial;
+    const bool either_3 = (either_2 | wants_grad_initial) | either;
     if (either_3) {
-      /* h_exp, for h = exp(dt * a) * h + dt * u * b */
-      for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-        for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
-          for (int64_t d_index = 0; d_index < d; d_index++) {
-            const int64_t a_at = d_index * s;
-            const int64_t h_exp_at = (((leading_index - leading_begin) * t_tile +
-                (t_index - t_begin)) * d + d_index) * s;
-            const float dt_i = dt[(leading_index * t + t_index) * d + d_index];
-            OW_INDEPENDENT
-            for (int64_t s_index = 0; s_index < s; s_index++) {
-              h_exp[h_exp_at + s_index] = ow_exp_f32(dt_i * a[a_at + s_index]);
+      if (either) {
+        /* grad_h, for the gradient of h */
+        {
+          const int64_t t_end_mod_2 = ow_mod_i64(t_end, 2);
+          for (int64_t leading_index = leading_begin; leading_index < leading_end;
+              leading_index++) {
+            for (int64_t d_index = 0; d_index < d; d_index++) {
+              const int64_t leading_offset = leading_index - leading_begin;
+              const int64_t grad_h_marks_at =
+                  (((chunk + 1) * leading_tile + leading_offset) * d + d_index) * s;
+              const int64_t grad_h_at = ((t_end_mod_2 * leading_tile + leading_offset) * d +
+                  d_index) * s;
+              OW_INDEPENDENT
+              for (int64_t s_index = 0; s_index < s; s_index++) {
+                grad_h[grad_h_at + s_index] = grad_h_marks[grad_h_marks_at + s_index];
+              }
             }
-          }
-        }
-      }
-    }
-    if (either) {
-      /* grad_h, for the gradient of h */
-      for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-        for (int64_t d_index = 0; d_index < d; d_index++) {
-          const int64_t leading_offset = leading_index - leading_begin;
-          const int64_t grad_h_marks_at =
-              (((chunk + 1) * leading_tile + leading_offset) * d + d_index) * s;
-          const int64_t grad_h_at = ((leading_offset * (t_tile + 1) + (t_end - t_begin)) * d +
-              d_index) * s;
-          OW_INDEPENDENT
-          for (int64_t s_index = 0; s_index < s; s_index++) {
-            grad_h[grad_h_at + s_index] = grad_h_marks[grad_h_marks_at + s_index];
           }
         }
       }
       for (int64_t t_index = t_end; t_index-- > t_begin;) {
-        /* grad_h, for the gradient of h */
-        for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-          const float grad_h_sum_i = grad_h_sum[leading_index];
-          const bool grad_h_sum_is_not_0 = grad_h_sum_i != 0.0f;
-          for (int64_t d_index = 0; d_index < d; d_index++) {
-            const int64_t at = leading_index * t + t_index;
-            const int64_t c_at = at * s;
-            const float grad_y_i = grad_y[at * d + d_index];
-            const int64_t leading_offset = leading_index - leading_begin;
-            const int64_t t_offset = t_index - t_begin;
-            const int64_t h_exp_at = ((leading_offset * t_tile + t_offset) * d + d_index) * s;
-            const int64_t grad_h_at = leading_offset * (t_tile + 1);
-            const int64_t grad_h_at_2 = ((grad_h_at + t_offset) * d + d_index) * s;
-            const int64_t grad_h_at_3 = ((grad_h_at + (t_offset + 1)) * d + d_index) * s;
-            OW_INDEPENDENT
-            for (int64_t s_index = 0; s_index < s; s_index++) {
-              const float c_i = c[c_at + s_index];
-              const float h_exp_i = h_exp[h_exp_at + s_index];
-              const float grad_h_i = grad_h[grad_h_at_3 + s_index];
-              const float new_grad_h = grad_h_i + (grad_h_sum_is_not_0 ? grad_y_i * c_i : 0.0f);
-              grad_h[grad_h_at_2 + s_index] = (new_grad_h != 0.0f) ? new_grad_h * h_exp_i : 0.0f;
+        const bool either_4 = either_2 | wants_grad_initial;
+        if (either_4) {
+          /* h_exp, for h = exp(dt * a) * h + dt * u * b */
+          for (int64_t leading_index = leading_begin; leading_index < leading_end;
+              leading_index++) {
+            for (int64_t d_index = 0; d_index < d; d_index++) {
+              const int64_t a_at = d_index * s;
+              const int64_t h_exp_at = ((leading_index - leading_begin) * d + d_index) * s;
+              const float dt_i = dt[(leading_index * t + t_index) * d + d_index];
+              OW_INDEPENDENT
+              for (int64_t s_index = 0; s_index < s; s_index++) {
+                h_exp[h_exp_at + s_index] = ow_exp_f32(dt_i * a[a_at + s_index]);
+              }
+            }
+          }
+        }
+        if (either) {
+          /* grad_h, for the gradient of h */
+          {
+            const int64_t grad_h_at = ow_mod_i64(t_index + 1, 2);
+            const int64_t t_index_mod_2 = ow_mod_i64(t_index, 2);
+            for (int64_t leading_index = leading_begin; leading_index < leading_end;
+                leading_index++) {
+              const float grad_h_sum_i = grad_h_sum[leading_index];
+              const bool grad_h_sum_is_not_0 = grad_h_sum_i != 0.0f;
+              for (int64_t d_index = 0; d_index < d; d_index++) {
+                const int64_t at = leading_index * t + t_index;
+                const int64_t c_at = at * s;
+                const float grad_y_i = grad_y[at * d + d_index];
+                const int64_t leading_offset = leading_index - leading_begin;
+                const int64_t h_exp_at = (leading_offset * d + d_index) * s;
+                const int64_t grad_h_at_2 = ((t_index_mod_2 * leading_tile + leading_offset) * d +
+                    d_index) * s;
+                const int64_t grad_h_at_3 = ((grad_h_at * leading_tile + leading_offset) * d +
+                    d_index) * s;
+                OW_INDEPENDENT
+                for (int64_t s_index = 0; s_index < s; s_index++) {
+                  const float c_i = c[c_at + s_index];
+                  const float h_exp_i = h_exp[h_exp_at + s_index];
+                  const float grad_h_i = grad_h[grad_h_at_3 + s_index];
+                  const float new_grad_h = grad_h_i + (grad_h_sum_is_not_0 ? grad_y_i * c_i : 0.0f);
+                  grad_h[grad_h_at_2 + s_index] = (new_grad_h != 0.0f) ? new_grad_h * h_exp_i
+                      : 0.0f;
+                }
+              }
             }
           }
         }
       }
-      /* grad_h, for the gradient of h */
-      for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-        for (int64_t d_index = 0; d_index < d; d_index++) {
-          const int64_t leading_offset = leading_index - leading_begin;
-          const int64_t grad_h_at = (leading_offset * (t_tile + 1) * d + d_index) * s;
-          const int64_t grad_h_marks_at = ((chunk * leading_tile + leading_offset) * d + d_index) *
-              s;
-          OW_INDEPENDENT
-          for (int64_t s_index = 0; s_index < s; s_index++) {
-            grad_h_marks[grad_h_marks_at + s_index] = grad_h[grad_h_at + s_index];
+      if (either) {
+        /* grad_h, for the gradient of h */
+        {
+          const int64_t t_begin_mod_2 = ow_mod_i64(t_begin, 2);
+          for (int64_t leading_index = leading_begin; leading_index < leading_end;
+              leading_index++) {
+            for (int64_t d_index = 0; d_index < d; d_index++) {
+              const int64_t leading_offset = leading_index - leading_begin;
+              const int64_t grad_h_at = ((t_begin_mod_2 * leading_tile + leading_offset) * d +
+                  d_index) * s;
+              const int64_t grad_h_marks_at =
+                  ((chunk * leading_tile + leading_offset) * d + d_index) * s;
+              OW_INDEPENDENT
+              for (int64_t s_index = 0; s_index < s; s_index++) {
+                grad_h_marks[grad_h_marks_at + s_index] = grad_h[grad_h_at + s_index];
+              }
+            }
           }
         }
       }
@@ -801,155 +956,296 @@ static OW_LOOPS __attribute__((noinline)) void selective_scan_grad_f32_nest_2_pa
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
   const int64_t t_tile = tile->extent[1];
-  float *restrict h_exp = tile->buffers[0];
-  float *restrict grad_h = tile->buffers[1];
-  float *restrict grad_h_marks = tile->buffers[2];
-  float *restrict grad_u_sum = tile->buffers[3];
+  float *restrict grad_h = tile->buffers[4];
+  float *restrict h_exp = tile->buffers[3];
+  float *restrict grad_u_sum = tile->buffers[5];
   float *restrict grad_u = ow_elements(frame, 9);
+  float *restrict grad_b = ow_elements(frame, 12);
+  float *restrict grad_h_marks = tile->buffers[2];
   const float *restrict grad_y = ow_elements(frame, 7);
   float *restrict grad_h_sum = stored[0];
+  const float *restrict u = ow_elements(frame, 0);
   const float *restrict dt = ow_elements(frame, 1);
   const float *restrict a = ow_elements(frame, 2);
   const float *restrict c = ow_elements(frame, 4);
   const float *restrict b = ow_elements(frame, 3);
   const float *restrict skip = ow_elements(frame, 5);
-  const bool either = (((wants_grad_u | wants_grad_dt) | wants_grad_a) | wants_grad_b) |
-      wants_grad_c;
-  const bool either_2 = either | wants_grad_initial;
-  if (either_2) {
-    /* h_exp, for h = exp(dt * a) * h + dt * u * b */
-    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
+  const bool either = wants_grad_u | wants_grad_dt;
+  const bool either_2 = (either | wants_grad_a) | wants_grad_b;
+  const bool either_3 = ((either_2 | wants_grad_c) | wants_grad_initial) |
+      (either_2 | wants_grad_initial);
+  const bool either_4 = ((either_3 | either) | wants_grad_u) | wants_grad_b;
+  if (either_4) {
+    const bool either_5 = either_2 | wants_grad_initial;
+    if (either_5) {
+      /* grad_h, for the gradient of h */
+      for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
         for (int64_t d_index = 0; d_index < d; d_index++) {
-          const int64_t a_at = d_index * s;
-          const int64_t h_exp_at = (((leading_index - leading_begin) * t_tile +
-              (t_index - t_begin)) * d + d_index) * s;
-          const float dt_i = dt[(leading_index * t + t_index) * d + d_index];
+          const int64_t leading_offset = leading_index - leading_begin;
+          const int64_t grad_h_marks_at =
+              (((chunk + 1) * leading_tile + leading_offset) * d + d_index) * s;
+          const int64_t grad_h_at = ((leading_offset * (t_tile + 1) + (t_end - t_begin)) * d +
+              d_index) * s;
           OW_INDEPENDENT
           for (int64_t s_index = 0; s_index < s; s_index++) {
-            h_exp[h_exp_at + s_index] = ow_exp_f32(dt_i * a[a_at + s_index]);
+            grad_h[grad_h_at + s_index] = grad_h_marks[grad_h_marks_at + s_index];
           }
-        }
-      }
-    }
-  }
-  const bool either_3 = (((wants_grad_u | wants_grad_dt) | wants_grad_a) | wants_grad_b) |
-      wants_grad_initial;
-  if (either_3) {
-    /* grad_h, for the gradient of h */
-    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      for (int64_t d_index = 0; d_index < d; d_index++) {
-        const int64_t leading_offset = leading_index - leading_begin;
-        const int64_t grad_h_marks_at =
-            (((chunk + 1) * leading_tile + leading_offset) * d + d_index) * s;
-        const int64_t grad_h_at = ((leading_offset * (t_tile + 1) + (t_end - t_begin)) * d +
-            d_index) * s;
-        OW_INDEPENDENT
-        for (int64_t s_index = 0; s_index < s; s_index++) {
-          grad_h[grad_h_at + s_index] = grad_h_marks[grad_h_marks_at + s_index];
         }
       }
     }
     for (int64_t t_index = t_end; t_index-- > t_begin;) {
+      const bool either_6 = (either_2 | wants_grad_c) | wants_grad_initial;
+      if (either_6) {
+        /* h_exp, for h = exp(dt * a) * h + dt * u * b */
+        for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+          for (int64_t d_index = 0; d_index < d; d_index++) {
+            const int64_t a_at = d_index * s;
+            const float dt_i = dt[(leading_index * t + t_index) * d + d_index];
+            const int64_t h_exp_at = (((leading_index - leading_begin) * t_tile +
+                (t_index - t_begin)) * d + d_index) * s;
+            OW_INDEPENDENT
+            for (int64_t s_index = 0; s_index < s; s_index++) {
+              h_exp[h_exp_at + s_index] = ow_exp_f32(dt_i * a[a_at + s_index]);
+            }
+          }
+        }
+      }
+      if (either_5) {
+        /* grad_h, for the gradient of h */
+        for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+          const float grad_h_sum_i = grad_h_sum[leading_index];
+          const bool grad_h_sum_is_not_0 = grad_h_sum_i != 0.0f;
+          for (int64_t d_index = 0; d_index < d; d_index++) {
+            const int64_t at = leading_index * t + t_index;
+            const int64_t c_at = at * s;
+            const float grad_y_i = grad_y[at * d + d_index];
+            const int64_t leading_offset = leading_index - leading_begin;
+            const int64_t t_offset = t_index - t_begin;
+            const int64_t h_exp_at = ((leading_offset * t_tile + t_offset) * d + d_index) * s;
+            const int64_t grad_h_at = leading_offset * (t_tile + 1);
+            const int64_t grad_h_at_2 = ((grad_h_at + t_offset) * d + d_index) * s;
+            const int64_t grad_h_at_3 = ((grad_h_at + (t_offset + 1)) * d + d_index) * s;
+            OW_INDEPENDENT
+            for (int64_t s_index = 0; s_index < s; s_index++) {
+              const float c_i = c[c_at + s_index];
+              const float h_exp_i = h_exp[h_exp_at + s_index];
+              const float grad_h_i = grad_h[grad_h_at_3 + s_index];
+              const float new_grad_h = grad_h_i + (grad_h_sum_is_not_0 ? grad_y_i * c_i : 0.0f);
+              grad_h[grad_h_at_2 + s_index] = (new_grad_h != 0.0f) ? new_grad_h * h_exp_i : 0.0f;
+            }
+          }
+        }
+      }
+      if (either) {
+        /* grad_u_sum, for the gradient of u */
+        for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+          const float grad_h_sum_i = grad_h_sum[leading_index];
+          const bool grad_h_sum_is_not_0 = grad_h_sum_i != 0.0f;
+          for (int64_t d_index = 0; d_index < d; d_index++) {
+            const int64_t at = leading_index * t + t_index;
+            const int64_t at_2 = at * s;
+            const float grad_y_i = grad_y[at * d + d_index];
+            const int64_t grad_h_at = (((leading_index - leading_begin) * (t_tile + 1) +
+                (t_index - t_begin + 1)) * d + d_index) * s;
+            ow_sum_f32 grad_u_sum_so_far = ow_sum_start_f32();
+            float terms[OW_STRIP];
+            for (int64_t start = 0, stop; start < s; start = stop) {
+              stop = start + ow_min_i64(s - start, 512);
+              const bool is_below = start < stop - ow_mod_i64(stop - start, 32);
+              if (is_below) {
+                float lanes[32];
+                for (int64_t i = 0; i < 32; i++) lanes[i] = 0.0f;
+                const int64_t stop_minus_start_mod_32 = ow_mod_i64(stop - start, 32);
+                for (int64_t first = start, last; first < stop - stop_minus_start_mod_32;
+                    first = last) {
+                  last = first + 32;
+                  OW_INDEPENDENT
+                  for (int64_t i = 0; i < 32; i++) {
+                    const int64_t s_index = first + i;
+                    const int64_t at_3 = at_2 + s_index;
+                    const float c_i = c[at_3];
+                    const float grad_h_i = grad_h[grad_h_at + s_index];
+                    /* the gradient of h */
+                    const float new_grad_h = grad_h_i +
+                        (grad_h_sum_is_not_0 ? grad_y_i * c_i : 0.0f);
+                    const float b_i = b[at_3];
+                    lanes[s_index - first] += (new_grad_h != 0.0f) ? new_grad_h * b_i : 0.0f;
+                  }
+                }
+                ow_sum_fold_f32(&grad_u_sum_so_far, lanes, 32);
+              }
+              const int64_t at_3 = stop - ow_mod_i64(stop - start, 32);
+              const bool at_3_is_below_stop = at_3 < stop;
+              if (at_3_is_below_stop) {
+                OW_INDEPENDENT
+                for (int64_t s_index = at_3; s_index < stop; s_index++) {
+                  const int64_t at_4 = at_2 + s_index;
+                  const float c_i = c[at_4];
+                  const float grad_h_i = grad_h[grad_h_at + s_index];
+                  const float new_grad_h = grad_h_i + (grad_h_sum_is_not_0 ? grad_y_i * c_i : 0.0f);
+                  const float b_i = b[at_4];
+                  terms[s_index - at_3] = (new_grad_h != 0.0f) ? new_grad_h * b_i : 0.0f;
+                }
+                ow_sum_fold_f32(&grad_u_sum_so_far, terms, stop - at_3);
+              }
+            }
+            const float grad_u_sum_i = ow_sum_end_f32(grad_u_sum_so_far);
+            grad_u_sum[((leading_index - leading_begin) * t_tile + (t_index - t_begin)) * d +
+                d_index] = grad_u_sum_i;
+          }
+        }
+      }
+      if (wants_grad_u) {
+        /* grad_u, for the gradient of u */
+        {
+          const float skip_i = skip[0];
+          for (int64_t leading_index = leading_begin; leading_index < leading_end;
+              leading_index++) {
+            const int64_t at = (leading_index * t + t_index) * d;
+            const float grad_h_sum_i = grad_h_sum[leading_index];
+            const bool grad_h_sum_is_not_0 = grad_h_sum_i != 0.0f;
+            const int64_t grad_u_sum_at = ((leading_index - leading_begin) * t_tile +
+                (t_index - t_begin)) * d;
+            for (int64_t start = 0, stop; start < d; start = stop) {
+              stop = start + ow_min_i64(d - start, 512);
+              const float *const skip_row = has_skip ? skip + start : OW_ZEROS;
+              OW_INDEPENDENT
+              for (int64_t d_index = start; d_index < stop; d_index++) {
+                const int64_t at_2 = at + d_index;
+                const float grad_y_i = grad_y[at_2];
+                const float dt_i = dt[at_2];
+                const float skip_i_2 = skip_row[d_index - start];
+                const float grad_u_sum_i = grad_u_sum[grad_u_sum_at + d_index];
+                const float chosen = grad_h_sum_is_not_0 ? grad_y_i * (has_skip ? skip_i_2 : skip_i)
+                    : 0.0f;
+                grad_u[at_2] = chosen + ((grad_u_sum_i != 0.0f) ? grad_u_sum_i * dt_i : 0.0f);
+              }
+            }
+          }
+        }
+      }
+      if (wants_grad_b) {
+        /* grad_b, for the gradient of b */
+        {
+          const bool both = (((0 < s) ? s : 0) >= INT64_C(16)) & (((0 < d) ? d : 0) <= INT64_C(64));
+          const int64_t s_or_0 = both ? s : 0;
+          const int64_t s_or_0_mod_64 = ow_mod_i64(s_or_0, INT64_C(64));
+          for (int64_t leading_index = leading_begin; leading_index < leading_end;
+              leading_index++) {
+            const float grad_h_sum_i = grad_h_sum[leading_index];
+            const bool grad_h_sum_is_not_0 = grad_h_sum_i != 0.0f;
+            for (int64_t first = 0, last; first < s_or_0 - s_or_0_mod_64; first = last) {
+              last = first + ow_min_i64(s_or_0 - s_or_0_mod_64 - first, 64);
+              float grad_b_lanes[64];
+              for (int64_t i = 0; i < 64; i++) grad_b_lanes[i] = 0.0f;
+              for (int64_t d_index = 0; d_index < d; d_index++) {
+                const int64_t at = leading_index * t + t_index;
+                const int64_t at_2 = at * d + d_index;
+                const int64_t at_3 = at * s;
+                const float grad_y_i = grad_y[at_2];
+                const float u_i = u[at_2];
+                const float dt_i = dt[at_2];
+                const int64_t grad_h_at = (((leading_index - leading_begin) * (t_tile + 1) +
+                    (t_index - t_begin + 1)) * d + d_index) * s;
+                const float dt_times_u = dt_i * u_i;
+                OW_INDEPENDENT
+                for (int64_t i = 0; i < 64; i++) {
+                  const int64_t s_index = first + i;
+                  const float c_i = c[at_3 + s_index];
+                  const float grad_h_i = grad_h[grad_h_at + s_index];
+                  /* the gradient of h */
+                  const float new_grad_h = grad_h_i + (grad_h_sum_is_not_0 ? grad_y_i * c_i : 0.0f);
+                  grad_b_lanes[s_index - first] += (new_grad_h != 0.0f) ? new_grad_h * dt_times_u
+                      : 0.0f;
+                }
+              }
+              const int64_t at = (leading_index * t + t_index) * s;
+              OW_INDEPENDENT
+              for (int64_t i = 0; i < 64; i++) {
+                const int64_t s_index = first + i;
+                grad_b[at + s_index] = grad_b_lanes[s_index - first];
+              }
+            }
+            for (int64_t first = s_or_0 - s_or_0_mod_64, last; first < s_or_0; first = last) {
+              last = first + ow_min_i64(s_or_0 - first, 16);
+              const int64_t min_first_s_or_0_minus_16 = ow_min_i64(first, s_or_0 - INT64_C(16));
+              float grad_b_lanes[16];
+              for (int64_t i = 0; i < 16; i++) grad_b_lanes[i] = 0.0f;
+              for (int64_t d_index = 0; d_index < d; d_index++) {
+                const int64_t at = leading_index * t + t_index;
+                const int64_t at_2 = at * d + d_index;
+                const int64_t at_3 = at * s;
+                const float grad_y_i = grad_y[at_2];
+                const float u_i = u[at_2];
+                const float dt_i = dt[at_2];
+                const int64_t grad_h_at = (((leading_index - leading_begin) * (t_tile + 1) +
+                    (t_index - t_begin + 1)) * d + d_index) * s;
+                const float dt_times_u = dt_i * u_i;
+                OW_INDEPENDENT
+                for (int64_t i = 0; i < 16; i++) {
+                  const int64_t s_index = min_first_s_or_0_minus_16 + i;
+                  const float c_i = c[at_3 + s_index];
+                  const float grad_h_i = grad_h[grad_h_at + s_index];
+                  const float new_grad_h = grad_h_i + (grad_h_sum_is_not_0 ? grad_y_i * c_i : 0.0f);
+                  grad_b_lanes[s_index - min_first_s_or_0_minus_16] += (new_grad_h != 0.0f)
+                      ? new_grad_h * dt_times_u : 0.0f;
+                }
+              }
+              const int64_t at = (leading_index * t + t_index) * s;
+              OW_INDEPENDENT
+              for (int64_t i = 0; i < 16; i++) {
+                const int64_t s_index = min_first_s_or_0_minus_16 + i;
+                grad_b[at + s_index] = grad_b_lanes[s_index - min_first_s_or_0_minus_16];
+              }
+            }
+            for (int64_t first = s_or_0, last; first < s; first = last) {
+              last = first + ow_min_i64(s - first, 512);
+              float grad_b_lanes[OW_STRIP];
+              for (int64_t i = 0; i < last - first; i++) grad_b_lanes[i] = 0.0f;
+              ow_spill spill;
+              spill.rounds = 0;
+              for (int64_t d_index = 0; d_index < d; d_index++) {
+                const int64_t at = leading_index * t + t_index;
+                const int64_t at_2 = at * d + d_index;
+                const int64_t at_3 = at * s;
+                const float grad_y_i = grad_y[at_2];
+                const float u_i = u[at_2];
+                const float dt_i = dt[at_2];
+                const int64_t grad_h_at = (((leading_index - leading_begin) * (t_tile + 1) +
+                    (t_index - t_begin + 1)) * d + d_index) * s;
+                const float dt_times_u = dt_i * u_i;
+                OW_INDEPENDENT
+                for (int64_t s_index = first; s_index < last; s_index++) {
+                  const float c_i = c[at_3 + s_index];
+                  const float grad_h_i = grad_h[grad_h_at + s_index];
+                  const float new_grad_h = grad_h_i + (grad_h_sum_is_not_0 ? grad_y_i * c_i : 0.0f);
+                  grad_b_lanes[s_index - first] += (new_grad_h != 0.0f) ? new_grad_h * dt_times_u
+                      : 0.0f;
+                }
+                ow_end_round(&spill, grad_b_lanes, last - first);
+              }
+              ow_end_lanes(&spill, grad_b_lanes, last - first);
+              const int64_t at = (leading_index * t + t_index) * s;
+              OW_INDEPENDENT
+              for (int64_t s_index = first; s_index < last; s_index++) {
+                grad_b[at + s_index] = grad_b_lanes[s_index - first];
+              }
+            }
+          }
+        }
+      }
+    }
+    if (either_5) {
       /* grad_h, for the gradient of h */
       for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-        const float grad_h_sum_i = grad_h_sum[leading_index];
-        const bool grad_h_sum_is_not_0 = grad_h_sum_i != 0.0f;
         for (int64_t d_index = 0; d_index < d; d_index++) {
-          const int64_t at = leading_index * t + t_index;
-          const int64_t c_at = at * s;
-          const float grad_y_i = grad_y[at * d + d_index];
           const int64_t leading_offset = leading_index - leading_begin;
-          const int64_t t_offset = t_index - t_begin;
-          const int64_t h_exp_at = ((leading_offset * t_tile + t_offset) * d + d_index) * s;
-          const int64_t grad_h_at = leading_offset * (t_tile + 1);
-          const int64_t grad_h_at_2 = ((grad_h_at + t_offset) * d + d_index) * s;
-          const int64_t grad_h_at_3 = ((grad_h_at + (t_offset + 1)) * d + d_index) * s;
+          const int64_t grad_h_marks_at = ((chunk * leading_tile + leading_offset) * d + d_index) *
+              s;
+          const int64_t grad_h_at = (leading_offset * (t_tile + 1) * d + d_index) * s;
           OW_INDEPENDENT
           for (int64_t s_index = 0; s_index < s; s_index++) {
-            const float c_i = c[c_at + s_index];
-            const float h_exp_i = h_exp[h_exp_at + s_index];
-            const float grad_h_i = grad_h[grad_h_at_3 + s_index];
-            const float new_grad_h = grad_h_i + (grad_h_sum_is_not_0 ? grad_y_i * c_i : 0.0f);
-            grad_h[grad_h_at_2 + s_index] = (new_grad_h != 0.0f) ? new_grad_h * h_exp_i : 0.0f;
-          }
-        }
-      }
-    }
-    /* grad_h, for the gradient of h */
-    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      for (int64_t d_index = 0; d_index < d; d_index++) {
-        const int64_t leading_offset = leading_index - leading_begin;
-        const int64_t grad_h_at = (leading_offset * (t_tile + 1) * d + d_index) * s;
-        const int64_t grad_h_marks_at = ((chunk * leading_tile + leading_offset) * d + d_index) * s;
-        OW_INDEPENDENT
-        for (int64_t s_index = 0; s_index < s; s_index++) {
-          grad_h_marks[grad_h_marks_at + s_index] = grad_h[grad_h_at + s_index];
-        }
-      }
-    }
-  }
-  const bool either_4 = wants_grad_u | wants_grad_dt;
-  if (either_4) {
-    /* grad_u_sum, for the gradient of u */
-    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      const float grad_h_sum_i = grad_h_sum[leading_index];
-      const bool grad_h_sum_is_not_0 = grad_h_sum_i != 0.0f;
-      for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
-        for (int64_t d_index = 0; d_index < d; d_index++) {
-          const int64_t at = leading_index * t + t_index;
-          const int64_t at_2 = at * s;
-          const float grad_y_i = grad_y[at * d + d_index];
-          const int64_t grad_h_at = (((leading_index - leading_begin) * (t_tile + 1) +
-              (t_index - t_begin + 1)) * d + d_index) * s;
-          ow_sum_f32 grad_u_sum_so_far = ow_sum_start_f32();
-          float terms[OW_STRIP];
-          for (int64_t start = 0, stop; start < s; start = stop) {
-            stop = start + ow_min_i64(s - start, 512);
-            OW_INDEPENDENT
-            for (int64_t s_index = start; s_index < stop; s_index++) {
-              const int64_t at_3 = at_2 + s_index;
-              const float c_i = c[at_3];
-              const float grad_h_i = grad_h[grad_h_at + s_index];
-              /* the gradient of h */
-              const float new_grad_h = grad_h_i + (grad_h_sum_is_not_0 ? grad_y_i * c_i : 0.0f);
-              const float b_i = b[at_3];
-              terms[s_index - start] = (new_grad_h != 0.0f) ? new_grad_h * b_i : 0.0f;
-            }
-            ow_sum_fold_f32(&grad_u_sum_so_far, terms, stop - start);
-          }
-          const float grad_u_sum_i = ow_sum_end_f32(grad_u_sum_so_far);
-          grad_u_sum[((leading_index - leading_begin) * t_tile + (t_index - t_begin)) * d +
-              d_index] = grad_u_sum_i;
-        }
-      }
-    }
-  }
-  if (wants_grad_u) {
-    /* grad_u, for the gradient of u */
-    {
-      const float skip_i = skip[0];
-      for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-        const float grad_h_sum_i = grad_h_sum[leading_index];
-        const bool grad_h_sum_is_not_0 = grad_h_sum_i != 0.0f;
-        for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
-          const int64_t at = (leading_index * t + t_index) * d;
-          const int64_t grad_u_sum_at = ((leading_index - leading_begin) * t_tile +
-              (t_index - t_begin)) * d;
-          for (int64_t start = 0, stop; start < d; start = stop) {
-            stop = start + ow_min_i64(d - start, 512);
-            const float *const skip_row = has_skip ? skip + start : OW_ZEROS;
-            OW_INDEPENDENT
-            for (int64_t d_index = start; d_index < stop; d_index++) {
-              const int64_t at_2 = at + d_index;
-              const float grad_y_i = grad_y[at_2];
-              const float dt_i = dt[at_2];
-              const float skip_i_2 = skip_row[d_index - start];
-              const float grad_u_sum_i = grad_u_sum[grad_u_sum_at + d_index];
-              const float chosen = grad_h_sum_is_not_0 ? grad_y_i * (has_skip ? skip_i_2 : skip_i)
-                  : 0.0f;
-              grad_u[at_2] = chosen + ((grad_u_sum_i != 0.0f) ? grad_u_sum_i * dt_i : 0.0f);
-            }
+            grad_h_marks[grad_h_marks_at + s_index] = grad_h[grad_h_at + s_index];
           }
         }
       }
@@ -966,397 +1262,298 @@ static OW_LOOPS __attribute__((noinline)) void selective_scan_grad_f32_nest_2_pa
   const bool wants_grad_dt = frame->tensors[10].data != NULL;
   const bool wants_grad_a = frame->tensors[11].data != NULL;
   const bool wants_grad_c = frame->tensors[13].data != NULL;
+  const int64_t leading_tile = tile->extent[0];
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
   const int64_t t_tile = tile->extent[1];
-  float *restrict h = tile->buffers[4];
-  float *restrict h_marks = tile->buffers[5];
-  float *restrict grad_dt_product = tile->buffers[6];
-  float *restrict grad_dt_sum = tile->buffers[7];
+  float *restrict h = tile->buffers[6];
+  float *restrict grad_dt_product = tile->buffers[8];
+  float *restrict grad_dt_sum = tile->buffers[9];
   float *restrict grad_dt = ow_elements(frame, 10);
+  float *restrict grad_c_sum = tile->buffers[10];
+  float *restrict grad_c = ow_elements(frame, 13);
+  float *restrict h_marks = tile->buffers[7];
   const float *restrict grad_y = ow_elements(frame, 7);
   float *restrict grad_h_sum = stored[0];
   const float *restrict u = ow_elements(frame, 0);
   const float *restrict dt = ow_elements(frame, 1);
   const float *restrict a = ow_elements(frame, 2);
   const float *restrict c = ow_elements(frame, 4);
-  float *restrict h_exp = tile->buffers[0];
-  float *restrict grad_h = tile->buffers[1];
+  float *restrict h_exp = tile->buffers[3];
+  float *restrict grad_h = tile->buffers[4];
   const float *restrict b = ow_elements(frame, 3);
-  float *restrict grad_u_sum = tile->buffers[3];
-  const bool either = (wants_grad_dt | wants_grad_a) | wants_grad_c;
-  if (either) {
-    /* h */
-    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      for (int64_t d_index = 0; d_index < d; d_index++) {
-        const int64_t leading_offset = leading_index - leading_begin;
-        const int64_t h_at = (leading_offset * (t_tile + 1) * d + d_index) * s;
-        const int64_t h_marks_at = (leading_offset * d + d_index) * s;
-        OW_INDEPENDENT
-        for (int64_t s_index = 0; s_index < s; s_index++) {
-          h[h_at + s_index] = h_marks[h_marks_at + s_index];
+  float *restrict grad_u_sum = tile->buffers[5];
+  const bool either = wants_grad_dt | wants_grad_a;
+  const bool either_2 = (((either | wants_grad_c) | either) | wants_grad_dt) | wants_grad_c;
+  if (either_2) {
+    const bool either_or_wants_grad_c = either | wants_grad_c;
+    if (either_or_wants_grad_c) {
+      /* h */
+      {
+        const int64_t t_begin_mod_2 = ow_mod_i64(t_begin, 2);
+        for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+          for (int64_t d_index = 0; d_index < d; d_index++) {
+            const int64_t leading_offset = leading_index - leading_begin;
+            const int64_t h_marks_at = (leading_offset * d + d_index) * s;
+            const int64_t h_at = ((t_begin_mod_2 * leading_tile + leading_offset) * d + d_index) *
+                s;
+            OW_INDEPENDENT
+            for (int64_t s_index = 0; s_index < s; s_index++) {
+              h[h_at + s_index] = h_marks[h_marks_at + s_index];
+            }
+          }
         }
       }
     }
     for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
-      /* h = exp(dt * a) * h + dt * u * b */
-      for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-        for (int64_t d_index = 0; d_index < d; d_index++) {
-          const int64_t at = leading_index * t + t_index;
-          const int64_t at_2 = at * d + d_index;
-          const int64_t b_at = at * s;
-          const float u_i = u[at_2];
-          const int64_t leading_offset = leading_index - leading_begin;
-          const int64_t t_offset = t_index - t_begin;
-          const int64_t h_exp_at = ((leading_offset * t_tile + t_offset) * d + d_index) * s;
-          const float dt_i = dt[at_2];
-          const int64_t h_at = leading_offset * (t_tile + 1);
-          const int64_t h_at_2 = ((h_at + t_offset) * d + d_index) * s;
-          const int64_t h_at_3 = ((h_at + (t_offset + 1)) * d + d_index) * s;
-          const float dt_times_u = dt_i * u_i;
-          OW_INDEPENDENT
-          for (int64_t s_index = 0; s_index < s; s_index++) {
-            h[h_at_3 + s_index] = h_exp[h_exp_at + s_index] * h[h_at_2 + s_index] +
-                dt_times_u * b[b_at + s_index];
-          }
-        }
-      }
-    }
-    /* h */
-    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      for (int64_t d_index = 0; d_index < d; d_index++) {
-        const int64_t leading_offset = leading_index - leading_begin;
-        const int64_t h_at = ((leading_offset * (t_tile + 1) + (t_end - t_begin)) * d + d_index) *
-            s;
-        const int64_t h_marks_at = (leading_offset * d + d_index) * s;
-        OW_INDEPENDENT
-        for (int64_t s_index = 0; s_index < s; s_index++) {
-          h_marks[h_marks_at + s_index] = h[h_at + s_index];
-        }
-      }
-    }
-  }
-  const bool either_2 = wants_grad_dt | wants_grad_a;
-  if (either_2) {
-    /* grad_dt_product, for the gradient of dt */
-    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      const float grad_h_sum_i = grad_h_sum[leading_index];
-      const bool grad_h_sum_is_not_0 = grad_h_sum_i != 0.0f;
-      for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
-        for (int64_t d_index = 0; d_index < d; d_index++) {
-          const int64_t at = leading_index * t + t_index;
-          const int64_t c_at = at * s;
-          const float grad_y_i = grad_y[at * d + d_index];
-          const int64_t leading_offset = leading_index - leading_begin;
-          const int64_t t_offset = t_index - t_begin;
-          const int64_t at_2 = ((leading_offset * t_tile + t_offset) * d + d_index) * s;
-          const int64_t at_3 = leading_offset * (t_tile + 1);
-          const int64_t h_at = ((at_3 + t_offset) * d + d_index) * s;
-          const int64_t grad_h_at = ((at_3 + (t_offset + 1)) * d + d_index) * s;
-          OW_INDEPENDENT
-          for (int64_t s_index = 0; s_index < s; s_index++) {
-            const int64_t at_4 = at_2 + s_index;
-            const float c_i = c[c_at + s_index];
-            /* the gradient of h */
-            const float grad_h_i = grad_h[grad_h_at + s_index] +
-                (grad_h_sum_is_not_0 ? grad_y_i * c_i : 0.0f);
-            grad_dt_product[at_4] = grad_h_i * h[h_at + s_index] * h_exp[at_4];
-          }
-        }
-      }
-    }
-  }
-  if (wants_grad_dt) {
-    /* grad_dt_sum, for the gradient of dt */
-    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      const float grad_h_sum_i = grad_h_sum[leading_index];
-      const bool grad_h_sum_is_not_0 = grad_h_sum_i != 0.0f;
-      for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
-        for (int64_t d_index = 0; d_index < d; d_index++) {
-          const int64_t at = leading_index * t + t_index;
-          const int64_t a_at = d_index * s;
-          const int64_t c_at = at * s;
-          const float grad_y_i = grad_y[at * d + d_index];
-          const int64_t leading_offset = leading_index - leading_begin;
-          const int64_t t_offset = t_index - t_begin;
-          const int64_t grad_dt_product_at = ((leading_offset * t_tile + t_offset) * d + d_index) *
-              s;
-          const int64_t grad_h_at = ((leading_offset * (t_tile + 1) + (t_offset + 1)) * d +
-              d_index) * s;
-          ow_sum_f32 grad_dt_sum_so_far = ow_sum_start_f32();
-          float terms[OW_STRIP];
-          for (int64_t start = 0, stop; start < s; start = stop) {
-            stop = start + ow_min_i64(s - start, 512);
-            OW_INDEPENDENT
-            for (int64_t s_index = start; s_index < stop; s_index++) {
-              const float a_i = a[a_at + s_index];
-              const float c_i = c[c_at + s_index];
-              const float grad_dt_product_i = grad_dt_product[grad_dt_product_at + s_index];
-              /* the gradient of h */
-              const float grad_h_i = grad_h[grad_h_at + s_index] +
-                  (grad_h_sum_is_not_0 ? grad_y_i * c_i : 0.0f);
-              terms[s_index - start] = (grad_h_i != 0.0f) ? grad_dt_product_i * a_i : 0.0f;
+      if (either_or_wants_grad_c) {
+        /* h = exp(dt * a) * h + dt * u * b */
+        {
+          const int64_t h_at = ow_mod_i64(t_index + 1, 2);
+          const int64_t t_index_mod_2 = ow_mod_i64(t_index, 2);
+          for (int64_t leading_index = leading_begin; leading_index < leading_end;
+              leading_index++) {
+            for (int64_t d_index = 0; d_index < d; d_index++) {
+              const int64_t at = leading_index * t + t_index;
+              const int64_t at_2 = at * d + d_index;
+              const int64_t b_at = at * s;
+              const float u_i = u[at_2];
+              const int64_t leading_offset = leading_index - leading_begin;
+              const float dt_i = dt[at_2];
+              const int64_t h_at_2 = ((t_index_mod_2 * leading_tile + leading_offset) * d +
+                  d_index) * s;
+              const int64_t h_at_3 = ((h_at * leading_tile + leading_offset) * d + d_index) * s;
+              const int64_t h_exp_at = ((leading_offset * t_tile + (t_index - t_begin)) * d +
+                  d_index) * s;
+              const float dt_times_u = dt_i * u_i;
+              OW_INDEPENDENT
+              for (int64_t s_index = 0; s_index < s; s_index++) {
+                h[h_at_3 + s_index] = h_exp[h_exp_at + s_index] * h[h_at_2 + s_index] +
+                    dt_times_u * b[b_at + s_index];
+              }
             }
-            ow_sum_fold_f32(&grad_dt_sum_so_far, terms, stop - start);
           }
-          const float grad_dt_sum_i = ow_sum_end_f32(grad_dt_sum_so_far);
-          grad_dt_sum[(leading_offset * t_tile + t_offset) * d + d_index] = grad_dt_sum_i;
         }
       }
-    }
-  }
-  if (wants_grad_dt) {
-    /* grad_dt, for the gradient of dt */
-    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
-        const int64_t at = (leading_index * t + t_index) * d;
-        const int64_t at_2 = ((leading_index - leading_begin) * t_tile + (t_index - t_begin)) * d;
-        OW_INDEPENDENT
-        for (int64_t d_index = 0; d_index < d; d_index++) {
-          const int64_t at_3 = at + d_index;
-          const float u_i = u[at_3];
-          const int64_t at_4 = at_2 + d_index;
-          const float grad_u_sum_i = grad_u_sum[at_4];
-          grad_dt[at_3] = ((grad_u_sum_i != 0.0f) ? grad_u_sum_i * u_i : 0.0f) + grad_dt_sum[at_4];
+      if (either) {
+        /* grad_dt_product, for the gradient of dt */
+        {
+          const int64_t t_index_mod_2 = ow_mod_i64(t_index, 2);
+          for (int64_t leading_index = leading_begin; leading_index < leading_end;
+              leading_index++) {
+            const float grad_h_sum_i = grad_h_sum[leading_index];
+            const bool grad_h_sum_is_not_0 = grad_h_sum_i != 0.0f;
+            for (int64_t d_index = 0; d_index < d; d_index++) {
+              const int64_t at = leading_index * t + t_index;
+              const int64_t c_at = at * s;
+              const float grad_y_i = grad_y[at * d + d_index];
+              const int64_t leading_offset = leading_index - leading_begin;
+              const int64_t h_at = ((t_index_mod_2 * leading_tile + leading_offset) * d + d_index) *
+                  s;
+              const int64_t t_offset = t_index - t_begin;
+              const int64_t at_2 = ((leading_offset * t_tile + t_offset) * d + d_index) * s;
+              const int64_t grad_h_at = ((leading_offset * (t_tile + 1) + (t_offset + 1)) * d +
+                  d_index) * s;
+              OW_INDEPENDENT
+              for (int64_t s_index = 0; s_index < s; s_index++) {
+                const float c_i = c[c_at + s_index];
+                const int64_t at_3 = at_2 + s_index;
+                /* the gradient of h */
+                const float grad_h_i = grad_h[grad_h_at + s_index] +
+                    (grad_h_sum_is_not_0 ? grad_y_i * c_i : 0.0f);
+                grad_dt_product[at_3] = grad_h_i * h[h_at + s_index] * h_exp[at_3];
+              }
+            }
+          }
         }
       }
-    }
-  }
-}
-
-static OW_LOOPS __attribute__((noinline)) void selective_scan_grad_f32_nest_2_part_3(
-    const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED,
-        int64_t t_begin OW_UNUSED, int64_t t_end OW_UNUSED) {
-  const int64_t t = frame->scalars[0].as_int64;
-  const int64_t d = frame->scalars[1].as_int64;
-  const int64_t s = frame->scalars[2].as_int64;
-  const bool wants_grad_a = frame->tensors[11].data != NULL;
-  const bool wants_grad_b = frame->tensors[12].data != NULL;
-  const bool wants_grad_c = frame->tensors[13].data != NULL;
-  const int64_t leading_begin = tile->begin[0];
-  const int64_t leading_end = tile->end[0];
-  const int64_t t_tile = tile->extent[1];
-  double *restrict grad_a_part = tile->partials[0];
-  float *restrict grad_b = ow_elements(frame, 12);
-  float *restrict grad_c_sum = tile->buffers[8];
-  const float *restrict grad_y = ow_elements(frame, 7);
-  float *restrict grad_h_sum = stored[0];
-  const float *restrict u = ow_elements(frame, 0);
-  const float *restrict dt = ow_elements(frame, 1);
-  const float *restrict c = ow_elements(frame, 4);
-  float *restrict grad_h = tile->buffers[1];
-  float *restrict grad_dt_product = tile->buffers[6];
-  float *restrict h = tile->buffers[4];
-  if (wants_grad_a) {
-    /* grad_a, for the gradient of a */
-    for (int64_t d_index = 0; d_index < d; d_index++) {
-      const int64_t s_mod_64 = ow_mod_i64(s, 64);
-      const bool both = ((leading_end - leading_begin) * (t_end - t_begin) <= 64) & (0 < s);
-      for (int64_t first = 0, last; first < (both ? s - s_mod_64 : 0); first = last) {
-        last = first + 64;
-        float grad_a_lanes[64];
-        for (int64_t i = 0; i < 64; i++) grad_a_lanes[i] = 0.0f;
+      if (wants_grad_dt) {
+        /* grad_dt_sum, for the gradient of dt */
         for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
           const float grad_h_sum_i = grad_h_sum[leading_index];
           const bool grad_h_sum_is_not_0 = grad_h_sum_i != 0.0f;
-          for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
+          for (int64_t d_index = 0; d_index < d; d_index++) {
             const int64_t at = leading_index * t + t_index;
-            const int64_t at_2 = at * d + d_index;
+            const int64_t a_at = d_index * s;
             const int64_t c_at = at * s;
-            const float grad_y_i = grad_y[at_2];
+            const float grad_y_i = grad_y[at * d + d_index];
             const int64_t leading_offset = leading_index - leading_begin;
             const int64_t t_offset = t_index - t_begin;
             const int64_t grad_dt_product_at =
                 ((leading_offset * t_tile + t_offset) * d + d_index) * s;
-            const float dt_i = dt[at_2];
             const int64_t grad_h_at = ((leading_offset * (t_tile + 1) + (t_offset + 1)) * d +
                 d_index) * s;
-            OW_INDEPENDENT
-            for (int64_t i = 0; i < 64; i++) {
-              const int64_t s_index = first + i;
-              const float c_i = c[c_at + s_index];
-              const float grad_dt_product_i = grad_dt_product[grad_dt_product_at + s_index];
-              /* the gradient of h */
-              const float grad_h_i = grad_h[grad_h_at + s_index] +
-                  (grad_h_sum_is_not_0 ? grad_y_i * c_i : 0.0f);
-              grad_a_lanes[s_index - first] += (grad_h_i != 0.0f) ? grad_dt_product_i * dt_i : 0.0f;
+            ow_sum_f32 grad_dt_sum_so_far = ow_sum_start_f32();
+            float terms[OW_STRIP];
+            for (int64_t start = 0, stop; start < s; start = stop) {
+              stop = start + ow_min_i64(s - start, 512);
+              const bool is_below = start < stop - ow_mod_i64(stop - start, 32);
+              if (is_below) {
+                float lanes[32];
+                for (int64_t i = 0; i < 32; i++) lanes[i] = 0.0f;
+                const int64_t stop_minus_start_mod_32 = ow_mod_i64(stop - start, 32);
+                for (int64_t first = start, last; first < stop - stop_minus_start_mod_32;
+                    first = last) {
+                  last = first + 32;
+                  OW_INDEPENDENT
+                  for (int64_t i = 0; i < 32; i++) {
+                    const int64_t s_index = first + i;
+                    const float a_i = a[a_at + s_index];
+                    const float c_i = c[c_at + s_index];
+                    const float grad_dt_product_i = grad_dt_product[grad_dt_product_at + s_index];
+                    /* the gradient of h */
+                    const float grad_h_i = grad_h[grad_h_at + s_index] +
+                        (grad_h_sum_is_not_0 ? grad_y_i * c_i : 0.0f);
+                    lanes[s_index - first] += (grad_h_i != 0.0f) ? grad_dt_product_i * a_i : 0.0f;
+                  }
+                }
+                ow_sum_fold_f32(&grad_dt_sum_so_far, lanes, 32);
+              }
+              const int64_t at_2 = stop - ow_mod_i64(stop - start, 32);
+              const bool at_2_is_below_stop = at_2 < stop;
+              if (at_2_is_below_stop) {
+                OW_INDEPENDENT
+                for (int64_t s_index = at_2; s_index < stop; s_index++) {
+                  const float a_i = a[a_at + s_index];
+                  const float c_i = c[c_at + s_index];
+                  const float grad_dt_product_i = grad_dt_product[grad_dt_product_at + s_index];
+                  const float grad_h_i = grad_h[grad_h_at + s_index] +
+                      (grad_h_sum_is_not_0 ? grad_y_i * c_i : 0.0f);
+                  terms[s_index - at_2] = (grad_h_i != 0.0f) ? grad_dt_product_i * a_i : 0.0f;
+                }
+                ow_sum_fold_f32(&grad_dt_sum_so_far, terms, stop - at_2);
+              }
+            }
+            const float grad_dt_sum_i = ow_sum_end_f32(grad_dt_sum_so_far);
+            grad_dt_sum[leading_offset * d + d_index] = grad_dt_sum_i;
+          }
+        }
+      }
+      if (wants_grad_dt) {
+        /* grad_dt, for the gradient of dt */
+        for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+          const int64_t at = (leading_index * t + t_index) * d;
+          const int64_t leading_offset = leading_index - leading_begin;
+          const int64_t grad_dt_sum_at = leading_offset * d;
+          const int64_t grad_u_sum_at = (leading_offset * t_tile + (t_index - t_begin)) * d;
+          OW_INDEPENDENT
+          for (int64_t d_index = 0; d_index < d; d_index++) {
+            const int64_t at_2 = at + d_index;
+            const float u_i = u[at_2];
+            const float grad_u_sum_i = grad_u_sum[grad_u_sum_at + d_index];
+            grad_dt[at_2] = ((grad_u_sum_i != 0.0f) ? grad_u_sum_i * u_i : 0.0f) +
+                grad_dt_sum[grad_dt_sum_at + d_index];
+          }
+        }
+      }
+      if (wants_grad_c) {
+        /* grad_c_sum, for the gradient of c */
+        {
+          const int64_t h_at = ow_mod_i64(t_index + 1, 2);
+          const bool both = (((0 < s) ? s : 0) >= INT64_C(16)) & (((0 < d) ? d : 0) <= INT64_C(64));
+          const int64_t s_or_0 = both ? s : 0;
+          const int64_t s_or_0_mod_64 = ow_mod_i64(s_or_0, INT64_C(64));
+          for (int64_t leading_index = leading_begin; leading_index < leading_end;
+              leading_index++) {
+            for (int64_t first = 0, last; first < s_or_0 - s_or_0_mod_64; first = last) {
+              last = first + ow_min_i64(s_or_0 - s_or_0_mod_64 - first, 64);
+              float grad_c_sum_lanes[64];
+              for (int64_t i = 0; i < 64; i++) grad_c_sum_lanes[i] = 0.0f;
+              for (int64_t d_index = 0; d_index < d; d_index++) {
+                const float grad_y_i = grad_y[(leading_index * t + t_index) * d + d_index];
+                const int64_t h_at_2 = ((h_at * leading_tile + (leading_index - leading_begin)) *
+                    d + d_index) * s;
+                OW_INDEPENDENT
+                for (int64_t i = 0; i < 64; i++) {
+                  const int64_t s_index = first + i;
+                  grad_c_sum_lanes[s_index - first] += grad_y_i * h[h_at_2 + s_index];
+                }
+              }
+              const int64_t grad_c_sum_at = (leading_index - leading_begin) * s;
+              OW_INDEPENDENT
+              for (int64_t i = 0; i < 64; i++) {
+                const int64_t s_index = first + i;
+                grad_c_sum[grad_c_sum_at + s_index] = grad_c_sum_lanes[s_index - first];
+              }
+            }
+            for (int64_t first = s_or_0 - s_or_0_mod_64, last; first < s_or_0; first = last) {
+              last = first + ow_min_i64(s_or_0 - first, 16);
+              const int64_t min_first_s_or_0_minus_16 = ow_min_i64(first, s_or_0 - INT64_C(16));
+              float grad_c_sum_lanes[16];
+              for (int64_t i = 0; i < 16; i++) grad_c_sum_lanes[i] = 0.0f;
+              for (int64_t d_index = 0; d_index < d; d_index++) {
+                const float grad_y_i = grad_y[(leading_index * t + t_index) * d + d_index];
+                const int64_t h_at_2 = ((h_at * leading_tile + (leading_index - leading_begin)) *
+                    d + d_index) * s;
+                OW_INDEPENDENT
+                for (int64_t i = 0; i < 16; i++) {
+                  const int64_t s_index = min_first_s_or_0_minus_16 + i;
+                  grad_c_sum_lanes[s_index - min_first_s_or_0_minus_16] += grad_y_i *
+                      h[h_at_2 + s_index];
+                }
+              }
+              const int64_t grad_c_sum_at = (leading_index - leading_begin) * s;
+              OW_INDEPENDENT
+              for (int64_t i = 0; i < 16; i++) {
+                const int64_t s_index = min_first_s_or_0_minus_16 + i;
+                grad_c_sum[grad_c_sum_at + s_index] =
+                    grad_c_sum_lanes[s_index - min_first_s_or_0_minus_16];
+              }
+            }
+            for (int64_t first = s_or_0, last; first < s; first = last) {
+              last = first + ow_min_i64(s - first, 512);
+              float grad_c_sum_lanes[OW_STRIP];
+              for (int64_t i = 0; i < last - first; i++) grad_c_sum_lanes[i] = 0.0f;
+              ow_spill spill;
+              spill.rounds = 0;
+              for (int64_t d_index = 0; d_index < d; d_index++) {
+                const float grad_y_i = grad_y[(leading_index * t + t_index) * d + d_index];
+                const int64_t h_at_2 = ((h_at * leading_tile + (leading_index - leading_begin)) *
+                    d + d_index) * s;
+                OW_INDEPENDENT
+                for (int64_t s_index = first; s_index < last; s_index++) {
+                  grad_c_sum_lanes[s_index - first] += grad_y_i * h[h_at_2 + s_index];
+                }
+                ow_end_round(&spill, grad_c_sum_lanes, last - first);
+              }
+              ow_end_lanes(&spill, grad_c_sum_lanes, last - first);
+              const int64_t grad_c_sum_at = (leading_index - leading_begin) * s;
+              OW_INDEPENDENT
+              for (int64_t s_index = first; s_index < last; s_index++) {
+                grad_c_sum[grad_c_sum_at + s_index] = grad_c_sum_lanes[s_index - first];
+              }
             }
           }
         }
-        const int64_t grad_a_part_at = d_index * s;
-        OW_INDEPENDENT
-        for (int64_t i = 0; i < 64; i++) {
-          const int64_t s_index = first + i;
-          grad_a_part[grad_a_part_at + s_index] += grad_a_lanes[s_index - first];
-        }
       }
-      for (int64_t first = (both ? s - s_mod_64 : 0), last; first < s; first = last) {
-        last = first + ow_min_i64(s - first, 512);
-        float grad_a_lanes[OW_STRIP];
-        for (int64_t i = 0; i < last - first; i++) grad_a_lanes[i] = 0.0f;
-        ow_spill spill;
-        spill.rounds = 0;
+      if (wants_grad_c) {
+        /* grad_c, for the gradient of c */
         for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+          const int64_t grad_c_at = (leading_index * t + t_index) * s;
           const float grad_h_sum_i = grad_h_sum[leading_index];
           const bool grad_h_sum_is_not_0 = grad_h_sum_i != 0.0f;
-          for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
-            const int64_t at = leading_index * t + t_index;
-            const int64_t at_2 = at * d + d_index;
-            const int64_t c_at = at * s;
-            const float grad_y_i = grad_y[at_2];
+          const int64_t grad_c_sum_at = (leading_index - leading_begin) * s;
+          OW_INDEPENDENT
+          for (int64_t s_index = 0; s_index < s; s_index++) {
+            const float grad_c_sum_i = grad_c_sum[grad_c_sum_at + s_index];
+            grad_c[grad_c_at + s_index] = grad_h_sum_is_not_0 ? grad_c_sum_i : 0.0f;
+          }
+        }
+      }
+    }
+    if (either_or_wants_grad_c) {
+      /* h */
+      {
+        const int64_t t_end_mod_2 = ow_mod_i64(t_end, 2);
+        for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+          for (int64_t d_index = 0; d_index < d; d_index++) {
             const int64_t leading_offset = leading_index - leading_begin;
-            const int64_t t_offset = t_index - t_begin;
-            const int64_t grad_dt_product_at =
-                ((leading_offset * t_tile + t_offset) * d + d_index) * s;
-            const float dt_i = dt[at_2];
-            const int64_t grad_h_at = ((leading_offset * (t_tile + 1) + (t_offset + 1)) * d +
-                d_index) * s;
+            const int64_t h_marks_at = (leading_offset * d + d_index) * s;
+            const int64_t h_at = ((t_end_mod_2 * leading_tile + leading_offset) * d + d_index) * s;
             OW_INDEPENDENT
-            for (int64_t s_index = first; s_index < last; s_index++) {
-              const float c_i = c[c_at + s_index];
-              const float grad_dt_product_i = grad_dt_product[grad_dt_product_at + s_index];
-              const float grad_h_i = grad_h[grad_h_at + s_index] +
-                  (grad_h_sum_is_not_0 ? grad_y_i * c_i : 0.0f);
-              grad_a_lanes[s_index - first] += (grad_h_i != 0.0f) ? grad_dt_product_i * dt_i : 0.0f;
+            for (int64_t s_index = 0; s_index < s; s_index++) {
+              h_marks[h_marks_at + s_index] = h[h_at + s_index];
             }
-            ow_end_round(&spill, grad_a_lanes, last - first);
-          }
-        }
-        ow_end_lanes(&spill, grad_a_lanes, last - first);
-        const int64_t grad_a_part_at = d_index * s;
-        OW_INDEPENDENT
-        for (int64_t s_index = first; s_index < last; s_index++) {
-          grad_a_part[grad_a_part_at + s_index] += grad_a_lanes[s_index - first];
-        }
-      }
-    }
-  }
-  if (wants_grad_b) {
-    /* grad_b, for the gradient of b */
-    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      const float grad_h_sum_i = grad_h_sum[leading_index];
-      const bool grad_h_sum_is_not_0 = grad_h_sum_i != 0.0f;
-      for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
-        const int64_t s_mod_64 = ow_mod_i64(s, 64);
-        const bool both = (d <= 64) & (0 < s);
-        for (int64_t first = 0, last; first < (both ? s - s_mod_64 : 0); first = last) {
-          last = first + 64;
-          float grad_b_lanes[64];
-          for (int64_t i = 0; i < 64; i++) grad_b_lanes[i] = 0.0f;
-          for (int64_t d_index = 0; d_index < d; d_index++) {
-            const int64_t at = leading_index * t + t_index;
-            const int64_t at_2 = at * d + d_index;
-            const int64_t at_3 = at * s;
-            const float grad_y_i = grad_y[at_2];
-            const float u_i = u[at_2];
-            const float dt_i = dt[at_2];
-            const int64_t grad_h_at = (((leading_index - leading_begin) * (t_tile + 1) +
-                (t_index - t_begin + 1)) * d + d_index) * s;
-            const float dt_times_u = dt_i * u_i;
-            OW_INDEPENDENT
-            for (int64_t i = 0; i < 64; i++) {
-              const int64_t s_index = first + i;
-              const float c_i = c[at_3 + s_index];
-              const float grad_h_i = grad_h[grad_h_at + s_index];
-              /* the gradient of h */
-              const float new_grad_h = grad_h_i + (grad_h_sum_is_not_0 ? grad_y_i * c_i : 0.0f);
-              grad_b_lanes[s_index - first] += (new_grad_h != 0.0f) ? new_grad_h * dt_times_u
-                  : 0.0f;
-            }
-          }
-          const int64_t at = (leading_index * t + t_index) * s;
-          OW_INDEPENDENT
-          for (int64_t i = 0; i < 64; i++) {
-            const int64_t s_index = first + i;
-            grad_b[at + s_index] = grad_b_lanes[s_index - first];
-          }
-        }
-        for (int64_t first = (both ? s - s_mod_64 : 0), last; first < s; first = last) {
-          last = first + ow_min_i64(s - first, 512);
-          float grad_b_lanes[OW_STRIP];
-          for (int64_t i = 0; i < last - first; i++) grad_b_lanes[i] = 0.0f;
-          ow_spill spill;
-          spill.rounds = 0;
-          for (int64_t d_index = 0; d_index < d; d_index++) {
-            const int64_t at = leading_index * t + t_index;
-            const int64_t at_2 = at * d + d_index;
-            const int64_t at_3 = at * s;
-            const float grad_y_i = grad_y[at_2];
-            const float u_i = u[at_2];
-            const float dt_i = dt[at_2];
-            const int64_t grad_h_at = (((leading_index - leading_begin) * (t_tile + 1) +
-                (t_index - t_begin + 1)) * d + d_index) * s;
-            const float dt_times_u = dt_i * u_i;
-            OW_INDEPENDENT
-            for (int64_t s_index = first; s_index < last; s_index++) {
-              const float c_i = c[at_3 + s_index];
-              const float grad_h_i = grad_h[grad_h_at + s_index];
-              const float new_grad_h = grad_h_i + (grad_h_sum_is_not_0 ? grad_y_i * c_i : 0.0f);
-              grad_b_lanes[s_index - first] += (new_grad_h != 0.0f) ? new_grad_h * dt_times_u
-                  : 0.0f;
-            }
-            ow_end_round(&spill, grad_b_lanes, last - first);
-          }
-          ow_end_lanes(&spill, grad_b_lanes, last - first);
-          const int64_t at = (leading_index * t + t_index) * s;
-          OW_INDEPENDENT
-          for (int64_t s_index = first; s_index < last; s_index++) {
-            grad_b[at + s_index] = grad_b_lanes[s_index - first];
-          }
-        }
-      }
-    }
-  }
-  if (wants_grad_c) {
-    /* grad_c_sum, for the gradient of c */
-    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
-        const int64_t s_mod_64 = ow_mod_i64(s, 64);
-        const bool both = (d <= 64) & (0 < s);
-        for (int64_t first = 0, last; first < (both ? s - s_mod_64 : 0); first = last) {
-          last = first + 64;
-          float grad_c_sum_lanes[64];
-          for (int64_t i = 0; i < 64; i++) grad_c_sum_lanes[i] = 0.0f;
-          for (int64_t d_index = 0; d_index < d; d_index++) {
-            const float grad_y_i = grad_y[(leading_index * t + t_index) * d + d_index];
-            const int64_t h_at = (((leading_index - leading_begin) * (t_tile + 1) +
-                (t_index - t_begin + 1)) * d + d_index) * s;
-            OW_INDEPENDENT
-            for (int64_t i = 0; i < 64; i++) {
-              const int64_t s_index = first + i;
-              grad_c_sum_lanes[s_index - first] += grad_y_i * h[h_at + s_index];
-            }
-          }
-          const int64_t grad_c_sum_at = ((leading_index - leading_begin) * t_tile +
-              (t_index - t_begin)) * s;
-          OW_INDEPENDENT
-          for (int64_t i = 0; i < 64; i++) {
-            const int64_t s_index = first + i;
-            grad_c_sum[grad_c_sum_at + s_index] = grad_c_sum_lanes[s_index - first];
-          }
-        }
-        for (int64_t first = (both ? s - s_mod_64 : 0), last; first < s; first = last) {
-          last = first + ow_min_i64(s - first, 512);
-          float grad_c_sum_lanes[OW_STRIP];
-          for (int64_t i = 0; i < last - first; i++) grad_c_sum_lanes[i] = 0.0f;
-          ow_spill spill;
-          spill.rounds = 0;
-          for (int64_t d_index = 0; d_index < d; d_index++) {
-            const float grad_y_i = grad_y[(leading_index * t + t_index) * d + d_index];
-            const int64_t h_at = (((leading_index - leading_begin) * (t_tile + 1) +
-                (t_index - t_begin + 1)) * d + d_index) * s;
-            OW_INDEPENDENT
-            for (int64_t s_index = first; s_index < last; s_index++) {
-              grad_c_sum_lanes[s_index - first] += grad_y_i * h[h_at + s_index];
-            }
-            ow_end_round(&spill, grad_c_sum_lanes, last - first);
-          }
-          ow_end_lanes(&spill, grad_c_sum_lanes, last - first);
-          const int64_t grad_c_sum_at = ((leading_index - leading_begin) * t_tile +
-              (t_index - t_begin)) * s;
-          OW_INDEPENDENT
-          for (int64_t s_index = first; s_index < last; s_index++) {
-            grad_c_sum[grad_c_sum_at + s_index] = grad_c_sum_lanes[s_index - first];
           }
         }
       }
@@ -1369,15 +1566,19 @@ static OW_LOOPS void selective_scan_grad_f32_nest_2(
   const int64_t t = frame->scalars[0].as_int64;
   const int64_t d = frame->scalars[1].as_int64;
   const int64_t s = frame->scalars[2].as_int64;
-  const bool wants_grad_c = frame->tensors[13].data != NULL;
+  const bool wants_grad_a = frame->tensors[11].data != NULL;
   const bool wants_grad_initial = frame->tensors[15].data != NULL;
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
   const int64_t t_tile = tile->extent[1];
-  float *restrict grad_c = ow_elements(frame, 13);
+  double *restrict grad_a_part = tile->partials[0];
   float *restrict grad_initial = stored[2];
+  const float *restrict grad_y = ow_elements(frame, 7);
   float *restrict grad_h_sum = stored[0];
-  float *restrict grad_c_sum = tile->buffers[8];
+  const float *restrict dt = ow_elements(frame, 1);
+  const float *restrict c = ow_elements(frame, 4);
+  float *restrict grad_h = tile->buffers[4];
+  float *restrict grad_dt_product = tile->buffers[8];
   float *restrict grad_h_marks = tile->buffers[2];
   int64_t chunks = ow_floordiv_i64(ow_max_i64(t - 1, 0), t_tile) + 1;
   selective_scan_grad_f32_nest_2_part_0(frame, stored, tile, chunks);
@@ -1386,20 +1587,135 @@ static OW_LOOPS void selective_scan_grad_f32_nest_2(
     int64_t t_end = ow_min_i64(t_begin + t_tile, t);
     selective_scan_grad_f32_nest_2_part_1(frame, stored, tile, t_begin, t_end, chunk);
     selective_scan_grad_f32_nest_2_part_2(frame, stored, tile, t_begin, t_end);
-    selective_scan_grad_f32_nest_2_part_3(frame, stored, tile, t_begin, t_end);
-    if (wants_grad_c) {
-      /* grad_c, for the gradient of c */
-      for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-        const float grad_h_sum_i = grad_h_sum[leading_index];
-        const bool grad_h_sum_is_not_0 = grad_h_sum_i != 0.0f;
-        for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
-          const int64_t grad_c_at = (leading_index * t + t_index) * s;
-          const int64_t grad_c_sum_at = ((leading_index - leading_begin) * t_tile +
-              (t_index - t_begin)) * s;
-          OW_INDEPENDENT
-          for (int64_t s_index = 0; s_index < s; s_index++) {
-            const float grad_c_sum_i = grad_c_sum[grad_c_sum_at + s_index];
-            grad_c[grad_c_at + s_index] = grad_h_sum_is_not_0 ? grad_c_sum_i : 0.0f;
+    if (wants_grad_a) {
+      /* grad_a, for the gradient of a */
+      {
+        const bool is_at_most = ((leading_begin < leading_end) ? leading_end - leading_begin : 0) *
+            ((t_begin < t_end) ? t_end - t_begin : 0) <= 64;
+        const int64_t s_or_0 = ((((0 < s) ? s : 0) >= INT64_C(16)) & is_at_most) ? s : 0;
+        const int64_t s_or_0_mod_64 = ow_mod_i64(s_or_0, INT64_C(64));
+        for (int64_t d_index = 0; d_index < d; d_index++) {
+          for (int64_t first = 0, last; first < s_or_0 - s_or_0_mod_64; first = last) {
+            last = first + ow_min_i64(s_or_0 - s_or_0_mod_64 - first, 64);
+            float grad_a_lanes[64];
+            for (int64_t i = 0; i < 64; i++) grad_a_lanes[i] = 0.0f;
+            for (int64_t leading_index = leading_begin; leading_index < leading_end;
+                leading_index++) {
+              const float grad_h_sum_i = grad_h_sum[leading_index];
+              const bool grad_h_sum_is_not_0 = grad_h_sum_i != 0.0f;
+              for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
+                const int64_t at = leading_index * t + t_index;
+                const int64_t at_2 = at * d + d_index;
+                const int64_t c_at = at * s;
+                const float grad_y_i = grad_y[at_2];
+                const int64_t leading_offset = leading_index - leading_begin;
+                const float dt_i = dt[at_2];
+                const int64_t t_offset = t_index - t_begin;
+                const int64_t grad_dt_product_at =
+                    ((leading_offset * t_tile + t_offset) * d + d_index) * s;
+                const int64_t grad_h_at = ((leading_offset * (t_tile + 1) + (t_offset + 1)) * d +
+                    d_index) * s;
+                OW_INDEPENDENT
+                for (int64_t i = 0; i < 64; i++) {
+                  const int64_t s_index = first + i;
+                  const float c_i = c[c_at + s_index];
+                  const float grad_dt_product_i = grad_dt_product[grad_dt_product_at + s_index];
+                  /* the gradient of h */
+                  const float grad_h_i = grad_h[grad_h_at + s_index] +
+                      (grad_h_sum_is_not_0 ? grad_y_i * c_i : 0.0f);
+                  grad_a_lanes[s_index - first] += (grad_h_i != 0.0f) ? grad_dt_product_i * dt_i
+                      : 0.0f;
+                }
+              }
+            }
+            const int64_t grad_a_part_at = d_index * s;
+            OW_INDEPENDENT
+            for (int64_t i = 0; i < 64; i++) {
+              const int64_t s_index = first + i;
+              grad_a_part[grad_a_part_at + s_index] += grad_a_lanes[s_index - first];
+            }
+          }
+          for (int64_t first = s_or_0 - s_or_0_mod_64, last; first < s_or_0; first = last) {
+            last = first + ow_min_i64(s_or_0 - first, 16);
+            const int64_t min_first_s_or_0_minus_16 = ow_min_i64(first, s_or_0 - INT64_C(16));
+            float grad_a_lanes[16];
+            for (int64_t i = 0; i < 16; i++) grad_a_lanes[i] = 0.0f;
+            for (int64_t leading_index = leading_begin; leading_index < leading_end;
+                leading_index++) {
+              const float grad_h_sum_i = grad_h_sum[leading_index];
+              const bool grad_h_sum_is_not_0 = grad_h_sum_i != 0.0f;
+              for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
+                const int64_t at = leading_index * t + t_index;
+                const int64_t at_2 = at * d + d_index;
+                const int64_t c_at = at * s;
+                const float grad_y_i = grad_y[at_2];
+                const int64_t leading_offset = leading_index - leading_begin;
+                const float dt_i = dt[at_2];
+                const int64_t t_offset = t_index - t_begin;
+                const int64_t grad_dt_product_at =
+                    ((leading_offset * t_tile + t_offset) * d + d_index) * s;
+                const int64_t grad_h_at = ((leading_offset * (t_tile + 1) + (t_offset + 1)) * d +
+                    d_index) * s;
+                OW_INDEPENDENT
+                for (int64_t i = 0; i < 16; i++) {
+                  const int64_t s_index = min_first_s_or_0_minus_16 + i;
+                  const float c_i = c[c_at + s_index];
+                  const float grad_dt_product_i = grad_dt_product[grad_dt_product_at + s_index];
+                  const float grad_h_i = grad_h[grad_h_at + s_index] +
+                      (grad_h_sum_is_not_0 ? grad_y_i * c_i : 0.0f);
+                  grad_a_lanes[s_index - min_first_s_or_0_minus_16] += (grad_h_i != 0.0f)
+                      ? grad_dt_product_i * dt_i : 0.0f;
+                }
+              }
+            }
+            const int64_t grad_a_part_at = d_index * s;
+            OW_INDEPENDENT
+            for (int64_t i = 0; i < 16; i++) {
+              const int64_t s_index = min_first_s_or_0_minus_16 + i;
+              const float grad_a_lanes_i = grad_a_lanes[s_index - min_first_s_or_0_minus_16];
+              grad_a_part[grad_a_part_at + s_index] += (s_index >= first) ? grad_a_lanes_i : 0.0f;
+            }
+          }
+          for (int64_t first = s_or_0, last; first < s; first = last) {
+            last = first + ow_min_i64(s - first, 512);
+            float grad_a_lanes[OW_STRIP];
+            for (int64_t i = 0; i < last - first; i++) grad_a_lanes[i] = 0.0f;
+            ow_spill spill;
+            spill.rounds = 0;
+            for (int64_t leading_index = leading_begin; leading_index < leading_end;
+                leading_index++) {
+              const float grad_h_sum_i = grad_h_sum[leading_index];
+              const bool grad_h_sum_is_not_0 = grad_h_sum_i != 0.0f;
+              for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
+                const int64_t at = leading_index * t + t_index;
+                const int64_t at_2 = at * d + d_index;
+                const int64_t c_at = at * s;
+                const float grad_y_i = grad_y[at_2];
+                const int64_t leading_offset = leading_index - leading_begin;
+                const float dt_i = dt[at_2];
+                const int64_t t_offset = t_index - t_begin;
+                const int64_t grad_dt_product_at =
+                    ((leading_offset * t_tile + t_offset) * d + d_index) * s;
+                const int64_t grad_h_at = ((leading_offset * (t_tile + 1) + (t_offset + 1)) * d +
+                    d_index) * s;
+                OW_INDEPENDENT
+                for (int64_t s_index = first; s_index < last; s_index++) {
+                  const float c_i = c[c_at + s_index];
+                  const float grad_dt_product_i = grad_dt_product[grad_dt_product_at + s_index];
+                  const float grad_h_i = grad_h[grad_h_at + s_index] +
+                      (grad_h_sum_is_not_0 ? grad_y_i * c_i : 0.0f);
+                  grad_a_lanes[s_index - first] += (grad_h_i != 0.0f) ? grad_dt_product_i * dt_i
+                      : 0.0f;
+                }
+                ow_end_round(&spill, grad_a_lanes, last - first);
+              }
+            }
+            ow_end_lanes(&spill, grad_a_lanes, last - first);
+            const int64_t grad_a_part_at = d_index * s;
+            OW_INDEPENDENT
+            for (int64_t s_index = first; s_index < last; s_index++) {
+              grad_a_part[grad_a_part_at + s_index] += grad_a_lanes[s_index - first];
+            }
           }
         }
       }
@@ -1466,9 +1782,8 @@ static int selective_scan_grad_f32_nest(ow_frame *frame OW_UNUSED) {
   const bool either_3 = (((wants_grad_u | wants_grad_dt) | wants_grad_a) | wants_grad_b) |
       wants_grad_initial;
   const bool either_4 = (((wants_grad_u | wants_grad_dt) | wants_grad_u) | wants_grad_dt) |
-      wants_grad_dt;
-  const bool either_5 = (((either_4 | wants_grad_a) | wants_grad_b) | wants_grad_c) | wants_grad_c;
-  const bool either_6 = either_5 | wants_grad_initial;
+      wants_grad_a;
+  const bool either_5 = ((either_4 | wants_grad_b) | wants_grad_c) | wants_grad_initial;
   void *stored[3] OW_UNUSED = {0};
   if (!(stored[0] = ow_keep(frame, 4.0 * leading))) return OW_BODY_NO_MEMORY; /* grad_h_sum */
   if (!(stored[1] = ow_keep(frame, 4.0 * leading))) return OW_BODY_NO_MEMORY; /* grad_h_sum */
@@ -1476,7 +1791,7 @@ static int selective_scan_grad_f32_nest(ow_frame *frame OW_UNUSED) {
       /* grad_initial */
   if (either_2) {
     const ow_tiled_axis axes[] = {
-        {leading, 1, OW_SUMMED} /* ... */};
+        {leading, 1, OW_SUMMED, false} /* ... */};
     const ow_total totals[] = {
         {wants_grad_skip ? ow_elements(frame, 14) : NULL, 1.0 * d, OW_FLOAT32, OW_SUM,
             true} /* grad_skip */};
@@ -1491,9 +1806,9 @@ static int selective_scan_grad_f32_nest(ow_frame *frame OW_UNUSED) {
   }
   if (either_3) {
     const ow_tiled_axis axes[] = {
-        {leading, 1, OW_APART} /* ... */,
-        {d, 1, OW_SUMMED} /* d */,
-        {s, 64, OW_SUMMED} /* s */};
+        {leading, 1, OW_APART, false} /* ... */,
+        {d, 1, OW_SUMMED, false} /* d */,
+        {s, 64, OW_SUMMED, true} /* s */};
     const ow_total totals[] = {
         {either_3 ? stored[1] : NULL, 1.0 * leading, OW_FLOAT32, OW_SUM, true} /* grad_h_sum */};
     const ow_stage stage = {
@@ -1505,20 +1820,30 @@ static int selective_scan_grad_f32_nest(ow_frame *frame OW_UNUSED) {
     const int status = frame->services->tiles(frame, &stage);
     if (status != OW_BODY_OK) return status;
   }
-  if (either_6) {
+  if (either_5) {
     const ow_tiled_axis axes[] = {
-        {leading, 1, OW_SUMMED} /* ... */,
-        {t, 16, OW_IN_ORDER} /* t */};
+        {leading, 1, OW_SUMMED, false} /* ... */,
+        {t, 16, OW_IN_ORDER, false} /* t */};
     const ow_tile_buffer buffers[] = {
+        {4.0 * d * s, 0x1, OW_ONCE} /* h_exp */,
+        {4.0 * d * s * 2, 0x1, OW_ONCE} /* grad_h */,
+        {4.0 * d * s, 0x1, OW_AROUND_CHUNKS} /* grad_h_marks */,
         {4.0 * d * s, 0x3, OW_ONCE} /* h_exp */,
         {4.0 * d * s, 0x1, OW_AROUND_STEPS} /* grad_h */,
-        {4.0 * d * s, 0x1, OW_AROUND_CHUNKS} /* grad_h_marks */,
         {4.0 * d, 0x3, OW_ONCE} /* grad_u_sum */,
-        {4.0 * d * s, 0x1, OW_AROUND_STEPS} /* h */,
+        {4.0 * d * s * 2, 0x1, OW_ONCE} /* h */,
         {4.0 * d * s * 1, 0x1, OW_ONCE} /* h_marks */,
         {4.0 * d * s, 0x3, OW_ONCE} /* grad_dt_product */,
-        {4.0 * d, 0x3, OW_ONCE} /* grad_dt_sum */,
-        {4.0 * s, 0x3, OW_ONCE} /* grad_c_sum */};
+        {4.0 * d, 0x1, OW_ONCE} /* grad_dt_sum */,
+        {4.0 * s, 0x1, OW_ONCE} /* grad_c_sum */};
+    const ow_tile_buffer footprints[] = {
+        {4.0 * d * s, 0x1, OW_ONCE},
+        {4.0 * d * s * 2, 0x1, OW_ONCE},
+        {4.0 * d * s * 2, 0x1, OW_ONCE},
+        {4.0 * d * s * 1, 0x1, OW_ONCE},
+        {4.0 * d, 0x1, OW_ONCE},
+        {4.0 * s, 0x1, OW_ONCE},
+        {4.0, 0x1, OW_ONCE}};
     const ow_total totals[] = {
         {wants_grad_a ? ow_elements(frame, 11) : NULL, 1.0 * d * s, OW_FLOAT32, OW_SUM,
             true} /* grad_a */};
@@ -1528,16 +1853,17 @@ static int selective_scan_grad_f32_nest(ow_frame *frame OW_UNUSED) {
         .work = 302.0 * leading * t * d * s + 32.0 * leading * d * s + 55.0 * leading * t * d +
             16.0 * leading * t * s,
         .axis_count = 2, .axes = axes,
-        .buffer_count = 9, .buffers = buffers,
+        .buffer_count = 11, .buffers = buffers,
+        .footprint_count = 7, .footprints = footprints,
         .total_count = 1, .totals = totals};
     const int status = frame->services->tiles(frame, &stage);
     if (status != OW_BODY_OK) return status;
   }
   if (wants_grad_initial) {
     const ow_tiled_axis axes[] = {
-        {leading, 1, OW_APART} /* ... */,
-        {d, 1, OW_APART} /* d */,
-        {s, 64, OW_APART} /* s */};
+        {leading, 1, OW_APART, false} /* ... */,
+        {d, 1, OW_APART, false} /* d */,
+        {s, 64, OW_APART, true} /* s */};
     const ow_stage stage = {
         .run = selective_scan_grad_f32_nest_3,
         .stored = stored,
@@ -1676,9 +2002,9 @@ static OW_LOOPS __attribute__((noinline)) void selective_scan_grad_f64_nest_2_pa
   const int64_t leading_end = tile->end[0];
   const int64_t t_tile = tile->extent[1];
   double *restrict grad_h_marks = tile->buffers[2];
-  double *restrict h_exp = tile->buffers[0];
   double *restrict grad_h = tile->buffers[1];
-  double *restrict h_marks = tile->buffers[5];
+  double *restrict h_exp = tile->buffers[0];
+  double *restrict h_marks = tile->buffers[7];
   const double *restrict grad_y = ow_elements(frame, 7);
   double *restrict grad_h_sum = stored[0];
   const double *restrict grad_last = ow_elements(frame, 8);
@@ -1711,75 +2037,94 @@ static OW_LOOPS __attribute__((noinline)) void selective_scan_grad_f64_nest_2_pa
     int64_t t_end = ow_min_i64(t_begin + t_tile, t);
     const bool either_2 = (((wants_grad_u | wants_grad_dt) | wants_grad_a) | wants_grad_b) |
         wants_grad_c;
-    const bool either_3 = either_2 | wants_grad_initial;
+    const bool either_3 = (either_2 | wants_grad_initial) | either;
     if (either_3) {
-      /* h_exp, for h = exp(dt * a) * h + dt * u * b */
-      for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-        for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
-          for (int64_t d_index = 0; d_index < d; d_index++) {
-            const int64_t a_at = d_index * s;
-            const int64_t h_exp_at = (((leading_index - leading_begin) * t_tile +
-                (t_index - t_begin)) * d + d_index) * s;
-            const double dt_i = dt[(leading_index * t + t_index) * d + d_index];
-            OW_INDEPENDENT
-            for (int64_t s_index = 0; s_index < s; s_index++) {
-              h_exp[h_exp_at + s_index] = ow_exp_f64(dt_i * a[a_at + s_index]);
+      if (either) {
+        /* grad_h, for the gradient of h */
+        {
+          const int64_t t_end_mod_2 = ow_mod_i64(t_end, 2);
+          for (int64_t leading_index = leading_begin; leading_index < leading_end;
+              leading_index++) {
+            for (int64_t d_index = 0; d_index < d; d_index++) {
+              const int64_t leading_offset = leading_index - leading_begin;
+              const int64_t grad_h_marks_at =
+                  (((chunk + 1) * leading_tile + leading_offset) * d + d_index) * s;
+              const int64_t grad_h_at = ((t_end_mod_2 * leading_tile + leading_offset) * d +
+                  d_index) * s;
+              OW_INDEPENDENT
+              for (int64_t s_index = 0; s_index < s; s_index++) {
+                grad_h[grad_h_at + s_index] = grad_h_marks[grad_h_marks_at + s_index];
+              }
             }
-          }
-        }
-      }
-    }
-    if (either) {
-      /* grad_h, for the gradient of h */
-      for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-        for (int64_t d_index = 0; d_index < d; d_index++) {
-          const int64_t leading_offset = leading_index - leading_begin;
-          const int64_t grad_h_marks_at =
-              (((chunk + 1) * leading_tile + leading_offset) * d + d_index) * s;
-          const int64_t grad_h_at = ((leading_offset * (t_tile + 1) + (t_end - t_begin)) * d +
-              d_index) * s;
-          OW_INDEPENDENT
-          for (int64_t s_index = 0; s_index < s; s_index++) {
-            grad_h[grad_h_at + s_index] = grad_h_marks[grad_h_marks_at + s_index];
           }
         }
       }
       for (int64_t t_index = t_end; t_index-- > t_begin;) {
-        /* grad_h, for the gradient of h */
-        for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-          const double grad_h_sum_i = grad_h_sum[leading_index];
-          const bool grad_h_sum_is_not_0 = grad_h_sum_i != 0.0;
-          for (int64_t d_index = 0; d_index < d; d_index++) {
-            const int64_t at = leading_index * t + t_index;
-            const int64_t c_at = at * s;
-            const double grad_y_i = grad_y[at * d + d_index];
-            const int64_t leading_offset = leading_index - leading_begin;
-            const int64_t t_offset = t_index - t_begin;
-            const int64_t h_exp_at = ((leading_offset * t_tile + t_offset) * d + d_index) * s;
-            const int64_t grad_h_at = leading_offset * (t_tile + 1);
-            const int64_t grad_h_at_2 = ((grad_h_at + t_offset) * d + d_index) * s;
-            const int64_t grad_h_at_3 = ((grad_h_at + (t_offset + 1)) * d + d_index) * s;
-            OW_INDEPENDENT
-            for (int64_t s_index = 0; s_index < s; s_index++) {
-              const double c_i = c[c_at + s_index];
-              const double h_exp_i = h_exp[h_exp_at + s_index];
-              const double grad_h_i = grad_h[grad_h_at_3 + s_index];
-              const double new_grad_h = grad_h_i + (grad_h_sum_is_not_0 ? grad_y_i * c_i : 0.0);
-              grad_h[grad_h_at_2 + s_index] = (new_grad_h != 0.0) ? new_grad_h * h_exp_i : 0.0;
+        const bool either_4 = either_2 | wants_grad_initial;
+        if (either_4) {
+          /* h_exp, for h = exp(dt * a) * h + dt * u * b */
+          for (int64_t leading_index = leading_begin; leading_index < leading_end;
+              leading_index++) {
+            for (int64_t d_index = 0; d_index < d; d_index++) {
+              const int64_t a_at = d_index * s;
+              const int64_t h_exp_at = ((leading_index - leading_begin) * d + d_index) * s;
+              const double dt_i = dt[(leading_index * t + t_index) * d + d_index];
+              OW_INDEPENDENT
+              for (int64_t s_index = 0; s_index < s; s_index++) {
+                h_exp[h_exp_at + s_index] = ow_exp_f64(dt_i * a[a_at + s_index]);
+              }
+            }
+          }
+        }
+        if (either) {
+          /* grad_h, for the gradient of h */
+          {
+            const int64_t grad_h_at = ow_mod_i64(t_index + 1, 2);
+            const int64_t t_index_mod_2 = ow_mod_i64(t_index, 2);
+            for (int64_t leading_index = leading_begin; leading_index < leading_end;
+                leading_index++) {
+              const double grad_h_sum_i = grad_h_sum[leading_index];
+              const bool grad_h_sum_is_not_0 = grad_h_sum_i != 0.0;
+              for (int64_t d_index = 0; d_index < d; d_index++) {
+                const int64_t at = leading_index * t + t_index;
+                const int64_t c_at = at * s;
+                const double grad_y_i = grad_y[at * d + d_index];
+                const int64_t leading_offset = leading_index - leading_begin;
+                const int64_t h_exp_at = (leading_offset * d + d_index) * s;
+                const int64_t grad_h_at_2 = ((t_index_mod_2 * leading_tile + leading_offset) * d +
+                    d_index) * s;
+                const int64_t grad_h_at_3 = ((grad_h_at * leading_tile + leading_offset) * d +
+                    d_index) * s;
+                OW_INDEPENDENT
+                for (int64_t s_index = 0; s_index < s; s_index++) {
+                  const double c_i = c[c_at + s_index];
+                  const double h_exp_i = h_exp[h_exp_at + s_index];
+                  const double grad_h_i = grad_h[grad_h_at_3 + s_index];
+                  const double new_grad_h = grad_h_i + (grad_h_sum_is_not_0 ? grad_y_i * c_i : 0.0);
+                  grad_h[grad_h_at_2 + s_index] = (new_grad_h != 0.0) ? new_grad_h * h_exp_i : 0.0;
+                }
+              }
             }
           }
         }
       }
-      /* grad_h, for the gradient of h */
-      for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-        for (int64_t d_index = 0; d_index < d; d_index++) {
-          const int64_t leading_offset = leading_index - leading_begin;
-          const int64_t grad_h_at = (leading_offset * (t_tile + 1) * d + d_index) * s;
-          const int64_t grad_h_marks_at = ((chunk * leading_tile + leading_offset) * d + d_index) *
-              s;
-          OW_INDEPENDENT
-          for (int64_t s_index = 0; s_index < s; s_index++) {
-            grad_h_marks[grad_h_marks_at + s_index] = grad_h[grad_h_at + s_index];
+      if (either) {
+        /* grad_h, for the gradient of h */
+        {
+          const int64_t t_begin_mod_2 = ow_mod_i64(t_begin, 2);
+          for (int64_t leading_index = leading_begin; leading_index < leading_end;
+              leading_index++) {
+            for (int64_t d_index = 0; d_index < d; d_index++) {
+              const int64_t leading_offset = leading_index - leading_begin;
+              const int64_t grad_h_at = ((t_begin_mod_2 * leading_tile + leading_offset) * d +
+                  d_index) * s;
+              const int64_t grad_h_marks_at =
+                  ((chunk * leading_tile + leading_offset) * d + d_index) * s;
+              OW_INDEPENDENT
+              for (int64_t s_index = 0; s_index < s; s_index++) {
+                grad_h_marks[grad_h_marks_at + s_index] = grad_h[grad_h_at + s_index];
+              }
+            }
           }
         }
       }
@@ -1827,155 +2172,197 @@ static OW_LOOPS __attribute__((noinline)) void selective_scan_grad_f64_nest_2_pa
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
   const int64_t t_tile = tile->extent[1];
-  double *restrict h_exp = tile->buffers[0];
-  double *restrict grad_h = tile->buffers[1];
-  double *restrict grad_h_marks = tile->buffers[2];
-  double *restrict grad_u_sum = tile->buffers[3];
+  double *restrict grad_h = tile->buffers[4];
+  double *restrict h_exp = tile->buffers[3];
+  double *restrict grad_u_sum = tile->buffers[5];
   double *restrict grad_u = ow_elements(frame, 9);
+  double *restrict grad_b = ow_elements(frame, 12);
+  double *restrict grad_h_marks = tile->buffers[2];
   const double *restrict grad_y = ow_elements(frame, 7);
   double *restrict grad_h_sum = stored[0];
+  const double *restrict u = ow_elements(frame, 0);
   const double *restrict dt = ow_elements(frame, 1);
   const double *restrict a = ow_elements(frame, 2);
   const double *restrict c = ow_elements(frame, 4);
   const double *restrict b = ow_elements(frame, 3);
   const double *restrict skip = ow_elements(frame, 5);
-  const bool either = (((wants_grad_u | wants_grad_dt) | wants_grad_a) | wants_grad_b) |
-      wants_grad_c;
-  const bool either_2 = either | wants_grad_initial;
-  if (either_2) {
-    /* h_exp, for h = exp(dt * a) * h + dt * u * b */
-    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
+  const bool either = wants_grad_u | wants_grad_dt;
+  const bool either_2 = (either | wants_grad_a) | wants_grad_b;
+  const bool either_3 = ((either_2 | wants_grad_c) | wants_grad_initial) |
+      (either_2 | wants_grad_initial);
+  const bool either_4 = ((either_3 | either) | wants_grad_u) | wants_grad_b;
+  if (either_4) {
+    const bool either_5 = either_2 | wants_grad_initial;
+    if (either_5) {
+      /* grad_h, for the gradient of h */
+      for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
         for (int64_t d_index = 0; d_index < d; d_index++) {
-          const int64_t a_at = d_index * s;
-          const int64_t h_exp_at = (((leading_index - leading_begin) * t_tile +
-              (t_index - t_begin)) * d + d_index) * s;
-          const double dt_i = dt[(leading_index * t + t_index) * d + d_index];
+          const int64_t leading_offset = leading_index - leading_begin;
+          const int64_t grad_h_marks_at =
+              (((chunk + 1) * leading_tile + leading_offset) * d + d_index) * s;
+          const int64_t grad_h_at = ((leading_offset * (t_tile + 1) + (t_end - t_begin)) * d +
+              d_index) * s;
           OW_INDEPENDENT
           for (int64_t s_index = 0; s_index < s; s_index++) {
-            h_exp[h_exp_at + s_index] = ow_exp_f64(dt_i * a[a_at + s_index]);
+            grad_h[grad_h_at + s_index] = grad_h_marks[grad_h_marks_at + s_index];
           }
-        }
-      }
-    }
-  }
-  const bool either_3 = (((wants_grad_u | wants_grad_dt) | wants_grad_a) | wants_grad_b) |
-      wants_grad_initial;
-  if (either_3) {
-    /* grad_h, for the gradient of h */
-    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      for (int64_t d_index = 0; d_index < d; d_index++) {
-        const int64_t leading_offset = leading_index - leading_begin;
-        const int64_t grad_h_marks_at =
-            (((chunk + 1) * leading_tile + leading_offset) * d + d_index) * s;
-        const int64_t grad_h_at = ((leading_offset * (t_tile + 1) + (t_end - t_begin)) * d +
-            d_index) * s;
-        OW_INDEPENDENT
-        for (int64_t s_index = 0; s_index < s; s_index++) {
-          grad_h[grad_h_at + s_index] = grad_h_marks[grad_h_marks_at + s_index];
         }
       }
     }
     for (int64_t t_index = t_end; t_index-- > t_begin;) {
+      const bool either_6 = (either_2 | wants_grad_c) | wants_grad_initial;
+      if (either_6) {
+        /* h_exp, for h = exp(dt * a) * h + dt * u * b */
+        for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+          for (int64_t d_index = 0; d_index < d; d_index++) {
+            const int64_t a_at = d_index * s;
+            const double dt_i = dt[(leading_index * t + t_index) * d + d_index];
+            const int64_t h_exp_at = (((leading_index - leading_begin) * t_tile +
+                (t_index - t_begin)) * d + d_index) * s;
+            OW_INDEPENDENT
+            for (int64_t s_index = 0; s_index < s; s_index++) {
+              h_exp[h_exp_at + s_index] = ow_exp_f64(dt_i * a[a_at + s_index]);
+            }
+          }
+        }
+      }
+      if (either_5) {
+        /* grad_h, for the gradient of h */
+        for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+          const double grad_h_sum_i = grad_h_sum[leading_index];
+          const bool grad_h_sum_is_not_0 = grad_h_sum_i != 0.0;
+          for (int64_t d_index = 0; d_index < d; d_index++) {
+            const int64_t at = leading_index * t + t_index;
+            const int64_t c_at = at * s;
+            const double grad_y_i = grad_y[at * d + d_index];
+            const int64_t leading_offset = leading_index - leading_begin;
+            const int64_t t_offset = t_index - t_begin;
+            const int64_t h_exp_at = ((leading_offset * t_tile + t_offset) * d + d_index) * s;
+            const int64_t grad_h_at = leading_offset * (t_tile + 1);
+            const int64_t grad_h_at_2 = ((grad_h_at + t_offset) * d + d_index) * s;
+            const int64_t grad_h_at_3 = ((grad_h_at + (t_offset + 1)) * d + d_index) * s;
+            OW_INDEPENDENT
+            for (int64_t s_index = 0; s_index < s; s_index++) {
+              const double c_i = c[c_at + s_index];
+              const double h_exp_i = h_exp[h_exp_at + s_index];
+              const double grad_h_i = grad_h[grad_h_at_3 + s_index];
+              const double new_grad_h = grad_h_i + (grad_h_sum_is_not_0 ? grad_y_i * c_i : 0.0);
+              grad_h[grad_h_at_2 + s_index] = (new_grad_h != 0.0) ? new_grad_h * h_exp_i : 0.0;
+            }
+          }
+        }
+      }
+      if (either) {
+        /* grad_u_sum, for the gradient of u */
+        for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+          const double grad_h_sum_i = grad_h_sum[leading_index];
+          const bool grad_h_sum_is_not_0 = grad_h_sum_i != 0.0;
+          for (int64_t d_index = 0; d_index < d; d_index++) {
+            const int64_t at = leading_index * t + t_index;
+            const int64_t at_2 = at * s;
+            const double grad_y_i = grad_y[at * d + d_index];
+            const int64_t grad_h_at = (((leading_index - leading_begin) * (t_tile + 1) +
+                (t_index - t_begin + 1)) * d + d_index) * s;
+            ow_sum_f64 grad_u_sum_so_far = ow_sum_start_f64();
+            double terms[OW_STRIP];
+            for (int64_t start = 0, stop; start < s; start = stop) {
+              stop = start + ow_min_i64(s - start, 512);
+              OW_INDEPENDENT
+              for (int64_t s_index = start; s_index < stop; s_index++) {
+                const int64_t at_3 = at_2 + s_index;
+                const double c_i = c[at_3];
+                const double grad_h_i = grad_h[grad_h_at + s_index];
+                /* the gradient of h */
+                const double new_grad_h = grad_h_i + (grad_h_sum_is_not_0 ? grad_y_i * c_i : 0.0);
+                const double b_i = b[at_3];
+                terms[s_index - start] = (new_grad_h != 0.0) ? new_grad_h * b_i : 0.0;
+              }
+              ow_sum_fold_f64(&grad_u_sum_so_far, terms, stop - start);
+            }
+            const double grad_u_sum_i = ow_sum_end_f64(grad_u_sum_so_far);
+            grad_u_sum[((leading_index - leading_begin) * t_tile + (t_index - t_begin)) * d +
+                d_index] = grad_u_sum_i;
+          }
+        }
+      }
+      if (wants_grad_u) {
+        /* grad_u, for the gradient of u */
+        {
+          const double skip_i = skip[0];
+          for (int64_t leading_index = leading_begin; leading_index < leading_end;
+              leading_index++) {
+            const int64_t at = (leading_index * t + t_index) * d;
+            const double grad_h_sum_i = grad_h_sum[leading_index];
+            const bool grad_h_sum_is_not_0 = grad_h_sum_i != 0.0;
+            const int64_t grad_u_sum_at = ((leading_index - leading_begin) * t_tile +
+                (t_index - t_begin)) * d;
+            for (int64_t start = 0, stop; start < d; start = stop) {
+              stop = start + ow_min_i64(d - start, 512);
+              const double *const skip_row = has_skip ? skip + start : OW_ZEROS;
+              OW_INDEPENDENT
+              for (int64_t d_index = start; d_index < stop; d_index++) {
+                const int64_t at_2 = at + d_index;
+                const double grad_y_i = grad_y[at_2];
+                const double dt_i = dt[at_2];
+                const double skip_i_2 = skip_row[d_index - start];
+                const double grad_u_sum_i = grad_u_sum[grad_u_sum_at + d_index];
+                const double chosen = grad_h_sum_is_not_0
+                    ? grad_y_i * (has_skip ? skip_i_2 : skip_i) : 0.0;
+                grad_u[at_2] = chosen + ((grad_u_sum_i != 0.0) ? grad_u_sum_i * dt_i : 0.0);
+              }
+            }
+          }
+        }
+      }
+      if (wants_grad_b) {
+        /* grad_b, for the gradient of b */
+        for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+          const double grad_h_sum_i = grad_h_sum[leading_index];
+          const bool grad_h_sum_is_not_0 = grad_h_sum_i != 0.0;
+          for (int64_t first = 0, last; first < s; first = last) {
+            last = first + ow_min_i64(s - first, 512);
+            double grad_b_lanes[OW_STRIP];
+            for (int64_t i = 0; i < last - first; i++) grad_b_lanes[i] = 0.0;
+            for (int64_t d_index = 0; d_index < d; d_index++) {
+              const int64_t at = leading_index * t + t_index;
+              const int64_t at_2 = at * d + d_index;
+              const int64_t at_3 = at * s;
+              const double grad_y_i = grad_y[at_2];
+              const double u_i = u[at_2];
+              const double dt_i = dt[at_2];
+              const int64_t grad_h_at = (((leading_index - leading_begin) * (t_tile + 1) +
+                  (t_index - t_begin + 1)) * d + d_index) * s;
+              const double dt_times_u = dt_i * u_i;
+              OW_INDEPENDENT
+              for (int64_t s_index = first; s_index < last; s_index++) {
+                const double c_i = c[at_3 + s_index];
+                const double grad_h_i = grad_h[grad_h_at + s_index];
+                /* the gradient of h */
+                const double new_grad_h = grad_h_i + (grad_h_sum_is_not_0 ? grad_y_i * c_i : 0.0);
+                grad_b_lanes[s_index - first] += (new_grad_h != 0.0) ? new_grad_h * dt_times_u
+                    : 0.0;
+              }
+            }
+            const int64_t at = (leading_index * t + t_index) * s;
+            OW_INDEPENDENT
+            for (int64_t s_index = first; s_index < last; s_index++) {
+              grad_b[at + s_index] = grad_b_lanes[s_index - first];
+            }
+          }
+        }
+      }
+    }
+    if (either_5) {
       /* grad_h, for the gradient of h */
       for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-        const double grad_h_sum_i = grad_h_sum[leading_index];
-        const bool grad_h_sum_is_not_0 = grad_h_sum_i != 0.0;
         for (int64_t d_index = 0; d_index < d; d_index++) {
-          const int64_t at = leading_index * t + t_index;
-          const int64_t c_at = at * s;
-          const double grad_y_i = grad_y[at * d + d_index];
           const int64_t leading_offset = leading_index - leading_begin;
-          const int64_t t_offset = t_index - t_begin;
-          const int64_t h_exp_at = ((leading_offset * t_tile + t_offset) * d + d_index) * s;
-          const int64_t grad_h_at = leading_offset * (t_tile + 1);
-          const int64_t grad_h_at_2 = ((grad_h_at + t_offset) * d + d_index) * s;
-          const int64_t grad_h_at_3 = ((grad_h_at + (t_offset + 1)) * d + d_index) * s;
+          const int64_t grad_h_marks_at = ((chunk * leading_tile + leading_offset) * d + d_index) *
+              s;
+          const int64_t grad_h_at = (leading_offset * (t_tile + 1) * d + d_index) * s;
           OW_INDEPENDENT
           for (int64_t s_index = 0; s_index < s; s_index++) {
-            const double c_i = c[c_at + s_index];
-            const double h_exp_i = h_exp[h_exp_at + s_index];
-            const double grad_h_i = grad_h[grad_h_at_3 + s_index];
-            const double new_grad_h = grad_h_i + (grad_h_sum_is_not_0 ? grad_y_i * c_i : 0.0);
-            grad_h[grad_h_at_2 + s_index] = (new_grad_h != 0.0) ? new_grad_h * h_exp_i : 0.0;
-          }
-        }
-      }
-    }
-    /* grad_h, for the gradient of h */
-    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      for (int64_t d_index = 0; d_index < d; d_index++) {
-        const int64_t leading_offset = leading_index - leading_begin;
-        const int64_t grad_h_at = (leading_offset * (t_tile + 1) * d + d_index) * s;
-        const int64_t grad_h_marks_at = ((chunk * leading_tile + leading_offset) * d + d_index) * s;
-        OW_INDEPENDENT
-        for (int64_t s_index = 0; s_index < s; s_index++) {
-          grad_h_marks[grad_h_marks_at + s_index] = grad_h[grad_h_at + s_index];
-        }
-      }
-    }
-  }
-  const bool either_4 = wants_grad_u | wants_grad_dt;
-  if (either_4) {
-    /* grad_u_sum, for the gradient of u */
-    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      const double grad_h_sum_i = grad_h_sum[leading_index];
-      const bool grad_h_sum_is_not_0 = grad_h_sum_i != 0.0;
-      for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
-        for (int64_t d_index = 0; d_index < d; d_index++) {
-          const int64_t at = leading_index * t + t_index;
-          const int64_t at_2 = at * s;
-          const double grad_y_i = grad_y[at * d + d_index];
-          const int64_t grad_h_at = (((leading_index - leading_begin) * (t_tile + 1) +
-              (t_index - t_begin + 1)) * d + d_index) * s;
-          ow_sum_f64 grad_u_sum_so_far = ow_sum_start_f64();
-          double terms[OW_STRIP];
-          for (int64_t start = 0, stop; start < s; start = stop) {
-            stop = start + ow_min_i64(s - start, 512);
-            OW_INDEPENDENT
-            for (int64_t s_index = start; s_index < stop; s_index++) {
-              const int64_t at_3 = at_2 + s_index;
-              const double c_i = c[at_3];
-              const double grad_h_i = grad_h[grad_h_at + s_index];
-              /* the gradient of h */
-              const double new_grad_h = grad_h_i + (grad_h_sum_is_not_0 ? grad_y_i * c_i : 0.0);
-              const double b_i = b[at_3];
-              terms[s_index - start] = (new_grad_h != 0.0) ? new_grad_h * b_i : 0.0;
-            }
-            ow_sum_fold_f64(&grad_u_sum_so_far, terms, stop - start);
-          }
-          const double grad_u_sum_i = ow_sum_end_f64(grad_u_sum_so_far);
-          grad_u_sum[((leading_index - leading_begin) * t_tile + (t_index - t_begin)) * d +
-              d_index] = grad_u_sum_i;
-        }
-      }
-    }
-  }
-  if (wants_grad_u) {
-    /* grad_u, for the gradient of u */
-    {
-      const double skip_i = skip[0];
-      for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-        const double grad_h_sum_i = grad_h_sum[leading_index];
-        const bool grad_h_sum_is_not_0 = grad_h_sum_i != 0.0;
-        for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
-          const int64_t at = (leading_index * t + t_index) * d;
-          const int64_t grad_u_sum_at = ((leading_index - leading_begin) * t_tile +
-              (t_index - t_begin)) * d;
-          for (int64_t start = 0, stop; start < d; start = stop) {
-            stop = start + ow_min_i64(d - start, 512);
-            const double *const skip_row = has_skip ? skip + start : OW_ZEROS;
-            OW_INDEPENDENT
-            for (int64_t d_index = start; d_index < stop; d_index++) {
-              const int64_t at_2 = at + d_index;
-              const double grad_y_i = grad_y[at_2];
-              const double dt_i = dt[at_2];
-              const double skip_i_2 = skip_row[d_index - start];
-              const double grad_u_sum_i = grad_u_sum[grad_u_sum_at + d_index];
-              const double chosen = grad_h_sum_is_not_0 ? grad_y_i * (has_skip ? skip_i_2 : skip_i)
-                  : 0.0;
-              grad_u[at_2] = chosen + ((grad_u_sum_i != 0.0) ? grad_u_sum_i * dt_i : 0.0);
-            }
+            grad_h_marks[grad_h_marks_at + s_index] = grad_h[grad_h_at + s_index];
           }
         }
       }
@@ -1992,307 +2379,222 @@ static OW_LOOPS __attribute__((noinline)) void selective_scan_grad_f64_nest_2_pa
   const bool wants_grad_dt = frame->tensors[10].data != NULL;
   const bool wants_grad_a = frame->tensors[11].data != NULL;
   const bool wants_grad_c = frame->tensors[13].data != NULL;
+  const int64_t leading_tile = tile->extent[0];
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
   const int64_t t_tile = tile->extent[1];
-  double *restrict h = tile->buffers[4];
-  double *restrict h_marks = tile->buffers[5];
-  double *restrict grad_dt_product = tile->buffers[6];
-  double *restrict grad_dt_sum = tile->buffers[7];
+  double *restrict h = tile->buffers[6];
+  double *restrict grad_dt_product = tile->buffers[8];
+  double *restrict grad_dt_sum = tile->buffers[9];
   double *restrict grad_dt = ow_elements(frame, 10);
+  double *restrict grad_c_sum = tile->buffers[10];
+  double *restrict grad_c = ow_elements(frame, 13);
+  double *restrict h_marks = tile->buffers[7];
   const double *restrict grad_y = ow_elements(frame, 7);
   double *restrict grad_h_sum = stored[0];
   const double *restrict u = ow_elements(frame, 0);
   const double *restrict dt = ow_elements(frame, 1);
   const double *restrict a = ow_elements(frame, 2);
   const double *restrict c = ow_elements(frame, 4);
-  double *restrict h_exp = tile->buffers[0];
-  double *restrict grad_h = tile->buffers[1];
+  double *restrict h_exp = tile->buffers[3];
+  double *restrict grad_h = tile->buffers[4];
   const double *restrict b = ow_elements(frame, 3);
-  double *restrict grad_u_sum = tile->buffers[3];
-  const bool either = (wants_grad_dt | wants_grad_a) | wants_grad_c;
-  if (either) {
-    /* h */
-    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      for (int64_t d_index = 0; d_index < d; d_index++) {
-        const int64_t leading_offset = leading_index - leading_begin;
-        const int64_t h_at = (leading_offset * (t_tile + 1) * d + d_index) * s;
-        const int64_t h_marks_at = (leading_offset * d + d_index) * s;
-        OW_INDEPENDENT
-        for (int64_t s_index = 0; s_index < s; s_index++) {
-          h[h_at + s_index] = h_marks[h_marks_at + s_index];
+  double *restrict grad_u_sum = tile->buffers[5];
+  const bool either = wants_grad_dt | wants_grad_a;
+  const bool either_2 = (((either | wants_grad_c) | either) | wants_grad_dt) | wants_grad_c;
+  if (either_2) {
+    const bool either_or_wants_grad_c = either | wants_grad_c;
+    if (either_or_wants_grad_c) {
+      /* h */
+      {
+        const int64_t t_begin_mod_2 = ow_mod_i64(t_begin, 2);
+        for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+          for (int64_t d_index = 0; d_index < d; d_index++) {
+            const int64_t leading_offset = leading_index - leading_begin;
+            const int64_t h_marks_at = (leading_offset * d + d_index) * s;
+            const int64_t h_at = ((t_begin_mod_2 * leading_tile + leading_offset) * d + d_index) *
+                s;
+            OW_INDEPENDENT
+            for (int64_t s_index = 0; s_index < s; s_index++) {
+              h[h_at + s_index] = h_marks[h_marks_at + s_index];
+            }
+          }
         }
       }
     }
     for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
-      /* h = exp(dt * a) * h + dt * u * b */
-      for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-        for (int64_t d_index = 0; d_index < d; d_index++) {
-          const int64_t at = leading_index * t + t_index;
-          const int64_t at_2 = at * d + d_index;
-          const int64_t b_at = at * s;
-          const double u_i = u[at_2];
-          const int64_t leading_offset = leading_index - leading_begin;
-          const int64_t t_offset = t_index - t_begin;
-          const int64_t h_exp_at = ((leading_offset * t_tile + t_offset) * d + d_index) * s;
-          const double dt_i = dt[at_2];
-          const int64_t h_at = leading_offset * (t_tile + 1);
-          const int64_t h_at_2 = ((h_at + t_offset) * d + d_index) * s;
-          const int64_t h_at_3 = ((h_at + (t_offset + 1)) * d + d_index) * s;
-          const double dt_times_u = dt_i * u_i;
-          OW_INDEPENDENT
-          for (int64_t s_index = 0; s_index < s; s_index++) {
-            h[h_at_3 + s_index] = h_exp[h_exp_at + s_index] * h[h_at_2 + s_index] +
-                dt_times_u * b[b_at + s_index];
-          }
-        }
-      }
-    }
-    /* h */
-    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      for (int64_t d_index = 0; d_index < d; d_index++) {
-        const int64_t leading_offset = leading_index - leading_begin;
-        const int64_t h_at = ((leading_offset * (t_tile + 1) + (t_end - t_begin)) * d + d_index) *
-            s;
-        const int64_t h_marks_at = (leading_offset * d + d_index) * s;
-        OW_INDEPENDENT
-        for (int64_t s_index = 0; s_index < s; s_index++) {
-          h_marks[h_marks_at + s_index] = h[h_at + s_index];
-        }
-      }
-    }
-  }
-  const bool either_2 = wants_grad_dt | wants_grad_a;
-  if (either_2) {
-    /* grad_dt_product, for the gradient of dt */
-    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      const double grad_h_sum_i = grad_h_sum[leading_index];
-      const bool grad_h_sum_is_not_0 = grad_h_sum_i != 0.0;
-      for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
-        for (int64_t d_index = 0; d_index < d; d_index++) {
-          const int64_t at = leading_index * t + t_index;
-          const int64_t c_at = at * s;
-          const double grad_y_i = grad_y[at * d + d_index];
-          const int64_t leading_offset = leading_index - leading_begin;
-          const int64_t t_offset = t_index - t_begin;
-          const int64_t at_2 = ((leading_offset * t_tile + t_offset) * d + d_index) * s;
-          const int64_t at_3 = leading_offset * (t_tile + 1);
-          const int64_t h_at = ((at_3 + t_offset) * d + d_index) * s;
-          const int64_t grad_h_at = ((at_3 + (t_offset + 1)) * d + d_index) * s;
-          OW_INDEPENDENT
-          for (int64_t s_index = 0; s_index < s; s_index++) {
-            const int64_t at_4 = at_2 + s_index;
-            const double c_i = c[c_at + s_index];
-            /* the gradient of h */
-            const double grad_h_i = grad_h[grad_h_at + s_index] +
-                (grad_h_sum_is_not_0 ? grad_y_i * c_i : 0.0);
-            grad_dt_product[at_4] = grad_h_i * h[h_at + s_index] * h_exp[at_4];
-          }
-        }
-      }
-    }
-  }
-  if (wants_grad_dt) {
-    /* grad_dt_sum, for the gradient of dt */
-    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      const double grad_h_sum_i = grad_h_sum[leading_index];
-      const bool grad_h_sum_is_not_0 = grad_h_sum_i != 0.0;
-      for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
-        for (int64_t d_index = 0; d_index < d; d_index++) {
-          const int64_t at = leading_index * t + t_index;
-          const int64_t a_at = d_index * s;
-          const int64_t c_at = at * s;
-          const double grad_y_i = grad_y[at * d + d_index];
-          const int64_t leading_offset = leading_index - leading_begin;
-          const int64_t t_offset = t_index - t_begin;
-          const int64_t grad_dt_product_at = ((leading_offset * t_tile + t_offset) * d + d_index) *
-              s;
-          const int64_t grad_h_at = ((leading_offset * (t_tile + 1) + (t_offset + 1)) * d +
-              d_index) * s;
-          ow_sum_f64 grad_dt_sum_so_far = ow_sum_start_f64();
-          double terms[OW_STRIP];
-          for (int64_t start = 0, stop; start < s; start = stop) {
-            stop = start + ow_min_i64(s - start, 512);
-            OW_INDEPENDENT
-            for (int64_t s_index = start; s_index < stop; s_index++) {
-              const double a_i = a[a_at + s_index];
-              const double c_i = c[c_at + s_index];
-              const double grad_dt_product_i = grad_dt_product[grad_dt_product_at + s_index];
-              /* the gradient of h */
-              const double grad_h_i = grad_h[grad_h_at + s_index] +
-                  (grad_h_sum_is_not_0 ? grad_y_i * c_i : 0.0);
-              terms[s_index - start] = (grad_h_i != 0.0) ? grad_dt_product_i * a_i : 0.0;
+      if (either_or_wants_grad_c) {
+        /* h = exp(dt * a) * h + dt * u * b */
+        {
+          const int64_t h_at = ow_mod_i64(t_index + 1, 2);
+          const int64_t t_index_mod_2 = ow_mod_i64(t_index, 2);
+          for (int64_t leading_index = leading_begin; leading_index < leading_end;
+              leading_index++) {
+            for (int64_t d_index = 0; d_index < d; d_index++) {
+              const int64_t at = leading_index * t + t_index;
+              const int64_t at_2 = at * d + d_index;
+              const int64_t b_at = at * s;
+              const double u_i = u[at_2];
+              const int64_t leading_offset = leading_index - leading_begin;
+              const double dt_i = dt[at_2];
+              const int64_t h_at_2 = ((t_index_mod_2 * leading_tile + leading_offset) * d +
+                  d_index) * s;
+              const int64_t h_at_3 = ((h_at * leading_tile + leading_offset) * d + d_index) * s;
+              const int64_t h_exp_at = ((leading_offset * t_tile + (t_index - t_begin)) * d +
+                  d_index) * s;
+              const double dt_times_u = dt_i * u_i;
+              OW_INDEPENDENT
+              for (int64_t s_index = 0; s_index < s; s_index++) {
+                h[h_at_3 + s_index] = h_exp[h_exp_at + s_index] * h[h_at_2 + s_index] +
+                    dt_times_u * b[b_at + s_index];
+              }
             }
-            ow_sum_fold_f64(&grad_dt_sum_so_far, terms, stop - start);
           }
-          const double grad_dt_sum_i = ow_sum_end_f64(grad_dt_sum_so_far);
-          grad_dt_sum[(leading_offset * t_tile + t_offset) * d + d_index] = grad_dt_sum_i;
         }
       }
-    }
-  }
-  if (wants_grad_dt) {
-    /* grad_dt, for the gradient of dt */
-    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
-        const int64_t at = (leading_index * t + t_index) * d;
-        const int64_t at_2 = ((leading_index - leading_begin) * t_tile + (t_index - t_begin)) * d;
-        OW_INDEPENDENT
-        for (int64_t d_index = 0; d_index < d; d_index++) {
-          const int64_t at_3 = at + d_index;
-          const double u_i = u[at_3];
-          const int64_t at_4 = at_2 + d_index;
-          const double grad_u_sum_i = grad_u_sum[at_4];
-          grad_dt[at_3] = ((grad_u_sum_i != 0.0) ? grad_u_sum_i * u_i : 0.0) + grad_dt_sum[at_4];
+      if (either) {
+        /* grad_dt_product, for the gradient of dt */
+        {
+          const int64_t t_index_mod_2 = ow_mod_i64(t_index, 2);
+          for (int64_t leading_index = leading_begin; leading_index < leading_end;
+              leading_index++) {
+            const double grad_h_sum_i = grad_h_sum[leading_index];
+            const bool grad_h_sum_is_not_0 = grad_h_sum_i != 0.0;
+            for (int64_t d_index = 0; d_index < d; d_index++) {
+              const int64_t at = leading_index * t + t_index;
+              const int64_t c_at = at * s;
+              const double grad_y_i = grad_y[at * d + d_index];
+              const int64_t leading_offset = leading_index - leading_begin;
+              const int64_t h_at = ((t_index_mod_2 * leading_tile + leading_offset) * d + d_index) *
+                  s;
+              const int64_t t_offset = t_index - t_begin;
+              const int64_t at_2 = ((leading_offset * t_tile + t_offset) * d + d_index) * s;
+              const int64_t grad_h_at = ((leading_offset * (t_tile + 1) + (t_offset + 1)) * d +
+                  d_index) * s;
+              OW_INDEPENDENT
+              for (int64_t s_index = 0; s_index < s; s_index++) {
+                const double c_i = c[c_at + s_index];
+                const int64_t at_3 = at_2 + s_index;
+                /* the gradient of h */
+                const double grad_h_i = grad_h[grad_h_at + s_index] +
+                    (grad_h_sum_is_not_0 ? grad_y_i * c_i : 0.0);
+                grad_dt_product[at_3] = grad_h_i * h[h_at + s_index] * h_exp[at_3];
+              }
+            }
+          }
         }
       }
-    }
-  }
-}
-
-static OW_LOOPS __attribute__((noinline)) void selective_scan_grad_f64_nest_2_part_3(
-    const ow_frame *frame OW_UNUSED, void *const *stored OW_UNUSED, const ow_tile *tile OW_UNUSED,
-        int64_t t_begin OW_UNUSED, int64_t t_end OW_UNUSED) {
-  const int64_t t = frame->scalars[0].as_int64;
-  const int64_t d = frame->scalars[1].as_int64;
-  const int64_t s = frame->scalars[2].as_int64;
-  const bool wants_grad_a = frame->tensors[11].data != NULL;
-  const bool wants_grad_b = frame->tensors[12].data != NULL;
-  const bool wants_grad_c = frame->tensors[13].data != NULL;
-  const int64_t leading_begin = tile->begin[0];
-  const int64_t leading_end = tile->end[0];
-  const int64_t t_tile = tile->extent[1];
-  double *restrict grad_a_part = tile->partials[0];
-  double *restrict grad_b = ow_elements(frame, 12);
-  double *restrict grad_c_sum = tile->buffers[8];
-  double *restrict grad_c = ow_elements(frame, 13);
-  const double *restrict grad_y = ow_elements(frame, 7);
-  double *restrict grad_h_sum = stored[0];
-  const double *restrict u = ow_elements(frame, 0);
-  const double *restrict dt = ow_elements(frame, 1);
-  const double *restrict c = ow_elements(frame, 4);
-  double *restrict grad_h = tile->buffers[1];
-  double *restrict grad_dt_product = tile->buffers[6];
-  double *restrict h = tile->buffers[4];
-  if (wants_grad_a) {
-    /* grad_a, for the gradient of a */
-    for (int64_t d_index = 0; d_index < d; d_index++) {
-      for (int64_t first = 0, last; first < s; first = last) {
-        last = first + ow_min_i64(s - first, 512);
-        double grad_a_lanes[OW_STRIP];
-        for (int64_t i = 0; i < last - first; i++) grad_a_lanes[i] = 0.0;
+      if (wants_grad_dt) {
+        /* grad_dt_sum, for the gradient of dt */
         for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
           const double grad_h_sum_i = grad_h_sum[leading_index];
           const bool grad_h_sum_is_not_0 = grad_h_sum_i != 0.0;
-          for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
+          for (int64_t d_index = 0; d_index < d; d_index++) {
             const int64_t at = leading_index * t + t_index;
-            const int64_t at_2 = at * d + d_index;
+            const int64_t a_at = d_index * s;
             const int64_t c_at = at * s;
-            const double grad_y_i = grad_y[at_2];
+            const double grad_y_i = grad_y[at * d + d_index];
             const int64_t leading_offset = leading_index - leading_begin;
             const int64_t t_offset = t_index - t_begin;
             const int64_t grad_dt_product_at =
                 ((leading_offset * t_tile + t_offset) * d + d_index) * s;
-            const double dt_i = dt[at_2];
             const int64_t grad_h_at = ((leading_offset * (t_tile + 1) + (t_offset + 1)) * d +
                 d_index) * s;
-            OW_INDEPENDENT
-            for (int64_t s_index = first; s_index < last; s_index++) {
-              const double c_i = c[c_at + s_index];
-              const double grad_dt_product_i = grad_dt_product[grad_dt_product_at + s_index];
-              /* the gradient of h */
-              const double grad_h_i = grad_h[grad_h_at + s_index] +
-                  (grad_h_sum_is_not_0 ? grad_y_i * c_i : 0.0);
-              grad_a_lanes[s_index - first] += (grad_h_i != 0.0) ? grad_dt_product_i * dt_i : 0.0;
+            ow_sum_f64 grad_dt_sum_so_far = ow_sum_start_f64();
+            double terms[OW_STRIP];
+            for (int64_t start = 0, stop; start < s; start = stop) {
+              stop = start + ow_min_i64(s - start, 512);
+              OW_INDEPENDENT
+              for (int64_t s_index = start; s_index < stop; s_index++) {
+                const double a_i = a[a_at + s_index];
+                const double c_i = c[c_at + s_index];
+                const double grad_dt_product_i = grad_dt_product[grad_dt_product_at + s_index];
+                /* the gradient of h */
+                const double grad_h_i = grad_h[grad_h_at + s_index] +
+                    (grad_h_sum_is_not_0 ? grad_y_i * c_i : 0.0);
+                terms[s_index - start] = (grad_h_i != 0.0) ? grad_dt_product_i * a_i : 0.0;
+              }
+              ow_sum_fold_f64(&grad_dt_sum_so_far, terms, stop - start);
             }
+            const double grad_dt_sum_i = ow_sum_end_f64(grad_dt_sum_so_far);
+            grad_dt_sum[leading_offset * d + d_index] = grad_dt_sum_i;
           }
         }
-        const int64_t grad_a_part_at = d_index * s;
-        OW_INDEPENDENT
-        for (int64_t s_index = first; s_index < last; s_index++) {
-          grad_a_part[grad_a_part_at + s_index] += grad_a_lanes[s_index - first];
-        }
       }
-    }
-  }
-  if (wants_grad_b) {
-    /* grad_b, for the gradient of b */
-    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      const double grad_h_sum_i = grad_h_sum[leading_index];
-      const bool grad_h_sum_is_not_0 = grad_h_sum_i != 0.0;
-      for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
-        for (int64_t first = 0, last; first < s; first = last) {
-          last = first + ow_min_i64(s - first, 512);
-          double grad_b_lanes[OW_STRIP];
-          for (int64_t i = 0; i < last - first; i++) grad_b_lanes[i] = 0.0;
+      if (wants_grad_dt) {
+        /* grad_dt, for the gradient of dt */
+        for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+          const int64_t at = (leading_index * t + t_index) * d;
+          const int64_t leading_offset = leading_index - leading_begin;
+          const int64_t grad_dt_sum_at = leading_offset * d;
+          const int64_t grad_u_sum_at = (leading_offset * t_tile + (t_index - t_begin)) * d;
+          OW_INDEPENDENT
           for (int64_t d_index = 0; d_index < d; d_index++) {
-            const int64_t at = leading_index * t + t_index;
-            const int64_t at_2 = at * d + d_index;
-            const int64_t at_3 = at * s;
-            const double grad_y_i = grad_y[at_2];
+            const int64_t at_2 = at + d_index;
             const double u_i = u[at_2];
-            const double dt_i = dt[at_2];
-            const int64_t grad_h_at = (((leading_index - leading_begin) * (t_tile + 1) +
-                (t_index - t_begin + 1)) * d + d_index) * s;
-            const double dt_times_u = dt_i * u_i;
-            OW_INDEPENDENT
-            for (int64_t s_index = first; s_index < last; s_index++) {
-              const double c_i = c[at_3 + s_index];
-              const double grad_h_i = grad_h[grad_h_at + s_index];
-              /* the gradient of h */
-              const double new_grad_h = grad_h_i + (grad_h_sum_is_not_0 ? grad_y_i * c_i : 0.0);
-              grad_b_lanes[s_index - first] += (new_grad_h != 0.0) ? new_grad_h * dt_times_u : 0.0;
+            const double grad_u_sum_i = grad_u_sum[grad_u_sum_at + d_index];
+            grad_dt[at_2] = ((grad_u_sum_i != 0.0) ? grad_u_sum_i * u_i : 0.0) +
+                grad_dt_sum[grad_dt_sum_at + d_index];
+          }
+        }
+      }
+      if (wants_grad_c) {
+        /* grad_c_sum, for the gradient of c */
+        {
+          const int64_t h_at = ow_mod_i64(t_index + 1, 2);
+          for (int64_t leading_index = leading_begin; leading_index < leading_end;
+              leading_index++) {
+            for (int64_t first = 0, last; first < s; first = last) {
+              last = first + ow_min_i64(s - first, 512);
+              double grad_c_sum_lanes[OW_STRIP];
+              for (int64_t i = 0; i < last - first; i++) grad_c_sum_lanes[i] = 0.0;
+              for (int64_t d_index = 0; d_index < d; d_index++) {
+                const double grad_y_i = grad_y[(leading_index * t + t_index) * d + d_index];
+                const int64_t h_at_2 = ((h_at * leading_tile + (leading_index - leading_begin)) *
+                    d + d_index) * s;
+                OW_INDEPENDENT
+                for (int64_t s_index = first; s_index < last; s_index++) {
+                  grad_c_sum_lanes[s_index - first] += grad_y_i * h[h_at_2 + s_index];
+                }
+              }
+              const int64_t grad_c_sum_at = (leading_index - leading_begin) * s;
+              OW_INDEPENDENT
+              for (int64_t s_index = first; s_index < last; s_index++) {
+                grad_c_sum[grad_c_sum_at + s_index] = grad_c_sum_lanes[s_index - first];
+              }
             }
           }
-          const int64_t at = (leading_index * t + t_index) * s;
+        }
+      }
+      if (wants_grad_c) {
+        /* grad_c, for the gradient of c */
+        for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
+          const int64_t grad_c_at = (leading_index * t + t_index) * s;
+          const double grad_h_sum_i = grad_h_sum[leading_index];
+          const bool grad_h_sum_is_not_0 = grad_h_sum_i != 0.0;
+          const int64_t grad_c_sum_at = (leading_index - leading_begin) * s;
           OW_INDEPENDENT
-          for (int64_t s_index = first; s_index < last; s_index++) {
-            grad_b[at + s_index] = grad_b_lanes[s_index - first];
+          for (int64_t s_index = 0; s_index < s; s_index++) {
+            const double grad_c_sum_i = grad_c_sum[grad_c_sum_at + s_index];
+            grad_c[grad_c_at + s_index] = grad_h_sum_is_not_0 ? grad_c_sum_i : 0.0;
           }
         }
       }
     }
-  }
-  if (wants_grad_c) {
-    /* grad_c_sum, for the gradient of c */
-    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
-        for (int64_t first = 0, last; first < s; first = last) {
-          last = first + ow_min_i64(s - first, 512);
-          double grad_c_sum_lanes[OW_STRIP];
-          for (int64_t i = 0; i < last - first; i++) grad_c_sum_lanes[i] = 0.0;
+    if (either_or_wants_grad_c) {
+      /* h */
+      {
+        const int64_t t_end_mod_2 = ow_mod_i64(t_end, 2);
+        for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
           for (int64_t d_index = 0; d_index < d; d_index++) {
-            const double grad_y_i = grad_y[(leading_index * t + t_index) * d + d_index];
-            const int64_t h_at = (((leading_index - leading_begin) * (t_tile + 1) +
-                (t_index - t_begin + 1)) * d + d_index) * s;
+            const int64_t leading_offset = leading_index - leading_begin;
+            const int64_t h_marks_at = (leading_offset * d + d_index) * s;
+            const int64_t h_at = ((t_end_mod_2 * leading_tile + leading_offset) * d + d_index) * s;
             OW_INDEPENDENT
-            for (int64_t s_index = first; s_index < last; s_index++) {
-              grad_c_sum_lanes[s_index - first] += grad_y_i * h[h_at + s_index];
+            for (int64_t s_index = 0; s_index < s; s_index++) {
+              h_marks[h_marks_at + s_index] = h[h_at + s_index];
             }
           }
-          const int64_t grad_c_sum_at = ((leading_index - leading_begin) * t_tile +
-              (t_index - t_begin)) * s;
-          OW_INDEPENDENT
-          for (int64_t s_index = first; s_index < last; s_index++) {
-            grad_c_sum[grad_c_sum_at + s_index] = grad_c_sum_lanes[s_index - first];
-          }
-        }
-      }
-    }
-  }
-  if (wants_grad_c) {
-    /* grad_c, for the gradient of c */
-    for (int64_t leading_index = leading_begin; leading_index < leading_end; leading_index++) {
-      const double grad_h_sum_i = grad_h_sum[leading_index];
-      const bool grad_h_sum_is_not_0 = grad_h_sum_i != 0.0;
-      for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
-        const int64_t grad_c_at = (leading_index * t + t_index) * s;
-        const int64_t grad_c_sum_at = ((leading_index - leading_begin) * t_tile +
-            (t_index - t_begin)) * s;
-        OW_INDEPENDENT
-        for (int64_t s_index = 0; s_index < s; s_index++) {
-          const double grad_c_sum_i = grad_c_sum[grad_c_sum_at + s_index];
-          grad_c[grad_c_at + s_index] = grad_h_sum_is_not_0 ? grad_c_sum_i : 0.0;
         }
       }
     }
@@ -2304,11 +2606,19 @@ static OW_LOOPS void selective_scan_grad_f64_nest_2(
   const int64_t t = frame->scalars[0].as_int64;
   const int64_t d = frame->scalars[1].as_int64;
   const int64_t s = frame->scalars[2].as_int64;
+  const bool wants_grad_a = frame->tensors[11].data != NULL;
   const bool wants_grad_initial = frame->tensors[15].data != NULL;
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
   const int64_t t_tile = tile->extent[1];
+  double *restrict grad_a_part = tile->partials[0];
   double *restrict grad_initial = stored[2];
+  const double *restrict grad_y = ow_elements(frame, 7);
+  double *restrict grad_h_sum = stored[0];
+  const double *restrict dt = ow_elements(frame, 1);
+  const double *restrict c = ow_elements(frame, 4);
+  double *restrict grad_h = tile->buffers[4];
+  double *restrict grad_dt_product = tile->buffers[8];
   double *restrict grad_h_marks = tile->buffers[2];
   int64_t chunks = ow_floordiv_i64(ow_max_i64(t - 1, 0), t_tile) + 1;
   selective_scan_grad_f64_nest_2_part_0(frame, stored, tile, chunks);
@@ -2317,7 +2627,48 @@ static OW_LOOPS void selective_scan_grad_f64_nest_2(
     int64_t t_end = ow_min_i64(t_begin + t_tile, t);
     selective_scan_grad_f64_nest_2_part_1(frame, stored, tile, t_begin, t_end, chunk);
     selective_scan_grad_f64_nest_2_part_2(frame, stored, tile, t_begin, t_end);
-    selective_scan_grad_f64_nest_2_part_3(frame, stored, tile, t_begin, t_end);
+    if (wants_grad_a) {
+      /* grad_a, for the gradient of a */
+      for (int64_t d_index = 0; d_index < d; d_index++) {
+        for (int64_t first = 0, last; first < s; first = last) {
+          last = first + ow_min_i64(s - first, 512);
+          double grad_a_lanes[OW_STRIP];
+          for (int64_t i = 0; i < last - first; i++) grad_a_lanes[i] = 0.0;
+          for (int64_t leading_index = leading_begin; leading_index < leading_end;
+              leading_index++) {
+            const double grad_h_sum_i = grad_h_sum[leading_index];
+            const bool grad_h_sum_is_not_0 = grad_h_sum_i != 0.0;
+            for (int64_t t_index = t_begin; t_index < t_end; t_index++) {
+              const int64_t at = leading_index * t + t_index;
+              const int64_t at_2 = at * d + d_index;
+              const int64_t c_at = at * s;
+              const double grad_y_i = grad_y[at_2];
+              const int64_t leading_offset = leading_index - leading_begin;
+              const double dt_i = dt[at_2];
+              const int64_t t_offset = t_index - t_begin;
+              const int64_t grad_dt_product_at =
+                  ((leading_offset * t_tile + t_offset) * d + d_index) * s;
+              const int64_t grad_h_at = ((leading_offset * (t_tile + 1) + (t_offset + 1)) * d +
+                  d_index) * s;
+              OW_INDEPENDENT
+              for (int64_t s_index = first; s_index < last; s_index++) {
+                const double c_i = c[c_at + s_index];
+                const double grad_dt_product_i = grad_dt_product[grad_dt_product_at + s_index];
+                /* the gradient of h */
+                const double grad_h_i = grad_h[grad_h_at + s_index] +
+                    (grad_h_sum_is_not_0 ? grad_y_i * c_i : 0.0);
+                grad_a_lanes[s_index - first] += (grad_h_i != 0.0) ? grad_dt_product_i * dt_i : 0.0;
+              }
+            }
+          }
+          const int64_t grad_a_part_at = d_index * s;
+          OW_INDEPENDENT
+          for (int64_t s_index = first; s_index < last; s_index++) {
+            grad_a_part[grad_a_part_at + s_index] += grad_a_lanes[s_index - first];
+          }
+        }
+      }
+    }
   }
   if (wants_grad_initial) {
     /* grad_initial, for the gradient of initial */
@@ -2380,9 +2731,8 @@ static int selective_scan_grad_f64_nest(ow_frame *frame OW_UNUSED) {
   const bool either_3 = (((wants_grad_u | wants_grad_dt) | wants_grad_a) | wants_grad_b) |
       wants_grad_initial;
   const bool either_4 = (((wants_grad_u | wants_grad_dt) | wants_grad_u) | wants_grad_dt) |
-      wants_grad_dt;
-  const bool either_5 = (((either_4 | wants_grad_a) | wants_grad_b) | wants_grad_c) | wants_grad_c;
-  const bool either_6 = either_5 | wants_grad_initial;
+      wants_grad_a;
+  const bool either_5 = ((either_4 | wants_grad_b) | wants_grad_c) | wants_grad_initial;
   void *stored[3] OW_UNUSED = {0};
   if (!(stored[0] = ow_keep(frame, 8.0 * leading))) return OW_BODY_NO_MEMORY; /* grad_h_sum */
   if (!(stored[1] = ow_keep(frame, 8.0 * leading))) return OW_BODY_NO_MEMORY; /* grad_h_sum */
@@ -2390,7 +2740,7 @@ static int selective_scan_grad_f64_nest(ow_frame *frame OW_UNUSED) {
       /* grad_initial */
   if (either_2) {
     const ow_tiled_axis axes[] = {
-        {leading, 1, OW_SUMMED} /* ... */};
+        {leading, 1, OW_SUMMED, false} /* ... */};
     const ow_total totals[] = {
         {wants_grad_skip ? ow_elements(frame, 14) : NULL, 1.0 * d, OW_FLOAT64, OW_SUM,
             false} /* grad_skip */};
@@ -2405,9 +2755,9 @@ static int selective_scan_grad_f64_nest(ow_frame *frame OW_UNUSED) {
   }
   if (either_3) {
     const ow_tiled_axis axes[] = {
-        {leading, 1, OW_APART} /* ... */,
-        {d, 1, OW_SUMMED} /* d */,
-        {s, 64, OW_SUMMED} /* s */};
+        {leading, 1, OW_APART, false} /* ... */,
+        {d, 1, OW_SUMMED, false} /* d */,
+        {s, 64, OW_SUMMED, true} /* s */};
     const ow_total totals[] = {
         {either_3 ? stored[1] : NULL, 1.0 * leading, OW_FLOAT64, OW_SUM, false} /* grad_h_sum */};
     const ow_stage stage = {
@@ -2419,20 +2769,30 @@ static int selective_scan_grad_f64_nest(ow_frame *frame OW_UNUSED) {
     const int status = frame->services->tiles(frame, &stage);
     if (status != OW_BODY_OK) return status;
   }
-  if (either_6) {
+  if (either_5) {
     const ow_tiled_axis axes[] = {
-        {leading, 1, OW_SUMMED} /* ... */,
-        {t, 16, OW_IN_ORDER} /* t */};
+        {leading, 1, OW_SUMMED, false} /* ... */,
+        {t, 16, OW_IN_ORDER, false} /* t */};
     const ow_tile_buffer buffers[] = {
+        {8.0 * d * s, 0x1, OW_ONCE} /* h_exp */,
+        {8.0 * d * s * 2, 0x1, OW_ONCE} /* grad_h */,
+        {8.0 * d * s, 0x1, OW_AROUND_CHUNKS} /* grad_h_marks */,
         {8.0 * d * s, 0x3, OW_ONCE} /* h_exp */,
         {8.0 * d * s, 0x1, OW_AROUND_STEPS} /* grad_h */,
-        {8.0 * d * s, 0x1, OW_AROUND_CHUNKS} /* grad_h_marks */,
         {8.0 * d, 0x3, OW_ONCE} /* grad_u_sum */,
-        {8.0 * d * s, 0x1, OW_AROUND_STEPS} /* h */,
+        {8.0 * d * s * 2, 0x1, OW_ONCE} /* h */,
         {8.0 * d * s * 1, 0x1, OW_ONCE} /* h_marks */,
         {8.0 * d * s, 0x3, OW_ONCE} /* grad_dt_product */,
-        {8.0 * d, 0x3, OW_ONCE} /* grad_dt_sum */,
-        {8.0 * s, 0x3, OW_ONCE} /* grad_c_sum */};
+        {8.0 * d, 0x1, OW_ONCE} /* grad_dt_sum */,
+        {8.0 * s, 0x1, OW_ONCE} /* grad_c_sum */};
+    const ow_tile_buffer footprints[] = {
+        {8.0 * d * s, 0x1, OW_ONCE},
+        {8.0 * d * s * 2, 0x1, OW_ONCE},
+        {8.0 * d * s * 2, 0x1, OW_ONCE},
+        {8.0 * d * s * 1, 0x1, OW_ONCE},
+        {8.0 * d, 0x1, OW_ONCE},
+        {8.0 * s, 0x1, OW_ONCE},
+        {8.0, 0x1, OW_ONCE}};
     const ow_total totals[] = {
         {wants_grad_a ? ow_elements(frame, 11) : NULL, 1.0 * d * s, OW_FLOAT64, OW_SUM,
             false} /* grad_a */};
@@ -2442,16 +2802,17 @@ static int selective_scan_grad_f64_nest(ow_frame *frame OW_UNUSED) {
         .work = 302.0 * leading * t * d * s + 32.0 * leading * d * s + 55.0 * leading * t * d +
             16.0 * leading * t * s,
         .axis_count = 2, .axes = axes,
-        .buffer_count = 9, .buffers = buffers,
+        .buffer_count = 11, .buffers = buffers,
+        .footprint_count = 7, .footprints = footprints,
         .total_count = 1, .totals = totals};
     const int status = frame->services->tiles(frame, &stage);
     if (status != OW_BODY_OK) return status;
   }
   if (wants_grad_initial) {
     const ow_tiled_axis axes[] = {
-        {leading, 1, OW_APART} /* ... */,
-        {d, 1, OW_APART} /* d */,
-        {s, 64, OW_APART} /* s */};
+        {leading, 1, OW_APART, false} /* ... */,
+        {d, 1, OW_APART, false} /* d */,
+        {s, 64, OW_APART, true} /* s */};
     const ow_stage stage = {
         .run = selective_scan_grad_f64_nest_3,
         .stored = stored,
@@ -2464,9 +2825,9 @@ static int selective_scan_grad_f64_nest(ow_frame *frame OW_UNUSED) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_selective_scan)[] = {
-    {"selective_scan@d608a946/float32", .body = selective_scan_f32_nest},
-    {"selective_scan@d608a946/float64", .body = selective_scan_f64_nest},
-    {"selective_scan_grad@8ec07e64/float32", .body = selective_scan_grad_f32_nest},
-    {"selective_scan_grad@8ec07e64/float64", .body = selective_scan_grad_f64_nest},
+    {"selective_scan@c81919d6/float32", .body = selective_scan_f32_nest},
+    {"selective_scan@c81919d6/float64", .body = selective_scan_f64_nest},
+    {"selective_scan_grad@1a3cc111/float32", .body = selective_scan_grad_f32_nest},
+    {"selective_scan_grad@1a3cc111/float64", .body = selective_scan_grad_f64_nest},
     {.name = NULL},
 };

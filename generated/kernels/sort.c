@@ -49,7 +49,7 @@ static int sort_f32_nest(ow_frame *frame OW_UNUSED) {
   void *stored[1] OW_UNUSED = {0};
   {
     const ow_tiled_axis axes[] = {
-        {leading, 1, OW_APART} /* ... */};
+        {leading, 1, OW_APART, false} /* ... */};
     const ow_tile_buffer buffers[] = {
         {4.0 * n, 0x1, OW_ONCE} /* indices_choice */,
         {32.0 * n, 0x0, OW_ONCE} /* sorting */};
@@ -110,7 +110,7 @@ static int sort_f64_nest(ow_frame *frame OW_UNUSED) {
   void *stored[1] OW_UNUSED = {0};
   {
     const ow_tiled_axis axes[] = {
-        {leading, 1, OW_APART} /* ... */};
+        {leading, 1, OW_APART, false} /* ... */};
     const ow_tile_buffer buffers[] = {
         {8.0 * n, 0x1, OW_ONCE} /* indices_choice */,
         {32.0 * n, 0x0, OW_ONCE} /* sorting */};
@@ -170,7 +170,7 @@ static int sort_i32_nest(ow_frame *frame OW_UNUSED) {
   void *stored[1] OW_UNUSED = {0};
   {
     const ow_tiled_axis axes[] = {
-        {leading, 1, OW_APART} /* ... */};
+        {leading, 1, OW_APART, false} /* ... */};
     const ow_tile_buffer buffers[] = {
         {4.0 * n, 0x1, OW_ONCE} /* indices_choice */,
         {32.0 * n, 0x0, OW_ONCE} /* sorting */};
@@ -230,7 +230,7 @@ static int sort_i64_nest(ow_frame *frame OW_UNUSED) {
   void *stored[1] OW_UNUSED = {0};
   {
     const ow_tiled_axis axes[] = {
-        {leading, 1, OW_APART} /* ... */};
+        {leading, 1, OW_APART, false} /* ... */};
     const ow_tile_buffer buffers[] = {
         {8.0 * n, 0x1, OW_ONCE} /* indices_choice */,
         {32.0 * n, 0x0, OW_ONCE} /* sorting */};
@@ -253,8 +253,8 @@ static OW_LOOPS void sort_grad_f32_nest_0(
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
   int32_t *restrict indices_choice = tile->buffers[0];
-  int64_t *restrict indices = tile->buffers[1];
-  int64_t *restrict sorting = tile->buffers[2];
+  int64_t *restrict indices = tile->buffers[2];
+  int64_t *restrict sorting = tile->buffers[1];
   float *restrict grad_x = ow_elements(frame, 2);
   const float *restrict x = ow_elements(frame, 0);
   const float *restrict grad_values = ow_elements(frame, 1);
@@ -304,11 +304,11 @@ static int sort_grad_f32_nest(ow_frame *frame OW_UNUSED) {
   void *stored[1] OW_UNUSED = {0};
   {
     const ow_tiled_axis axes[] = {
-        {leading, 1, OW_APART} /* ... */};
+        {leading, 1, OW_APART, false} /* ... */};
     const ow_tile_buffer buffers[] = {
         {4.0 * n, 0x1, OW_ONCE} /* indices_choice */,
-        {8.0 * n, 0x1, OW_ONCE} /* indices */,
-        {32.0 * n, 0x0, OW_ONCE} /* sorting */};
+        {32.0 * n, 0x0, OW_ONCE} /* sorting */,
+        {8.0 * n, 0x1, OW_ONCE} /* indices */};
     const ow_stage stage = {
         .run = sort_grad_f32_nest_0,
         .stored = stored,
@@ -328,8 +328,8 @@ static OW_LOOPS void sort_grad_f64_nest_0(
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
   int64_t *restrict indices_choice = tile->buffers[0];
-  int64_t *restrict indices = tile->buffers[1];
-  int64_t *restrict sorting = tile->buffers[2];
+  int64_t *restrict indices = tile->buffers[2];
+  int64_t *restrict sorting = tile->buffers[1];
   double *restrict grad_x = ow_elements(frame, 2);
   const double *restrict x = ow_elements(frame, 0);
   const double *restrict grad_values = ow_elements(frame, 1);
@@ -379,11 +379,11 @@ static int sort_grad_f64_nest(ow_frame *frame OW_UNUSED) {
   void *stored[1] OW_UNUSED = {0};
   {
     const ow_tiled_axis axes[] = {
-        {leading, 1, OW_APART} /* ... */};
+        {leading, 1, OW_APART, false} /* ... */};
     const ow_tile_buffer buffers[] = {
         {8.0 * n, 0x1, OW_ONCE} /* indices_choice */,
-        {8.0 * n, 0x1, OW_ONCE} /* indices */,
-        {32.0 * n, 0x0, OW_ONCE} /* sorting */};
+        {32.0 * n, 0x0, OW_ONCE} /* sorting */,
+        {8.0 * n, 0x1, OW_ONCE} /* indices */};
     const ow_stage stage = {
         .run = sort_grad_f64_nest_0,
         .stored = stored,
@@ -397,11 +397,11 @@ static int sort_grad_f64_nest(ow_frame *frame OW_UNUSED) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_sort)[] = {
-    {"sort@ae568215/float32", .body = sort_f32_nest},
-    {"sort@ae568215/float64", .body = sort_f64_nest},
-    {"sort@ae568215/int32", .body = sort_i32_nest},
-    {"sort@ae568215/int64", .body = sort_i64_nest},
-    {"sort_grad@e3f94390/float32", .body = sort_grad_f32_nest},
-    {"sort_grad@e3f94390/float64", .body = sort_grad_f64_nest},
+    {"sort@46a5902e/float32", .body = sort_f32_nest},
+    {"sort@46a5902e/float64", .body = sort_f64_nest},
+    {"sort@46a5902e/int32", .body = sort_i32_nest},
+    {"sort@46a5902e/int64", .body = sort_i64_nest},
+    {"sort_grad@984a4a75/float32", .body = sort_grad_f32_nest},
+    {"sort_grad@984a4a75/float64", .body = sort_grad_f64_nest},
     {.name = NULL},
 };

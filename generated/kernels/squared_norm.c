@@ -32,7 +32,7 @@ static int squared_norm_f32_nest(ow_frame *frame OW_UNUSED) {
   void *stored[1] OW_UNUSED = {0};
   {
     const ow_tiled_axis axes[] = {
-        {leading, 64, OW_SUMMED} /* ... */};
+        {leading, 64, OW_SUMMED, true} /* ... */};
     const ow_total totals[] = {
         {ow_elements(frame, 1), 1.0, OW_FLOAT64, OW_SUM, false} /* squared_norm */};
     const ow_stage stage = {
@@ -76,7 +76,7 @@ static int squared_norm_f64_nest(ow_frame *frame OW_UNUSED) {
   void *stored[1] OW_UNUSED = {0};
   {
     const ow_tiled_axis axes[] = {
-        {leading, 64, OW_SUMMED} /* ... */};
+        {leading, 64, OW_SUMMED, true} /* ... */};
     const ow_total totals[] = {
         {ow_elements(frame, 1), 1.0, OW_FLOAT64, OW_SUM, false} /* squared_norm */};
     const ow_stage stage = {
@@ -92,7 +92,7 @@ static int squared_norm_f64_nest(ow_frame *frame OW_UNUSED) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_squared_norm)[] = {
-    {"squared_norm@16ee76f0/float32", .body = squared_norm_f32_nest},
-    {"squared_norm@16ee76f0/float64", .body = squared_norm_f64_nest},
+    {"squared_norm@34514622/float32", .body = squared_norm_f32_nest},
+    {"squared_norm@34514622/float64", .body = squared_norm_f64_nest},
     {.name = NULL},
 };

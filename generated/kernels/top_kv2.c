@@ -77,7 +77,7 @@ static OW_RARE int top_kv2_f32_i32_i32_faults(ow_frame *frame OW_UNUSED) {
   if (!(stored[4] = ow_keep(frame, 8.0))) return OW_BODY_NO_MEMORY; /* check */
   {
     const ow_tiled_axis axes[] = {
-        {(int64_t)k, 64, OW_SUMMED} /* k */};
+        {(int64_t)k, 64, OW_SUMMED, true} /* k */};
     const ow_total totals[] = {
         {stored[0], 1.0, OW_INT64, OW_MAX, false} /* check_amax */,
         {stored[1], 1.0, OW_INT64, OW_MIN, false} /* check_amin */};
@@ -149,8 +149,8 @@ static OW_LOOPS void top_kv2_f32_i32_i32_nest_2(
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
   int32_t *restrict order_sub = tile->buffers[0];
-  int64_t *restrict order = tile->buffers[1];
-  int64_t *restrict sorting = tile->buffers[2];
+  int64_t *restrict order = tile->buffers[2];
+  int64_t *restrict sorting = tile->buffers[1];
   float *restrict values = ow_elements(frame, 2);
   int32_t *restrict indices = ow_elements(frame, 3);
   const float *restrict input = ow_elements(frame, 0);
@@ -208,7 +208,7 @@ static int top_kv2_f32_i32_i32_nest(ow_frame *frame OW_UNUSED) {
   if (!(stored[1] = ow_keep(frame, 1.0))) return OW_BODY_NO_MEMORY; /* check */
   {
     const ow_tiled_axis axes[] = {
-        {(int64_t)k, 64, OW_SUMMED} /* k */};
+        {(int64_t)k, 64, OW_SUMMED, true} /* k */};
     const ow_total totals[] = {
         {stored[0], 1.0, OW_BOOL, OW_MAX, false} /* check_amax */};
     const ow_stage stage = {
@@ -234,11 +234,11 @@ static int top_kv2_f32_i32_i32_nest(ow_frame *frame OW_UNUSED) {
   }
   {
     const ow_tiled_axis axes[] = {
-        {leading, 1, OW_APART} /* ... */};
+        {leading, 1, OW_APART, false} /* ... */};
     const ow_tile_buffer buffers[] = {
         {4.0 * n, 0x1, OW_ONCE} /* order_sub */,
-        {8.0 * ((int64_t)k), 0x1, OW_ONCE} /* order */,
-        {32.0 * n, 0x0, OW_ONCE} /* sorting */};
+        {32.0 * n, 0x0, OW_ONCE} /* sorting */,
+        {8.0 * ((int64_t)k), 0x1, OW_ONCE} /* order */};
     const ow_stage stage = {
         .run = top_kv2_f32_i32_i32_nest_2,
         .stored = stored,
@@ -324,7 +324,7 @@ static OW_RARE int top_kv2_f32_i32_i64_faults(ow_frame *frame OW_UNUSED) {
   if (!(stored[4] = ow_keep(frame, 8.0))) return OW_BODY_NO_MEMORY; /* check */
   {
     const ow_tiled_axis axes[] = {
-        {(int64_t)k, 64, OW_SUMMED} /* k */};
+        {(int64_t)k, 64, OW_SUMMED, true} /* k */};
     const ow_total totals[] = {
         {stored[0], 1.0, OW_INT64, OW_MAX, false} /* check_amax */,
         {stored[1], 1.0, OW_INT64, OW_MIN, false} /* check_amin */};
@@ -442,7 +442,7 @@ static int top_kv2_f32_i32_i64_nest(ow_frame *frame OW_UNUSED) {
   if (!(stored[1] = ow_keep(frame, 1.0))) return OW_BODY_NO_MEMORY; /* check */
   {
     const ow_tiled_axis axes[] = {
-        {(int64_t)k, 64, OW_SUMMED} /* k */};
+        {(int64_t)k, 64, OW_SUMMED, true} /* k */};
     const ow_total totals[] = {
         {stored[0], 1.0, OW_BOOL, OW_MAX, false} /* check_amax */};
     const ow_stage stage = {
@@ -468,7 +468,7 @@ static int top_kv2_f32_i32_i64_nest(ow_frame *frame OW_UNUSED) {
   }
   {
     const ow_tiled_axis axes[] = {
-        {leading, 1, OW_APART} /* ... */};
+        {leading, 1, OW_APART, false} /* ... */};
     const ow_tile_buffer buffers[] = {
         {4.0 * n, 0x1, OW_ONCE} /* order_sub */,
         {32.0 * n, 0x0, OW_ONCE} /* sorting */};
@@ -557,7 +557,7 @@ static OW_RARE int top_kv2_f32_i64_i32_faults(ow_frame *frame OW_UNUSED) {
   if (!(stored[4] = ow_keep(frame, 8.0))) return OW_BODY_NO_MEMORY; /* check */
   {
     const ow_tiled_axis axes[] = {
-        {k, 64, OW_SUMMED} /* k */};
+        {k, 64, OW_SUMMED, true} /* k */};
     const ow_total totals[] = {
         {stored[0], 1.0, OW_INT64, OW_MAX, false} /* check_amax */,
         {stored[1], 1.0, OW_INT64, OW_MIN, false} /* check_amin */};
@@ -629,8 +629,8 @@ static OW_LOOPS void top_kv2_f32_i64_i32_nest_2(
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
   int32_t *restrict order_sub = tile->buffers[0];
-  int64_t *restrict order = tile->buffers[1];
-  int64_t *restrict sorting = tile->buffers[2];
+  int64_t *restrict order = tile->buffers[2];
+  int64_t *restrict sorting = tile->buffers[1];
   float *restrict values = ow_elements(frame, 2);
   int32_t *restrict indices = ow_elements(frame, 3);
   const float *restrict input = ow_elements(frame, 0);
@@ -679,7 +679,7 @@ static int top_kv2_f32_i64_i32_nest(ow_frame *frame OW_UNUSED) {
   if (!(stored[1] = ow_keep(frame, 1.0))) return OW_BODY_NO_MEMORY; /* check */
   {
     const ow_tiled_axis axes[] = {
-        {k, 64, OW_SUMMED} /* k */};
+        {k, 64, OW_SUMMED, true} /* k */};
     const ow_total totals[] = {
         {stored[0], 1.0, OW_BOOL, OW_MAX, false} /* check_amax */};
     const ow_stage stage = {
@@ -705,11 +705,11 @@ static int top_kv2_f32_i64_i32_nest(ow_frame *frame OW_UNUSED) {
   }
   {
     const ow_tiled_axis axes[] = {
-        {leading, 1, OW_APART} /* ... */};
+        {leading, 1, OW_APART, false} /* ... */};
     const ow_tile_buffer buffers[] = {
         {4.0 * n, 0x1, OW_ONCE} /* order_sub */,
-        {8.0 * k, 0x1, OW_ONCE} /* order */,
-        {32.0 * n, 0x0, OW_ONCE} /* sorting */};
+        {32.0 * n, 0x0, OW_ONCE} /* sorting */,
+        {8.0 * k, 0x1, OW_ONCE} /* order */};
     const ow_stage stage = {
         .run = top_kv2_f32_i64_i32_nest_2,
         .stored = stored,
@@ -795,7 +795,7 @@ static OW_RARE int top_kv2_f32_i64_i64_faults(ow_frame *frame OW_UNUSED) {
   if (!(stored[4] = ow_keep(frame, 8.0))) return OW_BODY_NO_MEMORY; /* check */
   {
     const ow_tiled_axis axes[] = {
-        {k, 64, OW_SUMMED} /* k */};
+        {k, 64, OW_SUMMED, true} /* k */};
     const ow_total totals[] = {
         {stored[0], 1.0, OW_INT64, OW_MAX, false} /* check_amax */,
         {stored[1], 1.0, OW_INT64, OW_MIN, false} /* check_amin */};
@@ -907,7 +907,7 @@ static int top_kv2_f32_i64_i64_nest(ow_frame *frame OW_UNUSED) {
   if (!(stored[1] = ow_keep(frame, 1.0))) return OW_BODY_NO_MEMORY; /* check */
   {
     const ow_tiled_axis axes[] = {
-        {k, 64, OW_SUMMED} /* k */};
+        {k, 64, OW_SUMMED, true} /* k */};
     const ow_total totals[] = {
         {stored[0], 1.0, OW_BOOL, OW_MAX, false} /* check_amax */};
     const ow_stage stage = {
@@ -933,7 +933,7 @@ static int top_kv2_f32_i64_i64_nest(ow_frame *frame OW_UNUSED) {
   }
   {
     const ow_tiled_axis axes[] = {
-        {leading, 1, OW_APART} /* ... */};
+        {leading, 1, OW_APART, false} /* ... */};
     const ow_tile_buffer buffers[] = {
         {4.0 * n, 0x1, OW_ONCE} /* order_sub */,
         {32.0 * n, 0x0, OW_ONCE} /* sorting */};
@@ -1022,7 +1022,7 @@ static OW_RARE int top_kv2_f64_i32_i32_faults(ow_frame *frame OW_UNUSED) {
   if (!(stored[4] = ow_keep(frame, 8.0))) return OW_BODY_NO_MEMORY; /* check */
   {
     const ow_tiled_axis axes[] = {
-        {(int64_t)k, 64, OW_SUMMED} /* k */};
+        {(int64_t)k, 64, OW_SUMMED, true} /* k */};
     const ow_total totals[] = {
         {stored[0], 1.0, OW_INT64, OW_MAX, false} /* check_amax */,
         {stored[1], 1.0, OW_INT64, OW_MIN, false} /* check_amin */};
@@ -1094,8 +1094,8 @@ static OW_LOOPS void top_kv2_f64_i32_i32_nest_2(
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
   int64_t *restrict order_sub = tile->buffers[0];
-  int64_t *restrict order = tile->buffers[1];
-  int64_t *restrict sorting = tile->buffers[2];
+  int64_t *restrict order = tile->buffers[2];
+  int64_t *restrict sorting = tile->buffers[1];
   double *restrict values = ow_elements(frame, 2);
   int32_t *restrict indices = ow_elements(frame, 3);
   const double *restrict input = ow_elements(frame, 0);
@@ -1153,7 +1153,7 @@ static int top_kv2_f64_i32_i32_nest(ow_frame *frame OW_UNUSED) {
   if (!(stored[1] = ow_keep(frame, 1.0))) return OW_BODY_NO_MEMORY; /* check */
   {
     const ow_tiled_axis axes[] = {
-        {(int64_t)k, 64, OW_SUMMED} /* k */};
+        {(int64_t)k, 64, OW_SUMMED, true} /* k */};
     const ow_total totals[] = {
         {stored[0], 1.0, OW_BOOL, OW_MAX, false} /* check_amax */};
     const ow_stage stage = {
@@ -1179,11 +1179,11 @@ static int top_kv2_f64_i32_i32_nest(ow_frame *frame OW_UNUSED) {
   }
   {
     const ow_tiled_axis axes[] = {
-        {leading, 1, OW_APART} /* ... */};
+        {leading, 1, OW_APART, false} /* ... */};
     const ow_tile_buffer buffers[] = {
         {8.0 * n, 0x1, OW_ONCE} /* order_sub */,
-        {8.0 * ((int64_t)k), 0x1, OW_ONCE} /* order */,
-        {32.0 * n, 0x0, OW_ONCE} /* sorting */};
+        {32.0 * n, 0x0, OW_ONCE} /* sorting */,
+        {8.0 * ((int64_t)k), 0x1, OW_ONCE} /* order */};
     const ow_stage stage = {
         .run = top_kv2_f64_i32_i32_nest_2,
         .stored = stored,
@@ -1269,7 +1269,7 @@ static OW_RARE int top_kv2_f64_i32_i64_faults(ow_frame *frame OW_UNUSED) {
   if (!(stored[4] = ow_keep(frame, 8.0))) return OW_BODY_NO_MEMORY; /* check */
   {
     const ow_tiled_axis axes[] = {
-        {(int64_t)k, 64, OW_SUMMED} /* k */};
+        {(int64_t)k, 64, OW_SUMMED, true} /* k */};
     const ow_total totals[] = {
         {stored[0], 1.0, OW_INT64, OW_MAX, false} /* check_amax */,
         {stored[1], 1.0, OW_INT64, OW_MIN, false} /* check_amin */};
@@ -1387,7 +1387,7 @@ static int top_kv2_f64_i32_i64_nest(ow_frame *frame OW_UNUSED) {
   if (!(stored[1] = ow_keep(frame, 1.0))) return OW_BODY_NO_MEMORY; /* check */
   {
     const ow_tiled_axis axes[] = {
-        {(int64_t)k, 64, OW_SUMMED} /* k */};
+        {(int64_t)k, 64, OW_SUMMED, true} /* k */};
     const ow_total totals[] = {
         {stored[0], 1.0, OW_BOOL, OW_MAX, false} /* check_amax */};
     const ow_stage stage = {
@@ -1413,7 +1413,7 @@ static int top_kv2_f64_i32_i64_nest(ow_frame *frame OW_UNUSED) {
   }
   {
     const ow_tiled_axis axes[] = {
-        {leading, 1, OW_APART} /* ... */};
+        {leading, 1, OW_APART, false} /* ... */};
     const ow_tile_buffer buffers[] = {
         {8.0 * n, 0x1, OW_ONCE} /* order_sub */,
         {32.0 * n, 0x0, OW_ONCE} /* sorting */};
@@ -1502,7 +1502,7 @@ static OW_RARE int top_kv2_f64_i64_i32_faults(ow_frame *frame OW_UNUSED) {
   if (!(stored[4] = ow_keep(frame, 8.0))) return OW_BODY_NO_MEMORY; /* check */
   {
     const ow_tiled_axis axes[] = {
-        {k, 64, OW_SUMMED} /* k */};
+        {k, 64, OW_SUMMED, true} /* k */};
     const ow_total totals[] = {
         {stored[0], 1.0, OW_INT64, OW_MAX, false} /* check_amax */,
         {stored[1], 1.0, OW_INT64, OW_MIN, false} /* check_amin */};
@@ -1574,8 +1574,8 @@ static OW_LOOPS void top_kv2_f64_i64_i32_nest_2(
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
   int64_t *restrict order_sub = tile->buffers[0];
-  int64_t *restrict order = tile->buffers[1];
-  int64_t *restrict sorting = tile->buffers[2];
+  int64_t *restrict order = tile->buffers[2];
+  int64_t *restrict sorting = tile->buffers[1];
   double *restrict values = ow_elements(frame, 2);
   int32_t *restrict indices = ow_elements(frame, 3);
   const double *restrict input = ow_elements(frame, 0);
@@ -1624,7 +1624,7 @@ static int top_kv2_f64_i64_i32_nest(ow_frame *frame OW_UNUSED) {
   if (!(stored[1] = ow_keep(frame, 1.0))) return OW_BODY_NO_MEMORY; /* check */
   {
     const ow_tiled_axis axes[] = {
-        {k, 64, OW_SUMMED} /* k */};
+        {k, 64, OW_SUMMED, true} /* k */};
     const ow_total totals[] = {
         {stored[0], 1.0, OW_BOOL, OW_MAX, false} /* check_amax */};
     const ow_stage stage = {
@@ -1650,11 +1650,11 @@ static int top_kv2_f64_i64_i32_nest(ow_frame *frame OW_UNUSED) {
   }
   {
     const ow_tiled_axis axes[] = {
-        {leading, 1, OW_APART} /* ... */};
+        {leading, 1, OW_APART, false} /* ... */};
     const ow_tile_buffer buffers[] = {
         {8.0 * n, 0x1, OW_ONCE} /* order_sub */,
-        {8.0 * k, 0x1, OW_ONCE} /* order */,
-        {32.0 * n, 0x0, OW_ONCE} /* sorting */};
+        {32.0 * n, 0x0, OW_ONCE} /* sorting */,
+        {8.0 * k, 0x1, OW_ONCE} /* order */};
     const ow_stage stage = {
         .run = top_kv2_f64_i64_i32_nest_2,
         .stored = stored,
@@ -1740,7 +1740,7 @@ static OW_RARE int top_kv2_f64_i64_i64_faults(ow_frame *frame OW_UNUSED) {
   if (!(stored[4] = ow_keep(frame, 8.0))) return OW_BODY_NO_MEMORY; /* check */
   {
     const ow_tiled_axis axes[] = {
-        {k, 64, OW_SUMMED} /* k */};
+        {k, 64, OW_SUMMED, true} /* k */};
     const ow_total totals[] = {
         {stored[0], 1.0, OW_INT64, OW_MAX, false} /* check_amax */,
         {stored[1], 1.0, OW_INT64, OW_MIN, false} /* check_amin */};
@@ -1852,7 +1852,7 @@ static int top_kv2_f64_i64_i64_nest(ow_frame *frame OW_UNUSED) {
   if (!(stored[1] = ow_keep(frame, 1.0))) return OW_BODY_NO_MEMORY; /* check */
   {
     const ow_tiled_axis axes[] = {
-        {k, 64, OW_SUMMED} /* k */};
+        {k, 64, OW_SUMMED, true} /* k */};
     const ow_total totals[] = {
         {stored[0], 1.0, OW_BOOL, OW_MAX, false} /* check_amax */};
     const ow_stage stage = {
@@ -1878,7 +1878,7 @@ static int top_kv2_f64_i64_i64_nest(ow_frame *frame OW_UNUSED) {
   }
   {
     const ow_tiled_axis axes[] = {
-        {leading, 1, OW_APART} /* ... */};
+        {leading, 1, OW_APART, false} /* ... */};
     const ow_tile_buffer buffers[] = {
         {8.0 * n, 0x1, OW_ONCE} /* order_sub */,
         {32.0 * n, 0x0, OW_ONCE} /* sorting */};
@@ -1967,7 +1967,7 @@ static OW_RARE int top_kv2_i32_i32_i32_faults(ow_frame *frame OW_UNUSED) {
   if (!(stored[4] = ow_keep(frame, 8.0))) return OW_BODY_NO_MEMORY; /* check */
   {
     const ow_tiled_axis axes[] = {
-        {(int64_t)k, 64, OW_SUMMED} /* k */};
+        {(int64_t)k, 64, OW_SUMMED, true} /* k */};
     const ow_total totals[] = {
         {stored[0], 1.0, OW_INT64, OW_MAX, false} /* check_amax */,
         {stored[1], 1.0, OW_INT64, OW_MIN, false} /* check_amin */};
@@ -2039,8 +2039,8 @@ static OW_LOOPS void top_kv2_i32_i32_i32_nest_2(
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
   int32_t *restrict order_sub = tile->buffers[0];
-  int64_t *restrict order = tile->buffers[1];
-  int64_t *restrict sorting = tile->buffers[2];
+  int64_t *restrict order = tile->buffers[2];
+  int64_t *restrict sorting = tile->buffers[1];
   int32_t *restrict values = ow_elements(frame, 2);
   int32_t *restrict indices = ow_elements(frame, 3);
   const int32_t *restrict input = ow_elements(frame, 0);
@@ -2098,7 +2098,7 @@ static int top_kv2_i32_i32_i32_nest(ow_frame *frame OW_UNUSED) {
   if (!(stored[1] = ow_keep(frame, 1.0))) return OW_BODY_NO_MEMORY; /* check */
   {
     const ow_tiled_axis axes[] = {
-        {(int64_t)k, 64, OW_SUMMED} /* k */};
+        {(int64_t)k, 64, OW_SUMMED, true} /* k */};
     const ow_total totals[] = {
         {stored[0], 1.0, OW_BOOL, OW_MAX, false} /* check_amax */};
     const ow_stage stage = {
@@ -2124,11 +2124,11 @@ static int top_kv2_i32_i32_i32_nest(ow_frame *frame OW_UNUSED) {
   }
   {
     const ow_tiled_axis axes[] = {
-        {leading, 1, OW_APART} /* ... */};
+        {leading, 1, OW_APART, false} /* ... */};
     const ow_tile_buffer buffers[] = {
         {4.0 * n, 0x1, OW_ONCE} /* order_sub */,
-        {8.0 * ((int64_t)k), 0x1, OW_ONCE} /* order */,
-        {32.0 * n, 0x0, OW_ONCE} /* sorting */};
+        {32.0 * n, 0x0, OW_ONCE} /* sorting */,
+        {8.0 * ((int64_t)k), 0x1, OW_ONCE} /* order */};
     const ow_stage stage = {
         .run = top_kv2_i32_i32_i32_nest_2,
         .stored = stored,
@@ -2214,7 +2214,7 @@ static OW_RARE int top_kv2_i32_i32_i64_faults(ow_frame *frame OW_UNUSED) {
   if (!(stored[4] = ow_keep(frame, 8.0))) return OW_BODY_NO_MEMORY; /* check */
   {
     const ow_tiled_axis axes[] = {
-        {(int64_t)k, 64, OW_SUMMED} /* k */};
+        {(int64_t)k, 64, OW_SUMMED, true} /* k */};
     const ow_total totals[] = {
         {stored[0], 1.0, OW_INT64, OW_MAX, false} /* check_amax */,
         {stored[1], 1.0, OW_INT64, OW_MIN, false} /* check_amin */};
@@ -2332,7 +2332,7 @@ static int top_kv2_i32_i32_i64_nest(ow_frame *frame OW_UNUSED) {
   if (!(stored[1] = ow_keep(frame, 1.0))) return OW_BODY_NO_MEMORY; /* check */
   {
     const ow_tiled_axis axes[] = {
-        {(int64_t)k, 64, OW_SUMMED} /* k */};
+        {(int64_t)k, 64, OW_SUMMED, true} /* k */};
     const ow_total totals[] = {
         {stored[0], 1.0, OW_BOOL, OW_MAX, false} /* check_amax */};
     const ow_stage stage = {
@@ -2358,7 +2358,7 @@ static int top_kv2_i32_i32_i64_nest(ow_frame *frame OW_UNUSED) {
   }
   {
     const ow_tiled_axis axes[] = {
-        {leading, 1, OW_APART} /* ... */};
+        {leading, 1, OW_APART, false} /* ... */};
     const ow_tile_buffer buffers[] = {
         {4.0 * n, 0x1, OW_ONCE} /* order_sub */,
         {32.0 * n, 0x0, OW_ONCE} /* sorting */};
@@ -2447,7 +2447,7 @@ static OW_RARE int top_kv2_i32_i64_i32_faults(ow_frame *frame OW_UNUSED) {
   if (!(stored[4] = ow_keep(frame, 8.0))) return OW_BODY_NO_MEMORY; /* check */
   {
     const ow_tiled_axis axes[] = {
-        {k, 64, OW_SUMMED} /* k */};
+        {k, 64, OW_SUMMED, true} /* k */};
     const ow_total totals[] = {
         {stored[0], 1.0, OW_INT64, OW_MAX, false} /* check_amax */,
         {stored[1], 1.0, OW_INT64, OW_MIN, false} /* check_amin */};
@@ -2519,8 +2519,8 @@ static OW_LOOPS void top_kv2_i32_i64_i32_nest_2(
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
   int32_t *restrict order_sub = tile->buffers[0];
-  int64_t *restrict order = tile->buffers[1];
-  int64_t *restrict sorting = tile->buffers[2];
+  int64_t *restrict order = tile->buffers[2];
+  int64_t *restrict sorting = tile->buffers[1];
   int32_t *restrict values = ow_elements(frame, 2);
   int32_t *restrict indices = ow_elements(frame, 3);
   const int32_t *restrict input = ow_elements(frame, 0);
@@ -2569,7 +2569,7 @@ static int top_kv2_i32_i64_i32_nest(ow_frame *frame OW_UNUSED) {
   if (!(stored[1] = ow_keep(frame, 1.0))) return OW_BODY_NO_MEMORY; /* check */
   {
     const ow_tiled_axis axes[] = {
-        {k, 64, OW_SUMMED} /* k */};
+        {k, 64, OW_SUMMED, true} /* k */};
     const ow_total totals[] = {
         {stored[0], 1.0, OW_BOOL, OW_MAX, false} /* check_amax */};
     const ow_stage stage = {
@@ -2595,11 +2595,11 @@ static int top_kv2_i32_i64_i32_nest(ow_frame *frame OW_UNUSED) {
   }
   {
     const ow_tiled_axis axes[] = {
-        {leading, 1, OW_APART} /* ... */};
+        {leading, 1, OW_APART, false} /* ... */};
     const ow_tile_buffer buffers[] = {
         {4.0 * n, 0x1, OW_ONCE} /* order_sub */,
-        {8.0 * k, 0x1, OW_ONCE} /* order */,
-        {32.0 * n, 0x0, OW_ONCE} /* sorting */};
+        {32.0 * n, 0x0, OW_ONCE} /* sorting */,
+        {8.0 * k, 0x1, OW_ONCE} /* order */};
     const ow_stage stage = {
         .run = top_kv2_i32_i64_i32_nest_2,
         .stored = stored,
@@ -2685,7 +2685,7 @@ static OW_RARE int top_kv2_i32_i64_i64_faults(ow_frame *frame OW_UNUSED) {
   if (!(stored[4] = ow_keep(frame, 8.0))) return OW_BODY_NO_MEMORY; /* check */
   {
     const ow_tiled_axis axes[] = {
-        {k, 64, OW_SUMMED} /* k */};
+        {k, 64, OW_SUMMED, true} /* k */};
     const ow_total totals[] = {
         {stored[0], 1.0, OW_INT64, OW_MAX, false} /* check_amax */,
         {stored[1], 1.0, OW_INT64, OW_MIN, false} /* check_amin */};
@@ -2797,7 +2797,7 @@ static int top_kv2_i32_i64_i64_nest(ow_frame *frame OW_UNUSED) {
   if (!(stored[1] = ow_keep(frame, 1.0))) return OW_BODY_NO_MEMORY; /* check */
   {
     const ow_tiled_axis axes[] = {
-        {k, 64, OW_SUMMED} /* k */};
+        {k, 64, OW_SUMMED, true} /* k */};
     const ow_total totals[] = {
         {stored[0], 1.0, OW_BOOL, OW_MAX, false} /* check_amax */};
     const ow_stage stage = {
@@ -2823,7 +2823,7 @@ static int top_kv2_i32_i64_i64_nest(ow_frame *frame OW_UNUSED) {
   }
   {
     const ow_tiled_axis axes[] = {
-        {leading, 1, OW_APART} /* ... */};
+        {leading, 1, OW_APART, false} /* ... */};
     const ow_tile_buffer buffers[] = {
         {4.0 * n, 0x1, OW_ONCE} /* order_sub */,
         {32.0 * n, 0x0, OW_ONCE} /* sorting */};
@@ -2912,7 +2912,7 @@ static OW_RARE int top_kv2_i64_i32_i32_faults(ow_frame *frame OW_UNUSED) {
   if (!(stored[4] = ow_keep(frame, 8.0))) return OW_BODY_NO_MEMORY; /* check */
   {
     const ow_tiled_axis axes[] = {
-        {(int64_t)k, 64, OW_SUMMED} /* k */};
+        {(int64_t)k, 64, OW_SUMMED, true} /* k */};
     const ow_total totals[] = {
         {stored[0], 1.0, OW_INT64, OW_MAX, false} /* check_amax */,
         {stored[1], 1.0, OW_INT64, OW_MIN, false} /* check_amin */};
@@ -2984,8 +2984,8 @@ static OW_LOOPS void top_kv2_i64_i32_i32_nest_2(
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
   int64_t *restrict order_sub = tile->buffers[0];
-  int64_t *restrict order = tile->buffers[1];
-  int64_t *restrict sorting = tile->buffers[2];
+  int64_t *restrict order = tile->buffers[2];
+  int64_t *restrict sorting = tile->buffers[1];
   int64_t *restrict values = ow_elements(frame, 2);
   int32_t *restrict indices = ow_elements(frame, 3);
   const int64_t *restrict input = ow_elements(frame, 0);
@@ -3043,7 +3043,7 @@ static int top_kv2_i64_i32_i32_nest(ow_frame *frame OW_UNUSED) {
   if (!(stored[1] = ow_keep(frame, 1.0))) return OW_BODY_NO_MEMORY; /* check */
   {
     const ow_tiled_axis axes[] = {
-        {(int64_t)k, 64, OW_SUMMED} /* k */};
+        {(int64_t)k, 64, OW_SUMMED, true} /* k */};
     const ow_total totals[] = {
         {stored[0], 1.0, OW_BOOL, OW_MAX, false} /* check_amax */};
     const ow_stage stage = {
@@ -3069,11 +3069,11 @@ static int top_kv2_i64_i32_i32_nest(ow_frame *frame OW_UNUSED) {
   }
   {
     const ow_tiled_axis axes[] = {
-        {leading, 1, OW_APART} /* ... */};
+        {leading, 1, OW_APART, false} /* ... */};
     const ow_tile_buffer buffers[] = {
         {8.0 * n, 0x1, OW_ONCE} /* order_sub */,
-        {8.0 * ((int64_t)k), 0x1, OW_ONCE} /* order */,
-        {32.0 * n, 0x0, OW_ONCE} /* sorting */};
+        {32.0 * n, 0x0, OW_ONCE} /* sorting */,
+        {8.0 * ((int64_t)k), 0x1, OW_ONCE} /* order */};
     const ow_stage stage = {
         .run = top_kv2_i64_i32_i32_nest_2,
         .stored = stored,
@@ -3159,7 +3159,7 @@ static OW_RARE int top_kv2_i64_i32_i64_faults(ow_frame *frame OW_UNUSED) {
   if (!(stored[4] = ow_keep(frame, 8.0))) return OW_BODY_NO_MEMORY; /* check */
   {
     const ow_tiled_axis axes[] = {
-        {(int64_t)k, 64, OW_SUMMED} /* k */};
+        {(int64_t)k, 64, OW_SUMMED, true} /* k */};
     const ow_total totals[] = {
         {stored[0], 1.0, OW_INT64, OW_MAX, false} /* check_amax */,
         {stored[1], 1.0, OW_INT64, OW_MIN, false} /* check_amin */};
@@ -3277,7 +3277,7 @@ static int top_kv2_i64_i32_i64_nest(ow_frame *frame OW_UNUSED) {
   if (!(stored[1] = ow_keep(frame, 1.0))) return OW_BODY_NO_MEMORY; /* check */
   {
     const ow_tiled_axis axes[] = {
-        {(int64_t)k, 64, OW_SUMMED} /* k */};
+        {(int64_t)k, 64, OW_SUMMED, true} /* k */};
     const ow_total totals[] = {
         {stored[0], 1.0, OW_BOOL, OW_MAX, false} /* check_amax */};
     const ow_stage stage = {
@@ -3303,7 +3303,7 @@ static int top_kv2_i64_i32_i64_nest(ow_frame *frame OW_UNUSED) {
   }
   {
     const ow_tiled_axis axes[] = {
-        {leading, 1, OW_APART} /* ... */};
+        {leading, 1, OW_APART, false} /* ... */};
     const ow_tile_buffer buffers[] = {
         {8.0 * n, 0x1, OW_ONCE} /* order_sub */,
         {32.0 * n, 0x0, OW_ONCE} /* sorting */};
@@ -3392,7 +3392,7 @@ static OW_RARE int top_kv2_i64_i64_i32_faults(ow_frame *frame OW_UNUSED) {
   if (!(stored[4] = ow_keep(frame, 8.0))) return OW_BODY_NO_MEMORY; /* check */
   {
     const ow_tiled_axis axes[] = {
-        {k, 64, OW_SUMMED} /* k */};
+        {k, 64, OW_SUMMED, true} /* k */};
     const ow_total totals[] = {
         {stored[0], 1.0, OW_INT64, OW_MAX, false} /* check_amax */,
         {stored[1], 1.0, OW_INT64, OW_MIN, false} /* check_amin */};
@@ -3464,8 +3464,8 @@ static OW_LOOPS void top_kv2_i64_i64_i32_nest_2(
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
   int64_t *restrict order_sub = tile->buffers[0];
-  int64_t *restrict order = tile->buffers[1];
-  int64_t *restrict sorting = tile->buffers[2];
+  int64_t *restrict order = tile->buffers[2];
+  int64_t *restrict sorting = tile->buffers[1];
   int64_t *restrict values = ow_elements(frame, 2);
   int32_t *restrict indices = ow_elements(frame, 3);
   const int64_t *restrict input = ow_elements(frame, 0);
@@ -3514,7 +3514,7 @@ static int top_kv2_i64_i64_i32_nest(ow_frame *frame OW_UNUSED) {
   if (!(stored[1] = ow_keep(frame, 1.0))) return OW_BODY_NO_MEMORY; /* check */
   {
     const ow_tiled_axis axes[] = {
-        {k, 64, OW_SUMMED} /* k */};
+        {k, 64, OW_SUMMED, true} /* k */};
     const ow_total totals[] = {
         {stored[0], 1.0, OW_BOOL, OW_MAX, false} /* check_amax */};
     const ow_stage stage = {
@@ -3540,11 +3540,11 @@ static int top_kv2_i64_i64_i32_nest(ow_frame *frame OW_UNUSED) {
   }
   {
     const ow_tiled_axis axes[] = {
-        {leading, 1, OW_APART} /* ... */};
+        {leading, 1, OW_APART, false} /* ... */};
     const ow_tile_buffer buffers[] = {
         {8.0 * n, 0x1, OW_ONCE} /* order_sub */,
-        {8.0 * k, 0x1, OW_ONCE} /* order */,
-        {32.0 * n, 0x0, OW_ONCE} /* sorting */};
+        {32.0 * n, 0x0, OW_ONCE} /* sorting */,
+        {8.0 * k, 0x1, OW_ONCE} /* order */};
     const ow_stage stage = {
         .run = top_kv2_i64_i64_i32_nest_2,
         .stored = stored,
@@ -3630,7 +3630,7 @@ static OW_RARE int top_kv2_i64_i64_i64_faults(ow_frame *frame OW_UNUSED) {
   if (!(stored[4] = ow_keep(frame, 8.0))) return OW_BODY_NO_MEMORY; /* check */
   {
     const ow_tiled_axis axes[] = {
-        {k, 64, OW_SUMMED} /* k */};
+        {k, 64, OW_SUMMED, true} /* k */};
     const ow_total totals[] = {
         {stored[0], 1.0, OW_INT64, OW_MAX, false} /* check_amax */,
         {stored[1], 1.0, OW_INT64, OW_MIN, false} /* check_amin */};
@@ -3742,7 +3742,7 @@ static int top_kv2_i64_i64_i64_nest(ow_frame *frame OW_UNUSED) {
   if (!(stored[1] = ow_keep(frame, 1.0))) return OW_BODY_NO_MEMORY; /* check */
   {
     const ow_tiled_axis axes[] = {
-        {k, 64, OW_SUMMED} /* k */};
+        {k, 64, OW_SUMMED, true} /* k */};
     const ow_total totals[] = {
         {stored[0], 1.0, OW_BOOL, OW_MAX, false} /* check_amax */};
     const ow_stage stage = {
@@ -3768,7 +3768,7 @@ static int top_kv2_i64_i64_i64_nest(ow_frame *frame OW_UNUSED) {
   }
   {
     const ow_tiled_axis axes[] = {
-        {leading, 1, OW_APART} /* ... */};
+        {leading, 1, OW_APART, false} /* ... */};
     const ow_tile_buffer buffers[] = {
         {8.0 * n, 0x1, OW_ONCE} /* order_sub */,
         {32.0 * n, 0x0, OW_ONCE} /* sorting */};
@@ -3791,8 +3791,8 @@ static OW_LOOPS void top_kv2_grad_f32_i32_i32_nest_0(
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
   int32_t *restrict order_sub = tile->buffers[0];
-  int64_t *restrict order = tile->buffers[1];
-  int64_t *restrict sorting = tile->buffers[2];
+  int64_t *restrict order = tile->buffers[2];
+  int64_t *restrict sorting = tile->buffers[1];
   float *restrict grad_input = ow_elements(frame, 3);
   const float *restrict input = ow_elements(frame, 0);
   const float *restrict grad_values = ow_elements(frame, 2);
@@ -3846,11 +3846,11 @@ static int top_kv2_grad_f32_i32_i32_nest(ow_frame *frame OW_UNUSED) {
   void *stored[1] OW_UNUSED = {0};
   {
     const ow_tiled_axis axes[] = {
-        {leading, 1, OW_APART} /* ... */};
+        {leading, 1, OW_APART, false} /* ... */};
     const ow_tile_buffer buffers[] = {
         {4.0 * n, 0x1, OW_ONCE} /* order_sub */,
-        {8.0 * ((int64_t)k), 0x1, OW_ONCE} /* order */,
-        {32.0 * n, 0x0, OW_ONCE} /* sorting */};
+        {32.0 * n, 0x0, OW_ONCE} /* sorting */,
+        {8.0 * ((int64_t)k), 0x1, OW_ONCE} /* order */};
     const ow_stage stage = {
         .run = top_kv2_grad_f32_i32_i32_nest_0,
         .stored = stored,
@@ -3870,8 +3870,8 @@ static OW_LOOPS void top_kv2_grad_f32_i32_i64_nest_0(
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
   int32_t *restrict order_sub = tile->buffers[0];
-  int64_t *restrict order = tile->buffers[1];
-  int64_t *restrict sorting = tile->buffers[2];
+  int64_t *restrict order = tile->buffers[2];
+  int64_t *restrict sorting = tile->buffers[1];
   float *restrict grad_input = ow_elements(frame, 3);
   const float *restrict input = ow_elements(frame, 0);
   const float *restrict grad_values = ow_elements(frame, 2);
@@ -3925,11 +3925,11 @@ static int top_kv2_grad_f32_i32_i64_nest(ow_frame *frame OW_UNUSED) {
   void *stored[1] OW_UNUSED = {0};
   {
     const ow_tiled_axis axes[] = {
-        {leading, 1, OW_APART} /* ... */};
+        {leading, 1, OW_APART, false} /* ... */};
     const ow_tile_buffer buffers[] = {
         {4.0 * n, 0x1, OW_ONCE} /* order_sub */,
-        {8.0 * ((int64_t)k), 0x1, OW_ONCE} /* order */,
-        {32.0 * n, 0x0, OW_ONCE} /* sorting */};
+        {32.0 * n, 0x0, OW_ONCE} /* sorting */,
+        {8.0 * ((int64_t)k), 0x1, OW_ONCE} /* order */};
     const ow_stage stage = {
         .run = top_kv2_grad_f32_i32_i64_nest_0,
         .stored = stored,
@@ -3949,8 +3949,8 @@ static OW_LOOPS void top_kv2_grad_f32_i64_i32_nest_0(
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
   int32_t *restrict order_sub = tile->buffers[0];
-  int64_t *restrict order = tile->buffers[1];
-  int64_t *restrict sorting = tile->buffers[2];
+  int64_t *restrict order = tile->buffers[2];
+  int64_t *restrict sorting = tile->buffers[1];
   float *restrict grad_input = ow_elements(frame, 3);
   const float *restrict input = ow_elements(frame, 0);
   const float *restrict grad_values = ow_elements(frame, 2);
@@ -4000,11 +4000,11 @@ static int top_kv2_grad_f32_i64_i32_nest(ow_frame *frame OW_UNUSED) {
   void *stored[1] OW_UNUSED = {0};
   {
     const ow_tiled_axis axes[] = {
-        {leading, 1, OW_APART} /* ... */};
+        {leading, 1, OW_APART, false} /* ... */};
     const ow_tile_buffer buffers[] = {
         {4.0 * n, 0x1, OW_ONCE} /* order_sub */,
-        {8.0 * k, 0x1, OW_ONCE} /* order */,
-        {32.0 * n, 0x0, OW_ONCE} /* sorting */};
+        {32.0 * n, 0x0, OW_ONCE} /* sorting */,
+        {8.0 * k, 0x1, OW_ONCE} /* order */};
     const ow_stage stage = {
         .run = top_kv2_grad_f32_i64_i32_nest_0,
         .stored = stored,
@@ -4024,8 +4024,8 @@ static OW_LOOPS void top_kv2_grad_f32_i64_i64_nest_0(
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
   int32_t *restrict order_sub = tile->buffers[0];
-  int64_t *restrict order = tile->buffers[1];
-  int64_t *restrict sorting = tile->buffers[2];
+  int64_t *restrict order = tile->buffers[2];
+  int64_t *restrict sorting = tile->buffers[1];
   float *restrict grad_input = ow_elements(frame, 3);
   const float *restrict input = ow_elements(frame, 0);
   const float *restrict grad_values = ow_elements(frame, 2);
@@ -4075,11 +4075,11 @@ static int top_kv2_grad_f32_i64_i64_nest(ow_frame *frame OW_UNUSED) {
   void *stored[1] OW_UNUSED = {0};
   {
     const ow_tiled_axis axes[] = {
-        {leading, 1, OW_APART} /* ... */};
+        {leading, 1, OW_APART, false} /* ... */};
     const ow_tile_buffer buffers[] = {
         {4.0 * n, 0x1, OW_ONCE} /* order_sub */,
-        {8.0 * k, 0x1, OW_ONCE} /* order */,
-        {32.0 * n, 0x0, OW_ONCE} /* sorting */};
+        {32.0 * n, 0x0, OW_ONCE} /* sorting */,
+        {8.0 * k, 0x1, OW_ONCE} /* order */};
     const ow_stage stage = {
         .run = top_kv2_grad_f32_i64_i64_nest_0,
         .stored = stored,
@@ -4099,8 +4099,8 @@ static OW_LOOPS void top_kv2_grad_f64_i32_i32_nest_0(
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
   int64_t *restrict order_sub = tile->buffers[0];
-  int64_t *restrict order = tile->buffers[1];
-  int64_t *restrict sorting = tile->buffers[2];
+  int64_t *restrict order = tile->buffers[2];
+  int64_t *restrict sorting = tile->buffers[1];
   double *restrict grad_input = ow_elements(frame, 3);
   const double *restrict input = ow_elements(frame, 0);
   const double *restrict grad_values = ow_elements(frame, 2);
@@ -4154,11 +4154,11 @@ static int top_kv2_grad_f64_i32_i32_nest(ow_frame *frame OW_UNUSED) {
   void *stored[1] OW_UNUSED = {0};
   {
     const ow_tiled_axis axes[] = {
-        {leading, 1, OW_APART} /* ... */};
+        {leading, 1, OW_APART, false} /* ... */};
     const ow_tile_buffer buffers[] = {
         {8.0 * n, 0x1, OW_ONCE} /* order_sub */,
-        {8.0 * ((int64_t)k), 0x1, OW_ONCE} /* order */,
-        {32.0 * n, 0x0, OW_ONCE} /* sorting */};
+        {32.0 * n, 0x0, OW_ONCE} /* sorting */,
+        {8.0 * ((int64_t)k), 0x1, OW_ONCE} /* order */};
     const ow_stage stage = {
         .run = top_kv2_grad_f64_i32_i32_nest_0,
         .stored = stored,
@@ -4178,8 +4178,8 @@ static OW_LOOPS void top_kv2_grad_f64_i32_i64_nest_0(
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
   int64_t *restrict order_sub = tile->buffers[0];
-  int64_t *restrict order = tile->buffers[1];
-  int64_t *restrict sorting = tile->buffers[2];
+  int64_t *restrict order = tile->buffers[2];
+  int64_t *restrict sorting = tile->buffers[1];
   double *restrict grad_input = ow_elements(frame, 3);
   const double *restrict input = ow_elements(frame, 0);
   const double *restrict grad_values = ow_elements(frame, 2);
@@ -4233,11 +4233,11 @@ static int top_kv2_grad_f64_i32_i64_nest(ow_frame *frame OW_UNUSED) {
   void *stored[1] OW_UNUSED = {0};
   {
     const ow_tiled_axis axes[] = {
-        {leading, 1, OW_APART} /* ... */};
+        {leading, 1, OW_APART, false} /* ... */};
     const ow_tile_buffer buffers[] = {
         {8.0 * n, 0x1, OW_ONCE} /* order_sub */,
-        {8.0 * ((int64_t)k), 0x1, OW_ONCE} /* order */,
-        {32.0 * n, 0x0, OW_ONCE} /* sorting */};
+        {32.0 * n, 0x0, OW_ONCE} /* sorting */,
+        {8.0 * ((int64_t)k), 0x1, OW_ONCE} /* order */};
     const ow_stage stage = {
         .run = top_kv2_grad_f64_i32_i64_nest_0,
         .stored = stored,
@@ -4257,8 +4257,8 @@ static OW_LOOPS void top_kv2_grad_f64_i64_i32_nest_0(
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
   int64_t *restrict order_sub = tile->buffers[0];
-  int64_t *restrict order = tile->buffers[1];
-  int64_t *restrict sorting = tile->buffers[2];
+  int64_t *restrict order = tile->buffers[2];
+  int64_t *restrict sorting = tile->buffers[1];
   double *restrict grad_input = ow_elements(frame, 3);
   const double *restrict input = ow_elements(frame, 0);
   const double *restrict grad_values = ow_elements(frame, 2);
@@ -4308,11 +4308,11 @@ static int top_kv2_grad_f64_i64_i32_nest(ow_frame *frame OW_UNUSED) {
   void *stored[1] OW_UNUSED = {0};
   {
     const ow_tiled_axis axes[] = {
-        {leading, 1, OW_APART} /* ... */};
+        {leading, 1, OW_APART, false} /* ... */};
     const ow_tile_buffer buffers[] = {
         {8.0 * n, 0x1, OW_ONCE} /* order_sub */,
-        {8.0 * k, 0x1, OW_ONCE} /* order */,
-        {32.0 * n, 0x0, OW_ONCE} /* sorting */};
+        {32.0 * n, 0x0, OW_ONCE} /* sorting */,
+        {8.0 * k, 0x1, OW_ONCE} /* order */};
     const ow_stage stage = {
         .run = top_kv2_grad_f64_i64_i32_nest_0,
         .stored = stored,
@@ -4332,8 +4332,8 @@ static OW_LOOPS void top_kv2_grad_f64_i64_i64_nest_0(
   const int64_t leading_begin = tile->begin[0];
   const int64_t leading_end = tile->end[0];
   int64_t *restrict order_sub = tile->buffers[0];
-  int64_t *restrict order = tile->buffers[1];
-  int64_t *restrict sorting = tile->buffers[2];
+  int64_t *restrict order = tile->buffers[2];
+  int64_t *restrict sorting = tile->buffers[1];
   double *restrict grad_input = ow_elements(frame, 3);
   const double *restrict input = ow_elements(frame, 0);
   const double *restrict grad_values = ow_elements(frame, 2);
@@ -4383,11 +4383,11 @@ static int top_kv2_grad_f64_i64_i64_nest(ow_frame *frame OW_UNUSED) {
   void *stored[1] OW_UNUSED = {0};
   {
     const ow_tiled_axis axes[] = {
-        {leading, 1, OW_APART} /* ... */};
+        {leading, 1, OW_APART, false} /* ... */};
     const ow_tile_buffer buffers[] = {
         {8.0 * n, 0x1, OW_ONCE} /* order_sub */,
-        {8.0 * k, 0x1, OW_ONCE} /* order */,
-        {32.0 * n, 0x0, OW_ONCE} /* sorting */};
+        {32.0 * n, 0x0, OW_ONCE} /* sorting */,
+        {8.0 * k, 0x1, OW_ONCE} /* order */};
     const ow_stage stage = {
         .run = top_kv2_grad_f64_i64_i64_nest_0,
         .stored = stored,
@@ -4439,30 +4439,30 @@ static int top_kv2_requires_i64_i64(ow_frame *frame OW_UNUSED) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_top_kv2)[] = {
-    {"top_kv2@5fa481de/float32/int32/int32", .body = top_kv2_f32_i32_i32_nest},
-    {"top_kv2@5fa481de/float32/int32/int64", .body = top_kv2_f32_i32_i64_nest},
-    {"top_kv2@5fa481de/float32/int64/int32", .body = top_kv2_f32_i64_i32_nest},
-    {"top_kv2@5fa481de/float32/int64/int64", .body = top_kv2_f32_i64_i64_nest},
-    {"top_kv2@5fa481de/float64/int32/int32", .body = top_kv2_f64_i32_i32_nest},
-    {"top_kv2@5fa481de/float64/int32/int64", .body = top_kv2_f64_i32_i64_nest},
-    {"top_kv2@5fa481de/float64/int64/int32", .body = top_kv2_f64_i64_i32_nest},
-    {"top_kv2@5fa481de/float64/int64/int64", .body = top_kv2_f64_i64_i64_nest},
-    {"top_kv2@5fa481de/int32/int32/int32", .body = top_kv2_i32_i32_i32_nest},
-    {"top_kv2@5fa481de/int32/int32/int64", .body = top_kv2_i32_i32_i64_nest},
-    {"top_kv2@5fa481de/int32/int64/int32", .body = top_kv2_i32_i64_i32_nest},
-    {"top_kv2@5fa481de/int32/int64/int64", .body = top_kv2_i32_i64_i64_nest},
-    {"top_kv2@5fa481de/int64/int32/int32", .body = top_kv2_i64_i32_i32_nest},
-    {"top_kv2@5fa481de/int64/int32/int64", .body = top_kv2_i64_i32_i64_nest},
-    {"top_kv2@5fa481de/int64/int64/int32", .body = top_kv2_i64_i64_i32_nest},
-    {"top_kv2@5fa481de/int64/int64/int64", .body = top_kv2_i64_i64_i64_nest},
-    {"top_kv2_grad@1e0f83ba/float32/int32/int32", .body = top_kv2_grad_f32_i32_i32_nest},
-    {"top_kv2_grad@1e0f83ba/float32/int32/int64", .body = top_kv2_grad_f32_i32_i64_nest},
-    {"top_kv2_grad@1e0f83ba/float32/int64/int32", .body = top_kv2_grad_f32_i64_i32_nest},
-    {"top_kv2_grad@1e0f83ba/float32/int64/int64", .body = top_kv2_grad_f32_i64_i64_nest},
-    {"top_kv2_grad@1e0f83ba/float64/int32/int32", .body = top_kv2_grad_f64_i32_i32_nest},
-    {"top_kv2_grad@1e0f83ba/float64/int32/int64", .body = top_kv2_grad_f64_i32_i64_nest},
-    {"top_kv2_grad@1e0f83ba/float64/int64/int32", .body = top_kv2_grad_f64_i64_i32_nest},
-    {"top_kv2_grad@1e0f83ba/float64/int64/int64", .body = top_kv2_grad_f64_i64_i64_nest},
+    {"top_kv2@ff077578/float32/int32/int32", .body = top_kv2_f32_i32_i32_nest},
+    {"top_kv2@ff077578/float32/int32/int64", .body = top_kv2_f32_i32_i64_nest},
+    {"top_kv2@ff077578/float32/int64/int32", .body = top_kv2_f32_i64_i32_nest},
+    {"top_kv2@ff077578/float32/int64/int64", .body = top_kv2_f32_i64_i64_nest},
+    {"top_kv2@ff077578/float64/int32/int32", .body = top_kv2_f64_i32_i32_nest},
+    {"top_kv2@ff077578/float64/int32/int64", .body = top_kv2_f64_i32_i64_nest},
+    {"top_kv2@ff077578/float64/int64/int32", .body = top_kv2_f64_i64_i32_nest},
+    {"top_kv2@ff077578/float64/int64/int64", .body = top_kv2_f64_i64_i64_nest},
+    {"top_kv2@ff077578/int32/int32/int32", .body = top_kv2_i32_i32_i32_nest},
+    {"top_kv2@ff077578/int32/int32/int64", .body = top_kv2_i32_i32_i64_nest},
+    {"top_kv2@ff077578/int32/int64/int32", .body = top_kv2_i32_i64_i32_nest},
+    {"top_kv2@ff077578/int32/int64/int64", .body = top_kv2_i32_i64_i64_nest},
+    {"top_kv2@ff077578/int64/int32/int32", .body = top_kv2_i64_i32_i32_nest},
+    {"top_kv2@ff077578/int64/int32/int64", .body = top_kv2_i64_i32_i64_nest},
+    {"top_kv2@ff077578/int64/int64/int32", .body = top_kv2_i64_i64_i32_nest},
+    {"top_kv2@ff077578/int64/int64/int64", .body = top_kv2_i64_i64_i64_nest},
+    {"top_kv2_grad@21647578/float32/int32/int32", .body = top_kv2_grad_f32_i32_i32_nest},
+    {"top_kv2_grad@21647578/float32/int32/int64", .body = top_kv2_grad_f32_i32_i64_nest},
+    {"top_kv2_grad@21647578/float32/int64/int32", .body = top_kv2_grad_f32_i64_i32_nest},
+    {"top_kv2_grad@21647578/float32/int64/int64", .body = top_kv2_grad_f32_i64_i64_nest},
+    {"top_kv2_grad@21647578/float64/int32/int32", .body = top_kv2_grad_f64_i32_i32_nest},
+    {"top_kv2_grad@21647578/float64/int32/int64", .body = top_kv2_grad_f64_i32_i64_nest},
+    {"top_kv2_grad@21647578/float64/int64/int32", .body = top_kv2_grad_f64_i64_i32_nest},
+    {"top_kv2_grad@21647578/float64/int64/int64", .body = top_kv2_grad_f64_i64_i64_nest},
     {"top_kv2_requires@7c980cd5/int32/int32", .body = top_kv2_requires_i32_i32},
     {"top_kv2_requires@7c980cd5/int32/int64", .body = top_kv2_requires_i32_i64},
     {"top_kv2_requires@7c980cd5/int64/int32", .body = top_kv2_requires_i64_i32},

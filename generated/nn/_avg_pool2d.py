@@ -261,7 +261,7 @@ _BACKWARD = core.BackwardKernel(
             ("ow", core.Dim("(w + 2 * pw - kw) // sw + 1")),
         ),
         body=core.Nest(
-            "avg_pool2d_grad@1b94c442",
+            "avg_pool2d_grad@8b851782",
             type_attrs=("T",),
             scalars=(
                 "padding",
@@ -315,7 +315,7 @@ AvgPool2d.DEFINITION = _DEFINITION = core.OpDef(
         ("ow", core.Dim("(w + 2 * pw - kw) // sw + 1")),
     ),
     body=core.Nest(
-        "avg_pool2d@85df04ba",
+        "avg_pool2d@72d80c44",
         type_attrs=("T",),
         scalars=(
             "padding",

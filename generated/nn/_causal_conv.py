@@ -139,7 +139,7 @@ _BACKWARD = core.BackwardKernel(
             core.AttrDef("wants_bias", "bool", "required"),
         ),
         body=core.Nest(
-            "causal_conv_grad@bbbb8f6b",
+            "causal_conv_grad@d332a738",
             type_attrs=("T",),
             scalars=("silu", "t", "c", "k", "..."),
             operands=("x", "filters", "bias", "grad_y"),
@@ -173,7 +173,7 @@ CausalConv.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("silu", "bool", "option", default=False),
     ),
     body=core.Nest(
-        "causal_conv@1ac0fb40",
+        "causal_conv@f028d9c7",
         type_attrs=("T",),
         scalars=("silu", "t", "c", "k", "..."),
         operands=("x", "filters", "bias"),

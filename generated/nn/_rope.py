@@ -124,7 +124,7 @@ _BACKWARD = core.BackwardKernel(
             core.AttrDef("wants_sine", "bool", "required"),
         ),
         body=core.Nest(
-            "rope_grad@b5700790",
+            "rope_grad@ef6016d8",
             type_attrs=("T",),
             scalars=("t", "d", "r", "..."),
             operands=("x", "cosine", "sine", "grad_y"),
@@ -151,7 +151,7 @@ Rope.DEFINITION = _DEFINITION = core.OpDef(
     outputs=(core.ArgDef("y", "T", shape=("...", "t", "d")),),
     attrs=(core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),),
     body=core.Nest(
-        "rope@253cff65",
+        "rope@079459ce",
         type_attrs=("T",),
         scalars=("t", "d", "r", "..."),
         operands=("x", "cosine", "sine"),

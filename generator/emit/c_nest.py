@@ -12,8 +12,10 @@ from ..loops.nest import (
     IS_GIVEN,
     Amount,
     Buffer,
+    Footprint,
     LoopNest,
     Scratch,
+    TiledAxis,
     TiledStage,
     Total,
     gathered,
@@ -27,7 +29,18 @@ from .c_scope import Scope, identifier
 from .c_spelling import Names, c_type, comment, scalar_reader, stored_type, string_literal, suffix
 
 # The names that the template and the statements use themselves.
-_TAKEN = {"frame", "stored", "tile", "axes", "buffers", "totals", "stage", "spill", "product"}
+_TAKEN = {
+    "frame",
+    "stored",
+    "tile",
+    "axes",
+    "buffers",
+    "footprints",
+    "totals",
+    "stage",
+    "spill",
+    "product",
+}
 _TAKEN |= {"i", "huge", "snprintf", "copysign", "status"}
 _REDUCTIONS = {"sum": "OW_SUM", "prod": "OW_PROD", "amax": "OW_MAX", "amin": "OW_MIN"}
 
@@ -53,6 +66,7 @@ class StageView:
     guard: str
     axes: tuple[str, ...]
     buffers: tuple[str, ...]
+    footprints: tuple[str, ...]
     totals: tuple[str, ...]
     members: tuple[str, ...]  # of its ow_stage
     suspicion: str  # if it is known after this stage: whether a fault may happen
@@ -124,26 +138,34 @@ class _Writer:
         function = f"{self.prefix}_{number}"
         order = [each.axis for each in stage.axes]
         arrays = {
-            "axes": tuple(
-                f"{{{_text(scope, each.size)}, {each.least}, OW_{each.tiling.upper()}}} "
-                + comment(each.axis)
-                for each in stage.axes
-            ),
+            "axes": tuple(_axis(scope, each) for each in stage.axes),
             "buffers": tuple(_scratch(scope, each, order) for each in stage.scratch),
+            "footprints": tuple(_footprint(scope, each, order) for each in stage.footprints),
             "totals": tuple(self.total(scope, each) for each in stage.totals),
         }
         work = " + ".join(_amount(scope, each) for each in gathered(stage.work)) or "0"
         members = [f".run = {function}", ".stored = stored", f".work = {work}"]
-        for (name, items), one in zip(arrays.items(), ("axis", "buffer", "total"), strict=True):
+        for (name, items), one in zip(
+            arrays.items(), ("axis", "buffer", "footprint", "total"), strict=True
+        ):
             members += [f".{one}_count = {len(items)}, .{name} = {name}"] if items else []
         guard = "" if stage.condition.is_const(True) else f"if ({_text(scope, stage.condition)}) "
-        axes, buffers, totals = arrays.values()
+        axes, buffers, footprints, totals = arrays.values()
         suspicion = next(self.checks()) if number + 1 == self.nest.checked_after else ""
         whole, parts = in_functions(function, stage.body)
         called = tuple(self.part(stage, each) for each in parts)
         lines = self.part(stage, whole).lines
         return StageView(
-            function, called, lines, guard, axes, buffers, totals, (*members,), suspicion
+            function,
+            called,
+            lines,
+            guard,
+            axes,
+            buffers,
+            footprints,
+            totals,
+            (*members,),
+            suspicion,
         )
 
     def total(self, scope: Scope, total: Total) -> str:
@@ -219,8 +241,20 @@ def _bytes(scope: Scope, buffer: Buffer) -> str:
     return _amount(scope, Amount(_size_of(buffer.type), tuple(d.length for d in buffer.dimensions)))
 
 
+def _axis(scope: Scope, axis: TiledAxis) -> str:
+    kind = f"OW_{axis.tiling.upper()}, {str(axis.is_vector).lower()}"
+    return f"{{{_text(scope, axis.size)}, {axis.least}, {kind}}} {comment(axis.axis)}"
+
+
 def _scratch(scope: Scope, scratch: Scratch, order: list[str]) -> str:
     buffer, (factor, sizes), axes, repeat = scratch
     bytes_ = _amount(scope, Amount(factor * _size_of(buffer.type), sizes))
-    bits = sum(1 << order.index(axis) for axis in axes)
-    return f"{{{bytes_}, {bits:#x}, OW_{repeat.upper()}}} {comment(buffer.name)}"
+    return f"{{{bytes_}, {_bits(axes, order)}, OW_{repeat.upper()}}} {comment(buffer.name)}"
+
+
+def _footprint(scope: Scope, footprint: Footprint, order: list[str]) -> str:
+    return f"{{{_amount(scope, footprint.bytes)}, {_bits(footprint.axes, order)}, OW_ONCE}}"
+
+
+def _bits(axes: Iterable[str], order: list[str]) -> str:
+    return hex(sum(1 << order.index(axis) for axis in axes))

@@ -184,7 +184,7 @@ def _loops(body: Body) -> str:
                 how = "a sort"
             case nest.Pieces():
                 pieces = is_bounded(statement.begin, statement.end)
-            case nest.Loop():
+            case nest.Loop() if statement.counter.op == ARANGE:
                 is_short = is_bounded(statement.begin, statement.end)
                 enter(statement.counter.value, is_short or (pieces and statement.is_vector))
                 how = _VECTORS if statement.is_vector else how

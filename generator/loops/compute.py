@@ -66,7 +66,7 @@ class ValueWriter:
         inside = replace(tile, ranges={**tile.ranges, **ranges})
         body: Body = ()
         for member in members:
-            self.buffers.add_band(member, band, tile.bound)
+            self.buffers.add(member, tile.bound, band)
             body += (self._plain(inside, member, self.memory.views[member], is_total=False),)
         body += (self._plain(inside, value, target, is_total=is_total),)
         for axis, first, length in reversed(band):

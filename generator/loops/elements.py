@@ -44,11 +44,12 @@ class Elements:
             self.origins.setdefault(twins[node], node)
         return [twins[node] for node in nodes]
 
-    def run_length(self, most: Node) -> Node:
+    def run_length(self, most: Node, start: Node, *, is_reversed: bool = False) -> Node:
         """Of the piece that begins at `start`."""
         builder = self.builder
         for step, offset in self.cuts:
-            args = (plus(builder, times(builder, step, self.start), offset), step, most)
+            value = plus(builder, times(builder, step, start), offset)
+            args = (value, builder.apply("neg", step) if is_reversed else step, most)
             most = builder.node(RUN, args, INT64, None, axes_of(args))
         return most
 

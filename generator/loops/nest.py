@@ -223,6 +223,7 @@ class TiledAxis(NamedTuple):
     size: Node
     least: int
     tiling: Literal["apart", "summed", "in_order"]
+    is_vector: bool
     begin: Node
     end: Node
     extent: Node
@@ -238,6 +239,13 @@ class Scratch(NamedTuple):
     repeat: Repeat = "once"
 
 
+class Footprint(NamedTuple):
+    """Memory that each turn of an outer loop uses again."""
+
+    bytes: Amount  # for each position of a tile along `axes`
+    axes: tuple[Axis, ...]
+
+
 class Total(NamedTuple):
     partial: Buffer
     result: Buffer
@@ -251,6 +259,7 @@ class TiledStage(NamedTuple):
     condition: Node  # false if no wanted output needs it
     axes: tuple[TiledAxis, ...]
     scratch: tuple[Scratch, ...]
+    footprints: tuple[Footprint, ...]
     totals: tuple[Total, ...]
     work: tuple[Amount, ...]
     body: Body

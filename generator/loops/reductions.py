@@ -4,17 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
-from ..ir.affine import affine, minus, plus, times
+from ..ir.affine import affine, minus
 from ..ir.arrays import conjuncts, identity, in_range, positions_of
-from ..ir.dtypes import BOOL, FLOAT32, INT64
-from ..ir.nodes import CONST, Axis, Node, reachable
-from ..ir.primitives import cost_of
+from ..ir.dtypes import BOOL, INT64
+from ..ir.nodes import CONST, Axis, Node
+from .blocks import FOLDED, NARROW, WIDE, interior, is_cheap, whole_blocks
 from .masks import Range, bounded_axes, narrow, ragged_axes, ragged_bounds
 from .memory import View, load, variable
 from .nest import (
     LOAD,
-    PEEK,
-    ROUNDS,
     STRIP,
     Accumulator,
     Assign,
@@ -26,14 +24,13 @@ from .nest import (
     Pieces,
     Place,
     Round,
+    Statement,
     Store,
     Terms,
+    When,
 )
 from .statements import Loops, Tile, as_laid_out, fill_loops, vector_last
 from .values import Value
-
-_BLOCK = 64  # float32 lanes that fit in registers
-_CHEAP = 12  # a costlier term hides the loads and stores of its lane
 
 
 def reduction_loops(
@@ -87,19 +84,47 @@ def _folded(loops: Loops, value: Value, target: View, outer: list[Axis], is_tota
     accumulator = Accumulator(result, combine, strip)
 
     def fold(part: Range) -> Body:
-        count = minus(builder, part.end, part.begin)
         if strip is None:
             assert form
             first = builder.apply("add", form.offset, part.begin)
-            return (Terms(accumulator, Place(term.value, first), count),)
-        counter = builder.arange(vector)
-        store = Store(((Place(strip, minus(builder, counter, part.begin)), term),))
-        terms = Terms(accumulator, Place(strip, builder.const(0, INT64)), count)
-        return Loop(counter, *part, (store,), "any"), terms
+            return (
+                Terms(accumulator, Place(term.value, first), minus(builder, part.end, part.begin)),
+            )
+        if combine != "sum" or not is_cheap(term, vector):
+            return _through_strip(loops, term, part, accumulator)
+        border = whole_blocks(loops, part, FOLDED)
+        blocks, rest = Range(part.begin, border), Range(border, part.end)
+        return (
+            When(builder.apply("lt", *blocks), _in_registers(loops, term, blocks, accumulator)),
+            When(builder.apply("lt", *rest), _through_strip(loops, term, rest, accumulator)),
+        )
 
     body = loops.around(loops.axes[len(outer) : -1], loops.innermost(fold, is_short=True))
     store = _result(loops.outer.place(target), value, result, is_total)
     return loops.around(outer, (Fold((accumulator,), body), store))
+
+
+def _through_strip(loops: Loops, term: Node, part: Range, accumulator: Accumulator) -> Body:
+    builder, strip = loops.builder, accumulator.strip
+    assert strip
+    counter = builder.arange(loops.axes[-1])
+    store = Store(((Place(strip, minus(builder, counter, part.begin)), term),))
+    first, count = Place(strip, builder.const(0, INT64)), minus(builder, part.end, part.begin)
+    return Loop(counter, *part, (store,), "any"), Terms(accumulator, first, count)
+
+
+def _in_registers(loops: Loops, term: Node, part: Range, accumulator: Accumulator) -> Body:
+    builder = loops.builder
+    counter, width = builder.arange(loops.axes[-1]), builder.const(FOLDED, INT64)
+    first, last = (variable(builder, name) for name in ("first", "last"))
+    lanes = Buffer("lanes", term.type, "strip")
+    add = Store(((Place(lanes, minus(builder, counter, first)), term),), "sum")
+    block = Loop(counter, first, builder.apply("add", first, width), (add,), "any")
+    blocks = Pieces(first, last, *part, width, (block,))
+    return (
+        Lanes(lanes, "sum", builder.const(0, term.type), width, (blocks,)),
+        Terms(accumulator, Place(lanes, builder.const(0, INT64)), width),
+    )
 
 
 def _in_lanes(loops: Loops, value: Value, target: View, outer: list[Axis], is_total: bool) -> Body:
@@ -108,61 +133,56 @@ def _in_lanes(loops: Loops, value: Value, target: View, outer: list[Axis], is_to
     term, reduced = loops.masked(value.node.args[0], combine), loops.axes[len(outer) : -1]
     start, stop = (variable(builder, name) for name in ("first", "last"))
     counter, nothing = builder.arange(vector), identity(builder, combine, term.type)
-    strip = Buffer(f"{value.name}_lanes", term.type, "strip")
-    lane = Place(strip, minus(builder, counter, start))
-    add, result = Store(((lane, term),), combine), load(builder, lane)
-    store = _result(loops.elements.place(target), value, result, is_total)
-    begin, end = loops.ranges[vector]
+    strip, place = Buffer(f"{value.name}_lanes", term.type, "strip"), loops.elements.place(target)
+    lanes = loops.ranges[vector]
     moving = [each for each in loops.bounds[vector] if not each.axes.isdisjoint(value.reduced)]
     for condition in (each for each in loops.bounds[vector] if each not in moving):
-        begin, end = narrow(builder, Range(begin, end), condition, vector)
+        lanes = narrow(builder, lanes, condition, vector)
 
-    blocks: Body = ()
-    if not moving and not loops.elements.cuts and _is_cheap(term, vector):
-        # With few terms, whole blocks of lanes need no spills and stay in registers.
-        width = builder.const(_BLOCK, INT64)
-        block = Range(start, builder.apply("add", start, width))
-        window = [Assign(loops.elements.start, start)] if loops.elements.has_windows else []
-        rounds = loops.around(reduced, (*window, Loop(counter, *block, (add,), "any")))
-        body = (
-            Lanes(strip, combine, nothing, width, rounds),
-            Loop(counter, *block, (store,), "any"),
+    def pieces(part: Range, most: int, body: Body) -> Pieces:
+        length = builder.apply("min", minus(builder, part.end, start), builder.const(most, INT64))
+        return Pieces(start, stop, *part, length, body)
+
+    def block(first: Node, width: int) -> Body:
+        """It may begin before its piece, among lanes that are done."""
+        count, lane = builder.const(width, INT64), Place(strip, minus(builder, counter, first))
+        whole, result = Range(first, builder.apply("add", first, count)), load(builder, lane)
+        if is_total and first is not start:
+            result = builder.select(builder.apply("ge", counter, start), result, nothing)
+        add = Loop(counter, *whole, (Store(((lane, term),), combine),), "any")
+        window = (
+            [Assign(loops.elements.start, first)]
+            if loops.elements.cuts or loops.elements.has_windows
+            else []
         )
-        rest = plus(builder, begin, _blocked(loops, reduced, Range(begin, end)))
-        blocks, begin = (Pieces(start, stop, begin, rest, width, body),), rest
+        store = Loop(counter, *whole, (_result(place, value, result, is_total),), "any")
+        return Lanes(strip, combine, nothing, count, loops.around(reduced, (*window, add))), store
 
-    count = minus(builder, stop, start)
-    step = loops.vectorised(add, Range(start, stop))
-    rounds = loops.around(reduced, (*step, Round(strip, combine, count)))
-    body = (
-        Lanes(strip, combine, nothing, count, rounds),
-        Loop(counter, start, stop, (store,), "any"),
-    )
-    length = builder.apply("min", minus(builder, end, start), builder.const(STRIP, INT64))
-    return loops.around(outer, (*blocks, Pieces(start, stop, begin, end, length, body)))
+    def strips(part: Range) -> Pieces:
+        count, lane = minus(builder, stop, start), Place(strip, minus(builder, counter, start))
+        add = loops.vectorised(Store(((lane, term),), combine), Range(start, stop))
+        rounds = loops.around(reduced, (*add, Round(strip, combine, count)))
+        store = Loop(
+            counter, start, stop, (_result(place, value, load(builder, lane), is_total),), "any"
+        )
+        return pieces(part, STRIP, (Lanes(strip, combine, nothing, count, rounds), store))
 
-
-def _is_cheap(term: Node, vector: Axis) -> bool:
-    """Whether it is a little float32 math on neighbouring elements."""
-    nodes = reachable([term], lambda node: vector not in node.axes or node.op in (LOAD, PEEK))
-    varying = [node for node in nodes if vector in node.axes]
-    cost = sum(cost_of(node.op) for node in varying)
-    is_gathered = any(
-        n.op == LOAD for n in reachable(varying) if vector in n.axes and n.type is not FLOAT32
-    )
-    return term.type is FLOAT32 and cost <= _CHEAP and not is_gathered
-
-
-def _blocked(loops: Loops, reduced: Iterable[Axis], lanes: Range) -> Node:
-    """How many of the lanes go in blocks."""
-    builder = loops.builder
-    rounds, zero = builder.const(1, INT64), builder.const(0, INT64)
-    for begin, end in (loops.ranges[axis] for axis in reduced):
-        rounds = times(builder, rounds, minus(builder, end, begin))
-    has_few = builder.apply("le", rounds, builder.const(ROUNDS, INT64))
-    length = minus(builder, lanes.end, lanes.begin)
-    whole = minus(builder, length, builder.apply("mod", length, builder.const(_BLOCK, INT64)))
-    return builder.select(builder.apply("and", has_few, builder.apply("lt", *lanes)), whole, zero)
+    found = interior(loops, reduced, lanes, moving) if is_cheap(term, vector) else None
+    if not found:
+        return loops.around(outer, (strips(lanes),))
+    search, inner = found
+    border = whole_blocks(loops, inner, WIDE)
+    last = builder.apply("min", start, minus(builder, inner.end, builder.const(NARROW, INT64)))
+    wide = pieces(Range(inner.begin, border), WIDE, block(start, WIDE))
+    small = pieces(Range(border, inner.end), NARROW, block(last, NARROW))
+    edges: Statement = strips(Range(inner.end, lanes.end))
+    if moving or loops.elements.cuts:
+        side, zero = variable(builder, "side"), builder.const(0, INT64)
+        is_left = builder.apply("eq", side, zero)
+        begin = builder.select(is_left, lanes.begin, inner.end)
+        edge = Range(begin, builder.select(is_left, inner.begin, lanes.end))
+        edges = Loop(side, zero, builder.const(2, INT64), (strips(edge),))
+    return loops.around(outer, (*search, wide, small, edges))
 
 
 def _scattered(loops: Loops, value: Value, target: View) -> Body:

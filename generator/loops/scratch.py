@@ -6,10 +6,10 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from ..ir.affine import plus
-from ..ir.dtypes import FLOAT32, FLOAT64, INT64, DType
-from ..ir.nodes import AFTER, ARGSORT, BEFORE, CARRY, LAST, SCAN, Axis, Node
+from ..ir.dtypes import FLOAT32, FLOAT64, INT64
+from ..ir.nodes import AFTER, ARGSORT, BEFORE, CARRY, CONST, LAST, SCAN, Axis, Node
 from .memory import Memory, View, size, whole
-from .nest import Amount, Buffer, Dimension, Repeat, Scratch, TiledAxis, Total
+from .nest import Amount, Buffer, Dimension, Footprint, Repeat, Scratch, TiledAxis, Total
 from .rewrites import is_contraction
 from .values import Value
 
@@ -41,37 +41,28 @@ class Buffers:
     ) -> None:
         """The scans that are `resumed` run a second time, from their marks."""
         self.resumed, self.banded = resumed, banded
-        self._bands: dict[object, View] = {}
+        self._views: dict[object, View] = {}
+        self.lasting = set(memory.views)
         self.memory, self.tiled, self.chunks, self.builder = memory, tiled, chunks, memory.builder
         self.scratch: list[Scratch] = []
+        self.footprints: list[Footprint] = []
         self.totals: dict[Value, Total] = {}
         self.states: dict[Value, list[States]] = {}
         self.sorts: dict[Value, Buffer] = {}
 
-    def add(self, value: Value, bound: frozenset[Axis] = frozenset()) -> None:
-        """For a value that lives in a tile. It has one position along the axes in `bound`."""
+    def add(self, value: Value, bound: frozenset[Axis], band: Sequence[Dimension] = ()) -> None:
+        """From now on, this is where it lies. It has one position along the axes in `bound`."""
         if value.node.op == SCAN:
             self._add_scan(value, bound)
-        elif value not in self.banded:
-            layout = [axis for axis in value.layout if axis not in bound]
-            self.memory.views[value] = View(self._buffer(value.name, value.node.type, layout))
-            self.add_workspace(value)
-
-    def add_band(self, value: Value, band: Sequence[Dimension], bound: frozenset[Axis]) -> None:
-        """From now on, this is where the value lies."""
-        own = tuple(each for each in band if each.axis in value.layout)
-        layout = tuple(axis for axis in value.layout if axis not in bound)
-        if (value, own, layout) not in self._bands:
-            buffer = self._buffer(value.name, value.node.type, layout, band=own)
-            self._bands[value, own, layout] = View(buffer)
-            self.add_workspace(value)
-        self.memory.views[value] = self._bands[value, own, layout]
-
-    def add_workspace(self, value: Value) -> None:
-        if value.node.op == ARGSORT:
+            return
+        if value.node.op == ARGSORT and value not in self.sorts:
             buffer = self.sorts[value] = Buffer("sorting", INT64, "tile")
             count = Amount(_SORT_WORDS, (size(self.builder, value.node.value.axis),))
             self.scratch.append(Scratch(buffer, count, ()))
+        if value not in self.lasting:
+            layout = [axis for axis in value.layout if axis not in bound]
+            own = [each for each in band if each.axis in layout]
+            self.memory.views[value] = self._view(value, value.name, layout, band=own)
 
     def add_total(self, value: Value, is_wanted: Node) -> None:
         result, (combine, _, into) = self.memory.views[value].buffer, value.node.value
@@ -86,8 +77,9 @@ class Buffers:
         axis, is_reversed, _ = scan.node.value
         self.states[scan] = []
         for number, state in enumerate(scan.nexts):
-            layout = [each for each in state.layout if each not in bound]
-            steps = self._steps(state, layout, axis, is_read=number in scan.sequences)
+            layout = [each for each in state.layout if each == axis or each not in bound]
+            is_read = number in scan.sequences and axis not in bound
+            steps = self._steps(state, layout, axis, is_read=is_read)
             marks = self._marks(state, layout, axis, scan) if axis in self.tiled else None
             self.states[scan].append(States(steps, marks))
             last = self.chunks.total if marks else size(self.builder, axis)
@@ -100,52 +92,59 @@ class Buffers:
             for op, view in {**views, CARRY: views[BEFORE]}.items():
                 self.memory.states[scan, op, number] = view
         for value in scan.body:
-            self.add(value, bound | {axis})
+            if value not in self.banded:
+                self.add(value, bound | {axis})
 
     def _steps(self, state: Value, layout: list[Axis], axis: Axis, *, is_read: bool) -> View:
         if not is_read:
-            return self._ring(state.name, state.node.type, layout, axis, 2)
+            return self._ring(state, state.name, layout, axis, 2)
         _, first, length = self._dimension(axis)
         around = Dimension(axis, first, self._one_more(length))
         repeat: Repeat = "around_steps" if axis in self.tiled else "once"
-        return View(self._buffer(state.name, state.node.type, layout, around, repeat))
+        return self._view(state, state.name, layout, around, repeat)
 
     def _marks(self, state: Value, layout: list[Axis], axis: Axis, scan: Value) -> View:
-        name, dtype = f"{state.name}_marks", state.node.type
+        name = f"{state.name}_marks"
         if scan not in self.resumed:
-            return self._ring(name, dtype, layout, axis, 1)
+            return self._ring(state, name, layout, axis, 1)
         around = Dimension(axis, self.builder.const(0, INT64), self._one_more(self.chunks.total))
         order = sorted(layout, key=lambda each: each != axis)
-        return View(self._buffer(name, dtype, order, around, "around_chunks"))
+        return self._view(state, name, order, around, "around_chunks")
 
-    def _ring(self, name: str, dtype: DType, layout: list[Axis], axis: Axis, length: int) -> View:
+    def _ring(self, state: Value, name: str, layout: list[Axis], axis: Axis, length: int) -> View:
         around = Dimension(axis, *(self.builder.const(each, INT64) for each in (0, length)))
         order = sorted(layout, key=lambda each: each != axis)
-        return View(self._buffer(name, dtype, order, around), ring=axis)
+        return self._view(state, name, order, around)._replace(ring=axis)
 
     def _one_more(self, length: Node) -> Node:
         return plus(self.builder, length, self.builder.const(1, INT64))
 
-    def _buffer(
+    def _view(
         self,
+        value: Value,
         name: str,
-        dtype: DType,
         layout: Sequence[Axis],
         around: Dimension | None = None,
         repeat: Repeat = "once",
         band: Sequence[Dimension] = (),
-    ) -> Buffer:
+    ) -> View:
         """`around` is the axis of a scan."""
         outer = layout[:-1] if around else self._tiled_first(layout[:-1])
         given = {each.axis: each for each in (*band, around) if each}
         dimensions = [given.get(axis) or self._dimension(axis) for axis in (*outer, *layout[-1:])]
-        buffer = Buffer(name, dtype, "tile", tuple(dimensions))
+        key = (value, name, *dimensions)
+        if key in self._views:
+            return self._views[key]
+        buffer = Buffer(name, value.node.type, "tile", tuple(dimensions))
         others = [each for each in dimensions if each is not around]
         sizes = tuple(each.length for each in others if each.axis not in self.tiled)
         sizes += (around.length,) if around and repeat == "once" else ()
         cut = tuple(each.axis for each in others if each.axis in self.tiled)
         self.scratch.append(Scratch(buffer, Amount(1, sizes), cut, repeat))
-        return buffer
+        has_all = value.node.axes <= {each.axis for each in others if each.length.op != CONST}
+        if cut and not band and repeat == "once" and not has_all:
+            self.footprints.append(Footprint(Amount(buffer.type.bits // 8, sizes), cut))
+        return self._views.setdefault(key, View(buffer))
 
     def _tiled_first(self, axes: Sequence[Axis]) -> list[Axis]:
         """The axes that are cut first go first, so that the others stay neighbours."""

@@ -37,6 +37,10 @@ class Stage:
         """The reductions over several tiles, which only later stages can read."""
         return [root for root in self.roots if not root.reduced.isdisjoint(self.tiled)]
 
+    @property
+    def vectors(self) -> frozenset[Axis]:
+        return _vectors(value for value in self.members if not is_contraction(value.node))
+
     def is_summed(self, axis: Axis) -> bool:
         return any(axis in root.reduced for root in self.roots)
 
@@ -159,11 +163,15 @@ class _Grouper:
             self.is_heavy(member) or member.node.op == SCAN
             for member in set(later.members).intersection(stage.members)
         )
+        is_covered = joined.allowed == stage.allowed and all(
+            any(member.space <= other.space for other in stage.members) for member in later.members
+        )
         for before in (stage, later):
             lost = before.allowed - joined.allowed
             if not lost.isdisjoint(_scanned(filter(self.is_heavy, before.members))):
                 return None
-            if not lost or shares_work:
+            # The tiles of the earlier stage are as large already.
+            if not lost or shares_work or (before is later and is_related and is_covered):
                 continue
             is_heavy = any(map(self.is_heavy, before.members))
             has_rows = bool(self.spreading(joined) - {LEADING})

@@ -116,9 +116,8 @@ class Loops:
         start, stop = elements.start, variable(builder, "stop")
         most = minus(builder, end, start)
         most = builder.apply("min", most, builder.const(STRIP, INT64)) if is_limited else most
-        return (
-            Pieces(start, stop, begin, end, elements.run_length(most), body(Range(start, stop))),
-        )
+        length = elements.run_length(most, start)
+        return (Pieces(start, stop, begin, end, length, body(Range(start, stop))),)
 
     def vectorised(self, store: Store, within: Range | None = None) -> Body:
         if self.vector is None:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import reduce
 from itertools import chain
+from typing import Literal
 
 from ..ir.affine import minus, plus, times
 from ..ir.dtypes import INT64
@@ -12,6 +14,8 @@ from ..ir.nodes import SCAN, Axis, Node
 from .bands import Band
 from .boxes import overlapping_runs
 from .compute import ValueWriter
+from .footprints import prefetches, reloaded
+from .fusion import Fuser, Part, SharedLoop, held_briefly, takes_rows_in_turn
 from .masks import Range
 from .memory import Memory, View, load, size, variable
 from .nest import Assign, Body, Compute, Loop, Statement, TiledAxis, TiledStage, When
@@ -47,12 +51,11 @@ class TileWriter:
         resumed = {value for walk in walks for value in walk.values if value not in walk.started}
         banded = {member for band in bands.values() for member in band.members}
         self.buffers = Buffers(memory, self.axes, self.chunks, resumed, banded)
-        for value in stage.members:
-            is_stored = value in memory.views
-            (self.buffers.add_workspace if is_stored else self.buffers.add)(value)
         for value in stage.totals:
             self.buffers.add_total(value, wanted[value])
         self.writer = ValueWriter(self.buffers, stage, bands)
+        whole = {*bands, *banded, *self.writer.boxed()}
+        self.fuser = Fuser(memory.kernel, memory.values, self.writer.needs, stage.totals, whole)
 
     def tiled_stage(self) -> TiledStage:
         builder, stage = self.builder, self.stage
@@ -64,18 +67,18 @@ class TileWriter:
             count = plus(builder, builder.apply("floordiv", last, cut.extent), one)
             body.append(Assign(self.chunks.total, count))
         for part in self.order:
-            body += self._walk(part) if isinstance(part, Walk) else self._compute(self.tile, part)
+            body += (
+                self._walk(part) if isinstance(part, Walk) else self._together(part, stage.members)
+            )
         if self.refs:
             loops = map_loops(self.tile, {ref: self.memory.views[ref] for ref in self.refs})
             body.append(Compute(", ".join(ref.name for ref in self.refs), "", loops))
-        condition = builder.const(False)
-        for root in stage.roots:
-            condition = builder.apply("or", condition, self.wanted[root])
         parts = [part for member in stage.members for part in member.parts]
         return TiledStage(
-            condition,
+            self._any_wanted(stage.roots),
             tuple(self.axes.values()),
             tuple(self.buffers.scratch),
+            (*self.buffers.footprints, *reloaded(self.memory, stage)),
             tuple(self.buffers.totals.values()),
             tuple(
                 each
@@ -91,7 +94,10 @@ class TileWriter:
         begin, end, extent = (
             variable(self.builder, f"{axis}_{k}") for k in ("begin", "end", "tile")
         )
-        tiled = TiledAxis(axis, size(self.builder, axis), least, "apart", begin, end, extent)
+        is_vector = axis in stage.vectors
+        tiled = TiledAxis(
+            axis, size(self.builder, axis), least, "apart", is_vector, begin, end, extent
+        )
         if axis == stage.in_order:
             return tiled._replace(tiling="in_order")
         return tiled._replace(tiling="summed") if stage.is_summed(axis) else tiled
@@ -100,25 +106,60 @@ class TileWriter:
         builder, number = self.builder, self.chunks.number
         assert self.stage.in_order
         cut = self.axes[self.stage.in_order]
-        starts = (self._when(scan, self._start(self.tile, scan)) for scan in walk.started)
         end = builder.apply("min", plus(builder, cut.begin, cut.extent), cut.size)
         body: Body = (Assign(cut.begin, times(builder, number, cut.extent)), Assign(cut.end, end))
-        body += tuple(each for value in walk.values for each in self._compute(self.tile, value))
+        body += self._together(walk.values, walk.values)
+        starts = (self._when([scan], self._start(self.tile, scan)) for scan in walk.started)
         loop = Loop(number, self._zero, self.chunks.total, body)
         return (*chain(*starts), replace(loop, order="backward") if walk.is_reversed else loop)
 
-    def _when(self, value: Value, body: Body) -> Body:
-        condition = self.wanted[value]
-        return body if condition.is_const(True) else (When(condition, body),)
+    def _any_wanted(self, values: Iterable[Value]) -> Node:
+        conditions = dict.fromkeys(self.wanted[value] for value in values)
+        return reduce(lambda a, b: self.builder.apply("or", a, b), conditions)
 
-    def _compute(self, tile: Tile, value: Value) -> Body:
-        if value.node.op == SCAN:
-            return self._when(value, self._scan(tile, value))
-        if value in self.buffers.banded:
+    def _when(self, values: Iterable[Value], body: Body) -> Body:
+        condition = self._any_wanted(values)
+        return body if condition.is_const(True) or not body else (When(condition, body),)
+
+    def _together(self, values: Sequence[Value], readers: Sequence[Value]) -> Body:
+        """Computes `values`, for `readers`."""
+        parts = self.fuser.fused(values)
+        for value, axes in held_briefly(parts, readers).items():
+            if value not in self.buffers.banded:
+                self.buffers.add(value, axes)
+        return self._parts(self.tile, parts)
+
+    def _parts(self, tile: Tile, parts: Iterable[Part]) -> Body:
+        return tuple(each for part in parts for each in self._part(tile, part))
+
+    def _part(self, tile: Tile, part: Part) -> Body:
+        if isinstance(part, SharedLoop):
+            return self._when(part.values, self._loop(tile, part))
+        if part.node.op == SCAN:
+            return self._when([part], self._step(tile, part))
+        if part in self.buffers.banded:
             return ()
-        total = self.buffers.totals.get(value)
-        target = View(total.partial) if total else self.memory.views[value]
-        return self._when(value, self.writer.loops(tile, value, target, is_total=bool(total)))
+        total = self.buffers.totals.get(part)
+        target = View(total.partial) if total else self.memory.views[part]
+        return self._when([part], self.writer.loops(tile, part, target, is_total=bool(total)))
+
+    def _loop(self, tile: Tile, shared: SharedLoop) -> Body:
+        builder, axis, scans = self.builder, shared.axis, shared.scans
+        rows: list[Axis] = []
+        if scans and takes_rows_in_turn(scans[0]):
+            has_all = frozenset.intersection(*(state.node.axes for state in scans[0].nexts))
+            rows = [a for a in self.axes if a != axis and a in has_all - tile.bound]
+        inside = replace(tile, bound=tile.bound.union([axis, *rows]))
+        loads = [each for scan in scans for each in self._registers(inside, scan)]
+        step = (*(prefetches(inside, shared) if scans else ()), *self._parts(inside, shared.parts))
+        order: Literal["forward", "backward"] = "backward" if shared.is_reversed else "forward"
+        body: Body = (*loads, Loop(builder.arange(axis), *tile.range(axis), step, order))
+        for row in reversed(rows):
+            body = (Loop(builder.arange(row), *tile.range(row), body),)
+        for scan in reversed(scans):
+            enter, leave = (self._when([scan], each) for each in self._borders(tile, scan))
+            body = (*enter, *body, *leave)
+        return body
 
     def _start(self, tile: Tile, scan: Value) -> Body:
         axis, is_reversed, _ = scan.node.value
@@ -129,7 +170,8 @@ class TileWriter:
             body += self.writer.loops(tile, start, first)
         return tuple(body)
 
-    def _scan(self, tile: Tile, scan: Value) -> Body:
+    def _borders(self, tile: Tile, scan: Value) -> tuple[Body, Body]:
+        """What comes before its steps in a chunk, and after them."""
         builder, (axis, is_reversed, _) = self.builder, scan.node.value
         steps, number = tile.range(axis), self.chunks.number
         borders = [
@@ -145,38 +187,34 @@ class TileWriter:
                 )
                 enter.append(self.writer.named(start, fill_loops(tile, start, *entry)))
                 leave.append(self.writer.named(start, fill_loops(tile, start, *exit_[::-1])))
+        return tuple(enter) or self._start(tile, scan), tuple(leave)
 
-        # Where steps are neighbours in memory, each row takes all its steps in turn.
-        by_rows = all(state.layout[-1] == axis for state in scan.nexts)
-        has_all = frozenset.intersection(*(state.node.axes for state in scan.nexts))
-        rows = [a for a in self.axes if by_rows and a != axis and a in has_all - tile.bound]
-        body = self._steps(replace(tile, bound=tile.bound.union([axis, *rows])), scan)
-        for row in reversed(rows):
-            body = (Loop(builder.arange(row), *tile.range(row), body),)
-        return (*(enter or self._start(tile, scan)), *body, *leave)
-
-    def _steps(self, tile: Tile, scan: Value) -> Body:
+    def _registers(self, tile: Tile, scan: Value) -> Iterator[Assign]:
         """A state that is one number stays in a variable, since each step waits for the last."""
         builder, memory, (axis, is_reversed, carries) = self.builder, self.memory, scan.node.value
         steps = tile.range(axis)
-        states = list(zip(carries, scan.nexts, self.buffers.states[scan], strict=True))
-        before: list[Statement] = []
-        for carry, state, (kept, _) in states:
+        for carry, state, (kept, _) in zip(
+            carries, scan.nexts, self.buffers.states[scan], strict=True
+        ):
             if carry.axes <= tile.bound and any(carry in part.sources for part in scan.parts):
                 first = memory.place(kept, {axis: steps.end if is_reversed else steps.begin})
                 memory.registers[carry] = variable(builder, f"{state.name}_before", carry.type)
-                before.append(Assign(memory.registers[carry], load(builder, first)))
-        body = [each for value in scan.body for each in self._compute(tile, value)]
-        handed_on = []
-        for carry, state, (kept, _) in states:
+                yield Assign(memory.registers[carry], load(builder, first))
+
+    def _step(self, tile: Tile, scan: Value) -> Body:
+        builder, memory, (axis, is_reversed, carries) = self.builder, self.memory, scan.node.value
+        inner = (SharedLoop(v.node.value.axis, [v]) if v.node.op == SCAN else v for v in scan.body)
+        body, handed_on = [*self._parts(tile, inner)], []
+        for carry, state, (kept, _) in zip(
+            carries, scan.nexts, self.buffers.states[scan], strict=True
+        ):
             after = kept._replace(shifted=None if is_reversed else axis)
             body += self.writer.loops(tile, state, after)
             if carry in memory.registers:
                 new = variable(builder, f"{state.name}_after", carry.type)
                 body.append(Assign(new, load(builder, memory.place(after))))
                 handed_on.append(Assign(memory.registers[carry], new, "replace"))
-        loop = Loop(builder.arange(axis), *steps, (*body, *handed_on))
-        return (*before, replace(loop, order="backward") if is_reversed else loop)
+        return (*body, *handed_on)
 
     @property
     def _zero(self) -> Node:

@@ -101,6 +101,15 @@ class Values:
         """The scan that `node` is a state of."""
         return self.by_node[node.args[0]] if node.op in STATES else self.scans.get(node)
 
+    def reads_end(self, value: Value, scan: Value, axis: Axis | None) -> bool:
+        """Whether `value` loads a state of `scan` as it is after all of `axis`."""
+        sources = (source for part in value.parts for source in part.sources)
+        return any(
+            self.scan_of(node) is scan and axis not in node.axes
+            for source in sources
+            for node in (source, *source.args[:1])
+        )
+
     def fill_bodies(self) -> None:
         """Gives each scan the values that its steps compute."""
         held = {part for scan in self.scans.values() for part in scan.starts + scan.nexts}

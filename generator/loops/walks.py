@@ -22,8 +22,8 @@ class Walk(NamedTuple):
     is_reversed: bool
 
 
-def order_of(stage: Stage, values: Values, wanted: Sequence[Value]) -> list[Value | Walk]:
-    """For the members `wanted`. A value by itself is computed once, for the whole tile."""
+def order_of(stage: Stage, values: Values, wanted: Sequence[Value]) -> list[list[Value] | Walk]:
+    """For the members `wanted`. The values in a list are computed once, for the whole tile."""
     order = _Order(stage, values)
     if stage.in_order:
         order.walk([root for root in stage.roots if order.is_stepped(root)])
@@ -35,7 +35,7 @@ class _Order:
     def __init__(self, stage: Stage, values: Values) -> None:
         self.stage, self.values = stage, values
         self.done: set[Value] = set()
-        self.parts: list[Value | Walk] = []
+        self.parts: list[list[Value] | Walk] = []
 
     def is_stepped(self, value: Value) -> bool:
         return self.stage.in_order in value.space
@@ -46,7 +46,10 @@ class _Order:
             if value not in self.done and not self.is_stepped(value):
                 self.prepare([value])
                 self.done.add(value)
-                self.parts.append(value)
+                if self.parts and isinstance(last := self.parts[-1], list):
+                    last.append(value)
+                else:
+                    self.parts.append([value])
 
     def prepare(self, values: Sequence[Value]) -> None:
         """Computes what `values` need, unless that is stepped along with them."""
@@ -54,16 +57,10 @@ class _Order:
             for read in (read for read in reads_of(value) if read in self.stage.members):
                 if not self.is_stepped(read):
                     self.finish([read])
-                elif read not in self.done and self.needs_end(value, read):
+                elif read not in self.done and self.values.reads_end(
+                    value, read, self.stage.in_order
+                ):
                     self.walk([read])
-
-    def needs_end(self, value: Value, scan: Value) -> bool:
-        sources = (source for part in value.parts for source in part.sources)
-        return any(
-            self.values.scan_of(node) is scan and self.stage.in_order not in node.axes
-            for source in sources
-            for node in (source, *source.args[:1])
-        )
 
     def is_only_end(self, value: Value) -> bool:
         is_walked = value.node.op == SCAN and value.node.value.axis == self.stage.in_order

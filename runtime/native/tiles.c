@@ -6,7 +6,9 @@
 
 #include "pool.h"
 
+#define NEAR_BYTES (24 << 10)        /* a tile's footprints, to stay in a first-level cache */
 #define CACHED_BYTES (256 << 10)     /* a thread's scratch, to stay in a second-level cache */
+#define ROOMY_BYTES (1 << 20)        /* past this, rows get shorter than AMPLE_ROW */
 #define MARK_BYTES (4 << 20)         /* past this, chunks outgrow that cache */
 #define MOST_BYTES (16 << 20)        /* past this, a tile gets shorter than its `least` */
 #define MOST_BYTES_IN_ALL (96 << 20) /* past this, fewer threads work */
@@ -14,6 +16,8 @@
 #define UNALLOCATABLE 0x1p46
 #define TASK_WORK (10 * OW_WORK_PER_MICROSECOND)
 #define MOST_TASKS 64
+#define FEW_TASKS 8   /* to have this many, rows get shorter than AMPLE_ROW */
+#define AMPLE_ROW 256 /* a loop's set-up costs a shorter row a fifth or more */
 #define WORK_PER_PARTIAL 100 /* to start one element and merge it */
 #define MERGED_AT_ONCE 4096
 
@@ -67,6 +71,15 @@ static double scratch_bytes(const plan *self, uint32_t axes, bool with_marks) {
   return bytes;
 }
 
+/* Of those that have this axis. */
+static double footprint_bytes(const plan *self, int axis) {
+  double bytes = 0;
+  for (int k = 0; k < self->stage->footprint_count; k++)
+    if (self->stage->footprints[k].axes >> axis & 1)
+      bytes += buffer_bytes(self, &self->stage->footprints[k]);
+  return bytes;
+}
+
 static double partial_bytes(const ow_total *total) {
   if (!total->result) return 0;
   return padded(total->count * (double)(total->is_wide ? 8 : ow_itemsize(total->dtype)));
@@ -78,14 +91,24 @@ static bool halve(plan *self, int axis, int64_t least) {
   return true;
 }
 
-/* Further groups may cost a thirtieth of the work; the second of all the tasks, a quarter. */
+static bool halve_to_least(plan *self, int axis) {
+  return halve(self, axis, self->stage->axes[axis].least);
+}
+
+static bool halve_to_ample(plan *self, int axis) {
+  const bool is_short = self->stage->axes[axis].is_vector && self->extent[axis] < 2 * AMPLE_ROW;
+  return !is_short && halve_to_least(self, axis);
+}
+
+/* Further groups may cost a sixtieth of the work; the second of all the tasks, a quarter. A power
+ * of two of them is shared evenly by the usual numbers of threads. */
 static double most_groups(const plan *self) {
   const ow_stage *stage = self->stage;
   double count = 1, bytes = 1;
   for (const ow_total *total = stage->totals; total < stage->totals + stage->total_count; total++)
     if (total->result) count += total->count, bytes += partial_bytes(total);
   const double affordable = stage->work / (count * WORK_PER_PARTIAL);
-  const double most = 1 + floor(fmin(affordable / 30, MOST_PARTIAL_BYTES / bytes));
+  const double most = exp2(floor(log2(1 + fmin(affordable / 60, MOST_PARTIAL_BYTES / bytes))));
   return affordable >= 4 && tile_count(self, OW_APART) == 1 ? fmax(most, 2) : most;
 }
 
@@ -112,6 +135,20 @@ static void shorten_chunks(plan *self, int axis) {
   }
 }
 
+static void cut_into_tasks(plan *self, double wanted, bool (*halved)(plan *, int)) {
+  const ow_stage *stage = self->stage;
+  self->groups = 1;
+  for (int axis = 0; axis < stage->axis_count;) {
+    const ow_tiled_axis *given = &stage->axes[axis];
+    const double apart = tile_count(self, OW_APART), summed = tile_count(self, OW_SUMMED);
+    const double most = most_groups(self);
+    const double groups = fmax(1, fmin(fmin(summed, most), ceil(wanted / apart)));
+    const bool helps = apart * groups < wanted && (given->tiling == OW_APART || summed < most);
+    self->groups = (int64_t)groups;
+    if (!helps || !halved(self, axis)) axis++;
+  }
+}
+
 static void choose_tiles(plan *self) {
   const ow_stage *stage = self->stage;
   const ow_tiled_axis *axes = stage->axes;
@@ -120,8 +157,12 @@ static void choose_tiles(plan *self) {
     self->extent[axis] = axes[axis].tiling == OW_IN_ORDER ? ow_smaller(size, axes[axis].least) : size;
   }
   for (int axis = 0; axis < stage->axis_count; axis++)
-    while (scratch_bytes(self, 1u << axis, false) > CACHED_BYTES &&
-           halve(self, axis, axes[axis].least)) {}
+    while (footprint_bytes(self, axis) > (axes[axis].is_vector ? NEAR_BYTES : CACHED_BYTES) &&
+           halve_to_ample(self, axis)) {}
+  for (int axis = 0; axis < stage->axis_count; axis++)
+    while (scratch_bytes(self, 1u << axis, false) > CACHED_BYTES && halve_to_ample(self, axis)) {}
+  for (int axis = 0; axis < stage->axis_count; axis++)
+    while (scratch_bytes(self, 1u << axis, false) > ROOMY_BYTES && halve_to_least(self, axis)) {}
   for (int axis = 0; axis < stage->axis_count; axis++)
     if (axes[axis].tiling == OW_IN_ORDER) lengthen_chunks(self, axis);
   for (int axis = 0; axis < stage->axis_count; axis++)
@@ -130,15 +171,9 @@ static void choose_tiles(plan *self) {
     if (axes[axis].tiling == OW_IN_ORDER) shorten_chunks(self, axis);
 
   const double wanted = fmin(MOST_TASKS, floor(stage->work / TASK_WORK));
-  double groups = 1;
-  for (int axis = 0; axis < stage->axis_count;) {
-    const double apart = tile_count(self, OW_APART), summed = tile_count(self, OW_SUMMED);
-    const double most = most_groups(self);
-    groups = fmax(1, fmin(fmin(summed, most), ceil(wanted / apart)));
-    const bool helps = apart * groups < wanted && (axes[axis].tiling == OW_APART || summed < most);
-    if (!helps || !halve(self, axis, axes[axis].least)) axis++;
-  }
-  self->groups = (int64_t)groups;
+  cut_into_tasks(self, wanted, halve_to_ample);
+  if (tile_count(self, OW_APART) * (double)self->groups < fmin(wanted, FEW_TASKS))
+    cut_into_tasks(self, fmin(wanted, FEW_TASKS), halve_to_least);
 }
 
 /* Sets the bounds along the axes of one kind, to those of their tile with this number. */

@@ -94,7 +94,7 @@ def test_no_value_has_two_long_axes_that_no_tensor_has(name):
 
 def test_an_axis_that_dims_bound_may_be_stored():
     loops, stored, _ = parts(LARGE["Separable"].program)
-    assert "down: float64[" in stored and "down: for p, d, n" in loops
+    assert "down: float64[" in stored and "down: for d, n" in loops
 
 
 def test_a_costly_scan_runs_once_for_its_gradient():

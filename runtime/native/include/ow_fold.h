@@ -3,6 +3,8 @@
 #ifndef OW_FOLD_H
 #define OW_FOLD_H
 
+#include <stddef.h>
+
 #include "ow_scalar.h"
 
 #define OW_CHUNK 512
@@ -11,37 +13,59 @@
 typedef float ow_lanes_f32 __attribute__((vector_size(32), aligned(4), may_alias));
 typedef double ow_lanes_f64 __attribute__((vector_size(32), aligned(8), may_alias));
 
-/* The chunks' sums are added with their rounding errors kept, so a sum's error does not grow
- * with its length. */
+/* A sum's error does not grow with its length. The chunks' sums are added in doubles, and those of
+ * doubles with their rounding errors kept. */
+typedef double ow_sum_f32;
 typedef struct {
   double total, lost;
-} ow_sum_f32, ow_sum_f64;
+} ow_sum_f64;
 
-OW_INLINE void ow_add_exactly(ow_sum_f64 *sum, double term) {
+OW_INLINE ow_sum_f32 ow_sum_start_f32(void) { return 0; }
+OW_INLINE ow_sum_f64 ow_sum_start_f64(void) { return (ow_sum_f64){0, 0}; }
+
+OW_INLINE void ow_add_chunk_f32(ow_sum_f32 *sum, float term) { *sum += term; }
+
+OW_INLINE void ow_add_chunk_f64(ow_sum_f64 *sum, double term) {
   const double total = sum->total + term, moved = total - sum->total;
   sum->lost += (sum->total - (total - moved)) + (term - moved);
   sum->total = total;
 }
 
+OW_INLINE float ow_sum_end_f32(ow_sum_f32 sum) { return (float)sum; }
+
+OW_INLINE double ow_sum_end_f64(ow_sum_f64 sum) {
+  return ow_isfinite_f64(sum.total) ? sum.total + sum.lost : sum.total;
+}
+
+/* Neighbours first. Compilers turn these lists into shuffles. */
+OW_INLINE float ow_add_lanes_f32(const ow_lanes_f32 *lanes) {
+  ow_lanes_f32 a = *lanes;
+  a += (ow_lanes_f32){a[1], a[0], a[3], a[2], a[5], a[4], a[7], a[6]};
+  a += (ow_lanes_f32){a[2], a[3], a[0], a[1], a[6], a[7], a[4], a[5]};
+  return a[0] + a[4];
+}
+
+OW_INLINE double ow_add_lanes_f64(const ow_lanes_f64 *a) {
+  return ((*a)[0] + (*a)[1]) + ((*a)[2] + (*a)[3]);
+}
+
 #define OW_FLOAT_SUM(T, S)                                                              \
-  OW_INLINE ow_sum_##S ow_sum_start_##S(void) { return (ow_sum_##S){0, 0}; }            \
-  OW_FOLD void ow_sum_fold_##S(ow_sum_##S *sum, const T *terms, int64_t count) {        \
+  OW_FOLD void ow_sum_fold_##S(ow_sum_##S *sum, const T *terms, size_t count) {         \
     enum { WIDTH = 32 / sizeof(T) };                                                    \
     const ow_lanes_##S *vectors = (const ow_lanes_##S *)terms;                          \
-    const int64_t whole = count / WIDTH;                                                \
-    ow_lanes_##S a = {0}, b = {0}, c = {0}, d = {0};                                    \
-    int64_t k = 0;                                                                      \
-    for (; k + 4 <= whole; k += 4)                                                      \
-      a += vectors[k], b += vectors[k + 1], c += vectors[k + 2], d += vectors[k + 3];   \
-    for (; k < whole; k++) a += vectors[k];                                             \
-    a = (a + b) + (c + d);                                                              \
-    T total = (a[0] + a[1]) + (a[2] + a[3]);                                            \
-    if (WIDTH == 8) total += (a[4 % WIDTH] + a[5 % WIDTH]) + (a[6 % WIDTH] + a[7 % WIDTH]); \
-    for (int64_t i = 0; i < count % WIDTH; i++) total += terms[whole * WIDTH + i];      \
-    ow_add_exactly(sum, total);                                                         \
-  }                                                                                     \
-  OW_INLINE T ow_sum_end_##S(ow_sum_##S sum) {                                          \
-    return (T)(ow_isfinite_f64(sum.total) ? sum.total + sum.lost : sum.total);          \
+    const size_t whole = count / WIDTH;                                                 \
+    T total = 0;                                                                        \
+    if (whole) {                                                                        \
+      ow_lanes_##S a = {0}, b = {0}, c = {0}, d = {0};                                  \
+      size_t k = 0;                                                                     \
+      for (; k + 4 <= whole; k += 4)                                                    \
+        a += vectors[k], b += vectors[k + 1], c += vectors[k + 2], d += vectors[k + 3]; \
+      for (; k < whole; k++) a += vectors[k];                                           \
+      a = (a + b) + (c + d);                                                            \
+      total = ow_add_lanes_##S(&a);                                                     \
+    }                                                                                   \
+    for (size_t i = 0; i < count % WIDTH; i++) total += terms[whole * WIDTH + i];       \
+    ow_add_chunk_##S(sum, total);                                                       \
   }
 OW_FLOAT_SUM(float, f32)
 OW_FLOAT_SUM(double, f64)

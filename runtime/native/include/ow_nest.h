@@ -8,10 +8,10 @@
 #include "ow_loop.h"
 #include "ow_stage.h"
 
-/* gcc would call memset and memcpy for a few lanes, and so keep them out of registers. Before
- * version 12, the attribute would also reset the options that keep arithmetic exact. */
+/* gcc would call memset for a few lanes, and unroll the loop around them. Either keeps them out of
+ * registers. Before version 12, the attribute would reset the options that keep arithmetic exact. */
 #if !defined(__clang__) && __GNUC__ >= 12
-#define OW_LOOPS __attribute__((optimize("no-tree-loop-distribute-patterns")))
+#define OW_LOOPS __attribute__((optimize("no-tree-loop-distribute-patterns", "no-loop-unroll-and-jam")))
 #else
 #define OW_LOOPS
 #endif

@@ -19,6 +19,7 @@ typedef struct {
   int64_t size;
   int64_t least; /* a shorter tile would be slow */
   ow_tiling tiling;
+  bool is_vector; /* the innermost loops run along it */
 } ow_tiled_axis;
 
 typedef enum { OW_ONCE, OW_AROUND_STEPS, OW_AROUND_CHUNKS } ow_repeat;
@@ -50,9 +51,10 @@ struct ow_stage {
   void (*run)(const ow_frame *frame, void *const *stored, const ow_tile *tile);
   void *const *stored; /* the values that are kept from one stage to another */
   double work;         /* in additions */
-  int axis_count, buffer_count, total_count;
+  int axis_count, buffer_count, footprint_count, total_count;
   const ow_tiled_axis *axes; /* the first is cut first */
   const ow_tile_buffer *buffers;
+  const ow_tile_buffer *footprints; /* what a tile's loops keep coming back to */
   const ow_total *totals;
 };
 

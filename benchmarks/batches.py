@@ -11,10 +11,10 @@ _EXAMPLES = 2**17
 
 
 class ClickLog:
-    """Examples of `FIELDS` Zipf(1.1) values each, hashed into `rows` buckets."""
+    """Examples of Zipf-distributed values, hashed into `rows` buckets."""
 
-    def __init__(self, rows: int) -> None:
-        bits = np.random.default_rng(0).zipf(1.1, (_EXAMPLES, FIELDS)).astype(np.uint64)
+    def __init__(self, rows: int, fields: int = FIELDS, exponent: float = 1.1) -> None:
+        bits = np.random.default_rng(0).zipf(exponent, (_EXAMPLES, fields)).astype(np.uint64)
         for _ in range(2):
             bits *= np.uint64(0x9E3779B97F4A7C15)
             bits ^= bits >> np.uint64(32)

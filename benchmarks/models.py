@@ -28,13 +28,17 @@ def training_step(
 
 
 def pooled_step(
-    env: ow.EagerSession, optimizer: Any, table: ow.Variable[Any], loss: Callable[..., Any]
+    env: ow.EagerSession,
+    optimizer: Any,
+    table: ow.Variable[Any],
+    loss: Callable[..., Any],
+    fields: int = FIELDS,
 ) -> Callable[..., Any]:
     """Sums each example's rows, and minimises the total of `loss(labels, sums)`."""
     tf = ow.Ops.create(env)
 
     def loss_of(ids: Any, labels: Any) -> Any:
-        sums = tf.nn.embedding_bag(table, ids, np.arange(0, ids.shape[0], FIELDS))
+        sums = tf.nn.embedding_bag(table, ids, np.arange(0, ids.shape[0], fields))
         return tf.sum(loss(labels, sums), [0, 1])
 
     return training_step(env, optimizer, [table], loss_of)

@@ -6,6 +6,7 @@ import importlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -25,13 +26,18 @@ RATE, ACCUMULATOR, L1, L2 = 0.05, 0.1, 0.01, 0.01
 class Work:
     """The data of one case. Every side makes its own table from it."""
 
-    def __init__(self, table: NDArray[np.float32]) -> None:
-        self.table = table
-        self.width = table.shape[1]
-        self._log = ClickLog(len(table))
+    def __init__(
+        self,
+        table: NDArray[np.float32],
+        examples: int = BATCH,
+        fields: int = FIELDS,
+        exponent: float = 1.1,
+    ) -> None:
+        self.table, self.examples, self.fields = table, examples, fields
+        self._log = ClickLog(len(table), fields, exponent)
 
     def batch(self, number: int) -> tuple[NDArray[np.int64], NDArray[np.float32]]:
-        return self._log.batch(number, self.width)
+        return self._log.batch(number, self.table.shape[1], self.examples)
 
     def torch_batch(self, number: int) -> tuple[Any, ...]:
         return tuple(map(_torch().from_numpy, self.batch(number)))
@@ -41,10 +47,23 @@ def _torch() -> Any:
     return importlib.import_module("torch")
 
 
-def _opwright(work: Work, stack: ExitStack, optimizer: Any, loss: Callable[..., Any]) -> Side:
+def _traced_bags(work: Work, stack: ExitStack, optimizer: Any, loss: Callable[..., Any]) -> Side:
     env = stack.enter_context(ow.EagerSession())
     table = ow.Ops.create(env).variable(work.table)
-    return Side(OURS, pooled_step(env, optimizer, table, loss), lambda: [table], work.batch)
+    step = pooled_step(env, optimizer, table, loss, work.fields)
+    return Side(OURS, step, lambda: [table], work.batch)
+
+
+def _graph_gather(work: Work, stack: ExitStack, optimizer: Any, loss: Callable[..., Any]) -> Side:
+    tf = ow.Ops.create(graph := ow.Graph())
+    table = tf.variable(work.table)
+    ids, labels = (tf.placeholder(each.dtype, each.shape) for each in work.batch(0))
+    rows = tf.gather(table, tf.reshape(ids, [work.examples, work.fields]), 0)
+    total = tf.sum(loss(labels, tf.sum(rows, 1)), [0, 1])
+    step = optimizer.minimize(total)
+    session = stack.enter_context(ow.Session(graph))
+    call = session.make_callable([total, step], [ids, labels])
+    return Side(OURS, call, lambda: [session.run(table)], work.batch)
 
 
 def _tensorflow(
@@ -54,11 +73,11 @@ def _tensorflow(
     v1 = tf.compat.v1
 
     def gathered(table: Any, ids: Any) -> Any:
-        return tf.reduce_sum(tf.gather(table, tf.reshape(ids, [BATCH, FIELDS])), 1)
+        return tf.reduce_sum(tf.gather(table, tf.reshape(ids, [work.examples, work.fields])), 1)
 
     def distinct_first(table: Any, ids: Any) -> Any:
         distinct, positions = tf.unique(ids)
-        bags = np.repeat(np.arange(BATCH, dtype=np.int32), FIELDS)
+        bags = np.repeat(np.arange(work.examples, dtype=np.int32), work.fields)
         return tf.sparse.segment_sum(tf.gather(table, distinct), positions, bags)
 
     def side(form: str, pool: Callable[..., Any]) -> Side:
@@ -75,7 +94,12 @@ def _tensorflow(
         session = v1.Session(graph=graph, config=config)
         stack.callback(session.close)
         session.run(initializer, {initial: work.table})
-        call = session.make_callable([total, step], [ids, labels])
+        # Given feeds, `make_callable` goes through all the Python of `run`.
+        call = session._make_callable_from_options(
+            importlib.import_module("tensorflow.core.protobuf.config_pb2").CallableOptions(
+                feed=[ids.name, labels.name], fetch=[total.name], target=[step.name]
+            )
+        )
         return Side(TENSORFLOW, call, lambda: [session.run(table)], work.batch, form)
 
     yield side("gather", gathered)
@@ -88,7 +112,7 @@ def _pytorch(work: Work, loss: Callable[..., Any]) -> Side:
     torch.sparse.check_sparse_tensor_invariants.disable()
     table = torch.tensor(work.table, requires_grad=True)
     optimizer = torch.optim.Adagrad([table], RATE, initial_accumulator_value=ACCUMULATOR)
-    offsets = torch.arange(0, BATCH * FIELDS, FIELDS)
+    offsets = torch.arange(0, work.examples * work.fields, work.fields)
 
     def step(ids: Any, labels: Any) -> None:
         optimizer.zero_grad()
@@ -112,7 +136,7 @@ def _fbgemm(work: Work) -> Side:
     (table,) = bags.split_embedding_weights()
     table.copy_(torch.from_numpy(work.table))
     bags.split_optimizer_states()[0][0].fill_(ACCUMULATOR)
-    offsets = torch.arange(0, BATCH * FIELDS + 1, FIELDS)
+    offsets = torch.arange(0, work.examples * work.fields + 1, work.fields)
 
     def step(ids: Any, labels: Any) -> None:  # the backward pass updates the table
         torch.nn.functional.mse_loss(bags(ids, offsets), labels, reduction="sum").backward()
@@ -126,16 +150,19 @@ def _logistic_adagrad(work: Work) -> list[NDArray[np.float64]]:
     squares = np.full_like(weights, ACCUMULATOR)
     for number in range(CHECKED_CALLS):
         ids, labels = work.batch(number)
-        errors = 1 / (1 + np.exp(-weights[ids].reshape(BATCH, FIELDS).sum(1))) - labels.ravel()
-        gradient = np.bincount(ids, np.repeat(errors, FIELDS), len(weights))
+        errors = (
+            1 / (1 + np.exp(-weights[ids].reshape(work.examples, work.fields).sum(1)))
+            - labels.ravel()
+        )
+        gradient = np.bincount(ids, np.repeat(errors, work.fields), len(weights))
         squares += gradient**2
         weights -= RATE * gradient / np.sqrt(squares)
     return [weights.reshape(work.table.shape)]
 
 
 @contextmanager
-def _logistic_regression() -> Iterator[list[Side]]:
-    tf, work = tensorflow(), Work(np.zeros((2**22, 1), np.float32))
+def _logistic_regression(build: Callable[..., Side], exponent: float) -> Iterator[list[Side]]:
+    tf, work = tensorflow(), Work(np.zeros((4_000_000, 1), np.float32), 2048, 26, exponent)
     ours = ow.optimizers.Ftrl(RATE, initial_accumulator_value=ACCUMULATOR, l1=L1, l2=L2)
 
     def theirs() -> Any:
@@ -144,7 +171,7 @@ def _logistic_regression() -> Iterator[list[Side]]:
     pytorch = _pytorch(work, _torch().nn.functional.binary_cross_entropy_with_logits)
     with ExitStack() as stack:
         yield [
-            _opwright(work, stack, ours, ow.ops.nn.sigmoid_cross_entropy_with_logits),
+            build(work, stack, ours, ow.ops.nn.sigmoid_cross_entropy_with_logits),
             *_tensorflow(work, stack, theirs, tf.nn.sigmoid_cross_entropy_with_logits),
             replace(pytorch, expected=lambda: _logistic_adagrad(work)),
         ]
@@ -161,7 +188,7 @@ def _pooled_embedding() -> Iterator[list[Side]]:
 
     with ExitStack() as stack:
         yield [
-            _opwright(work, stack, ours, ow.ops.math.squared_difference),
+            _traced_bags(work, stack, ours, ow.ops.math.squared_difference),
             _fbgemm(work),
             *_tensorflow(work, stack, theirs, tf.math.squared_difference),
             _pytorch(work, _torch().nn.functional.mse_loss),
@@ -169,7 +196,16 @@ def _pooled_embedding() -> Iterator[list[Side]]:
 
 
 CASES = [
-    Case("Logistic regression, FTRL, 2^22", _logistic_regression, {TENSORFLOW: 10, PYTORCH: 10}),
+    Case(
+        "Logistic regression, FTRL, Zipf(1.1), traced bags",
+        partial(_logistic_regression, _traced_bags, 1.1),
+        {TENSORFLOW: 10, PYTORCH: 10},
+    ),
+    Case(
+        "Logistic regression, FTRL, Zipf(1.3), gather in a graph",
+        partial(_logistic_regression, _graph_gather, 1.3),
+        {TENSORFLOW: 10, PYTORCH: 10},
+    ),
     Case(
         "Pooled embedding, Adagrad, 2^20 x 16",
         _pooled_embedding,

@@ -98,7 +98,7 @@ GatherGrad.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("Tindices", "type", "inferred", choices=INDEX_TYPES),
         core.AttrDef("Taxis", "type", "inferred", choices=INDEX_TYPES),
     ),
-    body=core.CBody("gather_grad@5da9ab36", ("Taxis",), ("rank",), shape_only=("params_shape",)),
+    body=core.CBody("gather_grad@3d1bf33e", ("Taxis",), ("rank",), shape_only=("params_shape",)),
     gradients={"grad": _gradient_of_grad},
-    math="608f9078670b3301",
+    math="3b8c96c0ec4c1f70",
 )

@@ -103,7 +103,7 @@ Unique.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("T", "type", "inferred", choices=ANY_TYPES),
         core.AttrDef("out_idx", "type", "option", default="int32", choices=INDEX_TYPES),
     ),
-    body=core.CBody("unique@27175a7a", (), ("n",), allocates=("y",)),
+    body=core.CBody("unique@d4aff423", (), ("n",), allocates=("y",)),
     gradients={"x": "opwright.runtime.host.sparse_gradients:unique"},
-    math="69f9cbd3ba9f1be6",
+    math="c0737421ef190383",
 )

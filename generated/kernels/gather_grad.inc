@@ -20,7 +20,8 @@ static int OW_INSTANCE(ow_frame *ow_call OW_UNUSED) {
       if (*axis < -rank || *axis >= rank) FAIL("axis is out of range for rank %" PRId64, rank);
       const int64_t along = *axis < 0 ? *axis + rank : *axis, *ids;
       TRY(ow_read_ids(ow_call, "indices", indices_tensor, 0, output_shape[along], &ids));
-      return ow_sum_rows(ow_call, output_tensor, along, grad_tensor, ids, indices_size);
+      const ow_id_list targets = {ids, OW_INT64, indices_size};
+      return ow_sum_rows(ow_call, output_tensor, along, grad_tensor, targets);
   }
   return OW_BODY_OK;
 }

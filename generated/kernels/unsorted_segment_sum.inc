@@ -13,7 +13,8 @@ static int unsorted_segment_sum_body(ow_frame *ow_call OW_UNUSED) {
       const int64_t *ids;
       TRY(ow_read_ids(ow_call, "segment_ids", segment_ids_tensor, INT64_MIN, *output_shape,
                       &ids));
-      return ow_sum_rows(ow_call, output_tensor, 0, data_tensor, ids, segment_ids_size);
+      const ow_id_list targets = {ids, OW_INT64, segment_ids_size};
+      return ow_sum_rows(ow_call, output_tensor, 0, data_tensor, targets);
   }
   return OW_BODY_OK;
 }

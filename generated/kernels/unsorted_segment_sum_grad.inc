@@ -2,13 +2,15 @@
 /* Included once for each instance. */
 #ifndef OW_HAS_HELPERS
 #define OW_HAS_HELPERS
-#line 85 "sparse/segment.yaml"
+#line 86 "sparse/segment.yaml"
       #include "ow_rows.h"
 
-      OW_ROUTINE void spread(char *output, const char *grad, const int64_t *ids, int64_t count,
-                             int64_t bytes) {
-        for (int64_t i = 0; i < count; i++, output += bytes)
-          ids[i] < 0 ? memset(output, 0, bytes) : memcpy(output, grad + ids[i] * bytes, bytes);
+      OW_ROUTINE void spread(const ow_frame *frame OW_UNUSED, void *shared, int64_t begin,
+                             int64_t end) {
+        const ow_gather job = *(const ow_gather *)shared;
+        for (int64_t i = begin, bytes = job.row_bytes; i < end; i++)
+          if (job.ids[i] < 0) memset(job.output + i * bytes, 0, (size_t)bytes);
+          else ow_copy_row(job.output + i * bytes, job.tables + job.ids[i] * bytes, bytes);
       }
 #endif
 
@@ -21,10 +23,10 @@ static int OW_INSTANCE(ow_frame *ow_call OW_UNUSED) {
   int64_t segment_ids_size OW_UNUSED = OW_TENSOR(1)->size;
   T *output OW_UNUSED = OW_TENSOR(2)->data;
   {
-#line 93 "sparse/segment.yaml"
-      const int64_t *ids, bytes = ow_row_bytes(grad_tensor, 1);
-      TRY(ow_read_ids(ow_call, "segment_ids", segment_ids_tensor, INT64_MIN, *grad_shape, &ids));
-      spread((char *)output, (const char *)grad, ids, segment_ids_size, bytes);
+#line 96 "sparse/segment.yaml"
+      ow_gather job = {(char *)output, (const char *)grad, .row_bytes = ow_row_bytes(grad_tensor, 1)};
+      TRY(ow_read_ids(ow_call, "segment_ids", segment_ids_tensor, INT64_MIN, *grad_shape, &job.ids));
+      ow_call->services->parallel(ow_call, spread, &job, segment_ids_size, job.row_bytes / 4 + 4);
   }
   return OW_BODY_OK;
 }

@@ -82,7 +82,7 @@ SegmentSum.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("T", "type", "inferred", choices=NUMBER_TYPES),
         core.AttrDef("Tindices", "type", "inferred", choices=INDEX_TYPES),
     ),
-    body=core.CBody("segment_sum@8f4b199c", (), ("n",), allocates=("output",)),
+    body=core.CBody("segment_sum@de0809cc", (), ("n",), allocates=("output",)),
     gradients={"data": _gradient_of_data},
-    math="7dfdd167fd61e140",
+    math="465a28487214e837",
 )

@@ -80,7 +80,7 @@ UnsortedSegmentSumGrad.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
         core.AttrDef("Tindices", "type", "inferred", choices=INDEX_TYPES),
     ),
-    body=core.CBody("unsorted_segment_sum_grad@710e1c63", ("T",), ()),
+    body=core.CBody("unsorted_segment_sum_grad@4d16a00c", ("T",), ()),
     gradients={"grad": "opwright.runtime.host.sparse_gradients:unsorted_segment_sum_grad"},
-    math="d73aae4802abdc1d",
+    math="7b6985d28ff79f72",
 )

@@ -85,8 +85,8 @@ MergeSlices.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("T", "type", "inferred", choices=FLOAT_TYPES),
     ),
     body=core.CBody(
-        "merge_slices@a7692e79", (), ("n",), allocates=("merged_indices", "merged_values")
+        "merge_slices@236651d4", (), ("n",), allocates=("merged_indices", "merged_values")
     ),
     gradients={"values": "opwright.runtime.host.sparse_gradients:merge_slices"},
-    math="002bfff45fdd826c",
+    math="aba3b3d70ae39868",
 )

@@ -108,11 +108,11 @@
       TRY(ow_read_bags(ow_call, NULL, ids_tensor, offsets_tensor,
                        weight_count ? weights_tensor : NULL, mode, include_last_offset, &bags));
       TRY(ow_number_keys(ow_call, bags.ids, n, &found));
-      const ow_rows_shape shape = ow_shape_of_rows(found.distinct, grad_tensor, 1);
-      ALLOCATE(indices, found.distinct);
+      const ow_rows_shape shape = ow_shape_of_rows(found.keys.count, grad_tensor, 1);
+      ALLOCATE(indices, found.keys.count);
       ALLOCATE_SHAPE(values, shape.rank, shape.sizes);
       ow_write_ids(indices_tensor, found.keys);
-      return ow_unpool(ow_call, values_tensor, grad_tensor, &bags, found.numbers);
+      return ow_unpool(ow_call, values_tensor, grad_tensor, &bags, &found);
   examples:
     - inputs: {grad: [[1, 2], [3, 4]], ids: [7, 2, 7], offsets: [0, 2], weights: [1, 1, 2]}
       outputs: {indices: [7, 2], values: [[7, 10], [1, 2]]}

@@ -16,17 +16,19 @@ outputs:
     shape: opwright.runtime.host.sparse:merge_slices_shape
     doc: The sum of the rows of each.
 c:
-  helpers: '#include "ow_rows.h"'
+  helpers: |
+    #include "ow_numbering.h"
+    #include "ow_rows.h"
   main: |
     const int64_t *ids;
     ow_numbering found;
     TRY(ow_widen_ids(ow_call, indices_tensor, &ids));
     TRY(ow_number_keys(ow_call, ids, n, &found));
-    const ow_rows_shape shape = ow_shape_of_rows(found.distinct, values_tensor, 1);
-    ALLOCATE(merged_indices, found.distinct);
+    const ow_rows_shape shape = ow_shape_of_rows(found.keys.count, values_tensor, 1);
+    ALLOCATE(merged_indices, found.keys.count);
     ALLOCATE_SHAPE(merged_values, shape.rank, shape.sizes);
     ow_write_ids(merged_indices_tensor, found.keys);
-    return ow_sum_rows(ow_call, merged_values_tensor, 0, values_tensor, found.numbers, n);
+    return ow_sum_rows(ow_call, merged_values_tensor, 0, values_tensor, found.numbers);
 gradient: {values: "opwright.runtime.host.sparse_gradients:merge_slices"}
 examples:
   - inputs: {indices: [7, 2, 7], values: [[1, 2], [3, 4], [5, 6]]}

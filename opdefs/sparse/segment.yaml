@@ -32,7 +32,7 @@
       TRY(read_sorted(ow_call, segment_ids_tensor, &ids));
       const ow_rows_shape shape = ow_shape_of_rows(n ? ids[n - 1] + 1 : 0, data_tensor, 1);
       ALLOCATE_SHAPE(output, shape.rank, shape.sizes);
-      return ow_sum_rows(ow_call, output_tensor, 0, data_tensor, ids, n);
+      return ow_sum_rows(ow_call, output_tensor, 0, data_tensor, (ow_id_list){ids, OW_INT64, n});
   gradient: {data: "UnsortedSegmentSumGrad(grad_output, segment_ids)"}
   examples:
     - inputs: {data: [[1, 2], [3, 4], [5, 6]], segment_ids: [0, 0, 2]}
@@ -61,7 +61,8 @@
       const int64_t *ids;
       TRY(ow_read_ids(ow_call, "segment_ids", segment_ids_tensor, INT64_MIN, *output_shape,
                       &ids));
-      return ow_sum_rows(ow_call, output_tensor, 0, data_tensor, ids, segment_ids_size);
+      const ow_id_list targets = {ids, OW_INT64, segment_ids_size};
+      return ow_sum_rows(ow_call, output_tensor, 0, data_tensor, targets);
   gradient: {data: "UnsortedSegmentSumGrad(grad_output, segment_ids)"}
   examples:
     - inputs: {data: [[1, 2], [3, 4], [5, 6], [7, 8]], segment_ids: [2, 0, 2, -1], num_segments: 3}
@@ -84,15 +85,17 @@
     helpers: |
       #include "ow_rows.h"
 
-      OW_ROUTINE void spread(char *output, const char *grad, const int64_t *ids, int64_t count,
-                             int64_t bytes) {
-        for (int64_t i = 0; i < count; i++, output += bytes)
-          ids[i] < 0 ? memset(output, 0, bytes) : memcpy(output, grad + ids[i] * bytes, bytes);
+      OW_ROUTINE void spread(const ow_frame *frame OW_UNUSED, void *shared, int64_t begin,
+                             int64_t end) {
+        const ow_gather job = *(const ow_gather *)shared;
+        for (int64_t i = begin, bytes = job.row_bytes; i < end; i++)
+          if (job.ids[i] < 0) memset(job.output + i * bytes, 0, (size_t)bytes);
+          else ow_copy_row(job.output + i * bytes, job.tables + job.ids[i] * bytes, bytes);
       }
     main: |
-      const int64_t *ids, bytes = ow_row_bytes(grad_tensor, 1);
-      TRY(ow_read_ids(ow_call, "segment_ids", segment_ids_tensor, INT64_MIN, *grad_shape, &ids));
-      spread((char *)output, (const char *)grad, ids, segment_ids_size, bytes);
+      ow_gather job = {(char *)output, (const char *)grad, .row_bytes = ow_row_bytes(grad_tensor, 1)};
+      TRY(ow_read_ids(ow_call, "segment_ids", segment_ids_tensor, INT64_MIN, *grad_shape, &job.ids));
+      ow_call->services->parallel(ow_call, spread, &job, segment_ids_size, job.row_bytes / 4 + 4);
   gradient: {grad: "opwright.runtime.host.sparse_gradients:unsorted_segment_sum_grad"}
   examples:
     - inputs: {grad: [[1, 2], [3, 4]], segment_ids: [1, -1, 0]}

@@ -13,6 +13,7 @@
     idx: {type: "out_idx[n]", doc: Where each element of `x` is in `y`.}
   c:
     helpers: |
+      #include "ow_numbering.h"
       #include "ow_rows.h"
 
       OW_INLINE uint64_t bits_at(const void *data, int64_t bytes, int64_t i) {
@@ -27,7 +28,7 @@
                                               [OW_FLOAT32] = 0x7f800000,
                                               [OW_FLOAT64] = 0x7ff0000000000000};
         if (x->dtype == OW_INT32 || x->dtype == OW_INT64) return ow_widen_ids(ow_call, x, result);
-        const int64_t bytes = ow_element_bytes(x->dtype);
+        const int64_t bytes = ow_itemsize(x->dtype);
         const uint64_t infinity = infinities[x->dtype], sign = (uint64_t)1 << (8 * bytes - 1);
         SCRATCH(int64_t, keys, x->size);
         for (int64_t i = 0; i < x->size; i++) {
@@ -42,10 +43,15 @@
       }
 
       OW_ROUTINE int copy_firsts(ow_frame *ow_call, const ow_tensor *y, const ow_tensor *x,
-                                 const int64_t *numbers) {
+                                 const ow_numbering *found) {
+        if (x->dtype == OW_INT32 || x->dtype == OW_INT64) {
+          ow_write_ids(y, found->keys);
+          return OW_BODY_OK;
+        }
+        const int32_t *numbers = found->numbers.data;
         SCRATCH(int64_t, firsts, y->size);
         for (int64_t i = x->size - 1; i >= 0; i--) firsts[numbers[i]] = i;
-        ow_gather job = {y->data, x->data, firsts, y->size, x->size, ow_element_bytes(x->dtype)};
+        ow_gather job = {y->data, x->data, firsts, y->size, x->size, ow_itemsize(x->dtype)};
         ow_gather_range(ow_call, &job, 0, y->size);
         return OW_BODY_OK;
       }
@@ -54,9 +60,9 @@
       ow_numbering found;
       TRY(read_keys(ow_call, x_tensor, &keys));
       TRY(ow_number_keys(ow_call, keys, n, &found));
-      ALLOCATE(y, found.distinct);
+      ALLOCATE(y, found.keys.count);
       ow_write_ids(idx_tensor, found.numbers);
-      return copy_firsts(ow_call, y_tensor, x_tensor, found.numbers);
+      return copy_firsts(ow_call, y_tensor, x_tensor, &found);
   gradient: {x: "opwright.runtime.host.sparse_gradients:unique"}
   examples:
     - {inputs: {x: [7, 3, 7, 9, 3]}, outputs: {y: [7, 3, 9], idx: [0, 1, 0, 2, 1]}}

@@ -2,20 +2,20 @@
  * ids and applies those in it, so repeats of an id apply in order, with no lock. */
 #include <string.h>
 
-#include "walk.h"
+#include "sparse_join.h"
 
-#define BATCH 512
+#define LOOKAHEAD OW_MOST_JOINED
+#define BATCH (512 + LOOKAHEAD)
 #define GROUP 16 /* ids between two bursts of prefetches */
 #define PREFETCH_DISTANCE 8
 #define PREFETCH_BYTES 256
-#define FIBONACCI 0x9e3779b9u
 
-_Static_assert(GROUP <= OW_LOOKAHEAD, "a burst reads one group ahead");
+_Static_assert(GROUP <= LOOKAHEAD && OW_LOOKAHEAD <= LOOKAHEAD, "bursts and loops read ahead");
 
 /* The ids of one part that have been found and not yet applied. */
 typedef struct {
   int64_t scanned, count;
-  int64_t ids[BATCH + OW_LOOKAHEAD], positions[BATCH + OW_LOOKAHEAD];
+  int64_t ids[BATCH + LOOKAHEAD], positions[BATCH + LOOKAHEAD];
 } batch;
 
 /* A row is in the part if the hash of its cache line is within [first, first + span]. So parts
@@ -59,7 +59,7 @@ static void fill(batch *found, const ow_pass *pass, part mine) {
     found->ids[count] = id;
     found->positions[count] = position;
     /* The range is checked again because another thread may be writing to the ids. */
-    count += ((uint32_t)line * FIBONACCI - mine.first <= mine.span) & ((uint64_t)id < row_count);
+    count += ((uint32_t)line * OW_FIBONACCI - mine.first <= mine.span) & ((uint64_t)id < row_count);
   }
   found->count = count;
   found->scanned = position;
@@ -124,18 +124,32 @@ static void apply_in_place(ow_walker *walker, const batch *found, int64_t begin,
   ow_visit_block(walker);
 }
 
-static void apply(ow_walker *walker, const batch *found, int64_t count) {
+static void apply_row_by_row(ow_walker *walker, const batch *found, int64_t first, int64_t last) {
   const ow_walk *walk = walker->pass->walk;
   const bool in_place = walk->tile_count == 1 && walk->tile_rows == 1 && !walk->is_staged;
   if (in_place && walk->tile_n == 1) { /* that loop is tight enough by itself */
-    apply_in_place(walker, found, 0, count);
+    apply_in_place(walker, found, first, last);
     return;
   }
-  for (int64_t begin = 0; begin < count; begin += GROUP) {
-    const int64_t end = ow_smaller(begin + GROUP, count);
+  for (int64_t begin = first; begin < last; begin += GROUP) {
+    const int64_t end = ow_smaller(begin + GROUP, last);
     prefetch_row_starts(walker->pass, found, end);
     (in_place ? apply_in_place : apply_through_walker)(walker, found, begin, end);
   }
+}
+
+static void apply(ow_walker *walker, batch *found, int64_t count) {
+  const int64_t most = ow_rows_per_join(walker->pass->walk);
+  int64_t begin = 0;
+  for (bool is_worthwhile = most > 0; is_worthwhile && begin < count;) {
+    const int64_t rows = ow_smaller(most, count - begin);
+    const int64_t left =
+        ow_update_joined(walker, found->ids + begin, found->positions + begin, rows);
+    if (left) apply_row_by_row(walker, found, begin, begin + left);
+    begin += rows;
+    is_worthwhile = left * 8 <= rows || walker->pass->walk->is_staged; /* unless ids repeat often */
+  }
+  if (begin < count) apply_row_by_row(walker, found, begin, count);
 }
 
 static void apply_part(ow_walker *walker, part mine) {
@@ -143,14 +157,14 @@ static void apply_part(ow_walker *walker, part mine) {
   found.scanned = found.count = 0;
   /* The end of a full batch is only prefetched from, and starts the next one. */
   for (fill(&found, walker->pass, mine); found.count == BATCH; fill(&found, walker->pass, mine)) {
-    const int64_t applied = BATCH - OW_LOOKAHEAD;
+    const int64_t applied = BATCH - LOOKAHEAD;
     apply(walker, &found, applied);
-    memcpy(found.ids, found.ids + applied, OW_LOOKAHEAD * sizeof *found.ids);
-    memcpy(found.positions, found.positions + applied, OW_LOOKAHEAD * sizeof *found.positions);
-    found.count = OW_LOOKAHEAD;
+    memcpy(found.ids, found.ids + applied, LOOKAHEAD * sizeof *found.ids);
+    memcpy(found.positions, found.positions + applied, LOOKAHEAD * sizeof *found.positions);
+    found.count = LOOKAHEAD;
   }
   if (found.count == 0) return;
-  for (int64_t i = found.count; i < found.count + OW_LOOKAHEAD; i++) {
+  for (int64_t i = found.count; i < found.count + LOOKAHEAD; i++) {
     found.ids[i] = found.ids[found.count - 1];
     found.positions[i] = found.positions[found.count - 1];
   }

@@ -120,6 +120,32 @@ def test_unique_on_strided_ids(stride):
     assert_array_equal(result.idx.numpy(), np.tile(np.arange(100_000), 2))
 
 
+@pytest.mark.parametrize("count", [8191, 8192, 32_768, 70_001])
+@pytest.mark.parametrize("repeating", [0.15, 1])  # the share of the ids that are skewed
+def test_skewed_ids_are_numbered_in_order(rng, threads, count, repeating):
+    ids = np.where(np.arange(count) < repeating * count, rng.zipf(1.3, count), np.arange(count))
+    values = rng.random(count, np.float32)
+    distinct, positions = first_seen(ids)
+    assert tf.unique(ids).idx.numpy().tolist() == positions
+    merged = tf.sparse.merge_slices(ids, values)
+    assert merged.merged_indices.numpy().tolist() == distinct
+    assert_array_equal(merged.merged_values.numpy(), summed(values, positions, len(distinct)))
+
+
+@pytest.mark.parametrize("position", [0, 30_000, 59_999])
+def test_any_thread_finds_a_bad_id(threads, position):
+    ids = np.zeros(60_000, np.int64)
+    ids[position:] = 3
+    with pytest.raises(ow.InvalidArgumentError, match=rf"ids\[{position}\] is 3"):
+        tf.nn.embedding_bag(ROWS, ids, [0])
+
+
+def test_a_large_segment_gradient_is_shared_between_threads(rng, threads):
+    grad, ids = rng.random((9, 16), np.float32), rng.integers(-1, 9, 9001)
+    expected = grad[ids] * (ids >= 0)[:, None]
+    assert_array_equal(tf.math.unsorted_segment_sum_grad(grad, ids).numpy(), expected)
+
+
 def test_equal_elements_share_the_gradient_of_unique():
     found = gradient(lambda x: tf.unique(x).y, np.array([5.0, 7, 5]), np.array([4.0, 3]))
     assert found.numpy().tolist() == [2, 3, 2]

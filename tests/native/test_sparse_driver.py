@@ -32,7 +32,7 @@ def test_repeats_apply_in_order(isa, threads, row_shape, index):
     np.testing.assert_array_equal(table, expected)
 
 
-@pytest.mark.parametrize("count", [0, 1, 31, 32, 33, 479, 480, 481, 511, 512, 513, 992, 993])
+@pytest.mark.parametrize("count", [0, 1, 63, 64, 65, 511, 512, 513, 575, 576, 577, 1088, 1089])
 def test_counts_around_a_batch(count):
     table = np.zeros(7, np.int64)
     ids = np.arange(count) % 7
@@ -61,16 +61,23 @@ def test_unaligned_ids():
     assert table.tolist() == [1, 0, 2]
 
 
-def test_sparse_ftrl_equals_dense_ftrl_row_by_row(threads):
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
+@pytest.mark.parametrize("row_count", [50, 3000])  # ids repeat often, or now and then
+def test_sparse_ftrl_equals_dense_ftrl_row_by_row(isa, threads, row_count, dtype):
     rng = np.random.default_rng(0)
-    ids = rng.integers(0, 50, 3000)
-    grad = rng.normal(size=(len(ids), 9)).astype(np.float32)
-    sparse = rng.uniform(0.1, 1, (3, 50, 9)).astype(np.float32)
-    dense = sparse.copy()
-    ops.train.sparse_apply_ftrl_v1(*sparse, grad, ids, 0.1, 0.01, 0.02, -0.5)
-    for row, gradient in zip(ids, grad, strict=True):
-        ops.train.apply_ftrl_v1(*dense[:, row], gradient, 0.1, 0.01, 0.02, -0.5)
-    np.testing.assert_array_equal(sparse, dense)
+    for width, count in [(1, 3000), (1, 1), (2, 65), (3, 577), (4, 1089), (8, 64), (15, 3000)]:
+        ids = rng.integers(0, row_count, count)
+        grad = rng.normal(size=(count, width)).astype(dtype)
+        dense = rng.uniform(0.1, 1, (3, row_count, width)).astype(dtype)
+        sparse = np.stack(dense, 1).swapaxes(0, 1)  # each row lies beside its slots
+        ops.train.sparse_apply_ftrl_v1(*sparse, grad, ids, 0.1, 0.01, 0.02, -0.5)
+        while len(ids):
+            rows, firsts = np.unique(ids, return_index=True)
+            state = dense[:, rows]
+            ops.train.apply_ftrl_v1(*state, grad[firsts], 0.1, 0.01, 0.02, -0.5)
+            dense[:, rows] = state
+            ids, grad = np.delete(ids, firsts), np.delete(grad, firsts, 0)
+        np.testing.assert_array_equal(sparse, dense)
 
 
 @pytest.mark.parametrize(

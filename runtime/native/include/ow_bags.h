@@ -2,6 +2,7 @@
 #ifndef OW_BAGS_H
 #define OW_BAGS_H
 
+#include "ow_numbering.h"
 #include "ow_rows.h"
 
 #define OW_WIDEST_BLOCK 64 /* columns whose sums stay in registers over a bag */
@@ -68,6 +69,7 @@ typedef struct {
   char *sums;
   const char *table, *grad;
   int64_t width;
+  const int32_t *numbers; /* for the table's gradient: the row of `sums` for each id */
 } ow_bag_job;
 
 OW_INLINE void ow_run_on_bags(ow_frame *ow_call, ow_range range, ow_bag_job *job) {
@@ -80,15 +82,14 @@ OW_INLINE void ow_run_on_bags(ow_frame *ow_call, ow_range range, ow_bag_job *job
 /* Columns `first` onwards of one bag: 1 of them, or a constant multiple of 8. */
 OW_INLINE void ow_pool_floats(const ow_bag_job *job, int64_t b, int64_t first, int columns) {
   const int64_t *ids = job->bags.ids, end = job->bags.starts[b + 1];
-  const int64_t last = job->bags.id_count - 1, width = columns == 1 ? 1 : job->width;
+  const int64_t width = columns == 1 ? 1 : job->width;
   const float *table = (const float *)job->table + first, *weights = job->bags.weights;
   const int vectors = columns / OW_FLOATS_PER_VECTOR;
   ow_floats sums[OW_WIDEST_BLOCK / OW_FLOATS_PER_VECTOR] = {0};
   float single = 0;
-  /* A narrow row takes so little time that the usual distance would not cover a miss. */
-  const int ahead = columns <= 16 ? 4 * OW_IDS_AHEAD : OW_IDS_AHEAD;
+  const int64_t ahead = ow_min_i64(ow_ids_ahead(columns * 4), job->bags.id_count - end);
   for (int64_t i = job->bags.starts[b]; i < end; i++) {
-    ow_prefetch_row(table + ids[ow_min_i64(i + ahead, last)] * width, columns * 4);
+    ow_prefetch_row(table + ids[i + ahead] * width, columns * 4);
     const float *row = table + ids[i] * width, weight = weights ? weights[i] : 1;
     if (columns == 1) single += weight * *row;
     for (int j = 0; j < vectors; j++) sums[j] += weight * ((const ow_floats *)row)[j];
@@ -142,14 +143,14 @@ OW_ROUTINE void ow_pool_range(const ow_frame *frame OW_UNUSED, void *shared, int
 
 OW_ROUTINE int ow_pool(ow_frame *ow_call, const ow_tensor *output, const ow_tensor *table,
                        const ow_bags *bags) {
-  ow_bag_job job = {*bags, NULL, table->data, NULL, ow_product(table->shape, 1, table->rank)};
+  ow_bag_job job = {*bags, .table = table->data, .width = ow_product(table->shape, 1, table->rank)};
   TRY(ow_open_sums(ow_call, output, &job.sums));
   ow_run_on_bags(ow_call, ow_pool_range, &job);
   ow_close_sums(output, job.sums);
   return OW_BODY_OK;
 }
 
-/* ---- The table's gradient: the bags' ids have been replaced by their numbers ---- */
+/* ---- The table's gradient ---- */
 
 OW_INLINE void ow_unpool_floats(ow_bag_job job, int64_t first, int64_t columns, int64_t width) {
   float *sums = (float *)job.sums + first;
@@ -158,7 +159,7 @@ OW_INLINE void ow_unpool_floats(ow_bag_job job, int64_t first, int64_t columns, 
     const float *grad = (const float *)job.grad + b * width + first;
     const float share = 1 / (float)ow_divisor(&job.bags, b);
     for (int64_t i = job.bags.starts[b], end = job.bags.starts[b + 1]; i < end; i++)
-      ow_add_floats(sums + job.bags.ids[i] * width, grad, weights ? weights[i] * share : share,
+      ow_add_floats(sums + job.numbers[i] * width, grad, weights ? weights[i] * share : share,
                     columns);
   }
 }
@@ -181,16 +182,16 @@ OW_ROUTINE void ow_unpool_range(const ow_frame *frame OW_UNUSED, void *shared, i
     for (int64_t b = 0; b < bags->count; b++) {
       const double share = 1 / (double)ow_divisor(bags, b);
       for (int64_t i = bags->starts[b]; i < bags->starts[b + 1]; i++)
-        add(job->sums + (bags->ids[i] * width + first) * computed,
+        add(job->sums + (job->numbers[i] * width + first) * computed,
             job->grad + (b * width + first) * stored, ow_weight(bags, i) * share, columns);
     }
   }
 }
 
 OW_ROUTINE int ow_unpool(ow_frame *ow_call, const ow_tensor *values, const ow_tensor *grad,
-                         const ow_bags *bags, const int64_t *numbers) {
-  ow_bag_job job = {*bags, NULL, NULL, grad->data, ow_product(grad->shape, 1, grad->rank)};
-  job.bags.ids = numbers;
+                         const ow_bags *bags, const ow_numbering *found) {
+  const int64_t width = ow_product(grad->shape, 1, grad->rank);
+  ow_bag_job job = {*bags, .grad = grad->data, .width = width, .numbers = found->numbers.data};
   TRY(ow_open_sums(ow_call, values, &job.sums));
   memset(job.sums, 0, (size_t)(values->size * ow_sum_bytes(values->dtype)));
   const int64_t parts = ow_part_count(job.width);
@@ -237,7 +238,8 @@ OW_ROUTINE int ow_bag_dots(ow_frame *ow_call, const ow_tensor *output, const ow_
                                     [OW_BFLOAT16] = ow_dots_bfloat16,
                                     [OW_FLOAT32] = ow_dots_float32,
                                     [OW_FLOAT64] = ow_dots_float64};
-  ow_bag_job job = {*bags, NULL, table->data, grad->data, ow_product(table->shape, 1, table->rank)};
+  const int64_t width = ow_product(table->shape, 1, table->rank);
+  ow_bag_job job = {*bags, .table = table->data, .grad = grad->data, .width = width};
   TRY(ow_open_sums(ow_call, output, &job.sums));
   ow_run_on_bags(ow_call, ranges[output->dtype], &job);
   ow_close_sums(output, job.sums);

@@ -1,4 +1,4 @@
-/* Ids for `c` bodies: widened and checked once, and numbered in the order they are first seen. */
+/* Ids for `c` bodies, widened and checked once. */
 #ifndef OW_IDS_H
 #define OW_IDS_H
 
@@ -25,14 +25,30 @@ OW_ROUTINE int ow_widen_ids(ow_frame *ow_call, const ow_tensor *tensor, const in
   return OW_BODY_OK;
 }
 
-/* The same, given that each lies in [lowest, limit). */
+typedef struct {
+  const int64_t *ids;
+  int64_t lowest, limit;
+  bool has_strays;
+} ow_id_check;
+
+OW_ROUTINE void ow_check_id_range(const ow_frame *frame OW_UNUSED, void *shared, int64_t begin,
+                                  int64_t end) {
+  ow_id_check *check = shared;
+  const int64_t *ids = check->ids, lowest = check->lowest, limit = check->limit;
+  int64_t strays = 0;
+  for (int64_t i = begin; i < end; i++) strays += (ids[i] < lowest) | (ids[i] >= limit);
+  if (strays) __atomic_store_n(&check->has_strays, true, __ATOMIC_RELAXED);
+}
+
+/* Widens ids, given that each lies in [lowest, limit). The check brings each thread's share of them
+ * into its own cache. */
 OW_ROUTINE int ow_read_ids(ow_frame *ow_call, const char *name, const ow_tensor *tensor,
                            int64_t lowest, int64_t limit, const int64_t **result) {
   TRY(ow_widen_ids(ow_call, tensor, result));
   const int64_t *ids = *result;
-  int64_t strays = 0;
-  for (int64_t i = 0; i < tensor->size; i++) strays += (ids[i] < lowest) | (ids[i] >= limit);
-  if (!strays) return OW_BODY_OK;
+  ow_id_check check = {ids, lowest, limit, false};
+  ow_call->services->parallel(ow_call, ow_check_id_range, &check, tensor->size, 6);
+  if (!check.has_strays) return OW_BODY_OK;
   int64_t i = 0;
   while (i < tensor->size - 1 && ids[i] >= lowest && ids[i] < limit) i++;
   FAIL("%s%s[%" PRId64 "] is %" PRId64 ", which is not in [0, %" PRId64 ")", name,
@@ -47,12 +63,6 @@ OW_ROUTINE int ow_read_listed_ids(ow_frame *ow_call, const char *name, const ow_
   return ow_read_ids(ow_call, label, &list[position], 0, limit, result);
 }
 
-typedef struct {
-  int64_t distinct;
-  const int64_t *numbers; /* of each key: how many distinct keys precede its first appearance */
-  const int64_t *keys;    /* the distinct ones, by number */
-} ow_numbering;
-
 /* The first output of SplitMix64 from the state `z`. Saved hashes depend on it. */
 OW_INLINE uint64_t ow_split_mix(uint64_t z) {
   z += 0x9e3779b97f4a7c15u;
@@ -61,63 +71,26 @@ OW_INLINE uint64_t ow_split_mix(uint64_t z) {
   return z ^ z >> 31;
 }
 
-OW_INLINE int ow_table_bits(int64_t count) { return 64 - __builtin_clzll((uint64_t)count | 1); }
+typedef struct {
+  const void *data;
+  ow_dtype dtype; /* int32 or int64 */
+  int64_t count;
+} ow_id_list;
 
-/* One round of finding where each key first appears, for the positions in `pending`, or all if it
- * is NULL. Each slot of the table goes to the earliest position that hashes there. Those whose key
- * lost its slot are listed in `losers`, which may be `pending`, and counted. */
-OW_INLINE int64_t ow_find_firsts(const int64_t *keys, const uint32_t *pending, int64_t count,
-                                 uint64_t round, uint32_t *table, int64_t *firsts,
-                                 uint32_t *losers) {
-  const uint64_t multiplier = ow_split_mix(round) | 1;
-  const int shift = 64 - ow_table_bits(count);
-  for (int64_t k = count - 1; k >= 0; k--) {
-    const int64_t i = pending ? pending[k] : k;
-    table[(uint64_t)keys[i] * multiplier >> shift] = (uint32_t)i;
-  }
-  int64_t lost = 0;
-  for (int64_t k = 0; k < count; k++) {
-    const int64_t i = pending ? pending[k] : k, key = keys[i];
-    const int64_t first = table[(uint64_t)key * multiplier >> shift];
-    firsts[i] = first;
-    losers[lost] = (uint32_t)i;
-    lost += keys[first] != key;
-  }
-  return lost;
-}
-
-/* Probing would mispredict a branch at each collision. Instead, keys that collide try again with a
- * new hash. A round settles most of them, and a stride that defeats one hash costs only a round. */
-OW_ROUTINE int ow_number_keys(ow_frame *ow_call, const int64_t *keys, int64_t count,
-                              ow_numbering *result) {
-  if (count > INT32_MAX) FAIL("there are %" PRId64 " ids, but the limit is %d", count, INT32_MAX);
-  SCRATCH(uint32_t, table, (int64_t)1 << ow_table_bits(count));
-  SCRATCH(uint32_t, losers, count);
-  SCRATCH(int64_t, numbers, count);
-  SCRATCH(int64_t, distinct_keys, count);
-  int64_t lost = ow_find_firsts(keys, NULL, count, 0, table, numbers, losers);
-  for (uint64_t round = 1; lost; round++)
-    lost = ow_find_firsts(keys, losers, lost, round, table, numbers, losers);
-
-  int64_t distinct = 0;
-  for (int64_t i = 0; i < count; i++) {
-    const int64_t first = numbers[i];
-    distinct_keys[distinct] = keys[i];
-    numbers[i] = distinct;
-    numbers[i] = numbers[first];
-    distinct += first == i;
-  }
-  *result = (ow_numbering){distinct, numbers, distinct_keys};
-  return OW_BODY_OK;
+OW_INLINE int64_t ow_listed_id(ow_id_list ids, int64_t i) {
+  return ids.dtype == OW_INT32 ? ((const int32_t *)ids.data)[i] : ((const int64_t *)ids.data)[i];
 }
 
 /* Fills an int32 or int64 tensor. */
-OW_ROUTINE void ow_write_ids(const ow_tensor *tensor, const int64_t *ids) {
+OW_ROUTINE void ow_write_ids(const ow_tensor *tensor, ow_id_list ids) {
   int32_t *narrow = tensor->data;
-  if (tensor->dtype == OW_INT64)
-    memcpy(tensor->data, ids, (size_t)tensor->size * sizeof *ids);
+  int64_t *wide = tensor->data;
+  if (tensor->dtype == ids.dtype)
+    memcpy(tensor->data, ids.data, (size_t)(ids.count * ow_itemsize(ids.dtype)));
+  else if (tensor->dtype == OW_INT64)
+    for (int64_t i = 0; i < ids.count; i++) wide[i] = ((const int32_t *)ids.data)[i];
   else
-    for (int64_t i = 0; i < tensor->size; i++) narrow[i] = (int32_t)ids[i];
+    for (int64_t i = 0; i < ids.count; i++) narrow[i] = (int32_t)((const int64_t *)ids.data)[i];
 }
 
 #endif

@@ -16,9 +16,6 @@
 typedef float ow_floats
     __attribute__((vector_size(OW_FLOATS_PER_VECTOR * 4), aligned(4), may_alias));
 
-/* Unique's body spells it so, and exported graphs hold the digest of that text. */
-#define ow_element_bytes ow_itemsize
-
 /* The shape of `count` rows, each shaped as `like` is from `axis` on. */
 typedef struct {
   int64_t rank, sizes[OW_MAX_RANK + 1];
@@ -41,6 +38,9 @@ OW_INLINE void ow_copy_row(void *to, const void *from, int64_t bytes) {
   else memcpy(to, from, (size_t)bytes);
 }
 
+/* A narrow row takes so little time that the usual distance would not cover a miss. */
+OW_INLINE int64_t ow_ids_ahead(int64_t bytes) { return OW_IDS_AHEAD * (bytes <= 64 ? 4 : 1); }
+
 /* ---- Gathering ---- */
 
 /* From each of several tables of `rows` rows, the rows that `ids` lists. */
@@ -51,12 +51,16 @@ typedef struct {
   int64_t count, rows, row_bytes;
 } ow_gather;
 
+/* There are `listed` ids, which may be more than `count`. */
 OW_INLINE void ow_copy_rows(char *output, const char *table, const int64_t *ids, int64_t count,
-                            int64_t bytes) {
-  for (int64_t i = 0; i < count; i++) {
-    if (i + OW_IDS_AHEAD < count) ow_prefetch_row(table + ids[i + OW_IDS_AHEAD] * bytes, bytes);
+                            int64_t listed, int64_t bytes) {
+  const int64_t ahead = ow_ids_ahead(bytes), prefetching = ow_min_i64(count, listed - ahead);
+  int64_t i = 0;
+  for (; i < prefetching; i++) {
+    ow_prefetch_row(table + ids[i + ahead] * bytes, bytes);
     memcpy(output + i * bytes, table + ids[i] * bytes, (size_t)bytes);
   }
+  for (; i < count; i++) memcpy(output + i * bytes, table + ids[i] * bytes, (size_t)bytes);
 }
 
 OW_ROUTINE void ow_gather_range(const ow_frame *frame OW_UNUSED, void *shared, int64_t begin,
@@ -66,15 +70,16 @@ OW_ROUTINE void ow_gather_range(const ow_frame *frame OW_UNUSED, void *shared, i
     const int64_t first = begin % job.count, *ids = job.ids + first;
     const char *table = job.tables + begin / job.count * job.rows * job.row_bytes;
     char *output = job.output + begin * job.row_bytes;
-    count = ow_min_i64(end - begin, job.count - first);
+    const int64_t listed = job.count - first;
+    count = ow_min_i64(end - begin, listed);
     switch (job.row_bytes) {
-      case 2: ow_copy_rows(output, table, ids, count, 2); break;
-      case 4: ow_copy_rows(output, table, ids, count, 4); break;
-      case 8: ow_copy_rows(output, table, ids, count, 8); break;
-      case 32: ow_copy_rows(output, table, ids, count, 32); break;
-      case 64: ow_copy_rows(output, table, ids, count, 64); break;
-      case 128: ow_copy_rows(output, table, ids, count, 128); break;
-      default: ow_copy_rows(output, table, ids, count, job.row_bytes);
+      case 2: ow_copy_rows(output, table, ids, count, listed, 2); break;
+      case 4: ow_copy_rows(output, table, ids, count, listed, 4); break;
+      case 8: ow_copy_rows(output, table, ids, count, listed, 8); break;
+      case 32: ow_copy_rows(output, table, ids, count, listed, 32); break;
+      case 64: ow_copy_rows(output, table, ids, count, listed, 64); break;
+      case 128: ow_copy_rows(output, table, ids, count, listed, 128); break;
+      default: ow_copy_rows(output, table, ids, count, listed, job.row_bytes);
     }
   }
 }
@@ -158,8 +163,8 @@ OW_ROUTINE void ow_close_sums(const ow_tensor *output, const void *sums) {
 typedef struct {
   char *sums;
   const char *rows;
-  const int64_t *targets;
-  int64_t count, width;
+  ow_id_list targets;
+  int64_t width;
   ow_dtype dtype;
 } ow_scatter;
 
@@ -173,9 +178,10 @@ OW_INLINE void ow_add_floats(float *sum, const float *row, float scale, int64_t 
 OW_INLINE void ow_scatter_floats(ow_scatter job, int64_t first, int64_t columns, int64_t width) {
   float *sums = (float *)job.sums + first;
   const float *rows = (const float *)job.rows + first;
-  for (int64_t i = 0; i < job.count; i++)
-    if (job.targets[i] >= 0)
-      ow_add_floats(sums + job.targets[i] * width, rows + i * width, 1, columns);
+  for (int64_t i = 0; i < job.targets.count; i++) {
+    const int64_t target = ow_listed_id(job.targets, i);
+    if (target >= 0) ow_add_floats(sums + target * width, rows + i * width, 1, columns);
+  }
 }
 
 /* The last part also takes the columns that are left over. */
@@ -201,24 +207,27 @@ OW_ROUTINE void ow_scatter_range(const ow_frame *frame OW_UNUSED, void *shared, 
   } else {
     const ow_row_adder add = ow_adder(job.dtype);
     const int64_t stored = ow_itemsize(job.dtype), computed = ow_sum_bytes(job.dtype);
-    for (int64_t i = 0; i < job.count; i++)
-      if (job.targets[i] >= 0)
-        add(job.sums + (job.targets[i] * width + first) * computed,
-            job.rows + (i * width + first) * stored, 1, columns);
+    for (int64_t i = 0; i < job.targets.count; i++) {
+      const int64_t target = ow_listed_id(job.targets, i);
+      if (target >= 0)
+        add(job.sums + (target * width + first) * computed, job.rows + (i * width + first) * stored,
+            1, columns);
+    }
   }
 }
 
 /* The reverse of a gather: along `axis` of `output`, each row is the sum, in order, of the rows of
  * `data` that target it. */
 OW_ROUTINE int ow_sum_rows(ow_frame *ow_call, const ow_tensor *output, int64_t axis,
-                           const ow_tensor *data, const int64_t *targets, int64_t count) {
+                           const ow_tensor *data, ow_id_list targets) {
   if (!output->size) return OW_BODY_OK;
   const int64_t width = ow_product(output->shape, axis + 1, output->rank);
-  const int64_t parts = ow_part_count(width), computed = ow_sum_bytes(data->dtype);
+  const int64_t count = targets.count, parts = ow_part_count(width);
+  const int64_t computed = ow_sum_bytes(data->dtype);
   char *sums;
   TRY(ow_open_sums(ow_call, output, &sums));
   memset(sums, 0, (size_t)(output->size * computed));
-  ow_scatter job = {sums, data->data, targets, count, width, data->dtype};
+  ow_scatter job = {sums, data->data, targets, width, data->dtype};
   for (int64_t tables = ow_product(output->shape, 0, axis); tables > 0; tables--) {
     ow_call->services->parallel(ow_call, ow_scatter_range, &job, parts, count * (width / parts));
     job.sums += output->shape[axis] * width * computed;

@@ -86,7 +86,8 @@ def test_every_kernel_and_its_gradients(family, op):
     if family.program.is_nest and op.name in RECIPES:
         assert_same_in_both(graph, list(results.values()))
     slopes = [g for g in ow.gradients(ys[0] * ys[0], xs) if g is not None] if ys and xs else []
-    if not family.program.is_nest:
+    has_backward_kernel = ow.op_class(op.name).DEFINITION.backward is not None
+    if not family.program.is_nest or (op.name in RECIPES and not has_backward_kernel):
         assert_same_in_both(graph, [*results.values(), *slopes])
     elif slopes or op.name not in RECIPES:
         lacking = f"{op.name}Grad" if op.name in RECIPES else op.name

@@ -57,7 +57,8 @@ def _traced_bags(work: Work, stack: ExitStack, optimizer: Any, loss: Callable[..
 def _graph_gather(work: Work, stack: ExitStack, optimizer: Any, loss: Callable[..., Any]) -> Side:
     tf = ow.Ops.create(graph := ow.Graph())
     table = tf.variable(work.table)
-    ids, labels = (tf.placeholder(each.dtype, each.shape) for each in work.batch(0))
+    ids = tf.placeholder(np.int64, [work.examples * work.fields])
+    labels = tf.placeholder(np.float32, [work.examples, work.table.shape[1]])
     rows = tf.gather(table, tf.reshape(ids, [work.examples, work.fields]), 0)
     total = tf.sum(loss(labels, tf.sum(rows, 1)), [0, 1])
     step = optimizer.minimize(total)

@@ -91,13 +91,12 @@ static OW_LOOPS void attention_f32_nest_0(
         const int64_t score_sum_at = ((leading_index - leading_begin) * m_tile +
             (m_index - m_begin)) * n;
         const float weight_amax_i = weight_amax[0];
-        const float new_weight_amax = weight_amax_i;
         const int64_t chosen = causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n;
         OW_INDEPENDENT
         for (int64_t n_index = 0; n_index < ow_min_i64(m_index + chosen, n - 1) + 1; n_index++) {
           /* score = sum(query * key, d) * (scale if scale != 0 else rsqrt(max(d, 1))) */
           const float score = score_sum[score_sum_at + n_index] * scale_or_rsqrt_max_d_1;
-          weight[n_index] = ow_exp_f32(score - new_weight_amax);
+          weight[n_index] = ow_exp_f32(score - weight_amax_i);
         }
       }
       /* y_sum, for y = sum(weight / sum(weight, n, where=seen) * value, n, where=seen) */
@@ -319,13 +318,12 @@ static OW_LOOPS void attention_f64_nest_0(
         const int64_t score_sum_at = ((leading_index - leading_begin) * m_tile +
             (m_index - m_begin)) * n;
         const double weight_amax_i = weight_amax[0];
-        const double new_weight_amax = weight_amax_i;
         const int64_t chosen = causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n;
         OW_INDEPENDENT
         for (int64_t n_index = 0; n_index < ow_min_i64(m_index + chosen, n - 1) + 1; n_index++) {
           /* score = sum(query * key, d) * (scale if scale != 0 else rsqrt(max(d, 1))) */
           const double score = score_sum[score_sum_at + n_index] * scale_or_rsqrt_max_d_1;
-          weight[n_index] = ow_exp_f64(score - new_weight_amax);
+          weight[n_index] = ow_exp_f64(score - weight_amax_i);
         }
       }
       /* y_sum, for y = sum(weight / sum(weight, n, where=seen) * value, n, where=seen) */
@@ -573,14 +571,13 @@ static OW_LOOPS void attention_grad_f32_nest_0(
               const int64_t score_sum_at = ((leading_index - leading_begin) * m_tile +
                   (m_index - m_begin)) * n;
               const float weight_amax_i = weight_amax[0];
-              const float new_weight_amax = weight_amax_i;
               const int64_t chosen = causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n;
               OW_INDEPENDENT
               for (int64_t n_index = 0; n_index < ow_min_i64(m_index + chosen, n - 1) + 1;
                   n_index++) {
                 /* score = sum(query * key, d) * (scale if scale != 0 else rsqrt(max(d, 1))) */
                 const float score = score_sum[score_sum_at + n_index] * scale_or_rsqrt_max_d_1;
-                weight[n_index] = ow_exp_f32(score - new_weight_amax);
+                weight[n_index] = ow_exp_f32(score - weight_amax_i);
               }
             }
           }
@@ -1150,14 +1147,13 @@ static OW_LOOPS void attention_grad_f64_nest_0(
               const int64_t score_sum_at = ((leading_index - leading_begin) * m_tile +
                   (m_index - m_begin)) * n;
               const double weight_amax_i = weight_amax[0];
-              const double new_weight_amax = weight_amax_i;
               const int64_t chosen = causal ? ow_min_i64(ow_max_i64(offset, -m), n) : n;
               OW_INDEPENDENT
               for (int64_t n_index = 0; n_index < ow_min_i64(m_index + chosen, n - 1) + 1;
                   n_index++) {
                 /* score = sum(query * key, d) * (scale if scale != 0 else rsqrt(max(d, 1))) */
                 const double score = score_sum[score_sum_at + n_index] * scale_or_rsqrt_max_d_1;
-                weight[n_index] = ow_exp_f64(score - new_weight_amax);
+                weight[n_index] = ow_exp_f64(score - weight_amax_i);
               }
             }
           }
@@ -1558,10 +1554,10 @@ static int attention_requires(ow_frame *frame OW_UNUSED) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_attention)[] = {
-    {"attention@5847a1da/float32", .body = attention_f32_nest},
-    {"attention@5847a1da/float64", .body = attention_f64_nest},
-    {"attention_grad@1487b59e/float32", .body = attention_grad_f32_nest},
-    {"attention_grad@1487b59e/float64", .body = attention_grad_f64_nest},
+    {"attention@36285b0d/float32", .body = attention_f32_nest},
+    {"attention@36285b0d/float64", .body = attention_f64_nest},
+    {"attention_grad@f9768573/float32", .body = attention_grad_f32_nest},
+    {"attention_grad@f9768573/float64", .body = attention_grad_f64_nest},
     {"attention_requires@e07fd5de", .body = attention_requires},
     {.name = NULL},
 };

@@ -36,7 +36,6 @@ OW_INLINE void cross_entropy_f32_i32_loop_row(
   }
   const float amax_logits = ow_amax_end_f32(amax_logits_so_far);
   const int32_t labels_i = labels[0];
-  const float amax_logits_2 = amax_logits;
   ow_sum_f32 target_so_far = ow_sum_start_f32();
   float terms[OW_STRIP];
   ow_sum_f32 sum_shifted_so_far = ow_sum_start_f32();
@@ -50,7 +49,7 @@ OW_INLINE void cross_entropy_f32_i32_loop_row(
       const float logits_i = logits[i];
       const int64_t i_minus_start = i - start;
       /* shifted = logits - stop_gradient(amax(logits)) */
-      const float shifted = logits_i - amax_logits_2;
+      const float shifted = logits_i - amax_logits;
       terms[i_minus_start] = ((int32_t)i == labels_i) ? shifted : 0.0f;
       terms_2[i_minus_start] = shifted;
       terms_3[i_minus_start] = ow_exp_f32(shifted);
@@ -110,7 +109,6 @@ OW_INLINE void cross_entropy_f32_i64_loop_row(
   }
   const float amax_logits = ow_amax_end_f32(amax_logits_so_far);
   const int64_t labels_i = labels[0];
-  const float amax_logits_2 = amax_logits;
   const int32_t labels_i32 = (int32_t)labels_i;
   ow_sum_f32 target_so_far = ow_sum_start_f32();
   float terms[OW_STRIP];
@@ -125,7 +123,7 @@ OW_INLINE void cross_entropy_f32_i64_loop_row(
       const float logits_i = logits[i];
       const int64_t i_minus_start = i - start;
       /* shifted = logits - stop_gradient(amax(logits)) */
-      const float shifted = logits_i - amax_logits_2;
+      const float shifted = logits_i - amax_logits;
       terms[i_minus_start] = ((int32_t)i == labels_i32) ? shifted : 0.0f;
       terms_2[i_minus_start] = shifted;
       terms_3[i_minus_start] = ow_exp_f32(shifted);
@@ -185,7 +183,6 @@ OW_INLINE void cross_entropy_f64_i32_loop_row(
   }
   const double amax_logits = ow_amax_end_f64(amax_logits_so_far);
   const int32_t labels_i = labels[0];
-  const double amax_logits_2 = amax_logits;
   ow_sum_f64 target_so_far = ow_sum_start_f64();
   double terms[OW_STRIP];
   ow_sum_f64 sum_shifted_so_far = ow_sum_start_f64();
@@ -199,7 +196,7 @@ OW_INLINE void cross_entropy_f64_i32_loop_row(
       const double logits_i = logits[i];
       const int64_t i_minus_start = i - start;
       /* shifted = logits - stop_gradient(amax(logits)) */
-      const double shifted = logits_i - amax_logits_2;
+      const double shifted = logits_i - amax_logits;
       terms[i_minus_start] = ((int32_t)i == labels_i) ? shifted : 0.0;
       terms_2[i_minus_start] = shifted;
       terms_3[i_minus_start] = ow_exp_f64(shifted);
@@ -259,7 +256,6 @@ OW_INLINE void cross_entropy_f64_i64_loop_row(
   }
   const double amax_logits = ow_amax_end_f64(amax_logits_so_far);
   const int64_t labels_i = labels[0];
-  const double amax_logits_2 = amax_logits;
   const int32_t labels_i32 = (int32_t)labels_i;
   ow_sum_f64 target_so_far = ow_sum_start_f64();
   double terms[OW_STRIP];
@@ -274,7 +270,7 @@ OW_INLINE void cross_entropy_f64_i64_loop_row(
       const double logits_i = logits[i];
       const int64_t i_minus_start = i - start;
       /* shifted = logits - stop_gradient(amax(logits)) */
-      const double shifted = logits_i - amax_logits_2;
+      const double shifted = logits_i - amax_logits;
       terms[i_minus_start] = ((int32_t)i == labels_i32) ? shifted : 0.0;
       terms_2[i_minus_start] = shifted;
       terms_3[i_minus_start] = ow_exp_f64(shifted);
@@ -339,7 +335,6 @@ OW_INLINE void cross_entropy_grad_f32_i32_loop_row(
     ow_amax_fold_f32(&amax_logits_so_far, logits + start, stop - start);
   }
   const float amax_logits = ow_amax_end_f32(amax_logits_so_far);
-  const float amax_logits_2 = amax_logits;
   ow_sum_f32 sum_exp_shifted_so_far = ow_sum_start_f32();
   float terms[OW_STRIP];
   for (int64_t start = 0, stop; start < n; start = stop) {
@@ -348,7 +343,7 @@ OW_INLINE void cross_entropy_grad_f32_i32_loop_row(
     for (int64_t i = start; i < stop; i++) {
       const float logits_i = logits[i];
       /* shifted = logits - stop_gradient(amax(logits)) */
-      const float shifted = logits_i - amax_logits_2;
+      const float shifted = logits_i - amax_logits;
       const float exp_shifted = ow_exp_f32(shifted);
       terms[i - start] = exp_shifted;
       kept[i] = exp_shifted;
@@ -422,7 +417,6 @@ OW_INLINE void cross_entropy_grad_f32_i64_loop_row(
     ow_amax_fold_f32(&amax_logits_so_far, logits + start, stop - start);
   }
   const float amax_logits = ow_amax_end_f32(amax_logits_so_far);
-  const float amax_logits_2 = amax_logits;
   ow_sum_f32 sum_exp_shifted_so_far = ow_sum_start_f32();
   float terms[OW_STRIP];
   for (int64_t start = 0, stop; start < n; start = stop) {
@@ -431,7 +425,7 @@ OW_INLINE void cross_entropy_grad_f32_i64_loop_row(
     for (int64_t i = start; i < stop; i++) {
       const float logits_i = logits[i];
       /* shifted = logits - stop_gradient(amax(logits)) */
-      const float shifted = logits_i - amax_logits_2;
+      const float shifted = logits_i - amax_logits;
       const float exp_shifted = ow_exp_f32(shifted);
       terms[i - start] = exp_shifted;
       kept[i] = exp_shifted;
@@ -506,7 +500,6 @@ OW_INLINE void cross_entropy_grad_f64_i32_loop_row(
     ow_amax_fold_f64(&amax_logits_so_far, logits + start, stop - start);
   }
   const double amax_logits = ow_amax_end_f64(amax_logits_so_far);
-  const double amax_logits_2 = amax_logits;
   ow_sum_f64 sum_exp_shifted_so_far = ow_sum_start_f64();
   double terms[OW_STRIP];
   for (int64_t start = 0, stop; start < n; start = stop) {
@@ -515,7 +508,7 @@ OW_INLINE void cross_entropy_grad_f64_i32_loop_row(
     for (int64_t i = start; i < stop; i++) {
       const double logits_i = logits[i];
       /* shifted = logits - stop_gradient(amax(logits)) */
-      const double shifted = logits_i - amax_logits_2;
+      const double shifted = logits_i - amax_logits;
       const double exp_shifted = ow_exp_f64(shifted);
       terms[i - start] = exp_shifted;
       kept[i] = exp_shifted;
@@ -589,7 +582,6 @@ OW_INLINE void cross_entropy_grad_f64_i64_loop_row(
     ow_amax_fold_f64(&amax_logits_so_far, logits + start, stop - start);
   }
   const double amax_logits = ow_amax_end_f64(amax_logits_so_far);
-  const double amax_logits_2 = amax_logits;
   ow_sum_f64 sum_exp_shifted_so_far = ow_sum_start_f64();
   double terms[OW_STRIP];
   for (int64_t start = 0, stop; start < n; start = stop) {
@@ -598,7 +590,7 @@ OW_INLINE void cross_entropy_grad_f64_i64_loop_row(
     for (int64_t i = start; i < stop; i++) {
       const double logits_i = logits[i];
       /* shifted = logits - stop_gradient(amax(logits)) */
-      const double shifted = logits_i - amax_logits_2;
+      const double shifted = logits_i - amax_logits;
       const double exp_shifted = ow_exp_f64(shifted);
       terms[i - start] = exp_shifted;
       kept[i] = exp_shifted;
@@ -694,21 +686,21 @@ static int cross_entropy_requires_i64(ow_frame *frame OW_UNUSED) {
 }
 
 const ow_entry OW_PER_ISA(ow_unit_cross_entropy)[] = {
-    {"cross_entropy@aecee1b5/float32/int32", .prologue = cross_entropy_f32_i32_prologue,
+    {"cross_entropy@adc3b83d/float32/int32", .prologue = cross_entropy_f32_i32_prologue,
         .loop = cross_entropy_f32_i32_loop},
-    {"cross_entropy@aecee1b5/float32/int64", .prologue = cross_entropy_f32_i64_prologue,
+    {"cross_entropy@adc3b83d/float32/int64", .prologue = cross_entropy_f32_i64_prologue,
         .loop = cross_entropy_f32_i64_loop},
-    {"cross_entropy@aecee1b5/float64/int32", .prologue = cross_entropy_f64_i32_prologue,
+    {"cross_entropy@adc3b83d/float64/int32", .prologue = cross_entropy_f64_i32_prologue,
         .loop = cross_entropy_f64_i32_loop},
-    {"cross_entropy@aecee1b5/float64/int64", .prologue = cross_entropy_f64_i64_prologue,
+    {"cross_entropy@adc3b83d/float64/int64", .prologue = cross_entropy_f64_i64_prologue,
         .loop = cross_entropy_f64_i64_loop},
-    {"cross_entropy_grad@fc22c4dd/float32/int32", .prologue = cross_entropy_grad_f32_i32_prologue,
+    {"cross_entropy_grad@bb8ce9c4/float32/int32", .prologue = cross_entropy_grad_f32_i32_prologue,
         .loop = cross_entropy_grad_f32_i32_loop},
-    {"cross_entropy_grad@fc22c4dd/float32/int64", .prologue = cross_entropy_grad_f32_i64_prologue,
+    {"cross_entropy_grad@bb8ce9c4/float32/int64", .prologue = cross_entropy_grad_f32_i64_prologue,
         .loop = cross_entropy_grad_f32_i64_loop},
-    {"cross_entropy_grad@fc22c4dd/float64/int32", .prologue = cross_entropy_grad_f64_i32_prologue,
+    {"cross_entropy_grad@bb8ce9c4/float64/int32", .prologue = cross_entropy_grad_f64_i32_prologue,
         .loop = cross_entropy_grad_f64_i32_loop},
-    {"cross_entropy_grad@fc22c4dd/float64/int64", .prologue = cross_entropy_grad_f64_i64_prologue,
+    {"cross_entropy_grad@bb8ce9c4/float64/int64", .prologue = cross_entropy_grad_f64_i64_prologue,
         .loop = cross_entropy_grad_f64_i64_loop},
     {"cross_entropy_requires@3e8bf9db/int32", .body = cross_entropy_requires_i32},
     {"cross_entropy_requires@3e8bf9db/int64", .body = cross_entropy_requires_i64},

@@ -151,7 +151,7 @@ _BACKWARD = core.BackwardKernel(
             core.AttrDef("label_smoothing", "float", "required"),
         ),
         body=core.Kernel(
-            "cross_entropy_grad@fc22c4dd",
+            "cross_entropy_grad@bb8ce9c4",
             type_attrs=("T", "Tlabels"),
             scalars=("ignore_index", "label_smoothing", "n"),
             operands=("logits", "labels", "grad_loss", "grad_logits"),
@@ -184,7 +184,7 @@ CrossEntropy.DEFINITION = _DEFINITION = core.OpDef(
         core.AttrDef("label_smoothing", "float", "option", default=0.0),
     ),
     body=core.Kernel(
-        "cross_entropy@aecee1b5",
+        "cross_entropy@adc3b83d",
         type_attrs=("T", "Tlabels"),
         scalars=("ignore_index", "label_smoothing", "n"),
         operands=("logits", "labels", "loss"),

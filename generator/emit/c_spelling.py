@@ -165,7 +165,8 @@ class Block:
                 is_call = node.type is BOOL and text.binding == Binding.ATOM
                 is_short = len(text.text) <= _LONGEST_INLINED * (2 if node.type is INT64 else 1)
                 is_passing = is_short and not is_call and not self._is_named(node)
-            is_alias = text.text.isidentifier() and not self._is_named(node) and node not in roots
+            is_alias = text.text.isidentifier() and not self._is_named(node)
+            is_alias &= node not in roots or node.op == "stop_gradient"
             if node.op in (CONST, ARANGE) or is_alias or (is_passing and uses[node] == 1):
                 texts[node] = text
             else:

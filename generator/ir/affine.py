@@ -6,9 +6,14 @@ from typing import NamedTuple
 
 from .builder import Builder
 from .dtypes import INT64
-from .nodes import ARANGE, CONVERT, Axis, Node, reachable
+from .nodes import ARANGE, CONST, CONVERT, Axis, Node, reachable
 
-_LINEAR = ("add", "sub", "neg", "mul", CONVERT)
+LINEAR = ("add", "sub", "neg", "mul", CONVERT)
+
+# A position that is 2 ** CLEARANCE_BITS clear of the ends of int64 cannot reach one by small steps.
+CLEARANCE_BITS = 60
+MAX_POSITIONS = 2**48  # along an axis, as the shape rules check
+SMALL_STEP = 2**11  # OW_SMALL_STEP
 
 
 class Affine(NamedTuple):
@@ -22,14 +27,14 @@ def affine(builder: Builder, node: Node, axis: Axis) -> Affine | None:
     """None unless `node` is an int64 of that form."""
     zero, one = builder.const(0, INT64), builder.const(1, INT64)
     forms: dict[Node, Affine] = {}
-    for each in reachable([node], lambda n: axis not in n.axes or n.op not in _LINEAR):
+    for each in reachable([node], lambda n: axis not in n.axes or n.op not in LINEAR):
         if each.type.name != "int64":
             return None
         if axis not in each.axes:
             forms[each] = Affine(zero, builder.convert(each, INT64))
         elif each.op == ARANGE:
             forms[each] = Affine(one, zero)
-        elif each.op not in _LINEAR:
+        elif each.op not in LINEAR:
             return None
         elif each.op == "mul":
             varying, fixed = sorted(each.args, key=lambda arg: axis not in arg.axes)
@@ -42,6 +47,10 @@ def affine(builder: Builder, node: Node, axis: Axis) -> Affine | None:
             b = forms[each.args[-1]]
             forms[each] = Affine(*(combine(builder, *pair) for pair in zip(a, b, strict=True)))
     return forms[node]
+
+
+def is_small(step: Node) -> bool:
+    return step.op == CONST and abs(step.value) <= SMALL_STEP
 
 
 def plus(builder: Builder, a: Node, b: Node) -> Node:

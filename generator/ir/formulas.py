@@ -66,12 +66,15 @@ class Operators(ABC, Generic[_Result]):
                     partial(self.apply, _name_of(expr.op)), map(self.condition, expr.values)
                 )
             case ast.Compare():
-                operands = self.each([expr.left, *expr.comparators])
-                tests = list(map(self.apply, map(_name_of, expr.ops), operands, operands[1:]))
-                return reduce(partial(self.apply, "and"), tests)
+                return self.comparison(expr)
             case ast.IfExp():
                 return self.select(self.condition(expr.test), *self.each([expr.body, expr.orelse]))
         return self.other(expr)
+
+    def comparison(self, expr: ast.Compare) -> _Result:
+        operands = self.each([expr.left, *expr.comparators])
+        tests = list(map(self.apply, map(_name_of, expr.ops), operands, operands[1:]))
+        return reduce(partial(self.apply, "and"), tests)
 
     def each(self, exprs: Sequence[ast.expr]) -> list[_Result]:
         return list(map(self.lower, exprs))

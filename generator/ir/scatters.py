@@ -6,11 +6,11 @@ from collections.abc import Iterable, Mapping, Set
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from .affine import affine, minus
+from .affine import affine, is_small, minus
 from .arrays import axes_of, conjuncts, in_range, positions_of, substitute, unused_axis
 from .builder import Builder
 from .guards import Term, summed
-from .nodes import AFTER, ARANGE, BEFORE, CONST, REDUCE, Axis, Node, reachable
+from .nodes import AFTER, ARANGE, BEFORE, REDUCE, Axis, Node, reachable
 from .subscripts import Tensors, at
 
 Positions: TypeAlias = dict[Axis, Node]
@@ -52,7 +52,7 @@ class Scatters:
         if not free:
             return True
         forms = [affine(self.builder, position, axis) for axis in free]
-        steps = [form.step.value if form and form.step.op == CONST else 0 for form in forms]
+        steps = [form.step.value if form and is_small(form.step) else 0 for form in forms]
         if not all(steps) or (len(steps) > 1 and any(abs(step) != 1 for step in steps)):
             return False
 

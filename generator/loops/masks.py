@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from functools import lru_cache
 from typing import NamedTuple
 
-from ..ir.affine import Affine, affine, minus, plus
+from ..ir.affine import Affine, affine, is_small, minus, plus
 from ..ir.builder import Builder
 from ..ir.dtypes import INT64
 from ..ir.guards import OPPOSITES
@@ -42,6 +42,9 @@ def comparison(builder: Builder, condition: Node, axis: Axis) -> Comparison | No
     a, b = (affine(builder, side, axis) for side in test.args)
     if a is None or b is None:
         return None
+    steps = (a.step, b.step)
+    if not any(step.is_const(0) for step in steps) and not all(map(is_small, steps)):
+        return None  # both may wrap around, however little they differ
     if a.step.is_const(0):
         a, b, op = b, a, _MIRRORED[op]
     step, limit = minus(builder, a.step, b.step), minus(builder, b.offset, a.offset)
@@ -99,11 +102,11 @@ def length_of(builder: Builder, kept: Range) -> Node:
 
 def _gap(builder: Builder, a: Node, b: Node) -> Node:
     """`a - b`, which does not wrap around even for a window of the greatest width."""
-    is_small = all(
+    is_near = all(
         abs(node.value) < 2**16 if node.op == CONST else node.op in (ARANGE, "add", "sub", "neg")
         for node in reachable([a, b])
     )
-    if is_small or a is b or b.is_const(0):
+    if is_near or a is b or b.is_const(0):
         return minus(builder, a, b)
     return builder.node(GAP, (a, b), INT64, None, a.axes | b.axes)
 

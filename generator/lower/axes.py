@@ -9,6 +9,7 @@ from ..diagnostics import unknown
 from ..ir import arrays
 from ..ir.builder import Builder, Invalid
 from ..ir.dtypes import STRING
+from ..ir.guards import OPPOSITES
 from ..ir.nodes import CONST, LEADING, READ, REDUCE, SUBSCRIPT, Axis, Node, reachable
 from ..ir.reductions import REDUCTIONS, Terms
 from .expressions import Expressions, is_leading
@@ -19,6 +20,11 @@ from .values import Value, joined, listed
 class AxisExpressions(Expressions):
     def other(self, expr: ast.expr) -> Value:
         return self._subscript(expr) if isinstance(expr, ast.Subscript) else super().other(expr)
+
+    def comparison(self, expr: ast.Compare) -> Value:
+        value = super().comparison(expr)
+        self._place(expr, arrays.conjuncts(value.node))
+        return value
 
     def builtin(self, name: str, call: ast.Call) -> Value:
         if name in REDUCTIONS:
@@ -193,7 +199,7 @@ class AxisExpressions(Expressions):
 
     def _place(self, expr: ast.expr, nodes: Sequence[Node]) -> None:
         for node in nodes:
-            if node.op in (SUBSCRIPT, REDUCE):
+            if node.op in (SUBSCRIPT, REDUCE, *OPPOSITES):
                 self.context.lines.setdefault(node, set()).add(self.code.span(expr).line)
 
     def _argsort(self, call: ast.Call) -> Value:

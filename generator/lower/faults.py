@@ -24,6 +24,7 @@ from ..ir.nodes import (
     reachable,
 )
 from ..ir.primitives import PRIMITIVES
+from .extremes import EXTREME, Extremes
 
 _LOOPING = (REDUCE, ARGSORT, SCAN)
 _EXCLUSIVE = {("eq", "ne"), ("eq", "gt"), ("eq", "lt"), ("lt", "ge"), ("lt", "gt")}
@@ -40,7 +41,7 @@ def faults_of(
     """One for each message, causes before their effects.
 
     `results` are as written, with no subscript moved. `lines` has the spec's line for each
-    subscript and each `into`.
+    subscript, `into` and comparison.
     """
     faults: dict[str, Fault] = {}
 
@@ -55,8 +56,16 @@ def faults_of(
 
     for message, happens in _overflows(builder, results.values()):
         add(message, happens, happens)
-    for use in uses(builder, ((node, shapes[name]) for name, node in results.items()), _checked):
-        if fault := _integer_fault(use.node):
+    # A row kernel computes each element, so its comparisons may wrap around.
+    compared = list(results.values()) if is_nest else []
+    extremes = Extremes(builder, compared, (axis for each in shapes.values() for axis in each))
+    wholes = ((node, shapes[name]) for name, node in results.items())
+    for use in uses(builder, wholes, lambda node: extremes.sides.get(node) or _checked(node)):
+        place = f"line {lines[use.node]}: " if use.node in lines else ""
+        if use.node in extremes.sides:
+            demand = Demand(use.demand.conditions | {extremes.test(use.value)}, use.demand.axes)
+            add(place + EXTREME, extremes.suspicion(use.value), _ever(builder, demand))
+        elif fault := _integer_fault(use.node):
             message, test = fault[1], formula(builder, fault[0], {"b": use.value})
             if not _rules_out(use.demand, test):
                 demand = Demand(use.demand.conditions | {test}, use.demand.axes)
@@ -65,7 +74,6 @@ def faults_of(
         else:
             axis = list(positions_of(use.node))[use.place - _checked(use.node).start]
             if not _is_in_range(builder, use, axis):
-                place = f"line {lines[use.node]}: " if use.node in lines else ""
                 message = f"{place}position {{}} is out of range for axis '{axis}', of size {{}}"
                 outside = builder.apply("not", arrays.in_range(builder, use.value, axis))
                 add(message, _suspected(builder, use, outside), *_out_of_range(builder, use, axis))

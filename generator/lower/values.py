@@ -45,7 +45,7 @@ class Context:
     axes: frozenset[Axis]  # all that may be named as one
     row_axis: Axis | None = None  # the declared last axis
     is_as_written: bool = True  # `bind` drops terms, and their axes with them
-    lines: dict[Node, set[int]] = field(default_factory=dict)  # of subscripts and `into`s
+    lines: dict[Node, set[int]] = field(default_factory=dict)  # of what may be at fault
     mixed: dict[Axis, Span] = field(default_factory=dict)  # where code first names each axis
     doubts: dict[Span, str] = field(default_factory=dict)  # valid code that is rarely meant
 

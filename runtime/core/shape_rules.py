@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import zip_longest
 from operator import index
@@ -17,6 +18,7 @@ Shape: TypeAlias = Sizes | None  # None: even the rank is unknown
 
 MAX_RANK = 64  # NumPy's
 MAX_FREE_SIZE = 2**32  # of a nest's axis that no tensor has, so that no memory bounds it
+MAX_POSITIONS = 2**48  # of any other that its code names: an empty tensor or a view could pass that
 
 
 class TensorInfo:
@@ -168,12 +170,16 @@ class _Inference:
 
     def check_free_sizes(self, nest: Nest) -> None:
         held = {dim for arg in self.op_def.inputs + self.op_def.outputs for dim in arg.shape or ()}
+        leading = math.prod(size for size in self.leading or () if isinstance(size, int))
         for name in nest.mixed_axes:
-            size = self.dims.get(name)
-            if name not in held and isinstance(size, int) and size > MAX_FREE_SIZE:
+            size = leading if name == "..." else self.dims.get(name)
+            is_held = name in held or name == "..."
+            most = MAX_POSITIONS if is_held else MAX_FREE_SIZE
+            if isinstance(size, int) and size > most:
+                axis = "the kernel names" if is_held else "no tensor has"
                 raise self.invalid(
-                    f"the size {name} is {size}, but an axis that no tensor has may have at most"
-                    f" {MAX_FREE_SIZE} positions"
+                    f"the size {name} is {size}, but an axis that {axis} may have at most"
+                    f" {most} positions"
                 )
 
     def match_map(self, tensors: list[_Tensor], kernel: Kernel | Nest) -> None:

@@ -9,6 +9,7 @@ from spec_helpers import ROOT, UPDATE, families, rendered, spec
 from opwright.generator import abi, names
 from opwright.generator.emit.c_wrapping import wrapped
 from opwright.generator.emit.prose import formula
+from opwright.generator.ir import affine
 from opwright.runtime import core
 
 F32 = "{T: [float32]}"
@@ -111,6 +112,9 @@ def test_limits_are_those_of_the_abi():
     assert f"OW_MAX_SCALARS {abi.BACKWARD_ROOM * abi.MAX_SCALARS} " in header
     assert f"OW_PARAMS_BYTES {abi.MAX_PARAMS * 8} " in header
     assert f"OW_ABI_VERSION {abi.VERSION}\n" in header
+    nests = (ROOT / "runtime/native/include/ow_nest.h").read_text()
+    assert f"OW_SMALL_STEP {affine.SMALL_STEP}\n" in nests
+    assert core.shape_rules.MAX_POSITIONS == affine.MAX_POSITIONS
     assert core.registry.ABI_VERSION == abi.VERSION
 
 

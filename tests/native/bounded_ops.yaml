@@ -25,10 +25,42 @@
 - op: Between
   summary: Several bounds on one loop.
   inputs: {x: "float32[n]", low: "int64[b]", below: "int64[b]", most: "int64[b]"}
-  outputs: {y: "float32[b]", z: "float32[b]"}
+  outputs: {y: "float32[b]"}
   kernel: |
     y = sum(x, n, where=low < arange(n) < below and arange(n) <= most)
-    z = sum(x, n, where=arange(n) + low >= 0 and most - arange(n) > 0)
+
+- op: Later
+  summary: A bound that is a sum, in rows that may be dropped.
+  inputs: {x: "float32[n]", start: "int64[b]", kept: "bool[b]"}
+  outputs: {y: "float32[b]"}
+  kernel: |
+    y = sum(x, n, where=kept and arange(n) + start >= 0)
+
+- op: StridedMask
+  summary: A condition whose step and offset are data.
+  inputs: &vast {x: "float64[n]", a: "int64[]", b: "int64[]"}
+  outputs: {y: "float64[2]"}
+  kernel: |
+    y = sum(x, n, where=arange(n) * a + b >= arange(2))
+
+- op: StridedRead
+  summary: Positions that may come into range again by wrapping around.
+  inputs: *vast
+  outputs: {y: "float64[2]"}
+  dims: {k: n}
+  kernel: |
+    at = arange(k) * a + b + arange(2)
+    y = sum(x[{n: at}], k, where=0 <= at < n)
+
+- op: ShiftedMask
+  summary: Bounds that the gradient follows along another axis, beyond their own ends.
+  inputs: *vast
+  outputs: {y: "float64[m]"}
+  dims: {m: 3, k: 4}
+  kernel: |
+    at = arange(m) + arange(k) + 3
+    y = sum(x[{n: at}], k, where=arange(k) + a >= b or abs(b - arange(k)) < 2)
+    y += sum(x[{n: at}], k, where=a - arange(k) > b and abs(b - arange(k)) >= 2)
 
 - op: Windowed
   summary: A window of any width, as bounds and as a condition.

@@ -111,8 +111,7 @@ def check_sizes(family, pack):
         if x.dtype.kind not in "iu" or not x.ndim:
             return x
         low, high = np.iinfo(x.dtype).min, np.iinfo(x.dtype).max
-        room = 999 * (x.itemsize == 8)  # or a position that is added to them would wrap around
-        ends = np.array([low + room, high // 3, high - room], x.dtype)
+        ends = np.array([low, high // 3, high], x.dtype)
         ends = inputs.random.choice(ends, x.shape)
         return np.where(inputs.random.random(x.shape) < 0.3, ends, x)
 

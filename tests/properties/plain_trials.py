@@ -12,6 +12,7 @@ from properties.random_nests import random_nest
 
 from opwright.generator.analysis import analyse
 from opwright.generator.lower.evaluate import RefusedError, bind, evaluate, run
+from opwright.generator.lower.extremes import EXTREME
 from opwright.generator.spec.files import read_specs
 from opwright.runtime.spec_tests.calls import Subject, is_float
 from opwright.runtime.spec_tests.inputs import Inputs, Scenario, generator_for
@@ -40,6 +41,8 @@ def compare_call(spec, call, rows, random):
     sizes |= {LEADING: rows, "3": 3}
     if max(sizes.values()) > 9:
         return "too large"
+    if is_too_extreme(call):
+        return "too large"
     try:
         arguments = {name: value for name, value in values.items() if not isinstance(value, str)}
         expected, is_read = read_plainly(spec, arguments, sizes)
@@ -61,6 +64,18 @@ def compare_call(spec, call, rows, random):
     if family.backward and all(np.isfinite(value).all() for value in found.values()):
         compare_slopes(call, found, random)
     return "compared"
+
+
+def is_too_extreme(call):
+    """Whether it is refused for a vast integer in a mask, which a plain reading lets wrap around."""
+    integers = [x for x in map(np.asarray, call.inputs.values()) if x.dtype.kind in "iu"]
+    if all((np.abs(x.astype(float)) < 2**60).all() for x in integers):
+        return False
+    try:
+        evaluate(call.subject.family, call.subject.op, call.inputs, call.attrs)
+    except RefusedError as error:
+        return EXTREME in str(error)
+    return False
 
 
 def evaluated_gradients(call, outputs, seeds):

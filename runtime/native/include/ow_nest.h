@@ -45,11 +45,16 @@ OW_INLINE int64_t ow_gap(int64_t a, int64_t b) {
   return __builtin_sub_overflow(a, b, &gap) ? (a < 0 ? INT64_MIN : INT64_MAX) : gap;
 }
 
-/* For how many steps, from 1 to `most`, a value stays on its side of 0. */
+#define OW_SMALL_STEP 2048
+
+/* For how many steps, from 1 to `most`, a value stays on its side of 0. Vast steps go one by one,
+ * since they could wrap around. */
 OW_INLINE int64_t ow_run(int64_t value, int64_t step, int64_t most) {
+  const uint64_t stride = (uint64_t)ow_abs_i64(step);
+  if (stride > OW_SMALL_STEP && (double)stride * (double)most >= 0x1p59) return 1;
   if (step == 0 || (value < 0) == (step < 0)) return most;
   const uint64_t distance = (uint64_t)(value < 0 ? ~value : value);
-  return ow_min_i64((int64_t)(distance / (uint64_t)ow_abs_i64(step)), most - 1) + 1;
+  return ow_min_i64((int64_t)(distance / stride), most - 1) + 1;
 }
 
 /* Float32 sums side by side. Now and then each moves to a double, so that none runs long. */

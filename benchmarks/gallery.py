@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 import opwright as ow
 
 GALLERY = Path(__file__).parents[1] / "tests/specs/gallery.yaml"
+FURTHER = Path(__file__).with_name("further.yaml")
 
 
 def normal(seed: int, shape: Sequence[int]) -> NDArray[np.float32]:

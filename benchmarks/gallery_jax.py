@@ -5,6 +5,7 @@ from __future__ import annotations
 import importlib
 from collections.abc import Callable
 from functools import partial
+from itertools import product
 from typing import Any
 
 jax = importlib.import_module("jax")
@@ -91,7 +92,69 @@ def attention() -> Forms:
     return {}
 
 
-def convolve() -> Forms:
+def convolve(pad: int) -> Forms:
     layouts = ("NHWC", "HWIO", "NHWC")
-    options = {"window_strides": (1, 1), "padding": "SAME", "dimension_numbers": layouts}
+    options = {"window_strides": (1, 1), "padding": [(pad, pad)] * 2, "dimension_numbers": layouts}
     return {"JAX": partial(lax.conv_general_dilated, **options)}
+
+
+def group_norm() -> Forms:
+    def normalised(x: Any, gain: Any, bias: Any) -> Any:
+        centred = x - x.mean((2, 3), keepdims=True)
+        scale = lax.rsqrt((centred * centred).mean((2, 3), keepdims=True) + 1e-5)
+        return centred * (scale * gain[..., None]) + bias[..., None]
+
+    return {"JAX": normalised}
+
+
+def diffuse() -> Forms:
+    def step(u: Any, rate: Any) -> Any:
+        p = jnp.pad(u, [(0, 0), (1, 1), (1, 1)])
+        around = p[:, :-2, 1:-1] + p[:, 2:, 1:-1] + p[:, 1:-1, :-2] + p[:, 1:-1, 2:]
+        return u + rate * (around - 4 * u)
+
+    return {"JAX": step}
+
+
+def gated_attention() -> Forms:
+    def step(state: Any, inputs: Any) -> Any:
+        query, key, value, keep = inputs
+        state = keep[..., None] * state + key[..., None] * value[:, None]
+        return state, (state * query[..., None]).sum(1)
+
+    def scan(wrap: Callable[..., Any], q: Any, k: Any, v: Any, gate: Any) -> Any:
+        start = jnp.zeros((len(q), q.shape[-1], v.shape[-1]))
+        return _scan(wrap(step), start, q, k, v, jax.nn.sigmoid(gate))
+
+    checkpoint = partial(jax.checkpoint, prevent_cse=False)
+    return {"JAX": partial(scan, lambda step: step), "JAX, checkpoint": partial(scan, checkpoint)}
+
+
+def splat(h: int, w: int) -> Forms:
+    def added(features: Any, down: Any, across: Any) -> Any:
+        image = jnp.zeros((h, w, features.shape[1]))
+        for dy, dx in product((0, 1), repeat=2):
+            row, col = jnp.floor(down).astype(int) + dy, jnp.floor(across).astype(int) + dx
+            share = (1 - abs(down - row)) * (1 - abs(across - col))
+            place = image.at[row, col]
+            image = place.add(features * share[:, None], mode="drop", wrap_negative_indices=False)
+        return image
+
+    return {"JAX": added}
+
+
+def chamfer() -> Forms:
+    def distances(x: Any, y: Any) -> Any:
+        return sum((x[:, :, None, k] - y[:, None, :, k]) ** 2 for k in range(x.shape[2]))
+
+    def by_differences(x: Any, y: Any) -> Any:
+        apart = distances(x, y)
+        return apart.min(2).mean(1) + apart.min(1).mean(1)
+
+    def by_indices(x: Any, y: Any) -> Any:
+        apart = distances(x, y)
+        there = x - jnp.take_along_axis(y, apart.argmin(2)[..., None], 1)
+        back = y - jnp.take_along_axis(x, apart.argmin(1)[..., None], 1)
+        return (there**2).sum(2).mean(1) + (back**2).sum(2).mean(1)
+
+    return {"JAX": by_differences, "JAX, indices": by_indices}

@@ -5,6 +5,7 @@ from __future__ import annotations
 import importlib
 from collections.abc import Callable
 from functools import partial
+from itertools import product
 from typing import Any
 
 torch = importlib.import_module("torch")
@@ -110,9 +111,77 @@ def attention() -> Forms:
     return {"PyTorch": partial(F.scaled_dot_product_attention, is_causal=True)}
 
 
-def convolve() -> Forms:
+def convolve(pad: int) -> Forms:
     def channels_last(x: Any, filters: Any) -> Any:
         filters = filters.permute(3, 2, 0, 1).contiguous(memory_format=torch.channels_last)
-        return F.conv2d(x.permute(0, 3, 1, 2), filters, padding=1).permute(0, 2, 3, 1)
+        return F.conv2d(x.permute(0, 3, 1, 2), filters, padding=pad).permute(0, 2, 3, 1)
 
     return _both(channels_last)
+
+
+def group_norm() -> Forms:
+    def normalised(x: Any, gain: Any, bias: Any) -> Any:
+        return F.group_norm(x.flatten(1, 2), len(gain), gain.flatten(), bias.flatten()).view_as(x)
+
+    return _both(normalised)
+
+
+def diffuse() -> Forms:
+    def step(u: Any, rate: Any) -> Any:
+        p = F.pad(u, (1, 1, 1, 1))
+        around = p[:, :-2, 1:-1] + p[:, 2:, 1:-1] + p[:, 1:-1, :-2] + p[:, 1:-1, 2:]
+        return u + rate * (around - 4 * u)
+
+    return _both(step)
+
+
+def gated_attention() -> Forms:
+    def steps(state: Any, q: Any, k: Any, v: Any, gate: Any) -> Any:
+        ys = []
+        sequences = (each.unbind(1) for each in (q, k, v, gate.sigmoid()))
+        for query, key, value, keep in zip(*sequences, strict=True):
+            state = torch.addcmul(keep[..., None] * state, key[..., None], value[:, None])
+            ys.append((state * query[..., None]).sum(1))
+        return state, torch.stack(ys, 1)
+
+    def start(q: Any, k: Any, v: Any, gate: Any) -> Any:
+        return q.new_zeros(len(q), q.shape[-1], v.shape[-1])
+
+    block = _compiled(steps)
+    return {
+        "PyTorch": lambda *inputs: steps(start(*inputs), *inputs)[1],
+        "torch.compile": lambda *inputs: _in_blocks(block, start(*inputs), *inputs),
+    }
+
+
+def splat(h: int, w: int) -> Forms:
+    def added(features: Any, down: Any, across: Any) -> Any:
+        image = features.new_zeros(h * w, features.shape[1])
+        for dy, dx in product((0, 1), repeat=2):
+            row, col = down.floor().long() + dy, across.floor().long() + dx
+            share = (1 - (down - row).abs()) * (1 - (across - col).abs())
+            inside = (row >= 0) & (row < h) & (col >= 0) & (col < w)
+            image.index_add_(0, (row * w + col) * inside, features * (share * inside)[:, None])
+        return image.view(h, w, -1)
+
+    return _both(added)
+
+
+def chamfer() -> Forms:
+    def distances(x: Any, y: Any) -> Any:
+        pairs = zip(x.unbind(2), y.mT.contiguous().unbind(1), strict=True)
+        return sum((a[:, :, None] - b[:, None]) ** 2 for a, b in pairs)
+
+    def by_differences(x: Any, y: Any) -> Any:
+        apart = distances(x, y)
+        return apart.amin(2).mean(1) + apart.amin(1).mean(1)
+
+    def by_indices(x: Any, y: Any) -> Any:
+        """Only the nearest pairs need a gradient."""
+        apart = distances(x.detach(), y.detach())
+        there = x - y.take_along_dim(apart.argmin(2)[..., None], 1)
+        back = y - x.take_along_dim(apart.argmin(1)[..., None], 1)
+        return there.square().sum(2).mean(1) + back.square().sum(2).mean(1)
+
+    indices = {f"{name}, indices": form for name, form in _both(by_indices).items()}
+    return {"torch.compile": _compiled(by_differences), **indices}

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import importlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
+from pathlib import Path
+from types import ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +15,7 @@ import numpy as np
 import opwright as ow
 from opwright.generator.names import snake_case
 
-from ..gallery import GALLERY, forward_and_backward, normal
+from ..gallery import FURTHER, GALLERY, forward_and_backward, normal
 from ..harness import OURS, THREADS, Case, Side
 
 PEER = "Fastest peer"
@@ -27,6 +29,7 @@ class Work(NamedTuple):
     inputs: Callable[[], list[Any]]
     constants: int = 0  # how many of the last inputs need no gradient
     attrs: tuple[tuple[str, int], ...] = ()
+    specs: Path = GALLERY
 
 
 def _normals(*shapes: Sequence[int]) -> list[Any]:
@@ -40,6 +43,15 @@ def _state_space() -> list[Any]:
 
 def _logits() -> list[Any]:
     return [normal(0, (1024, 32_000)), np.random.default_rng(1).integers(32_000, size=1024)]
+
+
+def _points() -> list[Any]:
+    down, across = np.random.default_rng(1).uniform(-1, 128, (2, 100_000)).astype(np.float32)
+    return [normal(0, (100_000, 32)), down, across]
+
+
+def _further(op: str, sizes: str, inputs: Callable[[], list[Any]], **attrs: int) -> Work:
+    return Work(op, sizes, 1, inputs, attrs=tuple(attrs.items()), specs=FURTHER)
 
 
 WORK = [
@@ -58,10 +70,25 @@ WORK = [
         partial(_normals, (16, 32, 32, 64), (3, 3, 64, 64)),
         attrs=(("pad", 1),),
     ),
+    _further(
+        "GroupNorm",
+        "16 x 32 groups x 4 x 1,024",
+        partial(_normals, (16, 32, 4, 1024), *[(32, 4)] * 2),
+    ),
+    _further("Diffuse", "8 x 512 x 512", partial(_normals, (8, 512, 512), (512, 512))),
+    _further(
+        "GatedAttention", "8 x 512 steps, state 64 x 64", partial(_normals, *[(8, 512, 64)] * 4)
+    ),
+    _further("Splat", "100,000 x 32 into 128 x 128", _points, h=128, w=128),
+    _further("Chamfer", "4 x 2,048 x 2,048 in 3-D", partial(_normals, *[(4, 2048, 3)] * 2)),
 ]
 
 
-def _torch_calls(name: str, arrays: list[Any], wanted: int) -> dict[str, Callable[[], Any]]:
+def _forms(module: ModuleType, work: Work) -> Iterable[tuple[str, Callable[..., Any]]]:
+    return dict(getattr(module, snake_case(work.op))(**dict(work.attrs))).items()
+
+
+def _torch_calls(work: Work, arrays: list[Any], wanted: int) -> dict[str, Callable[[], Any]]:
     module = importlib.import_module("benchmarks.gallery_torch")
     torch = module.torch
     torch.set_num_threads(THREADS)
@@ -72,10 +99,10 @@ def _torch_calls(name: str, arrays: list[Any], wanted: int) -> dict[str, Callabl
         output = function(*inputs)
         return [output.detach(), *torch.autograd.grad(output, leaves, seed)]
 
-    return {form: partial(both, function) for form, function in getattr(module, name)().items()}
+    return {form: partial(both, function) for form, function in _forms(module, work)}
 
 
-def _jax_calls(name: str, arrays: list[Any], wanted: int) -> dict[str, Callable[[], Any]]:
+def _jax_calls(work: Work, arrays: list[Any], wanted: int) -> dict[str, Callable[[], Any]]:
     module = importlib.import_module("benchmarks.gallery_jax")
     jax = module.jax
     on_device = jax.device_put(arrays)
@@ -88,13 +115,13 @@ def _jax_calls(name: str, arrays: list[Any], wanted: int) -> dict[str, Callable[
         jitted = jax.jit(both)
         return lambda: jax.block_until_ready(jitted(*on_device))
 
-    return {form: call(function) for form, function in getattr(module, name)().items()}
+    return {form: call(function) for form, function in _forms(module, work)}
 
 
 @contextmanager
 def _sides(work: Work) -> Iterator[list[Side]]:
-    name, inputs = snake_case(work.op), work.inputs()
-    op = partial(getattr(ow.load(GALLERY), name), **dict(work.attrs))
+    inputs = work.inputs()
+    op = partial(getattr(ow.load(work.specs), snake_case(work.op)), **dict(work.attrs))
     arrays = [normal(len(inputs), op(*inputs).shape), *inputs]
     wanted = len(inputs) - work.constants
     ours = partial(forward_and_backward(op, wanted), *arrays)
@@ -107,7 +134,7 @@ def _sides(work: Work) -> Iterator[list[Side]]:
 
         return Side(name, call, results, form=form)
 
-    peers = _torch_calls(name, arrays, wanted) | _jax_calls(name, arrays, wanted)
+    peers = _torch_calls(work, arrays, wanted) | _jax_calls(work, arrays, wanted)
     yield [side(OURS, ours), *(side(PEER, call, form) for form, call in peers.items())]
 
 

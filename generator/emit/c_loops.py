@@ -144,7 +144,7 @@ def _loop(scope: Scope, loop: nest.Loop, hoists: bool) -> Iterator[Line]:
         elif is_counted:
             counter = f"const int64_t {i} = {begin} + i;"
             yield from (
-                _PRAGMAS[loop.order],
+                f"OW_BLOCK({end})" if loop.order == "any" else _PRAGMAS[loop.order],
                 Braces(f"for (int64_t i = 0; i < {end}; i++)", (counter, *lines)),
             )
         else:

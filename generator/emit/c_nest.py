@@ -29,19 +29,8 @@ from .c_scope import Scope, identifier
 from .c_spelling import Names, c_type, comment, scalar_reader, stored_type, string_literal, suffix
 
 # The names that the template and the statements use themselves.
-_TAKEN = {
-    "frame",
-    "stored",
-    "tile",
-    "axes",
-    "buffers",
-    "footprints",
-    "totals",
-    "stage",
-    "spill",
-    "product",
-}
-_TAKEN |= {"i", "huge", "snprintf", "copysign", "status"}
+_TAKEN = {"frame", "stored", "tile", "axes", "buffers", "footprints", "totals", "stage", "spill"}
+_TAKEN |= {"product", "i", "huge", "snprintf", "copysign", "status"}
 _REDUCTIONS = {"sum": "OW_SUM", "prod": "OW_PROD", "amax": "OW_MAX", "amin": "OW_MIN"}
 
 
@@ -116,12 +105,13 @@ class _Writer:
     def scope(self, nodes: Iterable[Node]) -> Scope:
         """That of a function, with the scalars among `nodes` declared."""
         scope = Scope(Names(taken=_TAKEN), self.nest.labels, {}, {})
-        read = scalar_reader(self.program.scalars, "frame->scalars")
         for node in reachable(nodes):
             if node.op == READ:
                 name = scope.known[node] = scope.names.fresh(identifier(node.value))
                 const = "const" * (node.type.kind == "string")
-                scope.lines.append(f"const {c_type(node.type)}{const} {name} = {read(node)};")
+                scope.lines.append(
+                    f"const {c_type(node.type)}{const} {name} = {self.scalar(node)};"
+                )
             elif node.op == CONVERT and node.type is INT64 and node.args[0].type.name == "int64":
                 if node.args[0].op == READ:
                     scope.known[node] = scope.known[node.args[0]]
@@ -133,6 +123,11 @@ class _Writer:
                 name = scope.known[node] = scope.names.fresh(f"{verb}_{node.value.name}")
                 scope.lines.append(f"const bool {name} = {test};")
         return scope
+
+    def scalar(self, node: Node) -> str:
+        if node.type.name in ("int64", "bool"):
+            return f"OW_SCALAR({self.program.scalars.index(node.value)}, {node.type.name})"
+        return scalar_reader(self.program.scalars, "frame->scalars")(node)
 
     def stage(self, scope: Scope, number: int, stage: TiledStage) -> StageView:
         function = f"{self.prefix}_{number}"
@@ -198,15 +193,21 @@ class _Writer:
     def part(self, stage: TiledStage, function: Function) -> FunctionView:
         parts = [part for statement in walk(function.body) for part in mentioned(statement)]
         nodes = reachable(part for part in parts if isinstance(part, Node))
-        scope = self.scope(nodes)
         used = set(nodes).difference(function.parameters)
+        rows = [each for each in stage.axes if each.is_vector and each.tiling != "in_order"]
+        rows = [each for each in rows if used & {each.begin, each.end, each.extent}]
+        scope = self.scope([*nodes, *(each.size for each in rows)])
         parameters = tuple(f"{c_type(n.type)} {scope.declare(n)}" for n in function.parameters)
         for k, axis in enumerate(stage.axes):
             members = {"extent": axis.extent}
             members |= {} if axis.tiling == "in_order" else {"begin": axis.begin, "end": axis.end}
             for member, node in ((m, node) for m, node in members.items() if node in used):
                 name = scope.known[node] = scope.names.fresh(identifier(node.value[0]))
-                scope.lines.append(f"const int64_t {name} = tile->{member}[{k}];")
+                value = f"tile->{member}[{k}]"
+                if axis in rows:
+                    size = _text(scope, axis.size)
+                    value = f"OW_UNCUT({size}, {0 if member == 'begin' else size}, {value})"
+                scope.lines.append(f"const int64_t {name} = {value};")
         places = {each.buffer: f"tile->buffers[{k}]" for k, each in enumerate(stage.scratch)}
         places |= {each.partial: f"tile->partials[{k}]" for k, each in enumerate(stage.totals)}
         loaded = (node.value for node in nodes if node.op != IS_GIVEN)

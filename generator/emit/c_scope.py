@@ -8,9 +8,21 @@ from collections.abc import Iterator, Mapping, Sequence
 from ..ir.dtypes import INT64
 from ..ir.nodes import ARANGE, CONST, CONVERT, LEADING, READ, SELECT, Node, reachable
 from ..loops import nest
-from ..loops.nest import GAP, IS_GIVEN, LOAD, PEEK, RUN, VARIABLE, WINDOW, Body, Buffer, Place
+from ..loops.nest import (
+    BLEND,
+    GAP,
+    IS_GIVEN,
+    LOAD,
+    PEEK,
+    RUN,
+    VARIABLE,
+    WINDOW,
+    Body,
+    Buffer,
+    Place,
+)
 from ..lower.statements import Label
-from .c_spelling import Binding, Block, Names, Text, stored_type, stored_value
+from .c_spelling import Binding, Block, Names, Text, stored_type, stored_value, suffix
 from .descriptions import phrase
 
 _LOADS = (LOAD, PEEK)
@@ -179,6 +191,9 @@ class Scope(Block):
             and node.args[1].op not in (CONST, SELECT)
         ):
             args = [*args[:2], Text(_plain(node.args[2]) or args[2].text, args[2].binding)]
+        if node.op == BLEND:
+            listed = ", ".join(arg.text for arg in args)
+            return Text(f"ow_blend_{suffix(node.type)}({listed})", Binding.ATOM)
         if node.op in (RUN, GAP):
             return Text(f"ow_{node.op}({', '.join(arg.text for arg in args)})", Binding.ATOM)
         assert node.op not in (READ, ARANGE, VARIABLE, IS_GIVEN), node

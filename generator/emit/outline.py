@@ -185,7 +185,9 @@ def _loops(body: Body) -> str:
             case nest.Pieces():
                 pieces = is_bounded(statement.begin, statement.end)
             case nest.Loop() if statement.counter.op == ARANGE:
-                is_short = is_bounded(statement.begin, statement.end)
+                is_short = not statement.has_fixed_count and is_bounded(
+                    statement.begin, statement.end
+                )
                 enter(statement.counter.value, is_short or (pieces and statement.is_vector))
                 how = _VECTORS if statement.is_vector else how
             case nest.Terms() if statement.first.buffer.place != "strip":

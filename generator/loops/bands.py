@@ -59,7 +59,7 @@ class _Chooser:
     def cut(self, value: Value) -> set[Axis]:
         """The axes that are short or bound already where it is computed."""
         loops = (self.values.scans[carry].node.value.axis for carry in value.node.carries)
-        return {*self.stage.tiled, *loops}
+        return {*self.stage.tiled, *self.kernel.few, *loops}
 
     def fits(self, value: Value, banded: Collection[Axis]) -> bool:
         return self.kernel.shapes.can_hold(value.node.axes.difference(self.cut(value), banded))

@@ -49,6 +49,7 @@ class Kernel:
     named: Mapping[Node, Label]  # by the spec
     labels: Mapping[Node, Label]  # of all that are computed
     short: frozenset[Axis]  # the axes that would not fill a vector
+    few: frozenset[Axis]  # those of them whose size is fixed, so that no tile need cut them
 
     def tensor_of(self, node: Node) -> Tensor | None:
         """The one that `node` reads, unless that is a scalar."""
@@ -96,18 +97,18 @@ def kernel_of(
     roots = [*results.values(), *checks]
     twins = push_subscripts(builder, roots, held)
     roots = [twins[root] for root in roots]
-    short = _short(program, reachable(roots))
+    short, few = _short(program, reachable(roots))
     twins = simplify_reductions(builder, roots, held, short)
     roots = [twins[root] for root in roots]
     results, checks = dict(zip(results, roots, strict=False)), tuple(roots[len(results) :])
     nodes = reachable(roots)
     named = labelled(builder, instance.labels, nodes)
     labels = _labels(nodes, named, results, checks)
-    return Kernel(builder, tensors, held, results, checks, named, labels, short)
+    return Kernel(builder, tensors, held, results, checks, named, labels, short, few)
 
 
-def _short(program: Program, nodes: Iterable[Node]) -> frozenset[Axis]:
-    """Those of a small fixed size, and those that are taken apart, as a point's coordinates are."""
+def _short(program: Program, nodes: Iterable[Node]) -> tuple[frozenset[Axis], frozenset[Axis]]:
+    """Those of a small fixed size, with and without those taken apart as a point's coordinates are."""
     entries = program.signature.dim_entries
     known = {each.name: each.size.evaluate({}) for each in entries if not each.size.names}
     picked: dict[Axis, set[int]] = {}
@@ -116,7 +117,8 @@ def _short(program: Program, nodes: Iterable[Node]) -> frozenset[Axis]:
         for axis, position in positions_of(node).items() if node.op == SUBSCRIPT else ():
             picked.setdefault(axis, set()).update([position.value] if position.op == CONST else [])
     taken_apart = (axis for axis, each in picked.items() if len(each) > 1 and axis not in known)
-    return frozenset([*taken_apart, *(axis for axis, size in known.items() if size < _SHORT)])
+    few = frozenset(axis for axis, size in known.items() if size < _SHORT)
+    return few.union(taken_apart), few
 
 
 def _labels(

@@ -64,9 +64,12 @@ class _Layouts:
 
     def length(self, axis: Axis) -> tuple[bool, int]:
         """Orders the candidates for the last axis of a value that is like no tensor."""
-        tensors = (t for t in self.kernel.tensors.values() if not (t.is_optional and t.is_written))
-        # One number for each head or row says nothing of how many there are.
-        matrices = (t.axes for t in tensors if len(set(t.axes) - {LEADING}) > 1)
+        tensors = [
+            t.axes for t in self.kernel.tensors.values() if not (t.is_optional and t.is_written)
+        ]
+        # A scan's time goes into its sequences. One number for each head or row says nothing.
+        sequences = [axes for axes in tensors if not self.scanned.isdisjoint(axes)]
+        matrices = (axes for axes in sequences or tensors if len(set(axes) - {LEADING}) > 1)
         votes = sum(len(axes) for axes in matrices if axes[-1] == axis.rstrip("'"))
         return axis not in {LEADING, *self.scanned, *self.ragged, *self.kernel.short}, votes
 

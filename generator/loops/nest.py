@@ -22,6 +22,7 @@ WINDOW = "window"  # args: a condition, an offset. That place in the buffer `val
 PEEK = "peek"  # args: a window, an offset from it of at most twice STRIP either way
 RUN = "run"  # args: value, step, most. For how many steps `value >= 0` stays as it is
 GAP = "gap"  # args: a, b. `a - b`, or the nearest int64
+BLEND = "blend"  # args: a condition and two floats. A choice that is no branch
 IS_GIVEN = "is_given"  # whether the optional tensor `value` is there
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 
 from ..ir.affine import affine, minus
-from ..ir.arrays import conjuncts, identity, in_range, positions_of
+from ..ir.arrays import axes_of, conjuncts, identity, in_range, positions_of
 from ..ir.dtypes import BOOL, INT64
 from ..ir.nodes import CONST, Axis, Node
 from .blocks import FOLDED, NARROW, WIDE, interior, is_cheap, whole_blocks
@@ -53,6 +53,12 @@ def reduction_loops(
             return _in_lanes(loops, value, target, outer, is_total)
     nothing = identity(builder, value.node.value.combine, value.node.type)
     start = () if is_total else fill_loops(tile, value, target, nothing)
+    placing = [k for k, a in enumerate(axes) if a not in value.reduced - axes_of(sent.values())]
+    if placing and placing[-1] < len(axes) - 1:
+        return (
+            *start,
+            *loops.tested(None, _folded(loops, value, target, axes[: placing[-1] + 1], True)),
+        )
     return (*start, *_scattered(loops, value, target))
 
 
@@ -66,6 +72,11 @@ def _bounds_inside(tile: Tile, axes: list[Axis], mask: Iterable[Node]) -> list[A
             axes.remove(bounded[-1])
             axes.insert(axes.index(own[-1]) + 1, bounded[-1])
     return axes
+
+
+def _sent(loops: Loops, value: Value) -> dict[Axis, Node]:
+    sent = positions_of(value.node)
+    return dict(zip(sent, loops.outer.of(*sent.values()), strict=True))
 
 
 def _result(place: Place, value: Value, result: Node, is_total: bool) -> Store:
@@ -100,7 +111,7 @@ def _folded(loops: Loops, value: Value, target: View, outer: list[Axis], is_tota
         )
 
     body = loops.around(loops.axes[len(outer) : -1], loops.innermost(fold, is_short=True))
-    store = _result(loops.outer.place(target), value, result, is_total)
+    store = _result(loops.outer.place(target, _sent(loops, value)), value, result, is_total)
     return loops.around(outer, (Fold((accumulator,), body), store))
 
 
@@ -110,7 +121,7 @@ def _through_strip(loops: Loops, term: Node, part: Range, accumulator: Accumulat
     counter = builder.arange(loops.axes[-1])
     store = Store(((Place(strip, minus(builder, counter, part.begin)), term),))
     first, count = Place(strip, builder.const(0, INT64)), minus(builder, part.end, part.begin)
-    return Loop(counter, *part, (store,), "any"), Terms(accumulator, first, count)
+    return *loops.along(part, store), Terms(accumulator, first, count)
 
 
 def _in_registers(loops: Loops, term: Node, part: Range, accumulator: Accumulator) -> Body:
@@ -119,8 +130,8 @@ def _in_registers(loops: Loops, term: Node, part: Range, accumulator: Accumulato
     first, last = (variable(builder, name) for name in ("first", "last"))
     lanes = Buffer("lanes", term.type, "strip")
     add = Store(((Place(lanes, minus(builder, counter, first)), term),), "sum")
-    block = Loop(counter, first, builder.apply("add", first, width), (add,), "any")
-    blocks = Pieces(first, last, *part, width, (block,))
+    block = loops.along(Range(first, builder.apply("add", first, width)), add)
+    blocks = Pieces(first, last, *part, width, block)
     return (
         Lanes(lanes, "sum", builder.const(0, term.type), width, (blocks,)),
         Terms(accumulator, Place(lanes, builder.const(0, INT64)), width),
@@ -149,14 +160,14 @@ def _in_lanes(loops: Loops, value: Value, target: View, outer: list[Axis], is_to
         whole, result = Range(first, builder.apply("add", first, count)), load(builder, lane)
         if is_total and first is not start:
             result = builder.select(builder.apply("ge", counter, start), result, nothing)
-        add = Loop(counter, *whole, (Store(((lane, term),), combine),), "any")
+        add = loops.along(whole, Store(((lane, term),), combine))
         window = (
             [Assign(loops.elements.start, first)]
             if loops.elements.cuts or loops.elements.has_windows
             else []
         )
         store = Loop(counter, *whole, (_result(place, value, result, is_total),), "any")
-        return Lanes(strip, combine, nothing, count, loops.around(reduced, (*window, add))), store
+        return Lanes(strip, combine, nothing, count, loops.around(reduced, (*window, *add))), store
 
     def strips(part: Range) -> Pieces:
         count, lane = minus(builder, stop, start), Place(strip, minus(builder, counter, start))
@@ -187,8 +198,7 @@ def _in_lanes(loops: Loops, value: Value, target: View, outer: list[Axis], is_to
 
 def _scattered(loops: Loops, value: Value, target: View) -> Body:
     """Each term is combined with the memory of its result."""
-    builder, combine, sent = loops.builder, value.node.value.combine, positions_of(value.node)
-    positions = dict(zip(sent, loops.outer.of(*sent.values()), strict=True))
+    builder, combine, positions = loops.builder, value.node.value.combine, _sent(loops, value)
     place = loops.elements.place(target, positions)
     along = [to for to in positions.values() if loops.vector in to.axes]
     # One position that moves a step at a time has its range among the loop's bounds.

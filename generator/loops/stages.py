@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Container, Iterable
 from dataclasses import dataclass, field
 
+from ..ir.arrays import axes_of
 from ..ir.nodes import ARGSORT, LEADING, REDUCE, SCAN, SUBSCRIPT, Axis, Node
 from .kernel import Kernel
 from .masks import ragged_bounds
@@ -121,7 +122,7 @@ class _Grouper:
 
     def allowed_axes(self, root: Value, members: list[Value]) -> frozenset[Axis]:
         scanned = _scanned(members)
-        allowed = set(root.space | scanned)
+        allowed = set((root.space - self.kernel.few) | scanned)
         for part in (part for member in members for part in member.parts):
             allowed -= needed_whole(self.kernel, part, self.locals, is_root=part is root)
             allowed -= (
@@ -134,7 +135,7 @@ class _Grouper:
                 allowed &= member.node.axes | scanned
         for member in members:
             for axis in self.kernel.in_order(possible & member.node.axes):
-                if not self.kernel.shapes.can_hold(member.node.axes - allowed):
+                if not self.kernel.shapes.can_hold(member.node.axes - allowed - self.kernel.few):
                     allowed.add(axis)
         return self.with_one_scan(allowed, members)
 
@@ -179,6 +180,10 @@ class _Grouper:
             is_spare = all(before.is_summed(axis) or axis in spare for axis in lost)
             if not is_related or (is_heavy and not is_spare):
                 return None
+            # What ends a sum is too little work for all the others to lose an axis by it.
+            shared = lost.intersection(axes_of(root.node for root in before.roots))
+            if is_heavy and not all(any(a in m.space for m in later.members) for a in shared):
+                return None
             if self.spreading(before) and not self.spreading(joined):
                 return None
         for own in (self.alone[root] for root in roots):
@@ -192,7 +197,10 @@ class _Grouper:
     def excess(self, members: list[Value], tiled: Iterable[Axis]) -> int:
         """How many of them would be, even in one tile, larger than any tensor."""
         can_hold = self.kernel.shapes.can_hold
-        return sum(m.is_local and not can_hold(m.node.axes.difference(tiled)) for m in members)
+        return sum(
+            m.is_local and not can_hold(m.node.axes.difference(tiled, self.kernel.few))
+            for m in members
+        )
 
     def spreading(self, stage: Stage, among: Iterable[Axis] | None = None) -> frozenset[Axis]:
         """The axes that can give many tiles."""
@@ -218,7 +226,11 @@ class _Grouper:
     def is_worth_totals(self, stage: Stage, axis: Axis, chosen: set[Axis]) -> bool:
         """Whether to cut an axis that some roots reduce, which then need partial results."""
         members, can_hold = stage.members, self.kernel.shapes.can_hold
-        if all(len(root.node.axes) < 2 for root in stage.roots if axis in root.reduced):
+        # Those that have partial results anyway get no more of them.
+        roots = (root for root in stage.roots if axis in root.reduced)
+        if all(
+            len(root.node.axes) < 2 or root.reduced & (chosen - _scanned(members)) for root in roots
+        ):
             return True
         large = [m for m in members if m.is_local and not can_hold(m.node.axes)]
         factors = {read for m in members if is_contraction(m.node) for read in m.reads}

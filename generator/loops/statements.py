@@ -9,6 +9,7 @@ from ..ir.affine import minus, plus
 from ..ir.arrays import all_of, axes_of, identity, substitute
 from ..ir.dtypes import INT64
 from ..ir.nodes import Axis, Combine, Node, reachable
+from .choices import vector_loops
 from .elements import Elements
 from .masks import Range, bounded_axes, narrow
 from .memory import Memory, View, load, size, variable
@@ -122,8 +123,12 @@ class Loops:
     def vectorised(self, store: Store, within: Range | None = None) -> Body:
         if self.vector is None:
             return (store,)
-        counter = self.builder.arange(self.vector)
-        return self.innermost(lambda part: (Loop(counter, *part, (store,), "any"),), within)
+        return self.innermost(lambda part: self.along(part, store), within)
+
+    def along(self, part: Range, store: Store) -> Body:
+        """The vector loop itself."""
+        loop = Loop(self.builder.arange(self.axes[-1]), *part, (store,), "any")
+        return vector_loops(self.builder, loop, self.tile.origins)
 
 
 def map_loops(tile: Tile, targets: Mapping[Value, View], hints: Sequence[Node] = ()) -> Body:

@@ -14,13 +14,14 @@ from typing import NamedTuple
 from ..generator.digests import digest, generator_digest
 from ..generator.toolchain import BuildError, compiler_identity, find_command
 from ..runtime.core import FailedPreconditionError
+from ..runtime.core.registry import Constants
 from . import cache as pack_cache
 from .recipe import Recipe, first_generator_digest
 
 
 def deferred_libraries(
     package: Path, recipe: Recipe, isa: str
-) -> dict[str, Callable[[], AbstractContextManager[Path]]]:
+) -> dict[str, Callable[[Constants], AbstractContextManager[Path]]]:
     """`Pack.deferred`. It holds the C and the settings, so that neither can change or vanish."""
     if not (package / "deferred").exists():
         return {}
@@ -41,9 +42,12 @@ class _Builder(NamedTuple):
     key: str  # leaves the specs out: an edit of one op keeps the others' libraries
 
     @contextmanager
-    def library(self, code: bytes) -> Iterator[Path]:
+    def library(self, code: bytes, constants: Constants) -> Iterator[Path]:
         from ..generator.files import scratch_folder
 
+        if constants:
+            cases = "".join(f"k == {k} ? {value} : " for k, value in constants)
+            code = f"#define OW_KNOWN(k, otherwise) ({cases}otherwise)\n".encode() + code
         build = partial(self._compile, code)
         with ExitStack() as stack:
             try:

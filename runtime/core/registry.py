@@ -27,6 +27,9 @@ SPECS_IN_PACK = "_specs"
 
 _BUILTIN_PACKAGE = "opwright.ops"
 
+# The position and the value of each scalar that a nest is compiled for.
+Constants = tuple[tuple[int, int], ...]
+
 
 class Pack:
     """A generated package. `ops` maps each op type to the path of its class in `package`."""
@@ -39,7 +42,7 @@ class Pack:
         # Imports the package in another process, to which it is pickled.
         self.loader: Callable[[], ModuleType] = partial(import_module, package)
         # For each entry that the package's library lacks: compiles it, and lends its folder.
-        self.deferred: Mapping[str, Callable[[], AbstractContextManager[Path]]] = {}
+        self.deferred: Mapping[str, Callable[[Constants], AbstractContextManager[Path]]] = {}
         if abi_version != ABI_VERSION:
             raise FailedPreconditionError(
                 f"{self.name} was generated for ABI version {abi_version}, but this opwright has "

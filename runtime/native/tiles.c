@@ -71,13 +71,14 @@ static double scratch_bytes(const plan *self, uint32_t axes, bool with_marks) {
   return bytes;
 }
 
-/* Of those that have this axis. */
-static double footprint_bytes(const plan *self, int axis) {
+/* Whether the footprints with this axis outgrow a cache that a shorter tile would bring them into. */
+static bool is_crowded(const plan *self, int axis) {
   double bytes = 0;
   for (int k = 0; k < self->stage->footprint_count; k++)
     if (self->stage->footprints[k].axes >> axis & 1)
       bytes += buffer_bytes(self, &self->stage->footprints[k]);
-  return bytes;
+  const bool could_be_near = bytes * AMPLE_ROW <= NEAR_BYTES * (double)self->extent[axis];
+  return bytes > (self->stage->axes[axis].is_vector && could_be_near ? NEAR_BYTES : CACHED_BYTES);
 }
 
 static double partial_bytes(const ow_total *total) {
@@ -86,7 +87,9 @@ static double partial_bytes(const ow_total *total) {
 }
 
 static bool halve(plan *self, int axis, int64_t least) {
-  if (self->stage->axes[axis].tiling == OW_IN_ORDER || self->extent[axis] <= least) return false;
+  const ow_tiled_axis *given = &self->stage->axes[axis];
+  const bool is_short_row = given->is_vector && given->size <= OW_SHORT_ROW;
+  if (given->tiling == OW_IN_ORDER || is_short_row || self->extent[axis] <= least) return false;
   self->extent[axis] = ow_divide_up(ow_divide_up(self->extent[axis], least), 2) * least;
   return true;
 }
@@ -157,8 +160,7 @@ static void choose_tiles(plan *self) {
     self->extent[axis] = axes[axis].tiling == OW_IN_ORDER ? ow_smaller(size, axes[axis].least) : size;
   }
   for (int axis = 0; axis < stage->axis_count; axis++)
-    while (footprint_bytes(self, axis) > (axes[axis].is_vector ? NEAR_BYTES : CACHED_BYTES) &&
-           halve_to_ample(self, axis)) {}
+    while (is_crowded(self, axis) && halve_to_ample(self, axis)) {}
   for (int axis = 0; axis < stage->axis_count; axis++)
     while (scratch_bytes(self, 1u << axis, false) > CACHED_BYTES && halve_to_ample(self, axis)) {}
   for (int axis = 0; axis < stage->axis_count; axis++)

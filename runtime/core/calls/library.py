@@ -10,7 +10,7 @@ from numbers import Integral
 from typing import Any
 
 from ..errors import FailedPreconditionError, InvalidArgumentError
-from ..registry import Pack
+from ..registry import Constants, Pack
 from .cpus import hold_blas_to_quota, set_blas_threads, usable_cpus
 
 
@@ -106,8 +106,8 @@ def _table(pack: Pack, isa: int) -> Any:
 
 
 @cache
-def _deferred_table(pack: Pack, isa: int, name: str) -> Any:
-    with pack.deferred[name]() as folder:
+def _deferred_table(pack: Pack, isa: int, name: str, constants: Constants) -> Any:
+    with pack.deferred[name](constants) as folder:
         return _open_table(pack, isa, str(folder))
 
 
@@ -123,9 +123,10 @@ def _checked(pack: Pack, table: Any) -> Any:
 
 
 @lru_cache(maxsize=4096)
-def find_entry(pack: Pack, isa: int, name: str) -> Any:
+def find_entry(pack: Pack, isa: int, name: str, constants: Constants = ()) -> Any:
     """The `ow_entry` called `name`."""
-    table = _deferred_table(pack, isa, name) if name in pack.deferred else _table(pack, isa)
+    is_deferred = name in pack.deferred
+    table = _deferred_table(pack, isa, name, constants) if is_deferred else _table(pack, isa)
     entry = library().lib.ow_find_entry(table, name.encode())
     if not entry:
         raise FailedPreconditionError(

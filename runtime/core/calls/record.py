@@ -10,6 +10,8 @@ from typing import Any, cast
 
 from ..dtypes import Array, DType, compute_dtype, dtype_name
 from ..op_def import CBody, Extent, Kernel, Nest, Requires
+from ..registry import Constants
+from .constants import constants_of
 from .layouts import Sizes, extent, period, spread
 from .library import find_entry, library
 from .nests import NestLayout, needs_all_positions
@@ -126,12 +128,18 @@ class Record:
         stored = code.type_attrs if isinstance(code, CBody) else code.stored_types
         dtypes = [attrs[k] if k in stored else compute_dtype(attrs[k]) for k in code.type_attrs]
         name = "/".join([code.symbol, *map(dtype_name, dtypes)])
-        entry = find_entry(self._signature.op_def.pack, self._isa, name)
         inputs = {} if isinstance(code, CBody) else self._signature.first_slots
         scalars = [
             (self._lib.OW_SCALAR_INPUT, inputs[name]) if name in inputs else self._constant(name)
             for name in code.scalars
         ]
+        constants: Constants = ()
+        if isinstance(code, Nest) and code.indices is None:
+            kinds = (self._lib.OW_SCALAR_INT, self._lib.OW_SCALAR_BOOL)
+            given = enumerate(zip(code.scalars, scalars, strict=True))
+            integers = {k: how[1] for k, (what, how) in given if how[0] in kinds and what != "..."}
+            constants = constants_of(self._signature, name, integers)
+        entry = find_entry(self._signature.op_def.pack, self._isa, name, constants)
         return self._with_scalars(entry, scalars)
 
     def _with_scalars(self, entry: Any, scalars: list[tuple[Any, ...]]) -> tuple[Any, ...]:

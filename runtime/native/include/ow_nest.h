@@ -15,8 +15,28 @@
 #else
 #define OW_LOOPS
 #endif
+/* A loop over lanes in registers. gcc must vectorise it first, and then unroll all of it. */
+#ifdef __clang__
+#define OW_BLOCK(width) OW_INDEPENDENT
+#else
+#define OW_PRAGMA(text) _Pragma(#text)
+#define OW_BLOCK(width) _Pragma("GCC ivdep") OW_PRAGMA(GCC unroll width / 2)
+#endif
 #define OW_RARE __attribute__((cold)) /* so it is compiled small, and quickly */
 #define OW_ROUNDS 64 /* the most terms in a running float32 sum */
+
+/* `ow.load` defines this where it compiles a nest for the small sizes and options of a call. Loops of
+ * a known length are then unrolled, and branches that are not taken cost nothing. */
+#ifndef OW_KNOWN
+#define OW_KNOWN(k, otherwise) (otherwise)
+#elif !defined(__clang__) /* gcc would unroll up to 16 steps first, and then not vectorise them */
+#undef OW_INDEPENDENT
+#define OW_INDEPENDENT _Pragma("GCC ivdep") OW_UNROLLED
+#endif
+#define OW_SCALAR(k, type) OW_KNOWN(k, frame->scalars[k].as_##type)
+
+/* The compiler may then know the tile's part of a vector axis too. */
+#define OW_UNCUT(size, whole, part) (__builtin_constant_p(size) && (size) <= OW_SHORT_ROW ? (whole) : (part))
 
 /* What a subscript out of range reads: a piece's worth of zeros on either side, for steps up to 2. */
 static union {
@@ -43,6 +63,14 @@ OW_INLINE void *ow_keep(ow_frame *frame, double bytes) {
 OW_INLINE int64_t ow_gap(int64_t a, int64_t b) {
   int64_t gap;
   return __builtin_sub_overflow(a, b, &gap) ? (a < 0 ? INT64_MIN : INT64_MAX) : gap;
+}
+
+/* `holds ? a : b`, for a condition that a loop does not change. gcc vectorises few of those. */
+OW_INLINE float ow_blend_f32(bool holds, float a, float b) {
+  return OW_BLEND(float, uint32_t, holds, a, b);
+}
+OW_INLINE double ow_blend_f64(bool holds, double a, double b) {
+  return OW_BLEND(double, uint64_t, holds, a, b);
 }
 
 #define OW_SMALL_STEP 2048

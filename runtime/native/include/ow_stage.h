@@ -8,6 +8,7 @@
 #include "ow_abi.h"
 
 #define OW_MAX_TILED 8
+#define OW_SHORT_ROW 64 /* a vector axis of at most this size is never cut */
 
 typedef enum {
   OW_APART,   /* its tiles write different elements */

@@ -181,8 +181,13 @@ class _Grouper:
             if not is_related or (is_heavy and not is_spare):
                 return None
             # What ends a sum is too little work for all the others to lose an axis by it.
-            shared = lost.intersection(axes_of(root.node for root in before.roots))
-            if is_heavy and not all(any(a in m.space for m in later.members) for a in shared):
+            shared = lost & axes_of(root.node for root in before.roots)
+            is_light = not any(map(self.is_heavy, later.members))
+            if (
+                is_heavy
+                and is_light
+                and shared - frozenset().union(*(m.space for m in later.members))
+            ):
                 return None
             if self.spreading(before) and not self.spreading(joined):
                 return None

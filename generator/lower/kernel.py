@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from ..diagnostics import Report, SpecError, mistake
 from ..ir.dtypes import FLOAT32, DType
+from ..ir.edges import split_edges
 from ..ir.nodes import ACROSS_POSITIONS, READ, SCAN, Fault, Node, reachable
 from ..ir.primitives import ROUNDINGS
 from ..ir.subscripts import Tensors, push_subscripts
@@ -169,7 +170,9 @@ def _with_faults(
 
     every = [*faults, *(fault for each in written.values() for fault in each.faults)]
     roots = [*_roots(instance), *(node for f in every for node in f.nodes)]
-    twins = push_subscripts(builder, roots, tensors)
+    pushed = push_subscripts(builder, roots, tensors)
+    split = split_edges(builder, (pushed[root] for root in roots), tensors)
+    twins = {root: split[pushed[root]] for root in roots}
 
     def moved(faults: tuple[Fault, ...]) -> tuple[Fault, ...]:
         return tuple(

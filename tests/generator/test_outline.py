@@ -43,6 +43,22 @@ def test_attention_is_bounded_products_in_tiles(gallery):
         assert {"...", "m", "n", "d"} in terms and {"...", "m", "n", "e"} in terms
 
 
+def test_a_row_goes_from_one_value_to_the_next(gallery):
+    loops, stored, _ = parts(gallery["KernelSum"].program)
+    assert re.search(r"for m:\n.*\n.*: for d, n .*\n *total: for n ", loops)
+    assert "[tile of n]" in stored and "tile of m" not in stored
+
+
+@pytest.mark.parametrize("name", ["GatedScan", "SelectiveScan"])
+def test_a_scan_holds_no_steps_that_only_its_own_loop_reads(gallery, name):
+    assert "chunk of t" not in parts(gallery[name].program)[1]
+
+
+def test_a_window_and_its_gradients_share_their_tiles(gallery):
+    loops, stored, _ = parts(gallery["CausalConv"].backward.program)
+    assert "stage 2" not in loops and "whole" not in stored
+
+
 def test_bags_cost_their_own_lengths(gallery):
     loops, _, terms = parts(gallery["BagMean"].program)
     assert "look for faults" in loops and "a mask bounds k" in loops

@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 import pytest
+import yaml
 
 import opwright as ow
 from opwright.generator.build import Compiler
@@ -48,9 +49,11 @@ def element_loops(source):
     """The function and the lines of each loop over elements, its pragma included."""
     lines = source.read_text("utf-8").splitlines()
     for number, line in enumerate(lines, 1):
-        if header := re.match(r"OW_INLINE \w+ (\w+)_loop_row\(", line):
+        if header := re.match(
+            r"(?:OW_INLINE|static OW_[A-Z]+) .*?(\w+?)(_loop_row)?\((?!\()", line
+        ):
             function = header[1]
-        elif pragma := re.match(r"( +)OW_INDEPENDENT", line):
+        elif pragma := re.match(r"( +)OW_(INDEPENDENT|BLOCK)", line):
             end = lines.index(pragma[1] + "}", number)
             yield function, range(number, end + 2)
 
@@ -109,6 +112,22 @@ def test_the_gradient_of_many_branches_is_vector_code(compiler, tmp_path):
     source = tmp_path / "out/kernels/branches.c"
     assert "OW_BLEND" in source.read_text()
     assert scalar_loops(compiler, source, "_f", tmp_path) == []
+
+
+@pytest.mark.parametrize("unit", ["causal_conv", "rope"])
+def test_the_loops_of_nests_vectorise(compiler, unit, tmp_path):
+    assert (
+        scalar_loops(compiler, KERNELS / f"{unit}.c", r"(grad_f32_nest|_f32_nest_[2-9])", tmp_path)
+        == []
+    )
+
+
+def test_a_stencil_with_many_steady_choices_vectorises(compiler, tmp_path):
+    further = yaml.safe_load((Path(__file__).parents[2] / "benchmarks/further.yaml").read_text())
+    (spec,) = (each | {"attrs": {"T": ["float32"]}} for each in further if each["op"] == "Diffuse")
+    (tmp_path / "ops.yaml").write_text(yaml.safe_dump(spec))
+    generate(read_specs(tmp_path / "ops.yaml"), tmp_path / "out", Settings())
+    assert scalar_loops(compiler, tmp_path / "out/kernels/diffuse.c", "_grad_", tmp_path) == []
 
 
 def test_a_scalar_loop_is_noticed(compiler, tmp_path):
